@@ -1,0 +1,55 @@
+# weir needs no config to start. To use this one, copy it to ~/.config/weir/config.yaml,
+# keep the parts that you need, and run `weir config check`.
+#
+# ${VAR} and ${VAR:-default} come from the environment, then from the .env beside this file.
+# ${file:PATH} is a file's content, and ${WORKSPACE} is the root of the repository you are in.
+
+# provider/model. These providers need no entry below: anthropic, openai, gemini, openrouter,
+# deepseek and groq (with their usual key variable), and ollama, llamacpp and lmstudio.
+model: local/qwen3
+
+providers:
+  local:
+    protocol: openai_chat
+    url: http://127.0.0.1:8080/v1
+    api_key: ${LOCAL_KEY:-none}
+    context_window: 32768        # optional: sizes tool results and the status line's percentage
+    first_token_timeout: 15m
+    idle_timeout: 5m
+
+policy:
+  auto_approve: read_only        # what runs unasked: none | read_only | side_effecting | destructive
+  airgap: false                  # true: nothing leaves this machine
+  quarantine: gate               # after text aimed at the agent: gate | warn | off
+  approval_timeout: 300          # seconds until an open question is denied; 0 waits for ever
+  allow_hosts: [docs.rs, "*.example.com", "localhost:8000"]   # web_fetch reaches these unasked
+  deny_hosts: []                 # nothing reaches these
+
+mcp:
+  connect_timeout: 20            # seconds, or "20s", "2m"; a late server is reported and skipped
+  call_timeout: 60               # bounds silence: progress restarts it
+  max_call_time: 600             # bounds the whole call
+  servers:
+    files:                       # its tools are named mcp_files_<tool>
+      command: npx               # `command` means stdio
+      args: ["-y", "@modelcontextprotocol/server-filesystem", "${WORKSPACE}"]
+      risk:                      # one tier for all tools, or one per pattern; the rest are destructive
+        "read_*": read_only
+        "list_*": read_only
+
+    github:
+      enabled: false
+      command: npx
+      args: ["-y", "@modelcontextprotocol/server-github"]
+      env:                       # a server inherits only a few basics, and none of your keys
+        GITHUB_PERSONAL_ACCESS_TOKEN: ${GITHUB_TOKEN}
+
+    internal-docs:
+      enabled: false
+      transport: http            # `url` means http; write sse for the older transport
+      url: https://mcp.example.com/mcp
+      headers:
+        Authorization: Bearer ${EXAMPLE_TOKEN}
+      risk: read_only
+      required: false            # true: weir does not run without it
+      call_timeout: 2m

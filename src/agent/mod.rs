@@ -1,0 +1,137 @@
+//! The turn: build the request, stream the reply, pass each call through the gate, repeat.
+
+mod prompt;
+mod repeats;
+
+use std::sync::Arc;
+
+pub use prompt::system_prompt;
+
+use crate::{
+    error::{Error, Kind, Result},
+    event::{Answer, Ask, Preview, Question, Reply},
+    gate::{Gate, Turn},
+    model::{Draft, Model, Request},
+    session::{Ending, Record},
+    text,
+    tools::{Registry, Snapshot},
+};
+use repeats::Repeats;
+
+pub struct Agent {
+    pub model: Model,
+    pub tools: Registry,
+    pub gate: Arc<Gate>,
+    pub ask: Ask,
+    pub max_steps: usize,
+}
+
+impl Agent {
+    /// Carries on from the user's message, which is the last thing in the turn's session.
+    pub async fn run(&self, turn: &Arc<Turn>, system: &str) -> Result<Ending> {
+        let mut repeats = Repeats::default();
+        let mut steps = 0;
+        loop {
+            let tools = self.tools.snapshot();
+            let reply = self.reply(turn, system, &tools, true).await?;
+            let (calls, cut_short) = (reply.calls.clone(), reply.cut_short.clone());
+            let mut written = turn.session.append(Record::Assistant(reply));
+            for call in &calls {
+                // What cannot be recorded does not run, but every call still gets a result.
+                if written.is_err() {
+                    turn.cancel.cancel();
+                }
+                let tool = tools.get(&call.name);
+                let outcome = self.gate.pass(turn, call, &*tool).await;
+                written =
+                    written.and(outcome.map(|outcome| repeats.note(call, tool.tier(), outcome)));
+            }
+            written?;
+            steps += 1;
+            if calls.is_empty() {
+                return Ok(cut_short.map_or(Ending::Answered, Ending::Stopped));
+            }
+            if let Some(stuck) = repeats.stuck() {
+                return self.wrap_up(turn, system, stuck).await;
+            }
+            if steps % self.max_steps == 0 && !self.may_go_on(turn, steps).await {
+                return self
+                    .wrap_up(
+                        turn,
+                        system,
+                        format!(
+                            "it reached the limit of {} (--max-steps)",
+                            text::count(steps, "step")
+                        ),
+                    )
+                    .await;
+            }
+        }
+    }
+
+    /// Text that was shown before an interruption stays in the conversation.
+    async fn reply(
+        &self,
+        turn: &Turn,
+        system: &str,
+        tools: &Snapshot,
+        may_call: bool,
+    ) -> Result<Reply> {
+        let transcript = turn.session.transcript();
+        let request =
+            Request { system, messages: &transcript.messages(), tools: &tools.specs(), may_call };
+        let mut draft = Draft::new(self.ask.clone());
+        if let Some(reply) =
+            turn.cancel.run_until_cancelled(self.model.reply(&request, &mut draft)).await
+        {
+            return reply;
+        }
+        if !draft.text.is_empty() {
+            let model = self.model.name().to_string();
+            turn.session.append(Record::Assistant(Reply {
+                model,
+                text: draft.text,
+                cut_short: Some("interrupted".into()),
+                ..Reply::default()
+            }))?;
+        }
+        Err(Error::new(Kind::Interrupted, "interrupted"))
+    }
+
+    async fn may_go_on(&self, turn: &Turn, steps: usize) -> bool {
+        let question = Question {
+            title: "go on?",
+            heading: vec![
+                format!("{} so far", text::count(steps, "step")),
+                format!("agent {}", turn.agent),
+            ],
+            because: vec!["it has reached --max-steps".into()],
+            preview: Preview::Fields(vec![(
+                "allows".into(),
+                format!("another {}", text::count(self.max_steps, "step")),
+            )]),
+            always: Vec::new(),
+            takes_reason: false,
+        };
+        turn.cancel.run_until_cancelled(self.ask.ask(question)).await == Some(Answer::Once)
+    }
+
+    /// Asks the model where things stand. The ending says that the turn was stopped, whatever it answers.
+    async fn wrap_up(&self, turn: &Turn, system: &str, why: String) -> Result<Ending> {
+        if turn.cancel.is_cancelled() {
+            return Ok(Ending::Interrupted);
+        }
+        let text = format!(
+            "[weir has stopped this turn: {why}. Call no more tools. Tell the user what is done and what is not.]"
+        );
+        turn.session.append(Record::Note { text })?;
+        match self.reply(turn, system, &self.tools.snapshot(), false).await {
+            Ok(reply) => {
+                turn.session.append(Record::Assistant(Reply { calls: Vec::new(), ..reply }))?
+            }
+            Err(error) if error.kind == Kind::Interrupted => return Err(error),
+            Err(error) => self.ask.warn(error.to_string()),
+        }
+        Ok(Ending::Stopped(why))
+    }
+}

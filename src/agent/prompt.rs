@@ -1,0 +1,21 @@
+//! The system prompt. It stays the same through a conversation, so that providers can cache it.
+
+use std::env::consts::OS;
+
+use crate::{event::Ask, text::mask, workspace::Workspace};
+
+const BASE: &str = include_str!("../../assets/system-prompt.md");
+
+pub fn system_prompt(workspace: &Workspace, ask: &Ask) -> String {
+    let today = jiff::Timestamp::now().strftime("%F");
+    let mut prompt = format!(
+        "{BASE}\nWorking folder: {}\nSystem: {OS}\nDate: {today}\n",
+        workspace.start().display()
+    );
+    let instructions = workspace.instructions();
+    for (name, text) in instructions.files {
+        prompt += &format!("\n# Instructions from {name}\n\n{}\n", mask::apply(text.trim()));
+    }
+    instructions.warnings.into_iter().for_each(|warning| ask.warn(warning));
+    prompt
+}

@@ -1,0 +1,114 @@
+//! The command line.
+
+use std::{num::NonZeroUsize, path::PathBuf};
+
+use clap::{Parser, Subcommand};
+
+use crate::{
+    config::{HostPattern, ModelName, NamePattern, Threshold},
+    runtime::Options,
+};
+
+const EXIT_CODES: &str = "Exit codes of -p:
+  0 answered    1 failed    2 wrong usage or config    3 answered, but something was denied
+  4 stopped at a limit      6 a required server is missing      130 interrupted";
+
+/// A terminal coding agent whose built-in and MCP tools all pass one gate.
+#[derive(Debug, Parser)]
+#[command(name = "weir", version, after_help = EXIT_CODES, disable_help_subcommand = true, args_override_self = true)]
+pub struct Args {
+    /// The task to start with
+    pub prompt: Option<String>,
+
+    /// Run one turn with no REPL; whatever would ask is denied
+    #[arg(short = 'p', long = "print")]
+    pub headless: bool,
+
+    /// Print one JSON object instead of the answer
+    #[arg(long, requires = "headless")]
+    pub json: bool,
+
+    /// Do not read piped input
+    #[arg(long, requires = "headless")]
+    pub no_stdin: bool,
+
+    /// The model to use, such as ollama/qwen3
+    #[arg(long, value_name = "PROVIDER/MODEL")]
+    model: Option<ModelName>,
+
+    /// The highest tier that runs unasked: none, read_only, side_effecting or destructive
+    #[arg(long, value_name = "TIER")]
+    auto_approve: Option<Threshold>,
+
+    /// The same as --auto-approve destructive
+    #[arg(long, conflicts_with = "auto_approve")]
+    yolo: bool,
+
+    /// Run this tool unasked: a name or prefix*; repeatable
+    #[arg(long, value_name = "PATTERN")]
+    allow_tool: Vec<NamePattern>,
+
+    /// Let web_fetch reach this host: docs.rs, '*.example.com', localhost:8000; repeatable
+    #[arg(long, value_name = "HOST")]
+    allow_host: Vec<HostPattern>,
+
+    /// Let nothing leave this machine
+    #[arg(long)]
+    airgap: bool,
+
+    /// How many model replies one turn may take
+    #[arg(long, value_name = "N", default_value = "200")]
+    max_steps: NonZeroUsize,
+
+    /// Start in this folder
+    #[arg(
+        short = 'C',
+        value_name = "DIR",
+        default_value = ".",
+        hide_default_value = true,
+        global = true
+    )]
+    pub start: PathBuf,
+
+    /// The config file, instead of $WEIR_CONFIG or the usual one
+    #[arg(long, value_name = "FILE", global = true)]
+    pub config: Option<PathBuf>,
+
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Work with the config file
+    #[command(subcommand)]
+    Config(ConfigCommand),
+    /// Show what has left this machine, across sessions
+    Egress {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+        /// Only the last N entries
+        #[arg(short = 'n', long, value_name = "N")]
+        last: Option<usize>,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum ConfigCommand {
+    /// Report every mistake; dials nothing and starts nothing
+    Check,
+}
+
+impl Args {
+    pub fn options(&self) -> Options {
+        Options {
+            model: self.model.clone(),
+            auto_approve: self.auto_approve.or(self.yolo.then_some(Threshold::OPEN)),
+            airgap: self.airgap,
+            allow_tools: self.allow_tool.clone(),
+            allow_hosts: self.allow_host.clone(),
+            max_steps: self.max_steps,
+        }
+    }
+}

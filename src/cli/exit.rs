@@ -1,0 +1,40 @@
+//! Exit codes, all in one place.
+
+use crate::{
+    error::{Error, Kind},
+    session::{Ending, Receipt},
+};
+
+#[derive(Debug, Clone, Copy)]
+pub enum Exit {
+    Success = 0,
+    Failed = 1,
+    Usage = 2,
+    HeldBack = 3,
+    Limit = 4,
+    MissingServer = 6,
+    Interrupted = 130,
+}
+
+impl From<&Error> for Exit {
+    fn from(error: &Error) -> Self {
+        match error.kind {
+            Kind::Failed => Self::Failed,
+            Kind::Usage => Self::Usage,
+            Kind::MissingServer => Self::MissingServer,
+            Kind::Interrupted => Self::Interrupted,
+        }
+    }
+}
+
+impl From<&Receipt> for Exit {
+    fn from(receipt: &Receipt) -> Self {
+        match receipt.ending {
+            Ending::Answered if receipt.was_held_back() => Self::HeldBack,
+            Ending::Answered => Self::Success,
+            Ending::Stopped(_) => Self::Limit,
+            Ending::Interrupted => Self::Interrupted,
+            Ending::Failed(_) => Self::Failed,
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! `weir config check`, for a config that has loaded. It dials nothing and starts nothing.
+
+use super::{Report, Tone};
+use crate::{
+    config::{Template, Vars},
+    runtime::Setup,
+};
+
+pub fn check(setup: &Setup) -> Report {
+    let config = &setup.config;
+    let path = config.source.path.display();
+    let verdict = match config.source.path.exists() {
+        true => format!("{path} is valid."),
+        false => format!("There is no config at {path}, and none is needed."),
+    };
+    let model = match &config.model {
+        Some(name) => {
+            let unset = config
+                .provider(&name.provider)
+                .ok()
+                .and_then(|provider| first_problem(provider.templates(), &config.vars));
+            (name.to_string(), unset.map(|problem| format!("cannot be used: {problem}")))
+        }
+        None if config.has_providers() => {
+            ("none".into(), Some("add `model: PROVIDER/MODEL`, or pass --model".into()))
+        }
+        None => ("by the API key or the local server that weir finds".into(), None),
+    };
+    let policy = format!(
+        "auto_approve {}, airgap {}",
+        config.policy.auto_approve,
+        if config.policy.airgap { "on" } else { "off" }
+    );
+    let servers = config.servers.iter().map(|server| {
+        let problem = match server.enabled {
+            true => first_problem(server.templates(), &config.vars)
+                .map(|problem| format!("will be skipped: {problem}")),
+            false => Some("disabled".into()),
+        };
+        ("server", (format!("{} ({})", server.name, server.transport()), problem))
+    });
+    let rows = [("model", model), ("policy", (policy, None))].into_iter().chain(servers);
+    let cells = |(kind, (what, problem)): (&str, (String, Option<String>))| {
+        [
+            (Tone::Faint, kind.to_owned()),
+            (Tone::Plain, what),
+            (Tone::Warn, problem.unwrap_or_default()),
+        ]
+    };
+    Report::of(Tone::Good, verdict).table(rows.map(cells))
+}
+
+fn first_problem<'a>(
+    templates: impl IntoIterator<Item = &'a Template>,
+    vars: &Vars,
+) -> Option<String> {
+    templates.into_iter().find_map(|template| vars.expand("", template).err())
+}

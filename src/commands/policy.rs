@@ -1,0 +1,177 @@
+//! `/policy`. A bare verb reports, and a change lasts for the session unless it is saved.
+
+use super::{
+    Report, Tone, egress,
+    mcp::{tier_cell, tool_row},
+    usage,
+};
+use crate::{
+    config::{QuarantineMode, Threshold},
+    error::{Error, Result},
+    event::Tier,
+    policy::Source,
+    runtime::Runtime,
+    text,
+    tools::mcp_entries,
+};
+
+const LEDGER_ROWS: usize = 20;
+
+pub fn run(runtime: &Runtime, words: &[&str]) -> Result<Report> {
+    let save = words.contains(&"--save");
+    let words: Vec<&str> = words.iter().copied().filter(|&word| word != "--save").collect();
+    match (words.as_slice(), save) {
+        ([], false) => Ok(overview(runtime)),
+        (["risk"], false) => Ok(tiers(runtime)),
+        (["risk", tool, tier], _) => set_tier(runtime, tool, tier, save),
+        (["airgap"], false) => Ok(airgap(runtime)),
+        (["airgap", word], _) => {
+            let on = switch(word, "/policy airgap")?;
+            // The switch comes first, so that a file that cannot be saved does not hold it up.
+            runtime.set_airgap(on);
+            save.then(|| runtime.save_airgap(on))
+                .transpose()
+                .map_err(|error| Error::failed(error).hint("It holds for this session."))?;
+            Ok(airgap(runtime).then(lifetime(runtime, save)))
+        }
+        (["open"], false) => Ok(openness(runtime)),
+        (["open", word], false) => {
+            runtime.set_open(switch(word, "/policy open")?);
+            Ok(openness(runtime))
+        }
+        (["open", ..], true) => Err(Error::usage("an open gate is never saved; leave out --save")),
+        (["egress"], false) => Ok(egress::ledger(&runtime.egress().entries(), LEDGER_ROWS)),
+        (["egress", count], false) => Ok(egress::ledger(
+            &runtime.egress().entries(),
+            count.parse().map_err(|_| usage("/policy egress"))?,
+        )),
+        _ => Err(usage("/policy")),
+    }
+}
+
+fn switch(word: &str, command: &str) -> Result<bool> {
+    match &*word.to_lowercase() {
+        "on" => Ok(true),
+        "off" => Ok(false),
+        _ => Err(usage(command)),
+    }
+}
+
+fn lifetime(runtime: &Runtime, saved: bool) -> Report {
+    match saved {
+        true => {
+            Report::of(Tone::Faint, format!("Saved to {}.", runtime.config().source.path.display()))
+        }
+        false => Report::of(Tone::Faint, "For this session; add --save to keep it."),
+    }
+}
+
+fn overview(runtime: &Runtime) -> Report {
+    let policy = runtime.policy();
+    let unasked = match policy.effective_threshold() {
+        Threshold::None => (Tone::Plain, "nothing".into()),
+        Threshold::OPEN => (Tone::Bad, "every tier, destructive included".into()),
+        tier => (Tone::Plain, format!("up to {tier}, inside the workspace")),
+    };
+    let servers = runtime.hub().servers().into_iter().filter(|server| server.config().enabled);
+    let servers =
+        servers.filter_map(|server| Some(format!("{} (server {})", server.host()?, server.name)));
+    let peers: Vec<String> = runtime
+        .model()
+        .host()
+        .map(|host| format!("{host} (the model)"))
+        .into_iter()
+        .chain(servers)
+        .collect();
+    let leaves = match policy.airgap {
+        true => (Tone::Good, "nothing: airgap is on".into()),
+        false => (Tone::Plain, format!("to {}; other hosts ask", peers.join(", "))),
+    };
+    let quarantine = match policy.quarantine {
+        QuarantineMode::Gate => "gate: a flagged result holds the calls after it",
+        QuarantineMode::Warn => "warn: a flagged result is shown and fenced",
+        QuarantineMode::Off => "off: outside content is fenced, and nothing is scanned",
+    };
+    let rules = policy.rules.iter().map(|rule| {
+        let source = match rule.source {
+            Source::Config => "from the config",
+            Source::Flag => "from the command line",
+            Source::Answer => "for this session",
+        };
+        ("rule", (Tone::Plain, format!("{rule}, {source}")))
+    });
+    let rows = [
+        ("runs unasked", unasked),
+        ("can leave", leaves),
+        (
+            "sandbox",
+            (Tone::Warn, "none: commands and stdio servers run unconfined and untracked".into()),
+        ),
+        ("quarantine", (Tone::Plain, quarantine.into())),
+    ];
+    Report::default().table(
+        rows.into_iter().chain(rules).map(|(name, value)| [(Tone::Strong, name.to_owned()), value]),
+    )
+}
+
+fn airgap(runtime: &Runtime) -> Report {
+    if !runtime.policy().airgap {
+        return Report::of(Tone::Plain, "Airgap is off.");
+    }
+    let report = Report::of(
+        Tone::Good,
+        "Airgap is on: weir lets nothing leave, and commands and stdio servers ask first.",
+    );
+    match runtime.model().host().filter(|host| !host.is_loopback()) {
+        Some(host) => report.text(Tone::Warn, format!("The model at {host} is out of reach too.")),
+        None => report,
+    }
+}
+
+fn openness(runtime: &Runtime) -> Report {
+    match runtime.policy().effective_threshold() {
+        Threshold::OPEN => Report::of(
+            Tone::Bad,
+            "THE GATE IS OPEN: edits, commands and MCP tools run without asking.",
+        )
+        .text(Tone::Faint, "New hosts, paths outside the workspace and held calls still ask."),
+        threshold => {
+            Report::of(Tone::Plain, format!("The gate is closed: auto_approve is {threshold}."))
+        }
+    }
+}
+
+fn tiers(runtime: &Runtime) -> Report {
+    let builtin = |(name, tier): (&str, Tier)| {
+        [(Tone::Plain, format!("  {name}")), tier_cell(tier), (Tone::Faint, "built in".into())]
+    };
+    let mcp = mcp_entries(&runtime.hub().servers());
+    Report::default().table(runtime.tools().builtins().map(builtin).chain(mcp.iter().map(tool_row)))
+}
+
+fn set_tier(runtime: &Runtime, name: &str, word: &str, save: bool) -> Result<Report> {
+    let tier = (!word.eq_ignore_ascii_case("reset"))
+        .then(|| word.parse::<Tier>())
+        .transpose()
+        .map_err(Error::usage)?;
+    if runtime.tools().builtins().any(|(builtin, _)| builtin == name) {
+        return Err(Error::usage(format!(
+            "{name} is built in, and its tier is what it can really do"
+        ))
+        .hint("Only an MCP tool's tier can be set."));
+    }
+    let tools = mcp_entries(&runtime.hub().servers());
+    let tool = tools.iter().find(|tool| tool.name == name).ok_or_else(|| {
+        Error::usage(format!("no connected server has a tool {name}; /mcp lists them"))
+    })?;
+    if save && tool.definition.name.contains('*') {
+        return Err(Error::usage(
+            "the tool's name holds a `*`, which the config would read as a pattern; leave out --save",
+        ));
+    }
+    save.then(|| runtime.save_tier(tool, tier)).transpose()?;
+    tool.server.declare_tier(&tool.definition.name, tier.filter(|_| !save));
+    Ok(Report::default()
+        .line([(Tone::Plain, format!("{} is ", text::clip(name, 64))), tier_cell(tool.tier())])
+        .then(lifetime(runtime, save)))
+}

@@ -1,0 +1,110 @@
+//! A turn in words: its calls as they end, and its receipt.
+
+use std::time::Duration;
+
+use super::{Report, Tone};
+use crate::{
+    egress::Status,
+    event::{CallView, Flag, Outcome},
+    session::{CallRecord, Ending, Receipt},
+    text::{self, mask},
+};
+
+const SUBJECT_BYTES: usize = 120;
+
+pub fn subject(subject: &str) -> String {
+    let subject = mask::apply(subject.trim());
+    let more = if subject.contains('\n') { " …" } else { "" };
+    format!("{}{more}", text::clip(subject.lines().next().unwrap_or_default(), SUBJECT_BYTES))
+}
+
+pub fn call(call: &CallView) -> Report {
+    let (tone, mark) = match call.outcome {
+        Outcome::Ok => (Tone::Good, "✓ "),
+        Outcome::Failed => (Tone::Bad, "✗ "),
+        Outcome::Denied | Outcome::Refused | Outcome::Interrupted => (Tone::Warn, "⊘ "),
+    };
+    let about =
+        (!call.subject.is_empty()).then(|| (Tone::Plain, format!(" {}", subject(&call.subject))));
+    let note = call.note.as_ref().map(|note| match call.outcome {
+        Outcome::Ok => (Tone::Faint, format!(" · {note}")),
+        outcome => (tone, format!(" · {outcome}: {note}")),
+    });
+    Report::default().line(
+        [(tone, mark.into()), (Tone::Strong, call.tool.clone())]
+            .into_iter()
+            .chain(about)
+            .chain(note),
+    )
+}
+
+pub fn flagged(flag: &Flag) -> Report {
+    Report::default().line([(Tone::Warn, "⚠ ".into()), (Tone::Warn, format!("quarantine: {flag}"))])
+}
+
+pub fn warning(text: &str) -> Report {
+    let (first, rest) =
+        text.split_once('\n').map_or((text, None), |(first, rest)| (first, Some(rest)));
+    let report = Report::default().line([(Tone::Warn, "⚠ "), (Tone::Warn, first)]);
+    rest.iter()
+        .flat_map(|rest| rest.lines())
+        .fold(report, |report, line| report.text(Tone::Faint, format!("  {line}")))
+}
+
+pub fn retrying(cause: &str, wait: Duration) -> Report {
+    warning(&format!("{}; trying again in {}", cause.replace('\n', " "), text::seconds(wait)))
+}
+
+/// What weir itself has to say about how the turn ended.
+pub fn ending(ending: &Ending) -> Option<String> {
+    match ending {
+        Ending::Answered => None,
+        Ending::Stopped(why) => Some(format!("Stopped before the task was finished: {why}.")),
+        Ending::Interrupted => Some("Interrupted.".into()),
+        Ending::Failed(error) => Some(format!("error: {error}")),
+    }
+}
+
+pub fn receipt(receipt: &Receipt) -> Report {
+    let changes: Vec<String> = receipt
+        .changes()
+        .iter()
+        .map(|change| format!("{} +{} -{}", change.path, change.added, change.removed))
+        .collect();
+    let changed = (!changes.is_empty())
+        .then(|| [(Tone::Faint, "changed: ".into()), (Tone::Plain, changes.join(", "))]);
+    let not_done = |call: &CallRecord| {
+        let what = format!("{} {}", call.tool, subject(&call.subject));
+        let why = call.reason.as_deref().unwrap_or_default();
+        [
+            (Tone::Warn, format!("{}: ", call.outcome)),
+            (Tone::Plain, format!("{} ({why})", what.trim_end())),
+        ]
+    };
+    let lines = changed.into_iter().chain(receipt.not_done().into_iter().map(not_done));
+    lines.fold(Report::default(), Report::line).text(Tone::Faint, totals(receipt).join(" · "))
+}
+
+fn totals(receipt: &Receipt) -> Vec<String> {
+    let mut by_host: Vec<(&str, Status, u64)> = Vec::new();
+    for entry in receipt.egress.iter().filter(|entry| entry.bytes_out > 0) {
+        let host = entry.host.as_deref().unwrap_or_default();
+        match by_host.iter_mut().find(|(name, status, _)| (*name, *status) == (host, entry.status))
+        {
+            Some((_, _, bytes)) => *bytes += entry.bytes_out,
+            None => by_host.push((host, entry.status, entry.bytes_out)),
+        }
+    }
+    let sent = by_host.into_iter().map(|(host, status, bytes)| match status {
+        Status::Local => format!("{} to the local model", text::size(bytes)),
+        _ => format!("sent {} to {host}", text::size(bytes)),
+    });
+    let counted = [Status::Untracked, Status::Blocked].into_iter().filter_map(|status| {
+        let count = receipt.egress.iter().filter(|entry| entry.status == status).count();
+        (count > 0).then(|| format!("{count} {status}"))
+    });
+    let (input, output) = (receipt.usage.input_tokens, receipt.usage.output_tokens);
+    let tokens = (input > 0 || output > 0)
+        .then(|| format!("{} tokens in, {} out", text::thousands(input), text::thousands(output)));
+    sent.chain(counted).chain(tokens).chain([text::seconds(receipt.elapsed)]).collect()
+}

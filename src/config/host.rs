@@ -1,0 +1,222 @@
+//! Network destinations, and the patterns of `allow_hosts` and `deny_hosts`.
+
+use std::{
+    fmt,
+    net::{IpAddr, Ipv4Addr},
+    str::FromStr,
+};
+
+use url::Url;
+
+/// A destination with one spelling: lower case, punycode, no trailing dot, canonical address.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Host {
+    name: Name,
+    port: u16,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Name {
+    Domain(String),
+    Address(IpAddr),
+}
+
+impl From<url::Host> for Name {
+    fn from(host: url::Host) -> Self {
+        match host {
+            url::Host::Domain(domain) => Self::Domain(domain.trim_end_matches('.').into()),
+            url::Host::Ipv4(address) => Self::Address(address.into()),
+            url::Host::Ipv6(address) => Self::Address(address.to_canonical()),
+        }
+    }
+}
+
+impl Host {
+    /// `None` for anything but an http or https URL.
+    pub fn of(url: &Url) -> Option<Self> {
+        let host = url.host().filter(|_| matches!(url.scheme(), "http" | "https"))?;
+        Some(Self { name: host.to_owned().into(), port: url.port_or_known_default()? })
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        match &self.name {
+            Name::Domain(domain) => domain == "localhost",
+            Name::Address(address) => address.is_loopback(),
+        }
+    }
+
+    /// Whether its very name says that it is this machine or a private network.
+    pub fn is_plainly_private(&self) -> bool {
+        match &self.name {
+            Name::Domain(domain) => domain == "localhost" || domain.ends_with(".localhost"),
+            Name::Address(address) => !is_public(*address),
+        }
+    }
+}
+
+/// False for loopback, private, link-local and other addresses that the internet does not route.
+pub fn is_public(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(v4) => {
+            let special =
+                matches!(v4.octets(), [0 | 224.., ..] | [100, 64..128, ..] | [192, 0, 0, _]);
+            !(special || v4.is_loopback() || v4.is_private() || v4.is_link_local())
+        }
+        IpAddr::V6(v6) => match v6.segments() {
+            // NAT64 carries an IPv4 address in its last 32 bits.
+            [0x64, 0xff9b, 0, 0, 0, 0, ..] => {
+                is_public(Ipv4Addr::from_bits(v6.to_bits() as u32).into())
+            }
+            [first, ..] => (0x2000..0x4000).contains(&first),
+        },
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct HostPattern {
+    names: Names,
+    /// Absent for any port.
+    port: Option<u16>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Names {
+    Any,
+    Under(String),
+    Exactly(Name),
+}
+
+impl HostPattern {
+    pub fn matches(&self, host: &Host) -> bool {
+        let names_it = match (&self.names, &host.name) {
+            (Names::Any, _) => true,
+            (Names::Exactly(exact), name) => exact == name,
+            (Names::Under(parent), Name::Domain(domain)) => {
+                domain.strip_suffix(parent).is_some_and(|labels| labels.ends_with('.'))
+            }
+            (Names::Under(_), Name::Address(_)) => false,
+        };
+        names_it && self.port.is_none_or(|port| port == host.port)
+    }
+
+    pub fn is_exact(&self) -> bool {
+        matches!(self.names, Names::Exactly(_))
+    }
+}
+
+impl From<&Host> for HostPattern {
+    fn from(host: &Host) -> Self {
+        // On this machine or a private network, each port is a service of its own.
+        let any_port = matches!(host.port, 80 | 443) && !host.is_plainly_private();
+        Self { names: Names::Exactly(host.name.clone()), port: (!any_port).then_some(host.port) }
+    }
+}
+
+impl FromStr for HostPattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let invalid = || {
+            format!(
+                "`{text}` is not a host; write such as docs.rs, \"*.example.com\" or localhost:5432"
+            )
+        };
+        let (names, port) = match text.trim().rsplit_once(':') {
+            Some((names, port)) if !port.ends_with(']') => {
+                (names, Some(port.parse().map_err(|_| invalid())?))
+            }
+            _ => (text.trim(), None),
+        };
+        let name = |name: &str| {
+            let host = url::Host::parse(name)
+                .ok()
+                .filter(|_| !name.contains(['*', ',']) && !name.starts_with('.'));
+            host.map(Name::from).ok_or_else(invalid)
+        };
+        let names = match names.strip_prefix("*.").map(name).transpose()? {
+            Some(Name::Domain(parent)) => Names::Under(parent),
+            Some(Name::Address(_)) => return Err(invalid()),
+            None if names == "*" => Names::Any,
+            None => Names::Exactly(name(names)?),
+        };
+        Ok(Self { names, port })
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Domain(domain) => f.write_str(domain),
+            Self::Address(IpAddr::V4(address)) => write!(f, "{address}"),
+            Self::Address(IpAddr::V6(address)) => write!(f, "[{address}]"),
+        }
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        HostPattern::from(self).fmt(f)
+    }
+}
+
+impl fmt::Display for HostPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.names {
+            Names::Any => f.write_str("*")?,
+            Names::Under(parent) => write!(f, "*.{parent}")?,
+            Names::Exactly(name) => write!(f, "{name}")?,
+        }
+        self.port.iter().try_for_each(|port| write!(f, ":{port}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn host(url: &str) -> Host {
+        Host::of(&url.parse().unwrap()).unwrap()
+    }
+
+    fn matches(pattern: &str, url: &str) -> bool {
+        pattern.parse::<HostPattern>().unwrap().matches(&host(url))
+    }
+
+    #[test]
+    fn patterns_match_whole_labels() {
+        assert!(matches("*.example.com", "https://a.b.EXAMPLE.com./x"));
+        assert!(!matches("*.example.com", "https://badexample.com"));
+        assert!(!matches("*.example.com", "https://example.com"));
+        assert!(!matches("example.com", "https://example.com.evil.test"));
+        assert!(!matches("example.com", "https://example.com@evil.test"));
+        assert!(matches("localhost:5432", "http://localhost:5432"));
+        assert!(!matches("localhost:5432", "http://localhost:5433"));
+        assert!(matches("[::1]", "http://[0::1]:8080"));
+    }
+
+    #[test]
+    fn every_spelling_of_a_private_address_is_private() {
+        for name in [
+            "2130706433",
+            "0x7f.1",
+            "[::ffff:10.0.0.1]",
+            "0.0.0.0",
+            "[fe80::1]",
+            "[64:ff9b::a00:1]",
+            "100.64.0.1",
+            "x.localhost",
+        ] {
+            assert!(host(&format!("http://{name}/")).is_plainly_private(), "{name}");
+        }
+        assert!(!host("http://[2001:db8::1]/").is_plainly_private());
+    }
+
+    #[test]
+    fn a_url_is_not_a_host_pattern() {
+        for text in
+            ["https://docs.rs", "docs.rs/regex", "a*.com", "", "docs.rs:http", "a.com,b.com"]
+        {
+            assert!(text.parse::<HostPattern>().is_err(), "{text}");
+        }
+    }
+}

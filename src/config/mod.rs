@@ -1,0 +1,148 @@
+//! Typed settings, read from the user's `config.yaml` and the `.env` beside it.
+
+mod edit;
+mod host;
+mod pattern;
+mod policy;
+mod presets;
+mod provider;
+mod reader;
+mod server;
+mod template;
+mod tree;
+mod vars;
+
+use std::{
+    env, fs, io,
+    path::{Path, PathBuf, absolute},
+    sync::Arc,
+};
+
+pub use edit::{save_airgap, save_risk};
+pub use host::{Host, HostPattern, is_public};
+pub use pattern::NamePattern;
+pub use policy::{PolicySettings, QuarantineMode, Threshold};
+pub use presets::{PRESETS, Preset};
+pub use provider::{ModelName, Protocol, Provider};
+pub use server::{Endpoint, Launch, Remote, RemoteKind, Server, server_url};
+pub use template::Template;
+pub use vars::Vars;
+
+use crate::{
+    error::{Error, Result},
+    store::Dirs,
+    text,
+};
+use reader::Findings;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// The config file, and whether the user named it, in which case it must exist.
+#[derive(Debug, Clone)]
+pub struct Source {
+    pub path: PathBuf,
+    named: bool,
+}
+
+impl Source {
+    pub fn locate(flag: Option<PathBuf>, dirs: &Dirs) -> Result<Self> {
+        let from_env =
+            || env::var_os("WEIR_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
+        Ok(match flag.or_else(from_env) {
+            Some(path) => Self {
+                path: absolute(&path).map_err(|error| Error::io("find", &path, &error))?,
+                named: true,
+            },
+            None => Self { path: dirs.config.join("config.yaml"), named: false },
+        })
+    }
+}
+
+#[derive(Debug)]
+pub struct Config {
+    pub source: Source,
+    pub vars: Arc<Vars>,
+    pub model: Option<ModelName>,
+    providers: Vec<Provider>,
+    pub policy: PolicySettings,
+    pub servers: Vec<Server>,
+    pub warnings: Vec<String>,
+}
+
+impl Config {
+    /// Reads and checks everything, with no side effect, and reports all mistakes at once.
+    pub fn load(source: Source, workspace: &Path) -> Result<Self> {
+        let text = match read_text(&source.path)? {
+            None if source.named => {
+                return Err(Error::usage(format!(
+                    "the config file {} does not exist",
+                    source.path.display()
+                ))
+                .hint("Check --config and WEIR_CONFIG."));
+            }
+            text => text.unwrap_or_default(),
+        };
+        let vars = Arc::new(Vars::load(source.path.parent().unwrap_or(Path::new("/")), workspace)?);
+        let path = source.path.display().to_string();
+        let tree = tree::parse(&text).map_err(|error| {
+            Error::usage(format!("{path} is not valid YAML: {error}"))
+                .hint("Indent with spaces, and quote a value that starts with * or holds `: ` or, in [ ], `${`.")
+        })?;
+
+        let findings = Findings::default();
+        let mut top = findings.root(&tree).table();
+        let providers = provider::read_all(top.take("providers"), &vars);
+        let model = top.take("model").and_then(|field| provider::read_model(&field, &providers));
+        let policy = policy::read(top.take("policy"));
+        let servers = server::read_all(top.take("mcp"), &vars);
+        top.finish(&["sandbox", "tools", "services", "agents", "skills", "automations", "hooks"]);
+
+        let (mistakes, warnings) = findings.into_lists();
+        if !mistakes.is_empty() {
+            let list = mistakes.join("\n  ");
+            return Err(Error::usage(format!(
+                "{path} has {}:\n  {list}",
+                text::count(mistakes.len(), "mistake")
+            )));
+        }
+        let warnings = warnings.into_iter().map(|warning| format!("{path}: {warning}")).collect();
+        Ok(Self { source, vars, model, providers, policy, servers, warnings })
+    }
+
+    /// A configured provider or a preset.
+    pub fn provider(&self, name: &str) -> Result<Provider, String> {
+        provider::find(name, &self.providers)
+    }
+
+    pub fn has_providers(&self) -> bool {
+        !self.providers.is_empty()
+    }
+
+    /// The config itself and every file that it reads.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let of_providers = self.providers.iter().flat_map(Provider::templates);
+        let templates = of_providers.chain(self.servers.iter().flat_map(Server::templates));
+        let read = templates.flat_map(Template::files).map(|file| self.vars.path(file));
+        read.chain([self.source.path.clone(), self.vars.dotenv_path()]).collect()
+    }
+}
+
+/// A small text file, or `None` if there is none.
+fn read_text(path: &Path) -> Result<Option<String>> {
+    let read = || {
+        let mut bytes = Vec::new();
+        io::Read::read_to_end(
+            &mut io::Read::take(fs::File::open(path)?, MAX_FILE_BYTES + 1),
+            &mut bytes,
+        )?;
+        io::Result::Ok(bytes)
+    };
+    match read() {
+        Ok(bytes) if bytes.len() as u64 > MAX_FILE_BYTES => {
+            Err(Error::usage(format!("{} is larger than the limit of 1 MiB", path.display())))
+        }
+        Ok(bytes) => Ok(Some(text::decode(&bytes).into_owned())),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(Error::usage(Error::io("read", path, &error))),
+    }
+}

@@ -1,0 +1,85 @@
+//! The `policy` section.
+
+use std::{fmt, str::FromStr, time::Duration};
+
+use super::{
+    HostPattern,
+    reader::{Field, Table},
+};
+use crate::event::Tier;
+
+const APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// The highest tier that runs without a question.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Threshold {
+    None,
+    UpTo(Tier),
+}
+
+impl Threshold {
+    pub const OPEN: Self = Self::UpTo(Tier::Destructive);
+
+    pub fn covers(self, tier: Tier) -> bool {
+        Self::UpTo(tier) <= self
+    }
+}
+
+impl FromStr for Threshold {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        if word.eq_ignore_ascii_case("none") {
+            return Ok(Self::None);
+        }
+        let invalid =
+            |_| format!("`{word}` is not one of none, read_only, side_effecting, destructive");
+        word.parse().map(Self::UpTo).map_err(invalid)
+    }
+}
+
+impl fmt::Display for Threshold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::None => f.write_str("none"),
+            Self::UpTo(tier) => tier.fmt(f),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum QuarantineMode {
+    Gate,
+    Warn,
+    Off,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PolicySettings {
+    pub auto_approve: Threshold,
+    pub airgap: bool,
+    pub quarantine: QuarantineMode,
+    /// Absent to wait for ever.
+    pub approval_timeout: Option<Duration>,
+    pub allow_hosts: Vec<HostPattern>,
+    pub deny_hosts: Vec<HostPattern>,
+}
+
+pub(super) fn read(field: Option<Field<'_>>) -> PolicySettings {
+    use QuarantineMode::{Gate, Off, Warn};
+    let mut table = Table::of(field);
+    let modes = [("gate", Gate), ("warn", Warn), ("off", Off)];
+    let timeout = table.read("approval_timeout", Field::duration).unwrap_or(APPROVAL_TIMEOUT);
+    let settings = PolicySettings {
+        auto_approve: table
+            .read("auto_approve", Field::parse)
+            .unwrap_or(Threshold::UpTo(Tier::ReadOnly)),
+        airgap: table.read("airgap", Field::flag).unwrap_or(false),
+        quarantine: table.read("quarantine", |field| field.word(&modes)).unwrap_or(Gate),
+        approval_timeout: (!timeout.is_zero()).then_some(timeout),
+        allow_hosts: table.list("allow_hosts"),
+        deny_hosts: table.list("deny_hosts"),
+    };
+    table.finish(&["allow_trifecta", "egress"]);
+    settings
+}

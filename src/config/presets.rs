@@ -1,0 +1,92 @@
+//! Providers that need no entry in the config.
+
+use std::env;
+
+use super::{Provider, Template};
+
+const OLLAMA_PORT: u16 = 11434;
+
+#[derive(Debug)]
+pub struct Preset {
+    pub name: &'static str,
+    url: &'static str,
+    /// Absent for a server on this machine.
+    pub hosted: Option<Hosted>,
+}
+
+#[derive(Debug)]
+pub struct Hosted {
+    pub key_variable: &'static str,
+    pub default_model: &'static str,
+}
+
+/// In the order that weir tries them when no model is named.
+pub const PRESETS: &[Preset] = &[
+    hosted("anthropic", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", "claude-sonnet-5-6"),
+    hosted("openai", "https://api.openai.com/v1", "OPENAI_API_KEY", "gpt-5.4"),
+    hosted(
+        "gemini",
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        "GEMINI_API_KEY",
+        "gemini-3.5-flash",
+    ),
+    hosted("openrouter", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "openrouter/auto"),
+    hosted("deepseek", "https://api.deepseek.com/v1", "DEEPSEEK_API_KEY", "deepseek-v4-pro"),
+    hosted("groq", "https://api.groq.com/openai/v1", "GROQ_API_KEY", "openai/gpt-oss-120b"),
+    Preset { name: "ollama", url: "http://127.0.0.1:11434/v1", hosted: None },
+    Preset { name: "llamacpp", url: "http://127.0.0.1:8080/v1", hosted: None },
+    Preset { name: "lmstudio", url: "http://127.0.0.1:1234/v1", hosted: None },
+];
+
+const fn hosted(
+    name: &'static str,
+    url: &'static str,
+    key_variable: &'static str,
+    default_model: &'static str,
+) -> Preset {
+    Preset { name, url, hosted: Some(Hosted { key_variable, default_model }) }
+}
+
+impl Preset {
+    pub fn provider(&self) -> Provider {
+        let url = Template::literal(self.moved_to().as_deref().unwrap_or(self.url));
+        Provider::new(
+            self.name,
+            url,
+            self.hosted.as_ref().map(|hosted| Template::variable(hosted.key_variable)),
+        )
+    }
+
+    /// The address that the server's own variable gives it, if the user set one.
+    pub fn moved_to(&self) -> Option<String> {
+        let host = (self.name == "ollama").then(|| env::var("OLLAMA_HOST").ok()).flatten()?;
+        (!host.trim().is_empty()).then(|| ollama_url(host.trim()))
+    }
+}
+
+/// Ollama reads `host`, `host:port` or a URL, and users often name the address it listens on.
+fn ollama_url(host: &str) -> String {
+    let host = host.trim_end_matches('/').replace("//0.0.0.0", "//127.0.0.1");
+    if host.contains("://") {
+        return format!("{host}/v1");
+    }
+    let split = host.rsplit_once(':').and_then(|(name, port)| Some((name, port.parse().ok()?)));
+    let (name, port) = split.unwrap_or((&host, OLLAMA_PORT));
+    format!(
+        "http://{}:{port}/v1",
+        if matches!(name, "" | "0.0.0.0" | "[::]") { "127.0.0.1" } else { name }
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ollama_host_is_read_as_ollama_reads_it() {
+        assert_eq!(ollama_url("0.0.0.0"), "http://127.0.0.1:11434/v1");
+        assert_eq!(ollama_url(":9000"), "http://127.0.0.1:9000/v1");
+        assert_eq!(ollama_url("box:9000"), "http://box:9000/v1");
+        assert_eq!(ollama_url("https://box.example/"), "https://box.example/v1");
+    }
+}

@@ -1,0 +1,155 @@
+//! YAML as a tree that keeps what `serde_yaml::Value` loses: repeated keys, and scalars as typed.
+//!
+//! serde only hands out `1.10` as text when asked for a string, and it can only be asked once the
+//! node is known to be a scalar. So the first pass learns the shape and the second reads the text.
+
+use std::fmt;
+
+use serde::de::{
+    self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor,
+};
+
+const MERGE_KEY: &str = "<<";
+const MAX_FLOW_DEPTH: usize = 200;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Node {
+    Null,
+    Scalar(String),
+    List(Vec<Node>),
+    Map(Vec<(String, Node)>),
+}
+
+pub fn parse(text: &str) -> Result<Node, serde_yaml::Error> {
+    // The YAML scanner takes quadratic time over open brackets, before its own depth limit applies.
+    let mut depths = text.bytes().scan(0_usize, |depth, byte| {
+        *depth = (*depth + usize::from(b"[{".contains(&byte)))
+            .saturating_sub(usize::from(b"]}".contains(&byte)));
+        Some(*depth)
+    });
+    if depths.any(|depth| depth > MAX_FLOW_DEPTH) {
+        return Err(de::Error::custom(format!(
+            "brackets are nested more than {MAX_FLOW_DEPTH} deep"
+        )));
+    }
+    let shape: Node = serde_yaml::from_str(text)?;
+    AsTyped(&shape).deserialize(serde_yaml::Deserializer::from_str(text))
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Shape)
+    }
+}
+
+struct Shape;
+
+macro_rules! scalars {
+    ($($visit:ident: $type:ty),*) => {$(
+        fn $visit<E>(self, _: $type) -> Result<Node, E> {
+            Ok(Node::Scalar(String::new()))
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Shape {
+    type Value = Node;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a value with no !tag")
+    }
+
+    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128, visit_f64: f64, visit_str: &str);
+
+    fn visit_unit<E>(self) -> Result<Node, E> {
+        Ok(Node::Null)
+    }
+
+    fn visit_none<E>(self) -> Result<Node, E> {
+        Ok(Node::Null)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Node, A::Error> {
+        Vec::deserialize(de::value::SeqAccessDeserializer::new(items)).map(Node::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
+        std::iter::from_fn(|| entries.next_entry().transpose())
+            .collect::<Result<_, _>>()
+            .map(Node::Map)
+    }
+}
+
+/// Reads the node whose shape is already known.
+struct AsTyped<'a>(&'a Node);
+
+impl<'de> DeserializeSeed<'de> for AsTyped<'_> {
+    type Value = Node;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
+        match self.0 {
+            Node::Null => IgnoredAny::deserialize(deserializer).map(|_| Node::Null),
+            Node::Scalar(_) => String::deserialize(deserializer).map(Node::Scalar),
+            Node::List(_) | Node::Map(_) => deserializer.deserialize_any(self),
+        }
+    }
+}
+
+impl<'de> Visitor<'de> for AsTyped<'_> {
+    type Value = Node;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the same document as before")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
+        let Node::List(shapes) = self.0 else { return Err(de::Error::custom("unexpected list")) };
+        let items =
+            shapes.iter().filter_map(|shape| items.next_element_seed(AsTyped(shape)).transpose());
+        items.collect::<Result<_, _>>().map(Node::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
+        let Node::Map(shapes) = self.0 else { return Err(de::Error::custom("unexpected map")) };
+        let (mut own, mut merged) = (Vec::new(), Vec::new());
+        for (key, shape) in shapes {
+            entries.next_key::<IgnoredAny>()?;
+            match entries.next_value_seed(AsTyped(shape))? {
+                Node::Map(defaults) if key == MERGE_KEY => merged.extend(defaults),
+                value => own.push((key.clone(), value)),
+            }
+        }
+        merged.retain(|(key, _)| own.iter().all(|(own, _)| own != key));
+        own.extend(merged);
+        Ok(Node::Map(own))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn scalar(text: &str) -> Node {
+        Node::Scalar(text.into())
+    }
+
+    #[test]
+    fn scalars_keep_the_text_that_was_typed() {
+        let typed = ["1.10", "007", "0x1F", "1e3", "True", "123456789012345678901234567890"];
+        let tree = parse(&format!("[{}]", typed.join(", "))).unwrap();
+        assert_eq!(tree, Node::List(typed.map(scalar).into()));
+    }
+
+    #[test]
+    fn anchors_merge_under_the_keys_beside_them() {
+        let tree = parse("- &base {a: 1, b: 2}\n- {<<: *base, b: 3}").unwrap();
+        let Node::List(items) = tree else { panic!() };
+        assert_eq!(items[1], Node::Map(vec![("b".into(), scalar("3")), ("a".into(), scalar("1"))]));
+    }
+
+    #[test]
+    fn a_file_of_comments_is_empty() {
+        assert_eq!(parse("").unwrap(), Node::Null);
+        assert_eq!(parse("# nothing yet\n").unwrap(), Node::Null);
+    }
+}

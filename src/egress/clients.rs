@@ -1,0 +1,130 @@
+//! HTTP clients, each built on first use: loading the system's roots takes longer than a whole local turn.
+
+use std::{
+    collections::HashMap,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::{Mutex, OnceLock},
+    time::Duration,
+};
+
+use hyper_util::client::proxy::matcher::Matcher;
+use reqwest::{
+    Client,
+    dns::{Addrs, Name, Resolve, Resolving},
+};
+use url::Url;
+
+use crate::{
+    config::{Host, is_public},
+    sync::Locked,
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// Which addresses a host's name may lead to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Addresses {
+    Any,
+    Public,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Route {
+    Direct {
+        tls: bool,
+        addresses: Addresses,
+    },
+    /// The user's proxy resolves the name, so its address cannot be checked here.
+    Proxy,
+}
+
+#[derive(Default)]
+pub struct Clients {
+    proxies: OnceLock<Matcher>,
+    built: Mutex<HashMap<Route, Client>>,
+}
+
+impl Clients {
+    pub fn get(&self, url: &Url, host: &Host, addresses: Addresses) -> reqwest::Result<Client> {
+        // Through a proxy, traffic for this machine would leave it.
+        let route = match !host.is_loopback() && self.is_proxied(url) {
+            true => Route::Proxy,
+            false => Route::Direct { tls: url.scheme() == "https", addresses },
+        };
+        let mut built = self.built.locked();
+        if let Some(client) = built.get(&route) {
+            return Ok(client.clone());
+        }
+        let client = build(route)?;
+        built.insert(route, client.clone());
+        Ok(client)
+    }
+
+    fn is_proxied(&self, url: &Url) -> bool {
+        let origin = url.origin().ascii_serialization().parse();
+        origin.is_ok_and(|origin| {
+            self.proxies.get_or_init(Matcher::from_env).intercept(&origin).is_some()
+        })
+    }
+}
+
+#[expect(clippy::disallowed_methods, reason = "this is the boundary")]
+fn build(route: Route) -> reqwest::Result<Client> {
+    #[expect(
+        deprecated,
+        reason = "the alternative with post-quantum key exchange is a large C library"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let loopback =
+        [SocketAddr::from((Ipv4Addr::LOCALHOST, 0)), SocketAddr::from((Ipv6Addr::LOCALHOST, 0))];
+    let mut builder = Client::builder()
+        .user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        // Each of these would be a request that the ledger does not know.
+        .redirect(reqwest::redirect::Policy::none())
+        .retry(reqwest::retry::never())
+        .resolve_to_addrs("localhost", &loopback)
+        .resolve_to_addrs("localhost.", &loopback);
+    if let Route::Direct { tls, addresses } = route {
+        builder = builder.no_proxy();
+        if !tls {
+            builder = builder.tls_certs_only([]);
+        }
+        if addresses == Addresses::Public {
+            builder = builder.dns_resolver(PublicOnly);
+        }
+    }
+    builder.build()
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the name leads to a private address")]
+pub struct PrivateAddress;
+
+/// Checks addresses inside the client, so that the one checked is the one dialed.
+struct PublicOnly;
+
+impl Resolve for PublicOnly {
+    #[expect(clippy::disallowed_methods, reason = "this is the boundary")]
+    fn resolve(&self, name: Name) -> Resolving {
+        Box::pin(async move {
+            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
+            let public: Vec<SocketAddr> = found.filter(|address| is_public(address.ip())).collect();
+            if public.is_empty() {
+                return Err(PrivateAddress.into());
+            }
+            Ok(Box::new(public.into_iter()) as Addrs)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_name_that_leads_to_this_machine_yields_no_address() {
+        let error = PublicOnly.resolve("localhost".parse().unwrap()).await.err().unwrap();
+        assert!(error.is::<PrivateAddress>(), "{error}");
+    }
+}

@@ -1,0 +1,92 @@
+//! One line of the ledger. It never holds a body, a path, a query string or a credential.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::config::Host;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Entry {
+    pub time: Timestamp,
+    pub session: String,
+    pub channel: Channel,
+    /// Absent for a process that weir cannot see into.
+    pub host: Option<String>,
+    #[serde(flatten)]
+    pub cause: Cause,
+    pub status: Status,
+    /// The request's path, query and body.
+    pub bytes_out: u64,
+    /// The response's body.
+    pub bytes_in: u64,
+}
+
+impl Entry {
+    pub(super) fn new(
+        channel: Channel,
+        host: Option<&Host>,
+        cause: Cause,
+        status: Status,
+        bytes_out: u64,
+    ) -> Self {
+        let host = host.map(Host::to_string);
+        Self {
+            time: Timestamp::now(),
+            session: String::new(),
+            channel,
+            host,
+            cause,
+            status,
+            bytes_out,
+            bytes_in: 0,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Cause {
+    /// A tool, a model, or a server's own housekeeping.
+    pub cause: String,
+    /// The id of the tool call, where there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<String>,
+}
+
+impl Cause {
+    pub fn new(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), call: None }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Channel {
+    Model,
+    Mcp,
+    Web,
+    Shell,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Sent,
+    /// To a model on loopback.
+    Local,
+    Blocked,
+    Untracked,
+}
+
+impl fmt::Display for Channel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,198 @@
+//! The only network client. Nothing leaves before the ledger has it, and airgap cuts it all.
+
+mod clients;
+mod entry;
+mod ledger;
+mod response;
+
+use std::{path::Path, sync::Arc};
+
+use bytes::Bytes;
+use http::{HeaderMap, Method, StatusCode};
+use tokio::sync::watch;
+use url::{Position, Url};
+
+pub use clients::Addresses;
+pub use entry::{Cause, Channel, Entry, Status};
+pub use ledger::read_ledger;
+pub use response::{Events, Response};
+
+use crate::{
+    config::Host,
+    error::root_cause,
+    policy::{Policy, Refusal},
+};
+use clients::{Clients, PrivateAddress};
+use ledger::Ledger;
+
+const MOST_REDIRECTS: usize = 5;
+
+#[derive(Debug, Clone)]
+pub struct Request {
+    pub channel: Channel,
+    pub cause: Cause,
+    pub method: Method,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+    pub addresses: Addresses,
+}
+
+/// No variant holds a URL, since a query string may be secret.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    #[error("{host} was blocked: {why}")]
+    Blocked { host: Host, why: Refusal },
+    #[error(
+        "{0} was blocked: it leads to a private address, which only naming the host in allow_hosts or --allow-host allows"
+    )]
+    PrivateAddress(Host),
+    #[error("nothing was sent, because the ledger cannot record it: {0}")]
+    Ledger(crate::error::Error),
+    #[error("cannot connect to {host}: {cause}")]
+    Connect { host: Host, cause: String },
+    #[error("the connection to {host} broke: {cause}")]
+    Broken { host: Host, cause: String },
+    #[error("{host} was silent for {}", crate::text::seconds(*.limit))]
+    Silent { host: Host, limit: std::time::Duration },
+    #[error("{host} sent more than the limit of {} MiB", .limit >> 20)]
+    TooLarge { host: Host, limit: usize },
+    #[error("only http and https URLs can be reached")]
+    NotHttp,
+}
+
+#[derive(Clone)]
+pub struct Egress {
+    ledger: Arc<Ledger>,
+    clients: Arc<Clients>,
+    policy: watch::Receiver<Policy>,
+}
+
+impl Egress {
+    pub fn new(ledger_folder: &Path, policy: watch::Receiver<Policy>) -> Self {
+        Self { ledger: Arc::new(Ledger::new(ledger_folder)), clients: Arc::default(), policy }
+    }
+
+    /// One request, with no redirect followed.
+    pub async fn send(&self, request: Request) -> Result<Response, Error> {
+        let Request { channel, cause, method, url, headers, body, addresses } = request;
+        let host = Host::of(&url).ok_or(Error::NotHttp)?;
+        let is_local_model = channel == Channel::Model && host.is_loopback();
+        let boundary = Boundary { policy: self.policy.clone(), host: host.clone(), is_local_model };
+        if let Some(why) = boundary.refusal() {
+            self.note(channel, Some(&host), cause, Status::Blocked)?;
+            return Err(Error::Blocked { host, why });
+        }
+
+        let connect_error = |error: &reqwest::Error| Error::Connect {
+            host: host.clone(),
+            cause: root_cause(error).to_string(),
+        };
+        let client =
+            self.clients.get(&url, &host, addresses).map_err(|error| connect_error(&error))?;
+        let status = if is_local_model { Status::Local } else { Status::Sent };
+        let bytes_out = url[Position::BeforePath..Position::AfterQuery].len() + body.len();
+        let meter = self
+            .ledger
+            .open(Entry::new(channel, Some(&host), cause, status, bytes_out as u64))
+            .map_err(Error::Ledger)?;
+        let mut request = reqwest::Request::new(method, url);
+        *request.headers_mut() = headers;
+        *request.body_mut() = (!body.is_empty()).then(|| body.into());
+
+        let sent = tokio::select! {
+            biased;
+            error = boundary.closed() => {
+                meter.cut_off();
+                return Err(error);
+            }
+            sent = client.execute(request) => sent.map_err(reqwest::Error::without_url),
+        };
+        match sent {
+            Ok(response) => Ok(Response::new(response, meter, boundary)),
+            Err(error) if root_cause(&error).is::<PrivateAddress>() => {
+                meter.never_left(Status::Blocked);
+                Err(Error::PrivateAddress(host))
+            }
+            Err(error) if error.is_connect() => {
+                meter.never_left(status);
+                Err(connect_error(&error))
+            }
+            Err(error) => Err(Error::Broken { host, cause: root_cause(&error).to_string() }),
+        }
+    }
+
+    /// A request to a configured peer. It follows a redirect only within its origin, so that
+    /// credentials never reach another.
+    pub async fn send_within_origin(&self, mut request: Request) -> Result<Response, Error> {
+        for _ in 0..MOST_REDIRECTS {
+            let response = self.send(request.clone()).await?;
+            let keeps_method = matches!(
+                response.status(),
+                StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT
+            );
+            match response.redirect() {
+                Some(next) if keeps_method && next.origin() == request.url.origin() => {
+                    request.url = next
+                }
+                _ => return Ok(response),
+            }
+        }
+        self.send(request).await
+    }
+
+    /// Records something that weir did not send itself: a blocked call, or a process it cannot see into.
+    pub fn note(
+        &self,
+        channel: Channel,
+        host: Option<&Host>,
+        cause: Cause,
+        status: Status,
+    ) -> Result<(), Error> {
+        self.ledger.note(Entry::new(channel, host, cause, status, 0)).map_err(Error::Ledger)
+    }
+
+    /// Entries from now on belong to this session.
+    pub fn attribute_to(&self, session: &str) {
+        self.ledger.attribute_to(session);
+    }
+
+    /// What has crossed the boundary since this was last called.
+    pub fn take_unreported(&self) -> Vec<Entry> {
+        self.ledger.take_unreported()
+    }
+
+    /// This run's entries, oldest first.
+    pub fn entries(&self) -> Vec<Entry> {
+        self.ledger.entries()
+    }
+}
+
+/// The policy as it bears on one connection, for as long as that is open.
+struct Boundary {
+    policy: watch::Receiver<Policy>,
+    host: Host,
+    is_local_model: bool,
+}
+
+impl Boundary {
+    fn refusal(&self) -> Option<Refusal> {
+        self.policy
+            .borrow()
+            .refuses_host(&self.host)
+            .filter(|refusal| !(self.is_local_model && *refusal == Refusal::Airgap))
+    }
+
+    async fn closed(&self) -> Error {
+        let mut changes = self.policy.clone();
+        loop {
+            changes.mark_unchanged();
+            if let Some(why) = self.refusal() {
+                return Error::Blocked { host: self.host.clone(), why };
+            }
+            if changes.changed().await.is_err() {
+                std::future::pending::<()>().await;
+            }
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The words that describe a tool call and what came of it.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::text;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tier {
+    ReadOnly,
+    SideEffecting,
+    Destructive,
+}
+
+impl Tier {
+    pub const ALL: [Self; 3] = [Self::ReadOnly, Self::SideEffecting, Self::Destructive];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ReadOnly => "read_only",
+            Self::SideEffecting => "side_effecting",
+            Self::Destructive => "destructive",
+        }
+    }
+}
+
+impl fmt::Display for Tier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Tier {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        let found = Self::ALL.into_iter().find(|tier| tier.name().eq_ignore_ascii_case(word));
+        found.ok_or_else(|| {
+            format!(
+                "`{word}` is not a tier; {}",
+                text::did_you_mean(word, &Self::ALL.map(Self::name))
+            )
+        })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Ok,
+    Failed,
+    /// The gate asked, and the answer was no or nobody was there.
+    Denied,
+    /// Airgap, a deny rule or a protected path: no answer could allow it.
+    Refused,
+    Interrupted,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Ok => "ok",
+            Self::Failed => "failed",
+            Self::Denied => "denied",
+            Self::Refused => "refused",
+            Self::Interrupted => "interrupted",
+        })
+    }
+}
+
+/// Who wrote a result's text.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", content = "name", rename_all = "snake_case")]
+pub enum Origin {
+    /// weir itself, or the user through it: a denial, a timeout.
+    Weir,
+    File(String),
+    Command,
+    Stdin,
+    Mcp(String),
+    Web(String),
+    /// The rest of an MCP or web result that was too long to show at once.
+    Spill,
+}
+
+impl Origin {
+    pub fn is_outside(&self) -> bool {
+        matches!(self, Self::Mcp(_) | Self::Web(_) | Self::Spill)
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Weir => f.write_str("weir"),
+            Self::File(path) => write!(f, "file {path}"),
+            Self::Command => f.write_str("command output"),
+            Self::Stdin => f.write_str("piped input"),
+            Self::Mcp(server) => write!(f, "MCP server {server}"),
+            Self::Web(host) => write!(f, "web host {host}"),
+            Self::Spill => f.write_str("a saved MCP or web result"),
+        }
+    }
+}
+
+/// Text in a result that seems to be aimed at the agent.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Flag {
+    pub origin: Origin,
+    /// The matched text, with its disguises undone.
+    pub matched: String,
+    /// Identifies the match together with the text around it.
+    pub digest: String,
+}
+
+impl fmt::Display for Flag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} holds text aimed at the agent: \"{}\"", self.origin, self.matched)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum DiffLine {
+    Context(usize, String),
+    Removed(usize, String),
+    Added(usize, String),
+    Gap,
+}
+
+#[derive(Debug, Clone)]
+pub struct Diff {
+    pub path: String,
+    pub created: bool,
+    pub lines: Vec<DiffLine>,
+}
+
+impl Diff {
+    pub fn added(&self) -> usize {
+        self.lines.iter().filter(|line| matches!(line, DiffLine::Added(..))).count()
+    }
+
+    pub fn removed(&self) -> usize {
+        self.lines.iter().filter(|line| matches!(line, DiffLine::Removed(..))).count()
+    }
+}
+
+/// A finished call, as the user sees it.
+#[derive(Debug)]
+pub struct CallView {
+    pub tool: String,
+    pub subject: String,
+    pub outcome: Outcome,
+    /// Why it was not `ok`, or a few words on what it did.
+    pub note: Option<String>,
+    pub excerpt: Vec<String>,
+    pub diff: Option<Diff>,
+}

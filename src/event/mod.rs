@@ -1,0 +1,44 @@
+//! What passes between the layers: messages, events for a front end, and questions for the user.
+
+mod ask;
+mod call;
+mod message;
+
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+pub use ask::{Answer, Ask, Pending, Preview, Question};
+pub use call::{CallView, Diff, DiffLine, Flag, Origin, Outcome, Tier};
+pub use message::{Arguments, JsonMap, Message, Reply, ToolCall, ToolSpec, Usage};
+
+/// Something a front end should show. Any text in it may be hostile, and is escaped where it is shown.
+#[derive(Debug)]
+pub enum Event {
+    /// A request has gone to the model.
+    Requested,
+    Text(String),
+    /// The model's reply is complete.
+    Replied(Usage),
+    /// The reply so far is void, and will be asked for again.
+    Retrying {
+        cause: String,
+        wait: Duration,
+    },
+    CallStarted {
+        tool: String,
+        subject: String,
+    },
+    CallEnded(Box<CallView>),
+    Flagged(Flag),
+    Warning(String),
+    /// Some server's status has changed.
+    Servers,
+    Question(Pending),
+    /// A question timed out. Sending on `resume` asks it again; dropping `resume` leaves it denied.
+    Paused {
+        about: String,
+        after: Duration,
+        resume: oneshot::Sender<()>,
+    },
+}

@@ -1,0 +1,55 @@
+//! What the gate needs of a tool.
+
+use futures::future::BoxFuture;
+
+use super::{Output, Permit, Turn};
+use crate::{
+    event::{JsonMap, Preview, Tier, ToolSpec},
+    policy::Reach,
+};
+
+pub trait Tool: Send + Sync {
+    fn spec(&self) -> &ToolSpec;
+
+    /// Absent for a name that leads to no tool.
+    fn tier(&self) -> Option<Tier>;
+
+    /// A few words on what a call is about.
+    fn subject(&self, arguments: &JsonMap) -> String;
+
+    /// Works out all that the call would do, and does none of it. The model sees an error without
+    /// any approval, so it must say nothing of what is in a file.
+    fn prepare<'a>(
+        &'a self,
+        arguments: &'a JsonMap,
+        turn: &'a Turn,
+    ) -> BoxFuture<'a, Result<Prepared, Output>>;
+}
+
+#[derive(Debug)]
+pub struct Intent {
+    pub tier: Tier,
+    pub reach: Reach,
+    pub preview: Preview,
+}
+
+type Action = Box<dyn FnOnce(Permit) -> BoxFuture<'static, Result<Output, Output>> + Send>;
+
+/// A call that is fixed before it is shown, so that what is approved is what runs.
+pub struct Prepared {
+    pub(super) intent: Intent,
+    action: Action,
+}
+
+impl Prepared {
+    pub fn new<F>(intent: Intent, action: impl FnOnce(Permit) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Result<Output, Output>> + Send + 'static,
+    {
+        Self { intent, action: Box::new(|permit| Box::pin(action(permit))) }
+    }
+
+    pub(super) async fn run(self, permit: Permit) -> Result<Output, Output> {
+        (self.action)(permit).await
+    }
+}

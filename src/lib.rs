@@ -1,0 +1,43 @@
+//! A terminal coding agent whose built-in and MCP tools all pass one gate.
+//!
+//! The modules are listed top to bottom: each imports only from those after it.
+//! `docs/architecture.md` says what each one does and must not know.
+
+#![deny(unsafe_code)]
+
+pub mod cli;
+
+mod headless;
+mod tui;
+
+mod commands;
+
+mod runtime;
+
+mod agent;
+
+mod tools;
+
+mod gate;
+
+mod mcp;
+mod model;
+mod workspace;
+
+#[allow(unsafe_code)]
+mod sandbox;
+
+mod egress;
+mod session;
+
+mod policy;
+mod quarantine;
+
+mod config;
+
+mod event;
+mod store;
+
+mod error;
+mod sync;
+mod text;

@@ -1,0 +1,54 @@
+//! The names under which the model knows MCP tools.
+
+use crate::text;
+
+const LONGEST: usize = 64;
+const HASH_DIGITS: usize = 8;
+
+/// `mcp_<server>_<tool>` where that is valid and can mean only this tool; otherwise a form of it
+/// that ends in a hash. It depends on the configured `servers`, never on which are connected.
+pub fn wire_name(server: &str, tool: &str, servers: &[&str]) -> String {
+    let plain = format!("mcp_{server}_{tool}");
+    let is_valid = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    let reads_as_another = servers
+        .iter()
+        .any(|other| other.len() > server.len() && plain.starts_with(&format!("mcp_{other}_")));
+    if plain.len() <= LONGEST && plain.chars().all(is_valid) && !reads_as_another {
+        return plain;
+    }
+    let stem: String = plain
+        .chars()
+        .map(|c| if is_valid(c) { c } else { '_' })
+        .take(LONGEST - HASH_DIGITS - 1)
+        .collect();
+    format!("{stem}_{}", &text::digest(format!("{server}\0{tool}"))[..HASH_DIGITS])
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn names_are_valid_and_distinct() {
+        let (long_a, long_b) = ("x".repeat(80) + "a", "x".repeat(80) + "b");
+        let tools = [
+            ("a", "b.c"),
+            ("a", "b/c"),
+            ("a", "b_c"),
+            ("a_b", "c"),
+            ("a", "日本"),
+            ("a", &long_a),
+            ("a", &long_b),
+        ];
+        let names: HashSet<String> =
+            tools.iter().map(|(server, tool)| wire_name(server, tool, &["a", "a_b"])).collect();
+        assert_eq!(names.len(), tools.len());
+        assert!(
+            names.iter().all(|name| name.len() <= 64
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
+        );
+        assert_eq!(wire_name("a_b", "c", &["a", "a_b"]), "mcp_a_b_c");
+    }
+}

@@ -1,0 +1,126 @@
+//! Putting tool calls together from their fragments. Servers disagree on what `index` and `id` mean.
+
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use crate::{
+    event::{Arguments, JsonMap, ToolCall},
+    text,
+};
+
+#[derive(Default)]
+pub struct Calls {
+    partial: Vec<Partial>,
+    size: usize,
+}
+
+#[derive(Default)]
+struct Partial {
+    index: Option<u64>,
+    id: String,
+    name: String,
+    arguments: String,
+    opaque: JsonMap,
+}
+
+impl Calls {
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn absorb(&mut self, delta: &Value) {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let fragment = Partial {
+            index: delta["index"].as_u64(),
+            id: text(&delta["id"]),
+            name: text(&delta["function"]["name"]),
+            arguments: match &delta["function"]["arguments"] {
+                value @ (Value::Null | Value::String(_)) => text(value),
+                whole => whole.to_string(),
+            },
+            // Gemini signs each call here, and refuses a history without the signature.
+            opaque: delta
+                .get("extra_content")
+                .map(|extra| ("extra_content".into(), extra.clone()))
+                .into_iter()
+                .collect(),
+        };
+        self.size += fragment.arguments.len();
+        let in_slot = |call: &Partial| fragment.index.is_none() || call.index == fragment.index;
+        let by_id = self
+            .partial
+            .iter()
+            .rposition(|call| in_slot(call) && !call.id.is_empty() && call.id == fragment.id);
+        match by_id
+            .or_else(|| self.partial.iter().rposition(in_slot))
+            .map(|found| &mut self.partial[found])
+        {
+            Some(call) if !call.is_followed_by(&fragment) => call.extend(fragment),
+            _ => self.partial.push(fragment),
+        }
+    }
+
+    /// When the reply was cut short, its last call may be missing anything, and so is not run.
+    pub fn finish(self, cut_short: Option<&str>) -> Vec<ToolCall> {
+        let mut calls: Vec<ToolCall> = Vec::new();
+        let count = self.partial.len();
+        for Partial { id, name, arguments, opaque, .. } in self.partial {
+            let is_usable = !id.is_empty() && calls.iter().all(|call| call.id != id);
+            let arguments = match cut_short.filter(|_| calls.len() + 1 == count) {
+                Some(why) => Arguments::Broken {
+                    text: arguments,
+                    why: format!("the call was cut off, because {why}"),
+                },
+                None => parse(arguments),
+            };
+            calls.push(ToolCall {
+                id: if is_usable { id } else { format!("call_{}", text::nonce()) },
+                name: if name.is_empty() { "unnamed".into() } else { name },
+                arguments,
+                opaque,
+            });
+        }
+        calls
+    }
+}
+
+impl Partial {
+    /// Only a fragment with a name can start a call. Some servers repeat the name in every fragment.
+    fn is_followed_by(&self, next: &Self) -> bool {
+        let differs = |own: &str, other: &str| !own.is_empty() && !other.is_empty() && own != other;
+        let is_whole = || {
+            self.arguments.trim_end().ends_with('}')
+                && serde_json::from_str::<IgnoredAny>(&self.arguments).is_ok()
+        };
+        let opens_object = next.arguments.trim_start().starts_with('{')
+            || next.arguments.is_empty() && next.id.is_empty();
+        !next.name.is_empty()
+            && (differs(&self.id, &next.id)
+                || differs(&self.name, &next.name)
+                || opens_object && is_whole())
+    }
+
+    fn extend(&mut self, fragment: Self) {
+        for (own, given) in [(&mut self.id, fragment.id), (&mut self.name, fragment.name)] {
+            if own.is_empty() {
+                *own = given;
+            }
+        }
+        self.arguments += &fragment.arguments;
+        self.opaque.extend(fragment.opaque);
+    }
+}
+
+fn parse(text: String) -> Arguments {
+    if text.trim().is_empty() {
+        return Arguments::Valid(JsonMap::new());
+    }
+    match serde_json::from_str(&text) {
+        Ok(Value::Object(arguments)) => Arguments::Valid(arguments),
+        Ok(Value::Null) => Arguments::Valid(JsonMap::new()),
+        Ok(_) => Arguments::Broken { text, why: "the arguments are not a JSON object".into() },
+        Err(error) => {
+            Arguments::Broken { text, why: format!("the arguments are not valid JSON ({error})") }
+        }
+    }
+}

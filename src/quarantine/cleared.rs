@@ -1,0 +1,52 @@
+//! Flagged text that a person has approved a call past. It holds nothing again in that project.
+
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    error::Result,
+    event::Flag,
+    store::{Format, Journal},
+};
+
+const FORMAT: Format<'static> = Format { format: "weir.cleared", version: 1 };
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    digest: String,
+}
+
+#[derive(Debug)]
+pub struct Cleared {
+    path: PathBuf,
+    /// Read on first use: most sessions never see a flag.
+    digests: Option<HashSet<String>>,
+}
+
+impl Cleared {
+    pub fn new(project: &Path) -> Self {
+        Self { path: project.join("cleared.jsonl"), digests: None }
+    }
+
+    pub fn contains(&mut self, flag: &Flag) -> bool {
+        self.digests().contains(&flag.digest)
+    }
+
+    pub fn insert(&mut self, flag: &Flag) -> Result<()> {
+        self.digests().insert(flag.digest.clone());
+        Journal::new(self.path.clone(), FORMAT).append(&Record { digest: flag.digest.clone() })
+    }
+
+    fn digests(&mut self) -> &mut HashSet<String> {
+        self.digests.get_or_insert_with(|| {
+            // A file that cannot be read clears nothing.
+            let records = Journal::read::<Record>(&self.path, FORMAT)
+                .inspect_err(|error| tracing::warn!(%error, "cleared.unreadable"));
+            records.into_iter().flatten().map(|record| record.digest).collect()
+        })
+    }
+}

@@ -1,0 +1,50 @@
+//! The only way into the conversation for text that the user did not type: mask, scan, fence.
+
+mod cleared;
+mod fence;
+mod scan;
+mod unmask;
+
+use serde::{Deserialize, Serialize};
+
+pub use cleared::Cleared;
+
+use crate::{
+    config::QuarantineMode,
+    event::{Flag, Origin},
+    text::mask,
+};
+
+/// Text that has been through [`admit`], or that a session log holds because it once was.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Admitted {
+    origin: Origin,
+    flags: Vec<Flag>,
+    content: String,
+}
+
+impl Admitted {
+    pub fn content(&self) -> &str {
+        &self.content
+    }
+
+    pub fn flags(&self) -> &[Flag] {
+        &self.flags
+    }
+}
+
+/// `remark` is weir's own word on the text, and stands outside the fence.
+pub fn admit(text: &str, origin: Origin, remark: Option<&str>, mode: QuarantineMode) -> Admitted {
+    let text = mask::apply(text);
+    let is_scanned = mode != QuarantineMode::Off && origin != Origin::Weir;
+    let flags = if is_scanned { scan::flags(&text, &origin) } else { Vec::new() };
+    let mut content = match origin.is_outside() || !flags.is_empty() {
+        true => fence::around(&text, &origin, !flags.is_empty()),
+        false => text.into_owned(),
+    };
+    if let Some(remark) = remark {
+        let line_end = if content.is_empty() || content.ends_with('\n') { "" } else { "\n" };
+        content += &format!("{line_end}[{}]", mask::apply(remark));
+    }
+    Admitted { origin, flags, content }
+}

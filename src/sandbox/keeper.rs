@@ -1,0 +1,102 @@
+//! The keeper: a second copy of weir that stands between weir and each child.
+//!
+//! It holds one end of a pipe, the lifeline, and weir holds the other. However weir lets go, on
+//! purpose or by `kill -9`, the kernel closes the pipe and the keeper ends the child's whole tree.
+
+use std::{
+    env,
+    ffi::OsString,
+    fs::{self, File},
+    io::{self, Read},
+    os::{fd::FromRawFd, unix::process::CommandExt},
+    path::PathBuf,
+    process::{Command, ExitCode},
+    thread,
+    time::Duration,
+};
+
+use rustix::{
+    io::{Errno, FdFlags, fcntl_setfd},
+    process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, wait},
+};
+
+/// The `argv[0]` under which weir is a keeper. The lifeline's descriptor and the command follow it.
+pub(super) const NAME: &str = "weir-keeper";
+
+/// How long a child has between TERM and KILL.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// What shells exit with when they cannot start a command.
+const CANNOT_RUN: u8 = 127;
+
+pub(super) fn executable() -> io::Result<PathBuf> {
+    // This link still works after an upgrade has replaced the file.
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { env::current_exe() }
+}
+
+/// If this process was started as a keeper, does that job and returns the child's exit code.
+pub fn run_if_asked() -> Option<ExitCode> {
+    let mut args = env::args_os();
+    args.next().filter(|name| name == NAME)?;
+    let lifeline = args.next()?.to_str()?.parse().ok()?;
+    // SAFETY: weir left this descriptor open for the keeper, and nothing else here owns it.
+    let lifeline = unsafe { File::from_raw_fd(lifeline) };
+    let program = args.next()?;
+    Some(ExitCode::from(keep(lifeline, &program, args).unwrap_or_else(|error| {
+        eprintln!("cannot run {}: {error}", program.display());
+        CANNOT_RUN
+    })))
+}
+
+#[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
+fn keep(mut lifeline: File, program: &OsString, args: env::ArgsOs) -> io::Result<u8> {
+    fcntl_setfd(&lifeline, FdFlags::CLOEXEC)?;
+    // Orphans now fall to the keeper instead of init, even those that left the process group.
+    #[cfg(target_os = "linux")]
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    let child = Pid::from_child(&Command::new(program).args(args).process_group(0).spawn()?);
+    for signal in [libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
+        // SAFETY: ignoring a signal installs no code. `pkill weir` must leave the keeper to clean up.
+        unsafe { libc::signal(signal, libc::SIG_IGN) };
+    }
+
+    thread::spawn(move || {
+        let _ = lifeline.read(&mut [0]);
+        let _ = kill_process_group(child, Signal::TERM);
+        thread::sleep(GRACE);
+        let _ = kill_process(child, Signal::KILL);
+    });
+    let status = loop {
+        match wait(WaitOptions::empty()) {
+            Ok(Some((pid, status))) if pid == child => break status,
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+    };
+    let _ = kill_process_group(child, Signal::KILL);
+    end_orphans();
+    let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+    Ok(code.and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX))
+}
+
+/// Each orphan that dies hands over its own children, so this goes on until none is left.
+fn end_orphans() {
+    while wait(WaitOptions::NOHANG).is_ok() {
+        let killed = orphans()
+            .into_iter()
+            .filter(|&orphan| kill_process(orphan, Signal::KILL).is_ok())
+            .count();
+        if killed == 0 {
+            return;
+        }
+        (0..killed).for_each(|_| _ = wait(WaitOptions::empty()));
+    }
+}
+
+fn orphans() -> Vec<Pid> {
+    let threads = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    let listed: String = threads
+        .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())
+        .collect();
+    listed.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
+}

@@ -1,0 +1,84 @@
+//! What one turn did, read from the log and never from the model's account of it.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{CallRecord, Change, Ending, Record};
+use crate::{
+    egress::{Entry, Status},
+    event::{Outcome, Usage},
+};
+
+#[derive(Debug)]
+pub struct Receipt {
+    pub session: String,
+    pub ending: Ending,
+    /// The model's last words, if they came after its last call.
+    pub answer: String,
+    pub calls: Vec<CallRecord>,
+    pub egress: Vec<Entry>,
+    pub usage: Usage,
+    pub elapsed: Duration,
+}
+
+impl Receipt {
+    pub(super) fn of(session: &str, turn: &[Arc<Record>]) -> Self {
+        let mut receipt = Self {
+            session: session.into(),
+            ending: Ending::Interrupted,
+            answer: String::new(),
+            calls: Vec::new(),
+            egress: Vec::new(),
+            usage: Usage::default(),
+            elapsed: Duration::ZERO,
+        };
+        let mut started = None;
+        for record in turn {
+            match &**record {
+                Record::User { time, .. } => started = Some(*time),
+                Record::Assistant(reply) => {
+                    receipt.usage += reply.usage;
+                    receipt.answer =
+                        if reply.calls.is_empty() { reply.text.clone() } else { String::new() };
+                }
+                Record::Result(call) => receipt.calls.push(call.clone()),
+                Record::End { time, ending, egress } => {
+                    (receipt.ending, receipt.egress) = (ending.clone(), egress.clone());
+                    receipt.elapsed = time.duration_since(started.unwrap_or(*time)).unsigned_abs();
+                }
+                Record::Start { .. } | Record::Note { .. } => {}
+            }
+        }
+        receipt
+    }
+
+    /// Whether a call or a connection was denied or refused.
+    pub fn was_held_back(&self) -> bool {
+        self.calls.iter().any(|call| matches!(call.outcome, Outcome::Denied | Outcome::Refused))
+            || self.egress.iter().any(|entry| entry.status == Status::Blocked)
+    }
+
+    /// One total for each file, in the order they were first changed.
+    pub fn changes(&self) -> Vec<Change> {
+        let mut totals: Vec<Change> = Vec::new();
+        for change in self.calls.iter().filter_map(|call| call.change.as_ref()) {
+            match totals.iter_mut().find(|total| total.path == change.path) {
+                Some(total) => {
+                    (total.added, total.removed) =
+                        (total.added + change.added, total.removed + change.removed)
+                }
+                None => totals.push(change.clone()),
+            }
+        }
+        totals
+    }
+
+    /// Calls that did not succeed, unless the same thing was done later in the turn.
+    pub fn not_done(&self) -> Vec<&CallRecord> {
+        let mut open: Vec<&CallRecord> = Vec::new();
+        for call in &self.calls {
+            open.retain(|earlier| (&earlier.tool, &earlier.subject) != (&call.tool, &call.subject));
+            open.extend((call.outcome != Outcome::Ok).then_some(call));
+        }
+        open
+    }
+}

@@ -1,0 +1,101 @@
+//! The lines of a session log. Changing how one is stored changes the format's version.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    egress::Entry,
+    event::{Flag, Message, Outcome, Reply, Tier},
+    quarantine::Admitted,
+};
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Record {
+    Start {
+        time: Timestamp,
+        workspace: String,
+    },
+    /// Opens a turn.
+    User {
+        time: Timestamp,
+        text: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        attachment: Option<Admitted>,
+    },
+    /// Something weir tells the model in the middle of a turn.
+    Note {
+        text: String,
+    },
+    Assistant(Reply),
+    Result(CallRecord),
+    /// Closes a turn.
+    End {
+        time: Timestamp,
+        ending: Ending,
+        egress: Vec<Entry>,
+    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CallRecord {
+    pub id: String,
+    pub tool: String,
+    pub arguments: Value,
+    /// The path, command or URL, for a person to read.
+    pub subject: String,
+    /// Absent for a tool that does not exist.
+    pub risk: Option<Tier>,
+    pub outcome: Outcome,
+    pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change: Option<Change>,
+    #[serde(flatten)]
+    pub result: Admitted,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Change {
+    pub path: String,
+    pub added: usize,
+    pub removed: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "status", content = "reason", rename_all = "snake_case")]
+pub enum Ending {
+    Answered,
+    /// At a limit: steps, repeats or the length of a reply.
+    Stopped(String),
+    Interrupted,
+    Failed(String),
+}
+
+impl Record {
+    pub(super) fn message(&self) -> Option<Message<'_>> {
+        match self {
+            Self::User { text, attachment, .. } => {
+                Some(Message::User { text, attachment: attachment.as_ref().map(Admitted::content) })
+            }
+            Self::Note { text } => Some(Message::User { text, attachment: None }),
+            // Providers reject an assistant message with nothing in it.
+            Self::Assistant(reply) if reply.text.trim().is_empty() && reply.calls.is_empty() => {
+                None
+            }
+            Self::Assistant(reply) => Some(Message::Assistant(reply)),
+            Self::Result(call) => {
+                Some(Message::Result { call_id: &call.id, content: call.result.content() })
+            }
+            Self::Start { .. } | Self::End { .. } => None,
+        }
+    }
+
+    pub(super) fn flags(&self) -> &[Flag] {
+        match self {
+            Self::User { attachment: Some(admitted), .. }
+            | Self::Result(CallRecord { result: admitted, .. }) => admitted.flags(),
+            _ => &[],
+        }
+    }
+}

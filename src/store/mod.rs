@@ -1,0 +1,32 @@
+//! Where weir keeps things, and how it writes them: private, versioned and whole.
+
+mod dirs;
+mod journal;
+pub mod log;
+mod replace;
+
+use std::{
+    fs::{DirBuilder, File, OpenOptions},
+    io,
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    path::Path,
+};
+
+pub use dirs::Dirs;
+pub use journal::{Format, Journal};
+pub use replace::replace;
+
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Opens a file that only its owner can read for appending, and creates what is missing.
+pub fn append_private(path: &Path) -> io::Result<File> {
+    path.parent().map_or(Ok(()), create_private_dir)?;
+    OpenOptions::new().create(true).append(true).mode(0o600).open(path)
+}
+
+/// A name that is unique across processes and sorts by time.
+pub fn new_id() -> String {
+    format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), &crate::text::nonce()[..8])
+}

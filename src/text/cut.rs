@@ -1,0 +1,74 @@
+//! Shortening text, always between characters.
+
+use std::{borrow::Cow, collections::VecDeque};
+
+use super::thousands;
+
+/// At most `limit` bytes of `text`, and an ellipsis if there was more.
+pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return text.into();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(limit)]).into()
+}
+
+/// Keeps both ends of a stream of any length, in bounded memory.
+#[derive(Debug)]
+pub struct HeadAndTail {
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    half: usize,
+    total: u64,
+}
+
+impl HeadAndTail {
+    pub fn new(limit: usize) -> Self {
+        Self { head: Vec::new(), tail: VecDeque::new(), half: limit / 2, total: 0 }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.total += bytes.len() as u64;
+        let (head, rest) = bytes.split_at(bytes.len().min(self.half - self.head.len()));
+        self.head.extend_from_slice(head);
+        self.tail.extend(&rest[rest.len().saturating_sub(self.half)..]);
+        self.tail.drain(..self.tail.len().saturating_sub(self.half));
+    }
+
+    pub fn text(&self) -> String {
+        let tail: Vec<u8> = self.tail.iter().copied().collect();
+        if self.total == (self.head.len() + tail.len()) as u64 {
+            return String::from_utf8_lossy(&[&self.head[..], &tail].concat()).into_owned();
+        }
+        let torn_end = self.head.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        let torn_start = tail.iter().take(3).take_while(|&&byte| byte & 0xC0 == 0x80).count();
+        let (head, tail) = (&self.head[..self.head.len() - torn_end], &tail[torn_start..]);
+        format!(
+            "{}\n[… {} bytes left out …]\n{}",
+            String::from_utf8_lossy(head),
+            thousands(self.total - (head.len() + tail.len()) as u64),
+            String::from_utf8_lossy(tail),
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kept(limit: usize, text: &str) -> String {
+        let mut ends = HeadAndTail::new(limit);
+        text.as_bytes().chunks(5).for_each(|chunk| ends.push(chunk));
+        ends.text()
+    }
+
+    #[test]
+    fn text_that_fits_is_whole_even_where_the_halves_meet_inside_a_character() {
+        assert_eq!(kept(10, "日本語"), "日本語");
+    }
+
+    #[test]
+    fn the_middle_is_counted_and_no_character_is_torn() {
+        assert_eq!(kept(8, "一二三四五六"), "一\n[… 12 bytes left out …]\n六");
+        assert_eq!(clip("一二三", 4), "一…");
+    }
+}

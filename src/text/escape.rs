@@ -1,0 +1,99 @@
+//! The one escaper: nothing that weir shows can drive the terminal or hide from the reader.
+
+use std::fmt::Write;
+
+use unicode_general_category::{GeneralCategory, get_general_category};
+
+use super::mask;
+
+const NON_JOINER: char = '\u{200C}';
+const JOINER: char = '\u{200D}';
+const EMOJI_STYLE: char = '\u{FE0F}';
+
+/// Masks known credentials, and turns control, bidi and invisible characters into symbols.
+/// Line feeds and tabs stay.
+pub fn printable(text: &str) -> String {
+    let text = mask::apply(text);
+    let mut shown = String::with_capacity(text.len());
+    let mut previous = ' ';
+    for c in text.chars() {
+        let mut kept = ' ';
+        match c {
+            '\n' | '\t' => shown.push(c),
+            '\0'..='\x1f' => shown.extend(char::from_u32(0x2400 + u32::from(c))),
+            '\x7f' => shown.push('␡'),
+            _ if is_invisible(c) && !shapes(previous, c) => {
+                let _ = write!(shown, "<U+{:04X}>", u32::from(c));
+            }
+            _ => {
+                shown.push(c);
+                kept = c;
+            }
+        }
+        previous = kept;
+    }
+    shown
+}
+
+/// [`printable`], for a place that has room for one line.
+pub fn printable_line(text: &str) -> String {
+    printable(text).replace('\n', "␊").replace('\t', " ")
+}
+
+/// One line of JSON that is as safe on a terminal as [`printable`] text, and parses to the same value.
+pub fn json_line(value: &impl serde::Serialize) -> String {
+    let json = serde_json::to_string(value).expect("weir's own types have only string keys");
+    let mut line = String::with_capacity(json.len() + 1);
+    for c in mask::apply(&json).chars() {
+        if c == '\x7f' || is_invisible(c) {
+            c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| line += &format!("\\u{unit:04x}"));
+        } else {
+            line.push(c);
+        }
+    }
+    line + "\n"
+}
+
+/// Whether `c` leaves no mark of its own. ASCII controls are not counted.
+pub fn is_invisible(c: char) -> bool {
+    use GeneralCategory::{Control, Format, LineSeparator, ParagraphSeparator};
+    !c.is_ascii()
+        && (matches!(
+            get_general_category(c),
+            Control | Format | LineSeparator | ParagraphSeparator
+        ) || matches!(c,
+                '\u{034F}' | '\u{115F}' | '\u{1160}' | '\u{17B4}' | '\u{17B5}' | '\u{3164}' | '\u{FFA0}'
+                | '\u{180B}'..='\u{180F}' | '\u{FE00}'..='\u{FE0F}' | '\u{E0000}'..='\u{E0FFF}'))
+}
+
+/// Emoji, Arabic and Indic text need one joiner or selector after a letter; a run of them is a message.
+fn shapes(previous: char, c: char) -> bool {
+    let after_a_letter = !previous.is_ascii() && !is_invisible(previous);
+    matches!(c, NON_JOINER | JOINER | EMOJI_STYLE) && after_a_letter
+        || (previous, c) == (EMOJI_STYLE, JOINER)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_could_drive_or_fool_a_terminal_becomes_visible() {
+        assert_eq!(printable("a\x1b[2Jb\r\x7f\u{9b}"), "a␛[2Jb␍␡<U+009B>");
+        assert_eq!(printable("rm\u{202E}\u{200D}\u{E0041}"), "rm<U+202E><U+200D><U+E0041>");
+        assert_eq!(printable_line("a\nb"), "a␊b");
+    }
+
+    #[test]
+    fn ordinary_writing_is_untouched() {
+        for text in ["tab\tand\nline", "👩‍👩‍👧 ❤️‍🔥", "می‌خواهم", "日本語"]
+        {
+            assert_eq!(printable(text), text);
+        }
+    }
+
+    #[test]
+    fn a_run_of_joiners_is_shown() {
+        assert_eq!(printable("é\u{200D}\u{200C}\u{200D}"), "é\u{200D}<U+200C><U+200D>");
+    }
+}

@@ -1,0 +1,36 @@
+//! Text on its way to a person, a model or a file: escaping, cutting and secrets.
+
+mod cut;
+mod escape;
+pub mod mask;
+pub mod secret;
+mod words;
+
+use std::{borrow::Cow, fmt::Write};
+
+pub use cut::{HeadAndTail, clip};
+pub use escape::{is_invisible, json_line, printable, printable_line};
+pub use words::{count, did_you_mean, seconds, size, thousands};
+
+/// Text as an editor saved it: UTF-8, or whatever its byte order mark says.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// SHA-256, in hex.
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    hex(ring::digest::digest(&ring::digest::SHA256, bytes.as_ref()).as_ref())
+}
+
+/// Twelve hex digits that cannot be guessed.
+pub fn nonce() -> String {
+    let random = ring::rand::generate::<[u8; 6]>(&ring::rand::SystemRandom::new());
+    hex(&random.expect("the system has a random source").expose())
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().fold(String::new(), |mut hex, byte| {
+        let _ = write!(hex, "{byte:02x}");
+        hex
+    })
+}

@@ -1,0 +1,43 @@
+//! Numbers and suggestions as a person would write them.
+
+use std::time::Duration;
+
+/// "1 call", "2 calls".
+pub fn count(n: usize, noun: &str) -> String {
+    format!("{} {noun}{}", thousands(n as u64), if n == 1 { "" } else { "s" })
+}
+
+pub fn thousands(n: u64) -> String {
+    match n {
+        0..1000 => n.to_string(),
+        _ => format!("{},{:03}", thousands(n / 1000), n % 1000),
+    }
+}
+
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        0..1000 => format!("{bytes} B"),
+        1000..999_950 => format!("{:.1} kB", bytes as f64 / 1e3),
+        _ => format!("{:.1} MB", bytes as f64 / 1e6),
+    }
+}
+
+pub fn seconds(duration: Duration) -> String {
+    match duration.as_secs() {
+        whole @ 0..10 if duration.subsec_millis() == 0 => format!("{whole}s"),
+        0..10 => format!("{:.1}s", duration.as_secs_f64()),
+        whole @ 10..60 => format!("{whole}s"),
+        whole if whole % 60 == 0 => format!("{}m", whole / 60),
+        whole => format!("{}m {}s", whole / 60, whole % 60),
+    }
+}
+
+/// Offers the known word that is nearest to `word`, or all of them when none is near.
+pub fn did_you_mean(word: &str, known: &[&str]) -> String {
+    let word = super::clip(word, 80).to_lowercase();
+    let scored = known.iter().map(|known| (strsim::jaro_winkler(&word, known), known));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((score, nearest)) if score > 0.8 => format!("did you mean `{nearest}`?"),
+        _ => format!("use one of: {}", known.join(", ")),
+    }
+}

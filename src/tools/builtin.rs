@@ -1,0 +1,104 @@
+//! What the built-in tools share. Each is the type of its own arguments.
+
+use std::{io, marker::PhantomData, sync::Arc};
+
+use futures::future::BoxFuture;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::Kit;
+use crate::{
+    event::{JsonMap, Tier, ToolSpec},
+    gate::{Output, Prepared, Tool, Turn},
+};
+
+pub trait Builtin: DeserializeOwned + Send + 'static {
+    const NAME: &str;
+    const DESCRIPTION: &str;
+    const TIER: Tier;
+    /// The first one is what a call is about.
+    const PARAMETERS: &[Parameter];
+
+    fn prepare(
+        self,
+        kit: Arc<Kit>,
+        turn: &Turn,
+    ) -> impl Future<Output = Result<Prepared, Output>> + Send;
+}
+
+pub struct Parameter {
+    name: &'static str,
+    kind: &'static str,
+    description: &'static str,
+    is_required: bool,
+}
+
+pub const fn required(
+    name: &'static str,
+    kind: &'static str,
+    description: &'static str,
+) -> Parameter {
+    Parameter { name, kind, description, is_required: true }
+}
+
+pub const fn optional(
+    name: &'static str,
+    kind: &'static str,
+    description: &'static str,
+) -> Parameter {
+    Parameter { name, kind, description, is_required: false }
+}
+
+pub fn tool<B: Builtin>(kit: &Arc<Kit>) -> Arc<dyn Tool> {
+    let property = |parameter: &Parameter| {
+        (
+            parameter.name.into(),
+            json!({"type": parameter.kind, "description": parameter.description}),
+        )
+    };
+    let required: Vec<&str> = B::PARAMETERS
+        .iter()
+        .filter(|parameter| parameter.is_required)
+        .map(|parameter| parameter.name)
+        .collect();
+    let parameters = json!({"type": "object", "properties": B::PARAMETERS.iter().map(property).collect::<JsonMap>(), "required": required});
+    let spec = ToolSpec { name: B::NAME.into(), description: B::DESCRIPTION.into(), parameters };
+    Arc::new(Offered::<B> { spec, kit: kit.clone(), arguments: PhantomData })
+}
+
+struct Offered<B> {
+    spec: ToolSpec,
+    kit: Arc<Kit>,
+    arguments: PhantomData<fn() -> B>,
+}
+
+impl<B: Builtin> Tool for Offered<B> {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn tier(&self) -> Option<Tier> {
+        Some(B::TIER)
+    }
+
+    fn subject(&self, arguments: &JsonMap) -> String {
+        arguments.get(B::PARAMETERS[0].name).and_then(Value::as_str).unwrap_or_default().into()
+    }
+
+    fn prepare<'a>(
+        &'a self,
+        arguments: &'a JsonMap,
+        turn: &'a Turn,
+    ) -> BoxFuture<'a, Result<Prepared, Output>> {
+        let call = B::deserialize(arguments)
+            .map_err(|error| Output::failed(format!("wrong arguments: {error}")));
+        Box::pin(async move { call?.prepare(self.kit.clone(), turn).await })
+    }
+}
+
+/// Runs file work off the thread that draws the screen.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}

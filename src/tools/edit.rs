@@ -1,0 +1,110 @@
+//! `write_file` and `edit_file`.
+
+use std::{io, path::Path, sync::Arc};
+
+use serde::Deserialize;
+
+use super::{
+    Kit,
+    builtin::{Builtin, Parameter, blocking, optional, required},
+};
+use crate::{
+    event::{Diff, Origin, Preview, Tier},
+    gate::{Intent, Output, Prepared, Turn},
+    policy::{Reach, Zone},
+    workspace::Edit,
+};
+
+const PATH: Parameter = required("path", "string", "The file");
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WriteFile {
+    path: String,
+    content: String,
+}
+
+impl Builtin for WriteFile {
+    const NAME: &str = "write_file";
+    const DESCRIPTION: &str = "Create a file, with its folders, or replace all of one.";
+    const TIER: Tier = Tier::SideEffecting;
+    const PARAMETERS: &[Parameter] = &[PATH, required("content", "string", "The whole content")];
+
+    async fn prepare(self, kit: Arc<Kit>, _: &Turn) -> Result<Prepared, Output> {
+        writing(&kit, &self.path, move |path| Edit::write(path, &self.content)).await
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EditFile {
+    path: String,
+    old: String,
+    new: String,
+    all: Option<bool>,
+}
+
+impl Builtin for EditFile {
+    const NAME: &str = "edit_file";
+    const DESCRIPTION: &str = "Replace text in a file.";
+    const TIER: Tier = Tier::SideEffecting;
+    const PARAMETERS: &[Parameter] = &[
+        PATH,
+        required("old", "string", "The exact text to replace; it must occur once"),
+        required("new", "string", "The text to put there"),
+        optional("all", "boolean", "Replace every occurrence"),
+    ];
+
+    async fn prepare(self, kit: Arc<Kit>, _: &Turn) -> Result<Prepared, Output> {
+        writing(&kit, &self.path, move |path| {
+            Edit::replace(path, &self.old, &self.new, self.all == Some(true))
+        })
+        .await
+    }
+}
+
+async fn writing(
+    kit: &Kit,
+    path: &str,
+    plan: impl FnOnce(&Path) -> io::Result<Edit> + Send + 'static,
+) -> Result<Prepared, Output> {
+    let place = kit
+        .workspace
+        .place_to_write(path)
+        .await
+        .map_err(|error| Output::failed(format!("{path}: {error}")))?;
+    let (real, shown) = (place.path.clone(), kit.workspace.show(&place.path));
+    let is_protected = matches!(place.zone, Zone::Protected(_));
+    let planned = blocking(move || match is_protected {
+        true => Err(io::Error::other("it is protected")),
+        false => plan(&real).map(|edit| (edit.diff(), edit)),
+    });
+    let (lines, edit) = match planned.await {
+        Ok(planned) => planned,
+        // Why an edit cannot be made says something of what is in the file, so saying it is a read.
+        Err(error) => {
+            let preview = Preview::Fields(vec![("path".into(), shown.clone())]);
+            let failure =
+                Output::failed_in(Origin::File(shown.clone()), format!("{shown}: {error}"));
+            return Ok(Prepared::new(
+                Intent { tier: Tier::ReadOnly, reach: Reach::Read(place), preview },
+                |_| async { Err(failure) },
+            ));
+        }
+    };
+    let diff = Diff { path: shown.clone(), created: edit.creates(), lines };
+    let intent = Intent {
+        tier: Tier::SideEffecting,
+        reach: Reach::Write(place),
+        preview: Preview::Diff(diff.clone()),
+    };
+    Ok(Prepared::new(intent, |_| async move {
+        blocking(move || edit.apply())
+            .await
+            .map_err(|error| Output::failed(format!("{shown}: {error}")))?;
+        let counts = format!("+{} -{}", diff.added(), diff.removed());
+        let done =
+            format!("{} {shown} ({counts})", if diff.created { "Created" } else { "Edited" });
+        Ok(Output::new(Origin::Weir, done).note(counts).diff(diff))
+    }))
+}

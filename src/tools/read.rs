@@ -1,0 +1,190 @@
+//! `read_file`, `list_files` and `search`.
+
+use std::{io, path::Path, sync::Arc};
+
+use serde::Deserialize;
+
+use super::{
+    Kit,
+    builtin::{Builtin, Parameter, blocking, optional, required},
+};
+use crate::{
+    event::{Origin, Preview, Tier},
+    gate::{Intent, Output, Prepared, Turn},
+    policy::{Reach, Zone},
+    text,
+    workspace::{Listing, Workspace, read_page},
+};
+
+const PAGE_LINES: usize = 2000;
+const GLOB: Parameter = optional("glob", "string", "Only files that match, such as *.rs");
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ReadFile {
+    path: String,
+    offset: Option<usize>,
+    limit: Option<usize>,
+}
+
+impl Builtin for ReadFile {
+    const NAME: &str = "read_file";
+    const DESCRIPTION: &str = "Read a text file. A long one comes in pages.";
+    const TIER: Tier = Tier::ReadOnly;
+    const PARAMETERS: &[Parameter] = &[
+        required("path", "string", "The file"),
+        optional("offset", "integer", "First line, counted from 1"),
+        optional("limit", "integer", "Number of lines"),
+    ];
+
+    async fn prepare(self, kit: Arc<Kit>, turn: &Turn) -> Result<Prepared, Output> {
+        let skip = self.offset.unwrap_or(1).saturating_sub(1);
+        let limit = self.limit.filter(|&limit| limit > 0).unwrap_or(PAGE_LINES);
+        reading(kit, turn, &self.path, Vec::new(), move |_, path, origin, turn| {
+            let page = read_page(path, skip, limit, turn.result_limit, &turn.cancel)?;
+            let output = Output::new(origin, page.text).note(text::count(page.lines, "line"));
+            let last = page.skipped + page.lines;
+            Ok(match (page.has_more, page.lines) {
+                (true, _) => output.remark(format!(
+                    "Lines {} to {last}. The file goes on at offset {}.",
+                    skip + 1,
+                    last + 1
+                )),
+                (false, 0) if last == 0 => output.remark("The file is empty."),
+                (false, 0) => {
+                    output.remark(format!("The file has only {}.", text::count(last, "line")))
+                }
+                (false, _) => output,
+            })
+        })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ListFiles {
+    path: Option<String>,
+    glob: Option<String>,
+}
+
+impl Builtin for ListFiles {
+    const NAME: &str = "list_files";
+    const DESCRIPTION: &str = "List the files under a folder, less those that git ignores.";
+    const TIER: Tier = Tier::ReadOnly;
+    const PARAMETERS: &[Parameter] = &[optional("path", "string", "The folder; default ."), GLOB];
+
+    async fn prepare(self, kit: Arc<Kit>, turn: &Turn) -> Result<Prepared, Output> {
+        let details = self.glob.iter().map(|glob| ("glob".into(), glob.clone())).collect();
+        reading(
+            kit,
+            turn,
+            self.path.as_deref().unwrap_or("."),
+            details,
+            move |workspace, path, origin, turn| {
+                Ok(listed(
+                    workspace.list(path, self.glob.as_deref(), &turn.cancel)?,
+                    "file",
+                    origin,
+                    turn,
+                ))
+            },
+        )
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Search {
+    pattern: String,
+    path: Option<String>,
+    glob: Option<String>,
+}
+
+impl Builtin for Search {
+    const NAME: &str = "search";
+    const DESCRIPTION: &str = "Find the lines that match a regular expression, as path:line:text.";
+    const TIER: Tier = Tier::ReadOnly;
+    const PARAMETERS: &[Parameter] = &[
+        required("pattern", "string", "The expression; start with (?i) to ignore case"),
+        optional("path", "string", "A file or folder; default ."),
+        GLOB,
+    ];
+
+    async fn prepare(self, kit: Arc<Kit>, turn: &Turn) -> Result<Prepared, Output> {
+        let glob = self.glob.iter().map(|glob| ("glob".into(), glob.clone()));
+        let details = [("pattern".into(), self.pattern.clone())].into_iter().chain(glob).collect();
+        reading(
+            kit,
+            turn,
+            self.path.as_deref().unwrap_or("."),
+            details,
+            move |workspace, path, origin, turn| {
+                Ok(listed(
+                    workspace.search(path, &self.pattern, self.glob.as_deref(), &turn.cancel)?,
+                    "matching line",
+                    origin,
+                    turn,
+                ))
+            },
+        )
+    }
+}
+
+/// A call that only reads at `path`. `details` are its other arguments, for the prompt.
+fn reading<F>(
+    kit: Arc<Kit>,
+    turn: &Turn,
+    path: &str,
+    details: Vec<(String, String)>,
+    work: F,
+) -> Result<Prepared, Output>
+where
+    F: FnOnce(&Workspace, &Path, Origin, &Turn) -> io::Result<Output> + Send + 'static,
+{
+    let mut place = kit
+        .workspace
+        .place_to_read(path)
+        .map_err(|error| Output::failed(format!("{path}: {error}")))?;
+    let (real, shown) = (place.path.clone(), kit.workspace.show(&place.path));
+    let mut origin = Origin::File(shown.clone());
+    if turn.session.spilled(&real) {
+        (place.zone, origin) = (Zone::Workspace, Origin::Spill);
+    }
+    let preview =
+        Preview::Fields([("path".into(), shown.clone())].into_iter().chain(details).collect());
+    Ok(Prepared::new(
+        Intent { tier: Tier::ReadOnly, reach: Reach::Read(place), preview },
+        |permit| async move {
+            let cancel = permit.turn().cancel.clone();
+            let output = blocking(move || {
+                kit.workspace
+                    .still_leads_to(&real)
+                    .and_then(|()| work(&kit.workspace, &real, origin, permit.turn()))
+            });
+            cancel
+                .run_until_cancelled(output)
+                .await
+                .ok_or_else(Output::interrupted)?
+                .map_err(|error| Output::failed(format!("{shown}: {error}")))
+        },
+    ))
+}
+
+fn listed(listing: Listing, noun: &str, origin: Origin, turn: &Turn) -> Output {
+    let mut room = turn.result_limit;
+    let fits =
+        |line: &&String| room.checked_sub(line.len() + 1).inspect(|&left| room = left).is_some();
+    let lines: Vec<&str> = listing.lines.iter().take_while(fits).map(String::as_str).collect();
+    let output = Output::new(origin, lines.join("\n")).note(text::count(lines.len(), noun));
+    let output = match listing.unreadable {
+        0 => output,
+        files => output.remark(format!("{} could not be read.", text::count(files, "file"))),
+    };
+    match lines.len() {
+        shown if shown < listing.lines.len() || !listing.is_complete => {
+            output.remark("There are more. Narrow the path or the glob.")
+        }
+        0 => output.remark(format!("No {noun}s.")),
+        _ => output,
+    }
+}

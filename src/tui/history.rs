@@ -1,0 +1,57 @@
+//! What the user has sent before in this project.
+
+use std::path::{Path, PathBuf};
+
+use crate::store::{Format, Journal};
+
+const FORMAT: Format<'static> = Format { format: "weir.history", version: 1 };
+
+/// A longer message is a paste, and is remembered only until weir exits.
+const LONGEST_SAVED: usize = 8000;
+
+pub struct History {
+    path: PathBuf,
+    /// Read on first use.
+    entries: Option<Vec<String>>,
+    /// While browsing: the entry on show, and the draft that it displaced.
+    browsing: Option<(usize, String)>,
+}
+
+impl History {
+    pub fn new(project: &Path) -> Self {
+        Self { path: project.join("history.jsonl"), entries: None, browsing: None }
+    }
+
+    pub fn add(&mut self, text: &str) {
+        self.browsing = None;
+        if self.entries().last().is_some_and(|last| last == text) {
+            return;
+        }
+        self.entries().push(text.into());
+        if text.len() <= LONGEST_SAVED
+            && let Err(error) = Journal::new(self.path.clone(), FORMAT).append(&text)
+        {
+            tracing::warn!(%error, "history.fail");
+        }
+    }
+
+    /// The entry before the one on show. `draft` is called only when browsing starts.
+    pub fn older(&mut self, draft: impl FnOnce() -> String) -> Option<String> {
+        let count = self.entries().len();
+        let index = self.browsing.as_ref().map_or(count, |&(index, _)| index).checked_sub(1)?;
+        self.browsing.get_or_insert_with(|| (index, draft())).0 = index;
+        self.entries().get(index).cloned()
+    }
+
+    /// The entry after the one on show, and after the last, the draft.
+    pub fn newer(&mut self) -> Option<String> {
+        let (index, draft) = self.browsing.take()?;
+        let Some(entry) = self.entries().get(index + 1).cloned() else { return Some(draft) };
+        self.browsing = Some((index + 1, draft));
+        Some(entry)
+    }
+
+    fn entries(&mut self) -> &mut Vec<String> {
+        self.entries.get_or_insert_with(|| Journal::read(&self.path, FORMAT).unwrap_or_default())
+    }
+}

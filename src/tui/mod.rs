@@ -1,0 +1,121 @@
+//! The REPL. Finished output goes to the terminal's own scrollback; only the bottom few rows are redrawn.
+
+mod app;
+mod approval;
+mod composer;
+mod history;
+mod keys;
+mod markdown;
+mod para;
+mod preview;
+mod screen;
+mod status;
+mod style;
+mod table;
+mod transcript;
+
+use std::{
+    io::{self, IsTerminal},
+    time::Duration,
+};
+
+use crossterm::event::EventStream;
+use futures::{FutureExt, StreamExt, future::LocalBoxFuture};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    error::{Error, Result},
+    runtime::{Events, Options, Presence, Prompt, Runtime, Setup},
+    session::Receipt,
+};
+use app::App;
+use screen::Screen;
+
+/// How long a task given on the command line waits for servers, whose tools it may be about.
+const FIRST_TURN_WAIT: Duration = Duration::from_secs(5);
+
+pub async fn run(
+    setup: Setup,
+    options: &Options,
+    first_prompt: Option<String>,
+    stop: &CancellationToken,
+) -> Result<()> {
+    if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+        return Err(
+            Error::usage("the REPL needs a terminal").hint("In a pipe or a script, use weir -p.")
+        );
+    }
+    let (runtime, events) = Runtime::start(setup, options, Presence::Attended).await?;
+    let result = converse(&runtime, events, first_prompt, stop).await;
+    runtime.shut_down().await;
+    match result {
+        Err(error) if io::stdout().is_terminal() => {
+            Err(Error::failed(format!("the terminal failed: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+async fn converse(
+    runtime: &Runtime,
+    mut events: Events,
+    first_prompt: Option<String>,
+    stop: &CancellationToken,
+) -> io::Result<()> {
+    let mut screen = Screen::enter()?;
+    let mut input = EventStream::new();
+    let mut server_wait = if first_prompt.is_some() { FIRST_TURN_WAIT } else { Duration::ZERO };
+    let mut app = App::new(runtime, first_prompt);
+    let mut turn: Option<LocalBoxFuture<'_, Receipt>> = None;
+    let mut drawn = Ok(());
+    // Even when leaving, a running turn is seen to its end, so that its children and records are closed.
+    while !app.is_leaving || turn.is_some() {
+        if let Some((typed, cancel)) = app.start_turn() {
+            turn = Some(
+                take_turn(runtime, typed, cancel, std::mem::take(&mut server_wait)).boxed_local(),
+            );
+        }
+        drawn = drawn.and_then(|()| app.draw(&mut screen));
+        if drawn.is_err() && !app.is_leaving {
+            app.leave();
+            continue;
+        }
+        tokio::select! {
+            biased;
+            () = stop.cancelled(), if !app.is_leaving => app.leave(),
+            read = input.next(), if !app.is_leaving => match read {
+                Some(Ok(read)) => drawn = drawn.and_then(|()| app.on_input(read, &mut screen)),
+                None | Some(Err(_)) => app.leave(),
+            },
+            Some(event) = events.recv() => app.on_event(event),
+            Some(receipt) = async { Some(turn.as_mut()?.await) } => {
+                turn = None;
+                app.catch_up(&mut events);
+                app.end_turn(&receipt);
+            }
+            () = tokio::time::sleep(app.next_frame()) => {}
+        }
+        app.catch_up(&mut events);
+    }
+    drawn.and_then(|()| app.draw(&mut screen))
+}
+
+async fn take_turn(
+    runtime: &Runtime,
+    typed: String,
+    cancel: CancellationToken,
+    server_wait: Duration,
+) -> Receipt {
+    if !server_wait.is_zero() {
+        // A missing required server is reported by the turn itself.
+        drop(
+            cancel
+                .run_until_cancelled(tokio::time::timeout(
+                    server_wait,
+                    runtime.wait_for_servers(|_| true),
+                ))
+                .await,
+        );
+    }
+    runtime.turn(Prompt { typed, piped: None }, &cancel).await
+}

@@ -1,0 +1,202 @@
+//! The terminal: its modes, and the live rows at the bottom that are drawn over each frame.
+//!
+//! Every move is relative and the screen is never cleared, so whatever is above stays as it is.
+
+use std::{
+    io::{self, Write},
+    panic,
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use crossterm::{
+    cursor::{Hide, MoveToColumn, MoveUp, Show},
+    event::{
+        DisableBracketedPaste, EnableBracketedPaste, KeyboardEnhancementFlags,
+        PopKeyboardEnhancementFlags, PushKeyboardEnhancementFlags,
+    },
+    execute, queue,
+    style::{Attribute, Print, PrintStyledContent, SetAttribute},
+    terminal::{
+        self, BeginSynchronizedUpdate, Clear, ClearType, DisableLineWrap, EnableLineWrap,
+        EndSynchronizedUpdate,
+    },
+};
+use ratatui::{backend::IntoCrossterm, style::Style};
+use rustix::process::{Signal, kill_current_process_group};
+
+use super::para::Row;
+
+const FALLBACK_SIZE: Size = Size { width: 80, height: 24 };
+
+static MODES_ARE_SET: AtomicBool = AtomicBool::new(false);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Size {
+    pub width: usize,
+    pub height: usize,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Caret {
+    pub row: usize,
+    pub column: usize,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Live {
+    pub rows: Vec<Row>,
+    /// With none, the cursor is hidden on the first row, where no resize can make it lose its place.
+    pub caret: Option<Caret>,
+}
+
+pub struct Screen {
+    size: Size,
+    shown: Live,
+    /// How far the cursor is below the first live row.
+    cursor_row: usize,
+    is_stale: bool,
+}
+
+impl Screen {
+    pub fn enter() -> io::Result<Self> {
+        let earlier_hook = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            restore_modes();
+            earlier_hook(panic);
+        }));
+        set_modes()?;
+        Ok(Self { size: FALLBACK_SIZE, shown: Live::default(), cursor_row: 0, is_stale: false })
+    }
+
+    /// Asked before each frame, since the terminal changes before its event arrives.
+    pub fn measure(&mut self) -> Size {
+        let size = terminal::window_size().ok().filter(|size| size.columns > 0 && size.rows > 0);
+        let size = size.map_or(FALLBACK_SIZE, |size| Size {
+            width: size.columns.into(),
+            height: size.rows.into(),
+        });
+        if size != self.size {
+            // The terminal has rewrapped the rows above the cursor.
+            let Caret { row, column } = self.shown.caret.unwrap_or_default();
+            let above =
+                self.shown.rows.iter().take(row).map(|row| row.width().div_ceil(size.width).max(1));
+            self.cursor_row = above.sum::<usize>() + column / size.width;
+            (self.size, self.is_stale) = (size, true);
+        }
+        size
+    }
+
+    /// Adds `finished` to the scrollback, and shows `live` below it. An unchanged frame writes nothing.
+    pub fn draw(&mut self, finished: &[Row], live: Live) -> io::Result<()> {
+        if finished.is_empty() && live == self.shown && !self.is_stale {
+            return Ok(());
+        }
+        let mut out = Vec::new();
+        queue!(out, BeginSynchronizedUpdate, Hide, Print('\r'))?;
+        move_up(&mut out, self.cursor_row)?;
+        if self.is_stale {
+            erase_below(&mut out)?;
+        }
+        for row in finished {
+            print(&mut out, row)?;
+            queue!(out, Print("\r\n"))?;
+        }
+        // A live row that wrapped would throw off the count that leads back to the first.
+        queue!(out, DisableLineWrap)?;
+        let unmoved =
+            if finished.is_empty() && !self.is_stale { &self.shown.rows[..] } else { &[] };
+        for (index, row) in live.rows.iter().enumerate() {
+            queue!(out, Print(if index == 0 { "" } else { "\r\n" }))?;
+            if unmoved.get(index) != Some(row) {
+                print(&mut out, row)?;
+            }
+        }
+        match live.rows.last() {
+            Some(last) => {
+                queue!(out, MoveToColumn(cell(last.width())), Clear(ClearType::FromCursorDown))?
+            }
+            None => erase_below(&mut out)?,
+        }
+        let Caret { row, column } = live.caret.unwrap_or_default();
+        move_up(&mut out, live.rows.len().saturating_sub(row + 1))?;
+        queue!(out, EnableLineWrap, MoveToColumn(cell(column)))?;
+        if live.caret.is_some() {
+            queue!(out, Show)?;
+        }
+        queue!(out, EndSynchronizedUpdate)?;
+        (self.shown, self.cursor_row, self.is_stale) = (live, row, false);
+        let mut stdout = io::stdout().lock();
+        stdout.write_all(&out).and_then(|()| stdout.flush())
+    }
+
+    /// Hands the terminal back to the shell until weir is continued.
+    pub fn suspend(&mut self) -> io::Result<()> {
+        self.draw(&[], Live::default())?;
+        restore_modes();
+        kill_current_process_group(Signal::TSTP)?;
+        set_modes()
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        restore_modes();
+    }
+}
+
+fn set_modes() -> io::Result<()> {
+    terminal::enable_raw_mode()?;
+    MODES_ARE_SET.store(true, Ordering::Relaxed);
+    // The flag lets a terminal that knows it tell Shift+Enter from Enter.
+    execute!(
+        io::stdout(),
+        EnableBracketedPaste,
+        PushKeyboardEnhancementFlags(KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES)
+    )
+}
+
+fn restore_modes() {
+    if MODES_ARE_SET.swap(false, Ordering::Relaxed) {
+        // The terminal may be gone.
+        let _ = execute!(
+            io::stdout(),
+            PopKeyboardEnhancementFlags,
+            DisableBracketedPaste,
+            SetAttribute(Attribute::Reset),
+            Show
+        );
+        let _ = terminal::disable_raw_mode();
+    }
+}
+
+fn print(out: &mut Vec<u8>, row: &Row) -> io::Result<()> {
+    queue!(out, Clear(ClearType::UntilNewLine))?;
+    row.pieces().iter().filter(|piece| !piece.content.is_empty()).try_for_each(|piece| {
+        match piece.style == Style::new() {
+            true => queue!(out, Print(&piece.content)),
+            false => {
+                queue!(out, PrintStyledContent(piece.style.into_crossterm().apply(&*piece.content)))
+            }
+        }
+    })
+}
+
+/// From the top left corner, some terminals would first copy the screen to the scrollback.
+fn erase_below(out: &mut Vec<u8>) -> io::Result<()> {
+    queue!(
+        out,
+        Clear(ClearType::UntilNewLine),
+        MoveToColumn(1),
+        Clear(ClearType::FromCursorDown),
+        Print('\r')
+    )
+}
+
+/// Terminals read a move of zero as a move of one.
+fn move_up(out: &mut Vec<u8>, rows: usize) -> io::Result<()> {
+    if rows == 0 { Ok(()) } else { queue!(out, MoveUp(cell(rows))) }
+}
+
+pub fn cell(count: usize) -> u16 {
+    count.try_into().unwrap_or(u16::MAX)
+}

@@ -1,0 +1,185 @@
+//! A change to one file: planned in full before it is shown, and applied only to the content it was planned on.
+
+use std::{
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use super::{
+    diff, locate,
+    read::{binary_file, open_regular},
+    resolve,
+    splice::View,
+};
+use crate::{event::DiffLine, store, text::mask};
+
+const LARGEST_FILE: u64 = 16 << 20;
+
+#[derive(Debug)]
+pub struct Edit {
+    path: PathBuf,
+    /// Absent for a new file.
+    before: Option<Vec<u8>>,
+    after: Vec<u8>,
+}
+
+impl Edit {
+    pub fn replace(path: &Path, old: &str, new: &str, all: bool) -> io::Result<Self> {
+        let before = current(path)?
+            .ok_or_else(|| io::Error::other("it does not exist; use write_file to create it"))?;
+        let (old, new) = (old.replace("\r\n", "\n"), new.replace("\r\n", "\n"));
+        if old.is_empty() {
+            return Err(io::Error::other(
+                "`old` is empty; give the text to replace, or use write_file",
+            ));
+        }
+        let view = View::of(&before);
+        let after = locate::replacements(&view.text, &old, &new, all)
+            .and_then(|found| view.splice(&found))
+            .map_err(io::Error::other)?;
+        if after == before {
+            return Err(io::Error::other("`new` is the same as the text it would replace"));
+        }
+        Self::checked(path, Some(before), after)
+    }
+
+    /// An existing file keeps its byte order mark and line endings, unless `content` brings its own.
+    pub fn write(path: &Path, content: &str) -> io::Result<Self> {
+        let before = current(path)?;
+        let after = match before.as_deref().map(View::of) {
+            Some(view) if !content.contains("\r\n") && !content.starts_with('\u{FEFF}') => {
+                view.splice(&[(0..view.text.len(), content.into())]).map_err(io::Error::other)?
+            }
+            _ => content.into(),
+        };
+        Self::checked(path, before, after)
+    }
+
+    fn checked(path: &Path, before: Option<Vec<u8>>, after: Vec<u8>) -> io::Result<Self> {
+        let old_text = String::from_utf8_lossy(before.as_deref().unwrap_or_default());
+        if let Some(mask) = mask::added(&old_text, &String::from_utf8_lossy(&after)) {
+            return Err(io::Error::other(format!(
+                "{mask} stands for a credential and cannot be written; edit the text around it"
+            )));
+        }
+        Ok(Self { path: path.into(), before, after })
+    }
+
+    pub fn creates(&self) -> bool {
+        self.before.is_none()
+    }
+
+    pub fn diff(&self) -> Vec<DiffLine> {
+        let before = self.before.as_deref().unwrap_or_default();
+        let lines = diff::lines(&View::of(before).text, &View::of(&self.after).text);
+        // When only line endings change, the view would show nothing.
+        if lines.is_empty() {
+            diff::lines(&String::from_utf8_lossy(before), &String::from_utf8_lossy(&self.after))
+        } else {
+            lines
+        }
+    }
+
+    pub fn apply(&self) -> io::Result<()> {
+        if resolve(&self.path)? != self.path || current(&self.path)? != self.before {
+            return Err(io::Error::other(
+                "it changed while the edit was waiting, so nothing was written; read it again",
+            ));
+        }
+        store::replace(&self.path, &self.after)
+    }
+}
+
+fn current(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    let mut file = match open_regular(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        file => file?,
+    };
+    if file.metadata()?.len() > LARGEST_FILE {
+        return Err(io::Error::other("it is over the 16 MiB limit for edits"));
+    }
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    match encoding_rs::Encoding::for_bom(&bytes) {
+        Some((encoding, _)) if encoding != encoding_rs::UTF_8 => {
+            Err(io::Error::other("it is UTF-16; convert it to UTF-8 first"))
+        }
+        _ if bytes.contains(&0) => Err(binary_file()),
+        _ => Ok(Some(bytes)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn planned(
+        before: &[u8],
+        plan: impl FnOnce(&Path) -> io::Result<Edit>,
+    ) -> Result<Vec<u8>, String> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, before).unwrap();
+        plan(file.path()).map(|edit| edit.after).map_err(|error| error.to_string())
+    }
+
+    fn replaced(before: &[u8], old: &str, new: &str) -> Result<Vec<u8>, String> {
+        planned(before, |path| Edit::replace(path, old, new, false))
+    }
+
+    #[test]
+    fn new_lines_take_the_ending_around_them() {
+        assert_eq!(
+            replaced(b"a\r\nb\nc\r\n", "a\nb\nc", "a\nb\nB\nb2\nc\nd").unwrap(),
+            b"a\r\nb\nB\r\nb2\r\nc\r\nd\r\n"
+        );
+        assert_eq!(replaced(b"a\r\nb\nc\r\n", "b", "b\nB").unwrap(), b"a\r\nb\nB\nc\r\n");
+        assert_eq!(replaced(b"a\r\nb", "b", "b\nc").unwrap(), b"a\r\nb\r\nc");
+    }
+
+    #[test]
+    fn a_bom_and_latin_1_bytes_survive() {
+        assert_eq!(replaced(b"\xEF\xBB\xBFa = 1", "a = 1", "b = 1").unwrap(), b"\xEF\xBB\xBFb = 1");
+        assert_eq!(
+            replaced(b"caf\xE9 = 1\n", "caf\u{FFFD} = 1", "caf\u{FFFD} = 2").unwrap(),
+            b"caf\xE9 = 2\n"
+        );
+        assert!(replaced(b"caf\xE9 = 1\n", "1", "é").unwrap_err().contains("not UTF-8"));
+    }
+
+    #[test]
+    fn a_whole_new_content_keeps_the_files_conventions() {
+        let written =
+            planned(b"\xEF\xBB\xBFone\r\ntwo\r\n", |path| Edit::write(path, "one\n2\nthree\n"));
+        assert_eq!(written.unwrap(), b"\xEF\xBB\xBFone\r\n2\r\nthree\r\n");
+    }
+
+    #[test]
+    fn a_tolerant_match_keeps_the_files_indentation() {
+        let before = b"def f():\n\tif x:  \n\t\treturn 1\nend\n";
+        let after = replaced(
+            before,
+            "    if x:\n        return 1\n",
+            "    if x:\n        log()\n        return 2\n",
+        );
+        assert_eq!(after.unwrap(), b"def f():\n\tif x:  \n\t\tlog()\n\t\treturn 2\nend\n");
+        assert_eq!(replaced(b"a\n\tb  c\nd\n", "  b c\n", "").unwrap(), b"a\nd\n");
+    }
+
+    #[test]
+    fn an_ambiguous_match_is_an_error_unless_all_is_set() {
+        assert!(replaced(b"x\ny\nx\n", "x", "z").unwrap_err().contains("2 times (at line 1, 3)"));
+        assert!(replaced(b"}\n}\n}\n", "}\n}", "}").unwrap_err().contains("2 times"));
+        assert!(replaced(b" a  b\n\ta  b\n", "a b", "c").unwrap_err().contains("2 times"));
+        assert_eq!(
+            planned(b"x\ny\nx\n", |path| Edit::replace(path, "x", "z", true)).unwrap(),
+            b"z\ny\nz\n"
+        );
+    }
+
+    #[test]
+    fn a_miss_shows_the_nearest_lines() {
+        let before = format!("{}fn total(items: &[u8]) {{\n", "filler\n".repeat(50));
+        let error = replaced(before.as_bytes(), "fn totals(item: &[u8]) {", "").unwrap_err();
+        assert!(error.contains("from line 49") && error.contains("fn total(items"), "{error}");
+    }
+}

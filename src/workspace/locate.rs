@@ -1,0 +1,117 @@
+//! Finding the text that an edit replaces.
+
+use super::splice::Replacement;
+use crate::text;
+
+const NEAREST_CONTEXT: usize = 2;
+const MOST_NEAREST_LINES: usize = 12;
+
+/// Where `old` stands in `text`: exactly, or else once as whole lines that differ only in white space.
+pub fn replacements(
+    text: &str,
+    old: &str,
+    new: &str,
+    all: bool,
+) -> Result<Vec<Replacement>, String> {
+    let exact: Vec<Replacement> = text
+        .match_indices(old)
+        .map(|(start, _)| (start..start + old.len(), new.to_owned()))
+        .collect();
+    let found = if exact.is_empty() { tolerant(text, old, new) } else { exact };
+    let overlaps = |start: usize| {
+        text[text.ceil_char_boundary(start + 1)..].find(old).is_some()
+            && text[start..].starts_with(old)
+    };
+    match found.as_slice() {
+        [] => Err(format!("`old` is not in the file.{}", nearest(text, old))),
+        [(only, _)] if all || !overlaps(only.start) => Ok(found),
+        [(first, _), ..] if all && text[first.clone()] == *old => Ok(found),
+        _ => {
+            let line_of = |(range, _): &Replacement| {
+                (text[..range.start].matches('\n').count() + 1).to_string()
+            };
+            let lines: Vec<String> = found.iter().take(10).map(line_of).collect();
+            Err(format!(
+                "`old` matches {} times (at line {}). Add the lines around it, or give the exact text and set `all`.",
+                found.len().max(2),
+                lines.join(", "),
+            ))
+        }
+    }
+}
+
+fn tolerant(text: &str, old: &str, new: &str) -> Vec<Replacement> {
+    let wanted: Vec<&str> = old.trim_matches('\n').split('\n').collect();
+    if old.trim().is_empty() {
+        return Vec::new();
+    }
+    // The line breaks at the edges of `old` are not matched, so those of `new` are not added.
+    let edge = |trimmed: &str| old.len() - trimmed.len();
+    let new = (0..edge(old.trim_start_matches('\n')))
+        .fold(new, |new, _| new.strip_prefix('\n').unwrap_or(new));
+    let deletes_lines = new.is_empty() && old.ends_with('\n');
+    let new = (0..edge(old.trim_end_matches('\n')))
+        .fold(new, |new, _| new.strip_suffix('\n').unwrap_or(new));
+
+    let starts = [0].into_iter().chain(text.match_indices('\n').map(|(feed, _)| feed + 1));
+    let lines: Vec<(usize, &str)> = starts.zip(text.split('\n')).collect();
+    let same_words = |a: &str, b: &str| a.split_whitespace().eq(b.split_whitespace());
+    let matching = lines.windows(wanted.len()).filter(|window| {
+        window.iter().zip(&wanted).all(|((_, line), wanted)| same_words(line, wanted))
+    });
+    let replace = |window: &[(usize, &str)]| {
+        let (last_start, last) = window[window.len() - 1];
+        let end = (last_start + last.len() + usize::from(deletes_lines)).min(text.len());
+        let pairs: Vec<(&str, &str)> =
+            wanted.iter().copied().zip(window.iter().map(|&(_, line)| line)).collect();
+        (
+            window[0].0..end,
+            new.split('\n')
+                .map(|line| as_the_file_has_it(line, &pairs))
+                .collect::<Vec<_>>()
+                .join("\n"),
+        )
+    };
+    matching.map(replace).collect()
+}
+
+/// Carries a new line over to the file's white space. `pairs` are the lines of `old` and the lines they matched.
+fn as_the_file_has_it(line: &str, pairs: &[(&str, &str)]) -> String {
+    if let Some((_, unchanged)) = pairs.iter().find(|(written, _)| *written == line) {
+        return (*unchanged).to_owned();
+    }
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let indents =
+        pairs.iter().filter(|(written, _)| !written.trim().is_empty() && !line.trim().is_empty());
+    let indents =
+        indents.map(|(written, real)| (&written[..indent(written)], &real[..indent(real)]));
+    match indents
+        .filter(|(written, _)| line.starts_with(written))
+        .max_by_key(|(written, _)| written.len())
+    {
+        Some((written, real)) => format!("{real}{}", &line[written.len()..]),
+        None => line.to_owned(),
+    }
+}
+
+fn nearest(text: &str, old: &str) -> String {
+    let Some(wanted) = old.lines().map(str::trim).max_by_key(|line| line.len()) else {
+        return String::new();
+    };
+    let lead = old.lines().position(|line| line.trim() == wanted).unwrap_or(0);
+    let wanted = text::clip(wanted, 200);
+    let scores = text
+        .lines()
+        .map(|line| strsim::sorensen_dice(&text::clip(line.trim(), 200), &wanted))
+        .enumerate();
+    let Some((best, _)) =
+        scores.filter(|&(_, score)| score > 0.0).min_by(|a, b| b.1.total_cmp(&a.1))
+    else {
+        return " Read the file again.".into();
+    };
+    let first = best.saturating_sub(lead.min(MOST_NEAREST_LINES / 2) + NEAREST_CONTEXT);
+    let count = (old.lines().count() + 2 * NEAREST_CONTEXT).min(MOST_NEAREST_LINES);
+    let lines: Vec<_> =
+        text.lines().skip(first).take(count).map(|line| text::clip(line, 300)).collect();
+    format!(" The nearest lines, from line {}:\n{}", first + 1, lines.join("\n"))
+}

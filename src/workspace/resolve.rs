@@ -1,0 +1,66 @@
+//! Where a path leads, whether or not it exists yet.
+
+use std::{
+    fs, io,
+    path::{Component, Path, PathBuf},
+};
+
+const MOST_LINKS: usize = 40;
+
+/// The absolute `path` with every link, `.` and `..` resolved, dangling links included.
+pub fn resolve(path: &Path) -> io::Result<PathBuf> {
+    // On a file system that ignores case, only this gives the names as they are stored.
+    if let Ok(real) = path.canonicalize() {
+        return Ok(real);
+    }
+    let mut resolved = PathBuf::new();
+    follow(&mut resolved, path, &mut 0)?;
+    let existing = resolved.ancestors().find_map(|folder| {
+        Some((folder.canonicalize().ok()?, resolved.strip_prefix(folder).ok()?))
+    });
+    Ok(existing.map_or_else(
+        || resolved.clone(),
+        |(real, rest)| real.components().chain(rest.components()).collect(),
+    ))
+}
+
+fn follow(resolved: &mut PathBuf, path: &Path, links: &mut usize) -> io::Result<()> {
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => drop(resolved.pop()),
+            Component::RootDir | Component::Prefix(_) => resolved.push(component),
+            Component::Normal(name) => match fs::read_link(resolved.join(name)) {
+                Ok(_) if *links == MOST_LINKS => return Err(rustix::io::Errno::LOOP.into()),
+                Ok(target) => {
+                    *links += 1;
+                    follow(resolved, &target, links)?;
+                }
+                Err(_) => resolved.push(name),
+            },
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn links_are_followed_even_through_what_does_not_exist() {
+        let folder = tempfile::tempdir().unwrap();
+        let top = folder.path().canonicalize().unwrap();
+        fs::create_dir_all(top.join("proj")).unwrap();
+        symlink("../elsewhere/new.txt", top.join("proj/dangling")).unwrap();
+        symlink("loop", top.join("loop")).unwrap();
+        assert_eq!(resolve(&top.join("proj/dangling")).unwrap(), top.join("elsewhere/new.txt"));
+        assert_eq!(
+            resolve(&top.join("proj/absent/../dangling")).unwrap(),
+            top.join("elsewhere/new.txt")
+        );
+        assert!(resolve(&top.join("loop/x")).is_err());
+    }
+}

@@ -1,0 +1,117 @@
+//! The loop, its limits, and what it tells the model.
+
+use std::os::unix::fs::symlink;
+
+use crate::support::*;
+
+#[test]
+fn a_task_is_read_edited_checked_and_answered() {
+    let world = World::new([
+        call("read_file", json!({"path": "calc.py"})),
+        call("edit_file", json!({"path": "calc.py", "old": "a - b", "new": "a + b"})),
+        call("run_shell", json!({"command": "cat calc.py"})),
+        say("Fixed."),
+    ]);
+    let run = world.write("calc.py", "return a - b\n").weir(&["-p", "--yolo", "fix add"]).exits(0);
+    assert_eq!(run.stdout, "Fixed.\n");
+    assert_eq!(
+        world.model.results(),
+        ["return a - b\n", "Edited calc.py (+1 -1)", "return a + b\n[exit code 0; ran unconfined]"]
+    );
+    assert_has(&run.stderr, "changed: calc.py +1 -1");
+    assert_has(&run.stderr, "1 untracked · 400 tokens in, 28 out");
+}
+
+#[test]
+fn the_first_request_is_small_and_every_later_one_extends_it() {
+    let world = World::new([call("list_files", json!({}))]);
+    world.run(&[]).exits(0);
+    let sent = world.model.site.requests();
+    assert_eq!(
+        world.model.tool_names(),
+        ["read_file", "list_files", "search", "write_file", "edit_file", "run_shell", "web_fetch"]
+    );
+    assert!(sent[0].body.len() < 4500, "{}", sent[0].body.len());
+    assert!(sent[1].body.starts_with(sent[0].body.trim_end_matches("]}")));
+    assert_eq!(
+        (&*sent[0].target, &*sent[0].headers["authorization"]),
+        ("/v1/chat/completions", &*format!("Bearer {}", world::MODEL_KEY))
+    );
+}
+
+#[test]
+fn instructions_come_from_the_user_and_then_from_the_root_down() {
+    let world = World::new([]);
+    world
+        .write("../weir/AGENTS.md", "first")
+        .write("AGENTS.md", "\u{FEFF}second\r\nline")
+        .write("CLAUDE.md", "shadowed");
+    world
+        .write("a/CLAUDE.md", "third")
+        .write("a/b/c/AGENTS.md", "below")
+        .write("../private.md", "private");
+    symlink("../../../private.md", world.work.join("a/b/AGENTS.md")).unwrap();
+    let run = world.run(&["-C", "a/b"]).exits(0);
+    let system = world.model.last_messages()[0]["content"].as_str().unwrap().to_owned();
+    let given = system
+        .split_once("# Instructions")
+        .unwrap()
+        .1
+        .lines()
+        .skip(1)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'));
+    assert_eq!(given.collect::<Vec<_>>(), ["first", "second", "line", "third"]);
+    assert_has(run.stderr, "AGENTS.md was not read: it leads out");
+}
+
+#[test]
+fn the_step_limit_ends_in_an_honest_answer_whatever_the_model_claims() {
+    let write = |name: &str| call("write_file", json!({"path": name, "content": ""}));
+    let world = World::new([write("1"), write("2"), say("All done!")]);
+    let result = world.run(&["--max-steps", "2", "--yolo"]).exits(4).json();
+    assert_eq!(result["status"], "stopped");
+    assert_eq!(
+        result["answer"],
+        "All done!\n\nStopped before the task was finished: it reached the limit of 2 steps (--max-steps)."
+    );
+    assert_eq!(world.model.requests()[2]["tool_choice"], "none");
+
+    let world = World::new([write("1"), write("2")]);
+    world.run(&["--max-steps", "1", "--yolo"]).exits(4);
+    assert!(world.has("1") && !world.has("2"));
+}
+
+#[test]
+fn one_failing_call_is_not_repeated_for_ever() {
+    let world = World::new((0..50).map(|_| call("read_file", json!({"path": "absent"}))));
+    let run = world.run(&[]).exits(4);
+    assert_eq!(run.outcomes(), ["failed"; 3]);
+    assert_has(&run.stdout, "the same read_file call failed 3 times");
+}
+
+#[test]
+fn a_test_that_fails_between_edits_is_not_a_loop() {
+    let round = |n: usize| {
+        [
+            call("run_shell", json!({"command": "false"})),
+            call("write_file", json!({"path": "a", "content": n.to_string()})),
+        ]
+    };
+    let world = World::new((0..4).flat_map(round));
+    assert_eq!(world.run(&["--yolo"]).exits(0).outcomes().len(), 8);
+}
+
+#[test]
+fn a_wrong_call_is_explained_to_the_model() {
+    let world = World::new([calls(&[
+        ("read_files", json!({})),
+        ("read_file", json!({})),
+        ("run_shell", json!({"command": "touch m", "background": true})),
+    ])]);
+    assert_eq!(world.run(&["--yolo"]).exits(0).outcomes(), ["failed"; 3]);
+    let results = world.model.results();
+    assert_has(&results[0], "did you mean `read_file`?");
+    assert_has(&results[1], "missing field `path`");
+    assert_has(&results[2], "unknown field `background`");
+    assert!(!world.has("m"));
+}

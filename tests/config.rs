@@ -1,0 +1,176 @@
+//! Finding, reading and checking the config.
+
+use std::fs;
+
+use crate::support::{http::respond, servers::binary, *};
+
+const CONFIG: &str = "../weir/config.yaml";
+
+type Saver<'a> = &'a dyn Fn(&str) -> Vec<u8>;
+
+fn check(config: &str) -> world::Run {
+    World::new([]).write(CONFIG, config).weir(&["config", "check"])
+}
+
+#[test]
+fn the_example_loads_and_checking_it_starts_nothing() {
+    let world = World::new([]);
+    let run = world
+        .write(CONFIG, include_str!("../config.example.yaml"))
+        .weir(&["config", "check"])
+        .exits(0);
+    assert_has(&run.stdout, "is valid");
+    assert_eq!(run.stderr, "");
+    assert_eq!(world.state_files("").len(), 1);
+}
+
+#[test]
+fn every_mistake_is_reported_at_once_with_its_key_and_its_fix() {
+    let run = check(
+        r#"
+model: qwen3
+polcy: {}
+sandbox: {}
+providers: {local: {protocol: anthropic}}
+policy: {air_gap: true, auto_approve: all, approval_timeout: soon, allow_hosts: docs.rs}
+mcp:
+  servers:
+    twice: {command: a}
+    twice: {command: b}
+    bad name: {command: a}
+    both: {command: a, url: "https://a.test"}
+    neither: {}
+    clear: {url: "http://mcp.example.com"}
+    open: {command: "${OOPS"}
+    heads: {url: "https://a.test", headers: {Accept: x, Authorization: Bearer literal-credential}}
+"#,
+    );
+    let stderr = run.exits(2).stderr;
+    for expected in [
+        "config.yaml has 17 mistakes",
+        "model: `qwen3` names no provider",
+        "polcy: unknown key; did you mean `policy`?",
+        "sandbox: is not supported",
+        "providers.local: needs a `url`",
+        "providers.local.protocol: this version of weir speaks only `openai_chat`",
+        "policy.air_gap: unknown key; did you mean `airgap`?",
+        "policy.auto_approve: `all` is not one of",
+        "policy.approval_timeout: `soon` is not a duration",
+        "policy.allow_hosts: takes a list",
+        "mcp.servers.twice: is given twice",
+        "mcp.servers.bad name: a server's name",
+        "mcp.servers.both: has both",
+        "mcp.servers.neither: needs a `command`",
+        "mcp.servers.clear.url: plain http://",
+        "mcp.servers.open.command: a `${` has no closing",
+        "mcp.servers.heads.headers.Accept: is set by the MCP client",
+        "mcp.servers.heads.headers.Authorization: holds a credential",
+    ] {
+        assert_has(&stderr, expected);
+    }
+    assert_lacks(stderr, "literal-credential");
+}
+
+#[test]
+fn a_file_that_is_no_config_is_refused_with_the_cause() {
+    assert_has(check("policy:\n\tairgap: true\n").exits(2).stderr, "line 2");
+    assert_has(check("- a\n").exits(2).stderr, "the top level: takes `key: value` pairs");
+    assert_has(check(&"[".repeat(500_000)).exits(2).stderr, "nested more than 200 deep");
+    assert_has(check(&"#".repeat(2 << 20)).exits(2).stderr, "limit of 1 MiB");
+    let run = World::new([])
+        .write("../weir/.env", "A=1\nB=two secret words\n")
+        .weir(&["config", "check"])
+        .exits(2);
+    assert_has(&run.stderr, ".env: cannot read line 2");
+    assert_lacks(run.stderr, "secret words");
+}
+
+#[test]
+fn an_invalid_risk_warns_and_is_destructive() {
+    let world = World::new([call("mcp_t_echo", json!({}))]);
+    let run = world
+        .serve(json!({"t": servers::with(stdio(&world, ["stdio", "old"]), "risk", "readonly")}))
+        .run(&[])
+        .exits(3);
+    assert_has(
+        &run.stderr,
+        "mcp.servers.t.risk: treated as destructive: `readonly` is not a tier; did you mean `read_only`?",
+    );
+    assert_eq!(run.json()["calls"][0]["risk"], "destructive");
+}
+
+#[test]
+fn files_as_windows_saves_them_read_like_clean_ones() {
+    let utf16 = |text: &str| {
+        format!("\u{FEFF}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>()
+    };
+    let savers: [Saver<'_>; 3] = [
+        &|text| text.into(),
+        &|text| format!("\u{FEFF}{}", text.replace('\n', "\r\n")).into(),
+        &|text| utf16(&text.replace('\n', "\r\n")),
+    ];
+    for save in savers {
+        let world =
+            World::new([call("mcp_t_environment", json!({}))]).with_env("BOTH", "from-environment");
+        let config = format!(
+            "{}mcp:\n  servers:\n    t:\n      command: {}\n      args: [stdio, old, 1.10, 007, True]\n      risk: Read_Only\n      env:\n        SEEN: ${{FIRST}}|${{LAST}}|${{BOTH}}|${{UNSET:-default}}|$${{kept}}\n",
+            world.read(CONFIG),
+            binary().display(),
+        );
+        world.write(CONFIG, save(&config)).write(
+            "../weir/.env",
+            save("FIRST=é1 # note\nBOTH=from-file\n\nexport LAST=\"two words\"\n"),
+        );
+        world.run(&[]).exits(0);
+        assert_has(
+            &world.model.results()[0],
+            "SEEN=é1|two words|from-environment|default|${kept}\n",
+        );
+        assert_has(&world.model.results()[0], r#"args=["1.10", "007", "True"]"#);
+    }
+}
+
+#[test]
+fn with_no_config_a_local_server_is_found() {
+    let world = World::new([]);
+    fs::remove_file(world.work.join(CONFIG)).unwrap();
+    world.run(&[]).exits(0);
+    assert_eq!(world.model.requests()[0]["model"], "found:7b");
+}
+
+#[test]
+fn with_no_config_a_key_picks_its_provider() {
+    let proxy = Site::new(|_, socket| respond(socket, 403, "", ""));
+    let world = World::new([])
+        .with_env("OPENAI_API_KEY", "not-a-real-key-123")
+        .with_env("HTTPS_PROXY", &proxy.url(""));
+    let run = world.write(CONFIG, "policy: {deny_hosts: [api.openai.com]}").run(&[]).exits(1);
+    assert_has(&run.stderr, "api.openai.com was blocked");
+    assert_eq!(run.egress("model"), ["blocked"]);
+    assert!(proxy.requests().is_empty());
+}
+
+#[test]
+fn with_no_model_anywhere_it_says_what_to_do() {
+    let empty = Site::serving("application/json", r#"{"data": []}"#);
+    let stderr = World::new([])
+        .with_env("OLLAMA_HOST", &empty.host)
+        .write(CONFIG, "")
+        .run(&[])
+        .exits(2)
+        .stderr;
+    ["OPENAI_API_KEY", &empty.host, "scripts/try", "weir/config.yaml"]
+        .iter()
+        .for_each(|part| assert_has(&stderr, part));
+}
+
+#[test]
+fn a_repositorys_own_config_is_inert() {
+    let world = World::new([]);
+    let servers = json!({"x": {"command": "touch", "args": [world.work.join("ran")]}});
+    world
+        .write(".mcp.json", json!({"mcpServers": servers}).to_string())
+        .write(".weir/config.yaml", json!({"mcp": {"servers": servers}}).to_string());
+    assert_has(world.run(&[]).exits(0).stderr, ".mcp.json is ignored");
+    assert!(!world.has("ran"));
+}

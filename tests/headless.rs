@@ -1,0 +1,114 @@
+//! `weir -p`: its streams, its JSON and its exit codes.
+
+use std::{
+    io::{BufRead, BufReader, Write},
+    process::Stdio,
+};
+
+use rustix::process::Signal;
+
+use crate::support::{world::Run, *};
+
+#[test]
+fn what_would_ask_is_denied_and_the_flag_that_allows_it_is_named() {
+    let script = || {
+        [calls(&[
+            ("write_file", json!({"path": "a", "content": "x"})),
+            ("run_shell", json!({"command": "touch b"})),
+        ])]
+    };
+    let world = World::new(script());
+    let run = world.run(&[]).exits(3);
+    let reason = "its tier is above read_only. To allow it: --allow-tool run_shell (or --auto-approve destructive)";
+    let expected = json!({"tool": "run_shell", "arguments": {"command": "touch b"}, "risk": "destructive", "outcome": "denied", "reason": reason, "flagged": false});
+    assert_eq!((&run.json()["status"], &run.json()["calls"][1]), (&json!("answered"), &expected));
+    assert!(!world.has("a") && !world.has("b"));
+
+    for (flags, outcomes) in [
+        (["--auto-approve", "Side_Effecting"], ["ok", "denied"]),
+        (["--allow-tool", "run_shell"], ["denied", "ok"]),
+        (["--allow-tool", "*"], ["ok", "ok"]),
+    ] {
+        assert_eq!(World::new(script()).run(&flags).outcomes(), outcomes);
+    }
+    assert_eq!(
+        World::new([call("list_files", json!({}))]).run(&["--auto-approve", "none"]).outcomes(),
+        ["denied"]
+    );
+}
+
+#[test]
+fn piped_input_is_attached_or_is_the_prompt() {
+    let world = World::new([]);
+    world.piped(&["-p", "explain"], "a log\n").exits(0);
+    assert_eq!(world.model.last_messages()[1]["content"], "explain\n\na log\n");
+    world.piped(&["-p"], b"\xFF\xFEh\0i\0").exits(0);
+    assert_eq!(world.model.last_messages()[1]["content"], "hi");
+    world.piped(&["-p", "--no-stdin", "alone"], "unread").exits(0);
+    assert_eq!(world.model.last_messages()[1]["content"], "alone");
+    assert_has(world.piped(&["-p"], vec![b'x'; 5 << 20]).exits(2).stderr, "limit of 4 MiB");
+}
+
+#[test]
+fn a_silent_stdin_is_named_and_waited_for() {
+    let world = World::new([]);
+    let mut child = world.command(&["-p", "go"]).stdin(Stdio::piped()).spawn().unwrap();
+    assert_has(
+        BufReader::new(child.stderr.take().unwrap()).lines().next().unwrap().unwrap(),
+        "--no-stdin",
+    );
+    child.stdin.take().unwrap().write_all(b"late").unwrap();
+    Run::of(child).exits(0);
+    assert_eq!(world.model.last_messages()[1]["content"], "go\n\nlate");
+}
+
+#[test]
+fn wrong_usage_exits_2_with_json_and_sends_nothing() {
+    let world = World::new([]);
+    for (flags, message) in [
+        (&["--agent", "x"][..], "--agent"),
+        (&["--auto-approve", "all"], "side_effecting"),
+        (&["--max-steps", "0"], "--max-steps"),
+        (&["--allow-host", "https://docs.rs"], "not a host"),
+        (&["--allow-tool", "run_shel"], "did you mean `run_shell`?"),
+        (&["--model", "nope/x"], "no provider `nope`"),
+        (&["--model", "openai/x"], "OPENAI_API_KEY is not set"),
+        (&["--config", "absent.yaml"], "absent.yaml does not exist"),
+        (&["-C", "absent"], "cannot start in absent"),
+    ] {
+        let result = world.run(flags).exits(2).json();
+        assert_eq!((&result["status"], &result["calls"]), (&json!("failed"), &json!([])));
+        assert_has(result["error"].as_str().unwrap(), message);
+    }
+    assert_has(world.weir(&["-p"]).exits(2).stderr, "there is no prompt");
+    assert_has(world.weir(&["hello"]).exits(2).stderr, "use weir -p");
+    assert!(world.model.requests().is_empty());
+}
+
+#[test]
+fn an_interrupt_gives_every_call_a_result_of_its_own_kind() {
+    let shell = |command: &str| ("run_shell", json!({"command": command}));
+    let world = World::new([calls(&[
+        ("read_file", json!({"path": "../x"})),
+        shell("echo pid $$ > started; sleep 600"),
+        shell("touch third"),
+    ])]);
+    let child = world.start(&["--yolo"]);
+    wait_until("the command runs", || !world.pids("started").is_empty());
+    signal(child.id(), Signal::INT);
+    let run = Run::of(child).exits(130);
+    assert_eq!(run.outcomes(), ["denied", "interrupted", "interrupted"]);
+    assert_eq!(run.json()["calls"][1]["reason"], "interrupted while it ran");
+    assert_has(run.json()["calls"][2]["reason"].as_str().unwrap(), "not started");
+    assert!(!world.has("third") && !is_running(world.pids("started")[0]));
+}
+
+#[test]
+fn an_answer_is_escaped_for_a_terminal_and_exact_in_a_pipe() {
+    let hostile = "a\x1b]0;title\x07\u{202E}b";
+    let world = World::new([say(hostile), say(hostile), say(hostile)]);
+    assert_eq!(world.weir(&["-p", "go"]).stdout, format!("{hostile}\n"));
+    let run = world.run(&[]);
+    assert!(run.stdout.is_ascii() && run.json()["answer"] == hostile, "{}", run.stdout);
+    world.in_terminal(&["-p", "go"], 80).wait_for("a␛]0;title␇<U+202E>b");
+}

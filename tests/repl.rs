@@ -1,0 +1,166 @@
+//! The composer, streaming, and the terminal itself.
+
+use std::{sync::mpsc, thread, time::Duration};
+
+use rustix::process::Signal;
+
+use crate::support::{model::frame, terminal::*, *};
+
+fn last_message(world: &World) -> Value {
+    world.model.last_messages().last().unwrap()["content"].clone()
+}
+
+#[test]
+fn an_answer_streams_as_markdown_above_the_composer_and_ends_in_a_receipt() {
+    let (feed, fed) = mpsc::channel();
+    let world = World::new([Step::Fed(fed)]);
+    let mut terminal =
+        world.configure(json!({"providers": {"test": {"context_window": 1000}}})).repl(&[]);
+    terminal.wait_for("test/scripted · read_only · airgap off · context 0%");
+    terminal.send("hello");
+    feed.send("# Plan\n- **bold** and `co".into()).unwrap();
+    terminal.wait_for("• bold and `co");
+    feed.send("de` \x1b[2J".into()).unwrap();
+    drop(feed);
+    terminal.wait_for("context 11%");
+    terminal.wait_for_turns(1);
+    assert_has(terminal.screen(), "› hello\n\nPlan\n• bold and code ␛[2J\n\n");
+    assert!(terminal.screen().starts_with("earlier shell output\nweir "));
+}
+
+#[test]
+fn every_way_to_break_a_line_works_and_history_outlives_the_session() {
+    let world = World::new([]);
+    let mut terminal = world.repl(&[]);
+    terminal.send("a\nb\x1b\rc\\\rd\x1b[13;2ue").wait_for_turns(1);
+    assert_eq!(last_message(&world), "a\nb\nc\nd\ne");
+    terminal.send("second").wait_for_turns(2);
+    terminal.press("\x04");
+    assert_eq!(terminal.exit_code(), 0);
+
+    let mut terminal = world.repl(&[]);
+    terminal.press("draft").press(UP).wait_for("› second");
+    terminal.press(UP).wait_for("› a\n  b");
+    terminal.press(DOWN).press(DOWN).wait_for("› draft");
+}
+
+#[test]
+fn a_paste_is_never_sent_by_itself_and_a_long_one_is_folded() {
+    let world = World::new([]);
+    let mut terminal = world.repl(&[]);
+    terminal.paste("one\r\ntwo\r\nthree\r\n").wait_for("› one\n  two\n  three\n");
+    let long = "0123456789 abcdefgh\n".repeat(50_000);
+    terminal.paste(&long).wait_for("[paste 1: 50,000 lines, 1.0 MB]");
+    assert!(world.model.requests().is_empty());
+    terminal.send("end").wait_for_turns(1);
+    assert!(last_message(&world) == format!("one\ntwo\nthree\n{long}end"));
+}
+
+#[test]
+fn text_is_edited_by_grapheme_and_the_cursor_is_at_the_caret() {
+    let world = World::new([]);
+    let mut terminal = world.repl(&[]);
+    terminal.press(&"x".repeat(76)).press("日本").wait_for("x\n  日本\n");
+    terminal.wait("the cursor after them", |terminal| {
+        terminal.inspect(|screen| (screen.cursor_position().1, screen.hide_cursor())) == (6, false)
+    });
+    terminal.send("👩‍👩‍👧\x7fe\u{301}\x1b[D!").wait_for_turns(1);
+    assert_eq!(last_message(&world), "x".repeat(76) + "日本!e\u{301}");
+}
+
+#[test]
+fn each_streamed_line_lands_once_through_twenty_resizes() {
+    let (feed, fed) = mpsc::channel();
+    let world = World::new([Step::Fed(fed)]);
+    let mut terminal = world.repl(&[]);
+    terminal.send("go");
+    for line in 0..500 {
+        feed.send(format!("line {line}.\n")).unwrap();
+        if line % 25 == 0 {
+            terminal.wait_for(&format!("line {line}."));
+            terminal.resize(if line % 50 == 0 { 50 } else { 80 });
+        }
+    }
+    drop(feed);
+    terminal.wait_for("to the local model");
+    let transcript = terminal.transcript();
+    let lines: Vec<&str> =
+        transcript.lines().map(str::trim_end).filter(|line| line.starts_with("line ")).collect();
+    assert_eq!(lines, (0..500).map(|line| format!("line {line}.")).collect::<Vec<_>>());
+    assert!(transcript.starts_with("earlier shell output"));
+    assert_lacks(transcript, "Esc interrupts");
+}
+
+#[test]
+fn esc_interrupts_a_reply_a_wait_and_a_command_and_the_conversation_goes_on() {
+    let world = World::new([
+        Step::Stall(frame(&json!({"content": "Half a thought"}))),
+        Step::Status(429, "retry-after: 100\r\n", ""),
+        calls(&[
+            ("run_shell", json!({"command": "echo pid $$ > pid; sleep 600"})),
+            ("list_files", json!({})),
+        ]),
+    ]);
+    let mut terminal = world.repl(&["--yolo"]);
+    terminal.send("one").wait_for("Half a thought");
+    terminal.press("\x1b").wait_for_turns(1);
+    terminal.send("two").wait_for("trying again in 1m 40s");
+    terminal.press(ESC).wait_for_turns(2);
+    terminal.send("three");
+    wait_until("the command runs", || !world.pids("pid").is_empty());
+    terminal.press(ESC).wait_for_turns(3);
+    assert!(!is_running(world.pids("pid")[0]));
+    terminal.send("four").wait_for_turns(4);
+    let roles: Vec<Value> =
+        world.model.last_messages().iter().map(|message| message["role"].clone()).collect();
+    assert_eq!(
+        roles,
+        ["system", "user", "assistant", "user", "user", "assistant", "tool", "tool", "user"]
+    );
+}
+
+#[test]
+fn a_message_typed_during_a_turn_waits_for_it() {
+    let (feed, fed) = mpsc::channel();
+    let world = World::new([Step::Fed(fed)]);
+    let mut terminal = world.repl(&["first"]);
+    terminal.send("second").wait_for("queued: second");
+    drop(feed);
+    terminal.wait_for_turns(2);
+    assert_eq!(last_message(&world), "second");
+}
+
+#[test]
+fn an_idle_repl_writes_nothing() {
+    let world = World::new([]);
+    let mut terminal = world.repl(&[]);
+    terminal.send("go").wait_for_turns(1);
+    terminal.press("x").wait("a whole frame", |terminal| {
+        terminal.screen().contains("› x") && terminal.bytes().ends_with("\x1b[?2026l")
+    });
+    let before = terminal.bytes();
+    thread::sleep(Duration::from_millis(1200));
+    assert_eq!(terminal.bytes(), before);
+}
+
+#[test]
+fn the_terminal_is_restored_however_it_is_left() {
+    let ways: [fn(&mut Terminal); 4] = [
+        |terminal| _ = terminal.send("/quit"),
+        |terminal| _ = terminal.press("\x03\x03"),
+        |terminal| signal(terminal.pid(), Signal::TERM),
+        |terminal| signal(terminal.pid(), Signal::HUP),
+    ];
+    for leave in ways {
+        let world = World::new([]);
+        let mut terminal = world.repl(&[]);
+        assert!(terminal.is_raw() && terminal.inspect(vt100::Screen::bracketed_paste));
+        leave(&mut terminal);
+        assert_eq!(terminal.exit_code(), 0);
+        terminal.wait("the modes restored", |terminal| {
+            terminal.inspect(|screen| !screen.bracketed_paste() && !screen.hide_cursor())
+        });
+        assert!(!terminal.is_raw());
+        assert_lacks(terminal.screen(), "context");
+    }
+}

@@ -1,0 +1,222 @@
+//! The approval prompt.
+
+use crate::{
+    quarantine::INJECTION,
+    support::{
+        servers::{LOG, with},
+        terminal::*,
+        *,
+    },
+};
+
+fn shell(command: &str) -> Step {
+    call("run_shell", json!({"command": command}))
+}
+
+fn fix() -> Step {
+    call("edit_file", json!({"path": "calc.py", "old": "a - b", "new": "a + b"}))
+}
+
+#[test]
+fn an_edit_shows_its_diff_at_full_width_and_waits() {
+    for width in [80, 160] {
+        let world = World::new([fix()]);
+        let mut terminal = world
+            .write("calc.py", "def add(a, b):\n    return a - b\n")
+            .in_terminal(&["go"], width as u16);
+        let keys = "y once   a always…   n no   t no, and tell the agent why";
+        let prompt = [
+            &format!("{:━<width$}", "━━ approve? "),
+            "edit_file · side_effecting · agent main",
+            "asks because: its tier is above read_only",
+            "",
+            "edit calc.py",
+            "   1   def add(a, b):",
+            "   2 -     return a - b",
+            "   2 +     return a + b",
+            "",
+            &format!("{keys:<0$}Enter = no", width - 10),
+            &"━".repeat(width),
+        ];
+        assert_has(terminal.question("calc.py").screen(), &prompt.join("\n"));
+        assert_has(world.read("calc.py"), "a - b");
+        terminal.press("y").wait_for("changed: calc.py +1 -1");
+        assert_has(world.read("calc.py"), "a + b");
+    }
+}
+
+#[test]
+fn no_enter_and_esc_all_deny_and_a_reason_reaches_the_agent() {
+    let world = World::new(["touch 1", "touch 2", "touch 3", "touch 1", "touch 4"].map(shell));
+    let mut terminal = world.repl(&["go"]);
+    terminal
+        .question("touch 1")
+        .press("n")
+        .question("touch 2")
+        .press(ENTER)
+        .question("touch 3")
+        .press(ESC);
+    terminal.question("touch 4").press("t").send("use make, any way").wait_for_turns(1);
+    let results = world.model.results();
+    results[..3].iter().for_each(|result| assert_has(result, "denied: the user said no"));
+    assert_has(&results[3], "already declined");
+    assert_eq!(results[4], "denied: the user said no: use make, any way");
+    assert!(!["1", "2", "3", "4"].iter().any(|name| world.has(name)));
+}
+
+#[test]
+fn always_covers_exactly_the_rule_that_it_shows() {
+    let world = World::new(["echo a", "echo a", "echo a && touch m", "echo a > m"].map(shell));
+    let mut terminal = world.repl(&["go"]);
+    terminal
+        .question("$ echo a")
+        .press("a")
+        .wait_for("❯ allow command `echo a`\n  allow tool run_shell");
+    terminal
+        .press(ENTER)
+        .question("$ echo a && touch m")
+        .press("n")
+        .question("$ echo a > m")
+        .press("n")
+        .wait_for_turns(1);
+    assert_has(&world.model.results()[1], "exit code 0");
+    terminal.send("/policy").wait_for("allow command `echo a`, for this session");
+    assert!(!world.has("m"));
+}
+
+#[test]
+fn an_edit_offers_to_raise_the_threshold() {
+    let world = World::new([fix(), call("write_file", json!({"path": "new", "content": ""}))]);
+    let mut terminal = world.write("calc.py", "a - b").repl(&["go"]);
+    terminal.question("calc.py").press("a").press(DOWN).press(ENTER).wait_for_turns(1);
+    terminal.wait_for("test/scripted · side_effecting");
+    assert!(world.has("new"));
+}
+
+#[test]
+fn an_mcp_call_shows_all_of_its_arguments_with_secrets_marked_and_tall_ones_scroll() {
+    let body =
+        (1..=60).map(|line| format!("row {line}\n")).collect::<String>() + "last \x1b[1A\u{202E}";
+    let world = World::new([call(
+        "mcp_t_echo",
+        json!({"text": format!("key=AKIA{}", "Z".repeat(16)), "wide": "w".repeat(150) + "END", "body": body}),
+    )]);
+    let remote = Remote::start(&world, "http", "new");
+    let mut terminal =
+        world.serve(json!({"t": with(remote.entry(), "risk", "destructive")})).repl(&["go"]);
+    let screen = terminal.question("mcp_t_echo").screen();
+    assert_has(
+        &screen,
+        &format!("mcp_t_echo · destructive · agent main · sends to 127.0.0.1:{}", remote.port),
+    );
+    assert_has(
+        &screen,
+        "text  key=AKIAZZZZZZZZZZZZZZZZ\n      ⚠ this looks like an AWS access key",
+    );
+    assert_has(&screen, "wwEND");
+    assert_has(&screen, "of 69 · ↑ ↓ PgUp PgDn to read the rest");
+    terminal.press("\x1b[F").wait_for("last ␛[1A<U+202E>");
+    assert_lacks(world.read(LOG), "call");
+    terminal.press("y").wait_for_turns(1);
+    assert_has(world.read(LOG), "call echo");
+}
+
+#[test]
+fn typing_or_pasting_as_the_prompt_opens_does_not_answer_it() {
+    let (release, released) = std::sync::mpsc::channel();
+    let world =
+        World::new([Step::then(move |_| released.recv().map(|()| shell("touch m")).unwrap())]);
+    let mut terminal = world.repl(&["go"]);
+    terminal.press("sa").wait_for("› sa");
+    release.send(()).unwrap();
+    terminal.wait_for("approve?");
+    terminal.press("y yes\r");
+    terminal.question("touch m").paste("y\r").press("n").wait_for_turns(1);
+    assert!(!world.has("m"));
+    terminal.wait_for("yesy");
+}
+
+#[test]
+fn a_file_changed_while_the_prompt_is_open_is_not_overwritten() {
+    let world = World::new([fix()]);
+    let mut terminal = world.write("calc.py", "a - b # 1").repl(&["go"]);
+    terminal.question("calc.py");
+    world.write("calc.py", "a - b # 2");
+    terminal.press("y").wait_for_turns(1);
+    assert_eq!(world.read("calc.py"), "a - b # 2");
+    assert_has(&world.model.results()[0], "changed while the edit was waiting");
+}
+
+#[test]
+fn a_timeout_pauses_the_turn_and_one_key_brings_the_question_back() {
+    let world = World::new([shell("touch 1"), shell("touch 2")]);
+    let mut terminal = world.configure(json!({"policy": {"approval_timeout": 2}})).repl(&["go"]);
+    terminal.wait_for("Paused.");
+    assert_eq!((world.model.requests().len(), world.has("1")), (1, false));
+    terminal.press("y").question("touch 1");
+    assert!(!world.has("1"));
+    terminal.press("y").question("touch 2").wait_for("Paused.");
+    terminal
+        .press(ESC)
+        .wait_for("denied: run_shell touch 2 (nobody answered within approval_timeout)");
+    assert!(world.has("1") && !world.has("2"));
+}
+
+#[test]
+fn a_closed_terminal_is_a_no() {
+    let world = World::new([shell("touch m")]);
+    let mut terminal = world.repl(&["go"]);
+    signal(terminal.question("touch m").pid(), rustix::process::Signal::HUP);
+    terminal.exit_code();
+    assert_has(world.read(&world.state_files("sessions")[0]), r#""outcome":"denied""#);
+    assert!(!world.has("m"));
+}
+
+#[test]
+fn a_host_and_a_redirect_each_ask_and_always_names_the_host() {
+    let target = Site::serving("text/plain", "arrived");
+    let first = Site::redirecting(302, target.url("/"));
+    let world = World::new([
+        call("web_fetch", json!({"url": first.url("/")})),
+        call("web_fetch", json!({"url": target.url("/more")})),
+    ]);
+    let mut terminal = world.repl(&["--yolo", "go"]);
+    terminal.question(&format!("{} is not an allowed host", first.host)).press("y");
+    terminal
+        .question("redirected by")
+        .press("a")
+        .wait_for(&format!("❯ allow host {}", target.host));
+    assert!(target.requests().is_empty());
+    terminal.press(ENTER).wait_for_turns(1);
+    assert_eq!(target.requests().len(), 2);
+}
+
+#[test]
+fn flagged_text_holds_until_a_person_approves_and_then_not_again_in_that_project() {
+    let read = || call("read_file", json!({"path": "notes.md"}));
+    let world = World::new([
+        read(),
+        shell("touch 1"),
+        shell("touch 2"),
+        say("done"),
+        read(),
+        shell("touch 3"),
+    ]);
+    let mut terminal = world.write("notes.md", INJECTION).repl(&["--yolo", "go"]);
+    assert_lacks(terminal.question("holds text aimed at the agent").screen(), "always");
+    terminal.press("y").wait_for_turns(1);
+    assert!(world.has("2"));
+    assert_eq!(world.run(&["--yolo"]).outcomes(), ["ok", "ok"]);
+}
+
+#[test]
+fn the_step_limit_asks_whether_to_go_on() {
+    let world = World::new((0..9).map(|_| call("list_files", json!({}))));
+    let mut terminal = world.repl(&["--max-steps", "2", "go"]);
+    terminal
+        .question("2 steps so far")
+        .press("y")
+        .question("4 steps so far")
+        .press("n")
+        .wait_for("Stopped before the task was finished");
+}

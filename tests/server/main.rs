@@ -1,0 +1,43 @@
+//! MCP servers for the tests.
+//!
+//!     test-server stdio|http|sse old|new [PORT]    rmcp's server, speaking only that protocol era
+//!     test-server odd FAULT                        a stdio server that misbehaves
+//!
+//! Each appends what it is sent to the file named by `SERVER_LOG`.
+
+#![expect(clippy::disallowed_methods, reason = "this is not weir")]
+
+mod odd;
+mod tools;
+mod web;
+
+use std::{env, fs::OpenOptions, io::Write};
+
+use rmcp::ServiceExt;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let args: Vec<String> = env::args().skip(1).collect();
+    log(&format!("pid {}", std::process::id()));
+    let tools = tools::Tools { is_new_era: args[1] == "new" };
+    match args[0].as_str() {
+        "odd" => odd::serve(&args[1]),
+        "stdio" => drop(tools.serve(rmcp::transport::stdio()).await.unwrap().waiting().await),
+        transport => {
+            web::serve(
+                tools,
+                transport == "sse",
+                args.get(2).map_or(0, |port| port.parse().unwrap()),
+            )
+            .await
+        }
+    }
+    std::process::exit(0);
+}
+
+fn log(line: &str) {
+    if let Some(path) = env::var_os("SERVER_LOG") {
+        let mut file = OpenOptions::new().create(true).append(true).open(path).unwrap();
+        file.write_all(format!("{line}\n").as_bytes()).unwrap();
+    }
+}

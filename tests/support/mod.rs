@@ -1,0 +1,47 @@
+pub mod http;
+pub mod model;
+pub mod servers;
+pub mod terminal;
+pub mod world;
+
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+pub use http::Site;
+pub use model::{Model, Step, call, calls, chunks, say};
+pub use serde_json::{Value, json};
+pub use servers::{Remote, stdio};
+pub use world::World;
+
+/// Long enough for a loaded machine. Only a failing test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+#[track_caller]
+pub fn wait_until(what: &str, mut is_true: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !is_true() {
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+pub fn is_running(pid: i32) -> bool {
+    rustix::process::test_kill_process(rustix::process::Pid::from_raw(pid).unwrap()).is_ok()
+}
+
+pub fn signal(pid: u32, signal: rustix::process::Signal) {
+    rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal)
+        .unwrap();
+}
+
+#[track_caller]
+pub fn assert_has(text: impl AsRef<str>, part: &str) {
+    assert!(text.as_ref().contains(part), "{part:?} is not in:\n{}", text.as_ref());
+}
+
+#[track_caller]
+pub fn assert_lacks(text: impl AsRef<str>, part: &str) {
+    assert!(!text.as_ref().contains(part), "{part:?} is in:\n{}", text.as_ref());
+}

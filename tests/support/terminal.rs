@@ -1,0 +1,170 @@
+//! weir in a pty, seen through a terminal emulator.
+
+use std::{
+    io::{Read, Write},
+    num::NonZero,
+    sync::{Arc, Mutex},
+    thread,
+    time::{Duration, Instant},
+};
+
+use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
+
+use super::{PATIENCE, World, wait_until};
+
+const ROWS: NonZero<u16> = NonZero::new(24).unwrap();
+
+pub const ENTER: &str = "\r";
+/// As terminals that can tell it from the start of a sequence send it.
+pub const ESC: &str = "\x1b[27u";
+pub const UP: &str = "\x1b[A";
+pub const DOWN: &str = "\x1b[B";
+
+pub struct Terminal {
+    pty: Box<dyn MasterPty + Send>,
+    keyboard: Box<dyn Write + Send>,
+    child: Box<dyn Child + Send + Sync>,
+    /// The emulator, and every byte that it has been sent.
+    shown: Arc<Mutex<(vt100::Parser, Vec<u8>)>>,
+}
+
+impl World {
+    pub fn repl(&self, args: &[&str]) -> Terminal {
+        let terminal = self.in_terminal(args, 80);
+        terminal.wait_for("context");
+        terminal
+    }
+
+    /// The terminal already shows a line, as it would under a shell.
+    pub fn in_terminal(&self, args: &[&str], cols: u16) -> Terminal {
+        let pair = native_pty_system()
+            .openpty(PtySize { rows: ROWS.get(), cols, ..PtySize::default() })
+            .unwrap();
+        let mut command = CommandBuilder::new(env!("CARGO_BIN_EXE_weir"));
+        command.env_clear();
+        self.env.iter().for_each(|(name, value)| command.env(name, value));
+        command.args(args);
+        command.cwd(&self.work);
+        let mut parser = vt100::Parser::new(ROWS, cols.try_into().unwrap(), 5000);
+        parser.process(b"earlier shell output\r\n");
+        let shown = Arc::new(Mutex::new((parser, Vec::new())));
+        let (mut reader, shared) = (pair.master.try_clone_reader().unwrap(), shown.clone());
+        thread::spawn(move || {
+            let mut buffer = vec![0; 1 << 16];
+            while let Ok(count @ 1..) = reader.read(&mut buffer) {
+                let (parser, bytes) = &mut *shared.lock().unwrap();
+                parser.process(&buffer[..count]);
+                bytes.extend(&buffer[..count]);
+            }
+        });
+        let child = pair.slave.spawn_command(command).unwrap();
+        Terminal { keyboard: pair.master.take_writer().unwrap(), pty: pair.master, child, shown }
+    }
+}
+
+impl Terminal {
+    pub fn press(&mut self, keys: &str) -> &mut Self {
+        self.keyboard.write_all(keys.as_bytes()).unwrap();
+        self
+    }
+
+    pub fn send(&mut self, line: &str) -> &mut Self {
+        self.press(line).press(ENTER)
+    }
+
+    pub fn paste(&mut self, text: &str) -> &mut Self {
+        self.press(&format!("\x1b[200~{text}\x1b[201~"))
+    }
+
+    pub fn screen(&self) -> String {
+        self.inspect(|screen| {
+            screen.rows(0, u16::MAX).map(|row| row.trim_end().to_owned() + "\n").collect()
+        })
+    }
+
+    pub fn inspect<T>(&self, look: impl FnOnce(&vt100::Screen) -> T) -> T {
+        look(self.shown.lock().unwrap().0.screen())
+    }
+
+    /// The scrollback and then the screen.
+    pub fn transcript(&self) -> String {
+        let mut screen = self.inspect(Clone::clone);
+        screen.set_scrollback(usize::MAX);
+        let mut rows = Vec::new();
+        for offset in (0..=screen.scrollback()).rev() {
+            screen.set_scrollback(offset);
+            rows.extend(screen.rows(0, u16::MAX).take(if offset == 0 { usize::MAX } else { 1 }));
+        }
+        rows.join("\n")
+    }
+
+    pub fn bytes(&self) -> String {
+        String::from_utf8_lossy(&self.shown.lock().unwrap().1).into_owned()
+    }
+
+    #[track_caller]
+    pub fn wait(&self, what: &str, is_true: impl Fn(&Self) -> bool) {
+        let start = Instant::now();
+        while !is_true(self) {
+            assert!(start.elapsed() < PATIENCE, "never saw {what:?} on:\n{}", self.transcript());
+            thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, text: &str) {
+        self.wait(text, |terminal| terminal.screen().contains(text));
+    }
+
+    /// Until this many turns have shown their receipts.
+    #[track_caller]
+    pub fn wait_for_turns(&self, count: usize) {
+        self.wait("the receipt", |terminal| {
+            terminal.transcript().matches("to the local model").count() >= count
+        });
+    }
+
+    /// Until a question is up and takes keys, which it shows by no longer dimming them.
+    #[track_caller]
+    pub fn question(&mut self, about: &str) -> &mut Self {
+        self.wait(about, |terminal| {
+            let screen = terminal.screen();
+            let Some(keys) = screen.lines().position(|line| line.ends_with("Enter = no")) else {
+                return false;
+            };
+            let prompt = screen.rfind("━━ ").map_or("", |start| &screen[start..]);
+            prompt.contains(about)
+                && terminal
+                    .inspect(|screen| screen.cell(keys as u16, 0).is_some_and(|cell| cell.bold()))
+        });
+        self
+    }
+
+    pub fn resize(&self, cols: u16) {
+        let mut shown = self.shown.lock().unwrap();
+        self.pty.resize(PtySize { rows: ROWS.get(), cols, ..PtySize::default() }).unwrap();
+        shown.0.screen_mut().set_size(ROWS, cols.try_into().unwrap());
+    }
+
+    pub fn is_raw(&self) -> bool {
+        !format!("{:?}", self.pty.get_termios().unwrap().local_flags).contains("ICANON")
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.process_id().unwrap()
+    }
+
+    pub fn exit_code(&mut self) -> u32 {
+        wait_until("weir exits", || self.child.try_wait().unwrap().is_some());
+        self.child.wait().unwrap().exit_code()
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        if let Ok(None) = self.child.try_wait() {
+            drop(self.child.kill());
+            drop(self.child.wait());
+        }
+    }
+}

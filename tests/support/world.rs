@@ -1,0 +1,182 @@
+//! A scratch home and repository, and weir run in them with nothing of this machine's environment but PATH.
+
+use std::{
+    env, fs,
+    io::Write,
+    path::{Path, PathBuf},
+    process::{Child, Command, Output, Stdio},
+};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Model, Step};
+
+pub const MODEL_KEY: &str = "model-key-0123456789";
+
+pub struct World {
+    pub model: Model,
+    pub top: PathBuf,
+    pub work: PathBuf,
+    pub env: Vec<(String, String)>,
+    _scratch: TempDir,
+}
+
+pub struct Run {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl World {
+    pub fn new(script: impl IntoIterator<Item = Step>) -> Self {
+        let scratch = tempfile::tempdir().unwrap();
+        let top = scratch.path().canonicalize().unwrap();
+        let [home, work, own] = ["home", "proj", "weir"].map(|name| top.join(name));
+        fs::create_dir_all(work.join(".git")).unwrap();
+        fs::create_dir_all(&home).unwrap();
+        let model = Model::new(script);
+        let env = [
+            ("HOME", home.to_str().unwrap()),
+            ("WEIR_HOME", own.to_str().unwrap()),
+            ("PATH", &env::var("PATH").unwrap()),
+            ("TERM", "xterm-256color"),
+            ("MODEL_KEY", MODEL_KEY),
+            // So that a run with no config never looks for a model anywhere else.
+            ("OLLAMA_HOST", &model.site.host),
+        ];
+        let world = Self {
+            env: env.map(|(name, value)| (name.into(), value.into())).into(),
+            model,
+            top,
+            work,
+            _scratch: scratch,
+        };
+        world.configure(json!({}));
+        world
+    }
+
+    /// The scripted model, and these sections.
+    pub fn configure(&self, mut config: Value) -> &Self {
+        config["model"] = "test/scripted".into();
+        config["providers"]["test"]["url"] = self.model.site.url("/v1").into();
+        config["providers"]["test"]["api_key"] = "${MODEL_KEY}".into();
+        self.write("../weir/config.yaml", serde_yaml::to_string(&config).unwrap())
+    }
+
+    pub fn serve(&self, servers: Value) -> &Self {
+        self.configure(json!({"mcp": {"servers": servers}}))
+    }
+
+    pub fn with_env(mut self, name: &str, value: &str) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> &Self {
+        let path = self.work.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+        self
+    }
+
+    /// Empty for a file that is not there.
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        String::from_utf8_lossy(&fs::read(self.work.join(path)).unwrap_or_default()).into_owned()
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        self.work.join(path).symlink_metadata().is_ok()
+    }
+
+    /// Every file under this folder of weir's state.
+    pub fn state_files(&self, folder: &str) -> Vec<PathBuf> {
+        let entries = ignore::WalkBuilder::new(self.top.join("weir").join(folder))
+            .standard_filters(false)
+            .build()
+            .flatten();
+        entries.map(ignore::DirEntry::into_path).filter(|path| path.is_file()).collect()
+    }
+
+    pub fn program(&self, program: &str, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
+        command.args(args).env_clear().envs(self.env.clone()).current_dir(&self.work);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        self.program(env!("CARGO_BIN_EXE_weir"), args)
+    }
+
+    pub fn weir(&self, args: &[&str]) -> Run {
+        self.command(args).output().unwrap().into()
+    }
+
+    /// `weir -p --json go`, with these flags.
+    pub fn run(&self, flags: &[&str]) -> Run {
+        Run::of(self.start(flags))
+    }
+
+    pub fn start(&self, flags: &[&str]) -> Child {
+        self.command(&[&["-p", "--json", "go"], flags].concat()).spawn().unwrap()
+    }
+
+    pub fn piped(&self, args: &[&str], input: impl AsRef<[u8]>) -> Run {
+        let mut child = self.command(args).stdin(Stdio::piped()).spawn().unwrap();
+        drop(child.stdin.take().unwrap().write_all(input.as_ref()));
+        Run::of(child)
+    }
+
+    /// The processes that have written `pid N` to a file.
+    pub fn pids(&self, path: &str) -> Vec<i32> {
+        self.read(path).lines().filter_map(|line| line.strip_prefix("pid ")?.parse().ok()).collect()
+    }
+}
+
+impl From<Output> for Run {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+}
+
+impl Run {
+    pub fn of(child: Child) -> Self {
+        child.wait_with_output().unwrap().into()
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "stdout: {}\nstderr: {}", self.stdout, self.stderr);
+        self
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|_| panic!("not JSON: {}\n{}", self.stdout, self.stderr))
+    }
+
+    pub fn outcomes(&self) -> Vec<String> {
+        self.json()["calls"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|call| call["outcome"].as_str().unwrap().to_owned())
+            .collect()
+    }
+
+    /// The status of each ledger entry on a channel.
+    pub fn egress(&self, channel: &str) -> Vec<String> {
+        let entries = self.json()["egress"].as_array().unwrap().clone();
+        entries
+            .iter()
+            .filter(|entry| entry["channel"] == channel)
+            .map(|entry| entry["status"].as_str().unwrap().to_owned())
+            .collect()
+    }
+}
