@@ -1,0 +1,121 @@
+"""The checks of scripts/interop. Usage: interop.py WEIR PACKAGES_FOLDER"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import unittest
+from collections.abc import Iterator
+from pathlib import Path
+
+import scripted
+from scripted import Call, Json, Run
+
+WEIR, PACKAGES = sys.argv[1], Path(sys.argv[2])
+EVERYTHING = str(PACKAGES / "node_modules/.bin/mcp-server-everything")
+FILESYSTEM = str(PACKAGES / "node_modules/.bin/mcp-server-filesystem")
+NEW_ERA = str(PACKAGES / "new_era_server.mjs")
+
+
+@contextlib.contextmanager
+def listening(command: list[str], port: int) -> Iterator[None]:
+    env = {"PATH": os.environ["PATH"], "PORT": str(port)}
+    with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            deadline = time.monotonic() + 60
+            while not accepts(port):
+                if server.poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError(f"{command} did not start")
+                time.sleep(0.05)
+            yield
+        finally:
+            server.kill()
+
+
+def accepts(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Interop(unittest.TestCase):
+    def setUp(self) -> None:
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.scratch = Path(folder.name).resolve()
+        for name in ("home", "work"):
+            (self.scratch / name).mkdir()
+
+    def weir(self, server: Json, calls: list[Call], *flags: str, **env: str) -> Run:
+        return scripted.run(WEIR, self.scratch, {"s": server}, calls, list(flags), env)
+
+    def check_everything(self, server: Json, status: str) -> None:
+        expected: list[tuple[str, Json, str]] = [
+            ("echo", {"message": "grüße"}, "Echo: grüße"),
+            ("get-sum", {"a": 19, "b": 23}, "is 42"),
+            ("get-tiny-image", {}, "[an image, image/png"),
+            ("get-structured-content", {"location": "Chicago"}, "temperature"),
+            ("get-resource-links", {"count": 1}, "[a link to the resource"),
+            # Longer than call_timeout, so it passes only if progress is heard.
+            ("trigger-long-running-operation", {"duration": 4, "steps": 16}, "completed"),
+            ("get-sum", {"a": "x"}, "Invalid arguments"),
+            ("trigger-long-running-operation", {"duration": 60, "steps": 1}, "timed out after 3s"),
+            ("echo", {"message": "still here"}, "Echo: still here"),
+        ]
+        calls = [(f"mcp_s_{name}", arguments) for name, arguments, _ in expected]
+        run = self.weir(server | {"risk": "read_only", "call_timeout": 3}, calls)
+        self.assertEqual((run.code, run.outcomes), (0, ["ok"] * 6 + ["failed"] * 2 + ["ok"]), run.stderr)
+        for result, (_, _, text) in zip(run.results, expected):
+            self.assertIn(text, result)
+        self.assertEqual({entry["status"] for entry in run.report["egress"] if entry["channel"] == "mcp"}, {status})
+
+    def test_everything_over_stdio(self) -> None:
+        self.check_everything({"command": EVERYTHING, "args": ["stdio"]}, "untracked")
+
+    def test_everything_over_streamable_http(self) -> None:
+        with listening([EVERYTHING, "streamableHttp"], 3001):
+            self.check_everything({"url": "http://localhost:3001/mcp"}, "sent")
+
+    def test_everything_over_sse(self) -> None:
+        with listening([EVERYTHING, "sse"], 3002):
+            self.check_everything({"url": "http://localhost:3002/sse", "transport": "sse"}, "sent")
+
+    def test_filesystem_writes_only_once_allowed(self) -> None:
+        note = self.scratch / "work/note.txt"
+        note.write_text("before")
+        server = {"command": FILESYSTEM, "args": ["${WORKSPACE}"], "risk": {"read_*": "read_only"}}
+        calls: list[Call] = [
+            ("mcp_s_write_file", {"path": str(note), "content": "after"}),
+            ("mcp_s_read_text_file", {"path": str(note)}),
+        ]
+        denied = self.weir(server, calls)
+        self.assertEqual((denied.code, denied.outcomes, note.read_text()), (3, ["denied", "ok"], "before"))
+        allowed = self.weir(server, calls, "--allow-tool", "mcp_s_write_file")
+        self.assertEqual((allowed.code, note.read_text()), (0, "after"))
+        self.assertIn("\nafter\n", allowed.results[1])
+
+    def test_the_new_era_over_stdio(self) -> None:
+        run = self.weir({"command": "node", "args": [NEW_ERA]}, [("mcp_s_shout", {"text": "hi"})], "--yolo")
+        self.assertIn("\nHI\n", run.results[0], run.stderr)
+
+    def test_the_new_era_over_https_with_the_users_own_ca(self) -> None:
+        key, cert = str(self.scratch / "key.pem"), str(self.scratch / "cert.pem")
+        request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=DNS:localhost"
+        leaf = ["-addext", "basicConstraints=critical,CA:FALSE", "-keyout", key, "-out", cert]
+        subprocess.run(["openssl", *request.split(), *leaf], check=True, capture_output=True)
+        server = {"url": "https://localhost:3003/mcp", "required": True}
+        calls: list[Call] = [("mcp_s_shout", {"text": "hi"})]
+        with listening(["node", NEW_ERA, "3003", key, cert], 3003):
+            untrusted = self.weir(server, calls, "--yolo")
+            trusted = self.weir(server, calls, "--yolo", SSL_CERT_FILE=cert)
+        self.assertEqual(untrusted.code, 6)
+        self.assertIn("certificate", untrusted.stderr)
+        self.assertIn("\nHI\n", trusted.results[0], trusted.stderr)
+
+
+if __name__ == "__main__":
+    unittest.main(argv=sys.argv[:1], verbosity=2)

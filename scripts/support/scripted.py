@@ -1,0 +1,74 @@
+"""A model on loopback that makes given calls, and weir run against it in a scratch home."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import threading
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+Call = tuple[str, Json]
+
+
+@dataclass(frozen=True)
+class Run:
+    code: int
+    stderr: str
+    report: Json
+    """What `--json` printed."""
+    results: list[str]
+    """What the model was told of each call."""
+
+    @property
+    def outcomes(self) -> list[str]:
+        return [call["outcome"] for call in self.report["calls"]]
+
+
+class Model(HTTPServer):
+    def __init__(self, calls: list[Call]) -> None:
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.calls = calls
+        self.results: list[str] = []
+
+
+class Handler(BaseHTTPRequestHandler):
+    server: Model
+
+    def do_POST(self) -> None:
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.results = [message["content"] for message in request["messages"] if message["role"] == "tool"]
+        delta: Json = {"content": "done"}
+        for name, arguments in self.server.calls[len(self.server.results) :][:1]:
+            delta = {"tool_calls": [{"index": 0, "function": {"name": name, "arguments": json.dumps(arguments)}}]}
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        self.wfile.write(f"data: {json.dumps({'choices': [{'delta': delta}]})}\n\ndata: [DONE]\n\n".encode())
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Keeps requests off stderr."""
+
+
+def run(weir: str, scratch: Path, servers: Json, calls: list[Call], flags: list[str], env: dict[str, str]) -> Run:
+    """One headless turn in `scratch/work`."""
+    with Model(calls) as model:
+        threading.Thread(target=model.serve_forever, args=(0.02,), daemon=True).start()
+        provider = {"url": f"http://127.0.0.1:{model.server_port}/v1"}
+        config = scratch / "config.yaml"
+        config.write_text(json.dumps({"model": "script/ed", "providers": {"script": provider}, "mcp": {"servers": servers}}))
+        done = subprocess.run(
+            [weir, "--config", str(config), "-p", "--json", *flags, "go"],
+            cwd=scratch / "work",
+            env={"HOME": str(scratch / "home"), "PATH": os.environ["PATH"], **env},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        model.shutdown()
+    return Run(done.returncode, done.stderr, json.loads(done.stdout), model.results)
