@@ -46,7 +46,7 @@ pub struct EditFile {
 
 impl Builtin for EditFile {
     const NAME: &str = "edit_file";
-    const DESCRIPTION: &str = "Replace text in a file.";
+    const DESCRIPTION: &str = "In the file at `path`, replace the text `old` with `new`.";
     const TIER: Tier = Tier::SideEffecting;
     const PARAMETERS: &[Parameter] = &[
         PATH,

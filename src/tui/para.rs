@@ -8,6 +8,8 @@ use unicode_width::UnicodeWidthStr;
 use super::style;
 use crate::{commands::Report, text};
 
+const LEAST_ROOM: usize = 20;
+
 pub type Piece = Span<'static>;
 
 /// Escaped text no wider than the screen.
@@ -58,22 +60,18 @@ impl Para {
         self.lead.iter().chain(&self.body).all(|piece| piece.content.trim().is_empty())
     }
 
-    /// A label or a column that ends in a space hangs the rest of its line.
+    /// A line hangs under its last column, or else under its own indentation.
     pub fn of_report(report: Report) -> impl Iterator<Item = Self> {
         report.lines.into_iter().map(|line| {
             let mut para =
                 Self::new(line.into_iter().map(|(tone, text)| piece(text, style::of(tone))));
-            match para.body.as_mut_slice() {
-                [first, _, ..] if first.content.ends_with(' ') => {
-                    para.lead.push(para.body.remove(0))
-                }
-                [first, ..] => {
-                    let text = first.content.trim_start().to_owned();
-                    para.lead
-                        .push(piece(" ".repeat(first.content.len() - text.len()), style::PLAIN));
-                    first.content = text.into();
-                }
-                [] => {}
+            let columns = para.body.iter().take_while(|piece| piece.content.ends_with(' ')).count();
+            para.lead.extend(para.body.drain(..columns.min(para.body.len().saturating_sub(1))));
+            if let Some(first) = para.lead.first_mut().or(para.body.first_mut()) {
+                let text = first.content.trim_start().to_owned();
+                let indent = " ".repeat(first.content.len() - text.len());
+                first.content = text.into();
+                para = para.led_by(indent, style::PLAIN);
             }
             para
         })
@@ -81,10 +79,12 @@ impl Para {
 
     /// Breaks after a space where it can, and drops nothing but the one space at such a break.
     pub fn rows(&self, screen_width: usize) -> Vec<Row> {
-        // A lead that would leave no room is wrapped with the rest.
-        let hangs = width(&self.lead) * 2 <= screen_width;
+        // The part of a lead that would leave no room is wrapped with the rest.
+        let leaves_room = |&count: &usize| {
+            width(&self.lead[..count]) + LEAST_ROOM.min(screen_width.div_ceil(2)) <= screen_width
+        };
         let (lead, spilled) =
-            if hangs { (&self.lead[..], &[][..]) } else { (&[][..], &self.lead[..]) };
+            self.lead.split_at((0..=self.lead.len()).rfind(leaves_room).unwrap_or(0));
         let room = screen_width - width(lead);
         let cells: Vec<(&str, Style)> = spilled
             .iter()
