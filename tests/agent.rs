@@ -90,6 +90,12 @@ fn one_failing_call_is_not_repeated_for_ever() {
 }
 
 #[test]
+fn nor_is_a_pair_of_calls_that_goes_nowhere() {
+    let pair = |_| ["false", "pwd"].map(|command| call("run_shell", json!({"command": command})));
+    assert_eq!(World::new((0..9).flat_map(pair)).run(&["--yolo"]).exits(4).outcomes().len(), 7);
+}
+
+#[test]
 fn a_test_that_fails_between_edits_is_not_a_loop() {
     let round = |n: usize| {
         [

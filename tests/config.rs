@@ -77,12 +77,19 @@ fn a_file_that_is_no_config_is_refused_with_the_cause() {
     assert_has(check("- a\n").exits(2).stderr, "the top level: takes `key: value` pairs");
     assert_has(check(&"[".repeat(500_000)).exits(2).stderr, "nested more than 200 deep");
     assert_has(check(&"#".repeat(2 << 20)).exits(2).stderr, "limit of 1 MiB");
-    let run = World::new([])
-        .write("../weir/.env", "A=1\nB=two secret words\n")
-        .weir(&["config", "check"])
-        .exits(2);
-    assert_has(&run.stderr, ".env: cannot read line 2");
-    assert_lacks(run.stderr, "secret words");
+}
+
+#[test]
+fn a_dotenv_line_that_cannot_be_read_stops_only_what_needs_it() {
+    let world = World::new([]);
+    let needing =
+        |variable: &str| json!({"command": "x", "env": {"A": format!("${{{variable}:-default}}")}});
+    world.write("../weir/.env", "SPACED=two secret words\nCUT=ab$cd123\nQUOTED='ab$cd'\n");
+    world.serve(json!({"a": needing("SPACED"), "b": needing("CUT"), "c": needing("QUOTED")}));
+    let stdout = world.weir(&["config", "check"]).exits(0).stdout;
+    assert_has(&stdout, "will be skipped: SPACED on line 1 of");
+    assert_has(&stdout, "will be skipped: CUT on line 2 of");
+    assert!(stdout.ends_with("c (stdio)\n") && !stdout.contains("secret words"), "{stdout}");
 }
 
 #[test]

@@ -53,7 +53,8 @@ fn an_edit_keeps_everything_but_the_text_it_changes() {
 
 #[test]
 fn files_of_any_size_or_kind_are_paged_or_refused() {
-    let page = ("read_file", json!({"path": "lines", "offset": 3, "limit": 2}));
+    let page =
+        ("read_file", json!({"path": "lines", "offset": "3", "limit": 2, "description": "a page"}));
     let world = World::new([calls(&[
         page,
         read("wide"),

@@ -113,13 +113,15 @@ fn results_of_every_kind_reach_the_model() {
     let world = World::new([calls(&[
         ("mcp_t_image", json!({})),
         ("mcp_t_structured", json!({})),
+        ("mcp_t_structured", json!({"text": "1 row"})),
         ("mcp_t_fail", json!({"text": "no such row"})),
     ])]);
     let run = world.serve(json!({"t": stdio(&world, ["stdio", "old"])})).run(&[]).exits(0);
-    assert_eq!(run.outcomes(), ["ok", "ok", "failed"]);
+    assert_eq!(run.outcomes(), ["ok", "ok", "ok", "failed"]);
     for (result, expected) in world.model.results().iter().zip([
         "[an image, image/png, 3.0 kB, not shown]",
-        r#"{"temperature":21}"#,
+        r#""temperature":21}"#,
+        "1 row\n{\"city",
         "no such row",
     ]) {
         assert!(result.starts_with("<untrusted-") && result.contains(expected), "{result}");

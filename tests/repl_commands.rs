@@ -93,6 +93,7 @@ fn the_gate_opens_loudly_closes_to_where_it_was_and_is_never_saved_open() {
     terminal.send("go").wait_for_turns(1);
     terminal.send("/policy open off").wait_for("test/scripted · side_effecting");
     assert!(world.has("m"));
+    world.repl(&["--yolo"]).send("/policy open off").wait_for("test/scripted · read_only");
 }
 
 #[test]

@@ -129,11 +129,12 @@ fn typing_or_pasting_as_the_prompt_opens_does_not_answer_it() {
     let mut terminal = world.repl(&["go"]);
     terminal.press("sa").wait_for("› sa");
     release.send(()).unwrap();
-    terminal.wait_for("approve?");
-    terminal.press("y yes\r");
-    terminal.question("touch m").paste("y\r").press("n").wait_for_turns(1);
+    terminal.wait_for("Press Tab to answer");
+    terminal.send("y yes and more").question("touch m");
+    terminal.paste("y\r").press("and so on").wait_for("and so on");
+    terminal.press("\t").question("touch m").press("n").wait_for_turns(2);
     assert!(!world.has("m"));
-    terminal.wait_for("yesy");
+    assert_eq!(world.model.last_messages().last().unwrap()["content"], "say yes and more");
 }
 
 #[test]

@@ -110,6 +110,12 @@ fn broken_or_cut_off_arguments_never_run_and_the_history_stays_valid() {
 }
 
 #[test]
+fn content_may_come_as_parts() {
+    let parts = json!({"content": [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]});
+    assert_eq!(World::new([chunks(&[parts], "stop")]).weir(&["-p", "go"]).stdout, "ab\n");
+}
+
+#[test]
 fn an_answer_cut_off_by_length_says_so() {
     let run = World::new([chunks(&[json!({"content": "First,"})], "length")])
         .weir(&["-p", "go"])

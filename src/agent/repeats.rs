@@ -1,6 +1,6 @@
 //! Noticing a model that makes the same failing call over and over.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::{
     event::{Outcome, Tier, ToolCall},
@@ -13,6 +13,8 @@ const MOST_FAILURES: usize = 3;
 pub struct Repeats {
     /// How often each call has failed since anything last changed.
     failures: HashMap<String, usize>,
+    /// Calls that may have changed something. Making one again is no news.
+    done: HashSet<String>,
     stuck_on: Option<String>,
 }
 
@@ -20,7 +22,9 @@ impl Repeats {
     pub fn note(&mut self, call: &ToolCall, tier: Option<Tier>, outcome: Outcome) {
         match outcome {
             // A test that fails again after an edit is work, not a loop.
-            Outcome::Ok if tier > Some(Tier::ReadOnly) => self.failures.clear(),
+            Outcome::Ok if tier > Some(Tier::ReadOnly) && self.done.insert(call.fingerprint()) => {
+                self.failures.clear()
+            }
             Outcome::Ok | Outcome::Interrupted => {}
             Outcome::Failed | Outcome::Denied | Outcome::Refused => {
                 let failures = self.failures.entry(call.fingerprint()).or_default();

@@ -21,7 +21,7 @@ pub fn check(setup: &Setup) -> Report {
                 .and_then(|provider| first_problem(provider.templates(), &config.vars));
             (name.to_string(), unset.map(|problem| format!("cannot be used: {problem}")))
         }
-        None if config.has_providers() => {
+        None if !config.providers.is_empty() => {
             ("none".into(), Some("add `model: PROVIDER/MODEL`, or pass --model".into()))
         }
         None => ("by the API key or the local server that weir finds".into(), None),

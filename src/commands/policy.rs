@@ -85,7 +85,9 @@ fn overview(runtime: &Runtime) -> Report {
         .collect();
     let leaves = match policy.airgap {
         true => (Tone::Good, "nothing: airgap is on".into()),
-        false => (Tone::Plain, format!("to {}; other hosts ask", peers.join(", "))),
+        false => {
+            (Tone::Plain, format!("to {}; other hosts need a rule or a yes", peers.join(", ")))
+        }
     };
     let quarantine = match policy.quarantine {
         QuarantineMode::Gate => "gate: a flagged result holds the calls after it",
@@ -134,7 +136,10 @@ fn openness(runtime: &Runtime) -> Report {
             Tone::Bad,
             "THE GATE IS OPEN: edits, commands and MCP tools run without asking.",
         )
-        .text(Tone::Faint, "New hosts, paths outside the workspace and held calls still ask."),
+        .text(
+            Tone::Faint,
+            "Held calls still ask, and so do hosts and outside paths that no rule names.",
+        ),
         threshold => {
             Report::of(Tone::Plain, format!("The gate is closed: auto_approve is {threshold}."))
         }

@@ -63,7 +63,7 @@ pub struct Config {
     pub source: Source,
     pub vars: Arc<Vars>,
     pub model: Option<ModelName>,
-    providers: Vec<Provider>,
+    pub providers: Vec<Provider>,
     pub policy: PolicySettings,
     pub servers: Vec<Server>,
     pub warnings: Vec<String>,
@@ -112,10 +112,6 @@ impl Config {
     /// A configured provider or a preset.
     pub fn provider(&self, name: &str) -> Result<Provider, String> {
         provider::find(name, &self.providers)
-    }
-
-    pub fn has_providers(&self) -> bool {
-        !self.providers.is_empty()
     }
 
     /// The config itself and every file that it reads.

@@ -44,7 +44,7 @@ pub enum Protocol {
     OpenAiChat,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Provider {
     pub name: String,
     pub protocol: Protocol,

@@ -10,7 +10,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::template::{Part, Template};
 use crate::{
-    error::{Error, Result},
+    error::Result,
     text::{mask, secret::is_credential_name},
 };
 
@@ -20,18 +20,33 @@ pub struct Vars {
     folder: PathBuf,
     workspace: PathBuf,
     dotenv: HashMap<String, SecretString>,
+    /// The line of each variable that cannot be read. That matters only if it is needed.
+    unreadable: HashMap<String, usize>,
 }
 
 impl Vars {
     pub(super) fn load(folder: &Path, workspace: &Path) -> Result<Self> {
-        let mut vars =
-            Self { folder: folder.into(), workspace: workspace.into(), dotenv: HashMap::new() };
-        let path = vars.dotenv_path();
-        let text = super::read_text(&path)?.unwrap_or_default().replace("\r\n", "\n");
-        for entry in dotenvy::from_read_iter(text.as_bytes()) {
-            let (name, value) = entry.map_err(|error| unreadable(&path, &text, &error))?;
+        let mut vars = Self {
+            folder: folder.into(),
+            workspace: workspace.into(),
+            dotenv: HashMap::new(),
+            unreadable: HashMap::new(),
+        };
+        let text = super::read_text(&vars.dotenv_path())?
+            .unwrap_or_default()
+            .replace("\r\n", "\n")
+            .replace('\r', "\n");
+        for (name, value) in dotenvy::from_read_iter(text.as_bytes()).flatten() {
             mask::remember_variable(&name, &value);
             vars.dotenv.insert(name, value.into());
+        }
+        for (index, line) in text.lines().enumerate() {
+            let Some((name, written)) = line.split_once('=') else { continue };
+            let name = name.trim().trim_start_matches("export ").trim();
+            if !vars.dotenv.contains_key(name) || has_bare_dollar(written) {
+                vars.dotenv.remove(name);
+                vars.unreadable.insert(name.into(), index + 1);
+            }
         }
         for (name, value) in env::vars_os() {
             mask::remember_variable(&name.to_string_lossy(), &value.to_string_lossy());
@@ -102,6 +117,13 @@ impl Vars {
                         }
                         text += value.expose_secret();
                     }
+                    _ if let Some(line) = self.unreadable.get(name) => {
+                        let fix = "put single quotes round a value that holds spaces, quotes, `\\` or `$`";
+                        return Err(format!(
+                            "{name} on line {line} of {} cannot be read; {fix}",
+                            self.dotenv_path().display()
+                        ));
+                    }
                     (_, Some(default)) => text += default,
                     (_, None) => {
                         let dotenv = self.dotenv_path();
@@ -117,16 +139,8 @@ impl Vars {
     }
 }
 
-/// Names the line and never quotes it, since it may hold a secret.
-fn unreadable(path: &Path, text: &str, error: &dotenvy::Error) -> Error {
-    let line = match error {
-        dotenvy::Error::LineParse(rest, _) => {
-            let rest = rest.lines().next().unwrap_or_default().trim();
-            text.lines().position(|line| !line.trim_start().starts_with('#') && line.contains(rest))
-        }
-        _ => None,
-    };
-    let line = line.map_or("a line".into(), |index| format!("line {}", index + 1));
-    Error::usage(format!("{}: cannot read {line}", path.display()))
-        .hint("Write NAME=value, with single quotes round a value that holds spaces, quotes, `\\` or `$`.")
+/// The parser takes `$word` for a variable, and so would silently cut a password short.
+fn has_bare_dollar(written: &str) -> bool {
+    let value = written.split(" #").next().unwrap_or_default().trim();
+    !value.starts_with('\'') && value.replace("\\$", "").replace("${", "").contains('$')
 }

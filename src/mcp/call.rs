@@ -15,6 +15,8 @@ use crate::{config, egress::Cause, error::root_cause, event::JsonMap, text};
 
 /// A server may answer "ask again with this state" while it works.
 const MOST_ROUNDS: usize = 10;
+/// What `{"content":…}` adds to a text that it only wraps.
+const WRAPPER_BYTES: usize = 16;
 
 #[derive(Debug)]
 pub struct ToolResult {
@@ -135,11 +137,12 @@ pub(super) fn describe(error: &ServiceError) -> String {
 }
 
 fn render(result: CallToolResult) -> ToolResult {
-    let has_text = result.content.iter().any(|block| matches!(block, ContentBlock::Text(_)));
     let mut parts: Vec<String> = result.content.into_iter().map(render_block).collect();
-    // A server that gives both is meant to repeat the structured form as text.
+    // The text is meant to repeat the structured form, but some servers only sum it up there.
+    let said = serde_json::Value::from(parts.concat()).to_string().len();
+    let structured = result.structured_content.map(|structured| structured.to_string());
     parts.extend(
-        result.structured_content.filter(|_| !has_text).map(|structured| structured.to_string()),
+        structured.filter(|structured| parts.is_empty() || structured.len() > said + WRAPPER_BYTES),
     );
     let text = if parts.is_empty() { "(no content)".into() } else { parts.join("\n") };
     ToolResult { text, is_error: result.is_error == Some(true) }

@@ -25,7 +25,7 @@ pub async fn choose(
     let name = match flag.or(config.model.as_ref()) {
         Some(name) => name.clone(),
         // Guessing could send to a hosted model what was meant for the user's own.
-        None if config.has_providers() => {
+        None if !config.providers.is_empty() => {
             let problem =
                 format!("{} has `providers` but no `model`", config.source.path.display());
             return Err(Error::usage(problem).hint("Add `model: PROVIDER/MODEL`, or pass --model."));

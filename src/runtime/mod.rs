@@ -12,7 +12,7 @@ pub use turn::Prompt;
 
 use crate::{
     agent::Agent,
-    config::{self, Config},
+    config::{self, Config, Threshold},
     egress::Egress,
     error::{Error, Kind, Result},
     event::{Ask, Event, Tier},
@@ -180,7 +180,13 @@ impl Runtime {
     }
 
     pub fn set_open(&self, open: bool) {
-        self.policy.send_modify(|policy| policy.open = open);
+        self.policy.send_modify(|policy| {
+            policy.open = open;
+            // A gate that was open from the start has no earlier threshold to go back to.
+            if !open && policy.threshold == Threshold::OPEN {
+                policy.threshold = Threshold::UpTo(Tier::ReadOnly);
+            }
+        });
     }
 
     pub fn set_airgap(&self, on: bool) {
@@ -212,9 +218,11 @@ impl Runtime {
         let new = Config::load(old.source.clone(), self.workspace.root())?;
         self.workspace.protect(new.files());
         new.warnings.iter().for_each(|warning| self.agent.ask.warn(warning));
-        if (&new.model, new.policy.approval_timeout) != (&old.model, old.policy.approval_timeout) {
+        if (&new.model, &new.providers, new.policy.approval_timeout)
+            != (&old.model, &old.providers, old.policy.approval_timeout)
+        {
             self.agent.ask.warn(
-                "a change of `model` or `approval_timeout` takes effect when weir next starts",
+                "a change of `model`, `providers` or `approval_timeout` takes effect when weir next starts",
             );
         }
         self.policy.send_modify(|policy| {

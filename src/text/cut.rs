@@ -2,14 +2,14 @@
 
 use std::{borrow::Cow, collections::VecDeque};
 
-use super::thousands;
+use super::{mask, thousands};
 
 /// At most `limit` bytes of `text`, and an ellipsis if there was more.
 pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
         return text.into();
     }
-    format!("{}…", &text[..text.floor_char_boundary(limit)]).into()
+    format!("{}…", mask::before_cut(&text[..text.floor_char_boundary(limit)])).into()
 }
 
 /// Keeps both ends of a stream of any length, in bounded memory.
@@ -44,9 +44,9 @@ impl HeadAndTail {
         let (head, tail) = (&self.head[..self.head.len() - torn_end], &tail[torn_start..]);
         format!(
             "{}\n[… {} bytes left out …]\n{}",
-            String::from_utf8_lossy(head),
+            mask::before_cut(&String::from_utf8_lossy(head)),
             thousands(self.total - (head.len() + tail.len()) as u64),
-            String::from_utf8_lossy(tail),
+            mask::after_cut(&String::from_utf8_lossy(tail)),
         )
     }
 }

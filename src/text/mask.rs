@@ -12,6 +12,9 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::secret::is_credential_name;
 
+/// Fewer bytes of a credential than this say nothing of it.
+const TORN_BYTES: usize = 4;
+
 struct Known {
     value: SecretString,
     mask: String,
@@ -61,6 +64,26 @@ pub fn apply(text: &str) -> Cow<'_, str> {
     })
 }
 
+/// `text` less the start of a credential that a cut has left at its end, where no mask would find it.
+pub fn before_cut(text: &str) -> &str {
+    let torn = |value: &str| {
+        (TORN_BYTES..value.len())
+            .rfind(|&length| value.get(..length).is_some_and(|start| text.ends_with(start)))
+    };
+    &text[..text.len()
+        - known().iter().filter_map(|known| torn(known.value.expose_secret())).max().unwrap_or(0)]
+}
+
+/// The same for the end of a credential at the start of `text`.
+pub fn after_cut(text: &str) -> &str {
+    let torn = |value: &str| {
+        (TORN_BYTES..value.len()).rfind(|&length| {
+            value.get(value.len() - length..).is_some_and(|end| text.starts_with(end))
+        })
+    };
+    &text[known().iter().filter_map(|known| torn(known.value.expose_secret())).max().unwrap_or(0)..]
+}
+
 pub fn holds_credential(text: &str) -> bool {
     known().iter().any(|known| text.contains(known.value.expose_secret()))
 }
@@ -95,6 +118,16 @@ mod tests {
             apply("postgres Tr0ub4dor-x notepad2-plus"),
             "postgres [masked:DB_URL] notepad2-plus"
         );
+    }
+
+    #[test]
+    fn no_cut_leaves_part_of_a_credential() {
+        remember("TORN", "Zx9Secret0123456789");
+        assert_eq!(crate::text::clip("key Zx9Secret0123456789", 14), "key …");
+        let mut ends = crate::text::HeadAndTail::new(24);
+        ends.push(b"a Zx9Secret0123456789 b");
+        ends.push(b"c Zx9Secret0123456789 d");
+        assert_eq!(ends.text(), "a \n[… 22 bytes left out …]\n d");
     }
 
     #[test]

@@ -49,10 +49,17 @@ pub fn is_credential_name(name: &str) -> bool {
         "cookie",
         "credential",
     ];
-    name.to_ascii_lowercase().split(['_', '-']).any(|word| {
-        matches!(word, "key" | "pat" | "pass" | "auth" | "credentials")
-            || ENDINGS.iter().any(|ending| word.ends_with(ending))
-    })
+    // `AUTH_URL` and `API_KEY_HEADER` are about a credential, and are not one.
+    const ABOUT: [&str; 14] = [
+        "url", "uri", "host", "domain", "endpoint", "header", "name", "id", "file", "path", "dir",
+        "type", "method", "provider",
+    ];
+    let name = name.to_ascii_lowercase();
+    !name.rsplit(['_', '-']).next().is_some_and(|last| ABOUT.contains(&last))
+        && name.split(['_', '-']).any(|word| {
+            matches!(word, "key" | "pat" | "pass" | "auth" | "credentials")
+                || ENDINGS.iter().any(|ending| word.ends_with(ending))
+        })
 }
 
 #[cfg(test)]
@@ -90,7 +97,7 @@ mod tests {
                 .all(is_credential_name)
         );
         assert!(
-            !["KEYBOARD", "GIT_AUTHOR_NAME", "MAX_TOKENS", "PATH"]
+            !["KEYBOARD", "GIT_AUTHOR_NAME", "MAX_TOKENS", "AUTH_URL", "API_KEY_HEADER"]
                 .into_iter()
                 .any(is_credential_name)
         );

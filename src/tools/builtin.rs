@@ -90,10 +90,21 @@ impl<B: Builtin> Tool for Offered<B> {
         arguments: &'a JsonMap,
         turn: &'a Turn,
     ) -> BoxFuture<'a, Result<Prepared, Output>> {
-        let call = B::deserialize(arguments)
+        let call = B::deserialize(as_meant(arguments, B::PARAMETERS))
             .map_err(|error| Output::failed(format!("wrong arguments: {error}")));
         Box::pin(async move { call?.prepare(self.kit.clone(), turn).await })
     }
+}
+
+/// Models quote numbers, and add the `description` that other agents ask of them.
+fn as_meant(arguments: &JsonMap, parameters: &[Parameter]) -> JsonMap {
+    let unquote = |(name, value): (&String, &Value)| {
+        let is_text =
+            parameters.iter().all(|parameter| parameter.name != name || parameter.kind == "string");
+        let unquoted = value.as_str().filter(|_| !is_text).and_then(|text| text.parse().ok());
+        (name.clone(), unquoted.unwrap_or_else(|| value.clone()))
+    };
+    arguments.iter().filter(|(name, _)| *name != "description").map(unquote).collect()
 }
 
 /// Runs file work off the thread that draws the screen.

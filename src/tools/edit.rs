@@ -68,6 +68,11 @@ async fn writing(
     path: &str,
     plan: impl FnOnce(&Path) -> io::Result<Edit> + Send + 'static,
 ) -> Result<Prepared, Output> {
+    if path.ends_with('/') {
+        return Err(Output::failed(format!(
+            "{path} names a folder; write a file in it, and the folder is made too"
+        )));
+    }
     let place = kit
         .workspace
         .place_to_write(path)

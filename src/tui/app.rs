@@ -40,7 +40,6 @@ pub struct App<'a> {
     pub(super) dialog: Option<Dialog>,
     /// Messages that wait for the running turn to end.
     pub(super) queued: VecDeque<String>,
-    pub(super) last_typed: Option<Instant>,
     /// After one Ctrl+C at an empty prompt.
     pub(super) may_leave: bool,
     pub(super) context_tokens: u64,
@@ -76,7 +75,6 @@ impl<'a> App<'a> {
             running: None,
             dialog: None,
             queued: first_prompt.into_iter().filter(|prompt| !prompt.trim().is_empty()).collect(),
-            last_typed: None,
             may_leave: false,
             context_tokens: 0,
             is_leaving: false,
@@ -161,7 +159,8 @@ impl<'a> App<'a> {
             Event::Warning(text) => self.transcript.step(turn::warning(&text)),
             Event::Servers => {}
             Event::Question(pending) => {
-                self.dialog = Some(Dialog::Approval(Approval::new(pending, self.last_typed).into()))
+                self.dialog =
+                    Some(Dialog::Approval(Approval::new(pending, !self.composer.is_empty()).into()))
             }
             Event::Paused { about, after, resume } => {
                 self.transcript.step(turn::warning(&format!(
@@ -201,7 +200,7 @@ impl<'a> App<'a> {
         above.push(Row::default());
         let mut focus = match &mut self.dialog {
             Some(Dialog::Approval(approval)) => {
-                approval.view(Size { width, height: height.saturating_sub(2) })
+                approval.view(Size { width, height: height.saturating_sub(2) }, &mut self.composer)
             }
             Some(Dialog::Paused(_)) => Live {
                 rows: Para::text(

@@ -15,14 +15,11 @@ use crate::event::{Answer, Pending};
 
 /// A key this soon after the prompt opens was meant for something else.
 const SETTLE: Duration = Duration::from_millis(300);
-/// Someone who is typing a message has not seen the prompt, so their keys answer only after a pause.
-const TYPING_PAUSE: Duration = Duration::from_millis(900);
 
 pub struct Approval {
     pending: Pending,
     mode: Mode,
     opened: Instant,
-    last_typed: Option<Instant>,
     scroll: usize,
     page: usize,
     /// The scrolling part, and the width it was laid out for.
@@ -30,6 +27,8 @@ pub struct Approval {
 }
 
 enum Mode {
+    /// Someone who has a message half typed may not have seen the prompt, so their keys stay with it.
+    Drafting,
     Choosing,
     Always(usize),
     Explaining(Box<Composer>),
@@ -37,18 +36,17 @@ enum Mode {
 
 pub enum Reaction {
     Answered(Answer),
-    /// The key belongs to a message that the user is typing.
-    Typed,
+    /// The key, after this text, belongs to a message that the user is typing.
+    Typed(&'static str),
     Handled,
 }
 
 impl Approval {
-    pub fn new(pending: Pending, last_typed: Option<Instant>) -> Self {
+    pub fn new(pending: Pending, has_draft: bool) -> Self {
         Self {
             pending,
-            mode: Mode::Choosing,
+            mode: if has_draft { Mode::Drafting } else { Mode::Choosing },
             opened: Instant::now(),
-            last_typed,
             scroll: 0,
             page: 1,
             body: (0, Vec::new()),
@@ -66,17 +64,21 @@ impl Approval {
 
     /// How long until keys count as answers.
     pub fn arms_in(&self) -> Duration {
-        let typing = self
-            .last_typed
-            .map_or(Duration::ZERO, |typed| TYPING_PAUSE.saturating_sub(typed.elapsed()));
-        typing.max(SETTLE.saturating_sub(self.opened.elapsed()))
+        SETTLE.saturating_sub(self.opened.elapsed())
+    }
+
+    /// The draft has been sent or erased.
+    pub fn draft_is_gone(&mut self) {
+        if matches!(self.mode, Mode::Drafting) {
+            (self.mode, self.opened) = (Mode::Choosing, Instant::now());
+        }
     }
 
     /// The field that a paste belongs in, if the prompt has one open.
     pub fn field(&mut self) -> Option<&mut Composer> {
         match &mut self.mode {
             Mode::Explaining(field) => Some(field),
-            Mode::Choosing | Mode::Always(_) => None,
+            Mode::Drafting | Mode::Choosing | Mode::Always(_) => None,
         }
     }
 
@@ -84,13 +86,19 @@ impl Approval {
         let choices = self.pending.question.always.len();
         match (&mut self.mode, key.code) {
             (Mode::Choosing, _) => return self.choose(key),
-            (_, KeyCode::Esc) => self.mode = Mode::Choosing,
+            (Mode::Drafting, KeyCode::Tab) | (_, KeyCode::Esc) => self.mode = Mode::Choosing,
+            (Mode::Drafting, _) => return Reaction::Typed(""),
             (Mode::Always(choice), KeyCode::Enter) => {
                 return Reaction::Answered(Answer::Always(*choice));
             }
             (Mode::Always(choice), KeyCode::Up) => *choice = choice.saturating_sub(1),
             (Mode::Always(choice), KeyCode::Down | KeyCode::Tab) => {
                 *choice = (*choice + 1) % choices
+            }
+            // The `a` was the start of a word.
+            (Mode::Always(_), KeyCode::Char(_)) => {
+                self.mode = Mode::Drafting;
+                return Reaction::Typed("a");
             }
             (Mode::Always(_), _) => {}
             (Mode::Explaining(field), KeyCode::Enter) => {
@@ -106,7 +114,6 @@ impl Approval {
 
     fn choose(&mut self, key: KeyEvent) -> Reaction {
         let question = &self.pending.question;
-        let is_typing = self.last_typed.is_some_and(|typed| typed.elapsed() < TYPING_PAUSE);
         let is_armed = self.arms_in().is_zero();
         let letter = key
             .code
@@ -130,17 +137,17 @@ impl Approval {
             (_, Some('t')) if is_armed && question.takes_reason => {
                 self.mode = Mode::Explaining(Box::default())
             }
-            (_, Some('y' | 'a' | 'n' | 't')) if !is_typing => {}
-            (_, Some(_)) | (KeyCode::Backspace, _) => {
-                self.last_typed = Some(Instant::now());
-                return Reaction::Typed;
+            (_, Some('y' | 'a' | 'n' | 't' | ' ')) => {}
+            (_, Some(_)) => {
+                self.mode = Mode::Drafting;
+                return Reaction::Typed("");
             }
             _ => {}
         }
         Reaction::Handled
     }
 
-    pub fn view(&mut self, Size { width, height }: Size) -> Live {
+    pub fn view(&mut self, Size { width, height }: Size, draft: &mut Composer) -> Live {
         let question = self.pending.question.clone();
         if self.body.0 != width {
             let reasons = question.because.iter().enumerate().map(|(index, reason)| {
@@ -163,7 +170,7 @@ impl Approval {
         let mut rows = vec![rule(&format!("━━ {} ", question.title))];
         rows.extend(Para::new(heading).rows(width));
 
-        let controls = self.controls(width);
+        let controls = self.controls(width, draft);
         let body = &self.body.1;
         self.page = height.saturating_sub(rows.len() + controls.rows.len() + 2).max(1);
         self.scroll = self.scroll.min(body.len().saturating_sub(self.page));
@@ -185,10 +192,21 @@ impl Approval {
         Live { rows, caret }
     }
 
-    fn controls(&mut self, width: usize) -> Live {
+    fn controls(&mut self, width: usize, draft: &mut Composer) -> Live {
         let question = &self.pending.question;
         let key_style = if self.arms_in().is_zero() { style::ACCENT.bold() } else { style::FAINT };
         let paras = match &mut self.mode {
+            Mode::Drafting => {
+                let mut view = draft.view(Size { width, height: 3 }, "");
+                view.rows.extend(
+                    Para::text(
+                        "Your message has the keys. Press Tab to answer.",
+                        style::ACCENT.bold(),
+                    )
+                    .rows(width),
+                );
+                return view;
+            }
             Mode::Choosing => {
                 let always = (!question.always.is_empty()).then_some(("a", "always…"));
                 let explain = question.takes_reason.then_some(("t", "no, and tell the agent why"));

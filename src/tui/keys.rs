@@ -1,6 +1,6 @@
 //! What keys and pastes do.
 
-use std::{io, time::Instant};
+use std::io;
 
 use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
@@ -56,8 +56,12 @@ impl App<'_> {
             Dialog::Approval(mut approval) => match approval.on_key(key) {
                 Reaction::Answered(answer) => approval.answer(answer),
                 Reaction::Handled => return Some(Dialog::Approval(approval)),
-                Reaction::Typed => {
-                    self.composer.edit(key);
+                Reaction::Typed(start) => {
+                    self.composer.paste(start);
+                    self.composer_key(key);
+                    if self.composer.is_empty() {
+                        approval.draft_is_gone();
+                    }
                     return Some(Dialog::Approval(approval));
                 }
             },
@@ -90,10 +94,7 @@ impl App<'_> {
                 self.history.newer().into_iter().for_each(|text| self.composer.replace(&text))
             }
             KeyCode::Tab if commands::is_command(&self.composer.shown()) => self.complete(),
-            _ => {
-                self.last_typed = Some(Instant::now());
-                self.composer.edit(key);
-            }
+            _ => self.composer.edit(key),
         }
     }
 
@@ -109,7 +110,6 @@ impl App<'_> {
     }
 
     fn submit(&mut self) {
-        self.last_typed = None;
         let text = self.composer.take();
         let text = text.trim_end();
         if text.is_empty() {

@@ -110,9 +110,19 @@ pub fn inline(text: &str, base: Style) -> Vec<Piece> {
     let mut pieces = Vec::new();
     let mut styles = vec![base];
     let mut links = Vec::new();
-    for event in Parser::new_ext(&source, Options::ENABLE_STRIKETHROUGH) {
+    for (event, span) in Parser::new_ext(&source, Options::ENABLE_STRIKETHROUGH).into_offset_iter()
+    {
         let current = styles.last().copied().unwrap_or(base);
+        // Around code, `__init__` and `2*3*4` are not emphasis.
+        let is_literal = source[span.start..].starts_with("__")
+            || source[..span.start].ends_with(char::is_alphanumeric);
         match event {
+            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) if is_literal => {
+                pieces.push(piece(&source[span.start..][..2], current))
+            }
+            Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) if is_literal => {
+                pieces.push(piece(&source[span.start..][..1], current))
+            }
             Event::Text(text) | Event::InlineHtml(text) => pieces.push(piece(text, current)),
             Event::Code(text) => pieces.push(piece(text, current.patch(style::ACCENT))),
             Event::Start(Tag::Strong) => styles.push(current.bold()),
@@ -172,6 +182,7 @@ mod tests {
 
     #[test]
     fn nothing_is_hidden_and_nothing_escapes() {
+        assert_eq!(streamed("__init__.py 2*3*4 *a*"), ["__init__.py 2*3*4 a"]);
         assert_eq!(
             streamed("[note]: secret\n<!-- aside -->\n&#27;[2J Vec<T>"),
             ["[note]: secret", "<!-- aside -->", "␛[2J Vec<T>"]

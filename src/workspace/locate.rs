@@ -1,6 +1,6 @@
 //! Finding the text that an edit replaces.
 
-use super::splice::Replacement;
+use super::{reindent::reindent, splice::Replacement};
 use crate::text;
 
 const NEAREST_CONTEXT: usize = 2;
@@ -17,7 +17,7 @@ pub fn replacements(
         .match_indices(old)
         .map(|(start, _)| (start..start + old.len(), new.to_owned()))
         .collect();
-    let found = if exact.is_empty() { tolerant(text, old, new) } else { exact };
+    let found = if exact.is_empty() { tolerant(text, old, new)? } else { exact };
     let overlaps = |start: usize| {
         text[text.ceil_char_boundary(start + 1)..].find(old).is_some()
             && text[start..].starts_with(old)
@@ -40,10 +40,10 @@ pub fn replacements(
     }
 }
 
-fn tolerant(text: &str, old: &str, new: &str) -> Vec<Replacement> {
+fn tolerant(text: &str, old: &str, new: &str) -> Result<Vec<Replacement>, String> {
     let wanted: Vec<&str> = old.trim_matches('\n').split('\n').collect();
     if old.trim().is_empty() {
-        return Vec::new();
+        return Ok(Vec::new());
     }
     // The line breaks at the edges of `old` are not matched, so those of `new` are not added.
     let edge = |trimmed: &str| old.len() - trimmed.len();
@@ -64,34 +64,15 @@ fn tolerant(text: &str, old: &str, new: &str) -> Vec<Replacement> {
         let end = (last_start + last.len() + usize::from(deletes_lines)).min(text.len());
         let pairs: Vec<(&str, &str)> =
             wanted.iter().copied().zip(window.iter().map(|&(_, line)| line)).collect();
-        (
-            window[0].0..end,
-            new.split('\n')
-                .map(|line| as_the_file_has_it(line, &pairs))
-                .collect::<Vec<_>>()
-                .join("\n"),
-        )
+        let unclear = || {
+            format!(
+                "`old` differs from the file in its indentation. Copy it exactly.{}",
+                nearest(text, old)
+            )
+        };
+        Ok((window[0].0..end, reindent(new, &pairs).ok_or_else(unclear)?))
     };
     matching.map(replace).collect()
-}
-
-/// Carries a new line over to the file's white space. `pairs` are the lines of `old` and the lines they matched.
-fn as_the_file_has_it(line: &str, pairs: &[(&str, &str)]) -> String {
-    if let Some((_, unchanged)) = pairs.iter().find(|(written, _)| *written == line) {
-        return (*unchanged).to_owned();
-    }
-    let indent = |line: &str| line.len() - line.trim_start().len();
-    let indents =
-        pairs.iter().filter(|(written, _)| !written.trim().is_empty() && !line.trim().is_empty());
-    let indents =
-        indents.map(|(written, real)| (&written[..indent(written)], &real[..indent(real)]));
-    match indents
-        .filter(|(written, _)| line.starts_with(written))
-        .max_by_key(|(written, _)| written.len())
-    {
-        Some((written, real)) => format!("{real}{}", &line[written.len()..]),
-        None => line.to_owned(),
-    }
 }
 
 fn nearest(text: &str, old: &str) -> String {

@@ -6,6 +6,7 @@ mod git_files;
 mod instructions;
 mod locate;
 mod read;
+mod reindent;
 mod resolve;
 mod search;
 mod splice;

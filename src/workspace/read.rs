@@ -10,7 +10,7 @@ use std::{
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use tokio_util::sync::CancellationToken;
 
-use crate::text;
+use crate::text::{self, mask};
 
 const LONGEST_LINE: usize = 4000;
 
@@ -70,7 +70,9 @@ pub fn read_page(
         let cut = if line.ends_with(b"\n") { 0 } else { reader.skip_until(b'\n')? };
         page.text += &String::from_utf8_lossy(&line).replace("\r\n", "\n");
         if cut > 0 {
-            page.text.truncate(page.text.trim_end_matches(char::REPLACEMENT_CHARACTER).len());
+            page.text.truncate(
+                mask::before_cut(page.text.trim_end_matches(char::REPLACEMENT_CHARACTER)).len(),
+            );
             page.text += &format!("[… {} more bytes in this line]\n", text::thousands(cut as u64));
         }
         page.lines += 1;

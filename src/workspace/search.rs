@@ -73,7 +73,16 @@ impl Workspace {
             .crlf(true)
             .line_terminator(Some(b'\n'))
             .build(pattern)
-            .map_err(io::Error::other)?;
+            .map_err(|error| {
+                let cause = error
+                    .to_string()
+                    .lines()
+                    .last()
+                    .unwrap_or_default()
+                    .trim_start_matches("error: ")
+                    .to_owned();
+                io::Error::other(format!("the pattern is not valid: {cause}"))
+            })?;
         let (found, count, unreadable) =
             (Mutex::new(Vec::new()), AtomicUsize::new(0), AtomicUsize::new(0));
         let goes_on = || count.load(Ordering::Relaxed) <= MOST_MATCHES && !cancel.is_cancelled();

@@ -84,7 +84,10 @@ impl ServerHandler for Tools {
             "image" => {
                 json!({"content": [{"type": "image", "data": "A".repeat(4000), "mimeType": "image/png"}]})
             }
-            "structured" => json!({"content": [], "structuredContent": {"temperature": 21}}),
+            "structured" => {
+                let summary = (!given.is_empty()).then(|| json!({"type": "text", "text": given}));
+                json!({"content": Vec::from_iter(summary), "structuredContent": {"city": "Reykjavik", "temperature": 21}})
+            }
             "protocol" => text(format!("speaking {}", context.protocol_version().unwrap())),
             _ => {
                 eprintln!("fatal: out of cheese");

@@ -83,6 +83,8 @@ impl Parts {
             .into_iter()
             .filter_map(|field| delta[field].as_str())
             .for_each(|text| draft.push(text));
+        let parts = delta["content"].as_array().into_iter().flatten();
+        parts.filter_map(|part| part["text"].as_str()).for_each(|text| draft.push(text));
         for field in REASONING_FIELDS {
             match (self.opaque.get_mut(field), &delta[field]) {
                 (_, Value::Null) => {}
