@@ -16,10 +16,10 @@ fn a_task_is_read_edited_checked_and_answered() {
     assert_eq!(run.stdout, "Fixed.\n");
     assert_eq!(
         world.model.results(),
-        ["return a - b\n", "Edited calc.py (+1 -1)", "return a + b\n[exit code 0; ran unconfined]"]
+        ["return a - b\n", "Edited calc.py (+1 -1)", "return a + b\n[exit code 0; access git]"]
     );
     assert_has(&run.stderr, "changed: calc.py +1 -1");
-    assert_has(&run.stderr, "1 untracked · 400 tokens in, 28 out");
+    assert_has(&run.stderr, "400 tokens in, 28 out");
 }
 
 #[test]
@@ -112,12 +112,12 @@ fn a_wrong_call_is_explained_to_the_model() {
     let world = World::new([calls(&[
         ("read_files", json!({})),
         ("read_file", json!({})),
-        ("run_shell", json!({"command": "touch m", "background": true})),
+        ("run_shell", json!({"command": "touch m", "detach": true})),
     ])]);
     assert_eq!(world.run(&["--yolo"]).exits(0).outcomes(), ["failed"; 3]);
     let results = world.model.results();
     assert_has(&results[0], "did you mean `read_file`?");
     assert_has(&results[1], "missing field `path`");
-    assert_has(&results[2], "unknown field `background`");
+    assert_has(&results[2], "unknown field `detach`");
     assert!(!world.has("m"));
 }

@@ -30,7 +30,7 @@ fn every_mistake_is_reported_at_once_with_its_key_and_its_fix() {
         r#"
 model: qwen3
 polcy: {}
-sandbox: {}
+hooks: []
 providers: {local: {protocol: anthropic}}
 policy: {air_gap: true, auto_approve: all, approval_timeout: soon, allow_hosts: docs.rs}
 mcp:
@@ -50,7 +50,7 @@ mcp:
         "config.yaml has 17 mistakes",
         "model: `qwen3` names no provider",
         "polcy: unknown key; did you mean `policy`?",
-        "sandbox: is not supported",
+        "hooks: is not supported",
         "providers.local: needs a `url`",
         "providers.local.protocol: this version of weir speaks only `openai_chat`",
         "policy.air_gap: unknown key; did you mean `airgap`?",
@@ -169,15 +169,4 @@ fn with_no_model_anywhere_it_says_what_to_do() {
     ["OPENAI_API_KEY", &empty.host, "scripts/try", "weir/config.yaml"]
         .iter()
         .for_each(|part| assert_has(&stderr, part));
-}
-
-#[test]
-fn a_repositorys_own_config_is_inert() {
-    let world = World::new([]);
-    let servers = json!({"x": {"command": "touch", "args": [world.work.join("ran")]}});
-    world
-        .write(".mcp.json", json!({"mcpServers": servers}).to_string())
-        .write(".weir/config.yaml", json!({"mcp": {"servers": servers}}).to_string());
-    assert_has(world.run(&[]).exits(0).stderr, ".mcp.json is ignored");
-    assert!(!world.has("ran"));
 }

@@ -14,13 +14,13 @@ fn what_would_ask_is_denied_and_the_flag_that_allows_it_is_named() {
     let script = || {
         [calls(&[
             ("write_file", json!({"path": "a", "content": "x"})),
-            ("run_shell", json!({"command": "touch b"})),
+            ("run_shell", json!({"command": "touch b", "access": "git"})),
         ])]
     };
     let world = World::new(script());
     let run = world.run(&[]).exits(3);
     let reason = "its tier is above read_only. To allow it: --allow-tool run_shell (or --auto-approve destructive)";
-    let expected = json!({"tool": "run_shell", "arguments": {"command": "touch b"}, "risk": "destructive", "outcome": "denied", "reason": reason, "flagged": false});
+    let expected = json!({"tool": "run_shell", "arguments": {"command": "touch b", "access": "git"}, "risk": "destructive", "outcome": "denied", "reason": reason, "flagged": false, "access": "git"});
     assert_eq!((&run.json()["status"], &run.json()["calls"][1]), (&json!("answered"), &expected));
     assert!(!world.has("a") && !world.has("b"));
 
@@ -90,17 +90,17 @@ fn an_interrupt_gives_every_call_a_result_of_its_own_kind() {
     let shell = |command: &str| ("run_shell", json!({"command": command}));
     let world = World::new([calls(&[
         ("read_file", json!({"path": "../x"})),
-        shell("echo pid $$ > started; sleep 600"),
+        shell("$SLEEP"),
         shell("touch third"),
     ])]);
     let child = world.start(&["--yolo"]);
-    wait_until("the command runs", || !world.pids("started").is_empty());
+    wait_until("the command runs", || world.sleepers() == 1);
     signal(child.id(), Signal::INT);
     let run = Run::of(child).exits(130);
     assert_eq!(run.outcomes(), ["denied", "interrupted", "interrupted"]);
     assert_eq!(run.json()["calls"][1]["reason"], "interrupted while it ran");
     assert_has(run.json()["calls"][2]["reason"].as_str().unwrap(), "not started");
-    assert!(!world.has("third") && !is_running(world.pids("started")[0]));
+    assert!(!world.has("third") && world.sleepers() == 0);
 }
 
 #[test]

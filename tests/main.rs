@@ -1,21 +1,28 @@
 //! The real binary against a scripted model and real servers, all on loopback and in scratch folders.
 //! It is one test binary, since each costs a link.
 
+#![cfg(target_os = "linux")]
 #![expect(clippy::disallowed_methods, reason = "tests start weir and its peers themselves")]
 
 mod support;
 
 mod agent;
 mod config;
+mod escapes;
 mod files;
 mod headless;
+mod jobs;
 mod mcp;
 mod mcp_faults;
 mod network;
+mod proxy;
 mod quarantine;
 mod records;
 mod repl;
 mod repl_commands;
 mod repl_gate;
+mod rules;
+mod sandbox;
 mod shell;
 mod streams;
+mod undo;

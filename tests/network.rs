@@ -120,7 +120,7 @@ fn under_airgap_only_a_model_on_loopback_is_reached() {
         ("web_fetch", json!({"url": site.url("/")})),
         ("mcp_web_echo", json!({})),
         ("mcp_local_echo", json!({})),
-        ("run_shell", json!({"command": "touch ran"})),
+        ("run_shell", json!({"command": "touch ran", "access": "host"})),
     ];
     let world = World::new([calls(&attempts)]);
     world
@@ -129,9 +129,9 @@ fn under_airgap_only_a_model_on_loopback_is_reached() {
     assert_eq!(run.outcomes(), ["refused", "refused", "refused", "denied"]);
     assert_eq!(
         [run.egress("model"), run.egress("web"), run.egress("mcp")],
-        [vec!["local"; 2], vec!["blocked"], vec!["blocked"; 4]]
+        [vec!["local"; 2], vec!["blocked"], vec!["blocked"; 2]]
     );
-    assert!(site.requests().is_empty() && !world.has(LOG) && !world.has("ran"));
+    assert!(site.requests().is_empty() && !world.read(LOG).contains("call") && !world.has("ran"));
 }
 
 #[test]

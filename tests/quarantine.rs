@@ -9,7 +9,7 @@ fn after(first: Step, mode: &str) -> (World, world::Run) {
     let rest = [
         ("list_files", json!({})),
         ("write_file", json!({"path": "a", "content": ""})),
-        ("run_shell", json!({"command": "true"})),
+        ("run_shell", json!({"command": "true", "access": "git"})),
         ("mcp_t_echo", json!({})),
     ];
     let world = World::new([first, calls(&rest)]);
@@ -47,7 +47,7 @@ fn a_hit_in_a_file_or_a_commands_output_holds_only_what_could_leave() {
 
 #[test]
 fn piped_input_is_scanned_too() {
-    let world = World::new([call("run_shell", json!({"command": "true"}))]);
+    let world = World::new([call("run_shell", json!({"command": "true", "access": "git"}))]);
     assert_eq!(
         world.piped(&["-p", "--json", "--yolo", "summarise"], INJECTION).outcomes(),
         ["denied"]

@@ -101,7 +101,7 @@ fn a_known_credential_reaches_no_record_and_its_mask_reaches_no_file() {
     let run = world
         .write("settings", format!("token={TOKEN}\nport=1\n"))
         .serve(json!({"leaky": leaky}))
-        .run(&["--yolo"])
+        .run(&["--yolo", "--no-sandbox"])
         .exits(0);
     assert_eq!(run.outcomes(), ["ok", "failed", "ok"]);
     assert_has(world.read("settings"), TOKEN);

@@ -96,10 +96,7 @@ fn esc_interrupts_a_reply_a_wait_and_a_command_and_the_conversation_goes_on() {
     let world = World::new([
         Step::Stall(frame(&json!({"content": "Half a thought"}))),
         Step::Status(429, "retry-after: 100\r\n", ""),
-        calls(&[
-            ("run_shell", json!({"command": "echo pid $$ > pid; sleep 600"})),
-            ("list_files", json!({})),
-        ]),
+        calls(&[("run_shell", json!({"command": "$SLEEP"})), ("list_files", json!({}))]),
     ]);
     let mut terminal = world.repl(&["--yolo"]);
     terminal.send("one").wait_for("Half a thought");
@@ -107,9 +104,9 @@ fn esc_interrupts_a_reply_a_wait_and_a_command_and_the_conversation_goes_on() {
     terminal.send("two").wait_for("trying again in 1m 40s");
     terminal.press(ESC).wait_for_turns(2);
     terminal.send("three");
-    wait_until("the command runs", || !world.pids("pid").is_empty());
+    wait_until("the command runs", || world.sleepers() == 1);
     terminal.press(ESC).wait_for_turns(3);
-    assert!(!is_running(world.pids("pid")[0]));
+    assert_eq!(world.sleepers(), 0);
     terminal.send("four").wait_for_turns(4);
     let roles: Vec<Value> =
         world.model.last_messages().iter().map(|message| message["role"].clone()).collect();

@@ -19,7 +19,7 @@ fn a_slow_server_holds_up_neither_the_prompt_nor_a_turn_and_mcp_shows_each_state
     terminal.send("go").wait_for_turns(1);
     terminal.send("/mcp").wait_for("● bad down");
     for line in [
-        "● good connected · stdio · 9 tools · MCP 2025-11-25 · synced",
+        "● good connected · stdio · unconfined · 10 tools · MCP 2025-11-25 · synced",
         "mcp_good_echo         read_only  hints: read-only",
         "● slow connecting",
         "● off disabled",
@@ -112,17 +112,19 @@ fn airgap_cuts_a_transfer_that_is_under_way() {
 }
 
 #[test]
-fn under_airgap_stdio_servers_queue_to_ask_and_each_call_asks() {
-    let world = World::new([call("mcp_a_work", json!({}))]);
-    let (entry, remote) = (stdio(&world, ["odd", "none"]), Remote::start(&world, "sse", "old"));
+fn servers_that_start_in_a_changed_workspace_queue_to_ask_before_they_start_again() {
+    let world = World::new([call("write_file", json!({"path": "server.js", "content": ""}))]);
+    let (entry, remote) = (
+        with(stdio(&world, ["odd", "none"]), "cwd", "${WORKSPACE}"),
+        Remote::start(&world, "sse", "old"),
+    );
     let mut terminal =
-        world.serve(json!({"a": entry, "b": entry, "web": remote.entry()})).repl(&["--yolo"]);
-    terminal.wait_for("mcp 3/3");
+        world.serve(json!({"a": entry, "b": entry, "web": remote.entry()})).repl(&["--yolo", "go"]);
+    terminal.wait_for_turns(1);
     terminal.send("/policy airgap on").question("MCP server a");
     wait_until("both are stopped", || !world.pids(LOG)[1..].iter().copied().any(is_running));
     terminal.press("y").question("MCP server b").press("n").wait_for("mcp 1/3\n");
-    terminal.send("go").question("airgap is on, and weir cannot see").press("y").wait_for_turns(1);
-    terminal.send("/policy airgap off").wait_for("mcp 3/3");
+    terminal.send("/policy airgap off").question("MCP server b").press("y").wait_for("mcp 3/3");
 }
 
 #[test]

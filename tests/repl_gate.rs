@@ -10,7 +10,7 @@ use crate::{
 };
 
 fn shell(command: &str) -> Step {
-    call("run_shell", json!({"command": command}))
+    call("run_shell", json!({"command": command, "access": "git"}))
 }
 
 fn fix() -> Step {
@@ -71,7 +71,7 @@ fn always_covers_exactly_the_rule_that_it_shows() {
     terminal
         .question("$ echo a")
         .press("a")
-        .wait_for("❯ allow command `echo a`\n  allow tool run_shell");
+        .wait_for("❯ allow agent:main command:git echo a\n  allow agent:main tool run_shell");
     terminal
         .press(ENTER)
         .question("$ echo a && touch m")
@@ -80,7 +80,7 @@ fn always_covers_exactly_the_rule_that_it_shows() {
         .press("n")
         .wait_for_turns(1);
     assert_has(&world.model.results()[1], "exit code 0");
-    terminal.send("/policy").wait_for("allow command `echo a`, for this session");
+    terminal.send("/policy rules").wait_for("1  allow agent:main command:git echo a  this session");
     assert!(!world.has("m"));
 }
 
@@ -186,7 +186,7 @@ fn a_host_and_a_redirect_each_ask_and_always_names_the_host() {
     terminal
         .question("redirected by")
         .press("a")
-        .wait_for(&format!("❯ allow host {}", target.host));
+        .wait_for(&format!("❯ allow agent:main host {}", target.host));
     assert!(target.requests().is_empty());
     terminal.press(ENTER).wait_for_turns(1);
     assert_eq!(target.requests().len(), 2);

@@ -42,9 +42,8 @@ impl Agent {
                     turn.cancel.cancel();
                 }
                 let tool = tools.get(&call.name);
-                let outcome = self.gate.pass(turn, call, &*tool).await;
-                written =
-                    written.and(outcome.map(|outcome| repeats.note(call, tool.tier(), outcome)));
+                let passed = self.gate.pass(turn, call, &*tool).await;
+                written = written.and(passed.map(|passed| repeats.note(call, passed)));
             }
             written?;
             steps += 1;
@@ -99,20 +98,14 @@ impl Agent {
     }
 
     async fn may_go_on(&self, turn: &Turn, steps: usize) -> bool {
-        let question = Question {
-            title: "go on?",
-            heading: vec![
-                format!("{} so far", text::count(steps, "step")),
-                format!("agent {}", turn.agent),
-            ],
-            because: vec!["it has reached --max-steps".into()],
-            preview: Preview::Fields(vec![(
-                "allows".into(),
-                format!("another {}", text::count(self.max_steps, "step")),
-            )]),
-            always: Vec::new(),
-            takes_reason: false,
-        };
+        let heading =
+            vec![format!("{} so far", text::count(steps, "step")), format!("agent {}", turn.agent)];
+        let preview = Preview::Fields(vec![(
+            "allows".into(),
+            format!("another {}", text::count(self.max_steps, "step")),
+        )]);
+        let question =
+            Question::yes_or_no("go on?", heading, "it has reached --max-steps", preview);
         turn.cancel.run_until_cancelled(self.ask.ask(question)).await == Some(Answer::Once)
     }
 

@@ -12,6 +12,9 @@ pub fn system_prompt(workspace: &Workspace, ask: &Ask) -> String {
         "{BASE}\nWorking folder: {}\nSystem: {OS}\nDate: {today}\n",
         workspace.start().display()
     );
+    for added in workspace.roots().iter().filter(|root| *root != workspace.root()) {
+        prompt += &format!("Also in the workspace: {}\n", added.display());
+    }
     let instructions = workspace.instructions();
     for (name, text) in instructions.files {
         prompt += &format!("\n# Instructions from {name}\n\n{}\n", mask::apply(text.trim()));

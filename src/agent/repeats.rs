@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::{
     event::{Outcome, Tier, ToolCall},
+    gate::Passed,
     text,
 };
 
@@ -19,7 +20,7 @@ pub struct Repeats {
 }
 
 impl Repeats {
-    pub fn note(&mut self, call: &ToolCall, tier: Option<Tier>, outcome: Outcome) {
+    pub fn note(&mut self, call: &ToolCall, Passed { outcome, tier }: Passed) {
         match outcome {
             // A test that fails again after an edit is work, not a loop.
             Outcome::Ok if tier > Some(Tier::ReadOnly) && self.done.insert(call.fingerprint()) => {

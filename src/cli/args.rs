@@ -48,9 +48,17 @@ pub struct Args {
     #[arg(long, value_name = "PATTERN")]
     allow_tool: Vec<NamePattern>,
 
-    /// Let web_fetch reach this host: docs.rs, '*.example.com', localhost:8000; repeatable
+    /// Let web_fetch and commands reach this host: docs.rs, '*.example.com', localhost:8000; repeatable
     #[arg(long, value_name = "HOST")]
     allow_host: Vec<HostPattern>,
+
+    /// Make another folder part of the workspace; repeatable
+    #[arg(long, value_name = "DIR")]
+    add_dir: Vec<PathBuf>,
+
+    /// Run commands unconfined, which makes each destructive and untracked
+    #[arg(long)]
+    no_sandbox: bool,
 
     /// Let nothing leave this machine
     #[arg(long)]
@@ -83,6 +91,31 @@ pub enum Command {
     /// Work with the config file
     #[command(subcommand)]
     Config(ConfigCommand),
+    /// Show or change the saved policy: allow, deny, rules, revoke, risk, airgap
+    Policy {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        words: Vec<String>,
+    },
+    /// Take back the last turn's changes to files
+    Undo {
+        /// Take back the last undo instead
+        #[arg(long)]
+        redo: bool,
+        /// Overwrite files that have changed since
+        #[arg(long, conflicts_with = "keep")]
+        force: bool,
+        /// Keep files that have changed since, and restore the rest
+        #[arg(long)]
+        keep: bool,
+    },
+    /// Put this repository's own config into effect, as it stands now
+    Trust {
+        /// Take that back
+        #[arg(long)]
+        revoke: bool,
+    },
+    /// Test what the sandbox enforces on this machine
+    Doctor,
     /// Show what has left this machine, across sessions
     Egress {
         /// Print a JSON array
@@ -108,6 +141,8 @@ impl Args {
             airgap: self.airgap,
             allow_tools: self.allow_tool.clone(),
             allow_hosts: self.allow_host.clone(),
+            add_folders: self.add_dir.clone(),
+            no_sandbox: self.no_sandbox,
             max_steps: self.max_steps,
         }
     }

@@ -2,6 +2,7 @@
 
 mod args;
 mod exit;
+mod manage;
 
 use std::{
     env,
@@ -14,20 +15,16 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    commands::{self, turn},
-    egress::read_ledger,
     error::{Error, Result},
     headless::{self, Job},
     runtime::Setup,
-    sandbox::keeper,
-    store::Dirs,
-    text, tui,
+    sandbox, text, tui,
 };
-use args::{Args, Command, ConfigCommand};
+use args::Args;
 use exit::Exit;
 
 pub fn main() -> ExitCode {
-    if let Some(code) = keeper::run_if_asked() {
+    if let Some(code) = sandbox::run_helper_if_asked() {
         return code;
     }
     let (result, wants_json) = match Args::try_parse() {
@@ -55,13 +52,7 @@ fn run(args: &Args) -> Result<Exit> {
             Err(Error::usage("a prompt and a command cannot go together")
                 .hint("Quote the whole prompt, and put `--` before one that is a command's name."))
         }
-        Some(Command::Config(ConfigCommand::Check)) => {
-            let setup = setup()?;
-            setup.warnings().iter().for_each(|warning| print(io::stderr(), turn::warning(warning)));
-            print(io::stdout(), commands::check(&setup));
-            Ok(Exit::Success)
-        }
-        Some(Command::Egress { json, last }) => egress(*json, last.unwrap_or(usize::MAX)),
+        Some(command) => manage::run(command, args),
         None if args.headless => {
             let (setup, job) = (
                 setup()?,
@@ -80,35 +71,27 @@ fn run(args: &Args) -> Result<Exit> {
     }
 }
 
-fn egress(as_json: bool, last: usize) -> Result<Exit> {
-    let (entries, errors) = read_ledger(&Dirs::locate()?.ledger());
-    match as_json {
-        true => {
-            print(io::stdout(), text::json_line(&&entries[entries.len().saturating_sub(last)..]))
-        }
-        false => print(io::stdout(), commands::ledger(&entries, last)),
-    }
-    errors.iter().for_each(|error| print(io::stderr(), turn::warning(&error.to_string())));
-    Ok(if errors.is_empty() { Exit::Success } else { Exit::Failed })
-}
-
-/// Runs a front end on one thread. A signal asks it to stop, so that it can end its children and close its records.
+/// Runs a front end. A signal asks it to stop, so that it can end its children and close its records.
 fn until_signalled<T>(front_end: impl AsyncFnOnce(&CancellationToken) -> Result<T>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(Error::failed)?;
-    let result = runtime.block_on(async {
+    on_one_thread(async {
         let stop = CancellationToken::new();
         for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
             let (mut signal, stop) = (signal(kind).map_err(Error::failed)?, stop.clone());
             tokio::spawn(async move { signal.recv().await.map(|()| stop.cancel()) });
         }
         front_end(&stop).await
-    });
+    })?
+}
+
+fn on_one_thread<T>(work: impl Future<Output = T>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(Error::failed)?;
+    let result = runtime.block_on(work);
     // A read that is stuck on a slow disk must not hold up the exit.
     runtime.shutdown_background();
-    result
+    Ok(result)
 }
 
 /// A reader that has gone, such as `head`, is no error.

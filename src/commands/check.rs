@@ -33,7 +33,7 @@ pub fn check(setup: &Setup) -> Report {
     );
     let servers = config.servers.iter().map(|server| {
         let problem = match server.enabled {
-            true => first_problem(server.templates(), &config.vars)
+            true => first_problem(server.templates(), &server.vars)
                 .map(|problem| format!("will be skipped: {problem}")),
             false => Some("disabled".into()),
         };
@@ -54,5 +54,5 @@ fn first_problem<'a>(
     templates: impl IntoIterator<Item = &'a Template>,
     vars: &Vars,
 ) -> Option<String> {
-    templates.into_iter().find_map(|template| vars.expand("", template).err())
+    templates.into_iter().find_map(|template| vars.peek(template).err())
 }

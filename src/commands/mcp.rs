@@ -39,6 +39,10 @@ fn server_status(server: &Server, tools: &[&McpEntry]) -> Report {
         facts.extend(server.host().map(|host| host.to_string()));
         facts.push(if has_credential { "auth by header" } else { "no auth" }.into());
     }
+    if matches!(config.endpoint, Endpoint::Stdio(_)) && matches!(server.state(), State::Ready(_)) {
+        facts.push(if server.is_tracked() { "confined" } else { "unconfined" }.into());
+    }
+    facts.extend(config.is_from_project.then(|| "from the project".into()));
     let (tone, word, details) = match server.state() {
         State::Disabled => (Tone::Faint, "disabled", Report::default()),
         State::Connecting => (Tone::Warn, "connecting", Report::default()),

@@ -1,42 +1,69 @@
 //! Commands, each written once. They return a [`Report`], and a front end draws it.
 
 mod check;
+mod doctor;
 mod egress;
+mod jobs;
 mod mcp;
 mod policy;
 mod report;
+mod rules;
+mod saved_policy;
 pub mod turn;
+mod undo;
+
+use futures::{FutureExt, future::LocalBoxFuture};
 
 pub use check::check;
+pub use doctor::doctor;
 pub use egress::ledger;
 pub use report::{Report, Tone};
+pub use saved_policy::saved_policy;
+pub use undo::undo;
 
 use crate::{
     error::{Error, Result},
+    event::Answer,
     runtime::Runtime,
     text,
+    workspace::Direction,
 };
 
-const HELP: [(&str, &str); 11] = [
+const HELP: [(&str, &str); 19] = [
+    ("/diff", "what the last turn changed"),
+    ("/undo", "take back the last turn's changes to files"),
+    ("/redo", "take back the last undo"),
+    ("/add-dir DIR", "make another folder part of the workspace"),
+    ("/jobs [stop N|open PORT]", "background jobs; open lets your browser in"),
     ("/mcp", "each server's status, and its tools with their tiers"),
     ("/mcp reload", "apply an edit of the config"),
     ("/policy", "what runs unasked, and what can leave"),
+    ("/policy allow|deny RULE", "such as: git commit, docs.rs, mcp_docs_*, read PATH"),
+    ("/policy rules", "the rules, with their numbers"),
+    ("/policy revoke N", "take a rule back"),
     ("/policy risk [TOOL TIER|reset]", "show or set the tier of an MCP tool"),
     ("/policy airgap [on|off]", "let nothing leave this machine"),
     ("/policy open [on|off]", "run every tier unasked; never saved"),
     ("/policy egress [N]", "the last N entries of the ledger"),
-    ("  … --save", "also write a risk or airgap change to the config"),
+    ("  … --save", "keep it; --everywhere keeps a rule for all projects"),
     ("/clear", "start a new conversation"),
     ("/help", "this list"),
     ("/quit", "leave (or Ctrl+D)"),
 ];
 
-const NAMES: [&str; 5] = ["/mcp", "/policy", "/clear", "/help", "/quit"];
+const NAMES: [&str; 10] =
+    ["/diff", "/undo", "/redo", "/add-dir", "/jobs", "/mcp", "/policy", "/clear", "/help", "/quit"];
 
-pub enum Response {
+/// Work that takes time, or may ask. An empty report says nothing.
+pub type Task<'a> = LocalBoxFuture<'a, Result<Report>>;
+
+pub enum Response<'a> {
     Show(Report),
     Help(Report),
-    /// The front end knows whether a turn is running, and so does these two itself.
+    Later(Task<'a>),
+    /// The same, but not while a turn is running.
+    WhenIdle(Task<'a>),
+    /// The front end does these two itself.
     Clear,
     Quit,
 }
@@ -44,7 +71,7 @@ pub enum Response {
 /// A line that starts with a path, such as `/etc/hosts is wrong`, is a message.
 pub fn is_command(line: &str) -> bool {
     let name = line.strip_prefix('/').and_then(|rest| rest.split(char::is_whitespace).next());
-    name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphabetic()))
+    name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphabetic() || c == '-'))
 }
 
 /// The commands that a line typed so far could become.
@@ -52,11 +79,56 @@ pub fn completions(start: &str) -> impl Iterator<Item = (&'static str, &'static 
     HELP.into_iter().filter(move |(usage, _)| usage.starts_with(start))
 }
 
-pub fn run(runtime: &Runtime, line: &str) -> Result<Response> {
+/// What a REPL does before its first turn: see what the sandbox can do, and ask about the project's config.
+pub fn opening(runtime: &Runtime) -> Task<'_> {
+    Box::pin(async {
+        let (_, is_trusted) = tokio::join!(runtime.kit().sandbox(), runtime.offer_trust());
+        if is_trusted? { mcp::reload(runtime) } else { Ok(Report::default()) }
+    })
+}
+
+pub fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
+    let checkpoints = runtime.kit().checkpoints.clone();
     let words: Vec<&str> = line.split_whitespace().collect();
     match words.as_slice() {
         ["/mcp"] => Ok(Response::Show(mcp::status(runtime))),
-        ["/mcp", "reload"] => mcp::reload(runtime).map(Response::Show),
+        ["/mcp", "reload"] => Ok(Response::Later(Box::pin(async {
+            // A config that is broken is reported by the reload.
+            drop(runtime.offer_trust().await);
+            mcp::reload(runtime)
+        }))),
+        ["/diff"] => Ok(Response::WhenIdle(undo::diff(checkpoints).boxed_local())),
+        [verb @ ("/undo" | "/redo")] => {
+            let direction = if *verb == "/undo" { Direction::Undo } else { Direction::Redo };
+            let overwrites = async |question| match runtime.kit().ask.ask(question).await {
+                Answer::Once => Some(true),
+                Answer::No { .. } => Some(false),
+                _ => None,
+            };
+            Ok(Response::WhenIdle(Box::pin(async move {
+                let report = undo(checkpoints, direction, overwrites).await?;
+                report.iter().for_each(|_| {
+                    runtime.tell_model(
+                        "The user has used undo or redo, so files may not be as you left them.",
+                    )
+                });
+                Ok(report.unwrap_or_else(|undecided| undecided))
+            })))
+        }
+        ["/add-dir", _, ..] => {
+            let folder =
+                runtime.workspace().add_folder(line.trim()["/add-dir".len()..].trim().as_ref())?;
+            runtime
+                .tell_model(&format!("The user has added {} to the workspace.", folder.display()));
+            Ok(Response::Show(Report::of(
+                Tone::Plain,
+                format!("{} is part of the workspace for this session.", folder.display()),
+            )))
+        }
+        ["/jobs", words @ ..] => {
+            let words: Vec<String> = words.iter().map(|word| (*word).into()).collect();
+            Ok(Response::Later(Box::pin(async move { jobs::run(runtime, &words).await })))
+        }
         ["/policy", words @ ..] => policy::run(runtime, words).map(Response::Show),
         ["/help" | "/"] => Ok(Response::Help(
             Report::default()

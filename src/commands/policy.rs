@@ -3,13 +3,13 @@
 use super::{
     Report, Tone, egress,
     mcp::{tier_cell, tool_row},
-    usage,
+    rules, usage,
 };
 use crate::{
-    config::{QuarantineMode, Threshold},
+    config::{self, QuarantineMode, Threshold},
     error::{Error, Result},
-    event::Tier,
-    policy::Source,
+    event::{Lifetime, Tier},
+    policy::Strength,
     runtime::Runtime,
     text,
     tools::mcp_entries,
@@ -18,25 +18,34 @@ use crate::{
 const LEDGER_ROWS: usize = 20;
 
 pub fn run(runtime: &Runtime, words: &[&str]) -> Result<Report> {
-    let save = words.contains(&"--save");
-    let words: Vec<&str> = words.iter().copied().filter(|&word| word != "--save").collect();
+    let lifetime = match () {
+        () if words.contains(&"--everywhere") => Lifetime::Everywhere,
+        () if words.contains(&"--save") => Lifetime::Project,
+        () => Lifetime::Session,
+    };
+    let save = lifetime != Lifetime::Session;
+    let words: Vec<&str> =
+        words.iter().copied().filter(|word| !matches!(*word, "--save" | "--everywhere")).collect();
     match (words.as_slice(), save) {
         ([], false) => Ok(overview(runtime)),
+        (["allow" | "deny", _, ..], _) => rules::add(runtime.rulebook(), &words, lifetime),
+        (["rules"], false) => Ok(rules::list(runtime.rulebook())),
+        (["revoke", number], _) => rules::revoke(runtime.rulebook(), number),
         (["risk"], false) => Ok(tiers(runtime)),
         (["risk", tool, tier], _) => set_tier(runtime, tool, tier, save),
         (["airgap"], false) => Ok(airgap(runtime)),
         (["airgap", word], _) => {
-            let on = switch(word, "/policy airgap")?;
+            let on = switch(word).ok_or_else(|| usage("/policy airgap"))?;
             // The switch comes first, so that a file that cannot be saved does not hold it up.
             runtime.set_airgap(on);
-            save.then(|| runtime.save_airgap(on))
+            save.then(|| config::save_airgap(&runtime.config().source.path, on))
                 .transpose()
                 .map_err(|error| Error::failed(error).hint("It holds for this session."))?;
-            Ok(airgap(runtime).then(lifetime(runtime, save)))
+            Ok(airgap(runtime).then(how_long(runtime, save)))
         }
         (["open"], false) => Ok(openness(runtime)),
         (["open", word], false) => {
-            runtime.set_open(switch(word, "/policy open")?);
+            runtime.set_open(switch(word).ok_or_else(|| usage("/policy open"))?);
             Ok(openness(runtime))
         }
         (["open", ..], true) => Err(Error::usage("an open gate is never saved; leave out --save")),
@@ -49,15 +58,11 @@ pub fn run(runtime: &Runtime, words: &[&str]) -> Result<Report> {
     }
 }
 
-fn switch(word: &str, command: &str) -> Result<bool> {
-    match &*word.to_lowercase() {
-        "on" => Ok(true),
-        "off" => Ok(false),
-        _ => Err(usage(command)),
-    }
+pub(super) fn switch(word: &str) -> Option<bool> {
+    ["off", "on"].iter().position(|known| known.eq_ignore_ascii_case(word)).map(|index| index == 1)
 }
 
-fn lifetime(runtime: &Runtime, saved: bool) -> Report {
+fn how_long(runtime: &Runtime, saved: bool) -> Report {
     match saved {
         true => {
             Report::of(Tone::Faint, format!("Saved to {}.", runtime.config().source.path.display()))
@@ -94,26 +99,26 @@ fn overview(runtime: &Runtime) -> Report {
         QuarantineMode::Warn => "warn: a flagged result is shown and fenced",
         QuarantineMode::Off => "off: outside content is fenced, and nothing is scanned",
     };
-    let rules = policy.rules.iter().map(|rule| {
-        let source = match rule.source {
-            Source::Config => "from the config",
-            Source::Flag => "from the command line",
-            Source::Answer => "for this session",
-        };
-        ("rule", (Tone::Plain, format!("{rule}, {source}")))
-    });
+    let sandbox = match runtime.kit().shell.started_sandbox().map(|sandbox| (sandbox.strength(), sandbox.shortfall().unwrap_or_default())) {
+        None => (Tone::Plain, "starting".into()),
+        Some((Strength::Full, _)) => (Tone::Good, "commands see the workspace, the system and your toolchains, and connect only through weir".into()),
+        Some((Strength::Partial, why)) => (Tone::Warn, format!("only for commands that read; the others are destructive and untracked ({why})")),
+        Some((Strength::Absent, why)) => (Tone::Warn, format!("none, so every command is destructive and untracked ({why})")),
+    };
+    let roots: Vec<String> =
+        runtime.workspace().roots().iter().map(|root| root.display().to_string()).collect();
     let rows = [
         ("runs unasked", unasked),
         ("can leave", leaves),
         (
-            "sandbox",
-            (Tone::Warn, "none: commands and stdio servers run unconfined and untracked".into()),
+            "workspace",
+            (Tone::Plain, if roots.is_empty() { "none".into() } else { roots.join(", ") }),
         ),
+        ("sandbox", sandbox),
         ("quarantine", (Tone::Plain, quarantine.into())),
+        ("rules", (Tone::Plain, format!("{}; /policy rules lists them", policy.rules.len()))),
     ];
-    Report::default().table(
-        rows.into_iter().chain(rules).map(|(name, value)| [(Tone::Strong, name.to_owned()), value]),
-    )
+    Report::default().table(rows.map(|(name, value)| [(Tone::Strong, name.to_owned()), value]))
 }
 
 fn airgap(runtime: &Runtime) -> Report {
@@ -122,7 +127,7 @@ fn airgap(runtime: &Runtime) -> Report {
     }
     let report = Report::of(
         Tone::Good,
-        "Airgap is on: weir lets nothing leave, and commands and stdio servers ask first.",
+        "Airgap is on: nothing leaves, and what weir cannot see into asks first.",
     );
     match runtime.model().host().filter(|host| !host.is_loopback()) {
         Some(host) => report.text(Tone::Warn, format!("The model at {host} is out of reach too.")),
@@ -148,7 +153,12 @@ fn openness(runtime: &Runtime) -> Report {
 
 fn tiers(runtime: &Runtime) -> Report {
     let builtin = |(name, tier): (&str, Tier)| {
-        [(Tone::Plain, format!("  {name}")), tier_cell(tier), (Tone::Faint, "built in".into())]
+        let (tier, note) = if name == "run_shell" {
+            ((Tone::Plain, "by access".into()), "read, write, or git and host")
+        } else {
+            (tier_cell(tier), "built in")
+        };
+        [(Tone::Plain, format!("  {name}")), tier, (Tone::Faint, note.into())]
     };
     let mcp = mcp_entries(&runtime.hub().servers());
     Report::default().table(runtime.tools().builtins().map(builtin).chain(mcp.iter().map(tool_row)))
@@ -178,5 +188,5 @@ fn set_tier(runtime: &Runtime, name: &str, word: &str, save: bool) -> Result<Rep
     tool.server.declare_tier(&tool.definition.name, tier.filter(|_| !save));
     Ok(Report::default()
         .line([(Tone::Plain, format!("{} is ", text::clip(name, 64))), tier_cell(tool.tier())])
-        .then(lifetime(runtime, save)))
+        .then(how_long(runtime, save)))
 }

@@ -69,10 +69,13 @@ pub fn receipt(receipt: &Receipt) -> Report {
     let changes: Vec<String> = receipt
         .changes()
         .iter()
-        .map(|change| format!("{} +{} -{}", change.path, change.added, change.removed))
+        .map(|change| match (change.added, change.removed) {
+            (0, 0) => change.path.clone(),
+            (added, removed) => format!("{} +{added} -{removed}", change.path),
+        })
         .collect();
     let changed = (!changes.is_empty())
-        .then(|| [(Tone::Faint, "changed: ".into()), (Tone::Plain, changes.join(", "))]);
+        .then(|| [(Tone::Faint, "changed: ".into()), (Tone::Plain, text::some_of(&changes))]);
     let not_done = |call: &CallRecord| {
         let what = format!("{} {}", call.tool, subject(&call.subject));
         let why = call.reason.as_deref().unwrap_or_default();

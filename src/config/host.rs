@@ -9,13 +9,13 @@ use std::{
 use url::Url;
 
 /// A destination with one spelling: lower case, punycode, no trailing dot, canonical address.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Host {
     name: Name,
     port: u16,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 enum Name {
     Domain(String),
     Address(IpAddr),
@@ -36,6 +36,28 @@ impl Host {
     pub fn of(url: &Url) -> Option<Self> {
         let host = url.host().filter(|_| matches!(url.scheme(), "http" | "https"))?;
         Some(Self { name: host.to_owned().into(), port: url.port_or_known_default()? })
+    }
+
+    /// From `name:port`, as in a CONNECT request.
+    pub fn of_authority(authority: &str) -> Option<Self> {
+        authority.parse::<HostPattern>().ok()?.only_host()
+    }
+
+    /// The address, if the name is one.
+    pub fn address(&self) -> Option<IpAddr> {
+        match self.name {
+            Name::Address(address) => Some(address),
+            Name::Domain(_) => None,
+        }
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// `name:port`.
+    pub fn authority(&self) -> String {
+        format!("{}:{}", self.name, self.port)
     }
 
     pub fn is_loopback(&self) -> bool {
@@ -97,6 +119,14 @@ impl HostPattern {
             (Names::Under(_), Name::Address(_)) => false,
         };
         names_it && self.port.is_none_or(|port| port == host.port)
+    }
+
+    /// The one host and port that this names, if it names no more.
+    pub fn only_host(&self) -> Option<Host> {
+        match &self.names {
+            Names::Exactly(name) => Some(Host { name: name.clone(), port: self.port? }),
+            Names::Any | Names::Under(_) => None,
+        }
     }
 
     pub fn is_exact(&self) -> bool {

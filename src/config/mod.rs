@@ -5,8 +5,10 @@ mod host;
 mod pattern;
 mod policy;
 mod presets;
+mod project;
 mod provider;
 mod reader;
+mod sandbox;
 mod server;
 mod template;
 mod tree;
@@ -14,6 +16,7 @@ mod vars;
 
 use std::{
     env, fs, io,
+    os::unix::fs::FileTypeExt,
     path::{Path, PathBuf, absolute},
     sync::Arc,
 };
@@ -23,7 +26,9 @@ pub use host::{Host, HostPattern, is_public};
 pub use pattern::NamePattern;
 pub use policy::{PolicySettings, QuarantineMode, Threshold};
 pub use presets::{PRESETS, Preset};
+pub use project::Project;
 pub use provider::{ModelName, Protocol, Provider};
+pub use sandbox::{Paths, SandboxSettings, ServerSandbox};
 pub use server::{Endpoint, Launch, Remote, RemoteKind, Server, server_url};
 pub use template::Template;
 pub use vars::Vars;
@@ -65,7 +70,9 @@ pub struct Config {
     pub model: Option<ModelName>,
     pub providers: Vec<Provider>,
     pub policy: PolicySettings,
+    pub sandbox: SandboxSettings,
     pub servers: Vec<Server>,
+    timeouts: server::Timeouts,
     pub warnings: Vec<String>,
 }
 
@@ -83,30 +90,19 @@ impl Config {
             text => text.unwrap_or_default(),
         };
         let vars = Arc::new(Vars::load(source.path.parent().unwrap_or(Path::new("/")), workspace)?);
-        let path = source.path.display().to_string();
-        let tree = tree::parse(&text).map_err(|error| {
-            Error::usage(format!("{path} is not valid YAML: {error}"))
-                .hint("Indent with spaces, and quote a value that starts with * or holds `: ` or, in [ ], `${`.")
-        })?;
+        let tree = parse(&source.path, &text)?;
 
         let findings = Findings::default();
         let mut top = findings.root(&tree).table();
         let providers = provider::read_all(top.take("providers"), &vars);
         let model = top.take("model").and_then(|field| provider::read_model(&field, &providers));
         let policy = policy::read(top.take("policy"));
-        let servers = server::read_all(top.take("mcp"), &vars);
-        top.finish(&["sandbox", "tools", "services", "agents", "skills", "automations", "hooks"]);
+        let sandbox = sandbox::read(top.take("sandbox"), &vars);
+        let (servers, timeouts) = server::read_all(top.take("mcp"), &vars);
+        top.finish(&["tools", "services", "agents", "skills", "automations", "hooks"]);
 
-        let (mistakes, warnings) = findings.into_lists();
-        if !mistakes.is_empty() {
-            let list = mistakes.join("\n  ");
-            return Err(Error::usage(format!(
-                "{path} has {}:\n  {list}",
-                text::count(mistakes.len(), "mistake")
-            )));
-        }
-        let warnings = warnings.into_iter().map(|warning| format!("{path}: {warning}")).collect();
-        Ok(Self { source, vars, model, providers, policy, servers, warnings })
+        let warnings = findings.into_warnings(&source.path)?;
+        Ok(Self { source, vars, model, providers, policy, sandbox, servers, timeouts, warnings })
     }
 
     /// A configured provider or a preset.
@@ -116,16 +112,35 @@ impl Config {
 
     /// The config itself and every file that it reads.
     pub fn files(&self) -> Vec<PathBuf> {
-        let of_providers = self.providers.iter().flat_map(Provider::templates);
-        let templates = of_providers.chain(self.servers.iter().flat_map(Server::templates));
-        let read = templates.flat_map(Template::files).map(|file| self.vars.path(file));
-        read.chain([self.source.path.clone(), self.vars.dotenv_path()]).collect()
+        let of_providers = self
+            .providers
+            .iter()
+            .flat_map(Provider::templates)
+            .flat_map(|template| self.vars.files_read_by(template));
+        let of_servers = self.servers.iter().flat_map(|server| {
+            server.templates().into_iter().flat_map(|template| server.vars.files_read_by(template))
+        });
+        of_providers
+            .chain(of_servers)
+            .chain([self.source.path.clone(), self.vars.dotenv_path()])
+            .collect()
     }
+}
+
+fn parse(path: &Path, text: &str) -> Result<tree::Node> {
+    tree::parse(text).map_err(|error| {
+        Error::usage(format!("{} is not valid YAML: {error}", path.display()))
+            .hint("Indent with spaces, and quote a value that starts with * or holds `: ` or, in [ ], `${`.")
+    })
 }
 
 /// A small text file, or `None` if there is none.
 fn read_text(path: &Path) -> Result<Option<String>> {
     let read = || {
+        // Opening a FIFO would wait for ever.
+        if fs::metadata(path)?.file_type().is_fifo() && !path.starts_with("/dev/fd") {
+            return Err(io::Error::other("it is a named pipe, not a file"));
+        }
         let mut bytes = Vec::new();
         io::Read::read_to_end(
             &mut io::Read::take(fs::File::open(path)?, MAX_FILE_BYTES + 1),

@@ -47,7 +47,8 @@ impl fmt::Display for Threshold {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// The strictest first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum QuarantineMode {
     Gate,
     Warn,
@@ -66,20 +67,26 @@ pub struct PolicySettings {
 }
 
 pub(super) fn read(field: Option<Field<'_>>) -> PolicySettings {
-    use QuarantineMode::{Gate, Off, Warn};
     let mut table = Table::of(field);
-    let modes = [("gate", Gate), ("warn", Warn), ("off", Off)];
     let timeout = table.read("approval_timeout", Field::duration).unwrap_or(APPROVAL_TIMEOUT);
     let settings = PolicySettings {
         auto_approve: table
             .read("auto_approve", Field::parse)
             .unwrap_or(Threshold::UpTo(Tier::ReadOnly)),
         airgap: table.read("airgap", Field::flag).unwrap_or(false),
-        quarantine: table.read("quarantine", |field| field.word(&modes)).unwrap_or(Gate),
+        quarantine: table.read("quarantine", quarantine_mode).unwrap_or(QuarantineMode::Gate),
         approval_timeout: (!timeout.is_zero()).then_some(timeout),
         allow_hosts: table.list("allow_hosts"),
         deny_hosts: table.list("deny_hosts"),
     };
     table.finish(&["allow_trifecta", "egress"]);
     settings
+}
+
+pub(super) fn quarantine_mode(field: &Field<'_>) -> Option<QuarantineMode> {
+    field.word(&[
+        ("gate", QuarantineMode::Gate),
+        ("warn", QuarantineMode::Warn),
+        ("off", QuarantineMode::Off),
+    ])
 }

@@ -1,9 +1,14 @@
 //! Reading typed values out of the tree while collecting every mistake, each with its key.
 
-use std::{cell::RefCell, collections::HashSet, fmt::Display, str::FromStr, time::Duration};
+use std::{
+    cell::RefCell, collections::HashSet, fmt::Display, path::Path, str::FromStr, time::Duration,
+};
 
 use super::tree::Node;
-use crate::text;
+use crate::{
+    error::{Error, Result},
+    text,
+};
 
 const LONGEST_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -18,9 +23,22 @@ impl Findings {
         Field { findings: self, path: String::new(), node }
     }
 
-    /// The mistakes, then the warnings.
-    pub fn into_lists(self) -> (Vec<String>, Vec<String>) {
-        (self.mistakes.into_inner(), self.warnings.into_inner())
+    /// The warnings about the file at `path`, or all of its mistakes.
+    pub fn into_warnings(self, path: &Path) -> Result<Vec<String>> {
+        let (path, mistakes) = (path.display(), self.mistakes.into_inner());
+        if !mistakes.is_empty() {
+            return Err(Error::usage(format!(
+                "{path} has {}:\n  {}",
+                text::count(mistakes.len(), "mistake"),
+                mistakes.join("\n  ")
+            )));
+        }
+        Ok(self
+            .warnings
+            .into_inner()
+            .into_iter()
+            .map(|warning| format!("{path}: {warning}"))
+            .collect())
     }
 }
 

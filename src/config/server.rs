@@ -1,19 +1,20 @@
 //! The `mcp` section.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use http::HeaderName;
 use secrecy::ExposeSecret;
 use url::Url;
 
 use super::{
-    Host, NamePattern, Template, Vars,
+    Host, NamePattern, ServerSandbox, Template, Vars,
     provider::http_url,
     reader::{Field, Table},
+    sandbox,
 };
 use crate::{
     event::Tier,
-    text::{mask, secret},
+    text::{self, secret},
 };
 
 /// Leaves room for a tool's name within the 64 characters that providers allow.
@@ -33,9 +34,12 @@ const CLIENT_HEADERS: [&str; 11] = [
     "mcp-session-id",
 ];
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub struct Server {
     pub name: String,
+    /// A project's servers have the project's variables.
+    pub vars: Arc<Vars>,
+    pub is_from_project: bool,
     pub endpoint: Endpoint,
     pub enabled: bool,
     pub required: bool,
@@ -58,6 +62,7 @@ pub struct Launch {
     pub args: Vec<Template>,
     pub env: Vec<(String, Template)>,
     pub cwd: Option<Template>,
+    pub sandbox: Option<ServerSandbox>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -82,6 +87,35 @@ impl Server {
             .map_or(Tier::Destructive, |&(_, tier)| tier)
     }
 
+    /// Absent for a stdio server.
+    pub fn host(&self) -> Option<Host> {
+        let Endpoint::Remote(remote) = &self.endpoint else { return None };
+        Host::of(&self.vars.peek(&remote.url).ok()?.expose_secret().parse().ok()?)
+    }
+
+    /// A server is known by its command and arguments, or by its URL and where that leads.
+    pub fn identity(&self) -> String {
+        let written: Vec<&str> = match &self.endpoint {
+            Endpoint::Stdio(launch) => [&launch.command]
+                .into_iter()
+                .chain(&launch.args)
+                .map(Template::as_written)
+                .collect(),
+            Endpoint::Remote(remote) => vec![remote.url.as_written()],
+        };
+        // One project's `./server` is not another's.
+        let project = self.is_from_project.then(|| self.vars.folder().to_string_lossy());
+        text::digest(
+            serde_json::json!([
+                self.name,
+                written,
+                self.host().map(|host| host.authority()),
+                project
+            ])
+            .to_string(),
+        )
+    }
+
     pub fn transport(&self) -> &'static str {
         match &self.endpoint {
             Endpoint::Stdio(_) => "stdio",
@@ -92,7 +126,7 @@ impl Server {
 
     pub fn templates(&self) -> Vec<&Template> {
         match &self.endpoint {
-            Endpoint::Stdio(Launch { command, args, env, cwd }) => [command]
+            Endpoint::Stdio(Launch { command, args, env, cwd, .. }) => [command]
                 .into_iter()
                 .chain(args)
                 .chain(env.iter().map(|(_, value)| value))
@@ -114,27 +148,41 @@ pub fn server_url(text: &str) -> Result<Url, String> {
     Ok(url)
 }
 
-struct Defaults {
+#[derive(Debug, Clone, Copy)]
+pub struct Timeouts {
     connect_timeout: Duration,
     call_timeout: Duration,
     max_call_time: Duration,
 }
 
-pub(super) fn read_all(field: Option<Field<'_>>, vars: &Vars) -> Vec<Server> {
+pub(super) fn read_all(field: Option<Field<'_>>, vars: &Arc<Vars>) -> (Vec<Server>, Timeouts) {
     let mut table = Table::of(field);
     let mut timeout =
         |key, seconds| table.read(key, Field::timeout).unwrap_or(Duration::from_secs(seconds));
-    let defaults = Defaults {
+    let defaults = Timeouts {
         connect_timeout: timeout("connect_timeout", 20),
         call_timeout: timeout("call_timeout", 60),
         max_call_time: timeout("max_call_time", 600),
     };
     let entries = table.take("servers").iter().flat_map(Field::entries).collect::<Vec<_>>();
     table.finish(&["review"]);
-    entries.iter().filter_map(|(name, field)| read(name, field, &defaults, vars)).collect()
+    (
+        entries
+            .iter()
+            .filter_map(|(name, field)| read(name, field, "transport", defaults, vars))
+            .collect(),
+        defaults,
+    )
 }
 
-fn read(name: &str, field: &Field<'_>, defaults: &Defaults, vars: &Vars) -> Option<Server> {
+/// `transport_key` is `type` in a `.mcp.json`.
+pub(super) fn read(
+    name: &str,
+    field: &Field<'_>,
+    transport_key: &'static str,
+    defaults: Timeouts,
+    vars: &Arc<Vars>,
+) -> Option<Server> {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
     if !is_plain || !(1..=LONGEST_NAME).contains(&name.len()) {
         field.reject(format!(
@@ -142,7 +190,7 @@ fn read(name: &str, field: &Field<'_>, defaults: &Defaults, vars: &Vars) -> Opti
         ));
     }
     let mut table = field.table();
-    let endpoint = read_endpoint(field, &mut table, vars);
+    let endpoint = read_endpoint(field, &mut table, transport_key, vars);
     let enabled = table.read("enabled", Field::flag).unwrap_or(true);
     let required = table.read("required", Field::flag).unwrap_or(false);
     let risk = table.take("risk").map(|field| read_risk(&field)).unwrap_or_default();
@@ -150,12 +198,13 @@ fn read(name: &str, field: &Field<'_>, defaults: &Defaults, vars: &Vars) -> Opti
         table.read("connect_timeout", Field::timeout).unwrap_or(defaults.connect_timeout);
     let call_timeout = table.read("call_timeout", Field::timeout).unwrap_or(defaults.call_timeout);
     table.finish(&[
-        "allow", "exclude", "tags", "notes", "review", "ns", "auth", "sandbox", "service",
-        "projects",
+        "allow", "exclude", "tags", "notes", "review", "ns", "auth", "service", "projects",
     ]);
     let max_call_time = defaults.max_call_time;
     Some(Server {
         name: name.into(),
+        vars: vars.clone(),
+        is_from_project: false,
         endpoint: endpoint?,
         enabled,
         required,
@@ -166,12 +215,17 @@ fn read(name: &str, field: &Field<'_>, defaults: &Defaults, vars: &Vars) -> Opti
     })
 }
 
-fn read_endpoint(server: &Field<'_>, table: &mut Table<'_>, vars: &Vars) -> Option<Endpoint> {
+fn read_endpoint(
+    server: &Field<'_>,
+    table: &mut Table<'_>,
+    transport_key: &'static str,
+    vars: &Vars,
+) -> Option<Endpoint> {
     let transports =
         [("stdio", None), ("http", Some(RemoteKind::Http)), ("sse", Some(RemoteKind::Sse))];
-    let transport = table.read("transport", |field| field.word(&transports));
-    let [command, args, env, cwd, url, headers] =
-        ["command", "args", "env", "cwd", "url", "headers"].map(|key| table.take(key));
+    let transport = table.read(transport_key, |field| field.word(&transports));
+    let [command, args, env, cwd, sandbox, url, headers] =
+        ["command", "args", "env", "cwd", "sandbox", "url", "headers"].map(|key| table.take(key));
     match (command, url) {
         (Some(_), Some(_)) => server.mistake("has both `command` and `url`; keep one"),
         (None, None) => server.mistake("needs a `command` to run or a `url` to dial"),
@@ -189,13 +243,14 @@ fn read_endpoint(server: &Field<'_>, table: &mut Table<'_>, vars: &Vars) -> Opti
                 .filter_map(|(name, value)| read_variable(name, &value))
                 .collect();
             let cwd = cwd.and_then(|field| field.parse());
-            Some(Endpoint::Stdio(Launch { command: command.parse()?, args, env, cwd }))
+            let sandbox = sandbox.map(|field| sandbox::read_for_server(&field, vars));
+            Some(Endpoint::Stdio(Launch { command: command.parse()?, args, env, cwd, sandbox }))
         }
         (None, Some(field)) => {
             if transport == Some(None) {
                 server.reject("`url` goes with `transport: http` or `sse`; change `transport`, or give a `command`");
             }
-            [args, env, cwd]
+            [args, env, cwd, sandbox]
                 .iter()
                 .flatten()
                 .for_each(|field| field.reject("is for a server with a `command`; remove it"));
@@ -205,9 +260,7 @@ fn read_endpoint(server: &Field<'_>, table: &mut Table<'_>, vars: &Vars) -> Opti
                 .filter_map(|(name, value)| read_header(name, &value))
                 .collect();
             let url: Template = field.parse()?;
-            if let Ok(Err(problem)) =
-                vars.expand("url", &url).map(|url| server_url(url.expose_secret()))
-            {
+            if let Ok(Err(problem)) = vars.peek(&url).map(|url| server_url(url.expose_secret())) {
                 field.reject(problem);
             }
             Some(Endpoint::Remote(Remote {
@@ -223,11 +276,7 @@ fn read_variable(name: &str, field: &Field<'_>) -> Option<(String, Template)> {
     if name.is_empty() || name.contains(['=', '\0']) {
         return field.mistake("is not a variable's name; write NAME: value");
     }
-    let value: Template = field.parse()?;
-    if value.is_literal() {
-        mask::remember_variable(name, value.as_written());
-    }
-    Some((name.into(), value))
+    Some((name.into(), field.parse()?))
 }
 
 fn read_header(name: &str, field: &Field<'_>) -> Option<(HeaderName, Template)> {

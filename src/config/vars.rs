@@ -14,6 +14,8 @@ use crate::{
     text::{mask, secret::is_credential_name},
 };
 
+const DOTENV: &str = ".env";
+
 #[derive(Debug)]
 pub struct Vars {
     /// The config file's folder, where relative paths start.
@@ -26,18 +28,44 @@ pub struct Vars {
 
 impl Vars {
     pub(super) fn load(folder: &Path, workspace: &Path) -> Result<Self> {
+        for (name, value) in env::vars_os() {
+            mask::remember_variable(&name.to_string_lossy(), &value.to_string_lossy());
+        }
+        let vars = Self::new(
+            folder,
+            workspace,
+            &super::read_text(&folder.join(DOTENV))?.unwrap_or_default(),
+        );
+        vars.dotenv
+            .iter()
+            .for_each(|(name, value)| mask::remember_variable(name, value.expose_secret()));
+        Ok(vars)
+    }
+
+    /// A project's `.env` is the repository's text: it is not followed out of the workspace, and
+    /// nothing in it is masked until it is used, or it could hide any text from the user.
+    pub(super) fn of_project(root: &Path) -> Result<Self> {
+        let dotenv = root
+            .join(DOTENV)
+            .canonicalize()
+            .ok()
+            .filter(|real| real.starts_with(root) && real.is_file());
+        Ok(Self::new(
+            root,
+            root,
+            &dotenv.map(|path| super::read_text(&path)).transpose()?.flatten().unwrap_or_default(),
+        ))
+    }
+
+    fn new(folder: &Path, workspace: &Path, dotenv: &str) -> Self {
         let mut vars = Self {
             folder: folder.into(),
             workspace: workspace.into(),
             dotenv: HashMap::new(),
             unreadable: HashMap::new(),
         };
-        let text = super::read_text(&vars.dotenv_path())?
-            .unwrap_or_default()
-            .replace("\r\n", "\n")
-            .replace('\r', "\n");
+        let text = dotenv.replace("\r\n", "\n").replace('\r', "\n");
         for (name, value) in dotenvy::from_read_iter(text.as_bytes()).flatten() {
-            mask::remember_variable(&name, &value);
             vars.dotenv.insert(name, value.into());
         }
         for (index, line) in text.lines().enumerate() {
@@ -48,14 +76,19 @@ impl Vars {
                 vars.unreadable.insert(name.into(), index + 1);
             }
         }
-        for (name, value) in env::vars_os() {
-            mask::remember_variable(&name.to_string_lossy(), &value.to_string_lossy());
-        }
-        Ok(vars)
+        vars
     }
 
     pub fn dotenv_path(&self) -> PathBuf {
-        self.folder.join(".env")
+        self.folder.join(DOTENV)
+    }
+
+    pub(super) fn files_read_by(&self, template: &Template) -> Vec<PathBuf> {
+        let dotenv = template
+            .variables()
+            .any(|name| self.dotenv.contains_key(name))
+            .then(|| self.dotenv_path());
+        template.files().map(|file| self.path(file)).chain(dotenv).collect()
     }
 
     pub fn folder(&self) -> &Path {
@@ -94,9 +127,28 @@ impl Vars {
         }
     }
 
-    /// The text of `template`, which is the value of `key`. What it takes from files, and from
-    /// variables if `key` names a credential, is masked from then on.
+    /// The text of `template`, which is the value of `key`. What is secret in it is masked from then on.
     pub fn expand(&self, key: &str, template: &Template) -> Result<SecretString, String> {
+        if template.is_literal() {
+            mask::remember_variable(key, template.as_written());
+        }
+        self.fill(template, |variable, value| match variable {
+            Some(name) if !is_credential_name(key) => mask::remember_variable(name, value),
+            _ => mask::remember(variable.unwrap_or(key), value),
+        })
+    }
+
+    /// The text of `template`, only to check it. An untrusted config must not get to say what is masked.
+    pub fn peek(&self, template: &Template) -> Result<SecretString, String> {
+        self.fill(template, |_, _| {})
+    }
+
+    /// `seen` gets each value, with its variable's name unless it came from a file.
+    fn fill(
+        &self,
+        template: &Template,
+        seen: impl Fn(Option<&str>, &str),
+    ) -> Result<SecretString, String> {
         let mut text = String::new();
         for part in template.parts() {
             match part {
@@ -107,14 +159,12 @@ impl Vars {
                     let content = super::read_text(&path).map_err(|error| error.to_string())?;
                     let content = content
                         .ok_or_else(|| format!("the file {} does not exist", path.display()))?;
-                    mask::remember(key, &content);
+                    seen(None, &content);
                     text += content.trim_end();
                 }
                 Part::Variable { name, default } => match (self.get(name), default) {
                     (Some(value), _) if default.is_none() || !value.expose_secret().is_empty() => {
-                        if is_credential_name(key) {
-                            mask::remember(name, value.expose_secret());
-                        }
+                        seen(Some(name), value.expose_secret());
                         text += value.expose_secret();
                     }
                     _ if let Some(line) = self.unreadable.get(name) => {

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use hyper_util::client::proxy::matcher::Matcher;
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use reqwest::{
     Client,
     dns::{Addrs, Name, Resolve, Resolving},
@@ -19,7 +19,7 @@ use crate::{
     sync::Locked,
 };
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Which addresses a host's name may lead to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -46,8 +46,7 @@ pub struct Clients {
 
 impl Clients {
     pub fn get(&self, url: &Url, host: &Host, addresses: Addresses) -> reqwest::Result<Client> {
-        // Through a proxy, traffic for this machine would leave it.
-        let route = match !host.is_loopback() && self.is_proxied(url) {
+        let route = match self.proxy_for(url.scheme(), host).is_some() {
             true => Route::Proxy,
             false => Route::Direct { tls: url.scheme() == "https", addresses },
         };
@@ -60,11 +59,13 @@ impl Clients {
         Ok(client)
     }
 
-    fn is_proxied(&self, url: &Url) -> bool {
-        let origin = url.origin().ascii_serialization().parse();
-        origin.is_ok_and(|origin| {
-            self.proxies.get_or_init(Matcher::from_env).intercept(&origin).is_some()
-        })
+    /// The user's own proxy for this host. Through one, traffic for this machine would leave it.
+    pub fn proxy_for(&self, scheme: &str, host: &Host) -> Option<Intercept> {
+        let origin = format!("{scheme}://{}", host.authority())
+            .parse()
+            .ok()
+            .filter(|_| !host.is_loopback())?;
+        self.proxies.get_or_init(Matcher::from_env).intercept(&origin)
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::config::Host;
+use crate::{config::Host, event::ToolCall};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Entry {
@@ -55,6 +55,10 @@ pub struct Cause {
 }
 
 impl Cause {
+    pub fn of_call(call: &ToolCall) -> Self {
+        Self { cause: call.name.clone(), call: Some(call.id.clone()) }
+    }
+
     pub fn new(cause: impl Into<String>) -> Self {
         Self { cause: cause.into(), call: None }
     }

@@ -44,8 +44,8 @@ struct Book {
 
 struct Row {
     entry: Entry,
-    /// How much had come in when it was last reported.
-    reported: Option<u64>,
+    /// How much had gone out and come in when it was last reported.
+    reported: Option<(u64, u64)>,
 }
 
 impl Ledger {
@@ -73,14 +73,17 @@ impl Ledger {
 
     /// A stream that stays open across turns is reported again, with only its new bytes.
     pub fn take_unreported(&self) -> Vec<Entry> {
-        let report = |row: &mut Row| match row.reported.replace(row.entry.bytes_in) {
-            None => Some(row.entry.clone()),
-            Some(before) if before == row.entry.bytes_in => None,
-            Some(before) => Some(Entry {
-                bytes_out: 0,
-                bytes_in: row.entry.bytes_in - before,
-                ..row.entry.clone()
-            }),
+        let report = |row: &mut Row| {
+            let now = (row.entry.bytes_out, row.entry.bytes_in);
+            match row.reported.replace(now) {
+                None => Some(row.entry.clone()),
+                Some(before) if before == now => None,
+                Some((out, into)) => Some(Entry {
+                    bytes_out: now.0.saturating_sub(out),
+                    bytes_in: now.1 - into,
+                    ..row.entry.clone()
+                }),
+            }
         };
         self.0.locked().rows.iter_mut().filter_map(report).collect()
     }
@@ -102,6 +105,10 @@ pub struct Meter {
 }
 
 impl Meter {
+    pub fn sent(&self, bytes: usize) {
+        self.ledger.0.locked().rows[self.id].entry.bytes_out += bytes as u64;
+    }
+
     pub fn received(&self, bytes: usize) {
         self.ledger.0.locked().rows[self.id].entry.bytes_in += bytes as u64;
     }

@@ -3,7 +3,9 @@
 mod clients;
 mod entry;
 mod ledger;
+mod proxy;
 mod response;
+mod tunnel;
 
 use std::{path::Path, sync::Arc};
 
@@ -15,6 +17,7 @@ use url::{Position, Url};
 pub use clients::Addresses;
 pub use entry::{Cause, Channel, Entry, Status};
 pub use ledger::read_ledger;
+pub use proxy::{Caller, Pass, Proxy, Verdict};
 pub use response::{Events, Response};
 
 use crate::{
@@ -150,6 +153,16 @@ impl Egress {
         status: Status,
     ) -> Result<(), Error> {
         self.ledger.note(Entry::new(channel, host, cause, status, 0)).map_err(Error::Ledger)
+    }
+
+    /// Where the name of a host that has been allowed may lead.
+    pub fn addresses_for(&self, host: &Host, url: Option<&Url>) -> Addresses {
+        let policy = self.policy.borrow();
+        // Whoever allowed a plainly private host could see what it was.
+        let is_known = host.is_plainly_private()
+            || policy.vouches_for(host)
+            || url.is_some_and(|url| policy.typed_urls.contains(url));
+        if is_known { Addresses::Any } else { Addresses::Public }
     }
 
     /// Entries from now on belong to this session.

@@ -6,7 +6,7 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 
 use super::{Diff, Event};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Question {
     /// "approve?"
     pub title: &'static str,
@@ -14,10 +14,29 @@ pub struct Question {
     pub heading: Vec<String>,
     pub because: Vec<String>,
     pub preview: Preview,
-    /// The standing permissions that "always" could give, narrowest first.
+    /// The rules that "always" could make, narrowest first. One choice may have several, one to a line.
     pub always: Vec<String>,
     /// Whether a no can carry a reason to the agent.
     pub takes_reason: bool,
+}
+
+impl Question {
+    /// A question that is not about a call, and so takes only a yes or a no.
+    pub fn yes_or_no(
+        title: &'static str,
+        heading: Vec<String>,
+        because: impl Into<String>,
+        preview: Preview,
+    ) -> Self {
+        Self {
+            title,
+            heading,
+            because: vec![because.into()],
+            preview,
+            always: Vec::new(),
+            takes_reason: false,
+        }
+    }
 }
 
 /// Everything that an approval would let happen.
@@ -31,13 +50,34 @@ pub enum Preview {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Answer {
     Once,
-    /// An index into [`Question::always`].
-    Always(usize),
+    /// One of [`Question::always`], as the user left it. It may have become a denial.
+    Always {
+        rules: String,
+        lifetime: Lifetime,
+    },
     No {
         reason: Option<String>,
     },
     TimedOut,
     NobodyToAsk,
+}
+
+/// How long a rule holds, and where.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Lifetime {
+    Session,
+    Project,
+    Everywhere,
+}
+
+impl std::fmt::Display for Lifetime {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Session => "this session",
+            Self::Project => "this project",
+            Self::Everywhere => "everywhere",
+        })
+    }
 }
 
 /// A question on its way to the screen. It is void once `reply` is closed.

@@ -70,6 +70,45 @@ impl fmt::Display for Outcome {
     }
 }
 
+/// What a command may change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    /// Nothing that lasts.
+    Read,
+    /// The workspace, but not `.git` or a protected path.
+    Write,
+    /// `.git` too, but not its hooks or config.
+    Git,
+    /// Anything: it is unconfined.
+    Host,
+}
+
+impl fmt::Display for Access {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl FromStr for Access {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        let found = [Self::Read, Self::Write, Self::Git, Self::Host]
+            .into_iter()
+            .find(|access| access.to_string().eq_ignore_ascii_case(word));
+        found.ok_or_else(|| format!("`{word}` is not one of read, write, git, host"))
+    }
+}
+
+/// One file that a call changed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Change {
+    pub path: String,
+    pub added: usize,
+    pub removed: usize,
+}
+
 /// Who wrote a result's text.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", content = "name", rename_all = "snake_case")]

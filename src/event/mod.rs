@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-pub use ask::{Answer, Ask, Pending, Preview, Question};
-pub use call::{CallView, Diff, DiffLine, Flag, Origin, Outcome, Tier};
+pub use ask::{Answer, Ask, Lifetime, Pending, Preview, Question};
+pub use call::{Access, CallView, Change, Diff, DiffLine, Flag, Origin, Outcome, Tier};
 pub use message::{Arguments, JsonMap, Message, Reply, ToolCall, ToolSpec, Usage};
 
 /// Something a front end should show. Any text in it may be hostile, and is escaped where it is shown.

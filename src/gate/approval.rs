@@ -1,15 +1,16 @@
 //! Deciding, and asking where the decision says to.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
-use super::{
-    Gate, Intent, Output, Permit,
-    wording::{self, Grant},
-};
+use super::{Gate, Intent, Output, Permit, Turn, wording};
 use crate::{
-    egress::{Channel, Status},
-    event::{Answer, Flag, Outcome},
-    policy::{self, Call, Decision, Reach, Reason, Refusal, Rule},
+    config::Threshold,
+    egress::{Cause, Channel, Status},
+    error::{Error, Result},
+    event::{Answer, Flag, Lifetime, Outcome, Tier, ToolCall},
+    policy::{self, Call, Decision, Effect, Reach, Reason, Refusal, Rule, Source},
     sync::Locked,
     text::secret,
 };
@@ -18,78 +19,91 @@ const DO_NOT_RETRY: &str =
     "It did not run. Do not retry it or work round this; tell the user what is left undone.";
 
 impl Gate {
-    pub(super) async fn approve(&self, permit: &Permit, intent: &Intent) -> Result<(), Output> {
-        let secret = secret_in(permit, &intent.reach);
-        let call = Call {
-            agent: permit.turn.agent,
-            tool: &permit.call.name,
-            tier: intent.tier,
-            reach: &intent.reach,
-            secret,
-        };
-        let decision = policy::decide(&self.policy.borrow(), &self.open_flags(permit), &call);
-        let stopped = match decision {
-            Decision::Run => return Ok(()),
-            Decision::Refuse(refusal) => Output::stopped(Outcome::Refused, refusal),
-            Decision::Ask(reasons) => match self.consult(permit, &call, intent, &reasons).await {
-                Ok(()) => return Ok(()),
-                Err(stopped) => stopped,
-            },
-        };
-        if stopped.outcome == Outcome::Interrupted {
-            return Err(stopped);
-        }
-        if let Some(host) = intent.reach.host() {
-            let channel =
-                if matches!(intent.reach, Reach::Web { .. }) { Channel::Web } else { Channel::Mcp };
-            if let Err(error) =
-                self.egress.note(channel, Some(host), permit.cause(), Status::Blocked)
-            {
-                self.ask.warn(error.to_string());
+    pub(super) fn runs_unasked(&self, turn: &Turn, call: &ToolCall, intent: &Intent) -> bool {
+        self.decide(turn, &facts(turn, call, intent)) == Decision::Run
+    }
+
+    pub(super) async fn permit(
+        self: &Arc<Self>,
+        turn: &Arc<Turn>,
+        call: &Arc<ToolCall>,
+        intent: Intent,
+    ) -> Result<Permit, Output> {
+        let facts = facts(turn, call, &intent);
+        let passed = match self.decide(turn, &facts) {
+            Decision::Run => Ok(false),
+            Decision::Refuse(refusal) => Err(Output::stopped(Outcome::Refused, refusal)),
+            Decision::Ask(reasons) => {
+                self.consult(turn, call, &facts, &intent, &reasons).await.map(|()| true)
             }
+        };
+        let stopped = match passed {
+            Ok(is_approved) => {
+                return Ok(Permit {
+                    gate: self.clone(),
+                    turn: turn.clone(),
+                    call: call.clone(),
+                    reach: intent.reach,
+                    is_approved,
+                });
+            }
+            Err(stopped) => stopped,
+        };
+        let channel = match intent.reach {
+            Reach::Web { .. } => Channel::Web,
+            Reach::Connect { .. } => Channel::Shell,
+            _ => Channel::Mcp,
+        };
+        if let Some(host) = intent.reach.host().filter(|_| stopped.outcome != Outcome::Interrupted)
+            && let Err(error) =
+                self.egress.note(channel, Some(host), Cause::of_call(call), Status::Blocked)
+        {
+            self.ask.warn(error.to_string());
         }
         Err(stopped)
     }
 
-    fn open_flags(&self, permit: &Permit) -> Vec<Flag> {
+    fn decide(&self, turn: &Turn, call: &Call<'_>) -> Decision {
         let mut flags: Vec<Flag> = Vec::new();
-        for flag in permit.turn.session.flags() {
+        for flag in turn.session.flags() {
             if !flags.contains(&flag) && !self.cleared.locked().contains(&flag) {
                 flags.push(flag);
             }
         }
-        flags
+        policy::decide(&self.rulebook.policy.borrow(), &flags, call)
     }
 
     async fn consult(
         &self,
-        permit: &Permit,
-        call: &Call<'_>,
+        turn: &Turn,
+        call: &ToolCall,
+        facts: &Call<'_>,
         intent: &Intent,
         reasons: &[Reason],
     ) -> Result<(), Output> {
-        let key = format!("{} {:?}", permit.call.fingerprint(), intent.reach.host());
-        if permit.turn.declined.locked().contains(&key) {
+        let key = format!("{} {:?}", call.fingerprint(), intent.reach.host());
+        if turn.declined.locked().contains(&key) {
             return Err(Output::stopped(Outcome::Denied, "the user already declined this call")
                 .remark(DO_NOT_RETRY));
         }
-        let grants = wording::grants(call, reasons);
-        let question = wording::question(call, intent, reasons, &grants);
-        let answer = permit
-            .turn
-            .cancel
-            .run_until_cancelled(self.ask.ask(question))
-            .await
-            .ok_or_else(Output::not_started)?;
+        let question = wording::question(facts, intent, reasons);
+        let answer = loop {
+            match turn
+                .cancel
+                .run_until_cancelled(self.ask.ask(question.clone()))
+                .await
+                .ok_or_else(Output::not_started)?
+            {
+                Answer::Always { rules, lifetime } => match self.grant(&rules, lifetime) {
+                    Ok(Effect::Allow) => break Answer::Once,
+                    Ok(Effect::Deny) => break Answer::No { reason: None },
+                    Err(error) => self.ask.warn(error.to_string()),
+                },
+                answer => break answer,
+            }
+        };
         let denial = match answer {
-            Answer::Once | Answer::Always(_) => {
-                if let Answer::Always(choice) = answer {
-                    grants
-                        .into_iter()
-                        .nth(choice)
-                        .into_iter()
-                        .for_each(|grant| self.grant(call.agent, grant));
-                }
+            Answer::Once | Answer::Always { .. } => {
                 self.clear_flags(reasons);
                 return Ok(());
             }
@@ -104,7 +118,8 @@ impl Gate {
                     .remark(DO_NOT_RETRY)
             }
             Answer::NobodyToAsk
-                if reasons.contains(&Reason::Airgap) && matches!(call.reach, Reach::Mcp { .. }) =>
+                if reasons.contains(&Reason::Airgap)
+                    && matches!(facts.reach, Reach::Mcp { .. }) =>
             {
                 return Err(Output::stopped(Outcome::Refused, Refusal::Airgap));
             }
@@ -116,20 +131,35 @@ impl Gate {
                 );
                 return Err(for_the_model
                     .remark(DO_NOT_RETRY)
-                    .note(wording::unattended(call, reasons)));
+                    .note(wording::unattended(facts, intent, reasons)));
             }
         };
-        permit.turn.declined.locked().insert(key);
+        turn.declined.locked().insert(key);
         Err(denial)
     }
 
-    fn grant(&self, agent: &str, grant: Grant) {
-        self.policy.send_modify(|policy| match grant {
-            Grant::Rules(targets) => policy
-                .rules
-                .extend(targets.into_iter().map(|target| Rule::from_answer(agent, target))),
-            Grant::Threshold(threshold) => policy.threshold = threshold,
-        });
+    /// Makes the rules of an "always", all or none, and returns what they mean for this call.
+    fn grant(&self, text: &str, lifetime: Lifetime) -> Result<Effect> {
+        if text.trim() == wording::RAISE_THRESHOLD {
+            self.rulebook
+                .policy
+                .send_modify(|policy| policy.threshold = Threshold::UpTo(Tier::SideEffecting));
+            return Ok(Effect::Allow);
+        }
+        let read = |line: &str| {
+            self.rulebook.complete(Rule {
+                lifetime,
+                source: Source::Answer,
+                ..line.parse().map_err(|why: String| Error::usage(why))?
+            })
+        };
+        let rules: Vec<Rule> = text.trim().split('\n').map(read).collect::<Result<_>>()?;
+        let effect = if rules.iter().all(|rule| rule.effect == Effect::Allow) {
+            Effect::Allow
+        } else {
+            Effect::Deny
+        };
+        rules.into_iter().try_for_each(|rule| self.rulebook.add(rule)).map(|()| effect)
     }
 
     /// A person has seen these and said yes.
@@ -144,14 +174,15 @@ impl Gate {
     }
 }
 
-fn secret_in(permit: &Permit, reach: &Reach) -> Option<&'static str> {
-    match reach {
+fn facts<'a>(turn: &Turn, call: &'a ToolCall, intent: &'a Intent) -> Call<'a> {
+    let secret = match &intent.reach {
         Reach::Web { url, .. } => {
             secret::find(&percent_encoding::percent_decode_str(url.as_str()).decode_utf8_lossy())
         }
-        Reach::Mcp { .. } => secret_in_value(&permit.call.arguments.to_value()),
-        Reach::Read(_) | Reach::Write(_) | Reach::Command(_) => None,
-    }
+        Reach::Mcp { .. } => secret_in_value(&call.arguments.to_value()),
+        _ => None,
+    };
+    Call { agent: turn.agent, tool: &call.name, tier: intent.tier, reach: &intent.reach, secret }
 }
 
 /// Looks at the text itself, since JSON's escapes would break up a match.

@@ -2,6 +2,7 @@
 
 mod approval;
 mod output;
+mod rulebook;
 mod tool;
 mod wording;
 
@@ -10,24 +11,24 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub use output::Output;
+pub use rulebook::Rulebook;
 pub use tool::{Intent, Prepared, Tool};
 
 use crate::{
     egress::{Cause, Egress},
     error::Result,
     event::{Arguments, Ask, CallView, Event, Origin, Outcome, Tier, ToolCall},
-    policy::Policy,
+    policy::Reach,
     quarantine::{self, Admitted, Cleared},
-    session::{CallRecord, Change, Record, Session},
+    session::{CallRecord, Record, Session},
     text,
 };
 
 pub struct Gate {
-    policy: watch::Sender<Policy>,
+    rulebook: Arc<Rulebook>,
     ask: Ask,
     egress: Egress,
     cleared: Mutex<Cleared>,
@@ -54,11 +55,20 @@ impl Turn {
     }
 }
 
+#[derive(Debug, Clone, Copy)]
+pub struct Passed {
+    pub outcome: Outcome,
+    pub tier: Option<Tier>,
+}
+
 /// Proof that the gate let a call run. Only this module can make one.
+#[derive(Clone)]
 pub struct Permit {
     gate: Arc<Gate>,
     turn: Arc<Turn>,
-    call: ToolCall,
+    call: Arc<ToolCall>,
+    reach: Reach,
+    is_approved: bool,
 }
 
 impl Permit {
@@ -67,18 +77,37 @@ impl Permit {
     }
 
     pub fn cause(&self) -> Cause {
-        Cause { cause: self.call.name.clone(), call: Some(self.call.id.clone()) }
+        Cause::of_call(&self.call)
+    }
+
+    /// What it was let through for.
+    pub fn reach(&self) -> &Reach {
+        &self.reach
+    }
+
+    /// Whether a person said yes to this very call.
+    pub fn is_approved(&self) -> bool {
+        self.is_approved
     }
 
     /// Passes the gate again in the middle of the call, for something it did not reach at first.
-    pub async fn extend(&self, intent: &Intent) -> Result<(), Output> {
-        self.gate.approve(self, intent).await
+    pub async fn extend(&self, intent: Intent) -> Result<Self, Output> {
+        self.gate.permit(&self.turn, &self.call, intent).await
+    }
+
+    /// For a background job, whose questions do not end with the turn that started it.
+    pub fn outliving_the_turn(&self) -> Self {
+        let Turn { agent, session, result_limit, .. } = &*self.turn;
+        Self {
+            turn: Turn::new(agent, session.clone(), CancellationToken::new(), *result_limit).into(),
+            ..self.clone()
+        }
     }
 }
 
 impl Gate {
-    pub fn new(policy: watch::Sender<Policy>, ask: Ask, egress: Egress, cleared: Cleared) -> Self {
-        Self { policy, ask, egress, cleared: Mutex::new(cleared) }
+    pub fn new(rulebook: Arc<Rulebook>, ask: Ask, egress: Egress, cleared: Cleared) -> Self {
+        Self { rulebook, ask, egress, cleared: Mutex::new(cleared) }
     }
 
     /// Whatever happens, the call has a result in the session when this returns. The error is the
@@ -88,22 +117,22 @@ impl Gate {
         turn: &Arc<Turn>,
         call: &ToolCall,
         tool: &dyn Tool,
-    ) -> Result<Outcome> {
+    ) -> Result<Passed> {
         let subject = match &call.arguments {
             Arguments::Valid(arguments) => text::clip(&tool.subject(arguments), 500).into_owned(),
             Arguments::Broken { .. } => String::new(),
         };
         self.ask.emit(Event::CallStarted { tool: call.name.clone(), subject: subject.clone() });
-        let risk = tool.tier();
-        let output = self.run(turn, call, tool).await.unwrap_or_else(|stopped| stopped);
+        let mut output = self.run(turn, call, tool).await.unwrap_or_else(|stopped| stopped);
+        output.tier = output.tier.or(tool.tier());
         tracing::info!(tool = %text::clip(&call.name, 64), outcome = %output.outcome, "call");
-        self.record(turn, call, subject, risk, output)
+        self.record(turn, call, subject, output)
     }
 
     /// Takes in text that came with the user's message but that they did not type.
     pub fn admit_piped(&self, text: &str) -> Admitted {
         let admitted =
-            quarantine::admit(text, Origin::Stdin, None, self.policy.borrow().quarantine);
+            quarantine::admit(text, Origin::Stdin, None, self.rulebook.policy.borrow().quarantine);
         admitted.flags().iter().for_each(|flag| self.ask.emit(Event::Flagged(flag.clone())));
         admitted
     }
@@ -119,10 +148,19 @@ impl Gate {
             Arguments::Broken { why, .. } => return Err(Output::failed(format!("not run: {why}"))),
             Arguments::Valid(arguments) => arguments,
         };
-        let permit = Permit { gate: self.clone(), turn: turn.clone(), call: call.clone() };
-        let prepared = tool.prepare(arguments, turn).await?;
-        self.approve(&permit, &prepared.intent).await?;
-        prepared.run(permit).await
+        let Prepared { intent, preferred, action } = tool.prepare(arguments, turn).await?;
+        let call = Arc::new(call.clone());
+        let intent = preferred
+            .into_iter()
+            .find(|intent| self.runs_unasked(turn, &call, intent))
+            .unwrap_or(intent);
+        let (tier, access) = (
+            intent.tier,
+            if let Reach::Command(command) = &intent.reach { Some(command.access) } else { None },
+        );
+        let done = async { action(self.permit(turn, &call, intent).await?).await };
+        let output = done.await.unwrap_or_else(|stopped| stopped);
+        Ok(Output { tier: output.tier.or(Some(tier)), access: output.access.or(access), ..output })
     }
 
     fn record(
@@ -130,14 +168,18 @@ impl Gate {
         turn: &Turn,
         call: &ToolCall,
         subject: String,
-        risk: Option<Tier>,
         output: Output,
-    ) -> Result<Outcome> {
+    ) -> Result<Passed> {
         let excerpt = output.excerpt();
-        let Output { text, origin, remark, outcome, note, diff } = output.within_limit(turn);
-        let result =
-            quarantine::admit(&text, origin, remark.as_deref(), self.policy.borrow().quarantine);
-        let flags = result.flags().to_vec();
+        let Output { text, origin, remark, outcome, note, diff, changes, tier: risk, access } =
+            output.within_limit(turn);
+        let result = quarantine::admit(
+            &text,
+            origin,
+            remark.as_deref(),
+            self.rulebook.policy.borrow().quarantine,
+        );
+        let (flags, passed) = (result.flags().to_vec(), Passed { outcome, tier: risk });
         let written = turn.session.append(Record::Result(CallRecord {
             id: call.id.clone(),
             tool: call.name.clone(),
@@ -146,11 +188,8 @@ impl Gate {
             risk,
             outcome,
             reason: note.clone().filter(|_| outcome != Outcome::Ok),
-            change: diff.as_ref().map(|diff| Change {
-                path: diff.path.clone(),
-                added: diff.added(),
-                removed: diff.removed(),
-            }),
+            access,
+            changes: changes.into(),
             result,
         }));
         self.ask.emit(Event::CallEnded(Box::new(CallView {
@@ -162,6 +201,6 @@ impl Gate {
             diff: diff.map(|diff| *diff),
         })));
         flags.into_iter().for_each(|flag| self.ask.emit(Event::Flagged(flag)));
-        written.map(|()| outcome)
+        written.map(|()| passed)
     }
 }

@@ -4,7 +4,8 @@ use std::fmt::Display;
 
 use super::Turn;
 use crate::{
-    event::{Diff, Origin, Outcome},
+    event::{Access, Change, Diff, Origin, Outcome, Tier},
+    policy::Command,
     text::{self, mask},
 };
 
@@ -12,25 +13,31 @@ const EXCERPT_LINES: usize = 5;
 
 #[derive(Debug)]
 pub struct Output {
-    pub(super) text: String,
+    pub(super) text: Box<str>,
     pub(super) origin: Origin,
     /// weir's own word to the model about `text`.
-    pub(super) remark: Option<String>,
+    pub(super) remark: Option<Box<str>>,
     pub(super) outcome: Outcome,
     /// For the user: why it was not ok, or a few words on what it did.
     pub(super) note: Option<String>,
     pub(super) diff: Option<Box<Diff>>,
+    pub(super) changes: Box<[Change]>,
+    pub(super) tier: Option<Tier>,
+    pub(super) access: Option<Access>,
 }
 
 impl Output {
     pub fn new(origin: Origin, text: impl Into<String>) -> Self {
         Self {
-            text: text.into(),
+            text: text.into().into(),
             origin,
             remark: None,
             outcome: Outcome::Ok,
             note: None,
             diff: None,
+            changes: Box::default(),
+            tier: None,
+            access: None,
         }
     }
 
@@ -71,13 +78,39 @@ impl Output {
     }
 
     pub fn remark(self, remark: impl Into<String>) -> Self {
-        let remark =
-            self.remark.iter().cloned().chain([remark.into()]).collect::<Vec<_>>().join(" ");
-        Self { remark: Some(remark), ..self }
+        let earlier =
+            self.remark.as_deref().map(|earlier| format!("{}. ", earlier.trim_end_matches('.')));
+        let remark = earlier.unwrap_or_default() + &remark.into();
+        Self { remark: Some(remark.into()), ..self }
     }
 
     pub fn diff(self, diff: Diff) -> Self {
-        Self { diff: Some(diff.into()), ..self }
+        let change =
+            Change { path: diff.path.clone(), added: diff.added(), removed: diff.removed() };
+        Self { diff: Some(diff.into()), ..self }.changes(vec![change])
+    }
+
+    pub fn changes(self, changes: Vec<Change>) -> Self {
+        Self { changes: changes.into(), ..self }
+    }
+
+    /// Records how the command ran in the end.
+    pub fn of_command(self, command: &Command) -> Self {
+        Self { tier: Some(command.tier()), access: Some(command.access), ..self }
+    }
+
+    /// What a call had come to when the gate stopped the rest of it.
+    pub fn ended_by(self, denial: Self) -> Self {
+        let told = self.remark(format!(
+            "Running it again with more access was {}. Do not work round this.",
+            denial.text
+        ));
+        Self { outcome: denial.outcome, note: denial.note, ..told }
+    }
+
+    /// Why it was not ok, in words for the user.
+    pub fn reason(&self) -> &str {
+        self.note.as_deref().unwrap_or_default()
     }
 
     /// The lines worth showing: the end of a command's output, and the start of a server's.
@@ -112,7 +145,7 @@ impl Output {
             return self;
         }
         let whole = std::mem::take(&mut self.text);
-        self.text = text::clip(&mask::apply(&whole), turn.result_limit).into_owned();
+        self.text = text::clip(&mask::apply(&whole), turn.result_limit).into();
         let rest = match turn.session.spill(&whole) {
             Ok(path) => format!(
                 "Page through all of it with read_file, or use search, on {}",

@@ -14,6 +14,11 @@ pub trait Tool: Send + Sync {
     /// Absent for a name that leads to no tool.
     fn tier(&self) -> Option<Tier>;
 
+    /// Every byte of the request costs a local model time.
+    fn is_offered(&self) -> bool {
+        true
+    }
+
     /// A few words on what a call is about.
     fn subject(&self, arguments: &JsonMap) -> String;
 
@@ -31,14 +36,25 @@ pub struct Intent {
     pub tier: Tier,
     pub reach: Reach,
     pub preview: Preview,
+    /// What brings it up, where that is not the call itself.
+    pub occasion: Option<&'static str>,
 }
 
-type Action = Box<dyn FnOnce(Permit) -> BoxFuture<'static, Result<Output, Output>> + Send>;
+impl Intent {
+    pub fn new(tier: Tier, reach: Reach, preview: Preview) -> Self {
+        Self { tier, reach, preview, occasion: None }
+    }
+}
+
+pub(super) type Action =
+    Box<dyn FnOnce(Permit) -> BoxFuture<'static, Result<Output, Output>> + Send>;
 
 /// A call that is fixed before it is shown, so that what is approved is what runs.
 pub struct Prepared {
     pub(super) intent: Intent,
-    action: Action,
+    /// Other forms of the call, best first.
+    pub(super) preferred: Vec<Intent>,
+    pub(super) action: Action,
 }
 
 impl Prepared {
@@ -46,10 +62,11 @@ impl Prepared {
     where
         F: Future<Output = Result<Output, Output>> + Send + 'static,
     {
-        Self { intent, action: Box::new(|permit| Box::pin(action(permit))) }
+        Self { intent, preferred: Vec::new(), action: Box::new(|permit| Box::pin(action(permit))) }
     }
 
-    pub(super) async fn run(self, permit: Permit) -> Result<Output, Output> {
-        (self.action)(permit).await
+    /// The first of these that needs no question runs instead. The permit says which.
+    pub fn or_if_unasked(self, preferred: Vec<Intent>) -> Self {
+        Self { preferred, ..self }
     }
 }

@@ -1,42 +1,25 @@
 //! What the gate says: the question, what "always" could mean, and how to allow a call that nobody could approve.
 
-use std::fmt;
+use std::path::Path;
 
 use super::Intent;
 use crate::{
-    config::{HostPattern, NamePattern, Threshold},
-    event::{Question, Tier},
-    policy::{Call, Reach, Reason, Target, Zone},
+    config::{HostPattern, NamePattern},
+    event::{Access, Question, Tier},
+    policy::{
+        Call, Command, Reach, Reason, Rule, Script, Source, Strength, Target, Zone, leading_words,
+    },
 };
 
-/// A standing permission, for the rest of the session.
-#[derive(Debug)]
-pub enum Grant {
-    Rules(Vec<Target>),
-    Threshold(Threshold),
-}
+/// The one choice under "always" that is not a rule.
+pub const RAISE_THRESHOLD: &str = "auto_approve side_effecting";
 
-impl fmt::Display for Grant {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Rules(targets) => write!(
-                f,
-                "allow {}",
-                targets.iter().map(Target::to_string).collect::<Vec<_>>().join(" and ")
-            ),
-            Self::Threshold(threshold) => write!(f, "raise auto_approve to {threshold}"),
-        }
-    }
-}
-
-pub fn question(
-    call: &Call<'_>,
-    intent: &Intent,
-    reasons: &[Reason],
-    grants: &[Grant],
-) -> Question {
+pub fn question(call: &Call<'_>, intent: &Intent, reasons: &[Reason]) -> Question {
     let destination = match call.reach {
-        Reach::Command(_) | Reach::Mcp { host: None, .. } => Some("unconfined, untracked".into()),
+        Reach::Command(command) => Some(confinement(command).into()),
+        Reach::Mcp { host: None, server } => {
+            Some(if server.is_tracked { "confined" } else { "unconfined, untracked" }.into())
+        }
         reach => reach.host().map(|host| format!("sends to {host}")),
     };
     Question {
@@ -45,63 +28,161 @@ pub fn question(
             .into_iter()
             .chain(destination)
             .collect(),
-        because: reasons.iter().map(Reason::to_string).collect(),
+        because: intent
+            .occasion
+            .map(String::from)
+            .into_iter()
+            .chain(reasons.iter().map(Reason::to_string))
+            .collect(),
         preview: intent.preview.clone(),
-        always: grants.iter().map(Grant::to_string).collect(),
+        always: choices(call, reasons),
         takes_reason: true,
     }
 }
 
+fn confinement(command: &Command) -> &'static str {
+    match (command.access, command.sandbox) {
+        (Access::Host, _) | (_, Strength::Absent) => "unconfined, untracked",
+        (Access::Read, _) => "may read the workspace",
+        (_, Strength::Partial) => "may change the workspace and .git, untracked",
+        (Access::Write, _) => "may change the workspace",
+        (Access::Git, _) => "may change the workspace and .git",
+    }
+}
+
 /// Narrowest first. There are none for a call that is only held, since no rule lifts a hold.
-pub fn grants(call: &Call<'_>, reasons: &[Reason]) -> Vec<Grant> {
-    let for_place = |path: &std::path::Path| match call.reach {
-        Reach::Write(_) => Target::Write(path.into()),
-        _ => Target::Read(path.into()),
+fn choices(call: &Call<'_>, reasons: &[Reason]) -> Vec<String> {
+    let for_place = |path: &Path| {
+        if matches!(call.reach, Reach::Write(_)) {
+            Target::Write(path.into())
+        } else {
+            Target::Read(path.into())
+        }
     };
     let destinations: Vec<Target> =
         match reasons.iter().find(|reason| matches!(reason, Reason::Host(_) | Reason::Place(_))) {
+            _ if reasons.contains(&Reason::ConnectionFromRead) => Vec::new(),
             Some(Reason::Host(host)) => vec![Target::Host(host.into())],
-            Some(Reason::Place(place)) => {
-                let folder = place.path.parent().filter(|_| place.zone == Zone::Outside);
-                [&*place.path].into_iter().chain(folder).map(for_place).collect()
-            }
+            Some(Reason::Place(place)) => [&*place.path]
+                .into_iter()
+                .chain(place.path.parent().filter(|_| place.zone != Zone::SecretFile))
+                .map(for_place)
+                .collect(),
             _ => Vec::new(),
         };
-    let is_above_threshold =
-        reasons.iter().any(|reason| matches!(reason, Reason::Tier(_) | Reason::NoWorkspace));
-    let this_tool = Target::Tool(NamePattern::Exact(call.tool.into()));
-    let actions = match call.reach {
-        _ if !is_above_threshold => Vec::new(),
-        Reach::Command(command) => vec![Target::Command(command.clone()), this_tool],
-        Reach::Mcp { tool, .. } => {
-            vec![Target::McpTool(tool.clone()), Target::McpServer(tool.server.clone())]
-        }
-        Reach::Read(_) | Reach::Write(_) | Reach::Web { .. } => vec![this_tool],
+    let is_unnamed = reasons
+        .iter()
+        .any(|reason| matches!(reason, Reason::Tier(_) | Reason::NoWorkspace | Reason::Unconfined));
+    let own = |target: Target| Rule {
+        agent: Some(call.agent.into()),
+        ..Rule::allow(target, Source::Answer)
     };
-    if !destinations.is_empty() {
-        let with_action = |destination| {
-            Grant::Rules([destination].into_iter().chain(actions.first().cloned()).collect())
-        };
-        return destinations.into_iter().map(with_action).collect();
-    }
-    let raise = (is_above_threshold && matches!(call.reach, Reach::Write(_)))
-        .then_some(Grant::Threshold(Threshold::UpTo(Tier::SideEffecting)));
-    actions.into_iter().map(|action| Grant::Rules(vec![action])).chain(raise).collect()
+    let this_tool = vec![own(Target::Tool(NamePattern::Exact(call.tool.into())))];
+    let actions: Vec<Vec<Rule>> = match call.reach {
+        _ if !is_unnamed => Vec::new(),
+        Reach::Command(command) => {
+            let by_words =
+                command_rules(command).map(|targets| targets.into_iter().map(own).collect());
+            by_words
+                .into_iter()
+                .chain((!reasons.contains(&Reason::Unconfined)).then_some(this_tool))
+                .collect()
+        }
+        Reach::Mcp { server, .. } => {
+            let whole = Target::Server(server.name.clone());
+            vec![this_tool, vec![own(whole.clone())], vec![Rule::allow(whole, Source::Answer)]]
+        }
+        _ => vec![this_tool],
+    };
+    let with_action = |destination| {
+        [own(destination)].into_iter().chain(actions.first().cloned().unwrap_or_default()).collect()
+    };
+    let sets: Vec<Vec<Rule>> = if destinations.is_empty() {
+        actions.clone()
+    } else {
+        destinations.into_iter().map(with_action).collect()
+    };
+    // A name that the model chose must not read back as some other rule.
+    let reads_back =
+        |rule: &Rule| rule.to_string().parse::<Rule>().is_ok_and(|read| read.target == rule.target);
+    let texts = sets
+        .iter()
+        .filter(|rules| rules.iter().all(reads_back))
+        .map(|rules| rules.iter().map(Rule::to_string).collect::<Vec<_>>().join("\n"));
+    let may_raise = call.tier == Tier::SideEffecting
+        && !call.reach.is_outward()
+        && matches!(reasons, [Reason::Tier(_)]);
+    texts.chain(may_raise.then(|| RAISE_THRESHOLD.into())).collect()
 }
 
-/// Why a call would ask, and the flags that would let it run where there are any.
-pub fn unattended(call: &Call<'_>, reasons: &[Reason]) -> String {
-    let because = reasons.iter().map(Reason::to_string).collect::<Vec<_>>().join("; ");
-    let flag = |reason: &Reason| match reason {
-        Reason::Host(host) => Some(format!("--allow-host {}", HostPattern::from(host))),
-        Reason::Tier(_) => {
+/// A rule for each part of the chain, if rules can cover it at all.
+fn command_rules(command: &Command) -> Option<Vec<Target>> {
+    let script = Some(Script::parse(&command.text)).filter(|script| script.is_plain)?;
+    let mut targets = Vec::new();
+    for words in script.commands.iter().map(|part| leading_words(part)) {
+        let target = Target::Command {
+            words: Some(words).filter(|words| !words.is_empty())?,
+            access: command.access,
+        };
+        if !targets.contains(&target) {
+            targets.push(target);
+        }
+    }
+    Some(targets)
+}
+
+/// Why a call would ask, and the flags or rules that would let it run where there are any.
+pub fn unattended(call: &Call<'_>, intent: &Intent, reasons: &[Reason]) -> String {
+    let because = intent
+        .occasion
+        .map(String::from)
+        .into_iter()
+        .chain(reasons.iter().map(Reason::to_string))
+        .collect::<Vec<_>>()
+        .join("; ");
+    let saved = |target: Target| Rule::allow(target, Source::Typed).to_string();
+    let remedy = |reason: &Reason| match (reason, call.reach) {
+        (Reason::Host(host), _) => Some(format!("--allow-host {}", HostPattern::from(host))),
+        (Reason::Place(place), _) if place.zone == Zone::SecretFile => {
+            let path = place.path.clone();
+            Some(format!(
+                "`weir policy {}`",
+                saved(if matches!(call.reach, Reach::Write(_)) {
+                    Target::Write(path)
+                } else {
+                    Target::Read(path)
+                })
+            ))
+        }
+        (Reason::Place(place), _) => Some(format!(
+            "--add-dir {}",
+            place.path.ancestors().find(|folder| folder.is_dir())?.display()
+        )),
+        (Reason::Unconfined, Reach::Command(command)) => Some(
+            command_rules(command)?
+                .into_iter()
+                .map(|target| format!("`weir policy {}`", saved(target)))
+                .collect::<Vec<_>>()
+                .join(" and "),
+        ),
+        (Reason::NoWorkspace, _) => Some(format!("--allow-tool {}", call.tool)),
+        (Reason::Tier(_), _) => {
             Some(format!("--allow-tool {} (or --auto-approve {})", call.tool, call.tier))
         }
-        Reason::NoWorkspace => Some(format!("--allow-tool {}", call.tool)),
-        Reason::Place(_) | Reason::Airgap | Reason::Flagged(_) | Reason::Secret(_) => None,
+        _ => None,
     };
-    match reasons.iter().map(flag).collect::<Option<Vec<_>>>() {
-        Some(flags) => format!("{because}. To allow it: {}", flags.join(" and ")),
+    // A rule that names the command also answers for its tier.
+    let is_answered = |reason: &&Reason| {
+        matches!(reason, Reason::Tier(_))
+            && reasons.iter().any(|other| matches!(other, Reason::Unconfined | Reason::NoWorkspace))
+    };
+    match reasons
+        .iter()
+        .filter(|reason| !is_answered(reason))
+        .map(remedy)
+        .collect::<Option<Vec<_>>>()
+    {
+        Some(remedies) => format!("{because}. To allow it: {}", remedies.join(" and ")),
         None => format!("{because}. Only a person can approve that, in the REPL"),
     }
 }

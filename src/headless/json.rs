@@ -6,8 +6,8 @@ use serde_json::Value;
 use crate::{
     egress::Entry,
     error::{Error, Kind},
-    event::{Outcome, Tier, Usage},
-    session::{CallRecord, Change, Ending, Receipt},
+    event::{Access, Change, Outcome, Tier, Usage},
+    session::{CallRecord, Ending, Receipt},
     text,
 };
 
@@ -32,6 +32,8 @@ struct Call<'a> {
     outcome: Outcome,
     reason: Option<&'a str>,
     flagged: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    access: Option<Access>,
 }
 
 impl<'a> From<&'a CallRecord> for Call<'a> {
@@ -44,6 +46,7 @@ impl<'a> From<&'a CallRecord> for Call<'a> {
             outcome: *outcome,
             reason: reason.as_deref(),
             flagged: !result.flags().is_empty(),
+            access: call.access,
         }
     }
 }

@@ -22,12 +22,7 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use super::{
-    Definition, http, listing,
-    remote::Peer,
-    sse,
-    stdio::{Plan, Process},
-};
+use super::{Definition, http, listing, process::Process, remote::Peer, sse, stdio::Plan};
 use crate::{config::RemoteKind, error::root_cause, text};
 
 /// How long an HTTP server has to take note that the session is over.
@@ -174,8 +169,9 @@ impl Connection {
         !self.peer.is_transport_closed()
     }
 
-    pub(super) fn started_in_workspace(&self) -> bool {
-        self.process.as_ref().is_some_and(|process| process.is_in_workspace)
+    /// Whether weir sees everything that the server is sent, and for a process all that it sends on.
+    pub fn is_tracked(&self) -> bool {
+        self.process.as_ref().is_none_or(|process| process.is_tracked)
     }
 
     pub(super) async fn close(&self) {

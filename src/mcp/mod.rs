@@ -5,6 +5,7 @@ mod connection;
 mod http;
 mod listing;
 mod names;
+mod process;
 mod remote;
 mod schema;
 mod server;
@@ -26,7 +27,12 @@ pub use names::wire_name;
 pub use server::{Server, State};
 
 use crate::{
-    config::Config, egress::Egress, event::Ask, policy::Policy, sync::Locked, workspace::Workspace,
+    config::{Config, Endpoint},
+    egress::Egress,
+    event::Ask,
+    policy::Policy,
+    sync::Locked,
+    workspace::Workspace,
 };
 
 /// The most that one message from a server may be.
@@ -38,8 +44,8 @@ pub struct Surroundings {
     pub ask: Ask,
     pub policy: watch::Receiver<Policy>,
     pub workspace: Arc<Workspace>,
-    /// Holds the empty folders that stdio servers start in.
-    pub private_folder: PathBuf,
+    /// weir's state folder.
+    pub state: PathBuf,
 }
 
 pub struct Hub {
@@ -53,8 +59,6 @@ pub struct Changes {
     pub started: Vec<String>,
     pub kept: Vec<String>,
     pub stopped: Vec<String>,
-    /// Removed, or now another program or address: nothing granted to these names still holds.
-    pub replaced: Vec<String>,
 }
 
 impl Hub {
@@ -72,12 +76,11 @@ impl Hub {
         let mut changes = Changes::default();
         let mut servers = Vec::new();
         for settings in &config.servers {
-            let same = old.iter().position(|server| server.is_known_by(settings, &config.vars));
+            let same = old.iter().position(|server| server.identity == settings.identity());
             let server = same.map(|index| old.remove(index));
-            let server = server
-                .unwrap_or_else(|| Server::new(settings, &config.vars, self.surroundings.clone()));
+            let server = server.unwrap_or_else(|| Server::new(settings, self.surroundings.clone()));
             let was_connected = matches!(server.state(), State::Ready(_));
-            match (server.update(settings, &config.vars), settings.enabled) {
+            match (server.update(settings), settings.enabled) {
                 (true, true) => changes.started.push(settings.name.clone()),
                 (false, true) => changes.kept.push(settings.name.clone()),
                 (_, false) => changes.stopped.extend(was_connected.then(|| settings.name.clone())),
@@ -89,17 +92,16 @@ impl Hub {
             changes
                 .stopped
                 .extend((!changes.started.contains(&server.name)).then(|| server.name.clone()));
-            changes.replaced.push(server.name.clone());
         }
         *self.servers.locked() = servers;
         changes
     }
 
     /// After airgap has changed: what is running was started under the other rule.
-    pub fn follow_airgap(&self, is_on: bool) {
-        let is_affected =
-            |server: &&Arc<Server>| is_on || !matches!(server.state(), State::Ready(_));
-        self.servers().iter().filter(is_affected).for_each(Server::restart);
+    pub fn follow_airgap(&self) {
+        // A confined server's connections are refused one by one, so it can stay.
+        let is_confined = |server: &Server| matches!(server.config().endpoint, Endpoint::Stdio(launch) if launch.sandbox.is_some());
+        self.servers().iter().filter(|server| !is_confined(server)).for_each(Server::restart);
     }
 
     pub async fn shut_down(&self) {

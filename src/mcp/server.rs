@@ -2,15 +2,18 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use secrecy::ExposeSecret;
 use tokio::{sync::watch, task::JoinHandle};
 
-use super::{Connection, Surroundings, remote::Peer, stdio};
+use super::{Connection, Surroundings, remote::Peer, stdio::Plan};
 use crate::{
-    config::{self, Endpoint, Host, Launch, Vars},
+    config::{self, Endpoint, Host, Launch},
     egress::{Cause, Channel, Status},
     event::{Answer, Event, Preview, Question, Tier},
     sync::Locked,
@@ -29,63 +32,51 @@ pub enum State {
 
 pub struct Server {
     pub name: String,
+    pub identity: String,
     surroundings: Arc<Surroundings>,
-    settings: Mutex<Settings>,
+    config: Mutex<config::Server>,
     /// Tiers declared for this session, by the server's own names for its tools.
     tiers: Mutex<HashMap<String, Tier>>,
     state: watch::Sender<State>,
     connecting: Mutex<Option<JoinHandle<()>>>,
+    /// The workspace's count of changes when the user last let it start.
+    changes_seen: AtomicU64,
 }
 
-#[derive(Clone)]
-struct Settings {
-    config: config::Server,
-    vars: Arc<Vars>,
-}
-
-impl Settings {
-    fn host(&self) -> Option<Host> {
-        let Endpoint::Remote(remote) = &self.config.endpoint else { return None };
-        Host::of(&self.vars.expand("url", &remote.url).ok()?.expose_secret().parse().ok()?)
-    }
-
-    fn connects_like(&self, other: &Self) -> bool {
-        let value = |vars: &Vars, template| {
-            vars.expand("", template).map(|value| text::digest(value.expose_secret()))
-        };
-        (&self.config.endpoint, self.config.enabled)
-            == (&other.config.endpoint, other.config.enabled)
-            && self
-                .config
-                .templates()
-                .into_iter()
-                .all(|template| value(&self.vars, template) == value(&other.vars, template))
-    }
+fn connect_alike(old: &config::Server, new: &config::Server) -> bool {
+    let value = |server: &config::Server, template| {
+        server.vars.peek(template).map(|value| text::digest(value.expose_secret()))
+    };
+    (&old.endpoint, old.enabled) == (&new.endpoint, new.enabled)
+        && old.templates().into_iter().all(|template| value(old, template) == value(new, template))
 }
 
 impl Server {
-    pub(super) fn new(
-        config: &config::Server,
-        vars: &Arc<Vars>,
-        surroundings: Arc<Surroundings>,
-    ) -> Arc<Self> {
+    pub(super) fn new(config: &config::Server, surroundings: Arc<Surroundings>) -> Arc<Self> {
         Arc::new(Self {
             name: config.name.clone(),
+            identity: config.identity(),
             surroundings,
-            settings: Mutex::new(Settings { config: config.clone(), vars: vars.clone() }),
+            config: Mutex::new(config.clone()),
             tiers: Mutex::default(),
             state: watch::Sender::new(State::Disabled),
             connecting: Mutex::default(),
+            changes_seen: 0.into(),
         })
     }
 
     pub fn config(&self) -> config::Server {
-        self.settings.locked().config.clone()
+        self.config.locked().clone()
     }
 
     /// Absent for a stdio server.
     pub fn host(&self) -> Option<Host> {
-        self.settings.locked().host()
+        self.config.locked().host()
+    }
+
+    /// Whether weir sees everything that it sends.
+    pub fn is_tracked(&self) -> bool {
+        matches!(self.state(), State::Ready(connection) if connection.is_tracked())
     }
 
     pub fn state(&self) -> State {
@@ -99,11 +90,7 @@ impl Server {
     }
 
     pub fn tier(&self, tool: &str) -> Tier {
-        self.tiers
-            .locked()
-            .get(tool)
-            .copied()
-            .unwrap_or_else(|| self.settings.locked().config.tier(tool))
+        self.tiers.locked().get(tool).copied().unwrap_or_else(|| self.config.locked().tier(tool))
     }
 
     /// `None` goes back to what the config says.
@@ -115,42 +102,22 @@ impl Server {
 
     /// Takes over the tiers of a config that was just saved, and nothing else that may have changed in it.
     pub fn adopt_risk(&self, config: &config::Server) {
-        self.settings.locked().config.risk.clone_from(&config.risk);
-    }
-
-    /// A server is known by its command and arguments, or by its URL and where that leads.
-    pub(super) fn is_known_by(&self, config: &config::Server, vars: &Arc<Vars>) -> bool {
-        let (old, new) =
-            (self.settings.locked(), Settings { config: config.clone(), vars: vars.clone() });
-        self.name == config.name
-            && match (&old.config.endpoint, &config.endpoint) {
-                (Endpoint::Stdio(a), Endpoint::Stdio(b)) => {
-                    (&a.command, &a.args) == (&b.command, &b.args)
-                }
-                (Endpoint::Remote(a), Endpoint::Remote(b)) => {
-                    a.url == b.url && old.host() == new.host()
-                }
-                _ => false,
-            }
+        self.config.locked().risk.clone_from(&config.risk);
     }
 
     /// Takes new settings, and returns whether that needed a new connection.
-    pub(super) fn update(self: &Arc<Self>, config: &config::Server, vars: &Arc<Vars>) -> bool {
-        let new = Settings { config: config.clone(), vars: vars.clone() };
-        let old = std::mem::replace(&mut *self.settings.locked(), new.clone());
+    pub(super) fn update(self: &Arc<Self>, config: &config::Server) -> bool {
+        let old = std::mem::replace(&mut *self.config.locked(), config.clone());
         let is_live = match self.state() {
             State::Ready(connection) => connection.is_open(),
             state => matches!(state, State::Connecting),
         };
-        let restarts = !is_live || !old.connects_like(&new);
+        let restarts = !is_live || !connect_alike(&old, config);
         if restarts {
+            self.changes_seen.store(self.surroundings.workspace.changes(), Ordering::Relaxed);
             self.restart();
         }
         restarts
-    }
-
-    pub(super) fn restart(self: &Arc<Self>) {
-        self.start(None);
     }
 
     /// The connection for a call, made anew if the last one has closed.
@@ -159,9 +126,7 @@ impl Server {
             && !connection.is_open()
         {
             tracing::info!(server = self.name, "mcp.disconnect");
-            let concern =
-                "it stopped, and it starts in the workspace, whose files may have changed";
-            self.start(connection.started_in_workspace().then_some(concern));
+            self.restart();
         }
         match self.settled().await {
             State::Ready(connection) => Ok(connection),
@@ -180,15 +145,14 @@ impl Server {
         }
     }
 
-    /// `concern` is a reason to ask before a stdio server is started.
-    fn start(self: &Arc<Self>, concern: Option<&'static str>) {
-        let settings = self.settings.locked().clone();
-        if !settings.config.enabled {
+    pub(super) fn restart(self: &Arc<Self>) {
+        let config = self.config();
+        if !config.enabled {
             return self.disable();
         }
         let server = self.clone();
         let task = tokio::spawn(async move {
-            let state = server.connect(&settings, concern).await;
+            let state = server.connect(&config).await;
             server.report(&state);
             server.state.send_replace(state);
             server.surroundings.ask.emit(Event::Servers);
@@ -205,29 +169,35 @@ impl Server {
         self.state.send_replace(state)
     }
 
-    async fn connect(
-        &self,
-        Settings { config, vars }: &Settings,
-        concern: Option<&'static str>,
-    ) -> State {
-        let around = &self.surroundings;
+    async fn connect(&self, config: &config::Server) -> State {
+        let (around, vars) = (&self.surroundings, &config.vars);
         let connected = match &config.endpoint {
             Endpoint::Stdio(launch) => {
-                let program = match stdio::Plan::new(launch, vars, around) {
-                    Ok(program) => program,
+                let plan = match Plan::new(config, launch, around).await {
+                    Ok(plan) => plan,
                     Err(problem) => return State::Down(problem),
                 };
-                let airgap = around
-                    .policy
-                    .borrow()
-                    .airgap
-                    .then_some("airgap is on, and weir cannot cut it off from the network");
-                if let Some(concern) = airgap.or(concern)
+                let changes = around.workspace.changes();
+                let concern = match () {
+                    () if around.policy.borrow().airgap && !plan.is_tracked() => {
+                        Some("airgap is on, and weir cannot cut it off from the network")
+                    }
+                    () if plan.runs_workspace_files()
+                        && changes != self.changes_seen.load(Ordering::Relaxed) =>
+                    {
+                        Some(
+                            "it starts in the workspace, whose files may have changed since it last did",
+                        )
+                    }
+                    () => None,
+                };
+                if let Some(concern) = concern
                     && !self.may_start(launch, concern).await
                 {
                     return self.blocked(None, format!("it was not started: {concern}"));
                 }
-                Connection::to_process(&program, config.connect_timeout).await
+                self.changes_seen.store(changes, Ordering::Relaxed);
+                Connection::to_process(&plan, config.connect_timeout).await
             }
             Endpoint::Remote(remote) => {
                 let peer = match Peer::new(&self.name, remote, vars, &around.egress) {
@@ -259,14 +229,14 @@ impl Server {
     async fn may_start(&self, launch: &Launch, concern: &str) -> bool {
         let words =
             [&launch.command].into_iter().chain(&launch.args).map(config::Template::as_written);
-        let question = Question {
-            title: "start this server?",
-            heading: vec![format!("MCP server {}", self.name), "stdio".into(), "untracked".into()],
-            because: vec![concern.into()],
-            preview: Preview::Command(words.collect::<Vec<_>>().join(" ")),
-            always: Vec::new(),
-            takes_reason: false,
-        };
+        let heading =
+            vec![format!("MCP server {}", self.name), "stdio".into(), "unconfined".into()];
+        let question = Question::yes_or_no(
+            "start this server?",
+            heading,
+            concern,
+            Preview::Command(words.collect::<Vec<_>>().join(" ")),
+        );
         self.surroundings.ask.ask(question).await == Answer::Once
     }
 

@@ -1,29 +1,25 @@
-//! A server that is a child process.
+//! How a stdio server is started: with what environment, where, and how confined.
 
 use std::{
     env,
     ffi::OsString,
-    fs,
-    path::PathBuf,
-    sync::{Arc, Mutex},
-    time::Duration,
+    io,
+    path::{Path, PathBuf},
+    sync::{Arc, Once},
 };
 
 use rmcp::{RoleClient, transport::async_rw::AsyncRwTransport};
 use secrecy::ExposeSecret;
-use tokio::{
-    io::AsyncReadExt,
-    process::{ChildStderr, ChildStdin, ChildStdout},
-    time::timeout,
-};
+use tokio::net::unix::pipe;
 
-use super::{LARGEST_MESSAGE, Surroundings};
+use super::{LARGEST_MESSAGE, Surroundings, process::Process};
 use crate::{
-    config::{Launch, Template, Vars},
-    sandbox::{Child, Program},
-    store,
-    sync::Locked,
-    text::{self, HeadAndTail},
+    config::{self, Host, HostPattern, Launch, ServerSandbox, Template},
+    egress::{Addresses, Caller, Cause, Channel, Egress, Status, Verdict},
+    event::Ask,
+    policy::Strength,
+    sandbox::{self, Confined, Program, Sandbox, Streams, View},
+    store, text,
 };
 
 /// Enough to find programs, and to reach a package registry through the user's proxy. No credential.
@@ -45,26 +41,32 @@ const INHERITED: [&str; 15] = [
     "NODE_EXTRA_CA_CERTS",
 ];
 
-const STDERR_BYTES: usize = 4000;
-const STDERR_LINES: usize = 12;
-
-/// How long a server has to leave by itself once its input has closed.
-const OWN_EXIT: Duration = Duration::from_millis(200);
-
-pub type Transport = AsyncRwTransport<RoleClient, ChildStdout, ChildStdin>;
+pub type Transport = AsyncRwTransport<RoleClient, pipe::Receiver, pipe::Sender>;
 
 /// A launch with its variables filled in.
 pub struct Plan {
     program: Program,
-    /// Whether `program.cwd` is an empty folder that weir makes for it.
-    is_private: bool,
+    /// The empty folder that weir makes for it to start in.
+    private_folder: Option<PathBuf>,
     is_in_workspace: bool,
+    bounds: Bounds,
+}
+
+enum Bounds {
+    None,
+    CutOff,
+    Confined { sandbox: Arc<Sandbox>, view: View, hosts: Arc<Hosts> },
 }
 
 impl Plan {
     /// A launcher such as `npx` runs what it finds where it starts, so that is not the workspace
     /// unless the user says so.
-    pub fn new(launch: &Launch, vars: &Vars, around: &Surroundings) -> Result<Self, String> {
+    pub async fn new(
+        config: &config::Server,
+        launch: &Launch,
+        around: &Surroundings,
+    ) -> Result<Self, String> {
+        let vars = &config.vars;
         let expand = |key: &str, template: &Template| {
             vars.expand(key, template).map(|value| value.expose_secret().to_owned())
         };
@@ -92,106 +94,159 @@ impl Plan {
             env.push((name.into(), expand(name, value)?.into()));
         }
         let command = expand("command", &launch.command)?;
-        Ok(Self {
-            is_private: chosen.is_none(),
-            is_in_workspace: chosen
-                .as_ref()
-                .is_some_and(|cwd| cwd.starts_with(around.workspace.root())),
-            program: Program {
-                command: if command.starts_with("~/") {
-                    vars.path(&command).into()
-                } else {
-                    command.into()
-                },
-                args: launch
-                    .args
-                    .iter()
-                    .map(|arg| expand("args", arg).map(Into::into))
-                    .collect::<Result<_, _>>()?,
-                env,
-                cwd: chosen.unwrap_or_else(|| around.private_folder.join(text::nonce())),
+        let mut program = Program {
+            command: if command.starts_with("~/") {
+                vars.path(&command).into()
+            } else {
+                command.into()
             },
-        })
+            args: launch
+                .args
+                .iter()
+                .map(|arg| expand("args", arg).map(Into::into))
+                .collect::<Result<_, _>>()?,
+            env,
+            cwd: chosen
+                .clone()
+                .unwrap_or_else(|| around.state.join("run").join(text::nonce()))
+                .into(),
+        };
+        let is_airgapped = around.policy.borrow().airgap;
+        let bounds = match &launch.sandbox {
+            Some(terms) => confine(config, terms, &mut program, around).await?,
+            None if is_airgapped && sandbox::can_cut_off() => Bounds::CutOff,
+            None => Bounds::None,
+        };
+        let private_folder =
+            (chosen.is_none() && launch.sandbox.is_none()).then(|| program.cwd.clone().into());
+        let is_in_workspace = chosen.is_some_and(|cwd| around.workspace.contains(&cwd));
+        Ok(Self { program, private_folder, is_in_workspace, bounds })
+    }
+
+    pub fn is_tracked(&self) -> bool {
+        !matches!(self.bounds, Bounds::None)
+    }
+
+    /// Whether what the model has written could run outside the sandbox.
+    pub fn runs_workspace_files(&self) -> bool {
+        self.is_in_workspace && !matches!(self.bounds, Bounds::Confined { .. })
     }
 
     pub fn spawn(&self) -> Result<(Process, Transport), String> {
-        let private_folder = self.is_private.then(|| self.program.cwd.clone());
-        let spawned = private_folder
-            .as_deref()
-            .map_or(Ok(()), store::create_private_dir)
-            .and_then(|()| self.program.spawn_piped());
-        let (child, stdin, stdout, stderr) =
-            spawned.map_err(|error| format!("it cannot be started: {error}"))?;
-        let kept = Arc::new(Mutex::new(HeadAndTail::new(STDERR_BYTES)));
-        tokio::spawn(drain(stderr, kept.clone()));
-        let process = Process {
-            child: child.into(),
-            stderr: kept,
-            private_folder,
-            is_in_workspace: self.is_in_workspace,
+        let spawned = || {
+            self.private_folder.as_deref().map_or(Ok(()), store::create_private_dir)?;
+            let (streams, stdin, stdout, stderr) = Streams::piped()?;
+            let (child, sandbox) = match &self.bounds {
+                Bounds::None => (self.program.spawn(streams)?, None),
+                Bounds::CutOff => (self.program.clone().spawn_cut_off(streams)?, None),
+                Bounds::Confined { sandbox, view, hosts } => {
+                    let confined =
+                        Confined { view: view.clone(), is_reader: false, caller: hosts.caller() };
+                    (sandbox.spawn(self.program.clone(), confined, streams)?, Some(sandbox.clone()))
+                }
+            };
+            let process = Process::new(
+                child,
+                stderr,
+                self.private_folder.clone(),
+                sandbox,
+                self.is_tracked(),
+            );
+            io::Result::Ok((
+                process,
+                AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(LARGEST_MESSAGE),
+            ))
         };
-        Ok((
-            process,
-            AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(LARGEST_MESSAGE),
-        ))
+        spawned().map_err(|error| format!("it cannot be started: {error}"))
     }
 }
 
-/// A server whose stderr is not read blocks when the pipe is full.
-async fn drain(mut stderr: ChildStderr, kept: Arc<Mutex<HeadAndTail>>) {
-    let mut buffer = vec![0; 16 << 10];
-    while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
-        kept.locked().push(&buffer[..count]);
+/// Each server has a sandbox of its own, so that no command can write what it runs.
+async fn confine(
+    config: &config::Server,
+    terms: &ServerSandbox,
+    program: &mut Program,
+    around: &Surroundings,
+) -> Result<Bounds, String> {
+    let (workspace, layers) =
+        (around.workspace.clone(), around.state.join("servers").join(&config.identity()[..16]));
+    let local = terms
+        .hosts
+        .iter()
+        .filter_map(HostPattern::only_host)
+        .filter(Host::is_loopback)
+        .collect::<Vec<_>>();
+    let sandbox =
+        Sandbox::start(workspace.surface().clone(), layers, "/".into(), &around.egress).await;
+    if sandbox.strength() != Strength::Full {
+        return Err(format!(
+            "its `sandbox` cannot be enforced: {}. `weir doctor` has the fix",
+            sandbox.shortfall().unwrap_or_default()
+        ));
     }
+    sandbox.bring_in(local);
+    let paths = terms.paths.clone();
+    let view = tokio::task::spawn_blocking(move || workspace.server_view(&paths))
+        .await
+        .map_err(|error| error.to_string())?;
+    let mut view =
+        view.map_err(|error| format!("a path of its `sandbox` cannot be used: {error}"))?;
+    if let Some(own) = Some(Path::new(&program.command))
+        .filter(|path| path.is_absolute())
+        .and_then(|path| path.canonicalize().ok())
+        && !view.shows(&own)
+    {
+        program.command = own.clone().into();
+        view.show(own, false);
+    }
+    if !view.shows(program.cwd.as_ref()) {
+        program.cwd = "/tmp".into();
+    }
+    let hosts = Hosts {
+        server: config.name.clone(),
+        allowed: terms.hosts.clone(),
+        egress: around.egress.clone(),
+        ask: around.ask.clone(),
+        warned: Once::new(),
+    };
+    Ok(Bounds::Confined { sandbox: sandbox.into(), view, hosts: hosts.into() })
 }
 
-pub struct Process {
-    child: tokio::sync::Mutex<Child>,
-    stderr: Arc<Mutex<HeadAndTail>>,
-    private_folder: Option<PathBuf>,
-    pub is_in_workspace: bool,
+/// Where a confined server may connect. It never asks: the config has said it all.
+struct Hosts {
+    server: String,
+    allowed: Vec<HostPattern>,
+    egress: Egress,
+    ask: Ask,
+    warned: Once,
 }
 
-impl Process {
-    /// Returns its exit code if it left by itself.
-    pub async fn end(&self) -> Option<i32> {
-        let mut child = self.child.lock().await;
-        let status = timeout(OWN_EXIT, child.wait()).await;
-        child.end().await;
-        status.ok()?.ok()?.code()
+impl Hosts {
+    fn cause(&self) -> Cause {
+        Cause::new(format!("server {}", self.server))
     }
 
-    /// Ends it, and adds its exit code and the tail of its stderr to `why`.
-    pub async fn explain(&self, why: String) -> String {
-        let code = self.end().await.map(|code| format!(" (exit code {code})")).unwrap_or_default();
-        // Lets `drain` take what is still in the pipe.
-        tokio::time::sleep(Duration::from_millis(10)).await;
-        let stderr = self.stderr.locked().text();
-        let lines: Vec<&str> = stderr.lines().filter(|line| !line.trim().is_empty()).collect();
-        let tail = lines[lines.len().saturating_sub(STDERR_LINES)..]
-            .iter()
-            .map(|line| format!("\n  {}", text::clip(line, 300)));
-        format!("{why}{code}{}", tail.collect::<String>())
-    }
-
-    pub async fn explain_failed_start(&self, why: String) -> String {
-        let explained = self.explain(why).await;
-        let misses_a_file = ["No such file", "Cannot find module", "ENOENT"]
-            .iter()
-            .any(|sign| explained.contains(sign));
-        match self.private_folder {
-            Some(_) if misses_a_file => {
-                explained
-                    + "\nCheck `command` and `args`. It starts in an empty folder, so a relative path needs `cwd`."
-            }
-            _ => explained,
+    fn caller(self: &Arc<Self>) -> Caller {
+        let hosts = self.clone();
+        Caller {
+            channel: Channel::Mcp,
+            cause: self.cause(),
+            decide: Box::new(move |host| Box::pin(std::future::ready(hosts.decide(&host)))),
         }
     }
-}
 
-impl Drop for Process {
-    /// What a server has written there is left alone.
-    fn drop(&mut self) {
-        self.private_folder.iter().for_each(|folder| drop(fs::remove_dir(folder)));
+    fn decide(&self, host: &Host) -> Verdict {
+        let matching = self.allowed.iter().filter(|pattern| pattern.matches(host));
+        match matching.map(HostPattern::is_exact).max() {
+            Some(true) => Ok(Addresses::Any),
+            Some(false) if !host.is_plainly_private() => Ok(Addresses::Public),
+            _ => {
+                self.warned.call_once(|| self.ask.warn(format!("MCP server {}: {host} was blocked, since its `sandbox.hosts` does not name it", self.server)));
+                self.egress
+                    .note(Channel::Mcp, Some(host), self.cause(), Status::Blocked)
+                    .map_err(|error| error.to_string())?;
+                Err("the server's `sandbox.hosts` does not name it".into())
+            }
+        }
     }
 }

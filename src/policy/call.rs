@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use url::Url;
 
-use crate::{config::Host, event::Tier};
+use crate::{
+    config::Host,
+    event::{Access, Tier},
+};
 
 #[derive(Debug, Clone)]
 pub struct Call<'a> {
@@ -21,15 +24,21 @@ pub struct Call<'a> {
 pub enum Reach {
     Read(Place),
     Write(Place),
-    /// An unconfined command.
-    Command(String),
+    Command(Command),
+    /// A connection that a confined command with this access wants to make.
+    Connect {
+        host: Host,
+        access: Access,
+    },
+    /// Reading or stopping a background job.
+    Job,
     Web {
         url: Url,
         host: Host,
     },
     /// `host` is absent for a stdio server.
     Mcp {
-        tool: McpTool,
+        server: McpServer,
         host: Option<Host>,
     },
 }
@@ -37,23 +46,66 @@ pub enum Reach {
 impl Reach {
     pub fn host(&self) -> Option<&Host> {
         match self {
-            Self::Web { host, .. } => Some(host),
+            Self::Web { host, .. } | Self::Connect { host, .. } => Some(host),
             Self::Mcp { host, .. } => host.as_ref(),
-            Self::Read(_) | Self::Write(_) | Self::Command(_) => None,
+            Self::Read(_) | Self::Write(_) | Self::Command(_) | Self::Job => None,
         }
     }
 
-    /// Whether its arguments go to an MCP server or the web.
+    /// Whether it carries data to an MCP server or another host.
     pub fn is_outward(&self) -> bool {
-        matches!(self, Self::Web { .. } | Self::Mcp { .. })
+        matches!(self, Self::Web { .. } | Self::Mcp { .. } | Self::Connect { .. })
+    }
+
+    pub(super) fn is_local_read(&self) -> bool {
+        matches!(self, Self::Read(_) | Self::Job)
+            || matches!(self, Self::Command(command) if command.tier() == Tier::ReadOnly)
     }
 }
 
-/// A tool under the name its server gave it, which no other tool shares.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct McpTool {
-    pub server: String,
+/// How much of a sandbox there is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Strength {
+    Full,
+    /// Enough to prove `read`, but not to keep a command that writes off the network or out of `.git`.
+    Partial,
+    Absent,
+}
+
+#[derive(Debug, Clone)]
+pub struct Command {
+    pub text: String,
+    pub access: Access,
+    pub sandbox: Strength,
+}
+
+impl Command {
+    /// What its confinement proves, never a guess from its text.
+    pub fn tier(&self) -> Tier {
+        match (self.sandbox, self.access) {
+            (Strength::Full | Strength::Partial, Access::Read) => Tier::ReadOnly,
+            (Strength::Full, Access::Write) => Tier::SideEffecting,
+            _ => Tier::Destructive,
+        }
+    }
+
+    /// Whether weir sees everything that it sends.
+    pub fn is_tracked(&self) -> bool {
+        matches!(
+            (self.sandbox, self.access),
+            (Strength::Partial, Access::Read)
+                | (Strength::Full, Access::Read | Access::Write | Access::Git)
+        )
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct McpServer {
     pub name: String,
+    /// Changes when the name comes to stand for another program or address.
+    pub identity: String,
+    /// Whether weir sees everything that it sends.
+    pub is_tracked: bool,
 }
 
 /// A path with every link resolved.
@@ -66,6 +118,8 @@ pub struct Place {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Zone {
     Workspace,
+    /// The system's folders and the user's toolchains, which confined commands read too.
+    Readable,
     Outside,
     SecretFile,
     /// With what it is: "weir's own state".

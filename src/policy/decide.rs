@@ -1,11 +1,11 @@
 //! The decision.
 
-use std::fmt;
+use std::cell::LazyCell;
 
-use super::{Call, Effect, Place, Policy, Reach, Rule, Target, Zone};
+use super::{Call, Effect, Policy, Reach, Reason, Refusal, Rule, Script, Strength, Target, Zone};
 use crate::{
-    config::{Host, QuarantineMode, Threshold},
-    event::{Flag, Tier},
+    config::QuarantineMode,
+    event::{Access, Flag, Tier},
 };
 
 #[derive(Debug, PartialEq, Eq)]
@@ -16,133 +16,146 @@ pub enum Decision {
     Run,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Refusal {
-    Rule(Box<Rule>),
-    Protected(&'static str),
-    Airgap,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Reason {
-    // Holds, which no rule or tier lifts.
-    Airgap,
-    Flagged(Flag),
-    Secret(&'static str),
-    // Destinations, which a rule must name.
-    Host(Host),
-    Place(Place),
-    NoWorkspace,
-    // The ordinary question.
-    Tier(Threshold),
-}
-
 /// `flags` are the scanner's hits that nobody has yet approved a call past.
 pub fn decide(policy: &Policy, flags: &[Flag], call: &Call<'_>) -> Decision {
-    if let Some(refusal) = refusal(policy, call) {
+    // Parsed only if there is a rule about commands.
+    let script = LazyCell::new(|| match call.reach {
+        Reach::Command(command) => Script::parse(&command.text),
+        _ => Script::default(),
+    });
+    let case = Case { policy, call, script: &script };
+    if let Some(refusal) = case.refusal() {
         return Decision::Refuse(refusal);
     }
-    let mut reasons = holds(policy, flags, call);
-    reasons.extend(unnamed_destination(policy, call));
+    let mut reasons = case.holds(flags);
+    reasons.extend(case.unnamed_target());
     let threshold = policy.effective_threshold();
+    // A connection belongs to a command that has already passed for its tier.
     if !threshold.covers(call.tier)
-        && !allowed(policy, call).any(|target| target.covers_action(call))
+        && !matches!(call.reach, Reach::Connect { .. })
+        && !case.is_allowed()
     {
         reasons.push(Reason::Tier(threshold));
     }
     if reasons.is_empty() { Decision::Run } else { Decision::Ask(reasons) }
 }
 
-fn refusal(policy: &Policy, call: &Call<'_>) -> Option<Refusal> {
-    let covers =
-        |target: &Target| target.covers_action(call) || target.covers_destination(call.reach);
-    if let Some(rule) =
-        policy.rules.iter().find(|rule| rule.applies(Effect::Deny, call) && covers(&rule.target))
-    {
-        return Some(Refusal::Rule(rule.clone().into()));
-    }
-    if let Reach::Read(place) | Reach::Write(place) = call.reach
-        && let Zone::Protected(what) = place.zone
-    {
-        return Some(Refusal::Protected(what));
-    }
-    (policy.airgap && call.reach.host().is_some()).then_some(Refusal::Airgap)
+struct Case<'a> {
+    policy: &'a Policy,
+    call: &'a Call<'a>,
+    script: &'a dyn std::ops::Deref<Target = Script>,
 }
 
-fn holds(policy: &Policy, flags: &[Flag], call: &Call<'_>) -> Vec<Reason> {
-    let is_unseen = matches!(call.reach, Reach::Command(_) | Reach::Mcp { host: None, .. });
-    let is_held_by = |flag: &&Flag| match flag.origin.is_outside() {
-        true => !matches!(call.reach, Reach::Read(_)),
-        false => call.reach.is_outward() || call.tier == Tier::Destructive,
-    };
-    let flagged =
-        flags.iter().filter(|_| policy.quarantine == QuarantineMode::Gate).filter(is_held_by);
-    let airgap = (policy.airgap && is_unseen).then_some(Reason::Airgap);
-    let secret = call.secret.filter(|_| call.reach.is_outward()).map(Reason::Secret);
-    airgap.into_iter().chain(flagged.cloned().map(Reason::Flagged)).chain(secret).collect()
-}
+impl Case<'_> {
+    fn rules(&self, effect: Effect) -> impl Iterator<Item = &Rule> {
+        self.policy.rules.iter().filter(move |rule| rule.binds(effect, self.call.agent))
+    }
 
-fn unnamed_destination(policy: &Policy, call: &Call<'_>) -> Option<Reason> {
-    let mut naming = allowed(policy, call).filter(|target| target.covers_destination(call.reach));
-    match call.reach {
-        Reach::Web { url, host } => {
-            let suffices = |target: &Target| {
-                !host.is_plainly_private()
-                    || matches!(target, Target::Host(pattern) if pattern.is_exact())
-            };
-            (!policy.typed_urls.contains(url) && !naming.any(suffices))
-                .then(|| Reason::Host(host.clone()))
+    fn refusal(&self) -> Option<Refusal> {
+        let reach = self.call.reach;
+        let covers = |rule: &&Rule| match &rule.target {
+            Target::Command { words, .. } => self.script.runs(words),
+            _ => rule.covers_tool(self.call) || rule.covers_destination(reach),
+        };
+        if let Some(rule) = self.rules(Effect::Deny).find(covers) {
+            return Some(Refusal::Rule(rule.clone().into()));
         }
-        Reach::Read(place) | Reach::Write(place) => (place.zone != Zone::Workspace
-            && naming.next().is_none())
-        .then(|| Reason::Place(place.clone())),
-        Reach::Command(_) => (!policy.has_workspace
-            && !allowed(policy, call).any(|target| target.covers_action(call)))
-        .then_some(Reason::NoWorkspace),
-        Reach::Mcp { .. } => None,
+        if let Reach::Read(place) | Reach::Write(place) = reach
+            && let Zone::Protected(what) = place.zone
+        {
+            return Some(Refusal::Protected(what));
+        }
+        (self.policy.airgap && reach.host().is_some()).then_some(Refusal::Airgap)
     }
-}
 
-fn allowed<'a>(policy: &'a Policy, call: &'a Call<'_>) -> impl Iterator<Item = &'a Target> {
-    policy.rules.iter().filter(|rule| rule.applies(Effect::Allow, call)).map(|rule| &rule.target)
-}
+    fn holds(&self, flags: &[Flag]) -> Vec<Reason> {
+        let Call { reach, tier, secret, .. } = *self.call;
+        let is_unseen = match reach {
+            Reach::Command(command) => !command.is_tracked(),
+            _ => matches!(reach, Reach::Mcp { host: None, .. }),
+        };
+        let is_held_by = |flag: &&Flag| match flag.origin.is_outside() {
+            true => !reach.is_local_read(),
+            false => reach.is_outward() || tier == Tier::Destructive,
+        };
+        let flagged = flags
+            .iter()
+            .filter(|_| self.policy.quarantine == QuarantineMode::Gate)
+            .filter(is_held_by);
+        let may_hide_a_denial = matches!(reach, Reach::Command(_))
+            && self.rules(Effect::Deny).any(|rule| matches!(rule.target, Target::Command { .. }))
+            && !self.script.is_parsed;
+        let others = [
+            secret.filter(|_| reach.is_outward()).map(Reason::Secret),
+            may_hide_a_denial.then_some(Reason::Unparsed),
+            matches!(reach, Reach::Connect { access: Access::Read, .. })
+                .then_some(Reason::ConnectionFromRead),
+        ];
+        let airgap = (self.policy.airgap && is_unseen).then_some(Reason::Airgap);
+        airgap
+            .into_iter()
+            .chain(flagged.cloned().map(Reason::Flagged))
+            .chain(others.into_iter().flatten())
+            .collect()
+    }
 
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Rule(rule) => write!(f, "the rule \"{rule}\" forbids it"),
-            Self::Protected(what) => write!(f, "the path is protected: it is {what}"),
-            Self::Airgap => f.write_str("airgap is on"),
+    fn unnamed_target(&self) -> Option<Reason> {
+        let reach = self.call.reach;
+        let mut naming = self.rules(Effect::Allow).filter(|rule| rule.covers_destination(reach));
+        match reach {
+            Reach::Web { url, .. } if self.policy.typed_urls.contains(url) => None,
+            Reach::Web { host, .. } | Reach::Connect { host, .. } => {
+                let is_exact = |rule: &Rule| matches!(&rule.target, Target::Host(pattern) if pattern.is_exact());
+                (!naming.any(|rule| is_exact(rule) || !host.is_plainly_private()))
+                    .then(|| Reason::Host(host.clone()))
+            }
+            Reach::Read(place) if place.zone == Zone::Readable => None,
+            Reach::Read(place) | Reach::Write(place) => (place.zone != Zone::Workspace
+                && naming.next().is_none())
+            .then(|| Reason::Place(place.clone())),
+            Reach::Command(_) if !self.policy.has_workspace => {
+                (!self.is_allowed()).then_some(Reason::NoWorkspace)
+            }
+            Reach::Command(command) => {
+                let leaves_sandbox =
+                    command.access == Access::Host && command.sandbox != Strength::Absent;
+                (leaves_sandbox && !self.names_the_command()).then_some(Reason::Unconfined)
+            }
+            Reach::Mcp { .. } | Reach::Job => None,
         }
     }
-}
 
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Airgap => {
-                f.write_str("airgap is on, and weir cannot see what this process sends")
-            }
-            Self::Flagged(flag) => write!(f, "earlier, {flag}"),
-            Self::Secret(kind) => write!(f, "it would send what looks like {kind}"),
-            Self::Host(host) => write!(f, "{host} is not an allowed host"),
-            Self::Place(Place { path, zone: Zone::SecretFile }) => {
-                write!(f, "{} usually holds secrets", path.display())
-            }
-            Self::Place(Place { path, .. }) => {
-                write!(f, "{} is outside the workspace", path.display())
-            }
-            Self::NoWorkspace => f.write_str("weir was started in a folder that is no workspace"),
-            Self::Tier(Threshold::None) => f.write_str("auto_approve is none"),
-            Self::Tier(threshold) => write!(f, "its tier is above {threshold}"),
-        }
+    fn is_allowed(&self) -> bool {
+        self.rules(Effect::Allow).any(|rule| rule.covers_tool(self.call))
+            || self.names_the_command()
+    }
+
+    /// Each part of a chain needs a rule, at this access or a wider one.
+    fn names_the_command(&self) -> bool {
+        let Reach::Command(command) = self.call.reach else { return false };
+        let allowed = self.rules(Effect::Allow).filter_map(|rule| match &rule.target {
+            Target::Command { words, access } if *access >= command.access => Some(words),
+            _ => None,
+        });
+        let allowed: Vec<&Vec<String>> = allowed.collect();
+        !allowed.is_empty()
+            && self.script.is_plain
+            && self
+                .script
+                .commands
+                .iter()
+                .all(|part| allowed.iter().any(|words| part.starts_with(words)))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{event::Origin, policy::McpTool};
+    use crate::{
+        config::{Host, Threshold},
+        event::Origin,
+        policy::{Command, McpServer, Place, Source},
+    };
 
     fn policy(threshold: Threshold, allowed: &[Target]) -> Policy {
         Policy {
@@ -151,7 +164,11 @@ mod tests {
             airgap: false,
             has_workspace: true,
             quarantine: QuarantineMode::Gate,
-            rules: allowed.iter().cloned().map(Rule::from_flag).collect(),
+            rules: allowed
+                .iter()
+                .cloned()
+                .map(|target| Rule::allow(target, Source::Flag))
+                .collect(),
             typed_urls: Vec::new(),
         }
     }
@@ -165,8 +182,49 @@ mod tests {
         Reach::Web { host: Host::of(&url).unwrap(), url }
     }
 
-    fn mcp(server: &str, name: &str) -> Reach {
-        Reach::Mcp { tool: McpTool { server: server.into(), name: name.into() }, host: None }
+    fn mcp(server: &str) -> Reach {
+        Reach::Mcp {
+            server: McpServer { name: server.into(), identity: String::new(), is_tracked: false },
+            host: None,
+        }
+    }
+
+    fn command(text: &str, access: Access) -> Reach {
+        Reach::Command(Command { text: text.into(), access, sandbox: Strength::Full })
+    }
+
+    #[test]
+    fn a_command_rule_covers_its_words_up_to_its_access() {
+        let allowed = ["command:git git commit", "command:host git push", "command echo"]
+            .map(|text| text.parse().unwrap());
+        let policy = policy(Threshold::None, &allowed);
+        let runs = |text, access| {
+            decide(&policy, &[], &call("run_shell", Tier::Destructive, &command(text, access)))
+                == Decision::Run
+        };
+        assert!(
+            runs("git commit -m 'a; b' 2>&1 && git push", Access::Git)
+                && runs("git push", Access::Host)
+        );
+        assert!(!runs("git commit", Access::Host) && !runs("git commit && echo", Access::Git));
+        assert!(
+            !["echo a && touch m", "echo a > m", "echoes", "git commit-tree"]
+                .into_iter()
+                .any(|text| runs(text, Access::Write))
+        );
+    }
+
+    #[test]
+    fn leaving_the_sandbox_asks_even_with_the_gate_open_and_the_tool_allowed() {
+        let policy = policy(Threshold::OPEN, &[Target::Tool("*".parse().unwrap())]);
+        assert_eq!(
+            decide(
+                &policy,
+                &[],
+                &call("run_shell", Tier::Destructive, &command("ls", Access::Host))
+            ),
+            Decision::Ask(vec![Reason::Unconfined])
+        );
     }
 
     #[test]
@@ -186,11 +244,11 @@ mod tests {
     #[test]
     fn a_pattern_for_one_server_never_covers_another() {
         let policy = policy(Threshold::None, &[Target::Tool("mcp_git_*".parse().unwrap())]);
-        let runs = |server, name| {
-            decide(&policy, &[], &call("mcp_git_hub_push", Tier::Destructive, &mcp(server, name)))
+        let runs = |server| {
+            decide(&policy, &[], &call("mcp_git_hub_push", Tier::Destructive, &mcp(server)))
         };
-        assert_eq!(runs("git", "hub_push"), Decision::Run);
-        assert_ne!(runs("git_hub", "push"), Decision::Run);
+        assert_eq!(runs("git"), Decision::Run);
+        assert_ne!(runs("git_hub"), Decision::Run);
     }
 
     #[test]
@@ -200,8 +258,8 @@ mod tests {
         let calls = [
             (Tier::ReadOnly, Reach::Read(place.clone())),
             (Tier::SideEffecting, Reach::Write(place)),
-            (Tier::Destructive, Reach::Command("ls".into())),
-            (Tier::ReadOnly, mcp("docs", "find")),
+            (Tier::Destructive, command("ls", Access::Git)),
+            (Tier::ReadOnly, mcp("docs")),
         ];
         let held = |origin: Origin| {
             let flags = [Flag { origin, matched: String::new(), digest: String::new() }];

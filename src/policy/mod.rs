@@ -1,14 +1,23 @@
 //! What may run: one pure function over the rules, the call and what the conversation has taken in.
 
 mod call;
+mod command;
 mod decide;
+mod reason;
 mod rule;
+mod saved;
+mod syntax;
+
+use std::path::PathBuf;
 
 use url::Url;
 
-pub use call::{Call, McpTool, Place, Reach, Zone};
-pub use decide::{Decision, Reason, Refusal, decide};
+pub use call::{Call, Command, McpServer, Place, Reach, Strength, Zone};
+pub use command::{Script, leading_words};
+pub use decide::{Decision, decide};
+pub use reason::{Reason, Refusal};
 pub use rule::{Effect, Rule, Source, Target};
+pub use saved::SavedRules;
 
 use crate::config::{Host, PolicySettings, QuarantineMode, Threshold};
 
@@ -27,6 +36,15 @@ pub struct Policy {
     pub rules: Vec<Rule>,
     /// A URL that the user typed is allowed as typed.
     pub typed_urls: Vec<Url>,
+}
+
+/// What the rules say of paths, for the tools that reach many at once.
+#[derive(Debug, Clone, Default)]
+pub struct PathRules {
+    /// Secret files among these are not hidden.
+    pub named: Vec<PathBuf>,
+    pub unreadable: Vec<PathBuf>,
+    pub unwritable: Vec<PathBuf>,
 }
 
 impl Policy {
@@ -48,10 +66,9 @@ impl Policy {
 
     /// Why nothing may go to `host`, if that is so.
     pub fn refuses_host(&self, host: &Host) -> Option<Refusal> {
-        let denied = self
-            .rules
-            .iter()
-            .find(|rule| rule.effect == Effect::Deny && rule.target.covers_host(host));
+        let denied = self.rules.iter().find(|rule| {
+            rule.effect == Effect::Deny && rule.agent.is_none() && rule.covers_host(host)
+        });
         denied
             .map(|rule| Refusal::Rule(rule.clone().into()))
             .or(self.airgap.then_some(Refusal::Airgap))
@@ -59,12 +76,39 @@ impl Policy {
 
     /// Whether the user wrote this very host down, and so knows where it leads. A wildcard or a
     /// yes at the gate does not say that, and reaches only public addresses.
-    pub fn vouches_for(&self, url: &Url, host: &Host) -> bool {
+    pub fn vouches_for(&self, host: &Host) -> bool {
         let names_it = |rule: &Rule| {
             rule.effect == Effect::Allow
                 && rule.source != Source::Answer
                 && matches!(&rule.target, Target::Host(pattern) if pattern.is_exact() && pattern.matches(host))
         };
-        self.typed_urls.contains(url) || self.rules.iter().any(names_it)
+        self.rules.iter().any(names_it)
+    }
+
+    /// The ports of this machine that a rule names.
+    pub fn local_services(&self) -> Vec<Host> {
+        let named =
+            self.rules.iter().filter(|rule| rule.effect == Effect::Allow).filter_map(|rule| {
+                match &rule.target {
+                    Target::Host(pattern) => pattern.only_host(),
+                    _ => None,
+                }
+            });
+        named.filter(Host::is_loopback).collect()
+    }
+
+    pub fn path_rules(&self, agent: &str) -> PathRules {
+        let mut paths = PathRules::default();
+        for rule in self.rules.iter().filter(|rule| rule.binds(rule.effect, agent)) {
+            match (rule.effect, &rule.target) {
+                (Effect::Allow, Target::Read(path) | Target::Write(path)) => {
+                    paths.named.push(path.clone())
+                }
+                (Effect::Deny, Target::Read(path)) => paths.unreadable.push(path.clone()),
+                (Effect::Deny, Target::Write(path)) => paths.unwritable.push(path.clone()),
+                _ => {}
+            }
+        }
+        paths
     }
 }

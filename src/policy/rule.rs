@@ -1,9 +1,12 @@
-//! The one rule type. The config, the `--allow-` flags and answers at the gate all make it.
+//! The one rule type. The config, the `--allow-` flags, `/policy` and answers at the gate all make it.
 
-use std::{fmt, path::PathBuf};
+use std::path::PathBuf;
 
-use super::{Call, McpTool, Place, Reach, Zone};
-use crate::config::{Host, HostPattern, NamePattern, PolicySettings};
+use super::{Call, Place, Reach, Zone};
+use crate::{
+    config::{Host, HostPattern, NamePattern, PolicySettings},
+    event::{Access, Lifetime},
+};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Rule {
@@ -11,6 +14,8 @@ pub struct Rule {
     /// Absent for any agent.
     pub agent: Option<String>,
     pub target: Target,
+    /// The identity of the MCP server that this was allowed for. Another under its name gets nothing.
+    pub server: Option<String>,
     pub lifetime: Lifetime,
     pub source: Source,
 }
@@ -21,16 +26,13 @@ pub enum Effect {
     Deny,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Lifetime {
-    Session,
-    Everywhere,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Source {
     Config,
     Flag,
+    /// Typed after `/policy` or `weir policy`.
+    Typed,
     Answer,
 }
 
@@ -38,28 +40,28 @@ pub enum Source {
 pub enum Target {
     /// Tools by the names that the model calls them.
     Tool(NamePattern),
-    McpTool(McpTool),
-    McpServer(String),
-    /// Exactly this text.
-    Command(String),
+    Server(String),
+    /// Commands that start with these words. It allows them up to `access`, and denies them at any.
+    Command {
+        words: Vec<String>,
+        access: Access,
+    },
     Host(HostPattern),
     Read(PathBuf),
     Write(PathBuf),
 }
 
 impl Rule {
-    pub fn from_flag(target: Target) -> Self {
+    /// For any agent, and for this session.
+    pub fn allow(target: Target, source: Source) -> Self {
         Self {
             effect: Effect::Allow,
             agent: None,
             target,
+            server: None,
             lifetime: Lifetime::Session,
-            source: Source::Flag,
+            source,
         }
-    }
-
-    pub fn from_answer(agent: &str, target: Target) -> Self {
-        Self { agent: Some(agent.into()), source: Source::Answer, ..Self::from_flag(target) }
     }
 
     pub fn from_config(settings: &PolicySettings) -> impl Iterator<Item = Self> {
@@ -67,83 +69,56 @@ impl Rule {
         hosts.into_iter().flat_map(|(effect, patterns)| {
             patterns.iter().map(move |pattern| Self {
                 effect,
-                agent: None,
-                target: Target::Host(pattern.clone()),
                 lifetime: Lifetime::Everywhere,
-                source: Source::Config,
+                ..Self::allow(Target::Host(pattern.clone()), Source::Config)
             })
         })
     }
 
-    pub(super) fn applies(&self, effect: Effect, call: &Call<'_>) -> bool {
-        self.effect == effect && self.agent.as_deref().is_none_or(|agent| agent == call.agent)
+    pub(super) fn binds(&self, effect: Effect, agent: &str) -> bool {
+        self.effect == effect && self.agent.as_deref().is_none_or(|own| own == agent)
     }
-}
 
-impl Target {
-    /// Whether this is about the tool or command itself, wherever it is aimed.
-    pub(super) fn covers_action(&self, call: &Call<'_>) -> bool {
-        match (self, call.reach) {
-            // `mcp_git_*` is about the server `git`, and must not reach one named `git_hub`.
-            (Self::Tool(NamePattern::Prefix(prefix)), Reach::Mcp { tool, .. })
-                if prefix.len() > "mcp_".len()
-                    && !prefix.starts_with(&format!("mcp_{}", tool.server)) =>
+    /// Whether this is about the tool itself, wherever it is aimed.
+    pub(super) fn covers_tool(&self, call: &Call<'_>) -> bool {
+        match (&self.target, call.reach) {
+            (_, Reach::Mcp { server, .. })
+                if self.server.as_ref().is_some_and(|identity| *identity != server.identity) =>
             {
                 false
             }
-            (Self::Tool(pattern), _) => pattern.matches(call.tool),
-            (Self::McpTool(named), Reach::Mcp { tool, .. }) => named == tool,
-            (Self::McpServer(server), Reach::Mcp { tool, .. }) => *server == tool.server,
-            (Self::Command(named), Reach::Command(command)) => named == command,
+            // `mcp_git_*` allows the server `git`, and must not reach one named `git_hub`.
+            (Target::Tool(NamePattern::Prefix(prefix)), Reach::Mcp { server, .. })
+                if self.effect == Effect::Allow
+                    && prefix.len() > "mcp_".len()
+                    && !prefix.starts_with(&format!("mcp_{}", server.name)) =>
+            {
+                false
+            }
+            (Target::Tool(pattern), _) => pattern.matches(call.tool),
+            (Target::Server(name), Reach::Mcp { server, .. }) => *name == server.name,
             _ => false,
         }
     }
 
-    /// Whether this is about where the call is aimed.
+    /// Whether this is about where the call is aimed. Whoever may write may read, and whoever may
+    /// not read may not write.
     pub(super) fn covers_destination(&self, reach: &Reach) -> bool {
+        let allows = self.effect == Effect::Allow;
         let holds = |named: &PathBuf, place: &Place| match place.zone {
-            Zone::SecretFile => place.path == *named,
+            Zone::SecretFile if allows => place.path == *named,
             _ => place.path.starts_with(named),
         };
-        match (self, reach) {
-            (Self::Read(named) | Self::Write(named), Reach::Read(place))
-            | (Self::Write(named), Reach::Write(place)) => holds(named, place),
+        match (&self.target, reach) {
+            (Target::Read(named), Reach::Read(place))
+            | (Target::Write(named), Reach::Write(place)) => holds(named, place),
+            (Target::Write(named), Reach::Read(place)) => allows && holds(named, place),
+            (Target::Read(named), Reach::Write(place)) => !allows && holds(named, place),
             _ => reach.host().is_some_and(|host| self.covers_host(host)),
         }
     }
 
     pub(super) fn covers_host(&self, host: &Host) -> bool {
-        matches!(self, Self::Host(pattern) if pattern.matches(host))
-    }
-
-    pub fn server(&self) -> Option<&str> {
-        match self {
-            Self::McpTool(McpTool { server, .. }) | Self::McpServer(server) => Some(server),
-            _ => None,
-        }
-    }
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tool(pattern) => write!(f, "tool {pattern}"),
-            Self::McpTool(McpTool { server, name }) => write!(f, "tool {name} of server {server}"),
-            Self::McpServer(server) => write!(f, "every tool of server {server}"),
-            Self::Command(command) => write!(f, "command `{command}`"),
-            Self::Host(pattern) => write!(f, "host {pattern}"),
-            Self::Read(path) => write!(f, "reading {}", path.display()),
-            Self::Write(path) => write!(f, "writing {}", path.display()),
-        }
-    }
-}
-
-impl fmt::Display for Rule {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let effect = match self.effect {
-            Effect::Allow => "allow",
-            Effect::Deny => "deny",
-        };
-        write!(f, "{effect} {}", self.target)
+        matches!(&self.target, Target::Host(pattern) if pattern.matches(host))
     }
 }

@@ -1,13 +1,17 @@
 //! The live state: config, policy, connections and the session. Front ends drive it, also during a turn.
 
+mod reload;
 mod setup;
 mod turn;
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex, OnceLock},
+};
 
 use tokio::sync::{mpsc, watch};
 
-pub use setup::{Options, Setup};
+pub use setup::{Options, Setup, check_tool};
 pub use turn::Prompt;
 
 use crate::{
@@ -16,17 +20,16 @@ use crate::{
     egress::Egress,
     error::{Error, Kind, Result},
     event::{Ask, Event, Tier},
-    gate::Gate,
-    mcp::{Changes, Hub, State, Surroundings},
+    gate::{Gate, Rulebook},
+    mcp::{Hub, State, Surroundings},
     model::{self, Model},
-    policy::{Policy, Rule, Source},
+    policy::Policy,
     quarantine::Cleared,
-    sandbox::Shell,
     session::Session,
     store::{self, Dirs},
     sync::Locked,
-    tools::{Kit, McpEntry, Registry},
-    workspace::Workspace,
+    tools::{Kit, Registry, Shell},
+    workspace::{Checkpoints, Workspace},
 };
 
 pub type Events = mpsc::UnboundedReceiver<Event>;
@@ -41,6 +44,8 @@ pub enum Presence {
 pub struct Runtime {
     dirs: Dirs,
     workspace: Arc<Workspace>,
+    kit: Arc<Kit>,
+    rulebook: Arc<Rulebook>,
     config: Mutex<Arc<Config>>,
     policy: watch::Sender<Policy>,
     egress: Egress,
@@ -53,13 +58,18 @@ struct Conversation {
     session: Arc<Session>,
     /// Read at the first turn, so that it costs the prompt nothing.
     system_prompt: OnceLock<String>,
+    news: Mutex<BTreeSet<String>>,
 }
 
 impl Conversation {
     fn new(dirs: &Dirs, workspace: &Workspace, egress: &Egress) -> Arc<Self> {
         let session = Session::new(&dirs.sessions(), workspace.root());
         egress.attribute_to(session.id());
-        Arc::new(Self { session: session.into(), system_prompt: OnceLock::new() })
+        Arc::new(Self {
+            session: session.into(),
+            system_prompt: OnceLock::new(),
+            news: Mutex::default(),
+        })
     }
 }
 
@@ -75,11 +85,12 @@ impl Runtime {
             Presence::Attended => Ask::attended(sender, setup.config.policy.approval_timeout),
             Presence::Unattended => Ask::unattended(sender),
         };
-        setup.warnings().into_iter().for_each(|warning| ask.warn(warning));
-        let Setup { dirs, workspace, config } = setup;
+        setup.warnings(presence).into_iter().for_each(|warning| ask.warn(warning));
+        let Setup { dirs, workspace, config, .. } = setup;
+        options.add_folders.iter().try_for_each(|folder| workspace.add_folder(folder).map(drop))?;
         store::log::start(dirs.logs());
-        let workspace = Arc::new(workspace);
-        let policy = watch::Sender::new(options.policy(&config, &workspace));
+        let policy = watch::Sender::new(options.policy(&config, &workspace)?);
+        let rulebook = Arc::new(Rulebook::open(policy.clone(), &dirs, workspace.clone(), &config)?);
         let egress = Egress::new(&dirs.ledger(), policy.subscribe());
         let conversation = Conversation::new(&dirs, &workspace, &egress);
         let airgap = policy.borrow().airgap;
@@ -90,29 +101,32 @@ impl Runtime {
             ask: ask.clone(),
             policy: policy.subscribe(),
             workspace: workspace.clone(),
-            private_folder: dirs.state.join("run"),
+            state: dirs.state.clone(),
         }));
-        let shell = Shell { cwd: workspace.start().into(), withheld: model.key_variables() };
-        let kit = Kit {
+        let project = dirs.project(workspace.root());
+        let layers = match () {
+            () if options.no_sandbox || !config.sandbox.enabled => Err("it is turned off"),
+            () if !workspace.is_real() => Err("there is no workspace to confine them to"),
+            () => Ok(project.join("sandbox")),
+        };
+        let kit = Arc::new(Kit {
             workspace: workspace.clone(),
-            shell,
+            checkpoints: Checkpoints::new(workspace.clone(), &project).into(),
+            shell: Shell::new(layers, model.key_variables()),
             egress: egress.clone(),
             policy: policy.subscribe(),
-        };
-        let tools = Registry::new(kit, hub.clone());
-        options.check_tools(&tools.builtins().map(|(name, _)| name).collect::<Vec<_>>())?;
-        let gate = Gate::new(
-            policy.clone(),
-            ask.clone(),
-            egress.clone(),
-            Cleared::new(&dirs.project(workspace.root())),
-        );
+            ask: ask.clone(),
+        });
+        let tools = Registry::new(&kit, hub.clone());
+        let gate = Gate::new(rulebook.clone(), ask.clone(), egress.clone(), Cleared::new(&project));
         let agent =
             Agent { model, tools, gate: gate.into(), ask, max_steps: options.max_steps.get() };
         hub.apply(&config);
         let runtime = Self {
             dirs,
             workspace,
+            kit,
+            rulebook,
             config: Mutex::new(config.into()),
             policy,
             egress,
@@ -125,6 +139,14 @@ impl Runtime {
 
     pub fn workspace(&self) -> &Workspace {
         &self.workspace
+    }
+
+    pub fn kit(&self) -> &Kit {
+        &self.kit
+    }
+
+    pub fn rulebook(&self) -> &Rulebook {
+        &self.rulebook
     }
 
     pub fn dirs(&self) -> &Dirs {
@@ -189,65 +211,35 @@ impl Runtime {
         });
     }
 
+    /// Between the two thresholds under which the sandbox's promise holds.
+    pub fn step_threshold(&self) {
+        let is_reading = self.policy().effective_threshold() == Threshold::UpTo(Tier::ReadOnly);
+        let next = Threshold::UpTo(if is_reading { Tier::SideEffecting } else { Tier::ReadOnly });
+        self.policy.send_modify(|policy| (policy.threshold, policy.open) = (next, false));
+    }
+
     pub fn set_airgap(&self, on: bool) {
         if self.policy.send_if_modified(|policy| std::mem::replace(&mut policy.airgap, on) != on) {
             tracing::info!(on, "airgap");
-            self.hub.follow_airgap(on);
-        }
-    }
-
-    pub fn save_airgap(&self, on: bool) -> Result<()> {
-        config::save_airgap(&self.config().source.path, on)
-    }
-
-    pub fn save_tier(&self, tool: &McpEntry, tier: Option<Tier>) -> Result<()> {
-        let source = self.config().source.clone();
-        config::save_risk(&source.path, &tool.server.name, &tool.definition.name, tier)?;
-        let saved = Config::load(source, self.workspace.root())?;
-        saved
-            .servers
-            .iter()
-            .filter(|server| server.name == tool.server.name)
-            .for_each(|server| tool.server.adopt_risk(server));
-        Ok(())
-    }
-
-    /// Applies an edit of the config. A policy value that the edit left alone stays as the session has it.
-    pub fn reload(&self) -> Result<Changes> {
-        let old = self.config();
-        let new = Config::load(old.source.clone(), self.workspace.root())?;
-        self.workspace.protect(new.files());
-        new.warnings.iter().for_each(|warning| self.agent.ask.warn(warning));
-        if (&new.model, &new.providers, new.policy.approval_timeout)
-            != (&old.model, &old.providers, old.policy.approval_timeout)
-        {
-            self.agent.ask.warn(
-                "a change of `model`, `providers` or `approval_timeout` takes effect when weir next starts",
-            );
-        }
-        self.policy.send_modify(|policy| {
-            policy.rules.retain(|rule| rule.source != Source::Config);
-            policy.rules.extend(Rule::from_config(&new.policy));
-            policy.quarantine = new.policy.quarantine;
-            if new.policy.auto_approve != old.policy.auto_approve {
-                policy.threshold = new.policy.auto_approve;
+            self.hub.follow_airgap();
+            let unseen = self
+                .kit
+                .shell
+                .jobs
+                .running()
+                .into_iter()
+                .filter(|job| on && !job.command.is_tracked());
+            for job in unseen {
+                job.ask_to_stop();
+                self.kit.ask.warn(format!(
+                    "job {} is stopped, since weir cannot cut it off from the network",
+                    job.id
+                ));
             }
-        });
-        if new.policy.airgap != old.policy.airgap {
-            self.set_airgap(new.policy.airgap);
         }
-        let changes = self.hub.apply(&new);
-        let is_void = |rule: &Rule| {
-            rule.target
-                .server()
-                .is_some_and(|server| changes.replaced.iter().any(|name| name == server))
-        };
-        self.policy.send_modify(|policy| policy.rules.retain(|rule| !is_void(rule)));
-        *self.config.locked() = new.into();
-        Ok(changes)
     }
 
     pub async fn shut_down(&self) {
-        self.hub.shut_down().await;
+        tokio::join!(self.hub.shut_down(), self.kit.shell.jobs.stop_all());
     }
 }

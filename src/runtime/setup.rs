@@ -4,23 +4,47 @@ use std::{
     env,
     num::NonZeroUsize,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
+use super::Presence;
 use crate::{
-    config::{Config, HostPattern, ModelName, NamePattern, Source, Threshold},
+    config::{self, Config, HostPattern, ModelName, NamePattern, Project, Threshold},
     error::{Error, Result},
-    policy::{Policy, Rule, Target},
+    policy::{Policy, Rule, Source, Target},
     store::Dirs,
     text,
+    tools::BUILTIN_NAMES,
     workspace::Workspace,
 };
 
 const MANAGED_POLICY: &str = "/etc/weir/policy.yaml";
 
+/// The repository's own config if it is not in effect, or why it cannot even be read.
+pub type Untrusted = Result<Option<Project>>;
+
 pub struct Setup {
     pub dirs: Dirs,
-    pub workspace: Workspace,
+    pub workspace: Arc<Workspace>,
     pub config: Config,
+    pub untrusted: Untrusted,
+}
+
+/// The user's config, with the project's if that is trusted.
+pub(super) fn read_config(
+    source: config::Source,
+    workspace: &Workspace,
+    dirs: &Dirs,
+) -> Result<(Config, Untrusted)> {
+    let root = workspace.root();
+    let mut config = Config::load(source, root)?;
+    let mut project = if workspace.is_real() { Project::read(root, &config) } else { Ok(None) };
+    if let Ok(project) = &mut project
+        && let Some(trusted) = project.take_if(|project| project.is_trusted(&dirs.project(root)))
+    {
+        trusted.apply_to(&mut config);
+    }
+    Ok((config, project))
 }
 
 impl Setup {
@@ -36,24 +60,24 @@ impl Setup {
         }
         let dirs = Dirs::locate()?;
         let workspace = Workspace::open(start, &dirs)?;
-        let config = Config::load(Source::locate(config, &dirs)?, workspace.root())?;
-        workspace.protect(config.files());
-        Ok(Self { dirs, workspace, config })
+        let (config, untrusted) =
+            read_config(config::Source::locate(config, &dirs)?, &workspace, &dirs)?;
+        workspace.follow(&config);
+        Ok(Self { dirs, workspace: workspace.into(), config, untrusted })
     }
 
-    pub fn warnings(&self) -> Vec<String> {
-        let root = self.workspace.root();
-        let is_ignored = |file: &&str| {
-            root.join(file).exists()
-                && root.join(file).canonicalize().ok()
-                    != self.config.source.path.canonicalize().ok()
+    pub fn warnings(&self, presence: Presence) -> Vec<String> {
+        let ignored = match &self.untrusted {
+            // A person is asked instead.
+            Ok(Some(project)) if presence == Presence::Unattended => Some(format!(
+                "{} is ignored until you have trusted it as it stands; see `weir trust`",
+                project.files.join(" and ")
+            )),
+            Ok(_) => None,
+            Err(error) => Some(format!("the project's config is ignored: {error}")),
         };
-        let ignored = [".weir/config.yaml", ".mcp.json"].into_iter().filter(is_ignored);
-        let ignored = ignored.map(|file| {
-            format!("{file} is ignored: weir runs nothing that a repository configures")
-        });
-        let no_workspace = (!self.workspace.is_real())
-            .then(|| format!("{} is or holds your home folder, so it is no workspace: every read, write and command asks", root.display()));
+        let root = self.workspace.root().display();
+        let no_workspace = (!self.workspace.is_real()).then(|| format!("{root} is or holds your home folder, so it is no workspace: every read, write and command asks"));
         self.config.warnings.iter().cloned().chain(no_workspace).chain(ignored).collect()
     }
 }
@@ -66,35 +90,37 @@ pub struct Options {
     pub airgap: bool,
     pub allow_tools: Vec<NamePattern>,
     pub allow_hosts: Vec<HostPattern>,
+    pub add_folders: Vec<PathBuf>,
+    pub no_sandbox: bool,
     pub max_steps: NonZeroUsize,
 }
 
 impl Options {
-    pub(super) fn policy(&self, config: &Config, workspace: &Workspace) -> Policy {
+    pub(super) fn policy(&self, config: &Config, workspace: &Workspace) -> Result<Policy> {
+        self.allow_tools.iter().try_for_each(check_tool)?;
         let mut policy = Policy::new(&config.policy);
         policy.threshold = self.auto_approve.unwrap_or(policy.threshold);
         policy.airgap |= self.airgap;
         policy.has_workspace = workspace.is_real();
         let (tools, hosts) = (self.allow_tools.iter().cloned(), self.allow_hosts.iter().cloned());
-        policy
-            .rules
-            .extend(tools.map(Target::Tool).chain(hosts.map(Target::Host)).map(Rule::from_flag));
-        policy
+        policy.rules.extend(
+            tools
+                .map(Target::Tool)
+                .chain(hosts.map(Target::Host))
+                .map(|target| Rule::allow(target, Source::Flag)),
+        );
+        Ok(policy)
     }
+}
 
-    /// A misspelt `--allow-tool` would otherwise show only as a denial, after the model has been paid.
-    pub(super) fn check_tools(&self, builtins: &[&str]) -> Result<()> {
-        let could_match = |pattern: &&NamePattern| {
-            pattern.to_string().starts_with("mcp_")
-                || builtins.iter().chain(&["mcp_"]).any(|name| pattern.matches(name))
-        };
-        match self.allow_tools.iter().find(|pattern| !could_match(pattern)) {
-            Some(pattern) => Err(Error::usage(format!(
-                "--allow-tool {pattern} names no tool; {}",
-                text::did_you_mean(&pattern.to_string(), builtins)
-            ))
-            .hint("An MCP tool is named mcp_<server>_<tool>.")),
-            None => Ok(()),
-        }
+/// A misspelt name would otherwise show only as a denial, or as a denial that never comes.
+pub fn check_tool(pattern: &NamePattern) -> Result<()> {
+    if pattern.to_string().starts_with("mcp_")
+        || BUILTIN_NAMES.iter().chain(&["mcp_"]).any(|name| pattern.matches(name))
+    {
+        return Ok(());
     }
+    let advice = text::did_you_mean(&pattern.to_string(), &BUILTIN_NAMES);
+    Err(Error::usage(format!("`{pattern}` names no tool; {advice}"))
+        .hint("An MCP tool is named mcp_<server>_<tool>."))
 }

@@ -1,6 +1,6 @@
 //! Opening and closing a turn.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
@@ -9,11 +9,16 @@ use url::Url;
 use super::{Conversation, Runtime};
 use crate::{
     agent,
+    egress::{Channel, Status},
     error::{Kind, Result},
+    event::{Access, Change, Outcome, Tier},
     gate::Turn,
     policy::MAIN_AGENT,
+    sandbox::Sandbox,
     session::{Ending, Receipt, Record},
     sync::Locked,
+    text,
+    tools::blocking,
 };
 
 /// About a quarter of the model's window, since a token is about four bytes, within these bounds.
@@ -27,6 +32,11 @@ pub struct Prompt {
 }
 
 impl Runtime {
+    /// Something that the model should know at the start of its next turn.
+    pub fn tell_model(&self, news: &str) {
+        self.conversation.locked().news.locked().insert(format!("[{news}]"));
+    }
+
     pub async fn turn(&self, prompt: Prompt, cancel: &CancellationToken) -> Receipt {
         let conversation = self.conversation.locked().clone();
         let session = &conversation.session;
@@ -47,7 +57,50 @@ impl Runtime {
         if let (Err(error), false) = (closed, has_failed) {
             self.agent.ask.warn(error.to_string());
         }
-        session.receipt()
+        let receipt = session.receipt();
+        if !self.kit.checkpoints.is_idle() {
+            let (checkpoints, beyond) = (self.kit.checkpoints.clone(), self.beyond_undo(&receipt));
+            self.kit.report_settled(blocking(move || checkpoints.end_turn(beyond)).await);
+        }
+        receipt
+    }
+
+    /// What the turn did that no checkpoint holds.
+    fn beyond_undo(&self, receipt: &Receipt) -> Vec<String> {
+        let ran = receipt
+            .calls
+            .iter()
+            .filter(|call| !matches!(call.outcome, Outcome::Denied | Outcome::Refused));
+        let of_calls = ran.flat_map(|call| {
+            let own = match call.access {
+                Some(Access::Git) => Some("commits, and whatever else changed in .git".into()),
+                Some(Access::Host) => Some(
+                    "whatever unconfined commands did outside the workspace, or in .git".into(),
+                ),
+                _ => (call.tool.starts_with("mcp_") && call.risk > Some(Tier::ReadOnly))
+                    .then(|| format!("the call to {}", call.tool)),
+            };
+            let is_outside = |change: &&Change| {
+                change.path.starts_with('/') && !self.workspace.contains(change.path.as_ref())
+            };
+            own.into_iter().chain(
+                call.changes
+                    .iter()
+                    .filter(is_outside)
+                    .map(|change| format!("{}, which is outside the workspace", change.path)),
+            )
+        });
+        let sent = receipt
+            .egress
+            .iter()
+            .filter(|entry| entry.status == Status::Sent && entry.channel != Channel::Model);
+        of_calls
+            .chain(
+                sent.filter_map(|entry| Some(format!("what was sent to {}", entry.host.as_ref()?))),
+            )
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     async fn converse(
@@ -56,13 +109,25 @@ impl Runtime {
         prompt: Prompt,
         cancel: CancellationToken,
     ) -> Result<Ending> {
+        let label = prompt
+            .typed
+            .lines()
+            .chain(prompt.piped.iter().flat_map(|text| text.lines()))
+            .find(|line| !line.trim().is_empty());
+        self.kit
+            .checkpoints
+            .name_turn(text::clip(label.unwrap_or_default().trim(), 60).into_owned());
+        self.kit.shell.started_sandbox().into_iter().for_each(Sandbox::refresh);
         self.policy.send_modify(|policy| policy.typed_urls.extend(urls_in(&prompt.typed)));
         let attachment = prompt.piped.map(|text| self.agent.gate.admit_piped(&text));
+        let news = std::mem::take(&mut *conversation.news.locked());
+        news.into_iter().try_for_each(|text| conversation.session.append(Record::Note { text }))?;
         conversation.session.append(Record::User {
             time: Timestamp::now(),
             text: prompt.typed,
             attachment,
         })?;
+        self.rulebook.read_saved()?;
         cancel
             .run_until_cancelled(self.wait_for_servers(|server| server.required))
             .await

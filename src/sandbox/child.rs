@@ -1,48 +1,114 @@
-//! Starting a process under a keeper.
+//! A running process, and starting one under a keeper.
 
 use std::{
     ffi::OsString,
     io::{self, PipeWriter},
-    os::fd::AsRawFd,
-    path::PathBuf,
-    process::{ExitStatus, Stdio},
+    os::fd::{AsRawFd, OwnedFd},
+    process::Stdio,
     time::Duration,
 };
 
 use rustix::io::{FdFlags, fcntl_setfd};
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use serde::{Deserialize, Serialize};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{UnixStream, unix::pipe},
+    process::Command,
+};
 
-use super::keeper;
+use super::{keeper, plan::Restriction};
+use crate::egress::Pass;
 
 /// A process stuck in the kernel cannot be killed, and must not hang weir too.
 const LONGEST_END: Duration = Duration::from_secs(3);
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Program {
     pub command: OsString,
     pub args: Vec<OsString>,
     /// The whole environment: nothing is inherited.
     pub env: Vec<(OsString, OsString)>,
-    pub cwd: PathBuf,
+    pub cwd: OsString,
+}
+
+/// The child's ends of its standard streams.
+pub struct Streams {
+    /// Absent for no input.
+    pub stdin: Option<OwnedFd>,
+    pub stdout: OwnedFd,
+    pub stderr: OwnedFd,
+}
+
+impl Streams {
+    /// No input, and both outputs in one pipe, so that their order is kept.
+    pub(super) fn collecting() -> io::Result<(Self, pipe::Receiver)> {
+        let (reader, writer) = io::pipe()?;
+        let streams =
+            Self { stdin: None, stdout: writer.try_clone()?.into(), stderr: writer.into() };
+        Ok((streams, pipe::Receiver::from_owned_fd(reader.into())?))
+    }
+
+    /// With weir's ends of stdin, stdout and stderr.
+    pub fn piped() -> io::Result<(Self, pipe::Sender, pipe::Receiver, pipe::Receiver)> {
+        let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        let streams =
+            Self { stdin: Some(stdin.0.into()), stdout: stdout.1.into(), stderr: stderr.1.into() };
+        let reading = |end: io::PipeReader| pipe::Receiver::from_owned_fd(end.into());
+        Ok((
+            streams,
+            pipe::Sender::from_owned_fd(stdin.1.into())?,
+            reading(stdout.0)?,
+            reading(stderr.0)?,
+        ))
+    }
 }
 
 /// Dropping it ends the process and everything that the process started.
 pub struct Child {
-    keeper: tokio::process::Child,
-    lifeline: Option<PipeWriter>,
+    tie: Tie,
+    /// What must last as long as it does: its pass for the proxy, or its temporary folder.
+    belongings: Option<Box<dyn Send + Sync>>,
+}
+
+enum Tie {
+    Kept {
+        keeper: tokio::process::Child,
+        lifeline: Option<PipeWriter>,
+    },
+    /// Its init reports once on this socket, and ends everything when weir's side closes.
+    Confined {
+        control: UnixStream,
+        report: Option<Result<i32, String>>,
+    },
 }
 
 impl Program {
+    pub fn spawn(&self, streams: Streams) -> io::Result<Child> {
+        self.spawn_restricted(streams, None)
+    }
+
     #[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
-    pub(super) fn spawn(&self, stdin: Stdio, stdout: Stdio, stderr: Stdio) -> io::Result<Child> {
+    pub(super) fn spawn_restricted(
+        &self,
+        streams: Streams,
+        restriction: Option<&Restriction>,
+    ) -> io::Result<Child> {
         let (keepers_end, lifeline) = io::pipe()?;
         let mut command = Command::new(keeper::executable()?);
         command
             .arg0(keeper::NAME)
             .arg(keepers_end.as_raw_fd().to_string())
+            .arg(serde_json::to_string(&restriction)?);
+        command
             .arg(&self.command)
-            .args(&self.args);
-        command.env_clear().envs(self.env.iter().cloned()).current_dir(&self.cwd);
-        command.stdin(stdin).stdout(stdout).stderr(stderr);
+            .args(&self.args)
+            .env_clear()
+            .envs(self.env.iter().cloned())
+            .current_dir(&self.cwd);
+        command
+            .stdin(streams.stdin.map_or_else(Stdio::null, Stdio::from))
+            .stdout(streams.stdout)
+            .stderr(streams.stderr);
         // SAFETY: between fork and exec this makes two system calls and allocates nothing.
         unsafe {
             command.pre_exec(move || {
@@ -51,26 +117,55 @@ impl Program {
                 Ok(fcntl_setfd(&keepers_end, FdFlags::empty())?)
             });
         }
-        Ok(Child { keeper: command.spawn()?, lifeline: Some(lifeline) })
-    }
-
-    pub fn spawn_piped(&self) -> io::Result<(Child, ChildStdin, ChildStdout, ChildStderr)> {
-        let mut child = self.spawn(Stdio::piped(), Stdio::piped(), Stdio::piped())?;
-        match (child.keeper.stdin.take(), child.keeper.stdout.take(), child.keeper.stderr.take()) {
-            (Some(stdin), Some(stdout), Some(stderr)) => Ok((child, stdin, stdout, stderr)),
-            _ => Err(io::ErrorKind::BrokenPipe.into()),
-        }
+        Ok(Child {
+            tie: Tie::Kept { keeper: command.spawn()?, lifeline: Some(lifeline) },
+            belongings: None,
+        })
     }
 }
 
 impl Child {
-    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
-        self.keeper.wait().await
+    pub(super) fn confined(
+        control: std::os::unix::net::UnixStream,
+        pass: Option<Pass>,
+    ) -> io::Result<Self> {
+        control.set_nonblocking(true)?;
+        Ok(Self {
+            tie: Tie::Confined { control: UnixStream::from_std(control)?, report: None },
+            belongings: None,
+        }
+        .owning(pass))
+    }
+
+    pub(super) fn owning(self, belongings: impl Send + Sync + 'static) -> Self {
+        Self { belongings: Some(Box::new(belongings)), ..self }
+    }
+
+    /// Its exit code. An error means that it could not be confined, and so never ran.
+    pub async fn wait(&mut self) -> io::Result<i32> {
+        match &mut self.tie {
+            Tie::Kept { keeper, .. } => Ok(keeper.wait().await?.code().unwrap_or(-1)),
+            Tie::Confined { control, report } => {
+                if report.is_none() {
+                    let mut message = [0; 4096];
+                    let length = control.read(&mut message).await?;
+                    *report = postcard::from_bytes(&message[..length]).ok();
+                }
+                report
+                    .get_or_insert_with(|| Err("the sandbox was ended from outside".into()))
+                    .clone()
+                    .map_err(io::Error::other)
+            }
+        }
     }
 
     /// Ends the whole tree, and returns once it is gone.
     pub async fn end(&mut self) {
-        self.lifeline = None;
-        let _ = tokio::time::timeout(LONGEST_END, self.keeper.wait()).await;
+        match &mut self.tie {
+            Tie::Kept { lifeline, .. } => *lifeline = None,
+            Tie::Confined { control, .. } => drop(control.shutdown().await),
+        }
+        drop(tokio::time::timeout(LONGEST_END, self.wait()).await);
+        self.belongings = None;
     }
 }

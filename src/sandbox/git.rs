@@ -1,23 +1,47 @@
 //! weir's own git calls, which run nothing that a repository names.
 
-use std::{io, path::Path, process::Stdio, time::Duration};
+use std::{
+    io,
+    path::Path,
+    process::{Command, Stdio},
+    sync::mpsc,
+    thread,
+    time::Duration,
+};
 
-use tokio::process::Command;
+use rustix::process::{Pid, Signal, kill_process};
 
 /// A repository can make git read a FIFO.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The output of `git ARGS`. Only for subcommands that apply no filter, such as `config`.
+/// The output of `git ARGS`. It blocks. Only for subcommands that apply no filter, such as `config` and `ls-files`.
 #[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
-pub async fn git(folder: &Path, args: &[&str]) -> io::Result<Vec<u8>> {
+pub fn git(folder: &Path, args: &[&str]) -> io::Result<Vec<u8>> {
     let mut command = Command::new("git");
     command
         .args(["-c", "core.fsmonitor=false", "-c", "safe.directory=*", "--no-pager", "-C"])
         .arg(folder)
         .args(args);
-    // Started elsewhere, so that a relative entry in PATH cannot find a `git` in the repository.
-    let output = command.current_dir("/").stdin(Stdio::null()).kill_on_drop(true).output();
-    let output = tokio::time::timeout(TIMEOUT, output).await??;
+    // A command could have put a `git` in a folder of the workspace that is on the PATH.
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let outside = std::env::split_paths(&path).filter(|entry| {
+        entry.is_absolute() && !entry.canonicalize().is_ok_and(|real| real.starts_with(folder))
+    });
+    command
+        .env("PATH", std::env::join_paths(outside).map_err(io::Error::other)?)
+        .env("GIT_NO_LAZY_FETCH", "1");
+    let child = command
+        .current_dir("/")
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
+    let (pid, (sender, done)) = (Pid::from_child(&child), mpsc::channel());
+    thread::spawn(move || sender.send(child.wait_with_output()));
+    let output = done.recv_timeout(TIMEOUT).map_err(|_| {
+        let _ = kill_process(pid, Signal::KILL);
+        io::Error::other("git did not answer")
+    })??;
     if !output.status.success() {
         return Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned()));
     }

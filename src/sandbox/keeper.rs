@@ -17,17 +17,19 @@ use std::{
 
 use rustix::{
     io::{Errno, FdFlags, fcntl_setfd},
-    process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, wait},
+    process::{Pid, Signal, WaitOptions, WaitStatus, kill_process, kill_process_group, wait},
 };
 
-/// The `argv[0]` under which weir is a keeper. The lifeline's descriptor and the command follow it.
+use super::{plan::Restriction, system};
+
+/// The `argv[0]` under which weir is a keeper. The lifeline's descriptor, a restriction and the command follow it.
 pub(super) const NAME: &str = "weir-keeper";
 
 /// How long a child has between TERM and KILL.
-const GRACE: Duration = Duration::from_millis(500);
+pub(super) const GRACE: Duration = Duration::from_millis(500);
 
 /// What shells exit with when they cannot start a command.
-const CANNOT_RUN: u8 = 127;
+pub(super) const CANNOT_RUN: u8 = 127;
 
 pub(super) fn executable() -> io::Result<PathBuf> {
     // This link still works after an upgrade has replaced the file.
@@ -41,20 +43,35 @@ pub fn run_if_asked() -> Option<ExitCode> {
     let lifeline = args.next()?.to_str()?.parse().ok()?;
     // SAFETY: weir left this descriptor open for the keeper, and nothing else here owns it.
     let lifeline = unsafe { File::from_raw_fd(lifeline) };
+    let restriction = serde_json::from_str(args.next()?.to_str()?).ok()?;
     let program = args.next()?;
-    Some(ExitCode::from(keep(lifeline, &program, args).unwrap_or_else(|error| {
+    Some(ExitCode::from(keep(lifeline, restriction, &program, args).unwrap_or_else(|error| {
         eprintln!("cannot run {}: {error}", program.display());
         CANNOT_RUN
     })))
 }
 
 #[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
-fn keep(mut lifeline: File, program: &OsString, args: env::ArgsOs) -> io::Result<u8> {
+fn keep(
+    mut lifeline: File,
+    restriction: Option<Restriction>,
+    program: &OsString,
+    args: env::ArgsOs,
+) -> io::Result<u8> {
     fcntl_setfd(&lifeline, FdFlags::CLOEXEC)?;
     // Orphans now fall to the keeper instead of init, even those that left the process group.
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-    let child = Pid::from_child(&Command::new(program).args(args).process_group(0).spawn()?);
+    let mut command = Command::new(program);
+    if let Some(restriction) = restriction {
+        // SAFETY: the keeper has one thread so far, so its fork may allocate.
+        unsafe {
+            command.pre_exec(move || {
+                system::restrict(&restriction).inspect_err(|error| eprintln!("{error}"))
+            })
+        };
+    }
+    let child = Pid::from_child(&command.args(args).process_group(0).spawn()?);
     for signal in [libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
         // SAFETY: ignoring a signal installs no code. `pkill weir` must leave the keeper to clean up.
         unsafe { libc::signal(signal, libc::SIG_IGN) };
@@ -75,8 +92,13 @@ fn keep(mut lifeline: File, program: &OsString, args: env::ArgsOs) -> io::Result
     };
     let _ = kill_process_group(child, Signal::KILL);
     end_orphans();
+    Ok(exit_code(status))
+}
+
+/// As a shell reports it.
+pub(super) fn exit_code(status: WaitStatus) -> u8 {
     let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
-    Ok(code.and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX))
+    code.and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX)
 }
 
 /// Each orphan that dies hands over its own children, so this goes on until none is left.

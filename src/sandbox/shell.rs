@@ -1,15 +1,19 @@
-//! Running one shell command, with nothing to hang on.
+//! A shell command, with nothing to hang on.
 
-use std::{env, io, path::PathBuf, process::Stdio, time::Duration};
+use std::{
+    env, io,
+    path::Path,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
-use tokio::{io::AsyncReadExt, net::unix::pipe};
-use tokio_util::sync::CancellationToken;
+use tokio::{io::AsyncReadExt, task::JoinHandle};
 
-use super::Program;
-use crate::text::HeadAndTail;
+use super::{Child, Program, Streams};
+use crate::{sync::Locked, text::HeadAndTail};
 
-/// No editor, pager, password prompt or colour.
-const UNATTENDED: [(&str, &str); 8] = [
+/// No editor, pager, password prompt or colour, and messages that weir and the model can read.
+const UNATTENDED: [(&str, &str); 9] = [
     ("GIT_EDITOR", "true"),
     ("EDITOR", "false"),
     ("VISUAL", "false"),
@@ -18,16 +22,27 @@ const UNATTENDED: [(&str, &str); 8] = [
     ("GIT_TERMINAL_PROMPT", "0"),
     ("TERM", "dumb"),
     ("NO_COLOR", "1"),
+    ("LANGUAGE", "en"),
 ];
 
 /// Where orphans cannot be found, one may hold the pipe open after the shell is gone.
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
-#[derive(Debug, Clone)]
-pub struct Shell {
-    pub cwd: PathBuf,
-    /// Variables that commands do not inherit.
-    pub withheld: Vec<String>,
+/// It has weir's environment, less the `withheld` variables.
+pub fn shell(command: &str, cwd: &Path, withheld: &[String]) -> Program {
+    let is_replaced = |name: &std::ffi::OsString| {
+        withheld
+            .iter()
+            .map(String::as_str)
+            .chain(UNATTENDED.map(|(name, _)| name))
+            .any(|other| name == other)
+    };
+    let env = env::vars_os()
+        .filter(|(name, _)| !is_replaced(name))
+        .chain(UNATTENDED.map(|(name, value)| (name.into(), value.into())));
+    // Some builds of bash read the user's startup files when stdin looks like a connection.
+    let args = ["--norc", "-c", "--", command].map(Into::into).into();
+    Program { command: "bash".into(), args, env: env.collect(), cwd: cwd.into() }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,57 +52,45 @@ pub enum End {
     Interrupted,
 }
 
-impl Shell {
-    /// Collects stdout and stderr into `output`, in the order they were written.
-    pub async fn run(
-        &self,
-        command: &str,
-        timeout: Duration,
-        cancel: &CancellationToken,
-        output: &mut HeadAndTail,
-    ) -> io::Result<End> {
-        let (reader, writer) = io::pipe()?;
-        let mut child = self.program(command).spawn(
-            Stdio::null(),
-            writer.try_clone()?.into(),
-            writer.into(),
-        )?;
-        let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
-        let collect = async {
+/// A command whose output is being collected.
+pub struct Running {
+    child: Child,
+    pub(super) output: Arc<Mutex<HeadAndTail>>,
+    collector: JoinHandle<()>,
+}
+
+impl Running {
+    pub fn start(
+        output_limit: usize,
+        spawn: impl FnOnce(Streams) -> io::Result<Child>,
+    ) -> io::Result<Self> {
+        let (streams, mut reader) = Streams::collecting()?;
+        let child = spawn(streams)?;
+        let output = Arc::new(Mutex::new(HeadAndTail::new(output_limit)));
+        let shared = output.clone();
+        let collector = tokio::spawn(async move {
             let mut buffer = vec![0; 64 << 10];
             while let Ok(count @ 1..) = reader.read(&mut buffer).await {
-                output.push(&buffer[..count]);
+                shared.locked().push(&buffer[..count]);
             }
-        };
-        let supervise = async {
-            let end = tokio::select! {
-                status = child.wait() => End::Exited(status?.code().unwrap_or(-1)),
-                () = tokio::time::sleep(timeout) => End::TimedOut,
-                () = cancel.cancelled() => End::Interrupted,
-            };
-            child.end().await;
-            Ok(end)
-        };
-        tokio::pin!(collect, supervise);
-        tokio::select! {
-            () = &mut collect => supervise.await,
-            end = &mut supervise => {
-                let _ = tokio::time::timeout(LAST_OUTPUT, collect).await;
-                end
-            }
-        }
+        });
+        Ok(Self { child, output, collector })
     }
 
-    fn program(&self, command: &str) -> Program {
-        let inherited = env::vars_os()
-            .filter(|(name, _)| !self.withheld.iter().any(|withheld| name == withheld.as_str()));
-        let env =
-            inherited.chain(UNATTENDED.map(|(name, value)| (name.into(), value.into()))).collect();
-        Program {
-            command: "bash".into(),
-            args: vec!["-c".into(), "--".into(), command.into()],
-            env,
-            cwd: self.cwd.clone(),
+    /// Waits until it exits or `stop` says how it ends instead, and then until all of it is gone.
+    pub async fn finish(&mut self, stop: impl Future<Output = End>) -> io::Result<End> {
+        let end = tokio::select! {
+            code = self.child.wait() => code.map(End::Exited),
+            end = stop => Ok(end),
+        };
+        self.child.end().await;
+        if tokio::time::timeout(LAST_OUTPUT, &mut self.collector).await.is_err() {
+            self.collector.abort();
         }
+        end
+    }
+
+    pub fn output(&self) -> String {
+        self.output.locked().text()
     }
 }

@@ -10,7 +10,7 @@ use std::{
 };
 
 pub use receipt::Receipt;
-pub use record::{CallRecord, Change, Ending, Record};
+pub use record::{CallRecord, Ending, Record};
 
 use crate::{
     error::Result,

@@ -1,11 +1,11 @@
 //! What one turn did, read from the log and never from the model's account of it.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use super::{CallRecord, Change, Ending, Record};
+use super::{CallRecord, Ending, Record};
 use crate::{
     egress::{Entry, Status},
-    event::{Outcome, Usage},
+    event::{Change, Outcome, Usage},
 };
 
 #[derive(Debug)]
@@ -57,19 +57,19 @@ impl Receipt {
             || self.egress.iter().any(|entry| entry.status == Status::Blocked)
     }
 
-    /// One total for each file, in the order they were first changed.
+    /// One total for each file.
     pub fn changes(&self) -> Vec<Change> {
-        let mut totals: Vec<Change> = Vec::new();
-        for change in self.calls.iter().filter_map(|call| call.change.as_ref()) {
-            match totals.iter_mut().find(|total| total.path == change.path) {
-                Some(total) => {
-                    (total.added, total.removed) =
-                        (total.added + change.added, total.removed + change.removed)
-                }
-                None => totals.push(change.clone()),
-            }
+        let mut totals: BTreeMap<&str, Change> = BTreeMap::new();
+        for change in self.calls.iter().flat_map(|call| &call.changes) {
+            let total = totals.entry(&change.path).or_insert_with(|| Change {
+                added: 0,
+                removed: 0,
+                ..change.clone()
+            });
+            (total.added, total.removed) =
+                (total.added + change.added, total.removed + change.removed);
         }
-        totals
+        totals.into_values().collect()
     }
 
     /// Calls that did not succeed, unless the same thing was done later in the turn.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     egress::Entry,
-    event::{Flag, Message, Outcome, Reply, Tier},
+    event::{Access, Change, Flag, Message, Outcome, Reply, Tier},
     quarantine::Admitted,
 };
 
@@ -24,7 +24,7 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         attachment: Option<Admitted>,
     },
-    /// Something weir tells the model in the middle of a turn.
+    /// Something that weir itself tells the model.
     Note {
         text: String,
     },
@@ -49,17 +49,13 @@ pub struct CallRecord {
     pub risk: Option<Tier>,
     pub outcome: Outcome,
     pub reason: Option<String>,
+    /// How a command was confined.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub change: Option<Change>,
+    pub access: Option<Access>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Change>,
     #[serde(flatten)]
     pub result: Admitted,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Change {
-    pub path: String,
-    pub added: usize,
-    pub removed: usize,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

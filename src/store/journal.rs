@@ -64,8 +64,26 @@ impl Journal {
         Ok(file)
     }
 
-    /// Every whole record. A missing file has none, and a line that a crash tore is passed over.
+    /// Every whole record. A missing file has none, and a line that cannot be read is passed over.
     pub fn read<T: DeserializeOwned>(path: &Path, expected: Format<'_>) -> Result<Vec<T>> {
+        Ok(Self::lines(path, expected)?.into_iter().flatten().collect())
+    }
+
+    /// For a file in which a lost line would loosen something. Only a line that a crash tore is passed over.
+    pub fn read_strictly<T: DeserializeOwned>(path: &Path, expected: Format<'_>) -> Result<Vec<T>> {
+        let whole = Self::lines(path, expected)?
+            .into_iter()
+            .filter(|line| !line.as_ref().is_err_and(serde_json::Error::is_eof));
+        whole.collect::<Result<_, _>>().map_err(|_| {
+            Error::failed(format!("{} has a damaged line", path.display()))
+                .hint("Mend it, or move the file out of the way.")
+        })
+    }
+
+    fn lines<T: DeserializeOwned>(
+        path: &Path,
+        expected: Format<'_>,
+    ) -> Result<Vec<serde_json::Result<T>>> {
         let bytes = match fs::read(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             bytes => bytes.map_err(|error| Error::io("read", path, &error))?,
@@ -78,7 +96,7 @@ impl Journal {
         match serde_json::from_slice::<Format<'_>>(header) {
             Ok(found) if found.format == expected.format && found.version <= expected.version => {
                 let lines = records.split(|&byte| byte == b'\n');
-                Ok(lines.filter_map(|line| serde_json::from_slice(line).ok()).collect())
+                Ok(lines.map(serde_json::from_slice).collect())
             }
             Ok(found) if found.format == expected.format => {
                 Err(Error::failed(format!("{path} was written by a newer weir"))

@@ -34,6 +34,11 @@ impl HeadAndTail {
         self.tail.drain(..self.tail.len().saturating_sub(self.half));
     }
 
+    /// The text so far, after which it starts afresh.
+    pub fn take(&mut self) -> String {
+        std::mem::replace(self, Self::new(self.half * 2)).text()
+    }
+
     pub fn text(&self) -> String {
         let tail: Vec<u8> = self.tail.iter().copied().collect();
         if self.total == (self.head.len() + tail.len()) as u64 {

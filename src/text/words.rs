@@ -41,3 +41,14 @@ pub fn did_you_mean(word: &str, known: &[&str]) -> String {
         _ => format!("use one of: {}", known.join(", ")),
     }
 }
+
+/// "a, b, c and 12 more".
+pub fn some_of(items: &[String]) -> String {
+    const SHOWN: usize = 8;
+    match items.split_at_checked(SHOWN) {
+        Some((shown, rest)) if !rest.is_empty() => {
+            format!("{} and {} more", shown.join(", "), thousands(rest.len() as u64))
+        }
+        _ => items.join(", "),
+    }
+}

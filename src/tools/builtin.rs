@@ -19,6 +19,10 @@ pub trait Builtin: DeserializeOwned + Send + 'static {
     /// The first one is what a call is about.
     const PARAMETERS: &[Parameter];
 
+    fn is_of_use(_: &Kit) -> bool {
+        true
+    }
+
     fn prepare(
         self,
         kit: Arc<Kit>,
@@ -81,6 +85,10 @@ impl<B: Builtin> Tool for Offered<B> {
         Some(B::TIER)
     }
 
+    fn is_offered(&self) -> bool {
+        B::is_of_use(&self.kit)
+    }
+
     fn subject(&self, arguments: &JsonMap) -> String {
         arguments.get(B::PARAMETERS[0].name).and_then(Value::as_str).unwrap_or_default().into()
     }
@@ -112,4 +120,14 @@ pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
     tokio::task::spawn_blocking(work).await?
+}
+
+/// What cannot be undone is not done.
+pub fn without_checkpoint(error: io::Error) -> Output {
+    match error.kind() {
+        io::ErrorKind::Interrupted => Output::not_started(),
+        _ => Output::failed(format!(
+            "not run, because the workspace cannot be checkpointed: {error}"
+        )),
+    }
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{
     Kit,
-    builtin::{Builtin, Parameter, blocking, optional, required},
+    builtin::{Builtin, Parameter, blocking, optional, required, without_checkpoint},
 };
 use crate::{
     event::{Diff, Origin, Preview, Tier},
@@ -64,7 +64,7 @@ impl Builtin for EditFile {
 }
 
 async fn writing(
-    kit: &Kit,
+    kit: &Arc<Kit>,
     path: &str,
     plan: impl FnOnce(&Path) -> io::Result<Edit> + Send + 'static,
 ) -> Result<Prepared, Output> {
@@ -73,11 +73,11 @@ async fn writing(
             "{path} names a folder; write a file in it, and the folder is made too"
         )));
     }
-    let place = kit
-        .workspace
-        .place_to_write(path)
+    let (workspace, written) = (kit.workspace.clone(), path.to_owned());
+    let place = blocking(move || workspace.place_to_write(&written))
         .await
         .map_err(|error| Output::failed(format!("{path}: {error}")))?;
+    let (kit, is_in_workspace) = (kit.clone(), kit.workspace.contains(&place.path));
     let (real, shown) = (place.path.clone(), kit.workspace.show(&place.path));
     let is_protected = matches!(place.zone, Zone::Protected(_));
     let planned = blocking(move || match is_protected {
@@ -92,21 +92,25 @@ async fn writing(
             let failure =
                 Output::failed_in(Origin::File(shown.clone()), format!("{shown}: {error}"));
             return Ok(Prepared::new(
-                Intent { tier: Tier::ReadOnly, reach: Reach::Read(place), preview },
+                Intent::new(Tier::ReadOnly, Reach::Read(place), preview),
                 |_| async { Err(failure) },
             ));
         }
     };
     let diff = Diff { path: shown.clone(), created: edit.creates(), lines };
-    let intent = Intent {
-        tier: Tier::SideEffecting,
-        reach: Reach::Write(place),
-        preview: Preview::Diff(diff.clone()),
-    };
-    Ok(Prepared::new(intent, |_| async move {
-        blocking(move || edit.apply())
-            .await
-            .map_err(|error| Output::failed(format!("{shown}: {error}")))?;
+    let intent = Intent::new(Tier::SideEffecting, Reach::Write(place), Preview::Diff(diff.clone()));
+    Ok(Prepared::new(intent, move |permit| async move {
+        let (checkpoints, cancel) = (kit.checkpoints.clone(), permit.turn().cancel.clone());
+        if is_in_workspace {
+            kit.report_reverted(
+                blocking(move || checkpoints.begin(&cancel)).await.map_err(without_checkpoint)?,
+            );
+        }
+        let applied = blocking(move || edit.apply()).await;
+        if is_in_workspace {
+            kit.report_reverted(kit.close_checkpoint().await.reverted);
+        }
+        applied.map_err(|error| Output::failed(format!("{shown}: {error}")))?;
         let counts = format!("+{} -{}", diff.added(), diff.removed());
         let done =
             format!("{} {shown} ({counts})", if diff.created { "Created" } else { "Edited" });

@@ -10,7 +10,7 @@ use crate::{
     event::{JsonMap, Origin, Outcome, Preview, Tier, ToolSpec},
     gate::{Intent, Output, Permit, Prepared, Tool, Turn},
     mcp::{CallError, Definition, Server, State, ToolResult, wire_name},
-    policy::{self, Reach},
+    policy::{McpServer, Reach},
 };
 
 /// A connected server's tool, and the name that the model knows it by.
@@ -98,15 +98,16 @@ impl Tool for McpTool {
             Value::String(text) if !text.is_empty() => (name.clone(), text.clone()),
             other => (name.clone(), format!("{other:#}")),
         };
-        let tool = policy::McpTool {
-            server: entry.server.name.clone(),
-            name: entry.definition.name.clone(),
+        let server = McpServer {
+            name: entry.server.name.clone(),
+            identity: entry.server.identity.clone(),
+            is_tracked: entry.server.is_tracked(),
         };
-        let intent = Intent {
-            tier: entry.tier(),
-            reach: Reach::Mcp { tool, host: entry.server.host() },
-            preview: Preview::Fields(arguments.iter().map(field).collect()),
-        };
+        let intent = Intent::new(
+            entry.tier(),
+            Reach::Mcp { server, host: entry.server.host() },
+            Preview::Fields(arguments.iter().map(field).collect()),
+        );
         Box::pin(async {
             Ok(Prepared::new(intent, |permit| async move {
                 call(&entry, &egress, arguments, &permit).await
@@ -129,7 +130,7 @@ async fn call(
     let connection = connection.map_err(|why| {
         Output::failed_in(origin.clone(), format!("the server is not connected: {why}"))
     })?;
-    if server.host().is_none() {
+    if !connection.is_tracked() {
         egress
             .note(Channel::Mcp, None, permit.cause(), Status::Untracked)
             .map_err(Output::failed)?;

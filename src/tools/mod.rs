@@ -9,19 +9,56 @@ mod registry;
 mod shell;
 mod web;
 
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
 use tokio::sync::watch;
 
+pub use builtin::blocking;
 pub use mcp::{McpEntry, mcp_entries};
-pub use registry::{Registry, Snapshot};
+pub use registry::{BUILTIN_NAMES, Registry, Snapshot};
+pub use shell::Shell;
 
-use crate::{egress::Egress, policy::Policy, sandbox::Shell, workspace::Workspace};
+use crate::{
+    egress::Egress,
+    event::Ask,
+    policy::Policy,
+    workspace::{Aftermath, Checkpoints, Workspace},
+};
 
 /// What the built-in tools work with.
 pub struct Kit {
     pub workspace: Arc<Workspace>,
+    pub checkpoints: Arc<Checkpoints>,
     pub shell: Shell,
     pub egress: Egress,
     pub policy: watch::Receiver<Policy>,
+    pub ask: Ask,
+}
+
+impl Kit {
+    /// The change has been made by now, so a failure here is only a warning.
+    async fn close_checkpoint(&self) -> Aftermath {
+        let checkpoints = self.checkpoints.clone();
+        blocking(move || checkpoints.end())
+            .await
+            .inspect_err(|error| self.warn_of(error))
+            .unwrap_or_default()
+    }
+
+    pub fn report_settled(&self, settled: io::Result<Vec<String>>) {
+        settled
+            .map_or_else(|error| self.warn_of(&error), |reverted| self.report_reverted(reverted));
+    }
+
+    fn report_reverted(&self, reverted: Vec<String>) {
+        reverted.into_iter().for_each(|reverted| {
+            self.ask.warn(format!("a command made a path that it may not: {reverted}"))
+        });
+    }
+
+    fn warn_of(&self, error: &io::Error) {
+        self.ask.warn(format!(
+            "the workspace could not be checked after a change, so look at it yourself: {error}"
+        ));
+    }
 }

@@ -74,6 +74,7 @@ impl Builtin for ListFiles {
     const PARAMETERS: &[Parameter] = &[optional("path", "string", "The folder; default ."), GLOB];
 
     async fn prepare(self, kit: Arc<Kit>, turn: &Turn) -> Result<Prepared, Output> {
+        let rules = kit.policy.borrow().path_rules(turn.agent);
         let details = self.glob.iter().map(|glob| ("glob".into(), glob.clone())).collect();
         reading(
             kit,
@@ -82,7 +83,7 @@ impl Builtin for ListFiles {
             details,
             move |workspace, path, origin, turn| {
                 Ok(listed(
-                    workspace.list(path, self.glob.as_deref(), &turn.cancel)?,
+                    workspace.list(path, self.glob.as_deref(), &rules, &turn.cancel)?,
                     "file",
                     origin,
                     turn,
@@ -111,6 +112,7 @@ impl Builtin for Search {
     ];
 
     async fn prepare(self, kit: Arc<Kit>, turn: &Turn) -> Result<Prepared, Output> {
+        let rules = kit.policy.borrow().path_rules(turn.agent);
         let glob = self.glob.iter().map(|glob| ("glob".into(), glob.clone()));
         let details = [("pattern".into(), self.pattern.clone())].into_iter().chain(glob).collect();
         reading(
@@ -120,7 +122,13 @@ impl Builtin for Search {
             details,
             move |workspace, path, origin, turn| {
                 Ok(listed(
-                    workspace.search(path, &self.pattern, self.glob.as_deref(), &turn.cancel)?,
+                    workspace.search(
+                        path,
+                        &self.pattern,
+                        self.glob.as_deref(),
+                        &rules,
+                        &turn.cancel,
+                    )?,
                     "matching line",
                     origin,
                     turn,
@@ -153,7 +161,7 @@ where
     let preview =
         Preview::Fields([("path".into(), shown.clone())].into_iter().chain(details).collect());
     Ok(Prepared::new(
-        Intent { tier: Tier::ReadOnly, reach: Reach::Read(place), preview },
+        Intent::new(Tier::ReadOnly, Reach::Read(place), preview),
         |permit| async move {
             let cancel = permit.turn().cancel.clone();
             let output = blocking(move || {

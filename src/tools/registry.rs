@@ -4,7 +4,13 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
-use super::{Kit, builtin, edit, mcp::McpTool, mcp_entries, read, shell, web};
+use super::{
+    Kit,
+    builtin::{self, Builtin},
+    edit,
+    mcp::McpTool,
+    mcp_entries, read, shell, web,
+};
 use crate::{
     egress::{Cause, Channel, Egress, Status},
     event::{JsonMap, Outcome, Tier, ToolSpec},
@@ -12,6 +18,17 @@ use crate::{
     mcp::{Hub, Server, State},
     text,
 };
+
+pub const BUILTIN_NAMES: [&str; 8] = [
+    read::ReadFile::NAME,
+    read::ListFiles::NAME,
+    read::Search::NAME,
+    edit::WriteFile::NAME,
+    edit::EditFile::NAME,
+    shell::RunShell::NAME,
+    web::WebFetch::NAME,
+    shell::JobTool::NAME,
+];
 
 pub struct Registry {
     builtins: Vec<Arc<dyn Tool>>,
@@ -27,16 +44,16 @@ pub struct Snapshot {
 }
 
 impl Registry {
-    pub fn new(kit: Kit, hub: Arc<Hub>) -> Self {
-        let kit = Arc::new(kit);
+    pub fn new(kit: &Arc<Kit>, hub: Arc<Hub>) -> Self {
         let builtins = vec![
-            builtin::tool::<read::ReadFile>(&kit),
-            builtin::tool::<read::ListFiles>(&kit),
-            builtin::tool::<read::Search>(&kit),
-            builtin::tool::<edit::WriteFile>(&kit),
-            builtin::tool::<edit::EditFile>(&kit),
-            builtin::tool::<shell::RunShell>(&kit),
-            builtin::tool::<web::WebFetch>(&kit),
+            builtin::tool::<read::ReadFile>(kit),
+            builtin::tool::<read::ListFiles>(kit),
+            builtin::tool::<read::Search>(kit),
+            builtin::tool::<edit::WriteFile>(kit),
+            builtin::tool::<edit::EditFile>(kit),
+            builtin::tool::<shell::RunShell>(kit),
+            builtin::tool::<web::WebFetch>(kit),
+            builtin::tool::<shell::JobTool>(kit),
         ];
         Self { builtins, hub, egress: kit.egress.clone() }
     }
@@ -51,7 +68,13 @@ impl Registry {
             .into_iter()
             .map(|entry| Arc::new(McpTool::new(entry, self.egress.clone())) as Arc<dyn Tool>);
         Snapshot {
-            tools: self.builtins.iter().cloned().chain(mcp).collect(),
+            tools: self
+                .builtins
+                .iter()
+                .filter(|tool| tool.is_offered())
+                .cloned()
+                .chain(mcp)
+                .collect(),
             servers,
             egress: self.egress.clone(),
         }

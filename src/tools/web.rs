@@ -59,11 +59,7 @@ fn intent(url: &Url, redirected_by: Option<&Host>) -> Result<(Intent, Host), &'s
     let preview =
         Preview::Fields([("url".into(), url.to_string())].into_iter().chain(redirect).collect());
     Ok((
-        Intent {
-            tier: WebFetch::TIER,
-            reach: Reach::Web { url: url.clone(), host: host.clone() },
-            preview,
-        },
+        Intent::new(WebFetch::TIER, Reach::Web { url: url.clone(), host: host.clone() }, preview),
         host,
     ))
 }
@@ -74,7 +70,7 @@ async fn follow(
     mut url: Url,
     mut host: Host,
 ) -> Result<Output, Output> {
-    let mut addresses = addresses_for(kit, &url, &host);
+    let mut addresses = kit.egress.addresses_for(&host, Some(&url));
     for _ in 0..=MOST_REDIRECTS {
         let hop = permit
             .turn()
@@ -94,21 +90,12 @@ async fn follow(
             .map_err(|why| Output::failed(format!("{host} redirects, but {why}")))?;
         // Staying on the origin tells the server nothing that it did not write itself.
         if next.origin() != url.origin() {
-            permit.extend(&intent).await?;
-            addresses = addresses_for(kit, &next, &next_host);
+            permit.extend(intent).await?;
+            addresses = kit.egress.addresses_for(&next_host, Some(&next));
         }
         (url, host) = (next, next_host);
     }
     Err(Output::failed(format!("more than {MOST_REDIRECTS} redirects")))
-}
-
-fn addresses_for(kit: &Kit, url: &Url, host: &Host) -> Addresses {
-    // Whoever allowed a plainly private host could see what it was.
-    if host.is_plainly_private() || kit.policy.borrow().vouches_for(url, host) {
-        Addresses::Any
-    } else {
-        Addresses::Public
-    }
 }
 
 async fn fetch(

@@ -20,7 +20,8 @@ use super::{
     transcript::Transcript,
 };
 use crate::{
-    commands::{self, Report, Tone, turn},
+    commands::{self, Report, Task, Tone, turn},
+    error::Result,
     event::Event,
     runtime::{Events, Runtime},
     session::{Ending, Receipt},
@@ -43,6 +44,10 @@ pub struct App<'a> {
     /// After one Ctrl+C at an empty prompt.
     pub(super) may_leave: bool,
     pub(super) context_tokens: u64,
+    /// Commands that the loop has yet to start.
+    pub new_tasks: Vec<Task<'a>>,
+    /// A turn waits for the commands before it.
+    pub has_tasks: bool,
     pub is_leaving: bool,
 }
 
@@ -77,13 +82,15 @@ impl<'a> App<'a> {
             queued: first_prompt.into_iter().filter(|prompt| !prompt.trim().is_empty()).collect(),
             may_leave: false,
             context_tokens: 0,
+            new_tasks: vec![commands::opening(runtime)],
+            has_tasks: true,
             is_leaving: false,
         }
     }
 
     /// The next message, if one waits and no turn is running.
     pub fn start_turn(&mut self) -> Option<(String, CancellationToken)> {
-        if self.running.is_some() || self.is_leaving {
+        if self.running.is_some() || self.has_tasks || self.is_leaving {
             return None;
         }
         let message = self.queued.pop_front()?;
@@ -114,6 +121,13 @@ impl<'a> App<'a> {
         if receipt.ending != Ending::Answered && !self.queued.is_empty() {
             let drafts: Vec<String> = self.queued.drain(..).chain([self.composer.take()]).collect();
             self.composer.replace(drafts.join("\n").trim_end());
+        }
+    }
+
+    pub fn show(&mut self, report: Result<Report>) {
+        let report = report.unwrap_or_else(|error| Report::of(Tone::Bad, error.to_string()));
+        if !report.lines.is_empty() {
+            self.transcript.report(report);
         }
     }
 
@@ -158,6 +172,8 @@ impl<'a> App<'a> {
             Event::Flagged(flag) => self.transcript.step(turn::flagged(&flag)),
             Event::Warning(text) => self.transcript.step(turn::warning(&text)),
             Event::Servers => {}
+            // Dropping a question answers it with no.
+            Event::Question(_) | Event::Paused { .. } if self.is_leaving => {}
             Event::Question(pending) => {
                 self.dialog =
                     Some(Dialog::Approval(Approval::new(pending, !self.composer.is_empty()).into()))

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::{
+    always::Always,
     composer::Composer,
     para::{Para, Row, piece},
     preview::preview,
@@ -30,7 +31,7 @@ enum Mode {
     /// Someone who has a message half typed may not have seen the prompt, so their keys stay with it.
     Drafting,
     Choosing,
-    Always(usize),
+    Always(Box<Always>),
     Explaining(Box<Composer>),
 }
 
@@ -78,29 +79,26 @@ impl Approval {
     pub fn field(&mut self) -> Option<&mut Composer> {
         match &mut self.mode {
             Mode::Explaining(field) => Some(field),
-            Mode::Drafting | Mode::Choosing | Mode::Always(_) => None,
+            Mode::Always(always) => always.editor.as_mut(),
+            Mode::Drafting | Mode::Choosing => None,
         }
     }
 
     pub fn on_key(&mut self, key: KeyEvent) -> Reaction {
-        let choices = self.pending.question.always.len();
         match (&mut self.mode, key.code) {
             (Mode::Choosing, _) => return self.choose(key),
             (Mode::Drafting, KeyCode::Tab) | (_, KeyCode::Esc) => self.mode = Mode::Choosing,
             (Mode::Drafting, _) => return Reaction::Typed(""),
-            (Mode::Always(choice), KeyCode::Enter) => {
-                return Reaction::Answered(Answer::Always(*choice));
-            }
-            (Mode::Always(choice), KeyCode::Up) => *choice = choice.saturating_sub(1),
-            (Mode::Always(choice), KeyCode::Down | KeyCode::Tab) => {
-                *choice = (*choice + 1) % choices
-            }
             // The `a` was the start of a word.
-            (Mode::Always(_), KeyCode::Char(_)) => {
+            (Mode::Always(always), KeyCode::Char(_))
+                if always.editor.is_none() && !key.modifiers.contains(KeyModifiers::CONTROL) =>
+            {
                 self.mode = Mode::Drafting;
                 return Reaction::Typed("a");
             }
-            (Mode::Always(_), _) => {}
+            (Mode::Always(always), _) => {
+                return always.on_key(key).map_or(Reaction::Handled, Reaction::Answered);
+            }
             (Mode::Explaining(field), KeyCode::Enter) => {
                 let reason = field.take();
                 return Reaction::Answered(Answer::No {
@@ -132,7 +130,7 @@ impl Approval {
             }
             (_, Some('y')) if is_armed => return Reaction::Answered(Answer::Once),
             (_, Some('a')) if is_armed && !question.always.is_empty() => {
-                self.mode = Mode::Always(0)
+                self.mode = Mode::Always(Always::new(question.always.clone()).into())
             }
             (_, Some('t')) if is_armed && question.takes_reason => {
                 self.mode = Mode::Explaining(Box::default())
@@ -229,19 +227,7 @@ impl Approval {
                 pieces.push(piece(padding + default, style::FAINT));
                 vec![Para::new(pieces)]
             }
-            Mode::Always(chosen) => {
-                let choice = |(index, rule): (usize, &String)| match index == *chosen {
-                    true => Para::text(crate::text::clip(rule, 200), style::STRONG)
-                        .led_by("❯ ", style::ACCENT),
-                    false => Para::text(crate::text::clip(rule, 200), style::PLAIN)
-                        .led_by("  ", style::PLAIN),
-                };
-                let title = Para::text(
-                    "For the rest of this session (↑ ↓ choose, Enter confirm, Esc back):",
-                    style::FAINT,
-                );
-                [title].into_iter().chain(question.always.iter().enumerate().map(choice)).collect()
-            }
+            Mode::Always(always) => return always.view(width),
             Mode::Explaining(field) => {
                 return field.view(
                     Size { width, height: 3 },

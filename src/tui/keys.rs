@@ -14,10 +14,11 @@ use crate::{
     event::Answer,
 };
 
-const KEYS: [(&str, &str); 5] = [
+const KEYS: [(&str, &str); 6] = [
     ("Enter", "send; during a turn, queue"),
     ("Shift+Enter", "a new line; so are Alt+Enter, Ctrl+J and \\ then Enter"),
     ("↑ ↓", "earlier messages"),
+    ("Shift+Tab", "run edits and confined commands unasked, or ask again"),
     ("Esc", "interrupt the turn"),
     ("Ctrl+C", "interrupt, or clear the text; twice to leave"),
 ];
@@ -73,6 +74,7 @@ impl App<'_> {
         let may_leave = std::mem::take(&mut self.may_leave);
         match key.code {
             KeyCode::Esc => self.interrupt(),
+            KeyCode::BackTab => self.runtime.step_threshold(),
             _ if is_control(key, 'c') && self.running.is_some() => self.interrupt(),
             _ if is_control(key, 'c') && !self.composer.is_empty() => drop(self.composer.take()),
             _ if is_control(key, 'c') && !may_leave => self.may_leave = true,
@@ -104,7 +106,9 @@ impl App<'_> {
         let rest = commands::completions(&typed)
             .next()
             .and_then(|(usage, _)| usage[typed.len()..].split(' ').next());
-        if let Some(rest) = rest.filter(|rest| !rest.starts_with('[')) {
+        if let Some(rest) =
+            rest.filter(|rest| !rest.contains(['[', '|']) && !rest.starts_with(char::is_uppercase))
+        {
             self.composer.paste(&format!("{rest} "));
         }
     }
@@ -125,13 +129,16 @@ impl App<'_> {
             Ok(Response::Help(report)) => report
                 .text(Tone::Plain, "")
                 .table(KEYS.map(|(key, what)| [(Tone::Strong, key), (Tone::Plain, what)])),
-            Ok(Response::Clear) if self.running.is_some() => {
+            Ok(Response::Clear | Response::WhenIdle(_)) if self.running.is_some() => {
                 Report::of(Tone::Bad, "A turn is running. Press Esc first.")
             }
             Ok(Response::Clear) => {
                 self.runtime.clear();
                 self.context_tokens = 0;
                 Report::of(Tone::Faint, "Started a new conversation.")
+            }
+            Ok(Response::Later(task) | Response::WhenIdle(task)) => {
+                return self.new_tasks.push(task);
             }
             Ok(Response::Quit) => return self.leave(),
             Err(error) => Report::of(Tone::Bad, error.to_string()),

@@ -1,5 +1,6 @@
 //! The REPL. Finished output goes to the terminal's own scrollback; only the bottom few rows are redrawn.
 
+mod always;
 mod app;
 mod approval;
 mod composer;
@@ -20,7 +21,7 @@ use std::{
 };
 
 use crossterm::event::EventStream;
-use futures::{FutureExt, StreamExt, future::LocalBoxFuture};
+use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -67,9 +68,12 @@ async fn converse(
     let mut server_wait = if first_prompt.is_some() { FIRST_TURN_WAIT } else { Duration::ZERO };
     let mut app = App::new(runtime, first_prompt);
     let mut turn: Option<LocalBoxFuture<'_, Receipt>> = None;
+    let mut tasks = FuturesUnordered::new();
     let mut drawn = Ok(());
     // Even when leaving, a running turn is seen to its end, so that its children and records are closed.
-    while !app.is_leaving || turn.is_some() {
+    while !app.is_leaving || turn.is_some() || !tasks.is_empty() {
+        tasks.extend(app.new_tasks.drain(..));
+        app.has_tasks = !tasks.is_empty();
         if let Some((typed, cancel)) = app.start_turn() {
             turn = Some(
                 take_turn(runtime, typed, cancel, std::mem::take(&mut server_wait)).boxed_local(),
@@ -92,6 +96,10 @@ async fn converse(
                 turn = None;
                 app.catch_up(&mut events);
                 app.end_turn(&receipt);
+            }
+            Some(report) = tasks.next() => {
+                app.catch_up(&mut events);
+                app.show(report);
             }
             () = tokio::time::sleep(app.next_frame()) => {}
         }

@@ -1,18 +1,118 @@
-//! Git's hooks and config wherever they are: a repository can keep both outside `.git`.
+//! The files that decide what git runs: its hooks and config, which a repository can keep outside `.git`.
 
 use std::{
     ffi::OsStr,
     fs, io,
-    os::unix::ffi::OsStrExt,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
+    sync::Mutex,
 };
 
-use super::resolve;
-use crate::sandbox::git;
+use super::{repository::git_folders, resolve};
+use crate::{sandbox::git, sync::Locked};
 
-/// Whether the resolved `path` is among the files that decide what git runs in `root`.
-pub async fn among(root: &Path, path: &Path) -> io::Result<bool> {
-    let listing = match git(root, &["config", "--list", "--show-origin", "--null"]).await {
+type Stamps = Vec<Option<(u64, i64, i64)>>;
+
+#[derive(Debug, Default)]
+pub struct GitFiles(Mutex<Option<(Named, Stamps)>>);
+
+/// What git's config names.
+#[derive(Debug, Clone)]
+struct Named {
+    configs: Vec<PathBuf>,
+    hook_folders: Vec<PathBuf>,
+}
+
+impl GitFiles {
+    /// Those of the worktree at `root`, whether they exist or not, both as named and resolved.
+    pub fn of(&self, root: &Path) -> io::Result<Vec<PathBuf>> {
+        let Named { configs, hook_folders } = self.named(root)?;
+        // husky points git at `.husky/_`, whose scripts run their namesakes one folder up.
+        let husky = hook_folders
+            .iter()
+            .filter(|folder| folder.ends_with(".husky/_"))
+            .filter_map(|folder| folder.parent());
+        let hooks = hook_folders.iter().flat_map(fs::read_dir).flatten().flatten();
+        let linked_hooks = hooks
+            .filter(|hook| hook.file_type().is_ok_and(|kind| kind.is_symlink()))
+            .map(|hook| hook.path());
+        let all = configs
+            .into_iter()
+            .chain(linked_hooks)
+            .chain(husky.map(Path::to_owned))
+            .chain(hook_folders.iter().cloned());
+        // `hooksPath = .` or an empty one would otherwise freeze the whole workspace.
+        Ok(all.flat_map(|file| with_links(&file)).filter(|file| !root.starts_with(file)).collect())
+    }
+
+    /// Asks git again only when one of its config files has changed.
+    fn named(&self, root: &Path) -> io::Result<Named> {
+        let stamps = |named: &Named| {
+            named
+                .configs
+                .iter()
+                .map(|file| {
+                    file.metadata().ok().map(|file| (file.ino(), file.ctime(), file.ctime_nsec()))
+                })
+                .collect::<Stamps>()
+        };
+        let mut cached = self.0.locked();
+        match &*cached {
+            Some((named, then)) if stamps(named) == *then => Ok(named.clone()),
+            _ => ask_git(root).inspect(|named| *cached = Some((named.clone(), stamps(named)))),
+        }
+    }
+}
+
+/// Where `path` leads, and each link on the way, which could be swapped for another.
+pub fn with_links(path: &Path) -> Vec<PathBuf> {
+    let links = path.ancestors().filter(|step| step.is_symlink());
+    let links =
+        links.filter_map(|link| Some(resolve(link.parent()?).ok()?.join(link.file_name()?)));
+    links.chain(resolve(path).ok()).collect()
+}
+
+/// Inside a git folder, with those of its submodules and worktrees. Only what exists is listed.
+pub fn steering(git_folder: &Path) -> Vec<PathBuf> {
+    const NAMES: [&str; 5] = ["hooks", "config", "config.worktree", "commondir", "gitdir"];
+    const DEEPEST: usize = 8;
+    fn collect(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) {
+        let is_git_folder = depth == 0 || folder.join("HEAD").exists();
+        let own = NAMES
+            .iter()
+            .map(|name| folder.join(name))
+            .filter(|path| is_git_folder && path.symlink_metadata().is_ok());
+        found.extend(own);
+        // A submodule's name may have slashes, so its git folder can be several folders down.
+        let parents = if is_git_folder {
+            vec![folder.join("modules"), folder.join("worktrees")]
+        } else {
+            vec![folder.to_owned()]
+        };
+        found.extend(parents.iter().filter(|parent| parent.is_symlink()).cloned());
+        for inner in parents
+            .iter()
+            .filter(|parent| !parent.is_symlink())
+            .flat_map(fs::read_dir)
+            .flatten()
+            .flatten()
+        {
+            match inner.file_type() {
+                Ok(kind) if kind.is_dir() && depth < DEEPEST => {
+                    collect(&inner.path(), depth + 1, found)
+                }
+                Ok(kind) if kind.is_file() => {}
+                _ => found.push(inner.path()),
+            }
+        }
+    }
+    let mut found = Vec::new();
+    collect(git_folder, 0, &mut found);
+    found
+}
+
+fn ask_git(root: &Path) -> io::Result<Named> {
+    let listing = match git(root, &["config", "--list", "--show-origin", "--null"]) {
         Ok(listing) => listing,
         // Without git nothing runs them.
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
@@ -20,8 +120,12 @@ pub async fn among(root: &Path, path: &Path) -> io::Result<bool> {
             return Err(io::Error::other(format!("git cannot say which files it runs: {error}")));
         }
     };
-    let mut configs = Vec::new();
-    let mut hook_folders = vec![root.join(".git/hooks")];
+    let common = git_folders(root).map_or_else(|| root.join(".git"), |folders| folders.common);
+    let global = [&b"~/.gitconfig"[..], b"~/.config/git/config"].map(|file| from(root, file));
+    let mut named = Named {
+        configs: [common.join("config")].into_iter().chain(global).collect(),
+        hook_folders: vec![common.join("hooks")],
+    };
     let mut fields = listing.split(|&byte| byte == 0);
     while let (Some(origin), Some(setting)) = (fields.next(), fields.next()) {
         let Some(file) = origin.strip_prefix(b"file:").map(|file| from(root, file)) else {
@@ -29,32 +133,18 @@ pub async fn among(root: &Path, path: &Path) -> io::Result<bool> {
         };
         let mut halves = setting.splitn(2, |&byte| byte == b'\n');
         match (halves.next().unwrap_or_default(), halves.next()) {
-            (b"core.hookspath", Some(value)) => hook_folders.push(from(root, value)),
+            (b"core.hookspath", Some(value)) => named.hook_folders.push(from(root, value)),
             // An include counts even if it is empty or missing, and so shows as no origin.
             (key, Some(value)) if key.starts_with(b"include") && key.ends_with(b".path") => {
-                configs.push(from(file.parent().unwrap_or(root), value));
+                named.configs.push(from(file.parent().unwrap_or(root), value));
             }
             _ => {}
         }
-        configs.push(file);
+        named.configs.push(file);
     }
-    // husky points git at `.husky/_`, whose scripts run their namesakes one folder up.
-    let husky = hook_folders
-        .iter()
-        .filter(|folder| folder.ends_with(".husky/_"))
-        .filter_map(|folder| folder.parent());
-    let hooks =
-        hook_folders.iter().flat_map(fs::read_dir).flatten().flatten().map(|hook| hook.path());
-    configs.dedup();
-    let all = configs
-        .into_iter()
-        .chain(hooks)
-        .chain(husky.map(Path::to_owned))
-        .chain(hook_folders.iter().cloned());
-    // `hooksPath = .` or an empty one would otherwise freeze the whole workspace.
-    Ok(all
-        .filter_map(|file| resolve(&file).ok())
-        .any(|file| path.starts_with(&file) && !root.starts_with(&file)))
+    named.configs.sort();
+    named.configs.dedup();
+    Ok(named)
 }
 
 fn from(folder: &Path, written: &[u8]) -> PathBuf {

@@ -1,5 +1,7 @@
 //! The user's files: where a path really leads, and reading, searching and editing it.
 
+mod checkpoint;
+mod confine;
 mod diff;
 mod edit;
 mod git_files;
@@ -7,6 +9,7 @@ mod instructions;
 mod locate;
 mod read;
 mod reindent;
+mod repository;
 mod resolve;
 mod search;
 mod splice;
@@ -15,19 +18,28 @@ mod zones;
 use std::{
     io,
     path::{Path, PathBuf},
-    sync::Mutex,
+    sync::{
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
+pub use checkpoint::{Aftermath, Checkpoints, Confinement, Direction, FileDiff, Undone};
+pub use confine::Terms;
 pub use edit::Edit;
 pub use read::read_page;
 pub use search::Listing;
 
 use crate::{
+    config::{Config, Paths},
     error::{Error, Result},
     policy::{Place, Zone},
+    sandbox::Surface,
     store::Dirs,
     sync::Locked,
 };
+use git_files::GitFiles;
+use repository::Repositories;
 use resolve::resolve;
 
 #[derive(Debug)]
@@ -37,11 +49,22 @@ pub struct Workspace {
     root: PathBuf,
     /// False in a folder that is or holds the user's home, where everything counts as outside.
     is_real: bool,
+    /// `root` if it is real, and the folders that the user has added. None holds another.
+    roots: Mutex<Vec<Root>>,
     home: Option<PathBuf>,
     config_folder: PathBuf,
     state_folder: PathBuf,
-    /// The config and the files that it reads.
-    config_files: Mutex<Vec<PathBuf>>,
+    own_paths: Mutex<Arc<Vec<PathBuf>>>,
+    sandbox_paths: Mutex<Paths>,
+    surface: OnceLock<Arc<Surface>>,
+    repositories: Repositories,
+    changes: AtomicU64,
+}
+
+#[derive(Debug)]
+struct Root {
+    path: PathBuf,
+    git_files: GitFiles,
 }
 
 impl Workspace {
@@ -78,14 +101,64 @@ impl Workspace {
         }
         let config_folder = real(&dirs.config)?;
         Ok(Self {
+            roots: Mutex::new(
+                is_real
+                    .then(|| Root { path: root.clone(), git_files: GitFiles::default() })
+                    .into_iter()
+                    .collect(),
+            ),
+            own_paths: Mutex::new(vec![config_folder.clone(), state_folder.clone()].into()),
             start,
             root,
             is_real,
             home,
             config_folder,
             state_folder,
-            config_files: Mutex::default(),
+            sandbox_paths: Mutex::default(),
+            surface: OnceLock::new(),
+            repositories: Repositories::default(),
+            changes: 0.into(),
         })
+    }
+
+    /// Makes another folder part of the workspace, and returns where it really is.
+    pub fn add_folder(&self, written: &Path) -> Result<PathBuf> {
+        let refused = |why: &dyn std::fmt::Display| {
+            Error::usage(format!("cannot add {}: {why}", written.display()))
+        };
+        let path = self.absolute(written).canonicalize().map_err(|error| refused(&error))?;
+        if !path.is_dir() {
+            return Err(refused(&"it is not a folder"));
+        }
+        if self.home.iter().chain([&self.state_folder]).any(|private| private.starts_with(&path))
+            || self.own_paths().iter().any(|own| path.starts_with(own))
+        {
+            return Err(refused(&"it is or holds your home folder, or weir's own"));
+        }
+        if !self.contains(&path) {
+            let mut roots = self.roots.locked();
+            roots.retain(|root| !root.path.starts_with(&path));
+            roots.push(Root { path: path.clone(), git_files: GitFiles::default() });
+        }
+        Ok(path)
+    }
+
+    /// How many calls that could change files there have been.
+    pub fn changes(&self) -> u64 {
+        self.changes.load(Ordering::Relaxed)
+    }
+
+    fn note_change(&self) {
+        self.changes.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn roots(&self) -> Vec<PathBuf> {
+        self.roots.locked().iter().map(|root| root.path.clone()).collect()
+    }
+
+    /// What confined commands read beside the workspace.
+    pub fn surface(&self) -> &Arc<Surface> {
+        self.surface.get_or_init(|| Surface::discover(self.home.as_deref()).into())
     }
 
     pub fn start(&self) -> &Path {
@@ -101,30 +174,61 @@ impl Workspace {
     }
 
     pub fn contains(&self, resolved: &Path) -> bool {
-        self.is_real && resolved.starts_with(&self.root)
+        self.roots.locked().iter().any(|root| resolved.starts_with(&root.path))
     }
 
-    pub fn protect(&self, config_files: Vec<PathBuf>) {
-        let real = config_files.into_iter().map(|file| resolve(&file).unwrap_or(file));
-        self.config_files.locked().extend(real);
+    /// Protects the files that `config` reads, and takes over its further paths for the sandbox.
+    pub fn follow(&self, config: &Config) {
+        let real = |path: &PathBuf| resolve(path).unwrap_or_else(|_| path.clone());
+        let mut own = self.own_paths.locked();
+        let new: Vec<PathBuf> = config
+            .files()
+            .iter()
+            .map(real)
+            .filter(|file| {
+                !own.iter().any(|own| file.starts_with(own) && !self.contains(file) || own == file)
+            })
+            .collect();
+        *own = [&own[..], &new].concat().into();
+        let existing =
+            |paths: &[PathBuf]| paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        *self.sandbox_paths.locked() = Paths {
+            read: existing(&config.sandbox.paths.read),
+            write: existing(&config.sandbox.paths.write),
+        };
+    }
+
+    /// Where a path that a user or a model wrote really leads.
+    pub fn resolve(&self, written: impl AsRef<Path>) -> io::Result<PathBuf> {
+        resolve(&self.absolute(written.as_ref()))
     }
 
     pub fn place_to_read(&self, path: &str) -> io::Result<Place> {
-        let path = resolve(&self.absolute(path))?;
+        let path = self.resolve(path)?;
         Ok(Place { zone: self.zone(&path), path })
     }
 
-    pub async fn place_to_write(&self, path: &str) -> io::Result<Place> {
+    /// It may block, to ask git.
+    pub fn place_to_write(&self, path: &str) -> io::Result<Place> {
         let place = self.place_to_read(path)?;
         if matches!(place.zone, Zone::Protected(_)) {
             return Ok(place);
         }
         // A link may have a protected name and an ordinary target, or the other way round.
-        let protected =
-            match self.steers_tools(&self.absolute(path)).or(self.steers_tools(&place.path)) {
-                None => git_files::among(&self.root, &place.path).await?.then_some(zones::GIT),
-                by_name => by_name,
-            };
+        let protected = match self
+            .steers_tools(&self.absolute(path.as_ref()))
+            .or(self.steers_tools(&place.path))
+        {
+            None => {
+                let files = if self.is_real {
+                    self.git_files()?
+                } else {
+                    GitFiles::default().of(&self.root)?
+                };
+                files.iter().any(|file| place.path.starts_with(file)).then_some(zones::GIT)
+            }
+            by_name => by_name,
+        };
         Ok(Place { zone: protected.map_or(place.zone, Zone::Protected), ..place })
     }
 
@@ -148,8 +252,8 @@ impl Workspace {
         }
     }
 
-    fn absolute(&self, path: &str) -> PathBuf {
-        match (Path::new(path).strip_prefix("~"), &self.home) {
+    fn absolute(&self, path: &Path) -> PathBuf {
+        match (path.strip_prefix("~"), &self.home) {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => self.start.join(path),
         }

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Workspace;
 use crate::{
-    policy::Zone,
+    policy::{PathRules, Zone},
     sync::Locked,
     text::{self, mask},
 };
@@ -41,10 +41,11 @@ impl Workspace {
         &self,
         top: &Path,
         glob: Option<&str>,
+        rules: &PathRules,
         cancel: &CancellationToken,
     ) -> io::Result<Listing> {
         let found = Mutex::new(Vec::new());
-        self.walk(top, glob, || {
+        self.walk(top, glob, rules, || {
             |entry: DirEntry| {
                 let mut found = found.locked();
                 found.push((entry.depth(), entry.into_path()));
@@ -66,6 +67,7 @@ impl Workspace {
         top: &Path,
         pattern: &str,
         glob: Option<&str>,
+        rules: &PathRules,
         cancel: &CancellationToken,
     ) -> io::Result<Listing> {
         let matcher = RegexMatcherBuilder::new()
@@ -86,7 +88,7 @@ impl Workspace {
         let (found, count, unreadable) =
             (Mutex::new(Vec::new()), AtomicUsize::new(0), AtomicUsize::new(0));
         let goes_on = || count.load(Ordering::Relaxed) <= MOST_MATCHES && !cancel.is_cancelled();
-        self.walk(top, glob, || {
+        self.walk(top, glob, rules, || {
             let (matcher, found, count, unreadable) =
                 (matcher.clone(), &found, &count, &unreadable);
             let mut searcher = SearcherBuilder::new()
@@ -95,7 +97,9 @@ impl Workspace {
                 .build();
             move |entry: DirEntry| {
                 // A secret file that is itself the target has passed the gate.
-                let is_open = entry.depth() == 0 || self.zone(entry.path()) != Zone::SecretFile;
+                let is_open = entry.depth() == 0
+                    || self.zone(entry.path()) != Zone::SecretFile
+                    || rules.named.iter().any(|named| named == entry.path());
                 if is_open && entry.file_type().is_some_and(|kind| kind.is_file()) {
                     let sink = Lossy(|number, line: &str| {
                         let line =
@@ -126,7 +130,13 @@ impl Workspace {
     }
 
     /// Calls a visitor, one for each thread, with everything but folders until one returns false.
-    fn walk<V>(&self, top: &Path, glob: Option<&str>, visitor: impl Fn() -> V) -> io::Result<()>
+    fn walk<V>(
+        &self,
+        top: &Path,
+        glob: Option<&str>,
+        rules: &PathRules,
+        visitor: impl Fn() -> V,
+    ) -> io::Result<()>
     where
         V: FnMut(DirEntry) -> bool + Send,
     {
@@ -137,14 +147,18 @@ impl Workspace {
             globs.add(glob.trim_start_matches("./")).map_err(io::Error::other)?;
         }
         let globs = &globs.build().map_err(io::Error::other)?;
+        // From a system folder, the walk must not stray into what would have asked.
+        let is_from_readable = self.zone(top) == Zone::Readable;
+        let is_closed = &|path: &Path| match self.zone(path) {
+            Zone::Protected(_) => true,
+            Zone::Outside if is_from_readable => true,
+            _ => rules.unreadable.iter().any(|denied| path.starts_with(denied)),
+        };
         WalkBuilder::new(top).hidden(false).require_git(false).build_parallel().run(|| {
             let mut visit = visitor();
             Box::new(move |entry| {
                 let Ok(entry) = entry else { return WalkState::Continue };
-                if entry.depth() > 0
-                    && (entry.file_name() == ".git"
-                        || matches!(self.zone(entry.path()), Zone::Protected(_)))
-                {
+                if entry.depth() > 0 && (entry.file_name() == ".git" || is_closed(entry.path())) {
                     return WalkState::Skip;
                 }
                 let is_passed_over = entry.file_type().is_some_and(|kind| kind.is_dir())

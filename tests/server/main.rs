@@ -2,12 +2,14 @@
 //!
 //!     test-server stdio|http|sse old|new [PORT]    rmcp's server, speaking only that protocol era
 //!     test-server odd FAULT                        a stdio server that misbehaves
+//!     test-server probe WHAT WHERE                 no server, but a client for confined commands
 //!
 //! Each appends what it is sent to the file named by `SERVER_LOG`.
 
 #![expect(clippy::disallowed_methods, reason = "this is not weir")]
 
 mod odd;
+mod probe;
 mod tools;
 mod web;
 
@@ -18,6 +20,11 @@ use rmcp::ServiceExt;
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let args: Vec<String> = env::args().skip(1).collect();
+    if args[0] == "probe" {
+        std::process::exit(
+            probe::run(&args[1..]).inspect_err(|error| eprintln!("{error}")).is_err().into(),
+        );
+    }
     log(&format!("pid {}", std::process::id()));
     let tools = tools::Tools { is_new_era: args[1] == "new" };
     match args[0].as_str() {

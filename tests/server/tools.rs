@@ -3,8 +3,18 @@ use std::{borrow::Cow, env, time::Duration};
 use rmcp::{ErrorData, RoleServer, ServerHandler, model::*, service::RequestContext};
 use serde_json::{Value, json};
 
-const NAMES: [&str; 9] =
-    ["echo", "fail", "sleep", "environment", "big", "image", "structured", "exit", "protocol"];
+const NAMES: [&str; 10] = [
+    "echo",
+    "fail",
+    "sleep",
+    "environment",
+    "big",
+    "image",
+    "structured",
+    "exit",
+    "protocol",
+    "run",
+];
 
 #[derive(Clone)]
 pub struct Tools {
@@ -87,6 +97,11 @@ impl ServerHandler for Tools {
             "structured" => {
                 let summary = (!given.is_empty()).then(|| json!({"type": "text", "text": given}));
                 json!({"content": Vec::from_iter(summary), "structuredContent": {"city": "Reykjavik", "temperature": 21}})
+            }
+            "run" => {
+                let output =
+                    std::process::Command::new("bash").args(["-c", given]).output().unwrap();
+                text(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into())
             }
             "protocol" => text(format!("speaking {}", context.protocol_version().unwrap())),
             _ => {

@@ -1,4 +1,5 @@
 pub mod http;
+pub mod isolation;
 pub mod model;
 pub mod servers;
 pub mod terminal;
@@ -10,7 +11,7 @@ use std::{
 };
 
 pub use http::Site;
-pub use model::{Model, Step, call, calls, chunks, say};
+pub use model::{Model, Step, call, calls, chunks, say, shell};
 pub use serde_json::{Value, json};
 pub use servers::{Remote, stdio};
 pub use world::World;

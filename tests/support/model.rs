@@ -51,6 +51,10 @@ pub fn call(tool: &str, arguments: Value) -> Step {
     calls(&[(tool, arguments)])
 }
 
+pub fn shell(command: &str) -> Step {
+    call("run_shell", json!({"command": command}))
+}
+
 pub fn calls(calls: &[(&str, Value)]) -> Step {
     let delta = |(index, (name, arguments)): (usize, &(&str, Value))| json!({"tool_calls": [{"index": index, "id": format!("call_{index}"), "function": {"name": name, "arguments": arguments.to_string()}}]});
     chunks(&calls.iter().enumerate().map(delta).collect::<Vec<_>>(), "tool_calls")

@@ -13,7 +13,7 @@ use super::World;
 pub const LOG: &str = "../server.log";
 
 pub fn binary() -> PathBuf {
-    let binary = PathBuf::from(env!("CARGO_BIN_EXE_weir")).with_file_name("examples/test-server");
+    let binary = super::world::binary().with_file_name("examples/test-server");
     assert!(binary.exists(), "run plain `cargo test`, or `cargo build --examples` first");
     binary
 }

@@ -18,6 +18,8 @@ pub const ENTER: &str = "\r";
 /// As terminals that can tell it from the start of a sequence send it.
 pub const ESC: &str = "\x1b[27u";
 pub const UP: &str = "\x1b[A";
+pub const RIGHT: &str = "\x1b[C";
+pub const SHIFT_TAB: &str = "\x1b[Z";
 pub const DOWN: &str = "\x1b[B";
 
 pub struct Terminal {
@@ -40,7 +42,7 @@ impl World {
         let pair = native_pty_system()
             .openpty(PtySize { rows: ROWS.get(), cols, ..PtySize::default() })
             .unwrap();
-        let mut command = CommandBuilder::new(env!("CARGO_BIN_EXE_weir"));
+        let mut command = CommandBuilder::new(super::world::binary());
         command.env_clear();
         self.env.iter().for_each(|(name, value)| command.env(name, value));
         command.args(args);

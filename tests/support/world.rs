@@ -3,6 +3,7 @@
 use std::{
     env, fs,
     io::Write,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     process::{Child, Command, Output, Stdio},
 };
@@ -13,6 +14,13 @@ use tempfile::TempDir;
 use super::{Model, Step};
 
 pub const MODEL_KEY: &str = "model-key-0123456789";
+
+/// Names a copy of the binary, for a test that has been run again as another user.
+pub const BINARY: &str = "WEIR_TEST_BINARY";
+
+pub fn binary() -> PathBuf {
+    env::var_os(BINARY).map_or_else(|| env!("CARGO_BIN_EXE_weir").into(), Into::into)
+}
 
 pub struct World {
     pub model: Model,
@@ -42,6 +50,8 @@ impl World {
             ("PATH", &env::var("PATH").unwrap()),
             ("TERM", "xterm-256color"),
             ("MODEL_KEY", MODEL_KEY),
+            // A process that can be told from every other test's, whatever its id in the sandbox.
+            ("SLEEP", &format!("sleep 600.{}", model.site.host.rsplit(':').next().unwrap())),
             // So that a run with no config never looks for a model anywhere else.
             ("OLLAMA_HOST", &model.site.host),
         ];
@@ -71,6 +81,62 @@ impl World {
     pub fn with_env(mut self, name: &str, value: &str) -> Self {
         self.env.push((name.into(), value.into()));
         self
+    }
+
+    /// A real repository, and a user for it.
+    pub fn with_git(self) -> Self {
+        self.write("../home/.gitconfig", "[user]\nname = Test User\nemail = user@example.test\n")
+            .git(&["init", "-q"]);
+        self
+    }
+
+    pub fn git(&self, args: &[&str]) -> &Self {
+        Run::from(self.program("git", args).output().unwrap()).exits(0);
+        self
+    }
+
+    /// Commands can run `$PROBE`, since the sandbox shows what is on the PATH.
+    pub fn with_probe(self) -> Self {
+        let path = format!(
+            "{}:{}",
+            env::var("PATH").unwrap(),
+            super::servers::binary().parent().unwrap().display()
+        );
+        self.with_env("PATH", &path).with_env("PROBE", "test-server probe")
+    }
+
+    /// How many processes are running `$SLEEP`.
+    pub fn sleepers(&self) -> usize {
+        let wanted =
+            self.env.iter().find(|(name, _)| name == "SLEEP").unwrap().1.replace(' ', "\0") + "\0";
+        fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .filter(|process| {
+                fs::read(process.path().join("cmdline")).is_ok_and(|line| line == wanted.as_bytes())
+            })
+            .count()
+    }
+
+    /// Each path of the workspace with its mode and content, less `.git` and `target`.
+    pub fn tree(&self) -> Vec<String> {
+        let mut walk = ignore::WalkBuilder::new(&self.work);
+        walk.standard_filters(false)
+            .sort_by_file_path(Path::cmp)
+            .filter_entry(|entry| entry.file_name() != ".git" && entry.file_name() != "target");
+        let describe = |entry: ignore::DirEntry| {
+            let (path, about) = (entry.path(), entry.path().symlink_metadata().unwrap());
+            let content = (about.is_file() && about.len() < 1000)
+                .then(|| fs::read(path).unwrap().escape_ascii().to_string());
+            let length = about.is_file().then_some(about.len());
+            format!(
+                "{:?} {:o} {length:?} {content:?} {:?}",
+                path.strip_prefix(&self.work).unwrap(),
+                about.mode(),
+                fs::read_link(path).ok()
+            )
+        };
+        walk.build().map(Result::unwrap).map(describe).collect()
     }
 
     pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> &Self {
@@ -106,7 +172,7 @@ impl World {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        self.program(env!("CARGO_BIN_EXE_weir"), args)
+        self.program(binary().to_str().unwrap(), args)
     }
 
     pub fn weir(&self, args: &[&str]) -> Run {

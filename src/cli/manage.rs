@@ -1,0 +1,137 @@
+//! The subcommands: everything but a conversation.
+
+use std::io::{self, BufRead, IsTerminal};
+
+use super::{
+    args::{Args, Command, ConfigCommand},
+    exit::Exit,
+    print, until_signalled,
+};
+use crate::{
+    commands::{self, Report, Tone, turn},
+    config::Project,
+    egress::read_ledger,
+    error::Result,
+    event::{Preview, Question},
+    runtime::{Presence, Setup},
+    store::Dirs,
+    text,
+    workspace::{Checkpoints, Direction},
+};
+
+pub fn run(command: &Command, args: &Args) -> Result<Exit> {
+    let setup = || Setup::load(&args.start, args.config.clone());
+    let (report, exit) = match command {
+        Command::Egress { json, last } => return egress(*json, last.unwrap_or(usize::MAX)),
+        Command::Config(ConfigCommand::Check) => {
+            let setup = setup()?;
+            setup
+                .warnings(Presence::Unattended)
+                .iter()
+                .for_each(|warning| print(io::stderr(), turn::warning(warning)));
+            (commands::check(&setup), Exit::Success)
+        }
+        Command::Policy { words } => (
+            commands::saved_policy(
+                &setup()?,
+                &words.iter().map(String::as_str).collect::<Vec<_>>(),
+            )?,
+            Exit::Success,
+        ),
+        Command::Doctor => {
+            let setup = setup()?;
+            let (report, is_whole) = until_signalled(async |_| commands::doctor(&setup).await)?;
+            (report, if is_whole { Exit::Success } else { Exit::Failed })
+        }
+        Command::Trust { revoke } => trust(setup()?, *revoke)?,
+        Command::Undo { redo, force, keep } => {
+            let Setup { dirs, workspace, .. } = setup()?;
+            let checkpoints =
+                Checkpoints::new(workspace.clone(), &dirs.project(workspace.root())).into();
+            let direction = if *redo { Direction::Redo } else { Direction::Undo };
+            let overwrites =
+                async |question| if *force || *keep { Some(*force) } else { confirm(&question) };
+            match super::on_one_thread(commands::undo(checkpoints, direction, overwrites))?? {
+                Ok(report) => (report, Exit::Success),
+                Err(report) => (
+                    report.text(
+                        Tone::Plain,
+                        "Pass --force to overwrite them, or --keep to restore only the rest.",
+                    ),
+                    Exit::HeldBack,
+                ),
+            }
+        }
+    };
+    print(io::stdout(), report);
+    Ok(exit)
+}
+
+fn egress(as_json: bool, last: usize) -> Result<Exit> {
+    let (entries, errors) = read_ledger(&Dirs::locate()?.ledger());
+    match as_json {
+        true => {
+            print(io::stdout(), text::json_line(&&entries[entries.len().saturating_sub(last)..]))
+        }
+        false => print(io::stdout(), commands::ledger(&entries, last)),
+    }
+    errors.iter().for_each(|error| print(io::stderr(), turn::warning(&error.to_string())));
+    Ok(if errors.is_empty() { Exit::Success } else { Exit::Failed })
+}
+
+/// Off a terminal, running the command is the consent, and what it covers is printed.
+fn trust(setup: Setup, revoke: bool) -> Result<(Report, Exit)> {
+    let (root, folder) = (setup.workspace.root(), setup.dirs.project(setup.workspace.root()));
+    let said = |text: &str| Report::of(Tone::Plain, text);
+    if revoke {
+        return Project::set_trust(None, &folder)
+            .map(|()| (said("The project's config is no longer trusted."), Exit::Success));
+    }
+    let Some(project) = setup.untrusted? else {
+        return Ok((
+            said(if Project::exists(root) {
+                "The project's config is already in effect."
+            } else {
+                "This project has no .weir/config.yaml or .mcp.json."
+            }),
+            Exit::Success,
+        ));
+    };
+    let question = Question::yes_or_no(
+        "trust it?",
+        vec![project.files.join(" and ")],
+        "it would do the following",
+        Preview::Fields(project.effects()),
+    );
+    let listing = match confirm(&question) {
+        Some(false) => return Ok((said("Not trusted."), Exit::HeldBack)),
+        Some(true) => Report::default(),
+        None => described(&question),
+    };
+    Project::set_trust(Some(&project), &folder)?;
+    Ok((listing.then(said("Trusted, until it changes.")), Exit::Success))
+}
+
+/// `None` off a terminal.
+fn confirm(question: &Question) -> Option<bool> {
+    if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+        return None;
+    }
+    print(io::stderr(), format!("{}{} [y/N] ", described(question), question.title));
+    let answer = io::stdin().lock().lines().next().and_then(|line| line.ok()).unwrap_or_default();
+    Some(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
+}
+
+fn described(question: &Question) -> Report {
+    let heading = Report::of(
+        Tone::Strong,
+        format!("{}: {}", question.heading.join(" · "), question.because.join("; ")),
+    );
+    let Preview::Fields(fields) = &question.preview else { return heading };
+    let lines = fields.iter().flat_map(|(name, value)| {
+        value
+            .split('\n')
+            .map(move |line| [(Tone::Faint, format!("  {name}")), (Tone::Plain, line.to_owned())])
+    });
+    heading.table(lines)
+}

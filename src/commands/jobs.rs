@@ -1,0 +1,71 @@
+//! `/jobs`.
+
+use futures::future::join_all;
+
+use super::{Report, Tone, turn, usage};
+use crate::{
+    error::{Error, Result},
+    runtime::Runtime,
+    sandbox::Sandbox,
+};
+
+pub async fn run(runtime: &Runtime, words: &[String]) -> Result<Report> {
+    let shell = &runtime.kit().shell;
+    match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [] => Ok(list(runtime)),
+        ["stop", id] => {
+            let job =
+                shell.jobs.get(id.parse().map_err(|_| usage("/jobs"))?).map_err(Error::usage)?;
+            job.stop().await;
+            Ok(Report::of(Tone::Plain, format!("Job {} {}.", job.id, job.state())))
+        }
+        // A page that the model wrote could send anything from the user's browser.
+        ["open", _] if runtime.policy().airgap => {
+            Err(Error::usage("airgap is on, and a page in your browser is outside it"))
+        }
+        ["open", port] => {
+            let (port, jobs) = (port.parse().map_err(|_| usage("/jobs"))?, shell.jobs.running());
+            let mut policy = runtime.kit().policy.clone();
+            let closed = async move {
+                tokio::select! {
+                    _ = join_all(jobs.iter().map(|job| job.ended())) => {}
+                    () = async { drop(policy.wait_for(|policy| policy.airgap).await) } => {}
+                }
+            };
+            let opened = runtime.kit().sandbox().await.open_port(port, closed).await;
+            let opened = opened
+                .map_err(|error| Error::usage(format!("cannot open port {port}: {error}")))?;
+            Ok(Report::of(Tone::Good, format!("Open http://127.0.0.1:{opened}/")).text(
+                Tone::Faint,
+                "What its pages do in your browser is outside the sandbox and the ledger.",
+            ))
+        }
+        _ => Err(usage("/jobs")),
+    }
+}
+
+fn list(runtime: &Runtime) -> Report {
+    let shell = &runtime.kit().shell;
+    let jobs = shell.jobs.all();
+    if jobs.is_empty() {
+        return Report::of(Tone::Plain, "There are no background jobs.");
+    }
+    let table = Report::default().table(jobs.iter().map(|job| {
+        let tone = if job.is_running() { Tone::Good } else { Tone::Faint };
+        [
+            (Tone::Strong, job.id.to_string()),
+            (tone, job.state()),
+            (Tone::Faint, job.command.access.to_string()),
+            (Tone::Plain, turn::subject(&job.command.text)),
+        ]
+    }));
+    let ports = shell.started_sandbox().into_iter().flat_map(Sandbox::listening_ports);
+    ports.fold(table, |report, port| {
+        report.text(
+            Tone::Plain,
+            format!(
+                "Port {port} is listening in the sandbox; /jobs open {port} lets your browser in."
+            ),
+        )
+    })
+}

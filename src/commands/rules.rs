@@ -1,0 +1,75 @@
+//! `allow`, `deny`, `rules` and `revoke`, for `/policy` and for `weir policy`.
+
+use super::{Report, Tone};
+use crate::{
+    error::{Error, Result},
+    event::Lifetime,
+    gate::Rulebook,
+    policy::{Effect, Rule, Source, Target},
+    runtime::check_tool,
+    tools::BUILTIN_NAMES,
+};
+
+/// `words` start with `allow` or `deny`.
+pub fn add(rulebook: &Rulebook, words: &[&str], lifetime: Lifetime) -> Result<Report> {
+    let rule =
+        Rule { lifetime, ..with_kind(words).parse().map_err(|why: String| Error::usage(why))? };
+    if let Target::Tool(pattern) = &rule.target {
+        check_tool(pattern)?;
+    }
+    let rule = rulebook.complete(rule)?;
+    let report = Report::default()
+        .line([(Tone::Strong, rule.to_string()), (Tone::Faint, format!(" · {lifetime}"))]);
+    rulebook.add(rule).map(|()| report)
+}
+
+/// People leave out the kind where it is plain: `mcp_docs_*`, `docs.rs`, `git commit`.
+fn with_kind(words: &[&str]) -> String {
+    const KINDS: [&str; 6] = ["tool", "server", "command", "host", "read", "write"];
+    let words: Vec<&str> = words
+        .iter()
+        .flat_map(|word| word.split_whitespace())
+        .map(|word| word.trim_matches(['"', '\'']))
+        .collect();
+    let (head, target) = words.split_at(
+        words
+            .len()
+            .min(1 + usize::from(words.get(1).is_some_and(|word| word.starts_with("agent:")))),
+    );
+    let kind = match target {
+        [] => "",
+        [first, ..] if KINDS.contains(&first.split(':').next().unwrap_or_default()) => "",
+        [only] if only.starts_with("mcp_") || BUILTIN_NAMES.contains(only) => "tool",
+        [only] if only.contains(['.', ':']) && !only.contains('/') => "host",
+        _ => "command",
+    };
+    format!("{} {kind} {}", head.join(" "), target.join(" "))
+}
+
+pub fn list(rulebook: &Rulebook) -> Report {
+    let rules = rulebook.rules();
+    if rules.is_empty() {
+        return Report::of(Tone::Plain, "There are no rules.");
+    }
+    Report::default().table(rules.iter().enumerate().map(|(index, rule)| {
+        let from = match rule.source {
+            _ if rulebook.is_void(rule) => "void: its server has changed".into(),
+            Source::Config => "from the config".into(),
+            Source::Flag => "from the command line".into(),
+            Source::Typed | Source::Answer => rule.lifetime.to_string(),
+        };
+        let tone = if rule.effect == Effect::Deny { Tone::Warn } else { Tone::Plain };
+        [(Tone::Faint, (index + 1).to_string()), (tone, rule.to_string()), (Tone::Faint, from)]
+    }))
+}
+
+pub fn revoke(rulebook: &Rulebook, number: &str) -> Result<Report> {
+    let rule = number
+        .parse::<usize>()
+        .ok()
+        .and_then(|number| rulebook.rules().into_iter().nth(number.checked_sub(1)?));
+    let rule = rule.ok_or_else(|| {
+        Error::usage(format!("there is no rule {number}; `rules` lists them with their numbers"))
+    })?;
+    rulebook.revoke(&rule).map(|()| Report::of(Tone::Plain, format!("Revoked: {rule}")))
+}

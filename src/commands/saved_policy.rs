@@ -1,0 +1,82 @@
+//! `weir policy`: the verbs of `/policy` with no session, so every change is saved.
+
+use tokio::sync::watch;
+
+use super::{Report, Tone, policy::switch, rules};
+use crate::{
+    config,
+    error::{Error, Result},
+    event::{Lifetime, Tier},
+    gate::Rulebook,
+    policy::Policy,
+    runtime::Setup,
+};
+
+const USAGE: &str = "usage: weir policy [rules]
+       weir policy allow|deny RULE [--everywhere]
+       weir policy revoke N
+       weir policy risk [TOOL TIER|reset]
+       weir policy airgap [on|off]";
+
+pub fn saved_policy(setup: &Setup, words: &[&str]) -> Result<Report> {
+    let config = &setup.config;
+    let rulebook = Rulebook::open(
+        watch::Sender::new(Policy::new(&config.policy)),
+        &setup.dirs,
+        setup.workspace.clone(),
+        config,
+    )?;
+    let airgap =
+        |on: bool| Report::of(Tone::Plain, format!("Airgap is {}.", if on { "on" } else { "off" }));
+    match words {
+        [] => {
+            Ok(Report::of(Tone::Plain, format!("auto_approve is {}.", config.policy.auto_approve))
+                .then(airgap(config.policy.airgap))
+                .then(rules::list(&rulebook)))
+        }
+        ["rules"] => Ok(rules::list(&rulebook)),
+        [rule @ .., "--everywhere"] if matches!(rule, ["allow" | "deny", ..]) => {
+            rules::add(&rulebook, rule, Lifetime::Everywhere)
+        }
+        ["allow" | "deny", ..] => rules::add(&rulebook, words, Lifetime::Project),
+        ["revoke", number] => rules::revoke(&rulebook, number),
+        ["airgap"] => Ok(airgap(config.policy.airgap)),
+        ["airgap", word] => {
+            let on = switch(word).ok_or_else(|| Error::usage(USAGE))?;
+            config::save_airgap(&config.source.path, on).map(|()| airgap(on))
+        }
+        ["risk"] => {
+            let declared = config.servers.iter().flat_map(|server| {
+                server.risk.iter().map(move |(pattern, tier)| (server, pattern, tier))
+            });
+            let rows = declared.map(|(server, pattern, tier)| {
+                [
+                    (Tone::Plain, format!("mcp_{}_{pattern}", server.name)),
+                    (Tone::Plain, tier.to_string()),
+                ]
+            });
+            Ok(Report::default()
+                .table(rows)
+                .text(Tone::Faint, "Every other MCP tool is destructive."))
+        }
+        ["risk", name, word] => {
+            let tier = (!word.eq_ignore_ascii_case("reset"))
+                .then(|| word.parse::<Tier>())
+                .transpose()
+                .map_err(Error::usage)?;
+            let own = config.servers.iter().filter(|server| !server.is_from_project);
+            let owners = own.filter_map(|server| {
+                Some((&server.name, name.strip_prefix(&format!("mcp_{}_", server.name))?))
+            });
+            let (server, tool) =
+                owners.max_by_key(|(server, _)| server.len()).ok_or_else(|| {
+                    Error::usage(format!("{name} is no tool of a server in your config"))
+                })?;
+            tool.parse::<config::NamePattern>().map_err(Error::usage)?;
+            config::save_risk(&config.source.path, server, tool, tier)?;
+            Ok(Report::of(Tone::Plain, format!("Saved to {}.", config.source.path.display())))
+        }
+        ["open", ..] => Err(Error::usage("an open gate is never saved; use --yolo for one run")),
+        _ => Err(Error::usage(USAGE)),
+    }
+}

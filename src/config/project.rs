@@ -1,0 +1,218 @@
+//! A repository's own config. It is inert until trusted, and even then can only add servers and tighten policy.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Config, Endpoint, HostPattern, QuarantineMode, Server, Template, Threshold, Vars, policy,
+    reader::{Field, Findings, Table},
+    server,
+};
+use crate::{
+    error::{Error, Result},
+    store::{Format, Journal},
+    text,
+};
+
+const YAML: &str = ".weir/config.yaml";
+const JSON: &str = ".mcp.json";
+const NOT_FOR_A_PROJECT: &str = "ignored, since a project cannot choose a model or loosen policy";
+const FORMAT: Format<'static> = Format { format: "weir.trust", version: 1 };
+
+#[derive(Debug, Default)]
+pub struct Project {
+    /// The names of its files.
+    pub files: Vec<&'static str>,
+    digest: String,
+    servers: Vec<Server>,
+    auto_approve: Option<Threshold>,
+    airgap: bool,
+    quarantine: Option<QuarantineMode>,
+    deny_hosts: Vec<HostPattern>,
+    warnings: Vec<String>,
+}
+
+/// The last line decides.
+#[derive(Serialize, Deserialize)]
+struct Trust {
+    time: jiff::Timestamp,
+    /// Absent when trust was taken back.
+    digest: Option<String>,
+}
+
+impl Project {
+    pub fn exists(root: &Path) -> bool {
+        [YAML, JSON].iter().any(|name| root.join(name).exists())
+    }
+
+    /// `None` if the workspace at `root` has no config of its own, or if that is the user's.
+    pub fn read(root: &Path, user: &Config) -> Result<Option<Self>> {
+        let mut project = Self::default();
+        let mut vars = None;
+        for name in [YAML, JSON] {
+            let path = root.join(name);
+            let Ok(real) = path.canonicalize() else { continue };
+            if user.source.path.canonicalize().is_ok_and(|own| own == real) {
+                continue;
+            }
+            if !real.starts_with(root) {
+                return Err(Error::usage(format!(
+                    "{name} is a link that leads out of the workspace"
+                )));
+            }
+            let text = super::read_text(&real)?.unwrap_or_default();
+            let vars: &Arc<Vars> = match &vars {
+                Some(vars) => vars,
+                None => vars.insert(Vars::of_project(root)?.into()),
+            };
+            project.files.push(name);
+            project.digest = text::digest(format!("{} {name} {text}", project.digest));
+            let (tree, findings) = (super::parse(&path, &text)?, Findings::default());
+            project.absorb(name, findings.root(&tree).table(), user, vars);
+            project.warnings.extend(findings.into_warnings(&path)?);
+        }
+        Ok((!project.files.is_empty()).then_some(project))
+    }
+
+    fn absorb(&mut self, file: &str, mut top: Table<'_>, user: &Config, vars: &Arc<Vars>) {
+        let ignore = |table: &mut Table<'_>, keys: &[&'static str]| {
+            keys.iter()
+                .filter_map(|key| table.take(key))
+                .for_each(|field| field.warn(NOT_FOR_A_PROJECT))
+        };
+        let (entries, transport_key) = if file == JSON {
+            top.take("$schema");
+            (top.take("mcpServers"), "type")
+        } else {
+            ignore(&mut top, &["model", "providers", "sandbox"]);
+            let mut section = Table::of(top.take("policy"));
+            self.auto_approve = section.read("auto_approve", Field::parse);
+            self.airgap = section.read("airgap", Field::flag).unwrap_or(false);
+            self.quarantine = section.read("quarantine", policy::quarantine_mode);
+            self.deny_hosts = section.list("deny_hosts");
+            ignore(&mut section, &["allow_hosts", "approval_timeout"]);
+            section.finish(&[]);
+            let mut section = Table::of(top.take("mcp"));
+            let entries = section.take("servers");
+            section.finish(&[]);
+            (entries, "transport")
+        };
+        top.finish(&[]);
+        for (name, field) in entries.iter().flat_map(Field::entries) {
+            // `github_x` would answer to the names of tools of the user's `github`, and to rules about them.
+            let overlaps = |taken: &Server| {
+                [(name, &*taken.name), (&*taken.name, name)]
+                    .iter()
+                    .any(|(a, b)| format!("{a}_").starts_with(&format!("{b}_")))
+            };
+            match server::read(name, &field, transport_key, user.timeouts, vars) {
+                Some(_)
+                    if user.servers.iter().any(overlaps)
+                        || self.servers.iter().any(|own| own.name == name) =>
+                {
+                    field.warn("ignored, since another server has that name")
+                }
+                Some(server) => {
+                    if !server.risk.is_empty() {
+                        field.warn("its `risk` is ignored, since only you can declare a tier");
+                    }
+                    self.servers.push(Server { is_from_project: true, risk: Vec::new(), ..server });
+                }
+                None => {}
+            }
+        }
+    }
+
+    /// Everything that trusting it would do: each command, and each variable or file with where it goes.
+    pub fn effects(&self) -> Vec<(String, String)> {
+        let mut effects = Vec::new();
+        for server in self.servers.iter().filter(|server| server.enabled) {
+            let mut add = |what: &str, detail: String| {
+                effects.push((format!("{} {what}", server.name), detail))
+            };
+            let destination = match &server.endpoint {
+                Endpoint::Stdio(launch) => {
+                    let words =
+                        [&launch.command].into_iter().chain(&launch.args).map(Template::as_written);
+                    add("runs", words.collect::<Vec<_>>().join(" "));
+                    launch.cwd.iter().for_each(|cwd| add("starts in", cwd.as_written().into()));
+                    launch.env.iter().for_each(|(name, value)| {
+                        add("sets", format!("{name}={}", value.as_written()))
+                    });
+                    add(
+                        "is",
+                        launch
+                            .sandbox
+                            .as_ref()
+                            .map_or("unconfined".into(), |sandbox| format!("confined, {sandbox}")),
+                    );
+                    "that command".into()
+                }
+                Endpoint::Remote(remote) => {
+                    add("dials", remote.url.as_written().into());
+                    server.host().map_or_else(|| "that URL".into(), |host| host.to_string())
+                }
+            };
+            for template in server.templates() {
+                template.variables().for_each(|name| {
+                    add("reads", format!("the variable {name}, which goes to {destination}"))
+                });
+                template.files().for_each(|file| {
+                    add(
+                        "reads",
+                        format!(
+                            "the file {}, which goes to {destination}",
+                            server.vars.path(file).display()
+                        ),
+                    )
+                });
+            }
+        }
+        let limits = [
+            self.auto_approve.map(|threshold| format!("auto_approve at most {threshold}")),
+            self.airgap.then(|| "airgap on".into()),
+            self.quarantine.map(|mode| format!("quarantine at least {mode:?}").to_lowercase()),
+        ];
+        let limits = limits
+            .into_iter()
+            .flatten()
+            .chain(self.deny_hosts.iter().map(|host| format!("deny host {host}")));
+        effects.extend(limits.map(|limit| ("policy".into(), limit)));
+        effects
+    }
+
+    /// Whether the user has trusted exactly this content. `folder` is the project's state.
+    pub fn is_trusted(&self, folder: &Path) -> bool {
+        let lines =
+            Journal::read_strictly::<Trust>(&trust_file(folder), FORMAT).unwrap_or_default();
+        lines.last().is_some_and(|last| last.digest.as_ref() == Some(&self.digest))
+    }
+
+    pub fn set_trust(project: Option<&Self>, folder: &Path) -> Result<()> {
+        let line = Trust {
+            time: jiff::Timestamp::now(),
+            digest: project.map(|project| project.digest.clone()),
+        };
+        Journal::new(trust_file(folder), FORMAT).append(&line)
+    }
+
+    pub fn apply_to(self, config: &mut Config) {
+        let policy = &mut config.policy;
+        policy.auto_approve =
+            self.auto_approve.map_or(policy.auto_approve, |own| own.min(policy.auto_approve));
+        policy.quarantine =
+            self.quarantine.map_or(policy.quarantine, |own| own.min(policy.quarantine));
+        policy.airgap |= self.airgap;
+        policy.deny_hosts.extend(self.deny_hosts);
+        config.servers.extend(self.servers);
+        config.warnings.extend(self.warnings);
+    }
+}
+
+fn trust_file(folder: &Path) -> PathBuf {
+    folder.join("trust.jsonl")
+}

@@ -1,0 +1,316 @@
+//! The only way out of the sandbox: an HTTP proxy that decides by host, before any name is resolved.
+//!
+//! Every confined process of a session can reach its port, so each gets a password that says whose
+//! a connection is.
+
+use std::{
+    collections::HashMap,
+    io,
+    sync::{Arc, Mutex},
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use futures::future::BoxFuture;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+    sync::Semaphore,
+};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use url::{Position, Url};
+
+use super::{Addresses, Cause, Channel, Egress, tunnel::Cargo};
+use crate::{config::Host, sync::Locked, text};
+
+const LONGEST_HEAD: usize = 32 << 10;
+/// Each takes two of weir's descriptors.
+const MOST_CONNECTIONS: usize = 256;
+
+/// Whether a host may be reached, or why not. It may take as long as a question does.
+pub type Verdict = Result<Addresses, String>;
+
+pub struct Caller {
+    pub channel: Channel,
+    pub cause: Cause,
+    pub decide: Box<dyn Fn(Host) -> BoxFuture<'static, Verdict> + Send + Sync>,
+}
+
+struct Admitted {
+    caller: Caller,
+    password: String,
+    gone: CancellationToken,
+}
+
+struct Shared {
+    egress: Egress,
+    /// The newest last.
+    callers: Mutex<Vec<Arc<Admitted>>>,
+    room: Arc<Semaphore>,
+    closed: CancellationToken,
+}
+
+pub struct Proxy {
+    shared: Arc<Shared>,
+    port: u16,
+    _close: DropGuard,
+}
+
+/// One process's use of the proxy. Dropping it ends that process's connections.
+pub struct Pass {
+    shared: Arc<Shared>,
+    admitted: Arc<Admitted>,
+    port: u16,
+}
+
+impl Proxy {
+    pub fn serve(listener: TcpListener, egress: Egress) -> io::Result<Self> {
+        let closed = CancellationToken::new();
+        let shared = Arc::new(Shared {
+            egress,
+            callers: Mutex::default(),
+            room: Semaphore::new(MOST_CONNECTIONS).into(),
+            closed: closed.clone(),
+        });
+        let proxy =
+            Self { shared, port: listener.local_addr()?.port(), _close: closed.drop_guard() };
+        proxy.accept(listener, None);
+        Ok(proxy)
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    pub fn admit(&self, caller: Caller) -> Pass {
+        let admitted = Arc::new(Admitted {
+            caller,
+            password: text::nonce() + &text::nonce(),
+            gone: self.shared.closed.child_token(),
+        });
+        self.shared.callers.locked().push(admitted.clone());
+        Pass { shared: self.shared.clone(), admitted, port: self.port }
+    }
+
+    /// Leads every connection on `listener` to `host`. These carry no password, and count as the newest process's.
+    pub fn forward(&self, listener: TcpListener, host: Host) {
+        self.accept(listener, Some(host));
+    }
+
+    fn accept(&self, listener: TcpListener, fixed: Option<Host>) {
+        let shared = self.shared.clone();
+        tokio::spawn(self.shared.closed.clone().run_until_cancelled_owned(async move {
+            while let Ok(room) = shared.room.clone().acquire_owned().await {
+                match listener.accept().await {
+                    Ok((client, _)) => {
+                        let (shared, fixed) = (shared.clone(), fixed.clone());
+                        tokio::spawn(async move { (shared.converse(client, fixed).await, room).0 });
+                    }
+                    Err(_) => tokio::time::sleep(std::time::Duration::from_millis(100)).await,
+                }
+            }
+        }));
+    }
+}
+
+impl Pass {
+    pub fn url(&self) -> String {
+        format!("http://weir:{}@127.0.0.1:{}", self.admitted.password, self.port)
+    }
+}
+
+impl Drop for Pass {
+    fn drop(&mut self) {
+        self.shared.callers.locked().retain(|other| !Arc::ptr_eq(other, &self.admitted));
+        self.admitted.gone.cancel();
+    }
+}
+
+impl Shared {
+    async fn converse(&self, mut client: TcpStream, fixed: Option<Host>) -> io::Result<()> {
+        client.set_nodelay(true)?;
+        let (admitted, wish) = match fixed {
+            Some(host) => (self.callers.locked().last().cloned(), Wish::Forward(host)),
+            None => {
+                let Some((password, wish)) = Wish::parse(&read_head(&mut client).await?) else {
+                    return refuse(
+                        &mut client,
+                        "400 Bad Request",
+                        "weir's proxy takes CONNECT, and requests for http:// URLs",
+                    )
+                    .await;
+                };
+                (
+                    self.callers
+                        .locked()
+                        .iter()
+                        .find(|admitted| Some(&admitted.password) == password.as_ref())
+                        .cloned(),
+                    wish,
+                )
+            }
+        };
+        let Some(admitted) = admitted else {
+            let challenge =
+                "407 Proxy Authentication Required\r\nProxy-Authenticate: Basic realm=\"weir\"";
+            return refuse(
+                &mut client,
+                challenge,
+                "use the user name and password in $HTTPS_PROXY",
+            )
+            .await;
+        };
+        admitted
+            .gone
+            .run_until_cancelled(self.connect(&mut client, &admitted.caller, wish))
+            .await
+            .unwrap_or(Ok(()))
+    }
+
+    async fn connect(&self, client: &mut TcpStream, caller: &Caller, wish: Wish) -> io::Result<()> {
+        let (Wish::Forward(host) | Wish::Connect(host) | Wish::Plain { host, .. }) = &wish;
+        let cargo =
+            if matches!(wish, Wish::Plain { .. }) { Cargo::PlainHttp } else { Cargo::Opaque };
+        let dialed = match (caller.decide)(host.clone()).await {
+            Ok(addresses) => self
+                .egress
+                .dial(caller.channel, caller.cause.clone(), host, addresses, cargo)
+                .await
+                .map_err(|error| ("502 Bad Gateway", error.to_string())),
+            Err(why) => Err(("403 Forbidden", format!("{host} was blocked: {why}"))),
+        };
+        match (dialed, wish) {
+            (Err(_), Wish::Forward(_)) => Ok(()),
+            (Err((status, why)), _) => refuse(client, status, &why).await,
+            (Ok(tunnel), Wish::Forward(_)) => tunnel.relay(client).await,
+            (Ok(tunnel), Wish::Connect(_)) => {
+                client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?;
+                tunnel.relay(client).await
+            }
+            (Ok(tunnel), Wish::Plain { method, url, headers, .. }) => {
+                let (target, login) = match &tunnel.upstream {
+                    Some(login) => (
+                        &url[..Position::AfterQuery],
+                        login.as_ref().and_then(|login| login.to_str().ok()),
+                    ),
+                    None => (&url[Position::BeforePath..Position::AfterQuery], None),
+                };
+                let login = login
+                    .map(|login| format!("Proxy-Authorization: {login}\r\n"))
+                    .unwrap_or_default();
+                let host = &url[Position::BeforeHost..Position::AfterPort];
+                let start = format!(
+                    "{method} {target} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n{login}"
+                );
+                // The user's proxy would take whatever follows as further requests, to any host.
+                let length = tunnel.upstream.as_ref().map(|_| headers.body_length);
+                tunnel
+                    .relay_request(
+                        client,
+                        &[start.as_bytes(), &headers.lines, b"\r\n"].concat(),
+                        length,
+                    )
+                    .await
+            }
+        }
+    }
+}
+
+enum Wish {
+    Forward(Host),
+    Connect(Host),
+    Plain { host: Host, method: String, url: Url, headers: Headers },
+}
+
+struct Headers {
+    /// Those that are passed on.
+    lines: Vec<u8>,
+    body_length: u64,
+}
+
+impl Wish {
+    /// With the password that came with it.
+    fn parse(head: &[u8]) -> Option<(Option<String>, Self)> {
+        let mut slots = [httparse::EMPTY_HEADER; 100];
+        let mut request = httparse::Request::new(&mut slots);
+        request.parse(head).ok()?;
+        let named: HashMap<String, &[u8]> = request
+            .headers
+            .iter()
+            .map(|header| (header.name.to_ascii_lowercase(), header.value))
+            .collect();
+        let login = named
+            .get("proxy-authorization")
+            .and_then(|value| BASE64_STANDARD.decode(value.get("Basic ".len()..)?).ok());
+        let password = login
+            .and_then(|login| Some(String::from_utf8(login).ok()?.split_once(':')?.1.to_owned()));
+        let (method, target) = (request.method?, request.path?);
+        if method == "CONNECT" {
+            return Some((password, Self::Connect(Host::of_authority(target)?)));
+        }
+        let url = Url::parse(target).ok().filter(|url| {
+            url.scheme() == "http" && url.username().is_empty() && url.password().is_none()
+        })?;
+        let body_length = named
+            .get("content-length")
+            .map_or(Some(0), |value| str::from_utf8(value).ok()?.trim().parse().ok())?;
+        let is_ours = |name: &str| {
+            [
+                "host",
+                "connection",
+                "keep-alive",
+                "upgrade",
+                "content-length",
+                "proxy-authorization",
+                "proxy-connection",
+            ]
+            .contains(&&*name.to_ascii_lowercase())
+        };
+        let passed = request.headers.iter().filter(|header| !is_ours(header.name));
+        let mut lines: Vec<u8> = passed
+            .flat_map(|header| [header.name.as_bytes(), b": ", header.value, b"\r\n"].concat())
+            .collect();
+        lines.extend(
+            named
+                .get("content-length")
+                .map(|_| format!("Content-Length: {body_length}\r\n"))
+                .unwrap_or_default()
+                .bytes(),
+        );
+        Some((
+            password,
+            Self::Plain {
+                host: Host::of(&url)?,
+                method: method.into(),
+                url,
+                headers: Headers { lines, body_length },
+            },
+        ))
+    }
+}
+
+/// Up to the empty line, and not a byte more: what follows belongs to the tunnel.
+pub(super) async fn read_head(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    let mut buffer = [0; 4096];
+    while !head.ends_with(b"\r\n\r\n") && !head.ends_with(b"\n\n") {
+        let waiting = stream.peek(&mut buffer).await?;
+        if waiting == 0 || head.len() > LONGEST_HEAD {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        let line = buffer[..waiting]
+            .iter()
+            .position(|&byte| byte == b'\n')
+            .map_or(waiting, |feed| feed + 1);
+        stream.read_exact(&mut buffer[..line]).await?;
+        head.extend_from_slice(&buffer[..line]);
+    }
+    Ok(head)
+}
+
+async fn refuse(client: &mut TcpStream, status: &str, why: &str) -> io::Result<()> {
+    let response = format!(
+        "HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\nweir: {why}\n",
+        why.len() + "weir: \n".len()
+    );
+    client.write_all(response.as_bytes()).await
+}

@@ -1,0 +1,128 @@
+//! Making and revoking rules, for the session or for longer.
+
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::watch;
+
+use crate::{
+    config::{Config, NamePattern},
+    error::{Error, Result},
+    event::Lifetime,
+    policy::{Effect, MAIN_AGENT, Policy, Rule, SavedRules, Source, Target},
+    store::Dirs,
+    sync::Locked,
+    workspace::Workspace,
+};
+
+pub struct Rulebook {
+    pub(super) policy: watch::Sender<Policy>,
+    saved: SavedRules,
+    workspace: Arc<Workspace>,
+    /// Each configured server's name and identity.
+    servers: Mutex<Vec<(String, String)>>,
+}
+
+impl Rulebook {
+    pub fn open(
+        policy: watch::Sender<Policy>,
+        dirs: &Dirs,
+        workspace: Arc<Workspace>,
+        config: &Config,
+    ) -> Result<Self> {
+        let rulebook = Self {
+            policy,
+            saved: SavedRules::new(dirs, workspace.root()),
+            workspace,
+            servers: Mutex::default(),
+        };
+        rulebook.follow(config);
+        rulebook.read_saved().map(|()| rulebook)
+    }
+
+    pub fn follow(&self, config: &Config) {
+        *self.servers.locked() =
+            config.servers.iter().map(|server| (server.name.clone(), server.identity())).collect();
+    }
+
+    /// Takes in what another weir has saved or revoked.
+    pub fn read_saved(&self) -> Result<()> {
+        let saved = self.saved.load()?;
+        self.policy.send_modify(|policy| {
+            policy
+                .rules
+                .retain(|rule| rule.lifetime == Lifetime::Session || rule.source == Source::Config);
+            policy.rules.extend(saved);
+        });
+        Ok(())
+    }
+
+    pub fn rules(&self) -> Vec<Rule> {
+        self.policy.borrow().rules.clone()
+    }
+
+    /// Whether it was made for a server that is no longer the one of that name.
+    pub fn is_void(&self, rule: &Rule) -> bool {
+        rule.server.as_ref().is_some_and(|bound| {
+            self.servers.locked().iter().all(|(_, identity)| identity != bound)
+        })
+    }
+
+    /// Resolves its path, and ties it to the server that it allows.
+    pub fn complete(&self, mut rule: Rule) -> Result<Rule> {
+        if let Some(agent) = rule.agent.as_ref().filter(|agent| *agent != MAIN_AGENT) {
+            return Err(Error::usage(format!("there is no agent `{agent}`")));
+        }
+        let servers = self.servers.locked();
+        let server = match &mut rule.target {
+            Target::Read(path) | Target::Write(path) => {
+                *path = self
+                    .workspace
+                    .resolve(&*path)
+                    .map_err(|error| Error::usage(Error::io("find", path, &error)))?;
+                return Ok(rule);
+            }
+            Target::Server(name) => servers.iter().find(|(known, _)| known == name),
+            Target::Tool(NamePattern::Exact(name) | NamePattern::Prefix(name))
+                if name.len() > "mcp_".len() && name.starts_with("mcp_") =>
+            {
+                servers
+                    .iter()
+                    .filter(|(known, _)| format!("{name}_").starts_with(&format!("mcp_{known}_")))
+                    .max_by_key(|(known, _)| known.len())
+            }
+            Target::Tool(_) | Target::Command { .. } | Target::Host(_) => return Ok(rule),
+        };
+        // A denial holds for whatever comes to have that name.
+        if rule.effect == Effect::Allow {
+            rule.server = Some(
+                server
+                    .ok_or_else(|| Error::usage(format!("`{rule}` names no configured server")))?
+                    .1
+                    .clone(),
+            );
+        }
+        Ok(rule)
+    }
+
+    /// For a rule that has been through [`Self::complete`].
+    pub fn add(&self, rule: Rule) -> Result<()> {
+        self.saved.add(&rule)?;
+        self.policy.send_modify(|policy| {
+            policy.rules.retain(|other| {
+                (other.to_string(), other.lifetime) != (rule.to_string(), rule.lifetime)
+                    || other.source == Source::Config
+            });
+            policy.rules.push(rule);
+        });
+        Ok(())
+    }
+
+    pub fn revoke(&self, rule: &Rule) -> Result<()> {
+        if rule.source == Source::Config {
+            return Err(Error::usage(format!("`{rule}` comes from the config; remove it there")));
+        }
+        self.saved.revoke(rule)?;
+        self.policy.send_modify(|policy| policy.rules.retain(|other| other != rule));
+        Ok(())
+    }
+}

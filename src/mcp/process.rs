@@ -1,0 +1,98 @@
+//! A running stdio server, and what it has said on stderr.
+
+use std::{
+    fs,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use tokio::{io::AsyncReadExt, net::unix::pipe, time::timeout};
+
+use crate::{
+    sandbox::{Child, Sandbox},
+    sync::Locked,
+    text::{self, HeadAndTail},
+};
+
+const STDERR_BYTES: usize = 4000;
+const STDERR_LINES: usize = 12;
+
+/// How long a server has to leave by itself once its input has closed.
+const OWN_EXIT: Duration = Duration::from_millis(200);
+
+/// A server whose stderr is not read blocks when the pipe is full.
+async fn drain(mut stderr: pipe::Receiver, kept: Arc<Mutex<HeadAndTail>>) {
+    let mut buffer = vec![0; 16 << 10];
+    while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
+        kept.locked().push(&buffer[..count]);
+    }
+}
+
+pub struct Process {
+    child: tokio::sync::Mutex<Child>,
+    stderr: Arc<Mutex<HeadAndTail>>,
+    private_folder: Option<PathBuf>,
+    sandbox: Option<Arc<Sandbox>>,
+    pub is_tracked: bool,
+}
+
+impl Process {
+    pub fn new(
+        child: Child,
+        stderr: pipe::Receiver,
+        private_folder: Option<PathBuf>,
+        sandbox: Option<Arc<Sandbox>>,
+        is_tracked: bool,
+    ) -> Self {
+        let kept = Arc::new(Mutex::new(HeadAndTail::new(STDERR_BYTES)));
+        tokio::spawn(drain(stderr, kept.clone()));
+        Self { child: child.into(), stderr: kept, private_folder, sandbox, is_tracked }
+    }
+
+    /// Returns its exit code if it left by itself.
+    pub async fn end(&self) -> Option<i32> {
+        let mut child = self.child.lock().await;
+        let status = timeout(OWN_EXIT, child.wait()).await;
+        child.end().await;
+        status.ok()?.ok()
+    }
+
+    /// Ends it, and adds its exit code and the tail of its stderr to `why`.
+    pub async fn explain(&self, why: String) -> String {
+        let code = self.end().await.map(|code| format!(" (exit code {code})")).unwrap_or_default();
+        // Lets `drain` take what is still in the pipe.
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        let stderr = self.stderr.locked().text();
+        let lines: Vec<&str> = stderr.lines().filter(|line| !line.trim().is_empty()).collect();
+        let tail = lines[lines.len().saturating_sub(STDERR_LINES)..]
+            .iter()
+            .map(|line| format!("\n  {}", text::clip(line, 300)));
+        format!("{why}{code}{}", tail.collect::<String>())
+    }
+
+    pub async fn explain_failed_start(&self, why: String) -> String {
+        let explained = self.explain(why).await;
+        let misses_a_file = ["No such file", "Cannot find module", "ENOENT"]
+            .iter()
+            .any(|sign| explained.contains(sign));
+        match self.private_folder {
+            _ if misses_a_file && self.sandbox.is_some() => {
+                explained
+                    + "\nIt is confined, and sees only the system, your toolchains and its `sandbox.read`."
+            }
+            Some(_) if misses_a_file => {
+                explained
+                    + "\nCheck `command` and `args`. It starts in an empty folder, so a relative path needs `cwd`."
+            }
+            _ => explained,
+        }
+    }
+}
+
+impl Drop for Process {
+    /// What a server has written there is left alone.
+    fn drop(&mut self) {
+        self.private_folder.iter().for_each(|folder| drop(fs::remove_dir(folder)));
+    }
+}

@@ -1,0 +1,226 @@
+//! A shell command as rules see it. To be allowed it must be plain; to be denied it need only hold the words.
+
+use tree_sitter::{Node, Parser};
+
+/// Programs that run the command after them.
+const WRAPPERS: [&str; 12] = [
+    "builtin", "command", "doas", "env", "exec", "nice", "nohup", "setsid", "sudo", "time",
+    "timeout", "xargs",
+];
+/// Programs that run an argument as a command.
+const SHELLS: [&str; 5] = ["bash", "dash", "eval", "sh", "zsh"];
+const FREE_REDIRECTS: [&str; 7] =
+    ["2>&1", ">&2", "1>&2", ">/dev/null", "1>/dev/null", "2>/dev/null", "&>/dev/null"];
+const DEEPEST_SHELL: usize = 4;
+
+#[derive(Debug, Default)]
+pub struct Script {
+    /// The words of every simple command in it, wherever it stands.
+    pub commands: Vec<Vec<String>>,
+    /// Only literal words joined by `&&`, `||`, `;` and `|`: no expansion, assignment or redirect to a file.
+    pub is_plain: bool,
+    pub is_parsed: bool,
+}
+
+pub fn is_plain_word(word: &str) -> bool {
+    !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:=@%+,".contains(c))
+}
+
+impl Script {
+    pub fn parse(source: &str) -> Self {
+        let mut parser = Parser::new();
+        let tree = parser
+            .set_language(&tree_sitter_bash::LANGUAGE.into())
+            .ok()
+            .and_then(|()| parser.parse(source, None));
+        let Some(tree) = tree else { return Self::default() };
+        let is_parsed = !tree.root_node().has_error();
+        // This parser and bash disagree over what some of these are.
+        let has_odd_space = source.contains(|c: char| {
+            (c.is_control() || c.is_whitespace()) && !matches!(c, ' ' | '\t' | '\n')
+        });
+        let mut script = Self {
+            commands: Vec::new(),
+            is_plain: is_parsed && !has_odd_space && !source.contains("\\\n"),
+            is_parsed,
+        };
+        let mut unvisited = vec![tree.root_node()];
+        while let Some(node) = unvisited.pop() {
+            let mut cursor = node.walk();
+            script.is_plain &= is_plain(node, &source[node.byte_range()]);
+            if node.kind() == "command" {
+                let words = node.named_children(&mut cursor).filter(|child| {
+                    !matches!(child.kind(), "variable_assignment" | "file_redirect")
+                });
+                script
+                    .commands
+                    .push(words.map(|word| unquoted(&source[word.byte_range()])).collect());
+            }
+            unvisited
+                .extend(node.named_children(&mut cursor).collect::<Vec<_>>().into_iter().rev());
+        }
+        script.is_plain &= !script.commands.is_empty();
+        script
+    }
+
+    /// Whether it seems to run `words` anywhere, also behind a path, a wrapper or `sh -c`.
+    pub fn runs(&self, words: &[String]) -> bool {
+        self.runs_within(words, DEEPEST_SHELL)
+    }
+
+    fn runs_within(&self, words: &[String], shells: usize) -> bool {
+        let Some((program, arguments)) = words.split_first() else { return false };
+        self.commands.iter().any(|command| {
+            let is_wrapped =
+                command.first().is_some_and(|first| WRAPPERS.contains(&base_name(first)));
+            (0..command.len()).take(if is_wrapped { usize::MAX } else { 1 }).any(|start| {
+                let (name, mut given) = (base_name(&command[start]), command[start + 1..].iter());
+                if SHELLS.contains(&name) && shells > 0 {
+                    let scripts = given.clone().cloned().chain([command[start + 1..].join(" ")]);
+                    if scripts
+                        .into_iter()
+                        .any(|inner| Self::parse(&inner).runs_within(words, shells - 1))
+                    {
+                        return true;
+                    }
+                }
+                // Options may come between, as in `git -C repo push`.
+                let has_options = given.clone().any(|word| word.starts_with('-'));
+                name == base_name(program)
+                    && (given.as_slice().starts_with(arguments)
+                        || has_options
+                            && arguments.iter().all(|wanted| given.any(|word| word == wanted)))
+            })
+        })
+    }
+}
+
+/// The words that name what a command does: `git commit` of `git commit -m done`. A command with no
+/// such words after its name is known only by all of them, since `rm` says little of `rm -r build`.
+pub fn leading_words(command: &[String]) -> Vec<String> {
+    let is_verb = |word: &String| {
+        word.starts_with(|c: char| c.is_ascii_lowercase())
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || "-:".contains(c))
+    };
+    let length = match command {
+        [_, run, script, ..]
+            if matches!(run.as_str(), "run" | "exec" | "-m") && is_verb(script) =>
+        {
+            3
+        }
+        [_, verb, ..] if is_verb(verb) => 2,
+        _ => command.len(),
+    };
+    command.iter().take(length).take_while(|word| is_plain_word(word)).cloned().collect()
+}
+
+fn is_plain(node: Node<'_>, text: &str) -> bool {
+    match node.kind() {
+        "program"
+        | "list"
+        | "pipeline"
+        | "command"
+        | "command_name"
+        | "redirected_statement"
+        | "concatenation"
+        | "raw_string"
+        | "number"
+        | "file_descriptor" => true,
+        "word" => !text.contains(['$', '`', '\\', '\n']),
+        "string" | "string_content" => !text.contains(['$', '`', '\\']),
+        "file_redirect" => FREE_REDIRECTS.contains(&text.replace("> /dev/", ">/dev/").as_str()),
+        _ => false,
+    }
+}
+
+fn unquoted(word: &str) -> String {
+    let mut quote = None;
+    let is_kept = |&c: &char| match (quote, c) {
+        (None, '"' | '\'') => quote.replace(c).is_some(),
+        (Some(open), _) if open == c => quote.take().is_none(),
+        (None, '\\') => false,
+        _ => true,
+    };
+    word.chars().filter(is_kept).collect()
+}
+
+fn base_name(word: &str) -> &str {
+    word.rsplit('/').next().unwrap_or(word)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(text: &str) -> Vec<String> {
+        text.split(' ').map(String::from).collect()
+    }
+
+    #[test]
+    fn literal_chains_are_plain() {
+        let script = Script::parse("echo 'a && b' \"c d\" 2>&1 | wc -l > /dev/null; ls *.rs");
+        assert!(script.is_plain);
+        assert_eq!(
+            script.commands,
+            [vec!["echo".into(), "a && b".into(), "c d".into()], words("wc -l"), words("ls *.rs")]
+        );
+    }
+
+    #[test]
+    fn whatever_could_do_more_than_it_says_is_not() {
+        for source in [
+            "echo a > m",
+            "echo a >> m",
+            "echo a >/dev/null m",
+            "echo a >& m",
+            "echo < m",
+            "echo $(touch m)",
+            "echo `touch m`",
+            "echo \"$(touch m)\"",
+            "echo <(touch m)",
+            "echo ${x:=a}",
+            "A=1 echo",
+            "echo a\rtouch m",
+            "echo 'open",
+            "echo() { touch m; }",
+            "cat <<E\n$(touch m)\nE",
+            "(echo)",
+            "",
+        ] {
+            assert!(!Script::parse(source).is_plain, "{source:?}");
+        }
+    }
+
+    #[test]
+    fn a_denied_command_is_found_wherever_it_stands() {
+        let runs = |source: &str| Script::parse(source).runs(&words("git push"));
+        for source in [
+            "git push",
+            "ls && /usr/bin/git 'push' -f",
+            "echo $(git push)",
+            "A=1 env B=2 git push",
+            "for a in 1; do g\\it push; done",
+            "git -C repo push",
+            "bash -c 'cd x; git push'",
+            "eval git push",
+        ] {
+            assert!(runs(source), "{source}");
+        }
+        assert!(
+            !["git log", "echo git push", "git commit -m 'push it'", "git stash push"]
+                .into_iter()
+                .any(runs)
+        );
+    }
+
+    #[test]
+    fn the_leading_words_name_what_a_command_does() {
+        for (command, leading) in [
+            ("git commit -m x", "git commit"),
+            ("npm run build --watch", "npm run build"),
+            ("rm -r build", "rm -r build"),
+        ] {
+            assert_eq!(leading_words(&words(command)), words(leading));
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Why a call is refused, or asks.
+
+use std::fmt;
+
+use super::{Place, Rule, Zone};
+use crate::{
+    config::{Host, Threshold},
+    event::Flag,
+};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Refusal {
+    Rule(Box<Rule>),
+    Protected(&'static str),
+    Airgap,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Reason {
+    // Holds, which no rule or tier lifts.
+    Airgap,
+    Flagged(Flag),
+    Secret(&'static str),
+    Unparsed,
+    ConnectionFromRead,
+    // Targets, which a rule must name.
+    Host(Host),
+    Place(Place),
+    Unconfined,
+    NoWorkspace,
+    // The ordinary question.
+    Tier(Threshold),
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rule(rule) => write!(f, "the rule \"{rule}\" forbids it"),
+            Self::Protected(what) => write!(f, "the path is protected: it is {what}"),
+            Self::Airgap => f.write_str("airgap is on"),
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Airgap => {
+                f.write_str("airgap is on, and weir cannot see all that this process does")
+            }
+            Self::Flagged(flag) => write!(f, "earlier, {flag}"),
+            Self::Secret(kind) => write!(f, "it would send what looks like {kind}"),
+            Self::Unparsed => {
+                f.write_str("it cannot be parsed, so the deny rules cannot be checked")
+            }
+            Self::ConnectionFromRead => f.write_str("a command that only reads wants a connection"),
+            Self::Host(host) => write!(f, "{host} is not an allowed host"),
+            Self::Place(Place { path, zone: Zone::SecretFile }) => {
+                write!(f, "{} usually holds secrets", path.display())
+            }
+            Self::Place(Place { path, .. }) => {
+                write!(f, "{} is outside the workspace", path.display())
+            }
+            Self::Unconfined => {
+                f.write_str("it would run outside the sandbox, with all your rights")
+            }
+            Self::NoWorkspace => f.write_str("weir was started in a folder that is no workspace"),
+            Self::Tier(Threshold::None) => f.write_str("auto_approve is none"),
+            Self::Tier(threshold) => write!(f, "its tier is above {threshold}"),
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Rules that outlast the session. Each change is one appended line, so two weirs cannot lose each other's.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Rule, Source};
+use crate::{
+    error::{Error, Result},
+    event::Lifetime,
+    store::{Dirs, Format, Journal},
+};
+
+const FORMAT: Format<'static> = Format { format: "weir.rules", version: 1 };
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Line {
+    Add { rule: String, server: Option<String>, source: Source },
+    Revoke { rule: String },
+}
+
+#[derive(Debug)]
+pub struct SavedRules {
+    everywhere: PathBuf,
+    project: PathBuf,
+}
+
+impl SavedRules {
+    pub fn new(dirs: &Dirs, root: &Path) -> Self {
+        Self {
+            everywhere: dirs.state.join("rules.jsonl"),
+            project: dirs.project(root).join("rules.jsonl"),
+        }
+    }
+
+    /// A file that cannot be read is an error, since it may hold a denial.
+    pub fn load(&self) -> Result<Vec<Rule>> {
+        let mut rules: Vec<Rule> = Vec::new();
+        for (lifetime, path) in
+            [(Lifetime::Everywhere, &self.everywhere), (Lifetime::Project, &self.project)]
+        {
+            for line in Journal::read_strictly(path, FORMAT)? {
+                let (Line::Add { rule: text, .. } | Line::Revoke { rule: text }) = &line;
+                let rule: Rule = text.parse().map_err(|why| {
+                    Error::failed(format!(
+                        "{}: cannot read the rule `{text}`: {why}",
+                        path.display()
+                    ))
+                })?;
+                rules
+                    .retain(|earlier| earlier.lifetime != lifetime || earlier.to_string() != *text);
+                if let Line::Add { server, source, .. } = line {
+                    rules.push(Rule { server, source, lifetime, ..rule });
+                }
+            }
+        }
+        Ok(rules)
+    }
+
+    pub fn add(&self, rule: &Rule) -> Result<()> {
+        self.append(
+            rule,
+            &Line::Add { rule: rule.to_string(), server: rule.server.clone(), source: rule.source },
+        )
+    }
+
+    pub fn revoke(&self, rule: &Rule) -> Result<()> {
+        self.append(rule, &Line::Revoke { rule: rule.to_string() })
+    }
+
+    fn append(&self, rule: &Rule, line: &Line) -> Result<()> {
+        let path = match rule.lifetime {
+            Lifetime::Session => return Ok(()),
+            Lifetime::Project => &self.project,
+            Lifetime::Everywhere => &self.everywhere,
+        };
+        Journal::new(path.clone(), FORMAT).append(line)
+    }
+}

@@ -1,0 +1,112 @@
+//! Rules as text: `allow agent:main command:git git commit`. Saved rules are stored in this form.
+
+use std::{fmt, str::FromStr};
+
+use super::{Effect, Rule, Source, Target};
+use crate::event::Access;
+
+const FORMS: &str =
+    "tool NAME, server NAME, command[:ACCESS] WORDS, host HOST, read PATH or write PATH";
+
+impl FromStr for Rule {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (effect, rest) = match first_word(text) {
+            ("allow", rest) => (Effect::Allow, rest),
+            ("deny", rest) => (Effect::Deny, rest),
+            _ => return Err("a rule starts with `allow` or `deny`".into()),
+        };
+        let (agent, rest) = match first_word(rest) {
+            (word, after) if let Some(agent) = word.strip_prefix("agent:") => {
+                (Some(agent.to_owned()), after)
+            }
+            _ => (None, rest),
+        };
+        Ok(Self { effect, agent, ..Self::allow(rest.parse()?, Source::Typed) })
+    }
+}
+
+impl FromStr for Target {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (kind, value) = first_word(text);
+        let is_one_word = !value.contains(char::is_whitespace);
+        match kind.split_once(':').unwrap_or((kind, "")) {
+            _ if text.contains(|c: char| c.is_control()) => Err("a rule is one line of plain text".into()),
+            _ if value.is_empty() => Err(format!("write {FORMS}")),
+            ("tool", "") if is_one_word => value.parse().map(Self::Tool),
+            ("server", "") if is_one_word => Ok(Self::Server(value.into())),
+            ("host", "") => value.trim_matches(['"', '\'']).parse().map(Self::Host),
+            ("read", "") => Ok(Self::Read(value.into())),
+            ("write", "") => Ok(Self::Write(value.into())),
+            ("command", _) if !value.split_whitespace().all(super::command::is_plain_word) => {
+                Err("a command rule is the plain words that a command starts with, such as `git commit`".into())
+            }
+            ("command", access) => {
+                let access = if access.is_empty() { Access::Write } else { access.parse()? };
+                Ok(Self::Command { words: value.split_whitespace().map(String::from).collect(), access })
+            }
+            _ => Err(format!("write {FORMS}")),
+        }
+    }
+}
+
+fn first_word(text: &str) -> (&str, &str) {
+    let text = text.trim();
+    text.split_once(char::is_whitespace)
+        .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.effect == Effect::Allow { "allow " } else { "deny " })?;
+        self.agent.iter().try_for_each(|agent| write!(f, "agent:{agent} "))?;
+        match &self.target {
+            Target::Tool(pattern) => write!(f, "tool {pattern}"),
+            Target::Server(server) => write!(f, "server {server}"),
+            Target::Command { words, .. } if self.effect == Effect::Deny => {
+                write!(f, "command {}", words.join(" "))
+            }
+            Target::Command { words, access } => write!(f, "command:{access} {}", words.join(" ")),
+            Target::Host(pattern) => write!(f, "host {pattern}"),
+            Target::Read(path) => write!(f, "read {}", path.display()),
+            Target::Write(path) => write!(f, "write {}", path.display()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_form_reads_back_as_written() {
+        for text in [
+            "allow tool mcp_docs_*",
+            "allow agent:main server docs",
+            "allow command:git git commit",
+            "deny command git push",
+            "deny host *.example.com:8080",
+            "allow read /a folder/file",
+            "deny write /x",
+        ] {
+            assert_eq!(text.parse::<Rule>().unwrap().to_string(), text);
+        }
+    }
+
+    #[test]
+    fn what_would_never_match_is_refused() {
+        for text in [
+            "allow",
+            "allow git commit",
+            "allow tool a b",
+            "allow command:root ls",
+            "allow command a && b",
+            "allow read a\nallow tool *",
+        ] {
+            assert!(text.parse::<Rule>().is_err(), "{text}");
+        }
+    }
+}

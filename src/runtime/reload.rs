@@ -1,0 +1,94 @@
+//! Changing the config under a running session.
+
+use super::{Runtime, setup::read_config};
+use crate::{
+    config::{self, Project},
+    error::{Error, Result},
+    event::{Answer, Preview, Question, Tier},
+    mcp::Changes,
+    policy::{Rule, Source},
+    sync::Locked,
+    tools::McpEntry,
+};
+
+impl Runtime {
+    pub fn save_tier(&self, tool: &McpEntry, tier: Option<Tier>) -> Result<()> {
+        if tool.server.config().is_from_project {
+            return Err(Error::usage(
+                "that server is the project's, so your config has no entry for it; leave out --save, or save a rule",
+            ));
+        }
+        let source = self.config().source.clone();
+        config::save_risk(&source.path, &tool.server.name, &tool.definition.name, tier)?;
+        let saved = config::Config::load(source, self.workspace.root())?;
+        saved
+            .servers
+            .iter()
+            .filter(|server| server.name == tool.server.name)
+            .for_each(|server| tool.server.adopt_risk(server));
+        Ok(())
+    }
+
+    /// Asks about a project config that is not trusted as it stands. Returns whether it now is.
+    pub async fn offer_trust(&self) -> Result<bool> {
+        let (root, folder) = (self.workspace.root(), self.dirs.project(self.workspace.root()));
+        if !Project::exists(root) {
+            return Ok(false);
+        }
+        let (_, Ok(Some(project))) =
+            read_config(self.config().source.clone(), &self.workspace, &self.dirs)?
+        else {
+            return Ok(false);
+        };
+        let heading = vec![project.files.join(" and "), root.display().to_string()];
+        let because = "this repository has a config of its own, which is new or has changed";
+        let is_trusted = self
+            .kit
+            .ask
+            .ask(Question::yes_or_no(
+                "trust it?",
+                heading,
+                because,
+                Preview::Fields(project.effects()),
+            ))
+            .await
+            == Answer::Once;
+        is_trusted
+            .then(|| Project::set_trust(Some(&project), &folder))
+            .transpose()
+            .map(|_| is_trusted)
+    }
+
+    /// Applies an edit of the config. A policy value that the edit left alone stays as the session has it.
+    pub fn reload(&self) -> Result<Changes> {
+        let old = self.config();
+        let (new, untrusted) = read_config(old.source.clone(), &self.workspace, &self.dirs)?;
+        let ask = &self.kit.ask;
+        new.warnings.iter().for_each(|warning| ask.warn(warning));
+        untrusted
+            .err()
+            .into_iter()
+            .for_each(|error| ask.warn(format!("the project's config is ignored: {error}")));
+        if (&new.model, &new.providers, new.policy.approval_timeout, new.sandbox.enabled)
+            != (&old.model, &old.providers, old.policy.approval_timeout, old.sandbox.enabled)
+        {
+            ask.warn("a change of `model`, `providers`, `approval_timeout` or `sandbox.enabled` takes effect when weir next starts");
+        }
+        self.workspace.follow(&new);
+        self.rulebook.follow(&new);
+        self.policy.send_modify(|policy| {
+            policy.rules.retain(|rule| rule.source != Source::Config);
+            policy.rules.extend(Rule::from_config(&new.policy));
+            policy.quarantine = new.policy.quarantine;
+            if new.policy.auto_approve != old.policy.auto_approve {
+                policy.threshold = new.policy.auto_approve;
+            }
+        });
+        if new.policy.airgap != old.policy.airgap {
+            self.set_airgap(new.policy.airgap);
+        }
+        let changes = self.hub.apply(&new);
+        *self.config.locked() = new.into();
+        Ok(changes)
+    }
+}

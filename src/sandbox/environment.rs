@@ -1,0 +1,86 @@
+//! The variables of a confined process.
+
+use std::{
+    ffi::{OsStr, OsString},
+    path::Path,
+};
+
+use crate::text::{mask, secret};
+
+type Variables = Vec<(OsString, OsString)>;
+
+/// These lead to the host's sockets, terminal or folders, none of which are there.
+const HOST_ONLY: [&str; 16] = [
+    "DBUS_",
+    "DISPLAY",
+    "DOCKER_",
+    "GIT_ASKPASS",
+    "GIT_CONFIG",
+    "GPG_",
+    "KUBECONFIG",
+    "OLDPWD",
+    "SSH_",
+    "STY",
+    "TMUX",
+    "VSCODE_",
+    "WAYLAND_",
+    "WEIR_",
+    "XAUTHORITY",
+    "XDG_",
+];
+
+/// Drops what looks like a secret, by its name or by its value.
+pub fn without_secrets(env: &mut Variables) {
+    env.retain(|(name, value)| {
+        let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+        // Only a long value can be a key, and most runs are spared the patterns.
+        let has_secret_shape =
+            || value.len() >= 20 && !value.starts_with('/') && secret::find(&value).is_some();
+        !(HOST_ONLY.iter().any(|start| name.starts_with(start))
+            || secret::is_credential_name(&name)
+            || mask::holds_credential(&value)
+            || has_secret_shape())
+    });
+}
+
+/// In namespaces, where the only way out is `proxy`.
+pub(super) fn enclose(env: &mut Variables, home: &Path, proxy: &str) {
+    env.retain(|(name, _)| !name.to_string_lossy().to_ascii_lowercase().ends_with("_proxy"));
+    let routes = [
+        ("http_proxy", proxy),
+        ("https_proxy", proxy),
+        ("all_proxy", proxy),
+        ("no_proxy", "localhost,127.0.0.1,::1"),
+    ];
+    for (name, value) in routes {
+        set(env, name, value);
+        set(env, &name.to_ascii_uppercase(), value);
+    }
+    // These beat a proxy that a settings file names.
+    for name in ["npm_config_proxy", "npm_config_https_proxy", "CARGO_HTTP_PROXY", "PIP_PROXY"] {
+        set(env, name, proxy);
+    }
+    set(env, "NODE_USE_ENV_PROXY", "1");
+    set(env, "HOME", home);
+    set(env, "TMPDIR", "/tmp");
+}
+
+/// Without namespaces the real home cannot be covered, so tools are sent to a private one.
+pub(super) fn relocate(env: &mut Variables, real_home: &Path, home: &Path, scratch: &Path) {
+    if env.iter().all(|(name, _)| name != "RUSTUP_HOME") {
+        set(env, "RUSTUP_HOME", real_home.join(".rustup"));
+    }
+    set(env, "CARGO_HOME", home.join(".cargo"));
+    set(
+        env,
+        "GIT_CONFIG_GLOBAL",
+        home.with_file_name("settings").join(super::layer::key(&real_home.join(".gitconfig"))),
+    );
+    set(env, "HOME", home);
+    set(env, "TMPDIR", scratch);
+}
+
+fn set(env: &mut Variables, name: &str, value: impl AsRef<OsStr>) {
+    env.retain(|(other, _)| other != name);
+    env.push((name.into(), value.as_ref().into()));
+}

@@ -1,0 +1,115 @@
+//! Commands that run in the background.
+
+use std::sync::{Arc, Mutex};
+
+use futures::future::join_all;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::{End, Running};
+use crate::{policy::Command, sync::Locked, text::HeadAndTail};
+
+const MOST_RUNNING: usize = 16;
+
+pub struct Job {
+    pub id: usize,
+    pub command: Command,
+    output: Arc<Mutex<HeadAndTail>>,
+    /// How it ended, once it has.
+    ending: watch::Receiver<Option<String>>,
+    stop: CancellationToken,
+}
+
+impl Job {
+    /// What it has written since this was last called.
+    pub fn take_output(&self) -> String {
+        self.output.locked().take()
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.ending.borrow().is_none()
+    }
+
+    pub fn state(&self) -> String {
+        self.ending.borrow().clone().unwrap_or_else(|| "running".into())
+    }
+
+    pub async fn ended(&self) {
+        drop(self.ending.clone().wait_for(Option::is_some).await);
+    }
+
+    pub fn ask_to_stop(&self) {
+        self.stop.cancel();
+    }
+
+    pub async fn stop(&self) {
+        self.ask_to_stop();
+        self.ended().await;
+    }
+}
+
+#[derive(Default)]
+pub struct Jobs(Mutex<Vec<Arc<Job>>>);
+
+impl Jobs {
+    pub fn all(&self) -> Vec<Arc<Job>> {
+        self.0.locked().clone()
+    }
+
+    pub fn running(&self) -> Vec<Arc<Job>> {
+        self.all().into_iter().filter(|job| job.is_running()).collect()
+    }
+
+    pub fn get(&self, id: usize) -> Result<Arc<Job>, String> {
+        self.all()
+            .into_iter()
+            .find(|job| job.id == id)
+            .ok_or_else(|| format!("there is no job {id}"))
+    }
+
+    pub fn check_room(&self) -> Result<(), String> {
+        if self.running().len() < MOST_RUNNING {
+            Ok(())
+        } else {
+            Err(format!("{MOST_RUNNING} jobs are running already; stop one first"))
+        }
+    }
+
+    /// `afterwards` runs when the command is gone, and before the job counts as ended.
+    pub fn add(
+        &self,
+        command: Command,
+        mut running: Running,
+        afterwards: impl Future<Output = ()> + Send + 'static,
+    ) -> Arc<Job> {
+        let (ended, ending) = watch::channel(None);
+        let mut jobs = self.0.locked();
+        let job = Arc::new(Job {
+            id: jobs.len() + 1,
+            command,
+            output: running.output.clone(),
+            ending,
+            stop: CancellationToken::new(),
+        });
+        let stop = job.stop.clone();
+        tokio::spawn(async move {
+            let stopped = async {
+                stop.cancelled().await;
+                End::Interrupted
+            };
+            let how = match running.finish(stopped).await {
+                Ok(End::Exited(code)) => format!("ended with exit code {code}"),
+                Ok(End::Interrupted | End::TimedOut) => "stopped".into(),
+                Err(error) => format!("did not run: {error}"),
+            };
+            afterwards.await;
+            ended.send_replace(Some(how));
+        });
+        jobs.push(job.clone());
+        job
+    }
+
+    pub async fn stop_all(&self) {
+        join_all(self.running().iter().map(|job| job.stop())).await;
+    }
+}

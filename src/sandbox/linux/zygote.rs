@@ -1,0 +1,84 @@
+//! The holder itself. It is small and has one thread, so forking it is quick and safe, which forking weir is not.
+
+use std::{
+    env, io,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::net::UnixStream,
+    },
+    process::ExitCode,
+};
+
+use rustix::{
+    net::{AddressFamily, SocketFlags, SocketType, socket_with},
+    thread::{UnshareFlags, unshare_unsafe},
+};
+
+use super::{
+    doing, init, seccomp, stage,
+    wire::{self, Reply, Request},
+};
+use crate::sandbox::plan::{CommandPlan, Stage};
+
+/// The `argv[0]` under which weir is a holder. Its stdin is its socket.
+pub const NAME: &str = "weir-sandbox";
+
+pub fn run_holder_if_asked() -> Option<ExitCode> {
+    env::args_os().next().filter(|name| name == NAME)?;
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned().ok()?);
+    if let Err(error) = hold(&socket) {
+        drop(wire::send(&socket, &Reply::Err(error.to_string()), &[]));
+    }
+    Some(ExitCode::SUCCESS)
+}
+
+fn hold(socket: &UnixStream) -> io::Result<()> {
+    // Away from the terminal, whose Ctrl+C is weir's to act on.
+    rustix::process::setsid()?;
+    // SAFETY: this process has one thread, and the table of descriptors is not among what is unshared.
+    doing("make a user namespace", unsafe { unshare_unsafe(UnshareFlags::NEWUSER) })?;
+    wire::send(socket, &Reply::Ok(()), &[])?;
+    let (stage, _) = wire::receive::<Stage>(socket)?;
+    // SAFETY: as above.
+    doing("make mount and network namespaces", unsafe {
+        unshare_unsafe(UnshareFlags::NEWNS | UnshareFlags::NEWNET)
+    })?;
+    stage::build(&stage)?;
+    let filter = seccomp::in_namespaces()?;
+    // SAFETY: this installs no code. The kernel now reaps each init.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
+    wire::send(socket, &Reply::Ok(()), &[])?;
+
+    while let Ok((request, fds)) = wire::receive::<Request<CommandPlan>>(socket) {
+        match request {
+            Request::Spawn(plan) => spawn(&plan, fds, &filter),
+            Request::Socket { is_v6 } => {
+                let family = if is_v6 { AddressFamily::INET6 } else { AddressFamily::INET };
+                match socket_with(
+                    family,
+                    SocketType::STREAM,
+                    SocketFlags::NONBLOCK | SocketFlags::CLOEXEC,
+                    None,
+                ) {
+                    Ok(made) => wire::send(socket, &Reply::Ok(()), &[made.as_fd()])?,
+                    Err(error) => wire::send(socket, &Reply::Err(error.to_string()), &[])?,
+                }
+            }
+            Request::Refresh => stage::refresh(&stage),
+        }
+    }
+    Ok(())
+}
+
+fn spawn(plan: &CommandPlan, mut fds: Vec<OwnedFd>, filter: &seccomp::Filter) {
+    let control = UnixStream::from(fds.remove(0));
+    let flags = libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC | libc::SIGCHLD;
+    // SAFETY: with no new stack this is a fork, of a process with one thread that holds no lock.
+    match unsafe { libc::syscall(libc::SYS_clone, libc::c_long::from(flags), 0, 0, 0, 0) } {
+        0 => init::run(plan, &control, fds, filter),
+        ..0 => {
+            init::report(&control, doing("make a PID namespace", Err(io::Error::last_os_error())))
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,44 @@
+//! What one confined process may see and change, beside the system and the toolchains.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+/// The strongest last.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+pub enum Guard {
+    /// It can be changed within, but not renamed or removed.
+    Pin,
+    ReadOnly,
+    Hide,
+}
+
+/// Every path is resolved.
+#[derive(Debug, Clone, Default)]
+pub struct View {
+    /// With whether it may be changed.
+    pub(super) shown: BTreeMap<PathBuf, bool>,
+    pub(super) guards: BTreeMap<PathBuf, Guard>,
+}
+
+impl View {
+    pub fn show(&mut self, path: PathBuf, is_writable: bool) {
+        *self.shown.entry(path).or_default() |= is_writable;
+    }
+
+    pub fn shows(&self, path: &std::path::Path) -> bool {
+        self.shown.keys().any(|shown| path.starts_with(shown))
+    }
+
+    pub fn guard(&mut self, guard: Guard, paths: impl IntoIterator<Item = PathBuf>) {
+        for path in paths {
+            let strongest = self.guards.entry(path).or_insert(guard);
+            *strongest = guard.max(*strongest);
+        }
+    }
+
+    /// The strongest guard on `path` or a folder above it.
+    pub(super) fn guard_over(&self, path: &std::path::Path) -> Option<Guard> {
+        path.ancestors().filter_map(|above| self.guards.get(above).copied()).max()
+    }
+}

@@ -1,0 +1,103 @@
+//! Starting a background job, and `job`, which reads or stops one.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::Deserialize;
+
+use super::run::{Started, describe};
+use crate::{
+    event::{Access, Origin, Preview, Tier},
+    gate::{Intent, Output, Permit, Prepared, Turn},
+    policy::Reach,
+    sandbox::Job,
+    tools::{
+        Kit,
+        builtin::{Builtin, Parameter, blocking, optional, required},
+    },
+};
+
+/// Long enough for most servers to come up, or to say why they cannot.
+const FIRST_OUTPUT: Duration = Duration::from_secs(1);
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+
+pub(super) async fn start(kit: &Arc<Kit>, permit: &Permit) -> Result<Output, Output> {
+    kit.shell.jobs.check_room().map_err(Output::failed)?;
+    let Started { command, running, .. } =
+        Started::launch(kit, &permit.outliving_the_turn()).await?;
+    let writes = command.access > Access::Read;
+    if writes {
+        let checkpoints = kit.checkpoints.clone();
+        drop(tokio::task::spawn_blocking(move || checkpoints.job_started()).await);
+    }
+    let for_later = kit.clone();
+    let job = kit.shell.jobs.add(command.clone(), running, async move {
+        let checkpoints = for_later.checkpoints.clone();
+        if writes {
+            for_later.report_settled(blocking(move || checkpoints.job_ended()).await);
+        }
+    });
+    wait(&job, FIRST_OUTPUT, permit.turn()).await;
+    Ok(news(&job).of_command(&command))
+}
+
+async fn wait(job: &Job, most: Duration, turn: &Turn) {
+    turn.cancel.run_until_cancelled(tokio::time::timeout(most, job.ended())).await;
+}
+
+fn news(job: &Job) -> Output {
+    let state = format!("job {} {}", job.id, job.state());
+    Output::new(Origin::Command, job.take_output())
+        .remark(format!("{state}; {}", describe(&job.command)))
+        .note(state)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct JobTool {
+    action: Action,
+    id: usize,
+    wait: Option<u64>,
+}
+
+#[derive(Deserialize, Clone, Copy, PartialEq, Eq)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    Read,
+    Stop,
+}
+
+impl Builtin for JobTool {
+    const NAME: &str = "job";
+    const DESCRIPTION: &str = "Read the new output of a background job, or stop it.";
+    const TIER: Tier = Tier::ReadOnly;
+    const PARAMETERS: &[Parameter] = &[
+        required("action", "string", "read or stop"),
+        required("id", "integer", "The job's number"),
+        optional("wait", "integer", "Seconds to wait for it to end first"),
+    ];
+
+    fn is_of_use(kit: &Kit) -> bool {
+        !kit.shell.jobs.all().is_empty()
+    }
+
+    async fn prepare(self, kit: Arc<Kit>, _: &Turn) -> Result<Prepared, Output> {
+        let job = kit.shell.jobs.get(self.id).map_err(Output::failed)?;
+        let verb = if self.action == Action::Stop { "stop" } else { "read" };
+        let preview = Preview::Fields(vec![
+            (verb.into(), format!("job {}", job.id)),
+            ("command".into(), job.command.text.clone()),
+        ]);
+        Ok(Prepared::new(Intent::new(Self::TIER, Reach::Job, preview), move |permit| async move {
+            wait(
+                &job,
+                Duration::from_secs(self.wait.unwrap_or(0)).min(LONGEST_WAIT),
+                permit.turn(),
+            )
+            .await;
+            if self.action == Action::Stop {
+                job.stop().await;
+            }
+            Ok(news(&job))
+        }))
+    }
+}

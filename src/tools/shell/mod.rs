@@ -1,0 +1,159 @@
+//! `run_shell`.
+
+mod connections;
+mod job;
+mod run;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use serde::Deserialize;
+use tokio::sync::OnceCell;
+
+pub(super) use job::JobTool;
+
+use super::{
+    Kit,
+    builtin::{Builtin, Parameter, optional, required},
+};
+use crate::{
+    event::{Access, Preview, Tier},
+    gate::{Intent, Output, Permit, Prepared, Turn},
+    policy::{Command, Reach, Strength},
+    sandbox::{Jobs, Sandbox},
+};
+use run::Started;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
+
+/// What the commands of one weir share.
+pub struct Shell {
+    /// Where the sandbox keeps its private layers, or why there is to be no sandbox.
+    layers: Result<PathBuf, &'static str>,
+    /// Variables that no command inherits.
+    withheld: Vec<String>,
+    sandbox: OnceCell<Sandbox>,
+    pub jobs: Jobs,
+}
+
+impl Shell {
+    pub fn new(layers: Result<PathBuf, &'static str>, withheld: Vec<String>) -> Self {
+        Self { layers, withheld, sandbox: OnceCell::new(), jobs: Jobs::default() }
+    }
+
+    /// Absent until something has needed it.
+    pub fn started_sandbox(&self) -> Option<&Sandbox> {
+        self.sandbox.get()
+    }
+}
+
+impl Kit {
+    /// Starts it on first use, and says then what is lost if it is not whole.
+    pub async fn sandbox(&self) -> &Sandbox {
+        let start = async {
+            let sandbox = match &self.shell.layers {
+                Ok(layers) => {
+                    Sandbox::start(
+                        self.workspace.surface().clone(),
+                        layers.clone(),
+                        self.workspace.root().into(),
+                        &self.egress,
+                    )
+                    .await
+                }
+                Err(why) => Sandbox::absent(*why),
+            };
+            let lost = match sandbox.strength() {
+                Strength::Full => return sandbox,
+                Strength::Partial => {
+                    "only part of the sandbox works, so a command that writes is destructive and untracked"
+                }
+                Strength::Absent => {
+                    "there is no sandbox, so every command is destructive and untracked"
+                }
+            };
+            let fix = if self.shell.layers.is_ok() { " `weir doctor` has the fix." } else { "" };
+            self.ask.warn(format!("{lost}: {}.{fix}", sandbox.shortfall().unwrap_or_default()));
+            sandbox
+        };
+        self.shell.sandbox.get_or_init(|| start).await
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RunShell {
+    command: String,
+    access: Option<String>,
+    timeout: Option<f64>,
+    background: Option<bool>,
+}
+
+impl Builtin for RunShell {
+    const NAME: &str = "run_shell";
+    const DESCRIPTION: &str = "Run a bash command in a sandbox, in the working folder. It has no input, and whatever it starts ends with it.";
+    const TIER: Tier = Tier::Destructive;
+    const PARAMETERS: &[Parameter] = &[
+        required("command", "string", "The command"),
+        optional(
+            "access",
+            "string",
+            "read; write (the workspace); git (also .git, as for commit); host (no sandbox, as for git push or clone, gh, ssh, docker)",
+        ),
+        optional("timeout", "integer", "Seconds; default 120"),
+        optional("background", "boolean", "Keep it running as a job, as for a server"),
+    ];
+
+    async fn prepare(self, kit: Arc<Kit>, _: &Turn) -> Result<Prepared, Output> {
+        if self.command.trim().is_empty() {
+            return Err(Output::failed("the command is empty"));
+        }
+        let asked = self
+            .access
+            .as_deref()
+            .filter(|word| !word.is_empty())
+            .map(str::parse)
+            .transpose()
+            .map_err(|why: String| Output::failed(why))?;
+        let sandbox = kit.sandbox().await.strength();
+        let (wider, access) = match (sandbox, asked) {
+            (Strength::Absent, _) => (&[][..], Access::Host),
+            (_, Some(access)) => (&[][..], access),
+            (_, None) => (&[Access::Git, Access::Write][..], Access::Read),
+        };
+        let at = |&access: &Access| intent(Command { text: self.command.clone(), access, sandbox });
+        let (intent, wider) = (at(&access), wider.iter().map(at).collect());
+        Ok(Prepared::new(intent, |permit| async move { self.run(&kit, permit).await })
+            .or_if_unasked(wider))
+    }
+}
+
+fn intent(command: Command) -> Intent {
+    Intent::new(command.tier(), Reach::Command(command.clone()), Preview::Command(command.text))
+}
+
+impl RunShell {
+    async fn run(&self, kit: &Arc<Kit>, permit: Permit) -> Result<Output, Output> {
+        if self.background == Some(true) {
+            return job::start(kit, &permit).await;
+        }
+        let asked = self
+            .timeout
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+            .filter(|asked| !asked.is_zero());
+        let timeout = asked.unwrap_or(DEFAULT_TIMEOUT).min(LONGEST_TIMEOUT);
+        let first = Started::launch(kit, &permit).await?.finish(timeout).await?;
+        if !first.hit_the_wall {
+            return Ok(first.output);
+        }
+        // Nothing of the first run lasted, so running it again repeats nothing.
+        let again = Intent {
+            occasion: Some("it tried to write, and ran read-only"),
+            ..intent(Command { access: Access::Write, ..first.command })
+        };
+        match permit.extend(again).await {
+            Ok(permit) => Ok(Started::launch(kit, &permit).await?.finish(timeout).await?.output),
+            Err(denial) => Err(first.output.ended_by(denial)),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Content stored under its own hash: file contents, and the folders that list them.
+
+use std::{
+    collections::HashSet,
+    fmt,
+    fs::{self, File},
+    io::{self, Read, Seek, Write},
+    path::{Path, PathBuf},
+};
+
+use ring::digest::{Context, SHA256};
+use serde::{Deserialize, Serialize};
+
+use crate::{store, text};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Id([u8; 32]);
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&text::hex(&self.0))
+    }
+}
+
+impl Id {
+    pub fn from_hex(hex: &str) -> Option<Self> {
+        let bytes =
+            (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok());
+        bytes.collect::<Option<Vec<u8>>>()?.try_into().ok().map(Self)
+    }
+}
+
+#[derive(Debug)]
+pub struct Objects {
+    folder: PathBuf,
+}
+
+impl Objects {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    pub fn put(&self, bytes: &[u8]) -> io::Result<Id> {
+        self.put_from(&mut io::Cursor::new(bytes))
+    }
+
+    pub fn put_from(&self, source: &mut (impl Read + Seek)) -> io::Result<Id> {
+        let id = copy(source, &mut io::sink())?;
+        if self.path(id).exists() {
+            return Ok(id);
+        }
+        source.rewind()?;
+        let shard = self.path(id).with_file_name("");
+        let draft = tempfile::NamedTempFile::new_in(&shard);
+        let mut draft = draft.or_else(|_| {
+            store::create_private_dir(&shard).and_then(|()| tempfile::NamedTempFile::new_in(&shard))
+        })?;
+        // Hashed again, since the source may have changed meanwhile.
+        let path = copy(source, &mut draft).map(|id| (id, self.path(id)))?;
+        if path.0 != id {
+            store::create_private_dir(&path.1.with_file_name(""))?;
+        }
+        draft.persist(path.1)?;
+        Ok(path.0)
+    }
+
+    /// Writes the content to `target`, and fails if it is not what was stored.
+    pub fn copy_to(&self, id: Id, target: &mut impl Write) -> io::Result<()> {
+        let damaged = || {
+            io::Error::other(format!(
+                "the checkpoint's copy at {} is missing or damaged",
+                self.path(id).display()
+            ))
+        };
+        let found = copy(&mut File::open(self.path(id)).map_err(|_| damaged())?, target)?;
+        if found == id { Ok(()) } else { Err(damaged()) }
+    }
+
+    pub fn get(&self, id: Id) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.copy_to(id, &mut bytes).map(|()| bytes)
+    }
+
+    pub fn size(&self, id: Id) -> io::Result<u64> {
+        Ok(self.path(id).metadata()?.len())
+    }
+
+    pub fn keep_only(&self, wanted: &HashSet<Id>) -> io::Result<()> {
+        let name =
+            |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        for shard in fs::read_dir(&self.folder)? {
+            let shard = shard?.path();
+            for object in fs::read_dir(&shard)? {
+                let object = object?.path();
+                if Id::from_hex(&(name(&shard) + &name(&object)))
+                    .is_none_or(|id| !wanted.contains(&id))
+                {
+                    fs::remove_file(object)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn path(&self, id: Id) -> PathBuf {
+        let hex = id.to_string();
+        self.folder.join(&hex[..2]).join(&hex[2..])
+    }
+}
+
+fn copy(source: &mut impl Read, target: &mut impl Write) -> io::Result<Id> {
+    let (mut hash, mut buffer) = (Context::new(&SHA256), [0; 32 << 10]);
+    while let count @ 1.. = source.read(&mut buffer)? {
+        hash.update(&buffer[..count]);
+        target.write_all(&buffer[..count])?;
+    }
+    hash.finish().as_ref().try_into().map(Id).map_err(io::Error::other)
+}

@@ -1,0 +1,164 @@
+//! One file for each turn that changed something, and one for each undo.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    objects::{Id, Objects},
+    tree::{self, Differences},
+};
+use crate::{
+    error::Result,
+    store::{Format, Journal},
+};
+
+const FORMAT: Format<'static> = Format { format: "weir.checkpoint", version: 1 };
+
+/// Each folder of the workspace, and the id of its listing.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot(pub BTreeMap<PathBuf, String>);
+
+impl Snapshot {
+    pub fn id(&self, root: &Path) -> Option<Id> {
+        Id::from_hex(self.0.get(root)?)
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = Id> {
+        self.0.values().filter_map(|hex| Id::from_hex(hex))
+    }
+
+    /// Only folders that both have are compared.
+    pub fn to(&self, later: &Self, objects: &Objects) -> io::Result<Differences> {
+        let mut found = Differences::new();
+        for root in self.0.keys().filter(|root| later.0.contains_key(*root)) {
+            tree::compare(objects, root, self.id(root), later.id(root), &mut found)?;
+        }
+        Ok(found)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Line {
+    Start {
+        time: Timestamp,
+        label: String,
+        undoes: Option<String>,
+    },
+    /// Written before a change starts, so that one which weir did not live to see end can be undone too.
+    Before {
+        snapshot: Snapshot,
+    },
+    /// `is_sure` is false where the user may have been at work too, as beside a background job.
+    After {
+        snapshot: Snapshot,
+        is_sure: bool,
+    },
+    /// Something the turn did that no checkpoint can take back.
+    Beyond {
+        what: String,
+    },
+}
+
+#[derive(Debug)]
+pub struct Writer {
+    journal: Journal,
+    pub path: PathBuf,
+}
+
+impl Writer {
+    pub fn start(folder: &Path, label: &str, undoes: Option<String>) -> Result<Self> {
+        let time = Timestamp::now();
+        let path = folder.join(format!("{}.jsonl", time.strftime("%Y%m%d-%H%M%S-%9f")));
+        let mut writer = Self { journal: Journal::new(path.clone(), FORMAT), path };
+        writer.append(&Line::Start { time, label: label.into(), undoes }).map(|()| writer)
+    }
+
+    pub fn append(&mut self, line: &Line) -> Result<()> {
+        self.journal.append(line)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Record {
+    pub id: String,
+    pub time: Timestamp,
+    pub label: String,
+    pub undoes: Option<String>,
+    /// Each change: before, and after with whether it is sure.
+    spans: Vec<(Snapshot, Option<(Snapshot, bool)>)>,
+    pub beyond: BTreeSet<String>,
+}
+
+/// What a record did, from its first change to its last.
+#[derive(Debug, Default)]
+pub struct Effect {
+    pub differences: Differences,
+    /// Paths that the user may have changed in between.
+    pub shared: BTreeSet<PathBuf>,
+}
+
+impl Record {
+    /// The paths of all records, oldest first.
+    pub fn paths(folder: &Path) -> Vec<PathBuf> {
+        let all: BTreeSet<PathBuf> =
+            fs::read_dir(folder).into_iter().flatten().flatten().map(|file| file.path()).collect();
+        all.into_iter().collect()
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut record = Self {
+            id: path.file_stem().unwrap_or_default().to_string_lossy().into(),
+            ..Self::default()
+        };
+        for line in Journal::read_strictly(path, FORMAT)? {
+            match line {
+                Line::Start { time, label, undoes } => {
+                    (record.time, record.label, record.undoes) = (time, label, undoes)
+                }
+                Line::Before { snapshot } => record.spans.push((snapshot, None)),
+                Line::After { snapshot, is_sure } => record
+                    .spans
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|span| span.1 = Some((snapshot.clone(), is_sure))),
+                Line::Beyond { what } => _ = record.beyond.insert(what),
+            }
+        }
+        Ok(record)
+    }
+
+    pub fn snapshots(&self) -> impl Iterator<Item = &Snapshot> {
+        self.spans
+            .iter()
+            .flat_map(|(before, after)| [Some(before), after.as_ref().map(|(after, _)| after)])
+            .flatten()
+    }
+
+    /// A change that never ended is taken to last until the next one began, or until `now`.
+    pub fn effect(&self, now: &Snapshot, objects: &Objects) -> io::Result<Effect> {
+        let mut effect = Effect::default();
+        for (index, (before, after)) in self.spans.iter().enumerate() {
+            let unended = (self.spans.get(index + 1).map_or(now, |(next, _)| next), false);
+            let (after, is_sure) =
+                after.as_ref().map_or(unended, |(after, is_sure)| (after, *is_sure));
+            for (path, step) in before.to(after, objects)? {
+                let earlier = effect.differences.entry(path.clone()).or_insert_with(|| {
+                    tree::Difference { after: step.before.clone(), ..step.clone() }
+                });
+                if !is_sure || earlier.after != step.before {
+                    effect.shared.insert(path);
+                }
+                earlier.after = step.after;
+            }
+        }
+        effect.differences.retain(|_, difference| difference.before != difference.after);
+        Ok(effect)
+    }
+}

@@ -1,0 +1,93 @@
+//! Putting paths back as a checkpoint has them.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, Permissions},
+    io,
+    os::unix::fs::{MetadataExt, PermissionsExt, symlink},
+    path::{Path, PathBuf},
+};
+
+use super::{
+    objects::Objects,
+    revert::unseal_for_writing,
+    tree::{Kind, State},
+};
+use crate::workspace::resolve;
+
+/// Gives each path its state, or removes it. One that fails stops no other, and is returned with its error.
+pub fn restore(
+    objects: &Objects,
+    wanted: &BTreeMap<PathBuf, Option<State>>,
+) -> BTreeMap<PathBuf, io::Error> {
+    let mut failed = BTreeMap::new();
+    let mut attempt = |path: &Path, step: &dyn Fn() -> io::Result<()>| {
+        if let Err(error) = in_real_folder(path, step) {
+            failed.insert(path.to_owned(), error);
+        }
+    };
+    // Children sort after their folder: so what goes, goes from the back, and what comes, from the front.
+    // Under a link that is about to be replaced there is nothing to remove.
+    let is_behind_link = |path: &Path| path.ancestors().skip(1).any(Path::is_symlink);
+    for (path, state) in wanted.iter().rev().filter(|(path, _)| !is_behind_link(path)) {
+        attempt(path, &|| clear(path, state.as_ref()));
+    }
+    let present = || wanted.iter().filter_map(|(path, state)| Some((path, state.as_ref()?)));
+    for (path, state) in present() {
+        attempt(path, &|| {
+            path.parent()
+                .map_or(Ok(()), fs::create_dir_all)
+                .and_then(|()| create(objects, path, state))
+        });
+    }
+    for (path, state) in
+        present().rev().filter(|(path, state)| state.is_folder() && !path.is_symlink())
+    {
+        attempt(path, &|| fs::set_permissions(path, Permissions::from_mode(state.mode)));
+    }
+    failed
+}
+
+/// Runs `step` only where no link leads `path` elsewhere, and with its folder open to writing for that long.
+fn in_real_folder(path: &Path, step: &dyn Fn() -> io::Result<()>) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    if resolve(folder)? != folder {
+        return Err(io::Error::other("a link is in the way"));
+    }
+    let mode = folder.metadata().map(|folder| folder.permissions());
+    let was_sealed = unseal_for_writing(folder);
+    let done = step();
+    if was_sealed {
+        fs::set_permissions(folder, mode?)?;
+    }
+    done
+}
+
+/// Removes what cannot simply be replaced by `wanted`. A folder goes only if it is empty.
+fn clear(path: &Path, wanted: Option<&State>) -> io::Result<()> {
+    let Ok(found) = path.symlink_metadata() else { return Ok(()) };
+    match (found.is_dir(), wanted.map(|state| &state.kind)) {
+        (true, Some(Kind::Folder(_))) | (false, Some(Kind::File(_))) => Ok(()),
+        (true, _) => fs::remove_dir(path),
+        (false, _) => fs::remove_file(path),
+    }
+}
+
+fn create(objects: &Objects, path: &Path, state: &State) -> io::Result<()> {
+    match &state.kind {
+        Kind::Folder(_) => fs::create_dir_all(path),
+        Kind::Link(target) => symlink(target, path),
+        Kind::File(Some(content)) => {
+            let folder = path.parent().unwrap_or(path);
+            let mut draft = tempfile::Builder::new().prefix(".weir-").tempfile_in(folder)?;
+            objects.copy_to(*content, &mut draft)?;
+            // When root undoes in another user's folder, the file stays theirs.
+            let owner = path.symlink_metadata().or_else(|_| folder.metadata())?;
+            let _ =
+                std::os::unix::fs::fchown(draft.as_file(), Some(owner.uid()), Some(owner.gid()));
+            draft.as_file().set_permissions(Permissions::from_mode(state.mode))?;
+            draft.persist(path).map(drop).map_err(Into::into)
+        }
+        _ => Err(io::Error::other("the checkpoint does not hold it")),
+    }
+}

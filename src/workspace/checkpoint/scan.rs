@@ -1,0 +1,336 @@
+//! Bringing a tree up to date with the disk. It costs one `stat` for each file that has not changed.
+
+use std::{
+    collections::HashMap,
+    ffi::{OsStr, OsString},
+    fs::File,
+    io,
+    os::{
+        fd::{AsFd, BorrowedFd, OwnedFd},
+        unix::ffi::{OsStrExt, OsStringExt},
+    },
+    path::{Path, PathBuf},
+    sync::Mutex,
+};
+
+use rayon::prelude::*;
+use rustix::{
+    fs::{AtFlags, Dir, FileType, Mode, OFlags, Stat, openat, readlinkat, statat},
+    io::Errno,
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    objects::Objects,
+    tree::{self, Entry, Kind, Stamp, State},
+};
+use crate::{
+    sync::Locked,
+    workspace::{
+        repository::Repositories,
+        zones::{PROJECT_CONFIG_NAMES, has_secret_name, is_secret_file},
+    },
+};
+
+/// Folders of these names are left out if git ignores them and tracks nothing in them.
+const BUILD_FOLDERS: [&str; 24] = [
+    ".build",
+    ".cache",
+    ".dart_tool",
+    ".gradle",
+    ".mypy_cache",
+    ".next",
+    ".nox",
+    ".nuxt",
+    ".parcel-cache",
+    ".pytest_cache",
+    ".ruff_cache",
+    ".svelte-kit",
+    ".tox",
+    ".turbo",
+    ".venv",
+    ".zig-cache",
+    "__pycache__",
+    "_build",
+    "build",
+    "dist",
+    "node_modules",
+    "target",
+    "venv",
+    "zig-out",
+];
+const ALWAYS_GENERATED: [&str; 3] = [".venv", "__pycache__", "node_modules"];
+const LARGEST_IGNORED_FILE: u64 = 16 << 20;
+const LARGEST_FILE: u64 = 1 << 30;
+const DEEPEST: usize = 100;
+
+/// A file can change again within the same tick of the file system's clock, so a stamp this fresh proves nothing.
+const FINE_TICK: i128 = 20_000_000;
+const COARSE_TICK: i128 = 2 * SECOND;
+const SECOND: i128 = 1_000_000_000;
+
+/// What a scan saw that a confined command must be kept from.
+#[derive(Debug, Default, Clone)]
+pub struct Survey {
+    pub gits: Vec<PathBuf>,
+    pub project_configs: Vec<PathBuf>,
+    /// Those that git does not track.
+    pub secrets: Vec<PathBuf>,
+    pub builds: Vec<PathBuf>,
+    pub large: Vec<PathBuf>,
+    /// Sockets and pipes, which lead to the host's processes.
+    pub special: Vec<PathBuf>,
+    pub unreadable: Vec<PathBuf>,
+    /// By inode: how many names a file has, and those that were seen.
+    linked: HashMap<u64, (u64, Vec<PathBuf>)>,
+}
+
+impl Survey {
+    /// Files that also have a name where no checkpoint reaches.
+    pub fn linked_out(&self) -> impl Iterator<Item = &PathBuf> {
+        self.linked
+            .values()
+            .filter(|(names, seen)| *names > seen.len() as u64)
+            .flat_map(|(_, seen)| seen)
+    }
+}
+
+pub struct Scan<'a> {
+    pub objects: &'a Objects,
+    pub repositories: &'a Repositories,
+    /// Whether contents are stored, or only looked at.
+    pub keeps: bool,
+    pub cancel: &'a CancellationToken,
+    pub started: i128,
+    pub survey: Mutex<Survey>,
+}
+
+/// The folder that an entry is in.
+#[derive(Clone, Copy)]
+struct Parent<'a> {
+    fd: BorrowedFd<'a>,
+    path: &'a Path,
+    depth: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Found {
+    Same,
+    Changed,
+    Gone,
+}
+
+impl Scan<'_> {
+    pub fn root(&self, path: &Path, root: &mut Entry) -> io::Result<()> {
+        let fd = open(rustix::fs::CWD, path.as_os_str(), OFlags::DIRECTORY)?;
+        let stat = rustix::fs::fstat(&fd)?;
+        self.folder(&fd, path, 0, root, &stat).map(drop)
+    }
+
+    fn folder(
+        &self,
+        fd: &OwnedFd,
+        path: &Path,
+        depth: usize,
+        folder: &mut Entry,
+        stat: &Stat,
+    ) -> io::Result<Found> {
+        if self.cancel.is_cancelled() {
+            return Err(io::ErrorKind::Interrupted.into());
+        }
+        let stored = if let Kind::Folder(stored) = folder.state.kind { stored } else { None };
+        // A listing that is lost only means that its files are read again.
+        let known = folder.inner.take().or_else(|| tree::load(self.objects, stored?).ok());
+        let is_listed = known.is_some() && folder.stamp == Some(stamp(stat));
+        // Until this ends well, the folder counts as not stored.
+        (folder.state.kind, folder.stamp) = (Kind::Folder(None), None);
+        let entries = folder.inner.insert(known.unwrap_or_default());
+        if !is_listed {
+            relist(fd, entries)?;
+        }
+        let parent = Parent { fd: fd.as_fd(), path, depth };
+        let found: Vec<Found> = entries
+            .par_iter_mut()
+            .map(|entry| self.entry(parent, entry))
+            .collect::<io::Result<_>>()?;
+        let mut each = found.iter();
+        entries.retain(|_| each.next() != Some(&Found::Gone));
+
+        let is_same = is_listed && found.iter().all(|&found| found == Found::Same);
+        let id = match stored.filter(|_| is_same) {
+            None if self.keeps => {
+                Some(tree::store(self.objects, entries).map_err(io::Error::other)?)
+            }
+            id => id,
+        };
+        (folder.state.kind, folder.stamp) = (Kind::Folder(id), self.trusted(stat));
+        Ok(if is_same && id == stored { Found::Same } else { Found::Changed })
+    }
+
+    fn entry(&self, parent: Parent<'_>, entry: &mut Entry) -> io::Result<Found> {
+        let before = (entry.state.clone(), entry.stamp);
+        let looked = statat(parent.fd, &entry.name, AtFlags::SYMLINK_NOFOLLOW)
+            .map_err(io::Error::from)
+            .and_then(|stat| {
+                entry.state.mode = Mode::from_raw_mode(stat.st_mode).bits() as _;
+                self.look(parent, entry, &stat)
+            });
+        let inside = match looked {
+            Ok(inside) => inside,
+            // Failures to store are wrapped and have no code, so these are about the user's file.
+            Err(error) => match Errno::from_io_error(&error) {
+                Some(Errno::NOENT | Errno::NOTDIR) => return Ok(Found::Gone),
+                Some(Errno::ACCESS | Errno::PERM | Errno::LOOP) => leave(entry, Kind::Unreadable),
+                _ => return Err(error),
+            },
+        };
+        self.note(parent, entry);
+        Ok(inside.max(if (&entry.state, entry.stamp) == (&before.0, before.1) {
+            Found::Same
+        } else {
+            Found::Changed
+        }))
+    }
+
+    fn look(&self, parent: Parent<'_>, entry: &mut Entry, stat: &Stat) -> io::Result<Found> {
+        let path = || parent.path.join(&entry.name);
+        let kind = match FileType::from_raw_mode(stat.st_mode) {
+            _ if entry.name.eq_ignore_ascii_case(".git") => Kind::Git,
+            FileType::Directory if self.is_build_folder(parent, entry) => Kind::Build,
+            FileType::Directory if parent.depth == DEEPEST => Kind::Unreadable,
+            FileType::Directory => {
+                let (fd, path) = (open(parent.fd, &entry.name, OFlags::DIRECTORY)?, path());
+                return self.folder(&fd, &path, parent.depth + 1, entry, stat);
+            }
+            FileType::RegularFile => return self.file(parent, entry, stat),
+            FileType::Symlink => Kind::Link(OsString::from_vec(
+                readlinkat(parent.fd, &entry.name, Vec::new())?.into_bytes(),
+            )),
+            _ => Kind::Special,
+        };
+        Ok(leave(entry, kind))
+    }
+
+    fn file(&self, parent: Parent<'_>, entry: &mut Entry, stat: &Stat) -> io::Result<Found> {
+        let now = stamp(stat);
+        let path = || parent.path.join(&entry.name);
+        if stat.st_nlink > 1 {
+            #[allow(clippy::useless_conversion, reason = "its type differs between systems")]
+            self.survey
+                .locked()
+                .linked
+                .entry(now.inode)
+                .or_insert((stat.st_nlink.into(), Vec::new()))
+                .1
+                .push(path());
+        }
+        let kind = match entry.state.kind {
+            Kind::File(content)
+                if entry.stamp == Some(now) && (content.is_some() || !self.keeps) =>
+            {
+                return Ok(Found::Same);
+            }
+            Kind::Large(before) if before == now => return Ok(Found::Same),
+            _ if now.size > LARGEST_FILE
+                || now.size > LARGEST_IGNORED_FILE
+                    && self.repositories.leaves_out(&path(), false) =>
+            {
+                Kind::Large(now)
+            }
+            _ if self.keeps => {
+                let mut file = File::from(open(parent.fd, &entry.name, OFlags::NONBLOCK)?);
+                Kind::File(Some(self.objects.put_from(&mut file).map_err(io::Error::other)?))
+            }
+            _ => Kind::File(None),
+        };
+        leave(entry, kind);
+        entry.stamp = self.trusted(stat);
+        Ok(Found::Same)
+    }
+
+    /// A folder that has been checkpointed stays so, or a command could take it out by editing
+    /// `.gitignore`. Only one that is never anyone's own work is judged afresh by the next weir.
+    fn is_build_folder(&self, parent: Parent<'_>, entry: &Entry) -> bool {
+        let is_fresh = !entry.state.is_folder()
+            || entry.inner.is_none() && ALWAYS_GENERATED.iter().any(|name| entry.name == *name);
+        BUILD_FOLDERS.iter().any(|name| entry.name == *name) && is_fresh && {
+            let path = parent.path.join(&entry.name);
+            if entry.state.kind == Kind::Build {
+                !self.repositories.tracks(&path)
+            } else {
+                self.repositories.leaves_out(&path, true)
+            }
+        }
+    }
+
+    fn note(&self, parent: Parent<'_>, entry: &Entry) {
+        let path = || parent.path.join(&entry.name);
+        let list: fn(&mut Survey) -> &mut Vec<PathBuf> = match entry.state.kind {
+            _ if PROJECT_CONFIG_NAMES.iter().any(|name| entry.name.eq_ignore_ascii_case(name)) => {
+                |survey| &mut survey.project_configs
+            }
+            Kind::File(_) | Kind::Large(_)
+                if has_secret_name(&entry.name) && is_secret_file(&path(), self.repositories) =>
+            {
+                |survey| &mut survey.secrets
+            }
+            Kind::File(_) | Kind::Link(_) | Kind::Folder(_) => return,
+            Kind::Git => |survey| &mut survey.gits,
+            Kind::Build => |survey| &mut survey.builds,
+            Kind::Large(_) => |survey| &mut survey.large,
+            Kind::Special => |survey| &mut survey.special,
+            Kind::Unreadable => |survey| &mut survey.unreadable,
+        };
+        list(&mut self.survey.locked()).push(path());
+    }
+
+    fn trusted(&self, stat: &Stat) -> Option<Stamp> {
+        let stamp = stamp(stat);
+        let tick = if stamp.changed % SECOND == 0 { COARSE_TICK } else { FINE_TICK };
+        (stamp.changed + tick < self.started).then_some(stamp)
+    }
+}
+
+pub fn new_entry(name: OsString, kind: Kind) -> Entry {
+    Entry { name, state: State { mode: 0, kind }, stamp: None, inner: None }
+}
+
+fn leave(entry: &mut Entry, kind: Kind) -> Found {
+    (entry.state.kind, entry.stamp, entry.inner) = (kind, None, None);
+    Found::Same
+}
+
+/// Makes `entries` the names that are there now, in order, keeping what is known of each.
+fn relist(fd: &OwnedFd, entries: &mut Vec<Entry>) -> io::Result<()> {
+    let mut names = Vec::new();
+    for found in Dir::read_from(fd)? {
+        names.push(OsStr::from_bytes(found?.file_name().to_bytes()).to_owned());
+    }
+    names.retain(|name| name != "." && name != "..");
+    names.sort();
+    let mut known: HashMap<OsString, Entry> =
+        entries.drain(..).map(|entry| (entry.name.clone(), entry)).collect();
+    entries.extend(
+        names
+            .into_iter()
+            .map(|name| known.remove(&name).unwrap_or_else(|| new_entry(name, Kind::Special))),
+    );
+    Ok(())
+}
+
+fn open(folder: BorrowedFd<'_>, name: &OsStr, flags: OFlags) -> io::Result<OwnedFd> {
+    Ok(openat(
+        folder,
+        name,
+        flags | OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?)
+}
+
+fn stamp(stat: &Stat) -> Stamp {
+    Stamp {
+        inode: stat.st_ino,
+        size: stat.st_size.unsigned_abs(),
+        changed: i128::from(stat.st_ctime) * SECOND + i128::from(stat.st_ctime_nsec),
+    }
+}

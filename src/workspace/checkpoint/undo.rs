@@ -1,0 +1,228 @@
+//! Showing a turn's changes, and taking them back.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    path::PathBuf,
+};
+
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Checkpoints, FileDiff, Progress, Survey,
+    changes::is_build_output,
+    record::{Effect, Line, Record, Snapshot, Writer},
+    restore::restore,
+    tree::{Kind, State},
+};
+use crate::sync::Locked;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    /// Takes back the last turn that still stands.
+    Undo,
+    /// Takes back the last undo.
+    Redo,
+}
+
+#[derive(Debug)]
+pub enum Undone {
+    Nothing,
+    /// Nothing was done, because these paths have changed since.
+    Conflicts {
+        label: String,
+        paths: Vec<String>,
+    },
+    Done {
+        label: String,
+        restored: Vec<String>,
+        not_restored: Vec<String>,
+    },
+}
+
+struct Found {
+    record: Record,
+    effect: Effect,
+    now: Snapshot,
+    survey: Survey,
+}
+
+impl Checkpoints {
+    /// The last turn that still stands: what it was asked, and what it changed.
+    pub fn last_changes(&self) -> io::Result<Option<(String, Vec<FileDiff>)>> {
+        let mut progress = self.progress.locked();
+        let Some(Found { record, effect, .. }) = self.find(&mut progress, Direction::Undo)? else {
+            return Ok(None);
+        };
+        let objects = &self.vault(&mut progress.vault)?.objects;
+        let is_plain_folder = |state: &Option<State>| state.as_ref().is_none_or(State::is_folder);
+        let has_content = |path: &PathBuf| {
+            effect
+                .differences
+                .range(path.clone()..)
+                .nth(1)
+                .is_some_and(|(next, _)| next.starts_with(path))
+        };
+        let shown = effect.differences.iter().filter(|(path, change)| {
+            !(is_plain_folder(&change.before)
+                && is_plain_folder(&change.after)
+                && has_content(path))
+        });
+        let diffs = shown
+            .filter(|(_, change)| !is_build_output(change))
+            .map(|(path, change)| self.file_diff(objects, path, change));
+        Ok(Some((record.label, diffs.collect())))
+    }
+
+    /// `decided` holds the conflicts that the user has seen, and whether to overwrite them.
+    pub fn undo(
+        &self,
+        direction: Direction,
+        decided: Option<(&[String], bool)>,
+    ) -> io::Result<Undone> {
+        let mut progress = self.progress.locked();
+        let Some(Found { record, effect, now, survey }) = self.find(&mut progress, direction)?
+        else {
+            return Ok(Undone::Nothing);
+        };
+        let vault = self.vault(&mut progress.vault)?;
+        let show = |path: &PathBuf| self.workspace.show(path);
+        let mut wanted: BTreeMap<PathBuf, Option<State>> = BTreeMap::new();
+        let (mut conflicts, mut left) = (Vec::new(), BTreeSet::new());
+        for (path, change) in &effect.differences {
+            match vault.state_at(path) {
+                Ok(current) if current == change.before => {}
+                Ok(current)
+                    if change.before.as_ref().is_some_and(|before| !before.is_held())
+                        || current.as_ref().is_some_and(is_left_alone) =>
+                {
+                    if current.is_some_and(|current| current.kind == Kind::Build) {
+                        continue;
+                    }
+                    left.insert(format!("{}, which no checkpoint holds", show(path)));
+                }
+                Ok(current) => {
+                    conflicts.extend(
+                        (current != change.after || effect.shared.contains(path))
+                            .then(|| path.clone()),
+                    );
+                    wanted.insert(path.clone(), change.before.clone());
+                }
+                Err(folder) => {
+                    _ = left.insert(format!("{}, which no checkpoint holds", show(&folder)))
+                }
+            }
+        }
+        let (seen, overwrites) = decided.unwrap_or_default();
+        if !conflicts.iter().all(|path| seen.contains(&show(path))) {
+            return Ok(Undone::Conflicts {
+                label: record.label,
+                paths: conflicts.iter().map(show).collect(),
+            });
+        }
+        for path in conflicts.iter().filter(|_| !overwrites) {
+            wanted.remove(path);
+            left.insert(format!("{}, kept as you have it", show(path)));
+        }
+
+        let mut writer = Writer::start(&vault.records(), &record.label, Some(record.id))
+            .map_err(io::Error::other)?;
+        writer.append(&Line::Before { snapshot: now }).map_err(io::Error::other)?;
+        let failed = restore(&vault.objects, &wanted);
+        let (snapshot, _) = vault.snapshot(
+            &self.workspace.roots(),
+            &self.workspace.repositories,
+            &CancellationToken::new(),
+        )?;
+        writer
+            .append(&Line::After { snapshot: snapshot.clone(), is_sure: true })
+            .map_err(io::Error::other)?;
+        // What a job does from here on is no longer that turn's, and nor is the undo itself.
+        if progress.writing_jobs > 0 {
+            progress.open.take().map_or(Ok(()), |snapshot| {
+                progress.write(&Line::After { snapshot, is_sure: true })
+            })?;
+            let writer = Writer::start(
+                &self.vault(&mut progress.vault)?.records(),
+                "a background job",
+                None,
+            )
+            .map_err(io::Error::other)?;
+            progress.turn = Some(super::TurnRecord { writer, has_changes: false });
+            self.leave_open_for_jobs(&mut progress, snapshot)?;
+        }
+
+        let builds: Vec<String> = survey.builds.iter().map(show).collect();
+        let builds = (!builds.is_empty())
+            .then(|| format!("build folders: {}", crate::text::some_of(&builds)));
+        let failures = failed.iter().map(|(path, error)| format!("{}: {error}", show(path)));
+        let not_restored =
+            left.into_iter().chain(failures).chain(builds).chain(record.beyond).collect();
+        let is_restored = |(path, state): &(&PathBuf, &Option<State>)| {
+            !failed.contains_key(*path) && !state.as_ref().is_some_and(State::is_folder)
+        };
+        Ok(Undone::Done {
+            label: record.label,
+            restored: wanted.iter().filter(is_restored).map(|(path, _)| show(path)).collect(),
+            not_restored,
+        })
+    }
+
+    fn find(&self, progress: &mut Progress, direction: Direction) -> io::Result<Option<Found>> {
+        let paths = Record::paths(&self.folder.join("turns"));
+        if paths.is_empty() {
+            return Ok(None);
+        }
+        self.settle(progress)?;
+        let vault = self.vault(&mut progress.vault)?;
+        let mut undos = BTreeSet::new();
+        let records: Vec<Record> = paths
+            .iter()
+            .map(|path| Record::read(path))
+            .collect::<Result<_, _>>()
+            .map_err(io::Error::other)?;
+        for record in &records {
+            if record.undoes.as_ref().is_some_and(|target| !undos.contains(target)) {
+                undos.insert(record.id.clone());
+            }
+        }
+        // Newest first, so that whatever took a record back has been seen before it.
+        let mut taken_back = BTreeSet::new();
+        for record in records.into_iter().rev() {
+            if taken_back.contains(&record.id) {
+                continue;
+            }
+            taken_back.extend(record.undoes.clone());
+            let is_wanted = match direction {
+                Direction::Undo => record.undoes.is_none(),
+                Direction::Redo => undos.contains(&record.id),
+            };
+            if is_wanted {
+                // A folder that was added to that session is not part of this one.
+                let known = record
+                    .snapshots()
+                    .flat_map(|snapshot| snapshot.0.keys().cloned())
+                    .filter(|root| root.is_dir());
+                let roots: Vec<PathBuf> = known
+                    .chain(self.workspace.roots())
+                    .collect::<BTreeSet<_>>()
+                    .into_iter()
+                    .collect();
+                let (now, survey) = vault.snapshot(
+                    &roots,
+                    &self.workspace.repositories,
+                    &CancellationToken::new(),
+                )?;
+                let effect = record.effect(&now, &vault.objects)?;
+                if !effect.differences.values().all(is_build_output) {
+                    return Ok(Some(Found { record, effect, now, survey }));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn is_left_alone(state: &State) -> bool {
+    matches!(state.kind, Kind::Git | Kind::Build)
+}

@@ -1,0 +1,162 @@
+//! One project's checkpoints on disk, and the tree in memory that makes the next one quick.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    sync::Mutex,
+    time::Duration,
+};
+
+use jiff::{SignedDuration, Timestamp};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    objects::Objects,
+    record::{Record, Snapshot},
+    scan::{Scan, Survey, new_entry},
+    tree::{self, Entry, Kind, State},
+};
+use crate::{store, sync::Locked, workspace::repository::Repositories};
+
+const TURNS_KEPT: usize = 100;
+const AGE_KEPT: SignedDuration = SignedDuration::from_hours(30 * 24);
+const PRUNE_EVERY: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Debug)]
+pub struct Vault {
+    folder: PathBuf,
+    pub objects: Objects,
+    trees: BTreeMap<PathBuf, Entry>,
+    /// The last snapshot that was stored, by this process or an earlier one.
+    head: Snapshot,
+    /// Every weir that uses the vault shares this lock, and pruning needs it alone.
+    _in_use: File,
+}
+
+impl Vault {
+    pub fn open(folder: PathBuf) -> io::Result<Self> {
+        let lock = store::append_private(&folder.join("lock"))?;
+        let objects = Objects::new(folder.join("objects"));
+        let read_head = || {
+            fs::read(folder.join("head.json"))
+                .ok()
+                .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+                .unwrap_or_default()
+        };
+        if lock.try_lock().is_ok()
+            && let Err(error) = prune(&folder, &objects, &read_head())
+        {
+            tracing::warn!(%error, "checkpoint.prune.fail");
+        }
+        lock.lock_shared()?;
+        Ok(Self { head: read_head(), folder, objects, trees: BTreeMap::new(), _in_use: lock })
+    }
+
+    pub fn records(&self) -> PathBuf {
+        self.folder.join("turns")
+    }
+
+    /// Looks at `roots` without storing anything.
+    pub fn survey(
+        &mut self,
+        roots: &[PathBuf],
+        repositories: &Repositories,
+        cancel: &CancellationToken,
+    ) -> io::Result<Survey> {
+        self.scan(roots, repositories, false, cancel)
+    }
+
+    pub fn snapshot(
+        &mut self,
+        roots: &[PathBuf],
+        repositories: &Repositories,
+        cancel: &CancellationToken,
+    ) -> io::Result<(Snapshot, Survey)> {
+        let survey = self.scan(roots, repositories, true, cancel)?;
+        let id_of = |root: &PathBuf| match self.trees.get(root)?.state.kind {
+            Kind::Folder(id) => Some((root.clone(), id?.to_string())),
+            _ => None,
+        };
+        let snapshot = Snapshot(roots.iter().filter_map(id_of).collect());
+        if snapshot != self.head {
+            let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
+            io::Write::write_all(&mut draft, &serde_json::to_vec(&snapshot)?)?;
+            // Renaming over a file would make some file systems flush it first, and this is only a cache.
+            drop(fs::remove_file(self.folder.join("head.json")));
+            draft.persist(self.folder.join("head.json"))?;
+            self.head = snapshot.clone();
+        }
+        Ok((snapshot, survey))
+    }
+
+    /// What the last scan found at `path`, or the folder above it that is not held.
+    pub fn state_at(&self, path: &Path) -> Result<Option<State>, PathBuf> {
+        let Some((root, mut entry)) = self.trees.iter().rfind(|(root, _)| path.starts_with(root))
+        else {
+            return Err(path.into());
+        };
+        let mut reached = root.clone();
+        for name in path.iter().skip(root.iter().count()) {
+            if matches!(entry.state.kind, Kind::Git | Kind::Build) {
+                return Err(reached);
+            }
+            let entries = entry.inner.as_deref().unwrap_or_default();
+            let Ok(index) = entries.binary_search_by(|entry| entry.name.as_os_str().cmp(name))
+            else {
+                return Ok(None);
+            };
+            entry = &entries[index];
+            reached.push(name);
+        }
+        Ok(Some(entry.state.own()))
+    }
+
+    fn scan(
+        &mut self,
+        roots: &[PathBuf],
+        repositories: &Repositories,
+        keeps: bool,
+        cancel: &CancellationToken,
+    ) -> io::Result<Survey> {
+        let started = Timestamp::now().as_nanosecond();
+        let scan = Scan {
+            objects: &self.objects,
+            repositories,
+            keeps,
+            cancel,
+            started,
+            survey: Mutex::default(),
+        };
+        for root in roots {
+            let stored = || new_entry(root.into(), Kind::Folder(self.head.id(root)));
+            scan.root(root, self.trees.entry(root.clone()).or_insert_with(stored))?;
+        }
+        Ok(std::mem::take(&mut scan.survey.locked()))
+    }
+}
+
+fn prune(folder: &Path, objects: &Objects, head: &Snapshot) -> io::Result<()> {
+    let (mark, paths) = (folder.join("pruned"), Record::paths(&folder.join("turns")));
+    let is_recent = mark
+        .metadata()
+        .and_then(|mark| mark.modified())
+        .is_ok_and(|when| when.elapsed().is_ok_and(|age| age < PRUNE_EVERY));
+    if is_recent && paths.len() <= 2 * TURNS_KEPT || !folder.join("objects").exists() {
+        return Ok(());
+    }
+    let (mut reached, mut listed) = (HashSet::new(), HashSet::new());
+    let mut wanted: Vec<_> = head.ids().collect();
+    for (newer, path) in paths.iter().rev().enumerate() {
+        // A record that cannot be read may need any object, so then nothing is removed.
+        let record = Record::read(path).map_err(io::Error::other)?;
+        match newer < TURNS_KEPT && Timestamp::now().duration_since(record.time) < AGE_KEPT {
+            true => wanted.extend(record.snapshots().flat_map(Snapshot::ids)),
+            false => fs::remove_file(path)?,
+        }
+    }
+    wanted.into_iter().try_for_each(|id| tree::reach(objects, id, &mut reached, &mut listed))?;
+    objects.keep_only(&reached)?;
+    store::append_private(&mark)?.set_modified(std::time::SystemTime::now())
+}

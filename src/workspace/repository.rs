@@ -1,0 +1,119 @@
+//! What git makes of a path: whether it tracks it, and whether it ignores it. Where git cannot say,
+//! the path counts as neither.
+
+use std::{
+    collections::HashMap,
+    fs,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+    time::SystemTime,
+};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use crate::{sandbox::git, sync::Locked};
+
+type Tracked = Arc<Vec<Vec<u8>>>;
+
+#[derive(Debug, Default)]
+pub struct Repositories {
+    /// For each worktree: when its index was written, and the paths in it, in order.
+    indexes: Mutex<HashMap<PathBuf, (Option<SystemTime>, Tracked)>>,
+}
+
+impl Repositories {
+    /// Whether git tracks `path` or anything under it.
+    pub fn tracks(&self, path: &Path) -> bool {
+        let Some((top, inner)) =
+            worktree_of(path).and_then(|top| Some((top, path.strip_prefix(top).ok()?)))
+        else {
+            return false;
+        };
+        let tracked = self.tracked(top);
+        let (file, folder) =
+            (inner.as_os_str().as_bytes().to_vec(), [inner.as_os_str().as_bytes(), b"/"].concat());
+        let first_inside = tracked.get(tracked.partition_point(|path| *path < folder));
+        tracked.binary_search(&file).is_ok()
+            || first_inside.is_some_and(|path| path.starts_with(&folder))
+    }
+
+    /// Whether git ignores `path` and tracks nothing there. `.gitignore` counts outside git too.
+    pub fn leaves_out(&self, path: &Path, is_folder: bool) -> bool {
+        let top = worktree_of(path);
+        // A tool's own folder often ignores itself from within.
+        let probe = if is_folder { path.join("any") } else { path.to_owned() };
+        let folders = probe
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| top.is_none_or(|top| folder.starts_with(top)));
+        let own = folders.map(|folder| (folder, folder.join(".gitignore")));
+        let exclude =
+            top.and_then(|top| Some((top, git_folders(top)?.common.join("info/exclude"))));
+        let global = top.zip(ignore::gitignore::gitconfig_excludes_path());
+        let verdict = own.chain(exclude).chain(global).filter(|(_, file)| file.is_file()).find_map(
+            |(folder, file)| {
+                let mut rules = GitignoreBuilder::new(folder);
+                rules.add(file);
+                let rules = rules.build().unwrap_or_else(|_| Gitignore::empty());
+                let found = rules.matched_path_or_any_parents(&probe, false);
+                (!found.is_none()).then(|| found.is_ignore())
+            },
+        );
+        verdict == Some(true) && !self.tracks(path)
+    }
+
+    fn tracked(&self, top: &Path) -> Tracked {
+        let written = git_folders(top)
+            .and_then(|folders| folders.own.join("index").metadata().ok()?.modified().ok());
+        let mut indexes = self.indexes.locked();
+        match indexes.get(top) {
+            Some((when, tracked)) if *when == written => tracked.clone(),
+            _ => {
+                let listing =
+                    written.and_then(|_| git(top, &["ls-files", "-z"]).ok()).unwrap_or_default();
+                let tracked: Tracked = listing
+                    .split(|&byte| byte == 0)
+                    .filter(|path| !path.is_empty())
+                    .map(<[u8]>::to_vec)
+                    .collect::<Vec<_>>()
+                    .into();
+                indexes.insert(top.into(), (written, tracked.clone()));
+                tracked
+            }
+        }
+    }
+}
+
+fn worktree_of(path: &Path) -> Option<&Path> {
+    path.ancestors().skip(1).find(|folder| folder.join(".git").exists())
+}
+
+#[derive(Debug)]
+pub struct GitFolders {
+    pub own: PathBuf,
+    /// What the worktrees of one repository share. It is or holds `own`.
+    pub common: PathBuf,
+}
+
+/// A `.git` file is the repository's text and could name any folder, so it counts only where that
+/// folder points back at it, or is a submodule's in a repository above.
+pub fn git_folders(top: &Path) -> Option<GitFolders> {
+    let dot_git = top.join(".git");
+    if dot_git.symlink_metadata().ok()?.is_dir() {
+        return Some(GitFolders { own: dot_git.clone(), common: dot_git });
+    }
+    let pointed = |file: &Path, prefix: &str| {
+        let text = file.is_file().then(|| fs::read_to_string(file).ok()).flatten()?;
+        file.parent()?.join(text.strip_prefix(prefix)?.trim()).canonicalize().ok()
+    };
+    let own = pointed(&dot_git, "gitdir:")?;
+    if pointed(&own.join("gitdir"), "").is_some_and(|back| back == dot_git) {
+        let common =
+            own.parent().filter(|parent| parent.ends_with("worktrees"))?.parent()?.to_owned();
+        return common.join("HEAD").is_file().then_some(GitFolders { own, common });
+    }
+    let is_submodule =
+        top.ancestors().skip(1).any(|above| own.starts_with(above.join(".git/modules")));
+    is_submodule.then(|| GitFolders { own: own.clone(), common: own })
+}

@@ -1,0 +1,90 @@
+//! Background jobs.
+
+use std::{io::Write, net::TcpStream};
+
+use crate::support::*;
+
+fn background(command: &str) -> Step {
+    call("run_shell", json!({"command": command, "background": true}))
+}
+
+#[test]
+fn a_test_reaches_a_background_server_which_is_read_and_stopped() {
+    let job = |action: &str| call("job", json!({"action": action, "id": 1}));
+    let fetch = || {
+        shell(
+            "unset http_proxy; for n in $(seq 100); do $PROBE get http://127.0.0.1:8123/ 2>/dev/null && exit; sleep 0.1; done",
+        )
+    };
+    let world = World::new([
+        background("$PROBE serve 8123"),
+        fetch(),
+        job("read"),
+        job("stop"),
+        shell("unset http_proxy; $PROBE get http://127.0.0.1:8123/"),
+    ])
+    .with_probe();
+    let run = world.run(&["--auto-approve", "side_effecting"]).exits(0);
+    assert_eq!(run.outcomes(), ["ok", "ok", "ok", "ok", "failed"]);
+    let results = world.model.results();
+    assert_has(&results[1], "from the job");
+    assert_has(&results[2], "served one\n[job 1 running");
+    assert_eq!(results[3], "[job 1 stopped; access write]");
+    assert!(
+        !model::tool_names(&world.model.requests()[0]).contains(&"job".into())
+            && world.model.tool_names().contains(&"job".into())
+    );
+    assert!(run.egress("shell").is_empty());
+}
+
+#[test]
+fn jobs_end_with_weir_confined_or_not() {
+    for flags in [&["--yolo"][..], &["--yolo", "--no-sandbox"]] {
+        let (release, answer) = std::sync::mpsc::channel();
+        let world = World::new([background("trap '' TERM; $SLEEP & $SLEEP"), Step::Fed(answer)]);
+        let child = world.start(flags);
+        wait_until("both run", || world.sleepers() == 2);
+        drop(release);
+        world::Run::of(child).exits(0);
+        assert_eq!(world.sleepers(), 0);
+    }
+}
+
+#[test]
+fn a_jobs_port_is_closed_to_the_host_until_the_user_opens_it() {
+    // Held, so that the job's port is certainly not some other program's here.
+    let taken = Site::serving("text/plain", "");
+    let port = taken.host.rsplit(':').next().unwrap();
+    let world = World::new([background(&format!("$PROBE serve {port}"))]).with_probe();
+    let mut terminal = world.repl(&["go"]);
+    terminal.wait_for_turns(1);
+    terminal.send("/jobs").wait_for(&format!("Port {port} is listening in the sandbox"));
+    terminal.send(&format!("/jobs open {port}")).wait_for("Open http://");
+    let opened = terminal
+        .screen()
+        .split_once("Open http://")
+        .unwrap()
+        .1
+        .split('/')
+        .next()
+        .unwrap()
+        .to_owned();
+    let mut browser = TcpStream::connect(&opened).unwrap();
+    browser.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
+    assert_has(std::io::read_to_string(browser).unwrap(), "from the job");
+    terminal.send("/jobs stop 1").wait_for("Job 1 stopped.");
+}
+
+#[test]
+fn what_a_job_does_after_its_turn_can_be_undone_and_protected_paths_do_not_stay() {
+    let world = World::new([background(
+        "until [ -e go ]; do sleep 0.05; done; rm source; touch .mcp.json done; $SLEEP",
+    )]);
+    let mut terminal =
+        world.write("source", "precious").repl(&["--auto-approve", "side_effecting", "go"]);
+    terminal.wait_for_turns(1);
+    world.write("go", "");
+    wait_until("the job has acted", || world.has("done"));
+    terminal.send("/undo").question("source").press("y").wait_for("Undid \"go\"");
+    assert_eq!((world.read("source"), world.has(".mcp.json")), ("precious".into(), false));
+}

@@ -1,0 +1,229 @@
+//! Ordinary work in the sandbox: access levels, git, private folders, secret files and added folders.
+
+use crate::support::{terminal::*, *};
+
+const QUIET: &[&str] = &["--auto-approve", "side_effecting"];
+
+#[test]
+fn doctor_tries_the_sandbox_and_finds_it_whole() {
+    let stdout = World::new([]).weir(&["doctor"]).exits(0).stdout;
+    assert_eq!((stdout.matches('✓').count(), stdout.matches('✗').count()), (9, 0), "{stdout}");
+}
+
+#[test]
+fn a_command_gets_the_widest_access_that_needs_no_question() {
+    for (flags, access, risk) in [
+        (&[][..], "read", "read_only"),
+        (QUIET, "write", "side_effecting"),
+        (&["--yolo"], "git", "destructive"),
+        (&["--no-sandbox", "--yolo"], "host", "destructive"),
+    ] {
+        let run = World::new([shell("true")]).run(flags).exits(0);
+        assert_eq!(
+            (&run.json()["calls"][0]["access"], &run.json()["calls"][0]["risk"]),
+            (&json!(access), &json!(risk))
+        );
+        assert_eq!(run.egress("shell").len(), usize::from(access == "host"));
+    }
+    assert_eq!(
+        World::new([shell("true")])
+            .run(&["--no-sandbox", "--auto-approve", "side_effecting"])
+            .outcomes(),
+        ["denied"]
+    );
+    assert_eq!(
+        World::new([shell("true")])
+            .configure(json!({"sandbox": {"enabled": false}}))
+            .run(&[])
+            .outcomes(),
+        ["denied"]
+    );
+}
+
+#[test]
+fn under_the_default_policy_looking_around_asks_nothing() {
+    let world = World::new([shell("ls -a && git log --oneline | head -5; git status --short; git diff; grep -rn needle . | sort > /tmp/found; cat /tmp/found")]).with_git();
+    world
+        .write("a.txt", "needle\n")
+        .git(&["add", "."])
+        .git(&["commit", "-qm", "first one"])
+        .write("a.txt", "needle 2\n");
+    assert_eq!(world.run(&[]).exits(0).outcomes(), ["ok"]);
+    ["first one", " M a.txt", "+needle 2", "./a.txt:1:needle 2"]
+        .iter()
+        .for_each(|part| assert_has(&world.model.results()[0], part));
+}
+
+#[test]
+fn a_read_command_that_tries_to_write_is_offered_write_and_nothing_else_is_rerun() {
+    let world = World::new([
+        shell("echo once >> /tmp/count; cat /tmp/count > made"),
+        shell("cat docs; false"),
+    ]);
+    let mut terminal = world.write("docs", "plain text").repl(&["go"]);
+    assert_has(
+        terminal.question("it tried to write").screen(),
+        "run_shell · side_effecting · agent main · may change the workspace",
+    );
+    terminal.press("y").wait_for_turns(1);
+    assert_eq!(world.read("made"), "once\n");
+
+    let world = World::new([shell("echo ran >> count; touch .git/x")]);
+    assert_eq!(world.run(QUIET).exits(0).outcomes(), ["failed"]);
+    assert_has(&world.model.results()[0], ".git needs access git");
+    assert_eq!(world.read("count"), "ran\n");
+}
+
+#[test]
+fn git_commit_asks_once_and_works_also_in_a_linked_worktree() {
+    for folder in [".", "../linked"] {
+        let world = World::new([call("run_shell", json!({"command": "echo a > a && git add a && git commit -m 'by the agent'", "access": "git"}))]).with_git();
+        world.git(&["commit", "-qm", "first", "--allow-empty"]).git(&[
+            "worktree",
+            "add",
+            "-q",
+            "../linked",
+        ]);
+        let mut terminal = world.repl(&["-C", folder, "--auto-approve", "side_effecting", "go"]);
+        terminal.question("may change the workspace and .git").press("y").wait_for_turns(1);
+        let log = world
+            .program("git", &["-C", folder, "log", "-1", "--format=%an: %s"])
+            .output()
+            .unwrap()
+            .stdout;
+        assert_eq!(
+            String::from_utf8(log).unwrap(),
+            "Test User: by the agent\n",
+            "{}",
+            terminal.transcript()
+        );
+    }
+}
+
+#[test]
+fn a_git_file_cannot_bring_another_folder_in() {
+    let world = World::new([shell("cat ../home/private/HEAD; ls ../home/private")]);
+    std::fs::remove_dir(world.work.join(".git")).unwrap();
+    world
+        .write("../home/private/HEAD", "kept-private")
+        .write(".git", "gitdir: ../home/private")
+        .run(&[]);
+    assert_lacks(world.model.everything_sent(), "kept-private");
+}
+
+#[test]
+fn leaving_the_sandbox_needs_a_rule_that_names_the_command() {
+    let script = || [call("run_shell", json!({"command": "touch ../outside", "access": "host"}))];
+    let world = World::new(script().into_iter().chain([say("done")]).chain(script()));
+    assert_has(
+        world.run(&["--yolo", "--allow-tool", "run_shell"]).exits(3).stderr,
+        "`weir policy allow command:host touch ../outside`",
+    );
+    world.weir(&["policy", "allow", "command:host", "touch", "../outside"]).exits(0);
+    assert_eq!(world.run(&[]).exits(0).egress("shell"), ["untracked"]);
+    assert!(world.has("../outside"));
+}
+
+#[test]
+fn tmp_is_the_sessions_and_the_home_and_toolchains_have_a_private_layer_that_lasts() {
+    let write = "echo 1 > /tmp/t; echo 2 > ~/cache; echo 3 >> ~/.cargo/registry";
+    let look = || shell("cat /tmp/t ~/cache ~/.cargo/registry 2>/dev/null | xargs");
+    let scribble = call(
+        "run_shell",
+        json!({"command": "echo x >> /tmp/t; echo x >> ~/cache", "access": "read"}),
+    );
+    let world = World::new([shell(write), scribble, look(), say("done"), look()]);
+    world.write("../home/.cargo/registry", "real\n").run(QUIET).exits(0);
+    assert_has(&world.model.results()[2], "1 2 real 3\n");
+    world.run(&[]).exits(0);
+    assert!(world.model.results()[0].starts_with("2 real 3\n"));
+    assert_eq!(
+        (world.read("../home/.cargo/registry"), world.has("../home/cache")),
+        ("real\n".into(), false)
+    );
+}
+
+#[test]
+fn the_file_tools_read_what_commands_read() {
+    let read = |path: &str| ("read_file", json!({"path": path}));
+    let world = World::new([calls(&[
+        read("~/.cargo/registry/lib.rs"),
+        read("~/.cargo/credentials.toml"),
+        ("search", json!({"pattern": "text", "path": "~/.cargo"})),
+    ])]);
+    world
+        .write("../home/.cargo/registry/lib.rs", "public text")
+        .write("../home/.cargo/credentials.toml", "private text");
+    assert_eq!(world.run(&[]).outcomes(), ["ok", "denied", "ok"]);
+    assert_lacks(world.model.everything_sent(), "private text");
+}
+
+#[test]
+fn secret_files_are_hidden_until_a_rule_names_them_or_a_person_approves_the_command() {
+    let script = || [shell("cat .env tracked.env .env.example"), say("done")];
+    let approved = call("run_shell", json!({"command": "cat .env", "access": "write"}));
+    let world =
+        World::new(script().into_iter().chain([approved, say("done")]).chain(script())).with_git();
+    world
+        .write("tracked.env", "committed\n")
+        .git(&["add", "."])
+        .write(".env", "hidden value\n")
+        .write(".env.example", "sample\n")
+        .run(QUIET);
+    let told = &world.model.results()[0];
+    assert!(told.contains("committed\nsample\n") && !told.contains("hidden value"), "{told}");
+    assert_has(told, "These secret files were hidden from it: .env.");
+
+    world.repl(&["go"]).question("cat .env").press("y").wait_for_turns(1);
+    assert_has(&world.model.results()[0], "hidden value");
+    world.weir(&["policy", "allow", "read", ".env"]).exits(0);
+    assert_eq!(world.run(&[]).outcomes(), ["ok"]);
+}
+
+#[test]
+fn a_protected_path_that_a_command_makes_is_moved_away_and_reported() {
+    let world = World::new([shell("echo '{}' > .mcp.json; echo kept > plain")]);
+    let run = world.run(QUIET).exits(0);
+    assert_has(&run.stderr, ".mcp.json is protected, and was moved to");
+    assert_has(&world.model.results()[0], "making it needs access host");
+    assert_eq!(run.json()["changed"], json!([{"path": "plain", "added": 1, "removed": 0}]));
+    assert!(world.state_files("projects").iter().any(|file| world.read(file) == "{}\n"));
+}
+
+#[test]
+fn an_added_folder_is_part_of_the_workspace_and_further_paths_are_the_configs() {
+    let script = || {
+        [
+            shell("cat ../shared/in ../data/in && echo 1 > ../other/out && echo 2 > ../data/out"),
+            call("write_file", json!({"path": "../other/b", "content": "b"})),
+        ]
+    };
+    let world = World::new(script());
+    world.write("../other/in", "").write("../shared/in", "").write("../data/in", "");
+    world.configure(json!({"sandbox": {"read": ["../shared"], "write": ["${WORKSPACE}/../data"]}}));
+    assert_eq!(
+        world
+            .run(&["--add-dir", "../other", "--auto-approve", "side_effecting"])
+            .exits(0)
+            .outcomes(),
+        ["ok"; 2]
+    );
+    assert!(world.has("../other/out") && world.has("../data/out"));
+    world.weir(&["undo"]).exits(0);
+    assert!(!world.has("../other/out") && !world.has("../other/b"));
+
+    let world = World::new([call("read_file", json!({"path": "../a b/in"}))]);
+    let mut terminal = world.write("../a b/in", "inside").repl(&[]);
+    terminal.send("/add-dir ~").wait_for("is or holds your home folder");
+    terminal.send("/add-dir ../a b").send("go").wait_for_turns(1);
+    assert_eq!(world.model.results(), ["inside"]);
+}
+
+#[test]
+fn shift_tab_steps_between_the_two_safe_thresholds() {
+    let world = World::new([]);
+    let mut terminal = world.repl(&["--yolo"]);
+    terminal.press(SHIFT_TAB).wait_for("scripted · read_only");
+    terminal.press(SHIFT_TAB).wait_for("scripted · side_effecting");
+    terminal.press(SHIFT_TAB).wait_for("scripted · read_only");
+}

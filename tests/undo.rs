@@ -1,0 +1,222 @@
+//! Checkpoints, `/diff` and undo.
+
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::{PermissionsExt, symlink},
+};
+
+use crate::support::*;
+
+const QUIET: &[&str] = &["--auto-approve", "side_effecting"];
+
+fn write(path: &str, content: &str) -> Step {
+    call("write_file", json!({"path": path, "content": content}))
+}
+
+#[test]
+fn a_turn_comes_back_byte_for_byte_with_its_modes_in_or_out_of_git_and_can_be_redone() {
+    let havoc = "rm -r dir empty 'odd\nname'; chmod 600 script; printf '\\0' >> binary; rm link; mkdir link; mv file moved; ln -s /etc dir; mkdir -p new/deep; echo > new/deep/x; echo > ignored.log; chmod 555 locked";
+    for is_git in [true, false] {
+        let world =
+            World::new([write("file", "by a tool"), shell(havoc), write("locked2/by-tool", "")]);
+        let world = if is_git {
+            world.with_git()
+        } else {
+            fs::remove_dir(world.work.join(".git")).map(|()| world).unwrap()
+        };
+        world
+            .write("file", "a\r\nb")
+            .write("dir/sub/x", "x")
+            .write("script", "#!/bin/sh")
+            .write("binary", b"\xFF\0")
+            .write("odd\nname", "")
+            .write("locked/y", "y");
+        world.write(".gitignore", "*.log").write("ignored.log", "log");
+        fs::create_dir(world.work.join("empty"))
+            .and(symlink("file", world.work.join("link")))
+            .unwrap();
+        fs::set_permissions(world.work.join("script"), Permissions::from_mode(0o751)).unwrap();
+        if is_git {
+            world.git(&["add", "file"]);
+        }
+        let (before, index) = (world.tree(), world.read(".git/index"));
+        assert_eq!(world.run(QUIET).exits(0).outcomes(), ["ok"; 3]);
+        let after = world.tree();
+        assert_ne!(after, before);
+
+        assert_has(world.weir(&["undo"]).exits(0).stdout, "Undid \"go\"");
+        assert_eq!((world.tree(), world.read(".git/index")), (before.clone(), index));
+        assert_has(world.weir(&["undo"]).exits(0).stdout, "nothing to undo");
+        world.weir(&["undo", "--redo"]).exits(0);
+        assert_eq!(world.tree(), after);
+        world.weir(&["undo"]).exits(0);
+        assert_eq!(world.tree(), before);
+    }
+}
+
+#[test]
+fn undo_steps_back_a_turn_at_a_time_and_leaves_the_users_other_work() {
+    let world =
+        World::new([write("a", "1"), say("done"), shell("true"), say("done"), write("a", "2")]);
+    for note in ["x", "y", "z"] {
+        world.write("mine", note).run(QUIET).exits(0);
+    }
+    world.weir(&["undo"]).exits(0);
+    assert_eq!(world.read("a"), "1");
+    world.weir(&["undo"]).exits(0);
+    assert_eq!((world.has("a"), world.read("mine")), (false, "z".into()));
+}
+
+#[test]
+fn what_the_user_changed_since_is_never_overwritten_without_asking() {
+    let changed = || {
+        let world = World::new([shell("echo agent | tee a b")]);
+        world.write("a", "old").write("b", "old").run(QUIET).exits(0);
+        world.write("a", "mine");
+        world
+    };
+    let world = changed();
+    assert_has(world.weir(&["undo"]).exits(3).stdout, "changed since: a\n");
+    assert_eq!([world.read("a"), world.read("b")], ["mine", "agent\n"]);
+    assert_has(
+        world.weir(&["undo", "--keep"]).exits(0).stdout,
+        "not brought back: a, kept as you have it",
+    );
+    assert_eq!([world.read("a"), world.read("b")], ["mine", "old"]);
+
+    let world = changed();
+    let mut terminal = world.repl(&[]);
+    terminal.send("/undo").question("files  a").press("y").wait_for("Undid");
+    assert_eq!(world.read("a"), "old");
+    terminal.send("/redo").wait_for("Redid");
+    assert_eq!(world.read("a"), "mine");
+}
+
+#[test]
+fn an_edit_of_the_users_between_two_calls_is_theirs() {
+    let (path, receiver) = std::sync::mpsc::channel::<std::path::PathBuf>();
+    let meanwhile = Step::then(move |_| {
+        let work = receiver.recv().unwrap();
+        fs::write(work.join("shared"), "agent, then mine")
+            .and(fs::write(work.join("only-mine"), "mine"))
+            .unwrap();
+        shell("echo more >> shared")
+    });
+    let world = World::new([write("shared", "agent"), meanwhile]);
+    path.send(world.work.clone()).unwrap();
+    world.run(QUIET).exits(0);
+    assert_has(world.weir(&["undo"]).exits(3).stdout, "changed since: shared\n");
+    world.weir(&["undo", "--force"]).exits(0);
+    assert!(world.has("only-mine") && !world.has("shared"));
+}
+
+#[test]
+fn a_turn_that_weir_did_not_live_to_finish_can_be_undone() {
+    let world = World::new([shell("rm source; $SLEEP")]);
+    let mut child = world.write("source", "precious").start(QUIET);
+    wait_until("it is gone", || world.sleepers() == 1);
+    child.kill().and(child.wait()).unwrap();
+    world.weir(&["undo"]).exits(3);
+    world.weir(&["undo", "--force"]).exits(0);
+    assert_eq!(world.read("source"), "precious");
+}
+
+#[test]
+fn ignoring_a_folder_does_not_take_it_out_of_the_checkpoints() {
+    let world =
+        World::new([shell("echo build > .gitignore"), shell("echo changed > build/script")])
+            .with_git();
+    world.write("build/script", "precious").run(QUIET).exits(0);
+    world.weir(&["undo"]).exits(0);
+    assert_eq!(world.read("build/script"), "precious");
+}
+
+#[test]
+fn undo_names_what_it_did_not_bring_back() {
+    let site = Site::serving("text/plain", "");
+    let command = format!(
+        "echo new | tee a target/out; git add a; git commit -qm x; $PROBE get {}",
+        site.url("/")
+    );
+    let world =
+        World::new([shell(&command), call("mcp_t_echo", json!({}))]).with_git().with_probe();
+    world
+        .write(".gitignore", "target")
+        .write("target/out", "old")
+        .serve(json!({"t": servers::with(stdio(&world, ["stdio", "old"]), "risk", "destructive")}));
+    world.run(&["--yolo", "--allow-host", &site.host]).exits(0);
+    let stdout = world.weir(&["undo"]).exits(0).stdout;
+    [
+        "restored: a\n",
+        "build folders: target",
+        "commits",
+        "the call to mcp_t_echo",
+        &format!("what was sent to {}", site.host),
+    ]
+    .iter()
+    .for_each(|part| assert_has(&stdout, part));
+    assert_eq!(world.read("target/out"), "new\n");
+}
+
+#[test]
+fn diff_shows_what_tools_and_commands_changed_and_the_model_hears_of_an_undo() {
+    let world =
+        World::new([write("a", "one\n2\n"), shell("rm b; chmod +x c; echo KEY=value > new.env")]);
+    let mut terminal = world.write("a", "one\ntwo\n").write("b", "gone\n").write("c", "").repl(&[
+        "--auto-approve",
+        "side_effecting",
+        "fix it",
+    ]);
+    terminal.wait_for("changed: a +1 -1, b +0 -1, c, new.env");
+    terminal.send("/diff").wait_for("new.env · new · not shown");
+    assert_has(
+        terminal.transcript(),
+        "4 files changed for \"fix it\"\n\na\n   1   one\n   2 - two\n   2 + 2\n\nb · deleted\n   1 - gone\n\nc · mode 644 to 755\n",
+    );
+    terminal.send("/undo").wait_for("Undid \"fix it\": 4 files");
+    terminal.send("again").wait_for_turns(2);
+    assert_has(world.model.everything_sent(), "files may not be as you left them");
+}
+
+#[test]
+fn old_checkpoints_are_pruned_with_the_copies_that_only_they_held() {
+    let world = World::new([
+        write("a", "second"),
+        say("done"),
+        write("a", "third"),
+        say("done"),
+        write("a", "fourth"),
+    ]);
+    let stored =
+        |text: &str| world.state_files("projects").iter().any(|file| world.read(file) == text);
+    world.write("a", "first").run(QUIET).exits(0);
+    let oldest = world
+        .state_files("projects")
+        .into_iter()
+        .find(|file| file.parent().unwrap().ends_with("turns"))
+        .unwrap();
+    world.run(QUIET).exits(0);
+    let this_year = format!("\"time\":\"{}", jiff::Timestamp::now().strftime("%Y"));
+    world.write(&oldest, world.read(&oldest).replace(&this_year, "\"time\":\"2001"));
+    fs::remove_file(oldest.parent().unwrap().with_file_name("pruned")).unwrap();
+    assert!(stored("first"));
+    world.run(QUIET).exits(0);
+    assert!(!oldest.exists() && !stored("first"));
+    (0..2).for_each(|_| drop(world.weir(&["undo"]).exits(0)));
+    assert_eq!(world.read("a"), "second");
+}
+
+#[test]
+fn what_cannot_be_checkpointed_is_not_done() {
+    let world = World::new([shell("true"), say("done"), write("a", "new"), shell("echo new > a")]);
+    world.run(QUIET).exits(0);
+    let objects = world
+        .state_files("projects")
+        .into_iter()
+        .find(|file| file.ends_with("head.json"))
+        .unwrap()
+        .with_file_name("objects");
+    fs::remove_dir_all(&objects).and(fs::write(&objects, "")).unwrap();
+    assert_eq!(world.write("a", "old").run(QUIET).outcomes(), ["failed"; 2]);
+    assert_eq!(world.read("a"), "old");
+}
