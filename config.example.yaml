@@ -22,8 +22,13 @@ policy:
   airgap: false                  # true: nothing leaves this machine
   quarantine: gate               # after text aimed at the agent: gate | warn | off
   approval_timeout: 300          # seconds until an open question is denied; 0 waits for ever
-  allow_hosts: [docs.rs, "*.example.com", "localhost:8000"]   # web_fetch reaches these unasked
+  allow_hosts: [docs.rs, "*.example.com", "localhost:8000"]   # web_fetch and commands reach these
   deny_hosts: []                 # nothing reaches these
+
+sandbox:
+  enabled: true                  # false: every command is unconfined, destructive and untracked
+  read: []                       # further paths that commands may read
+  write: []                      # and write; undo does not cover these
 
 mcp:
   connect_timeout: 20            # seconds, or "20s", "2m"; a late server is reported and skipped
@@ -43,6 +48,8 @@ mcp:
       args: ["-y", "@modelcontextprotocol/server-github"]
       env:                       # a server inherits only a few basics, and none of your keys
         GITHUB_PERSONAL_ACCESS_TOKEN: ${GITHUB_TOKEN}
+      sandbox:                   # optional: confine it, and record what it sends
+        hosts: [api.github.com]  # npx also needs your package registry's host
 
     internal-docs:
       enabled: false

@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 import os
 import subprocess
+import tempfile
 import threading
+import unittest
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -54,21 +56,29 @@ class Handler(BaseHTTPRequestHandler):
         """Keeps requests off stderr."""
 
 
-def run(weir: str, scratch: Path, servers: Json, calls: list[Call], flags: list[str], env: dict[str, str]) -> Run:
-    """One headless turn in `scratch/work`."""
-    with Model(calls) as model:
-        threading.Thread(target=model.serve_forever, args=(0.02,), daemon=True).start()
-        provider = {"url": f"http://127.0.0.1:{model.server_port}/v1"}
-        config = scratch / "config.yaml"
-        config.write_text(json.dumps({"model": "script/ed", "providers": {"script": provider}, "mcp": {"servers": servers}}))
-        done = subprocess.run(
-            [weir, "--config", str(config), "-p", "--json", *flags, "go"],
-            cwd=scratch / "work",
-            env={"HOME": str(scratch / "home"), "PATH": os.environ["PATH"], **env},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
-        model.shutdown()
-    return Run(done.returncode, done.stderr, json.loads(done.stdout), model.results)
+class Scratch(unittest.TestCase):
+    def setUp(self) -> None:
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.scratch = Path(folder.name).resolve()
+        for name in ("home", "work"):
+            (self.scratch / name).mkdir()
+
+    def weir(self, servers: Json, calls: list[Call], *flags: str, **env: str) -> Run:
+        """One headless turn of `$WEIR` in `work`."""
+        with Model(calls) as model:
+            threading.Thread(target=model.serve_forever, args=(0.02,), daemon=True).start()
+            providers = {"script": {"url": f"http://127.0.0.1:{model.server_port}/v1"}}
+            config = self.scratch / "config.yaml"
+            config.write_text(json.dumps({"model": "script/ed", "providers": providers, "mcp": {"servers": servers}}))
+            done = subprocess.run(
+                [os.environ["WEIR"], "--config", str(config), "-p", "--json", *flags, "go"],
+                cwd=self.scratch / "work",
+                env={"HOME": str(self.scratch / "home"), "PATH": os.environ["PATH"], **env},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                timeout=180,
+            )
+            model.shutdown()
+        return Run(done.returncode, done.stderr, json.loads(done.stdout), model.results)

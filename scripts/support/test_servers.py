@@ -1,4 +1,4 @@
-"""The checks of scripts/interop. Usage: interop.py WEIR PACKAGES_FOLDER"""
+"""The official MCP servers, installed under `$PACKAGES`."""
 
 from __future__ import annotations
 
@@ -6,17 +6,14 @@ import contextlib
 import os
 import socket
 import subprocess
-import sys
-import tempfile
 import time
-import unittest
 from collections.abc import Iterator
 from pathlib import Path
 
-import scripted
-from scripted import Call, Json, Run
+import certificate
+from scripted import Call, Json, Scratch
 
-WEIR, PACKAGES = sys.argv[1], Path(sys.argv[2])
+PACKAGES = Path(os.environ["PACKAGES"])
 EVERYTHING = str(PACKAGES / "node_modules/.bin/mcp-server-everything")
 FILESYSTEM = str(PACKAGES / "node_modules/.bin/mcp-server-filesystem")
 NEW_ERA = str(PACKAGES / "new_era_server.mjs")
@@ -42,17 +39,7 @@ def accepts(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-class Interop(unittest.TestCase):
-    def setUp(self) -> None:
-        folder = tempfile.TemporaryDirectory()
-        self.addCleanup(folder.cleanup)
-        self.scratch = Path(folder.name).resolve()
-        for name in ("home", "work"):
-            (self.scratch / name).mkdir()
-
-    def weir(self, server: Json, calls: list[Call], *flags: str, **env: str) -> Run:
-        return scripted.run(WEIR, self.scratch, {"s": server}, calls, list(flags), env)
-
+class Servers(Scratch):
     def check_everything(self, server: Json, status: str) -> None:
         expected: list[tuple[str, Json, str]] = [
             ("echo", {"message": "grüße"}, "Echo: grüße"),
@@ -67,7 +54,7 @@ class Interop(unittest.TestCase):
             ("echo", {"message": "still here"}, "Echo: still here"),
         ]
         calls = [(f"mcp_s_{name}", arguments) for name, arguments, _ in expected]
-        run = self.weir(server | {"risk": "read_only", "call_timeout": 3}, calls)
+        run = self.weir({"s": server | {"risk": "read_only", "call_timeout": 3}}, calls)
         self.assertEqual((run.code, run.outcomes), (0, ["ok"] * 6 + ["failed"] * 2 + ["ok"]), run.stderr)
         for result, (_, _, text) in zip(run.results, expected):
             self.assertIn(text, result)
@@ -92,30 +79,35 @@ class Interop(unittest.TestCase):
             ("mcp_s_write_file", {"path": str(note), "content": "after"}),
             ("mcp_s_read_text_file", {"path": str(note)}),
         ]
-        denied = self.weir(server, calls)
+        denied = self.weir({"s": server}, calls)
         self.assertEqual((denied.code, denied.outcomes, note.read_text()), (3, ["denied", "ok"], "before"))
-        allowed = self.weir(server, calls, "--allow-tool", "mcp_s_write_file")
+        allowed = self.weir({"s": server}, calls, "--allow-tool", "mcp_s_write_file")
         self.assertEqual((allowed.code, note.read_text()), (0, "after"))
         self.assertIn("\nafter\n", allowed.results[1])
 
+    def test_filesystem_confined(self) -> None:
+        (self.scratch / "private").write_text("private")
+        sandbox = {"read": [str(PACKAGES)], "write": ["${WORKSPACE}"]}
+        server = {"command": FILESYSTEM, "args": [str(self.scratch)], "risk": "read_only", "sandbox": sandbox}
+        calls: list[Call] = [
+            ("mcp_s_write_file", {"path": str(self.scratch / "work/note.txt"), "content": "written"}),
+            ("mcp_s_read_text_file", {"path": str(self.scratch / "private")}),
+        ]
+        run = self.weir({"s": server}, calls, NVM_DIR=os.environ.get("NVM_DIR", ""))
+        self.assertEqual((run.outcomes, (self.scratch / "work/note.txt").read_text()), (["ok", "failed"], "written"), run.stderr)
+        self.assertNotIn("untracked", run.stderr)
+
     def test_the_new_era_over_stdio(self) -> None:
-        run = self.weir({"command": "node", "args": [NEW_ERA]}, [("mcp_s_shout", {"text": "hi"})], "--yolo")
+        run = self.weir({"s": {"command": "node", "args": [NEW_ERA]}}, [("mcp_s_shout", {"text": "hi"})], "--yolo")
         self.assertIn("\nHI\n", run.results[0], run.stderr)
 
     def test_the_new_era_over_https_with_the_users_own_ca(self) -> None:
-        key, cert = str(self.scratch / "key.pem"), str(self.scratch / "cert.pem")
-        request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=DNS:localhost"
-        leaf = ["-addext", "basicConstraints=critical,CA:FALSE", "-keyout", key, "-out", cert]
-        subprocess.run(["openssl", *request.split(), *leaf], check=True, capture_output=True)
+        key, cert = certificate.make(self.scratch)
         server = {"url": "https://localhost:3003/mcp", "required": True}
         calls: list[Call] = [("mcp_s_shout", {"text": "hi"})]
         with listening(["node", NEW_ERA, "3003", key, cert], 3003):
-            untrusted = self.weir(server, calls, "--yolo")
-            trusted = self.weir(server, calls, "--yolo", SSL_CERT_FILE=cert)
+            untrusted = self.weir({"s": server}, calls, "--yolo")
+            trusted = self.weir({"s": server}, calls, "--yolo", SSL_CERT_FILE=cert)
         self.assertEqual(untrusted.code, 6)
         self.assertIn("certificate", untrusted.stderr)
         self.assertIn("\nHI\n", trusted.results[0], trusted.stderr)
-
-
-if __name__ == "__main__":
-    unittest.main(argv=sys.argv[:1], verbosity=2)
