@@ -74,7 +74,7 @@ class Work(Scratch):
                 "test.js": 'require("assert").equal(require("answer").it, 41);',
             }
         )
-        fetch = f"npm install --registry {registry.URL}/npm/ --cafile {self.cert} --no-audit --no-update-notifier --fetch-retries 0"
+        fetch = f"npm install --registry {registry.URL}/npm/ --cafile {self.cert} --no-audit --fetch-retries 0"
         self.check(fetch, "test.js", "npm test", "node_modules")
 
     def test_python_venv(self) -> None:

@@ -61,6 +61,8 @@ pub(super) fn enclose(env: &mut Variables, home: &Path, proxy: &str) {
         set(env, name, proxy);
     }
     set(env, "NODE_USE_ENV_PROXY", "1");
+    // Or `npm test` would raise a question about its registry, to look for a newer npm.
+    set(env, "npm_config_update_notifier", "false");
     set(env, "HOME", home);
     set(env, "TMPDIR", "/tmp");
 }
