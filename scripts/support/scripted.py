@@ -7,6 +7,7 @@ import os
 import subprocess
 import tempfile
 import threading
+import time
 import unittest
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -25,6 +26,8 @@ class Run:
     """What `--json` printed."""
     results: list[str]
     """What the model was told of each call."""
+    asked_at: list[float]
+    """When each request reached the model, in seconds."""
 
     @property
     def outcomes(self) -> list[str]:
@@ -36,12 +39,14 @@ class Model(HTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.calls = calls
         self.results: list[str] = []
+        self.asked_at: list[float] = []
 
 
 class Handler(BaseHTTPRequestHandler):
     server: Model
 
     def do_POST(self) -> None:
+        self.server.asked_at.append(time.monotonic())
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.results = [message["content"] for message in request["messages"] if message["role"] == "tool"]
         delta: Json = {"content": "done"}
@@ -81,4 +86,4 @@ class Scratch(unittest.TestCase):
                 timeout=180,
             )
             model.shutdown()
-        return Run(done.returncode, done.stderr, json.loads(done.stdout), model.results)
+        return Run(done.returncode, done.stderr, json.loads(done.stdout), model.results, model.asked_at)

@@ -8,6 +8,7 @@ mod record;
 mod restore;
 mod revert;
 mod scan;
+mod sentinel;
 mod tree;
 mod undo;
 mod vault;
@@ -32,7 +33,7 @@ use crate::{
     sync::Locked,
 };
 use record::{Line, Snapshot, Writer};
-use vault::Vault;
+use vault::{Look, Vault};
 
 pub struct Checkpoints {
     workspace: Arc<Workspace>,
@@ -228,8 +229,9 @@ impl Checkpoints {
     ) -> io::Result<(Snapshot, Survey, Vec<String>)> {
         progress.is_in_call = false;
         let vault = self.vault(&mut progress.vault)?;
+        let look = if progress.open.is_some() { Look::Afresh } else { Look::UnlessStill };
         let mut take =
-            || vault.snapshot(&self.workspace.roots(), &self.workspace.repositories, cancel);
+            || vault.snapshot(&self.workspace.roots(), &self.workspace.repositories, look, cancel);
         let (mut snapshot, mut survey) = take()?;
         let mut reverted = Vec::new();
         while let Some(watch) = &progress.watch

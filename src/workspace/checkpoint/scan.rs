@@ -22,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     objects::Objects,
+    sentinel::Sentinel,
     tree::{self, Entry, Kind, Stamp, State},
 };
 use crate::{
@@ -81,6 +82,8 @@ pub struct Survey {
     /// Sockets and pipes, which lead to the host's processes.
     pub special: Vec<PathBuf>,
     pub unreadable: Vec<PathBuf>,
+    pub(super) folders: usize,
+    pub(super) entries: usize,
     /// By inode: how many names a file has, and those that were seen.
     linked: HashMap<u64, (u64, Vec<PathBuf>)>,
 }
@@ -93,6 +96,10 @@ impl Survey {
             .filter(|(names, seen)| *names > seen.len() as u64)
             .flat_map(|(_, seen)| seen)
     }
+
+    fn count_folder(&mut self, entries: usize) {
+        (self.folders, self.entries) = (self.folders + 1, self.entries + entries);
+    }
 }
 
 pub struct Scan<'a> {
@@ -102,6 +109,7 @@ pub struct Scan<'a> {
     pub keeps: bool,
     pub cancel: &'a CancellationToken,
     pub started: i128,
+    pub sentinel: Option<&'a Sentinel>,
     pub survey: Mutex<Survey>,
 }
 
@@ -138,6 +146,7 @@ impl Scan<'_> {
         if self.cancel.is_cancelled() {
             return Err(io::ErrorKind::Interrupted.into());
         }
+        self.sentinel.inspect(|sentinel| sentinel.cover(fd, path));
         let stored = if let Kind::Folder(stored) = folder.state.kind { stored } else { None };
         // A listing that is lost only means that its files are read again.
         let known = folder.inner.take().or_else(|| tree::load(self.objects, stored?).ok());
@@ -148,6 +157,7 @@ impl Scan<'_> {
         if !is_listed {
             relist(fd, entries)?;
         }
+        self.survey.locked().count_folder(entries.len());
         let parent = Parent { fd: fd.as_fd(), path, depth };
         let found: Vec<Found> = entries
             .par_iter_mut()

@@ -14,6 +14,7 @@ use super::{
     record::{Effect, Line, Record, Snapshot, Writer},
     restore::restore,
     tree::{Kind, State},
+    vault::Look,
 };
 use crate::sync::Locked;
 
@@ -132,6 +133,7 @@ impl Checkpoints {
         let (snapshot, _) = vault.snapshot(
             &self.workspace.roots(),
             &self.workspace.repositories,
+            Look::Afresh,
             &CancellationToken::new(),
         )?;
         writer
@@ -211,6 +213,7 @@ impl Checkpoints {
                 let (now, survey) = vault.snapshot(
                     &roots,
                     &self.workspace.repositories,
+                    Look::Afresh,
                     &CancellationToken::new(),
                 )?;
                 let effect = record.effect(&now, &vault.objects)?;

@@ -16,6 +16,7 @@ use super::{
     objects::Objects,
     record::{Record, Snapshot},
     scan::{Scan, Survey, new_entry},
+    sentinel::Sentinel,
     tree::{self, Entry, Kind, State},
 };
 use crate::{store, sync::Locked, workspace::repository::Repositories};
@@ -23,6 +24,23 @@ use crate::{store, sync::Locked, workspace::repository::Repositories};
 const TURNS_KEPT: usize = 100;
 const AGE_KEPT: SignedDuration = SignedDuration::from_hours(30 * 24);
 const PRUNE_EVERY: Duration = Duration::from_secs(24 * 3600);
+/// A smaller tree is scanned in a few milliseconds.
+const ENTRIES_WORTH_A_SENTINEL: usize = 10_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Look {
+    Afresh,
+    /// The last scan will do, if the [`Sentinel`] has seen nothing since.
+    UnlessStill,
+}
+
+#[derive(Debug)]
+struct LastScan {
+    roots: Vec<PathBuf>,
+    kept: bool,
+    was_covered: bool,
+    survey: Survey,
+}
 
 #[derive(Debug)]
 pub struct Vault {
@@ -31,6 +49,8 @@ pub struct Vault {
     trees: BTreeMap<PathBuf, Entry>,
     /// The last snapshot that was stored, by this process or an earlier one.
     head: Snapshot,
+    last: Option<LastScan>,
+    sentinel: Option<Sentinel>,
     /// Every weir that uses the vault shares this lock, and pruning needs it alone.
     _in_use: File,
 }
@@ -51,7 +71,15 @@ impl Vault {
             tracing::warn!(%error, "checkpoint.prune.fail");
         }
         lock.lock_shared()?;
-        Ok(Self { head: read_head(), folder, objects, trees: BTreeMap::new(), _in_use: lock })
+        Ok(Self {
+            head: read_head(),
+            folder,
+            objects,
+            trees: BTreeMap::new(),
+            last: None,
+            sentinel: None,
+            _in_use: lock,
+        })
     }
 
     pub fn records(&self) -> PathBuf {
@@ -65,16 +93,17 @@ impl Vault {
         repositories: &Repositories,
         cancel: &CancellationToken,
     ) -> io::Result<Survey> {
-        self.scan(roots, repositories, false, cancel)
+        self.scan(roots, repositories, false, Look::UnlessStill, cancel)
     }
 
     pub fn snapshot(
         &mut self,
         roots: &[PathBuf],
         repositories: &Repositories,
+        look: Look,
         cancel: &CancellationToken,
     ) -> io::Result<(Snapshot, Survey)> {
-        let survey = self.scan(roots, repositories, true, cancel)?;
+        let survey = self.scan(roots, repositories, true, look, cancel)?;
         let id_of = |root: &PathBuf| match self.trees.get(root)?.state.kind {
             Kind::Folder(id) => Some((root.clone(), id?.to_string())),
             _ => None,
@@ -118,8 +147,17 @@ impl Vault {
         roots: &[PathBuf],
         repositories: &Repositories,
         keeps: bool,
+        look: Look,
         cancel: &CancellationToken,
     ) -> io::Result<Survey> {
+        if let Some(survey) = self.still_survey(roots, keeps).filter(|_| look == Look::UnlessStill)
+        {
+            return Ok(survey.clone());
+        }
+        let large = self.last.take().filter(|last| last.survey.entries >= ENTRIES_WORTH_A_SENTINEL);
+        self.sentinel =
+            self.sentinel.take().or_else(|| Sentinel::for_folders(large?.survey.folders));
+        let sentinel = self.sentinel.as_ref().inspect(|sentinel| sentinel.reset());
         let started = Timestamp::now().as_nanosecond();
         let scan = Scan {
             objects: &self.objects,
@@ -127,13 +165,29 @@ impl Vault {
             keeps,
             cancel,
             started,
+            sentinel,
             survey: Mutex::default(),
         };
         for root in roots {
             let stored = || new_entry(root.into(), Kind::Folder(self.head.id(root)));
             scan.root(root, self.trees.entry(root.clone()).or_insert_with(stored))?;
         }
-        Ok(std::mem::take(&mut scan.survey.locked()))
+        let survey = std::mem::take(&mut *scan.survey.locked());
+        // A file with a name elsewhere can be written there, unseen.
+        let was_covered = sentinel.is_some() && survey.linked_out().next().is_none();
+        self.last = Some(LastScan {
+            roots: roots.into(),
+            kept: keeps,
+            was_covered,
+            survey: survey.clone(),
+        });
+        Ok(survey)
+    }
+
+    fn still_survey(&self, roots: &[PathBuf], keeps: bool) -> Option<&Survey> {
+        let last = self.last.as_ref()?;
+        let will_do = last.was_covered && last.roots == roots && (last.kept || !keeps);
+        (will_do && self.sentinel.as_ref()?.is_still()).then_some(&last.survey)
     }
 }
 
@@ -159,4 +213,52 @@ fn prune(folder: &Path, objects: &Objects, head: &Snapshot) -> io::Result<()> {
     wanted.into_iter().try_for_each(|id| tree::reach(objects, id, &mut reached, &mut listed))?;
     objects.keep_only(&reached)?;
     store::append_private(&mark)?.set_modified(std::time::SystemTime::now())
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn a_large_tree_counts_as_still_until_anything_in_it_changes() {
+        let scratch = tempfile::tempdir().unwrap();
+        let roots = [scratch.path().join("work")];
+        let at = |name: &str| roots[0].join(name);
+        fs::create_dir_all(at("a/b")).unwrap();
+        for number in 0..ENTRIES_WORTH_A_SENTINEL {
+            std::os::unix::fs::symlink("x", at(&number.to_string())).unwrap();
+        }
+        let mut vault = Vault::open(scratch.path().join("vault")).unwrap();
+        let (repositories, cancel) = (Repositories::default(), CancellationToken::new());
+        let take = |vault: &mut Vault| {
+            vault.snapshot(&roots, &repositories, Look::UnlessStill, &cancel).unwrap().0
+        };
+        take(&mut vault);
+        let mut before = take(&mut vault);
+
+        let changes: [&dyn Fn() -> io::Result<()>; 7] = [
+            &|| fs::write(at("a/b/file"), "one"),
+            &|| fs::write(at("a/b/file"), "two"),
+            &|| fs::set_permissions(at("a/b/file"), fs::Permissions::from_mode(0o700)),
+            &|| fs::rename(at("a/b"), at("a/c")),
+            &|| fs::create_dir_all(at("a/b/new")),
+            &|| fs::write(at("a/b/new/file"), "in a folder that is new"),
+            &|| fs::remove_file(at("a/c/file")),
+        ];
+        for (number, change) in changes.iter().enumerate() {
+            assert!(vault.still_survey(&roots, true).is_some(), "before change {number}");
+            change().unwrap();
+            let after = take(&mut vault);
+            assert!(after != before, "change {number} was missed");
+            before = after;
+        }
+
+        let outside = scratch.path().join("link");
+        fs::hard_link(at("a/b/new/file"), &outside).unwrap();
+        before = vault.snapshot(&roots, &repositories, Look::Afresh, &cancel).unwrap().0;
+        fs::write(outside, "by another name").unwrap();
+        assert!(take(&mut vault) != before);
+    }
 }
