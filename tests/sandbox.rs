@@ -76,8 +76,8 @@ fn a_read_command_that_tries_to_write_is_offered_write_and_nothing_else_is_rerun
 
 #[test]
 fn git_commit_asks_once_and_works_also_in_a_linked_worktree() {
-    for folder in [".", "../linked"] {
-        let world = World::new([call("run_shell", json!({"command": "echo a > a && git add a && git commit -m 'by the agent'", "access": "git"}))]).with_git();
+    for (folder, access) in [(".", "git"), ("../linked", "git"), (".", "")] {
+        let world = World::new([call("run_shell", json!({"command": "echo a > a && git add a && git commit -m 'by the agent'", "access": access}))]).with_git();
         world.git(&["commit", "-qm", "first", "--allow-empty"]).git(&[
             "worktree",
             "add",

@@ -147,7 +147,7 @@ fn undo_names_what_it_did_not_bring_back() {
     world.run(&["--yolo", "--allow-host", &site.host]).exits(0);
     let stdout = world.weir(&["undo"]).exits(0).stdout;
     [
-        "restored: a\n",
+        "removed: a\n",
         "build folders: target",
         "commits",
         "the call to mcp_t_echo",
@@ -219,4 +219,79 @@ fn what_cannot_be_checkpointed_is_not_done() {
     fs::remove_dir_all(&objects).and(fs::write(&objects, "")).unwrap();
     assert_eq!(world.write("a", "old").run(QUIET).outcomes(), ["failed"; 2]);
     assert_eq!(world.read("a"), "old");
+}
+
+#[test]
+fn undo_destroys_nothing_that_it_could_not_bring_back() {
+    let command = "mv old.db new.db; truncate -s 17M grown.db; rm tool; mkdir -p tool/__pycache__; echo only > tool/__pycache__/x";
+    let world = World::new([shell(command)]).with_git();
+    world
+        .write(".gitignore", "*.db\n__pycache__")
+        .write("grown.db", "small")
+        .write("tool", "script");
+    fs::File::create(world.work.join("old.db")).and_then(|file| file.set_len(18 << 20)).unwrap();
+    let run = world.run(&["--yolo", "--no-sandbox"]).exits(0);
+    assert_has(run.stderr, "old.db, tool +0 -1");
+
+    let stdout = world.weir(&["undo"]).exits(0).stdout;
+    assert_has(&stdout, "new.db is left");
+    let aside = |name: &str| {
+        let start = format!("set aside: {name} as ");
+        stdout.lines().find_map(|line| line.strip_prefix(&start)).unwrap().to_owned()
+    };
+    let size = |name: &str| world.work.join(name).metadata().unwrap().len();
+    assert_eq!([size("new.db"), size(&aside("grown.db"))], [18 << 20, 17 << 20]);
+    assert_eq!([world.read("grown.db"), world.read("tool")], ["small", "script"]);
+    assert_eq!(world.read(aside("tool") + "/__pycache__/x"), "only\n");
+}
+
+#[test]
+fn saying_no_or_keeping_everything_leaves_the_turn_to_be_undone() {
+    let world = World::new([shell("echo agent > a")]);
+    world.write("a", "old").run(QUIET).exits(0);
+    let mut terminal = world.write("a", "mine").repl(&[]);
+    terminal.send("/undo").question("files  a").press("n").wait_for("Nothing was done");
+    terminal.send("/undo keep").wait_for("a, kept as you have it");
+    assert_eq!(world.read("a"), "mine");
+    world.weir(&["undo", "--force"]).exits(0);
+    assert_eq!(world.read("a"), "old");
+}
+
+#[test]
+fn a_turn_that_cannot_be_taken_back_is_never_passed_over_in_silence() {
+    let world = World::new([
+        write("a", "new"),
+        say("done"),
+        shell("git commit --allow-empty -m x"),
+        say("done"),
+        write("build/out", "new"),
+    ])
+    .with_git();
+    world.write(".gitignore", "build").write("build/out", "old").write("a", "old");
+    [QUIET, &["--yolo"], QUIET].iter().for_each(|flags| drop(world.run(flags).exits(0)));
+    assert_has(world.weir(&["undo"]).exits(0).stdout, "build/out, which no checkpoint holds");
+    assert_eq!(world.read("a"), "new");
+    assert_has(world.weir(&["undo"]).exits(0).stdout, "not brought back: commits");
+    assert_eq!(world.read("a"), "old");
+}
+
+#[test]
+fn a_file_saved_while_a_command_waits_for_an_answer_is_not_removed_unasked() {
+    let site = Site::serving("text/plain", "");
+    let world = World::new([shell(&format!("$PROBE get {}", site.url("/")))]).with_probe();
+    let mut terminal = world.repl(&["--auto-approve", "side_effecting", "go"]);
+    terminal.question("connects to");
+    world.write("mine", "saved meanwhile");
+    terminal.press("n").wait_for_turns(1);
+    assert_has(world.weir(&["undo"]).exits(3).stdout, "changed since: mine");
+}
+
+#[test]
+fn a_command_cannot_change_the_mode_of_the_workspace_itself() {
+    let world = World::new([shell("echo new > a; chmod 0 .")]);
+    let before = world.work.metadata().unwrap().permissions();
+    world.run(QUIET).exits(0);
+    assert_eq!(world.work.metadata().unwrap().permissions(), before);
+    world.weir(&["undo"]).exits(0);
+    assert!(!world.has("a"));
 }

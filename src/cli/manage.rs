@@ -49,11 +49,13 @@ pub fn run(command: &Command, args: &Args) -> Result<Exit> {
             let checkpoints =
                 Checkpoints::new(workspace.clone(), &dirs.project(workspace.root())).into();
             let direction = if *redo { Direction::Redo } else { Direction::Undo };
-            let overwrites =
-                async |question| if *force || *keep { Some(*force) } else { confirm(&question) };
+            let overwrites = async |question| {
+                if *force || *keep { Some(*force) } else { confirm(&question).filter(|&yes| yes) }
+            };
             match super::on_one_thread(commands::undo(checkpoints, direction, overwrites))?? {
-                Ok(report) => (report, Exit::Success),
-                Err(report) => (
+                commands::Ending::Done(report) => (report, Exit::Success),
+                commands::Ending::Failed(report) => (report, Exit::Failed),
+                commands::Ending::HeldBack(report) => (
                     report.text(
                         Tone::Plain,
                         "Pass --force to overwrite them, or --keep to restore only the rest.",

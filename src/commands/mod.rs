@@ -19,7 +19,7 @@ pub use doctor::doctor;
 pub use egress::ledger;
 pub use report::{Report, Tone};
 pub use saved_policy::saved_policy;
-pub use undo::undo;
+pub use undo::{Ending, undo};
 
 use crate::{
     error::{Error, Result},
@@ -98,21 +98,23 @@ pub fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
             mcp::reload(runtime)
         }))),
         ["/diff"] => Ok(Response::WhenIdle(undo::diff(checkpoints).boxed_local())),
-        [verb @ ("/undo" | "/redo")] => {
+        [verb @ ("/undo" | "/redo"), how @ ..] if matches!(how, [] | ["keep"]) => {
             let direction = if *verb == "/undo" { Direction::Undo } else { Direction::Redo };
-            let overwrites = async |question| match runtime.kit().ask.ask(question).await {
-                Answer::Once => Some(true),
-                Answer::No { .. } => Some(false),
-                _ => None,
+            let (keeps, hint) = (!how.is_empty(), format!("{verb} keep restores only the rest."));
+            let overwrites = async move |question| match keeps {
+                true => Some(false),
+                false => (runtime.kit().ask.ask(question).await == Answer::Once).then_some(true),
             };
             Ok(Response::WhenIdle(Box::pin(async move {
-                let report = undo(checkpoints, direction, overwrites).await?;
-                report.iter().for_each(|_| {
-                    runtime.tell_model(
-                        "The user has used undo or redo, so files may not be as you left them.",
-                    )
-                });
-                Ok(report.unwrap_or_else(|undecided| undecided))
+                match undo(checkpoints, direction, overwrites).await? {
+                    Ending::HeldBack(report) => Ok(report.text(Tone::Plain, hint)),
+                    Ending::Done(report) | Ending::Failed(report) => {
+                        runtime.tell_model(
+                            "The user has used undo or redo, so files may not be as you left them.",
+                        );
+                        Ok(report)
+                    }
+                }
             })))
         }
         ["/add-dir", _, ..] => {

@@ -52,13 +52,21 @@ fn file_diff(FileDiff { diff, notes }: FileDiff) -> Report {
     })
 }
 
-/// `overwrites` is asked about files that have changed since. With no answer, nothing is done, and this returns `Err`
-/// with what could not be decided.
+/// How an undo ended, and what there is to say.
+pub enum Ending {
+    Done(Report),
+    /// Some paths could not be put back.
+    Failed(Report),
+    /// Nothing was done, because files have changed since.
+    HeldBack(Report),
+}
+
+/// `overwrites` is asked about files that have changed since. With no answer, nothing is done.
 pub async fn undo(
     checkpoints: Arc<Checkpoints>,
     direction: Direction,
     overwrites: impl AsyncFn(Question) -> Option<bool>,
-) -> Result<Result<Report, Report>> {
+) -> Result<Ending> {
     let (verb, done) =
         if direction == Direction::Undo { ("undo", "Undid") } else { ("redo", "Redid") };
     let mut decided: Option<(Vec<String>, bool)> = None;
@@ -72,10 +80,13 @@ pub async fn undo(
         });
         match attempt.await.map_err(|error| Error::failed(format!("cannot {verb}: {error}")))? {
             Undone::Nothing => {
-                return Ok(Ok(Report::of(Tone::Plain, format!("There is nothing to {verb}."))));
+                return Ok(Ending::Done(Report::of(
+                    Tone::Plain,
+                    format!("There is nothing to {verb}."),
+                )));
             }
             Undone::Conflicts { label, paths } => {
-                let because = "these have changed since, or may have; no keeps them as they are, and restores the rest";
+                let because = "these have changed since, or may have";
                 let preview = Preview::Fields(vec![("files".into(), paths.join("\n"))]);
                 let Some(overwrites) = overwrites(Question::yes_or_no(
                     "overwrite?",
@@ -85,7 +96,7 @@ pub async fn undo(
                 ))
                 .await
                 else {
-                    return Ok(Err(Report::of(
+                    return Ok(Ending::HeldBack(Report::of(
                         Tone::Warn,
                         format!(
                             "Nothing was done, because these have changed since: {}",
@@ -95,19 +106,27 @@ pub async fn undo(
                 };
                 decided = Some((paths, overwrites));
             }
-            Undone::Done { label, restored, not_restored } => {
-                let summary = Report::of(
-                    Tone::Good,
-                    format!("{done} \"{label}\": {}", text::count(restored.len(), "file")),
-                );
-                let files = (!restored.is_empty()).then(|| {
-                    [(Tone::Faint, "restored: ".into()), (Tone::Plain, text::some_of(&restored))]
-                });
-                let left = not_restored
+            Undone::Done { label, restored, removed, set_aside, not_restored, failures } => {
+                let count = text::count(restored.len() + removed.len(), "file");
+                let summary = Report::of(Tone::Good, format!("{done} \"{label}\": {count}"));
+                let lists = [("restored: ", restored), ("removed: ", removed)]
                     .into_iter()
-                    .take(MOST_DIFF_LINES)
-                    .map(|what| [(Tone::Warn, "not brought back: ".into()), (Tone::Plain, what)]);
-                return Ok(Ok(files.into_iter().chain(left).fold(summary, Report::line)));
+                    .filter(|(_, paths)| !paths.is_empty())
+                    .map(|(what, paths)| {
+                        [(Tone::Faint, what.into()), (Tone::Plain, text::some_of(&paths))]
+                    });
+                let has_failed = !failures.is_empty();
+                let rest = [
+                    (Tone::Bad, "failed: ", failures),
+                    (Tone::Warn, "set aside: ", set_aside),
+                    (Tone::Warn, "not brought back: ", not_restored),
+                ]
+                .into_iter()
+                .flat_map(|(tone, what, all)| {
+                    all.into_iter().map(move |one| [(tone, what.into()), (Tone::Plain, one)])
+                });
+                let report = lists.chain(rest.take(MOST_DIFF_LINES)).fold(summary, Report::line);
+                return Ok(if has_failed { Ending::Failed(report) } else { Ending::Done(report) });
             }
         }
     }

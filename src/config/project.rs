@@ -138,7 +138,7 @@ impl Project {
                 Endpoint::Stdio(launch) => {
                     let words =
                         [&launch.command].into_iter().chain(&launch.args).map(Template::as_written);
-                    add("runs", words.collect::<Vec<_>>().join(" "));
+                    add("runs", crate::text::command_line(words));
                     launch.cwd.iter().for_each(|cwd| add("starts in", cwd.as_written().into()));
                     launch.env.iter().for_each(|(name, value)| {
                         add("sets", format!("{name}={}", value.as_written()))

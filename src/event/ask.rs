@@ -105,6 +105,10 @@ impl Ask {
         Self { events, queue: Some(Arc::default()), timeout }
     }
 
+    pub fn is_attended(&self) -> bool {
+        self.queue.is_some()
+    }
+
     pub fn emit(&self, event: Event) {
         // Without a front end there is nobody to tell, and a dropped question is a no.
         let _ = self.events.send(event);

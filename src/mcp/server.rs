@@ -235,7 +235,7 @@ impl Server {
             "start this server?",
             heading,
             concern,
-            Preview::Command(words.collect::<Vec<_>>().join(" ")),
+            Preview::Command(crate::text::command_line(words)),
         );
         self.surroundings.ask.ask(question).await == Answer::Once
     }

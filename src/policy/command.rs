@@ -11,6 +11,20 @@ const WRAPPERS: [&str; 12] = [
 const SHELLS: [&str; 5] = ["bash", "dash", "eval", "sh", "zsh"];
 const FREE_REDIRECTS: [&str; 7] =
     ["2>&1", ">&2", "1>&2", ">/dev/null", "1>/dev/null", "2>/dev/null", "&>/dev/null"];
+const GIT_WRITERS: [&str; 12] = [
+    "add",
+    "am",
+    "checkout",
+    "cherry-pick",
+    "commit",
+    "merge",
+    "mv",
+    "rebase",
+    "reset",
+    "revert",
+    "rm",
+    "switch",
+];
 const DEEPEST_SHELL: usize = 4;
 
 #[derive(Debug, Default)]
@@ -66,6 +80,18 @@ impl Script {
     /// Whether it seems to run `words` anywhere, also behind a path, a wrapper or `sh -c`.
     pub fn runs(&self, words: &[String]) -> bool {
         self.runs_within(words, DEEPEST_SHELL)
+    }
+
+    /// Whether it is bound to fail without access to `.git`. This picks what to ask for, and allows nothing.
+    pub fn writes_to_git(&self) -> bool {
+        self.commands.iter().any(|command| {
+            let [program, given @ ..] = &command[..] else { return false };
+            let verb = given
+                .chunks(2)
+                .map(|pair| pair[0].as_str())
+                .find(|word| !["-C", "-c"].contains(word));
+            base_name(program) == "git" && verb.is_some_and(|verb| GIT_WRITERS.contains(&verb))
+        })
     }
 
     fn runs_within(&self, words: &[String], shells: usize) -> bool {

@@ -53,6 +53,9 @@ impl Runtime {
             ))
             .await
             == Answer::Once;
+        if !is_trusted {
+            self.kit.ask.warn("the repository's config is not used; `weir trust` asks again");
+        }
         is_trusted
             .then(|| Project::set_trust(Some(&project), &folder))
             .transpose()

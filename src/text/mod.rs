@@ -10,7 +10,7 @@ use std::{borrow::Cow, fmt::Write};
 
 pub use cut::{HeadAndTail, clip};
 pub use escape::{is_invisible, json_line, printable, printable_line};
-pub use words::{count, did_you_mean, seconds, size, some_of, thousands};
+pub use words::{command_line, count, did_you_mean, seconds, size, some_of, thousands};
 
 /// Text as an editor saved it: UTF-8, or whatever its byte order mark says.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {

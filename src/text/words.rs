@@ -42,6 +42,17 @@ pub fn did_you_mean(word: &str, known: &[&str]) -> String {
     }
 }
 
+/// A program and its arguments, quoted where one would not read as one word.
+pub fn command_line<'a>(words: impl Iterator<Item = &'a str>) -> String {
+    let is_bare = |word: &str| {
+        !word.is_empty() && !word.contains(|c: char| c.is_whitespace() || "'\"".contains(c))
+    };
+    let shown = |word: &str| {
+        if is_bare(word) { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    };
+    words.map(shown).collect::<Vec<String>>().join(" ")
+}
+
 /// "a, b, c and 12 more".
 pub fn some_of(items: &[String]) -> String {
     const SHOWN: usize = 8;

@@ -12,7 +12,7 @@ use crate::{
     event::{Diff, Origin, Preview, Tier},
     gate::{Intent, Output, Prepared, Turn},
     policy::{Reach, Zone},
-    workspace::Edit,
+    workspace::{Edit, Maker},
 };
 
 const PATH: Parameter = required("path", "string", "The file");
@@ -98,6 +98,7 @@ async fn writing(
         }
     };
     let diff = Diff { path: shown.clone(), created: edit.creates(), lines };
+    let maker = Maker::ToolAt(place.path.clone());
     let intent = Intent::new(Tier::SideEffecting, Reach::Write(place), Preview::Diff(diff.clone()));
     Ok(Prepared::new(intent, move |permit| async move {
         let (checkpoints, cancel) = (kit.checkpoints.clone(), permit.turn().cancel.clone());
@@ -108,7 +109,7 @@ async fn writing(
         }
         let applied = blocking(move || edit.apply()).await;
         if is_in_workspace {
-            kit.report_reverted(kit.close_checkpoint().await.reverted);
+            kit.report_reverted(kit.close_checkpoint(maker).await.reverted);
         }
         applied.map_err(|error| Output::failed(format!("{shown}: {error}")))?;
         let counts = format!("+{} -{}", diff.added(), diff.removed());

@@ -22,7 +22,7 @@ use crate::{
     egress::Egress,
     event::Ask,
     policy::Policy,
-    workspace::{Aftermath, Checkpoints, Workspace},
+    workspace::{Aftermath, Checkpoints, Maker, Workspace},
 };
 
 /// What the built-in tools work with.
@@ -37,9 +37,9 @@ pub struct Kit {
 
 impl Kit {
     /// The change has been made by now, so a failure here is only a warning.
-    async fn close_checkpoint(&self) -> Aftermath {
+    async fn close_checkpoint(&self, maker: Maker) -> Aftermath {
         let checkpoints = self.checkpoints.clone();
-        blocking(move || checkpoints.end())
+        blocking(move || checkpoints.end(maker))
             .await
             .inspect_err(|error| self.warn_of(error))
             .unwrap_or_default()

@@ -24,7 +24,7 @@ use std::{
     },
 };
 
-pub use checkpoint::{Aftermath, Checkpoints, Confinement, Direction, FileDiff, Undone};
+pub use checkpoint::{Aftermath, Checkpoints, Confinement, Direction, FileDiff, Maker, Undone};
 pub use confine::Terms;
 pub use edit::Edit;
 pub use read::read_page;

@@ -31,6 +31,7 @@ pub(super) struct Connections {
     is_deciding: watch::Sender<bool>,
     blocked: Mutex<BTreeMap<String, String>>,
     any_made: AtomicBool,
+    any_put_to_the_user: AtomicBool,
 }
 
 impl Connections {
@@ -43,6 +44,7 @@ impl Connections {
             is_deciding: watch::Sender::new(false),
             blocked: Mutex::default(),
             any_made: false.into(),
+            any_put_to_the_user: false.into(),
         })
     }
 
@@ -70,6 +72,8 @@ impl Connections {
             self.is_deciding.send_replace(true);
             let passed = self.permit.extend(intent).await;
             self.is_deciding.send_replace(false);
+            let was_free = passed.as_ref().is_ok_and(|permit| !permit.is_approved());
+            self.any_put_to_the_user.fetch_or(!was_free, Ordering::Relaxed);
             match passed {
                 Ok(permit) => approved.extend(permit.is_approved().then(|| host.clone())),
                 Err(denial) => {
@@ -104,6 +108,11 @@ impl Connections {
     /// Each host, with why.
     pub fn blocked(&self) -> BTreeMap<String, String> {
         self.blocked.locked().clone()
+    }
+
+    /// A denial counts, though a rule may have made it.
+    pub fn any_put_to_the_user(&self) -> bool {
+        self.any_put_to_the_user.load(Ordering::Relaxed)
     }
 
     pub fn any_made(&self) -> bool {

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     event::{Access, Preview, Tier},
     gate::{Intent, Output, Permit, Prepared, Turn},
-    policy::{Command, Reach, Strength},
+    policy::{Command, Reach, Script, Strength},
     sandbox::{Jobs, Sandbox},
 };
 use run::Started;
@@ -119,6 +119,7 @@ impl Builtin for RunShell {
         let (wider, access) = match (sandbox, asked) {
             (Strength::Absent, _) => (&[][..], Access::Host),
             (_, Some(access)) => (&[][..], access),
+            (_, None) if Script::parse(&self.command).writes_to_git() => (&[][..], Access::Git),
             (_, None) => (&[Access::Git, Access::Write][..], Access::Read),
         };
         let at = |&access: &Access| intent(Command { text: self.command.clone(), access, sandbox });

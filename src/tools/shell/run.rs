@@ -14,7 +14,7 @@ use crate::{
         Kit,
         builtin::{blocking, without_checkpoint},
     },
-    workspace::{Aftermath, Confinement, Terms},
+    workspace::{Aftermath, Confinement, Maker, Terms},
 };
 
 pub(super) struct Started {
@@ -148,7 +148,10 @@ impl Started {
         if self.command.access == Access::Host {
             self.kit.sandbox().await.refresh();
         }
-        self.kit.close_checkpoint().await
+        let has_waited = self.kit.ask.is_attended() && self.connections.any_put_to_the_user();
+        self.kit
+            .close_checkpoint(if has_waited { Maker::CommandOrUser } else { Maker::Command })
+            .await
     }
 
     /// Only the command's own words can tell, and output that merely quotes them does not end a line with them.

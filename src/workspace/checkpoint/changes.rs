@@ -1,12 +1,15 @@
 //! Differences between checkpoints, as a person reads them.
 
-use std::{io, path::Path};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use super::{
     Checkpoints,
     objects::Objects,
     record::Snapshot,
-    tree::{Difference, Kind, State},
+    tree::{Difference, Differences, Kind, State},
 };
 use crate::{
     event::{Change, Diff, DiffLine},
@@ -33,7 +36,7 @@ impl Checkpoints {
         after: &Snapshot,
     ) -> io::Result<Vec<Change>> {
         let differences = before.to(after, objects)?;
-        let change = |(index, (path, difference)): (usize, (&std::path::PathBuf, &Difference))| {
+        let change = |(index, (path, difference)): (usize, (&PathBuf, &Difference))| {
             let diff =
                 (index < MOST_COUNTED).then(|| self.file_diff(objects, path, difference).diff);
             Change {
@@ -42,18 +45,7 @@ impl Checkpoints {
                 removed: diff.as_ref().map_or(0, Diff::removed),
             }
         };
-        let next_paths = differences.keys().skip(1).map(Some).chain([None]);
-        // A folder is named only where nothing in it is.
-        let leaves = differences
-            .iter()
-            .zip(next_paths)
-            .filter(|((path, _), next)| next.is_none_or(|next| !next.starts_with(path)));
-        Ok(leaves
-            .map(|(leaf, _)| leaf)
-            .filter(|(_, difference)| !is_build_output(difference))
-            .enumerate()
-            .map(change)
-            .collect())
+        Ok(named(&differences).enumerate().map(change).collect())
     }
 
     pub(super) fn file_diff(
@@ -62,8 +54,11 @@ impl Checkpoints {
         path: &Path,
         Difference { before, after }: &Difference,
     ) -> FileDiff {
+        let is_swap =
+            matches!((before, after), (Some(old), Some(new)) if old.is_folder() != new.is_folder());
         let text = |state: &Option<State>| match state.as_ref().map(|state| &state.kind) {
             None => Ok(String::new()),
+            Some(Kind::Folder(_)) if is_swap => Ok(String::new()),
             Some(Kind::File(_)) if self.workspace.zone(path) != Zone::Workspace => {
                 Err("not shown: it holds secrets")
             }
@@ -86,6 +81,9 @@ impl Checkpoints {
         let what = match (before, after) {
             (None, _) => Some("new".into()),
             (_, None) => Some("deleted".into()),
+            (_, Some(new)) if is_swap => {
+                Some(if new.is_folder() { "now a folder" } else { "was a folder" }.into())
+            }
             (Some(old), Some(new)) => {
                 (old.mode != new.mode).then(|| format!("mode {:o} to {:o}", old.mode, new.mode))
             }
@@ -95,6 +93,20 @@ impl Checkpoints {
             notes: what.into_iter().chain(unshown).collect(),
         }
     }
+}
+
+/// Those worth a line of their own. A folder that came or went is named only where nothing in it is.
+pub(super) fn named(differences: &Differences) -> impl Iterator<Item = (&PathBuf, &Difference)> {
+    let next_paths = differences.keys().skip(1).map(Some).chain([None]);
+    differences.iter().zip(next_paths).filter_map(|((path, difference), next)| {
+        let is_implied = match (&difference.before, &difference.after) {
+            (Some(only), None) | (None, Some(only)) => {
+                only.is_folder() && next.is_some_and(|next| next.starts_with(path))
+            }
+            _ => false,
+        };
+        (!is_implied && !is_build_output(difference)).then_some((path, difference))
+    })
 }
 
 pub(super) fn is_build_output(Difference { before, after }: &Difference) -> bool {

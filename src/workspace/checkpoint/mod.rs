@@ -15,6 +15,7 @@ mod vault;
 
 use std::{
     collections::BTreeSet,
+    fs::Permissions,
     io,
     path::PathBuf,
     sync::{Arc, Mutex},
@@ -65,10 +66,20 @@ struct TurnRecord {
 
 struct Watch {
     existing: BTreeSet<PathBuf>,
+    /// No snapshot holds the mode of its own root.
+    root_modes: Vec<(PathBuf, Permissions)>,
     unreadable: Vec<PathBuf>,
     unwritable: Vec<PathBuf>,
     /// Whether a command can write in git folders. If none can, what appears there is the user's.
     covers_git: bool,
+}
+
+/// Who made a change.
+pub enum Maker {
+    ToolAt(PathBuf),
+    Command,
+    /// The command stood waiting for an answer, so the user may have been at work too.
+    CommandOrUser,
 }
 
 /// What a change came to.
@@ -140,14 +151,27 @@ impl Checkpoints {
     }
 
     /// Takes one after it.
-    pub fn end(&self) -> io::Result<Aftermath> {
+    pub fn end(&self, maker: Maker) -> io::Result<Aftermath> {
         let mut progress = self.progress.locked();
+        let is_sure = !matches!(maker, Maker::CommandOrUser);
         let before = progress.open.clone().unwrap_or_default();
         let (snapshot, _, reverted) =
-            self.close_change(&mut progress, true, &CancellationToken::new())?;
+            self.close_change(&mut progress, is_sure, &CancellationToken::new())?;
         let changes =
             self.summarise(&self.vault(&mut progress.vault)?.objects, &before, &snapshot)?;
-        progress.turn.iter_mut().for_each(|turn| turn.has_changes |= !changes.is_empty());
+        let unheld = match maker {
+            Maker::ToolAt(path) if self.vault(&mut progress.vault)?.state_at(&path).is_err() => {
+                Some(path)
+            }
+            _ => None,
+        };
+        if let Some(path) = &unheld {
+            progress.write(&Line::Unheld { path: self.workspace.show(path) })?;
+        }
+        progress
+            .turn
+            .iter_mut()
+            .for_each(|turn| turn.has_changes |= !changes.is_empty() || unheld.is_some());
         self.leave_open_for_jobs(&mut progress, snapshot)?;
         Ok(Aftermath { changes, reverted })
     }
@@ -172,6 +196,7 @@ impl Checkpoints {
         let reverted = self.settle(&mut progress)?;
         let is_ours = self.label.locked().take().is_none();
         if let Some(turn) = progress.turn.as_mut().filter(|_| is_ours) {
+            turn.has_changes |= !beyond.is_empty();
             beyond
                 .into_iter()
                 .try_for_each(|what| turn.writer.append(&Line::Beyond { what }))
@@ -228,12 +253,13 @@ impl Checkpoints {
         cancel: &CancellationToken,
     ) -> io::Result<(Snapshot, Survey, Vec<String>)> {
         progress.is_in_call = false;
+        let mut reverted =
+            progress.watch.iter().flat_map(|watch| self.revert_root_modes(watch)).collect();
         let vault = self.vault(&mut progress.vault)?;
         let look = if progress.open.is_some() { Look::Afresh } else { Look::UnlessStill };
         let mut take =
             || vault.snapshot(&self.workspace.roots(), &self.workspace.repositories, look, cancel);
         let (mut snapshot, mut survey) = take()?;
-        let mut reverted = Vec::new();
         while let Some(watch) = &progress.watch
             && self.revert(watch, &survey, &mut reverted)?
         {

@@ -64,6 +64,10 @@ pub enum Line {
     Beyond {
         what: String,
     },
+    /// A file that a tool changed where checkpoints do not reach.
+    Unheld {
+        path: String,
+    },
 }
 
 #[derive(Debug)]
@@ -94,6 +98,7 @@ pub struct Record {
     /// Each change: before, and after with whether it is sure.
     spans: Vec<(Snapshot, Option<(Snapshot, bool)>)>,
     pub beyond: BTreeSet<String>,
+    pub unheld: BTreeSet<String>,
 }
 
 /// What a record did, from its first change to its last.
@@ -129,6 +134,7 @@ impl Record {
                     .into_iter()
                     .for_each(|span| span.1 = Some((snapshot.clone(), is_sure))),
                 Line::Beyond { what } => _ = record.beyond.insert(what),
+                Line::Unheld { path } => _ = record.unheld.insert(path),
             }
         }
         Ok(record)

@@ -1,7 +1,7 @@
 //! Putting paths back as a checkpoint has them.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs::{self, Permissions},
     io,
     os::unix::fs::{MetadataExt, PermissionsExt, symlink},
@@ -13,15 +13,26 @@ use super::{
     revert::unseal_for_writing,
     tree::{Kind, State},
 };
-use crate::workspace::resolve;
+use crate::{text, workspace::resolve};
 
-/// Gives each path its state, or removes it. One that fails stops no other, and is returned with its error.
+#[derive(Debug, Default)]
+pub struct Restored {
+    pub failed: BTreeMap<PathBuf, io::Error>,
+    /// Folders that were to go, but hold something else too.
+    pub occupied: Vec<PathBuf>,
+    /// What stood in the way and is in no checkpoint, with its new name.
+    pub set_aside: BTreeMap<PathBuf, PathBuf>,
+}
+
+/// Gives each path its state, or removes it. One that fails stops no other. Nothing is destroyed that
+/// could not be brought back: the `unheld` paths, and whatever a folder holds besides `wanted`.
 pub fn restore(
     objects: &Objects,
     wanted: &BTreeMap<PathBuf, Option<State>>,
-) -> BTreeMap<PathBuf, io::Error> {
-    let mut failed = BTreeMap::new();
-    let mut attempt = |path: &Path, step: &dyn Fn() -> io::Result<()>| {
+    unheld: &BTreeSet<PathBuf>,
+) -> Restored {
+    let Restored { mut failed, mut occupied, mut set_aside } = Restored::default();
+    let mut attempt = |path: &Path, step: &mut dyn FnMut() -> io::Result<()>| {
         if let Err(error) = in_real_folder(path, step) {
             failed.insert(path.to_owned(), error);
         }
@@ -30,11 +41,18 @@ pub fn restore(
     // Under a link that is about to be replaced there is nothing to remove.
     let is_behind_link = |path: &Path| path.ancestors().skip(1).any(Path::is_symlink);
     for (path, state) in wanted.iter().rev().filter(|(path, _)| !is_behind_link(path)) {
-        attempt(path, &|| clear(path, state.as_ref()));
+        attempt(path, &mut || {
+            match (!unheld.contains(path) && clear(path, state.as_ref())?, state) {
+                (true, _) => {}
+                (false, None) => occupied.push(path.clone()),
+                (false, Some(_)) => _ = set_aside.insert(path.clone(), move_aside(path)?),
+            }
+            Ok(())
+        });
     }
     let present = || wanted.iter().filter_map(|(path, state)| Some((path, state.as_ref()?)));
     for (path, state) in present() {
-        attempt(path, &|| {
+        attempt(path, &mut || {
             path.parent()
                 .map_or(Ok(()), fs::create_dir_all)
                 .and_then(|()| create(objects, path, state))
@@ -43,13 +61,13 @@ pub fn restore(
     for (path, state) in
         present().rev().filter(|(path, state)| state.is_folder() && !path.is_symlink())
     {
-        attempt(path, &|| fs::set_permissions(path, Permissions::from_mode(state.mode)));
+        attempt(path, &mut || fs::set_permissions(path, Permissions::from_mode(state.mode)));
     }
-    failed
+    Restored { failed, occupied, set_aside }
 }
 
 /// Runs `step` only where no link leads `path` elsewhere, and with its folder open to writing for that long.
-fn in_real_folder(path: &Path, step: &dyn Fn() -> io::Result<()>) -> io::Result<()> {
+fn in_real_folder(path: &Path, step: &mut dyn FnMut() -> io::Result<()>) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     if resolve(folder)? != folder {
         return Err(io::Error::other("a link is in the way"));
@@ -63,14 +81,25 @@ fn in_real_folder(path: &Path, step: &dyn Fn() -> io::Result<()>) -> io::Result<
     done
 }
 
-/// Removes what cannot simply be replaced by `wanted`. A folder goes only if it is empty.
-fn clear(path: &Path, wanted: Option<&State>) -> io::Result<()> {
-    let Ok(found) = path.symlink_metadata() else { return Ok(()) };
+/// Removes what cannot simply be replaced by `wanted`. Returns false for a folder that is not empty.
+fn clear(path: &Path, wanted: Option<&State>) -> io::Result<bool> {
+    let Ok(found) = path.symlink_metadata() else { return Ok(true) };
     match (found.is_dir(), wanted.map(|state| &state.kind)) {
-        (true, Some(Kind::Folder(_))) | (false, Some(Kind::File(_))) => Ok(()),
-        (true, _) => fs::remove_dir(path),
-        (false, _) => fs::remove_file(path),
+        (true, Some(Kind::Folder(_))) | (false, Some(Kind::File(_))) => Ok(true),
+        (true, _) => match fs::remove_dir(path) {
+            Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => Ok(false),
+            removed => removed.map(|()| true),
+        },
+        (false, _) => fs::remove_file(path).map(|()| true),
     }
+}
+
+/// The name keeps its ending, so that git goes on ignoring it.
+fn move_aside(path: &Path) -> io::Result<PathBuf> {
+    let mut name = std::ffi::OsString::from(format!("kept-{}-", text::nonce()));
+    name.extend(path.file_name());
+    let beside = path.with_file_name(name);
+    fs::rename(path, &beside).map(|()| beside)
 }
 
 fn create(objects: &Objects, path: &Path, state: &State) -> io::Result<()> {

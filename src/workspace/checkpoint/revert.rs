@@ -27,12 +27,31 @@ impl Checkpoints {
             .into_iter()
             .chain(survey.gits.iter().cloned())
             .collect();
+        let with_mode = |root: PathBuf| root.metadata().map(|found| (root, found.permissions()));
         Ok(Watch {
             existing,
+            root_modes: self
+                .workspace
+                .roots()
+                .into_iter()
+                .map(with_mode)
+                .collect::<io::Result<_>>()?,
             unreadable: survey.unreadable.clone(),
             unwritable,
             covers_git: terms.access >= Access::Git,
         })
+    }
+
+    pub(super) fn revert_root_modes(&self, watch: &Watch) -> Vec<String> {
+        let put_back = watch.root_modes.iter().filter(|(root, mode)| {
+            root.metadata().is_ok_and(|now| now.permissions() != *mode)
+                && fs::set_permissions(root, mode.clone()).is_ok()
+        });
+        put_back
+            .map(|(root, _)| {
+                format!("the mode of {} is protected, and was put back", root.display())
+            })
+            .collect()
     }
 
     /// Returns whether it changed anything, in which case the workspace must be looked at again.

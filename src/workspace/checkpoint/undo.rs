@@ -10,9 +10,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Checkpoints, FileDiff, Progress, Survey,
-    changes::is_build_output,
+    changes::{is_build_output, named},
     record::{Effect, Line, Record, Snapshot, Writer},
-    restore::restore,
+    restore::{Restored, restore},
     tree::{Kind, State},
     vault::Look,
 };
@@ -37,7 +37,11 @@ pub enum Undone {
     Done {
         label: String,
         restored: Vec<String>,
+        removed: Vec<String>,
+        /// What was in the way and in no checkpoint, and where it is now.
+        set_aside: Vec<String>,
         not_restored: Vec<String>,
+        failures: Vec<String>,
     },
 }
 
@@ -56,22 +60,8 @@ impl Checkpoints {
             return Ok(None);
         };
         let objects = &self.vault(&mut progress.vault)?.objects;
-        let is_plain_folder = |state: &Option<State>| state.as_ref().is_none_or(State::is_folder);
-        let has_content = |path: &PathBuf| {
-            effect
-                .differences
-                .range(path.clone()..)
-                .nth(1)
-                .is_some_and(|(next, _)| next.starts_with(path))
-        };
-        let shown = effect.differences.iter().filter(|(path, change)| {
-            !(is_plain_folder(&change.before)
-                && is_plain_folder(&change.after)
-                && has_content(path))
-        });
-        let diffs = shown
-            .filter(|(_, change)| !is_build_output(change))
-            .map(|(path, change)| self.file_diff(objects, path, change));
+        let diffs =
+            named(&effect.differences).map(|(path, change)| self.file_diff(objects, path, change));
         Ok(Some((record.label, diffs.collect())))
     }
 
@@ -89,7 +79,9 @@ impl Checkpoints {
         let vault = self.vault(&mut progress.vault)?;
         let show = |path: &PathBuf| self.workspace.show(path);
         let mut wanted: BTreeMap<PathBuf, Option<State>> = BTreeMap::new();
-        let (mut conflicts, mut left) = (Vec::new(), BTreeSet::new());
+        let (mut conflicts, mut unheld) = (Vec::new(), BTreeSet::new());
+        let no_copy = |path: &str| format!("{path}, which no checkpoint holds");
+        let mut left: BTreeSet<String> = record.unheld.iter().map(|path| no_copy(path)).collect();
         for (path, change) in &effect.differences {
             match vault.state_at(path) {
                 Ok(current) if current == change.before => {}
@@ -100,18 +92,20 @@ impl Checkpoints {
                     if current.is_some_and(|current| current.kind == Kind::Build) {
                         continue;
                     }
-                    left.insert(format!("{}, which no checkpoint holds", show(path)));
+                    left.insert(no_copy(&show(path)));
+                }
+                Ok(Some(current)) if is_only_copy(&current) && change.before.is_none() => {
+                    left.insert(format!("{} is left, since no checkpoint holds it", show(path)));
                 }
                 Ok(current) => {
                     conflicts.extend(
                         (current != change.after || effect.shared.contains(path))
                             .then(|| path.clone()),
                     );
+                    unheld.extend(current.filter(is_only_copy).map(|_| path.clone()));
                     wanted.insert(path.clone(), change.before.clone());
                 }
-                Err(folder) => {
-                    _ = left.insert(format!("{}, which no checkpoint holds", show(&folder)))
-                }
+                Err(folder) => _ = left.insert(no_copy(&show(&folder))),
             }
         }
         let (seen, overwrites) = decided.unwrap_or_default();
@@ -121,15 +115,16 @@ impl Checkpoints {
                 paths: conflicts.iter().map(show).collect(),
             });
         }
-        for path in conflicts.iter().filter(|_| !overwrites) {
+        let keeps_some = !overwrites && !conflicts.is_empty();
+        for path in conflicts.iter().filter(|_| keeps_some) {
             wanted.remove(path);
             left.insert(format!("{}, kept as you have it", show(path)));
         }
 
         let mut writer = Writer::start(&vault.records(), &record.label, Some(record.id))
             .map_err(io::Error::other)?;
-        writer.append(&Line::Before { snapshot: now }).map_err(io::Error::other)?;
-        let failed = restore(&vault.objects, &wanted);
+        writer.append(&Line::Before { snapshot: now.clone() }).map_err(io::Error::other)?;
+        let Restored { failed, occupied, set_aside } = restore(&vault.objects, &wanted, &unheld);
         let (snapshot, _) = vault.snapshot(
             &self.workspace.roots(),
             &self.workspace.repositories,
@@ -139,6 +134,10 @@ impl Checkpoints {
         writer
             .append(&Line::After { snapshot: snapshot.clone(), is_sure: true })
             .map_err(io::Error::other)?;
+        // An undo that was kept from doing anything does not use the turn up.
+        if snapshot == now && (keeps_some || !failed.is_empty()) {
+            std::fs::remove_file(&writer.path)?;
+        }
         // What a job does from here on is no longer that turn's, and nor is the undo itself.
         if progress.writing_jobs > 0 {
             progress.open.take().map_or(Ok(()), |snapshot| {
@@ -157,16 +156,31 @@ impl Checkpoints {
         let builds: Vec<String> = survey.builds.iter().map(show).collect();
         let builds = (!builds.is_empty())
             .then(|| format!("build folders: {}", crate::text::some_of(&builds)));
-        let failures = failed.iter().map(|(path, error)| format!("{}: {error}", show(path)));
-        let not_restored =
-            left.into_iter().chain(failures).chain(builds).chain(record.beyond).collect();
-        let is_restored = |(path, state): &(&PathBuf, &Option<State>)| {
-            !failed.contains_key(*path) && !state.as_ref().is_some_and(State::is_folder)
-        };
+        let holding = occupied
+            .iter()
+            .map(|path| format!("{} is left, since it holds other files", show(path)));
+        let is_done = |path: &PathBuf| !failed.contains_key(path) && !occupied.contains(path);
+        let (restored, removed): (Vec<_>, Vec<_>) = named(&effect.differences)
+            .filter_map(|(path, _)| wanted.get_key_value(path).filter(|_| is_done(path)))
+            .partition(|(_, state)| state.is_some());
         Ok(Undone::Done {
             label: record.label,
-            restored: wanted.iter().filter(is_restored).map(|(path, _)| show(path)).collect(),
-            not_restored,
+            restored: restored.into_iter().map(|(path, _)| show(path)).collect(),
+            removed: removed.into_iter().map(|(path, _)| show(path)).collect(),
+            set_aside: set_aside
+                .iter()
+                .map(|(from, to)| format!("{} as {}", show(from), show(to)))
+                .collect(),
+            not_restored: left
+                .into_iter()
+                .chain(holding)
+                .chain(builds)
+                .chain(record.beyond)
+                .collect(),
+            failures: failed
+                .iter()
+                .map(|(path, error)| format!("{}: {error}", show(path)))
+                .collect(),
         })
     }
 
@@ -189,8 +203,8 @@ impl Checkpoints {
             }
         }
         // Newest first, so that whatever took a record back has been seen before it.
-        let mut taken_back = BTreeSet::new();
-        for record in records.into_iter().rev() {
+        let (mut taken_back, mut passed_over) = (BTreeSet::new(), BTreeSet::new());
+        for mut record in records.into_iter().rev() {
             if taken_back.contains(&record.id) {
                 continue;
             }
@@ -217,13 +231,19 @@ impl Checkpoints {
                     &CancellationToken::new(),
                 )?;
                 let effect = record.effect(&now, &vault.objects)?;
-                if !effect.differences.values().all(is_build_output) {
+                record.beyond.append(&mut passed_over);
+                if !record.unheld.is_empty() || !effect.differences.values().all(is_build_output) {
                     return Ok(Some(Found { record, effect, now, survey }));
                 }
+                passed_over = record.beyond;
             }
         }
         Ok(None)
     }
+}
+
+fn is_only_copy(state: &State) -> bool {
+    matches!(state.kind, Kind::Large(_) | Kind::Unreadable)
 }
 
 fn is_left_alone(state: &State) -> bool {
