@@ -213,3 +213,14 @@ fn the_repl_asks_about_a_project_and_the_project_cannot_hide_its_command() {
         "the project's config is ignored",
     );
 }
+
+#[test]
+fn mcp_json_is_read_as_json() {
+    let world = World::new([]);
+    world.write(".mcp.json", "\u{feff}{\t\"mcpServers\": {\"x\": {\"command\": \"run\", \"args\": [\"a \\ud83d\\ude00\", 8080, 1.5, true]}}}");
+    assert_has(world.weir(&["trust"]).exits(0).stdout, "run 'a 😀' 8080 1.5 true");
+    assert_has(
+        world.write(".mcp.json", "{,}").weir(&["trust"]).exits(2).stderr,
+        "is not valid JSON",
+    );
+}

@@ -71,7 +71,14 @@ impl Project {
             };
             project.files.push(name);
             project.digest = text::digest(format!("{} {name} {text}", project.digest));
-            let (tree, findings) = (super::parse(&path, &text)?, Findings::default());
+            let tree = match name {
+                JSON => super::tree::parse_json(&text).map_err(|error| {
+                    Error::usage(format!("{} is not valid JSON: {error}", path.display()))
+                        .hint("JSON allows no comments, and no comma before a closing bracket.")
+                })?,
+                _ => super::parse(&path, &text)?,
+            };
+            let findings = Findings::default();
             project.absorb(name, findings.root(&tree).table(), user, vars);
             project.warnings.extend(findings.into_warnings(&path)?);
         }

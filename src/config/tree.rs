@@ -8,6 +8,7 @@ use std::fmt;
 use serde::de::{
     self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor,
 };
+use serde_json::Value;
 
 const MERGE_KEY: &str = "<<";
 const MAX_FLOW_DEPTH: usize = 200;
@@ -34,6 +35,23 @@ pub fn parse(text: &str) -> Result<Node, serde_yaml::Error> {
     }
     let shape: Node = serde_yaml::from_str(text)?;
     AsTyped(&shape).deserialize(serde_yaml::Deserializer::from_str(text))
+}
+
+/// YAML is not quite a superset: it refuses the escapes that JSON uses for emoji.
+pub fn parse_json(text: &str) -> serde_json::Result<Node> {
+    if text.trim().is_empty() { Ok(Node::Null) } else { serde_json::from_str(text).map(from_json) }
+}
+
+fn from_json(value: Value) -> Node {
+    match value {
+        Value::Null => Node::Null,
+        Value::String(text) => Node::Scalar(text),
+        Value::Bool(_) | Value::Number(_) => Node::Scalar(value.to_string()),
+        Value::Array(items) => Node::List(items.into_iter().map(from_json).collect()),
+        Value::Object(entries) => {
+            Node::Map(entries.into_iter().map(|(key, value)| (key, from_json(value))).collect())
+        }
+    }
 }
 
 impl<'de> Deserialize<'de> for Node {
