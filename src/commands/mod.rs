@@ -31,7 +31,7 @@ use crate::{
 
 const HELP: [(&str, &str); 19] = [
     ("/diff", "what the last turn changed"),
-    ("/undo", "take back the last turn's changes to files"),
+    ("/undo [keep]", "take back the last turn; keep spares your edits"),
     ("/redo", "take back the last undo"),
     ("/add-dir DIR", "make another folder part of the workspace"),
     ("/jobs [stop N|open PORT]", "background jobs; open lets your browser in"),
