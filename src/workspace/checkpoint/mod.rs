@@ -234,15 +234,19 @@ impl Checkpoints {
         self.workspace.note_change();
         let label = self.label.locked().clone();
         if label.is_some() || progress.turn.is_none() {
-            let folder = self.vault(&mut progress.vault)?.records();
-            let writer = Writer::start(&folder, &label.unwrap_or_default(), None)
-                .map_err(io::Error::other)?;
-            progress.turn = Some(TurnRecord { writer, has_changes: false });
+            self.start_record(progress, &label.unwrap_or_default())?;
             self.label.locked().take();
         }
         progress.write(&Line::Before { snapshot: snapshot.clone() })?;
         (progress.open, progress.is_in_call) = (Some(snapshot), true);
         Ok((survey, reverted))
+    }
+
+    fn start_record(&self, progress: &mut Progress, label: &str) -> io::Result<()> {
+        let folder = self.vault(&mut progress.vault)?.records();
+        let writer = Writer::start(&folder, label, None).map_err(io::Error::other)?;
+        progress.turn = Some(TurnRecord { writer, has_changes: false });
+        Ok(())
     }
 
     /// Takes a snapshot, which ends the change that is open if there is one.

@@ -14,7 +14,7 @@ use super::{
     record::{Effect, Line, Record, Snapshot, Writer},
     restore::{Restored, restore},
     tree::{Kind, State},
-    vault::Look,
+    vault::{Look, Vault},
 };
 use crate::sync::Locked;
 
@@ -52,6 +52,17 @@ struct Found {
     survey: Survey,
 }
 
+/// What taking a record back would do to the workspace as it is now.
+struct Plan {
+    wanted: BTreeMap<PathBuf, Option<State>>,
+    /// Those of `wanted` that the user has changed since, or may have.
+    conflicts: Vec<PathBuf>,
+    /// Those of `wanted` whose present content no checkpoint holds.
+    unheld: BTreeSet<PathBuf>,
+    /// What will not be touched, each with why.
+    left: BTreeSet<String>,
+}
+
 impl Checkpoints {
     /// The last turn that still stands: what it was asked, and what it changed.
     pub fn last_changes(&self) -> io::Result<Option<(String, Vec<FileDiff>)>> {
@@ -78,36 +89,7 @@ impl Checkpoints {
         };
         let vault = self.vault(&mut progress.vault)?;
         let show = |path: &PathBuf| self.workspace.show(path);
-        let mut wanted: BTreeMap<PathBuf, Option<State>> = BTreeMap::new();
-        let (mut conflicts, mut unheld) = (Vec::new(), BTreeSet::new());
-        let no_copy = |path: &str| format!("{path}, which no checkpoint holds");
-        let mut left: BTreeSet<String> = record.unheld.iter().map(|path| no_copy(path)).collect();
-        for (path, change) in &effect.differences {
-            match vault.state_at(path) {
-                Ok(current) if current == change.before => {}
-                Ok(current)
-                    if change.before.as_ref().is_some_and(|before| !before.is_held())
-                        || current.as_ref().is_some_and(is_left_alone) =>
-                {
-                    if current.is_some_and(|current| current.kind == Kind::Build) {
-                        continue;
-                    }
-                    left.insert(no_copy(&show(path)));
-                }
-                Ok(Some(current)) if is_only_copy(&current) && change.before.is_none() => {
-                    left.insert(format!("{} is left, since no checkpoint holds it", show(path)));
-                }
-                Ok(current) => {
-                    conflicts.extend(
-                        (current != change.after || effect.shared.contains(path))
-                            .then(|| path.clone()),
-                    );
-                    unheld.extend(current.filter(is_only_copy).map(|_| path.clone()));
-                    wanted.insert(path.clone(), change.before.clone());
-                }
-                Err(folder) => _ = left.insert(no_copy(&show(&folder))),
-            }
-        }
+        let Plan { mut wanted, conflicts, unheld, mut left } = self.plan(vault, &record, &effect);
         let (seen, overwrites) = decided.unwrap_or_default();
         if !conflicts.iter().all(|path| seen.contains(&show(path))) {
             return Ok(Undone::Conflicts {
@@ -143,13 +125,7 @@ impl Checkpoints {
             progress.open.take().map_or(Ok(()), |snapshot| {
                 progress.write(&Line::After { snapshot, is_sure: true })
             })?;
-            let writer = Writer::start(
-                &self.vault(&mut progress.vault)?.records(),
-                "a background job",
-                None,
-            )
-            .map_err(io::Error::other)?;
-            progress.turn = Some(super::TurnRecord { writer, has_changes: false });
+            self.start_record(&mut progress, "a background job")?;
             self.leave_open_for_jobs(&mut progress, snapshot)?;
         }
 
@@ -184,6 +160,41 @@ impl Checkpoints {
         })
     }
 
+    fn plan(&self, vault: &Vault, record: &Record, effect: &Effect) -> Plan {
+        let show = |path: &PathBuf| self.workspace.show(path);
+        let mut wanted: BTreeMap<PathBuf, Option<State>> = BTreeMap::new();
+        let (mut conflicts, mut unheld) = (Vec::new(), BTreeSet::new());
+        let no_copy = |path: &str| format!("{path}, which no checkpoint holds");
+        let mut left: BTreeSet<String> = record.unheld.iter().map(|path| no_copy(path)).collect();
+        for (path, change) in &effect.differences {
+            match vault.state_at(path) {
+                Ok(current) if current == change.before => {}
+                Ok(current)
+                    if change.before.as_ref().is_some_and(|before| !before.is_held())
+                        || current.as_ref().is_some_and(is_left_alone) =>
+                {
+                    if current.is_some_and(|current| current.kind == Kind::Build) {
+                        continue;
+                    }
+                    left.insert(no_copy(&show(path)));
+                }
+                Ok(Some(current)) if is_only_copy(&current) && change.before.is_none() => {
+                    left.insert(format!("{} is left, since no checkpoint holds it", show(path)));
+                }
+                Ok(current) => {
+                    conflicts.extend(
+                        (current != change.after || effect.shared.contains(path))
+                            .then(|| path.clone()),
+                    );
+                    unheld.extend(current.filter(is_only_copy).map(|_| path.clone()));
+                    wanted.insert(path.clone(), change.before.clone());
+                }
+                Err(folder) => _ = left.insert(no_copy(&show(&folder))),
+            }
+        }
+        Plan { wanted, conflicts, unheld, left }
+    }
+
     fn find(&self, progress: &mut Progress, direction: Direction) -> io::Result<Option<Found>> {
         let paths = Record::paths(&self.folder.join("turns"));
         if paths.is_empty() {
@@ -204,6 +215,7 @@ impl Checkpoints {
         }
         // Newest first, so that whatever took a record back has been seen before it.
         let (mut taken_back, mut passed_over) = (BTreeSet::new(), BTreeSet::new());
+        let mut scanned: Option<(Vec<PathBuf>, (Snapshot, Survey))> = None;
         for mut record in records.into_iter().rev() {
             if taken_back.contains(&record.id) {
                 continue;
@@ -224,18 +236,21 @@ impl Checkpoints {
                     .collect::<BTreeSet<_>>()
                     .into_iter()
                     .collect();
-                let (now, survey) = vault.snapshot(
-                    &roots,
-                    &self.workspace.repositories,
-                    Look::Afresh,
-                    &CancellationToken::new(),
-                )?;
+                let (now, survey) = match scanned.take() {
+                    Some((same, found)) if same == roots => found,
+                    _ => vault.snapshot(
+                        &roots,
+                        &self.workspace.repositories,
+                        Look::Afresh,
+                        &CancellationToken::new(),
+                    )?,
+                };
                 let effect = record.effect(&now, &vault.objects)?;
                 record.beyond.append(&mut passed_over);
                 if !record.unheld.is_empty() || !effect.differences.values().all(is_build_output) {
                     return Ok(Some(Found { record, effect, now, survey }));
                 }
-                passed_over = record.beyond;
+                (passed_over, scanned) = (record.beyond, Some((roots, (now, survey))));
             }
         }
         Ok(None)
