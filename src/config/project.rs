@@ -8,7 +8,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Config, Endpoint, HostPattern, QuarantineMode, Server, Template, Threshold, Vars, policy,
+    Config, Endpoint, HostPattern, QuarantineMode, Server, Threshold, Vars, policy,
     reader::{Field, Findings, Table},
     server,
 };
@@ -143,9 +143,7 @@ impl Project {
             };
             let destination = match &server.endpoint {
                 Endpoint::Stdio(launch) => {
-                    let words =
-                        [&launch.command].into_iter().chain(&launch.args).map(Template::as_written);
-                    add("runs", crate::text::command_line(words));
+                    add("runs", text::command_line(launch.words()));
                     launch.cwd.iter().for_each(|cwd| add("starts in", cwd.as_written().into()));
                     launch.env.iter().for_each(|(name, value)| {
                         add("sets", format!("{name}={}", value.as_written()))

@@ -65,6 +65,13 @@ pub struct Launch {
     pub sandbox: Option<ServerSandbox>,
 }
 
+impl Launch {
+    /// The command and its arguments, as written.
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        [&self.command].into_iter().chain(&self.args).map(Template::as_written)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Remote {
     pub kind: RemoteKind,
@@ -96,11 +103,7 @@ impl Server {
     /// A server is known by its command and arguments, or by its URL and where that leads.
     pub fn identity(&self) -> String {
         let written: Vec<&str> = match &self.endpoint {
-            Endpoint::Stdio(launch) => [&launch.command]
-                .into_iter()
-                .chain(&launch.args)
-                .map(Template::as_written)
-                .collect(),
+            Endpoint::Stdio(launch) => launch.words().collect(),
             Endpoint::Remote(remote) => vec![remote.url.as_written()],
         };
         // One project's `./server` is not another's.

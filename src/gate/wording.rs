@@ -28,15 +28,26 @@ pub fn question(call: &Call<'_>, intent: &Intent, reasons: &[Reason]) -> Questio
             .into_iter()
             .chain(destination)
             .collect(),
-        because: intent
-            .occasion
-            .map(String::from)
-            .into_iter()
-            .chain(reasons.iter().map(Reason::to_string))
-            .collect(),
+        because: because(intent, reasons),
         preview: intent.preview.clone(),
         always: choices(call, reasons),
         takes_reason: true,
+    }
+}
+
+fn because(intent: &Intent, reasons: &[Reason]) -> Vec<String> {
+    intent
+        .occasion
+        .map(String::from)
+        .into_iter()
+        .chain(reasons.iter().map(Reason::to_string))
+        .collect()
+}
+
+fn place_target(call: &Call<'_>, path: &Path) -> Target {
+    match call.reach {
+        Reach::Write(_) => Target::Write(path.into()),
+        _ => Target::Read(path.into()),
     }
 }
 
@@ -52,13 +63,6 @@ fn confinement(command: &Command) -> &'static str {
 
 /// Narrowest first. There are none for a call that is only held, since no rule lifts a hold.
 fn choices(call: &Call<'_>, reasons: &[Reason]) -> Vec<String> {
-    let for_place = |path: &Path| {
-        if matches!(call.reach, Reach::Write(_)) {
-            Target::Write(path.into())
-        } else {
-            Target::Read(path.into())
-        }
-    };
     let destinations: Vec<Target> =
         match reasons.iter().find(|reason| matches!(reason, Reason::Host(_) | Reason::Place(_))) {
             _ if reasons.contains(&Reason::ConnectionFromRead) => Vec::new(),
@@ -66,7 +70,7 @@ fn choices(call: &Call<'_>, reasons: &[Reason]) -> Vec<String> {
             Some(Reason::Place(place)) => [&*place.path]
                 .into_iter()
                 .chain(place.path.parent().filter(|_| place.zone != Zone::SecretFile))
-                .map(for_place)
+                .map(|path| place_target(call, path))
                 .collect(),
             _ => Vec::new(),
         };
@@ -133,26 +137,12 @@ fn command_rules(command: &Command) -> Option<Vec<Target>> {
 
 /// Why a call would ask, and the flags or rules that would let it run where there are any.
 pub fn unattended(call: &Call<'_>, intent: &Intent, reasons: &[Reason]) -> String {
-    let because = intent
-        .occasion
-        .map(String::from)
-        .into_iter()
-        .chain(reasons.iter().map(Reason::to_string))
-        .collect::<Vec<_>>()
-        .join("; ");
+    let because = because(intent, reasons).join("; ");
     let saved = |target: Target| Rule::allow(target, Source::Typed).to_string();
     let remedy = |reason: &Reason| match (reason, call.reach) {
         (Reason::Host(host), _) => Some(format!("--allow-host {}", HostPattern::from(host))),
         (Reason::Place(place), _) if place.zone == Zone::SecretFile => {
-            let path = place.path.clone();
-            Some(format!(
-                "`weir policy {}`",
-                saved(if matches!(call.reach, Reach::Write(_)) {
-                    Target::Write(path)
-                } else {
-                    Target::Read(path)
-                })
-            ))
+            Some(format!("`weir policy {}`", saved(place_target(call, &place.path))))
         }
         (Reason::Place(place), _) => Some(format!(
             "--add-dir {}",

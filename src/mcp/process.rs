@@ -7,10 +7,10 @@ use std::{
     time::Duration,
 };
 
-use tokio::{io::AsyncReadExt, net::unix::pipe, time::timeout};
+use tokio::{net::unix::pipe, time::timeout};
 
 use crate::{
-    sandbox::{Child, Sandbox},
+    sandbox::{Child, Sandbox, drain},
     sync::Locked,
     text::{self, HeadAndTail},
 };
@@ -20,14 +20,6 @@ const STDERR_LINES: usize = 12;
 
 /// How long a server has to leave by itself once its input has closed.
 const OWN_EXIT: Duration = Duration::from_millis(200);
-
-/// A server whose stderr is not read blocks when the pipe is full.
-async fn drain(mut stderr: pipe::Receiver, kept: Arc<Mutex<HeadAndTail>>) {
-    let mut buffer = vec![0; 16 << 10];
-    while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
-        kept.locked().push(&buffer[..count]);
-    }
-}
 
 pub struct Process {
     child: tokio::sync::Mutex<Child>,

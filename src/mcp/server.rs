@@ -227,15 +227,13 @@ impl Server {
     }
 
     async fn may_start(&self, launch: &Launch, concern: &str) -> bool {
-        let words =
-            [&launch.command].into_iter().chain(&launch.args).map(config::Template::as_written);
         let heading =
             vec![format!("MCP server {}", self.name), "stdio".into(), "unconfined".into()];
         let question = Question::yes_or_no(
             "start this server?",
             heading,
             concern,
-            Preview::Command(crate::text::command_line(words)),
+            Preview::Command(text::command_line(launch.words())),
         );
         self.surroundings.ask.ask(question).await == Answer::Once
     }

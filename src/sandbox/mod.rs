@@ -29,7 +29,7 @@ pub use git::git;
 pub use jobs::{Job, Jobs};
 #[cfg(target_os = "linux")]
 use linux as system;
-pub use shell::{End, Running, shell};
+pub use shell::{End, Running, drain, shell};
 pub use surface::{Surface, Visibility};
 pub use system::can_cut_off;
 #[cfg(not(target_os = "linux"))]

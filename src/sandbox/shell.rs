@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::{io::AsyncReadExt, task::JoinHandle};
+use tokio::{io::AsyncReadExt, net::unix::pipe, task::JoinHandle};
 
 use super::{Child, Program, Streams};
 use crate::{sync::Locked, text::HeadAndTail};
@@ -52,6 +52,14 @@ pub enum End {
     Interrupted,
 }
 
+/// A process whose output is not read blocks when the pipe is full.
+pub async fn drain(mut pipe: pipe::Receiver, kept: Arc<Mutex<HeadAndTail>>) {
+    let mut buffer = vec![0; 64 << 10];
+    while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
+        kept.locked().push(&buffer[..count]);
+    }
+}
+
 /// A command whose output is being collected.
 pub struct Running {
     child: Child,
@@ -64,16 +72,10 @@ impl Running {
         output_limit: usize,
         spawn: impl FnOnce(Streams) -> io::Result<Child>,
     ) -> io::Result<Self> {
-        let (streams, mut reader) = Streams::collecting()?;
+        let (streams, reader) = Streams::collecting()?;
         let child = spawn(streams)?;
         let output = Arc::new(Mutex::new(HeadAndTail::new(output_limit)));
-        let shared = output.clone();
-        let collector = tokio::spawn(async move {
-            let mut buffer = vec![0; 64 << 10];
-            while let Ok(count @ 1..) = reader.read(&mut buffer).await {
-                shared.locked().push(&buffer[..count]);
-            }
-        });
+        let collector = tokio::spawn(drain(reader, output.clone()));
         Ok(Self { child, output, collector })
     }
 

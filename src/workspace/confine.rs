@@ -42,8 +42,7 @@ impl Workspace {
             .filter(|path| !terms.is_approved && !is_named(path))
             .cloned()
             .collect();
-        let own =
-            self.own_paths().iter().filter(|own| !self.root.starts_with(own)).cloned().collect();
+        let own = self.own_paths_to_hide();
         view.guard(
             Guard::Hide,
             [&secrets, &own, &survey.special, &survey.unreadable, &terms.rules.unreadable]
@@ -74,12 +73,14 @@ impl Workspace {
                 view.show(real, is_writable);
             }
         }
-        view.guard(
-            Guard::Hide,
-            self.own_paths().iter().filter(|own| !self.root.starts_with(own)).cloned(),
-        );
+        view.guard(Guard::Hide, self.own_paths_to_hide());
         let at_top = [".git", ".weir", ".mcp.json"].map(|name| self.root.join(name));
         view.guard(Guard::ReadOnly, at_top.into_iter().chain(self.git_files()?));
         Ok(view)
+    }
+
+    /// Hiding one that holds the workspace would hide that too.
+    fn own_paths_to_hide(&self) -> Vec<PathBuf> {
+        self.own_paths().iter().filter(|own| !self.root.starts_with(own)).cloned().collect()
     }
 }
