@@ -15,13 +15,20 @@ FILES_IN_A_FOLDER = 20
 COMMANDS = 21
 
 
+class Edited(Scratch):
+    def meanwhile(self) -> None:
+        """The user saves a file between any two commands."""
+        (self.scratch / "work/0/0/0/0/saved").write_text(str(time.time()))
+
+
 def call_times(files: int) -> list[float]:
     """The milliseconds of each of some commands that change one file among `files`."""
-    bench = Scratch()
+    bench = Edited()
     bench.setUp()
     try:
         work = bench.scratch / "work"
         subprocess.run(["git", "init", "-q", work], check=True)
+        (work / "0/0/0/0").mkdir(parents=True)
         for number in range(files):
             folder = work / Path(*f"{number // FILES_IN_A_FOLDER:04}")
             folder.mkdir(parents=True, exist_ok=True)

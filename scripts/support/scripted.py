@@ -9,6 +9,7 @@ import tempfile
 import threading
 import time
 import unittest
+from collections.abc import Callable
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -35,9 +36,10 @@ class Run:
 
 
 class Model(HTTPServer):
-    def __init__(self, calls: list[Call]) -> None:
+    def __init__(self, calls: list[Call], meanwhile: Callable[[], object]) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.calls = calls
+        self.meanwhile = meanwhile
         self.results: list[str] = []
         self.asked_at: list[float] = []
 
@@ -47,6 +49,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         self.server.asked_at.append(time.monotonic())
+        self.server.meanwhile()
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.results = [message["content"] for message in request["messages"] if message["role"] == "tool"]
         delta: Json = {"content": "done"}
@@ -62,6 +65,9 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Scratch(unittest.TestCase):
+    def meanwhile(self) -> None:
+        """What happens while the model has a request."""
+
     def setUp(self) -> None:
         folder = tempfile.TemporaryDirectory()
         self.addCleanup(folder.cleanup)
@@ -71,7 +77,7 @@ class Scratch(unittest.TestCase):
 
     def weir(self, servers: Json, calls: list[Call], *flags: str, **env: str) -> Run:
         """One headless turn of `$WEIR` in `work`."""
-        with Model(calls) as model:
+        with Model(calls, self.meanwhile) as model:
             threading.Thread(target=model.serve_forever, args=(0.02,), daemon=True).start()
             providers = {"script": {"url": f"http://127.0.0.1:{model.server_port}/v1"}}
             config = self.scratch / "config.yaml"

@@ -260,7 +260,7 @@ impl Checkpoints {
         let mut reverted =
             progress.watch.iter().flat_map(|watch| self.revert_root_modes(watch)).collect();
         let vault = self.vault(&mut progress.vault)?;
-        let look = if progress.open.is_some() { Look::Afresh } else { Look::UnlessStill };
+        let look = if progress.open.is_some() { Look::Afresh } else { Look::WhereChanged };
         let mut take =
             || vault.snapshot(&self.workspace.roots(), &self.workspace.repositories, look, cancel);
         let (mut snapshot, mut survey) = take()?;

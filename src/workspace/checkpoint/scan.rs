@@ -1,7 +1,7 @@
 //! Bringing a tree up to date with the disk. It costs one `stat` for each file that has not changed.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     ffi::{OsStr, OsString},
     fs::File,
     io,
@@ -97,6 +97,10 @@ impl Survey {
             .flat_map(|(_, seen)| seen)
     }
 
+    pub(super) fn linked(&self) -> impl Iterator<Item = &PathBuf> {
+        self.linked.values().flat_map(|(_, seen)| seen)
+    }
+
     fn count_folder(&mut self, entries: usize) {
         (self.folders, self.entries) = (self.folders + 1, self.entries + entries);
     }
@@ -110,6 +114,8 @@ pub struct Scan<'a> {
     pub cancel: &'a CancellationToken,
     pub started: i128,
     pub sentinel: Option<&'a Sentinel>,
+    /// Where it is known: the folders that have changed, and those above them. The rest are not read.
+    pub touched: Option<HashSet<PathBuf>>,
     pub survey: Mutex<Survey>,
 }
 
@@ -194,7 +200,7 @@ impl Scan<'_> {
                 _ => return Err(error),
             },
         };
-        self.note(parent, entry);
+        self.note(parent.path, entry);
         Ok(inside.max(if (&entry.state, entry.stamp) == (&before.0, before.1) {
             Found::Same
         } else {
@@ -208,6 +214,10 @@ impl Scan<'_> {
             _ if entry.name.eq_ignore_ascii_case(".git") => Kind::Git,
             FileType::Directory if self.is_build_folder(parent, entry) => Kind::Build,
             FileType::Directory if parent.depth == DEEPEST => Kind::Unreadable,
+            FileType::Directory if self.is_untouched(&path(), entry, stat) => {
+                self.recall(&path(), entry);
+                return Ok(Found::Same);
+            }
             FileType::Directory => {
                 let (fd, path) = (open(parent.fd, &entry.name, OFlags::DIRECTORY)?, path());
                 return self.folder(&fd, &path, parent.depth + 1, entry, stat);
@@ -273,8 +283,27 @@ impl Scan<'_> {
         }
     }
 
-    fn note(&self, parent: Parent<'_>, entry: &Entry) {
-        let path = || parent.path.join(&entry.name);
+    fn is_untouched(&self, path: &Path, folder: &Entry, stat: &Stat) -> bool {
+        self.touched.as_ref().is_some_and(|touched| !touched.contains(path))
+            && folder.inner.is_some()
+            && folder.stamp == Some(stamp(stat))
+            && (!self.keeps || folder.state.kind != Kind::Folder(None))
+    }
+
+    /// Surveys a folder from memory.
+    fn recall(&self, path: &Path, folder: &Entry) {
+        let Some(entries) = &folder.inner else { return };
+        self.survey.locked().count_folder(entries.len());
+        entries.par_iter().for_each(|entry| {
+            self.note(path, entry);
+            if entry.state.is_folder() {
+                self.recall(&path.join(&entry.name), entry);
+            }
+        });
+    }
+
+    fn note(&self, folder: &Path, entry: &Entry) {
+        let path = || folder.join(&entry.name);
         let list: fn(&mut Survey) -> &mut Vec<PathBuf> = match entry.state.kind {
             _ if PROJECT_CONFIG_NAMES.iter().any(|name| entry.name.eq_ignore_ascii_case(name)) => {
                 |survey| &mut survey.project_configs

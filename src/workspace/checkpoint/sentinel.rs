@@ -1,7 +1,7 @@
-//! The kernel's word that nothing in a large tree has changed since it was scanned.
+//! The kernel's word on which folders of a large tree have changed since it was scanned.
 //!
-//! A command could get round it with a short-lived hard link, so it stands in only for the scan before
-//! a command, which looks for the user's edits, and never for the one after.
+//! A command could get round it with a short-lived hard link, so it shortens only the scan before
+//! a command, which looks for the user's edits, and never the one after.
 
 #[cfg(target_os = "linux")]
 pub use inotify::Sentinel;
@@ -11,12 +11,22 @@ pub use unsupported::Sentinel;
 #[cfg(target_os = "linux")]
 mod inotify {
     use std::{
+        collections::{HashMap, HashSet},
+        mem::MaybeUninit,
         os::fd::OwnedFd,
-        path::Path,
-        sync::atomic::{AtomicBool, Ordering::Relaxed},
+        path::{Path, PathBuf},
+        sync::{
+            Mutex,
+            atomic::{AtomicBool, Ordering::Relaxed},
+        },
     };
 
-    use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+    use rustix::{
+        fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags},
+        io::Errno,
+    };
+
+    use crate::sync::Locked;
 
     /// ext4, XFS, Btrfs, F2FS, ZFS, tmpfs and overlayfs. Others can change without this kernel knowing.
     const LOCAL_FILE_SYSTEMS: [u32; 7] =
@@ -27,6 +37,7 @@ mod inotify {
     #[derive(Debug)]
     pub struct Sentinel {
         events: OwnedFd,
+        folders: Mutex<HashMap<i32, PathBuf>>,
         has_gap: AtomicBool,
     }
 
@@ -36,13 +47,29 @@ mod inotify {
             let limit = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").ok()?;
             (count <= limit.trim().parse::<usize>().ok()? / 4).then_some(())?;
             let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
-            Some(Self { events, has_gap: AtomicBool::new(false) })
+            Some(Self { events, folders: Mutex::default(), has_gap: AtomicBool::new(false) })
         }
 
-        /// Forgets what has happened, because a scan is about to see it.
-        pub fn reset(&self) {
-            while rustix::io::read(&self.events, &mut [0; 16 << 10]).is_ok_and(|count| count > 0) {}
-            self.has_gap.store(false, Relaxed);
+        /// The folders in which anything has happened since the last call. `None` if that is not known.
+        pub fn take_changed(&self) -> Option<HashSet<PathBuf>> {
+            let (mut folders, mut changed) = (self.folders.locked(), HashSet::new());
+            let mut is_known = !self.has_gap.swap(false, Relaxed);
+            let mut buffer = [MaybeUninit::uninit(); 16 << 10];
+            let mut events = inotify::Reader::new(&self.events, &mut buffer);
+            loop {
+                let event = match events.next() {
+                    Ok(event) => event,
+                    Err(error) => return (is_known && error == Errno::AGAIN).then_some(changed),
+                };
+                // An overflow of the queue names no watch.
+                match folders.get(&event.wd()) {
+                    Some(path) => drop(changed.insert(path.clone())),
+                    None => is_known = false,
+                }
+                if event.events().contains(ReadFlags::IGNORED) {
+                    folders.remove(&event.wd());
+                }
+            }
         }
 
         /// To be called before the folder is read.
@@ -50,20 +77,21 @@ mod inotify {
             let is_local = rustix::fs::fstatfs(folder)
                 .is_ok_and(|system| LOCAL_FILE_SYSTEMS.contains(&(system.f_type as u32)));
             let changes = WatchFlags::ALL_EVENTS.difference(READS);
-            if !is_local || inotify::add_watch(&self.events, path, changes).is_err() {
-                self.has_gap.store(true, Relaxed);
+            match is_local.then(|| inotify::add_watch(&self.events, path, changes)) {
+                Some(Ok(watch)) => drop(self.folders.locked().insert(watch, path.into())),
+                _ => self.has_gap.store(true, Relaxed),
             }
-        }
-
-        pub fn is_still(&self) -> bool {
-            !self.has_gap.load(Relaxed) && rustix::io::ioctl_fionread(&self.events) == Ok(0)
         }
     }
 }
 
 #[cfg(not(target_os = "linux"))]
 mod unsupported {
-    use std::{os::fd::OwnedFd, path::Path};
+    use std::{
+        collections::HashSet,
+        os::fd::OwnedFd,
+        path::{Path, PathBuf},
+    };
 
     #[derive(Debug)]
     pub enum Sentinel {}
@@ -73,15 +101,11 @@ mod unsupported {
             None
         }
 
-        pub fn reset(&self) {
+        pub fn take_changed(&self) -> Option<HashSet<PathBuf>> {
             match *self {}
         }
 
         pub fn cover(&self, _folder: &OwnedFd, _path: &Path) {
-            match *self {}
-        }
-
-        pub fn is_still(&self) -> bool {
             match *self {}
         }
     }

@@ -30,14 +30,12 @@ const ENTRIES_WORTH_A_SENTINEL: usize = 10_000;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Look {
     Afresh,
-    /// The last scan will do, if the [`Sentinel`] has seen nothing since.
-    UnlessStill,
+    /// Only where the [`Sentinel`] has seen something, if it has watched since the last scan.
+    WhereChanged,
 }
 
 #[derive(Debug)]
 struct LastScan {
-    roots: Vec<PathBuf>,
-    kept: bool,
     was_covered: bool,
     survey: Survey,
 }
@@ -93,7 +91,7 @@ impl Vault {
         repositories: &Repositories,
         cancel: &CancellationToken,
     ) -> io::Result<Survey> {
-        self.scan(roots, repositories, false, Look::UnlessStill, cancel)
+        self.scan(roots, repositories, false, Look::WhereChanged, cancel)
     }
 
     pub fn snapshot(
@@ -150,14 +148,19 @@ impl Vault {
         look: Look,
         cancel: &CancellationToken,
     ) -> io::Result<Survey> {
-        if let Some(survey) = self.still_survey(roots, keeps).filter(|_| look == Look::UnlessStill)
-        {
-            return Ok(survey.clone());
-        }
-        let large = self.last.take().filter(|last| last.survey.entries >= ENTRIES_WORTH_A_SENTINEL);
+        let last = self.last.take();
+        let large = last.as_ref().filter(|last| last.survey.entries >= ENTRIES_WORTH_A_SENTINEL);
         self.sentinel =
             self.sentinel.take().or_else(|| Sentinel::for_folders(large?.survey.folders));
-        let sentinel = self.sentinel.as_ref().inspect(|sentinel| sentinel.reset());
+        let sentinel = self.sentinel.as_ref();
+        let touched = sentinel
+            .and_then(Sentinel::take_changed)
+            .zip(last.filter(|last| last.was_covered && look == Look::WhereChanged))
+            .map(|(changed, last)| {
+                // A write shows in one folder, and changes the file under each of its names.
+                let paths = changed.iter().chain(last.survey.linked());
+                paths.flat_map(|path| path.ancestors()).map(Path::to_owned).collect()
+            });
         let started = Timestamp::now().as_nanosecond();
         let scan = Scan {
             objects: &self.objects,
@@ -166,6 +169,7 @@ impl Vault {
             cancel,
             started,
             sentinel,
+            touched,
             survey: Mutex::default(),
         };
         for root in roots {
@@ -174,20 +178,14 @@ impl Vault {
         }
         let survey = std::mem::take(&mut *scan.survey.locked());
         // A file with a name elsewhere can be written there, unseen.
-        let was_covered = sentinel.is_some() && survey.linked_out().next().is_none();
-        self.last = Some(LastScan {
-            roots: roots.into(),
-            kept: keeps,
-            was_covered,
-            survey: survey.clone(),
-        });
+        let is_linked_out = survey.linked_out().next().is_some();
+        if is_linked_out && scan.touched.is_some() {
+            // That name may be in a folder that was passed over.
+            return self.scan(roots, repositories, keeps, Look::Afresh, cancel);
+        }
+        let was_covered = sentinel.is_some() && !is_linked_out;
+        self.last = Some(LastScan { was_covered, survey: survey.clone() });
         Ok(survey)
-    }
-
-    fn still_survey(&self, roots: &[PathBuf], keeps: bool) -> Option<&Survey> {
-        let last = self.last.as_ref()?;
-        let will_do = last.was_covered && last.roots == roots && (last.kept || !keeps);
-        (will_do && self.sentinel.as_ref()?.is_still()).then_some(&last.survey)
     }
 }
 
@@ -222,43 +220,53 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_large_tree_counts_as_still_until_anything_in_it_changes() {
+    fn a_scan_of_what_has_changed_finds_all_that_a_whole_one_does() {
         let scratch = tempfile::tempdir().unwrap();
         let roots = [scratch.path().join("work")];
         let at = |name: &str| roots[0].join(name);
-        fs::create_dir_all(at("a/b")).unwrap();
+        ["a/b", "far/deep", "many"].iter().for_each(|name| fs::create_dir_all(at(name)).unwrap());
+        ["far/deep/.env", "far/deep/file"].iter().for_each(|name| fs::write(at(name), "").unwrap());
         for number in 0..ENTRIES_WORTH_A_SENTINEL {
-            std::os::unix::fs::symlink("x", at(&number.to_string())).unwrap();
+            std::os::unix::fs::symlink("x", at(&format!("many/{number}"))).unwrap();
         }
         let mut vault = Vault::open(scratch.path().join("vault")).unwrap();
         let (repositories, cancel) = (Repositories::default(), CancellationToken::new());
-        let take = |vault: &mut Vault| {
-            vault.snapshot(&roots, &repositories, Look::UnlessStill, &cancel).unwrap().0
+        let mut take = |look| {
+            // A folder that has only just changed is read whatever the sentinel says.
+            std::thread::sleep(Duration::from_millis(25));
+            let (snapshot, survey) = vault.snapshot(&roots, &repositories, look, &cancel).unwrap();
+            assert_eq!(survey.secrets, [at("far/deep/.env")]);
+            (snapshot, survey.entries, survey.linked_out().count())
         };
-        take(&mut vault);
-        let mut before = take(&mut vault);
+        take(Look::Afresh);
+        let mut before = take(Look::Afresh);
 
-        let changes: [&dyn Fn() -> io::Result<()>; 7] = [
+        let outside = scratch.path().join("link");
+        let changes: [&dyn Fn() -> io::Result<()>; 10] = [
             &|| fs::write(at("a/b/file"), "one"),
             &|| fs::write(at("a/b/file"), "two"),
             &|| fs::set_permissions(at("a/b/file"), fs::Permissions::from_mode(0o700)),
             &|| fs::rename(at("a/b"), at("a/c")),
+            &|| fs::write(at("a/c/file"), "in a folder that has moved"),
             &|| fs::create_dir_all(at("a/b/new")),
             &|| fs::write(at("a/b/new/file"), "in a folder that is new"),
             &|| fs::remove_file(at("a/c/file")),
+            &|| fs::hard_link(at("far/deep/file"), at("a/twin")),
+            &|| fs::write(at("a/twin"), "under both names"),
         ];
         for (number, change) in changes.iter().enumerate() {
-            assert!(vault.still_survey(&roots, true).is_some(), "before change {number}");
             change().unwrap();
-            let after = take(&mut vault);
-            assert!(after != before, "change {number} was missed");
+            let after = take(Look::WhereChanged);
+            assert!(after != before && after == take(Look::Afresh), "change {number} was missed");
             before = after;
         }
 
-        let outside = scratch.path().join("link");
+        // The one thing that it cannot see also shows that it does pass folders over.
         fs::hard_link(at("a/b/new/file"), &outside).unwrap();
-        before = vault.snapshot(&roots, &repositories, Look::Afresh, &cancel).unwrap().0;
-        fs::write(outside, "by another name").unwrap();
-        assert!(take(&mut vault) != before);
+        fs::write(&outside, "by another name").unwrap();
+        assert!(take(Look::WhereChanged) == before);
+        before = take(Look::Afresh);
+        fs::write(&outside, "and once that is known").unwrap();
+        assert!(take(Look::WhereChanged) != before);
     }
 }
