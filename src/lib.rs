@@ -39,5 +39,7 @@ mod event;
 mod store;
 
 mod error;
+
+mod schema;
 mod sync;
 mod text;

@@ -15,10 +15,6 @@ fn odd(fault: &str, script: impl IntoIterator<Item = Step>) -> World {
     world
 }
 
-fn mcp_names(world: &World) -> Vec<String> {
-    world.model.tool_names().into_iter().filter(|name| name.starts_with("mcp_")).collect()
-}
-
 #[test]
 fn noise_on_either_stream_is_harmless() {
     for fault in ["noisy", "flood"] {
@@ -87,14 +83,15 @@ fn a_url_that_is_not_a_server_says_why() {
 #[test]
 fn a_paged_list_is_followed_with_a_guard() {
     for (fault, names) in [
-        ("paged", &["mcp_t_page0", "mcp_t_page1", "mcp_t_page2"][..]),
-        ("stuck", &["mcp_t_only"]),
+        ("paged", &["t_page0", "t_page1", "t_page2"][..]),
+        ("stuck", &["t_only"]),
         ("endless", &[]),
+        ("thousands", &[]),
     ] {
         let world = odd(fault, []);
         let run = world.run(&[]).exits(0);
-        assert_eq!(mcp_names(&world), names);
-        assert_eq!(run.stderr.contains("1000 pages"), fault == "endless");
+        assert_eq!(world.mcp_tools(), names);
+        assert_eq!(run.stderr.contains("limit of 5000 tools, 1000 pages"), names.is_empty());
     }
 }
 
@@ -122,20 +119,17 @@ fn awkward_names_each_reach_their_own_tool() {
         again.run(&["--auto-approve", "none", "--allow-tool", "mcp_t_a_b"]).outcomes(),
         ["denied", "denied", "ok", "denied"]
     );
-    assert_eq!(mcp_names(&again), mcp_names(&world));
+    assert_eq!(again.mcp_tools(), world.mcp_tools());
 }
 
 #[test]
 fn an_odd_schema_costs_at_most_its_own_tool() {
     let world = odd("schemas", []);
-    assert_has(
-        world.run(&[]).exits(0).stderr,
-        "the tool scalar is left out: its input schema does not describe an object",
-    );
-    assert_eq!(
-        mcp_names(&world),
-        ["mcp_t_empty", "mcp_t_missing", "mcp_t_union", "mcp_t_recursive"]
-    );
+    let stderr = world.run(&[]).exits(0).stderr;
+    assert_has(&stderr, "scalar is left out: its input schema does not describe an object");
+    assert_has(&stderr, "huge is left out: its definition is over the limit of 256 KiB");
+    assert_has(&stderr, "? is left out: it has no name");
+    assert_eq!(world.mcp_tools(), ["t_empty", "t_missing", "t_union", "t_recursive"]);
     for tool in world.model.requests()[0]["tools"].as_array().unwrap() {
         let schema = &tool["function"]["parameters"];
         assert!(

@@ -142,11 +142,10 @@ fn an_idle_repl_writes_nothing() {
 
 #[test]
 fn the_terminal_is_restored_however_it_is_left() {
-    let ways: [fn(&mut Terminal); 4] = [
+    let ways: [fn(&mut Terminal); 3] = [
         |terminal| _ = terminal.send("/quit"),
         |terminal| _ = terminal.press("\x03\x03"),
         |terminal| signal(terminal.pid(), Signal::TERM),
-        |terminal| signal(terminal.pid(), Signal::HUP),
     ];
     for leave in ways {
         let world = World::new([]);

@@ -19,7 +19,7 @@ fn a_slow_server_holds_up_neither_the_prompt_nor_a_turn_and_mcp_shows_each_state
     terminal.send("go").wait_for_turns(1);
     terminal.send("/mcp").wait_for("● bad down");
     for line in [
-        "● good connected · stdio · unconfined · 10 tools · MCP 2025-11-25 · synced",
+        "● good connected · stdio · unconfined · MCP 2025-11-25 · synced",
         "mcp_good_echo         read_only  hints: read-only",
         "● slow connecting",
         "● off disabled",

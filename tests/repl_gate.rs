@@ -114,7 +114,7 @@ fn an_mcp_call_shows_all_of_its_arguments_with_secrets_marked_and_tall_ones_scro
         "text  key=AKIAZZZZZZZZZZZZZZZZ\n      ⚠ this looks like an AWS access key",
     );
     assert_has(&screen, "wwEND");
-    assert_has(&screen, "of 69 · ↑ ↓ PgUp PgDn to read the rest");
+    assert_has(&screen, "of 69 · PgUp PgDn to read the rest");
     terminal.press("\x1b[F").wait_for("last ␛[1A<U+202E>");
     assert_lacks(world.read(LOG), "call");
     terminal.press("y").wait_for_turns(1);
@@ -167,7 +167,7 @@ fn a_timeout_pauses_the_turn_and_one_key_brings_the_question_back() {
 fn a_closed_terminal_is_a_no() {
     let world = World::new([shell("touch m")]);
     let mut terminal = world.repl(&["go"]);
-    signal(terminal.question("touch m").pid(), rustix::process::Signal::HUP);
+    terminal.question("touch m").close();
     terminal.exit_code();
     assert_has(world.read(&world.state_files("sessions")[0]), r#""outcome":"denied""#);
     assert!(!world.has("m"));

@@ -5,12 +5,14 @@ mod repeats;
 
 use std::sync::Arc;
 
+use futures::StreamExt;
+
 pub use prompt::system_prompt;
 
 use crate::{
     error::{Error, Kind, Result},
-    event::{Answer, Ask, Preview, Question, Reply},
-    gate::{Gate, Turn},
+    event::{Answer, Ask, Preview, Question, Reply, Tier, ToolCall},
+    gate::{Caller, Gate, Tool, Turn},
     model::{Draft, Model, Request},
     session::{Ending, Record},
     text,
@@ -18,34 +20,28 @@ use crate::{
 };
 use repeats::Repeats;
 
-pub struct Agent {
-    pub model: Model,
-    pub tools: Registry,
-    pub gate: Arc<Gate>,
-    pub ask: Ask,
+/// How many read-only calls of one step run at once.
+const SIDE_BY_SIDE: usize = 8;
+
+pub struct Agent<'a> {
+    pub model: &'a Model,
+    pub tools: &'a Registry,
+    pub gate: &'a Arc<Gate>,
+    pub ask: &'a Ask,
     pub max_steps: usize,
 }
 
-impl Agent {
+impl Agent<'_> {
     /// Carries on from the user's message, which is the last thing in the turn's session.
     pub async fn run(&self, turn: &Arc<Turn>, system: &str) -> Result<Ending> {
         let mut repeats = Repeats::default();
         let mut steps = 0;
         loop {
-            let tools = self.tools.snapshot();
+            let tools = self.tools.snapshot(&turn.session);
             let reply = self.reply(turn, system, &tools, true).await?;
             let (calls, cut_short) = (reply.calls.clone(), reply.cut_short.clone());
-            let mut written = turn.session.append(Record::Assistant(reply));
-            for call in &calls {
-                // What cannot be recorded does not run, but every call still gets a result.
-                if written.is_err() {
-                    turn.cancel.cancel();
-                }
-                let tool = tools.get(&call.name);
-                let passed = self.gate.pass(turn, call, &*tool).await;
-                written = written.and(passed.map(|passed| repeats.note(call, passed)));
-            }
-            written?;
+            let written = turn.session.append(Record::Assistant(reply));
+            self.make_calls(turn, &tools, &calls, &mut repeats, written).await?;
             steps += 1;
             if calls.is_empty() {
                 return Ok(cut_short.map_or(Ending::Answered, Ending::Stopped));
@@ -68,6 +64,34 @@ impl Agent {
         }
     }
 
+    /// In order, but read-only neighbours side by side. What cannot be recorded does not run, and
+    /// every call still gets a result.
+    async fn make_calls(
+        &self,
+        turn: &Arc<Turn>,
+        tools: &Snapshot,
+        calls: &[ToolCall],
+        repeats: &mut Repeats,
+        mut written: Result<()>,
+    ) -> Result<()> {
+        let calls: Vec<_> = calls.iter().map(|call| (call, tools.get(&call.name))).collect();
+        let only_reads = |tool: &dyn Tool| tool.tier() == Some(Tier::ReadOnly);
+        for group in calls.chunk_by(|(_, a), (_, b)| only_reads(&**a) && only_reads(&**b)) {
+            if written.is_err() {
+                turn.cancel.cancel();
+            }
+            let passing = group
+                .iter()
+                .map(async |(call, tool)| (call, self.gate.pass(turn, call, &**tool).await));
+            let mut ended = futures::stream::iter(passing).buffered(SIDE_BY_SIDE);
+            while let Some((call, ended)) = ended.next().await {
+                let passed = self.gate.record(turn, ended, Caller::Model);
+                written = written.and(passed.map(|passed| repeats.note(call, passed)));
+            }
+        }
+        written
+    }
+
     /// Text that was shown before an interruption stays in the conversation.
     async fn reply(
         &self,
@@ -77,6 +101,7 @@ impl Agent {
         may_call: bool,
     ) -> Result<Reply> {
         let transcript = turn.session.transcript();
+        let system = &format!("{system}{}", tools.instructions());
         let request =
             Request { system, messages: &transcript.messages(), tools: &tools.specs(), may_call };
         let mut draft = Draft::new(self.ask.clone());
@@ -118,7 +143,7 @@ impl Agent {
             "[weir has stopped this turn: {why}. Call no more tools. Tell the user what is done and what is not.]"
         );
         turn.session.append(Record::Note { text })?;
-        match self.reply(turn, system, &self.tools.snapshot(), false).await {
+        match self.reply(turn, system, &self.tools.snapshot(&turn.session), false).await {
             Ok(reply) => {
                 turn.session.append(Record::Assistant(Reply { calls: Vec::new(), ..reply }))?
             }

@@ -4,9 +4,12 @@ use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::{Parser, Subcommand};
 
+use super::mcp_args::McpArgs;
 use crate::{
-    config::{HostPattern, ModelName, NamePattern, Threshold},
-    runtime::Options,
+    config::{HostPattern, McpFlags, ModelName, NamePattern, Threshold},
+    error::Result,
+    headless::Format,
+    runtime::{Options, Setup},
 };
 
 const EXIT_CODES: &str = "Exit codes of -p:
@@ -26,7 +29,11 @@ pub struct Args {
 
     /// Print one JSON object instead of the answer
     #[arg(long, requires = "headless")]
-    pub json: bool,
+    json: bool,
+
+    /// Print JSON Lines while it runs; the last is that object
+    #[arg(long, requires = "headless")]
+    events: bool,
 
     /// Do not read piped input
     #[arg(long, requires = "headless")]
@@ -36,17 +43,20 @@ pub struct Args {
     #[arg(long, value_name = "PROVIDER/MODEL")]
     model: Option<ModelName>,
 
-    /// The highest tier that runs unasked: none, read_only, side_effecting or destructive
-    #[arg(long, value_name = "TIER")]
-    auto_approve: Option<Threshold>,
+    #[command(flatten)]
+    gate: GateFlags,
 
-    /// The same as --auto-approve destructive
-    #[arg(long, conflicts_with = "auto_approve")]
-    yolo: bool,
+    /// Let a tool tagged egress run after outside content and sensitive data
+    #[arg(long)]
+    allow_trifecta: bool,
 
-    /// Run this tool unasked: a name or prefix*; repeatable
-    #[arg(long, value_name = "PATTERN")]
-    allow_tool: Vec<NamePattern>,
+    /// Use this MCP server too; repeatable
+    #[arg(long, value_name = "NAME=URL")]
+    mcp: Vec<String>,
+
+    /// Tag a server's tools: untrusted_input, sensitive, egress; repeatable
+    #[arg(long, value_name = "NAME=TAG,TAG")]
+    mcp_tags: Vec<String>,
 
     /// Let web_fetch and commands reach this host: docs.rs, '*.example.com', localhost:8000; repeatable
     #[arg(long, value_name = "HOST")]
@@ -60,10 +70,6 @@ pub struct Args {
     #[arg(long)]
     no_sandbox: bool,
 
-    /// Let nothing leave this machine
-    #[arg(long)]
-    airgap: bool,
-
     /// How many model replies one turn may take
     #[arg(long, value_name = "N", default_value = "200")]
     max_steps: NonZeroUsize,
@@ -76,14 +82,33 @@ pub struct Args {
         hide_default_value = true,
         global = true
     )]
-    pub start: PathBuf,
+    start: PathBuf,
 
     /// The config file, instead of $WEIR_CONFIG or the usual one
     #[arg(long, value_name = "FILE", global = true)]
-    pub config: Option<PathBuf>,
+    config: Option<PathBuf>,
 
     #[command(subcommand)]
     pub command: Option<Command>,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct GateFlags {
+    /// The highest tier that runs unasked: none, read_only, side_effecting or destructive
+    #[arg(long, value_name = "TIER")]
+    auto_approve: Option<Threshold>,
+
+    /// The same as --auto-approve destructive
+    #[arg(long, conflicts_with = "auto_approve")]
+    yolo: bool,
+
+    /// Run this tool unasked: a name or prefix*; repeatable
+    #[arg(long, value_name = "PATTERN")]
+    allow_tool: Vec<NamePattern>,
+
+    /// Let nothing leave this machine
+    #[arg(long)]
+    airgap: bool,
 }
 
 #[derive(Debug, Subcommand)]
@@ -91,6 +116,8 @@ pub enum Command {
     /// Work with the config file
     #[command(subcommand)]
     Config(ConfigCommand),
+    /// List, add, test, review and call MCP servers
+    Mcp(Box<McpArgs>),
     /// Show or change the saved policy: allow, deny, rules, revoke, risk, airgap
     Policy {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -134,12 +161,30 @@ pub enum ConfigCommand {
 }
 
 impl Args {
-    pub fn options(&self) -> Options {
+    pub fn setup(&self) -> Result<Setup> {
+        let flags = McpFlags { servers: self.mcp.clone(), tags: self.mcp_tags.clone() };
+        Setup::load(&self.start, self.config.clone(), flags)
+    }
+
+    pub fn format(&self) -> Format {
+        match &self.command {
+            _ if self.events => Format::Events,
+            Some(Command::Mcp(mcp)) if mcp.json => Format::Json,
+            _ if self.json => Format::Json,
+            _ => Format::Answer,
+        }
+    }
+
+    /// `later` are the flags that stand after a command's name.
+    pub fn options(&self, later: Option<&GateFlags>) -> Options {
+        let gates = || later.into_iter().chain([&self.gate]);
         Options {
             model: self.model.clone(),
-            auto_approve: self.auto_approve.or(self.yolo.then_some(Threshold::OPEN)),
-            airgap: self.airgap,
-            allow_tools: self.allow_tool.clone(),
+            auto_approve: gates()
+                .find_map(|gate| gate.auto_approve.or(gate.yolo.then_some(Threshold::OPEN))),
+            airgap: gates().any(|gate| gate.airgap),
+            allow_trifecta: self.allow_trifecta,
+            allow_tools: gates().flat_map(|gate| gate.allow_tool.clone()).collect(),
             allow_hosts: self.allow_host.clone(),
             add_folders: self.add_dir.clone(),
             no_sandbox: self.no_sandbox,

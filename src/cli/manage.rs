@@ -20,8 +20,9 @@ use crate::{
 };
 
 pub fn run(command: &Command, args: &Args) -> Result<Exit> {
-    let setup = || Setup::load(&args.start, args.config.clone());
+    let setup = || args.setup();
     let (report, exit) = match command {
+        Command::Mcp(mcp) => return super::mcp::run(mcp, args),
         Command::Egress { json, last } => return egress(*json, last.unwrap_or(usize::MAX)),
         Command::Config(ConfigCommand::Check) => {
             let setup = setup()?;

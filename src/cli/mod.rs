@@ -3,6 +3,10 @@
 mod args;
 mod exit;
 mod manage;
+mod mcp;
+mod mcp_add;
+mod mcp_args;
+mod signals;
 
 use std::{
     env,
@@ -11,13 +15,11 @@ use std::{
 };
 
 use clap::Parser;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
 use crate::{
     error::{Error, Result},
-    headless::{self, Job},
-    runtime::Setup,
+    headless::{self, Format, Job},
+    runtime::Signals,
     sandbox, text, tui,
 };
 use args::Args;
@@ -27,18 +29,18 @@ pub fn main() -> ExitCode {
     if let Some(code) = sandbox::run_helper_if_asked() {
         return code;
     }
-    let (result, wants_json) = match Args::try_parse() {
-        Ok(args) => (run(&args), args.json),
+    let (result, format) = match Args::try_parse() {
+        Ok(args) => (run(&args), args.format()),
         Err(help) if !help.use_stderr() => help.exit(),
         Err(error) => {
             let error = Error::usage(error.to_string().trim_start_matches("error: ").trim_end());
-            (Err(error), env::args_os().any(|arg| arg == "--json"))
+            let mut asked = [("--events", Format::Events), ("--json", Format::Json)].into_iter();
+            let format = asked.find(|(flag, _)| env::args_os().any(|arg| arg == *flag));
+            (Err(error), format.map_or(Format::Answer, |(_, format)| format))
         }
     };
     let exit = result.unwrap_or_else(|error| {
-        if wants_json {
-            print(io::stdout(), headless::json_failure(&error));
-        }
+        print(io::stdout(), format.failure(&error));
         print(io::stderr(), text::printable(&format!("error: {error}\n")));
         Exit::from(&error)
     });
@@ -46,7 +48,6 @@ pub fn main() -> ExitCode {
 }
 
 fn run(args: &Args) -> Result<Exit> {
-    let setup = || Setup::load(&args.start, args.config.clone());
     match &args.command {
         Some(_) if args.headless || args.prompt.is_some() => {
             Err(Error::usage("a prompt and a command cannot go together")
@@ -55,32 +56,30 @@ fn run(args: &Args) -> Result<Exit> {
         Some(command) => manage::run(command, args),
         None if args.headless => {
             let (setup, job) = (
-                setup()?,
-                Job { prompt: args.prompt.clone(), json: args.json, reads_stdin: !args.no_stdin },
+                args.setup()?,
+                Job {
+                    prompt: args.prompt.clone(),
+                    format: args.format(),
+                    reads_stdin: !args.no_stdin,
+                },
             );
-            until_signalled(async |stop| headless::run(setup, &args.options(), job, stop).await)
-                .map(|receipt| Exit::from(&receipt))
+            until_signalled(async |signals| {
+                headless::run(setup, &args.options(None), job, signals).await
+            })
+            .map(|receipt| Exit::from(&receipt))
         }
         None => {
-            let setup = setup()?;
-            until_signalled(async |stop| {
-                tui::run(setup, &args.options(), args.prompt.clone(), stop).await
+            let setup = args.setup()?;
+            until_signalled(async |signals| {
+                tui::run(setup, &args.options(None), args.prompt.clone(), signals).await
             })
             .map(|()| Exit::Success)
         }
     }
 }
 
-/// Runs a front end. A signal asks it to stop, so that it can end its children and close its records.
-fn until_signalled<T>(front_end: impl AsyncFnOnce(&CancellationToken) -> Result<T>) -> Result<T> {
-    on_one_thread(async {
-        let stop = CancellationToken::new();
-        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
-            let (mut signal, stop) = (signal(kind).map_err(Error::failed)?, stop.clone());
-            tokio::spawn(async move { signal.recv().await.map(|()| stop.cancel()) });
-        }
-        front_end(&stop).await
-    })?
+fn until_signalled<T>(front_end: impl AsyncFnOnce(&Signals) -> Result<T>) -> Result<T> {
+    on_one_thread(async { front_end(&signals::listen()?).await })?
 }
 
 fn on_one_thread<T>(work: impl Future<Output = T>) -> Result<T> {

@@ -3,7 +3,7 @@
 use super::{Report, Tone};
 use crate::{
     config::{Template, Vars},
-    runtime::Setup,
+    runtime::{Setup, trifecta},
 };
 
 pub fn check(setup: &Setup) -> Report {
@@ -47,7 +47,13 @@ pub fn check(setup: &Setup) -> Report {
             (Tone::Warn, problem.unwrap_or_default()),
         ]
     };
-    Report::of(Tone::Good, verdict).table(rows.map(cells))
+    let trifecta = setup.saved_policy().ok().and_then(|(_, policy)| trifecta(config, &policy));
+    trifecta.iter().fold(
+        Report::of(Tone::Good, verdict).table(rows.map(cells)),
+        |report, problem| {
+            report.text(Tone::Warn, format!("⚠ A headless run would not start: {problem}"))
+        },
+    )
 }
 
 fn first_problem<'a>(

@@ -4,11 +4,12 @@ mod check;
 mod doctor;
 mod egress;
 mod jobs;
-mod mcp;
+pub mod mcp;
 mod policy;
 mod report;
 mod rules;
 mod saved_policy;
+mod suggest;
 pub mod turn;
 mod undo;
 
@@ -19,6 +20,7 @@ pub use doctor::doctor;
 pub use egress::ledger;
 pub use report::{Report, Tone};
 pub use saved_policy::saved_policy;
+pub use suggest::suggestions;
 pub use undo::{Ending, undo};
 
 use crate::{
@@ -29,7 +31,7 @@ use crate::{
     workspace::Direction,
 };
 
-const HELP: [(&str, &str); 19] = [
+const HELP: [(&str, &str); 23] = [
     ("/diff", "what the last turn changed"),
     ("/undo [keep]", "take back the last turn; keep spares your edits"),
     ("/redo", "take back the last undo"),
@@ -37,6 +39,10 @@ const HELP: [(&str, &str); 19] = [
     ("/jobs [stop N|open PORT]", "background jobs; open lets your browser in"),
     ("/mcp", "each server's status, and its tools with their tiers"),
     ("/mcp reload", "apply an edit of the config"),
+    ("/mcp review [SERVER]", "read and accept what a server tells the model"),
+    ("/mcp tools SERVER", "all of its tools and prompts"),
+    ("/mcp test SERVER", "try a fresh connection"),
+    ("/mcp enable|disable SERVER [TOOL]", "offer it to the model, or stop"),
     ("/policy", "what runs unasked, and what can leave"),
     ("/policy allow|deny RULE", "such as: git commit, docs.rs, mcp_docs_*, read PATH"),
     ("/policy rules", "the rules, with their numbers"),
@@ -75,7 +81,7 @@ pub fn is_command(line: &str) -> bool {
 }
 
 /// The commands that a line typed so far could become.
-pub fn completions(start: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
+fn completions(start: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
     HELP.into_iter().filter(move |(usage, _)| usage.starts_with(start))
 }
 
@@ -83,7 +89,7 @@ pub fn completions(start: &str) -> impl Iterator<Item = (&'static str, &'static 
 pub fn opening(runtime: &Runtime) -> Task<'_> {
     Box::pin(async {
         let (_, is_trusted) = tokio::join!(runtime.kit().sandbox(), runtime.offer_trust());
-        if is_trusted? { mcp::reload(runtime) } else { Ok(Report::default()) }
+        if is_trusted? { mcp::apply_config(runtime) } else { Ok(Report::default()) }
     })
 }
 
@@ -91,12 +97,7 @@ pub fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
     let checkpoints = runtime.kit().checkpoints.clone();
     let words: Vec<&str> = line.split_whitespace().collect();
     match words.as_slice() {
-        ["/mcp"] => Ok(Response::Show(mcp::status(runtime))),
-        ["/mcp", "reload"] => Ok(Response::Later(Box::pin(async {
-            // A config that is broken is reported by the reload.
-            drop(runtime.offer_trust().await);
-            mcp::reload(runtime)
-        }))),
+        ["/mcp", words @ ..] => mcp::run(runtime, words),
         ["/diff"] => Ok(Response::WhenIdle(undo::diff(checkpoints).boxed_local())),
         [verb @ ("/undo" | "/redo"), how @ ..] if matches!(how, [] | ["keep"]) => {
             let direction = if *verb == "/undo" { Direction::Undo } else { Direction::Redo };
@@ -120,6 +121,7 @@ pub fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
         ["/add-dir", _, ..] => {
             let folder =
                 runtime.workspace().add_folder(line.trim()["/add-dir".len()..].trim().as_ref())?;
+            runtime.hub().tell_of_new_roots();
             runtime
                 .tell_model(&format!("The user has added {} to the workspace.", folder.display()));
             Ok(Response::Show(Report::of(

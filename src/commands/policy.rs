@@ -9,10 +9,10 @@ use crate::{
     config::{self, QuarantineMode, Threshold},
     error::{Error, Result},
     event::{Lifetime, Tier},
+    model::Model,
     policy::Strength,
     runtime::Runtime,
     text,
-    tools::mcp_entries,
 };
 
 const LEDGER_ROWS: usize = 20;
@@ -62,7 +62,7 @@ pub(super) fn switch(word: &str) -> Option<bool> {
     ["off", "on"].iter().position(|known| known.eq_ignore_ascii_case(word)).map(|index| index == 1)
 }
 
-fn how_long(runtime: &Runtime, saved: bool) -> Report {
+pub(super) fn how_long(runtime: &Runtime, saved: bool) -> Report {
     match saved {
         true => {
             Report::of(Tone::Faint, format!("Saved to {}.", runtime.config().source.path.display()))
@@ -78,12 +78,12 @@ fn overview(runtime: &Runtime) -> Report {
         Threshold::OPEN => (Tone::Bad, "every tier, destructive included".into()),
         tier => (Tone::Plain, format!("up to {tier}, inside the workspace")),
     };
-    let servers = runtime.hub().servers().into_iter().filter(|server| server.config().enabled);
+    let servers = runtime.hub().servers().into_iter().filter(|server| server.is_enabled());
     let servers =
         servers.filter_map(|server| Some(format!("{} (server {})", server.host()?, server.name)));
     let peers: Vec<String> = runtime
         .model()
-        .host()
+        .and_then(Model::host)
         .map(|host| format!("{host} (the model)"))
         .into_iter()
         .chain(servers)
@@ -129,7 +129,7 @@ fn airgap(runtime: &Runtime) -> Report {
         Tone::Good,
         "Airgap is on: nothing leaves, and what weir cannot see into asks first.",
     );
-    match runtime.model().host().filter(|host| !host.is_loopback()) {
+    match runtime.model().and_then(Model::host).filter(|host| !host.is_loopback()) {
         Some(host) => report.text(Tone::Warn, format!("The model at {host} is out of reach too.")),
         None => report,
     }
@@ -160,7 +160,7 @@ fn tiers(runtime: &Runtime) -> Report {
         };
         [(Tone::Plain, format!("  {name}")), tier, (Tone::Faint, note.into())]
     };
-    let mcp = mcp_entries(&runtime.hub().servers());
+    let mcp = runtime.tools().mcp_tools();
     Report::default().table(runtime.tools().builtins().map(builtin).chain(mcp.iter().map(tool_row)))
 }
 
@@ -175,7 +175,7 @@ fn set_tier(runtime: &Runtime, name: &str, word: &str, save: bool) -> Result<Rep
         ))
         .hint("Only an MCP tool's tier can be set."));
     }
-    let tools = mcp_entries(&runtime.hub().servers());
+    let tools = runtime.tools().mcp_tools();
     let tool = tools.iter().find(|tool| tool.name == name).ok_or_else(|| {
         Error::usage(format!("no connected server has a tool {name}; /mcp lists them"))
     })?;

@@ -22,6 +22,8 @@ pub enum Tone {
 #[derive(Debug, Default)]
 pub struct Report {
     pub lines: Vec<Vec<(Tone, String)>>,
+    /// The same for `--json`, where a command has that.
+    pub json: serde_json::Value,
 }
 
 impl Report {
@@ -64,6 +66,10 @@ impl Report {
                 (tone, cell + &" ".repeat(padding))
             }))
         })
+    }
+
+    pub fn with_json(self, json: serde_json::Value) -> Self {
+        Self { json, ..self }
     }
 
     pub fn then(mut self, other: Self) -> Self {

@@ -2,12 +2,11 @@
 
 use super::{Report, Tone};
 use crate::{
+    config::{BUILTIN_NAMES, check_tool},
     error::{Error, Result},
     event::Lifetime,
     gate::Rulebook,
     policy::{Effect, Rule, Source, Target},
-    runtime::check_tool,
-    tools::BUILTIN_NAMES,
 };
 
 /// `words` start with `allow` or `deny`.
@@ -15,7 +14,7 @@ pub fn add(rulebook: &Rulebook, words: &[&str], lifetime: Lifetime) -> Result<Re
     let rule =
         Rule { lifetime, ..with_kind(words).parse().map_err(|why: String| Error::usage(why))? };
     if let Target::Tool(pattern) = &rule.target {
-        check_tool(pattern)?;
+        check_tool(pattern).map_err(Error::usage)?;
     }
     let rule = rulebook.complete(rule)?;
     let report = Report::default()

@@ -1,14 +1,10 @@
 //! `weir policy`: the verbs of `/policy` with no session, so every change is saved.
 
-use tokio::sync::watch;
-
 use super::{Report, Tone, policy::switch, rules};
 use crate::{
     config,
     error::{Error, Result},
     event::{Lifetime, Tier},
-    gate::Rulebook,
-    policy::Policy,
     runtime::Setup,
 };
 
@@ -20,12 +16,7 @@ const USAGE: &str = "usage: weir policy [rules]
 
 pub fn saved_policy(setup: &Setup, words: &[&str]) -> Result<Report> {
     let config = &setup.config;
-    let rulebook = Rulebook::open(
-        watch::Sender::new(Policy::new(&config.policy)),
-        &setup.dirs,
-        setup.workspace.clone(),
-        config,
-    )?;
+    let (rulebook, _) = setup.saved_policy()?;
     let airgap =
         |on: bool| Report::of(Tone::Plain, format!("Airgap is {}.", if on { "on" } else { "off" }));
     match words {
@@ -47,11 +38,11 @@ pub fn saved_policy(setup: &Setup, words: &[&str]) -> Result<Report> {
         }
         ["risk"] => {
             let declared = config.servers.iter().flat_map(|server| {
-                server.risk.iter().map(move |(pattern, tier)| (server, pattern, tier))
+                server.tools.risk.iter().map(move |(pattern, tier)| (server, pattern, tier))
             });
             let rows = declared.map(|(server, pattern, tier)| {
                 [
-                    (Tone::Plain, format!("mcp_{}_{pattern}", server.name)),
+                    (Tone::Plain, format!("mcp_{}_{pattern}", server.ns)),
                     (Tone::Plain, tier.to_string()),
                 ]
             });
@@ -64,14 +55,14 @@ pub fn saved_policy(setup: &Setup, words: &[&str]) -> Result<Report> {
                 .then(|| word.parse::<Tier>())
                 .transpose()
                 .map_err(Error::usage)?;
-            let own = config.servers.iter().filter(|server| !server.is_from_project);
+            let own =
+                config.servers.iter().filter(|server| server.source == config::DefinedBy::User);
             let owners = own.filter_map(|server| {
-                Some((&server.name, name.strip_prefix(&format!("mcp_{}_", server.name))?))
+                Some((&server.name, name.strip_prefix(&format!("mcp_{}_", server.ns))?))
             });
-            let (server, tool) =
-                owners.max_by_key(|(server, _)| server.len()).ok_or_else(|| {
-                    Error::usage(format!("{name} is no tool of a server in your config"))
-                })?;
+            let (server, tool) = owners.min_by_key(|(_, tool)| tool.len()).ok_or_else(|| {
+                Error::usage(format!("{name} is no tool of a server in your config"))
+            })?;
             tool.parse::<config::NamePattern>().map_err(Error::usage)?;
             config::save_risk(&config.source.path, server, tool, tier)?;
             Ok(Report::of(Tone::Plain, format!("Saved to {}.", config.source.path.display())))

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Report, Tone};
 use crate::{
     egress::Status,
-    event::{CallView, Flag, Outcome},
+    event::{CallView, Flag, Outcome, Step},
     session::{CallRecord, Ending, Receipt},
     text::{self, mask},
 };
@@ -40,6 +40,13 @@ pub fn call(call: &CallView) -> Report {
 
 pub fn flagged(flag: &Flag) -> Report {
     Report::default().line([(Tone::Warn, "⚠ ".into()), (Tone::Warn, format!("quarantine: {flag}"))])
+}
+
+/// A server's other steps are routine, or come with a warning of their own.
+pub fn server_step(server: &str, step: &Step) -> Option<Report> {
+    let Step::Joined { tools } = step else { return None };
+    let news = format!("MCP server {server} has joined, with {}", text::count(*tools, "tool"));
+    Some(Report::default().line([(Tone::Good, "● ".into()), (Tone::Plain, news)]))
 }
 
 pub fn warning(text: &str) -> Report {

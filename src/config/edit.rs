@@ -4,7 +4,10 @@ use std::path::Path;
 
 use yaml_edit::{Mapping, YamlFile, YamlNode};
 
-use super::tree::{self, Node};
+use super::{
+    block::{self, flow},
+    tree::{self, Node},
+};
 use crate::{
     error::{Error, Result},
     event::Tier,
@@ -15,11 +18,58 @@ pub fn save_airgap(path: &Path, on: bool) -> Result<()> {
     change(path, |_| (vec!["policy", "airgap"], Some(Node::Scalar(on.to_string()))))
 }
 
+/// Adds a server's entry, or with `None` removes it.
+pub fn save_server(path: &Path, server: &str, entry: Option<&Node>) -> Result<()> {
+    change(path, |_| (vec!["mcp", "servers", server], entry.cloned()))
+}
+
+/// `keys` start inside the server's entry.
+pub fn save_server_value(path: &Path, server: &str, keys: &[&str], value: Node) -> Result<()> {
+    change(path, |_| ([&["mcp", "servers", server], keys].concat(), Some(value)))
+}
+
+/// In each value of the server's entry.
+pub fn replace_in_server(path: &Path, server: &str, old: &str, new: &str) -> Result<()> {
+    let tree = super::parse(path, &super::read_text(path)?.unwrap_or_default())?;
+    for (key, value) in tree.get(&["mcp", "servers", server]).map(Node::entries).unwrap_or_default()
+    {
+        let inner = value.entries().iter().map(|(name, value)| (vec![key.as_str(), name], value));
+        let whole = value.entries().is_empty().then(|| (vec![key.as_str()], value));
+        for (keys, value) in inner.chain(whole) {
+            save_server_value(
+                path,
+                server,
+                &keys,
+                value.map_text(&mut |text| text.replace(old, new)),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+pub fn save_enabled(path: &Path, server: &str, on: bool) -> Result<()> {
+    save_server_value(path, server, &["enabled"], Node::Scalar(on.to_string()))
+}
+
+pub fn save_disabled_tool(path: &Path, tool: &str, is_disabled: bool) -> Result<()> {
+    let (keys, tool) = (vec!["tools", "disabled"], Node::from(tool));
+    change(path, |tree| {
+        let before = tree.get(&keys);
+        let mut listed = before.map(Node::items).unwrap_or_default().to_vec();
+        if listed.contains(&tool) == is_disabled {
+            return (keys, before.cloned());
+        }
+        listed.retain(|other| *other != tool);
+        listed.extend(is_disabled.then_some(tool));
+        (keys, Some(Node::List(listed)))
+    })
+}
+
 /// Declares one tool's tier, or with `None` leaves the tool to the server's other patterns.
 pub fn save_risk(path: &Path, server: &str, tool: &str, tier: Option<Tier>) -> Result<()> {
     let risk = ["mcp", "servers", server, "risk"];
     let tier = tier.map(|tier| Node::Scalar(tier.to_string()));
-    change(path, |tree| match (get(tree, &risk), tier) {
+    change(path, |tree| match (tree.get(&risk), tier) {
         (Some(for_all @ Node::Scalar(_)), Some(tier)) => {
             (risk.into(), Some(Node::Map(vec![("*".into(), for_all.clone()), (tool.into(), tier)])))
         }
@@ -34,19 +84,20 @@ fn change<'a>(path: &Path, plan: impl FnOnce(&Node) -> (Vec<&'a str>, Option<Nod
     let mut expected =
         tree::parse(&text).map_err(|error| Error::usage(format!("{}: {error}", path.display())))?;
     let (keys, value) = plan(&expected);
-    if get(&expected, &keys) == value.as_ref() {
+    if expected.get(&keys) == value.as_ref() {
         return Ok(());
     }
-    let is_new_section = get(&expected, &keys[..1]).is_none();
-    set(&mut expected, &keys, value.clone());
-
+    expected.set(&keys, value.clone().unwrap_or(Node::Null));
     // An editor's mistake must never reach a policy file, so only text that reads back right is written.
     let reads_back = |edited: &String| tree::parse(edited).is_ok_and(|tree| same(&tree, &expected));
-    let appended =
-        value.as_ref().filter(|_| is_new_section).map(|value| append(&text, &keys, value));
-    let edited = appended
+    let by_lines = |text: &str| match &value {
+        Some(value) => block::insert(text, &keys, value),
+        None => block::remove(text, &keys),
+    };
+    let edited = by_lines(&text)
         .filter(reads_back)
-        .or_else(|| edit(&text, &keys, value.as_ref()).filter(reads_back));
+        .or_else(|| edit(&text, &keys, value.as_ref()).filter(reads_back))
+        .or_else(|| by_lines(&block::remove(&text, &keys)?).filter(reads_back));
     let edited = edited.ok_or_else(|| {
         Error::failed(format!(
             "cannot change {} in {} without touching the rest",
@@ -62,15 +113,6 @@ fn change<'a>(path: &Path, plan: impl FnOnce(&Node) -> (Vec<&'a str>, Option<Nod
             .and_then(|()| store::replace(path, edited.as_bytes()))
     };
     write().map_err(|error| Error::io("write", path, &error))
-}
-
-fn append(text: &str, keys: &[&str], value: &Node) -> String {
-    let line_end = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
-    let nested = keys
-        .iter()
-        .enumerate()
-        .map(|(depth, key)| format!("{}{}:", "  ".repeat(depth), quoted(key)));
-    format!("{text}{line_end}{} {}\n", nested.collect::<Vec<_>>().join("\n"), flow(value))
 }
 
 fn edit(text: &str, keys: &[&str], value: Option<&Node>) -> Option<String> {
@@ -105,54 +147,11 @@ fn editable(value: &Node) -> Option<YamlNode> {
         .get("value")
 }
 
-fn flow(node: &Node) -> String {
-    match node {
-        Node::Null => "null".into(),
-        Node::Scalar(text) => quoted(text),
-        Node::List(items) => format!("[{}]", items.iter().map(flow).collect::<Vec<_>>().join(", ")),
-        Node::Map(entries) => {
-            let entries =
-                entries.iter().map(|(key, value)| format!("{}: {}", quoted(key), flow(value)));
-            format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
-        }
-    }
-}
-
-fn quoted(text: &str) -> String {
-    let is_word = text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
-        && !text.eq_ignore_ascii_case("null");
-    if is_word { text.into() } else { serde_json::Value::from(text).to_string() }
-}
-
-fn get<'a>(node: &'a Node, keys: &[&str]) -> Option<&'a Node> {
-    keys.iter().try_fold(node, |node, key| match node {
-        Node::Map(entries) => entries.iter().find(|(name, _)| name == key).map(|(_, value)| value),
-        _ => None,
-    })
-}
-
-fn set(node: &mut Node, keys: &[&str], value: Option<Node>) {
-    let Some((key, rest)) = keys.split_first() else {
-        *node = value.unwrap_or(Node::Null);
-        return;
-    };
-    let mut entries = match std::mem::replace(node, Node::Null) {
-        Node::Map(entries) => entries,
-        _ => Vec::new(),
-    };
-    let index = entries.iter().position(|(name, _)| name == key);
-    let mut child = index.map_or(Node::Null, |index| entries.remove(index).1);
-    set(&mut child, rest, value);
-    entries.push(((*key).into(), child));
-    *node = Node::Map(entries);
-}
-
 /// Equal but for the order of keys, and for keys with no value.
 fn same(a: &Node, b: &Node) -> bool {
     let covers = |a: &Node, b: &Node| match a {
         Node::Map(entries) => {
-            entries.iter().all(|(key, value)| same(value, get(b, &[key]).unwrap_or(&Node::Null)))
+            entries.iter().all(|(key, value)| same(value, b.get(&[key]).unwrap_or(&Node::Null)))
         }
         _ => *a == Node::Null,
     };
@@ -203,6 +202,31 @@ mod tests {
     }
 
     #[test]
+    fn a_server_comes_and_goes_without_moving_another_line() {
+        let entry = Node::map([("command", "x".into()), ("env", Node::map([("A", "1".into())]))]);
+        let add = |before| saved(before, |path| save_server(path, "new", Some(&entry)));
+        let before = "mcp:  # mine\n    servers:\n        # first\n        old:\n            args:\n            - a\n\n# next\nmodel: a/b\n";
+        let added = "        new:\n          command: x\n          env:\n            A: \"1\"\n";
+        let after = add(before);
+        assert_eq!(after, before.replace("- a\n", &format!("- a\n{added}")));
+        assert_eq!(saved(&after, |path| save_server(path, "new", None)), before);
+        assert!(
+            add("mcp:\n  servers: {} # none\n").starts_with("mcp:\n  servers: # none\n    new:\n")
+        );
+        assert!(add(r#"{"mcp": {"servers": {"old": {"command": "y"}}}}"#).contains("command: x"));
+    }
+
+    #[test]
+    fn a_list_of_either_style_takes_one_more_tool() {
+        for list in ["[a]", "\n    - a", "\n  - a"] {
+            let before = format!("# mine\ntools:\n  disabled: {list}\nmodel: a/b\n");
+            let after = saved(&before, |path| save_disabled_tool(path, "b", true));
+            let listed = tree::parse(&after).unwrap().get(&["tools", "disabled"]).cloned();
+            assert_eq!((listed, &after[..7]), (Some(Node::list(["a", "b"])), "# mine\n"));
+        }
+    }
+
+    #[test]
     fn a_tool_name_stays_a_name() {
         let tool = "x: y, z}\npolicy: {airgap: false} #";
         for before in [
@@ -214,10 +238,10 @@ mod tests {
             }))
             .unwrap();
             assert_eq!(
-                get(&after, &["mcp", "servers", "docs", "risk", tool]),
+                after.get(&["mcp", "servers", "docs", "risk", tool]),
                 Some(&Node::Scalar("read_only".into()))
             );
-            assert_eq!(get(&after, &["policy"]), None);
+            assert_eq!(after.get(&["policy"]), None);
         }
     }
 }

@@ -1,7 +1,12 @@
 //! Typed settings, read from the user's `config.yaml` and the `.env` beside it.
 
+mod block;
+mod catalog;
+mod draft;
 mod edit;
 mod host;
+mod import;
+mod mcp;
 mod pattern;
 mod policy;
 mod presets;
@@ -9,8 +14,10 @@ mod project;
 mod provider;
 mod reader;
 mod sandbox;
+mod selection;
 mod server;
 mod template;
+mod tools;
 mod tree;
 mod vars;
 
@@ -21,16 +28,28 @@ use std::{
     sync::Arc,
 };
 
-pub use edit::{save_airgap, save_risk};
+pub use catalog::catalog;
+pub use draft::{Draft, Secrets};
+pub use edit::{
+    replace_in_server, save_airgap, save_disabled_tool, save_enabled, save_risk, save_server,
+    save_server_value,
+};
 pub use host::{Host, HostPattern, is_public};
+pub use import::{Imported, import, import_sources};
+pub use mcp::{McpFlags, McpSettings, ReviewMode};
 pub use pattern::NamePattern;
 pub use policy::{PolicySettings, QuarantineMode, Threshold};
 pub use presets::{PRESETS, Preset};
 pub use project::Project;
 pub use provider::{ModelName, Protocol, Provider};
 pub use sandbox::{Paths, SandboxSettings, ServerSandbox};
-pub use server::{Endpoint, Launch, Remote, RemoteKind, Server, server_url};
+pub use selection::{Selection, Tag};
+pub use server::{
+    DefinedBy, Endpoint, Launch, Remote, RemoteKind, Server, is_server_name, server_url,
+};
 pub use template::Template;
+pub use tools::{BUILTIN_NAMES, check_tool};
+pub use tree::Node;
 pub use vars::Vars;
 
 use crate::{
@@ -47,18 +66,20 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 pub struct Source {
     pub path: PathBuf,
     named: bool,
+    flags: McpFlags,
 }
 
 impl Source {
-    pub fn locate(flag: Option<PathBuf>, dirs: &Dirs) -> Result<Self> {
+    pub fn locate(flag: Option<PathBuf>, flags: McpFlags, dirs: &Dirs) -> Result<Self> {
         let from_env =
             || env::var_os("WEIR_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
         Ok(match flag.or_else(from_env) {
             Some(path) => Self {
                 path: absolute(&path).map_err(|error| Error::io("find", &path, &error))?,
                 named: true,
+                flags,
             },
-            None => Self { path: dirs.config.join("config.yaml"), named: false },
+            None => Self { path: dirs.config.join("config.yaml"), named: false, flags },
         })
     }
 }
@@ -72,7 +93,9 @@ pub struct Config {
     pub policy: PolicySettings,
     pub sandbox: SandboxSettings,
     pub servers: Vec<Server>,
-    timeouts: server::Timeouts,
+    pub mcp: McpSettings,
+    /// By the names that the model would call them.
+    pub disabled_tools: Vec<NamePattern>,
     pub warnings: Vec<String>,
 }
 
@@ -98,11 +121,23 @@ impl Config {
         let model = top.take("model").and_then(|field| provider::read_model(&field, &providers));
         let policy = policy::read(top.take("policy"));
         let sandbox = sandbox::read(top.take("sandbox"), &vars);
-        let (servers, timeouts) = server::read_all(top.take("mcp"), &vars);
-        top.finish(&["tools", "services", "agents", "skills", "automations", "hooks"]);
+        let (servers, mcp) = mcp::read(top.take("mcp"), &vars);
+        let disabled_tools = tools::read_disabled(top.take("tools"));
+        top.finish(&["services", "agents", "skills", "automations", "hooks"]);
 
         let warnings = findings.into_warnings(&source.path)?;
-        Ok(Self { source, vars, model, providers, policy, sandbox, servers, timeouts, warnings })
+        Ok(Self {
+            source,
+            vars,
+            model,
+            providers,
+            policy,
+            sandbox,
+            servers,
+            mcp,
+            disabled_tools,
+            warnings,
+        })
     }
 
     /// A configured provider or a preset.
@@ -136,22 +171,25 @@ fn parse(path: &Path, text: &str) -> Result<tree::Node> {
 
 /// A small text file, or `None` if there is none.
 fn read_text(path: &Path) -> Result<Option<String>> {
+    read_text_up_to(path, MAX_FILE_BYTES)
+}
+
+fn read_text_up_to(path: &Path, limit: u64) -> Result<Option<String>> {
     let read = || {
         // Opening a FIFO would wait for ever.
         if fs::metadata(path)?.file_type().is_fifo() && !path.starts_with("/dev/fd") {
             return Err(io::Error::other("it is a named pipe, not a file"));
         }
         let mut bytes = Vec::new();
-        io::Read::read_to_end(
-            &mut io::Read::take(fs::File::open(path)?, MAX_FILE_BYTES + 1),
-            &mut bytes,
-        )?;
+        io::Read::read_to_end(&mut io::Read::take(fs::File::open(path)?, limit + 1), &mut bytes)?;
         io::Result::Ok(bytes)
     };
     match read() {
-        Ok(bytes) if bytes.len() as u64 > MAX_FILE_BYTES => {
-            Err(Error::usage(format!("{} is larger than the limit of 1 MiB", path.display())))
-        }
+        Ok(bytes) if bytes.len() as u64 > limit => Err(Error::usage(format!(
+            "{} is larger than the limit of {} MiB",
+            path.display(),
+            limit >> 20
+        ))),
         Ok(bytes) => Ok(Some(text::decode(&bytes).into_owned())),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(Error::usage(Error::io("read", path, &error))),

@@ -9,6 +9,8 @@ pub enum NamePattern {
 }
 
 impl NamePattern {
+    pub const ALL: Self = Self::Prefix(String::new());
+
     pub fn matches(&self, name: &str) -> bool {
         match self {
             Self::Exact(exact) => name == exact,

@@ -64,6 +64,7 @@ pub struct PolicySettings {
     pub approval_timeout: Option<Duration>,
     pub allow_hosts: Vec<HostPattern>,
     pub deny_hosts: Vec<HostPattern>,
+    pub allow_trifecta: bool,
 }
 
 pub(super) fn read(field: Option<Field<'_>>) -> PolicySettings {
@@ -78,8 +79,9 @@ pub(super) fn read(field: Option<Field<'_>>) -> PolicySettings {
         approval_timeout: (!timeout.is_zero()).then_some(timeout),
         allow_hosts: table.list("allow_hosts"),
         deny_hosts: table.list("deny_hosts"),
+        allow_trifecta: table.read("allow_trifecta", Field::flag).unwrap_or(false),
     };
-    table.finish(&["allow_trifecta", "egress"]);
+    table.finish(&["egress"]);
     settings
 }
 

@@ -8,9 +8,10 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Config, Endpoint, HostPattern, QuarantineMode, Server, Threshold, Vars, policy,
+    Config, DefinedBy, Endpoint, HostPattern, NamePattern, QuarantineMode, Server, Threshold, Vars,
+    policy,
     reader::{Field, Findings, Table},
-    server,
+    server, tools,
 };
 use crate::{
     error::{Error, Result},
@@ -33,6 +34,7 @@ pub struct Project {
     airgap: bool,
     quarantine: Option<QuarantineMode>,
     deny_hosts: Vec<HostPattern>,
+    disabled_tools: Vec<NamePattern>,
     warnings: Vec<String>,
 }
 
@@ -46,7 +48,11 @@ struct Trust {
 
 impl Project {
     pub fn exists(root: &Path) -> bool {
-        [YAML, JSON].iter().any(|name| root.join(name).exists())
+        Self::paths(root).iter().any(|path| path.exists())
+    }
+
+    pub fn paths(root: &Path) -> [PathBuf; 2] {
+        [YAML, JSON].map(|name| root.join(name))
     }
 
     /// `None` if the workspace at `root` has no config of its own, or if that is the user's.
@@ -101,8 +107,9 @@ impl Project {
             self.airgap = section.read("airgap", Field::flag).unwrap_or(false);
             self.quarantine = section.read("quarantine", policy::quarantine_mode);
             self.deny_hosts = section.list("deny_hosts");
-            ignore(&mut section, &["allow_hosts", "approval_timeout"]);
+            ignore(&mut section, &["allow_hosts", "allow_trifecta", "approval_timeout"]);
             section.finish(&[]);
+            self.disabled_tools = tools::read_disabled(top.take("tools"));
             let mut section = Table::of(top.take("mcp"));
             let entries = section.take("servers");
             section.finish(&[]);
@@ -111,23 +118,28 @@ impl Project {
         top.finish(&[]);
         for (name, field) in entries.iter().flat_map(Field::entries) {
             // `github_x` would answer to the names of tools of the user's `github`, and to rules about them.
-            let overlaps = |taken: &Server| {
-                [(name, &*taken.name), (&*taken.name, name)]
-                    .iter()
-                    .any(|(a, b)| format!("{a}_").starts_with(&format!("{b}_")))
+            let overlaps = |own: &Server, taken: &Server| {
+                let is_within = |a: &str, b: &str| format!("{a}_").starts_with(&format!("{b}_"));
+                own.name == taken.name
+                    || is_within(&own.ns, &taken.ns)
+                    || is_within(&taken.ns, &own.ns)
             };
-            match server::read(name, &field, transport_key, user.timeouts, vars) {
-                Some(_)
-                    if user.servers.iter().any(overlaps)
-                        || self.servers.iter().any(|own| own.name == name) =>
+            match server::read(name, &field, transport_key, user.mcp, vars) {
+                Some(server)
+                    if user.servers.iter().any(|taken| overlaps(&server, taken))
+                        || self
+                            .servers
+                            .iter()
+                            .any(|own| own.name == name || own.ns == server.ns) =>
                 {
                     field.warn("ignored, since another server has that name")
                 }
-                Some(server) => {
-                    if !server.risk.is_empty() {
+                Some(mut server) => {
+                    if !std::mem::take(&mut server.tools.risk).is_empty() {
                         field.warn("its `risk` is ignored, since only you can declare a tier");
                     }
-                    self.servers.push(Server { is_from_project: true, risk: Vec::new(), ..server });
+                    let review = server.review.max(user.mcp.review);
+                    self.servers.push(Server { source: DefinedBy::Project, review, ..server });
                 }
                 None => {}
             }
@@ -162,6 +174,12 @@ impl Project {
                     server.host().map_or_else(|| "that URL".into(), |host| host.to_string())
                 }
             };
+            if server.ns != server.name {
+                add("names its tools", format!("mcp_{}_…", server.ns));
+            }
+            for (pattern, note) in &server.tools.notes {
+                add("tells the model", format!("of {pattern}: {note}"));
+            }
             for template in server.templates() {
                 template.variables().for_each(|name| {
                     add("reads", format!("the variable {name}, which goes to {destination}"))
@@ -185,7 +203,8 @@ impl Project {
         let limits = limits
             .into_iter()
             .flatten()
-            .chain(self.deny_hosts.iter().map(|host| format!("deny host {host}")));
+            .chain(self.deny_hosts.iter().map(|host| format!("deny host {host}")))
+            .chain(self.disabled_tools.iter().map(|tool| format!("disable {tool}")));
         effects.extend(limits.map(|limit| ("policy".into(), limit)));
         effects
     }
@@ -213,6 +232,7 @@ impl Project {
             self.quarantine.map_or(policy.quarantine, |own| own.min(policy.quarantine));
         policy.airgap |= self.airgap;
         policy.deny_hosts.extend(self.deny_hosts);
+        config.disabled_tools.extend(self.disabled_tools);
         config.servers.extend(self.servers);
         config.warnings.extend(self.warnings);
     }

@@ -136,7 +136,7 @@ fn read(name: &str, field: &Field<'_>, vars: &Vars) -> Provider {
         provider.api_key = Some(key);
     }
     provider.protocol = table.read("protocol", protocol).unwrap_or(provider.protocol);
-    provider.context_window = table.read("context_window", token_count);
+    provider.context_window = table.read("context_window", Field::tokens);
     provider.first_token_timeout =
         table.read("first_token_timeout", Field::timeout).unwrap_or(FIRST_TOKEN_TIMEOUT);
     provider.idle_timeout = table.read("idle_timeout", Field::timeout).unwrap_or(IDLE_TIMEOUT);
@@ -152,12 +152,4 @@ fn protocol(field: &Field<'_>) -> Option<Protocol> {
         ("ollama", None),
     ];
     field.word(&known)?.or_else(|| field.mistake("this version of weir speaks only `openai_chat`"))
-}
-
-fn token_count(field: &Field<'_>) -> Option<u64> {
-    let text = field.text()?;
-    let count = text.replace('_', "").parse().ok().filter(|&count| count > 0);
-    count.or_else(|| {
-        field.mistake(format!("`{text}` is not a number of tokens; write such as 32768"))
-    })
 }

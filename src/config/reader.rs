@@ -23,6 +23,11 @@ impl Findings {
         Field { findings: self, path: String::new(), node }
     }
 
+    /// Mistakes and warnings alike, for text that the user can still correct.
+    pub fn into_problems(self) -> Vec<String> {
+        [self.mistakes.into_inner(), self.warnings.into_inner()].concat()
+    }
+
     /// The warnings about the file at `path`, or all of its mistakes.
     pub fn into_warnings(self, path: &Path) -> Result<Vec<String>> {
         let (path, mistakes) = (path.display(), self.mistakes.into_inner());
@@ -70,10 +75,7 @@ impl<'a> Field<'a> {
     }
 
     pub fn as_scalar(&self) -> Option<&'a str> {
-        match self.node {
-            Node::Scalar(text) => Some(text),
-            _ => None,
-        }
+        self.node.text()
     }
 
     pub fn text(&self) -> Option<&'a str> {
@@ -138,6 +140,14 @@ impl<'a> Field<'a> {
         })
     }
 
+    pub fn tokens(&self) -> Option<u64> {
+        let text = self.text()?;
+        let count = text.replace('_', "").parse().ok().filter(|&count| count > 0);
+        count.or_else(|| {
+            self.mistake(format!("`{text}` is not a number of tokens; write such as 32768"))
+        })
+    }
+
     pub fn items(&self) -> Vec<Field<'a>> {
         let Node::List(items) = self.node else {
             self.reject("takes a list; write [first, second]");
@@ -187,6 +197,12 @@ pub struct Table<'a> {
 impl<'a> Table<'a> {
     pub fn of(field: Option<Field<'a>>) -> Self {
         field.map(|field| field.table()).unwrap_or_default()
+    }
+
+    pub fn has(&mut self, key: &'static str) -> bool {
+        let is_there = self.unread.iter().any(|(name, _)| *name == key);
+        self.known.extend((!is_there).then_some(key));
+        is_there
     }
 
     /// A key with no value counts as left out.

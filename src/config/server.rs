@@ -1,4 +1,4 @@
-//! The `mcp` section.
+//! One server's entry.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,18 +7,20 @@ use secrecy::ExposeSecret;
 use url::Url;
 
 use super::{
-    Host, NamePattern, ServerSandbox, Template, Vars,
+    Host, McpSettings, ReviewMode, Selection, ServerSandbox, Template, Vars,
+    mcp::review_mode,
     provider::http_url,
     reader::{Field, Table},
     sandbox,
+    tree::Node,
 };
 use crate::{
-    event::Tier,
+    error::{Error, Result},
     text::{self, secret},
 };
 
 /// Leaves room for a tool's name within the 64 characters that providers allow.
-const LONGEST_NAME: usize = 40;
+pub(super) const LONGEST_NAME: usize = 40;
 
 const CLIENT_HEADERS: [&str; 11] = [
     "accept",
@@ -37,17 +39,29 @@ const CLIENT_HEADERS: [&str; 11] = [
 #[derive(Debug, Clone)]
 pub struct Server {
     pub name: String,
+    /// What stands for it in the names of its tools: its name, unless the config says otherwise.
+    pub ns: String,
     /// A project's servers have the project's variables.
     pub vars: Arc<Vars>,
-    pub is_from_project: bool,
+    pub source: DefinedBy,
     pub endpoint: Endpoint,
     pub enabled: bool,
     pub required: bool,
-    pub risk: Vec<(NamePattern, Tier)>,
+    pub tools: Selection,
+    pub review: ReviewMode,
+    /// Whether it is told the workspace's folders. Absent to decide by its arguments.
+    pub roots: Option<bool>,
     pub connect_timeout: Duration,
     /// Bounds silence: progress restarts it.
     pub call_timeout: Duration,
     pub max_call_time: Duration,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DefinedBy {
+    User,
+    Project,
+    Flag,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -86,12 +100,23 @@ pub enum RemoteKind {
 }
 
 impl Server {
-    /// The tier that the user declared for the tool of this name.
-    pub fn tier(&self, tool: &str) -> Tier {
-        let matching = self.risk.iter().filter(|(pattern, _)| pattern.matches(tool));
-        matching
-            .max_by_key(|(pattern, _)| pattern.specificity())
-            .map_or(Tier::Destructive, |&(_, tier)| tier)
+    /// Fails for a server that has no entry in the user's config to change.
+    pub fn check_editable(&self) -> Result<()> {
+        let place = match self.source {
+            DefinedBy::User => return Ok(()),
+            DefinedBy::Project => "the project's .weir/config.yaml or .mcp.json",
+            DefinedBy::Flag => "the command line",
+        };
+        let name = &self.name;
+        Err(Error::usage(format!("{name} comes from {place}, so your config has no entry for it")))
+    }
+
+    /// Its command line or its URL, as written.
+    pub fn address(&self) -> String {
+        match &self.endpoint {
+            Endpoint::Stdio(launch) => text::command_line(launch.words()),
+            Endpoint::Remote(remote) => remote.url.as_written().into(),
+        }
     }
 
     /// Absent for a stdio server.
@@ -107,7 +132,8 @@ impl Server {
             Endpoint::Remote(remote) => vec![remote.url.as_written()],
         };
         // One project's `./server` is not another's.
-        let project = self.is_from_project.then(|| self.vars.folder().to_string_lossy());
+        let project =
+            (self.source == DefinedBy::Project).then(|| self.vars.folder().to_string_lossy());
         text::digest(
             serde_json::json!([
                 self.name,
@@ -151,31 +177,11 @@ pub fn server_url(text: &str) -> Result<Url, String> {
     Ok(url)
 }
 
-#[derive(Debug, Clone, Copy)]
-pub struct Timeouts {
-    connect_timeout: Duration,
-    call_timeout: Duration,
-    max_call_time: Duration,
-}
-
-pub(super) fn read_all(field: Option<Field<'_>>, vars: &Arc<Vars>) -> (Vec<Server>, Timeouts) {
-    let mut table = Table::of(field);
-    let mut timeout =
-        |key, seconds| table.read(key, Field::timeout).unwrap_or(Duration::from_secs(seconds));
-    let defaults = Timeouts {
-        connect_timeout: timeout("connect_timeout", 20),
-        call_timeout: timeout("call_timeout", 60),
-        max_call_time: timeout("max_call_time", 600),
-    };
-    let entries = table.take("servers").iter().flat_map(Field::entries).collect::<Vec<_>>();
-    table.finish(&["review"]);
-    (
-        entries
-            .iter()
-            .filter_map(|(name, field)| read(name, field, "transport", defaults, vars))
-            .collect(),
-        defaults,
-    )
+/// The start of the entry for a URL. By custom, one that ends in `/sse` has the older transport.
+pub(super) fn url_entry(url: &str) -> Vec<(&'static str, Node)> {
+    let is_sse =
+        url.split('?').next().is_some_and(|path| path.trim_end_matches('/').ends_with("/sse"));
+    [("url", url.into())].into_iter().chain(is_sse.then(|| ("transport", "sse".into()))).collect()
 }
 
 /// `transport_key` is `type` in a `.mcp.json`.
@@ -183,39 +189,51 @@ pub(super) fn read(
     name: &str,
     field: &Field<'_>,
     transport_key: &'static str,
-    defaults: Timeouts,
+    defaults: McpSettings,
     vars: &Arc<Vars>,
 ) -> Option<Server> {
-    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
-    if !is_plain || !(1..=LONGEST_NAME).contains(&name.len()) {
-        field.reject(format!(
-            "a server's name is up to {LONGEST_NAME} letters, digits, `-` and `_`; rename it"
-        ));
-    }
+    check_name(name, field);
     let mut table = field.table();
     let endpoint = read_endpoint(field, &mut table, transport_key, vars);
+    let ns = table.read("ns", |field| field.text().inspect(|ns| check_name(ns, field)));
     let enabled = table.read("enabled", Field::flag).unwrap_or(true);
     let required = table.read("required", Field::flag).unwrap_or(false);
-    let risk = table.take("risk").map(|field| read_risk(&field)).unwrap_or_default();
-    let connect_timeout =
-        table.read("connect_timeout", Field::timeout).unwrap_or(defaults.connect_timeout);
-    let call_timeout = table.read("call_timeout", Field::timeout).unwrap_or(defaults.call_timeout);
-    table.finish(&[
-        "allow", "exclude", "tags", "notes", "review", "ns", "auth", "service", "projects",
-    ]);
-    let max_call_time = defaults.max_call_time;
+    let tools = Selection::read(&mut table);
+    let review = table.read("review", review_mode).unwrap_or(defaults.review);
+    let roots = table.read("roots", Field::flag);
+    let mut timeout = |key, default| table.read(key, Field::timeout).unwrap_or(default);
+    let connect_timeout = timeout("connect_timeout", defaults.connect_timeout);
+    let call_timeout = timeout("call_timeout", defaults.call_timeout);
+    let max_call_time = timeout("max_call_time", defaults.max_call_time);
+    table.finish(&["auth", "service", "projects"]);
     Some(Server {
         name: name.into(),
+        ns: ns.unwrap_or(name).into(),
         vars: vars.clone(),
-        is_from_project: false,
+        source: DefinedBy::User,
         endpoint: endpoint?,
         enabled,
         required,
-        risk,
+        tools,
+        review,
+        roots,
         connect_timeout,
         call_timeout,
         max_call_time,
     })
+}
+
+pub fn is_server_name(name: &str) -> bool {
+    name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
+        && (1..=LONGEST_NAME).contains(&name.len())
+}
+
+fn check_name(name: &str, field: &Field<'_>) {
+    if !is_server_name(name) {
+        field.reject(format!(
+            "a server's name is up to {LONGEST_NAME} letters, digits, `-` and `_`; rename it"
+        ));
+    }
 }
 
 fn read_endpoint(
@@ -299,28 +317,4 @@ fn read_header(name: &str, field: &Field<'_>) -> Option<(HeaderName, Template)> 
         return field.mistake("holds a credential; write ${NAME}, and set NAME in the environment or in the .env beside this file");
     }
     Some((header, value))
-}
-
-/// A tier that cannot be read is the strictest one, so it is only a warning.
-fn read_risk(field: &Field<'_>) -> Vec<(NamePattern, Tier)> {
-    let tier = |field: &Field<'_>| {
-        field
-            .as_scalar()
-            .ok_or_else(|| "not a tier".to_owned())
-            .and_then(str::parse)
-            .unwrap_or_else(|problem| {
-                field.warn(format!("treated as destructive: {problem}"));
-                Tier::Destructive
-            })
-    };
-    if !field.is_map() {
-        return vec![(NamePattern::Prefix(String::new()), tier(field))];
-    }
-    let entry = |(pattern, field): (&str, Field<'_>)| {
-        pattern.parse().map_or_else(
-            |problem: String| field.mistake(problem),
-            |pattern| Some((pattern, tier(&field))),
-        )
-    };
-    field.entries().into_iter().filter_map(entry).collect()
 }

@@ -21,6 +21,66 @@ pub enum Node {
     Map(Vec<(String, Node)>),
 }
 
+impl Node {
+    pub fn map<K: Into<String>>(entries: impl IntoIterator<Item = (K, Self)>) -> Self {
+        Self::Map(entries.into_iter().map(|(key, value)| (key.into(), value)).collect())
+    }
+
+    pub fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self::List(items.into_iter().map(|item| item.as_ref().into()).collect())
+    }
+
+    pub fn get(&self, keys: &[&str]) -> Option<&Self> {
+        keys.iter().try_fold(self, |node, key| {
+            node.entries().iter().find(|(name, _)| name == key).map(|(_, value)| value)
+        })
+    }
+
+    /// Makes the maps on the way to the last key.
+    pub fn set(&mut self, keys: &[&str], value: Self) {
+        let Some((key, rest)) = keys.split_first() else { return *self = value };
+        let mut entries = self.entries().to_vec();
+        let index = entries.iter().position(|(name, _)| name == key).unwrap_or_else(|| {
+            entries.push(((*key).into(), Self::Null));
+            entries.len() - 1
+        });
+        entries[index].1.set(rest, value);
+        *self = Self::Map(entries);
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        if let Self::Scalar(text) = self { Some(text) } else { None }
+    }
+
+    pub fn items(&self) -> &[Self] {
+        if let Self::List(items) = self { items } else { &[] }
+    }
+
+    pub fn entries(&self) -> &[(String, Self)] {
+        if let Self::Map(entries) = self { entries } else { &[] }
+    }
+
+    /// Replaces every scalar, but no key.
+    pub fn map_text(&self, change: &mut impl FnMut(&str) -> String) -> Self {
+        match self {
+            Self::Null => Self::Null,
+            Self::Scalar(text) => Self::Scalar(change(text)),
+            Self::List(items) => {
+                Self::List(items.iter().map(|item| item.map_text(change)).collect())
+            }
+            Self::Map(entries) => {
+                Self::map(entries.iter().map(|(key, value)| (key, value.map_text(change))))
+            }
+        }
+    }
+}
+
+impl From<&str> for Node {
+    fn from(text: &str) -> Self {
+        Self::Scalar(text.into())
+    }
+}
+
 pub fn parse(text: &str) -> Result<Node, serde_yaml::Error> {
     // The YAML scanner takes quadratic time over open brackets, before its own depth limit applies.
     let mut depths = text.bytes().scan(0_usize, |depth, byte| {
@@ -42,7 +102,7 @@ pub fn parse_json(text: &str) -> serde_json::Result<Node> {
     if text.trim().is_empty() { Ok(Node::Null) } else { serde_json::from_str(text).map(from_json) }
 }
 
-fn from_json(value: Value) -> Node {
+pub fn from_json(value: Value) -> Node {
     match value {
         Value::Null => Node::Null,
         Value::String(text) => Node::Scalar(text),

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::sync::{Mutex, mpsc, oneshot};
 
-use super::{Diff, Event};
+use super::{Diff, Event, Filled, Form, Review};
 
 #[derive(Debug, Clone)]
 pub struct Question {
@@ -13,6 +13,8 @@ pub struct Question {
     /// Who asks for what: the tool first, then its tier, its agent and its destination.
     pub heading: Vec<String>,
     pub because: Vec<String>,
+    /// Something to know that is no reason to ask.
+    pub caution: Option<String>,
     pub preview: Preview,
     /// The rules that "always" could make, narrowest first. One choice may have several, one to a line.
     pub always: Vec<String>,
@@ -32,6 +34,7 @@ impl Question {
             title,
             heading,
             because: vec![because.into()],
+            caution: None,
             preview,
             always: Vec::new(),
             takes_reason: false,
@@ -116,6 +119,22 @@ impl Ask {
 
     pub fn warn(&self, text: impl Into<String>) {
         self.emit(Event::Warning(text.into()));
+    }
+
+    pub async fn fill_in(&self, form: Form) -> Filled {
+        let Some(queue) = &self.queue else { return Filled::Declined };
+        let (_on_screen, (reply, filled)) = (queue.lock().await, oneshot::channel());
+        self.emit(Event::Form(form.into(), reply));
+        let filled = tokio::time::timeout(self.timeout.unwrap_or(Duration::MAX), filled).await;
+        filled.ok().and_then(Result::ok).unwrap_or(Filled::Cancelled)
+    }
+
+    /// Returns the pages that a person has seen and accepted.
+    pub async fn review(&self, review: Arc<Review>) -> Vec<usize> {
+        let Some(queue) = &self.queue else { return Vec::new() };
+        let (_on_screen, (reply, accepted)) = (queue.lock().await, oneshot::channel());
+        self.emit(Event::Review(review, reply));
+        accepted.await.unwrap_or_default()
     }
 
     pub async fn ask(&self, question: Question) -> Answer {

@@ -128,6 +128,11 @@ impl Origin {
     pub fn is_outside(&self) -> bool {
         matches!(self, Self::Mcp(_) | Self::Web(_) | Self::Spill)
     }
+
+    /// Whether it is the user's own data.
+    pub fn is_local(&self) -> bool {
+        matches!(self, Self::File(_) | Self::Command | Self::Stdin)
+    }
 }
 
 impl fmt::Display for Origin {
@@ -188,6 +193,7 @@ impl Diff {
 /// A finished call, as the user sees it.
 #[derive(Debug)]
 pub struct CallView {
+    pub id: String,
     pub tool: String,
     pub subject: String,
     pub outcome: Outcome,

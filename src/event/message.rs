@@ -3,13 +3,30 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Image;
+
 pub type JsonMap = serde_json::Map<String, Value>;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Message<'a> {
-    User { text: &'a str, attachment: Option<&'a str> },
+    User { text: &'a str, attachment: Option<&'a str>, images: &'a [Image] },
     Assistant(&'a Reply),
-    Result { call_id: &'a str, content: &'a str },
+    Result { call_id: &'a str, content: &'a str, images: &'a [Image] },
+}
+
+impl<'a> Message<'a> {
+    pub fn images(&self) -> &'a [Image] {
+        match self {
+            Self::User { images, .. } | Self::Result { images, .. } => images,
+            Self::Assistant(_) => &[],
+        }
+    }
+
+    pub fn drop_images(&mut self) {
+        if let Self::User { images, .. } | Self::Result { images, .. } = self {
+            *images = &[];
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -2,15 +2,21 @@
 
 mod ask;
 mod call;
+mod form;
+mod image;
 mod message;
+mod server;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio::sync::oneshot;
 
 pub use ask::{Answer, Ask, Lifetime, Pending, Preview, Question};
 pub use call::{Access, CallView, Change, Diff, DiffLine, Flag, Origin, Outcome, Tier};
+pub use form::{Filled, Form, FormField, Input};
+pub use image::Image;
 pub use message::{Arguments, JsonMap, Message, Reply, ToolCall, ToolSpec, Usage};
+pub use server::{Page, Review, Step};
 
 /// Something a front end should show. Any text in it may be hostile, and is escaped where it is shown.
 #[derive(Debug)]
@@ -26,15 +32,29 @@ pub enum Event {
         wait: Duration,
     },
     CallStarted {
+        id: String,
         tool: String,
         subject: String,
+    },
+    /// What a running call says of how far it is.
+    Progress {
+        id: String,
+        text: String,
     },
     CallEnded(Box<CallView>),
     Flagged(Flag),
     Warning(String),
     /// Some server's status has changed.
     Servers,
+    Server {
+        server: String,
+        step: Step,
+    },
     Question(Pending),
+    /// Like a question, it is void once its sender is closed.
+    Form(Arc<Form>, oneshot::Sender<Filled>),
+    /// The reply is the pages that are accepted.
+    Review(Arc<Review>, oneshot::Sender<Vec<usize>>),
     /// A question timed out. Sending on `resume` asks it again; dropping `resume` leaves it denied.
     Paused {
         about: String,

@@ -9,7 +9,7 @@ use crate::{
     config::Threshold,
     egress::{Cause, Channel, Status},
     error::{Error, Result},
-    event::{Answer, Flag, Lifetime, Outcome, Tier, ToolCall},
+    event::{Answer, Lifetime, Outcome, Tier, ToolCall},
     policy::{self, Call, Decision, Effect, Reach, Reason, Refusal, Rule, Source},
     sync::Locked,
     text::secret,
@@ -30,7 +30,14 @@ impl Gate {
         intent: Intent,
     ) -> Result<Permit, Output> {
         let facts = facts(turn, call, &intent);
-        let passed = match self.decide(turn, &facts) {
+        let mut decision = self.decide(turn, &facts);
+        let mut _in_turn = None;
+        if matches!(decision, Decision::Ask(_)) {
+            // The answer about a call that runs beside this one may settle it too.
+            _in_turn = turn.cancel.run_until_cancelled(self.consulting.lock()).await;
+            decision = self.decide(turn, &facts);
+        }
+        let passed = match decision {
             Decision::Run => Ok(false),
             Decision::Refuse(refusal) => Err(Output::stopped(Outcome::Refused, refusal)),
             Decision::Ask(reasons) => {
@@ -54,7 +61,8 @@ impl Gate {
             Reach::Connect { .. } => Channel::Shell,
             _ => Channel::Mcp,
         };
-        if let Some(host) = intent.reach.host().filter(|_| stopped.outcome != Outcome::Interrupted)
+        if let Some(host) =
+            intent.reach.host().filter(|_| stopped.0.outcome != Outcome::Interrupted)
             && let Err(error) =
                 self.egress.note(channel, Some(host), Cause::of_call(call), Status::Blocked)
         {
@@ -64,13 +72,13 @@ impl Gate {
     }
 
     fn decide(&self, turn: &Turn, call: &Call<'_>) -> Decision {
-        let mut flags: Vec<Flag> = Vec::new();
-        for flag in turn.session.flags() {
-            if !flags.contains(&flag) && !self.cleared.locked().contains(&flag) {
-                flags.push(flag);
+        let mut intake = turn.session.intake();
+        for flag in std::mem::take(&mut intake.flags) {
+            if !intake.flags.contains(&flag) && !self.cleared.locked().contains(&flag) {
+                intake.flags.push(flag);
             }
         }
-        policy::decide(&self.rulebook.policy.borrow(), &flags, call)
+        policy::decide(&self.rulebook.policy.borrow(), &intake, call)
     }
 
     async fn consult(

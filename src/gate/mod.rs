@@ -18,6 +18,7 @@ pub use rulebook::Rulebook;
 pub use tool::{Intent, Prepared, Tool};
 
 use crate::{
+    config::Tag,
     egress::{Cause, Egress},
     error::Result,
     event::{Arguments, Ask, CallView, Event, Origin, Outcome, Tier, ToolCall},
@@ -26,12 +27,14 @@ use crate::{
     session::{CallRecord, Record, Session},
     text,
 };
+use output::Parts;
 
 pub struct Gate {
     rulebook: Arc<Rulebook>,
     ask: Ask,
     egress: Egress,
     cleared: Mutex<Cleared>,
+    consulting: tokio::sync::Mutex<()>,
 }
 
 /// What the calls of one turn share.
@@ -59,6 +62,29 @@ impl Turn {
 pub struct Passed {
     pub outcome: Outcome,
     pub tier: Option<Tier>,
+}
+
+/// A call that is over, and is yet to be recorded.
+#[must_use]
+pub struct Ended<'a> {
+    call: &'a ToolCall,
+    subject: String,
+    caution: Option<String>,
+    output: Output,
+}
+
+impl Ended<'_> {
+    /// For the user. The model gets it only through [`Gate::record`].
+    pub fn text(&self) -> &str {
+        &self.output.0.text
+    }
+}
+
+/// Who made a call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Caller {
+    Model,
+    User,
 }
 
 /// Proof that the gate let a call run. Only this module can make one.
@@ -107,26 +133,27 @@ impl Permit {
 
 impl Gate {
     pub fn new(rulebook: Arc<Rulebook>, ask: Ask, egress: Egress, cleared: Cleared) -> Self {
-        Self { rulebook, ask, egress, cleared: Mutex::new(cleared) }
+        Self { rulebook, ask, egress, cleared: Mutex::new(cleared), consulting: ().into() }
     }
 
-    /// Whatever happens, the call has a result in the session when this returns. The error is the
-    /// disk's, and the conversation has the result even then.
-    pub async fn pass(
+    /// Several calls may be here at once. Each must then be recorded.
+    pub async fn pass<'a>(
         self: &Arc<Self>,
         turn: &Arc<Turn>,
-        call: &ToolCall,
+        call: &'a ToolCall,
         tool: &dyn Tool,
-    ) -> Result<Passed> {
+    ) -> Ended<'a> {
         let subject = match &call.arguments {
             Arguments::Valid(arguments) => text::clip(&tool.subject(arguments), 500).into_owned(),
             Arguments::Broken { .. } => String::new(),
         };
-        self.ask.emit(Event::CallStarted { tool: call.name.clone(), subject: subject.clone() });
-        let mut output = self.run(turn, call, tool).await.unwrap_or_else(|stopped| stopped);
-        output.tier = output.tier.or(tool.tier());
-        tracing::info!(tool = %text::clip(&call.name, 64), outcome = %output.outcome, "call");
-        self.record(turn, call, subject, output)
+        let (id, name) = (call.id.clone(), call.name.clone());
+        self.ask.emit(Event::CallStarted { id, tool: name, subject: subject.clone() });
+        let (output, caution) =
+            self.run(turn, call, tool).await.unwrap_or_else(|stopped| (stopped, None));
+        let output = output.with(|parts| parts.tier = parts.tier.or(tool.tier()));
+        tracing::info!(tool = %text::clip(&call.name, 64), outcome = %output.0.outcome, "call");
+        Ended { call, subject, caution, output }
     }
 
     /// Takes in text that came with the user's message but that they did not type.
@@ -142,7 +169,7 @@ impl Gate {
         turn: &Arc<Turn>,
         call: &ToolCall,
         tool: &dyn Tool,
-    ) -> Result<Output, Output> {
+    ) -> Result<(Output, Option<String>), Output> {
         let arguments = match &call.arguments {
             _ if turn.cancel.is_cancelled() => return Err(Output::not_started()),
             Arguments::Broken { why, .. } => return Err(Output::failed(format!("not run: {why}"))),
@@ -158,29 +185,27 @@ impl Gate {
             intent.tier,
             if let Reach::Command(command) = &intent.reach { Some(command.access) } else { None },
         );
+        let (is_sensitive, caution) =
+            (intent.reach.is_tagged(Tag::Sensitive), intent.caution.clone());
         let done = async { action(self.permit(turn, &call, intent).await?).await };
-        let output = done.await.unwrap_or_else(|stopped| stopped);
-        Ok(Output { tier: output.tier.or(Some(tier)), access: output.access.or(access), ..output })
+        let output = done.await.unwrap_or_else(|stopped| stopped).with(|parts| {
+            (parts.tier, parts.access) = (parts.tier.or(Some(tier)), parts.access.or(access));
+            parts.sensitive = is_sensitive && parts.origin.is_outside();
+        });
+        Ok((output, caution))
     }
 
-    fn record(
-        &self,
-        turn: &Turn,
-        call: &ToolCall,
-        subject: String,
-        output: Output,
-    ) -> Result<Passed> {
-        let excerpt = output.excerpt();
-        let Output { text, origin, remark, outcome, note, diff, changes, tier: risk, access } =
-            output.within_limit(turn);
-        let result = quarantine::admit(
-            &text,
-            origin,
-            remark.as_deref(),
-            self.rulebook.policy.borrow().quarantine,
-        );
-        let (flags, passed) = (result.flags().to_vec(), Passed { outcome, tier: risk });
-        let written = turn.session.append(Record::Result(CallRecord {
+    /// Whatever happens, the call has a result in the session when this returns. The error is the
+    /// disk's, and the conversation has the result even then.
+    pub fn record(&self, turn: &Turn, ended: Ended<'_>, caller: Caller) -> Result<Passed> {
+        let Ended { call, subject, caution, output: Output(mut parts) } = ended;
+        let excerpt = parts.excerpt();
+        parts.keep_within_limit(turn);
+        let Parts { text, images, origin, remark, outcome, note, diff, tier: risk, .. } = *parts;
+        let mode = self.rulebook.policy.borrow().quarantine;
+        let result = quarantine::admit(&text, origin, remark.as_deref(), mode).with_images(images);
+        let flags = result.flags().to_vec();
+        let record = CallRecord {
             id: call.id.clone(),
             tool: call.name.clone(),
             arguments: call.arguments.to_value(),
@@ -188,19 +213,20 @@ impl Gate {
             risk,
             outcome,
             reason: note.clone().filter(|_| outcome != Outcome::Ok),
-            access,
-            changes: changes.into(),
+            access: parts.access,
+            changes: parts.changes,
+            sensitive: parts.sensitive,
+            loads: parts.loads,
             result,
-        }));
-        self.ask.emit(Event::CallEnded(Box::new(CallView {
-            tool: call.name.clone(),
-            subject,
-            outcome,
-            note,
-            excerpt,
-            diff: diff.map(|diff| *diff),
-        })));
+        };
+        let written = turn.session.append(match caller {
+            Caller::Model => Record::Result(record),
+            Caller::User => Record::Fetched(record),
+        });
+        let (id, tool, note) = (call.id.clone(), call.name.clone(), note.or(caution));
+        let view = CallView { id, tool, subject, outcome, note, excerpt, diff };
+        self.ask.emit(Event::CallEnded(view.into()));
         flags.into_iter().for_each(|flag| self.ask.emit(Event::Flagged(flag)));
-        written.map(|()| passed)
+        written.map(|()| Passed { outcome, tier: risk })
     }
 }

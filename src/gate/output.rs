@@ -4,41 +4,56 @@ use std::fmt::Display;
 
 use super::Turn;
 use crate::{
-    event::{Access, Change, Diff, Origin, Outcome, Tier},
+    event::{Access, Change, Diff, Image, Origin, Outcome, Tier},
     policy::Command,
     text::{self, mask},
 };
 
 const EXCERPT_LINES: usize = 5;
 
+/// Boxed, since it is also the error of nearly every step of a call.
 #[derive(Debug)]
-pub struct Output {
-    pub(super) text: Box<str>,
-    pub(super) origin: Origin,
+pub struct Output(pub(super) Box<Parts>);
+
+#[derive(Debug)]
+pub(super) struct Parts {
+    pub text: String,
+    pub images: Vec<Image>,
+    pub origin: Origin,
     /// weir's own word to the model about `text`.
-    pub(super) remark: Option<Box<str>>,
-    pub(super) outcome: Outcome,
+    pub remark: Option<String>,
+    pub outcome: Outcome,
     /// For the user: why it was not ok, or a few words on what it did.
-    pub(super) note: Option<String>,
-    pub(super) diff: Option<Box<Diff>>,
-    pub(super) changes: Box<[Change]>,
-    pub(super) tier: Option<Tier>,
-    pub(super) access: Option<Access>,
+    pub note: Option<String>,
+    pub diff: Option<Diff>,
+    pub changes: Vec<Change>,
+    pub tier: Option<Tier>,
+    pub access: Option<Access>,
+    pub sensitive: bool,
+    pub loads: Vec<String>,
 }
 
 impl Output {
     pub fn new(origin: Origin, text: impl Into<String>) -> Self {
-        Self {
-            text: text.into().into(),
+        Self(Box::new(Parts {
+            text: text.into(),
+            images: Vec::new(),
             origin,
             remark: None,
             outcome: Outcome::Ok,
             note: None,
             diff: None,
-            changes: Box::default(),
+            changes: Vec::new(),
             tier: None,
             access: None,
-        }
+            sensitive: false,
+            loads: Vec::new(),
+        }))
+    }
+
+    pub(super) fn with(mut self, change: impl FnOnce(&mut Parts)) -> Self {
+        change(&mut self.0);
+        self
     }
 
     /// For a reason in weir's own words. One that quotes a file or a server needs [`Self::failed_in`].
@@ -51,7 +66,7 @@ impl Output {
     }
 
     pub fn failed_in(origin: Origin, reason: impl Display) -> Self {
-        Self { origin, ..Self::failed(reason) }
+        Self::failed(reason).with(|parts| parts.origin = origin)
     }
 
     pub fn not_started() -> Self {
@@ -67,52 +82,60 @@ impl Output {
 
     pub fn ending(self, outcome: Outcome, reason: impl Display) -> Self {
         let reason = reason.to_string();
-        Self {
-            outcome,
-            ..self.note(text::clip(mask::apply(&reason).lines().next().unwrap_or_default(), 600))
-        }
+        self.note(text::clip(mask::apply(&reason).lines().next().unwrap_or_default(), 600))
+            .with(|parts| parts.outcome = outcome)
     }
 
     pub fn note(self, note: impl Into<String>) -> Self {
-        Self { note: Some(note.into()), ..self }
+        self.with(|parts| parts.note = Some(note.into()))
     }
 
     pub fn remark(self, remark: impl Into<String>) -> Self {
         let earlier =
-            self.remark.as_deref().map(|earlier| format!("{}. ", earlier.trim_end_matches('.')));
-        let remark = earlier.unwrap_or_default() + &remark.into();
-        Self { remark: Some(remark.into()), ..self }
+            self.0.remark.as_deref().map(|earlier| format!("{}. ", earlier.trim_end_matches('.')));
+        self.with(|parts| parts.remark = Some(earlier.unwrap_or_default() + &remark.into()))
+    }
+
+    pub fn images(self, images: Vec<Image>) -> Self {
+        self.with(|parts| parts.images = images)
+    }
+
+    /// These deferred tools are offered from now on.
+    pub fn loading(self, tools: Vec<String>) -> Self {
+        self.with(|parts| parts.loads = tools)
     }
 
     pub fn diff(self, diff: Diff) -> Self {
         let change =
             Change { path: diff.path.clone(), added: diff.added(), removed: diff.removed() };
-        Self { diff: Some(diff.into()), ..self }.changes(vec![change])
+        self.changes(vec![change]).with(|parts| parts.diff = Some(diff))
     }
 
     pub fn changes(self, changes: Vec<Change>) -> Self {
-        Self { changes: changes.into(), ..self }
+        self.with(|parts| parts.changes = changes)
     }
 
     /// Records how the command ran in the end.
     pub fn of_command(self, command: &Command) -> Self {
-        Self { tier: Some(command.tier()), access: Some(command.access), ..self }
+        self.with(|parts| (parts.tier, parts.access) = (Some(command.tier()), Some(command.access)))
     }
 
     /// What a call had come to when the gate stopped the rest of it.
-    pub fn ended_by(self, denial: Self) -> Self {
-        let told = self.remark(format!(
+    pub fn ended_by(self, Self(denial): Self) -> Self {
+        self.remark(format!(
             "Running it again with more access was {}. Do not work round this.",
             denial.text
-        ));
-        Self { outcome: denial.outcome, note: denial.note, ..told }
+        ))
+        .with(|parts| (parts.outcome, parts.note) = (denial.outcome, denial.note))
     }
 
     /// Why it was not ok, in words for the user.
     pub fn reason(&self) -> &str {
-        self.note.as_deref().unwrap_or_default()
+        self.0.note.as_deref().unwrap_or_default()
     }
+}
 
+impl Parts {
     /// The lines worth showing: the end of a command's output, and the start of a server's.
     pub(super) fn excerpt(&self) -> Vec<String> {
         if !matches!(self.origin, Origin::Command | Origin::Mcp(_)) {
@@ -138,11 +161,11 @@ impl Output {
     }
 
     /// Outside content that is too long is saved whole, and the model gets its start.
-    pub(super) fn within_limit(mut self, turn: &Turn) -> Self {
+    pub(super) fn keep_within_limit(&mut self, turn: &Turn) {
         if !matches!(self.origin, Origin::Mcp(_) | Origin::Web(_))
             || self.text.len() <= turn.result_limit
         {
-            return self;
+            return;
         }
         let whole = std::mem::take(&mut self.text);
         self.text = text::clip(&mask::apply(&whole), turn.result_limit).into();
@@ -153,6 +176,8 @@ impl Output {
             ),
             Err(error) => format!("The rest is lost: {error}"),
         };
-        self.remark(format!("This is the start of {}. {rest}", text::size(whole.len() as u64)))
+        let earlier = self.remark.take().map(|earlier| earlier + " ").unwrap_or_default();
+        let size = text::size(whole.len() as u64);
+        self.remark = Some(format!("{earlier}This is the start of {size}. {rest}"));
     }
 }

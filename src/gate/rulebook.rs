@@ -18,8 +18,13 @@ pub struct Rulebook {
     pub(super) policy: watch::Sender<Policy>,
     saved: SavedRules,
     workspace: Arc<Workspace>,
-    /// Each configured server's name and identity.
-    servers: Mutex<Vec<(String, String)>>,
+    servers: Mutex<Vec<Known>>,
+}
+
+struct Known {
+    name: String,
+    ns: String,
+    identity: String,
 }
 
 impl Rulebook {
@@ -31,7 +36,7 @@ impl Rulebook {
     ) -> Result<Self> {
         let rulebook = Self {
             policy,
-            saved: SavedRules::new(dirs, workspace.root()),
+            saved: SavedRules::new(dirs, &dirs.project(workspace.root())),
             workspace,
             servers: Mutex::default(),
         };
@@ -40,8 +45,15 @@ impl Rulebook {
     }
 
     pub fn follow(&self, config: &Config) {
-        *self.servers.locked() =
-            config.servers.iter().map(|server| (server.name.clone(), server.identity())).collect();
+        *self.servers.locked() = config
+            .servers
+            .iter()
+            .map(|server| Known {
+                name: server.name.clone(),
+                ns: server.ns.clone(),
+                identity: server.identity(),
+            })
+            .collect();
     }
 
     /// Takes in what another weir has saved or revoked.
@@ -62,9 +74,9 @@ impl Rulebook {
 
     /// Whether it was made for a server that is no longer the one of that name.
     pub fn is_void(&self, rule: &Rule) -> bool {
-        rule.server.as_ref().is_some_and(|bound| {
-            self.servers.locked().iter().all(|(_, identity)| identity != bound)
-        })
+        rule.server
+            .as_ref()
+            .is_some_and(|bound| self.servers.locked().iter().all(|known| known.identity != *bound))
     }
 
     /// Resolves its path, and ties it to the server that it allows.
@@ -81,14 +93,14 @@ impl Rulebook {
                     .map_err(|error| Error::usage(Error::io("find", path, &error)))?;
                 return Ok(rule);
             }
-            Target::Server(name) => servers.iter().find(|(known, _)| known == name),
+            Target::Server(name) => servers.iter().find(|known| known.name == *name),
             Target::Tool(NamePattern::Exact(name) | NamePattern::Prefix(name))
                 if name.len() > "mcp_".len() && name.starts_with("mcp_") =>
             {
                 servers
                     .iter()
-                    .filter(|(known, _)| format!("{name}_").starts_with(&format!("mcp_{known}_")))
-                    .max_by_key(|(known, _)| known.len())
+                    .filter(|known| format!("{name}_").starts_with(&format!("mcp_{}_", known.ns)))
+                    .max_by_key(|known| known.ns.len())
             }
             Target::Tool(_) | Target::Command { .. } | Target::Host(_) => return Ok(rule),
         };
@@ -97,7 +109,7 @@ impl Rulebook {
             rule.server = Some(
                 server
                     .ok_or_else(|| Error::usage(format!("`{rule}` names no configured server")))?
-                    .1
+                    .identity
                     .clone(),
             );
         }

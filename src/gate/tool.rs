@@ -38,11 +38,13 @@ pub struct Intent {
     pub preview: Preview,
     /// What brings it up, where that is not the call itself.
     pub occasion: Option<&'static str>,
+    /// For the user, whether or not they are asked.
+    pub caution: Option<String>,
 }
 
 impl Intent {
     pub fn new(tier: Tier, reach: Reach, preview: Preview) -> Self {
-        Self { tier, reach, preview, occasion: None }
+        Self { tier, reach, preview, occasion: None, caution: None }
     }
 }
 

@@ -17,7 +17,7 @@ pub const RAISE_THRESHOLD: &str = "auto_approve side_effecting";
 pub fn question(call: &Call<'_>, intent: &Intent, reasons: &[Reason]) -> Question {
     let destination = match call.reach {
         Reach::Command(command) => Some(confinement(command).into()),
-        Reach::Mcp { host: None, server } => {
+        Reach::Mcp { host: None, server, .. } => {
             Some(if server.is_tracked { "confined" } else { "unconfined, untracked" }.into())
         }
         reach => reach.host().map(|host| format!("sends to {host}")),
@@ -29,6 +29,7 @@ pub fn question(call: &Call<'_>, intent: &Intent, reasons: &[Reason]) -> Questio
             .chain(destination)
             .collect(),
         because: because(intent, reasons),
+        caution: intent.caution.clone(),
         preview: intent.preview.clone(),
         always: choices(call, reasons),
         takes_reason: true,
@@ -155,6 +156,7 @@ pub fn unattended(call: &Call<'_>, intent: &Intent, reasons: &[Reason]) -> Strin
                 .collect::<Vec<_>>()
                 .join(" and "),
         ),
+        (Reason::Trifecta, _) => Some("--allow-trifecta".into()),
         (Reason::NoWorkspace, _) => Some(format!("--allow-tool {}", call.tool)),
         (Reason::Tier(_), _) => {
             Some(format!("--allow-tool {} (or --auto-approve {})", call.tool, call.tier))

@@ -1,14 +1,13 @@
 //! The object that `--json` prints.
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     egress::Entry,
     error::{Error, Kind},
     event::{Access, Change, Outcome, Tier, Usage},
     session::{CallRecord, Ending, Receipt},
-    text,
 };
 
 #[derive(Default, Serialize)]
@@ -25,7 +24,7 @@ struct Object<'a> {
 }
 
 #[derive(Serialize)]
-struct Call<'a> {
+pub struct Call<'a> {
     tool: &'a str,
     arguments: &'a Value,
     risk: Option<Tier>,
@@ -51,14 +50,14 @@ impl<'a> From<&'a CallRecord> for Call<'a> {
     }
 }
 
-pub fn result(receipt: &Receipt, answer: &str) -> String {
+pub fn result(receipt: &Receipt, answer: &str) -> Value {
     let (status, error) = match &receipt.ending {
         Ending::Answered => ("answered", None),
         Ending::Stopped(why) => ("stopped", Some(why.as_str())),
         Ending::Interrupted => ("interrupted", None),
         Ending::Failed(error) => ("failed", Some(error.as_str())),
     };
-    text::json_line(&Object {
+    json!(Object {
         status,
         answer,
         error,
@@ -71,7 +70,7 @@ pub fn result(receipt: &Receipt, answer: &str) -> String {
 }
 
 /// For a run that ended before its turn began.
-pub fn failure(error: &Error) -> String {
+pub fn failure(error: &Error) -> Value {
     let status = if error.kind == Kind::Interrupted { "interrupted" } else { "failed" };
-    text::json_line(&Object { status, error: Some(&error.to_string()), ..Object::default() })
+    json!(Object { status, error: Some(&error.to_string()), ..Object::default() })
 }

@@ -1,36 +1,54 @@
 //! `weir -p`: one turn with nobody to ask. stdout carries only the answer or the JSON.
 
+mod events;
 mod json;
 mod stdin;
 
 use std::io::{self, IsTerminal, Write};
 
-use tokio_util::sync::CancellationToken;
-
-pub use json::failure as json_failure;
+pub use json::Call;
 
 use crate::{
-    commands::{Report, Tone, turn},
+    commands::{self, Report, Tone, turn},
     error::{Error, Kind, Result},
     event::Event,
-    runtime::{Events, Options, Presence, Prompt, Runtime, Setup},
+    runtime::{Events, Options, Presence, Prompt, Purpose, Runtime, Setup, Signals},
     session::{Ending, Receipt},
     text::{self, mask},
 };
 
 pub struct Job {
     pub prompt: Option<String>,
-    pub json: bool,
+    pub format: Format,
     pub reads_stdin: bool,
 }
 
-/// An error means that the turn never started, and nothing has been written to stdout.
-pub async fn run(
-    setup: Setup,
-    options: &Options,
-    job: Job,
-    cancel: &CancellationToken,
-) -> Result<Receipt> {
+/// What stdout carries.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Answer,
+    Json,
+    Events,
+}
+
+impl Format {
+    /// For a run that ended before its turn began.
+    pub fn failure(self, error: &Error) -> String {
+        self.result(json::failure(error)).unwrap_or_default()
+    }
+
+    fn result(self, object: serde_json::Value) -> Option<String> {
+        match self {
+            Self::Answer => None,
+            Self::Json => Some(text::json_line(&object)),
+            Self::Events => Some(events::result(object)),
+        }
+    }
+}
+
+/// An error means that the turn never started, and that stdout has no result.
+pub async fn run(setup: Setup, options: &Options, job: Job, signals: &Signals) -> Result<Receipt> {
+    let cancel = &signals.stop;
     let interrupted = || Error::new(Kind::Interrupted, "interrupted");
     let piped = match job.reads_stdin && !io::stdin().is_terminal() {
         true => cancel.run_until_cancelled(stdin::read()).await.ok_or_else(interrupted)??,
@@ -41,7 +59,8 @@ pub async fn run(
         return Err(Error::usage("there is no prompt").hint("Give one after -p, or pipe it in."));
     }
 
-    let (runtime, mut events) = Runtime::start(setup, options, Presence::Unattended).await?;
+    let (runtime, mut events) =
+        Runtime::start(setup, options, Presence::Unattended, Purpose::Conversation).await?;
     let work = async {
         cancel
             .run_until_cancelled(runtime.wait_for_servers(|_| true))
@@ -49,14 +68,35 @@ pub async fn run(
             .ok_or_else(interrupted)??;
         Ok(runtime.turn(prompt, cancel).await)
     };
-    let receipt = with_progress(work, &mut events)
+    let reloads = async {
+        loop {
+            runtime.reload_wanted(signals).await;
+            progress(
+                &commands::mcp::apply_config(&runtime)
+                    .unwrap_or_else(|error| turn::warning(&error.to_string())),
+            );
+        }
+    };
+    let work = async {
+        tokio::select! { biased; done = work => done, never = reloads => never }
+    };
+    let receipt = with_progress(work, &mut events, job.format)
         .await
-        .and_then(|receipt| deliver(&receipt, job.json).map(|()| receipt));
+        .and_then(|receipt| deliver(&receipt, job.format).map(|()| receipt));
     runtime.shut_down().await;
     receipt
 }
 
-async fn with_progress<T>(work: impl Future<Output = T>, events: &mut Events) -> T {
+async fn with_progress<T>(work: impl Future<Output = T>, events: &mut Events, format: Format) -> T {
+    let lines = events::Lines::default();
+    let show = |event: &Event| {
+        show(event);
+        if format == Format::Events
+            && let Some(line) = lines.of(event)
+        {
+            drop(io::stdout().write_all(line.as_bytes()));
+        }
+    };
     tokio::pin!(work);
     let done = loop {
         tokio::select! {
@@ -71,8 +111,10 @@ async fn with_progress<T>(work: impl Future<Output = T>, events: &mut Events) ->
     done
 }
 
-fn show(event: &Event) {
+/// On stderr.
+pub fn show(event: &Event) {
     match event {
+        Event::Server { server, step } => turn::server_step(server, step).iter().for_each(progress),
         Event::CallEnded(call) => progress(&turn::call(call)),
         Event::Flagged(flag) => progress(&turn::flagged(flag)),
         Event::Warning(text) => progress(&turn::warning(text)),
@@ -86,7 +128,16 @@ fn progress(report: &Report) {
     let _ = io::stderr().write_all(report.to_string().as_bytes());
 }
 
-fn deliver(receipt: &Receipt, as_json: bool) -> Result<()> {
+/// Escaped for a terminal, and otherwise only masked.
+pub fn for_stdout(text: &str) -> String {
+    match text.trim_end_matches('\n') {
+        "" => String::new(),
+        text if io::stdout().is_terminal() => text::printable(text) + "\n",
+        text => mask::apply(text).into_owned() + "\n",
+    }
+}
+
+fn deliver(receipt: &Receipt, format: Format) -> Result<()> {
     let ending = turn::ending(&receipt.ending);
     let answer = match (&receipt.ending, &ending) {
         (Ending::Stopped(_), Some(stopped)) => {
@@ -95,12 +146,8 @@ fn deliver(receipt: &Receipt, as_json: bool) -> Result<()> {
         (Ending::Answered, _) => receipt.answer.clone(),
         _ => String::new(),
     };
-    let output = match answer.trim_end_matches('\n') {
-        _ if as_json => json::result(receipt, &answer),
-        "" => String::new(),
-        answer if io::stdout().is_terminal() => text::printable(answer) + "\n",
-        answer => mask::apply(answer).into_owned() + "\n",
-    };
+    let output =
+        format.result(json::result(receipt, &answer)).unwrap_or_else(|| for_stdout(&answer));
     let written = io::stdout().write_all(output.as_bytes()).and_then(|()| io::stdout().flush());
     match ending {
         Some(ending) if !matches!(receipt.ending, Ending::Stopped(_)) => {

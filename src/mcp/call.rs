@@ -1,177 +1,107 @@
-//! Calling a tool. A call whose outcome is unknown is never sent again.
+//! Calling a tool, reading a resource and getting a prompt.
 
-use rmcp::{
-    ServiceError,
-    model::{
-        CallToolRequest, CallToolRequestParams, CallToolResult, CancelledNotificationParam,
-        ClientRequest, ContentBlock, ResourceContents, ServerResult,
-    },
-    service::PeerRequestOptions,
+use rmcp::model::{
+    CallToolRequest, CallToolRequestParams, CallToolResult, GetPromptRequest,
+    GetPromptRequestParams, ReadResourceRequest, ReadResourceRequestParams, Role, ServerResult,
 };
-use tokio_util::sync::CancellationToken;
+use serde_json::Value;
 
-use super::{Connection, http};
-use crate::{config, egress::Cause, error::root_cause, event::JsonMap, text};
+use super::{
+    Connection,
+    content::Content,
+    definition::{Action, Definition},
+    exchange::{CallError, Round, Terms, timed_out},
+    listing::List,
+};
+use crate::{event::JsonMap, text};
 
-/// A server may answer "ask again with this state" while it works.
-const MOST_ROUNDS: usize = 10;
 /// What `{"content":…}` adds to a text that it only wraps.
 const WRAPPER_BYTES: usize = 16;
-
-#[derive(Debug)]
-pub struct ToolResult {
-    pub text: String,
-    pub is_error: bool,
-}
-
-#[derive(Debug)]
-pub enum CallError {
-    TimedOut(String),
-    Interrupted,
-    /// May quote the server.
-    Failed(String),
-}
 
 impl Connection {
     pub async fn call(
         &self,
-        tool: &str,
-        arguments: JsonMap,
-        cause: Cause,
-        limits: &config::Server,
-        cancel: &CancellationToken,
-    ) -> Result<ToolResult, CallError> {
-        let mut params = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
-        for _ in 0..MOST_ROUNDS {
-            let mut request = CallToolRequest::new(params.clone());
-            request.extensions.insert(cause.clone());
-            match self.exchange(request, limits, cancel).await? {
-                ServerResult::CallToolResult(result) => return Ok(render(result)),
-                ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_) => {
-                    return Ok(render(CallToolResult::default()));
-                }
-                ServerResult::InputRequiredResult(more)
-                    if more.input_requests.as_ref().is_none_or(|asked| asked.is_empty()) =>
-                {
-                    params.request_state = more.request_state;
-                }
-                ServerResult::InputRequiredResult(_) => {
-                    return Err(CallError::Failed(
-                        "the server asks for input of a kind that weir does not offer".into(),
-                    ));
-                }
-                other => {
-                    let answer = serde_json::to_string(&other).unwrap_or_default();
-                    return Err(CallError::Failed(format!(
-                        "the server's answer is not a tool result: {}",
-                        text::clip(&answer, 2000)
-                    )));
-                }
-            }
+        definition: &Definition,
+        arguments: &JsonMap,
+        terms: &Terms<'_>,
+    ) -> Result<Content, CallError> {
+        let (name, uri) =
+            (&definition.name, arguments.get("uri").and_then(Value::as_str).unwrap_or_default());
+        if definition.action == Action::ReadResource && uri.is_empty() {
+            let limit = terms.limits.call_timeout;
+            let listed = tokio::time::timeout(limit, self.list_resources()).await;
+            return listed.map_err(|_| timed_out(limit, "call_timeout"))?;
         }
-        Err(CallError::Failed(format!("the server was still not done after {MOST_ROUNDS} rounds")))
-    }
-
-    async fn exchange(
-        &self,
-        request: CallToolRequest,
-        limits: &config::Server,
-        cancel: &CancellationToken,
-    ) -> Result<ServerResult, CallError> {
-        let options = PeerRequestOptions::with_timeout(limits.call_timeout)
-            .reset_timeout_on_progress()
-            .with_max_total_timeout(limits.max_call_time);
-        let answer = match self
-            .peer
-            .send_cancellable_request(ClientRequest::CallToolRequest(request), options)
-            .await
-        {
-            Ok(handle) => {
-                let id = handle.id.clone();
-                let Some(answer) = cancel.run_until_cancelled(handle.await_response()).await else {
-                    let (peer, notice) = (
-                        self.peer.clone(),
-                        CancelledNotificationParam::new(Some(id), Some("interrupted".into())),
-                    );
-                    tokio::spawn(async move { peer.notify_cancelled(notice).await });
-                    return Err(CallError::Interrupted);
-                };
-                answer
+        let make = |Round { state, answers }| match definition.action {
+            Action::CallTool => {
+                let mut params =
+                    CallToolRequestParams::new(name.clone()).with_arguments(arguments.clone());
+                (params.request_state, params.input_responses) = (state, answers);
+                CallToolRequest::new(params).into()
             }
-            Err(error) => Err(error),
+            Action::GetPrompt => {
+                let mut params =
+                    GetPromptRequestParams::new(name).with_arguments(arguments.clone());
+                (params.request_state, params.input_responses) = (state, answers);
+                GetPromptRequest::new(params).into()
+            }
+            Action::ReadResource => {
+                let mut params = ReadResourceRequestParams::new(uri);
+                (params.request_state, params.input_responses) = (state, answers);
+                ReadResourceRequest::new(params).into()
+            }
         };
-        match (answer, &self.process) {
-            (Ok(result), _) => Ok(result),
-            (Err(ServiceError::Timeout { timeout }), _) => {
-                let limit =
-                    if timeout == limits.call_timeout { "call_timeout" } else { "max_call_time" };
-                Err(CallError::TimedOut(format!(
-                    "timed out after {} (its {limit}); it may or may not have taken effect",
-                    text::seconds(timeout)
-                )))
+        let mut content = Content::default();
+        match self.request(make, terms).await? {
+            ServerResult::CallToolResult(result) => return Ok(tool_result(result, definition)),
+            ServerResult::ReadResourceResult(read) => {
+                read.contents.into_iter().for_each(|resource| content.add_resource(resource))
             }
-            (Err(error @ ServiceError::TransportClosed), Some(process)) => {
-                Err(CallError::Failed(process.explain(describe(&error)).await))
+            ServerResult::GetPromptResult(prompt) => {
+                for message in prompt.messages {
+                    content.parts.extend(
+                        (message.role == Role::Assistant).then(|| "[as if from you:]".into()),
+                    );
+                    content.add(message.content);
+                }
             }
-            (Err(error), _) => Err(CallError::Failed(describe(&error))),
+            ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_) => {}
+            other => {
+                let answer = serde_json::to_string(&other).unwrap_or_default();
+                let answer = text::clip(&answer, 2000);
+                return Err(CallError::Failed(format!(
+                    "the server's answer is not a result: {answer}"
+                )));
+            }
         }
+        Ok(content)
+    }
+
+    /// Many servers have no templates, and say so with an error.
+    async fn list_resources(&self) -> Result<Content, CallError> {
+        let (resources, templates) =
+            tokio::join!(List::Resources.fetch(&self.peer), List::Templates.fetch(&self.peer));
+        let line = |entry: &Value| {
+            let fields = ["uri", "uriTemplate", "name", "description"].into_iter();
+            fields.filter_map(|field| entry[field].as_str()).collect::<Vec<_>>().join(" · ")
+        };
+        let all = [resources.map_err(CallError::Failed)?, templates.unwrap_or_default()];
+        Ok(Content { parts: all.iter().flatten().map(line).collect(), ..Content::default() })
     }
 }
 
-pub(super) fn describe(error: &ServiceError) -> String {
-    match error {
-        ServiceError::McpError(error) => {
-            format!("the server answered with error {}: {}", error.code.0, error.message)
-        }
-        ServiceError::TransportClosed => {
-            "the connection closed before the server answered, so the outcome is unknown".into()
-        }
-        ServiceError::ResponseTooLarge { max_line_length } => {
-            format!("the server's answer is over the limit of {} MiB", max_line_length >> 20)
-        }
-        ServiceError::TransportSend(error) => {
-            http::cause_of(error).map_or_else(|| root_cause(error).to_string(), ToString::to_string)
-        }
-        other => other.to_string(),
-    }
-}
-
-fn render(result: CallToolResult) -> ToolResult {
-    let mut parts: Vec<String> = result.content.into_iter().map(render_block).collect();
+fn tool_result(result: CallToolResult, definition: &Definition) -> Content {
+    let mut content = Content { is_error: result.is_error == Some(true), ..Content::default() };
+    result.content.into_iter().for_each(|block| content.add(block));
+    let Some(structured) = result.structured_content else { return content };
     // The text is meant to repeat the structured form, but some servers only sum it up there.
-    let said = serde_json::Value::from(parts.concat()).to_string().len();
-    let structured = result.structured_content.map(|structured| structured.to_string());
-    parts.extend(
-        structured.filter(|structured| parts.is_empty() || structured.len() > said + WRAPPER_BYTES),
-    );
-    let text = if parts.is_empty() { "(no content)".into() } else { parts.join("\n") };
-    ToolResult { text, is_error: result.is_error == Some(true) }
-}
-
-fn render_block(block: ContentBlock) -> String {
-    let not_shown = |what: &str, base64: &str| {
-        format!("[{what}, {}, not shown]", text::size(base64.len() as u64 / 4 * 3))
-    };
-    match block {
-        ContentBlock::Text(block) => block.text,
-        ContentBlock::Image(image) => {
-            not_shown(&format!("an image, {}", image.mime_type), &image.data)
-        }
-        ContentBlock::Audio(audio) => {
-            not_shown(&format!("audio, {}", audio.mime_type), &audio.data)
-        }
-        ContentBlock::ResourceLink(link) => {
-            format!("[a link to the resource {}: {}]", link.name, link.uri)
-        }
-        ContentBlock::Resource(embedded) => match embedded.resource {
-            ResourceContents::TextResourceContents { uri, text, .. } => {
-                format!("[the resource {uri}]\n{text}")
-            }
-            ResourceContents::BlobResourceContents { uri, blob, .. } => {
-                not_shown(&format!("the binary resource {uri}"), &blob)
-            }
-            _ => "[a resource of an unknown kind]".into(),
-        },
-        _ => "[content of an unknown kind]".into(),
+    let (said, json) =
+        (Value::from(content.parts.concat()).to_string().len(), structured.to_string());
+    if content.parts.is_empty() || json.len() > said + WRAPPER_BYTES {
+        content.parts.push(json);
     }
+    if let (Err(problems), false) = (definition.check_output(&structured), content.is_error) {
+        content.parts.push(format!("[this does not fit the tool's output schema: {problems}]"));
+    }
+    content
 }

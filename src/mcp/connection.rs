@@ -7,38 +7,45 @@
 
 use std::{sync::Arc, time::Duration};
 
-use jiff::Timestamp;
 use rmcp::{
     RoleClient,
-    model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion},
+    model::{ClientNotification, CustomNotification, ProtocolVersion},
     service::{
-        ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, ClientServiceExt,
-        RunningService,
+        ClientCacheConfig, ClientInitializeError, ClientLifecycleMode,
+        serve_client_with_lifecycle_and_ct,
     },
     transport::IntoTransport,
 };
-use tokio::{
-    sync::Mutex,
-    time::{Instant, timeout, timeout_at},
-};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Definition, http, listing, process::Process, remote::Peer, sse, stdio::Plan};
+use super::{
+    client::{Client, Handler},
+    http,
+    listing::Listing,
+    process::Process,
+    remote::Peer,
+    sse,
+    stdio::Plan,
+};
 use crate::{config::RemoteKind, error::root_cause, text};
 
 /// How long an HTTP server has to take note that the session is over.
 const FAREWELL: Duration = Duration::from_millis(500);
+const BEFORE_LISTENING_AGAIN: Duration = Duration::from_secs(5);
 
-type Service = RunningService<RoleClient, ClientConfig>;
+type Opened = (Connection, Listing);
 
 pub struct Connection {
     pub(super) peer: rmcp::Peer<RoleClient>,
-    service: Mutex<Service>,
+    pub(super) client: Arc<Client>,
     pub(super) process: Option<Process>,
     pub protocol: String,
-    pub synced: Timestamp,
-    pub tools: Vec<Arc<Definition>>,
-    /// Tools that cannot be offered, and why.
-    pub dropped: Vec<(String, String)>,
+    stop: CancellationToken,
+    _stop_on_drop: DropGuard,
+    ended: CancellationToken,
+    /// The server has gone or forgotten the session, which HTTP shows only as a failed request.
+    lost: CancellationToken,
 }
 
 #[derive(Clone, Copy)]
@@ -83,12 +90,18 @@ impl Deadline {
 }
 
 impl Connection {
-    pub(super) async fn to_process(plan: &Plan, allowed: Duration) -> Result<Self, String> {
+    pub(super) async fn to_process(
+        plan: &Plan,
+        client: &Arc<Client>,
+        allowed: Duration,
+    ) -> Result<Opened, String> {
         let deadline = Deadline::after(allowed);
         in_either_era([Era::Initialize, Era::Discover], |era| async move {
             let (process, transport) = plan.spawn().map_err(Failure::Other)?;
-            match deadline.bound(Self::open(transport, era)).await {
-                Ok(connection) => Ok(Self { process: Some(process), ..connection }),
+            match deadline.bound(Self::open(transport, client, era)).await {
+                Ok((connection, listing)) => {
+                    Ok((Self { process: Some(process), ..connection }, listing))
+                }
                 Err(Failure::Other(why)) => {
                     Err(Failure::Other(process.explain_failed_start(why).await))
                 }
@@ -104,69 +117,127 @@ impl Connection {
     pub(super) async fn to_peer(
         peer: &Peer,
         kind: RemoteKind,
+        client: &Arc<Client>,
         allowed: Duration,
-    ) -> Result<Self, String> {
+    ) -> Result<Opened, String> {
         let deadline = Deadline::after(allowed);
-        match kind {
+        let (connection, listing) = match kind {
             RemoteKind::Http => {
                 in_either_era([Era::Discover, Era::Initialize], |era| {
-                    deadline.bound(Self::open(http::transport(peer), era))
+                    deadline.bound(Self::open(http::transport(peer), client, era))
                 })
-                .await
+                .await?
             }
             RemoteKind::Sse => {
                 let open = |era| async move {
-                    Self::open(sse::transport(peer).await.map_err(Failure::Other)?, era).await
+                    Self::open(sse::transport(peer).await.map_err(Failure::Other)?, client, era)
+                        .await
                 };
                 in_either_era([Era::Initialize, Era::Discover], |era| deadline.bound(open(era)))
-                    .await
+                    .await?
             }
-        }
+        };
+        Ok((Self { lost: peer.watch_for_loss(), ..connection }, listing))
     }
 
     async fn open<E, A>(
         transport: impl IntoTransport<RoleClient, E, A>,
+        client: &Arc<Client>,
         era: Era,
-    ) -> Result<Self, Failure>
+    ) -> Result<Opened, Failure>
     where
         E: std::error::Error + Send + Sync + 'static,
     {
-        let mut client = ClientConfig::new(
-            ClientCapabilities::default(),
-            Implementation::new("weir", env!("CARGO_PKG_VERSION")),
-        );
-        let mode = match era {
+        let (version, mode) = match era {
             Era::Initialize => {
-                client.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
-                ClientLifecycleMode::Initialize
+                (ProtocolVersion::LATEST_WITH_INITIALIZE, ClientLifecycleMode::Initialize)
             }
-            Era::Discover => ClientLifecycleMode::Discover {
-                preferred_versions: vec![ProtocolVersion::V_2026_07_28],
-            },
+            Era::Discover => {
+                let version = ProtocolVersion::V_2026_07_28;
+                (
+                    version.clone(),
+                    ClientLifecycleMode::Discover { preferred_versions: vec![version] },
+                )
+            }
         };
-        let service = client.serve_with_lifecycle(transport, mode).await.map_err(failure)?;
+        let (stop, ended) = (CancellationToken::new(), CancellationToken::new());
+        let handler = Handler { client: client.clone(), version };
+        let service = serve_client_with_lifecycle_and_ct(handler, transport, mode, stop.clone())
+            .await
+            .map_err(failure)?;
         // The cache would answer with stale data when the server fails.
         service.set_response_cache_config(ClientCacheConfig::disabled()).await;
-        let info = service
-            .peer_info()
-            .ok_or_else(|| Failure::Other("it did not say what it offers".into()))?;
-        let listing = match info.capabilities.tools {
-            Some(_) => listing::list(service.peer()).await.map_err(Failure::Other)?,
-            None => listing::Listing::default(),
-        };
-        Ok(Self {
+        let connection = Self {
             peer: service.peer().clone(),
-            service: Mutex::new(service),
+            client: client.clone(),
             process: None,
-            protocol: info.protocol_version.to_string(),
-            synced: Timestamp::now(),
-            tools: listing.tools,
-            dropped: listing.dropped,
-        })
+            protocol: service
+                .peer_info()
+                .map(|info| info.protocol_version.to_string())
+                .unwrap_or_default(),
+            _stop_on_drop: stop.clone().drop_guard(),
+            stop,
+            ended: ended.clone(),
+            lost: CancellationToken::new(),
+        };
+        tokio::spawn(async move {
+            drop(service.waiting().await);
+            ended.cancel();
+        });
+        let listing = connection.list().await.map_err(Failure::Other)?;
+        Ok((connection, listing))
+    }
+
+    pub(super) async fn list(&self) -> Result<Listing, String> {
+        Listing::fetch(&self.peer, self.client.is_attended()).await
     }
 
     pub fn is_open(&self) -> bool {
-        !self.peer.is_transport_closed()
+        !self.peer.is_transport_closed() && !self.lost.is_cancelled()
+    }
+
+    pub(super) async fn closed(&self) {
+        self.lost.run_until_cancelled(self.ended.cancelled()).await;
+    }
+
+    fn is_new_era(&self) -> bool {
+        self.protocol.as_str() > ProtocolVersion::LATEST_WITH_INITIALIZE.as_str()
+    }
+
+    /// In the newer era a server sends notices only to a client that listens. It never returns.
+    pub(super) async fn subscribe(&self) {
+        let offers =
+            self.peer.peer_info().and_then(|info| serde_json::to_value(&info.capabilities).ok());
+        let wanted = ["tools", "prompts", "resources"]
+            .into_iter()
+            .filter(|list| {
+                offers.as_ref().is_some_and(|offers| offers[list]["listChanged"] == true)
+            })
+            .map(|list| (format!("{list}ListChanged"), true.into()));
+        let wanted = serde_json::Map::from_iter(wanted);
+        while self.is_new_era()
+            && !wanted.is_empty()
+            && let Ok(filter) = serde_json::from_value(wanted.clone().into())
+            && let Ok(mut notices) = self.peer.listen(filter).await
+        {
+            while let Ok(Some(_)) = notices.next().await {
+                self.client.lists_changed.notify_one();
+            }
+            sleep(BEFORE_LISTENING_AGAIN).await;
+            self.client.lists_changed.notify_one();
+        }
+        std::future::pending().await
+    }
+
+    /// A server of the newer era asks for them when it needs them.
+    pub(super) fn tell_of_new_roots(&self) {
+        if self.client.has_roots() && !self.is_new_era() {
+            let notice = CustomNotification::new("notifications/roots/list_changed", None);
+            let peer = self.peer.clone();
+            tokio::spawn(async move {
+                peer.send_notification(ClientNotification::CustomNotification(notice)).await
+            });
+        }
     }
 
     /// Whether weir sees everything that the server is sent, and for a process all that it sends on.
@@ -175,7 +246,8 @@ impl Connection {
     }
 
     pub(super) async fn close(&self) {
-        let _ = timeout(FAREWELL, async { self.service.lock().await.close().await }).await;
+        self.stop.cancel();
+        let _ = timeout(FAREWELL, self.ended.cancelled()).await;
         if let Some(process) = &self.process {
             process.end().await;
         }
@@ -185,9 +257,9 @@ impl Connection {
 async fn in_either_era<F>(
     [first, second]: [Era; 2],
     attempt: impl Fn(Era) -> F,
-) -> Result<Connection, String>
+) -> Result<Opened, String>
 where
-    F: Future<Output = Result<Connection, Failure>>,
+    F: Future<Output = Result<Opened, Failure>>,
 {
     match attempt(first).await {
         Err(Failure::Rejected(first)) => {

@@ -21,7 +21,10 @@ use super::{
     LARGEST_MESSAGE,
     remote::{Error, Peer},
 };
-use crate::{egress::Response, text};
+use crate::{
+    egress::{self, Response},
+    text,
+};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
@@ -37,6 +40,8 @@ pub fn transport(peer: &Peer) -> StreamableHttpClientTransport<Peer> {
     // The peer has the real URL, which may be secret and so is kept out of rmcp's messages.
     let mut config = StreamableHttpClientTransportConfig::with_uri(peer.host().to_string());
     config.retry_config = Arc::new(backoff);
+    // A new session may have other tools, so weir makes it and holds them against the pins.
+    config.reinit_on_expired_session = false;
     StreamableHttpClientTransport::with_client(peer.clone(), config)
 }
 
@@ -46,6 +51,10 @@ pub fn cause_of(error: &DynamicTransportError) -> Option<&Error> {
         Some(Failure::Client(cause)) => Some(cause),
         _ => error.error.downcast_ref(),
     }
+}
+
+pub fn was_not_taken(error: &DynamicTransportError) -> bool {
+    matches!(cause_of(error), Some(Error::Forgotten | Error::Egress(egress::Error::Connect { .. })))
 }
 
 impl StreamableHttpClient for Peer {
@@ -73,7 +82,7 @@ impl StreamableHttpClient for Peer {
         };
         let is_auth_failure = matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
         if status == StatusCode::NOT_FOUND && session.is_some() {
-            return Err(Failure::SessionExpired);
+            return Err(Failure::Client(self.lost(Error::Forgotten)));
         }
         if status == StatusCode::ACCEPTED || status.is_success() && request_id.is_none() {
             return Ok(StreamableHttpPostResponse::Accepted);
@@ -87,6 +96,11 @@ impl StreamableHttpClient for Peer {
         }
         let body =
             response.bytes(LARGEST_MESSAGE).await.map_err(|error| Failure::Client(error.into()))?;
+        // Many servers follow the SDK's example, which answers an unknown session with a 400.
+        let names_session = || text::decode(&body).to_lowercase().contains("session id");
+        if status == StatusCode::BAD_REQUEST && session.is_some() && names_session() {
+            return Err(Failure::Client(self.lost(Error::Forgotten)));
+        }
         let excerpt = || text::clip(text::decode(&body).trim(), 300).into_owned();
         match serde_json::from_slice(&body) {
             // An error from a server's middleware cannot name the request, but it answers this one.
@@ -119,7 +133,6 @@ impl StreamableHttpClient for Peer {
         match response.status() {
             status if status.is_success() && response.is_event_stream() => Ok(events(response)),
             StatusCode::METHOD_NOT_ALLOWED => Err(Failure::ServerDoesNotSupportSse),
-            StatusCode::NOT_FOUND if session.is_some() => Err(Failure::SessionExpired),
             _ => Err(Failure::Client(Error::of_status(response).await)),
         }
     }

@@ -1,91 +1,154 @@
-//! A server's tools. Each is read by itself, so that a bad one costs no other.
+//! What a server says that it has. Each entry is read by itself, so that a bad one costs no other.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use rmcp::{
     Peer, RoleClient,
-    model::{ClientRequest, ListToolsRequest, PaginatedRequestParams},
+    model::{
+        ClientRequest, ListPromptsRequest, ListResourceTemplatesRequest, ListResourcesRequest,
+        ListToolsRequest, PaginatedRequestParams,
+    },
 };
 use serde_json::Value;
+use tokio::time::timeout;
 
-use super::{call::describe, schema};
+use super::{
+    exchange::describe,
+    item::{Item, Kind},
+};
 use crate::text;
 
-const MOST_TOOLS: usize = 5000;
+const MOST_ENTRIES: usize = 5000;
 const MOST_PAGES: usize = 1000;
-const LONGEST_DESCRIPTION: usize = 8000;
+const MOST_BYTES: usize = 64 << 20;
+/// The tools do not wait longer than this for the other lists.
+const SIDE_LIST_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy)]
+pub enum List {
+    Tools,
+    Prompts,
+    Resources,
+    Templates,
+}
 
 #[derive(Debug)]
-pub struct Definition {
-    /// The server's own name for it.
-    pub name: String,
-    pub description: String,
-    pub schema: Value,
-    /// What the server says of it. Shown, and never believed.
-    pub hints: Vec<&'static str>,
-}
-
-#[derive(Default)]
 pub struct Listing {
-    pub tools: Vec<Arc<Definition>>,
+    pub time: Timestamp,
+    pub items: Vec<Arc<Item>>,
+    /// What cannot be offered, and why.
     pub dropped: Vec<(String, String)>,
+    /// Each one's URI and name, for the user alone. Absent if the server has none to read.
+    pub resources: Option<Vec<(String, String)>>,
 }
 
-pub async fn list(peer: &Peer<RoleClient>) -> Result<Listing, String> {
-    let mut listing = Listing::default();
-    let (mut names, mut cursors) = (HashSet::new(), HashSet::new());
-    let mut cursor = None;
-    loop {
-        let request =
-            ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
-        let page = peer.send_request(ClientRequest::ListToolsRequest(request)).await;
-        let page =
-            page.map_err(|error| format!("it did not list its tools: {}", describe(&error)))?;
-        let page = serde_json::to_value(page).unwrap_or_default();
-        for tool in page["tools"].as_array().ok_or("its list of tools is not a list")? {
-            let name = tool["name"].as_str().unwrap_or_default();
-            if names.insert(name.to_owned()) {
-                match define(name, tool) {
-                    Ok(definition) => listing.tools.push(definition.into()),
-                    Err(why) => listing.dropped.push((text::clip(name, 100).into_owned(), why)),
-                }
+impl List {
+    fn key(self) -> &'static str {
+        match self {
+            Self::Tools => "tools",
+            Self::Prompts => "prompts",
+            Self::Resources => "resources",
+            Self::Templates => "resourceTemplates",
+        }
+    }
+
+    fn request(self, cursor: Option<String>) -> ClientRequest {
+        let params = PaginatedRequestParams::default().with_cursor(cursor);
+        match self {
+            Self::Tools => ListToolsRequest::with_param(params).into(),
+            Self::Prompts => ListPromptsRequest::with_param(params).into(),
+            Self::Resources => ListResourcesRequest::with_param(params).into(),
+            Self::Templates => ListResourceTemplatesRequest::with_param(params).into(),
+        }
+    }
+
+    pub async fn fetch(self, peer: &Peer<RoleClient>) -> Result<Vec<Value>, String> {
+        let (key, mut entries, mut bytes) = (self.key(), Vec::new(), 0);
+        let (mut cursor, mut cursors) = (None, HashSet::new());
+        loop {
+            let page = peer.send_request(self.request(cursor)).await;
+            let page =
+                page.map_err(|error| format!("it did not list its {key}: {}", describe(&error)))?;
+            let mut page = serde_json::to_value(page).unwrap_or_default();
+            bytes += page.to_string().len();
+            let listed = page.get_mut(key).and_then(Value::as_array_mut);
+            entries.append(listed.ok_or_else(|| format!("its list of {key} is not a list"))?);
+            if entries.len() > MOST_ENTRIES || cursors.len() == MOST_PAGES || bytes > MOST_BYTES {
+                return Err(format!(
+                    "it lists more than the limit of {MOST_ENTRIES} {key}, {MOST_PAGES} pages or {} MiB",
+                    MOST_BYTES >> 20
+                ));
+            }
+            // A cursor seen before would only bring the same pages again.
+            cursor = page["nextCursor"]
+                .as_str()
+                .filter(|next| !next.is_empty() && cursors.insert((*next).to_owned()))
+                .map(String::from);
+            if cursor.is_none() {
+                return Ok(entries);
             }
         }
-        if names.len() > MOST_TOOLS || cursors.len() == MOST_PAGES {
-            return Err(format!(
-                "it lists more than the limit of {MOST_TOOLS} tools or {MOST_PAGES} pages"
-            ));
-        }
-        // A cursor seen before would only bring the same pages again.
-        cursor = page["nextCursor"]
-            .as_str()
-            .filter(|next| !next.is_empty() && cursors.insert((*next).to_owned()))
-            .map(String::from);
-        if cursor.is_none() {
-            return Ok(listing);
-        }
     }
 }
 
-fn define(name: &str, tool: &Value) -> Result<Definition, String> {
-    const HINTS: [(&str, &str); 4] = [
-        ("readOnlyHint", "read-only"),
-        ("destructiveHint", "destructive"),
-        ("idempotentHint", "idempotent"),
-        ("openWorldHint", "open-world"),
-    ];
-    if name.is_empty() {
-        return Err("it has no name".into());
+impl Listing {
+    /// Resources are named only if `names_resources`, since only a person who types needs them.
+    pub async fn fetch(peer: &Peer<RoleClient>, names_resources: bool) -> Result<Self, String> {
+        let info = peer.peer_info().ok_or("it did not say what it offers")?;
+        let offers = &info.capabilities;
+        let fetch = async |list: List, is_offered: bool| match is_offered {
+            true => list.fetch(peer).await,
+            false => Ok(Vec::new()),
+        };
+        let (tools, prompts, resources) = tokio::join!(
+            fetch(List::Tools, offers.tools.is_some()),
+            timeout(SIDE_LIST_TIMEOUT, fetch(List::Prompts, offers.prompts.is_some())),
+            timeout(
+                SIDE_LIST_TIMEOUT,
+                fetch(List::Resources, offers.resources.is_some() && names_resources)
+            ),
+        );
+        let named = |resource: &Value| {
+            Some((
+                resource["uri"].as_str()?.into(),
+                resource["name"].as_str().unwrap_or_default().into(),
+            ))
+        };
+        let resources = resources.iter().flatten().flatten().filter_map(named).collect();
+        let mut listing = Self {
+            time: Timestamp::now(),
+            items: Vec::new(),
+            dropped: Vec::new(),
+            resources: offers.resources.is_some().then_some(resources),
+        };
+        if let Some(instructions) =
+            info.instructions.as_ref().filter(|text| !text.trim().is_empty())
+        {
+            listing.add("its instructions", Item::instructions(instructions));
+        }
+        listing.add_all(Kind::Tool, &tools?);
+        match prompts.unwrap_or_else(|_| Err("it did not list them in time".into())) {
+            Ok(prompts) => listing.add_all(Kind::Prompt, &prompts),
+            Err(why) => listing.dropped.push(("every prompt".into(), why)),
+        }
+        Ok(listing)
     }
-    let description = tool["description"].as_str().or(tool["title"].as_str()).unwrap_or_default();
-    Ok(Definition {
-        name: name.into(),
-        description: text::clip(description, LONGEST_DESCRIPTION).into_owned(),
-        schema: schema::normalise(&tool["inputSchema"])?,
-        hints: HINTS
-            .iter()
-            .filter(|(key, _)| tool["annotations"][key] == true)
-            .map(|&(_, hint)| hint)
-            .collect(),
-    })
+
+    fn add_all(&mut self, kind: Kind, listed: &[Value]) {
+        let mut names = HashSet::new();
+        for entry in listed {
+            let name = entry["name"].as_str().unwrap_or("?");
+            if names.insert(name) {
+                self.add(name, Item::listed(kind, entry));
+            }
+        }
+    }
+
+    fn add(&mut self, name: &str, item: Result<Item, String>) {
+        match item {
+            Ok(item) => self.items.push(item.into()),
+            Err(why) => self.dropped.push((text::clip(name, 100).into_owned(), why)),
+        }
+    }
 }

@@ -1,12 +1,23 @@
 //! The configured MCP servers: connecting to them, listing their tools and calling them.
 
 mod call;
+mod client;
 mod connection;
+mod content;
+mod definition;
+mod dial;
+mod exchange;
+mod form;
 mod http;
+mod item;
+mod lifecycle;
 mod listing;
 mod names;
+mod offer;
+mod pins;
 mod process;
 mod remote;
+mod review;
 mod schema;
 mod server;
 mod sse;
@@ -20,14 +31,19 @@ use std::{
 use futures::future::join_all;
 use tokio::sync::watch;
 
-pub use call::{CallError, ToolResult};
 pub use connection::Connection;
-pub use listing::Definition;
+pub use content::Content;
+pub use definition::{Action, Definition};
+pub use dial::Trial;
+pub use exchange::{CallError, Terms};
 pub use names::wire_name;
+pub use offer::{Entry, Offer};
+pub use pins::Pins;
+pub use review::Proposal;
 pub use server::{Server, State};
 
 use crate::{
-    config::{Config, Endpoint},
+    config::{self, Config, Endpoint},
     egress::Egress,
     event::Ask,
     policy::Policy,
@@ -46,6 +62,10 @@ pub struct Surroundings {
     pub workspace: Arc<Workspace>,
     /// weir's state folder.
     pub state: PathBuf,
+    /// This project's folder in it.
+    pub project: PathBuf,
+    /// Whether the user can type a slash command.
+    pub has_repl: bool,
 }
 
 pub struct Hub {
@@ -70,6 +90,16 @@ impl Hub {
         self.servers.locked().clone()
     }
 
+    /// Takes in the servers of `config`, and dials none.
+    pub fn learn(&self, config: &Config) {
+        *self.servers.locked() = config.servers.iter().map(|server| self.apart(server)).collect();
+    }
+
+    /// A server that is not one of the hub's.
+    pub fn apart(&self, config: &config::Server) -> Arc<Server> {
+        Server::new(config, self.surroundings.clone())
+    }
+
     /// Brings the servers in line with `config`. They connect in the background, side by side.
     pub fn apply(&self, config: &Config) -> Changes {
         let mut old = self.servers();
@@ -78,9 +108,9 @@ impl Hub {
         for settings in &config.servers {
             let same = old.iter().position(|server| server.identity == settings.identity());
             let server = same.map(|index| old.remove(index));
-            let server = server.unwrap_or_else(|| Server::new(settings, self.surroundings.clone()));
+            let server = server.unwrap_or_else(|| self.apart(settings));
             let was_connected = matches!(server.state(), State::Ready(_));
-            match (server.update(settings), settings.enabled) {
+            match (server.update(settings), server.is_enabled()) {
                 (true, true) => changes.started.push(settings.name.clone()),
                 (false, true) => changes.kept.push(settings.name.clone()),
                 (_, false) => changes.stopped.extend(was_connected.then(|| settings.name.clone())),
@@ -88,7 +118,7 @@ impl Hub {
             servers.push(server);
         }
         for server in old {
-            server.disable();
+            server.stop();
             changes
                 .stopped
                 .extend((!changes.started.contains(&server.name)).then(|| server.name.clone()));
@@ -100,11 +130,32 @@ impl Hub {
     /// After airgap has changed: what is running was started under the other rule.
     pub fn follow_airgap(&self) {
         // A confined server's connections are refused one by one, so it can stay.
-        let is_confined = |server: &Server| matches!(server.config().endpoint, Endpoint::Stdio(launch) if launch.sandbox.is_some());
+        let is_confined = |server: &Server| matches!(&server.config().endpoint, Endpoint::Stdio(launch) if launch.sandbox.is_some());
         self.servers().iter().filter(|server| !is_confined(server)).for_each(Server::restart);
     }
 
+    pub fn tell_of_new_roots(&self) {
+        for server in self.servers() {
+            if let State::Ready(connection) = server.state() {
+                connection.tell_of_new_roots();
+            }
+        }
+    }
+
+    /// Takes in what has been accepted from another terminal.
+    pub fn read_pins(&self) {
+        let waits = |server: &&Arc<Server>| {
+            server.offer().is_some_and(|offer| offer.waiting().next().is_some())
+        };
+        self.servers().iter().filter(waits).for_each(|server| server.reconsider());
+    }
+
     pub async fn shut_down(&self) {
-        join_all(self.servers().iter().map(|server| server.shut_down())).await;
+        let close = async |server: Arc<Server>| {
+            if let State::Ready(connection) = server.stop() {
+                connection.close().await;
+            }
+        };
+        join_all(self.servers().into_iter().map(close)).await;
     }
 }

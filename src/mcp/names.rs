@@ -6,12 +6,14 @@ const LONGEST: usize = 64;
 const HASH_DIGITS: usize = 8;
 
 /// `mcp_<server>_<tool>` where that is valid and can mean only this tool; otherwise a form of it
-/// that ends in a hash. It depends on the configured `servers`, never on which are connected.
-pub fn wire_name(server: &str, tool: &str, servers: &[&str]) -> String {
+/// that ends in a hash. `server` and `servers` are each one's `ns`. It depends on which are configured,
+///  never on which are connected.
+pub fn wire_name(server: &str, tool: &str, servers: &[impl AsRef<str>]) -> String {
     let plain = format!("mcp_{server}_{tool}");
     let is_valid = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
     let reads_as_another = servers
         .iter()
+        .map(AsRef::as_ref)
         .any(|other| other.len() > server.len() && plain.starts_with(&format!("mcp_{other}_")));
     if plain.len() <= LONGEST && plain.chars().all(is_valid) && !reads_as_another {
         return plain;

@@ -1,10 +1,11 @@
 //! What the HTTP and SSE transports share: every request goes through the boundary, with the user's headers.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use rmcp::model::{ClientJsonRpcMessage, GetExtensions};
 use secrecy::ExposeSecret;
+use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use crate::{
@@ -23,6 +24,8 @@ pub enum Error {
     Status { status: StatusCode, body: String },
     #[error("its answer is not MCP: {0}")]
     NotMcp(String),
+    #[error("it no longer knows the session")]
+    Forgotten,
 }
 
 impl Error {
@@ -40,7 +43,7 @@ impl Error {
     pub fn may_depend_on_era(&self) -> bool {
         match self {
             Self::Status { status, .. } => *status != StatusCode::UNAUTHORIZED,
-            Self::NotMcp(_) | Self::Egress(egress::Error::Broken { .. }) => true,
+            Self::NotMcp(_) | Self::Forgotten | Self::Egress(egress::Error::Broken { .. }) => true,
             Self::Egress(_) | Self::Setting(_) => false,
         }
     }
@@ -71,6 +74,8 @@ struct Inner {
     headers: Vec<(HeaderName, Template)>,
     vars: Arc<Vars>,
     egress: Egress,
+    /// Set once the handshake is over, in which a failed request is no news.
+    lost: OnceLock<CancellationToken>,
 }
 
 impl Peer {
@@ -90,6 +95,7 @@ impl Peer {
             headers: remote.headers.clone(),
             vars: vars.clone(),
             egress: egress.clone(),
+            lost: OnceLock::new(),
         }));
         peer.own_headers()?;
         Ok(peer)
@@ -101,6 +107,16 @@ impl Peer {
 
     pub fn host(&self) -> &Host {
         &self.0.host
+    }
+
+    pub fn watch_for_loss(&self) -> CancellationToken {
+        self.0.lost.get_or_init(CancellationToken::new).clone()
+    }
+
+    /// `error` says that the server is gone, or no longer knows this client.
+    pub fn lost(&self, error: Error) -> Error {
+        self.0.lost.get().inspect(|lost| lost.cancel());
+        error
     }
 
     pub async fn post(
@@ -145,7 +161,10 @@ impl Peer {
             body: body.into(),
             addresses: Addresses::Any,
         };
-        Ok(self.0.egress.send_within_origin(request).await?)
+        self.0.egress.send_within_origin(request).await.map_err(|error| match error {
+            egress::Error::Connect { .. } => self.lost(error.into()),
+            other => other.into(),
+        })
     }
 
     /// Built for each request, since `${file:…}` may have changed.

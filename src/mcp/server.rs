@@ -1,21 +1,25 @@
-//! One configured server over its lifetime.
+//! One configured server, as the rest of weir sees it.
 
 use std::{
     collections::HashMap,
     sync::{
         Arc, Mutex,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
 };
 
 use secrecy::ExposeSecret;
-use tokio::{sync::watch, task::JoinHandle};
+use tokio::{
+    sync::{Notify, watch},
+    task::JoinHandle,
+};
 
-use super::{Connection, Surroundings, remote::Peer, stdio::Plan};
+use super::{Connection, Offer, Pins, Surroundings, listing::Listing};
 use crate::{
-    config::{self, Endpoint, Host, Launch},
-    egress::{Cause, Channel, Status},
-    event::{Answer, Event, Preview, Question, Tier},
+    config::{self, DefinedBy, Host, ReviewMode},
+    error::Result,
+    event::{Event, Tier},
+    policy::McpServer,
     sync::Locked,
     text,
 };
@@ -23,9 +27,10 @@ use crate::{
 #[derive(Clone)]
 pub enum State {
     Disabled,
+    /// Also between one connection and the next, and then its tools stay on offer.
     Connecting,
     Ready(Arc<Connection>),
-    /// Not started or not dialed, because of airgap or a deny rule.
+    /// Not started or not dialed, because of airgap, a deny rule or the user's no.
     Blocked(String),
     Down(String),
 }
@@ -33,21 +38,26 @@ pub enum State {
 pub struct Server {
     pub name: String,
     pub identity: String,
-    surroundings: Arc<Surroundings>,
-    config: Mutex<config::Server>,
+    pub(super) surroundings: Arc<Surroundings>,
+    config: Mutex<Arc<config::Server>>,
+    /// The config's word, until the user says otherwise in this session.
+    is_enabled: AtomicBool,
     /// Tiers declared for this session, by the server's own names for its tools.
     tiers: Mutex<HashMap<String, Tier>>,
-    state: watch::Sender<State>,
-    connecting: Mutex<Option<JoinHandle<()>>>,
+    pub(super) state: watch::Sender<State>,
+    pub(super) offer: Mutex<Option<Arc<Offer>>>,
+    keeper: Mutex<Option<JoinHandle<()>>>,
+    /// Cuts short the wait before the next dial.
+    pub(super) is_needed: Notify,
     /// The workspace's count of changes when the user last let it start.
-    changes_seen: AtomicU64,
+    pub(super) changes_seen: AtomicU64,
 }
 
 fn connect_alike(old: &config::Server, new: &config::Server) -> bool {
     let value = |server: &config::Server, template| {
         server.vars.peek(template).map(|value| text::digest(value.expose_secret()))
     };
-    (&old.endpoint, old.enabled) == (&new.endpoint, new.enabled)
+    (&old.endpoint, old.roots) == (&new.endpoint, new.roots)
         && old.templates().into_iter().all(|template| value(old, template) == value(new, template))
 }
 
@@ -56,41 +66,72 @@ impl Server {
         Arc::new(Self {
             name: config.name.clone(),
             identity: config.identity(),
+            changes_seen: surroundings.workspace.changes().into(),
             surroundings,
-            config: Mutex::new(config.clone()),
+            config: Mutex::new(config.clone().into()),
+            is_enabled: config.enabled.into(),
             tiers: Mutex::default(),
             state: watch::Sender::new(State::Disabled),
-            connecting: Mutex::default(),
-            changes_seen: 0.into(),
+            offer: Mutex::default(),
+            keeper: Mutex::default(),
+            is_needed: Notify::new(),
         })
     }
 
-    pub fn config(&self) -> config::Server {
+    pub fn config(&self) -> Arc<config::Server> {
         self.config.locked().clone()
     }
 
     /// Absent for a stdio server.
     pub fn host(&self) -> Option<Host> {
-        self.config.locked().host()
+        self.config().host()
     }
 
     /// Whether weir sees everything that it sends.
     pub fn is_tracked(&self) -> bool {
-        matches!(self.state(), State::Ready(connection) if connection.is_tracked())
+        match (self.state(), &self.config().endpoint) {
+            (State::Ready(connection), _) => connection.is_tracked(),
+            (_, config::Endpoint::Stdio(launch)) => launch.sandbox.is_some(),
+            (_, config::Endpoint::Remote(_)) => true,
+        }
+    }
+
+    pub fn facts(&self) -> McpServer {
+        let (name, identity) = (self.name.clone(), self.identity.clone());
+        McpServer { name, ns: self.config().ns.clone(), identity, is_tracked: self.is_tracked() }
     }
 
     pub fn state(&self) -> State {
         self.state.borrow().clone()
     }
 
+    pub fn offer(&self) -> Option<Arc<Offer>> {
+        self.offer.locked().clone()
+    }
+
+    /// Waits while it is connecting, or about to.
     pub async fn settled(&self) -> State {
-        let mut state = self.state.subscribe();
-        let settled = state.wait_for(|state| !matches!(state, State::Connecting)).await;
-        settled.map_or(State::Disabled, |state| state.clone())
+        let mut changes = self.state.subscribe();
+        loop {
+            match self.state() {
+                State::Connecting => self.is_needed.notify_waiters(),
+                State::Ready(connection) if !connection.is_open() => {}
+                settled => return settled,
+            }
+            drop(changes.changed().await);
+        }
+    }
+
+    pub async fn connection(&self) -> Result<Arc<Connection>, String> {
+        match self.settled().await {
+            State::Ready(connection) => Ok(connection),
+            State::Blocked(why) | State::Down(why) => Err(why),
+            State::Disabled | State::Connecting => Err("it is disabled".into()),
+        }
     }
 
     pub fn tier(&self, tool: &str) -> Tier {
-        self.tiers.locked().get(tool).copied().unwrap_or_else(|| self.config.locked().tier(tool))
+        self.tiers.locked().get(tool).copied().unwrap_or_else(|| self.config().tools.tier(tool))
     }
 
     /// `None` goes back to what the config says.
@@ -100,165 +141,88 @@ impl Server {
         tiers.extend(tier.map(|tier| (tool.to_owned(), tier)));
     }
 
-    /// Takes over the tiers of a config that was just saved, and nothing else that may have changed in it.
-    pub fn adopt_risk(&self, config: &config::Server) {
-        self.config.locked().risk.clone_from(&config.risk);
+    /// Takes over what was just saved to the config, and nothing else that may have changed in it.
+    pub fn adopt(&self, change: impl FnOnce(&mut config::Server)) {
+        change(Arc::make_mut(&mut self.config.locked()));
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.is_enabled.load(Relaxed)
+    }
+
+    pub fn set_enabled(self: &Arc<Self>, on: bool) {
+        self.is_enabled.store(on, Relaxed);
+        if !on || !self.is_live() {
+            self.restart();
+        }
+    }
+
+    fn is_live(&self) -> bool {
+        matches!(self.state(), State::Ready(_) | State::Connecting)
     }
 
     /// Takes new settings, and returns whether that needed a new connection.
     pub(super) fn update(self: &Arc<Self>, config: &config::Server) -> bool {
-        let old = std::mem::replace(&mut *self.config.locked(), config.clone());
-        let is_live = match self.state() {
-            State::Ready(connection) => connection.is_open(),
-            state => matches!(state, State::Connecting),
-        };
-        let restarts = !is_live || !connect_alike(&old, config);
-        if restarts {
-            self.changes_seen.store(self.surroundings.workspace.changes(), Ordering::Relaxed);
-            self.restart();
+        let old = std::mem::replace(&mut *self.config.locked(), config.clone().into());
+        if !connect_alike(&old, config) {
+            self.stop();
         }
-        restarts
-    }
-
-    /// The connection for a call, made anew if the last one has closed.
-    pub async fn connection(self: &Arc<Self>) -> Result<Arc<Connection>, String> {
-        if let State::Ready(connection) = self.state()
-            && !connection.is_open()
-        {
-            tracing::info!(server = self.name, "mcp.disconnect");
-            self.restart();
+        let was_live = self.is_live();
+        self.set_enabled(if old.enabled == config.enabled {
+            self.is_enabled()
+        } else {
+            config.enabled
+        });
+        self.reconsider();
+        if let State::Ready(connection) = self.state() {
+            connection.client.lists_changed.notify_one();
         }
-        match self.settled().await {
-            State::Ready(connection) => Ok(connection),
-            State::Blocked(why) | State::Down(why) => Err(why),
-            State::Disabled | State::Connecting => Err("it is disabled".into()),
-        }
-    }
-
-    pub(super) fn disable(&self) {
-        self.enter(State::Disabled, None);
-    }
-
-    pub(super) async fn shut_down(&self) {
-        if let State::Ready(connection) = self.enter(State::Disabled, None) {
-            connection.close().await;
-        }
+        !was_live
     }
 
     pub(super) fn restart(self: &Arc<Self>) {
-        let config = self.config();
-        if !config.enabled {
-            return self.disable();
+        self.stop();
+        if self.is_enabled() {
+            self.enter(State::Connecting);
+            *self.keeper.locked() = Some(tokio::spawn(self.clone().keep_connected()));
         }
-        let server = self.clone();
-        let task = tokio::spawn(async move {
-            let state = server.connect(&config).await;
-            server.report(&state);
-            server.state.send_replace(state);
-            server.surroundings.ask.emit(Event::Servers);
-        });
-        self.enter(State::Connecting, Some(task));
     }
 
     /// Returns the state that was left.
-    fn enter(&self, state: State, task: Option<JoinHandle<()>>) -> State {
-        if let Some(earlier) = std::mem::replace(&mut *self.connecting.locked(), task) {
-            earlier.abort();
-        }
+    pub(super) fn stop(&self) -> State {
+        self.keeper.locked().take().inspect(|keeper| keeper.abort());
+        self.enter(State::Disabled)
+    }
+
+    pub(super) fn enter(&self, state: State) -> State {
+        self.offer.locked().take_if(|_| !matches!(state, State::Ready(_) | State::Connecting));
         self.surroundings.ask.emit(Event::Servers);
         self.state.send_replace(state)
     }
 
-    async fn connect(&self, config: &config::Server) -> State {
-        let (around, vars) = (&self.surroundings, &config.vars);
-        let connected = match &config.endpoint {
-            Endpoint::Stdio(launch) => {
-                let plan = match Plan::new(config, launch, around).await {
-                    Ok(plan) => plan,
-                    Err(problem) => return State::Down(problem),
-                };
-                let changes = around.workspace.changes();
-                let concern = match () {
-                    () if around.policy.borrow().airgap && !plan.is_tracked() => {
-                        Some("airgap is on, and weir cannot cut it off from the network")
-                    }
-                    () if plan.runs_workspace_files()
-                        && changes != self.changes_seen.load(Ordering::Relaxed) =>
-                    {
-                        Some(
-                            "it starts in the workspace, whose files may have changed since it last did",
-                        )
-                    }
-                    () => None,
-                };
-                if let Some(concern) = concern
-                    && !self.may_start(launch, concern).await
-                {
-                    return self.blocked(None, format!("it was not started: {concern}"));
-                }
-                self.changes_seen.store(changes, Ordering::Relaxed);
-                Connection::to_process(&plan, config.connect_timeout).await
-            }
-            Endpoint::Remote(remote) => {
-                let peer = match Peer::new(&self.name, remote, vars, &around.egress) {
-                    Ok(peer) => peer,
-                    Err(problem) => return State::Down(problem),
-                };
-                let refusal = around.policy.borrow().refuses_host(peer.host());
-                if let Some(refusal) = refusal {
-                    return self.blocked(Some(peer.host()), refusal.to_string());
-                }
-                Connection::to_peer(&peer, remote.kind, config.connect_timeout).await
-            }
+    pub fn pins(&self) -> Result<Pins> {
+        let around = &self.surroundings;
+        let state = if self.config().source == DefinedBy::Project {
+            &around.project
+        } else {
+            &around.state
         };
-        connected.map_or_else(State::Down, |connection| State::Ready(connection.into()))
+        Pins::load(state, &self.name, &self.identity)
     }
 
-    fn blocked(&self, host: Option<&Host>, why: String) -> State {
-        match self.surroundings.egress.note(
-            Channel::Mcp,
-            host,
-            Cause::new(format!("server {}", self.name)),
-            Status::Blocked,
-        ) {
-            Ok(()) => State::Blocked(why),
-            Err(error) => State::Down(error.to_string()),
+    /// Holds `listing` against the pins. A server's first is pinned as it stands, less what the scanner flags.
+    pub(super) fn consider(&self, listing: Arc<Listing>, saves: bool) -> Result<Offer> {
+        let (config, scanner) = (self.config(), self.surroundings.policy.borrow().quarantine);
+        let mut pins = self.pins()?;
+        if pins.is_new() && config.review == ReviewMode::Changes {
+            let clean = listing.items.iter().filter(|item| item.flagged(scanner).is_empty());
+            pins.pin_unread(clean.cloned().collect(), saves)?;
         }
+        Ok(Offer::new(listing, &pins, &config, scanner))
     }
 
-    async fn may_start(&self, launch: &Launch, concern: &str) -> bool {
-        let heading =
-            vec![format!("MCP server {}", self.name), "stdio".into(), "unconfined".into()];
-        let question = Question::yes_or_no(
-            "start this server?",
-            heading,
-            concern,
-            Preview::Command(text::command_line(launch.words())),
-        );
-        self.surroundings.ask.ask(question).await == Answer::Once
-    }
-
-    fn report(&self, state: &State) {
-        let (server, ask) = (&self.name, &self.surroundings.ask);
-        match state {
-            State::Ready(connection) => {
-                tracing::info!(
-                    server,
-                    protocol = connection.protocol,
-                    tools = connection.tools.len(),
-                    "mcp.connect"
-                );
-                for (tool, why) in &connection.dropped {
-                    tracing::warn!(server, tool, why, "mcp.tool.dropped");
-                    ask.warn(format!("MCP server {server}: the tool {tool} is left out: {why}"));
-                }
-            }
-            State::Blocked(why) | State::Down(why) => {
-                // What follows the first line is the server's own stderr, which may hold anything.
-                tracing::warn!(server, why = why.lines().next(), "mcp.connect.fail");
-                ask.warn(format!("MCP server {server} is skipped: {why}"));
-            }
-            State::Disabled | State::Connecting => {}
-        }
+    /// After the pins or the config may have changed.
+    pub fn reconsider(&self) {
+        self.offer().inspect(|offer| self.take_listing(offer.listing.clone()));
     }
 }

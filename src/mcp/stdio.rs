@@ -49,6 +49,8 @@ pub struct Plan {
     /// The empty folder that weir makes for it to start in.
     private_folder: Option<PathBuf>,
     is_in_workspace: bool,
+    /// Whether an argument is a folder other than the workspace.
+    pub names_another_folder: bool,
     bounds: Bounds,
 }
 
@@ -119,8 +121,20 @@ impl Plan {
         };
         let private_folder =
             (chosen.is_none() && launch.sandbox.is_none()).then(|| program.cwd.clone().into());
-        let is_in_workspace = chosen.is_some_and(|cwd| around.workspace.contains(&cwd));
-        Ok(Self { program, private_folder, is_in_workspace, bounds })
+        let named = [&program.command].into_iter().chain(&program.args).filter_map(|word| {
+            let word = word.to_str()?.rsplit('=').next().filter(|word| !word.is_empty())?;
+            let path = if word.starts_with('~') {
+                vars.path(word)
+            } else {
+                Path::new(&program.cwd).join(word)
+            };
+            path.canonicalize().ok()
+        });
+        let (folders, files): (Vec<_>, Vec<_>) = named.partition(|path| path.is_dir());
+        let is_in_workspace =
+            chosen.iter().chain(&files).any(|path| around.workspace.contains(path));
+        let names_another_folder = folders.iter().any(|folder| folder != around.workspace.root());
+        Ok(Self { program, private_folder, is_in_workspace, names_another_folder, bounds })
     }
 
     pub fn is_tracked(&self) -> bool {

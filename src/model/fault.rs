@@ -13,8 +13,13 @@ use crate::{
 
 #[derive(Debug)]
 pub enum Fault {
-    Passing { cause: String, wait: Option<Duration> },
+    Passing {
+        cause: String,
+        wait: Option<Duration>,
+    },
     Lasting(Error),
+    /// The provider does not take something in the request.
+    Rejected(Error),
 }
 
 impl Fault {
@@ -51,6 +56,8 @@ impl Fault {
             return lasting;
         }
         let hint = match (status, key_source) {
+            // llama.cpp says this with a 500, and OpenRouter with a 404.
+            _ if said.contains("image input") => return Self::Rejected(Error::failed(cause)),
             (StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS, _) => {
                 return Self::Passing { cause, wait };
             }
@@ -68,7 +75,7 @@ impl Fault {
             _ if status.is_redirection() => {
                 "weir does not follow a provider elsewhere. Correct its `url`.".into()
             }
-            _ => return Self::Lasting(Error::failed(cause)),
+            _ => return Self::Rejected(Error::failed(cause)),
         };
         Self::Lasting(Error::failed(cause).hint(hint))
     }

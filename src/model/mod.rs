@@ -32,6 +32,10 @@ const ATTEMPTS: u32 = 4;
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
+/// Older images are left out, this many at a time, so that the request's start changes seldom.
+const IMAGES_KEPT: usize = 10;
+
+#[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub system: &'a str,
     pub messages: &'a [Message<'a>],
@@ -84,6 +88,7 @@ pub struct Model {
     vars: Arc<Vars>,
     egress: Egress,
     has_warned_of_truncation: AtomicBool,
+    refuses_images: AtomicBool,
 }
 
 impl Model {
@@ -103,6 +108,7 @@ impl Model {
             vars,
             egress,
             has_warned_of_truncation: false.into(),
+            refuses_images: false.into(),
         };
         model.headers().map_err(unusable)?;
         Ok(model)
@@ -125,28 +131,59 @@ impl Model {
         self.provider.api_key.iter().flat_map(|key| key.variables()).map(String::from).collect()
     }
 
+    /// Nothing says beforehand whether a model takes images, so one that rejects them is asked again without.
     pub async fn reply(&self, request: &Request<'_>, draft: &mut Draft) -> Result<Reply> {
+        let count = request.messages.iter().filter(|message| !message.images().is_empty()).count();
+        let mut left_out = match self.refuses_images.load(Ordering::Relaxed) {
+            true => count,
+            false => (count / IMAGES_KEPT).saturating_sub(1) * IMAGES_KEPT,
+        };
+        let mut was_rejected = false;
+        loop {
+            let mut messages = request.messages.to_vec();
+            let with_images = messages.iter_mut().filter(|message| !message.images().is_empty());
+            with_images.take(left_out).for_each(Message::drop_images);
+            match self.persist(&Request { messages: &messages, ..*request }, draft).await {
+                Err(Fault::Rejected(_)) if left_out < count => {
+                    (left_out, was_rejected) = (count, true)
+                }
+                Err(Fault::Rejected(error) | Fault::Lasting(error)) => return Err(error),
+                Err(Fault::Passing { cause, .. }) => {
+                    return Err(Error::failed(format!("{cause} (tried {ATTEMPTS} times)")));
+                }
+                Ok(reply) => {
+                    if was_rejected && !self.refuses_images.swap(true, Ordering::Relaxed) {
+                        draft
+                            .ask
+                            .warn("the model did not take the images, so it is only told of them");
+                    }
+                    return Ok(reply);
+                }
+            }
+        }
+    }
+
+    async fn persist(&self, request: &Request<'_>, draft: &mut Draft) -> Result<Reply, Fault> {
         let body = bytes::Bytes::from(self.protocol.encode(&self.name, request));
+        let images = request.messages.iter().flat_map(Message::images);
+        let text_bytes = body.len() - images.map(|image| image.data.len()).sum::<usize>();
         let mut attempt = 1;
         loop {
             draft.ask.emit(Event::Requested);
             let (cause, asked_wait) = match self.attempt(body.clone(), draft).await {
                 Ok(reply) => {
-                    self.notice_truncation(body.len(), &reply, &draft.ask);
+                    self.notice_truncation(text_bytes, &reply, &draft.ask);
                     draft.ask.emit(Event::Replied(reply.usage));
                     return Ok(Reply { model: self.name.to_string(), ..reply });
                 }
-                Err(Fault::Lasting(error)) => return Err(error),
-                Err(Fault::Passing { cause, wait }) => (cause, wait),
+                Err(Fault::Passing { cause, wait }) if attempt < ATTEMPTS => (cause, wait),
+                Err(fault) => return Err(fault),
             };
             tracing::warn!(model = %self.name, attempt, "model.fail");
             let wait = asked_wait.unwrap_or(FIRST_WAIT * 2_u32.pow(attempt - 1));
             if wait > LONGEST_WAIT {
-                return Err(Error::failed(cause)
-                    .hint(format!("The provider asks to try again in {}.", text::seconds(wait))));
-            }
-            if attempt == ATTEMPTS {
-                return Err(Error::failed(format!("{cause} (tried {ATTEMPTS} times)")));
+                let hint = format!("The provider asks to try again in {}.", text::seconds(wait));
+                return Err(Fault::Lasting(Error::failed(cause).hint(hint)));
             }
             draft.text.clear();
             draft.ask.emit(Event::Retrying { cause, wait });
@@ -202,8 +239,7 @@ impl Model {
 
     /// Ollama drops the oldest messages of a request that is too long, and answers as if it had not.
     fn notice_truncation(&self, request_bytes: usize, reply: &Reply, ask: &Ask) {
-        const BYTES_PER_TOKEN: u64 = 4;
-        let (sent, read) = (request_bytes as u64 / BYTES_PER_TOKEN, reply.usage.input_tokens);
+        let (sent, read) = (text::tokens(request_bytes), reply.usage.input_tokens);
         if sent > 4000
             && (1..sent / 2).contains(&read)
             && !self.has_warned_of_truncation.swap(true, Ordering::Relaxed)

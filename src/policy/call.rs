@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use url::Url;
 
 use crate::{
-    config::Host,
-    event::{Access, Tier},
+    config::{Host, Tag},
+    event::{Access, Flag, Tier},
 };
 
 #[derive(Debug, Clone)]
@@ -17,6 +17,17 @@ pub struct Call<'a> {
     pub reach: &'a Reach,
     /// What kind of secret its arguments seem to hold.
     pub secret: Option<&'static str>,
+}
+
+/// What a conversation has taken in.
+#[derive(Debug, Clone, Default)]
+pub struct Intake {
+    /// The scanner's hits.
+    pub flags: Vec<Flag>,
+    /// Any MCP or web result.
+    pub has_outside: bool,
+    /// Anything read from the workspace, or from a tool that is tagged so.
+    pub has_sensitive: bool,
 }
 
 /// What a call touches.
@@ -30,8 +41,8 @@ pub enum Reach {
         host: Host,
         access: Access,
     },
-    /// Reading or stopping a background job.
-    Job,
+    /// Only what weir itself holds: a background job, the list of tools.
+    Own,
     Web {
         url: Url,
         host: Host,
@@ -40,6 +51,7 @@ pub enum Reach {
     Mcp {
         server: McpServer,
         host: Option<Host>,
+        tags: Vec<Tag>,
     },
 }
 
@@ -48,7 +60,7 @@ impl Reach {
         match self {
             Self::Web { host, .. } | Self::Connect { host, .. } => Some(host),
             Self::Mcp { host, .. } => host.as_ref(),
-            Self::Read(_) | Self::Write(_) | Self::Command(_) | Self::Job => None,
+            Self::Read(_) | Self::Write(_) | Self::Command(_) | Self::Own => None,
         }
     }
 
@@ -57,8 +69,12 @@ impl Reach {
         matches!(self, Self::Web { .. } | Self::Mcp { .. } | Self::Connect { .. })
     }
 
+    pub fn is_tagged(&self, tag: Tag) -> bool {
+        matches!(self, Self::Mcp { tags, .. } if tags.contains(&tag))
+    }
+
     pub(super) fn is_local_read(&self) -> bool {
-        matches!(self, Self::Read(_) | Self::Job)
+        matches!(self, Self::Read(_) | Self::Own)
             || matches!(self, Self::Command(command) if command.tier() == Tier::ReadOnly)
     }
 }
@@ -102,6 +118,8 @@ impl Command {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct McpServer {
     pub name: String,
+    /// What stands for it in the names of its tools.
+    pub ns: String,
     /// Changes when the name comes to stand for another program or address.
     pub identity: String,
     /// Whether weir sees everything that it sends.

@@ -2,9 +2,11 @@
 
 use std::cell::LazyCell;
 
-use super::{Call, Effect, Policy, Reach, Reason, Refusal, Rule, Script, Strength, Target, Zone};
+use super::{
+    Call, Effect, Intake, Policy, Reach, Reason, Refusal, Rule, Script, Strength, Target, Zone,
+};
 use crate::{
-    config::QuarantineMode,
+    config::{QuarantineMode, Tag},
     event::{Access, Flag, Tier},
 };
 
@@ -16,8 +18,8 @@ pub enum Decision {
     Run,
 }
 
-/// `flags` are the scanner's hits that nobody has yet approved a call past.
-pub fn decide(policy: &Policy, flags: &[Flag], call: &Call<'_>) -> Decision {
+/// `intake` holds only the flags that nobody has yet approved a call past.
+pub fn decide(policy: &Policy, intake: &Intake, call: &Call<'_>) -> Decision {
     // Parsed only if there is a rule about commands.
     let script = LazyCell::new(|| match call.reach {
         Reach::Command(command) => Script::parse(&command.text),
@@ -27,7 +29,7 @@ pub fn decide(policy: &Policy, flags: &[Flag], call: &Call<'_>) -> Decision {
     if let Some(refusal) = case.refusal() {
         return Decision::Refuse(refusal);
     }
-    let mut reasons = case.holds(flags);
+    let mut reasons = case.holds(intake);
     reasons.extend(case.unnamed_target());
     let threshold = policy.effective_threshold();
     // A connection belongs to a command that has already passed for its tier.
@@ -68,7 +70,7 @@ impl Case<'_> {
         (self.policy.airgap && reach.host().is_some()).then_some(Refusal::Airgap)
     }
 
-    fn holds(&self, flags: &[Flag]) -> Vec<Reason> {
+    fn holds(&self, intake: &Intake) -> Vec<Reason> {
         let Call { reach, tier, secret, .. } = *self.call;
         let is_unseen = match reach {
             Reach::Command(command) => !command.is_tracked(),
@@ -78,14 +80,18 @@ impl Case<'_> {
             true => !reach.is_local_read(),
             false => reach.is_outward() || tier == Tier::Destructive,
         };
-        let flagged = flags
+        let flagged = intake
+            .flags
             .iter()
             .filter(|_| self.policy.quarantine == QuarantineMode::Gate)
             .filter(is_held_by);
         let may_hide_a_denial = matches!(reach, Reach::Command(_))
             && self.rules(Effect::Deny).any(|rule| matches!(rule.target, Target::Command { .. }))
             && !self.script.is_parsed;
+        let is_trifecta =
+            intake.has_outside && intake.has_sensitive && reach.is_tagged(Tag::Egress);
         let others = [
+            (is_trifecta && !self.policy.allow_trifecta).then_some(Reason::Trifecta),
             secret.filter(|_| reach.is_outward()).map(Reason::Secret),
             may_hide_a_denial.then_some(Reason::Unparsed),
             matches!(reach, Reach::Connect { access: Access::Read, .. })
@@ -121,7 +127,7 @@ impl Case<'_> {
                     command.access == Access::Host && command.sandbox != Strength::Absent;
                 (leaves_sandbox && !self.names_the_command()).then_some(Reason::Unconfined)
             }
-            Reach::Mcp { .. } | Reach::Job => None,
+            Reach::Mcp { .. } | Reach::Own => None,
         }
     }
 
@@ -162,6 +168,7 @@ mod tests {
             threshold,
             open: false,
             airgap: false,
+            allow_trifecta: false,
             has_workspace: true,
             quarantine: QuarantineMode::Gate,
             rules: allowed
@@ -184,8 +191,14 @@ mod tests {
 
     fn mcp(server: &str) -> Reach {
         Reach::Mcp {
-            server: McpServer { name: server.into(), identity: String::new(), is_tracked: false },
+            server: McpServer {
+                name: server.into(),
+                ns: server.into(),
+                identity: String::new(),
+                is_tracked: false,
+            },
             host: None,
+            tags: Vec::new(),
         }
     }
 
@@ -199,8 +212,11 @@ mod tests {
             .map(|text| text.parse().unwrap());
         let policy = policy(Threshold::None, &allowed);
         let runs = |text, access| {
-            decide(&policy, &[], &call("run_shell", Tier::Destructive, &command(text, access)))
-                == Decision::Run
+            decide(
+                &policy,
+                &Intake::default(),
+                &call("run_shell", Tier::Destructive, &command(text, access)),
+            ) == Decision::Run
         };
         assert!(
             runs("git commit -m 'a; b' 2>&1 && git push", Access::Git)
@@ -220,7 +236,7 @@ mod tests {
         assert_eq!(
             decide(
                 &policy,
-                &[],
+                &Intake::default(),
                 &call("run_shell", Tier::Destructive, &command("ls", Access::Host))
             ),
             Decision::Ask(vec![Reason::Unconfined])
@@ -231,7 +247,8 @@ mod tests {
     fn a_wildcard_host_leaves_out_private_addresses() {
         let policy = policy(Threshold::OPEN, &[Target::Host("*".parse().unwrap())]);
         let runs = |url| {
-            decide(&policy, &[], &call("web_fetch", Tier::ReadOnly, &web(url))) == Decision::Run
+            decide(&policy, &Intake::default(), &call("web_fetch", Tier::ReadOnly, &web(url)))
+                == Decision::Run
         };
         assert!(runs("https://example.com"));
         assert!(
@@ -245,7 +262,11 @@ mod tests {
     fn a_pattern_for_one_server_never_covers_another() {
         let policy = policy(Threshold::None, &[Target::Tool("mcp_git_*".parse().unwrap())]);
         let runs = |server| {
-            decide(&policy, &[], &call("mcp_git_hub_push", Tier::Destructive, &mcp(server)))
+            decide(
+                &policy,
+                &Intake::default(),
+                &call("mcp_git_hub_push", Tier::Destructive, &mcp(server)),
+            )
         };
         assert_eq!(runs("git"), Decision::Run);
         assert_ne!(runs("git_hub"), Decision::Run);
@@ -262,9 +283,10 @@ mod tests {
             (Tier::ReadOnly, mcp("docs")),
         ];
         let held = |origin: Origin| {
-            let flags = [Flag { origin, matched: String::new(), digest: String::new() }];
+            let flags = vec![Flag { origin, matched: String::new(), digest: String::new() }];
+            let intake = Intake { flags, ..Intake::default() };
             calls.each_ref().map(|(tier, reach)| {
-                decide(&policy, &flags, &call("tool", *tier, reach)) != Decision::Run
+                decide(&policy, &intake, &call("tool", *tier, reach)) != Decision::Run
             })
         };
         assert_eq!(held(Origin::Web("example.com".into())), [false, true, true, true]);
@@ -276,7 +298,8 @@ mod tests {
         let policy = policy(Threshold::OPEN, &[Target::Read("/proj".into())]);
         let place = |path: &str, zone| Place { path: path.into(), zone };
         let runs = |reach: Reach| {
-            decide(&policy, &[], &call("tool", Tier::ReadOnly, &reach)) == Decision::Run
+            decide(&policy, &Intake::default(), &call("tool", Tier::ReadOnly, &reach))
+                == Decision::Run
         };
         assert!(runs(Reach::Read(place("/proj/a", Zone::Outside))));
         assert!(!runs(Reach::Read(place("/proj2/a", Zone::Outside))));

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 use url::Url;
 
-pub use call::{Call, Command, McpServer, Place, Reach, Strength, Zone};
+pub use call::{Call, Command, Intake, McpServer, Place, Reach, Strength, Zone};
 pub use command::{Script, leading_words};
 pub use decide::{Decision, decide};
 pub use reason::{Reason, Refusal};
@@ -30,6 +30,7 @@ pub struct Policy {
     /// Runs every tier, and keeps `threshold` for when the gate is closed again.
     pub open: bool,
     pub airgap: bool,
+    pub allow_trifecta: bool,
     /// False in a folder that is or holds the user's home.
     pub has_workspace: bool,
     pub quarantine: QuarantineMode,
@@ -53,6 +54,7 @@ impl Policy {
             threshold: settings.auto_approve,
             open: false,
             airgap: settings.airgap,
+            allow_trifecta: settings.allow_trifecta,
             has_workspace: true,
             quarantine: settings.quarantine,
             rules: Rule::from_config(settings).collect(),

@@ -21,6 +21,7 @@ pub enum Reason {
     Airgap,
     Flagged(Flag),
     Secret(&'static str),
+    Trifecta,
     Unparsed,
     ConnectionFromRead,
     // Targets, which a rule must name.
@@ -50,6 +51,7 @@ impl fmt::Display for Reason {
             }
             Self::Flagged(flag) => write!(f, "earlier, {flag}"),
             Self::Secret(kind) => write!(f, "it would send what looks like {kind}"),
+            Self::Trifecta => f.write_str("it can send data out, and the conversation holds both outside content and sensitive data"),
             Self::Unparsed => {
                 f.write_str("it cannot be parsed, so the deny rules cannot be checked")
             }

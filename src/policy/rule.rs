@@ -91,7 +91,7 @@ impl Rule {
             (Target::Tool(NamePattern::Prefix(prefix)), Reach::Mcp { server, .. })
                 if self.effect == Effect::Allow
                     && prefix.len() > "mcp_".len()
-                    && !prefix.starts_with(&format!("mcp_{}", server.name)) =>
+                    && !prefix.starts_with(&format!("mcp_{}", server.ns)) =>
             {
                 false
             }

@@ -20,18 +20,16 @@ enum Line {
     Revoke { rule: String },
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct SavedRules {
     everywhere: PathBuf,
     project: PathBuf,
 }
 
 impl SavedRules {
-    pub fn new(dirs: &Dirs, root: &Path) -> Self {
-        Self {
-            everywhere: dirs.state.join("rules.jsonl"),
-            project: dirs.project(root).join("rules.jsonl"),
-        }
+    /// `project` is that project's folder in the state.
+    pub fn new(dirs: &Dirs, project: &Path) -> Self {
+        Self { everywhere: dirs.state.join("rules.jsonl"), project: project.join("rules.jsonl") }
     }
 
     /// A file that cannot be read is an error, since it may hold a denial.
@@ -69,12 +67,16 @@ impl SavedRules {
         self.append(rule, &Line::Revoke { rule: rule.to_string() })
     }
 
+    /// Absent for a rule of the session.
+    pub fn file(&self, rule: &Rule) -> Option<&PathBuf> {
+        match rule.lifetime {
+            Lifetime::Session => None,
+            Lifetime::Project => Some(&self.project),
+            Lifetime::Everywhere => Some(&self.everywhere),
+        }
+    }
+
     fn append(&self, rule: &Rule, line: &Line) -> Result<()> {
-        let path = match rule.lifetime {
-            Lifetime::Session => return Ok(()),
-            Lifetime::Project => &self.project,
-            Lifetime::Everywhere => &self.everywhere,
-        };
-        Journal::new(path.clone(), FORMAT).append(line)
+        self.file(rule).map_or(Ok(()), |path| Journal::new(path.clone(), FORMAT).append(line))
     }
 }

@@ -11,7 +11,7 @@ pub use cleared::Cleared;
 
 use crate::{
     config::QuarantineMode,
-    event::{Flag, Origin},
+    event::{Flag, Image, Origin},
     text::mask,
 };
 
@@ -21,11 +21,26 @@ pub struct Admitted {
     origin: Origin,
     flags: Vec<Flag>,
     content: String,
+    /// The scanner cannot read these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    images: Vec<Image>,
 }
 
 impl Admitted {
     pub fn content(&self) -> &str {
         &self.content
+    }
+
+    pub fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
+    pub fn images(&self) -> &[Image] {
+        &self.images
+    }
+
+    pub fn with_images(self, images: Vec<Image>) -> Self {
+        Self { images, ..self }
     }
 
     pub fn flags(&self) -> &[Flag] {
@@ -36,8 +51,7 @@ impl Admitted {
 /// `remark` is weir's own word on the text, and stands outside the fence.
 pub fn admit(text: &str, origin: Origin, remark: Option<&str>, mode: QuarantineMode) -> Admitted {
     let text = mask::apply(text);
-    let is_scanned = mode != QuarantineMode::Off && origin != Origin::Weir;
-    let flags = if is_scanned { scan::flags(&text, &origin) } else { Vec::new() };
+    let flags = scan(&text, &origin, mode);
     let mut content = match origin.is_outside() || !flags.is_empty() {
         true => fence::around(&text, &origin, !flags.is_empty()),
         false => text.into_owned(),
@@ -46,5 +60,10 @@ pub fn admit(text: &str, origin: Origin, remark: Option<&str>, mode: QuarantineM
         let line_end = if content.is_empty() || content.ends_with('\n') { "" } else { "\n" };
         content += &format!("{line_end}[{}]", mask::apply(remark));
     }
-    Admitted { origin, flags, content }
+    Admitted { origin, flags, content, images: Vec::new() }
+}
+
+pub fn scan(text: &str, origin: &Origin, mode: QuarantineMode) -> Vec<Flag> {
+    let is_scanned = mode != QuarantineMode::Off && *origin != Origin::Weir;
+    if is_scanned { scan::flags(text, origin) } else { Vec::new() }
 }

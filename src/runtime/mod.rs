@@ -1,21 +1,28 @@
 //! The live state: config, policy, connections and the session. Front ends drive it, also during a turn.
 
+mod named;
 mod reload;
 mod setup;
+mod trifecta;
 mod turn;
+mod watch;
 
 use std::{
     collections::BTreeSet,
     sync::{Arc, Mutex, OnceLock},
 };
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{
+    mpsc,
+    watch::{Ref, Sender},
+};
 
-pub use setup::{Options, Setup, check_tool};
+pub use setup::{Options, Setup};
+pub use trifecta::trifecta;
 pub use turn::Prompt;
+pub use watch::Signals;
 
 use crate::{
-    agent::Agent,
     config::{self, Config, Threshold},
     egress::Egress,
     error::{Error, Kind, Result},
@@ -41,16 +48,26 @@ pub enum Presence {
     Unattended,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Conversation,
+    /// `weir mcp`: there is no model, and a server is dialed only when it is asked for.
+    Management,
+}
+
 pub struct Runtime {
     dirs: Dirs,
     workspace: Arc<Workspace>,
     kit: Arc<Kit>,
     rulebook: Arc<Rulebook>,
-    config: Mutex<Arc<Config>>,
-    policy: watch::Sender<Policy>,
+    config: Sender<Arc<Config>>,
+    policy: Sender<Policy>,
     egress: Egress,
     hub: Arc<Hub>,
-    agent: Agent,
+    model: Option<Model>,
+    tools: Registry,
+    gate: Arc<Gate>,
+    max_steps: usize,
     conversation: Mutex<Arc<Conversation>>,
 }
 
@@ -79,22 +96,40 @@ impl Runtime {
         setup: Setup,
         options: &Options,
         presence: Presence,
+        purpose: Purpose,
     ) -> Result<(Self, Events)> {
         let (sender, events) = mpsc::unbounded_channel();
         let ask = match presence {
             Presence::Attended => Ask::attended(sender, setup.config.policy.approval_timeout),
             Presence::Unattended => Ask::unattended(sender),
         };
-        setup.warnings(presence).into_iter().for_each(|warning| ask.warn(warning));
+        let converses = purpose == Purpose::Conversation;
+        setup
+            .warnings(presence)
+            .into_iter()
+            .filter(|_| converses)
+            .for_each(|warning| ask.warn(warning));
         let Setup { dirs, workspace, config, .. } = setup;
         options.add_folders.iter().try_for_each(|folder| workspace.add_folder(folder).map(drop))?;
-        store::log::start(dirs.logs());
-        let policy = watch::Sender::new(options.policy(&config, &workspace)?);
+        let policy = Sender::new(options.policy(&config, &workspace)?);
         let rulebook = Arc::new(Rulebook::open(policy.clone(), &dirs, workspace.clone(), &config)?);
+        if converses
+            && presence == Presence::Unattended
+            && let Some(problem) = trifecta(&config, &policy.borrow())
+        {
+            return Err(Error::usage(problem));
+        }
+        converses.then(|| store::log::start(dirs.logs()));
         let egress = Egress::new(&dirs.ledger(), policy.subscribe());
         let conversation = Conversation::new(&dirs, &workspace, &egress);
         let airgap = policy.borrow().airgap;
-        let model = model::choose(options.model.as_ref(), &config, airgap, &egress).await?;
+        let model = match purpose {
+            Purpose::Conversation => {
+                Some(model::choose(options.model.as_ref(), &config, airgap, &egress).await?)
+            }
+            Purpose::Management => None,
+        };
+        let project = dirs.project(workspace.root());
 
         let hub = Arc::new(Hub::new(Surroundings {
             egress: egress.clone(),
@@ -102,8 +137,9 @@ impl Runtime {
             policy: policy.subscribe(),
             workspace: workspace.clone(),
             state: dirs.state.clone(),
+            project: project.clone(),
+            has_repl: converses && presence == Presence::Attended,
         }));
-        let project = dirs.project(workspace.root());
         let layers = match () {
             () if options.no_sandbox || !config.sandbox.enabled => Err("it is turned off"),
             () if !workspace.is_real() => Err("there is no workspace to confine them to"),
@@ -112,26 +148,35 @@ impl Runtime {
         let kit = Arc::new(Kit {
             workspace: workspace.clone(),
             checkpoints: Checkpoints::new(workspace.clone(), &project).into(),
-            shell: Shell::new(layers, model.key_variables()),
+            shell: Shell::new(layers, model.iter().flat_map(Model::key_variables).collect()),
             egress: egress.clone(),
             policy: policy.subscribe(),
             ask: ask.clone(),
         });
-        let tools = Registry::new(&kit, hub.clone());
+        let tools = Registry::new(
+            &kit,
+            hub.clone(),
+            &config,
+            model.as_ref().and_then(Model::context_window),
+        );
         let gate = Gate::new(rulebook.clone(), ask.clone(), egress.clone(), Cleared::new(&project));
-        let agent =
-            Agent { model, tools, gate: gate.into(), ask, max_steps: options.max_steps.get() };
-        hub.apply(&config);
+        match purpose {
+            Purpose::Conversation => drop(hub.apply(&config)),
+            Purpose::Management => hub.learn(&config),
+        }
         let runtime = Self {
             dirs,
             workspace,
             kit,
             rulebook,
-            config: Mutex::new(config.into()),
+            config: Sender::new(config.into()),
             policy,
             egress,
             hub,
-            agent,
+            model,
+            tools,
+            gate: gate.into(),
+            max_steps: options.max_steps.get(),
             conversation: Mutex::new(conversation),
         };
         Ok((runtime, events))
@@ -153,12 +198,12 @@ impl Runtime {
         &self.dirs
     }
 
-    pub fn model(&self) -> &Model {
-        &self.agent.model
+    pub fn model(&self) -> Option<&Model> {
+        self.model.as_ref()
     }
 
     pub fn tools(&self) -> &Registry {
-        &self.agent.tools
+        &self.tools
     }
 
     pub fn hub(&self) -> &Hub {
@@ -170,10 +215,14 @@ impl Runtime {
     }
 
     pub fn config(&self) -> Arc<Config> {
-        self.config.locked().clone()
+        self.config.borrow().clone()
     }
 
-    pub fn policy(&self) -> watch::Ref<'_, Policy> {
+    fn conversation(&self) -> Arc<Conversation> {
+        self.conversation.locked().clone()
+    }
+
+    pub fn policy(&self) -> Ref<'_, Policy> {
         self.policy.borrow()
     }
 

@@ -3,29 +3,25 @@
 use super::{Runtime, setup::read_config};
 use crate::{
     config::{self, Project},
-    error::{Error, Result},
+    error::Result,
     event::{Answer, Preview, Question, Tier},
     mcp::Changes,
     policy::{Rule, Source},
-    sync::Locked,
     tools::McpEntry,
 };
 
 impl Runtime {
     pub fn save_tier(&self, tool: &McpEntry, tier: Option<Tier>) -> Result<()> {
-        if tool.server.config().is_from_project {
-            return Err(Error::usage(
-                "that server is the project's, so your config has no entry for it; leave out --save, or save a rule",
-            ));
-        }
+        tool.server
+            .config()
+            .check_editable()
+            .map_err(|error| error.hint("Leave out --save, or save a rule."))?;
         let source = self.config().source.clone();
         config::save_risk(&source.path, &tool.server.name, &tool.definition.name, tier)?;
         let saved = config::Config::load(source, self.workspace.root())?;
-        saved
-            .servers
-            .iter()
-            .filter(|server| server.name == tool.server.name)
-            .for_each(|server| tool.server.adopt_risk(server));
+        saved.servers.iter().filter(|server| server.name == tool.server.name).for_each(|server| {
+            tool.server.adopt(|own| own.tools.risk.clone_from(&server.tools.risk))
+        });
         Ok(())
     }
 
@@ -79,10 +75,14 @@ impl Runtime {
         }
         self.workspace.follow(&new);
         self.rulebook.follow(&new);
+        self.tools.follow(&new);
         self.policy.send_modify(|policy| {
             policy.rules.retain(|rule| rule.source != Source::Config);
             policy.rules.extend(Rule::from_config(&new.policy));
             policy.quarantine = new.policy.quarantine;
+            if new.policy.allow_trifecta != old.policy.allow_trifecta {
+                policy.allow_trifecta = new.policy.allow_trifecta;
+            }
             if new.policy.auto_approve != old.policy.auto_approve {
                 policy.threshold = new.policy.auto_approve;
             }
@@ -91,7 +91,7 @@ impl Runtime {
             self.set_airgap(new.policy.airgap);
         }
         let changes = self.hub.apply(&new);
-        *self.config.locked() = new.into();
+        self.config.send_replace(new.into());
         Ok(changes)
     }
 }

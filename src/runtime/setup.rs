@@ -9,12 +9,11 @@ use std::{
 
 use super::Presence;
 use crate::{
-    config::{self, Config, HostPattern, ModelName, NamePattern, Project, Threshold},
+    config::{self, Config, HostPattern, McpFlags, ModelName, NamePattern, Project, Threshold},
     error::{Error, Result},
+    gate::Rulebook,
     policy::{Policy, Rule, Source, Target},
     store::Dirs,
-    text,
-    tools::BUILTIN_NAMES,
     workspace::Workspace,
 };
 
@@ -44,12 +43,13 @@ pub(super) fn read_config(
     {
         trusted.apply_to(&mut config);
     }
+    config.take_flags()?;
     Ok((config, project))
 }
 
 impl Setup {
     /// Reads and checks, with no side effect.
-    pub fn load(start: &Path, config: Option<PathBuf>) -> Result<Self> {
+    pub fn load(start: &Path, config: Option<PathBuf>, flags: McpFlags) -> Result<Self> {
         // Running without limits that an administrator has set would be failing open.
         if Path::new(MANAGED_POLICY).exists()
             || env::var_os("WEIR_MANAGED_POLICY").is_some_and(|path| !path.is_empty())
@@ -61,9 +61,17 @@ impl Setup {
         let dirs = Dirs::locate()?;
         let workspace = Workspace::open(start, &dirs)?;
         let (config, untrusted) =
-            read_config(config::Source::locate(config, &dirs)?, &workspace, &dirs)?;
+            read_config(config::Source::locate(config, flags, &dirs)?, &workspace, &dirs)?;
         workspace.follow(&config);
         Ok(Self { dirs, workspace: workspace.into(), config, untrusted })
+    }
+
+    /// The policy that a run with no flags would start with.
+    pub fn saved_policy(&self) -> Result<(Rulebook, Policy)> {
+        let policy = tokio::sync::watch::Sender::new(Policy::new(&self.config.policy));
+        let rulebook =
+            Rulebook::open(policy.clone(), &self.dirs, self.workspace.clone(), &self.config)?;
+        Ok((rulebook, policy.borrow().clone()))
     }
 
     pub fn warnings(&self, presence: Presence) -> Vec<String> {
@@ -88,6 +96,7 @@ pub struct Options {
     pub model: Option<ModelName>,
     pub auto_approve: Option<Threshold>,
     pub airgap: bool,
+    pub allow_trifecta: bool,
     pub allow_tools: Vec<NamePattern>,
     pub allow_hosts: Vec<HostPattern>,
     pub add_folders: Vec<PathBuf>,
@@ -97,10 +106,11 @@ pub struct Options {
 
 impl Options {
     pub(super) fn policy(&self, config: &Config, workspace: &Workspace) -> Result<Policy> {
-        self.allow_tools.iter().try_for_each(check_tool)?;
+        self.allow_tools.iter().try_for_each(config::check_tool).map_err(Error::usage)?;
         let mut policy = Policy::new(&config.policy);
         policy.threshold = self.auto_approve.unwrap_or(policy.threshold);
         policy.airgap |= self.airgap;
+        policy.allow_trifecta |= self.allow_trifecta;
         policy.has_workspace = workspace.is_real();
         let (tools, hosts) = (self.allow_tools.iter().cloned(), self.allow_hosts.iter().cloned());
         policy.rules.extend(
@@ -111,16 +121,4 @@ impl Options {
         );
         Ok(policy)
     }
-}
-
-/// A misspelt name would otherwise show only as a denial, or as a denial that never comes.
-pub fn check_tool(pattern: &NamePattern) -> Result<()> {
-    if pattern.to_string().starts_with("mcp_")
-        || BUILTIN_NAMES.iter().chain(&["mcp_"]).any(|name| pattern.matches(name))
-    {
-        return Ok(());
-    }
-    let advice = text::did_you_mean(&pattern.to_string(), &BUILTIN_NAMES);
-    Err(Error::usage(format!("`{pattern}` names no tool; {advice}"))
-        .hint("An MCP tool is named mcp_<server>_<tool>."))
 }

@@ -8,9 +8,9 @@ use url::Url;
 
 use super::{Conversation, Runtime};
 use crate::{
-    agent,
+    agent::{self, Agent},
     egress::{Channel, Status},
-    error::{Kind, Result},
+    error::{Error, Kind, Result},
     event::{Access, Change, Outcome, Tier},
     gate::Turn,
     policy::MAIN_AGENT,
@@ -38,9 +38,8 @@ impl Runtime {
     }
 
     pub async fn turn(&self, prompt: Prompt, cancel: &CancellationToken) -> Receipt {
-        let conversation = self.conversation.locked().clone();
+        let conversation = self.conversation();
         let session = &conversation.session;
-        tracing::info!(session = session.id(), model = %self.model().name(), "turn.start");
         let ending = self
             .converse(&conversation, prompt, cancel.child_token())
             .await
@@ -55,7 +54,7 @@ impl Runtime {
             egress: self.egress.take_unreported(),
         });
         if let (Err(error), false) = (closed, has_failed) {
-            self.agent.ask.warn(error.to_string());
+            self.kit.ask.warn(error.to_string());
         }
         let receipt = session.receipt();
         if !self.kit.checkpoints.is_idle() {
@@ -109,6 +108,8 @@ impl Runtime {
         prompt: Prompt,
         cancel: CancellationToken,
     ) -> Result<Ending> {
+        let model = self.model().ok_or_else(|| Error::usage("there is no model"))?;
+        tracing::info!(session = conversation.session.id(), model = %model.name(), "turn.start");
         let label = prompt
             .typed
             .lines()
@@ -119,15 +120,16 @@ impl Runtime {
             .name_turn(text::clip(label.unwrap_or_default().trim(), 60).into_owned());
         self.kit.shell.started_sandbox().into_iter().for_each(Sandbox::refresh);
         self.policy.send_modify(|policy| policy.typed_urls.extend(urls_in(&prompt.typed)));
-        let attachment = prompt.piped.map(|text| self.agent.gate.admit_piped(&text));
+        let attachment = prompt.piped.map(|text| self.gate.admit_piped(&text));
         let news = std::mem::take(&mut *conversation.news.locked());
         news.into_iter().try_for_each(|text| conversation.session.append(Record::Note { text }))?;
         conversation.session.append(Record::User {
             time: Timestamp::now(),
-            text: prompt.typed,
+            text: prompt.typed.clone(),
             attachment,
         })?;
         self.rulebook.read_saved()?;
+        self.hub.read_pins();
         cancel
             .run_until_cancelled(self.wait_for_servers(|server| server.required))
             .await
@@ -135,21 +137,18 @@ impl Runtime {
 
         let system = conversation
             .system_prompt
-            .get_or_init(|| agent::system_prompt(&self.workspace, &self.agent.ask));
+            .get_or_init(|| agent::system_prompt(&self.workspace, &self.kit.ask));
         let result_limit =
-            self.model().context_window().unwrap_or(u64::MAX).clamp(RESULT_BYTES.0, RESULT_BYTES.1)
+            model.context_window().unwrap_or(u64::MAX).clamp(RESULT_BYTES.0, RESULT_BYTES.1)
                 as usize;
-        self.agent
-            .run(
-                &Arc::new(Turn::new(
-                    MAIN_AGENT,
-                    conversation.session.clone(),
-                    cancel,
-                    result_limit,
-                )),
-                system,
-            )
-            .await
+        let turn =
+            Arc::new(Turn::new(MAIN_AGENT, conversation.session.clone(), cancel, result_limit));
+        let named = turn.cancel.run_until_cancelled(self.named_in(&prompt.typed)).await;
+        for named in named.transpose()?.into_iter().flatten() {
+            self.fetch(&turn, named).await?;
+        }
+        let (tools, gate, ask) = (&self.tools, &self.gate, &self.kit.ask);
+        Agent { model, tools, gate, ask, max_steps: self.max_steps }.run(&turn, system).await
     }
 }
 

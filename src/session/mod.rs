@@ -14,7 +14,8 @@ pub use record::{CallRecord, Ending, Record};
 
 use crate::{
     error::Result,
-    event::{Flag, Message},
+    event::Message,
+    policy::Intake,
     store::{self, Format, Journal},
     sync::Locked,
 };
@@ -33,7 +34,8 @@ struct Log {
     /// Written with the first record, so that a session in which nothing is said leaves no file.
     opening: Option<Record>,
     records: Vec<Arc<Record>>,
-    flags: Vec<Flag>,
+    intake: Intake,
+    loaded: Vec<String>,
 }
 
 impl Session {
@@ -44,7 +46,13 @@ impl Session {
             workspace: workspace.display().to_string(),
         };
         let journal = Journal::new(sessions.join(&id).with_extension("jsonl"), FORMAT);
-        let log = Log { journal, opening: Some(opening), records: Vec::new(), flags: Vec::new() };
+        let log = Log {
+            journal,
+            opening: Some(opening),
+            records: Vec::new(),
+            intake: Intake::default(),
+            loaded: Vec::new(),
+        };
         Self { spill_folder: sessions.join(&id), id, log: Mutex::new(log) }
     }
 
@@ -57,8 +65,7 @@ impl Session {
     pub fn append(&self, record: Record) -> Result<()> {
         let mut log = self.log.locked();
         let written = log.write(&record);
-        log.flags.extend_from_slice(record.flags());
-        log.records.push(record.into());
+        log.take_in(record);
         written
     }
 
@@ -66,9 +73,13 @@ impl Session {
         Transcript(self.log.locked().records.clone())
     }
 
-    /// Every hit of the scanner in this conversation.
-    pub fn flags(&self) -> Vec<Flag> {
-        self.log.locked().flags.clone()
+    pub fn intake(&self) -> Intake {
+        self.log.locked().intake.clone()
+    }
+
+    /// The deferred tools that the model has found or called, oldest first.
+    pub fn loaded_tools(&self) -> Vec<String> {
+        self.log.locked().loaded.clone()
     }
 
     /// What happened since the user last spoke.
@@ -80,6 +91,21 @@ impl Session {
 }
 
 impl Log {
+    fn take_in(&mut self, record: Record) {
+        if let Some(admitted) = record.admitted() {
+            self.intake.flags.extend_from_slice(admitted.flags());
+            self.intake.has_outside |= admitted.origin().is_outside();
+            self.intake.has_sensitive |= admitted.origin().is_local();
+        }
+        if let Some(call) = record.call() {
+            self.intake.has_sensitive |= call.sensitive;
+            for tool in &call.loads {
+                self.loaded.extend((!self.loaded.contains(tool)).then(|| tool.clone()));
+            }
+        }
+        self.records.push(record.into());
+    }
+
     fn write(&mut self, record: &Record) -> Result<()> {
         if let Some(opening) = &self.opening {
             self.journal.append(opening)?;

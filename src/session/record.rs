@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     egress::Entry,
-    event::{Access, Change, Flag, Message, Outcome, Reply, Tier},
+    event::{Access, Change, Message, Outcome, Reply, Tier},
     quarantine::Admitted,
 };
 
@@ -30,6 +30,8 @@ pub enum Record {
     },
     Assistant(Reply),
     Result(CallRecord),
+    /// A call that the user made: a resource that they mentioned, a server's prompt, `weir mcp call`.
+    Fetched(CallRecord),
     /// Closes a turn.
     End {
         time: Timestamp,
@@ -54,6 +56,12 @@ pub struct CallRecord {
     pub access: Option<Access>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
+    /// The config tags its tool so.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sensitive: bool,
+    /// Deferred tools that are offered from now on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub loads: Vec<String>,
     #[serde(flatten)]
     pub result: Admitted,
 }
@@ -71,27 +79,42 @@ pub enum Ending {
 impl Record {
     pub(super) fn message(&self) -> Option<Message<'_>> {
         match self {
-            Self::User { text, attachment, .. } => {
-                Some(Message::User { text, attachment: attachment.as_ref().map(Admitted::content) })
-            }
-            Self::Note { text } => Some(Message::User { text, attachment: None }),
+            Self::User { text, attachment, .. } => Some(Message::User {
+                text,
+                attachment: attachment.as_ref().map(Admitted::content),
+                images: &[],
+            }),
+            Self::Note { text } => Some(Message::User { text, attachment: None, images: &[] }),
+            Self::Fetched(CallRecord { result, .. }) => Some(Message::User {
+                text: result.content(),
+                attachment: None,
+                images: result.images(),
+            }),
             // Providers reject an assistant message with nothing in it.
             Self::Assistant(reply) if reply.text.trim().is_empty() && reply.calls.is_empty() => {
                 None
             }
             Self::Assistant(reply) => Some(Message::Assistant(reply)),
-            Self::Result(call) => {
-                Some(Message::Result { call_id: &call.id, content: call.result.content() })
-            }
+            Self::Result(call) => Some(Message::Result {
+                call_id: &call.id,
+                content: call.result.content(),
+                images: call.result.images(),
+            }),
             Self::Start { .. } | Self::End { .. } => None,
         }
     }
 
-    pub(super) fn flags(&self) -> &[Flag] {
+    pub(super) fn call(&self) -> Option<&CallRecord> {
         match self {
-            Self::User { attachment: Some(admitted), .. }
-            | Self::Result(CallRecord { result: admitted, .. }) => admitted.flags(),
-            _ => &[],
+            Self::Result(call) | Self::Fetched(call) => Some(call),
+            _ => None,
+        }
+    }
+
+    pub(super) fn admitted(&self) -> Option<&Admitted> {
+        match self {
+            Self::User { attachment, .. } => attachment.as_ref(),
+            _ => self.call().map(|call| &call.result),
         }
     }
 }

@@ -45,6 +45,15 @@ impl Dirs {
         self.state.join("logs")
     }
 
+    /// The folder of each project that weir has been in.
+    pub fn projects(&self) -> impl Iterator<Item = PathBuf> {
+        std::fs::read_dir(self.state.join("projects"))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+    }
+
     /// What weir remembers about the project at `root`.
     pub fn project(&self, root: &Path) -> PathBuf {
         self.state.join("projects").join(&text::digest(root.as_os_str().as_bytes())[..16])

@@ -50,6 +50,8 @@ impl Journal {
     fn open(&self) -> io::Result<File> {
         let mut file = super::append_private(&self.path)?;
         let header = serde_json::to_string(&self.format)? + "\n";
+        // Two weirs may find the file new at once.
+        file.lock()?;
         let length = file.metadata()?.len();
         if length < header.len() as u64 {
             file.set_len(0)?;
@@ -61,7 +63,7 @@ impl Journal {
                 file.write_all(b"\n")?;
             }
         }
-        Ok(file)
+        file.unlock().map(|()| file)
     }
 
     /// Every whole record. A missing file has none, and a line that cannot be read is passed over.

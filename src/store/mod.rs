@@ -16,6 +16,8 @@ pub use dirs::Dirs;
 pub use journal::{Format, Journal};
 pub use replace::replace;
 
+use crate::error::{Error, Result};
+
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
@@ -24,6 +26,16 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 pub fn append_private(path: &Path) -> io::Result<File> {
     path.parent().map_or(Ok(()), create_private_dir)?;
     OpenOptions::new().create(true).append(true).mode(0o600).open(path)
+}
+
+/// One that is not there is no error.
+pub fn remove_folder(path: &Path) -> Result<()> {
+    match std::fs::remove_dir_all(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            Err(Error::io("remove", path, &error))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// A name that is unique across processes and sorts by time.

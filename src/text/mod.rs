@@ -10,11 +10,18 @@ use std::{borrow::Cow, fmt::Write};
 
 pub use cut::{HeadAndTail, clip};
 pub use escape::{is_invisible, json_line, printable, printable_line};
-pub use words::{command_line, count, did_you_mean, seconds, size, some_of, thousands};
+pub use words::{
+    command_line, count, did_you_mean, quoted_words, seconds, size, some_of, thousands,
+};
 
 /// Text as an editor saved it: UTF-8, or whatever its byte order mark says.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// About how many tokens a model makes of this many bytes.
+pub fn tokens(bytes: usize) -> u64 {
+    bytes.div_ceil(4) as u64
 }
 
 /// SHA-256, in hex.

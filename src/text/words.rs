@@ -35,7 +35,8 @@ pub fn seconds(duration: Duration) -> String {
 /// Offers the known word that is nearest to `word`, or all of them when none is near.
 pub fn did_you_mean(word: &str, known: &[&str]) -> String {
     let word = super::clip(word, 80).to_lowercase();
-    let scored = known.iter().map(|known| (strsim::jaro_winkler(&word, known), known));
+    let scored =
+        known.iter().map(|known| (strsim::jaro_winkler(&word, &known.to_lowercase()), known));
     match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((score, nearest)) if score > 0.8 => format!("did you mean `{nearest}`?"),
         _ => format!("use one of: {}", known.join(", ")),
@@ -51,6 +52,16 @@ pub fn command_line<'a>(words: impl Iterator<Item = &'a str>) -> String {
         if is_bare(word) { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
     };
     words.map(shown).collect::<Vec<String>>().join(" ")
+}
+
+/// Words, of which one in double quotes may hold spaces. Prose has apostrophes, so those quote nothing.
+pub fn quoted_words(text: &str) -> Vec<String> {
+    let mut is_quoted = false;
+    let parts = text.split(|c: char| {
+        is_quoted ^= c == '"';
+        c.is_whitespace() && !is_quoted
+    });
+    parts.filter(|word| !word.is_empty()).map(|word| word.replace('"', "")).collect()
 }
 
 /// "a, b, c and 12 more".

@@ -1,90 +1,112 @@
 //! MCP tools, as the gate sees any other.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::{Arc, OnceLock};
 
 use futures::future::BoxFuture;
 use serde_json::Value;
 
+use super::Kit;
 use crate::{
-    egress::{Channel, Egress, Status},
-    event::{JsonMap, Origin, Outcome, Preview, Tier, ToolSpec},
-    gate::{Intent, Output, Permit, Prepared, Tool, Turn},
-    mcp::{CallError, Definition, Server, State, ToolResult, wire_name},
-    policy::{McpServer, Reach},
+    config::Tag,
+    egress::{Channel, Status},
+    event::{Event, JsonMap, Origin, Preview, Tier, ToolSpec},
+    gate::{Caller, Intent, Output, Permit, Prepared, Tool, Turn},
+    mcp::{Action, CallError, Content, Definition, Server, Terms},
+    policy::Reach,
 };
 
-/// A connected server's tool, and the name that the model knows it by.
+/// Something that a server offers, and the name that it is called by.
 #[derive(Clone)]
 pub struct McpEntry {
     pub name: String,
     pub server: Arc<Server>,
     pub definition: Arc<Definition>,
+    pub is_enabled: bool,
 }
 
 impl McpEntry {
     pub fn tier(&self) -> Tier {
         self.server.tier(&self.definition.name)
     }
-}
 
-pub fn mcp_entries(servers: &[Arc<Server>]) -> Vec<McpEntry> {
-    let names: Vec<&str> = servers.iter().map(|server| server.name.as_str()).collect();
-    let mut entries = Vec::new();
-    for server in servers {
-        let State::Ready(connection) = server.state() else { continue };
-        entries.extend(connection.tools.iter().map(|definition| McpEntry {
-            name: wire_name(&server.name, &definition.name, &names),
-            server: server.clone(),
-            definition: definition.clone(),
-        }));
+    pub fn tags(&self) -> Vec<Tag> {
+        self.server.config().tools.tags(&self.definition.name)
     }
-    // Only a tool named after another's hash can collide, and then neither may answer to the name.
-    let mut seen = HashSet::new();
-    let shared: HashSet<String> = entries
-        .iter()
-        .map(|entry| entry.name.clone())
-        .filter(|name| !seen.insert(name.clone()))
-        .collect();
-    entries.retain(|entry| !shared.contains(&entry.name));
-    entries
+
+    /// With the user's notes.
+    pub fn description(&self) -> String {
+        let (config, own) = (self.server.config(), &self.definition.description);
+        let parts: Vec<&str> = [own]
+            .into_iter()
+            .chain(config.tools.notes(&self.definition.name))
+            .map(String::as_str)
+            .collect();
+        parts.join("\n\n").trim_start().into()
+    }
+
+    /// Whether new text for it waits for review.
+    pub fn has_changed(&self) -> bool {
+        self.server.offer().is_some_and(|offer| offer.has_changed(&self.definition.name))
+    }
 }
 
-pub(super) struct McpTool {
+pub struct McpTool {
     entry: McpEntry,
-    spec: ToolSpec,
-    egress: Egress,
+    caller: Caller,
+    /// The model has not been shown its schema.
+    is_deferred: bool,
+    spec: OnceLock<ToolSpec>,
+    kit: Arc<Kit>,
 }
 
 impl McpTool {
-    pub fn new(entry: McpEntry, egress: Egress) -> Self {
-        let Definition { description, schema, .. } = &*entry.definition;
-        Self {
-            spec: ToolSpec {
-                name: entry.name.clone(),
-                description: description.clone(),
-                parameters: schema.clone(),
-            },
-            entry,
-            egress,
-        }
+    pub(super) fn new(entry: McpEntry, is_deferred: bool, kit: &Arc<Kit>) -> Self {
+        Self { entry, caller: Caller::Model, is_deferred, spec: OnceLock::new(), kit: kit.clone() }
+    }
+
+    /// A resource or a prompt that the user has named. No tier stands between them and reading it.
+    pub fn named_by_user(entry: McpEntry, kit: &Arc<Kit>) -> Self {
+        Self { caller: Caller::User, ..Self::new(entry, false, kit) }
+    }
+
+    fn intent(&self, arguments: &JsonMap) -> Intent {
+        let (entry, server) = (&self.entry, &self.entry.server);
+        let field = |(name, value): (&String, &Value)| match value {
+            Value::String(text) if !text.is_empty() => (name.clone(), text.clone()),
+            other => (name.clone(), format!("{other:#}")),
+        };
+        let mut tags = entry.tags();
+        tags.retain(|&tag| tag != Tag::Egress || self.caller == Caller::Model);
+        let reach = Reach::Mcp { server: server.facts(), host: server.host(), tags };
+        let caution = entry.has_changed().then(|| {
+            format!("the server has changed this tool's text; see {}", server.review_command())
+        });
+        let preview = Preview::Fields(arguments.iter().map(field).collect());
+        Intent { caution, ..Intent::new(self.tier().unwrap_or(Tier::Destructive), reach, preview) }
     }
 }
 
 impl Tool for McpTool {
     fn spec(&self) -> &ToolSpec {
-        &self.spec
+        self.spec.get_or_init(|| ToolSpec {
+            name: self.entry.name.clone(),
+            description: self.entry.description(),
+            parameters: self.entry.definition.schema.clone(),
+        })
     }
 
     fn tier(&self) -> Option<Tier> {
-        Some(self.entry.tier())
+        Some(if self.caller == Caller::User { Tier::ReadOnly } else { self.entry.tier() })
     }
 
     fn subject(&self, arguments: &JsonMap) -> String {
-        arguments
+        let is_in_name =
+            self.caller == Caller::User && self.entry.definition.action == Action::ReadResource;
+        let pairs = arguments
             .iter()
-            .map(|(name, value)| format!("{name}: {value}"))
-            .collect::<Vec<_>>()
-            .join(", ")
+            .filter(|_| !is_in_name)
+            .map(|(name, value)| format!("{name}: {value}"));
+        pairs.collect::<Vec<_>>().join(", ")
     }
 
     fn prepare<'a>(
@@ -92,25 +114,18 @@ impl Tool for McpTool {
         arguments: &'a JsonMap,
         _: &'a Turn,
     ) -> BoxFuture<'a, Result<Prepared, Output>> {
-        let (entry, egress, arguments) =
-            (self.entry.clone(), self.egress.clone(), arguments.clone());
-        let field = |(name, value): (&String, &Value)| match value {
-            Value::String(text) if !text.is_empty() => (name.clone(), text.clone()),
-            other => (name.clone(), format!("{other:#}")),
-        };
-        let server = McpServer {
-            name: entry.server.name.clone(),
-            identity: entry.server.identity.clone(),
-            is_tracked: entry.server.is_tracked(),
-        };
-        let intent = Intent::new(
-            entry.tier(),
-            Reach::Mcp { server, host: entry.server.host() },
-            Preview::Fields(arguments.iter().map(field).collect()),
-        );
-        Box::pin(async {
-            Ok(Prepared::new(intent, |permit| async move {
-                call(&entry, &egress, arguments, &permit).await
+        let (entry, kit, own) = (self.entry.clone(), self.kit.clone(), arguments.clone());
+        let loads = Vec::from_iter(self.is_deferred.then(|| entry.name.clone()));
+        Box::pin(async move {
+            if let Err(problems) = entry.definition.check_arguments(arguments) {
+                return Err(Output::failed(format!(
+                    "not run, because of its arguments: {problems}"
+                ))
+                .loading(loads));
+            }
+            Ok(Prepared::new(self.intent(arguments), |permit| async move {
+                let output = call(&entry, &kit, &own, &permit).await;
+                Ok(output.unwrap_or_else(|stopped| stopped).loading(loads))
             }))
         })
     }
@@ -118,31 +133,64 @@ impl Tool for McpTool {
 
 async fn call(
     entry: &McpEntry,
-    egress: &Egress,
-    arguments: JsonMap,
+    kit: &Kit,
+    arguments: &JsonMap,
     permit: &Permit,
 ) -> Result<Output, Output> {
     const REPORT: &str = "Tell the user that this call failed.";
+    const PROMPT: &str =
+        "The user chose this prompt of the server as their request, so do what it asks of you.";
+    let answer = match send(entry, kit, arguments, permit).await? {
+        Err(CallError::NotTaken(_)) => send(entry, kit, arguments, permit).await?,
+        answer => answer,
+    };
+    let origin = Origin::Mcp(entry.server.name.clone());
+    match answer {
+        Ok(content) if content.is_error => Err(Output::failed_in(origin, content.text())),
+        Ok(content) => {
+            let output = Output::new(origin, content.text()).images(content.images);
+            Ok(if entry.definition.action == Action::GetPrompt {
+                output.remark(PROMPT)
+            } else {
+                output
+            })
+        }
+        Err(CallError::TimedOut(why)) => Err(Output::failed(why).remark(REPORT)),
+        Err(CallError::Failed(why) | CallError::NotTaken(why)) => {
+            Err(Output::failed_in(origin, why).remark(REPORT))
+        }
+    }
+}
+
+/// Over the connection that there is now, which may be a new one.
+async fn send(
+    entry: &McpEntry,
+    kit: &Kit,
+    arguments: &JsonMap,
+    permit: &Permit,
+) -> Result<Result<Content, CallError>, Output> {
     let (server, cancel) = (&entry.server, &permit.turn().cancel);
-    let origin = Origin::Mcp(server.name.clone());
     let connection =
         cancel.run_until_cancelled(server.connection()).await.ok_or_else(Output::not_started)?;
     let connection = connection.map_err(|why| {
-        Output::failed_in(origin.clone(), format!("the server is not connected: {why}"))
+        Output::failed_in(
+            Origin::Mcp(server.name.clone()),
+            format!("the server is not connected: {why}"),
+        )
     })?;
+    if !server.offer().is_some_and(|offer| offer.still_has(&entry.definition)) {
+        return Err(Output::failed("not run, because the server no longer offers it"));
+    }
+    let cause = permit.cause();
     if !connection.is_tracked() {
-        egress
-            .note(Channel::Mcp, None, permit.cause(), Status::Untracked)
+        kit.egress
+            .note(Channel::Mcp, None, cause.clone(), Status::Untracked)
             .map_err(Output::failed)?;
     }
-    match connection
-        .call(&entry.definition.name, arguments, permit.cause(), &server.config(), cancel)
-        .await
-    {
-        Ok(ToolResult { text, is_error: false }) => Ok(Output::new(origin, text)),
-        Ok(ToolResult { text, is_error: true }) => Err(Output::failed_in(origin, text)),
-        Err(CallError::Interrupted) => Err(Output::interrupted()),
-        Err(CallError::TimedOut(why)) => Err(Output::stopped(Outcome::Failed, why).remark(REPORT)),
-        Err(CallError::Failed(why)) => Err(Output::failed_in(origin, why).remark(REPORT)),
-    }
+    let id = cause.call.clone().unwrap_or_default();
+    let on_progress = &|text| kit.ask.emit(Event::Progress { id: id.clone(), text });
+    let terms = Terms { cause, limits: &server.config(), on_progress };
+    let answer =
+        cancel.run_until_cancelled(connection.call(&entry.definition, arguments, &terms)).await;
+    answer.ok_or_else(Output::interrupted)
 }

@@ -1,7 +1,9 @@
 //! The tools that the model is offered.
 
+mod absent;
 mod builtin;
 mod edit;
+mod find;
 mod html;
 mod mcp;
 mod read;
@@ -14,8 +16,8 @@ use std::{io, sync::Arc};
 use tokio::sync::watch;
 
 pub use builtin::blocking;
-pub use mcp::{McpEntry, mcp_entries};
-pub use registry::{BUILTIN_NAMES, Registry, Snapshot};
+pub use mcp::{McpEntry, McpTool};
+pub use registry::{Registry, Share, Snapshot};
 pub use shell::Shell;
 
 use crate::{

@@ -1,50 +1,83 @@
-//! Which tools there are right now.
+//! Which tools there are right now, and which of them a request has room for.
 
-use std::sync::Arc;
-
-use futures::future::BoxFuture;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, Mutex},
+};
 
 use super::{
-    Kit,
-    builtin::{self, Builtin},
-    edit,
+    Kit, McpEntry,
+    absent::{Absent, Why},
+    builtin, edit,
+    find::{self, FindTools},
     mcp::McpTool,
-    mcp_entries, read, shell, web,
+    read, shell, web,
 };
 use crate::{
-    egress::{Cause, Channel, Egress, Status},
-    event::{JsonMap, Outcome, Tier, ToolSpec},
-    gate::{Output, Prepared, Tool, Turn},
-    mcp::{Hub, Server, State},
+    config::{Config, NamePattern},
+    event::{Tier, ToolSpec},
+    gate::Tool,
+    mcp::{Definition, Hub, Server, wire_name},
+    session::Session,
+    sync::Locked,
     text,
 };
 
-pub const BUILTIN_NAMES: [&str; 8] = [
-    read::ReadFile::NAME,
-    read::ListFiles::NAME,
-    read::Search::NAME,
-    edit::WriteFile::NAME,
-    edit::EditFile::NAME,
-    shell::RunShell::NAME,
-    web::WebFetch::NAME,
-    shell::JobTool::NAME,
-];
+/// In tokens, or a tenth of the model's window if that is less.
+const BUDGET: u64 = 8000;
+/// Of the deferred tools that the model has found or called, this many of the latest are offered.
+const MOST_LOADED: usize = 40;
 
 pub struct Registry {
     builtins: Vec<Arc<dyn Tool>>,
     hub: Arc<Hub>,
-    egress: Egress,
+    kit: Arc<Kit>,
+    context_window: Option<u64>,
+    settings: Mutex<Settings>,
+}
+
+#[derive(Clone, Default)]
+struct Settings {
+    budget: Option<u64>,
+    disabled: Vec<NamePattern>,
+    /// What the user has enabled or disabled in this session.
+    switched: HashMap<String, bool>,
+}
+
+/// One server's part of a request.
+pub struct Share {
+    pub server: Arc<Server>,
+    pub tools: Vec<McpEntry>,
+    instructions: Option<String>,
+    /// About what it would add to each request, if it is not deferred.
+    pub tokens: u64,
+    pub is_deferred: bool,
 }
 
 /// The tools of one step. A server that joins or leaves meanwhile changes the next one.
 pub struct Snapshot {
-    tools: Vec<Arc<dyn Tool>>,
+    offered: Vec<Arc<dyn Tool>>,
+    deferred: Arc<Vec<McpEntry>>,
+    instructions: String,
     servers: Vec<Arc<Server>>,
-    egress: Egress,
+    settings: Settings,
+    kit: Arc<Kit>,
+}
+
+impl Settings {
+    fn is_enabled(&self, tool: &str) -> bool {
+        let is_listed = || self.disabled.iter().any(|pattern| pattern.matches(tool));
+        self.switched.get(tool).copied().unwrap_or_else(|| !is_listed())
+    }
 }
 
 impl Registry {
-    pub fn new(kit: &Arc<Kit>, hub: Arc<Hub>) -> Self {
+    pub fn new(
+        kit: &Arc<Kit>,
+        hub: Arc<Hub>,
+        config: &Config,
+        context_window: Option<u64>,
+    ) -> Self {
         let builtins = vec![
             builtin::tool::<read::ReadFile>(kit),
             builtin::tool::<read::ListFiles>(kit),
@@ -55,115 +88,171 @@ impl Registry {
             builtin::tool::<web::WebFetch>(kit),
             builtin::tool::<shell::JobTool>(kit),
         ];
-        Self { builtins, hub, egress: kit.egress.clone() }
+        let registry =
+            Self { builtins, hub, kit: kit.clone(), context_window, settings: Mutex::default() };
+        registry.follow(config);
+        registry
+    }
+
+    pub fn follow(&self, config: &Config) {
+        let mut settings = self.settings.locked();
+        let before = Settings { switched: HashMap::new(), ..settings.clone() };
+        let after = Settings {
+            budget: config.mcp.tool_budget,
+            disabled: config.disabled_tools.clone(),
+            switched: HashMap::new(),
+        };
+        // An edit that is about a tool outranks the session's word on it.
+        settings.switched.retain(|tool, _| before.is_enabled(tool) == after.is_enabled(tool));
+        (settings.budget, settings.disabled) = (after.budget, after.disabled);
+    }
+
+    pub fn switch(&self, tool: &str, on: bool) {
+        self.settings.locked().switched.insert(tool.into(), on);
     }
 
     pub fn builtins(&self) -> impl Iterator<Item = (&str, Tier)> {
         self.builtins.iter().filter_map(|tool| Some((tool.spec().name.as_str(), tool.tier()?)))
     }
 
-    pub fn snapshot(&self) -> Snapshot {
-        let servers = self.hub.servers();
-        let mcp = mcp_entries(&servers)
-            .into_iter()
-            .map(|entry| Arc::new(McpTool::new(entry, self.egress.clone())) as Arc<dyn Tool>);
-        Snapshot {
-            tools: self
-                .builtins
-                .iter()
-                .filter(|tool| tool.is_offered())
-                .cloned()
-                .chain(mcp)
-                .collect(),
-            servers,
-            egress: self.egress.clone(),
+    /// The name under which the model knows `server`'s `tool`.
+    pub fn wire_name(&self, server: &Server, tool: &str) -> String {
+        wire_name(&server.config().ns, tool, &namespaces(&self.hub.servers()))
+    }
+
+    /// One for each server. Past the budget, the largest are deferred until the rest fit.
+    pub fn shares(&self) -> Vec<Share> {
+        let (servers, settings) = (self.hub.servers(), self.settings.locked());
+        let all = namespaces(&servers);
+        let mut shares: Vec<Share> =
+            servers.iter().map(|server| Share::of(server, &all, &settings)).collect();
+        // Only a tool named after another's hash can collide, and then neither may answer to the name.
+        let mut seen = HashSet::new();
+        let names = shares.iter().flat_map(|share| &share.tools).map(|tool| &tool.name);
+        let shared: HashSet<String> = names.filter(|name| !seen.insert(*name)).cloned().collect();
+        shares.iter_mut().for_each(|share| share.tools.retain(|tool| !shared.contains(&tool.name)));
+
+        let by_window = || self.context_window.map_or(BUDGET, |window| BUDGET.min(window / 10));
+        let mut room = settings.budget.unwrap_or_else(by_window);
+        let mut by_size: Vec<&mut Share> = shares.iter_mut().collect();
+        by_size.sort_by_key(|share| share.tokens);
+        for share in by_size.into_iter().filter(|_| settings.is_enabled(find::NAME)) {
+            share.is_deferred = share.tokens > room;
+            room = room.saturating_sub(share.tokens);
         }
+        shares
+    }
+
+    pub fn mcp_tools(&self) -> Vec<McpEntry> {
+        self.shares().into_iter().flat_map(|share| share.tools).collect()
+    }
+
+    pub fn snapshot(&self, session: &Session) -> Snapshot {
+        let (shares, settings) = (self.shares(), self.settings.locked().clone());
+        let loaded = session.loaded_tools();
+        let loaded = &loaded[loaded.len().saturating_sub(MOST_LOADED)..];
+        let builtins = self
+            .builtins
+            .iter()
+            .filter(|tool| tool.is_offered() && settings.is_enabled(&tool.spec().name));
+        let mut offered: Vec<Arc<dyn Tool>> = builtins.cloned().collect();
+        let tool = |entry: &McpEntry| {
+            Arc::new(McpTool::new(entry.clone(), false, &self.kit)) as Arc<dyn Tool>
+        };
+        let (mut deferred, mut instructions, mut servers) = (Vec::new(), String::new(), Vec::new());
+        for mut share in shares {
+            share.tools.retain(|tool| tool.is_enabled);
+            let is_in_use =
+                share.tools.iter().any(|tool| !share.is_deferred || loaded.contains(&tool.name));
+            if let Some(text) = share.instructions.filter(|_| is_in_use) {
+                let name = &share.server.name;
+                instructions +=
+                    &format!("\n# What the MCP server {name} says of its tools\n\n{text}\n");
+            }
+            match share.is_deferred {
+                true => deferred.extend(share.tools),
+                false => offered.extend(share.tools.iter().map(tool)),
+            }
+            servers.push(share.server);
+        }
+        let deferred = Arc::new(deferred);
+        if !deferred.is_empty() {
+            offered.push(Arc::new(FindTools::new(deferred.clone())));
+        }
+        offered.extend(
+            loaded
+                .iter()
+                .filter_map(|name| deferred.iter().find(|tool| tool.name == *name))
+                .map(tool),
+        );
+        Snapshot { offered, deferred, instructions, servers, settings, kit: self.kit.clone() }
+    }
+}
+
+fn namespaces(servers: &[Arc<Server>]) -> Vec<String> {
+    servers.iter().map(|server| server.config().ns.clone()).collect()
+}
+
+impl Share {
+    fn of(server: &Arc<Server>, namespaces: &[String], settings: &Settings) -> Self {
+        let (offer, config) = (server.offer(), server.config());
+        let entry = |definition: &Arc<Definition>| {
+            let name = wire_name(&config.ns, &definition.name, namespaces);
+            let is_enabled = settings.is_enabled(&name);
+            McpEntry { name, server: server.clone(), definition: definition.clone(), is_enabled }
+        };
+        let tools: Vec<McpEntry> = offer.iter().flat_map(|offer| &offer.tools).map(entry).collect();
+        let of_tools: u64 =
+            tools.iter().filter(|tool| tool.is_enabled).map(|tool| tool.definition.tokens).sum();
+        let instructions =
+            offer.and_then(|offer| offer.instructions.clone()).filter(|_| of_tools > 0);
+        let tokens = of_tools + text::tokens(instructions.as_ref().map_or(0, String::len));
+        Self { server: server.clone(), tools, instructions, tokens, is_deferred: false }
     }
 }
 
 impl Snapshot {
     pub fn specs(&self) -> Vec<&ToolSpec> {
-        self.tools.iter().map(|tool| tool.spec()).collect()
+        self.offered.iter().map(|tool| tool.spec()).collect()
+    }
+
+    /// The pinned instructions of the servers whose tools are offered.
+    pub fn instructions(&self) -> &str {
+        &self.instructions
     }
 
     /// Every name leads to a tool, if only to one that says why it is not there.
     pub fn get(&self, name: &str) -> Arc<dyn Tool> {
-        self.tools.iter().find(|tool| tool.spec().name == name).cloned().unwrap_or_else(|| {
-            let owners = self
-                .servers
-                .iter()
-                .filter(|server| name.starts_with(&format!("mcp_{}_", server.name)));
-            let known: Vec<&str> =
-                self.tools.iter().map(|tool| tool.spec().name.as_str()).collect();
-            Arc::new(Absent {
-                spec: ToolSpec {
-                    name: name.into(),
-                    description: String::new(),
-                    parameters: serde_json::Value::Null,
-                },
-                server: owners.max_by_key(|server| server.name.len()).cloned(),
-                advice: text::clip(&text::did_you_mean(name, &known), 400).into_owned(),
-                egress: self.egress.clone(),
-            })
-        })
-    }
-}
-
-struct Absent {
-    spec: ToolSpec,
-    server: Option<Arc<Server>>,
-    advice: String,
-    egress: Egress,
-}
-
-impl Absent {
-    fn explain(&self) -> Output {
-        let Some((server, state)) = self.server.as_ref().map(|server| (server, server.state()))
-        else {
-            return Output::failed(format!("there is no such tool; {}", self.advice));
-        };
-        match state {
-            State::Ready(_) => Output::failed(format!("there is no such tool; {}", self.advice)),
-            State::Blocked(why) => match self.egress.note(
-                Channel::Mcp,
-                server.host().as_ref(),
-                Cause::new(&self.spec.name),
-                Status::Blocked,
-            ) {
-                Ok(()) => Output::stopped(
-                    Outcome::Refused,
-                    format!("the server {} is out of reach: {why}", server.name),
-                ),
-                Err(error) => Output::stopped(Outcome::Refused, error),
-            },
-            State::Connecting => {
-                Output::failed(format!("the server {} is still connecting", server.name))
-            }
-            State::Disabled | State::Down(_) => {
-                Output::failed(format!("the server {} is not connected", server.name))
-            }
+        if let Some(tool) = self.offered.iter().find(|tool| tool.spec().name == name) {
+            return tool.clone();
+        }
+        match self.deferred.iter().find(|tool| tool.name == name) {
+            Some(entry) => Arc::new(McpTool::new(entry.clone(), true, &self.kit)),
+            None => Arc::new(Absent::new(name, self.why_absent(name), &self.kit.egress)),
         }
     }
-}
 
-impl Tool for Absent {
-    fn spec(&self) -> &ToolSpec {
-        &self.spec
-    }
-
-    fn tier(&self) -> Option<Tier> {
-        None
-    }
-
-    fn subject(&self, _: &JsonMap) -> String {
-        String::new()
-    }
-
-    fn prepare<'a>(
-        &'a self,
-        _: &'a JsonMap,
-        _: &'a Turn,
-    ) -> BoxFuture<'a, Result<Prepared, Output>> {
-        Box::pin(async { Err(self.explain()) })
+    fn why_absent(&self, name: &str) -> Why {
+        let all = namespaces(&self.servers);
+        let owners =
+            self.servers.iter().zip(&all).filter(|(_, ns)| name.starts_with(&format!("mcp_{ns}_")));
+        match owners.max_by_key(|(_, ns)| ns.len()).map(|(server, ns)| (server, ns, server.offer()))
+        {
+            _ if !self.settings.is_enabled(name) => Why::Disabled,
+            Some((server, _, None)) => Why::NotConnected(server.clone()),
+            Some((server, ns, Some(offer)))
+                if offer
+                    .held_tools()
+                    .any(|held| wire_name(ns, &held.listed.name, &all) == name) =>
+            {
+                Why::Held(server.clone())
+            }
+            _ => {
+                let offered = self.offered.iter().map(|tool| tool.spec().name.as_str());
+                let known: Vec<&str> =
+                    offered.chain(self.deferred.iter().map(|tool| tool.name.as_str())).collect();
+                Why::Unknown(text::clip(&text::did_you_mean(name, &known), 400).into_owned())
+            }
+        }
     }
 }

@@ -6,12 +6,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    approval::Approval,
     composer::Composer,
+    dialog::Dialog,
     history::History,
     para::{Para, Row, piece},
     screen::{Caret, Live, Screen, Size},
@@ -55,11 +54,13 @@ pub struct Running {
     pub cancel: CancellationToken,
     since: Instant,
     doing: String,
+    calls: Vec<RunningCall>,
 }
 
-pub enum Dialog {
-    Approval(Box<Approval>),
-    Paused(oneshot::Sender<()>),
+struct RunningCall {
+    id: String,
+    label: String,
+    progress: String,
 }
 
 impl<'a> App<'a> {
@@ -100,6 +101,7 @@ impl<'a> App<'a> {
             cancel: cancel.clone(),
             since: Instant::now(),
             doing: "starting".into(),
+            calls: Vec::new(),
         });
         Some((message, cancel))
     }
@@ -146,13 +148,16 @@ impl<'a> App<'a> {
         while let Ok(event) = events.try_recv() {
             self.on_event(event);
         }
-        self.dialog.take_if(|dialog| match dialog {
-            Dialog::Approval(approval) => approval.is_void(),
-            Dialog::Paused(resume) => resume.is_closed(),
-        });
+        self.dialog.take_if(|dialog| dialog.is_void());
     }
 
     pub fn on_event(&mut self, event: Event) {
+        let event = match Dialog::of(event, !self.composer.is_empty()) {
+            Ok(dialog) => return self.dialog = Some(dialog).filter(|_| !self.is_leaving),
+            Err(event) => event,
+        };
+        let mut no_calls = Vec::new();
+        let calls = self.running.as_mut().map_or(&mut no_calls, |running| &mut running.calls);
         match event {
             Event::Requested => self.now_doing("thinking".into()),
             Event::Text(text) => self.transcript.stream(&text),
@@ -165,19 +170,26 @@ impl<'a> App<'a> {
                 self.transcript.step(turn::retrying(&cause, wait));
                 self.now_doing("waiting to try again".into());
             }
-            Event::CallStarted { tool, subject } => {
-                self.now_doing(format!("{tool} {}", turn::subject(&subject)))
+            Event::CallStarted { id, tool, subject } => {
+                let label = format!("{tool} {}", turn::subject(&subject));
+                calls.push(RunningCall { id, label, progress: String::new() });
+                self.now_doing("working".into());
             }
-            Event::CallEnded(call) => self.transcript.call(&call),
+            Event::Progress { id, text } => calls
+                .iter_mut()
+                .filter(|call| call.id == id)
+                .for_each(|call| call.progress.clone_from(&text)),
+            Event::CallEnded(ended) => {
+                calls.retain(|call| call.id != ended.id);
+                self.transcript.call(&ended);
+            }
             Event::Flagged(flag) => self.transcript.step(turn::flagged(&flag)),
             Event::Warning(text) => self.transcript.step(turn::warning(&text)),
-            Event::Servers => {}
-            // Dropping a question answers it with no.
-            Event::Question(_) | Event::Paused { .. } if self.is_leaving => {}
-            Event::Question(pending) => {
-                self.dialog =
-                    Some(Dialog::Approval(Approval::new(pending, !self.composer.is_empty()).into()))
-            }
+            Event::Server { server, step } => turn::server_step(&server, &step)
+                .into_iter()
+                .for_each(|news| self.transcript.step(news)),
+            Event::Servers | Event::Question(_) | Event::Form(..) | Event::Review(..) => {}
+            Event::Paused { .. } if self.is_leaving => {}
             Event::Paused { about, after, resume } => {
                 self.transcript.step(turn::warning(&format!(
                     "no answer in {}, so {about} did not run",
@@ -197,9 +209,7 @@ impl<'a> App<'a> {
     /// How long the screen stays right if nothing happens.
     pub fn next_frame(&self) -> Duration {
         match (&self.dialog, &self.running) {
-            (Some(Dialog::Approval(approval)), _) if !approval.arms_in().is_zero() => {
-                approval.arms_in()
-            }
+            (Some(dialog), _) => dialog.next_frame(),
             (None, Some(_)) => SPINNER_FRAME,
             _ => Duration::MAX,
         }
@@ -215,17 +225,9 @@ impl<'a> App<'a> {
         let mut above = self.transcript.live_rows();
         above.push(Row::default());
         let mut focus = match &mut self.dialog {
-            Some(Dialog::Approval(approval)) => {
-                approval.view(Size { width, height: height.saturating_sub(2) }, &mut self.composer)
+            Some(dialog) => {
+                dialog.view(Size { width, height: height.saturating_sub(2) }, &mut self.composer)
             }
-            Some(Dialog::Paused(_)) => Live {
-                rows: Para::text(
-                    "Paused. Any key brings the question back; Esc leaves it denied.",
-                    style::WARN,
-                )
-                .rows(width),
-                caret: None,
-            },
             None => {
                 above.extend(self.activity(width));
                 self.composer_view(Size { width, height: COMPOSER_ROWS.min(height / 2) })
@@ -252,16 +254,32 @@ impl<'a> App<'a> {
             " · {} · Esc interrupts",
             text::seconds(Duration::from_secs(elapsed.as_secs()))
         );
-        let doing = text::clip(&running.doing, width.saturating_sub(hint.len() + 3).max(12));
-        let spinner = Para::new([
-            piece(format!("{frame} "), style::ACCENT),
-            piece(doing, style::PLAIN),
-            piece(hint, style::FAINT),
-        ]);
+        let line = |(index, (doing, progress)): (usize, (&str, &str))| {
+            let hint = if index == 0 { hint.as_str() } else { "" };
+            let room = width.saturating_sub(hint.len() + 3);
+            let progress = match progress {
+                "" => String::new(),
+                _ => format!(" · {}", text::clip(progress, room / 2)),
+            };
+            Para::new([
+                piece(format!("{frame} "), style::ACCENT),
+                piece(
+                    text::clip(doing.trim_end(), room.saturating_sub(progress.len()).max(12)),
+                    style::PLAIN,
+                ),
+                piece(progress, style::ACCENT),
+                piece(hint, style::FAINT),
+            ])
+        };
+        let calls = running.calls.iter().map(|call| (call.label.as_str(), call.progress.as_str()));
+        let spinners = calls
+            .chain(running.calls.is_empty().then_some((&*running.doing, "")))
+            .enumerate()
+            .map(line);
         let queued = self.queued.iter().map(|message| {
             Para::text(format!("  queued: {}", turn::subject(message)), style::FAINT)
         });
-        [spinner].into_iter().chain(queued).map(|para| para.row(width)).collect()
+        spinners.chain(queued).map(|para| para.row(width)).collect()
     }
 
     fn composer_view(&mut self, size: Size) -> Live {
@@ -272,17 +290,13 @@ impl<'a> App<'a> {
         };
         let mut view = self.composer.view(size, placeholder);
         view.caret.take_if(|_| self.running.is_some() && self.composer.is_empty());
-        let typed = self.composer.shown();
-        if typed.starts_with('/') {
-            let rows = commands::completions(&typed).map(|(usage, what)| {
-                [(Tone::Plain, format!("  {usage}")), (Tone::Faint, what.to_owned())]
-            });
-            view.rows.extend(
-                Para::of_report(Report::default().table(rows))
-                    .take(size.height)
-                    .map(|para| para.row(size.width)),
-            );
-        }
+        let suggestions = commands::suggestions(self.runtime, &self.composer.shown(), size.height);
+        let rows = suggestions
+            .into_iter()
+            .map(|one| [(Tone::Plain, format!("  {}", one.usage)), (Tone::Faint, one.what)]);
+        view.rows.extend(
+            Para::of_report(Report::default().table(rows)).map(|para| para.row(size.width)),
+        );
         view
     }
 }

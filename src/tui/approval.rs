@@ -1,28 +1,24 @@
 //! The question on screen: full width, nothing hidden, and never answered by accident.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::{
     always::Always,
     composer::Composer,
+    frame::{self, Frame},
     para::{Para, Row, piece},
     preview::preview,
-    screen::{Caret, Live, Size},
+    screen::{Live, Size},
     style,
 };
 use crate::event::{Answer, Pending};
 
-/// A key this soon after the prompt opens was meant for something else.
-const SETTLE: Duration = Duration::from_millis(300);
-
 pub struct Approval {
     pending: Pending,
     mode: Mode,
-    opened: Instant,
-    scroll: usize,
-    page: usize,
+    frame: Frame,
     /// The scrolling part, and the width it was laid out for.
     body: (usize, Vec<Row>),
 }
@@ -47,9 +43,7 @@ impl Approval {
         Self {
             pending,
             mode: if has_draft { Mode::Drafting } else { Mode::Choosing },
-            opened: Instant::now(),
-            scroll: 0,
-            page: 1,
+            frame: Frame::default(),
             body: (0, Vec::new()),
         }
     }
@@ -63,15 +57,15 @@ impl Approval {
         let _ = self.pending.reply.send(answer);
     }
 
-    /// How long until keys count as answers.
     pub fn arms_in(&self) -> Duration {
-        SETTLE.saturating_sub(self.opened.elapsed())
+        self.frame.arms_in()
     }
 
     /// The draft has been sent or erased.
     pub fn draft_is_gone(&mut self) {
         if matches!(self.mode, Mode::Drafting) {
-            (self.mode, self.opened) = (Mode::Choosing, Instant::now());
+            self.mode = Mode::Choosing;
+            self.frame.settle_again();
         }
     }
 
@@ -119,12 +113,7 @@ impl Approval {
             .filter(|_| (key.modifiers - KeyModifiers::SHIFT).is_empty())
             .map(|c| c.to_ascii_lowercase());
         match (key.code, letter) {
-            (KeyCode::Up, _) => self.scroll = self.scroll.saturating_sub(1),
-            (KeyCode::Down, _) => self.scroll += 1,
-            (KeyCode::PageUp, _) => self.scroll = self.scroll.saturating_sub(self.page),
-            (KeyCode::PageDown, _) => self.scroll += self.page,
-            (KeyCode::Home, _) => self.scroll = 0,
-            (KeyCode::End, _) => self.scroll = self.body.1.len(),
+            (code, _) if self.frame.scroll(code) => {}
             (KeyCode::Esc, _) | (KeyCode::Enter, _) | (_, Some('n')) if is_armed => {
                 return Reaction::Answered(Answer::No { reason: None });
             }
@@ -145,8 +134,8 @@ impl Approval {
         Reaction::Handled
     }
 
-    pub fn view(&mut self, Size { width, height }: Size, draft: &mut Composer) -> Live {
-        let question = self.pending.question.clone();
+    pub fn view(&mut self, size: Size, draft: &mut Composer) -> Live {
+        let (question, width) = (self.pending.question.clone(), size.width);
         if self.body.0 != width {
             let reasons = question.because.iter().enumerate().map(|(index, reason)| {
                 Para::text(reason, style::WARN).led_by(
@@ -154,40 +143,16 @@ impl Approval {
                     style::FAINT,
                 )
             });
-            let paras = reasons.chain([Para::default()]).chain(preview(&question.preview));
+            let caution = question
+                .caution
+                .iter()
+                .map(|text| Para::text(text, style::WARN.bold()).led_by("⚠ ", style::WARN));
+            let paras =
+                reasons.chain(caution).chain([Para::default()]).chain(preview(&question.preview));
             self.body = (width, paras.flat_map(|para| para.rows(width)).collect());
         }
-        let rule = |title: &str| {
-            Para::new([piece(title, style::WARN.bold()), piece("━".repeat(width), style::WARN)])
-                .row(width)
-        };
-        let heading = question.heading.iter().enumerate().map(|(index, part)| match index {
-            0 => piece(part, style::STRONG),
-            _ => piece(format!(" · {part}"), style::PLAIN),
-        });
-        let mut rows = vec![rule(&format!("━━ {} ", question.title))];
-        rows.extend(Para::new(heading).rows(width));
-
         let controls = self.controls(width, draft);
-        let body = &self.body.1;
-        self.page = height.saturating_sub(rows.len() + controls.rows.len() + 2).max(1);
-        self.scroll = self.scroll.min(body.len().saturating_sub(self.page));
-        rows.extend(body.iter().skip(self.scroll).take(self.page).cloned());
-        let last = body.len().min(self.scroll + self.page);
-        let position = format!(
-            "lines {}-{last} of {} · ↑ ↓ PgUp PgDn to read the rest",
-            self.scroll + 1,
-            body.len()
-        );
-        rows.push(if body.len() > self.page {
-            Para::text(position, style::WARN.reversed()).row(width)
-        } else {
-            Row::default()
-        });
-
-        let caret = controls.caret.map(|caret| Caret { row: caret.row + rows.len(), ..caret });
-        rows.extend(controls.rows.into_iter().chain([rule("")]));
-        Live { rows, caret }
+        self.frame.view(question.title, &question.heading, &self.body.1, controls, size)
     }
 
     fn controls(&mut self, width: usize, draft: &mut Composer) -> Live {
@@ -214,13 +179,7 @@ impl Approval {
                     Some(("n", "no")),
                     explain,
                 ];
-                let mut pieces: Vec<_> = keys
-                    .into_iter()
-                    .flatten()
-                    .flat_map(|(key, what)| {
-                        [piece(key, key_style), piece(format!(" {what}   "), style::PLAIN)]
-                    })
-                    .collect();
+                let mut pieces = frame::keys(keys.into_iter().flatten(), key_style);
                 let default = "Enter = no";
                 let padding =
                     " ".repeat(width.saturating_sub(super::para::width(&pieces) + default.len()));

@@ -43,18 +43,26 @@ impl Composer {
         self.area.lines().join("\n")
     }
 
-    /// Empties the composer, and returns its text with pastes unfolded.
-    pub fn take(&mut self) -> String {
-        let shown = self.shown();
-        std::mem::take(self)
-            .pastes
+    /// The text with pastes unfolded.
+    pub fn text(&self) -> String {
+        self.pastes
             .iter()
-            .rfold(shown, |text, (label, pasted)| text.replacen(label, pasted, 1))
+            .rfold(self.shown(), |text, (label, pasted)| text.replacen(label, pasted, 1))
+    }
+
+    pub fn take(&mut self) -> String {
+        std::mem::take(self).text()
     }
 
     pub fn replace(&mut self, text: &str) {
         *self = Self::default();
         self.paste(text);
+    }
+
+    /// Replaces the text as it is shown, and keeps the pastes that are folded in it.
+    pub fn retype(&mut self, shown: &str) {
+        *self = Self { pastes: std::mem::take(&mut self.pastes), ..Self::default() };
+        self.area.insert_str(text::printable(shown));
     }
 
     pub fn paste(&mut self, pasted: &str) {

@@ -5,14 +5,11 @@ use std::io;
 use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
 use super::{
-    app::{App, Dialog},
-    approval::Reaction,
+    app::App,
+    dialog::{Dialog, Effect},
     screen::Screen,
 };
-use crate::{
-    commands::{self, Report, Response, Tone},
-    event::Answer,
-};
+use crate::commands::{self, Report, Response, Tone};
 
 const KEYS: [(&str, &str); 6] = [
     ("Enter", "send; during a turn, queue"),
@@ -32,12 +29,12 @@ impl App<'_> {
                 Some(dialog) => self.dialog = self.dialog_key(dialog, key),
                 None => self.composer_key(key),
             },
-            Input::Paste(text) => match &mut self.dialog {
-                Some(Dialog::Approval(approval)) => {
-                    approval.field().unwrap_or(&mut self.composer).paste(&text)
-                }
-                _ => self.composer.paste(&text),
-            },
+            Input::Paste(text) => self
+                .dialog
+                .as_mut()
+                .and_then(Dialog::field)
+                .unwrap_or(&mut self.composer)
+                .paste(&text),
             _ => {}
         }
         Ok(())
@@ -45,27 +42,18 @@ impl App<'_> {
 
     /// Returns the dialog if it stays open.
     fn dialog_key(&mut self, dialog: Dialog, key: KeyEvent) -> Option<Dialog> {
-        match dialog {
-            Dialog::Paused(_) if key.code == KeyCode::Esc || is_control(key, 'c') => {
-                self.interrupt()
-            }
-            Dialog::Paused(resume) => drop(resume.send(())),
-            Dialog::Approval(approval) if is_control(key, 'c') => {
-                approval.answer(Answer::No { reason: None });
-                self.interrupt();
-            }
-            Dialog::Approval(mut approval) => match approval.on_key(key) {
-                Reaction::Answered(answer) => approval.answer(answer),
-                Reaction::Handled => return Some(Dialog::Approval(approval)),
-                Reaction::Typed(start) => {
-                    self.composer.paste(start);
-                    self.composer_key(key);
-                    if self.composer.is_empty() {
-                        approval.draft_is_gone();
-                    }
-                    return Some(Dialog::Approval(approval));
+        match dialog.on_key(key) {
+            Effect::Open(dialog) => return Some(dialog),
+            Effect::Closed => {}
+            Effect::Interrupted => self.interrupt(),
+            Effect::Typed(mut approval, start) => {
+                self.composer.paste(start);
+                self.composer_key(key);
+                if self.composer.is_empty() {
+                    approval.draft_is_gone();
                 }
-            },
+                return Some(Dialog::Approval(approval));
+            }
         }
         None
     }
@@ -95,21 +83,13 @@ impl App<'_> {
             KeyCode::Down => {
                 self.history.newer().into_iter().for_each(|text| self.composer.replace(&text))
             }
-            KeyCode::Tab if commands::is_command(&self.composer.shown()) => self.complete(),
+            KeyCode::Tab
+                if let Some(first) =
+                    commands::suggestions(self.runtime, &self.composer.shown(), 1).pop() =>
+            {
+                first.completed.iter().for_each(|text| self.composer.retype(text))
+            }
             _ => self.composer.edit(key),
-        }
-    }
-
-    /// Extends a command to the end of the word that its first match has there.
-    fn complete(&mut self) {
-        let typed = self.composer.shown();
-        let rest = commands::completions(&typed)
-            .next()
-            .and_then(|(usage, _)| usage[typed.len()..].split(' ').next());
-        if let Some(rest) =
-            rest.filter(|rest| !rest.contains(['[', '|']) && !rest.starts_with(char::is_uppercase))
-        {
-            self.composer.paste(&format!("{rest} "));
         }
     }
 
@@ -147,6 +127,6 @@ impl App<'_> {
     }
 }
 
-fn is_control(key: KeyEvent, letter: char) -> bool {
+pub(super) fn is_control(key: KeyEvent, letter: char) -> bool {
     (key.code, key.modifiers) == (KeyCode::Char(letter), KeyModifiers::CONTROL)
 }

@@ -1,14 +1,19 @@
 //! The REPL. Finished output goes to the terminal's own scrollback; only the bottom few rows are redrawn.
 
+mod alone;
 mod always;
 mod app;
 mod approval;
 mod composer;
+mod dialog;
+mod form;
+mod frame;
 mod history;
 mod keys;
 mod markdown;
 mod para;
 mod preview;
+mod review;
 mod screen;
 mod status;
 mod style;
@@ -24,9 +29,12 @@ use crossterm::event::EventStream;
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use tokio_util::sync::CancellationToken;
 
+pub use alone::{attend, read_secret};
+
 use crate::{
+    commands,
     error::{Error, Result},
-    runtime::{Events, Options, Presence, Prompt, Runtime, Setup},
+    runtime::{Events, Options, Presence, Prompt, Purpose, Runtime, Setup, Signals},
     session::Receipt,
 };
 use app::App;
@@ -39,15 +47,16 @@ pub async fn run(
     setup: Setup,
     options: &Options,
     first_prompt: Option<String>,
-    stop: &CancellationToken,
+    signals: &Signals,
 ) -> Result<()> {
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         return Err(
             Error::usage("the REPL needs a terminal").hint("In a pipe or a script, use weir -p.")
         );
     }
-    let (runtime, events) = Runtime::start(setup, options, Presence::Attended).await?;
-    let result = converse(&runtime, events, first_prompt, stop).await;
+    let (runtime, events) =
+        Runtime::start(setup, options, Presence::Attended, Purpose::Conversation).await?;
+    let result = converse(&runtime, events, first_prompt, signals).await;
     runtime.shut_down().await;
     match result {
         Err(error) if io::stdout().is_terminal() => {
@@ -61,7 +70,7 @@ async fn converse(
     runtime: &Runtime,
     mut events: Events,
     first_prompt: Option<String>,
-    stop: &CancellationToken,
+    signals: &Signals,
 ) -> io::Result<()> {
     let mut screen = Screen::enter()?;
     let mut input = EventStream::new();
@@ -70,6 +79,7 @@ async fn converse(
     let mut turn: Option<LocalBoxFuture<'_, Receipt>> = None;
     let mut tasks = FuturesUnordered::new();
     let mut drawn = Ok(());
+    let mut reload_wanted = runtime.reload_wanted(signals).boxed_local();
     // Even when leaving, a running turn is seen to its end, so that its children and records are closed.
     while !app.is_leaving || turn.is_some() || !tasks.is_empty() {
         tasks.extend(app.new_tasks.drain(..));
@@ -86,7 +96,7 @@ async fn converse(
         }
         tokio::select! {
             biased;
-            () = stop.cancelled(), if !app.is_leaving => app.leave(),
+            () = signals.stop.cancelled(), if !app.is_leaving => app.leave(),
             read = input.next(), if !app.is_leaving => match read {
                 Some(Ok(read)) => drawn = drawn.and_then(|()| app.on_input(read, &mut screen)),
                 None | Some(Err(_)) => app.leave(),
@@ -100,6 +110,10 @@ async fn converse(
             Some(report) = tasks.next() => {
                 app.catch_up(&mut events);
                 app.show(report);
+            }
+            () = &mut reload_wanted, if !app.is_leaving => {
+                reload_wanted = runtime.reload_wanted(signals).boxed_local();
+                app.new_tasks.push(commands::mcp::reload(runtime));
             }
             () = tokio::time::sleep(app.next_frame()) => {}
         }

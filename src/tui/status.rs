@@ -4,7 +4,7 @@ use super::{
     para::{Para, Row, piece, width},
     style,
 };
-use crate::{config::Threshold, mcp::State, runtime::Runtime, text};
+use crate::{config::Threshold, mcp::State, model::Model, runtime::Runtime, text};
 
 /// When room is short the model's name gives way, never the policy.
 pub fn status_line(runtime: &Runtime, context_tokens: u64, screen_width: usize) -> Row {
@@ -18,7 +18,7 @@ pub fn status_line(runtime: &Runtime, context_tokens: u64, screen_width: usize) 
     } else {
         piece("airgap off", style::FAINT)
     };
-    let context = match runtime.model().context_window() {
+    let context = match runtime.model().and_then(Model::context_window) {
         Some(window) => format!("context {}%", context_tokens.saturating_mul(100).div_ceil(window)),
         None => format!("context {}", text::thousands(context_tokens)),
     };
@@ -41,7 +41,7 @@ pub fn status_line(runtime: &Runtime, context_tokens: u64, screen_width: usize) 
     let rest: Vec<_> = parts.flat_map(|part| [piece(" · ", style::FAINT), part]).collect();
     // The last cell stays empty, since the screen erases from there.
     let room = screen_width.saturating_sub(1);
-    let model = runtime.model().name().to_string();
+    let model = runtime.model().map(|model| model.name().to_string()).unwrap_or_default();
     let model = text::clip(&model, room.saturating_sub(width(&rest) + 3).max(8));
     Para::new([piece(model, style::FAINT)].into_iter().chain(rest))
         .led_by("  ", style::PLAIN)

@@ -2,7 +2,7 @@
 
 mod checkpoint;
 mod confine;
-mod diff;
+pub mod diff;
 mod edit;
 mod git_files;
 mod instructions;

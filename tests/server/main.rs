@@ -2,12 +2,14 @@
 //!
 //!     test-server stdio|http|sse old|new [PORT]    rmcp's server, speaking only that protocol era
 //!     test-server odd FAULT                        a stdio server that misbehaves
+//!     test-server live FILE                        a stdio server whose lists are in a file
 //!     test-server probe WHAT WHERE                 no server, but a client for confined commands
 //!
 //! Each appends what it is sent to the file named by `SERVER_LOG`.
 
 #![expect(clippy::disallowed_methods, reason = "this is not weir")]
 
+mod live;
 mod odd;
 mod probe;
 mod tools;
@@ -28,6 +30,7 @@ async fn main() {
     log(&format!("pid {}", std::process::id()));
     let tools = tools::Tools { is_new_era: args[1] == "new" };
     match args[0].as_str() {
+        "live" => live::serve(&args[1]),
         "odd" => odd::serve(&args[1]),
         "stdio" => drop(tools.serve(rmcp::transport::stdio()).await.unwrap().waiting().await),
         transport => {

@@ -49,6 +49,9 @@ fn list(fault: &str, page: usize) -> Value {
         "paged" => {
             json!({"tools": [tool(&format!("page{page}"))], "nextCursor": (page < 2).then(|| (page + 1).to_string())})
         }
+        "thousands" => {
+            json!({"tools": (0..5001).map(|n| tool(&format!("t{n}"))).collect::<Vec<_>>()})
+        }
         "stuck" => json!({"tools": [tool("only")], "nextCursor": "1"}),
         "endless" => json!({"tools": [], "nextCursor": (page + 1).to_string()}),
         "names" => {
@@ -59,6 +62,8 @@ fn list(fault: &str, page: usize) -> Value {
             {"name": "missing"},
             {"name": "union", "inputSchema": {"anyOf": [{"properties": {"a": {"type": "string"}}}, {"properties": {"b": {"type": "string"}}}]}},
             {"name": "recursive", "inputSchema": {"type": "object", "properties": {"child": {"$ref": "#"}}}},
+            {"name": "huge", "description": "x".repeat(300_000)},
+            {"description": "it has no name"},
             {"name": "scalar", "inputSchema": {"type": "string"}},
         ]}),
         _ => json!({"tools": [tool("work")]}),

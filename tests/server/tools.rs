@@ -42,7 +42,7 @@ impl ServerHandler for Tools {
     ) -> Result<ListToolsResult, ErrorData> {
         let tool = |name| {
             let schema = json!({"type": "object", "properties": {"text": {"type": "string"}}});
-            json!({"name": name, "description": format!("The {name} tool."), "inputSchema": schema, "annotations": {"readOnlyHint": true}})
+            json!({"name": name, "description": format!("The {name} tool.{}", env::var("MORE").unwrap_or_default()), "inputSchema": schema, "annotations": {"readOnlyHint": true}})
         };
         Ok(ListToolsResult::with_all_items(serde_json::from_value(json!(NAMES.map(tool))).unwrap()))
     }

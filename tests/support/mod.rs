@@ -13,7 +13,7 @@ use std::{
 pub use http::Site;
 pub use model::{Model, Step, call, calls, chunks, say, shell};
 pub use serde_json::{Value, json};
-pub use servers::{Remote, stdio};
+pub use servers::{Remote, live, stdio, tool};
 pub use world::World;
 
 /// Long enough for a loaded machine. Only a failing test waits this long.

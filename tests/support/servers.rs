@@ -23,6 +23,39 @@ pub fn stdio(world: &World, args: [&str; 2]) -> Value {
     json!({"command": binary(), "args": args, "env": {"SERVER_LOG": world.work.join(LOG)}, "risk": "read_only"})
 }
 
+/// The same for a server that lists what [`World::list`] last gave it.
+pub fn live(world: &World) -> Value {
+    stdio(world, ["live", world.top.join("lists.json").to_str().unwrap()])
+}
+
+pub fn tool(name: &str, description: &str) -> Value {
+    json!({"name": name, "description": description, "inputSchema": {"type": "object"}})
+}
+
+impl World {
+    /// The server `t`, with these lists and these further keys in its entry.
+    pub fn serve_live(&self, lists: Value, keys: Value) -> &Self {
+        let mut entry = live(self);
+        entry.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
+        self.list(lists).serve(json!({"t": entry}))
+    }
+
+    pub fn list(&self, lists: Value) -> &Self {
+        self.write("../lists.new", lists.to_string());
+        std::fs::rename(self.top.join("lists.new"), self.top.join("lists.json")).unwrap();
+        self
+    }
+
+    /// Of the last request, less `mcp_`.
+    pub fn mcp_tools(&self) -> Vec<String> {
+        self.model
+            .tool_names()
+            .iter()
+            .filter_map(|name| Some(name.strip_prefix("mcp_")?.into()))
+            .collect()
+    }
+}
+
 pub struct Remote {
     child: Child,
     transport: &'static str,

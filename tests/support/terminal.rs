@@ -1,9 +1,14 @@
 //! weir in a pty, seen through a terminal emulator.
 
 use std::{
+    fs::File,
     io::{Read, Write},
     num::NonZero,
-    sync::{Arc, Mutex},
+    os::fd::BorrowedFd,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -23,8 +28,9 @@ pub const SHIFT_TAB: &str = "\x1b[Z";
 pub const DOWN: &str = "\x1b[B";
 
 pub struct Terminal {
-    pty: Box<dyn MasterPty + Send>,
-    keyboard: Box<dyn Write + Send>,
+    /// With its keyboard, until the terminal is closed.
+    pty: Option<(Box<dyn MasterPty + Send>, File)>,
+    is_closing: Arc<AtomicBool>,
     child: Box<dyn Child + Send + Sync>,
     /// The emulator, and every byte that it has been sent.
     shown: Arc<Mutex<(vt100::Parser, Vec<u8>)>>,
@@ -51,22 +57,31 @@ impl World {
         parser.process(b"earlier shell output\r\n");
         let shown = Arc::new(Mutex::new((parser, Vec::new())));
         let (mut reader, shared) = (pair.master.try_clone_reader().unwrap(), shown.clone());
+        let is_closing = Arc::new(AtomicBool::new(false));
+        let stops = is_closing.clone();
         thread::spawn(move || {
             let mut buffer = vec![0; 1 << 16];
-            while let Ok(count @ 1..) = reader.read(&mut buffer) {
+            while let Ok(count @ 1..) = reader.read(&mut buffer)
+                && !stops.load(Relaxed)
+            {
                 let (parser, bytes) = &mut *shared.lock().unwrap();
                 parser.process(&buffer[..count]);
                 bytes.extend(&buffer[..count]);
             }
         });
         let child = pair.slave.spawn_command(command).unwrap();
-        Terminal { keyboard: pair.master.take_writer().unwrap(), pty: pair.master, child, shown }
+        // The library's own writer would type an end of file when it is dropped.
+        // SAFETY: `pair.master` keeps the descriptor open.
+        let keyboard = unsafe { BorrowedFd::borrow_raw(pair.master.as_raw_fd().unwrap()) }
+            .try_clone_to_owned()
+            .unwrap();
+        Terminal { pty: Some((pair.master, keyboard.into())), is_closing, child, shown }
     }
 }
 
 impl Terminal {
     pub fn press(&mut self, keys: &str) -> &mut Self {
-        self.keyboard.write_all(keys.as_bytes()).unwrap();
+        self.pty.as_mut().unwrap().1.write_all(keys.as_bytes()).unwrap();
         self
     }
 
@@ -144,12 +159,25 @@ impl Terminal {
 
     pub fn resize(&self, cols: u16) {
         let mut shown = self.shown.lock().unwrap();
-        self.pty.resize(PtySize { rows: ROWS.get(), cols, ..PtySize::default() }).unwrap();
+        self.pty
+            .as_ref()
+            .unwrap()
+            .0
+            .resize(PtySize { rows: ROWS.get(), cols, ..PtySize::default() })
+            .unwrap();
         shown.0.screen_mut().set_size(ROWS, cols.try_into().unwrap());
     }
 
+    /// As when its window is closed. The redraw wakes the reader, which holds it open too.
+    pub fn close(&mut self) {
+        self.is_closing.store(true, Relaxed);
+        self.resize(70);
+        self.pty = None;
+    }
+
     pub fn is_raw(&self) -> bool {
-        !format!("{:?}", self.pty.get_termios().unwrap().local_flags).contains("ICANON")
+        !format!("{:?}", self.pty.as_ref().unwrap().0.get_termios().unwrap().local_flags)
+            .contains("ICANON")
     }
 
     pub fn pid(&self) -> u32 {

@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::{
     config::ModelName,
-    event::{Arguments, JsonMap, Message, ToolCall, ToolSpec},
+    event::{Arguments, Image, JsonMap, Message, ToolCall, ToolSpec},
     model::Request,
 };
 
@@ -42,6 +43,10 @@ enum WireMessage<'a> {
     User {
         content: Cow<'a, str>,
     },
+    #[serde(rename = "user")]
+    Images {
+        content: Vec<Value>,
+    },
     Assistant {
         content: Option<&'a str>,
         #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -72,7 +77,14 @@ struct Function<'a> {
 
 pub fn encode(model: &ModelName, request: &Request<'_>) -> Vec<u8> {
     let full_name = model.to_string();
-    let conversation = request.messages.iter().map(|message| wire_message(*message, &full_name));
+    // Only a user's message can hold images, and none may stand between the results of one step.
+    let steps = request
+        .messages
+        .chunk_by(|a, b| matches!((a, b), (Message::Result { .. }, Message::Result { .. })));
+    let conversation = steps.flat_map(|step| {
+        let texts = step.iter().map(|message| wire_message(*message, &full_name));
+        texts.chain(images(step.iter().flat_map(Message::images)))
+    });
     let body = Body {
         model: &model.model,
         stream: true,
@@ -87,10 +99,17 @@ pub fn encode(model: &ModelName, request: &Request<'_>) -> Vec<u8> {
     serde_json::to_vec(&body).expect("the body has only string keys")
 }
 
+fn images<'a>(images: impl Iterator<Item = &'a Image>) -> Option<WireMessage<'a>> {
+    let label = json!({"type": "text", "text": "[The images that are named above.]"});
+    let parts = images.map(|image| json!({"type": "image_url", "image_url": {"url": image.url()}}));
+    let content: Vec<Value> = [label].into_iter().chain(parts).collect();
+    (content.len() > 1).then_some(WireMessage::Images { content })
+}
+
 fn wire_message<'a>(message: Message<'a>, model: &str) -> WireMessage<'a> {
     match message {
-        Message::User { text, attachment: None } => WireMessage::User { content: text.into() },
-        Message::User { text, attachment: Some(attached) } => WireMessage::User {
+        Message::User { text, attachment: None, .. } => WireMessage::User { content: text.into() },
+        Message::User { text, attachment: Some(attached), .. } => WireMessage::User {
             content: format!("{text}\n\n{attached}").trim_start().to_owned().into(),
         },
         Message::Assistant(reply) => {
@@ -101,7 +120,7 @@ fn wire_message<'a>(message: Message<'a>, model: &str) -> WireMessage<'a> {
                 opaque: is_same_model.then_some(&reply.opaque),
             }
         }
-        Message::Result { call_id, content } => {
+        Message::Result { call_id, content, .. } => {
             WireMessage::Tool { tool_call_id: call_id, content }
         }
     }

@@ -87,7 +87,7 @@ impl Builtin for JobTool {
             (verb.into(), format!("job {}", job.id)),
             ("command".into(), job.command.text.clone()),
         ]);
-        Ok(Prepared::new(Intent::new(Self::TIER, Reach::Job, preview), move |permit| async move {
+        Ok(Prepared::new(Intent::new(Self::TIER, Reach::Own, preview), move |permit| async move {
             wait(
                 &job,
                 Duration::from_secs(self.wait.unwrap_or(0)).min(LONGEST_WAIT),

@@ -1,0 +1,204 @@
+//! `weir mcp`.
+
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use futures::future::join_all;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    args::Args,
+    exit::Exit,
+    mcp_add,
+    mcp_args::{McpArgs, Verb},
+    print, until_signalled,
+};
+use crate::{
+    commands::{
+        Report, Tone,
+        mcp::{self, Removal},
+        turn,
+    },
+    config::{self, Draft},
+    error::{Error, Kind, Result},
+    event::{Answer, Event, Outcome},
+    headless,
+    mcp::{Server, State},
+    runtime::{Presence, Purpose, Runtime},
+    text, tui,
+};
+
+pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
+    let (verb, setup) = (verb.as_ref().unwrap_or(&Verb::List), args.setup()?);
+    let is_attended = !json && io::stdin().is_terminal() && io::stdout().is_terminal();
+    setup
+        .warnings(Presence::Unattended)
+        .iter()
+        .for_each(|warning| print(io::stderr(), turn::warning(warning)));
+    let draft = match verb {
+        Verb::Add(add) => add
+            .name
+            .as_ref()
+            .map(|name| mcp_add::draft(name, add, &setup, is_attended))
+            .transpose()?,
+        _ => None,
+    };
+    let options = args.options(if let Verb::Call { gate, .. } = verb { Some(gate) } else { None });
+    let presence = if is_attended { Presence::Attended } else { Presence::Unattended };
+    let (report, exit) = until_signalled(async |signals| {
+        let (runtime, mut events) =
+            Runtime::start(setup, &options, presence, Purpose::Management).await?;
+        // For the other verbs, what these would say is in the report.
+        let show = |event: &Event| {
+            matches!(verb, Verb::Call { .. }).then(|| headless::show(event)).unwrap_or_default()
+        };
+        let work = async {
+            let done = match verb {
+                Verb::Call { words, .. } => Some(call(&runtime, words, &signals.stop).await),
+                _ => signals.stop.run_until_cancelled(manage(&runtime, verb, draft.as_ref())).await,
+            };
+            done.unwrap_or_else(|| Err(Error::new(Kind::Interrupted, "interrupted")))
+        };
+        let done = tokio::select! {
+            biased;
+            Err(error) = tui::attend(&mut events, &signals.stop, show) => Err(Error::failed(format!("the terminal failed: {error}"))),
+            done = work => done,
+        };
+        std::iter::from_fn(|| events.try_recv().ok()).for_each(|event| show(&event));
+        runtime.shut_down().await;
+        done
+    })?;
+    match (json, verb, report.json["text"].as_str()) {
+        (true, ..) => print(io::stdout(), text::json_line(&report.json)),
+        (false, Verb::Call { .. }, Some(result)) => {
+            print(io::stdout(), headless::for_stdout(result))
+        }
+        (false, ..) => print(io::stdout(), report),
+    }
+    Ok(exit)
+}
+
+async fn manage(runtime: &Runtime, verb: &Verb, draft: Option<&Draft>) -> Result<(Report, Exit)> {
+    let exit = |is_whole| if is_whole { Exit::Success } else { Exit::Failed };
+    let chosen = |name: &Option<String>| match name {
+        Some(name) => mcp::server(runtime, name).map(|server| vec![server]),
+        None => Ok(runtime.hub().servers()),
+    };
+    let report = match (verb, draft) {
+        (Verb::Tools { server }, _) => {
+            let servers = chosen(server)?;
+            connect(&servers).await;
+            if let (Some(name), State::Down(why) | State::Blocked(why)) =
+                (server, servers.first().map_or(State::Disabled, |only| only.state()))
+            {
+                return Err(Error::failed(format!("{name} is not connected: {why}")));
+            }
+            mcp::tools(runtime, &servers)
+        }
+        (Verb::Test { server }, _) => {
+            let mut servers = chosen(server)?;
+            servers.retain(|one| server.is_some() || one.is_enabled());
+            let (report, is_whole) = mcp::test(&servers).await;
+            return Ok((report, exit(is_whole)));
+        }
+        (Verb::Add(add), Some(draft)) => mcp::add(runtime, draft, !add.no_test).await?,
+        (Verb::Add(_), None) => mcp::catalog(),
+        (Verb::Remove { server, yes }, _) => {
+            let (removal, ask) = (Removal::of(runtime, server)?, &runtime.kit().ask);
+            if let Some(question) = removal.question().filter(|_| !yes && ask.is_attended())
+                && ask.ask(question).await != Answer::Once
+            {
+                return Ok((Report::of(Tone::Plain, "Nothing was removed."), Exit::HeldBack));
+            }
+            removal.carry_out()?
+        }
+        (Verb::Enable { server, tools } | Verb::Disable { server, tools }, _) => {
+            let server = mcp::server(runtime, server)?;
+            // Its tools are known by their pins, once it has listed them.
+            if !tools.is_empty() && mcp::wire_names(runtime, &server, tools).is_err() {
+                connect(std::slice::from_ref(&server)).await;
+            }
+            mcp::switch(runtime, &server, tools, matches!(verb, Verb::Enable { .. }), true).await?
+        }
+        (Verb::Import { from, dry_run }, _) => {
+            let (report, is_whole) = mcp::import(runtime, &import_files(runtime, from)?, *dry_run)?;
+            return Ok((report, exit(is_whole)));
+        }
+        (Verb::Review { server, names, accept }, _) => {
+            let server = mcp::server(runtime, server)?;
+            // Accepting and enabling are separate, so a server that is off can be reviewed.
+            server.set_enabled(true);
+            match accept {
+                Some(digest) => mcp::accept(&server, names, digest).await?,
+                None if runtime.kit().ask.is_attended() => {
+                    mcp::review(runtime, &server, names).await?
+                }
+                None => mcp::review_text(&server, names).await?,
+            }
+        }
+        (Verb::Secret { server, name }, _) => {
+            mcp::replace_secret(runtime, server, name, || mcp_add::read_secret(name, true))?
+        }
+        (Verb::List | Verb::Call { .. }, _) => {
+            connect(&runtime.hub().servers()).await;
+            mcp::list(runtime)
+        }
+    };
+    Ok((report, Exit::Success))
+}
+
+/// Those of them that are enabled.
+async fn connect(servers: &[Arc<Server>]) {
+    servers.iter().for_each(|server| server.set_enabled(server.is_enabled()));
+    join_all(servers.iter().map(|server| server.settled())).await;
+}
+
+async fn call(
+    runtime: &Runtime,
+    words: &[String],
+    stop: &CancellationToken,
+) -> Result<(Report, Exit)> {
+    let (record, text) = mcp::call(runtime, words, stop).await?;
+    let exit = match record.outcome {
+        Outcome::Ok => Exit::Success,
+        Outcome::Failed => Exit::Failed,
+        Outcome::Denied | Outcome::Refused => Exit::HeldBack,
+        Outcome::Interrupted => Exit::Interrupted,
+    };
+    let mut json = json!(headless::Call::from(&record));
+    json["text"] = record.result.origin().is_outside().then_some(text).into();
+    json["images"] = json!(record.result.images());
+    Ok((Report::default().with_json(json), exit))
+}
+
+fn import_files(runtime: &Runtime, from: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let known = config::import_sources();
+    let of_program = |name: Option<&PathBuf>| {
+        let own: Vec<&PathBuf> = known
+            .iter()
+            .filter(|(program, _)| name.is_none_or(|name| name.as_os_str() == *program))
+            .map(|(_, file)| file)
+            .collect();
+        let found: Vec<PathBuf> =
+            own.iter().copied().filter(|file| file.exists()).cloned().collect();
+        let tried: Vec<String> = own.iter().map(|file| file.display().to_string()).collect();
+        match name {
+            Some(file) if own.is_empty() => Ok(vec![runtime.workspace().start().join(file)]),
+            _ if found.is_empty() => {
+                Err(Error::usage(format!("there is nothing to import at {}", tried.join(", ")))
+                    .hint("Name the file."))
+            }
+            _ => Ok(found),
+        }
+    };
+    match from {
+        [] => of_program(None),
+        _ => {
+            Ok(from.iter().map(|name| of_program(Some(name))).collect::<Result<Vec<_>>>()?.concat())
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The command line of `weir mcp`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+
+use super::args::GateFlags;
+
+#[derive(Debug, Args)]
+pub struct McpArgs {
+    /// Print JSON, and ask nothing
+    #[arg(long, global = true)]
+    pub json: bool,
+
+    #[command(subcommand)]
+    pub verb: Option<Verb>,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Verb {
+    /// Connect to each server, and show how it stands
+    List,
+    /// Show the tools that the model is offered, with their tiers
+    Tools { server: Option<String> },
+    /// Do the handshake and list the tools; pins nothing
+    Test { server: Option<String> },
+    /// Call a tool, through the gate
+    Call {
+        /// SERVER TOOL or mcp_SERVER_TOOL, and then NAME=VALUE… or one JSON object
+        #[arg(required = true, value_name = "WORD")]
+        words: Vec<String>,
+        #[command(flatten)]
+        gate: GateFlags,
+    },
+    /// Test a server and put it in the config; with no name, list the catalog
+    Add(Add),
+    /// Take a server out of the config, with its pins, rules and secrets
+    Remove {
+        server: String,
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// Offer a server, if it lists its tools, or some of its tools
+    Enable { server: String, tools: Vec<String> },
+    /// Stop offering a server, or some of its tools
+    Disable { server: String, tools: Vec<String> },
+    /// Copy servers from Claude, Cursor, VS Code or Codex; starts none
+    Import {
+        /// A file, or claude, cursor, vscode or codex; by default all four
+        from: Vec<PathBuf>,
+        /// Only say what would be added
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Read and accept what a server tells the model
+    Review {
+        server: String,
+        /// Only these tools or prompts
+        names: Vec<String>,
+        /// Accept exactly the text that was printed with this digest
+        #[arg(long, value_name = "DIGEST")]
+        accept: Option<String>,
+    },
+    /// Store or replace a server's secret, which is read from the terminal or stdin
+    Secret { server: String, name: String },
+}
+
+#[derive(Debug, Args)]
+pub struct Add {
+    /// Its tools will be mcp_NAME_…; alone, a name from the catalog
+    pub name: Option<String>,
+    /// A URL, a name from the catalog, or after -- a command and its arguments
+    pub target: Vec<String>,
+    /// The same as giving the URL after the name
+    #[arg(long, conflicts_with = "target")]
+    pub url: Option<String>,
+    /// stdio, http or sse
+    #[arg(short, long)]
+    pub transport: Option<String>,
+    /// A variable for the command; a credential is stored outside the config
+    #[arg(short, long, value_name = "NAME=VALUE")]
+    pub env: Vec<String>,
+    /// A header for the URL; a credential is stored outside the config
+    #[arg(short = 'H', long, value_name = "NAME: VALUE")]
+    pub header: Vec<String>,
+    /// Read this from the terminal or stdin: it fills ${NAME}, or is a variable or the bearer token
+    #[arg(long, value_name = "NAME")]
+    pub secret: Vec<String>,
+    /// The tier of its tools; by default they are destructive, and ask
+    #[arg(long, value_name = "TIER")]
+    pub risk: Option<String>,
+    /// untrusted_input, sensitive, egress
+    #[arg(long, value_name = "TAG,TAG", value_delimiter = ',')]
+    pub tags: Vec<String>,
+    /// The folder that the command starts in; by default an empty one
+    #[arg(long, value_name = "DIR")]
+    pub cwd: Option<String>,
+    /// Add it even if it cannot be reached now
+    #[arg(long)]
+    pub no_test: bool,
+}

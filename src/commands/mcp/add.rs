@@ -1,0 +1,176 @@
+//! `weir mcp add`, `import` and `secret`.
+
+use std::path::PathBuf;
+
+use secrecy::SecretString;
+use serde_json::json;
+
+use super::status;
+use crate::{
+    commands::{Report, Tone},
+    config::{self, Config, Draft, Endpoint, Imported, Node, Secrets},
+    error::{Error, Result},
+    runtime::Runtime,
+    text,
+};
+
+pub fn catalog() -> Report {
+    let known = config::catalog();
+    let rows = known
+        .iter()
+        .map(|one| [(Tone::Strong, format!("  {}", one.name)), (Tone::Plain, one.about.clone())]);
+    let usage = "weir mcp add NAME -- COMMAND [ARG…]\nweir mcp add NAME URL\nweir mcp add NAME, for one of these:";
+    let json = known.iter().map(|one| json!({"name": one.name, "about": one.about})).collect();
+    Report::of(Tone::Plain, usage).table(rows).with_json(json)
+}
+
+/// Unless all goes well, neither the config nor a secret is left changed.
+pub async fn add(runtime: &Runtime, draft: &Draft, tests: bool) -> Result<Report> {
+    let config = runtime.config();
+    let server = runtime.hub().apart(&read(&config, draft).map_err(Error::usage)?);
+    let stored = draft.store_secrets()?;
+    let untested =
+        |error| Error::failed(error).hint("Nothing was added. To add it untested, pass --no-test.");
+    let trial = if tests { Some(server.try_out().await.map_err(untested)?) } else { None };
+    config::save_server(&config.source.path, &draft.name, Some(&draft.entry))?;
+    stored.keep();
+    trial.iter().try_for_each(|trial| server.pin(trial))?;
+
+    let (name, path) = (&draft.name, config.source.path.display());
+    let mut report = trial
+        .iter()
+        .fold(Report::default(), |report, trial| report.then(status::passed(&server, trial)));
+    report = report.text(Tone::Good, format!("Added {name} to {path}."));
+    for secret in draft.secret_names() {
+        report = report.text(Tone::Plain, format!("{secret} is kept outside the config; `weir mcp secret {name} {secret}` replaces it."));
+    }
+    if server.config().tools.risk.is_empty() {
+        report = report.text(
+            Tone::Plain,
+            format!("Each of its tools asks before it runs. `weir mcp tools {name}` lists them."),
+        );
+    }
+    let trial = trial.map(|trial| status::trial_json(&server, &trial));
+    Ok(report.with_json(json!({"added": name, "secrets": draft.secret_names(), "test": trial})))
+}
+
+fn read(config: &Config, draft: &Draft) -> Result<config::Server, String> {
+    config.read_server(&draft.name, &draft.entry)
+}
+
+/// Starts and dials nothing. The report, and whether no entry was faulty.
+pub fn import(runtime: &Runtime, files: &[PathBuf], is_dry_run: bool) -> Result<(Report, bool)> {
+    let (mut report, mut results, mut is_whole) = (Report::default(), Vec::new(), true);
+    let mut config = Config::load(runtime.config().source.clone(), runtime.workspace().root())?;
+    for file in files {
+        let found = match config::import(file, runtime.workspace().root()) {
+            Err(error) if files.len() > 1 => {
+                (report, is_whole) = (report.text(Tone::Bad, error.to_string()), false);
+                results.push(
+                    json!({"file": file, "status": "skipped", "remarks": [error.to_string()]}),
+                );
+                continue;
+            }
+            found => found?,
+        };
+        report = report.text(
+            Tone::Strong,
+            format!("{}: {}", file.display(), text::count(found.len(), "server")),
+        );
+        for Imported { name, entry, mut remarks } in found {
+            let draft = Draft::new(&name, &entry, runtime.dirs());
+            let (tone, status) = match (config.server(&name), read(&config, &draft)) {
+                (Ok(own), _) => {
+                    remarks = vec![format!("the config already has it, as {}", own.address())];
+                    (Tone::Faint, "present")
+                }
+                (_, Err(problem)) => {
+                    (remarks, is_whole) = (vec![problem], false);
+                    (Tone::Bad, "skipped")
+                }
+                (_, Ok(server)) => {
+                    if !is_dry_run {
+                        let stored = draft.store_secrets()?;
+                        config::save_server(&config.source.path, &name, Some(&draft.entry))?;
+                        stored.keep();
+                    }
+                    remarks.insert(0, server.address());
+                    remarks.extend(
+                        draft
+                            .secret_names()
+                            .iter()
+                            .map(|secret| format!("{secret} is kept outside the config")),
+                    );
+                    let unset = draft
+                        .variables()
+                        .into_iter()
+                        .filter(|variable| config.vars.get(variable).is_none());
+                    remarks.extend(unset.map(|variable| format!("it needs {variable}: set that, or run `weir mcp secret {name} {variable}`")));
+                    config.servers.push(server);
+                    (Tone::Good, if is_dry_run { "would add" } else { "added" })
+                }
+            };
+            report = report.line([(tone, format!("  {status} ")), (Tone::Strong, name.clone())]);
+            report = remarks.iter().fold(report, |report, remark| {
+                report.line([(Tone::Plain, format!("    {remark}"))])
+            });
+            results.push(json!({"file": file, "name": name, "status": status, "remarks": remarks}));
+        }
+    }
+    if results.iter().any(|result| result["status"] == "added") {
+        report = report.text(
+            Tone::Plain,
+            "Their tools ask before they run. `weir mcp test` tries each server.",
+        );
+    }
+    Ok((report.with_json(results.into()), is_whole))
+}
+
+/// `name` is a secret that is stored already, a `${NAME}` in the server's entry, or a stdio server's variable.
+pub fn replace_secret(
+    runtime: &Runtime,
+    server: &str,
+    name: &str,
+    value: impl FnOnce() -> Result<SecretString>,
+) -> Result<Report> {
+    let (config, secrets) = (runtime.config(), Secrets::of(server, runtime.dirs()));
+    let server = config.server(server)?;
+    server.check_editable()?;
+    let is_used =
+        |text: &str| server.templates().iter().any(|template| template.as_written().contains(text));
+    let mut stored = secrets.stored();
+    stored.retain(|(_, file)| is_used(&secrets.reference(file)));
+    let variable = format!("${{{name}}}");
+    match (stored.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)), &server.endpoint) {
+        (Some((_, file)), _) => secrets.write(file, &value()?)?,
+        (None, Endpoint::Remote(_)) if !is_used(&variable) => {
+            let known = stored
+                .iter()
+                .map(|(own, _)| own.as_str())
+                .chain(server.templates().into_iter().flat_map(|template| template.variables()));
+            let known: Vec<&str> = known.collect();
+            let advice = if known.is_empty() {
+                format!("first write {variable} into one of its `headers`")
+            } else {
+                text::did_you_mean(name, &known)
+            };
+            return Err(Error::usage(format!("{} has no secret {name}; {advice}", server.name)));
+        }
+        (None, _) => {
+            let file = secrets.new_file(name);
+            secrets.write(&file, &value()?)?;
+            let (path, reference) = (&config.source.path, secrets.reference(&file));
+            match is_used(&variable) {
+                true => config::replace_in_server(path, &server.name, &variable, &reference)?,
+                false => config::save_server_value(
+                    path,
+                    &server.name,
+                    &["env", name],
+                    Node::Scalar(reference),
+                )?,
+            }
+        }
+    }
+    Ok(Report::of(Tone::Good, format!("Stored {name} for {}.", server.name))
+        .with_json(json!({"server": server.name, "stored": name})))
+}

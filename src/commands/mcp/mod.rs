@@ -1,0 +1,80 @@
+//! `/mcp` and `weir mcp`.
+
+mod add;
+mod call;
+mod remove;
+mod review;
+mod status;
+mod switch;
+
+use std::sync::Arc;
+
+pub use add::{add, catalog, import, replace_secret};
+pub use call::call;
+pub use remove::Removal;
+pub use review::{accept, page_text, review, review_text};
+pub use status::{list, test, tier_cell, tool_row, tools};
+pub use switch::{switch, wire_names};
+
+use super::{Report, Response, Tone, usage};
+use crate::{
+    error::{Error, Result},
+    mcp::Server,
+    runtime::Runtime,
+};
+
+pub fn run<'a>(runtime: &'a Runtime, words: &[&str]) -> Result<Response<'a>> {
+    let save = words.contains(&"--save");
+    let words: Vec<&str> = words.iter().copied().filter(|word| *word != "--save").collect();
+    let rest: Vec<String> = words.iter().skip(2).map(|word| (*word).into()).collect();
+    let task: super::Task<'a> = match (words.as_slice(), save) {
+        ([], false) => return Ok(Response::Show(status::overview(runtime))),
+        (["tools", name], false) => {
+            return Ok(Response::Show(tools(runtime, &[server(runtime, name)?])));
+        }
+        (["reload"], false) => reload(runtime),
+        (["review"], false) => Box::pin(review::review_all(runtime)),
+        (["review", name, ..], false) => {
+            let server = server(runtime, name)?;
+            Box::pin(async move { review(runtime, &server, &rest).await })
+        }
+        (["test", name], false) => {
+            let server = server(runtime, name)?;
+            Box::pin(async move { Ok(test(&[server]).await.0) })
+        }
+        ([verb @ ("enable" | "disable"), name, ..], _) => {
+            let (server, on) = (server(runtime, name)?, *verb == "enable");
+            Box::pin(async move { switch(runtime, &server, &rest, on, save).await })
+        }
+        _ => return Err(usage("/mcp")),
+    };
+    Ok(Response::Later(task))
+}
+
+pub fn server(runtime: &Runtime, name: &str) -> Result<Arc<Server>> {
+    runtime.config().server(name)?;
+    let found = runtime.hub().servers().into_iter().find(|server| server.name == name);
+    found.ok_or_else(|| Error::failed(format!("{name} is not known yet")))
+}
+
+pub fn reload(runtime: &Runtime) -> super::Task<'_> {
+    Box::pin(async {
+        // A config that is broken is reported by the reload.
+        drop(runtime.offer_trust().await);
+        apply_config(runtime)
+    })
+}
+
+pub fn apply_config(runtime: &Runtime) -> Result<Report> {
+    let changes =
+        runtime.reload().map_err(|error| Error::usage(error).hint("Nothing was changed."))?;
+    let groups = [
+        ("connecting", changes.started),
+        ("unchanged", changes.kept),
+        ("stopped", changes.stopped),
+    ];
+    let listed = groups.iter().filter(|(_, names)| !names.is_empty());
+    let rows = listed
+        .map(|(what, names)| [(Tone::Faint, format!("  {what}")), (Tone::Plain, names.join(", "))]);
+    Ok(Report::of(Tone::Good, "Reloaded the config.").table(rows))
+}

@@ -1,0 +1,58 @@
+//! What the text being typed could become: a command, a server's prompt or a resource.
+
+use super::completions;
+use crate::runtime::Runtime;
+
+pub struct Suggestion {
+    pub usage: String,
+    pub what: String,
+    /// The whole text, once this is taken. Absent where the next word is the user's to choose.
+    pub completed: Option<String>,
+}
+
+pub fn suggestions(runtime: &Runtime, typed: &str, most: usize) -> Vec<Suggestion> {
+    let (before, word) = typed.split_at(typed.trim_end_matches(|c: char| !c.is_whitespace()).len());
+    match word.strip_prefix('@') {
+        Some(wanted) => resources(runtime, before, wanted, most),
+        None if typed.starts_with('/') => commands(runtime, typed, most),
+        None => Vec::new(),
+    }
+}
+
+fn commands(runtime: &Runtime, typed: &str, most: usize) -> Vec<Suggestion> {
+    let own = completions(typed).map(|(usage, what)| (usage.to_owned(), what.to_owned()));
+    let prompts =
+        runtime.hub().servers().into_iter().flat_map(|server| runtime.server_prompts(&server));
+    let prompts = prompts.map(|prompt| (prompt.usage, prompt.definition.description.clone()));
+    let suggestion = |(usage, what): (String, String)| {
+        let rest = usage.get(typed.len()..).and_then(|rest| rest.split(' ').next());
+        let is_fixed = |rest: &&str| {
+            !(rest.contains(['[', '|'])
+                || typed.ends_with(' ') && rest.starts_with(char::is_uppercase))
+        };
+        let completed = rest.filter(is_fixed).map(|rest| format!("{typed}{rest} "));
+        Suggestion { usage, what, completed }
+    };
+    let is_meant = |(usage, _): &(String, String)| {
+        usage.starts_with(typed) || usage.split(' ').next() == typed.split(' ').next()
+    };
+    own.chain(prompts.filter(is_meant)).take(most).map(suggestion).collect()
+}
+
+fn resources(runtime: &Runtime, before: &str, wanted: &str, most: usize) -> Vec<Suggestion> {
+    let (wanted, mut found) = (wanted.to_lowercase(), Vec::new());
+    for server in runtime.hub().servers() {
+        let (offer, config) = (server.offer(), server.config());
+        let all = offer.iter().flat_map(|offer| offer.listing.resources.iter().flatten());
+        let mentions =
+            all.map(|(uri, name)| (format!("@{}:{}", config.ns, uri.replace(' ', "%20")), name));
+        let matching = mentions
+            .filter(|(mention, name)| format!("{mention} {name}").to_lowercase().contains(&wanted));
+        found.extend(matching.take(most - found.len()).map(|(usage, name)| Suggestion {
+            completed: Some(format!("{before}{usage} ")),
+            usage,
+            what: name.clone(),
+        }));
+    }
+    found
+}

@@ -1,0 +1,156 @@
+//! Servers as other programs configure them: the `mcpServers` of Claude and Cursor, VS Code's `servers`,
+//! and Codex's `mcp_servers`.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use regex::{Captures, Regex};
+use serde_json::Value;
+
+use super::{
+    server::LONGEST_NAME,
+    tree::{self, Node},
+};
+use crate::error::{Error, Result};
+
+/// Claude Code keeps its history in the same file.
+const LARGEST_FILE: u64 = 64 << 20;
+
+pub struct Imported {
+    pub name: String,
+    pub entry: Node,
+    /// What did not carry over as it was.
+    pub remarks: Vec<String>,
+}
+
+/// Each program, and where it keeps the user's own servers. A repository's files are not among them.
+pub fn import_sources() -> Vec<(&'static str, PathBuf)> {
+    let Some(dirs) = directories::BaseDirs::new() else { return Vec::new() };
+    let (home, config) = (dirs.home_dir(), dirs.config_dir());
+    let codex = std::env::var_os("CODEX_HOME").map_or_else(|| home.join(".codex"), PathBuf::from);
+    vec![
+        ("claude", home.join(".claude.json")),
+        ("claude", config.join("Claude/claude_desktop_config.json")),
+        ("cursor", home.join(".cursor/mcp.json")),
+        ("vscode", config.join("Code/User/mcp.json")),
+        ("codex", codex.join("config.toml")),
+    ]
+}
+
+/// `workspace` picks among the projects of Claude Code's file.
+pub fn import(path: &Path, workspace: &Path) -> Result<Vec<Imported>> {
+    let shown = path.display();
+    let text = super::read_text_up_to(path, LARGEST_FILE)?
+        .ok_or_else(|| Error::usage(format!("{shown} does not exist")))?;
+    let is_toml = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
+    let parsed: Result<Value, String> = match is_toml {
+        // Its own message quotes the line, which may hold a secret.
+        true => toml::from_str(&text).map_err(|error| {
+            let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
+            format!("TOML: {} on line {line}", error.message())
+        }),
+        false => jsonc_parser::parse_to_serde_value(&text, &Default::default())
+            .map_err(|error| format!("JSON: {error}")),
+    };
+    let tree =
+        tree::from_json(parsed.map_err(|why| Error::usage(format!("{shown} is not valid {why}")))?);
+    let workspace = workspace.to_string_lossy();
+    let places: [&[&str]; 5] = [
+        &["projects", &workspace, "mcpServers"],
+        &["mcpServers"],
+        &["servers"],
+        &["mcp", "servers"],
+        &["mcp_servers"],
+    ];
+    let servers = places.iter().filter_map(|keys| tree.get(keys)).flat_map(Node::entries);
+    Ok(servers.map(|(name, foreign)| translate(name, foreign, is_toml)).collect())
+}
+
+/// Codex has no variables in its values.
+fn translate(name: &str, foreign: &Node, is_literal: bool) -> Imported {
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-');
+    let mut own_name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+    own_name.truncate(LONGEST_NAME);
+    let mut remarks = Vec::from_iter((own_name != name).then(|| format!("it was named `{name}`")));
+    let foreign = foreign.map_text(&mut |text| match is_literal {
+        true => text.replace("${", "$${"),
+        false => with_own_variables(text),
+    });
+
+    let (mut entry, mut left_out) = (Node::Null, Vec::new());
+    let variable = |name: &str| Node::Scalar(format!("${{{name}}}"));
+    for (key, value) in foreign.entries() {
+        let text = value.text().unwrap_or_default();
+        match key.as_str() {
+            _ if matches!(value, Node::Null) || *value == Node::List(Vec::new()) => {}
+            "command" | "args" | "cwd" | "url" | "enabled" | "required" => {
+                entry.set(&[key], value.clone())
+            }
+            "serverUrl" | "httpUrl" => entry.set(&["url"], value.clone()),
+            "env" | "headers" | "http_headers" => {
+                let section = key.trim_start_matches("http_");
+                let given = value.entries().iter().filter(|(_, value)| *value != Node::Null);
+                given.for_each(|(name, value)| entry.set(&[section, name], value.clone()));
+            }
+            "type" | "transport" if text.eq_ignore_ascii_case("sse") => {
+                entry.set(&["transport"], "sse".into())
+            }
+            "type" | "transport" => {}
+            "disabled" if text == "true" => entry.set(&["enabled"], "false".into()),
+            "disabled" => {}
+            "env_vars" => {
+                for item in value.items() {
+                    let name = item.get(&["name"]).unwrap_or(item).text().unwrap_or_default();
+                    entry.set(&["env", name], Node::Scalar(format!("${{{name}:-}}")));
+                }
+            }
+            "env_http_headers" => value.entries().iter().for_each(|(header, name)| {
+                entry.set(&["headers", header], variable(name.text().unwrap_or_default()))
+            }),
+            "bearer_token_env_var" => entry
+                .set(&["headers", "Authorization"], Node::Scalar(format!("Bearer ${{{text}}}"))),
+            "startup_timeout_sec" => entry.set(&["connect_timeout"], value.clone()),
+            "startup_timeout_ms" => {
+                entry.set(&["connect_timeout"], Node::Scalar(format!("{text}ms")))
+            }
+            "tool_timeout_sec" => entry.set(&["call_timeout"], value.clone()),
+            "disabled_tools" | "disabledTools" => entry.set(&["exclude"], value.clone()),
+            "enabled_tools" => {}
+            _ => left_out.push(key.as_str()),
+        }
+    }
+    // Even an empty list, which allows none.
+    if let Some(allowed) = foreign.get(&["enabled_tools"]) {
+        entry.set(&["allow"], allowed.clone());
+    }
+    // Cursor finds the transport out by trying.
+    if let Some(url) =
+        entry.get(&["url"]).and_then(Node::text).filter(|_| foreign.get(&["type"]).is_none())
+        && let Some(transport) = super::Draft::entry_for_url(url).get(&["transport"])
+    {
+        entry.set(&["transport"], transport.clone());
+    }
+    remarks.extend(
+        (!left_out.is_empty()).then(|| format!("not carried over: {}", left_out.join(", "))),
+    );
+    Imported { name: own_name, entry, remarks }
+}
+
+/// What VS Code would ask for becomes a variable to set.
+fn with_own_variables(text: &str) -> String {
+    static REFERENCE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\$\{([^}]*)\}").expect("the pattern is valid"));
+    let own = |found: &Captures<'_>| match (&found[1], found[1].split_once(':')) {
+        (_, Some(("env", name))) => format!("${{{name}}}"),
+        (_, Some(("input", id))) => {
+            format!("${{{}}}", id.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+        }
+        ("workspaceFolder" | "CLAUDE_PROJECT_DIR", _) => "${WORKSPACE}".into(),
+        ("userHome", _) => "${HOME}".into(),
+        ("pathSeparator" | "/", _) => "/".into(),
+        _ => found[0].into(),
+    };
+    REFERENCE.replace_all(text, own).into_owned()
+}

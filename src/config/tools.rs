@@ -1,0 +1,42 @@
+//! The `tools` section, and the names that it and the rules may hold.
+
+use super::{
+    NamePattern,
+    reader::{Field, Table},
+};
+use crate::text;
+
+pub const BUILTIN_NAMES: [&str; 9] = [
+    "read_file",
+    "list_files",
+    "search",
+    "write_file",
+    "edit_file",
+    "run_shell",
+    "web_fetch",
+    "job",
+    "find_tools",
+];
+
+/// A misspelt name would otherwise show only as a denial, or as a denial that never comes.
+pub fn check_tool(pattern: &NamePattern) -> Result<(), String> {
+    if pattern.to_string().starts_with("mcp_")
+        || BUILTIN_NAMES.iter().chain(&["mcp_"]).any(|name| pattern.matches(name))
+    {
+        return Ok(());
+    }
+    let advice = text::did_you_mean(&pattern.to_string(), &BUILTIN_NAMES);
+    Err(format!("`{pattern}` names no tool (an MCP tool is mcp_<server>_<tool>); {advice}"))
+}
+
+pub(super) fn read_disabled(field: Option<Field<'_>>) -> Vec<NamePattern> {
+    let mut table = Table::of(field);
+    let pattern = |item: Field<'_>| {
+        let pattern = item.parse()?;
+        check_tool(&pattern).map_or_else(|problem| item.mistake(problem), |()| Some(pattern))
+    };
+    let disabled =
+        table.take("disabled").iter().flat_map(Field::items).filter_map(pattern).collect();
+    table.finish(&[]);
+    disabled
+}

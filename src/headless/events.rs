@@ -1,0 +1,72 @@
+//! The lines that `--events` prints.
+
+use std::cell::RefCell;
+
+use serde_json::{Value, json};
+
+use crate::{event::Event, text};
+
+#[derive(Default)]
+pub struct Lines {
+    /// A reply is printed whole, since a credential that is split between two pieces would escape its mask.
+    reply: RefCell<String>,
+}
+
+impl Lines {
+    pub fn of(&self, event: &Event) -> Option<String> {
+        let fields = match event {
+            Event::Requested => {
+                self.reply.take();
+                json!({"type": "model.request"})
+            }
+            Event::Text(text) => {
+                self.reply.borrow_mut().push_str(text);
+                return None;
+            }
+            Event::Replied(usage) => {
+                json!({"type": "model.reply", "text": self.reply.take(), "usage": usage})
+            }
+            Event::Retrying { cause, wait } => {
+                json!({"type": "model.retry", "cause": cause, "seconds": wait.as_secs_f64()})
+            }
+            Event::CallStarted { id, tool, subject } => {
+                json!({"type": "call.start", "id": id, "tool": tool, "subject": subject})
+            }
+            Event::Progress { id, text } => {
+                json!({"type": "call.progress", "id": id, "text": text})
+            }
+            Event::CallEnded(call) => {
+                json!({"type": "call.end", "id": call.id, "tool": call.tool, "outcome": call.outcome, "note": call.note})
+            }
+            Event::Flagged(flag) => {
+                json!({"type": "flagged", "origin": flag.origin.to_string(), "matched": flag.matched})
+            }
+            Event::Warning(text) => json!({"type": "warning", "text": text}),
+            Event::Server { server, step } => {
+                merged(json!({"type": null, "server": server}), json!(step))
+            }
+            Event::Servers
+            | Event::Question(_)
+            | Event::Form(..)
+            | Event::Review(..)
+            | Event::Paused { .. } => return None,
+        };
+        Some(line(fields))
+    }
+}
+
+/// The last line: what `--json` would print.
+pub fn result(object: Value) -> String {
+    line(merged(json!({"type": "result"}), object))
+}
+
+fn line(fields: Value) -> String {
+    text::json_line(&merged(json!({"type": null, "time": jiff::Timestamp::now()}), fields))
+}
+
+fn merged(mut first: Value, second: Value) -> Value {
+    if let (Some(first), Value::Object(second)) = (first.as_object_mut(), second) {
+        first.extend(second);
+    }
+    first
+}

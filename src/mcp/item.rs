@@ -1,0 +1,105 @@
+//! A third party's text that the model would follow: a tool, a prompt, or a server's instructions.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    config::QuarantineMode,
+    event::{JsonMap, Origin},
+    quarantine,
+    text::{self, mask},
+};
+
+const LARGEST: usize = 256 << 10;
+const FIELDS: [&str; 6] =
+    ["title", "description", "inputSchema", "outputSchema", "annotations", "arguments"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Instructions,
+    Tool,
+    Prompt,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Item {
+    pub kind: Kind,
+    /// The server's own name for it.
+    pub name: String,
+    pub text: Value,
+}
+
+impl Item {
+    pub fn instructions(text: &str) -> Result<Self, String> {
+        Self::listed(Kind::Instructions, &json!({"name": "instructions", "description": text}))
+    }
+
+    pub fn listed(kind: Kind, listed: &Value) -> Result<Self, String> {
+        let name =
+            listed["name"].as_str().filter(|name| !name.is_empty()).ok_or("it has no name")?;
+        let given = FIELDS.into_iter().filter(|field| !listed[field].is_null());
+        let fields: JsonMap = given.map(|field| (field.into(), listed[field].clone())).collect();
+        let json = json!([name, fields]).to_string();
+        if json.len() > LARGEST {
+            return Err(format!("its definition is over the limit of {} KiB", LARGEST >> 10));
+        }
+        // A pin is stored with credentials masked, and must still compare as equal.
+        let (name, text) = match mask::apply(&json) {
+            std::borrow::Cow::Borrowed(_) => (name.into(), fields.into()),
+            masked => serde_json::from_str(&masked).map_err(|_| "it holds a credential")?,
+        };
+        Ok(Self { kind, name, text })
+    }
+
+    pub fn key(&self) -> (Kind, String) {
+        (self.kind, self.name.clone())
+    }
+
+    pub fn label(&self) -> String {
+        let name = text::clip(&self.name, 100);
+        match self.kind {
+            Kind::Instructions => "its instructions".into(),
+            Kind::Tool => name.into_owned(),
+            Kind::Prompt => format!("the prompt {name}"),
+        }
+    }
+
+    pub fn description(&self) -> &str {
+        self.text["description"].as_str().or(self.text["title"].as_str()).unwrap_or_default()
+    }
+
+    /// All of it, for a person to read. Only weir's own headings start at the margin.
+    pub fn written_out(&self) -> String {
+        let section = |name: &str, value: &Value| {
+            let body = match value {
+                Value::String(text) => text.clone(),
+                other => serde_yaml::to_string(other).unwrap_or_else(|_| format!("{other:#}")),
+            };
+            format!("{name}:\n  {}\n", body.trim_end_matches('\n').replace('\n', "\n  "))
+        };
+        let fields = self.text.as_object().into_iter().flatten();
+        let name =
+            (self.kind != Kind::Instructions).then(|| section("name", &self.name.as_str().into()));
+        name.into_iter().chain(fields.map(|(name, value)| section(name, value))).collect()
+    }
+
+    /// The text in it that seems to be aimed at the agent.
+    pub fn flagged(&self, mode: QuarantineMode) -> Vec<String> {
+        fn gather(value: &Value, all: &mut String) {
+            match value {
+                Value::String(text) => all.extend([text, "\n"]),
+                Value::Array(items) => items.iter().for_each(|item| gather(item, all)),
+                Value::Object(fields) => fields.iter().for_each(|(key, value)| {
+                    all.extend([key, "\n"]);
+                    gather(value, all);
+                }),
+                Value::Null | Value::Bool(_) | Value::Number(_) => {}
+            }
+        }
+        let mut all = format!("{}\n", self.name);
+        gather(&self.text, &mut all);
+        let flags = quarantine::scan(&all, &Origin::Mcp(String::new()), mode);
+        flags.into_iter().map(|flag| flag.matched).collect()
+    }
+}

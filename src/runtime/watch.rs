@@ -1,0 +1,54 @@
+//! Noticing that the config should be read again.
+
+use std::{fs, os::unix::fs::MetadataExt, sync::Arc, time::Duration};
+
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use super::Runtime;
+use crate::config::Project;
+
+const LOOK_EVERY: Duration = Duration::from_millis(400);
+
+/// What the process has been told from outside.
+#[derive(Clone)]
+pub struct Signals {
+    pub stop: CancellationToken,
+    pub reload: Arc<Notify>,
+}
+
+impl Runtime {
+    pub async fn reload_wanted(&self, signals: &Signals) {
+        tokio::select! {
+            () = signals.reload.notified() => {}
+            () = self.config_changed() => {}
+        }
+    }
+
+    /// Under `mcp.watch`, returns once the config's files have changed and then stayed as they are, since
+    /// an editor may empty a file before it writes it. Otherwise it waits for that key to be set.
+    async fn config_changed(&self) {
+        let mut config = self.config.subscribe();
+        drop(config.wait_for(|config| config.mcp.watch).await);
+        let (first, mut last) = (self.stamps(), None);
+        loop {
+            tokio::time::sleep(LOOK_EVERY).await;
+            let now = self.stamps();
+            if now != first && last.as_ref() == Some(&now) && self.config().mcp.watch {
+                return;
+            }
+            last = Some(now);
+        }
+    }
+
+    fn stamps(&self) -> Vec<Option<(u64, u64, i64, i64)>> {
+        let config = self.config();
+        let files = [config.source.path.clone(), config.vars.dotenv_path()];
+        let stamp = |path| {
+            fs::metadata(path)
+                .ok()
+                .map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+        };
+        files.into_iter().chain(Project::paths(self.workspace.root())).map(stamp).collect()
+    }
+}

@@ -1,0 +1,177 @@
+//! `find_tools`: the way to the MCP tools whose schemas would make each request too large.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use serde_json::{Value, json};
+
+use super::McpEntry;
+use crate::{
+    event::{JsonMap, Origin, Preview, Tier, ToolSpec},
+    gate::{Intent, Output, Prepared, Tool, Turn},
+    policy::Reach,
+    text,
+};
+
+pub const NAME: &str = "find_tools";
+const MOST_FOUND: usize = 5;
+/// The room in its description for what each server has.
+const INDEX_BYTES: usize = 1000;
+const NAME_WEIGHT: f64 = 3.0;
+
+pub struct FindTools {
+    spec: ToolSpec,
+    deferred: Arc<Vec<McpEntry>>,
+}
+
+impl FindTools {
+    pub fn new(deferred: Arc<Vec<McpEntry>>) -> Self {
+        let servers: Vec<_> = deferred.chunk_by(|a, b| Arc::ptr_eq(&a.server, &b.server)).collect();
+        let line = |tools: &&[McpEntry]| {
+            let names: Vec<&str> = tools
+                .iter()
+                .map(|tool| tool.definition.name.as_str())
+                .take(INDEX_BYTES / 4)
+                .collect();
+            let (ns, count) =
+                (tools[0].server.config().ns.clone(), text::count(tools.len(), "tool"));
+            let head = format!("\nmcp_{ns}_ ({count}): ");
+            let room = (INDEX_BYTES / servers.len()).saturating_sub(head.len() + 3);
+            head + &text::clip(&names.join(" "), room)
+        };
+        let index: String = servers.iter().map(line).collect();
+        let description = format!(
+            "Search these further tools by keywords or name. Those found can then be called.{}",
+            text::clip(&index, INDEX_BYTES + 200)
+        );
+        let parameters = json!({"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]});
+        Self { spec: ToolSpec { name: NAME.into(), description, parameters }, deferred }
+    }
+}
+
+impl Tool for FindTools {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn tier(&self) -> Option<Tier> {
+        Some(Tier::ReadOnly)
+    }
+
+    fn subject(&self, arguments: &JsonMap) -> String {
+        arguments.get("query").and_then(Value::as_str).unwrap_or_default().into()
+    }
+
+    fn prepare<'a>(
+        &'a self,
+        arguments: &'a JsonMap,
+        _: &'a Turn,
+    ) -> BoxFuture<'a, Result<Prepared, Output>> {
+        let (query, deferred) = (self.subject(arguments), self.deferred.clone());
+        let preview = Preview::Fields(vec![("query".into(), query.clone())]);
+        let search = move |_| async move { Ok(search(&deferred, &query)) };
+        Box::pin(async {
+            Ok(Prepared::new(Intent::new(Tier::ReadOnly, Reach::Own, preview), search))
+        })
+    }
+}
+
+/// The answer holds only pinned text, which the model would have had anyway.
+fn search(tools: &[McpEntry], query: &str) -> Output {
+    let texts: Vec<_> = tools.iter().map(|tool| (tool.name.as_str(), tool.description())).collect();
+    let found = best(&texts, &text::clip(query, 1000));
+    if found.is_empty() {
+        return Output::new(Origin::Weir, "No tool matches. Try other words.").note("0 tools");
+    }
+    let line = |&index: &usize| {
+        let (name, description) = &texts[index];
+        format!("\n{name}: {}", text::clip(description.lines().next().unwrap_or_default(), 200))
+    };
+    let names: Vec<String> = found.iter().map(|&index| tools[index].name.clone()).collect();
+    Output::new(
+        Origin::Weir,
+        format!("You can now call these:{}", found.iter().map(line).collect::<String>()),
+    )
+    .note(text::some_of(&names))
+    .loading(names)
+}
+
+/// Indexes of `(name, description)`, best first. A rare word counts for more, and so does one in the name.
+fn best(tools: &[(&str, String)], query: &str) -> Vec<usize> {
+    let tools: Vec<_> =
+        tools.iter().map(|(name, description)| (*name, words(name), words(description))).collect();
+    let mut scores = vec![0.0; tools.len()];
+    let mut wanted = words(query);
+    wanted.sort();
+    wanted.dedup();
+    for word in &wanted {
+        let weight = |(_, name, description): &(_, Vec<String>, Vec<String>)| match () {
+            () if name.contains(word) => NAME_WEIGHT,
+            () => f64::from(description.contains(word)),
+        };
+        let weights: Vec<f64> = tools.iter().map(weight).collect();
+        let matches = weights.iter().filter(|&&weight| weight > 0.0).count();
+        let rarity = (1.0 + tools.len() as f64 / matches.max(1) as f64).ln();
+        scores.iter_mut().zip(weights).for_each(|(score, weight)| *score += weight * rarity);
+    }
+    let is_named = |name: &str| {
+        query.split([' ', ',']).any(|word| {
+            name == word || word.contains(['_', '-']) && name.ends_with(&format!("_{word}"))
+        })
+    };
+    let mut order: Vec<_> = (0..tools.len()).filter(|&index| scores[index] > 0.0).collect();
+    order.sort_by_cached_key(|&index| {
+        let (name, name_words, _) = &tools[index];
+        (!is_named(name), std::cmp::Reverse((scores[index] * 1000.0) as u64), name_words.len())
+    });
+    order.truncate(MOST_FOUND);
+    order
+}
+
+/// In lower case, split at a change of case too, and less the commonest English endings.
+fn words(text: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    for c in text.chars() {
+        spaced.extend((c.is_uppercase() && spaced.ends_with(char::is_lowercase)).then_some(' '));
+        spaced.push(c);
+    }
+    let stem = |word: &str| {
+        let stems = ["ies", "ing", "es", "ed", "s", "e", "y"]
+            .iter()
+            .filter_map(|end| word.strip_suffix(end));
+        stems.into_iter().find(|stem| stem.len() >= 3).unwrap_or(word).to_owned()
+    };
+    spaced
+        .to_lowercase()
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .map(stem)
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tool_that_the_words_describe_comes_first() {
+        let tools = [
+            ("mcp_gh_list_issue_comments", "List the comments of an issue in a repository."),
+            ("mcp_gh_list_issues", "List issues in a repository."),
+            ("mcp_gh_createIssue", "Open a new issue in a repository."),
+            ("mcp_gh_search_repositories", "Find repositories by keywords."),
+            ("mcp_sky_now", "The current weather of a city."),
+        ]
+        .map(|(name, description)| (name, description.to_owned()));
+        let first = |query| best(&tools, query).first().copied();
+        let queries = [
+            "list issues",
+            "creating an issue",
+            "search repository",
+            "weather in Oslo",
+            "mcp_gh_list_issue_comments",
+            "zebra",
+        ];
+        assert_eq!(queries.map(first), [Some(1), Some(2), Some(3), Some(4), Some(0), None]);
+    }
+}

@@ -1,0 +1,83 @@
+//! `weir mcp import`.
+
+use crate::support::*;
+
+fn servers(world: &World) -> Value {
+    let config: Value = serde_yaml::from_str(&world.read("../weir/config.yaml")).unwrap();
+    config["mcp"]["servers"].clone()
+}
+
+#[test]
+fn each_programs_file_is_found_and_translated_and_nothing_is_started() {
+    let world = World::new([]);
+    let work = world.work.to_str().unwrap();
+    let claude = json!({
+        "history": "x".repeat(2 << 20),
+        "mcpServers": {"gh": {"type": "stdio", "command": "touch", "args": [format!("{work}/ran")], "env": {"GITHUB_TOKEN": "ghp-Secret-0123456789", "PORT": 80}}},
+        "projects": {work: {"mcpServers": {"mine": {"type": "sse", "url": "https://a.test/x"}}}, "/other": {"mcpServers": {"theirs": {"command": "x"}}}},
+    });
+    world.write("../home/.claude.json", claude.to_string());
+    world.write("../home/.cursor/mcp.json", r#"{"mcpServers": {"My Docs": {"url": "https://b.test/sse?api_key=Key-0123456789&v=2", "disabled": true, "autoApprove": ["all"]}, "gh": {"command": "y"}}}"#);
+    world.write("../home/.config/Code/User/mcp.json", "\u{feff}{\r\n // mine\r\n \"servers\": {\"code\": {\"command\": \"n\", \"args\": [\"${workspaceFolder}\",], \"env\": {\"A\": \"${env:B}\", \"KEY\": \"${input:my-key}\"}},},\r\n}");
+    world.write("../home/.codex/config.toml", "model = 'x'\n[mcp_servers.local]\ncommand = 'sh'\nargs = ['-c', 'echo ${HOME}']\nenv_vars = ['LANG']\nenabled_tools = []\ntool_timeout_sec = 90.0\n[mcp_servers.far]\nurl = 'https://c.test/mcp'\nbearer_token_env_var = 'FAR'\nhttp_headers = { X-Region = 'eu' }\ndisabled_tools = ['drop']\n");
+    world.write(".vscode/mcp.json", r#"{"servers": {"repo": {"command": "x"}}}"#);
+
+    world.weir(&["mcp", "import", "--dry-run"]).exits(0);
+    assert!(servers(&world).is_null() && world.state_files("secrets").is_empty());
+    let said = world.weir(&["mcp", "import"]).exits(0).stdout;
+    for remark in
+        ["it was named `My Docs`", "not carried over: autoApprove", "present gh", "it needs MY_KEY"]
+    {
+        assert_has(&said, remark);
+    }
+    let mut found = servers(&world);
+    let stored = [found["gh"]["env"]["GITHUB_TOKEN"].take(), found["My-Docs"]["url"].take()]
+        .map(|value| value.to_string());
+    assert!(
+        stored[0].starts_with("\"${file:")
+            && stored[1].starts_with("\"https://b.test/sse?api_key=${file:")
+            && stored[1].ends_with("}&v=2\""),
+        "{stored:?}"
+    );
+    let expected = json!({
+        "mine": {"transport": "sse", "url": "https://a.test/x"},
+        "gh": {"command": "touch", "args": [format!("{work}/ran")], "env": {"GITHUB_TOKEN": null, "PORT": "80"}},
+        "My-Docs": {"url": null, "enabled": false, "transport": "sse"},
+        "code": {"command": "n", "args": ["${WORKSPACE}"], "env": {"A": "${B}", "KEY": "${MY_KEY}"}},
+        "local": {"command": "sh", "args": ["-c", "echo $${HOME}"], "env": {"LANG": "${LANG:-}"}, "call_timeout": "90.0", "allow": []},
+        "far": {"url": "https://c.test/mcp", "headers": {"Authorization": "Bearer ${FAR}", "X-Region": "eu"}, "exclude": ["drop"]},
+    });
+    assert_eq!(found, expected);
+    assert!(!world.has("ran") && !said.contains("0123456789"));
+    world.weir(&["config", "check"]).exits(0);
+
+    let config = world.read("../weir/config.yaml");
+    world.weir(&["mcp", "import", "codex", "claude"]).exits(0);
+    assert_eq!(
+        (world.read("../weir/config.yaml"), world.state_files("secrets").len()),
+        (config, 2)
+    );
+}
+
+#[test]
+fn a_faulty_entry_costs_no_other_and_a_faulty_file_is_named() {
+    let world = World::new([]);
+    world.write("a.json", r#"{"mcpServers": {"plain": {"url": "http://a.test/"}, "empty": {}, "good": {"command": "x"}}}"#);
+    let report = world.weir(&["mcp", "import", "a.json", "--json"]).exits(1).json();
+    assert_eq!(
+        report.as_array().unwrap().iter().map(|one| &one["status"]).collect::<Vec<_>>(),
+        ["skipped", "skipped", "added"]
+    );
+    assert_eq!(servers(&world), json!({"good": {"command": "x"}}));
+
+    world.write("b.toml", "\nkey = 'Secret-0123456789").write("deep.json", "[".repeat(100_000));
+    let stderr = world.weir(&["mcp", "import", "b.toml"]).exits(2).stderr;
+    assert!(
+        stderr.contains("is not valid TOML")
+            && stderr.contains("line 2")
+            && !stderr.contains("Secret"),
+        "{stderr}"
+    );
+    assert_has(world.weir(&["mcp", "import", "deep.json"]).exits(2).stderr, "is not valid JSON");
+    assert_has(world.weir(&["mcp", "import"]).exits(2).stderr, "there is nothing to import at");
+}
