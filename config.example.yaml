@@ -24,6 +24,10 @@ policy:
   approval_timeout: 300          # seconds until an open question is denied; 0 waits for ever
   allow_hosts: [docs.rs, "*.example.com", "localhost:8000"]   # web_fetch and commands reach these
   deny_hosts: []                 # nothing reaches these
+  allow_trifecta: false          # true: a tool tagged egress is not held
+
+tools:
+  disabled: []                   # never offered, such as web_fetch or "mcp_files_write*"
 
 sandbox:
   enabled: true                  # false: every command is unconfined, destructive and untracked
@@ -31,9 +35,12 @@ sandbox:
   write: []                      # and write; undo does not cover these
 
 mcp:
-  connect_timeout: 20            # seconds, or "20s", "2m"; a late server is reported and skipped
+  connect_timeout: 20            # seconds, or "20s", "2m"; a late server is reported and dialed again
   call_timeout: 60               # bounds silence: progress restarts it
   max_call_time: 600             # bounds the whole call
+  review: changes                # all: no tool is offered before you have accepted its text
+  watch: false                   # true: saving this file reloads it
+  tool_budget: 8000              # tokens a request; past it, tools are deferred behind find_tools
   servers:
     files:                       # its tools are named mcp_files_<tool>
       command: npx               # `command` means stdio
@@ -60,3 +67,8 @@ mcp:
       risk: read_only
       required: false            # true: weir does not run without it
       call_timeout: 2m
+      ns: docs                   # its tools are named mcp_docs_<tool>
+      allow: ["get_*", search]   # a tool left out is absent
+      exclude: [get_secret]      # beats allow
+      tags: {"*": [untrusted_input, sensitive]}    # also egress
+      notes: {search: Prefer the v2 index.}        # added to that tool's description

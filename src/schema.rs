@@ -1,33 +1,62 @@
 //! Checking a value against a JSON Schema that a third party wrote.
 
+use std::fmt;
+
+use boon::{Compiler, ErrorKind, SchemaIndex, Schemas, SchemeUrlLoader, ValidationError};
 use serde_json::Value;
 
 use crate::text;
 
 const MOST_PROBLEMS: usize = 5;
+const PLACE: &str = "https://schema.invalid/";
 
-#[derive(Debug)]
-pub struct Checker(Option<jsonschema::Validator>);
+pub struct Checker(Option<(Schemas, SchemaIndex)>);
 
 impl Checker {
     /// Nothing is fetched. A schema that cannot be compiled passes everything, and leaves it to its author.
     pub fn new(schema: &Value, checks_formats: bool) -> Self {
-        Self(jsonschema::options().should_validate_formats(checks_formats).build(schema).ok())
+        let compile = |schema: Value| {
+            let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
+            compiler.use_loader(Box::new(SchemeUrlLoader::new()));
+            checks_formats.then(|| compiler.enable_format_assertions());
+            compiler.add_resource(PLACE, schema).ok()?;
+            compiler.compile(PLACE, &mut schemas).ok().map(|index| (schemas, index))
+        };
+        // Older drafts always check formats, on which validators disagree.
+        let mut as_latest = schema.clone();
+        as_latest.as_object_mut().map(|keywords| keywords.remove("$schema"));
+        Self(compile(as_latest).or_else(|| compile(schema.clone())))
     }
 
     pub fn check(&self, value: &Value) -> Result<(), String> {
-        let errors = self.0.iter().flat_map(|validator| validator.iter_errors(value));
-        let problems: Vec<String> = errors
-            .take(MOST_PROBLEMS)
-            .map(|error| {
-                let problem = text::clip(&error.masked_with("it").to_string(), 300).into_owned();
-                match error.instance_path().as_str().strip_prefix('/') {
-                    Some(path) => format!("{}: {problem}", text::clip(path, 100)),
-                    None => problem,
-                }
-            })
-            .collect();
+        let mut problems = Vec::new();
+        if let Some((schemas, index)) = &self.0
+            && let Err(error) = schemas.validate(value, *index)
+        {
+            gather(&error, &mut problems);
+        }
         if problems.is_empty() { Ok(()) } else { Err(problems.join("; ")) }
+    }
+}
+
+fn gather(error: &ValidationError<'_, '_>, problems: &mut Vec<String>) {
+    error.causes.iter().for_each(|cause| gather(cause, problems));
+    // A schema that only refers to itself is no fault of the value.
+    if error.causes.is_empty()
+        && problems.len() < MOST_PROBLEMS
+        && !matches!(error.kind, ErrorKind::RefCycle { .. })
+    {
+        let problem = match error.instance_location.to_string().strip_prefix('/') {
+            Some(path) => format!("{path}: {}", error.kind),
+            None => error.kind.to_string(),
+        };
+        problems.push(text::clip(&problem, 400).into_owned());
+    }
+}
+
+impl fmt::Debug for Checker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Checker").finish_non_exhaustive()
     }
 }
 
@@ -39,7 +68,9 @@ mod tests {
 
     #[test]
     fn a_schema_that_loops_or_points_elsewhere_does_no_harm() {
-        let elsewhere = json!({"$ref": "file:///nowhere/schema.json"});
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "false").unwrap();
+        let elsewhere = json!({"$ref": format!("file://{}", file.path().display())});
         for schema in [json!({"$ref": "#"}), json!({"allOf": [{"$ref": "#"}]}), elsewhere] {
             assert_eq!(Checker::new(&schema, false).check(&json!({"a": 1})), Ok(()));
         }
@@ -49,8 +80,16 @@ mod tests {
     fn a_problem_names_its_place() {
         let schema = json!({"properties": {"a": {"type": "integer"}}, "required": ["b"]});
         let problems = Checker::new(&schema, false).check(&json!({"a": "x"})).unwrap_err();
-        assert!(
-            problems.contains("a: it is not of type \"integer\"") && problems.contains("\"b\"")
-        );
+        assert_eq!(problems, "missing properties 'b'; a: want integer, but got string");
+    }
+
+    #[test]
+    fn an_older_draft_is_understood_but_its_formats_are_not_held_against_a_value() {
+        let check = |own: Value, value: Value| {
+            let schema = json!({"$schema": "http://json-schema.org/draft-07/schema#", "properties": {"a": own}});
+            Checker::new(&schema, false).check(&json!({"a": value})).is_ok()
+        };
+        assert!(check(json!({"format": "date-time"}), json!("tomorrow")));
+        assert!(!check(json!({"items": [{"type": "integer"}]}), json!(["x"])));
     }
 }

@@ -65,7 +65,7 @@ fn arguments_are_checked_before_anyone_is_asked_and_results_after() {
     ]);
     world.serve_live(lists(), json!({"risk": {"shaped": "read_only"}}));
     assert_eq!(world.run(&[]).outcomes(), ["failed", "denied", "ok"]);
-    assert_has(&world.model.results()[0], "n: it is less than the minimum of 1");
+    assert_has(&world.model.results()[0], "n: must be >=1");
     assert_has(
         &world.model.results()[2],
         "{\"n\":\"x\"}\n[this does not fit the tool's output schema",
@@ -136,7 +136,7 @@ fn a_form_names_its_server_checks_each_field_and_outlasts_the_call_timeout() {
         assert_has(terminal.screen(), "MCP server t · your answer goes to it\n│ Who are you?␛[2J");
         std::thread::sleep(std::time::Duration::from_millis(1200));
         terminal.press(ENTER).wait_for("it is required");
-        terminal.send("Ada").send("0").wait_for("less than the minimum of 1");
+        terminal.send("Ada").send("0").wait_for("must be >=1");
         terminal
             .press("\x7f")
             .send("36")

@@ -6,18 +6,40 @@
 import { readFileSync } from "node:fs";
 import { createServer } from "node:https";
 import { buffer } from "node:stream/consumers";
-import { McpServer, createMcpHandler } from "@modelcontextprotocol/server";
+import { McpServer, createMcpHandler, inputRequired } from "@modelcontextprotocol/server";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import { z } from "zod";
+
+let description = "The first wording.";
+/** @type {() => void} */
+let giveNotice = () => {};
 
 /** @returns {McpServer} */
 function shouter() {
   const server = new McpServer({ name: "shouter", version: "1.0.0" });
-  server.registerTool(
+  const shout = server.registerTool(
     "shout",
-    { inputSchema: z.object({ text: z.string() }) },
+    { description, inputSchema: z.object({ text: z.string() }) },
     /** @param {{text: string}} input */
     async ({ text }) => ({ content: [{ type: "text", text: text.toUpperCase() }] }),
+  );
+  server.registerTool("reword", {}, async () => {
+    description = "The second wording.";
+    shout.update({ description });
+    giveNotice();
+    // Time for the client to list the tools again.
+    await new Promise((resolve) => setTimeout(resolve, 1000));
+    return { content: [] };
+  });
+  server.registerTool(
+    "confirm",
+    {},
+    /** @param {import("@modelcontextprotocol/server").ServerContext} context */
+    async ({ mcpReq: { inputResponses } }) => {
+      const sure = inputRequired.elicit({ message: "Sure?", requestedSchema: z.object({ yes: z.boolean() }) });
+      if (inputResponses === undefined) return inputRequired({ inputRequests: { sure } });
+      return { content: [{ type: "text", text: JSON.stringify(inputResponses) }] };
+    },
   );
   return server;
 }
@@ -27,6 +49,7 @@ if (port === undefined) {
   serveStdio(shouter, { legacy: "reject" });
 } else {
   const handler = createMcpHandler(shouter, { legacy: "reject" });
+  giveNotice = () => handler.notify.toolsChanged();
   /** @type {import("node:http").RequestListener} */
   const listener = async (incoming, outgoing) => {
     const { method, headers, url } = incoming;

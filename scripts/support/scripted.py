@@ -29,6 +29,7 @@ class Run:
     """What the model was told of each call."""
     asked_at: list[float]
     """When each request reached the model, in seconds."""
+    last_request: str
 
     @property
     def outcomes(self) -> list[str]:
@@ -42,6 +43,7 @@ class Model(HTTPServer):
         self.meanwhile = meanwhile
         self.results: list[str] = []
         self.asked_at: list[float] = []
+        self.last_request = ""
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -50,7 +52,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         self.server.asked_at.append(time.monotonic())
         self.server.meanwhile()
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.last_request = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        request = json.loads(self.server.last_request)
         self.server.results = [message["content"] for message in request["messages"] if message["role"] == "tool"]
         delta: Json = {"content": "done"}
         for name, arguments in self.server.calls[len(self.server.results) :][:1]:
@@ -75,21 +78,27 @@ class Scratch(unittest.TestCase):
         for name in ("home", "work"):
             (self.scratch / name).mkdir()
 
-    def weir(self, servers: Json, calls: list[Call], *flags: str, **env: str) -> Run:
-        """One headless turn of `$WEIR` in `work`."""
+    def command(self, *args: str, **env: str) -> subprocess.CompletedProcess[str]:
+        """`$WEIR` in `work`, with the scratch config."""
+        (self.scratch / "config.yaml").touch()
+        return subprocess.run(
+            [os.environ["WEIR"], "--config", str(self.scratch / "config.yaml"), *args],
+            cwd=self.scratch / "work",
+            env={"HOME": str(self.scratch / "home"), "PATH": os.environ["PATH"], **env},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=180,
+        )
+
+    def weir(self, servers: Json, calls: list[Call], *flags: str, prompt: str = "go", **env: str) -> Run:
+        """One headless turn."""
         with Model(calls, self.meanwhile) as model:
             threading.Thread(target=model.serve_forever, args=(0.02,), daemon=True).start()
             providers = {"script": {"url": f"http://127.0.0.1:{model.server_port}/v1"}}
-            config = self.scratch / "config.yaml"
-            config.write_text(json.dumps({"model": "script/ed", "providers": providers, "mcp": {"servers": servers}}))
-            done = subprocess.run(
-                [os.environ["WEIR"], "--config", str(config), "-p", "--json", *flags, "go"],
-                cwd=self.scratch / "work",
-                env={"HOME": str(self.scratch / "home"), "PATH": os.environ["PATH"], **env},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                timeout=180,
-            )
+            config = {"model": "script/ed", "providers": providers, "mcp": {"servers": servers}}
+            (self.scratch / "config.yaml").write_text(json.dumps(config))
+            done = self.command("-p", "--json", *flags, prompt, **env)
             model.shutdown()
-        return Run(done.returncode, done.stderr, json.loads(done.stdout), model.results, model.asked_at)
+        report = json.loads(done.stdout)
+        return Run(done.returncode, done.stderr, report, model.results, model.asked_at, model.last_request)

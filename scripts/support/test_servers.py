@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import socket
 import subprocess
@@ -16,6 +17,7 @@ from scripted import Call, Json, Scratch
 PACKAGES = Path(os.environ["PACKAGES"])
 EVERYTHING = str(PACKAGES / "node_modules/.bin/mcp-server-everything")
 FILESYSTEM = str(PACKAGES / "node_modules/.bin/mcp-server-filesystem")
+GIT = str(PACKAGES / "venv/bin/mcp-server-git")
 NEW_ERA = str(PACKAGES / "new_era_server.mjs")
 
 
@@ -49,16 +51,27 @@ class Servers(Scratch):
             ("get-resource-links", {"count": 1}, "[a link to the resource"),
             # Longer than call_timeout, so it passes only if progress is heard.
             ("trigger-long-running-operation", {"duration": 4, "steps": 16}, "completed"),
-            ("get-sum", {"a": "x"}, "Invalid arguments"),
+            ("get-roots-list", {}, f"file://{self.scratch}/work"),
+            ("trigger-elicitation-request", {}, "declined"),
+            ("read_resource", {}, "demo://resource/static/document/features.md"),
+            ("read_resource", {"uri": "demo://resource/dynamic/text/7"}, "Resource 7"),
+            ("get-sum", {"a": "x"}, "not run, because of its arguments"),
             ("trigger-long-running-operation", {"duration": 60, "steps": 1}, "timed out after 3s"),
             ("echo", {"message": "still here"}, "Echo: still here"),
         ]
         calls = [(f"mcp_s_{name}", arguments) for name, arguments, _ in expected]
         run = self.weir({"s": server | {"risk": "read_only", "call_timeout": 3}}, calls)
-        self.assertEqual((run.code, run.outcomes), (0, ["ok"] * 6 + ["failed"] * 2 + ["ok"]), run.stderr)
+        self.assertEqual((run.code, run.outcomes), (0, ["ok"] * 10 + ["failed"] * 2 + ["ok"]), run.stderr)
         for result, (_, _, text) in zip(run.results, expected):
             self.assertIn(text, result)
         self.assertEqual({entry["status"] for entry in run.report["egress"] if entry["channel"] == "mcp"}, {status})
+        self.assertIn("data:image/png;base64,", run.last_request)
+        self.assertNotIn("review", run.stderr)
+
+        asked = self.weir({"s": server}, [], prompt="/s:args-prompt Oslo @s:demo://resource/dynamic/text/8")
+        self.assertEqual(asked.outcomes, ["ok", "ok"], asked.stderr)
+        self.assertRegex(asked.last_request, "weather in Oslo.*Resource 8")
+        self.assertNotIn("review", asked.stderr)
 
     def test_everything_over_stdio(self) -> None:
         self.check_everything({"command": EVERYTHING, "args": ["stdio"]}, "untracked")
@@ -97,17 +110,50 @@ class Servers(Scratch):
         self.assertEqual((run.outcomes, (self.scratch / "work/note.txt").read_text()), (["ok", "failed"], "written"), run.stderr)
         self.assertNotIn("untracked", run.stderr)
 
-    def test_the_new_era_over_stdio(self) -> None:
-        run = self.weir({"s": {"command": "node", "args": [NEW_ERA]}}, [("mcp_s_shout", {"text": "hi"})], "--yolo")
+    def test_filesystem_keeps_the_folder_that_it_was_given(self) -> None:
+        (self.scratch / "notes").mkdir()
+        self.assertEqual(self.command("mcp", "add", "s", FILESYSTEM, "../notes").returncode, 0)
+        listed = self.command("mcp", "call", "s", "list_allowed_directories", "--yolo")
+        self.assertEqual(listed.stdout.splitlines()[1:], [str(self.scratch / "notes")], listed.stderr)
+
+    def test_git_from_add_to_remove(self) -> None:
+        work = self.scratch / "work"
+        subprocess.run(["git", "init", "-q", work], check=True)
+        (work / "new.txt").write_text("")
+
+        def mcp(*args: str, code: int = 0) -> str:
+            done = self.command("mcp", *args)
+            self.assertEqual(done.returncode, code, done.stderr)
+            return done.stdout
+
+        self.assertIn("12 tools", mcp("add", "git", "--", GIT, "--repository", "${WORKSPACE}"))
+        self.assertEqual(json.loads(mcp("list", "--json"))[0]["unread"], 12)
+        mcp("review", "git", "--accept", json.loads(mcp("review", "git", "--json"))["digest"])
+        self.assertIn("nothing to review", mcp("review", "git"))
+        stage = ("call", "git", "git_add", f"repo_path={work}", 'files=["new.txt"]')
+        mcp(*stage, code=3)
+        mcp(*stage, "--allow-tool", "mcp_git_*")
+        self.assertRegex(mcp("call", "git", "git_status", f"repo_path={work}", "--yolo"), r"new file: +new.txt")
+        self.assertIn("pins", mcp("remove", "git"))
+        self.assertEqual(json.loads(mcp("list", "--json")), [])
+
+    def check_the_new_era(self, server: Json, **env: str) -> None:
+        calls: list[Call] = [("mcp_s_shout", {"text": "hi"}), ("mcp_s_confirm", {}), ("mcp_s_reword", {})]
+        run = self.weir({"s": server}, calls, "--yolo", **env)
         self.assertIn("\nHI\n", run.results[0], run.stderr)
+        self.assertIn('{"sure":{"action":"decline"}}', run.results[1])
+        self.assertIn("waiting for review: shout (changed)", run.stderr)
+        self.assertIn("The first wording.", run.last_request)
+        self.assertNotIn("The second wording.", run.last_request)
+
+    def test_the_new_era_over_stdio(self) -> None:
+        self.check_the_new_era({"command": "node", "args": [NEW_ERA]})
 
     def test_the_new_era_over_https_with_the_users_own_ca(self) -> None:
         key, cert = certificate.make(self.scratch)
         server = {"url": "https://localhost:3003/mcp", "required": True}
-        calls: list[Call] = [("mcp_s_shout", {"text": "hi"})]
         with listening(["node", NEW_ERA, "3003", key, cert], 3003):
-            untrusted = self.weir({"s": server}, calls, "--yolo")
-            trusted = self.weir({"s": server}, calls, "--yolo", SSL_CERT_FILE=cert)
+            untrusted = self.weir({"s": server}, [], "--yolo")
+            self.check_the_new_era(server, SSL_CERT_FILE=cert)
         self.assertEqual(untrusted.code, 6)
         self.assertIn("certificate", untrusted.stderr)
-        self.assertIn("\nHI\n", trusted.results[0], trusted.stderr)

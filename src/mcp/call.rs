@@ -18,6 +18,8 @@ use crate::{event::JsonMap, text};
 /// What `{"content":…}` adds to a text that it only wraps.
 const WRAPPER_BYTES: usize = 16;
 
+const RESOURCES_LISTED: usize = 5000;
+
 impl Connection {
     pub async fn call(
         &self,
@@ -79,8 +81,10 @@ impl Connection {
 
     /// Many servers have no templates, and say so with an error.
     async fn list_resources(&self) -> Result<Content, CallError> {
-        let (resources, templates) =
-            tokio::join!(List::Resources.fetch(&self.peer), List::Templates.fetch(&self.peer));
+        let (resources, templates) = tokio::join!(
+            List::Resources.fetch(&self.peer, RESOURCES_LISTED),
+            List::Templates.fetch(&self.peer, RESOURCES_LISTED)
+        );
         let line = |entry: &Value| {
             let fields = ["uri", "uriTemplate", "name", "description"].into_iter();
             fields.filter_map(|field| entry[field].as_str()).collect::<Vec<_>>().join(" · ")

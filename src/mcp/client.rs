@@ -69,10 +69,6 @@ impl Client {
         })
     }
 
-    pub fn is_attended(&self) -> bool {
-        self.ask.is_attended()
-    }
-
     pub fn has_roots(&self) -> bool {
         self.workspace.is_some()
     }
@@ -103,7 +99,7 @@ impl Client {
     async fn elicit(&self, params: &Value) -> Result<Value, ErrorData> {
         let form =
             form::form(&self.server, params).map_err(|why| ErrorData::invalid_params(why, None))?;
-        if !self.is_attended() {
+        if !self.ask.is_attended() {
             let about = text::clip(form.message.lines().next().unwrap_or_default(), 200);
             self.ask.warn(format!(
                 "MCP server {} was declined, since nobody is here to answer: {about}",
@@ -146,10 +142,8 @@ impl Service<RoleClient> for Handler {
                 drop(self.client.progress.send(progress.params))
             }
             ServerNotification::ToolListChangedNotification(_)
-            | ServerNotification::PromptListChangedNotification(_) => {
-                self.client.lists_changed.notify_one()
-            }
-            ServerNotification::ResourceListChangedNotification(_) if self.client.is_attended() => {
+            | ServerNotification::PromptListChangedNotification(_)
+            | ServerNotification::ResourceListChangedNotification(_) => {
                 self.client.lists_changed.notify_one()
             }
             _ => {}

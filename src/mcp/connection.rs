@@ -189,7 +189,7 @@ impl Connection {
     }
 
     pub(super) async fn list(&self) -> Result<Listing, String> {
-        Listing::fetch(&self.peer, self.client.is_attended()).await
+        Listing::fetch(&self.peer).await
     }
 
     pub fn is_open(&self) -> bool {

@@ -21,6 +21,8 @@ use crate::text;
 
 const MOST_ENTRIES: usize = 5000;
 const MOST_PAGES: usize = 1000;
+/// How many the REPL can complete.
+const RESOURCES_NAMED: usize = 500;
 const MOST_BYTES: usize = 64 << 20;
 /// The tools do not wait longer than this for the other lists.
 const SIDE_LIST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -41,6 +43,8 @@ pub struct Listing {
     pub dropped: Vec<(String, String)>,
     /// Each one's URI and name, for the user alone. Absent if the server has none to read.
     pub resources: Option<Vec<(String, String)>>,
+    /// Some frameworks say that every server has resources.
+    pub lists_resources: bool,
 }
 
 impl List {
@@ -63,7 +67,8 @@ impl List {
         }
     }
 
-    pub async fn fetch(self, peer: &Peer<RoleClient>) -> Result<Vec<Value>, String> {
+    /// It stops at the first page that brings it to `enough` entries.
+    pub async fn fetch(self, peer: &Peer<RoleClient>, enough: usize) -> Result<Vec<Value>, String> {
         let (key, mut entries, mut bytes) = (self.key(), Vec::new(), 0);
         let (mut cursor, mut cursors) = (None, HashSet::new());
         loop {
@@ -74,7 +79,10 @@ impl List {
             bytes += page.to_string().len();
             let listed = page.get_mut(key).and_then(Value::as_array_mut);
             entries.append(listed.ok_or_else(|| format!("its list of {key} is not a list"))?);
-            if entries.len() > MOST_ENTRIES || cursors.len() == MOST_PAGES || bytes > MOST_BYTES {
+            if entries.len() > MOST_ENTRIES && enough > MOST_ENTRIES
+                || cursors.len() == MOST_PAGES
+                || bytes > MOST_BYTES
+            {
                 return Err(format!(
                     "it lists more than the limit of {MOST_ENTRIES} {key}, {MOST_PAGES} pages or {} MiB",
                     MOST_BYTES >> 20
@@ -85,7 +93,7 @@ impl List {
                 .as_str()
                 .filter(|next| !next.is_empty() && cursors.insert((*next).to_owned()))
                 .map(String::from);
-            if cursor.is_none() {
+            if cursor.is_none() || entries.len() >= enough {
                 return Ok(entries);
             }
         }
@@ -93,22 +101,26 @@ impl List {
 }
 
 impl Listing {
-    /// Resources are named only if `names_resources`, since only a person who types needs them.
-    pub async fn fetch(peer: &Peer<RoleClient>, names_resources: bool) -> Result<Self, String> {
+    pub async fn fetch(peer: &Peer<RoleClient>) -> Result<Self, String> {
         let info = peer.peer_info().ok_or("it did not say what it offers")?;
         let offers = &info.capabilities;
-        let fetch = async |list: List, is_offered: bool| match is_offered {
-            true => list.fetch(peer).await,
+        let fetch = async |list: List, is_offered: bool, enough: usize| match is_offered {
+            true => list.fetch(peer, enough).await,
             false => Ok(Vec::new()),
         };
-        let (tools, prompts, resources) = tokio::join!(
-            fetch(List::Tools, offers.tools.is_some()),
-            timeout(SIDE_LIST_TIMEOUT, fetch(List::Prompts, offers.prompts.is_some())),
+        let (tools, prompts, resources, templates) = tokio::join!(
+            fetch(List::Tools, offers.tools.is_some(), usize::MAX),
+            timeout(SIDE_LIST_TIMEOUT, fetch(List::Prompts, offers.prompts.is_some(), usize::MAX)),
             timeout(
                 SIDE_LIST_TIMEOUT,
-                fetch(List::Resources, offers.resources.is_some() && names_resources)
+                fetch(List::Resources, offers.resources.is_some(), RESOURCES_NAMED)
             ),
+            timeout(SIDE_LIST_TIMEOUT, fetch(List::Templates, offers.resources.is_some(), 1)),
         );
+        let lists_resources = [&resources, &templates].into_iter().any(|list| match list {
+            Ok(list) => list.as_ref().is_ok_and(|list| !list.is_empty()),
+            Err(_still_listing) => true,
+        });
         let named = |resource: &Value| {
             Some((
                 resource["uri"].as_str()?.into(),
@@ -121,6 +133,7 @@ impl Listing {
             items: Vec::new(),
             dropped: Vec::new(),
             resources: offers.resources.is_some().then_some(resources),
+            lists_resources,
         };
         if let Some(instructions) =
             info.instructions.as_ref().filter(|text| !text.trim().is_empty())

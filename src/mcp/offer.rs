@@ -130,7 +130,8 @@ impl Offer {
         let resource_reader =
             listing.resources.is_some().then(|| Arc::new(Definition::read_resource()));
         tools.extend(resource_reader.clone().filter(|reader| {
-            config.tools.permits(&reader.name)
+            listing.lists_resources
+                && config.tools.permits(&reader.name)
                 && listing.items.iter().all(|item| item.name != reader.name)
         }));
         let changed_tools = entries
