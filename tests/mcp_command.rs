@@ -193,7 +193,40 @@ fn every_server_of_the_catalog_makes_a_valid_entry() {
     world.piped(&["mcp", "secret", "github", "GITHUB_TOKEN"], TOKEN).exits(0);
     let check = world.weir(&["config", "check"]).exits(0);
     assert!(check.stderr.is_empty() && !check.stdout.contains("skipped"), "{}", check.stdout);
-    assert_has(world.read(CONFIG), "      headers:\n        Authorization: \"Bearer ${file:");
+    assert_has(world.read("../weir/.env"), TOKEN);
+}
+
+#[test]
+fn storing_a_secret_keeps_the_pins_and_a_reload_takes_it_up() {
+    let world = World::new([]);
+    let args = json!(["live", world.top.join("lists.json"), "${TOK}"]);
+    world
+        .write("../weir/.env", "TOK=first")
+        .serve_live(json!({"tools": [tool("a", "Old.")]}), json!({"args": args}));
+    world.piped(&["mcp", "secret", "t", "OTHER"], "first").exits(0);
+    let mut terminal = world.repl(&[]);
+    terminal.wait_for("mcp 1/1");
+    world.piped(&["mcp", "secret", "t", "OTHER"], "second").exits(0);
+    terminal.send("/mcp reload").wait_for("connecting  t");
+
+    world
+        .list(json!({"tools": [tool("a", "NEW.")]}))
+        .piped(&["mcp", "secret", "t", "TOK"], TOKEN)
+        .exits(0);
+    assert_has(world.run(&[]).stderr, "a (changed)");
+}
+
+#[test]
+fn a_bad_url_is_refused_and_one_that_a_secret_spoils_costs_only_its_server() {
+    let world = World::new([]);
+    let add = |url: &str| world.weir(&["mcp", "add", "t", "--no-test", url]);
+    assert_has(
+        add("https://me:Hunter-Pass1@a.test/mcp").exits(2).stderr,
+        "cannot carry a user name",
+    );
+    world.write("../weir/url", "not a url").serve(json!({"t": {"url": "${file:url}"}}));
+    assert_has(world.run(&[]).exits(0).stderr, "t is skipped: its url: not a URL");
+    world.weir(&["mcp", "remove", "t"]).exits(0);
 }
 
 #[test]
@@ -224,6 +257,10 @@ fn remove_says_what_goes_and_can_be_run_again() {
     ] {
         world.weir(rule).exits(0);
     }
+    world
+        .write("../work.yaml", "mcp: {servers: {t: {command: x}}}")
+        .weir(&["--config", "../work.yaml", "mcp", "remove", "t"])
+        .exits(0);
     let mut terminal = world.in_terminal(&["mcp", "remove", "t"], 80);
     terminal.question("credential  API_TOKEN").press("n").wait_for("Nothing was removed.");
 

@@ -91,7 +91,14 @@ fn a_paged_list_is_followed_with_a_guard() {
         let world = odd(fault, []);
         let run = world.run(&[]).exits(0);
         assert_eq!(world.mcp_tools(), names);
-        assert_eq!(run.stderr.contains("limit of 5000 tools, 1000 pages"), names.is_empty());
+        assert_eq!(
+            run.stderr.contains(if fault == "endless" {
+                "limit of 1000 pages"
+            } else {
+                "limit of 5000 tools"
+            }),
+            names.is_empty()
+        );
     }
 }
 

@@ -81,3 +81,16 @@ fn a_faulty_entry_costs_no_other_and_a_faulty_file_is_named() {
     assert_has(world.weir(&["mcp", "import", "deep.json"]).exits(2).stderr, "is not valid JSON");
     assert_has(world.weir(&["mcp", "import"]).exits(2).stderr, "there is nothing to import at");
 }
+
+#[test]
+fn entries_as_people_write_them_are_made_to_fit() {
+    let world = World::new([]);
+    let headers = json!({"Content-Type": "application/json", "X-A": "1"});
+    let theirs = json!({"my.srv": {"command": "npx -y one"}, "my/srv": {"command": "two"}, "日本": {"url": "https://a.test/", "headers": headers}});
+    world
+        .write("a.json", json!({"mcpServers": theirs}).to_string())
+        .weir(&["mcp", "import", "a.json"])
+        .exits(0);
+    let expected = json!({"my-srv": {"command": "npx", "args": ["-y", "one"]}, "my-srv-2": {"command": "two"}, "3": {"url": "https://a.test/", "headers": {"X-A": "1"}}});
+    assert_eq!(servers(&world), expected);
+}

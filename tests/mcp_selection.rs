@@ -33,10 +33,15 @@ fn an_empty_allow_allows_nothing_and_mistakes_are_refused() {
         assert!(world.mcp_tools().is_empty());
     }
     let entry = with(live(&world), "tags", json!({"*": ["egres"]}));
-    let servers = json!({"a": entry, "b": with(live(&world), "ns", "a")});
-    world.configure(json!({"mcp": {"servers": servers}, "tools": {"disabled": ["webfetch"]}}));
+    let servers =
+        json!({"a": entry, "b": with(live(&world), "ns", "a"), "c": with(live(&world), "ns", "d")});
+    world.configure(
+        json!({"mcp": {"servers": servers}, "tools": {"disabled": ["webfetch", "mcp_c_x"]}}),
+    );
     let stderr = world.weir(&["config", "check"]).exits(2).stderr;
-    for mistake in ["did you mean `egress`", "as those of a are", "did you mean `web_fetch`"] {
+    for mistake in
+        ["did you mean `egress`", "as those of a are", "named mcp_d_", "did you mean `web_fetch`"]
+    {
         assert_has(&stderr, mistake);
     }
 }

@@ -66,6 +66,7 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
         let done = tokio::select! {
             biased;
             Err(error) = tui::attend(&mut events, &signals.stop, show) => Err(Error::failed(format!("the terminal failed: {error}"))),
+            () = signals.reload.notified() => Err(Error::new(Kind::Interrupted, "interrupted")),
             done = work => done,
         };
         std::iter::from_fn(|| events.try_recv().ok()).for_each(|event| show(&event));

@@ -51,7 +51,7 @@ pub fn draft(name: &str, add: &Add, setup: &Setup, may_ask: bool) -> Result<Draf
         entry.set(&["tags"], Node::list(&add.tags));
     }
 
-    let mut draft = Draft::new(name, &entry, &setup.dirs);
+    let mut draft = Draft::new(name, &entry, &setup.dirs).map_err(Error::usage)?;
     for secret in &add.secret {
         match secret.split_once('=') {
             Some((name, value)) => draft.give_secret(name, value.into()),

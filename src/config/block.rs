@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::tree::Node;
+use super::tree::{self, Node};
 
 const INDENT: usize = 2;
 
@@ -38,6 +38,29 @@ pub fn remove(text: &str, keys: &[&str]) -> Option<String> {
     Some(lines.into_iter().map(|line| line + "\n").collect())
 }
 
+/// For a list with one item to a line: takes out those that are not `wanted`, and adds the rest at its end.
+pub fn change_list(text: &str, keys: &[&str], wanted: &[Node]) -> Option<String> {
+    let mut lines: Vec<String> = text.lines().map(String::from).collect();
+    let section = sections(&lines, keys).into_iter().nth(keys.len().checked_sub(1)?)?;
+    let item = |at: usize| Some((at, tree::parse(&lines[at]).ok()?.items().first()?.clone()));
+    let items: Vec<(usize, Node)> = section.lines.clone().filter_map(item).collect();
+    let indent = content_indent(&lines[items.first()?.0])?;
+    let new = wanted.iter().filter(|node| items.iter().all(|(_, own)| own != *node));
+    lines.splice(
+        section.lines.end..section.lines.end,
+        new.map(|node| format!("{:indent$}- {}", "", flow(node))),
+    );
+    items
+        .iter()
+        .rev()
+        .filter(|(_, own)| !wanted.contains(own))
+        .for_each(|&(at, _)| drop(lines.remove(at)));
+    if wanted.is_empty() {
+        lines[section.lines.start] = lines[section.lines.start].replacen(':', ": []", 1);
+    }
+    Some(lines.join("\n") + "\n")
+}
+
 /// One for each of `keys`, as far as they are there.
 fn sections(lines: &[String], keys: &[&str]) -> Vec<Section> {
     let mut within = 0..lines.len();
@@ -50,6 +73,10 @@ fn sections(lines: &[String], keys: &[&str]) -> Vec<Section> {
             own > indent || lines[at].trim_start().starts_with("- ") && own == indent
         };
         let end = content.take_while(is_inside).last().map_or(start, |(at, _)| at) + 1;
+        let is_own_comment = |line: &&String| {
+            line.find('#').is_some_and(|at| at > indent) && content_indent(line).is_none()
+        };
+        let end = end + lines[end..].iter().take_while(is_own_comment).count();
         within = start + 1..end;
         Some(Section { lines: start..end, indent })
     };

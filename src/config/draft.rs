@@ -8,11 +8,11 @@ use std::{
 
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{Template, server, tree::Node};
+use super::{Server, Template, credentials, server, tree::Node};
 use crate::{
     error::{Error, Result},
     store::{self, Dirs},
-    text::{self, mask, secret},
+    text::{self, mask},
 };
 
 /// One server's secrets: a private file each, which its entry names with `${file:…}`.
@@ -26,12 +26,19 @@ impl Secrets {
         Self { folder: dirs.state.join("secrets").join(server), home: dirs.home.clone() }
     }
 
-    /// The name and the file of each.
-    pub fn stored(&self) -> Vec<(String, PathBuf)> {
-        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        files
-            .filter_map(|file| Some((file.path().file_stem()?.to_str()?.into(), file.path())))
-            .collect()
+    /// The name and the file of each that `server` reads. The others are another config's.
+    pub fn used_by(&self, server: &Server) -> Vec<(String, PathBuf)> {
+        let files = server
+            .templates()
+            .into_iter()
+            .flat_map(Template::files)
+            .map(|file| server.vars.path(file));
+        let own = files.filter(|file| file.parent() == Some(&self.folder));
+        let mut named: Vec<_> =
+            own.filter_map(|file| Some((file.file_stem()?.to_str()?.to_owned(), file))).collect();
+        named.sort();
+        named.dedup();
+        named
     }
 
     /// A file of its own each time, since two configs may have a server of one name.
@@ -58,8 +65,10 @@ impl Secrets {
         write().map_err(|error| Error::io("write", file, &error))
     }
 
-    pub fn remove_all(&self) -> Result<()> {
-        store::remove_folder(&self.folder)
+    pub fn remove(&self, file: &Path) -> Result<()> {
+        store::remove_file(file)?;
+        drop(fs::remove_dir(&self.folder));
+        Ok(())
     }
 }
 
@@ -82,14 +91,19 @@ impl Stored<'_> {
 
 impl Drop for Stored<'_> {
     fn drop(&mut self) {
-        self.0.secrets.iter().for_each(|(_, file, _)| drop(fs::remove_file(file)));
-        drop(fs::remove_dir(&self.0.store.folder));
+        self.0.secrets.iter().for_each(|(_, file, _)| drop(self.0.store.remove(file)));
     }
 }
 
 impl Draft {
     /// Whatever looks like a credential in `entry` is taken out of it.
-    pub fn new(name: &str, entry: &Node, dirs: &Dirs) -> Self {
+    pub fn new(name: &str, entry: &Node, dirs: &Dirs) -> Result<Self, String> {
+        // Once part of it is in a file, nothing but dialing it would show that it is wrong.
+        if let Some(url) =
+            entry.get(&["url"]).and_then(Node::text).filter(|url| !url.contains("${"))
+        {
+            server::server_url(url).map_err(|problem| format!("{name}.url: {problem}"))?;
+        }
         let mut draft = Self {
             name: name.into(),
             entry: Node::Null,
@@ -103,19 +117,23 @@ impl Draft {
                         (name, value.map_text(&mut |text| draft.shield(name, text)))
                     }))
                 }
-                ("args", _) => {
-                    let mut flag = String::new();
-                    value.map_text(&mut |arg| {
-                        let flag = std::mem::replace(&mut flag, arg.into());
-                        draft.shield_argument(&flag, arg)
+                ("command" | "args" | "url", _) => {
+                    let mut before = String::new();
+                    value.map_text(&mut |word| {
+                        let before = std::mem::replace(&mut before, word.into());
+                        let flag = before.strip_prefix("--").filter(|flag| {
+                            !flag.starts_with("no-")
+                                && !flag.contains('=')
+                                && !word.starts_with('-')
+                        });
+                        draft.shield(flag.unwrap_or_default(), word)
                     })
                 }
-                ("url", _) => value.map_text(&mut |url| draft.shield_url(url)),
                 _ => value.clone(),
             };
             draft.entry.set(&[key], value);
         }
-        draft
+        Ok(draft)
     }
 
     pub fn entry_for_url(url: &str) -> Node {
@@ -170,45 +188,14 @@ impl Draft {
         reference
     }
 
+    /// `name` is that of the variable, header or flag whose value this is.
     fn shield(&mut self, name: &str, value: &str) -> String {
-        let is_literal =
-            value.parse::<Template>().ok().is_none_or(|template| template.is_literal());
-        let is_secret = secret::is_credential_name(name) || secret::find(value).is_some();
-        if !is_literal || !is_secret || value.is_empty() {
-            return value.into();
+        let (mut shielded, mut done) = (String::new(), 0);
+        for (name, span) in credentials::find(name, value) {
+            shielded += &value[done..span.start];
+            done = span.end;
+            shielded += &self.keep(&name, value[span].replace("$${", "${").into());
         }
-        let scheme = ["Bearer ", "Basic "].into_iter().find(|scheme| value.starts_with(scheme));
-        let (scheme, token) = value.split_at(scheme.map_or(0, str::len));
-        format!("{scheme}{}", self.keep(name, token.replace("$${", "${").into()))
-    }
-
-    /// `before` is the argument before it, as in `--api-key VALUE`.
-    fn shield_argument(&mut self, before: &str, arg: &str) -> String {
-        let is_name =
-            |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-        let named = ["=", ": ", ":"].into_iter().find_map(|mark| {
-            let (name, value) = arg.split_once(mark)?;
-            (is_name(name) && secret::is_credential_name(name)).then_some((name, mark, value))
-        });
-        let flag = before
-            .strip_prefix("--")
-            .filter(|flag| is_name(flag) && !flag.starts_with("no-") && !arg.starts_with('-'));
-        match named {
-            Some((name, mark, value)) => {
-                format!("{name}{mark}{}", self.shield(name.trim_start_matches('-'), value))
-            }
-            None if arg.starts_with("https://") && arg.contains('?') => self.shield_url(arg),
-            None => self.shield(flag.unwrap_or("argument"), arg),
-        }
-    }
-
-    fn shield_url(&mut self, url: &str) -> String {
-        let Some((base, query)) = url.split_once('?') else { return self.shield("url", url) };
-        let base = self.shield("url", base);
-        let pairs = query.split('&').map(|pair| match pair.split_once('=') {
-            Some((name, value)) => format!("{name}={}", self.shield(name, value)),
-            None => pair.into(),
-        });
-        format!("{base}?{}", pairs.collect::<Vec<_>>().join("&"))
+        shielded + &value[done..]
     }
 }

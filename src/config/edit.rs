@@ -1,6 +1,6 @@
 //! Changing one value of the config file, keeping its comments and layout.
 
-use std::path::Path;
+use std::{os::unix::fs::PermissionsExt, path::Path};
 
 use yaml_edit::{Mapping, YamlFile, YamlNode};
 
@@ -28,23 +28,22 @@ pub fn save_server_value(path: &Path, server: &str, keys: &[&str], value: Node) 
     change(path, |_| ([&["mcp", "servers", server], keys].concat(), Some(value)))
 }
 
-/// In each value of the server's entry.
-pub fn replace_in_server(path: &Path, server: &str, old: &str, new: &str) -> Result<()> {
-    let tree = super::parse(path, &super::read_text(path)?.unwrap_or_default())?;
-    for (key, value) in tree.get(&["mcp", "servers", server]).map(Node::entries).unwrap_or_default()
-    {
-        let inner = value.entries().iter().map(|(name, value)| (vec![key.as_str(), name], value));
-        let whole = value.entries().is_empty().then(|| (vec![key.as_str()], value));
-        for (keys, value) in inner.chain(whole) {
-            save_server_value(
-                path,
-                server,
-                &keys,
-                value.map_text(&mut |text| text.replace(old, new)),
-            )?;
-        }
+/// Adds a line to the `.env`, where a later line outranks an earlier one, and makes the file private.
+pub fn save_variable(dotenv: &Path, name: &str, value: &str) -> Result<()> {
+    if value.contains(|c: char| c.is_control() || c == '\'') {
+        return Err(Error::usage(format!(
+            "the value of {name} cannot hold a line break or a single quote"
+        )));
     }
-    Ok(())
+    let before = super::read_text(dotenv)?.unwrap_or_default();
+    let is_replaced = |line: &&str| line.starts_with(&format!("{name}='")) && line.ends_with('\'');
+    let others: String =
+        before.lines().filter(|line| !is_replaced(line)).flat_map(|line| [line, "\n"]).collect();
+    let write = || {
+        store::append_private(dotenv)?.set_permissions(PermissionsExt::from_mode(0o600))?;
+        store::replace(dotenv, format!("{others}{name}='{value}'\n").as_bytes())
+    };
+    write().map_err(|error| Error::io("write", dotenv, &error))
 }
 
 pub fn save_enabled(path: &Path, server: &str, on: bool) -> Result<()> {
@@ -91,6 +90,9 @@ fn change<'a>(path: &Path, plan: impl FnOnce(&Node) -> (Vec<&'a str>, Option<Nod
     // An editor's mistake must never reach a policy file, so only text that reads back right is written.
     let reads_back = |edited: &String| tree::parse(edited).is_ok_and(|tree| same(&tree, &expected));
     let by_lines = |text: &str| match &value {
+        Some(list @ Node::List(items)) => {
+            block::change_list(text, &keys, items).or_else(|| block::insert(text, &keys, list))
+        }
         Some(value) => block::insert(text, &keys, value),
         None => block::remove(text, &keys),
     };
@@ -224,6 +226,16 @@ mod tests {
             let listed = tree::parse(&after).unwrap().get(&["tools", "disabled"]).cloned();
             assert_eq!((listed, &after[..7]), (Some(Node::list(["a", "b"])), "# mine\n"));
         }
+    }
+
+    #[test]
+    fn comments_stay_with_what_they_are_about() {
+        let before = "tools:\n  disabled:\n    # why\n    - a # so\nmcp:\n  servers:\n    old:\n      command: x\n      # risk: read_only\n";
+        let disabled = saved(before, |path| save_disabled_tool(path, "b", true));
+        assert_eq!(disabled, before.replace("# so\n", "# so\n    - b\n"));
+        assert_eq!(saved(&disabled, |path| save_disabled_tool(path, "b", false)), before);
+        let entry = Node::map([("command", "y".into())]);
+        assert!(saved(before, |path| save_server(path, "new", Some(&entry))).starts_with(before));
     }
 
     #[test]

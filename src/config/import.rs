@@ -10,10 +10,13 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 
 use super::{
-    server::LONGEST_NAME,
+    server::{LONGEST_NAME, is_client_header},
     tree::{self, Node},
 };
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    text,
+};
 
 /// Claude Code keeps its history in the same file.
 const LARGEST_FILE: u64 = 64 << 20;
@@ -65,14 +68,28 @@ pub fn import(path: &Path, workspace: &Path) -> Result<Vec<Imported>> {
         &["mcp_servers"],
     ];
     let servers = places.iter().filter_map(|keys| tree.get(keys)).flat_map(Node::entries);
-    Ok(servers.map(|(name, foreign)| translate(name, foreign, is_toml)).collect())
+    let mut found: Vec<(&String, Imported)> = Vec::new();
+    for (name, foreign) in servers {
+        let mut own = plain_name(name);
+        if own.is_empty()
+            || found.iter().any(|(theirs, other)| other.name == own && *theirs != name)
+        {
+            own = format!("{own}-{}", found.len() + 1).trim_start_matches('-').into();
+        }
+        found.push((name, translate(name, own, foreign, is_toml)));
+    }
+    Ok(found.into_iter().map(|(_, imported)| imported).collect())
+}
+
+fn plain_name(name: &str) -> String {
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-');
+    let mut plain = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+    plain.truncate(LONGEST_NAME);
+    plain
 }
 
 /// Codex has no variables in its values.
-fn translate(name: &str, foreign: &Node, is_literal: bool) -> Imported {
-    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-');
-    let mut own_name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
-    own_name.truncate(LONGEST_NAME);
+fn translate(name: &str, own_name: String, foreign: &Node, is_literal: bool) -> Imported {
     let mut remarks = Vec::from_iter((own_name != name).then(|| format!("it was named `{name}`")));
     let foreign = foreign.map_text(&mut |text| match is_literal {
         true => text.replace("${", "$${"),
@@ -92,7 +109,12 @@ fn translate(name: &str, foreign: &Node, is_literal: bool) -> Imported {
             "env" | "headers" | "http_headers" => {
                 let section = key.trim_start_matches("http_");
                 let given = value.entries().iter().filter(|(_, value)| *value != Node::Null);
-                given.for_each(|(name, value)| entry.set(&[section, name], value.clone()));
+                for (name, value) in given {
+                    match section == "headers" && is_client_header(name) {
+                        true => left_out.push(name.as_str()),
+                        false => entry.set(&[section, name], value.clone()),
+                    }
+                }
             }
             "type" | "transport" if text.eq_ignore_ascii_case("sse") => {
                 entry.set(&["transport"], "sse".into())
@@ -111,6 +133,9 @@ fn translate(name: &str, foreign: &Node, is_literal: bool) -> Imported {
             }),
             "bearer_token_env_var" => entry
                 .set(&["headers", "Authorization"], Node::Scalar(format!("Bearer ${{{text}}}"))),
+            "bearer_token" => {
+                entry.set(&["headers", "Authorization"], Node::Scalar(format!("Bearer {text}")))
+            }
             "startup_timeout_sec" => entry.set(&["connect_timeout"], value.clone()),
             "startup_timeout_ms" => {
                 entry.set(&["connect_timeout"], Node::Scalar(format!("{text}ms")))
@@ -120,6 +145,16 @@ fn translate(name: &str, foreign: &Node, is_literal: bool) -> Imported {
             "enabled_tools" => {}
             _ => left_out.push(key.as_str()),
         }
+    }
+    // Cursor takes a whole command line there.
+    if let Some(line) =
+        entry.get(&["command"]).and_then(Node::text).filter(|line| !Path::new(line).exists())
+        && entry.get(&["args"]).is_none()
+        && let [command, args @ ..] = &text::quoted_words(line)[..]
+        && !args.is_empty()
+    {
+        entry.set(&["command"], command.as_str().into());
+        entry.set(&["args"], Node::list(args));
     }
     // Even an empty list, which allows none.
     if let Some(allowed) = foreign.get(&["enabled_tools"]) {

@@ -2,6 +2,7 @@
 
 mod block;
 mod catalog;
+mod credentials;
 mod draft;
 mod edit;
 mod host;
@@ -31,8 +32,8 @@ use std::{
 pub use catalog::catalog;
 pub use draft::{Draft, Secrets};
 pub use edit::{
-    replace_in_server, save_airgap, save_disabled_tool, save_enabled, save_risk, save_server,
-    save_server_value,
+    save_airgap, save_disabled_tool, save_enabled, save_risk, save_server, save_server_value,
+    save_variable,
 };
 pub use host::{Host, HostPattern, is_public};
 pub use import::{Imported, import, import_sources};
@@ -122,7 +123,7 @@ impl Config {
         let policy = policy::read(top.take("policy"));
         let sandbox = sandbox::read(top.take("sandbox"), &vars);
         let (servers, mcp) = mcp::read(top.take("mcp"), &vars);
-        let disabled_tools = tools::read_disabled(top.take("tools"));
+        let disabled_tools = tools::read_disabled(top.take("tools"), &servers);
         top.finish(&["services", "agents", "skills", "automations", "hooks"]);
 
         let warnings = findings.into_warnings(&source.path)?;

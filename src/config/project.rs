@@ -109,7 +109,7 @@ impl Project {
             self.deny_hosts = section.list("deny_hosts");
             ignore(&mut section, &["allow_hosts", "allow_trifecta", "approval_timeout"]);
             section.finish(&[]);
-            self.disabled_tools = tools::read_disabled(top.take("tools"));
+            self.disabled_tools = tools::read_disabled(top.take("tools"), &user.servers);
             let mut section = Table::of(top.take("mcp"));
             let entries = section.take("servers");
             section.finish(&[]);

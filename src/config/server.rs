@@ -281,7 +281,10 @@ fn read_endpoint(
                 .filter_map(|(name, value)| read_header(name, &value))
                 .collect();
             let url: Template = field.parse()?;
-            if let Ok(Err(problem)) = vars.peek(&url).map(|url| server_url(url.expose_secret())) {
+            // What a file holds is checked when the server is dialed, and costs no other.
+            if url.files().next().is_none()
+                && let Ok(Err(problem)) = vars.peek(&url).map(|url| server_url(url.expose_secret()))
+            {
                 field.reject(problem);
             }
             Some(Endpoint::Remote(Remote {
@@ -300,11 +303,16 @@ fn read_variable(name: &str, field: &Field<'_>) -> Option<(String, Template)> {
     Some((name.into(), field.parse()?))
 }
 
+pub(super) fn is_client_header(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    CLIENT_HEADERS.contains(&name.as_str()) || name.starts_with("mcp-param-")
+}
+
 fn read_header(name: &str, field: &Field<'_>) -> Option<(HeaderName, Template)> {
     let Ok(header) = name.parse::<HeaderName>() else {
         return field.mistake("is not a header's name; use letters, digits and `-`");
     };
-    if CLIENT_HEADERS.contains(&header.as_str()) || header.as_str().starts_with("mcp-param-") {
+    if is_client_header(name) {
         return field.mistake("is set by the MCP client itself; remove it");
     }
     let value: Template = field.parse()?;

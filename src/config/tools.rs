@@ -1,7 +1,7 @@
 //! The `tools` section, and the names that it and the rules may hold.
 
 use super::{
-    NamePattern,
+    NamePattern, Server,
     reader::{Field, Table},
 };
 use crate::text;
@@ -29,10 +29,19 @@ pub fn check_tool(pattern: &NamePattern) -> Result<(), String> {
     Err(format!("`{pattern}` names no tool (an MCP tool is mcp_<server>_<tool>); {advice}"))
 }
 
-pub(super) fn read_disabled(field: Option<Field<'_>>) -> Vec<NamePattern> {
+pub(super) fn read_disabled(field: Option<Field<'_>>, servers: &[Server]) -> Vec<NamePattern> {
     let mut table = Table::of(field);
     let pattern = |item: Field<'_>| {
-        let pattern = item.parse()?;
+        let pattern: NamePattern = item.parse()?;
+        let is_under = |ns: &str| pattern.to_string().starts_with(&format!("mcp_{ns}_"));
+        if let Some(renamed) = servers.iter().find(|server| is_under(&server.name))
+            && !servers.iter().any(|server| is_under(&server.ns))
+        {
+            return item.mistake(format!(
+                "the tools of {} are named mcp_{}_…, after its `ns`",
+                renamed.name, renamed.ns
+            ));
+        }
         check_tool(&pattern).map_or_else(|problem| item.mistake(problem), |()| Some(pattern))
     };
     let disabled =

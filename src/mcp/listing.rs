@@ -79,15 +79,15 @@ impl List {
             bytes += page.to_string().len();
             let listed = page.get_mut(key).and_then(Value::as_array_mut);
             entries.append(listed.ok_or_else(|| format!("its list of {key} is not a list"))?);
-            if entries.len() > MOST_ENTRIES && enough > MOST_ENTRIES
-                || cursors.len() == MOST_PAGES
-                || bytes > MOST_BYTES
-            {
-                return Err(format!(
-                    "it lists more than the limit of {MOST_ENTRIES} {key}, {MOST_PAGES} pages or {} MiB",
-                    MOST_BYTES >> 20
-                ));
-            }
+            let limit = match () {
+                () if entries.len() > MOST_ENTRIES && enough > MOST_ENTRIES => {
+                    Some(format!("{MOST_ENTRIES} {key}"))
+                }
+                () if cursors.len() == MOST_PAGES => Some(format!("{MOST_PAGES} pages")),
+                () => (bytes > MOST_BYTES).then(|| format!("{} MiB", MOST_BYTES >> 20)),
+            };
+            limit
+                .map_or(Ok(()), |limit| Err(format!("it lists more than the limit of {limit}")))?;
             // A cursor seen before would only bring the same pages again.
             cursor = page["nextCursor"]
                 .as_str()

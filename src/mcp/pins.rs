@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    env, fs,
+    env,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::item::{Item, Kind};
 use crate::{
     error::Result,
-    store::{self, Format, Journal},
+    store::{Format, Journal},
 };
 
 const FORMAT: Format<'static> = Format { format: "weir.pins", version: 1 };
@@ -45,27 +45,18 @@ pub struct Pins {
 }
 
 impl Pins {
-    /// Under `state`: a file for each program or address that has had this name.
-    fn folder(state: &Path, server: &str) -> PathBuf {
-        state.join("pins").join(server)
+    /// Under `state`, each program or address that has had this name has a file.
+    pub fn file(state: &Path, server: &str, identity: &str) -> PathBuf {
+        state.join("pins").join(server).join(identity).with_extension("jsonl")
     }
 
     /// A file that cannot be read is an error, since to start afresh would take whatever is listed now.
     pub fn load(state: &Path, server: &str, identity: &str) -> Result<Self> {
-        let path = Self::folder(state, server).join(identity).with_extension("jsonl");
+        let path = Self::file(state, server, identity);
         let lines = Journal::read_strictly(&path, FORMAT)?;
         let mut pins = Self { path, pins: None };
         lines.into_iter().for_each(|line| pins.take_in(line));
         Ok(pins)
-    }
-
-    pub fn identities(state: &Path, server: &str) -> Vec<String> {
-        let files = fs::read_dir(Self::folder(state, server)).into_iter().flatten().flatten();
-        files.filter_map(|file| Some(file.path().file_stem()?.to_str()?.into())).collect()
-    }
-
-    pub fn remove_all(state: &Path, server: &str) -> Result<()> {
-        store::remove_folder(&Self::folder(state, server))
     }
 
     pub fn tool_names(&self) -> Vec<&str> {

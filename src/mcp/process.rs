@@ -52,7 +52,12 @@ impl Process {
 
     /// Ends it, and adds its exit code and the tail of its stderr to `why`.
     pub async fn explain(&self, why: String) -> String {
-        let code = self.end().await.map(|code| format!(" (exit code {code})")).unwrap_or_default();
+        let code = self
+            .end()
+            .await
+            .filter(|&code| code != 0)
+            .map(|code| format!(" (exit code {code})"))
+            .unwrap_or_default();
         // Lets `drain` take what is still in the pipe.
         tokio::time::sleep(Duration::from_millis(10)).await;
         let stderr = self.stderr.locked().text();

@@ -46,6 +46,8 @@ pub struct Server {
     tiers: Mutex<HashMap<String, Tier>>,
     pub(super) state: watch::Sender<State>,
     pub(super) offer: Mutex<Option<Arc<Offer>>>,
+    /// Its [`values`] when it was last started.
+    started_with: Mutex<String>,
     keeper: Mutex<Option<JoinHandle<()>>>,
     /// Cuts short the wait before the next dial.
     pub(super) is_needed: Notify,
@@ -53,12 +55,11 @@ pub struct Server {
     pub(super) changes_seen: AtomicU64,
 }
 
-fn connect_alike(old: &config::Server, new: &config::Server) -> bool {
-    let value = |server: &config::Server, template| {
-        server.vars.peek(template).map(|value| text::digest(value.expose_secret()))
-    };
-    (&old.endpoint, old.roots) == (&new.endpoint, new.roots)
-        && old.templates().into_iter().all(|template| value(old, template) == value(new, template))
+/// Stands for what its variables and files hold right now.
+fn values(config: &config::Server) -> String {
+    let value =
+        |template| config.vars.peek(template).map(|value| text::digest(value.expose_secret()));
+    config.templates().into_iter().flat_map(value).collect()
 }
 
 impl Server {
@@ -73,6 +74,7 @@ impl Server {
             tiers: Mutex::default(),
             state: watch::Sender::new(State::Disabled),
             offer: Mutex::default(),
+            started_with: Mutex::default(),
             keeper: Mutex::default(),
             is_needed: Notify::new(),
         })
@@ -164,7 +166,9 @@ impl Server {
     /// Takes new settings, and returns whether that needed a new connection.
     pub(super) fn update(self: &Arc<Self>, config: &config::Server) -> bool {
         let old = std::mem::replace(&mut *self.config.locked(), config.clone().into());
-        if !connect_alike(&old, config) {
+        if (&old.endpoint, old.roots) != (&config.endpoint, config.roots)
+            || *self.started_with.locked() != values(config)
+        {
             self.stop();
         }
         let was_live = self.is_live();
@@ -184,6 +188,7 @@ impl Server {
         self.stop();
         if self.is_enabled() {
             self.enter(State::Connecting);
+            *self.started_with.locked() = values(&self.config());
             *self.keeper.locked() = Some(tokio::spawn(self.clone().keep_connected()));
         }
     }

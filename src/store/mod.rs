@@ -29,8 +29,8 @@ pub fn append_private(path: &Path) -> io::Result<File> {
 }
 
 /// One that is not there is no error.
-pub fn remove_folder(path: &Path) -> Result<()> {
-    match std::fs::remove_dir_all(path) {
+pub fn remove_file(path: &Path) -> Result<()> {
+    match std::fs::remove_file(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => {
             Err(Error::io("remove", path, &error))
         }

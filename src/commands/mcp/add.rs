@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 
 use super::status;
@@ -78,8 +78,9 @@ pub fn import(runtime: &Runtime, files: &[PathBuf], is_dry_run: bool) -> Result<
             format!("{}: {}", file.display(), text::count(found.len(), "server")),
         );
         for Imported { name, entry, mut remarks } in found {
-            let draft = Draft::new(&name, &entry, runtime.dirs());
-            let (tone, status) = match (config.server(&name), read(&config, &draft)) {
+            let drafted = Draft::new(&name, &entry, runtime.dirs())
+                .and_then(|draft| Ok((read(&config, &draft)?, draft)));
+            let (tone, status) = match (config.server(&name), drafted) {
                 (Ok(own), _) => {
                     remarks = vec![format!("the config already has it, as {}", own.address())];
                     (Tone::Faint, "present")
@@ -88,7 +89,7 @@ pub fn import(runtime: &Runtime, files: &[PathBuf], is_dry_run: bool) -> Result<
                     (remarks, is_whole) = (vec![problem], false);
                     (Tone::Bad, "skipped")
                 }
-                (_, Ok(server)) => {
+                (_, Ok((server, draft))) => {
                     if !is_dry_run {
                         let stored = draft.store_secrets()?;
                         config::save_server(&config.source.path, &name, Some(&draft.entry))?;
@@ -136,41 +137,46 @@ pub fn replace_secret(
     let (config, secrets) = (runtime.config(), Secrets::of(server, runtime.dirs()));
     let server = config.server(server)?;
     server.check_editable()?;
-    let is_used =
-        |text: &str| server.templates().iter().any(|template| template.as_written().contains(text));
-    let mut stored = secrets.stored();
-    stored.retain(|(_, file)| is_used(&secrets.reference(file)));
-    let variable = format!("${{{name}}}");
+    let (stored, dotenv) = (secrets.used_by(server), config.vars.dotenv_path());
+    let variables: Vec<&str> =
+        server.templates().into_iter().flat_map(|template| template.variables()).collect();
+    let mut report = Report::of(
+        Tone::Good,
+        format!("Stored {name} for {}. A running weir takes it up with /mcp reload.", server.name),
+    );
     match (stored.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)), &server.endpoint) {
         (Some((_, file)), _) => secrets.write(file, &value()?)?,
-        (None, Endpoint::Remote(_)) if !is_used(&variable) => {
-            let known = stored
-                .iter()
-                .map(|(own, _)| own.as_str())
-                .chain(server.templates().into_iter().flat_map(|template| template.variables()));
-            let known: Vec<&str> = known.collect();
+        // The entry stays as it is written, or it would be another server, with no pins.
+        (None, _) if variables.contains(&name) => {
+            config::save_variable(&dotenv, name, value()?.expose_secret())?;
+            let outranked = std::env::var(name).is_ok_and(|own| !own.is_empty());
+            let place = format!(
+                "It is in {}{}.",
+                dotenv.display(),
+                if outranked { ", but your environment's value outranks it" } else { "" }
+            );
+            report = report.text(Tone::Plain, place);
+        }
+        (None, Endpoint::Stdio(_)) => {
+            let file = secrets.new_file(name);
+            secrets.write(&file, &value()?)?;
+            config::save_server_value(
+                &config.source.path,
+                &server.name,
+                &["env", name],
+                Node::Scalar(secrets.reference(&file)),
+            )?;
+        }
+        (None, Endpoint::Remote(_)) => {
+            let known: Vec<&str> =
+                stored.iter().map(|(own, _)| own.as_str()).chain(variables).collect();
             let advice = if known.is_empty() {
-                format!("first write {variable} into one of its `headers`")
+                format!("first write ${{{name}}} into one of its `headers`")
             } else {
                 text::did_you_mean(name, &known)
             };
             return Err(Error::usage(format!("{} has no secret {name}; {advice}", server.name)));
         }
-        (None, _) => {
-            let file = secrets.new_file(name);
-            secrets.write(&file, &value()?)?;
-            let (path, reference) = (&config.source.path, secrets.reference(&file));
-            match is_used(&variable) {
-                true => config::replace_in_server(path, &server.name, &variable, &reference)?,
-                false => config::save_server_value(
-                    path,
-                    &server.name,
-                    &["env", name],
-                    Node::Scalar(reference),
-                )?,
-            }
-        }
     }
-    Ok(Report::of(Tone::Good, format!("Stored {name} for {}.", server.name))
-        .with_json(json!({"server": server.name, "stored": name})))
+    Ok(report.with_json(json!({"server": server.name, "stored": name})))
 }

@@ -1,4 +1,6 @@
-//! `weir mcp remove`. The config's entry goes last, so a run that is cut short can be run again.
+//! `weir mcp remove`. Only what the entry leads to goes, since another config may have a server of that name.
+
+use std::path::PathBuf;
 
 use serde_json::json;
 
@@ -10,15 +12,15 @@ use crate::{
     mcp::Pins,
     policy::{Rule, SavedRules},
     runtime::Runtime,
-    text,
+    store, text,
 };
 
 pub struct Removal<'a> {
     runtime: &'a Runtime,
     name: String,
     has_entry: bool,
-    has_pins: bool,
-    secrets: Vec<String>,
+    pins: Option<PathBuf>,
+    secrets: Vec<(String, PathBuf)>,
     /// Those that allow it, in any project. A denial stays, for whatever comes to have its name.
     rules: Vec<(SavedRules, Rule)>,
 }
@@ -31,9 +33,11 @@ impl<'a> Removal<'a> {
         }
         let server = config.server(name).ok();
         server.map(config::Server::check_editable).transpose()?;
-        let mut identities = Pins::identities(&dirs.state, name);
-        let has_pins = !identities.is_empty();
-        identities.extend(server.map(config::Server::identity));
+        let identity = server.map(config::Server::identity);
+        let pins = identity
+            .as_ref()
+            .map(|identity| Pins::file(&dirs.state, name, identity))
+            .filter(|file| file.exists());
         let mut rules: Vec<(SavedRules, Rule)> = Vec::new();
         for project in dirs.projects().chain([dirs.project(runtime.workspace().root())]) {
             let saved = SavedRules::new(dirs, &project);
@@ -41,30 +45,25 @@ impl<'a> Removal<'a> {
                 let is_known = rules
                     .iter()
                     .any(|(other, own)| *own == rule && other.file(own) == saved.file(&rule));
-                if !is_known && rule.server.as_ref().is_some_and(|bound| identities.contains(bound))
-                {
+                if !is_known && identity.is_some() && rule.server == identity {
                     rules.push((saved.clone(), rule));
                 }
             }
         }
-        let secrets = Secrets::of(name, dirs).stored().into_iter().map(|(name, _)| name).collect();
-        Ok(Self {
-            runtime,
-            name: name.into(),
-            has_entry: server.is_some(),
-            has_pins,
-            secrets,
-            rules,
-        })
+        let secrets =
+            server.map(|server| Secrets::of(name, dirs).used_by(server)).unwrap_or_default();
+        Ok(Self { runtime, name: name.into(), has_entry: server.is_some(), pins, secrets, rules })
     }
 
     fn parts(&self) -> Vec<(String, String)> {
         let path = self.runtime.config().source.path.display().to_string();
         let entry = self.has_entry.then(|| ("entry", format!("in {path}")));
-        let pins =
-            self.has_pins.then(|| ("pins", "the text of its tools, and what you accepted".into()));
+        let pins = self
+            .pins
+            .is_some()
+            .then(|| ("pins", "the text of its tools, and what you accepted".into()));
         let rules = self.rules.iter().map(|(_, rule)| ("rule", rule.to_string()));
-        let secrets = self.secrets.iter().map(|name| ("credential", name.clone()));
+        let secrets = self.secrets.iter().map(|(name, _)| ("credential", name.clone()));
         entry
             .into_iter()
             .chain(pins)
@@ -85,11 +84,13 @@ impl<'a> Removal<'a> {
         let (name, dirs, config, parts) =
             (&self.name, self.runtime.dirs(), self.runtime.config(), self.parts());
         self.rules.iter().try_for_each(|(saved, rule)| saved.revoke(rule))?;
-        Secrets::of(name, dirs).remove_all()?;
-        Pins::remove_all(&dirs.state, name)?;
         self.has_entry.then(|| config::save_server(&config.source.path, name, None)).transpose()?;
+        // These cannot be had back, so they go only once the server has.
+        self.secrets.iter().try_for_each(|(_, file)| Secrets::of(name, dirs).remove(file))?;
+        self.pins.iter().try_for_each(|file| store::remove_file(file))?;
+        let secrets: Vec<&String> = self.secrets.iter().map(|(name, _)| name).collect();
         let rules: Vec<String> = self.rules.iter().map(|(_, rule)| rule.to_string()).collect();
-        let json = json!({"name": name, "entry": self.has_entry, "pins": self.has_pins, "rules": rules, "credentials": self.secrets});
+        let json = json!({"name": name, "entry": self.has_entry, "pins": self.pins.is_some(), "rules": rules, "credentials": secrets});
         if parts.is_empty() {
             let others: Vec<String> =
                 config.servers.iter().map(|server| server.name.clone()).collect();

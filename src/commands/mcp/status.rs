@@ -19,6 +19,7 @@ use crate::{
 const TOOLS_IN_OVERVIEW: usize = 20;
 
 pub(super) fn overview(runtime: &Runtime) -> Report {
+    runtime.hub().read_pins();
     let shares = runtime.tools().shares();
     let one = |share: &Share| summary(share).then(offered(runtime, share, TOOLS_IN_OVERVIEW));
     shares.iter().map(one).reduce(Report::then).unwrap_or_else(|| none(runtime))
