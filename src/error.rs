@@ -8,6 +8,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Kind {
     /// The model, the disk or the network failed.
     Failed,
+    /// The request does not fit the model's window.
+    TooLong,
     /// The command line or the config is wrong.
     Usage,
     /// A `required` server is not there.

@@ -8,6 +8,7 @@
 pub mod cli;
 
 mod headless;
+mod plain;
 mod tui;
 
 mod commands;

@@ -31,7 +31,7 @@ fn every_mistake_is_reported_at_once_with_its_key_and_its_fix() {
 model: qwen3
 polcy: {}
 hooks: []
-providers: {local: {protocol: anthropic}}
+providers: {local: {protocol: antropic}}
 policy: {air_gap: true, auto_approve: all, approval_timeout: soon, allow_hosts: docs.rs}
 mcp:
   servers:
@@ -52,7 +52,7 @@ mcp:
         "polcy: unknown key; did you mean `policy`?",
         "hooks: is not supported",
         "providers.local: needs a `url`",
-        "providers.local.protocol: this version of weir speaks only `openai_chat`",
+        "providers.local.protocol: `antropic` is not known here; did you mean `anthropic`?",
         "policy.air_gap: unknown key; did you mean `airgap`?",
         "policy.auto_approve: `all` is not one of",
         "policy.approval_timeout: `soon` is not a duration",
@@ -138,8 +138,8 @@ fn files_as_windows_saves_them_read_like_clean_ones() {
 }
 
 #[test]
-fn with_no_config_a_local_server_is_found() {
-    let world = World::new([]);
+fn with_no_config_a_local_model_that_can_call_tools_is_found() {
+    let world = World::new([model::ollama_says("hi")]);
     fs::remove_file(world.work.join(CONFIG)).unwrap();
     world.run(&[]).exits(0);
     assert_eq!(world.model.requests()[0]["model"], "found:7b");

@@ -175,9 +175,7 @@ fn the_screen_accepts_only_pages_that_it_has_shown_to_their_end() {
         terminal.press("   ").wait_for("a accept 2 of 5");
         terminal.press(" ").wait_for("a accept 3 of 5");
         terminal.press("x").wait_for("a accept 2 of 5");
-        // The key counts only once the screen has been up for a moment.
-        std::thread::sleep(std::time::Duration::from_millis(350));
-        terminal.press("a").wait_for("t: accepted 2 of 5.");
+        terminal.settle().press("a").wait_for("t: accepted 2 of 5.");
         world.run(&[]).exits(0);
         assert_eq!(world.mcp_tools(), ["t_a", "t_c"]);
     }

@@ -117,14 +117,30 @@ fn esc_interrupts_a_reply_a_wait_and_a_command_and_the_conversation_goes_on() {
 }
 
 #[test]
-fn a_message_typed_during_a_turn_waits_for_it() {
-    let (feed, fed) = mpsc::channel();
-    let world = World::new([Step::Fed(fed)]);
+fn during_a_turn_enter_steers_and_tab_queues() {
+    let ((release, released), (feed, fed)) = (mpsc::channel(), mpsc::channel());
+    let step =
+        Step::then(move |_| released.recv().map(|()| call("list_files", json!({}))).unwrap());
+    let world = World::new([step, Step::Fed(fed)]);
     let mut terminal = world.repl(&["first"]);
-    terminal.send("second").wait_for("queued: second");
+    terminal.wait_for("Enter steers");
+    terminal.press("later\t").wait_for("queued: later");
+    terminal.send("now").wait_for("after this step: now");
+    release.send(()).unwrap();
+    wait_until("the next step", || world.model.requests().len() == 2);
+    assert_eq!(last_message(&world), "now");
+    // The turn has no further step, so this opens the next.
+    terminal.send("too late").wait_for("after this step: too late");
     drop(feed);
-    terminal.wait_for_turns(2);
-    assert_eq!(last_message(&world), "second");
+    terminal.wait_for_turns(3);
+    let said: Vec<Value> = world
+        .model
+        .last_messages()
+        .into_iter()
+        .filter(|message| message["role"] == "user")
+        .map(|message| message["content"].clone())
+        .collect();
+    assert_eq!(said, ["first", "now", "too late", "later"]);
 }
 
 #[test]

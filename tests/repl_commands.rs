@@ -47,7 +47,7 @@ fn reload_applies_an_edit_keeps_what_is_unchanged_and_ignores_a_broken_one() {
     terminal.send("/mcp reload").wait_for("stopped    added");
     wait_until("the removed server is gone", || !is_running(pids[1]));
     terminal.send("go").wait_for_turns(1);
-    assert_eq!(world.model.tool_names()[7..], ["mcp_kept_work"]);
+    assert_eq!(world.mcp_tools(), ["kept_work"]);
     assert!(is_running(pids[0]));
 }
 

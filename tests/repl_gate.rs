@@ -132,7 +132,7 @@ fn typing_or_pasting_as_the_prompt_opens_does_not_answer_it() {
     terminal.wait_for("Press Tab to answer");
     terminal.send("y yes and more").question("touch m");
     terminal.paste("y\r").press("and so on").wait_for("and so on");
-    terminal.press("\t").question("touch m").press("n").wait_for_turns(2);
+    terminal.press("\t").question("touch m").press("n").wait_for_turns(1);
     assert!(!world.has("m"));
     assert_eq!(world.model.last_messages().last().unwrap()["content"], "say yes and more");
 }

@@ -32,9 +32,10 @@ fn streams_captured_from_real_servers() {
     assert_eq!(run.outcomes(), ["ok"; 4]);
     assert_eq!(arguments(&run)[0], json!({"command": "ls -l"}));
     assert_eq!(world.model.results()[2], "def add(a, b): return a + b\n");
+    let usage = &run.json()["usage"];
     assert_eq!(
-        run.json()["usage"],
-        json!({"input_tokens": 208 + 392 + 401 + 100, "output_tokens": 33 + 50 + 87 + 7})
+        [&usage["input_tokens"], &usage["output_tokens"]],
+        [208 + 392 + 401 + 100, 33 + 50 + 87 + 7]
     );
 }
 
@@ -171,11 +172,11 @@ fn what_waiting_cannot_mend_is_reported_at_once() {
                 "",
                 r#"{"error": {"code": "context_length_exceeded", "message": "long"}}"#,
             ),
-            "no longer fits",
+            "does not fit the model",
         ),
         (
             Step::Status(200, "content-type: text/html\r\n", "<h1>Welcome</h1>"),
-            "is a Chat Completions API",
+            "Check the provider's `url` and `protocol`",
         ),
     ] {
         let world = World::new([step]);

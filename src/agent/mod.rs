@@ -1,20 +1,24 @@
 //! The turn: build the request, stream the reply, pass each call through the gate, repeat.
 
+mod compact;
 mod prompt;
 mod repeats;
+pub mod window;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use futures::StreamExt;
 
+pub use compact::Occasion;
 pub use prompt::system_prompt;
 
 use crate::{
     error::{Error, Kind, Result},
-    event::{Answer, Ask, Preview, Question, Reply, Tier, ToolCall},
+    event::{Answer, Ask, Event, Preview, Question, Reply, Tier, ToolCall},
     gate::{Caller, Gate, Tool, Turn},
     model::{Draft, Model, Request},
     session::{Ending, Record},
+    sync::Locked,
     text,
     tools::{Registry, Snapshot},
 };
@@ -29,6 +33,8 @@ pub struct Agent<'a> {
     pub gate: &'a Arc<Gate>,
     pub ask: &'a Ask,
     pub max_steps: usize,
+    /// What the user has said since the last step.
+    pub steering: &'a Mutex<Vec<String>>,
 }
 
 impl Agent<'_> {
@@ -38,7 +44,7 @@ impl Agent<'_> {
         let mut steps = 0;
         loop {
             let tools = self.tools.snapshot(&turn.session);
-            let reply = self.reply(turn, system, &tools, true).await?;
+            let reply = self.reply_in_window(turn, system, &tools).await?;
             let (calls, cut_short) = (reply.calls.clone(), reply.cut_short.clone());
             let written = turn.session.append(Record::Assistant(reply));
             self.make_calls(turn, &tools, &calls, &mut repeats, written).await?;
@@ -46,6 +52,7 @@ impl Agent<'_> {
             if calls.is_empty() {
                 return Ok(cut_short.map_or(Ending::Answered, Ending::Stopped));
             }
+            self.take_steering(turn)?;
             if let Some(stuck) = repeats.stuck() {
                 return self.wrap_up(turn, system, stuck).await;
             }
@@ -62,6 +69,49 @@ impl Agent<'_> {
                     .await;
             }
         }
+    }
+
+    fn take_steering(&self, turn: &Turn) -> Result<()> {
+        while !turn.cancel.is_cancelled() && !self.steering.locked().is_empty() {
+            let text = self.steering.locked().remove(0);
+            self.ask.emit(Event::Said(text.clone()));
+            turn.session.append(Record::Steer { time: jiff::Timestamp::now(), text })?;
+        }
+        Ok(())
+    }
+
+    /// Compacts a conversation that is about to outgrow the window, or that the provider says has.
+    async fn reply_in_window(&self, turn: &Turn, system: &str, tools: &Snapshot) -> Result<Reply> {
+        let used = || window::tokens_used(system, tools, &turn.session.transcript());
+        let compact = async |occasion| {
+            turn.cancel
+                .run_until_cancelled(self.compact(&turn.session, occasion))
+                .await
+                .unwrap_or(Ok(false))
+        };
+        let mut tokens = used();
+        if tokens > window::ALWAYS_FITS {
+            turn.cancel.run_until_cancelled(self.model.learn_window()).await;
+        }
+        if self.model.context_window().is_some_and(|window| tokens > window::compacts_at(window))
+            && compact(Occasion::Filling).await?
+        {
+            tokens = used();
+        }
+        self.ask.emit(Event::Context(tokens));
+        let reply = match self.reply(turn, system, tools, true).await {
+            Err(error) if error.kind == Kind::TooLong => {
+                self.model.window_is_below(tokens.max(window::ALWAYS_FITS));
+                if compact(Occasion::Overflow).await? {
+                    self.reply(turn, system, tools, true).await
+                } else {
+                    Err(error)
+                }
+            }
+            reply => reply,
+        };
+        turn.set_result_limit(window::result_limit(self.model.context_window()));
+        reply
     }
 
     /// In order, but read-only neighbours side by side. What cannot be recorded does not run, and
@@ -92,7 +142,7 @@ impl Agent<'_> {
         written
     }
 
-    /// Text that was shown before an interruption stays in the conversation.
+    /// Text that was shown before an interruption or a failure stays in the conversation.
     async fn reply(
         &self,
         turn: &Turn,
@@ -102,24 +152,21 @@ impl Agent<'_> {
     ) -> Result<Reply> {
         let transcript = turn.session.transcript();
         let system = &format!("{system}{}", tools.instructions());
-        let request =
-            Request { system, messages: &transcript.messages(), tools: &tools.specs(), may_call };
-        let mut draft = Draft::new(self.ask.clone());
-        if let Some(reply) =
-            turn.cancel.run_until_cancelled(self.model.reply(&request, &mut draft)).await
-        {
-            return reply;
-        }
-        if !draft.text.is_empty() {
-            let model = self.model.name().to_string();
+        let (messages, session) = (&transcript.messages(), turn.session.id());
+        let request = Request { system, messages, tools: &tools.specs(), may_call, session };
+        let mut draft = Draft::new(self.ask, Some(&turn.session));
+        let reply = turn.cancel.run_until_cancelled(self.model.reply(&request, &mut draft)).await;
+        let reply = reply.unwrap_or_else(|| Err(Error::new(Kind::Interrupted, "interrupted")));
+        if reply.is_err() && !draft.text.is_empty() {
+            let (model, cut_short) = (self.model.name().to_string(), Some("interrupted".into()));
             turn.session.append(Record::Assistant(Reply {
                 model,
                 text: draft.text,
-                cut_short: Some("interrupted".into()),
+                cut_short,
                 ..Reply::default()
             }))?;
         }
-        Err(Error::new(Kind::Interrupted, "interrupted"))
+        reply
     }
 
     async fn may_go_on(&self, turn: &Turn, steps: usize) -> bool {

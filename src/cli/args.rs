@@ -4,12 +4,12 @@ use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::{Parser, Subcommand};
 
-use super::mcp_args::McpArgs;
+use super::{mcp_args::McpArgs, sessions::SessionArgs};
 use crate::{
-    config::{HostPattern, McpFlags, ModelName, NamePattern, Threshold},
+    config::{Effort, HostPattern, McpFlags, ModelName, NamePattern, Threshold},
     error::Result,
     headless::Format,
-    runtime::{Options, Setup},
+    runtime::{Options, Resume, Setup},
 };
 
 const EXIT_CODES: &str = "Exit codes of -p:
@@ -42,6 +42,30 @@ pub struct Args {
     /// The model to use, such as ollama/qwen3
     #[arg(long, value_name = "PROVIDER/MODEL")]
     model: Option<ModelName>,
+
+    /// How long the model thinks: none, low, medium, high, xhigh or max
+    #[arg(long, value_name = "EFFORT")]
+    effort: Option<Effort>,
+
+    /// Use or start this machine's Ollama, and offer to pull a model
+    #[arg(long)]
+    local: bool,
+
+    /// Go on with this workspace's latest session
+    #[arg(short = 'c', long = "continue", conflicts_with = "resume")]
+    continues: bool,
+
+    /// Go on with this session, or with no id pick one
+    #[arg(long, value_name = "ID")]
+    resume: Option<Option<String>>,
+
+    /// Start in plan mode, in which only read-only calls run
+    #[arg(long)]
+    plan: bool,
+
+    /// Plain lines with nothing redrawn, for screen readers; TERM=dumb does the same
+    #[arg(long, conflicts_with = "headless")]
+    pub plain: bool,
 
     #[command(flatten)]
     gate: GateFlags,
@@ -118,6 +142,8 @@ pub enum Command {
     Config(ConfigCommand),
     /// List, add, test, review and call MCP servers
     Mcp(Box<McpArgs>),
+    /// List, show, export and delete sessions
+    Sessions(SessionArgs),
     /// Show or change the saved policy: allow, deny, rules, revoke, risk, airgap
     Policy {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -170,6 +196,7 @@ impl Args {
         match &self.command {
             _ if self.events => Format::Events,
             Some(Command::Mcp(mcp)) if mcp.json => Format::Json,
+            Some(Command::Sessions(sessions)) if sessions.json => Format::Json,
             _ if self.json => Format::Json,
             _ => Format::Answer,
         }
@@ -180,6 +207,14 @@ impl Args {
         let gates = || later.into_iter().chain([&self.gate]);
         Options {
             model: self.model.clone(),
+            effort: self.effort,
+            local: self.local,
+            plans: self.plan,
+            resume: match &self.resume {
+                Some(id) => id.clone().map_or(Resume::Picked, Resume::Id),
+                None if self.continues => Resume::Latest,
+                None => Resume::Nothing,
+            },
             auto_approve: gates()
                 .find_map(|gate| gate.auto_approve.or(gate.yolo.then_some(Threshold::OPEN))),
             airgap: gates().any(|gate| gate.airgap),

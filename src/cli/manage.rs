@@ -8,7 +8,7 @@ use super::{
     print, until_signalled,
 };
 use crate::{
-    commands::{self, Report, Tone, turn},
+    commands::{self, Report, Tone, described, turn},
     config::Project,
     egress::read_ledger,
     error::Result,
@@ -23,6 +23,9 @@ pub fn run(command: &Command, args: &Args) -> Result<Exit> {
     let setup = || args.setup();
     let (report, exit) = match command {
         Command::Mcp(mcp) => return super::mcp::run(mcp, args),
+        Command::Sessions(sessions) => {
+            return super::sessions::run(sessions, args).map(|()| Exit::Success);
+        }
         Command::Egress { json, last } => return egress(*json, last.unwrap_or(usize::MAX)),
         Command::Config(ConfigCommand::Check) => {
             let setup = setup()?;
@@ -53,8 +56,10 @@ pub fn run(command: &Command, args: &Args) -> Result<Exit> {
             let overwrites = async |question| {
                 if *force || *keep { Some(*force) } else { confirm(&question).filter(|&yes| yes) }
             };
-            match super::on_one_thread(commands::undo(checkpoints, direction, overwrites))?? {
-                commands::Ending::Done(report) => (report, Exit::Success),
+            match super::on_one_thread(commands::undo(checkpoints, &direction, overwrites))?? {
+                commands::Ending::Done(report) | commands::Ending::Nothing(report) => {
+                    (report, Exit::Success)
+                }
                 commands::Ending::Failed(report) => (report, Exit::Failed),
                 commands::Ending::HeldBack(report) => (
                     report.text(
@@ -123,18 +128,4 @@ fn confirm(question: &Question) -> Option<bool> {
     print(io::stderr(), format!("{}{} [y/N] ", described(question), question.title));
     let answer = io::stdin().lock().lines().next().and_then(|line| line.ok()).unwrap_or_default();
     Some(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
-}
-
-fn described(question: &Question) -> Report {
-    let heading = Report::of(
-        Tone::Strong,
-        format!("{}: {}", question.heading.join(" · "), question.because.join("; ")),
-    );
-    let Preview::Fields(fields) = &question.preview else { return heading };
-    let lines = fields.iter().flat_map(|(name, value)| {
-        value
-            .split('\n')
-            .map(move |line| [(Tone::Faint, format!("  {name}")), (Tone::Plain, line.to_owned())])
-    });
-    heading.table(lines)
 }

@@ -70,8 +70,7 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
             done = work => done,
         };
         std::iter::from_fn(|| events.try_recv().ok()).for_each(|event| show(&event));
-        runtime.shut_down().await;
-        done
+        runtime.shut_down().await.and(done)
     })?;
     match (json, verb, report.json["text"].as_str()) {
         (true, ..) => print(io::stdout(), text::json_line(&report.json)),

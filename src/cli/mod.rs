@@ -6,6 +6,8 @@ mod manage;
 mod mcp;
 mod mcp_add;
 mod mcp_args;
+mod repl;
+mod sessions;
 mod signals;
 
 use std::{
@@ -20,7 +22,7 @@ use crate::{
     error::{Error, Result},
     headless::{self, Format, Job},
     runtime::Signals,
-    sandbox, text, tui,
+    sandbox, text,
 };
 use args::Args;
 use exit::Exit;
@@ -69,11 +71,7 @@ fn run(args: &Args) -> Result<Exit> {
             .map(|receipt| Exit::from(&receipt))
         }
         None => {
-            let setup = args.setup()?;
-            until_signalled(async |signals| {
-                tui::run(setup, &args.options(None), args.prompt.clone(), signals).await
-            })
-            .map(|()| Exit::Success)
+            until_signalled(async |signals| repl::run(args, signals).await).map(|()| Exit::Success)
         }
     }
 }

@@ -1,12 +1,8 @@
 //! Signals ask a front end to stop, so that it can end its children and close its records.
 
-use std::{fs::File, sync::Arc, time::Duration};
+use std::{fs::File, time::Duration};
 
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    sync::Notify,
-};
-use tokio_util::sync::CancellationToken;
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
     error::{Error, Result},
@@ -17,10 +13,17 @@ use crate::{
 const HANGUP_SETTLES: Duration = Duration::from_millis(50);
 
 pub fn listen() -> Result<Signals> {
-    let signals = Signals { stop: CancellationToken::new(), reload: Arc::new(Notify::new()) };
-    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-        let (mut signal, stop) = (signal(kind).map_err(Error::failed)?, signals.stop.clone());
-        tokio::spawn(async move { signal.recv().await.map(|()| stop.cancel()) });
+    let signals = Signals::default();
+    let stop: fn(&Signals) = |signals| signals.stop.cancel();
+    for (kind, react) in
+        [(SignalKind::terminate(), stop), (SignalKind::interrupt(), Signals::interrupt)]
+    {
+        let (mut signal, own) = (signal(kind).map_err(Error::failed)?, signals.clone());
+        tokio::spawn(async move {
+            while signal.recv().await.is_some() {
+                react(&own);
+            }
+        });
     }
     // SIGHUP means that the terminal has closed, or else that the config is to be read again.
     let has_terminal = || File::open("/dev/tty").is_ok();

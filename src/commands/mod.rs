@@ -1,14 +1,20 @@
 //! Commands, each written once. They return a [`Report`], and a front end draws it.
 
 mod check;
+mod context;
+mod diff;
 mod doctor;
 mod egress;
+mod job;
 mod jobs;
 pub mod mcp;
+mod model;
 mod policy;
+mod question;
 mod report;
 mod rules;
 mod saved_policy;
+pub mod sessions;
 mod suggest;
 pub mod turn;
 mod undo;
@@ -16,22 +22,33 @@ mod undo;
 use futures::{FutureExt, future::LocalBoxFuture};
 
 pub use check::check;
+pub use diff::diff_lines;
 pub use doctor::doctor;
 pub use egress::ledger;
+pub use job::{Done, Job};
+pub use question::described;
 pub use report::{Report, Tone};
 pub use saved_policy::saved_policy;
-pub use suggest::suggestions;
+pub use suggest::{Suggestion, suggestions};
 pub use undo::{Ending, undo};
 
 use crate::{
     error::{Error, Result},
-    event::Answer,
+    event::{Answer, Event},
     runtime::Runtime,
     text,
     workspace::Direction,
 };
 
-const HELP: [(&str, &str); 23] = [
+const HELP: [(&str, &str); 31] = [
+    ("/model [NAME] [EFFORT]", "list models, switch, or set how long it thinks"),
+    ("/plan [on|off|go]", "only read and plan; go carries the plan out"),
+    ("/context", "what fills the model's window"),
+    ("/compact [FOCUS]", "replace the conversation with notes on it"),
+    ("/resume [ID]", "take up an earlier session"),
+    ("/rewind", "take conversation and files back to a message"),
+    ("/copy", "copy the last answer"),
+    ("/init", "have an AGENTS.md written"),
     ("/diff", "what the last turn changed"),
     ("/undo [keep]", "take back the last turn; keep spares your edits"),
     ("/redo", "take back the last undo"),
@@ -57,8 +74,8 @@ const HELP: [(&str, &str); 23] = [
     ("/quit", "leave (or Ctrl+D)"),
 ];
 
-const NAMES: [&str; 10] =
-    ["/diff", "/undo", "/redo", "/add-dir", "/jobs", "/mcp", "/policy", "/clear", "/help", "/quit"];
+const FILES_MAY_DIFFER: &str =
+    "The user has used undo or redo, so files may not be as you left them.";
 
 /// Work that takes time, or may ask. An empty report says nothing.
 pub type Task<'a> = LocalBoxFuture<'a, Result<Report>>;
@@ -67,10 +84,9 @@ pub enum Response<'a> {
     Show(Report),
     Help(Report),
     Later(Task<'a>),
-    /// The same, but not while a turn is running.
-    WhenIdle(Task<'a>),
-    /// The front end does these two itself.
-    Clear,
+    Job(Job<'a>),
+    /// For the clipboard.
+    Copy(String),
     Quit,
 }
 
@@ -78,6 +94,19 @@ pub enum Response<'a> {
 pub fn is_command(line: &str) -> bool {
     let name = line.strip_prefix('/').and_then(|rest| rest.split(char::is_whitespace).next());
     name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphabetic() || c == '-'))
+}
+
+/// A message that names something to attach needs a turn of its own.
+pub fn can_steer(message: &str) -> bool {
+    !message.starts_with('/') && !message.split_whitespace().any(|word| word.starts_with('@'))
+}
+
+/// For a user who named no model.
+pub fn found(runtime: &Runtime) -> Option<String> {
+    runtime
+        .found
+        .as_ref()
+        .map(|found| format!("Found {} {}. /model lists the others.", found.name, found.how))
 }
 
 /// The commands that a line typed so far could become.
@@ -93,12 +122,74 @@ pub fn opening(runtime: &Runtime) -> Task<'_> {
     })
 }
 
-pub fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
+/// To anything that the user sends. `is_busy` while a job is running.
+pub fn respond<'a>(runtime: &'a Runtime, line: &str, is_busy: bool) -> Response<'a> {
+    const NOT_WHILE_BUSY: [&str; 6] = ["/diff", "/undo", "/redo", "/clear", "/resume", "/rewind"];
+    match line.strip_prefix('!').map(|command| command.trim().to_owned()) {
+        Some(command) => Response::Job(Job::Work(
+            line.into(),
+            Box::new(move |cancel| {
+                Box::pin(async move {
+                    runtime.run_users_command(&command, cancel).await.map(|()| Report::default())
+                })
+            }),
+        )),
+        None if !is_command(line) => Response::Job(Job::Message(line.into())),
+        None if is_busy
+            && line
+                .split_whitespace()
+                .next()
+                .is_some_and(|name| NOT_WHILE_BUSY.contains(&name)) =>
+        {
+            Response::Show(Report::of(Tone::Bad, "A turn is running. Press Esc first."))
+        }
+        None => run(runtime, line)
+            .unwrap_or_else(|error| Response::Show(Report::of(Tone::Bad, error.to_string()))),
+    }
+}
+
+fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
     let checkpoints = runtime.kit().checkpoints.clone();
     let words: Vec<&str> = line.split_whitespace().collect();
+    let rest: Vec<String> = words.iter().skip(1).map(|word| (*word).into()).collect();
+    let mut names: Vec<&str> =
+        completions("/").filter_map(|(usage, _)| usage.split(' ').next()).collect();
+    names.dedup();
     match words.as_slice() {
+        ["/model", ..] => Ok(Response::Job(Job::of(line, model::run(runtime, rest)))),
+        ["/compact", ..] => {
+            Ok(Response::Job(Job::of(line, context::compact(runtime, rest.join(" ")))))
+        }
+        ["/context"] => Ok(Response::Later(context::context(runtime).boxed_local())),
+        ["/resume"] | ["/resume", _] => {
+            Ok(Response::Later(sessions::resume(runtime, rest.into_iter().next()).boxed_local()))
+        }
+        ["/rewind"] => Ok(Response::Later(sessions::rewind(runtime).boxed_local())),
+        ["/plan", "go"] => {
+            runtime.set_planning(false);
+            Ok(Response::Job(Job::Message("Carry out the plan.".into())))
+        }
+        ["/plan"] | ["/plan", "on" | "off"] => {
+            let on = words.get(1) != Some(&"off");
+            runtime.set_planning(on);
+            let said = if on {
+                "Plan mode is on: only read-only calls run. /plan off ends it."
+            } else {
+                "Plan mode is off."
+            };
+            Ok(Response::Show(Report::of(Tone::Plain, said)))
+        }
+        ["/copy"] => {
+            let answer = runtime.session().transcript().last_answer().map(text::printable);
+            answer
+                .map(Response::Copy)
+                .ok_or_else(|| Error::usage("There is no answer to copy yet."))
+        }
+        ["/init"] => Ok(Response::Job(Job::Message(
+            include_str!("../../assets/init-prompt.md").trim().into(),
+        ))),
         ["/mcp", words @ ..] => mcp::run(runtime, words),
-        ["/diff"] => Ok(Response::WhenIdle(undo::diff(checkpoints).boxed_local())),
+        ["/diff"] => Ok(Response::Later(undo::diff(checkpoints).boxed_local())),
         [verb @ ("/undo" | "/redo"), how @ ..] if matches!(how, [] | ["keep"]) => {
             let direction = if *verb == "/undo" { Direction::Undo } else { Direction::Redo };
             let (keeps, hint) = (!how.is_empty(), format!("{verb} keep restores only the rest."));
@@ -106,13 +197,12 @@ pub fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
                 true => Some(false),
                 false => (runtime.kit().ask.ask(question).await == Answer::Once).then_some(true),
             };
-            Ok(Response::WhenIdle(Box::pin(async move {
-                match undo(checkpoints, direction, overwrites).await? {
+            Ok(Response::Later(Box::pin(async move {
+                match undo(checkpoints, &direction, overwrites).await? {
                     Ending::HeldBack(report) => Ok(report.text(Tone::Plain, hint)),
+                    Ending::Nothing(report) => Ok(report),
                     Ending::Done(report) | Ending::Failed(report) => {
-                        runtime.tell_model(
-                            "The user has used undo or redo, so files may not be as you left them.",
-                        );
+                        runtime.tell_model(FILES_MAY_DIFFER);
                         Ok(report)
                     }
                 }
@@ -129,23 +219,26 @@ pub fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
                 format!("{} is part of the workspace for this session.", folder.display()),
             )))
         }
-        ["/jobs", words @ ..] => {
-            let words: Vec<String> = words.iter().map(|word| (*word).into()).collect();
-            Ok(Response::Later(Box::pin(async move { jobs::run(runtime, &words).await })))
+        ["/jobs", ..] => {
+            Ok(Response::Later(Box::pin(async move { jobs::run(runtime, &rest).await })))
         }
         ["/policy", words @ ..] => policy::run(runtime, words).map(Response::Show),
         ["/help" | "/"] => Ok(Response::Help(
             Report::default()
                 .table(HELP.map(|(usage, what)| [(Tone::Strong, usage), (Tone::Plain, what)])),
         )),
-        ["/clear"] => Ok(Response::Clear),
+        ["/clear"] => {
+            runtime.clear()?;
+            runtime.kit().ask.emit(Event::Context(0));
+            Ok(Response::Show(Report::of(Tone::Faint, "Started a new conversation.")))
+        }
         ["/quit" | "/exit"] => Ok(Response::Quit),
-        [name, ..] if NAMES.contains(name) => Err(usage(name)),
+        [name, ..] if names.contains(name) => Err(usage(name)),
         _ => {
             let name = words.first().copied().unwrap_or_default();
             Err(Error::usage(format!(
                 "there is no command {name}; {}",
-                text::did_you_mean(name, &NAMES)
+                text::did_you_mean(name, &names)
             )))
         }
     }

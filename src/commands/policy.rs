@@ -9,7 +9,6 @@ use crate::{
     config::{self, QuarantineMode, Threshold},
     error::{Error, Result},
     event::{Lifetime, Tier},
-    model::Model,
     policy::Strength,
     runtime::Runtime,
     text,
@@ -74,6 +73,9 @@ pub(super) fn how_long(runtime: &Runtime, saved: bool) -> Report {
 fn overview(runtime: &Runtime) -> Report {
     let policy = runtime.policy();
     let unasked = match policy.effective_threshold() {
+        _ if policy.is_planning => {
+            (Tone::Plain, "plan mode is on, and nothing above read_only runs at all".into())
+        }
         Threshold::None => (Tone::Plain, "nothing".into()),
         Threshold::OPEN => (Tone::Bad, "every tier, destructive included".into()),
         tier => (Tone::Plain, format!("up to {tier}, inside the workspace")),
@@ -83,7 +85,7 @@ fn overview(runtime: &Runtime) -> Report {
         servers.filter_map(|server| Some(format!("{} (server {})", server.host()?, server.name)));
     let peers: Vec<String> = runtime
         .model()
-        .and_then(Model::host)
+        .map(|model| model.host())
         .map(|host| format!("{host} (the model)"))
         .into_iter()
         .chain(servers)
@@ -129,7 +131,7 @@ fn airgap(runtime: &Runtime) -> Report {
         Tone::Good,
         "Airgap is on: nothing leaves, and what weir cannot see into asks first.",
     );
-    match runtime.model().and_then(Model::host).filter(|host| !host.is_loopback()) {
+    match runtime.model().map(|model| model.host()).filter(|host| !host.is_loopback()) {
         Some(host) => report.text(Tone::Warn, format!("The model at {host} is out of reach too.")),
         None => report,
     }

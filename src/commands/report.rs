@@ -4,7 +4,7 @@ use std::fmt;
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::text;
+use crate::{error::Result, text};
 
 /// One long cell must not push the columns of every other row off the screen.
 const WIDEST_COLUMN: usize = 44;
@@ -17,6 +17,8 @@ pub enum Tone {
     Good,
     Warn,
     Bad,
+    AddedWord,
+    RemovedWord,
 }
 
 #[derive(Debug, Default)]
@@ -66,6 +68,10 @@ impl Report {
                 (tone, cell + &" ".repeat(padding))
             }))
         })
+    }
+
+    pub fn or_error(report: Result<Self>) -> Self {
+        report.unwrap_or_else(|error| Self::of(Tone::Bad, error.to_string()))
     }
 
     pub fn with_json(self, json: serde_json::Value) -> Self {

@@ -1,7 +1,7 @@
-//! What the text being typed could become: a command, a server's prompt or a resource.
+//! What the text being typed could become: a command, a server's prompt, a file or a resource.
 
 use super::completions;
-use crate::runtime::Runtime;
+use crate::{runtime::Runtime, text};
 
 pub struct Suggestion {
     pub usage: String,
@@ -10,10 +10,34 @@ pub struct Suggestion {
     pub completed: Option<String>,
 }
 
-pub fn suggestions(runtime: &Runtime, typed: &str, most: usize) -> Vec<Suggestion> {
+pub fn suggestions(
+    runtime: &Runtime,
+    typed: &str,
+    files: &[String],
+    most: usize,
+) -> Vec<Suggestion> {
     let (before, word) = typed.split_at(typed.trim_end_matches(|c: char| !c.is_whitespace()).len());
     match word.strip_prefix('@') {
-        Some(wanted) => resources(runtime, before, wanted, most),
+        Some(wanted) => {
+            let file = |index: usize| {
+                let path: &String = &files[index];
+                let usage = if path.contains(char::is_whitespace) {
+                    format!("@\"{path}\"")
+                } else {
+                    format!("@{path}")
+                };
+                Suggestion {
+                    completed: Some(format!("{before}{usage} ")),
+                    usage,
+                    what: String::new(),
+                }
+            };
+            let files = text::fuzzy(wanted, files.iter().map(String::as_str))
+                .into_iter()
+                .take(most)
+                .map(file);
+            files.chain(resources(runtime, before, wanted, most)).collect()
+        }
         None if typed.starts_with('/') => commands(runtime, typed, most),
         None => Vec::new(),
     }

@@ -1,11 +1,9 @@
 //! A turn in words: its calls as they end, and its receipt.
 
-use std::time::Duration;
-
 use super::{Report, Tone};
 use crate::{
     egress::Status,
-    event::{CallView, Flag, Outcome, Step},
+    event::{CallView, Event, Outcome, PlanStep, Step, StepState, Usage},
     session::{CallRecord, Ending, Receipt},
     text::{self, mask},
 };
@@ -38,15 +36,50 @@ pub fn call(call: &CallView) -> Report {
     )
 }
 
-pub fn flagged(flag: &Flag) -> Report {
-    Report::default().line([(Tone::Warn, "⚠ ".into()), (Tone::Warn, format!("quarantine: {flag}"))])
+/// For an event that every front end shows as a line among the calls.
+pub fn news(event: &Event) -> Option<Report> {
+    let good =
+        |text: String| Report::default().line([(Tone::Good, "● ".into()), (Tone::Plain, text)]);
+    Some(match event {
+        Event::Warning(text) => warning(text),
+        Event::Flagged(flag) => warning(&format!("quarantine: {flag}").replace('\n', "␊")),
+        Event::Retrying { cause, wait } => warning(&format!(
+            "{}; trying again in {}",
+            cause.replace('\n', " "),
+            text::seconds(*wait)
+        )),
+        Event::Compacted => good("compacted the conversation".into()),
+        // A server's other steps are routine, or come with a warning of their own.
+        Event::Server { server, step: Step::Joined { tools } } => {
+            good(format!("MCP server {server} has joined, with {}", text::count(*tools, "tool")))
+        }
+        _ => return None,
+    })
 }
 
-/// A server's other steps are routine, or come with a warning of their own.
-pub fn server_step(server: &str, step: &Step) -> Option<Report> {
-    let Step::Joined { tools } = step else { return None };
-    let news = format!("MCP server {server} has joined, with {}", text::count(*tools, "tool"));
-    Some(Report::default().line([(Tone::Good, "● ".into()), (Tone::Plain, news)]))
+pub fn checklist(steps: &[PlanStep]) -> Report {
+    steps.iter().fold(Report::default(), |report, step| {
+        let (mark, tone) = match step.state {
+            StepState::Done => ("[x] ", Tone::Faint),
+            StepState::Current => ("[>] ", Tone::Strong),
+            StepState::Open => ("[ ] ", Tone::Plain),
+        };
+        report.line([(tone, mark), (tone, &step.text)])
+    })
+}
+
+pub fn usage(usage: &Usage) -> Vec<String> {
+    let [input, cached, output] =
+        [usage.input_tokens, usage.cached_tokens, usage.output_tokens].map(text::thousands);
+    let cached =
+        if usage.cached_tokens > 0 { format!(" ({cached} cached)") } else { String::new() };
+    let tokens = (usage.input_tokens > 0 || usage.output_tokens > 0)
+        .then(|| format!("{input} tokens in{cached}, {output} out"));
+    tokens.into_iter().chain(usage.cost_usd.map(dollars)).collect()
+}
+
+pub fn dollars(amount: f64) -> String {
+    if amount < 0.1 { format!("${amount:.4}") } else { format!("${amount:.2}") }
 }
 
 pub fn warning(text: &str) -> Report {
@@ -56,10 +89,6 @@ pub fn warning(text: &str) -> Report {
     rest.iter()
         .flat_map(|rest| rest.lines())
         .fold(report, |report, line| report.text(Tone::Faint, format!("  {line}")))
-}
-
-pub fn retrying(cause: &str, wait: Duration) -> Report {
-    warning(&format!("{}; trying again in {}", cause.replace('\n', " "), text::seconds(wait)))
 }
 
 /// What weir itself has to say about how the turn ended.
@@ -113,8 +142,8 @@ fn totals(receipt: &Receipt) -> Vec<String> {
         let count = receipt.egress.iter().filter(|entry| entry.status == status).count();
         (count > 0).then(|| format!("{count} {status}"))
     });
-    let (input, output) = (receipt.usage.input_tokens, receipt.usage.output_tokens);
-    let tokens = (input > 0 || output > 0)
-        .then(|| format!("{} tokens in, {} out", text::thousands(input), text::thousands(output)));
-    sent.chain(counted).chain(tokens).chain([text::seconds(receipt.elapsed)]).collect()
+    sent.chain(counted)
+        .chain(usage(&receipt.usage))
+        .chain([text::seconds(receipt.elapsed)])
+        .collect()
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Report, Tone};
+use super::{Report, Tone, diff_lines};
 use crate::{
     error::{Error, Result},
     event::{DiffLine, Preview, Question},
@@ -37,24 +37,21 @@ fn file_diff(FileDiff { diff, notes }: FileDiff) -> Report {
     let notes = notes.into_iter().map(|note| (Tone::Faint, format!(" · {note}")));
     let title =
         Report::of(Tone::Plain, "").line([(Tone::Strong, diff.path)].into_iter().chain(notes));
-    diff.lines.into_iter().fold(title, |report, line| {
-        let (number, sign, text, tone) = match line {
-            DiffLine::Context(number, text) => (number, ' ', text, Tone::Faint),
-            DiffLine::Removed(number, text) => (number, '-', text, Tone::Bad),
-            DiffLine::Added(number, text) => (number, '+', text, Tone::Good),
-            DiffLine::Gap => return report.text(Tone::Faint, "   ⋮"),
-        };
-        report.line([
-            (Tone::Faint, format!("{number:>4} ")),
-            (tone, format!("{sign} ")),
-            (tone, text::clip(&text, 1000).into_owned()),
-        ])
-    })
+    let clipped = diff.lines.into_iter().map(|mut line| {
+        if let DiffLine::Context(_, text) | DiffLine::Removed(_, text) | DiffLine::Added(_, text) =
+            &mut line
+        {
+            *text = text::clip(text, 1000).into_owned();
+        }
+        line
+    });
+    title.then(diff_lines(&clipped.collect::<Vec<_>>()))
 }
 
 /// How an undo ended, and what there is to say.
 pub enum Ending {
     Done(Report),
+    Nothing(Report),
     /// Some paths could not be put back.
     Failed(Report),
     /// Nothing was done, because files have changed since.
@@ -64,23 +61,23 @@ pub enum Ending {
 /// `overwrites` is asked about files that have changed since. With no answer, nothing is done.
 pub async fn undo(
     checkpoints: Arc<Checkpoints>,
-    direction: Direction,
+    direction: &Direction,
     overwrites: impl AsyncFn(Question) -> Option<bool>,
 ) -> Result<Ending> {
     let (verb, done) =
-        if direction == Direction::Undo { ("undo", "Undid") } else { ("redo", "Redid") };
+        if *direction == Direction::Redo { ("redo", "Redid") } else { ("undo", "Undid") };
     let mut decided: Option<(Vec<String>, bool)> = None;
     loop {
-        let checkpoints = checkpoints.clone();
+        let (checkpoints, direction) = (checkpoints.clone(), direction.clone());
         let attempt = blocking(move || {
             checkpoints.undo(
-                direction,
+                &direction,
                 decided.as_ref().map(|(paths, overwrites)| (&paths[..], *overwrites)),
             )
         });
         match attempt.await.map_err(|error| Error::failed(format!("cannot {verb}: {error}")))? {
             Undone::Nothing => {
-                return Ok(Ending::Done(Report::of(
+                return Ok(Ending::Nothing(Report::of(
                     Tone::Plain,
                     format!("There is nothing to {verb}."),
                 )));

@@ -5,6 +5,7 @@ use std::{os::unix::fs::PermissionsExt, path::Path};
 use yaml_edit::{Mapping, YamlFile, YamlNode};
 
 use super::{
+    Effort, ModelName,
     block::{self, flow},
     tree::{self, Node},
 };
@@ -16,6 +17,11 @@ use crate::{
 
 pub fn save_airgap(path: &Path, on: bool) -> Result<()> {
     change(path, |_| (vec!["policy", "airgap"], Some(Node::Scalar(on.to_string()))))
+}
+
+pub fn save_model(path: &Path, name: &ModelName, effort: Option<Effort>) -> Result<()> {
+    change(path, |_| (vec!["model"], Some(Node::Scalar(name.to_string()))))?;
+    change(path, |_| (vec!["effort"], effort.map(|effort| Node::Scalar(effort.to_string()))))
 }
 
 /// Adds a server's entry, or with `None` removes it.

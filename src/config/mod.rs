@@ -32,8 +32,8 @@ use std::{
 pub use catalog::catalog;
 pub use draft::{Draft, Secrets};
 pub use edit::{
-    save_airgap, save_disabled_tool, save_enabled, save_risk, save_server, save_server_value,
-    save_variable,
+    save_airgap, save_disabled_tool, save_enabled, save_model, save_risk, save_server,
+    save_server_value, save_variable,
 };
 pub use host::{Host, HostPattern, is_public};
 pub use import::{Imported, import, import_sources};
@@ -42,7 +42,7 @@ pub use pattern::NamePattern;
 pub use policy::{PolicySettings, QuarantineMode, Threshold};
 pub use presets::{PRESETS, Preset};
 pub use project::Project;
-pub use provider::{ModelName, Protocol, Provider};
+pub use provider::{Effort, ModelName, Price, Protocol, Provider};
 pub use sandbox::{Paths, SandboxSettings, ServerSandbox};
 pub use selection::{Selection, Tag};
 pub use server::{
@@ -85,11 +85,21 @@ impl Source {
     }
 }
 
+/// How the REPL says that it needs the user.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Notify {
+    Bell,
+    Desktop,
+    Off,
+}
+
 #[derive(Debug)]
 pub struct Config {
     pub source: Source,
     pub vars: Arc<Vars>,
     pub model: Option<ModelName>,
+    pub effort: Option<Effort>,
+    pub notify: Notify,
     pub providers: Vec<Provider>,
     pub policy: PolicySettings,
     pub sandbox: SandboxSettings,
@@ -120,6 +130,9 @@ impl Config {
         let mut top = findings.root(&tree).table();
         let providers = provider::read_all(top.take("providers"), &vars);
         let model = top.take("model").and_then(|field| provider::read_model(&field, &providers));
+        let effort = top.read("effort", reader::Field::parse);
+        let ways = [("bell", Notify::Bell), ("desktop", Notify::Desktop), ("off", Notify::Off)];
+        let notify = top.read("notify", |field| field.word(&ways)).unwrap_or(Notify::Bell);
         let policy = policy::read(top.take("policy"));
         let sandbox = sandbox::read(top.take("sandbox"), &vars);
         let (servers, mcp) = mcp::read(top.take("mcp"), &vars);
@@ -131,6 +144,8 @@ impl Config {
             source,
             vars,
             model,
+            effort,
+            notify,
             providers,
             policy,
             sandbox,

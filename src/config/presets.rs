@@ -2,7 +2,7 @@
 
 use std::env;
 
-use super::{Provider, Template};
+use super::{Protocol, Provider, Template};
 
 const OLLAMA_PORT: u16 = 11434;
 
@@ -33,7 +33,8 @@ pub const PRESETS: &[Preset] = &[
     hosted("openrouter", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "openrouter/auto"),
     hosted("deepseek", "https://api.deepseek.com/v1", "DEEPSEEK_API_KEY", "deepseek-v4-pro"),
     hosted("groq", "https://api.groq.com/openai/v1", "GROQ_API_KEY", "openai/gpt-oss-120b"),
-    Preset { name: "ollama", url: "http://127.0.0.1:11434/v1", hosted: None },
+    hosted("mistral", "https://api.mistral.ai/v1", "MISTRAL_API_KEY", "devstral-latest"),
+    Preset { name: "ollama", url: "http://127.0.0.1:11434", hosted: None },
     Preset { name: "llamacpp", url: "http://127.0.0.1:8080/v1", hosted: None },
     Preset { name: "lmstudio", url: "http://127.0.0.1:1234/v1", hosted: None },
 ];
@@ -50,15 +51,40 @@ const fn hosted(
 impl Preset {
     pub fn provider(&self) -> Provider {
         let url = Template::literal(self.moved_to().as_deref().unwrap_or(self.url));
-        Provider::new(
-            self.name,
-            url,
-            self.hosted.as_ref().map(|hosted| Template::variable(hosted.key_variable)),
-        )
+        let key = self.hosted.as_ref().map(|hosted| Template::variable(hosted.key_variable));
+        let protocol = match self.name {
+            "anthropic" => Protocol::Anthropic,
+            "openai" => Protocol::OpenAiResponses,
+            "ollama" => Protocol::Ollama,
+            _ => Protocol::OpenAiChat,
+        };
+        Provider { protocol, is_preset: true, ..Provider::new(self.name, url, key) }
+    }
+
+    /// The servers to look for on this machine. A user who has said where theirs is does not want
+    /// other ports knocked on.
+    pub fn local() -> impl Iterator<Item = &'static Self> {
+        let is_told = PRESETS.iter().any(|preset| preset.moved_to().is_some());
+        PRESETS.iter().filter(move |preset| {
+            preset.hosted.is_none() && (!is_told || preset.moved_to().is_some())
+        })
+    }
+
+    /// The provider whose keys start as `key` does, where only one's do.
+    pub fn of_key(key: &str) -> Option<&'static Self> {
+        const STARTS: [(&str, &str); 5] = [
+            ("sk-ant-", "anthropic"),
+            ("sk-proj-", "openai"),
+            ("AIza", "gemini"),
+            ("sk-or-", "openrouter"),
+            ("gsk_", "groq"),
+        ];
+        let (_, name) = STARTS.iter().find(|(start, _)| key.starts_with(start))?;
+        PRESETS.iter().find(|preset| preset.name == *name)
     }
 
     /// The address that the server's own variable gives it, if the user set one.
-    pub fn moved_to(&self) -> Option<String> {
+    fn moved_to(&self) -> Option<String> {
         let host = (self.name == "ollama").then(|| env::var("OLLAMA_HOST").ok()).flatten()?;
         (!host.trim().is_empty()).then(|| ollama_url(host.trim()))
     }
@@ -68,12 +94,12 @@ impl Preset {
 fn ollama_url(host: &str) -> String {
     let host = host.trim_end_matches('/').replace("//0.0.0.0", "//127.0.0.1");
     if host.contains("://") {
-        return format!("{host}/v1");
+        return host;
     }
     let split = host.rsplit_once(':').and_then(|(name, port)| Some((name, port.parse().ok()?)));
     let (name, port) = split.unwrap_or((&host, OLLAMA_PORT));
     format!(
-        "http://{}:{port}/v1",
+        "http://{}:{port}",
         if matches!(name, "" | "0.0.0.0" | "[::]") { "127.0.0.1" } else { name }
     )
 }
@@ -84,9 +110,9 @@ mod tests {
 
     #[test]
     fn ollama_host_is_read_as_ollama_reads_it() {
-        assert_eq!(ollama_url("0.0.0.0"), "http://127.0.0.1:11434/v1");
-        assert_eq!(ollama_url(":9000"), "http://127.0.0.1:9000/v1");
-        assert_eq!(ollama_url("box:9000"), "http://box:9000/v1");
-        assert_eq!(ollama_url("https://box.example/"), "https://box.example/v1");
+        assert_eq!(ollama_url("0.0.0.0"), "http://127.0.0.1:11434");
+        assert_eq!(ollama_url(":9000"), "http://127.0.0.1:9000");
+        assert_eq!(ollama_url("box:9000"), "http://box:9000");
+        assert_eq!(ollama_url("https://box.example/"), "https://box.example");
     }
 }

@@ -101,7 +101,7 @@ impl Project {
             top.take("$schema");
             (top.take("mcpServers"), "type")
         } else {
-            ignore(&mut top, &["model", "providers", "sandbox"]);
+            ignore(&mut top, &["model", "effort", "notify", "providers", "sandbox"]);
             let mut section = Table::of(top.take("policy"));
             self.auto_approve = section.read("auto_approve", Field::parse);
             self.airgap = section.read("airgap", Field::flag).unwrap_or(false);

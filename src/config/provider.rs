@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr, time::Duration};
 
 use secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{Host, PRESETS, Template, Vars, reader::Field};
@@ -42,15 +43,64 @@ impl fmt::Display for ModelName {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Protocol {
     OpenAiChat,
+    OpenAiResponses,
+    Anthropic,
+    Ollama,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// How long the model thinks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Effort {
+    None,
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
+
+impl Effort {
+    pub const ALL: [Self; 6] =
+        [Self::None, Self::Low, Self::Medium, Self::High, Self::Xhigh, Self::Max];
+}
+
+impl fmt::Display for Effort {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl FromStr for Effort {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        let found =
+            Self::ALL.into_iter().find(|effort| effort.to_string().eq_ignore_ascii_case(word));
+        found.ok_or_else(|| format!("`{word}` is not one of none, low, medium, high, xhigh, max"))
+    }
+}
+
+/// US dollars for a million tokens.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Price {
+    pub input: f64,
+    pub cached: f64,
+    pub cache_write: f64,
+    pub output: f64,
+}
+
+#[derive(Debug, Clone, PartialEq)]
 pub struct Provider {
     pub name: String,
+    /// Whether it is at a preset's own address, so that what weir knows of its models holds.
+    pub is_preset: bool,
     pub protocol: Protocol,
     pub url: Template,
     pub api_key: Option<Template>,
     pub context_window: Option<u64>,
+    pub max_output_tokens: Option<u64>,
+    pub price: Option<Price>,
     pub first_token_timeout: Duration,
     pub idle_timeout: Duration,
 }
@@ -63,6 +113,9 @@ impl Provider {
             url,
             api_key,
             context_window: None,
+            is_preset: false,
+            max_output_tokens: None,
+            price: None,
             first_token_timeout: FIRST_TOKEN_TIMEOUT,
             idle_timeout: IDLE_TIMEOUT,
         }
@@ -117,6 +170,10 @@ fn read(name: &str, field: &Field<'_>, vars: &Vars) -> Provider {
     // A preset's key goes only to the preset's own address.
     let mut provider = match find(name, &[]) {
         Ok(preset) if url.is_none() => preset,
+        // Many servers take OpenAI's name and have only Chat Completions.
+        Ok(Provider { protocol, .. }) if protocol != Protocol::OpenAiResponses => {
+            Provider { protocol, ..Provider::new(name, Template::literal(""), None) }
+        }
         _ => Provider::new(name, Template::literal(""), None),
     };
     if let Some(field) = url {
@@ -137,6 +194,8 @@ fn read(name: &str, field: &Field<'_>, vars: &Vars) -> Provider {
     }
     provider.protocol = table.read("protocol", protocol).unwrap_or(provider.protocol);
     provider.context_window = table.read("context_window", Field::tokens);
+    provider.max_output_tokens = table.read("max_output_tokens", Field::tokens);
+    provider.price = table.read("price", price);
     provider.first_token_timeout =
         table.read("first_token_timeout", Field::timeout).unwrap_or(FIRST_TOKEN_TIMEOUT);
     provider.idle_timeout = table.read("idle_timeout", Field::timeout).unwrap_or(IDLE_TIMEOUT);
@@ -145,11 +204,34 @@ fn read(name: &str, field: &Field<'_>, vars: &Vars) -> Provider {
 }
 
 fn protocol(field: &Field<'_>) -> Option<Protocol> {
-    let known = [
-        ("openai_chat", Some(Protocol::OpenAiChat)),
-        ("openai_responses", None),
-        ("anthropic", None),
-        ("ollama", None),
-    ];
-    field.word(&known)?.or_else(|| field.mistake("this version of weir speaks only `openai_chat`"))
+    field.word(&[
+        ("openai_chat", Protocol::OpenAiChat),
+        ("openai_responses", Protocol::OpenAiResponses),
+        ("anthropic", Protocol::Anthropic),
+        ("ollama", Protocol::Ollama),
+    ])
+}
+
+fn price(field: &Field<'_>) -> Option<Price> {
+    let dollars = |field: &Field<'_>| {
+        let amount = field
+            .text()?
+            .trim_start_matches('$')
+            .parse()
+            .ok()
+            .filter(|amount: &f64| (0.0..1e6).contains(amount));
+        amount.or_else(|| field.mistake("is dollars for a million tokens; write such as 2.5"))
+    };
+    let mut table = field.table();
+    let [input, cached, cache_write, output] =
+        ["input", "cached", "cache_write", "output"].map(|key| table.read(key, dollars));
+    table.finish(&[]);
+    let (input, output) =
+        input.zip(output).or_else(|| field.mistake("needs `input` and `output`"))?;
+    Some(Price {
+        input,
+        cached: cached.unwrap_or(input),
+        cache_write: cache_write.unwrap_or(input),
+        output,
+    })
 }

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::text;
 
-pub const BUILTIN_NAMES: [&str; 9] = [
+pub const BUILTIN_NAMES: [&str; 11] = [
     "read_file",
     "list_files",
     "search",
@@ -16,6 +16,8 @@ pub const BUILTIN_NAMES: [&str; 9] = [
     "web_fetch",
     "job",
     "find_tools",
+    "plan",
+    "ask_user",
 ];
 
 /// A misspelt name would otherwise show only as a denial, or as a denial that never comes.

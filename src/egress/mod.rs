@@ -39,6 +39,8 @@ pub struct Request {
     pub headers: HeaderMap,
     pub body: Bytes,
     pub addresses: Addresses,
+    /// Where a server on this machine passes it on to. That is then the host that counts.
+    pub forwarded_to: Option<Host>,
 }
 
 /// No variant holds a URL, since a query string may be secret.
@@ -78,8 +80,10 @@ impl Egress {
 
     /// One request, with no redirect followed.
     pub async fn send(&self, request: Request) -> Result<Response, Error> {
-        let Request { channel, cause, method, url, headers, body, addresses } = request;
-        let host = Host::of(&url).ok_or(Error::NotHttp)?;
+        let Request { channel, cause, method, url, headers, body, addresses, forwarded_to } =
+            request;
+        let dialed = Host::of(&url).ok_or(Error::NotHttp)?;
+        let host = forwarded_to.unwrap_or_else(|| dialed.clone());
         let is_local_model = channel == Channel::Model && host.is_loopback();
         let boundary = Boundary { policy: self.policy.clone(), host: host.clone(), is_local_model };
         if let Some(why) = boundary.refusal() {
@@ -88,11 +92,11 @@ impl Egress {
         }
 
         let connect_error = |error: &reqwest::Error| Error::Connect {
-            host: host.clone(),
+            host: dialed.clone(),
             cause: root_cause(error).to_string(),
         };
         let client =
-            self.clients.get(&url, &host, addresses).map_err(|error| connect_error(&error))?;
+            self.clients.get(&url, &dialed, addresses).map_err(|error| connect_error(&error))?;
         let status = if is_local_model { Status::Local } else { Status::Sent };
         let bytes_out = url[Position::BeforePath..Position::AfterQuery].len() + body.len();
         let meter = self

@@ -110,6 +110,30 @@ impl Response {
         text::clip(text::decode(&body).trim(), EXCERPT_BYTES).into_owned()
     }
 
+    /// Lines of at most `limit` bytes, each as the data of an event.
+    pub fn lines(self, limit: usize) -> Events {
+        let next = move |(mut response, mut pending): (Self, bytes::BytesMut)| async move {
+            let mut searched = 0;
+            let length = loop {
+                if let Some(at) = pending[searched..].iter().position(|&byte| byte == b'\n') {
+                    break searched + at + 1;
+                }
+                searched = pending.len();
+                match response.chunk().await? {
+                    _ if searched > limit => {
+                        return Err(Error::TooLarge { host: response.host().clone(), limit });
+                    }
+                    Some(chunk) => pending.extend_from_slice(&chunk),
+                    None if pending.is_empty() => return Ok(None),
+                    None => break searched,
+                }
+            };
+            let line = Sse::default().data(String::from_utf8_lossy(&pending.split_to(length)));
+            Ok(Some((line, (response, pending))))
+        };
+        futures::stream::try_unfold((self, bytes::BytesMut::new()), next).boxed()
+    }
+
     /// Server-sent events, each of at most `limit` bytes.
     pub fn events(self, limit: usize) -> Events {
         let host = self.host().clone();

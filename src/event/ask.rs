@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::sync::{Mutex, mpsc, oneshot};
 
-use super::{Diff, Event, Filled, Form, Review};
+use super::{Choice, Chosen, Diff, Event, Filled, Form, Review, Typing};
 
 #[derive(Debug, Clone)]
 pub struct Question {
@@ -122,19 +122,29 @@ impl Ask {
     }
 
     pub async fn fill_in(&self, form: Form) -> Filled {
-        let Some(queue) = &self.queue else { return Filled::Declined };
-        let (_on_screen, (reply, filled)) = (queue.lock().await, oneshot::channel());
-        self.emit(Event::Form(form.into(), reply));
-        let filled = tokio::time::timeout(self.timeout.unwrap_or(Duration::MAX), filled).await;
-        filled.ok().and_then(Result::ok).unwrap_or(Filled::Cancelled)
+        let unanswered = if self.is_attended() { Filled::Cancelled } else { Filled::Declined };
+        self.put(|reply| Event::Form(form.into(), reply), self.timeout).await.unwrap_or(unanswered)
     }
 
     /// Returns the pages that a person has seen and accepted.
     pub async fn review(&self, review: Arc<Review>) -> Vec<usize> {
-        let Some(queue) = &self.queue else { return Vec::new() };
-        let (_on_screen, (reply, accepted)) = (queue.lock().await, oneshot::channel());
-        self.emit(Event::Review(review, reply));
-        accepted.await.unwrap_or_default()
+        self.put(|reply| Event::Review(review, reply), None).await.unwrap_or_default()
+    }
+
+    /// Only the agent's own question can time out, since the user asked for the others.
+    pub async fn choose(&self, choice: Choice) -> Option<Chosen> {
+        let patience = self.timeout.filter(|_| choice.typing == Typing::Answer);
+        self.put(|reply| Event::Choice(choice.into(), reply), patience).await
+    }
+
+    async fn put<T>(
+        &self,
+        event: impl FnOnce(oneshot::Sender<T>) -> Event,
+        patience: Option<Duration>,
+    ) -> Option<T> {
+        let (_on_screen, (reply, answer)) = (self.queue.as_ref()?.lock().await, oneshot::channel());
+        self.emit(event(reply));
+        tokio::time::timeout(patience.unwrap_or(Duration::MAX), answer).await.ok()?.ok()
     }
 
     pub async fn ask(&self, question: Question) -> Answer {

@@ -122,11 +122,13 @@ pub enum Origin {
     Web(String),
     /// The rest of an MCP or web result that was too long to show at once.
     Spill,
+    /// What the model wrote of a conversation that had taken in outside content.
+    Notes,
 }
 
 impl Origin {
     pub fn is_outside(&self) -> bool {
-        matches!(self, Self::Mcp(_) | Self::Web(_) | Self::Spill)
+        matches!(self, Self::Mcp(_) | Self::Web(_) | Self::Spill | Self::Notes)
     }
 
     /// Whether it is the user's own data.
@@ -144,6 +146,7 @@ impl fmt::Display for Origin {
             Self::Stdin => f.write_str("piped input"),
             Self::Mcp(server) => write!(f, "MCP server {server}"),
             Self::Web(host) => write!(f, "web host {host}"),
+            Self::Notes => f.write_str("your notes, which draw on outside content"),
             Self::Spill => f.write_str("a saved MCP or web result"),
         }
     }
@@ -200,5 +203,7 @@ pub struct CallView {
     /// Why it was not `ok`, or a few words on what it did.
     pub note: Option<String>,
     pub excerpt: Vec<String>,
+    /// All of the output, if the excerpt leaves some out.
+    pub whole: Option<String>,
     pub diff: Option<Diff>,
 }

@@ -22,10 +22,20 @@ impl<'a> Message<'a> {
         }
     }
 
-    pub fn drop_images(&mut self) {
-        if let Self::User { images, .. } | Self::Result { images, .. } = self {
-            *images = &[];
-        }
+    /// About how much of a request it takes. An image counts as what providers charge for a large one.
+    pub fn bytes(&self) -> usize {
+        const IMAGE_BYTES: usize = 6000;
+        const WRAPPING_BYTES: usize = 20;
+        let own = match self {
+            Self::User { text, attachment, .. } => text.len() + attachment.map_or(0, str::len),
+            Self::Result { content, .. } => content.len(),
+            Self::Assistant(reply) => {
+                let call =
+                    |call: &ToolCall| call.name.len() + call.arguments.bytes() + WRAPPING_BYTES;
+                reply.text.len() + reply.calls.iter().map(call).sum::<usize>()
+            }
+        };
+        own + self.images().len() * IMAGE_BYTES + WRAPPING_BYTES
     }
 }
 
@@ -74,6 +84,16 @@ impl ToolCall {
 }
 
 impl Arguments {
+    fn bytes(&self) -> usize {
+        let Self::Valid(arguments) = self else { return 0 };
+        arguments
+            .iter()
+            .map(|(name, value)| {
+                name.len() + value.as_str().map_or_else(|| value.to_string().len(), str::len)
+            })
+            .sum()
+    }
+
     pub fn to_value(&self) -> Value {
         match self {
             Self::Valid(arguments) => arguments.clone().into(),
@@ -89,15 +109,30 @@ pub struct ToolSpec {
     pub parameters: Value,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+impl ToolSpec {
+    pub fn bytes(&self) -> usize {
+        serde_json::to_vec(self).map_or(0, |json| json.len())
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Usage {
+    /// With those that were read from the cache or written to it.
     pub input_tokens: u64,
     pub output_tokens: u64,
+    pub cached_tokens: u64,
+    pub cache_write_tokens: u64,
+    /// Absent where the price is not known.
+    pub cost_usd: Option<f64>,
 }
 
 impl std::ops::AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
         self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+        self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
+        self.cache_write_tokens = self.cache_write_tokens.saturating_add(other.cache_write_tokens);
+        self.cost_usd = self.cost_usd.into_iter().chain(other.cost_usd).reduce(|a, b| a + b);
     }
 }

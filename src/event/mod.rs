@@ -2,6 +2,7 @@
 
 mod ask;
 mod call;
+mod choice;
 mod form;
 mod image;
 mod message;
@@ -13,6 +14,7 @@ use tokio::sync::oneshot;
 
 pub use ask::{Answer, Ask, Lifetime, Pending, Preview, Question};
 pub use call::{Access, CallView, Change, Diff, DiffLine, Flag, Origin, Outcome, Tier};
+pub use choice::{Choice, Chosen, PlanStep, StepState, Typing};
 pub use form::{Filled, Form, FormField, Input};
 pub use image::Image;
 pub use message::{Arguments, JsonMap, Message, Reply, ToolCall, ToolSpec, Usage};
@@ -26,6 +28,23 @@ pub enum Event {
     Text(String),
     /// The model's reply is complete.
     Replied(Usage),
+    /// A message of the user's that has entered the conversation in the middle of a turn, or long ago.
+    Said(String),
+    /// A whole reply of long ago.
+    Recalled(String),
+    /// What weir itself is busy with.
+    Working(String),
+    Compacted,
+    /// About how many tokens the next request has.
+    Context(u64),
+    Plan(Vec<PlanStep>),
+    /// The latest lines of a running command.
+    Output {
+        id: String,
+        lines: Vec<String>,
+    },
+    /// Text for the user to edit and send.
+    Compose(String),
     /// The reply so far is void, and will be asked for again.
     Retrying {
         cause: String,
@@ -44,8 +63,8 @@ pub enum Event {
     CallEnded(Box<CallView>),
     Flagged(Flag),
     Warning(String),
-    /// Some server's status has changed.
-    Servers,
+    /// Something that a front end reads for itself has changed, such as a server's status.
+    Redraw,
     Server {
         server: String,
         step: Step,
@@ -53,6 +72,7 @@ pub enum Event {
     Question(Pending),
     /// Like a question, it is void once its sender is closed.
     Form(Arc<Form>, oneshot::Sender<Filled>),
+    Choice(Arc<Choice>, oneshot::Sender<Chosen>),
     /// The reply is the pages that are accepted.
     Review(Arc<Review>, oneshot::Sender<Vec<usize>>),
     /// A question timed out. Sending on `resume` asks it again; dropping `resume` leaves it denied.

@@ -190,7 +190,14 @@ fn facts<'a>(turn: &Turn, call: &'a ToolCall, intent: &'a Intent) -> Call<'a> {
         Reach::Mcp { .. } => secret_in_value(&call.arguments.to_value()),
         _ => None,
     };
-    Call { agent: turn.agent, tool: &call.name, tier: intent.tier, reach: &intent.reach, secret }
+    Call {
+        agent: turn.agent,
+        tool: &call.name,
+        tier: intent.tier,
+        reach: &intent.reach,
+        secret,
+        is_users: turn.is_users,
+    }
 }
 
 /// Looks at the text itself, since JSON's escapes would break up a match.

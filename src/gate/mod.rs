@@ -8,7 +8,10 @@ mod wording;
 
 use std::{
     collections::HashSet,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
 
 use tokio_util::sync::CancellationToken;
@@ -42,8 +45,9 @@ pub struct Turn {
     pub agent: &'static str,
     pub session: Arc<Session>,
     pub cancel: CancellationToken,
-    /// How many bytes of one result the conversation has room for.
-    pub result_limit: usize,
+    /// Whether these are calls that the user typed.
+    pub is_users: bool,
+    result_limit: AtomicUsize,
     declined: Mutex<HashSet<String>>,
 }
 
@@ -54,7 +58,30 @@ impl Turn {
         cancel: CancellationToken,
         result_limit: usize,
     ) -> Self {
-        Self { agent, session, cancel, result_limit, declined: Mutex::default() }
+        Self {
+            agent,
+            session,
+            cancel,
+            is_users: false,
+            result_limit: result_limit.into(),
+            declined: Mutex::default(),
+        }
+    }
+
+    pub fn as_users(&self) -> Self {
+        Self {
+            is_users: true,
+            ..Self::new(self.agent, self.session.clone(), self.cancel.clone(), self.result_limit())
+        }
+    }
+
+    /// How many bytes of one result the conversation has room for.
+    pub fn result_limit(&self) -> usize {
+        self.result_limit.load(Relaxed)
+    }
+
+    pub fn set_result_limit(&self, bytes: usize) {
+        self.result_limit.store(bytes, Relaxed);
     }
 }
 
@@ -77,6 +104,10 @@ impl Ended<'_> {
     /// For the user. The model gets it only through [`Gate::record`].
     pub fn text(&self) -> &str {
         &self.output.0.text
+    }
+
+    pub fn remark(self, remark: String) -> Self {
+        Self { output: self.output.remark(remark), ..self }
     }
 }
 
@@ -123,9 +154,15 @@ impl Permit {
 
     /// For a background job, whose questions do not end with the turn that started it.
     pub fn outliving_the_turn(&self) -> Self {
-        let Turn { agent, session, result_limit, .. } = &*self.turn;
+        let Turn { agent, session, .. } = &*self.turn;
         Self {
-            turn: Turn::new(agent, session.clone(), CancellationToken::new(), *result_limit).into(),
+            turn: Turn::new(
+                agent,
+                session.clone(),
+                CancellationToken::new(),
+                self.turn.result_limit(),
+            )
+            .into(),
             ..self.clone()
         }
     }
@@ -156,10 +193,10 @@ impl Gate {
         Ended { call, subject, caution, output }
     }
 
-    /// Takes in text that came with the user's message but that they did not type.
-    pub fn admit_piped(&self, text: &str) -> Admitted {
+    /// Takes in text that is no call's result, and that the user did not type.
+    pub fn admit(&self, text: &str, origin: Origin) -> Admitted {
         let admitted =
-            quarantine::admit(text, Origin::Stdin, None, self.rulebook.policy.borrow().quarantine);
+            quarantine::admit(text, origin, None, self.rulebook.policy.borrow().quarantine);
         admitted.flags().iter().for_each(|flag| self.ask.emit(Event::Flagged(flag.clone())));
         admitted
     }
@@ -199,7 +236,7 @@ impl Gate {
     /// disk's, and the conversation has the result even then.
     pub fn record(&self, turn: &Turn, ended: Ended<'_>, caller: Caller) -> Result<Passed> {
         let Ended { call, subject, caution, output: Output(mut parts) } = ended;
-        let excerpt = parts.excerpt();
+        let (excerpt, whole) = parts.excerpt(turn.is_users);
         parts.keep_within_limit(turn);
         let Parts { text, images, origin, remark, outcome, note, diff, tier: risk, .. } = *parts;
         let mode = self.rulebook.policy.borrow().quarantine;
@@ -224,7 +261,7 @@ impl Gate {
             Caller::User => Record::Fetched(record),
         });
         let (id, tool, note) = (call.id.clone(), call.name.clone(), note.or(caution));
-        let view = CallView { id, tool, subject, outcome, note, excerpt, diff };
+        let view = CallView { id, tool, subject, outcome, note, excerpt, whole, diff };
         self.ask.emit(Event::CallEnded(view.into()));
         flags.into_iter().for_each(|flag| self.ask.emit(Event::Flagged(flag)));
         written.map(|()| Passed { outcome, tier: risk })

@@ -10,6 +10,9 @@ use crate::{
 };
 
 const EXCERPT_LINES: usize = 5;
+/// Of a command that the user typed.
+const OWN_COMMAND_LINES: usize = 200;
+const WHOLE_BYTES: usize = 100_000;
 
 /// Boxed, since it is also the error of nearly every step of a call.
 #[derive(Debug)]
@@ -136,39 +139,40 @@ impl Output {
 }
 
 impl Parts {
-    /// The lines worth showing: the end of a command's output, and the start of a server's.
-    pub(super) fn excerpt(&self) -> Vec<String> {
+    /// The lines worth showing: the end of a command's output, and the start of a server's. With
+    /// them comes the whole, if that is more.
+    pub(super) fn excerpt(&self, is_users: bool) -> (Vec<String>, Option<String>) {
         if !matches!(self.origin, Origin::Command | Origin::Mcp(_)) {
-            return Vec::new();
+            return (Vec::new(), None);
         }
         let text = mask::apply(&self.text);
         // The note already has the first line of an error.
         let said = usize::from(self.origin != Origin::Command && self.outcome != Outcome::Ok);
         let total = text.trim_end().lines().count().saturating_sub(said);
-        let hidden = total.saturating_sub(EXCERPT_LINES);
+        let hidden = total.saturating_sub(if is_users && self.origin == Origin::Command {
+            OWN_COMMAND_LINES
+        } else {
+            EXCERPT_LINES
+        });
         let first = if self.origin == Origin::Command { hidden } else { said };
-        // After a carriage return, a progress bar draws over what came before.
-        let last_drawn = |line: &str| {
-            text::clip(line.trim_end().rsplit('\r').next().unwrap_or_default(), 400).into_owned()
-        };
         let mut lines: Vec<String> =
-            text.lines().skip(first).take(total - hidden).map(last_drawn).collect();
+            text.lines().skip(first).take(total - hidden).map(text::last_drawn).collect();
         if hidden > 0 {
             let at = if self.origin == Origin::Command { 0 } else { lines.len() };
             lines.insert(at, format!("… {}", text::count(hidden, "more line")));
         }
-        lines
+        (lines, (hidden > 0).then(|| text::clip(&text, WHOLE_BYTES).into()))
     }
 
     /// Outside content that is too long is saved whole, and the model gets its start.
     pub(super) fn keep_within_limit(&mut self, turn: &Turn) {
         if !matches!(self.origin, Origin::Mcp(_) | Origin::Web(_))
-            || self.text.len() <= turn.result_limit
+            || self.text.len() <= turn.result_limit()
         {
             return;
         }
         let whole = std::mem::take(&mut self.text);
-        self.text = text::clip(&mask::apply(&whole), turn.result_limit).into();
+        self.text = text::clip(&mask::apply(&whole), turn.result_limit()).into();
         let rest = match turn.session.spill(&whole) {
             Ok(path) => format!(
                 "Page through all of it with read_file, or use search, on {}",

@@ -45,11 +45,8 @@ impl Lines {
             Event::Server { server, step } => {
                 merged(json!({"type": null, "server": server}), json!(step))
             }
-            Event::Servers
-            | Event::Question(_)
-            | Event::Form(..)
-            | Event::Review(..)
-            | Event::Paused { .. } => return None,
+            Event::Compacted => json!({"type": "compacted"}),
+            _ => return None,
         };
         Some(line(fields))
     }

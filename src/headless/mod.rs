@@ -12,7 +12,7 @@ use crate::{
     commands::{self, Report, Tone, turn},
     error::{Error, Kind, Result},
     event::Event,
-    runtime::{Events, Options, Presence, Prompt, Purpose, Runtime, Setup, Signals},
+    runtime::{Events, Options, Presence, Prompt, Purpose, Resume, Runtime, Setup, Signals},
     session::{Ending, Receipt},
     text::{self, mask},
 };
@@ -49,6 +49,10 @@ impl Format {
 /// An error means that the turn never started, and that stdout has no result.
 pub async fn run(setup: Setup, options: &Options, job: Job, signals: &Signals) -> Result<Receipt> {
     let cancel = &signals.stop;
+    if options.resume == Resume::Picked {
+        return Err(Error::usage("with -p, --resume needs an id")
+            .hint("`weir sessions` lists them, and -c takes the latest."));
+    }
     let interrupted = || Error::new(Kind::Interrupted, "interrupted");
     let piped = match job.reads_stdin && !io::stdin().is_terminal() {
         true => cancel.run_until_cancelled(stdin::read()).await.ok_or_else(interrupted)??,
@@ -83,7 +87,7 @@ pub async fn run(setup: Setup, options: &Options, job: Job, signals: &Signals) -
     let receipt = with_progress(work, &mut events, job.format)
         .await
         .and_then(|receipt| deliver(&receipt, job.format).map(|()| receipt));
-    runtime.shut_down().await;
+    runtime.shut_down().await.err().inspect(|error| progress(&turn::warning(&error.to_string())));
     receipt
 }
 
@@ -114,12 +118,8 @@ async fn with_progress<T>(work: impl Future<Output = T>, events: &mut Events, fo
 /// On stderr.
 pub fn show(event: &Event) {
     match event {
-        Event::Server { server, step } => turn::server_step(server, step).iter().for_each(progress),
         Event::CallEnded(call) => progress(&turn::call(call)),
-        Event::Flagged(flag) => progress(&turn::flagged(flag)),
-        Event::Warning(text) => progress(&turn::warning(text)),
-        Event::Retrying { cause, wait } => progress(&turn::retrying(cause, *wait)),
-        _ => {}
+        other => turn::news(other).iter().for_each(progress),
     }
 }
 

@@ -126,7 +126,7 @@ impl Server {
                 self.review_command()
             ));
         }
-        self.surroundings.ask.emit(Event::Servers);
+        self.surroundings.ask.emit(Event::Redraw);
     }
 
     pub fn review_command(&self) -> String {

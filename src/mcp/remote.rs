@@ -160,6 +160,7 @@ impl Peer {
             headers,
             body: body.into(),
             addresses: Addresses::Any,
+            forwarded_to: None,
         };
         self.0.egress.send_within_origin(request).await.map_err(|error| match error {
             egress::Error::Connect { .. } => self.lost(error.into()),

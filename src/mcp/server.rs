@@ -201,7 +201,7 @@ impl Server {
 
     pub(super) fn enter(&self, state: State) -> State {
         self.offer.locked().take_if(|_| !matches!(state, State::Ready(_) | State::Connecting));
-        self.surroundings.ask.emit(Event::Servers);
+        self.surroundings.ask.emit(Event::Redraw);
         self.state.send_replace(state)
     }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     egress::{self, Response},
-    error::Error,
+    error::{Error, Kind},
     text,
 };
 
@@ -69,7 +69,7 @@ impl Fault {
                 "No key was sent. Give the provider an `api_key`.".into()
             }
             (StatusCode::NOT_FOUND, _) => {
-                "Check the model's name, and the provider's `url`, which usually ends in /v1."
+                "Check the model's name, and the provider's `protocol` and `url`, which usually ends in /v1."
                     .into()
             }
             _ if status.is_redirection() => {
@@ -84,24 +84,47 @@ impl Fault {
     fn known_to_last(cause: &str, body: &str) -> Option<Self> {
         let body = body.to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| body.contains(phrase));
-        let hint = if says(&[
+        let (kind, hint) = if says(&[
             "insufficient_quota",
             "credit balance",
             "insufficient credits",
             "insufficient balance",
         ]) {
-            "The account's quota is spent, so waiting will not help."
+            (Kind::Failed, "The account's quota is spent, so waiting will not help.")
         } else if says(&[
             "context_length_exceeded",
             "maximum context length",
             "exceed_context_size",
             "prompt is too long",
+            "exceeds the context",
+            "exceed context limit",
+            "exceeds the available context",
+            "exceeds the maximum number of tokens",
+            "request_too_large",
         ]) {
-            "The conversation no longer fits the model. Start afresh with /clear."
+            (
+                Kind::TooLong,
+                "The conversation does not fit the model. Use /compact or /rewind, or start afresh with /clear.",
+            )
         } else {
             return None;
         };
-        Some(Self::Lasting(Error::failed(cause).hint(hint)))
+        Some(Self::Lasting(Error::new(kind, cause).hint(hint)))
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Lasting(error)
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Passing { cause, .. } => Self::failed(cause),
+            Fault::Lasting(error) | Fault::Rejected(error) => error,
+        }
     }
 }
 

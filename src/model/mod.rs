@@ -1,39 +1,44 @@
 //! Asking a model for its next reply, whatever protocol it speaks.
 
+mod anthropic;
+mod calls;
 mod choose;
+mod draft;
+mod endpoint;
+mod facts;
 mod fault;
+mod history;
+mod listing;
+mod local;
+mod ollama;
 mod openai_chat;
+mod openai_responses;
+mod reply;
+mod stream;
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
 };
 
-use futures::future::BoxFuture;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
-use secrecy::{ExposeSecret, SecretString};
-use url::Url;
+use http::HeaderName;
+use serde_json::Value;
 
-pub use choose::choose;
+pub use choose::{Found, find, has_key, none_found};
+pub use draft::Draft;
+pub use listing::{Listed, list};
+pub use local::Ollama;
 
 use crate::{
-    config::{self, Host, ModelName, Provider, Vars},
-    egress::{self, Addresses, Cause, Channel, Egress, Response},
+    config::{self, Config, Effort, Host, ModelName, Price},
+    egress::Egress,
     error::{Error, Result},
-    event::{Ask, Event, Message, Reply, ToolSpec},
-    text,
+    event::{Message, ToolSpec, Usage},
 };
+use endpoint::Endpoint;
 use fault::Fault;
-
-const ATTEMPTS: u32 = 4;
-const FIRST_WAIT: Duration = Duration::from_millis(500);
-const LONGEST_WAIT: Duration = Duration::from_secs(120);
-
-/// Older images are left out, this many at a time, so that the request's start changes seldom.
-const IMAGES_KEPT: usize = 10;
+use history::Said;
+use stream::Parts;
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
@@ -42,6 +47,8 @@ pub struct Request<'a> {
     pub tools: &'a [&'a ToolSpec],
     /// When false the tools are still listed, since the history refers to them.
     pub may_call: bool,
+    /// Names the conversation, for a provider that routes its cache by that.
+    pub session: &'a str,
 }
 
 /// One wire format. Retries, time limits and the boundary are the same for all, and are not its business.
@@ -49,214 +56,136 @@ trait Protocol: Sync {
     /// The path of a request, below the provider's URL.
     fn path(&self) -> &'static [&'static str];
 
-    fn authorization(&self, key: &str) -> (HeaderName, String);
-
-    fn encode(&self, model: &ModelName, request: &Request<'_>) -> Vec<u8>;
-
-    /// Reads a successful response to its end, passing text to `draft` as it comes.
-    fn read<'a>(
-        &self,
-        response: Response,
-        draft: &'a mut Draft,
-    ) -> BoxFuture<'a, Result<Reply, Fault>>;
-}
-
-/// The text of a reply so far, which is all that is left of one that is interrupted.
-pub struct Draft {
-    ask: Ask,
-    pub text: String,
-}
-
-impl Draft {
-    pub fn new(ask: Ask) -> Self {
-        Self { ask, text: String::new() }
+    fn headers(&self, key: Option<&str>) -> Vec<(HeaderName, String)> {
+        key.map(|key| (http::header::AUTHORIZATION, format!("Bearer {key}"))).into_iter().collect()
     }
 
-    fn push(&mut self, text: &str) {
-        if !text.is_empty() {
-            self.text += text;
-            self.ask.emit(Event::Text(text.into()));
-        }
+    /// The conversation comes last, so that each body starts with the one before it.
+    fn encode(&self, model: &Model, request: &Request<'_>, history: &[Said<'_>]) -> Vec<u8>;
+
+    /// Takes in one event of the stream.
+    fn absorb(&self, event: &Value, parts: &mut Parts) -> Result<(), Fault>;
+}
+
+fn protocol(kind: config::Protocol) -> &'static dyn Protocol {
+    match kind {
+        config::Protocol::OpenAiChat => &openai_chat::OpenAiChat,
+        config::Protocol::OpenAiResponses => &openai_responses::OpenAiResponses,
+        config::Protocol::Anthropic => &anthropic::Anthropic,
+        config::Protocol::Ollama => &ollama::OllamaChat,
     }
 }
 
 pub struct Model {
     name: ModelName,
-    provider: Provider,
-    url: Url,
-    protocol: &'static dyn Protocol,
-    vars: Arc<Vars>,
-    egress: Egress,
+    endpoint: Endpoint,
+    effort: Option<Effort>,
+    /// In tokens, and 0 while it is not known.
+    window: AtomicU64,
+    has_asked_window: AtomicBool,
+    /// Set once Ollama has said whether it passes this model's requests on, and to where.
+    forwarded_to: OnceLock<Option<Host>>,
     has_warned_of_truncation: AtomicBool,
     refuses_images: AtomicBool,
 }
 
 impl Model {
-    fn new(name: ModelName, provider: Provider, vars: Arc<Vars>, egress: Egress) -> Result<Self> {
-        let unusable = |problem| {
-            Error::usage(format!("the provider `{}` cannot be used: {problem}", provider.name))
-        };
-        let protocol: &dyn Protocol = match provider.protocol {
-            config::Protocol::OpenAiChat => &openai_chat::OpenAiChat,
-        };
-        let url = below(provider.base_url(&vars).map_err(unusable)?, protocol.path());
-        let model = Self {
-            name,
-            provider: provider.clone(),
-            url,
-            protocol,
-            vars,
-            egress,
+    /// It dials nothing.
+    pub fn new(
+        name: &ModelName,
+        effort: Option<Effort>,
+        config: &Config,
+        egress: &Egress,
+    ) -> Result<Arc<Self>> {
+        let provider = config.provider(&name.provider).map_err(Error::usage)?;
+        let known = || provider.is_preset.then(|| facts::window(name)).flatten();
+        let window = provider.context_window.or_else(known).unwrap_or(0);
+        Ok(Arc::new(Self {
+            name: name.clone(),
+            endpoint: Endpoint::new(provider, &config.vars, egress)?,
+            effort,
+            window: window.into(),
+            has_asked_window: false.into(),
+            forwarded_to: OnceLock::new(),
             has_warned_of_truncation: false.into(),
             refuses_images: false.into(),
-        };
-        model.headers().map_err(unusable)?;
-        Ok(model)
+        }))
     }
 
     pub fn name(&self) -> &ModelName {
         &self.name
     }
 
-    pub fn host(&self) -> Option<Host> {
-        Host::of(&self.url)
+    /// Where its requests end up.
+    pub fn host(&self) -> Host {
+        self.forwarded_to().unwrap_or_else(|| self.endpoint.host.clone())
+    }
+
+    fn forwarded_to(&self) -> Option<Host> {
+        let by_name =
+            || ollama::cloud_by_name(&self.name.model).filter(|_| self.endpoint.host.is_loopback());
+        self.forwarded_to.get().cloned().flatten().or_else(by_name)
+    }
+
+    pub fn effort(&self) -> Option<Effort> {
+        self.effort
     }
 
     pub fn context_window(&self) -> Option<u64> {
-        self.provider.context_window
+        Some(self.window.load(Relaxed)).filter(|&window| window > 0)
+    }
+
+    /// Asks the server once, where nothing else has said. It is put off until the answer can matter.
+    pub async fn learn_window(&self) {
+        if self.context_window().is_none() && !self.has_asked_window.swap(true, Relaxed) {
+            match self.endpoint.provider.protocol {
+                config::Protocol::Ollama => drop(self.ask_ollama().await),
+                _ => self.window.store(
+                    listing::window(&self.endpoint, &self.name.model).await.unwrap_or(0),
+                    Relaxed,
+                ),
+            }
+        }
+    }
+
+    /// After a request of `tokens` has been turned down as too long.
+    pub fn window_is_below(&self, tokens: u64) {
+        self.window
+            .store(self.context_window().map_or(tokens, |window| window.min(tokens)), Relaxed);
+    }
+
+    /// Nothing is sent to Ollama before it has said where that would go.
+    pub async fn ask_ollama(&self) -> Result<()> {
+        if self.endpoint.provider.protocol == config::Protocol::Ollama
+            && self.forwarded_to.get().is_none()
+        {
+            let shown = ollama::show(&self.endpoint, &self.name.model).await?;
+            self.window.store(self.context_window().unwrap_or(shown.window), Relaxed);
+            self.forwarded_to.get_or_init(|| shown.forwarded_to);
+        }
+        Ok(())
     }
 
     /// The variables that hold this model's key.
     pub fn key_variables(&self) -> Vec<String> {
-        self.provider.api_key.iter().flat_map(|key| key.variables()).map(String::from).collect()
+        let key = self.endpoint.provider.api_key.iter();
+        key.flat_map(|key| key.variables()).map(String::from).collect()
     }
 
-    /// Nothing says beforehand whether a model takes images, so one that rejects them is asked again without.
-    pub async fn reply(&self, request: &Request<'_>, draft: &mut Draft) -> Result<Reply> {
-        let count = request.messages.iter().filter(|message| !message.images().is_empty()).count();
-        let mut left_out = match self.refuses_images.load(Ordering::Relaxed) {
-            true => count,
-            false => (count / IMAGES_KEPT).saturating_sub(1) * IMAGES_KEPT,
-        };
-        let mut was_rejected = false;
-        loop {
-            let mut messages = request.messages.to_vec();
-            let with_images = messages.iter_mut().filter(|message| !message.images().is_empty());
-            with_images.take(left_out).for_each(Message::drop_images);
-            match self.persist(&Request { messages: &messages, ..*request }, draft).await {
-                Err(Fault::Rejected(_)) if left_out < count => {
-                    (left_out, was_rejected) = (count, true)
-                }
-                Err(Fault::Rejected(error) | Fault::Lasting(error)) => return Err(error),
-                Err(Fault::Passing { cause, .. }) => {
-                    return Err(Error::failed(format!("{cause} (tried {ATTEMPTS} times)")));
-                }
-                Ok(reply) => {
-                    if was_rejected && !self.refuses_images.swap(true, Ordering::Relaxed) {
-                        draft
-                            .ask
-                            .warn("the model did not take the images, so it is only told of them");
-                    }
-                    return Ok(reply);
-                }
-            }
-        }
+    fn cost(&self, usage: &Usage) -> Option<f64> {
+        let provider = &self.endpoint.provider;
+        let known =
+            || provider.is_preset.then(|| facts::price(&self.name, usage.input_tokens)).flatten();
+        let Price { input, cached, cache_write, output } = provider.price.or_else(known)?;
+        let fresh = usage
+            .input_tokens
+            .saturating_sub(usage.cached_tokens.saturating_add(usage.cache_write_tokens));
+        let parts = [
+            (fresh, input),
+            (usage.cached_tokens, cached),
+            (usage.cache_write_tokens, cache_write),
+            (usage.output_tokens, output),
+        ];
+        Some(parts.iter().map(|&(tokens, price)| tokens as f64 * price).sum::<f64>() / 1e6)
     }
-
-    async fn persist(&self, request: &Request<'_>, draft: &mut Draft) -> Result<Reply, Fault> {
-        let body = bytes::Bytes::from(self.protocol.encode(&self.name, request));
-        let images = request.messages.iter().flat_map(Message::images);
-        let text_bytes = body.len() - images.map(|image| image.data.len()).sum::<usize>();
-        let mut attempt = 1;
-        loop {
-            draft.ask.emit(Event::Requested);
-            let (cause, asked_wait) = match self.attempt(body.clone(), draft).await {
-                Ok(reply) => {
-                    self.notice_truncation(text_bytes, &reply, &draft.ask);
-                    draft.ask.emit(Event::Replied(reply.usage));
-                    return Ok(Reply { model: self.name.to_string(), ..reply });
-                }
-                Err(Fault::Passing { cause, wait }) if attempt < ATTEMPTS => (cause, wait),
-                Err(fault) => return Err(fault),
-            };
-            tracing::warn!(model = %self.name, attempt, "model.fail");
-            let wait = asked_wait.unwrap_or(FIRST_WAIT * 2_u32.pow(attempt - 1));
-            if wait > LONGEST_WAIT {
-                let hint = format!("The provider asks to try again in {}.", text::seconds(wait));
-                return Err(Fault::Lasting(Error::failed(cause).hint(hint)));
-            }
-            draft.text.clear();
-            draft.ask.emit(Event::Retrying { cause, wait });
-            tokio::time::sleep(wait).await;
-            attempt += 1;
-        }
-    }
-
-    async fn attempt(&self, body: bytes::Bytes, draft: &mut Draft) -> Result<Reply, Fault> {
-        let request = egress::Request {
-            channel: Channel::Model,
-            cause: Cause::new(self.name.to_string()),
-            method: Method::POST,
-            url: self.url.clone(),
-            headers: self.headers().map_err(|problem| Fault::Lasting(Error::failed(problem)))?,
-            body,
-            addresses: Addresses::Any,
-        };
-        let Provider { first_token_timeout, idle_timeout, .. } = self.provider;
-        let sent =
-            tokio::time::timeout(first_token_timeout, self.egress.send_within_origin(request))
-                .await;
-        let response = sent.map_err(|_| Fault::no_first_token(first_token_timeout))??;
-        if !response.status().is_success() {
-            let key_source = self.provider.api_key.as_ref().map(|key| self.vars.source(key));
-            return Err(Fault::of_status(
-                response.with_patience(idle_timeout, idle_timeout),
-                key_source,
-            )
-            .await);
-        }
-        self.protocol.read(response.with_patience(first_token_timeout, idle_timeout), draft).await
-    }
-
-    /// Built for each request, since `${file:…}` may have changed.
-    fn headers(&self) -> Result<HeaderMap, String> {
-        let mut headers = HeaderMap::from_iter([(
-            header::CONTENT_TYPE,
-            HeaderValue::from_static("application/json"),
-        )]);
-        if let Some(template) = &self.provider.api_key {
-            let key: SecretString = self.vars.expand("api_key", template)?;
-            let (name, value) = self.protocol.authorization(key.expose_secret().trim());
-            let invalid = |_| {
-                format!("{} holds a line break or a control character", self.vars.source(template))
-            };
-            let mut value = HeaderValue::try_from(value).map_err(invalid)?;
-            value.set_sensitive(true);
-            headers.insert(name, value);
-        }
-        Ok(headers)
-    }
-
-    /// Ollama drops the oldest messages of a request that is too long, and answers as if it had not.
-    fn notice_truncation(&self, request_bytes: usize, reply: &Reply, ask: &Ask) {
-        let (sent, read) = (text::tokens(request_bytes), reply.usage.input_tokens);
-        if sent > 4000
-            && (1..sent / 2).contains(&read)
-            && !self.has_warned_of_truncation.swap(true, Ordering::Relaxed)
-        {
-            ask.warn(format!(
-                "the model read {} tokens of about {}, so its server is probably dropping old messages. \
-                 Raise its context length (for Ollama, OLLAMA_CONTEXT_LENGTH), or start afresh.",
-                text::thousands(read),
-                text::thousands(sent),
-            ));
-        }
-    }
-}
-
-fn below(mut base: Url, path: &[&str]) -> Url {
-    if let Ok(mut segments) = base.path_segments_mut() {
-        segments.pop_if_empty().extend(path);
-    }
-    base
 }

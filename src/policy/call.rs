@@ -17,6 +17,8 @@ pub struct Call<'a> {
     pub reach: &'a Reach,
     /// What kind of secret its arguments seem to hold.
     pub secret: Option<&'static str>,
+    /// The user typed it: `!command`, a mention or a server's prompt.
+    pub is_users: bool,
 }
 
 /// What a conversation has taken in.

@@ -3,7 +3,8 @@
 use std::cell::LazyCell;
 
 use super::{
-    Call, Effect, Intake, Policy, Reach, Reason, Refusal, Rule, Script, Strength, Target, Zone,
+    Call, Effect, Intake, Place, Policy, Reach, Reason, Refusal, Rule, Script, Strength, Target,
+    Zone,
 };
 use crate::{
     config::{QuarantineMode, Tag},
@@ -39,6 +40,17 @@ pub fn decide(policy: &Policy, intake: &Intake, call: &Call<'_>) -> Decision {
     {
         reasons.push(Reason::Tier(threshold));
     }
+    // Typing it was the user's answer to all but what they may not have known.
+    reasons.retain(|reason| {
+        !call.is_users
+            || matches!(
+                reason,
+                Reason::Airgap
+                    | Reason::Secret(_)
+                    | Reason::Unparsed
+                    | Reason::Place(Place { zone: Zone::SecretFile, .. })
+            )
+    });
     if reasons.is_empty() { Decision::Run } else { Decision::Ask(reasons) }
 }
 
@@ -66,6 +78,9 @@ impl Case<'_> {
             && let Zone::Protected(what) = place.zone
         {
             return Some(Refusal::Protected(what));
+        }
+        if self.policy.is_planning && self.call.tier > Tier::ReadOnly && !self.call.is_users {
+            return Some(Refusal::Planning);
         }
         (self.policy.airgap && reach.host().is_some()).then_some(Refusal::Airgap)
     }
@@ -160,7 +175,7 @@ mod tests {
     use crate::{
         config::{Host, Threshold},
         event::Origin,
-        policy::{Command, McpServer, Place, Source},
+        policy::{Command, McpServer, Source},
     };
 
     fn policy(threshold: Threshold, allowed: &[Target]) -> Policy {
@@ -169,6 +184,7 @@ mod tests {
             open: false,
             airgap: false,
             allow_trifecta: false,
+            is_planning: false,
             has_workspace: true,
             quarantine: QuarantineMode::Gate,
             rules: allowed
@@ -181,7 +197,7 @@ mod tests {
     }
 
     fn call<'a>(tool: &'a str, tier: Tier, reach: &'a Reach) -> Call<'a> {
-        Call { agent: "main", tool, tier, reach, secret: None }
+        Call { agent: "main", tool, tier, reach, secret: None, is_users: false }
     }
 
     fn web(url: &str) -> Reach {

@@ -31,6 +31,8 @@ pub struct Policy {
     pub open: bool,
     pub airgap: bool,
     pub allow_trifecta: bool,
+    /// Nothing above `read_only` runs, whatever the rules say.
+    pub is_planning: bool,
     /// False in a folder that is or holds the user's home.
     pub has_workspace: bool,
     pub quarantine: QuarantineMode,
@@ -55,6 +57,7 @@ impl Policy {
             open: false,
             airgap: settings.airgap,
             allow_trifecta: settings.allow_trifecta,
+            is_planning: false,
             has_workspace: true,
             quarantine: settings.quarantine,
             rules: Rule::from_config(settings).collect(),

@@ -12,6 +12,7 @@ use crate::{
 pub enum Refusal {
     Rule(Box<Rule>),
     Protected(&'static str),
+    Planning,
     Airgap,
 }
 
@@ -38,6 +39,7 @@ impl fmt::Display for Refusal {
         match self {
             Self::Rule(rule) => write!(f, "the rule \"{rule}\" forbids it"),
             Self::Protected(what) => write!(f, "the path is protected: it is {what}"),
+            Self::Planning => f.write_str("plan mode is on, so only read-only calls run"),
             Self::Airgap => f.write_str("airgap is on"),
         }
     }

@@ -1,5 +1,8 @@
 //! The live state: config, policy, connections and the session. Front ends drive it, also during a turn.
 
+mod conversation;
+mod mentions;
+mod models;
 mod named;
 mod reload;
 mod setup;
@@ -7,16 +10,14 @@ mod trifecta;
 mod turn;
 mod watch;
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, Mutex, OnceLock},
-};
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::{
     mpsc,
     watch::{Ref, Sender},
 };
 
+pub use conversation::Resume;
 pub use setup::{Options, Setup};
 pub use trifecta::trifecta;
 pub use turn::Prompt;
@@ -29,15 +30,16 @@ use crate::{
     event::{Ask, Event, Tier},
     gate::{Gate, Rulebook},
     mcp::{Hub, State, Surroundings},
-    model::{self, Model},
+    model::{self, Found, Model, Ollama},
     policy::Policy,
     quarantine::Cleared,
-    session::Session,
+    session::Shelf,
     store::{self, Dirs},
-    sync::Locked,
     tools::{Kit, Registry, Shell},
     workspace::{Checkpoints, Workspace},
 };
+
+use conversation::Conversation;
 
 pub type Events = mpsc::UnboundedReceiver<Event>;
 
@@ -64,30 +66,16 @@ pub struct Runtime {
     policy: Sender<Policy>,
     egress: Egress,
     hub: Arc<Hub>,
-    model: Option<Model>,
+    model: Mutex<Option<Arc<Model>>>,
+    /// How the model was come by, if nobody named it.
+    pub found: Option<Found>,
+    /// One that weir has started, and that ends with it.
+    ollama: Mutex<Option<Arc<Ollama>>>,
+    steering: Mutex<Vec<String>>,
     tools: Registry,
     gate: Arc<Gate>,
     max_steps: usize,
     conversation: Mutex<Arc<Conversation>>,
-}
-
-struct Conversation {
-    session: Arc<Session>,
-    /// Read at the first turn, so that it costs the prompt nothing.
-    system_prompt: OnceLock<String>,
-    news: Mutex<BTreeSet<String>>,
-}
-
-impl Conversation {
-    fn new(dirs: &Dirs, workspace: &Workspace, egress: &Egress) -> Arc<Self> {
-        let session = Session::new(&dirs.sessions(), workspace.root());
-        egress.attribute_to(session.id());
-        Arc::new(Self {
-            session: session.into(),
-            system_prompt: OnceLock::new(),
-            news: Mutex::default(),
-        })
-    }
 }
 
 impl Runtime {
@@ -121,14 +109,9 @@ impl Runtime {
         }
         converses.then(|| store::log::start(dirs.logs()));
         let egress = Egress::new(&dirs.ledger(), policy.subscribe());
-        let conversation = Conversation::new(&dirs, &workspace, &egress);
-        let airgap = policy.borrow().airgap;
-        let model = match purpose {
-            Purpose::Conversation => {
-                Some(model::choose(options.model.as_ref(), &config, airgap, &egress).await?)
-            }
-            Purpose::Management => None,
-        };
+        let conversation =
+            Conversation::start(&options.resume, &Shelf(dirs.sessions()), &workspace)?;
+        egress.attribute_to(conversation.session.id());
         let project = dirs.project(workspace.root());
 
         let hub = Arc::new(Hub::new(Surroundings {
@@ -148,23 +131,14 @@ impl Runtime {
         let kit = Arc::new(Kit {
             workspace: workspace.clone(),
             checkpoints: Checkpoints::new(workspace.clone(), &project).into(),
-            shell: Shell::new(layers, model.iter().flat_map(Model::key_variables).collect()),
+            shell: Shell::new(layers),
             egress: egress.clone(),
             policy: policy.subscribe(),
             ask: ask.clone(),
         });
-        let tools = Registry::new(
-            &kit,
-            hub.clone(),
-            &config,
-            model.as_ref().and_then(Model::context_window),
-        );
+        let tools = Registry::new(&kit, hub.clone(), &config);
         let gate = Gate::new(rulebook.clone(), ask.clone(), egress.clone(), Cleared::new(&project));
-        match purpose {
-            Purpose::Conversation => drop(hub.apply(&config)),
-            Purpose::Management => hub.learn(&config),
-        }
-        let runtime = Self {
+        let mut runtime = Self {
             dirs,
             workspace,
             kit,
@@ -173,12 +147,31 @@ impl Runtime {
             policy,
             egress,
             hub,
-            model,
+            model: Mutex::default(),
+            found: None,
+            ollama: Mutex::default(),
+            steering: Mutex::default(),
             tools,
             gate: gate.into(),
             max_steps: options.max_steps.get(),
             conversation: Mutex::new(conversation),
         };
+        if !converses {
+            runtime.hub.learn(&runtime.config());
+            return Ok((runtime, events));
+        }
+        // With a person there, --local and the lack of a model are the front end's first business.
+        match (options.local, presence) {
+            (true, Presence::Attended) => {}
+            (true, Presence::Unattended) => {
+                runtime.go_local(options.model.as_ref(), options.effort).await?
+            }
+            (false, _) => runtime.found = runtime.start_model(options).await?,
+        }
+        if runtime.model().is_none() && presence == Presence::Unattended {
+            return Err(model::none_found(&runtime.config(), runtime.policy().airgap));
+        }
+        runtime.hub.apply(&runtime.config());
         Ok((runtime, events))
     }
 
@@ -198,10 +191,6 @@ impl Runtime {
         &self.dirs
     }
 
-    pub fn model(&self) -> Option<&Model> {
-        self.model.as_ref()
-    }
-
     pub fn tools(&self) -> &Registry {
         &self.tools
     }
@@ -216,10 +205,6 @@ impl Runtime {
 
     pub fn config(&self) -> Arc<Config> {
         self.config.borrow().clone()
-    }
-
-    fn conversation(&self) -> Arc<Conversation> {
-        self.conversation.locked().clone()
     }
 
     pub fn policy(&self) -> Ref<'_, Policy> {
@@ -244,10 +229,8 @@ impl Runtime {
         Ok(())
     }
 
-    /// Starts a new conversation. Rules and connections stay.
-    pub fn clear(&self) {
-        *self.conversation.locked() = Conversation::new(&self.dirs, &self.workspace, &self.egress);
-        self.policy.send_modify(|policy| policy.typed_urls.clear());
+    pub fn set_planning(&self, on: bool) {
+        self.policy.send_modify(|policy| policy.is_planning = on);
     }
 
     pub fn set_open(&self, open: bool) {
@@ -288,7 +271,9 @@ impl Runtime {
         }
     }
 
-    pub async fn shut_down(&self) {
+    /// The error is that of a session which the disk still does not take.
+    pub async fn shut_down(&self) -> Result<()> {
         tokio::join!(self.hub.shut_down(), self.kit.shell.jobs.stop_all());
+        self.session().close()
     }
 }

@@ -1,19 +1,19 @@
-//! Calls that the user makes: `@server:URI` in a message, `/server:prompt` at its start, and `weir mcp call`.
+//! Calls that the user makes: `@path`, `@server:URI`, `/server:prompt`, `!command` and `weir mcp call`.
 
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::Runtime;
+use super::{Runtime, mentions::files_in};
 use crate::{
     error::{Error, Result},
     event::{Arguments, JsonMap, Outcome, ToolCall},
-    gate::{Caller, Tool, Turn},
-    mcp::{Action, Definition, Server},
+    gate::{Caller, Ended, Tool, Turn},
+    mcp::{Definition, Server},
     policy::MAIN_AGENT,
     session::CallRecord,
     text,
-    tools::{McpEntry, McpTool},
+    tools::McpEntry,
 };
 
 const MOST_MENTIONS: usize = 20;
@@ -25,9 +25,15 @@ pub struct ServerPrompt {
     pub definition: Arc<Definition>,
 }
 
-pub(super) struct Named {
-    entry: McpEntry,
+struct Named {
+    tool: Arc<dyn Tool>,
     arguments: JsonMap,
+    /// Tells the model what it is looking at.
+    remark: Option<String>,
+}
+
+fn one(name: &str, value: &str) -> JsonMap {
+    JsonMap::from_iter([(name.into(), value.into())])
 }
 
 impl Runtime {
@@ -56,8 +62,8 @@ impl Runtime {
         server.offer().iter().flat_map(|offer| &offer.prompts).map(prompt).collect()
     }
 
-    /// What `typed` asks of servers. A word that names no server is only a word.
-    pub(super) async fn named_in(&self, typed: &str) -> Result<Vec<Named>> {
+    /// A word that names no server and no file is only a word.
+    async fn named_in(&self, typed: &str) -> Result<Vec<Named>> {
         let mut named = Vec::new();
         let typed = typed.trim();
         let (first, rest) = typed.split_once(char::is_whitespace).unwrap_or((typed, ""));
@@ -71,17 +77,24 @@ impl Runtime {
             let definition = server.offer().and_then(|offer| offer.resource_reader.clone());
             let definition = definition
                 .ok_or_else(|| Error::usage(format!("{} has no resources", server.name)))?;
-            if named.iter().all(|known| known.entry.name != word) {
-                let entry = McpEntry { name: word.into(), server, definition, is_enabled: true };
-                named.push(Named {
-                    entry,
-                    arguments: JsonMap::from_iter([("uri".into(), uri.into())]),
+            if named.iter().all(|known| known.tool.spec().name != word) {
+                let tool = self.tools.tool_of(McpEntry {
+                    name: word.into(),
+                    server,
+                    definition,
+                    is_enabled: true,
                 });
+                named.push(Named { tool, arguments: one("uri", uri), remark: None });
             }
+        }
+        for (path, is_folder) in files_in(typed, &self.workspace) {
+            let remark = Some(format!("This is {path}, which the user named."));
+            let tool = self.tools.builtin(if is_folder { "list_files" } else { "read_file" });
+            named.extend(tool.map(|tool| Named { tool, arguments: one("path", &path), remark }));
         }
         if named.len() > MOST_MENTIONS {
             return Err(Error::usage(format!(
-                "a message may name up to {MOST_MENTIONS} resources"
+                "a message may name up to {MOST_MENTIONS} files and resources"
             )));
         }
         Ok(named)
@@ -112,26 +125,54 @@ impl Runtime {
         let arguments = prompt_arguments(&definition, words)
             .filter(|arguments| definition.check_arguments(arguments).is_ok())
             .ok_or_else(|| Error::usage(format!("usage: {}", prompt.usage)))?;
-        Ok(Named {
-            entry: McpEntry { name: name.into(), server, definition, is_enabled: true },
-            arguments,
-        })
+        let tool = self.tools.tool_of(McpEntry {
+            name: name.into(),
+            server,
+            definition,
+            is_enabled: true,
+        });
+        Ok(Named { tool, arguments, remark: None })
     }
 
-    /// A prompt that cannot be had leaves nothing to ask the model. A resource's failure is told to it.
-    pub(super) async fn fetch(
-        &self,
-        turn: &Arc<Turn>,
-        Named { entry, arguments }: Named,
-    ) -> Result<()> {
-        let is_prompt = entry.definition.action == Action::GetPrompt;
-        let tool = McpTool::named_by_user(entry, &self.kit);
-        match self.pass(turn, &tool, arguments).await?.0 {
-            Outcome::Failed | Outcome::Denied | Outcome::Refused if is_prompt => {
-                Err(Error::failed(format!("the prompt {} could not be had", tool.spec().name)))
+    /// A prompt that cannot be had leaves nothing to ask the model. Another failure is told to it.
+    pub(super) async fn fetch_named(&self, turn: &Turn, typed: &str) -> Result<()> {
+        let turn = Arc::new(turn.as_users());
+        for named in turn
+            .cancel
+            .run_until_cancelled(self.named_in(typed))
+            .await
+            .transpose()?
+            .into_iter()
+            .flatten()
+        {
+            let (record, _) = self.pass(&turn, named).await?;
+            if record.tool.starts_with('/')
+                && !matches!(record.outcome, Outcome::Ok | Outcome::Interrupted)
+            {
+                return Err(Error::failed(format!("the prompt {} could not be had", record.tool)));
             }
-            _ => Ok(()),
         }
+        Ok(())
+    }
+
+    /// `!command`: outside the sandbox, as in the user's own shell. The model sees it with their next message.
+    pub async fn run_users_command(&self, command: &str, cancel: CancellationToken) -> Result<()> {
+        let tool =
+            self.tools.builtin("run_shell").ok_or_else(|| Error::failed("there is no shell"))?;
+        let mut arguments = one("command", command);
+        arguments.extend([("access".into(), "host".into()), ("timeout".into(), 3600.into())]);
+        let named = Named {
+            tool,
+            arguments,
+            remark: Some(format!("The user ran this themselves: {command}")),
+        };
+        self.name_turn(&format!("!{command}"));
+        let passed = self
+            .pass(&Arc::new(self.new_turn(cancel).as_users()), named)
+            .await
+            .map(|(record, _)| record);
+        self.close_checkpoints(passed.as_ref().map_or(&[], std::slice::from_ref), &[]).await;
+        passed.map(drop)
     }
 
     /// Calls a tool as the model would. Returns its record, and its text with no fence round it.
@@ -144,31 +185,26 @@ impl Runtime {
         let session = self.conversation().session.clone();
         let tool = self.tools.snapshot(&session).get(name);
         let turn = Arc::new(Turn::new(MAIN_AGENT, session, cancel.clone(), usize::MAX));
-        let (_, text) = self.pass(&turn, &*tool, arguments).await?;
-        let record = turn
-            .session
-            .receipt()
-            .calls
-            .pop()
-            .ok_or_else(|| Error::failed("the call left no record"))?;
-        Ok((record, text))
+        self.pass(&turn, Named { tool, arguments, remark: None }).await
     }
 
     async fn pass(
         &self,
         turn: &Arc<Turn>,
-        tool: &dyn Tool,
-        arguments: JsonMap,
-    ) -> Result<(Outcome, String)> {
+        Named { tool, arguments, remark }: Named,
+    ) -> Result<(CallRecord, String)> {
         let call = ToolCall {
             id: format!("user_{}", text::nonce()),
             name: tool.spec().name.clone(),
             arguments: Arguments::Valid(arguments),
             opaque: JsonMap::new(),
         };
-        let ended = self.gate.pass(turn, &call, tool).await;
+        let ended = self.gate.pass(turn, &call, &*tool).await;
         let text = ended.text().to_owned();
-        Ok((self.gate.record(turn, ended, Caller::User)?.outcome, text))
+        self.gate.record(turn, remark.into_iter().fold(ended, Ended::remark), Caller::User)?;
+        let record =
+            turn.session.transcript().records().last().and_then(|record| record.call().cloned());
+        Ok((record.ok_or_else(|| Error::failed("the call left no record"))?, text))
     }
 }
 

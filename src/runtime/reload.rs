@@ -68,10 +68,13 @@ impl Runtime {
             .err()
             .into_iter()
             .for_each(|error| ask.warn(format!("the project's config is ignored: {error}")));
-        if (&new.model, &new.providers, new.policy.approval_timeout, new.sandbox.enabled)
-            != (&old.model, &old.providers, old.policy.approval_timeout, old.sandbox.enabled)
+        if (new.policy.approval_timeout, new.sandbox.enabled)
+            != (old.policy.approval_timeout, old.sandbox.enabled)
         {
-            ask.warn("a change of `model`, `providers`, `approval_timeout` or `sandbox.enabled` takes effect when weir next starts");
+            ask.warn("a change of `approval_timeout` or `sandbox.enabled` takes effect when weir next starts");
+        }
+        if (&new.model, &new.providers) != (&old.model, &old.providers) {
+            ask.warn("the model in use stays as it is until /model chooses again");
         }
         self.workspace.follow(&new);
         self.rulebook.follow(&new);

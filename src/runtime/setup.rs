@@ -7,9 +7,11 @@ use std::{
     sync::Arc,
 };
 
-use super::Presence;
+use super::{Presence, Resume};
 use crate::{
-    config::{self, Config, HostPattern, McpFlags, ModelName, NamePattern, Project, Threshold},
+    config::{
+        self, Config, Effort, HostPattern, McpFlags, ModelName, NamePattern, Project, Threshold,
+    },
     error::{Error, Result},
     gate::Rulebook,
     policy::{Policy, Rule, Source, Target},
@@ -94,6 +96,10 @@ impl Setup {
 #[derive(Debug)]
 pub struct Options {
     pub model: Option<ModelName>,
+    pub effort: Option<Effort>,
+    pub local: bool,
+    pub resume: Resume,
+    pub plans: bool,
     pub auto_approve: Option<Threshold>,
     pub airgap: bool,
     pub allow_trifecta: bool,
@@ -111,6 +117,7 @@ impl Options {
         policy.threshold = self.auto_approve.unwrap_or(policy.threshold);
         policy.airgap |= self.airgap;
         policy.allow_trifecta |= self.allow_trifecta;
+        policy.is_planning = self.plans;
         policy.has_workspace = workspace.is_real();
         let (tools, hosts) = (self.allow_tools.iter().cloned(), self.allow_hosts.iter().cloned());
         policy.rules.extend(

@@ -6,23 +6,24 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::{Conversation, Runtime};
+use super::{Runtime, conversation::Conversation};
 use crate::{
-    agent::{self, Agent},
-    egress::{Channel, Status},
+    agent::{Agent, Occasion, window},
+    egress::{Channel, Entry, Status},
     error::{Error, Kind, Result},
-    event::{Access, Change, Outcome, Tier},
+    event::{Access, Change, Event, Origin, Outcome, Tier},
     gate::Turn,
+    model::Model,
     policy::MAIN_AGENT,
     sandbox::Sandbox,
-    session::{Ending, Receipt, Record},
+    session::{CallRecord, Ending, Receipt, Record},
     sync::Locked,
     text,
     tools::blocking,
 };
 
-/// About a quarter of the model's window, since a token is about four bytes, within these bounds.
-const RESULT_BYTES: (u64, u64) = (4000, 40_000);
+const PLANNING: &str = "[Plan mode is on: only read-only calls run. Look into the task, then answer with a plan for the user to approve.]";
+const NOT_PLANNING: &str = "[Plan mode is off.]";
 
 #[derive(Debug, Default)]
 pub struct Prompt {
@@ -32,9 +33,65 @@ pub struct Prompt {
 }
 
 impl Runtime {
-    /// Something that the model should know at the start of its next turn.
-    pub fn tell_model(&self, news: &str) {
-        self.conversation.locked().news.locked().insert(format!("[{news}]"));
+    /// The running turn takes it in after its current step.
+    pub fn steer(&self, text: String) {
+        self.policy.send_modify(|policy| policy.typed_urls.extend(urls_in(&text)));
+        self.steering.locked().push(text);
+    }
+
+    pub fn steering(&self) -> Vec<String> {
+        self.steering.locked().clone()
+    }
+
+    /// What came too late for the turn that has ended.
+    pub fn take_steering(&self) -> Vec<String> {
+        std::mem::take(&mut self.steering.locked())
+    }
+
+    pub fn usable_model(&self) -> Result<Arc<Model>> {
+        self.model().ok_or_else(|| Error::usage("there is no model yet; /model sets one up"))
+    }
+
+    fn agent<'a>(&'a self, model: &'a Model) -> Agent<'a> {
+        let (tools, gate, ask, steering) = (&self.tools, &self.gate, &self.kit.ask, &self.steering);
+        Agent { model, tools, gate, ask, max_steps: self.max_steps, steering }
+    }
+
+    pub(super) fn new_turn(&self, cancel: CancellationToken) -> Turn {
+        let window = self.model().and_then(|model| model.context_window());
+        self.tools.set_window(window);
+        Turn::new(MAIN_AGENT, self.session(), cancel, window::result_limit(window))
+    }
+
+    /// About how many the next request would have.
+    pub fn tokens_used(&self) -> u64 {
+        let session = self.session();
+        let tokens = window::tokens_used(
+            &self.system_prompt(),
+            &self.tools.snapshot(&session),
+            &session.transcript(),
+        );
+        self.kit.ask.emit(Event::Context(tokens));
+        tokens
+    }
+
+    /// False if there was nothing to compact.
+    pub async fn compact(&self, focus: &str) -> Result<bool> {
+        self.agent(&*self.usable_model()?).compact(&self.session(), Occasion::Asked(focus)).await
+    }
+
+    pub(super) fn name_turn(&self, text: &str) {
+        let label = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
+        self.kit.checkpoints.name_turn(text::clip(label, 60).into_owned(), self.session().id());
+        self.kit.shell.started_sandbox().into_iter().for_each(Sandbox::refresh);
+    }
+
+    pub(super) async fn close_checkpoints(&self, calls: &[CallRecord], egress: &[Entry]) {
+        if !self.kit.checkpoints.is_idle() {
+            let (checkpoints, beyond) =
+                (self.kit.checkpoints.clone(), self.beyond_undo(calls, egress));
+            self.kit.report_settled(blocking(move || checkpoints.end_turn(beyond)).await);
+        }
     }
 
     pub async fn turn(&self, prompt: Prompt, cancel: &CancellationToken) -> Receipt {
@@ -57,19 +114,14 @@ impl Runtime {
             self.kit.ask.warn(error.to_string());
         }
         let receipt = session.receipt();
-        if !self.kit.checkpoints.is_idle() {
-            let (checkpoints, beyond) = (self.kit.checkpoints.clone(), self.beyond_undo(&receipt));
-            self.kit.report_settled(blocking(move || checkpoints.end_turn(beyond)).await);
-        }
+        self.close_checkpoints(&receipt.calls, &receipt.egress).await;
         receipt
     }
 
     /// What the turn did that no checkpoint holds.
-    fn beyond_undo(&self, receipt: &Receipt) -> Vec<String> {
-        let ran = receipt
-            .calls
-            .iter()
-            .filter(|call| !matches!(call.outcome, Outcome::Denied | Outcome::Refused));
+    fn beyond_undo(&self, calls: &[CallRecord], egress: &[Entry]) -> Vec<String> {
+        let ran =
+            calls.iter().filter(|call| !matches!(call.outcome, Outcome::Denied | Outcome::Refused));
         let of_calls = ran.flat_map(|call| {
             let own = match call.access {
                 Some(Access::Git) => Some("commits, and whatever else changed in .git".into()),
@@ -89,8 +141,7 @@ impl Runtime {
                     .map(|change| format!("{}, which is outside the workspace", change.path)),
             )
         });
-        let sent = receipt
-            .egress
+        let sent = egress
             .iter()
             .filter(|entry| entry.status == Status::Sent && entry.channel != Channel::Model);
         of_calls
@@ -108,26 +159,23 @@ impl Runtime {
         prompt: Prompt,
         cancel: CancellationToken,
     ) -> Result<Ending> {
-        let model = self.model().ok_or_else(|| Error::usage("there is no model"))?;
-        tracing::info!(session = conversation.session.id(), model = %model.name(), "turn.start");
-        let label = prompt
-            .typed
-            .lines()
-            .chain(prompt.piped.iter().flat_map(|text| text.lines()))
-            .find(|line| !line.trim().is_empty());
-        self.kit
-            .checkpoints
-            .name_turn(text::clip(label.unwrap_or_default().trim(), 60).into_owned());
-        self.kit.shell.started_sandbox().into_iter().for_each(Sandbox::refresh);
+        let (session, time) = (&conversation.session, Timestamp::now());
+        self.name_turn(
+            prompt
+                .piped
+                .as_ref()
+                .filter(|_| prompt.typed.trim().is_empty())
+                .unwrap_or(&prompt.typed),
+        );
         self.policy.send_modify(|policy| policy.typed_urls.extend(urls_in(&prompt.typed)));
-        let attachment = prompt.piped.map(|text| self.gate.admit_piped(&text));
+        let attachment = prompt.piped.map(|text| self.gate.admit(&text, Origin::Stdin));
         let news = std::mem::take(&mut *conversation.news.locked());
-        news.into_iter().try_for_each(|text| conversation.session.append(Record::Note { text }))?;
-        conversation.session.append(Record::User {
-            time: Timestamp::now(),
-            text: prompt.typed.clone(),
-            attachment,
-        })?;
+        news.into_iter()
+            .chain(self.planning_news())
+            .for_each(|text| session.append_later(Record::Note { text }));
+        session.append(Record::User { time, text: prompt.typed.clone(), attachment })?;
+        let model = self.usable_model()?;
+        tracing::info!(session = session.id(), model = %model.name(), "turn.start");
         self.rulebook.read_saved()?;
         self.hub.read_pins();
         cancel
@@ -135,20 +183,26 @@ impl Runtime {
             .await
             .transpose()?;
 
-        let system = conversation
-            .system_prompt
-            .get_or_init(|| agent::system_prompt(&self.workspace, &self.kit.ask));
-        let result_limit =
-            model.context_window().unwrap_or(u64::MAX).clamp(RESULT_BYTES.0, RESULT_BYTES.1)
-                as usize;
-        let turn =
-            Arc::new(Turn::new(MAIN_AGENT, conversation.session.clone(), cancel, result_limit));
-        let named = turn.cancel.run_until_cancelled(self.named_in(&prompt.typed)).await;
-        for named in named.transpose()?.into_iter().flatten() {
-            self.fetch(&turn, named).await?;
+        let turn = Arc::new(self.new_turn(cancel));
+        self.fetch_named(&turn, &prompt.typed).await?;
+        self.agent(&model).run(&turn, &self.system_prompt()).await
+    }
+
+    /// The model is told at each turn of plan mode, and once when that is over.
+    fn planning_news(&self) -> Option<String> {
+        let was_planning = || {
+            self.session().transcript().records().iter().rev().find_map(|record| match &**record {
+                Record::Note { text } if text == PLANNING || text == NOT_PLANNING => {
+                    Some(text == PLANNING)
+                }
+                _ => None,
+            })
+        };
+        if self.policy().is_planning {
+            Some(PLANNING.into())
+        } else {
+            was_planning()?.then(|| NOT_PLANNING.into())
         }
-        let (tools, gate, ask) = (&self.tools, &self.gate, &self.kit.ask);
-        Agent { model, tools, gate, ask, max_steps: self.max_steps }.run(&turn, system).await
     }
 }
 

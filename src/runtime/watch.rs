@@ -1,20 +1,37 @@
 //! Noticing that the config should be read again.
 
-use std::{fs, os::unix::fs::MetadataExt, sync::Arc, time::Duration};
+use std::{
+    fs,
+    os::unix::fs::MetadataExt,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::Runtime;
-use crate::config::Project;
+use crate::{config::Project, sync::Locked};
 
 const LOOK_EVERY: Duration = Duration::from_millis(400);
 
 /// What the process has been told from outside.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Signals {
     pub stop: CancellationToken,
     pub reload: Arc<Notify>,
+    diverted: Arc<Mutex<Option<CancellationToken>>>,
+}
+
+impl Signals {
+    /// While the terminal is in its usual mode, Ctrl+C is a signal. It then cancels this, and does not stop weir.
+    pub fn divert_interrupt(&self, to: Option<CancellationToken>) {
+        *self.diverted.locked() = to;
+    }
+
+    pub fn interrupt(&self) {
+        self.diverted.locked().as_ref().unwrap_or(&self.stop).cancel();
+    }
 }
 
 impl Runtime {

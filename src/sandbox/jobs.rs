@@ -87,7 +87,7 @@ impl Jobs {
         let job = Arc::new(Job {
             id: jobs.len() + 1,
             command,
-            output: running.output.clone(),
+            output: running.shared_output(),
             ending,
             stop: CancellationToken::new(),
         });

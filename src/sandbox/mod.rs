@@ -1,6 +1,7 @@
 //! Every child process, confined or not. None outlives weir.
 
 mod child;
+mod editor;
 mod environment;
 mod git;
 mod jobs;
@@ -24,6 +25,7 @@ use std::{
 };
 
 pub use child::{Child, Program, Streams};
+pub use editor::edit;
 pub use environment::without_secrets;
 pub use git::git;
 pub use jobs::{Job, Jobs};

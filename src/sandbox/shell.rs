@@ -63,7 +63,7 @@ pub async fn drain(mut pipe: pipe::Receiver, kept: Arc<Mutex<HeadAndTail>>) {
 /// A command whose output is being collected.
 pub struct Running {
     child: Child,
-    pub(super) output: Arc<Mutex<HeadAndTail>>,
+    output: Arc<Mutex<HeadAndTail>>,
     collector: JoinHandle<()>,
 }
 
@@ -90,6 +90,10 @@ impl Running {
             self.collector.abort();
         }
         end
+    }
+
+    pub fn shared_output(&self) -> Arc<Mutex<HeadAndTail>> {
+        self.output.clone()
     }
 
     pub fn output(&self) -> String {

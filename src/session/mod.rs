@@ -1,24 +1,31 @@
 //! The append-only log of a conversation. The request, the receipt and `--json` are views of it.
 
+mod log;
 mod receipt;
 mod record;
+mod resume;
+mod shelf;
 mod spill;
+mod transcript;
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Mutex,
 };
 
 pub use receipt::Receipt;
-pub use record::{CallRecord, Ending, Record};
+pub use record::{CallRecord, Compaction, Ending, Record};
+pub use shelf::{Shelf, Stored};
+pub use transcript::Transcript;
 
 use crate::{
     error::Result,
-    event::Message,
+    event::Usage,
     policy::Intake,
     store::{self, Format, Journal},
     sync::Locked,
 };
+use log::Log;
 
 const FORMAT: Format<'static> = Format { format: "weir.session", version: 1 };
 
@@ -29,44 +36,65 @@ pub struct Session {
     log: Mutex<Log>,
 }
 
-struct Log {
-    journal: Journal,
-    /// Written with the first record, so that a session in which nothing is said leaves no file.
-    opening: Option<Record>,
-    records: Vec<Arc<Record>>,
-    intake: Intake,
-    loaded: Vec<String>,
-}
-
 impl Session {
     pub fn new(sessions: &Path, workspace: &Path) -> Self {
         let id = store::new_id();
+        let session = Self::of(
+            sessions,
+            &id,
+            Journal::exclusive(sessions.join(&id).with_extension("jsonl"), FORMAT),
+        );
         let opening = Record::Start {
             time: jiff::Timestamp::now(),
             workspace: workspace.display().to_string(),
         };
-        let journal = Journal::new(sessions.join(&id).with_extension("jsonl"), FORMAT);
-        let log = Log {
-            journal,
-            opening: Some(opening),
-            records: Vec::new(),
-            intake: Intake::default(),
-            loaded: Vec::new(),
-        };
-        Self { spill_folder: sessions.join(&id), id, log: Mutex::new(log) }
+        session.log.locked().postpone(opening);
+        session
+    }
+
+    fn of(sessions: &Path, id: &str, journal: Journal) -> Self {
+        let log = Log::new(journal, sessions.join(id).with_extension("draft"));
+        Self { id: id.into(), spill_folder: sessions.join(id), log: Mutex::new(log) }
     }
 
     pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// The conversation keeps the record even if the disk does not, so that it stays valid and
-    /// the receipt stays true.
+    /// The conversation keeps the record even if the disk does not, so that it stays valid and the
+    /// receipt stays true. The next append tries again.
     pub fn append(&self, record: Record) -> Result<()> {
         let mut log = self.log.locked();
-        let written = log.write(&record);
-        log.take_in(record);
-        written
+        log.postpone(record);
+        log.flush()
+    }
+
+    /// It is written with the next record, so that a session in which nothing is said leaves no file.
+    pub fn append_later(&self, record: Record) {
+        let mut log = self.log.locked();
+        log.postpone(record);
+        if log.is_on_disk() {
+            drop(log.flush());
+        }
+    }
+
+    pub fn is_on_disk(&self) -> bool {
+        self.log.locked().is_on_disk()
+    }
+
+    /// The last chance for records that the disk has refused.
+    pub fn close(&self) -> Result<()> {
+        let mut log = self.log.locked();
+        if log.is_on_disk() { log.flush() } else { Ok(()) }
+    }
+
+    /// Keeps a piece of the reply that is streaming, until the whole is appended.
+    pub fn note_streamed(&self, text: &str) -> Result<()> {
+        self.log.locked().note_streamed(text)
+    }
+
+    pub fn forget_streamed(&self) {
+        self.log.locked().forget_streamed();
     }
 
     pub fn transcript(&self) -> Transcript {
@@ -82,44 +110,15 @@ impl Session {
         self.log.locked().loaded.clone()
     }
 
+    /// Of the whole session, with what was rewound.
+    pub fn spent(&self) -> Usage {
+        self.log.locked().spent
+    }
+
     /// What happened since the user last spoke.
     pub fn receipt(&self) -> Receipt {
         let log = self.log.locked();
         let start = log.records.iter().rposition(|record| matches!(**record, Record::User { .. }));
         Receipt::of(&self.id, &log.records[start.unwrap_or(0)..])
-    }
-}
-
-impl Log {
-    fn take_in(&mut self, record: Record) {
-        if let Some(admitted) = record.admitted() {
-            self.intake.flags.extend_from_slice(admitted.flags());
-            self.intake.has_outside |= admitted.origin().is_outside();
-            self.intake.has_sensitive |= admitted.origin().is_local();
-        }
-        if let Some(call) = record.call() {
-            self.intake.has_sensitive |= call.sensitive;
-            for tool in &call.loads {
-                self.loaded.extend((!self.loaded.contains(tool)).then(|| tool.clone()));
-            }
-        }
-        self.records.push(record.into());
-    }
-
-    fn write(&mut self, record: &Record) -> Result<()> {
-        if let Some(opening) = &self.opening {
-            self.journal.append(opening)?;
-            self.opening = None;
-        }
-        self.journal.append(record)
-    }
-}
-
-/// The conversation at one instant.
-pub struct Transcript(Vec<Arc<Record>>);
-
-impl Transcript {
-    pub fn messages(&self) -> Vec<Message<'_>> {
-        self.0.iter().filter_map(|record| record.message()).collect()
     }
 }

@@ -33,10 +33,10 @@ impl Receipt {
         };
         let mut started = None;
         for record in turn {
+            receipt.usage += record.usage();
             match &**record {
                 Record::User { time, .. } => started = Some(*time),
                 Record::Assistant(reply) => {
-                    receipt.usage += reply.usage;
                     receipt.answer =
                         if reply.calls.is_empty() { reply.text.clone() } else { String::new() };
                 }
@@ -45,7 +45,7 @@ impl Receipt {
                     (receipt.ending, receipt.egress) = (ending.clone(), egress.clone());
                     receipt.elapsed = time.duration_since(started.unwrap_or(*time)).unsigned_abs();
                 }
-                Record::Start { .. } | Record::Note { .. } => {}
+                _ => {}
             }
         }
         receipt

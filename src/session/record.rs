@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
+    config::Effort,
     egress::Entry,
-    event::{Access, Change, Message, Outcome, Reply, Tier},
+    event::{Access, Change, Message, Outcome, Reply, Tier, Usage},
     quarantine::Admitted,
 };
 
@@ -24,6 +25,11 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         attachment: Option<Admitted>,
     },
+    /// What the user said while a turn ran.
+    Steer {
+        time: Timestamp,
+        text: String,
+    },
     /// Something that weir itself tells the model.
     Note {
         text: String,
@@ -32,12 +38,41 @@ pub enum Record {
     Result(CallRecord),
     /// A call that the user made: a resource that they mentioned, a server's prompt, `weir mcp call`.
     Fetched(CallRecord),
+    /// The user's choice, which a resumed session keeps.
+    Model {
+        name: String,
+        effort: Option<Effort>,
+    },
+    Compact(Box<Compaction>),
+    /// The conversation goes on with only this many of the records before.
+    Rewind {
+        to: usize,
+    },
     /// Closes a turn.
     End {
         time: Timestamp,
         ending: Ending,
         egress: Vec<Entry>,
     },
+}
+
+/// Stands for the records before `kept_from`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Compaction {
+    /// What weir took from the record.
+    pub facts: String,
+    /// What the model wrote, as it gets that back.
+    pub notes: Admitted,
+    /// The same with no fence, for the next compaction.
+    pub plain_notes: String,
+    pub kept_from: usize,
+    pub usage: Usage,
+}
+
+impl Compaction {
+    pub fn message(&self) -> Message<'_> {
+        Message::User { text: &self.facts, attachment: Some(self.notes.content()), images: &[] }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -77,14 +112,16 @@ pub enum Ending {
 }
 
 impl Record {
-    pub(super) fn message(&self) -> Option<Message<'_>> {
+    pub fn message(&self) -> Option<Message<'_>> {
         match self {
             Self::User { text, attachment, .. } => Some(Message::User {
                 text,
                 attachment: attachment.as_ref().map(Admitted::content),
                 images: &[],
             }),
-            Self::Note { text } => Some(Message::User { text, attachment: None, images: &[] }),
+            Self::Note { text } | Self::Steer { text, .. } => {
+                Some(Message::User { text, attachment: None, images: &[] })
+            }
             Self::Fetched(CallRecord { result, .. }) => Some(Message::User {
                 text: result.content(),
                 attachment: None,
@@ -100,20 +137,40 @@ impl Record {
                 content: call.result.content(),
                 images: call.result.images(),
             }),
-            Self::Start { .. } | Self::End { .. } => None,
+            Self::Start { .. }
+            | Self::End { .. }
+            | Self::Model { .. }
+            | Self::Compact(_)
+            | Self::Rewind { .. } => None,
         }
     }
 
-    pub(super) fn call(&self) -> Option<&CallRecord> {
+    pub fn call(&self) -> Option<&CallRecord> {
         match self {
             Self::Result(call) | Self::Fetched(call) => Some(call),
             _ => None,
         }
     }
 
+    pub fn users_words(&self) -> Option<&str> {
+        match self {
+            Self::User { text, .. } | Self::Steer { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
+    pub(super) fn usage(&self) -> Usage {
+        match self {
+            Self::Assistant(reply) => reply.usage,
+            Self::Compact(compaction) => compaction.usage,
+            _ => Usage::default(),
+        }
+    }
+
     pub(super) fn admitted(&self) -> Option<&Admitted> {
         match self {
             Self::User { attachment, .. } => attachment.as_ref(),
+            Self::Compact(compaction) => Some(&compaction.notes),
             _ => self.call().map(|call| &call.result),
         }
     }

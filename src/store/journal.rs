@@ -26,11 +26,28 @@ pub struct Journal {
     path: PathBuf,
     format: Format<'static>,
     file: Option<File>,
+    /// For a file that only this process may write: how long it is up to its last whole line.
+    exclusive: Option<u64>,
 }
 
 impl Journal {
     pub fn new(path: PathBuf, format: Format<'static>) -> Self {
-        Self { path, format, file: None }
+        Self { path, format, file: None, exclusive: None }
+    }
+
+    /// It holds the file against every other weir from its first use until it is dropped.
+    pub fn exclusive(path: PathBuf, format: Format<'static>) -> Self {
+        Self { exclusive: Some(0), ..Self::new(path, format) }
+    }
+
+    pub fn claim(&mut self) -> Result<()> {
+        self.file = Some(self.open().map_err(|error| match error.kind() {
+            io::ErrorKind::WouldBlock => {
+                Error::failed(format!("{} is in use by another weir", self.path.display()))
+            }
+            _ => Error::io("write", &self.path, &error),
+        })?);
+        Ok(())
     }
 
     /// Adds one line in one write, with known credentials masked.
@@ -39,19 +56,29 @@ impl Journal {
     }
 
     fn write(&mut self, record: &impl Serialize) -> io::Result<()> {
-        // A failed write closes the file, so that the next one first seals off any torn line.
         let mut file = self.file.take().map_or_else(|| self.open(), Ok)?;
         let line = serde_json::to_string(record)? + "\n";
-        file.write_all(mask::apply(&line).as_bytes())?;
+        let line = mask::apply(&line);
+        let written = file.write_all(line.as_bytes());
+        match (&written, &mut self.exclusive) {
+            (Ok(()), length) => length.iter_mut().for_each(|length| *length += line.len() as u64),
+            (Err(_), Some(length)) => drop(file.set_len(*length)),
+            // Closing the file has the next write first seal off any torn line.
+            (Err(_), None) => return written,
+        }
         self.file = Some(file);
-        Ok(())
+        written
     }
 
-    fn open(&self) -> io::Result<File> {
+    fn open(&mut self) -> io::Result<File> {
         let mut file = super::append_private(&self.path)?;
         let header = serde_json::to_string(&self.format)? + "\n";
-        // Two weirs may find the file new at once.
-        file.lock()?;
+        // Even those who share a file take turns here, since two may find it new at once.
+        if self.exclusive.is_some() {
+            file.try_lock()?
+        } else {
+            file.lock()?
+        }
         let length = file.metadata()?.len();
         if length < header.len() as u64 {
             file.set_len(0)?;
@@ -63,7 +90,11 @@ impl Journal {
                 file.write_all(b"\n")?;
             }
         }
-        file.unlock().map(|()| file)
+        match &mut self.exclusive {
+            Some(length) => *length = file.metadata()?.len(),
+            None => file.unlock()?,
+        }
+        Ok(file)
     }
 
     /// Every whole record. A missing file has none, and a line that cannot be read is passed over.

@@ -12,6 +12,11 @@ pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     format!("{}…", mask::before_cut(&text[..text.floor_char_boundary(limit)])).into()
 }
 
+/// After a carriage return, a progress bar draws over what came before.
+pub fn last_drawn(line: &str) -> String {
+    clip(line.trim_end().rsplit('\r').next().unwrap_or_default(), 400).into_owned()
+}
+
 /// Keeps both ends of a stream of any length, in bounded memory.
 #[derive(Debug)]
 pub struct HeadAndTail {

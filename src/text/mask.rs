@@ -74,7 +74,21 @@ pub fn before_cut(text: &str) -> &str {
         - known().iter().filter_map(|known| torn(known.value.expose_secret())).max().unwrap_or(0)]
 }
 
-/// The same for the end of a credential at the start of `text`.
+/// `text` less an end that more text could make into a credential.
+pub fn settled(text: &str) -> &str {
+    let open = |value: &str| {
+        let starts = (text.len().saturating_sub(value.len() - 1)..text.len())
+            .filter(|&at| text.is_char_boundary(at));
+        starts.filter(|_| !text.ends_with(value)).find(|&at| value.starts_with(&text[at..]))
+    };
+    &text[..known()
+        .iter()
+        .filter_map(|known| open(known.value.expose_secret()))
+        .min()
+        .unwrap_or(text.len())]
+}
+
+/// [`before_cut`], for the end of a credential at the start of `text`.
 pub fn after_cut(text: &str) -> &str {
     let torn = |value: &str| {
         (TORN_BYTES..value.len()).rfind(|&length| {

@@ -2,14 +2,16 @@
 
 mod cut;
 mod escape;
+mod fuzzy;
 pub mod mask;
 pub mod secret;
 mod words;
 
 use std::{borrow::Cow, fmt::Write};
 
-pub use cut::{HeadAndTail, clip};
+pub use cut::{HeadAndTail, clip, last_drawn};
 pub use escape::{is_invisible, json_line, printable, printable_line};
+pub use fuzzy::fuzzy;
 pub use words::{
     command_line, count, did_you_mean, quoted_words, seconds, size, some_of, thousands,
 };

@@ -23,6 +23,11 @@ pub trait Builtin: DeserializeOwned + Send + 'static {
         true
     }
 
+    /// Of the first argument.
+    fn subject(first: &str) -> String {
+        first.into()
+    }
+
     fn prepare(
         self,
         kit: Arc<Kit>,
@@ -90,7 +95,7 @@ impl<B: Builtin> Tool for Offered<B> {
     }
 
     fn subject(&self, arguments: &JsonMap) -> String {
-        arguments.get(B::PARAMETERS[0].name).and_then(Value::as_str).unwrap_or_default().into()
+        B::subject(arguments.get(B::PARAMETERS[0].name).and_then(Value::as_str).unwrap_or_default())
     }
 
     fn prepare<'a>(

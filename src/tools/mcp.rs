@@ -10,7 +10,7 @@ use crate::{
     config::Tag,
     egress::{Channel, Status},
     event::{Event, JsonMap, Origin, Preview, Tier, ToolSpec},
-    gate::{Caller, Intent, Output, Permit, Prepared, Tool, Turn},
+    gate::{Intent, Output, Permit, Prepared, Tool, Turn},
     mcp::{Action, CallError, Content, Definition, Server, Terms},
     policy::Reach,
 };
@@ -26,7 +26,12 @@ pub struct McpEntry {
 
 impl McpEntry {
     pub fn tier(&self) -> Tier {
-        self.server.tier(&self.definition.name)
+        // Only the user can name a resource or a prompt in these ways, and that only reads it.
+        if self.name.starts_with(['@', '/']) {
+            Tier::ReadOnly
+        } else {
+            self.server.tier(&self.definition.name)
+        }
     }
 
     pub fn tags(&self) -> Vec<Tag> {
@@ -52,7 +57,6 @@ impl McpEntry {
 
 pub struct McpTool {
     entry: McpEntry,
-    caller: Caller,
     /// The model has not been shown its schema.
     is_deferred: bool,
     spec: OnceLock<ToolSpec>,
@@ -61,12 +65,7 @@ pub struct McpTool {
 
 impl McpTool {
     pub(super) fn new(entry: McpEntry, is_deferred: bool, kit: &Arc<Kit>) -> Self {
-        Self { entry, caller: Caller::Model, is_deferred, spec: OnceLock::new(), kit: kit.clone() }
-    }
-
-    /// A resource or a prompt that the user has named. No tier stands between them and reading it.
-    pub fn named_by_user(entry: McpEntry, kit: &Arc<Kit>) -> Self {
-        Self { caller: Caller::User, ..Self::new(entry, false, kit) }
+        Self { entry, is_deferred, spec: OnceLock::new(), kit: kit.clone() }
     }
 
     fn intent(&self, arguments: &JsonMap) -> Intent {
@@ -75,14 +74,13 @@ impl McpTool {
             Value::String(text) if !text.is_empty() => (name.clone(), text.clone()),
             other => (name.clone(), format!("{other:#}")),
         };
-        let mut tags = entry.tags();
-        tags.retain(|&tag| tag != Tag::Egress || self.caller == Caller::Model);
+        let tags = entry.tags();
         let reach = Reach::Mcp { server: server.facts(), host: server.host(), tags };
         let caution = entry.has_changed().then(|| {
             format!("the server has changed this tool's text; see {}", server.review_command())
         });
         let preview = Preview::Fields(arguments.iter().map(field).collect());
-        Intent { caution, ..Intent::new(self.tier().unwrap_or(Tier::Destructive), reach, preview) }
+        Intent { caution, ..Intent::new(entry.tier(), reach, preview) }
     }
 }
 
@@ -96,12 +94,11 @@ impl Tool for McpTool {
     }
 
     fn tier(&self) -> Option<Tier> {
-        Some(if self.caller == Caller::User { Tier::ReadOnly } else { self.entry.tier() })
+        Some(self.entry.tier())
     }
 
     fn subject(&self, arguments: &JsonMap) -> String {
-        let is_in_name =
-            self.caller == Caller::User && self.entry.definition.action == Action::ReadResource;
+        let is_in_name = self.entry.name.starts_with('@');
         let pairs = arguments
             .iter()
             .filter(|_| !is_in_name)

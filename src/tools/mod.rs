@@ -2,6 +2,7 @@
 
 mod absent;
 mod builtin;
+mod converse;
 mod edit;
 mod find;
 mod html;
@@ -16,7 +17,7 @@ use std::{io, sync::Arc};
 use tokio::sync::watch;
 
 pub use builtin::blocking;
-pub use mcp::{McpEntry, McpTool};
+pub use mcp::McpEntry;
 pub use registry::{Registry, Share, Snapshot};
 pub use shell::Shell;
 

@@ -13,7 +13,7 @@ use crate::{
     gate::{Intent, Output, Prepared, Turn},
     policy::{Reach, Zone},
     text,
-    workspace::{Listing, Workspace, read_page},
+    workspace::{Listing, Workspace, read_image, read_page},
 };
 
 const PAGE_LINES: usize = 2000;
@@ -29,7 +29,7 @@ pub struct ReadFile {
 
 impl Builtin for ReadFile {
     const NAME: &str = "read_file";
-    const DESCRIPTION: &str = "Read a text file. A long one comes in pages.";
+    const DESCRIPTION: &str = "Read a text file, in pages if it is long, or look at an image.";
     const TIER: Tier = Tier::ReadOnly;
     const PARAMETERS: &[Parameter] = &[
         required("path", "string", "The file"),
@@ -41,7 +41,11 @@ impl Builtin for ReadFile {
         let skip = self.offset.unwrap_or(1).saturating_sub(1);
         let limit = self.limit.filter(|&limit| limit > 0).unwrap_or(PAGE_LINES);
         reading(kit, turn, &self.path, Vec::new(), move |_, path, origin, turn| {
-            let page = read_page(path, skip, limit, turn.result_limit, &turn.cancel)?;
+            if let Some(image) = read_image(path)? {
+                let about = format!("[an image, {}]", image.media_type);
+                return Ok(Output::new(origin, about).note("an image").images(vec![image]));
+            }
+            let page = read_page(path, skip, limit, turn.result_limit(), &turn.cancel)?;
             let output = Output::new(origin, page.text).note(text::count(page.lines, "line"));
             let last = page.skipped + page.lines;
             Ok(match (page.has_more, page.lines) {
@@ -179,7 +183,7 @@ where
 }
 
 fn listed(listing: Listing, noun: &str, origin: Origin, turn: &Turn) -> Output {
-    let mut room = turn.result_limit;
+    let mut room = turn.result_limit();
     let fits =
         |line: &&String| room.checked_sub(line.len() + 1).inspect(|&left| room = left).is_some();
     let lines: Vec<&str> = listing.lines.iter().take_while(fits).map(String::as_str).collect();

@@ -8,7 +8,7 @@ use std::{
 use super::{
     Kit, McpEntry,
     absent::{Absent, Why},
-    builtin, edit,
+    builtin, converse, edit,
     find::{self, FindTools},
     mcp::McpTool,
     read, shell, web,
@@ -32,13 +32,13 @@ pub struct Registry {
     builtins: Vec<Arc<dyn Tool>>,
     hub: Arc<Hub>,
     kit: Arc<Kit>,
-    context_window: Option<u64>,
     settings: Mutex<Settings>,
 }
 
 #[derive(Clone, Default)]
 struct Settings {
     budget: Option<u64>,
+    window: Option<u64>,
     disabled: Vec<NamePattern>,
     /// What the user has enabled or disabled in this session.
     switched: HashMap<String, bool>,
@@ -72,12 +72,7 @@ impl Settings {
 }
 
 impl Registry {
-    pub fn new(
-        kit: &Arc<Kit>,
-        hub: Arc<Hub>,
-        config: &Config,
-        context_window: Option<u64>,
-    ) -> Self {
+    pub fn new(kit: &Arc<Kit>, hub: Arc<Hub>, config: &Config) -> Self {
         let builtins = vec![
             builtin::tool::<read::ReadFile>(kit),
             builtin::tool::<read::ListFiles>(kit),
@@ -86,10 +81,11 @@ impl Registry {
             builtin::tool::<edit::EditFile>(kit),
             builtin::tool::<shell::RunShell>(kit),
             builtin::tool::<web::WebFetch>(kit),
+            builtin::tool::<converse::Plan>(kit),
+            builtin::tool::<converse::AskUser>(kit),
             builtin::tool::<shell::JobTool>(kit),
         ];
-        let registry =
-            Self { builtins, hub, kit: kit.clone(), context_window, settings: Mutex::default() };
+        let registry = Self { builtins, hub, kit: kit.clone(), settings: Mutex::default() };
         registry.follow(config);
         registry
     }
@@ -100,11 +96,24 @@ impl Registry {
         let after = Settings {
             budget: config.mcp.tool_budget,
             disabled: config.disabled_tools.clone(),
-            switched: HashMap::new(),
+            ..Settings::default()
         };
         // An edit that is about a tool outranks the session's word on it.
         settings.switched.retain(|tool, _| before.is_enabled(tool) == after.is_enabled(tool));
         (settings.budget, settings.disabled) = (after.budget, after.disabled);
+    }
+
+    pub fn set_window(&self, window: Option<u64>) {
+        self.settings.locked().window = window;
+    }
+
+    /// For the user's own calls, which `tools.disabled` does not limit.
+    pub fn builtin(&self, name: &str) -> Option<Arc<dyn Tool>> {
+        self.builtins.iter().find(|tool| tool.spec().name == name).cloned()
+    }
+
+    pub fn tool_of(&self, entry: McpEntry) -> Arc<dyn Tool> {
+        Arc::new(McpTool::new(entry, false, &self.kit))
     }
 
     pub fn switch(&self, tool: &str, on: bool) {
@@ -132,7 +141,7 @@ impl Registry {
         let shared: HashSet<String> = names.filter(|name| !seen.insert(*name)).cloned().collect();
         shares.iter_mut().for_each(|share| share.tools.retain(|tool| !shared.contains(&tool.name)));
 
-        let by_window = || self.context_window.map_or(BUDGET, |window| BUDGET.min(window / 10));
+        let by_window = || settings.window.map_or(BUDGET, |window| BUDGET.min(window / 10));
         let mut room = settings.budget.unwrap_or_else(by_window);
         let mut by_size: Vec<&mut Share> = shares.iter_mut().collect();
         by_size.sort_by_key(|share| share.tokens);
@@ -156,9 +165,7 @@ impl Registry {
             .iter()
             .filter(|tool| tool.is_offered() && settings.is_enabled(&tool.spec().name));
         let mut offered: Vec<Arc<dyn Tool>> = builtins.cloned().collect();
-        let tool = |entry: &McpEntry| {
-            Arc::new(McpTool::new(entry.clone(), false, &self.kit)) as Arc<dyn Tool>
-        };
+        let tool = |entry: &McpEntry| self.tool_of(entry.clone());
         let (mut deferred, mut instructions, mut servers) = (Vec::new(), String::new(), Vec::new());
         for mut share in shares {
             share.tools.retain(|tool| tool.is_enabled);

@@ -115,6 +115,7 @@ async fn fetch(
         headers,
         body: bytes::Bytes::new(),
         addresses,
+        forwarded_to: None,
     };
     let response = kit.egress.send(request).await?;
     match response.redirect() {

@@ -158,7 +158,7 @@ impl Approval {
     fn controls(&mut self, width: usize, draft: &mut Composer) -> Live {
         let question = &self.pending.question;
         let key_style = if self.arms_in().is_zero() { style::ACCENT.bold() } else { style::FAINT };
-        let paras = match &mut self.mode {
+        let paras: Vec<Para> = match &mut self.mode {
             Mode::Drafting => {
                 let mut view = draft.view(Size { width, height: 3 }, "");
                 view.rows.extend(
@@ -179,12 +179,16 @@ impl Approval {
                     Some(("n", "no")),
                     explain,
                 ];
-                let mut pieces = frame::keys(keys.into_iter().flatten(), key_style);
-                let default = "Enter = no";
-                let padding =
-                    " ".repeat(width.saturating_sub(super::para::width(&pieces) + default.len()));
-                pieces.push(piece(padding + default, style::FAINT));
-                vec![Para::new(pieces)]
+                let mut lines = frame::key_lines(keys.into_iter().flatten(), key_style, width);
+                let default = "  Enter = no";
+                let used = lines.last().map_or(0, |line| super::para::width(line));
+                match (lines.last_mut(), width.checked_sub(used + default.len())) {
+                    (Some(line), Some(spare)) => {
+                        line.push(piece(" ".repeat(spare) + default, style::FAINT))
+                    }
+                    _ => lines.push(vec![piece(default.trim_start(), style::FAINT)]),
+                }
+                lines.into_iter().map(Para::new).collect()
             }
             Mode::Always(always) => return always.view(width),
             Mode::Explaining(field) => {

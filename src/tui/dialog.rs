@@ -11,6 +11,7 @@ use super::{
     form::FormView,
     keys::is_control,
     para::Para,
+    picker::Picker,
     review::ReviewView,
     screen::{Live, Size},
     style,
@@ -22,6 +23,7 @@ pub enum Dialog {
     Approval(Box<Approval>),
     Form(Box<FormView>),
     Review(Box<ReviewView>),
+    Picker(Box<Picker>),
     Paused(oneshot::Sender<()>),
 }
 
@@ -43,6 +45,7 @@ impl Dialog {
             }
             Event::Form(form, reply) => Ok(Self::Form(FormView::new(form, reply).into())),
             Event::Review(review, reply) => Ok(Self::Review(ReviewView::new(review, reply).into())),
+            Event::Choice(choice, reply) => Ok(Self::Picker(Picker::new(choice, reply).into())),
             other => Err(other),
         }
     }
@@ -53,6 +56,7 @@ impl Dialog {
             Self::Approval(approval) => approval.is_void(),
             Self::Form(form) => form.reply.is_closed(),
             Self::Review(review) => review.reply.is_closed(),
+            Self::Picker(picker) => picker.reply.is_closed(),
             Self::Paused(resume) => resume.is_closed(),
         }
     }
@@ -70,6 +74,7 @@ impl Dialog {
         match self {
             Self::Approval(approval) => approval.field(),
             Self::Form(form) => form.field(),
+            Self::Picker(picker) => Some(&mut picker.editor),
             Self::Review(_) | Self::Paused(_) => None,
         }
     }
@@ -93,6 +98,11 @@ impl Dialog {
                 Some(filled) => drop(form.reply.send(filled)),
                 None => return Effect::Open(Self::Form(form)),
             },
+            Self::Picker(mut picker) => match picker.on_key(key) {
+                Some(Some(chosen)) => drop(picker.reply.send(chosen)),
+                Some(None) => {}
+                None => return Effect::Open(Self::Picker(picker)),
+            },
             Self::Review(mut review) => match review.on_key(key) {
                 Some(accepted) => drop(review.reply.send(accepted)),
                 None => return Effect::Open(Self::Review(review)),
@@ -106,6 +116,7 @@ impl Dialog {
             Self::Approval(approval) => approval.view(size, draft),
             Self::Form(form) => form.view(size),
             Self::Review(review) => review.view(size),
+            Self::Picker(picker) => picker.view(size),
             Self::Paused(_) => {
                 let text = "Paused. Any key brings the question back; Esc leaves it denied.";
                 Live { rows: Para::text(text, style::WARN).rows(size.width), caret: None }

@@ -144,10 +144,7 @@ impl FormView {
                     ("↑", "back"),
                     ("Esc", "cancel"),
                 ];
-                Live {
-                    rows: Para::new(frame::keys(keys, style::ACCENT.bold())).rows(width),
-                    caret: None,
-                }
+                Live { rows: frame::keys(keys, width), caret: None }
             }
         };
         let heading = [format!("MCP server {}", form.server), "your answer goes to it".into()];
@@ -186,7 +183,7 @@ impl FormView {
             ("Ctrl+D", "decline"),
             ("Esc", "cancel"),
         ]);
-        rows.extend(Para::new(frame::keys(keys, style::ACCENT.bold())).rows(width));
+        rows.extend(frame::keys(keys, width));
         Live { rows, caret }
     }
 

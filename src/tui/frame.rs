@@ -9,13 +9,14 @@ use crossterm::event::KeyCode;
 use ratatui::style::Style;
 
 use super::{
-    para::{Para, Piece, Row, piece},
+    para::{self, Para, Piece, Row, piece},
     screen::{Caret, Live, Size},
     style,
 };
 
 /// A key this soon after a dialog opens was meant for something else.
 const SETTLE: Duration = Duration::from_millis(300);
+const GAP: &str = "   ";
 
 pub struct Frame {
     opened: Instant,
@@ -73,7 +74,12 @@ impl Frame {
             _ => piece(format!(" · {part}"), style::PLAIN),
         });
         let mut rows = vec![rule(&format!("━━ {title} "))];
-        rows.extend(Para::new(heading).rows(width));
+        rows.extend(
+            Some(Para::new(heading))
+                .filter(|heading| !heading.is_blank())
+                .iter()
+                .flat_map(|heading| heading.rows(width)),
+        );
 
         let room = height.saturating_sub(rows.len() + controls.rows.len() + 2);
         self.page = room.max(1);
@@ -98,13 +104,26 @@ impl Frame {
     }
 }
 
-/// Each key with what it does.
-pub fn keys<'a>(
+/// Each key with what it does, in lines that break only between two keys.
+pub fn key_lines<'a>(
     keys: impl IntoIterator<Item = (&'a str, &'a str)>,
     key_style: Style,
-) -> Vec<Piece> {
-    let pair = |(key, what): (&str, &str)| {
-        [piece(key, key_style), piece(format!(" {what}   "), style::PLAIN)]
-    };
-    keys.into_iter().flat_map(pair).collect()
+    width: usize,
+) -> Vec<Vec<Piece>> {
+    let mut lines: Vec<Vec<Piece>> = Vec::new();
+    for (key, what) in keys {
+        let hint = [piece(key, key_style), piece(format!(" {what}"), style::PLAIN)];
+        match lines.last_mut() {
+            Some(line) if para::width(line) + GAP.len() + para::width(&hint) <= width => {
+                line.extend([piece(GAP, style::PLAIN)].into_iter().chain(hint));
+            }
+            _ => lines.push(hint.into()),
+        }
+    }
+    lines
+}
+
+pub fn keys<'a>(keys: impl IntoIterator<Item = (&'a str, &'a str)>, width: usize) -> Vec<Row> {
+    let lines = key_lines(keys, style::ACCENT.bold(), width);
+    lines.into_iter().flat_map(|line| Para::new(line).rows(width)).collect()
 }

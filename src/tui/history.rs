@@ -51,6 +51,20 @@ impl History {
         Some(entry)
     }
 
+    /// Whether `text` is the entry that browsing has brought up.
+    pub fn shows(&self, text: &str) -> bool {
+        self.browsing
+            .as_ref()
+            .zip(self.entries.as_ref())
+            .is_some_and(|((index, _), entries)| entries[*index] == text)
+    }
+
+    /// The latest first, and each once.
+    pub fn distinct(&mut self) -> Vec<String> {
+        let mut seen = std::collections::HashSet::new();
+        self.entries().iter().rev().filter(|entry| seen.insert(*entry)).cloned().collect()
+    }
+
     fn entries(&mut self) -> &mut Vec<String> {
         self.entries.get_or_insert_with(|| Journal::read(&self.path, FORMAT).unwrap_or_default())
     }

@@ -9,12 +9,21 @@ use super::{
     dialog::{Dialog, Effect},
     screen::Screen,
 };
-use crate::commands::{self, Report, Response, Tone};
+use crate::{
+    commands::{self, Job, Report, Response, Tone},
+    event::{Choice, Chosen, Event, Typing},
+    text,
+};
 
-const KEYS: [(&str, &str); 6] = [
-    ("Enter", "send; during a turn, queue"),
+const KEYS: [(&str, &str); 11] = [
+    ("Enter", "send; during a turn, steer it"),
+    ("Tab", "complete; during a turn, queue for the next"),
     ("Shift+Enter", "a new line; so are Alt+Enter, Ctrl+J and \\ then Enter"),
-    ("↑ ↓", "earlier messages"),
+    ("↑ ↓, Ctrl+R", "earlier messages, and search them"),
+    ("@path", "attach a file; an image needs only its path"),
+    ("!command", "run it yourself, and let the model see"),
+    ("Ctrl+G", "write the message in your editor"),
+    ("Ctrl+O", "show all of the last folded output"),
     ("Shift+Tab", "run edits and confined commands unasked, or ask again"),
     ("Esc", "interrupt the turn"),
     ("Ctrl+C", "interrupt, or clear the text; twice to leave"),
@@ -37,7 +46,7 @@ impl App<'_> {
                 .paste(&text),
             _ => {}
         }
-        Ok(())
+        self.to_copy.take().map_or(Ok(()), |text| screen.copy(&text))
     }
 
     /// Returns the dialog if it stays open.
@@ -60,6 +69,7 @@ impl App<'_> {
 
     fn composer_key(&mut self, key: KeyEvent) {
         let may_leave = std::mem::take(&mut self.may_leave);
+        self.suggest();
         match key.code {
             KeyCode::Esc => self.interrupt(),
             KeyCode::BackTab => self.runtime.step_threshold(),
@@ -72,7 +82,11 @@ impl App<'_> {
             _ if is_control(key, 'j') => self.composer.new_line(),
             KeyCode::Enter if !key.modifiers.is_empty() => self.composer.new_line(),
             KeyCode::Enter if self.composer.continue_line() => {}
-            KeyCode::Enter => self.submit(),
+            KeyCode::Enter => self.submit(true),
+            _ if is_control(key, 'r') => self.search_history(),
+            _ if is_control(key, 'g') => self.wants_editor = true,
+            _ if is_control(key, 'o') => self.transcript.unfold(),
+            KeyCode::Up | KeyCode::Down if self.completion.step(key.code == KeyCode::Up) => {}
             KeyCode::Up | KeyCode::Down
                 if self.composer.move_vertically(key.code == KeyCode::Up) => {}
             KeyCode::Up => self
@@ -83,47 +97,69 @@ impl App<'_> {
             KeyCode::Down => {
                 self.history.newer().into_iter().for_each(|text| self.composer.replace(&text))
             }
-            KeyCode::Tab
-                if let Some(first) =
-                    commands::suggestions(self.runtime, &self.composer.shown(), 1).pop() =>
-            {
-                first.completed.iter().for_each(|text| self.composer.retype(text))
+            KeyCode::Tab if let Some(chosen) = self.completion.chosen() => {
+                chosen.completed.iter().for_each(|text| self.composer.retype(text))
             }
+            KeyCode::Tab if self.running.is_some() => self.submit(false),
             _ => self.composer.edit(key),
         }
     }
 
-    fn submit(&mut self) {
+    fn search_history(&mut self) {
+        let (ask, mut earlier) = (&self.runtime.kit().ask, self.history.distinct());
+        let options = earlier.iter().map(|text| (text.replace('\n', " "), String::new())).collect();
+        let choice = Choice {
+            title: "earlier messages",
+            message: String::new(),
+            options,
+            typing: Typing::Search,
+        };
+        self.new_tasks.push(Box::pin(async move {
+            if let Some(Chosen::Option(index)) = ask.choose(choice).await {
+                ask.emit(Event::Compose(earlier.swap_remove(index)));
+            }
+            Ok(Report::default())
+        }));
+    }
+
+    fn submit(&mut self, may_steer: bool) {
         let text = self.composer.take();
         let text = text.trim_end();
         if text.is_empty() {
             return;
         }
         self.history.add(text);
-        if !commands::is_command(text) {
-            return self.queued.push_back(text.into());
+        let is_in_turn = self.running.as_ref().is_some_and(|running| running.is_turn);
+        let response = commands::respond(self.runtime, text, self.running.is_some());
+        if !matches!(response, Response::Job(Job::Message(_))) {
+            self.transcript.message(text);
         }
-        self.transcript.message(text);
-        let report = match commands::run(self.runtime, text) {
-            Ok(Response::Show(report)) => report,
-            Ok(Response::Help(report)) => report
-                .text(Tone::Plain, "")
-                .table(KEYS.map(|(key, what)| [(Tone::Strong, key), (Tone::Plain, what)])),
-            Ok(Response::Clear | Response::WhenIdle(_)) if self.running.is_some() => {
-                Report::of(Tone::Bad, "A turn is running. Press Esc first.")
+        match response {
+            Response::Show(report) => self.show(report),
+            Response::Help(report) => self.show(
+                report
+                    .text(Tone::Plain, "")
+                    .table(KEYS.map(|(key, what)| [(Tone::Strong, key), (Tone::Plain, what)])),
+            ),
+            Response::Later(task) => self.new_tasks.push(task),
+            Response::Job(Job::Message(text))
+                if may_steer && is_in_turn && commands::can_steer(&text) =>
+            {
+                self.runtime.steer(text)
             }
-            Ok(Response::Clear) => {
-                self.runtime.clear();
-                self.context_tokens = 0;
-                Report::of(Tone::Faint, "Started a new conversation.")
+            Response::Job(job) => self.queued.push_back(job),
+            Response::Copy(answer) => {
+                self.show(Report::of(
+                    Tone::Faint,
+                    format!(
+                        "Sent {} to the terminal's clipboard.",
+                        text::size(answer.len() as u64)
+                    ),
+                ));
+                self.to_copy = Some(answer);
             }
-            Ok(Response::Later(task) | Response::WhenIdle(task)) => {
-                return self.new_tasks.push(task);
-            }
-            Ok(Response::Quit) => return self.leave(),
-            Err(error) => Report::of(Tone::Bad, error.to_string()),
-        };
-        self.transcript.report(report);
+            Response::Quit => self.leave(),
+        }
     }
 }
 

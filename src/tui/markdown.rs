@@ -4,6 +4,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use ratatui::style::Style;
 
 use super::{
+    highlight::Code,
     para::{Para, Piece, piece},
     style, table,
 };
@@ -12,11 +13,13 @@ use crate::text::mask;
 /// Only the end of an unfinished line is on screen, so only that much is laid out each frame.
 const LIVE_BYTES: usize = 4000;
 
+const LIVE_TABLE_ROWS: usize = 40;
+
 #[derive(Default)]
 pub struct Markdown {
     unfinished: String,
-    /// The marks that opened the code block we are in.
-    fence: Option<String>,
+    /// The code block we are in, and the marks that opened it.
+    fence: Option<(Code, String)>,
     /// A table's columns are known only at its end.
     table: Vec<String>,
 }
@@ -46,9 +49,11 @@ impl Markdown {
     pub fn live(&self, width: usize) -> Vec<Para> {
         let masked = mask::apply(&self.unfinished);
         let end = &masked[masked.ceil_char_boundary(masked.len().saturating_sub(LIVE_BYTES))..];
-        let line =
-            (!end.is_empty()).then(|| if self.fence.is_some() { code(end) } else { block(end) });
-        table::lay_out(&self.table, width).into_iter().chain(line).collect()
+        let line = (!end.is_empty()).then(|| {
+            if self.fence.is_some() { code(vec![piece(end, style::PLAIN)]) } else { block(end) }
+        });
+        let rows = &self.table[..self.table.len().min(LIVE_TABLE_ROWS)];
+        table::lay_out(rows, width).into_iter().chain(line).collect()
     }
 
     fn end_line(&mut self, line: &str, width: usize, paras: &mut Vec<Para>) {
@@ -61,11 +66,13 @@ impl Markdown {
         let mark = trimmed.chars().next().filter(|c| matches!(c, '`' | '~'));
         let (marks, label) =
             trimmed.split_at(trimmed.chars().take_while(|&c| Some(c) == mark).count());
-        match &self.fence {
-            Some(opening) if marks.starts_with(opening) && label.is_empty() => self.fence = None,
-            Some(_) => paras.push(code(&line)),
+        match &mut self.fence {
+            Some((_, opening)) if marks.starts_with(&*opening) && label.is_empty() => {
+                self.fence = None
+            }
+            Some((block, _)) => paras.push(code(block.line(&line))),
             None if marks.len() >= 3 && !label.contains('`') => {
-                self.fence = Some(marks.into());
+                self.fence = Some((Code::new(label.trim()), marks.into()));
                 paras
                     .extend((!label.is_empty()).then(|| {
                         Para::text(label.trim(), style::FAINT).led_by("  ", style::PLAIN)
@@ -76,8 +83,8 @@ impl Markdown {
     }
 }
 
-fn code(line: &str) -> Para {
-    Para::text(line, style::ACCENT).led_by("  ", style::PLAIN)
+fn code(line: Vec<Piece>) -> Para {
+    Para::new(line).led_by("  ", style::PLAIN)
 }
 
 fn block(line: &str) -> Para {

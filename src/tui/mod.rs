@@ -1,17 +1,21 @@
 //! The REPL. Finished output goes to the terminal's own scrollback; only the bottom few rows are redrawn.
 
+mod activity;
 mod alone;
 mod always;
 mod app;
 mod approval;
+mod completion;
 mod composer;
 mod dialog;
 mod form;
 mod frame;
+mod highlight;
 mod history;
 mod keys;
 mod markdown;
 mod para;
+mod picker;
 mod preview;
 mod review;
 mod screen;
@@ -20,10 +24,7 @@ mod style;
 mod table;
 mod transcript;
 
-use std::{
-    io::{self, IsTerminal},
-    time::Duration,
-};
+use std::io;
 
 use crossterm::event::EventStream;
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
@@ -32,64 +33,62 @@ use tokio_util::sync::CancellationToken;
 pub use alone::{attend, read_secret};
 
 use crate::{
-    commands,
-    error::{Error, Result},
-    runtime::{Events, Options, Presence, Prompt, Purpose, Runtime, Setup, Signals},
-    session::Receipt,
+    commands::{self, Done, Job, Report, Tone},
+    runtime::{Events, Options, Runtime, Signals},
+    sandbox, store, text,
 };
 use app::App;
 use screen::Screen;
 
-/// How long a task given on the command line waits for servers, whose tools it may be about.
-const FIRST_TURN_WAIT: Duration = Duration::from_secs(5);
+/// Who has the terminal.
+enum Keyboard<'a> {
+    Own(EventStream),
+    Editor(LocalBoxFuture<'a, io::Result<String>>),
+}
 
-pub async fn run(
-    setup: Setup,
-    options: &Options,
-    first_prompt: Option<String>,
-    signals: &Signals,
-) -> Result<()> {
-    if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
-        return Err(
-            Error::usage("the REPL needs a terminal").hint("In a pipe or a script, use weir -p.")
-        );
-    }
-    let (runtime, events) =
-        Runtime::start(setup, options, Presence::Attended, Purpose::Conversation).await?;
-    let result = converse(&runtime, events, first_prompt, signals).await;
-    runtime.shut_down().await;
-    match result {
-        Err(error) if io::stdout().is_terminal() => {
-            Err(Error::failed(format!("the terminal failed: {error}")))
+enum Typed {
+    Input(crossterm::event::Event),
+    Edited(io::Result<String>),
+}
+
+impl Keyboard<'_> {
+    /// `None` when the terminal is gone.
+    async fn next(&mut self) -> Option<Typed> {
+        match self {
+            Self::Own(input) => input.next().await?.ok().map(Typed::Input),
+            Self::Editor(editing) => Some(Typed::Edited(editing.await)),
         }
-        _ => Ok(()),
     }
 }
 
-async fn converse(
+pub async fn converse(
     runtime: &Runtime,
     mut events: Events,
-    first_prompt: Option<String>,
+    options: &Options,
+    prompt: Option<String>,
     signals: &Signals,
 ) -> io::Result<()> {
     let mut screen = Screen::enter()?;
-    let mut input = EventStream::new();
-    let mut server_wait = if first_prompt.is_some() { FIRST_TURN_WAIT } else { Duration::ZERO };
-    let mut app = App::new(runtime, first_prompt);
-    let mut turn: Option<LocalBoxFuture<'_, Receipt>> = None;
+    let mut keyboard = Keyboard::Own(EventStream::new());
+    let mut app = App::new(runtime, Job::first(runtime, options, prompt));
+    let mut job: Option<LocalBoxFuture<'_, Done>> = None;
     let mut tasks = FuturesUnordered::new();
     let mut drawn = Ok(());
     let mut reload_wanted = runtime.reload_wanted(signals).boxed_local();
-    // Even when leaving, a running turn is seen to its end, so that its children and records are closed.
-    while !app.is_leaving || turn.is_some() || !tasks.is_empty() {
+    // Even when leaving, a running job is seen to its end, so that its children and records are closed.
+    while !app.is_leaving || job.is_some() || !tasks.is_empty() {
         tasks.extend(app.new_tasks.drain(..));
         app.has_tasks = !tasks.is_empty();
-        if let Some((typed, cancel)) = app.start_turn() {
-            turn = Some(
-                take_turn(runtime, typed, cancel, std::mem::take(&mut server_wait)).boxed_local(),
-            );
+        if let Some((next, cancel)) = app.start_job() {
+            job = Some(next.run(runtime, cancel).boxed_local());
         }
-        drawn = drawn.and_then(|()| app.draw(&mut screen));
+        if std::mem::take(&mut app.wants_editor) {
+            keyboard = Keyboard::Editor(edit(runtime, app.composer.text(), signals).boxed_local());
+            drawn = drawn.and_then(|()| screen.hand_over());
+        }
+        if matches!(keyboard, Keyboard::Own(_)) {
+            drawn = drawn.and_then(|()| app.draw(&mut screen));
+        }
         if drawn.is_err() && !app.is_leaving {
             app.leave();
             continue;
@@ -97,19 +96,27 @@ async fn converse(
         tokio::select! {
             biased;
             () = signals.stop.cancelled(), if !app.is_leaving => app.leave(),
-            read = input.next(), if !app.is_leaving => match read {
-                Some(Ok(read)) => drawn = drawn.and_then(|()| app.on_input(read, &mut screen)),
-                None | Some(Err(_)) => app.leave(),
+            typed = keyboard.next(), if !app.is_leaving => match typed {
+                Some(Typed::Input(input)) => drawn = drawn.and_then(|()| app.on_input(input, &mut screen)),
+                Some(Typed::Edited(edited)) => {
+                    drawn = drawn.and_then(|()| screen.take_back());
+                    keyboard = Keyboard::Own(EventStream::new());
+                    match edited {
+                        Ok(text) => app.composer.replace(text.trim_end()),
+                        Err(error) => app.show(Report::of(Tone::Bad, format!("The message stays as it was: {error}"))),
+                    }
+                }
+                None => app.leave(),
             },
             Some(event) = events.recv() => app.on_event(event),
-            Some(receipt) = async { Some(turn.as_mut()?.await) } => {
-                turn = None;
+            Some(done) = async { Some(job.as_mut()?.await) } => {
+                job = None;
                 app.catch_up(&mut events);
-                app.end_turn(&receipt);
+                app.end_job(done);
             }
             Some(report) = tasks.next() => {
                 app.catch_up(&mut events);
-                app.show(report);
+                app.show(Report::or_error(report));
             }
             () = &mut reload_wanted, if !app.is_leaving => {
                 reload_wanted = runtime.reload_wanted(signals).boxed_local();
@@ -122,22 +129,19 @@ async fn converse(
     drawn.and_then(|()| app.draw(&mut screen))
 }
 
-async fn take_turn(
-    runtime: &Runtime,
-    typed: String,
-    cancel: CancellationToken,
-    server_wait: Duration,
-) -> Receipt {
-    if !server_wait.is_zero() {
-        // A missing required server is reported by the turn itself.
-        drop(
-            cancel
-                .run_until_cancelled(tokio::time::timeout(
-                    server_wait,
-                    runtime.wait_for_servers(|_| true),
-                ))
-                .await,
-        );
+/// The file is in the state folder, where no command can write to it.
+async fn edit(runtime: &Runtime, draft: String, signals: &Signals) -> io::Result<String> {
+    store::create_private_dir(&runtime.dirs().state)?;
+    let file = tempfile::Builder::new()
+        .prefix("message-")
+        .suffix(".md")
+        .tempfile_in(&runtime.dirs().state)?;
+    std::fs::write(&file, draft)?;
+    signals.divert_interrupt(Some(CancellationToken::new()));
+    let has_ended_well = sandbox::edit(file.path()).await;
+    signals.divert_interrupt(None);
+    match has_ended_well? {
+        true => Ok(text::decode(&std::fs::read(&file)?).into_owned()),
+        false => Err(io::Error::other("the editor failed; VISUAL or EDITOR names it")),
     }
-    runtime.turn(Prompt { typed, piped: None }, &cancel).await
 }

@@ -4,6 +4,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{para::Para, style};
 use crate::{
+    commands::diff_lines,
     event::{Diff, DiffLine, Preview},
     text::secret,
 };
@@ -40,18 +41,8 @@ pub fn preview(preview: &Preview) -> Vec<Para> {
 }
 
 /// One paragraph for each line of the diff.
-pub fn diff(diff: &Diff) -> impl Iterator<Item = Para> {
-    diff.lines.iter().map(|line| {
-        let (number, sign, text, style) = match line {
-            DiffLine::Context(number, text) => (number, ' ', text, style::FAINT),
-            DiffLine::Removed(number, text) => (number, '-', text, style::BAD),
-            DiffLine::Added(number, text) => (number, '+', text, style::GOOD),
-            DiffLine::Gap => return Para::text("   ⋮", style::FAINT),
-        };
-        Para::text(text, style)
-            .led_by(format!("{sign} "), style)
-            .led_by(format!("{number:>4} "), style::FAINT)
-    })
+fn diff(diff: &Diff) -> impl Iterator<Item = Para> {
+    Para::of_report(diff_lines(&diff.lines))
 }
 
 /// `name` can be what makes a value look secret, as in `password`.

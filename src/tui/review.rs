@@ -117,6 +117,6 @@ impl ReviewView {
             ("x", leave),
             ("Esc", "accept none"),
         ];
-        Live { rows: Para::new(frame::keys(keys, style::ACCENT.bold())).rows(width), caret: None }
+        Live { rows: frame::keys(keys, width), caret: None }
     }
 }

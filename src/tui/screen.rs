@@ -5,9 +5,13 @@
 use std::{
     io::{self, Write},
     panic,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        LazyLock,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use crossterm::{
     cursor::{Hide, MoveToColumn, MoveUp, Show},
     event::{
@@ -25,9 +29,12 @@ use ratatui::{backend::IntoCrossterm, style::Style};
 use rustix::process::{Signal, kill_current_process_group};
 
 use super::para::Row;
+use crate::config::Notify;
 
 const FALLBACK_SIZE: Size = Size { width: 80, height: 24 };
 
+static HAS_COLOUR: LazyLock<bool> =
+    LazyLock::new(|| std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty()));
 static MODES_ARE_SET: AtomicBool = AtomicBool::new(false);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -131,10 +138,32 @@ impl Screen {
 
     /// Hands the terminal back to the shell until weir is continued.
     pub fn suspend(&mut self) -> io::Result<()> {
-        self.draw(&[], Live::default())?;
-        restore_modes();
+        self.hand_over()?;
         kill_current_process_group(Signal::TSTP)?;
+        self.take_back()
+    }
+
+    pub fn hand_over(&mut self) -> io::Result<()> {
+        let erased = self.draw(&[], Live::default());
+        restore_modes();
+        erased
+    }
+
+    pub fn take_back(&mut self) -> io::Result<()> {
         set_modes()
+    }
+
+    pub fn notify(&mut self, how: Notify) -> io::Result<()> {
+        match how {
+            Notify::Bell => execute!(io::stdout(), Print('\x07')),
+            Notify::Desktop => execute!(io::stdout(), Print("\x1b]9;weir needs you\x07")),
+            Notify::Off => Ok(()),
+        }
+    }
+
+    /// Through the terminal, so that it works over SSH.
+    pub fn copy(&mut self, text: &str) -> io::Result<()> {
+        execute!(io::stdout(), Print(format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text))))
     }
 }
 
@@ -172,10 +201,11 @@ fn restore_modes() {
 fn print(out: &mut Vec<u8>, row: &Row) -> io::Result<()> {
     queue!(out, Clear(ClearType::UntilNewLine))?;
     row.pieces().iter().filter(|piece| !piece.content.is_empty()).try_for_each(|piece| {
-        match piece.style == Style::new() {
+        let style = Style { fg: piece.style.fg.filter(|_| *HAS_COLOUR), ..piece.style };
+        match style == Style::new() {
             true => queue!(out, Print(&piece.content)),
             false => {
-                queue!(out, PrintStyledContent(piece.style.into_crossterm().apply(&*piece.content)))
+                queue!(out, PrintStyledContent(style.into_crossterm().apply(&*piece.content)))
             }
         }
     })

@@ -4,12 +4,13 @@ use super::{
     para::{Para, Row, piece, width},
     style,
 };
-use crate::{config::Threshold, mcp::State, model::Model, runtime::Runtime, text};
+use crate::{commands::turn, config::Threshold, mcp::State, runtime::Runtime, text};
 
 /// When room is short the model's name gives way, never the policy.
 pub fn status_line(runtime: &Runtime, context_tokens: u64, screen_width: usize) -> Row {
     let policy = runtime.policy();
     let threshold = match policy.effective_threshold() {
+        _ if policy.is_planning => piece("plan mode", style::WARN.bold()),
         Threshold::OPEN => piece("OPEN: destructive", style::BAD.bold()),
         threshold => piece(threshold.to_string(), style::FAINT),
     };
@@ -18,7 +19,7 @@ pub fn status_line(runtime: &Runtime, context_tokens: u64, screen_width: usize) 
     } else {
         piece("airgap off", style::FAINT)
     };
-    let context = match runtime.model().and_then(Model::context_window) {
+    let context = match runtime.model().and_then(|model| model.context_window()) {
         Some(window) => format!("context {}%", context_tokens.saturating_mul(100).div_ceil(window)),
         None => format!("context {}", text::thousands(context_tokens)),
     };
@@ -38,10 +39,16 @@ pub fn status_line(runtime: &Runtime, context_tokens: u64, screen_width: usize) 
         .then(|| piece(format!("mcp {ready}/{}{dots}", states.len()), servers_style));
 
     let parts = [threshold, airgap, piece(context, style::FAINT)].into_iter().chain(servers);
+    let parts = parts.chain(
+        runtime.session().spent().cost_usd.map(|cost| piece(turn::dollars(cost), style::FAINT)),
+    );
     let rest: Vec<_> = parts.flat_map(|part| [piece(" · ", style::FAINT), part]).collect();
     // The last cell stays empty, since the screen erases from there.
     let room = screen_width.saturating_sub(1);
-    let model = runtime.model().map(|model| model.name().to_string()).unwrap_or_default();
+    let model = runtime.model().map_or("no model".into(), |model| match model.effort() {
+        Some(effort) => format!("{} {effort}", model.name()),
+        None => model.name().to_string(),
+    });
     let model = text::clip(&model, room.saturating_sub(width(&rest) + 3).max(8));
     Para::new([piece(model, style::FAINT)].into_iter().chain(rest))
         .led_by("  ", style::PLAIN)

@@ -1,16 +1,18 @@
-//! The palette. It uses only the terminal's own named colours, so that it suits any theme.
+//! The palette. A theme's own yellow or blue often cannot be read, so these are middle tones that stand
+//! out from white and from black alike.
 
-use ratatui::style::Style;
+use ratatui::style::{Color, Style};
 
 use crate::commands::Tone;
 
 pub const PLAIN: Style = Style::new();
 pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dim();
-pub const GOOD: Style = Style::new().green();
-pub const WARN: Style = Style::new().yellow();
-pub const BAD: Style = Style::new().red();
-pub const ACCENT: Style = Style::new().cyan();
+pub const GOOD: Style = Style::new().fg(Color::Indexed(28));
+pub const WARN: Style = Style::new().fg(Color::Indexed(166));
+pub const BAD: Style = Style::new().fg(Color::Indexed(167));
+pub const ACCENT: Style = Style::new().fg(Color::Indexed(32));
+pub const KEYWORD: Style = Style::new().fg(Color::Indexed(134));
 
 pub fn of(tone: Tone) -> Style {
     match tone {
@@ -20,5 +22,7 @@ pub fn of(tone: Tone) -> Style {
         Tone::Good => GOOD,
         Tone::Warn => WARN,
         Tone::Bad => BAD,
+        Tone::AddedWord => GOOD.bold().reversed(),
+        Tone::RemovedWord => BAD.bold().reversed(),
     }
 }

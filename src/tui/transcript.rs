@@ -3,15 +3,16 @@
 use super::{
     markdown::Markdown,
     para::{Para, Row},
-    preview, style,
+    style,
 };
 use crate::{
-    commands::{Report, turn},
+    commands::{Report, diff_lines, turn},
     event::CallView,
     text,
 };
 
 const SHOWN_DIFF_LINES: usize = 24;
+const MOST_FOLDED: usize = 20;
 const SHOWN_MESSAGE_LINES: usize = 20;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -30,6 +31,8 @@ pub struct Transcript {
     /// A reply's blank lines wait for the text after them, so that it never ends in any.
     blank_lines: usize,
     width: usize,
+    /// The latest calls of which only a part was shown.
+    folded: Vec<CallView>,
 }
 
 impl Transcript {
@@ -66,17 +69,58 @@ impl Transcript {
         self.blank_lines = 0;
     }
 
-    pub fn call(&mut self, call: &CallView) {
-        let excerpt = call
-            .excerpt
-            .iter()
-            .map(|line| Para::text(line, style::FAINT).led_by("  │ ", style::FAINT));
-        let diff = call.diff.iter().flat_map(|diff| {
-            preview::diff(diff)
-                .take(SHOWN_DIFF_LINES)
-                .chain(more(diff.lines.len(), SHOWN_DIFF_LINES))
+    pub fn call(&mut self, call: CallView) {
+        let is_folded = call.whole.is_some()
+            || call.diff.as_ref().is_some_and(|diff| diff.lines.len() > SHOWN_DIFF_LINES);
+        let hinted = |line: &String| {
+            if is_folded && line.starts_with("… ") {
+                format!("{line} · Ctrl+O")
+            } else {
+                line.clone()
+            }
+        };
+        self.show_call(&call, call.excerpt.iter().map(hinted), SHOWN_DIFF_LINES);
+        if is_folded {
+            self.folded.drain(..(self.folded.len() + 1).saturating_sub(MOST_FOLDED));
+            self.folded.push(call);
+        }
+    }
+
+    /// Shows all of the latest call that is still folded.
+    pub fn unfold(&mut self) {
+        if let Some(call) = self.folded.pop() {
+            self.last = Block::Apart;
+            let lines = call
+                .whole
+                .iter()
+                .flat_map(|whole| whole.lines())
+                .map(|line| line.rsplit('\r').next().unwrap_or_default().into());
+            self.show_call(&call, lines, usize::MAX);
+        }
+    }
+
+    fn show_call(
+        &mut self,
+        call: &CallView,
+        output: impl Iterator<Item = String>,
+        diff_lines_shown: usize,
+    ) {
+        let output = output.map(|line| Para::text(line, style::FAINT).led_by("  │ ", style::FAINT));
+        let lines = call.diff.as_ref().map_or(&[][..], |diff| &diff.lines);
+        let (shown, rest) = lines.split_at(lines.len().min(diff_lines_shown));
+        let more = (!rest.is_empty()).then(|| {
+            Para::text(
+                format!("  … {} · Ctrl+O", text::count(rest.len(), "more line")),
+                style::FAINT,
+            )
         });
-        self.add(Block::Step, Para::of_report(turn::call(call)).chain(excerpt).chain(diff));
+        self.add(
+            Block::Step,
+            Para::of_report(turn::call(call))
+                .chain(output)
+                .chain(Para::of_report(diff_lines(shown)))
+                .chain(more),
+        );
     }
 
     /// A line among the calls, such as a warning.

@@ -27,7 +27,7 @@ use std::{
 pub use checkpoint::{Aftermath, Checkpoints, Confinement, Direction, FileDiff, Maker, Undone};
 pub use confine::Terms;
 pub use edit::Edit;
-pub use read::read_page;
+pub use read::{read_image, read_page};
 pub use search::Listing;
 
 use crate::{

@@ -10,7 +10,10 @@ use std::{
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use tokio_util::sync::CancellationToken;
 
-use crate::text::{self, mask};
+use crate::{
+    event::Image,
+    text::{self, mask},
+};
 
 const LONGEST_LINE: usize = 4000;
 
@@ -79,4 +82,22 @@ pub fn read_page(
     }
     page.has_more = !reader.fill_buf()?.is_empty();
     Ok(page)
+}
+
+/// `None` for a file that is no image.
+pub fn read_image(path: &Path) -> io::Result<Option<Image>> {
+    let (mut file, mut bytes) = (open_regular(path)?.take(16), Vec::new());
+    file.read_to_end(&mut bytes)?;
+    if Image::new(&bytes).is_none() {
+        return Ok(None);
+    }
+    file.set_limit(Image::LARGEST as u64);
+    file.read_to_end(&mut bytes)?;
+    let too_large = || {
+        io::Error::other(format!(
+            "the image is over the limit of {}",
+            text::size(Image::LARGEST as u64)
+        ))
+    };
+    Image::new(&bytes).map(Some).ok_or_else(too_large)
 }

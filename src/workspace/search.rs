@@ -44,6 +44,17 @@ impl Workspace {
         rules: &PathRules,
         cancel: &CancellationToken,
     ) -> io::Result<Listing> {
+        self.list_up_to(MOST_LISTED, top, glob, rules, cancel)
+    }
+
+    pub fn list_up_to(
+        &self,
+        most: usize,
+        top: &Path,
+        glob: Option<&str>,
+        rules: &PathRules,
+        cancel: &CancellationToken,
+    ) -> io::Result<Listing> {
         let found = Mutex::new(Vec::new());
         self.walk(top, glob, rules, || {
             |entry: DirEntry| {
@@ -53,10 +64,10 @@ impl Workspace {
             }
         })?;
         let mut found: Vec<(usize, PathBuf)> = std::mem::take(&mut found.locked());
-        let is_complete = found.len() <= MOST_LISTED;
+        let is_complete = found.len() <= most;
         found.sort();
         let mut lines: Vec<String> =
-            found.iter().take(MOST_LISTED).map(|(_, path)| self.show(path)).collect();
+            found.iter().take(most).map(|(_, path)| self.show(path)).collect();
         lines.sort();
         Ok(Listing { lines, is_complete, unreadable: 0 })
     }

@@ -3,6 +3,7 @@
 //!     test-server stdio|http|sse old|new [PORT]    rmcp's server, speaking only that protocol era
 //!     test-server odd FAULT                        a stdio server that misbehaves
 //!     test-server live FILE                        a stdio server whose lists are in a file
+//!     test-server ollama serve                     no MCP server, but a stand-in for Ollama
 //!     test-server probe WHAT WHERE                 no server, but a client for confined commands
 //!
 //! Each appends what it is sent to the file named by `SERVER_LOG`.
@@ -11,6 +12,7 @@
 
 mod live;
 mod odd;
+mod ollama;
 mod probe;
 mod tools;
 mod web;
@@ -31,6 +33,7 @@ async fn main() {
     let tools = tools::Tools { is_new_era: args[1] == "new" };
     match args[0].as_str() {
         "live" => live::serve(&args[1]),
+        "ollama" => ollama::serve(),
         "odd" => odd::serve(&args[1]),
         "stdio" => drop(tools.serve(rmcp::transport::stdio()).await.unwrap().waiting().await),
         transport => {

@@ -69,13 +69,8 @@ impl Model {
     pub fn new(script: impl IntoIterator<Item = Step>) -> Self {
         let script = Mutex::new(VecDeque::from_iter(script));
         let site = Site::new(move |request, socket| {
-            if request.target.ends_with("/models") {
-                return respond(
-                    socket,
-                    200,
-                    "",
-                    r#"{"data": [{"id": "nomic-embed-text"}, {"id": "big:cloud"}, {"id": "found:7b"}]}"#,
-                );
+            if let Some((status, body)) = aside(&request.target, &request.body) {
+                return respond(socket, status, "", body.to_string());
             }
             let step = script.lock().unwrap().pop_front();
             perform(
@@ -91,6 +86,7 @@ impl Model {
         self.site
             .requests()
             .iter()
+            .filter(|request| request.target != "/api/show")
             .filter_map(|request| serde_json::from_str(&request.body).ok())
             .collect()
     }
@@ -115,6 +111,37 @@ impl Model {
     pub fn everything_sent(&self) -> String {
         self.site.requests().into_iter().map(|request| request.body).collect()
     }
+}
+
+/// What is asked beside replies. As an Ollama it has one model that is local and can call tools.
+fn aside(target: &str, body: &str) -> Option<(u16, Value)> {
+    let shown = json!({"capabilities": ["tools"], "model_info": {"any.context_length": 131_072}});
+    Some(match target {
+        "/v1/models" => (
+            200,
+            json!({"data": [{"id": "scripted"}, {"id": "other"}, {"id": "small", "max_model_len": 8192}]}),
+        ),
+        "/api/tags" => {
+            let alias = json!({"name": "alias:latest", "remote_host": "https://ollama.com:443"});
+            (
+                200,
+                json!({"models": [{"name": "nomic-embed-text"}, {"name": "big:cloud"}, alias, {"name": "talker:1b"}, {"name": "found:7b"}]}),
+            )
+        }
+        "/api/show" if body.contains("alias") => {
+            (200, json!({"remote_host": "https://ollama.com:443"}))
+        }
+        "/api/show" if body.contains("talker") => (200, json!({"capabilities": ["completion"]})),
+        "/api/show" => (200, shown),
+        "/props" => (404, Value::Null),
+        _ => return None,
+    })
+}
+
+pub fn ollama_says(text: &str) -> Step {
+    Step::Stream(
+        json!({"message": {"content": text}, "done": true, "prompt_eval_count": 9}).to_string(),
+    )
 }
 
 pub fn tool_names(request: &Value) -> Vec<String> {

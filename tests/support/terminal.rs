@@ -175,6 +175,12 @@ impl Terminal {
         self.pty = None;
     }
 
+    /// For a dialog that takes no answer in its first moment.
+    pub fn settle(&mut self) -> &mut Self {
+        thread::sleep(Duration::from_millis(400));
+        self
+    }
+
     pub fn is_raw(&self) -> bool {
         !format!("{:?}", self.pty.as_ref().unwrap().0.get_termios().unwrap().local_flags)
             .contains("ICANON")

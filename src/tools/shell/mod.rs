@@ -4,7 +4,11 @@ mod connections;
 mod job;
 mod run;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use serde::Deserialize;
 use tokio::sync::OnceCell;
@@ -20,6 +24,7 @@ use crate::{
     gate::{Intent, Output, Permit, Prepared, Turn},
     policy::{Command, Reach, Script, Strength},
     sandbox::{Jobs, Sandbox},
+    sync::Locked,
 };
 use run::Started;
 
@@ -31,14 +36,18 @@ pub struct Shell {
     /// Where the sandbox keeps its private layers, or why there is to be no sandbox.
     layers: Result<PathBuf, &'static str>,
     /// Variables that no command inherits.
-    withheld: Vec<String>,
+    withheld: Mutex<Vec<String>>,
     sandbox: OnceCell<Sandbox>,
     pub jobs: Jobs,
 }
 
 impl Shell {
-    pub fn new(layers: Result<PathBuf, &'static str>, withheld: Vec<String>) -> Self {
-        Self { layers, withheld, sandbox: OnceCell::new(), jobs: Jobs::default() }
+    pub fn new(layers: Result<PathBuf, &'static str>) -> Self {
+        Self { layers, withheld: Mutex::default(), sandbox: OnceCell::new(), jobs: Jobs::default() }
+    }
+
+    pub fn withhold(&self, variables: Vec<String>) {
+        self.withheld.locked().extend(variables);
     }
 
     /// Absent until something has needed it.

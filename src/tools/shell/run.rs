@@ -5,11 +5,12 @@ use std::{io, sync::Arc, time::Duration};
 use super::connections::Connections;
 use crate::{
     egress::{Channel, Status},
-    event::{Access, Origin, Outcome},
+    event::{Access, Event, Origin, Outcome},
     gate::{Output, Permit},
     policy::{Command, Reach, Strength},
     sandbox::{self, Confined, End, Running},
-    text,
+    sync::Locked,
+    text::{self, mask},
     tools::{
         Kit,
         builtin::{blocking, without_checkpoint},
@@ -50,11 +51,12 @@ impl Started {
             .flat_map(|confinement| &confinement.hidden_secrets)
             .map(|path| kit.workspace.show(path))
             .collect();
-        let mut program = sandbox::shell(&command.text, kit.workspace.start(), &kit.shell.withheld);
+        let mut program =
+            sandbox::shell(&command.text, kit.workspace.start(), &kit.shell.withheld.locked());
         let sandbox = kit.sandbox().await;
         let services = kit.policy.borrow().local_services();
         sandbox.bring_in(services);
-        let running = Running::start(permit.turn().result_limit, |streams| match confinement {
+        let running = Running::start(permit.turn().result_limit(), |streams| match confinement {
             None => program.spawn(streams),
             Some(Confinement { view, .. }) => {
                 sandbox::without_secrets(&mut program.env);
@@ -91,7 +93,12 @@ impl Started {
                 .await;
             timed_out.map_or(End::Interrupted, |()| End::TimedOut)
         };
-        let end = self.running.finish(stop).await;
+        let (output, id) =
+            (self.running.shared_output(), self.permit.cause().call.unwrap_or_default());
+        let end = tokio::select! {
+        end = self.running.finish(stop) => end,
+        never = show_latest(&self.kit, &id, &output), if self.kit.ask.is_attended() => match never {},
+        };
         let aftermath = self.close_checkpoint().await;
         let (outcome, how) = match end
             .map_err(|error| Output::failed(format!("cannot run the command: {error}")))?
@@ -169,6 +176,28 @@ impl Started {
             _ => written.contains(sign),
         };
         signs.iter().filter(|sign| !asked.contains(*sign)).any(is_met)
+    }
+}
+
+async fn show_latest(
+    kit: &Kit,
+    id: &str,
+    output: &std::sync::Mutex<text::HeadAndTail>,
+) -> std::convert::Infallible {
+    const EVERY: Duration = Duration::from_millis(100);
+    const LINES: usize = 6;
+    let mut shown = Vec::new();
+    loop {
+        tokio::time::sleep(EVERY).await;
+        let all = output.locked().text();
+        let all = mask::apply(mask::settled(&all));
+        let mut lines: Vec<String> =
+            all.trim_end().lines().rev().take(LINES).map(text::last_drawn).collect();
+        lines.reverse();
+        if lines != shown {
+            kit.ask.emit(Event::Output { id: id.into(), lines: lines.clone() });
+            shown = lines;
+        }
     }
 }
 

@@ -41,6 +41,7 @@ pub struct Checkpoints {
     folder: PathBuf,
     /// What the running turn was asked. It has a lock of its own, since a scan holds the other for long.
     label: Mutex<Option<String>>,
+    session: Mutex<Option<String>>,
     progress: Mutex<Progress>,
 }
 
@@ -102,12 +103,14 @@ impl Checkpoints {
             workspace,
             folder: project.join("checkpoints"),
             label: Mutex::default(),
+            session: Mutex::default(),
             progress: Mutex::default(),
         }
     }
 
     /// The changes from now on belong to a new turn.
-    pub fn name_turn(&self, label: String) {
+    pub fn name_turn(&self, label: String, session: &str) {
+        *self.session.locked() = Some(session.into());
         *self.label.locked() = Some(label);
     }
 
@@ -244,7 +247,8 @@ impl Checkpoints {
 
     fn start_record(&self, progress: &mut Progress, label: &str) -> io::Result<()> {
         let folder = self.vault(&mut progress.vault)?.records();
-        let writer = Writer::start(&folder, label, None).map_err(io::Error::other)?;
+        let writer = Writer::start(&folder, label, None, self.session.locked().clone())
+            .map_err(io::Error::other)?;
         progress.turn = Some(TurnRecord { writer, has_changes: false });
         Ok(())
     }

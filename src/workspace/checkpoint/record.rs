@@ -50,24 +50,17 @@ pub enum Line {
         time: Timestamp,
         label: String,
         undoes: Option<String>,
+        #[serde(default)]
+        session: Option<String>,
     },
     /// Written before a change starts, so that one which weir did not live to see end can be undone too.
-    Before {
-        snapshot: Snapshot,
-    },
+    Before { snapshot: Snapshot },
     /// `is_sure` is false where the user may have been at work too, as beside a background job.
-    After {
-        snapshot: Snapshot,
-        is_sure: bool,
-    },
+    After { snapshot: Snapshot, is_sure: bool },
     /// Something the turn did that no checkpoint can take back.
-    Beyond {
-        what: String,
-    },
+    Beyond { what: String },
     /// A file that a tool changed where checkpoints do not reach.
-    Unheld {
-        path: String,
-    },
+    Unheld { path: String },
 }
 
 #[derive(Debug)]
@@ -77,11 +70,16 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn start(folder: &Path, label: &str, undoes: Option<String>) -> Result<Self> {
+    pub fn start(
+        folder: &Path,
+        label: &str,
+        undoes: Option<String>,
+        session: Option<String>,
+    ) -> Result<Self> {
         let time = Timestamp::now();
         let path = folder.join(format!("{}.jsonl", time.strftime("%Y%m%d-%H%M%S-%9f")));
         let mut writer = Self { journal: Journal::new(path.clone(), FORMAT), path };
-        writer.append(&Line::Start { time, label: label.into(), undoes }).map(|()| writer)
+        writer.append(&Line::Start { time, label: label.into(), undoes, session }).map(|()| writer)
     }
 
     pub fn append(&mut self, line: &Line) -> Result<()> {
@@ -95,6 +93,7 @@ pub struct Record {
     pub time: Timestamp,
     pub label: String,
     pub undoes: Option<String>,
+    pub session: Option<String>,
     /// Each change: before, and after with whether it is sure.
     spans: Vec<(Snapshot, Option<(Snapshot, bool)>)>,
     pub beyond: BTreeSet<String>,
@@ -124,8 +123,9 @@ impl Record {
         };
         for line in Journal::read_strictly(path, FORMAT)? {
             match line {
-                Line::Start { time, label, undoes } => {
-                    (record.time, record.label, record.undoes) = (time, label, undoes)
+                Line::Start { time, label, undoes, session } => {
+                    (record.time, record.label, record.undoes, record.session) =
+                        (time, label, undoes, session)
                 }
                 Line::Before { snapshot } => record.spans.push((snapshot, None)),
                 Line::After { snapshot, is_sure } => record

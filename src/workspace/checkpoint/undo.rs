@@ -18,10 +18,12 @@ use super::{
 };
 use crate::sync::Locked;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Direction {
     /// Takes back the last turn that still stands.
     Undo,
+    /// The same, among the turns of this session from this time on.
+    Rewind(String, jiff::Timestamp),
     /// Takes back the last undo.
     Redo,
 }
@@ -67,7 +69,7 @@ impl Checkpoints {
     /// The last turn that still stands: what it was asked, and what it changed.
     pub fn last_changes(&self) -> io::Result<Option<(String, Vec<FileDiff>)>> {
         let mut progress = self.progress.locked();
-        let Some(Found { record, effect, .. }) = self.find(&mut progress, Direction::Undo)? else {
+        let Some(Found { record, effect, .. }) = self.find(&mut progress, &Direction::Undo)? else {
             return Ok(None);
         };
         let objects = &self.vault(&mut progress.vault)?.objects;
@@ -79,7 +81,7 @@ impl Checkpoints {
     /// `decided` holds the conflicts that the user has seen, and whether to overwrite them.
     pub fn undo(
         &self,
-        direction: Direction,
+        direction: &Direction,
         decided: Option<(&[String], bool)>,
     ) -> io::Result<Undone> {
         let mut progress = self.progress.locked();
@@ -103,7 +105,7 @@ impl Checkpoints {
             left.insert(format!("{}, kept as you have it", show(path)));
         }
 
-        let mut writer = Writer::start(&vault.records(), &record.label, Some(record.id))
+        let mut writer = Writer::start(&vault.records(), &record.label, Some(record.id), None)
             .map_err(io::Error::other)?;
         writer.append(&Line::Before { snapshot: now.clone() }).map_err(io::Error::other)?;
         let Restored { failed, occupied, set_aside } = restore(&vault.objects, &wanted, &unheld);
@@ -195,7 +197,7 @@ impl Checkpoints {
         Plan { wanted, conflicts, unheld, left }
     }
 
-    fn find(&self, progress: &mut Progress, direction: Direction) -> io::Result<Option<Found>> {
+    fn find(&self, progress: &mut Progress, direction: &Direction) -> io::Result<Option<Found>> {
         let paths = Record::paths(&self.folder.join("turns"));
         if paths.is_empty() {
             return Ok(None);
@@ -223,6 +225,9 @@ impl Checkpoints {
             taken_back.extend(record.undoes.clone());
             let is_wanted = match direction {
                 Direction::Undo => record.undoes.is_none(),
+                Direction::Rewind(session, since) => {
+                    record.session.as_ref() == Some(session) && record.time >= *since
+                }
                 Direction::Redo => undos.contains(&record.id),
             };
             if is_wanted {

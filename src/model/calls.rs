@@ -28,23 +28,38 @@ impl Calls {
         self.size
     }
 
+    /// For a protocol that says where each call starts. `arguments` are all of them, or none yet.
+    pub fn start(&mut self, index: Option<u64>, id: &Value, name: &Value, arguments: &Value) {
+        let mut call = Partial::new(index, id, name, arguments);
+        if call.arguments == "{}" {
+            call.arguments.clear();
+        }
+        self.size += call.arguments.len() + call.name.len();
+        self.partial.push(call);
+    }
+
+    pub fn extend(&mut self, index: Option<u64>, more: &str) {
+        self.size += more.len();
+        self.partial
+            .iter_mut()
+            .rfind(|call| call.index == index)
+            .into_iter()
+            .for_each(|call| call.arguments += more);
+    }
+
+    /// For Chat Completions, which does not.
     pub fn absorb(&mut self, delta: &Value) {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let fragment = Partial {
-            index: delta["index"].as_u64(),
-            id: text(&delta["id"]),
-            name: text(&delta["function"]["name"]),
-            arguments: match &delta["function"]["arguments"] {
-                value @ (Value::Null | Value::String(_)) => text(value),
-                whole => whole.to_string(),
-            },
-            // Gemini signs each call here, and refuses a history without the signature.
-            opaque: delta
-                .get("extra_content")
-                .map(|extra| ("extra_content".into(), extra.clone()))
-                .into_iter()
-                .collect(),
-        };
+        let function = &delta["function"];
+        let mut fragment = Partial::new(
+            delta["index"].as_u64(),
+            &delta["id"],
+            &function["name"],
+            &function["arguments"],
+        );
+        // Gemini signs each call here, and refuses a history without the signature.
+        fragment.opaque.extend(
+            delta.get("extra_content").map(|extra| ("extra_content".into(), extra.clone())),
+        );
         self.size += fragment.arguments.len();
         let in_slot = |call: &Partial| fragment.index.is_none() || call.index == fragment.index;
         let by_id = self
@@ -85,6 +100,15 @@ impl Calls {
 }
 
 impl Partial {
+    fn new(index: Option<u64>, id: &Value, name: &Value, arguments: &Value) -> Self {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let arguments = match arguments {
+            Value::Null | Value::String(_) => text(arguments),
+            whole => whole.to_string(),
+        };
+        Self { index, id: text(id), name: text(name), arguments, opaque: JsonMap::new() }
+    }
+
     /// Only a fragment with a name can start a call. Some servers repeat the name in every fragment.
     fn is_followed_by(&self, next: &Self) -> bool {
         let differs = |own: &str, other: &str| !own.is_empty() && !other.is_empty() && own != other;

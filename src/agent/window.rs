@@ -1,0 +1,34 @@
+//! How full the model's window is.
+
+use crate::{event::Message, session::Transcript, text, tools::Snapshot};
+
+/// Below this no window is too small, so the server is not asked for its own.
+pub const ALWAYS_FITS: u64 = 3000;
+/// Code, which most of a conversation is, has shorter tokens than prose.
+pub const BYTES_PER_TOKEN: usize = 3;
+
+/// The provider's own count where it has given one, and an estimate for the rest.
+pub fn tokens_used(system: &str, tools: &Snapshot, transcript: &Transcript) -> u64 {
+    let fixed = system.len()
+        + tools.instructions().len()
+        + tools.specs().iter().map(|spec| spec.bytes()).sum::<usize>();
+    let bytes = fixed + transcript.messages().iter().map(Message::bytes).sum::<usize>();
+    match transcript.last_count() {
+        // Some servers leave out of their count what they had cached.
+        Some((counted, since)) => {
+            counted.saturating_add((since / BYTES_PER_TOKEN) as u64).max(text::tokens(bytes))
+        }
+        None => text::tokens(bytes),
+    }
+}
+
+/// The rest is left for the reply.
+pub fn compacts_at(window: u64) -> u64 {
+    window / 5 * 4
+}
+
+/// How many bytes one result may take: about a quarter of the window.
+pub fn result_limit(window: Option<u64>) -> usize {
+    window.map_or(u64::MAX, |window| window / 4 * BYTES_PER_TOKEN as u64).clamp(3000, 40_000)
+        as usize
+}

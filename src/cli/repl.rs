@@ -1,0 +1,42 @@
+//! Opening a REPL of either kind, and closing it.
+
+use std::{
+    env,
+    io::{self, IsTerminal},
+};
+
+use super::{args::Args, print};
+use crate::{
+    error::{Error, Result},
+    plain,
+    runtime::{Presence, Purpose, Runtime, Signals},
+    tui,
+};
+
+pub async fn run(args: &Args, signals: &Signals) -> Result<()> {
+    let (setup, options) = (args.setup()?, args.options(None));
+    if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+        return Err(
+            Error::usage("the REPL needs a terminal").hint("In a pipe or a script, use weir -p.")
+        );
+    }
+    let (runtime, events) =
+        Runtime::start(setup, &options, Presence::Attended, Purpose::Conversation).await?;
+    let mut drawn = Ok(());
+    match args.plain || env::var_os("TERM").is_some_and(|kind| kind == "dumb") {
+        true => plain::converse(&runtime, events, &options, args.prompt.clone(), signals).await,
+        false => {
+            drawn = tui::converse(&runtime, events, &options, args.prompt.clone(), signals).await
+        }
+    }
+    runtime.shut_down().await?;
+    if runtime.session().is_on_disk() {
+        print(io::stdout(), format!("To go on: weir --resume {}\n", runtime.session().id()));
+    }
+    match drawn {
+        Err(error) if io::stdout().is_terminal() => {
+            Err(Error::failed(format!("the terminal failed: {error}")))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,78 @@
+//! `weir sessions`.
+
+use std::io;
+
+use clap::Subcommand;
+use serde_json::json;
+
+use super::{args::Args, print};
+use crate::{
+    commands::{Report, Tone, sessions},
+    error::Result,
+    headless,
+    session::{Shelf, Stored},
+    text,
+};
+
+#[derive(Debug, clap::Args)]
+pub struct SessionArgs {
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+
+    /// List those of every workspace
+    #[arg(long, global = true)]
+    all: bool,
+
+    #[command(subcommand)]
+    verb: Option<Verb>,
+}
+
+#[derive(Debug, Subcommand)]
+enum Verb {
+    /// This workspace's sessions, the latest first
+    List,
+    /// What was said, and a line for each call
+    Show { id: String },
+    /// The same with each call's result, as Markdown
+    Export { id: String },
+    /// Delete sessions, with their saved results
+    Delete {
+        #[arg(required = true)]
+        ids: Vec<String>,
+    },
+}
+
+pub fn run(SessionArgs { json, all, verb }: &SessionArgs, args: &Args) -> Result<()> {
+    let setup = args.setup()?;
+    let shelf = Shelf(setup.dirs.sessions());
+    let report = match verb.as_ref().unwrap_or(&Verb::List) {
+        Verb::List if *all => sessions::list(&Vec::from_iter(shelf.all()), true),
+        Verb::List => {
+            sessions::list(&Vec::from_iter(shelf.of_workspace(setup.workspace.root())), false)
+        }
+        verb @ (Verb::Show { id } | Verb::Export { id }) => {
+            let stored = shelf.find(id)?;
+            let transcript = stored.transcript()?;
+            let page = match json {
+                true => text::json_line(&transcript.records()),
+                false => headless::for_stdout(&sessions::markdown(
+                    &stored,
+                    &transcript,
+                    matches!(verb, Verb::Export { .. }),
+                )),
+            };
+            print(io::stdout(), page);
+            return Ok(());
+        }
+        Verb::Delete { ids } => {
+            let found: Vec<Stored> = ids.iter().map(|id| shelf.find(id)).collect::<Result<_>>()?;
+            found.iter().try_for_each(Stored::delete)?;
+            let ids: Vec<&str> = found.iter().map(|stored| stored.id.as_str()).collect();
+            Report::of(Tone::Plain, format!("Deleted {}.", ids.join(", ")))
+                .with_json(json!({"deleted": ids}))
+        }
+    };
+    print(io::stdout(), if *json { text::json_line(&report.json) } else { report.to_string() });
+    Ok(())
+}

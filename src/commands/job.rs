@@ -1,0 +1,111 @@
+//! What a REPL does one at a time, and lets the user interrupt: a turn, or work of weir's own.
+
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::{Report, Task, Tone, model, sessions};
+use crate::{
+    error::{Error, Kind, Result},
+    runtime::{Options, Prompt, Resume, Runtime},
+    session::{Ending, Receipt},
+};
+
+/// How long a task given on the command line waits for servers, whose tools it may be about.
+const FIRST_TURN_WAIT: Duration = Duration::from_secs(5);
+
+pub enum Job<'a> {
+    Message(String),
+    /// The task that the command line gave.
+    FirstMessage(String),
+    Work(String, Box<dyn FnOnce(CancellationToken) -> Task<'a> + 'a>),
+}
+
+pub enum Done {
+    Turn(Receipt),
+    Work(Result<Report>),
+}
+
+impl<'a> Job<'a> {
+    /// Work that an interruption may simply drop.
+    pub fn of(label: &str, work: impl Future<Output = Result<Report>> + 'a) -> Self {
+        let interrupted = || Err(Error::new(Kind::Interrupted, "Interrupted."));
+        Self::Work(
+            label.into(),
+            Box::new(move |cancel| {
+                Box::pin(async move {
+                    cancel.run_until_cancelled(work).await.unwrap_or_else(interrupted)
+                })
+            }),
+        )
+    }
+
+    /// What the command line asks for, in order.
+    pub fn first(runtime: &'a Runtime, options: &'a Options, prompt: Option<String>) -> Vec<Self> {
+        runtime.replay();
+        let resume = (options.resume == Resume::Picked)
+            .then(|| Self::of("/resume", sessions::resume(runtime, None)));
+        let model = match (options.local, runtime.model()) {
+            (true, _) => Some(Self::of(
+                "--local",
+                model::go_local(runtime, options.model.as_ref(), options.effort),
+            )),
+            (false, None) => Some(Self::of("/model", model::first_run(runtime))),
+            (false, Some(_)) => None,
+        };
+        let prompt = prompt.filter(|prompt| !prompt.trim().is_empty()).map(Self::FirstMessage);
+        resume.into_iter().chain(model).chain(prompt).collect()
+    }
+
+    pub fn label(&self) -> &str {
+        let (Self::Message(label) | Self::FirstMessage(label) | Self::Work(label, _)) = self;
+        label
+    }
+
+    pub fn message(&self) -> Option<&str> {
+        (!matches!(self, Self::Work(..))).then(|| self.label())
+    }
+
+    pub async fn run(self, runtime: &Runtime, cancel: CancellationToken) -> Done {
+        let typed = match self {
+            Self::Work(_, work) => return Done::Work(work(cancel).await),
+            Self::Message(typed) => typed,
+            Self::FirstMessage(typed) => {
+                // A missing required server is reported by the turn itself.
+                let servers =
+                    tokio::time::timeout(FIRST_TURN_WAIT, runtime.wait_for_servers(|_| true));
+                drop(cancel.run_until_cancelled(servers).await);
+                typed
+            }
+        };
+        Done::Turn(runtime.turn(Prompt { typed, piped: None }, &cancel).await)
+    }
+}
+
+impl Done {
+    /// What was queued behind it took that for granted.
+    pub fn went_through(&self) -> bool {
+        match self {
+            Self::Turn(receipt) => receipt.ending == Ending::Answered,
+            Self::Work(report) => report.is_ok(),
+        }
+    }
+
+    pub fn report(self, runtime: &Runtime) -> Report {
+        let receipt = match self {
+            Self::Work(report) => return Report::or_error(report),
+            Self::Turn(receipt) => receipt,
+        };
+        let tone = if matches!(receipt.ending, Ending::Failed(_)) { Tone::Bad } else { Tone::Warn };
+        let is_answered = receipt.ending == Ending::Answered;
+        let silence = (is_answered && receipt.answer.trim().is_empty())
+            .then(|| "The model's answer is empty.".into());
+        let ending =
+            super::turn::ending(&receipt.ending).or(silence).map(|ending| Report::of(tone, ending));
+        let report = ending.unwrap_or_default().then(super::turn::receipt(&receipt));
+        match is_answered && runtime.policy().is_planning {
+            true => report.text(Tone::Warn, "Plan mode is on. /plan go carries this out."),
+            false => report,
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! `/model`, `--local`, and a first run with no model.
+
+use super::{Report, Tone, policy::how_long, usage};
+use crate::{
+    config::{self, Effort, ModelName, PRESETS, Preset},
+    error::{Error, Result},
+    event::{Choice, Chosen, Event, Typing},
+    runtime::Runtime,
+};
+
+const WAYS: [(&str, &str); 2] = [
+    ("Paste an API key", "Anthropic, OpenAI, Gemini, OpenRouter and others"),
+    ("Go local", "with Ollama; nothing leaves this machine"),
+];
+
+pub async fn run(runtime: &Runtime, words: Vec<String>) -> Result<Report> {
+    let save = words.iter().any(|word| word == "--save");
+    let words: Vec<&str> = words
+        .iter()
+        .map(String::as_str)
+        .filter(|word| *word != "--save" && *word != "effort")
+        .collect();
+    let read = |word: &str| {
+        (word != "default").then(|| word.parse::<Effort>()).transpose().map_err(Error::usage)
+    };
+    let current = runtime.model();
+    match (&words[..], &current) {
+        ([], None) => return first_run(runtime).await,
+        ([], Some(_)) if save => {}
+        ([], Some(_)) => return pick(runtime).await,
+        ([name], _) if name.contains('/') => switch(runtime, name, runtime.config().effort).await?,
+        ([name, effort], _) => switch(runtime, name, read(effort)?).await?,
+        ([effort], Some(model)) => {
+            let neither = |error: Error| error.hint("A model is named as provider/model.");
+            runtime.choose_model(model.name(), read(effort).map_err(neither)?)?
+        }
+        _ => return Err(usage("/model")),
+    }
+    let model = runtime.usable_model()?;
+    save.then(|| config::save_model(&runtime.config().source.path, model.name(), model.effort()))
+        .transpose()?;
+    Ok(in_use(runtime)?.then(how_long(runtime, save)))
+}
+
+async fn switch(runtime: &Runtime, name: &str, effort: Option<Effort>) -> Result<()> {
+    runtime.choose_model(&name.parse().map_err(|why: String| Error::usage(why))?, effort)?;
+    // Only to say rightly where it is. If Ollama does not answer, the first request reports that.
+    drop(runtime.usable_model()?.ask_ollama().await);
+    Ok(())
+}
+
+fn in_use(runtime: &Runtime) -> Result<Report> {
+    let model = runtime.usable_model()?;
+    let effort = model.effort().map(|effort| format!(", with effort {effort}")).unwrap_or_default();
+    let place = match model.host() {
+        host if host.is_loopback() => "It runs on this machine.".into(),
+        host => format!("The conversation goes to {host}."),
+    };
+    Ok(Report::default()
+        .line([(Tone::Good, format!("Using {}{effort}. ", model.name())), (Tone::Plain, place)]))
+}
+
+async fn pick(runtime: &Runtime) -> Result<Report> {
+    let current = runtime.usable_model()?;
+    runtime.kit().ask.emit(Event::Working("listing models".into()));
+    let (mut listed, mut message) =
+        (Vec::new(), format!("In use: {}. Any provider/model can be typed.", current.name()));
+    for answer in runtime.list_models().await {
+        match answer {
+            Ok(own) => listed.extend(own),
+            Err(error) => message += &format!("\n{error}"),
+        }
+    }
+    let mut options: Vec<_> = listed
+        .iter()
+        .map(|one| (one.name.to_string(), if one.is_local { "local" } else { "" }.into()))
+        .collect();
+    options.extend(WAYS.map(|(way, about)| (way.into(), about.into())));
+    let name = match runtime
+        .kit()
+        .ask
+        .choose(Choice { title: "model", message, options, typing: Typing::Search })
+        .await
+    {
+        None => return in_use(runtime),
+        Some(Chosen::Text(name)) => name,
+        Some(Chosen::Option(index)) if let Some(way) = index.checked_sub(listed.len()) => {
+            return go(runtime, way).await;
+        }
+        Some(Chosen::Option(index)) => listed[index].name.to_string(),
+    };
+    switch(runtime, name.trim(), runtime.config().effort).await?;
+    Ok(in_use(runtime)?.text(
+        Tone::Faint,
+        "For this session; /model --save keeps it, and /model high sets the effort.",
+    ))
+}
+
+pub async fn first_run(runtime: &Runtime) -> Result<Report> {
+    let found = if runtime.policy().airgap {
+        "Airgap is on, and no local model is running."
+    } else {
+        "No API key is set, and no local model is running."
+    };
+    let options = WAYS.map(|(way, about)| (way.into(), about.into())).into();
+    match runtime
+        .kit()
+        .ask
+        .choose(Choice {
+            title: "weir needs a model",
+            message: found.into(),
+            options,
+            typing: Typing::Search,
+        })
+        .await
+    {
+        Some(Chosen::Option(way)) => go(runtime, way).await,
+        Some(Chosen::Text(key)) if Preset::of_key(key.trim()).is_some() => {
+            use_key(runtime, key.trim()).await
+        }
+        _ => Err(no_model()),
+    }
+}
+
+fn no_model() -> Error {
+    Error::usage("No model was chosen. /model asks again.")
+}
+
+async fn go(runtime: &Runtime, way: usize) -> Result<Report> {
+    if way == 1 {
+        return go_local(runtime, None, None).await;
+    }
+    let message = format!(
+        "It is kept in {}, which only you can read.",
+        runtime.config().vars.dotenv_path().display()
+    );
+    match runtime
+        .kit()
+        .ask
+        .choose(Choice {
+            title: "paste the key",
+            message,
+            options: Vec::new(),
+            typing: Typing::Secret,
+        })
+        .await
+    {
+        Some(Chosen::Text(key)) => use_key(runtime, key.trim()).await,
+        _ => Err(no_model()),
+    }
+}
+
+async fn use_key(runtime: &Runtime, key: &str) -> Result<Report> {
+    let hosted: Vec<&Preset> = PRESETS.iter().filter(|preset| preset.hosted.is_some()).collect();
+    let options = hosted.iter().map(|preset| (preset.name.into(), String::new())).collect();
+    let whose = Choice {
+        title: "whose key is it?",
+        message: "It is sent only there.".into(),
+        options,
+        typing: Typing::Search,
+    };
+    let preset = match Preset::of_key(key) {
+        Some(preset) => preset,
+        None if let Some(Chosen::Option(index)) = runtime.kit().ask.choose(whose).await => {
+            hosted[index]
+        }
+        None => return Err(no_model()),
+    };
+    runtime.use_key(preset, key)?;
+    in_use(runtime)
+}
+
+pub async fn go_local(
+    runtime: &Runtime,
+    wanted: Option<&ModelName>,
+    effort: Option<Effort>,
+) -> Result<Report> {
+    runtime.go_local(wanted, effort).await?;
+    in_use(runtime)
+}

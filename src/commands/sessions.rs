@@ -1,0 +1,157 @@
+//! `/resume`, `/rewind` and `weir sessions`.
+
+use std::fmt::Write;
+
+use jiff::{Timestamp, tz::TimeZone};
+use serde_json::json;
+
+use super::{Ending, Report, Tone, turn, undo};
+use crate::{
+    error::{Error, Result},
+    event::{Answer, Choice, Chosen, Event, Outcome, Typing},
+    runtime::Runtime,
+    session::{Record, Stored, Transcript},
+    text,
+    workspace::Direction,
+};
+
+const MOST_OFFERED: usize = 1000;
+
+fn when(time: Timestamp) -> String {
+    time.to_zoned_datetime(TimeZone::system()).strftime("%F %R").to_string()
+}
+
+pub async fn resume(runtime: &Runtime, id: Option<String>) -> Result<Report> {
+    let stored = match id {
+        Some(id) => runtime.shelf().find(&id)?,
+        None => {
+            let (shelf, own) = (runtime.shelf(), runtime.session());
+            let others = shelf
+                .of_workspace(runtime.workspace().root())
+                .filter(|stored| stored.id != own.id());
+            let mut others: Vec<Stored> = others.take(MOST_OFFERED).collect();
+            if others.is_empty() {
+                return Err(Error::usage("There is no earlier session in this workspace."));
+            }
+            let options =
+                others.iter().map(|stored| (stored.title.clone(), when(stored.updated))).collect();
+            let choice =
+                Choice { title: "resume", message: String::new(), options, typing: Typing::Search };
+            let Some(Chosen::Option(index)) = runtime.kit().ask.choose(choice).await else {
+                return Err(Error::usage("No session was resumed."));
+            };
+            others.swap_remove(index)
+        }
+    };
+    runtime.resume(&stored)?;
+    runtime.tokens_used();
+    Ok(Report::of(Tone::Faint, format!("Resumed {}.", stored.id)))
+}
+
+/// The files go back first, so that the conversation never forgets a change that still stands.
+pub async fn rewind(runtime: &Runtime) -> Result<Report> {
+    let (session, ask) = (runtime.session(), &runtime.kit().ask);
+    let transcript = session.transcript();
+    let turns =
+        transcript.records().iter().enumerate().rev().filter_map(
+            |(index, record)| match &**record {
+                Record::User { time, text, .. } => Some((index, *time, text)),
+                _ => None,
+            },
+        );
+    let turns: Vec<_> = turns.take(MOST_OFFERED).collect();
+    if turns.is_empty() {
+        return Ok(Report::of(Tone::Plain, "There is nothing to rewind."));
+    }
+    let options = turns.iter().map(|(_, time, text)| (turn::subject(text), when(*time))).collect();
+    let message = "The conversation and the files go back to just before this message.".into();
+    let Some(Chosen::Option(chosen)) =
+        ask.choose(Choice { title: "rewind", message, options, typing: Typing::Search }).await
+    else {
+        return Ok(Report::of(Tone::Plain, "Nothing was rewound."));
+    };
+    let (index, time, text) = turns[chosen];
+    let (direction, mut report) = (Direction::Rewind(session.id().into(), time), Report::default());
+    let overwrites = async |question| (ask.ask(question).await == Answer::Once).then_some(true);
+    loop {
+        match undo(runtime.kit().checkpoints.clone(), &direction, overwrites).await? {
+            Ending::Nothing(_) => break,
+            Ending::Done(done) => report = report.then(done),
+            Ending::Failed(stopped) | Ending::HeldBack(stopped) => {
+                runtime.tell_model(super::FILES_MAY_DIFFER);
+                return Ok(report
+                    .then(stopped)
+                    .text(Tone::Warn, "The conversation stays as it is."));
+            }
+        }
+    }
+    runtime.rewind(index)?;
+    runtime.tokens_used();
+    ask.emit(Event::Compose(text.clone()));
+    Ok(report.text(Tone::Good, format!("Rewound to before \"{}\".", turn::subject(text))))
+}
+
+pub fn list(sessions: &[Stored], with_workspaces: bool) -> Report {
+    let row = |stored: &Stored| {
+        let place = if with_workspaces {
+            format!("  {}", stored.workspace.display())
+        } else {
+            String::new()
+        };
+        [
+            (Tone::Strong, stored.id.clone()),
+            (Tone::Faint, when(stored.updated) + &place),
+            (Tone::Plain, text::clip(&stored.title, 60).into()),
+        ]
+    };
+    let none = || {
+        Report::of(Tone::Plain, "There are no sessions here; --all lists those of every workspace.")
+    };
+    let report = if sessions.is_empty() {
+        none()
+    } else {
+        Report::default().table(sessions.iter().map(row))
+    };
+    report.with_json(json!(sessions))
+}
+
+/// What was said, and a line for each call. `with_results` adds what each call gave.
+pub fn markdown(stored: &Stored, transcript: &Transcript, with_results: bool) -> String {
+    let mut page =
+        format!("# {}\n\nSession {}, in {}\n", stored.title, stored.id, stored.workspace.display());
+    for record in transcript.records() {
+        let _ = match &**record {
+            Record::User { time, text, .. } | Record::Steer { time, text } => {
+                writeln!(page, "\n## You, {}\n\n{text}", when(*time))
+            }
+            Record::Assistant(reply) if !reply.text.trim().is_empty() => {
+                writeln!(page, "\n## Agent\n\n{}", reply.text.trim())
+            }
+            Record::Result(call) | Record::Fetched(call) => {
+                let what = text::printable_line(
+                    format!("{} {}", call.tool, turn::subject(&call.subject)).trim_end(),
+                );
+                let outcome = if call.outcome == Outcome::Ok {
+                    String::new()
+                } else {
+                    format!(": {}", call.outcome)
+                };
+                let fence = fence_for(&what, 1);
+                let _ = writeln!(page, "\n- {fence} {what} {fence}{outcome}");
+                let (result, fence) =
+                    (call.result.content().trim_end(), fence_for(call.result.content(), 3));
+                if with_results { writeln!(page, "\n{fence}\n{result}\n{fence}") } else { Ok(()) }
+            }
+            Record::Compact(_) => writeln!(page, "\n*The conversation was compacted here.*"),
+            Record::End { ending, .. } => turn::ending(ending)
+                .map_or(Ok(()), |ending| writeln!(page, "\n*{}*", ending.replace('\n', " "))),
+            _ => Ok(()),
+        };
+    }
+    page
+}
+
+/// Longer than any run of backticks in `text`, so that nothing in it can close it.
+fn fence_for(text: &str, least: usize) -> String {
+    "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).max().unwrap_or(0).max(least))
+}

@@ -1,0 +1,115 @@
+//! A provider's address and key.
+
+use std::{sync::Arc, time::Duration};
+
+use http::{HeaderMap, HeaderValue, Method, header};
+use secrecy::ExposeSecret;
+use serde_json::Value;
+use url::Url;
+
+use super::{Fault, protocol};
+use crate::{
+    config::{Host, Protocol, Provider, Vars},
+    egress::{Addresses, Cause, Channel, Egress, Request, Response},
+    error::{Error, Result},
+};
+
+/// For a request that is not the model's reply.
+const ASIDE_TIMEOUT: Duration = Duration::from_secs(10);
+const LARGEST_ASIDE: usize = 16 << 20;
+
+pub struct Endpoint {
+    pub provider: Provider,
+    pub host: Host,
+    base: Url,
+    vars: Arc<Vars>,
+    egress: Egress,
+}
+
+impl Endpoint {
+    pub fn new(provider: Provider, vars: &Arc<Vars>, egress: &Egress) -> Result<Self> {
+        let name = provider.name.clone();
+        let unusable =
+            |problem| Error::usage(format!("the provider `{name}` cannot be used: {problem}"));
+        let mut base = provider.base_url(vars).map_err(unusable)?;
+        // Each vendor's own clients write the base another way.
+        let path = base.path().trim_end_matches('/').to_owned();
+        match provider.protocol {
+            Protocol::Anthropic if !path.ends_with("/v1") => base.set_path(&format!("{path}/v1")),
+            Protocol::Ollama => {
+                base.set_path(path.trim_end_matches("/v1").trim_end_matches("/api"))
+            }
+            _ => {}
+        }
+        let host = Host::of(&base).ok_or_else(|| unusable("its url has no host".into()))?;
+        let endpoint = Self { provider, host, base, vars: vars.clone(), egress: egress.clone() };
+        endpoint.headers().map_err(unusable)?;
+        Ok(endpoint)
+    }
+
+    pub fn is_at(&self, domain: &str) -> bool {
+        self.base.domain() == Some(domain)
+    }
+
+    /// A GET if there is no body. A step of `..` leads above the base.
+    pub fn request(&self, path: &[&str], body: bytes::Bytes, cause: &str) -> Result<Request> {
+        let mut url = self.base.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty();
+            path.iter().for_each(|step| {
+                _ = if *step == ".." { segments.pop() } else { segments.push(step) }
+            });
+        }
+        Ok(Request {
+            channel: Channel::Model,
+            cause: Cause::new(cause),
+            method: if body.is_empty() { Method::GET } else { Method::POST },
+            url,
+            headers: self.headers().map_err(Error::failed)?,
+            body,
+            addresses: Addresses::Any,
+            forwarded_to: None,
+        })
+    }
+
+    /// Any answer but a success is a fault.
+    pub async fn send(&self, request: Request) -> Result<Response, Fault> {
+        let response = self.egress.send_within_origin(request).await?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let key_source = self.provider.api_key.as_ref().map(|key| self.vars.source(key));
+        let patience = self.provider.idle_timeout;
+        Err(Fault::of_status(response.with_patience(patience, patience), key_source).await)
+    }
+
+    pub async fn json(&self, path: &[&str], body: Option<Value>, cause: &str) -> Result<Value> {
+        let body = body.map(|body| body.to_string()).unwrap_or_default();
+        let request = self.request(path, body.into(), cause)?;
+        let read = async { Ok::<_, Fault>(self.send(request).await?.bytes(LARGEST_ASIDE).await?) };
+        let late = |_| Error::failed(format!("{} did not answer", self.host));
+        let bytes = tokio::time::timeout(ASIDE_TIMEOUT, read).await.map_err(late)??;
+        serde_json::from_slice(&bytes)
+            .map_err(|_| Error::failed(format!("{} did not answer with JSON", self.host)))
+    }
+
+    /// Built for each request, since `${file:…}` may have changed.
+    fn headers(&self) -> Result<HeaderMap, String> {
+        let mut headers = HeaderMap::from_iter([(
+            header::CONTENT_TYPE,
+            HeaderValue::from_static("application/json"),
+        )]);
+        let template = self.provider.api_key.as_ref();
+        let key = template.map(|template| self.vars.expand("api_key", template)).transpose()?;
+        for (name, value) in protocol(self.provider.protocol)
+            .headers(key.as_ref().map(|key| key.expose_secret().trim()))
+        {
+            let source = || template.map(|template| self.vars.source(template)).unwrap_or_default();
+            let invalid = |_| format!("{} holds a line break or a control character", source());
+            let mut value = HeaderValue::try_from(value).map_err(invalid)?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        Ok(headers)
+    }
+}

@@ -1,0 +1,43 @@
+//! The windows and prices of hosted models.
+
+use crate::config::{ModelName, Price};
+
+fn rows(name: &ModelName) -> impl Iterator<Item = [f64; 6]> {
+    let start = format!("{name} ");
+    let own = include_str!("../../assets/models.txt")
+        .lines()
+        .filter_map(move |line| line.strip_prefix(&start));
+    own.filter_map(|row| {
+        row.split(' ').filter_map(|cell| cell.parse().ok()).collect::<Vec<f64>>().try_into().ok()
+    })
+}
+
+pub fn window(name: &ModelName) -> Option<u64> {
+    rows(name).next().map(|[window, ..]| window as u64)
+}
+
+pub fn price(name: &ModelName, input_tokens: u64) -> Option<Price> {
+    let reached = rows(name).filter(|[_, over, ..]| *over == 0.0 || input_tokens as f64 > *over);
+    reached.last().map(|[_, _, input, cached, cache_write, output]| Price {
+        input,
+        cached,
+        cache_write,
+        output,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_request_has_its_own_price_and_an_unknown_model_none() {
+        let input =
+            |name: &str, tokens| price(&name.parse().unwrap(), tokens).map(|price| price.input);
+        assert_eq!(
+            [input("openai/gpt-5.4", 272_000), input("openai/gpt-5.4", 272_001)],
+            [Some(2.5), Some(5.0)]
+        );
+        assert_eq!(input("openai/gpt-5.4-unheard-of", 1), None);
+    }
+}

@@ -1,0 +1,129 @@
+//! Reading a streamed reply, for any protocol.
+
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt};
+use serde_json::Value;
+
+use super::{Draft, Fault, calls::Calls, protocol};
+use crate::{
+    config::Protocol,
+    egress::Response,
+    error::Error,
+    event::{JsonMap, Reply, Usage},
+    text,
+};
+
+const LARGEST_REPLY: usize = 16 << 20;
+/// Reading past the end marker lets the connection be used again, but is not worth waiting for.
+const DRAIN: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    Finished,
+    Length,
+    Filtered,
+}
+
+/// What the stream has brought so far.
+#[derive(Default)]
+pub struct Parts {
+    /// Since the last event.
+    pub new_text: String,
+    pub calls: Calls,
+    pub opaque: JsonMap,
+    pub usage: Usage,
+    /// Why the reply ended. Without it, or the end marker, the stream has only broken off.
+    pub stop: Option<Stop>,
+    pub is_done: bool,
+    opaque_bytes: usize,
+}
+
+impl Parts {
+    /// The list of that name in `opaque`.
+    pub fn list(&mut self, name: &str) -> &mut Vec<Value> {
+        let list = self.opaque.entry(name).or_insert_with(|| Value::Array(Vec::new()));
+        list.as_array_mut().expect("it is only ever made here")
+    }
+
+    /// Counts `more` of reasoning against the limit, and returns it.
+    pub fn reasoning<'a>(&mut self, more: &'a Value) -> &'a str {
+        let more = more.as_str().unwrap_or_default();
+        self.opaque_bytes += more.len();
+        more
+    }
+}
+
+pub fn append(so_far: &mut Value, more: &str) {
+    match so_far {
+        Value::String(text) => *text += more,
+        other => *other = more.into(),
+    }
+}
+
+pub fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or(0)
+}
+
+pub async fn read(
+    kind: Protocol,
+    response: Response,
+    draft: &mut Draft<'_>,
+) -> Result<Reply, Fault> {
+    let media_type = response.media_type();
+    if media_type == "text/html" || media_type == "application/json" && kind != Protocol::Ollama {
+        let problem = format!("{} did not stream its answer: ", response.host());
+        let error = Error::failed(problem + &text::clip(&response.excerpt().await, 300));
+        return Err(error.hint("Check the provider's `url` and `protocol`.").into());
+    }
+    let mut events = match kind {
+        Protocol::Ollama => response.lines(LARGEST_REPLY),
+        _ => response.events(LARGEST_REPLY),
+    };
+    let mut parts = Parts::default();
+    while !parts.is_done
+        && let Some(event) = events.try_next().await?
+    {
+        match event.data.as_deref().map(str::trim) {
+            None | Some("") => {}
+            Some("[DONE]") if kind == Protocol::OpenAiChat => parts.is_done = true,
+            Some("[DONE]") => {}
+            Some(data) => {
+                let not_json = |_| {
+                    let data = text::clip(data, 200);
+                    Fault::passing(format!(
+                        "the model's stream holds something that is not JSON: {data}"
+                    ))
+                };
+                let chunk: Value = serde_json::from_str(data).map_err(not_json)?;
+                if !chunk["error"].is_null()
+                    || chunk["type"] == "error"
+                    || event.event.as_deref() == Some("error")
+                {
+                    return Err(Fault::in_stream(&chunk));
+                }
+                protocol(kind).absorb(&chunk, &mut parts)?;
+                if draft.text.len() + parts.calls.size() + parts.opaque_bytes > LARGEST_REPLY {
+                    return Err(
+                        Error::failed("the model's reply is over the limit of 16 MiB").into()
+                    );
+                }
+                draft.push(&std::mem::take(&mut parts.new_text), false).await?;
+            }
+        }
+    }
+    if parts.is_done {
+        let _ = tokio::time::timeout(DRAIN, events.next()).await;
+    } else if parts.stop.is_none() {
+        return Err(Fault::passing("the model's stream ended before its reply did"));
+    }
+    draft.push("", true).await?;
+    let cut_short = match parts.stop {
+        Some(Stop::Length) => Some("the reply reached the model's length limit".to_owned()),
+        Some(Stop::Filtered) => Some("the provider's content filter ended the reply".to_owned()),
+        Some(Stop::Finished) | None => None,
+    };
+    let (calls, Parts { opaque, usage, .. }) =
+        (std::mem::take(&mut parts.calls).finish(cut_short.as_deref()), parts);
+    Ok(Reply { text: draft.text.clone(), calls, opaque, usage, cut_short, ..Reply::default() })
+}

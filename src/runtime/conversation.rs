@@ -1,0 +1,154 @@
+//! Which conversation is open: a new one, an earlier one, or this one as it was.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex, OnceLock},
+};
+
+use super::Runtime;
+use crate::{
+    agent,
+    error::{Error, Result},
+    event::{CallView, Event},
+    session::{CallRecord, Record, Session, Shelf, Stored},
+    sync::Locked,
+    workspace::Workspace,
+};
+
+/// How many records of a resumed session are shown again.
+const REPLAYED: usize = 40;
+
+/// What the command line says to take up.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Resume {
+    Nothing,
+    Latest,
+    Id(String),
+    /// A person picks one.
+    Picked,
+}
+
+pub(super) struct Conversation {
+    pub session: Arc<Session>,
+    /// Read at the first turn, so that it costs the prompt nothing.
+    system_prompt: OnceLock<String>,
+    pub news: Mutex<BTreeSet<String>>,
+}
+
+impl Conversation {
+    pub fn of(session: Session) -> Arc<Self> {
+        Arc::new(Self {
+            session: session.into(),
+            system_prompt: OnceLock::new(),
+            news: Mutex::default(),
+        })
+    }
+
+    pub fn start(resume: &Resume, shelf: &Shelf, workspace: &Workspace) -> Result<Arc<Self>> {
+        let root = workspace.root();
+        let session = match resume {
+            Resume::Nothing | Resume::Picked => Session::new(&shelf.0, root),
+            Resume::Id(id) => resumed(&shelf.find(id)?, workspace)?,
+            Resume::Latest => {
+                let none = || {
+                    Error::usage(format!("there is no session to continue in {}", root.display()))
+                };
+                resumed(&shelf.of_workspace(root).next().ok_or_else(none)?, workspace)?
+            }
+        };
+        Ok(Self::of(session))
+    }
+}
+
+fn resumed(stored: &Stored, workspace: &Workspace) -> Result<Session> {
+    let own = stored.workspace.display();
+    // A folder that has been moved takes its sessions along.
+    if own.to_string() != workspace.root().display().to_string() && stored.workspace.exists() {
+        return Err(
+            Error::usage(format!("that session belongs to {own}")).hint("Start there, or pass -C.")
+        );
+    }
+    Session::resume(stored)
+}
+
+impl Runtime {
+    pub(super) fn conversation(&self) -> Arc<Conversation> {
+        self.conversation.locked().clone()
+    }
+
+    pub fn session(&self) -> Arc<Session> {
+        self.conversation().session.clone()
+    }
+
+    pub fn shelf(&self) -> Shelf {
+        Shelf(self.dirs.sessions())
+    }
+
+    pub fn system_prompt(&self) -> String {
+        let read = || agent::system_prompt(&self.workspace, &self.kit.ask);
+        self.conversation().system_prompt.get_or_init(read).clone()
+    }
+
+    /// Something that the model should know at the start of its next turn.
+    pub fn tell_model(&self, news: &str) {
+        self.conversation().news.locked().insert(format!("[{news}]"));
+    }
+
+    /// Starts a new conversation. Rules, connections and the model stay.
+    pub fn clear(&self) -> Result<()> {
+        let chosen = self.chosen_in_session()?;
+        self.enter(Session::new(&self.dirs.sessions(), self.workspace.root()));
+        chosen.map_or(Ok(()), |(name, effort)| self.choose_model(&name, effort))
+    }
+
+    pub fn resume(&self, stored: &Stored) -> Result<()> {
+        self.enter(resumed(stored, &self.workspace)?);
+        self.replay();
+        self.chosen_in_session()?.map_or(Ok(()), |(name, effort)| self.use_model(&name, effort))
+    }
+
+    fn enter(&self, session: Session) {
+        self.session().close().err().inspect(|error| self.kit.ask.warn(error.to_string()));
+        self.egress.attribute_to(session.id());
+        *self.conversation.locked() = Conversation::of(session);
+        self.policy.send_modify(|policy| policy.typed_urls.clear());
+    }
+
+    /// Drops the record at `index` and all after it from the conversation. The log keeps them.
+    pub fn rewind(&self, index: usize) -> Result<()> {
+        let chosen = self.chosen_in_session()?;
+        self.session().append(Record::Rewind { to: index })?;
+        chosen.map_or(Ok(()), |(name, effort)| self.choose_model(&name, effort))
+    }
+
+    /// Shows the end of the conversation again.
+    pub fn replay(&self) {
+        let (transcript, ask) = (self.session().transcript(), &self.kit.ask);
+        let records = transcript.records();
+        for record in &records[records.len().saturating_sub(REPLAYED)..] {
+            match &**record {
+                Record::Assistant(reply) => ask.emit(Event::Recalled(reply.text.clone())),
+                Record::Result(call) | Record::Fetched(call) => {
+                    ask.emit(Event::CallEnded(view(call).into()))
+                }
+                other => other
+                    .users_words()
+                    .into_iter()
+                    .for_each(|text| ask.emit(Event::Said(text.into()))),
+            }
+        }
+    }
+}
+
+fn view(call: &CallRecord) -> CallView {
+    CallView {
+        id: call.id.clone(),
+        tool: call.tool.clone(),
+        subject: call.subject.clone(),
+        outcome: call.outcome,
+        note: call.reason.clone(),
+        excerpt: Vec::new(),
+        whole: None,
+        diff: None,
+    }
+}

@@ -1,0 +1,57 @@
+//! The files that a message names: `@path`, and an image by its path alone.
+
+use crate::workspace::Workspace;
+
+const IMAGE_ENDINGS: [&str; 5] = [".png", ".jpg", ".jpeg", ".gif", ".webp"];
+
+/// Each path, and whether it is a folder. A word that names nothing is only a word.
+pub fn files_in(typed: &str, workspace: &Workspace) -> Vec<(String, bool)> {
+    let mut found = Vec::new();
+    for word in words(typed) {
+        let (is_marked, word) = word.strip_prefix('@').map_or((false, &*word), |path| (true, path));
+        let readings = [word, word.trim_end_matches(|c| ".,;:!?)".contains(c))];
+        let named = readings.into_iter().filter(|path| !path.is_empty()).find_map(|path| {
+            let is_image =
+                || IMAGE_ENDINGS.iter().any(|ending| path.to_lowercase().ends_with(ending));
+            let real = (is_marked || is_image()).then(|| workspace.resolve(path).ok()).flatten()?;
+            (real.is_file() || is_marked && real.is_dir()).then(|| (path.to_owned(), real.is_dir()))
+        });
+        found.extend(named.filter(|named| !found.contains(named)));
+    }
+    found
+}
+
+/// A terminal writes a dropped file's path in quotes, or with a backslash before each space.
+fn words(typed: &str) -> Vec<String> {
+    let (mut words, mut rest) = (Vec::new(), typed.trim_start());
+    while !rest.is_empty() {
+        let (mark, bare) = rest.split_at(usize::from(rest.starts_with('@')));
+        let quoted = ['\'', '"', '`'].into_iter().find_map(|quote| {
+            let inside = bare.strip_prefix(quote)?;
+            inside[..inside.floor_char_boundary(4096)]
+                .find(quote)
+                .map(|end| (&inside[..end], &inside[end + 1..]))
+        });
+        let (word, after) = quoted.unwrap_or_else(|| {
+            let is_break =
+                |&(at, c): &(usize, char)| c.is_whitespace() && !bare[..at].ends_with('\\');
+            bare.split_at(bare.char_indices().find(is_break).map_or(bare.len(), |(at, _)| at))
+        });
+        words.push(format!("{mark}{}", word.replace("\\ ", " ")));
+        rest = after.trim_start();
+    }
+    words
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_may_hold_spaces_in_each_way_that_terminals_write_them() {
+        assert_eq!(
+            words(r#"it's 'a b.png' c\ d.png @"e f" @"#),
+            ["it's", "a b.png", "c d.png", "@e f", "@"]
+        );
+    }
+}

@@ -1,0 +1,178 @@
+//! Which model is in use, and getting hold of one.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::join_all;
+
+use super::{Options, Runtime};
+use crate::{
+    config::{self, Effort, ModelName, PRESETS, Preset, Provider},
+    error::{Error, Result},
+    event::{Choice, Chosen, Event, Typing},
+    model::{self, Found, Listed, Model, Ollama},
+    session::Record,
+    sync::Locked,
+    text,
+};
+
+const LISTING_TIMEOUT: Duration = Duration::from_secs(5);
+/// Each can call tools.
+const TO_PULL: [(&str, &str); 3] = [
+    ("qwen3:4b", "for 8 GB of memory"),
+    ("qwen3:8b", "for 16 GB"),
+    ("gpt-oss:20b", "for 24 GB or more"),
+];
+
+impl Runtime {
+    pub fn model(&self) -> Option<Arc<Model>> {
+        self.model.locked().clone()
+    }
+
+    /// The command line's, else the one chosen in the session, else the config's. `--local` is done apart.
+    pub(super) async fn start_model(&self, options: &Options) -> Result<Option<Found>> {
+        let config = self.config();
+        let effort = options.effort.or(config.effort);
+        match (&options.model, self.chosen_in_session()?, &config.model) {
+            (Some(name), ..) => self.choose_model(name, effort)?,
+            (None, Some((name, own)), _) => self.use_model(&name, options.effort.or(own))?,
+            (None, None, Some(name)) => self.use_model(name, effort)?,
+            (None, None, None) => {
+                let airgap = self.policy().airgap;
+                let found = model::find(&config, airgap, &self.egress).await?;
+                found.iter().try_for_each(|found| self.use_model(&found.name, effort))?;
+                return Ok(found);
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn chosen_in_session(&self) -> Result<Option<(ModelName, Option<Effort>)>> {
+        let transcript = self.session().transcript();
+        let last = transcript.records().iter().rev().find_map(|record| match &**record {
+            Record::Model { name, effort } => Some(name.parse().map(|name| (name, *effort))),
+            _ => None,
+        });
+        last.transpose().map_err(|why: String| Error::failed(why))
+    }
+
+    pub(super) fn use_model(&self, name: &ModelName, effort: Option<Effort>) -> Result<()> {
+        let model = Model::new(name, effort, &self.config(), &self.egress)?;
+        self.kit.shell.withhold(model.key_variables());
+        self.tools.set_window(model.context_window());
+        *self.model.locked() = Some(model);
+        Ok(())
+    }
+
+    /// From the next turn on, and when this session is resumed.
+    pub fn choose_model(&self, name: &ModelName, effort: Option<Effort>) -> Result<()> {
+        self.use_model(name, effort)?;
+        self.session().append_later(Record::Model { name: name.to_string(), effort });
+        Ok(())
+    }
+
+    /// What each provider that weir has a way to says it has, or why it did not say.
+    pub async fn list_models(&self) -> Vec<Result<Vec<Listed>>> {
+        let (config, current) =
+            (self.config(), self.model().map(|model| model.name().provider.clone()));
+        let with_keys = PRESETS.iter().filter(|preset| model::has_key(preset, &config));
+        let presets = with_keys.chain(Preset::local()).map(|preset| preset.name.to_owned());
+        let mut names: Vec<String> = current.iter().cloned().collect();
+        for name in config.providers.iter().map(|provider| provider.name.clone()).chain(presets) {
+            names.extend((!names.contains(&name)).then_some(name));
+        }
+        let list = async |provider: Provider| {
+            // A local server that is merely not running is no news.
+            let is_a_guess = provider.is_preset
+                && provider.api_key.is_none()
+                && Some(&provider.name) != current.as_ref();
+            let name = provider.name.clone();
+            let listed =
+                tokio::time::timeout(LISTING_TIMEOUT, model::list(provider, &config, &self.egress))
+                    .await;
+            match listed.unwrap_or_else(|_| Err(Error::failed("it did not answer"))) {
+                Err(_) if is_a_guess => Ok(Vec::new()),
+                listed => listed.map_err(|error| {
+                    Error::failed(format!(
+                        "{name}: {}",
+                        error.to_string().lines().next().unwrap_or_default()
+                    ))
+                }),
+            }
+        };
+        join_all(names.iter().filter_map(|name| config.provider(name).ok()).map(list)).await
+    }
+
+    /// Keeps it in the `.env` beside the config, and takes up that provider's usual model.
+    pub fn use_key(&self, preset: &Preset, key: &str) -> Result<()> {
+        let hosted = preset
+            .hosted
+            .as_ref()
+            .ok_or_else(|| Error::usage(format!("{} needs no key", preset.name)))?;
+        config::save_variable(&self.config().vars.dotenv_path(), hosted.key_variable, key)?;
+        self.reload()?;
+        let name = ModelName { provider: preset.name.into(), model: hosted.default_model.into() };
+        self.choose_model(&name, self.config().effort)
+    }
+
+    /// Uses or starts Ollama, and offers to pull a model if it lacks `wanted`, or any.
+    pub async fn go_local(&self, wanted: Option<&ModelName>, effort: Option<Effort>) -> Result<()> {
+        let (config, ask) = (self.config(), &self.kit.ask);
+        if let Some(other) = wanted.filter(|name| name.provider != "ollama") {
+            return Err(Error::usage(format!(
+                "--local is for Ollama's models, and {other} is not one"
+            )));
+        }
+        ask.emit(Event::Working("looking for Ollama".into()));
+        let ollama = Arc::new(Ollama::reach(&config, &self.egress).await?);
+        if ollama.was_started() {
+            *self.ollama.locked() = Some(ollama.clone());
+        }
+        let wanted = wanted.or(config.model.as_ref().filter(|name| name.provider == "ollama"));
+        let present = match wanted {
+            Some(name) => ollama.has(&name.model).await?.then(|| name.clone()),
+            None => ollama.first_usable().await?,
+        };
+        let name = match present {
+            Some(name) => name,
+            None => self.pull(&ollama, wanted).await?,
+        };
+        self.choose_model(&name, effort.or(config.effort))
+    }
+
+    async fn pull(&self, ollama: &Ollama, wanted: Option<&ModelName>) -> Result<ModelName> {
+        let (lack, options) = match wanted {
+            Some(name) => (
+                format!("Ollama does not have {}", name.model),
+                vec![(name.model.clone(), String::new())],
+            ),
+            None => (
+                "Ollama has no local model that can call tools".into(),
+                TO_PULL.map(|(name, fit)| (name.into(), fit.into())).into(),
+            ),
+        };
+        let message = format!("{lack}. A download takes some gigabytes.");
+        let choice = Choice {
+            title: "pull a model?",
+            message,
+            options: options.clone(),
+            typing: Typing::Search,
+        };
+        let Some(Chosen::Option(index)) = self.kit.ask.choose(choice).await else {
+            return Err(
+                Error::usage(lack).hint(format!("`ollama pull {}` gets one.", options[0].0))
+            );
+        };
+        let model = &options[index].0;
+        let progress = |done: u64, total: u64| {
+            let tenths = (done.min(total) * 10).checked_div(total).unwrap_or(0) as usize;
+            let bar = "█".repeat(tenths * 2) + &"░".repeat(20 - tenths * 2);
+            self.kit.ask.emit(Event::Working(format!(
+                "pulling {model} {bar} {}% of {}",
+                tenths * 10,
+                text::size(total)
+            )));
+        };
+        ollama.pull(model, progress).await?;
+        Ok(ModelName { provider: "ollama".into(), model: model.clone() })
+    }
+}

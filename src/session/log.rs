@@ -1,0 +1,103 @@
+//! The records in memory, what follows from them, and keeping the disk level with both.
+
+use std::{collections::VecDeque, fs::File, io::Write, path::PathBuf, sync::Arc};
+
+use super::Record;
+use crate::{
+    error::{Error, Result},
+    event::Usage,
+    policy::Intake,
+    store::{self, Journal},
+};
+
+pub struct Log {
+    journal: Journal,
+    /// Less those that were rewound.
+    pub records: Vec<Arc<Record>>,
+    /// Neither compaction nor a rewind takes anything out of it.
+    pub intake: Intake,
+    pub loaded: Vec<String>,
+    pub spent: Usage,
+    unwritten: VecDeque<Arc<Record>>,
+    /// How many records the file has.
+    pub written: usize,
+    /// The reply that is streaming, after a line with `written` as it was then.
+    pub draft_path: PathBuf,
+    draft: Option<File>,
+}
+
+impl Log {
+    pub fn new(journal: Journal, draft_path: PathBuf) -> Self {
+        let (records, intake, loaded, spent, unwritten) = Default::default();
+        Self {
+            journal,
+            records,
+            intake,
+            loaded,
+            spent,
+            unwritten,
+            written: 0,
+            draft_path,
+            draft: None,
+        }
+    }
+
+    pub fn is_on_disk(&self) -> bool {
+        self.written > 0
+    }
+
+    pub fn postpone(&mut self, record: Record) {
+        let record = Arc::new(record);
+        self.unwritten.push_back(record.clone());
+        self.take_in(record);
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        while let Some(record) = self.unwritten.front() {
+            self.journal.append(record)?;
+            self.unwritten.pop_front();
+            self.written += 1;
+        }
+        self.forget_streamed();
+        Ok(())
+    }
+
+    pub fn take_in(&mut self, record: Arc<Record>) {
+        if let Some(admitted) = record.admitted() {
+            self.intake.flags.extend_from_slice(admitted.flags());
+            self.intake.has_outside |= admitted.origin().is_outside();
+            self.intake.has_sensitive |= admitted.origin().is_local();
+        }
+        if let Some(call) = record.call() {
+            self.intake.has_sensitive |= call.sensitive;
+            for tool in &call.loads {
+                self.loaded.extend((!self.loaded.contains(tool)).then(|| tool.clone()));
+            }
+        }
+        self.spent += record.usage();
+        match *record {
+            Record::Rewind { to } => self.records.truncate(to),
+            _ => self.records.push(record),
+        }
+    }
+
+    pub fn note_streamed(&mut self, text: &str) -> Result<()> {
+        let mut write = || {
+            if self.draft.is_none() {
+                writeln!(
+                    self.draft.insert(store::append_private(&self.draft_path)?),
+                    "{}",
+                    self.written
+                )?;
+            }
+            self.draft.iter_mut().try_for_each(|file| file.write_all(text.as_bytes()))
+        };
+        write().map_err(|error| Error::io("write", &self.draft_path, &error))
+    }
+
+    pub fn forget_streamed(&mut self) {
+        if self.draft.take().is_some() {
+            drop(std::fs::remove_file(&self.draft_path));
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Taking a session up again, however the weir that wrote it ended.
+
+use std::fs;
+
+use super::{CallRecord, FORMAT, Record, Session, Stored};
+use crate::{
+    config::QuarantineMode,
+    error::Result,
+    event::{Origin, Outcome, Reply, ToolCall},
+    quarantine,
+    store::{self, Journal},
+    sync::Locked,
+};
+
+const UNKNOWN: &str = "weir ended before this call had a result. It may have taken effect, so check before you make it again";
+
+impl Session {
+    /// Fails while another weir has it.
+    pub fn resume(stored: &Stored) -> Result<Self> {
+        let mut journal = Journal::exclusive(stored.path.clone(), FORMAT);
+        journal.claim()?;
+        let session = Self::of(stored.folder(), &stored.id, journal);
+        let mut log = session.log.locked();
+        for record in stored.records()? {
+            log.written += 1;
+            log.take_in(record.into());
+        }
+        let streamed = fs::read(&log.draft_path).unwrap_or_default();
+        let streamed = String::from_utf8_lossy(&streamed);
+        if let Some(text) = streamed.strip_prefix(&format!("{}\n", log.written)) {
+            let cut_short = Some("weir ended".into());
+            log.postpone(Record::Assistant(Reply {
+                text: text.into(),
+                cut_short,
+                ..Reply::default()
+            }));
+        }
+        // What is on record as asked for is never made again.
+        let mut open: Vec<ToolCall> = Vec::new();
+        let last_step =
+            log.records.iter().rposition(|record| matches!(**record, Record::Assistant(_)));
+        for record in &log.records[last_step.unwrap_or(0)..] {
+            match &**record {
+                Record::Assistant(reply) => open.clone_from(&reply.calls),
+                Record::Result(result) => open.retain(|call| call.id != result.id),
+                _ => {}
+            }
+        }
+        open.into_iter().for_each(|call| log.postpone(Record::Result(unknown_outcome(call))));
+        log.flush()?;
+        store::remove_file(&log.draft_path)?;
+        drop(log);
+        Ok(session)
+    }
+}
+
+fn unknown_outcome(call: ToolCall) -> CallRecord {
+    CallRecord {
+        id: call.id,
+        tool: call.name,
+        arguments: call.arguments.to_value(),
+        subject: String::new(),
+        risk: None,
+        outcome: Outcome::Interrupted,
+        reason: Some("weir ended, so its outcome is unknown".into()),
+        access: None,
+        changes: Vec::new(),
+        sensitive: false,
+        loads: Vec::new(),
+        result: quarantine::admit(
+            &format!("interrupted: {UNKNOWN}"),
+            Origin::Weir,
+            None,
+            QuarantineMode::Off,
+        ),
+    }
+}

@@ -1,0 +1,130 @@
+//! The sessions on disk.
+
+use std::{
+    fs::{self, File},
+    io::{BufRead, BufReader},
+    path::{Path, PathBuf},
+};
+
+use jiff::Timestamp;
+
+use super::{FORMAT, Record, Transcript, log::Log};
+use crate::{
+    error::{Error, Result},
+    store::{self, Journal},
+    text,
+};
+
+/// Its workspace and first message are among this many lines.
+const HEAD_LINES: usize = 200;
+
+pub struct Shelf(pub PathBuf);
+
+#[derive(Debug, Clone, serde::Serialize)]
+pub struct Stored {
+    pub id: String,
+    pub path: PathBuf,
+    pub updated: Timestamp,
+    pub workspace: PathBuf,
+    /// The start of its first message.
+    pub title: String,
+}
+
+impl Shelf {
+    /// The one that was last written to comes first. Each is opened only when it is reached.
+    pub fn all(&self) -> impl Iterator<Item = Stored> {
+        let files = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        let logs =
+            files.filter(|file| file.path().extension().is_some_and(|ending| ending == "jsonl"));
+        let mut logs: Vec<(Timestamp, PathBuf)> = logs
+            .filter_map(|file| {
+                Some((file.metadata().ok()?.modified().ok()?.try_into().ok()?, file.path()))
+            })
+            .collect();
+        logs.sort();
+        logs.into_iter().rev().map(|(updated, path)| Stored::at(path, updated))
+    }
+
+    /// Those in which something was said.
+    pub fn of_workspace(&self, root: &Path) -> impl Iterator<Item = Stored> {
+        let root = PathBuf::from(root.display().to_string());
+        self.all().filter(move |stored| stored.workspace == root && !stored.title.is_empty())
+    }
+
+    /// By its id, or by a start or an end that only its id has.
+    pub fn find(&self, id: &str) -> Result<Stored> {
+        let is_meant = |own: &str| !id.is_empty() && (own.starts_with(id) || own.ends_with(id));
+        let mut found: Vec<Stored> = self.all().filter(|stored| is_meant(&stored.id)).collect();
+        match (found.pop(), found.len()) {
+            (Some(only), 0) => Ok(only),
+            (Some(_), others) => Err(Error::usage(format!(
+                "`{id}` fits {} sessions; give more of the id",
+                others + 1
+            ))),
+            (None, _) => Err(Error::usage(format!("there is no session `{id}`"))
+                .hint("`weir sessions --all` lists them.")),
+        }
+    }
+}
+
+impl Stored {
+    fn at(path: PathBuf, updated: Timestamp) -> Self {
+        let id = path.file_stem().unwrap_or_default().to_string_lossy().into();
+        let lines = File::open(&path)
+            .into_iter()
+            .flat_map(|file| BufReader::new(file).lines().take(HEAD_LINES));
+        let mut stored = Self {
+            id,
+            path: path.clone(),
+            updated,
+            workspace: PathBuf::new(),
+            title: String::new(),
+        };
+        for record in
+            lines.map_while(|line| line.ok()).filter_map(|line| serde_json::from_str(&line).ok())
+        {
+            match record {
+                Record::Start { workspace, .. } => stored.workspace = workspace.into(),
+                Record::User { text, .. } => {
+                    let first = text
+                        .lines()
+                        .find(|line| !line.trim().is_empty())
+                        .unwrap_or("(piped input)");
+                    stored.title = text::clip(first.trim(), 200).into();
+                    break;
+                }
+                _ => {}
+            }
+        }
+        stored
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    /// A damaged line is an error, since it may be the one that says what the conversation took in.
+    pub(super) fn records(&self) -> Result<Vec<Record>> {
+        Journal::read_strictly(&self.path, FORMAT)
+    }
+
+    /// To look at. It passes over a damaged line, and another weir may be writing it.
+    pub fn transcript(&self) -> Result<Transcript> {
+        let mut log = Log::new(Journal::new(self.path.clone(), FORMAT), PathBuf::new());
+        Journal::read::<Record>(&self.path, FORMAT)?
+            .into_iter()
+            .for_each(|record| log.take_in(record.into()));
+        Ok(Transcript(log.records))
+    }
+
+    pub fn delete(&self) -> Result<()> {
+        let mut journal = Journal::exclusive(self.path.clone(), FORMAT);
+        journal.claim()?;
+        let results = self.path.with_extension("");
+        if results.exists() {
+            fs::remove_dir_all(&results).map_err(|error| Error::io("remove", &results, &error))?;
+        }
+        store::remove_file(&self.path.with_extension("draft"))?;
+        store::remove_file(&self.path)
+    }
+}

@@ -1,0 +1,136 @@
+//! `plan` and `ask_user`, which are of use only with a person there.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::{
+    Kit,
+    builtin::{Builtin, Parameter, optional, required},
+};
+use crate::{
+    event::{Choice, Chosen, Event, Origin, PlanStep, Preview, StepState, Tier, Typing},
+    gate::{Intent, Output, Prepared, Turn},
+    policy::Reach,
+    text,
+};
+
+const MOST_LINES: usize = 30;
+
+/// Models write a list as often as its lines.
+fn lines<'de, D: serde::Deserializer<'de>>(given: D) -> Result<String, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Lines {
+        Text(String),
+        List(Vec<String>),
+    }
+    Ok(match Option::deserialize(given)? {
+        Some(Lines::Text(text)) => text,
+        Some(Lines::List(lines)) => lines.join("\n"),
+        None => String::new(),
+    })
+}
+
+fn items(text: &str) -> impl Iterator<Item = &str> {
+    text.lines()
+        .map(|line| line.trim().trim_start_matches(['-', '*']).trim_start())
+        .filter(|line| !line.is_empty())
+        .take(MOST_LINES)
+}
+
+fn intent(name: &str, text: &str) -> Intent {
+    Intent::new(Tier::ReadOnly, Reach::Own, Preview::Fields(vec![(name.into(), text.into())]))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Plan {
+    #[serde(deserialize_with = "lines")]
+    steps: String,
+}
+
+impl Builtin for Plan {
+    const NAME: &str = "plan";
+    const DESCRIPTION: &str =
+        "Show the user a checklist for a task of several steps, and keep it current.";
+    const TIER: Tier = Tier::ReadOnly;
+    const PARAMETERS: &[Parameter] =
+        &[required("steps", "string", "One to a line, each after [x] done, [>] now or [ ] to do")];
+
+    fn is_of_use(kit: &Kit) -> bool {
+        kit.ask.is_attended()
+    }
+
+    fn subject(_: &str) -> String {
+        String::new()
+    }
+
+    async fn prepare(self, kit: Arc<Kit>, _: &Turn) -> Result<Prepared, Output> {
+        let step = |line: &str| {
+            let (state, text) = match line.split_at_checked(3) {
+                Some(("[x]" | "[X]", text)) => (StepState::Done, text),
+                Some(("[>]" | "[~]", text)) => (StepState::Current, text),
+                Some(("[ ]", text)) => (StepState::Open, text),
+                _ => (StepState::Open, line),
+            };
+            PlanStep { text: text::clip(text.trim(), 300).into(), state }
+        };
+        let steps: Vec<PlanStep> = items(&self.steps).map(step).collect();
+        Ok(Prepared::new(intent("steps", &self.steps), |_| async move {
+            let done = format!(
+                "{} of {} done",
+                steps.iter().filter(|step| step.state == StepState::Done).count(),
+                steps.len()
+            );
+            kit.ask.emit(Event::Plan(steps));
+            Ok(Output::new(Origin::Weir, "Shown.").note(done))
+        }))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AskUser {
+    question: String,
+    #[serde(default, deserialize_with = "lines")]
+    options: String,
+}
+
+impl Builtin for AskUser {
+    const NAME: &str = "ask_user";
+    const DESCRIPTION: &str = "Ask the user something that only they can decide, and wait.";
+    const TIER: Tier = Tier::ReadOnly;
+    const PARAMETERS: &[Parameter] = &[
+        required("question", "string", "The question"),
+        optional("options", "string", "Likely answers, one to a line"),
+    ];
+
+    fn is_of_use(kit: &Kit) -> bool {
+        kit.ask.is_attended()
+    }
+
+    async fn prepare(self, kit: Arc<Kit>, _: &Turn) -> Result<Prepared, Output> {
+        Ok(Prepared::new(intent("question", &self.question), |permit| async move {
+            let options: Vec<String> =
+                items(&self.options).map(|option| text::clip(option, 300).into()).collect();
+            let choice = Choice {
+                title: "the agent asks",
+                message: text::clip(&self.question, 4000).into(),
+                options: options.iter().map(|option| (option.clone(), String::new())).collect(),
+                typing: Typing::Answer,
+            };
+            let chosen = permit.turn().cancel.run_until_cancelled(kit.ask.choose(choice)).await;
+            let answer = match chosen.ok_or_else(Output::interrupted)? {
+                Some(Chosen::Option(index)) => options[index].clone(),
+                Some(Chosen::Text(text)) => text,
+                None => {
+                    let told = "Nobody answered. Make the safest choice, and say which you made.";
+                    return Ok(Output::new(Origin::Weir, told).note("no answer"));
+                }
+            };
+            Ok(Output::new(Origin::Weir, format!("The user answered: {answer}"))
+                .note(text::clip(&answer, 200)))
+        }))
+    }
+}

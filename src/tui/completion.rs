@@ -1,0 +1,97 @@
+//! The suggestions under the composer.
+
+use std::sync::{Arc, OnceLock};
+
+use tokio_util::sync::CancellationToken;
+
+use super::para::{Para, Row};
+use crate::{
+    commands::{self, Report, Suggestion, Tone},
+    event::Event,
+    policy::MAIN_AGENT,
+    runtime::Runtime,
+};
+
+const MOST_SUGGESTED: usize = 50;
+const MOST_SHOWN: usize = 8;
+/// Those nearest the top are kept.
+const MOST_FILES: usize = 50_000;
+
+#[derive(Default)]
+pub struct Completion {
+    /// Listed at the first `@`, off the thread that draws.
+    files: Option<Arc<OnceLock<Vec<String>>>>,
+    /// The text that `found` is for, and whether the files were there by then.
+    asked: (String, bool),
+    found: Vec<Suggestion>,
+    current: usize,
+}
+
+impl Completion {
+    pub fn update(&mut self, runtime: &Runtime, typed: &str) {
+        if typed.rsplit(char::is_whitespace).next().is_some_and(|word| word.starts_with('@')) {
+            self.files.get_or_insert_with(|| list_files(runtime));
+        }
+        let files = self.files.as_ref().and_then(|files| files.get());
+        if (typed, files.is_some()) != (&self.asked.0, self.asked.1) {
+            self.found = commands::suggestions(
+                runtime,
+                typed,
+                files.map_or(&[], Vec::as_slice),
+                MOST_SUGGESTED,
+            );
+            (self.asked, self.current) = ((typed.into(), files.is_some()), 0);
+        }
+    }
+
+    /// False if there is nothing to choose among.
+    pub fn step(&mut self, up: bool) -> bool {
+        let count = self.found.len();
+        self.current = (self.current + if up { count.saturating_sub(1) } else { 1 }) % count.max(1);
+        count > 1
+    }
+
+    pub fn chosen(&self) -> Option<&Suggestion> {
+        self.found.get(self.current)
+    }
+
+    pub fn rows(&self, width: usize, height: usize) -> Vec<Row> {
+        let shown = MOST_SHOWN.min(height).max(1);
+        let row = |(at, one): (usize, &Suggestion)| {
+            let (mark, tone) =
+                if at == self.current { ("❯", Tone::Strong) } else { (" ", Tone::Plain) };
+            [(tone, format!("{mark} {}", one.usage)), (Tone::Faint, one.what.clone())]
+        };
+        let rows = self
+            .found
+            .iter()
+            .enumerate()
+            .skip(self.current.saturating_sub(shown - 1))
+            .take(shown)
+            .map(row);
+        Para::of_report(Report::default().table(rows)).map(|para| para.row(width)).collect()
+    }
+}
+
+fn list_files(runtime: &Runtime) -> Arc<OnceLock<Vec<String>>> {
+    let (files, rules) = (Arc::new(OnceLock::new()), runtime.policy().path_rules(MAIN_AGENT));
+    let (found, workspace, ask) =
+        (files.clone(), runtime.kit().workspace.clone(), runtime.kit().ask.clone());
+    tokio::task::spawn_blocking(move || {
+        let list = || {
+            workspace
+                .list_up_to(MOST_FILES, workspace.start(), None, &rules, &CancellationToken::new())
+                .ok()
+        };
+        let mut paths = workspace
+            .is_real()
+            .then(list)
+            .flatten()
+            .map(|listing| listing.lines)
+            .unwrap_or_default();
+        paths.sort_by_key(String::len);
+        found.get_or_init(|| paths);
+        ask.emit(Event::Redraw);
+    });
+    files
+}

@@ -1,0 +1,103 @@
+//! Compaction, against a model that has a window of 8,192 tokens and turns down what is longer.
+
+use std::sync::{Arc, Mutex};
+
+use crate::support::*;
+
+const TOO_LONG: Step = Step::Status(
+    400,
+    "",
+    r#"{"error": {"type": "exceed_context_size_error", "message": "too long"}}"#,
+);
+
+/// `work` is what it does, in order. Asked for notes, it gives some.
+fn small_model(work: Vec<Step>) -> World {
+    let work = Arc::new(Mutex::new(work.into_iter()));
+    let step = move |_| {
+        let work = work.clone();
+        Step::then(move |request| match () {
+            () if request.to_string().len() > 8192 * 3 => TOO_LONG,
+            () if request["tools"].is_null() => say("DECIDED: keep tabs."),
+            () => work.lock().unwrap().next().unwrap_or_else(|| say("done")),
+        })
+    };
+    World::new((0..200).map(step))
+}
+
+fn reads(count: usize) -> impl Iterator<Item = Step> {
+    (0..count).map(|number| {
+        call("read_file", json!({"path": "long.txt", "offset": number * 60 + 1, "limit": 60}))
+    })
+}
+
+#[test]
+fn a_long_task_fits_a_small_window_and_keeps_what_matters() {
+    let write = |path: &str| call("write_file", json!({"path": path, "content": ""}));
+    let work = [write("early.rs"), call("mcp_t_fetch", json!({}))]
+        .into_iter()
+        .chain(reads(30))
+        .chain([call("mcp_t_send", json!({}))]);
+    let world = small_model(work.collect());
+    world.write("long.txt", format!("{}\n", "word ".repeat(12)).repeat(2000));
+    world.serve_live(
+        json!({"tools": [tool("fetch", ""), tool("send", "")]}),
+        json!({"tags": {"send": ["egress"]}}),
+    );
+    let run = world.weir(&["-p", "--json", "--yolo", "--model", "test/small", "THE GOAL"]).exits(3);
+    assert!(run.stderr.matches("compacted the conversation").count() >= 4, "{}", run.stderr);
+    assert!(world.model.requests().iter().all(|request| request.to_string().len() <= 8192 * 3));
+    // Both what came from outside and what was read still count, though neither is left in the request.
+    assert_eq!((run.outcomes().len(), run.outcomes().pop().unwrap()), (33, "denied".into()));
+
+    let before = world.model.last_messages();
+    world.run(&["-c"]).exits(0);
+    for messages in [before, world.model.last_messages()] {
+        for kept in [
+            "- THE GOAL\n",
+            "Files changed: early.rs",
+            "Files read: long.txt",
+            "came from: MCP server t",
+            "outside content\">\nDECIDED: keep tabs.",
+        ] {
+            assert_has(messages[1]["content"].as_str().unwrap(), kept);
+        }
+        assert_ne!(messages[2]["role"], "tool");
+    }
+}
+
+#[test]
+fn a_window_that_nobody_knows_is_learned_from_the_refusal() {
+    let world = small_model(reads(14).collect());
+    let run =
+        world.write("long.txt", format!("{}\n", "word ".repeat(12)).repeat(2000)).run(&[]).exits(0);
+    assert_eq!(run.outcomes(), ["ok"; 14]);
+    assert_eq!(
+        world
+            .model
+            .requests()
+            .iter()
+            .filter(|request| request.to_string().len() > 8192 * 3)
+            .count(),
+        1
+    );
+}
+
+#[test]
+fn context_shows_what_fills_it_and_compact_empties_it() {
+    let world = small_model(reads(2).collect());
+    let mut terminal = world
+        .write("long.txt", format!("{}\n", "word ".repeat(12)).repeat(200))
+        .repl(&["--model", "test/small", "first"]);
+    terminal.wait_for_turns(1);
+    terminal.send("/context").wait_for("of 8,192 tokens");
+    assert_has(terminal.screen(), "    read_file long.txt");
+    terminal.send("/compact the tabs").wait_for("From about");
+    assert_has(world.model.requests().pop().unwrap().to_string(), "kept above all: the tabs");
+    terminal.send("next").wait_for_turns(2);
+    let messages = world.model.last_messages();
+    assert!(
+        messages.len() == 3
+            && messages[1]["content"].as_str().unwrap().ends_with("\n\nDECIDED: keep tabs."),
+        "{messages:?}"
+    );
+}

@@ -1,0 +1,125 @@
+//! Coming by a model: the first run, `--local` and `/model`.
+
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use crate::support::{http::respond, model::ollama_says, terminal::*, *};
+
+const CONFIG: &str = "../weir/config.yaml";
+
+/// No config, and an Ollama that has no model until one is pulled.
+fn bare() -> (World, Site) {
+    let has_pulled = AtomicBool::new(false);
+    let ollama = Site::new(move |request, socket| {
+        let body = match &*request.target {
+            "/api/tags" if has_pulled.load(Relaxed) => r#"{"models": [{"name": "qwen3:8b"}]}"#,
+            "/api/pull" if !has_pulled.swap(true, Relaxed) => {
+                "{\"total\": 5000000000, \"completed\": 2500000000}\n{\"status\": \"success\"}\n"
+            }
+            "/api/chat" => r#"{"message": {"content": "Local words."}, "done": true}"#,
+            _ => "{}",
+        };
+        respond(socket, 200, "", body)
+    });
+    let world = World::new([]).with_env("OLLAMA_HOST", &ollama.host);
+    fs::remove_file(world.work.join(CONFIG)).unwrap();
+    (world, ollama)
+}
+
+#[test]
+fn a_first_run_takes_a_pasted_key_and_never_shows_it() {
+    let key = "sk-ant-Test-0123456789";
+    let proxy = Site::new(|_, socket| respond(socket, 403, "", ""));
+    let (world, _ollama) = bare();
+    let world = world.with_env("HTTPS_PROXY", &proxy.url(""));
+    let mut terminal = world.repl(&[]);
+    terminal.wait_for("❯ Paste an API key");
+    terminal.press(ENTER).wait_for("paste the key");
+    terminal.paste(key).press(ENTER).wait_for("The conversation goes to api.anthropic.com.");
+    assert_lacks(terminal.bytes(), "0123456789");
+    assert_eq!(
+        world.work.join("../weir/.env").metadata().unwrap().permissions().mode() & 0o777,
+        0o600
+    );
+    world.repl(&[]).wait_for("by ANTHROPIC_API_KEY");
+}
+
+#[test]
+fn going_local_offers_a_pull_and_records_where_that_goes() {
+    let (world, ollama) = bare();
+    assert_has(world.run(&["--local"]).exits(2).stderr, "`ollama pull qwen3:4b`");
+    let mut sealed = world.repl(&["--local", "--airgap"]);
+    sealed.wait_for("pull a model?");
+    sealed.press(ENTER).wait_for("airgap is on");
+    assert!(ollama.requests().iter().all(|request| request.target != "/api/pull"));
+
+    let mut terminal = world.in_terminal(&["--plain", "--local", "the task"], 80);
+    terminal.wait_for("2. qwen3:8b");
+    terminal.settle().send("2").wait_for("Local words.");
+    assert_has(terminal.transcript(), "pulling qwen3:8b ██████████░░░░░░░░░░ 50% of 5.0 GB");
+    assert_has(world.weir(&["egress"]).stdout, "sent     registry.ollama.ai");
+}
+
+#[test]
+fn local_starts_the_installed_ollama_and_ends_it() {
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let world = World::new([]).with_env("OLLAMA_HOST", &format!("127.0.0.1:{port}"));
+    let path = format!("{}/bin:/usr/bin:/bin", world.top.display());
+    let world = world.with_env("PATH", &path);
+    let log = world.work.join(servers::LOG);
+    world.write(
+        "../bin/ollama",
+        format!(
+            "#!/bin/sh\nSERVER_LOG={} exec {} ollama $1",
+            log.display(),
+            servers::binary().display()
+        ),
+    );
+    fs::set_permissions(world.top.join("bin/ollama"), fs::Permissions::from_mode(0o755)).unwrap();
+    assert_eq!(world.weir(&["-p", "--local", "go"]).exits(0).stdout, "served\n");
+    wait_until("it has ended", || !is_running(world.pids(servers::LOG)[0]));
+}
+
+#[test]
+fn a_model_that_ollama_forwards_to_a_cloud_is_not_local() {
+    for model in ["ollama/alias", "ollama/big:cloud"] {
+        let world = World::new([ollama_says("hi")]);
+        assert_has(world.run(&["--local", "--model", model]).exits(2).stderr, "is not local");
+        assert_eq!(
+            world.run(&["--airgap", "--model", model]).exits(1).egress("model"),
+            ["local", "blocked"]
+        );
+        assert!(world.model.requests().is_empty());
+        assert_has(world.run(&["--model", model]).exits(0).stderr, " to ollama.com");
+    }
+}
+
+#[test]
+fn model_lists_switches_and_sets_the_effort_and_a_resume_keeps_the_choice() {
+    let world = World::new([]);
+    let mut terminal = world.repl(&["first"]);
+    terminal.wait_for_turns(1);
+    terminal.send("/model").wait_for("ollama/found:7b  local");
+    terminal.press("othe").wait_for("❯ test/other");
+    terminal.press(ENTER).wait_for("Using test/other.");
+    terminal.send("/model high").wait_for("test/other high · read_only");
+    terminal.send("/model nowhere/x").wait_for("there is no provider `nowhere`");
+    terminal.send("second").wait_for_turns(2);
+    assert_has(world.read(CONFIG), "model: test/scripted");
+    terminal.send("/quit").exit_code();
+    world.run(&["-c"]).exits(0);
+    let asked: Vec<Value> = world
+        .model
+        .requests()
+        .iter()
+        .map(|request| json!([request["model"], request["reasoning_effort"]]))
+        .collect();
+    assert_eq!(json!(asked), json!([["scripted", null], ["other", "high"], ["other", "high"]]));
+
+    world.repl(&[]).send("/model test/small low --save").wait_for("Saved to");
+    world.run(&[]).exits(0);
+    assert_eq!(world.model.requests()[3]["reasoning_effort"], "low");
+}
