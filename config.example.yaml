@@ -5,15 +5,19 @@
 # ${file:PATH} is a file's content, and ${WORKSPACE} is the root of the repository you are in.
 
 # provider/model. These providers need no entry below: anthropic, openai, gemini, openrouter,
-# deepseek and groq (with their usual key variable), and ollama, llamacpp and lmstudio.
+# deepseek, groq and mistral (with their usual key variable), and ollama, llamacpp and lmstudio.
 model: local/qwen3
+effort: medium                   # optional: none | low | medium | high | xhigh | max
+notify: bell                     # when weir needs you: bell | desktop | off
 
 providers:
   local:
-    protocol: openai_chat
+    protocol: openai_chat        # or openai_responses, anthropic, ollama
     url: http://127.0.0.1:8080/v1
     api_key: ${LOCAL_KEY:-none}
-    context_window: 32768        # optional: sizes tool results and the status line's percentage
+    context_window: 32768        # optional: without it, the server is asked
+    max_output_tokens: 8000      # optional
+    price: {input: 0, output: 0} # optional: US dollars for a million tokens
     first_token_timeout: 15m
     idle_timeout: 5m
 
