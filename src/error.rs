@@ -14,6 +14,7 @@ pub enum Kind {
     Usage,
     /// A `required` server is not there.
     MissingServer,
+    NeedsLogin,
     Interrupted,
 }
 

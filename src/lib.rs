@@ -6,6 +6,8 @@
 #![deny(unsafe_code)]
 
 pub mod cli;
+#[doc(hidden)]
+pub mod client;
 
 mod headless;
 mod plain;
@@ -24,6 +26,8 @@ mod gate;
 mod mcp;
 mod model;
 mod workspace;
+
+mod auth;
 
 #[allow(unsafe_code)]
 mod sandbox;

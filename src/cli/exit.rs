@@ -19,7 +19,7 @@ pub enum Exit {
 impl From<&Error> for Exit {
     fn from(error: &Error) -> Self {
         match error.kind {
-            Kind::Failed | Kind::TooLong => Self::Failed,
+            Kind::Failed | Kind::NeedsLogin | Kind::TooLong => Self::Failed,
             Kind::Usage => Self::Usage,
             Kind::MissingServer => Self::MissingServer,
             Kind::Interrupted => Self::Interrupted,

@@ -27,7 +27,7 @@ use crate::{
     error::{Error, Kind, Result},
     event::{Answer, Event, Outcome},
     headless,
-    mcp::{Server, State},
+    mcp::Server,
     runtime::{Presence, Purpose, Runtime},
     text, tui,
 };
@@ -53,8 +53,13 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
         let (runtime, mut events) =
             Runtime::start(setup, &options, presence, Purpose::Management).await?;
         // For the other verbs, what these would say is in the report.
-        let show = |event: &Event| {
-            matches!(verb, Verb::Call { .. }).then(|| headless::show(event)).unwrap_or_default()
+        let show = |event: &Event| match (verb, event) {
+            (_, Event::Link { text, url }) => {
+                print(io::stderr(), text::printable(&format!("{text}\n{url}\n")))
+            }
+            (_, Event::Working(doing)) => print(io::stderr(), text::printable_line(doing) + "\n"),
+            (Verb::Call { .. }, _) => headless::show(event),
+            _ => {}
         };
         let work = async {
             let done = match verb {
@@ -92,8 +97,8 @@ async fn manage(runtime: &Runtime, verb: &Verb, draft: Option<&Draft>) -> Result
         (Verb::Tools { server }, _) => {
             let servers = chosen(server)?;
             connect(&servers).await;
-            if let (Some(name), State::Down(why) | State::Blocked(why)) =
-                (server, servers.first().map_or(State::Disabled, |only| only.state()))
+            if let (Some(name), Some(why)) =
+                (server, servers.first().and_then(|only| only.state().why_not()))
             {
                 return Err(Error::failed(format!("{name} is not connected: {why}")));
             }
@@ -140,6 +145,14 @@ async fn manage(runtime: &Runtime, verb: &Verb, draft: Option<&Draft>) -> Result
                 None => mcp::review_text(&server, names).await?,
             }
         }
+        (Verb::Login { server, no_browser }, _) => {
+            mcp::login(
+                mcp::server(runtime, server)?,
+                !no_browser && runtime.kit().ask.is_attended(),
+            )
+            .await?
+        }
+        (Verb::Logout { server }, _) => mcp::logout(mcp::server(runtime, server)?).await?,
         (Verb::Secret { server, name }, _) => {
             mcp::replace_secret(runtime, server, name, || mcp_add::read_secret(name, true))?
         }

@@ -62,6 +62,15 @@ pub enum Verb {
         #[arg(long, value_name = "DIGEST")]
         accept: Option<String>,
     },
+    /// Sign in to a server that uses OAuth
+    Login {
+        server: String,
+        /// Only print the address to open
+        #[arg(long)]
+        no_browser: bool,
+    },
+    /// Delete a server's tokens, and have them revoked
+    Logout { server: String },
     /// Store or replace a server's secret, which is read from the terminal or stdin
     Secret { server: String, name: String },
 }

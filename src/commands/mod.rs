@@ -40,7 +40,7 @@ use crate::{
     workspace::Direction,
 };
 
-const HELP: [(&str, &str); 31] = [
+const HELP: [(&str, &str); 32] = [
     ("/model [NAME] [EFFORT]", "list models, switch, or set how long it thinks"),
     ("/plan [on|off|go]", "only read and plan; go carries the plan out"),
     ("/context", "what fills the model's window"),
@@ -59,6 +59,7 @@ const HELP: [(&str, &str); 31] = [
     ("/mcp review [SERVER]", "read and accept what a server tells the model"),
     ("/mcp tools SERVER", "all of its tools and prompts"),
     ("/mcp test SERVER", "try a fresh connection"),
+    ("/mcp login|logout SERVER", "sign in to a server that uses OAuth, or out"),
     ("/mcp enable|disable SERVER [TOOL]", "offer it to the model, or stop"),
     ("/policy", "what runs unasked, and what can leave"),
     ("/policy allow|deny RULE", "such as: git commit, docs.rs, mcp_docs_*, read PATH"),

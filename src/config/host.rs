@@ -67,6 +67,14 @@ impl Host {
         }
     }
 
+    /// Where clouds serve a machine's own credentials.
+    pub fn is_link_local(&self) -> bool {
+        self.address().is_some_and(|address| match address {
+            IpAddr::V4(v4) => v4.is_link_local(),
+            IpAddr::V6(v6) => v6.is_unicast_link_local(),
+        })
+    }
+
     /// Whether its very name says that it is this machine or a private network.
     pub fn is_plainly_private(&self) -> bool {
         match &self.name {

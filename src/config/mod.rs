@@ -1,5 +1,6 @@
 //! Typed settings, read from the user's `config.yaml` and the `.env` beside it.
 
+mod auth;
 mod block;
 mod catalog;
 mod credentials;
@@ -29,6 +30,7 @@ use std::{
     sync::Arc,
 };
 
+pub use auth::{Auth, ClientAuth, Grant, OAuth};
 pub use catalog::catalog;
 pub use draft::{Draft, Secrets};
 pub use edit::{
@@ -169,7 +171,11 @@ impl Config {
             .flat_map(Provider::templates)
             .flat_map(|template| self.vars.files_read_by(template));
         let of_servers = self.servers.iter().flat_map(|server| {
-            server.templates().into_iter().flat_map(|template| server.vars.files_read_by(template))
+            let named = server
+                .templates()
+                .into_iter()
+                .flat_map(|template| server.vars.files_read_by(template));
+            named.chain(server.auth_files())
         });
         of_providers
             .chain(of_servers)
@@ -186,7 +192,8 @@ fn parse(path: &Path, text: &str) -> Result<tree::Node> {
 }
 
 /// A small text file, or `None` if there is none.
-fn read_text(path: &Path) -> Result<Option<String>> {
+/// `None` if there is no such file.
+pub fn read_text(path: &Path) -> Result<Option<String>> {
     read_text_up_to(path, MAX_FILE_BYTES)
 }
 

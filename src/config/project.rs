@@ -7,9 +7,11 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+use secrecy::ExposeSecret;
+
 use super::{
-    Config, DefinedBy, Endpoint, HostPattern, NamePattern, QuarantineMode, Server, Threshold, Vars,
-    policy,
+    Auth, Config, DefinedBy, Endpoint, Host, HostPattern, NamePattern, QuarantineMode, Server,
+    Threshold, Vars, policy,
     reader::{Field, Findings, Table},
     server, tools,
 };
@@ -171,7 +173,35 @@ impl Project {
                 }
                 Endpoint::Remote(remote) => {
                     add("dials", remote.url.as_written().into());
-                    server.host().map_or_else(|| "that URL".into(), |host| host.to_string())
+                    let mut hosts = vec![
+                        server.host().map_or_else(|| "that URL".into(), |host| host.to_string()),
+                    ];
+                    for url in remote.auth.iter().flat_map(Auth::urls) {
+                        add("signs in at", url.as_written().into());
+                        let host = server
+                            .vars
+                            .peek(url)
+                            .ok()
+                            .and_then(|url| Host::of(&url.expose_secret().parse().ok()?));
+                        hosts.push(
+                            host.map_or_else(|| url.as_written().into(), |host| host.to_string()),
+                        );
+                    }
+                    hosts.dedup();
+                    if let Some(Auth::Aws { service, .. }) = &remote.auth {
+                        add("signs", format!("with your AWS keys, for {}", service.as_written()));
+                    }
+                    for file in server.auth_files() {
+                        add(
+                            "reads",
+                            format!(
+                                "the file {}, to prove to {} who you are",
+                                file.display(),
+                                hosts[0]
+                            ),
+                        );
+                    }
+                    hosts.join(" or ")
                 }
             };
             if server.ns != server.name {

@@ -1,13 +1,13 @@
 //! One server's entry.
 
-use std::{sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use http::HeaderName;
 use secrecy::ExposeSecret;
 use url::Url;
 
 use super::{
-    Host, McpSettings, ReviewMode, Selection, ServerSandbox, Template, Vars,
+    Auth, Host, McpSettings, OAuth, ReviewMode, Selection, ServerSandbox, Template, Vars, auth,
     mcp::review_mode,
     provider::http_url,
     reader::{Field, Table},
@@ -91,6 +91,28 @@ pub struct Remote {
     pub kind: RemoteKind,
     pub url: Template,
     pub headers: Vec<(HeaderName, Template)>,
+    pub auth: Option<Auth>,
+}
+
+impl Remote {
+    /// A server with no credential in the config gets OAuth, once it asks for that.
+    pub fn oauth(&self) -> Option<OAuth> {
+        match &self.auth {
+            Some(Auth::Oauth2(settings)) => Some(*settings.clone()),
+            Some(_) => None,
+            None => self
+                .headers
+                .iter()
+                .all(|(name, _)| name != http::header::AUTHORIZATION)
+                .then(OAuth::default),
+        }
+    }
+
+    pub fn auth_kind(&self) -> &'static str {
+        let has_key =
+            self.headers.iter().any(|(name, _)| secret::is_credential_name(name.as_str()));
+        self.auth.as_ref().map_or(if has_key { "header" } else { "none" }, Auth::kind)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -161,10 +183,21 @@ impl Server {
                 .chain(env.iter().map(|(_, value)| value))
                 .chain(cwd)
                 .collect(),
-            Endpoint::Remote(Remote { url, headers, .. }) => {
-                [url].into_iter().chain(headers.iter().map(|(_, value)| value)).collect()
-            }
+            Endpoint::Remote(Remote { url, headers, auth, .. }) => [url]
+                .into_iter()
+                .chain(headers.iter().map(|(_, value)| value))
+                .chain(auth.iter().flat_map(Auth::templates))
+                .collect(),
         }
+    }
+
+    /// The files that its `auth` names.
+    pub fn auth_files(&self) -> Vec<PathBuf> {
+        let Endpoint::Remote(Remote { auth: Some(auth), .. }) = &self.endpoint else {
+            return Vec::new();
+        };
+        let paths = auth.paths().into_iter().filter_map(|path| self.vars.peek(path).ok());
+        paths.map(|path| self.vars.path(path.expose_secret().trim())).collect()
     }
 }
 
@@ -205,7 +238,7 @@ pub(super) fn read(
     let connect_timeout = timeout("connect_timeout", defaults.connect_timeout);
     let call_timeout = timeout("call_timeout", defaults.call_timeout);
     let max_call_time = timeout("max_call_time", defaults.max_call_time);
-    table.finish(&["auth", "service", "projects"]);
+    table.finish(&["service", "projects"]);
     Some(Server {
         name: name.into(),
         ns: ns.unwrap_or(name).into(),
@@ -245,8 +278,9 @@ fn read_endpoint(
     let transports =
         [("stdio", None), ("http", Some(RemoteKind::Http)), ("sse", Some(RemoteKind::Sse))];
     let transport = table.read(transport_key, |field| field.word(&transports));
-    let [command, args, env, cwd, sandbox, url, headers] =
-        ["command", "args", "env", "cwd", "sandbox", "url", "headers"].map(|key| table.take(key));
+    let [command, args, env, cwd, sandbox, url, headers, auth] =
+        ["command", "args", "env", "cwd", "sandbox", "url", "headers", "auth"]
+            .map(|key| table.take(key));
     match (command, url) {
         (Some(_), Some(_)) => server.mistake("has both `command` and `url`; keep one"),
         (None, None) => server.mistake("needs a `command` to run or a `url` to dial"),
@@ -256,7 +290,10 @@ fn read_endpoint(
                     "`command` goes with `transport: stdio`; remove `transport`, or give a `url`",
                 );
             }
-            headers.inspect(|field| field.reject("is for a server with a `url`; use `env`"));
+            [headers, auth]
+                .iter()
+                .flatten()
+                .for_each(|field| field.reject("is for a server with a `url`; use `env`"));
             let args = args.iter().flat_map(Field::items).filter_map(|item| item.parse()).collect();
             let env = env
                 .iter()
@@ -275,12 +312,25 @@ fn read_endpoint(
                 .iter()
                 .flatten()
                 .for_each(|field| field.reject("is for a server with a `command`; remove it"));
-            let headers = headers
+            let headers: Vec<_> = headers
                 .iter()
                 .flat_map(Field::entries)
                 .filter_map(|(name, value)| read_header(name, &value))
                 .collect();
+            let auth = auth.and_then(|field| auth::read(&field, vars));
+            if let Some(twice) = auth
+                .as_ref()
+                .and_then(Auth::header)
+                .filter(|own| headers.iter().any(|(name, _)| name == own))
+            {
+                server.reject(format!("both `auth` and `headers` set {twice}; keep one"));
+            }
             let url: Template = field.parse()?;
+            if matches!(auth, Some(Auth::SpiffeX509 { .. }))
+                && url.as_written().starts_with("http:")
+            {
+                field.reject("a certificate is shown only over TLS; use https://");
+            }
             // What a file holds is checked when the server is dialed, and costs no other.
             if url.files().next().is_none()
                 && let Ok(Err(problem)) = vars.peek(&url).map(|url| server_url(url.expose_secret()))
@@ -291,6 +341,7 @@ fn read_endpoint(
                 kind: transport.flatten().unwrap_or(RemoteKind::Http),
                 url,
                 headers,
+                auth,
             }))
         }
     }

@@ -14,6 +14,7 @@ use reqwest::{
 };
 use url::Url;
 
+use super::{Identity, identity};
 use crate::{
     config::{Host, is_public},
     sync::Locked,
@@ -41,21 +42,29 @@ enum Route {
 #[derive(Default)]
 pub struct Clients {
     proxies: OnceLock<Matcher>,
-    built: Mutex<HashMap<Route, Client>>,
+    /// By route, and by the digest of the identity that they present.
+    built: Mutex<HashMap<(Route, Option<String>), Client>>,
 }
 
 impl Clients {
-    pub fn get(&self, url: &Url, host: &Host, addresses: Addresses) -> reqwest::Result<Client> {
+    pub fn get(
+        &self,
+        url: &Url,
+        host: &Host,
+        addresses: Addresses,
+        identity: Option<&Identity>,
+    ) -> reqwest::Result<Client> {
         let route = match self.proxy_for(url.scheme(), host).is_some() {
             true => Route::Proxy,
             false => Route::Direct { tls: url.scheme() == "https", addresses },
         };
-        let mut built = self.built.locked();
-        if let Some(client) = built.get(&route) {
+        let (mut built, key) =
+            (self.built.locked(), (route, identity.map(|identity| identity.digest.clone())));
+        if let Some(client) = built.get(&key) {
             return Ok(client.clone());
         }
-        let client = build(route)?;
-        built.insert(route, client.clone());
+        let client = build(route, identity)?;
+        built.insert(key, client.clone());
         Ok(client)
     }
 
@@ -70,12 +79,8 @@ impl Clients {
 }
 
 #[expect(clippy::disallowed_methods, reason = "this is the boundary")]
-fn build(route: Route) -> reqwest::Result<Client> {
-    #[expect(
-        deprecated,
-        reason = "the alternative with post-quantum key exchange is a large C library"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+fn build(route: Route, identity: Option<&Identity>) -> reqwest::Result<Client> {
+    let _ = identity::provider().install_default();
     let loopback =
         [SocketAddr::from((Ipv4Addr::LOCALHOST, 0)), SocketAddr::from((Ipv6Addr::LOCALHOST, 0))];
     let mut builder = Client::builder()
@@ -94,6 +99,9 @@ fn build(route: Route) -> reqwest::Result<Client> {
         if addresses == Addresses::Public {
             builder = builder.dns_resolver(PublicOnly);
         }
+    }
+    if let Some(identity) = identity {
+        builder = builder.tls_backend_preconfigured(identity.tls.clone());
     }
     builder.build()
 }

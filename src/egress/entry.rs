@@ -71,6 +71,7 @@ pub enum Channel {
     Mcp,
     Web,
     Shell,
+    Auth,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 mod clients;
 mod entry;
+mod identity;
 mod ledger;
 mod proxy;
 mod response;
@@ -10,12 +11,13 @@ mod tunnel;
 use std::{path::Path, sync::Arc};
 
 use bytes::Bytes;
-use http::{HeaderMap, Method, StatusCode};
+use http::{HeaderMap, Method};
 use tokio::sync::watch;
 use url::{Position, Url};
 
 pub use clients::Addresses;
 pub use entry::{Cause, Channel, Entry, Status};
+pub use identity::Identity;
 pub use ledger::read_ledger;
 pub use proxy::{Caller, Pass, Proxy, Verdict};
 pub use response::{Events, Response};
@@ -28,7 +30,7 @@ use crate::{
 use clients::{Clients, PrivateAddress};
 use ledger::Ledger;
 
-const MOST_REDIRECTS: usize = 5;
+pub const MOST_REDIRECTS: usize = 5;
 
 #[derive(Debug, Clone)]
 pub struct Request {
@@ -71,11 +73,22 @@ pub struct Egress {
     ledger: Arc<Ledger>,
     clients: Arc<Clients>,
     policy: watch::Receiver<Policy>,
+    identity: Option<Arc<Identity>>,
 }
 
 impl Egress {
     pub fn new(ledger_folder: &Path, policy: watch::Receiver<Policy>) -> Self {
-        Self { ledger: Arc::new(Ledger::new(ledger_folder)), clients: Arc::default(), policy }
+        Self {
+            ledger: Arc::new(Ledger::new(ledger_folder)),
+            clients: Arc::default(),
+            policy,
+            identity: None,
+        }
+    }
+
+    /// The same boundary, for requests over mutual TLS.
+    pub fn presenting(&self, identity: Identity) -> Self {
+        Self { identity: Some(identity.into()), ..self.clone() }
     }
 
     /// One request, with no redirect followed.
@@ -95,8 +108,10 @@ impl Egress {
             host: dialed.clone(),
             cause: root_cause(error).to_string(),
         };
-        let client =
-            self.clients.get(&url, &dialed, addresses).map_err(|error| connect_error(&error))?;
+        let client = self
+            .clients
+            .get(&url, &dialed, addresses, self.identity.as_deref())
+            .map_err(|error| connect_error(&error))?;
         let status = if is_local_model { Status::Local } else { Status::Sent };
         let bytes_out = url[Position::BeforePath..Position::AfterQuery].len() + body.len();
         let meter = self
@@ -134,15 +149,9 @@ impl Egress {
     pub async fn send_within_origin(&self, mut request: Request) -> Result<Response, Error> {
         for _ in 0..MOST_REDIRECTS {
             let response = self.send(request.clone()).await?;
-            let keeps_method = matches!(
-                response.status(),
-                StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT
-            );
-            match response.redirect() {
-                Some(next) if keeps_method && next.origin() == request.url.origin() => {
-                    request.url = next
-                }
-                _ => return Ok(response),
+            match response.redirect_within_origin() {
+                Some(next) => request.url = next,
+                None => return Ok(response),
             }
         }
         self.send(request).await
@@ -167,6 +176,11 @@ impl Egress {
             || policy.vouches_for(host)
             || url.is_some_and(|url| policy.typed_urls.contains(url));
         if is_known { Addresses::Any } else { Addresses::Public }
+    }
+
+    /// Whether the user has written its very name as a host to allow.
+    pub fn is_vouched_for(&self, host: &Host) -> bool {
+        self.policy.borrow().vouches_for(host)
     }
 
     /// Entries from now on belong to this session.

@@ -50,6 +50,10 @@ impl Response {
         self.inner.headers().get(name)?.to_str().ok()
     }
 
+    pub fn headers(&self, name: header::HeaderName) -> impl Iterator<Item = &str> {
+        self.inner.headers().get_all(name).into_iter().filter_map(|value| value.to_str().ok())
+    }
+
     /// The content type in lower case, without its parameters.
     pub fn media_type(&self) -> String {
         let content_type = self.header(header::CONTENT_TYPE).unwrap_or_default();
@@ -63,6 +67,15 @@ impl Response {
     pub fn redirect(&self) -> Option<Url> {
         let location = self.header(header::LOCATION).filter(|_| self.status().is_redirection())?;
         self.inner.url().join(location).ok()
+    }
+
+    /// One that keeps the method and the origin.
+    pub fn redirect_within_origin(&self) -> Option<Url> {
+        let keeps_method = matches!(
+            self.status(),
+            StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT
+        );
+        self.redirect().filter(|next| keeps_method && next.origin() == self.inner.url().origin())
     }
 
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {

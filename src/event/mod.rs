@@ -34,6 +34,11 @@ pub enum Event {
     Recalled(String),
     /// What weir itself is busy with.
     Working(String),
+    /// A page for the user to open. It must be shown so that it can be copied whole.
+    Link {
+        text: String,
+        url: String,
+    },
     Compacted,
     /// About how many tokens the next request has.
     Context(u64),

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     config::{Endpoint, Host, Launch},
     egress::{Cause, Channel, Status},
-    error::{Error, Result},
+    error::{Error, Kind, Result},
     event::{Answer, Preview, Question},
     text,
 };
@@ -19,11 +19,13 @@ pub(super) enum Miss {
     /// The user has something to mend first.
     Lasting(String),
     Blocked(String),
+    Login(String),
 }
 
 impl Miss {
     pub fn why(&self) -> &str {
-        let (Self::Passing(why) | Self::Lasting(why) | Self::Blocked(why)) = self;
+        let (Self::Passing(why) | Self::Lasting(why) | Self::Blocked(why) | Self::Login(why)) =
+            self;
         why
     }
 }
@@ -37,8 +39,10 @@ pub struct Trial {
 impl Server {
     /// It pins nothing, and leaves any connection that there is alone.
     pub async fn try_out(&self) -> Result<Trial> {
-        let failed =
-            |miss: Miss| Error::failed(format!("{} did not connect: {}", self.name, miss.why()));
+        let failed = |miss: Miss| {
+            let kind = if matches!(miss, Miss::Login(_)) { Kind::NeedsLogin } else { Kind::Failed };
+            Error::new(kind, format!("{} did not connect: {}", self.name, miss.why()))
+        };
         let (connection, listing) = self.dial().await.map_err(failed)?;
         connection.close().await;
         Ok(Trial {
@@ -58,25 +62,28 @@ impl Server {
             let workspace = config.roots.unwrap_or(has_roots).then(|| around.workspace.clone());
             Client::new(&self.name, &around.ask, workspace)
         };
-        let connected = match &config.endpoint {
+        match &config.endpoint {
             Endpoint::Stdio(launch) => {
                 let plan = Plan::new(&config, launch, around).await.map_err(Miss::Lasting)?;
                 self.ask_to_start(launch, &plan).await?;
                 // Some servers put the roots in place of the folders that they were given.
                 let client = client(!plan.names_another_folder);
-                Connection::to_process(&plan, &client, config.connect_timeout).await
+                Connection::to_process(&plan, &client, config.connect_timeout)
+                    .await
+                    .map_err(Miss::Passing)
             }
             Endpoint::Remote(remote) => {
-                let peer = Peer::new(&self.name, remote, &config.vars, &around.egress)
-                    .map_err(Miss::Lasting)?;
+                let peer = Peer::new(&config, remote, around).map_err(Miss::Lasting)?;
                 let refusal = around.policy.borrow().refuses_host(peer.host());
                 if let Some(refusal) = refusal {
                     return Err(self.blocked(Some(peer.host()), refusal.to_string()));
                 }
-                Connection::to_peer(&peer, remote.kind, &client(true), config.connect_timeout).await
+                let connected =
+                    Connection::to_peer(&peer, remote.kind, &client(true), config.connect_timeout)
+                        .await;
+                connected.map_err(|why| peer.wanted_login().map_or(Miss::Passing(why), Miss::Login))
             }
-        };
-        connected.map_err(Miss::Passing)
+        }
     }
 
     async fn ask_to_start(&self, launch: &Launch, plan: &Plan) -> Result<(), Miss> {

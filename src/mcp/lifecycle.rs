@@ -20,6 +20,7 @@ impl Server {
     pub(super) async fn keep_connected(self: Arc<Self>) {
         let (mut wait, mut was_down) = (FIRST_WAIT, false);
         loop {
+            let login = self.login_id();
             let dialed = self.dial().await.and_then(|(connection, listing)| {
                 let offer = self.consider(listing.into(), true);
                 Ok((connection, offer.map_err(|error| Miss::Lasting(error.to_string()))?))
@@ -37,6 +38,12 @@ impl Server {
                     self.report(&miss, std::mem::replace(&mut was_down, true));
                     match miss {
                         Miss::Passing(why) => self.enter(State::Down(why)),
+                        Miss::Login(why) => {
+                            self.enter(State::NeedsLogin(why));
+                            self.logged_in_since(login).await;
+                            self.enter(State::Connecting);
+                            continue;
+                        }
                         Miss::Lasting(why) => return drop(self.enter(State::Down(why))),
                         Miss::Blocked(why) => return drop(self.enter(State::Blocked(why))),
                     };
@@ -130,8 +137,7 @@ impl Server {
     }
 
     pub fn review_command(&self) -> String {
-        let command = if self.surroundings.has_repl { "/mcp" } else { "weir mcp" };
-        format!("`{command} review {}`", self.name)
+        self.surroundings.command("review", &self.name)
     }
 
     /// The user hears of an outage once, however often it is dialed.

@@ -12,6 +12,7 @@ mod http;
 mod item;
 mod lifecycle;
 mod listing;
+mod login;
 mod names;
 mod offer;
 mod pins;
@@ -43,6 +44,7 @@ pub use review::Proposal;
 pub use server::{Server, State};
 
 use crate::{
+    auth::Logins,
     config::{self, Config, Endpoint},
     egress::Egress,
     event::Ask,
@@ -66,6 +68,14 @@ pub struct Surroundings {
     pub project: PathBuf,
     /// Whether the user can type a slash command.
     pub has_repl: bool,
+    pub logins: Arc<Logins>,
+}
+
+impl Surroundings {
+    /// What this user would type.
+    fn command(&self, verb: &str, server: &str) -> String {
+        format!("`{} {verb} {server}`", if self.has_repl { "/mcp" } else { "weir mcp" })
+    }
 }
 
 pub struct Hub {
@@ -157,5 +167,6 @@ impl Hub {
             }
         };
         join_all(self.servers().into_iter().map(close)).await;
+        self.surroundings.logins.settle().await;
     }
 }

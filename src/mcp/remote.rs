@@ -1,18 +1,22 @@
-//! What the HTTP and SSE transports share: every request goes through the boundary, with the user's headers.
+//! What the HTTP and SSE transports share: every request goes through the boundary, with the server's credential.
 
 use std::sync::{Arc, OnceLock};
 
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use rmcp::model::{ClientJsonRpcMessage, GetExtensions};
-use secrecy::ExposeSecret;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use super::Surroundings;
 use crate::{
-    config::{self, Host, Remote, Template, Vars},
-    egress::{self, Addresses, Cause, Channel, Egress, Request, Response},
+    auth::{self, Authenticator, Opening, Site},
+    config::{self, Host, Remote, RemoteKind},
+    egress::{self, Addresses, Cause, Channel, Request, Response},
     text,
 };
+
+/// Some servers let the handshake through, and ask for a token only here.
+const PROBE: &str = r#"{"jsonrpc":"2.0","id":0,"method":"tools/list"}"#;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
@@ -52,7 +56,7 @@ impl Error {
 fn advice(status: StatusCode) -> &'static str {
     match status {
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-            "; check the credential in its `headers`"
+            "; check the credential in its `auth` or `headers`"
         }
         StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED => {
             "; check its `url` and `transport` (http or sse)"
@@ -68,45 +72,66 @@ fn advice(status: StatusCode) -> &'static str {
 pub struct Peer(Arc<Inner>);
 
 struct Inner {
-    name: String,
-    url: Url,
-    host: Host,
-    headers: Vec<(HeaderName, Template)>,
-    vars: Arc<Vars>,
-    egress: Egress,
+    auth: Authenticator,
+    login_command: String,
+    /// What it said when it first turned a request away for want of a login.
+    wanted_login: OnceLock<String>,
     /// Set once the handshake is over, in which a failed request is no news.
     lost: OnceLock<CancellationToken>,
 }
 
 impl Peer {
     pub fn new(
-        name: &str,
+        server: &config::Server,
         remote: &Remote,
-        vars: &Arc<Vars>,
-        egress: &Egress,
+        around: &Surroundings,
     ) -> Result<Self, String> {
-        let url = config::server_url(vars.expand("url", &remote.url)?.expose_secret())
-            .map_err(|problem| format!("its url: {problem}"))?;
-        let host = Host::of(&url).ok_or("its url has no host")?;
-        let peer = Self(Arc::new(Inner {
-            name: name.into(),
-            url,
-            host,
-            headers: remote.headers.clone(),
-            vars: vars.clone(),
-            egress: egress.clone(),
+        let auth = Site::new(server, remote, &around.egress)
+            .and_then(|site| Authenticator::new(site, &around.logins));
+        Ok(Self(Arc::new(Inner {
+            auth: auth.map_err(|error| error.to_string())?,
+            login_command: around.command("login", &server.name),
+            wanted_login: OnceLock::new(),
             lost: OnceLock::new(),
-        }));
-        peer.own_headers()?;
-        Ok(peer)
+        })))
     }
 
     pub fn url(&self) -> &Url {
-        &self.0.url
+        &self.0.auth.site().url
     }
 
     pub fn host(&self) -> &Host {
-        &self.0.host
+        &self.0.auth.site().host
+    }
+
+    pub fn wanted_login(&self) -> Option<String> {
+        self.0.wanted_login.get().cloned()
+    }
+
+    pub async fn log_in(&self, kind: RemoteKind, opening: Opening<'_>) -> Result<(), auth::Error> {
+        let header = |name, value| (name, HeaderValue::from_static(value));
+        let accept = header(header::ACCEPT, "application/json, text/event-stream");
+        let probe = match kind {
+            RemoteKind::Sse => self.request(
+                Method::GET,
+                self.url(),
+                HeaderMap::from_iter([accept]),
+                Vec::new(),
+                None,
+            ),
+            RemoteKind::Http => {
+                let headers = HeaderMap::from_iter([
+                    accept,
+                    header(header::CONTENT_TYPE, "application/json"),
+                ]);
+                self.request(Method::POST, self.url(), headers, PROBE.into(), None)
+            }
+        };
+        self.0.auth.log_in(probe, opening).await
+    }
+
+    pub async fn log_out(&self) -> Result<bool, auth::Error> {
+        self.0.auth.log_out().await
     }
 
     pub fn watch_for_loss(&self) -> CancellationToken {
@@ -134,51 +159,47 @@ impl Peer {
             }
             _ => None,
         };
-        self.send(Method::POST, url, headers, body, cause).await
+        self.send(self.request(Method::POST, url, headers, body, cause)).await
     }
 
     /// A request with no body, to the server's own URL.
     pub async fn fetch(&self, method: Method, headers: HeaderMap) -> Result<Response, Error> {
-        self.send(method, self.url(), headers, Vec::new(), None).await
+        self.send(self.request(method, self.url(), headers, Vec::new(), None)).await
     }
 
-    async fn send(
+    fn request(
         &self,
         method: Method,
         url: &Url,
-        mut headers: HeaderMap,
+        headers: HeaderMap,
         body: Vec<u8>,
         cause: Option<Cause>,
-    ) -> Result<Response, Error> {
-        headers.extend(self.own_headers().map_err(Error::Setting)?);
-        let cause = cause.unwrap_or_else(|| Cause::new(format!("server {}", self.0.name)));
-        let request = Request {
+    ) -> Request {
+        Request {
             channel: Channel::Mcp,
-            cause,
+            cause: cause
+                .unwrap_or_else(|| Cause::new(format!("server {}", self.0.auth.site().name))),
             method,
             url: url.clone(),
             headers,
             body: body.into(),
             addresses: Addresses::Any,
             forwarded_to: None,
-        };
-        self.0.egress.send_within_origin(request).await.map_err(|error| match error {
-            egress::Error::Connect { .. } => self.lost(error.into()),
-            other => other.into(),
-        })
+        }
     }
 
-    /// Built for each request, since `${file:…}` may have changed.
-    fn own_headers(&self) -> Result<HeaderMap, String> {
-        let header = |(name, template): &(HeaderName, Template)| {
-            let value = self.0.vars.expand(name.as_str(), template)?;
-            let invalid = |_| {
-                format!("the value of its header {name} holds a line break or a control character")
-            };
-            let mut value = HeaderValue::from_str(value.expose_secret().trim()).map_err(invalid)?;
-            value.set_sensitive(true);
-            Ok((name.clone(), value))
-        };
-        self.0.headers.iter().map(header).collect()
+    async fn send(&self, request: Request) -> Result<Response, Error> {
+        let is_message = request.method == Method::POST;
+        self.0.auth.send(request).await.map_err(|error| match error {
+            auth::Error::Egress(error @ egress::Error::Connect { .. }) => self.lost(error.into()),
+            auth::Error::Egress(error) => error.into(),
+            auth::Error::Other(problem) => Error::Setting(problem),
+            auth::Error::Login(what) => {
+                let why = format!("{what}; run {}", self.0.login_command);
+                self.0.wanted_login.get_or_init(|| why.clone());
+                // The next dial finds out whether anything works without it.
+                if is_message { self.lost(Error::Setting(why)) } else { Error::Setting(why) }
+            }
+        })
     }
 }

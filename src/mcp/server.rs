@@ -32,7 +32,19 @@ pub enum State {
     Ready(Arc<Connection>),
     /// Not started or not dialed, because of airgap, a deny rule or the user's no.
     Blocked(String),
+    /// It joins once any weir has logged in.
+    NeedsLogin(String),
     Down(String),
+}
+
+impl State {
+    /// For one that has failed to connect.
+    pub fn why_not(self) -> Option<String> {
+        match self {
+            Self::Blocked(why) | Self::NeedsLogin(why) | Self::Down(why) => Some(why),
+            Self::Disabled | Self::Connecting | Self::Ready(_) => None,
+        }
+    }
 }
 
 pub struct Server {
@@ -127,8 +139,7 @@ impl Server {
     pub async fn connection(&self) -> Result<Arc<Connection>, String> {
         match self.settled().await {
             State::Ready(connection) => Ok(connection),
-            State::Blocked(why) | State::Down(why) => Err(why),
-            State::Disabled | State::Connecting => Err("it is disabled".into()),
+            other => Err(other.why_not().unwrap_or_else(|| "it is disabled".into())),
         }
     }
 

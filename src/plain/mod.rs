@@ -222,6 +222,7 @@ impl<'a> Repl<'a> {
                     .iter()
                     .fold(excerpt, |report, diff| report.then(commands::diff_lines(&diff.lines))));
             }
+            Event::Link { text, url } => say(format!("{text}\n{url}\n")),
             Event::Plan(steps) => say(turn::checklist(&steps)),
             Event::Recalled(text) => say(text + "\n"),
             Event::Said(text) => say(format!("You: {text}\n")),

@@ -24,12 +24,13 @@ pub use turn::Prompt;
 pub use watch::Signals;
 
 use crate::{
+    auth::Logins,
     config::{self, Config, Threshold},
     egress::Egress,
     error::{Error, Kind, Result},
     event::{Ask, Event, Tier},
     gate::{Gate, Rulebook},
-    mcp::{Hub, State, Surroundings},
+    mcp::{Hub, Surroundings},
     model::{self, Found, Model, Ollama},
     policy::Policy,
     quarantine::Cleared,
@@ -121,6 +122,7 @@ impl Runtime {
             workspace: workspace.clone(),
             state: dirs.state.clone(),
             project: project.clone(),
+            logins: Logins::new(&dirs.state),
             has_repl: converses && presence == Presence::Attended,
         }));
         let layers = match () {
@@ -216,7 +218,7 @@ impl Runtime {
         for server in self.hub.servers() {
             let config = server.config();
             if matter(&config)
-                && let State::Down(why) | State::Blocked(why) = server.settled().await
+                && let Some(why) = server.settled().await.why_not()
                 && config.required
             {
                 let why = why.lines().next().unwrap_or_default();

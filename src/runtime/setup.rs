@@ -110,6 +110,26 @@ pub struct Options {
     pub max_steps: NonZeroUsize,
 }
 
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            model: None,
+            effort: None,
+            local: false,
+            resume: Resume::Nothing,
+            plans: false,
+            auto_approve: None,
+            airgap: false,
+            allow_trifecta: false,
+            allow_tools: Vec::new(),
+            allow_hosts: Vec::new(),
+            add_folders: Vec::new(),
+            no_sandbox: false,
+            max_steps: NonZeroUsize::MAX,
+        }
+    }
+}
+
 impl Options {
     pub(super) fn policy(&self, config: &Config, workspace: &Workspace) -> Result<Policy> {
         self.allow_tools.iter().try_for_each(config::check_tool).map_err(Error::usage)?;

@@ -1,5 +1,6 @@
 //! Every child process, confined or not. None outlives weir.
 
+mod browser;
 mod child;
 mod editor;
 mod environment;
@@ -24,6 +25,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+pub use browser::browse;
 pub use child::{Child, Program, Streams};
 pub use editor::edit;
 pub use environment::without_secrets;

@@ -65,6 +65,9 @@ impl Absent {
             State::Connecting | State::Ready(_) => {
                 Output::failed(format!("the server {name} was still connecting; try again"))
             }
+            State::NeedsLogin(_) => {
+                Output::failed(format!("the server {name} needs the user to log in"))
+            }
             State::Disabled | State::Down(_) => {
                 Output::failed(format!("the server {name} is not connected"))
             }

@@ -111,16 +111,21 @@ impl Tool for McpTool {
         arguments: &'a JsonMap,
         _: &'a Turn,
     ) -> BoxFuture<'a, Result<Prepared, Output>> {
-        let (entry, kit, own) = (self.entry.clone(), self.kit.clone(), arguments.clone());
+        let (entry, kit, mut own) = (self.entry.clone(), self.kit.clone(), arguments.clone());
         let loads = Vec::from_iter(self.is_deferred.then(|| entry.name.clone()));
         Box::pin(async move {
-            if let Err(problems) = entry.definition.check_arguments(arguments) {
+            // Models write null for what they leave out.
+            let checked = entry.definition.check_arguments(&own).or_else(|problems| {
+                own.retain(|_, value| !value.is_null());
+                entry.definition.check_arguments(&own).map_err(|_| problems)
+            });
+            if let Err(problems) = checked {
                 return Err(Output::failed(format!(
                     "not run, because of its arguments: {problems}"
                 ))
                 .loading(loads));
             }
-            Ok(Prepared::new(self.intent(arguments), |permit| async move {
+            Ok(Prepared::new(self.intent(&own), |permit| async move {
                 let output = call(&entry, &kit, &own, &permit).await;
                 Ok(output.unwrap_or_else(|stopped| stopped).loading(loads))
             }))

@@ -52,11 +52,8 @@ pub struct App<'a> {
 impl<'a> App<'a> {
     pub fn new(runtime: &'a Runtime, first: Vec<Job<'a>>) -> Self {
         let mut transcript = Transcript::default();
-        let place = format!(
-            " {} · {} · /help",
-            env!("CARGO_PKG_VERSION"),
-            runtime.workspace().start().display()
-        );
+        let place =
+            format!(" {} · {} · /help", env!("CARGO_PKG_VERSION"), runtime.workspace().title());
         transcript
             .banner(Para::new([piece("weir", style::ACCENT.bold()), piece(place, style::FAINT)]));
         commands::found(runtime)
@@ -163,6 +160,7 @@ impl<'a> App<'a> {
         }
         match event {
             Event::Text(text) => self.transcript.stream(&text),
+            Event::Link { text, url } => self.transcript.link(text, url),
             Event::Recalled(text) => {
                 self.transcript.stream(&text);
                 self.transcript.end_reply();

@@ -31,6 +31,7 @@ impl Row {
 pub struct Para {
     lead: Vec<Piece>,
     body: Vec<Piece>,
+    is_unbroken: bool,
 }
 
 pub fn piece(text: impl Into<String>, style: Style) -> Piece {
@@ -43,7 +44,7 @@ pub fn width(pieces: &[Piece]) -> usize {
 
 impl Para {
     pub fn new(body: impl IntoIterator<Item = Piece>) -> Self {
-        Self { lead: Vec::new(), body: body.into_iter().map(escaped).collect() }
+        Self { body: body.into_iter().map(escaped).collect(), ..Self::default() }
     }
 
     pub fn text(text: impl Into<String>, style: Style) -> Self {
@@ -54,6 +55,11 @@ impl Para {
     pub fn led_by(mut self, text: impl Into<String>, style: Style) -> Self {
         self.lead.insert(0, escaped(piece(text, style)));
         self
+    }
+
+    /// The terminal wraps it, and so copies it as one line. It is only for the scrollback.
+    pub fn unbroken(self) -> Self {
+        Self { is_unbroken: true, ..self }
     }
 
     pub fn is_blank(&self) -> bool {
@@ -79,6 +85,9 @@ impl Para {
 
     /// Breaks after a space where it can, and drops nothing but the one space at such a break.
     pub fn rows(&self, screen_width: usize) -> Vec<Row> {
+        if self.is_unbroken {
+            return vec![self.row(usize::MAX)];
+        }
         // The part of a lead that would leave no room is wrapped with the rest.
         let leaves_room = |&count: &usize| {
             width(&self.lead[..count]) + LEAST_ROOM.min(screen_width.div_ceil(2)) <= screen_width

@@ -132,6 +132,11 @@ impl Transcript {
         self.add(Block::Apart, Para::of_report(report));
     }
 
+    pub fn link(&mut self, text: String, url: String) {
+        self.report(Report::of(crate::commands::Tone::Plain, text));
+        self.finished.push(Para::text(url, style::ACCENT).unbroken());
+    }
+
     pub fn banner(&mut self, para: Para) {
         self.finished.push(para);
     }

@@ -252,6 +252,15 @@ impl Workspace {
         }
     }
 
+    /// Where weir started, with `~` for the home folder.
+    pub fn title(&self) -> String {
+        let below_home = self.home.as_ref().and_then(|home| self.start.strip_prefix(home).ok());
+        below_home
+            .map_or_else(|| self.start.clone(), |rest| Path::new("~").join(rest))
+            .display()
+            .to_string()
+    }
+
     fn absolute(&self, path: &Path) -> PathBuf {
         match (path.strip_prefix("~"), &self.home) {
             (Ok(rest), Some(home)) => home.join(rest),

@@ -9,7 +9,7 @@ use super::status;
 use crate::{
     commands::{Report, Tone},
     config::{self, Config, Draft, Endpoint, Imported, Node, Secrets},
-    error::{Error, Result},
+    error::{Error, Kind, Result},
     runtime::Runtime,
     text,
 };
@@ -31,7 +31,9 @@ pub async fn add(runtime: &Runtime, draft: &Draft, tests: bool) -> Result<Report
     let stored = draft.store_secrets()?;
     let untested =
         |error| Error::failed(error).hint("Nothing was added. To add it untested, pass --no-test.");
-    let trial = if tests { Some(server.try_out().await.map_err(untested)?) } else { None };
+    let tried = if tests { Some(server.try_out().await) } else { None };
+    let needs_login = matches!(&tried, Some(Err(error)) if error.kind == Kind::NeedsLogin);
+    let trial = tried.filter(|_| !needs_login).transpose().map_err(untested)?;
     config::save_server(&config.source.path, &draft.name, Some(&draft.entry))?;
     stored.keep();
     trial.iter().try_for_each(|trial| server.pin(trial))?;
@@ -44,14 +46,16 @@ pub async fn add(runtime: &Runtime, draft: &Draft, tests: bool) -> Result<Report
     for secret in draft.secret_names() {
         report = report.text(Tone::Plain, format!("{secret} is kept outside the config; `weir mcp secret {name} {secret}` replaces it."));
     }
-    if server.config().tools.risk.is_empty() {
+    if needs_login {
+        report = report.text(Tone::Warn, format!("It needs a login. Run `weir mcp login {name}`."));
+    } else if server.config().tools.risk.is_empty() {
         report = report.text(
             Tone::Plain,
             format!("Each of its tools asks before it runs. `weir mcp tools {name}` lists them."),
         );
     }
     let trial = trial.map(|trial| status::trial_json(&server, &trial));
-    Ok(report.with_json(json!({"added": name, "secrets": draft.secret_names(), "test": trial})))
+    Ok(report.with_json(json!({"added": name, "secrets": draft.secret_names(), "test": trial, "needs_login": needs_login})))
 }
 
 fn read(config: &Config, draft: &Draft) -> Result<config::Server, String> {

@@ -2,6 +2,7 @@
 
 mod add;
 mod call;
+mod login;
 mod remove;
 mod review;
 mod status;
@@ -11,12 +12,13 @@ use std::sync::Arc;
 
 pub use add::{add, catalog, import, replace_secret};
 pub use call::call;
+pub use login::{login, logout};
 pub use remove::Removal;
 pub use review::{accept, page_text, review, review_text};
 pub use status::{list, test, tier_cell, tool_row, tools};
 pub use switch::{switch, wire_names};
 
-use super::{Report, Response, Tone, usage};
+use super::{Job, Report, Response, Tone, usage};
 use crate::{
     error::{Error, Result},
     mcp::Server,
@@ -38,6 +40,13 @@ pub fn run<'a>(runtime: &'a Runtime, words: &[&str]) -> Result<Response<'a>> {
             let server = server(runtime, name)?;
             Box::pin(async move { review(runtime, &server, &rest).await })
         }
+        (["login", name], false) => {
+            return Ok(Response::Job(Job::of(
+                &format!("/mcp login {name}"),
+                login(server(runtime, name)?, true),
+            )));
+        }
+        (["logout", name], false) => Box::pin(logout(server(runtime, name)?)),
         (["test", name], false) => {
             let server = server(runtime, name)?;
             Box::pin(async move { Ok(test(&[server]).await.0) })

@@ -20,6 +20,7 @@ pub struct Removal<'a> {
     name: String,
     has_entry: bool,
     pins: Option<PathBuf>,
+    login: Option<PathBuf>,
     secrets: Vec<(String, PathBuf)>,
     /// Those that allow it, in any project. A denial stays, for whatever comes to have its name.
     rules: Vec<(SavedRules, Rule)>,
@@ -52,7 +53,16 @@ impl<'a> Removal<'a> {
         }
         let secrets =
             server.map(|server| Secrets::of(name, dirs).used_by(server)).unwrap_or_default();
-        Ok(Self { runtime, name: name.into(), has_entry: server.is_some(), pins, secrets, rules })
+        let login = super::server(runtime, name).ok().and_then(|server| server.login_file());
+        Ok(Self {
+            runtime,
+            name: name.into(),
+            has_entry: server.is_some(),
+            pins,
+            login,
+            secrets,
+            rules,
+        })
     }
 
     fn parts(&self) -> Vec<(String, String)> {
@@ -69,6 +79,7 @@ impl<'a> Removal<'a> {
             .chain(pins)
             .chain(rules)
             .chain(secrets)
+            .chain(self.login.is_some().then(|| ("credential", "its login".into())))
             .map(|(what, which)| (what.into(), which))
             .collect()
     }
@@ -87,10 +98,10 @@ impl<'a> Removal<'a> {
         self.has_entry.then(|| config::save_server(&config.source.path, name, None)).transpose()?;
         // These cannot be had back, so they go only once the server has.
         self.secrets.iter().try_for_each(|(_, file)| Secrets::of(name, dirs).remove(file))?;
-        self.pins.iter().try_for_each(|file| store::remove_file(file))?;
+        self.pins.iter().chain(&self.login).try_for_each(|file| store::remove_file(file))?;
         let secrets: Vec<&String> = self.secrets.iter().map(|(name, _)| name).collect();
         let rules: Vec<String> = self.rules.iter().map(|(_, rule)| rule.to_string()).collect();
-        let json = json!({"name": name, "entry": self.has_entry, "pins": self.pins.is_some(), "rules": rules, "credentials": secrets});
+        let json = json!({"name": name, "entry": self.has_entry, "pins": self.pins.is_some(), "rules": rules, "credentials": secrets, "login": self.login.is_some()});
         if parts.is_empty() {
             let others: Vec<String> =
                 config.servers.iter().map(|server| server.name.clone()).collect();

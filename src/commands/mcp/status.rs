@@ -12,7 +12,7 @@ use crate::{
     event::Tier,
     mcp::{Entry, Offer, Server, State, Trial},
     runtime::Runtime,
-    text::{self, secret::is_credential_name},
+    text,
     tools::{McpEntry, Share},
 };
 
@@ -87,6 +87,7 @@ fn status(server: &Server) -> (Tone, &'static str, Option<String>) {
         State::Disabled => (Tone::Faint, "disabled", None),
         State::Connecting => (Tone::Warn, "connecting", None),
         State::Blocked(why) => (Tone::Warn, "blocked", Some(why)),
+        State::NeedsLogin(why) => (Tone::Warn, "needs login", Some(why)),
         State::Down(why) => (Tone::Bad, "down", Some(why)),
         State::Ready(_) => (Tone::Good, "connected", None),
     }
@@ -94,8 +95,9 @@ fn status(server: &Server) -> (Tone, &'static str, Option<String>) {
 
 fn auth(server: &Server) -> Option<&'static str> {
     let Endpoint::Remote(remote) = &server.config().endpoint else { return None };
-    let has_credential = remote.headers.iter().any(|(name, _)| is_credential_name(name.as_str()));
-    Some(if has_credential { "header" } else { "none" })
+    let is_discovered =
+        server.login_file().is_some() || matches!(server.state(), State::NeedsLogin(_));
+    Some(if is_discovered && remote.oauth().is_some() { "oauth2" } else { remote.auth_kind() })
 }
 
 fn counts(offer: &Offer) -> Vec<String> {
@@ -109,6 +111,7 @@ fn summary(share: &Share) -> Report {
     facts.extend(server.host().map(|host| host.to_string()));
     facts.push(match auth(server) {
         Some("none") => "no auth".into(),
+        Some("aauth") => "auth by aauth (a draft)".into(),
         Some(kind) => format!("auth by {kind}"),
         None if server.is_tracked() => "confined".into(),
         None => "unconfined".into(),

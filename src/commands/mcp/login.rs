@@ -1,0 +1,36 @@
+//! `/mcp login` and `/mcp logout`.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use crate::{
+    commands::{Report, Tone},
+    error::{Error, Result},
+    mcp::Server,
+    text,
+};
+
+pub async fn login(server: Arc<Server>, opens_browser: bool) -> Result<Report> {
+    server.log_in(opens_browser).await?;
+    let name = &server.name;
+    if server.is_enabled() {
+        server.connection().await.map_err(|why| {
+            Error::failed(format!("weir has logged in, but {name} is not connected: {why}"))
+        })?;
+    }
+    let tools = server.offer().map(|offer| offer.tools.len());
+    let state =
+        tools.map_or("is disabled".into(), |tools| format!("has {}", text::count(tools, "tool")));
+    Ok(Report::of(Tone::Good, format!("Logged in to {name}, which {state}."))
+        .with_json(json!({"name": name, "logged_in": true, "tools": tools})))
+}
+
+pub async fn logout(server: Arc<Server>) -> Result<Report> {
+    let (name, had_login) = (&server.name, server.log_out().await?);
+    let report = match had_login {
+        true => Report::of(Tone::Good, format!("Logged out of {name}.")),
+        false => Report::of(Tone::Plain, format!("There is no login to {name}.")),
+    };
+    Ok(report.with_json(json!({"name": name, "logged_out": had_login})))
+}

@@ -1,0 +1,24 @@
+//! The user's own browser.
+
+use std::{env, process::Stdio};
+
+use url::Url;
+
+/// Returns whether there is one to try. It is left running.
+#[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
+pub fn browse(url: &Url) -> bool {
+    let is_set = |name: &str| env::var_os(name).is_some_and(|value| !value.is_empty());
+    // The variable is a command line, in which `%s` may stand for the URL.
+    let opener = match env::var("BROWSER") {
+        Ok(own) if own.contains("%s") => {
+            own.replace("'%s'", "%s").replace("\"%s\"", "%s").replace("%s", "\"$1\"")
+        }
+        Ok(own) if !own.trim().is_empty() => format!("{own} \"$1\""),
+        _ if cfg!(target_os = "macos") && !is_set("SSH_CONNECTION") => "open \"$1\"".into(),
+        _ if is_set("DISPLAY") || is_set("WAYLAND_DISPLAY") => "xdg-open \"$1\"".into(),
+        _ => return false,
+    };
+    let mut command = tokio::process::Command::new("sh");
+    command.args(["-c", &opener, "sh", url.as_str()]).current_dir("/").process_group(0);
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().is_ok()
+}
