@@ -68,6 +68,7 @@ mcp:
       url: https://mcp.example.com/mcp
       headers:
         Authorization: Bearer ${EXAMPLE_TOKEN}
+      # auth: {kind: oauth2}     # instead of that header; see docs/auth.md for the other kinds
       risk: read_only
       required: false            # true: weir does not run without it
       call_timeout: 2m

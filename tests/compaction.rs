@@ -101,3 +101,16 @@ fn context_shows_what_fills_it_and_compact_empties_it() {
         "{messages:?}"
     );
 }
+
+#[test]
+fn a_message_that_cannot_fit_does_not_block_the_session() {
+    for model in ["test/small", "test/scripted"] {
+        let world = small_model(Vec::new());
+        world.weir(&["-p", "--model", model, "EARLIER"]).exits(0);
+        let run = world.weir(&["-p", "-c", &"word ".repeat(12_000)]).exits(1);
+        assert_has(run.stderr, "and is taken back");
+        world.run(&["-c"]).exits(0);
+        let last = json!(world.model.last_messages()).to_string();
+        assert!(last.contains("EARLIER") && !last.contains("word word"), "{last}");
+    }
+}

@@ -98,7 +98,7 @@ fn an_interrupt_gives_every_call_a_result_of_its_own_kind() {
     signal(child.id(), Signal::INT);
     let run = Run::of(child).exits(130);
     assert_eq!(run.outcomes(), ["denied", "interrupted", "interrupted"]);
-    assert_eq!(run.json()["calls"][1]["reason"], "interrupted while it ran");
+    assert_eq!(run.json()["calls"][1]["reason"], "stopped while it ran");
     assert_has(run.json()["calls"][2]["reason"].as_str().unwrap(), "not started");
     assert!(!world.has("third") && world.sleepers() == 0);
 }

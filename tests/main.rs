@@ -7,6 +7,7 @@
 mod support;
 
 mod agent;
+mod auth;
 mod compaction;
 mod config;
 mod escapes;

@@ -63,7 +63,7 @@ fn a_url_that_is_not_a_server_says_why() {
     let old = Remote::start(&world, "sse", "old");
     let stderr = world
         .serve(json!({
-            "locked": {"url": locked.url("/")}, "page": {"url": page.url("/")}, "moved": {"url": moved.url("/")},
+            "locked": {"url": locked.url("/"), "headers": {"X-Api-Key": "${KEY:-none}"}}, "page": {"url": page.url("/")}, "moved": {"url": moved.url("/")},
             "steering": {"url": steering.url("/"), "transport": "sse"}, "old": with(old.entry(), "transport", "http"),
         }))
         .run(&[])

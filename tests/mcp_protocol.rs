@@ -207,5 +207,5 @@ fn an_image_follows_the_results_of_its_step_and_a_model_that_refuses_it_is_only_
         .iter()
         .map(|request| request.to_string().contains("image_url"))
         .collect();
-    assert_eq!(has_image, [false, true, false, false]);
+    assert_eq!(has_image, [false, true, false, true]);
 }

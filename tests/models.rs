@@ -59,7 +59,7 @@ fn going_local_offers_a_pull_and_records_where_that_goes() {
     let mut terminal = world.in_terminal(&["--plain", "--local", "the task"], 80);
     terminal.wait_for("2. qwen3:8b");
     terminal.settle().send("2").wait_for("Local words.");
-    assert_has(terminal.transcript(), "pulling qwen3:8b ██████████░░░░░░░░░░ 50% of 5.0 GB");
+    assert_has(terminal.transcript(), "pulling qwen3:8b: 50% of 5.0 GB ██████████░░░░░░░░░░");
     assert_has(world.weir(&["egress"]).stdout, "sent     registry.ollama.ai");
 }
 

@@ -307,3 +307,14 @@ fn an_image_reaches_each_protocol() {
         assert_has(world.model.everything_sent(), form);
     }
 }
+
+#[test]
+fn a_refused_image_does_not_keep_a_later_one_back() {
+    let world = World::new([Step::Status(400, "", "no"), say("one"), say("two")]);
+    let mut terminal =
+        world.write("a.png", b"\x89PNG").write("b.png", b"\x89PNG and more").repl(&["see a.png"]);
+    terminal.wait_for_turns(1);
+    terminal.send("see b.png").wait_for_turns(2);
+    let images = |request: &Value| request.to_string().matches("data:image/png").count();
+    assert_eq!(Vec::from_iter(world.model.requests().iter().map(images)), [1, 0, 1]);
+}

@@ -19,6 +19,8 @@ fn a_file_is_completed_and_attached_and_a_secret_one_still_asks() {
     terminal
         .press("\t")
         .send(&format!("and '{}/home/my shot.png' and @nothing", world.top.display()))
+        .question("outside the workspace")
+        .press("y")
         .wait_for_turns(1);
     assert_has(sent(&world), r"fn parse() {}\n[This is src/deep/parser.rs, which the user named.]");
     assert_has(sent(&world), "data:image/png;base64,");
@@ -103,8 +105,8 @@ fn the_agent_asks_with_a_bell_and_gets_an_option_or_the_users_own_words() {
     let ask = || call("ask_user", json!({"question": "Which?", "options": ["Red", "Green"]}));
     let world = World::new([ask(), ask(), ask()]);
     let mut terminal = world.repl(&["go"]);
-    for (keys, result) in [("\x1b[B\r", "Green"), ("neither\r", "neither"), (ESC, "no answer")] {
-        terminal.wait_for("❯ Red");
+    for (keys, result) in [("2\r", "Green"), ("neither\r", "neither"), (ESC, "no answer")] {
+        terminal.wait_for("❯ 1. Red");
         terminal.settle().press(keys).wait_for(&format!("Which? · {result}"));
     }
     terminal.wait_for_turns(1);
@@ -113,4 +115,50 @@ fn the_agent_asks_with_a_bell_and_gets_an_option_or_the_users_own_words() {
         ["The user answered: Green", "The user answered: neither"]
     );
     assert_eq!(terminal.bytes().matches('\x07').count(), 3);
+}
+
+#[test]
+fn pasted_text_runs_nothing_and_reads_nothing_outside() {
+    let world = World::new([]);
+    let mut terminal = world.write("../home/diary", "PRIVATE").repl(&[]);
+    terminal
+        .paste(&format!("!x\ntouch ran\n{}", "line\n".repeat(20)))
+        .press(ENTER)
+        .wait_for_turns(1);
+    terminal.paste("![shot](a.png)\ntouch ran").press(ENTER).wait_for_turns(2);
+    terminal
+        .paste("cc @~/diary")
+        .press(ENTER)
+        .question("outside the workspace")
+        .press("n")
+        .wait_for_turns(3);
+    world.weir(&["-p", "cc @~/diary"]).exits(3);
+    assert!(!world.has("ran"));
+    assert_lacks(world.model.everything_sent(), "PRIVATE");
+}
+
+#[test]
+fn a_question_waits_behind_a_half_typed_message() {
+    let asking = call("ask_user", json!({"question": "Drop it?", "options": ["Yes", "No"]}));
+    let world = World::new([shell("until [ -e go ]; do sleep 0.05; done"), asking]);
+    let mut terminal = world.repl(&["go"]);
+    terminal.press("do not").wait_for("› do not");
+    world.write("go", "");
+    terminal.wait_for("A question waits");
+    terminal.settle().send(" drop it").wait_for("❯ 1. Yes");
+    terminal.settle().press(DOWN).press(ENTER).wait_for_turns(1);
+    assert_eq!(world.model.results()[1], "The user answered: No");
+    assert_eq!(world.model.last_messages().pop().unwrap()["content"], "do not drop it");
+}
+
+#[test]
+fn enter_takes_the_suggestion_for_an_unfinished_word() {
+    let world = World::new([]);
+    let mut terminal = world.write("src/notes.txt", "NOTED").repl(&[]);
+    terminal.send("/cont").wait_for("built-in tools");
+    terminal.press("see @note").wait_for("❯ @src/notes.txt");
+    terminal.press(ENTER).send("now").wait_for_turns(1);
+    assert_has(sent(&world), "NOTED");
+    terminal.press("and @src").wait_for("❯ @src/notes.txt");
+    terminal.press(ENTER).wait_for("list_files src");
 }

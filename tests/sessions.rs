@@ -174,3 +174,41 @@ fn rewind_takes_back_the_conversation_and_this_sessions_files() {
     world.run(&["-c"]).exits(0);
     assert_eq!(said(&world)[3..], ["ok", "second, but better", "done", "go"]);
 }
+
+#[test]
+fn a_rewind_that_is_declined_halfway_changes_nothing() {
+    let write = |path: &str| [call("write_file", json!({"path": path, "content": "1"})), say("ok")];
+    let world = World::new([write("a"), write("b"), write("c")].into_iter().flatten());
+    let mut terminal = world.repl(&["--yolo", "first"]);
+    terminal.wait_for_turns(1);
+    terminal.send("second").wait_for_turns(2);
+    terminal.send("third").wait_for_turns(3);
+    let before = world.write("a", "mine").tree();
+    terminal.send("/rewind").wait_for("❯ third");
+    terminal.send("first").question("overwrite?").press("n").wait_for("stays as it is");
+    assert_eq!(world.tree(), before);
+    terminal.send("/rewind").wait_for("❯ third");
+    terminal.send("first").question("overwrite?").press("y").wait_for("Rewound");
+    assert!(!["a", "b", "c"].iter().any(|path| world.has(path)));
+}
+
+#[test]
+fn plan_mode_outlasts_a_resume_and_a_deleted_session_leaves_no_message() {
+    let world =
+        World::new([say("a plan"), call("write_file", json!({"path": "a", "content": ""}))]);
+    let mut terminal = world.repl(&[]);
+    terminal.send("/plan the private task").wait_for_turns(1);
+    terminal.send("/quit").exit_code();
+    let mut terminal = world.repl(&["-c", "--yolo"]);
+    terminal.send("a private word").wait_for_turns(1);
+    terminal.send("/quit").exit_code();
+    assert!(!world.has("a"));
+
+    let id = world.weir(&["sessions", "--json"]).json()[0]["id"].clone();
+    world.weir(&["sessions", "delete", id.as_str().unwrap()]).exits(0);
+    world.state_files("").iter().for_each(|file| assert_lacks(world.read(file), "private"));
+    assert_has(
+        world.state_files("projects").iter().map(|file| world.read(file)).collect::<String>(),
+        "/quit",
+    );
+}

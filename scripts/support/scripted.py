@@ -78,18 +78,29 @@ class Scratch(unittest.TestCase):
         for name in ("home", "work"):
             (self.scratch / name).mkdir()
 
-    def command(self, *args: str, **env: str) -> subprocess.CompletedProcess[str]:
+    def start(self, *args: str, **env: str) -> subprocess.Popen[str]:
         """`$WEIR` in `work`, with the scratch config."""
         (self.scratch / "config.yaml").touch()
-        return subprocess.run(
+        return subprocess.Popen(
             [os.environ["WEIR"], "--config", str(self.scratch / "config.yaml"), *args],
             cwd=self.scratch / "work",
             env={"HOME": str(self.scratch / "home"), "PATH": os.environ["PATH"], **env},
             stdin=subprocess.DEVNULL,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             text=True,
-            timeout=180,
         )
+
+    def finish(self, weir: subprocess.Popen[str]) -> subprocess.CompletedProcess[str]:
+        with weir:
+            try:
+                stdout, stderr = weir.communicate(timeout=180)
+            finally:
+                weir.kill()
+        return subprocess.CompletedProcess(weir.args, weir.returncode, stdout, stderr)
+
+    def command(self, *args: str, **env: str) -> subprocess.CompletedProcess[str]:
+        return self.finish(self.start(*args, **env))
 
     def weir(self, servers: Json, calls: list[Call], *flags: str, prompt: str = "go", **env: str) -> Run:
         """One headless turn."""

@@ -2,43 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
-import socket
 import subprocess
-import time
-from collections.abc import Iterator
-from pathlib import Path
 
 import certificate
+from peers import EVERYTHING, PACKAGES, listening
 from scripted import Call, Json, Scratch
 
-PACKAGES = Path(os.environ["PACKAGES"])
-EVERYTHING = str(PACKAGES / "node_modules/.bin/mcp-server-everything")
 FILESYSTEM = str(PACKAGES / "node_modules/.bin/mcp-server-filesystem")
 GIT = str(PACKAGES / "venv/bin/mcp-server-git")
 NEW_ERA = str(PACKAGES / "new_era_server.mjs")
-
-
-@contextlib.contextmanager
-def listening(command: list[str], port: int) -> Iterator[None]:
-    env = {"PATH": os.environ["PATH"], "PORT": str(port)}
-    with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            deadline = time.monotonic() + 60
-            while not accepts(port):
-                if server.poll() is not None or time.monotonic() > deadline:
-                    raise RuntimeError(f"{command} did not start")
-                time.sleep(0.05)
-            yield
-        finally:
-            server.kill()
-
-
-def accepts(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Servers(Scratch):

@@ -93,6 +93,14 @@ impl Agent<'_> {
         if tokens > window::ALWAYS_FITS {
             turn.cancel.run_until_cancelled(self.model.learn_window()).await;
         }
+        let unanswered = text::tokens(turn.session.transcript().unanswered_bytes());
+        if let Some(window) = self.model.context_window().filter(|&window| unanswered > window) {
+            let (own, window) = (text::thousands(unanswered), text::thousands(window));
+            return Err(Error::new(
+                Kind::TooLong,
+                format!("the message has about {own} tokens, and the model's window {window}"),
+            ));
+        }
         if self.model.context_window().is_some_and(|window| tokens > window::compacts_at(window))
             && compact(Occasion::Filling).await?
         {

@@ -18,7 +18,7 @@ use tokio::{sync::Mutex, time::Instant};
 use url::Position;
 
 use super::{Result, Site, hidden, set, site::Answer, with_json};
-use crate::{config::Template, egress::Request, error::Error as Failure, store};
+use crate::{config::Template, egress::Request, error::Error as Failure, store, text};
 
 const USUAL_LIFE: Duration = Duration::from_secs(300);
 /// PKCS #8 up to an Ed25519 key's 32 bytes, in the first version, which every tool reads (RFC 8410).
@@ -154,14 +154,19 @@ fn sign(request: &mut Request, key: &Ed25519KeyPair, named: &str) -> Result<()> 
     .chain(headers.filter_map(|name| Some((name, request.headers.get(name)?.to_str().ok()?))))
     .collect();
     let names: Vec<String> = covered.iter().map(|(name, _)| format!("\"{name}\"")).collect();
-    let params = format!("({});created={}", names.join(" "), jiff::Timestamp::now().as_second());
-    let lines = covered
-        .iter()
-        .copied()
-        .chain([("@signature-params", &*params)])
-        .map(|(name, value)| format!("\"{name}\": {value}"));
-    let signature =
-        BASE64_STANDARD.encode(key.sign(lines.collect::<Vec<_>>().join("\n").as_bytes()));
+    let lines: String =
+        covered.iter().map(|(name, value)| format!("\"{name}\": {value}\n")).collect();
+    // RFC 9421 wants base64, and the Python verifier only base64url with no padding. About one nonce in fifteen
+    // gives a signature that is the same in both.
+    let (params, signature) = loop {
+        let (created, nonce) = (jiff::Timestamp::now().as_second(), text::nonce());
+        let params = format!("({});created={created};nonce=\"{nonce}\"", names.join(" "));
+        let signature = BASE64_URL_SAFE_NO_PAD
+            .encode(key.sign(format!("{lines}\"@signature-params\": {params}").as_bytes()));
+        if !signature.contains(['-', '_']) {
+            break (params, signature);
+        }
+    };
     set(request, HeaderName::from_static("signature-input"), &format!("sig={params}"))?;
     set(request, HeaderName::from_static("signature"), &format!("sig=:{signature}:"))
 }

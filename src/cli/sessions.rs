@@ -11,7 +11,7 @@ use crate::{
     error::Result,
     headless,
     session::{Shelf, Stored},
-    text,
+    text, tui,
 };
 
 #[derive(Debug, clap::Args)]
@@ -67,7 +67,9 @@ pub fn run(SessionArgs { json, all, verb }: &SessionArgs, args: &Args) -> Result
         }
         Verb::Delete { ids } => {
             let found: Vec<Stored> = ids.iter().map(|id| shelf.find(id)).collect::<Result<_>>()?;
-            found.iter().try_for_each(Stored::delete)?;
+            for stored in &found {
+                stored.delete(|said| tui::forget(&setup.dirs.project(&stored.workspace), said))?;
+            }
             let ids: Vec<&str> = found.iter().map(|stored| stored.id.as_str()).collect();
             Report::of(Tone::Plain, format!("Deleted {}.", ids.join(", ")))
                 .with_json(json!({"deleted": ids}))

@@ -42,7 +42,7 @@ use crate::{
 
 const HELP: [(&str, &str); 32] = [
     ("/model [NAME] [EFFORT]", "list models, switch, or set how long it thinks"),
-    ("/plan [on|off|go]", "only read and plan; go carries the plan out"),
+    ("/plan [TASK|off|go]", "only read and plan; go carries the plan out"),
     ("/context", "what fills the model's window"),
     ("/compact [FOCUS]", "replace the conversation with notes on it"),
     ("/resume [ID]", "take up an earlier session"),
@@ -126,7 +126,12 @@ pub fn opening(runtime: &Runtime) -> Task<'_> {
 /// To anything that the user sends. `is_busy` while a job is running.
 pub fn respond<'a>(runtime: &'a Runtime, line: &str, is_busy: bool) -> Response<'a> {
     const NOT_WHILE_BUSY: [&str; 6] = ["/diff", "/undo", "/redo", "/clear", "/resume", "/rewind"];
-    match line.strip_prefix('!').map(|command| command.trim().to_owned()) {
+    // `![` starts an image in Markdown.
+    match line
+        .strip_prefix('!')
+        .filter(|rest| !rest.starts_with('['))
+        .map(|command| command.trim().to_owned())
+    {
         Some(command) => Response::Job(Job::Work(
             line.into(),
             Box::new(move |cancel| {
@@ -179,6 +184,10 @@ fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
                 "Plan mode is off."
             };
             Ok(Response::Show(Report::of(Tone::Plain, said)))
+        }
+        ["/plan", ..] => {
+            runtime.set_planning(true);
+            Ok(Response::Job(Job::Message(line.trim()["/plan".len()..].trim().into())))
         }
         ["/copy"] => {
             let answer = runtime.session().transcript().last_answer().map(text::printable);

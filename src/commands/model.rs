@@ -30,9 +30,26 @@ pub async fn run(runtime: &Runtime, words: Vec<String>) -> Result<Report> {
         ([], Some(_)) => return pick(runtime).await,
         ([name], _) if name.contains('/') => switch(runtime, name, runtime.config().effort).await?,
         ([name, effort], _) => switch(runtime, name, read(effort)?).await?,
-        ([effort], Some(model)) => {
-            let neither = |error: Error| error.hint("A model is named as provider/model.");
-            runtime.choose_model(model.name(), read(effort).map_err(neither)?)?
+        ([word], Some(model)) if let Ok(effort) = read(word) => {
+            runtime.choose_model(model.name(), effort)?
+        }
+        ([word], Some(_)) => {
+            let listed: Vec<String> = runtime
+                .list_models()
+                .await
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|one| one.name.to_string())
+                .collect();
+            let found = listed
+                .iter()
+                .find(|name| name.split_once('/').is_some_and(|(_, own)| own == *word));
+            let neither = || {
+                Error::usage(format!("`{word}` is no listed model, and no effort"))
+                    .hint("/model lists them. Another is named as provider/model.")
+            };
+            switch(runtime, found.ok_or_else(neither)?, runtime.config().effort).await?
         }
         _ => return Err(usage("/model")),
     }

@@ -73,17 +73,31 @@ pub async fn rewind(runtime: &Runtime) -> Result<Report> {
     let (index, time, text) = turns[chosen];
     let (direction, mut report) = (Direction::Rewind(session.id().into(), time), Report::default());
     let overwrites = async |question| (ask.ask(question).await == Answer::Once).then_some(true);
-    loop {
-        match undo(runtime.kit().checkpoints.clone(), &direction, overwrites).await? {
+    let step =
+        async |direction| undo(runtime.kit().checkpoints.clone(), direction, overwrites).await;
+    for turns_undone in 0.. {
+        let stopped = match step(&direction).await? {
             Ending::Nothing(_) => break,
-            Ending::Done(done) => report = report.then(done),
-            Ending::Failed(stopped) | Ending::HeldBack(stopped) => {
-                runtime.tell_model(super::FILES_MAY_DIFFER);
-                return Ok(report
-                    .then(stopped)
-                    .text(Tone::Warn, "The conversation stays as it is."));
+            Ending::Done(done) => {
+                report = report.then(done);
+                continue;
             }
-        }
+            Ending::Failed(stopped) => report.then(stopped),
+            // A no is to the whole rewind, so the later turns come back.
+            Ending::HeldBack(mut stopped) => {
+                for _ in 0..turns_undone {
+                    if let Ending::Failed(more) | Ending::HeldBack(more) =
+                        step(&Direction::Redo).await?
+                    {
+                        stopped = report.then(more);
+                        break;
+                    }
+                }
+                stopped
+            }
+        };
+        runtime.tell_model(super::FILES_MAY_DIFFER);
+        return Ok(stopped.text(Tone::Warn, "The conversation stays as it is."));
     }
     runtime.rewind(index)?;
     runtime.tokens_used();

@@ -49,7 +49,7 @@ fn commands(runtime: &Runtime, typed: &str, most: usize) -> Vec<Suggestion> {
         runtime.hub().servers().into_iter().flat_map(|server| runtime.server_prompts(&server));
     let prompts = prompts.map(|prompt| (prompt.usage, prompt.definition.description.clone()));
     let suggestion = |(usage, what): (String, String)| {
-        let rest = usage.get(typed.len()..).and_then(|rest| rest.split(' ').next());
+        let rest = usage.strip_prefix(typed).and_then(|rest| rest.split(' ').next());
         let is_fixed = |rest: &&str| {
             !(rest.contains(['[', '|'])
                 || typed.ends_with(' ') && rest.starts_with(char::is_uppercase))

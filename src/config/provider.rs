@@ -144,9 +144,11 @@ pub(super) fn find(name: &str, configured: &[Provider]) -> Result<Provider, Stri
     let preset = || PRESETS.iter().find(|preset| preset.name == name).map(super::Preset::provider);
     configured.iter().find(|provider| provider.name == name).cloned().or_else(preset).ok_or_else(
         || {
-            let configured = configured.iter().map(|provider| provider.name.as_str());
-            let known: Vec<&str> =
-                configured.chain(PRESETS.iter().map(|preset| preset.name)).collect();
+            let mut known: Vec<&str> =
+                configured.iter().map(|provider| provider.name.as_str()).collect();
+            known.extend(Vec::from_iter(
+                PRESETS.iter().map(|preset| preset.name).filter(|name| !known.contains(name)),
+            ));
             format!(
                 "there is no provider `{name}`; add it under `providers`, or {}",
                 text::did_you_mean(name, &known)

@@ -17,7 +17,7 @@ mod reply;
 mod stream;
 
 use std::sync::{
-    Arc, OnceLock,
+    Arc, Mutex, OnceLock,
     atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
 };
 
@@ -86,7 +86,8 @@ pub struct Model {
     /// Set once Ollama has said whether it passes this model's requests on, and to where.
     forwarded_to: OnceLock<Option<Host>>,
     has_warned_of_truncation: AtomicBool,
-    refuses_images: AtomicBool,
+    /// How many messages with images it last refused, and the size of the last image, by which that is known again.
+    refused_images: Mutex<(usize, usize)>,
 }
 
 impl Model {
@@ -108,7 +109,7 @@ impl Model {
             has_asked_window: false.into(),
             forwarded_to: OnceLock::new(),
             has_warned_of_truncation: false.into(),
-            refuses_images: false.into(),
+            refused_images: Mutex::default(),
         }))
     }
 

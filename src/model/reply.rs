@@ -8,6 +8,7 @@ use crate::{
     egress,
     error::{Error, Result},
     event::{Ask, Event, Reply},
+    sync::Locked,
     text,
 };
 
@@ -21,15 +22,20 @@ impl Model {
     /// Nothing says beforehand whether a model takes images, so one that rejects them is asked again without.
     pub async fn reply(&self, request: &Request<'_>, draft: &mut Draft<'_>) -> Result<Reply> {
         self.ask_ollama().await?;
-        let count = request.messages.iter().filter(|message| !message.images().is_empty()).count();
-        let left_out = match self.refuses_images.load(Relaxed) {
-            true => count,
-            false => (count / IMAGES_KEPT).saturating_sub(1) * IMAGES_KEPT,
-        };
+        let sizes: Vec<usize> = request
+            .messages
+            .iter()
+            .filter_map(|message| Some(message.images().last()?.data.len()))
+            .collect();
+        let (count, (refused, size)) = (sizes.len(), *self.refused_images.locked());
+        // A later image is tried anew, since the refusal may have been about something else.
+        let refused =
+            if sizes.get(..refused).and_then(<[_]>::last) == Some(&size) { refused } else { 0 };
+        let left_out = refused.max((count / IMAGES_KEPT).saturating_sub(1) * IMAGES_KEPT);
         match self.persist(request, left_out, draft).await {
             Err(Fault::Rejected(_)) if left_out < count => {
                 let reply = self.persist(request, count, draft).await?;
-                self.refuses_images.store(true, Relaxed);
+                *self.refused_images.locked() = (count, sizes[count - 1]);
                 draft.ask.warn("the model did not take the images, so it is only told of them");
                 Ok(reply)
             }

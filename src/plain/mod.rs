@@ -183,7 +183,12 @@ impl<'a> Repl<'a> {
 
     fn submit(&mut self, line: &str) {
         let is_in_turn = self.running.as_ref().is_some_and(|(_, is_turn)| *is_turn);
-        match commands::respond(self.runtime, line, self.running.is_some()) {
+        // Several lines at once are a paste, which nobody has confirmed with Enter.
+        let response = match line.trim_end().contains('\n') {
+            true => Response::Job(Job::Message(line.into())),
+            false => commands::respond(self.runtime, line, self.running.is_some()),
+        };
+        match response {
             _ if line.trim().is_empty() => {}
             Response::Show(report) | Response::Help(report) => say(report),
             Response::Later(task) => self.start_task(task),

@@ -3,8 +3,7 @@
 use std::cell::LazyCell;
 
 use super::{
-    Call, Effect, Intake, Place, Policy, Reach, Reason, Refusal, Rule, Script, Strength, Target,
-    Zone,
+    Call, Effect, Intake, Policy, Reach, Reason, Refusal, Rule, Script, Strength, Target, Zone,
 };
 use crate::{
     config::{QuarantineMode, Tag},
@@ -40,15 +39,13 @@ pub fn decide(policy: &Policy, intake: &Intake, call: &Call<'_>) -> Decision {
     {
         reasons.push(Reason::Tier(threshold));
     }
-    // Typing it was the user's answer to all but what they may not have known.
+    // Typing it was the user's answer to all but what they may not have known. A path may
+    // stand in text that they only pasted.
     reasons.retain(|reason| {
         !call.is_users
             || matches!(
                 reason,
-                Reason::Airgap
-                    | Reason::Secret(_)
-                    | Reason::Unparsed
-                    | Reason::Place(Place { zone: Zone::SecretFile, .. })
+                Reason::Airgap | Reason::Secret(_) | Reason::Unparsed | Reason::Place(_)
             )
     });
     if reasons.is_empty() { Decision::Run } else { Decision::Ask(reasons) }
@@ -172,6 +169,7 @@ impl Case<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::policy::Place;
     use crate::{
         config::{Host, Threshold},
         event::Origin,

@@ -121,13 +121,19 @@ impl Runtime {
         chosen.map_or(Ok(()), |(name, effort)| self.choose_model(&name, effort))
     }
 
-    /// Shows the end of the conversation again.
+    /// Shows the end of the conversation again, and goes on in its mode.
     pub fn replay(&self) {
         let (transcript, ask) = (self.session().transcript(), &self.kit.ask);
         let records = transcript.records();
         for record in &records[records.len().saturating_sub(REPLAYED)..] {
             match &**record {
-                Record::Assistant(reply) => ask.emit(Event::Recalled(reply.text.clone())),
+                Record::Assistant(reply) => {
+                    ask.emit(Event::Recalled(reply.text.clone()));
+                    reply
+                        .cut_short
+                        .iter()
+                        .for_each(|why| ask.warn(format!("that reply was cut short: {why}")));
+                }
                 Record::Result(call) | Record::Fetched(call) => {
                     ask.emit(Event::CallEnded(view(call).into()))
                 }
@@ -137,6 +143,7 @@ impl Runtime {
                     .for_each(|text| ask.emit(Event::Said(text.into()))),
             }
         }
+        self.resume_planning();
     }
 }
 

@@ -8,8 +8,10 @@ const IMAGE_ENDINGS: [&str; 5] = [".png", ".jpg", ".jpeg", ".gif", ".webp"];
 pub fn files_in(typed: &str, workspace: &Workspace) -> Vec<(String, bool)> {
     let mut found = Vec::new();
     for word in words(typed) {
-        let (is_marked, word) = word.strip_prefix('@').map_or((false, &*word), |path| (true, path));
-        let readings = [word, word.trim_end_matches(|c| ".,;:!?)".contains(c))];
+        let word = word.strip_prefix('(').filter(|rest| rest.starts_with('@')).unwrap_or(&word);
+        let (is_marked, word) = word.strip_prefix('@').map_or((false, word), |path| (true, path));
+        let bare = word.trim_end_matches(|c| ".,;:!?)".contains(c));
+        let readings = [word, bare, bare.split(':').next().unwrap_or(bare)];
         let named = readings.into_iter().filter(|path| !path.is_empty()).find_map(|path| {
             let is_image =
                 || IMAGE_ENDINGS.iter().any(|ending| path.to_lowercase().ends_with(ending));

@@ -167,7 +167,7 @@ impl Runtime {
             let tenths = (done.min(total) * 10).checked_div(total).unwrap_or(0) as usize;
             let bar = "█".repeat(tenths * 2) + &"░".repeat(20 - tenths * 2);
             self.kit.ask.emit(Event::Working(format!(
-                "pulling {model} {bar} {}% of {}",
+                "pulling {model}: {}% of {} {bar}",
                 tenths * 10,
                 text::size(total)
             )));

@@ -24,6 +24,7 @@ use crate::{
 
 const PLANNING: &str = "[Plan mode is on: only read-only calls run. Look into the task, then answer with a plan for the user to approve.]";
 const NOT_PLANNING: &str = "[Plan mode is off.]";
+const TAKEN_BACK: &str = "The message does not fit the model, and is taken back. Shorten it, or save it in a file for the model to page through.";
 
 #[derive(Debug, Default)]
 pub struct Prompt {
@@ -97,13 +98,18 @@ impl Runtime {
     pub async fn turn(&self, prompt: Prompt, cancel: &CancellationToken) -> Receipt {
         let conversation = self.conversation();
         let session = &conversation.session;
-        let ending = self
-            .converse(&conversation, prompt, cancel.child_token())
-            .await
-            .unwrap_or_else(|error| match error.kind {
-                Kind::Interrupted => Ending::Interrupted,
-                _ => Ending::Failed(error.to_string()),
-            });
+        let typed = prompt.typed.clone();
+        let ended = self.converse(&conversation, prompt, cancel.child_token()).await;
+        // Left in the conversation, it would make every later request too long as well.
+        let oversized = session
+            .transcript()
+            .unanswered()
+            .filter(|_| ended.as_ref().is_err_and(|error| error.kind == Kind::TooLong));
+        let ending = ended.unwrap_or_else(|error| match error.kind {
+            Kind::Interrupted => Ending::Interrupted,
+            _ if oversized.is_some() => Ending::Failed(error.hint(TAKEN_BACK).to_string()),
+            _ => Ending::Failed(error.to_string()),
+        });
         let has_failed = matches!(ending, Ending::Failed(_));
         let closed = session.append(Record::End {
             time: Timestamp::now(),
@@ -114,6 +120,11 @@ impl Runtime {
             self.kit.ask.warn(error.to_string());
         }
         let receipt = session.receipt();
+        if let Some(index) = oversized {
+            self.rewind(index).err().inspect(|error| self.kit.ask.warn(error.to_string()));
+            self.kit.ask.emit(Event::Compose(typed));
+            self.tokens_used();
+        }
         self.close_checkpoints(&receipt.calls, &receipt.egress).await;
         receipt
     }
@@ -190,18 +201,29 @@ impl Runtime {
 
     /// The model is told at each turn of plan mode, and once when that is over.
     fn planning_news(&self) -> Option<String> {
-        let was_planning = || {
+        if self.policy().is_planning {
+            Some(PLANNING.into())
+        } else {
+            self.was_planning().then(|| NOT_PLANNING.into())
+        }
+    }
+
+    fn was_planning(&self) -> bool {
+        let last =
             self.session().transcript().records().iter().rev().find_map(|record| match &**record {
                 Record::Note { text } if text == PLANNING || text == NOT_PLANNING => {
                     Some(text == PLANNING)
                 }
                 _ => None,
-            })
-        };
-        if self.policy().is_planning {
-            Some(PLANNING.into())
-        } else {
-            was_planning()?.then(|| NOT_PLANNING.into())
+            });
+        last == Some(true)
+    }
+
+    /// For a session that is taken up where a person can end the mode.
+    pub(super) fn resume_planning(&self) {
+        if self.was_planning() && !self.policy().is_planning {
+            self.set_planning(true);
+            self.kit.ask.warn("plan mode is still on; /plan off ends it");
         }
     }
 }

@@ -55,11 +55,13 @@ impl Session {
 }
 
 fn unknown_outcome(call: ToolCall) -> CallRecord {
+    let arguments = call.arguments.to_value();
+    let subject = ["command", "path", "url"].into_iter().find_map(|name| arguments[name].as_str());
     CallRecord {
         id: call.id,
         tool: call.name,
-        arguments: call.arguments.to_value(),
-        subject: String::new(),
+        subject: subject.map_or_else(|| arguments.to_string(), String::from),
+        arguments,
         risk: None,
         outcome: Outcome::Interrupted,
         reason: Some("weir ended, so its outcome is unknown".into()),

@@ -117,9 +117,12 @@ impl Stored {
         Ok(Transcript(log.records))
     }
 
-    pub fn delete(&self) -> Result<()> {
+    /// `forget` is first given all that the user said in it.
+    pub fn delete(&self, forget: impl FnOnce(&[&str]) -> Result<()>) -> Result<()> {
         let mut journal = Journal::exclusive(self.path.clone(), FORMAT);
         journal.claim()?;
+        let records: Vec<Record> = Journal::read(&self.path, FORMAT).unwrap_or_default();
+        forget(&Vec::from_iter(records.iter().filter_map(Record::users_words)))?;
         let results = self.path.with_extension("");
         if results.exists() {
             fs::remove_dir_all(&results).map_err(|error| Error::io("remove", &results, &error))?;

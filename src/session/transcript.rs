@@ -13,6 +13,26 @@ impl Transcript {
         &self.0
     }
 
+    /// The size of the user's last message with what it names, while the model has not replied to it.
+    pub fn unanswered_bytes(&self) -> usize {
+        let records = self.unanswered().map_or(&[][..], |index| &self.0[index..]);
+        records
+            .iter()
+            .filter(|record| !matches!(***record, Record::Compact(_)))
+            .filter_map(|record| record.message())
+            .map(|message| message.bytes())
+            .sum()
+    }
+
+    /// The index of that message.
+    pub fn unanswered(&self) -> Option<usize> {
+        let index = self
+            .0
+            .iter()
+            .rposition(|record| matches!(**record, Record::User { .. } | Record::Assistant(_)))?;
+        matches!(*self.0[index], Record::User { .. }).then_some(index)
+    }
+
     pub fn compaction(&self) -> Option<&Compaction> {
         self.0.iter().rev().find_map(|record| {
             if let Record::Compact(compaction) = &**record { Some(&**compaction) } else { None }

@@ -41,11 +41,14 @@ impl Journal {
     }
 
     pub fn claim(&mut self) -> Result<()> {
-        self.file = Some(self.open().map_err(|error| match error.kind() {
-            io::ErrorKind::WouldBlock => {
-                Error::failed(format!("{} is in use by another weir", self.path.display()))
+        self.file = Some(self.open().map_err(|error| {
+            match error.kind() {
+                io::ErrorKind::WouldBlock => {
+                    Error::failed(format!("{} is in use by another weir", self.path.display()))
+                        .hint("Leave that one first, or start a new session.")
+                }
+                _ => Error::io("write", &self.path, &error),
             }
-            _ => Error::io("write", &self.path, &error),
         })?);
         Ok(())
     }

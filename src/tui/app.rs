@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     commands::{self, Done, Job, Report, Task, turn},
-    event::Event,
+    event::{Event, Typing},
     runtime::{Events, Runtime},
     text,
 };
@@ -41,6 +41,8 @@ pub struct App<'a> {
     pub(super) to_copy: Option<String>,
     context_tokens: u64,
     needs_user: bool,
+    /// A question that came while a message was half typed, and must not take its keys.
+    pub(super) held: Option<Event>,
     /// Commands that the loop has yet to start.
     pub new_tasks: Vec<Task<'a>>,
     /// A job waits for the commands before it.
@@ -76,6 +78,7 @@ impl<'a> App<'a> {
                 .map_or(0, |(tokens, _)| tokens),
             to_copy: None,
             needs_user: false,
+            held: None,
             new_tasks: vec![commands::opening(runtime)],
             has_tasks: true,
             wants_editor: false,
@@ -140,10 +143,24 @@ impl<'a> App<'a> {
         while let Ok(event) = events.try_recv() {
             self.on_event(event);
         }
+        if self.composer.is_empty() {
+            self.show_held();
+        }
+        self.held.take_if(|event| still_asks(event) == Some(false));
         self.dialog.take_if(|dialog| dialog.is_void());
     }
 
+    pub(super) fn show_held(&mut self) {
+        if let Some(event) = self.held.take() {
+            self.dialog = Dialog::of(event, false).ok().filter(|_| !self.is_leaving);
+        }
+    }
+
     pub fn on_event(&mut self, event: Event) {
+        if still_asks(&event).is_some() && !self.composer.is_empty() {
+            (self.held, self.needs_user) = (Some(event), true);
+            return;
+        }
         let event = match Dialog::of(event, !self.composer.is_empty()) {
             Ok(dialog) => {
                 self.needs_user |= self.running.as_ref().is_some_and(|running| running.is_turn);
@@ -215,6 +232,11 @@ impl<'a> App<'a> {
             None => {
                 above.extend(self.running.iter().flat_map(|running| running.rows(width)));
                 above.extend(self.waiting(width));
+                let held = Para::text(
+                    "A question waits. Send your message, or press Tab to answer.",
+                    style::WARN,
+                );
+                above.extend(self.held.iter().flat_map(|_| held.rows(width)));
                 self.composer_view(Size { width, height: COMPOSER_ROWS.min(height / 2) })
             }
         };
@@ -270,5 +292,14 @@ impl<'a> App<'a> {
             self.composer.shown()
         };
         self.completion.update(self.runtime, &typed);
+    }
+}
+
+/// For a question that the user did not open and that takes text: whether it is still asked.
+fn still_asks(event: &Event) -> Option<bool> {
+    match event {
+        Event::Choice(choice, reply) if choice.typing == Typing::Answer => Some(!reply.is_closed()),
+        Event::Form(_, reply) => Some(!reply.is_closed()),
+        _ => None,
     }
 }

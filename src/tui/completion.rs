@@ -55,6 +55,24 @@ impl Completion {
         self.found.get(self.current)
     }
 
+    /// What Enter takes: one that the user has moved to, or the first for a word that is plainly unfinished.
+    pub fn offered_for_enter(&self, runtime: &Runtime) -> Option<&Suggestion> {
+        let (typed, chosen) =
+            (self.asked.0.as_str(), self.chosen().filter(|one| one.completed.is_some())?);
+        let word = typed.rsplit(char::is_whitespace).next().unwrap_or_default();
+        let is_whole =
+            |one: &Suggestion| one.completed.as_deref().map(str::trim_end) == Some(typed);
+        let is_unfinished = match word.strip_prefix('@') {
+            Some(path) => {
+                !path.is_empty()
+                    && chosen.usage.contains(path)
+                    && !runtime.workspace().start().join(path).exists()
+            }
+            None => !word.is_empty() && typed != "/",
+        };
+        (self.current > 0 || is_unfinished && !self.found.iter().any(is_whole)).then_some(chosen)
+    }
+
     pub fn rows(&self, width: usize, height: usize) -> Vec<Row> {
         let shown = MOST_SHOWN.min(height).max(1);
         let row = |(at, one): (usize, &Suggestion)| {
@@ -69,7 +87,7 @@ impl Completion {
             .skip(self.current.saturating_sub(shown - 1))
             .take(shown)
             .map(row);
-        Para::of_report(Report::default().table(rows)).map(|para| para.row(width)).collect()
+        Para::of_report(Report::default().table(rows)).map(|para| para.clipped(width)).collect()
     }
 }
 

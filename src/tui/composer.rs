@@ -50,6 +50,11 @@ impl Composer {
             .rfold(self.shown(), |text, (label, pasted)| text.replacen(label, pasted, 1))
     }
 
+    /// Then a `!` or `/` at its start is not something that the user has seen.
+    pub fn starts_with_folded_paste(&self) -> bool {
+        self.pastes.iter().any(|(label, _)| self.area.lines()[0].starts_with(label))
+    }
+
     pub fn take(&mut self) -> String {
         std::mem::take(self).text()
     }

@@ -2,7 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::store::{Format, Journal};
+use crate::{
+    error::{Error, Result},
+    store::{self, Format, Journal},
+};
 
 const FORMAT: Format<'static> = Format { format: "weir.history", version: 1 };
 
@@ -68,4 +71,22 @@ impl History {
     fn entries(&mut self) -> &mut Vec<String> {
         self.entries.get_or_insert_with(|| Journal::read(&self.path, FORMAT).unwrap_or_default())
     }
+}
+
+/// Takes `messages` out of a project's history.
+pub fn forget(project: &Path, messages: &[&str]) -> Result<()> {
+    let path = History::new(project).path;
+    let all: Vec<String> = Journal::read(&path, FORMAT)?;
+    let kept: Vec<&String> = all
+        .iter()
+        .filter(|entry| !messages.contains(&entry.strip_prefix("/plan ").unwrap_or(entry)))
+        .collect();
+    if kept.len() == all.len() {
+        return Ok(());
+    }
+    let lines = [serde_json::json!(FORMAT)]
+        .into_iter()
+        .chain(kept.into_iter().map(|entry| entry.as_str().into()));
+    let text: String = lines.map(|line| line.to_string() + "\n").collect();
+    store::replace(&path, text.as_bytes()).map_err(|error| Error::io("write", &path, &error))
 }

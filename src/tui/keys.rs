@@ -82,6 +82,21 @@ impl App<'_> {
             _ if is_control(key, 'j') => self.composer.new_line(),
             KeyCode::Enter if !key.modifiers.is_empty() => self.composer.new_line(),
             KeyCode::Enter if self.composer.continue_line() => {}
+            KeyCode::Enter
+                if let Some(chosen) = self.completion.offered_for_enter(self.runtime) =>
+            {
+                let completed = chosen.completed.clone().unwrap_or_default();
+                let rest = chosen
+                    .usage
+                    .strip_prefix(completed.trim_end())
+                    .filter(|_| completed.starts_with('/'));
+                let needs_no_more =
+                    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(" ["));
+                self.composer.retype(&completed);
+                if needs_no_more {
+                    self.submit(true);
+                }
+            }
             KeyCode::Enter => self.submit(true),
             _ if is_control(key, 'r') => self.search_history(),
             _ if is_control(key, 'g') => self.wants_editor = true,
@@ -97,6 +112,7 @@ impl App<'_> {
             KeyCode::Down => {
                 self.history.newer().into_iter().for_each(|text| self.composer.replace(&text))
             }
+            KeyCode::Tab if self.held.is_some() => self.show_held(),
             KeyCode::Tab if let Some(chosen) = self.completion.chosen() => {
                 chosen.completed.iter().for_each(|text| self.composer.retype(text))
             }
@@ -123,6 +139,7 @@ impl App<'_> {
     }
 
     fn submit(&mut self, may_steer: bool) {
+        let starts_unseen = self.composer.starts_with_folded_paste();
         let text = self.composer.take();
         let text = text.trim_end();
         if text.is_empty() {
@@ -130,7 +147,10 @@ impl App<'_> {
         }
         self.history.add(text);
         let is_in_turn = self.running.as_ref().is_some_and(|running| running.is_turn);
-        let response = commands::respond(self.runtime, text, self.running.is_some());
+        let response = match starts_unseen {
+            true => Response::Job(Job::Message(text.into())),
+            false => commands::respond(self.runtime, text, self.running.is_some()),
+        };
         if !matches!(response, Response::Job(Job::Message(_))) {
             self.transcript.message(text);
         }

@@ -31,6 +31,7 @@ use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnord
 use tokio_util::sync::CancellationToken;
 
 pub use alone::{attend, read_secret};
+pub use history::forget;
 
 use crate::{
     commands::{self, Done, Job, Report, Tone},

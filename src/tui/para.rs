@@ -122,6 +122,16 @@ impl Para {
         rows
     }
 
+    /// One row, which ends in an ellipsis if there was more.
+    pub fn clipped(&self, screen_width: usize) -> Row {
+        if width(&self.lead) + width(&self.body) <= screen_width {
+            return self.row(screen_width);
+        }
+        let mut row = self.row(screen_width.saturating_sub(1));
+        row.0.push(piece("…", style::FAINT));
+        row
+    }
+
     /// As much as fits in one row.
     pub fn row(&self, screen_width: usize) -> Row {
         let mut room = screen_width;

@@ -49,6 +49,18 @@ impl Picker {
             KeyCode::Esc | KeyCode::Enter if !is_armed => {}
             KeyCode::Esc => return Some(None),
             KeyCode::Enter => {
+                let numbered = self
+                    .editor
+                    .text()
+                    .trim()
+                    .parse::<usize>()
+                    .ok()
+                    .and_then(|number| number.checked_sub(1));
+                if let Some(index) = numbered.filter(|&index| {
+                    self.choice.typing == Typing::Answer && index < self.choice.options.len()
+                }) {
+                    return Some(Some(Chosen::Option(index)));
+                }
                 let typed = Some(self.editor.text())
                     .filter(|text| !text.trim().is_empty())
                     .map(Chosen::Text);
@@ -95,13 +107,17 @@ impl Picker {
                 if at == self.current { ("❯ ", style::STRONG) } else { ("  ", style::PLAIN) };
             let room = width.saturating_sub(remark.width() + 7).max(20);
             let label = if choice.typing == Typing::Answer {
-                label.into()
+                format!("{}. {label}", index + 1).into()
             } else {
                 text::clip(label, room)
             };
             let para = Para::new([piece(label, style), piece(format!("  {remark}"), style::FAINT)])
                 .led_by(mark, style::ACCENT);
-            if choice.typing == Typing::Answer { para.rows(width) } else { vec![para.row(width)] }
+            if choice.typing == Typing::Answer {
+                para.rows(width)
+            } else {
+                vec![para.clipped(width)]
+            }
         };
         let mut rows: Vec<_> = self
             .matches

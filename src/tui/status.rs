@@ -1,12 +1,14 @@
 //! The status line.
 
 use super::{
-    para::{Para, Row, piece, width},
+    para::{Para, Piece, Row, piece, width},
     style,
 };
 use crate::{commands::turn, config::Threshold, mcp::State, runtime::Runtime, text};
 
-/// When room is short the model's name gives way, never the policy.
+const LEAST_NAME: usize = 14;
+
+/// When room is short the least needed parts give way, and then the model's name; never a guard that is on.
 pub fn status_line(runtime: &Runtime, context_tokens: u64, screen_width: usize) -> Row {
     let policy = runtime.policy();
     let threshold = match policy.effective_threshold() {
@@ -38,17 +40,25 @@ pub fn status_line(runtime: &Runtime, context_tokens: u64, screen_width: usize) 
     let servers = (!states.is_empty())
         .then(|| piece(format!("mcp {ready}/{}{dots}", states.len()), servers_style));
 
-    let parts = [threshold, airgap, piece(context, style::FAINT)].into_iter().chain(servers);
-    let parts = parts.chain(
-        runtime.session().spent().cost_usd.map(|cost| piece(turn::dollars(cost), style::FAINT)),
-    );
-    let rest: Vec<_> = parts.flat_map(|part| [piece(" · ", style::FAINT), part]).collect();
+    let cost =
+        runtime.session().spent().cost_usd.map(|cost| piece(turn::dollars(cost), style::FAINT));
+    let mut parts =
+        [Some(threshold), Some(airgap), Some(piece(context, style::FAINT)), servers, cost];
+    let joined = |parts: &[Option<Piece>]| -> Vec<Piece> {
+        parts.iter().flatten().flat_map(|part| [piece(" · ", style::FAINT), part.clone()]).collect()
+    };
     // The last cell stays empty, since the screen erases from there.
     let room = screen_width.saturating_sub(1);
     let model = runtime.model().map_or("no model".into(), |model| match model.effort() {
         Some(effort) => format!("{} {effort}", model.name()),
         None => model.name().to_string(),
     });
+    for least_needed in (!policy.airgap).then_some(1).into_iter().chain([4, 2]) {
+        if width(&joined(&parts)) + model.len().min(LEAST_NAME) + 3 > room {
+            parts[least_needed] = None;
+        }
+    }
+    let rest = joined(&parts);
     let model = text::clip(&model, room.saturating_sub(width(&rest) + 3).max(8));
     Para::new([piece(model, style::FAINT)].into_iter().chain(rest))
         .led_by("  ", style::PLAIN)

@@ -1,5 +1,6 @@
 pub mod http;
 pub mod isolation;
+pub mod issuer;
 pub mod model;
 pub mod servers;
 pub mod terminal;

@@ -109,7 +109,7 @@ impl Started {
                 Outcome::Failed,
                 format!("timed out after {} and was ended", text::seconds(timeout)),
             ),
-            End::Interrupted => (Outcome::Interrupted, "interrupted while it ran".into()),
+            End::Interrupted => (Outcome::Interrupted, "stopped while it ran".into()),
         };
         let written = self.running.output();
         let is_walled = outcome != Outcome::Interrupted && self.met_a_wall(&written, outcome);

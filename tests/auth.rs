@@ -1,0 +1,314 @@
+//! Signing in to remote servers. `scripts/interop` has the cases against other people's implementations.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    os::unix::fs::PermissionsExt,
+};
+
+use crate::support::{
+    issuer::{self, Guarded, fields, visit},
+    terminal::*,
+    world::Run,
+    *,
+};
+
+const CALL: [&str; 4] = ["mcp", "call", "t", "whoami"];
+
+fn log_in(world: &World, guarded: &Guarded) {
+    let mut child = world.command(&["mcp", "login", "t"]).spawn().unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let address = guarded.consent(&lines.find(|line| line.starts_with("http")).unwrap());
+    assert_has(visit(&address.replace("state=", "state=x")), "404");
+    assert_has(visit(&address), "go back to weir");
+    assert_has(Run::of(child).exits(0).stdout, "Logged in to t, which has 1 tool.");
+}
+
+fn logged_in(script: impl IntoIterator<Item = Step>) -> (World, Guarded) {
+    let (world, guarded) = (World::new(script), Guarded::new());
+    log_in(world.serve(json!({"t": guarded.entry()})), &guarded);
+    (world, guarded)
+}
+
+fn login_file(world: &World) -> std::path::PathBuf {
+    world
+        .state_files("logins")
+        .into_iter()
+        .find(|file| file.extension().unwrap() == "jsonl")
+        .unwrap()
+}
+
+/// As if the token were about to expire.
+fn age(world: &World) {
+    let stored = world.read(login_file(world));
+    let aged =
+        regex::Regex::new(r#""renew_at":"\d+"#).unwrap().replace(&stored, r#""renew_at":"2001"#);
+    assert_ne!(aged, stored);
+    world.write(login_file(world), &*aged);
+}
+
+#[test]
+fn a_login_is_private_recorded_and_never_shown() {
+    let (world, guarded) = logged_in([call("mcp_t_whoami", json!({}))]);
+    age(&world);
+    let run = world.run(&[]).exits(0);
+    assert_has(&world.model.results()[0], "Bearer [masked:token]");
+    assert_eq!(run.egress("auth").len(), 1);
+    assert_eq!(fs::metadata(login_file(&world)).unwrap().permissions().mode() & 0o777, 0o600);
+    let others = world.state_files("").into_iter().filter(|file| *file != login_file(&world));
+    for text in others.map(|file| world.read(file)).chain([
+        run.stdout,
+        run.stderr,
+        world.model.everything_sent(),
+    ]) {
+        assert_lacks(text, "SECRET");
+    }
+
+    assert_has(world.weir(&["mcp", "logout", "t"]).exits(0).stdout, "Logged out");
+    assert_eq!(fields(&guarded.issuer.requests().pop().unwrap().body)["token"], "SECRET-refresh-2");
+    world.state_files("").iter().for_each(|file| assert_lacks(world.read(file), "SECRET"));
+    assert_has(world.weir(&CALL).exits(1).stderr, "needs a login; run `weir mcp login t`");
+}
+
+#[test]
+fn five_processes_share_one_single_use_refresh_token() {
+    let (world, guarded) = logged_in([]);
+    let all_work = || {
+        let children = [(); 5].map(|()| world.command(&CALL).spawn().unwrap());
+        children.into_iter().for_each(|child| drop(Run::of(child).exits(0)));
+        guarded.books().issued
+    };
+    age(&world);
+    assert_eq!(all_work(), 2);
+    guarded.books().access.clear();
+    assert_eq!(all_work(), 3);
+}
+
+#[test]
+fn an_issuer_that_is_down_costs_no_login_and_one_that_says_no_asks_for_another() {
+    let (world, guarded) = logged_in([]);
+    age(&world);
+    guarded.books().is_down = true;
+    world.weir(&CALL).exits(0);
+    guarded.books().access.clear();
+    assert_has(world.weir(&CALL).exits(1).stderr, "temporarily_unavailable");
+    guarded.books().is_down = false;
+    world.weir(&CALL).exits(0);
+
+    age(&world);
+    guarded.books().refresh = None;
+    assert_eq!(world.weir(&["mcp", "--json"]).json()[0]["status"], "needs login");
+}
+
+#[test]
+fn a_token_goes_only_to_the_url_that_it_was_made_for() {
+    let (world, guarded) = (World::new([]), Guarded::new());
+    world.serve(json!({"t": {"url": guarded.server.url("/${PLACE:-mcp}")}}));
+    log_in(&world, &guarded);
+    world.with_env("PLACE", "other").weir(&["mcp", "test", "t"]).exits(1);
+    let moved = guarded.server.requests().into_iter().filter(|request| request.target == "/other");
+    assert_eq!(
+        Vec::from_iter(moved.map(|request| request.headers.contains_key("authorization"))),
+        [false]
+    );
+}
+
+#[test]
+fn scopes_that_a_call_lacks_are_asked_for_at_the_next_login() {
+    let (world, guarded) = logged_in([]);
+    guarded.books().scope_needed = Some("write");
+    assert_has(world.weir(&CALL).exits(1).stdout, "more scopes (write); run `weir mcp login t`");
+    log_in(&world, &guarded);
+    world.weir(&CALL).exits(0);
+}
+
+#[test]
+fn the_rest_work_without_a_login_and_the_server_joins_after_one_elsewhere() {
+    let guarded = Guarded::new();
+    let (world, open) = (World::new([]), Site::new(issuer::serve));
+    world.serve(json!({"t": guarded.entry(), "open": {"url": open.url("/")}}));
+    assert_has(world.run(&[]).exits(0).stderr, "t is skipped: it needs a login");
+    assert!(world.model.tool_names().contains(&"mcp_open_whoami".into()));
+    assert!(guarded.issuer.requests().is_empty());
+
+    let mut terminal = world.repl(&[]);
+    terminal.wait_for("run `/mcp login t`");
+    terminal.send("/mcp").wait_for("t needs login");
+    log_in(&world, &guarded);
+    terminal.wait_for("mcp 2/2");
+}
+
+#[test]
+fn the_repl_opens_the_browser_and_takes_a_pasted_redirect() {
+    let (guarded, world) = (Guarded::new(), World::new([]));
+    let browser = format!("echo >{}/opened", world.work.display());
+    let world = world.with_env("BROWSER", &browser);
+    let mut terminal = world.serve(json!({"t": guarded.entry()})).repl(&[]);
+    terminal.send("/mcp login t").wait_for("waiting for the browser");
+    wait_until("the browser opens", || world.read("opened").ends_with('\n'));
+    // It is written in one piece, so that it can be copied.
+    assert_has(terminal.bytes(), world.read("opened").trim());
+    terminal
+        .paste("http://127.0.0.1/callback?code=x&state=y")
+        .press(ENTER)
+        .wait_for("That is not the address");
+    terminal.paste(&guarded.consent(&world.read("opened"))).press(ENTER).wait_for("Logged in to t");
+    assert_lacks(terminal.bytes(), "SECRET");
+    terminal.send("/mcp logout t").wait_for("mcp 0/1");
+}
+
+#[test]
+fn discovery_leads_to_no_file_and_airgap_stops_it() {
+    let (world, guarded) = (World::new([]), Guarded::new());
+    world.serve(json!({"t": guarded.entry()}));
+    for field in ["authorization_endpoint", "token_endpoint", "registration_endpoint"] {
+        guarded.books().metadata =
+            json!({field: format!("file://{}/marker", world.work.display())});
+        assert_has(world.weir(&["mcp", "login", "t"]).exits(1).stderr, "marker is refused");
+    }
+    let seen = guarded.server.requests().len();
+    assert_has(world.weir(&["--airgap", "mcp", "login", "t"]).exits(1).stderr, "was blocked");
+    assert_eq!(guarded.server.requests().len(), seen);
+}
+
+#[test]
+fn a_server_that_needs_a_login_can_be_added_and_is_removed_with_it() {
+    let (world, guarded) = (World::new([]), Guarded::new());
+    assert_has(
+        world.weir(&["mcp", "add", "t", &guarded.server.url("/mcp")]).exits(0).stdout,
+        "weir mcp login t",
+    );
+    log_in(&world, &guarded);
+    assert_has(world.weir(&["mcp", "remove", "t"]).exits(0).stdout, "its login");
+    world.state_files("").iter().for_each(|file| assert_lacks(world.read(file), "SECRET"));
+}
+
+#[test]
+fn client_credentials_need_nobody_and_are_sent_as_the_config_says() {
+    for (way, header, secret) in
+        [("basic", Some("Basic YSUzQWI6cCtzJTI2MQ=="), None), ("body", None, Some("p s&1"))]
+    {
+        let (world, guarded) = (World::new([]).with_env("PASS", "p s&1"), Guarded::new());
+        let mut entry = guarded.entry();
+        entry["headers"] = json!({"X-Team": "blue"});
+        entry["auth"] = json!({"kind": "oauth2", "grant": "client_credentials", "token_url": guarded.issuer.url("/token"),
+            "client_id": "a:b", "client_secret": "${PASS}", "scopes": ["x", "y"], "client_auth": way});
+        world.serve(json!({"t": entry})).weir(&CALL).exits(0);
+        world.weir(&CALL).exits(0);
+        let [asked] = &guarded.issuer.requests()[..] else { panic!("one token serves both runs") };
+        let form = fields(&asked.body);
+        assert_eq!(
+            (
+                asked.headers.get("authorization").map(String::as_str),
+                form.get("client_secret").map(String::as_str),
+                &*form["scope"]
+            ),
+            (header, secret, "x y")
+        );
+        assert!(!asked.headers.contains_key("x-team"));
+        assert!(
+            guarded.server.requests().iter().all(|request| request.headers["x-team"] == "blue")
+        );
+        guarded.books().access.clear();
+        world.weir(&CALL).exits(0);
+    }
+}
+
+#[test]
+fn a_credential_in_a_file_is_read_at_each_request_and_kept_from_the_model() {
+    let kinds = |path: &str| {
+        let value = format!("${{file:{path}}}");
+        [
+            (json!({"kind": "static", "token": value}), "authorization", "Bearer "),
+            (json!({"kind": "static", "header": "X-Key", "value": value}), "x-key", ""),
+            (
+                json!({"kind": "spiffe", "svid": "jwt", "jwt_svid_file": path}),
+                "authorization",
+                "Bearer ",
+            ),
+        ]
+    };
+    for (auth, header, scheme) in kinds("../proj/svid") {
+        let site = Site::new(issuer::serve);
+        let (name_file, file) = std::sync::mpsc::channel();
+        let rotate = Step::then(move |_| {
+            fs::write::<std::path::PathBuf, _>(file.recv().unwrap(), "\u{feff}SECRET-second-2\r\n")
+                .unwrap();
+            calls(&[("mcp_t_whoami", json!({})), ("read_file", json!({"path": "svid"}))])
+        });
+        let world = World::new([rotate]);
+        name_file.send(world.work.join("svid")).unwrap();
+        world
+            .write("svid", "SECRET-first-1\n")
+            .serve(json!({"t": {"url": site.url("/"), "risk": "read_only", "auth": auth}}));
+        assert_eq!(world.run(&[]).outcomes(), ["ok", "refused"]);
+        let sent = |method: &str| {
+            site.requests()
+                .into_iter()
+                .find(|request| request.body.contains(method))
+                .unwrap()
+                .headers[header]
+                .clone()
+        };
+        assert_eq!(
+            [sent("tools/list"), sent("tools/call")],
+            ["SECRET-first-1", "SECRET-second-2"].map(|value| format!("{scheme}{value}"))
+        );
+        assert_lacks(world.model.everything_sent(), "SECRET");
+    }
+}
+
+#[test]
+fn each_mistake_in_auth_names_its_fix() {
+    let cases = [
+        (json!({"kind": "oauth"}), "did you mean `oauth2`?"),
+        (json!({"token": "x"}), "needs a `kind`"),
+        (json!({"kind": "static", "header": "X"}), "either `token`, or `header` and `value`"),
+        (
+            json!({"kind": "oauth2", "client_id": "a", "client_secret": "b"}),
+            "needs `issuer` or `token_url`",
+        ),
+        (json!({"kind": "oauth2", "issuer": "http://sso.invalid"}), "use https://"),
+        (
+            json!({"kind": "oauth2", "grant": "device", "client_id": "a", "token_url": "https://sso.invalid"}),
+            "`device_authorization_url`",
+        ),
+        (json!({"kind": "aws"}), "needs `service`"),
+        (
+            json!({"kind": "spiffe", "svid": "x509", "cert_file": "a", "key_file": "b"}),
+            "needs `bundle_file`",
+        ),
+    ];
+    let world = World::new([]);
+    for (auth, fix) in cases {
+        world.serve(json!({"t": {"url": "https://mcp.invalid", "auth": auth}}));
+        assert_has(world.weir(&["config", "check"]).exits(2).stderr, fix);
+    }
+    world.serve(json!({"t": {"url": "https://mcp.invalid", "headers": {"Authorization": "${A}"}, "auth": {"kind": "oauth2"}}}));
+    assert_has(
+        world.weir(&["config", "check"]).exits(2).stderr,
+        "both `auth` and `headers` set authorization",
+    );
+}
+
+#[test]
+fn a_project_says_which_of_the_users_credentials_it_would_use() {
+    let servers = json!({
+        "a": {"url": "https://a.invalid", "auth": {"kind": "aws", "service": "lambda"}},
+        "b": {"url": "https://b.invalid", "auth": {"kind": "spiffe", "svid": "jwt", "jwt_svid_file": "~/svid"}},
+        "c": {"url": "https://c.invalid", "auth": {"kind": "oauth2", "issuer": "https://sso.invalid", "client_id": "x", "client_secret": "${MINE}"}},
+    });
+    let world = World::new([]);
+    let listed = world
+        .write(".weir/config.yaml", json!({"mcp": {"servers": servers}}).to_string())
+        .weir(&["trust"])
+        .exits(0)
+        .stdout;
+    for effect in [
+        "with your AWS keys",
+        "home/svid, to prove to b.invalid",
+        "MINE, which goes to c.invalid or sso.invalid",
+    ] {
+        assert_has(&listed, effect);
+    }
+}
