@@ -1,14 +1,14 @@
 //! The status line.
 
 use super::{
-    para::{Para, Piece, Row, piece, width},
+    para::{Para, Row, piece, width},
     style,
 };
 use crate::{commands::turn, config::Threshold, mcp::State, runtime::Runtime, text};
 
 const LEAST_NAME: usize = 14;
 
-/// When room is short the least needed parts give way, and then the model's name; never a guard that is on.
+/// When room is short the cost gives way, and then the model's name; never the policy.
 pub fn status_line(runtime: &Runtime, context_tokens: u64, screen_width: usize) -> Row {
     let policy = runtime.policy();
     let threshold = match policy.effective_threshold() {
@@ -40,27 +40,19 @@ pub fn status_line(runtime: &Runtime, context_tokens: u64, screen_width: usize) 
     let servers = (!states.is_empty())
         .then(|| piece(format!("mcp {ready}/{}{dots}", states.len()), servers_style));
 
-    let cost =
-        runtime.session().spent().cost_usd.map(|cost| piece(turn::dollars(cost), style::FAINT));
-    let mut parts =
-        [Some(threshold), Some(airgap), Some(piece(context, style::FAINT)), servers, cost];
-    let joined = |parts: &[Option<Piece>]| -> Vec<Piece> {
-        parts.iter().flatten().flat_map(|part| [piece(" · ", style::FAINT), part.clone()]).collect()
-    };
+    let parts = [threshold, airgap, piece(context, style::FAINT)].into_iter().chain(servers);
+    let mut rest: Vec<_> = parts.flat_map(|part| [piece(" · ", style::FAINT), part]).collect();
     // The last cell stays empty, since the screen erases from there.
     let room = screen_width.saturating_sub(1);
     let model = runtime.model().map_or("no model".into(), |model| match model.effort() {
         Some(effort) => format!("{} {effort}", model.name()),
         None => model.name().to_string(),
     });
-    for least_needed in (!policy.airgap).then_some(1).into_iter().chain([4, 2]) {
-        if width(&joined(&parts)) + model.len().min(LEAST_NAME) + 3 > room {
-            parts[least_needed] = None;
-        }
-    }
-    let rest = joined(&parts);
+    let cost = runtime.session().spent().cost_usd.map(|cost| format!(" · {}", turn::dollars(cost)));
+    let fits = |cost: &String| width(&rest) + cost.len() + model.len().min(LEAST_NAME) + 3 <= room;
+    rest.extend(cost.filter(fits).map(|cost| piece(cost, style::FAINT)));
     let model = text::clip(&model, room.saturating_sub(width(&rest) + 3).max(8));
     Para::new([piece(model, style::FAINT)].into_iter().chain(rest))
         .led_by("  ", style::PLAIN)
-        .row(room)
+        .clipped(room)
 }
