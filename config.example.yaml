@@ -33,6 +33,13 @@ policy:
 tools:
   disabled: []                   # never offered, such as web_fetch or "mcp_files_write*"
 
+agents:                          # chosen with --agent or /agent; see docs/agents.md
+  reviewer:
+    description: Finds faults, and changes nothing.
+    instruction: Report each fault with its file and line.
+    tools: [read_file, list_files, search]
+    servers: {files: ["read_*"]}
+
 sandbox:
   enabled: true                  # false: every command is unconfined, destructive and untracked
   read: []                       # further paths that commands may read

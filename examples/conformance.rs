@@ -48,9 +48,7 @@ fn auth(context: &Value) -> Value {
 async fn work(client: &Client, context: &Value) -> weir::client::Result<()> {
     for _ in 0..MOST_LOGINS {
         match call_each(client, context).await {
-            Err(error) if client.needs_login().await || error.to_string().contains("mcp login") => {
-                client.log_in().await?
-            }
+            Err(error) if error.to_string().contains("mcp login") => client.log_in().await?,
             done => return done,
         }
     }

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     config::McpFlags,
     event::Outcome,
-    mcp::{Action, Server, State},
+    mcp::{Action, Server},
     runtime::{Options, Presence, Purpose, Runtime, Setup},
 };
 pub use crate::{
@@ -16,49 +16,54 @@ pub use crate::{
     runtime::Events,
 };
 
+type Task<'a, T> = futures::future::LocalBoxFuture<'a, Result<T>>;
+
 pub struct Client {
     runtime: Runtime,
     server: Arc<Server>,
 }
 
+// The futures are boxed, or every private type inside them would count as part of the crate's interface.
 impl Client {
     /// For the server `name` of the usual config. The caller answers the questions and forms among the events.
-    pub async fn start(folder: &Path, name: &str) -> Result<(Self, Events)> {
-        let setup = Setup::load(folder, None, McpFlags::default())?;
-        let (runtime, events) =
-            Runtime::start(setup, &Options::default(), Presence::Attended, Purpose::Management)
-                .await?;
-        let server = crate::commands::mcp::server(&runtime, name)?;
-        server.set_enabled(true);
-        Ok((Self { runtime, server }, events))
+    pub fn start<'a>(folder: &'a Path, name: &'a str) -> Task<'a, (Self, Events)> {
+        Box::pin(async move {
+            let setup = Setup::load(folder, None, McpFlags::default())?;
+            let (runtime, events) =
+                Runtime::start(setup, &Options::default(), Presence::Attended, Purpose::Management)
+                    .await?;
+            let server = crate::commands::mcp::server(&runtime, name)?;
+            server.set_enabled(true);
+            Ok((Self { runtime, server }, events))
+        })
     }
 
-    pub async fn needs_login(&self) -> bool {
-        matches!(self.server.settled().await, State::NeedsLogin(_))
-    }
-
-    pub async fn log_in(&self) -> Result<()> {
-        self.server.log_in(true).await
+    pub fn log_in(&self) -> Task<'_, ()> {
+        Box::pin(self.server.log_in(true))
     }
 
     /// The tools that a model would be offered, each with its schema.
-    pub async fn tools(&self) -> Result<Vec<(String, serde_json::Value)>> {
-        self.server.connection().await.map_err(Error::failed)?;
-        let tools = self.server.offer().map(|offer| offer.tools.clone()).unwrap_or_default();
-        let tools = tools.iter().filter(|tool| tool.action == Action::CallTool);
-        Ok(tools.map(|tool| (tool.name.clone(), tool.schema.clone())).collect())
+    pub fn tools(&self) -> Task<'_, Vec<(String, serde_json::Value)>> {
+        Box::pin(async {
+            self.server.connection().await.map_err(Error::failed)?;
+            let tools = self.server.offer().map(|offer| offer.tools.clone()).unwrap_or_default();
+            let tools = tools.iter().filter(|tool| tool.action == Action::CallTool);
+            Ok(tools.map(|tool| (tool.name.clone(), tool.schema.clone())).collect())
+        })
     }
 
     /// Through the gate.
-    pub async fn call(&self, tool: &str, arguments: JsonMap) -> Result<String> {
+    pub fn call(&self, tool: &str, arguments: JsonMap) -> Task<'_, String> {
         let name = self.runtime.tools().wire_name(&self.server, tool);
-        match self.runtime.call(&name, arguments, &CancellationToken::new()).await? {
-            (record, text) if record.outcome == Outcome::Ok => Ok(text),
-            (_, text) => Err(Error::failed(text)),
-        }
+        Box::pin(async move {
+            match self.runtime.call(&name, arguments, &CancellationToken::new()).await? {
+                (record, text) if record.outcome == Outcome::Ok => Ok(text),
+                (_, text) => Err(Error::failed(text)),
+            }
+        })
     }
 
-    pub async fn shut_down(self) -> Result<()> {
-        self.runtime.shut_down().await
+    pub fn shut_down(&self) -> Task<'_, ()> {
+        Box::pin(self.runtime.shut_down())
     }
 }

@@ -29,7 +29,16 @@ fn the_first_request_is_small_and_every_later_one_extends_it() {
     let sent = world.model.site.requests();
     assert_eq!(
         world.model.tool_names(),
-        ["read_file", "list_files", "search", "write_file", "edit_file", "run_shell", "web_fetch"]
+        [
+            "read_file",
+            "list_files",
+            "search",
+            "write_file",
+            "edit_file",
+            "run_shell",
+            "web_fetch",
+            "delegate"
+        ]
     );
     assert!(sent[0].body.len() < 4500, "{}", sent[0].body.len());
     assert!(sent[1].body.starts_with(sent[0].body.trim_end_matches("]}")));

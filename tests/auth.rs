@@ -95,7 +95,7 @@ fn an_issuer_that_is_down_costs_no_login_and_one_that_says_no_asks_for_another()
     guarded.books().is_down = false;
     world.weir(&CALL).exits(0);
 
-    age(&world);
+    guarded.books().access.clear();
     guarded.books().refresh = None;
     assert_eq!(world.weir(&["mcp", "--json"]).json()[0]["status"], "needs login");
 }
@@ -179,7 +179,13 @@ fn a_server_that_needs_a_login_can_be_added_and_is_removed_with_it() {
         "weir mcp login t",
     );
     log_in(&world, &guarded);
-    assert_has(world.weir(&["mcp", "remove", "t"]).exits(0).stdout, "its login");
+    let mut entry = guarded.entry();
+    entry["auth"] = json!({"kind": "oauth2", "scopes": ["other"]});
+    assert_has(
+        world.serve(json!({"t": entry})).weir(&["mcp", "remove", "t"]).exits(0).stdout,
+        "its login",
+    );
+    assert_eq!(guarded.issuer.requests().pop().unwrap().target, "/revoke");
     world.state_files("").iter().for_each(|file| assert_lacks(world.read(file), "SECRET"));
 }
 
@@ -311,4 +317,28 @@ fn a_project_says_which_of_the_users_credentials_it_would_use() {
     ] {
         assert_has(&listed, effect);
     }
+}
+
+#[test]
+fn a_refresh_holds_up_no_call_while_the_token_works_and_is_finished_before_exit() {
+    let (world, guarded) = logged_in([]);
+    age(&world);
+    let stall = guarded.stall.lock().unwrap();
+    let child = world.command(&CALL).spawn().unwrap();
+    wait_until("the call arrives", || {
+        guarded.server.requests().iter().any(|request| request.body.contains("tools/call"))
+    });
+    drop(stall);
+    Run::of(child).exits(0);
+    assert_has(world.read(login_file(&world)), "SECRET-refresh-2");
+}
+
+#[test]
+fn a_login_that_was_turned_away_for_a_while_is_tried_again() {
+    let (world, guarded) = logged_in([]);
+    guarded.books().refuses_all = true;
+    let terminal = world.repl(&[]);
+    terminal.wait_for("needs a login");
+    guarded.books().refuses_all = false;
+    terminal.wait_for("mcp 1/1");
 }

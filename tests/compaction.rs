@@ -16,7 +16,7 @@ fn small_model(work: Vec<Step>) -> World {
     let step = move |_| {
         let work = work.clone();
         Step::then(move |request| match () {
-            () if request.to_string().len() > 8192 * 3 => TOO_LONG,
+            () if request.to_string().len() > 8192 * 4 => TOO_LONG,
             () if request["tools"].is_null() => say("DECIDED: keep tabs."),
             () => work.lock().unwrap().next().unwrap_or_else(|| say("done")),
         })
@@ -45,7 +45,7 @@ fn a_long_task_fits_a_small_window_and_keeps_what_matters() {
     );
     let run = world.weir(&["-p", "--json", "--yolo", "--model", "test/small", "THE GOAL"]).exits(3);
     assert!(run.stderr.matches("compacted the conversation").count() >= 4, "{}", run.stderr);
-    assert!(world.model.requests().iter().all(|request| request.to_string().len() <= 8192 * 3));
+    assert!(world.model.requests().iter().all(|request| request.to_string().len() <= 8192 * 4));
     // Both what came from outside and what was read still count, though neither is left in the request.
     assert_eq!((run.outcomes().len(), run.outcomes().pop().unwrap()), (33, "denied".into()));
 
@@ -76,7 +76,7 @@ fn a_window_that_nobody_knows_is_learned_from_the_refusal() {
             .model
             .requests()
             .iter()
-            .filter(|request| request.to_string().len() > 8192 * 3)
+            .filter(|request| request.to_string().len() > 8192 * 4)
             .count(),
         1
     );

@@ -66,7 +66,7 @@ fn a_silent_stdin_is_named_and_waited_for() {
 fn wrong_usage_exits_2_with_json_and_sends_nothing() {
     let world = World::new([]);
     for (flags, message) in [
-        (&["--agent", "x"][..], "--agent"),
+        (&["--agent", "x"][..], "no agent `x`"),
         (&["--auto-approve", "all"], "side_effecting"),
         (&["--max-steps", "0"], "--max-steps"),
         (&["--allow-host", "https://docs.rs"], "not a host"),

@@ -7,6 +7,7 @@
 mod support;
 
 mod agent;
+mod agents;
 mod auth;
 mod compaction;
 mod config;
@@ -14,6 +15,7 @@ mod escapes;
 mod files;
 mod headless;
 mod jobs;
+mod managed;
 mod mcp;
 mod mcp_command;
 mod mcp_faults;

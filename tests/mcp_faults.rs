@@ -107,7 +107,7 @@ fn awkward_names_each_reach_their_own_tool() {
     let call_all = || {
         Step::then(|request| {
             calls(
-                &tool_names(request)[7..]
+                &tool_names(request)[8..]
                     .iter()
                     .map(|name| (name.as_str(), json!({})))
                     .collect::<Vec<_>>(),

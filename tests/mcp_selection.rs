@@ -115,7 +115,7 @@ fn a_headless_run_whose_unasked_tools_have_all_three_tags_does_not_start() {
 #[test]
 fn five_hundred_tools_add_little_to_a_request_and_the_right_one_is_found() {
     let call_first_found =
-        Step::then(|request| call(&tool_names(request)[9], json!({"city": "Oslo"})));
+        Step::then(|request| call(&tool_names(request)[10], json!({"city": "Oslo"})));
     let script = [
         say("bare"),
         call("find_tools", json!({"query": "weather forecasts"})),

@@ -11,7 +11,7 @@ from pathlib import Path
 
 TASK = "In the file './calc.py', replace the text 'a - b' with 'a + b'."
 # A small model on a CPU reads each further tool for a quarter of a minute.
-DISABLED = ["read_file", "list_files", "search", "write_file", "run_shell", "web_fetch"]
+DISABLED = ["read_file", "list_files", "search", "write_file", "run_shell", "web_fetch", "delegate"]
 
 
 def check(weir: str, url: str, model: str, protocol: str) -> bool:

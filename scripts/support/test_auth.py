@@ -105,8 +105,8 @@ class Auth(Scratch):
                 login.write_text(re.sub(r'"renew_at":"\d+', '"renew_at":"2001', login.read_text()))
                 five = [self.start("mcp", "call", "t", "echo", "message=x") for _ in range(5)]
                 self.assertEqual([self.finish(one).returncode for one in five], [0] * 5)
-                self.assertNotEqual(gateway.requests[-1].headers["authorization"], first)
                 self.assert_call()
+                self.assertNotEqual(gateway.requests[-1].headers["authorization"], first)
 
                 last = gateway.requests[-1]
                 self.assertEqual(self.command("mcp", "logout", "t").returncode, 0)

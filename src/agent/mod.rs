@@ -7,27 +7,37 @@ pub mod window;
 
 use std::sync::{Arc, Mutex};
 
-use futures::StreamExt;
+use futures::{StreamExt, future::LocalBoxFuture};
 
 pub use compact::Occasion;
 pub use prompt::system_prompt;
 
 use crate::{
     error::{Error, Kind, Result},
-    event::{Answer, Ask, Event, Preview, Question, Reply, Tier, ToolCall},
-    gate::{Caller, Gate, Tool, Turn},
+    event::{Answer, Arguments, Ask, Event, Preview, Question, Reply, Tier, ToolCall},
+    gate::{Caller, Ended, Gate, Output, Tool, Turn},
     model::{Draft, Model, Request},
     session::{Ending, Record},
     sync::Locked,
     text,
-    tools::{Registry, Snapshot},
+    tools::{Assignment, DELEGATE, Registry, Snapshot},
 };
 use repeats::Repeats;
 
 /// How many read-only calls of one step run at once.
 const SIDE_BY_SIDE: usize = 8;
 
+/// Runs subagents.
+pub trait Crew {
+    fn delegate<'a>(
+        &'a self,
+        parent: &'a Turn,
+        assignment: Assignment,
+    ) -> LocalBoxFuture<'a, Output>;
+}
+
 pub struct Agent<'a> {
+    pub crew: &'a dyn Crew,
     pub model: &'a Model,
     pub tools: &'a Registry,
     pub gate: &'a Arc<Gate>,
@@ -43,7 +53,7 @@ impl Agent<'_> {
         let mut repeats = Repeats::default();
         let mut steps = 0;
         loop {
-            let tools = self.tools.snapshot(&turn.session);
+            let tools = self.tools.snapshot(&turn.session, &turn.role);
             let reply = self.reply_in_window(turn, system, &tools).await?;
             let (calls, cut_short) = (reply.calls.clone(), reply.cut_short.clone());
             let written = turn.session.append(Record::Assistant(reply));
@@ -140,7 +150,7 @@ impl Agent<'_> {
             }
             let passing = group
                 .iter()
-                .map(async |(call, tool)| (call, self.gate.pass(turn, call, &**tool).await));
+                .map(async |(call, tool)| (call, self.make_call(turn, tools, call, &**tool).await));
             let mut ended = futures::stream::iter(passing).buffered(SIDE_BY_SIDE);
             while let Some((call, ended)) = ended.next().await {
                 let passed = self.gate.record(turn, ended, Caller::Model);
@@ -148,6 +158,28 @@ impl Agent<'_> {
             }
         }
         written
+    }
+
+    async fn make_call<'a>(
+        &self,
+        turn: &Arc<Turn>,
+        tools: &Snapshot,
+        call: &'a ToolCall,
+        tool: &dyn Tool,
+    ) -> Ended<'a> {
+        let may_change = tool.tier() > Some(Tier::ReadOnly);
+        let _alone = if may_change { Some(turn.changing.lock().await) } else { None };
+        let ended = self.gate.pass(turn, call, tool).await;
+        match &call.arguments {
+            Arguments::Valid(arguments)
+                if call.name == DELEGATE
+                    && ended.is_ok()
+                    && let Ok(assignment) = tools.delegate.read(arguments) =>
+            {
+                ended.resulting_in(self.crew.delegate(turn, assignment).await)
+            }
+            _ => ended,
+        }
     }
 
     /// Text that was shown before an interruption or a failure stays in the conversation.
@@ -179,7 +211,7 @@ impl Agent<'_> {
 
     async fn may_go_on(&self, turn: &Turn, steps: usize) -> bool {
         let heading =
-            vec![format!("{} so far", text::count(steps, "step")), format!("agent {}", turn.agent)];
+            vec![format!("{} so far", text::count(steps, "step")), format!("agent {}", turn.role)];
         let preview = Preview::Fields(vec![(
             "allows".into(),
             format!("another {}", text::count(self.max_steps, "step")),
@@ -198,7 +230,8 @@ impl Agent<'_> {
             "[weir has stopped this turn: {why}. Call no more tools. Tell the user what is done and what is not.]"
         );
         turn.session.append(Record::Note { text })?;
-        match self.reply(turn, system, &self.tools.snapshot(&turn.session), false).await {
+        match self.reply(turn, system, &self.tools.snapshot(&turn.session, &turn.role), false).await
+        {
             Ok(reply) => {
                 turn.session.append(Record::Assistant(Reply { calls: Vec::new(), ..reply }))?
             }

@@ -12,7 +12,7 @@ use http::{HeaderName, Method, StatusCode, header};
 use secrecy::{ExposeSecret, SecretString};
 
 pub use challenge::Challenge;
-pub use oauth::{Logins, Opening};
+pub use oauth::{Logins, Logout, Opening};
 pub use site::Site;
 
 use crate::{
@@ -162,11 +162,11 @@ impl Authenticator {
         oauth.log_in(challenge, opening).await
     }
 
-    /// Returns whether there was a login. It is gone even if its issuer cannot be told.
-    pub async fn log_out(&self) -> Result<bool> {
+    /// The login is gone even if its issuer cannot be told.
+    pub async fn log_out(&self) -> Result<Logout> {
         match &self.oauth {
             Some(oauth) => oauth.log_out().await,
-            None => Ok(false),
+            None => Ok(Logout::NoLogin),
         }
     }
 }

@@ -156,6 +156,12 @@ impl Answer {
         self.json[field].as_str().filter(|text| !text.is_empty())
     }
 
+    /// Whether it may go through later.
+    pub fn is_passing(&self) -> bool {
+        self.status.is_server_error()
+            || matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT)
+    }
+
     /// Some servers write a number as text.
     pub fn seconds(&self, field: &str) -> Option<Duration> {
         let seconds = self.json[field].as_f64().or_else(|| self.text(field)?.parse().ok())?;

@@ -43,6 +43,10 @@ pub struct Args {
     #[arg(long, value_name = "PROVIDER/MODEL")]
     model: Option<ModelName>,
 
+    /// The agent to use, from `agents` in the config
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+
     /// How long the model thinks: none, low, medium, high, xhigh or max
     #[arg(long, value_name = "EFFORT")]
     effort: Option<Effort>,
@@ -184,6 +188,8 @@ pub enum Command {
 pub enum ConfigCommand {
     /// Report every mistake; dials nothing and starts nothing
     Check,
+    /// Print what the policy, each server and each agent end up with, and from which file
+    Show,
 }
 
 impl Args {
@@ -207,6 +213,7 @@ impl Args {
         let gates = || later.into_iter().chain([&self.gate]);
         Options {
             model: self.model.clone(),
+            agent: self.agent.clone(),
             effort: self.effort,
             local: self.local,
             plans: self.plan,

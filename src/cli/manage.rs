@@ -35,6 +35,7 @@ pub fn run(command: &Command, args: &Args) -> Result<Exit> {
                 .for_each(|warning| print(io::stderr(), turn::warning(warning)));
             (commands::check(&setup), Exit::Success)
         }
+        Command::Config(ConfigCommand::Show) => (commands::show(&setup()?)?, Exit::Success),
         Command::Policy { words } => (
             commands::saved_policy(
                 &setup()?,

@@ -66,7 +66,8 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
                 Verb::Call { words, .. } => Some(call(&runtime, words, &signals.stop).await),
                 _ => signals.stop.run_until_cancelled(manage(&runtime, verb, draft.as_ref())).await,
             };
-            done.unwrap_or_else(|| Err(Error::new(Kind::Interrupted, "interrupted")))
+            done.filter(|done| done.is_ok() || !signals.stop.is_cancelled())
+                .unwrap_or_else(|| Err(Error::new(Kind::Interrupted, "interrupted")))
         };
         let done = tokio::select! {
             biased;
@@ -119,7 +120,7 @@ async fn manage(runtime: &Runtime, verb: &Verb, draft: Option<&Draft>) -> Result
             {
                 return Ok((Report::of(Tone::Plain, "Nothing was removed."), Exit::HeldBack));
             }
-            removal.carry_out()?
+            removal.carry_out().await?
         }
         (Verb::Enable { server, tools } | Verb::Disable { server, tools }, _) => {
             let server = mcp::server(runtime, server)?;

@@ -8,7 +8,8 @@ const LARGEST_SHOWN: usize = 3;
 pub async fn context(runtime: &Runtime) -> Result<Report> {
     let (model, session) = (runtime.usable_model()?, runtime.session());
     model.learn_window().await;
-    let (tools, transcript) = (runtime.tools().snapshot(&session), session.transcript());
+    let (tools, transcript) =
+        (runtime.tools().snapshot(&session, &runtime.role()?), session.transcript());
     let (mcp, own): (Vec<_>, Vec<_>) =
         tools.specs().into_iter().partition(|spec| spec.name.starts_with("mcp_"));
     let kept = || transcript.records()[transcript.kept_from()..].iter();
@@ -24,7 +25,7 @@ pub async fn context(runtime: &Runtime) -> Result<Report> {
         kept().filter_map(|record| Some((record.message()?.bytes(), record.call()?))).collect();
     results.sort_by_key(|(bytes, _)| std::cmp::Reverse(*bytes));
     let parts: [(&str, usize); 7] = [
-        ("system prompt and instructions", runtime.system_prompt().len()),
+        ("system prompt and instructions", runtime.prompt_for(&runtime.role()?).len()),
         ("built-in tools", own.iter().map(|spec| spec.bytes()).sum()),
         (
             "MCP tools",

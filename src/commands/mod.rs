@@ -1,5 +1,6 @@
 //! Commands, each written once. They return a [`Report`], and a front end draws it.
 
+mod agents;
 mod check;
 mod context;
 mod diff;
@@ -15,6 +16,7 @@ mod report;
 mod rules;
 mod saved_policy;
 pub mod sessions;
+mod show;
 mod suggest;
 pub mod turn;
 mod undo;
@@ -29,6 +31,7 @@ pub use job::{Done, Job};
 pub use question::described;
 pub use report::{Report, Tone};
 pub use saved_policy::saved_policy;
+pub use show::show;
 pub use suggest::{Suggestion, suggestions};
 pub use undo::{Ending, undo};
 
@@ -40,8 +43,9 @@ use crate::{
     workspace::Direction,
 };
 
-const HELP: [(&str, &str); 32] = [
+const HELP: [(&str, &str); 33] = [
     ("/model [NAME] [EFFORT]", "list models, switch, or set how long it thinks"),
+    ("/agent [NAME]", "list the agents, or switch to one"),
     ("/plan [TASK|off|go]", "only read and plan; go carries the plan out"),
     ("/context", "what fills the model's window"),
     ("/compact [FOCUS]", "replace the conversation with notes on it"),
@@ -163,6 +167,11 @@ fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
     names.dedup();
     match words.as_slice() {
         ["/model", ..] => Ok(Response::Job(Job::of(line, model::run(runtime, rest)))),
+        ["/agent"] => Ok(Response::Show(agents::list(runtime))),
+        ["/agent", name] => {
+            let name = name.to_string();
+            Ok(Response::Job(Job::of(line, async move { agents::switch(runtime, &name) })))
+        }
         ["/compact", ..] => {
             Ok(Response::Job(Job::of(line, context::compact(runtime, rest.join(" ")))))
         }

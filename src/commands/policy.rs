@@ -36,7 +36,7 @@ pub fn run(runtime: &Runtime, words: &[&str]) -> Result<Report> {
         (["airgap", word], _) => {
             let on = switch(word).ok_or_else(|| usage("/policy airgap"))?;
             // The switch comes first, so that a file that cannot be saved does not hold it up.
-            runtime.set_airgap(on);
+            runtime.set_airgap(on)?;
             save.then(|| config::save_airgap(&runtime.config().source.path, on))
                 .transpose()
                 .map_err(|error| Error::failed(error).hint("It holds for this session."))?;

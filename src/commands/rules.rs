@@ -53,6 +53,7 @@ pub fn list(rulebook: &Rulebook) -> Report {
     Report::default().table(rules.iter().enumerate().map(|(index, rule)| {
         let from = match rule.source {
             _ if rulebook.is_void(rule) => "void: its server has changed".into(),
+            Source::Managed => "from the managed policy".into(),
             Source::Config => "from the config".into(),
             Source::Flag => "from the command line".into(),
             Source::Typed | Source::Answer => rule.lifetime.to_string(),

@@ -34,6 +34,7 @@ pub fn saved_policy(setup: &Setup, words: &[&str]) -> Result<Report> {
         ["airgap"] => Ok(airgap(config.policy.airgap)),
         ["airgap", word] => {
             let on = switch(word).ok_or_else(|| Error::usage(USAGE))?;
+            config.policy.managed.check_airgap(on)?;
             config::save_airgap(&config.source.path, on).map(|()| airgap(on))
         }
         ["risk"] => {

@@ -141,7 +141,7 @@ pub fn markdown(stored: &Stored, transcript: &Transcript, with_results: bool) ->
             Record::Assistant(reply) if !reply.text.trim().is_empty() => {
                 writeln!(page, "\n## Agent\n\n{}", reply.text.trim())
             }
-            Record::Result(call) | Record::Fetched(call) => {
+            Record::Result(call) | Record::Fetched(call) | Record::Delegated { call, .. } => {
                 let what = text::printable_line(
                     format!("{} {}", call.tool, turn::subject(&call.subject)).trim_end(),
                 );

@@ -29,8 +29,10 @@ pub fn call(call: &CallView) -> Report {
         outcome => (tone, format!(" · {outcome}: {note}")),
     });
     Report::default().line(
-        [(tone, mark.into()), (Tone::Strong, call.tool.clone())]
+        [(tone, mark.into())]
             .into_iter()
+            .chain(call.subagent.as_ref().map(|name| (Tone::Faint, format!("{name} › "))))
+            .chain([(Tone::Strong, call.tool.clone())])
             .chain(about)
             .chain(note),
     )

@@ -140,6 +140,9 @@ type Reader = fn(&mut Section<'_, '_>) -> Option<Auth>;
 pub(super) fn read(field: &Field<'_>, vars: &Vars) -> Option<Auth> {
     const KINDS: [(&str, Reader); 5] =
         [("static", fixed), ("oauth2", oauth), ("aws", aws), ("spiffe", spiffe), ("aauth", aauth)];
+    if !field.is_map() {
+        return field.mistake("write such as {kind: oauth2}, or leave `auth` out");
+    }
     let mut section = Section { whole: field, table: field.table(), vars };
     let kind = section
         .table
@@ -244,10 +247,14 @@ fn scopes(field: &Field<'_>) -> Vec<String> {
 
 fn redirect_uri(field: &Field<'_>) -> Option<Url> {
     let url = Url::parse(field.text()?).ok();
-    url.filter(|url| url.scheme() == "http" && Host::of(url).is_some_and(|host| host.is_loopback()))
-        .or_else(|| {
-            field.mistake("is where weir listens; write such as http://127.0.0.1:8765/callback")
-        })
+    url.filter(|url| {
+        url.scheme() == "http"
+            && url.port() != Some(0)
+            && Host::of(url).is_some_and(|host| host.is_loopback())
+    })
+    .or_else(|| {
+        field.mistake("is where weir listens; write such as http://127.0.0.1:8765/callback")
+    })
 }
 
 fn aws(section: &mut Section<'_, '_>) -> Option<Auth> {

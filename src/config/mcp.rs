@@ -6,6 +6,7 @@ use super::{
     Config, NamePattern, Server, Tag, Vars,
     reader::{Field, Findings, Table},
     server,
+    services::Services,
     tree::Node,
 };
 use crate::{
@@ -36,7 +37,11 @@ pub(super) fn review_mode(field: &Field<'_>) -> Option<ReviewMode> {
     field.word(&[("changes", ReviewMode::Changes), ("all", ReviewMode::All)])
 }
 
-pub(super) fn read(field: Option<Field<'_>>, vars: &Arc<Vars>) -> (Vec<Server>, McpSettings) {
+pub(super) fn read(
+    field: Option<Field<'_>>,
+    services: &Services,
+    vars: &Arc<Vars>,
+) -> (Vec<Server>, McpSettings) {
     let mut table = Table::of(field);
     let mut timeout =
         |key, seconds| table.read(key, Field::timeout).unwrap_or(Duration::from_secs(seconds));
@@ -50,7 +55,7 @@ pub(super) fn read(field: Option<Field<'_>>, vars: &Arc<Vars>) -> (Vec<Server>, 
     };
     let mut servers: Vec<Server> = Vec::new();
     for (name, field) in table.take("servers").iter().flat_map(Field::entries) {
-        let Some(server) = server::read(name, &field, "transport", settings, vars) else {
+        let Some(server) = server::read(name, &field, "transport", settings, services, vars) else {
             continue;
         };
         match clash(&server, &servers) {
@@ -85,7 +90,8 @@ impl Config {
     pub fn read_server(&self, name: &str, entry: &Node) -> Result<Server, String> {
         let (findings, tree) = (Findings::default(), Node::map([(name, entry.clone())]));
         let entries = findings.root(&tree).entries();
-        let server = server::read(name, &entries[0].1, "transport", self.mcp, &self.vars);
+        let server =
+            server::read(name, &entries[0].1, "transport", self.mcp, &self.services, &self.vars);
         let problems = findings.into_problems();
         let server = server.filter(|_| problems.is_empty()).ok_or_else(|| problems.join("; "))?;
         clash(&server, &self.servers)

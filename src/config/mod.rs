@@ -1,5 +1,6 @@
 //! Typed settings, read from the user's `config.yaml` and the `.env` beside it.
 
+mod agent;
 mod auth;
 mod block;
 mod catalog;
@@ -8,6 +9,7 @@ mod draft;
 mod edit;
 mod host;
 mod import;
+mod managed;
 mod mcp;
 mod pattern;
 mod policy;
@@ -18,6 +20,7 @@ mod reader;
 mod sandbox;
 mod selection;
 mod server;
+mod services;
 mod template;
 mod tools;
 mod tree;
@@ -30,6 +33,7 @@ use std::{
     sync::Arc,
 };
 
+pub use agent::{Agent, MAIN_AGENT};
 pub use auth::{Auth, ClientAuth, Grant, OAuth};
 pub use catalog::catalog;
 pub use draft::{Draft, Secrets};
@@ -39,6 +43,7 @@ pub use edit::{
 };
 pub use host::{Host, HostPattern, is_public};
 pub use import::{Imported, import, import_sources};
+pub use managed::Managed;
 pub use mcp::{McpFlags, McpSettings, ReviewMode};
 pub use pattern::NamePattern;
 pub use policy::{PolicySettings, QuarantineMode, Threshold};
@@ -60,7 +65,8 @@ use crate::{
     store::Dirs,
     text,
 };
-use reader::Findings;
+use reader::{Findings, Table};
+use services::Services;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -107,6 +113,9 @@ pub struct Config {
     pub sandbox: SandboxSettings,
     pub servers: Vec<Server>,
     pub mcp: McpSettings,
+    pub services: Services,
+    /// `main` is always among them.
+    pub agents: Vec<Arc<Agent>>,
     /// By the names that the model would call them.
     pub disabled_tools: Vec<NamePattern>,
     pub warnings: Vec<String>,
@@ -125,6 +134,7 @@ impl Config {
             }
             text => text.unwrap_or_default(),
         };
+        let (managed, mut services) = Managed::load(workspace)?;
         let vars = Arc::new(Vars::load(source.path.parent().unwrap_or(Path::new("/")), workspace)?);
         let tree = parse(&source.path, &text)?;
 
@@ -135,11 +145,21 @@ impl Config {
         let effort = top.read("effort", reader::Field::parse);
         let ways = [("bell", Notify::Bell), ("desktop", Notify::Desktop), ("off", Notify::Off)];
         let notify = top.read("notify", |field| field.word(&ways)).unwrap_or(Notify::Bell);
-        let policy = policy::read(top.take("policy"));
+        let mut section = Table::of(top.take("policy"));
+        services.absorb(&source.path, top.take("services"), &mut section, &vars);
+        let policy = policy::read(section, managed);
         let sandbox = sandbox::read(top.take("sandbox"), &vars);
-        let (servers, mcp) = mcp::read(top.take("mcp"), &vars);
+        let (servers, mcp) = mcp::read(top.take("mcp"), &services, &vars);
         let disabled_tools = tools::read_disabled(top.take("tools"), &servers);
-        top.finish(&["services", "agents", "skills", "automations", "hooks"]);
+        let known = Vec::from_iter(&servers);
+        let entries = top.take("agents").map(|field| field.entries()).unwrap_or_default();
+        let mut agents = Vec::from_iter(
+            entries.iter().map(|(name, field)| agent::read(name, field, Some(&providers), &known)),
+        );
+        if agents.iter().all(|agent| agent.name != MAIN_AGENT) {
+            agents.insert(0, Agent::main().into());
+        }
+        top.finish(&["skills", "automations", "hooks"]);
 
         let warnings = findings.into_warnings(&source.path)?;
         Ok(Self {
@@ -153,6 +173,8 @@ impl Config {
             sandbox,
             servers,
             mcp,
+            services,
+            agents,
             disabled_tools,
             warnings,
         })
@@ -161,6 +183,25 @@ impl Config {
     /// A configured provider or a preset.
     pub fn provider(&self, name: &str) -> Result<Provider, String> {
         provider::find(name, &self.providers)
+    }
+
+    pub fn agent(&self, name: &str) -> Result<Arc<Agent>> {
+        self.agents.iter().find(|agent| agent.name == name).cloned().ok_or_else(|| {
+            let known: Vec<&str> = self.agents.iter().map(|agent| agent.name.as_str()).collect();
+            Error::usage(format!(
+                "there is no agent `{name}`; {}",
+                text::did_you_mean(name, &known)
+            ))
+        })
+    }
+
+    /// The agents that are granted any of a server.
+    pub fn holders(&self, server: &str) -> Vec<&str> {
+        self.agents
+            .iter()
+            .filter(|agent| agent.has_server(server))
+            .map(|agent| agent.name.as_str())
+            .collect()
     }
 
     /// The config itself and every file that it reads.
@@ -180,6 +221,8 @@ impl Config {
         of_providers
             .chain(of_servers)
             .chain([self.source.path.clone(), self.vars.dotenv_path()])
+            .chain(self.policy.managed.files.iter().cloned())
+            .chain(self.services.files())
             .collect()
     }
 }

@@ -18,6 +18,12 @@ impl NamePattern {
         }
     }
 
+    /// Whether it matches every name that `other` does.
+    pub fn covers(&self, other: &Self) -> bool {
+        let (Self::Exact(stem) | Self::Prefix(stem)) = other;
+        self.matches(stem) && (matches!(self, Self::Prefix(_)) || self == other)
+    }
+
     /// Of two patterns that match, the more specific one decides.
     pub fn specificity(&self) -> usize {
         match self {

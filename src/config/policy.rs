@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr, time::Duration};
 
 use super::{
-    HostPattern,
+    HostPattern, Managed,
     reader::{Field, Table},
 };
 use crate::event::Tier;
@@ -65,23 +65,24 @@ pub struct PolicySettings {
     pub allow_hosts: Vec<HostPattern>,
     pub deny_hosts: Vec<HostPattern>,
     pub allow_trifecta: bool,
+    pub managed: Managed,
 }
 
-pub(super) fn read(field: Option<Field<'_>>) -> PolicySettings {
-    let mut table = Table::of(field);
+pub(super) fn read(mut table: Table<'_>, managed: Managed) -> PolicySettings {
     let timeout = table.read("approval_timeout", Field::duration).unwrap_or(APPROVAL_TIMEOUT);
     let settings = PolicySettings {
         auto_approve: table
             .read("auto_approve", Field::parse)
             .unwrap_or(Threshold::UpTo(Tier::ReadOnly)),
-        airgap: table.read("airgap", Field::flag).unwrap_or(false),
+        airgap: table.read("airgap", Field::flag).unwrap_or(false) || managed.airgap,
         quarantine: table.read("quarantine", quarantine_mode).unwrap_or(QuarantineMode::Gate),
         approval_timeout: (!timeout.is_zero()).then_some(timeout),
         allow_hosts: table.list("allow_hosts"),
         deny_hosts: table.list("deny_hosts"),
         allow_trifecta: table.read("allow_trifecta", Field::flag).unwrap_or(false),
+        managed,
     };
-    table.finish(&["egress"]);
+    table.finish(&[]);
     settings
 }
 

@@ -1,4 +1,4 @@
-//! A repository's own config. It is inert until trusted, and even then can only add servers and tighten policy.
+//! A repository's own config. It is inert until trusted, and even then can only add servers and agents and tighten policy.
 
 use std::{
     path::{Path, PathBuf},
@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use secrecy::ExposeSecret;
 
 use super::{
-    Auth, Config, DefinedBy, Endpoint, Host, HostPattern, NamePattern, QuarantineMode, Server,
-    Threshold, Vars, policy,
+    Agent, Auth, Config, DefinedBy, Endpoint, Host, HostPattern, NamePattern, QuarantineMode,
+    Server, Threshold, Vars, agent, policy,
     reader::{Field, Findings, Table},
     server, tools,
 };
@@ -32,6 +32,7 @@ pub struct Project {
     pub files: Vec<&'static str>,
     digest: String,
     servers: Vec<Server>,
+    agents: Vec<Arc<Agent>>,
     auto_approve: Option<Threshold>,
     airgap: bool,
     quarantine: Option<QuarantineMode>,
@@ -99,11 +100,12 @@ impl Project {
                 .filter_map(|key| table.take(key))
                 .for_each(|field| field.warn(NOT_FOR_A_PROJECT))
         };
+        let agents = top.take("agents");
         let (entries, transport_key) = if file == JSON {
             top.take("$schema");
             (top.take("mcpServers"), "type")
         } else {
-            ignore(&mut top, &["model", "effort", "notify", "providers", "sandbox"]);
+            ignore(&mut top, &["model", "effort", "notify", "providers", "sandbox", "services"]);
             let mut section = Table::of(top.take("policy"));
             self.auto_approve = section.read("auto_approve", Field::parse);
             self.airgap = section.read("airgap", Field::flag).unwrap_or(false);
@@ -126,7 +128,7 @@ impl Project {
                     || is_within(&own.ns, &taken.ns)
                     || is_within(&taken.ns, &own.ns)
             };
-            match server::read(name, &field, transport_key, user.mcp, vars) {
+            match server::read(name, &field, transport_key, user.mcp, &user.services, vars) {
                 Some(server)
                     if user.servers.iter().any(|taken| overlaps(&server, taken))
                         || self
@@ -144,6 +146,13 @@ impl Project {
                     self.servers.push(Server { source: DefinedBy::Project, review, ..server });
                 }
                 None => {}
+            }
+        }
+        let servers = Vec::from_iter(user.servers.iter().chain(&self.servers));
+        for (name, field) in agents.iter().flat_map(Field::entries) {
+            match user.agents.iter().chain(&self.agents).any(|taken| taken.name == name) {
+                true => field.warn("ignored, since another agent has that name"),
+                false => self.agents.push(agent::read(name, &field, None, &servers)),
             }
         }
     }
@@ -225,6 +234,15 @@ impl Project {
                 });
             }
         }
+        for agent in &self.agents {
+            let told = [
+                ("is described as", agent.description.clone()),
+                ("is told", agent.instruction.clone()),
+            ];
+            let facts = told.into_iter().chain(agent.grants()).filter(|(_, text)| !text.is_empty());
+            effects
+                .extend(facts.map(|(what, text)| (format!("agent {} {what}", agent.name), text)));
+        }
         let limits = [
             self.auto_approve.map(|threshold| format!("auto_approve at most {threshold}")),
             self.airgap.then(|| "airgap on".into()),
@@ -264,6 +282,7 @@ impl Project {
         policy.deny_hosts.extend(self.deny_hosts);
         config.disabled_tools.extend(self.disabled_tools);
         config.servers.extend(self.servers);
+        config.agents.extend(self.agents);
         config.warnings.extend(self.warnings);
     }
 }

@@ -12,6 +12,8 @@ use crate::{event::Tier, text};
 pub struct Selection {
     /// Absent for all.
     pub allow: Option<Vec<NamePattern>>,
+    /// What each service that it leads to allows.
+    pub widest: Vec<Vec<NamePattern>>,
     pub exclude: Vec<NamePattern>,
     pub risk: Vec<(NamePattern, Tier)>,
     pub tags: Vec<(NamePattern, Tag)>,
@@ -59,22 +61,28 @@ impl FromStr for Tag {
 }
 
 impl Selection {
+    pub(super) fn read_tags(table: &mut Table<'_>) -> Vec<(NamePattern, Tag)> {
+        by_pattern(table.take("tags"), |field| {
+            field.items().iter().filter_map(Field::parse).collect()
+        })
+    }
+
     pub(super) fn read(table: &mut Table<'_>) -> Self {
-        let tags = |field: &Field<'_>| field.items().iter().filter_map(Field::parse).collect();
         let note = |field: &Field<'_>| field.text().map(String::from).into_iter().collect();
         Self {
             // Unlike other keys, a bare `allow:` must not count as left out, which would allow all.
             allow: table.has("allow").then(|| table.list("allow")),
             exclude: table.list("exclude"),
             risk: by_pattern(table.take("risk"), |field| vec![tier(field)]),
-            tags: by_pattern(table.take("tags"), tags),
+            tags: Self::read_tags(table),
+            widest: Vec::new(),
             notes: by_pattern(table.take("notes"), note),
         }
     }
 
     pub fn permits(&self, tool: &str) -> bool {
         let is_in = |patterns: &[NamePattern]| patterns.iter().any(|pattern| pattern.matches(tool));
-        self.allow.as_deref().is_none_or(is_in) && !is_in(&self.exclude)
+        self.allow.iter().chain(&self.widest).all(|allowed| is_in(allowed)) && !is_in(&self.exclude)
     }
 
     pub fn tier(&self, tool: &str) -> Tier {

@@ -12,6 +12,7 @@ use super::{
     provider::http_url,
     reader::{Field, Table},
     sandbox,
+    services::Services,
     tree::Node,
 };
 use crate::{
@@ -44,6 +45,8 @@ pub struct Server {
     /// A project's servers have the project's variables.
     pub vars: Arc<Vars>,
     pub source: DefinedBy,
+    /// The services that it leads to, each with its file.
+    pub services: Vec<(String, PathBuf)>,
     pub endpoint: Endpoint,
     pub enabled: bool,
     pub required: bool,
@@ -106,6 +109,20 @@ impl Remote {
                 .all(|(name, _)| name != http::header::AUTHORIZATION)
                 .then(OAuth::default),
         }
+    }
+
+    pub(super) fn templates(&self) -> Vec<&Template> {
+        let headers = self.headers.iter().map(|(_, value)| value);
+        [&self.url]
+            .into_iter()
+            .chain(headers)
+            .chain(self.auth.iter().flat_map(Auth::templates))
+            .collect()
+    }
+
+    pub(super) fn auth_files(&self, vars: &Vars) -> Vec<PathBuf> {
+        let paths = self.auth.iter().flat_map(Auth::paths).filter_map(|path| vars.peek(path).ok());
+        paths.map(|path| vars.path(path.expose_secret().trim())).collect()
     }
 
     pub fn auth_kind(&self) -> &'static str {
@@ -183,21 +200,14 @@ impl Server {
                 .chain(env.iter().map(|(_, value)| value))
                 .chain(cwd)
                 .collect(),
-            Endpoint::Remote(Remote { url, headers, auth, .. }) => [url]
-                .into_iter()
-                .chain(headers.iter().map(|(_, value)| value))
-                .chain(auth.iter().flat_map(Auth::templates))
-                .collect(),
+            Endpoint::Remote(remote) => remote.templates(),
         }
     }
 
     /// The files that its `auth` names.
     pub fn auth_files(&self) -> Vec<PathBuf> {
-        let Endpoint::Remote(Remote { auth: Some(auth), .. }) = &self.endpoint else {
-            return Vec::new();
-        };
-        let paths = auth.paths().into_iter().filter_map(|path| self.vars.peek(path).ok());
-        paths.map(|path| self.vars.path(path.expose_secret().trim())).collect()
+        let Endpoint::Remote(remote) = &self.endpoint else { return Vec::new() };
+        remote.auth_files(&self.vars)
     }
 }
 
@@ -223,13 +233,20 @@ pub(super) fn read(
     field: &Field<'_>,
     transport_key: &'static str,
     defaults: McpSettings,
+    services: &Services,
     vars: &Arc<Vars>,
 ) -> Option<Server> {
     check_name(name, field);
     let mut table = field.table();
-    let endpoint = read_endpoint(field, &mut table, transport_key, vars);
+    let service = table.take("service").map(|name| services.named(&name, &mut table));
+    let endpoint = match service {
+        Some(service) => service.map(|service| Endpoint::Remote(service.remote.clone())),
+        None => read_endpoint(field, &mut table, transport_key, vars),
+    };
+    let is_for_here = !table.has("projects")
+        || table.list::<String>("projects").iter().any(|folder| vars.holds_workspace(folder));
     let ns = table.read("ns", |field| field.text().inspect(|ns| check_name(ns, field)));
-    let enabled = table.read("enabled", Field::flag).unwrap_or(true);
+    let enabled = table.read("enabled", Field::flag).unwrap_or(true) && is_for_here;
     let required = table.read("required", Field::flag).unwrap_or(false);
     let tools = Selection::read(&mut table);
     let review = table.read("review", review_mode).unwrap_or(defaults.review);
@@ -238,12 +255,13 @@ pub(super) fn read(
     let connect_timeout = timeout("connect_timeout", defaults.connect_timeout);
     let call_timeout = timeout("call_timeout", defaults.call_timeout);
     let max_call_time = timeout("max_call_time", defaults.max_call_time);
-    table.finish(&["service", "projects"]);
-    Some(Server {
+    table.finish(&[]);
+    let mut server = Server {
         name: name.into(),
         ns: ns.unwrap_or(name).into(),
-        vars: vars.clone(),
+        vars: service.flatten().map_or(vars, |service| &service.vars).clone(),
         source: DefinedBy::User,
+        services: Vec::new(),
         endpoint: endpoint?,
         enabled,
         required,
@@ -253,7 +271,9 @@ pub(super) fn read(
         connect_timeout,
         call_timeout,
         max_call_time,
-    })
+    };
+    services.bind(&mut server, service.flatten(), field);
+    Some(server)
 }
 
 pub fn is_server_name(name: &str) -> bool {
@@ -269,7 +289,7 @@ fn check_name(name: &str, field: &Field<'_>) {
     }
 }
 
-fn read_endpoint(
+pub(super) fn read_endpoint(
     server: &Field<'_>,
     table: &mut Table<'_>,
     transport_key: &'static str,

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::text;
 
-pub const BUILTIN_NAMES: [&str; 11] = [
+pub const BUILTIN_NAMES: [&str; 12] = [
     "read_file",
     "list_files",
     "search",
@@ -18,6 +18,7 @@ pub const BUILTIN_NAMES: [&str; 11] = [
     "find_tools",
     "plan",
     "ask_user",
+    "delegate",
 ];
 
 /// A misspelt name would otherwise show only as a denial, or as a denial that never comes.

@@ -103,6 +103,10 @@ impl Vars {
         }
     }
 
+    pub(super) fn holds_workspace(&self, folder: &str) -> bool {
+        self.path(folder).canonicalize().is_ok_and(|folder| self.workspace.starts_with(folder))
+    }
+
     /// The value of a variable. An empty one in the environment does not hide the `.env`'s.
     pub fn get(&self, name: &str) -> Option<SecretString> {
         let from_env = env::var(name).ok();

@@ -96,16 +96,22 @@ pub struct Ask {
     /// Absent when nobody is there. The lock is fair, so questions come one at a time and in order.
     queue: Option<Arc<Mutex<()>>>,
     timeout: Option<Duration>,
+    is_in_background: bool,
 }
 
 impl Ask {
     /// Every question is answered with [`Answer::NobodyToAsk`].
     pub fn unattended(events: mpsc::UnboundedSender<Event>) -> Self {
-        Self { events, queue: None, timeout: None }
+        Self { events, queue: None, timeout: None, is_in_background: false }
     }
 
     pub fn attended(events: mpsc::UnboundedSender<Event>, timeout: Option<Duration>) -> Self {
-        Self { events, queue: Some(Arc::default()), timeout }
+        Self { events, queue: Some(Arc::default()), timeout, is_in_background: false }
+    }
+
+    /// For a subagent, whose words and context are not the conversation's.
+    pub fn in_background(&self) -> Self {
+        Self { is_in_background: true, ..self.clone() }
     }
 
     pub fn is_attended(&self) -> bool {
@@ -113,6 +119,11 @@ impl Ask {
     }
 
     pub fn emit(&self, event: Event) {
+        if self.is_in_background
+            && !matches!(event, Event::Warning(_) | Event::Question(_) | Event::Paused { .. })
+        {
+            return;
+        }
         // Without a front end there is nobody to tell, and a dropped question is a no.
         let _ = self.events.send(event);
     }

@@ -124,11 +124,13 @@ pub enum Origin {
     Spill,
     /// What the model wrote of a conversation that had taken in outside content.
     Notes,
+    /// The report of a subagent that had done so.
+    Agent(String),
 }
 
 impl Origin {
     pub fn is_outside(&self) -> bool {
-        matches!(self, Self::Mcp(_) | Self::Web(_) | Self::Spill | Self::Notes)
+        matches!(self, Self::Mcp(_) | Self::Web(_) | Self::Spill | Self::Notes | Self::Agent(_))
     }
 
     /// Whether it is the user's own data.
@@ -147,6 +149,7 @@ impl fmt::Display for Origin {
             Self::Mcp(server) => write!(f, "MCP server {server}"),
             Self::Web(host) => write!(f, "web host {host}"),
             Self::Notes => f.write_str("your notes, which draw on outside content"),
+            Self::Agent(name) => write!(f, "agent {name}, who has read outside content"),
             Self::Spill => f.write_str("a saved MCP or web result"),
         }
     }
@@ -196,6 +199,8 @@ impl Diff {
 /// A finished call, as the user sees it.
 #[derive(Debug)]
 pub struct CallView {
+    /// The one that made it, if one did.
+    pub subagent: Option<String>,
     pub id: String,
     pub tool: String,
     pub subject: String,

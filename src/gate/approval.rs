@@ -182,7 +182,7 @@ impl Gate {
     }
 }
 
-fn facts<'a>(turn: &Turn, call: &'a ToolCall, intent: &'a Intent) -> Call<'a> {
+fn facts<'a>(turn: &'a Turn, call: &'a ToolCall, intent: &'a Intent) -> Call<'a> {
     let secret = match &intent.reach {
         Reach::Web { url, .. } => {
             secret::find(&percent_encoding::percent_decode_str(url.as_str()).decode_utf8_lossy())
@@ -191,7 +191,7 @@ fn facts<'a>(turn: &Turn, call: &'a ToolCall, intent: &'a Intent) -> Call<'a> {
         _ => None,
     };
     Call {
-        agent: turn.agent,
+        role: &turn.role,
         tool: &call.name,
         tier: intent.tier,
         reach: &intent.reach,

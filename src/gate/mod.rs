@@ -17,7 +17,7 @@ use std::{
 use tokio_util::sync::CancellationToken;
 
 pub use output::Output;
-pub use rulebook::Rulebook;
+pub use rulebook::{Rulebook, managed_rules};
 pub use tool::{Intent, Prepared, Tool};
 
 use crate::{
@@ -25,7 +25,7 @@ use crate::{
     egress::{Cause, Egress},
     error::Result,
     event::{Arguments, Ask, CallView, Event, Origin, Outcome, Tier, ToolCall},
-    policy::Reach,
+    policy::{Reach, Role},
     quarantine::{self, Admitted, Cleared},
     session::{CallRecord, Record, Session},
     text,
@@ -42,36 +42,54 @@ pub struct Gate {
 
 /// What the calls of one turn share.
 pub struct Turn {
-    pub agent: &'static str,
+    pub role: Role,
     pub session: Arc<Session>,
     pub cancel: CancellationToken,
     /// Whether these are calls that the user typed.
     pub is_users: bool,
     result_limit: AtomicUsize,
-    declined: Mutex<HashSet<String>>,
+    declined: Arc<Mutex<HashSet<String>>>,
+    /// Held for each call that may change something, so that subagents make theirs one at a time.
+    pub changing: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Turn {
     pub fn new(
-        agent: &'static str,
+        role: Role,
         session: Arc<Session>,
         cancel: CancellationToken,
         result_limit: usize,
     ) -> Self {
         Self {
-            agent,
+            role,
             session,
             cancel,
             is_users: false,
             result_limit: result_limit.into(),
-            declined: Mutex::default(),
+            declined: Arc::default(),
+            changing: Arc::default(),
         }
     }
 
     pub fn as_users(&self) -> Self {
         Self {
             is_users: true,
-            ..Self::new(self.agent, self.session.clone(), self.cancel.clone(), self.result_limit())
+            ..Self::new(
+                self.role.clone(),
+                self.session.clone(),
+                self.cancel.clone(),
+                self.result_limit(),
+            )
+        }
+    }
+
+    /// What the user has declined stays declined for it.
+    pub fn for_subagent(&self, role: Role, session: Arc<Session>, result_limit: usize) -> Self {
+        let (declined, changing) = (self.declined.clone(), self.changing.clone());
+        Self {
+            declined,
+            changing,
+            ..Self::new(role, session, self.cancel.child_token(), result_limit)
         }
     }
 
@@ -104,6 +122,16 @@ impl Ended<'_> {
     /// For the user. The model gets it only through [`Gate::record`].
     pub fn text(&self) -> &str {
         &self.output.0.text
+    }
+
+    pub fn is_ok(&self) -> bool {
+        self.output.0.outcome == Outcome::Ok
+    }
+
+    /// For a call whose work is done once it has passed.
+    pub fn resulting_in(self, output: Output) -> Self {
+        let tier = self.output.0.tier;
+        Self { output: output.with(|parts| parts.tier = tier), ..self }
     }
 
     pub fn remark(self, remark: String) -> Self {
@@ -154,10 +182,10 @@ impl Permit {
 
     /// For a background job, whose questions do not end with the turn that started it.
     pub fn outliving_the_turn(&self) -> Self {
-        let Turn { agent, session, .. } = &*self.turn;
+        let Turn { role, session, .. } = &*self.turn;
         Self {
             turn: Turn::new(
-                agent,
+                role.clone(),
                 session.clone(),
                 CancellationToken::new(),
                 self.turn.result_limit(),
@@ -261,7 +289,8 @@ impl Gate {
             Caller::User => Record::Fetched(record),
         });
         let (id, tool, note) = (call.id.clone(), call.name.clone(), note.or(caution));
-        let view = CallView { id, tool, subject, outcome, note, excerpt, whole, diff };
+        let subagent = turn.role.parent.as_ref().map(|_| turn.role.own.name.clone());
+        let view = CallView { id, subagent, tool, subject, outcome, note, excerpt, whole, diff };
         self.ask.emit(Event::CallEnded(view.into()));
         flags.into_iter().for_each(|flag| self.ask.emit(Event::Flagged(flag)));
         written.map(|()| Passed { outcome, tier: risk })

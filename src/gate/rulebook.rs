@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::watch;
 
 use crate::{
-    config::{Config, NamePattern},
+    config::{Config, NamePattern, check_tool},
     error::{Error, Result},
     event::Lifetime,
-    policy::{Effect, MAIN_AGENT, Policy, Rule, SavedRules, Source, Target},
+    policy::{Effect, Policy, Rule, SavedRules, Source, Target},
     store::Dirs,
     sync::Locked,
     workspace::Workspace,
@@ -19,6 +19,7 @@ pub struct Rulebook {
     saved: SavedRules,
     workspace: Arc<Workspace>,
     servers: Mutex<Vec<Known>>,
+    agents: Mutex<Vec<String>>,
 }
 
 struct Known {
@@ -39,12 +40,20 @@ impl Rulebook {
             saved: SavedRules::new(dirs, &dirs.project(workspace.root())),
             workspace,
             servers: Mutex::default(),
+            agents: Mutex::default(),
         };
-        rulebook.follow(config);
+        rulebook.follow(config)?;
         rulebook.read_saved().map(|()| rulebook)
     }
 
-    pub fn follow(&self, config: &Config) {
+    /// On an error nothing has changed.
+    pub fn follow(&self, config: &Config) -> Result<()> {
+        let managed = managed_rules(config, &self.workspace)?;
+        self.policy.send_modify(|policy| {
+            policy.rules.retain(|rule| !rule.is_configured());
+            policy.rules.splice(..0, managed.into_iter().chain(Rule::from_config(&config.policy)));
+        });
+        *self.agents.locked() = config.agents.iter().map(|agent| agent.name.clone()).collect();
         *self.servers.locked() = config
             .servers
             .iter()
@@ -54,15 +63,14 @@ impl Rulebook {
                 identity: server.identity(),
             })
             .collect();
+        Ok(())
     }
 
     /// Takes in what another weir has saved or revoked.
     pub fn read_saved(&self) -> Result<()> {
         let saved = self.saved.load()?;
         self.policy.send_modify(|policy| {
-            policy
-                .rules
-                .retain(|rule| rule.lifetime == Lifetime::Session || rule.source == Source::Config);
+            policy.rules.retain(|rule| rule.lifetime == Lifetime::Session || rule.is_configured());
             policy.rules.extend(saved);
         });
         Ok(())
@@ -81,7 +89,9 @@ impl Rulebook {
 
     /// Resolves its path, and ties it to the server that it allows.
     pub fn complete(&self, mut rule: Rule) -> Result<Rule> {
-        if let Some(agent) = rule.agent.as_ref().filter(|agent| *agent != MAIN_AGENT) {
+        if let Some(agent) =
+            rule.agent.as_ref().filter(|agent| !self.agents.locked().contains(agent))
+        {
             return Err(Error::usage(format!("there is no agent `{agent}`")));
         }
         let servers = self.servers.locked();
@@ -122,7 +132,7 @@ impl Rulebook {
         self.policy.send_modify(|policy| {
             policy.rules.retain(|other| {
                 (other.to_string(), other.lifetime) != (rule.to_string(), rule.lifetime)
-                    || other.source == Source::Config
+                    || other.is_configured()
             });
             policy.rules.push(rule);
         });
@@ -130,6 +140,9 @@ impl Rulebook {
     }
 
     pub fn revoke(&self, rule: &Rule) -> Result<()> {
+        if rule.source == Source::Managed {
+            return Err(Error::usage(format!("`{rule}` comes from the managed policy")));
+        }
         if rule.source == Source::Config {
             return Err(Error::usage(format!("`{rule}` comes from the config; remove it there")));
         }
@@ -137,4 +150,22 @@ impl Rulebook {
         self.policy.send_modify(|policy| policy.rules.retain(|other| other != rule));
         Ok(())
     }
+}
+
+pub fn managed_rules(config: &Config, workspace: &Workspace) -> Result<Vec<Rule>> {
+    let read = |text: &String| {
+        let unreadable = |why: String| {
+            Error::usage(format!("the managed policy's denial `{text}` cannot be read: {why}"))
+        };
+        let mut rule: Rule = format!("deny {text}").parse().map_err(unreadable)?;
+        match &mut rule.target {
+            Target::Read(path) | Target::Write(path) => {
+                *path = workspace.resolve(&*path).unwrap_or_else(|_| path.clone())
+            }
+            Target::Tool(pattern) => check_tool(pattern).map_err(unreadable)?,
+            _ => {}
+        }
+        Ok(Rule { lifetime: Lifetime::Everywhere, source: Source::Managed, ..rule })
+    };
+    config.policy.managed.denials.iter().map(read).collect()
 }

@@ -24,7 +24,7 @@ pub fn question(call: &Call<'_>, intent: &Intent, reasons: &[Reason]) -> Questio
     };
     Question {
         title: "approve?",
-        heading: [call.tool.into(), call.tier.to_string(), format!("agent {}", call.agent)]
+        heading: [call.tool.into(), call.tier.to_string(), format!("agent {}", call.role)]
             .into_iter()
             .chain(destination)
             .collect(),
@@ -78,10 +78,8 @@ fn choices(call: &Call<'_>, reasons: &[Reason]) -> Vec<String> {
     let is_unnamed = reasons
         .iter()
         .any(|reason| matches!(reason, Reason::Tier(_) | Reason::NoWorkspace | Reason::Unconfined));
-    let own = |target: Target| Rule {
-        agent: Some(call.agent.into()),
-        ..Rule::allow(target, Source::Answer)
-    };
+    let own =
+        |target: Target| Rule { agent: call.role.scope(), ..Rule::allow(target, Source::Answer) };
     let this_tool = vec![own(Target::Tool(NamePattern::Exact(call.tool.into())))];
     let actions: Vec<Vec<Rule>> = match call.reach {
         _ if !is_unnamed => Vec::new(),
@@ -95,7 +93,10 @@ fn choices(call: &Call<'_>, reasons: &[Reason]) -> Vec<String> {
         }
         Reach::Mcp { server, .. } => {
             let whole = Target::Server(server.name.clone());
-            vec![this_tool, vec![own(whole.clone())], vec![Rule::allow(whole, Source::Answer)]]
+            let mut sets =
+                vec![this_tool, vec![own(whole.clone())], vec![Rule::allow(whole, Source::Answer)]];
+            sets.dedup();
+            sets
         }
         _ => vec![this_tool],
     };

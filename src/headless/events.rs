@@ -36,7 +36,7 @@ impl Lines {
                 json!({"type": "call.progress", "id": id, "text": text})
             }
             Event::CallEnded(call) => {
-                json!({"type": "call.end", "id": call.id, "tool": call.tool, "outcome": call.outcome, "note": call.note})
+                json!({"type": "call.end", "id": call.id, "tool": call.tool, "outcome": call.outcome, "note": call.note, "subagent": call.subagent})
             }
             Event::Flagged(flag) => {
                 json!({"type": "flagged", "origin": flag.origin.to_string(), "matched": flag.matched})

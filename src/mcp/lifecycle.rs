@@ -40,8 +40,12 @@ impl Server {
                         Miss::Passing(why) => self.enter(State::Down(why)),
                         Miss::Login(why) => {
                             self.enter(State::NeedsLogin(why));
-                            self.logged_in_since(login).await;
-                            self.enter(State::Connecting);
+                            // The login that there is may have been turned away only for a while.
+                            let patience = if login.is_some() { wait } else { Duration::MAX };
+                            if timeout(patience, self.logged_in_since(login)).await.is_ok() {
+                                self.enter(State::Connecting);
+                            }
+                            wait = LONGEST_WAIT.min(wait * 2);
                             continue;
                         }
                         Miss::Lasting(why) => return drop(self.enter(State::Down(why))),
@@ -145,7 +149,11 @@ impl Server {
         let why = miss.why();
         // What follows the first line is the server's own stderr, which may hold anything.
         self.announce(Step::ConnectFail { why: why.lines().next().unwrap_or_default().into() });
-        if !was_down || !matches!(miss, Miss::Passing(_)) {
+        let is_known = matches!(
+            (miss, self.state()),
+            (Miss::Passing(_), _) | (Miss::Login(_), State::NeedsLogin(_))
+        );
+        if !was_down || !is_known {
             self.surroundings.ask.warn(format!("MCP server {} is skipped: {why}", self.name));
         }
     }

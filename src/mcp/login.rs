@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use super::{Server, remote::Peer};
 use crate::{
-    auth::Opening,
+    auth::{Logout, Opening},
     config::{Endpoint, Remote},
     error::{Error, Result},
 };
@@ -24,8 +24,7 @@ impl Server {
         Ok(())
     }
 
-    /// Returns whether there was a login.
-    pub async fn log_out(self: &Arc<Self>) -> Result<bool> {
+    pub async fn log_out(self: &Arc<Self>) -> Result<Logout> {
         let done = self.peer()?.0.log_out().await;
         // What was opened with the token would go on working.
         if matches!(self.state(), super::State::Ready(_)) {

@@ -130,7 +130,7 @@ impl Peer {
         self.0.auth.log_in(probe, opening).await
     }
 
-    pub async fn log_out(&self) -> Result<bool, auth::Error> {
+    pub async fn log_out(&self) -> Result<auth::Logout, auth::Error> {
         self.0.auth.log_out().await
     }
 

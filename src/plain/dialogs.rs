@@ -113,7 +113,7 @@ async fn choose(choice: &Choice, input: &mut Input) -> Option<Chosen> {
         let prompt = match choice.typing {
             Typing::Search => "A number, words to search for, or nothing to cancel: ",
             Typing::Answer => "A number, or your own answer: ",
-            Typing::Secret => "It is not shown: ",
+            Typing::Secret => "Paste it, or nothing to cancel. It is not shown:\n",
         };
         let typed = line(prompt, input).await.filter(|typed| !typed.is_empty())?;
         if let Some(at) = index(&typed, count) {

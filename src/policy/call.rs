@@ -11,7 +11,7 @@ use crate::{
 
 #[derive(Debug, Clone)]
 pub struct Call<'a> {
-    pub agent: &'a str,
+    pub role: &'a super::Role,
     pub tool: &'a str,
     pub tier: Tier,
     pub reach: &'a Reach,

@@ -33,11 +33,11 @@ pub fn decide(policy: &Policy, intake: &Intake, call: &Call<'_>) -> Decision {
     reasons.extend(case.unnamed_target());
     let threshold = policy.effective_threshold();
     // A connection belongs to a command that has already passed for its tier.
-    if !threshold.covers(call.tier)
-        && !matches!(call.reach, Reach::Connect { .. })
-        && !case.is_allowed()
-    {
-        reasons.push(Reason::Tier(threshold));
+    if !threshold.covers(call.tier) && !matches!(call.reach, Reach::Connect { .. }) {
+        match policy.ceiling.covers(call.tier) {
+            true => reasons.extend((!case.is_allowed()).then_some(Reason::Tier(threshold))),
+            false => reasons.push(Reason::Ceiling(policy.ceiling)),
+        }
     }
     // Typing it was the user's answer to all but what they may not have known. A path may
     // stand in text that they only pasted.
@@ -59,7 +59,7 @@ struct Case<'a> {
 
 impl Case<'_> {
     fn rules(&self, effect: Effect) -> impl Iterator<Item = &Rule> {
-        self.policy.rules.iter().filter(move |rule| rule.binds(effect, self.call.agent))
+        self.policy.rules.iter().filter(move |rule| rule.binds(effect, self.call.role))
     }
 
     fn refusal(&self) -> Option<Refusal> {
@@ -178,6 +178,7 @@ mod tests {
 
     fn policy(threshold: Threshold, allowed: &[Target]) -> Policy {
         Policy {
+            ceiling: Threshold::OPEN,
             threshold,
             open: false,
             airgap: false,
@@ -195,7 +196,9 @@ mod tests {
     }
 
     fn call<'a>(tool: &'a str, tier: Tier, reach: &'a Reach) -> Call<'a> {
-        Call { agent: "main", tool, tier, reach, secret: None, is_users: false }
+        static MAIN: std::sync::LazyLock<crate::policy::Role> =
+            std::sync::LazyLock::new(Default::default);
+        Call { role: &MAIN, tool, tier, reach, secret: None, is_users: false }
     }
 
     fn web(url: &str) -> Reach {

@@ -4,6 +4,7 @@ mod call;
 mod command;
 mod decide;
 mod reason;
+mod role;
 mod rule;
 mod saved;
 mod syntax;
@@ -16,19 +17,19 @@ pub use call::{Call, Command, Intake, McpServer, Place, Reach, Strength, Zone};
 pub use command::{Script, leading_words};
 pub use decide::{Decision, decide};
 pub use reason::{Reason, Refusal};
+pub use role::Role;
 pub use rule::{Effect, Rule, Source, Target};
 pub use saved::SavedRules;
 
 use crate::config::{Host, PolicySettings, QuarantineMode, Threshold};
-
-/// The one agent there is.
-pub const MAIN_AGENT: &str = "main";
 
 #[derive(Debug, Clone)]
 pub struct Policy {
     pub threshold: Threshold,
     /// Runs every tier, and keeps `threshold` for when the gate is closed again.
     pub open: bool,
+    /// The managed policy's. Above it a call asks, whatever the rules say.
+    pub ceiling: Threshold,
     pub airgap: bool,
     pub allow_trifecta: bool,
     /// Nothing above `read_only` runs, whatever the rules say.
@@ -55,6 +56,7 @@ impl Policy {
         Self {
             threshold: settings.auto_approve,
             open: false,
+            ceiling: settings.managed.ceiling.unwrap_or(Threshold::OPEN),
             airgap: settings.airgap,
             allow_trifecta: settings.allow_trifecta,
             is_planning: false,
@@ -66,7 +68,7 @@ impl Policy {
     }
 
     pub fn effective_threshold(&self) -> Threshold {
-        if self.open { Threshold::OPEN } else { self.threshold }
+        self.ceiling.min(if self.open { Threshold::OPEN } else { self.threshold })
     }
 
     /// Why nothing may go to `host`, if that is so.
@@ -102,9 +104,9 @@ impl Policy {
         named.filter(Host::is_loopback).collect()
     }
 
-    pub fn path_rules(&self, agent: &str) -> PathRules {
+    pub fn path_rules(&self, role: &Role) -> PathRules {
         let mut paths = PathRules::default();
-        for rule in self.rules.iter().filter(|rule| rule.binds(rule.effect, agent)) {
+        for rule in self.rules.iter().filter(|rule| rule.binds(rule.effect, role)) {
             match (rule.effect, &rule.target) {
                 (Effect::Allow, Target::Read(path) | Target::Write(path)) => {
                     paths.named.push(path.clone())

@@ -25,6 +25,7 @@ pub enum Reason {
     Trifecta,
     Unparsed,
     ConnectionFromRead,
+    Ceiling(Threshold),
     // Targets, which a rule must name.
     Host(Host),
     Place(Place),
@@ -58,6 +59,7 @@ impl fmt::Display for Reason {
                 f.write_str("it cannot be parsed, so the deny rules cannot be checked")
             }
             Self::ConnectionFromRead => f.write_str("a command that only reads wants a connection"),
+            Self::Ceiling(ceiling) => write!(f, "the managed policy lets nothing above {ceiling} run unasked"),
             Self::Host(host) => write!(f, "{host} is not an allowed host"),
             Self::Place(Place { path, zone: Zone::SecretFile }) => {
                 write!(f, "{} usually holds secrets", path.display())

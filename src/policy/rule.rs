@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::{Call, Place, Reach, Zone};
+use super::{Call, Place, Reach, Role, Zone};
 use crate::{
-    config::{Host, HostPattern, NamePattern, PolicySettings},
+    config::{Agent, Host, HostPattern, NamePattern, PolicySettings},
     event::{Access, Lifetime},
 };
 
@@ -29,6 +29,7 @@ pub enum Effect {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
+    Managed,
     Config,
     Flag,
     /// Typed after `/policy` or `weir policy`.
@@ -64,6 +65,11 @@ impl Rule {
         }
     }
 
+    /// Whether a file states it, so that only an edit there changes it.
+    pub fn is_configured(&self) -> bool {
+        matches!(self.source, Source::Managed | Source::Config)
+    }
+
     pub fn from_config(settings: &PolicySettings) -> impl Iterator<Item = Self> {
         let hosts = [(Effect::Allow, &settings.allow_hosts), (Effect::Deny, &settings.deny_hosts)];
         hosts.into_iter().flat_map(|(effect, patterns)| {
@@ -75,8 +81,14 @@ impl Rule {
         })
     }
 
-    pub(super) fn binds(&self, effect: Effect, agent: &str) -> bool {
-        self.effect == effect && self.agent.as_deref().is_none_or(|own| own == agent)
+    /// A subagent is denied what its parent is, and allowed no more.
+    pub(super) fn binds(&self, effect: Effect, role: &Role) -> bool {
+        let is_about = |agent: &Agent| self.agent.as_ref().is_none_or(|own| *own == agent.name);
+        self.effect == effect
+            && match effect {
+                Effect::Allow => role.agents().all(is_about),
+                Effect::Deny => role.agents().any(is_about),
+            }
     }
 
     /// Whether this is about the tool itself, wherever it is aimed.

@@ -84,7 +84,7 @@ impl Runtime {
         Shelf(self.dirs.sessions())
     }
 
-    pub fn system_prompt(&self) -> String {
+    pub(super) fn system_prompt(&self) -> String {
         let read = || agent::system_prompt(&self.workspace, &self.kit.ask);
         self.conversation().system_prompt.get_or_init(read).clone()
     }
@@ -94,10 +94,11 @@ impl Runtime {
         self.conversation().news.locked().insert(format!("[{news}]"));
     }
 
-    /// Starts a new conversation. Rules, connections and the model stay.
+    /// Starts a new conversation. Rules, connections, the agent and the model stay.
     pub fn clear(&self) -> Result<()> {
-        let chosen = self.chosen_in_session()?;
+        let (chosen, agent) = (self.chosen_in_session()?, self.session().agent());
         self.enter(Session::new(&self.dirs.sessions(), self.workspace.root()));
+        agent.into_iter().for_each(|name| self.session().append_later(Record::Agent { name }));
         chosen.map_or(Ok(()), |(name, effort)| self.choose_model(&name, effort))
     }
 
@@ -137,6 +138,9 @@ impl Runtime {
                 Record::Result(call) | Record::Fetched(call) => {
                     ask.emit(Event::CallEnded(view(call).into()))
                 }
+                Record::Delegated { agent, call } => ask.emit(Event::CallEnded(
+                    CallView { subagent: Some(agent.clone()), ..view(call) }.into(),
+                )),
                 other => other
                     .users_words()
                     .into_iter()
@@ -149,6 +153,7 @@ impl Runtime {
 
 fn view(call: &CallRecord) -> CallView {
     CallView {
+        subagent: None,
         id: call.id.clone(),
         tool: call.tool.clone(),
         subject: call.subject.clone(),

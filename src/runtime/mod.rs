@@ -1,5 +1,6 @@
 //! The live state: config, policy, connections and the session. Front ends drive it, also during a turn.
 
+mod agents;
 mod conversation;
 mod mentions;
 mod models;
@@ -158,6 +159,13 @@ impl Runtime {
             max_steps: options.max_steps.get(),
             conversation: Mutex::new(conversation),
         };
+        options.agent.iter().try_for_each(|name| runtime.choose_agent(name))?;
+        if options.auto_approve > Some(runtime.policy().ceiling) {
+            ask.warn(format!(
+                "the managed policy lets nothing above {} run unasked",
+                runtime.policy().ceiling
+            ));
+        }
         if !converses {
             runtime.hub.learn(&runtime.config());
             return Ok((runtime, events));
@@ -252,7 +260,11 @@ impl Runtime {
         self.policy.send_modify(|policy| (policy.threshold, policy.open) = (next, false));
     }
 
-    pub fn set_airgap(&self, on: bool) {
+    pub fn set_airgap(&self, on: bool) -> Result<()> {
+        self.config().policy.managed.check_airgap(on).map(|()| self.switch_airgap(on))
+    }
+
+    fn switch_airgap(&self, on: bool) {
         if self.policy.send_if_modified(|policy| std::mem::replace(&mut policy.airgap, on) != on) {
             tracing::info!(on, "airgap");
             self.hub.follow_airgap();

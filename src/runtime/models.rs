@@ -32,7 +32,9 @@ impl Runtime {
     pub(super) async fn start_model(&self, options: &Options) -> Result<Option<Found>> {
         let config = self.config();
         let effort = options.effort.or(config.effort);
-        match (&options.model, self.chosen_in_session()?, &config.model) {
+        let own = self.role()?.own.model.clone();
+        let named = options.model.as_ref().or(own.as_ref().filter(|_| options.agent.is_some()));
+        match (named, self.chosen_in_session()?, own.as_ref().or(config.model.as_ref())) {
             (Some(name), ..) => self.choose_model(name, effort)?,
             (None, Some((name, own)), _) => self.use_model(&name, options.effort.or(own))?,
             (None, None, Some(name)) => self.use_model(name, effort)?,

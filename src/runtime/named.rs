@@ -10,7 +10,6 @@ use crate::{
     event::{Arguments, JsonMap, Outcome, ToolCall},
     gate::{Caller, Ended, Tool, Turn},
     mcp::{Definition, Server},
-    policy::MAIN_AGENT,
     session::CallRecord,
     text,
     tools::McpEntry,
@@ -168,7 +167,7 @@ impl Runtime {
         };
         self.name_turn(&format!("!{command}"));
         let passed = self
-            .pass(&Arc::new(self.new_turn(cancel).as_users()), named)
+            .pass(&Arc::new(self.new_turn(cancel)?.as_users()), named)
             .await
             .map(|(record, _)| record);
         self.close_checkpoints(passed.as_ref().map_or(&[], std::slice::from_ref), &[]).await;
@@ -183,8 +182,9 @@ impl Runtime {
         cancel: &CancellationToken,
     ) -> Result<(CallRecord, String)> {
         let session = self.conversation().session.clone();
-        let tool = self.tools.snapshot(&session).get(name);
-        let turn = Arc::new(Turn::new(MAIN_AGENT, session, cancel.clone(), usize::MAX));
+        let role = self.role()?;
+        let tool = self.tools.snapshot(&session, &role).get(name);
+        let turn = Arc::new(Turn::new(role, session, cancel.clone(), usize::MAX));
         self.pass(&turn, Named { tool, arguments, remark: None }).await
     }
 

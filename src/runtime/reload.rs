@@ -6,7 +6,6 @@ use crate::{
     error::Result,
     event::{Answer, Preview, Question, Tier},
     mcp::Changes,
-    policy::{Rule, Source},
     tools::McpEntry,
 };
 
@@ -76,12 +75,11 @@ impl Runtime {
         if (&new.model, &new.providers) != (&old.model, &old.providers) {
             ask.warn("the model in use stays as it is until /model chooses again");
         }
+        self.rulebook.follow(&new)?;
         self.workspace.follow(&new);
-        self.rulebook.follow(&new);
         self.tools.follow(&new);
         self.policy.send_modify(|policy| {
-            policy.rules.retain(|rule| rule.source != Source::Config);
-            policy.rules.extend(Rule::from_config(&new.policy));
+            policy.ceiling = new.policy.managed.ceiling.unwrap_or(config::Threshold::OPEN);
             policy.quarantine = new.policy.quarantine;
             if new.policy.allow_trifecta != old.policy.allow_trifecta {
                 policy.allow_trifecta = new.policy.allow_trifecta;
@@ -90,8 +88,8 @@ impl Runtime {
                 policy.threshold = new.policy.auto_approve;
             }
         });
-        if new.policy.airgap != old.policy.airgap {
-            self.set_airgap(new.policy.airgap);
+        if new.policy.airgap != old.policy.airgap || new.policy.managed.airgap {
+            self.switch_airgap(new.policy.airgap);
         }
         let changes = self.hub.apply(&new);
         self.config.send_replace(new.into());

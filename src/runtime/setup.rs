@@ -1,7 +1,6 @@
 //! What is known before anything runs: the folders, the config and the command line.
 
 use std::{
-    env,
     num::NonZeroUsize,
     path::{Path, PathBuf},
     sync::Arc,
@@ -13,13 +12,11 @@ use crate::{
         self, Config, Effort, HostPattern, McpFlags, ModelName, NamePattern, Project, Threshold,
     },
     error::{Error, Result},
-    gate::Rulebook,
+    gate::{Rulebook, managed_rules},
     policy::{Policy, Rule, Source, Target},
     store::Dirs,
     workspace::Workspace,
 };
-
-const MANAGED_POLICY: &str = "/etc/weir/policy.yaml";
 
 /// The repository's own config if it is not in effect, or why it cannot even be read.
 pub type Untrusted = Result<Option<Project>>;
@@ -46,20 +43,13 @@ pub(super) fn read_config(
         trusted.apply_to(&mut config);
     }
     config.take_flags()?;
+    managed_rules(&config, workspace)?;
     Ok((config, project))
 }
 
 impl Setup {
     /// Reads and checks, with no side effect.
     pub fn load(start: &Path, config: Option<PathBuf>, flags: McpFlags) -> Result<Self> {
-        // Running without limits that an administrator has set would be failing open.
-        if Path::new(MANAGED_POLICY).exists()
-            || env::var_os("WEIR_MANAGED_POLICY").is_some_and(|path| !path.is_empty())
-        {
-            return Err(Error::usage(format!(
-                "this version of weir cannot enforce a managed policy ({MANAGED_POLICY} or WEIR_MANAGED_POLICY)"
-            )));
-        }
         let dirs = Dirs::locate()?;
         let workspace = Workspace::open(start, &dirs)?;
         let (config, untrusted) =
@@ -96,6 +86,7 @@ impl Setup {
 #[derive(Debug)]
 pub struct Options {
     pub model: Option<ModelName>,
+    pub agent: Option<String>,
     pub effort: Option<Effort>,
     pub local: bool,
     pub resume: Resume,
@@ -114,6 +105,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             model: None,
+            agent: None,
             effort: None,
             local: false,
             resume: Resume::Nothing,

@@ -3,7 +3,7 @@
 use crate::{
     config::{Config, NamePattern, Server, Tag},
     mcp::wire_name,
-    policy::{self, Call, Decision, Intake, MAIN_AGENT, McpServer, Policy, Reach, Target},
+    policy::{self, Call, Decision, Intake, McpServer, Policy, Reach, Target},
 };
 
 /// No server has been asked yet, so a name like no other stands for the tools that a prefix covers.
@@ -48,7 +48,7 @@ fn unasked_tools(server: &Server, config: &Config, policy: &Policy) -> Vec<(Stri
         let (tool, tags) = (wire_name(&server.ns, &own, &namespaces), server.tools.tags(&own));
         let reach = Reach::Mcp { server: facts.clone(), host: server.host(), tags: tags.clone() };
         let call = Call {
-            agent: MAIN_AGENT,
+            role: &crate::policy::Role::default(),
             tool: &tool,
             tier: server.tools.tier(&own),
             reach: &reach,

@@ -14,7 +14,6 @@ use crate::{
     event::{Access, Change, Event, Origin, Outcome, Tier},
     gate::Turn,
     model::Model,
-    policy::MAIN_AGENT,
     sandbox::Sandbox,
     session::{CallRecord, Ending, Receipt, Record},
     sync::Locked,
@@ -53,23 +52,23 @@ impl Runtime {
         self.model().ok_or_else(|| Error::usage("there is no model yet; /model sets one up"))
     }
 
-    fn agent<'a>(&'a self, model: &'a Model) -> Agent<'a> {
+    pub(super) fn agent<'a>(&'a self, model: &'a Model) -> Agent<'a> {
         let (tools, gate, ask, steering) = (&self.tools, &self.gate, &self.kit.ask, &self.steering);
-        Agent { model, tools, gate, ask, max_steps: self.max_steps, steering }
+        Agent { crew: self, model, tools, gate, ask, max_steps: self.max_steps, steering }
     }
 
-    pub(super) fn new_turn(&self, cancel: CancellationToken) -> Turn {
+    pub(super) fn new_turn(&self, cancel: CancellationToken) -> Result<Turn> {
         let window = self.model().and_then(|model| model.context_window());
         self.tools.set_window(window);
-        Turn::new(MAIN_AGENT, self.session(), cancel, window::result_limit(window))
+        Ok(Turn::new(self.role()?, self.session(), cancel, window::result_limit(window)))
     }
 
     /// About how many the next request would have.
     pub fn tokens_used(&self) -> u64 {
-        let session = self.session();
+        let (session, role) = (self.session(), self.role().unwrap_or_default());
         let tokens = window::tokens_used(
-            &self.system_prompt(),
-            &self.tools.snapshot(&session),
+            &self.prompt_for(&role),
+            &self.tools.snapshot(&session, &role),
             &session.transcript(),
         );
         self.kit.ask.emit(Event::Context(tokens));
@@ -105,11 +104,9 @@ impl Runtime {
             .transcript()
             .unanswered()
             .filter(|_| ended.as_ref().is_err_and(|error| error.kind == Kind::TooLong));
-        let ending = ended.unwrap_or_else(|error| match error.kind {
-            Kind::Interrupted => Ending::Interrupted,
-            _ if oversized.is_some() => Ending::Failed(error.hint(TAKEN_BACK).to_string()),
-            _ => Ending::Failed(error.to_string()),
-        });
+        let hinted =
+            |error: Error| if oversized.is_some() { error.hint(TAKEN_BACK) } else { error };
+        let ending = ended.map_err(hinted).unwrap_or_else(super::agents::ending_of);
         let has_failed = matches!(ending, Ending::Failed(_));
         let closed = session.append(Record::End {
             time: Timestamp::now(),
@@ -194,9 +191,9 @@ impl Runtime {
             .await
             .transpose()?;
 
-        let turn = Arc::new(self.new_turn(cancel));
+        let turn = Arc::new(self.new_turn(cancel)?);
         self.fetch_named(&turn, &prompt.typed).await?;
-        self.agent(&model).run(&turn, &self.system_prompt()).await
+        self.agent(&model).run(&turn, &self.prompt_for(&turn.role)).await
     }
 
     /// The model is told at each turn of plan mode, and once when that is over.

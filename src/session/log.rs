@@ -18,6 +18,8 @@ pub struct Log {
     pub intake: Intake,
     pub loaded: Vec<String>,
     pub spent: Usage,
+    /// A rewind does not change it.
+    pub agent: Option<String>,
     unwritten: VecDeque<Arc<Record>>,
     /// How many records the file has.
     pub written: usize,
@@ -35,6 +37,7 @@ impl Log {
             intake,
             loaded,
             spent,
+            agent: None,
             unwritten,
             written: 0,
             draft_path,
@@ -73,6 +76,9 @@ impl Log {
             for tool in &call.loads {
                 self.loaded.extend((!self.loaded.contains(tool)).then(|| tool.clone()));
             }
+        }
+        if let Record::Agent { name } = &*record {
+            self.agent = Some(name.clone());
         }
         self.spent += record.usage();
         match *record {

@@ -10,7 +10,7 @@ mod transcript;
 
 use std::{
     path::{Path, PathBuf},
-    sync::Mutex,
+    sync::{Arc, Mutex},
 };
 
 pub use receipt::Receipt;
@@ -34,6 +34,8 @@ pub struct Session {
     /// Where results too long for the conversation are kept.
     spill_folder: PathBuf,
     log: Mutex<Log>,
+    /// For a subagent: the conversation that it works for, and its own name.
+    parent: Option<(Arc<Session>, String)>,
 }
 
 impl Session {
@@ -54,7 +56,15 @@ impl Session {
 
     fn of(sessions: &Path, id: &str, journal: Journal) -> Self {
         let log = Log::new(journal, sessions.join(id).with_extension("draft"));
-        Self { id: id.into(), spill_folder: sessions.join(id), log: Mutex::new(log) }
+        Self { id: id.into(), spill_folder: sessions.join(id), log: Mutex::new(log), parent: None }
+    }
+
+    /// A subagent's. It is kept, and deleted, with `parent`.
+    pub fn under(parent: &Arc<Self>, agent: &str, workspace: &Path) -> Self {
+        Self {
+            parent: Some((parent.clone(), agent.into())),
+            ..Self::new(&parent.spill_folder.join("agents"), workspace)
+        }
     }
 
     pub fn id(&self) -> &str {
@@ -64,9 +74,18 @@ impl Session {
     /// The conversation keeps the record even if the disk does not, so that it stays valid and the
     /// receipt stays true. The next append tries again.
     pub fn append(&self, record: Record) -> Result<()> {
+        let told = self.parent.as_ref().map_or(Ok(()), |(parent, agent)| match &record {
+            Record::Result(call) => {
+                parent.append(Record::Delegated { agent: agent.clone(), call: call.clone() })
+            }
+            Record::Assistant(_) | Record::Compact(_) => {
+                parent.append(Record::Spent(record.usage()))
+            }
+            _ => Ok(()),
+        });
         let mut log = self.log.locked();
         log.postpone(record);
-        log.flush()
+        log.flush().and(told)
     }
 
     /// It is written with the next record, so that a session in which nothing is said leaves no file.
@@ -101,8 +120,15 @@ impl Session {
         Transcript(self.log.locked().records.clone())
     }
 
+    /// A subagent shares its parent's, since its task and its report pass between them.
     pub fn intake(&self) -> Intake {
-        self.log.locked().intake.clone()
+        self.parent
+            .as_ref()
+            .map_or_else(|| self.log.locked().intake.clone(), |(parent, _)| parent.intake())
+    }
+
+    pub fn agent(&self) -> Option<String> {
+        self.log.locked().agent.clone()
     }
 
     /// The deferred tools that the model has found or called, oldest first.

@@ -38,6 +38,17 @@ pub enum Record {
     Result(CallRecord),
     /// A call that the user made: a resource that they mentioned, a server's prompt, `weir mcp call`.
     Fetched(CallRecord),
+    /// A subagent's call. It is no part of the conversation, but counts for the gate and the receipt.
+    Delegated {
+        agent: String,
+        call: CallRecord,
+    },
+    /// What a subagent's request cost.
+    Spent(Usage),
+    /// The agent that is in use from here on.
+    Agent {
+        name: String,
+    },
     /// The user's choice, which a resumed session keeps.
     Model {
         name: String,
@@ -140,6 +151,9 @@ impl Record {
             Self::Start { .. }
             | Self::End { .. }
             | Self::Model { .. }
+            | Self::Agent { .. }
+            | Self::Delegated { .. }
+            | Self::Spent(_)
             | Self::Compact(_)
             | Self::Rewind { .. } => None,
         }
@@ -147,7 +161,7 @@ impl Record {
 
     pub fn call(&self) -> Option<&CallRecord> {
         match self {
-            Self::Result(call) | Self::Fetched(call) => Some(call),
+            Self::Result(call) | Self::Fetched(call) | Self::Delegated { call, .. } => Some(call),
             _ => None,
         }
     }
@@ -163,6 +177,7 @@ impl Record {
         match self {
             Self::Assistant(reply) => reply.usage,
             Self::Compact(compaction) => compaction.usage,
+            Self::Spent(usage) => *usage,
             _ => Usage::default(),
         }
     }

@@ -15,6 +15,7 @@ pub enum Why {
     /// With advice.
     Unknown(String),
     Disabled,
+    NotGranted,
     Held(Arc<Server>),
     NotConnected(Arc<Server>),
 }
@@ -39,6 +40,9 @@ impl Absent {
             }
             Why::Disabled => {
                 return Output::stopped(Outcome::Refused, "the user has disabled this tool");
+            }
+            Why::NotGranted => {
+                return Output::stopped(Outcome::Refused, "this agent is not granted that tool");
             }
             Why::Held(server) => {
                 let why = format!(

@@ -3,6 +3,7 @@
 mod absent;
 mod builtin;
 mod converse;
+mod delegate;
 mod edit;
 mod find;
 mod html;
@@ -17,6 +18,7 @@ use std::{io, sync::Arc};
 use tokio::sync::watch;
 
 pub use builtin::blocking;
+pub use delegate::{Assignment, DELEGATE};
 pub use mcp::McpEntry;
 pub use registry::{Registry, Share, Snapshot};
 pub use shell::Shell;

@@ -78,7 +78,7 @@ impl Builtin for ListFiles {
     const PARAMETERS: &[Parameter] = &[optional("path", "string", "The folder; default ."), GLOB];
 
     async fn prepare(self, kit: Arc<Kit>, turn: &Turn) -> Result<Prepared, Output> {
-        let rules = kit.policy.borrow().path_rules(turn.agent);
+        let rules = kit.policy.borrow().path_rules(&turn.role);
         let details = self.glob.iter().map(|glob| ("glob".into(), glob.clone())).collect();
         reading(
             kit,
@@ -116,7 +116,7 @@ impl Builtin for Search {
     ];
 
     async fn prepare(self, kit: Arc<Kit>, turn: &Turn) -> Result<Prepared, Output> {
-        let rules = kit.policy.borrow().path_rules(turn.agent);
+        let rules = kit.policy.borrow().path_rules(&turn.role);
         let glob = self.glob.iter().map(|glob| ("glob".into(), glob.clone()));
         let details = [("pattern".into(), self.pattern.clone())].into_iter().chain(glob).collect();
         reading(

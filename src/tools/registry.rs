@@ -8,16 +8,19 @@ use std::{
 use super::{
     Kit, McpEntry,
     absent::{Absent, Why},
-    builtin, converse, edit,
+    builtin, converse,
+    delegate::Delegate,
+    edit,
     find::{self, FindTools},
     mcp::McpTool,
     read, shell, web,
 };
 use crate::{
-    config::{Config, NamePattern},
+    config::{Agent, BUILTIN_NAMES, Config, NamePattern},
     event::{Tier, ToolSpec},
     gate::Tool,
     mcp::{Definition, Hub, Server, wire_name},
+    policy::Role,
     session::Session,
     sync::Locked,
     text,
@@ -40,6 +43,7 @@ struct Settings {
     budget: Option<u64>,
     window: Option<u64>,
     disabled: Vec<NamePattern>,
+    agents: Vec<Arc<Agent>>,
     /// What the user has enabled or disabled in this session.
     switched: HashMap<String, bool>,
 }
@@ -57,6 +61,8 @@ pub struct Share {
 /// The tools of one step. A server that joins or leaves meanwhile changes the next one.
 pub struct Snapshot {
     offered: Vec<Arc<dyn Tool>>,
+    pub delegate: Arc<Delegate>,
+    role: Role,
     deferred: Arc<Vec<McpEntry>>,
     instructions: String,
     servers: Vec<Arc<Server>>,
@@ -101,6 +107,7 @@ impl Registry {
         // An edit that is about a tool outranks the session's word on it.
         settings.switched.retain(|tool, _| before.is_enabled(tool) == after.is_enabled(tool));
         (settings.budget, settings.disabled) = (after.budget, after.disabled);
+        settings.agents.clone_from(&config.agents);
     }
 
     pub fn set_window(&self, window: Option<u64>) {
@@ -156,19 +163,29 @@ impl Registry {
         self.shares().into_iter().flat_map(|share| share.tools).collect()
     }
 
-    pub fn snapshot(&self, session: &Session) -> Snapshot {
+    pub fn snapshot(&self, session: &Session, role: &Role) -> Snapshot {
         let (shares, settings) = (self.shares(), self.settings.locked().clone());
         let loaded = session.loaded_tools();
         let loaded = &loaded[loaded.len().saturating_sub(MOST_LOADED)..];
-        let builtins = self
+        let others = settings.agents.iter().filter(|agent| agent.name != role.own.name);
+        let delegate = Arc::new(Delegate::new(others.cloned().collect()));
+        let is_offered = |tool: &Arc<dyn Tool>| {
+            let name = &tool.spec().name;
+            tool.is_offered() && settings.is_enabled(name) && role.has_builtin(name)
+        };
+        let mut offered: Vec<Arc<dyn Tool>> = self
             .builtins
             .iter()
-            .filter(|tool| tool.is_offered() && settings.is_enabled(&tool.spec().name));
-        let mut offered: Vec<Arc<dyn Tool>> = builtins.cloned().collect();
+            .cloned()
+            .chain([delegate.clone() as _])
+            .filter(is_offered)
+            .collect();
         let tool = |entry: &McpEntry| self.tool_of(entry.clone());
         let (mut deferred, mut instructions, mut servers) = (Vec::new(), String::new(), Vec::new());
         for mut share in shares {
-            share.tools.retain(|tool| tool.is_enabled);
+            share.tools.retain(|tool| {
+                tool.is_enabled && role.has_tool(&tool.server.name, &tool.definition.name)
+            });
             let is_in_use =
                 share.tools.iter().any(|tool| !share.is_deferred || loaded.contains(&tool.name));
             if let Some(text) = share.instructions.filter(|_| is_in_use) {
@@ -192,7 +209,16 @@ impl Registry {
                 .filter_map(|name| deferred.iter().find(|tool| tool.name == *name))
                 .map(tool),
         );
-        Snapshot { offered, deferred, instructions, servers, settings, kit: self.kit.clone() }
+        Snapshot {
+            offered,
+            delegate,
+            role: role.clone(),
+            deferred,
+            instructions,
+            servers,
+            settings,
+            kit: self.kit.clone(),
+        }
     }
 }
 
@@ -246,6 +272,18 @@ impl Snapshot {
         match owners.max_by_key(|(_, ns)| ns.len()).map(|(server, ns)| (server, ns, server.offer()))
         {
             _ if !self.settings.is_enabled(name) => Why::Disabled,
+            None if BUILTIN_NAMES.contains(&name) && !self.role.has_builtin(name) => {
+                Why::NotGranted
+            }
+            Some((server, ..)) if !self.role.has_server(&server.name) => Why::NotGranted,
+            Some((server, ns, Some(offer)))
+                if offer.tools.iter().any(|tool| {
+                    wire_name(ns, &tool.name, &all) == name
+                        && !self.role.has_tool(&server.name, &tool.name)
+                }) =>
+            {
+                Why::NotGranted
+            }
             Some((server, _, None)) => Why::NotConnected(server.clone()),
             Some((server, ns, Some(offer)))
                 if offer

@@ -1,18 +1,18 @@
 //! Dialogs with no REPL round them, for a command that is run from the shell.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 
 use crossterm::{
-    event::{Event as Input, EventStream, KeyCode, KeyEventKind, KeyModifiers},
+    event::{Event as Input, KeyEventKind},
     terminal,
 };
-use futures::StreamExt;
 use secrecy::SecretString;
 use tokio_util::sync::CancellationToken;
 
 use super::{
     composer::Composer,
     dialog::{Dialog, Effect},
+    input::Keys,
     screen::{Live, Screen, Size},
 };
 use crate::{event::Event, runtime::Events};
@@ -34,14 +34,14 @@ pub async fn attend(
 
 async fn converse(mut dialog: Dialog, stop: &CancellationToken) -> io::Result<()> {
     const LOOK_EVERY: std::time::Duration = std::time::Duration::from_millis(100);
-    let (mut screen, mut input) = (Erased(Screen::enter()?), EventStream::new());
+    let (mut screen, mut input) = (Erased(Screen::enter()?), Keys::start());
     while !dialog.is_void() {
         let Size { width, height } = screen.0.measure();
         screen
             .0
             .draw(&[], dialog.view(Size { width, height: height - 1 }, &mut Composer::default()))?;
         let Ok(read) = tokio::time::timeout(LOOK_EVERY, input.next()).await else { continue };
-        match read.ok_or(io::ErrorKind::UnexpectedEof)?? {
+        match read.ok_or(io::ErrorKind::UnexpectedEof)? {
             Input::Key(key) if key.kind != KeyEventKind::Release => match dialog.on_key(key) {
                 Effect::Open(open) => dialog = open,
                 Effect::Typed(mut approval, _) => {
@@ -70,23 +70,29 @@ impl Drop for Erased {
     }
 }
 
+const CTRL_C: u8 = 3;
+const CTRL_D: u8 = 4;
+const BACKSPACE: u8 = 8;
+const CTRL_U: u8 = 21;
+const ESC: u8 = 27;
+const DELETE: u8 = 127;
+
 /// Reads a line without showing it. `None` if the user gives up.
 pub fn read_secret(prompt: &str) -> io::Result<Option<SecretString>> {
     terminal::enable_raw_mode()?;
     let read = || {
         write!(io::stderr(), "{prompt}")?;
-        let mut typed = String::new();
-        loop {
-            let Input::Key(key) = crossterm::event::read()? else { continue };
-            match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
-                (KeyCode::Enter, _) | (KeyCode::Char('j'), true) => return Ok(Some(typed.into())),
-                (KeyCode::Esc, _) | (KeyCode::Char('c' | 'd'), true) => return Ok(None),
-                (KeyCode::Char('u'), true) => typed.clear(),
-                (KeyCode::Backspace, _) => drop(typed.pop()),
-                (KeyCode::Char(c), false) => typed.push(c),
-                _ => {}
+        let mut typed = Vec::new();
+        for byte in io::stdin().lock().bytes() {
+            match byte? {
+                b'\r' | b'\n' => return Ok(Some(String::from_utf8_lossy(&typed).as_ref().into())),
+                ESC | CTRL_C | CTRL_D => break,
+                CTRL_U => typed.clear(),
+                BACKSPACE | DELETE => while typed.pop().is_some_and(|byte| byte & 0xc0 == 0x80) {},
+                byte => typed.extend((!byte.is_ascii_control()).then_some(byte)),
             }
         }
+        Ok(None)
     };
     let secret = read();
     terminal::disable_raw_mode()?;

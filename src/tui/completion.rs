@@ -8,7 +8,6 @@ use super::para::{Para, Row};
 use crate::{
     commands::{self, Report, Suggestion, Tone},
     event::Event,
-    policy::MAIN_AGENT,
     runtime::Runtime,
 };
 
@@ -92,7 +91,10 @@ impl Completion {
 }
 
 fn list_files(runtime: &Runtime) -> Arc<OnceLock<Vec<String>>> {
-    let (files, rules) = (Arc::new(OnceLock::new()), runtime.policy().path_rules(MAIN_AGENT));
+    let (files, rules) = (
+        Arc::new(OnceLock::new()),
+        runtime.policy().path_rules(&runtime.role().unwrap_or_default()),
+    );
     let (found, workspace, ask) =
         (files.clone(), runtime.kit().workspace.clone(), runtime.kit().ask.clone());
     tokio::task::spawn_blocking(move || {

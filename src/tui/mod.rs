@@ -12,6 +12,7 @@ mod form;
 mod frame;
 mod highlight;
 mod history;
+mod input;
 mod keys;
 mod markdown;
 mod para;
@@ -26,7 +27,6 @@ mod transcript;
 
 use std::io;
 
-use crossterm::event::EventStream;
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use tokio_util::sync::CancellationToken;
 
@@ -39,11 +39,12 @@ use crate::{
     sandbox, store, text,
 };
 use app::App;
+use input::Keys;
 use screen::Screen;
 
 /// Who has the terminal.
 enum Keyboard<'a> {
-    Own(EventStream),
+    Own(Keys),
     Editor(LocalBoxFuture<'a, io::Result<String>>),
 }
 
@@ -56,7 +57,7 @@ impl Keyboard<'_> {
     /// `None` when the terminal is gone.
     async fn next(&mut self) -> Option<Typed> {
         match self {
-            Self::Own(input) => input.next().await?.ok().map(Typed::Input),
+            Self::Own(input) => input.next().await.map(Typed::Input),
             Self::Editor(editing) => Some(Typed::Edited(editing.await)),
         }
     }
@@ -70,7 +71,7 @@ pub async fn converse(
     signals: &Signals,
 ) -> io::Result<()> {
     let mut screen = Screen::enter()?;
-    let mut keyboard = Keyboard::Own(EventStream::new());
+    let mut keyboard = Keyboard::Own(Keys::start());
     let mut app = App::new(runtime, Job::first(runtime, options, prompt));
     let mut job: Option<LocalBoxFuture<'_, Done>> = None;
     let mut tasks = FuturesUnordered::new();
@@ -101,7 +102,7 @@ pub async fn converse(
                 Some(Typed::Input(input)) => drawn = drawn.and_then(|()| app.on_input(input, &mut screen)),
                 Some(Typed::Edited(edited)) => {
                     drawn = drawn.and_then(|()| screen.take_back());
-                    keyboard = Keyboard::Own(EventStream::new());
+                    keyboard = Keyboard::Own(Keys::start());
                     match edited {
                         Ok(text) => app.composer.replace(text.trim_end()),
                         Err(error) => app.show(Report::of(Tone::Bad, format!("The message stays as it was: {error}"))),

@@ -146,10 +146,10 @@ impl Picker {
         };
         let caret = input.caret.map(|caret| Caret { row: caret.row + rows.len(), ..caret });
         let count = format!("{} of {}", self.current + 1, self.matches.len());
-        let keys = (self.matches.len() > 1)
-            .then_some(("↑↓", &*count))
-            .into_iter()
-            .chain([("Enter", "choose"), ("Esc", "cancel")]);
+        let keys = (self.matches.len() > 1).then_some(("↑↓", &*count)).into_iter().chain([
+            ("Enter", if self.matches.is_empty() { "done" } else { "choose" }),
+            ("Esc", "cancel"),
+        ]);
         rows.extend(input.rows.into_iter().chain(frame::keys(keys, width)));
         self.frame.view(choice.title, &[], &body, Live { rows, caret }, size)
     }

@@ -4,7 +4,13 @@ use super::{
     para::{Para, Row, piece, width},
     style,
 };
-use crate::{commands::turn, config::Threshold, mcp::State, runtime::Runtime, text};
+use crate::{
+    commands::turn,
+    config::{MAIN_AGENT, Threshold},
+    mcp::State,
+    runtime::Runtime,
+    text,
+};
 
 const LEAST_NAME: usize = 14;
 
@@ -48,6 +54,8 @@ pub fn status_line(runtime: &Runtime, context_tokens: u64, screen_width: usize) 
         Some(effort) => format!("{} {effort}", model.name()),
         None => model.name().to_string(),
     });
+    let agent = Some(runtime.agent_name()).filter(|name| name != MAIN_AGENT);
+    let model = agent.map(|name| format!("{name} · ")).unwrap_or_default() + &model;
     let cost = runtime.session().spent().cost_usd.map(|cost| format!(" · {}", turn::dollars(cost)));
     let fits = |cost: &String| width(&rest) + cost.len() + model.len().min(LEAST_NAME) + 3 <= room;
     rest.extend(cost.filter(fits).map(|cost| piece(cost, style::FAINT)));

@@ -22,6 +22,7 @@ pub struct Books {
     pub refresh: Option<String>,
     pub issued: usize,
     pub is_down: bool,
+    pub refuses_all: bool,
     /// Replaces fields of the issuer's metadata.
     pub metadata: Value,
     /// A call needs it, and a token has it once it was asked for.
@@ -32,6 +33,8 @@ pub struct Books {
 pub struct Guarded {
     pub server: Site,
     pub issuer: Site,
+    /// The issuer does not answer while this is held.
+    pub stall: Arc<Mutex<()>>,
     books: Arc<Mutex<Books>>,
 }
 
@@ -42,8 +45,10 @@ pub fn fields(form: &str) -> HashMap<String, String> {
 impl Guarded {
     pub fn new() -> Self {
         let books = Arc::new(Mutex::new(Books::default()));
-        let own = books.clone();
+        let stall = Arc::new(Mutex::new(()));
+        let (own, stalled) = (books.clone(), stall.clone());
         let issuer = Site::new(move |request, socket| {
+            drop(stalled.lock());
             let (status, body) = issue(request, &mut own.lock().unwrap());
             // Long enough for other processes to come with the same refresh token.
             thread::sleep(Duration::from_millis(if request.target == "/token" { 200 } else { 0 }));
@@ -52,7 +57,7 @@ impl Guarded {
         let (own, named) = (books.clone(), issuer.url(""));
         let server =
             Site::new(move |request, socket| guard(request, socket, &named, &own.lock().unwrap()));
-        Self { server, issuer, books }
+        Self { server, issuer, stall, books }
     }
 
     pub fn books(&self) -> MutexGuard<'_, Books> {
@@ -134,7 +139,7 @@ fn guard(request: &Request, socket: &mut TcpStream, issuer: &str, books: &Books)
     }
     let token =
         request.headers.get("authorization").and_then(|value| value.strip_prefix("Bearer "));
-    if !books.access.iter().any(|own| Some(own.as_str()) == token) {
+    if books.refuses_all || !books.access.iter().any(|own| Some(own.as_str()) == token) {
         return respond(socket, 401, "www-authenticate: Bearer realm=\"x\"\r\n", "");
     }
     match books

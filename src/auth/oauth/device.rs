@@ -53,7 +53,7 @@ impl OAuthClient {
         let countdown = async {
             let mut said = String::new();
             while let Some(left) = ends.checked_duration_since(Instant::now()) {
-                let now = format!("waiting for {user_code}, which expires in {}", roughly(left));
+                let now = format!("{user_code}: {} left", roughly(left));
                 if std::mem::replace(&mut said, now) != said {
                     ask.emit(Event::Working(said.clone()));
                 }
@@ -74,8 +74,7 @@ impl OAuthClient {
                 {
                     Ok(answer) if answer.text("error") == Some("authorization_pending") => {}
                     Ok(answer)
-                        if answer.text("error") == Some("slow_down")
-                            || answer.status.is_server_error() =>
+                        if answer.text("error") == Some("slow_down") || answer.is_passing() =>
                     {
                         interval += USUAL_INTERVAL
                     }

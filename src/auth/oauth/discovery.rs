@@ -41,8 +41,17 @@ impl OAuthClient {
     pub(super) async fn discover(&self, challenge: Option<&Challenge>) -> Result<Issuer> {
         let (site, settings) = (&self.site, &self.settings);
         let is_configured = settings.urls().next().is_some();
-        let resource =
-            self.resource(challenge.and_then(|challenge| challenge.metadata_url.clone())).await?;
+        let resource = match self
+            .resource(challenge.and_then(|challenge| challenge.metadata_url.clone()))
+            .await?
+        {
+            // The token would be one for another server, and this one would get it.
+            Some(other) if !covers(&other.resource, &site.url) && !is_configured => {
+                let other = text::clip(&other.resource, 100);
+                return Err(format!("its metadata is that of another server, {other}; if that is no mistake, name its `issuer` under `auth`").into());
+            }
+            found => found.filter(|found| covers(&found.resource, &site.url)),
+        };
         if !is_configured && challenge.is_none() && resource.is_none() {
             return Err("it does not ask for a login".into());
         }
@@ -86,18 +95,7 @@ impl OAuthClient {
             at(own, &format!("{WELL_KNOWN}{}", own.path().trim_end_matches('/'))),
             at(own, WELL_KNOWN),
         ];
-        let found = self
-            .first_document::<Resource>(named.into_iter().chain(usual).collect(), "resource")
-            .await?;
-        match found {
-            // The token would be one for another server, and this one would get it.
-            Some(found) if !covers(&found.resource, own) => Err(format!(
-                "its metadata is that of another server, {}",
-                text::clip(&found.resource, 100)
-            )
-            .into()),
-            found => Ok(found),
-        }
+        self.first_document(named.into_iter().chain(usual).collect(), "resource").await
     }
 
     async fn metadata(&self, issuer: &str) -> Result<Metadata> {
@@ -119,7 +117,7 @@ impl OAuthClient {
             // URL libraries add that slash on their own.
             own if own.trim_end_matches('/') == issuer.trim_end_matches('/') => Ok(found),
             other => Err(format!(
-                "the metadata of {issuer} names another issuer, {}",
+                "the metadata of {issuer} names another issuer, {}; `token_url` and `authorization_url`, with no `issuer`, do without it",
                 text::clip(other, 200)
             )
             .into()),
@@ -133,6 +131,7 @@ impl OAuthClient {
         field: &str,
     ) -> Result<Option<T>> {
         urls.dedup();
+        let mut outage = None;
         for mut url in urls {
             for _ in 0..MOST_REDIRECTS {
                 let mut request = self.site.discovered(&url)?;
@@ -152,11 +151,16 @@ impl OAuthClient {
                     };
                     return T::deserialize(&answer.json).map(Some).map_err(unreadable);
                 }
+                // A server's own metadata is optional, and some answer any unknown path with a 500.
+                if answer.is_passing() && field == "issuer" {
+                    outage =
+                        Some(format!("{}; try again later", answer.refusal("metadata")).into());
+                }
                 let Some(next) = answer.redirect else { break };
                 url = next.into();
             }
         }
-        Ok(None)
+        outage.map_or(Ok(None), Err)
     }
 }
 

@@ -24,7 +24,8 @@ const FORMAT: Format<'static> = Format { format: "weir.login", version: 1 };
 /// Longer than the requests that a holder makes.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 const LOOK_EVERY: Duration = Duration::from_millis(20);
-const BEFORE_EXIT: Duration = Duration::from_secs(10);
+/// Longer than one request may take.
+const BEFORE_EXIT: Duration = Duration::from_secs(35);
 
 #[derive(Serialize, Deserialize)]
 pub struct Login {
@@ -50,6 +51,7 @@ pub struct Logins {
 }
 
 /// The place of one server's login. One that was made for another URL or client is not there.
+#[derive(Clone)]
 pub struct Slot {
     logins: Arc<Logins>,
     path: PathBuf,
@@ -94,6 +96,11 @@ fn read(path: &Path) -> Result<Option<Bound<Login>>> {
 impl Slot {
     pub fn load(&self) -> Result<Option<Login>> {
         Ok(read(&self.path)?.filter(|bound| bound.binding == self.binding).map(|bound| bound.login))
+    }
+
+    /// Also one that was made under other settings.
+    pub fn load_any(&self) -> Option<Login> {
+        Some(read(&self.path).ok()??.login)
     }
 
     pub async fn hold(&self) -> Result<Held<'_>> {

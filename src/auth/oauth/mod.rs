@@ -7,9 +7,12 @@ mod logins;
 mod renewal;
 mod token;
 
-use std::sync::Arc;
+use std::{
+    sync::{Arc, Mutex},
+    time::Instant,
+};
 
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 
 pub use browser::Opening;
 pub use logins::Logins;
@@ -27,6 +30,16 @@ pub struct OAuthClient {
     site: Arc<Site>,
     settings: OAuth,
     slot: Slot,
+    /// When it last began to replace a token that still worked.
+    early_renewal: Mutex<Option<Instant>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Logout {
+    NoLogin,
+    Revoked,
+    /// The issuer has no way to revoke them.
+    OnlyDeleted,
 }
 
 impl OAuthClient {
@@ -37,7 +50,7 @@ impl OAuthClient {
         let is_machine = settings.grant == Grant::ClientCredentials;
         let binding = serde_json::json!([site.url.as_str(), named, is_machine, settings.scopes]);
         let slot = logins.slot(&site.identity, text::digest(binding.to_string()));
-        Ok(Arc::new(Self { site: site.clone(), settings, slot }))
+        Ok(Arc::new(Self { site: site.clone(), settings, slot, early_renewal: Mutex::default() }))
     }
 
     /// Fails with the login that `challenge` calls for, unless no login would help.
@@ -46,7 +59,16 @@ impl OAuthClient {
         let has_own_key = remote.auth.is_none()
             && challenge.metadata_url.is_none()
             && remote.headers.iter().any(|(name, _)| is_credential_name(name.as_str()));
-        if has_own_key || self.settings.grant == Grant::ClientCredentials {
+        let (is_machine, scopes) =
+            (self.settings.grant == Grant::ClientCredentials, challenge.scopes.join(" "));
+        let scopes = text::clip(&scopes, 200);
+        if is_machine && challenge.wants_more {
+            return Err(format!(
+                "it wants more scopes ({scopes}); add them to `scopes` under its `auth`"
+            )
+            .into());
+        }
+        if has_own_key || is_machine {
             return Ok(());
         }
         if !challenge.wants_more {
@@ -55,10 +77,9 @@ impl OAuthClient {
         // The login that asks for them may be made by another weir.
         let held = self.slot.hold().await?;
         if let Some(mut login) = self.slot.load()? {
-            add(&mut login.scopes, &challenge.scopes);
+            add(&mut login.scopes, &[&login.tokens.scopes[..], &challenge.scopes].concat());
             held.save(&login)?;
         }
-        let scopes = text::clip(&challenge.scopes.join(" "), 200).into_owned();
         Err(Error::Login(format!("it needs a login with more scopes ({scopes})")))
     }
 
@@ -118,22 +139,29 @@ impl OAuthClient {
         scopes
     }
 
-    pub async fn log_out(&self) -> Result<bool> {
+    pub async fn log_out(&self) -> Result<Logout> {
         let held = self.slot.hold().await?;
-        let login = self.slot.load().ok().flatten();
+        let (login, is_current) =
+            (self.slot.load_any(), self.slot.load().is_ok_and(|login| login.is_some()));
         let was_there = held.remove()?;
-        if let Some(Login { revocation_url: Some(url), endpoint, tokens, .. }) = &login {
-            let token: &SecretString = &tokens.refresh.as_ref().unwrap_or(&tokens.access).0;
-            let told =
-                self.post_as_client(endpoint, url, &[("token", token.expose_secret())]).await;
-            told.and_then(|answer| {
-                answer.status.is_success().then_some(()).ok_or_else(|| answer.refusal("revocation"))
-            })
-            .map_err(|error| {
-                format!("its tokens are deleted here, but were not revoked: {error}")
-            })?;
-        }
-        Ok(was_there)
+        let Some(Login { revocation_url: Some(url), endpoint, tokens, .. }) = &login else {
+            return Ok(if was_there { Logout::OnlyDeleted } else { Logout::NoLogin });
+        };
+        // The secret in the config may by now be another issuer's.
+        let settings = if is_current { self.settings.clone() } else { OAuth::default() };
+        let client = Self {
+            site: self.site.clone(),
+            settings,
+            slot: self.slot.clone(),
+            early_renewal: Mutex::default(),
+        };
+        let token = tokens.refresh.as_ref().unwrap_or(&tokens.access).0.expose_secret();
+        let problem = match client.post_as_client(endpoint, url, &[("token", token)]).await {
+            Ok(answer) if answer.status.is_success() => return Ok(Logout::Revoked),
+            Ok(answer) => answer.refusal("revocation"),
+            Err(error) => error,
+        };
+        Err(format!("its tokens are deleted here, but were not revoked: {problem}").into())
     }
 }
 

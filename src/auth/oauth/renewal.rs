@@ -1,12 +1,19 @@
 //! Keeping a token fresh. A refresh token may work only once, so one weir at a time uses it, and saves what it gets.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{Error, Login, OAuthClient, Result, token::Tokens};
-use crate::config::Grant;
+use crate::{config::Grant, sync::Locked};
+
+/// A token with less time left might expire on the way.
+const IN_FLIGHT: Duration = Duration::from_secs(2);
+const BETWEEN_EARLY_RENEWALS: Duration = Duration::from_secs(30);
 
 fn is_past(time: Option<Timestamp>) -> bool {
     time.is_some_and(|time| time <= Timestamp::now())
@@ -24,10 +31,17 @@ impl OAuthClient {
         if !is_past(tokens.renew_at) {
             return Ok(Some(tokens.access.0));
         }
-        match self.replace(tokens.access.0.clone()).await {
-            Ok(None) | Err(_) if !is_past(tokens.expires) => Ok(Some(tokens.access.0)),
-            newer => newer,
+        if is_past(tokens.expires.and_then(|time| time.checked_sub(IN_FLIGHT).ok())) {
+            return self.replace(tokens.access.0).await;
         }
+        // The token still works, so a slow issuer need hold nothing up.
+        let mut last = self.early_renewal.locked();
+        if last.is_none_or(|last| last.elapsed() > BETWEEN_EARLY_RENEWALS) {
+            let (own, old) = (self.clone(), tokens.access.0.clone());
+            tokio::spawn(async move { drop(own.renew(&old).await) });
+            *last = Some(Instant::now());
+        }
+        Ok(Some(tokens.access.0))
     }
 
     /// A token other than `old`, or `None` if only a login can bring one. It goes on even if its caller gives up.
@@ -56,16 +70,19 @@ impl OAuthClient {
                 let fields =
                     [("grant_type", "refresh_token"), ("refresh_token", refresh.0.expose_secret())];
                 let answer = self.ask_for_token(&login.endpoint, &fields).await?;
-                let is_over =
-                    match answer.text("error").filter(|_| !answer.status.is_server_error()) {
-                        Some("invalid_grant" | "bad_refresh_token") => true,
-                        Some("invalid_client") => login.endpoint.is_registered,
-                        _ => false,
-                    };
+                let is_over = match answer.text("error").filter(|_| !answer.is_passing()) {
+                    Some("invalid_grant" | "bad_refresh_token") => true,
+                    Some("invalid_client") => login.endpoint.is_registered,
+                    _ => false,
+                };
                 if is_over {
                     return held.save(&login).map(|()| None);
                 }
-                let newer = Tokens::of(&answer)?;
+                // Not every issuer has the standard word for a dead token, so this one is kept, and a login offered.
+                let newer = Tokens::of(&answer).map_err(|error| match answer.is_passing() {
+                    true => error,
+                    false => Error::Login(error.to_string()),
+                })?;
                 Login {
                     tokens: Tokens { refresh: newer.refresh.or(Some(refresh)), ..newer },
                     ..login

@@ -50,6 +50,8 @@ pub struct Endpoint {
 pub struct Tokens {
     pub access: Stored,
     pub refresh: Option<Stored>,
+    /// Those that were granted, where the issuer says.
+    pub scopes: Vec<String>,
     pub renew_at: Option<Timestamp>,
     pub expires: Option<Timestamp>,
 }
@@ -63,7 +65,9 @@ impl Tokens {
         let life = answer.seconds("expires_in").filter(|life| !life.is_zero());
         let after = |wait: Duration| Timestamp::now().checked_add(wait).ok();
         let renew_at = life.and_then(|life| after(life - RENEW_AHEAD.min(life / 2)));
-        Ok(Self { access, refresh, renew_at, expires: life.and_then(after) })
+        let scopes =
+            answer.text("scope").unwrap_or_default().split_whitespace().map(String::from).collect();
+        Ok(Self { access, refresh, scopes, renew_at, expires: life.and_then(after) })
     }
 }
 

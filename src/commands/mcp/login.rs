@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use crate::{
+    auth::Logout,
     commands::{Report, Tone},
     error::{Error, Result},
     mcp::Server,
@@ -27,10 +28,18 @@ pub async fn login(server: Arc<Server>, opens_browser: bool) -> Result<Report> {
 }
 
 pub async fn logout(server: Arc<Server>) -> Result<Report> {
-    let (name, had_login) = (&server.name, server.log_out().await?);
-    let report = match had_login {
-        true => Report::of(Tone::Good, format!("Logged out of {name}.")),
-        false => Report::of(Tone::Plain, format!("There is no login to {name}.")),
+    let (name, done) = (&server.name, server.log_out().await?);
+    let report = match done {
+        Logout::Revoked => {
+            Report::of(Tone::Good, format!("Logged out of {name}, and its tokens are revoked."))
+        }
+        Logout::OnlyDeleted => Report::of(
+            Tone::Good,
+            format!(
+                "Logged out of {name}. Its tokens are deleted here; weir knows no way to revoke them."
+            ),
+        ),
+        Logout::NoLogin => Report::of(Tone::Plain, format!("There is no login to {name}.")),
     };
-    Ok(report.with_json(json!({"name": name, "logged_out": had_login})))
+    Ok(report.with_json(json!({"name": name, "logged_out": done != Logout::NoLogin, "revoked": done == Logout::Revoked})))
 }

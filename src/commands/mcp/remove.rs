@@ -72,12 +72,20 @@ impl<'a> Removal<'a> {
             .pins
             .is_some()
             .then(|| ("pins", "the text of its tools, and what you accepted".into()));
+        let config = self.runtime.config();
+        let agents = config.agents.iter().filter(|agent| {
+            self.has_entry && agent.servers.is_some() && agent.has_server(&self.name)
+        });
+        let agents = agents.map(|agent| {
+            ("agent", format!("{} loses it; take it out of that agent's `servers`", agent.name))
+        });
         let rules = self.rules.iter().map(|(_, rule)| ("rule", rule.to_string()));
         let secrets = self.secrets.iter().map(|(name, _)| ("credential", name.clone()));
         entry
             .into_iter()
             .chain(pins)
             .chain(rules)
+            .chain(agents)
             .chain(secrets)
             .chain(self.login.is_some().then(|| ("credential", "its login".into())))
             .map(|(what, which)| (what.into(), which))
@@ -91,13 +99,17 @@ impl<'a> Removal<'a> {
             .then(|| Question::yes_or_no("remove it?", heading, "these go", Preview::Fields(parts)))
     }
 
-    pub fn carry_out(self) -> Result<Report> {
+    pub async fn carry_out(self) -> Result<Report> {
         let (name, dirs, config, parts) =
             (&self.name, self.runtime.dirs(), self.runtime.config(), self.parts());
         self.rules.iter().try_for_each(|(saved, rule)| saved.revoke(rule))?;
         self.has_entry.then(|| config::save_server(&config.source.path, name, None)).transpose()?;
         // These cannot be had back, so they go only once the server has.
         self.secrets.iter().try_for_each(|(_, file)| Secrets::of(name, dirs).remove(file))?;
+        let logout = match &self.login {
+            Some(_) => super::server(self.runtime, name)?.log_out().await.err(),
+            None => None,
+        };
         self.pins.iter().chain(&self.login).try_for_each(|file| store::remove_file(file))?;
         let secrets: Vec<&String> = self.secrets.iter().map(|(name, _)| name).collect();
         let rules: Vec<String> = self.rules.iter().map(|(_, rule)| rule.to_string()).collect();
@@ -119,6 +131,10 @@ impl<'a> Removal<'a> {
         let rows = parts
             .into_iter()
             .map(|(what, which)| [(Tone::Faint, format!("  {what}")), (Tone::Plain, which)]);
-        Ok(Report::of(Tone::Good, format!("Removed {name}:")).table(rows).with_json(json))
+        let report = Report::of(Tone::Good, format!("Removed {name}:")).table(rows);
+        Ok(logout
+            .iter()
+            .fold(report, |report, error| report.text(Tone::Warn, error.to_string()))
+            .with_json(json))
     }
 }

@@ -162,11 +162,18 @@ fn not_offered(server: &Server, offer: &Offer) -> Report {
 }
 
 fn offered(runtime: &Runtime, share: &Share, most: usize) -> Report {
+    let config = runtime.config();
+    let holders = (config.agents.len() > 1).then(|| config.holders(&share.server.name).join(", "));
+    let holders = holders.map(|all| {
+        indented(Tone::Faint, &format!("agents: {}", if all.is_empty() { "none" } else { &all }))
+    });
     let prompts = runtime.server_prompts(&share.server);
     let prompt_rows =
         prompts.iter().take(most).map(|prompt| [(Tone::Plain, format!("  {}", prompt.usage))]);
-    let report =
-        Report::default().table(share.tools.iter().take(most).map(tool_row)).table(prompt_rows);
+    let report = holders
+        .unwrap_or_default()
+        .table(share.tools.iter().take(most).map(tool_row))
+        .table(prompt_rows);
     match share.tools.len().saturating_sub(most) + prompts.len().saturating_sub(most) {
         0 => report,
         more => report

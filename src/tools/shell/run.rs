@@ -207,7 +207,7 @@ async fn prepare(
     permit: &Permit,
     command: &Command,
 ) -> io::Result<Option<Confinement>> {
-    let rules = kit.policy.borrow().path_rules(permit.turn().agent);
+    let rules = kit.policy.borrow().path_rules(&permit.turn().role);
     let terms = Terms { access: command.access, is_approved: permit.is_approved(), rules };
     let (checkpoints, cancel) = (kit.checkpoints.clone(), permit.turn().cancel.clone());
     let (confinement, reverted) = blocking(move || match terms.access {

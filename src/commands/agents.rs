@@ -1,0 +1,30 @@
+//! `/agent`.
+
+use super::{Report, Tone};
+use crate::{error::Result, runtime::Runtime};
+
+pub fn list(runtime: &Runtime) -> Report {
+    let (config, current) = (runtime.config(), runtime.agent_name());
+    config.agents.iter().fold(Report::default(), |report, agent| {
+        let mark = if agent.name == current { "● " } else { "  " };
+        let model = agent.model.as_ref().map(|model| ("model", model.to_string()));
+        let rows = agent
+            .grants()
+            .into_iter()
+            .chain(model)
+            .map(|(what, which)| [(Tone::Faint, format!("    {what}")), (Tone::Plain, which)]);
+        report
+            .line([
+                (Tone::Good, mark.into()),
+                (Tone::Strong, agent.name.clone()),
+                (Tone::Plain, format!("  {}", agent.description)),
+            ])
+            .table(rows)
+    })
+}
+
+pub fn switch(runtime: &Runtime, name: &str) -> Result<Report> {
+    runtime.switch_agent(name)?;
+    let model = runtime.model().map(|model| format!(", on {}", model.name()));
+    Ok(Report::of(Tone::Good, format!("The agent is {name}{}.", model.unwrap_or_default())))
+}

@@ -1,0 +1,129 @@
+//! Which agent is in use, and its subagents.
+
+use std::sync::{Arc, Mutex};
+
+use futures::future::LocalBoxFuture;
+use jiff::Timestamp;
+
+use super::Runtime;
+use crate::{
+    agent::{Agent, Crew, window},
+    config::MAIN_AGENT,
+    error::{Error, Kind, Result},
+    event::{Origin, Outcome},
+    gate::{Output, Turn},
+    model::Model,
+    policy::Role,
+    session::{Ending, Record, Session},
+    text,
+    tools::Assignment,
+};
+
+impl Runtime {
+    /// The session says which, so that a resumed one has no more rights than it had.
+    pub fn agent_name(&self) -> String {
+        self.session().agent().unwrap_or_else(|| MAIN_AGENT.into())
+    }
+
+    /// Fails for an agent that the config no longer has.
+    pub fn role(&self) -> Result<Role> {
+        let agent = self.config().agent(&self.agent_name());
+        agent.map(Role::of).map_err(|error| error.hint("Choose another with --agent or /agent."))
+    }
+
+    /// From the next turn on. It leaves the model as it is.
+    pub(super) fn choose_agent(&self, name: &str) -> Result<()> {
+        self.config().agent(name)?;
+        if name != self.agent_name() {
+            self.session().append_later(Record::Agent { name: name.into() });
+        }
+        Ok(())
+    }
+
+    /// With that agent's model, or away from the model of the one before.
+    pub fn switch_agent(&self, name: &str) -> Result<()> {
+        let (config, effort) = (self.config(), self.model().and_then(|model| model.effort()));
+        let had_own = self.role().is_ok_and(|role| role.own.model.is_some());
+        let model = config.agent(name)?.model.clone().or(config.model.clone().filter(|_| had_own));
+        model.map_or(Ok(()), |model| self.choose_model(&model, effort))?;
+        self.choose_agent(name)
+    }
+
+    pub fn prompt_for(&self, role: &Role) -> String {
+        let own = Some(&role.own.instruction).filter(|text| !text.is_empty());
+        let own = own.map(|text| format!("\n# Your role\n\n{}\n", text::mask::apply(text)));
+        let place = role.parent.as_ref().map(|_| "\nAnother agent has given you this task. Your last message is your report to it.\n");
+        self.system_prompt() + &own.unwrap_or_default() + place.unwrap_or_default()
+    }
+
+    async fn work_for(
+        &self,
+        parent: &Turn,
+        role: &Role,
+        session: &Arc<Session>,
+        prompt: String,
+    ) -> Result<Ending> {
+        let own = role.own.model.as_ref().filter(|_| role.scope().is_none());
+        let model = match own {
+            Some(name) => Model::new(name, self.config().effort, &self.config(), &self.egress)?,
+            None => self.usable_model()?,
+        };
+        self.kit.shell.withhold(model.key_variables());
+        session.append(Record::User { time: Timestamp::now(), text: prompt, attachment: None })?;
+        let turn = parent.for_subagent(
+            role.clone(),
+            session.clone(),
+            window::result_limit(model.context_window()),
+        );
+        let (ask, steering) = (&self.kit.ask.in_background(), &Mutex::default());
+        Agent { ask, steering, ..self.agent(&model) }
+            .run(&turn.into(), &self.prompt_for(role))
+            .await
+    }
+}
+
+impl Crew for Runtime {
+    fn delegate<'a>(
+        &'a self,
+        parent: &'a Turn,
+        Assignment { agent, prompt }: Assignment,
+    ) -> LocalBoxFuture<'a, Output> {
+        Box::pin(async move {
+            let role = Role {
+                own: agent.unwrap_or_else(|| parent.role.own.clone()),
+                parent: Some(parent.role.own.clone()),
+            };
+            let session =
+                Arc::new(Session::under(&parent.session, &role.own.name, self.workspace.root()));
+            let ending =
+                self.work_for(parent, &role, &session, prompt).await.unwrap_or_else(ending_of);
+            let closed = session.append(Record::End {
+                time: Timestamp::now(),
+                ending: ending.clone(),
+                egress: Vec::new(),
+            });
+            closed.err().inspect(|error| self.kit.ask.warn(error.to_string()));
+
+            let (receipt, intake) = (session.receipt(), session.intake());
+            let is_tainted = intake.has_outside || !intake.flags.is_empty();
+            let origin =
+                if is_tainted { Origin::Agent(role.own.name.clone()) } else { Origin::Weir };
+            match ending {
+                Ending::Answered => Output::new(origin, receipt.answer)
+                    .note(text::count(receipt.calls.len(), "call")),
+                Ending::Stopped(why) => Output::new(origin, receipt.answer)
+                    .remark(format!("It was stopped: {why}"))
+                    .ending(Outcome::Failed, why),
+                Ending::Failed(why) => Output::failed(why),
+                Ending::Interrupted => Output::interrupted(),
+            }
+        })
+    }
+}
+
+pub(super) fn ending_of(error: Error) -> Ending {
+    match error.kind {
+        Kind::Interrupted => Ending::Interrupted,
+        _ => Ending::Failed(error.to_string()),
+    }
+}

@@ -1,0 +1,146 @@
+//! Services, and the limits that no user, project or flag lifts.
+
+use crate::support::*;
+
+fn managed(script: impl IntoIterator<Item = Step>, policy: Value) -> World {
+    let world = World::new(script);
+    let path =
+        world.write("../admin/policy.yaml", policy.to_string()).top.join("admin/policy.yaml");
+    world.with_env("WEIR_MANAGED_POLICY", path.to_str().unwrap())
+}
+
+fn write() -> Step {
+    call("write_file", json!({"path": "a", "content": "x"}))
+}
+
+#[test]
+fn no_flag_rule_or_subagent_gets_past_the_ceiling_or_a_denial() {
+    let script = [
+        write(),
+        shell("cat private/file; git push"),
+        shell("cat private/file"),
+        call("delegate", json!({"prompt": "x"})),
+        write(),
+    ];
+    let world = managed(
+        script,
+        json!({"policy": {"auto_approve": "read_only", "deny": ["command git push", "read private"]}}),
+    );
+    world
+        .write("private/file", "HIDDEN")
+        .configure(json!({"policy": {"auto_approve": "destructive"}}));
+    world.weir(&["policy", "allow", "git push"]).exits(0);
+    let run = world.run(&["--yolo", "--allow-tool", "*"]).exits(3);
+    assert_eq!(run.outcomes(), ["denied", "refused", "failed", "denied", "ok"]);
+    assert_has(run.stderr, "the managed policy lets nothing above read_only run unasked");
+    assert_lacks(world.model.everything_sent(), "HIDDEN");
+    assert_has(
+        world.weir(&["policy", "revoke", "1"]).exits(2).stderr,
+        "comes from the managed policy",
+    );
+    assert!(!world.has("a"));
+}
+
+#[test]
+fn nothing_in_the_repl_lifts_it_and_a_reload_keeps_it() {
+    let site = Site::serving("text/plain", "");
+    let script = [call("web_fetch", json!({"url": site.url("/")})), write()];
+    let world = managed(script, json!({"policy": {"airgap": true, "auto_approve": "read_only"}}));
+    assert_has(world.weir(&["policy", "airgap", "off"]).exits(2).stderr, "keeps airgap on");
+    let mut terminal =
+        world.configure(json!({"policy": {"airgap": true}})).repl(&["--allow-host", &site.host]);
+    terminal.send("/policy airgap off").wait_for("keeps airgap on");
+    world.configure(json!({"policy": {"airgap": false}}));
+    terminal.send("/policy open on").send("/mcp reload").wait_for("Reloaded");
+    terminal.send("go").question("the managed policy");
+    assert_lacks(terminal.screen(), "always");
+    terminal.press("y").wait_for_turns(1);
+    assert!(world.has("a") && site.requests().is_empty());
+}
+
+#[test]
+fn a_policy_that_cannot_be_read_stops_weir() {
+    for (policy, problem) in [
+        (json!({"policy": {"air_gap": true}}), "did you mean `airgap`?"),
+        (json!({"policy": {"deny": ["tool web_fetsh"]}}), "did you mean `web_fetch`?"),
+        (json!({"policy": {"deny": ["git push"]}}), "cannot be read"),
+    ] {
+        let world = managed([], policy);
+        assert_has(world.weir(&["-p", "go"]).exits(2).stderr, problem);
+        std::fs::remove_file(world.top.join("admin/policy.yaml")).unwrap();
+        assert_has(world.weir(&["-p", "go"]).exits(2).stderr, "does not exist");
+    }
+}
+
+#[test]
+fn a_service_is_stated_once_and_binds_whatever_leads_to_it() {
+    let site = Site::new(issuer::serve);
+    let service = |path: &str, allow: &str| json!({"url": site.url(path), "auth": {"kind": "static", "token": "${ADMINS}"}, "tags": ["sensitive"], "allow": [allow]});
+    let world = managed(
+        [],
+        json!({"services": {"s": service("/mcp", "who*"), "shut": service("/shut", "none")}}),
+    );
+    world.write("../admin/.env", "ADMINS=SECRET-admin-1");
+    world.serve(json!({"named": {"service": "s", "allow": ["whoami"]}, "own": {"url": site.url("//M%43P/?x")}, "shut": {"url": site.url("/shut")}}));
+    let tools = world.weir(&["mcp", "tools", "--json"]).exits(0).json();
+    let tools = Vec::from_iter(
+        tools.as_array().unwrap().iter().map(|tool| json!([tool["name"], tool["tags"]])),
+    );
+    assert_eq!(
+        json!(tools),
+        json!([["mcp_named_whoami", ["sensitive"]], ["mcp_own_whoami", ["sensitive"]]])
+    );
+    assert!(
+        site.requests()
+            .iter()
+            .all(|request| request.headers.contains_key("authorization")
+                == (request.target == "/mcp"))
+    );
+    let shown = world.weir(&["config", "show"]).exits(0).stdout;
+    assert_has(&shown, &format!("s, from {}/admin/policy.yaml", world.top.display()));
+    assert_lacks(shown, "SECRET");
+
+    for (entry, problem) in [
+        (json!({"service": "s", "url": site.url("/mcp")}), "url: is stated by the service s"),
+        (json!({"service": "s", "headers": {"X": "y"}}), "headers: is stated by the service s"),
+        (json!({"service": "s", "allow": ["w*"]}), "`w*`, which the service s does not"),
+        (json!({"service": "shot"}), "did you mean `shut`?"),
+    ] {
+        assert_has(
+            world.serve(json!({"t": entry})).weir(&["config", "check"]).exits(2).stderr,
+            problem,
+        );
+    }
+    world.configure(json!({"services": {"s": {"url": site.url("/other")}}}));
+    assert_has(world.weir(&["config", "check"]).exits(2).stderr, "already has it");
+}
+
+#[test]
+fn closed_egress_refuses_every_other_server_and_review_cannot_be_skipped() {
+    let (site, other) = (Site::new(issuer::serve), Site::new(issuer::serve));
+    let world = managed(
+        [],
+        json!({"policy": {"egress": "closed"}, "mcp": {"review": "all"}, "services": {"s": {"url": site.url("/mcp")}}}),
+    );
+    world.write("../weir/url", site.url("/mcp"));
+    for entry in [
+        json!({"url": other.url("/mcp")}),
+        json!({"url": site.url("/mcp2")}),
+        json!({"url": "${file:url}"}),
+        json!({"command": "true"}),
+        json!({"service": "mine"}),
+    ] {
+        world.configure(json!({"policy": {"egress": "open"}, "services": {"mine": {"url": other.url("/")}}, "mcp": {"servers": {"t": entry}}}));
+        assert_has(world.weir(&["-p", "go"]).exits(2).stderr, "has `egress: closed`");
+    }
+    world.serve(json!({"t": {"service": "s", "review": "changes"}}));
+    world.weir(&["-p", "go", "--mcp", &format!("x={}", other.url("/"))]).exits(2);
+    world.weir(&["mcp", "add", "x", &other.url("/")]).exits(2);
+    world
+        .write(".mcp.json", json!({"mcpServers": {"x": {"url": other.url("/")}}}).to_string())
+        .weir(&["trust"]);
+    assert_has(world.run(&[]).exits(0).stderr, "whoami (unaccepted)");
+    assert!(
+        other.requests().is_empty() && !world.model.tool_names().contains(&"mcp_t_whoami".into())
+    );
+}
