@@ -40,5 +40,6 @@ mod sandbox;
 mod screens;
 mod sessions;
 mod shell;
+mod skills;
 mod streams;
 mod undo;

@@ -61,6 +61,8 @@ fn nothing_in_the_repl_lifts_it_and_a_reload_keeps_it() {
 #[test]
 fn a_policy_that_cannot_be_read_stops_weir() {
     for (policy, problem) in [
+        (json!({"policy": {"egress": null}}), "policy.egress: is empty"),
+        (json!(null), "the top level: is empty"),
         (json!({"policy": {"air_gap": true}}), "did you mean `airgap`?"),
         (json!({"policy": {"deny": ["tool web_fetsh"]}}), "did you mean `web_fetch`?"),
         (json!({"policy": {"deny": ["git push"]}}), "cannot be read"),

@@ -153,6 +153,8 @@ pub enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         words: Vec<String>,
     },
+    /// List the skills, or `show NAME`
+    Skills { words: Vec<String> },
     /// Take back the last turn's changes to files
     Undo {
         /// Take back the last undo instead

@@ -21,6 +21,14 @@ use crate::{
 
 pub fn run(command: &Command, args: &Args) -> Result<Exit> {
     let setup = || args.setup();
+    let setup_with_warnings = || {
+        setup().inspect(|setup| {
+            setup
+                .warnings(Presence::Unattended)
+                .iter()
+                .for_each(|warning| print(io::stderr(), turn::warning(warning)))
+        })
+    };
     let (report, exit) = match command {
         Command::Mcp(mcp) => return super::mcp::run(mcp, args),
         Command::Sessions(sessions) => {
@@ -28,14 +36,15 @@ pub fn run(command: &Command, args: &Args) -> Result<Exit> {
         }
         Command::Egress { json, last } => return egress(*json, last.unwrap_or(usize::MAX)),
         Command::Config(ConfigCommand::Check) => {
-            let setup = setup()?;
-            setup
-                .warnings(Presence::Unattended)
-                .iter()
-                .for_each(|warning| print(io::stderr(), turn::warning(warning)));
-            (commands::check(&setup), Exit::Success)
+            (commands::check(&setup_with_warnings()?), Exit::Success)
         }
-        Command::Config(ConfigCommand::Show) => (commands::show(&setup()?)?, Exit::Success),
+        Command::Config(ConfigCommand::Show) => {
+            (commands::show(&setup_with_warnings()?)?, Exit::Success)
+        }
+        Command::Skills { words } => {
+            let words: Vec<&str> = words.iter().map(String::as_str).collect();
+            (commands::skills(&setup_with_warnings()?.config, &words)?, Exit::Success)
+        }
         Command::Policy { words } => (
             commands::saved_policy(
                 &setup()?,

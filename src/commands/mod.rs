@@ -17,6 +17,7 @@ mod rules;
 mod saved_policy;
 pub mod sessions;
 mod show;
+mod skills;
 mod suggest;
 pub mod turn;
 mod undo;
@@ -32,6 +33,7 @@ pub use question::described;
 pub use report::{Report, Tone};
 pub use saved_policy::saved_policy;
 pub use show::show;
+pub use skills::skills;
 pub use suggest::{Suggestion, suggestions};
 pub use undo::{Ending, undo};
 
@@ -43,9 +45,10 @@ use crate::{
     workspace::Direction,
 };
 
-const HELP: [(&str, &str); 33] = [
+const HELP: [(&str, &str); 34] = [
     ("/model [NAME] [EFFORT]", "list models, switch, or set how long it thinks"),
     ("/agent [NAME]", "list the agents, or switch to one"),
+    ("/skills [show NAME]", "list the skills; /NAME uses one"),
     ("/plan [TASK|off|go]", "only read and plan; go carries the plan out"),
     ("/context", "what fills the model's window"),
     ("/compact [FOCUS]", "replace the conversation with notes on it"),
@@ -167,6 +170,7 @@ fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
     names.dedup();
     match words.as_slice() {
         ["/model", ..] => Ok(Response::Job(Job::of(line, model::run(runtime, rest)))),
+        ["/skills", words @ ..] => skills(&runtime.config(), words).map(Response::Show),
         ["/agent"] => Ok(Response::Show(agents::list(runtime))),
         ["/agent", name] => {
             let name = name.to_string();
@@ -253,6 +257,9 @@ fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
         }
         ["/quit" | "/exit"] => Ok(Response::Quit),
         [name, ..] if names.contains(name) => Err(usage(name)),
+        [name, ..] if runtime.config().skills.find(&name[1..]).is_some() => {
+            Ok(Response::Job(Job::Message(line.into())))
+        }
         _ => {
             let name = words.first().copied().unwrap_or_default();
             Err(Error::usage(format!(

@@ -48,6 +48,11 @@ fn commands(runtime: &Runtime, typed: &str, most: usize) -> Vec<Suggestion> {
     let prompts =
         runtime.hub().servers().into_iter().flat_map(|server| runtime.server_prompts(&server));
     let prompts = prompts.map(|prompt| (prompt.usage, prompt.definition.description.clone()));
+    let config = runtime.config();
+    let prompts =
+        prompts.chain(config.skills.all.iter().map(|skill| {
+            (format!("/{} [TEXT]", skill.name), skill.description.replace('\n', " "))
+        }));
     let suggestion = |(usage, what): (String, String)| {
         let rest = usage.strip_prefix(typed).and_then(|rest| rest.split(' ').next());
         let is_fixed = |rest: &&str| {

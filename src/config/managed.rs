@@ -71,6 +71,7 @@ impl Managed {
     ) -> Result<()> {
         let vars = Vars::load(path.parent().unwrap_or(&path), workspace)?.into();
         let (tree, findings) = (super::parse(&path, text)?, Findings::default());
+        findings.root(&tree).reject_empty_values();
         let mut top = findings.root(&tree).table();
         let (mut policy, mut mcp) = (Table::of(top.take("policy")), Table::of(top.take("mcp")));
         services.absorb(&path, top.take("services"), &mut policy, &vars);

@@ -21,6 +21,7 @@ mod sandbox;
 mod selection;
 mod server;
 mod services;
+mod skills;
 mod template;
 mod tools;
 mod tree;
@@ -55,6 +56,7 @@ pub use selection::{Selection, Tag};
 pub use server::{
     DefinedBy, Endpoint, Launch, Remote, RemoteKind, Server, is_server_name, server_url,
 };
+pub use skills::{Skill, Skills};
 pub use template::Template;
 pub use tools::{BUILTIN_NAMES, check_tool};
 pub use tree::Node;
@@ -114,6 +116,7 @@ pub struct Config {
     pub servers: Vec<Server>,
     pub mcp: McpSettings,
     pub services: Services,
+    pub skills: Skills,
     /// `main` is always among them.
     pub agents: Vec<Arc<Agent>>,
     /// By the names that the model would call them.
@@ -159,9 +162,15 @@ impl Config {
         if agents.iter().all(|agent| agent.name != MAIN_AGENT) {
             agents.insert(0, Agent::main().into());
         }
-        top.finish(&["skills", "automations", "hooks"]);
+        let mut skills = Skills::read(top.take("skills"));
+        top.finish(&["automations", "hooks"]);
 
-        let warnings = findings.into_warnings(&source.path)?;
+        let mut warnings = findings.into_warnings(&source.path)?;
+        skills.extend(skills.in_folder(
+            &vars.folder().join("skills"),
+            Path::new("/"),
+            &mut warnings,
+        ));
         Ok(Self {
             source,
             vars,
@@ -174,6 +183,7 @@ impl Config {
             servers,
             mcp,
             services,
+            skills,
             agents,
             disabled_tools,
             warnings,
@@ -223,6 +233,13 @@ impl Config {
             .chain([self.source.path.clone(), self.vars.dotenv_path()])
             .chain(self.policy.managed.files.iter().cloned())
             .chain(self.services.files())
+            .chain(
+                self.skills
+                    .all
+                    .iter()
+                    .filter_map(|skill| Some(skill.folder.as_ref()?.join("SKILL.md")))
+                    .filter(|file| file.starts_with(self.vars.folder())),
+            )
             .collect()
     }
 }

@@ -1,4 +1,4 @@
-//! A repository's own config. It is inert until trusted, and even then can only add servers and agents and tighten policy.
+//! A repository's own config. It is inert until trusted, and even then can only add servers, agents and skills, and tighten policy.
 
 use std::{
     path::{Path, PathBuf},
@@ -11,7 +11,7 @@ use secrecy::ExposeSecret;
 
 use super::{
     Agent, Auth, Config, DefinedBy, Endpoint, Host, HostPattern, NamePattern, QuarantineMode,
-    Server, Threshold, Vars, agent, policy,
+    Server, Skill, Threshold, Vars, agent, policy,
     reader::{Field, Findings, Table},
     server, tools,
 };
@@ -23,6 +23,7 @@ use crate::{
 
 const YAML: &str = ".weir/config.yaml";
 const JSON: &str = ".mcp.json";
+const SKILLS: [&str; 3] = [".weir/skills", ".agents/skills", ".claude/skills"];
 const NOT_FOR_A_PROJECT: &str = "ignored, since a project cannot choose a model or loosen policy";
 const FORMAT: Format<'static> = Format { format: "weir.trust", version: 1 };
 
@@ -33,6 +34,7 @@ pub struct Project {
     digest: String,
     servers: Vec<Server>,
     agents: Vec<Arc<Agent>>,
+    skills: Vec<Skill>,
     auto_approve: Option<Threshold>,
     airgap: bool,
     quarantine: Option<QuarantineMode>,
@@ -51,7 +53,7 @@ struct Trust {
 
 impl Project {
     pub fn exists(root: &Path) -> bool {
-        Self::paths(root).iter().any(|path| path.exists())
+        [YAML, JSON].iter().chain(&SKILLS).any(|name| root.join(name).exists())
     }
 
     pub fn paths(root: &Path) -> [PathBuf; 2] {
@@ -91,6 +93,17 @@ impl Project {
             project.absorb(name, findings.root(&tree).table(), user, vars);
             project.warnings.extend(findings.into_warnings(&path)?);
         }
+        for name in SKILLS {
+            let skills = user.skills.in_folder(&root.join(name), root, &mut project.warnings);
+            project.files.extend((!skills.is_empty()).then_some(name));
+            for Skill { name, description, body, is_for_model, .. } in &skills {
+                project.digest = text::digest(
+                    serde_json::json!([project.digest, name, description, body, is_for_model])
+                        .to_string(),
+                );
+            }
+            project.skills.extend(skills);
+        }
         Ok((!project.files.is_empty()).then_some(project))
     }
 
@@ -105,7 +118,10 @@ impl Project {
             top.take("$schema");
             (top.take("mcpServers"), "type")
         } else {
-            ignore(&mut top, &["model", "effort", "notify", "providers", "sandbox", "services"]);
+            ignore(
+                &mut top,
+                &["model", "effort", "notify", "providers", "sandbox", "services", "skills"],
+            );
             let mut section = Table::of(top.take("policy"));
             self.auto_approve = section.read("auto_approve", Field::parse);
             self.airgap = section.read("airgap", Field::flag).unwrap_or(false);
@@ -243,6 +259,11 @@ impl Project {
             effects
                 .extend(facts.map(|(what, text)| (format!("agent {} {what}", agent.name), text)));
         }
+        effects.extend(
+            self.skills
+                .iter()
+                .map(|skill| (format!("skill {}", skill.name), skill.description.clone())),
+        );
         let limits = [
             self.auto_approve.map(|threshold| format!("auto_approve at most {threshold}")),
             self.airgap.then(|| "airgap on".into()),
@@ -283,6 +304,7 @@ impl Project {
         config.disabled_tools.extend(self.disabled_tools);
         config.servers.extend(self.servers);
         config.agents.extend(self.agents);
+        config.skills.extend(self.skills);
         config.warnings.extend(self.warnings);
     }
 }

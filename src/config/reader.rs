@@ -182,6 +182,17 @@ impl<'a> Field<'a> {
         fields
     }
 
+    /// For a file in which a value that is missing would lift a limit.
+    pub fn reject_empty_values(&self) {
+        match self.node {
+            Node::Null => self.reject("is empty; give it a value, or {} for none"),
+            Node::Map(_) => {
+                self.entries().iter().for_each(|(_, field)| field.reject_empty_values())
+            }
+            Node::Scalar(_) | Node::List(_) => {}
+        }
+    }
+
     /// A map whose keys weir defines.
     pub fn table(&self) -> Table<'a> {
         Table { unread: self.entries(), known: Vec::new() }

@@ -304,6 +304,9 @@ pub(super) fn read_endpoint(
     match (command, url) {
         (Some(_), Some(_)) => server.mistake("has both `command` and `url`; keep one"),
         (None, None) => server.mistake("needs a `command` to run or a `url` to dial"),
+        (Some(command), None) if command.as_scalar() == Some("") => {
+            command.mistake("is empty; name the program")
+        }
         (Some(command), None) => {
             if let Some(Some(_)) = transport {
                 server.reject(

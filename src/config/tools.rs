@@ -6,7 +6,7 @@ use super::{
 };
 use crate::text;
 
-pub const BUILTIN_NAMES: [&str; 12] = [
+pub const BUILTIN_NAMES: [&str; 13] = [
     "read_file",
     "list_files",
     "search",
@@ -19,6 +19,7 @@ pub const BUILTIN_NAMES: [&str; 12] = [
     "plan",
     "ask_user",
     "delegate",
+    "load_skill",
 ];
 
 /// A misspelt name would otherwise show only as a denial, or as a denial that never comes.

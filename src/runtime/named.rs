@@ -1,4 +1,4 @@
-//! Calls that the user makes: `@path`, `@server:URI`, `/server:prompt`, `!command` and `weir mcp call`.
+//! Calls that the user makes: `@path`, `@server:URI`, `/server:prompt`, a skill, `!command` and `weir mcp call`.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::{
     mcp::{Definition, Server},
     session::CallRecord,
     text,
-    tools::McpEntry,
+    tools::{LOAD_SKILL, McpEntry},
 };
 
 const MOST_MENTIONS: usize = 20;
@@ -29,6 +29,10 @@ struct Named {
     arguments: JsonMap,
     /// Tells the model what it is looking at.
     remark: Option<String>,
+}
+
+fn bare(word: &str) -> &str {
+    word.trim_start_matches('(').trim_end_matches(|c| ".,;!?)".contains(c))
 }
 
 fn one(name: &str, value: &str) -> JsonMap {
@@ -70,7 +74,7 @@ impl Runtime {
             named.push(self.prompt(connected(server).await?, first, rest.trim())?);
         }
         for word in typed.split_whitespace() {
-            let word = word.trim_start_matches('(').trim_end_matches(|c| ".,;!?)".contains(c));
+            let word = bare(word);
             let Some((server, uri)) = self.addressed(word, '@') else { continue };
             let server = connected(server).await?;
             let definition = server.offer().and_then(|offer| offer.resource_reader.clone());
@@ -85,6 +89,21 @@ impl Runtime {
                 });
                 named.push(Named { tool, arguments: one("uri", uri), remark: None });
             }
+        }
+        let mentioned =
+            typed.split_whitespace().filter_map(|word| bare(word).strip_prefix("@skill:"));
+        for name in first
+            .strip_prefix('/')
+            .into_iter()
+            .chain(mentioned)
+            .filter(|name| self.config().skills.find(name).is_some())
+        {
+            let remark = Some(format!("The user has chosen the skill {name}, so follow it."));
+            named.extend(self.tools.builtin(LOAD_SKILL).map(|tool| Named {
+                tool,
+                arguments: one("name", name),
+                remark,
+            }));
         }
         for (path, is_folder) in files_in(typed, &self.workspace) {
             let remark = Some(format!("This is {path}, which the user named."));

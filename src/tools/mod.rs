@@ -11,6 +11,7 @@ mod mcp;
 mod read;
 mod registry;
 mod shell;
+mod skill;
 mod web;
 
 use std::{io, sync::Arc};
@@ -22,6 +23,7 @@ pub use delegate::{Assignment, DELEGATE};
 pub use mcp::McpEntry;
 pub use registry::{Registry, Share, Snapshot};
 pub use shell::Shell;
+pub use skill::LOAD_SKILL;
 
 use crate::{
     egress::Egress,

@@ -13,7 +13,9 @@ use super::{
     edit,
     find::{self, FindTools},
     mcp::McpTool,
-    read, shell, web,
+    read, shell,
+    skill::LoadSkill,
+    web,
 };
 use crate::{
     config::{Agent, BUILTIN_NAMES, Config, NamePattern},
@@ -44,6 +46,7 @@ struct Settings {
     window: Option<u64>,
     disabled: Vec<NamePattern>,
     agents: Vec<Arc<Agent>>,
+    load_skill: Option<Arc<dyn Tool>>,
     /// What the user has enabled or disabled in this session.
     switched: HashMap<String, bool>,
 }
@@ -108,6 +111,8 @@ impl Registry {
         settings.switched.retain(|tool, _| before.is_enabled(tool) == after.is_enabled(tool));
         (settings.budget, settings.disabled) = (after.budget, after.disabled);
         settings.agents.clone_from(&config.agents);
+        settings.load_skill =
+            Some(Arc::new(LoadSkill::new(config.skills.clone(), self.kit.workspace.clone())));
     }
 
     pub fn set_window(&self, window: Option<u64>) {
@@ -116,7 +121,8 @@ impl Registry {
 
     /// For the user's own calls, which `tools.disabled` does not limit.
     pub fn builtin(&self, name: &str) -> Option<Arc<dyn Tool>> {
-        self.builtins.iter().find(|tool| tool.spec().name == name).cloned()
+        let load_skill = self.settings.locked().load_skill.clone();
+        self.builtins.iter().chain(&load_skill).find(|tool| tool.spec().name == name).cloned()
     }
 
     pub fn tool_of(&self, entry: McpEntry) -> Arc<dyn Tool> {
@@ -178,6 +184,7 @@ impl Registry {
             .iter()
             .cloned()
             .chain([delegate.clone() as _])
+            .chain(settings.load_skill.clone())
             .filter(is_offered)
             .collect();
         let tool = |entry: &McpEntry| self.tool_of(entry.clone());
