@@ -80,12 +80,7 @@ impl Agent<'_> {
                 notes = text::clip(reply.text.trim(), MOST_NOTES_BYTES.min(room / 8)).into();
             }
         }
-        let intake = session.intake();
-        let origin = if intake.has_outside || !intake.flags.is_empty() {
-            Origin::Notes
-        } else {
-            Origin::Weir
-        };
+        let origin = if session.intake().is_tainted() { Origin::Notes } else { Origin::Weir };
         session.append(Record::Compact(Box::new(Compaction {
             facts: facts(&transcript.records()[..kept_from], MOST_ASKED_BYTES.min(room / 8)),
             notes: self.gate.admit(&notes, origin),

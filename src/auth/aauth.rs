@@ -1,6 +1,6 @@
 //! AAuth, a draft: each request is signed (RFC 9421) with a key that an agent provider has vouched for.
 
-use std::{io::Write, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 use base64::{
     Engine,
@@ -117,14 +117,12 @@ impl Provider<'_> {
 
 /// Unless there is one, which another weir may be making right now.
 fn create_key(path: &Path) -> std::io::Result<()> {
-    let Some(folder) = path.parent().filter(|_| !path.exists()) else { return Ok(()) };
-    let seed = ring::rand::generate::<[u8; 32]>(&ring::rand::SystemRandom::new())
-        .map_err(|_| std::io::ErrorKind::Unsupported)?;
-    store::create_private_dir(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    let body = BASE64_STANDARD.encode([KEY_PREFIX, &seed.expose()].concat());
-    writeln!(draft, "-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----")?;
-    draft.as_file().sync_data()?;
+    if path.exists() {
+        return Ok(());
+    }
+    let body = BASE64_STANDARD.encode([KEY_PREFIX, &text::random::<32>()].concat());
+    let pem = format!("-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----\n");
+    let draft = store::private_draft(path, pem.as_bytes())?;
     draft
         .persist_noclobber(path)
         .map(drop)

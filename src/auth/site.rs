@@ -111,7 +111,7 @@ impl Site {
         let request = self.request(url)?;
         let host = Host::of(&request.url).ok_or(egress::Error::NotHttp)?;
         let others = self.remote.auth.iter().flat_map(config::Auth::urls);
-        let others = others.filter_map(|url| Host::of(&self.text(url).ok()?.parse().ok()?));
+        let others = others.filter_map(|url| Host::of(&self.vars.url(url)?));
         let configured: Vec<Host> = others.chain([self.host.clone()]).collect();
         let addresses = match configured.iter().any(|own| may_lead_inwards(own, &host))
             || self.egress.is_vouched_for(&host)

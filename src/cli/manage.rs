@@ -12,7 +12,7 @@ use crate::{
     config::Project,
     egress::read_ledger,
     error::Result,
-    event::{Preview, Question},
+    event::Question,
     runtime::{Presence, Setup},
     store::Dirs,
     text,
@@ -115,12 +115,7 @@ fn trust(setup: Setup, revoke: bool) -> Result<(Report, Exit)> {
             Exit::Success,
         ));
     };
-    let question = Question::yes_or_no(
-        "trust it?",
-        vec![project.files.join(" and ")],
-        "it would do the following",
-        Preview::Fields(project.effects()),
-    );
+    let question = project.question(None, "it would do the following");
     let listing = match confirm(&question) {
         Some(false) => return Ok((said("Not trusted."), Exit::HeldBack)),
         Some(true) => Report::default(),

@@ -1,8 +1,7 @@
 //! A server's entry on its way into the config, and the secrets that must not go there with it.
 
 use std::{
-    fs,
-    io::{self, Write},
+    fs, io,
     path::{Path, PathBuf},
 };
 
@@ -56,10 +55,7 @@ impl Secrets {
 
     pub fn write(&self, file: &Path, value: &SecretString) -> Result<()> {
         let write = || {
-            store::create_private_dir(&self.folder)?;
-            let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
-            draft.write_all(value.expose_secret().as_bytes())?;
-            draft.as_file().sync_data()?;
+            let draft = store::private_draft(file, value.expose_secret().as_bytes())?;
             draft.persist(file).map(drop).map_err(io::Error::from)
         };
         write().map_err(|error| Error::io("write", file, &error))

@@ -7,8 +7,6 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use secrecy::ExposeSecret;
-
 use super::{
     Agent, Auth, Config, DefinedBy, Endpoint, Host, HostPattern, NamePattern, QuarantineMode,
     Server, Skill, Threshold, Vars, agent, policy,
@@ -17,6 +15,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
+    event::{Preview, Question},
     store::{Format, Journal},
     text,
 };
@@ -173,8 +172,13 @@ impl Project {
         }
     }
 
+    pub fn question(&self, place: Option<String>, because: &str) -> Question {
+        let heading = [self.files.join(" and ")].into_iter().chain(place).collect();
+        Question::yes_or_no("trust it?", heading, because, Preview::Fields(self.effects()))
+    }
+
     /// Everything that trusting it would do: each command, and each variable or file with where it goes.
-    pub fn effects(&self) -> Vec<(String, String)> {
+    fn effects(&self) -> Vec<(String, String)> {
         let mut effects = Vec::new();
         for server in self.servers.iter().filter(|server| server.enabled) {
             let mut add = |what: &str, detail: String| {
@@ -203,11 +207,7 @@ impl Project {
                     ];
                     for url in remote.auth.iter().flat_map(Auth::urls) {
                         add("signs in at", url.as_written().into());
-                        let host = server
-                            .vars
-                            .peek(url)
-                            .ok()
-                            .and_then(|url| Host::of(&url.expose_secret().parse().ok()?));
+                        let host = server.vars.url(url).and_then(|url| Host::of(&url));
                         hosts.push(
                             host.map_or_else(|| url.as_written().into(), |host| host.to_string()),
                         );

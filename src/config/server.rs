@@ -125,10 +125,14 @@ impl Remote {
         paths.map(|path| vars.path(path.expose_secret().trim())).collect()
     }
 
+    /// Whether its credential is in its `headers`, and it has no `auth`.
+    pub fn has_own_key(&self) -> bool {
+        self.auth.is_none()
+            && self.headers.iter().any(|(name, _)| secret::is_credential_name(name.as_str()))
+    }
+
     pub fn auth_kind(&self) -> &'static str {
-        let has_key =
-            self.headers.iter().any(|(name, _)| secret::is_credential_name(name.as_str()));
-        self.auth.as_ref().map_or(if has_key { "header" } else { "none" }, Auth::kind)
+        self.auth.as_ref().map_or(if self.has_own_key() { "header" } else { "none" }, Auth::kind)
     }
 }
 
@@ -161,7 +165,7 @@ impl Server {
     /// Absent for a stdio server.
     pub fn host(&self) -> Option<Host> {
         let Endpoint::Remote(remote) = &self.endpoint else { return None };
-        Host::of(&self.vars.peek(&remote.url).ok()?.expose_secret().parse().ok()?)
+        Host::of(&self.vars.url(&remote.url)?)
     }
 
     /// A server is known by its command and arguments, or by its URL and where that leads.

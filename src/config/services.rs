@@ -6,7 +6,6 @@ use std::{
 };
 
 use percent_encoding::percent_decode_str;
-use secrecy::ExposeSecret;
 use url::Url;
 
 use super::{
@@ -117,7 +116,7 @@ impl Services {
     pub(super) fn bind(&self, server: &mut Server, named: Option<&Service>, entry: &Field<'_>) {
         let url = match &server.endpoint {
             Endpoint::Remote(remote) => {
-                url_of(remote, &server.vars).map(|url| (url, remote.url.files().next().is_none()))
+                server.vars.url(&remote.url).map(|url| (url, remote.url.files().next().is_none()))
             }
             Endpoint::Stdio(_) => None,
         };
@@ -158,10 +157,6 @@ impl Services {
     }
 }
 
-fn url_of(remote: &Remote, vars: &Vars) -> Option<Url> {
-    vars.peek(&remote.url).ok()?.expose_secret().trim().parse().ok()
-}
-
 impl Service {
     /// Whether `url` is at or below its own, however that is spelled.
     fn holds(&self, url: &Url) -> bool {
@@ -169,7 +164,7 @@ impl Service {
             let path = percent_decode_str(url.path()).decode_utf8_lossy().to_lowercase();
             Vec::from_iter(path.split('/').filter(|step| !step.is_empty()).map(String::from))
         };
-        url_of(&self.remote, &self.vars).is_some_and(|own| {
+        self.vars.url(&self.remote.url).is_some_and(|own| {
             Host::of(&own) == Host::of(url) && steps(url).starts_with(&steps(&own))
         })
     }

@@ -147,6 +147,11 @@ impl Vars {
         self.fill(template, |_, _| {})
     }
 
+    /// Where `template` leads, if it is a URL. Like [`Self::peek`], it masks nothing.
+    pub fn url(&self, template: &Template) -> Option<url::Url> {
+        self.peek(template).ok()?.expose_secret().trim().parse().ok()
+    }
+
     /// `seen` gets each value, with its variable's name unless it came from a file.
     fn fill(
         &self,

@@ -32,6 +32,13 @@ pub struct Intake {
     pub has_sensitive: bool,
 }
 
+impl Intake {
+    /// Whether what the model writes may carry words that are not the user's.
+    pub fn is_tainted(&self) -> bool {
+        self.has_outside || !self.flags.is_empty()
+    }
+}
+
 /// What a call touches.
 #[derive(Debug, Clone)]
 pub enum Reach {

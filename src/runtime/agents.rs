@@ -104,8 +104,7 @@ impl Crew for Runtime {
             });
             closed.err().inspect(|error| self.kit.ask.warn(error.to_string()));
 
-            let (receipt, intake) = (session.receipt(), session.intake());
-            let is_tainted = intake.has_outside || !intake.flags.is_empty();
+            let (receipt, is_tainted) = (session.receipt(), session.intake().is_tainted());
             let origin =
                 if is_tainted { Origin::Agent(role.own.name.clone()) } else { Origin::Weir };
             match ending {

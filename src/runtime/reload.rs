@@ -4,7 +4,7 @@ use super::{Runtime, setup::read_config};
 use crate::{
     config::{self, Project},
     error::Result,
-    event::{Answer, Preview, Question, Tier},
+    event::{Answer, Tier},
     mcp::Changes,
     tools::McpEntry,
 };
@@ -35,19 +35,9 @@ impl Runtime {
         else {
             return Ok(false);
         };
-        let heading = vec![project.files.join(" and "), root.display().to_string()];
         let because = "this repository has a config of its own, which is new or has changed";
-        let is_trusted = self
-            .kit
-            .ask
-            .ask(Question::yes_or_no(
-                "trust it?",
-                heading,
-                because,
-                Preview::Fields(project.effects()),
-            ))
-            .await
-            == Answer::Once;
+        let question = project.question(Some(root.display().to_string()), because);
+        let is_trusted = self.kit.ask.ask(question).await == Answer::Once;
         if !is_trusted {
             self.kit.ask.warn("the repository's config is not used; `weir trust` asks again");
         }

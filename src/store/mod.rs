@@ -28,6 +28,16 @@ pub fn append_private(path: &Path) -> io::Result<File> {
     OpenOptions::new().create(true).append(true).mode(0o600).open(path)
 }
 
+/// `content` on the disk beside `path`, readable only by its owner, for the caller to put in place.
+pub fn private_draft(path: &Path, content: &[u8]) -> io::Result<tempfile::NamedTempFile> {
+    let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
+    create_private_dir(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    io::Write::write_all(&mut draft, content)?;
+    draft.as_file().sync_data()?;
+    Ok(draft)
+}
+
 /// One that is not there is no error.
 pub fn remove_file(path: &Path) -> Result<()> {
     match std::fs::remove_file(path) {

@@ -31,10 +31,14 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex(ring::digest::digest(&ring::digest::SHA256, bytes.as_ref()).as_ref())
 }
 
+pub fn random<const N: usize>() -> [u8; N] {
+    let random = ring::rand::generate(&ring::rand::SystemRandom::new());
+    random.expect("the system has a random source").expose()
+}
+
 /// Twelve hex digits that cannot be guessed.
 pub fn nonce() -> String {
-    let random = ring::rand::generate::<[u8; 6]>(&ring::rand::SystemRandom::new());
-    hex(&random.expect("the system has a random source").expose())
+    hex(&random::<6>())
 }
 
 pub fn hex(bytes: &[u8]) -> String {

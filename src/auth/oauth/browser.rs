@@ -55,7 +55,7 @@ impl OAuthClient {
         }
         let (listener, redirect_uri) = self.listen().await?;
         let endpoint = self.client_at(issuer, Some(&redirect_uri)).await?;
-        let (state, verifier) = (random()?, hidden("verifier", &random()?));
+        let (state, verifier) = (unguessable(), hidden("verifier", &unguessable()));
         let challenge = BASE64.encode(digest(&SHA256, verifier.expose_secret().as_bytes()));
         // OpenID Connect ignores offline_access unless consent is asked for.
         let prompt =
@@ -115,9 +115,8 @@ impl OAuthClient {
     }
 }
 
-fn random() -> Result<String> {
-    let bytes = ring::rand::generate::<[u8; 32]>(&ring::rand::SystemRandom::new());
-    Ok(BASE64.encode(bytes.map_err(|_| "the system has no random source")?.expose()))
+fn unguessable() -> String {
+    BASE64.encode(text::random::<32>())
 }
 
 /// RFC 9207: an answer from another issuer is believed in nothing, not even its error.

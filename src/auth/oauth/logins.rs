@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File, TryLockError},
-    io::{self, Write},
+    io,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -122,12 +122,11 @@ impl Slot {
 impl Held<'_> {
     /// Replaced whole, so that a reader needs no lock and no old token lingers.
     pub fn save(&self, login: &Login) -> Result<()> {
-        let Slot { logins, path, binding } = self.slot;
+        let Slot { path, binding, .. } = self.slot;
         let write = || {
             let bound = serde_json::to_string(&Bound { binding: binding.clone(), login })?;
-            let mut draft = tempfile::NamedTempFile::new_in(&logins.folder)?;
-            writeln!(draft, "{}\n{bound}", serde_json::to_string(&FORMAT)?)?;
-            draft.as_file().sync_data()?;
+            let text = format!("{}\n{bound}\n", serde_json::to_string(&FORMAT)?);
+            let draft = store::private_draft(path, text.as_bytes())?;
             io::Result::Ok(draft.persist(path)?)
         };
         write().map(drop).map_err(|error| Failure::io("write", path, &error).into())

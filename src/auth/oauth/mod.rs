@@ -20,7 +20,7 @@ pub use logins::Logins;
 use super::{Challenge, Error, Result, Site};
 use crate::{
     config::{Grant, OAuth},
-    text::{self, secret::is_credential_name},
+    text,
 };
 use discovery::Issuer;
 use logins::{Login, Slot};
@@ -55,10 +55,7 @@ impl OAuthClient {
 
     /// Fails with the login that `challenge` calls for, unless no login would help.
     pub async fn heed(&self, challenge: &Challenge) -> Result<()> {
-        let remote = &self.site.remote;
-        let has_own_key = remote.auth.is_none()
-            && challenge.metadata_url.is_none()
-            && remote.headers.iter().any(|(name, _)| is_credential_name(name.as_str()));
+        let has_own_key = self.site.remote.has_own_key() && challenge.metadata_url.is_none();
         let (is_machine, scopes) =
             (self.settings.grant == Grant::ClientCredentials, challenge.scopes.join(" "));
         let scopes = text::clip(&scopes, 200);
