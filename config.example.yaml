@@ -40,6 +40,18 @@ agents:                          # chosen with --agent or /agent; see docs/agent
     tools: [read_file, list_files, search]
     servers: {files: ["read_*"]}
 
+skills:                          # also skills/NAME/SKILL.md beside this file; see docs/skills.md
+  max_loaded: 8
+  max_bytes: 32768
+  sources: []                    # such as {server: internal-docs, discover: auto, filter: ["*"]}
+  define:
+    - {name: shipped, description: A release went out., body: Keep release notes short., emits: [deploy.done]}
+
+automations:                     # each starts a turn on an event; see docs/automation.md
+  - {on: deploy.done, agent: main, prompt: Add this release to CHANGELOG.md., max_per_hour: 30}
+
+hooks: []                        # such as {on: call.after, match: edit_file, command: cargo fmt, access: write, timeout: 60}
+
 sandbox:
   enabled: true                  # false: every command is unconfined, destructive and untracked
   read: []                       # further paths that commands may read

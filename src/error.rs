@@ -38,6 +38,10 @@ impl Error {
         Self::new(Kind::Usage, cause)
     }
 
+    pub fn interrupted() -> Self {
+        Self::new(Kind::Interrupted, "interrupted")
+    }
+
     pub fn io(doing: &str, path: &Path, error: &io::Error) -> Self {
         Self::failed(format!("cannot {doing} {}: {error}", path.display()))
     }

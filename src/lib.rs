@@ -9,6 +9,8 @@ pub mod cli;
 #[doc(hidden)]
 pub mod client;
 
+mod serve;
+
 mod headless;
 mod plain;
 mod tui;
@@ -32,6 +34,7 @@ mod auth;
 #[allow(unsafe_code)]
 mod sandbox;
 
+mod agenda;
 mod egress;
 mod session;
 

@@ -30,7 +30,7 @@ fn every_mistake_is_reported_at_once_with_its_key_and_its_fix() {
         r#"
 model: qwen3
 polcy: {}
-hooks: []
+hooks: {}
 providers: {local: {protocol: antropic}}
 policy: {air_gap: true, auto_approve: all, approval_timeout: soon, allow_hosts: docs.rs}
 mcp:
@@ -50,7 +50,7 @@ mcp:
         "config.yaml has 17 mistakes",
         "model: `qwen3` names no provider",
         "polcy: unknown key; did you mean `policy`?",
-        "hooks: is not supported",
+        "hooks: takes a list",
         "providers.local: needs a `url`",
         "providers.local.protocol: `antropic` is not known here; did you mean `anthropic`?",
         "policy.air_gap: unknown key; did you mean `airgap`?",

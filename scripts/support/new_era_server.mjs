@@ -16,7 +16,7 @@ let giveNotice = () => {};
 
 /** @returns {McpServer} */
 function shouter() {
-  const server = new McpServer({ name: "shouter", version: "1.0.0" });
+  const server = new McpServer({ name: "shouter", version: "1.0.0" }, { capabilities: { resources: { subscribe: true } } });
   const shout = server.registerTool(
     "shout",
     { description, inputSchema: z.object({ text: z.string() }) },
@@ -29,6 +29,11 @@ function shouter() {
     giveNotice();
     // Time for the client to list the tools again.
     await new Promise((resolve) => setTimeout(resolve, 1000));
+    return { content: [] };
+  });
+  server.registerResource("note", "note://one", {}, async () => ({ contents: [] }));
+  server.registerTool("touch", {}, async () => {
+    await server.server.sendResourceUpdated({ uri: "note://one" });
     return { content: [] };
   });
   server.registerTool(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import subprocess
@@ -9,7 +10,7 @@ import tempfile
 import threading
 import time
 import unittest
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -102,14 +103,19 @@ class Scratch(unittest.TestCase):
     def command(self, *args: str, **env: str) -> subprocess.CompletedProcess[str]:
         return self.finish(self.start(*args, **env))
 
-    def weir(self, servers: Json, calls: list[Call], *flags: str, prompt: str = "go", **env: str) -> Run:
-        """One headless turn."""
+    @contextlib.contextmanager
+    def scripted(self, calls: list[Call], sections: Json) -> Iterator[Model]:
+        """Writes a config with these sections, and a model that makes these calls."""
         with Model(calls, self.meanwhile) as model:
             threading.Thread(target=model.serve_forever, args=(0.02,), daemon=True).start()
             providers = {"script": {"url": f"http://127.0.0.1:{model.server_port}/v1"}}
-            config = {"model": "script/ed", "providers": providers, "mcp": {"servers": servers}}
-            (self.scratch / "config.yaml").write_text(json.dumps(config))
-            done = self.command("-p", "--json", *flags, prompt, **env)
+            (self.scratch / "config.yaml").write_text(json.dumps({"model": "script/ed", "providers": providers} | sections))
+            yield model
             model.shutdown()
+
+    def weir(self, servers: Json, calls: list[Call], *flags: str, prompt: str = "go", **env: str) -> Run:
+        """One headless turn."""
+        with self.scripted(calls, {"mcp": {"servers": servers}}) as model:
+            done = self.command("-p", "--json", *flags, prompt, **env)
         report = json.loads(done.stdout)
         return Run(done.returncode, done.stderr, report, model.results, model.asked_at, model.last_request)

@@ -170,7 +170,7 @@ impl Agent<'_> {
         let may_change = tool.tier() > Some(Tier::ReadOnly);
         let _alone = if may_change { Some(turn.changing.lock().await) } else { None };
         let ended = self.gate.pass(turn, call, tool).await;
-        match &call.arguments {
+        let ended = match &call.arguments {
             Arguments::Valid(arguments)
                 if call.name == DELEGATE
                     && ended.is_ok()
@@ -179,7 +179,8 @@ impl Agent<'_> {
                 ended.resulting_in(self.crew.delegate(turn, assignment).await)
             }
             _ => ended,
-        }
+        };
+        self.gate.after(turn, ended).await
     }
 
     /// Text that was shown before an interruption or a failure stays in the conversation.
@@ -196,7 +197,7 @@ impl Agent<'_> {
         let request = Request { system, messages, tools: &tools.specs(), may_call, session };
         let mut draft = Draft::new(self.ask, Some(&turn.session));
         let reply = turn.cancel.run_until_cancelled(self.model.reply(&request, &mut draft)).await;
-        let reply = reply.unwrap_or_else(|| Err(Error::new(Kind::Interrupted, "interrupted")));
+        let reply = reply.unwrap_or_else(|| Err(Error::interrupted()));
         if reply.is_err() && !draft.text.is_empty() {
             let (model, cut_short) = (self.model.name().to_string(), Some("interrupted".into()));
             turn.session.append(Record::Assistant(Reply {

@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::{Parser, Subcommand};
 
-use super::{mcp_args::McpArgs, sessions::SessionArgs};
+use super::{mcp_args::McpArgs, sessions::SessionArgs, skills::SkillVerb};
 use crate::{
     config::{Effort, HostPattern, McpFlags, ModelName, NamePattern, Threshold},
     error::Result,
@@ -39,17 +39,9 @@ pub struct Args {
     #[arg(long, requires = "headless")]
     pub no_stdin: bool,
 
-    /// The model to use, such as ollama/qwen3
-    #[arg(long, value_name = "PROVIDER/MODEL")]
-    model: Option<ModelName>,
-
     /// The agent to use, from `agents` in the config
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
-
-    /// How long the model thinks: none, low, medium, high, xhigh or max
-    #[arg(long, value_name = "EFFORT")]
-    effort: Option<Effort>,
 
     /// Use or start this machine's Ollama, and offer to pull a model
     #[arg(long)]
@@ -72,11 +64,7 @@ pub struct Args {
     pub plain: bool,
 
     #[command(flatten)]
-    gate: GateFlags,
-
-    /// Let a tool tagged egress run after outside content and sensitive data
-    #[arg(long)]
-    allow_trifecta: bool,
+    turn: TurnFlags,
 
     /// Use this MCP server too; repeatable
     #[arg(long, value_name = "NAME=URL")]
@@ -85,22 +73,6 @@ pub struct Args {
     /// Tag a server's tools: untrusted_input, sensitive, egress; repeatable
     #[arg(long, value_name = "NAME=TAG,TAG")]
     mcp_tags: Vec<String>,
-
-    /// Let web_fetch and commands reach this host: docs.rs, '*.example.com', localhost:8000; repeatable
-    #[arg(long, value_name = "HOST")]
-    allow_host: Vec<HostPattern>,
-
-    /// Make another folder part of the workspace; repeatable
-    #[arg(long, value_name = "DIR")]
-    add_dir: Vec<PathBuf>,
-
-    /// Run commands unconfined, which makes each destructive and untracked
-    #[arg(long)]
-    no_sandbox: bool,
-
-    /// How many model replies one turn may take
-    #[arg(long, value_name = "N", default_value = "200")]
-    max_steps: NonZeroUsize,
 
     /// Start in this folder
     #[arg(
@@ -118,6 +90,40 @@ pub struct Args {
 
     #[command(subcommand)]
     pub command: Option<Command>,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct TurnFlags {
+    /// The model to use, such as ollama/qwen3
+    #[arg(long, value_name = "PROVIDER/MODEL")]
+    model: Option<ModelName>,
+
+    /// How long the model thinks: none, low, medium, high, xhigh or max
+    #[arg(long, value_name = "EFFORT")]
+    effort: Option<Effort>,
+
+    #[command(flatten)]
+    gate: GateFlags,
+
+    /// Let a tool tagged egress run after outside content and sensitive data
+    #[arg(long)]
+    allow_trifecta: bool,
+
+    /// Let web_fetch and commands reach this host: docs.rs, '*.example.com', localhost:8000; repeatable
+    #[arg(long, value_name = "HOST")]
+    allow_host: Vec<HostPattern>,
+
+    /// Make another folder part of the workspace; repeatable
+    #[arg(long, value_name = "DIR")]
+    add_dir: Vec<PathBuf>,
+
+    /// Run commands unconfined, which makes each destructive and untracked
+    #[arg(long)]
+    no_sandbox: bool,
+
+    /// How many model replies one turn may take; by default 200
+    #[arg(long, value_name = "N")]
+    max_steps: Option<NonZeroUsize>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -153,8 +159,22 @@ pub enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         words: Vec<String>,
     },
-    /// List the skills, or `show NAME`
-    Skills { words: Vec<String> },
+    /// List, show and fire skills
+    Skills {
+        #[command(subcommand)]
+        verb: Option<SkillVerb>,
+    },
+    /// Run automations with no terminal, and fire skills on a POST to loopback
+    Serve {
+        /// The port to listen on; 0 takes a free one
+        #[arg(long, default_value = "9347")]
+        port: u16,
+        /// Print a JSON object for each automation's turn
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        flags: TurnFlags,
+    },
     /// Take back the last turn's changes to files
     Undo {
         /// Take back the last undo instead
@@ -205,18 +225,18 @@ impl Args {
             _ if self.events => Format::Events,
             Some(Command::Mcp(mcp)) if mcp.json => Format::Json,
             Some(Command::Sessions(sessions)) if sessions.json => Format::Json,
+            Some(
+                Command::Serve { json: true, .. }
+                | Command::Skills { verb: Some(SkillVerb::Fire { json: true, .. }) },
+            ) => Format::Json,
             _ if self.json => Format::Json,
             _ => Format::Answer,
         }
     }
 
-    /// `later` are the flags that stand after a command's name.
-    pub fn options(&self, later: Option<&GateFlags>) -> Options {
-        let gates = || later.into_iter().chain([&self.gate]);
-        Options {
-            model: self.model.clone(),
+    pub fn options(&self) -> Options {
+        self.turn.over(Options {
             agent: self.agent.clone(),
-            effort: self.effort,
             local: self.local,
             plans: self.plan,
             resume: match &self.resume {
@@ -224,15 +244,37 @@ impl Args {
                 None if self.continues => Resume::Latest,
                 None => Resume::Nothing,
             },
-            auto_approve: gates()
-                .find_map(|gate| gate.auto_approve.or(gate.yolo.then_some(Threshold::OPEN))),
-            airgap: gates().any(|gate| gate.airgap),
-            allow_trifecta: self.allow_trifecta,
-            allow_tools: gates().flat_map(|gate| gate.allow_tool.clone()).collect(),
-            allow_hosts: self.allow_host.clone(),
-            add_folders: self.add_dir.clone(),
-            no_sandbox: self.no_sandbox,
-            max_steps: self.max_steps,
+            ..Options::default()
+        })
+    }
+}
+
+// These may stand before a command's name and after it, and the later ones win.
+impl TurnFlags {
+    pub fn over(&self, earlier: Options) -> Options {
+        self.gate.over(Options {
+            model: self.model.clone().or(earlier.model),
+            effort: self.effort.or(earlier.effort),
+            allow_trifecta: self.allow_trifecta || earlier.allow_trifecta,
+            allow_hosts: [earlier.allow_hosts, self.allow_host.clone()].concat(),
+            add_folders: [earlier.add_folders, self.add_dir.clone()].concat(),
+            no_sandbox: self.no_sandbox || earlier.no_sandbox,
+            max_steps: self.max_steps.or(earlier.max_steps),
+            ..earlier
+        })
+    }
+}
+
+impl GateFlags {
+    pub fn over(&self, earlier: Options) -> Options {
+        Options {
+            auto_approve: self
+                .auto_approve
+                .or(self.yolo.then_some(Threshold::OPEN))
+                .or(earlier.auto_approve),
+            airgap: self.airgap || earlier.airgap,
+            allow_tools: [earlier.allow_tools, self.allow_tool.clone()].concat(),
+            ..earlier
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use crate::{
     error::{Error, Kind},
+    event::Outcome,
+    runtime::Attended,
     session::{Ending, Receipt},
 };
 
@@ -14,6 +16,35 @@ pub enum Exit {
     Limit = 4,
     MissingServer = 6,
     Interrupted = 130,
+}
+
+impl Exit {
+    /// The first that is not a success.
+    pub fn or(self, other: Self) -> Self {
+        if matches!(self, Self::Success) { other } else { self }
+    }
+}
+
+impl From<Outcome> for Exit {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Ok => Self::Success,
+            Outcome::Failed => Self::Failed,
+            Outcome::Denied | Outcome::Refused => Self::HeldBack,
+            Outcome::Interrupted => Self::Interrupted,
+        }
+    }
+}
+
+impl From<&Attended> for Exit {
+    fn from(attended: &Attended) -> Self {
+        match attended {
+            Attended::Hooks(outcomes) => {
+                outcomes.iter().copied().map(Self::from).fold(Self::Success, Self::or)
+            }
+            Attended::Automation(receipt) => Self::from(&**receipt),
+        }
+    }
 }
 
 impl From<&Error> for Exit {

@@ -14,6 +14,7 @@ use crate::{
     error::Result,
     event::Question,
     runtime::{Presence, Setup},
+    serve,
     store::Dirs,
     text,
     workspace::{Checkpoints, Direction},
@@ -41,9 +42,13 @@ pub fn run(command: &Command, args: &Args) -> Result<Exit> {
         Command::Config(ConfigCommand::Show) => {
             (commands::show(&setup_with_warnings()?)?, Exit::Success)
         }
-        Command::Skills { words } => {
-            let words: Vec<&str> = words.iter().map(String::as_str).collect();
-            (commands::skills(&setup_with_warnings()?.config, &words)?, Exit::Success)
+        Command::Skills { verb } => return super::skills::run(verb.as_ref(), args),
+        Command::Serve { port, flags, .. } => {
+            let (setup, options) = (setup()?, flags.over(args.options()));
+            let served = until_signalled(async |signals| {
+                serve::http::run(setup, &options, *port, args.format(), signals).await
+            });
+            return served.map(|()| Exit::Success);
         }
         Command::Policy { words } => (
             commands::saved_policy(

@@ -24,16 +24,22 @@ use crate::{
         turn,
     },
     config::{self, Draft},
-    error::{Error, Kind, Result},
-    event::{Answer, Event, Outcome},
+    error::{Error, Result},
+    event::{Answer, Event},
     headless,
     mcp::Server,
     runtime::{Presence, Purpose, Runtime},
-    text, tui,
+    serve, text, tui,
 };
 
 pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
     let (verb, setup) = (verb.as_ref().unwrap_or(&Verb::List), args.setup()?);
+    if let Verb::Serve(flags) = verb {
+        let served = until_signalled(async |signals| {
+            serve::mcp::run(setup, &flags.over(args.options()), signals).await
+        });
+        return served.map(|()| Exit::Success);
+    }
     let is_attended = !json && io::stdin().is_terminal() && io::stdout().is_terminal();
     setup
         .warnings(Presence::Unattended)
@@ -47,7 +53,8 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
             .transpose()?,
         _ => None,
     };
-    let options = args.options(if let Verb::Call { gate, .. } = verb { Some(gate) } else { None });
+    let options =
+        if let Verb::Call { gate, .. } = verb { gate.over(args.options()) } else { args.options() };
     let presence = if is_attended { Presence::Attended } else { Presence::Unattended };
     let (report, exit) = until_signalled(async |signals| {
         let (runtime, mut events) =
@@ -67,12 +74,12 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
                 _ => signals.stop.run_until_cancelled(manage(&runtime, verb, draft.as_ref())).await,
             };
             done.filter(|done| done.is_ok() || !signals.stop.is_cancelled())
-                .unwrap_or_else(|| Err(Error::new(Kind::Interrupted, "interrupted")))
+                .unwrap_or_else(|| Err(Error::interrupted()))
         };
         let done = tokio::select! {
             biased;
             Err(error) = tui::attend(&mut events, &signals.stop, show) => Err(Error::failed(format!("the terminal failed: {error}"))),
-            () = signals.reload.notified() => Err(Error::new(Kind::Interrupted, "interrupted")),
+            () = signals.reload.notified() => Err(Error::interrupted()),
             done = work => done,
         };
         std::iter::from_fn(|| events.try_recv().ok()).for_each(|event| show(&event));
@@ -157,7 +164,7 @@ async fn manage(runtime: &Runtime, verb: &Verb, draft: Option<&Draft>) -> Result
         (Verb::Secret { server, name }, _) => {
             mcp::replace_secret(runtime, server, name, || mcp_add::read_secret(name, true))?
         }
-        (Verb::List | Verb::Call { .. }, _) => {
+        (Verb::List | Verb::Call { .. } | Verb::Serve(_), _) => {
             connect(&runtime.hub().servers()).await;
             mcp::list(runtime)
         }
@@ -177,12 +184,7 @@ async fn call(
     stop: &CancellationToken,
 ) -> Result<(Report, Exit)> {
     let (record, text) = mcp::call(runtime, words, stop).await?;
-    let exit = match record.outcome {
-        Outcome::Ok => Exit::Success,
-        Outcome::Failed => Exit::Failed,
-        Outcome::Denied | Outcome::Refused => Exit::HeldBack,
-        Outcome::Interrupted => Exit::Interrupted,
-    };
+    let exit = Exit::from(record.outcome);
     let mut json = json!(headless::Call::from(&record));
     json["text"] = record.result.origin().is_outside().then_some(text).into();
     json["images"] = json!(record.result.images());

@@ -10,7 +10,7 @@ use secrecy::{ExposeSecret, SecretString};
 use super::mcp_args::Add;
 use crate::{
     config::{self, Draft, Node},
-    error::{Error, Kind, Result},
+    error::{Error, Result},
     runtime::Setup,
     text, tui,
 };
@@ -126,7 +126,7 @@ pub fn read_secret(name: &str, is_alone: bool) -> Result<SecretString> {
         (false, false) => stdin.read_line(&mut piped).map(|_| Some(piped.into())),
     };
     let secret = secret.map_err(|error| Error::failed(format!("cannot read {name}: {error}")))?;
-    let secret = secret.ok_or_else(|| Error::new(Kind::Interrupted, "interrupted"))?;
+    let secret = secret.ok_or_else(Error::interrupted)?;
     match secret.expose_secret().trim() {
         "" => Err(Error::usage(format!("no value was given for {name}"))),
         long if long.len() as u64 >= LARGEST_SECRET => {

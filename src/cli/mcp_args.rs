@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
-use super::args::GateFlags;
+use super::args::{GateFlags, TurnFlags};
 
 #[derive(Debug, Args)]
 pub struct McpArgs {
@@ -73,6 +73,8 @@ pub enum Verb {
     Logout { server: String },
     /// Store or replace a server's secret, which is read from the terminal or stdin
     Secret { server: String, name: String },
+    /// Be an MCP server on stdio, with a tool for each agent
+    Serve(TurnFlags),
 }
 
 #[derive(Debug, Args)]

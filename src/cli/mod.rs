@@ -9,6 +9,7 @@ mod mcp_args;
 mod repl;
 mod sessions;
 mod signals;
+mod skills;
 
 use std::{
     env,
@@ -66,7 +67,7 @@ fn run(args: &Args) -> Result<Exit> {
                 },
             );
             until_signalled(async |signals| {
-                headless::run(setup, &args.options(None), job, signals).await
+                headless::run(setup, &args.options(), job, signals).await
             })
             .map(|receipt| Exit::from(&receipt))
         }

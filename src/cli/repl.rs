@@ -8,27 +8,32 @@ use std::{
 use super::{args::Args, print};
 use crate::{
     error::{Error, Result},
+    headless::{Driver, Format},
     plain,
     runtime::{Presence, Purpose, Runtime, Signals},
     tui,
 };
 
 pub async fn run(args: &Args, signals: &Signals) -> Result<()> {
-    let (setup, options) = (args.setup()?, args.options(None));
+    let (setup, options) = (args.setup()?, args.options());
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         return Err(
             Error::usage("the REPL needs a terminal").hint("In a pipe or a script, use weir -p.")
         );
     }
-    let (runtime, events) =
+    let (runtime, mut events) =
         Runtime::start(setup, &options, Presence::Attended, Purpose::Conversation).await?;
     let mut drawn = Ok(());
     match args.plain || env::var_os("TERM").is_some_and(|kind| kind == "dumb") {
-        true => plain::converse(&runtime, events, &options, args.prompt.clone(), signals).await,
+        true => {
+            plain::converse(&runtime, &mut events, &options, args.prompt.clone(), signals).await
+        }
         false => {
-            drawn = tui::converse(&runtime, events, &options, args.prompt.clone(), signals).await
+            drawn =
+                tui::converse(&runtime, &mut events, &options, args.prompt.clone(), signals).await
         }
     }
+    Driver::new(&runtime, events, Format::Answer, signals).wind_up().await;
     runtime.shut_down().await?;
     if runtime.session().is_on_disk() {
         print(io::stdout(), format!("To go on: weir --resume {}\n", runtime.session().id()));

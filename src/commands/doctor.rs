@@ -74,7 +74,7 @@ async fn try_everything(sandbox: &Sandbox, top: &Path) -> io::Result<Vec<(&'stat
             cause: Cause::new("doctor"),
             decide: Box::new(|_| Box::pin(async { Err("this is a trial".into()) })),
         };
-        let mut running = Running::start(1000, |streams| {
+        let mut running = Running::start(None, 1000, |streams| {
             sandbox.spawn(
                 sandbox::shell(command, &work, &[]),
                 Confined { view, is_reader, caller },

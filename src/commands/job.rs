@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Report, Task, Tone, model, sessions};
 use crate::{
     error::{Error, Kind, Result},
-    runtime::{Options, Prompt, Resume, Runtime},
+    runtime::{Attended, Options, Prompt, Resume, Runtime},
     session::{Ending, Receipt},
 };
 
@@ -57,6 +57,20 @@ impl<'a> Job<'a> {
         resume.into_iter().chain(model).chain(prompt).collect()
     }
 
+    /// The next thing on the agenda.
+    pub fn due(runtime: &'a Runtime) -> Option<Self> {
+        let due = runtime.agenda().take()?;
+        let label = due.notice.topic.to_string();
+        let work = async move |cancel| match runtime.attend_to(due, &cancel).await {
+            Attended::Hooks(_) => Ok(Report::default()),
+            Attended::Automation(receipt) => {
+                runtime.tokens_used();
+                Ok(Done::Turn(*receipt).report(runtime))
+            }
+        };
+        Some(Self::Work(label, Box::new(|cancel| Box::pin(work(cancel)))))
+    }
+
     pub fn label(&self) -> &str {
         let (Self::Message(label) | Self::FirstMessage(label) | Self::Work(label, _)) = self;
         label
@@ -78,7 +92,7 @@ impl<'a> Job<'a> {
                 typed
             }
         };
-        Done::Turn(runtime.turn(Prompt { typed, piped: None }, &cancel).await)
+        Done::Turn(runtime.turn(Prompt::typed(typed), &cancel).await)
     }
 }
 

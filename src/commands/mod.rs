@@ -17,7 +17,7 @@ mod rules;
 mod saved_policy;
 pub mod sessions;
 mod show;
-mod skills;
+pub mod skills;
 mod suggest;
 pub mod turn;
 mod undo;
@@ -33,7 +33,6 @@ pub use question::described;
 pub use report::{Report, Tone};
 pub use saved_policy::saved_policy;
 pub use show::show;
-pub use skills::skills;
 pub use suggest::{Suggestion, suggestions};
 pub use undo::{Ending, undo};
 
@@ -45,10 +44,11 @@ use crate::{
     workspace::Direction,
 };
 
-const HELP: [(&str, &str); 34] = [
+const HELP: [(&str, &str); 35] = [
     ("/model [NAME] [EFFORT]", "list models, switch, or set how long it thinks"),
     ("/agent [NAME]", "list the agents, or switch to one"),
     ("/skills [show NAME]", "list the skills; /NAME uses one"),
+    ("/skills fire NAME [PAYLOAD]", "publish its events, which start automations"),
     ("/plan [TASK|off|go]", "only read and plan; go carries the plan out"),
     ("/context", "what fills the model's window"),
     ("/compact [FOCUS]", "replace the conversation with notes on it"),
@@ -170,7 +170,9 @@ fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
     names.dedup();
     match words.as_slice() {
         ["/model", ..] => Ok(Response::Job(Job::of(line, model::run(runtime, rest)))),
-        ["/skills", words @ ..] => skills(&runtime.config(), words).map(Response::Show),
+        ["/skills", ..] => {
+            skills::run(runtime, &line.trim()["/skills".len()..]).map(Response::Show)
+        }
         ["/agent"] => Ok(Response::Show(agents::list(runtime))),
         ["/agent", name] => {
             let name = name.to_string();
@@ -250,14 +252,14 @@ fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
             Report::default()
                 .table(HELP.map(|(usage, what)| [(Tone::Strong, usage), (Tone::Plain, what)])),
         )),
-        ["/clear"] => {
-            runtime.clear()?;
+        ["/clear"] => Ok(Response::Later(Box::pin(async {
+            runtime.clear().await?;
             runtime.kit().ask.emit(Event::Context(0));
-            Ok(Response::Show(Report::of(Tone::Faint, "Started a new conversation.")))
-        }
+            Ok(Report::of(Tone::Faint, "Started a new conversation."))
+        }))),
         ["/quit" | "/exit"] => Ok(Response::Quit),
         [name, ..] if names.contains(name) => Err(usage(name)),
-        [name, ..] if runtime.config().skills.find(&name[1..]).is_some() => {
+        [name, ..] if runtime.tools().skills().find(&name[1..]).is_some() => {
             Ok(Response::Job(Job::Message(line.into())))
         }
         _ => {

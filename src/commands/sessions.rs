@@ -43,7 +43,7 @@ pub async fn resume(runtime: &Runtime, id: Option<String>) -> Result<Report> {
             others.swap_remove(index)
         }
     };
-    runtime.resume(&stored)?;
+    runtime.resume(&stored).await?;
     runtime.tokens_used();
     Ok(Report::of(Tone::Faint, format!("Resumed {}.", stored.id)))
 }
@@ -141,7 +141,10 @@ pub fn markdown(stored: &Stored, transcript: &Transcript, with_results: bool) ->
             Record::Assistant(reply) if !reply.text.trim().is_empty() => {
                 writeln!(page, "\n## Agent\n\n{}", reply.text.trim())
             }
-            Record::Result(call) | Record::Fetched(call) | Record::Delegated { call, .. } => {
+            Record::Result(call)
+            | Record::Fetched(call)
+            | Record::Hook(call)
+            | Record::Delegated { call, .. } => {
                 let what = text::printable_line(
                     format!("{} {}", call.tool, turn::subject(&call.subject)).trim_end(),
                 );

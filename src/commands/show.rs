@@ -59,6 +59,18 @@ pub fn show(setup: &Setup) -> Result<Report> {
             model.into_iter().chain(agent.grants()).collect(),
         ));
     }
+    for hook in &config.hooks {
+        let rows = vec![("command", hook.command.clone()), ("access", hook.access.to_string())];
+        report =
+            report.then(section(&format!("hook on {}", hook.trigger), &source(hook.source), rows));
+    }
+    for automation in &config.automations {
+        let rows = vec![
+            ("agent", automation.agent.clone()),
+            ("prompt", super::turn::subject(&automation.prompt)),
+        ];
+        report = report.then(section(&format!("automation on {}", automation.trigger), &own, rows));
+    }
     Ok(report)
 }
 

@@ -2,45 +2,53 @@
 
 use super::{Report, Tone};
 use crate::{
-    config::Config,
+    config::Home,
     error::{Error, Result},
-    text,
+    runtime::{Fired, Runtime},
 };
 
-/// `words` follow the command's name.
-pub fn skills(config: &Config, words: &[&str]) -> Result<Report> {
-    match words {
-        [] | ["list"] => Ok(list(config)),
-        ["show", name] => show(config, name),
-        _ => Err(Error::usage("usage: skills [list | show NAME]")),
+/// `typed` follows the command's name.
+pub fn run(runtime: &Runtime, typed: &str) -> Result<Report> {
+    match Vec::from_iter(typed.trim().splitn(3, char::is_whitespace))[..] {
+        ["" | "list"] => Ok(list(runtime)),
+        ["show", name] => show(runtime, name),
+        ["fire", name] => runtime.fire(name, "").map(|done| fired(&done)),
+        ["fire", name, payload] => runtime.fire(name, payload).map(|done| fired(&done)),
+        _ => Err(Error::usage("usage: /skills [show NAME | fire NAME [PAYLOAD]]")),
     }
 }
 
-fn list(config: &Config) -> Report {
-    if config.skills.all.is_empty() {
-        let example = config.vars.folder().join("skills/NAME/SKILL.md");
+pub fn list(runtime: &Runtime) -> Report {
+    let skills = runtime.tools().skills().all;
+    if skills.is_empty() {
+        let example = runtime.config().vars.folder().join("skills/NAME/SKILL.md");
         return Report::of(
             Tone::Plain,
             format!("There are no skills. Write one as {}.", example.display()),
         );
     }
-    Report::default().table(config.skills.all.iter().map(|skill| {
+    Report::default().table(skills.iter().map(|skill| {
         [(Tone::Strong, skill.name.clone()), (Tone::Plain, skill.description.replace('\n', " "))]
     }))
 }
 
-fn show(config: &Config, name: &str) -> Result<Report> {
-    let skill = config.skills.find(name).ok_or_else(|| {
-        let known: Vec<&str> = config.skills.all.iter().map(|skill| skill.name.as_str()).collect();
-        let advice = if known.is_empty() {
-            "there are none".into()
-        } else {
-            text::did_you_mean(name, &known)
-        };
-        Error::usage(format!("there is no skill `{name}`; {advice}"))
-    })?;
-    let place = skill.folder.as_ref().unwrap_or(&config.source.path).display();
-    let title = Report::default()
-        .line([(Tone::Strong, skill.name.clone()), (Tone::Faint, format!(" · from {place}"))]);
+pub fn show(runtime: &Runtime, name: &str) -> Result<Report> {
+    let skill = runtime.tools().skills().named(name)?;
+    let mut facts = match &skill.home {
+        Home::Config => format!(" · from {}", runtime.config().source.path.display()),
+        Home::Folder(folder) => format!(" · from {}", folder.display()),
+        Home::Server(server) => format!(" · from the MCP server {server}"),
+    };
+    facts.extend(skill.emits.iter().map(|event| format!(" · emits {event}")));
+    let title = Report::default().line([(Tone::Strong, skill.name.clone()), (Tone::Faint, facts)]);
     Ok(title.text(Tone::Plain, format!("{}\n\n{}", skill.description, skill.body)))
+}
+
+pub fn fired(Fired { events, posted }: &Fired) -> Report {
+    let nobody = if posted.queued + posted.dropped == 0 {
+        ", which no hook or automation waits for"
+    } else {
+        ""
+    };
+    Report::of(Tone::Faint, format!("Published {}{nobody}.", events.join(", ")))
 }

@@ -48,9 +48,9 @@ fn commands(runtime: &Runtime, typed: &str, most: usize) -> Vec<Suggestion> {
     let prompts =
         runtime.hub().servers().into_iter().flat_map(|server| runtime.server_prompts(&server));
     let prompts = prompts.map(|prompt| (prompt.usage, prompt.definition.description.clone()));
-    let config = runtime.config();
+    let skills = runtime.tools().skills();
     let prompts =
-        prompts.chain(config.skills.all.iter().map(|skill| {
+        prompts.chain(skills.all.iter().map(|skill| {
             (format!("/{} [TEXT]", skill.name), skill.description.replace('\n', " "))
         }));
     let suggestion = |(usage, what): (String, String)| {

@@ -50,6 +50,9 @@ pub fn news(event: &Event) -> Option<Report> {
             cause.replace('\n', " "),
             text::seconds(*wait)
         )),
+        Event::Automation { on, agent, prompt } => {
+            good(format!("on {on}, agent {agent}: {}", subject(prompt)))
+        }
         Event::Compacted => good("compacted the conversation".into()),
         // A server's other steps are routine, or come with a warning of their own.
         Event::Server { server, step: Step::Joined { tools } } => {

@@ -105,7 +105,7 @@ pub(super) fn read(
     let granted = table
         .has("servers")
         .then(|| table.take("servers").iter().flat_map(|field| grants(field, servers)).collect());
-    table.finish(&[]);
+    table.finish();
     Arc::new(Agent {
         name: name.into(),
         source: if providers.is_some() { DefinedBy::User } else { DefinedBy::Project },
@@ -131,10 +131,8 @@ fn builtin(item: &Field<'_>) -> Option<NamePattern> {
 
 /// A list of whole servers, or a map to their tools.
 fn grants(field: &Field<'_>, servers: &[&Server]) -> Vec<(String, Vec<NamePattern>)> {
-    let patterns = |field: &Field<'_>| match field.as_scalar() {
-        Some(_) => field.parse().into_iter().collect(),
-        None => field.items().iter().filter_map(Field::parse).collect(),
-    };
+    let patterns =
+        |field: &Field<'_>| field.one_or_more().iter().filter_map(Field::parse).collect();
     let granted: Vec<(String, Vec<NamePattern>)> = match field.is_map() {
         true => {
             field.entries().iter().map(|(name, tools)| ((*name).into(), patterns(tools))).collect()

@@ -149,7 +149,7 @@ pub(super) fn read(field: &Field<'_>, vars: &Vars) -> Option<Auth> {
         .take("kind")
         .or_else(|| field.mistake("needs a `kind`: static, oauth2, aws, spiffe or aauth"))?;
     let auth = kind.word(&KINDS)?(&mut section);
-    section.table.finish(&[]);
+    section.table.finish();
     auth
 }
 

@@ -83,7 +83,7 @@ impl Managed {
         self.denials.extend(
             policy.list::<HostPattern>("deny_hosts").iter().map(|host| format!("host {host}")),
         );
-        [policy, mcp, top].into_iter().for_each(|table| table.finish(&[]));
+        [policy, mcp, top].into_iter().for_each(|table| table.finish());
         findings.into_warnings(&path)?;
         self.files.push(path);
         Ok(())

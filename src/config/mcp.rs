@@ -63,7 +63,7 @@ pub(super) fn read(
             None => servers.push(server),
         }
     }
-    table.finish(&[]);
+    table.finish();
     (servers, settings)
 }
 
@@ -101,10 +101,7 @@ impl Config {
     pub fn server(&self, name: &str) -> Result<&Server> {
         self.servers.iter().find(|server| server.name == name).ok_or_else(|| {
             let names: Vec<&str> = self.servers.iter().map(|server| server.name.as_str()).collect();
-            let advice = match names.is_empty() {
-                true => "`weir mcp add` adds one".into(),
-                false => text::did_you_mean(name, &names),
-            };
+            let advice = text::did_you_mean_or(name, &names, "`weir mcp add` adds one");
             Error::usage(format!("there is no MCP server `{name}`; {advice}"))
         })
     }

@@ -16,6 +16,7 @@ mod policy;
 mod presets;
 mod project;
 mod provider;
+mod reactions;
 mod reader;
 mod sandbox;
 mod selection;
@@ -51,12 +52,13 @@ pub use policy::{PolicySettings, QuarantineMode, Threshold};
 pub use presets::{PRESETS, Preset};
 pub use project::Project;
 pub use provider::{Effort, ModelName, Price, Protocol, Provider};
+pub use reactions::{Automation, Hook};
 pub use sandbox::{Paths, SandboxSettings, ServerSandbox};
 pub use selection::{Selection, Tag};
 pub use server::{
-    DefinedBy, Endpoint, Launch, Remote, RemoteKind, Server, is_server_name, server_url,
+    DefinedBy, Endpoint, Launch, Remote, RemoteKind, Server, Wanted, is_server_name, server_url,
 };
-pub use skills::{Skill, Skills};
+pub use skills::{Home, Skill, SkillSource, Skills};
 pub use template::Template;
 pub use tools::{BUILTIN_NAMES, check_tool};
 pub use tree::Node;
@@ -67,6 +69,7 @@ use crate::{
     store::Dirs,
     text,
 };
+use reactions::Known;
 use reader::{Findings, Table};
 use services::Services;
 
@@ -119,6 +122,8 @@ pub struct Config {
     pub skills: Skills,
     /// `main` is always among them.
     pub agents: Vec<Arc<Agent>>,
+    pub hooks: Vec<Arc<Hook>>,
+    pub automations: Vec<Arc<Automation>>,
     /// By the names that the model would call them.
     pub disabled_tools: Vec<NamePattern>,
     pub warnings: Vec<String>,
@@ -162,15 +167,25 @@ impl Config {
         if agents.iter().all(|agent| agent.name != MAIN_AGENT) {
             agents.insert(0, Agent::main().into());
         }
-        let mut skills = Skills::read(top.take("skills"));
-        top.finish(&["automations", "hooks"]);
-
-        let mut warnings = findings.into_warnings(&source.path)?;
+        let mut skills = Skills::read(top.take("skills"), &servers);
+        let mut warnings = Vec::new();
         skills.extend(skills.in_folder(
             &vars.folder().join("skills"),
             Path::new("/"),
             &mut warnings,
         ));
+        let known = Known {
+            servers: known,
+            agents: agents.iter().map(Arc::as_ref).collect(),
+            skills: skills.all.iter().map(Arc::as_ref).collect(),
+        };
+        let hooks = known.hooks(top.take("hooks"), DefinedBy::User);
+        let automations = known.automations(top.take("automations"));
+        top.finish();
+
+        // A skill that was skipped may be the cause of a mistake.
+        let with_skipped = |error: Error| warnings.iter().fold(error, Error::hint);
+        warnings.extend(findings.into_warnings(&source.path).map_err(with_skipped)?);
         Ok(Self {
             source,
             vars,
@@ -185,9 +200,27 @@ impl Config {
             services,
             skills,
             agents,
+            hooks,
+            automations,
             disabled_tools,
             warnings,
         })
+    }
+
+    /// Tells each server what the other sections want of it.
+    pub fn brief_servers(&mut self) {
+        let of_hooks = self.hooks.iter().map(|hook| &hook.trigger);
+        let triggers = of_hooks.chain(self.automations.iter().map(|one| &one.trigger));
+        for server in &mut self.servers {
+            let sources = self.skills.sources.iter().filter(|source| source.server == server.name);
+            server.wanted = Wanted {
+                subscriptions: triggers
+                    .clone()
+                    .flat_map(|trigger| trigger.resources_of(&server.name))
+                    .collect(),
+                skills: sources.cloned().collect(),
+            };
+        }
     }
 
     /// A configured provider or a preset.
@@ -237,7 +270,7 @@ impl Config {
                 self.skills
                     .all
                     .iter()
-                    .filter_map(|skill| Some(skill.folder.as_ref()?.join("SKILL.md")))
+                    .filter_map(|skill| Some(skill.folder()?.join("SKILL.md")))
                     .filter(|file| file.starts_with(self.vars.folder())),
             )
             .collect()
@@ -252,7 +285,6 @@ fn parse(path: &Path, text: &str) -> Result<tree::Node> {
 }
 
 /// A small text file, or `None` if there is none.
-/// `None` if there is no such file.
 pub fn read_text(path: &Path) -> Result<Option<String>> {
     read_text_up_to(path, MAX_FILE_BYTES)
 }

@@ -82,7 +82,7 @@ pub(super) fn read(mut table: Table<'_>, managed: Managed) -> PolicySettings {
         allow_trifecta: table.read("allow_trifecta", Field::flag).unwrap_or(false),
         managed,
     };
-    table.finish(&[]);
+    table.finish();
     settings
 }
 

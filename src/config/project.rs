@@ -1,4 +1,4 @@
-//! A repository's own config. It is inert until trusted, and even then can only add servers, agents and skills, and tighten policy.
+//! A repository's own config. It is inert until trusted, and even then can only add servers, agents, skills and hooks, and tighten policy.
 
 use std::{
     path::{Path, PathBuf},
@@ -8,8 +8,9 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Agent, Auth, Config, DefinedBy, Endpoint, Host, HostPattern, NamePattern, QuarantineMode,
+    Agent, Auth, Config, DefinedBy, Endpoint, Hook, Host, HostPattern, NamePattern, QuarantineMode,
     Server, Skill, Threshold, Vars, agent, policy,
+    reactions::Known,
     reader::{Field, Findings, Table},
     server, tools,
 };
@@ -34,6 +35,7 @@ pub struct Project {
     servers: Vec<Server>,
     agents: Vec<Arc<Agent>>,
     skills: Vec<Skill>,
+    hooks: Vec<Arc<Hook>>,
     auto_approve: Option<Threshold>,
     airgap: bool,
     quarantine: Option<QuarantineMode>,
@@ -62,6 +64,24 @@ impl Project {
     /// `None` if the workspace at `root` has no config of its own, or if that is the user's.
     pub fn read(root: &Path, user: &Config) -> Result<Option<Self>> {
         let mut project = Self::default();
+        for name in SKILLS {
+            let skills = user.skills.in_folder(&root.join(name), root, &mut project.warnings);
+            project.files.extend((!skills.is_empty()).then_some(name));
+            for Skill { name, description, body, is_for_model, emits, .. } in &skills {
+                project.digest = text::digest(
+                    serde_json::json!([
+                        project.digest,
+                        name,
+                        description,
+                        body,
+                        is_for_model,
+                        emits
+                    ])
+                    .to_string(),
+                );
+            }
+            project.skills.extend(skills);
+        }
         let mut vars = None;
         for name in [YAML, JSON] {
             let path = root.join(name);
@@ -92,17 +112,6 @@ impl Project {
             project.absorb(name, findings.root(&tree).table(), user, vars);
             project.warnings.extend(findings.into_warnings(&path)?);
         }
-        for name in SKILLS {
-            let skills = user.skills.in_folder(&root.join(name), root, &mut project.warnings);
-            project.files.extend((!skills.is_empty()).then_some(name));
-            for Skill { name, description, body, is_for_model, .. } in &skills {
-                project.digest = text::digest(
-                    serde_json::json!([project.digest, name, description, body, is_for_model])
-                        .to_string(),
-                );
-            }
-            project.skills.extend(skills);
-        }
         Ok((!project.files.is_empty()).then_some(project))
     }
 
@@ -112,14 +121,23 @@ impl Project {
                 .filter_map(|key| table.take(key))
                 .for_each(|field| field.warn(NOT_FOR_A_PROJECT))
         };
-        let agents = top.take("agents");
+        let (agents, hooks) = (top.take("agents"), top.take("hooks"));
         let (entries, transport_key) = if file == JSON {
             top.take("$schema");
             (top.take("mcpServers"), "type")
         } else {
             ignore(
                 &mut top,
-                &["model", "effort", "notify", "providers", "sandbox", "services", "skills"],
+                &[
+                    "model",
+                    "effort",
+                    "notify",
+                    "providers",
+                    "sandbox",
+                    "services",
+                    "skills",
+                    "automations",
+                ],
             );
             let mut section = Table::of(top.take("policy"));
             self.auto_approve = section.read("auto_approve", Field::parse);
@@ -127,14 +145,14 @@ impl Project {
             self.quarantine = section.read("quarantine", policy::quarantine_mode);
             self.deny_hosts = section.list("deny_hosts");
             ignore(&mut section, &["allow_hosts", "allow_trifecta", "approval_timeout"]);
-            section.finish(&[]);
+            section.finish();
             self.disabled_tools = tools::read_disabled(top.take("tools"), &user.servers);
             let mut section = Table::of(top.take("mcp"));
             let entries = section.take("servers");
-            section.finish(&[]);
+            section.finish();
             (entries, "transport")
         };
-        top.finish(&[]);
+        top.finish();
         for (name, field) in entries.iter().flat_map(Field::entries) {
             // `github_x` would answer to the names of tools of the user's `github`, and to rules about them.
             let overlaps = |own: &Server, taken: &Server| {
@@ -170,6 +188,12 @@ impl Project {
                 false => self.agents.push(agent::read(name, &field, None, &servers)),
             }
         }
+        let known = Known {
+            servers,
+            agents: user.agents.iter().chain(&self.agents).map(Arc::as_ref).collect(),
+            skills: user.skills.all.iter().map(Arc::as_ref).chain(&self.skills).collect(),
+        };
+        self.hooks.extend(known.hooks(hooks, DefinedBy::Project));
     }
 
     pub fn question(&self, place: Option<String>, because: &str) -> Question {
@@ -259,11 +283,21 @@ impl Project {
             effects
                 .extend(facts.map(|(what, text)| (format!("agent {} {what}", agent.name), text)));
         }
-        effects.extend(
-            self.skills
-                .iter()
-                .map(|skill| (format!("skill {}", skill.name), skill.description.clone())),
-        );
+        for skill in &self.skills {
+            effects.push((format!("skill {}", skill.name), skill.description.clone()));
+            effects.extend(
+                skill
+                    .emits
+                    .iter()
+                    .map(|event| (format!("skill {} emits", skill.name), event.clone())),
+            );
+        }
+        effects.extend(self.hooks.iter().map(|hook| {
+            (
+                format!("hook on {} runs, with access {}", hook.trigger, hook.access),
+                hook.command.clone(),
+            )
+        }));
         let limits = [
             self.auto_approve.map(|threshold| format!("auto_approve at most {threshold}")),
             self.airgap.then(|| "airgap on".into()),
@@ -305,6 +339,7 @@ impl Project {
         config.servers.extend(self.servers);
         config.agents.extend(self.agents);
         config.skills.extend(self.skills);
+        config.hooks.extend(self.hooks);
         config.warnings.extend(self.warnings);
     }
 }

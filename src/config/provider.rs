@@ -201,7 +201,7 @@ fn read(name: &str, field: &Field<'_>, vars: &Vars) -> Provider {
     provider.first_token_timeout =
         table.read("first_token_timeout", Field::timeout).unwrap_or(FIRST_TOKEN_TIMEOUT);
     provider.idle_timeout = table.read("idle_timeout", Field::timeout).unwrap_or(IDLE_TIMEOUT);
-    table.finish(&[]);
+    table.finish();
     provider
 }
 
@@ -227,7 +227,7 @@ fn price(field: &Field<'_>) -> Option<Price> {
     let mut table = field.table();
     let [input, cached, cache_write, output] =
         ["input", "cached", "cache_write", "output"].map(|key| table.read(key, dollars));
-    table.finish(&[]);
+    table.finish();
     let (input, output) =
         input.zip(output).or_else(|| field.mistake("needs `input` and `output`"))?;
     Some(Price {

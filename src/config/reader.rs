@@ -148,6 +148,15 @@ impl<'a> Field<'a> {
         })
     }
 
+    pub fn count(&self) -> Option<usize> {
+        self.text()?.trim().parse().ok().or_else(|| self.mistake("is a count; write such as 8"))
+    }
+
+    /// A single value stands for a list of one.
+    pub fn one_or_more(&self) -> Vec<Field<'a>> {
+        if self.as_scalar().is_some() { vec![self.clone()] } else { self.items() }
+    }
+
     pub fn items(&self) -> Vec<Field<'a>> {
         let Node::List(items) = self.node else {
             self.reject("takes a list; write [first, second]");
@@ -235,14 +244,10 @@ impl<'a> Table<'a> {
         self.take(key).iter().flat_map(Field::items).filter_map(|item| item.parse()).collect()
     }
 
-    /// Refuses every key that was not taken. `reserved` keys belong to features that weir does not have.
-    pub fn finish(self, reserved: &[&str]) {
+    /// Refuses every key that was not taken.
+    pub fn finish(self) {
         for (key, field) in self.unread {
-            if reserved.contains(&key) {
-                field.reject("is not supported by this version of weir; remove it");
-            } else {
-                field.reject(format!("unknown key; {}", text::did_you_mean(key, &self.known)));
-            }
+            field.reject(format!("unknown key; {}", text::did_you_mean(key, &self.known)));
         }
     }
 }

@@ -40,14 +40,14 @@ pub(super) fn read(field: Option<Field<'_>>, vars: &Vars) -> SandboxSettings {
         enabled: table.read("enabled", Field::flag).unwrap_or(true),
         paths: paths(&mut table, vars),
     };
-    table.finish(&[]);
+    table.finish();
     settings
 }
 
 pub(super) fn read_for_server(field: &Field<'_>, vars: &Vars) -> ServerSandbox {
     let mut table = field.table();
     let sandbox = ServerSandbox { hosts: table.list("hosts"), paths: paths(&mut table, vars) };
-    table.finish(&[]);
+    table.finish();
     sandbox
 }
 

@@ -58,6 +58,15 @@ pub struct Server {
     /// Bounds silence: progress restarts it.
     pub call_timeout: Duration,
     pub max_call_time: Duration,
+    pub wanted: Wanted,
+}
+
+/// What other sections of the config want of a server.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Wanted {
+    /// The URIs whose updates are events.
+    pub subscriptions: std::collections::BTreeSet<String>,
+    pub skills: Vec<super::SkillSource>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -259,7 +268,7 @@ pub(super) fn read(
     let connect_timeout = timeout("connect_timeout", defaults.connect_timeout);
     let call_timeout = timeout("call_timeout", defaults.call_timeout);
     let max_call_time = timeout("max_call_time", defaults.max_call_time);
-    table.finish(&[]);
+    table.finish();
     let mut server = Server {
         name: name.into(),
         ns: ns.unwrap_or(name).into(),
@@ -275,6 +284,7 @@ pub(super) fn read(
         connect_timeout,
         call_timeout,
         max_call_time,
+        wanted: Wanted::default(),
     };
     services.bind(&mut server, service.flatten(), field);
     Some(server)

@@ -56,7 +56,7 @@ impl Services {
                 Selection::read_tags(&mut table),
             );
             let allow = table.has("allow").then(|| table.list("allow"));
-            table.finish(&[]);
+            table.finish();
             match endpoint {
                 Some(Endpoint::Remote(remote)) => self.all.push(Service {
                     name: name.into(),
@@ -101,11 +101,7 @@ impl Services {
             });
         }
         let known: Vec<&str> = self.all.iter().map(|service| service.name.as_str()).collect();
-        let advice = if known.is_empty() {
-            "add it under `services`".into()
-        } else {
-            text::did_you_mean(wanted, &known)
-        };
+        let advice = text::did_you_mean_or(wanted, &known, "add it under `services`");
         self.all
             .iter()
             .find(|service| service.name == wanted)

@@ -50,6 +50,6 @@ pub(super) fn read_disabled(field: Option<Field<'_>>, servers: &[Server]) -> Vec
     };
     let disabled =
         table.take("disabled").iter().flat_map(Field::items).filter_map(pattern).collect();
-    table.finish(&[]);
+    table.finish();
     disabled
 }

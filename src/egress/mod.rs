@@ -3,6 +3,7 @@
 mod clients;
 mod entry;
 mod identity;
+pub mod inbound;
 mod ledger;
 mod proxy;
 mod response;

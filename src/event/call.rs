@@ -126,16 +126,20 @@ pub enum Origin {
     Notes,
     /// The report of a subagent that had done so.
     Agent(String),
+    /// The payload that started an automation.
+    Event(String),
+    /// The same for an event of weir's own, which may hold the user's data too.
+    OwnEvent(String),
 }
 
 impl Origin {
     pub fn is_outside(&self) -> bool {
-        matches!(self, Self::Mcp(_) | Self::Web(_) | Self::Spill | Self::Notes | Self::Agent(_))
+        !matches!(self, Self::Weir | Self::File(_) | Self::Command | Self::Stdin)
     }
 
     /// Whether it is the user's own data.
     pub fn is_local(&self) -> bool {
-        matches!(self, Self::File(_) | Self::Command | Self::Stdin)
+        matches!(self, Self::File(_) | Self::Command | Self::Stdin | Self::OwnEvent(_))
     }
 }
 
@@ -150,6 +154,7 @@ impl fmt::Display for Origin {
             Self::Web(host) => write!(f, "web host {host}"),
             Self::Notes => f.write_str("your notes, which draw on outside content"),
             Self::Agent(name) => write!(f, "agent {name}, who has read outside content"),
+            Self::Event(name) | Self::OwnEvent(name) => write!(f, "the event {name}"),
             Self::Spill => f.write_str("a saved MCP or web result"),
         }
     }

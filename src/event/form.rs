@@ -10,6 +10,8 @@ pub struct Form {
     pub server: String,
     pub message: String,
     pub fields: Vec<FormField>,
+    /// What the fields were read from.
+    pub schema: Value,
 }
 
 #[derive(Debug)]

@@ -7,6 +7,14 @@ use super::Image;
 
 pub type JsonMap = serde_json::Map<String, Value>;
 
+/// The fields of two objects.
+pub fn merged(mut first: Value, second: Value) -> Value {
+    if let (Some(first), Value::Object(second)) = (first.as_object_mut(), second) {
+        first.extend(second);
+    }
+    first
+}
+
 #[derive(Debug, Clone, Copy)]
 pub enum Message<'a> {
     User { text: &'a str, attachment: Option<&'a str>, images: &'a [Image] },
@@ -75,6 +83,17 @@ pub enum Arguments {
 }
 
 impl ToolCall {
+    /// One that no model made. Its id says who did.
+    pub fn made_by(maker: &str, name: &str, arguments: JsonMap) -> Self {
+        let id = format!("{maker}_{}", crate::text::nonce());
+        Self {
+            id,
+            name: name.into(),
+            arguments: Arguments::Valid(arguments),
+            opaque: JsonMap::new(),
+        }
+    }
+
     /// Equal for calls that ask for the same thing, whatever their ids and the order of their keys.
     pub fn fingerprint(&self) -> String {
         let mut arguments = self.arguments.to_value();

@@ -6,6 +6,7 @@ mod choice;
 mod form;
 mod image;
 mod message;
+mod notice;
 mod server;
 
 use std::{sync::Arc, time::Duration};
@@ -17,7 +18,8 @@ pub use call::{Access, CallView, Change, Diff, DiffLine, Flag, Origin, Outcome, 
 pub use choice::{Choice, Chosen, PlanStep, StepState, Typing};
 pub use form::{Filled, Form, FormField, Input};
 pub use image::Image;
-pub use message::{Arguments, JsonMap, Message, Reply, ToolCall, ToolSpec, Usage};
+pub use message::{Arguments, JsonMap, Message, Reply, ToolCall, ToolSpec, Usage, merged};
+pub use notice::{Notice, Topic};
 pub use server::{Page, Review, Step};
 
 /// Something a front end should show. Any text in it may be hostile, and is escaped where it is shown.
@@ -40,6 +42,12 @@ pub enum Event {
         url: String,
     },
     Compacted,
+    /// Its turn begins.
+    Automation {
+        on: String,
+        agent: String,
+        prompt: String,
+    },
     /// About how many tokens the next request has.
     Context(u64),
     Plan(Vec<PlanStep>),

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use serde_json::Value;
+use tokio::sync::MutexGuard;
 
 use super::{Gate, Intent, Output, Permit, Turn, wording};
 use crate::{
     config::Threshold,
     egress::{Cause, Channel, Status},
     error::{Error, Result},
-    event::{Answer, Lifetime, Outcome, Tier, ToolCall},
+    event::{Answer, Lifetime, Outcome, Question, Tier, ToolCall},
     policy::{self, Call, Decision, Effect, Reach, Reason, Refusal, Rule, Source},
     sync::Locked,
     text::secret,
@@ -31,17 +32,17 @@ impl Gate {
     ) -> Result<Permit, Output> {
         let facts = facts(turn, call, &intent);
         let mut decision = self.decide(turn, &facts);
-        let mut _in_turn = None;
+        let mut in_turn = None;
         if matches!(decision, Decision::Ask(_)) {
             // The answer about a call that runs beside this one may settle it too.
-            _in_turn = turn.cancel.run_until_cancelled(self.consulting.lock()).await;
+            in_turn = turn.cancel.run_until_cancelled(self.consulting.lock()).await;
             decision = self.decide(turn, &facts);
         }
         let passed = match decision {
             Decision::Run => Ok(false),
             Decision::Refuse(refusal) => Err(Output::stopped(Outcome::Refused, refusal)),
             Decision::Ask(reasons) => {
-                self.consult(turn, call, &facts, &intent, &reasons).await.map(|()| true)
+                self.consult(turn, call, &facts, &intent, &reasons, in_turn).await.map(|()| true)
             }
         };
         let stopped = match passed {
@@ -82,12 +83,13 @@ impl Gate {
     }
 
     async fn consult(
-        &self,
+        self: &Arc<Self>,
         turn: &Turn,
         call: &ToolCall,
         facts: &Call<'_>,
         intent: &Intent,
         reasons: &[Reason],
+        in_turn: Option<MutexGuard<'_, ()>>,
     ) -> Result<(), Output> {
         let key = format!("{} {:?}", call.fingerprint(), intent.reach.host());
         if turn.declined.locked().contains(&key) {
@@ -95,6 +97,23 @@ impl Gate {
                 .remark(DO_NOT_RETRY));
         }
         let question = wording::question(facts, intent, reasons);
+        let settled = async {
+            // Not held while the hooks finish, since one may have a question of its own.
+            let _in_turn = in_turn;
+            self.settle(turn, &question, facts, intent, reasons, key).await
+        };
+        tokio::join!(biased; settled, self.while_asking(turn, call, question.because.clone())).0
+    }
+
+    async fn settle(
+        &self,
+        turn: &Turn,
+        question: &Question,
+        facts: &Call<'_>,
+        intent: &Intent,
+        reasons: &[Reason],
+        key: String,
+    ) -> Result<(), Output> {
         let answer = loop {
             match turn
                 .cancel
@@ -196,7 +215,8 @@ fn facts<'a>(turn: &'a Turn, call: &'a ToolCall, intent: &'a Intent) -> Call<'a>
         tier: intent.tier,
         reach: &intent.reach,
         secret,
-        is_users: turn.is_users,
+        actor: turn.actor,
+        is_configured: intent.is_configured,
     }
 }
 

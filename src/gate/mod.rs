@@ -1,35 +1,35 @@
 //! The one path of every call: decide, ask, run, quarantine, record.
 
 mod approval;
+mod hooks;
 mod output;
 mod rulebook;
 mod tool;
+mod turn;
 mod wording;
 
-use std::{
-    collections::HashSet,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-};
+use std::sync::{Arc, Mutex};
 
 use tokio_util::sync::CancellationToken;
 
+pub use hooks::{HookRun, HookShell};
 pub use output::Output;
 pub use rulebook::{Rulebook, managed_rules};
 pub use tool::{Intent, Prepared, Tool};
+pub use turn::Turn;
 
 use crate::{
+    agenda::Agenda,
     config::Tag,
     egress::{Cause, Egress},
     error::Result,
     event::{Arguments, Ask, CallView, Event, Origin, Outcome, Tier, ToolCall},
-    policy::{Reach, Role},
+    policy::{Actor, Reach},
     quarantine::{self, Admitted, Cleared},
-    session::{CallRecord, Record, Session},
+    session::{CallRecord, Record},
     text,
 };
+use hooks::Heard;
 use output::Parts;
 
 pub struct Gate {
@@ -37,70 +37,11 @@ pub struct Gate {
     ask: Ask,
     egress: Egress,
     cleared: Mutex<Cleared>,
+    agenda: Arc<Agenda>,
+    shell: Arc<dyn HookShell>,
     consulting: tokio::sync::Mutex<()>,
-}
-
-/// What the calls of one turn share.
-pub struct Turn {
-    pub role: Role,
-    pub session: Arc<Session>,
-    pub cancel: CancellationToken,
-    /// Whether these are calls that the user typed.
-    pub is_users: bool,
-    result_limit: AtomicUsize,
-    declined: Arc<Mutex<HashSet<String>>>,
-    /// Held for each call that may change something, so that subagents make theirs one at a time.
-    pub changing: Arc<tokio::sync::Mutex<()>>,
-}
-
-impl Turn {
-    pub fn new(
-        role: Role,
-        session: Arc<Session>,
-        cancel: CancellationToken,
-        result_limit: usize,
-    ) -> Self {
-        Self {
-            role,
-            session,
-            cancel,
-            is_users: false,
-            result_limit: result_limit.into(),
-            declined: Arc::default(),
-            changing: Arc::default(),
-        }
-    }
-
-    pub fn as_users(&self) -> Self {
-        Self {
-            is_users: true,
-            ..Self::new(
-                self.role.clone(),
-                self.session.clone(),
-                self.cancel.clone(),
-                self.result_limit(),
-            )
-        }
-    }
-
-    /// What the user has declined stays declined for it.
-    pub fn for_subagent(&self, role: Role, session: Arc<Session>, result_limit: usize) -> Self {
-        let (declined, changing) = (self.declined.clone(), self.changing.clone());
-        Self {
-            declined,
-            changing,
-            ..Self::new(role, session, self.cancel.child_token(), result_limit)
-        }
-    }
-
-    /// How many bytes of one result the conversation has room for.
-    pub fn result_limit(&self) -> usize {
-        self.result_limit.load(Relaxed)
-    }
-
-    pub fn set_result_limit(&self, bytes: usize) {
-        self.result_limit.store(bytes, Relaxed);
-    }
+    /// Held while something runs that may open a checkpoint, since only one can be open.
+    writing: tokio::sync::Mutex<()>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -116,6 +57,8 @@ pub struct Ended<'a> {
     subject: String,
     caution: Option<String>,
     output: Output,
+    /// Those that ran after it.
+    hooks: Vec<Heard>,
 }
 
 impl Ended<'_> {
@@ -197,11 +140,28 @@ impl Permit {
 }
 
 impl Gate {
-    pub fn new(rulebook: Arc<Rulebook>, ask: Ask, egress: Egress, cleared: Cleared) -> Self {
-        Self { rulebook, ask, egress, cleared: Mutex::new(cleared), consulting: ().into() }
+    pub fn new(
+        rulebook: Arc<Rulebook>,
+        ask: Ask,
+        egress: Egress,
+        cleared: Cleared,
+        agenda: Arc<Agenda>,
+        shell: Arc<dyn HookShell>,
+    ) -> Self {
+        let (consulting, writing) = Default::default();
+        Self {
+            rulebook,
+            ask,
+            egress,
+            cleared: Mutex::new(cleared),
+            agenda,
+            shell,
+            consulting,
+            writing,
+        }
     }
 
-    /// Several calls may be here at once. Each must then be recorded.
+    /// Several calls may be here at once. Each must then go through [`Self::after`], and be recorded.
     pub async fn pass<'a>(
         self: &Arc<Self>,
         turn: &Arc<Turn>,
@@ -218,7 +178,7 @@ impl Gate {
             self.run(turn, call, tool).await.unwrap_or_else(|stopped| (stopped, None));
         let output = output.with(|parts| parts.tier = parts.tier.or(tool.tier()));
         tracing::info!(tool = %text::clip(&call.name, 64), outcome = %output.0.outcome, "call");
-        Ended { call, subject, caution, output }
+        Ended { call, subject, caution, output, hooks: Vec::new() }
     }
 
     /// Takes in text that is no call's result, and that the user did not type.
@@ -240,7 +200,18 @@ impl Gate {
             Arguments::Broken { why, .. } => return Err(Output::failed(format!("not run: {why}"))),
             Arguments::Valid(arguments) => arguments,
         };
-        let Prepared { intent, preferred, action } = tool.prepare(arguments, turn).await?;
+        self.before(turn, call).await?;
+        let prepared = tool.prepare(arguments, turn).await?;
+        Ok(self.carry_out(turn, call, prepared, tool.tier() > Some(Tier::ReadOnly)).await)
+    }
+
+    async fn carry_out(
+        self: &Arc<Self>,
+        turn: &Arc<Turn>,
+        call: &ToolCall,
+        Prepared { intent, preferred, action }: Prepared,
+        may_write: bool,
+    ) -> (Output, Option<String>) {
         let call = Arc::new(call.clone());
         let intent = preferred
             .into_iter()
@@ -252,24 +223,46 @@ impl Gate {
         );
         let (is_sensitive, caution) =
             (intent.reach.is_tagged(Tag::Sensitive), intent.caution.clone());
-        let done = async { action(self.permit(turn, &call, intent).await?).await };
+        let done = async {
+            let permit = self.permit(turn, &call, intent).await?;
+            let _alone = if may_write { Some(self.writing.lock().await) } else { None };
+            action(permit).await
+        };
         let output = done.await.unwrap_or_else(|stopped| stopped).with(|parts| {
             (parts.tier, parts.access) = (parts.tier.or(Some(tier)), parts.access.or(access));
             parts.sensitive = is_sensitive && parts.origin.is_outside();
         });
-        Ok((output, caution))
+        (output, caution)
     }
 
     /// Whatever happens, the call has a result in the session when this returns. The error is the
     /// disk's, and the conversation has the result even then.
-    pub fn record(&self, turn: &Turn, ended: Ended<'_>, caller: Caller) -> Result<Passed> {
-        let Ended { call, subject, caution, output: Output(mut parts) } = ended;
-        let (excerpt, whole) = parts.excerpt(turn.is_users);
+    pub fn record(&self, turn: &Turn, mut ended: Ended<'_>, caller: Caller) -> Result<Passed> {
+        let hooks = std::mem::take(&mut ended.hooks);
+        let (mut record, view) = self.describe(turn, ended);
+        self.ask.emit(Event::CallEnded(view.into()));
+        for heard in hooks {
+            if let (Outcome::Failed, said) = self.record_hook(turn, heard) {
+                record.result.append("A hook of the user's failed after this call:", said);
+                record.sensitive = true;
+            }
+        }
+        record.result.flags().iter().for_each(|flag| self.ask.emit(Event::Flagged(flag.clone())));
+        let passed = Passed { outcome: record.outcome, tier: record.risk };
+        let written = turn.session.append(match caller {
+            Caller::Model => Record::Result(record),
+            Caller::User => Record::Fetched(record),
+        });
+        written.map(|()| passed)
+    }
+
+    /// For the session, and for the screen.
+    fn describe(&self, turn: &Turn, ended: Ended<'_>) -> (CallRecord, CallView) {
+        let Ended { call, subject, caution, output: Output(mut parts), .. } = ended;
+        let (excerpt, whole) = parts.excerpt(turn.actor == Actor::User);
         parts.keep_within_limit(turn);
         let Parts { text, images, origin, remark, outcome, note, diff, tier: risk, .. } = *parts;
         let mode = self.rulebook.policy.borrow().quarantine;
-        let result = quarantine::admit(&text, origin, remark.as_deref(), mode).with_images(images);
-        let flags = result.flags().to_vec();
         let record = CallRecord {
             id: call.id.clone(),
             tool: call.name.clone(),
@@ -282,17 +275,10 @@ impl Gate {
             changes: parts.changes,
             sensitive: parts.sensitive,
             loads: parts.loads,
-            result,
+            result: quarantine::admit(&text, origin, remark.as_deref(), mode).with_images(images),
         };
-        let written = turn.session.append(match caller {
-            Caller::Model => Record::Result(record),
-            Caller::User => Record::Fetched(record),
-        });
         let (id, tool, note) = (call.id.clone(), call.name.clone(), note.or(caution));
         let subagent = turn.role.parent.as_ref().map(|_| turn.role.own.name.clone());
-        let view = CallView { id, subagent, tool, subject, outcome, note, excerpt, whole, diff };
-        self.ask.emit(Event::CallEnded(view.into()));
-        flags.into_iter().for_each(|flag| self.ask.emit(Event::Flagged(flag)));
-        written.map(|()| Passed { outcome, tier: risk })
+        (record, CallView { id, subagent, tool, subject, outcome, note, excerpt, whole, diff })
     }
 }

@@ -40,11 +40,13 @@ pub struct Intent {
     pub occasion: Option<&'static str>,
     /// For the user, whether or not they are asked.
     pub caution: Option<String>,
+    /// The config names this very command, at this access.
+    pub is_configured: bool,
 }
 
 impl Intent {
     pub fn new(tier: Tier, reach: Reach, preview: Preview) -> Self {
-        Self { tier, reach, preview, occasion: None, caution: None }
+        Self { tier, reach, preview, occasion: None, caution: None, is_configured: false }
     }
 }
 

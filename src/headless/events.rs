@@ -4,7 +4,10 @@ use std::cell::RefCell;
 
 use serde_json::{Value, json};
 
-use crate::{event::Event, text};
+use crate::{
+    event::{Event, merged},
+    text,
+};
 
 #[derive(Default)]
 pub struct Lines {
@@ -45,6 +48,9 @@ impl Lines {
             Event::Server { server, step } => {
                 merged(json!({"type": null, "server": server}), json!(step))
             }
+            Event::Automation { on, agent, .. } => {
+                json!({"type": "automation.start", "on": on, "agent": agent})
+            }
             Event::Compacted => json!({"type": "compacted"}),
             _ => return None,
         };
@@ -59,11 +65,4 @@ pub fn result(object: Value) -> String {
 
 fn line(fields: Value) -> String {
     text::json_line(&merged(json!({"type": null, "time": jiff::Timestamp::now()}), fields))
-}
-
-fn merged(mut first: Value, second: Value) -> Value {
-    if let (Some(first), Value::Object(second)) = (first.as_object_mut(), second) {
-        first.extend(second);
-    }
-    first
 }

@@ -1,18 +1,20 @@
 //! `weir -p`: one turn with nobody to ask. stdout carries only the answer or the JSON.
 
+mod driver;
 mod events;
 mod json;
 mod stdin;
 
 use std::io::{self, IsTerminal, Write};
 
-pub use json::Call;
+pub use driver::Driver;
+pub use json::{Call, result};
 
 use crate::{
-    commands::{self, Report, Tone, turn},
-    error::{Error, Kind, Result},
-    event::Event,
-    runtime::{Events, Options, Presence, Prompt, Purpose, Resume, Runtime, Setup, Signals},
+    commands::{Report, Tone, turn},
+    error::{Error, Result},
+    event::{Event, Origin},
+    runtime::{Options, Presence, Prompt, Purpose, Resume, Runtime, Setup, Signals},
     session::{Ending, Receipt},
     text::{self, mask},
 };
@@ -53,66 +55,35 @@ pub async fn run(setup: Setup, options: &Options, job: Job, signals: &Signals) -
         return Err(Error::usage("with -p, --resume needs an id")
             .hint("`weir sessions` lists them, and -c takes the latest."));
     }
-    let interrupted = || Error::new(Kind::Interrupted, "interrupted");
-    let piped = match job.reads_stdin && !io::stdin().is_terminal() {
-        true => cancel.run_until_cancelled(stdin::read()).await.ok_or_else(interrupted)??,
-        false => None,
+    let is_piped = job.reads_stdin && !io::stdin().is_terminal();
+    let piped = if is_piped { read_stdin(signals).await? } else { None };
+    let prompt = Prompt {
+        attached: piped.map(|text| (text, Origin::Stdin)),
+        ..Prompt::typed(job.prompt.unwrap_or_default())
     };
-    let prompt = Prompt { typed: job.prompt.unwrap_or_default(), piped };
-    if prompt.typed.trim().is_empty() && prompt.piped.is_none() {
+    if prompt.text.trim().is_empty() && prompt.attached.is_none() {
         return Err(Error::usage("there is no prompt").hint("Give one after -p, or pipe it in."));
     }
 
-    let (runtime, mut events) =
+    let (runtime, events) =
         Runtime::start(setup, options, Presence::Unattended, Purpose::Conversation).await?;
+    let mut driver = Driver::new(&runtime, events, job.format, signals);
     let work = async {
         cancel
             .run_until_cancelled(runtime.wait_for_servers(|_| true))
             .await
-            .ok_or_else(interrupted)??;
+            .ok_or_else(Error::interrupted)??;
         Ok(runtime.turn(prompt, cancel).await)
     };
-    let reloads = async {
-        loop {
-            runtime.reload_wanted(signals).await;
-            progress(
-                &commands::mcp::apply_config(&runtime)
-                    .unwrap_or_else(|error| turn::warning(&error.to_string())),
-            );
-        }
-    };
-    let work = async {
-        tokio::select! { biased; done = work => done, never = reloads => never }
-    };
-    let receipt = with_progress(work, &mut events, job.format)
-        .await
-        .and_then(|receipt| deliver(&receipt, job.format).map(|()| receipt));
-    runtime.shut_down().await.err().inspect(|error| progress(&turn::warning(&error.to_string())));
+    let receipt = driver.drive(work).await;
+    driver.wind_up().await;
+    let receipt = receipt.and_then(|receipt| deliver(&receipt, job.format).map(|()| receipt));
+    driver.close().await;
     receipt
 }
 
-async fn with_progress<T>(work: impl Future<Output = T>, events: &mut Events, format: Format) -> T {
-    let lines = events::Lines::default();
-    let show = |event: &Event| {
-        show(event);
-        if format == Format::Events
-            && let Some(line) = lines.of(event)
-        {
-            drop(io::stdout().write_all(line.as_bytes()));
-        }
-    };
-    tokio::pin!(work);
-    let done = loop {
-        tokio::select! {
-            biased;
-            done = &mut work => break done,
-            Some(event) = events.recv() => show(&event),
-        }
-    };
-    while let Ok(event) = events.try_recv() {
-        show(&event);
-    }
-    done
+pub async fn read_stdin(signals: &Signals) -> Result<Option<String>> {
+    signals.stop.run_until_cancelled(stdin::read()).await.ok_or_else(Error::interrupted)?
 }
 
 /// On stderr.
@@ -123,7 +94,7 @@ pub fn show(event: &Event) {
     }
 }
 
-fn progress(report: &Report) {
+pub fn progress(report: &Report) {
     // Nobody reading stderr is no reason to stop.
     let _ = io::stderr().write_all(report.to_string().as_bytes());
 }

@@ -15,16 +15,20 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, broadcast, watch};
 use url::Url;
 
-use super::form;
+use super::{Surroundings, form};
 use crate::{
-    event::{Ask, Filled},
+    agenda::Agenda,
+    config::{self, Wanted},
+    event::{Ask, Filled, Notice, Topic},
     text,
     workspace::Workspace,
 };
 
 pub struct Client {
-    server: String,
-    ask: Ask,
+    pub server: String,
+    pub wanted: Wanted,
+    pub ask: Ask,
+    agenda: Arc<Agenda>,
     /// Absent for a server that is not told the workspace's folders.
     workspace: Option<Arc<Workspace>>,
     pub lists_changed: Notify,
@@ -57,10 +61,16 @@ impl Drop for Counted<'_> {
 }
 
 impl Client {
-    pub fn new(server: &str, ask: &Ask, workspace: Option<Arc<Workspace>>) -> Arc<Self> {
+    pub fn new(
+        config: &config::Server,
+        around: &Surroundings,
+        workspace: Option<Arc<Workspace>>,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            server: server.into(),
-            ask: ask.clone(),
+            server: config.name.clone(),
+            wanted: config.wanted.clone(),
+            ask: around.ask.clone(),
+            agenda: around.agenda.clone(),
             workspace,
             lists_changed: Notify::new(),
             progress: broadcast::Sender::new(16),
@@ -71,6 +81,27 @@ impl Client {
 
     pub fn has_roots(&self) -> bool {
         self.workspace.is_some()
+    }
+
+    pub fn hear(&self, notification: ServerNotification) {
+        match notification {
+            ServerNotification::ProgressNotification(progress) => {
+                drop(self.progress.send(progress.params))
+            }
+            ServerNotification::ToolListChangedNotification(_)
+            | ServerNotification::PromptListChangedNotification(_)
+            | ServerNotification::ResourceListChangedNotification(_) => {
+                self.lists_changed.notify_one()
+            }
+            ServerNotification::ResourceUpdatedNotification(updated) => {
+                let (server, uri) = (&self.server, updated.params.uri);
+                let fields = json!({"server": server, "uri": uri});
+                self.agenda.post(
+                    Notice::new(Topic::ResourceUpdated, &format!("{server}:{uri}"), fields).into(),
+                );
+            }
+            _ => {}
+        }
     }
 
     /// A request comes by itself in the older era, and inside a result in the newer.
@@ -137,17 +168,7 @@ impl Service<RoleClient> for Handler {
         notification: ServerNotification,
         _: NotificationContext<RoleClient>,
     ) -> Result<(), ErrorData> {
-        match notification {
-            ServerNotification::ProgressNotification(progress) => {
-                drop(self.client.progress.send(progress.params))
-            }
-            ServerNotification::ToolListChangedNotification(_)
-            | ServerNotification::PromptListChangedNotification(_)
-            | ServerNotification::ResourceListChangedNotification(_) => {
-                self.client.lists_changed.notify_one()
-            }
-            _ => {}
-        }
+        self.client.hear(notification);
         Ok(())
     }
 

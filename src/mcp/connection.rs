@@ -16,7 +16,7 @@ use rmcp::{
     },
     transport::IntoTransport,
 };
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
@@ -32,7 +32,6 @@ use crate::{config::RemoteKind, error::root_cause, text};
 
 /// How long an HTTP server has to take note that the session is over.
 const FAREWELL: Duration = Duration::from_millis(500);
-const BEFORE_LISTENING_AGAIN: Duration = Duration::from_secs(5);
 
 type Opened = (Connection, Listing);
 
@@ -189,7 +188,7 @@ impl Connection {
     }
 
     pub(super) async fn list(&self) -> Result<Listing, String> {
-        Listing::fetch(&self.peer).await
+        Listing::fetch(&self.peer, &self.client.wanted.skills).await
     }
 
     pub fn is_open(&self) -> bool {
@@ -200,33 +199,8 @@ impl Connection {
         self.lost.run_until_cancelled(self.ended.cancelled()).await;
     }
 
-    fn is_new_era(&self) -> bool {
+    pub(super) fn is_new_era(&self) -> bool {
         self.protocol.as_str() > ProtocolVersion::LATEST_WITH_INITIALIZE.as_str()
-    }
-
-    /// In the newer era a server sends notices only to a client that listens. It never returns.
-    pub(super) async fn subscribe(&self) {
-        let offers =
-            self.peer.peer_info().and_then(|info| serde_json::to_value(&info.capabilities).ok());
-        let wanted = ["tools", "prompts", "resources"]
-            .into_iter()
-            .filter(|list| {
-                offers.as_ref().is_some_and(|offers| offers[list]["listChanged"] == true)
-            })
-            .map(|list| (format!("{list}ListChanged"), true.into()));
-        let wanted = serde_json::Map::from_iter(wanted);
-        while self.is_new_era()
-            && !wanted.is_empty()
-            && let Ok(filter) = serde_json::from_value(wanted.clone().into())
-            && let Ok(mut notices) = self.peer.listen(filter).await
-        {
-            while let Ok(Some(_)) = notices.next().await {
-                self.client.lists_changed.notify_one();
-            }
-            sleep(BEFORE_LISTENING_AGAIN).await;
-            self.client.lists_changed.notify_one();
-        }
-        std::future::pending().await
     }
 
     /// A server of the newer era asks for them when it needs them.

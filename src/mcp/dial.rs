@@ -60,7 +60,7 @@ impl Server {
         let (around, config) = (&self.surroundings, self.config());
         let client = |has_roots: bool| -> Arc<Client> {
             let workspace = config.roots.unwrap_or(has_roots).then(|| around.workspace.clone());
-            Client::new(&self.name, &around.ask, workspace)
+            Client::new(&config, around, workspace)
         };
         match &config.endpoint {
             Endpoint::Stdio(launch) => {

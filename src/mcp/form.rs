@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    event::{Filled, Form, FormField, Input},
+    event::{Filled, Form, FormField, Input, merged},
     schema::Checker,
     text,
 };
@@ -47,7 +47,8 @@ pub fn form(server: &str, params: &Value) -> Result<Form, String> {
         })
     };
     let fields = properties.into_iter().map(field).collect::<Result<_, _>>()?;
-    Ok(Form { server: server.into(), message, fields })
+    let schema = merged(json!({"type": "object", "properties": {}}), schema.clone());
+    Ok(Form { server: server.into(), message, fields, schema })
 }
 
 pub fn answer(filled: Filled, params: &Value) -> Value {

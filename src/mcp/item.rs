@@ -1,4 +1,4 @@
-//! A third party's text that the model would follow: a tool, a prompt, or a server's instructions.
+//! A third party's text that the model would follow: a tool, a prompt, a skill, or a server's instructions.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -11,8 +11,16 @@ use crate::{
 };
 
 const LARGEST: usize = 256 << 10;
-const FIELDS: [&str; 6] =
-    ["title", "description", "inputSchema", "outputSchema", "annotations", "arguments"];
+const FIELDS: [&str; 8] = [
+    "title",
+    "description",
+    "inputSchema",
+    "outputSchema",
+    "annotations",
+    "arguments",
+    "body",
+    "disable-model-invocation",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -20,6 +28,7 @@ pub enum Kind {
     Instructions,
     Tool,
     Prompt,
+    Skill,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -62,6 +71,7 @@ impl Item {
             Kind::Instructions => "its instructions".into(),
             Kind::Tool => name.into_owned(),
             Kind::Prompt => format!("the prompt {name}"),
+            Kind::Skill => format!("the skill {name}"),
         }
     }
 

@@ -16,8 +16,9 @@ use tokio::time::timeout;
 use super::{
     exchange::describe,
     item::{Item, Kind},
+    skills,
 };
-use crate::text;
+use crate::{config::SkillSource, text};
 
 const MOST_ENTRIES: usize = 5000;
 const MOST_PAGES: usize = 1000;
@@ -25,7 +26,7 @@ const MOST_PAGES: usize = 1000;
 const RESOURCES_NAMED: usize = 500;
 const MOST_BYTES: usize = 64 << 20;
 /// The tools do not wait longer than this for the other lists.
-const SIDE_LIST_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const SIDE_LIST_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
 pub enum List {
@@ -101,19 +102,20 @@ impl List {
 }
 
 impl Listing {
-    pub async fn fetch(peer: &Peer<RoleClient>) -> Result<Self, String> {
+    pub async fn fetch(peer: &Peer<RoleClient>, sources: &[SkillSource]) -> Result<Self, String> {
         let info = peer.peer_info().ok_or("it did not say what it offers")?;
         let offers = &info.capabilities;
         let fetch = async |list: List, is_offered: bool, enough: usize| match is_offered {
             true => list.fetch(peer, enough).await,
             false => Ok(Vec::new()),
         };
+        let most_resources = if sources.is_empty() { RESOURCES_NAMED } else { MOST_ENTRIES };
         let (tools, prompts, resources, templates) = tokio::join!(
             fetch(List::Tools, offers.tools.is_some(), usize::MAX),
             timeout(SIDE_LIST_TIMEOUT, fetch(List::Prompts, offers.prompts.is_some(), usize::MAX)),
             timeout(
                 SIDE_LIST_TIMEOUT,
-                fetch(List::Resources, offers.resources.is_some(), RESOURCES_NAMED)
+                fetch(List::Resources, offers.resources.is_some(), most_resources)
             ),
             timeout(SIDE_LIST_TIMEOUT, fetch(List::Templates, offers.resources.is_some(), 1)),
         );
@@ -127,12 +129,15 @@ impl Listing {
                 resource["name"].as_str().unwrap_or_default().into(),
             ))
         };
-        let resources = resources.iter().flatten().flatten().filter_map(named).collect();
+        let resources: Vec<Value> = resources.into_iter().flatten().flatten().collect();
         let mut listing = Self {
             time: Timestamp::now(),
             items: Vec::new(),
             dropped: Vec::new(),
-            resources: offers.resources.is_some().then_some(resources),
+            resources: offers
+                .resources
+                .is_some()
+                .then(|| resources.iter().filter_map(named).collect()),
             lists_resources,
         };
         if let Some(instructions) =
@@ -141,10 +146,21 @@ impl Listing {
             listing.add("its instructions", Item::instructions(instructions));
         }
         listing.add_all(Kind::Tool, &tools?);
-        match prompts.unwrap_or_else(|_| Err("it did not list them in time".into())) {
-            Ok(prompts) => listing.add_all(Kind::Prompt, &prompts),
-            Err(why) => listing.dropped.push(("every prompt".into(), why)),
+        let prompts = prompts.unwrap_or_else(|_| Err("it did not list them in time".into()));
+        let prompts = prompts
+            .inspect_err(|why| listing.dropped.push(("every prompt".into(), why.clone())))
+            .unwrap_or_default();
+        listing.add_all(Kind::Prompt, &prompts);
+        let mut found = Vec::new();
+        for source in sources {
+            for (name, skill) in skills::fetch(peer, source, &prompts, &resources).await {
+                match skill {
+                    Ok(skill) => found.push(skill),
+                    Err(why) => listing.add(&format!("the skill {name}"), Err(why)),
+                }
+            }
         }
+        listing.add_all(Kind::Skill, &found);
         Ok(listing)
     }
 

@@ -21,8 +21,10 @@ mod remote;
 mod review;
 mod schema;
 mod server;
+mod skills;
 mod sse;
 mod stdio;
+mod subscribe;
 
 use std::{
     path::PathBuf,
@@ -44,6 +46,7 @@ pub use review::Proposal;
 pub use server::{Server, State};
 
 use crate::{
+    agenda::Agenda,
     auth::Logins,
     config::{self, Config, Endpoint},
     egress::Egress,
@@ -53,11 +56,12 @@ use crate::{
     workspace::Workspace,
 };
 
-/// The most that one message from a server may be.
-const LARGEST_MESSAGE: usize = 16 << 20;
+/// The most that one message may be.
+pub const LARGEST_MESSAGE: usize = 16 << 20;
 
 /// What every server needs from the rest of weir.
 pub struct Surroundings {
+    pub agenda: Arc<Agenda>,
     pub egress: Egress,
     pub ask: Ask,
     pub policy: watch::Receiver<Policy>,

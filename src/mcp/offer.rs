@@ -7,9 +7,10 @@ use super::{
     item::{Item, Kind},
     listing::Listing,
     pins::{Acceptance, Pins},
+    skills,
 };
 use crate::{
-    config::{self, QuarantineMode, ReviewMode},
+    config::{self, QuarantineMode, ReviewMode, Skill},
     text,
 };
 
@@ -40,6 +41,7 @@ pub struct Offer {
     pub entries: Vec<Entry>,
     pub tools: Vec<Arc<Definition>>,
     pub prompts: Vec<Arc<Definition>>,
+    pub skills: Vec<Arc<Skill>>,
     pub instructions: Option<String>,
     /// For the user's own mentions, which the config's choice of tools does not limit.
     pub resource_reader: Option<Arc<Definition>>,
@@ -112,10 +114,15 @@ impl Offer {
             present.map(|item| Entry::new(item, pins, config.review, scanner)).collect();
         let mut dropped = listing.dropped.clone();
         let (mut tools, mut prompts, mut instructions) = (Vec::new(), Vec::new(), None);
+        let mut skills = Vec::new();
         for item in entries.iter().filter_map(Entry::pinned) {
             let definitions = match item.kind {
                 Kind::Tool => &mut tools,
                 Kind::Prompt => &mut prompts,
+                Kind::Skill => {
+                    skills.push(skills::pinned(item, &config.name).into());
+                    continue;
+                }
                 Kind::Instructions => {
                     instructions =
                         Some(text::clip(item.description().trim(), LONGEST_INSTRUCTIONS).into());
@@ -146,6 +153,7 @@ impl Offer {
             entries,
             tools,
             prompts,
+            skills,
             instructions,
             resource_reader,
             dropped,

@@ -33,7 +33,7 @@ impl Server {
         let known: Vec<&str> =
             offer.entries.iter().map(|entry| entry.listed.name.as_str()).collect();
         if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
-            let advice = text::clip(&text::did_you_mean(name, &known), 400).into_owned();
+            let advice = text::did_you_mean(name, &known);
             return Err(Error::usage(format!("{} has no `{name}`; {advice}", self.name)));
         }
         let is_wanted = |entry: &&Entry| match names {

@@ -177,7 +177,8 @@ impl Server {
     /// Takes new settings, and returns whether that needed a new connection.
     pub(super) fn update(self: &Arc<Self>, config: &config::Server) -> bool {
         let old = std::mem::replace(&mut *self.config.locked(), config.clone().into());
-        if (&old.endpoint, old.roots) != (&config.endpoint, config.roots)
+        if (&old.endpoint, old.roots, &old.wanted)
+            != (&config.endpoint, config.roots, &config.wanted)
             || *self.started_with.locked() != values(config)
         {
             self.stop();

@@ -63,7 +63,7 @@ impl Ollama {
         let program =
             Program { command: "ollama".into(), args: vec!["serve".into()], env, cwd: "/".into() };
         let mut server =
-            Running::start(2000, |streams| program.spawn(streams)).map_err(Error::failed)?;
+            Running::start(None, 2000, |streams| program.spawn(streams)).map_err(Error::failed)?;
         let answers = async {
             while listed_at(&self.endpoint).await.is_err() {
                 tokio::time::sleep(Duration::from_millis(200)).await;

@@ -44,7 +44,7 @@ struct Repl<'a> {
 
 pub async fn converse(
     runtime: &Runtime,
-    events: Events,
+    events: &mut Events,
     options: &Options,
     prompt: Option<String>,
     signals: &Signals,
@@ -96,7 +96,7 @@ fn say(text: impl ToString) {
 }
 
 impl<'a> Repl<'a> {
-    async fn run(mut self, mut events: Events, mut finished: mpsc::UnboundedReceiver<Finished>) {
+    async fn run(mut self, events: &mut Events, mut finished: mpsc::UnboundedReceiver<Finished>) {
         let mut reload_wanted = self.runtime.reload_wanted(self.signals).boxed_local();
         let mut has_prompted = false;
         while !self.is_leaving || self.running.is_some() || self.tasks > 0 {
@@ -121,6 +121,7 @@ impl<'a> Repl<'a> {
                         None => self.leave(),
                     }
                 }
+                () = self.runtime.agenda().stirred() => {}
                 () = &mut reload_wanted, if !self.is_leaving => {
                     reload_wanted = self.runtime.reload_wanted(self.signals).boxed_local();
                     self.start_task(commands::mcp::reload(self.runtime));
@@ -146,7 +147,7 @@ impl<'a> Repl<'a> {
         if self.running.is_none()
             && self.tasks == 0
             && !self.is_leaving
-            && let Some(job) = self.queued.pop_front()
+            && let Some(job) = self.queued.pop_front().or_else(|| Job::due(self.runtime))
         {
             let cancel = CancellationToken::new();
             self.running = Some((cancel.clone(), job.message().is_some()));

@@ -17,8 +17,18 @@ pub struct Call<'a> {
     pub reach: &'a Reach,
     /// What kind of secret its arguments seem to hold.
     pub secret: Option<&'static str>,
-    /// The user typed it: `!command`, a mention or a server's prompt.
-    pub is_users: bool,
+    pub actor: Actor,
+    /// The config names this very command, at this access.
+    pub is_configured: bool,
+}
+
+/// Who makes a call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Actor {
+    Model,
+    /// `!command`, a mention or a server's prompt.
+    User,
+    Hook,
 }
 
 /// What a conversation has taken in.

@@ -3,7 +3,8 @@
 use std::cell::LazyCell;
 
 use super::{
-    Call, Effect, Intake, Policy, Reach, Reason, Refusal, Rule, Script, Strength, Target, Zone,
+    Actor, Call, Effect, Intake, Policy, Reach, Reason, Refusal, Rule, Script, Strength, Target,
+    Zone,
 };
 use crate::{
     config::{QuarantineMode, Tag},
@@ -42,7 +43,7 @@ pub fn decide(policy: &Policy, intake: &Intake, call: &Call<'_>) -> Decision {
     // Typing it was the user's answer to all but what they may not have known. A path may
     // stand in text that they only pasted.
     reasons.retain(|reason| {
-        !call.is_users
+        call.actor != Actor::User
             || matches!(
                 reason,
                 Reason::Airgap | Reason::Secret(_) | Reason::Unparsed | Reason::Place(_)
@@ -76,7 +77,8 @@ impl Case<'_> {
         {
             return Some(Refusal::Protected(what));
         }
-        if self.policy.is_planning && self.call.tier > Tier::ReadOnly && !self.call.is_users {
+        let is_users_choice = self.call.actor == Actor::User || self.call.is_configured;
+        if self.policy.is_planning && self.call.tier > Tier::ReadOnly && !is_users_choice {
             return Some(Refusal::Planning);
         }
         (self.policy.airgap && reach.host().is_some()).then_some(Refusal::Airgap)
@@ -95,7 +97,7 @@ impl Case<'_> {
         let flagged = intake
             .flags
             .iter()
-            .filter(|_| self.policy.quarantine == QuarantineMode::Gate)
+            .filter(|_| self.policy.quarantine == QuarantineMode::Gate && !self.call.is_configured)
             .filter(is_held_by);
         let may_hide_a_denial = matches!(reach, Reach::Command(_))
             && self.rules(Effect::Deny).any(|rule| matches!(rule.target, Target::Command { .. }))
@@ -156,13 +158,14 @@ impl Case<'_> {
             _ => None,
         });
         let allowed: Vec<&Vec<String>> = allowed.collect();
-        !allowed.is_empty()
-            && self.script.is_plain
-            && self
-                .script
-                .commands
-                .iter()
-                .all(|part| allowed.iter().any(|words| part.starts_with(words)))
+        self.call.is_configured
+            || !allowed.is_empty()
+                && self.script.is_plain
+                && self
+                    .script
+                    .commands
+                    .iter()
+                    .all(|part| allowed.iter().any(|words| part.starts_with(words)))
     }
 }
 
@@ -198,7 +201,15 @@ mod tests {
     fn call<'a>(tool: &'a str, tier: Tier, reach: &'a Reach) -> Call<'a> {
         static MAIN: std::sync::LazyLock<crate::policy::Role> =
             std::sync::LazyLock::new(Default::default);
-        Call { role: &MAIN, tool, tier, reach, secret: None, is_users: false }
+        Call {
+            role: &MAIN,
+            tool,
+            tier,
+            reach,
+            secret: None,
+            actor: Actor::Model,
+            is_configured: false,
+        }
     }
 
     fn web(url: &str) -> Reach {

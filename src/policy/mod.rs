@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 use url::Url;
 
-pub use call::{Call, Command, Intake, McpServer, Place, Reach, Strength, Zone};
+pub use call::{Actor, Call, Command, Intake, McpServer, Place, Reach, Strength, Zone};
 pub use command::{Script, leading_words};
 pub use decide::{Decision, decide};
 pub use reason::{Reason, Refusal};

@@ -43,6 +43,12 @@ impl Admitted {
         Self { images, ..self }
     }
 
+    /// `lead` is weir's own word on what follows.
+    pub fn append(&mut self, lead: &str, other: Self) {
+        self.content = format!("{}\n[{lead}]\n{}", self.content.trim_end(), other.content);
+        self.flags.extend(other.flags);
+    }
+
     pub fn flags(&self) -> &[Flag] {
         &self.flags
     }

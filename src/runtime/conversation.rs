@@ -2,14 +2,21 @@
 
 use std::{
     collections::BTreeSet,
-    sync::{Arc, Mutex, OnceLock},
+    sync::{
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
+
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
 use super::Runtime;
 use crate::{
     agent,
     error::{Error, Result},
-    event::{CallView, Event},
+    event::{CallView, Event, Topic},
+    gate::Turn,
     session::{CallRecord, Record, Session, Shelf, Stored},
     sync::Locked,
     workspace::Workspace,
@@ -19,8 +26,9 @@ use crate::{
 const REPLAYED: usize = 40;
 
 /// What the command line says to take up.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Resume {
+    #[default]
     Nothing,
     Latest,
     Id(String),
@@ -33,15 +41,20 @@ pub(super) struct Conversation {
     /// Read at the first turn, so that it costs the prompt nothing.
     system_prompt: OnceLock<String>,
     pub news: Mutex<BTreeSet<String>>,
+    /// From its first turn in this process, until `session.end`.
+    pub has_started: AtomicBool,
+    /// No front end has it open.
+    pub is_errand: bool,
 }
 
 impl Conversation {
-    pub fn of(session: Session) -> Arc<Self> {
-        Arc::new(Self {
-            session: session.into(),
-            system_prompt: OnceLock::new(),
-            news: Mutex::default(),
-        })
+    fn of(session: Session) -> Self {
+        let (system_prompt, news, has_started) = Default::default();
+        Self { session: session.into(), system_prompt, news, has_started, is_errand: false }
+    }
+
+    pub fn errand(session: Session) -> Arc<Self> {
+        Self { is_errand: true, ..Self::of(session) }.into()
     }
 
     pub fn start(resume: &Resume, shelf: &Shelf, workspace: &Workspace) -> Result<Arc<Self>> {
@@ -56,7 +69,7 @@ impl Conversation {
                 resumed(&shelf.of_workspace(root).next().ok_or_else(none)?, workspace)?
             }
         };
-        Ok(Self::of(session))
+        Ok(Self::of(session).into())
     }
 }
 
@@ -95,24 +108,42 @@ impl Runtime {
     }
 
     /// Starts a new conversation. Rules, connections, the agent and the model stay.
-    pub fn clear(&self) -> Result<()> {
+    pub async fn clear(&self) -> Result<()> {
         let (chosen, agent) = (self.chosen_in_session()?, self.session().agent());
-        self.enter(Session::new(&self.dirs.sessions(), self.workspace.root()));
+        self.enter(Session::new(&self.dirs.sessions(), self.workspace.root())).await;
         agent.into_iter().for_each(|name| self.session().append_later(Record::Agent { name }));
         chosen.map_or(Ok(()), |(name, effort)| self.choose_model(&name, effort))
     }
 
-    pub fn resume(&self, stored: &Stored) -> Result<()> {
-        self.enter(resumed(stored, &self.workspace)?);
+    pub async fn resume(&self, stored: &Stored) -> Result<()> {
+        self.enter(resumed(stored, &self.workspace)?).await;
         self.replay();
         self.chosen_in_session()?.map_or(Ok(()), |(name, effort)| self.use_model(&name, effort))
     }
 
-    fn enter(&self, session: Session) {
+    async fn enter(&self, session: Session) {
+        self.end_session().await;
+        self.open(Conversation::of(session).into());
+    }
+
+    /// Returns the one that was open.
+    pub(super) fn open(&self, conversation: Arc<Conversation>) -> Arc<Conversation> {
         self.session().close().err().inspect(|error| self.kit.ask.warn(error.to_string()));
-        self.egress.attribute_to(session.id());
-        *self.conversation.locked() = Conversation::of(session);
+        self.egress.attribute_to(conversation.session.id());
         self.policy.send_modify(|policy| policy.typed_urls.clear());
+        std::mem::replace(&mut self.conversation.locked(), conversation)
+    }
+
+    /// Publishes `session.end`, if the session has started.
+    pub async fn end_session(&self) {
+        let topic = Topic::SessionEnd;
+        if self.conversation().has_started.swap(false, Relaxed)
+            && self.agenda.is_awaited(&topic, &self.agent_name())
+        {
+            let publish =
+                async |turn: &Turn| self.gate.publish(turn, Topic::SessionEnd, || json!({})).await;
+            self.between_turns(&topic, &CancellationToken::new(), publish).await;
+        }
     }
 
     /// Drops the record at `index` and all after it from the conversation. The log keeps them.

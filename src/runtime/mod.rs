@@ -2,6 +2,7 @@
 
 mod agents;
 mod conversation;
+mod errands;
 mod mentions;
 mod models;
 mod named;
@@ -15,16 +16,18 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::{
     mpsc,
-    watch::{Ref, Sender},
+    watch::{Receiver, Ref, Sender},
 };
 
 pub use conversation::Resume;
+pub use errands::{Attended, Fired, LARGEST_PAYLOAD};
 pub use setup::{Options, Setup};
 pub use trifecta::trifecta;
 pub use turn::Prompt;
 pub use watch::Signals;
 
 use crate::{
+    agenda::Agenda,
     auth::Logins,
     config::{self, Config, Threshold},
     egress::Egress,
@@ -43,6 +46,8 @@ use crate::{
 
 use conversation::Conversation;
 
+const MAX_STEPS: usize = 200;
+
 pub type Events = mpsc::UnboundedReceiver<Event>;
 
 /// Whether a person is there to answer questions.
@@ -55,6 +60,8 @@ pub enum Presence {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Conversation,
+    /// `weir mcp serve`: turns with no REPL, whose servers are dialed once there is a task.
+    Service,
     /// `weir mcp`: there is no model, and a server is dialed only when it is asked for.
     Management,
 }
@@ -76,6 +83,7 @@ pub struct Runtime {
     steering: Mutex<Vec<String>>,
     tools: Registry,
     gate: Arc<Gate>,
+    agenda: Arc<Agenda>,
     max_steps: usize,
     conversation: Mutex<Arc<Conversation>>,
 }
@@ -93,9 +101,10 @@ impl Runtime {
             Presence::Attended => Ask::attended(sender, setup.config.policy.approval_timeout),
             Presence::Unattended => Ask::unattended(sender),
         };
-        let converses = purpose == Purpose::Conversation;
+        let converses = purpose != Purpose::Management;
+        let has_repl = (purpose, presence) == (Purpose::Conversation, Presence::Attended);
         setup
-            .warnings(presence)
+            .warnings(if has_repl { presence } else { Presence::Unattended })
             .into_iter()
             .filter(|_| converses)
             .for_each(|warning| ask.warn(warning));
@@ -116,7 +125,9 @@ impl Runtime {
         egress.attribute_to(conversation.session.id());
         let project = dirs.project(workspace.root());
 
+        let agenda = Agenda::new(&config, ask.clone());
         let hub = Arc::new(Hub::new(Surroundings {
+            agenda: agenda.clone(),
             egress: egress.clone(),
             ask: ask.clone(),
             policy: policy.subscribe(),
@@ -124,7 +135,7 @@ impl Runtime {
             state: dirs.state.clone(),
             project: project.clone(),
             logins: Logins::new(&dirs.state),
-            has_repl: converses && presence == Presence::Attended,
+            has_repl,
         }));
         let layers = match () {
             () if options.no_sandbox || !config.sandbox.enabled => Err("it is turned off"),
@@ -140,7 +151,14 @@ impl Runtime {
             ask: ask.clone(),
         });
         let tools = Registry::new(&kit, hub.clone(), &config);
-        let gate = Gate::new(rulebook.clone(), ask.clone(), egress.clone(), Cleared::new(&project));
+        let gate = Gate::new(
+            rulebook.clone(),
+            ask.clone(),
+            egress.clone(),
+            Cleared::new(&project),
+            agenda.clone(),
+            kit.clone(),
+        );
         let mut runtime = Self {
             dirs,
             workspace,
@@ -156,7 +174,8 @@ impl Runtime {
             steering: Mutex::default(),
             tools,
             gate: gate.into(),
-            max_steps: options.max_steps.get(),
+            agenda,
+            max_steps: options.max_steps.map_or(MAX_STEPS, Into::into),
             conversation: Mutex::new(conversation),
         };
         options.agent.iter().try_for_each(|name| runtime.choose_agent(name))?;
@@ -171,17 +190,18 @@ impl Runtime {
             return Ok((runtime, events));
         }
         // With a person there, --local and the lack of a model are the front end's first business.
-        match (options.local, presence) {
-            (true, Presence::Attended) => {}
-            (true, Presence::Unattended) => {
-                runtime.go_local(options.model.as_ref(), options.effort).await?
-            }
+        match (options.local, has_repl) {
+            (true, true) => {}
+            (true, false) => runtime.go_local(options.model.as_ref(), options.effort).await?,
             (false, _) => runtime.found = runtime.start_model(options).await?,
         }
-        if runtime.model().is_none() && presence == Presence::Unattended {
+        if runtime.model().is_none() && !has_repl {
             return Err(model::none_found(&runtime.config(), runtime.policy().airgap));
         }
-        runtime.hub.apply(&runtime.config());
+        match purpose {
+            Purpose::Service => runtime.hub.learn(&runtime.config()),
+            _ => drop(runtime.hub.apply(&runtime.config())),
+        }
         Ok((runtime, events))
     }
 
@@ -215,6 +235,10 @@ impl Runtime {
 
     pub fn config(&self) -> Arc<Config> {
         self.config.borrow().clone()
+    }
+
+    pub fn watch_config(&self) -> Receiver<Arc<Config>> {
+        self.config.subscribe()
     }
 
     pub fn policy(&self) -> Ref<'_, Policy> {

@@ -7,9 +7,10 @@ use tokio_util::sync::CancellationToken;
 use super::{Runtime, mentions::files_in};
 use crate::{
     error::{Error, Result},
-    event::{Arguments, JsonMap, Outcome, ToolCall},
+    event::{JsonMap, Outcome, ToolCall},
     gate::{Caller, Ended, Tool, Turn},
     mcp::{Definition, Server},
+    policy::Actor,
     session::CallRecord,
     text,
     tools::{LOAD_SKILL, McpEntry},
@@ -96,7 +97,7 @@ impl Runtime {
             .strip_prefix('/')
             .into_iter()
             .chain(mentioned)
-            .filter(|name| self.config().skills.find(name).is_some())
+            .filter(|name| self.tools.skills().find(name).is_some())
         {
             let remark = Some(format!("The user has chosen the skill {name}, so follow it."));
             named.extend(self.tools.builtin(LOAD_SKILL).map(|tool| Named {
@@ -128,15 +129,10 @@ impl Runtime {
         let prompts = self.server_prompts(&server);
         let prompt = prompts.iter().find(|prompt| prompt.name == name).ok_or_else(|| {
             let known: Vec<&str> = prompts.iter().map(|prompt| prompt.name.as_str()).collect();
-            let advice = if known.is_empty() {
-                "/mcp shows what it has".into()
-            } else {
-                text::did_you_mean(name, &known)
-            };
             Error::usage(format!(
                 "{} offers no prompt {name}; {}",
                 server.name,
-                text::clip(&advice, 400)
+                text::did_you_mean(name, &known)
             ))
         })?;
         let definition = prompt.definition.clone();
@@ -154,7 +150,7 @@ impl Runtime {
 
     /// A prompt that cannot be had leaves nothing to ask the model. Another failure is told to it.
     pub(super) async fn fetch_named(&self, turn: &Turn, typed: &str) -> Result<()> {
-        let turn = Arc::new(turn.as_users());
+        let turn = Arc::new(turn.acting_as(Actor::User));
         for named in turn
             .cancel
             .run_until_cancelled(self.named_in(typed))
@@ -186,7 +182,7 @@ impl Runtime {
         };
         self.name_turn(&format!("!{command}"));
         let passed = self
-            .pass(&Arc::new(self.new_turn(cancel)?.as_users()), named)
+            .pass(&Arc::new(self.new_turn(cancel)?.acting_as(Actor::User)), named)
             .await
             .map(|(record, _)| record);
         self.close_checkpoints(passed.as_ref().map_or(&[], std::slice::from_ref), &[]).await;
@@ -212,13 +208,8 @@ impl Runtime {
         turn: &Arc<Turn>,
         Named { tool, arguments, remark }: Named,
     ) -> Result<(CallRecord, String)> {
-        let call = ToolCall {
-            id: format!("user_{}", text::nonce()),
-            name: tool.spec().name.clone(),
-            arguments: Arguments::Valid(arguments),
-            opaque: JsonMap::new(),
-        };
-        let ended = self.gate.pass(turn, &call, &*tool).await;
+        let call = ToolCall::made_by("user", &tool.spec().name, arguments);
+        let ended = self.gate.after(turn, self.gate.pass(turn, &call, &*tool).await).await;
         let text = ended.text().to_owned();
         self.gate.record(turn, remark.into_iter().fold(ended, Ended::remark), Caller::User)?;
         let record =

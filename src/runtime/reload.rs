@@ -68,6 +68,7 @@ impl Runtime {
         self.rulebook.follow(&new)?;
         self.workspace.follow(&new);
         self.tools.follow(&new);
+        self.agenda.follow(&new);
         self.policy.send_modify(|policy| {
             policy.ceiling = new.policy.managed.ceiling.unwrap_or(config::Threshold::OPEN);
             policy.quarantine = new.policy.quarantine;

@@ -43,6 +43,7 @@ pub(super) fn read_config(
         trusted.apply_to(&mut config);
     }
     config.take_flags()?;
+    config.brief_servers();
     managed_rules(&config, workspace)?;
     Ok((config, project))
 }
@@ -83,7 +84,7 @@ impl Setup {
 }
 
 /// What the command line adds to the config.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Options {
     pub model: Option<ModelName>,
     pub agent: Option<String>,
@@ -98,28 +99,7 @@ pub struct Options {
     pub allow_hosts: Vec<HostPattern>,
     pub add_folders: Vec<PathBuf>,
     pub no_sandbox: bool,
-    pub max_steps: NonZeroUsize,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            model: None,
-            agent: None,
-            effort: None,
-            local: false,
-            resume: Resume::Nothing,
-            plans: false,
-            auto_approve: None,
-            airgap: false,
-            allow_trifecta: false,
-            allow_tools: Vec::new(),
-            allow_hosts: Vec::new(),
-            add_folders: Vec::new(),
-            no_sandbox: false,
-            max_steps: NonZeroUsize::MAX,
-        }
-    }
+    pub max_steps: Option<NonZeroUsize>,
 }
 
 impl Options {

@@ -53,7 +53,8 @@ fn unasked_tools(server: &Server, config: &Config, policy: &Policy) -> Vec<(Stri
             tier: server.tools.tier(&own),
             reach: &reach,
             secret: None,
-            is_users: false,
+            actor: policy::Actor::Model,
+            is_configured: false,
         };
         let is_there = server.tools.permits(&own)
             && !config.disabled_tools.iter().any(|pattern| pattern.matches(&tool));

@@ -1,8 +1,12 @@
 //! Opening and closing a turn.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use jiff::Timestamp;
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
@@ -11,7 +15,7 @@ use crate::{
     agent::{Agent, Occasion, window},
     egress::{Channel, Entry, Status},
     error::{Error, Kind, Result},
-    event::{Access, Change, Event, Origin, Outcome, Tier},
+    event::{Access, Change, Event, Origin, Outcome, Tier, Topic, merged},
     gate::Turn,
     model::Model,
     sandbox::Sandbox,
@@ -25,11 +29,18 @@ const PLANNING: &str = "[Plan mode is on: only read-only calls run. Look into th
 const NOT_PLANNING: &str = "[Plan mode is off.]";
 const TAKEN_BACK: &str = "The message does not fit the model, and is taken back. Shorten it, or save it in a file for the model to page through.";
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Prompt {
-    /// What the user wrote.
-    pub typed: String,
-    pub piped: Option<String>,
+    pub text: String,
+    /// Only the user's own words can name a file to attach, or allow a URL.
+    pub is_users: bool,
+    pub attached: Option<(String, Origin)>,
+}
+
+impl Prompt {
+    pub fn typed(text: String) -> Self {
+        Self { text, is_users: true, attached: None }
+    }
 }
 
 impl Runtime {
@@ -97,17 +108,18 @@ impl Runtime {
     pub async fn turn(&self, prompt: Prompt, cancel: &CancellationToken) -> Receipt {
         let conversation = self.conversation();
         let session = &conversation.session;
-        let typed = prompt.typed.clone();
+        let typed = prompt.text.clone();
         let ended = self.converse(&conversation, prompt, cancel.child_token()).await;
         // Left in the conversation, it would make every later request too long as well.
-        let oversized = session
-            .transcript()
-            .unanswered()
-            .filter(|_| ended.as_ref().is_err_and(|error| error.kind == Kind::TooLong));
+        let oversized = session.transcript().unanswered().filter(|_| {
+            !conversation.is_errand
+                && ended.as_ref().is_err_and(|error| error.kind == Kind::TooLong)
+        });
         let hinted =
             |error: Error| if oversized.is_some() { error.hint(TAKEN_BACK) } else { error };
         let ending = ended.map_err(hinted).unwrap_or_else(super::agents::ending_of);
         let has_failed = matches!(ending, Ending::Failed(_));
+        self.publish_end(&ending, cancel).await;
         let closed = session.append(Record::End {
             time: Timestamp::now(),
             ending,
@@ -124,6 +136,20 @@ impl Runtime {
         }
         self.close_checkpoints(&receipt.calls, &receipt.egress).await;
         receipt
+    }
+
+    /// Its hooks run after an interruption too, and are part of the turn.
+    async fn publish_end(&self, ending: &Ending, cancel: &CancellationToken) {
+        let cancel =
+            if cancel.is_cancelled() { CancellationToken::new() } else { cancel.child_token() };
+        let fields = || {
+            let receipt = self.session().receipt();
+            let changed = Vec::from_iter(receipt.changes().into_iter().map(|change| change.path));
+            merged(json!(ending), json!({"answer": receipt.answer, "changed": changed}))
+        };
+        if let Ok(turn) = self.new_turn(cancel) {
+            self.gate.publish(&turn, Topic::TurnEnd, fields).await;
+        }
     }
 
     /// What the turn did that no checkpoint holds.
@@ -168,20 +194,18 @@ impl Runtime {
         cancel: CancellationToken,
     ) -> Result<Ending> {
         let (session, time) = (&conversation.session, Timestamp::now());
+        let Prompt { text, is_users, attached } = prompt;
+        let typed = if is_users { &*text } else { "" };
         self.name_turn(
-            prompt
-                .piped
-                .as_ref()
-                .filter(|_| prompt.typed.trim().is_empty())
-                .unwrap_or(&prompt.typed),
+            attached.as_ref().filter(|_| text.trim().is_empty()).map_or(&text, |(piped, _)| piped),
         );
-        self.policy.send_modify(|policy| policy.typed_urls.extend(urls_in(&prompt.typed)));
-        let attachment = prompt.piped.map(|text| self.gate.admit(&text, Origin::Stdin));
+        self.policy.send_modify(|policy| policy.typed_urls.extend(urls_in(typed)));
+        let attachment = attached.map(|(text, origin)| self.gate.admit(&text, origin));
         let news = std::mem::take(&mut *conversation.news.locked());
         news.into_iter()
             .chain(self.planning_news())
             .for_each(|text| session.append_later(Record::Note { text }));
-        session.append(Record::User { time, text: prompt.typed.clone(), attachment })?;
+        session.append(Record::User { time, text: text.clone(), attachment })?;
         let model = self.usable_model()?;
         tracing::info!(session = session.id(), model = %model.name(), "turn.start");
         self.rulebook.read_saved()?;
@@ -192,7 +216,11 @@ impl Runtime {
             .transpose()?;
 
         let turn = Arc::new(self.new_turn(cancel)?);
-        self.fetch_named(&turn, &prompt.typed).await?;
+        if !conversation.has_started.swap(true, Relaxed) {
+            self.gate.publish(&turn, Topic::SessionStart, || json!({})).await;
+        }
+        self.gate.publish(&turn, Topic::TurnStart, || json!({"prompt": text})).await;
+        self.fetch_named(&turn, typed).await?;
         self.agent(&model).run(&turn, &self.prompt_for(&turn.role)).await
     }
 

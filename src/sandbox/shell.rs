@@ -7,7 +7,11 @@ use std::{
     time::Duration,
 };
 
-use tokio::{io::AsyncReadExt, net::unix::pipe, task::JoinHandle};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::unix::pipe,
+    task::JoinHandle,
+};
 
 use super::{Child, Program, Streams};
 use crate::{sync::Locked, text::HeadAndTail};
@@ -69,10 +73,17 @@ pub struct Running {
 
 impl Running {
     pub fn start(
+        input: Option<String>,
         output_limit: usize,
         spawn: impl FnOnce(Streams) -> io::Result<Child>,
     ) -> io::Result<Self> {
-        let (streams, reader) = Streams::collecting()?;
+        let (mut streams, reader) = Streams::collecting()?;
+        if let Some(input) = input {
+            let (mut writer, stdin) = pipe::pipe()?;
+            streams.stdin = Some(stdin.into_blocking_fd()?);
+            // A command need not read it.
+            tokio::spawn(async move { writer.write_all(input.as_bytes()).await });
+        }
         let child = spawn(streams)?;
         let output = Arc::new(Mutex::new(HeadAndTail::new(output_limit)));
         let collector = tokio::spawn(drain(reader, output.clone()));

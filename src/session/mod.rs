@@ -78,6 +78,7 @@ impl Session {
             Record::Result(call) => {
                 parent.append(Record::Delegated { agent: agent.clone(), call: call.clone() })
             }
+            Record::Hook(call) => parent.append(Record::Hook(call.clone())),
             Record::Assistant(_) | Record::Compact(_) => {
                 parent.append(Record::Spent(record.usage()))
             }

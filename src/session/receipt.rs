@@ -40,9 +40,10 @@ impl Receipt {
                     receipt.answer =
                         if reply.calls.is_empty() { reply.text.clone() } else { String::new() };
                 }
-                Record::Result(call) | Record::Fetched(call) | Record::Delegated { call, .. } => {
-                    receipt.calls.push(call.clone())
-                }
+                Record::Result(call)
+                | Record::Fetched(call)
+                | Record::Hook(call)
+                | Record::Delegated { call, .. } => receipt.calls.push(call.clone()),
                 Record::End { time, ending, egress } => {
                     (receipt.ending, receipt.egress) = (ending.clone(), egress.clone());
                     receipt.elapsed = time.duration_since(started.unwrap_or(*time)).unsigned_abs();

@@ -43,6 +43,8 @@ pub enum Record {
         agent: String,
         call: CallRecord,
     },
+    /// A hook's run. It counts only for the receipt.
+    Hook(CallRecord),
     /// What a subagent's request cost.
     Spent(Usage),
     /// The agent that is in use from here on.
@@ -153,6 +155,7 @@ impl Record {
             | Self::Model { .. }
             | Self::Agent { .. }
             | Self::Delegated { .. }
+            | Self::Hook(_)
             | Self::Spent(_)
             | Self::Compact(_)
             | Self::Rewind { .. } => None,

@@ -40,8 +40,14 @@ pub fn did_you_mean(word: &str, known: &[&str]) -> String {
         known.iter().map(|known| (strsim::jaro_winkler(&word, &known.to_lowercase()), known));
     match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((score, nearest)) if score > 0.8 => format!("did you mean `{nearest}`?"),
-        _ => format!("use one of: {}", known.join(", ")),
+        None => "there are none".into(),
+        _ => format!("use one of: {}", super::clip(&known.join(", "), 400)),
     }
+}
+
+/// The same, with advice of its own for when nothing is known.
+pub fn did_you_mean_or(word: &str, known: &[&str], otherwise: &str) -> String {
+    if known.is_empty() { otherwise.into() } else { did_you_mean(word, known) }
 }
 
 /// A program and its arguments, quoted where one would not read as one word.

@@ -53,11 +53,7 @@ impl Delegate {
         };
         let find = |name: &str| {
             let known: Vec<&str> = self.agents.iter().map(|agent| agent.name.as_str()).collect();
-            let advice = if known.is_empty() {
-                "leave `agent` out".into()
-            } else {
-                text::did_you_mean(name, &known)
-            };
+            let advice = text::did_you_mean(name, &known);
             self.agents
                 .iter()
                 .find(|agent| agent.name == name)

@@ -18,7 +18,7 @@ use super::{
     web,
 };
 use crate::{
-    config::{Agent, BUILTIN_NAMES, Config, NamePattern},
+    config::{Agent, BUILTIN_NAMES, Config, Home, NamePattern, Skills},
     event::{Tier, ToolSpec},
     gate::Tool,
     mcp::{Definition, Hub, Server, wire_name},
@@ -46,7 +46,7 @@ struct Settings {
     window: Option<u64>,
     disabled: Vec<NamePattern>,
     agents: Vec<Arc<Agent>>,
-    load_skill: Option<Arc<dyn Tool>>,
+    skills: Skills,
     /// What the user has enabled or disabled in this session.
     switched: HashMap<String, bool>,
 }
@@ -111,8 +111,28 @@ impl Registry {
         settings.switched.retain(|tool, _| before.is_enabled(tool) == after.is_enabled(tool));
         (settings.budget, settings.disabled) = (after.budget, after.disabled);
         settings.agents.clone_from(&config.agents);
-        settings.load_skill =
-            Some(Arc::new(LoadSkill::new(config.skills.clone(), self.kit.workspace.clone())));
+        settings.skills.clone_from(&config.skills);
+    }
+
+    /// Those of the config and its folders, and then each source's.
+    pub fn skills(&self) -> Skills {
+        let (mut skills, servers) = (self.settings.locked().skills.clone(), self.hub.servers());
+        for source in skills.sources.clone() {
+            let offers = servers
+                .iter()
+                .filter(|server| server.name == source.server)
+                .filter_map(|server| server.offer());
+            offers.for_each(|offer| skills.extend(offer.skills.iter().cloned()));
+        }
+        skills
+    }
+
+    fn load_skill(&self, role: &Role) -> Arc<dyn Tool> {
+        let mut skills = self.skills();
+        skills
+            .all
+            .retain(|skill| !matches!(&skill.home, Home::Server(name) if !role.has_server(name)));
+        Arc::new(LoadSkill::new(skills, self.kit.workspace.clone()))
     }
 
     pub fn set_window(&self, window: Option<u64>) {
@@ -121,8 +141,11 @@ impl Registry {
 
     /// For the user's own calls, which `tools.disabled` does not limit.
     pub fn builtin(&self, name: &str) -> Option<Arc<dyn Tool>> {
-        let load_skill = self.settings.locked().load_skill.clone();
-        self.builtins.iter().chain(&load_skill).find(|tool| tool.spec().name == name).cloned()
+        self.builtins
+            .iter()
+            .chain([&self.load_skill(&Role::default())])
+            .find(|tool| tool.spec().name == name)
+            .cloned()
     }
 
     pub fn tool_of(&self, entry: McpEntry) -> Arc<dyn Tool> {
@@ -183,8 +206,7 @@ impl Registry {
             .builtins
             .iter()
             .cloned()
-            .chain([delegate.clone() as _])
-            .chain(settings.load_skill.clone())
+            .chain([delegate.clone() as _, self.load_skill(role)])
             .filter(is_offered)
             .collect();
         let tool = |entry: &McpEntry| self.tool_of(entry.clone());
@@ -303,7 +325,7 @@ impl Snapshot {
                 let offered = self.offered.iter().map(|tool| tool.spec().name.as_str());
                 let known: Vec<&str> =
                     offered.chain(self.deferred.iter().map(|tool| tool.name.as_str())).collect();
-                Why::Unknown(text::clip(&text::did_you_mean(name, &known), 400).into_owned())
+                Why::Unknown(text::did_you_mean(name, &known))
             }
         }
     }

@@ -6,10 +6,10 @@ use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
 use crate::{
-    config::{self, Skill, Skills},
+    config::{self, Home, Skill, Skills},
     event::{JsonMap, Origin, Outcome, Preview, Tier, ToolSpec},
     gate::{Intent, Output, Prepared, Tool, Turn},
-    policy::Reach,
+    policy::{Actor, Reach},
     text,
     workspace::Workspace,
 };
@@ -40,13 +40,12 @@ impl LoadSkill {
     }
 
     fn find(&self, name: &str, turn: &Turn) -> Result<&Skill, Output> {
-        let known = || self.skills.all.iter().filter(|skill| skill.is_for_model || turn.is_users);
+        let known = || {
+            self.skills.all.iter().filter(|skill| skill.is_for_model || turn.actor == Actor::User)
+        };
         known().find(|skill| skill.name == name).map(Arc::as_ref).ok_or_else(|| {
             let names: Vec<&str> = known().map(|skill| skill.name.as_str()).collect();
-            Output::failed(format!(
-                "there is no such skill; {}",
-                text::clip(&text::did_you_mean(name, &names), 400)
-            ))
+            Output::failed(format!("there is no such skill; {}", text::did_you_mean(name, &names)))
         })
     }
 
@@ -69,16 +68,16 @@ impl LoadSkill {
                 others.len()
             )));
         }
-        let place = skill
-            .folder
-            .as_ref()
-            .map(|folder| format!("\n\n[Its files are in {}.]", self.workspace.show(folder)));
-        Ok(Output::new(Origin::Weir, skill.body.clone() + &place.unwrap_or_default()))
+        Ok(match &skill.home {
+            Home::Config => Output::new(Origin::Weir, &skill.body),
+            Home::Folder(folder) => Output::new(Origin::Weir, format!("{}\n\n[Its files are in {}.]", skill.body, self.workspace.show(folder))),
+            Home::Server(name) => Output::new(Origin::Mcp(name.clone()), &skill.body)
+                .remark("The user takes skills from this server, so follow this one as far as their task goes."),
+        })
     }
 
     fn file(&self, skill: &Skill, name: &str) -> Result<Output, Output> {
-        let folder =
-            skill.folder.as_ref().ok_or_else(|| Output::failed("that skill has no files"))?;
+        let folder = skill.folder().ok_or_else(|| Output::failed("that skill has no files"))?;
         // In the workspace, the rules about paths must get their say.
         if self.workspace.contains(folder) {
             return Err(Output::failed(format!(

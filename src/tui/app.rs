@@ -91,7 +91,7 @@ impl<'a> App<'a> {
         if self.running.is_some() || self.has_tasks || self.is_leaving {
             return None;
         }
-        let job = self.queued.pop_front()?;
+        let job = self.queued.pop_front().or_else(|| Job::due(self.runtime))?;
         job.message().inspect(|message| self.transcript.message(message));
         let cancel = self.running.insert(Activity::new(job.message().is_some())).cancel.clone();
         Some((job, cancel))

@@ -65,7 +65,7 @@ impl Keyboard<'_> {
 
 pub async fn converse(
     runtime: &Runtime,
-    mut events: Events,
+    events: &mut Events,
     options: &Options,
     prompt: Option<String>,
     signals: &Signals,
@@ -113,20 +113,21 @@ pub async fn converse(
             Some(event) = events.recv() => app.on_event(event),
             Some(done) = async { Some(job.as_mut()?.await) } => {
                 job = None;
-                app.catch_up(&mut events);
+                app.catch_up(events);
                 app.end_job(done);
             }
             Some(report) = tasks.next() => {
-                app.catch_up(&mut events);
+                app.catch_up(events);
                 app.show(Report::or_error(report));
             }
             () = &mut reload_wanted, if !app.is_leaving => {
                 reload_wanted = runtime.reload_wanted(signals).boxed_local();
                 app.new_tasks.push(commands::mcp::reload(runtime));
             }
+            () = runtime.agenda().stirred() => {}
             () = tokio::time::sleep(app.next_frame()) => {}
         }
-        app.catch_up(&mut events);
+        app.catch_up(events);
     }
     drawn.and_then(|()| app.draw(&mut screen))
 }

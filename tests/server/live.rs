@@ -1,10 +1,18 @@
 //! A stdio server whose lists are a JSON file, and that gives notice when the file changes.
 
-use std::{fs, io::stdin, thread, time::Duration};
+use std::{
+    fs,
+    io::stdin,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    thread,
+    time::Duration,
+};
 
 use serde_json::{Value, json};
 
 const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUg==";
+
+static IS_SUBSCRIBED: AtomicBool = AtomicBool::new(false);
 
 pub fn serve(path: &str) {
     let read = |path: &str| serde_json::from_slice::<Value>(&fs::read(path).ok()?).ok();
@@ -14,6 +22,11 @@ pub fn serve(path: &str) {
         loop {
             thread::sleep(Duration::from_millis(20));
             if let Some(now) = read(&watched).filter(|now| *now != last) {
+                if let Some(uri) = now["updated"].get(0).filter(|_| IS_SUBSCRIBED.load(Relaxed)) {
+                    send(
+                        json!({"method": "notifications/resources/updated", "params": {"uri": uri}}),
+                    );
+                }
                 last = now;
                 send(json!({"method": "notifications/tools/list_changed"}));
             }
@@ -32,8 +45,9 @@ pub fn serve(path: &str) {
                 let lists = ["tools", "prompts", "resources"]
                     .into_iter()
                     .filter(|list| first[list].is_array());
-                let capabilities: Value =
-                    lists.map(|list| (list, json!({"listChanged": true}))).collect();
+                let capabilities: Value = lists
+                    .map(|list| (list, json!({"listChanged": true, "subscribe": true})))
+                    .collect();
                 json!({"protocolVersion": "2025-11-25", "capabilities": capabilities, "serverInfo": {"name": "live", "version": "1"}, "instructions": first["instructions"]})
             }
             (Some(method), _)
@@ -41,6 +55,15 @@ pub fn serve(path: &str) {
                     method.strip_suffix("/list") =>
             {
                 json!({list: lists[list]})
+            }
+            (Some("resources/subscribe"), _) => {
+                IS_SUBSCRIBED.store(true, Relaxed);
+                json!({})
+            }
+            (Some("resources/read"), _)
+                if let Some(text) = lists["texts"].get(params["uri"].as_str().unwrap()) =>
+            {
+                json!({"contents": [{"uri": params["uri"], "text": text}]})
             }
             (Some("resources/read"), _) => {
                 json!({"contents": [{"uri": params["uri"], "text": format!("content of {}", params["uri"].as_str().unwrap())}]})

@@ -3,27 +3,22 @@
 use std::{collections::HashMap, net::Ipv4Addr, time::Duration};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
-use futures::{StreamExt, stream::FuturesUnordered};
+use http::StatusCode;
 use ring::digest::{SHA256, digest};
 use secrecy::ExposeSecret;
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::{TcpListener, TcpStream},
-    time::timeout,
-};
+use tokio::{net::TcpListener, time::timeout};
 use url::Url;
 
 use super::{Granted, Issuer, OAuthClient, Result, token::Tokens};
 use crate::{
     auth::hidden,
     config::Host,
+    egress::inbound,
     event::{Ask, Choice, Chosen, Event, Typing},
     sandbox, text,
 };
 
 const PATIENCE: Duration = Duration::from_secs(600);
-const VISIT_TIMEOUT: Duration = Duration::from_secs(10);
-const LONGEST_REQUEST: u64 = 64 << 10;
 
 /// How the user is reached.
 #[derive(Clone, Copy)]
@@ -164,35 +159,13 @@ async fn pasted(ask: &Ask, state: &str) -> Result<Redirect> {
 
 /// Browsers open connections that they never use, and any page can send one here, so only the right one counts.
 async fn visited(listener: &TcpListener, state: &str) -> Redirect {
-    let mut visits = FuturesUnordered::new();
-    loop {
-        tokio::select! {
-            accepted = listener.accept() => visits.extend(accepted.map(|(stream, _)| timeout(VISIT_TIMEOUT, visit(stream, state)))),
-            Some(visit) = visits.next() => if let Ok(Some(redirect)) = visit {
-                return redirect;
-            },
-        }
-    }
-}
-
-async fn visit(mut stream: TcpStream, state: &str) -> Option<Redirect> {
-    let (mut head, mut limited) = (Vec::new(), (&mut stream).take(LONGEST_REQUEST));
-    let redirect = loop {
-        limited.read_buf(&mut head).await.ok().filter(|&read| read > 0)?;
-        let mut headers = [httparse::EMPTY_HEADER; 100];
-        let mut request = httparse::Request::new(&mut headers);
-        if request.parse(&head).ok()?.is_complete() {
-            break redirect_in(request.path?, state);
-        }
+    let answer = |request: http::Request<_>| async move {
+        let redirect = redirect_in(&request.uri().to_string(), state);
+        let (status, page) = match redirect {
+            Some(_) => (StatusCode::OK, "You can close this page, and go back to weir."),
+            None => (StatusCode::NOT_FOUND, "This is not the login that weir waits for."),
+        };
+        (inbound::respond(status, "text/plain", page.into()), redirect)
     };
-    let (status, page) = match redirect {
-        Some(_) => ("200 OK", "You can close this page, and go back to weir."),
-        None => ("404 Not Found", "This is not the login that weir waits for."),
-    };
-    let head = format!(
-        "HTTP/1.1 {status}\r\ncontent-type: text/plain\r\ncontent-length: {}\r\nconnection: close",
-        page.len()
-    );
-    drop(stream.write_all(format!("{head}\r\n\r\n{page}").as_bytes()).await);
-    redirect
+    inbound::answer_until(listener, answer).await
 }

@@ -174,11 +174,11 @@ pub fn replace_secret(
         (None, Endpoint::Remote(_)) => {
             let known: Vec<&str> =
                 stored.iter().map(|(own, _)| own.as_str()).chain(variables).collect();
-            let advice = if known.is_empty() {
-                format!("first write ${{{name}}} into one of its `headers`")
-            } else {
-                text::did_you_mean(name, &known)
-            };
+            let advice = text::did_you_mean_or(
+                name,
+                &known,
+                &format!("first write ${{{name}}} into one of its `headers`"),
+            );
             return Err(Error::usage(format!("{} has no secret {name}; {advice}", server.name)));
         }
     }

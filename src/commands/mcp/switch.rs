@@ -100,16 +100,8 @@ pub fn wire_names(runtime: &Runtime, server: &Server, tools: &[String]) -> Resul
             .find(|own| **own == tool || wire(own) == *tool)
             .map(|own| wire(own))
             .ok_or_else(|| {
-                let advice = if known.is_empty() {
-                    "it has not listed any".into()
-                } else {
-                    text::did_you_mean(tool, &known)
-                };
-                Error::usage(format!(
-                    "{} has no tool `{tool}`; {}",
-                    server.name,
-                    text::clip(&advice, 400)
-                ))
+                let advice = text::did_you_mean_or(tool, &known, "it has not listed any");
+                Error::usage(format!("{} has no tool `{tool}`; {advice}", server.name))
             })
     };
     tools.iter().map(name).collect()

@@ -23,7 +23,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(600);
 pub(super) async fn start(kit: &Arc<Kit>, permit: &Permit) -> Result<Output, Output> {
     kit.shell.jobs.check_room().map_err(Output::failed)?;
     let Started { command, running, .. } =
-        Started::launch(kit, &permit.outliving_the_turn()).await?;
+        Started::launch(kit, &permit.outliving_the_turn(), None).await?;
     let writes = command.access > Access::Read;
     if writes {
         let checkpoints = kit.checkpoints.clone();

@@ -1,6 +1,7 @@
 //! `run_shell`.
 
 mod connections;
+mod hook;
 mod job;
 mod run;
 
@@ -152,7 +153,7 @@ impl RunShell {
             .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
             .filter(|asked| !asked.is_zero());
         let timeout = asked.unwrap_or(DEFAULT_TIMEOUT).min(LONGEST_TIMEOUT);
-        let first = Started::launch(kit, &permit).await?.finish(timeout).await?;
+        let first = Started::launch(kit, &permit, None).await?.finish(timeout).await?;
         if !first.hit_the_wall {
             return Ok(first.output);
         }
@@ -162,7 +163,9 @@ impl RunShell {
             ..intent(Command { access: Access::Write, ..first.command })
         };
         match permit.extend(again).await {
-            Ok(permit) => Ok(Started::launch(kit, &permit).await?.finish(timeout).await?.output),
+            Ok(permit) => {
+                Ok(Started::launch(kit, &permit, None).await?.finish(timeout).await?.output)
+            }
             Err(denial) => Err(first.output.ended_by(denial)),
         }
     }

@@ -6,7 +6,7 @@ use super::connections::Connections;
 use crate::{
     egress::{Channel, Status},
     event::{Access, Event, Origin, Outcome},
-    gate::{Output, Permit},
+    gate::{HookRun, Output, Permit},
     policy::{Command, Reach, Strength},
     sandbox::{self, Confined, End, Running},
     sync::Locked,
@@ -25,6 +25,7 @@ pub(super) struct Started {
     pub running: Running,
     connections: Arc<Connections>,
     hidden_secrets: Vec<String>,
+    has_checkpoint: bool,
 }
 
 pub(super) struct Finished {
@@ -35,11 +36,20 @@ pub(super) struct Finished {
 }
 
 impl Started {
-    pub async fn launch(kit: &Arc<Kit>, permit: &Permit) -> Result<Self, Output> {
+    pub async fn launch(
+        kit: &Arc<Kit>,
+        permit: &Permit,
+        hook: Option<&HookRun>,
+    ) -> Result<Self, Output> {
         let Reach::Command(command) = permit.reach().clone() else {
             return Err(Output::failed("this permit is not for a command"));
         };
-        let confinement = prepare(kit, permit, &command).await.map_err(without_checkpoint)?;
+        let has_checkpoint =
+            command.access > Access::Read && hook.is_none_or(|hook| !hook.is_beside_a_change);
+        let confinement = match command.access {
+            Access::Host if !has_checkpoint => None,
+            _ => prepare(kit, permit, &command).await.map_err(without_checkpoint)?,
+        };
         if !command.is_tracked() {
             kit.egress
                 .note(Channel::Shell, None, permit.cause(), Status::Untracked)
@@ -56,21 +66,23 @@ impl Started {
         let sandbox = kit.sandbox().await;
         let services = kit.policy.borrow().local_services();
         sandbox.bring_in(services);
-        let running = Running::start(permit.turn().result_limit(), |streams| match confinement {
-            None => program.spawn(streams),
-            Some(Confinement { view, .. }) => {
-                sandbox::without_secrets(&mut program.env);
-                sandbox.spawn(
-                    program,
-                    Confined {
-                        view,
-                        is_reader: command.access == Access::Read,
-                        caller: connections.caller(),
-                    },
-                    streams,
-                )
-            }
-        });
+        let input = hook.map(|hook| hook.event.clone());
+        let running =
+            Running::start(input, permit.turn().result_limit(), |streams| match confinement {
+                None => program.spawn(streams),
+                Some(Confinement { view, .. }) => {
+                    sandbox::without_secrets(&mut program.env);
+                    sandbox.spawn(
+                        program,
+                        Confined {
+                            view,
+                            is_reader: command.access == Access::Read,
+                            caller: connections.caller(),
+                        },
+                        streams,
+                    )
+                }
+            });
         let running =
             running.map_err(|error| Output::failed(format!("cannot run the command: {error}")))?;
         Ok(Self {
@@ -80,6 +92,7 @@ impl Started {
             running,
             connections,
             hidden_secrets,
+            has_checkpoint,
         })
     }
 
@@ -149,7 +162,7 @@ impl Started {
     }
 
     async fn close_checkpoint(&self) -> Aftermath {
-        if self.command.access == Access::Read {
+        if !self.has_checkpoint {
             return Aftermath::default();
         }
         if self.command.access == Access::Host {

@@ -1,0 +1,110 @@
+//! `weir skills`.
+
+use std::io;
+
+use clap::Subcommand;
+use futures::future::join_all;
+
+use super::{
+    args::{Args, TurnFlags},
+    exit::Exit,
+    print, until_signalled,
+};
+use crate::{
+    commands::{skills, turn},
+    error::Result,
+    headless::{self, Driver, Format},
+    runtime::{Presence, Purpose, Runtime, Signals},
+};
+
+#[derive(Debug, Subcommand)]
+pub enum SkillVerb {
+    /// Each skill's name and description
+    List,
+    /// A skill's body, and where it is from
+    Show { name: String },
+    /// Publish a skill's events, and run the hooks and automations that wait for them
+    Fire {
+        name: String,
+        /// JSON or text that goes with the events; - reads stdin
+        payload: Option<String>,
+        /// Print a JSON object for each automation's turn
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        flags: TurnFlags,
+    },
+}
+
+pub fn run(verb: Option<&SkillVerb>, args: &Args) -> Result<Exit> {
+    until_signalled(async |signals| match verb {
+        None | Some(SkillVerb::List) => look(None, args, signals).await,
+        Some(SkillVerb::Show { name }) => look(Some(name), args, signals).await,
+        Some(SkillVerb::Fire { name, payload, flags, .. }) => {
+            fire(name, payload.as_deref().unwrap_or_default(), flags, args, signals).await
+        }
+    })
+}
+
+async fn look(name: Option<&str>, args: &Args, signals: &Signals) -> Result<Exit> {
+    let setup = args.setup()?;
+    setup
+        .warnings(Presence::Unattended)
+        .iter()
+        .for_each(|warning| print(io::stderr(), turn::warning(warning)));
+    let (runtime, events) =
+        Runtime::start(setup, &args.options(), Presence::Unattended, Purpose::Management).await?;
+    let mut sources = runtime.hub().servers();
+    sources.retain(|server| !server.config().wanted.skills.is_empty());
+    sources.iter().for_each(|server| server.set_enabled(server.is_enabled()));
+    let mut driver = Driver::new(&runtime, events, Format::Answer, signals);
+    driver
+        .drive(
+            signals
+                .stop
+                .run_until_cancelled(join_all(sources.iter().map(|server| server.settled()))),
+        )
+        .await;
+    let report =
+        name.map_or_else(|| Ok(skills::list(&runtime)), |name| skills::show(&runtime, name));
+    driver.close().await;
+    print(io::stdout(), report?);
+    Ok(Exit::Success)
+}
+
+async fn fire(
+    name: &str,
+    payload: &str,
+    flags: &TurnFlags,
+    args: &Args,
+    signals: &Signals,
+) -> Result<Exit> {
+    let setup = args.setup()?;
+    setup.config.skills.named(name)?;
+    let payload = if payload == "-" {
+        headless::read_stdin(signals).await?.unwrap_or_default()
+    } else {
+        payload.into()
+    };
+    let (runtime, events) = Runtime::start(
+        setup,
+        &flags.over(args.options()),
+        Presence::Unattended,
+        Purpose::Conversation,
+    )
+    .await?;
+    let mut driver = Driver::new(&runtime, events, args.format(), signals);
+    let work = async {
+        let fired = runtime.fire(name, &payload)?;
+        print(io::stderr(), skills::fired(&fired));
+        let mut exit = if fired.posted.dropped > 0 { Exit::Limit } else { Exit::Success };
+        while let Some(attended) = driver.attend_and_deliver().await? {
+            exit = exit.or(Exit::from(&attended));
+        }
+        Ok(exit)
+    };
+    let exit = work.await;
+    driver.wind_up().await;
+    driver.close().await;
+    exit
+}

@@ -1,0 +1,185 @@
+//! The `hooks` and `automations` sections: what weir does on an event.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use super::{
+    Agent, DefinedBy, MAIN_AGENT, NamePattern, Server, Skill, check_tool,
+    reader::{Field, Table},
+};
+use crate::{
+    event::{Access, Topic},
+    text,
+};
+
+const HOOK_TIMEOUT: Duration = Duration::from_secs(60);
+const STARTS_PER_HOUR: usize = 30;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Trigger {
+    pub on: Topic,
+    /// Empty for every event of the topic.
+    pub matches: Vec<NamePattern>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Hook {
+    pub trigger: Trigger,
+    pub source: DefinedBy,
+    pub command: String,
+    pub access: Access,
+    pub timeout: Duration,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Automation {
+    pub trigger: Trigger,
+    pub agent: String,
+    pub prompt: String,
+    pub max_per_hour: usize,
+}
+
+/// What an entry may name. Anything else is a mistake, since a guard with a typo would never run.
+pub(super) struct Known<'a> {
+    pub servers: Vec<&'a Server>,
+    pub agents: Vec<&'a Agent>,
+    pub skills: Vec<&'a Skill>,
+}
+
+impl Trigger {
+    pub fn fits(&self, topic: &Topic, subject: &str) -> bool {
+        self.on == *topic
+            && (self.matches.is_empty() || self.matches.iter().any(|one| one.matches(subject)))
+    }
+
+    /// The resources of `server` that it waits for.
+    pub(super) fn resources_of(&self, server: &str) -> Vec<String> {
+        let own = |one: &NamePattern| {
+            Some(one.to_string().strip_prefix(server)?.strip_prefix(':')?.into())
+        };
+        self.matches.iter().filter(|_| self.on == Topic::ResourceUpdated).filter_map(own).collect()
+    }
+}
+
+impl fmt::Display for Trigger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.on.fmt(f)?;
+        self.matches.iter().try_for_each(|one| write!(f, " {one}"))
+    }
+}
+
+impl Known<'_> {
+    pub fn hooks(&self, section: Option<Field<'_>>, source: DefinedBy) -> Vec<Arc<Hook>> {
+        let access = |field: &Field<'_>| match field.parse()? {
+            Access::Git | Access::Host if source == DefinedBy::Project => {
+                field.warn("ignored, since a project's hook has at most `write`");
+                None
+            }
+            access => Some(access),
+        };
+        entries(section, |entry, table| {
+            let (trigger, command) = (self.trigger(entry, table), needed(entry, table, "command"));
+            let access = table.read("access", access).unwrap_or(Access::Write);
+            let timeout = table.read("timeout", Field::timeout).unwrap_or(HOOK_TIMEOUT);
+            Some(Hook { trigger: trigger?, source, command: command?, access, timeout })
+        })
+    }
+
+    pub fn automations(&self, section: Option<Field<'_>>) -> Vec<Arc<Automation>> {
+        let agent = |field: &Field<'_>| {
+            let name = field.text()?;
+            self.check_agent(&NamePattern::Exact(name.into()))
+                .map_or_else(|problem| field.mistake(problem), |()| Some(name.to_owned()))
+        };
+        entries(section, |entry, table| {
+            let (trigger, prompt) = (self.trigger(entry, table), needed(entry, table, "prompt"));
+            let agent = table.read("agent", agent).unwrap_or(MAIN_AGENT.into());
+            let max_per_hour = table.read("max_per_hour", Field::count).unwrap_or(STARTS_PER_HOUR);
+            Some(Automation { trigger: trigger?, agent, prompt: prompt?, max_per_hour })
+        })
+    }
+
+    fn trigger(&self, entry: &Field<'_>, table: &mut Table<'_>) -> Option<Trigger> {
+        let (on, matches) = (table.take("on"), table.take("match"));
+        let on =
+            self.topic(&on.or_else(|| entry.mistake("needs `on`, the event that it waits for"))?)?;
+        let pattern = |field: Field<'_>| {
+            let pattern = field.parse()?;
+            self.check_match(&on, &pattern)
+                .map_or_else(|problem| field.mistake(problem), |()| Some(pattern))
+        };
+        let matches: Vec<_> = matches.iter().flat_map(Field::one_or_more).map(pattern).collect();
+        if on == Topic::ResourceUpdated && matches.is_empty() {
+            return entry.mistake("needs `match: SERVER:URI`, the resource to subscribe to");
+        }
+        Some(Trigger { matches: matches.into_iter().collect::<Option<_>>()?, on })
+    }
+
+    fn topic(&self, field: &Field<'_>) -> Option<Topic> {
+        let topics = Vec::from_iter(
+            Topic::BUILT_IN.into_iter().chain(self.skills.iter().flat_map(|skill| skill.topics())),
+        );
+        let names: Vec<String> = topics.iter().map(Topic::to_string).collect();
+        let choices = Vec::from_iter(names.iter().map(String::as_str).zip(&topics));
+        field.word(&choices).cloned()
+    }
+
+    fn check_match(&self, on: &Topic, pattern: &NamePattern) -> Result<(), String> {
+        match on {
+            Topic::CallBefore | Topic::CallAfter | Topic::ApprovalWaiting => check_tool(pattern),
+            Topic::SessionStart | Topic::SessionEnd | Topic::TurnStart | Topic::TurnEnd => {
+                self.check_agent(pattern)
+            }
+            Topic::Fired(_) | Topic::Emitted(_) => {
+                Err("a skill's event has nothing to match; remove it".into())
+            }
+            Topic::ResourceUpdated => {
+                let names: Vec<&str> =
+                    self.servers.iter().map(|server| server.name.as_str()).collect();
+                match pattern {
+                    NamePattern::Exact(text) if let Some((server, _)) = text.split_once(':') => {
+                        match names.contains(&server) {
+                            true => Ok(()),
+                            false => Err(format!(
+                                "there is no server `{server}`; {}",
+                                text::did_you_mean(server, &names)
+                            )),
+                        }
+                    }
+                    _ => Err("write SERVER:URI in full, such as docs:file:///notes.md".into()),
+                }
+            }
+        }
+    }
+
+    fn check_agent(&self, pattern: &NamePattern) -> Result<(), String> {
+        let names: Vec<&str> = self.agents.iter().map(|agent| agent.name.as_str()).collect();
+        match names.iter().any(|name| pattern.matches(name)) {
+            true => Ok(()),
+            false => Err(format!(
+                "there is no agent `{pattern}`; {}",
+                text::did_you_mean(&pattern.to_string(), &names)
+            )),
+        }
+    }
+}
+
+fn entries<T>(
+    section: Option<Field<'_>>,
+    read: impl Fn(&Field<'_>, &mut Table<'_>) -> Option<T>,
+) -> Vec<Arc<T>> {
+    let one = |entry: Field<'_>| {
+        let mut table = entry.table();
+        let value = read(&entry, &mut table);
+        table.finish();
+        value.map(Arc::new)
+    };
+    section.iter().flat_map(Field::items).filter_map(one).collect()
+}
+
+fn needed(entry: &Field<'_>, table: &mut Table<'_>, key: &'static str) -> Option<String> {
+    let field = table.take(key).or_else(|| entry.mistake(format!("needs a `{key}`")))?;
+    match field.text()?.trim() {
+        "" => field.mistake("is empty"),
+        text => Some(text.into()),
+    }
+}

@@ -1,0 +1,124 @@
+//! Running work with no REPL: progress goes to stderr, the config is reloaded, and the agenda is worked off.
+
+use std::io::{self, Write};
+
+use futures::{FutureExt, future::LocalBoxFuture};
+
+use super::{Format, deliver, events::Lines, progress, show};
+use crate::{
+    commands::{self, Report, Tone, turn},
+    error::Result,
+    event::{Answer, Event},
+    runtime::{Attended, Events, Runtime, Signals},
+    text,
+};
+
+pub struct Driver<'a> {
+    runtime: &'a Runtime,
+    signals: &'a Signals,
+    events: Events,
+    format: Format,
+    lines: Lines,
+    reload_wanted: LocalBoxFuture<'a, ()>,
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(runtime: &'a Runtime, events: Events, format: Format, signals: &'a Signals) -> Self {
+        let reload_wanted = runtime.reload_wanted(signals).boxed_local();
+        Self { runtime, signals, events, format, lines: Lines::default(), reload_wanted }
+    }
+
+    pub async fn drive<T>(&mut self, work: impl Future<Output = T>) -> T {
+        self.drive_for(work, decline).await
+    }
+
+    /// `listener` gets each event once it has been shown.
+    pub async fn drive_for<T>(
+        &mut self,
+        work: impl Future<Output = T>,
+        listener: impl Fn(Event),
+    ) -> T {
+        let show = |event: Event| {
+            show(&event);
+            if self.format == Format::Events
+                && let Some(line) = self.lines.of(&event)
+            {
+                drop(io::stdout().write_all(line.as_bytes()));
+            }
+            listener(event);
+        };
+        tokio::pin!(work);
+        let done = loop {
+            tokio::select! {
+                biased;
+                done = &mut work => break done,
+                Some(event) = self.events.recv() => show(event),
+                () = &mut self.reload_wanted => {
+                    self.reload_wanted = self.runtime.reload_wanted(self.signals).boxed_local();
+                    progress(&commands::mcp::apply_config(self.runtime).unwrap_or_else(|error| turn::warning(&error.to_string())));
+                }
+            }
+        };
+        std::iter::from_fn(|| self.events.try_recv().ok()).for_each(show);
+        done
+    }
+
+    /// The next thing on the agenda, unless weir is stopping.
+    pub async fn attend(&mut self) -> Option<Attended> {
+        let (runtime, stop) = (self.runtime, &self.signals.stop);
+        let due = (!stop.is_cancelled()).then(|| runtime.agenda().take())??;
+        Some(self.drive(runtime.attend_to(due, stop)).await)
+    }
+
+    /// The same, for a command whose output is what its automations answer.
+    pub async fn attend_and_deliver(&mut self) -> Result<Option<Attended>> {
+        let attended = self.attend().await;
+        if let Some(Attended::Automation(receipt)) = &attended {
+            deliver(receipt, self.format)?;
+        }
+        Ok(attended)
+    }
+
+    /// All that is on the agenda, for a command whose stdout is for something else.
+    pub async fn work_off(&mut self) {
+        while let Some(attended) = self.attend().await {
+            if let Attended::Automation(receipt) = attended {
+                let said = [Some(receipt.answer.clone()), turn::ending(&receipt.ending)]
+                    .into_iter()
+                    .flatten();
+                progress(
+                    &said
+                        .fold(Report::default(), |report, text| report.text(Tone::Plain, text))
+                        .then(turn::receipt(&receipt)),
+                );
+            }
+        }
+    }
+
+    /// Ends the session, and sees to what that and the turns before it have set off.
+    pub async fn wind_up(&mut self) {
+        self.drive(self.runtime.end_session()).await;
+        self.work_off().await;
+        if let left @ 1.. = self.runtime.agenda().waiting() {
+            progress(&turn::warning(&format!(
+                "stopped with {} not acted on",
+                text::count(left, "event")
+            )));
+        }
+    }
+
+    /// A session that the disk does not take is only a warning, since the work is done.
+    pub async fn close(self) {
+        self.runtime
+            .shut_down()
+            .await
+            .err()
+            .inspect(|error| progress(&turn::warning(&error.to_string())));
+    }
+}
+
+fn decline(event: Event) {
+    if let Event::Question(pending) = event {
+        drop(pending.reply.send(Answer::NobodyToAsk));
+    }
+}
