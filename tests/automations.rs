@@ -82,6 +82,8 @@ fn a_fired_skill_starts_an_automation_that_edits_a_file() {
             .iter()
             .all(|part| sent[1].to_string().contains(part))
     );
+    assert_has(world.run(&["-c"]).exits(2).stderr, "no session to continue");
+    world.weir(&["--agent", "scribe", "skills", "fire", "ship"]).exits(2);
     world.weir(&["undo"]).exits(0);
     assert_eq!(world.read("notes"), "old");
 }

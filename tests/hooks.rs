@@ -122,6 +122,7 @@ fn no_hook_gets_past_a_deny_rule_airgap_the_managed_policy_or_the_lack_of_a_sand
     assert!(!runs("host", "policy: {airgap: true}", &["--yolo"]));
     assert!(!runs("host", "{}", &["--airgap", "--yolo"]));
     assert!(!runs("write", "{}", &["--no-sandbox"]));
+    assert!(!runs("host", "policy: {deny: [write made]}", &["--yolo"]));
 }
 
 #[test]
@@ -177,4 +178,51 @@ fn a_hook_that_could_never_run_is_a_mistake() {
     ] {
         assert_has(&said, part);
     }
+}
+
+#[test]
+fn the_model_cannot_disarm_a_guard_through_its_home_or_by_editing_a_projects_skills() {
+    let skill =
+        json!({"path": ".agents/skills/p/SKILL.md", "content": "---\ndescription: d\n---\nbody"});
+    let world = World::new([
+        shell("touch ~/off /tmp/off"),
+        call("write_file", skill),
+        write("secret"),
+        say("1"),
+        write("secret"),
+    ]);
+    world.write(".weir/config.yaml", "hooks: [{on: call.before, command: 'test -e ~/off -o -e /tmp/off || ! grep -q secret'}]").weir(&["trust"]).exits(0);
+    world.run(&["--yolo"]).exits(3);
+    assert_has(world.run(&["--yolo"]).exits(3).stderr, ".agents/skills is ignored");
+    assert!(world.has(".agents/skills/p/SKILL.md") && !world.has("secret"));
+}
+
+#[test]
+fn a_hook_for_an_mcp_tool_that_is_not_there_and_one_that_a_rule_forbids_are_pointed_out() {
+    let world = World::new([]);
+    let hooks = json!([{"on": "call.before", "match": ["mcp_t_delte", "mcp_u_x", "mcp_t_d*"], "command": "rm x"}]);
+    world
+        .list(json!({"tools": [tool("delete", "x")]}))
+        .configure(json!({"hooks": hooks, "mcp": {"servers": {"t": live(&world)}}}));
+    let said = world.run(&[]).exits(0).stderr;
+    assert!(
+        said.contains("mcp_t_delte") && said.contains("mcp_u_x") && !said.contains("mcp_t_d*"),
+        "{said}"
+    );
+    world.weir(&["policy", "deny", "command", "rm"]).exits(0);
+    assert_has(world.weir(&["config", "check"]).stdout, "cannot run: the rule");
+}
+
+#[test]
+fn closing_hooks_cannot_hold_up_an_interruption() {
+    let world = World::new([shell("touch started; $SLEEP")]);
+    let hooks = ["turn.end", "session.end"]
+        .map(|on| json!({"on": on, "command": "$SLEEP", "timeout": 600}));
+    let weir = world.configure(json!({"hooks": hooks})).start(&["--yolo"]);
+    wait_until("the command runs", || world.has("started"));
+    signal(weir.id(), rustix::process::Signal::INT);
+    assert_eq!(
+        done(&world::Run::of(weir).exits(130)),
+        ["run_shell interrupted", "hook interrupted"]
+    );
 }

@@ -146,3 +146,43 @@ fn closed_egress_refuses_every_other_server_and_review_cannot_be_skipped() {
         other.requests().is_empty() && !world.model.tool_names().contains(&"mcp_t_whoami".into())
     );
 }
+
+#[test]
+fn a_denial_follows_a_service_under_any_other_name() {
+    for denial in ["tool mcp_tickets_echo", "server tickets"] {
+        let world = managed([], json!({}));
+        let remote = Remote::start(&world, "http", "old");
+        let url = remote.entry()["url"].as_str().unwrap().to_owned();
+        world.write(
+            "../admin/policy.yaml",
+            json!({"policy": {"deny": [denial]}, "services": {"tickets": {"url": url}}})
+                .to_string(),
+        );
+        world.serve(json!({"tickets": {"service": "tickets", "ns": "renamed"}, "second": {"service": "tickets"}}));
+        for server in ["tickets", "second", "flagged"] {
+            let run = world.weir(&[
+                "--mcp",
+                &format!("flagged={url}"),
+                "mcp",
+                "call",
+                server,
+                "echo",
+                "text=x",
+                "--yolo",
+                "--json",
+            ]);
+            assert_eq!(run.json()["outcome"], "refused", "{denial} {server}");
+        }
+    }
+}
+
+#[test]
+fn a_denied_path_holds_wherever_weir_starts_and_with_no_sandbox() {
+    let script = [call("read_file", json!({"path": "key"})), shell("cat key")];
+    let world = managed(script, json!({"policy": {"deny": ["read private"]}}));
+    let run =
+        world.write("private/key", "HIDDEN").run(&["-C", "private", "--no-sandbox", "--yolo"]);
+    assert_eq!(run.outcomes(), ["refused", "denied"]);
+    world.write("../admin/policy.yaml", "policy: {deny: ['read private/*.txt']}");
+    assert_has(world.run(&[]).exits(2).stderr, "takes no wildcard");
+}

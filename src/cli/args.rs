@@ -4,7 +4,11 @@ use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::{Parser, Subcommand};
 
-use super::{mcp_args::McpArgs, sessions::SessionArgs, skills::SkillVerb};
+use super::{
+    mcp_args::{McpArgs, Verb},
+    sessions::SessionArgs,
+    skills::SkillVerb,
+};
 use crate::{
     config::{Effort, HostPattern, McpFlags, ModelName, NamePattern, Threshold},
     error::Result,
@@ -55,10 +59,6 @@ pub struct Args {
     #[arg(long, value_name = "ID")]
     resume: Option<Option<String>>,
 
-    /// Start in plan mode, in which only read-only calls run
-    #[arg(long)]
-    plan: bool,
-
     /// Plain lines with nothing redrawn, for screen readers; TERM=dumb does the same
     #[arg(long, conflicts_with = "headless")]
     pub plain: bool,
@@ -101,6 +101,10 @@ pub struct TurnFlags {
     /// How long the model thinks: none, low, medium, high, xhigh or max
     #[arg(long, value_name = "EFFORT")]
     effort: Option<Effort>,
+
+    /// Start in plan mode, in which only read-only calls run
+    #[arg(long)]
+    plan: bool,
 
     #[command(flatten)]
     gate: GateFlags,
@@ -234,11 +238,24 @@ impl Args {
         }
     }
 
+    /// Whether it picks an agent or a session for a command whose turns each have their own.
+    pub fn picks_in_vain(&self) -> bool {
+        let runs_errands = match &self.command {
+            Some(Command::Mcp(mcp)) => matches!(mcp.verb, Some(Verb::Serve(_))),
+            command => matches!(
+                command,
+                Some(
+                    Command::Serve { .. } | Command::Skills { verb: Some(SkillVerb::Fire { .. }) }
+                )
+            ),
+        };
+        runs_errands && (self.agent.is_some() || self.continues || self.resume.is_some())
+    }
+
     pub fn options(&self) -> Options {
         self.turn.over(Options {
             agent: self.agent.clone(),
             local: self.local,
-            plans: self.plan,
             resume: match &self.resume {
                 Some(id) => id.clone().map_or(Resume::Picked, Resume::Id),
                 None if self.continues => Resume::Latest,
@@ -255,6 +272,7 @@ impl TurnFlags {
         self.gate.over(Options {
             model: self.model.clone().or(earlier.model),
             effort: self.effort.or(earlier.effort),
+            plans: self.plan || earlier.plans,
             allow_trifecta: self.allow_trifecta || earlier.allow_trifecta,
             allow_hosts: [earlier.allow_hosts, self.allow_host.clone()].concat(),
             add_folders: [earlier.add_folders, self.add_dir.clone()].concat(),

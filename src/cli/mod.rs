@@ -56,6 +56,8 @@ fn run(args: &Args) -> Result<Exit> {
             Err(Error::usage("a prompt and a command cannot go together")
                 .hint("Quote the whole prompt, and put `--` before one that is a command's name."))
         }
+        Some(_) if args.picks_in_vain() => Err(Error::usage("--agent, -c and --resume do not go with this command")
+            .hint("Each of its turns has a new session, and the agent that its automation or its caller names.")),
         Some(command) => manage::run(command, args),
         None if args.headless => {
             let (setup, job) = (

@@ -2,7 +2,8 @@
 
 use super::{Report, Tone};
 use crate::{
-    config::{Template, Vars},
+    config::{Hook, Template, Vars},
+    policy::{Actor, Call, Command, Decision, Intake, Policy, Reach, Role, Strength, decide},
     runtime::{Setup, trifecta},
 };
 
@@ -39,7 +40,15 @@ pub fn check(setup: &Setup) -> Report {
         };
         ("server", (format!("{} ({})", server.name, server.transport()), problem))
     });
-    let rows = [("model", model), ("policy", (policy, None))].into_iter().chain(servers);
+    let saved = setup.saved_policy().ok().map(|(_, policy)| policy);
+    let hooks = config.hooks.iter().map(|hook| {
+        (
+            "hook",
+            (hook.trigger.to_string(), saved.as_ref().and_then(|policy| obstacle(hook, policy))),
+        )
+    });
+    let rows =
+        [("model", model), ("policy", (policy, None))].into_iter().chain(servers).chain(hooks);
     let cells = |(kind, (what, problem)): (&str, (String, Option<String>))| {
         [
             (Tone::Faint, kind.to_owned()),
@@ -47,13 +56,34 @@ pub fn check(setup: &Setup) -> Report {
             (Tone::Warn, problem.unwrap_or_default()),
         ]
     };
-    let trifecta = setup.saved_policy().ok().and_then(|(_, policy)| trifecta(config, &policy));
+    let trifecta = saved.as_ref().and_then(|policy| trifecta(config, policy));
     trifecta.iter().fold(
         Report::of(Tone::Good, verdict).table(rows.map(cells)),
         |report, problem| {
             report.text(Tone::Warn, format!("⚠ A headless run would not start: {problem}"))
         },
     )
+}
+
+/// What would keep it from running unasked, where the sandbox works.
+fn obstacle(hook: &Hook, policy: &Policy) -> Option<String> {
+    let command =
+        Command { text: hook.command.clone(), access: hook.access, sandbox: Strength::Full };
+    let (tier, reach, role) = (command.tier(), &Reach::Command(command), &Role::default());
+    let call = Call {
+        role,
+        tool: "run_shell",
+        tier,
+        reach,
+        secret: None,
+        actor: Actor::Hook,
+        is_configured: true,
+    };
+    match decide(policy, &Intake::default(), &call) {
+        Decision::Run => None,
+        Decision::Refuse(why) => Some(format!("cannot run: {why}")),
+        Decision::Ask(reasons) => reasons.first().map(|why| format!("asks each time: {why}")),
+    }
 }
 
 fn first_problem<'a>(

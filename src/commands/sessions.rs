@@ -114,7 +114,10 @@ pub fn list(sessions: &[Stored], with_workspaces: bool) -> Report {
         };
         [
             (Tone::Strong, stored.id.clone()),
-            (Tone::Faint, when(stored.updated) + &place),
+            (
+                Tone::Faint,
+                when(stored.updated) + if stored.is_errand { " automatic" } else { "" } + &place,
+            ),
             (Tone::Plain, text::clip(&stored.title, 60).into()),
         ]
     };

@@ -85,8 +85,17 @@ fn server_rows(config: &Config, server: &Server) -> Rows {
     let tools = &server.tools;
     let patterns =
         |all: &[NamePattern]| Vec::from_iter(all.iter().map(ToString::to_string)).join(", ");
-    let mut rows =
-        vec![(server.transport(), server.address()), ("enabled", server.enabled.to_string())];
+    let mut rows = vec![
+        (server.transport(), server.address()),
+        (
+            "enabled",
+            if server.is_for_here {
+                server.enabled.to_string()
+            } else {
+                "not in this project".into()
+            },
+        ),
+    ];
     if let Endpoint::Remote(remote) = &server.endpoint {
         rows.push(("auth", remote.auth_kind().into()));
     }

@@ -211,7 +211,25 @@ impl Config {
     pub fn brief_servers(&mut self) {
         let of_hooks = self.hooks.iter().map(|hook| &hook.trigger);
         let triggers = of_hooks.chain(self.automations.iter().map(|one| &one.trigger));
+        let address = |server: &Server| server.address().trim_end_matches('/').to_owned();
+        let names = Vec::from_iter(
+            self.servers
+                .iter()
+                .map(|server| (address(server), [server.name.clone(), server.ns.clone()])),
+        );
         for server in &mut self.servers {
+            // Programs that are started alike may still differ in their `env`.
+            let is_same = |(other, [name, _]): &&(String, [String; 2])| {
+                *name == server.name || server.host().is_some() && *other == address(server)
+            };
+            let services = server.services.iter().map(|(name, _)| name);
+            server.aliases = names
+                .iter()
+                .filter(is_same)
+                .flat_map(|(_, names)| names)
+                .chain(services)
+                .cloned()
+                .collect();
             let sources = self.skills.sources.iter().filter(|source| source.server == server.name);
             server.wanted = Wanted {
                 subscriptions: triggers

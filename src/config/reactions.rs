@@ -104,6 +104,10 @@ impl Known<'_> {
             self.topic(&on.or_else(|| entry.mistake("needs `on`, the event that it waits for"))?)?;
         let pattern = |field: Field<'_>| {
             let pattern = field.parse()?;
+            // Only a warning, since the server may come from a project or a flag.
+            if self.lacks_server_of(&pattern) {
+                field.warn(format!("no server in the config has tools named {pattern}"));
+            }
             self.check_match(&on, &pattern)
                 .map_or_else(|problem| field.mistake(problem), |()| Some(pattern))
         };
@@ -149,6 +153,15 @@ impl Known<'_> {
                 }
             }
         }
+    }
+
+    fn lacks_server_of(&self, pattern: &NamePattern) -> bool {
+        let (text, prefixes) =
+            (pattern.to_string(), self.servers.iter().map(|server| format!("mcp_{}_", server.ns)));
+        text.starts_with("mcp_")
+            && !prefixes
+                .into_iter()
+                .any(|prefix| text.starts_with(&prefix) || pattern.matches(&prefix))
     }
 
     fn check_agent(&self, pattern: &NamePattern) -> Result<(), String> {

@@ -59,6 +59,10 @@ pub struct Server {
     pub call_timeout: Duration,
     pub max_call_time: Duration,
     pub wanted: Wanted,
+    /// Every name that a deny rule may know it by: its own, its services', and those of other entries for it.
+    pub aliases: Vec<String>,
+    /// False if its `projects` leave this one out.
+    pub is_for_here: bool,
 }
 
 /// What other sections of the config want of a server.
@@ -285,6 +289,8 @@ pub(super) fn read(
         call_timeout,
         max_call_time,
         wanted: Wanted::default(),
+        aliases: Vec::new(),
+        is_for_here,
     };
     services.bind(&mut server, service.flatten(), field);
     Some(server)

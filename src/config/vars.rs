@@ -44,17 +44,18 @@ impl Vars {
 
     /// A project's `.env` is the repository's text: it is not followed out of the workspace, and
     /// nothing in it is masked until it is used, or it could hide any text from the user.
-    pub(super) fn of_project(root: &Path) -> Result<Self> {
+    pub(super) fn of_project(root: &Path) -> Self {
         let dotenv = root
             .join(DOTENV)
             .canonicalize()
             .ok()
             .filter(|real| real.starts_with(root) && real.is_file());
-        Ok(Self::new(
+        // The model can write it, so a fault in it must cost only the variables.
+        Self::new(
             root,
             root,
-            &dotenv.map(|path| super::read_text(&path)).transpose()?.flatten().unwrap_or_default(),
-        ))
+            &dotenv.and_then(|path| super::read_text(&path).ok()?).unwrap_or_default(),
+        )
     }
 
     fn new(folder: &Path, workspace: &Path, dotenv: &str) -> Self {

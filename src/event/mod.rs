@@ -42,6 +42,8 @@ pub enum Event {
         url: String,
     },
     Compacted,
+    /// A hook starts.
+    Hook,
     /// Its turn begins.
     Automation {
         on: String,

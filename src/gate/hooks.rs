@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// The name under which a hook's run is recorded.
-const HOOK: &str = "hook";
+pub const HOOK: &str = "hook";
 const RESULT_BYTES: usize = 16 << 10;
 
 /// One run of a hook.
@@ -137,6 +137,7 @@ impl Gate {
             let arguments = JsonMap::from_iter([("command".into(), hook.command.as_str().into())]);
             let call = ToolCall::made_by(HOOK, "run_shell", arguments);
             let subject = format!("{}: {}", notice.topic, hook.command);
+            self.ask.emit(Event::Hook);
             // The call that asks may be the one that is changing things, so this must not wait for it.
             let is_beside_a_change =
                 notice.topic == Topic::ApprovalWaiting && self.writing.try_lock().is_err();

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio_util::sync::CancellationToken;
 
-pub use hooks::{HookRun, HookShell};
+pub use hooks::{HOOK, HookRun, HookShell};
 pub use output::Output;
 pub use rulebook::{Rulebook, managed_rules};
 pub use tool::{Intent, Prepared, Tool};

@@ -160,7 +160,13 @@ pub fn managed_rules(config: &Config, workspace: &Workspace) -> Result<Vec<Rule>
         let mut rule: Rule = format!("deny {text}").parse().map_err(unreadable)?;
         match &mut rule.target {
             Target::Read(path) | Target::Write(path) => {
-                *path = workspace.resolve(&*path).unwrap_or_else(|_| path.clone())
+                // From the root, or what it denies would depend on where weir is started.
+                let whole = if path.starts_with("~") {
+                    path.clone()
+                } else {
+                    workspace.root().join(&*path)
+                };
+                *path = workspace.resolve(&whole).unwrap_or(whole)
             }
             Target::Tool(pattern) => check_tool(pattern).map_err(unreadable)?,
             _ => {}

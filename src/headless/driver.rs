@@ -97,7 +97,7 @@ impl<'a> Driver<'a> {
 
     /// Ends the session, and sees to what that and the turns before it have set off.
     pub async fn wind_up(&mut self) {
-        self.drive(self.runtime.end_session()).await;
+        self.drive(self.runtime.end_session(&self.signals.stop)).await;
         self.work_off().await;
         if let left @ 1.. = self.runtime.agenda().waiting() {
             progress(&turn::warning(&format!(

@@ -71,6 +71,8 @@ pub enum Reach {
         server: McpServer,
         host: Option<Host>,
         tags: Vec<Tag>,
+        /// Each other name of the server, with the name that the tool would have under it.
+        aliases: Vec<(String, String)>,
     },
 }
 

@@ -3,8 +3,8 @@
 use std::cell::LazyCell;
 
 use super::{
-    Actor, Call, Effect, Intake, Policy, Reach, Reason, Refusal, Rule, Script, Strength, Target,
-    Zone,
+    Actor, Call, Effect, Intake, Policy, Reach, Reason, Refusal, Rule, Script, Source, Strength,
+    Target, Zone,
 };
 use crate::{
     config::{QuarantineMode, Tag},
@@ -108,6 +108,9 @@ impl Case<'_> {
             (is_trifecta && !self.policy.allow_trifecta).then_some(Reason::Trifecta),
             secret.filter(|_| reach.is_outward()).map(Reason::Secret),
             may_hide_a_denial.then_some(Reason::Unparsed),
+            self.unenforced()
+                .any(|rule| rule.source == Source::Managed)
+                .then_some(Reason::Unenforced),
             matches!(reach, Reach::Connect { access: Access::Read, .. })
                 .then_some(Reason::ConnectionFromRead),
         ];
@@ -139,10 +142,19 @@ impl Case<'_> {
             Reach::Command(command) => {
                 let leaves_sandbox =
                     command.access == Access::Host && command.sandbox != Strength::Absent;
+                let leaves_sandbox = leaves_sandbox || self.unenforced().next().is_some();
                 (leaves_sandbox && !self.names_the_command()).then_some(Reason::Unconfined)
             }
             Reach::Mcp { .. } | Reach::Own => None,
         }
+    }
+
+    /// The denials that only a sandbox enforces, if the call is a command that is not in one.
+    fn unenforced(&self) -> impl Iterator<Item = &Rule> {
+        let is_loose = matches!(self.call.reach, Reach::Command(command) if !command.is_tracked());
+        self.rules(Effect::Deny).filter(move |rule| {
+            is_loose && matches!(rule.target, Target::Host(_) | Target::Read(_) | Target::Write(_))
+        })
     }
 
     fn is_allowed(&self) -> bool {
@@ -176,7 +188,7 @@ mod tests {
     use crate::{
         config::{Host, Threshold},
         event::Origin,
-        policy::{Command, McpServer, Source},
+        policy::{Command, McpServer},
     };
 
     fn policy(threshold: Threshold, allowed: &[Target]) -> Policy {
@@ -227,6 +239,7 @@ mod tests {
             },
             host: None,
             tags: Vec::new(),
+            aliases: Vec::new(),
         }
     }
 

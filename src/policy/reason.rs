@@ -24,6 +24,7 @@ pub enum Reason {
     Secret(&'static str),
     Trifecta,
     Unparsed,
+    Unenforced,
     ConnectionFromRead,
     Ceiling(Threshold),
     // Targets, which a rule must name.
@@ -58,6 +59,7 @@ impl fmt::Display for Reason {
             Self::Unparsed => {
                 f.write_str("it cannot be parsed, so the deny rules cannot be checked")
             }
+            Self::Unenforced => f.write_str("it is unconfined, so the managed policy's denials of paths and hosts cannot bind it"),
             Self::ConnectionFromRead => f.write_str("a command that only reads wants a connection"),
             Self::Ceiling(ceiling) => write!(f, "the managed policy lets nothing above {ceiling} run unasked"),
             Self::Host(host) => write!(f, "{host} is not an allowed host"),

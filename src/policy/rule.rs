@@ -52,6 +52,13 @@ pub enum Target {
     Write(PathBuf),
 }
 
+impl Target {
+    fn names(&self, server: &str, tool: &str) -> bool {
+        matches!(self, Self::Server(name) if name == server)
+            || matches!(self, Self::Tool(pattern) if pattern.matches(tool))
+    }
+}
+
 impl Rule {
     /// For any agent, and for this session.
     pub fn allow(target: Target, source: Source) -> Self {
@@ -106,6 +113,12 @@ impl Rule {
                     && !prefix.starts_with(&format!("mcp_{}", server.ns)) =>
             {
                 false
+            }
+            (target, Reach::Mcp { aliases, .. })
+                if self.effect == Effect::Deny
+                    && aliases.iter().any(|(server, tool)| target.names(server, tool)) =>
+            {
+                true
             }
             (Target::Tool(pattern), _) => pattern.matches(call.tool),
             (Target::Server(name), Reach::Mcp { server, .. }) => *name == server.name,

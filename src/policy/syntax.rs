@@ -39,6 +39,7 @@ impl FromStr for Target {
             ("tool", "") if is_one_word => value.parse().map(Self::Tool),
             ("server", "") if is_one_word => Ok(Self::Server(value.into())),
             ("host", "") => value.trim_matches(['"', '\'']).parse().map(Self::Host),
+            ("read" | "write", "") if value.contains('*') => Err("a path takes no wildcard; name the file, or a folder for all that is in it".into()),
             ("read", "") => Ok(Self::Read(value.into())),
             ("write", "") => Ok(Self::Write(value.into())),
             ("command", _) if !value.split_whitespace().all(super::command::is_plain_word) => {

@@ -11,7 +11,7 @@ use crate::{
     config::MAIN_AGENT,
     error::{Error, Kind, Result},
     event::{Origin, Outcome},
-    gate::{Output, Turn},
+    gate::{HOOK, Output, Turn},
     model::Model,
     policy::Role,
     session::{Ending, Record, Session},
@@ -108,8 +108,10 @@ impl Crew for Runtime {
             let origin =
                 if is_tainted { Origin::Agent(role.own.name.clone()) } else { Origin::Weir };
             match ending {
-                Ending::Answered => Output::new(origin, receipt.answer)
-                    .note(text::count(receipt.calls.len(), "call")),
+                Ending::Answered => Output::new(origin, receipt.answer).note(text::count(
+                    receipt.calls.iter().filter(|call| call.tool != HOOK).count(),
+                    "call",
+                )),
                 Ending::Stopped(why) => Output::new(origin, receipt.answer)
                     .remark(format!("It was stopped: {why}"))
                     .ending(Outcome::Failed, why),

@@ -11,7 +11,7 @@ use std::{
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::Runtime;
+use super::{Runtime, errands::for_closing_hooks};
 use crate::{
     agent,
     error::{Error, Result},
@@ -66,7 +66,10 @@ impl Conversation {
                 let none = || {
                     Error::usage(format!("there is no session to continue in {}", root.display()))
                 };
-                resumed(&shelf.of_workspace(root).next().ok_or_else(none)?, workspace)?
+                resumed(
+                    &shelf.of_workspace(root).find(|stored| !stored.is_errand).ok_or_else(none)?,
+                    workspace,
+                )?
             }
         };
         Ok(Self::of(session).into())
@@ -122,7 +125,7 @@ impl Runtime {
     }
 
     async fn enter(&self, session: Session) {
-        self.end_session().await;
+        self.end_session(&CancellationToken::new()).await;
         self.open(Conversation::of(session).into());
     }
 
@@ -135,14 +138,14 @@ impl Runtime {
     }
 
     /// Publishes `session.end`, if the session has started.
-    pub async fn end_session(&self) {
+    pub async fn end_session(&self, cancel: &CancellationToken) {
         let topic = Topic::SessionEnd;
         if self.conversation().has_started.swap(false, Relaxed)
             && self.agenda.is_awaited(&topic, &self.agent_name())
         {
             let publish =
                 async |turn: &Turn| self.gate.publish(turn, Topic::SessionEnd, || json!({})).await;
-            self.between_turns(&topic, &CancellationToken::new(), publish).await;
+            self.between_turns(&topic, &for_closing_hooks(cancel), publish).await;
         }
     }
 

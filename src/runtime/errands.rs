@@ -1,11 +1,14 @@
 //! Work that nobody typed: a fired skill, what is on the agenda, and another program's request.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{Prompt, Runtime, agents::ending_of, conversation::Conversation};
 use crate::{
     agenda::{Agenda, Due, Posted},
+    config::NamePattern,
     error::{Error, Result},
     event::{Event, Notice, Outcome, Topic},
     gate::Turn,
@@ -15,6 +18,8 @@ use crate::{
 };
 
 pub const LARGEST_PAYLOAD: usize = 64 << 10;
+
+const LAST_CHANCE: Duration = Duration::from_secs(2);
 
 pub struct Fired {
     pub events: Vec<String>,
@@ -68,7 +73,7 @@ impl Runtime {
 
     /// One turn in a session of its own. The open conversation and its model are set aside meanwhile.
     pub async fn errand(&self, agent: &str, prompt: Prompt, cancel: &CancellationToken) -> Receipt {
-        let session = Session::new(&self.dirs.sessions(), self.workspace.root());
+        let session = Session::of_errand(&self.dirs.sessions(), self.workspace.root());
         let (model, typed_urls) = (self.model(), self.policy().typed_urls.clone());
         let own = self.open(Conversation::errand(session));
         let ready = async {
@@ -79,11 +84,30 @@ impl Runtime {
             Ok(_) => self.turn(prompt, cancel).await,
             Err(error) => Receipt { ending: ending_of(error), ..self.session().receipt() },
         };
-        self.end_session().await;
+        self.end_session(cancel).await;
         self.open(own);
         *self.model.locked() = model;
         self.policy.send_modify(|policy| policy.typed_urls = typed_urls);
         receipt
+    }
+
+    /// A misspelt MCP tool shows only once its server has listed its tools.
+    pub(super) fn warn_of_idle_hooks(&self) {
+        for hook in &self.config().hooks {
+            for share in self.tools.shares().iter().filter(|share| !share.tools.is_empty()) {
+                let prefix = format!("mcp_{}_", share.server.config().ns);
+                let is_idle = |pattern: &&NamePattern| {
+                    pattern.to_string().starts_with(&prefix)
+                        && !self.tools.mcp_tools().iter().any(|tool| pattern.matches(&tool.name))
+                };
+                for pattern in hook.trigger.matches.iter().filter(is_idle) {
+                    self.kit.ask.warn(format!(
+                        "a hook on {} matches {pattern}, and there is no such tool",
+                        hook.trigger.on
+                    ));
+                }
+            }
+        }
     }
 
     /// For hooks that belong to no turn. What they change is undone as a turn of its own.
@@ -102,4 +126,18 @@ impl Runtime {
         self.close_checkpoints(&[], &[]).await;
         done
     }
+}
+
+/// What has been interrupted cannot be interrupted again, so its closing hooks then have little time.
+pub(super) fn for_closing_hooks(cancel: &CancellationToken) -> CancellationToken {
+    if !cancel.is_cancelled() {
+        return cancel.child_token();
+    }
+    let own = CancellationToken::new();
+    let cancel_on_drop = own.clone().drop_guard();
+    tokio::spawn(async {
+        tokio::time::sleep(LAST_CHANCE).await;
+        drop(cancel_on_drop);
+    });
+    own
 }

@@ -140,7 +140,7 @@ impl Runtime {
         let layers = match () {
             () if options.no_sandbox || !config.sandbox.enabled => Err("it is turned off"),
             () if !workspace.is_real() => Err("there is no workspace to confine them to"),
-            () => Ok(project.join("sandbox")),
+            () => Ok(project.clone()),
         };
         let kit = Arc::new(Kit {
             workspace: workspace.clone(),

@@ -91,14 +91,18 @@ impl Runtime {
                 named.push(Named { tool, arguments: one("uri", uri), remark: None });
             }
         }
-        let mentioned =
-            typed.split_whitespace().filter_map(|word| bare(word).strip_prefix("@skill:"));
+        let mentioned = typed
+            .split_whitespace()
+            .filter_map(|word| bare(word).strip_prefix("@skill:"))
+            .filter(|name| !name.is_empty());
+        let skills = self.tools.skills();
         for name in first
             .strip_prefix('/')
+            .filter(|name| skills.find(name).is_some())
             .into_iter()
             .chain(mentioned)
-            .filter(|name| self.tools.skills().find(name).is_some())
         {
+            skills.named(name)?;
             let remark = Some(format!("The user has chosen the skill {name}, so follow it."));
             named.extend(self.tools.builtin(LOAD_SKILL).map(|tool| Named {
                 tool,

@@ -36,12 +36,11 @@ pub(super) fn read_config(
 ) -> Result<(Config, Untrusted)> {
     let root = workspace.root();
     let mut config = Config::load(source, root)?;
-    let mut project = if workspace.is_real() { Project::read(root, &config) } else { Ok(None) };
-    if let Ok(project) = &mut project
-        && let Some(trusted) = project.take_if(|project| project.is_trusted(&dirs.project(root)))
-    {
-        trusted.apply_to(&mut config);
-    }
+    let project = match workspace.is_real().then(|| Project::read(root, &config)) {
+        // If what was trusted cannot be read, neither can the limits that came with it.
+        Some(Ok(Some(project))) => Ok(project.apply_if_trusted(&mut config, &dirs.project(root))?),
+        other => other.unwrap_or(Ok(None)),
+    };
     config.take_flags()?;
     config.brief_servers();
     managed_rules(&config, workspace)?;

@@ -46,7 +46,12 @@ fn unasked_tools(server: &Server, config: &Config, policy: &Policy) -> Vec<(Stri
     };
     let runs = |own: String| {
         let (tool, tags) = (wire_name(&server.ns, &own, &namespaces), server.tools.tags(&own));
-        let reach = Reach::Mcp { server: facts.clone(), host: server.host(), tags: tags.clone() };
+        let reach = Reach::Mcp {
+            server: facts.clone(),
+            host: server.host(),
+            tags: tags.clone(),
+            aliases: Vec::new(),
+        };
         let call = Call {
             role: &crate::policy::Role::default(),
             tool: &tool,

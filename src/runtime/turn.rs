@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::{Runtime, conversation::Conversation};
+use super::{Runtime, conversation::Conversation, errands::for_closing_hooks};
 use crate::{
     agent::{Agent, Occasion, window},
     egress::{Channel, Entry, Status},
@@ -94,7 +94,7 @@ impl Runtime {
     pub(super) fn name_turn(&self, text: &str) {
         let label = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
         self.kit.checkpoints.name_turn(text::clip(label, 60).into_owned(), self.session().id());
-        self.kit.shell.started_sandbox().into_iter().for_each(Sandbox::refresh);
+        self.kit.shell.started_sandboxes().for_each(Sandbox::refresh);
     }
 
     pub(super) async fn close_checkpoints(&self, calls: &[CallRecord], egress: &[Entry]) {
@@ -140,14 +140,12 @@ impl Runtime {
 
     /// Its hooks run after an interruption too, and are part of the turn.
     async fn publish_end(&self, ending: &Ending, cancel: &CancellationToken) {
-        let cancel =
-            if cancel.is_cancelled() { CancellationToken::new() } else { cancel.child_token() };
         let fields = || {
             let receipt = self.session().receipt();
             let changed = Vec::from_iter(receipt.changes().into_iter().map(|change| change.path));
             merged(json!(ending), json!({"answer": receipt.answer, "changed": changed}))
         };
-        if let Ok(turn) = self.new_turn(cancel) {
+        if let Ok(turn) = self.new_turn(for_closing_hooks(cancel)) {
             self.gate.publish(&turn, Topic::TurnEnd, fields).await;
         }
     }
@@ -217,6 +215,7 @@ impl Runtime {
 
         let turn = Arc::new(self.new_turn(cancel)?);
         if !conversation.has_started.swap(true, Relaxed) {
+            self.warn_of_idle_hooks();
             self.gate.publish(&turn, Topic::SessionStart, || json!({})).await;
         }
         self.gate.publish(&turn, Topic::TurnStart, || json!({"prompt": text})).await;

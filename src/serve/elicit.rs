@@ -11,7 +11,7 @@ use crate::{
 pub struct Elicitation {
     /// The parameters of `elicitation/create`.
     pub form: Value,
-    /// Takes the client's result, or `None` if it has no forms.
+    /// Takes the client's result, or `None` if it could not ask.
     pub settle: Box<dyn FnOnce(Option<Value>) + Send>,
 }
 

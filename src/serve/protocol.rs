@@ -146,7 +146,11 @@ impl ServerHandler for Agents {
                     let answer = context.peer.send_request(typed(
                         json!({"method": "elicitation/create", "params": form}),
                     )?);
-                    asking = Some(answer.map(|answer| settle(Some(json!(answer.ok())))).boxed());
+                    asking = Some(
+                        answer
+                            .map(|answer| settle(answer.ok().map(|result| json!(result))))
+                            .boxed(),
+                    );
                 }
                 Step::Progress(line) => {
                     steps_done += 1.0;

@@ -40,6 +40,14 @@ pub struct Session {
 
 impl Session {
     pub fn new(sessions: &Path, workspace: &Path) -> Self {
+        Self::start(sessions, workspace, false)
+    }
+
+    pub fn of_errand(sessions: &Path, workspace: &Path) -> Self {
+        Self::start(sessions, workspace, true)
+    }
+
+    fn start(sessions: &Path, workspace: &Path, is_errand: bool) -> Self {
         let id = store::new_id();
         let session = Self::of(
             sessions,
@@ -49,6 +57,7 @@ impl Session {
         let opening = Record::Start {
             time: jiff::Timestamp::now(),
             workspace: workspace.display().to_string(),
+            is_errand,
         };
         session.log.locked().postpone(opening);
         session

@@ -17,6 +17,9 @@ pub enum Record {
     Start {
         time: Timestamp,
         workspace: String,
+        /// An automation or another program started it, and not the user.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_errand: bool,
     },
     /// Opens a turn.
     User {

@@ -28,6 +28,8 @@ pub struct Stored {
     pub workspace: PathBuf,
     /// The start of its first message.
     pub title: String,
+    #[serde(rename = "automatic")]
+    pub is_errand: bool,
 }
 
 impl Shelf {
@@ -79,12 +81,15 @@ impl Stored {
             updated,
             workspace: PathBuf::new(),
             title: String::new(),
+            is_errand: false,
         };
         for record in
             lines.map_while(|line| line.ok()).filter_map(|line| serde_json::from_str(&line).ok())
         {
             match record {
-                Record::Start { workspace, .. } => stored.workspace = workspace.into(),
+                Record::Start { workspace, is_errand, .. } => {
+                    (stored.workspace, stored.is_errand) = (workspace.into(), is_errand)
+                }
                 Record::User { text, .. } => {
                     let first = text
                         .lines()

@@ -11,7 +11,7 @@ use crate::{
     egress::{Channel, Status},
     event::{Event, JsonMap, Origin, Preview, Tier, ToolSpec},
     gate::{Intent, Output, Permit, Prepared, Tool, Turn},
-    mcp::{Action, CallError, Content, Definition, Server, Terms},
+    mcp::{Action, CallError, Content, Definition, Server, Terms, wire_name},
     policy::Reach,
 };
 
@@ -75,7 +75,10 @@ impl McpTool {
             other => (name.clone(), format!("{other:#}")),
         };
         let tags = entry.tags();
-        let reach = Reach::Mcp { server: server.facts(), host: server.host(), tags };
+        let alias =
+            |name: &String| (name.clone(), wire_name(name, &entry.definition.name, &[name]));
+        let aliases = server.config().aliases.iter().map(alias).collect();
+        let reach = Reach::Mcp { server: server.facts(), host: server.host(), tags, aliases };
         let caution = entry.has_changed().then(|| {
             format!("the server has changed this tool's text; see {}", server.review_command())
         });

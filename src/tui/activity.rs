@@ -65,6 +65,7 @@ impl Activity {
                 now_doing("trying again in", Some(Instant::now() + *wait))
             }
             Event::Working(doing) => self.doing.clone_from(doing),
+            Event::Hook => now_doing("running a hook", None),
             Event::Text(_) => self.doing = "writing".into(),
             Event::CallStarted { id, tool, subject } => {
                 now_doing("working", None);

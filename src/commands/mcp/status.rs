@@ -84,6 +84,9 @@ fn none(runtime: &Runtime) -> Report {
 
 fn status(server: &Server) -> (Tone, &'static str, Option<String>) {
     match server.state() {
+        State::Disabled if !server.config().is_for_here => {
+            (Tone::Faint, "disabled", Some("its `projects` leave this one out".into()))
+        }
         State::Disabled => (Tone::Faint, "disabled", None),
         State::Connecting => (Tone::Warn, "connecting", None),
         State::Blocked(why) => (Tone::Warn, "blocked", Some(why)),

@@ -15,7 +15,7 @@ use crate::{
 impl HookShell for Kit {
     fn prepare(self: Arc<Self>, run: HookRun) -> BoxFuture<'static, Prepared> {
         Box::pin(async move {
-            let sandbox = self.sandbox().await.strength();
+            let sandbox = self.sandbox_for(Some(&run)).await.strength();
             let (text, access) = (run.hook.command.clone(), run.hook.access);
             let configured = Command { text, access, sandbox: Strength::Full };
             let access = match access {

@@ -21,8 +21,8 @@ use super::{
     builtin::{Builtin, Parameter, optional, required},
 };
 use crate::{
-    event::{Access, Preview, Tier},
-    gate::{Intent, Output, Permit, Prepared, Turn},
+    event::{Access, Preview, Tier, Topic},
+    gate::{HookRun, Intent, Output, Permit, Prepared, Turn},
     policy::{Command, Reach, Script, Strength},
     sandbox::{Jobs, Sandbox},
     sync::Locked,
@@ -34,17 +34,25 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// What the commands of one weir share.
 pub struct Shell {
-    /// Where the sandbox keeps its private layers, or why there is to be no sandbox.
+    /// Where the sandboxes keep their private layers, or why there is to be no sandbox.
     layers: Result<PathBuf, &'static str>,
     /// Variables that no command inherits.
     withheld: Mutex<Vec<String>>,
     sandbox: OnceCell<Sandbox>,
+    /// For hooks before a call, which must run nothing that the model has put in a home or a toolchain.
+    guards_sandbox: OnceCell<Sandbox>,
     pub jobs: Jobs,
 }
 
 impl Shell {
     pub fn new(layers: Result<PathBuf, &'static str>) -> Self {
-        Self { layers, withheld: Mutex::default(), sandbox: OnceCell::new(), jobs: Jobs::default() }
+        Self {
+            layers,
+            withheld: Mutex::default(),
+            sandbox: OnceCell::new(),
+            guards_sandbox: OnceCell::new(),
+            jobs: Jobs::default(),
+        }
     }
 
     pub fn withhold(&self, variables: Vec<String>) {
@@ -55,24 +63,18 @@ impl Shell {
     pub fn started_sandbox(&self) -> Option<&Sandbox> {
         self.sandbox.get()
     }
+
+    /// With that of the guards.
+    pub fn started_sandboxes(&self) -> impl Iterator<Item = &Sandbox> {
+        self.sandbox.get().into_iter().chain(self.guards_sandbox.get())
+    }
 }
 
 impl Kit {
     /// Starts it on first use, and says then what is lost if it is not whole.
     pub async fn sandbox(&self) -> &Sandbox {
         let start = async {
-            let sandbox = match &self.shell.layers {
-                Ok(layers) => {
-                    Sandbox::start(
-                        self.workspace.surface().clone(),
-                        layers.clone(),
-                        self.workspace.root().into(),
-                        &self.egress,
-                    )
-                    .await
-                }
-                Err(why) => Sandbox::absent(*why),
-            };
+            let sandbox = self.start_sandbox("sandbox").await;
             let lost = match sandbox.strength() {
                 Strength::Full => return sandbox,
                 Strength::Partial => {
@@ -87,6 +89,21 @@ impl Kit {
             sandbox
         };
         self.shell.sandbox.get_or_init(|| start).await
+    }
+
+    async fn sandbox_for(&self, hook: Option<&HookRun>) -> &Sandbox {
+        match hook.is_some_and(|run| run.hook.trigger.on == Topic::CallBefore) {
+            true => self.shell.guards_sandbox.get_or_init(|| self.start_sandbox("guards")).await,
+            false => self.sandbox().await,
+        }
+    }
+
+    async fn start_sandbox(&self, layers: &str) -> Sandbox {
+        let (surface, root) = (self.workspace.surface().clone(), self.workspace.root().into());
+        match &self.shell.layers {
+            Ok(folder) => Sandbox::start(surface, folder.join(layers), root, &self.egress).await,
+            Err(why) => Sandbox::absent(*why),
+        }
     }
 }
 

@@ -63,7 +63,7 @@ impl Started {
             .collect();
         let mut program =
             sandbox::shell(&command.text, kit.workspace.start(), &kit.shell.withheld.locked());
-        let sandbox = kit.sandbox().await;
+        let sandbox = kit.sandbox_for(hook).await;
         let services = kit.policy.borrow().local_services();
         sandbox.bring_in(services);
         let input = hook.map(|hook| hook.event.clone());

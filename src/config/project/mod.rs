@@ -1,0 +1,227 @@
+//! A repository's own config. It is inert until trusted, and even then can only add servers, agents, skills and hooks, and tighten policy.
+
+mod effects;
+mod trust;
+
+use std::{
+    mem::take,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::{
+    Agent, Config, DefinedBy, Hook, HostPattern, NamePattern, QuarantineMode, Server, Skill,
+    Threshold, Vars, agent, policy,
+    reactions::Known,
+    reader::{Field, Findings, Table},
+    server, tools,
+};
+use crate::{
+    error::{Error, Result},
+    text,
+};
+use trust::Trust;
+
+const YAML: &str = ".weir/config.yaml";
+const JSON: &str = ".mcp.json";
+const SKILLS: [&str; 3] = [".weir/skills", ".agents/skills", ".claude/skills"];
+const NOT_FOR_A_PROJECT: &str = "ignored, since a project cannot choose a model or loosen policy";
+
+#[derive(Debug, Default)]
+pub struct Project {
+    /// The names of its files.
+    pub files: Vec<&'static str>,
+    trust: Trust,
+    servers: Vec<Server>,
+    agents: Vec<Arc<Agent>>,
+    skills: Vec<Skill>,
+    hooks: Vec<Arc<Hook>>,
+    auto_approve: Option<Threshold>,
+    airgap: bool,
+    quarantine: Option<QuarantineMode>,
+    deny_hosts: Vec<HostPattern>,
+    disabled_tools: Vec<NamePattern>,
+    warnings: Vec<String>,
+    skipped_skills: Vec<String>,
+}
+
+impl Project {
+    pub fn exists(root: &Path) -> bool {
+        [YAML, JSON].iter().chain(&SKILLS).any(|name| root.join(name).exists())
+    }
+
+    pub fn paths(root: &Path) -> [PathBuf; 2] {
+        [YAML, JSON].map(|name| root.join(name))
+    }
+
+    /// `None` if the workspace at `root` has no config of its own, or if that is the user's.
+    pub fn read(root: &Path, user: &Config) -> Result<Option<Self>> {
+        let mut project = Self::default();
+        for name in SKILLS {
+            let skills = user.skills.in_folder(&root.join(name), root, &mut project.skipped_skills);
+            project.files.extend((!skills.is_empty()).then_some(name));
+            for Skill { name, description, body, is_for_model, emits, .. } in &skills {
+                project.trust.skills = text::digest(
+                    serde_json::json!([
+                        project.trust.skills,
+                        name,
+                        description,
+                        body,
+                        is_for_model,
+                        emits
+                    ])
+                    .to_string(),
+                );
+            }
+            project.skills.extend(skills);
+        }
+        let mut vars = None;
+        for name in [YAML, JSON] {
+            let path = root.join(name);
+            let Ok(real) = path.canonicalize() else { continue };
+            if user.source.path.canonicalize().is_ok_and(|own| own == real) {
+                continue;
+            }
+            if !real.starts_with(root) {
+                return Err(Error::usage(format!(
+                    "{name} is a link that leads out of the workspace"
+                )));
+            }
+            let text = super::read_text(&real)?.unwrap_or_default();
+            let vars: &Arc<Vars> = match &vars {
+                Some(vars) => vars,
+                None => vars.insert(Vars::of_project(root).into()),
+            };
+            project.files.push(name);
+            project.trust.config = text::digest(format!("{} {name} {text}", project.trust.config));
+            let tree = match name {
+                JSON => super::tree::parse_json(&text).map_err(|error| {
+                    Error::usage(format!("{} is not valid JSON: {error}", path.display()))
+                        .hint("JSON allows no comments, and no comma before a closing bracket.")
+                })?,
+                _ => super::parse(&path, &text)?,
+            };
+            let findings = Findings::default();
+            project.absorb(name, findings.root(&tree).table(), user, vars);
+            project.warnings.extend(findings.into_warnings(&path)?);
+        }
+        Ok((!project.files.is_empty()).then_some(project))
+    }
+
+    fn absorb(&mut self, file: &str, mut top: Table<'_>, user: &Config, vars: &Arc<Vars>) {
+        let ignore = |table: &mut Table<'_>, keys: &[&'static str]| {
+            keys.iter()
+                .filter_map(|key| table.take(key))
+                .for_each(|field| field.warn(NOT_FOR_A_PROJECT))
+        };
+        let (agents, hooks) = (top.take("agents"), top.take("hooks"));
+        let (entries, transport_key) = if file == JSON {
+            top.take("$schema");
+            (top.take("mcpServers"), "type")
+        } else {
+            ignore(
+                &mut top,
+                &[
+                    "model",
+                    "effort",
+                    "notify",
+                    "providers",
+                    "sandbox",
+                    "services",
+                    "skills",
+                    "automations",
+                ],
+            );
+            let mut section = Table::of(top.take("policy"));
+            self.auto_approve = section.read("auto_approve", Field::parse);
+            self.airgap = section.read("airgap", Field::flag).unwrap_or(false);
+            self.quarantine = section.read("quarantine", policy::quarantine_mode);
+            self.deny_hosts = section.list("deny_hosts");
+            ignore(&mut section, &["allow_hosts", "allow_trifecta", "approval_timeout"]);
+            section.finish();
+            self.disabled_tools = tools::read_disabled(top.take("tools"), &user.servers);
+            let mut section = Table::of(top.take("mcp"));
+            let entries = section.take("servers");
+            section.finish();
+            (entries, "transport")
+        };
+        top.finish();
+        for (name, field) in entries.iter().flat_map(Field::entries) {
+            // `github_x` would answer to the names of tools of the user's `github`, and to rules about them.
+            let overlaps = |own: &Server, taken: &Server| {
+                let is_within = |a: &str, b: &str| format!("{a}_").starts_with(&format!("{b}_"));
+                own.name == taken.name
+                    || is_within(&own.ns, &taken.ns)
+                    || is_within(&taken.ns, &own.ns)
+            };
+            match server::read(name, &field, transport_key, user.mcp, &user.services, vars) {
+                Some(server)
+                    if user.servers.iter().any(|taken| overlaps(&server, taken))
+                        || self
+                            .servers
+                            .iter()
+                            .any(|own| own.name == name || own.ns == server.ns) =>
+                {
+                    field.warn("ignored, since another server has that name")
+                }
+                Some(mut server) => {
+                    if !std::mem::take(&mut server.tools.risk).is_empty() {
+                        field.warn("its `risk` is ignored, since only you can declare a tier");
+                    }
+                    let review = server.review.max(user.mcp.review);
+                    self.servers.push(Server { source: DefinedBy::Project, review, ..server });
+                }
+                None => {}
+            }
+        }
+        let servers = Vec::from_iter(user.servers.iter().chain(&self.servers));
+        for (name, field) in agents.iter().flat_map(Field::entries) {
+            match user.agents.iter().chain(&self.agents).any(|taken| taken.name == name) {
+                true => field.warn("ignored, since another agent has that name"),
+                false => self.agents.push(agent::read(name, &field, None, &servers)),
+            }
+        }
+        let known = Known {
+            servers,
+            agents: user.agents.iter().chain(&self.agents).map(Arc::as_ref).collect(),
+            // Not its own, or removing one would void the whole file.
+            skills: user.skills.all.iter().map(Arc::as_ref).collect(),
+        };
+        self.hooks.extend(known.hooks(hooks, DefinedBy::Project));
+    }
+
+    /// `folder` is the project's state.
+    pub fn set_trust(project: Option<&Self>, folder: &Path) -> Result<()> {
+        project.map_or(&Trust::default(), |project| &project.trust).save(folder)
+    }
+
+    /// Applies each part that is trusted exactly as it stands, and returns the rest.
+    pub fn apply_if_trusted(mut self, config: &mut Config, folder: &Path) -> Result<Option<Self>> {
+        let trusted = Trust::load(folder)?;
+        if trusted.skills == self.trust.skills {
+            self.files.retain(|name| !SKILLS.contains(name));
+            config.skills.extend(take(&mut self.skills));
+            config.warnings.append(&mut self.skipped_skills);
+        }
+        if trusted.config == self.trust.config {
+            self.files.retain(|name| SKILLS.contains(name));
+            self.apply_config(config);
+        }
+        Ok((!self.files.is_empty()).then_some(self))
+    }
+
+    fn apply_config(&mut self, config: &mut Config) {
+        let policy = &mut config.policy;
+        policy.auto_approve =
+            policy.auto_approve.min(self.auto_approve.take().unwrap_or(Threshold::OPEN));
+        policy.quarantine =
+            policy.quarantine.min(self.quarantine.take().unwrap_or(QuarantineMode::Off));
+        policy.airgap |= take(&mut self.airgap);
+        policy.deny_hosts.append(&mut self.deny_hosts);
+        config.disabled_tools.append(&mut self.disabled_tools);
+        config.servers.append(&mut self.servers);
+        config.agents.append(&mut self.agents);
+        config.hooks.append(&mut self.hooks);
+        config.warnings.append(&mut self.warnings);
+    }
+}
