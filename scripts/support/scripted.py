@@ -8,9 +8,8 @@ import os
 import subprocess
 import tempfile
 import threading
-import time
 import unittest
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -28,8 +27,6 @@ class Run:
     """What `--json` printed."""
     results: list[str]
     """What the model was told of each call."""
-    asked_at: list[float]
-    """When each request reached the model, in seconds."""
     last_request: str
 
     @property
@@ -38,12 +35,10 @@ class Run:
 
 
 class Model(HTTPServer):
-    def __init__(self, calls: list[Call], meanwhile: Callable[[], object]) -> None:
+    def __init__(self, calls: list[Call]) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.calls = calls
-        self.meanwhile = meanwhile
         self.results: list[str] = []
-        self.asked_at: list[float] = []
         self.last_request = ""
 
 
@@ -51,8 +46,6 @@ class Handler(BaseHTTPRequestHandler):
     server: Model
 
     def do_POST(self) -> None:
-        self.server.asked_at.append(time.monotonic())
-        self.server.meanwhile()
         self.server.last_request = self.rfile.read(int(self.headers["Content-Length"])).decode()
         request = json.loads(self.server.last_request)
         self.server.results = [message["content"] for message in request["messages"] if message["role"] == "tool"]
@@ -69,9 +62,6 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Scratch(unittest.TestCase):
-    def meanwhile(self) -> None:
-        """What happens while the model has a request."""
-
     def setUp(self) -> None:
         folder = tempfile.TemporaryDirectory()
         self.addCleanup(folder.cleanup)
@@ -106,7 +96,7 @@ class Scratch(unittest.TestCase):
     @contextlib.contextmanager
     def scripted(self, calls: list[Call], sections: Json) -> Iterator[Model]:
         """Writes a config with these sections, and a model that makes these calls."""
-        with Model(calls, self.meanwhile) as model:
+        with Model(calls) as model:
             threading.Thread(target=model.serve_forever, args=(0.02,), daemon=True).start()
             providers = {"script": {"url": f"http://127.0.0.1:{model.server_port}/v1"}}
             (self.scratch / "config.yaml").write_text(json.dumps({"model": "script/ed", "providers": providers} | sections))
@@ -118,4 +108,4 @@ class Scratch(unittest.TestCase):
         with self.scripted(calls, {"mcp": {"servers": servers}}) as model:
             done = self.command("-p", "--json", *flags, prompt, **env)
         report = json.loads(done.stdout)
-        return Run(done.returncode, done.stderr, report, model.results, model.asked_at, model.last_request)
+        return Run(done.returncode, done.stderr, report, model.results, model.last_request)

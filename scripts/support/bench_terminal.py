@@ -1,4 +1,4 @@
-"""Key echo during a long answer, and resuming a long session. Usage: bench_repl.py WEIR"""
+"""How soon the REPL echoes a key: at its start, during a long answer, and on resuming a long session."""
 
 from __future__ import annotations
 
@@ -17,8 +17,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import HTTPServer
+from pathlib import Path
 
-from scripted import Handler, Scratch
+from scripted import Handler
+from timed import environment, scratch, turn
 
 LINES = 10_000
 STEPS = 10_000
@@ -61,13 +63,13 @@ class Terminal:
 
 
 @contextmanager
-def repl(bench: Scratch, *flags: str) -> Iterator[Terminal]:
+def repl(top: Path, *flags: str) -> Iterator[Terminal]:
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
     weir = subprocess.Popen(
-        [os.environ["WEIR"], "--config", str(bench.scratch / "config.yaml"), *flags],
-        cwd=bench.scratch / "work",
-        env={"HOME": str(bench.scratch / "home"), "PATH": os.environ["PATH"], "TERM": "xterm-256color"},
+        [os.environ["WEIR"], "--config", str(top / "config.yaml"), *flags],
+        cwd=top / "work",
+        env=environment(top),
         stdin=theirs,
         stdout=theirs,
         stderr=theirs,
@@ -82,12 +84,12 @@ def repl(bench: Scratch, *flags: str) -> Iterator[Terminal]:
         os.close(theirs)
 
 
-def echo_times(bench: Scratch) -> list[float]:
+def echo_times(top: Path) -> list[float]:
     with HTTPServer(("127.0.0.1", 0), Streamer) as model:
         threading.Thread(target=model.handle_request, daemon=True).start()
         config = {"model": "script/ed", "providers": {"script": {"url": f"http://127.0.0.1:{model.server_port}/v1"}}}
-        (bench.scratch / "config.yaml").write_text(json.dumps(config))
-        with repl(bench, "go") as terminal:
+        (top / "config.yaml").write_text(json.dumps(config))
+        with repl(top, "go") as terminal:
             terminal.send_until("", "Line 0")
             times: list[float] = []
             while not terminal.has_receipt:
@@ -98,38 +100,31 @@ def echo_times(bench: Scratch) -> list[float]:
             return times
 
 
-def resume_times(bench: Scratch) -> list[float]:
-    (bench.scratch / "work/file").write_text("a line of the file that is read\n" * 30)
-    bench.weir({}, [("read_file", {"path": "file"})])
-    log = max((bench.scratch / "home/.local/state/weir/sessions").rglob("*.jsonl"), key=os.path.getmtime)
+def resume_times(top: Path) -> list[float]:
+    (top / "work/file").write_text("a line of the file that is read\n" * 30)
+    turn(top, [("read_file", {"path": "file"})])
+    log = max((top / "home/.local/state/weir/sessions").rglob("*.jsonl"), key=os.path.getmtime)
     *start, call, result, answer, end = log.read_text().splitlines(keepends=True)
     old_id = json.loads(result)["id"]
     steps = [(call + result).replace(old_id, f"call_{number}") for number in range(STEPS)]
     log.write_text("".join([*start, *steps, answer, end]))
     print(f"the log has {log.stat().st_size / 1e6:.1f} MB")
-    times: list[float] = []
-    for _ in range(RUNS):
-        started = time.monotonic()
-        with repl(bench, "-c") as terminal:
-            terminal.send_until("", "Describe a task")
-            terminal.send_until("一", "一")
-            times.append((time.monotonic() - started) * 1000)
-    return times
+    return [first_echo(top, "-c") for _ in range(RUNS)]
 
 
-def main() -> None:
-    os.environ["WEIR"] = os.path.abspath(sys.argv[1])
-    bench = Scratch()
-    bench.setUp()
-    try:
+def first_echo(top: Path, *flags: str) -> float:
+    started = time.monotonic()
+    with repl(top, *flags) as terminal:
+        terminal.send_until("", "Describe a task")
+        terminal.send_until("一", "一")
+        return (time.monotonic() - started) * 1000
+
+
+def repl_times() -> None:
+    with scratch() as top:
         for what, times in [
-            (f"a key during {LINES} lines", [one for _ in range(RUNS) for one in echo_times(bench)]),
-            (f"resuming {STEPS} steps", resume_times(bench)),
+            (f"a key during {LINES} lines", [one for _ in range(RUNS) for one in echo_times(top)]),
+            ("the first key", [first_echo(top) for _ in range(10 * RUNS)]),
+            (f"the first key, resuming {STEPS} steps", resume_times(top)),
         ]:
             print(f"{what}: {len(times)} times, median {statistics.median(times):.1f} ms, most {max(times):.1f}")
-    finally:
-        bench.doCleanups()
-
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,25 @@
+"""The benchmarks that scripts/bench runs. Each prints its own lines."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+
+import bench_terminal
+import bench_tree
+import bench_turn
+
+BENCHMARKS: dict[str, Callable[[], None]] = {
+    "start": bench_turn.start,
+    "calls": bench_turn.calls,
+    "long": bench_turn.long,
+    "repl": bench_terminal.repl_times,
+    "search": bench_tree.search,
+    "checkpoints": bench_tree.checkpoints,
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
+        sys.exit(f"there is no benchmark {unknown.pop()}; use any of: {' '.join(BENCHMARKS)}")
+    for name in sys.argv[1:] or BENCHMARKS:
+        BENCHMARKS[name]()
