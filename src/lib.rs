@@ -5,6 +5,9 @@
 
 #![deny(unsafe_code)]
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
+
 pub mod cli;
 #[doc(hidden)]
 pub mod client;
@@ -50,4 +53,6 @@ mod error;
 
 mod schema;
 mod sync;
+#[cfg(test)]
+mod testing;
 mod text;

@@ -342,3 +342,12 @@ fn a_login_that_was_turned_away_for_a_while_is_tried_again() {
     guarded.books().refuses_all = false;
     terminal.wait_for("mcp 1/1");
 }
+
+#[test]
+fn a_damaged_login_is_named_and_kept_until_the_next_one() {
+    let (world, guarded) = logged_in([]);
+    let file = login_file(&world);
+    assert_has(world.write(&file, "junk").weir(&CALL).exits(1).stderr, file.to_str().unwrap());
+    assert_eq!(world.read(&file), "junk");
+    log_in(&world, &guarded);
+}

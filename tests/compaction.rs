@@ -114,3 +114,17 @@ fn a_message_that_cannot_fit_does_not_block_the_session() {
         assert!(last.contains("EARLIER") && !last.contains("word word"), "{last}");
     }
 }
+
+#[test]
+fn a_rewind_past_a_compaction_brings_the_whole_conversation_back() {
+    let world = small_model(vec![call("read_file", json!({"path": "a"}))]);
+    let mut terminal = world.write("a", "THE CONTENT").repl(&["first"]);
+    terminal.wait_for_turns(1);
+    terminal.send("second").wait_for_turns(2);
+    terminal.send("/compact").wait_for("compacted");
+    terminal.send("/rewind").wait_for("❯ second");
+    terminal.press(terminal::ENTER).wait_for("Rewound");
+    terminal.press(terminal::ENTER).wait_for_turns(3);
+    assert_eq!(world.model.results(), ["THE CONTENT"]);
+    assert_eq!(world.model.last_messages()[2]["tool_calls"][0]["function"]["name"], "read_file");
+}

@@ -170,3 +170,28 @@ fn with_no_model_anywhere_it_says_what_to_do() {
         .iter()
         .for_each(|part| assert_has(&stderr, part));
 }
+
+#[test]
+fn the_starter_config_sets_nothing_and_replaces_nothing() {
+    let world = World::new([]);
+    let run = |verb| world.weir(&["--config", "../new/c.yaml", "config", verb]);
+    run("init").exits(0);
+    assert_has(run("check").exits(0).stdout, "by the API key");
+    assert_has(world.read("../new/c.yaml"), "#   auto_approve: read_only");
+    world.write("../new/c.yaml", "# mine");
+    run("init").exits(2);
+    assert_eq!(world.read("../new/c.yaml"), "# mine");
+}
+
+#[test]
+fn completions_and_the_man_page_know_nested_commands_and_their_flags() {
+    let world = World::new([]);
+    world.write("../weir.bash", world.weir(&["completions", "bash"]).exits(0).stdout);
+    let complete = ". ../weir.bash; COMP_WORDS=(weir mcp impo); COMP_CWORD=2; _weir weir impo mcp; echo $COMPREPLY";
+    assert_eq!(
+        world::Run::from(world.program("bash", &["-c", complete]).output().unwrap()).stdout,
+        "import\n"
+    );
+    let page = world.weir(&["man"]).exits(0).stdout;
+    assert_has(page.split(".SS weir mcp import").nth(1).unwrap(), r"dry\-run");
+}

@@ -10,13 +10,14 @@ use super::{
     skills::SkillVerb,
 };
 use crate::{
-    config::{Effort, HostPattern, McpFlags, ModelName, NamePattern, Threshold},
+    config::{Effort, HostPattern, McpFlags, ModelName, NamePattern, Source, Threshold},
     error::Result,
     headless::Format,
     runtime::{Options, Resume, Setup},
+    store::Dirs,
 };
 
-const EXIT_CODES: &str = "Exit codes of -p:
+pub const EXIT_CODES: &str = "Exit codes of -p:
   0 answered    1 failed    2 wrong usage or config    3 answered, but something was denied
   4 stopped at a limit      6 a required server is missing      130 interrupted";
 
@@ -208,12 +209,18 @@ pub enum Command {
         #[arg(short = 'n', long, value_name = "N")]
         last: Option<usize>,
     },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
 }
 
 #[derive(Debug, Subcommand)]
 pub enum ConfigCommand {
     /// Report every mistake; dials nothing and starts nothing
     Check,
+    /// Write a config in which every key is explained, and none is set
+    Init,
     /// Print what the policy, each server and each agent end up with, and from which file
     Show,
 }
@@ -222,6 +229,10 @@ impl Args {
     pub fn setup(&self) -> Result<Setup> {
         let flags = McpFlags { servers: self.mcp.clone(), tags: self.mcp_tags.clone() };
         Setup::load(&self.start, self.config.clone(), flags)
+    }
+
+    pub fn config_source(&self) -> Result<Source> {
+        Source::locate(self.config.clone(), McpFlags::default(), &Dirs::locate()?)
     }
 
     pub fn format(&self) -> Format {

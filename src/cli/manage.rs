@@ -5,13 +5,13 @@ use std::io::{self, BufRead, IsTerminal};
 use super::{
     args::{Args, Command, ConfigCommand},
     exit::Exit,
-    print, until_signalled,
+    generate, print, until_signalled,
 };
 use crate::{
     commands::{self, Report, Tone, described, turn},
-    config::Project,
+    config::{self, Project},
     egress::read_ledger,
-    error::Result,
+    error::{Error, Result},
     event::Question,
     runtime::{Presence, Setup},
     serve,
@@ -38,6 +38,24 @@ pub fn run(command: &Command, args: &Args) -> Result<Exit> {
         Command::Egress { json, last } => return egress(*json, last.unwrap_or(usize::MAX)),
         Command::Config(ConfigCommand::Check) => {
             (commands::check(&setup_with_warnings()?), Exit::Success)
+        }
+        Command::Completions { shell } => return Ok(printed(&generate::completions(*shell))),
+        Command::Man => {
+            return generate::man_page().map(|page| printed(&page)).map_err(Error::failed);
+        }
+        Command::Config(ConfigCommand::Init) => {
+            let path = args.config_source()?.path;
+            config::save_starter(&path)?;
+            (
+                Report::of(
+                    Tone::Plain,
+                    format!(
+                        "Wrote {}. Take the # from what you need, and run `weir config check`.",
+                        path.display()
+                    ),
+                ),
+                Exit::Success,
+            )
         }
         Command::Config(ConfigCommand::Show) => {
             (commands::show(&setup_with_warnings()?)?, Exit::Success)
@@ -88,6 +106,11 @@ pub fn run(command: &Command, args: &Args) -> Result<Exit> {
     };
     print(io::stdout(), report);
     Ok(exit)
+}
+
+fn printed(text: &[u8]) -> Exit {
+    print(io::stdout(), text::decode(text));
+    Exit::Success
 }
 
 fn egress(as_json: bool, last: usize) -> Result<Exit> {

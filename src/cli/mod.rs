@@ -2,6 +2,7 @@
 
 mod args;
 mod exit;
+mod generate;
 mod manage;
 mod mcp;
 mod mcp_add;

@@ -53,7 +53,7 @@ pub fn run(SessionArgs { json, all, verb }: &SessionArgs, args: &Args) -> Result
         }
         verb @ (Verb::Show { id } | Verb::Export { id }) => {
             let stored = shelf.find(id)?;
-            let transcript = stored.transcript()?;
+            let (transcript, damage) = stored.transcript();
             let page = match json {
                 true => text::json_line(&transcript.records()),
                 false => headless::for_stdout(&sessions::markdown(
@@ -63,7 +63,7 @@ pub fn run(SessionArgs { json, all, verb }: &SessionArgs, args: &Args) -> Result
                 )),
             };
             print(io::stdout(), page);
-            return Ok(());
+            return damage.map_or(Ok(()), Err);
         }
         Verb::Delete { ids } => {
             let found: Vec<Stored> = ids.iter().map(|id| shelf.find(id)).collect::<Result<_>>()?;

@@ -15,6 +15,28 @@ use crate::{
     store,
 };
 
+/// The example, with every key as a comment. A file that is there stays as it is.
+pub fn save_starter(path: &Path) -> Result<()> {
+    // Its first paragraph is about copying it.
+    let example =
+        include_str!("../../config.example.yaml").lines().skip_while(|line| *line != "#").skip(1);
+    let comment = |line: &str| {
+        if line.is_empty() || line.starts_with('#') {
+            format!("{line}\n")
+        } else {
+            format!("# {line}\n")
+        }
+    };
+    let draft = store::private_draft(path, example.map(comment).collect::<String>().as_bytes());
+    match draft.and_then(|draft| Ok(draft.persist_noclobber(path)?)) {
+        Err(_) if path.exists() => {
+            Err(Error::usage(format!("{} is there already", path.display()))
+                .hint("Edit it, or name another with --config."))
+        }
+        written => written.map(drop).map_err(|error| Error::io("write", path, &error)),
+    }
+}
+
 pub fn save_airgap(path: &Path, on: bool) -> Result<()> {
     change(path, |_| (vec!["policy", "airgap"], Some(Node::Scalar(on.to_string()))))
 }

@@ -7,6 +7,8 @@ mod catalog;
 mod credentials;
 mod draft;
 mod edit;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod host;
 mod import;
 mod managed;
@@ -41,7 +43,7 @@ pub use catalog::catalog;
 pub use draft::{Draft, Secrets};
 pub use edit::{
     save_airgap, save_disabled_tool, save_enabled, save_model, save_risk, save_server,
-    save_server_value, save_variable,
+    save_server_value, save_starter, save_variable,
 };
 pub use host::{Host, HostPattern, is_public};
 pub use import::{Imported, import, import_sources};

@@ -155,9 +155,10 @@ pub fn read_ledger(folder: &Path) -> (Vec<Entry>, Vec<Error>) {
                 .iter()
                 .map(fs::DirEntry::path)
                 .filter(|path| path.extension().is_some_and(|end| end == "jsonl"));
-            paths.for_each(|path| {
-                read_run(&path).map_or_else(|error| errors.push(error), |run| entries.extend(run))
-            });
+            for (lines, damage) in paths.map(|path| Journal::salvage(&path, FORMAT)) {
+                entries.extend(entries_of(lines));
+                errors.extend(damage);
+            }
         }
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         Err(error) => errors.push(Error::io("read", folder, &error)),
@@ -166,9 +167,9 @@ pub fn read_ledger(folder: &Path) -> (Vec<Entry>, Vec<Error>) {
     (entries, errors)
 }
 
-fn read_run(path: &Path) -> Result<impl Iterator<Item = Entry> + use<>> {
+fn entries_of(lines: Vec<Line>) -> impl Iterator<Item = Entry> {
     let mut entries = std::collections::BTreeMap::new();
-    for line in Journal::read(path, FORMAT)? {
+    for line in lines {
         match line {
             Line::Open { id, entry } => drop(entries.insert(id, entry)),
             Line::Close { id, status, bytes_out, bytes_in } => {
@@ -178,5 +179,5 @@ fn read_run(path: &Path) -> Result<impl Iterator<Item = Entry> + use<>> {
             }
         }
     }
-    Ok(entries.into_values())
+    entries.into_values()
 }

@@ -20,6 +20,8 @@ pub use clients::Addresses;
 pub use entry::{Cause, Channel, Entry, Status};
 pub use identity::Identity;
 pub use ledger::read_ledger;
+#[cfg(any(test, fuzzing))]
+pub use proxy::fuzz;
 pub use proxy::{Caller, Pass, Proxy, Verdict};
 pub use response::{Events, Response};
 

@@ -314,3 +314,8 @@ async fn refuse(client: &mut TcpStream, status: &str, why: &str) -> io::Result<(
     );
     client.write_all(response.as_bytes()).await
 }
+
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(head: &str) {
+    Wish::parse(head.as_bytes());
+}

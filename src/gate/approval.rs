@@ -74,11 +74,7 @@ impl Gate {
 
     fn decide(&self, turn: &Turn, call: &Call<'_>) -> Decision {
         let mut intake = turn.session.intake();
-        for flag in std::mem::take(&mut intake.flags) {
-            if !intake.flags.contains(&flag) && !self.cleared.locked().contains(&flag) {
-                intake.flags.push(flag);
-            }
-        }
+        intake.flags.retain(|flag| !self.cleared.locked().contains(flag));
         policy::decide(&self.rulebook.policy.borrow(), &intake, call)
     }
 

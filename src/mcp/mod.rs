@@ -174,3 +174,15 @@ impl Hub {
         self.surroundings.logins.settle().await;
     }
 }
+
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(text: &str) {
+    let name = wire_name("s", text, &["s"]);
+    assert!(
+        name.len() <= 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+    );
+    if let Ok(value) = text.parse() {
+        drop((schema::normalise(&value), form::form("s", &value)));
+        crate::schema::Checker::new(&value, true).check(&value).ok();
+    }
+}

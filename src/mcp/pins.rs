@@ -53,7 +53,7 @@ impl Pins {
     /// A file that cannot be read is an error, since to start afresh would take whatever is listed now.
     pub fn load(state: &Path, server: &str, identity: &str) -> Result<Self> {
         let path = Self::file(state, server, identity);
-        let lines = Journal::read_strictly(&path, FORMAT)?;
+        let lines = Journal::read(&path, FORMAT)?;
         let mut pins = Self { path, pins: None };
         lines.into_iter().for_each(|line| pins.take_in(line));
         Ok(pins)

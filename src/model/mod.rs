@@ -7,6 +7,8 @@ mod draft;
 mod endpoint;
 mod facts;
 mod fault;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod history;
 mod listing;
 mod local;

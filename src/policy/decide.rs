@@ -136,14 +136,14 @@ impl Case<'_> {
             Reach::Read(place) | Reach::Write(place) => (place.zone != Zone::Workspace
                 && naming.next().is_none())
             .then(|| Reason::Place(place.clone())),
-            Reach::Command(_) if !self.policy.has_workspace => {
-                (!self.is_allowed()).then_some(Reason::NoWorkspace)
-            }
             Reach::Command(command) => {
                 let leaves_sandbox =
                     command.access == Access::Host && command.sandbox != Strength::Absent;
-                let leaves_sandbox = leaves_sandbox || self.unenforced().next().is_some();
-                (leaves_sandbox && !self.names_the_command()).then_some(Reason::Unconfined)
+                match leaves_sandbox || self.unenforced().next().is_some() {
+                    true => (!self.names_the_command()).then_some(Reason::Unconfined),
+                    false => (!self.policy.has_workspace && !self.is_allowed())
+                        .then_some(Reason::NoWorkspace),
+                }
             }
             Reach::Mcp { .. } | Reach::Own => None,
         }

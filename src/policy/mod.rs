@@ -3,6 +3,8 @@
 mod call;
 mod command;
 mod decide;
+#[cfg(test)]
+mod properties;
 mod reason;
 mod role;
 mod rule;

@@ -38,7 +38,7 @@ impl SavedRules {
         for (lifetime, path) in
             [(Lifetime::Everywhere, &self.everywhere), (Lifetime::Project, &self.project)]
         {
-            for line in Journal::read_strictly(path, FORMAT)? {
+            for line in Journal::read(path, FORMAT)? {
                 let (Line::Add { rule: text, .. } | Line::Revoke { rule: text }) = &line;
                 let rule: Rule = text.parse().map_err(|why| {
                     Error::failed(format!(

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     error::Result,
-    event::Flag,
+    event::{Ask, Flag},
     store::{Format, Journal},
 };
 
@@ -23,13 +23,14 @@ struct Record {
 #[derive(Debug)]
 pub struct Cleared {
     path: PathBuf,
+    ask: Ask,
     /// Read on first use: most sessions never see a flag.
     digests: Option<HashSet<String>>,
 }
 
 impl Cleared {
-    pub fn new(project: &Path) -> Self {
-        Self { path: project.join("cleared.jsonl"), digests: None }
+    pub fn new(project: &Path, ask: &Ask) -> Self {
+        Self { path: project.join("cleared.jsonl"), ask: ask.clone(), digests: None }
     }
 
     pub fn contains(&mut self, flag: &Flag) -> bool {
@@ -43,10 +44,9 @@ impl Cleared {
 
     fn digests(&mut self) -> &mut HashSet<String> {
         self.digests.get_or_insert_with(|| {
-            // A file that cannot be read clears nothing.
-            let records = Journal::read::<Record>(&self.path, FORMAT)
-                .inspect_err(|error| tracing::warn!(%error, "cleared.unreadable"));
-            records.into_iter().flatten().map(|record| record.digest).collect()
+            let (records, damage) = Journal::salvage::<Record>(&self.path, FORMAT);
+            damage.inspect(|error| self.ask.warn(error.to_string()));
+            records.into_iter().map(|record| record.digest).collect()
         })
     }
 }

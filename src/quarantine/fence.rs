@@ -33,6 +33,7 @@ fn defuse(content: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::testing::{for_seeds, joined};
 
     #[test]
     fn only_the_fence_looks_like_a_fence() {
@@ -42,5 +43,39 @@ mod tests {
         assert_eq!(fenced.matches('<').count(), 4, "{fenced}");
         assert!(fenced.contains("<b>bold</b>"));
         assert_ne!(fenced.lines().last(), earlier.lines().last());
+    }
+
+    #[test]
+    fn no_content_or_origin_closes_or_forges_the_fence() {
+        const PIECES: [&str; 14] = [
+            "<",
+            "<",
+            "/",
+            ">",
+            " ",
+            "\n",
+            "\"",
+            "untrusted",
+            "UNTRUSTED-1",
+            "untr",
+            "usted",
+            "\u{200B}",
+            "&lt;",
+            "é",
+        ];
+        for_seeds(5000, |rng| {
+            let (content, origin) =
+                (joined(rng, &PIECES, 12), Origin::Web(joined(rng, &PIECES, 5)));
+            let fenced = around(&content, &origin, rng.bool());
+            let (opening, rest) = fenced.split_once('\n').unwrap();
+            let (inside, _) = rest.rsplit_once('\n').unwrap();
+            let as_read = fenced.to_lowercase().replace([' ', '\n', '/', '\u{200B}'], "");
+            assert_eq!(
+                (as_read.matches("<untrusted").count(), opening.matches('>').count()),
+                (2, 1),
+                "{fenced}"
+            );
+            assert_eq!(inside.replace("&lt;", "<"), content.replace("&lt;", "<"));
+        });
     }
 }

@@ -66,10 +66,7 @@ impl Conversation {
                 let none = || {
                     Error::usage(format!("there is no session to continue in {}", root.display()))
                 };
-                resumed(
-                    &shelf.of_workspace(root).find(|stored| !stored.is_errand).ok_or_else(none)?,
-                    workspace,
-                )?
+                resumed(&shelf.latest(root)?.ok_or_else(none)?, workspace)?
             }
         };
         Ok(Self::of(session).into())

@@ -45,6 +45,11 @@ fn words(typed: &str) -> Vec<String> {
     words
 }
 
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(typed: &str) {
+    words(typed);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -21,6 +21,8 @@ use tokio::sync::{
 
 pub use conversation::Resume;
 pub use errands::{Attended, Fired, LARGEST_PAYLOAD};
+#[cfg(any(test, fuzzing))]
+pub use mentions::fuzz;
 pub use setup::{Options, Setup};
 pub use trifecta::trifecta;
 pub use turn::Prompt;
@@ -155,7 +157,7 @@ impl Runtime {
             rulebook.clone(),
             ask.clone(),
             egress.clone(),
-            Cleared::new(&project),
+            Cleared::new(&project, &ask),
             agenda.clone(),
             kit.clone(),
         );

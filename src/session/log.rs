@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, fs::File, io::Write, path::PathBuf, sync::Arc};
 
-use super::Record;
+use super::{FORMAT, Record, Transcript};
 use crate::{
     error::{Error, Result},
     event::Usage,
@@ -13,7 +13,9 @@ use crate::{
 pub struct Log {
     journal: Journal,
     /// Less those that were rewound.
-    pub records: Vec<Arc<Record>>,
+    pub records: Arc<Vec<Arc<Record>>>,
+    /// So many of them have lost what only a request needs.
+    pub thinned: usize,
     /// Neither compaction nor a rewind takes anything out of it.
     pub intake: Intake,
     pub loaded: Vec<String>,
@@ -40,6 +42,7 @@ impl Log {
             agent: None,
             unwritten,
             written: 0,
+            thinned: 0,
             draft_path,
             draft: None,
         }
@@ -67,7 +70,9 @@ impl Log {
 
     pub fn take_in(&mut self, record: Arc<Record>) {
         if let Some(admitted) = record.admitted() {
-            self.intake.flags.extend_from_slice(admitted.flags());
+            for flag in admitted.flags() {
+                self.intake.flags.extend((!self.intake.flags.contains(flag)).then(|| flag.clone()));
+            }
             self.intake.has_outside |= admitted.origin().is_outside();
             self.intake.has_sensitive |= admitted.origin().is_local();
         }
@@ -81,10 +86,30 @@ impl Log {
             self.agent = Some(name.clone());
         }
         self.spent += record.usage();
-        match *record {
-            Record::Rewind { to } => self.records.truncate(to),
-            _ => self.records.push(record),
+        keep(Arc::make_mut(&mut self.records), record);
+    }
+
+    /// Lets go of what a compaction stands for, so that memory follows the request and not the session.
+    pub fn thin_out(&mut self) {
+        let kept_from = Transcript(self.records.clone()).kept_from();
+        for record in Arc::make_mut(&mut self.records).iter_mut().take(kept_from).skip(self.thinned)
+        {
+            *record = record.thinned().map_or_else(|| record.clone(), Arc::new);
         }
+        self.thinned = kept_from;
+    }
+
+    /// Reads that back, for a rewind that may undo the compaction.
+    pub fn fill_in(&mut self) -> Result<()> {
+        if self.thinned > 0 {
+            self.flush()?;
+            let mut records = Vec::new();
+            Journal::read::<Record>(self.journal.path(), FORMAT)?
+                .into_iter()
+                .for_each(|record| keep(&mut records, record.into()));
+            (self.records, self.thinned) = (records.into(), 0);
+        }
+        Ok(())
     }
 
     pub fn note_streamed(&mut self, text: &str) -> Result<()> {
@@ -105,5 +130,12 @@ impl Log {
         if self.draft.take().is_some() {
             drop(std::fs::remove_file(&self.draft_path));
         }
+    }
+}
+
+fn keep(records: &mut Vec<Arc<Record>>, record: Arc<Record>) {
+    match *record {
+        Record::Rewind { to } => records.truncate(to),
+        _ => records.push(record),
     }
 }

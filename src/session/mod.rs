@@ -94,7 +94,11 @@ impl Session {
             _ => Ok(()),
         });
         let mut log = self.log.locked();
+        let is_rewind = matches!(record, Record::Rewind { .. });
+        let moves_the_cut = is_rewind || matches!(record, Record::Compact(_));
+        is_rewind.then(|| log.fill_in()).transpose()?;
         log.postpone(record);
+        moves_the_cut.then(|| log.thin_out());
         log.flush().and(told)
     }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{
     config::Effort,
     egress::Entry,
-    event::{Access, Change, Message, Outcome, Reply, Tier, Usage},
+    event::{Access, Change, JsonMap, Message, Outcome, Reply, Tier, Usage},
     quarantine::Admitted,
 };
 
@@ -177,6 +177,30 @@ impl Record {
             Self::User { text, .. } | Self::Steer { text, .. } => Some(text),
             _ => None,
         }
+    }
+
+    /// Less what only a request needs, if that is anything.
+    pub(super) fn thinned(&self) -> Option<Self> {
+        let thin = |call: &CallRecord| CallRecord { result: call.result.emptied(), ..call.clone() };
+        Some(match self {
+            Self::Result(call) => Self::Result(thin(call)),
+            Self::Fetched(call) => Self::Fetched(thin(call)),
+            Self::Hook(call) => Self::Hook(thin(call)),
+            Self::Delegated { agent, call } => {
+                Self::Delegated { agent: agent.clone(), call: thin(call) }
+            }
+            Self::Assistant(reply) => Self::Assistant(Reply {
+                calls: Vec::new(),
+                opaque: JsonMap::new(),
+                ..reply.clone()
+            }),
+            Self::User { time, text, attachment } => Self::User {
+                time: *time,
+                text: text.clone(),
+                attachment: attachment.as_ref().map(Admitted::emptied),
+            },
+            _ => return None,
+        })
     }
 
     pub(super) fn usage(&self) -> Usage {

@@ -25,6 +25,7 @@ impl Session {
             log.written += 1;
             log.take_in(record.into());
         }
+        log.thin_out();
         let streamed = fs::read(&log.draft_path).unwrap_or_default();
         let streamed = String::from_utf8_lossy(&streamed);
         if let Some(text) = streamed.strip_prefix(&format!("{}\n", log.written)) {

@@ -53,6 +53,23 @@ impl Shelf {
         self.all().filter(move |stored| stored.workspace == root && !stored.title.is_empty())
     }
 
+    /// The user's own latest. A later one that is damaged may be the one that they mean.
+    pub fn latest(&self, root: &Path) -> Result<Option<Stored>> {
+        let root = PathBuf::from(root.display().to_string());
+        for stored in self.all().filter(|stored| !stored.is_errand) {
+            let is_here = stored.workspace == root;
+            match (is_here || stored.workspace.as_os_str().is_empty())
+                .then(|| stored.damage())
+                .flatten()
+            {
+                Some(error) => return Err(error),
+                None if is_here && !stored.title.is_empty() => return Ok(Some(stored)),
+                None => {}
+            }
+        }
+        Ok(None)
+    }
+
     /// By its id, or by a start or an end that only its id has.
     pub fn find(&self, id: &str) -> Result<Stored> {
         let is_meant = |own: &str| !id.is_empty() && (own.starts_with(id) || own.ends_with(id));
@@ -110,23 +127,27 @@ impl Stored {
 
     /// A damaged line is an error, since it may be the one that says what the conversation took in.
     pub(super) fn records(&self) -> Result<Vec<Record>> {
-        Journal::read_strictly(&self.path, FORMAT)
+        Journal::read(&self.path, FORMAT)
     }
 
-    /// To look at. It passes over a damaged line, and another weir may be writing it.
-    pub fn transcript(&self) -> Result<Transcript> {
+    /// To look at: what can be read of it, and the error for the rest. Another weir may be writing it.
+    pub fn transcript(&self) -> (Transcript, Option<Error>) {
         let mut log = Log::new(Journal::new(self.path.clone(), FORMAT), PathBuf::new());
-        Journal::read::<Record>(&self.path, FORMAT)?
-            .into_iter()
-            .for_each(|record| log.take_in(record.into()));
-        Ok(Transcript(log.records))
+        let (records, damage) = Journal::salvage::<Record>(&self.path, FORMAT);
+        records.into_iter().for_each(|record| log.take_in(record.into()));
+        (Transcript(log.records), damage)
+    }
+
+    /// Why it has no title, if that is not for want of a message.
+    fn damage(&self) -> Option<Error> {
+        self.title.is_empty().then(|| self.records().err())?
     }
 
     /// `forget` is first given all that the user said in it.
     pub fn delete(&self, forget: impl FnOnce(&[&str]) -> Result<()>) -> Result<()> {
-        let mut journal = Journal::exclusive(self.path.clone(), FORMAT);
-        journal.claim()?;
-        let records: Vec<Record> = Journal::read(&self.path, FORMAT).unwrap_or_default();
+        let held = File::open(&self.path).map_err(|error| Error::io("read", &self.path, &error))?;
+        held.try_lock().map_err(|_| store::in_use(&self.path))?;
+        let (records, _) = Journal::salvage::<Record>(&self.path, FORMAT);
         forget(&Vec::from_iter(records.iter().filter_map(Record::users_words)))?;
         let results = self.path.with_extension("");
         if results.exists() {

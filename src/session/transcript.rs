@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::{Compaction, Record};
 use crate::event::Message;
 
-pub struct Transcript(pub(super) Vec<Arc<Record>>);
+pub struct Transcript(pub(super) Arc<Vec<Arc<Record>>>);
 
 impl Transcript {
-    /// With those that a compaction stands for.
+    /// With those that a compaction stands for, which in an open session are [thinned](Record::thinned).
     pub fn records(&self) -> &[Arc<Record>] {
         &self.0
     }

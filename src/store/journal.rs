@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, Write},
+    io::{self, Read, Write},
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
 };
@@ -18,6 +18,29 @@ use crate::{
 pub struct Format<'a> {
     pub format: &'a str,
     pub version: u32,
+}
+
+const LONGEST_HEADER: u64 = 200;
+
+impl Format<'_> {
+    fn header(self) -> String {
+        format!("{}\n", serde_json::json!(self))
+    }
+
+    /// What follows the header. Absent for a file whose writer never got to the end of that.
+    fn records_in(self, bytes: &[u8]) -> Result<Option<&[u8]>, String> {
+        let header_end = bytes.iter().position(|&byte| byte == b'\n');
+        match header_end.map(|end| (end, serde_json::from_slice::<Format<'_>>(&bytes[..end]))) {
+            None if self.header().as_bytes().starts_with(bytes) => Ok(None),
+            Some((end, Ok(found))) if found.format == self.format => {
+                match found.version <= self.version {
+                    true => Ok(Some(&bytes[end..])),
+                    false => Err("it was written by a newer weir; upgrade weir".into()),
+                }
+            }
+            _ => Err(format!("it is damaged, or no {} file; move it out of the way", self.format)),
+        }
+    }
 }
 
 /// The file is created by the first append, so a run that does nothing leaves nothing.
@@ -40,15 +63,14 @@ impl Journal {
         Self { exclusive: Some(0), ..Self::new(path, format) }
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn claim(&mut self) -> Result<()> {
-        self.file = Some(self.open().map_err(|error| {
-            match error.kind() {
-                io::ErrorKind::WouldBlock => {
-                    Error::failed(format!("{} is in use by another weir", self.path.display()))
-                        .hint("Leave that one first, or start a new session.")
-                }
-                _ => Error::io("write", &self.path, &error),
-            }
+        self.file = Some(self.open().map_err(|error| match error.kind() {
+            io::ErrorKind::WouldBlock => in_use(&self.path),
+            _ => Error::io("write", &self.path, &error),
         })?);
         Ok(())
     }
@@ -75,7 +97,7 @@ impl Journal {
 
     fn open(&mut self) -> io::Result<File> {
         let mut file = super::append_private(&self.path)?;
-        let header = serde_json::to_string(&self.format)? + "\n";
+        let header = self.format.header();
         // Even those who share a file take turns here, since two may find it new at once.
         if self.exclusive.is_some() {
             file.try_lock()?
@@ -83,12 +105,14 @@ impl Journal {
             file.lock()?
         }
         let length = file.metadata()?.len();
-        if length < header.len() as u64 {
+        let (reader, mut start) = (File::open(&self.path)?, Vec::new());
+        (&reader).take(LONGEST_HEADER).read_to_end(&mut start)?;
+        if self.format.records_in(&start).map_err(io::Error::other)?.is_none() {
             file.set_len(0)?;
             file.write_all(header.as_bytes())?;
         } else {
             let mut last = [0];
-            File::open(&self.path)?.read_exact_at(&mut last, length - 1)?;
+            reader.read_exact_at(&mut last, length - 1)?;
             if last != *b"\n" {
                 file.write_all(b"\n")?;
             }
@@ -100,20 +124,28 @@ impl Journal {
         Ok(file)
     }
 
-    /// Every whole record. A missing file has none, and a line that cannot be read is passed over.
+    /// Every record. A missing file has none, and only a line that a crash tore is passed over.
     pub fn read<T: DeserializeOwned>(path: &Path, expected: Format<'_>) -> Result<Vec<T>> {
-        Ok(Self::lines(path, expected)?.into_iter().flatten().collect())
+        let (records, damage) = Self::salvage(path, expected);
+        damage.map_or(Ok(records), Err)
     }
 
-    /// For a file in which a lost line would loosen something. Only a line that a crash tore is passed over.
-    pub fn read_strictly<T: DeserializeOwned>(path: &Path, expected: Format<'_>) -> Result<Vec<T>> {
-        let whole = Self::lines(path, expected)?
-            .into_iter()
-            .filter(|line| !line.as_ref().is_err_and(serde_json::Error::is_eof));
-        whole.collect::<Result<_, _>>().map_err(|_| {
-            Error::failed(format!("{} has a damaged line", path.display()))
+    /// The records that can be read, and the error for the rest.
+    pub fn salvage<T: DeserializeOwned>(
+        path: &Path,
+        expected: Format<'_>,
+    ) -> (Vec<T>, Option<Error>) {
+        let lines = match Self::lines(path, expected) {
+            Ok(lines) => lines,
+            Err(error) => return (Vec::new(), Some(error)),
+        };
+        let damaged =
+            lines.iter().position(|line| line.as_ref().is_err_and(|error| !error.is_eof()));
+        let error = |index| {
+            Error::failed(format!("{} has a damaged line, number {}", path.display(), index + 1))
                 .hint("Mend it, or move the file out of the way.")
-        })
+        };
+        (lines.into_iter().flatten().collect(), damaged.map(error))
     }
 
     fn lines<T: DeserializeOwned>(
@@ -124,24 +156,20 @@ impl Journal {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             bytes => bytes.map_err(|error| Error::io("read", path, &error))?,
         };
-        let Some(header_end) = bytes.iter().position(|&byte| byte == b'\n') else {
-            return Ok(Vec::new());
-        };
-        let (header, records) = bytes.split_at(header_end);
-        let path = path.display();
-        match serde_json::from_slice::<Format<'_>>(header) {
-            Ok(found) if found.format == expected.format && found.version <= expected.version => {
-                let lines = records.split(|&byte| byte == b'\n');
-                Ok(lines.map(serde_json::from_slice).collect())
-            }
-            Ok(found) if found.format == expected.format => {
-                Err(Error::failed(format!("{path} was written by a newer weir"))
-                    .hint("Upgrade weir to read it."))
-            }
-            _ => Err(Error::failed(format!("{path} is not a {} file", expected.format))
-                .hint("Move it out of the way.")),
-        }
+        let records = expected
+            .records_in(&bytes)
+            .map_err(|why| Error::io("read", path, &io::Error::other(why)))?;
+        Ok(records
+            .unwrap_or_default()
+            .split(|&byte| byte == b'\n')
+            .map(serde_json::from_slice)
+            .collect())
     }
+}
+
+pub fn in_use(path: &Path) -> Error {
+    Error::failed(format!("{} is in use by another weir", path.display()))
+        .hint("Leave that one first, or start a new session.")
 }
 
 #[cfg(test)]

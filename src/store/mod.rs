@@ -13,7 +13,7 @@ use std::{
 };
 
 pub use dirs::Dirs;
-pub use journal::{Format, Journal};
+pub use journal::{Format, Journal, in_use};
 pub use replace::replace;
 
 use crate::error::{Error, Result};

@@ -1,11 +1,16 @@
 //! Replacing the content of a user's file, and nothing else about it.
 
 use std::{
-    fs::{self, OpenOptions, Permissions},
+    fs::{self, File, OpenOptions, Permissions},
     io::{self, Write},
-    os::unix::fs::{MetadataExt, PermissionsExt, fchown},
+    os::{
+        fd::AsRawFd,
+        unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown},
+    },
     path::Path,
 };
+
+use rustix::fs::{AtFlags, CWD, linkat};
 
 /// Gives the file at `path` new content and keeps its mode, owner and links. A new file follows the umask.
 ///
@@ -26,23 +31,58 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
         None => 0o666,
     };
     fs::create_dir_all(folder)?;
-    let mut builder = tempfile::Builder::new();
-    let mut draft =
-        builder.prefix(".weir-").permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
+    let (mut draft, named) = match nameless(folder, mode) {
+        Ok(draft) => (draft, None),
+        Err(_) => drafts(mode)
+            .tempfile_in(folder)
+            .map(|draft| draft.into_parts())
+            .map(|(draft, name)| (draft, Some(name)))?,
+    };
     draft.write_all(content)?;
     if let Some(old) = &existing {
-        if fchown(draft.as_file(), Some(old.uid()), Some(old.gid())).is_err() {
+        if fchown(&draft, Some(old.uid()), Some(old.gid())).is_err() {
             return overwrite(&path, content);
         }
-        draft.as_file().set_permissions(old.permissions())?;
+        draft.set_permissions(old.permissions())?;
     }
-    draft.as_file().sync_data()?;
-    draft.persist(&path)?;
-    Ok(())
+    draft.sync_data()?;
+    let link = |name: &Path| {
+        Ok(linkat(
+            CWD,
+            format!("/proc/self/fd/{}", draft.as_raw_fd()),
+            CWD,
+            name,
+            AtFlags::SYMLINK_FOLLOW,
+        )?)
+    };
+    let named = named.map_or_else(
+        || drafts(mode).make_in(folder, link).map(|draft| draft.into_temp_path()),
+        Ok,
+    )?;
+    Ok(named.persist(&path)?)
+}
+
+fn drafts(mode: u32) -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".weir-").permissions(Permissions::from_mode(mode));
+    builder
+}
+
+/// A draft that gets its name only once it is whole, so that a kill leaves no part of one in the user's folder.
+fn nameless(folder: &Path, mode: u32) -> io::Result<File> {
+    #[cfg(target_os = "linux")]
+    let flags = fs::metadata("/proc/self/fd").map(|_| libc::O_TMPFILE);
+    #[cfg(not(target_os = "linux"))]
+    let flags = Err(io::ErrorKind::Unsupported);
+    OpenOptions::new().write(true).mode(mode).custom_flags(flags?).open(folder)
 }
 
 fn overwrite(path: &Path, content: &[u8]) -> io::Result<()> {
     let mut file = OpenOptions::new().write(true).open(path)?;
-    file.write_all(content)?;
+    // What makes it longer goes first, so that on a full disk the old content stays whole.
+    let old_length = file.metadata()?.len();
+    let (over, beyond) = content.split_at(content.len().min(old_length as usize));
+    file.write_all_at(beyond, old_length).inspect_err(|_| drop(file.set_len(old_length)))?;
+    file.write_all(over)?;
     file.set_len(content.len() as u64)
 }

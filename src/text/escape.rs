@@ -76,6 +76,7 @@ fn shapes(previous: char, c: char) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::testing::{for_seeds, pick};
 
     #[test]
     fn what_could_drive_or_fool_a_terminal_becomes_visible() {
@@ -95,5 +96,41 @@ mod tests {
     #[test]
     fn a_run_of_joiners_is_shown() {
         assert_eq!(printable("é\u{200D}\u{200C}\u{200D}"), "é\u{200D}<U+200C><U+200D>");
+    }
+
+    #[test]
+    fn any_text_comes_out_harmless_and_keeps_what_could_be_seen() {
+        let ranges = [
+            '\0'..='\u{FF}',
+            '\u{2000}'..='\u{206F}',
+            '\u{FE00}'..='\u{FEFF}',
+            '\u{E0000}'..='\u{E007F}',
+            '\0'..=char::MAX,
+        ];
+        let is_bidi = |c| matches!(c, '\u{200E}' | '\u{200F}' | '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+        let is_harmful = |c: char| {
+            c.is_control() && !"\n\t".contains(c)
+                || is_bidi(c)
+                || ('\u{E0000}'..='\u{E007F}').contains(&c)
+        };
+        for_seeds(5000, |rng| {
+            let one = |_| {
+                let range = pick(rng, &ranges);
+                rng.char(range)
+            };
+            let text: String = (0..12).map(one).collect();
+            let (shown, json) = (printable(&text), json_line(&text));
+            assert!(!shown.contains(is_harmful) && !json.contains(is_harmful), "{text:?}");
+            assert_eq!(
+                (printable(&shown), serde_json::from_str::<String>(&json).unwrap()),
+                (shown.clone(), text.clone())
+            );
+            let mut rest = shown.chars();
+            assert!(
+                text.chars()
+                    .filter(|&c| !c.is_control() && !is_invisible(c))
+                    .all(|c| rest.any(|shown| shown == c))
+            );
+        });
     }
 }

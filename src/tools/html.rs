@@ -62,3 +62,8 @@ fn nesting(html: &str) -> usize {
     }
     deepest
 }
+
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(html: &str) {
+    nesting(html);
+}

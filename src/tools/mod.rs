@@ -20,6 +20,8 @@ use tokio::sync::watch;
 
 pub use builtin::blocking;
 pub use delegate::{Assignment, DELEGATE};
+#[cfg(any(test, fuzzing))]
+pub use html::fuzz;
 pub use mcp::McpEntry;
 pub use registry::{Registry, Share, Snapshot};
 pub use shell::Shell;

@@ -66,7 +66,10 @@ impl<'a> App<'a> {
             transcript,
             composer: Composer::default(),
             completion: Completion::default(),
-            history: History::new(&runtime.dirs().project(runtime.workspace().root())),
+            history: History::new(
+                &runtime.dirs().project(runtime.workspace().root()),
+                &runtime.kit().ask,
+            ),
             running: None,
             dialog: None,
             queued: first.into(),

@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 
 use crate::{
     error::{Error, Result},
+    event::Ask,
     store::{self, Format, Journal},
 };
 
+const FILE: &str = "history.jsonl";
 const FORMAT: Format<'static> = Format { format: "weir.history", version: 1 };
 
 /// A longer message is a paste, and is remembered only until weir exits.
@@ -14,6 +16,7 @@ const LONGEST_SAVED: usize = 8000;
 
 pub struct History {
     path: PathBuf,
+    ask: Ask,
     /// Read on first use.
     entries: Option<Vec<String>>,
     /// While browsing: the entry on show, and the draft that it displaced.
@@ -21,8 +24,8 @@ pub struct History {
 }
 
 impl History {
-    pub fn new(project: &Path) -> Self {
-        Self { path: project.join("history.jsonl"), entries: None, browsing: None }
+    pub fn new(project: &Path, ask: &Ask) -> Self {
+        Self { path: project.join(FILE), ask: ask.clone(), entries: None, browsing: None }
     }
 
     pub fn add(&mut self, text: &str) {
@@ -69,13 +72,17 @@ impl History {
     }
 
     fn entries(&mut self) -> &mut Vec<String> {
-        self.entries.get_or_insert_with(|| Journal::read(&self.path, FORMAT).unwrap_or_default())
+        self.entries.get_or_insert_with(|| {
+            let (entries, damage) = Journal::salvage(&self.path, FORMAT);
+            damage.inspect(|error| self.ask.warn(error.to_string()));
+            entries
+        })
     }
 }
 
 /// Takes `messages` out of a project's history.
 pub fn forget(project: &Path, messages: &[&str]) -> Result<()> {
-    let path = History::new(project).path;
+    let path = project.join(FILE);
     let all: Vec<String> = Journal::read(&path, FORMAT)?;
     let kept: Vec<&String> = all
         .iter()

@@ -10,6 +10,8 @@ mod composer;
 mod dialog;
 mod form;
 mod frame;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod highlight;
 mod history;
 mod input;

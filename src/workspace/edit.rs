@@ -112,6 +112,7 @@ fn current(path: &Path) -> io::Result<Option<Vec<u8>>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::testing::{for_seeds, joined, pick};
 
     fn planned(
         before: &[u8],
@@ -181,5 +182,53 @@ mod tests {
         let before = format!("{}fn total(items: &[u8]) {{\n", "filler\n".repeat(50));
         let error = replaced(before.as_bytes(), "fn totals(item: &[u8]) {", "").unwrap_err();
         assert!(error.contains("from line 49") && error.contains("fn total(items"), "{error}");
+    }
+
+    #[test]
+    fn an_edit_changes_what_it_names_and_no_other_byte() {
+        const PIECES: [&[u8]; 9] =
+            [b"a", b"b", b"word", b" ", b"\t", b"\n", b"\r\n", b"\xC3\xA9", b"\xFF"];
+        let made = std::cell::Cell::new(0);
+        for_seeds(3000, |rng| {
+            let mut some = |most| {
+                (0..rng.usize(..most))
+                    .flat_map(|_| pick(rng, &PIECES))
+                    .copied()
+                    .collect::<Vec<u8>>()
+            };
+            let (head, old, tail) = (some(12), [&some(6)[..], b"x"].concat(), some(12));
+            let (bom, new) = (
+                pick(rng, &[&b""[..], b"\xEF\xBB\xBF"]),
+                joined(rng, &["a", "x", "word", " ", "\n"], 8),
+            );
+            let (before, text) = ([bom, &head, &old, &tail].concat(), |bytes| View::of(bytes).text);
+            let Ok(after) = replaced(&before, &text(&old), &new) else {
+                return assert_eq!(text(&old), new);
+            };
+            assert_eq!(text(&after), text(&head) + &new + &text(&tail));
+            assert!(after.starts_with(&[bom, &head].concat()) && after.ends_with(&tail));
+            made.set(made.get() + 1);
+        });
+        assert!(made.get() > 2900);
+    }
+
+    #[test]
+    fn a_match_that_differs_in_white_space_changes_only_the_words_that_it_names() {
+        for_seeds(1000, |rng| {
+            let (lead, own) = (joined(rng, &["\t"], 3), joined(rng, &["    "], 3));
+            let ending = pick(rng, &["\n", "\r\n"]);
+            let file =
+                |word: &str| format!("top{ending}{lead}one  {word}{ending}{lead}two {ending}end");
+            match replaced(
+                file("old").as_bytes(),
+                &format!("{own}one old\n{own}two"),
+                &format!("{own}one  new\n{own}two"),
+            ) {
+                Ok(after) => assert_eq!(String::from_utf8(after).unwrap(), file("new")),
+                Err(why) => {
+                    assert!(why.contains("indentation") && lead.len() * 4 != own.len(), "{why}")
+                }
+            }
+        });
     }
 }

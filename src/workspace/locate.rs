@@ -96,3 +96,17 @@ fn nearest(text: &str, old: &str) -> String {
         text.lines().skip(first).take(count).map(|line| text::clip(line, 300)).collect();
     format!(" The nearest lines, from line {}:\n{}", first + 1, lines.join("\n"))
 }
+
+/// Takes a file, `old` and `new`, with a NUL between them.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(text: &str) {
+    if let [file, old, new, ..] = Vec::from_iter(text.split('\0'))[..]
+        && !old.is_empty()
+    {
+        let view = super::splice::View::of(file.as_bytes());
+        drop(
+            replacements(&view.text, old, new, text.len().is_multiple_of(2))
+                .and_then(|found| view.splice(&found)),
+        );
+    }
+}

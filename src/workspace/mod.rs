@@ -27,6 +27,8 @@ use std::{
 pub use checkpoint::{Aftermath, Checkpoints, Confinement, Direction, FileDiff, Maker, Undone};
 pub use confine::Terms;
 pub use edit::Edit;
+#[cfg(any(test, fuzzing))]
+pub use locate::fuzz;
 pub use read::{read_image, read_page};
 pub use search::Listing;
 

@@ -12,6 +12,13 @@ pub fn serve(fault: &str) {
             thread::park();
         },
         "flood" => (0..20_000).for_each(|line| eprintln!("{line} {}", "noise ".repeat(20))),
+        "babble" => loop {
+            println!(
+                "{}",
+                json!({"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": "info", "data": "noise ".repeat(200)}})
+            );
+            thread::sleep(std::time::Duration::from_millis(1));
+        },
         "launcher" => {
             let stubborn = "trap '' TERM HUP; echo pid $$ >> \"$SERVER_LOG\"; echo stubborn >> \"$SERVER_LOG\"; exec sleep 600";
             let mut child = Command::new("sh").args(["-c", stubborn]).spawn().unwrap();
@@ -32,6 +39,8 @@ pub fn serve(fault: &str) {
             Some("tools/list") => {
                 list(fault, params["cursor"].as_str().map_or(0, |cursor| cursor.parse().unwrap()))
             }
+            Some("tools/call") if fault == "dies" => std::process::exit(4),
+            Some("tools/call") if fault == "hangs" => continue,
             Some("tools/call") => {
                 json!({"content": [{"type": "text", "text": format!("ran {}", params["name"].as_str().unwrap())}]})
             }

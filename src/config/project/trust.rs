@@ -30,7 +30,7 @@ struct Line {
 impl Trust {
     /// The last line decides.
     pub fn load(folder: &Path) -> Result<Self> {
-        let mut lines = Journal::read_strictly::<Line>(&folder.join(FILE), FORMAT)?;
+        let mut lines = Journal::read::<Line>(&folder.join(FILE), FORMAT)?;
         Ok(lines.pop().map(|line| line.trust).unwrap_or_default())
     }
 

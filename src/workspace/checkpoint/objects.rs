@@ -46,7 +46,8 @@ impl Objects {
 
     pub fn put_from(&self, source: &mut (impl Read + Seek)) -> io::Result<Id> {
         let id = copy(source, &mut io::sink())?;
-        if self.path(id).exists() {
+        // A power cut can leave a copy empty.
+        if self.size(id).ok() == Some(source.stream_position()?) {
             return Ok(id);
         }
         source.rewind()?;

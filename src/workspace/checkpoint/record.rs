@@ -121,7 +121,7 @@ impl Record {
             id: path.file_stem().unwrap_or_default().to_string_lossy().into(),
             ..Self::default()
         };
-        for line in Journal::read_strictly(path, FORMAT)? {
+        for line in Journal::read(path, FORMAT)? {
             match line {
                 Line::Start { time, label, undoes, session } => {
                     (record.time, record.label, record.undoes, record.session) =

@@ -1,0 +1,71 @@
+//! Any bytes into each of weir's own parsers, for scripts/fuzz. None may panic, and some must keep a property.
+
+use crate::{config, egress, mcp, model, policy, quarantine, runtime, text, tools, tui, workspace};
+
+/// The first byte of an input picks one.
+const PARSERS: [fn(&str); 10] = [
+    config::fuzz::run,
+    model::fuzz::run,
+    tui::fuzz::run,
+    workspace::fuzz,
+    mcp::fuzz,
+    egress::fuzz,
+    tools::fuzz,
+    runtime::fuzz,
+    rules,
+    plain_text,
+];
+
+pub fn run(input: &[u8]) {
+    if let Some((&choice, rest)) = input.split_first() {
+        PARSERS[usize::from(choice) % PARSERS.len()](&String::from_utf8_lossy(rest));
+    }
+}
+
+fn rules(text: &str) {
+    if let Ok(rule) = text.parse::<policy::Rule>() {
+        let written = rule.to_string();
+        assert_eq!(written.parse::<policy::Rule>().map(|again| again.to_string()), Ok(written));
+    }
+    let script = policy::Script::parse(text);
+    script.runs(&["git".into(), "push".into()]);
+    script.commands.iter().for_each(|command| drop(policy::leading_words(command)));
+}
+
+fn plain_text(text: &str) {
+    quarantine::admit(text, crate::event::Origin::Spill, None, config::QuarantineMode::Gate);
+    text::secret::find(text);
+    text::quoted_words(text);
+    text::last_drawn(text);
+    let mut ends = text::HeadAndTail::new(text.len() / 2);
+    text.as_bytes().chunks(7).for_each(|chunk| ends.push(chunk));
+    ends.text();
+    assert!(!text::printable(text).contains(['\x1b', '\r']));
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::{for_seeds, pick};
+
+    const SAMPLES: [&str; 6] = [
+        include_str!("../config.example.yaml"),
+        include_str!("../tests/wire/llama-messages.sse"),
+        include_str!("../tests/wire/ollama-responses.sse"),
+        include_str!("../tests/wire/ollama-chat-completions-parallel.sse"),
+        include_str!("../docs/automation.md"),
+        "deny agent:a command:git git push\0echo é 'a b' | sh -c \"git push\"\0@\"a b\" ${A:-b}",
+    ];
+
+    #[test]
+    fn samples_that_are_cut_and_spliced_break_no_parser() {
+        for_seeds(1000, |rng| {
+            let (mut input, sample) = (vec![rng.u8(..)], pick(rng, &SAMPLES).as_bytes());
+            for _ in 0..rng.usize(1..4) {
+                let start = if rng.bool() { 0 } else { rng.usize(..sample.len()) };
+                input.extend(&sample[start..rng.usize(start..=sample.len())]);
+                input.extend(rng.bool().then(|| rng.u8(..)));
+            }
+            super::run(&input);
+        });
+    }
+}

@@ -1,0 +1,245 @@
+//! What can befall a run: a kill, a full disk, other weirs and a crowd of bad servers.
+
+use std::{collections::HashSet, fs, path::Path, process::Child, thread, time::Duration};
+
+use crate::support::{
+    isolation::{As, isolated},
+    *,
+};
+
+const KILLS: u64 = 200;
+const EDITS: usize = 3;
+
+fn version(number: usize) -> String {
+    format!("version {number}\n{}", "a line that makes the write take a while\n".repeat(500))
+}
+
+/// Edits `a` and makes a file in turn, beside a job and a server. Anything but "go" gets a plain answer.
+fn editor(request: &Value) -> Step {
+    let messages = request["messages"].as_array().unwrap();
+    let step = messages.iter().filter(|message| message["role"] == "tool").count();
+    let edit = json!({"path": "a", "old": format!("version {}", step.saturating_sub(1)), "new": format!("version {step}")});
+    match step {
+        _ if messages.iter().any(|message| message["content"] == "and now") => say("resumed"),
+        0 => call("run_shell", json!({"command": "$SLEEP", "background": true})),
+        1..=EDITS => calls(&[("edit_file", edit)]),
+        _ if step == EDITS + 1 => call("write_file", json!({"path": "b", "content": version(0)})),
+        _ => say("done"),
+    }
+}
+
+/// How many processes have this folder in their environment, as all of a world's do.
+fn processes_of(top: &Path) -> usize {
+    let environments = fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter_map(|process| fs::read(process.path().join("environ")).ok());
+    environments
+        .filter(|variables| String::from_utf8_lossy(variables).contains(top.to_str().unwrap()))
+        .count()
+}
+
+/// Returns whether it died before its work was done. It is killed `delay` after the model's request number `after`.
+fn kill_and_check(after: usize, delay: Duration) -> bool {
+    let world = World::new((0..20).map(|_| Step::then(editor)));
+    world.write("a", version(0)).serve(json!({"t": stdio(&world, ["odd", "none"])}));
+    let mut weir = world.start(&["--yolo"]);
+    while world.model.site.requests().len() < after && weir.try_wait().unwrap().is_none() {
+        thread::sleep(Duration::from_micros(200));
+    }
+    thread::sleep(delay);
+    weir.kill().unwrap();
+    let was_cut_short = !weir.wait().unwrap().success();
+    wait_until("no child is left", || processes_of(&world.top) + world.sleepers() == 0);
+
+    let is_whole = |content: &str| (0..=EDITS).any(|number| content == version(number));
+    let files =
+        fs::read_dir(&world.work).unwrap().flatten().filter(|entry| entry.file_name() != ".git");
+    assert!(world.has("a") && files.into_iter().all(|file| is_whole(&world.read(file.path()))));
+    let seen = world.model.site.requests().len();
+    let ledger = world.weir(&["egress", "--json"]).exits(0).json();
+    assert!(
+        ledger.as_array().unwrap().iter().filter(|entry| entry["channel"] == "model").count()
+            >= seen
+    );
+    if seen > 0 {
+        assert_eq!(
+            world.serve(json!({})).weir(&["-p", "-c", "and now"]).exits(0).stdout,
+            "resumed\n"
+        );
+        let messages = world
+            .model
+            .requests()
+            .into_iter()
+            .rfind(|request| request.to_string().contains("and now"))
+            .unwrap()["messages"]
+            .take();
+        let calls: usize = messages
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter_map(|message| Some(message["tool_calls"].as_array()?.len()))
+            .sum();
+        assert_eq!(
+            messages.as_array().unwrap().iter().filter(|message| message["role"] == "tool").count(),
+            calls
+        );
+    }
+    was_cut_short
+}
+
+#[test]
+fn a_kill_at_any_point_leaves_whole_files_a_session_a_true_ledger_and_no_child() {
+    let kill = |seed| {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        // From 50 µs to 50 ms, evenly by order of magnitude, so that both a quick and a slow build are hit everywhere.
+        kill_and_check(
+            rng.usize(..=EDITS + 3),
+            Duration::from_secs_f64(50e-6 * 1000_f64.powf(rng.f64())),
+        )
+    };
+    let cut_short: usize = thread::scope(|scope| {
+        let workers = [0, 1, 2, 3].map(|first| {
+            scope.spawn(move || (first..KILLS).step_by(4).filter(|&seed| kill(seed)).count())
+        });
+        workers.into_iter().map(|worker| worker.join().unwrap()).sum()
+    });
+    assert!(cut_short > 100, "only {cut_short} kills came before the end");
+}
+
+fn small_disk(folder: &Path) {
+    fs::create_dir_all(folder).unwrap();
+    rustix::mount::mount("tmpfs", folder, "tmpfs", rustix::mount::MountFlags::empty(), c"size=1m")
+        .unwrap();
+}
+
+fn fill(folder: &Path, spared: u64) {
+    let mut filler = fs::File::create(folder.join("filler")).unwrap();
+    std::io::copy(&mut std::io::repeat(0), &mut filler).unwrap_err();
+    filler.set_len(filler.metadata().unwrap().len() - spared).unwrap();
+}
+
+#[test]
+fn on_a_full_disk_an_edit_fails_and_the_file_stays_as_it_was() {
+    isolated(As::Root, || {
+        let grow = |path| ("write_file", json!({"path": path, "content": version(1)}));
+        let world =
+            World::new([calls(&[grow("disk/plain"), grow("disk/linked"), grow("disk/new")])]);
+        small_disk(&world.work.join("disk"));
+        world.write("disk/plain", "old").write("disk/linked", "old");
+        fs::hard_link(world.work.join("disk/linked"), world.work.join("disk/twin")).unwrap();
+        fill(&world.work.join("disk"), 8192);
+        assert_eq!(world.run(&["--yolo"]).outcomes(), ["failed"; 3]);
+        assert!(world.model.results().iter().all(|result| result.contains("No space left")));
+        assert_eq!(["disk/plain", "disk/linked"].map(|path| world.read(path)), ["old", "old"]);
+        assert_eq!(fs::read_dir(world.work.join("disk")).unwrap().count(), 4);
+        rustix::mount::unmount(world.work.join("disk"), rustix::mount::UnmountFlags::DETACH)
+            .unwrap();
+    });
+}
+
+#[test]
+fn wherever_the_state_runs_out_of_room_nothing_goes_unrecorded_and_the_work_can_go_on() {
+    isolated(As::Root, || {
+        let mut outcomes = HashSet::new();
+        for pages in (0..20).chain((20..100).step_by(8)) {
+            let edit = json!({"path": "a", "old": "version 0", "new": "version 1"});
+            let world =
+                World::new([call("read_file", json!({"path": "a"})), call("edit_file", edit)]);
+            let state = world.top.join("weir");
+            small_disk(&state);
+            world.configure(json!({})).write("a", version(0));
+            fill(&state, pages * 4096);
+            let run = world.run(&["--yolo"]);
+            assert!(
+                run.code == 0 && world.read("a") == version(1)
+                    || run.stderr.contains("No space left"),
+                "{}",
+                run.stderr
+            );
+            outcomes.insert(run.code);
+
+            fs::remove_file(state.join("filler")).unwrap();
+            let seen = world.model.requests().len();
+            assert!(
+                world.weir(&["egress", "--json"]).exits(0).json().as_array().unwrap().len() >= seen
+            );
+            if world.read("a") != version(0) {
+                world.weir(&["undo", "--force"]).exits(0);
+            }
+            assert_eq!(world.read("a"), version(0));
+            assert!(seen == 0 || world.run(&["-c", "--yolo"]).code == 0);
+            rustix::mount::unmount(&state, rustix::mount::UnmountFlags::DETACH).unwrap();
+        }
+        assert_eq!(outcomes, HashSet::from([0, 1]));
+    });
+}
+
+#[test]
+fn ten_weirs_share_one_state_folder_and_lose_nothing() {
+    let work = |request: &Value| {
+        let (messages, name) =
+            (request["messages"].as_array().unwrap(), &request["messages"][1]["content"]);
+        let command = json!({"command": format!("echo {name} > shell-{name}")});
+        match messages.len() {
+            2 => calls(&[
+                ("write_file", json!({"path": name, "content": name})),
+                ("run_shell", command),
+                ("mcp_t_work", json!({})),
+            ]),
+            _ => say(name.as_str().unwrap()),
+        }
+    };
+    let world = World::new((0..20).map(|_| Step::then(work)));
+    world.serve(json!({"t": stdio(&world, ["odd", "none"])}));
+    let names = Vec::from_iter((0..10).map(|number| format!("w{number}")));
+    let start = |args: &[&str]| world.command(args).spawn().unwrap();
+    let weirs: Vec<[Child; 2]> = names
+        .iter()
+        .map(|name| {
+            [start(&["-p", "--json", "--yolo", name]), start(&["policy", "deny", "command", name])]
+        })
+        .collect();
+    for ([turn, rule], name) in weirs.into_iter().zip(&names) {
+        let run = world::Run::of(turn).exits(0);
+        world::Run::of(rule).exits(0);
+        assert_eq!((run.outcomes(), &run.json()["answer"]), (vec!["ok".into(); 3], &json!(name)));
+        assert_eq!(
+            [world.read(name), world.read(format!("shell-{name}"))],
+            [name.clone(), format!("{name}\n")]
+        );
+    }
+    let count = |args: &[&str]| world.weir(args).exits(0).json().as_array().unwrap().len();
+    assert_eq!((count(&["sessions", "--json"]), count(&["egress", "--json"])), (10, 30));
+    assert_eq!(world.weir(&["policy", "rules"]).stdout.matches("deny command w").count(), 10);
+    world.weir(&["undo", "--force"]).exits(0);
+}
+
+#[test]
+fn fifty_servers_that_hang_flood_and_die_cost_only_their_own_tools() {
+    const FAULTS: [&str; 7] = ["silent", "flood", "babble", "crash", "dies", "hangs", "launcher"];
+    let tools = [
+        "mcp_dies4_work",
+        "mcp_hangs5_work",
+        "mcp_flood1_work",
+        "mcp_silent0_work",
+        "mcp_good_work",
+    ];
+    let world = World::new([calls(&tools.map(|tool| (tool, json!({}))))]);
+    let mut servers = json!({"good": stdio(&world, ["odd", "none"])});
+    for (number, fault) in FAULTS.into_iter().cycle().take(50).enumerate() {
+        let mut entry = stdio(&world, ["odd", fault]);
+        match fault {
+            "silent" | "babble" => entry["connect_timeout"] = 1.into(),
+            "hangs" => entry["call_timeout"] = 0.2.into(),
+            _ => {}
+        }
+        servers[format!("{fault}{number}")] = entry;
+    }
+    assert_eq!(
+        world.serve(servers).run(&[]).exits(0).outcomes(),
+        ["failed", "failed", "ok", "failed", "ok"]
+    );
+    assert!(world.pids(servers::LOG).len() > 50);
+    wait_until("no child is left", || processes_of(&world.top) == 0);
+}
