@@ -33,21 +33,21 @@ policy:
 tools:
   disabled: []                   # never offered, such as web_fetch or "mcp_files_write*"
 
-agents:                          # chosen with --agent or /agent; see docs/agents.md
+agents:                          # chosen with --agent or /agent; see docs/reference/agents.md
   reviewer:
     description: Finds faults, and changes nothing.
     instruction: Report each fault with its file and line.
     tools: [read_file, list_files, search]
     servers: {files: ["read_*"]}
 
-skills:                          # also skills/NAME/SKILL.md beside this file; see docs/skills.md
+skills:                          # also skills/NAME/SKILL.md beside this file; see docs/reference/skills.md
   max_loaded: 8
   max_bytes: 32768
   sources: []                    # such as {server: internal-docs, discover: auto, filter: ["*"]}
   define:
     - {name: shipped, description: A release went out., body: Keep release notes short., emits: [deploy.done]}
 
-automations:                     # each starts a turn on an event; see docs/automation.md
+automations:                     # each starts a turn on an event; see docs/reference/automation.md
   - {on: deploy.done, agent: main, prompt: Add this release to CHANGELOG.md., max_per_hour: 30}
 
 hooks: []                        # such as {on: call.after, match: edit_file, command: cargo fmt, access: write, timeout: 60}
@@ -87,7 +87,7 @@ mcp:
       url: https://mcp.example.com/mcp
       headers:
         Authorization: Bearer ${EXAMPLE_TOKEN}
-      # auth: {kind: oauth2}     # instead of that header; see docs/auth.md for the other kinds
+      # auth: {kind: oauth2}     # instead of that header; see docs/reference/auth.md for the other kinds
       risk: read_only
       required: false            # true: weir does not run without it
       call_timeout: 2m

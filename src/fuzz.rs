@@ -52,7 +52,7 @@ mod tests {
         include_str!("../tests/wire/llama-messages.sse"),
         include_str!("../tests/wire/ollama-responses.sse"),
         include_str!("../tests/wire/ollama-chat-completions-parallel.sse"),
-        include_str!("../docs/automation.md"),
+        include_str!("../docs/reference/automation.md"),
         "deny agent:a command:git git push\0echo é 'a b' | sh -c \"git push\"\0@\"a b\" ${A:-b}",
     ];
 

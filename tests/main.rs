@@ -13,6 +13,7 @@ mod automations;
 mod compaction;
 mod config;
 mod damage;
+mod docs;
 mod escapes;
 mod faults;
 mod files;

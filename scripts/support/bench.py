@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 
+import bench_scanner
 import bench_terminal
 import bench_tree
 import bench_turn
@@ -16,6 +17,7 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     "repl": bench_terminal.repl_times,
     "search": bench_tree.search,
     "checkpoints": bench_tree.checkpoints,
+    "scanner": bench_scanner.false_alarms,
 }
 
 if __name__ == "__main__":
