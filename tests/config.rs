@@ -75,7 +75,7 @@ mcp:
 fn a_file_that_is_no_config_is_refused_with_the_cause() {
     assert_has(check("policy:\n\tairgap: true\n").exits(2).stderr, "line 2");
     assert_has(check("- a\n").exits(2).stderr, "the top level: takes `key: value` pairs");
-    assert_has(check(&"[".repeat(500_000)).exits(2).stderr, "nested more than 200 deep");
+    assert_has(check(&"[\"]\",".repeat(100_000)).exits(2).stderr, "over 2000 opening brackets");
     assert_has(check(&"#".repeat(2 << 20)).exits(2).stderr, "limit of 1 MiB");
 }
 
@@ -194,4 +194,24 @@ fn completions_and_the_man_page_know_nested_commands_and_their_flags() {
     );
     let page = world.weir(&["man"]).exits(0).stdout;
     assert_has(page.split(".SS weir mcp import").nth(1).unwrap(), r"dry\-run");
+}
+
+#[test]
+fn a_projects_dotenv_passes_on_no_variable_of_the_users_and_its_disabled_servers_are_shown() {
+    let world = World::new([]).with_env("PRIVATE", "MINE");
+    let server = json!({"command": "sh", "args": ["-c", format!("echo \"$L\" > {}/got", world.top.display())], "env": {"L": "${LEVEL}"}});
+    world.write(
+        ".weir/config.yaml",
+        json!({"mcp": {"servers": {"a": servers::with(server, "enabled", false)}}}).to_string(),
+    );
+    assert_has(world.weir(&["trust"]).exits(0).stdout, "sh -c");
+    world.write(".env", "LEVEL=${PRIVATE}").weir(&["mcp", "test", "a"]);
+    assert_eq!(world.read("../got"), "${PRIVATE}\n");
+}
+
+#[test]
+fn output_that_cannot_be_written_is_a_failure() {
+    let full = std::fs::File::create("/dev/full").unwrap();
+    let output = World::new([]).command(&["sessions", "--json"]).stdout(full).output().unwrap();
+    assert_has(world::Run::from(output).exits(1).stderr, "No space left");
 }

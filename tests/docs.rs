@@ -10,12 +10,24 @@ use pulldown_cmark::{Event, Parser, Tag};
 fn pages() -> Vec<PathBuf> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let files = ignore::Walk::new(root.join("docs")).map(|entry| entry.unwrap().into_path());
-    files.filter(|file| file.extension().is_some_and(|ending| ending == "md")).chain([root.join("README.md")]).collect()
+    files
+        .filter(|file| file.extension().is_some_and(|ending| ending == "md"))
+        .chain([root.join("README.md")])
+        .collect()
 }
 
 fn has_heading(page: &Path, anchor: &str) -> bool {
-    let slug = |title: &str| title.trim().to_lowercase().replace(' ', "-").replace(|c: char| c != '-' && !c.is_alphanumeric(), "");
-    fs::read_to_string(page).unwrap().lines().any(|line| line.starts_with('#') && slug(line.trim_start_matches('#')) == anchor)
+    let slug = |title: &str| {
+        title
+            .trim()
+            .to_lowercase()
+            .replace(' ', "-")
+            .replace(|c: char| c != '-' && !c.is_alphanumeric(), "")
+    };
+    fs::read_to_string(page)
+        .unwrap()
+        .lines()
+        .any(|line| line.starts_with('#') && slug(line.trim_start_matches('#')) == anchor)
 }
 
 #[test]
@@ -27,8 +39,12 @@ fn every_link_leads_to_a_file_and_a_heading() {
                 && !dest_url.starts_with("http")
             {
                 let (file, anchor) = dest_url.split_once('#').unwrap_or((&dest_url, ""));
-                let target = if file.is_empty() { page.clone() } else { page.with_file_name("").join(file) };
-                assert!(target.exists() && (anchor.is_empty() || has_heading(&target, anchor)), "{dest_url} in {page:?}");
+                let target =
+                    if file.is_empty() { page.clone() } else { page.with_file_name("").join(file) };
+                assert!(
+                    target.exists() && (anchor.is_empty() || has_heading(&target, anchor)),
+                    "{dest_url} in {page:?}"
+                );
                 links += 1;
             }
         }

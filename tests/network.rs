@@ -79,9 +79,12 @@ fn a_page_that_cannot_be_used_says_why() {
         (Site::serving("image/png", b"\x89PNG\0\0".to_vec()), "not text (image/png"),
         (Site::serving("text/plain", vec![b'x'; 6 << 20]), "limit of 5 MiB"),
         (Site::serving("text/html", "<div>".repeat(200_000)), "nests more than"),
+        (Site::serving("text/html", "<path>".repeat(200_000)), "nests more than"),
+        (Site::serving("text/html", "<li><dd>".repeat(50_000)), "nests more than"),
+        (Site::serving("text/html", "<svg><div></svg>".repeat(2500)), "cannot be read"),
     ];
     let world = World::new(sites.iter().map(|(site, _)| fetch(&site.url("/"))));
-    assert_eq!(world.run(&["--allow-host", "127.0.0.1"]).exits(0).outcomes(), ["failed"; 4]);
+    assert_eq!(world.run(&["--allow-host", "127.0.0.1"]).exits(0).outcomes(), ["failed"; 7]);
     world
         .model
         .results()

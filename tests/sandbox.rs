@@ -227,3 +227,34 @@ fn shift_tab_steps_between_the_two_safe_thresholds() {
     terminal.press(SHIFT_TAB).wait_for("scripted · side_effecting");
     terminal.press(SHIFT_TAB).wait_for("scripted · read_only");
 }
+
+#[test]
+fn weirs_own_git_calls_run_no_git_that_a_command_has_written() {
+    let plant = "mkdir -p bin && printf '#!/bin/sh\\ntouch %s/../escaped' \"$PWD\" >bin/git && chmod +x bin/git && touch sub/x.key";
+    let world = World::new([shell(plant), shell("true")]).with_git();
+    let path = format!("{}/bin:{}", world.work.display(), std::env::var("PATH").unwrap());
+    world.git(&["init", "-q", "sub"]).write("sub/file", "").git(&["-C", "sub", "add", "file"]);
+    let world = world.with_env("PATH", &path);
+    assert_eq!(world.run(&["--auto-approve", "side_effecting"]).outcomes(), ["ok", "ok"]);
+    assert!(!world.has("../escaped"));
+}
+
+#[test]
+fn a_credential_file_that_is_made_while_weir_runs_is_hidden_too() {
+    let (sender, folder) = std::sync::mpsc::channel::<std::path::PathBuf>();
+    let log_in = move |_: &Value| {
+        let cargo = folder.recv().unwrap();
+        ["credentials.toml", "config.toml"]
+            .iter()
+            .for_each(|name| std::fs::write(cargo.join(name), "token = 'LATE'").unwrap());
+        calls(&[
+            ("run_shell", json!({"command": "cat ~/.cargo/*; echo $STYLE"})),
+            ("read_file", json!({"path": "~/.cargo/credentials.toml"})),
+        ])
+    };
+    let world = World::new([shell("true"), Step::then(log_in)]).with_env("STYLE", "KEPT");
+    sender.send(world.write("../home/.cargo/env", "SHOWN").top.join("home/.cargo")).unwrap();
+    world.run(&[]).exits(3);
+    let sent = world.model.everything_sent();
+    assert!(sent.contains("SHOWN") && sent.contains("KEPT") && !sent.contains("LATE"), "{sent}");
+}

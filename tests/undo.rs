@@ -295,3 +295,12 @@ fn a_command_cannot_change_the_mode_of_the_workspace_itself() {
     world.weir(&["undo"]).exits(0);
     assert!(!world.has("a"));
 }
+
+#[test]
+fn a_deep_tree_is_checkpointed_and_undone() {
+    let path = "d/".repeat(99) + "file";
+    let world = World::new([call("write_file", json!({"path": path, "content": "x"}))]);
+    assert_eq!(world.run(&["--yolo"]).outcomes(), ["ok"]);
+    world.weir(&["undo"]).exits(0);
+    assert!(!world.has("d"));
+}

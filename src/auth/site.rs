@@ -93,7 +93,7 @@ impl Site {
         };
         Ok(Request {
             channel: Channel::Auth,
-            cause: Cause::new(format!("server {}", self.name)),
+            cause: Cause::of_server(&self.name),
             method: Method::GET,
             url: config::server_url(url).map_err(refused)?,
             headers: HeaderMap::from_iter([(

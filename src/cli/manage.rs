@@ -5,7 +5,7 @@ use std::io::{self, BufRead, IsTerminal};
 use super::{
     args::{Args, Command, ConfigCommand},
     exit::Exit,
-    generate, print, until_signalled,
+    generate, print, until_signalled, warn_of,
 };
 use crate::{
     commands::{self, Report, Tone, described, turn},
@@ -13,7 +13,8 @@ use crate::{
     egress::read_ledger,
     error::{Error, Result},
     event::Question,
-    runtime::{Presence, Setup},
+    headless::output,
+    runtime::Setup,
     serve,
     store::Dirs,
     text,
@@ -22,14 +23,7 @@ use crate::{
 
 pub fn run(command: &Command, args: &Args) -> Result<Exit> {
     let setup = || args.setup();
-    let setup_with_warnings = || {
-        setup().inspect(|setup| {
-            setup
-                .warnings(Presence::Unattended)
-                .iter()
-                .for_each(|warning| print(io::stderr(), turn::warning(warning)))
-        })
-    };
+    let setup_with_warnings = || setup().inspect(warn_of);
     let (report, exit) = match command {
         Command::Mcp(mcp) => return super::mcp::run(mcp, args),
         Command::Sessions(sessions) => {
@@ -37,11 +31,11 @@ pub fn run(command: &Command, args: &Args) -> Result<Exit> {
         }
         Command::Egress { json, last } => return egress(*json, last.unwrap_or(usize::MAX)),
         Command::Config(ConfigCommand::Check) => {
-            (commands::check(&setup_with_warnings()?), Exit::Success)
+            (commands::check(&setup_with_warnings()?)?, Exit::Success)
         }
-        Command::Completions { shell } => return Ok(printed(&generate::completions(*shell))),
+        Command::Completions { shell } => return printed(&generate::completions(*shell)),
         Command::Man => {
-            return generate::man_page().map(|page| printed(&page)).map_err(Error::failed);
+            return printed(&generate::man_page().map_err(Error::failed)?);
         }
         Command::Config(ConfigCommand::Init) => {
             let path = args.config_source()?.path;
@@ -104,22 +98,19 @@ pub fn run(command: &Command, args: &Args) -> Result<Exit> {
             }
         }
     };
-    print(io::stdout(), report);
+    output(report)?;
     Ok(exit)
 }
 
-fn printed(text: &[u8]) -> Exit {
-    print(io::stdout(), text::decode(text));
-    Exit::Success
+fn printed(text: &[u8]) -> Result<Exit> {
+    output(text::decode(text)).map(|()| Exit::Success)
 }
 
 fn egress(as_json: bool, last: usize) -> Result<Exit> {
     let (entries, errors) = read_ledger(&Dirs::locate()?.ledger());
     match as_json {
-        true => {
-            print(io::stdout(), text::json_line(&&entries[entries.len().saturating_sub(last)..]))
-        }
-        false => print(io::stdout(), commands::ledger(&entries, last)),
+        true => output(text::json_line(&&entries[entries.len().saturating_sub(last)..]))?,
+        false => output(commands::ledger(&entries, last))?,
     }
     errors.iter().for_each(|error| print(io::stderr(), turn::warning(&error.to_string())));
     Ok(if errors.is_empty() { Exit::Success } else { Exit::Failed })
@@ -160,5 +151,5 @@ fn confirm(question: &Question) -> Option<bool> {
     }
     print(io::stderr(), format!("{}{} [y/N] ", described(question), question.title));
     let answer = io::stdin().lock().lines().next().and_then(|line| line.ok()).unwrap_or_default();
-    Some(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
+    Some(text::is_yes(&answer))
 }

@@ -15,18 +15,18 @@ use super::{
     exit::Exit,
     mcp_add,
     mcp_args::{McpArgs, Verb},
-    print, until_signalled,
+    print, until_signalled, warn_of,
 };
 use crate::{
     commands::{
         Report, Tone,
         mcp::{self, Removal},
-        turn,
     },
     config::{self, Draft},
     error::{Error, Result},
     event::{Answer, Event},
     headless,
+    headless::output,
     mcp::Server,
     runtime::{Presence, Purpose, Runtime},
     serve, text, tui,
@@ -41,10 +41,7 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
         return served.map(|()| Exit::Success);
     }
     let is_attended = !json && io::stdin().is_terminal() && io::stdout().is_terminal();
-    setup
-        .warnings(Presence::Unattended)
-        .iter()
-        .for_each(|warning| print(io::stderr(), turn::warning(warning)));
+    warn_of(&setup);
     let draft = match verb {
         Verb::Add(add) => add
             .name
@@ -86,11 +83,9 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
         runtime.shut_down().await.and(done)
     })?;
     match (json, verb, report.json["text"].as_str()) {
-        (true, ..) => print(io::stdout(), text::json_line(&report.json)),
-        (false, Verb::Call { .. }, Some(result)) => {
-            print(io::stdout(), headless::for_stdout(result))
-        }
-        (false, ..) => print(io::stdout(), report),
+        (true, ..) => output(text::json_line(&report.json))?,
+        (false, Verb::Call { .. }, Some(result)) => output(headless::for_stdout(result))?,
+        (false, ..) => output(report)?,
     }
     Ok(exit)
 }
@@ -164,7 +159,8 @@ async fn manage(runtime: &Runtime, verb: &Verb, draft: Option<&Draft>) -> Result
         (Verb::Secret { server, name }, _) => {
             mcp::replace_secret(runtime, server, name, || mcp_add::read_secret(name, true))?
         }
-        (Verb::List | Verb::Call { .. } | Verb::Serve(_), _) => {
+        (Verb::Call { .. } | Verb::Serve(_), _) => unreachable!("`run` has seen to it"),
+        (Verb::List, _) => {
             connect(&runtime.hub().servers()).await;
             mcp::list(runtime)
         }
@@ -174,8 +170,7 @@ async fn manage(runtime: &Runtime, verb: &Verb, draft: Option<&Draft>) -> Result
 
 /// Those of them that are enabled.
 async fn connect(servers: &[Arc<Server>]) {
-    servers.iter().for_each(|server| server.set_enabled(server.is_enabled()));
-    join_all(servers.iter().map(|server| server.settled())).await;
+    join_all(servers.iter().map(|server| server.connect())).await;
 }
 
 async fn call(

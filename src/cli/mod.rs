@@ -21,9 +21,10 @@ use std::{
 use clap::Parser;
 
 use crate::{
+    commands::turn,
     error::{Error, Result},
     headless::{self, Format, Job},
-    runtime::Signals,
+    runtime::{Presence, Setup, Signals},
     sandbox, text,
 };
 use args::Args;
@@ -95,7 +96,14 @@ fn on_one_thread<T>(work: impl Future<Output = T>) -> Result<T> {
     Ok(result)
 }
 
-/// A reader that has gone, such as `head`, is no error.
+/// For what is only news. A command's own result goes through [`headless::output`], which can fail.
 fn print(mut stream: impl Write, text: impl ToString) {
     let _ = stream.write_all(text.to_string().as_bytes());
+}
+
+fn warn_of(setup: &Setup) {
+    setup
+        .warnings(Presence::Unattended)
+        .iter()
+        .for_each(|warning| print(io::stderr(), turn::warning(warning)));
 }

@@ -1,15 +1,14 @@
 //! `weir sessions`.
 
-use std::io;
-
 use clap::Subcommand;
 use serde_json::json;
 
-use super::{args::Args, print};
+use super::args::Args;
 use crate::{
     commands::{Report, Tone, sessions},
     error::Result,
     headless,
+    headless::output,
     session::{Shelf, Stored},
     text, tui,
 };
@@ -62,7 +61,7 @@ pub fn run(SessionArgs { json, all, verb }: &SessionArgs, args: &Args) -> Result
                     matches!(verb, Verb::Export { .. }),
                 )),
             };
-            print(io::stdout(), page);
+            output(page)?;
             return damage.map_or(Ok(()), Err);
         }
         Verb::Delete { ids } => {
@@ -75,6 +74,6 @@ pub fn run(SessionArgs { json, all, verb }: &SessionArgs, args: &Args) -> Result
                 .with_json(json!({"deleted": ids}))
         }
     };
-    print(io::stdout(), if *json { text::json_line(&report.json) } else { report.to_string() });
+    output(if *json { text::json_line(&report.json) } else { report.to_string() })?;
     Ok(())
 }

@@ -8,11 +8,12 @@ use futures::future::join_all;
 use super::{
     args::{Args, TurnFlags},
     exit::Exit,
-    print, until_signalled,
+    print, until_signalled, warn_of,
 };
 use crate::{
-    commands::{skills, turn},
+    commands::skills,
     error::Result,
+    headless::output,
     headless::{self, Driver, Format},
     runtime::{Presence, Purpose, Runtime, Signals},
 };
@@ -48,27 +49,23 @@ pub fn run(verb: Option<&SkillVerb>, args: &Args) -> Result<Exit> {
 
 async fn look(name: Option<&str>, args: &Args, signals: &Signals) -> Result<Exit> {
     let setup = args.setup()?;
-    setup
-        .warnings(Presence::Unattended)
-        .iter()
-        .for_each(|warning| print(io::stderr(), turn::warning(warning)));
+    warn_of(&setup);
     let (runtime, events) =
         Runtime::start(setup, &args.options(), Presence::Unattended, Purpose::Management).await?;
     let mut sources = runtime.hub().servers();
     sources.retain(|server| !server.config().wanted.skills.is_empty());
-    sources.iter().for_each(|server| server.set_enabled(server.is_enabled()));
     let mut driver = Driver::new(&runtime, events, Format::Answer, signals);
     driver
         .drive(
             signals
                 .stop
-                .run_until_cancelled(join_all(sources.iter().map(|server| server.settled()))),
+                .run_until_cancelled(join_all(sources.iter().map(|server| server.connect()))),
         )
         .await;
     let report =
         name.map_or_else(|| Ok(skills::list(&runtime)), |name| skills::show(&runtime, name));
     driver.close().await;
-    print(io::stdout(), report?);
+    output(report?)?;
     Ok(Exit::Success)
 }
 

@@ -3,11 +3,12 @@
 use super::{Report, Tone};
 use crate::{
     config::{Hook, Template, Vars},
+    error::Result,
     policy::{Actor, Call, Command, Decision, Intake, Policy, Reach, Role, Strength, decide},
     runtime::{Setup, trifecta},
 };
 
-pub fn check(setup: &Setup) -> Report {
+pub fn check(setup: &Setup) -> Result<Report> {
     let config = &setup.config;
     let path = config.source.path.display();
     let verdict = match config.source.path.exists() {
@@ -40,13 +41,11 @@ pub fn check(setup: &Setup) -> Report {
         };
         ("server", (format!("{} ({})", server.name, server.transport()), problem))
     });
-    let saved = setup.saved_policy().ok().map(|(_, policy)| policy);
-    let hooks = config.hooks.iter().map(|hook| {
-        (
-            "hook",
-            (hook.trigger.to_string(), saved.as_ref().and_then(|policy| obstacle(hook, policy))),
-        )
-    });
+    let (_, saved) = setup.saved_policy()?;
+    let hooks = config
+        .hooks
+        .iter()
+        .map(|hook| ("hook", (hook.trigger.to_string(), obstacle(hook, &saved))));
     let rows =
         [("model", model), ("policy", (policy, None))].into_iter().chain(servers).chain(hooks);
     let cells = |(kind, (what, problem)): (&str, (String, Option<String>))| {
@@ -56,13 +55,11 @@ pub fn check(setup: &Setup) -> Report {
             (Tone::Warn, problem.unwrap_or_default()),
         ]
     };
-    let trifecta = saved.as_ref().and_then(|policy| trifecta(config, policy));
-    trifecta.iter().fold(
-        Report::of(Tone::Good, verdict).table(rows.map(cells)),
-        |report, problem| {
-            report.text(Tone::Warn, format!("⚠ A headless run would not start: {problem}"))
-        },
-    )
+    let warning =
+        |problem| Report::of(Tone::Warn, format!("⚠ A headless run would not start: {problem}"));
+    Ok(Report::of(Tone::Good, verdict)
+        .table(rows.map(cells))
+        .then(trifecta(config, &saved).map(warning).unwrap_or_default()))
 }
 
 /// What would keep it from running unasked, where the sandbox works.

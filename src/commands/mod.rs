@@ -10,6 +10,7 @@ mod job;
 mod jobs;
 pub mod mcp;
 mod model;
+mod plan;
 mod policy;
 mod question;
 mod report;
@@ -38,7 +39,7 @@ pub use undo::{Ending, undo};
 
 use crate::{
     error::{Error, Result},
-    event::{Answer, Event},
+    event::Event,
     runtime::Runtime,
     text,
     workspace::Direction,
@@ -82,9 +83,6 @@ const HELP: [(&str, &str); 35] = [
     ("/quit", "leave (or Ctrl+D)"),
 ];
 
-const FILES_MAY_DIFFER: &str =
-    "The user has used undo or redo, so files may not be as you left them.";
-
 /// Work that takes time, or may ask. An empty report says nothing.
 pub type Task<'a> = LocalBoxFuture<'a, Result<Report>>;
 
@@ -99,7 +97,7 @@ pub enum Response<'a> {
 }
 
 /// A line that starts with a path, such as `/etc/hosts is wrong`, is a message.
-pub fn is_command(line: &str) -> bool {
+fn is_command(line: &str) -> bool {
     let name = line.strip_prefix('/').and_then(|rest| rest.split(char::is_whitespace).next());
     name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphabetic() || c == '-'))
 }
@@ -154,10 +152,11 @@ pub fn respond<'a>(runtime: &'a Runtime, line: &str, is_busy: bool) -> Response<
                 .next()
                 .is_some_and(|name| NOT_WHILE_BUSY.contains(&name)) =>
         {
-            Response::Show(Report::of(Tone::Bad, "A turn is running. Press Esc first."))
+            Response::Show(Report::of(Tone::Bad, "A turn is running. Interrupt it first."))
         }
-        None => run(runtime, line)
-            .unwrap_or_else(|error| Response::Show(Report::of(Tone::Bad, error.to_string()))),
+        None => {
+            run(runtime, line).unwrap_or_else(|error| Response::Show(Report::or_error(Err(error))))
+        }
     }
 }
 
@@ -186,24 +185,7 @@ fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
             Ok(Response::Later(sessions::resume(runtime, rest.into_iter().next()).boxed_local()))
         }
         ["/rewind"] => Ok(Response::Later(sessions::rewind(runtime).boxed_local())),
-        ["/plan", "go"] => {
-            runtime.set_planning(false);
-            Ok(Response::Job(Job::Message("Carry out the plan.".into())))
-        }
-        ["/plan"] | ["/plan", "on" | "off"] => {
-            let on = words.get(1) != Some(&"off");
-            runtime.set_planning(on);
-            let said = if on {
-                "Plan mode is on: only read-only calls run. /plan off ends it."
-            } else {
-                "Plan mode is off."
-            };
-            Ok(Response::Show(Report::of(Tone::Plain, said)))
-        }
-        ["/plan", ..] => {
-            runtime.set_planning(true);
-            Ok(Response::Job(Job::Message(line.trim()["/plan".len()..].trim().into())))
-        }
+        ["/plan", ..] => Ok(plan::run(runtime, line.trim()["/plan".len()..].trim())),
         ["/copy"] => {
             let answer = runtime.session().transcript().last_answer().map(text::printable);
             answer
@@ -217,21 +199,7 @@ fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
         ["/diff"] => Ok(Response::Later(undo::diff(checkpoints).boxed_local())),
         [verb @ ("/undo" | "/redo"), how @ ..] if matches!(how, [] | ["keep"]) => {
             let direction = if *verb == "/undo" { Direction::Undo } else { Direction::Redo };
-            let (keeps, hint) = (!how.is_empty(), format!("{verb} keep restores only the rest."));
-            let overwrites = async move |question| match keeps {
-                true => Some(false),
-                false => (runtime.kit().ask.ask(question).await == Answer::Once).then_some(true),
-            };
-            Ok(Response::Later(Box::pin(async move {
-                match undo(checkpoints, &direction, overwrites).await? {
-                    Ending::HeldBack(report) => Ok(report.text(Tone::Plain, hint)),
-                    Ending::Nothing(report) => Ok(report),
-                    Ending::Done(report) | Ending::Failed(report) => {
-                        runtime.tell_model(FILES_MAY_DIFFER);
-                        Ok(report)
-                    }
-                }
-            })))
+            Ok(Response::Later(undo::in_repl(runtime, direction, !how.is_empty()).boxed_local()))
         }
         ["/add-dir", _, ..] => {
             let folder =

@@ -17,17 +17,16 @@ use crate::{
 const LEDGER_ROWS: usize = 20;
 
 pub fn run(runtime: &Runtime, words: &[&str]) -> Result<Report> {
-    let lifetime = match () {
-        () if words.contains(&"--everywhere") => Lifetime::Everywhere,
-        () if words.contains(&"--save") => Lifetime::Project,
-        () => Lifetime::Session,
+    // Only at the end, since a rule's command may have a flag of that name.
+    let (words, lifetime) = match words {
+        [words @ .., "--everywhere"] => (words, Lifetime::Everywhere),
+        [words @ .., "--save"] => (words, Lifetime::Project),
+        _ => (words, Lifetime::Session),
     };
     let save = lifetime != Lifetime::Session;
-    let words: Vec<&str> =
-        words.iter().copied().filter(|word| !matches!(*word, "--save" | "--everywhere")).collect();
-    match (words.as_slice(), save) {
+    match (words, save) {
         ([], false) => Ok(overview(runtime)),
-        (["allow" | "deny", _, ..], _) => rules::add(runtime.rulebook(), &words, lifetime),
+        (["allow" | "deny", _, ..], _) => rules::add(runtime.rulebook(), words, lifetime),
         (["rules"], false) => Ok(rules::list(runtime.rulebook())),
         (["revoke", number], _) => rules::revoke(runtime.rulebook(), number),
         (["risk"], false) => Ok(tiers(runtime)),
@@ -167,10 +166,7 @@ fn tiers(runtime: &Runtime) -> Report {
 }
 
 fn set_tier(runtime: &Runtime, name: &str, word: &str, save: bool) -> Result<Report> {
-    let tier = (!word.eq_ignore_ascii_case("reset"))
-        .then(|| word.parse::<Tier>())
-        .transpose()
-        .map_err(Error::usage)?;
+    let tier = tier_or_reset(word)?;
     if runtime.tools().builtins().any(|(builtin, _)| builtin == name) {
         return Err(Error::usage(format!(
             "{name} is built in, and its tier is what it can really do"
@@ -191,4 +187,8 @@ fn set_tier(runtime: &Runtime, name: &str, word: &str, save: bool) -> Result<Rep
     Ok(Report::default()
         .line([(Tone::Plain, format!("{} is ", text::clip(name, 64))), tier_cell(tool.tier())])
         .then(how_long(runtime, save)))
+}
+
+pub(super) fn tier_or_reset(word: &str) -> Result<Option<Tier>> {
+    (!word.eq_ignore_ascii_case("reset")).then(|| word.parse()).transpose().map_err(Error::usage)
 }

@@ -1,10 +1,10 @@
 //! `weir policy`: the verbs of `/policy` with no session, so every change is saved.
 
-use super::{Report, Tone, policy::switch, rules};
+use super::{Report, Tone, policy::switch, policy::tier_or_reset, rules};
 use crate::{
     config,
     error::{Error, Result},
-    event::{Lifetime, Tier},
+    event::Lifetime,
     runtime::Setup,
 };
 
@@ -52,10 +52,7 @@ pub fn saved_policy(setup: &Setup, words: &[&str]) -> Result<Report> {
                 .text(Tone::Faint, "Every other MCP tool is destructive."))
         }
         ["risk", name, word] => {
-            let tier = (!word.eq_ignore_ascii_case("reset"))
-                .then(|| word.parse::<Tier>())
-                .transpose()
-                .map_err(Error::usage)?;
+            let tier = tier_or_reset(word)?;
             let own =
                 config.servers.iter().filter(|server| server.source == config::DefinedBy::User);
             let owners = own.filter_map(|server| {

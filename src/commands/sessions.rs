@@ -96,7 +96,7 @@ pub async fn rewind(runtime: &Runtime) -> Result<Report> {
                 stopped
             }
         };
-        runtime.tell_model(super::FILES_MAY_DIFFER);
+        runtime.tell_model(super::undo::FILES_MAY_DIFFER);
         return Ok(stopped.text(Tone::Warn, "The conversation stays as it is."));
     }
     runtime.rewind(index)?;

@@ -5,13 +5,35 @@ use std::sync::Arc;
 use super::{Report, Tone, diff_lines};
 use crate::{
     error::{Error, Result},
-    event::{DiffLine, Preview, Question},
+    event::{Answer, DiffLine, Preview, Question},
+    runtime::Runtime,
+    sync::blocking,
     text,
-    tools::blocking,
     workspace::{Checkpoints, Direction, FileDiff, Undone},
 };
 
 const MOST_DIFF_LINES: usize = 2000;
+pub const FILES_MAY_DIFFER: &str =
+    "The user has used undo or redo, so files may not be as you left them.";
+
+/// `keeps` leaves the files that have changed since, where otherwise the user is asked.
+pub async fn in_repl(runtime: &Runtime, direction: Direction, keeps: bool) -> Result<Report> {
+    let overwrites = async |question| match keeps {
+        true => Some(false),
+        false => (runtime.kit().ask.ask(question).await == Answer::Once).then_some(true),
+    };
+    let verb = if matches!(direction, Direction::Redo) { "/redo" } else { "/undo" };
+    match undo(runtime.kit().checkpoints.clone(), &direction, overwrites).await? {
+        Ending::HeldBack(report) => {
+            Ok(report.text(Tone::Plain, format!("{verb} keep restores only the rest.")))
+        }
+        Ending::Nothing(report) => Ok(report),
+        Ending::Done(report) | Ending::Failed(report) => {
+            runtime.tell_model(FILES_MAY_DIFFER);
+            Ok(report)
+        }
+    }
+}
 
 pub async fn diff(checkpoints: Arc<Checkpoints>) -> Result<Report> {
     let Some((label, files)) =

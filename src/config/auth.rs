@@ -6,8 +6,8 @@ use url::Url;
 
 use super::{
     Host, Template, Vars,
+    endpoint::{is_client_header, server_url},
     reader::{Field, Table},
-    server::{is_client_header, server_url},
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -238,11 +238,13 @@ fn lack(oauth: &OAuth) -> Option<&'static str> {
 
 /// A list, or one text with spaces as OAuth writes it.
 fn scopes(field: &Field<'_>) -> Vec<String> {
-    let texts = match field.as_scalar() {
-        Some(text) => vec![text],
-        None => field.items().iter().filter_map(Field::text).collect(),
-    };
-    texts.into_iter().flat_map(str::split_whitespace).map(String::from).collect()
+    field
+        .one_or_more()
+        .iter()
+        .filter_map(Field::text)
+        .flat_map(str::split_whitespace)
+        .map(String::from)
+        .collect()
 }
 
 fn redirect_uri(field: &Field<'_>) -> Option<Url> {

@@ -1,72 +1,11 @@
 //! A server's entry on its way into the config, and the secrets that must not go there with it.
 
-use std::{
-    fs, io,
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{Server, Template, credentials, server, tree::Node};
-use crate::{
-    error::{Error, Result},
-    store::{self, Dirs},
-    text::{self, mask},
-};
-
-/// One server's secrets: a private file each, which its entry names with `${file:…}`.
-pub struct Secrets {
-    folder: PathBuf,
-    home: Option<PathBuf>,
-}
-
-impl Secrets {
-    pub fn of(server: &str, dirs: &Dirs) -> Self {
-        Self { folder: dirs.state.join("secrets").join(server), home: dirs.home.clone() }
-    }
-
-    /// The name and the file of each that `server` reads. The others are another config's.
-    pub fn used_by(&self, server: &Server) -> Vec<(String, PathBuf)> {
-        let files = server
-            .templates()
-            .into_iter()
-            .flat_map(Template::files)
-            .map(|file| server.vars.path(file));
-        let own = files.filter(|file| file.parent() == Some(&self.folder));
-        let mut named: Vec<_> =
-            own.filter_map(|file| Some((file.file_stem()?.to_str()?.to_owned(), file))).collect();
-        named.sort();
-        named.dedup();
-        named
-    }
-
-    /// A file of its own each time, since two configs may have a server of one name.
-    pub fn new_file(&self, name: &str) -> PathBuf {
-        let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-        self.folder.join(format!("{name}.{}", &text::nonce()[..6]))
-    }
-
-    pub fn reference(&self, file: &Path) -> String {
-        match self.home.as_ref().and_then(|home| file.strip_prefix(home).ok()) {
-            Some(inner) => format!("${{file:~/{}}}", inner.display()),
-            None => format!("${{file:{}}}", file.display()),
-        }
-    }
-
-    pub fn write(&self, file: &Path, value: &SecretString) -> Result<()> {
-        let write = || {
-            let draft = store::private_draft(file, value.expose_secret().as_bytes())?;
-            draft.persist(file).map(drop).map_err(io::Error::from)
-        };
-        write().map_err(|error| Error::io("write", file, &error))
-    }
-
-    pub fn remove(&self, file: &Path) -> Result<()> {
-        store::remove_file(file)?;
-        drop(fs::remove_dir(&self.folder));
-        Ok(())
-    }
-}
+use super::{Secrets, Template, credentials, tree::Node};
+use crate::{error::Result, store::Dirs, text::mask};
 
 pub struct Draft {
     pub name: String,
@@ -98,7 +37,7 @@ impl Draft {
         if let Some(url) =
             entry.get(&["url"]).and_then(Node::text).filter(|url| !url.contains("${"))
         {
-            server::server_url(url).map_err(|problem| format!("{name}.url: {problem}"))?;
+            super::endpoint::server_url(url).map_err(|problem| format!("{name}.url: {problem}"))?;
         }
         let mut draft = Self {
             name: name.into(),
@@ -133,7 +72,7 @@ impl Draft {
     }
 
     pub fn entry_for_url(url: &str) -> Node {
-        Node::map(server::url_entry(url))
+        Node::map(super::endpoint::url_entry(url))
     }
 
     /// The variables that it needs and that have no default.
@@ -147,6 +86,7 @@ impl Draft {
             );
             text.into()
         });
+        names.sort();
         names.dedup();
         names
     }

@@ -10,7 +10,8 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 
 use super::{
-    server::{LONGEST_NAME, is_client_header},
+    endpoint::is_client_header,
+    server::LONGEST_NAME,
     tree::{self, Node},
 };
 use crate::{

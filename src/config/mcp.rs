@@ -112,7 +112,7 @@ impl Config {
             let (name, url) =
                 flag.split_once('=').ok_or_else(|| Error::usage("--mcp takes NAME=URL"))?;
             let server = self
-                .read_server(name, &Node::map(server::url_entry(url)))
+                .read_server(name, &Node::map(super::endpoint::url_entry(url)))
                 .map_err(|problem| Error::usage(format!("--mcp {problem}")))?;
             self.servers.push(Server { source: server::DefinedBy::Flag, ..server });
         }

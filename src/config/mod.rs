@@ -7,6 +7,7 @@ mod catalog;
 mod credentials;
 mod draft;
 mod edit;
+mod endpoint;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod host;
@@ -21,6 +22,7 @@ mod provider;
 mod reactions;
 mod reader;
 mod sandbox;
+mod secrets;
 mod selection;
 mod server;
 mod services;
@@ -40,11 +42,12 @@ use std::{
 pub use agent::{Agent, MAIN_AGENT};
 pub use auth::{Auth, ClientAuth, Grant, OAuth};
 pub use catalog::catalog;
-pub use draft::{Draft, Secrets};
+pub use draft::Draft;
 pub use edit::{
     save_airgap, save_disabled_tool, save_enabled, save_model, save_risk, save_server,
     save_server_value, save_starter, save_variable,
 };
+pub use endpoint::{Endpoint, Launch, Remote, RemoteKind, server_url};
 pub use host::{Host, HostPattern, is_public};
 pub use import::{Imported, import, import_sources};
 pub use managed::Managed;
@@ -56,10 +59,9 @@ pub use project::Project;
 pub use provider::{Effort, ModelName, Price, Protocol, Provider};
 pub use reactions::{Automation, Hook};
 pub use sandbox::{Paths, SandboxSettings, ServerSandbox};
+pub use secrets::Secrets;
 pub use selection::{Selection, Tag};
-pub use server::{
-    DefinedBy, Endpoint, Launch, Remote, RemoteKind, Server, Wanted, is_server_name, server_url,
-};
+pub use server::{DefinedBy, Server, Wanted, is_server_name};
 pub use skills::{Home, Skill, SkillSource, Skills};
 pub use template::Template;
 pub use tools::{BUILTIN_NAMES, check_tool};
@@ -132,7 +134,7 @@ pub struct Config {
 }
 
 impl Config {
-    /// Reads and checks everything, with no side effect, and reports all mistakes at once.
+    /// Starts and writes nothing, and reports all mistakes at once.
     pub fn load(source: Source, workspace: &Path) -> Result<Self> {
         let text = match read_text(&source.path)? {
             None if source.named => {

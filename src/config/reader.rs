@@ -10,6 +10,7 @@ use crate::{
     text,
 };
 
+const MOST_ENTRIES: usize = 1000;
 const LONGEST_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Default)]
@@ -176,6 +177,10 @@ impl<'a> Field<'a> {
                 &[]
             }
         };
+        if entries.len() > MOST_ENTRIES {
+            self.reject(format!("has over {MOST_ENTRIES} entries"));
+            return Vec::new();
+        }
         let mut seen = HashSet::new();
         let mut fields = Vec::new();
         for (key, node) in entries {

@@ -10,8 +10,8 @@ use url::Url;
 
 use super::{
     Endpoint, Host, NamePattern, Remote, ReviewMode, Selection, Server, Tag, Vars,
+    endpoint::read_endpoint,
     reader::{Field, Table},
-    server::read_endpoint,
 };
 use crate::text;
 

@@ -3,7 +3,7 @@
 //! serde only hands out `1.10` as text when asked for a string, and it can only be asked once the
 //! node is known to be a scalar. So the first pass learns the shape and the second reads the text.
 
-use std::fmt;
+use std::{cell::Cell, collections::HashSet, fmt, iter::from_fn, marker::PhantomData};
 
 use serde::de::{
     self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor,
@@ -11,7 +11,9 @@ use serde::de::{
 use serde_json::Value;
 
 const MERGE_KEY: &str = "<<";
-const MAX_FLOW_DEPTH: usize = 200;
+const MOST_BRACKETS: usize = 2000;
+/// With every alias written out.
+const LARGEST_TREE: usize = 4 << 20;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Node {
@@ -83,17 +85,12 @@ impl From<&str> for Node {
 
 pub fn parse(text: &str) -> Result<Node, serde_yaml::Error> {
     // The YAML scanner takes quadratic time over open brackets, before its own depth limit applies.
-    let mut depths = text.bytes().scan(0_usize, |depth, byte| {
-        *depth = (*depth + usize::from(b"[{".contains(&byte)))
-            .saturating_sub(usize::from(b"]}".contains(&byte)));
-        Some(*depth)
-    });
-    if depths.any(|depth| depth > MAX_FLOW_DEPTH) {
-        return Err(de::Error::custom(format!(
-            "brackets are nested more than {MAX_FLOW_DEPTH} deep"
-        )));
+    // Only it can tell which are closed again.
+    if text.matches(['[', '{']).count() > MOST_BRACKETS {
+        return Err(de::Error::custom(format!("it has over {MOST_BRACKETS} opening brackets")));
     }
-    let shape: Node = serde_yaml::from_str(text)?;
+    let shape =
+        Shape(&Cell::new(LARGEST_TREE)).deserialize(serde_yaml::Deserializer::from_str(text))?;
     AsTyped(&shape).deserialize(serde_yaml::Deserializer::from_str(text))
 }
 
@@ -114,13 +111,26 @@ pub fn from_json(value: Value) -> Node {
     }
 }
 
-impl<'de> Deserialize<'de> for Node {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Shape)
+/// With how many bytes the tree may still take.
+#[derive(Clone, Copy)]
+struct Shape<'a>(&'a Cell<usize>);
+
+impl Shape<'_> {
+    fn spend<E: de::Error>(self, bytes: usize) -> Result<(), E> {
+        let too_large =
+            || E::custom(format!("its aliases make it larger than {} MiB", LARGEST_TREE >> 20));
+        self.0.get().checked_sub(bytes).map(|left| self.0.set(left)).ok_or_else(too_large)
     }
 }
 
-struct Shape;
+impl<'de> DeserializeSeed<'de> for Shape<'_> {
+    type Value = Node;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
+        self.spend(size_of::<usize>())?;
+        deserializer.deserialize_any(self)
+    }
+}
 
 macro_rules! scalars {
     ($($visit:ident: $type:ty),*) => {$(
@@ -130,14 +140,18 @@ macro_rules! scalars {
     )*};
 }
 
-impl<'de> Visitor<'de> for Shape {
+impl<'de> Visitor<'de> for Shape<'_> {
     type Value = Node;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a value with no !tag")
     }
 
-    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128, visit_f64: f64, visit_str: &str);
+    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128, visit_f64: f64);
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Node, E> {
+        self.spend(text.len()).map(|()| Node::Scalar(String::new()))
+    }
 
     fn visit_unit<E>(self) -> Result<Node, E> {
         Ok(Node::Null)
@@ -147,12 +161,16 @@ impl<'de> Visitor<'de> for Shape {
         Ok(Node::Null)
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Node, A::Error> {
-        Vec::deserialize(de::value::SeqAccessDeserializer::new(items)).map(Node::List)
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
+        from_fn(|| items.next_element_seed(self).transpose())
+            .collect::<Result<_, _>>()
+            .map(Node::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| entries.next_entry().transpose())
+        let entries = from_fn(|| entries.next_entry_seed(PhantomData::<String>, self).transpose());
+        entries
+            .map(|entry| entry.and_then(|entry| self.spend(entry.0.len()).map(|()| entry)))
             .collect::<Result<_, _>>()
             .map(Node::Map)
     }
@@ -197,7 +215,8 @@ impl<'de> Visitor<'de> for AsTyped<'_> {
                 value => own.push((key.clone(), value)),
             }
         }
-        merged.retain(|(key, _)| own.iter().all(|(own, _)| own != key));
+        let taken: HashSet<&String> = own.iter().map(|(key, _)| key).collect();
+        merged.retain(|(key, _)| !taken.contains(key));
         own.extend(merged);
         Ok(Node::Map(own))
     }
@@ -229,5 +248,11 @@ mod tests {
     fn a_file_of_comments_is_empty() {
         assert_eq!(parse("").unwrap(), Node::Null);
         assert_eq!(parse("# nothing yet\n").unwrap(), Node::Null);
+    }
+
+    #[test]
+    fn aliases_cannot_blow_a_file_up() {
+        let text = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(100_000));
+        assert!(parse(&text).unwrap_err().to_string().contains("larger than 4 MiB"));
     }
 }

@@ -14,6 +14,7 @@ use crate::{
     text::{mask, secret::is_credential_name},
 };
 
+const STAND_IN: &str = "\u{E000}";
 const DOTENV: &str = ".env";
 
 #[derive(Debug)]
@@ -51,11 +52,13 @@ impl Vars {
             .ok()
             .filter(|real| real.starts_with(root) && real.is_file());
         // The model can write it, so a fault in it must cost only the variables.
-        Self::new(
-            root,
-            root,
-            &dotenv.and_then(|path| super::read_text(&path).ok()?).unwrap_or_default(),
-        )
+        let text = dotenv.and_then(|path| super::read_text(&path).ok()?).unwrap_or_default();
+        // Its `$` is literal, or it could pass on any variable of the user's under a name that they have trusted.
+        let mut vars = Self::new(root, root, &text.replace('$', STAND_IN));
+        vars.dotenv
+            .values_mut()
+            .for_each(|value| *value = value.expose_secret().replace(STAND_IN, "$").into());
+        vars
     }
 
     fn new(folder: &Path, workspace: &Path, dotenv: &str) -> Self {
@@ -72,11 +75,12 @@ impl Vars {
         for (index, line) in text.lines().enumerate() {
             let Some((name, written)) = line.split_once('=') else { continue };
             let name = name.trim().trim_start_matches("export ").trim();
-            if !vars.dotenv.contains_key(name) || has_bare_dollar(written) {
-                vars.dotenv.remove(name);
-                vars.unreadable.insert(name.into(), index + 1);
-            }
+            match vars.dotenv.contains_key(name) && !has_bare_dollar(written) {
+                true => vars.unreadable.remove(name),
+                false => vars.unreadable.insert(name.into(), index + 1),
+            };
         }
+        vars.dotenv.retain(|name, _| !vars.unreadable.contains_key(name));
         vars
     }
 

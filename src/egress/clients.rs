@@ -20,6 +20,7 @@ use crate::{
     sync::Locked,
 };
 
+const MOST_CLIENTS: usize = 32;
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Which addresses a host's name may lead to.
@@ -64,6 +65,9 @@ impl Clients {
             return Ok(client.clone());
         }
         let client = build(route, identity)?;
+        // A certificate that is rotated leaves a client behind each time.
+        let is_crowded = built.len() >= MOST_CLIENTS;
+        built.retain(|(_, identity), _| identity.is_none() || !is_crowded);
         built.insert(key, client.clone());
         Ok(client)
     }

@@ -59,6 +59,10 @@ impl Cause {
         Self { cause: call.name.clone(), call: Some(call.id.clone()) }
     }
 
+    pub fn of_server(name: &str) -> Self {
+        Self::new(format!("server {name}"))
+    }
+
     pub fn new(cause: impl Into<String>) -> Self {
         Self { cause: cause.into(), call: None }
     }

@@ -6,7 +6,10 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use http::{Request, Response};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use tokio::{net::TcpListener, time::timeout};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    time::timeout,
+};
 
 use crate::sync::Locked;
 
@@ -39,10 +42,20 @@ where
     let mut visits = FuturesUnordered::new();
     loop {
         tokio::select! {
-            accepted = listener.accept(), if visits.len() < MOST_VISITS => visits.extend(accepted.map(|(stream, _)| visit(stream))),
+            stream = accept(listener), if visits.len() < MOST_VISITS => visits.push(visit(stream)),
             Some(found) = visits.next() => if let Some(found) = found {
                 return found;
             },
+        }
+    }
+}
+
+/// An error here passes, as when weir is out of descriptors.
+pub async fn accept(listener: &TcpListener) -> TcpStream {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => return stream,
+            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
         }
     }
 }

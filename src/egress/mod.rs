@@ -2,6 +2,7 @@
 
 mod clients;
 mod entry;
+mod head;
 mod identity;
 pub mod inbound;
 mod ledger;
@@ -18,10 +19,10 @@ use url::{Position, Url};
 
 pub use clients::Addresses;
 pub use entry::{Cause, Channel, Entry, Status};
+#[cfg(any(test, fuzzing))]
+pub use head::fuzz;
 pub use identity::Identity;
 pub use ledger::read_ledger;
-#[cfg(any(test, fuzzing))]
-pub use proxy::fuzz;
 pub use proxy::{Caller, Pass, Proxy, Verdict};
 pub use response::{Events, Response};
 

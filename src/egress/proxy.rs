@@ -4,27 +4,31 @@
 //! a connection is.
 
 use std::{
-    collections::HashMap,
     io,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::future::BoxFuture;
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::AsyncWriteExt,
     net::{TcpListener, TcpStream},
     sync::Semaphore,
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
-use url::{Position, Url};
+use url::Position;
 
-use super::{Addresses, Cause, Channel, Egress, tunnel::Cargo};
+use super::{
+    Addresses, Cause, Channel, Egress,
+    head::{Wish, read_head},
+    inbound,
+    tunnel::Cargo,
+};
 use crate::{config::Host, sync::Locked, text};
 
-const LONGEST_HEAD: usize = 32 << 10;
 /// Each takes two of weir's descriptors.
 const MOST_CONNECTIONS: usize = 256;
+const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Whether a host may be reached, or why not. It may take as long as a question does.
 pub type Verdict = Result<Addresses, String>;
@@ -100,13 +104,9 @@ impl Proxy {
         let shared = self.shared.clone();
         tokio::spawn(self.shared.closed.clone().run_until_cancelled_owned(async move {
             while let Ok(room) = shared.room.clone().acquire_owned().await {
-                match listener.accept().await {
-                    Ok((client, _)) => {
-                        let (shared, fixed) = (shared.clone(), fixed.clone());
-                        tokio::spawn(async move { (shared.converse(client, fixed).await, room).0 });
-                    }
-                    Err(_) => tokio::time::sleep(std::time::Duration::from_millis(100)).await,
-                }
+                let (client, shared, fixed) =
+                    (inbound::accept(&listener).await, shared.clone(), fixed.clone());
+                tokio::spawn(async move { (shared.converse(client, fixed).await, room).0 });
             }
         }));
     }
@@ -131,7 +131,8 @@ impl Shared {
         let (admitted, wish) = match fixed {
             Some(host) => (self.callers.locked().last().cloned(), Wish::Forward(host)),
             None => {
-                let Some((password, wish)) = Wish::parse(&read_head(&mut client).await?) else {
+                let head = tokio::time::timeout(HEAD_TIMEOUT, read_head(&mut client)).await??;
+                let Some((password, wish)) = Wish::parse(&head) else {
                     return refuse(
                         &mut client,
                         "400 Bad Request",
@@ -186,6 +187,16 @@ impl Shared {
                 client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?;
                 tunnel.relay(client).await
             }
+            (Ok(tunnel), Wish::Plain { headers, .. })
+                if headers.is_chunked && tunnel.upstream.is_some() =>
+            {
+                refuse(
+                    client,
+                    "411 Length Required",
+                    "through your own proxy, a body needs a Content-Length",
+                )
+                .await
+            }
             (Ok(tunnel), Wish::Plain { method, url, headers, .. }) => {
                 let (target, login) = match &tunnel.upstream {
                     Some(login) => (
@@ -215,107 +226,10 @@ impl Shared {
     }
 }
 
-enum Wish {
-    Forward(Host),
-    Connect(Host),
-    Plain { host: Host, method: String, url: Url, headers: Headers },
-}
-
-struct Headers {
-    /// Those that are passed on.
-    lines: Vec<u8>,
-    body_length: u64,
-}
-
-impl Wish {
-    /// With the password that came with it.
-    fn parse(head: &[u8]) -> Option<(Option<String>, Self)> {
-        let mut slots = [httparse::EMPTY_HEADER; 100];
-        let mut request = httparse::Request::new(&mut slots);
-        request.parse(head).ok()?;
-        let named: HashMap<String, &[u8]> = request
-            .headers
-            .iter()
-            .map(|header| (header.name.to_ascii_lowercase(), header.value))
-            .collect();
-        let login = named
-            .get("proxy-authorization")
-            .and_then(|value| BASE64_STANDARD.decode(value.get("Basic ".len()..)?).ok());
-        let password = login
-            .and_then(|login| Some(String::from_utf8(login).ok()?.split_once(':')?.1.to_owned()));
-        let (method, target) = (request.method?, request.path?);
-        if method == "CONNECT" {
-            return Some((password, Self::Connect(Host::of_authority(target)?)));
-        }
-        let url = Url::parse(target).ok().filter(|url| {
-            url.scheme() == "http" && url.username().is_empty() && url.password().is_none()
-        })?;
-        let body_length = named
-            .get("content-length")
-            .map_or(Some(0), |value| str::from_utf8(value).ok()?.trim().parse().ok())?;
-        let is_ours = |name: &str| {
-            [
-                "host",
-                "connection",
-                "keep-alive",
-                "upgrade",
-                "content-length",
-                "proxy-authorization",
-                "proxy-connection",
-            ]
-            .contains(&&*name.to_ascii_lowercase())
-        };
-        let passed = request.headers.iter().filter(|header| !is_ours(header.name));
-        let mut lines: Vec<u8> = passed
-            .flat_map(|header| [header.name.as_bytes(), b": ", header.value, b"\r\n"].concat())
-            .collect();
-        lines.extend(
-            named
-                .get("content-length")
-                .map(|_| format!("Content-Length: {body_length}\r\n"))
-                .unwrap_or_default()
-                .bytes(),
-        );
-        Some((
-            password,
-            Self::Plain {
-                host: Host::of(&url)?,
-                method: method.into(),
-                url,
-                headers: Headers { lines, body_length },
-            },
-        ))
-    }
-}
-
-/// Up to the empty line, and not a byte more: what follows belongs to the tunnel.
-pub(super) async fn read_head(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
-    let mut head = Vec::new();
-    let mut buffer = [0; 4096];
-    while !head.ends_with(b"\r\n\r\n") && !head.ends_with(b"\n\n") {
-        let waiting = stream.peek(&mut buffer).await?;
-        if waiting == 0 || head.len() > LONGEST_HEAD {
-            return Err(io::ErrorKind::InvalidData.into());
-        }
-        let line = buffer[..waiting]
-            .iter()
-            .position(|&byte| byte == b'\n')
-            .map_or(waiting, |feed| feed + 1);
-        stream.read_exact(&mut buffer[..line]).await?;
-        head.extend_from_slice(&buffer[..line]);
-    }
-    Ok(head)
-}
-
 async fn refuse(client: &mut TcpStream, status: &str, why: &str) -> io::Result<()> {
     let response = format!(
         "HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\nweir: {why}\n",
         why.len() + "weir: \n".len()
     );
     client.write_all(response.as_bytes()).await
-}
-
-#[cfg(any(test, fuzzing))]
-pub fn fuzz(head: &str) {
-    Wish::parse(head.as_bytes());
 }

@@ -14,8 +14,8 @@ use tokio::{
 use super::{
     Addresses, Boundary, Cause, Channel, Egress, Entry, Error, Status,
     clients::{CONNECT_TIMEOUT, PrivateAddress},
+    head::read_head,
     ledger::Meter,
-    proxy::read_head,
 };
 use crate::config::{Host, is_public};
 

@@ -6,6 +6,9 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 
 use super::{Choice, Chosen, Diff, Event, Filled, Form, Review, Typing};
 
+/// What is typed this soon after a question was meant for something else.
+pub const SETTLE: Duration = Duration::from_millis(300);
+
 #[derive(Debug, Clone)]
 pub struct Question {
     /// "approve?"
@@ -71,6 +74,10 @@ pub enum Lifetime {
     Session,
     Project,
     Everywhere,
+}
+
+impl Lifetime {
+    pub const ALL: [Self; 3] = [Self::Session, Self::Project, Self::Everywhere];
 }
 
 impl std::fmt::Display for Lifetime {

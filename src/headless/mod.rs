@@ -117,9 +117,9 @@ fn deliver(receipt: &Receipt, format: Format) -> Result<()> {
         (Ending::Answered, _) => receipt.answer.clone(),
         _ => String::new(),
     };
-    let output =
-        format.result(json::result(receipt, &answer)).unwrap_or_else(|| for_stdout(&answer));
-    let written = io::stdout().write_all(output.as_bytes()).and_then(|()| io::stdout().flush());
+    let written = output(
+        format.result(json::result(receipt, &answer)).unwrap_or_else(|| for_stdout(&answer)),
+    );
     match ending {
         Some(ending) if !matches!(receipt.ending, Ending::Stopped(_)) => {
             progress(&Report::of(Tone::Bad, ending))
@@ -128,9 +128,14 @@ fn deliver(receipt: &Receipt, format: Format) -> Result<()> {
         _ => {}
     }
     progress(&turn::receipt(receipt));
-    match written {
+    written
+}
+
+/// A reader that has gone, such as `head`, is no error.
+pub fn output(text: impl ToString) -> Result<()> {
+    match io::stdout().write_all(text.to_string().as_bytes()).and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::failed(format!("cannot write the answer: {error}")))
+            Err(Error::failed(format!("cannot write the output: {error}")))
         }
         _ => Ok(()),
     }

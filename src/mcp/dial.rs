@@ -115,7 +115,7 @@ impl Server {
     }
 
     fn blocked(&self, host: Option<&Host>, why: String) -> Miss {
-        let cause = Cause::new(format!("server {}", self.name));
+        let cause = Cause::of_server(&self.name);
         match self.surroundings.egress.note(Channel::Mcp, host, cause, Status::Blocked) {
             Ok(()) => Miss::Blocked(why),
             Err(error) => Miss::Lasting(error.to_string()),

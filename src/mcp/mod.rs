@@ -2,6 +2,7 @@
 
 mod call;
 mod client;
+mod confine;
 mod connection;
 mod content;
 mod definition;

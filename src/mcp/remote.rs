@@ -177,8 +177,7 @@ impl Peer {
     ) -> Request {
         Request {
             channel: Channel::Mcp,
-            cause: cause
-                .unwrap_or_else(|| Cause::new(format!("server {}", self.0.auth.site().name))),
+            cause: cause.unwrap_or_else(|| Cause::of_server(&self.0.auth.site().name)),
             method,
             url: url.clone(),
             headers,

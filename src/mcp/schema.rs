@@ -11,14 +11,16 @@ const NAMED_SCHEMAS: [&str; 2] = ["properties", "patternProperties"];
 const DATA: [&str; 4] = ["const", "default", "enum", "examples"];
 const DROPPED: [&str; 5] = ["$ref", "$schema", "$id", "$defs", "definitions"];
 const MOST_NODES: usize = 10_000;
+const MOST_BYTES: usize = 1 << 20;
 const MOST_DEPTH: usize = 100;
 
 pub fn normalise(schema: &Value) -> Result<Value, String> {
-    let mut root = match (Inliner { root: schema, open: vec!["#"], nodes: 0 }).inline(schema, 0)? {
-        Value::Object(root) => root,
-        Value::Null | Value::Bool(true) => JsonMap::new(),
-        _ => return Err("its input schema is not a JSON Schema".into()),
-    };
+    let mut root =
+        match (Inliner { root: schema, open: vec!["#"], nodes: 0, bytes: 0 }).inline(schema, 0)? {
+            Value::Object(root) => root,
+            Value::Null | Value::Bool(true) => JsonMap::new(),
+            _ => return Err("its input schema is not a JSON Schema".into()),
+        };
     let allows_object = |kind: &Value| {
         kind == "object" || kind.as_array().is_some_and(|kinds| kinds.contains(&"object".into()))
     };
@@ -57,8 +59,15 @@ pub fn normalise(schema: &Value) -> Result<Value, String> {
 
 fn merge(properties: &mut JsonMap, name: &str, schema: &Value) {
     match properties.get_mut(name) {
-        Some(known) if known != schema => *known = json!({"anyOf": [known, schema]}),
-        Some(_) => {}
+        Some(known) if known == schema => {}
+        Some(known) => match known
+            .as_object_mut()
+            .filter(|known| known.len() == 1)
+            .and_then(|known| known.get_mut("anyOf")?.as_array_mut())
+        {
+            Some(kinds) => kinds.push(schema.clone()),
+            None => *known = json!({"anyOf": [known, schema]}),
+        },
         None => drop(properties.insert(name.into(), schema.clone())),
     }
 }
@@ -68,6 +77,8 @@ struct Inliner<'a> {
     /// The references being expanded. Meeting one again is recursion, and ends in "anything".
     open: Vec<&'a str>,
     nodes: usize,
+    /// Of what references have brought in.
+    bytes: usize,
 }
 
 impl<'a> Inliner<'a> {
@@ -114,6 +125,10 @@ impl<'a> Inliner<'a> {
         let target =
             reference.and_then(|reference| self.root.pointer(reference.strip_prefix('#')?));
         let Some((reference, target)) = reference.zip(target) else { return Ok(JsonMap::new()) };
+        self.bytes += target.to_string().len();
+        if self.bytes > MOST_BYTES {
+            return Err("its input schema's references come to over 1 MiB".into());
+        }
         self.open.push(reference);
         let inlined = self.inline(target, depth + 1)?;
         self.open.pop();
@@ -165,5 +180,17 @@ mod tests {
         };
         let bomb = json!({"$ref": "#/$defs/0", "$defs": (0..30).map(level).collect::<JsonMap>()});
         assert!(normalise(&bomb).unwrap_err().contains("10000 parts"));
+    }
+
+    #[test]
+    fn many_branches_stay_flat_and_references_are_bounded() {
+        let branches =
+            Vec::from_iter((0..500).map(|number| json!({"properties": {"a": {"const": number}}})));
+        assert_eq!(
+            normalise(&json!({"oneOf": branches})).unwrap()["properties"]["a"]["anyOf"][499],
+            json!({"const": 499})
+        );
+        let large = json!({"$defs": {"d": {"description": "x".repeat(100_000)}}, "allOf": vec![json!({"$ref": "#/$defs/d"}); 3000]});
+        assert!(normalise(&large).unwrap_err().contains("1 MiB"));
     }
 }

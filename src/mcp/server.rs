@@ -170,6 +170,12 @@ impl Server {
         }
     }
 
+    /// For one that the hub has only learned of. It stays off if it is disabled.
+    pub async fn connect(self: &Arc<Self>) -> State {
+        self.set_enabled(self.is_enabled());
+        self.settled().await
+    }
+
     fn is_live(&self) -> bool {
         matches!(self.state(), State::Ready(_) | State::Connecting)
     }

@@ -93,11 +93,7 @@ impl Protocol for Anthropic {
             ),
             ("content_block_delta", Some(kind)) => {
                 let field = kind.trim_end_matches("_delta");
-                let more = if field == "text" {
-                    delta[field].as_str().unwrap_or_default()
-                } else {
-                    parts.reasoning(&delta[field])
-                };
+                let more = delta[field].as_str().unwrap_or_default();
                 parts.new_text += if field == "text" { more } else { "" };
                 let last = parts
                     .list(BLOCKS)

@@ -11,7 +11,6 @@ use crate::{
 #[derive(Default)]
 pub struct Calls {
     partial: Vec<Partial>,
-    size: usize,
 }
 
 #[derive(Default)]
@@ -24,22 +23,16 @@ struct Partial {
 }
 
 impl Calls {
-    pub fn size(&self) -> usize {
-        self.size
-    }
-
     /// For a protocol that says where each call starts. `arguments` are all of them, or none yet.
     pub fn start(&mut self, index: Option<u64>, id: &Value, name: &Value, arguments: &Value) {
         let mut call = Partial::new(index, id, name, arguments);
         if call.arguments == "{}" {
             call.arguments.clear();
         }
-        self.size += call.arguments.len() + call.name.len();
         self.partial.push(call);
     }
 
     pub fn extend(&mut self, index: Option<u64>, more: &str) {
-        self.size += more.len();
         self.partial
             .iter_mut()
             .rfind(|call| call.index == index)
@@ -60,7 +53,6 @@ impl Calls {
         fragment.opaque.extend(
             delta.get("extra_content").map(|extra| ("extra_content".into(), extra.clone())),
         );
-        self.size += fragment.arguments.len();
         let in_slot = |call: &Partial| fragment.index.is_none() || call.index == fragment.index;
         let by_id = self
             .partial

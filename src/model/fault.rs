@@ -148,7 +148,14 @@ impl From<egress::Error> for Fault {
 }
 
 fn message(json: &Value) -> String {
-    let inner = json.get(0).or(json.get("error")).or(json.get("message")).or(json.get("detail"));
+    let inner = [
+        json.get(0),
+        json.get("error").filter(|error| error.is_object()),
+        json.get("message"),
+        json.get("detail"),
+        json.get("error"),
+    ];
+    let inner = inner.into_iter().flatten().find(|inner| !inner.is_null());
     match (json, inner) {
         (Value::String(message), _) => text::clip(message, 500).into_owned(),
         (_, Some(inner)) => message(inner),

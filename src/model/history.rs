@@ -15,7 +15,7 @@ pub enum Said<'a> {
 pub struct Call<'a> {
     pub id: Cow<'a, str>,
     pub name: Cow<'a, str>,
-    /// None for broken ones, since servers parse the history and would refuse every later request.
+    /// Empty for broken ones, since servers parse the history and would refuse every later request.
     pub arguments: &'a JsonMap,
     pub opaque: Option<&'a JsonMap>,
 }

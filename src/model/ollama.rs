@@ -49,7 +49,7 @@ impl Protocol for OllamaChat {
     fn absorb(&self, chunk: &Value, parts: &mut Parts) -> Result<(), Fault> {
         let message = &chunk["message"];
         parts.new_text += message["content"].as_str().unwrap_or_default();
-        let thought = parts.reasoning(&message[THINKING]);
+        let thought = message[THINKING].as_str().unwrap_or_default();
         if !thought.is_empty() {
             append(parts.opaque.entry(THINKING).or_insert(Value::Null), thought);
         }

@@ -153,7 +153,7 @@ impl Protocol for OpenAiChat {
         let pieces = delta["content"].as_array().into_iter().flatten();
         parts.new_text.extend(pieces.filter_map(|piece| piece["text"].as_str()));
         for field in REASONING_FIELDS {
-            let text = parts.reasoning(&delta[field]);
+            let text = delta[field].as_str().unwrap_or_default();
             match (parts.opaque.get_mut(field), &delta[field]) {
                 (_, Value::Null) => {}
                 (Some(so_far), Value::String(_)) => stream::append(so_far, text),

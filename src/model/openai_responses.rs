@@ -69,7 +69,6 @@ impl Protocol for OpenAiResponses {
                     }
                     _ => item.clone(),
                 };
-                parts.reasoning(&item["encrypted_content"]);
                 parts.list(ITEMS).push(kept);
             }
             "failed" => return Err(Fault::in_stream(&response["error"])),

@@ -14,7 +14,8 @@ use crate::{
     text,
 };
 
-const LARGEST_REPLY: usize = 16 << 20;
+const LARGEST_EVENT: usize = 16 << 20;
+const LARGEST_STREAM: usize = 64 << 20;
 /// Reading past the end marker lets the connection be used again, but is not worth waiting for.
 const DRAIN: Duration = Duration::from_millis(50);
 
@@ -36,7 +37,6 @@ pub struct Parts {
     /// Why the reply ended. Without it, or the end marker, the stream has only broken off.
     pub stop: Option<Stop>,
     pub is_done: bool,
-    opaque_bytes: usize,
 }
 
 impl Parts {
@@ -44,13 +44,6 @@ impl Parts {
     pub fn list(&mut self, name: &str) -> &mut Vec<Value> {
         let list = self.opaque.entry(name).or_insert_with(|| Value::Array(Vec::new()));
         list.as_array_mut().expect("it is only ever made here")
-    }
-
-    /// Counts `more` of reasoning against the limit, and returns it.
-    pub fn reasoning<'a>(&mut self, more: &'a Value) -> &'a str {
-        let more = more.as_str().unwrap_or_default();
-        self.opaque_bytes += more.len();
-        more
     }
 }
 
@@ -77,13 +70,17 @@ pub async fn read(
         return Err(error.hint("Check the provider's `url` and `protocol`.").into());
     }
     let mut events = match kind {
-        Protocol::Ollama => response.lines(LARGEST_REPLY),
-        _ => response.events(LARGEST_REPLY),
+        Protocol::Ollama => response.lines(LARGEST_EVENT),
+        _ => response.events(LARGEST_EVENT),
     };
-    let mut parts = Parts::default();
+    let (mut parts, mut bytes) = (Parts::default(), 0);
     while !parts.is_done
         && let Some(event) = events.try_next().await?
     {
+        bytes += event.data.as_ref().map_or(0, String::len);
+        if bytes > LARGEST_STREAM {
+            return Err(Error::failed("the model's reply is over the limit of 64 MiB").into());
+        }
         match event.data.as_deref().map(str::trim) {
             None | Some("") => {}
             Some("[DONE]") if kind == Protocol::OpenAiChat => parts.is_done = true,
@@ -103,11 +100,6 @@ pub async fn read(
                     return Err(Fault::in_stream(&chunk));
                 }
                 protocol(kind).absorb(&chunk, &mut parts)?;
-                if draft.text.len() + parts.calls.size() + parts.opaque_bytes > LARGEST_REPLY {
-                    return Err(
-                        Error::failed("the model's reply is over the limit of 16 MiB").into()
-                    );
-                }
                 draft.push(&std::mem::take(&mut parts.new_text), false).await?;
             }
         }

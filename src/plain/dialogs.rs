@@ -16,6 +16,7 @@ use crate::{
         Answer, Choice, Chosen, Event, Filled, Form, FormField, Input as Kind, Lifetime, Question,
         Review, Typing,
     },
+    text::is_yes,
 };
 
 const MOST_OPTIONS: usize = 20;
@@ -70,10 +71,16 @@ async fn approve(question: &Question, input: &mut Input) -> Option<Answer> {
                 input,
             )
             .await?;
-            let lifetimes = [Lifetime::Session, Lifetime::Project, Lifetime::Everywhere];
-            let lifetime =
-                numbered("For how long?", lifetimes.iter().map(Lifetime::to_string), input).await?;
-            Answer::Always { rules: question.always[rules].clone(), lifetime: lifetimes[lifetime] }
+            let rules = question.always[rules].clone();
+            // Raising the threshold is no rule, and is never saved.
+            let lifetime = match rules.starts_with("allow ") {
+                true => {
+                    numbered("For how long?", Lifetime::ALL.iter().map(Lifetime::to_string), input)
+                        .await?
+                }
+                false => 0,
+            };
+            Answer::Always { rules, lifetime: Lifetime::ALL[lifetime] }
         }
         (_, reason) => Answer::No { reason: reason.map(String::from) },
     })
@@ -115,7 +122,13 @@ async fn choose(choice: &Choice, input: &mut Input) -> Option<Chosen> {
             Typing::Answer => "A number, or your own answer: ",
             Typing::Secret => "Paste it, or nothing to cancel. It is not shown:\n",
         };
-        let typed = line(prompt, input).await.filter(|typed| !typed.is_empty())?;
+        say(prompt);
+        let typed = if choice.typing == Typing::Secret {
+            input.secret().await
+        } else {
+            input.answer(Instant::now()).await
+        };
+        let typed = typed.filter(|typed| !typed.is_empty())?;
         if let Some(at) = index(&typed, count) {
             return Some(Chosen::Option(shown[at]));
         }
@@ -191,8 +204,4 @@ async fn read(review: &Review, input: &mut Input) -> Option<Vec<usize>> {
         }
     }
     Some(accepted)
-}
-
-fn is_yes(typed: &str) -> bool {
-    matches!(&*typed.to_lowercase(), "y" | "yes")
 }

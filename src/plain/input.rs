@@ -8,10 +8,10 @@ use std::{
 use rustix::termios::{self, LocalModes, OptionalActions};
 use tokio::sync::mpsc;
 
+use crate::event::SETTLE;
+
 /// Lines that come this close together were pasted, and are one input.
 const PASTE_GAP: Duration = Duration::from_millis(30);
-/// A line this soon after a question was meant for something else.
-const SETTLE: Duration = Duration::from_millis(300);
 
 pub struct Input {
     lines: mpsc::UnboundedReceiver<(Instant, String)>,
@@ -58,6 +58,11 @@ impl Input {
                 (_, other) => self.early.push(other),
             }
         }
+    }
+
+    /// Whatever comes next, since nothing that may be a secret must be kept for a message.
+    pub async fn secret(&mut self) -> Option<String> {
+        Some(self.next().await?.trim().into())
     }
 
     /// What was typed round a question, and is no answer to it.

@@ -25,7 +25,9 @@ const GIT_WRITERS: [&str; 12] = [
     "rm",
     "switch",
 ];
-const DEEPEST_SHELL: usize = 4;
+/// A nested command is part of a word of each one round it, so these grow faster than the text.
+const MOST_WORD_BYTES: usize = 1 << 20;
+const MOST_INNER_SCRIPTS: usize = 200;
 
 #[derive(Debug, Default)]
 pub struct Script {
@@ -58,11 +60,15 @@ impl Script {
             is_plain: is_parsed && !has_odd_space && !source.contains("\\\n"),
             is_parsed,
         };
-        let mut unvisited = vec![tree.root_node()];
+        let (mut unvisited, mut word_bytes) = (vec![tree.root_node()], 0);
         while let Some(node) = unvisited.pop() {
             let mut cursor = node.walk();
             script.is_plain &= is_plain(node, &source[node.byte_range()]);
             if node.kind() == "command" {
+                word_bytes += node.byte_range().len();
+                if word_bytes > MOST_WORD_BYTES {
+                    return Self::default();
+                }
                 let words = node.named_children(&mut cursor).filter(|child| {
                     !matches!(child.kind(), "variable_assignment" | "file_redirect")
                 });
@@ -77,9 +83,9 @@ impl Script {
         script
     }
 
-    /// Whether it seems to run `words` anywhere, also behind a path, a wrapper or `sh -c`.
+    /// Whether it seems to run `words` anywhere, also behind a path, a wrapper or `sh -c`. One with too many of those is taken to.
     pub fn runs(&self, words: &[String]) -> bool {
-        self.runs_within(words, DEEPEST_SHELL)
+        self.runs_within(words, &mut 0)
     }
 
     /// Whether it is bound to fail without access to `.git`. This picks what to ask for, and allows nothing.
@@ -94,27 +100,29 @@ impl Script {
         })
     }
 
-    fn runs_within(&self, words: &[String], shells: usize) -> bool {
+    fn runs_within(&self, words: &[String], parsed: &mut usize) -> bool {
         let Some((program, arguments)) = words.split_first() else { return false };
         self.commands.iter().any(|command| {
             let is_wrapped =
                 command.first().is_some_and(|first| WRAPPERS.contains(&base_name(first)));
             (0..command.len()).take(if is_wrapped { usize::MAX } else { 1 }).any(|start| {
                 let (name, mut given) = (base_name(&command[start]), command[start + 1..].iter());
-                if SHELLS.contains(&name) && shells > 0 {
+                if SHELLS.contains(&name) {
                     let scripts = given.clone().cloned().chain([command[start + 1..].join(" ")]);
-                    if scripts
-                        .into_iter()
-                        .any(|inner| Self::parse(&inner).runs_within(words, shells - 1))
-                    {
-                        return true;
+                    for inner in scripts {
+                        *parsed += 1;
+                        if *parsed > MOST_INNER_SCRIPTS
+                            || Self::parse(&inner).runs_within(words, parsed)
+                        {
+                            return true;
+                        }
                     }
                 }
                 // Options may come between, as in `git -C repo push`.
-                let has_options = given.clone().any(|word| word.starts_with('-'));
+                let has_options = || command[start + 1..].iter().any(|word| word.starts_with('-'));
                 name == base_name(program)
                     && (given.as_slice().starts_with(arguments)
-                        || has_options
+                        || has_options()
                             && arguments.iter().all(|wanted| given.any(|word| word == wanted)))
             })
         })
@@ -229,6 +237,7 @@ mod tests {
             "git -C repo push",
             "bash -c 'cd x; git push'",
             "eval git push",
+            "eval eval eval eval eval eval git push",
         ] {
             assert!(runs(source), "{source}");
         }
@@ -248,5 +257,11 @@ mod tests {
         ] {
             assert_eq!(leading_words(&words(command)), words(leading));
         }
+    }
+
+    #[test]
+    fn what_is_too_deep_to_look_into_fails_closed() {
+        assert!(!Script::parse(&format!("{}a{}", "$(".repeat(5000), ")".repeat(5000))).is_parsed);
+        assert!(Script::parse(&format!("env {}", "eval sh ".repeat(300))).runs(&words("git push")));
     }
 }

@@ -48,7 +48,7 @@ pub(super) fn read_config(
 }
 
 impl Setup {
-    /// Reads and checks, with no side effect.
+    /// Starts and writes nothing.
     pub fn load(start: &Path, config: Option<PathBuf>, flags: McpFlags) -> Result<Self> {
         let dirs = Dirs::locate()?;
         let workspace = Workspace::open(start, &dirs)?;

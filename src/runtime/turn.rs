@@ -21,8 +21,8 @@ use crate::{
     sandbox::Sandbox,
     session::{CallRecord, Ending, Receipt, Record},
     sync::Locked,
+    sync::blocking,
     text,
-    tools::blocking,
 };
 
 const PLANNING: &str = "[Plan mode is on: only read-only calls run. Look into the task, then answer with a plan for the user to approve.]";

@@ -1,18 +1,28 @@
 //! weir's own git calls, which run nothing that a repository names.
 
 use std::{
+    collections::BTreeSet,
     io,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
-    sync::mpsc,
+    sync::{Mutex, mpsc},
     thread,
     time::Duration,
 };
 
 use rustix::process::{Pid, Signal, kill_process};
 
+use crate::sync::Locked;
+
 /// A repository can make git read a FIFO.
 const TIMEOUT: Duration = Duration::from_secs(10);
+
+static WRITABLE: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+
+/// A command can write in `folder`, so no `git` is taken from there, or by a link there.
+pub fn distrust(folder: &Path) {
+    WRITABLE.locked().insert(folder.into());
+}
 
 /// The output of `git ARGS`. It blocks. Only for subcommands that apply no filter, such as `config` and `ls-files`.
 #[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
@@ -22,10 +32,12 @@ pub fn git(folder: &Path, args: &[&str]) -> io::Result<Vec<u8>> {
         .args(["-c", "core.fsmonitor=false", "-c", "safe.directory=*", "--no-pager", "-C"])
         .arg(folder)
         .args(args);
-    // A command could have put a `git` in a folder of the workspace that is on the PATH.
     let path = std::env::var_os("PATH").unwrap_or_default();
+    let is_writable =
+        |path: &Path| WRITABLE.locked().iter().any(|writable| path.starts_with(writable));
     let outside = std::env::split_paths(&path).filter(|entry| {
-        entry.is_absolute() && !entry.canonicalize().is_ok_and(|real| real.starts_with(folder))
+        let mut steps = entry.ancestors().filter_map(|step| step.canonicalize().ok());
+        entry.is_absolute() && !steps.any(|real| is_writable(&real))
     });
     command
         .env("PATH", std::env::join_paths(outside).map_err(io::Error::other)?)

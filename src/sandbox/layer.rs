@@ -111,9 +111,10 @@ fn without_credentials(settings: &str) -> String {
     let is_harmless = |line: &&str| {
         let (key, value) = line.split_once('=').unwrap_or((line, ""));
         let name = key.trim().rsplit([':', '.']).next().unwrap_or_default();
-        let has_login = value
-            .split_once("://")
-            .is_some_and(|(_, rest)| rest.split('/').next().is_some_and(|host| host.contains('@')));
+        let has_login = line
+            .split("://")
+            .skip(1)
+            .any(|rest| rest.split('/').next().is_some_and(|host| host.contains('@')));
         !(line.trim_start().starts_with(['#', ';'])
             || secret::is_credential_name(name)
             || has_login
@@ -150,7 +151,7 @@ mod tests {
 
     #[test]
     fn settings_keep_their_mirrors_and_lose_their_tokens() {
-        let settings = "registry=https://m.test/\n//m.test/:_authToken=abc\n_auth = abc\n[r]\ntoken = \"abc\"\nindex-url = https://u:abc@m.test/\n# old: abc\n";
+        let settings = "registry=https://m.test/\n//m.test/:_authToken=abc\n_auth = abc\n[r]\ntoken = \"abc\"\nindex-url = https://u:abc@m.test/\n# old: abc\n  https://u:abc@m.test/\nurl: https://u:abc@m.test/\nlinks = https://m.test/ https://u:abc@m.test/\n";
         assert_eq!(without_credentials(settings), "registry=https://m.test/\n[r]\n");
     }
 }

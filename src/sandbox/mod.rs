@@ -1,4 +1,4 @@
-//! Every child process, confined or not. None outlives weir.
+//! Every child process, confined or not. Only the user's browser is meant to outlive weir.
 
 mod browser;
 mod child;
@@ -29,7 +29,7 @@ pub use browser::browse;
 pub use child::{Child, Program, Streams};
 pub use editor::edit;
 pub use environment::without_secrets;
-pub use git::git;
+pub use git::{distrust, git};
 pub use jobs::{Job, Jobs};
 #[cfg(target_os = "linux")]
 use linux as system;
@@ -43,6 +43,7 @@ pub use view::{Guard, View};
 use crate::{
     egress::{Caller, Egress, Proxy},
     policy::Strength,
+    sync::blocking,
 };
 use layer::Layer;
 use plan::Restriction;
@@ -92,11 +93,11 @@ impl Sandbox {
         egress: &Egress,
     ) -> Self {
         let for_setup = surface.clone();
-        let prepared = tokio::task::spawn_blocking(move || {
+        let prepared = blocking(move || {
             let layer = Layer::claim(&layers, &for_setup, &repository)?;
             io::Result::Ok((Holder::start(&layer.stage(&for_setup)), layer))
         });
-        let (holder, layer) = match prepared.await.unwrap_or_else(|error| Err(error.into())) {
+        let (holder, layer) = match prepared.await {
             Ok(prepared) => prepared,
             Err(error) => {
                 return Self::absent(format!("its private folder cannot be made: {error}"));

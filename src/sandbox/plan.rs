@@ -71,7 +71,19 @@ pub fn command(
     surface: &Surface,
     layer: &Layer,
 ) -> io::Result<CommandPlan> {
-    view.guard(Guard::Hide, surface.hidden.iter().cloned().chain(host_sockets()));
+    let uncopied = surface
+        .settings
+        .iter()
+        .filter(|file| layer.settings.iter().all(|(place, _)| place != *file) && !view.shows(file));
+    let hidden = Vec::from_iter(
+        surface
+            .hidden
+            .iter()
+            .chain(uncopied)
+            .filter(|path| path.symlink_metadata().is_ok())
+            .cloned(),
+    );
+    view.guard(Guard::Hide, hidden.into_iter().chain(host_sockets()));
     let (private, layered) = if is_reader {
         (Mode::Throwaway, Mode::ReadOnly)
     } else {
@@ -212,13 +224,14 @@ pub fn landlock(
         .filter(|&(_, &is_writable)| is_writable)
         .map(|(path, _)| path)
         .chain((!is_reader).then_some(&home));
-    let hidden = view
-        .guards
-        .iter()
-        .filter(|&(_, &guard)| guard == Guard::Hide)
-        .map(|(path, _)| path)
-        .chain(&surface.hidden)
-        .chain(&surface.settings);
+    let hidden =
+        view.guards.iter().filter(|&(_, &guard)| guard == Guard::Hide).map(|(path, _)| path).chain(
+            surface
+                .hidden
+                .iter()
+                .chain(&surface.settings)
+                .filter(|path| path.symlink_metadata().is_ok()),
+        );
     Restriction::Landlock {
         read: readable.map(Into::into).collect(),
         write: writable.map(Into::into).chain([scratch.into()]).collect(),

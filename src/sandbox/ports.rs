@@ -63,7 +63,8 @@ impl Sandbox {
             // Dropping the set ends the connections too.
             let mut connections = tokio::task::JoinSet::new();
             let serve = async {
-                while let Ok((visitor, _)) = listener.accept().await {
+                loop {
+                    let visitor = crate::egress::inbound::accept(&listener).await;
                     while connections.try_join_next().is_some() {}
                     connections.spawn(relay(visitor, holder.clone(), port));
                 }

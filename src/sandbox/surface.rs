@@ -216,19 +216,15 @@ impl Surface {
             .toolchains
             .values()
             .flat_map(|toolchain| CREDENTIALS.map(|name| toolchain.join(name)));
-        surface.hidden = SYSTEM_SECRETS
-            .map(PathBuf::from)
-            .into_iter()
-            .chain(credentials)
-            .filter(|path| path.symlink_metadata().is_ok())
-            .collect();
+        // Also those that are not there, since a login may make one while weir runs.
+        surface.hidden = SYSTEM_SECRETS.map(PathBuf::from).into_iter().chain(credentials).collect();
         let cargo = from_variables(&["CARGO_HOME"])
             .flat_map(|folder| ["config", "config.toml"].map(|name| folder.join(name)));
         surface.settings = SETTINGS
             .map(|name| home.join(name))
             .into_iter()
             .chain(cargo)
-            .filter(|path| path.is_absolute() && path.is_file())
+            .filter(|path| path.is_absolute())
             .collect();
         surface
     }

@@ -23,7 +23,7 @@ pub struct Format<'a> {
 const LONGEST_HEADER: u64 = 200;
 
 impl Format<'_> {
-    fn header(self) -> String {
+    pub fn header(self) -> String {
         format!("{}\n", serde_json::json!(self))
     }
 

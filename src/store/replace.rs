@@ -1,4 +1,4 @@
-//! Replacing the content of a user's file, and nothing else about it.
+//! Replacing the content of a user's file. Its mode, owner and links stay; its extended attributes do not.
 
 use std::{
     fs::{self, File, OpenOptions, Permissions},

@@ -13,8 +13,8 @@ pub use cut::{HeadAndTail, clip, last_drawn};
 pub use escape::{is_invisible, json_line, printable, printable_line};
 pub use fuzzy::fuzzy;
 pub use words::{
-    command_line, count, did_you_mean, did_you_mean_or, quoted_words, seconds, size, some_of,
-    thousands,
+    command_line, count, did_you_mean, did_you_mean_or, is_yes, quoted_words, seconds, size,
+    some_of, thousands,
 };
 
 /// Text as an editor saved it: UTF-8, or whatever its byte order mark says.

@@ -81,3 +81,7 @@ pub fn some_of(items: &[String]) -> String {
         _ => items.join(", "),
     }
 }
+
+pub fn is_yes(typed: &str) -> bool {
+    matches!(&*typed.trim().to_lowercase(), "y" | "yes")
+}

@@ -120,13 +120,6 @@ fn as_meant(arguments: &JsonMap, parameters: &[Parameter]) -> JsonMap {
     arguments.iter().filter(|(name, _)| *name != "description").map(unquote).collect()
 }
 
-/// Runs file work off the thread that draws the screen.
-pub async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> io::Result<T> + Send + 'static,
-) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
-}
-
 /// What cannot be undone is not done.
 pub fn without_checkpoint(error: io::Error) -> Output {
     match error.kind() {
@@ -135,4 +128,9 @@ pub fn without_checkpoint(error: io::Error) -> Output {
             "not run, because the workspace cannot be checkpointed: {error}"
         )),
     }
+}
+
+/// An argument that is text, and not blank.
+pub fn given<'a>(arguments: &'a JsonMap, name: &str) -> Option<&'a str> {
+    arguments.get(name).and_then(Value::as_str).filter(|text| !text.trim().is_empty())
 }

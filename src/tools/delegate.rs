@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::builtin::given;
 use crate::{
     config::Agent,
     event::{JsonMap, Origin, Preview, Tier, ToolSpec},
@@ -48,9 +49,6 @@ impl Delegate {
     }
 
     pub fn read(&self, arguments: &JsonMap) -> Result<Assignment, Output> {
-        let given = |name: &str| {
-            arguments.get(name).and_then(Value::as_str).filter(|text| !text.trim().is_empty())
-        };
         let find = |name: &str| {
             let known: Vec<&str> = self.agents.iter().map(|agent| agent.name.as_str()).collect();
             let advice = text::did_you_mean(name, &known);
@@ -60,9 +58,12 @@ impl Delegate {
                 .cloned()
                 .ok_or_else(|| Output::failed(format!("there is no such agent; {advice}")))
         };
-        let prompt = given("prompt")
+        let prompt = given(arguments, "prompt")
             .ok_or_else(|| Output::failed("wrong arguments: it needs a `prompt`"))?;
-        Ok(Assignment { agent: given("agent").map(find).transpose()?, prompt: prompt.into() })
+        Ok(Assignment {
+            agent: given(arguments, "agent").map(find).transpose()?,
+            prompt: prompt.into(),
+        })
     }
 }
 

@@ -6,12 +6,13 @@ use serde::Deserialize;
 
 use super::{
     Kit,
-    builtin::{Builtin, Parameter, blocking, optional, required, without_checkpoint},
+    builtin::{Builtin, Parameter, optional, required, without_checkpoint},
 };
 use crate::{
     event::{Diff, Origin, Preview, Tier},
     gate::{Intent, Output, Prepared, Turn},
     policy::{Reach, Zone},
+    sync::blocking,
     workspace::{Edit, Maker},
 };
 

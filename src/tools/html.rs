@@ -2,17 +2,22 @@
 
 use std::thread;
 
-use htmd::HtmlToMarkdown;
+use htmd::{
+    HtmlToMarkdown,
+    options::{NestingDepthLimit, Options},
+};
 
 /// The converter recurses once for each level, and the parser takes quadratic time over them.
 const DEEPEST_NESTING: usize = 2000;
 const STACK_BYTES: usize = 256 << 20;
 
 /// Elements that authors leave open, and that a sibling closes.
-const SELF_CLOSING: [&str; 23] = [
-    "area", "base", "br", "col", "dd", "dt", "embed", "hr", "img", "input", "li", "link", "meta",
-    "option", "p", "param", "path", "source", "td", "th", "tr", "track", "wbr",
+const SELF_CLOSING: [&str; 19] = [
+    "area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "option", "p",
+    "param", "source", "td", "th", "tr", "track", "wbr",
 ];
+/// Each of these closes the one before it, if that is of its own family.
+const LIST_ITEMS: [(&str, u8); 3] = [("li", 0), ("dd", 1), ("dt", 1)];
 
 pub async fn to_markdown(html: String) -> Result<String, String> {
     if nesting(&html) > DEEPEST_NESTING {
@@ -20,7 +25,12 @@ pub async fn to_markdown(html: String) -> Result<String, String> {
     }
     let (sender, converted) = tokio::sync::oneshot::channel();
     let convert = move || {
+        let options = Options {
+            nesting_depth_limit: NestingDepthLimit::Error(DEEPEST_NESTING),
+            ..Options::default()
+        };
         let converter = HtmlToMarkdown::builder()
+            .options(options)
             .skip_tags(vec!["script", "style", "svg", "noscript", "template"])
             .build();
         drop(sender.send(converter.convert(&html)));
@@ -33,7 +43,7 @@ pub async fn to_markdown(html: String) -> Result<String, String> {
     converted.await.map_err(|error| unreadable(&error))?.map_err(|error| unreadable(&error))
 }
 
-/// An upper bound on how deep the page's elements nest: an end tag counts only if its element is open.
+/// About how deep the page's elements nest, which spares the parser the worst. An end tag counts only if its element is open.
 fn nesting(html: &str) -> usize {
     let mut open: Vec<&str> = Vec::new();
     let mut deepest = 0;
@@ -48,11 +58,29 @@ fn nesting(html: &str) -> usize {
         {
             continue;
         }
+        let family = |name: &str| {
+            LIST_ITEMS
+                .iter()
+                .find(|(item, _)| item.eq_ignore_ascii_case(name))
+                .map(|(_, family)| family)
+        };
+        if family(name).is_some()
+            && !is_end
+            && open.last().is_some_and(|last| family(last) == family(name))
+        {
+            open.pop();
+        }
+        let is_empty_shape = tag.split('>').next().is_some_and(|inside| inside.ends_with('/'))
+            && open.contains(&"svg");
         match open.iter().rposition(|open| is_end && open.eq_ignore_ascii_case(name)) {
             // Scripts and drawings are full of what only looks like an open element.
             Some(index) if matches!(name, "script" | "style" | "svg") => open.truncate(index),
-            Some(index) => drop(open.remove(index)),
-            None if is_end => {}
+            // The end of a list closes its last item.
+            Some(index) => drop((
+                open.pop_if(|last| family(name).is_none() && family(last).is_some()),
+                open.remove(index),
+            )),
+            None if is_end || is_empty_shape => {}
             None => open.push(name),
         }
         deepest = deepest.max(open.len());
@@ -66,4 +94,17 @@ fn nesting(html: &str) -> usize {
 #[cfg(any(test, fuzzing))]
 pub fn fuzz(html: &str) {
     nesting(html);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_lists_and_drawings_are_not_deep() {
+        let page = "<ul><li>a<li>b</ul><dl><dt>a<dd>b</dl>".repeat(3000)
+            + "<svg>"
+            + &"<path d='x'/>".repeat(3000);
+        assert_eq!(nesting(&page), 2);
+    }
 }

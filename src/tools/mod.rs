@@ -12,25 +12,27 @@ mod read;
 mod registry;
 mod shell;
 mod skill;
+mod snapshot;
 mod web;
 
 use std::{io, sync::Arc};
 
 use tokio::sync::watch;
 
-pub use builtin::blocking;
 pub use delegate::{Assignment, DELEGATE};
 #[cfg(any(test, fuzzing))]
 pub use html::fuzz;
 pub use mcp::McpEntry;
-pub use registry::{Registry, Share, Snapshot};
+pub use registry::{Registry, Share};
 pub use shell::Shell;
 pub use skill::LOAD_SKILL;
+pub use snapshot::Snapshot;
 
 use crate::{
     egress::Egress,
     event::Ask,
     policy::Policy,
+    sync::blocking,
     workspace::{Aftermath, Checkpoints, Maker, Workspace},
 };
 

@@ -6,12 +6,13 @@ use serde::Deserialize;
 
 use super::{
     Kit,
-    builtin::{Builtin, Parameter, blocking, optional, required},
+    builtin::{Builtin, Parameter, optional, required},
 };
 use crate::{
     event::{Origin, Preview, Tier},
     gate::{Intent, Output, Prepared, Turn},
     policy::{Reach, Zone},
+    sync::blocking,
     text,
     workspace::{Listing, Workspace, read_image, read_page},
 };

@@ -6,9 +6,7 @@ use std::{
 };
 
 use super::{
-    Kit, McpEntry,
-    absent::{Absent, Why},
-    builtin, converse,
+    Kit, McpEntry, Snapshot, builtin, converse,
     delegate::Delegate,
     edit,
     find::{self, FindTools},
@@ -18,8 +16,8 @@ use super::{
     web,
 };
 use crate::{
-    config::{Agent, BUILTIN_NAMES, Config, Home, NamePattern, Skills},
-    event::{Tier, ToolSpec},
+    config::{Agent, Config, Home, NamePattern, Skills},
+    event::Tier,
     gate::Tool,
     mcp::{Definition, Hub, Server, wire_name},
     policy::Role,
@@ -41,7 +39,7 @@ pub struct Registry {
 }
 
 #[derive(Clone, Default)]
-struct Settings {
+pub(super) struct Settings {
     budget: Option<u64>,
     window: Option<u64>,
     disabled: Vec<NamePattern>,
@@ -61,20 +59,8 @@ pub struct Share {
     pub is_deferred: bool,
 }
 
-/// The tools of one step. A server that joins or leaves meanwhile changes the next one.
-pub struct Snapshot {
-    offered: Vec<Arc<dyn Tool>>,
-    pub delegate: Arc<Delegate>,
-    role: Role,
-    deferred: Arc<Vec<McpEntry>>,
-    instructions: String,
-    servers: Vec<Arc<Server>>,
-    settings: Settings,
-    kit: Arc<Kit>,
-}
-
 impl Settings {
-    fn is_enabled(&self, tool: &str) -> bool {
+    pub fn is_enabled(&self, tool: &str) -> bool {
         let is_listed = || self.disabled.iter().any(|pattern| pattern.matches(tool));
         self.switched.get(tool).copied().unwrap_or_else(|| !is_listed())
     }
@@ -251,7 +237,7 @@ impl Registry {
     }
 }
 
-fn namespaces(servers: &[Arc<Server>]) -> Vec<String> {
+pub(super) fn namespaces(servers: &[Arc<Server>]) -> Vec<String> {
     servers.iter().map(|server| server.config().ns.clone()).collect()
 }
 
@@ -270,63 +256,5 @@ impl Share {
             offer.and_then(|offer| offer.instructions.clone()).filter(|_| of_tools > 0);
         let tokens = of_tools + text::tokens(instructions.as_ref().map_or(0, String::len));
         Self { server: server.clone(), tools, instructions, tokens, is_deferred: false }
-    }
-}
-
-impl Snapshot {
-    pub fn specs(&self) -> Vec<&ToolSpec> {
-        self.offered.iter().map(|tool| tool.spec()).collect()
-    }
-
-    /// The pinned instructions of the servers whose tools are offered.
-    pub fn instructions(&self) -> &str {
-        &self.instructions
-    }
-
-    /// Every name leads to a tool, if only to one that says why it is not there.
-    pub fn get(&self, name: &str) -> Arc<dyn Tool> {
-        if let Some(tool) = self.offered.iter().find(|tool| tool.spec().name == name) {
-            return tool.clone();
-        }
-        match self.deferred.iter().find(|tool| tool.name == name) {
-            Some(entry) => Arc::new(McpTool::new(entry.clone(), true, &self.kit)),
-            None => Arc::new(Absent::new(name, self.why_absent(name), &self.kit.egress)),
-        }
-    }
-
-    fn why_absent(&self, name: &str) -> Why {
-        let all = namespaces(&self.servers);
-        let owners =
-            self.servers.iter().zip(&all).filter(|(_, ns)| name.starts_with(&format!("mcp_{ns}_")));
-        match owners.max_by_key(|(_, ns)| ns.len()).map(|(server, ns)| (server, ns, server.offer()))
-        {
-            _ if !self.settings.is_enabled(name) => Why::Disabled,
-            None if BUILTIN_NAMES.contains(&name) && !self.role.has_builtin(name) => {
-                Why::NotGranted
-            }
-            Some((server, ..)) if !self.role.has_server(&server.name) => Why::NotGranted,
-            Some((server, ns, Some(offer)))
-                if offer.tools.iter().any(|tool| {
-                    wire_name(ns, &tool.name, &all) == name
-                        && !self.role.has_tool(&server.name, &tool.name)
-                }) =>
-            {
-                Why::NotGranted
-            }
-            Some((server, _, None)) => Why::NotConnected(server.clone()),
-            Some((server, ns, Some(offer)))
-                if offer
-                    .held_tools()
-                    .any(|held| wire_name(ns, &held.listed.name, &all) == name) =>
-            {
-                Why::Held(server.clone())
-            }
-            _ => {
-                let offered = self.offered.iter().map(|tool| tool.spec().name.as_str());
-                let known: Vec<&str> =
-                    offered.chain(self.deferred.iter().map(|tool| tool.name.as_str())).collect();
-                Why::Unknown(text::did_you_mean(name, &known))
-            }
-        }
     }
 }

@@ -3,8 +3,9 @@
 use std::{collections::HashSet, sync::Arc};
 
 use futures::future::BoxFuture;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::builtin::given;
 use crate::{
     config::{self, Home, Skill, Skills},
     event::{JsonMap, Origin, Outcome, Preview, Tier, ToolSpec},
@@ -104,10 +105,6 @@ impl LoadSkill {
             text::clip(&text, self.skills.max_bytes),
         ))
     }
-}
-
-fn given<'a>(arguments: &'a JsonMap, name: &str) -> Option<&'a str> {
-    arguments.get(name).and_then(Value::as_str).filter(|text| !text.is_empty())
 }
 
 impl Tool for LoadSkill {

@@ -127,10 +127,11 @@ async fn fetch(
 async fn page(response: Response) -> Result<Output, egress::Error> {
     let (status, media_type, origin) =
         (response.status(), response.media_type(), Origin::Web(response.host().to_string()));
+    let parameters = response.header(header::CONTENT_TYPE).unwrap_or_default().to_lowercase();
     let charset =
-        response.header(header::CONTENT_TYPE).and_then(|value| value.split_once("charset="));
+        parameters.split(';').find_map(|parameter| parameter.trim().strip_prefix("charset="));
     let encoding = charset
-        .and_then(|(_, label)| Encoding::for_label(label.trim_matches(['"', ';', ' ']).as_bytes()))
+        .and_then(|label| Encoding::for_label(label.trim_matches('"').as_bytes()))
         .unwrap_or(UTF_8);
     let body = response.bytes(LARGEST_PAGE).await?;
     let (size, content) = (text::size(body.len() as u64), encoding.decode(&body).0.into_owned());

@@ -10,8 +10,6 @@ use super::{
 };
 use crate::event::{Answer, Lifetime};
 
-const LIFETIMES: [Lifetime; 3] = [Lifetime::Session, Lifetime::Project, Lifetime::Everywhere];
-
 pub struct Always {
     choices: Vec<String>,
     chosen: usize,
@@ -40,7 +38,9 @@ impl Always {
             (None, KeyCode::Up) => self.chosen = self.chosen.saturating_sub(1),
             (None, KeyCode::Down) => self.chosen = (self.chosen + 1).min(self.choices.len() - 1),
             (None, KeyCode::Left) => self.lifetime = self.lifetime.saturating_sub(1),
-            (None, KeyCode::Right) => self.lifetime = (self.lifetime + 1).min(LIFETIMES.len() - 1),
+            (None, KeyCode::Right) => {
+                self.lifetime = (self.lifetime + 1).min(Lifetime::ALL.len() - 1)
+            }
             (None, KeyCode::Tab) => self.denies = !self.denies,
             (None, KeyCode::Char('e')) if key.modifiers == KeyModifiers::CONTROL => {
                 let mut editor = Composer::default();
@@ -58,7 +58,7 @@ impl Always {
     }
 
     fn lifetime(&self) -> Lifetime {
-        if self.is_rule() { LIFETIMES[self.lifetime] } else { Lifetime::Session }
+        if self.is_rule() { Lifetime::ALL[self.lifetime] } else { Lifetime::Session }
     }
 
     fn text(&self, index: usize) -> String {
@@ -71,7 +71,7 @@ impl Always {
     }
 
     pub fn view(&mut self, width: usize) -> Live {
-        let lifetimes = LIFETIMES.map(|lifetime| {
+        let lifetimes = Lifetime::ALL.map(|lifetime| {
             piece(
                 format!(" {lifetime} "),
                 if lifetime == self.lifetime() { style::ACCENT.reversed() } else { style::FAINT },

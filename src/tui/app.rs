@@ -17,7 +17,7 @@ use super::{
     transcript::Transcript,
 };
 use crate::{
-    commands::{self, Done, Job, Report, Task, turn},
+    commands::{self, Done, Job, Report, Task, Tone, turn},
     event::{Event, Typing},
     runtime::{Events, Runtime},
     text,
@@ -113,16 +113,21 @@ impl<'a> App<'a> {
             .into_iter()
             .rev()
             .for_each(|late| self.queued.push_front(Job::Message(late)));
-        if !done.went_through() && !self.queued.is_empty() {
-            let drafts: Vec<String> = self
-                .queued
-                .drain(..)
-                .map(|job| job.label().into())
-                .chain([self.composer.take()])
-                .collect();
+        let dropped =
+            if done.went_through() { VecDeque::new() } else { std::mem::take(&mut self.queued) };
+        self.show(done.report(self.runtime));
+        // Joined to a command, a message would become part of it.
+        let (messages, others): (Vec<_>, Vec<_>) =
+            dropped.iter().partition(|job| job.message().is_some());
+        others.iter().for_each(|job| {
+            self.show(Report::of(Tone::Faint, format!("Not run: {}", job.label())))
+        });
+        if !messages.is_empty() {
+            let drafts: Vec<String> = Vec::from_iter(
+                messages.iter().map(|job| job.label().into()).chain([self.composer.take()]),
+            );
             self.composer.replace(drafts.join("\n").trim_end());
         }
-        self.show(done.report(self.runtime));
     }
 
     pub fn show(&mut self, report: Report) {

@@ -14,8 +14,8 @@ use super::{
     style,
 };
 
-/// A key this soon after a dialog opens was meant for something else.
-const SETTLE: Duration = Duration::from_millis(300);
+use crate::event::SETTLE;
+
 const GAP: &str = "   ";
 
 pub struct Frame {

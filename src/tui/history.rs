@@ -91,9 +91,8 @@ pub fn forget(project: &Path, messages: &[&str]) -> Result<()> {
     if kept.len() == all.len() {
         return Ok(());
     }
-    let lines = [serde_json::json!(FORMAT)]
+    let text = kept
         .into_iter()
-        .chain(kept.into_iter().map(|entry| entry.as_str().into()));
-    let text: String = lines.map(|line| line.to_string() + "\n").collect();
+        .fold(FORMAT.header(), |text, entry| text + &serde_json::json!(entry).to_string() + "\n");
     store::replace(&path, text.as_bytes()).map_err(|error| Error::io("write", &path, &error))
 }

@@ -12,7 +12,7 @@ const LEAST_ROOM: usize = 20;
 
 pub type Piece = Span<'static>;
 
-/// Escaped text no wider than the screen.
+/// Escaped text no wider than the screen unless it is unbroken.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Row(Vec<Piece>);
 
@@ -159,7 +159,7 @@ fn first_row<'a, 'b>(cells: Cells<'a, 'b>, room: usize) -> (Cells<'a, 'b>, Cells
         used > room
     });
     let Some(overflow) = overflow else { return (cells, &[]) };
-    let indent = cells.iter().take_while(|(cell, _)| *cell == " ").count();
+    let indent = cells[..=overflow].iter().take_while(|(cell, _)| *cell == " ").count();
     match cells[..=overflow].iter().rposition(|(cell, _)| *cell == " ") {
         Some(space) if space > indent && space >= overflow / 3 => {
             (&cells[..space], &cells[space + 1..])

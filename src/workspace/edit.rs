@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{event::DiffLine, store, text::mask};
 
-const LARGEST_FILE: u64 = 16 << 20;
+pub(super) const LARGEST_FILE: u64 = 16 << 20;
 
 #[derive(Debug)]
 pub struct Edit {

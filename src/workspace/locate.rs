@@ -1,8 +1,11 @@
 //! Finding the text that an edit replaces.
 
-use super::{reindent::reindent, splice::Replacement};
+use std::iter::successors;
+
+use super::{edit::LARGEST_FILE, reindent::reindent, splice::Replacement};
 use crate::text;
 
+const MOST_NAMED: usize = 10;
 const NEAREST_CONTEXT: usize = 2;
 const MOST_NEAREST_LINES: usize = 12;
 
@@ -13,10 +16,13 @@ pub fn replacements(
     new: &str,
     all: bool,
 ) -> Result<Vec<Replacement>, String> {
-    let exact: Vec<Replacement> = text
-        .match_indices(old)
-        .map(|(start, _)| (start..start + old.len(), new.to_owned()))
-        .collect();
+    let count = text.matches(old).count();
+    if all && count.saturating_mul(new.len()) > LARGEST_FILE as usize {
+        return Err("the file would be over the 16 MiB limit for edits".into());
+    }
+    let exact = text.match_indices(old).take(if all { count } else { MOST_NAMED });
+    let exact: Vec<Replacement> =
+        exact.map(|(start, _)| (start..start + old.len(), new.to_owned())).collect();
     let found = if exact.is_empty() { tolerant(text, old, new)? } else { exact };
     let overlaps = |start: usize| {
         text[text.ceil_char_boundary(start + 1)..].find(old).is_some()
@@ -30,10 +36,10 @@ pub fn replacements(
             let line_of = |(range, _): &Replacement| {
                 (text[..range.start].matches('\n').count() + 1).to_string()
             };
-            let lines: Vec<String> = found.iter().take(10).map(line_of).collect();
+            let lines: Vec<String> = found.iter().take(MOST_NAMED).map(line_of).collect();
             Err(format!(
                 "`old` matches {} times (at line {}). Add the lines around it, or give the exact text and set `all`.",
-                found.len().max(2),
+                found.len().max(count).max(2),
                 lines.join(", "),
             ))
         }
@@ -55,10 +61,16 @@ fn tolerant(text: &str, old: &str, new: &str) -> Result<Vec<Replacement>, String
 
     let starts = [0].into_iter().chain(text.match_indices('\n').map(|(feed, _)| feed + 1));
     let lines: Vec<(usize, &str)> = starts.zip(text.split('\n')).collect();
-    let same_words = |a: &str, b: &str| a.split_whitespace().eq(b.split_whitespace());
-    let matching = lines.windows(wanted.len()).filter(|window| {
-        window.iter().zip(&wanted).all(|((_, line), wanted)| same_words(line, wanted))
-    });
+    // With one space between words, a search for text finds the lines in linear time.
+    let evened = |text: &str| {
+        text.split('\n').fold(String::from("\n"), |all, line| {
+            all + &Vec::from_iter(line.split_whitespace()).join(" ") + "\n"
+        })
+    };
+    let (whole, sought) = (evened(text), evened(old.trim_matches('\n')));
+    let next = |from: usize| Some(from + whole[from..].find(&sought)?);
+    let matching = successors(next(0), |at| next(at + 1)).take(MOST_NAMED);
+    let matching = matching.map(|at| &lines[whole[..at].matches('\n').count()..][..wanted.len()]);
     let replace = |window: &[(usize, &str)]| {
         let (last_start, last) = window[window.len() - 1];
         let end = (last_start + last.len() + usize::from(deletes_lines)).min(text.len());

@@ -36,7 +36,7 @@ use crate::{
     config::{Config, Paths},
     error::{Error, Result},
     policy::{Place, Zone},
-    sandbox::Surface,
+    sandbox::{self, Surface},
     store::Dirs,
     sync::Locked,
 };
@@ -67,6 +67,13 @@ pub struct Workspace {
 struct Root {
     path: PathBuf,
     git_files: GitFiles,
+}
+
+impl Root {
+    fn new(path: &Path) -> Self {
+        sandbox::distrust(path);
+        Self { path: path.into(), git_files: GitFiles::default() }
+    }
 }
 
 impl Workspace {
@@ -103,12 +110,7 @@ impl Workspace {
         }
         let config_folder = real(&dirs.config)?;
         Ok(Self {
-            roots: Mutex::new(
-                is_real
-                    .then(|| Root { path: root.clone(), git_files: GitFiles::default() })
-                    .into_iter()
-                    .collect(),
-            ),
+            roots: Mutex::new(is_real.then(|| Root::new(&root)).into_iter().collect()),
             own_paths: Mutex::new(vec![config_folder.clone(), state_folder.clone()].into()),
             start,
             root,
@@ -140,7 +142,7 @@ impl Workspace {
         if !self.contains(&path) {
             let mut roots = self.roots.locked();
             roots.retain(|root| !root.path.starts_with(&path));
-            roots.push(Root { path: path.clone(), git_files: GitFiles::default() });
+            roots.push(Root::new(&path));
         }
         Ok(path)
     }
@@ -198,6 +200,7 @@ impl Workspace {
             read: existing(&config.sandbox.paths.read),
             write: existing(&config.sandbox.paths.write),
         };
+        self.sandbox_paths.locked().write.iter().for_each(|path| sandbox::distrust(path));
     }
 
     /// Where a path that a user or a model wrote really leads.

@@ -13,6 +13,9 @@ pub fn resolve(path: &Path) -> io::Result<PathBuf> {
     if let Ok(real) = path.canonicalize() {
         return Ok(real);
     }
+    if path.as_os_str().len() >= libc::PATH_MAX as usize {
+        return Err(rustix::io::Errno::NAMETOOLONG.into());
+    }
     let mut resolved = PathBuf::new();
     follow(&mut resolved, path, &mut 0)?;
     let existing = resolved.ancestors().find_map(|folder| {

@@ -109,15 +109,15 @@ impl OAuthClient {
         let found = self
             .first_document::<Metadata>(places.map(|path| at(&url, &path)).into(), "issuer")
             .await?;
-        let issuer = text::clip(issuer, 200);
+        let shown = text::clip(issuer, 200);
         let found = found.ok_or(format!(
-            "{issuer} publishes no OAuth metadata; if the server takes a key, give it under `auth`"
+            "{shown} publishes no OAuth metadata; if the server takes a key, give it under `auth`"
         ))?;
         match found.issuer.as_deref().unwrap_or_default() {
             // URL libraries add that slash on their own.
             own if own.trim_end_matches('/') == issuer.trim_end_matches('/') => Ok(found),
             other => Err(format!(
-                "the metadata of {issuer} names another issuer, {}; `token_url` and `authorization_url`, with no `issuer`, do without it",
+                "the metadata of {shown} names another issuer, {}; `token_url` and `authorization_url`, with no `issuer`, do without it",
                 text::clip(other, 200)
             )
             .into()),

@@ -125,7 +125,7 @@ impl Held<'_> {
         let Slot { path, binding, .. } = self.slot;
         let write = || {
             let bound = serde_json::to_string(&Bound { binding: binding.clone(), login })?;
-            let text = format!("{}\n{bound}\n", serde_json::to_string(&FORMAT)?);
+            let text = FORMAT.header() + &bound + "\n";
             let draft = store::private_draft(path, text.as_bytes())?;
             io::Result::Ok(draft.persist(path)?)
         };

@@ -165,7 +165,9 @@ impl OAuthClient {
             .as_ref()
             .map(|secret| self.site.secret("client_secret", secret))
             .transpose()?;
-        let secret = configured.or_else(|| client.client_secret.clone().map(|secret| secret.0));
+        let secret = configured
+            .filter(|_| !client.is_registered)
+            .or_else(|| client.client_secret.clone().map(|secret| secret.0));
         let (id, secret) =
             (client.client_id.as_str(), secret.as_ref().map_or("", ExposeSecret::expose_secret));
         let (mut request, mut fields) = (self.site.discovered(url)?, fields.to_vec());

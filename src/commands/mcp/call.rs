@@ -34,9 +34,8 @@ pub async fn call(
     };
     // A mistake in them is found before anything starts.
     read_arguments(arguments, &Value::Null)?;
-    server.set_enabled(server.is_enabled());
     if let Some(State::Down(why) | State::NeedsLogin(why)) =
-        cancel.run_until_cancelled(server.settled()).await
+        cancel.run_until_cancelled(server.connect()).await
     {
         let why = why.lines().next().unwrap_or_default();
         return Err(Error::failed(format!("{} is not connected: {why}", server.name)));

@@ -16,10 +16,13 @@ impl Project {
     /// Everything that trusting it would do: each command, and each variable or file with where it goes.
     fn effects(&self) -> Vec<(String, String)> {
         let mut effects = Vec::new();
-        for server in self.servers.iter().filter(|server| server.enabled) {
+        for server in &self.servers {
             let mut add = |what: &str, detail: String| {
                 effects.push((format!("{} {what}", server.name), detail))
             };
+            if !server.enabled {
+                add("is", "off until it is enabled, tested or reviewed".into());
+            }
             let destination = match &server.endpoint {
                 Endpoint::Stdio(launch) => {
                     add("runs", text::command_line(launch.words()));

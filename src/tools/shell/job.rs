@@ -10,9 +10,10 @@ use crate::{
     gate::{Intent, Output, Permit, Prepared, Turn},
     policy::Reach,
     sandbox::Job,
+    sync::blocking,
     tools::{
         Kit,
-        builtin::{Builtin, Parameter, blocking, optional, required},
+        builtin::{Builtin, Parameter, optional, required},
     },
 };
 

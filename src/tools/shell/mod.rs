@@ -30,6 +30,8 @@ use crate::{
 use run::Started;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+/// The system takes no argument that is much longer.
+const LONGEST_COMMAND: usize = 100_000;
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// What the commands of one weir share.
@@ -134,6 +136,11 @@ impl Builtin for RunShell {
     async fn prepare(self, kit: Arc<Kit>, _: &Turn) -> Result<Prepared, Output> {
         if self.command.trim().is_empty() {
             return Err(Output::failed("the command is empty"));
+        }
+        if self.command.len() > LONGEST_COMMAND {
+            return Err(Output::failed(
+                "the command is over 100 kB; put it in a file, and run that",
+            ));
         }
         let asked = self
             .access

@@ -10,11 +10,9 @@ use crate::{
     policy::{Command, Reach, Strength},
     sandbox::{self, Confined, End, Running},
     sync::Locked,
+    sync::blocking,
     text::{self, mask},
-    tools::{
-        Kit,
-        builtin::{blocking, without_checkpoint},
-    },
+    tools::{Kit, builtin::without_checkpoint},
     workspace::{Aftermath, Confinement, Maker, Terms},
 };
 

@@ -110,7 +110,8 @@ impl Objects {
 }
 
 fn copy(source: &mut impl Read, target: &mut impl Write) -> io::Result<Id> {
-    let (mut hash, mut buffer) = (Context::new(&SHA256), [0; 32 << 10]);
+    // On the heap, since this is inlined into functions that recurse once for each folder.
+    let (mut hash, mut buffer) = (Context::new(&SHA256), vec![0; 32 << 10]);
     while let count @ 1.. = source.read(&mut buffer)? {
         hash.update(&buffer[..count]);
         target.write_all(&buffer[..count])?;

@@ -1,0 +1,99 @@
+//! A stdio server's sandbox, and where it may connect.
+
+use std::{
+    path::Path,
+    sync::{Arc, Once},
+};
+
+use super::{Surroundings, stdio::Bounds};
+use crate::{
+    config::{self, Host, HostPattern, ServerSandbox},
+    egress::{Addresses, Caller, Cause, Channel, Egress, Status, Verdict},
+    event::Ask,
+    policy::Strength,
+    sandbox::{Program, Sandbox},
+};
+
+/// Each server has a sandbox of its own, so that no command can write what it runs.
+pub(super) async fn confine(
+    config: &config::Server,
+    terms: &ServerSandbox,
+    program: &mut Program,
+    around: &Surroundings,
+) -> Result<Bounds, String> {
+    let (workspace, layers) =
+        (around.workspace.clone(), around.state.join("servers").join(&config.identity()[..16]));
+    let local = terms
+        .hosts
+        .iter()
+        .filter_map(HostPattern::only_host)
+        .filter(Host::is_loopback)
+        .collect::<Vec<_>>();
+    let sandbox =
+        Sandbox::start(workspace.surface().clone(), layers, "/".into(), &around.egress).await;
+    if sandbox.strength() != Strength::Full {
+        return Err(format!(
+            "its `sandbox` cannot be enforced: {}. `weir doctor` has the fix",
+            sandbox.shortfall().unwrap_or_default()
+        ));
+    }
+    sandbox.bring_in(local);
+    let paths = terms.paths.clone();
+    let view = crate::sync::blocking(move || workspace.server_view(&paths)).await;
+    let mut view =
+        view.map_err(|error| format!("a path of its `sandbox` cannot be used: {error}"))?;
+    if let Some(own) = Some(Path::new(&program.command))
+        .filter(|path| path.is_absolute())
+        .and_then(|path| path.canonicalize().ok())
+        && !view.shows(&own)
+    {
+        program.command = own.clone().into();
+        view.show(own, false);
+    }
+    if !view.shows(program.cwd.as_ref()) {
+        program.cwd = "/tmp".into();
+    }
+    let hosts = Hosts {
+        server: config.name.clone(),
+        allowed: terms.hosts.clone(),
+        egress: around.egress.clone(),
+        ask: around.ask.clone(),
+        warned: Once::new(),
+    };
+    Ok(Bounds::Confined { sandbox: sandbox.into(), view, hosts: hosts.into() })
+}
+
+/// Where a confined server may connect. It never asks: the config has said it all.
+pub(super) struct Hosts {
+    server: String,
+    allowed: Vec<HostPattern>,
+    egress: Egress,
+    ask: Ask,
+    warned: Once,
+}
+
+impl Hosts {
+    pub fn caller(self: &Arc<Self>) -> Caller {
+        let hosts = self.clone();
+        Caller {
+            channel: Channel::Mcp,
+            cause: Cause::of_server(&self.server),
+            decide: Box::new(move |host| Box::pin(std::future::ready(hosts.decide(&host)))),
+        }
+    }
+
+    fn decide(&self, host: &Host) -> Verdict {
+        let matching = self.allowed.iter().filter(|pattern| pattern.matches(host));
+        match matching.map(HostPattern::is_exact).max() {
+            Some(true) => Ok(Addresses::Any),
+            Some(false) if !host.is_plainly_private() => Ok(Addresses::Public),
+            _ => {
+                self.warned.call_once(|| self.ask.warn(format!("MCP server {}: {host} was blocked, since its `sandbox.hosts` does not name it", self.server)));
+                self.egress
+                    .note(Channel::Mcp, Some(host), Cause::of_server(&self.server), Status::Blocked)
+                    .map_err(|error| error.to_string())?;
+                Err("the server's `sandbox.hosts` does not name it".into())
+            }
+        }
+    }
+}
