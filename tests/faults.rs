@@ -39,15 +39,31 @@ fn processes_of(top: &Path) -> usize {
         .count()
 }
 
-/// Returns whether it died before its work was done. It is killed `delay` after the model's request number `after`.
-fn kill_and_check(after: usize, delay: Duration) -> bool {
+/// Returns whether it died before its work was done.
+fn kill_and_check(rng: &mut fastrand::Rng) -> bool {
     let world = World::new((0..20).map(|_| Step::then(editor)));
     world.write("a", version(0)).serve(json!({"t": stdio(&world, ["odd", "none"])}));
-    let mut weir = world.start(&["--yolo"]);
-    while world.model.site.requests().len() < after && weir.try_wait().unwrap().is_none() {
-        thread::sleep(Duration::from_micros(200));
+    let (mut weir, step) = (world.start(&["--yolo"]), rng.usize(..=EDITS + 3));
+    let mut wait_while = |holds: &dyn Fn() -> bool| {
+        while holds() && weir.try_wait().unwrap().is_none() {
+            thread::sleep(Duration::from_micros(50));
+        }
+    };
+    let requests = || world.model.site.request_count();
+    wait_while(&|| requests() < step);
+    if rng.bool() {
+        // From 50 µs to 50 ms, evenly by order of magnitude, so that both a quick and a slow build are hit everywhere.
+        thread::sleep(Duration::from_secs_f64(50e-6 * 1000_f64.powf(rng.f64())));
+    } else {
+        // Chance alone would seldom hit a write, so half come as soon as the workspace stirs.
+        let stamps = || {
+            ["", "a"].map(|name| {
+                world.work.join(name).metadata().and_then(|found| found.modified()).ok()
+            })
+        };
+        let before = stamps();
+        wait_while(&|| stamps() == before && requests() <= step);
     }
-    thread::sleep(delay);
     weir.kill().unwrap();
     let was_cut_short = !weir.wait().unwrap().success();
     wait_until("no child is left", || processes_of(&world.top) + world.sleepers() == 0);
@@ -90,14 +106,7 @@ fn kill_and_check(after: usize, delay: Duration) -> bool {
 
 #[test]
 fn a_kill_at_any_point_leaves_whole_files_a_session_a_true_ledger_and_no_child() {
-    let kill = |seed| {
-        let mut rng = fastrand::Rng::with_seed(seed);
-        // From 50 µs to 50 ms, evenly by order of magnitude, so that both a quick and a slow build are hit everywhere.
-        kill_and_check(
-            rng.usize(..=EDITS + 3),
-            Duration::from_secs_f64(50e-6 * 1000_f64.powf(rng.f64())),
-        )
-    };
+    let kill = |seed| kill_and_check(&mut fastrand::Rng::with_seed(seed));
     let cut_short: usize = thread::scope(|scope| {
         let workers = [0, 1, 2, 3].map(|first| {
             scope.spawn(move || (first..KILLS).step_by(4).filter(|&seed| kill(seed)).count())

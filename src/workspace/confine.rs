@@ -1,6 +1,6 @@
 //! What a confined command sees of the workspace, and what it may change there.
 
-use std::{io, path::PathBuf};
+use std::{collections::BTreeSet, io, path::PathBuf};
 
 use super::{Workspace, checkpoint::Survey};
 use crate::{
@@ -20,7 +20,12 @@ pub struct Terms {
 
 impl Workspace {
     /// The view, and the secret files that it hides.
-    pub(super) fn view(&self, survey: &Survey, terms: &Terms) -> io::Result<(View, Vec<PathBuf>)> {
+    pub(super) fn view(
+        &self,
+        survey: &Survey,
+        terms: &Terms,
+        protected: BTreeSet<PathBuf>,
+    ) -> (View, Vec<PathBuf>) {
         let mut view = View::default();
         let is_writing = terms.access > Access::Read;
         self.roots().into_iter().for_each(|root| view.show(root, is_writing));
@@ -51,7 +56,7 @@ impl Workspace {
                 .cloned(),
         );
         if is_writing {
-            view.guard(Guard::ReadOnly, self.protected(survey, &terms.rules.unwritable)?);
+            view.guard(Guard::ReadOnly, protected);
             let beyond_undo = survey
                 .large
                 .iter()
@@ -59,7 +64,7 @@ impl Workspace {
                 .filter(|path| !terms.is_approved && !is_named(path));
             view.guard(Guard::ReadOnly, beyond_undo.cloned());
         }
-        Ok((view, secrets))
+        (view, secrets)
     }
 
     /// The view of an MCP server, which has only what its config gives it.

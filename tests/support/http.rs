@@ -55,6 +55,10 @@ impl Site {
         format!("http://{}{path}", self.host)
     }
 
+    pub fn request_count(&self) -> usize {
+        self.requests.lock().unwrap().len()
+    }
+
     pub fn requests(&self) -> Vec<Request> {
         self.requests.lock().unwrap().clone()
     }

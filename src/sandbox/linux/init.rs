@@ -6,7 +6,7 @@ use std::{
     io::{self, Read, Write},
     os::{
         fd::{AsRawFd, FromRawFd, OwnedFd},
-        unix::net::UnixStream,
+        unix::{ffi::OsStrExt, net::UnixStream},
     },
     process::Command,
     time::Instant,
@@ -96,15 +96,24 @@ pub fn drop_capabilities(keeps_ownership: bool) -> io::Result<()> {
 #[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
 fn supervise(plan: &CommandPlan, control: &UnixStream) -> io::Result<i32> {
     let program = &plan.program;
-    let mut command = Command::new(&program.command);
-    let child =
-        match command.args(&program.args).env_clear().envs(program.env.iter().cloned()).spawn() {
-            Ok(child) => Pid::from_child(&child),
-            Err(error) => {
-                eprintln!("cannot run {}: {error}", program.command.display());
-                return Ok(CANNOT_RUN.into());
-            }
-        };
+    // As its own environment, which starts empty, so that the standard library can spawn without a fork.
+    for (name, value) in &program.env {
+        if name.is_empty()
+            || name.as_bytes().contains(&b'=')
+            || [name, value].iter().any(|text| text.as_bytes().contains(&0))
+        {
+            return Err(io::Error::other(format!("the variable {} cannot be set", name.display())));
+        }
+        // SAFETY: this process has one thread.
+        unsafe { env::set_var(name, value) };
+    }
+    let child = match Command::new(&program.command).args(&program.args).spawn() {
+        Ok(child) => Pid::from_child(&child),
+        Err(error) => {
+            eprintln!("cannot run {}: {error}", program.command.display());
+            return Ok(CANNOT_RUN.into());
+        }
+    };
     let mut exits = child_signals()?;
     let mut deadline: Option<Instant> = None;
     loop {

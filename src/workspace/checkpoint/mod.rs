@@ -126,7 +126,7 @@ impl Checkpoints {
             &self.workspace.repositories,
             cancel,
         )?;
-        let (view, hidden_secrets) = self.workspace.view(&survey, terms)?;
+        let (view, hidden_secrets) = self.workspace.view(&survey, terms, BTreeSet::new());
         Ok(Confinement { view, hidden_secrets })
     }
 
@@ -138,13 +138,14 @@ impl Checkpoints {
     ) -> io::Result<(Confinement, Vec<String>)> {
         let mut progress = self.progress.locked();
         let (survey, reverted) = self.open_change(&mut progress, cancel)?;
+        let protected = self.workspace.protected(&survey, &terms.rules.unwritable)?;
         // While a job runs its watch stands, or what it makes just now would count as having been there.
         let watch = match progress.watch.take() {
             Some(watch) if watch.covers_git || terms.access < Access::Git => watch,
-            _ => self.watch(&survey, terms)?,
+            _ => self.watch(&survey, terms, &protected)?,
         };
         progress.watch = Some(watch);
-        let (view, hidden_secrets) = self.workspace.view(&survey, terms)?;
+        let (view, hidden_secrets) = self.workspace.view(&survey, terms, protected);
         Ok((Confinement { view, hidden_secrets }, reverted))
     }
 

@@ -19,14 +19,14 @@ use crate::{
 const MOST_REVERTED: usize = 1000;
 
 impl Checkpoints {
-    pub(super) fn watch(&self, survey: &Survey, terms: &Terms) -> io::Result<Watch> {
+    pub(super) fn watch(
+        &self,
+        survey: &Survey,
+        terms: &Terms,
+        protected: &BTreeSet<PathBuf>,
+    ) -> io::Result<Watch> {
         let unwritable = terms.rules.unwritable.clone();
-        let existing = self
-            .workspace
-            .protected(survey, &unwritable)?
-            .into_iter()
-            .chain(survey.gits.iter().cloned())
-            .collect();
+        let existing = protected.iter().chain(&survey.gits).cloned().collect();
         let with_mode = |root: PathBuf| root.metadata().map(|found| (root, found.permissions()));
         Ok(Watch {
             existing,
