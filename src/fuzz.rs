@@ -2,25 +2,20 @@
 
 use crate::{config, egress, mcp, model, policy, quarantine, runtime, text, tools, tui, workspace};
 
-/// The first byte of an input picks one.
-const PARSERS: [fn(&str); 10] = [
-    config::fuzz::run,
-    model::fuzz::run,
-    tui::fuzz::run,
-    workspace::fuzz,
-    mcp::fuzz,
-    egress::fuzz,
-    tools::fuzz,
-    runtime::fuzz,
-    rules,
-    plain_text,
-];
+type Parser = fn(&str);
 
-pub fn run(input: &[u8]) {
-    if let Some((&choice, rest)) = input.split_first() {
-        PARSERS[usize::from(choice) % PARSERS.len()](&String::from_utf8_lossy(rest));
-    }
-}
+pub const PARSERS: [(&str, Parser); 10] = [
+    ("config", config::fuzz::run),
+    ("stream", model::fuzz::run),
+    ("markdown", tui::fuzz::run),
+    ("edit", workspace::fuzz),
+    ("schema", mcp::fuzz),
+    ("head", egress::fuzz),
+    ("html", tools::fuzz),
+    ("mention", runtime::fuzz),
+    ("rule", rules),
+    ("text", plain_text),
+];
 
 fn rules(text: &str) {
     if let Ok(rule) = text.parse::<policy::Rule>() {
@@ -59,13 +54,13 @@ mod tests {
     #[test]
     fn samples_that_are_cut_and_spliced_break_no_parser() {
         for_seeds(1000, |rng| {
-            let (mut input, sample) = (vec![rng.u8(..)], pick(rng, &SAMPLES).as_bytes());
+            let (mut input, sample) = (Vec::new(), pick(rng, &SAMPLES).as_bytes());
             for _ in 0..rng.usize(1..4) {
                 let start = if rng.bool() { 0 } else { rng.usize(..sample.len()) };
                 input.extend(&sample[start..rng.usize(start..=sample.len())]);
                 input.extend(rng.bool().then(|| rng.u8(..)));
             }
-            super::run(&input);
+            pick(rng, &super::PARSERS).1(&String::from_utf8_lossy(&input));
         });
     }
 }

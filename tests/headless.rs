@@ -112,3 +112,28 @@ fn an_answer_is_escaped_for_a_terminal_and_exact_in_a_pipe() {
     assert!(run.stdout.is_ascii() && run.json()["answer"] == hostile, "{}", run.stdout);
     world.in_terminal(&["-p", "go"], 80).wait_for("a␛]0;title␇<U+202E>b");
 }
+
+#[test]
+fn a_slip_on_the_command_line_gets_its_fix_and_sends_nothing() {
+    let world = World::new([]);
+    for (args, fix) in [
+        (&["docter"][..], "`weir doctor`?"),
+        (&["exec", "fix it"], "weir -p PROMPT"),
+        (&["-p", "fix", "the", "test"], "quotes"),
+        (&["-p", "--output-format", "json"], "--json"),
+        (&["-p", "/compact"], "do not work with -p"),
+        (&["policy", "allow", "hots", "docs.rs"], "`host`?"),
+        (&["policy", "allow", "edit_fiel"], "`edit_file`?"),
+    ] {
+        assert_has(world.weir(args).exits(2).stderr, fix);
+    }
+    assert!(world.model.requests().is_empty());
+    assert_has(world.weir(&["policy", "allow", "https://docs.rs/"]).stdout, "allow host docs.rs");
+    assert_has(world.weir(&["policy", "allow", "git", "add"]).stdout, "allow command:git git add");
+    let said = world
+        .write("src/cart.py", "")
+        .weir(&["-p", "see @src/crat.py, @src/cart.py and @types/node.js"])
+        .exits(0)
+        .stderr;
+    assert_eq!((said.matches("there is no file").count(), said.contains("src/crat.py")), (1, true));
+}

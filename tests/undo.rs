@@ -304,3 +304,19 @@ fn a_deep_tree_is_checkpointed_and_undone() {
     world.weir(&["undo"]).exits(0);
     assert!(!world.has("d"));
 }
+
+#[test]
+fn what_a_local_mcp_server_writes_is_in_the_receipt_and_is_undone() {
+    let world = World::new([call("mcp_t_x", json!({}))]);
+    let mut entry = live(&world);
+    (entry["risk"], entry["env"]["SERVER_LOG"]) =
+        (json!("destructive"), json!(world.work.join("log")));
+    let run = world
+        .list(json!({"tools": [tool("x", "x")]}))
+        .serve(json!({"t": entry}))
+        .run(&["--yolo"])
+        .exits(0);
+    assert_eq!(run.json()["changed"], json!([{"path": "log", "added": 1, "removed": 0}]));
+    assert_has(world.weir(&["undo"]).exits(0).stdout, "the call to mcp_t_x");
+    assert!(world.read("log").contains("tools/list") && !world.read("log").contains("tools/call"));
+}

@@ -39,7 +39,8 @@ class Recipes(Scratch):
     def test_a_review_changes_nothing_and_outlasts_a_denial(self) -> None:
         self.assertEqual(self.recipe(REVIEW, write("value", "2")), 0)
         self.assertIn(r"-0\n+1", self.model.last_request)
-        self.assertEqual([(self.scratch / "work" / name).read_text() for name in ("value", "review.md")], ["1\n", "done\n"])
+        self.assertEqual([(self.scratch / "work" / name).read_text() for name in ("value", "../review.md")], ["1\n", "done\n"])
+        self.assertNotEqual(self.recipe("git branch -qD main\n" + REVIEW), 0)
 
     def test_a_fix_becomes_a_patch_only_if_the_tests_pass_unchanged(self) -> None:
         self.assertNotEqual(self.recipe(MEND), 0)

@@ -1,8 +1,12 @@
 //! The command line.
 
-use std::{num::NonZeroUsize, path::PathBuf};
+use std::{env, num::NonZeroUsize, path::PathBuf};
 
-use clap::{Parser, Subcommand};
+use clap::{
+    CommandFactory, Parser, Subcommand,
+    builder::{PossibleValuesParser, TypedValueParser},
+    error::ContextKind,
+};
 
 use super::{
     mcp_args::{McpArgs, Verb},
@@ -11,10 +15,12 @@ use super::{
 };
 use crate::{
     config::{Effort, HostPattern, McpFlags, ModelName, NamePattern, Source, Threshold},
-    error::Result,
+    error::{Error, Result},
+    event::Tier,
     headless::Format,
     runtime::{Options, Resume, Setup},
     store::Dirs,
+    text,
 };
 
 pub const EXIT_CODES: &str = "Exit codes of -p:
@@ -23,7 +29,7 @@ pub const EXIT_CODES: &str = "Exit codes of -p:
 
 /// A terminal coding agent whose built-in and MCP tools all pass one gate.
 #[derive(Debug, Parser)]
-#[command(name = "weir", version, after_help = EXIT_CODES, disable_help_subcommand = true, args_override_self = true)]
+#[command(name = "weir", version, after_help = EXIT_CODES, args_override_self = true)]
 pub struct Args {
     /// The task to start with
     pub prompt: Option<String>,
@@ -57,7 +63,7 @@ pub struct Args {
     continues: bool,
 
     /// Go on with this session, or with no id pick one
-    #[arg(long, value_name = "ID")]
+    #[arg(short, long, value_name = "ID")]
     resume: Option<Option<String>>,
 
     /// Plain lines with nothing redrawn, for screen readers; TERM=dumb does the same
@@ -96,7 +102,7 @@ pub struct Args {
 #[derive(Debug, clap::Args)]
 pub struct TurnFlags {
     /// The model to use, such as ollama/qwen3
-    #[arg(long, value_name = "PROVIDER/MODEL")]
+    #[arg(short, long, value_name = "PROVIDER/MODEL")]
     model: Option<ModelName>,
 
     /// How long the model thinks: none, low, medium, high, xhigh or max
@@ -133,8 +139,8 @@ pub struct TurnFlags {
 
 #[derive(Debug, clap::Args)]
 pub struct GateFlags {
-    /// The highest tier that runs unasked: none, read_only, side_effecting or destructive
-    #[arg(long, value_name = "TIER")]
+    /// The highest tier that runs unasked
+    #[arg(long, value_name = "TIER", value_parser = tiers(), ignore_case = true)]
     auto_approve: Option<Threshold>,
 
     /// The same as --auto-approve destructive
@@ -249,6 +255,18 @@ impl Args {
         }
     }
 
+    /// For a prompt of one word that was meant as a command, and should not go to the model.
+    pub fn mistaken_command(&self) -> Option<Error> {
+        let word = self.prompt.as_deref().filter(|_| env::args_os().all(|arg| arg != "--"))?;
+        let weir = Self::command();
+        let names = Vec::from_iter(weir.get_subcommands().map(clap::Command::get_name));
+        let meant = if word == "resume" { "--resume" } else { text::slip_of(word, &names)? };
+        Some(
+            Error::usage(format!("did you mean `weir {meant}`?"))
+                .hint(format!("To send that word to the model, write `weir -- {word}`.")),
+        )
+    }
+
     /// Whether it picks an agent or a session for a command whose turns each have their own.
     pub fn picks_in_vain(&self) -> bool {
         let runs_errands = match &self.command {
@@ -306,4 +324,32 @@ impl GateFlags {
             ..earlier
         }
     }
+}
+
+/// clap's message, with weir's own word for what other agents call otherwise.
+pub fn explain(error: &clap::Error) -> Error {
+    let said = error.to_string();
+    let stray = error
+        .get(ContextKind::InvalidArg)
+        .or(error.get(ContextKind::InvalidSubcommand))
+        .map(ToString::to_string)
+        .unwrap_or_default();
+    let fix = match &*stray {
+        "--output-format" => "Use --json or --events, with -p.",
+        "--dangerously-skip-permissions" | "--full-auto" => {
+            "Use --auto-approve side_effecting, or --yolo."
+        }
+        "--allowedTools" | "--allowed-tools" => "Use --allow-tool.",
+        _ if env::args_os().nth(1).is_some_and(|first| first == "exec") => "Use weir -p PROMPT.",
+        word if !word.is_empty() && !word.starts_with(['-', '<']) && said.contains("[PROMPT]") => {
+            "Put quotes round a prompt of several words."
+        }
+        _ => return Error::usage(said.trim_start_matches("error: ").trim_end()),
+    };
+    Error::usage(said.trim_start_matches("error: ").lines().next().unwrap_or_default()).hint(fix)
+}
+
+fn tiers() -> impl TypedValueParser<Value = Threshold> {
+    PossibleValuesParser::new(["none"].into_iter().chain(Tier::ALL.map(Tier::name)))
+        .try_map(|word| word.parse::<Threshold>())
 }

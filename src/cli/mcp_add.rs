@@ -103,6 +103,13 @@ fn target(name: &str, add: &Add, start: &Path) -> Result<Node> {
                     .filter(|_| arg.contains(['/', '.']))
                     .unwrap_or_else(|| (*arg).clone())
             };
+            if args.iter().any(|arg| *arg == ".") {
+                let note = format!(
+                    "`.` is kept as {} for every project; '${{WORKSPACE}}' stands for the one that you are in",
+                    start.display()
+                );
+                super::print(io::stderr(), crate::commands::turn::warning(&note));
+            }
             let args = (!args.is_empty()).then(|| ("args", Node::list(args.iter().map(path))));
             Ok(Node::map([("command", Node::Scalar(command))].into_iter().chain(args)))
         }

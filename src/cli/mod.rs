@@ -38,7 +38,7 @@ pub fn main() -> ExitCode {
         Ok(args) => (run(&args), args.format()),
         Err(help) if !help.use_stderr() => help.exit(),
         Err(error) => {
-            let error = Error::usage(error.to_string().trim_start_matches("error: ").trim_end());
+            let error = args::explain(&error);
             let mut asked = [("--events", Format::Events), ("--json", Format::Json)].into_iter();
             let format = asked.find(|(flag, _)| env::args_os().any(|arg| arg == *flag));
             (Err(error), format.map_or(Format::Answer, |(_, format)| format))
@@ -75,6 +75,7 @@ fn run(args: &Args) -> Result<Exit> {
             })
             .map(|receipt| Exit::from(&receipt))
         }
+        None if let Some(error) = args.mistaken_command() => Err(error),
         None => {
             until_signalled(async |signals| repl::run(args, signals).await).map(|()| Exit::Success)
         }

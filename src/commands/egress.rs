@@ -29,7 +29,7 @@ pub fn ledger(entries: &[Entry], most: usize) -> Report {
             ),
             (Tone::Plain, entry.channel.to_string()),
             (tone, entry.status.to_string()),
-            (Tone::Plain, entry.host.clone().unwrap_or_else(|| "?".into())),
+            (Tone::Plain, entry.host.clone().unwrap_or_else(|| "unknown".into())),
             (Tone::Plain, size(entry.bytes_out)),
             (Tone::Plain, size(entry.bytes_in)),
             (Tone::Faint, entry.cause.cause.clone()),
@@ -38,9 +38,10 @@ pub fn ledger(entries: &[Entry], most: usize) -> Report {
     let header = ["time", "via", "status", "host", "out", "in", "cause"]
         .map(|name| (Tone::Strong, name.to_owned()));
     let table = Report::default().table([header].into_iter().chain(shown.iter().map(row)));
-    if earlier.is_empty() {
-        table
+    let part = if earlier.is_empty() {
+        String::new()
     } else {
-        table.text(Tone::Faint, format!("The last {} of {}.", shown.len(), entries.len()))
-    }
+        format!("The last {} of {}. ", shown.len(), entries.len())
+    };
+    table.text(Tone::Strong, format!("{part}In all: {}", super::turn::traffic(entries).join(" · ")))
 }

@@ -32,6 +32,7 @@ pub use egress::ledger;
 pub use job::{Done, Job};
 pub use question::described;
 pub use report::{Report, Tone};
+pub use rules::meaning;
 pub use saved_policy::saved_policy;
 pub use show::show;
 pub use suggest::{Suggestion, suggestions};
@@ -97,7 +98,7 @@ pub enum Response<'a> {
 }
 
 /// A line that starts with a path, such as `/etc/hosts is wrong`, is a message.
-fn is_command(line: &str) -> bool {
+pub fn is_command(line: &str) -> bool {
     let name = line.strip_prefix('/').and_then(|rest| rest.split(char::is_whitespace).next());
     name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphabetic() || c == '-'))
 }
@@ -225,6 +226,12 @@ fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
             runtime.kit().ask.emit(Event::Context(0));
             Ok(Report::of(Tone::Faint, "Started a new conversation."))
         }))),
+        ["/permissions" | "/approvals" | "/status", ..] => {
+            Err(Error::usage("In weir that is /policy."))
+        }
+        ["/config" | "/hooks", ..] => Err(Error::usage(
+            "`weir config show` prints that, and /mcp reload applies an edit of the config.",
+        )),
         ["/quit" | "/exit"] => Ok(Response::Quit),
         [name, ..] if names.contains(name) => Err(usage(name)),
         [name, ..] if runtime.tools().skills().find(&name[1..]).is_some() => {

@@ -88,6 +88,8 @@ async fn pick(runtime: &Runtime) -> Result<Report> {
             Err(error) => message += &format!("\n{error}"),
         }
     }
+    // First, so that Enter changes nothing.
+    listed.sort_by_key(|one| one.name != *current.name());
     let mut options: Vec<_> = listed
         .iter()
         .map(|one| (one.name.to_string(), if one.is_local { "local" } else { "" }.into()))

@@ -2,17 +2,18 @@
 
 use super::{Report, Tone};
 use crate::{
-    config::{BUILTIN_NAMES, check_tool},
+    config::{BUILTIN_NAMES, Host, HostPattern, check_tool},
     error::{Error, Result},
     event::Lifetime,
     gate::Rulebook,
     policy::{Effect, Rule, Source, Target},
+    text,
 };
 
 /// `words` start with `allow` or `deny`.
 pub fn add(rulebook: &Rulebook, words: &[&str], lifetime: Lifetime) -> Result<Report> {
     let rule =
-        Rule { lifetime, ..with_kind(words).parse().map_err(|why: String| Error::usage(why))? };
+        Rule { lifetime, ..with_kind(words)?.parse().map_err(|why: String| Error::usage(why))? };
     if let Target::Tool(pattern) = &rule.target {
         check_tool(pattern).map_err(Error::usage)?;
     }
@@ -23,7 +24,7 @@ pub fn add(rulebook: &Rulebook, words: &[&str], lifetime: Lifetime) -> Result<Re
 }
 
 /// People leave out the kind where it is plain: `mcp_docs_*`, `docs.rs`, `git commit`.
-fn with_kind(words: &[&str]) -> String {
+fn with_kind(words: &[&str]) -> Result<String> {
     const KINDS: [&str; 6] = ["tool", "server", "command", "host", "read", "write"];
     let words: Vec<&str> = words
         .iter()
@@ -40,9 +41,19 @@ fn with_kind(words: &[&str]) -> String {
         [first, ..] if KINDS.contains(&first.split(':').next().unwrap_or_default()) => "",
         [only] if only.starts_with("mcp_") || BUILTIN_NAMES.contains(only) => "tool",
         [only] if only.contains(['.', ':']) && !only.contains('/') => "host",
+        [only] if let Some(host) = only.parse().ok().as_ref().and_then(Host::of) => {
+            return Ok(format!("{} host {}", head.join(" "), HostPattern::from(&host)));
+        }
+        [first, rest @ ..]
+            if let Some(meant) =
+                text::slip_of(first, if rest.is_empty() { &BUILTIN_NAMES } else { &KINDS }) =>
+        {
+            return Err(Error::usage(format!("did you mean `{meant}`?"))
+                .hint(format!("For a program of that name, write `command {first}`.")));
+        }
         _ => "command",
     };
-    format!("{} {kind} {}", head.join(" "), target.join(" "))
+    Ok(format!("{} {kind} {}", head.join(" "), target.join(" ")))
 }
 
 pub fn list(rulebook: &Rulebook) -> Report {
@@ -72,4 +83,30 @@ pub fn revoke(rulebook: &Rulebook, number: &str) -> Result<Report> {
         Error::usage(format!("there is no rule {number}; `rules` lists them with their numbers"))
     })?;
     rulebook.revoke(&rule).map(|()| Report::of(Tone::Plain, format!("Revoked: {rule}")))
+}
+
+/// What one of the choices under "always" covers, in plain words.
+pub fn meaning(rules: &str) -> String {
+    let covers = |rule: Rule| {
+        let what = match rule.target {
+            Target::Tool(tool) if tool.matches("run_shell") => {
+                "every confined command, also one that rewrites git's history".into()
+            }
+            Target::Tool(tool) => format!("every call of {tool}"),
+            Target::Server(server) => format!("every tool of {server}"),
+            Target::Command { words, .. } => {
+                format!("commands that start with `{}`", words.join(" "))
+            }
+            Target::Host(host) => format!("connections to {host}"),
+            Target::Read(path) => format!("reading {}", path.display()),
+            Target::Write(path) => format!("writing {}", path.display()),
+        };
+        (what, rule.agent.map_or("any agent".into(), |agent| format!("the agent {agent}")))
+    };
+    let (whats, whose): (Vec<String>, Vec<String>) =
+        rules.lines().filter_map(|line| line.parse().ok()).map(covers).unzip();
+    match whose.first() {
+        Some(whose) => format!("{}, for {whose}", whats.join(" and ")),
+        None => "every edit, and every command that changes only the workspace".into(),
+    }
 }

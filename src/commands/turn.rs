@@ -2,7 +2,7 @@
 
 use super::{Report, Tone};
 use crate::{
-    egress::Status,
+    egress::{Entry, Status},
     event::{CallView, Event, Outcome, PlanStep, Step, StepState, Usage},
     session::{CallRecord, Ending, Receipt},
     text::{self, mask},
@@ -121,7 +121,13 @@ pub fn receipt(receipt: &Receipt) -> Report {
         let what = format!("{} {}", call.tool, subject(&call.subject));
         let why = call.reason.as_deref().unwrap_or_default();
         [
-            (Tone::Warn, format!("{}: ", call.outcome)),
+            match call.outcome == Outcome::Failed
+                && call.access.is_some()
+                && receipt.is_changed_after(call)
+            {
+                true => (Tone::Faint, "failed before a later change: ".into()),
+                false => (Tone::Warn, format!("{}: ", call.outcome)),
+            },
             (Tone::Plain, format!("{} ({why})", what.trim_end())),
         ]
     };
@@ -130,8 +136,13 @@ pub fn receipt(receipt: &Receipt) -> Report {
 }
 
 fn totals(receipt: &Receipt) -> Vec<String> {
+    [traffic(&receipt.egress), usage(&receipt.usage), vec![text::seconds(receipt.elapsed)]].concat()
+}
+
+/// The bytes that went to each host, and what could not be counted.
+pub(super) fn traffic(entries: &[Entry]) -> Vec<String> {
     let mut by_host: Vec<(&str, Status, u64)> = Vec::new();
-    for entry in receipt.egress.iter().filter(|entry| entry.bytes_out > 0) {
+    for entry in entries.iter().filter(|entry| entry.bytes_out > 0) {
         let host = entry.host.as_deref().unwrap_or_default();
         match by_host.iter_mut().find(|(name, status, _)| (*name, *status) == (host, entry.status))
         {
@@ -144,11 +155,8 @@ fn totals(receipt: &Receipt) -> Vec<String> {
         _ => format!("sent {} to {host}", text::size(bytes)),
     });
     let counted = [Status::Untracked, Status::Blocked].into_iter().filter_map(|status| {
-        let count = receipt.egress.iter().filter(|entry| entry.status == status).count();
+        let count = entries.iter().filter(|entry| entry.status == status).count();
         (count > 0).then(|| format!("{count} {status}"))
     });
-    sent.chain(counted)
-        .chain(usage(&receipt.usage))
-        .chain([text::seconds(receipt.elapsed)])
-        .collect()
+    sent.chain(counted).collect()
 }

@@ -11,7 +11,7 @@ pub use driver::Driver;
 pub use json::{Call, result};
 
 use crate::{
-    commands::{Report, Tone, turn},
+    commands::{self, Report, Tone, turn},
     error::{Error, Result},
     event::{Event, Origin},
     runtime::{Options, Presence, Prompt, Purpose, Resume, Runtime, Setup, Signals},
@@ -73,6 +73,14 @@ pub async fn run(setup: Setup, options: &Options, job: Job, signals: &Signals) -
             .run_until_cancelled(runtime.wait_for_servers(|_| true))
             .await
             .ok_or_else(Error::interrupted)??;
+        if commands::is_command(&prompt.text) {
+            let name = prompt.text[1..].split_whitespace().next().unwrap_or_default();
+            runtime
+                .tools()
+                .skills()
+                .named(name)
+                .map_err(|error| error.hint("The REPL's commands do not work with -p."))?;
+        }
         Ok(runtime.turn(prompt, cancel).await)
     };
     let receipt = driver.drive(work).await;

@@ -67,7 +67,9 @@ async fn approve(question: &Question, input: &mut Input) -> Option<Answer> {
         ("a" | "always", _) if !always.is_empty() => {
             let rules = numbered(
                 "Which rule?",
-                question.always.iter().map(|rules| rules.replace('\n', " and ")),
+                question.always.iter().map(|rules| {
+                    format!("{}: {}", rules.replace('\n', " and "), commands::meaning(rules))
+                }),
                 input,
             )
             .await?;

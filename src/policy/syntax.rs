@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use super::{Effect, Rule, Source, Target};
+use super::{Effect, Rule, Script, Source, Target};
 use crate::event::Access;
 
 const FORMS: &str =
@@ -46,7 +46,11 @@ impl FromStr for Target {
                 Err("a command rule is the plain words that a command starts with, such as `git commit`".into())
             }
             ("command", access) => {
-                let access = if access.is_empty() { Access::Write } else { access.parse()? };
+                let access = match access {
+                    "" if Script::parse(value).writes_to_git() => Access::Git,
+                    "" => Access::Write,
+                    named => named.parse()?,
+                };
                 Ok(Self::Command { words: value.split_whitespace().map(String::from).collect(), access })
             }
             _ => Err(format!("write {FORMS}")),

@@ -23,6 +23,22 @@ pub fn files_in(typed: &str, workspace: &Workspace) -> Vec<(String, bool)> {
     found
 }
 
+/// Each `@path` that looks like a file of a folder that is there, and is none. `@types/node` is not one.
+pub fn near_misses(typed: &str, workspace: &Workspace) -> Vec<String> {
+    let is_miss = |word: &String| {
+        let is_like_a_file = |path: std::path::PathBuf| {
+            path.extension().is_some() && path.parent().is_some_and(std::path::Path::is_dir)
+        };
+        !word.contains([':', '('])
+            && workspace.resolve(word).is_ok_and(is_like_a_file)
+            && files_in(&format!("@\"{word}\""), workspace).is_empty()
+    };
+    let marked = words(typed).into_iter().filter_map(|word| {
+        Some(word.strip_prefix('@')?.trim_end_matches(|c| ".,;!?)".contains(c)).to_owned())
+    });
+    marked.filter(is_miss).collect()
+}
+
 /// A terminal writes a dropped file's path in quotes, or with a backslash before each space.
 fn words(typed: &str) -> Vec<String> {
     let (mut words, mut rest) = (Vec::new(), typed.trim_start());

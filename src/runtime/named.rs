@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Runtime, mentions::files_in};
+use super::{
+    Runtime,
+    mentions::{files_in, near_misses},
+};
 use crate::{
     error::{Error, Result},
     event::{JsonMap, Outcome, ToolCall},
@@ -110,6 +113,9 @@ impl Runtime {
                 remark,
             }));
         }
+        for path in near_misses(typed, &self.workspace) {
+            self.kit.ask.warn(format!("there is no file {path}, so nothing is attached for it"));
+        }
         for (path, is_folder) in files_in(typed, &self.workspace) {
             let remark = Some(format!("This is {path}, which the user named."));
             let tool = self.tools.builtin(if is_folder { "list_files" } else { "read_file" });
@@ -184,13 +190,13 @@ impl Runtime {
             arguments,
             remark: Some(format!("The user ran this themselves: {command}")),
         };
-        self.name_turn(&format!("!{command}"));
-        let passed = self
-            .pass(&Arc::new(self.new_turn(cancel)?.acting_as(Actor::User)), named)
-            .await
-            .map(|(record, _)| record);
-        self.close_checkpoints(passed.as_ref().map_or(&[], std::slice::from_ref), &[]).await;
-        passed.map(drop)
+        self.pass_as_a_turn(
+            &format!("!{command}"),
+            self.new_turn(cancel)?.acting_as(Actor::User),
+            named,
+        )
+        .await
+        .map(drop)
     }
 
     /// Calls a tool as the model would. Returns its record, and its text with no fence round it.
@@ -203,8 +209,25 @@ impl Runtime {
         let session = self.conversation().session.clone();
         let role = self.role()?;
         let tool = self.tools.snapshot(&session, &role).get(name);
-        let turn = Arc::new(Turn::new(role, session, cancel.clone(), usize::MAX));
-        self.pass(&turn, Named { tool, arguments, remark: None }).await
+        let turn = Turn::new(role, session, cancel.clone(), usize::MAX);
+        self.pass_as_a_turn(name, turn, Named { tool, arguments, remark: None }).await
+    }
+
+    /// Undo knows what it changes by `label`.
+    async fn pass_as_a_turn(
+        &self,
+        label: &str,
+        turn: Turn,
+        named: Named,
+    ) -> Result<(CallRecord, String)> {
+        self.name_turn(label);
+        let passed = self.pass(&turn.into(), named).await;
+        self.close_checkpoints(
+            passed.as_ref().map_or(&[], |(record, _)| std::slice::from_ref(record)),
+            &[],
+        )
+        .await;
+        passed
     }
 
     async fn pass(

@@ -60,6 +60,15 @@ impl Receipt {
             || self.egress.iter().any(|entry| entry.status == Status::Blocked)
     }
 
+    /// For a failed command, which may then have been put right.
+    pub fn is_changed_after(&self, call: &CallRecord) -> bool {
+        self.calls
+            .iter()
+            .skip_while(|other| !std::ptr::eq(*other, call))
+            .skip(1)
+            .any(|later| !later.changes.is_empty())
+    }
+
     /// One total for each file.
     pub fn changes(&self) -> Vec<Change> {
         let mut totals: BTreeMap<&str, Change> = BTreeMap::new();
@@ -75,12 +84,14 @@ impl Receipt {
         totals.into_values().collect()
     }
 
-    /// Calls that did not succeed, unless the same thing was done later in the turn.
+    /// Calls that did not succeed, unless the same thing was done later in the turn. A failed look at files is no loss.
     pub fn not_done(&self) -> Vec<&CallRecord> {
         let mut open: Vec<&CallRecord> = Vec::new();
         for call in &self.calls {
             open.retain(|earlier| (&earlier.tool, &earlier.subject) != (&call.tool, &call.subject));
-            open.extend((call.outcome != Outcome::Ok).then_some(call));
+            let is_a_miss = call.outcome == Outcome::Failed
+                && matches!(&*call.tool, "read_file" | "list_files" | "search");
+            open.extend((call.outcome != Outcome::Ok && !is_a_miss).then_some(call));
         }
         open
     }

@@ -14,7 +14,7 @@ pub use escape::{is_invisible, json_line, printable, printable_line};
 pub use fuzzy::fuzzy;
 pub use words::{
     command_line, count, did_you_mean, did_you_mean_or, is_yes, quoted_words, seconds, size,
-    some_of, thousands,
+    slip_of, some_of, thousands,
 };
 
 /// Text as an editor saved it: UTF-8, or whatever its byte order mark says.

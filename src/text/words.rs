@@ -45,7 +45,16 @@ pub fn did_you_mean(word: &str, known: &[&str]) -> String {
     }
 }
 
-/// The same, with advice of its own for when nothing is known.
+/// The known word that one slip of the fingers would make `word` of. Short words are too much alike for that.
+pub fn slip_of<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
+    known.iter().copied().find(|known| {
+        known.len() > 3
+            && word.len() <= known.len() + 1
+            && strsim::damerau_levenshtein(word, known) == 1
+    })
+}
+
+/// [`did_you_mean`], with advice of its own for when nothing is known.
 pub fn did_you_mean_or(word: &str, known: &[&str], otherwise: &str) -> String {
     if known.is_empty() { otherwise.into() } else { did_you_mean(word, known) }
 }

@@ -8,7 +8,10 @@ use super::{
     screen::{Live, Size},
     style,
 };
-use crate::event::{Answer, Lifetime};
+use crate::{
+    commands,
+    event::{Answer, Lifetime},
+};
 
 pub struct Always {
     choices: Vec<String>,
@@ -96,7 +99,9 @@ impl Always {
             "↑↓ rule · ←→ how long · Tab allow/deny · Ctrl+E edit · Enter confirm · Esc back",
             style::FAINT,
         );
-        let paras = (0..self.choices.len()).map(choice).chain([lifetimes, help]);
+        let covers = Para::text(commands::meaning(&self.choices[self.chosen]), style::FAINT)
+            .led_by("  covers ", style::FAINT);
+        let paras = (0..self.choices.len()).map(choice).chain([covers, lifetimes, help]);
         Live { rows: paras.flat_map(|para| para.rows(width)).collect(), caret: None }
     }
 }

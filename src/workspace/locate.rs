@@ -106,7 +106,7 @@ fn nearest(text: &str, old: &str) -> String {
     let count = (old.lines().count() + 2 * NEAREST_CONTEXT).min(MOST_NEAREST_LINES);
     let lines: Vec<_> =
         text.lines().skip(first).take(count).map(|line| text::clip(line, 300)).collect();
-    format!(" The nearest lines, from line {}:\n{}", first + 1, lines.join("\n"))
+    format!("\nThe nearest lines, from line {}:\n{}", first + 1, lines.join("\n"))
 }
 
 /// Takes a file, `old` and `new`, with a NUL between them.

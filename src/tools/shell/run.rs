@@ -127,6 +127,9 @@ impl Started {
         let hit_the_wall =
             is_walled && self.command.access == Access::Read && !self.connections.any_made();
 
+        let is_kept_from_gits_config = self.command.access == Access::Git
+            && written.lines().any(|line| line.starts_with("error: could not write config file"));
+
         let mut output = Output::new(Origin::Command, written)
             .remark(format!("{how}; {}", describe(&self.command)));
         output = if outcome == Outcome::Ok {
@@ -136,6 +139,12 @@ impl Started {
         };
         if is_walled && self.command.access > Access::Read {
             output = output.remark("It was kept from writing something: .git needs access git, and anything else access host.");
+        }
+        if is_kept_from_gits_config {
+            self.kit
+                .ask
+                .warn("git could not write its config, as for an upstream; that needs access host");
+            output = output.remark("git could not write its config, which needs access host.");
         }
         if outcome == Outcome::Failed && !self.hidden_secrets.is_empty() {
             output = output.remark(format!(
