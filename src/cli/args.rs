@@ -1,26 +1,16 @@
 //! The command line.
 
-use std::{env, num::NonZeroUsize, path::PathBuf};
+use std::path::PathBuf;
 
-use clap::{
-    CommandFactory, Parser, Subcommand,
-    builder::{PossibleValuesParser, TypedValueParser},
-    error::ContextKind,
-};
+use clap::{Parser, Subcommand};
 
-use super::{
-    mcp_args::{McpArgs, Verb},
-    sessions::SessionArgs,
-    skills::SkillVerb,
-};
+use super::{flags::TurnFlags, mcp_args::McpArgs, sessions::SessionArgs, skills::SkillVerb};
 use crate::{
-    config::{Effort, HostPattern, McpFlags, ModelName, NamePattern, Source, Threshold},
-    error::{Error, Result},
-    event::Tier,
+    config::{McpFlags, Source},
+    error::Result,
     headless::Format,
     runtime::{Options, Resume, Setup},
     store::Dirs,
-    text,
 };
 
 pub const EXIT_CODES: &str = "Exit codes of -p:
@@ -97,63 +87,6 @@ pub struct Args {
 
     #[command(subcommand)]
     pub command: Option<Command>,
-}
-
-#[derive(Debug, clap::Args)]
-pub struct TurnFlags {
-    /// The model to use, such as ollama/qwen3
-    #[arg(short, long, value_name = "PROVIDER/MODEL")]
-    model: Option<ModelName>,
-
-    /// How long the model thinks: none, low, medium, high, xhigh or max
-    #[arg(long, value_name = "EFFORT")]
-    effort: Option<Effort>,
-
-    /// Start in plan mode, in which only read-only calls run
-    #[arg(long)]
-    plan: bool,
-
-    #[command(flatten)]
-    gate: GateFlags,
-
-    /// Let a tool tagged egress run after outside content and sensitive data
-    #[arg(long)]
-    allow_trifecta: bool,
-
-    /// Let web_fetch and commands reach this host: docs.rs, '*.example.com', localhost:8000; repeatable
-    #[arg(long, value_name = "HOST")]
-    allow_host: Vec<HostPattern>,
-
-    /// Make another folder part of the workspace; repeatable
-    #[arg(long, value_name = "DIR")]
-    add_dir: Vec<PathBuf>,
-
-    /// Run commands unconfined, which makes each destructive and untracked
-    #[arg(long)]
-    no_sandbox: bool,
-
-    /// How many model replies one turn may take; by default 200
-    #[arg(long, value_name = "N")]
-    max_steps: Option<NonZeroUsize>,
-}
-
-#[derive(Debug, clap::Args)]
-pub struct GateFlags {
-    /// The highest tier that runs unasked
-    #[arg(long, value_name = "TIER", value_parser = tiers(), ignore_case = true)]
-    auto_approve: Option<Threshold>,
-
-    /// The same as --auto-approve destructive
-    #[arg(long, conflicts_with = "auto_approve")]
-    yolo: bool,
-
-    /// Run this tool unasked: a name or prefix*; repeatable
-    #[arg(long, value_name = "PATTERN")]
-    allow_tool: Vec<NamePattern>,
-
-    /// Let nothing leave this machine
-    #[arg(long)]
-    airgap: bool,
 }
 
 #[derive(Debug, Subcommand)]
@@ -255,32 +188,6 @@ impl Args {
         }
     }
 
-    /// For a prompt of one word that was meant as a command, and should not go to the model.
-    pub fn mistaken_command(&self) -> Option<Error> {
-        let word = self.prompt.as_deref().filter(|_| env::args_os().all(|arg| arg != "--"))?;
-        let weir = Self::command();
-        let names = Vec::from_iter(weir.get_subcommands().map(clap::Command::get_name));
-        let meant = if word == "resume" { "--resume" } else { text::slip_of(word, &names)? };
-        Some(
-            Error::usage(format!("did you mean `weir {meant}`?"))
-                .hint(format!("To send that word to the model, write `weir -- {word}`.")),
-        )
-    }
-
-    /// Whether it picks an agent or a session for a command whose turns each have their own.
-    pub fn picks_in_vain(&self) -> bool {
-        let runs_errands = match &self.command {
-            Some(Command::Mcp(mcp)) => matches!(mcp.verb, Some(Verb::Serve(_))),
-            command => matches!(
-                command,
-                Some(
-                    Command::Serve { .. } | Command::Skills { verb: Some(SkillVerb::Fire { .. }) }
-                )
-            ),
-        };
-        runs_errands && (self.agent.is_some() || self.continues || self.resume.is_some())
-    }
-
     pub fn options(&self) -> Options {
         self.turn.over(Options {
             agent: self.agent.clone(),
@@ -293,63 +200,4 @@ impl Args {
             ..Options::default()
         })
     }
-}
-
-// These may stand before a command's name and after it, and the later ones win.
-impl TurnFlags {
-    pub fn over(&self, earlier: Options) -> Options {
-        self.gate.over(Options {
-            model: self.model.clone().or(earlier.model),
-            effort: self.effort.or(earlier.effort),
-            plans: self.plan || earlier.plans,
-            allow_trifecta: self.allow_trifecta || earlier.allow_trifecta,
-            allow_hosts: [earlier.allow_hosts, self.allow_host.clone()].concat(),
-            add_folders: [earlier.add_folders, self.add_dir.clone()].concat(),
-            no_sandbox: self.no_sandbox || earlier.no_sandbox,
-            max_steps: self.max_steps.or(earlier.max_steps),
-            ..earlier
-        })
-    }
-}
-
-impl GateFlags {
-    pub fn over(&self, earlier: Options) -> Options {
-        Options {
-            auto_approve: self
-                .auto_approve
-                .or(self.yolo.then_some(Threshold::OPEN))
-                .or(earlier.auto_approve),
-            airgap: self.airgap || earlier.airgap,
-            allow_tools: [earlier.allow_tools, self.allow_tool.clone()].concat(),
-            ..earlier
-        }
-    }
-}
-
-/// clap's message, with weir's own word for what other agents call otherwise.
-pub fn explain(error: &clap::Error) -> Error {
-    let said = error.to_string();
-    let stray = error
-        .get(ContextKind::InvalidArg)
-        .or(error.get(ContextKind::InvalidSubcommand))
-        .map(ToString::to_string)
-        .unwrap_or_default();
-    let fix = match &*stray {
-        "--output-format" => "Use --json or --events, with -p.",
-        "--dangerously-skip-permissions" | "--full-auto" => {
-            "Use --auto-approve side_effecting, or --yolo."
-        }
-        "--allowedTools" | "--allowed-tools" => "Use --allow-tool.",
-        _ if env::args_os().nth(1).is_some_and(|first| first == "exec") => "Use weir -p PROMPT.",
-        word if !word.is_empty() && !word.starts_with(['-', '<']) && said.contains("[PROMPT]") => {
-            "Put quotes round a prompt of several words."
-        }
-        _ => return Error::usage(said.trim_start_matches("error: ").trim_end()),
-    };
-    Error::usage(said.trim_start_matches("error: ").lines().next().unwrap_or_default()).hint(fix)
-}
-
-fn tiers() -> impl TypedValueParser<Value = Threshold> {
-    PossibleValuesParser::new(["none"].into_iter().chain(Tier::ALL.map(Tier::name)))
-        .try_map(|word| word.parse::<Threshold>())
 }

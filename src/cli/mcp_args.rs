@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
-use super::args::{GateFlags, TurnFlags};
+use super::flags::{GateFlags, TurnFlags};
 
 #[derive(Debug, Args)]
 pub struct McpArgs {

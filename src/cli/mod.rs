@@ -2,6 +2,7 @@
 
 mod args;
 mod exit;
+mod flags;
 mod generate;
 mod manage;
 mod mcp;
@@ -11,6 +12,7 @@ mod repl;
 mod sessions;
 mod signals;
 mod skills;
+mod slips;
 
 use std::{
     env,
@@ -38,7 +40,7 @@ pub fn main() -> ExitCode {
         Ok(args) => (run(&args), args.format()),
         Err(help) if !help.use_stderr() => help.exit(),
         Err(error) => {
-            let error = args::explain(&error);
+            let error = slips::explain(&error);
             let mut asked = [("--events", Format::Events), ("--json", Format::Json)].into_iter();
             let format = asked.find(|(flag, _)| env::args_os().any(|arg| arg == *flag));
             (Err(error), format.map_or(Format::Answer, |(_, format)| format))

@@ -5,11 +5,7 @@ use std::io;
 use clap::Subcommand;
 use futures::future::join_all;
 
-use super::{
-    args::{Args, TurnFlags},
-    exit::Exit,
-    print, until_signalled, warn_of,
-};
+use super::{args::Args, exit::Exit, flags::TurnFlags, print, until_signalled, warn_of};
 use crate::{
     commands::skills,
     error::Result,

@@ -2,21 +2,16 @@
 
 use std::{
     collections::BTreeSet,
-    sync::{
-        Arc, Mutex, OnceLock,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::{Arc, Mutex, OnceLock, atomic::AtomicBool},
 };
 
-use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{Runtime, errands::for_closing_hooks};
+use super::Runtime;
 use crate::{
     agent,
     error::{Error, Result},
-    event::{CallView, Event, Topic},
-    gate::Turn,
+    event::{CallView, Event},
     session::{CallRecord, Record, Session, Shelf, Stored},
     sync::Locked,
     workspace::Workspace,
@@ -132,18 +127,6 @@ impl Runtime {
         self.egress.attribute_to(conversation.session.id());
         self.policy.send_modify(|policy| policy.typed_urls.clear());
         std::mem::replace(&mut self.conversation.locked(), conversation)
-    }
-
-    /// Publishes `session.end`, if the session has started.
-    pub async fn end_session(&self, cancel: &CancellationToken) {
-        let topic = Topic::SessionEnd;
-        if self.conversation().has_started.swap(false, Relaxed)
-            && self.agenda.is_awaited(&topic, &self.agent_name())
-        {
-            let publish =
-                async |turn: &Turn| self.gate.publish(turn, Topic::SessionEnd, || json!({})).await;
-            self.between_turns(&topic, &for_closing_hooks(cancel), publish).await;
-        }
     }
 
     /// Drops the record at `index` and all after it from the conversation. The log keeps them.

@@ -1,16 +1,13 @@
 //! Work that nobody typed: a fired skill, what is on the agenda, and another program's request.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{Prompt, Runtime, agents::ending_of, conversation::Conversation};
 use crate::{
     agenda::{Agenda, Due, Posted},
-    config::NamePattern,
     error::{Error, Result},
-    event::{Event, Notice, Outcome, Topic},
+    event::{Event, Notice, Outcome},
     gate::Turn,
     session::{Receipt, Session},
     sync::Locked,
@@ -18,8 +15,6 @@ use crate::{
 };
 
 pub const LARGEST_PAYLOAD: usize = 64 << 10;
-
-const LAST_CHANCE: Duration = Duration::from_secs(2);
 
 pub struct Fired {
     pub events: Vec<String>,
@@ -90,54 +85,4 @@ impl Runtime {
         self.policy.send_modify(|policy| policy.typed_urls = typed_urls);
         receipt
     }
-
-    /// A misspelt MCP tool shows only once its server has listed its tools.
-    pub(super) fn warn_of_idle_hooks(&self) {
-        for hook in &self.config().hooks {
-            for share in self.tools.shares().iter().filter(|share| !share.tools.is_empty()) {
-                let prefix = format!("mcp_{}_", share.server.config().ns);
-                let is_idle = |pattern: &&NamePattern| {
-                    pattern.to_string().starts_with(&prefix)
-                        && !self.tools.mcp_tools().iter().any(|tool| pattern.matches(&tool.name))
-                };
-                for pattern in hook.trigger.matches.iter().filter(is_idle) {
-                    self.kit.ask.warn(format!(
-                        "a hook on {} matches {pattern}, and there is no such tool",
-                        hook.trigger.on
-                    ));
-                }
-            }
-        }
-    }
-
-    /// For hooks that belong to no turn. What they change is undone as a turn of its own.
-    pub(super) async fn between_turns<T: Default>(
-        &self,
-        topic: &Topic,
-        cancel: &CancellationToken,
-        hooks: impl AsyncFnOnce(&Turn) -> T,
-    ) -> T {
-        let turn = self.rulebook.read_saved().and_then(|()| self.new_turn(cancel.child_token()));
-        let Ok(turn) = turn.inspect_err(|error| self.kit.ask.warn(error.to_string())) else {
-            return T::default();
-        };
-        self.name_turn(&format!("hooks on {topic}"));
-        let done = hooks(&turn).await;
-        self.close_checkpoints(&[], &[]).await;
-        done
-    }
-}
-
-/// What has been interrupted cannot be interrupted again, so its closing hooks then have little time.
-pub(super) fn for_closing_hooks(cancel: &CancellationToken) -> CancellationToken {
-    if !cancel.is_cancelled() {
-        return cancel.child_token();
-    }
-    let own = CancellationToken::new();
-    let cancel_on_drop = own.clone().drop_guard();
-    tokio::spawn(async {
-        tokio::time::sleep(LAST_CHANCE).await;
-        drop(cancel_on_drop);
-    });
-    own
 }

@@ -3,6 +3,7 @@
 mod agents;
 mod conversation;
 mod errands;
+mod events;
 mod mentions;
 mod models;
 mod named;

@@ -1,21 +1,17 @@
 //! Opening and closing a turn.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, atomic::Ordering::Relaxed},
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
-use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::{Runtime, conversation::Conversation, errands::for_closing_hooks};
+use super::{Runtime, conversation::Conversation};
 use crate::{
     agent::{Agent, Occasion, window},
     egress::{Channel, Entry, Status},
     error::{Error, Kind, Result},
-    event::{Access, Change, Event, Origin, Outcome, Tier, Topic, merged},
+    event::{Access, Change, Event, Origin, Outcome, Tier},
     gate::Turn,
     model::Model,
     sandbox::Sandbox,
@@ -138,18 +134,6 @@ impl Runtime {
         receipt
     }
 
-    /// Its hooks run after an interruption too, and are part of the turn.
-    async fn publish_end(&self, ending: &Ending, cancel: &CancellationToken) {
-        let fields = || {
-            let receipt = self.session().receipt();
-            let changed = Vec::from_iter(receipt.changes().into_iter().map(|change| change.path));
-            merged(json!(ending), json!({"answer": receipt.answer, "changed": changed}))
-        };
-        if let Ok(turn) = self.new_turn(for_closing_hooks(cancel)) {
-            self.gate.publish(&turn, Topic::TurnEnd, fields).await;
-        }
-    }
-
     /// What the turn did that no checkpoint holds.
     fn beyond_undo(&self, calls: &[CallRecord], egress: &[Entry]) -> Vec<String> {
         let ran =
@@ -214,11 +198,7 @@ impl Runtime {
             .transpose()?;
 
         let turn = Arc::new(self.new_turn(cancel)?);
-        if !conversation.has_started.swap(true, Relaxed) {
-            self.warn_of_idle_hooks();
-            self.gate.publish(&turn, Topic::SessionStart, || json!({})).await;
-        }
-        self.gate.publish(&turn, Topic::TurnStart, || json!({"prompt": text})).await;
+        self.publish_start(&turn, &text).await;
         self.fetch_named(&turn, typed).await?;
         self.agent(&model).run(&turn, &self.prompt_for(&turn.role)).await
     }

@@ -1,4 +1,4 @@
-//! Replacing the content of a user's file. Its mode, owner and links stay; its extended attributes do not.
+//! Replacing the content of a user's file, and nothing else about it.
 
 use std::{
     fs::{self, File, OpenOptions, Permissions},
@@ -11,8 +11,9 @@ use std::{
 };
 
 use rustix::fs::{AtFlags, CWD, linkat};
+use xattr::FileExt as _;
 
-/// Gives the file at `path` new content and keeps its mode, owner and links. A new file follows the umask.
+/// Gives the file at `path` new content and keeps its mode, owner, links and extended attributes. A new file follows the umask.
 ///
 /// The swap is atomic, except where only writing in place can keep a hard link or the owner.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
@@ -44,6 +45,10 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
             return overwrite(&path, content);
         }
         draft.set_permissions(old.permissions())?;
+        // Access lists are among these. One that cannot be set is the system's own.
+        for name in xattr::list(&path).into_iter().flatten() {
+            xattr::get(&path, &name).ok().flatten().map(|value| draft.set_xattr(&name, &value));
+        }
     }
     draft.sync_data()?;
     let link = |name: &Path| {
@@ -85,4 +90,18 @@ fn overwrite(path: &Path, content: &[u8]) -> io::Result<()> {
     file.write_all_at(beyond, old_length).inspect_err(|_| drop(file.set_len(old_length)))?;
     file.write_all(over)?;
     file.set_len(content.len() as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn extended_attributes_are_kept() {
+        // Beside the test, since an older tmpfs has none.
+        let file =
+            tempfile::NamedTempFile::new_in(std::env::current_exe().unwrap().parent().unwrap())
+                .unwrap();
+        xattr::set(file.path(), "user.note", b"kept").unwrap();
+        super::replace(file.path(), b"new").unwrap();
+        assert_eq!(xattr::get(file.path(), "user.note").unwrap().unwrap(), b"kept");
+    }
 }

@@ -1,0 +1,103 @@
+//! The flags that say what a turn may do. They may stand before a command's name and after it, and the later ones win.
+
+use std::{num::NonZeroUsize, path::PathBuf};
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use crate::{
+    config::{Effort, HostPattern, ModelName, NamePattern, Threshold},
+    event::Tier,
+    runtime::Options,
+};
+
+#[derive(Debug, clap::Args)]
+pub struct TurnFlags {
+    /// The model to use, such as ollama/qwen3
+    #[arg(short, long, value_name = "PROVIDER/MODEL")]
+    model: Option<ModelName>,
+
+    /// How long the model thinks: none, low, medium, high, xhigh or max
+    #[arg(long, value_name = "EFFORT")]
+    effort: Option<Effort>,
+
+    /// Start in plan mode, in which only read-only calls run
+    #[arg(long)]
+    plan: bool,
+
+    #[command(flatten)]
+    gate: GateFlags,
+
+    /// Let a tool tagged egress run after outside content and sensitive data
+    #[arg(long)]
+    allow_trifecta: bool,
+
+    /// Let web_fetch and commands reach this host: docs.rs, '*.example.com', localhost:8000; repeatable
+    #[arg(long, value_name = "HOST")]
+    allow_host: Vec<HostPattern>,
+
+    /// Make another folder part of the workspace; repeatable
+    #[arg(long, value_name = "DIR")]
+    add_dir: Vec<PathBuf>,
+
+    /// Run commands unconfined, which makes each destructive and untracked
+    #[arg(long)]
+    no_sandbox: bool,
+
+    /// How many model replies one turn may take; by default 200
+    #[arg(long, value_name = "N")]
+    max_steps: Option<NonZeroUsize>,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct GateFlags {
+    /// The highest tier that runs unasked
+    #[arg(long, value_name = "TIER", value_parser = tiers(), ignore_case = true)]
+    auto_approve: Option<Threshold>,
+
+    /// The same as --auto-approve destructive
+    #[arg(long, conflicts_with = "auto_approve")]
+    yolo: bool,
+
+    /// Run this tool unasked: a name or prefix*; repeatable
+    #[arg(long, value_name = "PATTERN")]
+    allow_tool: Vec<NamePattern>,
+
+    /// Let nothing leave this machine
+    #[arg(long)]
+    airgap: bool,
+}
+
+impl TurnFlags {
+    pub fn over(&self, earlier: Options) -> Options {
+        self.gate.over(Options {
+            model: self.model.clone().or(earlier.model),
+            effort: self.effort.or(earlier.effort),
+            plans: self.plan || earlier.plans,
+            allow_trifecta: self.allow_trifecta || earlier.allow_trifecta,
+            allow_hosts: [earlier.allow_hosts, self.allow_host.clone()].concat(),
+            add_folders: [earlier.add_folders, self.add_dir.clone()].concat(),
+            no_sandbox: self.no_sandbox || earlier.no_sandbox,
+            max_steps: self.max_steps.or(earlier.max_steps),
+            ..earlier
+        })
+    }
+}
+
+impl GateFlags {
+    pub fn over(&self, earlier: Options) -> Options {
+        Options {
+            auto_approve: self
+                .auto_approve
+                .or(self.yolo.then_some(Threshold::OPEN))
+                .or(earlier.auto_approve),
+            airgap: self.airgap || earlier.airgap,
+            allow_tools: [earlier.allow_tools, self.allow_tool.clone()].concat(),
+            ..earlier
+        }
+    }
+}
+
+fn tiers() -> impl TypedValueParser<Value = Threshold> {
+    PossibleValuesParser::new(["none"].into_iter().chain(Tier::ALL.map(Tier::name)))
+        .try_map(|word| word.parse::<Threshold>())
+}
