@@ -84,6 +84,7 @@ fn what_a_failing_hook_prints_after_a_call_reaches_the_model_through_the_quarant
     let run = world.run(&["--yolo", "--allow-host", "localhost:1"]).exits(3);
     assert_eq!(done(&run), ["hook failed", "write_file ok", "web_fetch denied"]);
     assert_has(&world.model.results()[0], "line 3 is wrong");
+    assert_has(&run.stderr, "\nfailed: hook call.after");
 }
 
 #[test]

@@ -122,7 +122,7 @@ pub fn receipt(receipt: &Receipt) -> Report {
         let why = call.reason.as_deref().unwrap_or_default();
         [
             match call.outcome == Outcome::Failed
-                && call.access.is_some()
+                && call.tool == "run_shell"
                 && receipt.is_changed_after(call)
             {
                 true => (Tone::Faint, "failed before a later change: ".into()),
