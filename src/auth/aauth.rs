@@ -115,18 +115,11 @@ impl Provider<'_> {
     }
 }
 
-/// Unless there is one, which another weir may be making right now.
+/// Unless there is one.
 fn create_key(path: &Path) -> std::io::Result<()> {
-    if path.exists() {
-        return Ok(());
-    }
     let body = BASE64_STANDARD.encode([KEY_PREFIX, &text::random::<32>()].concat());
     let pem = format!("-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----\n");
-    let draft = store::private_draft(path, pem.as_bytes())?;
-    draft
-        .persist_noclobber(path)
-        .map(drop)
-        .or_else(|error| if path.exists() { Ok(()) } else { Err(error.error) })
+    store::create_private(path, pem.as_bytes()).map(drop)
 }
 
 /// `named` says how the receiver finds the key.

@@ -27,13 +27,11 @@ pub fn save_starter(path: &Path) -> Result<()> {
             format!("# {line}\n")
         }
     };
-    let draft = store::private_draft(path, example.map(comment).collect::<String>().as_bytes());
-    match draft.and_then(|draft| Ok(draft.persist_noclobber(path)?)) {
-        Err(_) if path.exists() => {
-            Err(Error::usage(format!("{} is there already", path.display()))
-                .hint("Edit it, or name another with --config."))
-        }
-        written => written.map(drop).map_err(|error| Error::io("write", path, &error)),
+    match store::create_private(path, example.map(comment).collect::<String>().as_bytes()) {
+        Ok(true) => Ok(()),
+        Ok(false) => Err(Error::usage(format!("{} is there already", path.display()))
+            .hint("Edit it, or name another with --config.")),
+        Err(error) => Err(Error::io("write", path, &error)),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Secrets that stay out of the config.
 
 use std::{
-    fs, io,
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -11,7 +11,7 @@ use super::{Server, Template};
 use crate::{
     error::{Error, Result},
     store::{self, Dirs},
-    text::{self},
+    text,
 };
 
 /// One server's secrets: a private file each, which its entry names with `${file:…}`.
@@ -54,11 +54,8 @@ impl Secrets {
     }
 
     pub fn write(&self, file: &Path, value: &SecretString) -> Result<()> {
-        let write = || {
-            let draft = store::private_draft(file, value.expose_secret().as_bytes())?;
-            draft.persist(file).map(drop).map_err(io::Error::from)
-        };
-        write().map_err(|error| Error::io("write", file, &error))
+        store::replace_private(file, value.expose_secret().as_bytes())
+            .map_err(|error| Error::io("write", file, &error))
     }
 
     pub fn remove(&self, file: &Path) -> Result<()> {

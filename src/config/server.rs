@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    text::{self},
+    text,
 };
 
 /// Leaves room for a tool's name within the 64 characters that providers allow.

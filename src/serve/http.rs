@@ -1,6 +1,6 @@
 //! `weir serve`: automations with no terminal, and a way to fire a skill from outside.
 
-use std::{convert::Infallible, io, net::Ipv4Addr, path::Path};
+use std::{convert::Infallible, net::Ipv4Addr, path::Path};
 
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
@@ -84,13 +84,8 @@ async fn serve(
 
 /// The first start makes the token. Digests are compared, so the time taken tells nothing of it.
 fn token_digest(path: &Path) -> Result<String> {
-    let made = store::private_draft(path, text::hex(&text::random::<32>()).as_bytes());
-    match made.and_then(|draft| Ok(draft.persist_noclobber(path)?)) {
-        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
-            return Err(Error::io("write", path, &error));
-        }
-        _ => {}
-    }
+    store::create_private(path, text::hex(&text::random::<32>()).as_bytes())
+        .map_err(|error| Error::io("write", path, &error))?;
     let token = config::read_text(path)?.unwrap_or_default();
     if token.trim().len() < SHORTEST_TOKEN {
         let problem =

@@ -28,8 +28,25 @@ pub fn append_private(path: &Path) -> io::Result<File> {
     OpenOptions::new().create(true).append(true).mode(0o600).open(path)
 }
 
-/// `content` on the disk beside `path`, readable only by its owner, for the caller to put in place.
-pub fn private_draft(path: &Path, content: &[u8]) -> io::Result<tempfile::NamedTempFile> {
+/// A file that only its owner can read. It appears whole, in place of any that is there.
+pub fn replace_private(path: &Path, content: &[u8]) -> io::Result<()> {
+    private_draft(path, content)?.persist(path)?;
+    Ok(())
+}
+
+/// The same, unless there is one, which another weir may be making right now. Returns whether it made it.
+pub fn create_private(path: &Path, content: &[u8]) -> io::Result<bool> {
+    if path.exists() {
+        return Ok(false);
+    }
+    match private_draft(path, content)?.persist_noclobber(path) {
+        Ok(_) => Ok(true),
+        Err(_) if path.exists() => Ok(false),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn private_draft(path: &Path, content: &[u8]) -> io::Result<tempfile::NamedTempFile> {
     let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
     create_private_dir(folder)?;
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;

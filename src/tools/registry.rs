@@ -12,7 +12,7 @@ use super::{
     find::{self, FindTools},
     mcp::McpTool,
     read, shell,
-    skill::LoadSkill,
+    skill::{LOAD_SKILL, LoadSkill},
     web,
 };
 use crate::{
@@ -127,11 +127,10 @@ impl Registry {
 
     /// For the user's own calls, which `tools.disabled` does not limit.
     pub fn builtin(&self, name: &str) -> Option<Arc<dyn Tool>> {
-        self.builtins
-            .iter()
-            .chain([&self.load_skill(&Role::default())])
-            .find(|tool| tool.spec().name == name)
-            .cloned()
+        match name {
+            LOAD_SKILL => Some(self.load_skill(&Role::default())),
+            _ => self.builtins.iter().find(|tool| tool.spec().name == name).cloned(),
+        }
     }
 
     pub fn tool_of(&self, entry: McpEntry) -> Arc<dyn Tool> {

@@ -125,11 +125,9 @@ impl Held<'_> {
         let Slot { path, binding, .. } = self.slot;
         let write = || {
             let bound = serde_json::to_string(&Bound { binding: binding.clone(), login })?;
-            let text = FORMAT.header() + &bound + "\n";
-            let draft = store::private_draft(path, text.as_bytes())?;
-            io::Result::Ok(draft.persist(path)?)
+            store::replace_private(path, (FORMAT.header() + &bound + "\n").as_bytes())
         };
-        write().map(drop).map_err(|error| Failure::io("write", path, &error).into())
+        write().map_err(|error| Failure::io("write", path, &error).into())
     }
 
     /// Returns whether there was a file.
