@@ -48,6 +48,10 @@ fn a_long_task_fits_a_small_window_and_keeps_what_matters() {
     assert!(world.model.requests().iter().all(|request| request.to_string().len() <= 8192 * 4));
     // Both what came from outside and what was read still count, though neither is left in the request.
     assert_eq!((run.outcomes().len(), run.outcomes().pop().unwrap()), (33, "denied".into()));
+    let entries = run.json()["egress"].take();
+    let to_model =
+        entries.as_array().unwrap().iter().filter(|entry| entry["cause"] == "test/small");
+    assert!(to_model.count() >= world.model.requests().len());
 
     let before = world.model.last_messages();
     world.run(&["-c"]).exits(0);
@@ -127,4 +131,16 @@ fn a_rewind_past_a_compaction_brings_the_whole_conversation_back() {
     terminal.press(terminal::ENTER).wait_for_turns(3);
     assert_eq!(world.model.results(), ["THE CONTENT"]);
     assert_eq!(world.model.last_messages()[2]["tool_calls"][0]["function"]["name"], "read_file");
+
+    // What a later compaction keeps is counted past what was rewound, also after a resume.
+    terminal.send("/compact").wait_for("From about");
+    terminal.send("third").wait_for_turns(4);
+    let before = world.model.last_messages();
+    terminal.send("/quit").exit_code();
+    world.run(&["-c"]).exits(0);
+    assert_eq!(world.model.last_messages()[1..3], before[1..]);
+    assert_has(
+        before[1]["content"].as_str().unwrap(),
+        "asked:\n- first\n- second\nFiles read: a\n",
+    );
 }

@@ -24,12 +24,12 @@ fn the_session_log_is_versioned_and_has_each_results_origin_and_flags() {
     assert_eq!(log[0], json!({"format": "weir.session", "version": 1}));
     assert_eq!(
         log[1..].iter().map(|line| line["type"].as_str().unwrap()).collect::<Vec<_>>(),
-        ["start", "user", "assistant", "result", "assistant", "end"]
+        ["start", "user", "assistant", "egress", "result", "assistant", "egress", "end"]
     );
-    assert_eq!(log[4]["origin"], json!({"kind": "file", "name": "a"}));
-    assert_eq!(log[4]["flags"][0]["matched"], crate::quarantine::INJECTION);
-    assert_eq!(log[4]["content"], world.model.results()[0]);
-    assert_eq!(log[6]["egress"], run.json()["egress"]);
+    assert_eq!(log[5]["origin"], json!({"kind": "file", "name": "a"}));
+    assert_eq!(log[5]["flags"][0]["matched"], crate::quarantine::INJECTION);
+    assert_eq!(log[5]["content"], world.model.results()[0]);
+    assert_eq!(json!([log[4]["entries"][0], log[7]["entries"][0]]), run.json()["egress"]);
 }
 
 #[test]

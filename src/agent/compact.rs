@@ -1,13 +1,13 @@
 //! Compaction. What must not be lost is taken from the record; the model only adds its notes.
 
-use std::{collections::BTreeSet, fmt::Write, sync::Arc};
+use std::{fmt::Write, sync::Arc};
 
 use super::{Agent, window::BYTES_PER_TOKEN};
 use crate::{
     error::Result,
-    event::{Event, Message, Origin, Outcome, Usage},
+    event::{Event, Message, Origin, Usage},
     model::{Draft, Request},
-    session::{Compaction, Record, Session, Transcript},
+    session::{Compaction, Deeds, Position, Record, Session, Transcript},
     text,
 };
 
@@ -42,14 +42,9 @@ impl Agent<'_> {
             Occasion::Asked(focus) => (0, 1, focus),
         };
         let kept_from = cut(&transcript, kept_bytes);
-        let old = &transcript.records()[transcript.kept_from()..kept_from];
-        if old
-            .iter()
-            .filter_map(|record| record.message())
-            .map(|message| message.bytes())
-            .sum::<usize>()
-            < least_gain
-        {
+        let old =
+            || transcript.placed().take_while(|(at, _)| *at < kept_from).map(|(_, record)| record);
+        if old().map(Record::bytes).sum::<usize>() < least_gain {
             return Ok(false);
         }
 
@@ -57,7 +52,7 @@ impl Agent<'_> {
         let mut notes =
             transcript.compaction().map(|earlier| earlier.plain_notes.clone()).unwrap_or_default();
         let mut usage = Usage::default();
-        for part in parts(old, room / 3) {
+        for part in parts(old(), room / 3) {
             let focus = if focus.is_empty() {
                 String::new()
             } else {
@@ -81,8 +76,8 @@ impl Agent<'_> {
             }
         }
         let origin = if session.intake().is_tainted() { Origin::Notes } else { Origin::Weir };
-        session.append(Record::Compact(Box::new(Compaction {
-            facts: facts(&transcript.records()[..kept_from], MOST_ASKED_BYTES.min(room / 8)),
+        session.append(Record::Compact(Arc::new(Compaction {
+            facts: facts(&transcript, kept_from, MOST_ASKED_BYTES.min(room / 8)),
             notes: self.gate.admit(&notes, origin),
             plain_notes: notes,
             kept_from,
@@ -93,17 +88,16 @@ impl Agent<'_> {
     }
 }
 
-/// The index from which about `bytes` are kept. It never parts a call from its result.
-fn cut(transcript: &Transcript, bytes: usize) -> usize {
-    let (records, mut total) = (transcript.records(), 0);
-    let (mut cut, mut is_answered) = (records.len(), false);
-    for (index, record) in records.iter().enumerate().skip(transcript.kept_from()).rev() {
-        total += record.message().map_or(0, |message| message.bytes());
-        is_answered |= matches!(**record, Record::Assistant(_));
-        match **record {
-            Record::User { .. } | Record::Steer { .. } if !is_answered => cut = index,
+/// From where about `bytes` are kept. It never parts a call from its result.
+fn cut(transcript: &Transcript, bytes: usize) -> Position {
+    let (mut cut, mut total, mut is_answered) = (transcript.end, 0, false);
+    for (position, record) in transcript.placed().rev() {
+        total += record.bytes();
+        is_answered |= matches!(record, Record::Assistant(_));
+        match record {
+            Record::User { .. } | Record::Steer { .. } if !is_answered => cut = position,
             _ if total > bytes && is_answered => break,
-            Record::User { .. } | Record::Assistant(_) => cut = index,
+            Record::User { .. } | Record::Assistant(_) => cut = position,
             _ => {}
         }
     }
@@ -111,10 +105,10 @@ fn cut(transcript: &Transcript, bytes: usize) -> usize {
 }
 
 /// The records as text, in pieces that each fit a request.
-fn parts(records: &[Arc<Record>], limit: usize) -> Vec<String> {
+fn parts<'a>(records: impl Iterator<Item = &'a Record>, limit: usize) -> Vec<String> {
     let mut parts = vec![String::new()];
     for record in records {
-        let line = match &**record {
+        let line = match record {
             Record::User { text, attachment, .. } => {
                 let piped =
                     attachment.as_ref().map(|piped| text::clip(piped.content(), RESULT_BYTES));
@@ -152,12 +146,9 @@ fn ends(text: &str, limit: usize) -> String {
 }
 
 /// `room` is for the user's messages: the first, and as many of the latest as fit.
-fn facts(records: &[Arc<Record>], room: usize) -> String {
-    let asked: Vec<&str> = records
-        .iter()
-        .filter_map(|record| record.users_words())
-        .filter(|text| !text.is_empty())
-        .collect();
+fn facts(transcript: &Transcript, kept_from: Position, room: usize) -> String {
+    let said = transcript.said.iter().take_while(|said| said.position < kept_from);
+    let asked = Vec::from_iter(said.map(|said| &*said.text).filter(|text| !text.is_empty()));
     let mut room_left = room / 2;
     let fits = |text: &String| {
         room_left.checked_sub(text.len()).inspect(|&left| room_left = left).is_some()
@@ -171,46 +162,21 @@ fn facts(records: &[Arc<Record>], room: usize) -> String {
         let _ = writeln!(facts, "- {text}");
     }
 
-    let calls = || records.iter().rev().filter_map(|record| record.call());
-    let done = || calls().filter(|call| call.outcome == Outcome::Ok);
-    let origins = || done().map(|call| call.result.origin());
-    let lists: [(&str, Vec<String>); 4] = [
-        (
-            "Files changed",
-            calls().flat_map(|call| &call.changes).map(|change| change.path.clone()).collect(),
-        ),
-        (
-            "Files read",
-            done()
-                .filter(|call| call.tool == "read_file")
-                .map(|call| call.subject.clone())
-                .collect(),
-        ),
-        (
-            "Outside content came from",
-            origins().filter(|origin| origin.is_outside()).map(ToString::to_string).collect(),
-        ),
-        (
-            "Denied, and not to be tried again",
-            calls()
-                .filter(|call| call.outcome == Outcome::Denied)
-                .map(|call| format!("{} {}", call.tool, text::clip(&call.subject, 80)))
-                .collect(),
-        ),
-    ];
-    for (what, mut items) in lists.into_iter().filter(|(_, items)| !items.is_empty()) {
-        let mut seen = BTreeSet::new();
-        items.retain(|item| seen.insert(item.clone()));
-        let _ = writeln!(
-            facts,
-            "{what}: {}",
-            text::printable_line(&text::clip(&items.join(", "), room / 4))
-        );
+    let Deeds { changed, read, sources, denied, checklist } = &transcript.deeds;
+    for (what, items) in [
+        ("Files changed", changed),
+        ("Files read", read),
+        ("Outside content came from", sources),
+        ("Denied, and not to be tried again", denied),
+    ] {
+        let list = Vec::from_iter(items.newest_first()).join(", ");
+        if !list.is_empty() {
+            let _ =
+                writeln!(facts, "{what}: {}", text::printable_line(&text::clip(&list, room / 4)));
+        }
     }
-    if let Some(plan) =
-        done().find(|call| call.tool == "plan").and_then(|call| call.arguments["steps"].as_str())
-    {
-        let _ = writeln!(facts, "Your checklist:\n{}", text::clip(plan, room / 2));
+    if let Some(checklist) = checklist {
+        let _ = writeln!(facts, "Your checklist:\n{}", text::clip(checklist, room / 2));
     }
     facts + "Your own notes follow. Go on from them."
 }

@@ -1,21 +1,23 @@
 //! Noticing a model that makes the same failing call over and over.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::VecDeque;
 
 use crate::{
     event::{Outcome, Tier, ToolCall},
     gate::Passed,
-    text,
+    text::{self, Recent},
 };
 
 const MOST_FAILURES: usize = 3;
+/// A loop that is longer than this is not noticed.
+const REMEMBERED: usize = 200;
 
 #[derive(Default)]
 pub struct Repeats {
-    /// How often each call has failed since anything last changed.
-    failures: HashMap<String, usize>,
+    /// The calls that have failed since anything last changed.
+    failures: VecDeque<String>,
     /// Calls that may have changed something. Making one again is no news.
-    done: HashSet<String>,
+    done: Recent<REMEMBERED>,
     stuck_on: Option<String>,
 }
 
@@ -23,14 +25,16 @@ impl Repeats {
     pub fn note(&mut self, call: &ToolCall, Passed { outcome, tier }: Passed) {
         match outcome {
             // A test that fails again after an edit is work, not a loop.
-            Outcome::Ok if tier > Some(Tier::ReadOnly) && self.done.insert(call.fingerprint()) => {
+            Outcome::Ok if tier > Some(Tier::ReadOnly) && self.done.insert(&call.fingerprint()) => {
                 self.failures.clear()
             }
             Outcome::Ok | Outcome::Interrupted => {}
             Outcome::Failed | Outcome::Denied | Outcome::Refused => {
-                let failures = self.failures.entry(call.fingerprint()).or_default();
-                *failures += 1;
-                if *failures == MOST_FAILURES {
+                let own = call.fingerprint();
+                let earlier = self.failures.iter().filter(|other| **other == own).count();
+                self.failures.truncate(REMEMBERED);
+                self.failures.push_front(own);
+                if earlier + 1 == MOST_FAILURES {
                     self.stuck_on = Some(text::clip(&call.name, 64).into_owned());
                 }
             }

@@ -13,7 +13,7 @@ pub fn tokens_used(system: &str, tools: &Snapshot, transcript: &Transcript) -> u
         + tools.instructions().len()
         + tools.specs().iter().map(|spec| spec.bytes()).sum::<usize>();
     let bytes = fixed + transcript.messages().iter().map(Message::bytes).sum::<usize>();
-    match transcript.last_count() {
+    match transcript.last_count {
         // Some servers leave out of their count what they had cached.
         Some((counted, since)) => {
             counted.saturating_add((since / BYTES_PER_TOKEN) as u64).max(text::tokens(bytes))

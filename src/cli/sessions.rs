@@ -52,12 +52,12 @@ pub fn run(SessionArgs { json, all, verb }: &SessionArgs, args: &Args) -> Result
         }
         verb @ (Verb::Show { id } | Verb::Export { id }) => {
             let stored = shelf.find(id)?;
-            let (transcript, damage) = stored.transcript();
+            let (records, damage) = stored.records();
             let page = match json {
-                true => text::json_line(&transcript.records()),
+                true => text::json_line(&records),
                 false => headless::for_stdout(&sessions::markdown(
                     &stored,
-                    &transcript,
+                    &records,
                     matches!(verb, Verb::Export { .. }),
                 )),
             };

@@ -12,9 +12,9 @@ pub async fn context(runtime: &Runtime) -> Result<Report> {
         (runtime.tools().snapshot(&session, &runtime.role()?), session.transcript());
     let (mcp, own): (Vec<_>, Vec<_>) =
         tools.specs().into_iter().partition(|spec| spec.name.starts_with("mcp_"));
-    let kept = || transcript.records()[transcript.kept_from()..].iter();
     let of = |is_meant: fn(&Message<'_>) -> bool| {
-        kept()
+        transcript
+            .records()
             .filter(|record| record.call().is_none())
             .filter_map(|record| record.message())
             .filter(is_meant)
@@ -22,7 +22,7 @@ pub async fn context(runtime: &Runtime) -> Result<Report> {
             .sum()
     };
     let mut results: Vec<_> =
-        kept().filter_map(|record| Some((record.message()?.bytes(), record.call()?))).collect();
+        transcript.records().filter_map(|record| Some((record.bytes(), record.call()?))).collect();
     results.sort_by_key(|(bytes, _)| std::cmp::Reverse(*bytes));
     let parts: [(&str, usize); 7] = [
         ("system prompt and instructions", runtime.prompt_for(&runtime.role()?).len()),

@@ -4,7 +4,7 @@ use jiff::tz::TimeZone;
 
 use super::{Report, Tone};
 use crate::{
-    egress::{Entry, Status},
+    egress::{Entry, Status, Traffic},
     text,
 };
 
@@ -43,5 +43,8 @@ pub fn ledger(entries: &[Entry], most: usize) -> Report {
     } else {
         format!("The last {} of {}. ", shown.len(), entries.len())
     };
-    table.text(Tone::Strong, format!("{part}In all: {}", super::turn::traffic(entries).join(" · ")))
+    table.text(
+        Tone::Strong,
+        format!("{part}In all: {}", super::turn::traffic(&Traffic::of(entries)).join(" · ")),
+    )
 }

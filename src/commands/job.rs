@@ -22,7 +22,7 @@ pub enum Job<'a> {
 }
 
 pub enum Done {
-    Turn(Receipt),
+    Turn(Box<Receipt>),
     Work(Result<Report>),
 }
 
@@ -65,7 +65,7 @@ impl<'a> Job<'a> {
             Attended::Hooks(_) => Ok(Report::default()),
             Attended::Automation(receipt) => {
                 runtime.tokens_used();
-                Ok(Done::Turn(*receipt).report(runtime))
+                Ok(Done::Turn(receipt).report(runtime))
             }
         };
         Some(Self::Work(label, Box::new(|cancel| Box::pin(work(cancel)))))
@@ -92,7 +92,7 @@ impl<'a> Job<'a> {
                 typed
             }
         };
-        Done::Turn(runtime.turn(Prompt::typed(typed), &cancel).await)
+        Done::Turn(runtime.turn(Prompt::typed(typed), &cancel).await.into())
     }
 }
 

@@ -47,9 +47,9 @@ pub fn run(runtime: &Runtime, words: &[&str]) -> Result<Report> {
             Ok(openness(runtime))
         }
         (["open", ..], true) => Err(Error::usage("an open gate is never saved; leave out --save")),
-        (["egress"], false) => Ok(egress::ledger(&runtime.egress().entries(), LEDGER_ROWS)),
+        (["egress"], false) => Ok(egress::ledger(&runtime.egress().entries()?, LEDGER_ROWS)),
         (["egress", count], false) => Ok(egress::ledger(
-            &runtime.egress().entries(),
+            &runtime.egress().entries()?,
             count.parse().map_err(|_| usage("/policy egress"))?,
         )),
         _ => Err(usage("/policy")),

@@ -10,7 +10,7 @@ use crate::{
     error::{Error, Result},
     event::{Answer, Choice, Chosen, Event, Outcome, Typing},
     runtime::Runtime,
-    session::{Record, Stored, Transcript},
+    session::{Record, Said, Stored},
     text,
     workspace::Direction,
 };
@@ -52,25 +52,19 @@ pub async fn resume(runtime: &Runtime, id: Option<String>) -> Result<Report> {
 pub async fn rewind(runtime: &Runtime) -> Result<Report> {
     let (session, ask) = (runtime.session(), &runtime.kit().ask);
     let transcript = session.transcript();
-    let turns =
-        transcript.records().iter().enumerate().rev().filter_map(
-            |(index, record)| match &**record {
-                Record::User { time, text, .. } => Some((index, *time, text)),
-                _ => None,
-            },
-        );
+    let turns = transcript.said.iter().rev().filter(|said| said.opens_turn);
     let turns: Vec<_> = turns.take(MOST_OFFERED).collect();
     if turns.is_empty() {
         return Ok(Report::of(Tone::Plain, "There is nothing to rewind."));
     }
-    let options = turns.iter().map(|(_, time, text)| (turn::subject(text), when(*time))).collect();
+    let options = turns.iter().map(|said| (turn::subject(&said.text), when(said.time))).collect();
     let message = "The conversation and the files go back to just before this message.".into();
     let Some(Chosen::Option(chosen)) =
         ask.choose(Choice { title: "rewind", message, options, typing: Typing::Search }).await
     else {
         return Ok(Report::of(Tone::Plain, "Nothing was rewound."));
     };
-    let (index, time, text) = turns[chosen];
+    let Said { position, time, ref text, .. } = *turns[chosen];
     let (direction, mut report) = (Direction::Rewind(session.id().into(), time), Report::default());
     let overwrites = async |question| (ask.ask(question).await == Answer::Once).then_some(true);
     let step =
@@ -99,7 +93,7 @@ pub async fn rewind(runtime: &Runtime) -> Result<Report> {
         runtime.tell_model(super::undo::FILES_MAY_DIFFER);
         return Ok(stopped.text(Tone::Warn, "The conversation stays as it is."));
     }
-    runtime.rewind(index)?;
+    session.rewind(position)?;
     runtime.tokens_used();
     ask.emit(Event::Compose(text.clone()));
     Ok(report.text(Tone::Good, format!("Rewound to before \"{}\".", turn::subject(text))))
@@ -133,11 +127,11 @@ pub fn list(sessions: &[Stored], with_workspaces: bool) -> Report {
 }
 
 /// What was said, and a line for each call. `with_results` adds what each call gave.
-pub fn markdown(stored: &Stored, transcript: &Transcript, with_results: bool) -> String {
+pub fn markdown(stored: &Stored, records: &[Record], with_results: bool) -> String {
     let mut page =
         format!("# {}\n\nSession {}, in {}\n", stored.title, stored.id, stored.workspace.display());
-    for record in transcript.records() {
-        let _ = match &**record {
+    for record in records {
+        let _ = match record {
             Record::User { time, text, .. } | Record::Steer { time, text } => {
                 writeln!(page, "\n## You, {}\n\n{text}", when(*time))
             }

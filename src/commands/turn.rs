@@ -2,9 +2,9 @@
 
 use super::{Report, Tone};
 use crate::{
-    egress::{Entry, Status},
+    egress::{Status, Traffic},
     event::{CallView, Event, Outcome, PlanStep, Step, StepState, Usage},
-    session::{CallRecord, Ending, Receipt},
+    session::{Ending, NotDone, Receipt},
     text::{self, mask},
 };
 
@@ -109,7 +109,6 @@ pub fn ending(ending: &Ending) -> Option<String> {
 pub fn receipt(receipt: &Receipt) -> Report {
     let changes: Vec<String> = receipt
         .changes()
-        .iter()
         .map(|change| match (change.added, change.removed) {
             (0, 0) => change.path.clone(),
             (added, removed) => format!("{} +{added} -{removed}", change.path),
@@ -117,13 +116,13 @@ pub fn receipt(receipt: &Receipt) -> Report {
         .collect();
     let changed = (!changes.is_empty())
         .then(|| [(Tone::Faint, "changed: ".into()), (Tone::Plain, text::some_of(&changes))]);
-    let not_done = |call: &CallRecord| {
+    let not_done = |call: &NotDone| {
         let what = format!("{} {}", call.tool, subject(&call.subject));
         let why = call.reason.as_deref().unwrap_or_default();
         [
             match call.outcome == Outcome::Failed
                 && call.tool == "run_shell"
-                && receipt.is_changed_after(call)
+                && call.is_changed_after
             {
                 true => (Tone::Faint, "failed before a later change: ".into()),
                 false => (Tone::Warn, format!("{}: ", call.outcome)),
@@ -131,23 +130,34 @@ pub fn receipt(receipt: &Receipt) -> Report {
             (Tone::Plain, format!("{} ({why})", what.trim_end())),
         ]
     };
-    let lines = changed.into_iter().chain(receipt.not_done().into_iter().map(not_done));
+    let lines = changed.into_iter().chain(receipt.not_done.iter().map(not_done));
     lines.fold(Report::default(), Report::line).text(Tone::Faint, totals(receipt).join(" · "))
 }
 
+/// The answer, how the turn ended and the receipt, for a reader who saw none of it happen.
+pub fn account(of: &Receipt) -> impl Iterator<Item = String> {
+    let texts = [Some(of.answer.clone()), ending(&of.ending), Some(receipt(of).to_string())];
+    texts
+        .into_iter()
+        .flatten()
+        .map(|text| text.trim_end().to_owned())
+        .filter(|text| !text.is_empty())
+}
+
 fn totals(receipt: &Receipt) -> Vec<String> {
-    [traffic(&receipt.egress), usage(&receipt.usage), vec![text::seconds(receipt.elapsed)]].concat()
+    [traffic(&receipt.traffic), usage(&receipt.usage), vec![text::seconds(receipt.elapsed)]]
+        .concat()
 }
 
 /// The bytes that went to each host, and what could not be counted.
-pub(super) fn traffic(entries: &[Entry]) -> Vec<String> {
+pub(super) fn traffic(traffic: &Traffic) -> Vec<String> {
     let mut by_host: Vec<(&str, Status, u64)> = Vec::new();
-    for entry in entries.iter().filter(|entry| entry.bytes_out > 0) {
-        let host = entry.host.as_deref().unwrap_or_default();
-        match by_host.iter_mut().find(|(name, status, _)| (*name, *status) == (host, entry.status))
+    for total in traffic.totals().iter().filter(|total| total.bytes_out > 0) {
+        let host = total.host.as_deref().unwrap_or_default();
+        match by_host.iter_mut().find(|(name, status, _)| (*name, *status) == (host, total.status))
         {
-            Some((_, _, bytes)) => *bytes += entry.bytes_out,
-            None => by_host.push((host, entry.status, entry.bytes_out)),
+            Some((_, _, bytes)) => *bytes += total.bytes_out,
+            None => by_host.push((host, total.status, total.bytes_out)),
         }
     }
     let sent = by_host.into_iter().map(|(host, status, bytes)| match status {
@@ -155,7 +165,7 @@ pub(super) fn traffic(entries: &[Entry]) -> Vec<String> {
         _ => format!("sent {} to {host}", text::size(bytes)),
     });
     let counted = [Status::Untracked, Status::Blocked].into_iter().filter_map(|status| {
-        let count = entries.iter().filter(|entry| entry.status == status).count();
+        let count = traffic.count(status);
         (count > 0).then(|| format!("{count} {status}"))
     });
     sent.chain(counted).collect()

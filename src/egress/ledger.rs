@@ -1,6 +1,7 @@
 //! The record of everything that left. Each run has a file of its own, so runs cannot tear each other's lines.
 
 use std::{
+    collections::BTreeMap,
     fs, io,
     path::Path,
     sync::{Arc, Mutex},
@@ -39,7 +40,10 @@ pub struct Ledger(Mutex<Book>);
 struct Book {
     journal: Journal,
     session: String,
-    rows: Vec<Row>,
+    next_id: usize,
+    open: BTreeMap<usize, Row>,
+    /// Those that are over, until they are reported.
+    finished: Vec<Entry>,
 }
 
 struct Row {
@@ -51,7 +55,8 @@ struct Row {
 impl Ledger {
     pub fn new(folder: &Path) -> Self {
         let journal = Journal::new(folder.join(store::new_id()).with_extension("jsonl"), FORMAT);
-        Self(Mutex::new(Book { journal, session: String::new(), rows: Vec::new() }))
+        let (session, next_id, open, finished) = Default::default();
+        Self(Mutex::new(Book { journal, session, next_id, open, finished }))
     }
 
     pub fn attribute_to(&self, session: &str) {
@@ -59,42 +64,60 @@ impl Ledger {
     }
 
     pub fn note(&self, entry: Entry) -> Result<()> {
-        self.0.locked().add(entry).map(drop)
+        self.0.locked().note(entry)
     }
 
     pub fn open(self: &Arc<Self>, entry: Entry) -> Result<Meter> {
-        let id = self.0.locked().add(entry)?;
+        let mut book = self.0.locked();
+        let (id, entry) = book.write(entry)?;
+        book.open.insert(id, Row { entry, reported: None });
         Ok(Meter { ledger: self.clone(), id })
     }
 
-    pub fn entries(&self) -> Vec<Entry> {
-        self.0.locked().rows.iter().map(|row| row.entry.clone()).collect()
+    pub fn entries(&self) -> Result<Vec<Entry>> {
+        let book = self.0.locked();
+        let mut entries = entries_of(Journal::read(book.journal.path(), FORMAT)?);
+        entries.extend(book.open.iter().map(|(id, row)| (*id, row.entry.clone())));
+        Ok(entries.into_values().collect())
     }
 
-    /// A stream that stays open across turns is reported again, with only its new bytes.
+    pub fn take_finished(&self) -> Vec<Entry> {
+        std::mem::take(&mut self.0.locked().finished)
+    }
+
     pub fn take_unreported(&self) -> Vec<Entry> {
-        let report = |row: &mut Row| {
-            let now = (row.entry.bytes_out, row.entry.bytes_in);
-            match row.reported.replace(now) {
-                None => Some(row.entry.clone()),
-                Some(before) if before == now => None,
-                Some((out, into)) => Some(Entry {
-                    bytes_out: now.0.saturating_sub(out),
-                    bytes_in: now.1 - into,
-                    ..row.entry.clone()
-                }),
-            }
-        };
-        self.0.locked().rows.iter_mut().filter_map(report).collect()
+        let mut entries = self.take_finished();
+        entries.extend(self.0.locked().open.values_mut().filter_map(Row::report));
+        entries
     }
 }
 
 impl Book {
-    fn add(&mut self, entry: Entry) -> Result<usize> {
-        let (id, entry) = (self.rows.len(), Entry { session: self.session.clone(), ..entry });
+    fn write(&mut self, entry: Entry) -> Result<(usize, Entry)> {
+        let (id, entry) = (self.next_id, Entry { session: self.session.clone(), ..entry });
         self.journal.append(&Line::Open { id, entry: entry.clone() })?;
-        self.rows.push(Row { entry, reported: None });
-        Ok(id)
+        self.next_id += 1;
+        Ok((id, entry))
+    }
+
+    fn note(&mut self, entry: Entry) -> Result<()> {
+        self.write(entry).map(|(_, entry)| self.finished.push(entry))
+    }
+}
+
+impl Row {
+    /// A stream that stays open across turns is reported again, with only its new bytes.
+    fn report(&mut self) -> Option<Entry> {
+        let now = (self.entry.bytes_out, self.entry.bytes_in);
+        match self.reported.replace(now) {
+            None => Some(self.entry.clone()),
+            Some(before) if before == now => None,
+            Some((out, into)) => Some(Entry {
+                bytes_out: now.0.saturating_sub(out),
+                bytes_in: now.1 - into,
+                ..self.entry.clone()
+            }),
+        }
     }
 }
 
@@ -105,30 +128,33 @@ pub struct Meter {
 }
 
 impl Meter {
+    fn amend(&self, change: impl FnOnce(&mut Entry)) {
+        self.ledger.0.locked().open.entry(self.id).and_modify(|row| change(&mut row.entry));
+    }
+
     pub fn sent(&self, bytes: usize) {
-        self.ledger.0.locked().rows[self.id].entry.bytes_out += bytes as u64;
+        self.amend(|entry| entry.bytes_out += bytes as u64);
     }
 
     pub fn received(&self, bytes: usize) {
-        self.ledger.0.locked().rows[self.id].entry.bytes_in += bytes as u64;
+        self.amend(|entry| entry.bytes_in += bytes as u64);
     }
 
     pub fn never_left(self, status: Status) {
-        let entry = &mut self.ledger.0.locked().rows[self.id].entry;
-        (entry.status, entry.bytes_out) = (status, 0);
+        self.amend(|entry| (entry.status, entry.bytes_out) = (status, 0));
     }
 
     /// What was sent stays sent, so the cut is an entry of its own.
     pub fn cut_off(&self) {
         let mut book = self.ledger.0.locked();
-        let open = &book.rows[self.id].entry;
+        let open = &book.open[&self.id].entry;
         let cause =
             Cause { cause: format!("{} (cut off)", open.cause.cause), ..open.cause.clone() };
         let cut = Entry {
             host: open.host.clone(),
             ..Entry::new(open.channel, None, cause, Status::Blocked, 0)
         };
-        if let Err(error) = book.add(cut) {
+        if let Err(error) = book.note(cut) {
             tracing::warn!(%error, "ledger.fail");
         }
     }
@@ -137,7 +163,9 @@ impl Meter {
 impl Drop for Meter {
     fn drop(&mut self) {
         let mut book = self.ledger.0.locked();
-        let Entry { status, bytes_out, bytes_in, .. } = book.rows[self.id].entry;
+        let Some(mut row) = book.open.remove(&self.id) else { return };
+        book.finished.extend(row.report());
+        let Entry { status, bytes_out, bytes_in, .. } = row.entry;
         if let Err(error) =
             book.journal.append(&Line::Close { id: self.id, status, bytes_out, bytes_in })
         {
@@ -156,7 +184,7 @@ pub fn read_ledger(folder: &Path) -> (Vec<Entry>, Vec<Error>) {
                 .map(fs::DirEntry::path)
                 .filter(|path| path.extension().is_some_and(|end| end == "jsonl"));
             for (lines, damage) in paths.map(|path| Journal::salvage(&path, FORMAT)) {
-                entries.extend(entries_of(lines));
+                entries.extend(entries_of(lines).into_values());
                 errors.extend(damage);
             }
         }
@@ -167,8 +195,8 @@ pub fn read_ledger(folder: &Path) -> (Vec<Entry>, Vec<Error>) {
     (entries, errors)
 }
 
-fn entries_of(lines: Vec<Line>) -> impl Iterator<Item = Entry> {
-    let mut entries = std::collections::BTreeMap::new();
+fn entries_of(lines: Vec<Line>) -> BTreeMap<usize, Entry> {
+    let mut entries = BTreeMap::new();
     for line in lines {
         match line {
             Line::Open { id, entry } => drop(entries.insert(id, entry)),
@@ -179,5 +207,5 @@ fn entries_of(lines: Vec<Line>) -> impl Iterator<Item = Entry> {
             }
         }
     }
-    entries.into_values()
+    entries
 }

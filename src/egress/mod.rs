@@ -8,6 +8,7 @@ pub mod inbound;
 mod ledger;
 mod proxy;
 mod response;
+mod traffic;
 mod tunnel;
 
 use std::{path::Path, sync::Arc};
@@ -25,6 +26,7 @@ pub use identity::Identity;
 pub use ledger::read_ledger;
 pub use proxy::{Caller, Pass, Proxy, Verdict};
 pub use response::{Events, Response};
+pub use traffic::Traffic;
 
 use crate::{
     config::Host,
@@ -197,8 +199,13 @@ impl Egress {
         self.ledger.take_unreported()
     }
 
+    /// The same, less the connections that are still open.
+    pub fn take_finished(&self) -> Vec<Entry> {
+        self.ledger.take_finished()
+    }
+
     /// This run's entries, oldest first.
-    pub fn entries(&self) -> Vec<Entry> {
+    pub fn entries(&self) -> crate::error::Result<Vec<Entry>> {
         self.ledger.entries()
     }
 }

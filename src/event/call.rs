@@ -46,7 +46,7 @@ impl FromStr for Tier {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Ok,
@@ -56,6 +56,12 @@ pub enum Outcome {
     /// Airgap, a deny rule or a protected path: no answer could allow it.
     Refused,
     Interrupted,
+}
+
+impl Outcome {
+    pub fn is_held_back(self) -> bool {
+        matches!(self, Self::Denied | Self::Refused)
+    }
 }
 
 impl fmt::Display for Outcome {

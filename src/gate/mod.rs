@@ -249,6 +249,9 @@ impl Gate {
         }
         record.result.flags().iter().for_each(|flag| self.ask.emit(Event::Flagged(flag.clone())));
         let passed = Passed { outcome: record.outcome, tier: record.risk };
+        if caller == Caller::Model {
+            turn.session.note_egress(self.egress.take_finished());
+        }
         let written = turn.session.append(match caller {
             Caller::Model => Record::Result(record),
             Caller::User => Record::Fetched(record),

@@ -83,14 +83,7 @@ impl<'a> Driver<'a> {
     pub async fn work_off(&mut self) {
         while let Some(attended) = self.attend().await {
             if let Attended::Automation(receipt) = attended {
-                let said = [Some(receipt.answer.clone()), turn::ending(&receipt.ending)]
-                    .into_iter()
-                    .flatten();
-                progress(
-                    &said
-                        .fold(Report::default(), |report, text| report.text(Tone::Plain, text))
-                        .then(turn::receipt(&receipt)),
-                );
+                turn::account(&receipt).for_each(|text| progress(&Report::of(Tone::Plain, text)));
             }
         }
     }

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use crate::{
     egress::Entry,
-    error::{Error, Kind},
+    error::{Error, Kind, Result},
     event::{Access, Change, Outcome, Tier, Usage},
-    session::{CallRecord, Ending, Receipt},
+    session::{CallRecord, Ending, Items, Receipt},
 };
 
 #[derive(Default, Serialize)]
@@ -17,56 +17,57 @@ struct Object<'a> {
     /// Why the status is not `answered`.
     error: Option<&'a str>,
     session: Option<&'a str>,
-    calls: Vec<Call<'a>>,
-    changed: Vec<Change>,
-    egress: &'a [Entry],
+    calls: Vec<Call>,
+    changed: Vec<&'a Change>,
+    egress: Vec<Entry>,
     usage: Usage,
 }
 
 #[derive(Serialize)]
-pub struct Call<'a> {
-    tool: &'a str,
-    arguments: &'a Value,
+pub struct Call {
+    tool: String,
+    arguments: Value,
     risk: Option<Tier>,
     outcome: Outcome,
-    reason: Option<&'a str>,
+    reason: Option<String>,
     flagged: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     access: Option<Access>,
 }
 
-impl<'a> From<&'a CallRecord> for Call<'a> {
-    fn from(call: &'a CallRecord) -> Self {
+impl From<&CallRecord> for Call {
+    fn from(call: &CallRecord) -> Self {
         let CallRecord { tool, arguments, risk, outcome, reason, result, .. } = call;
         Self {
-            tool,
-            arguments,
+            tool: tool.clone(),
+            arguments: arguments.clone(),
             risk: *risk,
             outcome: *outcome,
-            reason: reason.as_deref(),
+            reason: reason.clone(),
             flagged: !result.flags().is_empty(),
             access: call.access,
         }
     }
 }
 
-pub fn result(receipt: &Receipt, answer: &str) -> Value {
+pub fn result(receipt: &Receipt, answer: &str) -> Result<Value> {
     let (status, error) = match &receipt.ending {
         Ending::Answered => ("answered", None),
         Ending::Stopped(why) => ("stopped", Some(why.as_str())),
         Ending::Interrupted => ("interrupted", None),
         Ending::Failed(error) => ("failed", Some(error.as_str())),
     };
-    json!(Object {
+    let Items { calls, egress } = receipt.items(|call| Call::from(call))?;
+    Ok(json!(Object {
         status,
         answer,
         error,
         session: Some(&receipt.session),
-        calls: receipt.calls.iter().map(Call::from).collect(),
-        changed: receipt.changes(),
-        egress: &receipt.egress,
+        calls,
+        changed: receipt.changes().collect(),
+        egress,
         usage: receipt.usage,
-    })
+    }))
 }
 
 /// For a run that ended before its turn began.

@@ -8,7 +8,7 @@ mod stdin;
 use std::io::{self, IsTerminal, Write};
 
 pub use driver::Driver;
-pub use json::{Call, result};
+pub use json::{Call, failure, result};
 
 use crate::{
     commands::{self, Report, Tone, turn},
@@ -36,14 +36,14 @@ pub enum Format {
 impl Format {
     /// For a run that ended before its turn began.
     pub fn failure(self, error: &Error) -> String {
-        self.result(json::failure(error)).unwrap_or_default()
+        self.line(json::failure(error))
     }
 
-    fn result(self, object: serde_json::Value) -> Option<String> {
+    fn line(self, result: serde_json::Value) -> String {
         match self {
-            Self::Answer => None,
-            Self::Json => Some(text::json_line(&object)),
-            Self::Events => Some(events::result(object)),
+            Self::Answer => String::new(),
+            Self::Json => text::json_line(&result),
+            Self::Events => events::result(result),
         }
     }
 }
@@ -125,9 +125,10 @@ fn deliver(receipt: &Receipt, format: Format) -> Result<()> {
         (Ending::Answered, _) => receipt.answer.clone(),
         _ => String::new(),
     };
-    let written = output(
-        format.result(json::result(receipt, &answer)).unwrap_or_else(|| for_stdout(&answer)),
-    );
+    let written = output(match format {
+        Format::Answer => for_stdout(&answer),
+        _ => format.line(json::result(receipt, &answer)?),
+    });
     match ending {
         Some(ending) if !matches!(receipt.ending, Ending::Stopped(_)) => {
             progress(&Report::of(Tone::Bad, ending))

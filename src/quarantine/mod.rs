@@ -43,16 +43,6 @@ impl Admitted {
         Self { images, ..self }
     }
 
-    /// What is known of it, without the text.
-    pub fn emptied(&self) -> Self {
-        Self {
-            origin: self.origin.clone(),
-            flags: self.flags.clone(),
-            content: String::new(),
-            images: Vec::new(),
-        }
-    }
-
     /// `lead` is weir's own word on what follows.
     pub fn append(&mut self, lead: &str, other: Self) {
         self.content = format!("{}\n[{lead}]\n{}", self.content.trim_end(), other.content);

@@ -97,11 +97,8 @@ impl Crew for Runtime {
                 Arc::new(Session::under(&parent.session, &role.own.name, self.workspace.root()));
             let ending =
                 self.work_for(parent, &role, &session, prompt).await.unwrap_or_else(ending_of);
-            let closed = session.append(Record::End {
-                time: Timestamp::now(),
-                ending: ending.clone(),
-                egress: Vec::new(),
-            });
+            let closed =
+                session.append(Record::End { time: Timestamp::now(), ending: ending.clone() });
             closed.err().inspect(|error| self.kit.ask.warn(error.to_string()));
 
             let (receipt, is_tainted) = (session.receipt(), session.intake().is_tainted());
@@ -109,7 +106,12 @@ impl Crew for Runtime {
                 if is_tainted { Origin::Agent(role.own.name.clone()) } else { Origin::Weir };
             match ending {
                 Ending::Answered => Output::new(origin, receipt.answer).note(text::count(
-                    receipt.calls.iter().filter(|call| call.tool != HOOK).count(),
+                    receipt
+                        .calls
+                        .iter()
+                        .filter(|(kind, _)| kind.tool != HOOK)
+                        .map(|(_, n)| n)
+                        .sum(),
                     "call",
                 )),
                 Ending::Stopped(why) => Output::new(origin, receipt.answer)

@@ -17,9 +17,6 @@ use crate::{
     workspace::Workspace,
 };
 
-/// How many records of a resumed session are shown again.
-const REPLAYED: usize = 40;
-
 /// What the command line says to take up.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Resume {
@@ -129,19 +126,11 @@ impl Runtime {
         std::mem::replace(&mut self.conversation.locked(), conversation)
     }
 
-    /// Drops the record at `index` and all after it from the conversation. The log keeps them.
-    pub fn rewind(&self, index: usize) -> Result<()> {
-        let chosen = self.chosen_in_session()?;
-        self.session().append(Record::Rewind { to: index })?;
-        chosen.map_or(Ok(()), |(name, effort)| self.choose_model(&name, effort))
-    }
-
     /// Shows the end of the conversation again, and goes on in its mode.
     pub fn replay(&self) {
         let (transcript, ask) = (self.session().transcript(), &self.kit.ask);
-        let records = transcript.records();
-        for record in &records[records.len().saturating_sub(REPLAYED)..] {
-            match &**record {
+        for record in transcript.latest() {
+            match record {
                 Record::Assistant(reply) => {
                     ask.emit(Event::Recalled(reply.text.clone()));
                     reply

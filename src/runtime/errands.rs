@@ -77,7 +77,7 @@ impl Runtime {
         };
         let receipt = match ready.await {
             Ok(_) => self.turn(prompt, cancel).await,
-            Err(error) => Receipt { ending: ending_of(error), ..self.session().receipt() },
+            Err(error) => self.session().receipt().ending_in(ending_of(error)),
         };
         self.end_session(cancel).await;
         self.open(own);

@@ -10,7 +10,7 @@ use crate::{
     config::NamePattern,
     event::{Topic, merged},
     gate::Turn,
-    session::Ending,
+    session::{Ending, Receipt},
 };
 
 const LAST_CHANCE: Duration = Duration::from_secs(2);
@@ -29,7 +29,7 @@ impl Runtime {
     pub(super) async fn publish_end(&self, ending: &Ending, cancel: &CancellationToken) {
         let fields = || {
             let receipt = self.session().receipt();
-            let changed = Vec::from_iter(receipt.changes().into_iter().map(|change| change.path));
+            let changed = Vec::from_iter(receipt.changes().map(|change| &change.path));
             merged(json!(ending), json!({"answer": receipt.answer, "changed": changed}))
         };
         if let Ok(turn) = self.new_turn(for_closing_hooks(cancel)) {
@@ -51,12 +51,14 @@ impl Runtime {
 
     /// A misspelt MCP tool shows only once its server has listed its tools.
     fn warn_of_idle_hooks(&self) {
-        for hook in &self.config().hooks {
-            for share in self.tools.shares().iter().filter(|share| !share.tools.is_empty()) {
+        let (hooks, shares, tools) =
+            (&self.config().hooks, self.tools.shares(), self.tools.mcp_tools());
+        for hook in hooks {
+            for share in shares.iter().filter(|share| !share.tools.is_empty()) {
                 let prefix = format!("mcp_{}_", share.server.config().ns);
                 let is_idle = |pattern: &&NamePattern| {
                     pattern.to_string().starts_with(&prefix)
-                        && !self.tools.mcp_tools().iter().any(|tool| pattern.matches(&tool.name))
+                        && !tools.iter().any(|tool| pattern.matches(&tool.name))
                 };
                 for pattern in hook.trigger.matches.iter().filter(is_idle) {
                     self.kit.ask.warn(format!(
@@ -81,7 +83,7 @@ impl Runtime {
         };
         self.name_turn(&format!("hooks on {topic}"));
         let done = hooks(&turn).await;
-        self.close_checkpoints(&[], &[]).await;
+        self.close_checkpoints(&Receipt::default()).await;
         done
     }
 }

@@ -49,11 +49,7 @@ impl Runtime {
     }
 
     pub(super) fn chosen_in_session(&self) -> Result<Option<(ModelName, Option<Effort>)>> {
-        let transcript = self.session().transcript();
-        let last = transcript.records().iter().rev().find_map(|record| match &**record {
-            Record::Model { name, effort } => Some(name.parse().map(|name| (name, *effort))),
-            _ => None,
-        });
+        let last = self.session().model().map(|(name, effort)| Ok((name.parse()?, effort)));
         last.transpose().map_err(|why: String| Error::failed(why))
     }
 

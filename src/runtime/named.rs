@@ -14,7 +14,7 @@ use crate::{
     gate::{Caller, Ended, Tool, Turn},
     mcp::{Definition, Server},
     policy::Actor,
-    session::CallRecord,
+    session::{CallRecord, Receipt},
     text,
     tools::{LOAD_SKILL, McpEntry},
 };
@@ -222,11 +222,8 @@ impl Runtime {
     ) -> Result<(CallRecord, String)> {
         self.name_turn(label);
         let passed = self.pass(&turn.into(), named).await;
-        self.close_checkpoints(
-            passed.as_ref().map_or(&[], |(record, _)| std::slice::from_ref(record)),
-            &[],
-        )
-        .await;
+        let made = passed.as_ref().map(|(record, _)| Receipt::of_call(record));
+        self.close_checkpoints(&made.unwrap_or_default()).await;
         passed
     }
 
@@ -239,8 +236,12 @@ impl Runtime {
         let ended = self.gate.after(turn, self.gate.pass(turn, &call, &*tool).await).await;
         let text = ended.text().to_owned();
         self.gate.record(turn, remark.into_iter().fold(ended, Ended::remark), Caller::User)?;
-        let record =
-            turn.session.transcript().records().last().and_then(|record| record.call().cloned());
+        let record = turn
+            .session
+            .transcript()
+            .records()
+            .next_back()
+            .and_then(|record| record.call().cloned());
         Ok((record.ok_or_else(|| Error::failed("the call left no record"))?, text))
     }
 }

@@ -9,20 +9,18 @@ use url::Url;
 use super::{Runtime, conversation::Conversation};
 use crate::{
     agent::{Agent, Occasion, window},
-    egress::{Channel, Entry, Status},
+    egress::{Channel, Status},
     error::{Error, Kind, Result},
-    event::{Access, Change, Event, Origin, Outcome, Tier},
+    event::{Access, Change, Event, Origin, Tier},
     gate::Turn,
     model::Model,
     sandbox::Sandbox,
-    session::{CallRecord, Ending, Receipt, Record},
+    session::{Ending, Receipt, Record},
     sync::Locked,
     sync::blocking,
     text,
 };
 
-const PLANNING: &str = "[Plan mode is on: only read-only calls run. Look into the task, then answer with a plan for the user to approve.]";
-const NOT_PLANNING: &str = "[Plan mode is off.]";
 const TAKEN_BACK: &str = "The message does not fit the model, and is taken back. Shorten it, or save it in a file for the model to page through.";
 
 #[derive(Debug)]
@@ -93,10 +91,9 @@ impl Runtime {
         self.kit.shell.started_sandboxes().for_each(Sandbox::refresh);
     }
 
-    pub(super) async fn close_checkpoints(&self, calls: &[CallRecord], egress: &[Entry]) {
+    pub(super) async fn close_checkpoints(&self, receipt: &Receipt) {
         if !self.kit.checkpoints.is_idle() {
-            let (checkpoints, beyond) =
-                (self.kit.checkpoints.clone(), self.beyond_undo(calls, egress));
+            let (checkpoints, beyond) = (self.kit.checkpoints.clone(), self.beyond_undo(receipt));
             self.kit.report_settled(blocking(move || checkpoints.end_turn(beyond)).await);
         }
     }
@@ -116,57 +113,43 @@ impl Runtime {
         let ending = ended.map_err(hinted).unwrap_or_else(super::agents::ending_of);
         let has_failed = matches!(ending, Ending::Failed(_));
         self.publish_end(&ending, cancel).await;
-        let closed = session.append(Record::End {
-            time: Timestamp::now(),
-            ending,
-            egress: self.egress.take_unreported(),
-        });
+        session.note_egress(self.egress.take_unreported());
+        let closed = session.append(Record::End { time: Timestamp::now(), ending });
         if let (Err(error), false) = (closed, has_failed) {
             self.kit.ask.warn(error.to_string());
         }
         let receipt = session.receipt();
-        if let Some(index) = oversized {
-            self.rewind(index).err().inspect(|error| self.kit.ask.warn(error.to_string()));
+        if let Some(position) = oversized {
+            session.rewind(position).err().inspect(|error| self.kit.ask.warn(error.to_string()));
             self.kit.ask.emit(Event::Compose(typed));
             self.tokens_used();
         }
-        self.close_checkpoints(&receipt.calls, &receipt.egress).await;
+        self.close_checkpoints(&receipt).await;
         receipt
     }
 
     /// What the turn did that no checkpoint holds.
-    fn beyond_undo(&self, calls: &[CallRecord], egress: &[Entry]) -> Vec<String> {
-        let ran =
-            calls.iter().filter(|call| !matches!(call.outcome, Outcome::Denied | Outcome::Refused));
-        let of_calls = ran.flat_map(|call| {
-            let own = match call.access {
-                Some(Access::Git) => Some("commits, and whatever else changed in .git".into()),
-                Some(Access::Host) => Some(
-                    "whatever unconfined commands did outside the workspace, or in .git".into(),
-                ),
-                _ => (call.tool.starts_with("mcp_") && call.risk > Some(Tier::ReadOnly))
-                    .then(|| format!("the call to {}", call.tool)),
-            };
-            let is_outside = |change: &&Change| {
-                change.path.starts_with('/') && !self.workspace.contains(change.path.as_ref())
-            };
-            own.into_iter().chain(
-                call.changes
-                    .iter()
-                    .filter(is_outside)
-                    .map(|change| format!("{}, which is outside the workspace", change.path)),
-            )
+    fn beyond_undo(&self, receipt: &Receipt) -> Vec<String> {
+        let ran = receipt.calls.keys().filter(|kind| !kind.outcome.is_held_back());
+        let of_calls = ran.filter_map(|kind| match kind.access {
+            Some(Access::Git) => Some("commits, and whatever else changed in .git".into()),
+            Some(Access::Host) => {
+                Some("whatever unconfined commands did outside the workspace, or in .git".into())
+            }
+            _ => (kind.tool.starts_with("mcp_") && kind.risk > Some(Tier::ReadOnly))
+                .then(|| format!("the call to {}", kind.tool)),
         });
-        let sent = egress
-            .iter()
-            .filter(|entry| entry.status == Status::Sent && entry.channel != Channel::Model);
-        of_calls
-            .chain(
-                sent.filter_map(|entry| Some(format!("what was sent to {}", entry.host.as_ref()?))),
-            )
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect()
+        let is_outside = |change: &&Change| {
+            change.path.starts_with('/') && !self.workspace.contains(change.path.as_ref())
+        };
+        let outside = receipt.changes().filter(is_outside);
+        let outside =
+            outside.map(|change| format!("{}, which is outside the workspace", change.path));
+        let totals = receipt.traffic.totals().iter();
+        let sent = totals
+            .filter(|total| total.status == Status::Sent && total.channel != Channel::Model)
+            .filter_map(|total| Some(format!("what was sent to {}", total.host.as_ref()?)));
+        BTreeSet::from_iter(of_calls.chain(outside).chain(sent)).into_iter().collect()
     }
 
     async fn converse(
@@ -184,9 +167,11 @@ impl Runtime {
         self.policy.send_modify(|policy| policy.typed_urls.extend(urls_in(typed)));
         let attachment = attached.map(|(text, origin)| self.gate.admit(&text, origin));
         let news = std::mem::take(&mut *conversation.news.locked());
-        news.into_iter()
-            .chain(self.planning_news())
-            .for_each(|text| session.append_later(Record::Note { text }));
+        news.into_iter().for_each(|text| session.append_later(Record::Note { text }));
+        let is_on = self.policy().is_planning;
+        if is_on || session.transcript().is_planning {
+            session.append_later(Record::Planning { is_on });
+        }
         session.append(Record::User { time, text: text.clone(), attachment })?;
         let model = self.usable_model()?;
         tracing::info!(session = session.id(), model = %model.name(), "turn.start");
@@ -203,29 +188,9 @@ impl Runtime {
         self.agent(&model).run(&turn, &self.prompt_for(&turn.role)).await
     }
 
-    /// The model is told at each turn of plan mode, and once when that is over.
-    fn planning_news(&self) -> Option<String> {
-        if self.policy().is_planning {
-            Some(PLANNING.into())
-        } else {
-            self.was_planning().then(|| NOT_PLANNING.into())
-        }
-    }
-
-    fn was_planning(&self) -> bool {
-        let last =
-            self.session().transcript().records().iter().rev().find_map(|record| match &**record {
-                Record::Note { text } if text == PLANNING || text == NOT_PLANNING => {
-                    Some(text == PLANNING)
-                }
-                _ => None,
-            });
-        last == Some(true)
-    }
-
     /// For a session that is taken up where a person can end the mode.
     pub(super) fn resume_planning(&self) {
-        if self.was_planning() && !self.policy().is_planning {
+        if self.session().transcript().is_planning && !self.policy().is_planning {
             self.set_planning(true);
             self.kit.ask.warn("plan mode is still on; /plan off ends it");
         }

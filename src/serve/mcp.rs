@@ -101,19 +101,11 @@ async fn carry_out(
 }
 
 fn result(receipt: &Receipt) -> Value {
-    let texts = [
-        Some(receipt.answer.clone()),
-        turn::ending(&receipt.ending),
-        Some(turn::receipt(receipt).to_string()),
-    ];
-    let texts = texts.into_iter().flatten().filter(|text| !text.trim().is_empty());
-    let content = Vec::from_iter(
-        texts.map(|text| json!({"type": "text", "text": mask::apply(text.trim_end())})),
-    );
-    let whole = serde_json::from_str::<Value>(&text::json_line(&headless::result(
-        receipt,
-        &receipt.answer,
-    )))
-    .ok();
+    let as_content = |text: String| json!({"type": "text", "text": mask::apply(&text)});
+    let content = Vec::from_iter(turn::account(receipt).map(as_content));
+    let whole = headless::result(receipt, &receipt.answer)
+        .unwrap_or_else(|error| headless::failure(&error));
+    // By way of text, which is where credentials are masked.
+    let whole = serde_json::from_str::<Value>(&text::json_line(&whole)).ok();
     json!({"content": content, "structuredContent": whole, "isError": receipt.ending != Ending::Answered})
 }

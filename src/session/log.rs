@@ -1,27 +1,24 @@
-//! The records in memory, what follows from them, and keeping the disk level with both.
+//! The log on disk, what follows from it in memory, and keeping the two level.
 
-use std::{collections::VecDeque, fs::File, io::Write, path::PathBuf, sync::Arc};
+use std::{collections::VecDeque, fs::File, io::Write, ops::Range, path::PathBuf, sync::Arc};
 
-use super::{FORMAT, Record, Transcript};
+use super::{Position, Receipt, Record, Transcript};
 use crate::{
+    config::Effort,
     error::{Error, Result},
     event::Usage,
     policy::Intake,
-    store::{self, Journal},
+    store::{self, Excerpt, Journal},
 };
 
 pub struct Log {
     journal: Journal,
-    /// Less those that were rewound.
-    pub records: Arc<Vec<Arc<Record>>>,
-    /// So many of them have lost what only a request needs.
-    pub thinned: usize,
-    /// Neither compaction nor a rewind takes anything out of it.
-    pub intake: Intake,
-    pub loaded: Vec<String>,
-    pub spent: Usage,
-    /// A rewind does not change it.
-    pub agent: Option<String>,
+    pub transcript: Arc<Transcript>,
+    pub standing: Standing,
+    receipt: Receipt,
+    /// Where in the file the last turn that it has begins.
+    turn_offset: u64,
+    rewound: Rewound,
     unwritten: VecDeque<Arc<Record>>,
     /// How many records the file has.
     pub written: usize,
@@ -30,22 +27,52 @@ pub struct Log {
     draft: Option<File>,
 }
 
+/// What neither a compaction nor a rewind takes back.
+#[derive(Default)]
+pub struct Standing {
+    pub intake: Intake,
+    pub loaded: Vec<String>,
+    pub spent: Usage,
+    pub agent: Option<String>,
+    pub model: Option<(String, Option<Effort>)>,
+}
+
+/// The records that rewinds have taken out of the conversation, and the rewinds themselves.
+#[derive(Default)]
+pub struct Rewound(Vec<Range<Position>>);
+
+/// A log's records from some point on, as they were at one instant.
+#[derive(Debug, Clone, Default)]
+pub struct Stretch {
+    written: Excerpt,
+    unwritten: Vec<Arc<Record>>,
+}
+
 impl Log {
     pub fn new(journal: Journal, draft_path: PathBuf) -> Self {
-        let (records, intake, loaded, spent, unwritten) = Default::default();
+        let (transcript, standing, receipt, rewound, unwritten) = Default::default();
         Self {
             journal,
-            records,
-            intake,
-            loaded,
-            spent,
-            agent: None,
+            transcript,
+            standing,
+            receipt,
+            turn_offset: 0,
+            rewound,
             unwritten,
             written: 0,
-            thinned: 0,
             draft_path,
             draft: None,
         }
+    }
+
+    /// Takes in what the file already has.
+    pub fn load(&mut self) -> Result<()> {
+        for record in self.since(0).read() {
+            self.take_in(&record?);
+            self.written += 1;
+        }
+        self.turn_offset = self.journal.length();
+        if self.rewound.0.is_empty() { Ok(()) } else { self.retell(&(0..0)) }
     }
 
     pub fn is_on_disk(&self) -> bool {
@@ -54,13 +81,17 @@ impl Log {
 
     pub fn postpone(&mut self, record: Record) {
         let record = Arc::new(record);
-        self.unwritten.push_back(record.clone());
-        self.take_in(record);
+        self.take_in(&record);
+        self.unwritten.push_back(record);
     }
 
     pub fn flush(&mut self) -> Result<()> {
         while let Some(record) = self.unwritten.front() {
+            let offset = self.journal.length();
             self.journal.append(record)?;
+            if matches!(**record, Record::User { .. }) {
+                self.turn_offset = offset;
+            }
             self.unwritten.pop_front();
             self.written += 1;
         }
@@ -68,48 +99,41 @@ impl Log {
         Ok(())
     }
 
-    pub fn take_in(&mut self, record: Arc<Record>) {
-        if let Some(admitted) = record.admitted() {
-            for flag in admitted.flags() {
-                self.intake.flags.extend((!self.intake.flags.contains(flag)).then(|| flag.clone()));
-            }
-            self.intake.has_outside |= admitted.origin().is_outside();
-            self.intake.has_sensitive |= admitted.origin().is_local();
-        }
-        if let Some(call) = record.call() {
-            self.intake.has_sensitive |= call.sensitive;
-            for tool in &call.loads {
-                self.loaded.extend((!self.loaded.contains(tool)).then(|| tool.clone()));
-            }
-        }
-        if let Record::Agent { name } = &*record {
-            self.agent = Some(name.clone());
-        }
-        self.spent += record.usage();
-        keep(Arc::make_mut(&mut self.records), record);
+    pub fn rewind(&mut self, to: Position) -> Result<()> {
+        self.retell(&(to..Position::MAX))?;
+        self.postpone(Record::Rewind { to });
+        self.flush()
     }
 
-    /// Lets go of what a compaction stands for, so that memory follows the request and not the session.
-    pub fn thin_out(&mut self) {
-        let kept_from = Transcript(self.records.clone()).kept_from();
-        for record in Arc::make_mut(&mut self.records).iter_mut().take(kept_from).skip(self.thinned)
-        {
-            *record = record.thinned().map_or_else(|| record.clone(), Arc::new);
-        }
-        self.thinned = kept_from;
+    pub fn receipt(&self) -> Receipt {
+        let mut receipt = self.receipt.clone();
+        receipt.records = self.since(self.turn_offset);
+        receipt
     }
 
-    /// Reads that back, for a rewind that may undo the compaction.
-    pub fn fill_in(&mut self) -> Result<()> {
-        if self.thinned > 0 {
-            self.flush()?;
-            let mut records = Vec::new();
-            Journal::read::<Record>(self.journal.path(), FORMAT)?
-                .into_iter()
-                .for_each(|record| keep(&mut records, record.into()));
-            (self.records, self.thinned) = (records.into(), 0);
+    fn take_in(&mut self, record: &Arc<Record>) {
+        let position = self.written + self.unwritten.len();
+        self.standing.take_in(record);
+        self.rewound.take_in(position, record);
+        self.receipt.take_in(record);
+        Arc::make_mut(&mut self.transcript).take_in(position, record);
+    }
+
+    /// Builds the transcript anew from the log, since a rewind may take a compaction back.
+    fn retell(&mut self, left_out: &Range<Position>) -> Result<()> {
+        let mut transcript = Transcript::default();
+        for (position, record) in self.since(0).read().enumerate() {
+            if !left_out.contains(&position) && !self.rewound.contains(position) {
+                transcript.take_in(position, &record?);
+            }
         }
+        transcript.end = self.transcript.end;
+        self.transcript = transcript.into();
         Ok(())
+    }
+
+    fn since(&self, offset: u64) -> Stretch {
+        Stretch { written: self.journal.since(offset), unwritten: self.unwritten.clone().into() }
     }
 
     pub fn note_streamed(&mut self, text: &str) -> Result<()> {
@@ -133,9 +157,44 @@ impl Log {
     }
 }
 
-fn keep(records: &mut Vec<Arc<Record>>, record: Arc<Record>) {
-    match *record {
-        Record::Rewind { to } => records.truncate(to),
-        _ => records.push(record),
+impl Standing {
+    fn take_in(&mut self, record: &Record) {
+        if let Some(admitted) = record.admitted() {
+            for flag in admitted.flags() {
+                self.intake.flags.extend((!self.intake.flags.contains(flag)).then(|| flag.clone()));
+            }
+            self.intake.has_outside |= admitted.origin().is_outside();
+            self.intake.has_sensitive |= admitted.origin().is_local();
+        }
+        if let Some(call) = record.call() {
+            self.intake.has_sensitive |= call.sensitive;
+            for tool in &call.loads {
+                self.loaded.extend((!self.loaded.contains(tool)).then(|| tool.clone()));
+            }
+        }
+        match record {
+            Record::Agent { name } => self.agent = Some(name.clone()),
+            Record::Model { name, effort } => self.model = Some((name.clone(), *effort)),
+            _ => {}
+        }
+        self.spent += record.usage();
+    }
+}
+
+impl Rewound {
+    pub fn take_in(&mut self, position: Position, record: &Record) {
+        if let Record::Rewind { to } = *record {
+            self.0.push(to..position + 1);
+        }
+    }
+
+    pub fn contains(&self, position: Position) -> bool {
+        self.0.iter().any(|range| range.contains(&position))
+    }
+}
+
+impl Stretch {
+    pub fn read(&self) -> impl Iterator<Item = Result<Arc<Record>>> {
+        self.written.read().chain(self.unwritten.iter().cloned().map(Ok))
     }
 }

@@ -1,5 +1,6 @@
 //! The append-only log of a conversation. The request, the receipt and `--json` are views of it.
 
+mod deeds;
 mod log;
 mod receipt;
 mod record;
@@ -13,12 +14,15 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-pub use receipt::Receipt;
+pub use deeds::Deeds;
+pub use receipt::{Items, NotDone, Receipt};
 pub use record::{CallRecord, Compaction, Ending, Record};
 pub use shelf::{Shelf, Stored};
-pub use transcript::Transcript;
+pub use transcript::{Position, Said, Transcript};
 
 use crate::{
+    config::Effort,
+    egress::Entry,
     error::Result,
     event::Usage,
     policy::Intake,
@@ -94,12 +98,22 @@ impl Session {
             _ => Ok(()),
         });
         let mut log = self.log.locked();
-        let is_rewind = matches!(record, Record::Rewind { .. });
-        let moves_the_cut = is_rewind || matches!(record, Record::Compact(_));
-        is_rewind.then(|| log.fill_in()).transpose()?;
         log.postpone(record);
-        moves_the_cut.then(|| log.thin_out());
         log.flush().and(told)
+    }
+
+    /// A subagent's count for the conversation that it works for.
+    pub fn note_egress(&self, entries: Vec<Entry>) {
+        match &self.parent {
+            Some((parent, _)) => parent.note_egress(entries),
+            None if entries.is_empty() => {}
+            None => self.log.locked().postpone(Record::Egress { entries }),
+        }
+    }
+
+    /// Drops the record at `to` and all after it from the conversation. The log keeps them.
+    pub fn rewind(&self, to: Position) -> Result<()> {
+        self.log.locked().rewind(to)
     }
 
     /// It is written with the next record, so that a session in which nothing is said leaves no file.
@@ -130,35 +144,41 @@ impl Session {
         self.log.locked().forget_streamed();
     }
 
-    pub fn transcript(&self) -> Transcript {
-        Transcript(self.log.locked().records.clone())
+    pub fn transcript(&self) -> Arc<Transcript> {
+        self.log.locked().transcript.clone()
     }
 
     /// A subagent shares its parent's, since its task and its report pass between them.
     pub fn intake(&self) -> Intake {
-        self.parent
-            .as_ref()
-            .map_or_else(|| self.log.locked().intake.clone(), |(parent, _)| parent.intake())
+        self.parent.as_ref().map_or_else(
+            || self.log.locked().standing.intake.clone(),
+            |(parent, _)| parent.intake(),
+        )
     }
 
     pub fn agent(&self) -> Option<String> {
-        self.log.locked().agent.clone()
+        self.log.locked().standing.agent.clone()
+    }
+
+    /// The one that the user last chose for it.
+    pub fn model(&self) -> Option<(String, Option<Effort>)> {
+        self.log.locked().standing.model.clone()
     }
 
     /// The deferred tools that the model has found or called, oldest first.
     pub fn loaded_tools(&self) -> Vec<String> {
-        self.log.locked().loaded.clone()
+        self.log.locked().standing.loaded.clone()
     }
 
     /// Of the whole session, with what was rewound.
     pub fn spent(&self) -> Usage {
-        self.log.locked().spent
+        self.log.locked().standing.spent
     }
 
     /// What happened since the user last spoke.
     pub fn receipt(&self) -> Receipt {
-        let log = self.log.locked();
-        let start = log.records.iter().rposition(|record| matches!(**record, Record::User { .. }));
-        Receipt::of(&self.id, &log.records[start.unwrap_or(0)..])
+        let mut receipt = self.log.locked().receipt();
+        receipt.session.clone_from(&self.id);
+        receipt
     }
 }

@@ -1,98 +1,135 @@
-//! What one turn did, read from the log and never from the model's account of it.
+//! What one turn did, added up from its records and never from the model's account of it.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
-use super::{CallRecord, Ending, Record};
+use jiff::Timestamp;
+
+use super::{CallRecord, Ending, Record, log::Stretch};
 use crate::{
-    egress::{Entry, Status},
-    event::{Change, Outcome, Usage},
+    egress::{Entry, Status, Traffic},
+    error::Result,
+    event::{Access, Change, Outcome, Tier, Usage},
 };
 
-#[derive(Debug)]
+#[derive(Debug, Clone, Default)]
 pub struct Receipt {
     pub session: String,
     pub ending: Ending,
     /// The model's last words, if they came after its last call.
     pub answer: String,
-    pub calls: Vec<CallRecord>,
-    pub egress: Vec<Entry>,
+    /// How many there were of each kind.
+    pub calls: BTreeMap<CallKind, usize>,
+    /// Calls that did not succeed, unless the same thing was done later in the turn.
+    pub not_done: Vec<NotDone>,
+    pub traffic: Traffic,
     pub usage: Usage,
     pub elapsed: Duration,
+    started: Option<Timestamp>,
+    changes: BTreeMap<String, Change>,
+    pub(super) records: Stretch,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CallKind {
+    pub tool: String,
+    pub risk: Option<Tier>,
+    pub access: Option<Access>,
+    pub outcome: Outcome,
+}
+
+#[derive(Debug, Clone)]
+pub struct NotDone {
+    pub tool: String,
+    pub subject: String,
+    pub outcome: Outcome,
+    pub reason: Option<String>,
+    /// A failed command may then have been put right.
+    pub is_changed_after: bool,
+}
+
+/// Each call and each ledger entry of a turn.
+pub struct Items<Call> {
+    pub calls: Vec<Call>,
+    pub egress: Vec<Entry>,
 }
 
 impl Receipt {
-    pub(super) fn of(session: &str, turn: &[Arc<Record>]) -> Self {
-        let mut receipt = Self {
-            session: session.into(),
-            ending: Ending::Interrupted,
-            answer: String::new(),
-            calls: Vec::new(),
-            egress: Vec::new(),
-            usage: Usage::default(),
-            elapsed: Duration::ZERO,
-        };
-        let mut started = None;
-        for record in turn {
-            receipt.usage += record.usage();
-            match &**record {
-                Record::User { time, .. } => started = Some(*time),
-                Record::Assistant(reply) => {
-                    receipt.answer =
-                        if reply.calls.is_empty() { reply.text.clone() } else { String::new() };
-                }
-                Record::Result(call)
-                | Record::Fetched(call)
-                | Record::Hook(call)
-                | Record::Delegated { call, .. } => receipt.calls.push(call.clone()),
-                Record::End { time, ending, egress } => {
-                    (receipt.ending, receipt.egress) = (ending.clone(), egress.clone());
-                    receipt.elapsed = time.duration_since(started.unwrap_or(*time)).unsigned_abs();
-                }
-                _ => {}
-            }
-        }
+    /// For a call that belongs to no turn.
+    pub fn of_call(call: &CallRecord) -> Self {
+        let mut receipt = Self::default();
+        receipt.count(call);
         receipt
+    }
+
+    pub(super) fn take_in(&mut self, record: &Record) {
+        match record {
+            Record::User { time, .. } => *self = Self { started: Some(*time), ..Self::default() },
+            Record::Assistant(reply) => {
+                self.answer =
+                    if reply.calls.is_empty() { reply.text.clone() } else { String::new() };
+            }
+            Record::Egress { entries } => entries.iter().for_each(|entry| self.traffic.add(entry)),
+            Record::End { time, ending } => {
+                self.ending = ending.clone();
+                self.elapsed = time.duration_since(self.started.unwrap_or(*time)).unsigned_abs();
+            }
+            other => other.call_or_hook().into_iter().for_each(|call| self.count(call)),
+        }
+        self.usage += record.usage();
+    }
+
+    fn count(&mut self, call: &CallRecord) {
+        let CallRecord { ref tool, ref subject, risk, access, outcome, .. } = *call;
+        *self.calls.entry(CallKind { tool: tool.clone(), risk, access, outcome }).or_default() += 1;
+        for change in &call.changes {
+            let none_yet = || Change { added: 0, removed: 0, ..change.clone() };
+            let total = self.changes.entry(change.path.clone()).or_insert_with(none_yet);
+            (total.added, total.removed) =
+                (total.added + change.added, total.removed + change.removed);
+        }
+        self.not_done.retain_mut(|earlier| {
+            earlier.is_changed_after |= !call.changes.is_empty();
+            (&earlier.tool, &earlier.subject) != (tool, subject)
+        });
+        // A failed look at files is no loss.
+        let is_a_miss =
+            outcome == Outcome::Failed && matches!(&**tool, "read_file" | "list_files" | "search");
+        self.not_done.extend((outcome != Outcome::Ok && !is_a_miss).then(|| NotDone {
+            tool: tool.clone(),
+            subject: subject.clone(),
+            outcome,
+            reason: call.reason.clone(),
+            is_changed_after: false,
+        }));
+    }
+
+    /// For a turn that could not begin.
+    pub fn ending_in(self, ending: Ending) -> Self {
+        Self { ending, ..self }
     }
 
     /// Whether a call or a connection was denied or refused.
     pub fn was_held_back(&self) -> bool {
-        self.calls.iter().any(|call| matches!(call.outcome, Outcome::Denied | Outcome::Refused))
-            || self.egress.iter().any(|entry| entry.status == Status::Blocked)
-    }
-
-    /// For a failed command, which may then have been put right.
-    pub fn is_changed_after(&self, call: &CallRecord) -> bool {
-        self.calls
-            .iter()
-            .skip_while(|other| !std::ptr::eq(*other, call))
-            .skip(1)
-            .any(|later| !later.changes.is_empty())
+        self.calls.keys().any(|kind| kind.outcome.is_held_back())
+            || self.traffic.count(Status::Blocked) > 0
     }
 
     /// One total for each file.
-    pub fn changes(&self) -> Vec<Change> {
-        let mut totals: BTreeMap<&str, Change> = BTreeMap::new();
-        for change in self.calls.iter().flat_map(|call| &call.changes) {
-            let total = totals.entry(&change.path).or_insert_with(|| Change {
-                added: 0,
-                removed: 0,
-                ..change.clone()
-            });
-            (total.added, total.removed) =
-                (total.added + change.added, total.removed + change.removed);
-        }
-        totals.into_values().collect()
+    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.changes.values()
     }
 
-    /// Calls that did not succeed, unless the same thing was done later in the turn. A failed look at files is no loss.
-    pub fn not_done(&self) -> Vec<&CallRecord> {
-        let mut open: Vec<&CallRecord> = Vec::new();
-        for call in &self.calls {
-            open.retain(|earlier| (&earlier.tool, &earlier.subject) != (&call.tool, &call.subject));
-            let is_a_miss = call.outcome == Outcome::Failed
-                && matches!(&*call.tool, "read_file" | "list_files" | "search");
-            open.extend((call.outcome != Outcome::Ok && !is_a_miss).then_some(call));
+    /// Read back from the log, since a long turn has too many to hold. `keep` takes what it needs of a call.
+    pub fn items<Call>(&self, keep: impl Fn(&CallRecord) -> Call) -> Result<Items<Call>> {
+        let (mut calls, mut egress) = (Vec::new(), Vec::<Entry>::new());
+        for record in self.records.read() {
+            match &*record? {
+                Record::User { .. } => (calls, egress) = Default::default(),
+                Record::Egress { entries } => egress.extend_from_slice(entries),
+                other => calls.extend(other.call_or_hook().map(&keep)),
+            }
         }
-        open
+        egress.sort_by_key(|entry| entry.time);
+        Ok(Items { calls, egress })
     }
 }

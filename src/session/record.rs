@@ -1,15 +1,21 @@
 //! The lines of a session log. Changing how one is stored changes the format's version.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Position;
 use crate::{
     config::Effort,
     egress::Entry,
-    event::{Access, Change, JsonMap, Message, Outcome, Reply, Tier, Usage},
+    event::{Access, Change, Message, Outcome, Reply, Tier, Usage},
     quarantine::Admitted,
 };
+
+const PLANNING: &str = "[Plan mode is on: only read-only calls run. Look into the task, then answer with a plan for the user to approve.]";
+const NOT_PLANNING: &str = "[Plan mode is off.]";
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -37,6 +43,10 @@ pub enum Record {
     Note {
         text: String,
     },
+    /// The model is told at each turn of plan mode, and once when that is over.
+    Planning {
+        is_on: bool,
+    },
     Assistant(Reply),
     Result(CallRecord),
     /// A call that the user made: a resource that they mentioned, a server's prompt, `weir mcp call`.
@@ -59,16 +69,19 @@ pub enum Record {
         name: String,
         effort: Option<Effort>,
     },
-    Compact(Box<Compaction>),
-    /// The conversation goes on with only this many of the records before.
+    Compact(Arc<Compaction>),
+    /// The conversation goes on with only the records before this one.
     Rewind {
-        to: usize,
+        to: Position,
+    },
+    /// What has crossed the boundary since the last of these.
+    Egress {
+        entries: Vec<Entry>,
     },
     /// Closes a turn.
     End {
         time: Timestamp,
         ending: Ending,
-        egress: Vec<Entry>,
     },
 }
 
@@ -81,7 +94,7 @@ pub struct Compaction {
     pub notes: Admitted,
     /// The same with no fence, for the next compaction.
     pub plain_notes: String,
-    pub kept_from: usize,
+    pub kept_from: Position,
     pub usage: Usage,
 }
 
@@ -117,12 +130,13 @@ pub struct CallRecord {
     pub result: Admitted,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "status", content = "reason", rename_all = "snake_case")]
 pub enum Ending {
     Answered,
     /// At a limit: steps, repeats or the length of a reply.
     Stopped(String),
+    #[default]
     Interrupted,
     Failed(String),
 }
@@ -136,6 +150,10 @@ impl Record {
                 images: &[],
             }),
             Self::Note { text } | Self::Steer { text, .. } => {
+                Some(Message::User { text, attachment: None, images: &[] })
+            }
+            Self::Planning { is_on } => {
+                let text = if *is_on { PLANNING } else { NOT_PLANNING };
                 Some(Message::User { text, attachment: None, images: &[] })
             }
             Self::Fetched(CallRecord { result, .. }) => Some(Message::User {
@@ -161,8 +179,14 @@ impl Record {
             | Self::Hook(_)
             | Self::Spent(_)
             | Self::Compact(_)
+            | Self::Egress { .. }
             | Self::Rewind { .. } => None,
         }
+    }
+
+    /// How much it adds to a request.
+    pub fn bytes(&self) -> usize {
+        self.message().map_or(0, |message| message.bytes())
     }
 
     pub fn call(&self) -> Option<&CallRecord> {
@@ -172,35 +196,15 @@ impl Record {
         }
     }
 
+    pub fn call_or_hook(&self) -> Option<&CallRecord> {
+        if let Self::Hook(call) = self { Some(call) } else { self.call() }
+    }
+
     pub fn users_words(&self) -> Option<&str> {
         match self {
             Self::User { text, .. } | Self::Steer { text, .. } => Some(text),
             _ => None,
         }
-    }
-
-    /// Less what only a request needs, if that is anything.
-    pub(super) fn thinned(&self) -> Option<Self> {
-        let thin = |call: &CallRecord| CallRecord { result: call.result.emptied(), ..call.clone() };
-        Some(match self {
-            Self::Result(call) => Self::Result(thin(call)),
-            Self::Fetched(call) => Self::Fetched(thin(call)),
-            Self::Hook(call) => Self::Hook(thin(call)),
-            Self::Delegated { agent, call } => {
-                Self::Delegated { agent: agent.clone(), call: thin(call) }
-            }
-            Self::Assistant(reply) => Self::Assistant(Reply {
-                calls: Vec::new(),
-                opaque: JsonMap::new(),
-                ..reply.clone()
-            }),
-            Self::User { time, text, attachment } => Self::User {
-                time: *time,
-                text: text.clone(),
-                attachment: attachment.as_ref().map(Admitted::emptied),
-            },
-            _ => return None,
-        })
     }
 
     pub(super) fn usage(&self) -> Usage {

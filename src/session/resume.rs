@@ -21,11 +21,7 @@ impl Session {
         journal.claim()?;
         let session = Self::of(stored.folder(), &stored.id, journal);
         let mut log = session.log.locked();
-        for record in stored.records()? {
-            log.written += 1;
-            log.take_in(record.into());
-        }
-        log.thin_out();
+        log.load()?;
         let streamed = fs::read(&log.draft_path).unwrap_or_default();
         let streamed = String::from_utf8_lossy(&streamed);
         if let Some(text) = streamed.strip_prefix(&format!("{}\n", log.written)) {
@@ -38,10 +34,8 @@ impl Session {
         }
         // What is on record as asked for is never made again.
         let mut open: Vec<ToolCall> = Vec::new();
-        let last_step =
-            log.records.iter().rposition(|record| matches!(**record, Record::Assistant(_)));
-        for record in &log.records[last_step.unwrap_or(0)..] {
-            match &**record {
+        for record in log.transcript.records() {
+            match record {
                 Record::Assistant(reply) => open.clone_from(&reply.calls),
                 Record::Result(result) => open.retain(|call| call.id != result.id),
                 _ => {}

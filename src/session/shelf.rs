@@ -8,7 +8,7 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{FORMAT, Record, Transcript, log::Log};
+use super::{FORMAT, Record, log::Rewound};
 use crate::{
     error::{Error, Result},
     store::{self, Journal},
@@ -125,22 +125,18 @@ impl Stored {
         self.path.parent().unwrap_or(&self.path)
     }
 
-    /// A damaged line is an error, since it may be the one that says what the conversation took in.
-    pub(super) fn records(&self) -> Result<Vec<Record>> {
-        Journal::read(&self.path, FORMAT)
-    }
-
-    /// To look at: what can be read of it, and the error for the rest. Another weir may be writing it.
-    pub fn transcript(&self) -> (Transcript, Option<Error>) {
-        let mut log = Log::new(Journal::new(self.path.clone(), FORMAT), PathBuf::new());
-        let (records, damage) = Journal::salvage::<Record>(&self.path, FORMAT);
-        records.into_iter().for_each(|record| log.take_in(record.into()));
-        (Transcript(log.records), damage)
+    /// To look at: what can be read and was not rewound, and the error for the rest. Another weir may be writing it.
+    pub fn records(&self) -> (Vec<Record>, Option<Error>) {
+        let (all, damage) = Journal::salvage::<Record>(&self.path, FORMAT);
+        let mut rewound = Rewound::default();
+        all.iter().enumerate().for_each(|(position, record)| rewound.take_in(position, record));
+        let standing = all.into_iter().enumerate().filter(|(at, _)| !rewound.contains(*at));
+        (standing.map(|(_, record)| record).collect(), damage)
     }
 
     /// Why it has no title, if that is not for want of a message.
     fn damage(&self) -> Option<Error> {
-        self.title.is_empty().then(|| self.records().err())?
+        self.title.is_empty().then(|| self.records().1)?
     }
 
     /// `forget` is first given all that the user said in it.

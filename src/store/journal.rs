@@ -2,9 +2,11 @@
 
 use std::{
     fs::{self, File},
-    io::{self, Read, Write},
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write},
+    ops::Range,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -48,7 +50,7 @@ impl Format<'_> {
 pub struct Journal {
     path: PathBuf,
     format: Format<'static>,
-    file: Option<File>,
+    file: Option<Arc<File>>,
     /// For a file that only this process may write: how long it is up to its last whole line.
     exclusive: Option<u64>,
 }
@@ -81,10 +83,10 @@ impl Journal {
     }
 
     fn write(&mut self, record: &impl Serialize) -> io::Result<()> {
-        let mut file = self.file.take().map_or_else(|| self.open(), Ok)?;
+        let file = self.file.take().map_or_else(|| self.open(), Ok)?;
         let line = serde_json::to_string(record)? + "\n";
         let line = mask::apply(&line);
-        let written = file.write_all(line.as_bytes());
+        let written = (&*file).write_all(line.as_bytes());
         match (&written, &mut self.exclusive) {
             (Ok(()), length) => length.iter_mut().for_each(|length| *length += line.len() as u64),
             (Err(_), Some(length)) => drop(file.set_len(*length)),
@@ -95,7 +97,7 @@ impl Journal {
         written
     }
 
-    fn open(&mut self) -> io::Result<File> {
+    fn open(&mut self) -> io::Result<Arc<File>> {
         let mut file = super::append_private(&self.path)?;
         let header = self.format.header();
         // Even those who share a file take turns here, since two may find it new at once.
@@ -105,14 +107,14 @@ impl Journal {
             file.lock()?
         }
         let length = file.metadata()?.len();
-        let (reader, mut start) = (File::open(&self.path)?, Vec::new());
-        (&reader).take(LONGEST_HEADER).read_to_end(&mut start)?;
+        let mut start = Vec::new();
+        (&file).take(LONGEST_HEADER).read_to_end(&mut start)?;
         if self.format.records_in(&start).map_err(io::Error::other)?.is_none() {
             file.set_len(0)?;
             file.write_all(header.as_bytes())?;
         } else {
             let mut last = [0];
-            reader.read_exact_at(&mut last, length - 1)?;
+            file.read_exact_at(&mut last, length - 1)?;
             if last != *b"\n" {
                 file.write_all(b"\n")?;
             }
@@ -121,7 +123,17 @@ impl Journal {
             Some(length) => *length = file.metadata()?.len(),
             None => file.unlock()?,
         }
-        Ok(file)
+        Ok(file.into())
+    }
+
+    /// Of an exclusive one that is open.
+    pub fn length(&self) -> u64 {
+        self.exclusive.unwrap_or(0)
+    }
+
+    /// What it has now, from what was once its [length](Self::length).
+    pub fn since(&self, offset: u64) -> Excerpt {
+        Excerpt { path: self.path.clone(), file: self.file.clone(), bytes: offset..self.length() }
     }
 
     /// Every record. A missing file has none, and only a line that a crash tore is passed over.
@@ -141,11 +153,7 @@ impl Journal {
         };
         let damaged =
             lines.iter().position(|line| line.as_ref().is_err_and(|error| !error.is_eof()));
-        let error = |index| {
-            Error::failed(format!("{} has a damaged line, number {}", path.display(), index + 1))
-                .hint("Mend it, or move the file out of the way.")
-        };
-        (lines.into_iter().flatten().collect(), damaged.map(error))
+        (lines.into_iter().flatten().collect(), damaged.map(|index| damage(path, index)))
     }
 
     fn lines<T: DeserializeOwned>(
@@ -165,6 +173,37 @@ impl Journal {
             .map(serde_json::from_slice)
             .collect())
     }
+}
+
+/// Some whole lines of a journal. They can be read even once the file has been moved.
+#[derive(Debug, Clone, Default)]
+pub struct Excerpt {
+    path: PathBuf,
+    file: Option<Arc<File>>,
+    bytes: Range<u64>,
+}
+
+impl Excerpt {
+    /// As [`Journal::read`], but one record at a time.
+    pub fn read<T: DeserializeOwned>(&self) -> impl Iterator<Item = Result<T>> {
+        let lines = self.file.iter().flat_map(|file| {
+            let Range { start, end } = self.bytes;
+            let unreached = (&**file).seek(SeekFrom::Start(start)).err().map(Err);
+            let lines = BufReader::new((&**file).take(end - start)).split(b'\n');
+            unreached.into_iter().chain(lines).enumerate()
+        });
+        lines.filter_map(|(index, line)| match line.map(|line| serde_json::from_slice(&line)) {
+            Err(error) => Some(Err(Error::io("read", &self.path, &error))),
+            Ok(_) if index == 0 && self.bytes.start == 0 => None,
+            Ok(Err(error)) if error.is_eof() => None,
+            Ok(record) => Some(record.map_err(|_| damage(&self.path, index))),
+        })
+    }
+}
+
+fn damage(path: &Path, index: usize) -> Error {
+    Error::failed(format!("{} has a damaged line, number {}", path.display(), index + 1))
+        .hint("Mend it, or move the file out of the way.")
 }
 
 pub fn in_use(path: &Path) -> Error {

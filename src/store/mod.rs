@@ -13,7 +13,7 @@ use std::{
 };
 
 pub use dirs::Dirs;
-pub use journal::{Format, Journal, in_use};
+pub use journal::{Excerpt, Format, Journal, in_use};
 pub use replace::replace;
 
 use crate::error::{Error, Result};
@@ -25,7 +25,7 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 /// Opens a file that only its owner can read for appending, and creates what is missing.
 pub fn append_private(path: &Path) -> io::Result<File> {
     path.parent().map_or(Ok(()), create_private_dir)?;
-    OpenOptions::new().create(true).append(true).mode(0o600).open(path)
+    OpenOptions::new().create(true).read(true).append(true).mode(0o600).open(path)
 }
 
 /// A file that only its owner can read. It appears whole, in place of any that is there.

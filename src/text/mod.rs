@@ -4,6 +4,7 @@ mod cut;
 mod escape;
 mod fuzzy;
 pub mod mask;
+mod recent;
 pub mod secret;
 mod words;
 
@@ -12,6 +13,7 @@ use std::{borrow::Cow, fmt::Write};
 pub use cut::{HeadAndTail, clip, last_drawn};
 pub use escape::{is_invisible, json_line, printable, printable_line};
 pub use fuzzy::fuzzy;
+pub use recent::Recent;
 pub use words::{
     command_line, count, did_you_mean, did_you_mean_or, is_yes, quoted_words, seconds, size,
     slip_of, some_of, thousands,

@@ -53,10 +53,8 @@ impl LoadSkill {
     /// Those that compaction has dropped do not count.
     fn body(&self, skill: &Skill, turn: &Turn) -> Result<Output, Output> {
         let transcript = turn.session.transcript();
-        let own = transcript.records()[transcript.kept_from()..]
-            .iter()
-            .filter(|record| record.message().is_some());
-        let calls = own
+        let calls = transcript
+            .records()
             .filter_map(|record| record.call())
             .filter(|call| call.tool == LOAD_SKILL && call.outcome == Outcome::Ok);
         let others: HashSet<&str> = calls

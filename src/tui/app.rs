@@ -77,7 +77,7 @@ impl<'a> App<'a> {
             context_tokens: runtime
                 .session()
                 .transcript()
-                .last_count()
+                .last_count
                 .map_or(0, |(tokens, _)| tokens),
             to_copy: None,
             needs_user: false,
