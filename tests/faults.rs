@@ -1,6 +1,9 @@
 //! What can befall a run: a kill, a full disk, other weirs and a crowd of bad servers.
 
-use std::{collections::HashSet, fs, path::Path, process::Child, thread, time::Duration};
+use std::{
+    collections::HashSet, fs, os::unix::process::ExitStatusExt, path::Path, process::Child, thread,
+    time::Duration,
+};
 
 use crate::support::{
     isolation::{As, isolated},
@@ -8,23 +11,30 @@ use crate::support::{
 };
 
 const KILLS: u64 = 200;
-const EDITS: usize = 3;
+/// Kills are aimed at this many steps. The run goes on for longer, and never ends.
+const AIMED_AT: usize = 8;
+const STEPS: usize = 40;
 
 fn version(number: usize) -> String {
     format!("version {number}\n{}", "a line that makes the write take a while\n".repeat(500))
 }
 
-/// Edits `a` and makes a file in turn, beside a job and a server. Anything but "go" gets a plain answer.
+/// Edits `a`, writes `linked` in place and makes a file in turn, beside a job and a server.
 fn editor(request: &Value) -> Step {
     let messages = request["messages"].as_array().unwrap();
     let step = messages.iter().filter(|message| message["role"] == "tool").count();
-    let edit = json!({"path": "a", "old": format!("version {}", step.saturating_sub(1)), "new": format!("version {step}")});
+    let write = |path: &str| call("write_file", json!({"path": path, "content": version(step)}));
     match step {
         _ if messages.iter().any(|message| message["content"] == "and now") => say("resumed"),
         0 => call("run_shell", json!({"command": "$SLEEP", "background": true})),
-        1..=EDITS => calls(&[("edit_file", edit)]),
-        _ if step == EDITS + 1 => call("write_file", json!({"path": "b", "content": version(0)})),
-        _ => say("done"),
+        STEPS.. => Step::Stall(String::new()),
+        _ if step % 3 == 1 => {
+            let [old, new] =
+                [step.saturating_sub(3), step].map(|number| format!("version {number}"));
+            call("edit_file", json!({"path": "a", "old": old, "new": new}))
+        }
+        _ if step % 3 == 2 => write("linked"),
+        _ => write(&format!("new{step}")),
     }
 }
 
@@ -39,11 +49,12 @@ fn processes_of(top: &Path) -> usize {
         .count()
 }
 
-/// Returns whether it died before its work was done.
-fn kill_and_check(rng: &mut fastrand::Rng) -> bool {
-    let world = World::new((0..20).map(|_| Step::then(editor)));
+fn kill_and_check(rng: &mut fastrand::Rng) {
+    let world = World::new((0..STEPS + 5).map(|_| Step::then(editor)));
     world.write("a", version(0)).serve(json!({"t": stdio(&world, ["odd", "none"])}));
-    let (mut weir, step) = (world.start(&["--yolo"]), rng.usize(..=EDITS + 3));
+    fs::hard_link(world.write("linked", version(0)).work.join("linked"), world.work.join("twin"))
+        .unwrap();
+    let (mut weir, step) = (world.start(&["--yolo"]), rng.usize(..AIMED_AT));
     let mut wait_while = |holds: &dyn Fn() -> bool| {
         while holds() && weir.try_wait().unwrap().is_none() {
             thread::sleep(Duration::from_micros(50));
@@ -57,7 +68,7 @@ fn kill_and_check(rng: &mut fastrand::Rng) -> bool {
     } else {
         // Chance alone would seldom hit a write, so half come as soon as the workspace stirs.
         let stamps = || {
-            ["", "a"].map(|name| {
+            ["", "a", "linked"].map(|name| {
                 world.work.join(name).metadata().and_then(|found| found.modified()).ok()
             })
         };
@@ -65,13 +76,14 @@ fn kill_and_check(rng: &mut fastrand::Rng) -> bool {
         wait_while(&|| stamps() == before && requests() <= step);
     }
     weir.kill().unwrap();
-    let was_cut_short = !weir.wait().unwrap().success();
+    assert_eq!(weir.wait().unwrap().signal(), Some(libc::SIGKILL));
     wait_until("no child is left", || processes_of(&world.top) + world.sleepers() == 0);
 
-    let is_whole = |content: &str| (0..=EDITS).any(|number| content == version(number));
+    let is_whole = |content: &str| (0..STEPS).any(|number| content == version(number));
     let files =
         fs::read_dir(&world.work).unwrap().flatten().filter(|entry| entry.file_name() != ".git");
     assert!(world.has("a") && files.into_iter().all(|file| is_whole(&world.read(file.path()))));
+    assert_eq!(world.read("twin"), world.read("linked"));
     let seen = world.model.site.requests().len();
     let ledger = world.weir(&["egress", "--json"]).exits(0).json();
     assert!(
@@ -101,19 +113,37 @@ fn kill_and_check(rng: &mut fastrand::Rng) -> bool {
             calls
         );
     }
-    was_cut_short
 }
 
 #[test]
 fn a_kill_at_any_point_leaves_whole_files_a_session_a_true_ledger_and_no_child() {
     let kill = |seed| kill_and_check(&mut fastrand::Rng::with_seed(seed));
-    let cut_short: usize = thread::scope(|scope| {
-        let workers = [0, 1, 2, 3].map(|first| {
-            scope.spawn(move || (first..KILLS).step_by(4).filter(|&seed| kill(seed)).count())
-        });
-        workers.into_iter().map(|worker| worker.join().unwrap()).sum()
+    thread::scope(|scope| {
+        for first in 0..4 {
+            scope.spawn(move || (first..KILLS).step_by(4).for_each(kill));
+        }
     });
-    assert!(cut_short > 100, "only {cut_short} kills came before the end");
+}
+
+/// The write is long, so that the kill comes in the middle of it.
+#[test]
+fn a_kill_does_not_tear_a_file_that_is_written_in_place() {
+    let edit = json!({"path": "linked", "old": "top", "new": "the new top"});
+    let world = World::new([call("edit_file", edit), Step::Stall(String::new())]);
+    let (path, rest) =
+        (world.work.join("linked"), format!("{}\n", "word ".repeat(2000)).repeat(1000));
+    world.write("linked", format!("top\n{rest}"));
+    fs::hard_link(&path, world.work.join("twin")).unwrap();
+    let length = || path.metadata().unwrap().len();
+    let (before, mut weir) = (length(), world.start(&["--yolo"]));
+    while length() == before && world.model.site.request_count() < 2 {
+        assert!(weir.try_wait().unwrap().is_none());
+        thread::sleep(Duration::from_micros(20));
+    }
+    weir.kill().unwrap();
+    weir.wait().unwrap();
+    wait_until("the writer has ended", || processes_of(&world.top) == 0);
+    assert!(world.read("twin") == format!("the new top\n{rest}"));
 }
 
 fn small_disk(folder: &Path) {

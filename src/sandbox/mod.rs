@@ -10,6 +10,7 @@ mod keeper;
 mod layer;
 #[cfg(target_os = "linux")]
 mod linux;
+mod overwrite;
 mod plan;
 mod ports;
 mod shell;
@@ -33,6 +34,7 @@ pub use git::{distrust, git};
 pub use jobs::{Job, Jobs};
 #[cfg(target_os = "linux")]
 use linux as system;
+pub use overwrite::overwrite_to_the_end;
 pub use shell::{End, Running, drain, shell};
 pub use surface::{Surface, Visibility};
 pub use system::can_cut_off;

@@ -14,7 +14,7 @@ use std::{
 
 pub use dirs::Dirs;
 pub use journal::{Excerpt, Format, Journal, in_use};
-pub use replace::replace;
+pub use replace::{overwrite, replace, replace_or};
 
 use crate::error::{Error, Result};
 

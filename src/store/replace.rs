@@ -17,6 +17,16 @@ use xattr::FileExt as _;
 ///
 /// The swap is atomic, except where only writing in place can keep a hard link or the owner.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    replace_or(path, content, overwrite)
+}
+
+/// The same, with the caller's own way to write in place.
+pub fn replace_or(
+    path: &Path,
+    content: &[u8],
+    overwrite: fn(&File, &[u8]) -> io::Result<()>,
+) -> io::Result<()> {
+    let in_place = || overwrite(&OpenOptions::new().write(true).open(path)?, content);
     let (path, existing) = match fs::canonicalize(path) {
         Ok(real) => (real, Some(fs::metadata(path)?)),
         Err(error) if error.kind() == io::ErrorKind::NotFound => (path.to_owned(), None),
@@ -27,7 +37,7 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
         Some(old) if old.permissions().readonly() => {
             return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the file is read-only"));
         }
-        Some(old) if old.nlink() > 1 => return overwrite(&path, content),
+        Some(old) if old.nlink() > 1 => return in_place(),
         Some(_) => 0o600,
         None => 0o666,
     };
@@ -42,7 +52,7 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     draft.write_all(content)?;
     if let Some(old) = &existing {
         if fchown(&draft, Some(old.uid()), Some(old.gid())).is_err() {
-            return overwrite(&path, content);
+            return in_place();
         }
         draft.set_permissions(old.permissions())?;
         // Access lists are among these. One that cannot be set is the system's own.
@@ -82,13 +92,13 @@ fn nameless(folder: &Path, mode: u32) -> io::Result<File> {
     OpenOptions::new().write(true).mode(mode).custom_flags(flags?).open(folder)
 }
 
-fn overwrite(path: &Path, content: &[u8]) -> io::Result<()> {
-    let mut file = OpenOptions::new().write(true).open(path)?;
+/// It allocates nothing, so a forked process may call it.
+pub fn overwrite(file: &File, content: &[u8]) -> io::Result<()> {
     // What makes it longer goes first, so that on a full disk the old content stays whole.
     let old_length = file.metadata()?.len();
     let (over, beyond) = content.split_at(content.len().min(old_length as usize));
     file.write_all_at(beyond, old_length).inspect_err(|_| drop(file.set_len(old_length)))?;
-    file.write_all(over)?;
+    file.write_all_at(over, 0)?;
     file.set_len(content.len() as u64)
 }
 

@@ -11,7 +11,7 @@ use super::{
     resolve,
     splice::View,
 };
-use crate::{event::DiffLine, store, text::mask};
+use crate::{event::DiffLine, sandbox, store, text::mask};
 
 pub(super) const LARGEST_FILE: u64 = 16 << 20;
 
@@ -86,7 +86,7 @@ impl Edit {
                 "it changed while the edit was waiting, so nothing was written; read it again",
             ));
         }
-        store::replace(&self.path, &self.after)
+        store::replace_or(&self.path, &self.after, sandbox::overwrite_to_the_end)
     }
 }
 

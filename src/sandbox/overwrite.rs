@@ -1,0 +1,30 @@
+//! Writing a file in place, in a process that a kill of weir does not cut short.
+
+use std::{fs::File, io};
+
+use rustix::process::{Pid, WaitOptions, setsid, waitpid};
+
+use crate::store;
+
+/// As [`store::overwrite`]. It blocks.
+pub fn overwrite_to_the_end(file: &File, content: &[u8]) -> io::Result<()> {
+    // SAFETY: the child makes only system calls, so it needs no lock that another thread held.
+    let writer = match unsafe { libc::fork() } {
+        -1 => return Err(io::Error::last_os_error()),
+        0 => {
+            // Out of reach of a signal to weir's whole group.
+            let _ = setsid();
+            let error = store::overwrite(file, content).err();
+            let code = error.map_or(0, |error| error.raw_os_error().unwrap_or(libc::EIO));
+            // SAFETY: it ends the process, and runs none of weir's destructors.
+            unsafe { libc::_exit(code) }
+        }
+        pid => Pid::from_raw(pid),
+    };
+    let ended = rustix::io::retry_on_intr(|| waitpid(writer, WaitOptions::empty()))?;
+    match ended.and_then(|(_, status)| status.exit_status()) {
+        Some(0) => Ok(()),
+        Some(code) => Err(io::Error::from_raw_os_error(code)),
+        None => Err(io::Error::other("its writer was killed")),
+    }
+}
