@@ -138,6 +138,26 @@ fn typing_or_pasting_as_the_prompt_opens_does_not_answer_it() {
 }
 
 #[test]
+fn a_sentence_that_starts_like_an_answer_is_a_message_and_a_whole_yes_is_an_answer() {
+    let world = World::new([shell("touch 1"), shell("touch 2")]);
+    let mut terminal = world.repl(&["go"]);
+    for sentence in ["You forgot a", "yes, but first b", "not c"] {
+        terminal.question("touch 1").press(sentence).wait_for(&format!("› {sentence}"));
+        terminal.press(ENTER);
+    }
+    terminal.question("touch 1").press("no").question("touch 2").press("yes\r").wait_for_turns(1);
+    assert!(!world.has("1") && world.has("2"));
+    let messages = world.model.last_messages();
+    let said = messages.iter().filter(|message| message["role"] == "user");
+    assert!(said.map(|message| &message["content"]).eq([
+        "go",
+        "You forgot a",
+        "yes, but first b",
+        "not c"
+    ]));
+}
+
+#[test]
 fn a_file_changed_while_the_prompt_is_open_is_not_overwritten() {
     let world = World::new([fix()]);
     let mut terminal = world.write("calc.py", "a - b # 1").repl(&["go"]);

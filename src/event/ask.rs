@@ -8,6 +8,8 @@ use super::{Choice, Chosen, Diff, Event, Filled, Form, Review, Typing};
 
 /// What is typed this soon after a question was meant for something else.
 pub const SETTLE: Duration = Duration::from_millis(300);
+/// The one choice under "always" that is not a rule.
+pub const RAISE_THRESHOLD: &str = "auto_approve side_effecting";
 
 #[derive(Debug, Clone)]
 pub struct Question {
@@ -78,6 +80,11 @@ pub enum Lifetime {
 
 impl Lifetime {
     pub const ALL: [Self; 3] = [Self::Session, Self::Project, Self::Everywhere];
+
+    /// For one of [`Question::always`]. A raised threshold is never saved.
+    pub fn offered_for(choice: &str) -> &'static [Self] {
+        if choice == RAISE_THRESHOLD { &[Self::Session] } else { &Self::ALL }
+    }
 }
 
 impl std::fmt::Display for Lifetime {

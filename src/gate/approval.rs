@@ -10,7 +10,7 @@ use crate::{
     config::Threshold,
     egress::{Cause, Channel, Status},
     error::{Error, Result},
-    event::{Answer, Lifetime, Outcome, Question, Tier, ToolCall},
+    event::{Answer, Lifetime, Outcome, Question, RAISE_THRESHOLD, Tier, ToolCall},
     policy::{self, Call, Decision, Effect, Reach, Reason, Refusal, Rule, Source},
     sync::Locked,
     text::secret,
@@ -163,7 +163,7 @@ impl Gate {
 
     /// Makes the rules of an "always", all or none, and returns what they mean for this call.
     fn grant(&self, text: &str, lifetime: Lifetime) -> Result<Effect> {
-        if text.trim() == wording::RAISE_THRESHOLD {
+        if text.trim() == RAISE_THRESHOLD {
             self.rulebook
                 .policy
                 .send_modify(|policy| policy.threshold = Threshold::UpTo(Tier::SideEffecting));

@@ -5,14 +5,11 @@ use std::path::Path;
 use super::Intent;
 use crate::{
     config::{HostPattern, NamePattern},
-    event::{Access, Question, Tier},
+    event::{Access, Question, RAISE_THRESHOLD, Tier},
     policy::{
         Call, Command, Reach, Reason, Rule, Script, Source, Strength, Target, Zone, leading_words,
     },
 };
-
-/// The one choice under "always" that is not a rule.
-pub const RAISE_THRESHOLD: &str = "auto_approve side_effecting";
 
 pub fn question(call: &Call<'_>, intent: &Intent, reasons: &[Reason]) -> Question {
     let destination = match call.reach {

@@ -74,15 +74,14 @@ async fn approve(question: &Question, input: &mut Input) -> Option<Answer> {
             )
             .await?;
             let rules = question.always[rules].clone();
-            // Raising the threshold is no rule, and is never saved.
-            let lifetime = match rules.starts_with("allow ") {
-                true => {
-                    numbered("For how long?", Lifetime::ALL.iter().map(Lifetime::to_string), input)
-                        .await?
+            let lifetime = match Lifetime::offered_for(&rules) {
+                [only] => *only,
+                all => {
+                    all[numbered("For how long?", all.iter().map(Lifetime::to_string), input)
+                        .await?]
                 }
-                false => 0,
             };
-            Answer::Always { rules, lifetime: Lifetime::ALL[lifetime] }
+            Answer::Always { rules, lifetime }
         }
         (_, reason) => Answer::No { reason: reason.map(String::from) },
     })

@@ -40,7 +40,11 @@ async fn converse(mut dialog: Dialog, stop: &CancellationToken) -> io::Result<()
         screen
             .0
             .draw(&[], dialog.view(Size { width, height: height - 1 }, &mut Composer::default()))?;
-        let Ok(read) = tokio::time::timeout(LOOK_EVERY, input.next()).await else { continue };
+        let Ok(read) = tokio::time::timeout(LOOK_EVERY, input.next()).await else {
+            let Some(open) = dialog.on_pause() else { break };
+            dialog = open;
+            continue;
+        };
         match read.ok_or(io::ErrorKind::UnexpectedEof)? {
             Input::Key(key) if key.kind != KeyEventKind::Release => match dialog.on_key(key) {
                 Effect::Open(open) => dialog = open,

@@ -55,13 +55,9 @@ impl Always {
         None
     }
 
-    /// The choice that raises the threshold is no rule: it cannot deny, and is never saved.
-    fn is_rule(&self) -> bool {
-        self.choices[self.chosen].starts_with("allow ")
-    }
-
     fn lifetime(&self) -> Lifetime {
-        if self.is_rule() { Lifetime::ALL[self.lifetime] } else { Lifetime::Session }
+        let offered = Lifetime::offered_for(&self.choices[self.chosen]);
+        offered[self.lifetime.min(offered.len() - 1)]
     }
 
     fn text(&self, index: usize) -> String {

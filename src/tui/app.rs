@@ -210,6 +210,11 @@ impl<'a> App<'a> {
         }
     }
 
+    /// No key has come for as long as [`Self::next_frame`] said.
+    pub fn on_pause(&mut self) {
+        self.dialog = self.dialog.take().and_then(Dialog::on_pause);
+    }
+
     /// How long the screen stays right if nothing happens.
     pub fn next_frame(&self) -> Duration {
         match (&self.dialog, &self.running) {

@@ -10,6 +10,7 @@ use super::{
     frame::{self, Frame},
     para::{Para, Row, piece},
     preview::preview,
+    reply::Reply,
     screen::{Live, Size},
     style,
 };
@@ -27,6 +28,7 @@ enum Mode {
     /// Someone who has a message half typed may not have seen the prompt, so their keys stay with it.
     Drafting,
     Choosing,
+    Replying(Reply),
     Always(Box<Always>),
     Explaining(Box<Composer>),
 }
@@ -34,7 +36,7 @@ enum Mode {
 pub enum Reaction {
     Answered(Answer),
     /// The key, after this text, belongs to a message that the user is typing.
-    Typed(&'static str),
+    Typed(String),
     Handled,
 }
 
@@ -57,8 +59,21 @@ impl Approval {
         let _ = self.pending.reply.send(answer);
     }
 
-    pub fn arms_in(&self) -> Duration {
-        self.frame.arms_in()
+    /// How long until it changes by itself.
+    pub fn next_frame(&self) -> Duration {
+        match (&self.mode, self.frame.arms_in()) {
+            (Mode::Replying(reply), _) => reply.counts_in(),
+            (_, Duration::ZERO) => Duration::MAX,
+            (_, wait) => wait,
+        }
+    }
+
+    /// A yes or a no that no further letter has followed.
+    pub fn settled(&self) -> Option<Answer> {
+        match &self.mode {
+            Mode::Replying(reply) if reply.counts_in().is_zero() => reply.answer(),
+            _ => None,
+        }
     }
 
     /// The draft has been sent or erased.
@@ -74,7 +89,7 @@ impl Approval {
         match &mut self.mode {
             Mode::Explaining(field) => Some(field),
             Mode::Always(always) => always.editor.as_mut(),
-            Mode::Drafting | Mode::Choosing => None,
+            Mode::Drafting | Mode::Choosing | Mode::Replying(_) => None,
         }
     }
 
@@ -82,13 +97,26 @@ impl Approval {
         match (&mut self.mode, key.code) {
             (Mode::Choosing, _) => return self.choose(key),
             (Mode::Drafting, KeyCode::Tab) | (_, KeyCode::Esc) => self.mode = Mode::Choosing,
-            (Mode::Drafting, _) => return Reaction::Typed(""),
+            (Mode::Drafting, _) => return Reaction::Typed(String::new()),
+            (Mode::Replying(reply), KeyCode::Enter) if let Some(answer) = reply.answer() => {
+                return Reaction::Answered(answer);
+            }
+            (Mode::Replying(reply), KeyCode::Char(next))
+                if let Some(longer) = Reply::starting(format!("{}{next}", reply.typed)) =>
+            {
+                *reply = longer
+            }
+            (Mode::Replying(reply), _) => {
+                let start = std::mem::take(&mut reply.typed);
+                self.mode = Mode::Drafting;
+                return Reaction::Typed(start);
+            }
             // The `a` was the start of a word.
             (Mode::Always(always), KeyCode::Char(_))
                 if always.editor.is_none() && !key.modifiers.contains(KeyModifiers::CONTROL) =>
             {
                 self.mode = Mode::Drafting;
-                return Reaction::Typed("a");
+                return Reaction::Typed("a".into());
             }
             (Mode::Always(always), _) => {
                 return always.on_key(key).map_or(Reaction::Handled, Reaction::Answered);
@@ -106,7 +134,7 @@ impl Approval {
 
     fn choose(&mut self, key: KeyEvent) -> Reaction {
         let question = &self.pending.question;
-        let is_armed = self.arms_in().is_zero();
+        let is_armed = self.frame.arms_in().is_zero();
         let letter = key
             .code
             .as_char()
@@ -114,10 +142,14 @@ impl Approval {
             .map(|c| c.to_ascii_lowercase());
         match (key.code, letter) {
             (code, _) if self.frame.scroll(code) => {}
-            (KeyCode::Esc, _) | (KeyCode::Enter, _) | (_, Some('n')) if is_armed => {
+            (KeyCode::Esc | KeyCode::Enter, _) if is_armed => {
                 return Reaction::Answered(Answer::No { reason: None });
             }
-            (_, Some('y')) if is_armed => return Reaction::Answered(Answer::Once),
+            (KeyCode::Char(first), Some(_))
+                if is_armed && let Some(reply) = Reply::starting(first.into()) =>
+            {
+                self.mode = Mode::Replying(reply)
+            }
             (_, Some('a')) if is_armed && !question.always.is_empty() => {
                 self.mode = Mode::Always(Always::new(question.always.clone()).into())
             }
@@ -127,7 +159,7 @@ impl Approval {
             (_, Some('y' | 'a' | 'n' | 't' | ' ')) => {}
             (_, Some(_)) => {
                 self.mode = Mode::Drafting;
-                return Reaction::Typed("");
+                return Reaction::Typed(String::new());
             }
             _ => {}
         }
@@ -157,7 +189,8 @@ impl Approval {
 
     fn controls(&mut self, width: usize, draft: &mut Composer) -> Live {
         let question = &self.pending.question;
-        let key_style = if self.arms_in().is_zero() { style::ACCENT.bold() } else { style::FAINT };
+        let key_style =
+            if self.frame.arms_in().is_zero() { style::ACCENT.bold() } else { style::FAINT };
         let paras: Vec<Para> = match &mut self.mode {
             Mode::Drafting => {
                 let mut view = draft.view(Size { width, height: 3 }, "");
@@ -189,6 +222,9 @@ impl Approval {
                     _ => lines.push(vec![piece(default.trim_start(), style::FAINT)]),
                 }
                 lines.into_iter().map(Para::new).collect()
+            }
+            Mode::Replying(reply) => {
+                vec![Para::text(&reply.typed, style::ACCENT.bold()).led_by("› ", style::ACCENT)]
             }
             Mode::Always(always) => return always.view(width),
             Mode::Explaining(field) => {

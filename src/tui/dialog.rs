@@ -33,7 +33,7 @@ pub enum Effect {
     /// Closed, and the work that asked is to stop too.
     Interrupted,
     /// The key, after this text, belongs to a message that the user is typing.
-    Typed(Box<Approval>, &'static str),
+    Typed(Box<Approval>, String),
 }
 
 impl Dialog {
@@ -64,8 +64,19 @@ impl Dialog {
     /// How long its view stays right if nothing happens.
     pub fn next_frame(&self) -> Duration {
         match self {
-            Self::Approval(approval) if !approval.arms_in().is_zero() => approval.arms_in(),
+            Self::Approval(approval) => approval.next_frame(),
             _ => Duration::MAX,
+        }
+    }
+
+    /// Returns it if it stays open.
+    pub fn on_pause(self) -> Option<Self> {
+        match self {
+            Self::Approval(approval) if let Some(answer) = approval.settled() => {
+                approval.answer(answer);
+                None
+            }
+            open => Some(open),
         }
     }
 

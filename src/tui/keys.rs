@@ -56,7 +56,7 @@ impl App<'_> {
             Effect::Closed => {}
             Effect::Interrupted => self.interrupt(),
             Effect::Typed(mut approval, start) => {
-                self.composer.paste(start);
+                self.composer.paste(&start);
                 self.composer_key(key);
                 if self.composer.is_empty() {
                     approval.draft_is_gone();

@@ -20,6 +20,7 @@ mod markdown;
 mod para;
 mod picker;
 mod preview;
+mod reply;
 mod review;
 mod screen;
 mod status;
@@ -127,7 +128,7 @@ pub async fn converse(
                 app.new_tasks.push(commands::mcp::reload(runtime));
             }
             () = runtime.agenda().stirred() => {}
-            () = tokio::time::sleep(app.next_frame()) => {}
+            () = tokio::time::sleep(app.next_frame()) => app.on_pause(),
         }
         app.catch_up(events);
     }
