@@ -105,15 +105,8 @@ impl Authenticator {
     ) -> Result<Response> {
         request.headers.extend(self.site.headers()?);
         token.map(|token| set_bearer(&mut request, token)).transpose()?;
-        for _ in 0..egress::MOST_REDIRECTS {
-            let mut signed = request.clone();
-            let response = self.sign(&mut signed).await?.send(signed).await?;
-            match response.redirect_within_origin() {
-                Some(next) => request.url = next,
-                None => return Ok(response),
-            }
-        }
-        Err("it redirects without end".into())
+        let send = |mut hop| async move { Ok(self.sign(&mut hop).await?.send(hop).await?) };
+        egress::within_origin(request, send).await
     }
 
     /// Returns the boundary to send it through. Files are read each time, since their content rotates.

@@ -73,7 +73,7 @@ async fn fire(
     signals: &Signals,
 ) -> Result<Exit> {
     let setup = args.setup()?;
-    setup.config.skills.named(name)?;
+    let skill = setup.config.skills.named(name)?;
     let payload = if payload == "-" {
         headless::read_stdin(signals).await?.unwrap_or_default()
     } else {
@@ -88,7 +88,7 @@ async fn fire(
     .await?;
     let mut driver = Driver::new(&runtime, events, args.format(), signals);
     let work = async {
-        let fired = runtime.fire(name, &payload)?;
+        let fired = runtime.fire(&skill, &payload)?;
         print(io::stderr(), skills::fired(&fired));
         let mut exit = if fired.posted.dropped > 0 { Exit::Limit } else { Exit::Success };
         while let Some(attended) = driver.attend_and_deliver().await? {

@@ -9,11 +9,13 @@ use crate::{
 
 /// `typed` follows the command's name.
 pub fn run(runtime: &Runtime, typed: &str) -> Result<Report> {
+    let fire =
+        |name, payload| Ok(fired(&runtime.fire(&*runtime.config().skills.named(name)?, payload)?));
     match Vec::from_iter(typed.trim().splitn(3, char::is_whitespace))[..] {
         ["" | "list"] => Ok(list(runtime)),
         ["show", name] => show(runtime, name),
-        ["fire", name] => runtime.fire(name, "").map(|done| fired(&done)),
-        ["fire", name, payload] => runtime.fire(name, payload).map(|done| fired(&done)),
+        ["fire", name] => fire(name, ""),
+        ["fire", name, payload] => fire(name, payload),
         _ => Err(Error::usage("usage: /skills [show NAME | fire NAME [PAYLOAD]]")),
     }
 }

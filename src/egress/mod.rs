@@ -150,19 +150,6 @@ impl Egress {
         }
     }
 
-    /// A request to a configured peer. It follows a redirect only within its origin, so that
-    /// credentials never reach another.
-    pub async fn send_within_origin(&self, mut request: Request) -> Result<Response, Error> {
-        for _ in 0..MOST_REDIRECTS {
-            let response = self.send(request.clone()).await?;
-            match response.redirect_within_origin() {
-                Some(next) => request.url = next,
-                None => return Ok(response),
-            }
-        }
-        self.send(request).await
-    }
-
     /// Records something that weir did not send itself: a blocked call, or a process it cannot see into.
     pub fn note(
         &self,
@@ -208,6 +195,21 @@ impl Egress {
     pub fn entries(&self) -> crate::error::Result<Vec<Entry>> {
         self.ledger.entries()
     }
+}
+
+/// For a configured peer. It follows a redirect only within its origin, so that credentials never reach another.
+pub async fn within_origin<E, Sending: Future<Output = Result<Response, E>>>(
+    mut request: Request,
+    send: impl Fn(Request) -> Sending,
+) -> Result<Response, E> {
+    for _ in 0..MOST_REDIRECTS {
+        let response = send(request.clone()).await?;
+        match response.redirect_within_origin() {
+            Some(next) => request.url = next,
+            None => return Ok(response),
+        }
+    }
+    send(request).await
 }
 
 /// The policy as it bears on one connection, for as long as that is open.

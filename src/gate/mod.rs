@@ -40,7 +40,7 @@ pub struct Gate {
     agenda: Arc<Agenda>,
     shell: Arc<dyn HookShell>,
     consulting: tokio::sync::Mutex<()>,
-    /// Held while something runs that may open a checkpoint, since only one can be open.
+    /// Held while a call or a hook runs that may open a checkpoint, since only one can be open.
     writing: tokio::sync::Mutex<()>,
 }
 

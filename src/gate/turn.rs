@@ -22,7 +22,8 @@ pub struct Turn {
     pub cancel: CancellationToken,
     result_limit: AtomicUsize,
     pub(super) declined: Arc<Mutex<HashSet<String>>>,
-    /// Held for each call that may change something, so that subagents make theirs one at a time.
+    /// Held from before a call that may change something is prepared until its hooks have run, so that no
+    /// other subagent outdates what it was prepared against.
     pub changing: Arc<tokio::sync::Mutex<()>>,
 }
 

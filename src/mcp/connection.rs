@@ -88,6 +88,10 @@ impl Deadline {
     }
 }
 
+pub fn is_new_era(protocol: &str) -> bool {
+    protocol > ProtocolVersion::LATEST_WITH_INITIALIZE.as_str()
+}
+
 impl Connection {
     pub(super) async fn to_process(
         plan: &Plan,
@@ -200,7 +204,7 @@ impl Connection {
     }
 
     pub(super) fn is_new_era(&self) -> bool {
-        self.protocol.as_str() > ProtocolVersion::LATEST_WITH_INITIALIZE.as_str()
+        is_new_era(&self.protocol)
     }
 
     /// A server of the newer era asks for them when it needs them.

@@ -35,7 +35,7 @@ use std::{
 use futures::future::join_all;
 use tokio::sync::watch;
 
-pub use connection::Connection;
+pub use connection::{Connection, is_new_era};
 pub use content::Content;
 pub use definition::{Action, Definition};
 pub use dial::Trial;

@@ -10,7 +10,7 @@ use url::Url;
 use super::{Fault, protocol};
 use crate::{
     config::{Host, Protocol, Provider, Vars},
-    egress::{Addresses, Cause, Channel, Egress, Request, Response},
+    egress::{self, Addresses, Cause, Channel, Egress, Request, Response},
     error::{Error, Result},
 };
 
@@ -74,7 +74,7 @@ impl Endpoint {
 
     /// Any answer but a success is a fault.
     pub async fn send(&self, request: Request) -> Result<Response, Fault> {
-        let response = self.egress.send_within_origin(request).await?;
+        let response = egress::within_origin(request, |request| self.egress.send(request)).await?;
         if response.status().is_success() {
             return Ok(response);
         }

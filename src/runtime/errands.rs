@@ -6,6 +6,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Prompt, Runtime, agents::ending_of, conversation::Conversation};
 use crate::{
     agenda::{Agenda, Due, Posted},
+    config::Skill,
     error::{Error, Result},
     event::{Event, Notice, Outcome},
     gate::Turn,
@@ -32,8 +33,7 @@ impl Runtime {
     }
 
     /// `payload` is JSON, or else text.
-    pub fn fire(&self, skill: &str, payload: &str) -> Result<Fired> {
-        let skill = self.config().skills.named(skill)?;
+    pub fn fire(&self, skill: &Skill, payload: &str) -> Result<Fired> {
         if payload.len() > LARGEST_PAYLOAD {
             return Err(Error::usage(format!(
                 "a payload may be up to {} KiB",

@@ -126,13 +126,13 @@ async fn fire(
     };
     let payload =
         Limited::new(body, LARGEST_PAYLOAD).collect().await.map_err(too_large)?.to_bytes();
-    runtime
+    let skill = runtime
         .config()
         .skills
         .named(skill)
         .map_err(|error| (StatusCode::NOT_FOUND, error.to_string()))?;
     runtime
-        .fire(skill, &text::decode(&payload))
+        .fire(&skill, &text::decode(&payload))
         .map_err(|error| (StatusCode::PAYLOAD_TOO_LARGE, error.to_string()))
 }
 

@@ -10,8 +10,7 @@ use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
         CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
-        PaginatedRequestParams, ProgressNotificationParam, ProtocolVersion, ServerCapabilities,
-        ServerConfig,
+        PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
     },
     service::RequestContext,
 };
@@ -23,6 +22,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::elicit::Elicitation;
 use crate::{
     config::{Agent, Config},
+    mcp,
     sync::Locked,
     text,
 };
@@ -125,9 +125,8 @@ impl ServerHandler for Agents {
             .map_or_else(|| self.start(&request), |state| self.take_up(state, &request))?;
         let modes = json!(context.client_capabilities())["elicitation"].take();
         let has_forms = modes.is_object() && (modes["form"].is_object() || modes["url"].is_null());
-        let is_new_era = context
-            .protocol_version()
-            .is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
+        let is_new_era =
+            context.protocol_version().is_some_and(|version| mcp::is_new_era(version.as_str()));
         let (mut asking, mut steps_done) = (None::<BoxFuture<'_, ()>>, 0.0);
         loop {
             let step = tokio::select! {
