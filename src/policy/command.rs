@@ -62,22 +62,23 @@ impl Script {
         };
         let (mut unvisited, mut word_bytes) = (vec![tree.root_node()], 0);
         while let Some(node) = unvisited.pop() {
-            let mut cursor = node.walk();
-            script.is_plain &= is_plain(node, &source[node.byte_range()]);
+            let (mut cursor, text) = (node.walk(), |node: Node<'_>| &source[node.byte_range()]);
+            script.is_plain &= is_plain(node, text(node));
+            let mut children = Vec::from_iter(node.named_children(&mut cursor));
             if node.kind() == "command" {
                 word_bytes += node.byte_range().len();
                 if word_bytes > MOST_WORD_BYTES {
                     return Self::default();
                 }
-                let words = node.named_children(&mut cursor).filter(|child| {
+                let words = children.iter().filter(|child| {
                     !matches!(child.kind(), "variable_assignment" | "file_redirect")
                 });
-                script
-                    .commands
-                    .push(words.map(|word| unquoted(&source[word.byte_range()])).collect());
+                let read =
+                    |word: &str| here_text(word).map_or_else(|| unquoted(word), String::from);
+                script.commands.push(words.map(|&word| read(text(word))).collect());
+                children.retain(|&child| here_text(text(child)).is_none());
             }
-            unvisited
-                .extend(node.named_children(&mut cursor).collect::<Vec<_>>().into_iter().rev());
+            unvisited.extend(children.into_iter().rev());
         }
         script.is_plain &= !script.commands.is_empty();
         script
@@ -167,6 +168,16 @@ fn is_plain(node: Node<'_>, text: &str) -> bool {
     }
 }
 
+/// The text of `"$(cat <<'END'`, some lines, `END` and `)"`, which is how models write a commit's message.
+fn here_text(word: &str) -> Option<&str> {
+    let (end, rest) = word.strip_prefix("\"$(cat <<'")?.split_once("'\n")?;
+    let lines = rest.strip_suffix(")\"")?.trim_end_matches([' ', '\t']);
+    let text = lines.strip_suffix(&format!("\n{end}\n"))?;
+    // bash ends the text at `END)` too, and the old one of macOS at any bracket that it takes for unpaired.
+    let is_whole = cfg!(target_os = "linux") && text.lines().all(|line| !line.starts_with(end));
+    (is_whole && is_plain_word(end)).then(|| text.trim_end_matches('\n'))
+}
+
 fn unquoted(word: &str) -> String {
     let mut quote = None;
     let is_kept = |&c: &char| match (quote, c) {
@@ -201,6 +212,17 @@ mod tests {
     }
 
     #[test]
+    #[cfg(target_os = "linux")]
+    fn a_quoted_here_document_is_a_literal_word() {
+        let text = "fix(a): don't run `b` or $(c) \"d\" :)\n\nmore";
+        let script =
+            Script::parse(&format!("git commit -m \"$(cat <<'EOF'\n{text}\nEOF\n  )\" && ls"));
+        assert!(script.is_plain);
+        assert_eq!(script.commands, [vec!["git", "commit", "-m", text], vec!["ls"]]);
+        assert!(Script::parse("sh -c \"$(cat <<'E'\ngit push\nE\n)\"").runs(&words("git push")));
+    }
+
+    #[test]
     fn whatever_could_do_more_than_it_says_is_not() {
         for source in [
             "echo a > m",
@@ -218,6 +240,11 @@ mod tests {
             "echo 'open",
             "echo() { touch m; }",
             "cat <<E\n$(touch m)\nE",
+            "echo \"$(cat <<E\n$(touch m)\nE\n)\"",
+            "echo \"$(cat <<'E'\nE\ntouch m\nE\n)\"",
+            "echo \"$(cat <<'E'\nE)$(touch m\nE\n)\"",
+            "echo \"$(cat <<'E' >m #'\na\nE' >m #\n)\"",
+            "echo a\"$(cat <<'E'\nb\nE\n)\"",
             "(echo)",
             "",
         ] {
