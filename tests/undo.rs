@@ -320,3 +320,20 @@ fn what_a_local_mcp_server_writes_is_in_the_receipt_and_is_undone() {
     assert_has(world.weir(&["undo"]).exits(0).stdout, "the call to mcp_t_x");
     assert!(world.read("log").contains("tools/list") && !world.read("log").contains("tools/call"));
 }
+
+#[test]
+fn an_edit_through_a_hard_link_comes_back_under_every_name_and_a_new_link_changes_no_other_file() {
+    let edit = call("edit_file", json!({"path": "linked", "old": "old", "new": "new"}));
+    let world = World::new([edit, say("1"), shell("ln -f b a")]).with_git();
+    world.write("../outside", "old").write(".gitignore", "target").write("target/out", "");
+    fs::hard_link(world.top.join("outside"), world.work.join("linked")).unwrap();
+    world.write("a", "A").write("b", "B").run(&["--yolo"]).exits(0);
+    assert_lacks(world.weir(&["undo"]).exits(0).stdout, "not brought back");
+    assert_eq!(["linked", "../outside"].map(|path| world.read(path)), ["old", "old"]);
+    world.weir(&["undo", "--redo"]).exits(0);
+    assert_eq!(world.read("../outside"), "new");
+
+    world.run(&["--yolo"]).exits(0);
+    world.weir(&["undo"]).exits(0);
+    assert_eq!(["a", "b"].map(|path| world.read(path)), ["A", "B"]);
+}

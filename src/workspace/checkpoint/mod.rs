@@ -33,7 +33,7 @@ use crate::{
     sandbox::View,
     sync::Locked,
 };
-use record::{Line, Snapshot, Writer};
+use record::{By, Line, Snapshot, Writer};
 use vault::{Look, Vault};
 
 pub struct Checkpoints {
@@ -157,10 +157,14 @@ impl Checkpoints {
     /// Takes one after it.
     pub fn end(&self, maker: Maker) -> io::Result<Aftermath> {
         let mut progress = self.progress.locked();
-        let is_sure = !matches!(maker, Maker::CommandOrUser);
+        let by = match maker {
+            Maker::ToolAt(_) => By::Weir,
+            Maker::Command => By::Command,
+            Maker::CommandOrUser => By::Anyone,
+        };
         let before = progress.open.clone().unwrap_or_default();
         let (snapshot, _, reverted) =
-            self.close_change(&mut progress, is_sure, &CancellationToken::new())?;
+            self.close_change(&mut progress, by, &CancellationToken::new())?;
         let changes =
             self.summarise(&self.vault(&mut progress.vault)?.objects, &before, &snapshot)?;
         let unheld = match maker {
@@ -225,7 +229,7 @@ impl Checkpoints {
             return Ok(Vec::new());
         }
         let (snapshot, _, reverted) =
-            self.close_change(progress, false, &CancellationToken::new())?;
+            self.close_change(progress, By::Anyone, &CancellationToken::new())?;
         self.leave_open_for_jobs(progress, snapshot).map(|()| reverted)
     }
 
@@ -234,7 +238,7 @@ impl Checkpoints {
         progress: &mut Progress,
         cancel: &CancellationToken,
     ) -> io::Result<(Survey, Vec<String>)> {
-        let (snapshot, survey, reverted) = self.close_change(progress, false, cancel)?;
+        let (snapshot, survey, reverted) = self.close_change(progress, By::Anyone, cancel)?;
         self.workspace.note_change();
         let label = self.label.locked().clone();
         if label.is_some() || progress.turn.is_none() {
@@ -258,7 +262,7 @@ impl Checkpoints {
     fn close_change(
         &self,
         progress: &mut Progress,
-        is_sure: bool,
+        by: By,
         cancel: &CancellationToken,
     ) -> io::Result<(Snapshot, Survey, Vec<String>)> {
         progress.is_in_call = false;
@@ -276,11 +280,11 @@ impl Checkpoints {
         }
         progress.watch.take_if(|_| progress.writing_jobs == 0);
         if let Some(before) = progress.open.take() {
-            progress.write(&Line::After { snapshot: snapshot.clone(), is_sure })?;
+            progress.write(&Line::After { snapshot: snapshot.clone(), by })?;
             progress
                 .turn
                 .iter_mut()
-                .for_each(|turn| turn.has_changes |= !is_sure && before != snapshot);
+                .for_each(|turn| turn.has_changes |= by == By::Anyone && before != snapshot);
         }
         Ok((snapshot, survey, reverted))
     }

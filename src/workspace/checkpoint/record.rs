@@ -54,13 +54,32 @@ pub enum Line {
         session: Option<String>,
     },
     /// Written before a change starts, so that one which weir did not live to see end can be undone too.
-    Before { snapshot: Snapshot },
-    /// `is_sure` is false where the user may have been at work too, as beside a background job.
-    After { snapshot: Snapshot, is_sure: bool },
+    Before {
+        snapshot: Snapshot,
+    },
+    After {
+        snapshot: Snapshot,
+        by: By,
+    },
     /// Something the turn did that no checkpoint can take back.
-    Beyond { what: String },
+    Beyond {
+        what: String,
+    },
     /// A file that a tool changed where checkpoints do not reach.
-    Unheld { path: String },
+    Unheld {
+        path: String,
+    },
+}
+
+/// Who made a change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum By {
+    /// A file tool or an undo, which write only the paths that they name.
+    Weir,
+    Command,
+    /// The user may have been at work too, as beside a background job.
+    Anyone,
 }
 
 #[derive(Debug)]
@@ -94,8 +113,8 @@ pub struct Record {
     pub label: String,
     pub undoes: Option<String>,
     pub session: Option<String>,
-    /// Each change: before, and after with whether it is sure.
-    spans: Vec<(Snapshot, Option<(Snapshot, bool)>)>,
+    /// Each change: before, and after with who made it.
+    spans: Vec<(Snapshot, Option<(Snapshot, By)>)>,
     pub beyond: BTreeSet<String>,
     pub unheld: BTreeSet<String>,
 }
@@ -106,6 +125,10 @@ pub struct Effect {
     pub differences: Differences,
     /// Paths that the user may have changed in between.
     pub shared: BTreeSet<PathBuf>,
+    /// Whether anything but weir itself was at work.
+    pub has_commands: bool,
+    /// Paths that only weir wrote, and so still have the hard links that they had.
+    pub written: BTreeSet<PathBuf>,
 }
 
 impl Record {
@@ -128,11 +151,11 @@ impl Record {
                         (time, label, undoes, session)
                 }
                 Line::Before { snapshot } => record.spans.push((snapshot, None)),
-                Line::After { snapshot, is_sure } => record
+                Line::After { snapshot, by } => record
                     .spans
                     .last_mut()
                     .into_iter()
-                    .for_each(|span| span.1 = Some((snapshot.clone(), is_sure))),
+                    .for_each(|span| span.1 = Some((snapshot.clone(), by))),
                 Line::Beyond { what } => _ = record.beyond.insert(what),
                 Line::Unheld { path } => _ = record.unheld.insert(path),
             }
@@ -151,14 +174,19 @@ impl Record {
     pub fn effect(&self, now: &Snapshot, objects: &Objects) -> io::Result<Effect> {
         let mut effect = Effect::default();
         for (index, (before, after)) in self.spans.iter().enumerate() {
-            let unended = (self.spans.get(index + 1).map_or(now, |(next, _)| next), false);
-            let (after, is_sure) =
-                after.as_ref().map_or(unended, |(after, is_sure)| (after, *is_sure));
+            let unended = (self.spans.get(index + 1).map_or(now, |(next, _)| next), By::Anyone);
+            let (after, by) = after.as_ref().map_or(unended, |(after, by)| (after, *by));
+            effect.has_commands |= by != By::Weir;
             for (path, step) in before.to(after, objects)? {
+                if by != By::Weir {
+                    effect.written.remove(&path);
+                } else if !effect.differences.contains_key(&path) {
+                    effect.written.insert(path.clone());
+                }
                 let earlier = effect.differences.entry(path.clone()).or_insert_with(|| {
                     tree::Difference { after: step.before.clone(), ..step.clone() }
                 });
-                if !is_sure || earlier.after != step.before {
+                if by == By::Anyone || earlier.after != step.before {
                     effect.shared.insert(path);
                 }
                 earlier.after = step.after;

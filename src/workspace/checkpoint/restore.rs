@@ -13,7 +13,7 @@ use super::{
     revert::unseal_for_writing,
     tree::{Kind, State},
 };
-use crate::{text, workspace::resolve};
+use crate::{sandbox, text, workspace::resolve};
 
 #[derive(Debug, Default)]
 pub struct Restored {
@@ -25,11 +25,13 @@ pub struct Restored {
 }
 
 /// Gives each path its state, or removes it. One that fails stops no other. Nothing is destroyed that
-/// could not be brought back: the `unheld` paths, and whatever a folder holds besides `wanted`.
+/// could not be brought back: the `unheld` paths, and whatever a folder holds besides `wanted`. A file of
+/// `written` that has hard links is written in place, as it was then, so that those come back too.
 pub fn restore(
     objects: &Objects,
     wanted: &BTreeMap<PathBuf, Option<State>>,
     unheld: &BTreeSet<PathBuf>,
+    written: &BTreeSet<PathBuf>,
 ) -> Restored {
     let Restored { mut failed, mut occupied, mut set_aside } = Restored::default();
     let mut attempt = |path: &Path, step: &mut dyn FnMut() -> io::Result<()>| {
@@ -55,7 +57,7 @@ pub fn restore(
         attempt(path, &mut || {
             path.parent()
                 .map_or(Ok(()), fs::create_dir_all)
-                .and_then(|()| create(objects, path, state))
+                .and_then(|()| create(objects, path, state, written.contains(path)))
         });
     }
     for (path, state) in
@@ -102,10 +104,19 @@ fn move_aside(path: &Path) -> io::Result<PathBuf> {
     fs::rename(path, &beside).map(|()| beside)
 }
 
-fn create(objects: &Objects, path: &Path, state: &State) -> io::Result<()> {
+fn create(objects: &Objects, path: &Path, state: &State, keeps_links: bool) -> io::Result<()> {
+    let is_linked =
+        || path.symlink_metadata().is_ok_and(|found| found.is_file() && found.nlink() > 1);
     match &state.kind {
         Kind::Folder(_) => fs::create_dir_all(path),
         Kind::Link(target) => symlink(target, path),
+        Kind::File(Some(content)) if keeps_links && is_linked() => {
+            let (file, mut bytes) = (fs::OpenOptions::new().write(true).open(path)?, Vec::new());
+            objects.copy_to(*content, &mut bytes)?;
+            sandbox::overwrite_to_the_end(&file, &bytes)?;
+            let is_right = file.metadata()?.mode() & 0o7777 == state.mode;
+            if is_right { Ok(()) } else { file.set_permissions(Permissions::from_mode(state.mode)) }
+        }
         Kind::File(Some(content)) => {
             let folder = path.parent().unwrap_or(path);
             let mut draft = tempfile::Builder::new().prefix(".weir-").tempfile_in(folder)?;

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Checkpoints, FileDiff, Progress, Survey,
     changes::{is_build_output, named},
-    record::{Effect, Line, Record, Snapshot, Writer},
+    record::{By, Effect, Line, Record, Snapshot, Writer},
     restore::{Restored, restore},
     tree::{Kind, State},
     vault::{Look, Vault},
@@ -108,7 +108,8 @@ impl Checkpoints {
         let mut writer = Writer::start(&vault.records(), &record.label, Some(record.id), None)
             .map_err(io::Error::other)?;
         writer.append(&Line::Before { snapshot: now.clone() }).map_err(io::Error::other)?;
-        let Restored { failed, occupied, set_aside } = restore(&vault.objects, &wanted, &unheld);
+        let Restored { failed, occupied, set_aside } =
+            restore(&vault.objects, &wanted, &unheld, &effect.written);
         let (snapshot, _) = vault.snapshot(
             &self.workspace.roots(),
             &self.workspace.repositories,
@@ -116,7 +117,7 @@ impl Checkpoints {
             &CancellationToken::new(),
         )?;
         writer
-            .append(&Line::After { snapshot: snapshot.clone(), is_sure: true })
+            .append(&Line::After { snapshot: snapshot.clone(), by: By::Weir })
             .map_err(io::Error::other)?;
         // An undo that was kept from doing anything does not use the turn up.
         if snapshot == now && (keeps_some || !failed.is_empty()) {
@@ -125,14 +126,14 @@ impl Checkpoints {
         // What a job does from here on is no longer that turn's, and nor is the undo itself.
         if progress.writing_jobs > 0 {
             progress.open.take().map_or(Ok(()), |snapshot| {
-                progress.write(&Line::After { snapshot, is_sure: true })
+                progress.write(&Line::After { snapshot, by: By::Command })
             })?;
             self.start_record(&mut progress, "a background job")?;
             self.leave_open_for_jobs(&mut progress, snapshot)?;
         }
 
         let builds: Vec<String> = survey.builds.iter().map(show).collect();
-        let builds = (!builds.is_empty())
+        let builds = (effect.has_commands && !builds.is_empty())
             .then(|| format!("build folders: {}", crate::text::some_of(&builds)));
         let holding = occupied
             .iter()
@@ -241,6 +242,7 @@ impl Checkpoints {
                     .collect::<BTreeSet<_>>()
                     .into_iter()
                     .collect();
+                let has_passed_over = scanned.is_some();
                 let (now, survey) = match scanned.take() {
                     Some((same, found)) if same == roots => found,
                     _ => vault.snapshot(
@@ -250,8 +252,9 @@ impl Checkpoints {
                         &CancellationToken::new(),
                     )?,
                 };
-                let effect = record.effect(&now, &vault.objects)?;
+                let mut effect = record.effect(&now, &vault.objects)?;
                 record.beyond.append(&mut passed_over);
+                effect.has_commands |= has_passed_over;
                 if !record.unheld.is_empty() || !effect.differences.values().all(is_build_output) {
                     return Ok(Some(Found { record, effect, now, survey }));
                 }
