@@ -104,10 +104,10 @@ def resume_times(top: Path) -> list[float]:
     (top / "work/file").write_text("a line of the file that is read\n" * 30)
     turn(top, [("read_file", {"path": "file"})])
     log = max((top / "home/.local/state/weir/sessions").rglob("*.jsonl"), key=os.path.getmtime)
-    *start, call, result, answer, end = log.read_text().splitlines(keepends=True)
+    *start, call, egress, result, answer, last_egress, end = log.read_text().splitlines(keepends=True)
     old_id = json.loads(result)["id"]
-    steps = [(call + result).replace(old_id, f"call_{number}") for number in range(STEPS)]
-    log.write_text("".join([*start, *steps, answer, end]))
+    steps = [(call + egress + result).replace(old_id, f"call_{number}") for number in range(STEPS)]
+    log.write_text("".join([*start, *steps, answer, last_egress, end]))
     print(f"the log has {log.stat().st_size / 1e6:.1f} MB")
     return [first_echo(top, "-c") for _ in range(RUNS)]
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import sys
-from statistics import median
+from statistics import mean, median
 
-from scripted import Call
+from scripted import Call, Json
 from timed import scratch, turn
 
 ECHO_SERVER = """
@@ -20,6 +20,7 @@ for request in map(json.loads, sys.stdin):
     if "id" in request:
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": results[request["method"]]}), flush=True)
 """
+SERVERS: Json = {"s": {"command": sys.executable, "args": ["-c", ECHO_SERVER], "risk": "read_only"}}
 READ: Call = ("read_file", {"path": "file"})
 STEPS = 5000
 
@@ -36,21 +37,22 @@ def start() -> None:
 
 
 def calls() -> None:
-    servers = {"s": {"command": sys.executable, "args": ["-c", ECHO_SERVER], "risk": "read_only"}}
     for call in [READ, ("mcp_s_echo", {}), ("run_shell", {"command": "true"})]:
         with scratch() as top:
             (top / "work/file").write_text("a line\n")
-            print(f"{call[0]}: {median(step.ms for step in turn(top, [call] * 100, servers).steps):.2f} ms")
+            print(f"{call[0]}: {median(step.ms for step in turn(top, [call] * 100, SERVERS).steps):.2f} ms")
 
 
 def long() -> None:
     """Early and late steps are compared where their requests are of about the same size."""
+    write: list[Call] = [("write_file", {"path": "out", "content": f"line {number}\n" * 200}) for number in range(STEPS // 5)]
+    calls = [call for one in write for call in [READ, one, READ, ("run_shell", {"command": "true"}), ("mcp_s_echo", {})]]
     with scratch() as top:
         (top / "work/file").write_text("a line of the file that is read again and again\n" * 200)
-        steps = turn(top, [READ] * STEPS).steps
+        steps = turn(top, calls, SERVERS).steps
     for name, part in [("first", steps[:500]), ("last", steps[-500:])]:
         alike = [step for step in part if 300_000 < step.request_bytes < 500_000]
         print(
-            f"{name} 500 of {STEPS} reads of 10 kB, at requests of 300 to 500 kB: {median(step.ms for step in alike):.2f} ms,",
+            f"{name} 500 of {STEPS} calls, at requests of 300 to 500 kB: {mean(step.ms for step in alike):.2f} ms,",
             f"{max(step.own_mib for step in part):.1f} MiB of data",
         )
