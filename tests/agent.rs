@@ -74,6 +74,33 @@ fn instructions_come_from_the_user_and_then_from_the_root_down() {
 }
 
 #[test]
+fn instructions_import_what_they_name_but_a_projects_reach_nothing_private() {
+    let world = World::new([]).with_git();
+    let project = "See @docs/a_b_c.md, not `@code.md` or me@code.md.\n```\n@code.md\n```\n@.env @~/key @denied/x @nobody";
+    world
+        .write("../weir/AGENTS.md", "@~/mine.md")
+        .write("../home/mine.md", "MINE")
+        .write(".claude/CLAUDE.md", "@../project.md")
+        .write("project.md", project)
+        .write("docs/a_b_c.md", "IMPORTED @next.md")
+        .write("docs/next.md", "NESTED @a_b_c.md")
+        .write("CLAUDE.local.md", "LOCAL");
+    for unread in ["code.md", ".env", "../home/key", "denied/x"] {
+        world.write(unread, "UNREAD");
+    }
+    world.weir(&["policy", "deny", "read", "denied"]).exits(0);
+    let run = world.run(&[]).exits(0);
+    let system = world.model.last_messages()[0]["content"].as_str().unwrap().to_owned();
+    let marks = ["MINE", "IMPORTED", "NESTED", "LOCAL", "UNREAD"];
+    assert_eq!(
+        Vec::from_iter(system.split_whitespace().filter(|word| marks.contains(word))),
+        marks[..4]
+    );
+    assert_eq!(run.stderr.matches("was not read").count(), 3);
+    assert_has(run.stderr, "denied/x was not read: a rule denies reading it");
+}
+
+#[test]
 fn the_step_limit_ends_in_an_honest_answer_whatever_the_model_claims() {
     let write = |name: &str| call("write_file", json!({"path": name, "content": ""}));
     let world = World::new([write("1"), write("2"), say("All done!")]);

@@ -60,6 +60,21 @@ fn the_user_loads_one_by_its_name_or_a_mention() {
 }
 
 #[test]
+fn a_command_file_is_a_skill_that_only_the_user_loads_with_their_words_in_it() {
+    let world = World::new([]);
+    let header = "---\r\nargument-hint: [number] [why]\r\ndescription: Fix it: now\r\n---\r\n";
+    world
+        .write(".claude/commands/fix-issue.md", format!("{header}Mend issue $ARGUMENTS."))
+        .write("../weir/commands/tidy.md", "\n# Tidy up\n\nAll of it.");
+    assert_has(world.weir(&["-p", "/fix-issue 12"]).exits(2).stderr, "no skill `fix-issue`");
+    assert_has(world.weir(&["trust"]).exits(0).stdout, "Fix it: now");
+    assert_has(world.weir(&["skills"]).exits(0).stdout, "Tidy up");
+    world.weir(&["-p", "/fix-issue 12 soon"]).exits(0);
+    assert_has(world.model.everything_sent(), "Mend issue 12 soon.");
+    assert_lacks(world.model.everything_sent(), "load_skill");
+}
+
+#[test]
 fn a_projects_skills_count_only_as_they_were_trusted() {
     let world = World::new([]);
     world

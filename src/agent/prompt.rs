@@ -2,11 +2,11 @@
 
 use std::env::consts::OS;
 
-use crate::{event::Ask, text::mask, workspace::Workspace};
+use crate::{event::Ask, policy::Policy, text::mask, workspace::Workspace};
 
 const BASE: &str = include_str!("../../assets/system-prompt.md");
 
-pub fn system_prompt(workspace: &Workspace, ask: &Ask) -> String {
+pub fn system_prompt(workspace: &Workspace, policy: &Policy, ask: &Ask) -> String {
     let today = jiff::Timestamp::now().strftime("%F");
     let mut prompt = format!(
         "{BASE}\nWorking folder: {}\nSystem: {OS}\nDate: {today}\n",
@@ -15,7 +15,7 @@ pub fn system_prompt(workspace: &Workspace, ask: &Ask) -> String {
     for added in workspace.roots().iter().filter(|root| *root != workspace.root()) {
         prompt += &format!("Also in the workspace: {}\n", added.display());
     }
-    let instructions = workspace.instructions();
+    let instructions = workspace.instructions(&policy.denied_reads());
     for (name, text) in instructions.files {
         prompt += &format!("\n# Instructions from {name}\n\n{}\n", mask::apply(text.trim()));
     }

@@ -173,11 +173,9 @@ impl Config {
         }
         let mut skills = Skills::read(top.take("skills"), &servers);
         let mut warnings = Vec::new();
-        skills.extend(skills.in_folder(
-            &vars.folder().join("skills"),
-            Path::new("/"),
-            &mut warnings,
-        ));
+        for shelf in ["skills", "commands"].map(|name| vars.folder().join(name)) {
+            skills.extend(skills.in_folder(&shelf, Path::new("/"), &mut warnings));
+        }
         let known = Known {
             servers: known,
             agents: agents.iter().map(Arc::as_ref).collect(),

@@ -87,13 +87,8 @@ impl Skill {
 
     /// From a body in the form of a `SKILL.md`, whose header says more than is known so far.
     pub fn with_header(self) -> Result<Self, String> {
-        let mut lines = self.body.lines();
-        lines
-            .next()
-            .filter(|line| line.trim_end() == "---")
+        let (head, body) = header_and_body(&self.body)
             .ok_or("it must start with `---`, `name:`, `description:` and `---`")?;
-        let head =
-            Vec::from_iter(lines.by_ref().take_while(|line| line.trim_end() != "---")).join("\n");
         let head = tree::parse(&head).map_err(|error| {
             format!("its header is not valid YAML ({error}); quote a value that holds `: `")
         })?;
@@ -106,10 +101,24 @@ impl Skill {
         let skill = Self {
             is_for_model: table.read("disable-model-invocation", Field::flag) != Some(true),
             emits: emits(&mut table),
-            ..Self::new(name, description, &Vec::from_iter(lines).join("\n"), self.home.clone())
+            ..Self::new(name, description, &body, self.home.clone())
         };
         drop(table);
         findings.into_problems().into_iter().next().map_or(Ok(skill), Err)
+    }
+
+    /// From a file in the form of Claude Code's commands. Its header is optional, and often no valid YAML.
+    fn of_command(name: &str, text: &str, home: Home) -> Self {
+        let (head, body) = header_and_body(text).unwrap_or_else(|| (String::new(), text.into()));
+        let given = head.lines().find_map(|line| line.strip_prefix("description:"));
+        let description = given.into_iter().chain(body.lines()).find_map(|line| {
+            Some(line.trim_matches(|c: char| c.is_whitespace() || "#\"'>|".contains(c)))
+                .filter(|words| !words.is_empty())
+        });
+        Self {
+            is_for_model: false,
+            ..Self::new(name, description.unwrap_or_default(), &body, home)
+        }
     }
 
     pub fn checked(self, max_bytes: usize) -> Result<Self, String> {
@@ -127,6 +136,13 @@ impl Skill {
             () => Ok(self),
         }
     }
+}
+
+fn header_and_body(text: &str) -> Option<(String, String)> {
+    let mut lines = text.lines();
+    lines.next().filter(|line| line.trim_end() == "---")?;
+    let head = Vec::from_iter(lines.by_ref().take_while(|line| line.trim_end() != "---"));
+    Some((head.join("\n"), Vec::from_iter(lines).join("\n")))
 }
 
 fn is_name(name: &str, marks: &str) -> bool {
@@ -228,17 +244,18 @@ impl Skills {
         }
     }
 
-    /// Those in the folders of `shelf`, which must not lead out of `within`. A faulty one is a warning.
+    /// Those of `shelf`, each a folder or in `commands` a file, which must not lead out of `within`. A faulty one is a warning.
     pub(super) fn in_folder(
         &self,
         shelf: &Path,
         within: &Path,
         warnings: &mut Vec<String>,
     ) -> Vec<Skill> {
+        let are_commands = shelf.ends_with("commands");
         let entries = fs::read_dir(shelf).into_iter().flatten().flatten();
         let mut files: Vec<PathBuf> = entries
-            .map(|entry| entry.path().join("SKILL.md"))
-            .filter(|file| file.is_file())
+            .map(|entry| if are_commands { entry.path() } else { entry.path().join("SKILL.md") })
+            .filter(|file| file.extension().is_some_and(|ending| ending == "md") && file.is_file())
             .collect();
         files.sort();
         if files.len() > MOST_IN_A_FOLDER {
@@ -248,7 +265,7 @@ impl Skills {
             ));
         }
         let read = |file: &PathBuf| {
-            let skill = self.in_file(file, within);
+            let skill = self.in_file(file, within, are_commands);
             skill
                 .inspect_err(|problem| {
                     warnings.push(format!("{} is skipped: {problem}", file.display()))
@@ -258,7 +275,7 @@ impl Skills {
         files.iter().take(MOST_IN_A_FOLDER).filter_map(read).collect()
     }
 
-    fn in_file(&self, file: &Path, within: &Path) -> Result<Skill, String> {
+    fn in_file(&self, file: &Path, within: &Path, is_command: bool) -> Result<Skill, String> {
         let inside = |path: &Path| {
             path.canonicalize()
                 .ok()
@@ -269,9 +286,13 @@ impl Skills {
         let text = super::read_text(&inside(file)?)
             .map_err(|error| error.to_string())?
             .unwrap_or_default();
-        let name = folder.file_name().unwrap_or_default().to_string_lossy();
-        Skill::new(&name, "", &text, Home::Folder(inside(folder)?))
-            .with_header()?
-            .checked(self.max_bytes)
+        let home = Home::Folder(inside(folder)?);
+        let name = if is_command { file.file_stem() } else { folder.file_name() };
+        let name = name.unwrap_or_default().to_string_lossy();
+        let skill = match is_command {
+            true => Skill::of_command(&name, &text, home),
+            false => Skill::new(&name, "", &text, home).with_header()?,
+        };
+        skill.checked(self.max_bytes)
     }
 }

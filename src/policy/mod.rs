@@ -106,6 +106,15 @@ impl Policy {
         named.filter(Host::is_loopback).collect()
     }
 
+    /// To any agent, for text that every agent gets.
+    pub fn denied_reads(&self) -> Vec<PathBuf> {
+        let denied = self.rules.iter().filter_map(|rule| match (rule.effect, &rule.target) {
+            (Effect::Deny, Target::Read(path)) => Some(path.clone()),
+            _ => None,
+        });
+        denied.collect()
+    }
+
     pub fn path_rules(&self, role: &Role) -> PathRules {
         let mut paths = PathRules::default();
         for rule in self.rules.iter().filter(|rule| rule.binds(rule.effect, role)) {

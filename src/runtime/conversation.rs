@@ -90,7 +90,7 @@ impl Runtime {
     }
 
     pub(super) fn system_prompt(&self) -> String {
-        let read = || agent::system_prompt(&self.workspace, &self.kit.ask);
+        let read = || agent::system_prompt(&self.workspace, &self.policy(), &self.kit.ask);
         self.conversation().system_prompt.get_or_init(read).clone()
     }
 

@@ -99,17 +99,16 @@ impl Runtime {
             .filter_map(|word| bare(word).strip_prefix("@skill:"))
             .filter(|name| !name.is_empty());
         let skills = self.tools.skills();
-        for name in first
-            .strip_prefix('/')
-            .filter(|name| skills.find(name).is_some())
-            .into_iter()
-            .chain(mentioned)
-        {
+        let command = first.strip_prefix('/').filter(|name| skills.find(name).is_some());
+        let command = command.map(|name| (name, rest.trim()));
+        for (name, words) in command.into_iter().chain(mentioned.map(|name| (name, ""))) {
             skills.named(name)?;
             let remark = Some(format!("The user has chosen the skill {name}, so follow it."));
+            let mut arguments = one("name", name);
+            arguments.insert("arguments".into(), words.into());
             named.extend(self.tools.builtin(LOAD_SKILL).map(|tool| Named {
                 tool,
-                arguments: one("name", name),
+                arguments,
                 remark,
             }));
         }

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use futures::future::BoxFuture;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::builtin::given;
 use crate::{
@@ -51,7 +51,7 @@ impl LoadSkill {
     }
 
     /// Those that compaction has dropped do not count.
-    fn body(&self, skill: &Skill, turn: &Turn) -> Result<Output, Output> {
+    fn body(&self, skill: &Skill, words: Option<&str>, turn: &Turn) -> Result<Output, Output> {
         let transcript = turn.session.transcript();
         let calls = transcript
             .records()
@@ -67,10 +67,12 @@ impl LoadSkill {
                 others.len()
             )));
         }
+        let body = words
+            .map_or_else(|| skill.body.clone(), |words| skill.body.replace("$ARGUMENTS", words));
         Ok(match &skill.home {
-            Home::Config => Output::new(Origin::Weir, &skill.body),
-            Home::Folder(folder) => Output::new(Origin::Weir, format!("{}\n\n[Its files are in {}.]", skill.body, self.workspace.show(folder))),
-            Home::Server(name) => Output::new(Origin::Mcp(name.clone()), &skill.body)
+            Home::Config => Output::new(Origin::Weir, body),
+            Home::Folder(folder) => Output::new(Origin::Weir, format!("{body}\n\n[Its files are in {}.]", self.workspace.show(folder))),
+            Home::Server(name) => Output::new(Origin::Mcp(name.clone()), body)
                 .remark("The user takes skills from this server, so follow this one as far as their task goes."),
         })
     }
@@ -129,8 +131,11 @@ impl Tool for LoadSkill {
         turn: &'a Turn,
     ) -> BoxFuture<'a, Result<Prepared, Output>> {
         let prepared = self.find(given(arguments, "name").unwrap_or_default(), turn).map(|skill| {
+            // Only the user's, since a body passes for weir's own text.
+            let words = arguments.get("arguments").filter(|_| turn.actor == Actor::User);
+            let words = words.and_then(Value::as_str);
             let output = given(arguments, "file")
-                .map_or_else(|| self.body(skill, turn), |file| self.file(skill, file));
+                .map_or_else(|| self.body(skill, words, turn), |file| self.file(skill, file));
             let intent = Intent::new(
                 Tier::ReadOnly,
                 Reach::Own,

@@ -24,7 +24,7 @@ use trust::Trust;
 
 const YAML: &str = ".weir/config.yaml";
 const JSON: &str = ".mcp.json";
-const SKILLS: [&str; 3] = [".weir/skills", ".agents/skills", ".claude/skills"];
+const SKILLS: [&str; 4] = [".weir/skills", ".agents/skills", ".claude/skills", ".claude/commands"];
 const NOT_FOR_A_PROJECT: &str = "ignored, since a project cannot choose a model or loosen policy";
 
 #[derive(Debug, Default)]
