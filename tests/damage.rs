@@ -88,7 +88,7 @@ fn damaged_checkpoints_restore_nothing_wrong_and_spoil_no_later_one() {
     world.write("a", "old").run(&["--yolo"]).exits(0);
     let (record, whole) = (only_file(&world, "turns"), world.read(only_file(&world, "turns")));
     for_each_damage(&world, "turns", || world.weir(&["undo", "--force"]).exits(1).stderr);
-    world.write(record, whole);
+    world.write(&record, whole);
 
     let files = world.state_files("projects");
     for file in files
@@ -99,9 +99,10 @@ fn damaged_checkpoints_restore_nothing_wrong_and_spoil_no_later_one() {
     }
     assert_has(world.weir(&["undo", "--force"]).exits(1).stderr, "missing or damaged");
     assert_eq!(world.read("a"), "new");
-    world.run(&["--yolo"]).exits(0);
+    world.write(record, "junk\n").run(&["--yolo"]).exits(0);
     world.weir(&["undo"]).exits(0);
     assert_eq!(world.read("a"), "new");
+    assert_has(world.weir(&["undo"]).exits(1).stderr, "damaged");
 }
 
 #[test]

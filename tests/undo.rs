@@ -337,3 +337,19 @@ fn an_edit_through_a_hard_link_comes_back_under_every_name_and_a_new_link_change
     world.weir(&["undo"]).exits(0);
     assert_eq!(["a", "b"].map(|path| world.read(path)), ["A", "B"]);
 }
+
+#[test]
+fn a_hard_link_that_the_user_has_made_since_keeps_its_content() {
+    let edit = |path| ("edit_file", json!({"path": path, "old": "old", "new": "new"}));
+    let world = World::new([calls(&[edit("single"), edit("linked")])]);
+    let link =
+        |from: &str, to: &str| fs::hard_link(world.work.join(from), world.top.join(to)).unwrap();
+    world.write("single", "old").write("linked", "old");
+    link("linked", "twin");
+    world.run(&["--yolo"]).exits(0);
+    link("single", "backup1");
+    link("linked", "backup2");
+    assert_has(world.weir(&["undo"]).exits(0).stdout, "not brought back: the hard links of linked");
+    let contents = ["single", "linked", "../backup1", "../backup2"].map(|path| world.read(path));
+    assert_eq!(contents, ["old", "old", "new", "new"]);
+}

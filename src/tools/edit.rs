@@ -99,13 +99,15 @@ async fn writing(
         }
     };
     let diff = Diff { path: shown.clone(), created: edit.creates(), lines };
-    let maker = Maker::ToolAt(place.path.clone());
+    let (real, maker) = (place.path.clone(), Maker::ToolAt(place.path.clone()));
     let intent = Intent::new(Tier::SideEffecting, Reach::Write(place), Preview::Diff(diff.clone()));
     Ok(Prepared::new(intent, move |permit| async move {
         let (checkpoints, cancel) = (kit.checkpoints.clone(), permit.turn().cancel.clone());
         if is_in_workspace {
             kit.report_reverted(
-                blocking(move || checkpoints.begin(&cancel)).await.map_err(without_checkpoint)?,
+                blocking(move || checkpoints.begin_at(real, &cancel))
+                    .await
+                    .map_err(without_checkpoint)?,
             );
         }
         let applied = blocking(move || edit.apply()).await;

@@ -33,7 +33,7 @@ use crate::{
     sandbox::View,
     sync::Locked,
 };
-use record::{By, Line, Snapshot, Writer};
+use record::{By, Line, Links, Snapshot, Writer};
 use vault::{Look, Vault};
 
 pub struct Checkpoints {
@@ -152,6 +152,15 @@ impl Checkpoints {
     /// Takes a checkpoint before a change that may make anything. Returns what was reverted of a job's doing.
     pub fn begin(&self, cancel: &CancellationToken) -> io::Result<Vec<String>> {
         self.open_change(&mut self.progress.locked(), cancel).map(|(_, reverted)| reverted)
+    }
+
+    /// The same, for a tool that is about to write `path`.
+    pub fn begin_at(&self, path: PathBuf, cancel: &CancellationToken) -> io::Result<Vec<String>> {
+        let reverted = self.begin(cancel)?;
+        if let Some(links) = Links::of(&path) {
+            self.progress.locked().write(&Line::Linked { path, links })?;
+        }
+        Ok(reverted)
     }
 
     /// Takes one after it.

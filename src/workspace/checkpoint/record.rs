@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs, io,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -69,6 +70,27 @@ pub enum Line {
     Unheld {
         path: String,
     },
+    /// A file with hard links that a tool is about to write in place.
+    Linked {
+        path: PathBuf,
+        links: Links,
+    },
+}
+
+/// While this stays the same, so do the names that a file has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Links {
+    inode: u64,
+    count: u64,
+}
+
+impl Links {
+    /// Absent for all but a file with several names.
+    pub fn of(path: &Path) -> Option<Self> {
+        let found =
+            path.symlink_metadata().ok().filter(|found| found.is_file() && found.nlink() > 1)?;
+        Some(Self { inode: found.ino(), count: found.nlink() })
+    }
 }
 
 /// Who made a change.
@@ -117,6 +139,7 @@ pub struct Record {
     spans: Vec<(Snapshot, Option<(Snapshot, By)>)>,
     pub beyond: BTreeSet<String>,
     pub unheld: BTreeSet<String>,
+    pub linked: BTreeMap<PathBuf, Links>,
 }
 
 /// What a record did, from its first change to its last.
@@ -127,8 +150,6 @@ pub struct Effect {
     pub shared: BTreeSet<PathBuf>,
     /// Whether anything but weir itself was at work.
     pub has_commands: bool,
-    /// Paths that only weir wrote, and so still have the hard links that they had.
-    pub written: BTreeSet<PathBuf>,
 }
 
 impl Record {
@@ -158,6 +179,7 @@ impl Record {
                     .for_each(|span| span.1 = Some((snapshot.clone(), by))),
                 Line::Beyond { what } => _ = record.beyond.insert(what),
                 Line::Unheld { path } => _ = record.unheld.insert(path),
+                Line::Linked { path, links } => _ = record.linked.entry(path).or_insert(links),
             }
         }
         Ok(record)
@@ -178,11 +200,6 @@ impl Record {
             let (after, by) = after.as_ref().map_or(unended, |(after, by)| (after, *by));
             effect.has_commands |= by != By::Weir;
             for (path, step) in before.to(after, objects)? {
-                if by != By::Weir {
-                    effect.written.remove(&path);
-                } else if !effect.differences.contains_key(&path) {
-                    effect.written.insert(path.clone());
-                }
                 let earlier = effect.differences.entry(path.clone()).or_insert_with(|| {
                     tree::Difference { after: step.before.clone(), ..step.clone() }
                 });

@@ -10,6 +10,7 @@ use std::{
 
 use super::{
     objects::Objects,
+    record::Links,
     revert::unseal_for_writing,
     tree::{Kind, State},
 };
@@ -25,13 +26,13 @@ pub struct Restored {
 }
 
 /// Gives each path its state, or removes it. One that fails stops no other. Nothing is destroyed that
-/// could not be brought back: the `unheld` paths, and whatever a folder holds besides `wanted`. A file of
-/// `written` that has hard links is written in place, as it was then, so that those come back too.
+/// could not be brought back: the `unheld` paths, and whatever a folder holds besides `wanted`. A file with
+/// the links of `in_place` comes back under all its names.
 pub fn restore(
     objects: &Objects,
     wanted: &BTreeMap<PathBuf, Option<State>>,
     unheld: &BTreeSet<PathBuf>,
-    written: &BTreeSet<PathBuf>,
+    in_place: &[Links],
 ) -> Restored {
     let Restored { mut failed, mut occupied, mut set_aside } = Restored::default();
     let mut attempt = |path: &Path, step: &mut dyn FnMut() -> io::Result<()>| {
@@ -57,7 +58,7 @@ pub fn restore(
         attempt(path, &mut || {
             path.parent()
                 .map_or(Ok(()), fs::create_dir_all)
-                .and_then(|()| create(objects, path, state, written.contains(path)))
+                .and_then(|()| create(objects, path, state, in_place))
         });
     }
     for (path, state) in
@@ -104,13 +105,13 @@ fn move_aside(path: &Path) -> io::Result<PathBuf> {
     fs::rename(path, &beside).map(|()| beside)
 }
 
-fn create(objects: &Objects, path: &Path, state: &State, keeps_links: bool) -> io::Result<()> {
-    let is_linked =
-        || path.symlink_metadata().is_ok_and(|found| found.is_file() && found.nlink() > 1);
+fn create(objects: &Objects, path: &Path, state: &State, in_place: &[Links]) -> io::Result<()> {
     match &state.kind {
         Kind::Folder(_) => fs::create_dir_all(path),
         Kind::Link(target) => symlink(target, path),
-        Kind::File(Some(content)) if keeps_links && is_linked() => {
+        Kind::File(Some(content))
+            if Links::of(path).is_some_and(|links| in_place.contains(&links)) =>
+        {
             let (file, mut bytes) = (fs::OpenOptions::new().write(true).open(path)?, Vec::new());
             objects.copy_to(*content, &mut bytes)?;
             sandbox::overwrite_to_the_end(&file, &bytes)?;

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Checkpoints, FileDiff, Progress, Survey,
     changes::{is_build_output, named},
-    record::{By, Effect, Line, Record, Snapshot, Writer},
+    record::{By, Effect, Line, Links, Record, Snapshot, Writer},
     restore::{Restored, restore},
     tree::{Kind, State},
     vault::{Look, Vault},
@@ -108,8 +108,18 @@ impl Checkpoints {
         let mut writer = Writer::start(&vault.records(), &record.label, Some(record.id), None)
             .map_err(io::Error::other)?;
         writer.append(&Line::Before { snapshot: now.clone() }).map_err(io::Error::other)?;
+        let mut in_place = Vec::new();
+        for (path, links) in record.linked.into_iter().filter(|(path, _)| wanted.contains_key(path))
+        {
+            if Links::of(&path) == Some(links) {
+                in_place.push(links);
+                writer.append(&Line::Linked { path, links }).map_err(io::Error::other)?;
+            } else {
+                left.insert(format!("the hard links of {}, which have changed since", show(&path)));
+            }
+        }
         let Restored { failed, occupied, set_aside } =
-            restore(&vault.objects, &wanted, &unheld, &effect.written);
+            restore(&vault.objects, &wanted, &unheld, &in_place);
         let (snapshot, _) = vault.snapshot(
             &self.workspace.roots(),
             &self.workspace.repositories,
@@ -206,11 +216,14 @@ impl Checkpoints {
         self.settle(progress)?;
         let vault = self.vault(&mut progress.vault)?;
         let mut undos = BTreeSet::new();
-        let records: Vec<Record> = paths
-            .iter()
-            .map(|path| Record::read(path))
-            .collect::<Result<_, _>>()
-            .map_err(io::Error::other)?;
+        // A damaged one stands in the way only of those before it.
+        let (mut records, mut damage) = (Vec::new(), None);
+        for path in &paths {
+            match Record::read(path) {
+                Ok(record) => records.push(record),
+                Err(error) => (records, damage) = (Vec::new(), Some(io::Error::other(error))),
+            }
+        }
         for record in &records {
             if record.undoes.as_ref().is_some_and(|target| !undos.contains(target)) {
                 undos.insert(record.id.clone());
@@ -261,7 +274,7 @@ impl Checkpoints {
                 (passed_over, scanned) = (record.beyond, Some((roots, (now, survey))));
             }
         }
-        Ok(None)
+        damage.map_or(Ok(None), Err)
     }
 }
 
