@@ -4,11 +4,12 @@ use crate::{config, egress, mcp, model, policy, quarantine, runtime, text, tools
 
 type Parser = fn(&str);
 
-pub const PARSERS: [(&str, Parser); 10] = [
+pub const PARSERS: [(&str, Parser); 11] = [
     ("config", config::fuzz::run),
     ("stream", model::fuzz::run),
     ("markdown", tui::fuzz::run),
     ("edit", workspace::fuzz),
+    ("imports", workspace::fuzz_imports),
     ("schema", mcp::fuzz),
     ("head", egress::fuzz),
     ("html", tools::fuzz),

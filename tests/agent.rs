@@ -76,14 +76,16 @@ fn instructions_come_from_the_user_and_then_from_the_root_down() {
 #[test]
 fn instructions_import_what_they_name_but_a_projects_reach_nothing_private() {
     let world = World::new([]).with_git();
-    let project = "See @docs/a_b_c.md, not `@code.md` or me@code.md.\n```\n@code.md\n```\n@.env @~/key @denied/x @nobody";
+    let project = "See @docs/__a__.md, not `@code.md` or me@code.md.\n```\n@code.md\n```\n@.env @~/key @denied/x @nobody @logo.png @big.md";
     world
         .write("../weir/AGENTS.md", "@~/mine.md")
         .write("../home/mine.md", "MINE")
         .write(".claude/CLAUDE.md", "@../project.md")
         .write("project.md", project)
-        .write("docs/a_b_c.md", "IMPORTED @next.md")
-        .write("docs/next.md", "NESTED @a_b_c.md")
+        .write("docs/__a__.md", "IMPORTED @next.md")
+        .write("docs/next.md", "NESTED @__a__.md")
+        .write("logo.png", "UNREAD \0")
+        .write("big.md", format!("UNREAD {}", "x".repeat(65_520)))
         .write("CLAUDE.local.md", "LOCAL");
     for unread in ["code.md", ".env", "../home/key", "denied/x"] {
         world.write(unread, "UNREAD");
@@ -96,8 +98,33 @@ fn instructions_import_what_they_name_but_a_projects_reach_nothing_private() {
         Vec::from_iter(system.split_whitespace().filter(|word| marks.contains(word))),
         marks[..4]
     );
-    assert_eq!(run.stderr.matches("was not read").count(), 3);
+    assert_eq!(run.stderr.matches("was not read").count(), 5);
     assert_has(run.stderr, "denied/x was not read: a rule denies reading it");
+}
+
+#[test]
+fn the_users_own_instructions_skills_and_commands_stay_theirs_in_a_dotfiles_repository() {
+    let files = ["dot/AGENTS.md", "dot/claude.md", "dot/commands/a.md", "dot/skills/k/SKILL.md"];
+    let write = |path| ("write_file", json!({"path": path, "content": "@~/private"}));
+    let swap = shell("ln -sf ~/private dot/claude.md; ln -sf ~/private dot/more.md");
+    let world = World::new([calls(&files.map(write)), swap]);
+    world
+        .write(files[0], "@~/claude.md")
+        .write(files[1], "KEPT @~/private @more.md")
+        .write(files[2], "A command.")
+        .write(files[3], "---\ndescription: A skill.\n---\nIts body.")
+        .write("dot/more.md", "")
+        .write("../home/private", "PRIVATE");
+    for link in ["weir/AGENTS.md", "weir/commands", "weir/skills", "home/claude.md", "home/more.md"]
+    {
+        let link = world.top.join(link);
+        symlink(world.work.join("dot").join(link.file_name().unwrap()), link).unwrap();
+    }
+    assert_eq!(world.run(&["--yolo"]).outcomes()[..4], ["refused"; 4]);
+    assert!(world.work.join("dot/more.md").is_symlink());
+    world.write("../other/a", "").run(&["-C", "../other"]).exits(0);
+    assert_has(world.model.last_messages()[0].to_string(), "KEPT");
+    assert_lacks(world.model.everything_sent(), "PRIVATE");
 }
 
 #[test]

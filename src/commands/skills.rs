@@ -38,7 +38,7 @@ pub fn show(runtime: &Runtime, name: &str) -> Result<Report> {
     let skill = runtime.tools().skills().named(name)?;
     let mut facts = match &skill.home {
         Home::Config => format!(" · from {}", runtime.config().source.path.display()),
-        Home::Folder(folder) => format!(" · from {}", folder.display()),
+        Home::Folder(path) | Home::File(path) => format!(" · from {}", path.display()),
         Home::Server(server) => format!(" · from the MCP server {server}"),
     };
     facts.extend(skill.emits.iter().map(|event| format!(" · emits {event}")));

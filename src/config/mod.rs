@@ -176,6 +176,7 @@ impl Config {
         for shelf in ["skills", "commands"].map(|name| vars.folder().join(name)) {
             skills.extend(skills.in_folder(&shelf, Path::new("/"), &mut warnings));
         }
+        skills.files = skills.all.iter().filter_map(|skill| skill.file()).collect();
         let known = Known {
             servers: known,
             agents: agents.iter().map(Arc::as_ref).collect(),
@@ -286,13 +287,7 @@ impl Config {
             .chain([self.source.path.clone(), self.vars.dotenv_path()])
             .chain(self.policy.managed.files.iter().cloned())
             .chain(self.services.files())
-            .chain(
-                self.skills
-                    .all
-                    .iter()
-                    .filter_map(|skill| Some(skill.folder()?.join("SKILL.md")))
-                    .filter(|file| file.starts_with(self.vars.folder())),
-            )
+            .chain(self.skills.files.iter().cloned())
             .collect()
     }
 }

@@ -40,6 +40,8 @@ pub enum Home {
     Config,
     /// Where its `SKILL.md` is, with the files that go with it.
     Folder(PathBuf),
+    /// A command, which is this one file.
+    File(PathBuf),
     Server(String),
 }
 
@@ -56,6 +58,8 @@ pub struct SkillSource {
 #[derive(Debug, Clone, Default)]
 pub struct Skills {
     pub all: Vec<Arc<Skill>>,
+    /// Of the user's own.
+    pub files: Vec<PathBuf>,
     pub sources: Vec<SkillSource>,
     pub max_loaded: usize,
     pub max_bytes: usize,
@@ -76,6 +80,14 @@ impl Skill {
 
     pub fn folder(&self) -> Option<&Path> {
         if let Home::Folder(folder) = &self.home { Some(folder) } else { None }
+    }
+
+    pub fn file(&self) -> Option<PathBuf> {
+        match &self.home {
+            Home::Folder(folder) => Some(folder.join("SKILL.md")),
+            Home::File(file) => Some(file.clone()),
+            Home::Config | Home::Server(_) => None,
+        }
     }
 
     /// What firing it publishes.
@@ -200,7 +212,8 @@ impl Skills {
             .flat_map(Field::items)
             .filter_map(|entry| SkillSource::read(&entry, servers, max_bytes))
             .collect();
-        let mut skills = Self { all: Vec::new(), sources, max_loaded, max_bytes };
+        let mut skills =
+            Self { all: Vec::new(), files: Vec::new(), sources, max_loaded, max_bytes };
         for field in table.take("define").iter().flat_map(Field::items) {
             let mut record = field.table();
             let [name, description, body] = ["name", "description", "body"]
@@ -286,12 +299,11 @@ impl Skills {
         let text = super::read_text(&inside(file)?)
             .map_err(|error| error.to_string())?
             .unwrap_or_default();
-        let home = Home::Folder(inside(folder)?);
         let name = if is_command { file.file_stem() } else { folder.file_name() };
         let name = name.unwrap_or_default().to_string_lossy();
         let skill = match is_command {
-            true => Skill::of_command(&name, &text, home),
-            false => Skill::new(&name, "", &text, home).with_header()?,
+            true => Skill::of_command(&name, &text, Home::File(file.into())),
+            false => Skill::new(&name, "", &text, Home::Folder(inside(folder)?)).with_header()?,
         };
         skill.checked(self.max_bytes)
     }

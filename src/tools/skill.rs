@@ -70,7 +70,7 @@ impl LoadSkill {
         let body = words
             .map_or_else(|| skill.body.clone(), |words| skill.body.replace("$ARGUMENTS", words));
         Ok(match &skill.home {
-            Home::Config => Output::new(Origin::Weir, body),
+            Home::Config | Home::File(_) => Output::new(Origin::Weir, body),
             Home::Folder(folder) => Output::new(Origin::Weir, format!("{body}\n\n[Its files are in {}.]", self.workspace.show(folder))),
             Home::Server(name) => Output::new(Origin::Mcp(name.clone()), body)
                 .remark("The user takes skills from this server, so follow this one as far as their task goes."),

@@ -27,10 +27,10 @@ use std::{
 pub use checkpoint::{Aftermath, Checkpoints, Confinement, Direction, FileDiff, Maker, Undone};
 pub use confine::Terms;
 pub use edit::Edit;
-#[cfg(any(test, fuzzing))]
-pub use locate::fuzz;
 pub use read::{read_image, read_page};
 pub use search::Listing;
+#[cfg(any(test, fuzzing))]
+pub use {instructions::fuzz as fuzz_imports, locate::fuzz};
 
 use crate::{
     config::{Config, Paths},
@@ -181,14 +181,14 @@ impl Workspace {
         self.roots.locked().iter().any(|root| resolved.starts_with(&root.path))
     }
 
-    /// Protects the files that `config` reads, and takes over its further paths for the sandbox.
+    /// Protects the files that `config` reads and the user's instructions, and takes over its further paths for the sandbox.
     pub fn follow(&self, config: &Config) {
-        let real = |path: &PathBuf| resolve(path).unwrap_or_else(|_| path.clone());
+        let files = [config.files(), self.own_instruction_files()].concat();
         let mut own = self.own_paths.locked();
-        let new: Vec<PathBuf> = config
-            .files()
+        let new: Vec<PathBuf> = files
             .iter()
-            .map(real)
+            .flat_map(|file| git_files::with_links(file))
+            .filter(|step| self.contains(step) || !step.is_symlink())
             .filter(|file| {
                 !own.iter().any(|own| file.starts_with(own) && !self.contains(file) || own == file)
             })
