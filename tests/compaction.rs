@@ -1,6 +1,6 @@
 //! Compaction, against a model that has a window of 8,192 tokens and turns down what is longer.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::support::*;
 
@@ -67,6 +67,31 @@ fn a_long_task_fits_a_small_window_and_keeps_what_matters() {
         }
         assert_ne!(messages[2]["role"], "tool");
     }
+}
+
+#[test]
+fn what_a_compaction_stands_for_leaves_memory_and_the_receipt_stays_short() {
+    let (pid, sizes) = (Arc::new(OnceLock::new()), Arc::new(Mutex::new(Vec::new())));
+    let step = |number| {
+        let (pid, sizes) = (pid.clone(), sizes.clone());
+        Step::then(move |request| {
+            let status = std::fs::read_to_string(format!("/proc/{}/status", pid.wait())).unwrap();
+            let kib = status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap();
+            sizes.lock().unwrap().push(kib.parse::<usize>().unwrap());
+            match request["tools"].is_null() {
+                true => say("notes"),
+                false => call(&format!("absent{number}"), json!({"text": "x".repeat(20_000)})),
+            }
+        })
+    };
+    let world = World::new((0..240).map(step));
+    let weir = world.start(&["--model", "test/small"]);
+    pid.set(weir.id()).unwrap();
+    let run = world::Run::of(weir).exits(0);
+    let sizes = sizes.lock().unwrap();
+    assert!(sizes[239] < sizes[40] + 1500, "{sizes:?}");
+    assert_eq!(run.stderr.matches("\nfailed: absent").count(), 30);
+    assert_has(run.stderr, "earlier calls did not succeed either");
 }
 
 #[test]

@@ -145,7 +145,14 @@ fn a_sentence_that_starts_like_an_answer_is_a_message_and_a_whole_yes_is_an_answ
         terminal.question("touch 1").press(sentence).wait_for(&format!("› {sentence}"));
         terminal.press(ENTER);
     }
-    terminal.question("touch 1").press("no").question("touch 2").press("yes\r").wait_for_turns(1);
+    terminal.question("touch 1").press("y").paste("es, d").wait_for("› yes, d");
+    terminal
+        .press(ENTER)
+        .question("touch 1")
+        .press("no")
+        .question("touch 2")
+        .press("yes\r")
+        .wait_for_turns(1);
     assert!(!world.has("1") && world.has("2"));
     let messages = world.model.last_messages();
     let said = messages.iter().filter(|message| message["role"] == "user");
@@ -153,7 +160,8 @@ fn a_sentence_that_starts_like_an_answer_is_a_message_and_a_whole_yes_is_an_answ
         "go",
         "You forgot a",
         "yes, but first b",
-        "not c"
+        "not c",
+        "yes, d"
     ]));
 }
 

@@ -212,3 +212,32 @@ fn plan_mode_outlasts_a_resume_and_a_deleted_session_leaves_no_message() {
         "/quit",
     );
 }
+
+#[test]
+fn arguments_of_any_depth_leave_a_log_that_can_be_read() {
+    let nested = |depth| (1..depth).fold(json!({}), |inner, _| json!({"a": inner}));
+    let world = World::new([100, 101, 125, 127].map(|depth| call("list_files", nested(depth))));
+    assert_eq!(world.run(&[]).exits(0).outcomes(), ["failed"; 4]);
+    assert_has(&world.model.results()[1], "nest over 100 levels");
+    world.run(&["-c"]).exits(0);
+}
+
+#[test]
+fn a_log_that_is_damaged_under_a_run_fails_its_report_but_not_what_is_known() {
+    let folder = std::sync::Arc::new(std::sync::OnceLock::<std::path::PathBuf>::new());
+    let sessions = folder.clone();
+    let damage = Step::then(move |_| {
+        let log = std::fs::read_dir(sessions.wait()).unwrap().next().unwrap().unwrap().path();
+        std::fs::write(&log, std::fs::read_to_string(&log).unwrap().replace("result", "resu1t"))
+            .unwrap();
+        say("THE ANSWER")
+    });
+    let world = World::new([call("write_file", json!({"path": "a", "content": ""})), damage]);
+    folder.set(world.top.join("weir/sessions")).unwrap();
+    let report = world.run(&["--yolo"]).exits(1).json();
+    assert_eq!(
+        [&report["status"], &report["answer"], &report["changed"][0]["path"]],
+        ["failed", "THE ANSWER", "a"]
+    );
+    assert_has(report["error"].as_str().unwrap(), "`calls` and `egress` are missing");
+}

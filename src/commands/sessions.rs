@@ -93,7 +93,10 @@ pub async fn rewind(runtime: &Runtime) -> Result<Report> {
         runtime.tell_model(super::undo::FILES_MAY_DIFFER);
         return Ok(stopped.text(Tone::Warn, "The conversation stays as it is."));
     }
-    session.rewind(position)?;
+    if let Err(error) = session.rewind(position) {
+        runtime.tell_model(super::undo::FILES_MAY_DIFFER);
+        return Ok(report.text(Tone::Bad, format!("The conversation was not rewound: {error}")));
+    }
     runtime.tokens_used();
     ask.emit(Event::Compose(text.clone()));
     Ok(report.text(Tone::Good, format!("Rewound to before \"{}\".", turn::subject(text))))

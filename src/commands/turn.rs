@@ -130,7 +130,12 @@ pub fn receipt(receipt: &Receipt) -> Report {
             (Tone::Plain, format!("{} ({why})", what.trim_end())),
         ]
     };
-    let lines = changed.into_iter().chain(receipt.not_done.iter().map(not_done));
+    let earlier = (receipt.earlier_not_done > 0).then(|| {
+        let count = text::count(receipt.earlier_not_done, "earlier call");
+        let shown_by = format!("weir sessions show {}", receipt.session);
+        [(Tone::Warn, format!("{count} did not succeed either: ")), (Tone::Plain, shown_by)]
+    });
+    let lines = changed.into_iter().chain(receipt.not_done.iter().map(not_done)).chain(earlier);
     lines.fold(Report::default(), Report::line).text(Tone::Faint, totals(receipt).join(" · "))
 }
 

@@ -72,8 +72,8 @@ impl<'a> Driver<'a> {
 
     /// The same, for a command whose output is what its automations answer.
     pub async fn attend_and_deliver(&mut self) -> Result<Option<Attended>> {
-        let attended = self.attend().await;
-        if let Some(Attended::Automation(receipt)) = &attended {
+        let mut attended = self.attend().await;
+        if let Some(Attended::Automation(receipt)) = &mut attended {
             deliver(receipt, self.format)?;
         }
         Ok(attended)

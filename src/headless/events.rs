@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
@@ -59,8 +60,15 @@ impl Lines {
 }
 
 /// The last line: what `--json` would print.
-pub fn result(object: Value) -> String {
-    line(merged(json!({"type": "result"}), object))
+pub fn result(object: &impl Serialize) -> String {
+    #[derive(Serialize)]
+    struct Line<T> {
+        r#type: &'static str,
+        time: jiff::Timestamp,
+        #[serde(flatten)]
+        object: T,
+    }
+    text::json_line(&Line { r#type: "result", time: jiff::Timestamp::now(), object })
 }
 
 fn line(fields: Value) -> String {

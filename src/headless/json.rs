@@ -1,21 +1,21 @@
 //! The object that `--json` prints.
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     egress::Entry,
-    error::{Error, Kind, Result},
+    error::{Error, Kind},
     event::{Access, Change, Outcome, Tier, Usage},
     session::{CallRecord, Ending, Items, Receipt},
 };
 
 #[derive(Default, Serialize)]
-struct Object<'a> {
+pub struct Object<'a> {
     status: &'static str,
     answer: &'a str,
     /// Why the status is not `answered`.
-    error: Option<&'a str>,
+    error: Option<String>,
     session: Option<&'a str>,
     calls: Vec<Call>,
     changed: Vec<&'a Change>,
@@ -50,28 +50,29 @@ impl From<&CallRecord> for Call {
     }
 }
 
-pub fn result(receipt: &Receipt, answer: &str) -> Result<Value> {
-    let (status, error) = match &receipt.ending {
-        Ending::Answered => ("answered", None),
-        Ending::Stopped(why) => ("stopped", Some(why.as_str())),
-        Ending::Interrupted => ("interrupted", None),
-        Ending::Failed(error) => ("failed", Some(error.as_str())),
+/// Lists that cannot be read back make it a failure, so that no script takes them for empty.
+pub fn result<'a>(receipt: &'a Receipt, answer: &'a str) -> Object<'a> {
+    let items = receipt.items(|call| Call::from(call));
+    let (status, error) = match (&items, &receipt.ending) {
+        (Err(error), _) => ("failed", Some(format!("`calls` and `egress` are missing: {error}"))),
+        (_, Ending::Answered) => ("answered", None),
+        (_, Ending::Stopped(why)) => ("stopped", Some(why.clone())),
+        (_, Ending::Interrupted) => ("interrupted", None),
+        (_, Ending::Failed(error)) => ("failed", Some(error.clone())),
     };
-    let Items { calls, egress } = receipt.items(|call| Call::from(call))?;
-    Ok(json!(Object {
-        status,
-        answer,
-        error,
-        session: Some(&receipt.session),
-        calls,
-        changed: receipt.changes().collect(),
-        egress,
-        usage: receipt.usage,
-    }))
+    let (calls, egress) = items.map(|Items { calls, egress }| (calls, egress)).unwrap_or_default();
+    let (session, changed) = (Some(&*receipt.session), receipt.changes().collect());
+    Object { status, answer, error, session, calls, changed, egress, usage: receipt.usage }
 }
 
 /// For a run that ended before its turn began.
-pub fn failure(error: &Error) -> Value {
+pub fn failure(error: &Error) -> Object<'static> {
     let status = if error.kind == Kind::Interrupted { "interrupted" } else { "failed" };
-    json!(Object { status, error: Some(&error.to_string()), ..Object::default() })
+    Object { status, error: Some(error.to_string()), ..Object::default() }
+}
+
+impl Object<'_> {
+    pub fn failure(&self) -> Option<Ending> {
+        self.error.clone().filter(|_| self.status == "failed").map(Ending::Failed)
+    }
 }

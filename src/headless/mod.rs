@@ -8,7 +8,7 @@ mod stdin;
 use std::io::{self, IsTerminal, Write};
 
 pub use driver::Driver;
-pub use json::{Call, failure, result};
+pub use json::{Call, result};
 
 use crate::{
     commands::{self, Report, Tone, turn},
@@ -36,13 +36,13 @@ pub enum Format {
 impl Format {
     /// For a run that ended before its turn began.
     pub fn failure(self, error: &Error) -> String {
-        self.line(json::failure(error))
+        self.line(&json::failure(error))
     }
 
-    fn line(self, result: serde_json::Value) -> String {
+    fn line(self, result: &json::Object<'_>) -> String {
         match self {
             Self::Answer => String::new(),
-            Self::Json => text::json_line(&result),
+            Self::Json => text::json_line(result),
             Self::Events => events::result(result),
         }
     }
@@ -85,7 +85,8 @@ pub async fn run(setup: Setup, options: &Options, job: Job, signals: &Signals) -
     };
     let receipt = driver.drive(work).await;
     driver.wind_up().await;
-    let receipt = receipt.and_then(|receipt| deliver(&receipt, job.format).map(|()| receipt));
+    let receipt =
+        receipt.and_then(|mut receipt| deliver(&mut receipt, job.format).map(|()| receipt));
     driver.close().await;
     receipt
 }
@@ -116,19 +117,22 @@ pub fn for_stdout(text: &str) -> String {
     }
 }
 
-fn deliver(receipt: &Receipt, format: Format) -> Result<()> {
-    let ending = turn::ending(&receipt.ending);
-    let answer = match (&receipt.ending, &ending) {
+/// A report that cannot be made whole becomes the receipt's ending.
+fn deliver(receipt: &mut Receipt, format: Format) -> Result<()> {
+    let answer = match (&receipt.ending, turn::ending(&receipt.ending)) {
         (Ending::Stopped(_), Some(stopped)) => {
             format!("{}\n\n{stopped}", receipt.answer.trim_end()).trim_start().to_owned()
         }
         (Ending::Answered, _) => receipt.answer.clone(),
         _ => String::new(),
     };
-    let written = output(match format {
-        Format::Answer => for_stdout(&answer),
-        _ => format.line(json::result(receipt, &answer)?),
-    });
+    let object = (format != Format::Answer).then(|| json::result(receipt, &answer));
+    let written =
+        output(object.as_ref().map_or_else(|| for_stdout(&answer), |object| format.line(object)));
+    if let Some(failure) = object.and_then(|object| object.failure()) {
+        receipt.ending = failure;
+    }
+    let ending = turn::ending(&receipt.ending);
     match ending {
         Some(ending) if !matches!(receipt.ending, Ending::Stopped(_)) => {
             progress(&Report::of(Tone::Bad, ending))

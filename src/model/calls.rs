@@ -8,6 +8,9 @@ use crate::{
     text,
 };
 
+/// JSON is read to 128 levels, and a log or a request puts some of its own round the arguments.
+const DEEPEST: usize = 100;
+
 #[derive(Default)]
 pub struct Calls {
     partial: Vec<Partial>,
@@ -132,11 +135,22 @@ fn parse(text: String) -> Arguments {
         return Arguments::Valid(JsonMap::new());
     }
     match serde_json::from_str(&text) {
+        Ok(value) if depth(&value) > DEEPEST => {
+            Arguments::Broken { text, why: format!("the arguments nest over {DEEPEST} levels") }
+        }
         Ok(Value::Object(arguments)) => Arguments::Valid(arguments),
         Ok(Value::Null) => Arguments::Valid(JsonMap::new()),
         Ok(_) => Arguments::Broken { text, why: "the arguments are not a JSON object".into() },
         Err(error) => {
             Arguments::Broken { text, why: format!("the arguments are not valid JSON ({error})") }
         }
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
     }
 }

@@ -103,8 +103,7 @@ async fn carry_out(
 fn result(receipt: &Receipt) -> Value {
     let as_content = |text: String| json!({"type": "text", "text": mask::apply(&text)});
     let content = Vec::from_iter(turn::account(receipt).map(as_content));
-    let whole = headless::result(receipt, &receipt.answer)
-        .unwrap_or_else(|error| headless::failure(&error));
+    let whole = headless::result(receipt, &receipt.answer);
     // By way of text, which is where credentials are masked.
     let whole = serde_json::from_str::<Value>(&text::json_line(&whole)).ok();
     json!({"content": content, "structuredContent": whole, "isError": receipt.ending != Ending::Answered})

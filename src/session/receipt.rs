@@ -11,6 +11,8 @@ use crate::{
     event::{Access, Change, Outcome, Tier, Usage},
 };
 
+const MOST_NOT_DONE: usize = 30;
+
 #[derive(Debug, Clone, Default)]
 pub struct Receipt {
     pub session: String,
@@ -21,6 +23,8 @@ pub struct Receipt {
     pub calls: BTreeMap<CallKind, usize>,
     /// Calls that did not succeed, unless the same thing was done later in the turn.
     pub not_done: Vec<NotDone>,
+    /// How many more of those came before.
+    pub earlier_not_done: usize,
     pub traffic: Traffic,
     pub usage: Usage,
     pub elapsed: Duration,
@@ -101,6 +105,8 @@ impl Receipt {
             reason: call.reason.clone(),
             is_changed_after: false,
         }));
+        self.earlier_not_done +=
+            self.not_done.drain(..self.not_done.len().saturating_sub(MOST_NOT_DONE)).count();
     }
 
     /// For a turn that could not begin.

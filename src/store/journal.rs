@@ -1,8 +1,8 @@
 //! Append-only JSON Lines files whose first line names the format and its version.
 
 use std::{
-    fs::{self, File},
-    io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write},
+    fs::File,
+    io::{self, BufRead, BufReader, Read, Write},
     ops::Range,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
@@ -29,18 +29,21 @@ impl Format<'_> {
         format!("{}\n", serde_json::json!(self))
     }
 
-    /// What follows the header. Absent for a file whose writer never got to the end of that.
-    fn records_in(self, bytes: &[u8]) -> Result<Option<&[u8]>, String> {
-        let header_end = bytes.iter().position(|&byte| byte == b'\n');
-        match header_end.map(|end| (end, serde_json::from_slice::<Format<'_>>(&bytes[..end]))) {
-            None if self.header().as_bytes().starts_with(bytes) => Ok(None),
-            Some((end, Ok(found))) if found.format == self.format => {
-                match found.version <= self.version {
-                    true => Ok(Some(&bytes[end..])),
-                    false => Err("it was written by a newer weir; upgrade weir".into()),
-                }
-            }
-            _ => Err(format!("it is damaged, or no {} file; move it out of the way", self.format)),
+    /// False for a file whose writer never got to the end of its header.
+    fn heads(self, file: &File) -> io::Result<bool> {
+        let mut start = Vec::new();
+        Window { file, bytes: 0..LONGEST_HEADER }.read_to_end(&mut start)?;
+        let header = start.iter().position(|&byte| byte == b'\n').map(|end| &start[..end]);
+        match header.map(serde_json::from_slice::<Format<'_>>) {
+            None if self.header().as_bytes().starts_with(&start) => Ok(false),
+            Some(Ok(found)) if found.format == self.format => match found.version <= self.version {
+                true => Ok(true),
+                false => Err(io::Error::other("it was written by a newer weir; upgrade weir")),
+            },
+            _ => Err(io::Error::other(format!(
+                "it is damaged, or no {} file; move it out of the way",
+                self.format
+            ))),
         }
     }
 }
@@ -107,9 +110,7 @@ impl Journal {
             file.lock()?
         }
         let length = file.metadata()?.len();
-        let mut start = Vec::new();
-        (&file).take(LONGEST_HEADER).read_to_end(&mut start)?;
-        if self.format.records_in(&start).map_err(io::Error::other)?.is_none() {
+        if !self.format.heads(&file)? {
             file.set_len(0)?;
             file.write_all(header.as_bytes())?;
         } else {
@@ -147,31 +148,21 @@ impl Journal {
         path: &Path,
         expected: Format<'_>,
     ) -> (Vec<T>, Option<Error>) {
-        let lines = match Self::lines(path, expected) {
-            Ok(lines) => lines,
-            Err(error) => return (Vec::new(), Some(error)),
+        let open = || {
+            let file = File::open(path)?;
+            let length = if expected.heads(&file)? { file.metadata()?.len() } else { 0 };
+            io::Result::Ok(Excerpt { path: path.into(), file: Some(file.into()), bytes: 0..length })
         };
-        let damaged =
-            lines.iter().position(|line| line.as_ref().is_err_and(|error| !error.is_eof()));
-        (lines.into_iter().flatten().collect(), damaged.map(|index| damage(path, index)))
-    }
-
-    fn lines<T: DeserializeOwned>(
-        path: &Path,
-        expected: Format<'_>,
-    ) -> Result<Vec<serde_json::Result<T>>> {
-        let bytes = match fs::read(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-            bytes => bytes.map_err(|error| Error::io("read", path, &error))?,
+        let whole = match open() {
+            Ok(whole) => whole,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Excerpt::default(),
+            Err(error) => return (Vec::new(), Some(Error::io("read", path, &error))),
         };
-        let records = expected
-            .records_in(&bytes)
-            .map_err(|why| Error::io("read", path, &io::Error::other(why)))?;
-        Ok(records
-            .unwrap_or_default()
-            .split(|&byte| byte == b'\n')
-            .map(serde_json::from_slice)
-            .collect())
+        let mut damage = None;
+        let records = whole
+            .read()
+            .filter_map(|line| line.map_err(|error| _ = damage.get_or_insert(error)).ok());
+        (records.collect(), damage)
     }
 }
 
@@ -187,23 +178,41 @@ impl Excerpt {
     /// As [`Journal::read`], but one record at a time.
     pub fn read<T: DeserializeOwned>(&self) -> impl Iterator<Item = Result<T>> {
         let lines = self.file.iter().flat_map(|file| {
-            let Range { start, end } = self.bytes;
-            let unreached = (&**file).seek(SeekFrom::Start(start)).err().map(Err);
-            let lines = BufReader::new((&**file).take(end - start)).split(b'\n');
-            unreached.into_iter().chain(lines).enumerate()
+            BufReader::new(Window { file, bytes: self.bytes.clone() }).split(b'\n').enumerate()
         });
         lines.filter_map(|(index, line)| match line.map(|line| serde_json::from_slice(&line)) {
             Err(error) => Some(Err(Error::io("read", &self.path, &error))),
             Ok(_) if index == 0 && self.bytes.start == 0 => None,
             Ok(Err(error)) if error.is_eof() => None,
-            Ok(record) => Some(record.map_err(|_| damage(&self.path, index))),
+            Ok(record) => Some(record.map_err(|_| self.damage(index))),
         })
+    }
+
+    fn damage(&self, index: usize) -> Error {
+        let number = (self.bytes.start == 0).then(|| format!(", number {}", index + 1));
+        Error::failed(format!(
+            "{} has a damaged line{}",
+            self.path.display(),
+            number.unwrap_or_default()
+        ))
+        .hint("Mend it, or move the file out of the way.")
     }
 }
 
-fn damage(path: &Path, index: usize) -> Error {
-    Error::failed(format!("{} has a damaged line, number {}", path.display(), index + 1))
-        .hint("Mend it, or move the file out of the way.")
+/// Reads without the descriptor's own position, which appending moves. It ends at an error.
+struct Window<'a> {
+    file: &'a File,
+    bytes: Range<u64>,
+}
+
+impl Read for Window<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Range { start, end } = self.bytes;
+        let most = (end - start).min(buffer.len() as u64) as usize;
+        let read = if most == 0 { Ok(0) } else { self.file.read_at(&mut buffer[..most], start) };
+        self.bytes.start = read.as_ref().map_or(end, |&count| start + count as u64);
+        read
+    }
 }
 
 pub fn in_use(path: &Path) -> Error {

@@ -84,6 +84,14 @@ impl Approval {
         }
     }
 
+    /// What looked like a yes or a no, if anything did, was the start of a message.
+    pub fn take_reply(&mut self) -> String {
+        let Mode::Replying(reply) = &mut self.mode else { return String::new() };
+        let start = std::mem::take(&mut reply.typed);
+        self.mode = Mode::Drafting;
+        start
+    }
+
     /// The field that a paste belongs in, if the prompt has one open.
     pub fn field(&mut self) -> Option<&mut Composer> {
         match &mut self.mode {
@@ -106,11 +114,7 @@ impl Approval {
             {
                 *reply = longer
             }
-            (Mode::Replying(reply), _) => {
-                let start = std::mem::take(&mut reply.typed);
-                self.mode = Mode::Drafting;
-                return Reaction::Typed(start);
-            }
+            (Mode::Replying(_), _) => return Reaction::Typed(self.take_reply()),
             // The `a` was the start of a word.
             (Mode::Always(always), KeyCode::Char(_))
                 if always.editor.is_none() && !key.modifiers.contains(KeyModifiers::CONTROL) =>

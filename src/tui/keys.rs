@@ -38,12 +38,16 @@ impl App<'_> {
                 Some(dialog) => self.dialog = self.dialog_key(dialog, key),
                 None => self.composer_key(key),
             },
-            Input::Paste(text) => self
-                .dialog
-                .as_mut()
-                .and_then(Dialog::field)
-                .unwrap_or(&mut self.composer)
-                .paste(&text),
+            Input::Paste(text) => {
+                if let Some(Dialog::Approval(approval)) = &mut self.dialog {
+                    self.composer.paste(&approval.take_reply());
+                }
+                self.dialog
+                    .as_mut()
+                    .and_then(Dialog::field)
+                    .unwrap_or(&mut self.composer)
+                    .paste(&text)
+            }
             _ => {}
         }
         self.to_copy.take().map_or(Ok(()), |text| screen.copy(&text))
