@@ -145,6 +145,16 @@ fn a_message_that_cannot_fit_does_not_block_the_session() {
 }
 
 #[test]
+fn a_first_message_attaches_only_what_the_window_has_room_for() {
+    let world = small_model(Vec::new());
+    world.write("big", "a line of a big file\n".repeat(3000));
+    world.weir(&["-p", "--model", "test/small", "What is in @big ?"]).exits(0);
+    let run = world.weir(&["-p", "--model", "test/small", &"word ".repeat(6400)]).exits(1);
+    assert_has(run.stderr, "has room for");
+    assert!(matches!(&world.model.requests()[..], [only] if only.to_string().len() < 8192 * 2));
+}
+
+#[test]
 fn a_rewind_past_a_compaction_brings_the_whole_conversation_back() {
     let world = small_model(vec![call("read_file", json!({"path": "a"}))]);
     let mut terminal = world.write("a", "THE CONTENT").repl(&["first"]);

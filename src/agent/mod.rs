@@ -104,11 +104,17 @@ impl Agent<'_> {
             turn.cancel.run_until_cancelled(self.model.learn_window()).await;
         }
         let unanswered = text::tokens(turn.session.transcript().unanswered_bytes());
-        if let Some(window) = self.model.context_window().filter(|&window| unanswered > window) {
-            let (own, window) = (text::thousands(unanswered), text::thousands(window));
+        // The instructions and the tools are in every request. If they alone are too much, the message is not to blame.
+        let fixed = text::tokens(window::fixed_bytes(system, tools));
+        let room =
+            self.model.context_window().map(|window| window.checked_sub(fixed).unwrap_or(window));
+        if let Some(room) = room.filter(|&room| unanswered > room) {
+            let (own, room) = (text::thousands(unanswered), text::thousands(room));
             return Err(Error::new(
                 Kind::TooLong,
-                format!("the message has about {own} tokens, and the model's window {window}"),
+                format!(
+                    "the message has about {own} tokens, and the model's window has room for {room}"
+                ),
             ));
         }
         if self.model.context_window().is_some_and(|window| tokens > window::compacts_at(window))

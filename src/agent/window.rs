@@ -9,10 +9,8 @@ pub const BYTES_PER_TOKEN: usize = 3;
 
 /// The provider's own count where it has given one, and an estimate for the rest.
 pub fn tokens_used(system: &str, tools: &Snapshot, transcript: &Transcript) -> u64 {
-    let fixed = system.len()
-        + tools.instructions().len()
-        + tools.specs().iter().map(|spec| spec.bytes()).sum::<usize>();
-    let bytes = fixed + transcript.messages().iter().map(Message::bytes).sum::<usize>();
+    let said: usize = transcript.messages().iter().map(Message::bytes).sum();
+    let bytes = fixed_bytes(system, tools) + said;
     match transcript.last_count {
         // Some servers leave out of their count what they had cached.
         Some((counted, since)) => {
@@ -20,6 +18,11 @@ pub fn tokens_used(system: &str, tools: &Snapshot, transcript: &Transcript) -> u
         }
         None => text::tokens(bytes),
     }
+}
+
+pub fn fixed_bytes(system: &str, tools: &Snapshot) -> usize {
+    let specs: usize = tools.specs().iter().map(|spec| spec.bytes()).sum();
+    system.len() + tools.instructions().len() + specs
 }
 
 /// The rest is left for the reply.

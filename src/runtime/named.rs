@@ -9,10 +9,12 @@ use super::{
     mentions::{files_in, near_misses},
 };
 use crate::{
+    agent::window,
     error::{Error, Result},
     event::{JsonMap, Outcome, ToolCall},
     gate::{Caller, Ended, Tool, Turn},
     mcp::{Definition, Server},
+    model::Model,
     policy::Actor,
     session::{CallRecord, Receipt},
     text,
@@ -158,16 +160,18 @@ impl Runtime {
     }
 
     /// A prompt that cannot be had leaves nothing to ask the model. Another failure is told to it.
-    pub(super) async fn fetch_named(&self, turn: &Turn, typed: &str) -> Result<()> {
+    pub(super) async fn fetch_named(&self, turn: &Turn, model: &Model, typed: &str) -> Result<()> {
         let turn = Arc::new(turn.acting_as(Actor::User));
-        for named in turn
-            .cancel
-            .run_until_cancelled(self.named_in(typed))
-            .await
-            .transpose()?
-            .into_iter()
-            .flatten()
-        {
+        let all = async {
+            let all = self.named_in(typed).await?;
+            // How much of a file is taken depends on it.
+            if !all.is_empty() {
+                model.learn_window().await;
+                turn.set_result_limit(window::result_limit(model.context_window()));
+            }
+            Ok::<_, Error>(all)
+        };
+        for named in turn.cancel.run_until_cancelled(all).await.transpose()?.into_iter().flatten() {
             let (record, _) = self.pass(&turn, named).await?;
             if record.tool.starts_with('/')
                 && !matches!(record.outcome, Outcome::Ok | Outcome::Interrupted)

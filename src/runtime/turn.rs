@@ -184,7 +184,7 @@ impl Runtime {
 
         let turn = Arc::new(self.new_turn(cancel)?);
         self.publish_start(&turn, &text).await;
-        self.fetch_named(&turn, typed).await?;
+        self.fetch_named(&turn, &model, typed).await?;
         self.agent(&model).run(&turn, &self.prompt_for(&turn.role)).await
     }
 
