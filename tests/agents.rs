@@ -78,6 +78,7 @@ fn the_gate_names_the_agent_and_a_rule_for_one_is_none_for_another() {
         .wait_for_turns(3);
     assert_has(terminal.transcript(), "⊘ writer › write_file c");
     assert_eq!(["a", "b", "c"].map(|path| world.has(path)), [false, true, false]);
+    assert_has(terminal.transcript(), "1 call\n  │ done");
     terminal.send("/mcp").wait_for("agents: main, writer");
 }
 

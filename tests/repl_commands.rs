@@ -141,3 +141,13 @@ fn clear_starts_a_new_conversation_and_a_typo_is_not_sent_to_the_model() {
     );
     assert_eq!((world.model.requests().len(), world.state_files("sessions").len()), (2, 2));
 }
+
+#[test]
+fn policy_names_a_server_that_weir_cannot_see_into_and_another_agents_command_is_translated() {
+    let world = World::new([call("search", json!({"pattern": "x", "path": "../outside"}))]);
+    let mut terminal = world.serve(json!({"t": stdio(&world, ["odd", "none"])})).repl(&["go"]);
+    terminal.question("outside").press("n").wait_for("⊘ search x in ../outside");
+    terminal.wait_for_turns(1);
+    terminal.send("/policy").wait_for("anywhere, unseen");
+    terminal.send("/cost").wait_for("In weir that is /context.");
+}

@@ -67,7 +67,9 @@ fn a_command_file_is_a_skill_that_only_the_user_loads_with_their_words_in_it() {
         .write(".claude/commands/fix-issue.md", format!("{header}Mend issue $ARGUMENTS."))
         .write("../weir/commands/tidy.md", "\n# Tidy up\n\nAll of it.");
     assert_has(world.weir(&["-p", "/fix-issue 12"]).exits(2).stderr, "no skill `fix-issue`");
-    assert_has(world.weir(&["trust"]).exits(0).stdout, "Fix it: now");
+    let listed = world.write(".claude/settings.json", "{}").weir(&["trust"]).exits(0).stdout;
+    assert_has(&listed, "Fix it: now");
+    assert_has(&listed, ".claude/settings.json. No denial");
     assert_has(world.weir(&["skills"]).exits(0).stdout, "Tidy up");
     world.weir(&["-p", "/fix-issue 12 soon"]).exits(0);
     assert_has(world.model.everything_sent(), "Mend issue 12 soon.");

@@ -353,3 +353,18 @@ fn a_hard_link_that_the_user_has_made_since_keeps_its_content() {
     let contents = ["single", "linked", "../backup1", "../backup2"].map(|path| world.read(path));
     assert_eq!(contents, ["old", "old", "new", "new"]);
 }
+
+#[test]
+fn undo_asks_before_it_leaves_the_conversation() {
+    let world = World::new([call("write_file", json!({"path": "a", "content": ""}))]);
+    world.run(&["--yolo"]).exits(0);
+    let mut terminal = world.repl(&["only talk"]);
+    terminal.wait_for_turns(1);
+    terminal
+        .send("/undo")
+        .question("another conversation")
+        .press("n")
+        .wait_for("Nothing was undone");
+    assert!(world.has("a"));
+    terminal.send("/undo").question("another conversation").press("y").wait_for("removed: a");
+}

@@ -129,7 +129,7 @@ fn trust(setup: Setup, revoke: bool) -> Result<(Report, Exit)> {
             said(if Project::exists(root) {
                 "The project's config is already in effect."
             } else {
-                "This project has no .weir/config.yaml, .mcp.json or skills."
+                "This project has no .weir/config.yaml, .mcp.json, skills or commands."
             }),
             Exit::Success,
         ));

@@ -112,8 +112,7 @@ impl Done {
         };
         let tone = if matches!(receipt.ending, Ending::Failed(_)) { Tone::Bad } else { Tone::Warn };
         let is_answered = receipt.ending == Ending::Answered;
-        let silence = (is_answered && receipt.answer.trim().is_empty())
-            .then(|| "The model's answer is empty.".into());
+        let silence = super::turn::silence(&receipt);
         let ending =
             super::turn::ending(&receipt.ending).or(silence).map(|ending| Report::of(tone, ending));
         let report = ending.unwrap_or_default().then(super::turn::receipt(&receipt));

@@ -58,8 +58,8 @@ const HELP: [(&str, &str); 35] = [
     ("/rewind", "take conversation and files back to a message"),
     ("/copy", "copy the last answer"),
     ("/init", "have an AGENTS.md written"),
-    ("/diff", "what the last turn changed"),
-    ("/undo [keep]", "take back the last turn; keep spares your edits"),
+    ("/diff", "the last turn's changes of files"),
+    ("/undo [keep]", "take those back; keep spares your edits"),
     ("/redo", "take back the last undo"),
     ("/add-dir DIR", "make another folder part of the workspace"),
     ("/jobs [stop N|open PORT]", "background jobs; open lets your browser in"),
@@ -82,6 +82,19 @@ const HELP: [(&str, &str); 35] = [
     ("/clear", "start a new conversation"),
     ("/help", "this list"),
     ("/quit", "leave (or Ctrl+D)"),
+];
+
+/// Other agents' commands, and what does their job here.
+const HABITS: [(&[&str], &str); 6] = [
+    (&["/permissions", "/approvals", "/status"], "In weir that is /policy."),
+    (&["/cost", "/usage"], "In weir that is /context."),
+    (&["/new", "/reset"], "In weir that is /clear."),
+    (&["/agents"], "In weir that is /agent."),
+    (&["/memory"], "Edit AGENTS.md, here or in the config folder; /clear reads it again."),
+    (
+        &["/config", "/hooks"],
+        "`weir config show` prints that, and /mcp reload applies an edit of the config.",
+    ),
 ];
 
 /// Work that takes time, or may ask. An empty report says nothing.
@@ -125,7 +138,10 @@ fn completions(start: &str) -> impl Iterator<Item = (&'static str, &'static str)
 pub fn opening(runtime: &Runtime) -> Task<'_> {
     Box::pin(async {
         let (_, is_trusted) = tokio::join!(runtime.kit().sandbox(), runtime.offer_trust());
-        if is_trusted? { mcp::apply_config(runtime) } else { Ok(Report::default()) }
+        match is_trusted? {
+            true => mcp::applied(runtime, "The repository's config is in effect."),
+            false => Ok(Report::default()),
+        }
     })
 }
 
@@ -226,16 +242,15 @@ fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
             runtime.kit().ask.emit(Event::Context(0));
             Ok(Report::of(Tone::Faint, "Started a new conversation."))
         }))),
-        ["/permissions" | "/approvals" | "/status", ..] => {
-            Err(Error::usage("In weir that is /policy."))
-        }
-        ["/config" | "/hooks", ..] => Err(Error::usage(
-            "`weir config show` prints that, and /mcp reload applies an edit of the config.",
-        )),
         ["/quit" | "/exit"] => Ok(Response::Quit),
         [name, ..] if names.contains(name) => Err(usage(name)),
         [name, ..] if runtime.tools().skills().find(&name[1..]).is_some() => {
             Ok(Response::Job(Job::Message(line.into())))
+        }
+        [name, ..]
+            if let Some((_, here)) = HABITS.iter().find(|(names, _)| names.contains(name)) =>
+        {
+            Err(Error::usage(*here))
         }
         _ => {
             let name = words.first().copied().unwrap_or_default();

@@ -80,8 +80,12 @@ fn overview(runtime: &Runtime) -> Report {
         tier => (Tone::Plain, format!("up to {tier}, inside the workspace")),
     };
     let servers = runtime.hub().servers().into_iter().filter(|server| server.is_enabled());
-    let servers =
-        servers.filter_map(|server| Some(format!("{} (server {})", server.host()?, server.name)));
+    let servers = servers.filter_map(|server| match server.host() {
+        Some(host) => Some(format!("{host} (server {})", server.name)),
+        None => {
+            (!server.is_tracked()).then(|| format!("anywhere, unseen (server {})", server.name))
+        }
+    });
     let peers: Vec<String> = runtime
         .model()
         .map(|model| model.host())

@@ -106,6 +106,13 @@ pub fn ending(ending: &Ending) -> Option<String> {
     }
 }
 
+/// Some servers drop a call that they cannot read, and pass on nothing.
+pub fn silence(receipt: &Receipt) -> Option<String> {
+    (receipt.ending == Ending::Answered && receipt.answer.trim().is_empty()).then(|| {
+        "The model's answer is empty. Its server may have dropped a faulty call; try again, or in other words.".into()
+    })
+}
+
 pub fn receipt(receipt: &Receipt) -> Report {
     let changes: Vec<String> = receipt
         .changes()

@@ -23,6 +23,14 @@ pub async fn in_repl(runtime: &Runtime, direction: Direction, keeps: bool) -> Re
         false => (runtime.kit().ask.ask(question).await == Answer::Once).then_some(true),
     };
     let verb = if matches!(direction, Direction::Redo) { "/redo" } else { "/undo" };
+    // One who has said nothing yet can only mean an earlier conversation.
+    let session = runtime.session();
+    let direction = match direction {
+        Direction::Undo if !session.transcript().said.is_empty() => {
+            Direction::UndoWithin(session.id().into())
+        }
+        other => other,
+    };
     match undo(runtime.kit().checkpoints.clone(), &direction, overwrites).await? {
         Ending::HeldBack(report) => {
             Ok(report.text(Tone::Plain, format!("{verb} keep restores only the rest.")))
@@ -89,11 +97,12 @@ pub async fn undo(
     let (verb, done) =
         if *direction == Direction::Redo { ("redo", "Redid") } else { ("undo", "Undid") };
     let mut decided: Option<(Vec<String>, bool)> = None;
+    let mut direction = direction.clone();
     loop {
-        let (checkpoints, direction) = (checkpoints.clone(), direction.clone());
+        let (checkpoints, wanted) = (checkpoints.clone(), direction.clone());
         let attempt = blocking(move || {
             checkpoints.undo(
-                &direction,
+                &wanted,
                 decided.as_ref().map(|(paths, overwrites)| (&paths[..], *overwrites)),
             )
         });
@@ -103,6 +112,18 @@ pub async fn undo(
                     Tone::Plain,
                     format!("There is nothing to {verb}."),
                 )));
+            }
+            Undone::Elsewhere { label } => {
+                let because = "this conversation has no change of files left to undo";
+                let preview = Preview::Fields(vec![("turn".into(), label)]);
+                let heading = vec!["a turn of another conversation".into()];
+                if overwrites(Question::yes_or_no("undo it?", heading, because, preview))
+                    .await
+                    .is_none()
+                {
+                    return Ok(Ending::Nothing(Report::of(Tone::Plain, "Nothing was undone.")));
+                }
+                (direction, decided) = (Direction::Undo, None);
             }
             Undone::Conflicts { label, paths } => {
                 let because = "these have changed since, or may have";

@@ -34,6 +34,8 @@ pub(super) struct Parts {
     pub access: Option<Access>,
     pub sensitive: bool,
     pub loads: Vec<String>,
+    /// A subagent's, which the user would not see otherwise.
+    is_report: bool,
 }
 
 impl Output {
@@ -51,7 +53,12 @@ impl Output {
             access: None,
             sensitive: false,
             loads: Vec::new(),
+            is_report: false,
         }))
+    }
+
+    pub fn report(origin: Origin, text: impl Into<String>) -> Self {
+        Self::new(origin, text).with(|parts| parts.is_report = true)
     }
 
     pub(super) fn with(mut self, change: impl FnOnce(&mut Parts)) -> Self {
@@ -139,15 +146,16 @@ impl Output {
 }
 
 impl Parts {
-    /// The lines worth showing: the end of a command's output, and the start of a server's. With
+    /// The lines worth showing: the end of a command's output, and the start of another. With
     /// them comes the whole, if that is more.
     pub(super) fn excerpt(&self, is_users: bool) -> (Vec<String>, Option<String>) {
-        if !matches!(self.origin, Origin::Command | Origin::Mcp(_)) {
+        if !self.is_report && !matches!(self.origin, Origin::Command | Origin::Mcp(_)) {
             return (Vec::new(), None);
         }
         let text = mask::apply(&self.text);
         // The note already has the first line of an error.
-        let said = usize::from(self.origin != Origin::Command && self.outcome != Outcome::Ok);
+        let said =
+            usize::from(matches!(self.origin, Origin::Mcp(_)) && self.outcome != Outcome::Ok);
         let total = text.trim_end().lines().count().saturating_sub(said);
         let hidden = total.saturating_sub(if is_users && self.origin == Origin::Command {
             OWN_COMMAND_LINES

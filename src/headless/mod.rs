@@ -137,8 +137,7 @@ fn deliver(receipt: &mut Receipt, format: Format) -> Result<()> {
         Some(ending) if !matches!(receipt.ending, Ending::Stopped(_)) => {
             progress(&Report::of(Tone::Bad, ending))
         }
-        None if answer.trim().is_empty() => progress(&turn::warning("the model's answer is empty")),
-        _ => {}
+        _ => turn::silence(receipt).iter().for_each(|silence| progress(&turn::warning(silence))),
     }
     progress(&turn::receipt(receipt));
     written

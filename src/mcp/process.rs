@@ -73,6 +73,16 @@ impl Process {
         let misses_a_file = ["No such file", "Cannot find module", "ENOENT"]
             .iter()
             .any(|sign| explained.contains(sign));
+        let program = explained
+            .split_once("cannot run ")
+            .and_then(|(_, rest)| rest.split_once(": No such file"));
+        if let Some((program, _)) =
+            program.filter(|(name, _)| self.sandbox.is_none() && !name.contains('/'))
+        {
+            return format!(
+                "{explained}\n{program} is not on the PATH. Install it, or give its whole path as `command`."
+            );
+        }
         match self.private_folder {
             _ if misses_a_file && self.sandbox.is_some() => {
                 explained

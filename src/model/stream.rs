@@ -10,7 +10,7 @@ use crate::{
     config::Protocol,
     egress::Response,
     error::Error,
-    event::{JsonMap, Reply, Usage},
+    event::{Event, JsonMap, Reply, Usage},
     text,
 };
 
@@ -77,6 +77,9 @@ pub async fn read(
     while !parts.is_done
         && let Some(event) = events.try_next().await?
     {
+        if bytes == 0 {
+            draft.emit(Event::Working("thinking".into()));
+        }
         bytes += event.data.as_ref().map_or(0, String::len);
         if bytes > LARGEST_STREAM {
             return Err(Error::failed("the model's reply is over the limit of 64 MiB").into());

@@ -105,7 +105,7 @@ impl Crew for Runtime {
             let origin =
                 if is_tainted { Origin::Agent(role.own.name.clone()) } else { Origin::Weir };
             match ending {
-                Ending::Answered => Output::new(origin, receipt.answer).note(text::count(
+                Ending::Answered => Output::report(origin, receipt.answer).note(text::count(
                     receipt
                         .calls
                         .iter()
@@ -114,7 +114,7 @@ impl Crew for Runtime {
                         .sum(),
                     "call",
                 )),
-                Ending::Stopped(why) => Output::new(origin, receipt.answer)
+                Ending::Stopped(why) => Output::report(origin, receipt.answer)
                     .remark(format!("It was stopped: {why}"))
                     .ending(Outcome::Failed, why),
                 Ending::Failed(why) => Output::failed(why),

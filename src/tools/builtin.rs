@@ -23,9 +23,8 @@ pub trait Builtin: DeserializeOwned + Send + 'static {
         true
     }
 
-    /// Of the first argument.
-    fn subject(first: &str) -> String {
-        first.into()
+    fn subject(arguments: &JsonMap) -> String {
+        given(arguments, Self::PARAMETERS[0].name).unwrap_or_default().into()
     }
 
     fn prepare(
@@ -95,7 +94,7 @@ impl<B: Builtin> Tool for Offered<B> {
     }
 
     fn subject(&self, arguments: &JsonMap) -> String {
-        B::subject(arguments.get(B::PARAMETERS[0].name).and_then(Value::as_str).unwrap_or_default())
+        B::subject(arguments)
     }
 
     fn prepare<'a>(

@@ -9,7 +9,7 @@ use super::{
     builtin::{Builtin, Parameter, optional, required},
 };
 use crate::{
-    event::{Choice, Chosen, Event, Origin, PlanStep, Preview, StepState, Tier, Typing},
+    event::{Choice, Chosen, Event, JsonMap, Origin, PlanStep, Preview, StepState, Tier, Typing},
     gate::{Intent, Output, Prepared, Turn},
     policy::Reach,
     text,
@@ -62,7 +62,7 @@ impl Builtin for Plan {
         kit.ask.is_attended()
     }
 
-    fn subject(_: &str) -> String {
+    fn subject(_: &JsonMap) -> String {
         String::new()
     }
 

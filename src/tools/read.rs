@@ -6,10 +6,10 @@ use serde::Deserialize;
 
 use super::{
     Kit,
-    builtin::{Builtin, Parameter, optional, required},
+    builtin::{Builtin, Parameter, given, optional, required},
 };
 use crate::{
-    event::{Origin, Preview, Tier},
+    event::{JsonMap, Origin, Preview, Tier},
     gate::{Intent, Output, Prepared, Turn},
     policy::{Reach, Zone},
     sync::blocking,
@@ -115,6 +115,11 @@ impl Builtin for Search {
         optional("path", "string", "A file or folder; default ."),
         GLOB,
     ];
+
+    fn subject(arguments: &JsonMap) -> String {
+        let path = given(arguments, "path").filter(|path| *path != ".");
+        Vec::from_iter(given(arguments, "pattern").into_iter().chain(path)).join(" in ")
+    }
 
     async fn prepare(self, kit: Arc<Kit>, turn: &Turn) -> Result<Prepared, Output> {
         let rules = kit.policy.borrow().path_rules(&turn.role);

@@ -55,12 +55,14 @@ impl Activity {
     }
 
     pub fn on_event(&mut self, event: &Event) {
+        // The timer stands beside the first of the calls that are running.
+        let is_first = self.calls.is_empty();
         let mut now_doing = |doing: &str, waits_until| {
             (self.doing, self.since, self.waits_until) =
                 (doing.into(), Instant::now(), waits_until);
         };
         match event {
-            Event::Requested => now_doing("thinking", None),
+            Event::Requested => now_doing("waiting for the model", None),
             Event::Retrying { wait, .. } => {
                 now_doing("trying again in", Some(Instant::now() + *wait))
             }
@@ -68,7 +70,9 @@ impl Activity {
             Event::Hook => now_doing("running a hook", None),
             Event::Text(_) => self.doing = "writing".into(),
             Event::CallStarted { id, tool, subject } => {
-                now_doing("working", None);
+                if is_first {
+                    now_doing("working", None);
+                }
                 self.calls.push(Call {
                     id: id.clone(),
                     label: format!("{tool} {}", turn::subject(subject)),

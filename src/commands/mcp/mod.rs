@@ -75,6 +75,10 @@ pub fn reload(runtime: &Runtime) -> super::Task<'_> {
 }
 
 pub fn apply_config(runtime: &Runtime) -> Result<Report> {
+    applied(runtime, "Reloaded the config.")
+}
+
+pub(super) fn applied(runtime: &Runtime, heading: &str) -> Result<Report> {
     let changes =
         runtime.reload().map_err(|error| Error::usage(error).hint("Nothing was changed."))?;
     let groups = [
@@ -85,5 +89,5 @@ pub fn apply_config(runtime: &Runtime) -> Result<Report> {
     let listed = groups.iter().filter(|(_, names)| !names.is_empty());
     let rows = listed
         .map(|(what, names)| [(Tone::Faint, format!("  {what}")), (Tone::Plain, names.join(", "))]);
-    Ok(Report::of(Tone::Good, "Reloaded the config.").table(rows))
+    Ok(Report::of(Tone::Good, heading).table(rows))
 }

@@ -78,7 +78,9 @@ fn none(runtime: &Runtime) -> Report {
     let path = runtime.config().source.path.display().to_string();
     Report::of(
         Tone::Plain,
-        format!("No MCP servers. Run `weir mcp add` or `weir mcp import`, or edit {path}."),
+        format!(
+            "No MCP servers. Run `weir mcp add` or `weir mcp import`, or edit {path}; in the REPL, then /mcp reload."
+        ),
     )
 }
 

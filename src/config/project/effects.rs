@@ -125,6 +125,10 @@ impl Project {
             .chain(self.disabled_tools.iter().map(|tool| format!("disable {tool}")));
         effects.extend(limits.map(|limit| ("policy".into(), limit)));
         effects.extend(self.skipped_skills.iter().map(|why| ("note".into(), why.clone())));
+        effects.extend((!self.unread.is_empty()).then(|| {
+            let what = "No denial, hook or agent in there holds in weir; `weir policy deny` makes a denial";
+            ("not read".into(), format!("{}. {what}", self.unread.join(", ")))
+        }));
         effects
     }
 }

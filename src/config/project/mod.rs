@@ -25,6 +25,8 @@ use trust::Trust;
 const YAML: &str = ".weir/config.yaml";
 const JSON: &str = ".mcp.json";
 const SKILLS: [&str; 4] = [".weir/skills", ".agents/skills", ".claude/skills", ".claude/commands"];
+const UNREAD: [&str; 3] =
+    [".claude/settings.json", ".claude/settings.local.json", ".claude/agents"];
 const NOT_FOR_A_PROJECT: &str = "ignored, since a project cannot choose a model or loosen policy";
 
 #[derive(Debug, Default)]
@@ -43,6 +45,8 @@ pub struct Project {
     disabled_tools: Vec<NamePattern>,
     warnings: Vec<String>,
     skipped_skills: Vec<String>,
+    /// Another agent's files, which one who trusts its skills might take for read.
+    unread: Vec<&'static str>,
 }
 
 impl Project {
@@ -105,7 +109,11 @@ impl Project {
             project.absorb(name, findings.root(&tree).table(), user, vars);
             project.warnings.extend(findings.into_warnings(&path)?);
         }
-        Ok((!project.files.is_empty()).then_some(project))
+        if project.files.is_empty() {
+            return Ok(None);
+        }
+        project.unread.extend(UNREAD.into_iter().filter(|name| root.join(name).exists()));
+        Ok(Some(project))
     }
 
     fn absorb(&mut self, file: &str, mut top: Table<'_>, user: &Config, vars: &Arc<Vars>) {

@@ -22,6 +22,8 @@ use crate::sync::Locked;
 pub enum Direction {
     /// Takes back the last turn that still stands.
     Undo,
+    /// The same, if that is one of this session.
+    UndoWithin(String),
     /// The same, among the turns of this session from this time on.
     Rewind(String, jiff::Timestamp),
     /// Takes back the last undo.
@@ -31,6 +33,10 @@ pub enum Direction {
 #[derive(Debug)]
 pub enum Undone {
     Nothing,
+    /// Nothing was done, because the turn is of another session.
+    Elsewhere {
+        label: String,
+    },
     /// Nothing was done, because these paths have changed since.
     Conflicts {
         label: String,
@@ -89,6 +95,9 @@ impl Checkpoints {
         else {
             return Ok(Undone::Nothing);
         };
+        if matches!(direction, Direction::UndoWithin(own) if record.session.as_ref() != Some(own)) {
+            return Ok(Undone::Elsewhere { label: record.label });
+        }
         let vault = self.vault(&mut progress.vault)?;
         let show = |path: &PathBuf| self.workspace.show(path);
         let Plan { mut wanted, conflicts, unheld, mut left } = self.plan(vault, &record, &effect);
@@ -238,7 +247,7 @@ impl Checkpoints {
             }
             taken_back.extend(record.undoes.clone());
             let is_wanted = match direction {
-                Direction::Undo => record.undoes.is_none(),
+                Direction::Undo | Direction::UndoWithin(_) => record.undoes.is_none(),
                 Direction::Rewind(session, since) => {
                     record.session.as_ref() == Some(session) && record.time >= *since
                 }
