@@ -32,7 +32,8 @@ impl Format<'_> {
     /// False for a file whose writer never got to the end of its header.
     fn heads(self, file: &File) -> io::Result<bool> {
         let mut start = Vec::new();
-        Window { file, bytes: 0..LONGEST_HEADER }.read_to_end(&mut start)?;
+        Window { file, bytes: 0..LONGEST_HEADER.min(file.metadata()?.len()) }
+            .read_to_end(&mut start)?;
         let header = start.iter().position(|&byte| byte == b'\n').map(|end| &start[..end]);
         match header.map(serde_json::from_slice::<Format<'_>>) {
             None if self.header().as_bytes().starts_with(&start) => Ok(false),
@@ -199,7 +200,7 @@ impl Excerpt {
     }
 }
 
-/// Reads without the descriptor's own position, which appending moves. It ends at an error.
+/// Reads without the descriptor's own position, which appending moves. A file that has been cut short is an error, and the last.
 struct Window<'a> {
     file: &'a File,
     bytes: Range<u64>,
@@ -209,8 +210,8 @@ impl Read for Window<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let Range { start, end } = self.bytes;
         let most = (end - start).min(buffer.len() as u64) as usize;
-        let read = if most == 0 { Ok(0) } else { self.file.read_at(&mut buffer[..most], start) };
-        self.bytes.start = read.as_ref().map_or(end, |&count| start + count as u64);
+        let read = self.file.read_exact_at(&mut buffer[..most], start).map(|()| most);
+        self.bytes.start = if read.is_ok() { start + most as u64 } else { end };
         read
     }
 }
@@ -234,6 +235,19 @@ mod tests {
         crate::store::append_private(&path).unwrap().write_all(b"[\"tor").unwrap();
         Journal::new(path.clone(), FORMAT).append(&["second"]).unwrap();
         assert_eq!(Journal::read::<[String; 1]>(&path, FORMAT).unwrap(), [["first"], ["second"]]);
+    }
+
+    #[test]
+    fn an_excerpt_of_a_file_that_has_been_cut_short_is_an_error() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut journal = Journal::exclusive(folder.path().join("journal.jsonl"), FORMAT);
+        journal.append(&1).unwrap();
+        let offset = journal.length();
+        journal.append(&2).unwrap();
+        let read = || Vec::from_iter(journal.since(offset).read::<u8>().map(Result::ok));
+        assert_eq!(read(), [Some(2)]);
+        File::options().write(true).open(journal.path()).unwrap().set_len(offset).unwrap();
+        assert_eq!(read(), [None]);
     }
 
     #[test]
