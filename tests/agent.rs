@@ -104,24 +104,31 @@ fn instructions_import_what_they_name_but_a_projects_reach_nothing_private() {
 
 #[test]
 fn the_users_own_instructions_skills_and_commands_stay_theirs_in_a_dotfiles_repository() {
-    let files = ["dot/AGENTS.md", "dot/claude.md", "dot/commands/a.md", "dot/skills/k/SKILL.md"];
+    let files = [
+        "dot/AGENTS.md",
+        "dot/claude.md",
+        "dot/nested.md",
+        "dot/absent.md",
+        "dot/commands/a.md",
+        "dot/skills/k/SKILL.md",
+    ];
     let write = |path| ("write_file", json!({"path": path, "content": "@~/private"}));
-    let swap = shell("ln -sf ~/private dot/claude.md; ln -sf ~/private dot/more.md");
+    let swap =
+        shell("for name in claude nested absent other; do ln -sf ~/private dot/$name.md; done");
     let world = World::new([calls(&files.map(write)), swap]);
     world
         .write(files[0], "@~/claude.md")
-        .write(files[1], "KEPT @~/private @more.md")
-        .write(files[2], "A command.")
-        .write(files[3], "---\ndescription: A skill.\n---\nIts body.")
-        .write("dot/more.md", "")
+        .write(files[1], "@../proj/dot/nested.md @../proj/dot/absent.md")
+        .write(files[2], "KEPT")
+        .write(files[4], "A command.")
+        .write(files[5], "---\ndescription: A skill.\n---\nIts body.")
         .write("../home/private", "PRIVATE");
-    for link in ["weir/AGENTS.md", "weir/commands", "weir/skills", "home/claude.md", "home/more.md"]
-    {
+    for link in ["weir/AGENTS.md", "weir/commands", "weir/skills", "home/claude.md"] {
         let link = world.top.join(link);
         symlink(world.work.join("dot").join(link.file_name().unwrap()), link).unwrap();
     }
-    assert_eq!(world.run(&["--yolo"]).outcomes()[..4], ["refused"; 4]);
-    assert!(world.work.join("dot/more.md").is_symlink());
+    assert_eq!(world.run(&["--yolo"]).outcomes()[..6], ["refused"; 6]);
+    assert_eq!(world.read("dot/other.md"), "PRIVATE");
     world.write("../other/a", "").run(&["-C", "../other"]).exits(0);
     assert_has(world.model.last_messages()[0].to_string(), "KEPT");
     assert_lacks(world.model.everything_sent(), "PRIVATE");

@@ -7,7 +7,7 @@ use std::{
 
 use pulldown_cmark::{Event, Parser, Tag};
 
-use super::{Workspace, read::open_regular, resolve, zones::has_secret_name};
+use super::{Workspace, read::open_regular, resolve};
 use crate::{policy::Zone, text};
 
 const OWN: &str = "AGENTS.md";
@@ -24,14 +24,12 @@ pub struct Instructions {
     pub warnings: Vec<String>,
 }
 
-/// Where a file may be. A model can write any that is not protected, here or in another workspace.
-#[derive(Clone, Copy)]
-enum Bounds<'a> {
-    /// For the user's own file and what that names, which are protected.
-    Anywhere,
-    /// For what those name in turn.
-    Folder(&'a Path),
-    Workspace,
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Author {
+    /// All that their file leads to is protected, so it may name any file.
+    User,
+    /// Or the model, so it reaches no further than the model does unasked.
+    Project,
 }
 
 struct Reader<'a> {
@@ -39,6 +37,8 @@ struct Reader<'a> {
     unreadable: &'a [PathBuf],
     found: Instructions,
     seen: Vec<PathBuf>,
+    /// Each path that is imported, or would be if there were a file.
+    named: Vec<PathBuf>,
     imports: usize,
     imported_bytes: usize,
 }
@@ -46,13 +46,7 @@ struct Reader<'a> {
 impl Workspace {
     /// `unreadable` is what the rules deny.
     pub fn instructions(&self, unreadable: &[PathBuf]) -> Instructions {
-        let (found, seen, imports, imported_bytes) = Default::default();
-        let mut reader =
-            Reader { workspace: self, unreadable, found, seen, imports, imported_bytes };
-        let own = self.config_folder.join(OWN);
-        if own.exists() {
-            reader.add("the user's own AGENTS.md", &own, Bounds::Anywhere, false);
-        }
+        let mut reader = self.read_own_instructions(unreadable);
         let folders =
             Vec::from_iter(self.start.ancestors().take_while(|folder| self.contains(folder)));
         for folder in folders.into_iter().rev() {
@@ -60,69 +54,64 @@ impl Workspace {
                 names.iter().map(|name| folder.join(name)).find(|file| file.exists())
             };
             for file in NAMES.into_iter().filter_map(first_of) {
-                reader.add(&self.show(&file), &file, Bounds::Workspace, false);
+                reader.add(&self.show(&file), &file, Author::Project, false);
             }
         }
         reader.found
     }
 
-    /// The user's own file and those that it names.
+    /// The user's own file, and all that it leads to.
     pub(super) fn own_instruction_files(&self) -> Vec<PathBuf> {
-        let own = self.config_folder.join(OWN);
-        let Ok(text) = read(&own) else { return Vec::new() };
-        self.imports_of(&text, &own).chain([own.clone()]).collect()
+        self.read_own_instructions(&[]).named
     }
 
-    fn imports_of(&self, text: &str, file: &Path) -> impl Iterator<Item = PathBuf> {
-        let whole = |path: &str| match path.starts_with("~/") {
-            true => self.absolute(path.as_ref()),
-            false => file.with_file_name(path),
-        };
-        mentions(text).into_iter().map(whole).filter(|path| path.is_file())
+    fn read_own_instructions<'a>(&'a self, unreadable: &'a [PathBuf]) -> Reader<'a> {
+        let (own, (found, seen, imports, imported_bytes)) =
+            (self.config_folder.join(OWN), Default::default());
+        let named = vec![own.clone()];
+        let mut reader =
+            Reader { workspace: self, unreadable, found, seen, named, imports, imported_bytes };
+        if own.exists() {
+            reader.add("the user's own AGENTS.md", &own, Author::User, false);
+        }
+        reader
     }
 }
 
 impl Reader<'_> {
-    fn add(&mut self, name: &str, path: &Path, bounds: Bounds<'_>, is_import: bool) {
+    fn add(&mut self, name: &str, path: &Path, author: Author, is_import: bool) {
         let read = resolve(path).and_then(|real| match self.seen.contains(&real) {
             true => Ok(None),
-            false => self.take(&real, bounds, is_import).map(|text| Some((real, text))),
+            false => self.take(&real, author, is_import).map(|text| Some((real, text))),
         });
         let read =
             read.inspect_err(|why| self.found.warnings.push(format!("{name} was not read: {why}")));
         let Ok(Some((real, text))) = read else { return };
-        self.seen.push(real.clone());
+        self.seen.push(real);
         self.found.files.push((name.into(), text.clone()));
-        let bounds = match bounds {
-            Bounds::Anywhere if is_import => Bounds::Folder(real.parent().unwrap_or(&real)),
-            same => same,
-        };
-        for import in self.workspace.imports_of(&text, path) {
-            if self.imports <= MOST_IMPORTS {
-                self.add(&self.workspace.show(&import), &import, bounds, true);
+        for mention in mentions(&text) {
+            let import = match mention.starts_with("~/") {
+                true => self.workspace.absolute(mention.as_ref()),
+                false => path.with_file_name(mention),
+            };
+            if import.is_file() && self.imports <= MOST_IMPORTS {
+                self.add(&self.workspace.show(&import), &import, author, true);
             }
+            self.named.extend((!import.is_dir()).then_some(import));
         }
     }
 
-    fn take(&mut self, real: &Path, bounds: Bounds<'_>, is_import: bool) -> io::Result<String> {
+    fn take(&mut self, real: &Path, author: Author, is_import: bool) -> io::Result<String> {
         let refused = |why: &str| Err(io::Error::other(why));
         self.imports += usize::from(is_import);
-        match bounds {
-            _ if is_import && self.imports > MOST_IMPORTS => {
-                return refused(&format!("instructions may import up to {MOST_IMPORTS} files"));
-            }
-            _ if self.unreadable.iter().any(|denied| real.starts_with(denied)) => {
-                return refused("a rule denies reading it");
-            }
-            Bounds::Workspace if self.workspace.zone(real) != Zone::Workspace => {
-                return refused("it leads out of the workspace or to a secret");
-            }
-            Bounds::Folder(folder)
-                if !real.starts_with(folder) || real.file_name().is_some_and(has_secret_name) =>
-            {
-                return refused("it is a secret, or outside the folder of the file that names it");
-            }
-            _ => {}
+        if is_import && self.imports > MOST_IMPORTS {
+            return refused(&format!("instructions may import up to {MOST_IMPORTS} files"));
+        }
+        if self.unreadable.iter().any(|denied| real.starts_with(denied)) {
+            return refused("a rule denies reading it");
+        }
+        if author == Author::Project && self.workspace.zone(real) != Zone::Workspace {
+            return refused("it leads out of the workspace or to a secret");
         }
         let text = read(real)?;
         if is_import {
@@ -137,9 +126,7 @@ impl Reader<'_> {
 
 fn read(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
-    if open_regular(&resolve(path)?)?.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)?
-        > MOST_BYTES
-    {
+    if open_regular(path)?.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)? > MOST_BYTES {
         return Err(io::Error::other("it is over the limit of 64 KiB; shorten it"));
     }
     let text = text::decode(&bytes).replace("\r\n", "\n");
