@@ -92,7 +92,8 @@ impl Agent<'_> {
 
     /// Compacts a conversation that is about to outgrow the window, or that the provider says has.
     async fn reply_in_window(&self, turn: &Turn, system: &str, tools: &Snapshot) -> Result<Reply> {
-        let used = || window::tokens_used(system, tools, &turn.session.transcript());
+        let fixed_bytes = window::fixed_bytes(system, tools);
+        let used = || window::tokens_used(fixed_bytes, &turn.session.transcript());
         let compact = async |occasion| {
             turn.cancel
                 .run_until_cancelled(self.compact(&turn.session, occasion))
@@ -105,7 +106,7 @@ impl Agent<'_> {
         }
         let unanswered = text::tokens(turn.session.transcript().unanswered_bytes());
         // The instructions and the tools are in every request. If they alone are too much, the message is not to blame.
-        let fixed = text::tokens(window::fixed_bytes(system, tools));
+        let fixed = text::tokens(fixed_bytes);
         let room =
             self.model.context_window().map(|window| window.checked_sub(fixed).unwrap_or(window));
         if let Some(room) = room.filter(|&room| unanswered > room) {

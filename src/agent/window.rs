@@ -8,9 +8,9 @@ pub const ALWAYS_FITS: u64 = 3000;
 pub const BYTES_PER_TOKEN: usize = 3;
 
 /// The provider's own count where it has given one, and an estimate for the rest.
-pub fn tokens_used(system: &str, tools: &Snapshot, transcript: &Transcript) -> u64 {
+pub fn tokens_used(fixed_bytes: usize, transcript: &Transcript) -> u64 {
     let said: usize = transcript.messages().iter().map(Message::bytes).sum();
-    let bytes = fixed_bytes(system, tools) + said;
+    let bytes = fixed_bytes + said;
     match transcript.last_count {
         // Some servers leave out of their count what they had cached.
         Some((counted, since)) => {
@@ -20,6 +20,7 @@ pub fn tokens_used(system: &str, tools: &Snapshot, transcript: &Transcript) -> u
     }
 }
 
+/// What every request has, whatever the conversation.
 pub fn fixed_bytes(system: &str, tools: &Snapshot) -> usize {
     let specs: usize = tools.specs().iter().map(|spec| spec.bytes()).sum();
     system.len() + tools.instructions().len() + specs

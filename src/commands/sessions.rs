@@ -141,10 +141,7 @@ pub fn markdown(stored: &Stored, records: &[Record], with_results: bool) -> Stri
             Record::Assistant(reply) if !reply.text.trim().is_empty() => {
                 writeln!(page, "\n## Agent\n\n{}", reply.text.trim())
             }
-            Record::Result(call)
-            | Record::Fetched(call)
-            | Record::Hook(call)
-            | Record::Delegated { call, .. } => {
+            _ if let Some(call) = record.call_or_hook() => {
                 let what = text::printable_line(
                     format!("{} {}", call.tool, turn::subject(&call.subject)).trim_end(),
                 );

@@ -124,6 +124,8 @@ pub struct Config {
     pub mcp: McpSettings,
     pub services: Services,
     pub skills: Skills,
+    /// Not those of a project's, which join `skills` later.
+    own_skill_files: Vec<PathBuf>,
     /// `main` is always among them.
     pub agents: Vec<Arc<Agent>>,
     pub hooks: Vec<Arc<Hook>>,
@@ -176,7 +178,7 @@ impl Config {
         for shelf in ["skills", "commands"].map(|name| vars.folder().join(name)) {
             skills.extend(skills.in_folder(&shelf, Path::new("/"), &mut warnings));
         }
-        skills.files = skills.all.iter().filter_map(|skill| skill.file()).collect();
+        let own_skill_files = skills.all.iter().filter_map(|skill| skill.file()).collect();
         let known = Known {
             servers: known,
             agents: agents.iter().map(Arc::as_ref).collect(),
@@ -202,6 +204,7 @@ impl Config {
             mcp,
             services,
             skills,
+            own_skill_files,
             agents,
             hooks,
             automations,
@@ -287,7 +290,7 @@ impl Config {
             .chain([self.source.path.clone(), self.vars.dotenv_path()])
             .chain(self.policy.managed.files.iter().cloned())
             .chain(self.services.files())
-            .chain(self.skills.files.iter().cloned())
+            .chain(self.own_skill_files.iter().cloned())
             .collect()
     }
 }

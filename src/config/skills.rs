@@ -58,8 +58,6 @@ pub struct SkillSource {
 #[derive(Debug, Clone, Default)]
 pub struct Skills {
     pub all: Vec<Arc<Skill>>,
-    /// Of the user's own.
-    pub files: Vec<PathBuf>,
     pub sources: Vec<SkillSource>,
     pub max_loaded: usize,
     pub max_bytes: usize,
@@ -212,8 +210,7 @@ impl Skills {
             .flat_map(Field::items)
             .filter_map(|entry| SkillSource::read(&entry, servers, max_bytes))
             .collect();
-        let mut skills =
-            Self { all: Vec::new(), files: Vec::new(), sources, max_loaded, max_bytes };
+        let mut skills = Self { all: Vec::new(), sources, max_loaded, max_bytes };
         for field in table.take("define").iter().flat_map(Field::items) {
             let mut record = field.table();
             let [name, description, body] = ["name", "description", "body"]

@@ -7,7 +7,7 @@ use crate::{
     egress::Entry,
     error::{Error, Kind},
     event::{Access, Change, Outcome, Tier, Usage},
-    session::{CallRecord, Ending, Items, Receipt},
+    session::{CallRecord, Ending, Receipt},
 };
 
 #[derive(Default, Serialize)]
@@ -60,7 +60,7 @@ pub fn result<'a>(receipt: &'a Receipt, answer: &'a str) -> Object<'a> {
         (_, Ending::Interrupted) => ("interrupted", None),
         (_, Ending::Failed(error)) => ("failed", Some(error.clone())),
     };
-    let (calls, egress) = items.map(|Items { calls, egress }| (calls, egress)).unwrap_or_default();
+    let (calls, egress) = items.unwrap_or_default();
     let (session, changed) = (Some(&*receipt.session), receipt.changes().collect());
     Object { status, answer, error, session, calls, changed, egress, usage: receipt.usage }
 }

@@ -51,14 +51,18 @@ impl Runtime {
 
     /// A misspelt MCP tool shows only once its server has listed its tools.
     fn warn_of_idle_hooks(&self) {
-        let (hooks, shares, tools) =
-            (&self.config().hooks, self.tools.shares(), self.tools.mcp_tools());
+        let hooks = &self.config().hooks;
+        if hooks.is_empty() {
+            return;
+        }
+        let shares = self.tools.shares();
+        let tools = || shares.iter().flat_map(|share| &share.tools);
         for hook in hooks {
             for share in shares.iter().filter(|share| !share.tools.is_empty()) {
                 let prefix = format!("mcp_{}_", share.server.config().ns);
                 let is_idle = |pattern: &&NamePattern| {
                     pattern.to_string().starts_with(&prefix)
-                        && !tools.iter().any(|tool| pattern.matches(&tool.name))
+                        && !tools().any(|tool| pattern.matches(&tool.name))
                 };
                 for pattern in hook.trigger.matches.iter().filter(is_idle) {
                     self.kit.ask.warn(format!(

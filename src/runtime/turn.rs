@@ -71,11 +71,9 @@ impl Runtime {
     /// About how many the next request would have.
     pub fn tokens_used(&self) -> u64 {
         let (session, role) = (self.session(), self.role().unwrap_or_default());
-        let tokens = window::tokens_used(
-            &self.prompt_for(&role),
-            &self.tools.snapshot(&session, &role),
-            &session.transcript(),
-        );
+        let fixed =
+            window::fixed_bytes(&self.prompt_for(&role), &self.tools.snapshot(&session, &role));
+        let tokens = window::tokens_used(fixed, &session.transcript());
         self.kit.ask.emit(Event::Context(tokens));
         tokens
     }

@@ -15,7 +15,7 @@ use std::{
 };
 
 pub use deeds::Deeds;
-pub use receipt::{Items, NotDone, Receipt};
+pub use receipt::{NotDone, Receipt};
 pub use record::{CallRecord, Compaction, Ending, Record};
 pub use shelf::{Shelf, Stored};
 pub use transcript::{Position, Said, Transcript};

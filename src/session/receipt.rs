@@ -51,12 +51,6 @@ pub struct NotDone {
     pub is_changed_after: bool,
 }
 
-/// Each call and each ledger entry of a turn.
-pub struct Items<Call> {
-    pub calls: Vec<Call>,
-    pub egress: Vec<Entry>,
-}
-
 impl Receipt {
     /// For a call that belongs to no turn.
     pub fn of_call(call: &CallRecord) -> Self {
@@ -125,8 +119,12 @@ impl Receipt {
         self.changes.values()
     }
 
-    /// Read back from the log, since a long turn has too many to hold. `keep` takes what it needs of a call.
-    pub fn items<Call>(&self, keep: impl Fn(&CallRecord) -> Call) -> Result<Items<Call>> {
+    /// Each call and each ledger entry, read back from the log, since a long turn has too many to hold.
+    /// `keep` takes what it needs of a call.
+    pub fn items<Call>(
+        &self,
+        keep: impl Fn(&CallRecord) -> Call,
+    ) -> Result<(Vec<Call>, Vec<Entry>)> {
         let (mut calls, mut egress) = (Vec::new(), Vec::<Entry>::new());
         for record in self.records.read() {
             match &*record? {
@@ -136,6 +134,6 @@ impl Receipt {
             }
         }
         egress.sort_by_key(|entry| entry.time);
-        Ok(Items { calls, egress })
+        Ok((calls, egress))
     }
 }

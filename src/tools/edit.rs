@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{
     Kit,
-    builtin::{Builtin, Parameter, optional, required, without_checkpoint},
+    builtin::{Builtin, Parameter, optional, required},
 };
 use crate::{
     event::{Diff, Origin, Preview, Tier},
@@ -102,13 +102,8 @@ async fn writing(
     let (real, maker) = (place.path.clone(), Maker::ToolAt(place.path.clone()));
     let intent = Intent::new(Tier::SideEffecting, Reach::Write(place), Preview::Diff(diff.clone()));
     Ok(Prepared::new(intent, move |permit| async move {
-        let (checkpoints, cancel) = (kit.checkpoints.clone(), permit.turn().cancel.clone());
         if is_in_workspace {
-            kit.report_reverted(
-                blocking(move || checkpoints.begin_at(real, &cancel))
-                    .await
-                    .map_err(without_checkpoint)?,
-            );
+            kit.open_checkpoint(&permit, Some(real)).await?;
         }
         let applied = blocking(move || edit.apply()).await;
         if is_in_workspace {

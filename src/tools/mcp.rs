@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use futures::future::BoxFuture;
 use serde_json::Value;
 
-use super::{Kit, builtin::without_checkpoint};
+use super::Kit;
 use crate::{
     config::Tag,
     egress::{Channel, Status},
@@ -13,7 +13,6 @@ use crate::{
     gate::{Intent, Output, Permit, Prepared, Tool, Turn},
     mcp::{Action, CallError, Content, Definition, Server, Terms, wire_name},
     policy::Reach,
-    sync::blocking,
     workspace::Maker,
 };
 
@@ -149,10 +148,7 @@ async fn call_between_checkpoints(
     {
         return call(entry, kit, arguments, permit).await;
     }
-    let (checkpoints, cancel) = (kit.checkpoints.clone(), permit.turn().cancel.clone());
-    kit.report_reverted(
-        blocking(move || checkpoints.begin(&cancel)).await.map_err(without_checkpoint)?,
-    );
+    kit.open_checkpoint(permit, None).await?;
     let output = call(entry, kit, arguments, permit).await.unwrap_or_else(|stopped| stopped);
     let aftermath = kit.close_checkpoint(Maker::Command).await;
     kit.report_reverted(aftermath.reverted);

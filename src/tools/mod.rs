@@ -15,7 +15,7 @@ mod skill;
 mod snapshot;
 mod web;
 
-use std::{io, sync::Arc};
+use std::{io, path::PathBuf, sync::Arc};
 
 use tokio::sync::watch;
 
@@ -31,6 +31,7 @@ pub use snapshot::Snapshot;
 use crate::{
     egress::Egress,
     event::Ask,
+    gate::{Output, Permit},
     policy::Policy,
     sync::blocking,
     workspace::{Aftermath, Checkpoints, Maker, Workspace},
@@ -47,6 +48,17 @@ pub struct Kit {
 }
 
 impl Kit {
+    /// `file` is the one that a file tool is about to write.
+    async fn open_checkpoint(&self, permit: &Permit, file: Option<PathBuf>) -> Result<(), Output> {
+        let (checkpoints, cancel) = (self.checkpoints.clone(), permit.turn().cancel.clone());
+        let begun = blocking(move || match file {
+            Some(file) => checkpoints.begin_at(file, &cancel),
+            None => checkpoints.begin(&cancel),
+        });
+        self.report_reverted(begun.await.map_err(builtin::without_checkpoint)?);
+        Ok(())
+    }
+
     /// The change has been made by now, so a failure here is only a warning.
     async fn close_checkpoint(&self, maker: Maker) -> Aftermath {
         let checkpoints = self.checkpoints.clone();
