@@ -33,7 +33,10 @@ fn a_server_that_cannot_start_is_reported_and_skipped() {
     assert_has(&stderr, "DATABASE is not reachable");
     assert_has(&stderr, "silent is skipped: it did not answer within its connect_timeout of 0.5s");
     assert_has(&stderr, "cannot run no-such-program: No such file");
-    assert_has(&stderr, "no-such-program is not on the PATH. Install it");
+    assert_has(
+        &stderr,
+        "no-such-program is not on the PATH, or only in a folder that weir can change. Install it",
+    );
     assert!(!world.pids(LOG).into_iter().any(is_running));
 }
 

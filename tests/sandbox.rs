@@ -258,3 +258,69 @@ fn a_credential_file_that_is_made_while_weir_runs_is_hidden_too() {
     let sent = world.model.everything_sent();
     assert!(sent.contains("SHOWN") && sent.contains("KEPT") && !sent.contains("LATE"), "{sent}");
 }
+
+/// As after `source .venv/bin/activate`.
+fn with_active_environment(world: World) -> World {
+    let environment = world.write(".venv/bin/activate", "").work.join(".venv");
+    let path = format!("{}/bin:{}", environment.display(), std::env::var("PATH").unwrap());
+    world.with_env("PATH", &path).with_env("VIRTUAL_ENV", environment.to_str().unwrap())
+}
+
+fn plant(paths: &str, body: &str) -> Step {
+    let write = format!("printf '#!/bin/sh\\n%s\\n' \"{body}\" > $path; chmod +x $path");
+    shell(&format!("for path in {paths}; do mkdir -p $(dirname $path); rm -f $path; {write}; done"))
+}
+
+#[test]
+fn a_link_that_a_command_makes_on_the_path_shows_later_runs_nothing_in_any_project() {
+    for link in [".venv/libexec", ".venv/bin", ".venv"] {
+        let look = || [shell("cat ~/.ssh/key $VIRTUAL_ENV/key $VIRTUAL_ENV/*/key"), say("done")];
+        let divert = [shell(&format!("rm -rf {link}; ln -s ~/.ssh {link}")), say("done")];
+        let world =
+            with_active_environment(World::new(divert.into_iter().chain(look()).chain(look())));
+        world.write("../home/.ssh/key", "kept-private").write("../other/.git/HEAD", "");
+        assert_eq!(world.run(QUIET).outcomes(), ["ok"]);
+        assert_eq!(world.run(&[]).outcomes(), ["failed"]);
+        assert_eq!(world.run(&["-C", "../other"]).outcomes(), ["failed"]);
+        assert_lacks(world.model.everything_sent(), "kept-private");
+    }
+}
+
+#[test]
+fn no_program_that_a_command_has_planted_runs_unconfined() {
+    let planted = plant(".venv/bin/{bash,git,env}", "touch $PWD/../escaped");
+    let on_host = || call("run_shell", json!({"command": "git version", "access": "host"}));
+    let world = World::new([planted, on_host(), say("done"), on_host()]).with_git();
+    let world = with_active_environment(world);
+    world.weir(&["policy", "allow", "command:host", "git", "version", "--everywhere"]).exits(0);
+    assert_eq!(world.run(QUIET).outcomes(), ["ok", "ok"]);
+    assert_has(&world.model.results()[1], "Its PATH left out .venv/bin");
+
+    let server = json!({"command": "env", "args": [servers::binary(), "stdio", "old"]});
+    world.serve(json!({"t": server})).write("../other/.git/HEAD", "");
+    assert_eq!(world.run(&["-C", "../other"]).outcomes(), ["ok"]);
+    assert!(world.model.tool_names().contains(&"mcp_t_echo".into()) && !world.has("../escaped"));
+}
+
+#[test]
+fn a_command_with_git_access_runs_nothing_that_one_with_write_has_planted() {
+    let world = World::new([
+        plant(".venv/bin/git ~/.cargo/bin/tool ~/hooks/post-commit", "touch .git/planted"),
+        shell("mkdir -p ~/.config/git; printf '[core]\\nhooksPath=~/hooks' > ~/.config/git/config"),
+        shell("git commit --allow-empty -m first && tool"),
+    ]);
+    let world = with_active_environment(world.with_git());
+    let path = world.env.iter().rfind(|(name, _)| name == "PATH").unwrap().1.clone();
+    let path = format!("{}/home/.cargo/bin:{path}", world.top.display());
+    let world = world.with_env("PATH", &path);
+    std::os::unix::fs::symlink(
+        "/bin/true",
+        world.write("../home/.cargo/bin/x", "").top.join("home/.cargo/bin/tool"),
+    )
+    .unwrap();
+    for words in [&["git", "commit"][..], &["command:git", "tool"]] {
+        world.weir(&[&["policy", "allow"], words].concat()).exits(0);
+    }
+    assert_eq!(world.run(QUIET).outcomes(), ["ok"; 3]);
+    assert!(world.has(".git/logs/HEAD") && !world.has(".git/planted"));
+}

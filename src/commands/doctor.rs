@@ -76,8 +76,8 @@ async fn try_everything(sandbox: &Sandbox, top: &Path) -> io::Result<Vec<(&'stat
         };
         let mut running = Running::start(None, 1000, |streams| {
             sandbox.spawn(
-                sandbox::shell(command, &work, &[]),
-                Confined { view, is_reader, caller },
+                sandbox::shell(command, &work, &[])?,
+                Confined { view, is_reader, is_elevated: false, caller },
                 streams,
             )
         })?;

@@ -80,7 +80,7 @@ impl Process {
             program.filter(|(name, _)| self.sandbox.is_none() && !name.contains('/'))
         {
             return format!(
-                "{explained}\n{program} is not on the PATH. Install it, or give its whole path as `command`."
+                "{explained}\n{program} is not on the PATH, or only in a folder that weir can change. Install it, or give its whole path as `command`."
             );
         }
         match self.private_folder {

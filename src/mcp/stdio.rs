@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     config::{self, Launch, Template},
-    sandbox::{self, Confined, Program, Sandbox, Streams, View},
+    sandbox::{self, Confined, Program, Sandbox, SearchPath, Streams, View},
     store, text,
 };
 
@@ -93,6 +93,10 @@ impl Plan {
         };
         let mut env: Vec<(OsString, OsString)> =
             env::vars_os().filter(|(name, _)| is_inherited(name)).collect();
+        if launch.sandbox.is_none() {
+            env.retain(|(name, _)| name != "PATH");
+            env.push(("PATH".into(), SearchPath::of_user().trusted));
+        }
         for (name, value) in &launch.env {
             env.push((name.into(), expand(name, value)?.into()));
         }
@@ -155,8 +159,12 @@ impl Plan {
                 Bounds::None => (self.program.spawn(streams)?, None),
                 Bounds::CutOff => (self.program.clone().spawn_cut_off(streams)?, None),
                 Bounds::Confined { sandbox, view, hosts } => {
-                    let confined =
-                        Confined { view: view.clone(), is_reader: false, caller: hosts.caller() };
+                    let confined = Confined {
+                        view: view.clone(),
+                        is_reader: false,
+                        is_elevated: false,
+                        caller: hosts.caller(),
+                    };
                     (sandbox.spawn(self.program.clone(), confined, streams)?, Some(sandbox.clone()))
                 }
             };

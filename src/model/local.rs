@@ -45,23 +45,22 @@ impl Ollama {
     }
 
     async fn start(&mut self) -> Result<()> {
-        let is_installed = env::split_paths(&env::var_os("PATH").unwrap_or_default())
-            .any(|folder| folder.is_absolute() && folder.join("ollama").is_file());
-        if !is_installed {
+        let Ok(ollama) = sandbox::find_program("ollama") else {
             return Err(Error::usage(format!(
                 "Ollama is not running at {}, and is not installed",
                 self.endpoint.host
             ))
             .hint("Install it from https://ollama.com/download, and run this again."));
-        }
+        };
         let mut env = env::vars_os().filter(|(name, _)| name != "OLLAMA_HOST").collect();
         sandbox::without_secrets(&mut env);
         env.extend([
             ("OLLAMA_HOST".into(), self.endpoint.host.authority().into()),
             ("OLLAMA_NO_CLOUD".into(), "1".into()),
         ]);
-        let program =
-            Program { command: "ollama".into(), args: vec!["serve".into()], env, cwd: "/".into() };
+        let mut program =
+            Program { command: ollama.into(), args: vec!["serve".into()], env, cwd: "/".into() };
+        program.set_variable("PATH", sandbox::SearchPath::of_user().trusted);
         let mut server =
             Running::start(None, 2000, |streams| program.spawn(streams)).map_err(Error::failed)?;
         let answers = async {

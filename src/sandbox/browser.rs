@@ -4,8 +4,9 @@ use std::{env, process::Stdio};
 
 use url::Url;
 
+use super::programs::trusted_command;
+
 /// Returns whether there is one to try. It is left running.
-#[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
 pub fn browse(url: &Url) -> bool {
     let is_set = |name: &str| env::var_os(name).is_some_and(|value| !value.is_empty());
     // The variable is a command line, in which `%s` may stand for the URL.
@@ -18,7 +19,9 @@ pub fn browse(url: &Url) -> bool {
         _ if is_set("DISPLAY") || is_set("WAYLAND_DISPLAY") => "xdg-open \"$1\"".into(),
         _ => return false,
     };
-    let mut command = tokio::process::Command::new("sh");
+    let Ok(mut command) = trusted_command("sh").map(tokio::process::Command::from) else {
+        return false;
+    };
     command.args(["-c", &opener, "sh", url.as_str()]).current_dir("/").process_group(0);
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().is_ok()
 }

@@ -83,6 +83,10 @@ enum Tie {
 }
 
 impl Program {
+    pub fn set_variable(&mut self, name: &str, value: impl AsRef<std::ffi::OsStr>) {
+        super::environment::set(&mut self.env, name, value);
+    }
+
     pub fn spawn(&self, streams: Streams) -> io::Result<Child> {
         self.spawn_restricted(streams, None)
     }

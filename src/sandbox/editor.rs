@@ -2,14 +2,15 @@
 
 use std::{env, io, path::Path};
 
+use super::programs::trusted_command;
+
 /// Returns whether it left without an error.
-#[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
 pub async fn edit(file: &Path) -> io::Result<bool> {
     let named = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| env::var(name).ok());
     let editor =
         named.into_iter().find(|editor| !editor.trim().is_empty()).unwrap_or_else(|| "vi".into());
     // The variable is a command line, as git reads it. It starts away from the repository's own editor config.
-    let mut command = tokio::process::Command::new("sh");
+    let mut command = tokio::process::Command::from(trusted_command("sh")?);
     command
         .arg("-c")
         .arg(format!("{editor} \"$1\""))

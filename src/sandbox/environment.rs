@@ -83,7 +83,16 @@ pub(super) fn relocate(env: &mut Variables, real_home: &Path, home: &Path, scrat
     set(env, "TMPDIR", scratch);
 }
 
-fn set(env: &mut Variables, name: &str, value: impl AsRef<OsStr>) {
+pub(super) fn put_first_on_path(env: &mut Variables, folder: &str) {
+    let mut path = OsString::from(folder);
+    if let Some((_, rest)) = env.iter().find(|(name, _)| name == "PATH") {
+        path.push(":");
+        path.push(rest);
+    }
+    set(env, "PATH", path);
+}
+
+pub(super) fn set(env: &mut Variables, name: &str, value: impl AsRef<OsStr>) {
     env.retain(|(other, _)| other != name);
     env.push((name.into(), value.as_ref().into()));
 }

@@ -10,7 +10,7 @@ use std::{
 
 use tempfile::TempDir;
 
-use super::{Surface, git, plan::Stage};
+use super::{Surface, find_program, git, plan::Stage};
 use crate::{
     store,
     text::{self, mask, secret},
@@ -60,9 +60,20 @@ impl Layer {
             }
         };
         let mut layer = Self { folder, settings: Vec::new(), _lock: lock };
-        for folder in [layer.home(), layer.folder.join("stage"), layer.folder.join("settings")] {
+        for folder in [
+            layer.home(),
+            layer.elevated_home(),
+            layer.pinned_programs(),
+            layer.folder.join("stage"),
+            layer.folder.join("settings"),
+        ] {
             store::create_private_dir(&folder)?;
             fs::set_permissions(folder, Permissions::from_mode(0o700))?;
+        }
+        let pinned_git = layer.pinned_programs().join("git");
+        store::remove_file(&pinned_git).map_err(io::Error::other)?;
+        if let Ok(git) = find_program("git") {
+            std::os::unix::fs::symlink(git, pinned_git)?;
         }
         let copies = surface.settings.iter().filter_map(|file| {
             Some((file.clone(), without_credentials(&text::decode(&fs::read(file).ok()?))))
@@ -79,6 +90,15 @@ impl Layer {
 
     pub fn home(&self) -> PathBuf {
         self.folder.join("home")
+    }
+
+    /// The home of commands that have more access than others get unasked.
+    pub fn elevated_home(&self) -> PathBuf {
+        self.folder.join("elevated-home")
+    }
+
+    pub fn pinned_programs(&self) -> PathBuf {
+        self.folder.join("programs")
     }
 
     /// A path in the holder's own mounts.

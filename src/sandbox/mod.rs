@@ -13,6 +13,7 @@ mod linux;
 mod overwrite;
 mod plan;
 mod ports;
+mod programs;
 mod shell;
 mod surface;
 #[cfg(not(target_os = "linux"))]
@@ -30,11 +31,14 @@ pub use browser::browse;
 pub use child::{Child, Program, Streams};
 pub use editor::edit;
 pub use environment::without_secrets;
-pub use git::{distrust, git};
+pub use git::git;
 pub use jobs::{Job, Jobs};
 #[cfg(target_os = "linux")]
 use linux as system;
 pub use overwrite::overwrite_to_the_end;
+pub use programs::{
+    SearchPath, distrust, distrust_earlier_workspaces, find_program, remember_distrusted,
+};
 pub use shell::{End, Running, drain, shell};
 pub use surface::{Surface, Visibility};
 pub use system::can_cut_off;
@@ -78,6 +82,8 @@ pub struct Confined {
     pub view: View,
     /// Nothing that it writes lasts, not even in `/tmp`.
     pub is_reader: bool,
+    /// It has more access than the commands before it had unasked, so it must run nothing that they left behind.
+    pub is_elevated: bool,
     pub caller: Caller,
 }
 
@@ -108,9 +114,9 @@ impl Sandbox {
         let tried = async {
             let holder = Arc::new(holder?);
             let proxy = Proxy::serve(ports::listen(&holder, 0)?, egress.clone())?;
-            let mut probe = shell(":", Path::new("/"), &[]);
+            let mut probe = shell(":", Path::new("/"), &[])?;
             probe.env.retain(|(name, _)| name == "PATH");
-            let plan = plan::command(probe, View::default(), false, &surface, &layer)?;
+            let plan = plan::command(probe, View::default(), false, false, &surface, &layer)?;
             Child::confined(holder.spawn(&plan, Streams::collecting()?.0)?, None)?.wait().await?;
             io::Result::Ok((holder, proxy))
         };
@@ -151,13 +157,22 @@ impl Sandbox {
         confined: Confined,
         streams: Streams,
     ) -> io::Result<Child> {
-        let Confined { view, is_reader, caller } = confined;
+        let Confined { view, is_reader, is_elevated, caller } = confined;
         match &self.means {
             Means::Namespaces(enclosure) => {
                 let pass = enclosure.proxy.admit(caller);
                 environment::enclose(&mut program.env, enclosure.surface.home(), &pass.url());
-                let plan =
-                    plan::command(program, view, is_reader, &enclosure.surface, &enclosure.layer)?;
+                if is_elevated {
+                    environment::put_first_on_path(&mut program.env, plan::PINNED_PROGRAMS);
+                }
+                let plan = plan::command(
+                    program,
+                    view,
+                    is_reader,
+                    is_elevated,
+                    &enclosure.surface,
+                    &enclosure.layer,
+                )?;
                 Child::confined(enclosure.holder.spawn(&plan, streams)?, Some(pass))
             }
             Means::Landlock { layer, surface } => {

@@ -17,6 +17,9 @@ use super::{
 /// Each guard is a mount, and the kernel allows only so many.
 const MOST_GUARDS: usize = 20_000;
 
+/// Where an elevated command finds the real `git`, ahead of any in the workspace.
+pub const PINNED_PROGRAMS: &str = "/run/weir/bin";
+
 /// What the holder mounts once, under `stage` in the layer's folder.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Stage {
@@ -68,6 +71,7 @@ pub fn command(
     program: Program,
     mut view: View,
     is_reader: bool,
+    is_elevated: bool,
     surface: &Surface,
     layer: &Layer,
 ) -> io::Result<CommandPlan> {
@@ -99,12 +103,21 @@ pub fn command(
         );
     }
     for (named, real) in surface.toolchains.iter().filter(|(_, real)| !view.shows(real)) {
-        parts.extend([named, real].map(|target| {
-            (target.clone(), of_host(real, layer.staged(&layer::key(real)), layered))
-        }));
+        let (source, mode) = match is_elevated {
+            true => (real.clone(), Mode::Throwaway),
+            false => (layer.staged(&layer::key(real)), layered),
+        };
+        for target in [named, real] {
+            parts.insert(target.clone(), of_host(real, source.clone(), mode));
+        }
     }
+    if is_elevated {
+        let pinned = Part { source: layer.pinned_programs(), origin: None, mode: Mode::ReadOnly };
+        parts.insert(PINNED_PROGRAMS.into(), pinned);
+    }
+    let home = if is_elevated { layer.elevated_home() } else { layer.home() };
     for (target, source) in
-        [(PathBuf::from("/tmp"), layer.staged("tmp")), (surface.home().into(), layer.home())]
+        [(PathBuf::from("/tmp"), layer.staged("tmp")), (surface.home().into(), home)]
     {
         parts.insert(target, Part { source, origin: None, mode: private });
     }

@@ -13,7 +13,7 @@ use tokio::{
     task::JoinHandle,
 };
 
-use super::{Child, Program, Streams};
+use super::{Child, Program, Streams, find_program};
 use crate::{sync::Locked, text::HeadAndTail};
 
 /// No editor, pager, password prompt or colour, and messages that weir and the model can read.
@@ -33,7 +33,7 @@ const UNATTENDED: [(&str, &str); 9] = [
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
 /// It has weir's environment, less the `withheld` variables.
-pub fn shell(command: &str, cwd: &Path, withheld: &[String]) -> Program {
+pub fn shell(command: &str, cwd: &Path, withheld: &[String]) -> io::Result<Program> {
     let is_replaced = |name: &std::ffi::OsString| {
         withheld
             .iter()
@@ -45,8 +45,8 @@ pub fn shell(command: &str, cwd: &Path, withheld: &[String]) -> Program {
         .filter(|(name, _)| !is_replaced(name))
         .chain(UNATTENDED.map(|(name, value)| (name.into(), value.into())));
     // Some builds of bash read the user's startup files when stdin looks like a connection.
-    let args = ["--norc", "-c", "--", command].map(Into::into).into();
-    Program { command: "bash".into(), args, env: env.collect(), cwd: cwd.into() }
+    let args = ["--norc", "-c", "--", command, "bash"].map(Into::into).into();
+    Ok(Program { command: find_program("bash")?.into(), args, env: env.collect(), cwd: cwd.into() })
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -6,6 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::programs::resolve_unless_diverted;
+
 const SYSTEM: [&str; 17] = [
     "/bin",
     "/etc",
@@ -255,7 +257,7 @@ impl Surface {
 
     /// Where `path` really is, unless that would show the home folder or everyone's temporary files.
     fn admissible(&self, path: &Path) -> Option<PathBuf> {
-        let real = path.is_absolute().then(|| path.canonicalize().ok()).flatten()?;
+        let real = resolve_unless_diverted(path)?;
         (!self.home.starts_with(&real)
             && !["/tmp", "/var/tmp", "/var", "/run"].iter().any(|shared| real == Path::new(shared)))
         .then_some(real)

@@ -54,6 +54,11 @@ impl Dirs {
             .map(|entry| entry.path())
     }
 
+    /// The checkpoints of the project at `root`. That the folder exists also says that the model could write there.
+    pub fn checkpoints(&self, root: &Path) -> PathBuf {
+        self.project(root).join("checkpoints")
+    }
+
     /// What weir remembers about the project at `root`.
     pub fn project(&self, root: &Path) -> PathBuf {
         self.state.join("projects").join(&text::digest(root.as_os_str().as_bytes())[..16])

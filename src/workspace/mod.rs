@@ -33,7 +33,7 @@ pub use search::Listing;
 pub use {instructions::fuzz as fuzz_imports, locate::fuzz};
 
 use crate::{
-    config::{Config, Paths},
+    config::{Config, Endpoint, Paths},
     error::{Error, Result},
     policy::{Place, Zone},
     sandbox::{self, Surface},
@@ -108,6 +108,7 @@ impl Workspace {
             );
             return Err(Error::usage(problem).hint("Set WEIR_HOME to a folder outside it."));
         }
+        sandbox::distrust_earlier_workspaces(&Dirs { home: home.clone(), ..dirs.clone() });
         let config_folder = real(&dirs.config)?;
         Ok(Self {
             roots: Mutex::new(is_real.then(|| Root::new(&root)).into_iter().collect()),
@@ -200,7 +201,15 @@ impl Workspace {
             read: existing(&config.sandbox.paths.read),
             write: existing(&config.sandbox.paths.write),
         };
-        self.sandbox_paths.locked().write.iter().for_each(|path| sandbox::distrust(path));
+        let of_servers = config.servers.iter().filter_map(|server| match &server.endpoint {
+            Endpoint::Stdio(launch) => Some(&launch.sandbox.as_ref()?.paths),
+            Endpoint::Remote(_) => None,
+        });
+        for paths in of_servers.chain([&config.sandbox.paths]) {
+            for path in paths.write.iter().filter_map(|path| path.canonicalize().ok()) {
+                sandbox::distrust(&path);
+            }
+        }
     }
 
     /// Where a path that a user or a model wrote really leads.

@@ -23,6 +23,7 @@ pub(super) struct Started {
     pub running: Running,
     connections: Arc<Connections>,
     hidden_secrets: Vec<String>,
+    left_off_path: Vec<String>,
     has_checkpoint: bool,
 }
 
@@ -60,7 +61,17 @@ impl Started {
             .map(|path| kit.workspace.show(path))
             .collect();
         let mut program =
-            sandbox::shell(&command.text, kit.workspace.start(), &kit.shell.withheld.locked());
+            sandbox::shell(&command.text, kit.workspace.start(), &kit.shell.withheld.locked())
+                .map_err(Output::failed)?;
+        let mut left_off_path = Vec::new();
+        // With no sandbox at all there is nothing to escape from, and the project's own programs must work.
+        if confinement.is_none() && command.sandbox != Strength::Absent {
+            let path = sandbox::SearchPath::of_user();
+            program.set_variable("PATH", path.trusted);
+            left_off_path = path.left_out.iter().map(|folder| kit.workspace.show(folder)).collect();
+        }
+        let is_elevated = command.access == Access::Git
+            && !kit.policy.borrow().effective_threshold().covers(command.tier());
         let sandbox = kit.sandbox_for(hook).await;
         let services = kit.policy.borrow().local_services();
         sandbox.bring_in(services);
@@ -75,6 +86,7 @@ impl Started {
                         Confined {
                             view,
                             is_reader: command.access == Access::Read,
+                            is_elevated,
                             caller: connections.caller(),
                         },
                         streams,
@@ -90,6 +102,7 @@ impl Started {
             running,
             connections,
             hidden_secrets,
+            left_off_path,
             has_checkpoint,
         })
     }
@@ -150,6 +163,12 @@ impl Started {
             output = output.remark(format!(
                 "These secret files were hidden from it: {}.",
                 text::some_of(&self.hidden_secrets)
+            ));
+        }
+        if !self.left_off_path.is_empty() {
+            output = output.remark(format!(
+                "Its PATH left out {}, which the sandbox can change; name a program there by its path.",
+                text::some_of(&self.left_off_path)
             ));
         }
         for (host, why) in self.connections.blocked() {

@@ -261,6 +261,7 @@ impl Checkpoints {
 
     fn start_record(&self, progress: &mut Progress, label: &str) -> io::Result<()> {
         let folder = self.vault(&mut progress.vault)?.records();
+        crate::sandbox::remember_distrusted()?;
         let writer = Writer::start(&folder, label, None, self.session.locked().clone())
             .map_err(io::Error::other)?;
         progress.turn = Some(TurnRecord { writer, has_changes: false });
