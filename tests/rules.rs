@@ -141,6 +141,61 @@ fn weir_policy_saves_airgap_and_tiers_to_the_config() {
     assert_has(world.weir(&["policy"]).stdout, "Airgap is on");
 }
 
+/// Serves a read-only tool `db.drop`, and returns the hashed name under which the model knows it.
+fn serve_a_renamed_tool(world: &World) -> String {
+    world.serve_live(json!({"tools": [tool("db.drop", "Drops.")]}), json!({}));
+    let listed = world.weir(&["mcp", "tools"]).exits(0).stdout;
+    listed.split_whitespace().find(|word| word.starts_with("mcp_t_db_drop_")).unwrap().into()
+}
+
+#[test]
+fn a_tier_set_from_the_shell_binds_a_tool_whose_name_is_hashed() {
+    let name = serve_a_renamed_tool(&World::new([]));
+    let drop_it = || call(&name, json!({}));
+    let world = World::new([drop_it(), say("done"), drop_it()]);
+    // This weir has never listed the server's tools.
+    world.serve_live(json!({"tools": [tool("db.drop", "Drops.")]}), json!({}));
+    assert_has(world.weir(&["policy", "risk", &name, "destructive"]).exits(0).stdout, "Saved");
+    assert_has(world.weir(&["policy", "risk"]).exits(0).stdout, &format!("{name}  destructive"));
+    assert_eq!(world.run(&[]).outcomes(), ["denied"]);
+    world.weir(&["policy", "risk", &name, "reset"]).exits(0);
+    assert_eq!(world.run(&[]).outcomes(), ["ok"]);
+}
+
+#[test]
+fn a_name_that_leads_to_no_tool_is_not_saved() {
+    let world = World::new([]);
+    let name = serve_a_renamed_tool(&world);
+    let config = world.read("../weir/config.yaml");
+    for words in [
+        &["policy", "risk", "mcp_t_db_drop", "destructive"][..],
+        &["policy", "allow", "mcp_t_db_drop"],
+        &["policy", "deny", "mcp_t_db_drop"],
+    ] {
+        assert_has(world.weir(words).exits(2).stderr, &format!("did you mean `{name}`?"));
+    }
+    world.weir(&["policy", "risk", "mcp_other_drop", "destructive"]).exits(2);
+    assert_has(world.weir(&["policy", "deny", "mcp_t_db.*"]).exits(2).stderr, "no tool can be");
+    world.repl(&[]).send("/policy deny mcp_t_db.drop --save").wait_for("no tool can be");
+    assert_eq!(world.read("../weir/config.yaml"), config);
+    assert_has(world.weir(&["policy", "rules"]).stdout, "There are no rules.");
+
+    world.serve_live(json!({"tools": [tool("db.drop", "Drops.")]}), json!({"exclude": ["db.*"]}));
+    assert_has(world.weir(&["mcp", "enable", "t", &name]).exits(2).stderr, "leaves db.drop out");
+    world.configure(json!({"tools": {"disabled": ["mcp_t_db.drop"]}}));
+    assert_has(world.weir(&["config", "check"]).exits(2).stderr, "no tool can be");
+}
+
+#[test]
+fn with_no_server_to_ask_only_a_denial_is_saved_and_it_warns() {
+    let world = World::new([]);
+    world.serve(json!({"t": {"command": "false"}}));
+    assert_has(world.weir(&["policy", "allow", "mcp_t_x"]).exits(2).stderr, "not connected");
+    world.weir(&["policy", "risk", "mcp_t_x", "read_only"]).exits(2);
+    assert_has(world.weir(&["policy", "deny", "mcp_t_x"]).exits(0).stdout, "could not check");
+    assert_eq!(world.weir(&["policy", "rules"]).stdout, "1  deny tool mcp_t_x  this project\n");
+}
+
 #[test]
 fn a_projects_config_takes_effect_once_trusted_and_until_it_changes() {
     let world = World::new([say("done"), call("mcp_p_environment", json!({}))]);

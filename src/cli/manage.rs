@@ -14,7 +14,7 @@ use crate::{
     error::{Error, Result},
     event::Question,
     headless::output,
-    runtime::Setup,
+    runtime::{Options, Presence, Purpose, Runtime, Setup},
     serve,
     store::Dirs,
     text,
@@ -62,13 +62,7 @@ pub fn run(command: &Command, args: &Args) -> Result<Exit> {
             });
             return served.map(|()| Exit::Success);
         }
-        Command::Policy { words } => (
-            commands::saved_policy(
-                &setup()?,
-                &words.iter().map(String::as_str).collect::<Vec<_>>(),
-            )?,
-            Exit::Success,
-        ),
+        Command::Policy { words } => (policy(words, args)?, Exit::Success),
         Command::Doctor => {
             let setup = setup()?;
             let (report, is_whole) = until_signalled(async |_| commands::doctor(&setup).await)?;
@@ -104,6 +98,19 @@ pub fn run(command: &Command, args: &Args) -> Result<Exit> {
 
 fn printed(text: &[u8]) -> Result<Exit> {
     output(text::decode(text)).map(|()| Exit::Success)
+}
+
+fn policy(words: &[String], args: &Args) -> Result<Report> {
+    let setup = args.setup()?;
+    let words = Vec::from_iter(words.iter().map(String::as_str));
+    until_signalled(async |signals| {
+        let (runtime, _events) =
+            Runtime::start(setup, &Options::default(), Presence::Unattended, Purpose::Management)
+                .await?;
+        let done = signals.stop.run_until_cancelled(commands::saved_policy(&runtime, &words)).await;
+        runtime.shut_down().await?;
+        done.unwrap_or_else(|| Err(Error::interrupted()))
+    })
 }
 
 fn egress(as_json: bool, last: usize) -> Result<Exit> {

@@ -127,7 +127,7 @@ async fn manage(runtime: &Runtime, verb: &Verb, draft: Option<&Draft>) -> Result
         (Verb::Enable { server, tools } | Verb::Disable { server, tools }, _) => {
             let server = mcp::server(runtime, server)?;
             // Its tools are known by their pins, once it has listed them.
-            if !tools.is_empty() && mcp::wire_names(runtime, &server, tools).is_err() {
+            if !tools.is_empty() && mcp::tools_named(runtime, &server, tools).is_err() {
                 connect(std::slice::from_ref(&server)).await;
             }
             mcp::switch(runtime, &server, tools, matches!(verb, Verb::Enable { .. }), true).await?

@@ -2,7 +2,7 @@
 
 use super::{
     Report, Tone, egress,
-    mcp::{tier_cell, tool_row},
+    mcp::{ToolLookup, look_up_tool, tier_cell, tool_row},
     rules, usage,
 };
 use crate::{
@@ -26,7 +26,7 @@ pub fn run(runtime: &Runtime, words: &[&str]) -> Result<Report> {
     let save = lifetime != Lifetime::Session;
     match (words, save) {
         ([], false) => Ok(overview(runtime)),
-        (["allow" | "deny", _, ..], _) => rules::add(runtime.rulebook(), words, lifetime),
+        (["allow" | "deny", _, ..], _) => rules::add(runtime, rules::parse(words, lifetime)?),
         (["rules"], false) => Ok(rules::list(runtime.rulebook())),
         (["revoke", number], _) => rules::revoke(runtime.rulebook(), number),
         (["risk"], false) => Ok(tiers(runtime)),
@@ -169,7 +169,8 @@ fn tiers(runtime: &Runtime) -> Report {
     Report::default().table(runtime.tools().builtins().map(builtin).chain(mcp.iter().map(tool_row)))
 }
 
-fn set_tier(runtime: &Runtime, name: &str, word: &str, save: bool) -> Result<Report> {
+/// Sets the tier of the MCP tool that the model calls `name`, for `/policy risk` and `weir policy risk`.
+pub(super) fn set_tier(runtime: &Runtime, name: &str, word: &str, save: bool) -> Result<Report> {
     let tier = tier_or_reset(word)?;
     if runtime.tools().builtins().any(|(builtin, _)| builtin == name) {
         return Err(Error::usage(format!(
@@ -177,22 +178,20 @@ fn set_tier(runtime: &Runtime, name: &str, word: &str, save: bool) -> Result<Rep
         ))
         .hint("Only an MCP tool's tier can be set."));
     }
-    let tools = runtime.tools().mcp_tools();
-    let tool = tools.iter().find(|tool| tool.name == name).ok_or_else(|| {
-        Error::usage(format!("no connected server has a tool {name}; /mcp lists them"))
-    })?;
-    if save && tool.definition.name.contains('*') {
-        return Err(Error::usage(
-            "the tool's name holds a `*`, which the config would read as a pattern; leave out --save",
-        ));
+    let tool = match look_up_tool(runtime, name)? {
+        ToolLookup::Found(tool) => tool,
+        ToolLookup::Absent(reason) | ToolLookup::Unverified(reason) => return Err(reason),
+    };
+    if save {
+        runtime.save_tier(&tool.server, &tool.own_name, tier)?;
     }
-    save.then(|| runtime.save_tier(tool, tier)).transpose()?;
-    tool.server.declare_tier(&tool.definition.name, tier.filter(|_| !save));
+    tool.server.declare_tier(&tool.own_name, tier.filter(|_| !save));
+    let in_effect = tool.server.tier(&tool.own_name);
     Ok(Report::default()
-        .line([(Tone::Plain, format!("{} is ", text::clip(name, 64))), tier_cell(tool.tier())])
+        .line([(Tone::Plain, format!("{} is ", text::clip(name, 64))), tier_cell(in_effect)])
         .then(how_long(runtime, save)))
 }
 
-pub(super) fn tier_or_reset(word: &str) -> Result<Option<Tier>> {
+fn tier_or_reset(word: &str) -> Result<Option<Tier>> {
     (!word.eq_ignore_ascii_case("reset")).then(|| word.parse()).transpose().map_err(Error::usage)
 }

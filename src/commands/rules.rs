@@ -1,26 +1,55 @@
 //! `allow`, `deny`, `rules` and `revoke`, for `/policy` and for `weir policy`.
 
-use super::{Report, Tone};
+use super::{
+    Report, Tone,
+    mcp::{ToolLookup, look_up_tool},
+};
 use crate::{
-    config::{BUILTIN_NAMES, Host, HostPattern, check_tool},
+    config::{BUILTIN_NAMES, Host, HostPattern, NamePattern, check_tool},
     error::{Error, Result},
     event::Lifetime,
     gate::Rulebook,
     policy::{Effect, Rule, Source, Target},
+    runtime::Runtime,
     text,
 };
 
-/// `words` start with `allow` or `deny`.
-pub fn add(rulebook: &Rulebook, words: &[&str], lifetime: Lifetime) -> Result<Report> {
-    let rule =
-        Rule { lifetime, ..with_kind(words)?.parse().map_err(|why: String| Error::usage(why))? };
+/// Reads a rule from `words`, which start with `allow` or `deny`.
+pub fn parse(words: &[&str], lifetime: Lifetime) -> Result<Rule> {
+    let rule: Rule = with_kind(words)?.parse().map_err(|why: String| Error::usage(why))?;
     if let Target::Tool(pattern) = &rule.target {
         check_tool(pattern).map_err(Error::usage)?;
     }
-    let rule = rulebook.complete(rule)?;
-    let report = Report::default()
-        .line([(Tone::Strong, rule.to_string()), (Tone::Faint, format!(" · {lifetime}"))]);
-    rulebook.add(rule).map(|()| report)
+    Ok(Rule { lifetime, ..rule })
+}
+
+/// Returns the wire name of the one MCP tool that the rule is about, if it is about one.
+pub fn mcp_tool_of(rule: &Rule) -> Option<&str> {
+    match &rule.target {
+        Target::Tool(NamePattern::Exact(name)) if name.starts_with("mcp_") => Some(name),
+        _ => None,
+    }
+}
+
+/// Puts a rule into effect, unless it names a tool that does not exist.
+pub fn add(runtime: &Runtime, rule: Rule) -> Result<Report> {
+    let rule = runtime.rulebook().complete(rule)?;
+    let mut report = Report::default()
+        .line([(Tone::Strong, rule.to_string()), (Tone::Faint, format!(" · {}", rule.lifetime))]);
+    if let Some(name) = mcp_tool_of(&rule) {
+        match look_up_tool(runtime, name)? {
+            ToolLookup::Found(_) => {}
+            // It must be possible to deny a tool before its server ever runs.
+            ToolLookup::Unverified(reason) if rule.effect == Effect::Deny => {
+                let warning =
+                    "⚠ weir could not check this name, and a misspelt one denies nothing:";
+                report = report.text(Tone::Warn, format!("{warning} {reason}"));
+            }
+            ToolLookup::Absent(reason) | ToolLookup::Unverified(reason) => return Err(reason),
+        }
+    }
+    runtime.rulebook().add(rule)?;
+    Ok(report)
 }
 
 /// People leave out the kind where it is plain: `mcp_docs_*`, `docs.rs`, `git commit`.

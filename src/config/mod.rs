@@ -64,7 +64,9 @@ pub use selection::{Selection, Tag};
 pub use server::{DefinedBy, Server, Wanted, is_server_name};
 pub use skills::{Home, Skill, SkillSource, Skills};
 pub use template::Template;
-pub use tools::{BUILTIN_NAMES, check_tool};
+pub use tools::{
+    BUILTIN_NAMES, LONGEST_TOOL_NAME, check_tool, is_tool_name_character, is_valid_tool_name,
+};
 pub use tree::Node;
 pub use vars::Vars;
 

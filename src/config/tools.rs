@@ -22,9 +22,29 @@ pub const BUILTIN_NAMES: [&str; 13] = [
     "load_skill",
 ];
 
+/// The most characters that providers accept in a tool's name.
+pub const LONGEST_TOOL_NAME: usize = 64;
+
+/// Whether providers accept this character in a tool's name.
+pub fn is_tool_name_character(character: char) -> bool {
+    character.is_ascii_alphanumeric() || character == '_' || character == '-'
+}
+
+/// Whether providers accept this as a tool's name.
+pub fn is_valid_tool_name(name: &str) -> bool {
+    name.len() <= LONGEST_TOOL_NAME && name.chars().all(is_tool_name_character)
+}
+
 /// A misspelt name would otherwise show only as a denial, or as a denial that never comes.
 pub fn check_tool(pattern: &NamePattern) -> Result<(), String> {
-    if pattern.to_string().starts_with("mcp_")
+    let (NamePattern::Exact(stem) | NamePattern::Prefix(stem)) = pattern;
+    if stem.starts_with("mcp_") && !is_valid_tool_name(stem) {
+        return Err(format!(
+            "no tool can be named `{pattern}`, since a name that is long or holds other than letters, \
+             digits, `_` and `-` is rewritten for the model; use the one that `weir mcp tools` shows"
+        ));
+    }
+    if stem.starts_with("mcp_")
         || BUILTIN_NAMES.iter().chain(&["mcp_"]).any(|name| pattern.matches(name))
     {
         return Ok(());

@@ -1,8 +1,10 @@
 //! The names under which the model knows MCP tools.
 
-use crate::text;
+use crate::{
+    config::{LONGEST_TOOL_NAME, is_tool_name_character, is_valid_tool_name},
+    text,
+};
 
-const LONGEST: usize = 64;
 const HASH_DIGITS: usize = 8;
 
 /// `mcp_<server>_<tool>` where that is valid and can mean only this tool; otherwise a form of it
@@ -10,18 +12,17 @@ const HASH_DIGITS: usize = 8;
 ///  never on which are connected.
 pub fn wire_name(server: &str, tool: &str, servers: &[impl AsRef<str>]) -> String {
     let plain = format!("mcp_{server}_{tool}");
-    let is_valid = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
     let reads_as_another = servers
         .iter()
         .map(AsRef::as_ref)
         .any(|other| other.len() > server.len() && plain.starts_with(&format!("mcp_{other}_")));
-    if plain.len() <= LONGEST && plain.chars().all(is_valid) && !reads_as_another {
+    if is_valid_tool_name(&plain) && !reads_as_another {
         return plain;
     }
     let stem: String = plain
         .chars()
-        .map(|c| if is_valid(c) { c } else { '_' })
-        .take(LONGEST - HASH_DIGITS - 1)
+        .map(|c| if is_tool_name_character(c) { c } else { '_' })
+        .take(LONGEST_TOOL_NAME - HASH_DIGITS - 1)
         .collect();
     format!("{stem}_{}", &text::digest(format!("{server}\0{tool}"))[..HASH_DIGITS])
 }

@@ -65,7 +65,7 @@ pub enum Purpose {
     Conversation,
     /// `weir mcp serve`: turns with no REPL, whose servers are dialed once there is a task.
     Service,
-    /// `weir mcp`: there is no model, and a server is dialed only when it is asked for.
+    /// `weir mcp` and `weir policy`: there is no model, and a server is dialed only when it is asked for.
     Management,
 }
 

@@ -3,24 +3,26 @@
 use super::{Runtime, setup::read_config};
 use crate::{
     config::{self, Project},
-    error::Result,
+    error::{Error, Result},
     event::{Answer, Tier},
-    mcp::Changes,
-    tools::McpEntry,
+    mcp::{Changes, Server},
 };
 
 impl Runtime {
-    pub fn save_tier(&self, tool: &McpEntry, tier: Option<Tier>) -> Result<()> {
-        tool.server
-            .config()
-            .check_editable()
-            .map_err(|error| error.hint("Leave out --save, or save a rule."))?;
+    /// Saves a tier to the config under `tool`, which is the server's own name for it.
+    pub fn save_tier(&self, server: &Server, tool: &str, tier: Option<Tier>) -> Result<()> {
+        let hint = "Save a rule instead, or set the tier for one session with /policy risk.";
+        server.config().check_editable().map_err(|error| error.hint(hint))?;
+        if tool.contains('*') {
+            let problem = "the tool's name holds a `*`, which the config would read as a pattern";
+            return Err(Error::usage(problem).hint(hint));
+        }
         let source = self.config().source.clone();
-        config::save_risk(&source.path, &tool.server.name, &tool.definition.name, tier)?;
+        config::save_risk(&source.path, &server.name, tool, tier)?;
         let saved = config::Config::load(source, self.workspace.root())?;
-        saved.servers.iter().filter(|server| server.name == tool.server.name).for_each(|server| {
-            tool.server.adopt(|own| own.tools.risk.clone_from(&server.tools.risk))
-        });
+        if let Some(entry) = saved.servers.iter().find(|entry| entry.name == server.name) {
+            server.adopt(|own| own.tools.risk.clone_from(&entry.tools.risk));
+        }
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 mod add;
 mod call;
 mod login;
+mod lookup;
 mod remove;
 mod review;
 mod status;
@@ -13,10 +14,11 @@ use std::sync::Arc;
 pub use add::{add, catalog, import, replace_secret};
 pub use call::call;
 pub use login::{login, logout};
+pub use lookup::{ToolLookup, connect_to_find_tool, look_up_tool, tools_named};
 pub use remove::Removal;
 pub use review::{accept, page_text, review, review_text};
 pub use status::{list, test, tier_cell, tool_row, tools};
-pub use switch::{switch, wire_names};
+pub use switch::switch;
 
 use super::{Job, Report, Response, Tone, usage};
 use crate::{

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::tools_named;
 use crate::{
     commands::{Report, Tone, policy::how_long},
     config,
     error::{Error, Result},
     mcp::Server,
     runtime::Runtime,
-    text,
 };
 
 pub async fn switch(
@@ -56,14 +56,15 @@ async fn switch_server(
 
 fn switch_tools(
     runtime: &Runtime,
-    server: &Server,
-    tools: &[String],
+    server: &Arc<Server>,
+    names: &[String],
     on: bool,
     save: bool,
 ) -> Result<Vec<String>> {
-    let names = wire_names(runtime, server, tools)?;
+    let tools = tools_named(runtime, server, names)?;
     let config = runtime.config();
-    for (tool, name) in tools.iter().zip(&names).filter(|_| on) {
+    for tool in tools.iter().filter(|_| on) {
+        let name = &tool.wire_name;
         let wider = config
             .disabled_tools
             .iter()
@@ -73,36 +74,17 @@ fn switch_tools(
                 "`{pattern}` under `tools.disabled` covers {name}; change that in the config"
             )));
         }
-        if !tool.starts_with("mcp_") && !server.config().tools.permits(tool) {
+        if !server.config().tools.permits(&tool.own_name) {
             return Err(Error::usage(format!(
-                "the server's `allow` or `exclude` leaves {tool} out; change that in the config"
+                "the server's `allow` or `exclude` leaves {} out; change that in the config",
+                tool.own_name
             )));
         }
     }
-    for name in &names {
+    let wire_names = Vec::from_iter(tools.into_iter().map(|tool| tool.wire_name));
+    for name in &wire_names {
         save.then(|| config::save_disabled_tool(&config.source.path, name, !on)).transpose()?;
         runtime.tools().switch(name, on);
     }
-    Ok(names)
-}
-
-/// Each of `tools` is either name of a tool that the server lists, or once did.
-pub fn wire_names(runtime: &Runtime, server: &Server, tools: &[String]) -> Result<Vec<String>> {
-    let (pins, offer) = (server.pins()?, server.offer());
-    let mut known = pins.tool_names();
-    known.extend(offer.iter().flat_map(|offer| offer.tool_names()));
-    known.sort();
-    known.dedup();
-    let wire = |own: &str| runtime.tools().wire_name(server, own);
-    let name = |tool: &String| {
-        known
-            .iter()
-            .find(|own| **own == tool || wire(own) == *tool)
-            .map(|own| wire(own))
-            .ok_or_else(|| {
-                let advice = text::did_you_mean_or(tool, &known, "it has not listed any");
-                Error::usage(format!("{} has no tool `{tool}`; {advice}", server.name))
-            })
-    };
-    tools.iter().map(name).collect()
+    Ok(wire_names)
 }

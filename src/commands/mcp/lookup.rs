@@ -1,0 +1,114 @@
+//! Finding the tool that a name stands for.
+//!
+//! A wire name, which is the one that the model calls, may be cut short and end in a hash. So it is
+//! never taken apart, and is instead compared with the wire names of the tools that a server lists.
+
+use std::sync::Arc;
+
+use crate::{
+    error::{Error, Result},
+    mcp::Server,
+    runtime::Runtime,
+    text,
+};
+
+/// A tool that a server lists, or once did.
+pub struct KnownTool {
+    pub server: Arc<Server>,
+    /// The server's name for the tool, which the config's `risk`, `allow` and `exclude` use.
+    pub own_name: String,
+    /// The model's name for the tool, which rules and `tools.disabled` use.
+    pub wire_name: String,
+}
+
+/// What a wire name leads to.
+pub enum ToolLookup {
+    Found(KnownTool),
+    /// The server is connected and has no such tool.
+    Absent(Error),
+    /// There is no connected server to say whether the tool exists.
+    Unverified(Error),
+}
+
+/// Looks a wire name up without dialing anything.
+pub fn look_up_tool(runtime: &Runtime, wire_name: &str) -> Result<ToolLookup> {
+    let mut reason = Error::usage(format!("{wire_name} is no tool of a configured server"))
+        .hint("`weir mcp tools` lists the tools.");
+    let mut is_absent = false;
+    for server in possible_owners(runtime, wire_name) {
+        let mut others = Vec::new();
+        for tool in known_tools(runtime, &server)? {
+            if tool.wire_name == wire_name {
+                return Ok(ToolLookup::Found(tool));
+            }
+            others.push(tool.wire_name);
+        }
+        let name = &server.name;
+        is_absent = server.offer().is_some();
+        reason = if is_absent {
+            let others = Vec::from_iter(others.iter().map(String::as_str));
+            let advice = text::did_you_mean_or(wire_name, &others, "it has not listed any");
+            Error::usage(format!("{name} has no tool `{wire_name}`; {advice}"))
+        } else {
+            Error::usage(format!("{name} is not connected, and has never listed `{wire_name}`"))
+                .hint(format!("`weir mcp test {name}` tries to connect."))
+        };
+    }
+    Ok(if is_absent { ToolLookup::Absent(reason) } else { ToolLookup::Unverified(reason) })
+}
+
+/// Connects to the server that may have this tool, unless the tool is known already.
+pub async fn connect_to_find_tool(runtime: &Runtime, wire_name: &str) -> Result<()> {
+    if let ToolLookup::Unverified(_) = look_up_tool(runtime, wire_name)? {
+        for server in possible_owners(runtime, wire_name) {
+            server.connect().await;
+        }
+    }
+    Ok(())
+}
+
+/// Finds each of `names` among one server's tools, by its own name or by its wire name.
+pub fn tools_named(
+    runtime: &Runtime,
+    server: &Arc<Server>,
+    names: &[String],
+) -> Result<Vec<KnownTool>> {
+    let mut found = Vec::new();
+    for name in names {
+        let mut known = known_tools(runtime, server)?;
+        let is_meant = |tool: &KnownTool| tool.own_name == *name || tool.wire_name == *name;
+        let Some(index) = known.iter().position(is_meant) else {
+            let own_names = Vec::from_iter(known.iter().map(|tool| tool.own_name.as_str()));
+            let advice = text::did_you_mean_or(name, &own_names, "it has not listed any");
+            return Err(Error::usage(format!("{} has no tool `{name}`; {advice}", server.name)));
+        };
+        found.push(known.swap_remove(index));
+    }
+    Ok(found)
+}
+
+/// Returns the servers whose prefix the name has, with the likeliest owner last.
+/// There can be several, since a tool of `git` may start with `mcp_git_hub_`.
+fn possible_owners(runtime: &Runtime, wire_name: &str) -> Vec<Arc<Server>> {
+    let mut servers = runtime.hub().servers();
+    servers.retain(|server| wire_name.starts_with(&format!("mcp_{}_", server.config().ns)));
+    servers.sort_by_key(|server| server.config().ns.len());
+    servers
+}
+
+fn known_tools(runtime: &Runtime, server: &Arc<Server>) -> Result<Vec<KnownTool>> {
+    let pins = server.pins()?;
+    let offer = server.offer();
+    let mut own_names = pins.tool_names();
+    if let Some(offer) = &offer {
+        own_names.extend(offer.tool_names());
+    }
+    own_names.sort();
+    own_names.dedup();
+    let known = own_names.into_iter().map(|own_name| KnownTool {
+        server: server.clone(),
+        own_name: own_name.into(),
+        wire_name: runtime.tools().wire_name(server, own_name),
+    });
+    Ok(known.collect())
+}
