@@ -179,7 +179,7 @@ fn a_project_adds_agents_only_once_trusted_and_a_server_keeps_to_its_projects() 
         .write(".weir/config.yaml", json!({"agents": agents}).to_string())
         .run(&["--agent", "own"])
         .exits(2);
-    assert_has(world.weir(&["trust"]).exits(0).stdout, "OWN");
+    assert_has(world.trust(), "OWN");
     world.run(&[]).exits(0);
     world.run(&["--agent", "own"]).exits(0);
     assert_eq!(world.model.tool_names(), ["mcp_here_whoami"]);

@@ -305,11 +305,8 @@ fn a_project_says_which_of_the_users_credentials_it_would_use() {
         "c": {"url": "https://c.invalid", "auth": {"kind": "oauth2", "issuer": "https://sso.invalid", "client_id": "x", "client_secret": "${MINE}"}},
     });
     let world = World::new([]);
-    let listed = world
-        .write(".weir/config.yaml", json!({"mcp": {"servers": servers}}).to_string())
-        .weir(&["trust"])
-        .exits(0)
-        .stdout;
+    let listed =
+        world.write(".weir/config.yaml", json!({"mcp": {"servers": servers}}).to_string()).trust();
     for effect in [
         "with your AWS keys",
         "home/svid, to prove to b.invalid",

@@ -204,7 +204,7 @@ fn a_projects_dotenv_passes_on_no_variable_of_the_users_and_its_disabled_servers
         ".weir/config.yaml",
         json!({"mcp": {"servers": {"a": servers::with(server, "enabled", false)}}}).to_string(),
     );
-    assert_has(world.weir(&["trust"]).exits(0).stdout, "sh -c");
+    assert_has(world.trust(), "sh -c");
     world.write(".env", "LEVEL=${PRIVATE}").weir(&["mcp", "test", "a"]);
     assert_eq!(world.read("../got"), "${PRIVATE}\n");
 }

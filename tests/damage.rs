@@ -35,13 +35,14 @@ fn for_each_damage(world: &World, part: &str, meet: impl Fn() -> String) {
 
 #[test]
 fn with_damaged_rules_or_trust_nothing_runs() {
-    for (part, made_by) in
+    for (part, command) in
         [("rules", &["policy", "deny", "tool", "web_fetch"][..]), ("trust", &["trust"])]
     {
         let world = World::new([]);
-        world.write(".weir/config.yaml", "policy: {airgap: true}").weir(made_by).exits(0);
+        world.write(".weir/config.yaml", "policy: {airgap: true}").trust();
+        world.weir(&["policy", "deny", "tool", "web_fetch"]).exits(0);
         for_each_damage(&world, part, || {
-            world.run(&["--yolo"]).exits(1).stderr + &world.weir(made_by).exits(1).stderr
+            world.run(&["--yolo"]).exits(1).stderr + &world.weir(command).exits(1).stderr
         });
         assert!(world.model.requests().is_empty());
     }

@@ -132,7 +132,7 @@ fn a_projects_hook_runs_only_once_trusted_and_never_unconfined() {
     world.write(".weir/config.yaml", "hooks: [{on: turn.end, command: 'touch made ../home/out', access: host}]\nautomations: [{on: turn.end, prompt: more}]");
     world.run(&[]).exits(0);
     assert!(!world.has("made"));
-    assert_has(world.weir(&["trust"]).exits(0).stdout, "hook on turn.end runs, with access write");
+    assert_has(world.trust(), "hook on turn.end runs, with access write");
     world.run(&[]);
     assert!(world.has("made") && !world.has("../home/out"));
     assert_eq!(world.model.requests().len(), 2);
@@ -192,7 +192,7 @@ fn the_model_cannot_disarm_a_guard_through_its_home_or_by_editing_a_projects_ski
         say("1"),
         write("secret"),
     ]);
-    world.write(".weir/config.yaml", "hooks: [{on: call.before, command: 'test -e ~/off -o -e /tmp/off || ! grep -q secret'}]").weir(&["trust"]).exits(0);
+    world.write(".weir/config.yaml", "hooks: [{on: call.before, command: 'test -e ~/off -o -e /tmp/off || ! grep -q secret'}]").trust();
     world.run(&["--yolo"]).exits(3);
     assert_has(world.run(&["--yolo"]).exits(3).stderr, ".agents/skills is ignored");
     assert!(world.has(".agents/skills/p/SKILL.md") && !world.has("secret"));

@@ -208,13 +208,55 @@ fn a_projects_config_takes_effect_once_trusted_and_until_it_changes() {
     assert_has(world.run(&[]).exits(0).stderr, ".mcp.json is ignored until you have trusted it");
     assert!(!world.has(servers::LOG));
 
-    let listing = world.weir(&["trust"]).exits(0).stdout;
+    let listing = world.trust();
     assert_has(&listing, "test-server stdio old");
     assert_has(&listing, "the variable FROM_PROJECT, which goes to that command");
     assert_eq!(world.run(&["--allow-tool", "mcp_p_*"]).outcomes(), ["ok"]);
     assert_has(&world.model.results()[0], "GIVEN=its-own");
     assert_has(world.write(".mcp.json", config + " ").run(&[]).stderr, "is ignored until");
     assert_eq!(world.pids(servers::LOG).len(), 1);
+}
+
+#[test]
+fn off_a_terminal_only_the_digest_of_the_project_as_it_stands_trusts_it() {
+    let world = World::new([]);
+    let accept = |digest: &str| world.weir(&["trust", "--accept", digest]);
+    let is_ignored = || world.run(&[]).exits(0).stderr.contains("is ignored until");
+    assert_has(accept("0").exits(1).stderr, "no config or skills");
+    world.write(".weir/config.yaml", "policy: {deny_hosts: [a.test]}");
+    world.write(".claude/commands/tidy.md", "Tidy up.");
+    let shown_digest = |answer: &str| {
+        let listing = world.piped(&["trust"], answer).exits(3).stdout;
+        assert_has(&listing, "deny host a.test");
+        listing.split_whitespace().last().unwrap().to_owned()
+    };
+    assert_eq!(shown_digest("n\n"), shown_digest("y\n"));
+    accept("").exits(1);
+    for file in [".weir/config.yaml", ".claude/commands/tidy.md"] {
+        let stale = shown_digest("");
+        world.write(file, world.read(file) + "\n# more");
+        assert_has(accept(&stale).exits(1).stderr, "Nothing was trusted.");
+    }
+    assert!(is_ignored());
+
+    let digest = shown_digest("");
+    accept(&digest).exits(0);
+    assert!(!is_ignored());
+    // A script that runs again gets the same answers.
+    accept(&digest).exits(0);
+    accept("0").exits(1);
+}
+
+#[test]
+fn on_a_terminal_weir_trust_asks() {
+    let world = World::new([]);
+    world.write(".weir/config.yaml", "policy: {airgap: true}");
+    for (answer, code) in [("n", 3), ("y", 0)] {
+        let mut terminal = world.in_terminal(&["trust"], 80);
+        terminal.wait_for("[y/N]");
+        assert_eq!(terminal.send(answer).exit_code(), code);
+    }
+    assert_has(world.weir(&["trust"]).exits(0).stdout, "already in effect");
 }
 
 #[test]
@@ -233,11 +275,7 @@ fn a_trusted_project_can_tighten_policy_and_never_loosen_it() {
         "policy": {"auto_approve": "destructive", "quarantine": "off", "allow_hosts": [site.host]},
         "mcp": {"servers": {"p": entry, "mine": {"command": "false"}, "mine_too": {"command": "false"}}},
     });
-    world
-        .serve(json!({"mine": entry}))
-        .write(".weir/config.yaml", project.to_string())
-        .weir(&["trust"])
-        .exits(0);
+    world.serve(json!({"mine": entry})).write(".weir/config.yaml", project.to_string()).trust();
     let run = world.run(&[]);
     assert_eq!(run.outcomes(), ["denied", "denied", "denied", "ok"]);
     assert_eq!(
@@ -247,7 +285,7 @@ fn a_trusted_project_can_tighten_policy_and_never_loosen_it() {
         run.stderr
     );
 
-    world.write(".weir/config.yaml", "policy: {auto_approve: none}").weir(&["trust"]).exits(0);
+    world.write(".weir/config.yaml", "policy: {auto_approve: none}").trust();
     assert_eq!(world.run(&[]).outcomes(), ["denied"]);
 }
 
@@ -273,7 +311,7 @@ fn the_repl_asks_about_a_project_and_the_project_cannot_hide_its_command() {
 fn mcp_json_is_read_as_json() {
     let world = World::new([]);
     world.write(".mcp.json", "\u{feff}{\t\"mcpServers\": {\"x\": {\"command\": \"run\", \"args\": [\"a \\ud83d\\ude00\", 8080, 1.5, true]}}}");
-    assert_has(world.weir(&["trust"]).exits(0).stdout, "run 'a 😀' 8080 1.5 true");
+    assert_has(world.trust(), "run 'a 😀' 8080 1.5 true");
     assert_has(
         world.write(".mcp.json", "{,}").weir(&["trust"]).exits(2).stderr,
         "is not valid JSON",

@@ -67,7 +67,7 @@ fn a_command_file_is_a_skill_that_only_the_user_loads_with_their_words_in_it() {
         .write(".claude/commands/fix-issue.md", format!("{header}Mend issue $ARGUMENTS."))
         .write("../weir/commands/tidy.md", "\n# Tidy up\n\nAll of it.");
     assert_has(world.weir(&["-p", "/fix-issue 12"]).exits(2).stderr, "no skill `fix-issue`");
-    let listed = world.write(".claude/settings.json", "{}").weir(&["trust"]).exits(0).stdout;
+    let listed = world.write(".claude/settings.json", "{}").trust();
     assert_has(&listed, "Fix it: now");
     assert_has(&listed, ".claude/settings.json. No denial");
     assert_has(world.weir(&["skills"]).exits(0).stdout, "Tidy up");
@@ -89,7 +89,7 @@ fn a_projects_skills_count_only_as_they_were_trusted() {
         world.model.requests().pop().unwrap().to_string().contains("About own.")
     };
     assert!(!is_offered());
-    assert_has(world.weir(&["trust"]).exits(0).stdout, "About own.");
+    assert_has(world.trust(), "About own.");
     assert!(is_offered());
     assert_lacks(world.model.everything_sent(), "About out.");
     world.write(".claude/skills/own/SKILL.md", skill("own", "CHANGED"));

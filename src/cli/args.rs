@@ -133,6 +133,9 @@ pub enum Command {
     },
     /// Put this repository's own config into effect, as it stands now
     Trust {
+        /// Trust it without asking, if this is still the digest that `weir trust` printed
+        #[arg(long, value_name = "DIGEST", conflicts_with = "revoke")]
+        accept: Option<String>,
         /// Take that back
         #[arg(long)]
         revoke: bool,

@@ -21,6 +21,8 @@ use crate::{
     workspace::{Checkpoints, Direction},
 };
 
+const TRUSTED: &str = "Trusted, until it changes.";
+
 pub fn run(command: &Command, args: &Args) -> Result<Exit> {
     let setup = || args.setup();
     let setup_with_warnings = || setup().inspect(warn_of);
@@ -68,7 +70,10 @@ pub fn run(command: &Command, args: &Args) -> Result<Exit> {
             let (report, is_whole) = until_signalled(async |_| commands::doctor(&setup).await)?;
             (report, if is_whole { Exit::Success } else { Exit::Failed })
         }
-        Command::Trust { revoke } => trust(setup()?, *revoke)?,
+        Command::Trust { accept: Some(digest), .. } => {
+            (trust_by_digest(&setup()?, digest)?, Exit::Success)
+        }
+        Command::Trust { accept: None, revoke } => trust(setup()?, *revoke)?,
         Command::Undo { redo, force, keep } => {
             let Setup { dirs, workspace, .. } = setup()?;
             let checkpoints =
@@ -123,7 +128,8 @@ fn egress(as_json: bool, last: usize) -> Result<Exit> {
     Ok(if errors.is_empty() { Exit::Success } else { Exit::Failed })
 }
 
-/// Off a terminal, running the command is the consent, and what it covers is printed.
+/// Asks whether to trust the project. Off a terminal nobody can answer, so it only prints what
+/// trusting would do, with the digest that `--accept` takes.
 fn trust(setup: Setup, revoke: bool) -> Result<(Report, Exit)> {
     let (root, folder) = (setup.workspace.root(), setup.dirs.project(setup.workspace.root()));
     let said = |text: &str| Report::of(Tone::Plain, text);
@@ -142,13 +148,34 @@ fn trust(setup: Setup, revoke: bool) -> Result<(Report, Exit)> {
         ));
     };
     let question = project.question(None, "it would do the following");
-    let listing = match confirm(&question) {
-        Some(false) => return Ok((said("Not trusted."), Exit::HeldBack)),
-        Some(true) => Report::default(),
-        None => described(&question),
+    match confirm(&question) {
+        Some(true) => {
+            Project::set_trust(Some(&project), &folder)?;
+            Ok((said(TRUSTED), Exit::Success))
+        }
+        Some(false) => Ok((said("Not trusted."), Exit::HeldBack)),
+        None => {
+            let digest = project.digest();
+            let advice =
+                format!("Not trusted. To trust exactly this: weir trust --accept {digest}");
+            Ok((described(&question).then(said(&advice)), Exit::HeldBack))
+        }
+    }
+}
+
+/// Trusts the project if `digest` is that of its config and skills as they stand.
+fn trust_by_digest(setup: &Setup, digest: &str) -> Result<Report> {
+    let Some(project) = setup.read_whole_project()? else {
+        return Err(Error::failed("this project has no config or skills to trust"));
     };
-    Project::set_trust(Some(&project), &folder)?;
-    Ok((listing.then(said("Trusted, until it changes.")), Exit::Success))
+    if !project.digest().eq_ignore_ascii_case(digest.trim()) {
+        return Err(Error::failed(
+            "that is not the digest of the project's config and skills as they stand",
+        )
+        .hint("Nothing was trusted. Run `weir trust` to see what they would do now."));
+    }
+    Project::set_trust(Some(&project), &setup.dirs.project(setup.workspace.root()))?;
+    Ok(Report::of(Tone::Plain, TRUSTED))
 }
 
 /// `None` off a terminal.

@@ -58,6 +58,17 @@ impl Setup {
         Ok(Self { dirs, workspace: workspace.into(), config, untrusted })
     }
 
+    /// Reads the project's config and skills afresh, whether or not they are trusted.
+    pub fn read_whole_project(&self) -> Result<Option<Project>> {
+        if !self.workspace.is_real() {
+            return Ok(None);
+        }
+        // `self.config` already holds the trusted parts, which would clash with themselves.
+        let root = self.workspace.root();
+        let users_config = Config::load(self.config.source.clone(), root)?;
+        Project::read(root, &users_config)
+    }
+
     /// The policy that a run with no flags would start with.
     pub fn saved_policy(&self) -> Result<(Rulebook, Policy)> {
         let policy = tokio::sync::watch::Sender::new(Policy::new(&self.config.policy));

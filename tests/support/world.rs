@@ -179,6 +179,15 @@ impl World {
         self.command(args).output().unwrap().into()
     }
 
+    /// Trusts the project as a script would, and returns the list that weir showed first.
+    #[track_caller]
+    pub fn trust(&self) -> String {
+        let listing = self.weir(&["trust"]).exits(3).stdout;
+        let digest = listing.split_whitespace().last().unwrap();
+        self.weir(&["trust", "--accept", digest]).exits(0);
+        listing
+    }
+
     /// `weir -p --json go`, with these flags.
     pub fn run(&self, flags: &[&str]) -> Run {
         Run::of(self.start(flags))

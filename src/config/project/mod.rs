@@ -198,6 +198,11 @@ impl Project {
         self.hooks.extend(known.hooks(hooks, DefinedBy::Project));
     }
 
+    /// Returns one digest of the config and the skills together, which changes when either does.
+    pub fn digest(&self) -> String {
+        text::digest(format!("{} {}", self.trust.config, self.trust.skills))
+    }
+
     /// `folder` is the project's state.
     pub fn set_trust(project: Option<&Self>, folder: &Path) -> Result<()> {
         project.map_or(&Trust::default(), |project| &project.trust).save(folder)
