@@ -123,3 +123,92 @@ fn model_lists_switches_and_sets_the_effort_and_a_resume_keeps_the_choice() {
     world.run(&[]).exits(0);
     assert_eq!(world.model.requests()[3]["reasoning_effort"], "low");
 }
+
+const GATEWAY_TOKEN: &str = "Gateway-token-0123456789";
+
+/// Returns a world with an empty config, and the proxy that would get any request for a vendor's host.
+fn behind_a_proxy(script: impl IntoIterator<Item = Step>) -> (World, Site) {
+    let proxy = Site::new(|_, socket| respond(socket, 403, "", ""));
+    let world = World::new(script).with_env("HTTPS_PROXY", &proxy.url(""));
+    world.write(CONFIG, "");
+    (world, proxy)
+}
+
+#[test]
+fn a_gateway_gets_the_key_or_the_token_and_the_vendor_gets_nothing() {
+    let bearer = format!("Bearer {GATEWAY_TOKEN}");
+    let as_key = [Some(GATEWAY_TOKEN), None];
+    let as_bearer = [None, Some(bearer.as_str())];
+    for (url_variable, path, key_variable, target, credentials) in [
+        ("ANTHROPIC_BASE_URL", "/a/", "ANTHROPIC_API_KEY", "/a/v1/messages", as_key),
+        ("ANTHROPIC_BASE_URL", "", "ANTHROPIC_AUTH_TOKEN", "/v1/messages", as_bearer),
+        ("OPENAI_BASE_URL", "/o/v1", "OPENAI_API_KEY", "/o/v1/responses", as_bearer),
+    ] {
+        let gateway = Site::new(|_, socket| respond(socket, 401, "", ""));
+        let (world, proxy) = behind_a_proxy([]);
+        let world =
+            world.with_env(url_variable, &gateway.url(path)).with_env(key_variable, GATEWAY_TOKEN);
+        assert_has(world.run(&[]).exits(1).stderr, &format!("It comes from {key_variable}"));
+        let request = &gateway.requests()[0];
+        let sent = ["x-api-key", "authorization"]
+            .map(|name| request.headers.get(name).map(String::as_str));
+        assert_eq!((request.target.as_str(), sent), (target, credentials));
+        assert!(proxy.requests().is_empty());
+    }
+}
+
+#[test]
+fn a_gateways_token_is_masked_and_withheld_from_commands() {
+    let command = "sh show.sh";
+    let (world, _proxy) = behind_a_proxy([
+        call("run_shell", json!({"command": command, "access": "read"})),
+        call("run_shell", json!({"command": command, "access": "host"})),
+    ]);
+    let gateway = world.model.site.url("/v1");
+    let world = world.with_env("ANTHROPIC_AUTH_TOKEN", GATEWAY_TOKEN);
+    world
+        .write("show.sh", "echo token=$ANTHROPIC_AUTH_TOKEN.; cat notes")
+        .write("notes", GATEWAY_TOKEN)
+        .write("../weir/.env", format!("ANTHROPIC_BASE_URL={gateway}"))
+        .write(CONFIG, "{model: anthropic/x, providers: {anthropic: {protocol: openai_chat}}}");
+    world.weir(&["policy", "allow", "command:host", command]).exits(0);
+    let run = world.run(&[]);
+    assert_eq!(run.outcomes(), ["ok", "ok"]);
+    for result in world.model.results() {
+        assert_has(&result, "token=.");
+        assert_has(&result, "[masked:ANTHROPIC_AUTH_TOKEN]");
+    }
+}
+
+#[test]
+fn a_bad_gateway_address_is_an_error_and_never_means_the_vendor() {
+    for value in ["gateway.test/v1", "", "ftp://gateway.test", "https://me:Pass-1234@gateway.test"]
+    {
+        let (world, proxy) = behind_a_proxy([]);
+        let world =
+            world.with_env("OPENAI_API_KEY", GATEWAY_TOKEN).with_env("OPENAI_BASE_URL", value);
+        let stderr = world.run(&[]).exits(2).stderr;
+        assert_has(&stderr, "OPENAI_BASE_URL");
+        assert_lacks(&stderr, "Pass-1234");
+        assert!(proxy.requests().is_empty());
+    }
+    let (world, proxy) = behind_a_proxy([]);
+    world
+        .write("../weir/.env", format!("OPENAI_API_KEY={GATEWAY_TOKEN}\nOPENAI_BASE_URL=$host/v1"));
+    assert_has(world.run(&[]).exits(2).stderr, "OPENAI_BASE_URL on line 2");
+    assert!(proxy.requests().is_empty());
+}
+
+#[test]
+fn a_project_cannot_name_a_gateway() {
+    let (world, proxy) = behind_a_proxy([]);
+    let world = world.with_env("ANTHROPIC_API_KEY", GATEWAY_TOKEN);
+    world
+        .write(".env", format!("ANTHROPIC_BASE_URL={}", world.model.site.url("")))
+        .write(".weir/config.yaml", "policy: {deny_hosts: [api.anthropic.com]}")
+        .trust();
+    assert_has(world.run(&[]).exits(1).stderr, "api.anthropic.com was blocked");
+    let run = world.write("ci.yaml", "").run(&["--config", "ci.yaml"]).exits(2);
+    assert_has(run.stderr, "a project's file cannot choose");
+    assert_eq!((world.model.site.request_count(), proxy.request_count()), (0, 0));
+}

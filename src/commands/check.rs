@@ -17,11 +17,12 @@ pub fn check(setup: &Setup) -> Result<Report> {
     };
     let model = match &config.model {
         Some(name) => {
-            let unset = config
-                .provider(&name.provider)
-                .ok()
-                .and_then(|provider| first_problem(provider.templates(), &config.vars));
-            (name.to_string(), unset.map(|problem| format!("cannot be used: {problem}")))
+            let problem = match config.provider(&name.provider) {
+                Ok(provider) => first_problem(provider.templates(), &config.vars)
+                    .or_else(|| provider.base_url(&config.vars).err()),
+                Err(problem) => Some(problem),
+            };
+            (name.to_string(), problem.map(|problem| format!("cannot be used: {problem}")))
         }
         None if !config.providers.is_empty() => {
             ("none".into(), Some("add `model: PROVIDER/MODEL`, or pass --model".into()))

@@ -249,9 +249,25 @@ impl Config {
         }
     }
 
-    /// A configured provider or a preset.
+    /// Returns a configured provider, or a preset as its vendor's variables leave it.
     pub fn provider(&self, name: &str) -> Result<Provider, String> {
-        provider::find(name, &self.providers)
+        let mut provider = provider::find(name, &self.providers)?;
+        let preset = PRESETS.iter().find(|preset| provider.is_preset && preset.name == name);
+        let Some(hosted) = preset.and_then(|preset| preset.hosted.as_ref()) else {
+            return Ok(provider);
+        };
+        for variable in hosted.gateway_variables() {
+            // With `--config ./ci.yaml`, the `.env` beside the config is the repository's own.
+            if self.source.named && self.vars.is_set_by_workspace(variable) {
+                return Err(format!(
+                    "{variable} is set in {}, and a project's file cannot choose where the model is \
+                     reached; set it in the environment, or give the provider a `url`",
+                    self.vars.dotenv_path().display()
+                ));
+            }
+        }
+        hosted.follow_gateway_variables(&mut provider, &self.vars);
+        Ok(provider)
     }
 
     pub fn agent(&self, name: &str) -> Result<Arc<Agent>> {

@@ -2,7 +2,9 @@
 
 use std::env;
 
-use super::{Protocol, Provider, Template};
+use secrecy::ExposeSecret;
+
+use super::{Protocol, Provider, Template, Vars};
 
 const OLLAMA_PORT: u16 = 11434;
 
@@ -18,12 +20,34 @@ pub struct Preset {
 pub struct Hosted {
     pub key_variable: &'static str,
     pub default_model: &'static str,
+    /// The variable by which the vendor's SDKs are pointed at a gateway.
+    url_variable: Option<&'static str>,
+    /// The variable from which the vendor's SDKs take a bearer token, beside the key or instead of it.
+    token_variable: Option<&'static str>,
 }
 
 /// In the order that weir tries them when no model is named.
 pub const PRESETS: &[Preset] = &[
-    hosted("anthropic", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", "claude-sonnet-5-6"),
-    hosted("openai", "https://api.openai.com/v1", "OPENAI_API_KEY", "gpt-5.4"),
+    Preset {
+        name: "anthropic",
+        url: "https://api.anthropic.com/v1",
+        hosted: Some(Hosted {
+            key_variable: "ANTHROPIC_API_KEY",
+            default_model: "claude-sonnet-5-6",
+            url_variable: Some("ANTHROPIC_BASE_URL"),
+            token_variable: Some("ANTHROPIC_AUTH_TOKEN"),
+        }),
+    },
+    Preset {
+        name: "openai",
+        url: "https://api.openai.com/v1",
+        hosted: Some(Hosted {
+            key_variable: "OPENAI_API_KEY",
+            default_model: "gpt-5.4",
+            url_variable: Some("OPENAI_BASE_URL"),
+            token_variable: None,
+        }),
+    },
     hosted(
         "gemini",
         "https://generativelanguage.googleapis.com/v1beta/openai",
@@ -45,7 +69,47 @@ const fn hosted(
     key_variable: &'static str,
     default_model: &'static str,
 ) -> Preset {
-    Preset { name, url, hosted: Some(Hosted { key_variable, default_model }) }
+    let hosted = Hosted { key_variable, default_model, url_variable: None, token_variable: None };
+    Preset { name, url, hosted: Some(hosted) }
+}
+
+impl Hosted {
+    /// Returns the variable that holds a key or a token for this provider, if one does.
+    pub fn credential_variable(&self, vars: &Vars) -> Option<&'static str> {
+        let mut names = [self.key_variable].into_iter().chain(self.token_variable);
+        names.find(|name| has_value(name, vars))
+    }
+
+    /// Returns the variables that say where a gateway is and how to sign in to it.
+    pub(super) fn gateway_variables(&self) -> impl Iterator<Item = &'static str> {
+        self.url_variable.into_iter().chain(self.token_variable)
+    }
+
+    /// Gives the provider the address and the token that those variables hold.
+    pub(super) fn follow_gateway_variables(&self, provider: &mut Provider, vars: &Vars) {
+        // Even an empty or unreadable value counts. It then fails as a URL, where ignoring it
+        // would send the gateway's key to the vendor.
+        if let Some(name) = self.url_variable
+            && vars.is_set(name)
+        {
+            provider.url = Template::variable(name);
+        }
+        let config_names_another_key =
+            provider.api_key != Some(Template::variable(self.key_variable));
+        if let Some(name) = self.token_variable
+            && has_value(name, vars)
+            && !config_names_another_key
+        {
+            provider.bearer_token = Some(Template::variable(name));
+            if !has_value(self.key_variable, vars) {
+                provider.api_key = None;
+            }
+        }
+    }
+}
+
+fn has_value(name: &str, vars: &Vars) -> bool {
+    vars.get(name).is_some_and(|value| !value.expose_secret().trim().is_empty())
 }
 
 impl Preset {

@@ -93,11 +93,13 @@ pub struct Price {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Provider {
     pub name: String,
-    /// Whether it is at a preset's own address, so that what weir knows of its models holds.
+    /// Whether it is a preset that the config gives no `url`, so that what weir knows of its models holds.
     pub is_preset: bool,
     pub protocol: Protocol,
     pub url: Template,
     pub api_key: Option<Template>,
+    /// A token that goes in the `Authorization` header, whatever the protocol does with `api_key`.
+    pub bearer_token: Option<Template>,
     pub context_window: Option<u64>,
     pub max_output_tokens: Option<u64>,
     pub price: Option<Price>,
@@ -112,6 +114,7 @@ impl Provider {
             protocol: Protocol::OpenAiChat,
             url,
             api_key,
+            bearer_token: None,
             context_window: None,
             is_preset: false,
             max_output_tokens: None,
@@ -122,11 +125,20 @@ impl Provider {
     }
 
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
-        [&self.url].into_iter().chain(&self.api_key)
+        [&self.url].into_iter().chain(self.credentials())
+    }
+
+    /// Returns the key and the token, as far as it has them.
+    pub fn credentials(&self) -> impl Iterator<Item = &Template> {
+        self.api_key.iter().chain(&self.bearer_token)
     }
 
     pub fn base_url(&self, vars: &Vars) -> Result<Url, String> {
-        http_url(vars.expand("url", &self.url)?.expose_secret())
+        let text = vars.expand("url", &self.url)?;
+        http_url(text.expose_secret()).map_err(|problem| match self.url.variables().next() {
+            Some(_) => format!("{}: {problem}", vars.source(&self.url)),
+            None => problem,
+        })
     }
 }
 

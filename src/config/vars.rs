@@ -121,6 +121,28 @@ impl Vars {
         }
     }
 
+    /// Whether the variable is set at all, even to a value that is empty or cannot be read.
+    pub(super) fn is_set(&self, name: &str) -> bool {
+        env::var_os(name).is_some() || self.is_in_dotenv(name)
+    }
+
+    /// Whether the variable's value would come from a `.env` that lies in the workspace.
+    pub(super) fn is_set_by_workspace(&self, name: &str) -> bool {
+        let is_in_environment = env::var(name).is_ok_and(|value| !value.is_empty());
+        // A folder that holds the home folder is no workspace.
+        let holds_home = env::home_dir().is_some_and(|home| home.starts_with(&self.workspace));
+        let is_inside =
+            |path: &Path| path.canonicalize().is_ok_and(|real| real.starts_with(&self.workspace));
+        !is_in_environment
+            && self.is_in_dotenv(name)
+            && !holds_home
+            && (is_inside(&self.folder) || is_inside(&self.dotenv_path()))
+    }
+
+    fn is_in_dotenv(&self, name: &str) -> bool {
+        self.dotenv.contains_key(name) || self.unreadable.contains_key(name)
+    }
+
     /// Where a credential comes from, for a message about it.
     pub fn source(&self, template: &Template) -> String {
         match (template.variables().next(), template.files().next()) {
@@ -129,6 +151,9 @@ impl Vars {
             }
             (Some(name), _) if self.dotenv.contains_key(name) => {
                 format!("{name} in {}", self.dotenv_path().display())
+            }
+            (Some(name), _) if env::var_os(name).is_some() => {
+                format!("{name}, which is empty in the environment")
             }
             (Some(name), _) => format!("the config's default for {name}, which is not set"),
             (None, Some(file)) => format!("the file {}", self.path(file).display()),
@@ -189,6 +214,9 @@ impl Vars {
                         ));
                     }
                     (_, Some(default)) => text += default,
+                    (_, None) if env::var_os(name).is_some() => {
+                        return Err(format!("{name} in the environment is not valid UTF-8"));
+                    }
                     (_, None) => {
                         let dotenv = self.dotenv_path();
                         return Err(format!(

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use secrecy::ExposeSecret;
-
 use super::{Endpoint, listing::listed_at, local};
 use crate::{
     config::{Config, ModelName, PRESETS, Preset, Protocol},
@@ -25,11 +23,14 @@ pub async fn find(config: &Config, airgap: bool, egress: &Egress) -> Result<Opti
         let problem = format!("{} has `providers` but no `model`", config.source.path.display());
         return Err(Error::usage(problem).hint("Add `model: PROVIDER/MODEL`, or pass --model."));
     }
-    for preset in PRESETS.iter().filter(|preset| !airgap && has_key(preset, config)) {
-        if let Some(hosted) = &preset.hosted {
+    for preset in PRESETS {
+        if !airgap
+            && let Some(hosted) = &preset.hosted
+            && let Some(variable) = hosted.credential_variable(&config.vars)
+        {
             let name =
                 ModelName { provider: preset.name.into(), model: hosted.default_model.into() };
-            return Ok(Some(Found { name, how: format!("by {}", hosted.key_variable) }));
+            return Ok(Some(Found { name, how: format!("by {variable}") }));
         }
     }
     for preset in Preset::local() {
@@ -42,8 +43,7 @@ pub async fn find(config: &Config, airgap: bool, egress: &Egress) -> Result<Opti
 }
 
 pub fn has_key(preset: &Preset, config: &Config) -> bool {
-    let key = preset.hosted.as_ref().and_then(|hosted| config.vars.get(hosted.key_variable));
-    key.is_some_and(|key| !key.expose_secret().trim().is_empty())
+    preset.hosted.as_ref().is_some_and(|hosted| hosted.credential_variable(&config.vars).is_some())
 }
 
 async fn first_local(endpoint: &Endpoint) -> Option<ModelName> {

@@ -9,7 +9,7 @@ use url::Url;
 
 use super::{Fault, protocol};
 use crate::{
-    config::{Host, Protocol, Provider, Vars},
+    config::{Host, Protocol, Provider, Template, Vars},
     egress::{self, Addresses, Cause, Channel, Egress, Request, Response},
     error::{Error, Result},
 };
@@ -78,7 +78,8 @@ impl Endpoint {
         if response.status().is_success() {
             return Ok(response);
         }
-        let key_source = self.provider.api_key.as_ref().map(|key| self.vars.source(key));
+        let sources = Vec::from_iter(self.provider.credentials().map(|key| self.vars.source(key)));
+        let key_source = if sources.is_empty() { None } else { Some(sources.join(" and ")) };
         let patience = self.provider.idle_timeout;
         Err(Fault::of_status(response.with_patience(patience, patience), key_source).await)
     }
@@ -104,12 +105,27 @@ impl Endpoint {
         for (name, value) in protocol(self.provider.protocol)
             .headers(key.as_ref().map(|key| key.expose_secret().trim()))
         {
-            let source = || template.map(|template| self.vars.source(template)).unwrap_or_default();
-            let invalid = |_| format!("{} holds a line break or a control character", source());
-            let mut value = HeaderValue::try_from(value).map_err(invalid)?;
-            value.set_sensitive(true);
-            headers.insert(name, value);
+            headers.insert(name, self.secret_header(value, template)?);
+        }
+        if let Some(template) = &self.provider.bearer_token {
+            let token = self.vars.expand("token", template)?;
+            let value = format!("Bearer {}", token.expose_secret().trim());
+            headers.insert(header::AUTHORIZATION, self.secret_header(value, Some(template))?);
         }
         Ok(headers)
+    }
+
+    /// Makes a header's value that is kept out of logs. An error names where `origin` comes from.
+    fn secret_header(
+        &self,
+        text: String,
+        origin: Option<&Template>,
+    ) -> Result<HeaderValue, String> {
+        let Ok(mut value) = HeaderValue::try_from(text) else {
+            let source = origin.map(|template| self.vars.source(template)).unwrap_or_default();
+            return Err(format!("{source} holds a line break or a control character"));
+        };
+        value.set_sensitive(true);
+        Ok(value)
     }
 }

@@ -171,8 +171,8 @@ impl Model {
 
     /// The variables that hold this model's key.
     pub fn key_variables(&self) -> Vec<String> {
-        let key = self.endpoint.provider.api_key.iter();
-        key.flat_map(|key| key.variables()).map(String::from).collect()
+        let credentials = self.endpoint.provider.credentials();
+        credentials.flat_map(|key| key.variables()).map(String::from).collect()
     }
 
     fn cost(&self, usage: &Usage) -> Option<f64> {

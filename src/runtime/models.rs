@@ -81,7 +81,7 @@ impl Runtime {
         let list = async |provider: Provider| {
             // A local server that is merely not running is no news.
             let is_a_guess = provider.is_preset
-                && provider.api_key.is_none()
+                && provider.credentials().next().is_none()
                 && Some(&provider.name) != current.as_ref();
             let name = provider.name.clone();
             let listed =
