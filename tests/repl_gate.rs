@@ -85,6 +85,24 @@ fn always_covers_exactly_the_rule_that_it_shows() {
 }
 
 #[test]
+fn always_on_one_subcommand_does_not_cover_its_siblings() {
+    let commands = [
+        "git stash list",
+        "git stash list --oneline",
+        "git stash clear",
+        "git remote -v",
+        "git remote remove origin",
+    ];
+    let world = World::new(commands.map(shell)).with_git();
+    let mut terminal = world.repl(&["go"]);
+    terminal.question("$ git stash list").press("a").wait_for("command:git git stash list\n");
+    terminal.press(ENTER).question("$ git stash clear").press("n");
+    terminal.question("$ git remote -v").press("a").press(ENTER);
+    terminal.question("$ git remote remove origin").press("n").wait_for_turns(1);
+    assert_has(&world.model.results()[1], "exit code 0");
+}
+
+#[test]
 fn an_edit_offers_to_raise_the_threshold() {
     let world = World::new([fix(), call("write_file", json!({"path": "new", "content": ""}))]);
     let mut terminal = world.write("calc.py", "a - b").repl(&["go"]);

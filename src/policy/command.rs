@@ -130,23 +130,35 @@ impl Script {
     }
 }
 
-/// The words that name what a command does: `git commit` of `git commit -m done`. A command with no
-/// such words after its name is known only by all of them, since `rm` says little of `rm -r build`.
+/// Returns the words that name what a command does, such as `gh pr view` of `gh pr view 12`.
+///
+/// A subcommand cannot be told from an argument that looks like one. Where in doubt this keeps the
+/// word, since a rule with too many words only asks again, and one with too few allows too much.
 pub fn leading_words(command: &[String]) -> Vec<String> {
-    let is_verb = |word: &String| {
-        word.starts_with(|c: char| c.is_ascii_lowercase())
-            && word.chars().all(|c| c.is_ascii_alphanumeric() || "-:".contains(c))
-    };
-    let length = match command {
-        [_, run, script, ..]
-            if matches!(run.as_str(), "run" | "exec" | "-m") && is_verb(script) =>
-        {
-            3
-        }
-        [_, verb, ..] if is_verb(verb) => 2,
-        _ => command.len(),
+    let runs_a_module = command.get(1).is_some_and(|word| word == "-m");
+    let start = if runs_a_module { 2 } else { 1 };
+    let subcommands =
+        command.iter().skip(start).take_while(|word| could_be_subcommand(word)).count();
+    let end = start + subcommands;
+    let next = command.get(end).map_or("", String::as_str);
+    let length = if subcommands == 0 {
+        // `rm` says little of `rm -r build`.
+        command.len()
+    } else if next == "-m" {
+        // What follows is a message, which is never the same twice.
+        end + 1
+    } else if end == 2 && next.starts_with('-') {
+        // So far it may have named only a group, as in `git remote -v` or `docker compose -f a.yml ps`.
+        command.len()
+    } else {
+        end
     };
     command.iter().take(length).take_while(|word| is_plain_word(word)).cloned().collect()
+}
+
+fn could_be_subcommand(word: &str) -> bool {
+    word.starts_with(|c: char| c.is_ascii_lowercase())
+        && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c))
 }
 
 fn is_plain(node: Node<'_>, text: &str) -> bool {
@@ -278,7 +290,19 @@ mod tests {
     #[test]
     fn the_leading_words_name_what_a_command_does() {
         for (command, leading) in [
-            ("git commit -m x", "git commit"),
+            ("git commit -m x", "git commit -m"),
+            ("git add src/a.rs", "git add"),
+            ("git stash list", "git stash list"),
+            ("git worktree list --porcelain", "git worktree list"),
+            ("git remote show origin", "git remote show origin"),
+            ("git remote -v", "git remote -v"),
+            ("gh pr view 12", "gh pr view"),
+            ("gh repo deploy-key list", "gh repo deploy-key list"),
+            ("docker compose ps", "docker compose ps"),
+            ("docker compose -f a.yml ps", "docker compose -f a.yml ps"),
+            ("python -m pip list", "python -m pip list"),
+            ("python -m pytest -q", "python -m pytest"),
+            ("npm run test_unit", "npm run test_unit"),
             ("npm run build --watch", "npm run build"),
             ("rm -r build", "rm -r build"),
         ] {
