@@ -55,7 +55,10 @@ hooks: []                        # such as {on: call.after, match: edit_file, co
 sandbox:
   enabled: true                  # false: every command is unconfined, destructive and untracked
   read: []                       # further paths that commands may read
-  write: []                      # and write; undo does not cover these
+  write: []                      # and write
+
+storage:
+  budget: 2GiB                   # for all of weir's state; the oldest checkpoints and caches are pruned to fit
 
 mcp:
   connect_timeout: 20            # seconds, or "20s", "2m"; a late server is reported and dialed again

@@ -140,7 +140,13 @@ pub enum Command {
         #[arg(long)]
         revoke: bool,
     },
-    /// Test what the sandbox enforces on this machine
+    /// Prune old checkpoints and sandbox caches, in all projects, to the storage budget
+    Gc {
+        /// Remove all that no running weir is using; those turns can no longer be undone
+        #[arg(long)]
+        all: bool,
+    },
+    /// Test what the sandbox enforces on this machine, and show the size of weir's state
     Doctor,
     /// Show what has left this machine, across sessions
     Egress {

@@ -18,7 +18,7 @@ use crate::{
     serve,
     store::Dirs,
     text,
-    workspace::{Checkpoints, Direction},
+    workspace::{Checkpoints, Direction, storage::Extent},
 };
 
 const TRUSTED: &str = "Trusted, until it changes.";
@@ -65,6 +65,10 @@ pub fn run(command: &Command, args: &Args) -> Result<Exit> {
             return served.map(|()| Exit::Success);
         }
         Command::Policy { words } => (policy(words, args)?, Exit::Success),
+        Command::Gc { all } => {
+            let extent = if *all { Extent::Everything } else { Extent::ToBudget };
+            (commands::collect_garbage(&setup()?, extent)?, Exit::Success)
+        }
         Command::Doctor => {
             let setup = setup()?;
             let (report, is_whole) = until_signalled(async |_| commands::doctor(&setup).await)?;
@@ -76,9 +80,12 @@ pub fn run(command: &Command, args: &Args) -> Result<Exit> {
         Command::Trust { accept: None, revoke } => trust(setup()?, *revoke)?,
         Command::Undo { redo, force, keep } => {
             let Setup { dirs, workspace, .. } = setup()?;
-            let checkpoints =
-                Checkpoints::new(workspace.clone(), &dirs.project(workspace.root())).into();
-            let direction = if *redo { Direction::Redo } else { Direction::Undo };
+            let checkpoints = Checkpoints::new(workspace, &dirs).into();
+            let direction = if *redo {
+                Direction::Redo { session: None }
+            } else {
+                Direction::Undo { session: None }
+            };
             let overwrites = async |question| {
                 if *force || *keep { Some(*force) } else { confirm(&question).filter(|&yes| yes) }
             };

@@ -1,16 +1,20 @@
 //! `weir doctor`: what this machine enforces, found by trying it on scratch files and a listener of weir's own.
 
-use std::{env, fs, io, net::TcpListener, path::Path, time::Duration};
+use std::{env, fs, io, net::TcpListener, path::Path, sync::Arc, time::Duration};
 
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 use super::{Report, Tone};
 use crate::{
     egress::{Caller, Cause, Channel, Egress},
     error::{Error, Result},
-    policy::{Policy, Strength},
+    event::Access,
+    policy::{PathRules, Policy, Strength},
     runtime::Setup,
-    sandbox::{self, Confined, End, Guard, Running, Sandbox, View},
+    sandbox::{self, Confined, End, Running, Sandbox},
+    store::Dirs,
+    workspace::{Checkpoints, CommandSupervisor, Terms, Workspace},
 };
 
 const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
@@ -39,7 +43,7 @@ pub async fn doctor(setup: &Setup) -> Result<(Report, bool)> {
     let verdict = match (sandbox.strength(), sandbox.shortfall().unwrap_or_default()) {
         _ if is_whole => Report::of(Tone::Good, "The sandbox works: read is read_only, write is side_effecting, and every connection is recorded."),
         (Strength::Full, _) => Report::of(Tone::Bad, "The sandbox starts, but does not hold. Do not rely on it here."),
-        (Strength::Partial, why) => Report::of(Tone::Warn, format!("Only Landlock and seccomp work ({why}).\nread is read_only; a command that writes is destructive and untracked.")).then(fix()),
+        (Strength::Partial, why) => Report::of(Tone::Warn, format!("Only part of the sandbox works ({why}).\nread is read_only; a command that writes is destructive and untracked.")).then(fix()),
         (Strength::Absent, why) => Report::of(Tone::Bad, format!("There is no sandbox ({why}).\nEvery command is destructive and untracked.")).then(fix()),
     };
     let row = |(claim, holds): (&str, bool)| {
@@ -54,7 +58,7 @@ pub async fn doctor(setup: &Setup) -> Result<(Report, bool)> {
         report =
             report.text(Tone::Warn, "Your config turns it off, with `sandbox.enabled: false`.");
     }
-    Ok((report, is_whole))
+    Ok((report.text(Tone::Plain, "").then(super::storage::sizes(setup)), is_whole))
 }
 
 async fn try_everything(sandbox: &Sandbox, top: &Path) -> io::Result<Vec<(&'static str, bool)>> {
@@ -64,22 +68,37 @@ async fn try_everything(sandbox: &Sandbox, top: &Path) -> io::Result<Vec<(&'stat
     fs::write(work.join(".env"), "private")?;
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let connect = format!(": > /dev/tcp/127.0.0.1/{}", listener.local_addr()?.port());
+    let state = top.join("state");
+    let dirs = Dirs { config: state.clone(), state, home: None };
+    let workspace = Arc::new(Workspace::open(&work, &dirs).map_err(io::Error::other)?);
+    let checkpoints = Arc::new(Checkpoints::new(workspace.clone(), &dirs));
     let succeeds = async |is_reader: bool, command: &str| {
-        let mut view = View::default();
-        view.show(work.clone(), !is_reader);
-        view.guard(Guard::ReadOnly, [work.join(".git")]);
-        view.guard(Guard::Hide, [work.join(".env")]);
+        let access = if is_reader { Access::Read } else { Access::Write };
+        let (terms, cancel) = (
+            Terms { access, is_approved: false, rules: PathRules::default() },
+            CancellationToken::new(),
+        );
+        let mut confined = Confined { is_reader, ..Confined::default() };
+        if sandbox.strength() == Strength::Full {
+            confined.view = workspace.brokered_view(&terms);
+            let supervisor = CommandSupervisor::new(
+                checkpoints.clone(),
+                terms,
+                false,
+                Arc::new(|_| false),
+                cancel,
+            );
+            confined.supervisor = Some(Arc::new(supervisor));
+        } else {
+            confined.view = workspace.scanned_view(&checkpoints, &terms, &cancel)?.0;
+        }
         let caller = Caller {
             channel: Channel::Shell,
             cause: Cause::new("doctor"),
             decide: Box::new(|_| Box::pin(async { Err("this is a trial".into()) })),
         };
         let mut running = Running::start(None, 1000, |streams| {
-            sandbox.spawn(
-                sandbox::shell(command, &work, &[])?,
-                Confined { view, is_reader, is_elevated: false, caller },
-                streams,
-            )
+            sandbox.spawn(sandbox::shell(command, &work, &[])?, &confined, caller, streams)
         })?;
         let late = async {
             tokio::time::sleep(TRIAL_TIMEOUT).await;
@@ -121,7 +140,7 @@ fn fix() -> Report {
             let profile = APPARMOR_PROFILE.replace("/usr/local/bin/weir", &binary);
             format!("AppArmor keeps user namespaces from programs with no profile. Save this as /etc/apparmor.d/weir,\nand run `sudo apparmor_parser -r /etc/apparmor.d/weir`:\n\n{}", profile.trim_end())
         }
-        _ => "It needs Linux 5.12 and user namespaces. Check `sysctl user.max_user_namespaces`, and\n`kernel.unprivileged_userns_clone` where there is one. A container must allow nested namespaces\nand an unmasked /proc.".to_owned(),
+        _ => "It needs Linux 5.19 with Landlock, and user namespaces. Check `sysctl user.max_user_namespaces`, and\n`kernel.unprivileged_userns_clone` where there is one. A container must allow nested namespaces\nand an unmasked /proc.".to_owned(),
     };
     Report::of(Tone::Plain, format!("\n{advice}"))
 }

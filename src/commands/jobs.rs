@@ -6,7 +6,6 @@ use super::{Report, Tone, turn, usage};
 use crate::{
     error::{Error, Result},
     runtime::Runtime,
-    sandbox::Sandbox,
 };
 
 pub async fn run(runtime: &Runtime, words: &[String]) -> Result<Report> {
@@ -59,7 +58,7 @@ fn list(runtime: &Runtime) -> Report {
             (Tone::Plain, turn::subject(&job.command.text)),
         ]
     }));
-    let ports = shell.started_sandbox().into_iter().flat_map(Sandbox::listening_ports);
+    let ports = shell.started_sandbox().into_iter().flat_map(|sandbox| sandbox.listening_ports());
     ports.fold(table, |report, port| {
         report.text(
             Tone::Plain,

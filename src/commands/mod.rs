@@ -19,6 +19,7 @@ mod saved_policy;
 pub mod sessions;
 mod show;
 pub mod skills;
+mod storage;
 mod suggest;
 pub mod turn;
 mod undo;
@@ -35,6 +36,7 @@ pub use report::{Report, Tone};
 pub use rules::meaning;
 pub use saved_policy::saved_policy;
 pub use show::show;
+pub use storage::collect_garbage;
 pub use suggest::{Suggestion, suggestions};
 pub use undo::{Ending, undo};
 
@@ -178,7 +180,6 @@ pub fn respond<'a>(runtime: &'a Runtime, line: &str, is_busy: bool) -> Response<
 }
 
 fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
-    let checkpoints = runtime.kit().checkpoints.clone();
     let words: Vec<&str> = line.split_whitespace().collect();
     let rest: Vec<String> = words.iter().skip(1).map(|word| (*word).into()).collect();
     let mut names: Vec<&str> =
@@ -213,9 +214,13 @@ fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
             include_str!("../../assets/init-prompt.md").trim().into(),
         ))),
         ["/mcp", words @ ..] => mcp::run(runtime, words),
-        ["/diff"] => Ok(Response::Later(undo::diff(checkpoints).boxed_local())),
+        ["/diff"] => Ok(Response::Later(undo::diff(runtime).boxed_local())),
         [verb @ ("/undo" | "/redo"), how @ ..] if matches!(how, [] | ["keep"]) => {
-            let direction = if *verb == "/undo" { Direction::Undo } else { Direction::Redo };
+            let direction = if *verb == "/undo" {
+                Direction::Undo { session: None }
+            } else {
+                Direction::Redo { session: None }
+            };
             Ok(Response::Later(undo::in_repl(runtime, direction, !how.is_empty()).boxed_local()))
         }
         ["/add-dir", _, ..] => {

@@ -104,7 +104,8 @@ fn overview(runtime: &Runtime) -> Report {
         QuarantineMode::Warn => "warn: a flagged result is shown and fenced",
         QuarantineMode::Off => "off: outside content is fenced, and nothing is scanned",
     };
-    let sandbox = match runtime.kit().shell.started_sandbox().map(|sandbox| (sandbox.strength(), sandbox.shortfall().unwrap_or_default())) {
+    let started = runtime.kit().shell.started_sandbox();
+    let sandbox = match started.as_ref().map(|sandbox| (sandbox.strength(), sandbox.shortfall().unwrap_or_default())) {
         None => (Tone::Plain, "starting".into()),
         Some((Strength::Full, _)) => (Tone::Good, "commands see the workspace, the system and your toolchains, and connect only through weir".into()),
         Some((Strength::Partial, why)) => (Tone::Warn, format!("only for commands that read; the others are destructive and untracked ({why})")),

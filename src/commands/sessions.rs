@@ -65,7 +65,9 @@ pub async fn rewind(runtime: &Runtime) -> Result<Report> {
         return Ok(Report::of(Tone::Plain, "Nothing was rewound."));
     };
     let Said { position, time, ref text, .. } = *turns[chosen];
-    let (direction, mut report) = (Direction::Rewind(session.id().into(), time), Report::default());
+    let (direction, mut report) =
+        (Direction::Rewind { session: session.id().into(), position, time }, Report::default());
+    let redo = Direction::Redo { session: Some(session.id().into()) };
     let overwrites = async |question| (ask.ask(question).await == Answer::Once).then_some(true);
     let step =
         async |direction| undo(runtime.kit().checkpoints.clone(), direction, overwrites).await;
@@ -80,9 +82,7 @@ pub async fn rewind(runtime: &Runtime) -> Result<Report> {
             // A no is to the whole rewind, so the later turns come back.
             Ending::HeldBack(mut stopped) => {
                 for _ in 0..turns_undone {
-                    if let Ending::Failed(more) | Ending::HeldBack(more) =
-                        step(&Direction::Redo).await?
-                    {
+                    if let Ending::Failed(more) | Ending::HeldBack(more) = step(&redo).await? {
                         stopped = report.then(more);
                         break;
                     }

@@ -3,7 +3,7 @@
 use super::{Report, Tone};
 use crate::{
     egress::{Status, Traffic},
-    event::{CallView, Event, Outcome, PlanStep, Step, StepState, Usage},
+    event::{CallView, Change, ChangeKind, Event, Outcome, PlanStep, Step, StepState, Usage},
     session::{Ending, NotDone, Receipt},
     text::{self, mask},
 };
@@ -113,16 +113,48 @@ pub fn silence(receipt: &Receipt) -> Option<String> {
     })
 }
 
+/// A line for the files, one for each repository, and one for what is only summed up.
+fn changes(receipt: &Receipt) -> Vec<[(Tone, String); 2]> {
+    let (mut files, mut in_git, mut summed_up, mut lost) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for Change { path, added, removed, kind, note } in receipt.changes() {
+        let said = note.as_deref().unwrap_or_default();
+        match kind {
+            None if (*added, *removed) == (0, 0) => files.push(path.clone()),
+            None => files.push(format!("{path} +{added} -{removed}")),
+            Some(ChangeKind::Git) if path == ".git" => in_git.push(said.to_owned()),
+            Some(ChangeKind::Git) => in_git.push(format!("{said} in {path}")),
+            Some(ChangeKind::Generated) => summed_up.push(format!("{path} ({said})")),
+            Some(ChangeKind::Private) => summed_up.push(said.to_owned()),
+        }
+        if kind.is_none() && note.is_some() {
+            lost.push(path.clone());
+        }
+    }
+    let mut lines = Vec::new();
+    if !files.is_empty() {
+        lines.push([(Tone::Faint, "changed: ".into()), (Tone::Plain, text::some_of(&files))]);
+    }
+    lines.extend(
+        in_git.into_iter().map(|news| [(Tone::Faint, "git: ".into()), (Tone::Plain, news)]),
+    );
+    if !summed_up.is_empty() {
+        lines.push([
+            (Tone::Faint, "also changed: ".into()),
+            (Tone::Plain, text::some_of(&summed_up)),
+        ]);
+    }
+    if !lost.is_empty() {
+        lines.push([
+            (Tone::Warn, "old content not kept: ".into()),
+            (Tone::Plain, text::some_of(&lost)),
+        ]);
+    }
+    lines
+}
+
 pub fn receipt(receipt: &Receipt) -> Report {
-    let changes: Vec<String> = receipt
-        .changes()
-        .map(|change| match (change.added, change.removed) {
-            (0, 0) => change.path.clone(),
-            (added, removed) => format!("{} +{added} -{removed}", change.path),
-        })
-        .collect();
-    let changed = (!changes.is_empty())
-        .then(|| [(Tone::Faint, "changed: ".into()), (Tone::Plain, text::some_of(&changes))]);
+    let changed = changes(receipt);
     let not_done = |call: &NotDone| {
         let what = format!("{} {}", call.tool, subject(&call.subject));
         let why = call.reason.as_deref().unwrap_or_default();

@@ -9,7 +9,7 @@ use crate::{
     runtime::Runtime,
     sync::blocking,
     text,
-    workspace::{Checkpoints, Direction, FileDiff, Undone},
+    workspace::{Checkpoints, Decision, Direction, FileDiff, Undone},
 };
 
 const MOST_DIFF_LINES: usize = 2000;
@@ -22,15 +22,17 @@ pub async fn in_repl(runtime: &Runtime, direction: Direction, keeps: bool) -> Re
         true => Some(false),
         false => (runtime.kit().ask.ask(question).await == Answer::Once).then_some(true),
     };
-    let verb = if matches!(direction, Direction::Redo) { "/redo" } else { "/undo" };
-    // One who has said nothing yet can only mean an earlier conversation.
-    let session = runtime.session();
-    let direction = match direction {
-        Direction::Undo if !session.transcript().said.is_empty() => {
-            Direction::UndoWithin(session.id().into())
+    let verb = if matches!(direction, Direction::Redo { .. }) { "/redo" } else { "/undo" };
+    let (direction, other_conversations_turn) = own_turn_first(runtime, direction).await?;
+    if let Some(label) = other_conversations_turn.filter(|_| verb == "/undo") {
+        let because = "this conversation has no change of files left to undo";
+        let preview = Preview::Fields(vec![("turn".into(), label)]);
+        let heading = vec!["a turn of another conversation".into()];
+        let question = Question::yes_or_no("undo it?", heading, because, preview);
+        if runtime.kit().ask.ask(question).await != Answer::Once {
+            return Ok(Report::of(Tone::Plain, "Nothing was undone."));
         }
-        other => other,
-    };
+    }
     match undo(runtime.kit().checkpoints.clone(), &direction, overwrites).await? {
         Ending::HeldBack(report) => {
             Ok(report.text(Tone::Plain, format!("{verb} keep restores only the rest.")))
@@ -43,9 +45,36 @@ pub async fn in_repl(runtime: &Runtime, direction: Direction, keeps: bool) -> Re
     }
 }
 
-pub async fn diff(checkpoints: Arc<Checkpoints>) -> Result<Report> {
+/// Narrows `direction` to this conversation if that has a turn for it. If not, it also returns the label of another's.
+async fn own_turn_first(
+    runtime: &Runtime,
+    direction: Direction,
+) -> Result<(Direction, Option<String>)> {
+    // One who has said nothing yet can only mean an earlier conversation.
+    let has_spoken = !runtime.session().transcript().said.is_empty();
+    let session = Some(runtime.session().id().to_owned());
+    let own = match direction {
+        Direction::Redo { .. } => Direction::Redo { session },
+        _ => Direction::Undo { session },
+    };
+    let checkpoints = runtime.kit().checkpoints.clone();
+    let choose = move || {
+        if checkpoints.label_of(&own)?.is_some() {
+            return Ok((own, None));
+        }
+        let label = if has_spoken { checkpoints.label_of(&direction)? } else { None };
+        Ok((direction, label))
+    };
+    blocking(choose)
+        .await
+        .map_err(|error| Error::failed(format!("cannot read the checkpoints: {error}")))
+}
+
+pub async fn diff(runtime: &Runtime) -> Result<Report> {
+    let (direction, _) = own_turn_first(runtime, Direction::Undo { session: None }).await?;
+    let checkpoints = runtime.kit().checkpoints.clone();
     let Some((label, files)) =
-        blocking(move || checkpoints.last_changes()).await.map_err(Error::failed)?
+        blocking(move || checkpoints.changes_of(&direction)).await.map_err(Error::failed)?
     else {
         return Ok(Report::of(Tone::Plain, "No turn has changed a file."));
     };
@@ -94,36 +123,21 @@ pub async fn undo(
     direction: &Direction,
     overwrites: impl AsyncFn(Question) -> Option<bool>,
 ) -> Result<Ending> {
-    let (verb, done) =
-        if *direction == Direction::Redo { ("redo", "Redid") } else { ("undo", "Undid") };
-    let mut decided: Option<(Vec<String>, bool)> = None;
-    let mut direction = direction.clone();
+    let (verb, done) = if matches!(direction, Direction::Redo { .. }) {
+        ("redo", "Redid")
+    } else {
+        ("undo", "Undid")
+    };
+    let mut decision = Decision::default();
     loop {
         let (checkpoints, wanted) = (checkpoints.clone(), direction.clone());
-        let attempt = blocking(move || {
-            checkpoints.undo(
-                &wanted,
-                decided.as_ref().map(|(paths, overwrites)| (&paths[..], *overwrites)),
-            )
-        });
+        let attempt = blocking(move || checkpoints.undo(&wanted, &decision));
         match attempt.await.map_err(|error| Error::failed(format!("cannot {verb}: {error}")))? {
             Undone::Nothing => {
                 return Ok(Ending::Nothing(Report::of(
                     Tone::Plain,
                     format!("There is nothing to {verb}."),
                 )));
-            }
-            Undone::Elsewhere { label } => {
-                let because = "this conversation has no change of files left to undo";
-                let preview = Preview::Fields(vec![("turn".into(), label)]);
-                let heading = vec!["a turn of another conversation".into()];
-                if overwrites(Question::yes_or_no("undo it?", heading, because, preview))
-                    .await
-                    .is_none()
-                {
-                    return Ok(Ending::Nothing(Report::of(Tone::Plain, "Nothing was undone.")));
-                }
-                (direction, decided) = (Direction::Undo, None);
             }
             Undone::Conflicts { label, paths } => {
                 let because = "these have changed since, or may have";
@@ -144,10 +158,10 @@ pub async fn undo(
                         ),
                     )));
                 };
-                decided = Some((paths, overwrites));
+                decision = Decision { seen: paths, overwrites };
             }
-            Undone::Done { label, restored, removed, set_aside, not_restored, failures } => {
-                let count = text::count(restored.len() + removed.len(), "file");
+            Undone::Done { label, count, restored, removed, set_aside, not_restored, failures } => {
+                let count = text::count(count, "file");
                 let summary = Report::of(Tone::Good, format!("{done} \"{label}\": {count}"));
                 let lists = [("restored: ", restored), ("removed: ", removed)]
                     .into_iter()

@@ -27,6 +27,7 @@ mod selection;
 mod server;
 mod services;
 mod skills;
+mod storage;
 mod template;
 mod tools;
 mod tree;
@@ -63,6 +64,7 @@ pub use secrets::Secrets;
 pub use selection::{Selection, Tag};
 pub use server::{DefinedBy, Server, Wanted, is_server_name};
 pub use skills::{Home, Skill, SkillSource, Skills};
+pub use storage::StorageSettings;
 pub use template::Template;
 pub use tools::{
     BUILTIN_NAMES, LONGEST_TOOL_NAME, check_tool, is_tool_name_character, is_valid_tool_name,
@@ -122,6 +124,7 @@ pub struct Config {
     pub providers: Vec<Provider>,
     pub policy: PolicySettings,
     pub sandbox: SandboxSettings,
+    pub storage: StorageSettings,
     pub servers: Vec<Server>,
     pub mcp: McpSettings,
     pub services: Services,
@@ -165,6 +168,7 @@ impl Config {
         services.absorb(&source.path, top.take("services"), &mut section, &vars);
         let policy = policy::read(section, managed);
         let sandbox = sandbox::read(top.take("sandbox"), &vars);
+        let storage = storage::read(top.take("storage"));
         let (servers, mcp) = mcp::read(top.take("mcp"), &services, &vars);
         let disabled_tools = tools::read_disabled(top.take("tools"), &servers);
         let known = Vec::from_iter(&servers);
@@ -202,6 +206,7 @@ impl Config {
             providers,
             policy,
             sandbox,
+            storage,
             servers,
             mcp,
             services,

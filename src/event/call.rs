@@ -107,12 +107,38 @@ impl FromStr for Access {
     }
 }
 
-/// One file that a call changed.
+/// One file that a call or a turn changed, or a line that sums up several.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Change {
     pub path: String,
     pub added: usize,
     pub removed: usize,
+    /// Absent for a single file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<ChangeKind>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    /// A commit, a branch's move, a push or the like.
+    Git,
+    /// A folder that a tool can make again.
+    Generated,
+    /// The sandbox's private home and caches.
+    Private,
+}
+
+impl Change {
+    pub fn of_file(path: String) -> Self {
+        Self { path, added: 0, removed: 0, kind: None, note: None }
+    }
+
+    pub fn is_of_a_file(&self) -> bool {
+        self.kind.is_none()
+    }
 }
 
 /// Who wrote a result's text.

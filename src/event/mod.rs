@@ -14,7 +14,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::sync::oneshot;
 
 pub use ask::{Answer, Ask, Lifetime, Pending, Preview, Question, RAISE_THRESHOLD, SETTLE};
-pub use call::{Access, CallView, Change, Diff, DiffLine, Flag, Origin, Outcome, Tier};
+pub use call::{Access, CallView, Change, ChangeKind, Diff, DiffLine, Flag, Origin, Outcome, Tier};
 pub use choice::{Choice, Chosen, PlanStep, StepState, Typing};
 pub use form::{Filled, Form, FormField, Input};
 pub use image::Image;

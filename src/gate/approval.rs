@@ -51,6 +51,7 @@ impl Gate {
                     gate: self.clone(),
                     turn: turn.clone(),
                     call: call.clone(),
+                    tracking: super::changes::tracking_for(&intent),
                     reach: intent.reach,
                     is_approved,
                 });

@@ -24,7 +24,7 @@ pub struct HookRun {
     pub hook: Arc<Hook>,
     /// What it reads on stdin.
     pub event: String,
-    /// Another call is changing the workspace, and its checkpoint must stay open.
+    /// Another call is changing the workspace, and waits for an answer.
     pub is_beside_a_change: bool,
 }
 
@@ -81,7 +81,13 @@ impl Gate {
     pub async fn after<'a>(self: &Arc<Self>, turn: &Turn, mut ended: Ended<'a>) -> Ended<'a> {
         let (call, parts) = (ended.call, &ended.output.0);
         let fields = || {
-            let changed = Vec::from_iter(parts.changes.iter().map(|change| &change.path));
+            let changed = Vec::from_iter(
+                parts
+                    .changes
+                    .iter()
+                    .filter(|change| change.is_of_a_file())
+                    .map(|change| &change.path),
+            );
             let result = text::clip(&text::mask::apply(&parts.text), RESULT_BYTES).into_owned();
             merged(
                 about(call),

@@ -1,6 +1,7 @@
 //! The one path of every call: decide, ask, run, quarantine, record.
 
 mod approval;
+mod changes;
 mod hooks;
 mod output;
 mod rulebook;
@@ -12,6 +13,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio_util::sync::CancellationToken;
 
+pub use changes::Following;
 pub use hooks::{HOOK, HookRun, HookShell};
 pub use output::Output;
 pub use rulebook::{Rulebook, managed_rules};
@@ -28,6 +30,7 @@ use crate::{
     quarantine::{self, Admitted, Cleared},
     session::{CallRecord, Record},
     text,
+    workspace::{Checkpoints, Tracking},
 };
 use hooks::Heard;
 use output::Parts;
@@ -39,8 +42,9 @@ pub struct Gate {
     cleared: Mutex<Cleared>,
     agenda: Arc<Agenda>,
     shell: Arc<dyn HookShell>,
+    checkpoints: Arc<Checkpoints>,
     consulting: tokio::sync::Mutex<()>,
-    /// Held while a call or a hook runs that may open a checkpoint, since only one can be open.
+    /// Held while a call or a hook runs that may change files, so that each change is told of under its own call.
     writing: tokio::sync::Mutex<()>,
 }
 
@@ -97,6 +101,7 @@ pub struct Permit {
     call: Arc<ToolCall>,
     reach: Reach,
     is_approved: bool,
+    tracking: Option<Tracking>,
 }
 
 impl Permit {
@@ -123,6 +128,11 @@ impl Permit {
         self.gate.permit(&self.turn, &self.call, intent).await
     }
 
+    /// Goes on following the call's changes once it has returned, for a background job.
+    pub async fn follow_further(&self) -> Result<Option<Following>, Output> {
+        self.gate.follow(self).await
+    }
+
     /// For a background job, whose questions do not end with the turn that started it.
     pub fn outliving_the_turn(&self) -> Self {
         let Turn { role, session, .. } = &*self.turn;
@@ -147,6 +157,7 @@ impl Gate {
         cleared: Cleared,
         agenda: Arc<Agenda>,
         shell: Arc<dyn HookShell>,
+        checkpoints: Arc<Checkpoints>,
     ) -> Self {
         let (consulting, writing) = Default::default();
         Self {
@@ -156,6 +167,7 @@ impl Gate {
             cleared: Mutex::new(cleared),
             agenda,
             shell,
+            checkpoints,
             consulting,
             writing,
         }
@@ -226,13 +238,26 @@ impl Gate {
         let done = async {
             let permit = self.permit(turn, &call, intent).await?;
             let _alone = if may_write { Some(self.writing.lock().await) } else { None };
-            action(permit).await
+            let following = self.follow(&permit).await?;
+            let output = match turn.cancel.is_cancelled() {
+                true => Output::not_started(),
+                false => action(permit).await.unwrap_or_else(|stopped| stopped),
+            };
+            Ok(match following {
+                Some(following) => output.changes(following.end(&self.ask).await),
+                None => output,
+            })
         };
         let output = done.await.unwrap_or_else(|stopped| stopped).with(|parts| {
             (parts.tier, parts.access) = (parts.tier.or(Some(tier)), parts.access.or(access));
             parts.sensitive = is_sensitive && parts.origin.is_outside();
         });
         (output, caution)
+    }
+
+    async fn follow(&self, permit: &Permit) -> Result<Option<Following>, Output> {
+        let Some(tracking) = permit.tracking else { return Ok(None) };
+        Following::begin(&self.checkpoints, tracking, &permit.turn.cancel).await.map(Some)
     }
 
     /// Whatever happens, the call has a result in the session when this returns. The error is the

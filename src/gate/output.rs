@@ -116,12 +116,10 @@ impl Output {
     }
 
     pub fn diff(self, diff: Diff) -> Self {
-        let change =
-            Change { path: diff.path.clone(), added: diff.added(), removed: diff.removed() };
-        self.changes(vec![change]).with(|parts| parts.diff = Some(diff))
+        self.with(|parts| parts.diff = Some(diff))
     }
 
-    pub fn changes(self, changes: Vec<Change>) -> Self {
+    pub(super) fn changes(self, changes: Vec<Change>) -> Self {
         self.with(|parts| parts.changes = changes)
     }
 
@@ -133,7 +131,7 @@ impl Output {
     /// What a call had come to when the gate stopped the rest of it.
     pub fn ended_by(self, Self(denial): Self) -> Self {
         self.remark(format!(
-            "Running it again with more access was {}. Do not work round this.",
+            "A change that it wanted to make was {}. Do not work round this.",
             denial.text
         ))
         .with(|parts| (parts.outcome, parts.note) = (denial.outcome, denial.note))

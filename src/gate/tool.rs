@@ -37,7 +37,7 @@ pub struct Intent {
     pub reach: Reach,
     pub preview: Preview,
     /// What brings it up, where that is not the call itself.
-    pub occasion: Option<&'static str>,
+    pub occasion: Option<String>,
     /// For the user, whether or not they are asked.
     pub caution: Option<String>,
     /// The config names this very command, at this access.

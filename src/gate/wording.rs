@@ -34,12 +34,7 @@ pub fn question(call: &Call<'_>, intent: &Intent, reasons: &[Reason]) -> Questio
 }
 
 fn because(intent: &Intent, reasons: &[Reason]) -> Vec<String> {
-    intent
-        .occasion
-        .map(String::from)
-        .into_iter()
-        .chain(reasons.iter().map(Reason::to_string))
-        .collect()
+    intent.occasion.clone().into_iter().chain(reasons.iter().map(Reason::to_string)).collect()
 }
 
 fn place_target(call: &Call<'_>, path: &Path) -> Target {
@@ -154,6 +149,7 @@ pub fn unattended(call: &Call<'_>, intent: &Intent, reasons: &[Reason]) -> Strin
                 .collect::<Vec<_>>()
                 .join(" and "),
         ),
+        (Reason::NoUndo, _) => Some("free some disk space, or raise `storage.budget`".into()),
         (Reason::Trifecta, _) => Some("--allow-trifecta".into()),
         (Reason::NoWorkspace, _) => Some(format!("--allow-tool {}", call.tool)),
         (Reason::Tier(_), _) => {

@@ -10,7 +10,6 @@ use crate::{
     config::{self, Host, HostPattern, ServerSandbox},
     egress::{Addresses, Caller, Cause, Channel, Egress, Status, Verdict},
     event::Ask,
-    policy::Strength,
     sandbox::{Program, Sandbox},
 };
 
@@ -31,7 +30,7 @@ pub(super) async fn confine(
         .collect::<Vec<_>>();
     let sandbox =
         Sandbox::start(workspace.surface().clone(), layers, "/".into(), &around.egress).await;
-    if sandbox.strength() != Strength::Full {
+    if !sandbox.has_namespaces() {
         return Err(format!(
             "its `sandbox` cannot be enforced: {}. `weir doctor` has the fix",
             sandbox.shortfall().unwrap_or_default()

@@ -159,13 +159,11 @@ impl Plan {
                 Bounds::None => (self.program.spawn(streams)?, None),
                 Bounds::CutOff => (self.program.clone().spawn_cut_off(streams)?, None),
                 Bounds::Confined { sandbox, view, hosts } => {
-                    let confined = Confined {
-                        view: view.clone(),
-                        is_reader: false,
-                        is_elevated: false,
-                        caller: hosts.caller(),
-                    };
-                    (sandbox.spawn(self.program.clone(), confined, streams)?, Some(sandbox.clone()))
+                    let confined = Confined { view: view.clone(), ..Confined::default() };
+                    (
+                        sandbox.spawn(self.program.clone(), &confined, hosts.caller(), streams)?,
+                        Some(sandbox.clone()),
+                    )
                 }
             };
             let process = Process::new(

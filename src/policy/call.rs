@@ -60,6 +60,8 @@ pub enum Reach {
         host: Host,
         access: Access,
     },
+    /// The old content of this file, which a call is about to destroy and which cannot be kept for undo.
+    Loss(PathBuf),
     /// Only what weir itself holds: a background job, the list of tools.
     Own,
     Web {
@@ -81,7 +83,7 @@ impl Reach {
         match self {
             Self::Web { host, .. } | Self::Connect { host, .. } => Some(host),
             Self::Mcp { host, .. } => host.as_ref(),
-            Self::Read(_) | Self::Write(_) | Self::Command(_) | Self::Own => None,
+            Self::Read(_) | Self::Write(_) | Self::Command(_) | Self::Loss(_) | Self::Own => None,
         }
     }
 

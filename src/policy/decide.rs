@@ -33,8 +33,9 @@ pub fn decide(policy: &Policy, intake: &Intake, call: &Call<'_>) -> Decision {
     let mut reasons = case.holds(intake);
     reasons.extend(case.unnamed_target());
     let threshold = policy.effective_threshold();
-    // A connection belongs to a command that has already passed for its tier.
-    if !threshold.covers(call.tier) && !matches!(call.reach, Reach::Connect { .. }) {
+    // A connection or a loss belongs to a call that has already passed for its tier.
+    if !threshold.covers(call.tier) && !matches!(call.reach, Reach::Connect { .. } | Reach::Loss(_))
+    {
         match policy.ceiling.covers(call.tier) {
             true => reasons.extend((!case.is_allowed()).then_some(Reason::Tier(threshold))),
             false => reasons.push(Reason::Ceiling(policy.ceiling)),
@@ -46,7 +47,11 @@ pub fn decide(policy: &Policy, intake: &Intake, call: &Call<'_>) -> Decision {
         call.actor != Actor::User
             || matches!(
                 reason,
-                Reason::Airgap | Reason::Secret(_) | Reason::Unparsed | Reason::Place(_)
+                Reason::Airgap
+                    | Reason::Secret(_)
+                    | Reason::Unparsed
+                    | Reason::Place(_)
+                    | Reason::NoUndo
             )
     });
     if reasons.is_empty() { Decision::Run } else { Decision::Ask(reasons) }
@@ -113,6 +118,8 @@ impl Case<'_> {
                 .then_some(Reason::Unenforced),
             matches!(reach, Reach::Connect { access: Access::Read, .. })
                 .then_some(Reason::ConnectionFromRead),
+            matches!(reach, Reach::Loss(path) if !self.names_for_writing(path))
+                .then_some(Reason::NoUndo),
         ];
         let airgap = (self.policy.airgap && is_unseen).then_some(Reason::Airgap);
         airgap
@@ -145,7 +152,7 @@ impl Case<'_> {
                         .then_some(Reason::NoWorkspace),
                 }
             }
-            Reach::Mcp { .. } | Reach::Own => None,
+            Reach::Mcp { .. } | Reach::Loss(_) | Reach::Own => None,
         }
     }
 
@@ -155,6 +162,12 @@ impl Case<'_> {
         self.rules(Effect::Deny).filter(move |rule| {
             is_loose && matches!(rule.target, Target::Host(_) | Target::Read(_) | Target::Write(_))
         })
+    }
+
+    /// A rule on a folder is about where a call may write, and says nothing of what the user can do without.
+    fn names_for_writing(&self, path: &std::path::Path) -> bool {
+        self.rules(Effect::Allow)
+            .any(|rule| matches!(&rule.target, Target::Write(named) if named == path))
     }
 
     fn is_allowed(&self) -> bool {

@@ -26,6 +26,7 @@ pub enum Reason {
     Unparsed,
     Unenforced,
     ConnectionFromRead,
+    NoUndo,
     Ceiling(Threshold),
     // Targets, which a rule must name.
     Host(Host),
@@ -61,6 +62,7 @@ impl fmt::Display for Reason {
             }
             Self::Unenforced => f.write_str("it is unconfined, so the managed policy's denials of paths and hosts cannot bind it"),
             Self::ConnectionFromRead => f.write_str("a command that only reads wants a connection"),
+            Self::NoUndo => f.write_str("undo could not bring the old content back"),
             Self::Ceiling(ceiling) => write!(f, "the managed policy lets nothing above {ceiling} run unasked"),
             Self::Host(host) => write!(f, "{host} is not an allowed host"),
             Self::Place(Place { path, zone: Zone::SecretFile }) => {

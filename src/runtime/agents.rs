@@ -97,8 +97,11 @@ impl Crew for Runtime {
                 Arc::new(Session::under(&parent.session, &role.own.name, self.workspace.root()));
             let ending =
                 self.work_for(parent, &role, &session, prompt).await.unwrap_or_else(ending_of);
-            let closed =
-                session.append(Record::End { time: Timestamp::now(), ending: ending.clone() });
+            let closed = session.append(Record::End {
+                time: Timestamp::now(),
+                ending: ending.clone(),
+                changed: None,
+            });
             closed.err().inspect(|error| self.kit.ask.warn(error.to_string()));
 
             let (receipt, is_tainted) = (session.receipt(), session.intake().is_tainted());

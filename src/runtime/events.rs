@@ -29,7 +29,9 @@ impl Runtime {
     pub(super) async fn publish_end(&self, ending: &Ending, cancel: &CancellationToken) {
         let fields = || {
             let receipt = self.session().receipt();
-            let changed = Vec::from_iter(receipt.changes().map(|change| &change.path));
+            let changed = Vec::from_iter(
+                receipt.changes().filter(|change| change.is_of_a_file()).map(|change| &change.path),
+            );
             merged(json!(ending), json!({"answer": receipt.answer, "changed": changed}))
         };
         if let Ok(turn) = self.new_turn(for_closing_hooks(cancel)) {

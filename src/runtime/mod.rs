@@ -147,7 +147,7 @@ impl Runtime {
         };
         let kit = Arc::new(Kit {
             workspace: workspace.clone(),
-            checkpoints: Checkpoints::new(workspace.clone(), &project).into(),
+            checkpoints: Checkpoints::new(workspace.clone(), &dirs).into(),
             shell: Shell::new(layers),
             egress: egress.clone(),
             policy: policy.subscribe(),
@@ -161,6 +161,7 @@ impl Runtime {
             Cleared::new(&project, &ask),
             agenda.clone(),
             kit.clone(),
+            kit.checkpoints.clone(),
         );
         let mut runtime = Self {
             dirs,

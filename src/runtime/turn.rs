@@ -14,7 +14,6 @@ use crate::{
     event::{Access, Change, Event, Origin, Tier},
     gate::Turn,
     model::Model,
-    sandbox::Sandbox,
     session::{Ending, Receipt, Record},
     sync::Locked,
     sync::blocking,
@@ -85,15 +84,29 @@ impl Runtime {
 
     pub(super) fn name_turn(&self, text: &str) {
         let label = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
-        self.kit.checkpoints.name_turn(text::clip(label, 60).into_owned(), self.session().id());
-        self.kit.shell.started_sandboxes().for_each(Sandbox::refresh);
+        let session = self.session();
+        self.kit.checkpoints.name_turn(
+            text::clip(label, 60).into_owned(),
+            session.id(),
+            session.transcript().end,
+        );
+        for sandbox in self.kit.shell.started_sandboxes() {
+            sandbox.refresh();
+        }
     }
 
-    pub(super) async fn close_checkpoints(&self, receipt: &Receipt) {
-        if !self.kit.checkpoints.is_idle() {
-            let (checkpoints, beyond) = (self.kit.checkpoints.clone(), self.beyond_undo(receipt));
-            self.kit.report_settled(blocking(move || checkpoints.end_turn(beyond)).await);
+    /// Returns the turn's net change, unless the record cannot say.
+    pub(super) async fn close_checkpoints(&self, receipt: &Receipt) -> Option<Vec<Change>> {
+        if self.kit.checkpoints.end_turn_at_once() {
+            return Some(Vec::new());
         }
+        let (checkpoints, beyond) = (self.kit.checkpoints.clone(), self.beyond_undo(receipt));
+        let changed = blocking(move || checkpoints.end_turn(beyond)).await;
+        changed
+            .inspect_err(|error| {
+                self.kit.ask.warn(format!("the turn's changes could not all be recorded: {error}"))
+            })
+            .ok()
     }
 
     pub async fn turn(&self, prompt: Prompt, cancel: &CancellationToken) -> Receipt {
@@ -112,7 +125,8 @@ impl Runtime {
         let has_failed = matches!(ending, Ending::Failed(_));
         self.publish_end(&ending, cancel).await;
         session.note_egress(self.egress.take_unreported());
-        let closed = session.append(Record::End { time: Timestamp::now(), ending });
+        let changed = self.close_checkpoints(&session.receipt()).await;
+        let closed = session.append(Record::End { time: Timestamp::now(), ending, changed });
         if let (Err(error), false) = (closed, has_failed) {
             self.kit.ask.warn(error.to_string());
         }
@@ -122,7 +136,6 @@ impl Runtime {
             self.kit.ask.emit(Event::Compose(typed));
             self.tokens_used();
         }
-        self.close_checkpoints(&receipt).await;
         receipt
     }
 
@@ -130,24 +143,17 @@ impl Runtime {
     fn beyond_undo(&self, receipt: &Receipt) -> Vec<String> {
         let ran = receipt.calls.keys().filter(|kind| !kind.outcome.is_held_back());
         let of_calls = ran.filter_map(|kind| match kind.access {
-            Some(Access::Git) => Some("commits, and whatever else changed in .git".into()),
             Some(Access::Host) => {
-                Some("whatever unconfined commands did outside the workspace, or in .git".into())
+                Some("whatever unconfined commands did outside the workspace".into())
             }
             _ => (kind.tool.starts_with("mcp_") && kind.risk > Some(Tier::ReadOnly))
                 .then(|| format!("the call to {}", kind.tool)),
         });
-        let is_outside = |change: &&Change| {
-            change.path.starts_with('/') && !self.workspace.contains(change.path.as_ref())
-        };
-        let outside = receipt.changes().filter(is_outside);
-        let outside =
-            outside.map(|change| format!("{}, which is outside the workspace", change.path));
         let totals = receipt.traffic.totals().iter();
         let sent = totals
             .filter(|total| total.status == Status::Sent && total.channel != Channel::Model)
             .filter_map(|total| Some(format!("what was sent to {}", total.host.as_ref()?)));
-        BTreeSet::from_iter(of_calls.chain(outside).chain(sent)).into_iter().collect()
+        BTreeSet::from_iter(of_calls.chain(sent)).into_iter().collect()
     }
 
     async fn converse(

@@ -17,7 +17,6 @@ use tokio::{
 };
 
 use super::{keeper, plan::Restriction};
-use crate::egress::Pass;
 
 /// A process stuck in the kernel cannot be killed, and must not hang weir too.
 const LONGEST_END: Duration = Duration::from_secs(3);
@@ -66,8 +65,8 @@ impl Streams {
 /// Dropping it ends the process and everything that the process started.
 pub struct Child {
     tie: Tie,
-    /// What must last as long as it does: its pass for the proxy, or its temporary folder.
-    belongings: Option<Box<dyn Send + Sync>>,
+    /// What must last as long as it does: its pass for the proxy, its broker or its temporary folder.
+    belongings: Vec<Box<dyn Send + Sync>>,
 }
 
 enum Tie {
@@ -123,26 +122,23 @@ impl Program {
         }
         Ok(Child {
             tie: Tie::Kept { keeper: command.spawn()?, lifeline: Some(lifeline) },
-            belongings: None,
+            belongings: Vec::new(),
         })
     }
 }
 
 impl Child {
-    pub(super) fn confined(
-        control: std::os::unix::net::UnixStream,
-        pass: Option<Pass>,
-    ) -> io::Result<Self> {
+    pub(super) fn confined(control: std::os::unix::net::UnixStream) -> io::Result<Self> {
         control.set_nonblocking(true)?;
         Ok(Self {
             tie: Tie::Confined { control: UnixStream::from_std(control)?, report: None },
-            belongings: None,
-        }
-        .owning(pass))
+            belongings: Vec::new(),
+        })
     }
 
-    pub(super) fn owning(self, belongings: impl Send + Sync + 'static) -> Self {
-        Self { belongings: Some(Box::new(belongings)), ..self }
+    pub(super) fn owning(mut self, belonging: impl Send + Sync + 'static) -> Self {
+        self.belongings.push(Box::new(belonging));
+        self
     }
 
     /// Its exit code. An error means that it could not be confined, and so never ran.
@@ -170,6 +166,6 @@ impl Child {
             Tie::Confined { control, .. } => drop(control.shutdown().await),
         }
         drop(tokio::time::timeout(LONGEST_END, self.wait()).await);
-        self.belongings = None;
+        self.belongings.clear();
     }
 }

@@ -1,6 +1,6 @@
 //! weir's own git calls, which run nothing that a repository names.
 
-use std::{io, path::Path, process::Stdio, sync::mpsc, thread, time::Duration};
+use std::{fs::File, io, path::Path, process::Stdio, sync::mpsc, thread, time::Duration};
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -11,6 +11,16 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The output of `git ARGS`. It blocks. Only for subcommands that apply no filter, such as `config` and `ls-files`.
 pub fn git(folder: &Path, args: &[&str]) -> io::Result<Vec<u8>> {
+    git_with(folder, args, &[], None)
+}
+
+/// The same, with more variables and with a file as its input.
+pub fn git_with(
+    folder: &Path,
+    args: &[&str],
+    variables: &[(&str, &Path)],
+    input: Option<File>,
+) -> io::Result<Vec<u8>> {
     let mut command = trusted_command("git")?;
     command
         .args(["-c", "core.fsmonitor=false", "-c", "safe.directory=*", "--no-pager", "-C"])
@@ -19,7 +29,8 @@ pub fn git(folder: &Path, args: &[&str]) -> io::Result<Vec<u8>> {
         .env("GIT_NO_LAZY_FETCH", "1");
     let child = command
         .current_dir("/")
-        .stdin(Stdio::null())
+        .envs(variables.iter().copied())
+        .stdin(input.map_or_else(Stdio::null, Stdio::from))
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()?;

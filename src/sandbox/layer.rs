@@ -36,6 +36,9 @@ const GIT_SETTINGS: [&str; 16] = [
     "alias.",
 ];
 
+/// Holds a folder for each toolchain, whose `upper` is what has been written over it.
+pub const LAYERS: &str = "layers";
+
 #[derive(Debug)]
 pub struct Layer {
     folder: PathBuf,
@@ -99,6 +102,11 @@ impl Layer {
 
     pub fn pinned_programs(&self) -> PathBuf {
         self.folder.join("programs")
+    }
+
+    /// Where the host stores what is written over a toolchain.
+    pub fn written_over(&self, toolchain: &Path) -> PathBuf {
+        self.folder.join(LAYERS).join(key(toolchain)).join("upper")
     }
 
     /// A path in the holder's own mounts.

@@ -1,6 +1,6 @@
-//! Writing a file in place, in a process that a kill of weir does not cut short.
+//! Two ways of writing that need unsafe code: in a process that a kill of weir does not cut short, and a special file.
 
-use std::{fs::File, io};
+use std::{ffi::CString, fs::File, io, os::unix::ffi::OsStrExt, path::Path};
 
 use rustix::process::{Pid, WaitOptions, setsid, waitpid};
 
@@ -26,5 +26,15 @@ pub fn overwrite_to_the_end(file: &File, content: &[u8]) -> io::Result<()> {
         Some(0) => Ok(()),
         Some(code) => Err(io::Error::from_raw_os_error(code)),
         None => Err(io::Error::other("its writer was killed")),
+    }
+}
+
+/// Makes a named pipe, a socket's file, or the device with which a layer hides a file. `file_type` is a mode's type bits.
+pub fn make_node(path: &Path, file_type: u32) -> io::Result<()> {
+    let path = CString::new(path.as_os_str().as_bytes())?;
+    // SAFETY: the kernel only reads the string, which outlives the call.
+    match unsafe { libc::mknod(path.as_ptr(), (file_type | 0o600) as libc::mode_t, 0) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
     }
 }

@@ -3,19 +3,17 @@
 use std::{
     collections::BTreeMap,
     ffi::OsString,
-    fs, io,
+    fs,
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Guard, Program, Surface, View,
+    Confined, Guard, Program, Surface, View,
+    areas::{Area, Areas},
     layer::{self, Layer},
 };
-
-/// Each guard is a mount, and the kernel allows only so many.
-const MOST_GUARDS: usize = 20_000;
 
 /// Where an elevated command finds the real `git`, ahead of any in the workspace.
 pub const PINNED_PROGRAMS: &str = "/run/weir/bin";
@@ -34,6 +32,7 @@ pub struct CommandPlan {
     pub program: Program,
     /// Each after those that hold it.
     pub mounts: Vec<Mount>,
+    pub has_broker: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -65,16 +64,36 @@ struct Part {
     /// What it shows of the host. The private `/tmp` and home show nothing.
     origin: Option<PathBuf>,
     mode: Mode,
+    /// Where the host stores what is written to it, if that outlasts the session.
+    stored_at: Option<PathBuf>,
 }
 
+impl Part {
+    fn of_host(real: &Path, mode: Mode) -> Self {
+        Self { source: real.into(), origin: Some(real.into()), mode, stored_at: Some(real.into()) }
+    }
+
+    fn private(source: PathBuf, mode: Mode) -> Self {
+        Self { stored_at: Some(source.clone()), source, origin: None, mode }
+    }
+
+    fn area(&self) -> Area {
+        match (self.mode, &self.stored_at) {
+            (Mode::ReadOnly, _) => Area::ReadOnly,
+            (Mode::Writable, Some(on_host)) => Area::Lasting(on_host.clone()),
+            (Mode::Writable | Mode::Throwaway, _) => Area::Scratch,
+        }
+    }
+}
+
+/// The mounts of one command, for its init to make and for its broker to know.
 pub fn command(
     program: Program,
-    mut view: View,
-    is_reader: bool,
-    is_elevated: bool,
+    confined: &Confined,
     surface: &Surface,
     layer: &Layer,
-) -> io::Result<CommandPlan> {
+) -> (CommandPlan, Areas) {
+    let mut view = confined.view.clone();
     let uncopied = surface
         .settings
         .iter()
@@ -88,57 +107,81 @@ pub fn command(
             .cloned(),
     );
     view.guard(Guard::Hide, hidden.into_iter().chain(host_sockets()));
-    let (private, layered) = if is_reader {
-        (Mode::Throwaway, Mode::ReadOnly)
-    } else {
-        (Mode::Writable, Mode::Writable)
-    };
-    let mut parts: BTreeMap<PathBuf, Part> = BTreeMap::new();
-    let of_host =
-        |real: &PathBuf, source: PathBuf, mode| Part { source, origin: Some(real.clone()), mode };
-    for (named, real) in surface.read_only.iter().filter(|(_, real)| !view.shows(real)) {
-        parts.extend(
-            [named, real]
-                .map(|target| (target.clone(), of_host(real, real.clone(), Mode::ReadOnly))),
-        );
-    }
-    for (named, real) in surface.toolchains.iter().filter(|(_, real)| !view.shows(real)) {
-        let (source, mode) = match is_elevated {
-            true => (real.clone(), Mode::Throwaway),
-            false => (layer.staged(&layer::key(real)), layered),
+    let parts = parts(&view, confined, surface, layer);
+
+    let has_broker = confined.supervisor.is_some();
+    let origins: Vec<&PathBuf> = parts.values().filter_map(|part| part.origin.as_ref()).collect();
+    let mut mounts = Vec::new();
+    let mut areas = Areas::default();
+    for (target, part) in &parts {
+        let mut guards = match &part.origin {
+            Some(origin) => guards_within(origin, part.mode, &view, &origins),
+            None => Vec::new(),
         };
+        // The broker keeps folders in place by itself, and a mount would make renames across them fail.
+        guards.retain(|&(_, guard)| !has_broker || guard != Guard::Pin);
+        for (path, _) in &guards {
+            areas.cover(target.join(path));
+        }
+        areas.add(target.clone(), part.area());
+        let (source, target) = (part.source.clone().into(), target.into());
+        mounts.push(Mount { source, target, mode: part.mode, guards });
+    }
+    for mounted_by_init in ["/dev/pts", "/dev/shm"] {
+        areas.add(mounted_by_init.into(), Area::Scratch);
+    }
+    (CommandPlan { program, mounts, has_broker }, areas)
+}
+
+/// What is mounted at each path.
+fn parts(
+    view: &View,
+    confined: &Confined,
+    surface: &Surface,
+    layer: &Layer,
+) -> BTreeMap<PathBuf, Part> {
+    // A broker can let a reader go on as a writer, so then only the broker holds it back.
+    let only_reads = confined.is_reader && confined.supervisor.is_none();
+    let mut parts: BTreeMap<PathBuf, Part> = BTreeMap::new();
+    for (named, real) in surface.read_only.iter().filter(|(_, real)| !view.shows(real)) {
         for target in [named, real] {
-            parts.insert(target.clone(), of_host(real, source.clone(), mode));
+            parts.insert(target.clone(), Part::of_host(real, Mode::ReadOnly));
         }
     }
-    if is_elevated {
-        let pinned = Part { source: layer.pinned_programs(), origin: None, mode: Mode::ReadOnly };
-        parts.insert(PINNED_PROGRAMS.into(), pinned);
+    for (named, real) in surface.toolchains.iter().filter(|(_, real)| !view.shows(real)) {
+        for target in [named, real] {
+            let part = match confined.is_elevated {
+                true => Part::of_host(real, Mode::Throwaway),
+                false => Part {
+                    source: layer.staged(&layer::key(real)),
+                    origin: Some(real.clone()),
+                    mode: if only_reads { Mode::ReadOnly } else { Mode::Writable },
+                    stored_at: Some(layer.written_over(real)),
+                },
+            };
+            parts.insert(target.clone(), part);
+        }
     }
-    let home = if is_elevated { layer.elevated_home() } else { layer.home() };
-    for (target, source) in
-        [(PathBuf::from("/tmp"), layer.staged("tmp")), (surface.home().into(), home)]
-    {
-        parts.insert(target, Part { source, origin: None, mode: private });
+    let private = if only_reads { Mode::Throwaway } else { Mode::Writable };
+    parts.insert(
+        "/tmp".into(),
+        Part { stored_at: None, ..Part::private(layer.staged("tmp"), private) },
+    );
+    let home = if confined.is_elevated { layer.elevated_home() } else { layer.home() };
+    parts.insert(surface.home().into(), Part::private(home, private));
+    if confined.is_elevated {
+        parts
+            .insert(PINNED_PROGRAMS.into(), Part::private(layer.pinned_programs(), Mode::ReadOnly));
     }
     for (place, copy) in layer.settings.iter().filter(|(place, _)| !view.shows(place)) {
-        parts.insert(
-            place.clone(),
-            Part { source: copy.clone(), origin: None, mode: Mode::ReadOnly },
-        );
+        parts.insert(place.clone(), Part::private(copy.clone(), Mode::ReadOnly));
     }
     for (path, &is_writable) in &view.shown {
         // What is inside a folder that may be written gains nothing from a mount of its own.
         if !path.ancestors().skip(1).any(|above| view.shown.get(above) == Some(&true)) {
             let is_writable = is_writable && view.guard_over(path) <= Some(Guard::Pin);
-            parts.insert(
-                path.clone(),
-                of_host(
-                    path,
-                    path.clone(),
-                    if is_writable { Mode::Writable } else { Mode::ReadOnly },
-                ),
-            );
+            let mode = if is_writable { Mode::Writable } else { Mode::ReadOnly };
+            parts.insert(path.clone(), Part::of_host(path, mode));
         }
     }
     parts.retain(|target, part| {
@@ -149,23 +192,7 @@ pub fn command(
         let is_under_view = part.origin.as_ref() != Some(target) && view.shows(target);
         !is_hidden && !is_under_view
     });
-
-    let origins: Vec<&PathBuf> = parts.values().filter_map(|part| part.origin.as_ref()).collect();
-    let mount = |(target, part): (&PathBuf, &Part)| {
-        let guards = part
-            .origin
-            .as_deref()
-            .map(|origin| guards_within(origin, part.mode, &view, &origins))
-            .unwrap_or_default();
-        Mount { source: part.source.clone().into(), target: target.into(), mode: part.mode, guards }
-    };
-    let mounts: Vec<Mount> = parts.iter().map(mount).collect();
-    if mounts.iter().map(|mount| mount.guards.len()).sum::<usize>() > MOST_GUARDS {
-        return Err(io::Error::other(format!(
-            "the workspace has over {MOST_GUARDS} paths to guard, such as files with a hard link outside it"
-        )));
-    }
-    Ok(CommandPlan { program, mounts })
+    parts
 }
 
 /// Every folder above a guard is pinned, or a command could carry what it guards to where the next is not looking.
@@ -206,7 +233,7 @@ fn guards_within(
     guards.into_iter().map(|(path, guard)| (path.into(), guard)).collect()
 }
 
-/// A read-only mount does not stop a connection to a socket, and no scan looks into build or system folders.
+/// Neither a read-only mount nor the broker stops a datagram to a socket.
 fn host_sockets() -> Vec<PathBuf> {
     let table = fs::read("/proc/net/unix").unwrap_or_default();
     let table = String::from_utf8_lossy(&table);

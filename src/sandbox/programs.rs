@@ -17,11 +17,14 @@ use crate::{store::Dirs, sync::Locked};
 const MOST_LINKS: usize = 40;
 
 static WRITABLE_NOW: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+static YET_TO_REMEMBER: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 static DIRS: OnceLock<Dirs> = OnceLock::new();
 
 /// Notes that the model can write in `folder` during this run.
 pub fn distrust(folder: &Path) {
-    WRITABLE_NOW.locked().insert(folder.into());
+    if WRITABLE_NOW.locked().insert(folder.into()) {
+        YET_TO_REMEMBER.locked().push(folder.into());
+    }
 }
 
 /// Distrusts the folders that earlier runs have changed, since what was planted there has stayed.
@@ -30,10 +33,11 @@ pub fn distrust_earlier_workspaces(dirs: &Dirs) {
 }
 
 /// Tells later runs which folders the model can write in during this one.
-pub fn remember_distrusted() -> io::Result<()> {
-    let Some(dirs) = DIRS.get() else { return Ok(()) };
-    for folder in WRITABLE_NOW.locked().iter() {
+pub fn remember_distrusted(dirs: &Dirs) -> io::Result<()> {
+    let mut folders = YET_TO_REMEMBER.locked();
+    while let Some(folder) = folders.last() {
         crate::store::create_private_dir(&dirs.checkpoints(folder))?;
+        folders.pop();
     }
     Ok(())
 }

@@ -14,7 +14,12 @@ impl Holder {
         Err(unsupported())
     }
 
-    pub fn spawn(&self, _: &CommandPlan, _: Streams) -> io::Result<UnixStream> {
+    pub fn spawn(
+        &self,
+        _: &CommandPlan,
+        _: Streams,
+        _: Option<UnixStream>,
+    ) -> io::Result<UnixStream> {
         match self.0 {}
     }
 
@@ -26,7 +31,29 @@ impl Holder {
         match self.0 {}
     }
 
+    pub fn is_running(&self) -> bool {
+        match self.0 {}
+    }
+
     pub fn refresh(&self) {}
+}
+
+pub mod broker {
+    use std::{io, os::unix::net::UnixStream, sync::Arc};
+
+    use crate::sandbox::{Supervisor, areas::Areas};
+
+    #[derive(Default)]
+    pub struct Commons;
+
+    pub fn start(
+        _: UnixStream,
+        _: Areas,
+        _: Arc<Commons>,
+        _: Arc<dyn Supervisor>,
+    ) -> io::Result<()> {
+        Err(super::unsupported())
+    }
 }
 
 pub fn can_landlock() -> bool {

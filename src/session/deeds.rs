@@ -21,7 +21,7 @@ pub struct Deeds {
 
 impl Deeds {
     pub(super) fn note(&mut self, call: &CallRecord) {
-        for change in call.changes.iter().take(MOST).rev() {
+        for change in call.changes.iter().take(MOST).rev().filter(|change| change.is_of_a_file()) {
             self.changed.insert(&change.path);
         }
         let origin = call.result.origin();

@@ -30,6 +30,7 @@ pub struct Receipt {
     pub elapsed: Duration,
     started: Option<Timestamp>,
     changes: BTreeMap<String, Change>,
+    net_change: Option<Vec<Change>>,
     pub(super) records: Stretch,
 }
 
@@ -67,7 +68,8 @@ impl Receipt {
                     if reply.calls.is_empty() { reply.text.clone() } else { String::new() };
             }
             Record::Egress { entries } => entries.iter().for_each(|entry| self.traffic.add(entry)),
-            Record::End { time, ending } => {
+            Record::End { time, ending, changed } => {
+                self.net_change = changed.clone();
                 self.ending = ending.clone();
                 self.elapsed = time.duration_since(self.started.unwrap_or(*time)).unsigned_abs();
             }
@@ -114,9 +116,10 @@ impl Receipt {
             || self.traffic.count(Status::Blocked) > 0
     }
 
-    /// One total for each file.
+    /// The turn's net change. Until it has ended, that is one total for each file that its calls changed.
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
-        self.changes.values()
+        let of_calls = self.changes.values().filter(|_| self.net_change.is_none());
+        self.net_change.iter().flatten().chain(of_calls)
     }
 
     /// Each call and each ledger entry, read back from the log, since a long turn has too many to hold.

@@ -82,6 +82,9 @@ pub enum Record {
     End {
         time: Timestamp,
         ending: Ending,
+        /// The net change, with what jobs did. Where it is absent, that is the sum of the calls' changes.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        changed: Option<Vec<Change>>,
     },
 }
 

@@ -83,13 +83,27 @@ impl Journal {
 
     /// Adds one line in one write, with known credentials masked.
     pub fn append(&mut self, record: &impl Serialize) -> Result<()> {
-        self.write(record).map_err(|error| Error::io("write", &self.path, &error))
+        let mut write = || self.write(&mask::apply(&(serde_json::to_string(record)? + "\n")));
+        write().map_err(|error| Error::io("write", &self.path, &error))
     }
 
-    fn write(&mut self, record: &impl Serialize) -> io::Result<()> {
+    /// Adds several lines in one write, unmasked, for records whose every byte is needed again.
+    pub fn append_verbatim(&mut self, records: &[impl Serialize]) -> io::Result<()> {
+        let mut lines = String::new();
+        for record in records {
+            lines += &serde_json::to_string(record)?;
+            lines.push('\n');
+        }
+        self.write(&lines)
+    }
+
+    /// Returns once what has been added would outlast a power cut.
+    pub fn sync(&self) -> io::Result<()> {
+        self.file.as_ref().map_or(Ok(()), |file| file.sync_data())
+    }
+
+    fn write(&mut self, line: &str) -> io::Result<()> {
         let file = self.file.take().map_or_else(|| self.open(), Ok)?;
-        let line = serde_json::to_string(record)? + "\n";
-        let line = mask::apply(&line);
         let written = (&*file).write_all(line.as_bytes());
         match (&written, &mut self.exclusive) {
             (Ok(()), length) => length.iter_mut().for_each(|length| *length += line.len() as u64),
@@ -144,20 +158,19 @@ impl Journal {
         damage.map_or(Ok(records), Err)
     }
 
+    /// The first record, without reading the rest.
+    pub fn read_first<T: DeserializeOwned>(path: &Path, expected: Format<'_>) -> Result<Option<T>> {
+        Excerpt::of_file(path, expected)?.read().next().transpose()
+    }
+
     /// The records that can be read, and the error for the rest.
     pub fn salvage<T: DeserializeOwned>(
         path: &Path,
         expected: Format<'_>,
     ) -> (Vec<T>, Option<Error>) {
-        let open = || {
-            let file = File::open(path)?;
-            let length = if expected.heads(&file)? { file.metadata()?.len() } else { 0 };
-            io::Result::Ok(Excerpt { path: path.into(), file: Some(file.into()), bytes: 0..length })
-        };
-        let whole = match open() {
+        let whole = match Excerpt::of_file(path, expected) {
             Ok(whole) => whole,
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Excerpt::default(),
-            Err(error) => return (Vec::new(), Some(Error::io("read", path, &error))),
+            Err(error) => return (Vec::new(), Some(error)),
         };
         let mut damage = None;
         let records = whole
@@ -176,6 +189,19 @@ pub struct Excerpt {
 }
 
 impl Excerpt {
+    /// All of the file. A missing one has no lines.
+    fn of_file(path: &Path, expected: Format<'_>) -> Result<Self> {
+        let open = || {
+            let file = File::open(path)?;
+            let length = if expected.heads(&file)? { file.metadata()?.len() } else { 0 };
+            io::Result::Ok(Self { path: path.into(), file: Some(file.into()), bytes: 0..length })
+        };
+        match open() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
+            whole => whole.map_err(|error| Error::io("read", path, &error)),
+        }
+    }
+
     /// As [`Journal::read`], but one record at a time.
     pub fn read<T: DeserializeOwned>(&self) -> impl Iterator<Item = Result<T>> {
         let lines = self.file.iter().flat_map(|file| {

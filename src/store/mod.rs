@@ -14,7 +14,7 @@ use std::{
 
 pub use dirs::Dirs;
 pub use journal::{Excerpt, Format, Journal, in_use};
-pub use replace::{overwrite, replace, replace_or};
+pub use replace::{check_writable, copy_extended_attributes, overwrite, replace, swap};
 
 use crate::error::{Error, Result};
 
@@ -26,6 +26,11 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 pub fn append_private(path: &Path) -> io::Result<File> {
     path.parent().map_or(Ok(()), create_private_dir)?;
     OpenOptions::new().create(true).read(true).append(true).mode(0o600).open(path)
+}
+
+/// Makes a private file take up this much of the disk.
+pub fn allocate_private(path: &Path, bytes: u64) -> io::Result<()> {
+    Ok(rustix::fs::fallocate(append_private(path)?, rustix::fs::FallocateFlags::empty(), 0, bytes)?)
 }
 
 /// A file that only its owner can read. It appears whole, in place of any that is there.

@@ -15,33 +15,38 @@ use xattr::FileExt as _;
 
 /// Gives the file at `path` new content and keeps its mode, owner, links and extended attributes. A new file follows the umask.
 ///
-/// The swap is atomic, except where only writing in place can keep a hard link or the owner.
+/// It is atomic, except where only writing in place can keep a hard link or the owner.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
-    replace_or(path, content, overwrite)
+    let path = match fs::canonicalize(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => path.to_owned(),
+        real => real?,
+    };
+    check_writable(&path)?;
+    if !path.metadata().is_ok_and(|old| old.nlink() > 1) {
+        fs::create_dir_all(path.parent().ok_or(io::ErrorKind::IsADirectory)?)?;
+        match swap(&path, content) {
+            Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {}
+            swapped => return swapped,
+        }
+    }
+    overwrite(&OpenOptions::new().write(true).open(path)?, content)
 }
 
-/// The same, with the caller's own way to write in place.
-pub fn replace_or(
-    path: &Path,
-    content: &[u8],
-    overwrite: fn(&File, &[u8]) -> io::Result<()>,
-) -> io::Result<()> {
-    let in_place = || overwrite(&OpenOptions::new().write(true).open(path)?, content);
-    let (path, existing) = match fs::canonicalize(path) {
-        Ok(real) => (real, Some(fs::metadata(path)?)),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => (path.to_owned(), None),
-        Err(error) => return Err(error),
-    };
+/// A swap needs no right to write the file itself, so it would ignore the user's wish.
+pub fn check_writable(path: &Path) -> io::Result<()> {
+    if path.metadata().is_ok_and(|old| old.permissions().readonly()) {
+        return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the file is read-only"));
+    }
+    Ok(())
+}
+
+/// Puts a new inode at a resolved path, with the mode, owner and extended attributes of the old one.
+///
+/// It fails with `ResourceBusy` where the file must be written in place: it is a mount point, or another user's.
+pub fn swap(path: &Path, content: &[u8]) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
-    let mode = match &existing {
-        Some(old) if old.permissions().readonly() => {
-            return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the file is read-only"));
-        }
-        Some(old) if old.nlink() > 1 => return in_place(),
-        Some(_) => 0o600,
-        None => 0o666,
-    };
-    fs::create_dir_all(folder)?;
+    let existing = path.metadata().ok();
+    let mode = if existing.is_some() { 0o600 } else { 0o666 };
     let (mut draft, named) = match nameless(folder, mode) {
         Ok(draft) => (draft, None),
         Err(_) => drafts(mode)
@@ -52,13 +57,10 @@ pub fn replace_or(
     draft.write_all(content)?;
     if let Some(old) = &existing {
         if fchown(&draft, Some(old.uid()), Some(old.gid())).is_err() {
-            return in_place();
+            return Err(io::ErrorKind::ResourceBusy.into());
         }
         draft.set_permissions(old.permissions())?;
-        // Access lists are among these. One that cannot be set is the system's own.
-        for name in xattr::list(&path).into_iter().flatten() {
-            xattr::get(&path, &name).ok().flatten().map(|value| draft.set_xattr(&name, &value));
-        }
+        copy_extended_attributes(path, &draft);
     }
     draft.sync_data()?;
     let link = |name: &Path| {
@@ -74,7 +76,16 @@ pub fn replace_or(
         || drafts(mode).make_in(folder, link).map(|draft| draft.into_temp_path()),
         Ok,
     )?;
-    Ok(named.persist(&path)?)
+    Ok(named.persist(path)?)
+}
+
+/// Access lists are among these. One that cannot be set is the system's own.
+pub fn copy_extended_attributes(source: &Path, target: &File) {
+    for name in xattr::list(source).into_iter().flatten() {
+        if let Ok(Some(value)) = xattr::get(source, &name) {
+            drop(target.set_xattr(&name, &value));
+        }
+    }
 }
 
 fn drafts(mode: u32) -> tempfile::Builder<'static, 'static> {

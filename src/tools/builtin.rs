@@ -1,6 +1,6 @@
 //! What the built-in tools share. Each is the type of its own arguments.
 
-use std::{io, marker::PhantomData, sync::Arc};
+use std::{marker::PhantomData, sync::Arc};
 
 use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
@@ -117,16 +117,6 @@ fn as_meant(arguments: &JsonMap, parameters: &[Parameter]) -> JsonMap {
         (name.clone(), unquoted.unwrap_or_else(|| value.clone()))
     };
     arguments.iter().filter(|(name, _)| *name != "description").map(unquote).collect()
-}
-
-/// What cannot be undone is not done.
-pub fn without_checkpoint(error: io::Error) -> Output {
-    match error.kind() {
-        io::ErrorKind::Interrupted => Output::not_started(),
-        _ => Output::failed(format!(
-            "not run, because the workspace cannot be checkpointed: {error}"
-        )),
-    }
 }
 
 /// An argument that is text, and not blank.

@@ -7,13 +7,14 @@ use serde::Deserialize;
 use super::{
     Kit,
     builtin::{Builtin, Parameter, optional, required},
+    loss_intent,
 };
 use crate::{
     event::{Diff, Origin, Preview, Tier},
-    gate::{Intent, Output, Prepared, Turn},
+    gate::{Intent, Output, Permit, Prepared, Turn},
     policy::{Reach, Zone},
     sync::blocking,
-    workspace::{Edit, Maker},
+    workspace::{Edit, NotRecorded},
 };
 
 const PATH: Parameter = required("path", "string", "The file");
@@ -78,7 +79,7 @@ async fn writing(
     let place = blocking(move || workspace.place_to_write(&written))
         .await
         .map_err(|error| Output::failed(format!("{path}: {error}")))?;
-    let (kit, is_in_workspace) = (kit.clone(), kit.workspace.contains(&place.path));
+    let kit = kit.clone();
     let (real, shown) = (place.path.clone(), kit.workspace.show(&place.path));
     let is_protected = matches!(place.zone, Zone::Protected(_));
     let planned = blocking(move || match is_protected {
@@ -99,20 +100,32 @@ async fn writing(
         }
     };
     let diff = Diff { path: shown.clone(), created: edit.creates(), lines };
-    let (real, maker) = (place.path.clone(), Maker::ToolAt(place.path.clone()));
     let intent = Intent::new(Tier::SideEffecting, Reach::Write(place), Preview::Diff(diff.clone()));
     Ok(Prepared::new(intent, move |permit| async move {
-        if is_in_workspace {
-            kit.open_checkpoint(&permit, Some(real)).await?;
-        }
-        let applied = blocking(move || edit.apply()).await;
-        if is_in_workspace {
-            kit.report_reverted(kit.close_checkpoint(maker).await.reverted);
-        }
-        applied.map_err(|error| Output::failed(format!("{shown}: {error}")))?;
+        apply(&kit, &permit, edit.into(), &shown).await?;
         let counts = format!("+{} -{}", diff.added(), diff.removed());
         let done =
             format!("{} {shown} ({counts})", if diff.created { "Created" } else { "Edited" });
         Ok(Output::new(Origin::Weir, done).note(counts).diff(diff))
     }))
+}
+
+async fn apply(kit: &Kit, permit: &Permit, edit: Arc<Edit>, shown: &str) -> Result<(), Output> {
+    let mut may_lose = false;
+    loop {
+        let (edit, checkpoints, cancel) =
+            (edit.clone(), kit.checkpoints.clone(), permit.turn().cancel.clone());
+        let applied = blocking(move || Ok(edit.apply(&checkpoints, may_lose, cancel))).await;
+        match applied.unwrap_or_else(|error| Err(error.into())) {
+            Ok(()) => return Ok(()),
+            Err(NotRecorded::NoRoom { path, size, why }) if !may_lose => {
+                permit.extend(loss_intent(&kit.workspace, path, size, why)).await?;
+                may_lose = true;
+            }
+            Err(NotRecorded::Failed(error)) if error.kind() == io::ErrorKind::Interrupted => {
+                return Err(Output::not_started());
+            }
+            Err(error) => return Err(Output::failed(format!("{shown}: {error}"))),
+        }
+    }
 }

@@ -13,7 +13,6 @@ use crate::{
     gate::{Intent, Output, Permit, Prepared, Tool, Turn},
     mcp::{Action, CallError, Content, Definition, Server, Terms, wire_name},
     policy::Reach,
-    workspace::Maker,
 };
 
 /// Something that a server offers, and the name that it is called by.
@@ -130,29 +129,11 @@ impl Tool for McpTool {
                 .loading(loads));
             }
             Ok(Prepared::new(self.intent(&own), |permit| async move {
-                let output = call_between_checkpoints(&entry, &kit, &own, &permit).await;
+                let output = call(&entry, &kit, &own, &permit).await;
                 Ok(output.unwrap_or_else(|stopped| stopped).loading(loads))
             }))
         })
     }
-}
-
-/// A server on this machine may write to the workspace.
-async fn call_between_checkpoints(
-    entry: &McpEntry,
-    kit: &Kit,
-    arguments: &JsonMap,
-    permit: &Permit,
-) -> Result<Output, Output> {
-    if entry.tier() == Tier::ReadOnly || entry.server.host().is_some_and(|host| !host.is_loopback())
-    {
-        return call(entry, kit, arguments, permit).await;
-    }
-    kit.open_checkpoint(permit, None).await?;
-    let output = call(entry, kit, arguments, permit).await.unwrap_or_else(|stopped| stopped);
-    let aftermath = kit.close_checkpoint(Maker::Command).await;
-    kit.report_reverted(aftermath.reverted);
-    Ok(output.changes(aftermath.changes))
 }
 
 async fn call(

@@ -15,7 +15,7 @@ mod skill;
 mod snapshot;
 mod web;
 
-use std::{io, path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
 use tokio::sync::watch;
 
@@ -30,11 +30,11 @@ pub use snapshot::Snapshot;
 
 use crate::{
     egress::Egress,
-    event::Ask,
-    gate::{Output, Permit},
-    policy::Policy,
-    sync::blocking,
-    workspace::{Aftermath, Checkpoints, Maker, Workspace},
+    event::{Ask, Preview, Tier},
+    gate::Intent,
+    policy::{Policy, Reach},
+    text,
+    workspace::{Checkpoints, Workspace},
 };
 
 /// What the built-in tools work with.
@@ -47,41 +47,10 @@ pub struct Kit {
     pub ask: Ask,
 }
 
-impl Kit {
-    /// `file` is the one that a file tool is about to write.
-    async fn open_checkpoint(&self, permit: &Permit, file: Option<PathBuf>) -> Result<(), Output> {
-        let (checkpoints, cancel) = (self.checkpoints.clone(), permit.turn().cancel.clone());
-        let begun = blocking(move || match file {
-            Some(file) => checkpoints.begin_at(file, &cancel),
-            None => checkpoints.begin(&cancel),
-        });
-        self.report_reverted(begun.await.map_err(builtin::without_checkpoint)?);
-        Ok(())
-    }
-
-    /// The change has been made by now, so a failure here is only a warning.
-    async fn close_checkpoint(&self, maker: Maker) -> Aftermath {
-        let checkpoints = self.checkpoints.clone();
-        blocking(move || checkpoints.end(maker))
-            .await
-            .inspect_err(|error| self.warn_of(error))
-            .unwrap_or_default()
-    }
-
-    pub fn report_settled(&self, settled: io::Result<Vec<String>>) {
-        settled
-            .map_or_else(|error| self.warn_of(&error), |reverted| self.report_reverted(reverted));
-    }
-
-    fn report_reverted(&self, reverted: Vec<String>) {
-        reverted.into_iter().for_each(|reverted| {
-            self.ask.warn(format!("a command made a path that it may not: {reverted}"))
-        });
-    }
-
-    fn warn_of(&self, error: &io::Error) {
-        self.ask.warn(format!(
-            "the workspace could not be checked after a change, so look at it yourself: {error}"
-        ));
-    }
+/// The question before a call destroys what cannot be kept for undo.
+fn loss_intent(workspace: &Workspace, path: PathBuf, size: u64, why: String) -> Intent {
+    let destroyed = format!("{} ({})", workspace.show(&path), text::size(size));
+    let occasion = Some(format!("{destroyed} cannot be kept, since {why}"));
+    let preview = Preview::Fields(vec![("destroys".into(), destroyed)]);
+    Intent { occasion, ..Intent::new(Tier::Destructive, Reach::Loss(path), preview) }
 }

@@ -2,7 +2,13 @@
 
 use std::{collections::BTreeSet, io, path::PathBuf};
 
-use super::{Workspace, checkpoint::Survey};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Checkpoints, Workspace,
+    git_files::{steering, with_links},
+    repository::git_folders,
+};
 use crate::{
     event::Access,
     policy::PathRules,
@@ -13,58 +19,69 @@ use crate::{
 #[derive(Debug, Clone)]
 pub struct Terms {
     pub access: Access,
-    /// A person has seen this very command, and so it may use what no checkpoint or mask covers.
+    /// A person has seen this very command, and so it may read secret files.
     pub is_approved: bool,
     pub rules: PathRules,
 }
 
 impl Workspace {
-    /// The view, and the secret files that it hides.
-    pub(super) fn view(
-        &self,
-        survey: &Survey,
-        terms: &Terms,
-        protected: BTreeSet<PathBuf>,
-    ) -> (View, Vec<PathBuf>) {
-        let mut view = View::default();
-        let is_writing = terms.access > Access::Read;
-        self.roots().into_iter().for_each(|root| view.show(root, is_writing));
-        let extra = self.sandbox_paths.locked().clone();
-        extra.read.into_iter().for_each(|path| view.show(path, false));
-        extra.write.into_iter().for_each(|path| view.show(path, is_writing));
+    /// For a command with a broker, which decides each write and so needs every folder mounted writable.
+    pub fn brokered_view(&self, terms: &Terms) -> View {
+        let mut view = self.view_of_folders(true, terms);
+        for folder in self.git_folders_elsewhere().iter().filter(|folder| !self.contains(folder)) {
+            view.show(folder.clone(), true);
+        }
+        view
+    }
 
-        for folder in self.git_folders(survey) {
+    /// For a command with no broker, which only a scan can tell what to keep from. Returns the secret files that it hides too.
+    pub fn scanned_view(
+        &self,
+        checkpoints: &Checkpoints,
+        terms: &Terms,
+        cancel: &CancellationToken,
+    ) -> io::Result<(View, Vec<PathBuf>)> {
+        let survey = checkpoints.survey(cancel)?;
+        let is_writing = terms.access > Access::Read;
+        let mut view = self.view_of_folders(is_writing, terms);
+        let tops = survey.gits.iter().filter_map(|dot_git| dot_git.parent());
+        let git_folders =
+            BTreeSet::from_iter(tops.filter_map(git_folders).map(|folders| folders.common));
+        for folder in git_folders.iter().cloned() {
             match (self.contains(&folder), terms.access == Access::Git) {
                 (false, is_writable) => view.show(folder, is_writable),
                 (true, true) => view.guard(Guard::Pin, [folder]),
                 (true, false) => view.guard(Guard::ReadOnly, [folder]),
             }
         }
-        let is_named = |path: &PathBuf| terms.rules.named.contains(path);
-        let secrets: Vec<PathBuf> = survey
-            .secrets
-            .iter()
-            .filter(|path| !terms.is_approved && !is_named(path))
-            .cloned()
-            .collect();
-        let own = self.own_paths_to_hide();
+        let mut secrets = survey.secrets;
+        secrets.retain(|path| !terms.is_approved && !terms.rules.named.contains(path));
+        view.guard(Guard::Hide, [secrets.clone(), survey.special, survey.unreadable].concat());
+        if is_writing {
+            let pointers = survey.gits.into_iter().filter(|dot_git| !git_folders.contains(dot_git));
+            let steering = git_folders.iter().flat_map(|folder| steering(folder));
+            let found = pointers.chain(survey.project_configs).chain(steering);
+            view.guard(Guard::ReadOnly, found.flat_map(|path| with_links(&path)));
+            let named = self.protected_paths(&terms.rules.unwritable)?.into_keys();
+            view.guard(Guard::ReadOnly, named.filter(|path| path.symlink_metadata().is_ok()));
+        }
+        Ok((view, secrets))
+    }
+
+    fn view_of_folders(&self, is_writable: bool, terms: &Terms) -> View {
+        let mut view = View::default();
+        let further = self.sandbox_paths.locked().clone();
+        for path in self.roots().into_iter().chain(further.write) {
+            view.show(path, is_writable);
+        }
+        for path in further.read {
+            view.show(path, false);
+        }
         view.guard(
             Guard::Hide,
-            [&secrets, &own, &survey.special, &survey.unreadable, &terms.rules.unreadable]
-                .into_iter()
-                .flatten()
-                .cloned(),
+            [self.own_paths_to_hide(), terms.rules.unreadable.clone()].concat(),
         );
-        if is_writing {
-            view.guard(Guard::ReadOnly, protected);
-            let beyond_undo = survey
-                .large
-                .iter()
-                .chain(survey.linked_out())
-                .filter(|path| !terms.is_approved && !is_named(path));
-            view.guard(Guard::ReadOnly, beyond_undo.cloned());
-        }
-        (view, secrets)
+        view
     }
 
     /// The view of an MCP server, which has only what its config gives it.

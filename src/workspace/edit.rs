@@ -1,17 +1,27 @@
 //! A change to one file: planned in full before it is shown, and applied only to the content it was planned on.
 
 use std::{
+    fs::{self, File},
     io::{self, Read},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
+use tokio_util::sync::CancellationToken;
+
 use super::{
+    checkpoint::{Checkpoints, NotRecorded, Terms},
     diff, locate,
     read::{binary_file, open_regular},
     resolve,
     splice::View,
 };
-use crate::{event::DiffLine, sandbox, store, text::mask};
+use crate::{
+    event::DiffLine,
+    sandbox::{self, Operation},
+    store,
+    text::mask,
+};
 
 pub(super) const LARGEST_FILE: u64 = 16 << 20;
 
@@ -80,13 +90,43 @@ impl Edit {
         }
     }
 
-    pub fn apply(&self) -> io::Result<()> {
-        if resolve(&self.path)? != self.path || current(&self.path)? != self.before {
-            return Err(io::Error::other(
+    /// Writes the file once its old bytes are on the disk. `may_lose` goes on even if they cannot be kept.
+    pub fn apply(
+        &self,
+        checkpoints: &Checkpoints,
+        may_lose: bool,
+        cancel: CancellationToken,
+    ) -> Result<(), NotRecorded> {
+        let path = &*self.path;
+        let check_unchanged = || {
+            if resolve(path)? == path && current(path)? == self.before {
+                return Ok(());
+            }
+            Err(io::Error::other(
                 "it changed while the edit was waiting, so nothing was written; read it again",
-            ));
+            ))
+        };
+        check_unchanged()?;
+        store::check_writable(path)?;
+        let mut terms = Terms { may_lose, must_sync: !self.creates(), cancel, ..Terms::default() };
+        let missing =
+            Vec::from_iter(path.ancestors().skip(1).take_while(|folder| !folder.exists()));
+        for folder in missing.into_iter().rev() {
+            checkpoints.perform(Operation::Create(folder), &mut terms, &mut || {
+                fs::create_dir_all(folder)
+            })?;
         }
-        store::replace_or(&self.path, &self.after, sandbox::overwrite_to_the_end)
+        let has_links = path.metadata().is_ok_and(|found| found.nlink() > 1);
+        if !has_links || !checkpoints.is_linked_only_within(path).map_err(NotRecorded::Unwritten)? {
+            let mut swap = || check_unchanged().and_then(|()| store::swap(path, &self.after));
+            match checkpoints.perform(Operation::Remove(path), &mut terms, &mut swap) {
+                Err(NotRecorded::Failed(error)) if error.kind() == io::ErrorKind::ResourceBusy => {}
+                swapped => return swapped,
+            }
+        }
+        checkpoints.perform(Operation::Write(path), &mut terms, &mut || {
+            sandbox::overwrite_to_the_end(&File::options().write(true).open(path)?, &self.after)
+        })
     }
 }
 

@@ -11,6 +11,9 @@ use std::{
 use super::{repository::git_folders, resolve};
 use crate::{sandbox::git, sync::Locked};
 
+/// Within a git folder.
+pub const STEERING_NAMES: [&str; 5] = ["hooks", "config", "config.worktree", "commondir", "gitdir"];
+
 type Stamps = Vec<Option<(u64, i64, i64)>>;
 
 #[derive(Debug, Default)]
@@ -74,11 +77,10 @@ pub fn with_links(path: &Path) -> Vec<PathBuf> {
 
 /// Inside a git folder, with those of its submodules and worktrees. Only what exists is listed.
 pub fn steering(git_folder: &Path) -> Vec<PathBuf> {
-    const NAMES: [&str; 5] = ["hooks", "config", "config.worktree", "commondir", "gitdir"];
     const DEEPEST: usize = 8;
     fn collect(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) {
         let is_git_folder = depth == 0 || folder.join("HEAD").exists();
-        let own = NAMES
+        let own = STEERING_NAMES
             .iter()
             .map(|name| folder.join(name))
             .filter(|path| is_git_folder && path.symlink_metadata().is_ok());

@@ -1,18 +1,22 @@
 //! The user's files: where a path really leads, and reading, searching and editing it.
 
+mod access;
 mod checkpoint;
 mod confine;
 pub mod diff;
 mod edit;
+mod generated;
 mod git_files;
 mod instructions;
 mod locate;
+mod protection;
 mod read;
 mod reindent;
 mod repository;
 mod resolve;
 mod search;
 mod splice;
+mod supervision;
 mod zones;
 
 use std::{
@@ -24,16 +28,20 @@ use std::{
     },
 };
 
-pub use checkpoint::{Aftermath, Checkpoints, Confinement, Direction, FileDiff, Maker, Undone};
+pub use checkpoint::{
+    Checkpoints, Decision, Direction, FileDiff, NotRecorded, Tracking, Undone, storage,
+};
 pub use confine::Terms;
 pub use edit::Edit;
+pub use protection::Refusal;
 pub use read::{read_image, read_page};
 pub use search::Listing;
+pub use supervision::{Asker, CommandSupervisor, Need};
 #[cfg(any(test, fuzzing))]
 pub use {instructions::fuzz as fuzz_imports, locate::fuzz};
 
 use crate::{
-    config::{Config, Endpoint, Paths},
+    config::{Config, Endpoint, Paths, StorageSettings},
     error::{Error, Result},
     policy::{Place, Zone},
     sandbox::{self, Surface},
@@ -56,11 +64,15 @@ pub struct Workspace {
     home: Option<PathBuf>,
     config_folder: PathBuf,
     state_folder: PathBuf,
+    /// Holds the private homes and caches of every project's sandboxes.
+    private_folder: PathBuf,
     own_paths: Mutex<Arc<Vec<PathBuf>>>,
     sandbox_paths: Mutex<Paths>,
     surface: OnceLock<Arc<Surface>>,
     repositories: Repositories,
     changes: AtomicU64,
+    storage_budget: AtomicU64,
+    git_folders_elsewhere: Mutex<Option<Arc<[PathBuf]>>>,
 }
 
 #[derive(Debug)]
@@ -118,11 +130,14 @@ impl Workspace {
             is_real,
             home,
             config_folder,
-            state_folder,
             sandbox_paths: Mutex::default(),
             surface: OnceLock::new(),
             repositories: Repositories::default(),
             changes: 0.into(),
+            storage_budget: StorageSettings::default().budget.into(),
+            git_folders_elsewhere: Mutex::default(),
+            private_folder: state_folder.join("projects"),
+            state_folder,
         })
     }
 
@@ -144,11 +159,13 @@ impl Workspace {
             let mut roots = self.roots.locked();
             roots.retain(|root| !root.path.starts_with(&path));
             roots.push(Root::new(&path));
+            drop(roots);
+            *self.git_folders_elsewhere.locked() = None;
         }
         Ok(path)
     }
 
-    /// How many calls that could change files there have been.
+    /// A count that grows whenever weir changes a file, or lets a call run that may.
     pub fn changes(&self) -> u64 {
         self.changes.load(Ordering::Relaxed)
     }
@@ -182,8 +199,56 @@ impl Workspace {
         self.roots.locked().iter().any(|root| resolved.starts_with(&root.path))
     }
 
+    /// The folder of the workspace that holds a resolved path.
+    fn root_of(&self, resolved: &Path) -> Option<PathBuf> {
+        let roots = self.roots.locked();
+        roots.iter().map(|root| &root.path).find(|root| resolved.starts_with(root)).cloned()
+    }
+
+    /// The folders of the workspace, and the further paths that the config lets commands write.
+    fn writable_places(&self) -> Vec<PathBuf> {
+        let further = self.sandbox_paths.locked().write.clone();
+        self.roots()
+            .into_iter()
+            .chain(further.into_iter().filter(|path| !self.contains(path)))
+            .collect()
+    }
+
+    fn is_writable_place(&self, resolved: &Path) -> bool {
+        self.contains(resolved)
+            || self.sandbox_paths.locked().write.iter().any(|path| resolved.starts_with(path))
+    }
+
+    /// Whether the host stores a sandbox's private home or caches at this path.
+    pub fn is_private(&self, resolved: &Path) -> bool {
+        let folder = self.private_folder.as_os_str().as_encoded_bytes();
+        resolved
+            .as_os_str()
+            .as_encoded_bytes()
+            .strip_prefix(folder)
+            .is_some_and(|rest| rest.starts_with(b"/"))
+    }
+
+    /// The git folders of linked worktrees and submodules, which are not the `.git` at their top.
+    fn git_folders_elsewhere(&self) -> Arc<[PathBuf]> {
+        let elsewhere = |root: PathBuf| {
+            repository::git_folders(&root)
+                .map(|folders| folders.common)
+                .filter(|common| *common != root.join(".git"))
+        };
+        let mut known = self.git_folders_elsewhere.locked();
+        known
+            .get_or_insert_with(|| self.roots().into_iter().filter_map(elsewhere).collect())
+            .clone()
+    }
+
+    fn storage_budget(&self) -> u64 {
+        self.storage_budget.load(Ordering::Relaxed)
+    }
+
     /// Protects the files that `config` reads and the user's instructions, and takes over its further paths for the sandbox.
     pub fn follow(&self, config: &Config) {
+        self.storage_budget.store(config.storage.budget, Ordering::Relaxed);
         let files = [config.files(), self.own_instruction_files()].concat();
         let mut own = self.own_paths.locked();
         let new: Vec<PathBuf> = files

@@ -14,7 +14,8 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use crate::{sandbox::git, sync::Locked};
 
-type Tracked = Arc<Vec<Vec<u8>>>;
+/// Each path in an index, with the id of its blob.
+type Tracked = Arc<Vec<(Box<[u8]>, Box<str>)>>;
 
 #[derive(Debug, Default)]
 pub struct Repositories {
@@ -33,9 +34,18 @@ impl Repositories {
         let tracked = self.tracked(top);
         let (file, folder) =
             (inner.as_os_str().as_bytes().to_vec(), [inner.as_os_str().as_bytes(), b"/"].concat());
-        let first_inside = tracked.get(tracked.partition_point(|path| *path < folder));
-        tracked.binary_search(&file).is_ok()
-            || first_inside.is_some_and(|path| path.starts_with(&folder))
+        let first_inside = tracked.get(tracked.partition_point(|(path, _)| **path < *folder));
+        tracked.binary_search_by(|(path, _)| (**path).cmp(&file)).is_ok()
+            || first_inside.is_some_and(|(path, _)| path.starts_with(&folder))
+    }
+
+    /// The id of the blob that git's index has for the file at `path`.
+    pub fn staged_blob(&self, path: &Path) -> Option<String> {
+        let top = worktree_of(path)?;
+        let (tracked, file) =
+            (self.tracked(top), path.strip_prefix(top).ok()?.as_os_str().as_bytes());
+        let index = tracked.binary_search_by(|(path, _)| (**path).cmp(file)).ok()?;
+        Some(tracked[index].1.to_string())
     }
 
     /// Whether git ignores `path` and tracks nothing there. `.gitignore` counts outside git too.
@@ -70,12 +80,12 @@ impl Repositories {
         match indexes.get(top) {
             Some((when, tracked)) if *when == written => tracked.clone(),
             _ => {
-                let listing =
-                    written.and_then(|_| git(top, &["ls-files", "-z"]).ok()).unwrap_or_default();
+                let listing = written
+                    .and_then(|_| git(top, &["ls-files", "--stage", "-z"]).ok())
+                    .unwrap_or_default();
                 let tracked: Tracked = listing
                     .split(|&byte| byte == 0)
-                    .filter(|path| !path.is_empty())
-                    .map(<[u8]>::to_vec)
+                    .filter_map(staged_entry)
                     .collect::<Vec<_>>()
                     .into();
                 indexes.insert(top.into(), (written, tracked.clone()));
@@ -85,7 +95,14 @@ impl Repositories {
     }
 }
 
-fn worktree_of(path: &Path) -> Option<&Path> {
+/// Reads a mode, a blob's id, a stage, a tab and a path.
+fn staged_entry(line: &[u8]) -> Option<(Box<[u8]>, Box<str>)> {
+    let tab = line.iter().position(|&byte| byte == b'\t')?;
+    let blob = str::from_utf8(&line[..tab]).ok()?.split(' ').nth(1)?;
+    Some((line[tab + 1..].into(), blob.into()))
+}
+
+pub fn worktree_of(path: &Path) -> Option<&Path> {
     path.ancestors().skip(1).find(|folder| folder.join(".git").exists())
 }
 

@@ -1,7 +1,7 @@
 //! Which paths are ordinary, secret or protected.
 
 use std::{
-    collections::BTreeSet,
+    collections::BTreeMap,
     ffi::OsStr,
     io::{self, Read},
     os::unix::ffi::OsStrExt,
@@ -10,7 +10,6 @@ use std::{
 
 use super::{
     Workspace,
-    checkpoint::Survey,
     git_files::{steering, with_links},
     read::open_regular,
     repository::{Repositories, git_folders},
@@ -20,7 +19,8 @@ use crate::{policy::Zone, sandbox::Visibility, sync::Locked};
 
 pub const GIT: &str = "part of git's own files, hooks or config";
 const OWN: &str = "weir's own config or state";
-const PROJECT_CONFIG: &str = "the project's agent config";
+const DENIED: &str = "the subject of a deny rule";
+pub const PROJECT_CONFIG: &str = "the project's agent config";
 
 pub const PROJECT_CONFIG_NAMES: [&str; 2] = [".weir", ".mcp.json"];
 
@@ -90,44 +90,43 @@ impl Workspace {
         Ok(of_each?.concat())
     }
 
-    /// Every repository's git folder, which for a linked worktree is outside it.
-    pub(super) fn git_folders(&self, survey: &Survey) -> BTreeSet<PathBuf> {
-        let tops = survey.gits.iter().filter_map(|dot_git| dot_git.parent());
-        tops.filter_map(git_folders).map(|folders| folders.common).collect()
-    }
-
-    /// The protected paths that exist now, less the git folders themselves.
-    pub(super) fn protected(
+    /// The protected paths that no name gives away, whether they exist or not, each with what it is.
+    pub(super) fn protected_paths(
         &self,
-        survey: &Survey,
         unwritable: &[PathBuf],
-    ) -> io::Result<BTreeSet<PathBuf>> {
-        let git_folders = self.git_folders(survey);
-        let pointers = survey.gits.iter().filter(|dot_git| !git_folders.contains(*dot_git));
-        let in_config_folders = survey
-            .project_configs
-            .iter()
-            .map(|config| config.join("config.yaml"))
-            .filter(|file| file.is_symlink());
-        let named = pointers
-            .chain(&survey.project_configs)
-            .chain(unwritable)
-            .cloned()
-            .chain(in_config_folders)
-            .chain(git_folders.iter().flat_map(|folder| steering(folder)));
-        let all = named
-            .flat_map(|path| with_links(&path))
-            .chain(self.git_files()?)
-            .chain(self.own_paths().to_vec());
-        let is_in_reach = |path: &PathBuf| {
-            self.contains(path) || git_folders.iter().any(|folder| path.starts_with(folder))
+    ) -> io::Result<BTreeMap<PathBuf, &'static str>> {
+        let mut protected = BTreeMap::new();
+        let mut protect = |paths: Vec<PathBuf>, what| {
+            protected.extend(paths.into_iter().map(|path| (path, what)))
         };
-        Ok(all
-            .filter(|path| {
-                is_in_reach(path) && !self.root.starts_with(path) && path.symlink_metadata().is_ok()
-            })
-            .collect())
+        protect(self.own_paths().to_vec(), OWN);
+        protect(unwritable.iter().flat_map(|path| with_links(path)).collect(), DENIED);
+        protect(self.git_files()?, GIT);
+        for root in self.roots() {
+            for name in PROJECT_CONFIG_NAMES.iter().chain(&[".weir/config.yaml"]) {
+                protect(with_links(&root.join(name)), PROJECT_CONFIG);
+            }
+            if root.join(".git").is_symlink() {
+                protect(with_links(&root.join(".git")), GIT);
+            }
+            for path in
+                git_folders(&root).map(|folders| steering(&folders.common)).unwrap_or_default()
+            {
+                protect(with_links(&path), GIT);
+            }
+        }
+        // Protecting one that holds the workspace would freeze all of it.
+        protected.retain(|path, _| !self.root.starts_with(path));
+        Ok(protected)
     }
+}
+
+/// Whether writing a path of this name, or one inside it, would change what git or weir runs. Some file systems ignore case.
+pub fn has_protected_name(name: &OsStr) -> bool {
+    PROJECT_CONFIG_NAMES
+        .iter()
+        .chain(&[".git"])
+        .any(|protected| name.eq_ignore_ascii_case(protected))
 }
 
 pub fn has_secret_name(name: &OsStr) -> bool {

@@ -135,6 +135,7 @@ impl Project {
                     "notify",
                     "providers",
                     "sandbox",
+                    "storage",
                     "services",
                     "skills",
                     "automations",

@@ -12,7 +12,10 @@ use std::{
     thread,
 };
 
-use rustix::process::{getegid, geteuid};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    process::{getegid, geteuid},
+};
 
 use super::{
     doing,
@@ -57,17 +60,27 @@ impl Holder {
     }
 
     /// Returns the socket on which the command's init reports.
-    pub fn spawn(&self, plan: &CommandPlan, streams: Streams) -> io::Result<UnixStream> {
+    pub fn spawn(
+        &self,
+        plan: &CommandPlan,
+        streams: Streams,
+        to_broker: Option<UnixStream>,
+    ) -> io::Result<UnixStream> {
         let (control, theirs) = UnixStream::pair()?;
-        let fds: Vec<_> = [theirs.as_fd(), streams.stdout.as_fd(), streams.stderr.as_fd()]
+        let fds: Vec<_> = [theirs.as_fd()]
             .into_iter()
+            .chain(to_broker.as_ref().map(AsFd::as_fd))
+            .chain([streams.stdout.as_fd(), streams.stderr.as_fd()])
             .chain(streams.stdin.as_ref().map(AsFd::as_fd))
             .collect();
-        doing(
-            "reach the sandbox, so restart weir",
-            wire::send(&self.socket.locked(), &Request::Spawn(plan), &fds),
-        )?;
+        doing("reach the sandbox", wire::send(&self.socket.locked(), &Request::Spawn(plan), &fds))?;
         Ok(control)
+    }
+
+    /// It says nothing unasked, so anything to read on its socket is its end.
+    pub fn is_running(&self) -> bool {
+        let socket = self.socket.locked();
+        poll(&mut [PollFd::new(&*socket, PollFlags::IN)], Some(&Timespec::default())) == Ok(0)
     }
 
     pub fn socket(&self, is_v6: bool) -> io::Result<OwnedFd> {

@@ -5,7 +5,7 @@ use std::{
     fs::File,
     io::{self, Read, Write},
     os::{
-        fd::{AsRawFd, FromRawFd, OwnedFd},
+        fd::{AsFd, AsRawFd, FromRawFd, OwnedFd},
         unix::{ffi::OsStrExt, net::UnixStream},
     },
     process::Command,
@@ -14,24 +14,23 @@ use std::{
 
 use rustix::{
     event::{PollFd, PollFlags, poll},
-    process::{DumpableBehavior, Pid, WaitOptions, set_dumpable_behavior, wait},
+    fs::{Mode, OFlags},
+    process::{
+        DumpableBehavior, Pid, Signal, WaitOptions, set_dumpable_behavior,
+        set_parent_process_death_signal, wait,
+    },
     stdio::{dup2_stderr, dup2_stdin, dup2_stdout},
     thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities},
 };
 
-use super::{doing, landlock, mounts, seccomp};
+use super::{broker::filter::Filter, doing, landlock, mounts, wire};
 use crate::sandbox::{
     keeper::{self, CANNOT_RUN, GRACE},
     plan::CommandPlan,
 };
 
-/// `streams` are stdout, stderr and, if there is one, stdin.
-pub fn run(
-    plan: &CommandPlan,
-    control: &UnixStream,
-    streams: Vec<OwnedFd>,
-    filter: &seccomp::Filter,
-) -> ! {
+/// `streams` are the socket to the broker if the plan has one, stdout, stderr and, if there is one, stdin.
+pub fn run(plan: &CommandPlan, control: &UnixStream, streams: Vec<OwnedFd>, filter: &Filter) -> ! {
     let code = confine(plan, control, streams, filter).and_then(|()| supervise(plan, control));
     signal_all(libc::SIGKILL);
     while wait(WaitOptions::empty()).is_ok() {}
@@ -51,18 +50,17 @@ fn confine(
     plan: &CommandPlan,
     control: &UnixStream,
     streams: Vec<OwnedFd>,
-    filter: &seccomp::Filter,
+    filter: &Filter,
 ) -> io::Result<()> {
     // SAFETY: this installs no code.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
     rustix::process::setsid()?;
     mounts::enter(&plan.mounts)?;
     let mut streams = streams.into_iter();
+    let to_broker = if plan.has_broker { streams.next().map(UnixStream::from) } else { None };
     streams.next().map_or(Ok(()), dup2_stdout)?;
     streams.next().map_or(Ok(()), dup2_stderr)?;
     dup2_stdin(streams.next().map_or_else(|| File::open("/dev/null").map(OwnedFd::from), Ok)?)?;
-    // The holder's socket, and whatever weir itself was left by its parent.
-    close_from(3, control);
     doing(
         format_args!("enter {}", plan.program.cwd.display()),
         env::set_current_dir(&plan.program.cwd),
@@ -70,8 +68,25 @@ fn confine(
     drop_capabilities(true)?;
     // The command must not read this process, which has seen other commands' plans.
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    landlock::forbid_outside_sockets()?;
-    seccomp::apply(filter)
+    // A new holder mounts the same layers, so nothing of the old one may go on using them.
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    match to_broker {
+        Some(socket) => hand_over_to_broker(&socket, filter)?,
+        None => landlock::forbid_outside_sockets()?,
+    }
+    // The holder's socket, and whatever weir itself was left by its parent.
+    close_from(3, control);
+    Ok(())
+}
+
+fn hand_over_to_broker(socket: &UnixStream, filter: &Filter) -> io::Result<()> {
+    let root = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+    doing("forbid writes with Landlock (Linux 5.19 is needed)", landlock::forbid_writes())?;
+    let listener = doing(
+        "start the file broker (Linux 5.19 is needed, and no other seccomp listener)",
+        filter.install(),
+    )?;
+    wire::send(socket, &(), &[listener.as_fd(), root.as_fd()])
 }
 
 /// Root keeps what it needs to work on files of other users, if `keeps_ownership`.

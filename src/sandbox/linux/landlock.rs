@@ -80,7 +80,7 @@ fn around(path: &Path, hidden: &[&Path]) -> Vec<PathBuf> {
     }
 }
 
-/// On kernels that can, no socket that was made outside the command can be reached, but in `/tmp`,
+/// For a process with no broker. On kernels that can, no socket that was made outside the command can be reached, but in `/tmp`,
 /// where jobs keep theirs. On the others, the sockets that there are have been covered.
 pub fn forbid_outside_sockets() -> io::Result<()> {
     let Ok(ruleset) = strict().handle_access(AccessFs::ResolveUnix | AccessFs::Refer) else {
@@ -94,4 +94,19 @@ pub fn forbid_outside_sockets() -> io::Result<()> {
         .and_then(|ruleset| ruleset.add_rules(allowed)?.restrict_self())
         .map(drop)
         .map_err(io::Error::other)
+}
+
+/// The broker makes every change, so the command itself may only bind and use sockets in its scratch space.
+pub fn forbid_writes() -> io::Result<()> {
+    let for_sockets = AccessFs::MakeSock | AccessFs::ResolveUnix;
+    let restrict = || {
+        strict()
+            .handle_access(AccessFs::from_write(ABI::V1))?
+            .set_compatibility(CompatLevel::BestEffort)
+            .handle_access(AccessFs::from_write(NEEDED) | for_sockets)?
+            .create()?
+            .add_rules(path_beneath_rules(["/tmp", "/dev/shm"], for_sockets))?
+            .restrict_self()
+    };
+    restrict().map(drop).map_err(|error: RulesetError| io::Error::other(error))
 }

@@ -1,5 +1,6 @@
 //! Confinement on Linux: namespaces where the system allows them, and Landlock with seccomp where it does not.
 
+pub mod broker;
 mod holder;
 mod init;
 mod landlock;

@@ -16,7 +16,7 @@ use rustix::{
 };
 
 use super::{doing, mounts};
-use crate::sandbox::plan::Stage;
+use crate::sandbox::{layer::LAYERS, plan::Stage};
 
 pub const ROOT: &str = "stage/root";
 /// Each command mounts its own scratch space here.
@@ -72,7 +72,7 @@ pub fn build(stage: &Stage) -> io::Result<()> {
     for (name, lower) in &stage.toolchains {
         let (lower, target) = (Path::new(lower), format!("stage/{name}"));
         // Not every file system can hold a layer, or lie under one.
-        let layered = overlay(lower, &format!("layers/{name}"), &target)
+        let layered = overlay(lower, &format!("{LAYERS}/{name}"), &target)
             .or_else(|_| overlay(lower, &format!("stage/layers/{name}"), &target));
         if layered.is_err() {
             rustix::mount::mount_bind_recursive(lower, &target)?;

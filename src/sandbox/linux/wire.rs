@@ -15,11 +15,11 @@ use rustix::net::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-const SPACE: usize = rustix::cmsg_space!(ScmRights(4));
+const SPACE: usize = rustix::cmsg_space!(ScmRights(5));
 
 #[derive(Serialize, Deserialize)]
 pub enum Request<Plan> {
-    /// With the control socket, stdout, stderr and, if there is one, stdin.
+    /// With the control socket, the broker's socket if there is a broker, stdout, stderr and, if there is one, stdin.
     Spawn(Plan),
     /// Answered with a TCP socket in the private network.
     Socket {

@@ -15,6 +15,7 @@ use rustix::{
 };
 
 use super::{
+    broker::filter::Filter,
     doing, init, seccomp, stage,
     wire::{self, Reply, Request},
 };
@@ -44,7 +45,9 @@ fn hold(socket: &UnixStream) -> io::Result<()> {
         unshare_unsafe(UnshareFlags::NEWNS | UnshareFlags::NEWNET)
     })?;
     stage::build(&stage)?;
-    let filter = seccomp::in_namespaces()?;
+    // Each init inherits it.
+    seccomp::apply(&seccomp::in_namespaces()?)?;
+    let filter = Filter::new();
     // SAFETY: this installs no code. The kernel now reaps each init.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
     wire::send(socket, &Reply::Ok(()), &[])?;
@@ -70,7 +73,7 @@ fn hold(socket: &UnixStream) -> io::Result<()> {
     Ok(())
 }
 
-fn spawn(plan: &CommandPlan, mut fds: Vec<OwnedFd>, filter: &seccomp::Filter) {
+fn spawn(plan: &CommandPlan, mut fds: Vec<OwnedFd>, filter: &Filter) {
     let control = UnixStream::from(fds.remove(0));
     let flags = libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC | libc::SIGCHLD;
     // SAFETY: with no new stack this is a fork, of a process with one thread that holds no lock.

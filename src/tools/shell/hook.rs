@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
-use super::{intent, run::Started};
+use super::{
+    intent,
+    run::{Purpose, Started},
+};
 use crate::{
     event::Access,
     gate::{HookRun, HookShell, Intent, Prepared},
@@ -27,10 +30,10 @@ impl HookShell for Kit {
             // The config answers only for the confinement that it names.
             let is_configured = configured.access == Access::Host || command.is_tracked();
             let intent =
-                Intent { occasion: Some("it is a hook"), is_configured, ..intent(command) };
+                Intent { occasion: Some("it is a hook".into()), is_configured, ..intent(command) };
             Prepared::new(intent, async move |permit| {
-                let started = Started::launch(&self, &permit, Some(&run)).await?;
-                Ok(started.finish(run.hook.timeout).await?.output)
+                let started = Started::launch(&self, &permit, Purpose::Hook(&run)).await?;
+                started.finish(run.hook.timeout).await
             })
         })
     }

@@ -4,13 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use serde::Deserialize;
 
-use super::run::{Started, describe};
+use super::run::{Purpose, Started, describe};
 use crate::{
-    event::{Access, Origin, Preview, Tier},
+    event::{Origin, Preview, Tier},
     gate::{Intent, Output, Permit, Prepared, Turn},
     policy::Reach,
     sandbox::Job,
-    sync::blocking,
     tools::{
         Kit,
         builtin::{Builtin, Parameter, optional, required},
@@ -23,18 +22,14 @@ const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 pub(super) async fn start(kit: &Arc<Kit>, permit: &Permit) -> Result<Output, Output> {
     kit.shell.jobs.check_room().map_err(Output::failed)?;
-    let Started { command, running, .. } =
-        Started::launch(kit, &permit.outliving_the_turn(), None).await?;
-    let writes = command.access > Access::Read;
-    if writes {
-        let checkpoints = kit.checkpoints.clone();
-        drop(tokio::task::spawn_blocking(move || checkpoints.job_started()).await);
-    }
-    let for_later = kit.clone();
+    let Started { running, questions, .. } =
+        Started::launch(kit, &permit.outliving_the_turn(), Purpose::Job).await?;
+    let following = permit.follow_further().await?;
+    let (command, ask) = (questions.command(), kit.ask.clone());
     let job = kit.shell.jobs.add(command.clone(), running, async move {
-        let checkpoints = for_later.checkpoints.clone();
-        if writes {
-            for_later.report_settled(blocking(move || checkpoints.job_ended()).await);
+        questions.is_over.cancel();
+        if let Some(following) = following {
+            following.end(&ask).await;
         }
     });
     wait(&job, FIRST_OUTPUT, permit.turn()).await;

@@ -3,6 +3,8 @@
 mod connections;
 mod hook;
 mod job;
+mod questions;
+mod refusals;
 mod run;
 
 use std::{
@@ -12,7 +14,6 @@ use std::{
 };
 
 use serde::Deserialize;
-use tokio::sync::OnceCell;
 
 pub(super) use job::JobTool;
 
@@ -27,7 +28,7 @@ use crate::{
     sandbox::{Jobs, Sandbox},
     sync::Locked,
 };
-use run::Started;
+use run::{Purpose, Started};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 /// The system takes no argument that is much longer.
@@ -40,10 +41,35 @@ pub struct Shell {
     layers: Result<PathBuf, &'static str>,
     /// Variables that no command inherits.
     withheld: Mutex<Vec<String>>,
-    sandbox: OnceCell<Sandbox>,
+    sandbox: Slot,
     /// For hooks before a call, which must run nothing that the model has put in a home or a toolchain.
-    guards_sandbox: OnceCell<Sandbox>,
+    guards_sandbox: Slot,
     pub jobs: Jobs,
+}
+
+/// A sandbox that is started on first use, and again if its helper process has been killed.
+#[derive(Default)]
+struct Slot {
+    started: Mutex<Option<Arc<Sandbox>>>,
+    starting: tokio::sync::Mutex<()>,
+}
+
+impl Slot {
+    fn get(&self) -> Option<Arc<Sandbox>> {
+        self.started.locked().clone()
+    }
+
+    async fn get_or_start(&self, start: impl Future<Output = Sandbox>) -> Arc<Sandbox> {
+        let _alone = self.starting.lock().await;
+        if let Some(sandbox) = self.get().filter(|sandbox| !sandbox.has_died()) {
+            return sandbox;
+        }
+        // The dead one lets go of its layer first, so that the new one has the same caches.
+        *self.started.locked() = None;
+        let sandbox = Arc::new(start.await);
+        *self.started.locked() = Some(sandbox.clone());
+        sandbox
+    }
 }
 
 impl Shell {
@@ -51,8 +77,8 @@ impl Shell {
         Self {
             layers,
             withheld: Mutex::default(),
-            sandbox: OnceCell::new(),
-            guards_sandbox: OnceCell::new(),
+            sandbox: Slot::default(),
+            guards_sandbox: Slot::default(),
             jobs: Jobs::default(),
         }
     }
@@ -62,19 +88,19 @@ impl Shell {
     }
 
     /// Absent until something has needed it.
-    pub fn started_sandbox(&self) -> Option<&Sandbox> {
+    pub fn started_sandbox(&self) -> Option<Arc<Sandbox>> {
         self.sandbox.get()
     }
 
     /// With that of the guards.
-    pub fn started_sandboxes(&self) -> impl Iterator<Item = &Sandbox> {
+    pub fn started_sandboxes(&self) -> impl Iterator<Item = Arc<Sandbox>> {
         self.sandbox.get().into_iter().chain(self.guards_sandbox.get())
     }
 }
 
 impl Kit {
     /// Starts it on first use, and says then what is lost if it is not whole.
-    pub async fn sandbox(&self) -> &Sandbox {
+    pub async fn sandbox(&self) -> Arc<Sandbox> {
         let start = async {
             let sandbox = self.start_sandbox("sandbox").await;
             let lost = match sandbox.strength() {
@@ -90,12 +116,12 @@ impl Kit {
             self.ask.warn(format!("{lost}: {}.{fix}", sandbox.shortfall().unwrap_or_default()));
             sandbox
         };
-        self.shell.sandbox.get_or_init(|| start).await
+        self.shell.sandbox.get_or_start(start).await
     }
 
-    async fn sandbox_for(&self, hook: Option<&HookRun>) -> &Sandbox {
+    async fn sandbox_for(&self, hook: Option<&HookRun>) -> Arc<Sandbox> {
         match hook.is_some_and(|run| run.hook.trigger.on == Topic::CallBefore) {
-            true => self.shell.guards_sandbox.get_or_init(|| self.start_sandbox("guards")).await,
+            true => self.shell.guards_sandbox.get_or_start(self.start_sandbox("guards")).await,
             false => self.sandbox().await,
         }
     }
@@ -177,20 +203,6 @@ impl RunShell {
             .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
             .filter(|asked| !asked.is_zero());
         let timeout = asked.unwrap_or(DEFAULT_TIMEOUT).min(LONGEST_TIMEOUT);
-        let first = Started::launch(kit, &permit, None).await?.finish(timeout).await?;
-        if !first.hit_the_wall {
-            return Ok(first.output);
-        }
-        // Nothing of the first run lasted, so running it again repeats nothing.
-        let again = Intent {
-            occasion: Some("it tried to write, and ran read-only"),
-            ..intent(Command { access: Access::Write, ..first.command })
-        };
-        match permit.extend(again).await {
-            Ok(permit) => {
-                Ok(Started::launch(kit, &permit, None).await?.finish(timeout).await?.output)
-            }
-            Err(denial) => Err(first.output.ended_by(denial)),
-        }
+        Started::launch(kit, &permit, Purpose::Call).await?.finish(timeout).await
     }
 }

@@ -1,322 +1,388 @@
-//! Checkpoints: the workspace before and after each change, so that a turn can be shown and taken back.
+//! One record of what each turn has changed, from which the receipt, `/diff` and undo are all made.
 //!
-//! They are weir's own copies, and touch neither git's index nor its history. Everything here blocks.
+//! File tools and the broker of confined commands report each change before they make it. For writers that weir cannot
+//! follow, the workspace is compared before and after. Everything here may block.
 
-mod changes;
-mod objects;
+mod comparison;
+mod effect;
+mod git_folder;
+mod git_news;
+mod history;
+mod kept;
+mod plan;
 mod record;
+mod recorder;
 mod restore;
-mod revert;
-mod scan;
-mod sentinel;
-mod tree;
+mod state;
+pub mod storage;
+mod summary;
 mod undo;
-mod vault;
 
 use std::{
-    collections::BTreeSet,
-    fs::Permissions,
-    io,
-    path::PathBuf,
-    sync::{Arc, Mutex},
+    collections::{BTreeMap, BTreeSet},
+    fs, io,
+    path::{Path, PathBuf},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
+use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-pub use changes::FileDiff;
-pub use scan::Survey;
-pub use undo::{Direction, Undone};
+pub(super) use comparison::Survey;
+pub use history::Direction;
+pub use recorder::{NotRecorded, Terms};
+pub use summary::FileDiff;
+pub use undo::{Decision, Undone};
 
-use super::{Workspace, confine::Terms};
+use super::Workspace;
 use crate::{
-    event::{Access, Change},
-    sandbox::View,
+    event::Change,
+    sandbox::{self, Operation},
+    session::Position,
+    store::Dirs,
     sync::Locked,
+    text,
 };
-use record::{By, Line, Links, Snapshot, Writer};
-use vault::{Look, Vault};
+use comparison::{Comparer, Look, Snapshot};
+use effect::Effect;
+use kept::Kept;
+use record::{By, Heading, Line, Record, Writer};
+use recorder::Recorder;
+use state::{Differences, State};
+use storage::Room;
 
+/// The record of one project's changes.
 pub struct Checkpoints {
     workspace: Arc<Workspace>,
+    dirs: Dirs,
     folder: PathBuf,
-    /// What the running turn was asked. It has a lock of its own, since a scan holds the other for long.
-    label: Mutex<Option<String>>,
-    session: Mutex<Option<String>>,
+    /// A turn that has begun and has no record yet. It has a lock of its own, since a long copy holds the other.
+    next_turn: Mutex<Option<Heading>>,
+    is_in_turn: AtomicBool,
     progress: Mutex<Progress>,
 }
 
 #[derive(Default)]
 struct Progress {
-    /// Opened on first use, so that a turn which only talks costs nothing.
-    vault: Option<Vault>,
-    turn: Option<TurnRecord>,
-    /// The snapshot from which a change is under way.
-    open: Option<Snapshot>,
-    /// Whether that change is a call's, which only the call itself ends.
-    is_in_call: bool,
-    /// The protected paths that there were when a confined command or job last started.
-    watch: Option<Watch>,
-    /// Background jobs that may write, and so keep a change open between calls.
-    writing_jobs: usize,
+    heading: Heading,
+    /// Started by the first change, so that a turn which only looks costs nothing.
+    recorder: Option<Recorder>,
+    /// Files that a job still had open for writing when the last record was closed.
+    left_open: Vec<PathBuf>,
+    /// How many calls and jobs are being followed in each way.
+    reporting: usize,
+    compared: usize,
+    comparer: Option<Comparer>,
+    /// The snapshot from which a comparison is under way.
+    compared_from: Option<Snapshot>,
 }
 
-struct TurnRecord {
-    writer: Writer,
-    has_changes: bool,
+/// How the changes of one call or job become known.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tracking {
+    /// Each is reported through [`Checkpoints::perform`].
+    Reported,
+    /// They are found by comparing, which cannot tell them from the user's own.
+    Compared,
 }
 
-struct Watch {
-    existing: BTreeSet<PathBuf>,
-    /// No snapshot holds the mode of its own root.
-    root_modes: Vec<(PathBuf, Permissions)>,
-    unreadable: Vec<PathBuf>,
-    unwritable: Vec<PathBuf>,
-    /// Whether a command can write in git folders. If none can, what appears there is the user's.
-    covers_git: bool,
-}
+/// What was at each path before one command first changed it.
+#[derive(Default)]
+pub struct FirstStates(BTreeMap<PathBuf, Option<State>>);
 
-/// Who made a change.
-pub enum Maker {
-    ToolAt(PathBuf),
-    Command,
-    /// The command stood waiting for an answer, so the user may have been at work too.
-    CommandOrUser,
-}
+impl FirstStates {
+    pub fn collector(&mut self) -> Terms<'_> {
+        Terms { first_states: Some(&mut self.0), ..Terms::default() }
+    }
 
-/// What a change came to.
-#[derive(Debug, Default)]
-pub struct Aftermath {
-    pub changes: Vec<Change>,
-    /// Protected paths that a confined command made, and what became of each.
-    pub reverted: Vec<String>,
-}
-
-/// What a confined command gets.
-pub struct Confinement {
-    pub view: View,
-    pub hidden_secrets: Vec<PathBuf>,
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
 }
 
 impl Checkpoints {
-    pub fn new(workspace: Arc<Workspace>, project: &std::path::Path) -> Self {
+    pub fn new(workspace: Arc<Workspace>, dirs: &Dirs) -> Self {
         Self {
+            folder: dirs.checkpoints(workspace.root()),
             workspace,
-            folder: project.join("checkpoints"),
-            label: Mutex::default(),
-            session: Mutex::default(),
+            dirs: dirs.clone(),
+            next_turn: Mutex::default(),
+            is_in_turn: false.into(),
             progress: Mutex::default(),
         }
     }
 
+    pub fn workspace(&self) -> &Arc<Workspace> {
+        &self.workspace
+    }
+
     /// The changes from now on belong to a new turn.
-    pub fn name_turn(&self, label: String, session: &str) {
-        *self.session.locked() = Some(session.into());
-        *self.label.locked() = Some(label);
+    pub fn name_turn(&self, label: String, session: &str, position: Position) {
+        let (session, position) = (Some(session.into()), Some(position));
+        let heading = Heading { time: Timestamp::now(), label, undoes: None, session, position };
+        *self.next_turn.locked() = Some(heading);
+        self.is_in_turn.store(true, Relaxed);
     }
 
-    /// For a command that can change nothing, and so needs no checkpoint.
-    pub fn confine_reader(
-        &self,
-        terms: &Terms,
-        cancel: &CancellationToken,
-    ) -> io::Result<Confinement> {
+    /// [`Self::begin`] for reported changes, if that would not block.
+    pub fn begin_at_once(&self) -> bool {
+        self.progress.try_lock().map(|mut progress| progress.reporting += 1).is_ok()
+    }
+
+    /// Starts following a call or a job, until [`Self::end`].
+    pub fn begin(&self, tracking: Tracking, cancel: &CancellationToken) -> io::Result<()> {
         let mut progress = self.progress.locked();
-        let survey = self.vault(&mut progress.vault)?.survey(
-            &self.workspace.roots(),
-            &self.workspace.repositories,
-            cancel,
-        )?;
-        let (view, hidden_secrets) = self.workspace.view(&survey, terms, BTreeSet::new());
-        Ok(Confinement { view, hidden_secrets })
-    }
-
-    /// [`Self::begin`], for a confined command. Protected paths that it makes are reverted when it ends.
-    pub fn confine_writer(
-        &self,
-        terms: &Terms,
-        cancel: &CancellationToken,
-    ) -> io::Result<(Confinement, Vec<String>)> {
-        let mut progress = self.progress.locked();
-        let (survey, reverted) = self.open_change(&mut progress, cancel)?;
-        let protected = self.workspace.protected(&survey, &terms.rules.unwritable)?;
-        // While a job runs its watch stands, or what it makes just now would count as having been there.
-        let watch = match progress.watch.take() {
-            Some(watch) if watch.covers_git || terms.access < Access::Git => watch,
-            _ => self.watch(&survey, terms, &protected)?,
-        };
-        progress.watch = Some(watch);
-        let (view, hidden_secrets) = self.workspace.view(&survey, terms, protected);
-        Ok((Confinement { view, hidden_secrets }, reverted))
-    }
-
-    /// Takes a checkpoint before a change that may make anything. Returns what was reverted of a job's doing.
-    pub fn begin(&self, cancel: &CancellationToken) -> io::Result<Vec<String>> {
-        self.open_change(&mut self.progress.locked(), cancel).map(|(_, reverted)| reverted)
-    }
-
-    /// The same, for a tool that is about to write `path`.
-    pub fn begin_at(&self, path: PathBuf, cancel: &CancellationToken) -> io::Result<Vec<String>> {
-        let reverted = self.begin(cancel)?;
-        if let Some(links) = Links::of(&path) {
-            self.progress.locked().write(&Line::Linked { path, links })?;
+        if tracking == Tracking::Reported {
+            progress.reporting += 1;
+            return Ok(());
         }
-        Ok(reverted)
-    }
-
-    /// Takes one after it.
-    pub fn end(&self, maker: Maker) -> io::Result<Aftermath> {
-        let mut progress = self.progress.locked();
-        let by = match maker {
-            Maker::ToolAt(_) => By::Weir,
-            Maker::Command => By::Command,
-            Maker::CommandOrUser => By::Anyone,
-        };
-        let before = progress.open.clone().unwrap_or_default();
-        let (snapshot, _, reverted) =
-            self.close_change(&mut progress, by, &CancellationToken::new())?;
-        let changes =
-            self.summarise(&self.vault(&mut progress.vault)?.objects, &before, &snapshot)?;
-        let unheld = match maker {
-            Maker::ToolAt(path) if self.vault(&mut progress.vault)?.state_at(&path).is_err() => {
-                Some(path)
-            }
-            _ => None,
-        };
-        if let Some(path) = &unheld {
-            progress.write(&Line::Unheld { path: self.workspace.show(path) })?;
-        }
-        progress
-            .turn
-            .iter_mut()
-            .for_each(|turn| turn.has_changes |= !changes.is_empty() || unheld.is_some());
-        self.leave_open_for_jobs(&mut progress, snapshot)?;
-        Ok(Aftermath { changes, reverted })
-    }
-
-    /// The change that has begun goes on in the background, until [`Self::job_ended`].
-    pub fn job_started(&self) {
-        let mut progress = self.progress.locked();
-        (progress.writing_jobs, progress.is_in_call) = (progress.writing_jobs + 1, false);
-    }
-
-    /// Returns what was reverted.
-    pub fn job_ended(&self) -> io::Result<Vec<String>> {
-        let mut progress = self.progress.locked();
-        progress.writing_jobs -= 1;
-        self.settle(&mut progress)
-    }
-
-    /// `beyond` is what the turn did that cannot be undone. Returns what was reverted of a job's doing.
-    pub fn end_turn(&self, beyond: Vec<String>) -> io::Result<Vec<String>> {
-        let mut progress = self.progress.locked();
-        progress.is_in_call = false;
-        let reverted = self.settle(&mut progress)?;
-        let is_ours = self.label.locked().take().is_none();
-        if let Some(turn) = progress.turn.as_mut().filter(|_| is_ours) {
-            turn.has_changes |= !beyond.is_empty();
-            beyond
-                .into_iter()
-                .try_for_each(|what| turn.writer.append(&Line::Beyond { what }))
-                .map_err(io::Error::other)?;
-        }
-        if progress.open.is_none()
-            && let Some(turn) = progress.turn.take().filter(|turn| !turn.has_changes)
-        {
-            std::fs::remove_file(turn.writer.path)?;
-        }
-        Ok(reverted)
-    }
-
-    /// Whether [`Self::end_turn`] has anything to do. It never waits.
-    pub fn is_idle(&self) -> bool {
-        self.progress.try_lock().is_ok_and(|progress| progress.turn.is_none())
-    }
-
-    /// Records what jobs have done so far.
-    fn settle(&self, progress: &mut Progress) -> io::Result<Vec<String>> {
-        if progress.open.is_none() || progress.is_in_call {
-            return Ok(Vec::new());
-        }
-        let (snapshot, _, reverted) =
-            self.close_change(progress, By::Anyone, &CancellationToken::new())?;
-        self.leave_open_for_jobs(progress, snapshot).map(|()| reverted)
-    }
-
-    fn open_change(
-        &self,
-        progress: &mut Progress,
-        cancel: &CancellationToken,
-    ) -> io::Result<(Survey, Vec<String>)> {
-        let (snapshot, survey, reverted) = self.close_change(progress, By::Anyone, cancel)?;
         self.workspace.note_change();
-        let label = self.label.locked().clone();
-        if label.is_some() || progress.turn.is_none() {
-            self.start_record(progress, &label.unwrap_or_default())?;
-            self.label.locked().take();
+        self.recorder(&mut progress)?;
+        if progress.compared_from.is_none() {
+            let snapshot = self.snapshot(&mut progress, Look::WhereChanged, cancel)?.0;
+            self.compare_from(&mut progress, snapshot)?;
         }
-        progress.write(&Line::Before { snapshot: snapshot.clone() })?;
-        (progress.open, progress.is_in_call) = (Some(snapshot), true);
-        Ok((survey, reverted))
-    }
-
-    fn start_record(&self, progress: &mut Progress, label: &str) -> io::Result<()> {
-        let folder = self.vault(&mut progress.vault)?.records();
-        crate::sandbox::remember_distrusted()?;
-        let writer = Writer::start(&folder, label, None, self.session.locked().clone())
-            .map_err(io::Error::other)?;
-        progress.turn = Some(TurnRecord { writer, has_changes: false });
+        progress.compared += 1;
         Ok(())
     }
 
-    /// Takes a snapshot, which ends the change that is open if there is one.
-    fn close_change(
+    /// [`Self::end`] for reported changes, if there were none and it would not block.
+    pub fn end_at_once(&self) -> bool {
+        let Ok(mut progress) = self.progress.try_lock() else { return false };
+        let is_idle = progress.recorder.as_ref().is_none_or(Recorder::is_sealed);
+        if is_idle {
+            progress.reporting -= 1;
+        }
+        is_idle
+    }
+
+    /// Returns what has changed since a call or a job last ended.
+    pub fn end(&self, tracking: Tracking) -> io::Result<Vec<Change>> {
+        let mut progress = self.progress.locked();
+        match tracking {
+            Tracking::Reported => progress.reporting -= 1,
+            Tracking::Compared => progress.compared -= 1,
+        }
+        let differences = self.settle(&mut progress, tracking == Tracking::Compared)?;
+        let Some(recorder) = &progress.recorder else { return Ok(Vec::new()) };
+        let mut effect = Effect::of_differences(differences, &self.workspace);
+        effect.generated_folders = recorder.generated_folders();
+        let changes = self.summarise(&effect, &recorder.kept);
+        if !self.is_in_turn.load(Relaxed) && !progress.has_writers() {
+            self.close_record(&mut progress)?;
+        }
+        Ok(changes)
+    }
+
+    /// Records one change and has `carry_out` make it. Nothing is changed that could not be recorded.
+    pub fn perform(
+        &self,
+        operation: Operation<'_>,
+        terms: &mut Terms<'_>,
+        carry_out: &mut dyn FnMut() -> io::Result<()>,
+    ) -> Result<(), NotRecorded> {
+        let mut progress = self.progress.locked();
+        // Checked under the lock, so that a command which has ended adds nothing after its changes were summed up.
+        if terms.cancel.is_cancelled() {
+            return Err(io::Error::from(io::ErrorKind::Interrupted).into());
+        }
+        self.recorder(&mut progress)
+            .map_err(NotRecorded::Unwritten)?
+            .perform(operation, terms, carry_out)
+    }
+
+    /// Whether the file at `path` has several names, all of which are in the workspace.
+    pub fn is_linked_only_within(&self, path: &Path) -> io::Result<bool> {
+        self.recorder(&mut self.progress.locked())?.is_linked_only_within(path)
+    }
+
+    /// What a command with no broker must be kept from.
+    pub(super) fn survey(&self, cancel: &CancellationToken) -> io::Result<Survey> {
+        self.comparer(&mut self.progress.locked())?.survey(&self.workspace.roots(), cancel)
+    }
+
+    /// Whether [`Self::end_turn`] has anything to do. If not, the turn is ended. It never waits.
+    pub fn end_turn_at_once(&self) -> bool {
+        let progress = self.progress.try_lock();
+        let is_idle =
+            progress.is_ok_and(|progress| progress.recorder.is_none() && !progress.has_writers());
+        if is_idle {
+            self.is_in_turn.store(false, Relaxed);
+        }
+        is_idle
+    }
+
+    /// `beyond` is what the turn did that cannot be undone. Returns the turn's net change.
+    pub fn end_turn(&self, beyond: Vec<String>) -> io::Result<Vec<Change>> {
+        let mut progress = self.progress.locked();
+        self.is_in_turn.store(false, Relaxed);
+        self.switch_to_next_turn(&mut progress)?;
+        self.settle(&mut progress, true)?;
+        let Some(recorder) = &mut progress.recorder else { return Ok(Vec::new()) };
+        for what in beyond {
+            recorder.note(Line::Beyond { what });
+        }
+        recorder.flush()?;
+        let (kept, effect) = (recorder.kept.clone(), self.own_effect(recorder)?);
+        let changes = self.summarise(&effect, &kept);
+        if !progress.has_writers() {
+            self.close_record_with(&mut progress, &effect)?;
+        }
+        Ok(changes)
+    }
+
+    /// The recorder of the present turn.
+    fn recorder<'a>(&self, progress: &'a mut Progress) -> io::Result<&'a mut Recorder> {
+        sandbox::remember_distrusted(&self.dirs)?;
+        self.switch_to_next_turn(progress)?;
+        if progress.recorder.is_none() {
+            self.start_record(progress)?;
+        }
+        progress.recorder.as_mut().ok_or_else(|| io::Error::other("there is no record"))
+    }
+
+    fn switch_to_next_turn(&self, progress: &mut Progress) -> io::Result<()> {
+        let Some(heading) = self.next_turn.locked().take() else { return Ok(()) };
+        self.close_record(progress)?;
+        progress.heading = heading;
+        self.go_on_following_jobs(progress)
+    }
+
+    fn start_record(&self, progress: &mut Progress) -> io::Result<()> {
+        let writer = Writer::start(&self.folder, progress.heading.clone())?;
+        writer.top_up_reserve();
+        let kept = Kept::new(&self.folder, &writer.id());
+        let room = Room::for_turn(&self.dirs, self.workspace.storage_budget());
+        progress.recorder = Some(Recorder::new(self.workspace.clone(), writer, kept, room));
+        Ok(())
+    }
+
+    /// Takes what running jobs may still do into a new record.
+    fn go_on_following_jobs(&self, progress: &mut Progress) -> io::Result<()> {
+        let left_open = std::mem::take(&mut progress.left_open);
+        if left_open.is_empty() && progress.compared == 0 {
+            return Ok(());
+        }
+        self.start_record(progress)?;
+        if let Some(recorder) = &mut progress.recorder {
+            recorder.resume_writes(&left_open);
+            recorder.flush()?;
+        }
+        if progress.compared > 0 {
+            let snapshot = self.snapshot(progress, Look::Afresh, &CancellationToken::new())?.0;
+            self.compare_from(progress, snapshot)?;
+        }
+        Ok(())
+    }
+
+    /// Brings the record up to date, and returns what was new.
+    fn settle(&self, progress: &mut Progress, also_compares: bool) -> io::Result<Differences> {
+        let has_writers = progress.reporting > 0;
+        let Some(recorder) = &mut progress.recorder else { return Ok(Differences::new()) };
+        let mut differences = recorder.seal(has_writers)?;
+        if also_compares && let Some((end, compared)) = self.end_comparison(progress)? {
+            differences.extend(compared);
+            if progress.compared > 0 {
+                self.compare_from(progress, end)?;
+            }
+        }
+        Ok(differences)
+    }
+
+    fn close_record(&self, progress: &mut Progress) -> io::Result<()> {
+        self.end_comparison(progress)?;
+        let Some(recorder) = &mut progress.recorder else { return Ok(()) };
+        if progress.reporting > 0 {
+            progress.left_open = recorder.files_still_open();
+        }
+        recorder.seal(false)?;
+        let effect = self.own_effect(recorder)?;
+        self.close_record_with(progress, &effect)
+    }
+
+    fn close_record_with(&self, progress: &mut Progress, effect: &Effect) -> io::Result<()> {
+        let Some(recorder) = progress.recorder.take() else { return Ok(()) };
+        let id = recorder.writer.id();
+        // Even one with no net change may say which new stamps stand for old contents.
+        if effect.is_empty() && effect.beyond.is_empty() && !recorder.has_renewed_stamps() {
+            drop(fs::remove_dir_all(recorder.kept.folder()));
+            return fs::remove_file(Record::path(&self.folder, &id));
+        }
+        recorder.writer.top_up_reserve();
+        let copied = progress.comparer.as_ref().map_or(0, Comparer::take_bytes_stored);
+        // The record is still locked, so it is not among what is pruned.
+        storage::prune_if_due(
+            &self.dirs,
+            self.workspace.storage_budget(),
+            recorder.size() + copied,
+        );
+        Ok(())
+    }
+
+    fn own_effect(&self, recorder: &Recorder) -> io::Result<Effect> {
+        let record = Record::read(&self.folder, &recorder.writer.id())?;
+        // A comparison that is still open has only just begun.
+        let mut effect =
+            Effect::of(&record, &self.workspace, &recorder.kept.objects, |from| Ok(from.clone()))?;
+        effect.differences.retain(|_, difference| difference.is_change());
+        Ok(effect)
+    }
+
+    fn comparer<'a>(&self, progress: &'a mut Progress) -> io::Result<&'a mut Comparer> {
+        Ok(match &mut progress.comparer {
+            Some(comparer) => comparer,
+            none => none.insert(Comparer::open(self.workspace.clone(), &self.folder)?),
+        })
+    }
+
+    fn snapshot(
         &self,
         progress: &mut Progress,
-        by: By,
+        look: Look,
         cancel: &CancellationToken,
-    ) -> io::Result<(Snapshot, Survey, Vec<String>)> {
-        progress.is_in_call = false;
-        let mut reverted =
-            progress.watch.iter().flat_map(|watch| self.revert_root_modes(watch)).collect();
-        let vault = self.vault(&mut progress.vault)?;
-        let look = if progress.open.is_some() { Look::Afresh } else { Look::WhereChanged };
-        let mut take =
-            || vault.snapshot(&self.workspace.roots(), &self.workspace.repositories, look, cancel);
-        let (mut snapshot, mut survey) = take()?;
-        while let Some(watch) = &progress.watch
-            && self.revert(watch, &survey, &mut reverted)?
-        {
-            (snapshot, survey) = take()?;
-        }
-        progress.watch.take_if(|_| progress.writing_jobs == 0);
-        if let Some(before) = progress.open.take() {
-            progress.write(&Line::After { snapshot: snapshot.clone(), by })?;
-            progress
-                .turn
-                .iter_mut()
-                .for_each(|turn| turn.has_changes |= by == By::Anyone && before != snapshot);
-        }
-        Ok((snapshot, survey, reverted))
+    ) -> io::Result<(Snapshot, Survey)> {
+        let room = progress.recorder.as_ref().map_or(0, Recorder::room_for_a_comparison);
+        self.comparer(progress)?.snapshot(&self.workspace.roots(), look, room, cancel)
     }
 
-    fn leave_open_for_jobs(&self, progress: &mut Progress, snapshot: Snapshot) -> io::Result<()> {
-        if progress.writing_jobs > 0 {
-            progress.write(&Line::Before { snapshot: snapshot.clone() })?;
-            progress.open = Some(snapshot);
+    fn compare_from(&self, progress: &mut Progress, snapshot: Snapshot) -> io::Result<()> {
+        if let Some(recorder) = &mut progress.recorder {
+            recorder.note(Line::Before { snapshot: snapshot.clone() });
+            recorder.flush()?;
         }
+        progress.compared_from = Some(snapshot);
         Ok(())
     }
 
-    fn vault<'a>(&self, vault: &'a mut Option<Vault>) -> io::Result<&'a mut Vault> {
-        match vault {
-            Some(vault) => Ok(vault),
-            None => Ok(vault.insert(Vault::open(self.folder.clone())?)),
+    /// Returns the snapshot with which it ended, and what it found.
+    fn end_comparison(
+        &self,
+        progress: &mut Progress,
+    ) -> io::Result<Option<(Snapshot, Differences)>> {
+        let Some(start) = progress.compared_from.take() else { return Ok(None) };
+        let (end, survey) = self.snapshot(progress, Look::Afresh, &CancellationToken::new())?;
+        let differences = self.comparer(progress)?.differences(&start, &end)?;
+        if let Some(recorder) = &mut progress.recorder {
+            recorder.note(Line::After { snapshot: end.clone(), by: By::Anyone });
+            let unseen =
+                BTreeSet::from_iter(survey.generated.iter().map(|path| self.workspace.show(path)));
+            if !unseen.is_empty() {
+                let folders = text::some_of(&Vec::from_iter(unseen));
+                recorder.note(Line::Beyond {
+                    what: format!("whatever changed outside the sandbox in {folders}"),
+                });
+            }
+            recorder.flush()?;
         }
+        Ok(Some((end, differences)))
     }
 }
 
 impl Progress {
-    fn write(&mut self, line: &Line) -> io::Result<()> {
-        self.turn.as_mut().map_or(Ok(()), |turn| turn.writer.append(line).map_err(io::Error::other))
+    fn has_writers(&self) -> bool {
+        self.reporting + self.compared > 0
     }
 }

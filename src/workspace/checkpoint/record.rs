@@ -1,60 +1,83 @@
-//! One file for each turn that changed something, and one for each undo.
+//! The record of one turn's changes, or of one undo: a file to which lines are only added.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs, io,
+    collections::BTreeSet,
+    fs::{self, File},
+    io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    thread,
+    time::Duration,
 };
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp, civil::DateTime, tz::Offset};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    objects::{Id, Objects},
-    tree::{self, Differences},
+    comparison::Snapshot,
+    state::{Stamp, State, StoredPath},
 };
 use crate::{
-    error::Result,
-    store::{Format, Journal},
+    session::Position,
+    store::{self, Format, Journal},
+    text::mask,
 };
 
-const FORMAT: Format<'static> = Format { format: "weir.checkpoint", version: 1 };
+/// Version 1 had only comparisons, and its lines still mean what they meant.
+const FORMAT: Format<'static> = Format { format: "weir.checkpoint", version: 2 };
+const ID_FORMAT: &str = "%Y%m%d-%H%M%S-%9f";
 
-/// Each folder of the workspace, and the id of its listing.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Snapshot(pub BTreeMap<PathBuf, String>);
+pub const RECORDS: &str = "turns";
+/// Disk space that is held back, and given up when the disk is full, so that an undo can still be recorded.
+const RESERVE: &str = "reserve";
+const SMALLEST_RESERVE: u64 = 128 << 10;
 
-impl Snapshot {
-    pub fn id(&self, root: &Path) -> Option<Id> {
-        Id::from_hex(self.0.get(root)?)
-    }
-
-    pub fn ids(&self) -> impl Iterator<Item = Id> {
-        self.0.values().filter_map(|hex| Id::from_hex(hex))
-    }
-
-    /// Only folders that both have are compared.
-    pub fn to(&self, later: &Self, objects: &Objects) -> io::Result<Differences> {
-        let mut found = Differences::new();
-        for root in self.0.keys().filter(|root| later.0.contains_key(*root)) {
-            tree::compare(objects, root, self.id(root), later.id(root), &mut found)?;
-        }
-        Ok(found)
-    }
+/// What a record is of.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Heading {
+    pub time: Timestamp,
+    pub label: String,
+    /// The record that this one takes back.
+    pub undoes: Option<String>,
+    #[serde(default)]
+    pub session: Option<String>,
+    /// How far the session had come when the turn began. Unlike the time, that never goes back.
+    #[serde(default)]
+    pub position: Option<Position>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Line {
-    Start {
-        time: Timestamp,
-        label: String,
-        undoes: Option<String>,
-        #[serde(default)]
-        session: Option<String>,
+    Start(Heading),
+    /// What is at a path that is about to be changed. It is written first, so that a kill loses nothing.
+    Was {
+        path: StoredPath,
+        state: Option<State>,
     },
-    /// Written before a change starts, so that one which weir did not live to see end can be undone too.
+    /// What the changes since its last `Was` have left there.
+    Now {
+        path: StoredPath,
+        state: Option<State>,
+    },
+    /// Someone else wrote this file while a command did.
+    Shared {
+        path: StoredPath,
+    },
+    /// A file with the stamp `is` has the bytes of the one that had the stamp `was`.
+    Same {
+        was: Stamp,
+        is: Stamp,
+    },
+    /// The content with this number was destroyed at this path, and there was no room to keep it.
+    Lost {
+        path: StoredPath,
+        content: u64,
+    },
+    Generated {
+        folder: StoredPath,
+    },
+    /// The workspace before a change whose author is not known, and after it.
     Before {
         snapshot: Snapshot,
     },
@@ -66,15 +89,29 @@ pub enum Line {
     Beyond {
         what: String,
     },
-    /// A file that a tool changed where checkpoints do not reach.
+    /// An undo that has begun, and that has yet to be finished unless `Finished` follows.
+    Restoring,
+    /// An attempt came to its end, but could not restore every path.
+    Failed,
+    Finished,
+    /// In version 1: a file that a tool changed where no comparison looked.
     Unheld {
         path: String,
     },
-    /// A file with hard links that a tool is about to write in place.
+    /// In version 1: a file that a tool wrote through its hard links.
     Linked {
         path: PathBuf,
         links: Links,
     },
+}
+
+/// Who made the changes that a comparison found. Only version 1 took any for a tool's or a command's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum By {
+    Weir,
+    Command,
+    Anyone,
 }
 
 /// While this stays the same, so do the names that a file has.
@@ -85,131 +122,155 @@ pub struct Links {
 }
 
 impl Links {
-    /// Absent for all but a file with several names.
     pub fn of(path: &Path) -> Option<Self> {
-        let found =
-            path.symlink_metadata().ok().filter(|found| found.is_file() && found.nlink() > 1)?;
+        let found = path.symlink_metadata().ok()?;
         Some(Self { inode: found.ino(), count: found.nlink() })
     }
 }
 
-/// Who made a change.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum By {
-    /// A file tool or an undo, which write only the paths that they name.
-    Weir,
-    Command,
-    /// The user may have been at work too, as beside a background job.
-    Anyone,
-}
-
-#[derive(Debug)]
+/// Adds to a record, and keeps other weirs from undoing or pruning it meanwhile.
 pub struct Writer {
     journal: Journal,
-    pub path: PathBuf,
+    reserve: PathBuf,
 }
 
 impl Writer {
-    pub fn start(
-        folder: &Path,
-        label: &str,
-        undoes: Option<String>,
-        session: Option<String>,
-    ) -> Result<Self> {
-        let time = Timestamp::now();
-        let path = folder.join(format!("{}.jsonl", time.strftime("%Y%m%d-%H%M%S-%9f")));
-        let mut writer = Self { journal: Journal::new(path.clone(), FORMAT), path };
-        writer.append(&Line::Start { time, label: label.into(), undoes, session }).map(|()| writer)
+    /// `checkpoints` is the project's folder.
+    pub fn start(checkpoints: &Path, mut heading: Heading) -> io::Result<Self> {
+        heading.label = mask::apply(&heading.label).into_owned();
+        // The order of the names is the order of the turns, even after the clock has gone back.
+        let newest = Record::ids(checkpoints).iter().rev().find_map(|id| time_of(id));
+        let after_newest =
+            newest.and_then(|time| time.checked_add(SignedDuration::from_nanos(1)).ok());
+        let id =
+            after_newest.unwrap_or_default().max(Timestamp::now()).strftime(ID_FORMAT).to_string();
+        let mut writer = Self::resume(checkpoints, &id);
+        writer.append(&[Line::Start(heading)])?;
+        Ok(writer)
     }
 
-    pub fn append(&mut self, line: &Line) -> Result<()> {
-        self.journal.append(line)
+    pub fn resume(checkpoints: &Path, id: &str) -> Self {
+        let journal = Journal::exclusive(Record::path(checkpoints, id), FORMAT);
+        Self { journal, reserve: checkpoints.join(RESERVE) }
+    }
+
+    pub fn id(&self) -> String {
+        self.journal.path().file_stem().unwrap_or_default().to_string_lossy().into()
+    }
+
+    pub fn append(&mut self, lines: &[Line]) -> io::Result<()> {
+        match self.journal.append_verbatim(lines) {
+            Err(error) if is_disk_full(&error) && fs::remove_file(&self.reserve).is_ok() => {
+                self.journal.append_verbatim(lines)
+            }
+            written => written,
+        }
+    }
+
+    /// Holds back enough space for the record of an undo of this one, if there is that much.
+    pub fn top_up_reserve(&self) {
+        let needed = SMALLEST_RESERVE.max(2 * self.journal.length());
+        if self.reserve.metadata().map_or(true, |reserve| reserve.len() < needed) {
+            drop(store::allocate_private(&self.reserve, needed));
+        }
+    }
+
+    pub fn sync(&self) -> io::Result<()> {
+        self.journal.sync()
+    }
+
+    pub fn size(&self) -> u64 {
+        self.journal.length()
     }
 }
 
-#[derive(Debug, Default)]
+pub fn is_disk_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+/// When the record was started, unless the clock had gone back.
+pub fn time_of(id: &str) -> Option<Timestamp> {
+    let (whole_seconds, nanoseconds) = id.rsplit_once('-')?;
+    let time = Offset::UTC.to_timestamp(DateTime::strptime("%Y%m%d-%H%M%S", whole_seconds).ok()?);
+    time.ok()?.checked_add(SignedDuration::from_nanos(nanoseconds.parse().ok()?)).ok()
+}
+
+/// A record as it has been read back.
+#[derive(Debug)]
 pub struct Record {
     pub id: String,
-    pub time: Timestamp,
-    pub label: String,
-    pub undoes: Option<String>,
-    pub session: Option<String>,
-    /// Each change: before, and after with who made it.
-    spans: Vec<(Snapshot, Option<(Snapshot, By)>)>,
-    pub beyond: BTreeSet<String>,
-    pub unheld: BTreeSet<String>,
-    pub linked: BTreeMap<PathBuf, Links>,
-}
-
-/// What a record did, from its first change to its last.
-#[derive(Debug, Default)]
-pub struct Effect {
-    pub differences: Differences,
-    /// Paths that the user may have changed in between.
-    pub shared: BTreeSet<PathBuf>,
-    /// Whether anything but weir itself was at work.
-    pub has_commands: bool,
+    pub heading: Heading,
+    pub lines: Vec<Line>,
 }
 
 impl Record {
-    /// The paths of all records, oldest first.
-    pub fn paths(folder: &Path) -> Vec<PathBuf> {
-        let all: BTreeSet<PathBuf> =
-            fs::read_dir(folder).into_iter().flatten().flatten().map(|file| file.path()).collect();
-        all.into_iter().collect()
+    pub fn path(checkpoints: &Path, id: &str) -> PathBuf {
+        checkpoints.join(RECORDS).join(format!("{id}.jsonl"))
     }
 
-    pub fn read(path: &Path) -> Result<Self> {
-        let mut record = Self {
-            id: path.file_stem().unwrap_or_default().to_string_lossy().into(),
-            ..Self::default()
-        };
-        for line in Journal::read(path, FORMAT)? {
-            match line {
-                Line::Start { time, label, undoes, session } => {
-                    (record.time, record.label, record.undoes, record.session) =
-                        (time, label, undoes, session)
-                }
-                Line::Before { snapshot } => record.spans.push((snapshot, None)),
-                Line::After { snapshot, by } => record
-                    .spans
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|span| span.1 = Some((snapshot.clone(), by))),
-                Line::Beyond { what } => _ = record.beyond.insert(what),
-                Line::Unheld { path } => _ = record.unheld.insert(path),
-                Line::Linked { path, links } => _ = record.linked.entry(path).or_insert(links),
+    /// Of all of a project's records, oldest first.
+    pub fn ids(checkpoints: &Path) -> Vec<String> {
+        let mut ids = BTreeSet::new();
+        for file in fs::read_dir(checkpoints.join(RECORDS)).into_iter().flatten().flatten() {
+            if let Some(id) = file.file_name().to_string_lossy().strip_suffix(".jsonl") {
+                ids.insert(id.to_owned());
             }
         }
-        Ok(record)
+        ids.into_iter().collect()
+    }
+
+    pub fn read(checkpoints: &Path, id: &str) -> io::Result<Self> {
+        let lines =
+            Journal::read(&Self::path(checkpoints, id), FORMAT).map_err(io::Error::other)?;
+        Ok(Self { id: id.into(), heading: heading_in(lines.first()), lines })
+    }
+
+    /// Reads only the start of the file.
+    pub fn heading(checkpoints: &Path, id: &str) -> io::Result<Heading> {
+        let first = Journal::read_first(&Self::path(checkpoints, id), FORMAT);
+        Ok(heading_in(first.map_err(io::Error::other)?.as_ref()))
+    }
+
+    pub fn is_locked(checkpoints: &Path, id: &str) -> bool {
+        File::open(Self::path(checkpoints, id))
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+    }
+
+    /// Whether a running weir is still adding to it.
+    pub fn is_in_use(checkpoints: &Path, id: &str) -> bool {
+        // A child that is just being started shares the lock for a moment.
+        Self::is_locked(checkpoints, id) && {
+            thread::sleep(Duration::from_millis(50));
+            Self::is_locked(checkpoints, id)
+        }
+    }
+
+    pub fn give_up_reserve(checkpoints: &Path) {
+        drop(fs::remove_file(checkpoints.join(RESERVE)));
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.lines.iter().any(|line| matches!(line, Line::Failed))
+    }
+
+    pub fn is_unfinished_undo(&self) -> bool {
+        let is_finished = self.lines.iter().any(|line| matches!(line, Line::Finished));
+        let has_begun =
+            self.lines.len() == 1 || self.lines.iter().any(|line| matches!(line, Line::Restoring));
+        self.heading.undoes.is_some() && has_begun && !is_finished
     }
 
     pub fn snapshots(&self) -> impl Iterator<Item = &Snapshot> {
-        self.spans
-            .iter()
-            .flat_map(|(before, after)| [Some(before), after.as_ref().map(|(after, _)| after)])
-            .flatten()
+        self.lines.iter().filter_map(|line| match line {
+            Line::Before { snapshot } | Line::After { snapshot, .. } => Some(snapshot),
+            _ => None,
+        })
     }
+}
 
-    /// A change that never ended is taken to last until the next one began, or until `now`.
-    pub fn effect(&self, now: &Snapshot, objects: &Objects) -> io::Result<Effect> {
-        let mut effect = Effect::default();
-        for (index, (before, after)) in self.spans.iter().enumerate() {
-            let unended = (self.spans.get(index + 1).map_or(now, |(next, _)| next), By::Anyone);
-            let (after, by) = after.as_ref().map_or(unended, |(after, by)| (after, *by));
-            effect.has_commands |= by != By::Weir;
-            for (path, step) in before.to(after, objects)? {
-                let earlier = effect.differences.entry(path.clone()).or_insert_with(|| {
-                    tree::Difference { after: step.before.clone(), ..step.clone() }
-                });
-                if by == By::Anyone || earlier.after != step.before {
-                    effect.shared.insert(path);
-                }
-                earlier.after = step.after;
-            }
-        }
-        effect.differences.retain(|_, difference| difference.before != difference.after);
-        Ok(effect)
+fn heading_in(first: Option<&Line>) -> Heading {
+    match first {
+        Some(Line::Start(heading)) => heading.clone(),
+        _ => Heading::default(),
     }
 }

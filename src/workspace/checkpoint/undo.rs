@@ -1,49 +1,43 @@
 //! Showing a turn's changes, and taking them back.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    io,
-    path::PathBuf,
+    fs, io,
+    path::{Path, PathBuf},
 };
 
-use tokio_util::sync::CancellationToken;
+use jiff::Timestamp;
 
 use super::{
-    Checkpoints, FileDiff, Progress, Survey,
-    changes::{is_build_output, named},
-    record::{By, Effect, Line, Links, Record, Snapshot, Writer},
+    Checkpoints, Direction, FileDiff, FirstStates, Progress,
+    history::Target,
+    plan::Plan,
+    record::{Heading, Line, Record, Writer},
+    recorder::Recorder,
     restore::{Restored, restore},
-    tree::{Kind, State},
-    vault::{Look, Vault},
+    storage::{self, Room},
 };
 use crate::sync::Locked;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Direction {
-    /// Takes back the last turn that still stands.
-    Undo,
-    /// The same, if that is one of this session.
-    UndoWithin(String),
-    /// The same, among the turns of this session from this time on.
-    Rewind(String, jiff::Timestamp),
-    /// Takes back the last undo.
-    Redo,
+/// What the user has said about the files that someone else has changed.
+#[derive(Debug, Clone, Default)]
+pub struct Decision {
+    /// The conflicts that they have seen.
+    pub seen: Vec<String>,
+    pub overwrites: bool,
 }
 
 #[derive(Debug)]
 pub enum Undone {
     Nothing,
-    /// Nothing was done, because the turn is of another session.
-    Elsewhere {
-        label: String,
-    },
-    /// Nothing was done, because these paths have changed since.
+    /// Nothing was done, because these paths have changed since, or may have.
     Conflicts {
         label: String,
         paths: Vec<String>,
     },
     Done {
         label: String,
+        /// How many files, with those of generated folders.
+        count: usize,
         restored: Vec<String>,
         removed: Vec<String>,
         /// What was in the way and in no checkpoint, and where it is now.
@@ -53,244 +47,156 @@ pub enum Undone {
     },
 }
 
-struct Found {
-    record: Record,
-    effect: Effect,
-    now: Snapshot,
-    survey: Survey,
-}
-
-/// What taking a record back would do to the workspace as it is now.
-struct Plan {
-    wanted: BTreeMap<PathBuf, Option<State>>,
-    /// Those of `wanted` that the user has changed since, or may have.
-    conflicts: Vec<PathBuf>,
-    /// Those of `wanted` whose present content no checkpoint holds.
-    unheld: BTreeSet<PathBuf>,
-    /// What will not be touched, each with why.
-    left: BTreeSet<String>,
-}
-
 impl Checkpoints {
-    /// The last turn that still stands: what it was asked, and what it changed.
-    pub fn last_changes(&self) -> io::Result<Option<(String, Vec<FileDiff>)>> {
+    /// The label of the turn that would be taken back.
+    pub fn label_of(&self, direction: &Direction) -> io::Result<Option<String>> {
         let mut progress = self.progress.locked();
-        let Some(Found { record, effect, .. }) = self.find(&mut progress, &Direction::Undo)? else {
-            return Ok(None);
-        };
-        let objects = &self.vault(&mut progress.vault)?.objects;
-        let diffs =
-            named(&effect.differences).map(|(path, change)| self.file_diff(objects, path, change));
-        Ok(Some((record.label, diffs.collect())))
+        self.settle(&mut progress, true)?;
+        Ok(self.find(&mut progress, direction)?.map(|target| target.label))
     }
 
-    /// `decided` holds the conflicts that the user has seen, and whether to overwrite them.
-    pub fn undo(
-        &self,
-        direction: &Direction,
-        decided: Option<(&[String], bool)>,
-    ) -> io::Result<Undone> {
+    /// What the turn that would be taken back was asked, and what it changed.
+    pub fn changes_of(&self, direction: &Direction) -> io::Result<Option<(String, Vec<FileDiff>)>> {
         let mut progress = self.progress.locked();
-        let Some(Found { record, effect, now, survey }) = self.find(&mut progress, direction)?
-        else {
+        self.settle(&mut progress, true)?;
+        let target = self.find(&mut progress, direction)?;
+        Ok(target.map(|target| (target.label, self.diffs(&target.effect, &target.kept))))
+    }
+
+    pub fn undo(&self, direction: &Direction, decision: &Decision) -> io::Result<Undone> {
+        if Record::ids(&self.folder).is_empty() {
             return Ok(Undone::Nothing);
-        };
-        if matches!(direction, Direction::UndoWithin(own) if record.session.as_ref() != Some(own)) {
-            return Ok(Undone::Elsewhere { label: record.label });
         }
-        let vault = self.vault(&mut progress.vault)?;
-        let show = |path: &PathBuf| self.workspace.show(path);
-        let Plan { mut wanted, conflicts, unheld, mut left } = self.plan(vault, &record, &effect);
-        let (seen, overwrites) = decided.unwrap_or_default();
-        if !conflicts.iter().all(|path| seen.contains(&show(path))) {
-            return Ok(Undone::Conflicts {
-                label: record.label,
-                paths: conflicts.iter().map(show).collect(),
-            });
+        let mut progress = self.progress.locked();
+        // What a job does from here on is no longer that turn's.
+        self.close_record(&mut progress)?;
+        let undone = self.take_back(&mut progress, direction, decision);
+        if matches!(undone, Ok(Undone::Done { .. })) {
+            progress.heading.label = "a background job".into();
         }
-        let keeps_some = !overwrites && !conflicts.is_empty();
-        for path in conflicts.iter().filter(|_| keeps_some) {
-            wanted.remove(path);
-            left.insert(format!("{}, kept as you have it", show(path)));
-        }
+        self.go_on_following_jobs(&mut progress)?;
+        undone
+    }
 
-        let mut writer = Writer::start(&vault.records(), &record.label, Some(record.id), None)
-            .map_err(io::Error::other)?;
-        writer.append(&Line::Before { snapshot: now.clone() }).map_err(io::Error::other)?;
-        let mut in_place = Vec::new();
-        for (path, links) in record.linked.into_iter().filter(|(path, _)| wanted.contains_key(path))
-        {
-            if Links::of(&path) == Some(links) {
-                in_place.push(links);
-                writer.append(&Line::Linked { path, links }).map_err(io::Error::other)?;
-            } else {
-                left.insert(format!("the hard links of {}, which have changed since", show(&path)));
+    /// Takes back what a command wrote, with no record of its own and no question.
+    pub fn roll_back(&self, FirstStates(states): FirstStates) -> io::Result<()> {
+        let mut progress = self.progress.locked();
+        let has_writers = progress.reporting > 1;
+        let Some(recorder) = &mut progress.recorder else { return Ok(()) };
+        recorder.seal(has_writers)?;
+        let plan = Plan::to_states(states, &recorder.kept, |path| recorder.state_at(path))?;
+        let restored = restore(recorder, &plan)?;
+        recorder.release_restored_files();
+        restored.failed.into_values().next().map_or(Ok(()), |error| Err(io::Error::other(error)))
+    }
+
+    fn take_back(
+        &self,
+        progress: &mut Progress,
+        direction: &Direction,
+        decision: &Decision,
+    ) -> io::Result<Undone> {
+        let _alone = storage::lock_for_undo(&self.folder)?;
+        let Some(target) = self.find(progress, direction)? else { return Ok(Undone::Nothing) };
+        if Record::is_in_use(&self.folder, &target.id) {
+            return Err(io::Error::other(format!(
+                "another weir is still at work on \"{}\"; use /undo there, or wait until it is done",
+                target.label
+            )));
+        }
+        let mut plan = Plan::new(&self.workspace, &target)?;
+        let conflicts = self.name_in_brief(plan.conflicts.iter(), &target.effect);
+        if !conflicts.iter().all(|path| decision.seen.contains(path)) {
+            return Ok(Undone::Conflicts { label: target.label, paths: conflicts });
+        }
+        let keeps_some = !decision.overwrites && !conflicts.is_empty();
+        if keeps_some {
+            plan.keep_others_changes(&self.workspace, &target);
+        }
+        // An undo that is kept from doing anything does not use the turn up.
+        if keeps_some && plan.steps.is_empty() && target.unfinished.is_none() {
+            return Ok(self.report(target, plan, Restored::default()));
+        }
+        let mut recorder = self.recorder_for_undo(&target)?;
+        for path in &plan.done_before {
+            let before = target
+                .effect
+                .differences
+                .get(path)
+                .and_then(|difference| difference.before.as_ref());
+            recorder.include(path, before.and_then(|before| before.number()))?;
+        }
+        let restored = restore(&mut recorder, &plan)?;
+        recorder.seal(false)?;
+        // Paths that fail are tried once more by the next undo, and then given up, so that they block no earlier turn.
+        let has_failed_before = target.unfinished.as_ref().is_some_and(Record::has_failed);
+        if restored.failed.is_empty() || has_failed_before {
+            recorder.release_restored_files();
+            recorder.note(Line::Finished);
+        } else {
+            recorder.note(Line::Failed);
+        }
+        recorder.flush()?;
+        recorder.writer.top_up_reserve();
+        Ok(self.report(target, plan, restored))
+    }
+
+    fn recorder_for_undo(&self, target: &Target) -> io::Result<Recorder> {
+        let mut writer = match &target.unfinished {
+            Some(record) => Writer::resume(&self.folder, &record.id),
+            None => {
+                let (label, undoes) = (target.label.clone(), Some(target.id.clone()));
+                Writer::start(
+                    &self.folder,
+                    Heading { time: Timestamp::now(), label, undoes, ..Heading::default() },
+                )?
             }
-        }
-        let Restored { failed, occupied, set_aside } =
-            restore(&vault.objects, &wanted, &unheld, &in_place);
-        let (snapshot, _) = vault.snapshot(
-            &self.workspace.roots(),
-            &self.workspace.repositories,
-            Look::Afresh,
-            &CancellationToken::new(),
-        )?;
-        writer
-            .append(&Line::After { snapshot: snapshot.clone(), by: By::Weir })
-            .map_err(io::Error::other)?;
-        // An undo that was kept from doing anything does not use the turn up.
-        if snapshot == now && (keeps_some || !failed.is_empty()) {
-            std::fs::remove_file(&writer.path)?;
-        }
-        // What a job does from here on is no longer that turn's, and nor is the undo itself.
-        if progress.writing_jobs > 0 {
-            progress.open.take().map_or(Ok(()), |snapshot| {
-                progress.write(&Line::After { snapshot, by: By::Command })
-            })?;
-            self.start_record(&mut progress, "a background job")?;
-            self.leave_open_for_jobs(&mut progress, snapshot)?;
-        }
+        };
+        writer.append(&[Line::Restoring])?;
+        Ok(Recorder::new(
+            self.workspace.clone(),
+            writer,
+            target.kept.clone(),
+            Room::for_undo(&self.dirs),
+        ))
+    }
 
-        let builds: Vec<String> = survey.builds.iter().map(show).collect();
-        let builds = (effect.has_commands && !builds.is_empty())
-            .then(|| format!("build folders: {}", crate::text::some_of(&builds)));
-        let holding = occupied
+    fn report(&self, target: Target, plan: Plan, outcome: Restored) -> Undone {
+        let show = |path: &Path| self.workspace.show(path);
+        let Restored { failed, occupied, set_aside } = outcome;
+        let is_done = |path: &&PathBuf| !failed.contains_key(*path) && !occupied.contains(path);
+        let mut done = Vec::from_iter(plan.steps.keys().filter(is_done).chain(&plan.done_before));
+        done.sort();
+        let is_restored = |path: &&PathBuf| match plan.steps.get(*path) {
+            Some(step) => step.wanted.is_some(),
+            None => fs::symlink_metadata(path).is_ok(),
+        };
+        let (restored, removed) = self.name_by_outcome(&done, is_restored, &target.effect);
+        let holding = occupied.iter().filter(|path| !self.workspace.is_private(path));
+        let holding =
+            holding.map(|path| format!("{} is left, since it holds other files", show(path)));
+        let damaged = plan
+            .damaged
             .iter()
-            .map(|path| format!("{} is left, since it holds other files", show(path)));
-        let is_done = |path: &PathBuf| !failed.contains_key(path) && !occupied.contains(path);
-        let (restored, removed): (Vec<_>, Vec<_>) = named(&effect.differences)
-            .filter_map(|(path, _)| wanted.get_key_value(path).filter(|_| is_done(path)))
-            .partition(|(_, state)| state.is_some());
-        Ok(Undone::Done {
-            label: record.label,
-            restored: restored.into_iter().map(|(path, _)| show(path)).collect(),
-            removed: removed.into_iter().map(|(path, _)| show(path)).collect(),
+            .map(|path| format!("{}: its copy is missing or damaged", show(path)));
+        let failures = failed.iter().map(|(path, error)| format!("{}: {error}", show(path)));
+        Undone::Done {
+            count: self.count_files(&done, &target.effect),
+            restored,
+            removed,
             set_aside: set_aside
                 .iter()
                 .map(|(from, to)| format!("{} as {}", show(from), show(to)))
                 .collect(),
-            not_restored: left
-                .into_iter()
-                .chain(holding)
-                .chain(builds)
-                .chain(record.beyond)
-                .collect(),
-            failures: failed
+            failures: failures.chain(damaged).collect(),
+            not_restored: plan
+                .left
                 .iter()
-                .map(|(path, error)| format!("{}: {error}", show(path)))
+                .cloned()
+                .chain(holding)
+                .chain(target.effect.beyond)
                 .collect(),
-        })
+            label: target.label,
+        }
     }
-
-    fn plan(&self, vault: &Vault, record: &Record, effect: &Effect) -> Plan {
-        let show = |path: &PathBuf| self.workspace.show(path);
-        let mut wanted: BTreeMap<PathBuf, Option<State>> = BTreeMap::new();
-        let (mut conflicts, mut unheld) = (Vec::new(), BTreeSet::new());
-        let no_copy = |path: &str| format!("{path}, which no checkpoint holds");
-        let mut left: BTreeSet<String> = record.unheld.iter().map(|path| no_copy(path)).collect();
-        for (path, change) in &effect.differences {
-            match vault.state_at(path) {
-                Ok(current) if current == change.before => {}
-                Ok(current)
-                    if change.before.as_ref().is_some_and(|before| !before.is_held())
-                        || current.as_ref().is_some_and(is_left_alone) =>
-                {
-                    if current.is_some_and(|current| current.kind == Kind::Build) {
-                        continue;
-                    }
-                    left.insert(no_copy(&show(path)));
-                }
-                Ok(Some(current)) if is_only_copy(&current) && change.before.is_none() => {
-                    left.insert(format!("{} is left, since no checkpoint holds it", show(path)));
-                }
-                Ok(current) => {
-                    conflicts.extend(
-                        (current != change.after || effect.shared.contains(path))
-                            .then(|| path.clone()),
-                    );
-                    unheld.extend(current.filter(is_only_copy).map(|_| path.clone()));
-                    wanted.insert(path.clone(), change.before.clone());
-                }
-                Err(folder) => _ = left.insert(no_copy(&show(&folder))),
-            }
-        }
-        Plan { wanted, conflicts, unheld, left }
-    }
-
-    fn find(&self, progress: &mut Progress, direction: &Direction) -> io::Result<Option<Found>> {
-        let paths = Record::paths(&self.folder.join("turns"));
-        if paths.is_empty() {
-            return Ok(None);
-        }
-        self.settle(progress)?;
-        let vault = self.vault(&mut progress.vault)?;
-        let mut undos = BTreeSet::new();
-        // A damaged one stands in the way only of those before it.
-        let (mut records, mut damage) = (Vec::new(), None);
-        for path in &paths {
-            match Record::read(path) {
-                Ok(record) => records.push(record),
-                Err(error) => (records, damage) = (Vec::new(), Some(io::Error::other(error))),
-            }
-        }
-        for record in &records {
-            if record.undoes.as_ref().is_some_and(|target| !undos.contains(target)) {
-                undos.insert(record.id.clone());
-            }
-        }
-        // Newest first, so that whatever took a record back has been seen before it.
-        let (mut taken_back, mut passed_over) = (BTreeSet::new(), BTreeSet::new());
-        let mut scanned: Option<(Vec<PathBuf>, (Snapshot, Survey))> = None;
-        for mut record in records.into_iter().rev() {
-            if taken_back.contains(&record.id) {
-                continue;
-            }
-            taken_back.extend(record.undoes.clone());
-            let is_wanted = match direction {
-                Direction::Undo | Direction::UndoWithin(_) => record.undoes.is_none(),
-                Direction::Rewind(session, since) => {
-                    record.session.as_ref() == Some(session) && record.time >= *since
-                }
-                Direction::Redo => undos.contains(&record.id),
-            };
-            if is_wanted {
-                // A folder that was added to that session is not part of this one.
-                let known = record
-                    .snapshots()
-                    .flat_map(|snapshot| snapshot.0.keys().cloned())
-                    .filter(|root| root.is_dir());
-                let roots: Vec<PathBuf> = known
-                    .chain(self.workspace.roots())
-                    .collect::<BTreeSet<_>>()
-                    .into_iter()
-                    .collect();
-                let has_passed_over = scanned.is_some();
-                let (now, survey) = match scanned.take() {
-                    Some((same, found)) if same == roots => found,
-                    _ => vault.snapshot(
-                        &roots,
-                        &self.workspace.repositories,
-                        Look::Afresh,
-                        &CancellationToken::new(),
-                    )?,
-                };
-                let mut effect = record.effect(&now, &vault.objects)?;
-                record.beyond.append(&mut passed_over);
-                effect.has_commands |= has_passed_over;
-                if !record.unheld.is_empty() || !effect.differences.values().all(is_build_output) {
-                    return Ok(Some(Found { record, effect, now, survey }));
-                }
-                (passed_over, scanned) = (record.beyond, Some((roots, (now, survey))));
-            }
-        }
-        damage.map_or(Ok(None), Err)
-    }
-}
-
-fn is_only_copy(state: &State) -> bool {
-    matches!(state.kind, Kind::Large(_) | Kind::Unreadable)
-}
-
-fn is_left_alone(state: &State) -> bool {
-    matches!(state.kind, Kind::Git | Kind::Build)
 }

@@ -21,6 +21,8 @@ use rustix::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    allowance::Allowance,
+    blobs,
     objects::Objects,
     sentinel::Sentinel,
     tree::{self, Entry, Kind, Stamp, State},
@@ -28,41 +30,17 @@ use super::{
 use crate::{
     sync::Locked,
     workspace::{
+        checkpoint::git_folder::is_in_object_store,
+        generated::is_generated,
         repository::Repositories,
         zones::{PROJECT_CONFIG_NAMES, has_secret_name, is_secret_file},
     },
 };
 
-/// Folders of these names are left out if git ignores them and tracks nothing in them.
-const BUILD_FOLDERS: [&str; 24] = [
-    ".build",
-    ".cache",
-    ".dart_tool",
-    ".gradle",
-    ".mypy_cache",
-    ".next",
-    ".nox",
-    ".nuxt",
-    ".parcel-cache",
-    ".pytest_cache",
-    ".ruff_cache",
-    ".svelte-kit",
-    ".tox",
-    ".turbo",
-    ".venv",
-    ".zig-cache",
-    "__pycache__",
-    "_build",
-    "build",
-    "dist",
-    "node_modules",
-    "target",
-    "venv",
-    "zig-out",
-];
-const ALWAYS_GENERATED: [&str; 3] = [".venv", "__pycache__", "node_modules"];
+/// Ignored files are mostly data and build output. One larger than this is not copied.
 const LARGEST_IGNORED_FILE: u64 = 16 << 20;
-const LARGEST_FILE: u64 = 1 << 30;
+/// Asking whether git ignores a file takes longer than copying one of this size.
+const ALWAYS_COPIED: u64 = 64 << 10;
 const DEEPEST: usize = 100;
 
 /// A file can change again within the same tick of the file system's clock, so a stamp this fresh proves nothing.
@@ -70,15 +48,14 @@ const FINE_TICK: i128 = 20_000_000;
 const COARSE_TICK: i128 = 2 * SECOND;
 const SECOND: i128 = 1_000_000_000;
 
-/// What a scan saw that a confined command must be kept from.
+/// What a scan saw that a command with no broker must be kept from, and what it did not look into.
 #[derive(Debug, Default, Clone)]
 pub struct Survey {
     pub gits: Vec<PathBuf>,
     pub project_configs: Vec<PathBuf>,
     /// Those that git does not track.
     pub secrets: Vec<PathBuf>,
-    pub builds: Vec<PathBuf>,
-    pub large: Vec<PathBuf>,
+    pub(in crate::workspace::checkpoint) generated: Vec<PathBuf>,
     /// Sockets and pipes, which lead to the host's processes.
     pub special: Vec<PathBuf>,
     pub unreadable: Vec<PathBuf>,
@@ -111,6 +88,7 @@ pub struct Scan<'a> {
     pub repositories: &'a Repositories,
     /// Whether contents are stored, or only looked at.
     pub keeps: bool,
+    pub allowance: &'a Allowance,
     pub cancel: &'a CancellationToken,
     pub started: i128,
     pub sentinel: Option<&'a Sentinel>,
@@ -211,8 +189,8 @@ impl Scan<'_> {
     fn look(&self, parent: Parent<'_>, entry: &mut Entry, stat: &Stat) -> io::Result<Found> {
         let path = || parent.path.join(&entry.name);
         let kind = match FileType::from_raw_mode(stat.st_mode) {
-            _ if entry.name.eq_ignore_ascii_case(".git") => Kind::Git,
-            FileType::Directory if self.is_build_folder(parent, entry) => Kind::Build,
+            FileType::Directory if self.is_passed_over_in_git(parent, entry) => Kind::Git,
+            FileType::Directory if self.is_generated(parent, entry) => Kind::Generated,
             FileType::Directory if parent.depth == DEEPEST => Kind::Unreadable,
             FileType::Directory if self.is_untouched(&path(), entry, stat) => {
                 self.recall(&path(), entry);
@@ -250,17 +228,9 @@ impl Scan<'_> {
             {
                 return Ok(Found::Same);
             }
-            Kind::Large(before) if before == now => return Ok(Found::Same),
-            _ if now.size > LARGEST_FILE
-                || now.size > LARGEST_IGNORED_FILE
-                    && self.repositories.leaves_out(&path(), false) =>
-            {
-                Kind::Large(now)
-            }
-            _ if self.keeps => {
-                let mut file = File::from(open(parent.fd, &entry.name, OFlags::NONBLOCK)?);
-                Kind::File(Some(self.objects.put_from(&mut file).map_err(io::Error::other)?))
-            }
+            Kind::InGit { .. } if entry.stamp == Some(now) => return Ok(Found::Same),
+            Kind::Uncopied(before) if before == now => return Ok(Found::Same),
+            _ if self.keeps => self.keep(parent, &entry.name, now)?,
             _ => Kind::File(None),
         };
         leave(entry, kind);
@@ -268,19 +238,35 @@ impl Scan<'_> {
         Ok(Found::Same)
     }
 
-    /// A folder that has been checkpointed stays so, or a command could take it out by editing
-    /// `.gitignore`. Only one that is never anyone's own work is judged afresh by the next weir.
-    fn is_build_folder(&self, parent: Parent<'_>, entry: &Entry) -> bool {
-        let is_fresh = !entry.state.is_folder()
-            || entry.inner.is_none() && ALWAYS_GENERATED.iter().any(|name| entry.name == *name);
-        BUILD_FOLDERS.iter().any(|name| entry.name == *name) && is_fresh && {
-            let path = parent.path.join(&entry.name);
-            if entry.state.kind == Kind::Build {
-                !self.repositories.tracks(&path)
-            } else {
-                self.repositories.leaves_out(&path, true)
-            }
+    fn keep(&self, parent: Parent<'_>, name: &OsStr, stamp: Stamp) -> io::Result<Kind> {
+        let path = parent.path.join(name);
+        let mut file = File::from(open(parent.fd, name, OFlags::NONBLOCK)?);
+        if let Some(blob) = self.repositories.staged_blob(&path)
+            && let Some(content) = blobs::content_id_if_same(&mut file, stamp.size, &blob)?
+        {
+            return Ok(Kind::InGit { content, blob });
         }
+        let is_ignored = stamp.size > ALWAYS_COPIED && self.repositories.leaves_out(&path, false);
+        if is_ignored && stamp.size > LARGEST_IGNORED_FILE
+            || !self.allowance.take(stamp.size, is_ignored)
+        {
+            return Ok(Kind::Uncopied(stamp));
+        }
+        io::Seek::rewind(&mut file)?;
+        Ok(Kind::File(Some(self.objects.put_from(&mut file).map_err(io::Error::other)?)))
+    }
+
+    /// git's objects are never changed.
+    fn is_passed_over_in_git(&self, parent: Parent<'_>, entry: &Entry) -> bool {
+        let inner = || parent.path.iter().skip_while(|name| *name != ".git").chain([&*entry.name]);
+        entry.name == "objects"
+            && is_in_git(parent.path)
+            && is_in_object_store(&PathBuf::from_iter(inner()))
+    }
+
+    /// A folder that this weir has looked into stays so, or a command could take it out by planting a marker.
+    fn is_generated(&self, parent: Parent<'_>, entry: &Entry) -> bool {
+        entry.inner.is_none() && is_generated(&parent.path.join(&entry.name), self.repositories)
     }
 
     fn is_untouched(&self, path: &Path, folder: &Entry, stat: &Stat) -> bool {
@@ -308,17 +294,18 @@ impl Scan<'_> {
             _ if PROJECT_CONFIG_NAMES.iter().any(|name| entry.name.eq_ignore_ascii_case(name)) => {
                 |survey| &mut survey.project_configs
             }
-            Kind::File(_) | Kind::Large(_)
-                if has_secret_name(&entry.name) && is_secret_file(&path(), self.repositories) =>
+            _ if entry.name.eq_ignore_ascii_case(".git") => |survey| &mut survey.gits,
+            Kind::File(_) | Kind::InGit { .. } | Kind::Uncopied(_)
+                if has_secret_name(&entry.name)
+                    && !is_in_git(folder)
+                    && is_secret_file(&path(), self.repositories) =>
             {
                 |survey| &mut survey.secrets
             }
-            Kind::File(_) | Kind::Link(_) | Kind::Folder(_) => return,
-            Kind::Git => |survey| &mut survey.gits,
-            Kind::Build => |survey| &mut survey.builds,
-            Kind::Large(_) => |survey| &mut survey.large,
+            Kind::Generated => |survey| &mut survey.generated,
             Kind::Special => |survey| &mut survey.special,
             Kind::Unreadable => |survey| &mut survey.unreadable,
+            _ => return,
         };
         list(&mut self.survey.locked()).push(path());
     }
@@ -328,6 +315,10 @@ impl Scan<'_> {
         let tick = if stamp.changed % SECOND == 0 { COARSE_TICK } else { FINE_TICK };
         (stamp.changed + tick < self.started).then_some(stamp)
     }
+}
+
+fn is_in_git(folder: &Path) -> bool {
+    folder.iter().any(|name| name == ".git")
 }
 
 pub fn new_entry(name: OsString, kind: Kind) -> Entry {

@@ -14,15 +14,19 @@ use serde::{Deserialize, Serialize};
 use crate::{store, text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Id([u8; 32]);
+pub struct ObjectId([u8; 32]);
 
-impl fmt::Display for Id {
+impl fmt::Display for ObjectId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&text::hex(&self.0))
     }
 }
 
-impl Id {
+impl ObjectId {
+    pub fn of(content: &mut impl Read) -> io::Result<Self> {
+        copy(content, &mut io::sink())
+    }
+
     pub fn from_hex(hex: &str) -> Option<Self> {
         let bytes =
             (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok());
@@ -30,21 +34,22 @@ impl Id {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Objects {
     folder: PathBuf,
 }
 
 impl Objects {
-    pub fn new(folder: PathBuf) -> Self {
-        Self { folder }
+    /// Those of the project whose checkpoints are in this folder.
+    pub fn of(checkpoints: &Path) -> Self {
+        Self { folder: checkpoints.join(super::OBJECTS) }
     }
 
-    pub fn put(&self, bytes: &[u8]) -> io::Result<Id> {
+    pub fn put(&self, bytes: &[u8]) -> io::Result<ObjectId> {
         self.put_from(&mut io::Cursor::new(bytes))
     }
 
-    pub fn put_from(&self, source: &mut (impl Read + Seek)) -> io::Result<Id> {
+    pub fn put_from(&self, source: &mut (impl Read + Seek)) -> io::Result<ObjectId> {
         let id = copy(source, &mut io::sink())?;
         // A power cut can leave a copy empty.
         if self.size(id).ok() == Some(source.stream_position()?) {
@@ -66,7 +71,7 @@ impl Objects {
     }
 
     /// Writes the content to `target`, and fails if it is not what was stored.
-    pub fn copy_to(&self, id: Id, target: &mut impl Write) -> io::Result<()> {
+    fn copy_to(&self, id: ObjectId, target: &mut impl Write) -> io::Result<()> {
         let damaged = || {
             io::Error::other(format!(
                 "the checkpoint's copy at {} is missing or damaged",
@@ -77,23 +82,27 @@ impl Objects {
         if found == id { Ok(()) } else { Err(damaged()) }
     }
 
-    pub fn get(&self, id: Id) -> io::Result<Vec<u8>> {
+    pub fn get(&self, id: ObjectId) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.copy_to(id, &mut bytes).map(|()| bytes)
     }
 
-    pub fn size(&self, id: Id) -> io::Result<u64> {
+    pub fn is_whole(&self, id: ObjectId) -> bool {
+        self.copy_to(id, &mut io::sink()).is_ok()
+    }
+
+    fn size(&self, id: ObjectId) -> io::Result<u64> {
         Ok(self.path(id).metadata()?.len())
     }
 
-    pub fn keep_only(&self, wanted: &HashSet<Id>) -> io::Result<()> {
+    pub fn keep_only(&self, wanted: &HashSet<ObjectId>) -> io::Result<()> {
         let name =
             |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         for shard in fs::read_dir(&self.folder)? {
             let shard = shard?.path();
             for object in fs::read_dir(&shard)? {
                 let object = object?.path();
-                if Id::from_hex(&(name(&shard) + &name(&object)))
+                if ObjectId::from_hex(&(name(&shard) + &name(&object)))
                     .is_none_or(|id| !wanted.contains(&id))
                 {
                     fs::remove_file(object)?;
@@ -103,18 +112,18 @@ impl Objects {
         Ok(())
     }
 
-    fn path(&self, id: Id) -> PathBuf {
+    pub fn path(&self, id: ObjectId) -> PathBuf {
         let hex = id.to_string();
         self.folder.join(&hex[..2]).join(&hex[2..])
     }
 }
 
-fn copy(source: &mut impl Read, target: &mut impl Write) -> io::Result<Id> {
+fn copy(source: &mut impl Read, target: &mut impl Write) -> io::Result<ObjectId> {
     // On the heap, since this is inlined into functions that recurse once for each folder.
     let (mut hash, mut buffer) = (Context::new(&SHA256), vec![0; 32 << 10]);
     while let count @ 1.. = source.read(&mut buffer)? {
         hash.update(&buffer[..count]);
         target.write_all(&buffer[..count])?;
     }
-    hash.finish().as_ref().try_into().map(Id).map_err(io::Error::other)
+    hash.finish().as_ref().try_into().map(ObjectId).map_err(io::Error::other)
 }

@@ -1,29 +1,44 @@
-//! One project's checkpoints on disk, and the tree in memory that makes the next one quick.
+//! Comparing the workspace before and after a change that weir cannot follow, such as an unconfined command's.
+//!
+//! A snapshot is a tree of listings and contents, each stored under its hash. The last tree stays in memory, so that
+//! the next costs one `stat` for each file.
+
+mod allowance;
+mod blobs;
+mod objects;
+mod scan;
+mod sentinel;
+mod tree;
 
 use std::{
     collections::{BTreeMap, HashSet},
     fs::{self, File},
     io,
     path::{Path, PathBuf},
-    sync::Mutex,
-    time::Duration,
+    sync::{Arc, Mutex},
 };
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    objects::Objects,
-    record::{Record, Snapshot},
-    scan::{Scan, Survey, new_entry},
-    sentinel::Sentinel,
-    tree::{self, Entry, Kind, State},
-};
-use crate::{store, sync::Locked, workspace::repository::Repositories};
+pub use objects::{ObjectId, Objects};
+pub use scan::Survey;
 
-const TURNS_KEPT: usize = 100;
-const AGE_KEPT: SignedDuration = SignedDuration::from_hours(30 * 24);
-const PRUNE_EVERY: Duration = Duration::from_secs(24 * 3600);
+use super::{
+    record::Record,
+    state::{Difference, Differences, StoredPath},
+};
+use crate::{store, sync::Locked, workspace::Workspace};
+use allowance::Allowance;
+use scan::{Scan, new_entry};
+use sentinel::Sentinel;
+use tree::{Entry, Kind};
+
+pub const OBJECTS: &str = "objects";
+/// The last snapshot that was stored. It is only a cache.
+const HEAD: &str = "head.json";
+const LOCK: &str = "lock";
 /// A smaller tree is scanned in a few milliseconds.
 const ENTRIES_WORTH_A_SENTINEL: usize = 10_000;
 
@@ -40,70 +55,120 @@ struct LastScan {
     survey: Survey,
 }
 
-#[derive(Debug)]
-pub struct Vault {
+/// Each folder of the workspace, and the id of its listing.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot(BTreeMap<StoredPath, String>);
+
+pub struct Comparer {
+    workspace: Arc<Workspace>,
     folder: PathBuf,
-    pub objects: Objects,
+    objects: Objects,
     trees: BTreeMap<PathBuf, Entry>,
     /// The last snapshot that was stored, by this process or an earlier one.
     head: Snapshot,
     last: Option<LastScan>,
     sentinel: Option<Sentinel>,
-    /// Every weir that uses the vault shares this lock, and pruning needs it alone.
+    allowance: Allowance,
+    /// Every weir that compares shares this lock, and a sweep needs it alone.
     _in_use: File,
 }
 
-impl Vault {
-    pub fn open(folder: PathBuf) -> io::Result<Self> {
-        let lock = store::append_private(&folder.join("lock"))?;
-        let objects = Objects::new(folder.join("objects"));
-        let read_head = || {
-            fs::read(folder.join("head.json"))
-                .ok()
-                .and_then(|bytes| serde_json::from_slice(&bytes).ok())
-                .unwrap_or_default()
-        };
-        if lock.try_lock().is_ok()
-            && let Err(error) = prune(&folder, &objects, &read_head())
-        {
-            tracing::warn!(%error, "checkpoint.prune.fail");
+impl Snapshot {
+    /// A folder that was added to one session is not part of the next.
+    pub fn existing_roots(&self) -> Vec<PathBuf> {
+        self.0.keys().map(|root| root.0.clone()).filter(|root| root.is_dir()).collect()
+    }
+
+    pub fn to(&self, later: &Self, objects: &Objects) -> io::Result<Differences> {
+        self.compare(later, objects).map(as_recorded)
+    }
+
+    /// Only folders that both have are compared.
+    fn compare(&self, later: &Self, objects: &Objects) -> io::Result<tree::Differences> {
+        let mut found = tree::Differences::new();
+        for StoredPath(root) in self.0.keys().filter(|root| later.0.contains_key(root)) {
+            tree::compare(objects, root, self.id(root), later.id(root), &mut found)?;
         }
+        Ok(found)
+    }
+
+    fn id(&self, root: &Path) -> Option<ObjectId> {
+        ObjectId::from_hex(self.0.get(&root.into())?)
+    }
+
+    fn ids(&self) -> impl Iterator<Item = ObjectId> {
+        self.0.values().filter_map(|hex| ObjectId::from_hex(hex))
+    }
+
+    fn read_head(checkpoints: &Path) -> Self {
+        serde_json::from_slice(&fs::read(checkpoints.join(HEAD)).unwrap_or_default())
+            .unwrap_or_default()
+    }
+}
+
+fn as_recorded(differences: tree::Differences) -> Differences {
+    let mut recorded = Differences::new();
+    for (path, tree::Difference { before, after }) in differences {
+        // Undo can neither remove nor name what appeared and was not looked into.
+        let is_new_and_unseen = before.is_none()
+            && after
+                .as_ref()
+                .is_some_and(|after| matches!(after.kind, Kind::Generated | Kind::Git));
+        if !is_new_and_unseen {
+            let [before, after] =
+                [before, after].map(|state| state.as_ref().map(tree::State::recorded));
+            recorded.insert(path, Difference { before, after });
+        }
+    }
+    recorded
+}
+
+impl Comparer {
+    pub fn open(workspace: Arc<Workspace>, checkpoints: &Path) -> io::Result<Self> {
+        let lock = store::append_private(&checkpoints.join(LOCK))?;
         lock.lock_shared()?;
         Ok(Self {
-            head: read_head(),
-            folder,
-            objects,
+            workspace,
+            folder: checkpoints.into(),
+            objects: Objects::of(checkpoints),
             trees: BTreeMap::new(),
+            head: Snapshot::read_head(checkpoints),
             last: None,
             sentinel: None,
+            allowance: Allowance::default(),
             _in_use: lock,
         })
     }
 
-    pub fn records(&self) -> PathBuf {
-        self.folder.join("turns")
-    }
-
     /// Looks at `roots` without storing anything.
-    pub fn survey(
-        &mut self,
-        roots: &[PathBuf],
-        repositories: &Repositories,
-        cancel: &CancellationToken,
-    ) -> io::Result<Survey> {
-        self.scan(roots, repositories, false, Look::WhereChanged, cancel)
+    pub fn survey(&mut self, roots: &[PathBuf], cancel: &CancellationToken) -> io::Result<Survey> {
+        self.scan(roots, false, Look::WhereChanged, cancel)
     }
 
+    /// What differs between two snapshots. The contents that only git had are copied now, while it still has them.
+    pub fn differences(&self, before: &Snapshot, after: &Snapshot) -> io::Result<Differences> {
+        let differences = before.compare(after, &self.objects)?;
+        blobs::copy_from_git(&differences, &self.objects, &self.allowance);
+        Ok(as_recorded(differences))
+    }
+
+    /// How many bytes have been copied since this was last called.
+    pub fn take_bytes_stored(&self) -> u64 {
+        self.allowance.take_total()
+    }
+
+    /// It copies at most `room` bytes.
     pub fn snapshot(
         &mut self,
         roots: &[PathBuf],
-        repositories: &Repositories,
         look: Look,
+        room: u64,
         cancel: &CancellationToken,
     ) -> io::Result<(Snapshot, Survey)> {
-        let survey = self.scan(roots, repositories, true, look, cancel)?;
+        self.allowance.renew(room);
+        let survey = self.scan(roots, true, look, cancel)?;
         let id_of = |root: &PathBuf| match self.trees.get(root)?.state.kind {
-            Kind::Folder(id) => Some((root.clone(), id?.to_string())),
+            Kind::Folder(id) => Some((root.as_path().into(), id?.to_string())),
             _ => None,
         };
         let snapshot = Snapshot(roots.iter().filter_map(id_of).collect());
@@ -111,39 +176,16 @@ impl Vault {
             let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
             io::Write::write_all(&mut draft, &serde_json::to_vec(&snapshot)?)?;
             // Renaming over a file would make some file systems flush it first, and this is only a cache.
-            drop(fs::remove_file(self.folder.join("head.json")));
-            draft.persist(self.folder.join("head.json"))?;
+            drop(fs::remove_file(self.folder.join(HEAD)));
+            draft.persist(self.folder.join(HEAD))?;
             self.head = snapshot.clone();
         }
         Ok((snapshot, survey))
     }
 
-    /// What the last scan found at `path`, or the folder above it that is not held.
-    pub fn state_at(&self, path: &Path) -> Result<Option<State>, PathBuf> {
-        let Some((root, mut entry)) = self.trees.iter().rfind(|(root, _)| path.starts_with(root))
-        else {
-            return Err(path.into());
-        };
-        let mut reached = root.clone();
-        for name in path.iter().skip(root.iter().count()) {
-            if matches!(entry.state.kind, Kind::Git | Kind::Build) {
-                return Err(reached);
-            }
-            let entries = entry.inner.as_deref().unwrap_or_default();
-            let Ok(index) = entries.binary_search_by(|entry| entry.name.as_os_str().cmp(name))
-            else {
-                return Ok(None);
-            };
-            entry = &entries[index];
-            reached.push(name);
-        }
-        Ok(Some(entry.state.own()))
-    }
-
     fn scan(
         &mut self,
         roots: &[PathBuf],
-        repositories: &Repositories,
         keeps: bool,
         look: Look,
         cancel: &CancellationToken,
@@ -164,7 +206,8 @@ impl Vault {
         let started = Timestamp::now().as_nanosecond();
         let scan = Scan {
             objects: &self.objects,
-            repositories,
+            repositories: &self.workspace.repositories,
+            allowance: &self.allowance,
             keeps,
             cancel,
             started,
@@ -181,7 +224,7 @@ impl Vault {
         let is_linked_out = survey.linked_out().next().is_some();
         if is_linked_out && scan.touched.is_some() {
             // That name may be in a folder that was passed over.
-            return self.scan(roots, repositories, keeps, Look::Afresh, cancel);
+            return self.scan(roots, keeps, Look::Afresh, cancel);
         }
         let was_covered = sentinel.is_some() && !is_linked_out;
         self.last = Some(LastScan { was_covered, survey: survey.clone() });
@@ -189,33 +232,30 @@ impl Vault {
     }
 }
 
-fn prune(folder: &Path, objects: &Objects, head: &Snapshot) -> io::Result<()> {
-    let (mark, paths) = (folder.join("pruned"), Record::paths(&folder.join("turns")));
-    let is_recent = mark
-        .metadata()
-        .and_then(|mark| mark.modified())
-        .is_ok_and(|when| when.elapsed().is_ok_and(|age| age < PRUNE_EVERY));
-    if is_recent && paths.len() <= 2 * TURNS_KEPT || !folder.join("objects").exists() {
+/// Removes the objects that no record needs, unless a running weir is comparing.
+pub fn sweep(checkpoints: &Path, keeps_head: bool) -> io::Result<()> {
+    let lock = store::append_private(&checkpoints.join(LOCK))?;
+    if lock.try_lock().is_err() {
         return Ok(());
     }
-    let (mut reached, mut listed) = (HashSet::new(), HashSet::new());
-    let mut wanted: Vec<_> = head.ids().collect();
-    for (newer, path) in paths.iter().rev().enumerate() {
-        // A record that cannot be read may need any object, so then nothing is removed.
-        let record = Record::read(path).map_err(io::Error::other)?;
-        match newer < TURNS_KEPT && Timestamp::now().duration_since(record.time) < AGE_KEPT {
-            true => wanted.extend(record.snapshots().flat_map(Snapshot::ids)),
-            false => fs::remove_file(path)?,
-        }
+    if !keeps_head {
+        store::remove_file(&checkpoints.join(HEAD)).map_err(io::Error::other)?;
     }
-    wanted.into_iter().try_for_each(|id| tree::reach(objects, id, &mut reached, &mut listed))?;
-    objects.keep_only(&reached)?;
-    store::append_private(&mark)?.set_modified(std::time::SystemTime::now())
+    let objects = Objects::of(checkpoints);
+    let mut wanted = Vec::from_iter(Snapshot::read_head(checkpoints).ids());
+    for id in Record::ids(checkpoints) {
+        wanted.extend(Record::read(checkpoints, &id)?.snapshots().flat_map(Snapshot::ids));
+    }
+    let (mut reached, mut listed) = (HashSet::new(), HashSet::new());
+    for id in wanted {
+        tree::reach(&objects, id, &mut reached, &mut listed)?;
+    }
+    objects.keep_only(&reached)
 }
 
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
-    use std::os::unix::fs::PermissionsExt;
+    use std::{os::unix::fs::PermissionsExt, time::Duration};
 
     use super::*;
 
@@ -229,12 +269,15 @@ mod tests {
         for number in 0..ENTRIES_WORTH_A_SENTINEL {
             std::os::unix::fs::symlink("x", at(&format!("many/{number}"))).unwrap();
         }
-        let mut vault = Vault::open(scratch.path().join("vault")).unwrap();
-        let (repositories, cancel) = (Repositories::default(), CancellationToken::new());
+        let state = scratch.path().join("state");
+        let dirs = store::Dirs { config: state.clone(), state: state.clone(), home: None };
+        let workspace = Workspace::open(&roots[0], &dirs).unwrap();
+        let mut comparer = Comparer::open(workspace.into(), &state).unwrap();
+        let cancel = CancellationToken::new();
         let mut take = |look| {
             // A folder that has only just changed is read whatever the sentinel says.
             std::thread::sleep(Duration::from_millis(25));
-            let (snapshot, survey) = vault.snapshot(&roots, &repositories, look, &cancel).unwrap();
+            let (snapshot, survey) = comparer.snapshot(&roots, look, u64::MAX, &cancel).unwrap();
             assert_eq!(survey.secrets, [at("far/deep/.env")]);
             (snapshot, survey.entries, survey.linked_out().count())
         };

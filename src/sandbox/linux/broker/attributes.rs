@@ -1,0 +1,122 @@
+//! Modes, owners, times and extended attributes. Landlock covers none of them, so the broker alone guards these.
+
+use std::{
+    io,
+    os::fd::OwnedFd,
+    sync::{LazyLock, atomic::Ordering::Relaxed},
+};
+
+use rustix::{
+    fs::{
+        AtFlags, CWD, Gid, Mode, Stat, Uid, chmod, chownat, fstat, removexattr, setxattr, utimensat,
+    },
+    io::Errno,
+};
+
+use super::{
+    Broker,
+    caller::{Caller, read_status},
+    listener::Response,
+    request::{Attribute, PathArgument},
+    resolve::{Target, Walk, link_to},
+};
+use crate::sandbox::Operation;
+
+/// It cannot be read with a system call without changing it for every thread.
+static OWN_UMASK: LazyLock<u32> = LazyLock::new(|| {
+    let text = read_status("/proc/self/status".into(), "Umask").unwrap_or_default();
+    u32::from_str_radix(&text, 8).unwrap_or(0o777)
+});
+
+/// The mode of a new entry, under the caller's umask.
+pub struct NewMode {
+    pub bits: u32,
+    /// Those that weir's own umask takes away, though the caller's does not.
+    lost_bits: u32,
+}
+
+impl NewMode {
+    /// To be called once the entry exists.
+    pub fn finish(&self, pin: impl FnOnce() -> io::Result<OwnedFd>) -> io::Result<()> {
+        if self.lost_bits != 0 {
+            let pinned = pin()?;
+            let mode = Mode::from_raw_mode(fstat(&pinned)?.st_mode | self.lost_bits);
+            chmod(link_to(&pinned), mode)?;
+        }
+        Ok(())
+    }
+}
+
+impl Broker {
+    pub(super) fn set(
+        &self,
+        caller: &Caller<'_>,
+        path: &PathArgument,
+        attribute: &Attribute,
+    ) -> io::Result<Response> {
+        self.exclusively(caller, || {
+            let entry = match Walk::new(self, caller).all_the_way(path)? {
+                Target::Entry(entry) => entry,
+                Target::Nameless { pinned, found } if self.is_disposable(&pinned, &found)? => {
+                    return Ok(apply(attribute, &pinned)?);
+                }
+                Target::Nameless { .. } => return Err(Errno::PERM.into()),
+            };
+            if changes_nothing(attribute, &entry.found.ok_or(Errno::NOENT)?) {
+                return Ok(());
+            }
+            // Pinned only now, since a file that shares its inode with others may just have been given its own.
+            self.change(&entry, |path| Operation::ChangeAttributes(path), &mut || {
+                apply(attribute, &entry.pin()?)
+            })
+        })?;
+        Ok(Response::Done)
+    }
+
+    pub(super) fn note_umask(&self, mask: u32) -> Response {
+        if mask != *OWN_UMASK {
+            self.has_other_umask.store(true, Relaxed);
+        }
+        Response::GoOn
+    }
+
+    pub(super) fn mode_for_new_entry(&self, caller: &Caller<'_>, mode: u32) -> io::Result<NewMode> {
+        if !self.has_other_umask.load(Relaxed) {
+            return Ok(NewMode { bits: mode, lost_bits: 0 });
+        }
+        let mask = u32::from_str_radix(&caller.status("Umask")?, 8).map_err(io::Error::other)?;
+        let bits = if mask == *OWN_UMASK { mode } else { mode & !mask };
+        Ok(NewMode { bits, lost_bits: mode & !mask & *OWN_UMASK })
+    }
+}
+
+/// Package managers set modes and owners that files already have. That is no write, and must not break a hard link.
+fn changes_nothing(attribute: &Attribute, found: &Stat) -> bool {
+    let is_own = rustix::process::geteuid().as_raw() == found.st_uid;
+    let is_link = rustix::fs::FileType::from_raw_mode(found.st_mode).is_symlink();
+    let has_special_bits = found.st_mode & (libc::S_ISUID | libc::S_ISGID) != 0;
+    match *attribute {
+        Attribute::Mode(mode) => is_own && !is_link && mode & 0o7777 == found.st_mode & 0o7777,
+        Attribute::Owner { user, group } => {
+            let stays = |wanted: u32, present: u32| wanted == u32::MAX || wanted == present;
+            is_own && !has_special_bits && stays(user, found.st_uid) && stays(group, found.st_gid)
+        }
+        _ => false,
+    }
+}
+
+/// The link in `/proc` leads to the pinned file itself, even if that is a symbolic link.
+fn apply(attribute: &Attribute, pinned: &OwnedFd) -> io::Result<()> {
+    let path = link_to(pinned);
+    Ok(match attribute {
+        Attribute::Mode(mode) => chmod(path, Mode::from_raw_mode(*mode)),
+        Attribute::Owner { user, group } => {
+            let given = |id: u32| (id != u32::MAX).then_some(id);
+            let (user, group) = (given(*user).map(Uid::from_raw), given(*group).map(Gid::from_raw));
+            chownat(pinned, "", user, group, AtFlags::EMPTY_PATH)
+        }
+        Attribute::Times(times) => utimensat(CWD, path, times, AtFlags::empty()),
+        Attribute::Extended { name, value, flags } => setxattr(path, &name[..], value, *flags),
+        Attribute::NoExtended { name } => removexattr(path, &name[..]),
+    }?)
+}

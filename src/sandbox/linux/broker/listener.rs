@@ -1,0 +1,102 @@
+//! The descriptor on which stopped system calls arrive and are answered.
+
+use std::{
+    io,
+    os::fd::{AsRawFd, OwnedFd},
+};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+pub type Notification = libc::seccomp_notif;
+
+/// `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`: the broker runs on the caller's processor, which the caller has just left.
+const WAKE_ON_THE_SAME_PROCESSOR: libc::c_ulong = 1;
+
+pub enum Response {
+    Done,
+    /// The call returns a new descriptor for this file.
+    Opened {
+        file: OwnedFd,
+        closes_on_exec: bool,
+        is_for_writing: bool,
+    },
+    /// The command makes the call itself. It may have changed the arguments by then.
+    GoOn,
+}
+
+pub struct Listener(OwnedFd);
+
+impl Listener {
+    pub fn new(descriptor: OwnedFd) -> Self {
+        // SAFETY: this request takes its argument by value. Kernels before 6.6 refuse it, and are only slower.
+        unsafe {
+            libc::ioctl(
+                descriptor.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS as _,
+                WAKE_ON_THE_SAME_PROCESSOR,
+            )
+        };
+        Self(descriptor)
+    }
+
+    /// Waits for the next call. Returns `None` once no process is left to make one.
+    pub fn receive(&self) -> Option<Notification> {
+        loop {
+            // SAFETY: all zeros is a valid notification, and is what the kernel demands.
+            let mut notification: Notification = unsafe { std::mem::zeroed() };
+            match self.request(libc::SECCOMP_IOCTL_NOTIF_RECV as _, &mut notification) {
+                Ok(_) => return Some(notification),
+                Err(_) if self.is_deserted() => return None,
+                // The caller was interrupted before its call was taken, or another worker was quicker.
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// Whether the caller is still stopped in this call. Once it is not, its thread id may be another's.
+    pub fn is_waiting(&self, mut id: u64) -> bool {
+        self.request(libc::SECCOMP_IOCTL_NOTIF_ID_VALID as _, &mut id).is_ok()
+    }
+
+    pub fn respond(&self, id: u64, response: io::Result<Response>) {
+        let mut reply = libc::seccomp_notif_resp { id, val: 0, error: 0, flags: 0 };
+        let errno = |error: io::Error| -error.raw_os_error().unwrap_or(libc::EIO);
+        match response {
+            Ok(Response::Done) => {}
+            Ok(Response::GoOn) => reply.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
+            Ok(Response::Opened { file, closes_on_exec, is_for_writing }) => {
+                // While weir has a file open for writing nobody can execute it, so then the caller waits until it is closed.
+                let also_answers = !is_for_writing;
+                let mut addition = libc::seccomp_notif_addfd {
+                    id,
+                    flags: if also_answers { libc::SECCOMP_ADDFD_FLAG_SEND as u32 } else { 0 },
+                    srcfd: file.as_raw_fd().unsigned_abs(),
+                    newfd: 0,
+                    newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+                };
+                match self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD as _, &mut addition) {
+                    Ok(_) if also_answers => return,
+                    Ok(number) => reply.val = number.into(),
+                    Err(error) => reply.error = errno(error),
+                }
+            }
+            Err(error) => reply.error = errno(error),
+        }
+        // This fails only if the caller has been killed.
+        drop(self.request(libc::SECCOMP_IOCTL_NOTIF_SEND as _, &mut reply));
+    }
+
+    fn is_deserted(&self) -> bool {
+        let mut watched = [PollFd::new(&self.0, PollFlags::empty())];
+        poll(&mut watched, Some(&Timespec::default())).is_ok()
+            && watched[0].revents().contains(PollFlags::HUP)
+    }
+
+    fn request<T>(&self, request: libc::Ioctl, argument: &mut T) -> io::Result<i32> {
+        // SAFETY: each caller passes the type that its request is defined with.
+        match unsafe { libc::ioctl(self.0.as_raw_fd(), request, std::ptr::from_mut(argument)) } {
+            ..0 => Err(io::Error::last_os_error()),
+            result => Ok(result),
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! The file broker: weir opens, changes and connects on behalf of a confined command.
+//!
+//! A seccomp filter stops each such system call and hands it over. The broker copies its arguments once, resolves the
+//! path as the command would, asks the [`Supervisor`], and makes the call itself. The command's own call never goes on,
+//! so there is nothing to gain by changing a path after it was checked. Landlock forbids the command every write, in
+//! case a call gets past the filter.
+
+mod attributes;
+mod caller;
+pub(super) mod filter;
+mod listener;
+mod names;
+mod open;
+mod request;
+mod resolve;
+mod sockets;
+mod workers;
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    io,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::net::UnixStream,
+    },
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, OnceLock, atomic::AtomicBool},
+};
+
+use rustix::{
+    fs::{AtFlags, StatxFlags, statat, statx},
+    io::Errno,
+};
+
+pub use workers::Workers;
+
+use super::wire;
+use crate::{
+    sandbox::{
+        Halt, Operation, Supervisor,
+        areas::{Area, Areas},
+    },
+    sync::Locked,
+};
+use caller::Caller;
+use listener::{Listener, Notification, Response};
+use request::Request;
+use resolve::Entry;
+
+/// Held from resolving a path until it has been changed, so that no command moves a folder under another's check.
+static CHANGING: Mutex<()> = Mutex::new(());
+
+/// What the brokers of one sandbox have in common.
+#[derive(Default)]
+pub struct Commons {
+    /// Where any command has something mounted. Renaming a folder above would give the mount another path.
+    mount_points: Mutex<BTreeSet<PathBuf>>,
+    /// The named pipes and sockets that commands have made. Any other leads to a process of the host.
+    own_channels: Mutex<HashSet<ChannelId>>,
+}
+
+/// The device, inode and birth time, since an inode's number is soon used again.
+type ChannelId = (u32, u32, u64, i64, u32);
+
+/// The broker of one command.
+struct Broker {
+    listener: Listener,
+    /// The command's root folder. Whatever is opened for the command is reached from here, through its own mounts.
+    root: OwnedFd,
+    areas: Areas,
+    commons: Arc<Commons>,
+    supervisor: Arc<dyn Supervisor>,
+    procfs_device: OnceLock<Option<u64>>,
+    /// Until a process sets another, each has weir's own umask and none need be looked up.
+    has_other_umask: AtomicBool,
+}
+
+/// Starts serving the command whose init will send its listener and its root over `handover`.
+pub fn start(
+    handover: UnixStream,
+    areas: Areas,
+    commons: Arc<Commons>,
+    supervisor: Arc<dyn Supervisor>,
+) -> io::Result<Workers> {
+    commons.mount_points.locked().extend(areas.mount_points().map(Path::to_owned));
+    Workers::start(move || {
+        let ((), descriptors) = wire::receive::<()>(&handover)?;
+        let [listener, root] = descriptors.try_into().map_err(|_| io::ErrorKind::UnexpectedEof)?;
+        Ok(Broker {
+            listener: Listener::new(listener),
+            root,
+            areas,
+            commons,
+            supervisor,
+            procfs_device: OnceLock::new(),
+            has_other_umask: false.into(),
+        })
+    })
+}
+
+impl Broker {
+    fn serve(&self, notification: &Notification, before_waiting: &dyn Fn()) {
+        let caller = Caller::new(notification, &self.listener, before_waiting);
+        let response =
+            Request::read(notification, &caller).and_then(|request| self.answer(&caller, &request));
+        self.listener.respond(notification.id, response);
+    }
+
+    fn answer(&self, caller: &Caller<'_>, request: &Request) -> io::Result<Response> {
+        match request {
+            Request::Open { path, flags, mode } => self.open(caller, path, *flags, *mode),
+            Request::Truncate { path, length } => self.truncate(caller, path, *length),
+            Request::Create { path, kind } => self.create(caller, path, kind),
+            Request::Remove { path, flags } => self.remove(caller, path, *flags),
+            Request::Rename { from, to, flags } => self.rename(caller, from, to, *flags),
+            Request::Link { from, to } => self.link(caller, from, to),
+            Request::SetAttribute { path, attribute } => self.set(caller, path, attribute),
+            Request::Bind { socket, address } => self.bind(caller, *socket, address),
+            Request::Connect { socket, address } => self.connect(caller, *socket, address),
+            Request::SetUmask(mask) => Ok(self.note_umask(*mask)),
+        }
+    }
+
+    /// Runs `attempt` while no other change is under way, and again after each question that it raises.
+    fn exclusively<T>(
+        &self,
+        caller: &Caller<'_>,
+        mut attempt: impl FnMut() -> Result<T, Halt>,
+    ) -> io::Result<T> {
+        loop {
+            let outcome = {
+                let _alone = CHANGING.locked();
+                attempt()
+            };
+            match outcome {
+                Ok(done) => return Ok(done),
+                Err(Halt::Failed(error)) => return Err(error),
+                Err(Halt::Question(ask)) => {
+                    caller.is_about_to_wait();
+                    ask();
+                    caller.check_still_waiting()?;
+                }
+            }
+        }
+    }
+
+    /// The host's path for an entry that the command wants to change. There is none in scratch space, such as `/tmp`.
+    fn path_to_change(&self, entry: &Entry) -> io::Result<Option<PathBuf>> {
+        let path = entry.path()?;
+        match self.areas.of(path) {
+            Area::Scratch => Ok(None),
+            Area::Lasting(on_host) => Ok(Some(on_host)),
+            Area::ReadOnly => {
+                self.supervisor.note_outside_write(path);
+                Err(Errno::ROFS.into())
+            }
+        }
+    }
+
+    /// Carries out an operation on one entry, through the supervisor unless it is in scratch space.
+    fn change(
+        &self,
+        entry: &Entry,
+        operation: fn(&Path) -> Operation<'_>,
+        carry_out: &mut dyn FnMut() -> io::Result<()>,
+    ) -> Result<(), Halt> {
+        match self.path_to_change(entry)? {
+            Some(path) => self.supervisor.change(operation(&path), carry_out),
+            None => Ok(carry_out()?),
+        }
+    }
+
+    fn is_in_procfs(&self, found: &rustix::fs::Stat) -> bool {
+        let look_up = || Some(statat(&self.root, "proc", AtFlags::empty()).ok()?.st_dev);
+        *self.procfs_device.get_or_init(look_up) == Some(found.st_dev)
+    }
+
+    fn note_own_channel(&self, entry: &Entry) -> io::Result<()> {
+        let id = channel_id(entry.pin()?)?;
+        self.commons.own_channels.locked().insert(id);
+        Ok(())
+    }
+
+    /// Pins a named pipe or a socket, unless a process outside the sandbox may be at its other end.
+    fn pin_own_channel(&self, entry: &Entry) -> io::Result<OwnedFd> {
+        let pinned = entry.pin()?;
+        let is_own = self.areas.of(entry.path()?) == Area::Scratch
+            || self.commons.own_channels.locked().contains(&channel_id(&pinned)?);
+        if is_own { Ok(pinned) } else { Err(Errno::ACCESS.into()) }
+    }
+}
+
+fn channel_id(pinned: impl AsFd) -> io::Result<ChannelId> {
+    let found = statx(pinned, "", AtFlags::EMPTY_PATH, StatxFlags::INO | StatxFlags::BTIME)?;
+    let born = found.stx_btime;
+    Ok((found.stx_dev_major, found.stx_dev_minor, found.stx_ino, born.tv_sec, born.tv_nsec))
+}

@@ -1,0 +1,178 @@
+//! Making, removing, renaming and linking names for the command.
+
+use std::io;
+
+use rustix::{
+    fs::{
+        AtFlags, CWD, FileType, Mode, RenameFlags, linkat, mkdirat, mknodat, renameat_with,
+        symlinkat, unlinkat,
+    },
+    io::Errno,
+};
+
+use super::{
+    Broker,
+    caller::Caller,
+    listener::Response,
+    request::{NewEntry, PathArgument},
+    resolve::{Entry, Target, Walk, link_to},
+};
+use crate::{
+    sandbox::{
+        Halt, Operation,
+        areas::{Area, has_path_within},
+    },
+    sync::Locked,
+};
+
+impl Broker {
+    pub(super) fn create(
+        &self,
+        caller: &Caller<'_>,
+        path: &PathArgument,
+        kind: &NewEntry,
+    ) -> io::Result<Response> {
+        self.exclusively(caller, || {
+            let entry = self.vacant_entry(caller, path)?;
+            let (folder, name) = (&entry.folder, entry.name_as_given());
+            match kind {
+                NewEntry::Folder { mode } => {
+                    self.change(&entry, |path| Operation::Create(path), &mut || {
+                        let mode = self.mode_for_new_entry(caller, mode & 0o1777)?;
+                        mkdirat(folder, &name, Mode::from_raw_mode(mode.bits))?;
+                        mode.finish(|| entry.pin())
+                    })
+                }
+                NewEntry::Node { mode } => {
+                    let node_type = match mode & libc::S_IFMT {
+                        0 | libc::S_IFREG => FileType::RegularFile,
+                        libc::S_IFIFO => FileType::Fifo,
+                        libc::S_IFSOCK => FileType::Socket,
+                        _ => return Err(Errno::PERM.into()),
+                    };
+                    self.change(&entry, |path| Operation::Create(path), &mut || {
+                        let mode = self.mode_for_new_entry(caller, mode & 0o7777)?;
+                        mknodat(folder, &name, node_type, Mode::from_raw_mode(mode.bits), 0)?;
+                        self.note_own_channel(&entry)?;
+                        mode.finish(|| entry.pin())
+                    })
+                }
+                NewEntry::Symlink { target } => {
+                    self.change(&entry, |path| Operation::CreateSymlink(path), &mut || {
+                        Ok(symlinkat(&target[..], folder, &name)?)
+                    })
+                }
+            }
+        })?;
+        Ok(Response::Done)
+    }
+
+    pub(super) fn remove(
+        &self,
+        caller: &Caller<'_>,
+        path: &PathArgument,
+        flags: AtFlags,
+    ) -> io::Result<Response> {
+        self.exclusively(caller, || {
+            let entry = Walk::new(self, caller).up_to_last_name(path)?;
+            let mut remove = || Ok(unlinkat(&entry.folder, entry.name_as_given(), flags)?);
+            if entry.is_dot_or_dot_dot() {
+                return Ok(remove()?);
+            }
+            entry.found.ok_or(Errno::NOENT)?;
+            self.check_holds_no_mount(&entry)?;
+            self.change(&entry, |path| Operation::Remove(path), &mut remove)
+        })?;
+        Ok(Response::Done)
+    }
+
+    pub(super) fn rename(
+        &self,
+        caller: &Caller<'_>,
+        from: &PathArgument,
+        to: &PathArgument,
+        flags: RenameFlags,
+    ) -> io::Result<Response> {
+        self.exclusively(caller, || {
+            let from = Walk::new(self, caller).up_to_last_name(from)?;
+            let to = Walk::new(self, caller).up_to_last_name(to)?;
+            let (old_name, new_name) = (from.name_as_given(), to.name_as_given());
+            let mut rename =
+                || Ok(renameat_with(&from.folder, &old_name, &to.folder, &new_name, flags)?);
+            if from.is_dot_or_dot_dot() || to.is_dot_or_dot_dot() {
+                return Ok(rename()?);
+            }
+            from.found.ok_or(Errno::NOENT)?;
+            self.check_holds_no_mount(&from)?;
+            self.check_holds_no_mount(&to)?;
+            let is_exchange = flags.contains(RenameFlags::EXCHANGE);
+            match (self.path_to_change(&from)?, self.path_to_change(&to)?) {
+                (None, None) => Ok(rename()?),
+                (Some(from), Some(to)) => {
+                    let operation = Operation::Move { from: &from, to: &to, is_exchange };
+                    self.supervisor.change(operation, &mut rename)
+                }
+                _ => Err(Errno::XDEV.into()),
+            }
+        })?;
+        Ok(Response::Done)
+    }
+
+    pub(super) fn link(
+        &self,
+        caller: &Caller<'_>,
+        from: &PathArgument,
+        to: &PathArgument,
+    ) -> io::Result<Response> {
+        self.exclusively(caller, || match Walk::new(self, caller).all_the_way(from)? {
+            Target::Entry(from) => {
+                from.found.ok_or(Errno::NOENT)?;
+                self.link_entry(&from, &self.vacant_entry(caller, to)?)
+            }
+            // A file from `O_TMPFILE` gets its name so, and may be written afterwards.
+            Target::Nameless { pinned, found } => {
+                let to = self.vacant_entry(caller, to)?;
+                if !self.is_disposable(&pinned, &found)? {
+                    return Err(Errno::NOENT.into());
+                }
+                self.change(&to, |path| Operation::Write(path), &mut || {
+                    let (source, name) = (link_to(&pinned), to.name_as_given());
+                    Ok(linkat(CWD, source, &to.folder, name, AtFlags::SYMLINK_FOLLOW)?)
+                })
+            }
+        })?;
+        Ok(Response::Done)
+    }
+
+    fn link_entry(&self, from: &Entry, to: &Entry) -> Result<(), Halt> {
+        let mut link = || {
+            Ok(linkat(&from.folder, &from.name, &to.folder, to.name_as_given(), AtFlags::empty())?)
+        };
+        let new_path = self.path_to_change(to)?;
+        match (self.areas.of(from.path()?), new_path) {
+            (Area::Lasting(from), Some(to)) => {
+                self.supervisor.change(Operation::Link { from: &from, to: &to }, &mut link)
+            }
+            (Area::Scratch, None) => Ok(link()?),
+            _ => Err(Errno::XDEV.into()),
+        }
+    }
+
+    /// A name that is taken is no attempt to write: `mkdir -p` tries each folder on its way.
+    pub(super) fn vacant_entry(
+        &self,
+        caller: &Caller<'_>,
+        path: &PathArgument,
+    ) -> io::Result<Entry> {
+        let entry = Walk::new(self, caller).up_to_last_name(path)?;
+        if entry.found.is_some() { Err(Errno::EXIST.into()) } else { Ok(entry) }
+    }
+
+    /// The kernel refuses this only within a mount's own namespace, so it would let weir move or remove what a mount hides.
+    fn check_holds_no_mount(&self, entry: &Entry) -> io::Result<()> {
+        let path = entry.path()?;
+        let holds_a_mount = self.areas.covers_something_in(path)
+            || has_path_within(&self.commons.mount_points.locked(), path);
+        if holds_a_mount && entry.found.is_some() { Err(Errno::BUSY.into()) } else { Ok(()) }
+    }
+}

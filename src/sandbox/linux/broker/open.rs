@@ -1,0 +1,269 @@
+//! Opening and truncating files for the command.
+
+use std::{
+    io,
+    os::{fd::OwnedFd, unix::ffi::OsStrExt},
+    path::Path,
+    thread,
+    time::Duration,
+};
+
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    fs::{FileType, Mode, OFlags, Stat, fcntl_getfl, fcntl_setfl, fstat, ftruncate, openat},
+    io::Errno,
+    pipe::{SpliceFlags, tee},
+};
+
+use super::{
+    Broker,
+    caller::Caller,
+    listener::Response,
+    request::PathArgument,
+    resolve::{Entry, Target, Walk, belongs_to_init, is_same_file, link_to, path_of},
+};
+use crate::sandbox::{Halt, Operation, areas::Area};
+
+/// No terminal may become weir's own, and no child of weir may inherit the file.
+const FOR_WEIR: OFlags = OFlags::NOCTTY.union(OFlags::CLOEXEC);
+const WRITING: OFlags = OFlags::WRONLY.union(OFlags::RDWR).union(OFlags::TRUNC);
+/// The device numbers of `/dev/tty`, which stands for the terminal of whoever opens it.
+const OWN_TERMINAL: (u32, u32) = (5, 0);
+const PIPE_POLL_INTERVAL: Duration = Duration::from_millis(1);
+
+enum Opened {
+    File(OwnedFd),
+    /// A named pipe, pinned. Opening it waits for its other end, so that is done with no lock held.
+    Pipe(OwnedFd),
+}
+
+impl Broker {
+    pub(super) fn open(
+        &self,
+        caller: &Caller<'_>,
+        path: &PathArgument,
+        flags: OFlags,
+        mode: u32,
+    ) -> io::Result<Response> {
+        if flags.contains(OFlags::CREATE | OFlags::DIRECTORY) {
+            return Err(Errno::INVAL.into());
+        }
+        if flags.contains(OFlags::CREATE) && path.text.ends_with(b"/") {
+            let entry = Walk::new(self, caller).up_to_last_name(path)?;
+            if !entry.is_dot_or_dot_dot() {
+                return Err(Errno::ISDIR.into());
+            }
+        }
+        let opened = match self.open_ordinary_file_to_read(caller, path, flags)? {
+            Some(file) => Opened::File(file),
+            None => self.exclusively(caller, || self.open_anything(caller, path, flags, mode))?,
+        };
+        let file = match opened {
+            Opened::File(file) => file,
+            Opened::Pipe(pinned) => open_named_pipe(caller, &pinned, flags)?,
+        };
+        Ok(Response::Opened {
+            file,
+            closes_on_exec: flags.contains(OFlags::CLOEXEC),
+            is_for_writing: flags.intersects(WRITING),
+        })
+    }
+
+    pub(super) fn truncate(
+        &self,
+        caller: &Caller<'_>,
+        path: &PathArgument,
+        length: i64,
+    ) -> io::Result<Response> {
+        let length = u64::try_from(length).map_err(|_| Errno::INVAL)?;
+        match self.exclusively(caller, || self.open_anything(caller, path, OFlags::WRONLY, 0))? {
+            Opened::File(file) => ftruncate(file, length)?,
+            Opened::Pipe(_) => return Err(Errno::INVAL.into()),
+        }
+        Ok(Response::Done)
+    }
+
+    /// Nearly every open is of this kind, and needs no lock. Returns `None` for any other.
+    fn open_ordinary_file_to_read(
+        &self,
+        caller: &Caller<'_>,
+        path: &PathArgument,
+        flags: OFlags,
+    ) -> io::Result<Option<OwnedFd>> {
+        if flags.intersects(WRITING | OFlags::CREATE | OFlags::DIRECTORY) {
+            return Ok(None);
+        }
+        let Target::Entry(entry) = Walk::new(self, caller).all_the_way(path)? else {
+            return Ok(None);
+        };
+        let found = entry.found.ok_or(Errno::NOENT)?;
+        if entry.kind() != Some(FileType::RegularFile)
+            || self.supervisor.may_be_withheld(&entry.name)
+            || self.is_in_procfs(&found)
+        {
+            return Ok(None);
+        }
+        let file = open_entry(&entry, flags, 0)?;
+        Ok(is_same_file(&fstat(&file)?, &found).then_some(file))
+    }
+
+    fn open_anything(
+        &self,
+        caller: &Caller<'_>,
+        path: &PathArgument,
+        flags: OFlags,
+        mode: u32,
+    ) -> Result<Opened, Halt> {
+        let entry = match Walk::new(self, caller).all_the_way(path)? {
+            Target::Entry(entry) => entry,
+            Target::Nameless { pinned, found } => {
+                return Ok(Opened::File(self.reopen_nameless(&pinned, &found, flags)?));
+            }
+        };
+        let Some(found) = entry.found else {
+            if !flags.contains(OFlags::CREATE) {
+                return Err(Errno::NOENT.into());
+            }
+            return self.open_to_write(caller, &entry, flags, mode);
+        };
+        if flags.contains(OFlags::CREATE | OFlags::EXCL) {
+            return Err(Errno::EXIST.into());
+        }
+        let file = match FileType::from_raw_mode(found.st_mode) {
+            FileType::Directory if flags.contains(OFlags::TMPFILE) => {
+                // It has no name, so it changes nothing until it is linked.
+                self.path_to_change(&entry)?;
+                let mode = self.mode_for_new_entry(caller, mode)?;
+                let file = open_entry(&entry, flags, mode.bits)?;
+                mode.finish(|| file.try_clone())?;
+                file
+            }
+            FileType::Directory => open_entry(&entry, flags, 0)?,
+            _ if flags.contains(OFlags::DIRECTORY) => return Err(Errno::NOTDIR.into()),
+            FileType::RegularFile => {
+                self.check_read(&entry, &found)?;
+                if flags.intersects(WRITING) {
+                    return self.open_to_write(caller, &entry, flags, mode);
+                }
+                open_entry(&entry, flags - OFlags::CREATE, 0)?
+            }
+            FileType::Fifo => return Ok(Opened::Pipe(self.pin_own_channel(&entry)?)),
+            FileType::CharacterDevice if device_numbers(&found) == OWN_TERMINAL => {
+                let number = caller.terminal()?.ok_or(Errno::NXIO)?;
+                openat(&self.root, format!("dev/pts/{number}"), flags | FOR_WEIR, Mode::empty())?
+            }
+            // The mounts allow only a few devices. A link or a socket gets the kernel's own error.
+            _ => open_entry(&entry, flags - OFlags::CREATE, 0)?,
+        };
+        Ok(Opened::File(file))
+    }
+
+    fn open_to_write(
+        &self,
+        caller: &Caller<'_>,
+        entry: &Entry,
+        flags: OFlags,
+        mode: u32,
+    ) -> Result<Opened, Halt> {
+        let mut opened = None;
+        self.change(entry, |path| Operation::Write(path), &mut || {
+            if entry.found.is_some() {
+                opened = Some(open_entry(entry, flags, mode)?);
+                return Ok(());
+            }
+            let mode = self.mode_for_new_entry(caller, mode)?;
+            let file = opened.insert(open_entry(entry, flags, mode.bits)?);
+            mode.finish(|| file.try_clone())
+        })?;
+        Ok(Opened::File(opened.ok_or(Errno::IO)?))
+    }
+
+    fn check_read(&self, entry: &Entry, found: &Stat) -> io::Result<()> {
+        if self.is_in_procfs(found) {
+            let is_public = found.st_mode & libc::S_IROTH != 0;
+            if !is_public && belongs_to_init(entry.path()?) {
+                return Err(Errno::ACCESS.into());
+            }
+        } else if self.supervisor.may_be_withheld(&entry.name) {
+            self.supervisor.check_read(entry.path()?)?;
+        }
+        Ok(())
+    }
+
+    /// For `/dev/stdout`, `/dev/fd/N` and the like.
+    fn reopen_nameless(
+        &self,
+        pinned: &OwnedFd,
+        found: &Stat,
+        flags: OFlags,
+    ) -> io::Result<OwnedFd> {
+        let last_path = path_of(pinned)?;
+        let last_path = last_path.as_os_str().as_bytes();
+        let last_path = last_path.strip_suffix(b" (deleted)").unwrap_or(last_path);
+        let last_path = Path::new(std::ffi::OsStr::from_bytes(last_path));
+        let is_allowed = match FileType::from_raw_mode(found.st_mode) {
+            FileType::RegularFile => {
+                self.supervisor.check_read(last_path)?;
+                !flags.intersects(WRITING) || self.is_disposable(pinned, found)?
+            }
+            FileType::Fifo => !last_path.is_absolute(),
+            FileType::CharacterDevice => device_numbers(found) != OWN_TERMINAL,
+            _ => true,
+        };
+        if !is_allowed {
+            return Err(Errno::ACCESS.into());
+        }
+        let flags = flags - OFlags::NOFOLLOW;
+        Ok(rustix::fs::open(link_to(pinned), flags | FOR_WEIR, Mode::empty())?)
+    }
+
+    /// Whether changing a nameless file changes nothing that lasts. One with a link left may be the copy kept for undo.
+    pub(super) fn is_disposable(&self, pinned: &OwnedFd, found: &Stat) -> io::Result<bool> {
+        let path = path_of(pinned)?;
+        Ok(found.st_nlink == 0 || !path.is_absolute() || self.areas.of(&path) == Area::Scratch)
+    }
+}
+
+fn open_entry(entry: &Entry, flags: OFlags, mode: u32) -> io::Result<OwnedFd> {
+    let flags = flags | FOR_WEIR | OFlags::NOFOLLOW;
+    Ok(openat(&entry.folder, &entry.name, flags, Mode::from_raw_mode(mode))?)
+}
+
+fn device_numbers(found: &Stat) -> (u32, u32) {
+    (rustix::fs::major(found.st_rdev), rustix::fs::minor(found.st_rdev))
+}
+
+/// Waits for the other end by polling, since a blocking open would go on waiting after its caller had been killed.
+fn open_named_pipe(caller: &Caller<'_>, pinned: &OwnedFd, flags: OFlags) -> io::Result<OwnedFd> {
+    let at_once = (flags - OFlags::NOFOLLOW - OFlags::CREATE) | FOR_WEIR | OFlags::NONBLOCK;
+    let open = || rustix::fs::open(link_to(pinned), at_once, Mode::empty());
+    if flags.contains(OFlags::NONBLOCK) {
+        return Ok(open()?);
+    }
+    caller.is_about_to_wait();
+    let pause = || {
+        thread::sleep(PIPE_POLL_INTERVAL);
+        caller.check_still_waiting()
+    };
+    let pipe = loop {
+        match open() {
+            Err(Errno::NXIO) => pause()?,
+            pipe => break pipe?,
+        }
+    };
+    while !flags.intersects(OFlags::WRONLY | OFlags::RDWR) && !has_met_a_writer(&pipe)? {
+        pause()?;
+    }
+    fcntl_setfl(&pipe, fcntl_getfl(&pipe)? - OFlags::NONBLOCK)?;
+    Ok(pipe)
+}
+
+fn has_met_a_writer(pipe: &OwnedFd) -> io::Result<bool> {
+    // `tee` takes nothing out, and finds an end of file only where there is no writer.
+    let (_reader, writer) = io::pipe()?;
+    if tee(pipe, writer, 1, SpliceFlags::NONBLOCK) != Ok(0) {
+        return Ok(true);
+    }
+    // One that has come and gone shows as a hang-up.
+    Ok(poll(&mut [PollFd::new(pipe, PollFlags::IN)], Some(&Timespec::default()))? > 0)
+}

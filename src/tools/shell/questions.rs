@@ -1,0 +1,120 @@
+//! The questions that a confined command raises while it waits: for a host, for `write`, or to lose old content.
+
+use std::{
+    sync::{Arc, Mutex, mpsc},
+    time::Duration,
+};
+
+use tokio::{sync::watch, time::Instant};
+use tokio_util::sync::CancellationToken;
+
+use super::intent;
+use crate::{
+    event::{Access, Preview},
+    gate::{Intent, Output, Permit},
+    policy::Command,
+    sync::Locked,
+    tools::loss_intent,
+    workspace::{Asker, Need, Workspace},
+};
+
+pub(super) struct Questions {
+    pub permit: Permit,
+    /// Its access grows if it is given `write`.
+    command: Mutex<Command>,
+    waiting: watch::Sender<usize>,
+    /// The first no to something that it wanted to change.
+    denial: Mutex<Option<Output>>,
+    /// Cancelled when the command is stopped or has ended, which withdraws its questions.
+    pub is_over: CancellationToken,
+}
+
+impl Questions {
+    pub fn new(permit: Permit, command: Command) -> Arc<Self> {
+        Arc::new(Self {
+            is_over: permit.turn().cancel.child_token(),
+            permit,
+            command: Mutex::new(command),
+            waiting: watch::Sender::new(0),
+            denial: Mutex::default(),
+        })
+    }
+
+    pub fn command(&self) -> Command {
+        self.command.locked().clone()
+    }
+
+    pub fn take_denial(&self) -> Option<Output> {
+        self.denial.locked().take()
+    }
+
+    /// Passes the gate, while the command's timeout stands still.
+    pub async fn pass(&self, intent: Intent) -> Result<Permit, Output> {
+        self.waiting.send_modify(|count| *count += 1);
+        let passed = self.is_over.run_until_cancelled(self.permit.extend(intent)).await;
+        self.waiting.send_modify(|count| *count -= 1);
+        passed.unwrap_or_else(|| Err(Output::not_started()))
+    }
+
+    /// For the broker's threads. A hook has the access that its config names, and is offered no more.
+    pub fn asker(self: &Arc<Self>, workspace: Arc<Workspace>, is_hook: bool) -> Asker {
+        let (questions, runtime) = (self.clone(), tokio::runtime::Handle::current());
+        Arc::new(move |need| {
+            if is_hook && matches!(need, Need::Write(_)) {
+                return false;
+            }
+            let (questions, workspace) = (questions.clone(), workspace.clone());
+            let (answer, answered) = mpsc::channel();
+            runtime.spawn(async move { answer.send(questions.ask(need, &workspace).await) });
+            answered.recv().unwrap_or(false)
+        })
+    }
+
+    /// Time spent waiting for the user does not count.
+    pub async fn sleep_unless_asking(&self, mut left: Duration) {
+        let mut waiting = self.waiting.subscribe();
+        while waiting.wait_for(|&count| count == 0).await.is_ok() {
+            let since = Instant::now();
+            if tokio::time::timeout(left, waiting.wait_for(|&count| count > 0)).await.is_err() {
+                return;
+            }
+            left = left.saturating_sub(since.elapsed());
+        }
+    }
+
+    async fn ask(&self, need: Need, workspace: &Workspace) -> bool {
+        let mut command = self.command();
+        let intent = match need {
+            Need::Write(path) => {
+                command.access = Access::Write;
+                let changed = match workspace.is_private(&path) {
+                    true => "the sandbox's private home or caches".into(),
+                    false => workspace.show(&path),
+                };
+                let occasion = Some(format!("it wants to change {changed}, and waits"));
+                Intent { occasion, ..intent(command.clone()) }
+            }
+            Need::Loss { path, size, why } => {
+                let mut intent = loss_intent(workspace, path, size, why);
+                if let Preview::Fields(fields) = &mut intent.preview {
+                    fields.push(("command".into(), command.text.clone()));
+                    fields.push((
+                        "a yes covers".into(),
+                        "all else that this command destroys and that does not fit".into(),
+                    ));
+                }
+                intent
+            }
+        };
+        match self.pass(intent).await {
+            Ok(_) => {
+                *self.command.locked() = command;
+                true
+            }
+            Err(denial) => {
+                self.denial.locked().get_or_insert(denial);
+                false
+            }
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! What a record comes to: for each path, its state before the first change and after the last.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    io,
+    path::PathBuf,
+};
+
+use super::{
+    comparison::{Objects, Snapshot},
+    git_folder::is_added_object,
+    record::{By, Line, Links, Record},
+    state::{Difference, Differences, State},
+};
+use crate::workspace::Workspace;
+
+#[derive(Debug, Default)]
+pub struct Effect {
+    pub differences: Differences,
+    /// Files that were looked at and are as they were. They may be other names of one that was removed.
+    pub unchanged: Differences,
+    /// Paths that someone else has changed as well, or may have.
+    pub shared: BTreeSet<PathBuf>,
+    /// For those that someone else changed between two of the record's changes, what they had left there.
+    pub others_versions: BTreeMap<PathBuf, Option<State>>,
+    /// Paths whose change weir did not live to see end. Their `after` is only the last that is known.
+    pub unended: BTreeSet<PathBuf>,
+    /// Whether a comparison found any of it.
+    pub has_comparison: bool,
+    pub lost_contents: HashSet<u64>,
+    pub lost_paths: BTreeSet<PathBuf>,
+    pub generated_folders: Vec<PathBuf>,
+    pub beyond: BTreeSet<String>,
+    /// Files that were changed where nothing was recorded, as the user would write them.
+    pub unheld: BTreeSet<String>,
+    pub linked: BTreeMap<PathBuf, Links>,
+}
+
+impl Effect {
+    /// `look_now` takes a snapshot of the same folders, for a comparison that never ended.
+    pub fn of(
+        record: &Record,
+        workspace: &Workspace,
+        objects: &Objects,
+        mut look_now: impl FnMut(&Snapshot) -> io::Result<Snapshot>,
+    ) -> io::Result<Self> {
+        let mut effect = Self::default();
+        for (index, line) in record.lines.iter().enumerate() {
+            match line {
+                Line::Was { path, state } => {
+                    effect.step_from(&path.0, state);
+                    effect.unended.insert(path.0.clone());
+                }
+                Line::Now { path, state } => {
+                    effect.unended.remove(&path.0);
+                    if let Some(difference) = effect.differences.get_mut(&path.0) {
+                        difference.after = state.clone();
+                    }
+                }
+                Line::Before { snapshot } => {
+                    let (end, by) = match end_of_comparison(&record.lines[index + 1..]) {
+                        Some((end, by)) => (end.clone(), by),
+                        None => (look_now(snapshot)?, By::Anyone),
+                    };
+                    effect.add_compared(snapshot.to(&end, objects)?, by);
+                }
+                Line::Shared { path } => _ = effect.shared.insert(path.0.clone()),
+                Line::Lost { path, content } => {
+                    effect.lost_contents.insert(*content);
+                    effect.lost_paths.insert(path.0.clone());
+                }
+                Line::Generated { folder } => effect.generated_folders.push(folder.0.clone()),
+                Line::Beyond { what } => _ = effect.beyond.insert(what.clone()),
+                Line::Unheld { path } => _ = effect.unheld.insert(path.clone()),
+                Line::Linked { path, links } => {
+                    _ = effect.linked.entry(path.clone()).or_insert(*links)
+                }
+                Line::Start(_) | Line::Same { .. } | Line::After { .. } => {}
+                Line::Restoring | Line::Failed | Line::Finished => {}
+            }
+        }
+        effect.set_aside_what_is_no_change(workspace);
+        Ok(effect)
+    }
+
+    /// For the changes of one call, which are still in memory.
+    pub fn of_differences(differences: Differences, workspace: &Workspace) -> Self {
+        let mut effect = Self { differences, ..Self::default() };
+        effect.set_aside_what_is_no_change(workspace);
+        effect
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.differences.is_empty() && self.unheld.is_empty()
+    }
+
+    /// Takes in that a change found `state` at `path`.
+    fn step_from(&mut self, path: &PathBuf, state: &Option<State>) {
+        let Some(difference) = self.differences.get_mut(path) else {
+            let difference = Difference { before: state.clone(), after: state.clone() };
+            self.differences.insert(path.clone(), difference);
+            return;
+        };
+        let in_between = Difference { before: difference.after.clone(), after: state.clone() };
+        if in_between.is_change() && !self.unended.contains(path) {
+            if difference.is_change() {
+                self.shared.insert(path.clone());
+                self.others_versions.insert(path.clone(), state.clone());
+            } else {
+                // All that has happened to it so far is someone else's doing.
+                difference.before = state.clone();
+            }
+        }
+        difference.after = state.clone();
+    }
+
+    fn add_compared(&mut self, differences: Differences, by: By) {
+        self.has_comparison = true;
+        for (path, Difference { before, after }) in differences {
+            self.step_from(&path, &before);
+            if let Some(difference) = self.differences.get_mut(&path) {
+                difference.after = after;
+            }
+            if by == By::Anyone {
+                self.others_versions.remove(&path);
+                self.shared.insert(path);
+            }
+        }
+    }
+
+    fn set_aside_what_is_no_change(&mut self, workspace: &Workspace) {
+        let added_objects = Vec::from_iter(
+            self.differences
+                .iter()
+                .filter(|(path, difference)| {
+                    difference.before.is_none()
+                        && is_added_object(workspace, path, &self.differences)
+                })
+                .map(|(path, _)| path.clone()),
+        );
+        for path in added_objects {
+            self.differences.remove(&path);
+        }
+        let unended = &self.unended;
+        self.unchanged = self
+            .differences
+            .extract_if(.., |path, difference| !difference.is_change() && !unended.contains(path))
+            .collect();
+    }
+}
+
+/// One that has no end of its own is taken to last until the next began.
+fn end_of_comparison(later: &[Line]) -> Option<(&Snapshot, By)> {
+    later.iter().find_map(|line| match line {
+        Line::After { snapshot, by } => Some((snapshot, *by)),
+        Line::Before { snapshot } => Some((snapshot, By::Anyone)),
+        _ => None,
+    })
+}

@@ -1,0 +1,549 @@
+//! Recording each change just before it is made.
+//!
+//! The recorder knows only the paths that the turn has touched, so its cost does not grow with the workspace. Each
+//! version of a file's bytes gets a number. A move or a change of mode keeps the number and copies nothing, and a
+//! version that the turn did not make is kept at the moment when it would be destroyed.
+
+mod hard_links;
+mod keeping;
+mod sealing;
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    fs::Metadata,
+    io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::SystemTime,
+};
+
+use tokio_util::sync::CancellationToken;
+
+pub use keeping::{KeepBy, NotRecorded};
+
+use super::{
+    kept::Kept,
+    record::{Line, Writer},
+    state::{Content, Stamp, State},
+    storage::Room,
+};
+use crate::{
+    sandbox::{ForeignWrites, Operation, is_open_for_writing},
+    text,
+    workspace::{Workspace, access, generated::GeneratedFolders},
+};
+
+/// Each takes one of the user's inotify watches. A command that writes more files than this is unpacking or building.
+const MOST_WATCHED_FILES: usize = 1000;
+
+pub struct Recorder {
+    workspace: Arc<Workspace>,
+    pub writer: Writer,
+    pub kept: Kept,
+    room: Room,
+    paths: HashMap<PathBuf, Present>,
+    files: HashMap<FileId, KnownFile>,
+    /// The paths touched since the last seal, with what was there at first.
+    unsealed: HashMap<PathBuf, Option<State>>,
+    /// Lines that must be written before the next change is made.
+    pending: Vec<Line>,
+    next_number: u64,
+    generated: GeneratedFolders,
+    announced_generated: HashSet<Arc<Path>>,
+    foreign_writes: ForeignWrites,
+    /// The names of each inode that has several in the workspace. It is looked up at most once between two seals.
+    shared_inodes: Option<HashMap<u64, Vec<PathBuf>>>,
+    has_renewed_stamps: bool,
+}
+
+/// How one writer's changes are recorded.
+#[derive(Default)]
+pub struct Terms<'a> {
+    /// The user has agreed to lose old content that does not fit.
+    pub may_lose: bool,
+    /// Old content must be on the disk itself before the change is made.
+    pub must_sync: bool,
+    pub cancel: CancellationToken,
+    /// Collects what was at each path before this writer first touched it.
+    pub first_states: Option<&'a mut BTreeMap<PathBuf, Option<State>>>,
+}
+
+/// What the recorder last saw at a path.
+#[derive(Clone, PartialEq)]
+enum Present {
+    Nothing,
+    File(FileId),
+    Other(State),
+}
+
+/// With the time of birth, since an inode's number is soon used again.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct FileId {
+    device: u64,
+    inode: u64,
+    born: Option<SystemTime>,
+}
+
+struct KnownFile {
+    found: Metadata,
+    number: u64,
+    names: Vec<PathBuf>,
+    /// The turn did not make these bytes, and they have no copy yet.
+    needs_keeping: bool,
+    /// Its number is from an earlier stretch or record, which may have kept these bytes.
+    may_have_a_copy: bool,
+    /// A tool can make it again, judged by where it was first seen.
+    is_generated: bool,
+    /// Set while a command may have it open for writing.
+    opened: Option<Opened>,
+    is_watched: bool,
+}
+
+/// A file as it was when it was opened for writing.
+#[derive(Clone, Copy)]
+struct Opened {
+    number: u64,
+    changed: (i64, i64),
+}
+
+/// Who put a file where the recorder finds it.
+#[derive(Clone, Copy, PartialEq)]
+enum Maker {
+    Turn,
+    SomeoneElse,
+}
+
+impl FileId {
+    fn of(found: &Metadata) -> Self {
+        Self { device: found.dev(), inode: found.ino(), born: found.created().ok() }
+    }
+}
+
+impl Recorder {
+    pub fn new(workspace: Arc<Workspace>, writer: Writer, kept: Kept, room: Room) -> Self {
+        Self {
+            generated: GeneratedFolders::new(workspace.clone()),
+            workspace,
+            writer,
+            kept,
+            room,
+            paths: HashMap::new(),
+            files: HashMap::new(),
+            unsealed: HashMap::new(),
+            pending: Vec::new(),
+            // A turn and its undos keep their contents in one folder, and must not use the same numbers.
+            next_number: u64::from(u32::from_ne_bytes(text::random())) << 20,
+            announced_generated: HashSet::new(),
+            foreign_writes: ForeignWrites::default(),
+            shared_inodes: None,
+            has_renewed_stamps: false,
+        }
+    }
+
+    /// Records an operation, keeps what it would destroy, and then calls `carry_out`.
+    pub fn perform(
+        &mut self,
+        operation: Operation<'_>,
+        terms: &mut Terms<'_>,
+        carry_out: &mut dyn FnMut() -> io::Result<()>,
+    ) -> Result<(), NotRecorded> {
+        self.workspace.note_change();
+        match operation {
+            Operation::Create(path) | Operation::CreateSymlink(path) => {
+                self.look(path, terms)?;
+                self.carry_out(terms, None, carry_out)?;
+                self.observe(&[path])?;
+            }
+            Operation::Write(path) => self.write(path, terms, carry_out)?,
+            Operation::Remove(path) => {
+                let file = self.look_with_other_names(path, terms)?;
+                self.look_at_what_a_layer_hides(path, terms)?;
+                let link = self.keep_if_last_name(path, file, terms)?;
+                self.carry_out(terms, link, carry_out)?;
+                self.observe(&[path])?;
+            }
+            Operation::Move { from, to, is_exchange } => {
+                self.move_entry(from, to, is_exchange, terms, carry_out)?;
+            }
+            Operation::Link { from, to } => {
+                self.look_with_other_names(from, terms)?;
+                self.look(to, terms)?;
+                self.carry_out(terms, None, carry_out)?;
+                self.observe(&[to])?;
+            }
+            Operation::ChangeAttributes(path) => {
+                let file = self.look_with_other_names(path, terms)?;
+                let file = self.detach_if_linked_outside(path, file, terms)?;
+                self.catch_up_on(file, Maker::SomeoneElse);
+                self.carry_out(terms, None, carry_out)?;
+                self.catch_up_on(file, Maker::Turn);
+                self.observe(&[path])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For undo, which knows what it finds at `path` and what it leaves there, and so gives their numbers.
+    pub fn set_back(
+        &mut self,
+        path: &Path,
+        numbers: (Option<u64>, Option<u64>),
+        keep_by: Option<KeepBy>,
+        carry_out: &mut dyn FnMut() -> io::Result<()>,
+    ) -> Result<(), NotRecorded> {
+        let (found_number, left_number) = numbers;
+        // What the turn itself made is not worth failing for on a full disk.
+        let mut terms = Terms { may_lose: found_number.is_some(), ..Terms::default() };
+        let file = self.look_at_numbered(path, found_number)?;
+        let link = match file.zip(keep_by) {
+            Some((file, keep_by)) => self.keep(path, file, keep_by, &terms)?,
+            None => None,
+        };
+        self.carry_out(&mut terms, link, carry_out)?;
+        if let (Some(file), Some(KeepBy::Copy)) = (file, keep_by) {
+            // It was written in place, so its new stamp is not that of the same bytes.
+            self.known(file).found = path.symlink_metadata()?;
+        }
+        self.observe(&[path])?;
+        if keep_by.is_some()
+            && let Some(file) = self.file_at(path)
+        {
+            let number = left_number.unwrap_or_else(|| self.new_number());
+            let known = self.known(file);
+            (known.number, known.needs_keeping) = (number, false);
+        }
+        Ok(())
+    }
+
+    /// Looks at a path whose file, if it has not been seen yet, already has a number.
+    fn look_at_numbered(&mut self, path: &Path, number: Option<u64>) -> io::Result<Option<FileId>> {
+        let own_number = self.next_number;
+        self.next_number = number.unwrap_or(own_number);
+        let file = self.look(path, &mut Terms::default());
+        if number.is_some() {
+            self.next_number = own_number;
+            if let Ok(Some(file)) = file {
+                self.known(file).may_have_a_copy = true;
+            }
+        }
+        file
+    }
+
+    /// Makes a file part of the record without changing it.
+    pub fn include(&mut self, path: &Path, number: Option<u64>) -> io::Result<()> {
+        self.look_at_numbered(path, number).map(drop)
+    }
+
+    pub fn state_at(&self, path: &Path) -> Option<State> {
+        match self.paths.get(path)? {
+            Present::Nothing => None,
+            Present::File(file) => {
+                let known = self.files.get(file)?;
+                State::of(path, &known.found, Content::Numbered(known.number)).ok()
+            }
+            Present::Other(state) => Some(state.clone()),
+        }
+    }
+
+    fn write(
+        &mut self,
+        path: &Path,
+        terms: &mut Terms<'_>,
+        carry_out: &mut dyn FnMut() -> io::Result<()>,
+    ) -> Result<(), NotRecorded> {
+        let file = self.look_with_other_names(path, terms)?;
+        let file = self.detach_if_linked_outside(path, file, terms)?;
+        if let Some(file) = file
+            && self.known(file).opened.is_none()
+        {
+            self.keep(path, file, KeepBy::Copy, terms)?;
+            // As the user's database server has its files.
+            if is_open_for_writing(path) == Some(true) {
+                self.pending.push(Line::Shared { path: path.into() });
+            }
+        }
+        self.catch_up_on(file, Maker::SomeoneElse);
+        self.carry_out(terms, None, carry_out)?;
+        self.catch_up_on(file, Maker::Turn);
+        if file.is_none() {
+            self.observe(&[path])?;
+        }
+        self.note_opened(path);
+        Ok(())
+    }
+
+    fn note_opened(&mut self, path: &Path) {
+        let Some(file) = self.file_at(path) else { return };
+        let (number, has_watch_to_spare) =
+            (self.new_number(), self.foreign_writes.count() < MOST_WATCHED_FILES);
+        let known = self.known(file);
+        if known.opened.is_none() {
+            let changed = (known.found.ctime(), known.found.ctime_nsec());
+            known.opened = Some(Opened { number: known.number, changed });
+            known.number = number;
+            known.is_watched = has_watch_to_spare && !known.is_generated;
+        }
+        if known.is_watched {
+            self.foreign_writes.note_opened(path, file.inode);
+        }
+    }
+
+    fn catch_up_on(&mut self, file: Option<FileId>, writer: Maker) {
+        if let Some(file) = file
+            && self.known(file).is_watched
+        {
+            self.foreign_writes.catch_up((writer == Maker::Turn).then_some(file.inode));
+        }
+    }
+
+    /// A moved folder is recorded path by path, so that undo can leave what the user adds to it.
+    fn move_entry(
+        &mut self,
+        from: &Path,
+        to: &Path,
+        is_exchange: bool,
+        terms: &mut Terms<'_>,
+        carry_out: &mut dyn FnMut() -> io::Result<()>,
+    ) -> Result<(), NotRecorded> {
+        let moved = self.look(from, terms)?;
+        let replaced = self.look_with_other_names(to, terms)?;
+        self.look_at_what_a_layer_hides(to, terms)?;
+        let mut leaving = Vec::new();
+        let mut arriving = Vec::new();
+        for (source, target) in
+            [(from, to), (to, from)].into_iter().take(1 + usize::from(is_exchange))
+        {
+            // The kernel refuses to move a folder into itself.
+            if self.is_folder(source) && !target.starts_with(source) {
+                for (inner, _) in access::descendants(source)? {
+                    leaving.push(source.join(&inner));
+                    arriving.push(target.join(inner));
+                }
+            }
+        }
+        for path in &leaving {
+            self.look(path, terms)?;
+        }
+        let occupied: HashSet<&PathBuf> = leaving.iter().collect();
+        let is_target_in_use =
+            !is_exchange && self.is_folder(to) && !access::descendants(to)?.is_empty();
+        for path in arriving.iter().filter(|path| !occupied.contains(path) && !is_target_in_use) {
+            self.take_in(path, None, terms)?;
+        }
+        let is_destroying = !is_exchange && replaced != moved;
+        let link = self.keep_if_last_name(to, replaced.filter(|_| is_destroying), terms)?;
+        self.carry_out(terms, link, carry_out)?;
+
+        let mut touched = vec![from, to];
+        touched.extend(arriving.iter().map(PathBuf::as_path));
+        self.observe_all(&touched, &leaving)?;
+        Ok(())
+    }
+
+    /// A folder in a toolchain's layer can seem empty and still hold the marks that hide the real folder's files.
+    fn look_at_what_a_layer_hides(&mut self, path: &Path, terms: &mut Terms<'_>) -> io::Result<()> {
+        if self.workspace.is_private(path) && self.is_folder(path) {
+            for (inner, _) in access::descendants(path)? {
+                self.look(&path.join(inner), terms)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes the pending lines and makes the change. `link` is a file that was kept by a link for its sake.
+    fn carry_out(
+        &mut self,
+        terms: &mut Terms<'_>,
+        link: Option<(FileId, PathBuf)>,
+        carry_out: &mut dyn FnMut() -> io::Result<()>,
+    ) -> Result<(), NotRecorded> {
+        let mut attempt = || {
+            self.flush().map_err(NotRecorded::Unwritten)?;
+            if terms.must_sync {
+                self.writer.sync().map_err(NotRecorded::Unwritten)?;
+            }
+            if terms.cancel.is_cancelled() {
+                return Err(io::Error::from(io::ErrorKind::Interrupted).into());
+            }
+            Ok(carry_out()?)
+        };
+        let outcome = attempt();
+        if let (Err(_), Some((file, link))) = (&outcome, link) {
+            // The file is still there, and a write to it would reach the kept link too.
+            drop(std::fs::remove_file(link));
+            self.known(file).needs_keeping = true;
+        }
+        outcome
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        if !self.pending.is_empty() {
+            self.writer.append(&self.pending)?;
+            self.has_renewed_stamps |=
+                self.pending.iter().any(|line| matches!(line, Line::Same { .. }));
+            self.pending.clear();
+        }
+        Ok(())
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        self.unsealed.is_empty()
+    }
+
+    /// Whether the record says of some file that its stamp has changed and its bytes have not.
+    pub fn has_renewed_stamps(&self) -> bool {
+        self.has_renewed_stamps
+    }
+
+    pub fn generated_folders(&self) -> Vec<PathBuf> {
+        self.announced_generated.iter().map(|folder| folder.to_path_buf()).collect()
+    }
+
+    pub fn note(&mut self, line: Line) {
+        self.pending.push(line);
+    }
+
+    /// Makes sure that the record has what is at `path` now. Returns it if it is a file.
+    fn look(&mut self, path: &Path, terms: &mut Terms<'_>) -> io::Result<Option<FileId>> {
+        self.take_in(path, access::metadata(path)?, terms)?;
+        Ok(self.file_at(path))
+    }
+
+    fn take_in(
+        &mut self,
+        path: &Path,
+        found: Option<Metadata>,
+        terms: &mut Terms<'_>,
+    ) -> io::Result<()> {
+        let left = self.state_at(path);
+        let before = self.paths.get(path).cloned();
+        let number_before = self.file_at(path).map(|file| self.known(file).number);
+        self.attach(path, found, Maker::SomeoneElse)?;
+        let is_as_left = before.as_ref() == self.paths.get(path)
+            && number_before == self.file_at(path).map(|file| self.known(file).number);
+        if let Some(Present::File(file)) = before {
+            self.forget_if_nameless(file);
+        }
+        let is_unsealed = self.unsealed.contains_key(path);
+        if is_unsealed && !is_as_left {
+            self.pending.push(Line::Now { path: path.into(), state: left });
+        }
+        if !is_unsealed || !is_as_left {
+            let state = self.state_at(path);
+            self.pending.push(Line::Was { path: path.into(), state: state.clone() });
+            self.unsealed.entry(path.into()).or_insert(state);
+            self.note_generated_folder_above(path);
+        }
+        if let Some(first_states) = &mut terms.first_states {
+            first_states.entry(path.into()).or_insert_with(|| self.state_at(path));
+        }
+        Ok(())
+    }
+
+    fn note_generated_folder_above(&mut self, path: &Path) {
+        if let Some(folder) = self.generated.above(path)
+            && self.announced_generated.insert(folder.clone())
+        {
+            self.pending.push(Line::Generated { folder: folder.as_ref().into() });
+        }
+    }
+
+    /// Takes in what the turn's own change has left at these paths.
+    fn observe(&mut self, paths: &[&Path]) -> io::Result<()> {
+        self.observe_all(paths, &[])
+    }
+
+    /// `vacated` paths are empty now, unless they are among `paths`. A link may stand where their folder was.
+    fn observe_all(&mut self, paths: &[&Path], vacated: &[PathBuf]) -> io::Result<()> {
+        let mut files_before = Vec::new();
+        for path in vacated {
+            files_before.extend(self.file_at(path));
+            self.attach(path, None, Maker::Turn)?;
+        }
+        for path in paths {
+            files_before.extend(self.file_at(path));
+            let was_hiding = self.workspace.is_private(path) && self.is_folder(path);
+            self.attach(path, access::metadata(path)?, Maker::Turn)?;
+            if was_hiding {
+                let inside = self.unsealed.keys().filter(|inner| inner.parent() == Some(path));
+                for inner in Vec::from_iter(inside.cloned()) {
+                    self.attach(&inner, access::metadata(&inner)?, Maker::Turn)?;
+                }
+            }
+        }
+        for file in files_before {
+            self.forget_if_nameless(file);
+        }
+        Ok(())
+    }
+
+    /// Notes that `found` is at `path`.
+    fn attach(&mut self, path: &Path, found: Option<Metadata>, maker: Maker) -> io::Result<()> {
+        if let Some(file) = self.file_at(path) {
+            self.known(file).names.retain(|name| name.as_os_str() != path.as_os_str());
+        }
+        let present = match found {
+            None => Present::Nothing,
+            Some(found) if found.is_file() => Present::File(self.attach_file(path, found, maker)),
+            Some(found) => Present::Other(State::of(path, &found, Content::Unknown)?),
+        };
+        match self.paths.get_mut(path) {
+            Some(known) => *known = present,
+            None => _ = self.paths.insert(path.into(), present),
+        }
+        Ok(())
+    }
+
+    fn attach_file(&mut self, path: &Path, found: Metadata, maker: Maker) -> FileId {
+        let (file, stamp) = (FileId::of(&found), Stamp::of(&found));
+        let mut names = vec![path.to_owned()];
+        if let Some(known) = self.files.get_mut(&file) {
+            let old_stamp = Stamp::of(&known.found);
+            if maker == Maker::Turn || known.opened.is_some() || old_stamp == stamp {
+                if known.opened.is_none() && old_stamp != stamp {
+                    self.pending.push(Line::Same { was: old_stamp, is: stamp });
+                }
+                known.found = found;
+                known.names.append(&mut names);
+                return file;
+            }
+            names.append(&mut known.names);
+        }
+        let known = KnownFile {
+            found,
+            number: self.new_number(),
+            names,
+            needs_keeping: maker == Maker::SomeoneElse,
+            is_generated: self.workspace.is_private(path) || self.generated.above(path).is_some(),
+            may_have_a_copy: false,
+            opened: None,
+            is_watched: false,
+        };
+        self.files.insert(file, known);
+        file
+    }
+
+    fn forget_if_nameless(&mut self, file: FileId) {
+        if self.files.get(&file).is_some_and(|known| known.names.is_empty()) {
+            self.files.remove(&file);
+        }
+    }
+
+    fn new_number(&mut self) -> u64 {
+        self.next_number += 1;
+        self.next_number - 1
+    }
+
+    fn file_at(&self, path: &Path) -> Option<FileId> {
+        if let Present::File(file) = self.paths.get(path)? { Some(*file) } else { None }
+    }
+
+    fn is_folder(&self, path: &Path) -> bool {
+        matches!(self.paths.get(path), Some(Present::Other(state)) if state.is_folder())
+    }
+
+    fn known(&mut self, file: FileId) -> &mut KnownFile {
+        self.files.get_mut(&file).expect("a file is known for as long as it has a name")
+    }
+}
