@@ -10,6 +10,7 @@ mod agent;
 mod agents;
 mod auth;
 mod automations;
+mod broker_model;
 mod compaction;
 mod config;
 mod damage;

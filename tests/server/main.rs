@@ -5,6 +5,9 @@
 //!     test-server live FILE                        a stdio server whose lists are in a file
 //!     test-server ollama serve                     no MCP server, but a stand-in for Ollama
 //!     test-server probe WHAT WHERE                 no server, but a client for confined commands
+//!     test-server probe make-tree SEED             fills the working folder with a random tree
+//!     test-server probe steps SEED COUNT           makes random file operations in it
+//!     test-server probe tree SKIPPED               lists it, less the names that start so
 //!
 //! Each appends what it is sent to the file named by `SERVER_LOG`.
 
@@ -14,7 +17,15 @@ mod live;
 mod odd;
 mod ollama;
 mod probe;
+#[cfg(target_os = "linux")]
+mod random_paths;
+#[cfg(target_os = "linux")]
+mod random_steps;
+#[cfg(target_os = "linux")]
+mod system_call;
 mod tools;
+#[cfg(target_os = "linux")]
+mod tree;
 mod web;
 
 use std::{env, fs::OpenOptions, io::Write};

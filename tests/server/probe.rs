@@ -1,4 +1,5 @@
-//! A small network client, for commands to run where there may be no curl.
+//! A small network client, for commands to run where there may be no curl, and the way in to the
+//! probes that work on files.
 
 use std::{
     env,
@@ -31,6 +32,14 @@ pub fn run(args: &[String]) -> io::Result<()> {
             }
             Ok(())
         }
+        #[cfg(target_os = "linux")]
+        ("make-tree", seed) => crate::random_paths::make_random_tree(seed.parse().unwrap()),
+        #[cfg(target_os = "linux")]
+        ("steps", seed) => {
+            crate::random_steps::run(seed.parse().unwrap(), args[2].parse().unwrap())
+        }
+        #[cfg(target_os = "linux")]
+        ("tree", skipped) => crate::tree::print(skipped),
         _ => Err(io::ErrorKind::InvalidInput.into()),
     }
 }
