@@ -11,6 +11,7 @@ mod agents;
 mod auth;
 mod automations;
 mod broker_model;
+mod broker_races;
 mod compaction;
 mod config;
 mod damage;

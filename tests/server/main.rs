@@ -8,6 +8,7 @@
 //!     test-server probe make-tree SEED             fills the working folder with a random tree
 //!     test-server probe steps SEED COUNT           makes random file operations in it
 //!     test-server probe tree SKIPPED               lists it, less the names that start so
+//!     test-server probe race KIND TARGET...        races file operations against a changing path
 //!
 //! Each appends what it is sent to the file named by `SERVER_LOG`.
 
@@ -17,6 +18,8 @@ mod live;
 mod odd;
 mod ollama;
 mod probe;
+#[cfg(target_os = "linux")]
+mod races;
 #[cfg(target_os = "linux")]
 mod random_paths;
 #[cfg(target_os = "linux")]

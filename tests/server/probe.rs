@@ -40,6 +40,8 @@ pub fn run(args: &[String]) -> io::Result<()> {
         }
         #[cfg(target_os = "linux")]
         ("tree", skipped) => crate::tree::print(skipped),
+        #[cfg(target_os = "linux")]
+        ("race", kind) => crate::races::run(kind, &args[2..]),
         _ => Err(io::ErrorKind::InvalidInput.into()),
     }
 }
