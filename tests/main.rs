@@ -51,3 +51,4 @@ mod shell;
 mod skills;
 mod streams;
 mod undo;
+mod undo_kills;
