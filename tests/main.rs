@@ -39,6 +39,7 @@ mod protocols;
 mod proxy;
 mod quarantine;
 mod records;
+mod released_state;
 mod repl;
 mod repl_commands;
 mod repl_gate;
