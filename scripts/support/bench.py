@@ -5,10 +5,12 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 
+import bench_broker
 import bench_scanner
 import bench_terminal
 import bench_tree
 import bench_turn
+import bench_workspace
 
 BENCHMARKS: dict[str, Callable[[], None]] = {
     "start": bench_turn.start,
@@ -16,7 +18,9 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     "long": bench_turn.long,
     "repl": bench_terminal.repl_times,
     "search": bench_tree.search,
-    "checkpoints": bench_tree.checkpoints,
+    "workspace": bench_workspace.workspace,
+    "broker": bench_broker.broker,
+    "builds": bench_broker.builds,
     "scanner": bench_scanner.false_alarms,
 }
 

@@ -1,4 +1,4 @@
-"""Work in a tree of 100,000 files: `search` beside ripgrep, and what checkpoints add to a command."""
+"""Work in a tree of 100,000 files: `search` beside ripgrep."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import time
 from pathlib import Path
 from statistics import median
 
-from scripted import Call
 from timed import scratch, turn
 
 FILES = 100_000
@@ -44,13 +43,3 @@ def search() -> None:
                 sys.exit(f"search did not find {pattern}")
             ours = median(step.ms for step in searched.steps)
             print(f"search for {pattern}: {ours:.0f} ms, ripgrep {median(theirs):.0f} ms, {ours / median(theirs):.2f} times")
-
-
-def checkpoints() -> None:
-    """Each command changes one file, and the user saves another between any two."""
-    calls: list[Call] = [("run_shell", {"command": f"echo {number} > changed"}) for number in range(2 * RUNS)]
-    for files in (0, FILES):
-        with scratch() as top:
-            fill(top / "work", files)
-            first, *later = turn(top, calls, meanwhile=lambda: (top / "work/saved").write_text(str(time.time()))).steps
-            print(f"a command among {files} files: first {first.ms:.0f} ms, then {median(step.ms for step in later):.0f} ms")

@@ -58,6 +58,9 @@ def turn(
     window: int = 200_000,
     meanwhile: Callable[[], object] = lambda: None,
     wrapper: tuple[str, ...] = (),
+    binary: str | None = None,
+    variables: dict[str, str] | None = None,
+    auto_approve: str = "side_effecting",
 ) -> Turn:
     """`meanwhile` is called while the model has a request. A call that does not succeed ends the benchmark."""
     seen, pids = Turn(), []
@@ -66,11 +69,12 @@ def turn(
         config = {"model": "script/ed", "providers": {"script": provider}, "mcp": {"servers": servers or {}}}
         (top / "config.yaml").write_text(json.dumps(config))
         threading.Thread(target=answer, args=(listener, calls, seen, pids, meanwhile), daemon=True).start()
-        flags = ["--config", str(top / "config.yaml"), "--auto-approve", "side_effecting", "--max-steps", "1000000"]
+        flags = ["--config", str(top / "config.yaml"), "--auto-approve", auto_approve, "--max-steps", "1000000"]
         with (top / "output").open("w+") as output:
             started = time.monotonic()
-            command = [*wrapper, os.environ["WEIR"], *flags, "-p", "go"]
-            weir = subprocess.Popen(command, cwd=top / "work", env=environment(top), stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+            command = [*wrapper, binary or os.environ["WEIR"], *flags, "-p", "go"]
+            env = variables or environment(top)
+            weir = subprocess.Popen(command, cwd=top / "work", env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
             pids.append(weir.pid)
             _, status, usage = os.wait4(weir.pid, 0)
             seen.wall_ms, seen.cpu_ms = (time.monotonic() - started) * 1000, (usage.ru_utime + usage.ru_stime) * 1000
