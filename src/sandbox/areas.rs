@@ -58,6 +58,10 @@ impl Areas {
         self.by_mount_point.keys().map(PathBuf::as_path)
     }
 
+    pub fn is_mount_point(&self, path: &Path) -> bool {
+        self.by_mount_point.contains_key(path)
+    }
+
     pub fn covers_something_in(&self, path: &Path) -> bool {
         has_path_within(&self.covered, path)
     }

@@ -1,6 +1,10 @@
 //! What the file broker asks before it reads or changes a file for a confined command.
 
-use std::{ffi::OsStr, io, path::Path};
+use std::{
+    ffi::OsStr,
+    io,
+    path::{Path, PathBuf},
+};
 
 /// One change to the file system. Paths are the host's, with every link before the last name resolved.
 #[derive(Debug, Clone, Copy)]
@@ -52,6 +56,11 @@ pub trait Supervisor: Send + Sync {
         carry_out: &mut dyn FnMut() -> io::Result<()>,
     ) -> Result<(), Halt>;
 
+    /// A path that the open `file` has, trying `last_path` first. If it is only being kept for undo, it is let go.
+    fn find_name(&self, file: &Path, last_path: &Path) -> Option<PathBuf>;
+
+    fn is_name_of(&self, file: &Path, path: &Path) -> bool;
+
     /// The command tried to change something that is outside all that it may write.
     fn note_outside_write(&self, path: &Path);
 }
@@ -70,6 +79,14 @@ impl Supervisor for NoChanges {
 
     fn change(&self, _: Operation<'_>, _: &mut dyn FnMut() -> io::Result<()>) -> Result<(), Halt> {
         Err(rustix::io::Errno::ACCESS.into())
+    }
+
+    fn find_name(&self, _: &Path, _: &Path) -> Option<PathBuf> {
+        None
+    }
+
+    fn is_name_of(&self, _: &Path, _: &Path) -> bool {
+        false
     }
 
     fn note_outside_write(&self, _: &Path) {}

@@ -3,7 +3,9 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
     ffi::OsStr,
+    fs::Metadata,
     io,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock},
 };
@@ -245,6 +247,20 @@ impl Supervisor for CommandSupervisor {
                 Err(error.into())
             }
         }
+    }
+
+    fn find_name(&self, file: &Path, last_path: &Path) -> Option<PathBuf> {
+        if self.is_name_of(file, last_path) {
+            return Some(last_path.into());
+        }
+        let name = self.checkpoints.find_name(&file.metadata().ok()?)?;
+        self.is_name_of(file, &name).then_some(name)
+    }
+
+    fn is_name_of(&self, file: &Path, path: &Path) -> bool {
+        let identity = |found: Metadata| (found.dev(), found.ino());
+        let at_path = access::metadata(path).ok().flatten().map(identity);
+        at_path.is_some() && at_path == file.metadata().ok().map(identity)
     }
 
     fn note_outside_write(&self, path: &Path) {

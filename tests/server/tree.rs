@@ -56,7 +56,8 @@ fn print_folder(
         }
         if let Some(first_name) = first_names.get(&metadata.ino()) {
             line += &format!(" shares an inode with {first_name:?}");
-        } else {
+        } else if metadata.is_file() {
+            // Only a file has content that its names could share.
             first_names.insert(metadata.ino(), path.clone());
         }
         println!("{line}");

@@ -199,6 +199,11 @@ impl Checkpoints {
         self.recorder(&mut self.progress.locked())?.is_linked_only_within(path)
     }
 
+    /// A name that the turn knows a file by, after the one that a command opened it by has gone.
+    pub(super) fn find_name(&self, file: &fs::Metadata) -> Option<PathBuf> {
+        self.progress.locked().recorder.as_mut()?.find_name(file)
+    }
+
     /// What a command with no broker must be kept from.
     pub(super) fn survey(&self, cancel: &CancellationToken) -> io::Result<Survey> {
         self.comparer(&mut self.progress.locked())?.survey(&self.workspace.roots(), cancel)

@@ -217,9 +217,9 @@ impl Plan {
                     .is_some_and(|(after, before)| after.has_content_of(before)),
                 in_place: effect
                     .linked
-                    .get(path)
+                    .values()
                     .copied()
-                    .filter(|&links| Links::of(path) == Some(links)),
+                    .find(|&links| Links::of(path) == Some(links)),
                 gets_new_time: now.is_some()
                     && generated.above(path).is_none()
                     && !workspace.is_private(path)

@@ -57,13 +57,27 @@ impl Broker {
         self.exclusively(caller, || {
             let entry = match Walk::new(self, caller).all_the_way(path)? {
                 Target::Entry(entry) => entry,
-                Target::Nameless { pinned, found } if self.is_disposable(&pinned, &found)? => {
-                    return Ok(apply(attribute, &pinned)?);
+                Target::Nameless { pinned, .. } => {
+                    let mut set = || apply(attribute, &pinned);
+                    return match self.lasting_name_of(&pinned)? {
+                        Some(path) => self.change_nameless(
+                            &pinned,
+                            &path,
+                            Operation::ChangeAttributes(&path),
+                            &mut set,
+                        ),
+                        None => Ok(set()?),
+                    };
                 }
-                Target::Nameless { .. } => return Err(Errno::PERM.into()),
             };
             if changes_nothing(attribute, &entry.found.ok_or(Errno::NOENT)?) {
                 return Ok(());
+            }
+            // With its own folder closed to its owner, neither the user nor undo could enter the workspace.
+            if matches!(attribute, Attribute::Mode(mode) if mode & 0o700 != 0o700)
+                && self.areas.is_mount_point(entry.path()?)
+            {
+                return Err(Errno::PERM.into());
             }
             // Pinned only now, since a file that shares its inode with others may just have been given its own.
             self.change(&entry, |path| Operation::ChangeAttributes(path), &mut || {

@@ -83,6 +83,12 @@ impl<'a> Caller<'a> {
         }
     }
 
+    /// Whether the descriptor is open for reading or writing, and is not a bare path. Its link's mode says so.
+    pub fn has_opened(&self, descriptor: i32) -> bool {
+        rustix::fs::lstat(self.in_procfs(&format!("fd/{descriptor}")))
+            .is_ok_and(|link| link.st_mode & 0o600 != 0)
+    }
+
     /// The very socket that it has, which stays in the command's network wherever it is used.
     pub fn borrow_socket(&self, descriptor: i32) -> io::Result<OwnedFd> {
         let process = self.status("Tgid")?.parse().ok().and_then(Pid::from_raw);

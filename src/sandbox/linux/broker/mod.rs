@@ -9,6 +9,7 @@ mod attributes;
 mod caller;
 pub(super) mod filter;
 mod listener;
+mod nameless;
 mod names;
 mod open;
 mod request;
@@ -184,9 +185,13 @@ impl Broker {
     /// Pins a named pipe or a socket, unless a process outside the sandbox may be at its other end.
     fn pin_own_channel(&self, entry: &Entry) -> io::Result<OwnedFd> {
         let pinned = entry.pin()?;
-        let is_own = self.areas.of(entry.path()?) == Area::Scratch
-            || self.commons.own_channels.locked().contains(&channel_id(&pinned)?);
-        if is_own { Ok(pinned) } else { Err(Errno::ACCESS.into()) }
+        self.check_own_channel(&pinned, entry.path()?).map(|()| pinned)
+    }
+
+    fn check_own_channel(&self, pinned: &OwnedFd, path: &Path) -> io::Result<()> {
+        let is_own = self.areas.of(path) == Area::Scratch
+            || self.commons.own_channels.locked().contains(&channel_id(pinned)?);
+        if is_own { Ok(()) } else { Err(Errno::ACCESS.into()) }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Making, removing, renaming and linking names for the command.
 
-use std::io;
+use std::{io, os::fd::OwnedFd};
 
 use rustix::{
     fs::{
@@ -129,25 +129,31 @@ impl Broker {
                 from.found.ok_or(Errno::NOENT)?;
                 self.link_entry(&from, &self.vacant_entry(caller, to)?)
             }
-            // A file from `O_TMPFILE` gets its name so, and may be written afterwards.
-            Target::Nameless { pinned, found } => {
+            Target::Nameless { pinned, .. } => {
                 let to = self.vacant_entry(caller, to)?;
-                if !self.is_disposable(&pinned, &found)? {
-                    return Err(Errno::NOENT.into());
+                let mut link = || link_pinned(&pinned, &to);
+                match (self.lasting_name_of(&pinned)?, self.path_to_change(&to)?) {
+                    (Some(from), Some(to)) => self.change_nameless(
+                        &pinned,
+                        &from,
+                        Operation::Link { from: &from, to: &to },
+                        &mut link,
+                    ),
+                    (Some(_), None) => Err(Errno::XDEV.into()),
+                    // A file from `O_TMPFILE` gets its first name so, and may be written afterwards.
+                    (None, _) => self.change(&to, |path| Operation::Write(path), &mut link),
                 }
-                self.change(&to, |path| Operation::Write(path), &mut || {
-                    let (source, name) = (link_to(&pinned), to.name_as_given());
-                    Ok(linkat(CWD, source, &to.folder, name, AtFlags::SYMLINK_FOLLOW)?)
-                })
             }
         })?;
         Ok(Response::Done)
     }
 
     fn link_entry(&self, from: &Entry, to: &Entry) -> Result<(), Halt> {
-        let mut link = || {
-            Ok(linkat(&from.folder, &from.name, &to.folder, to.name_as_given(), AtFlags::empty())?)
-        };
+        let mut link = || link_pinned(&from.pin()?, to);
+        // No folder can be linked, and the kernel says so best.
+        if from.kind() == Some(FileType::Directory) {
+            return Ok(link()?);
+        }
         let new_path = self.path_to_change(to)?;
         match (self.areas.of(from.path()?), new_path) {
             (Area::Lasting(from), Some(to)) => {
@@ -175,4 +181,8 @@ impl Broker {
             || has_path_within(&self.commons.mount_points.locked(), path);
         if holds_a_mount && entry.found.is_some() { Err(Errno::BUSY.into()) } else { Ok(()) }
     }
+}
+
+fn link_pinned(pinned: &OwnedFd, to: &Entry) -> io::Result<()> {
+    Ok(linkat(CWD, link_to(pinned), &to.folder, to.name_as_given(), AtFlags::SYMLINK_FOLLOW)?)
 }

@@ -1,12 +1,6 @@
 //! Opening and truncating files for the command.
 
-use std::{
-    io,
-    os::{fd::OwnedFd, unix::ffi::OsStrExt},
-    path::Path,
-    thread,
-    time::Duration,
-};
+use std::{io, os::fd::OwnedFd, thread, time::Duration};
 
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
@@ -19,10 +13,11 @@ use super::{
     Broker,
     caller::Caller,
     listener::Response,
+    nameless::last_path_of,
     request::PathArgument,
-    resolve::{Entry, Target, Walk, belongs_to_init, is_same_file, link_to, path_of},
+    resolve::{Entry, Target, Walk, belongs_to_init, is_same_file, link_to},
 };
-use crate::sandbox::{Halt, Operation, areas::Area};
+use crate::sandbox::{Halt, Operation};
 
 /// No terminal may become weir's own, and no child of weir may inherit the file.
 const FOR_WEIR: OFlags = OFlags::NOCTTY.union(OFlags::CLOEXEC);
@@ -117,7 +112,7 @@ impl Broker {
         let entry = match Walk::new(self, caller).all_the_way(path)? {
             Target::Entry(entry) => entry,
             Target::Nameless { pinned, found } => {
-                return Ok(Opened::File(self.reopen_nameless(&pinned, &found, flags)?));
+                return self.reopen_nameless(pinned, &found, flags);
             }
         };
         let Some(found) = entry.found else {
@@ -193,40 +188,49 @@ impl Broker {
     /// For `/dev/stdout`, `/dev/fd/N` and the like.
     fn reopen_nameless(
         &self,
-        pinned: &OwnedFd,
+        pinned: OwnedFd,
         found: &Stat,
         flags: OFlags,
-    ) -> io::Result<OwnedFd> {
-        let last_path = path_of(pinned)?;
-        let last_path = last_path.as_os_str().as_bytes();
-        let last_path = last_path.strip_suffix(b" (deleted)").unwrap_or(last_path);
-        let last_path = Path::new(std::ffi::OsStr::from_bytes(last_path));
-        let is_allowed = match FileType::from_raw_mode(found.st_mode) {
-            FileType::RegularFile => {
-                self.supervisor.check_read(last_path)?;
-                !flags.intersects(WRITING) || self.is_disposable(pinned, found)?
-            }
-            FileType::Fifo => !last_path.is_absolute(),
-            FileType::CharacterDevice => device_numbers(found) != OWN_TERMINAL,
-            _ => true,
+    ) -> Result<Opened, Halt> {
+        let reopen = || {
+            rustix::fs::open(link_to(&pinned), (flags | FOR_WEIR) - OFlags::NOFOLLOW, Mode::empty())
         };
-        if !is_allowed {
-            return Err(Errno::ACCESS.into());
+        let last_path = last_path_of(&pinned)?;
+        match FileType::from_raw_mode(found.st_mode) {
+            FileType::RegularFile => self.supervisor.check_read(&last_path)?,
+            FileType::Fifo if last_path.is_absolute() => {
+                self.check_own_channel(&pinned, &last_path)?;
+                return Ok(Opened::Pipe(pinned));
+            }
+            FileType::CharacterDevice if device_numbers(found) == OWN_TERMINAL => {
+                return Err(Errno::NXIO.into());
+            }
+            _ => return Ok(Opened::File(reopen()?)),
         }
-        let flags = flags - OFlags::NOFOLLOW;
-        Ok(rustix::fs::open(link_to(pinned), flags | FOR_WEIR, Mode::empty())?)
-    }
-
-    /// Whether changing a nameless file changes nothing that lasts. One with a link left may be the copy kept for undo.
-    pub(super) fn is_disposable(&self, pinned: &OwnedFd, found: &Stat) -> io::Result<bool> {
-        let path = path_of(pinned)?;
-        Ok(found.st_nlink == 0 || !path.is_absolute() || self.areas.of(&path) == Area::Scratch)
+        let lasting_name =
+            if flags.intersects(WRITING) { self.lasting_name_of(&pinned)? } else { None };
+        let Some(path) = lasting_name else {
+            return Ok(Opened::File(reopen()?));
+        };
+        let mut opened = None;
+        self.change_nameless(&pinned, &path, Operation::Write(&path), &mut || {
+            opened = Some(reopen()?);
+            Ok(())
+        })?;
+        Ok(Opened::File(opened.ok_or(Errno::IO)?))
     }
 }
 
 fn open_entry(entry: &Entry, flags: OFlags, mode: u32) -> io::Result<OwnedFd> {
-    let flags = flags | FOR_WEIR | OFlags::NOFOLLOW;
-    Ok(openat(&entry.folder, &entry.name, flags, Mode::from_raw_mode(mode))?)
+    let mode = Mode::from_raw_mode(mode);
+    if entry.name == "." {
+        return Ok(rustix::fs::open(
+            link_to(&entry.folder),
+            (flags | FOR_WEIR) - OFlags::NOFOLLOW,
+            mode,
+        )?);
+    }
+    Ok(openat(&entry.folder, &entry.name, flags | FOR_WEIR | OFlags::NOFOLLOW, mode)?)
 }
 
 fn device_numbers(found: &Stat) -> (u32, u32) {

@@ -269,6 +269,7 @@ impl Arguments<'_> {
     fn descriptor(&self) -> io::Result<PathArgument> {
         match self.number(0) {
             ..0 => Err(Errno::BADF.into()),
+            start if !self.caller.has_opened(start) => Err(Errno::BADF.into()),
             start => Ok(PathArgument { start, text: Vec::new(), follows_last_link: false }),
         }
     }

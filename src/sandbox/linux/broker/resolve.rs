@@ -39,7 +39,7 @@ pub struct Entry {
 /// What a path leads to.
 pub enum Target {
     Entry(Entry),
-    /// Reached through a descriptor, and in no folder: a pipe, an anonymous file or one that has been removed.
+    /// Reached through a descriptor, and not by any path: a pipe, an anonymous file, or one whose name was removed.
     Nameless {
         pinned: OwnedFd,
         found: Stat,
@@ -98,6 +98,10 @@ impl Entry {
     }
 
     pub fn pin(&self) -> io::Result<OwnedFd> {
+        // A folder that cannot be searched does not even lead to itself.
+        if self.name == "." {
+            return self.folder.try_clone();
+        }
         Ok(openat(&self.folder, &self.name, PIN | OFlags::NOFOLLOW, Mode::empty())?)
     }
 }

@@ -7,11 +7,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use tokio_util::sync::CancellationToken;
+
 use super::{FileId, KeepBy, NotRecorded, Recorder, Terms};
 use crate::{
     text,
     workspace::{
-        access::with_folder_access,
+        access::{with_folder_access, with_owner_access},
         checkpoint::{git_folder, kept::copy_file},
         zones::has_protected_name,
     },
@@ -23,6 +25,17 @@ impl Recorder {
         let file = self.look_with_other_names(path, &mut Terms::default())?;
         Ok(file
             .is_some_and(|file| self.known(file).names.len() > 1 && !self.has_unknown_names(file)))
+    }
+
+    /// If the file has no name but the link that keeps it, that becomes a copy, so that the file is free to change.
+    pub fn find_name(&mut self, found: &fs::Metadata) -> Option<PathBuf> {
+        let file = FileId::of(found);
+        if found.nlink() == 1
+            && let Some(place) = self.kept_by_link.remove(&file)
+        {
+            drop(self.kept.copy(&place, &place, &CancellationToken::new()));
+        }
+        self.files.get(&file)?.names.first().cloned()
     }
 
     pub(super) fn look_with_other_names(
@@ -97,7 +110,9 @@ impl Recorder {
         let protected = self.workspace.protected_paths(&[]).unwrap_or_default();
         let mut unread = self.workspace.writable_places();
         while let Some(folder) = unread.pop() {
-            for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
+            for entry in
+                with_owner_access(&folder, || fs::read_dir(&folder)).into_iter().flatten().flatten()
+            {
                 let path = entry.path();
                 if has_protected_name(&entry.file_name()) || protected.contains_key(&path) {
                     continue;

@@ -85,6 +85,9 @@ impl Recorder {
         }
         let Err(error) = kept else {
             self.room.take(if is_linked { cost_of_a_link } else { size }, is_generated);
+            if is_linked {
+                self.kept_by_link.insert(file, place.clone());
+            }
             return Ok(is_linked.then_some((file, place)));
         };
         drop(std::fs::remove_file(place));

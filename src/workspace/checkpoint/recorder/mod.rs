@@ -55,6 +55,8 @@ pub struct Recorder {
     /// The names of each inode that has several in the workspace. It is looked up at most once between two seals.
     shared_inodes: Option<HashMap<u64, Vec<PathBuf>>>,
     has_renewed_stamps: bool,
+    /// Where each file is that was kept by a link since the last seal. A command may still have it open.
+    kept_by_link: HashMap<FileId, PathBuf>,
 }
 
 /// How one writer's changes are recorded.
@@ -137,6 +139,7 @@ impl Recorder {
             announced_generated: HashSet::new(),
             foreign_writes: ForeignWrites::default(),
             shared_inodes: None,
+            kept_by_link: HashMap::new(),
             has_renewed_stamps: false,
         }
     }
@@ -372,6 +375,7 @@ impl Recorder {
         if let (Err(_), Some((file, link))) = (&outcome, link) {
             // The file is still there, and a write to it would reach the kept link too.
             drop(std::fs::remove_file(link));
+            self.kept_by_link.remove(&file);
             self.known(file).needs_keeping = true;
         }
         outcome
