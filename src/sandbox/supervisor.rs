@@ -14,6 +14,8 @@ pub enum Operation<'a> {
     CreateSymlink(&'a Path),
     /// Opens a file for writing or truncates it. The file may be new.
     Write(&'a Path),
+    /// Gives a first name to a file that the command has open, as one from `O_TMPFILE`.
+    NameOpenFile(&'a Path),
     /// Removes what is at the path, or puts a new file in its place.
     Remove(&'a Path),
     Move {

@@ -60,17 +60,17 @@ mod linux {
     }
 
     impl ForeignWrites {
-        /// To be called when a command is about to get a descriptor to write `path` with.
-        pub fn note_opened(&mut self, path: &Path, inode: u64) {
+        /// To be called when a command is about to get a descriptor to write `path` with. Returns whether it is watched.
+        pub fn note_opened(&mut self, path: &Path, inode: u64) -> bool {
             if self.events.is_none() {
                 self.events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
             }
-            let Some(events) = &self.events else { return };
+            let Some(events) = &self.events else { return false };
             let writes = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE | WatchFlags::DONT_FOLLOW;
-            if let Ok(watch) = inotify::add_watch(events, path, writes) {
-                let unopened = Watched { inode, own_descriptors: 0, was_written_by_another: false };
-                self.by_watch.entry(watch).or_insert(unopened).own_descriptors += 1;
-            }
+            let Ok(watch) = inotify::add_watch(events, path, writes) else { return false };
+            let unopened = Watched { inode, own_descriptors: 0, was_written_by_another: false };
+            self.by_watch.entry(watch).or_insert(unopened).own_descriptors += 1;
+            true
         }
 
         /// Takes in what has happened so far. weir itself has just changed `own_inode`, if one is given.
@@ -132,7 +132,9 @@ mod unsupported {
     pub struct ForeignWrites;
 
     impl ForeignWrites {
-        pub fn note_opened(&mut self, _: &Path, _: u64) {}
+        pub fn note_opened(&mut self, _: &Path, _: u64) -> bool {
+            false
+        }
 
         pub fn catch_up(&mut self, _: Option<u64>) {}
 

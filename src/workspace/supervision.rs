@@ -167,7 +167,7 @@ impl CommandSupervisor {
     /// Returns the path that the operation is about, and the files that it leaves readable whatever their names.
     fn check<'a>(&self, operation: Operation<'a>) -> io::Result<(&'a Path, Vec<PathBuf>)> {
         Ok(match operation {
-            Operation::Create(path) | Operation::Write(path) => {
+            Operation::Create(path) | Operation::Write(path) | Operation::NameOpenFile(path) => {
                 self.check_change(path)?;
                 // The broker has checked an existing file as it does for a read.
                 (path, vec![path.into()])

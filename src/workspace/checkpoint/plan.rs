@@ -23,6 +23,8 @@ pub struct Plan {
     pub conflicts: Vec<PathBuf>,
     /// Files that still have wanted bytes, by the number of those, as after a move.
     pub live_sources: HashMap<u64, PathBuf>,
+    /// Files that stay as they are, and share their inode with one that does not. Each has the number of its bytes.
+    pub other_names: Vec<(PathBuf, u64)>,
     /// What will not be touched, each with why.
     pub left: BTreeSet<String>,
     /// Paths whose kept copy ought to be there, and is not.
@@ -235,6 +237,16 @@ impl Plan {
         }
         let candidates = effect.differences.keys().chain(effect.unchanged.keys());
         plan.find_live_sources(candidates, stamps, kept, &mut present)?;
+        let going =
+            HashSet::<u64>::from_iter(plan.steps.values().filter_map(|step| step.present_number));
+        for (path, Difference { after, .. }) in &effect.unchanged {
+            if let Some(number) =
+                after.as_ref().and_then(State::number).filter(|number| going.contains(number))
+                && matcher.is_still(path, &present.at(path)?, after)
+            {
+                plan.other_names.push((path.clone(), number));
+            }
+        }
         plan.leave_what_has_no_copy(workspace, target, &mut generated);
         Ok(plan)
     }

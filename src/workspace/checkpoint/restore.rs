@@ -55,8 +55,18 @@ pub fn restore(recorder: &mut Recorder, plan: &Plan) -> io::Result<Restored> {
             restorer.placed.insert(number, source.clone());
         }
     }
-    // A folder sorts before what it holds: so what goes, goes from the back, and what comes, from the front.
+    for (path, number) in &plan.other_names {
+        restorer.recorder.include(path, Some(*number))?;
+    }
+    // All are looked at first, since a step at one name of a file changes the mode under its others.
     let mut present = Present::default();
+    for (path, step) in &plan.steps {
+        if present.at(path).is_ok_and(|found| found.is_some_and(|found| found.content().is_some()))
+        {
+            restorer.recorder.include(path, step.present_number)?;
+        }
+    }
+    // A folder sorts before what it holds: so what goes, goes from the back, and what comes, from the front.
     for (path, step) in plan.steps.iter().rev() {
         let cleared = present
             .at(path)

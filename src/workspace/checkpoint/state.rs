@@ -67,7 +67,7 @@ pub struct Stamp {
 }
 
 /// A path in JSON. One that is not UTF-8 is percent-encoded, after a NUL that no path can have.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub struct StoredPath(pub PathBuf);
 
@@ -138,6 +138,13 @@ impl Difference {
 
     pub fn is_of_a_folder(&self) -> bool {
         [&self.before, &self.after].into_iter().flatten().all(State::is_folder)
+    }
+}
+
+/// By bytes, since a link to `a/` is not a link to `a`.
+impl PartialEq for StoredPath {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_os_str() == other.0.as_os_str()
     }
 }
 

@@ -140,8 +140,7 @@ impl Broker {
                         &mut link,
                     ),
                     (Some(_), None) => Err(Errno::XDEV.into()),
-                    // A file from `O_TMPFILE` gets its first name so, and may be written afterwards.
-                    (None, _) => self.change(&to, |path| Operation::Write(path), &mut link),
+                    (None, _) => self.change(&to, |path| Operation::NameOpenFile(path), &mut link),
                 }
             }
         })?;

@@ -43,12 +43,6 @@ impl Broker {
         if flags.contains(OFlags::CREATE | OFlags::DIRECTORY) {
             return Err(Errno::INVAL.into());
         }
-        if flags.contains(OFlags::CREATE) && path.text.ends_with(b"/") {
-            let entry = Walk::new(self, caller).up_to_last_name(path)?;
-            if !entry.is_dot_or_dot_dot() {
-                return Err(Errno::ISDIR.into());
-            }
-        }
         let opened = match self.open_ordinary_file_to_read(caller, path, flags)? {
             Some(file) => Opened::File(file),
             None => self.exclusively(caller, || self.open_anything(caller, path, flags, mode))?,

@@ -86,6 +86,8 @@ pub struct PathArgument {
     /// Empty where the call is about the descriptor's own file.
     pub text: Vec<u8>,
     pub follows_last_link: bool,
+    /// The call would make a file there, which no name with a slash after it can be.
+    pub creates_a_file: bool,
 }
 
 pub enum NewEntry {
@@ -224,6 +226,7 @@ fn opening(mut path: PathArgument, flags: i32, mode: u32) -> Request {
     let flags = OFlags::from_bits_retain(flags as u32);
     path.follows_last_link =
         !flags.contains(OFlags::NOFOLLOW) && !flags.contains(OFlags::CREATE | OFlags::EXCL);
+    path.creates_a_file = flags.contains(OFlags::CREATE);
     Request::Open { path, flags, mode: mode & 0o7777 }
 }
 
@@ -246,7 +249,12 @@ impl Arguments<'_> {
         if text.is_empty() && flags & AT_EMPTY_PATH == 0 {
             return Err(Errno::NOENT.into());
         }
-        Ok(PathArgument { start, text, follows_last_link: flags & AT_SYMLINK_NOFOLLOW == 0 })
+        Ok(PathArgument {
+            start,
+            text,
+            follows_last_link: flags & AT_SYMLINK_NOFOLLOW == 0,
+            creates_a_file: false,
+        })
     }
 
     fn path(&self, index: usize) -> io::Result<PathArgument> {
@@ -270,7 +278,12 @@ impl Arguments<'_> {
         match self.number(0) {
             ..0 => Err(Errno::BADF.into()),
             start if !self.caller.has_opened(start) => Err(Errno::BADF.into()),
-            start => Ok(PathArgument { start, text: Vec::new(), follows_last_link: false }),
+            start => Ok(PathArgument {
+                start,
+                text: Vec::new(),
+                follows_last_link: false,
+                creates_a_file: false,
+            }),
         }
     }
 

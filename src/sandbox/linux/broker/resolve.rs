@@ -152,6 +152,9 @@ impl<'a> Walk<'a> {
         }
         let mut entry = self.last_name(self.start_of(path)?, &path.text)?;
         loop {
+            if entry.has_trailing_slash && path.creates_a_file && !entry.is_dot_or_dot_dot() {
+                return Err(Errno::ISDIR.into());
+            }
             if entry.has_trailing_slash || entry.is_dot_or_dot_dot() {
                 let folder = self.open_folder(Some(entry.folder), entry.name.as_bytes())?;
                 return Entry::of_folder(folder).map(Target::Entry);

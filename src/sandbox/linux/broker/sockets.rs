@@ -97,5 +97,6 @@ fn path_in(address: &[u8]) -> Option<PathArgument> {
         start: libc::AT_FDCWD,
         text,
         follows_last_link: true,
+        creates_a_file: false,
     })
 }

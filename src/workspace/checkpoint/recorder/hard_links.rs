@@ -9,12 +9,16 @@ use std::{
 
 use tokio_util::sync::CancellationToken;
 
-use super::{FileId, KeepBy, NotRecorded, Recorder, Terms};
+use super::{FileId, KeepBy, NotRecorded, Present, Recorder, Terms};
 use crate::{
     text,
     workspace::{
-        access::{with_folder_access, with_owner_access},
-        checkpoint::{git_folder, kept::copy_file},
+        access::{self, with_folder_access, with_owner_access},
+        checkpoint::{
+            git_folder,
+            kept::copy_file,
+            state::{Kind, State},
+        },
         zones::has_protected_name,
     },
 };
@@ -66,6 +70,30 @@ impl Recorder {
             self.look(name, terms)?;
         }
         Ok(self.file_at(path))
+    }
+
+    /// A named pipe or a socket can have hard links too. Returns the others that the turn knows of.
+    pub(super) fn look_at_names_of_a_pipe(
+        &mut self,
+        path: &Path,
+        terms: &mut Terms<'_>,
+    ) -> io::Result<Vec<PathBuf>> {
+        let is_special = |present: &Present| {
+            matches!(present, Present::Other(State { kind: Kind::Special(_), .. }))
+        };
+        let mut names = Vec::new();
+        if self.paths.get(path).is_some_and(is_special) {
+            let inode = |path: &Path| Some(access::metadata(path).ok()??.ino());
+            let others =
+                self.paths.iter().filter(|(other, present)| is_special(present) && *other != path);
+            names.extend(
+                others.map(|(other, _)| other.clone()).filter(|other| inode(other) == inode(path)),
+            );
+        }
+        for name in &names {
+            self.look(name, terms)?;
+        }
+        Ok(names)
     }
 
     /// Gives the file an inode of its own, under all its known names, if it has others. Returns the file to change.

@@ -159,6 +159,13 @@ impl Recorder {
                 self.observe(&[path])?;
             }
             Operation::Write(path) => self.write(path, terms, carry_out)?,
+            Operation::NameOpenFile(path) => {
+                self.write(path, terms, carry_out)?;
+                // How many descriptors the command has for it is not known.
+                if let Some(file) = self.file_at(path) {
+                    self.known(file).is_watched = false;
+                }
+            }
             Operation::Remove(path) => {
                 let file = self.look_with_other_names(path, terms)?;
                 self.look_at_what_a_layer_hides(path, terms)?;
@@ -178,10 +185,11 @@ impl Recorder {
             Operation::ChangeAttributes(path) => {
                 let file = self.look_with_other_names(path, terms)?;
                 let file = self.detach_if_linked_outside(path, file, terms)?;
+                let twins = self.look_at_names_of_a_pipe(path, terms)?;
                 self.catch_up_on(file, Maker::SomeoneElse);
                 self.carry_out(terms, None, carry_out)?;
                 self.catch_up_on(file, Maker::Turn);
-                self.observe(&[path])?;
+                self.observe(&Vec::from_iter(twins.iter().map(PathBuf::as_path).chain([path])))?;
             }
         }
         Ok(())
@@ -287,8 +295,9 @@ impl Recorder {
             known.number = number;
             known.is_watched = has_watch_to_spare && !known.is_generated;
         }
-        if known.is_watched {
-            self.foreign_writes.note_opened(path, file.inode);
+        if known.is_watched && !self.foreign_writes.note_opened(path, file.inode) {
+            // With one of its descriptors uncounted, the command's own writes would pass for another's.
+            self.known(file).is_watched = false;
         }
     }
 
@@ -312,27 +321,27 @@ impl Recorder {
         let moved = self.look(from, terms)?;
         let replaced = self.look_with_other_names(to, terms)?;
         self.look_at_what_a_layer_hides(to, terms)?;
+        let mut directions = vec![(from, to)];
+        if is_exchange {
+            directions.push((to, from));
+        }
+        // The kernel refuses to move a folder into itself or onto one that holds it.
+        directions.retain(|(source, _)| {
+            self.is_folder(source) && !from.starts_with(to) && !to.starts_with(from)
+        });
         let mut leaving = Vec::new();
         let mut arriving = Vec::new();
-        for (source, target) in
-            [(from, to), (to, from)].into_iter().take(1 + usize::from(is_exchange))
-        {
-            // The kernel refuses to move a folder into itself.
-            if self.is_folder(source) && !target.starts_with(source) {
-                for (inner, _) in access::descendants(source)? {
-                    leaving.push(source.join(&inner));
-                    arriving.push(target.join(inner));
-                }
+        for (source, target) in directions {
+            for (inner, _) in access::descendants(source)? {
+                leaving.push(source.join(&inner));
+                arriving.push(target.join(inner));
             }
         }
-        for path in &leaving {
-            self.look(path, terms)?;
-        }
-        let occupied: HashSet<&PathBuf> = leaving.iter().collect();
-        let is_target_in_use =
-            !is_exchange && self.is_folder(to) && !access::descendants(to)?.is_empty();
-        for path in arriving.iter().filter(|path| !occupied.contains(path) && !is_target_in_use) {
-            self.take_in(path, None, terms)?;
+        for path in leaving.iter().chain(&arriving) {
+            // Where its folder is yet to come, a link may stand that leads elsewhere.
+            let has_folder = path.parent().is_some_and(|folder| self.is_folder(folder));
+            let found = if has_folder { access::metadata(path)? } else { None };
+            self.take_in(path, found, terms)?;
         }
         let is_destroying = !is_exchange && replaced != moved;
         let link = self.keep_if_last_name(to, replaced.filter(|_| is_destroying), terms)?;

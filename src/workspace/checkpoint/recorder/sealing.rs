@@ -105,12 +105,12 @@ impl Recorder {
         let (Some(opened), old_stamp) = (known.opened.take(), Stamp::of(&known.found)) else {
             return;
         };
-        known.is_watched = false;
+        let was_watched = std::mem::take(&mut known.is_watched);
         let Some(found) = found else { return };
         let is_untouched =
             opened.changed == (found.ctime(), found.ctime_nsec()) && old_stamp == Stamp::of(&found);
         known.found = found;
-        if was_written_by_another {
+        if was_watched && was_written_by_another {
             self.pending.push(Line::Shared { path: name.as_path().into() });
         }
         if is_untouched && self.kept.find(Content::Numbered(opened.number)).is_none() {
