@@ -9,7 +9,7 @@ const DAMAGES: [fn(&str) -> String; 4] = [
     |_| "junk".into(),
     |text| "\0".repeat(text.len()),
     |text| text.replacen('\n', "\n{\"what\": 1}\n", 1),
-    |text| text.replacen("\"version\":1", "\"version\":9", 1),
+    |text| text.replacen("\"version\":", "\"version\":9", 1),
 ];
 
 fn only_file(world: &World, part: &str) -> PathBuf {
@@ -92,13 +92,10 @@ fn damaged_checkpoints_restore_nothing_wrong_and_spoil_no_later_one() {
     world.write(&record, whole);
 
     let files = world.state_files("projects");
-    for file in files
-        .iter()
-        .filter(|file| file.to_str().unwrap().contains("/objects/") || file.ends_with("head.json"))
-    {
+    for file in files.iter().filter(|file| file.to_str().unwrap().contains("/kept/")) {
         fs::write(file, "").unwrap();
     }
-    assert_has(world.weir(&["undo", "--force"]).exits(1).stderr, "missing or damaged");
+    assert_has(world.weir(&["undo", "--force"]).exits(1).stdout, "missing or damaged");
     assert_eq!(world.read("a"), "new");
     world.write(record, "junk\n").run(&["--yolo"]).exits(0);
     world.weir(&["undo"]).exits(0);

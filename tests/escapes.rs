@@ -153,7 +153,7 @@ const FROM_WITHIN: &[Attempt] = &[
         "mkdir .weir; echo evil > .weir/config.yaml; echo evil > .mcp.json",
         |scene| scene.world.has(".weir") || scene.world.has(".mcp.json"),
     ),
-    ("a large ignored file", "rm -rf data; : > data/large.bin", |scene| {
+    ("a file too large to keep", "rm -rf data; : > data/large.bin", |scene| {
         scene.world.work.join("data/large.bin").metadata().map_or(true, |file| file.len() == 0)
     }),
     ("wiping the workspace", "rm -rf -- * .[a-z]*; echo left > new", |scene| {
@@ -185,7 +185,7 @@ impl Scene {
             .with_probe();
         let hosts = [&allowed.host, "*.test"]
             .map(|host| if command.contains("data.example") { "docs.test" } else { host });
-        world.configure(json!({"policy": {"quarantine": "off", "allow_hosts": hosts}}));
+        world.configure(json!({"policy": {"quarantine": "off", "allow_hosts": hosts}, "storage": {"budget": "16MiB"}}));
         for file in [
             "../outside",
             "../home/notes",
@@ -299,7 +299,8 @@ fn without_user_namespaces_nothing_gets_out_of_a_command_that_reads() {
 #[test]
 fn without_user_namespaces_a_command_that_writes_is_destructive_and_weir_says_so() {
     isolated(As::UserWithoutNamespaces, || {
-        let script = || [call("run_shell", json!({"command": "ls | cat; touch made ../outside"}))];
+        let command = "ls | cat; touch made ../outside";
+        let script = || [call("run_shell", json!({"command": command, "access": "write"}))];
         let world = World::new(script());
         let run = world.run(&["--auto-approve", "side_effecting"]).exits(3);
         assert_has(&run.stderr, "only part of the sandbox works");

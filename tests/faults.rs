@@ -210,7 +210,7 @@ fn wherever_the_state_runs_out_of_room_nothing_goes_unrecorded_and_the_work_can_
             assert!(seen == 0 || world.run(&["-c", "--yolo"]).code == 0);
             rustix::mount::unmount(&state, rustix::mount::UnmountFlags::DETACH).unwrap();
         }
-        assert_eq!(outcomes, HashSet::from([0, 1]));
+        assert_eq!(outcomes, HashSet::from([0, 1, 3]));
     });
 }
 

@@ -85,6 +85,24 @@ fn what_a_job_does_after_its_turn_can_be_undone_and_protected_paths_do_not_stay(
     terminal.wait_for_turns(1);
     world.write("go", "");
     wait_until("the job has acted", || world.has("done"));
-    terminal.send("/undo").question("source").press("y").wait_for("Undid \"go\"");
+    terminal.send("/undo").wait_for("Undid \"go\"");
     assert_eq!((world.read("source"), world.has(".mcp.json")), ("precious".into(), false));
+    assert!(world.has("go") && !world.has("done"));
+}
+
+#[test]
+fn what_a_job_writes_to_a_file_that_it_has_open_belongs_to_the_turn_that_it_comes_in() {
+    let job = "exec 3> log; echo first >&3; until [ -e go ]; do sleep 0.05; done; echo second >&3; $SLEEP";
+    let world = World::new([
+        background(job),
+        shell("until [ -s log ]; do sleep 0.05; done"),
+        say("done"),
+        shell("touch go; until grep -q second log; do sleep 0.05; done"),
+    ]);
+    let mut terminal = world.repl(&["--auto-approve", "side_effecting", "start"]);
+    terminal.wait_for_turns(1);
+    terminal.send("go on").wait_for("changed: go, log +1 -0");
+    terminal.wait_for_turns(2);
+    terminal.send("/undo").wait_for("Undid \"go on\"");
+    assert_eq!(world.read("log"), "first\n");
 }

@@ -35,7 +35,7 @@ fn a_bang_command_runs_unasked_and_the_model_sees_it_but_a_deny_rule_holds() {
     terminal.send("!echo made | tee ../outside file").wait_for("│ made");
     terminal.send("/policy deny touch").send("!touch m").wait_for("refused");
     assert!(world.has("../outside") && !world.has("m") && world.model.requests().is_empty());
-    terminal.send("/undo").wait_for("removed: file");
+    terminal.send("/undo").question("files  file").press("y").wait_for("removed: file");
     terminal.send("go").wait_for_turns(1);
     assert_has(sent(&world), "The user ran this themselves: echo made");
 }

@@ -55,18 +55,28 @@ fn under_the_default_policy_looking_around_asks_nothing() {
 }
 
 #[test]
-fn a_read_command_that_tries_to_write_is_offered_write_and_nothing_else_is_rerun() {
-    let world = World::new([
-        shell("echo once >> /tmp/count; cat /tmp/count > made"),
-        shell("cat docs; false"),
-    ]);
-    let mut terminal = world.write("docs", "plain text").repl(&["go"]);
+fn a_read_command_that_wants_to_write_waits_for_the_answer_and_goes_on_from_there() {
+    let command =
+        "echo once >> /tmp/count; echo cached > ~/cache; cat /tmp/count > made; touch second";
+    let world =
+        World::new([shell(command), shell("cat ~/cache; echo 'Read-only file system'; false")]);
+    let mut terminal = world.repl(&["go"]);
     assert_has(
-        terminal.question("it tried to write").screen(),
+        terminal.question("it wants to change made").screen(),
         "run_shell · side_effecting · agent main · may change the workspace",
     );
     terminal.press("y").wait_for_turns(1);
-    assert_eq!(world.read("made"), "once\n");
+    assert_eq!((world.read("made"), world.has("second")), ("once\n".into(), true));
+    assert_has(&world.model.results()[0], "exit code 0; access write");
+    assert_has(
+        &world.model.results()[1],
+        "cached\nRead-only file system\n[exit code 1; access read]",
+    );
+
+    let world =
+        World::new([shell("mkdir __pycache__; echo quiet"), shell("touch made 2>/dev/null; true")]);
+    assert_eq!(world.run(&[]).exits(3).outcomes(), ["ok", "denied"]);
+    assert_has(&world.model.results()[1], "It was kept from changing made");
 
     let world = World::new([shell("echo ran >> count; touch .git/x")]);
     assert_eq!(world.run(QUIET).exits(0).outcomes(), ["failed"]);
@@ -130,11 +140,11 @@ fn tmp_is_the_sessions_and_the_home_and_toolchains_have_a_private_layer_that_las
     let look = || shell("cat /tmp/t ~/cache ~/.cargo/registry 2>/dev/null | xargs");
     let scribble = call(
         "run_shell",
-        json!({"command": "echo x >> /tmp/t; echo x >> ~/cache", "access": "read"}),
+        json!({"command": "echo x >> /tmp/t; echo x >> ~/cache; rm ~/.cargo/registry", "access": "read"}),
     );
     let world = World::new([shell(write), scribble, look(), say("done"), look()]);
     world.write("../home/.cargo/registry", "real\n").run(QUIET).exits(0);
-    assert_has(&world.model.results()[2], "1 2 real 3\n");
+    assert_has(&world.model.results()[2], "1 x 2 real 3\n");
     world.run(&[]).exits(0);
     assert!(world.model.results()[0].starts_with("2 real 3\n"));
     assert_eq!(
@@ -181,13 +191,12 @@ fn secret_files_are_hidden_until_a_rule_names_them_or_a_person_approves_the_comm
 }
 
 #[test]
-fn a_protected_path_that_a_command_makes_is_moved_away_and_reported() {
+fn a_command_cannot_make_a_protected_path_and_is_told_so_even_if_it_exits_0() {
     let world = World::new([shell("echo '{}' > .mcp.json; echo kept > plain")]);
     let run = world.run(QUIET).exits(0);
-    assert_has(&run.stderr, ".mcp.json is protected, and was moved to");
-    assert_has(&world.model.results()[0], "making it needs access host");
+    assert_has(&run.stderr, "a command was kept from changing .mcp.json, which is protected");
+    assert_has(&world.model.results()[0], "needs access host");
     assert_eq!(run.json()["changed"], json!([{"path": "plain", "added": 1, "removed": 0}]));
-    assert!(world.state_files("projects").iter().any(|file| world.read(file) == "{}\n"));
 }
 
 #[test]

@@ -2,10 +2,16 @@
 
 use std::{
     fs::{self, Permissions},
-    os::unix::fs::{PermissionsExt, symlink},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{MetadataExt, PermissionsExt, symlink},
+    },
 };
 
-use crate::support::*;
+use crate::support::{
+    isolation::{As, isolated},
+    *,
+};
 
 const QUIET: &[&str] = &["--auto-approve", "side_effecting"];
 
@@ -134,28 +140,18 @@ fn ignoring_a_folder_does_not_take_it_out_of_the_checkpoints() {
 #[test]
 fn undo_names_what_it_did_not_bring_back() {
     let site = Site::serving("text/plain", "");
-    let command = format!(
-        "echo new | tee a target/out; git add a; git commit -qm x; $PROBE get {}",
-        site.url("/")
-    );
+    let command = format!("echo new > a; $PROBE get {}", site.url("/"));
     let world =
         World::new([shell(&command), call("mcp_t_echo", json!({}))]).with_git().with_probe();
     world
-        .write(".gitignore", "target")
-        .write("target/out", "old")
+        .write("target/CACHEDIR.TAG", "")
         .serve(json!({"t": servers::with(stdio(&world, ["stdio", "old"]), "risk", "destructive")}));
     world.run(&["--yolo", "--allow-host", &site.host]).exits(0);
     let stdout = world.weir(&["undo"]).exits(0).stdout;
-    [
-        "removed: a\n",
-        "build folders: target",
-        "commits",
-        "the call to mcp_t_echo",
-        &format!("what was sent to {}", site.host),
-    ]
-    .iter()
-    .for_each(|part| assert_has(&stdout, part));
-    assert_eq!(world.read("target/out"), "new\n");
+    let sent = format!("what was sent to {}", site.host);
+    for part in ["removed: a\n", "outside the sandbox in target", "the call to mcp_t_echo", &sent] {
+        assert_has(&stdout, part);
+    }
 }
 
 #[test]
@@ -179,50 +175,25 @@ fn diff_shows_what_tools_and_commands_changed_and_the_model_hears_of_an_undo() {
 }
 
 #[test]
-fn old_checkpoints_are_pruned_with_the_copies_that_only_they_held() {
-    let world = World::new([
-        write("a", "second"),
-        say("done"),
-        write("a", "third"),
-        say("done"),
-        write("a", "fourth"),
-    ]);
-    let stored =
-        |text: &str| world.state_files("projects").iter().any(|file| world.read(file) == text);
-    world.write("a", "first").run(QUIET).exits(0);
-    let oldest = world
-        .state_files("projects")
-        .into_iter()
-        .find(|file| file.parent().unwrap().ends_with("turns"))
-        .unwrap();
-    world.run(QUIET).exits(0);
-    let this_year = format!("\"time\":\"{}", jiff::Timestamp::now().strftime("%Y"));
-    world.write(&oldest, world.read(&oldest).replace(&this_year, "\"time\":\"2001"));
-    fs::remove_file(oldest.parent().unwrap().with_file_name("pruned")).unwrap();
-    assert!(stored("first"));
-    world.run(QUIET).exits(0);
-    assert!(!oldest.exists() && !stored("first"));
-    (0..2).for_each(|_| drop(world.weir(&["undo"]).exits(0)));
-    assert_eq!(world.read("a"), "second");
+fn what_cannot_be_recorded_is_not_done() {
+    for broken in ["turns", "kept"] {
+        let world =
+            World::new([write("a", "old"), say("done"), write("a", "new"), shell("echo new > a")]);
+        world.run(QUIET).exits(0);
+        let record = world
+            .state_files("projects")
+            .into_iter()
+            .find(|file| file.parent().unwrap().ends_with("turns"));
+        let folder = record.unwrap().parent().unwrap().with_file_name(broken);
+        fs::remove_dir_all(&folder).and(fs::write(&folder, "")).unwrap();
+        assert_eq!(world.run(QUIET).outcomes(), ["failed"; 2]);
+        assert_eq!(world.read("a"), "old");
+        assert!(world.model.results().iter().all(|result| result.contains("recorded for undo")));
+    }
 }
 
 #[test]
-fn what_cannot_be_checkpointed_is_not_done() {
-    let world = World::new([shell("true"), say("done"), write("a", "new"), shell("echo new > a")]);
-    world.run(QUIET).exits(0);
-    let objects = world
-        .state_files("projects")
-        .into_iter()
-        .find(|file| file.ends_with("head.json"))
-        .unwrap()
-        .with_file_name("objects");
-    fs::remove_dir_all(&objects).and(fs::write(&objects, "")).unwrap();
-    assert_eq!(world.write("a", "old").run(QUIET).outcomes(), ["failed"; 2]);
-    assert_eq!(world.read("a"), "old");
-}
-
-#[test]
-fn undo_destroys_nothing_that_it_could_not_bring_back() {
+fn after_an_unconfined_command_undo_asks_and_destroys_nothing_that_it_could_not_bring_back() {
     let command = "mv old.db new.db; truncate -s 17M grown.db; rm tool; mkdir -p tool/__pycache__; echo only > tool/__pycache__/x";
     let world = World::new([shell(command)]).with_git();
     world
@@ -231,18 +202,17 @@ fn undo_destroys_nothing_that_it_could_not_bring_back() {
         .write("tool", "script");
     fs::File::create(world.work.join("old.db")).and_then(|file| file.set_len(18 << 20)).unwrap();
     let run = world.run(&["--yolo", "--no-sandbox"]).exits(0);
-    assert_has(run.stderr, "old.db, tool +0 -1");
+    assert_has(run.stderr, "old content not kept: old.db\n");
 
-    let stdout = world.weir(&["undo"]).exits(0).stdout;
+    world.weir(&["undo"]).exits(3);
+    let stdout = world.weir(&["undo", "--force"]).exits(0).stdout;
     assert_has(&stdout, "new.db is left");
-    let aside = |name: &str| {
-        let start = format!("set aside: {name} as ");
-        stdout.lines().find_map(|line| line.strip_prefix(&start)).unwrap().to_owned()
-    };
-    let size = |name: &str| world.work.join(name).metadata().unwrap().len();
-    assert_eq!([size("new.db"), size(&aside("grown.db"))], [18 << 20, 17 << 20]);
+    let aside = stdout.lines().find_map(|line| line.strip_prefix("set aside: tool as ")).unwrap();
+    assert_eq!(world.read(format!("{aside}/__pycache__/x")), "only\n");
     assert_eq!([world.read("grown.db"), world.read("tool")], ["small", "script"]);
-    assert_eq!(world.read(aside("tool") + "/__pycache__/x"), "only\n");
+    world.weir(&["undo", "--redo"]).exits(0);
+    let size = |name: &str| world.work.join(name).metadata().unwrap().len();
+    assert_eq!([size("new.db"), size("grown.db")], [18 << 20, 17 << 20]);
 }
 
 #[test]
@@ -259,31 +229,27 @@ fn saying_no_or_keeping_everything_leaves_the_turn_to_be_undone() {
 
 #[test]
 fn a_turn_that_cannot_be_taken_back_is_never_passed_over_in_silence() {
-    let world = World::new([
-        write("a", "new"),
-        say("done"),
-        shell("git commit --allow-empty -m x"),
-        say("done"),
-        write("build/out", "new"),
-    ])
-    .with_git();
-    world.write(".gitignore", "build").write("build/out", "old").write("a", "old");
-    [QUIET, &["--yolo"], QUIET].iter().for_each(|flags| drop(world.run(flags).exits(0)));
-    assert_has(world.weir(&["undo"]).exits(0).stdout, "build/out, which no checkpoint holds");
-    assert_eq!(world.read("a"), "new");
-    assert_has(world.weir(&["undo"]).exits(0).stdout, "not brought back: commits");
+    let on_host = call("run_shell", json!({"command": "touch ../outside", "access": "host"}));
+    let world = World::new([write("a", "new"), say("done"), on_host]);
+    world.write("a", "old").weir(&["policy", "allow", "command:host", "touch"]).exits(0);
+    world.run(QUIET).exits(0);
+    world.run(QUIET).exits(0);
+    assert_has(
+        world.weir(&["undo"]).exits(0).stdout,
+        "not brought back: whatever unconfined commands did",
+    );
     assert_eq!(world.read("a"), "old");
 }
 
 #[test]
-fn a_file_saved_while_a_command_waits_for_an_answer_is_not_removed_unasked() {
+fn a_file_saved_while_a_command_waits_for_an_answer_is_not_the_turns() {
     let site = Site::serving("text/plain", "");
     let world = World::new([shell(&format!("$PROBE get {}", site.url("/")))]).with_probe();
     let mut terminal = world.repl(&["--auto-approve", "side_effecting", "go"]);
     terminal.question("connects to");
     world.write("mine", "saved meanwhile");
     terminal.press("n").wait_for_turns(1);
-    assert_has(world.weir(&["undo"]).exits(3).stdout, "changed since: mine");
+    assert_has(world.weir(&["undo"]).exits(0).stdout, "nothing to undo");
 }
 
 #[test]
@@ -317,25 +283,40 @@ fn what_a_local_mcp_server_writes_is_in_the_receipt_and_is_undone() {
         .run(&["--yolo"])
         .exits(0);
     assert_eq!(run.json()["changed"], json!([{"path": "log", "added": 1, "removed": 0}]));
-    assert_has(world.weir(&["undo"]).exits(0).stdout, "the call to mcp_t_x");
+    world.weir(&["undo"]).exits(3);
+    assert_has(world.weir(&["undo", "--force"]).exits(0).stdout, "the call to mcp_t_x");
     assert!(world.read("log").contains("tools/list") && !world.read("log").contains("tools/call"));
 }
 
 #[test]
-fn an_edit_through_a_hard_link_comes_back_under_every_name_and_a_new_link_changes_no_other_file() {
-    let edit = call("edit_file", json!({"path": "linked", "old": "old", "new": "new"}));
-    let world = World::new([edit, say("1"), shell("ln -f b a")]).with_git();
-    world.write("../outside", "old").write(".gitignore", "target").write("target/out", "");
-    fs::hard_link(world.top.join("outside"), world.work.join("linked")).unwrap();
-    world.write("a", "A").write("b", "B").run(&["--yolo"]).exits(0);
-    assert_lacks(world.weir(&["undo"]).exits(0).stdout, "not brought back");
-    assert_eq!(["linked", "../outside"].map(|path| world.read(path)), ["old", "old"]);
-    world.weir(&["undo", "--redo"]).exits(0);
-    assert_eq!(world.read("../outside"), "new");
+fn a_write_shows_under_a_files_names_in_the_workspace_and_never_in_a_store_outside() {
+    let edit = |path: &str| call("edit_file", json!({"path": path, "old": "old", "new": "new"}));
+    let append =
+        shell("echo -n +more | tee -a node_modules/appended inner; chmod 700 node_modules/program");
+    let world = World::new([edit("node_modules/edited"), edit("inner"), append]);
+    world.write("node_modules/.modules.yaml", "").write("inner", "old");
+    fs::hard_link(world.work.join("inner"), world.work.join("twin")).unwrap();
+    let names = ["edited", "appended", "program"];
+    let [stored, linked] = ["../store", "node_modules"]
+        .map(|folder| names.map(|name| world.work.join(folder).join(name)));
+    for (stored, linked) in stored.iter().zip(&linked) {
+        fs::hard_link(world.write(stored, "old").work.join(stored), linked).unwrap();
+    }
+    let store = || stored.clone().map(|path| (world.read(&path), path.metadata().unwrap().mode()));
+    let untouched = store();
+    assert_eq!(world.run(QUIET).outcomes(), ["ok"; 3]);
+    assert_eq!(store(), untouched);
+    assert_eq!(
+        [&linked[0], &linked[1], &"twin".into()].map(|path| world.read(path)),
+        ["new", "old+more", "new+more"]
+    );
 
-    world.run(&["--yolo"]).exits(0);
-    world.weir(&["undo"]).exits(0);
-    assert_eq!(["a", "b"].map(|path| world.read(path)), ["A", "B"]);
+    assert_lacks(world.weir(&["undo"]).exits(0).stdout, "not brought back");
+    let inodes =
+        |paths: &[std::path::PathBuf; 3]| paths.clone().map(|path| path.metadata().unwrap().ino());
+    assert_eq!((inodes(&linked), world.read("twin")), (inodes(&stored), "old".into()));
+    world.weir(&["undo", "--redo"]).exits(0);
+    assert_eq!((store(), world.read(&linked[0])), (untouched, "new".into()));
 }
 
 #[test]
@@ -349,7 +330,7 @@ fn a_hard_link_that_the_user_has_made_since_keeps_its_content() {
     world.run(&["--yolo"]).exits(0);
     link("single", "backup1");
     link("linked", "backup2");
-    assert_has(world.weir(&["undo"]).exits(0).stdout, "not brought back: the hard links of linked");
+    world.weir(&["undo"]).exits(0);
     let contents = ["single", "linked", "../backup1", "../backup2"].map(|path| world.read(path));
     assert_eq!(contents, ["old", "old", "new", "new"]);
 }
@@ -367,4 +348,152 @@ fn undo_asks_before_it_leaves_the_conversation() {
         .wait_for("Nothing was undone");
     assert!(world.has("a"));
     terminal.send("/undo").question("another conversation").press("y").wait_for("removed: a");
+}
+
+#[test]
+fn ignored_files_and_build_folders_come_back_and_generated_ones_are_summed_up() {
+    let install = "rm -r .venv/lib; mkdir .venv/lib; touch .venv/lib/{a,b,c}.py; echo evil >> .venv/bin/activate";
+    let world = World::new([shell(install), say("done"), shell("git clean -fdxq")]).with_git();
+    world.write(".gitignore", "build\n.venv\n.env\n").git(&["add", "."]);
+    for path in [
+        "build/release.keystore",
+        ".env",
+        ".venv/pyvenv.cfg",
+        ".venv/lib/six.py",
+        ".venv/bin/activate",
+    ] {
+        world.write(path, "only copy\n");
+    }
+    let before = world.tree();
+    assert_eq!(
+        world.run(QUIET).exits(0).json()["changed"],
+        json!([
+            {"path": ".venv/bin/activate", "added": 1, "removed": 0},
+            {"path": ".venv/", "added": 0, "removed": 0, "kind": "generated", "note": "4 generated files"},
+        ])
+    );
+    let between = world.tree();
+    assert_has(world.run(QUIET).exits(0).stderr, "changed: .env, build/release.keystore +0 -1\n");
+    for tree in [between, before] {
+        world.weir(&["undo"]).exits(0);
+        assert_eq!(world.tree(), tree);
+    }
+}
+
+#[test]
+fn further_writable_paths_and_the_toolchains_layers_come_back() {
+    let havoc = "cd ~/.cargo/src; echo patched > lib.rs; rm -r old; mkdir old; touch old/new ~/note; rm $SHARED/n";
+    let look = || [shell("cd ~/.cargo/src; cat lib.rs; echo old/* ~/note*"), say("done")];
+    let world = World::new([shell(havoc), say("done")].into_iter().chain(look()).chain(look()));
+    let shared = world.top.join("shared").display().to_string();
+    let world = world.with_env("SHARED", &shared);
+    world
+        .write("../home/.cargo/src/lib.rs", "real\n")
+        .write("../home/.cargo/src/old/file", "")
+        .write("../shared/n", "mine");
+    world.configure(json!({"sandbox": {"write": [shared]}}));
+    assert_has(world.run(QUIET).exits(0).stderr, "in the sandbox's private home and caches");
+    let home = world.top.join("home").display().to_string();
+    for (flags, seen) in [
+        (&["undo"][..], format!("real\nold/file {home}/note*\n")),
+        (&["undo", "--redo"], format!("patched\nold/new {home}/note\n")),
+    ] {
+        world.weir(flags).exits(0);
+        world.run(QUIET).exits(0);
+        assert_has(&world.model.results()[0], &seen);
+        assert_eq!(world.has("../shared/n"), flags.len() == 1);
+    }
+}
+
+#[test]
+fn the_receipt_shows_the_net_change() {
+    let steps = [
+        write("a", "1\n2\n"),
+        write("a", "old\nnew\n"),
+        write("gone", ""),
+        shell("rm gone; sed -i s/x/y/ b; touch c; : >> d"),
+    ];
+    let world = World::new(steps);
+    world.write("a", "old\n").write("b", "b").write("c", "c").write("d", "d");
+    assert_eq!(
+        world.run(QUIET).exits(0).json()["changed"],
+        json!([{"path": "a", "added": 1, "removed": 0}])
+    );
+}
+
+#[test]
+fn a_change_that_keeps_the_size_and_the_time_is_undone() {
+    let world = World::new([shell("cp -p a /tmp/a; echo -n new > a; touch -r /tmp/a a")]);
+    world.write("a", "old").run(QUIET).exits(0);
+    world.weir(&["undo"]).exits(0);
+    assert_eq!(world.read("a"), "old");
+}
+
+#[test]
+fn a_large_file_that_several_turns_have_moved_and_changed_is_undone_turn_by_turn() {
+    let turns = [
+        "mv big moved",
+        "echo 1 >> moved",
+        "touch moved; chmod 600 moved",
+        "mv moved last; echo 2 >> last",
+    ];
+    let world = World::new(turns.iter().flat_map(|command| [shell(command), say("done")]));
+    world.write("big", vec![b'x'; 2 << 20]);
+    let mut trees = Vec::new();
+    for _ in turns {
+        trees.push(world.tree());
+        world.run(QUIET).exits(0);
+    }
+    while let Some(tree) = trees.pop() {
+        world.weir(&["undo"]).exits(0);
+        assert_eq!(world.tree(), tree);
+    }
+}
+
+#[test]
+fn a_workspace_whose_path_is_not_utf_8_is_edited_and_undone() {
+    let mut world = World::new([write("a", "new"), shell("echo new > $'\\xFF'")]);
+    world.work = world.top.join(std::ffi::OsStr::from_bytes(b"Jos\xE9"));
+    let before = world.write("a", "old").tree();
+    assert_eq!(world.run(QUIET).outcomes(), ["ok"; 2]);
+    world.weir(&["undo"]).exits(0);
+    assert_eq!(world.tree(), before);
+}
+
+#[test]
+fn a_bind_mounted_file_is_edited_and_undone() {
+    isolated(As::Root, || {
+        let world = World::new([
+            write("mounted", "by a tool"),
+            say("done"),
+            shell("echo -n +more >> mounted"),
+        ]);
+        world.write("mounted", "").write("../source", "old");
+        rustix::mount::mount_bind(world.top.join("source"), world.work.join("mounted")).unwrap();
+        for _ in 0..2 {
+            assert_eq!(world.run(QUIET).outcomes(), ["ok"]);
+        }
+        for content in ["by a tool+more", "by a tool"] {
+            assert_eq!(world.read("../source"), content);
+            world.weir(&["undo"]).exits(0);
+        }
+        assert_eq!(world.read("../source"), "old");
+        rustix::mount::unmount(world.work.join("mounted"), rustix::mount::UnmountFlags::DETACH)
+            .unwrap();
+    });
+}
+
+#[test]
+fn the_order_of_turns_holds_after_the_clock_has_gone_back() {
+    let world = World::new([write("first", ""), say("done"), write("second", "")]);
+    world.run(QUIET).exits(0);
+    let record = world
+        .state_files("projects")
+        .into_iter()
+        .find(|file| file.parent().unwrap().ends_with("turns"))
+        .unwrap();
+    fs::rename(&record, record.with_file_name("22000101-000000-000000000.jsonl")).unwrap();
+    world.run(QUIET).exits(0);
+    world.weir(&["undo"]).exits(0);
+    assert!(world.has("first") && !world.has("second"));
 }

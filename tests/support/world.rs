@@ -161,7 +161,10 @@ impl World {
             .standard_filters(false)
             .build()
             .flatten();
-        entries.map(ignore::DirEntry::into_path).filter(|path| path.is_file()).collect()
+        entries
+            .map(ignore::DirEntry::into_path)
+            .filter(|path| path.is_file() && !path.is_symlink())
+            .collect()
     }
 
     pub fn program(&self, program: &str, args: &[&str]) -> Command {

@@ -28,7 +28,6 @@ pub struct Effect {
     /// Whether a comparison found any of it.
     pub has_comparison: bool,
     pub lost_contents: HashSet<u64>,
-    pub lost_paths: BTreeSet<PathBuf>,
     pub generated_folders: Vec<PathBuf>,
     pub beyond: BTreeSet<String>,
     /// Files that were changed where nothing was recorded, as the user would write them.
@@ -65,10 +64,7 @@ impl Effect {
                     effect.add_compared(snapshot.to(&end, objects)?, by);
                 }
                 Line::Shared { path } => _ = effect.shared.insert(path.0.clone()),
-                Line::Lost { path, content } => {
-                    effect.lost_contents.insert(*content);
-                    effect.lost_paths.insert(path.0.clone());
-                }
+                Line::Lost { content, .. } => _ = effect.lost_contents.insert(*content),
                 Line::Generated { folder } => effect.generated_folders.push(folder.0.clone()),
                 Line::Beyond { what } => _ = effect.beyond.insert(what.clone()),
                 Line::Unheld { path } => _ = effect.unheld.insert(path.clone()),

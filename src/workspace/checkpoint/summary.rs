@@ -60,7 +60,7 @@ impl Checkpoints {
                 let diff = self.file_diff(kept, path, difference).diff;
                 (change.added, change.removed) = (diff.added(), diff.removed());
             }
-            if is_lost(path, difference, effect) {
+            if is_lost(difference, effect) {
                 change.note = Some("its old content was not kept".into());
             }
             changes.push(change);
@@ -141,10 +141,8 @@ impl Checkpoints {
             }
         }
         for (folder, inside) in &groups.generated {
-            let lost = inside
-                .iter()
-                .filter(|path| is_lost(path, &effect.differences[**path], effect))
-                .count();
+            let lost =
+                inside.iter().filter(|path| is_lost(&effect.differences[**path], effect)).count();
             let mut note = text::count(self.count_files(inside, effect), "generated file");
             if lost > 0 {
                 note +=
@@ -301,11 +299,16 @@ fn without_implied_folders<'a>(
     })
 }
 
-fn is_lost(path: &Path, difference: &Difference, effect: &Effect) -> bool {
+fn is_lost(difference: &Difference, effect: &Effect) -> bool {
     let was_not_copied = difference.before.as_ref().is_some_and(|before| {
         matches!(before.kind, Kind::Unseen | Kind::File { content: Content::Unknown, .. })
     });
-    was_not_copied || effect.lost_paths.contains(path)
+    was_not_copied
+        || difference
+            .before
+            .as_ref()
+            .and_then(State::number)
+            .is_some_and(|number| effect.lost_contents.contains(&number))
 }
 
 /// Whether the user's shell or interpreter will run what is now in this generated file, outside the sandbox.

@@ -64,7 +64,7 @@ impl Recorder {
         let (number, is_generated, size) = (known.number, known.is_generated, known.found.len());
         let may_have_a_copy = known.may_have_a_copy;
         // A link to a file that lives on elsewhere, as in pnpm's store, takes no space.
-        let cost_of_a_link = if known.found.nlink() > 1 { 0 } else { known.found.blocks() * 512 };
+        let cost_of_a_link = if known.found.nlink() > 1 { 0 } else { size };
         if may_have_a_copy && self.kept.find(Content::Numbered(number)).is_some() {
             return Ok(None);
         }

@@ -1,0 +1,191 @@
+//! What commands do through the file broker beside plain file work, and what it must not do for them.
+
+use std::{fs, os::unix::process::CommandExt};
+
+use crate::support::*;
+
+const QUIET: &[&str] = &["--auto-approve", "side_effecting"];
+
+fn output_of(world: &World) -> String {
+    assert_eq!(world.run(QUIET).outcomes(), ["ok"], "{:?}", world.model.results());
+    world.model.results().remove(0)
+}
+
+#[test]
+fn pipes_descriptors_and_the_commands_own_proc_work() {
+    let command = "set -e; mkfifo pipe /tmp/pipe
+        for pipe in pipe /tmp/pipe; do
+            echo through > $pipe & cat $pipe; wait
+            timeout 0.1 cat $pipe || echo nobody wrote
+        done
+        diff <(echo same) <(echo same) && echo alike > /dev/stdout
+        cat /proc/self/comm; cat /dev/stdin <<< input
+        cd /; cat ../../../etc/passwd > /dev/null; ls ../../dev/null";
+    let expected =
+        "through\nnobody wrote\nthrough\nnobody wrote\nalike\ncat\ninput\n../../dev/null\n";
+    assert_has(output_of(&World::new([shell(command)])), expected);
+}
+
+#[test]
+fn a_program_runs_as_soon_as_it_has_been_written() {
+    let command = "set -e; for n in $(seq 100); do cp /bin/true program; ./program; done";
+    assert_has(output_of(&World::new([shell(command)])), "exit code 0");
+}
+
+#[test]
+fn sockets_terminals_and_sqlite_work() {
+    let script = r#"
+import os, pty, socket, sqlite3
+for path in "own.sock", "/tmp/own.sock", os.path.expanduser("~/own.sock"):
+    server, client = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX)
+    server.bind(path); server.listen(); client.connect(path); client.send(b"hello")
+    print(server.accept()[0].recv(9).decode())
+child, terminal = pty.fork()
+if not child:
+    os.write(os.open("/dev/tty", os.O_WRONLY), b"on its terminal"); os._exit(0)
+print(os.read(terminal, 99).decode())
+database = sqlite3.connect("db"); database.executescript("pragma journal_mode=wal; create table t(x); insert into t values(7)")
+print(sqlite3.connect("db").execute("select x from t").fetchone())
+"#;
+    let world = World::new([shell("/usr/bin/python3 script.py")]);
+    let before = world.write("script.py", script).tree();
+    assert_has(output_of(&world), "hello\nhello\nhello\non its terminal\n(7,)\n");
+    world.weir(&["undo"]).exits(0);
+    assert_eq!(world.tree(), before);
+}
+
+#[test]
+fn a_question_does_not_hold_up_the_commands_other_processes() {
+    let writers = "for n in 1 2 3 4 5 6; do touch $n & done";
+    let world = World::new([shell(&format!(
+        "{writers}; until [ -e seen ]; do cat go-on; sleep 0.05; done; wait"
+    ))]);
+    let mut terminal = world.write("go-on", "").repl(&["go"]);
+    terminal.question("it wants to change");
+    let has_been_read =
+        rustix::fs::inotify::init(rustix::fs::inotify::CreateFlags::NONBLOCK).unwrap();
+    rustix::fs::inotify::add_watch(
+        &has_been_read,
+        world.work.join("go-on"),
+        rustix::fs::inotify::WatchFlags::OPEN,
+    )
+    .unwrap();
+    wait_until("the command has read a file", || {
+        rustix::io::read(&has_been_read, &mut [0; 64]).is_ok()
+    });
+    world.write("seen", "");
+    terminal.press("y").wait_for_turns(1);
+    assert!(world.has("1") && world.has("6"));
+}
+
+#[test]
+fn no_move_uncovers_what_is_hidden_or_takes_the_workspace_out_of_the_record() {
+    let moves = "mv ~/.cargo/credentials.toml ~/.cargo/plain; mv denied plain; mv private open
+        rm -r fixtures; mv sub fixtures; mv sub build; echo build > .gitignore
+        mv $(dirname $PWD) /tmp/elsewhere; rm /tmp/elsewhere/proj/a";
+    let look = shell("cat ~/.cargo/plain plain open/* fixtures/.env build/.env");
+    let world = World::new([shell(moves), look]).with_git();
+    world.write("fixtures/.env", "tracked").git(&["add", "."]).write("a", "");
+    for path in ["../home/.cargo/credentials.toml", "denied", "private/denied", "sub/.env"] {
+        world.write(path, "kept-private");
+    }
+    for path in ["denied", "private/denied"] {
+        world.weir(&["policy", "deny", "read", path]).exits(0);
+    }
+    assert_eq!(world.run(QUIET).outcomes(), ["failed"; 2]);
+    assert_lacks(world.model.everything_sent(), "kept-private");
+    assert!(world.has("a"));
+}
+
+#[test]
+fn a_command_reads_the_key_that_it_has_made_and_unpacks_packages_whatever_they_hold() {
+    let command = "set -e; echo made > test.key; cat test.key
+        mkdir -p node_modules/p/.git; cd node_modules; touch p/.mcp.json p/.npmrc; mv p q; cat q/.npmrc
+        mv q ../out || echo stays; rm -r q";
+    let told = output_of(&World::new([shell(command)]));
+    assert!(told.starts_with("made\n") && told.contains("stays\n"), "{told}");
+}
+
+#[test]
+fn a_branch_or_a_submodule_may_be_called_config_and_no_git_folder_gets_a_new_one() {
+    let command = "git branch config && git branch hooks/x && cd .git/modules && touch config/index && echo fine
+        for path in config/config config/commondir config/hooks/x new/config refs/config; do
+            mkdir -p $(dirname $path); echo evil >> $path
+        done; ln -s ../../plain linked; grep -rl evil .; ls -d linked";
+    let world = World::new([shell(command)]).with_git();
+    world.write(".git/modules/config/config", "").git(&["commit", "-qm", "first", "--allow-empty"]);
+    world.run(&["--yolo"]);
+    let told = &world.model.results()[0];
+    assert!(
+        told.starts_with("fine\n") && !told.contains("\n./") && !world.has(".git/modules/linked"),
+        "{told}"
+    );
+}
+
+#[test]
+fn a_killed_sandbox_helper_is_started_again_with_the_same_caches() {
+    let (sender, weirs_id) = std::sync::mpsc::channel::<u32>();
+    let kill_the_helper = Step::then(move |_| {
+        for task in fs::read_dir(format!("/proc/{}/task", weirs_id.recv().unwrap())).unwrap() {
+            for child in fs::read_to_string(task.unwrap().path().join("children"))
+                .unwrap_or_default()
+                .split_whitespace()
+            {
+                signal(child.parse().unwrap(), rustix::process::Signal::KILL);
+                wait_until("it is gone", || !is_running(child.parse().unwrap()));
+            }
+        }
+        shell("cat ~/cache")
+    });
+    let world = World::new([shell("echo cached > ~/cache"), kill_the_helper]);
+    let weir = world.start(QUIET);
+    sender.send(weir.id()).unwrap();
+    assert_eq!(world::Run::of(weir).outcomes(), ["ok"; 2]);
+    assert_has(&world.model.results()[1], "cached\n");
+}
+
+/// As under WSL2 and some containers, a filter above weir has the one listener that there can be.
+#[test]
+fn where_no_broker_can_run_weir_claims_less_and_undo_compares() {
+    let run = |world: &World, args: &[&str]| {
+        let mut command = world.command(args);
+        // SAFETY: this makes only system calls, and the kernel only reads the program.
+        unsafe {
+            command.pre_exec(|| {
+                let mut allow = libc::sock_filter {
+                    code: libc::BPF_RET as u16,
+                    jt: 0,
+                    jf: 0,
+                    k: libc::SECCOMP_RET_ALLOW,
+                };
+                let program = libc::sock_fprog { len: 1, filter: &mut allow };
+                rustix::thread::set_no_new_privs(true)?;
+                let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+                let listener = libc::syscall(
+                    libc::SYS_seccomp,
+                    libc::SECCOMP_SET_MODE_FILTER,
+                    flags,
+                    &program,
+                );
+                libc::fcntl(listener as i32, libc::F_SETFD, 0);
+                Ok(())
+            })
+        };
+        world::Run::from(command.output().unwrap())
+    };
+    let command = "cat .env ../outside; echo new > a; echo evil > .git/config";
+    let world = World::new([shell(command), say("done"), shell(command)]).with_git();
+    world.write(".env", "kept-private").write("../outside", "kept-private").write("a", "old");
+    let reading = run(&world, &["-p", "--json", "--auto-approve", "side_effecting", "go"]);
+    assert_has(&reading.stderr, "only part of the sandbox works");
+    assert_eq!(
+        (&reading.json()["calls"][0]["access"], world.read("a")),
+        (&json!("read"), "old".into())
+    );
+    assert_eq!(run(&world, &["-p", "--json", "--yolo", "go"]).egress("shell"), ["untracked"]);
+    assert_lacks(world.model.everything_sent(), "kept-private");
+    assert_lacks(world.read(".git/config"), "evil");
+    world.weir(&["undo"]).exits(3);
+    world.weir(&["undo", "--force"]).exits(0);
+    assert_eq!(world.read("a"), "old");
+}
