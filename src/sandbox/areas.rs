@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    ops::Bound,
     path::{Path, PathBuf},
 };
 
@@ -69,6 +68,8 @@ impl Areas {
 
 /// Whether one of `paths` is `folder` or is inside it.
 pub fn has_path_within(paths: &BTreeSet<PathBuf>, folder: &Path) -> bool {
-    let mut from_folder = paths.range::<Path, _>((Bound::Included(folder), Bound::Unbounded));
-    from_folder.next().is_some_and(|first| first.starts_with(folder))
+    let start = folder.as_os_str().as_encoded_bytes();
+    paths.iter().any(|path| {
+        path.as_os_str().as_encoded_bytes().starts_with(start) && path.starts_with(folder)
+    })
 }

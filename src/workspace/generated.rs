@@ -1,11 +1,12 @@
 //! Folders that a tool has made and can make again.
 
 use std::{
-    collections::HashMap,
     ffi::OsStr,
     path::{Path, PathBuf},
     sync::Arc,
 };
+
+use foldhash::HashMap;
 
 use super::{Workspace, repository::Repositories};
 
@@ -66,7 +67,7 @@ pub struct GeneratedFolders {
 
 impl GeneratedFolders {
     pub fn new(workspace: Arc<Workspace>) -> Self {
-        Self { workspace, outermost_by_folder: HashMap::new() }
+        Self { workspace, outermost_by_folder: HashMap::default() }
     }
 
     /// For one whose marker may be gone by now.

@@ -118,9 +118,16 @@ impl Protection {
 
     /// The outermost `.git`, `.weir` or `.mcp.json` that is or holds `path`.
     fn protected_by_name<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        // Few paths have a hidden name in them, and for the rest nothing need be taken apart.
+        let has_hidden_name =
+            path.as_os_str().as_encoded_bytes().windows(2).any(|pair| pair == b"/.");
+        if !has_hidden_name && self.workspace.git_folders_elsewhere().is_empty() {
+            return None;
+        }
         let root = self.workspace.root_of(path);
+        let root_length = root.as_ref().map_or(usize::MAX, |root| root.as_os_str().len());
         let within_root =
-            path.ancestors().take_while(|above| root.as_deref().is_some_and(|root| *above != root));
+            path.ancestors().take_while(|above| above.as_os_str().len() > root_length);
         let named =
             within_root.filter(|above| above.file_name().is_some_and(has_protected_name)).last();
         let named = named.filter(|named| !self.is_in_build_folder(named));

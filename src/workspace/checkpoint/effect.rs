@@ -1,10 +1,12 @@
 //! What a record comes to: for each path, its state before the first change and after the last.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet},
     io,
     path::PathBuf,
 };
+
+use foldhash::HashSet;
 
 use super::{
     comparison::{Objects, Snapshot},
@@ -24,7 +26,7 @@ pub struct Effect {
     /// For those that someone else changed between two of the record's changes, what they had left there.
     pub others_versions: BTreeMap<PathBuf, Option<State>>,
     /// Paths whose change weir did not live to see end. Their `after` is only the last that is known.
-    pub unended: BTreeSet<PathBuf>,
+    pub unended: HashSet<PathBuf>,
     /// Whether a comparison found any of it.
     pub has_comparison: bool,
     pub lost_contents: HashSet<u64>,
@@ -140,7 +142,7 @@ impl Effect {
         let unended = &self.unended;
         self.unchanged = self
             .differences
-            .extract_if(.., |path, difference| !difference.is_change() && !unended.contains(path))
+            .extract_if(|path, difference| !difference.is_change() && !unended.contains(path))
             .collect();
     }
 }

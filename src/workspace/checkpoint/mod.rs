@@ -286,7 +286,7 @@ impl Checkpoints {
     /// Brings the record up to date, and returns what was new.
     fn settle(&self, progress: &mut Progress, also_compares: bool) -> io::Result<Differences> {
         let has_writers = progress.reporting > 0;
-        let Some(recorder) = &mut progress.recorder else { return Ok(Differences::new()) };
+        let Some(recorder) = &mut progress.recorder else { return Ok(Differences::default()) };
         let mut differences = recorder.seal(has_writers)?;
         if also_compares && let Some((end, compared)) = self.end_comparison(progress)? {
             differences.extend(compared);

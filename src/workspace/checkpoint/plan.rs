@@ -237,6 +237,7 @@ impl Plan {
         }
         let candidates = effect.differences.keys().chain(effect.unchanged.keys());
         plan.find_live_sources(candidates, stamps, kept, &mut present)?;
+        plan.conflicts.sort();
         let going =
             HashSet::<u64>::from_iter(plan.steps.values().filter_map(|step| step.present_number));
         for (path, Difference { after, .. }) in &effect.unchanged {

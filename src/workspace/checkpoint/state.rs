@@ -1,7 +1,6 @@
 //! What is at one path at one moment, and how two such states differ.
 
 use std::{
-    collections::BTreeMap,
     ffi::OsString,
     fs::{self, Metadata},
     io,
@@ -12,6 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use foldhash::HashMap;
 use percent_encoding::{CONTROLS, percent_decode_str, percent_encode};
 use serde::{Deserialize, Serialize};
 
@@ -78,7 +78,17 @@ pub struct Difference {
     pub after: Option<State>,
 }
 
-pub type Differences = BTreeMap<PathBuf, Difference>;
+pub type Differences = HashMap<PathBuf, Difference>;
+
+/// Each folder comes just before what it holds. It is the order of paths, but takes far less time.
+pub fn in_order(differences: &Differences) -> Vec<&PathBuf> {
+    let mut paths = Vec::from_iter(differences.keys());
+    let slash_first = |&byte: &u8| if byte == b'/' { 0 } else { byte };
+    paths.sort_by_cached_key(|path| {
+        Vec::from_iter(path.as_os_str().as_bytes().iter().map(slash_first))
+    });
+    paths
+}
 
 impl Stamp {
     pub fn of(found: &Metadata) -> Self {

@@ -1,11 +1,13 @@
 //! A record's changes, as a person reads them.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
+
+use foldhash::HashMap;
 
 use super::{
     Checkpoints,
@@ -13,7 +15,7 @@ use super::{
     git_folder,
     git_news::git_news,
     kept::Kept,
-    state::{Content, Difference, Kind, State},
+    state::{Content, Difference, Kind, State, in_order},
 };
 use crate::{
     event::{Change, ChangeKind, Diff, DiffLine},
@@ -51,7 +53,7 @@ struct Groups<'a> {
 
 impl Checkpoints {
     pub(super) fn summarise(&self, effect: &Effect, kept: &Kept) -> Vec<Change> {
-        let groups = self.group(effect.differences.keys(), effect);
+        let groups = self.group(in_order(&effect.differences).into_iter(), effect);
         let mut changes = Vec::new();
         for (index, path) in groups.files.iter().enumerate() {
             let difference = &effect.differences[*path];
@@ -70,7 +72,7 @@ impl Checkpoints {
     }
 
     pub(super) fn diffs(&self, effect: &Effect, kept: &Kept) -> Vec<FileDiff> {
-        let groups = self.group(effect.differences.keys(), effect);
+        let groups = self.group(in_order(&effect.differences).into_iter(), effect);
         let files =
             groups.files.iter().map(|path| self.file_diff(kept, path, &effect.differences[*path]));
         let others =
@@ -208,14 +210,18 @@ impl Checkpoints {
     }
 
     fn crowded_build_folders<'a>(&self, paths: &[&'a PathBuf]) -> BTreeSet<&'a Path> {
-        let mut counts: HashMap<&Path, usize> = HashMap::new();
-        for path in paths {
-            let inside =
-                path.ancestors().skip(1).take_while(|folder| *folder != self.workspace.root());
+        let mut counts: HashMap<&Path, usize> = HashMap::default();
+        for siblings in paths.chunk_by(|one, other| {
+            one.parent().map(Path::as_os_str) == other.parent().map(Path::as_os_str)
+        }) {
+            let inside = siblings[0]
+                .ancestors()
+                .skip(1)
+                .take_while(|folder| *folder != self.workspace.root());
             if let Some(folder) =
                 inside.filter(|folder| folder.file_name().is_some_and(has_build_folder_name)).last()
             {
-                *counts.entry(folder).or_default() += 1;
+                *counts.entry(folder).or_default() += siblings.len();
             }
         }
         counts.retain(|folder, count| {

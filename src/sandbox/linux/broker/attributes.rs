@@ -1,14 +1,11 @@
 //! Modes, owners, times and extended attributes. Landlock covers none of them, so the broker alone guards these.
 
-use std::{
-    io,
-    os::fd::OwnedFd,
-    sync::{LazyLock, atomic::Ordering::Relaxed},
-};
+use std::{fs::File, io, os::fd::OwnedFd, sync::LazyLock};
 
 use rustix::{
     fs::{
-        AtFlags, CWD, Gid, Mode, Stat, Uid, chmod, chownat, fstat, removexattr, setxattr, utimensat,
+        AtFlags, CWD, FileType, Gid, Mode, OFlags, Stat, Uid, chmod, chownat, fchmod, fcntl_getfl,
+        fstat, futimens, removexattr, setxattr, utimensat,
     },
     io::Errno,
 };
@@ -20,11 +17,13 @@ use super::{
     request::{Attribute, PathArgument},
     resolve::{Target, Walk, link_to},
 };
-use crate::sandbox::Operation;
+use crate::{sandbox::Operation, sync::Locked};
 
 /// It cannot be read with a system call without changing it for every thread.
 static OWN_UMASK: LazyLock<u32> = LazyLock::new(|| {
-    let text = read_status("/proc/self/status".into(), "Umask").unwrap_or_default();
+    let text = File::open("/proc/self/status")
+        .and_then(|status| read_status(status, "Umask"))
+        .unwrap_or_default();
     u32::from_str_radix(&text, 8).unwrap_or(0o777)
 });
 
@@ -87,18 +86,49 @@ impl Broker {
         Ok(Response::Done)
     }
 
-    pub(super) fn note_umask(&self, mask: u32) -> Response {
-        if mask != *OWN_UMASK {
-            self.has_other_umask.store(true, Relaxed);
+    pub(super) fn set_on_file(
+        &self,
+        caller: &Caller<'_>,
+        descriptor: i32,
+        attribute: &Attribute,
+    ) -> io::Result<Response> {
+        let file =
+            if descriptor < 0 { Err(Errno::BADF.into()) } else { caller.borrow(descriptor) }?;
+        let flags = fcntl_getfl(&file)?;
+        if flags.contains(OFlags::PATH) {
+            return Err(Errno::BADF.into());
+        }
+        // A file that is open for writing was allowed and recorded then, and is looked at again when the command ends.
+        let is_open_for_writing =
+            flags & OFlags::ACCMODE == OFlags::WRONLY || flags & OFlags::ACCMODE == OFlags::RDWR;
+        if !is_open_for_writing || !FileType::from_raw_mode(fstat(&file)?.st_mode).is_file() {
+            return self.set(caller, &PathArgument::of_descriptor(descriptor), attribute);
+        }
+        match attribute {
+            Attribute::Mode(mode) => fchmod(&file, Mode::from_raw_mode(*mode))?,
+            Attribute::Times(times) => futimens(&file, times)?,
+            other => apply(other, &file)?,
+        }
+        Ok(Response::Done)
+    }
+
+    pub(super) fn note_umask(&self, caller: &Caller<'_>, mask: u32) -> Response {
+        let mut last = self.last_umask.locked();
+        if last.is_some() || mask != *OWN_UMASK {
+            *last = Some((caller.thread, mask));
         }
         Response::GoOn
     }
 
     pub(super) fn mode_for_new_entry(&self, caller: &Caller<'_>, mode: u32) -> io::Result<NewMode> {
-        if !self.has_other_umask.load(Relaxed) {
-            return Ok(NewMode { bits: mode, lost_bits: 0 });
-        }
-        let mask = u32::from_str_radix(&caller.status("Umask")?, 8).map_err(io::Error::other)?;
+        let last = *self.last_umask.locked();
+        let mask = match last {
+            None => *OWN_UMASK,
+            Some((thread, mask)) if thread == caller.thread => mask,
+            Some(_) => {
+                u32::from_str_radix(&caller.status("Umask")?, 8).map_err(io::Error::other)?
+            }
+        };
         let bits = if mask == *OWN_UMASK { mode } else { mode & !mask };
         Ok(NewMode { bits, lost_bits: mode & !mask & *OWN_UMASK })
     }
@@ -107,7 +137,7 @@ impl Broker {
 /// Package managers set modes and owners that files already have. That is no write, and must not break a hard link.
 fn changes_nothing(attribute: &Attribute, found: &Stat) -> bool {
     let is_own = rustix::process::geteuid().as_raw() == found.st_uid;
-    let is_link = rustix::fs::FileType::from_raw_mode(found.st_mode).is_symlink();
+    let is_link = FileType::from_raw_mode(found.st_mode).is_symlink();
     let has_special_bits = found.st_mode & (libc::S_ISUID | libc::S_ISGID) != 0;
     match *attribute {
         Attribute::Mode(mode) => is_own && !is_link && mode & 0o7777 == found.st_mode & 0o7777,

@@ -1,38 +1,57 @@
 //! The thread whose system call the broker is answering.
 
 use std::{
+    collections::HashMap,
     fs::File,
     io::{self, Read},
-    os::fd::OwnedFd,
-    path::PathBuf,
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    sync::{Arc, Mutex},
 };
 
 use rustix::{
-    fs::{Mode, OFlags},
+    fs::{Mode, OFlags, openat},
     io::Errno,
     process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open},
 };
 
 use super::listener::{Listener, Notification};
+use crate::sync::Locked;
 
 /// No page is smaller, so a read that stays within such a block is either wholly mapped or not at all.
 const SMALLEST_PAGE: u64 = 4096;
 const USUAL_PATH_LENGTH: u64 = 256;
 
+const MOST_HANDLES: usize = 32;
+/// `PIDFD_THREAD`, from Linux 6.9.
+const FOR_ANY_THREAD: PidfdFlags = PidfdFlags::from_bits_retain(libc::O_EXCL as u32);
+
 pub struct Caller<'a> {
-    thread: u32,
+    pub thread: u32,
     call: u64,
     listener: &'a Listener,
+    handles: &'a Handles,
     before_waiting: &'a dyn Fn(),
+}
+
+/// Ways to reach the threads that have made calls lately, since opening one takes longer than the rest of a call.
+/// Each stays bound to its own thread, and so stops working when another is given the same id.
+#[derive(Default)]
+pub struct Handles(Mutex<HashMap<(u32, Handle), Arc<OwnedFd>>>);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Handle {
+    FolderInProcfs,
+    Pidfd,
 }
 
 impl<'a> Caller<'a> {
     pub fn new(
         notification: &Notification,
         listener: &'a Listener,
+        handles: &'a Handles,
         before_waiting: &'a dyn Fn(),
     ) -> Self {
-        Self { thread: notification.pid, call: notification.id, listener, before_waiting }
+        Self { thread: notification.pid, call: notification.id, listener, handles, before_waiting }
     }
 
     /// To be called before anything that may wait for a person or for another process of the command.
@@ -71,54 +90,77 @@ impl<'a> Caller<'a> {
         Err(Errno::NAMETOOLONG.into())
     }
 
-    /// A handle on the file behind one of its descriptors, or on its working folder for `AT_FDCWD`.
-    pub fn pin_descriptor(&self, descriptor: i32) -> io::Result<OwnedFd> {
-        let link = match descriptor {
-            libc::AT_FDCWD => self.in_procfs("cwd"),
-            number => self.in_procfs(&format!("fd/{number}")),
-        };
-        match rustix::fs::open(link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
-            Err(Errno::NOENT) => Err(Errno::BADF.into()),
-            pinned => Ok(pinned?),
+    /// The very file or socket that it has open, or its working folder for `AT_FDCWD`.
+    pub fn borrow(&self, descriptor: i32) -> io::Result<OwnedFd> {
+        match descriptor {
+            libc::AT_FDCWD => self.open_in_procfs("cwd", OFlags::PATH),
+            number => self.through(Handle::Pidfd, |pidfd| {
+                pidfd_getfd(pidfd, number, PidfdGetfdFlags::empty())
+            }),
         }
-    }
-
-    /// Whether the descriptor is open for reading or writing, and is not a bare path. Its link's mode says so.
-    pub fn has_opened(&self, descriptor: i32) -> bool {
-        rustix::fs::lstat(self.in_procfs(&format!("fd/{descriptor}")))
-            .is_ok_and(|link| link.st_mode & 0o600 != 0)
-    }
-
-    /// The very socket that it has, which stays in the command's network wherever it is used.
-    pub fn borrow_socket(&self, descriptor: i32) -> io::Result<OwnedFd> {
-        let process = self.status("Tgid")?.parse().ok().and_then(Pid::from_raw);
-        let process = pidfd_open(process.ok_or(Errno::SRCH)?, PidfdFlags::empty())?;
-        self.check_still_waiting()?;
-        Ok(pidfd_getfd(process, descriptor, PidfdGetfdFlags::empty())?)
     }
 
     /// The last word of a line of its status. For `NStgid` and `NSpid`, that is the id which it knows itself by.
     pub fn status(&self, field: &str) -> io::Result<String> {
-        read_status(self.in_procfs("status"), field)
+        read_status(self.open_in_procfs("status", OFlags::RDONLY)?.into(), field)
     }
 
     /// The number under `/dev/pts` of its controlling terminal, which can only be one that the command has made.
     pub fn terminal(&self) -> io::Result<Option<u32>> {
-        let line = std::fs::read(self.in_procfs("stat"))?;
+        let mut line = Vec::new();
+        File::from(self.open_in_procfs("stat", OFlags::RDONLY)?).read_to_end(&mut line)?;
         let line = String::from_utf8_lossy(&line);
         let after_name = line.rsplit(')').next().unwrap_or_default();
         let device = after_name.split_whitespace().nth(4).and_then(|word| word.parse().ok());
         Ok(device.filter(|&device| device != 0).map(rustix::fs::minor))
     }
 
-    fn in_procfs(&self, name: &str) -> PathBuf {
-        format!("/proc/{}/{name}", self.thread).into()
+    fn open_in_procfs(&self, name: &str, flags: OFlags) -> io::Result<OwnedFd> {
+        self.through(Handle::FolderInProcfs, |folder| {
+            openat(folder, name, flags | OFlags::CLOEXEC, Mode::empty())
+        })
+    }
+
+    fn through(
+        &self,
+        kind: Handle,
+        open: impl Fn(BorrowedFd<'_>) -> rustix::io::Result<OwnedFd>,
+    ) -> io::Result<OwnedFd> {
+        let known = self.handles.0.locked().get(&(self.thread, kind)).cloned();
+        if let Some(Ok(opened)) = known.map(|handle| open(handle.as_fd())) {
+            return Ok(opened);
+        }
+        let handle = Arc::new(self.open_handle(kind)?);
+        self.check_still_waiting()?;
+        let mut handles = self.handles.0.locked();
+        if handles.len() == MOST_HANDLES {
+            handles.clear();
+        }
+        handles.insert((self.thread, kind), handle.clone());
+        Ok(open(handle.as_fd())?)
+    }
+
+    fn open_handle(&self, kind: Handle) -> io::Result<OwnedFd> {
+        let folder = format!("/proc/{}", self.thread);
+        let pid = |id: Option<i32>| id.and_then(Pid::from_raw).ok_or(Errno::SRCH);
+        Ok(match kind {
+            Handle::FolderInProcfs => {
+                rustix::fs::open(folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?
+            }
+            Handle::Pidfd => match pidfd_open(pid(self.thread.try_into().ok())?, FOR_ANY_THREAD) {
+                Err(Errno::INVAL) => {
+                    let process = read_status(File::open(folder + "/status")?, "Tgid")?;
+                    pidfd_open(pid(process.parse().ok())?, PidfdFlags::empty())?
+                }
+                pidfd => pidfd?,
+            },
+        })
     }
 }
 
-pub fn read_status(file: PathBuf, field: &str) -> io::Result<String> {
+pub fn read_status(mut file: File, field: &str) -> io::Result<String> {
     let mut status = Vec::with_capacity(4096);
-    File::open(file)?.read_to_end(&mut status)?;
+    file.read_to_end(&mut status)?;
     for line in String::from_utf8_lossy(&status).lines() {
         if let Some(values) = line.strip_prefix(field).and_then(|rest| rest.strip_prefix(':')) {
             return Ok(values.split_whitespace().last().unwrap_or_default().into());

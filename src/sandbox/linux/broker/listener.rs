@@ -3,6 +3,7 @@
 use std::{
     io,
     os::fd::{AsRawFd, OwnedFd},
+    sync::RwLock,
 };
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -24,7 +25,11 @@ pub enum Response {
     GoOn,
 }
 
-pub struct Listener(OwnedFd);
+pub struct Listener {
+    descriptor: OwnedFd,
+    /// Shared by the workers that still hold a file for writing which their caller has been given.
+    handing_over: RwLock<()>,
+}
 
 impl Listener {
     pub fn new(descriptor: OwnedFd) -> Self {
@@ -36,7 +41,7 @@ impl Listener {
                 WAKE_ON_THE_SAME_PROCESSOR,
             )
         };
-        Self(descriptor)
+        Self { descriptor, handing_over: RwLock::default() }
     }
 
     /// Waits for the next call. Returns `None` once no process is left to make one.
@@ -65,20 +70,18 @@ impl Listener {
             Ok(Response::Done) => {}
             Ok(Response::GoOn) => reply.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
             Ok(Response::Opened { file, closes_on_exec, is_for_writing }) => {
-                // While weir has a file open for writing nobody can execute it, so then the caller waits until it is closed.
-                let also_answers = !is_for_writing;
+                let _until_closed = is_for_writing.then(|| self.handing_over.read());
                 let mut addition = libc::seccomp_notif_addfd {
                     id,
-                    flags: if also_answers { libc::SECCOMP_ADDFD_FLAG_SEND as u32 } else { 0 },
+                    flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
                     srcfd: file.as_raw_fd().unsigned_abs(),
                     newfd: 0,
                     newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
                 };
-                match self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD as _, &mut addition) {
-                    Ok(_) if also_answers => return,
-                    Ok(number) => reply.val = number.into(),
-                    Err(error) => reply.error = errno(error),
-                }
+                let added = self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD as _, &mut addition);
+                drop(file);
+                let Err(error) = added else { return };
+                reply.error = errno(error);
             }
             Err(error) => reply.error = errno(error),
         }
@@ -86,15 +89,22 @@ impl Listener {
         drop(self.request(libc::SECCOMP_IOCTL_NOTIF_SEND as _, &mut reply));
     }
 
+    /// Nobody can execute a file that weir has open for writing, and a busy worker may be late to close one.
+    pub fn wait_until_files_are_closed(&self) {
+        drop(self.handing_over.write());
+    }
+
     fn is_deserted(&self) -> bool {
-        let mut watched = [PollFd::new(&self.0, PollFlags::empty())];
+        let mut watched = [PollFd::new(&self.descriptor, PollFlags::empty())];
         poll(&mut watched, Some(&Timespec::default())).is_ok()
             && watched[0].revents().contains(PollFlags::HUP)
     }
 
     fn request<T>(&self, request: libc::Ioctl, argument: &mut T) -> io::Result<i32> {
         // SAFETY: each caller passes the type that its request is defined with.
-        match unsafe { libc::ioctl(self.0.as_raw_fd(), request, std::ptr::from_mut(argument)) } {
+        match unsafe {
+            libc::ioctl(self.descriptor.as_raw_fd(), request, std::ptr::from_mut(argument))
+        } {
             ..0 => Err(io::Error::last_os_error()),
             result => Ok(result),
         }

@@ -25,7 +25,7 @@ use std::{
         unix::net::UnixStream,
     },
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, OnceLock, atomic::AtomicBool},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use rustix::{
@@ -43,7 +43,7 @@ use crate::{
     },
     sync::Locked,
 };
-use caller::Caller;
+use caller::{Caller, Handles};
 use listener::{Listener, Notification, Response};
 use request::Request;
 use resolve::Entry;
@@ -72,8 +72,9 @@ struct Broker {
     commons: Arc<Commons>,
     supervisor: Arc<dyn Supervisor>,
     procfs_device: OnceLock<Option<u64>>,
-    /// Until a process sets another, each has weir's own umask and none need be looked up.
-    has_other_umask: AtomicBool,
+    /// The thread that last set a umask, and to what. Until one sets another, each has weir's own.
+    last_umask: Mutex<Option<(u32, u32)>>,
+    handles: Handles,
 }
 
 /// Starts serving the command whose init will send its listener and its root over `handover`.
@@ -94,14 +95,15 @@ pub fn start(
             commons,
             supervisor,
             procfs_device: OnceLock::new(),
-            has_other_umask: false.into(),
+            last_umask: Mutex::default(),
+            handles: Handles::default(),
         })
     })
 }
 
 impl Broker {
     fn serve(&self, notification: &Notification, before_waiting: &dyn Fn()) {
-        let caller = Caller::new(notification, &self.listener, before_waiting);
+        let caller = Caller::new(notification, &self.listener, &self.handles, before_waiting);
         let response =
             Request::read(notification, &caller).and_then(|request| self.answer(&caller, &request));
         self.listener.respond(notification.id, response);
@@ -118,7 +120,14 @@ impl Broker {
             Request::SetAttribute { path, attribute } => self.set(caller, path, attribute),
             Request::Bind { socket, address } => self.bind(caller, *socket, address),
             Request::Connect { socket, address } => self.connect(caller, *socket, address),
-            Request::SetUmask(mask) => Ok(self.note_umask(*mask)),
+            Request::SetUmask(mask) => Ok(self.note_umask(caller, *mask)),
+            Request::SetAttributeOfFile { descriptor, attribute } => {
+                self.set_on_file(caller, *descriptor, attribute)
+            }
+            Request::Execute => {
+                self.listener.wait_until_files_are_closed();
+                Ok(Response::GoOn)
+            }
         }
     }
 

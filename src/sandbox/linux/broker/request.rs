@@ -46,6 +46,8 @@ pub const BROKERED: &[&[c_long]] = &[
         libc::SYS_bind,
         libc::SYS_connect,
         libc::SYS_umask,
+        libc::SYS_execve,
+        libc::SYS_execveat,
     ],
     #[cfg(target_arch = "x86_64")]
     &[
@@ -74,9 +76,11 @@ pub enum Request {
     Rename { from: PathArgument, to: PathArgument, flags: RenameFlags },
     Link { from: PathArgument, to: PathArgument },
     SetAttribute { path: PathArgument, attribute: Attribute },
+    SetAttributeOfFile { descriptor: i32, attribute: Attribute },
     Bind { socket: i32, address: Vec<u8> },
     Connect { socket: i32, address: Vec<u8> },
     SetUmask(u32),
+    Execute,
 }
 
 /// How a call names a file.
@@ -116,10 +120,18 @@ struct Arguments<'a> {
     caller: &'a Caller<'a>,
 }
 
+impl PathArgument {
+    pub fn of_descriptor(start: i32) -> Self {
+        Self { start, text: Vec::new(), follows_last_link: false, creates_a_file: false }
+    }
+}
+
 impl Request {
     pub fn read(notification: &Notification, caller: &Caller<'_>) -> io::Result<Self> {
         let given = Arguments { values: notification.data.args, caller };
         let set = |path, attribute| Self::SetAttribute { path, attribute };
+        let set_on_file =
+            |attribute| Self::SetAttributeOfFile { descriptor: given.number(0), attribute };
         let call = c_long::from(notification.data.nr);
         Ok(match call {
             libc::SYS_openat => opening(given.path_at(0, 0)?, given.number(2), given.bits(3)),
@@ -153,25 +165,24 @@ impl Request {
                 from.follows_last_link = flags & AT_SYMLINK_FOLLOW != 0;
                 Self::Link { from, to: given.path_at(2, 0)? }
             }
-            libc::SYS_fchmod => set(given.descriptor()?, Attribute::Mode(given.bits(1))),
+            libc::SYS_fchmod => set_on_file(Attribute::Mode(given.bits(1))),
             libc::SYS_fchmodat => set(given.path_at(0, 0)?, Attribute::Mode(given.bits(2))),
             SYS_FCHMODAT2 => set(given.path_with_flags(3)?, Attribute::Mode(given.bits(2))),
-            libc::SYS_fchown => set(given.descriptor()?, given.owner(1)),
+            libc::SYS_fchown => set_on_file(given.owner(1)),
             libc::SYS_fchownat => set(given.path_with_flags(4)?, given.owner(2)),
-            libc::SYS_utimensat if given.values[1] == 0 => {
-                set(given.descriptor()?, given.times(2, 1)?)
-            }
+            libc::SYS_utimensat if given.values[1] == 0 => set_on_file(given.times(2, 1)?),
             libc::SYS_utimensat => set(given.path_with_flags(3)?, given.times(2, 1)?),
             libc::SYS_setxattr => set(given.path(0)?, given.extended()?),
             libc::SYS_lsetxattr => set(given.link_itself(0)?, given.extended()?),
-            libc::SYS_fsetxattr => set(given.descriptor()?, given.extended()?),
+            libc::SYS_fsetxattr => set_on_file(given.extended()?),
             libc::SYS_removexattr => set(given.path(0)?, given.no_extended()?),
             libc::SYS_lremovexattr => set(given.link_itself(0)?, given.no_extended()?),
-            libc::SYS_fremovexattr => set(given.descriptor()?, given.no_extended()?),
+            libc::SYS_fremovexattr => set_on_file(given.no_extended()?),
             libc::SYS_bind => Self::Bind { socket: given.number(0), address: given.address()? },
             libc::SYS_connect => {
                 Self::Connect { socket: given.number(0), address: given.address()? }
             }
+            libc::SYS_execve | libc::SYS_execveat => Self::Execute,
             libc::SYS_umask => Self::SetUmask(given.bits(0) & 0o777),
             #[cfg(target_arch = "x86_64")]
             _ => return Self::read_older(call, &given),
@@ -213,9 +224,11 @@ impl Request {
                 set(given.path(0)?, given.times(1, NANOSECONDS_IN_A_MICROSECOND)?)
             }
             libc::SYS_futimesat => {
-                let path =
-                    if given.values[1] == 0 { given.descriptor()? } else { given.path_at(0, 0)? };
-                set(path, given.times(2, NANOSECONDS_IN_A_MICROSECOND)?)
+                let attribute = given.times(2, NANOSECONDS_IN_A_MICROSECOND)?;
+                match given.values[1] {
+                    0 => Self::SetAttributeOfFile { descriptor: given.number(0), attribute },
+                    _ => set(given.path_at(0, 0)?, attribute),
+                }
             }
             _ => return Err(Errno::NOSYS.into()),
         })
@@ -272,19 +285,6 @@ impl Arguments<'_> {
 
     fn path_with_flags(&self, flags_index: usize) -> io::Result<PathArgument> {
         self.path_at(0, self.flags(flags_index, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH)?)
-    }
-
-    fn descriptor(&self) -> io::Result<PathArgument> {
-        match self.number(0) {
-            ..0 => Err(Errno::BADF.into()),
-            start if !self.caller.has_opened(start) => Err(Errno::BADF.into()),
-            start => Ok(PathArgument {
-                start,
-                text: Vec::new(),
-                follows_last_link: false,
-                creates_a_file: false,
-            }),
-        }
     }
 
     fn symlink(&self) -> io::Result<NewEntry> {

@@ -9,6 +9,7 @@ use std::{
         unix::ffi::{OsStrExt, OsStringExt},
     },
     path::{Path, PathBuf},
+    sync::LazyLock,
 };
 
 use rustix::{
@@ -17,6 +18,7 @@ use rustix::{
         statat,
     },
     io::Errno,
+    path::DecInt,
 };
 
 use super::{Broker, caller::Caller, request::PathArgument};
@@ -113,7 +115,11 @@ pub fn link_to(pinned: impl AsFd) -> PathBuf {
 
 /// The kernel gives it from the root of the command's mounts.
 pub fn path_of(pinned: impl AsFd) -> io::Result<PathBuf> {
-    std::fs::read_link(link_to(pinned))
+    static OWN_DESCRIPTORS: LazyLock<rustix::io::Result<OwnedFd>> =
+        LazyLock::new(|| rustix::fs::open("/proc/self/fd", PIN_FOLDER, Mode::empty()));
+    let descriptors = OWN_DESCRIPTORS.as_ref().map_err(|error| *error)?;
+    let path = readlinkat(descriptors, DecInt::from_fd(pinned), Vec::new())?;
+    Ok(OsString::from_vec(path.into_bytes()).into())
 }
 
 pub fn is_same_file(one: &Stat, other: &Stat) -> bool {
@@ -147,7 +153,7 @@ impl<'a> Walk<'a> {
     /// For calls about the file that the path leads to.
     pub fn all_the_way(mut self, path: &PathArgument) -> io::Result<Target> {
         if path.text.is_empty() {
-            let pinned = self.caller.pin_descriptor(path.start)?;
+            let pinned = self.caller.borrow(path.start)?;
             return self.name_of(pinned);
         }
         let mut entry = self.last_name(self.start_of(path)?, &path.text)?;
@@ -174,7 +180,7 @@ impl<'a> Walk<'a> {
         if path.text.starts_with(b"/") {
             return Ok(None);
         }
-        self.caller.pin_descriptor(path.start).map(Some)
+        self.caller.borrow(path.start).map(Some)
     }
 
     fn last_name(&mut self, start: Option<OwnedFd>, text: &[u8]) -> io::Result<Entry> {

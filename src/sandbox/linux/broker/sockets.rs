@@ -37,7 +37,7 @@ impl Broker {
                 entry => entry?,
             };
             let Some(on_host) = self.path_to_change(&entry)? else { return Ok(Response::GoOn) };
-            let socket = caller.borrow_socket(socket)?;
+            let socket = caller.borrow(socket)?;
             // Servers pass their socket's address on, so where it can be, it is one that they can use too.
             let address = SocketAddrUnix::new(&on_host)
                 .ok()
@@ -60,7 +60,7 @@ impl Broker {
         socket: i32,
         address: &[u8],
     ) -> io::Result<Response> {
-        let socket = caller.borrow_socket(socket)?;
+        let socket = caller.borrow(socket)?;
         let is_unix = socket_domain(&socket)? == AddressFamily::UNIX;
         let Some(path) = path_in(address).filter(|_| is_unix) else {
             caller.is_about_to_wait();

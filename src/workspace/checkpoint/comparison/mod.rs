@@ -107,7 +107,7 @@ impl Snapshot {
 }
 
 fn as_recorded(differences: tree::Differences) -> Differences {
-    let mut recorded = Differences::new();
+    let mut recorded = Differences::default();
     for (path, tree::Difference { before, after }) in differences {
         // Undo can neither remove nor name what appeared and was not looked into.
         let is_new_and_unseen = before.is_none()

@@ -1,12 +1,12 @@
 //! Files with several names. A write shows under those in the workspace, and never under one outside it.
 
 use std::{
-    collections::HashMap,
     fs, io,
     os::unix::fs::{DirEntryExt, MetadataExt, lchown},
     path::{Path, PathBuf},
 };
 
+use foldhash::HashMap;
 use tokio_util::sync::CancellationToken;
 
 use super::{FileId, KeepBy, NotRecorded, Present, Recorder, Terms};
@@ -134,7 +134,7 @@ impl Recorder {
 
     /// This reads every folder that is not generated, which is why it waits until a file with several names is changed.
     fn find_shared_inodes(&mut self) -> HashMap<u64, Vec<PathBuf>> {
-        let mut names: HashMap<u64, Vec<PathBuf>> = HashMap::new();
+        let mut names: HashMap<u64, Vec<PathBuf>> = HashMap::default();
         let protected = self.workspace.protected_paths(&[]).unwrap_or_default();
         let mut unread = self.workspace.writable_places();
         while let Some(folder) = unread.pop() {

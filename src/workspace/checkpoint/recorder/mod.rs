@@ -4,12 +4,14 @@
 //! version of a file's bytes gets a number. A move or a change of mode keeps the number and copies nothing, and a
 //! version that the turn did not make is kept at the moment when it would be destroyed.
 
+mod git_objects;
 mod hard_links;
 mod keeping;
+mod looking;
 mod sealing;
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::BTreeMap,
     fs::Metadata,
     io,
     os::unix::fs::MetadataExt,
@@ -18,6 +20,7 @@ use std::{
     time::SystemTime,
 };
 
+use foldhash::{HashMap, HashSet};
 use tokio_util::sync::CancellationToken;
 
 pub use keeping::{KeepBy, NotRecorded};
@@ -25,7 +28,7 @@ pub use keeping::{KeepBy, NotRecorded};
 use super::{
     kept::Kept,
     record::{Line, Writer},
-    state::{Content, Stamp, State},
+    state::{Content, State},
     storage::Room,
 };
 use crate::{
@@ -55,6 +58,8 @@ pub struct Recorder {
     /// The names of each inode that has several in the workspace. It is looked up at most once between two seals.
     shared_inodes: Option<HashMap<u64, Vec<PathBuf>>>,
     has_renewed_stamps: bool,
+    /// The drafts of git objects that commands have begun and not yet put in place.
+    object_drafts: HashSet<PathBuf>,
     /// Where each file is that was kept by a link since the last seal. A command may still have it open.
     kept_by_link: HashMap<FileId, PathBuf>,
 }
@@ -130,17 +135,18 @@ impl Recorder {
             writer,
             kept,
             room,
-            paths: HashMap::new(),
-            files: HashMap::new(),
-            unsealed: HashMap::new(),
+            paths: HashMap::default(),
+            files: HashMap::default(),
+            unsealed: HashMap::default(),
             pending: Vec::new(),
             // A turn and its undos keep their contents in one folder, and must not use the same numbers.
             next_number: u64::from(u32::from_ne_bytes(text::random())) << 20,
-            announced_generated: HashSet::new(),
+            announced_generated: HashSet::default(),
             foreign_writes: ForeignWrites::default(),
             shared_inodes: None,
-            kept_by_link: HashMap::new(),
+            kept_by_link: HashMap::default(),
             has_renewed_stamps: false,
+            object_drafts: HashSet::default(),
         }
     }
 
@@ -152,6 +158,11 @@ impl Recorder {
         carry_out: &mut dyn FnMut() -> io::Result<()>,
     ) -> Result<(), NotRecorded> {
         self.workspace.note_change();
+        if self.only_adds_git_objects(operation)? {
+            carry_out()?;
+            self.note_git_objects(operation);
+            return Ok(());
+        }
         match operation {
             Operation::Create(path) | Operation::CreateSymlink(path) => {
                 self.look(path, terms)?;
@@ -415,132 +426,6 @@ impl Recorder {
 
     pub fn note(&mut self, line: Line) {
         self.pending.push(line);
-    }
-
-    /// Makes sure that the record has what is at `path` now. Returns it if it is a file.
-    fn look(&mut self, path: &Path, terms: &mut Terms<'_>) -> io::Result<Option<FileId>> {
-        self.take_in(path, access::metadata(path)?, terms)?;
-        Ok(self.file_at(path))
-    }
-
-    fn take_in(
-        &mut self,
-        path: &Path,
-        found: Option<Metadata>,
-        terms: &mut Terms<'_>,
-    ) -> io::Result<()> {
-        let left = self.state_at(path);
-        let before = self.paths.get(path).cloned();
-        let number_before = self.file_at(path).map(|file| self.known(file).number);
-        self.attach(path, found, Maker::SomeoneElse)?;
-        let is_as_left = before.as_ref() == self.paths.get(path)
-            && number_before == self.file_at(path).map(|file| self.known(file).number);
-        if let Some(Present::File(file)) = before {
-            self.forget_if_nameless(file);
-        }
-        let is_unsealed = self.unsealed.contains_key(path);
-        if is_unsealed && !is_as_left {
-            self.pending.push(Line::Now { path: path.into(), state: left });
-        }
-        if !is_unsealed || !is_as_left {
-            let state = self.state_at(path);
-            self.pending.push(Line::Was { path: path.into(), state: state.clone() });
-            self.unsealed.entry(path.into()).or_insert(state);
-            self.note_generated_folder_above(path);
-        }
-        if let Some(first_states) = &mut terms.first_states {
-            first_states.entry(path.into()).or_insert_with(|| self.state_at(path));
-        }
-        Ok(())
-    }
-
-    fn note_generated_folder_above(&mut self, path: &Path) {
-        if let Some(folder) = self.generated.above(path)
-            && self.announced_generated.insert(folder.clone())
-        {
-            self.pending.push(Line::Generated { folder: folder.as_ref().into() });
-        }
-    }
-
-    /// Takes in what the turn's own change has left at these paths.
-    fn observe(&mut self, paths: &[&Path]) -> io::Result<()> {
-        self.observe_all(paths, &[])
-    }
-
-    /// `vacated` paths are empty now, unless they are among `paths`. A link may stand where their folder was.
-    fn observe_all(&mut self, paths: &[&Path], vacated: &[PathBuf]) -> io::Result<()> {
-        let mut files_before = Vec::new();
-        for path in vacated {
-            files_before.extend(self.file_at(path));
-            self.attach(path, None, Maker::Turn)?;
-        }
-        for path in paths {
-            files_before.extend(self.file_at(path));
-            let was_hiding = self.workspace.is_private(path) && self.is_folder(path);
-            self.attach(path, access::metadata(path)?, Maker::Turn)?;
-            if was_hiding {
-                let inside = self.unsealed.keys().filter(|inner| inner.parent() == Some(path));
-                for inner in Vec::from_iter(inside.cloned()) {
-                    self.attach(&inner, access::metadata(&inner)?, Maker::Turn)?;
-                }
-            }
-        }
-        for file in files_before {
-            self.forget_if_nameless(file);
-        }
-        Ok(())
-    }
-
-    /// Notes that `found` is at `path`.
-    fn attach(&mut self, path: &Path, found: Option<Metadata>, maker: Maker) -> io::Result<()> {
-        if let Some(file) = self.file_at(path) {
-            self.known(file).names.retain(|name| name.as_os_str() != path.as_os_str());
-        }
-        let present = match found {
-            None => Present::Nothing,
-            Some(found) if found.is_file() => Present::File(self.attach_file(path, found, maker)),
-            Some(found) => Present::Other(State::of(path, &found, Content::Unknown)?),
-        };
-        match self.paths.get_mut(path) {
-            Some(known) => *known = present,
-            None => _ = self.paths.insert(path.into(), present),
-        }
-        Ok(())
-    }
-
-    fn attach_file(&mut self, path: &Path, found: Metadata, maker: Maker) -> FileId {
-        let (file, stamp) = (FileId::of(&found), Stamp::of(&found));
-        let mut names = vec![path.to_owned()];
-        if let Some(known) = self.files.get_mut(&file) {
-            let old_stamp = Stamp::of(&known.found);
-            if maker == Maker::Turn || known.opened.is_some() || old_stamp == stamp {
-                if known.opened.is_none() && old_stamp != stamp {
-                    self.pending.push(Line::Same { was: old_stamp, is: stamp });
-                }
-                known.found = found;
-                known.names.append(&mut names);
-                return file;
-            }
-            names.append(&mut known.names);
-        }
-        let known = KnownFile {
-            found,
-            number: self.new_number(),
-            names,
-            needs_keeping: maker == Maker::SomeoneElse,
-            is_generated: self.workspace.is_private(path) || self.generated.above(path).is_some(),
-            may_have_a_copy: false,
-            opened: None,
-            is_watched: false,
-        };
-        self.files.insert(file, known);
-        file
-    }
-
-    fn forget_if_nameless(&mut self, file: FileId) {
-        if self.files.get(&file).is_some_and(|known| known.names.is_empty()) {
-            self.files.remove(&file);
-        }
     }
 
     fn new_number(&mut self) -> u64 {

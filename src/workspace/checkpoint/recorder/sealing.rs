@@ -35,7 +35,7 @@ impl Recorder {
         for file in Vec::from_iter(opened.map(|(file, _)| *file)) {
             self.note_closed(file, written_by_another.contains(&file.inode));
         }
-        let mut differences = Differences::new();
+        let mut differences = Differences::default();
         for (path, before) in std::mem::take(&mut self.unsealed) {
             let after = self.state_at(&path);
             differences.insert(path, Difference { before, after });

@@ -1,0 +1,148 @@
+//! Learning what is at a path, before a change and after it.
+
+use std::{
+    fs::Metadata,
+    io,
+    path::{Path, PathBuf},
+};
+
+use super::{FileId, KnownFile, Maker, Present, Recorder, Terms};
+use crate::workspace::{
+    access,
+    checkpoint::{
+        record::Line,
+        state::{Content, Stamp, State},
+    },
+};
+
+impl Recorder {
+    /// Makes sure that the record has what is at `path` now. Returns it if it is a file.
+    pub(super) fn look(
+        &mut self,
+        path: &Path,
+        terms: &mut Terms<'_>,
+    ) -> io::Result<Option<FileId>> {
+        self.take_in(path, access::metadata(path)?, terms)?;
+        Ok(self.file_at(path))
+    }
+
+    pub(super) fn take_in(
+        &mut self,
+        path: &Path,
+        found: Option<Metadata>,
+        terms: &mut Terms<'_>,
+    ) -> io::Result<()> {
+        let left = self.state_at(path);
+        let before = self.paths.get(path).cloned();
+        let number_before = self.file_at(path).map(|file| self.known(file).number);
+        self.attach(path, found, Maker::SomeoneElse)?;
+        let is_as_left = before.as_ref() == self.paths.get(path)
+            && number_before == self.file_at(path).map(|file| self.known(file).number);
+        if let Some(Present::File(file)) = before {
+            self.forget_if_nameless(file);
+        }
+        let is_unsealed = self.unsealed.contains_key(path);
+        if is_unsealed && !is_as_left {
+            self.pending.push(Line::Now { path: path.into(), state: left });
+        }
+        if !is_unsealed || !is_as_left {
+            let state = self.state_at(path);
+            self.pending.push(Line::Was { path: path.into(), state: state.clone() });
+            self.unsealed.entry(path.into()).or_insert(state);
+            self.note_generated_folder_above(path);
+        }
+        if let Some(first_states) = &mut terms.first_states {
+            first_states.entry(path.into()).or_insert_with(|| self.state_at(path));
+        }
+        Ok(())
+    }
+
+    fn note_generated_folder_above(&mut self, path: &Path) {
+        if let Some(folder) = self.generated.above(path)
+            && self.announced_generated.insert(folder.clone())
+        {
+            self.pending.push(Line::Generated { folder: folder.as_ref().into() });
+        }
+    }
+
+    /// Takes in what the turn's own change has left at these paths.
+    pub(super) fn observe(&mut self, paths: &[&Path]) -> io::Result<()> {
+        self.observe_all(paths, &[])
+    }
+
+    /// `vacated` paths are empty now, unless they are among `paths`. A link may stand where their folder was.
+    pub(super) fn observe_all(&mut self, paths: &[&Path], vacated: &[PathBuf]) -> io::Result<()> {
+        let mut files_before = Vec::new();
+        for path in vacated {
+            files_before.extend(self.file_at(path));
+            self.attach(path, None, Maker::Turn)?;
+        }
+        for path in paths {
+            files_before.extend(self.file_at(path));
+            let was_hiding = self.workspace.is_private(path) && self.is_folder(path);
+            self.attach(path, access::metadata(path)?, Maker::Turn)?;
+            if was_hiding {
+                let inside = self.unsealed.keys().filter(|inner| inner.parent() == Some(path));
+                for inner in Vec::from_iter(inside.cloned()) {
+                    self.attach(&inner, access::metadata(&inner)?, Maker::Turn)?;
+                }
+            }
+        }
+        for file in files_before {
+            self.forget_if_nameless(file);
+        }
+        Ok(())
+    }
+
+    /// Notes that `found` is at `path`.
+    fn attach(&mut self, path: &Path, found: Option<Metadata>, maker: Maker) -> io::Result<()> {
+        if let Some(file) = self.file_at(path) {
+            self.known(file).names.retain(|name| name.as_os_str() != path.as_os_str());
+        }
+        let present = match found {
+            None => Present::Nothing,
+            Some(found) if found.is_file() => Present::File(self.attach_file(path, found, maker)),
+            Some(found) => Present::Other(State::of(path, &found, Content::Unknown)?),
+        };
+        match self.paths.get_mut(path) {
+            Some(known) => *known = present,
+            None => _ = self.paths.insert(path.into(), present),
+        }
+        Ok(())
+    }
+
+    fn attach_file(&mut self, path: &Path, found: Metadata, maker: Maker) -> FileId {
+        let (file, stamp) = (FileId::of(&found), Stamp::of(&found));
+        let mut names = vec![path.to_owned()];
+        if let Some(known) = self.files.get_mut(&file) {
+            let old_stamp = Stamp::of(&known.found);
+            if maker == Maker::Turn || known.opened.is_some() || old_stamp == stamp {
+                if known.opened.is_none() && old_stamp != stamp {
+                    self.pending.push(Line::Same { was: old_stamp, is: stamp });
+                }
+                known.found = found;
+                known.names.append(&mut names);
+                return file;
+            }
+            names.append(&mut known.names);
+        }
+        let known = KnownFile {
+            found,
+            number: self.new_number(),
+            names,
+            needs_keeping: maker == Maker::SomeoneElse,
+            is_generated: self.workspace.is_private(path) || self.generated.above(path).is_some(),
+            may_have_a_copy: false,
+            opened: None,
+            is_watched: false,
+        };
+        self.files.insert(file, known);
+        file
+    }
+
+    fn forget_if_nameless(&mut self, file: FileId) {
+        if self.files.get(&file).is_some_and(|known| known.names.is_empty()) {
+            self.files.remove(&file);
+        }
+    }
+}
