@@ -1,13 +1,14 @@
 //! Saying what happened in a repository, from the changes to its git folder.
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
 };
 
 use super::{
     kept::Kept,
-    state::{Difference, Differences, State},
+    state::{Differences, State},
 };
 use crate::text;
 
@@ -22,8 +23,13 @@ pub fn git_news(
     differences: &Differences,
     kept: &Kept,
 ) -> Vec<String> {
+    if differences.get(folder).is_some_and(|folder| folder.after.is_none()) {
+        return vec!["removed the repository".into()];
+    }
     let mut news = Vec::new();
     let mut has_changed_index = false;
+    let mut refs = Refs::default();
+    let mut refs_with_news = BTreeSet::new();
     for path in changed {
         let difference = &differences[*path];
         let read = |state: &Option<State>| {
@@ -31,29 +37,32 @@ pub fn git_news(
             Some(String::from_utf8_lossy(&bytes).into_owned())
         };
         let inner = path.strip_prefix(folder).unwrap_or(path).to_string_lossy();
-        let has_reflog = || {
-            folder.join("logs").join(&*inner).exists()
-                || differences.contains_key(&folder.join("logs").join(&*inner))
-        };
         if difference.is_of_a_folder() {
             continue;
         } else if let Some(name) = inner.strip_prefix("logs/refs/") {
-            news.extend(from_reflog(name, read(&difference.before), read(&difference.after)));
-        } else if let Some(name) = inner.strip_prefix("refs/").filter(|_| !has_reflog()) {
-            news.extend(from_ref_alone(
-                name,
-                difference,
-                differences.contains_key(&folder.join("packed-refs")),
-            ));
-        } else if path.ends_with("HEAD") && !inner.contains("logs/") && !inner.starts_with("refs/")
-        {
-            let head = read(&difference.after).unwrap_or_default();
-            news.push(match head.trim().strip_prefix("ref: refs/heads/") {
-                Some(branch) => format!("switched to {branch}"),
-                None => format!("HEAD detached at {}", short(&head)),
-            });
+            let lines = from_reflog(name, read(&difference.before), read(&difference.after));
+            if !lines.is_empty() {
+                refs_with_news.insert(name.to_owned());
+            }
+            news.extend(lines);
+        } else if let Some(name) = inner.strip_prefix("refs/") {
+            refs.loose.insert(name.into(), [read(&difference.before), read(&difference.after)]);
+        } else if inner == "packed-refs" {
+            refs.packed = Some([read(&difference.before), read(&difference.after)]);
+        } else if inner == "HEAD" || inner.ends_with("/HEAD") && !inner.contains("logs/") {
+            news.extend(read(&difference.after).map(|head| {
+                match head.trim().strip_prefix("ref: refs/heads/") {
+                    Some(branch) => format!("switched to {branch}"),
+                    None => format!("HEAD detached at {}", short(&head)),
+                }
+            }));
         }
         has_changed_index |= path.ends_with("index");
+    }
+    for (name, ids) in refs.ids(folder) {
+        if !refs_with_news.contains(&name) {
+            news.extend(from_ids(&name, ids));
+        }
     }
     if news.is_empty() {
         news.push(
@@ -93,21 +102,57 @@ fn from_reflog(name: &str, before: Option<String>, after: Option<String>) -> Vec
             _ if old.bytes().all(|digit| digit == b'0') => {
                 format!("made {} at {new}", describe(name))
             }
+            _ if old == new => format!("{}: {message}", describe(name)),
             _ => format!("moved {} from {old} to {new} ({action})", describe(name)),
         });
     }
     news
 }
 
-/// Tags have no log. A ref whose file goes while `packed-refs` changes may only have been packed.
-fn from_ref_alone(name: &str, difference: &Difference, may_be_packed: bool) -> Option<String> {
-    let verb = match (&difference.before, &difference.after) {
-        (None, _) => "made",
-        (_, None) if may_be_packed => return None,
-        (_, None) => "deleted",
-        _ => "moved",
-    };
-    Some(format!("{verb} {}", describe(name)))
+/// For a ref whose log says nothing: a tag has none, and a branch's may have been emptied.
+fn from_ids(name: &str, [before, after]: BeforeAndAfter) -> Option<String> {
+    let name = describe(name);
+    match (before.as_deref().map(short), after.as_deref().map(short)) {
+        (old, new) if old == new => None,
+        (Some(old), Some(new)) => Some(format!("moved {name} from {old} to {new}")),
+        (None, _) => Some(format!("made {name}")),
+        (_, None) => Some(format!("deleted {name}")),
+    }
+}
+
+type BeforeAndAfter = [Option<String>; 2];
+
+/// The changed files that hold refs.
+#[derive(Default)]
+struct Refs {
+    loose: BTreeMap<String, BeforeAndAfter>,
+    packed: Option<BeforeAndAfter>,
+}
+
+impl Refs {
+    /// Each ref that may have changed, with its ids. A ref's own file counts before its line in `packed-refs`.
+    fn ids(self, folder: &Path) -> BTreeMap<String, BeforeAndAfter> {
+        let packed = self.packed.unwrap_or_else(|| {
+            let unchanged = fs::read_to_string(folder.join("packed-refs")).ok();
+            [unchanged.clone(), unchanged]
+        });
+        let mut ids: BTreeMap<String, BeforeAndAfter> = BTreeMap::new();
+        for (moment, text) in packed.iter().enumerate() {
+            let lines = text.iter().flat_map(|text| text.lines());
+            for (id, name) in lines.filter_map(|line| line.split_once(" refs/")) {
+                ids.entry(name.into()).or_default()[moment] = Some(id.into());
+            }
+        }
+        ids.retain(|name, [before, after]| {
+            self.loose.contains_key(name)
+                || before != after && !folder.join("refs").join(name).exists()
+        });
+        for (name, [own_before, own_after]) in self.loose {
+            let [before, after] = ids.remove(&name).unwrap_or_default();
+            ids.insert(name, [own_before.or(before), own_after.or(after)]);
+        }
+        ids
+    }
 }
 
 fn describe(name: &str) -> String {
