@@ -103,6 +103,37 @@ fn what_a_job_writes_to_a_file_that_it_has_open_belongs_to_the_turn_that_it_come
     terminal.wait_for_turns(1);
     terminal.send("go on").wait_for("changed: go, log +1 -0");
     terminal.wait_for_turns(2);
-    terminal.send("/undo").wait_for("Undid \"go on\"");
+    terminal.send("/undo").question("open for writing").press("y").wait_for("Undid \"go on\"");
     assert_eq!(world.read("log"), "first\n");
+}
+
+#[test]
+fn what_a_job_changes_between_turns_is_in_the_next_receipt() {
+    for ending in ["true", "$SLEEP"] {
+        let job = format!("until [ -e go ]; do sleep 0.05; done; rm precious; {ending}");
+        let world = World::new([background(&job), say("done"), say("nothing to do")]);
+        world.write("precious", "");
+        let mut terminal = world.repl(&["--auto-approve", "side_effecting", "start"]);
+        terminal.wait_for_turns(1);
+        world.write("go", "");
+        wait_until("the job has acted", || !world.has("precious"));
+        terminal.send("go on").wait_for("jobs changed before this turn: precious");
+    }
+}
+
+#[test]
+fn a_database_that_a_job_has_open_is_not_set_back_with_a_later_edit() {
+    let edit = call("write_file", json!({"path": "edited", "content": ""}));
+    let world =
+        World::new([background("exec 3<> database; touch open; $SLEEP"), say("done"), edit]);
+    world.write("database", "old");
+    let mut terminal = world.repl(&["--auto-approve", "side_effecting", "start"]);
+    terminal.wait_for_turns(1);
+    wait_until("the job has opened it", || world.has("open"));
+    world.write("database", "a row");
+    terminal.send("edit").wait_for_turns(2);
+    assert!(!terminal.transcript().contains("changed: database"));
+    terminal.send("/undo").wait_for("Undid \"edit\": 1 file");
+    terminal.send("/undo").wait_for("overwrite?");
+    assert_eq!(world.read("database"), "a row");
 }

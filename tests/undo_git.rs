@@ -98,7 +98,7 @@ fn a_commit_of_the_users_since_is_not_lost_unasked_and_a_branch_of_theirs_stays_
 
     world.weir(&["undo", "--redo"]).exits(0);
     git(&world, "commit -q --allow-empty -m user");
-    assert_has(world.weir(&["undo"]).exits(3).stdout, ": .git\n");
+    assert_has(world.weir(&["undo"]).exits(3).stdout, ": .git (branch main)\n");
     world.weir(&["undo", "--keep"]).exits(0);
     assert_eq!(
         (git(&world, "log -1 --format=%s"), git(&world, "status --short")),
@@ -122,4 +122,23 @@ fn a_comparison_does_not_copy_what_git_has_until_it_changes() {
     assert!(world.state_files("projects").iter().all(|file| world.read(file) != "only in git"));
     world.weir(&["undo", "--force"]).exits(0);
     assert_eq!(world.read("changed"), "as committed");
+}
+
+#[test]
+fn a_branch_that_the_user_has_checked_out_since_is_asked_about() {
+    for words in ["switch -q made", "worktree add -q ../other made"] {
+        let world = with_history([shell("git branch made")]);
+        world.run(&["--yolo"]).exits(0);
+        git(&world, words);
+        assert_has(world.weir(&["undo"]).exits(3).stdout, ": .git (branch made)\n");
+    }
+}
+
+#[test]
+fn a_branch_that_moves_is_named_though_it_is_packed_and_its_log_is_emptied() {
+    let command =
+        "git branch -qf feature main && git reflog expire --expire=now --all && git gc -q";
+    let receipt = with_history([shell(command)]).run(&["--yolo"]).exits(0).stderr;
+    assert_has(&receipt, "git: moved branch feature from ");
+    assert!(!receipt.contains("branch main"), "{receipt}");
 }

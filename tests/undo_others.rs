@@ -88,3 +88,77 @@ fn a_turn_that_another_weir_is_still_in_is_not_undone_nor_passed_over() {
     });
     assert!(world.has("earlier") && world.has("started"));
 }
+
+fn append(world: &World, path: &str) -> fs::File {
+    let mut file = fs::File::options().append(true).open(world.work.join(path)).unwrap();
+    file.write_all(b"mine\n").unwrap();
+    file
+}
+
+#[test]
+fn a_write_to_a_file_that_the_command_holds_open_is_asked_about() {
+    for stays_open in [false, true] {
+        let world = World::new([shell(&format!("exec 3<> database; {WAIT}"))]);
+        world.write("database", "old\n");
+        let mut server = None;
+        during_the_command(&world, || {
+            server = Some(append(&world, "database")).filter(|_| stays_open)
+        });
+        drop(server);
+        assert_has(world.weir(&["undo"]).exits(3).stdout, ": database\n");
+    }
+}
+
+#[test]
+fn a_file_that_only_the_command_wrote_through_many_descriptors_is_not_asked_about() {
+    let world = World::new([shell("exec 3>> a 4>> a 5<> a; echo 1 >&3; echo 2 >> a; echo 3 >&4")]);
+    world.write("a", "old").run(QUIET).exits(0);
+    world.weir(&["undo"]).exits(0);
+    assert_eq!(world.read("a"), "old");
+}
+
+#[test]
+fn the_users_edit_goes_with_a_file_that_the_command_only_moves() {
+    for last_name in ["src", "elsewhere"] {
+        let world = World::new([shell(&format!("mv src lib; {WAIT}; mv lib {last_name}"))]);
+        world.write("src/a", "old\n");
+        during_the_command(&world, || drop(append(&world, "lib/a")));
+        world.weir(&["undo"]).exits(0);
+        assert_eq!(world.read("src/a"), "old\nmine\n");
+        assert!(!world.has("lib") && !world.has("elsewhere"));
+    }
+}
+
+#[test]
+fn a_file_that_both_wrote_is_asked_about_under_its_new_name() {
+    let world = World::new([shell(&format!("echo agent >> a; mv a b; {WAIT}; mv b c"))]);
+    world.write("a", "old\n");
+    during_the_command(&world, || drop(append(&world, "b")));
+    assert_has(world.weir(&["undo"]).exits(3).stdout, ": c\n");
+}
+
+#[test]
+fn a_moved_file_that_has_no_copy_and_has_changed_since_is_left_under_its_new_name() {
+    let world = World::new([shell("mv large renamed")]);
+    world.write("large", vec![b'x'; 2 << 20]).run(QUIET).exits(0);
+    append(&world, "renamed");
+    assert_has(world.weir(&["undo", "--force"]).exits(0).stdout, "large, which is now renamed");
+    assert!(world.read("renamed").ends_with("mine\n"));
+}
+
+#[test]
+fn a_save_that_the_command_then_destroys_comes_back() {
+    for (first, then, flags) in [
+        ("echo agent > new", "rm new", &["undo"][..]),
+        ("cp a saved; echo agent >> a", "cp saved a", &["undo"]),
+        ("echo agent >> a", "rm a", &["undo", "--keep"]),
+        ("echo agent >> a", "echo again > a", &["undo", "--keep"]),
+    ] {
+        let world = World::new([shell(&format!("{first}; {WAIT}; {then}"))]);
+        let path = if first.ends_with("new") { "new" } else { "a" };
+        world.write("a", "old\n");
+        during_the_command(&world, || drop(append(&world, path)));
+        world.weir(flags).exits(0);
+        assert!(world.read(path).ends_with("agent\nmine\n"), "after {then}");
+    }
+}

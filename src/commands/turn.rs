@@ -117,6 +117,7 @@ pub fn silence(receipt: &Receipt) -> Option<String> {
 fn changes(receipt: &Receipt) -> Vec<[(Tone, String); 2]> {
     let (mut files, mut in_git, mut summed_up, mut lost) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut by_jobs = Vec::new();
     for Change { path, added, removed, kind, note } in receipt.changes() {
         let said = note.as_deref().unwrap_or_default();
         match kind {
@@ -126,6 +127,8 @@ fn changes(receipt: &Receipt) -> Vec<[(Tone, String); 2]> {
             Some(ChangeKind::Git) => in_git.push(format!("{said} in {path}")),
             Some(ChangeKind::Generated) => summed_up.push(format!("{path} ({said})")),
             Some(ChangeKind::Private) => summed_up.push(said.to_owned()),
+            Some(ChangeKind::BetweenTurns) if note.is_none() => by_jobs.push(path.clone()),
+            Some(ChangeKind::BetweenTurns) => by_jobs.push(format!("{path} ({said})")),
         }
         if kind.is_none() && note.is_some() {
             lost.push(path.clone());
@@ -142,6 +145,12 @@ fn changes(receipt: &Receipt) -> Vec<[(Tone, String); 2]> {
         lines.push([
             (Tone::Faint, "also changed: ".into()),
             (Tone::Plain, text::some_of(&summed_up)),
+        ]);
+    }
+    if !by_jobs.is_empty() {
+        lines.push([
+            (Tone::Faint, "jobs changed before this turn: ".into()),
+            (Tone::Plain, text::some_of(&by_jobs)),
         ]);
     }
     if !lost.is_empty() {

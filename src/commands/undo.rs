@@ -140,7 +140,7 @@ pub async fn undo(
                 )));
             }
             Undone::Conflicts { label, paths } => {
-                let because = "these have changed since, or may have";
+                let because = "these have changed since, may have, or are open for writing";
                 let preview = Preview::Fields(vec![("files".into(), paths.join("\n"))]);
                 let Some(overwrites) = overwrites(Question::yes_or_no(
                     "overwrite?",
@@ -153,7 +153,7 @@ pub async fn undo(
                     return Ok(Ending::HeldBack(Report::of(
                         Tone::Warn,
                         format!(
-                            "Nothing was done, because these have changed since: {}",
+                            "Nothing was done, because these may have changed since: {}",
                             text::some_of(&paths)
                         ),
                     )));

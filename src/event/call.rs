@@ -129,6 +129,8 @@ pub enum ChangeKind {
     Generated,
     /// The sandbox's private home and caches.
     Private,
+    /// What a job changed before this turn began. Undo takes it back with the turn before.
+    BetweenTurns,
 }
 
 impl Change {

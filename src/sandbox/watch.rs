@@ -7,6 +7,10 @@ pub use linux::{ForeignWrites, is_open_for_writing};
 #[cfg(not(target_os = "linux"))]
 pub use unsupported::{ForeignWrites, is_open_for_writing};
 
+/// Stands for one watched file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Watch(i32);
+
 #[cfg(target_os = "linux")]
 mod linux {
     use std::{
@@ -17,10 +21,12 @@ mod linux {
             fd::{AsRawFd, OwnedFd},
             unix::fs::OpenOptionsExt,
         },
-        path::Path,
+        path::{Path, PathBuf},
     };
 
     use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+
+    use super::Watch;
 
     const F_SETSIG: libc::c_int = 10;
 
@@ -46,46 +52,60 @@ mod linux {
         rustix::fs::fstatfs(file).is_ok_and(|system| !NFS_AND_SMB.contains(&(system.f_type as u32)))
     }
 
-    /// Watches files for a write that comes while none of the command's own descriptors is open.
+    /// Counts the command's descriptors for each file. A write or a close beyond them is someone else's.
     #[derive(Default)]
     pub struct ForeignWrites {
         events: Option<OwnedFd>,
         by_watch: HashMap<i32, Watched>,
+        folder_watches: HashMap<PathBuf, i32>,
     }
 
+    #[derive(Default)]
     struct Watched {
-        inode: u64,
         own_descriptors: usize,
         was_written_by_another: bool,
     }
 
+    impl Watched {
+        fn has_another_writer(&self, path: &Path) -> bool {
+            self.was_written_by_another
+                || self.own_descriptors == 0 && is_open_for_writing(path) == Some(true)
+        }
+    }
+
     impl ForeignWrites {
-        /// To be called when a command is about to get a descriptor to write `path` with. Returns whether it is watched.
-        pub fn note_opened(&mut self, path: &Path, inode: u64) -> bool {
+        /// To be called when a command is about to get a descriptor to write `path` with. Returns the file's watch.
+        pub fn note_opened(&mut self, path: &Path) -> Option<Watch> {
             if self.events.is_none() {
                 self.events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
             }
-            let Some(events) = &self.events else { return false };
+            let (events, folder) = (self.events.as_ref()?, path.parent()?);
+            // The kernel merges an event with an equal one just before it. The folder's events keep two closes apart.
+            if !self.folder_watches.contains_key(folder) {
+                let watch = inotify::add_watch(events, folder, WatchFlags::CLOSE_WRITE).ok()?;
+                self.folder_watches.insert(folder.into(), watch);
+            }
             let writes = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE | WatchFlags::DONT_FOLLOW;
-            let Ok(watch) = inotify::add_watch(events, path, writes) else { return false };
-            let unopened = Watched { inode, own_descriptors: 0, was_written_by_another: false };
-            self.by_watch.entry(watch).or_insert(unopened).own_descriptors += 1;
-            true
+            let watch = inotify::add_watch(events, path, writes).ok()?;
+            self.by_watch.entry(watch).or_default().own_descriptors += 1;
+            Some(Watch(watch))
         }
 
-        /// Takes in what has happened so far. weir itself has just changed `own_inode`, if one is given.
-        pub fn catch_up(&mut self, own_inode: Option<u64>) {
-            let Some(events) = &self.events else { return };
+        /// Takes in what has happened so far. weir itself has just changed the file of `own`, if that is given.
+        pub fn catch_up(&mut self, own: Option<Watch>) {
+            let Some(events) = self.events.as_ref().filter(|_| !self.by_watch.is_empty()) else {
+                return;
+            };
             let mut buffer = [MaybeUninit::uninit(); 4096];
             let mut reader = inotify::Reader::new(events, &mut buffer);
             while let Ok(event) = reader.next() {
                 let Some(file) = self.by_watch.get_mut(&event.wd()) else { continue };
                 if event.events().contains(ReadFlags::IGNORED) {
                     self.by_watch.remove(&event.wd());
+                } else if file.own_descriptors == 0 {
+                    file.was_written_by_another |= own != Some(Watch(event.wd()));
                 } else if event.events().contains(ReadFlags::CLOSE_WRITE) {
-                    file.own_descriptors = file.own_descriptors.saturating_sub(1);
-                } else if file.own_descriptors == 0 && own_inode != Some(file.inode) {
-                    file.was_written_by_another = true;
+                    file.own_descriptors -= 1;
                 }
             }
         }
@@ -94,18 +114,25 @@ mod linux {
             self.by_watch.len()
         }
 
-        /// Ends every watch, and returns the inodes that another has written.
-        pub fn finish(&mut self) -> Vec<u64> {
-            self.catch_up(None);
-            let mut written = Vec::new();
-            let Some(events) = &self.events else { return written };
-            for (watch, file) in self.by_watch.drain() {
+        /// As of the last [`Self::catch_up`].
+        pub fn was_written_by_another(&self, Watch(watch): Watch) -> bool {
+            self.by_watch.get(&watch).is_some_and(|file| file.was_written_by_another)
+        }
+
+        /// Ends the watch of the file at `path`. Returns whether another has written it, or has it open to.
+        pub fn finish(&mut self, Watch(watch): Watch, path: &Path) -> bool {
+            if let Some(events) = &self.events {
                 let _ = inotify::remove_watch(events, watch);
-                if file.was_written_by_another {
-                    written.push(file.inode);
-                }
             }
-            written
+            self.by_watch.remove(&watch).is_some_and(|file| file.has_another_writer(path))
+        }
+
+        pub fn finish_all(&mut self) {
+            let Some(events) = &self.events else { return };
+            let files = self.by_watch.drain().map(|(watch, _)| watch);
+            for watch in files.chain(self.folder_watches.drain().map(|(_, watch)| watch)) {
+                let _ = inotify::remove_watch(events, watch);
+            }
         }
     }
 
@@ -124,6 +151,8 @@ mod linux {
 mod unsupported {
     use std::path::Path;
 
+    use super::Watch;
+
     pub fn is_open_for_writing(_: &Path) -> Option<bool> {
         None
     }
@@ -132,18 +161,24 @@ mod unsupported {
     pub struct ForeignWrites;
 
     impl ForeignWrites {
-        pub fn note_opened(&mut self, _: &Path, _: u64) -> bool {
-            false
+        pub fn note_opened(&mut self, _: &Path) -> Option<Watch> {
+            None
         }
 
-        pub fn catch_up(&mut self, _: Option<u64>) {}
+        pub fn catch_up(&mut self, _: Option<Watch>) {}
 
         pub fn count(&self) -> usize {
             0
         }
 
-        pub fn finish(&mut self) -> Vec<u64> {
-            Vec::new()
+        pub fn was_written_by_another(&self, _: Watch) -> bool {
+            false
         }
+
+        pub fn finish(&mut self, _: Watch, _: &Path) -> bool {
+            false
+        }
+
+        pub fn finish_all(&mut self) {}
     }
 }

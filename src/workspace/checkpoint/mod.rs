@@ -39,7 +39,7 @@ pub use undo::{Decision, Undone};
 
 use super::Workspace;
 use crate::{
-    event::Change,
+    event::{Change, ChangeKind},
     sandbox::{self, Operation},
     session::Position,
     store::Dirs,
@@ -72,6 +72,8 @@ struct Progress {
     recorder: Option<Recorder>,
     /// Files that a job still had open for writing when the last record was closed.
     left_open: Vec<PathBuf>,
+    /// What jobs have changed since the last receipt, for the next one.
+    between_turns: Vec<Change>,
     /// How many calls and jobs are being followed in each way.
     reporting: usize,
     compared: usize,
@@ -162,19 +164,28 @@ impl Checkpoints {
     /// Returns what has changed since a call or a job last ended.
     pub fn end(&self, tracking: Tracking) -> io::Result<Vec<Change>> {
         let mut progress = self.progress.locked();
+        let switched = self.switch_to_next_turn(&mut progress);
         match tracking {
             Tracking::Reported => progress.reporting -= 1,
             Tracking::Compared => progress.compared -= 1,
         }
-        let differences = self.settle(&mut progress, tracking == Tracking::Compared)?;
+        switched?;
+        let changes = self.new_changes(&mut progress, tracking == Tracking::Compared)?;
+        if !self.is_in_turn.load(Relaxed) {
+            progress.note_between_turns(changes.clone());
+            if !progress.has_writers() {
+                self.close_record(&mut progress)?;
+            }
+        }
+        Ok(changes)
+    }
+
+    fn new_changes(&self, progress: &mut Progress, also_compares: bool) -> io::Result<Vec<Change>> {
+        let differences = self.settle(progress, also_compares)?;
         let Some(recorder) = &progress.recorder else { return Ok(Vec::new()) };
         let mut effect = Effect::of_differences(differences, &self.workspace);
         effect.generated_folders = recorder.generated_folders();
-        let changes = self.summarise(&effect, &recorder.kept);
-        if !self.is_in_turn.load(Relaxed) && !progress.has_writers() {
-            self.close_record(&mut progress)?;
-        }
-        Ok(changes)
+        Ok(self.summarise(&effect, &recorder.kept))
     }
 
     /// Records one change and has `carry_out` make it. Nothing is changed that could not be recorded.
@@ -212,8 +223,11 @@ impl Checkpoints {
     /// Whether [`Self::end_turn`] has anything to do. If not, the turn is ended. It never waits.
     pub fn end_turn_at_once(&self) -> bool {
         let progress = self.progress.try_lock();
-        let is_idle =
-            progress.is_ok_and(|progress| progress.recorder.is_none() && !progress.has_writers());
+        let is_idle = progress.is_ok_and(|progress| {
+            progress.recorder.is_none()
+                && !progress.has_writers()
+                && progress.between_turns.is_empty()
+        });
         if is_idle {
             self.is_in_turn.store(false, Relaxed);
         }
@@ -226,7 +240,8 @@ impl Checkpoints {
         self.is_in_turn.store(false, Relaxed);
         self.switch_to_next_turn(&mut progress)?;
         self.settle(&mut progress, true)?;
-        let Some(recorder) = &mut progress.recorder else { return Ok(Vec::new()) };
+        let between_turns = std::mem::take(&mut progress.between_turns);
+        let Some(recorder) = &mut progress.recorder else { return Ok(between_turns) };
         for what in beyond {
             recorder.note(Line::Beyond { what });
         }
@@ -236,7 +251,7 @@ impl Checkpoints {
         if !progress.has_writers() {
             self.close_record_with(&mut progress, &effect)?;
         }
-        Ok(changes)
+        Ok([changes, between_turns].concat())
     }
 
     /// The recorder of the present turn.
@@ -251,6 +266,8 @@ impl Checkpoints {
 
     fn switch_to_next_turn(&self, progress: &mut Progress) -> io::Result<()> {
         let Some(heading) = self.next_turn.locked().take() else { return Ok(()) };
+        let by_jobs = self.new_changes(progress, false)?;
+        progress.note_between_turns(by_jobs);
         self.close_record(progress)?;
         progress.heading = heading;
         self.go_on_following_jobs(progress)
@@ -387,6 +404,13 @@ impl Checkpoints {
 }
 
 impl Progress {
+    fn note_between_turns(&mut self, changes: Vec<Change>) {
+        for change in changes.into_iter().filter(|change| change.kind != Some(ChangeKind::Private))
+        {
+            self.between_turns.push(Change { kind: Some(ChangeKind::BetweenTurns), ..change });
+        }
+    }
+
     fn has_writers(&self) -> bool {
         self.reporting + self.compared > 0
     }

@@ -7,20 +7,25 @@ use std::{
 };
 
 use super::{
-    effect::Effect,
+    effect::{Effect, inode_of},
     git_folder,
     history::{EqualStamps, Target},
     kept::Kept,
     record::{Line, Links},
     state::{Content, Difference, Kind, Stamp, State},
 };
-use crate::workspace::{Workspace, access, generated::GeneratedFolders};
+use crate::{
+    sandbox::is_open_for_writing,
+    workspace::{Workspace, access, generated::GeneratedFolders},
+};
 
 #[derive(Default)]
 pub struct Plan {
     pub steps: BTreeMap<PathBuf, Step>,
     /// Those of `steps` that someone else has changed since or meanwhile, or may have.
     pub conflicts: Vec<PathBuf>,
+    /// Those that someone else changed between two of the record's changes, and not since.
+    with_others_version: HashSet<PathBuf>,
     /// Files that still have wanted bytes, by the number of those, as after a move.
     pub live_sources: HashMap<u64, PathBuf>,
     /// Files that stay as they are, and share their inode with one that does not. Each has the number of its bytes.
@@ -154,12 +159,8 @@ impl Effect {
         for path in &self.unended {
             let Some(mut difference) = self.differences.remove(path) else { continue };
             difference.after = present.at(path)?;
-            let is_same_inode = |one: &Option<State>, other: &Option<State>| {
-                let inode = |state: &Option<State>| Some(state.as_ref()?.stamp()?.inode);
-                inode(one) == inode(other)
-            };
             if matcher.is_again(path, &difference.after, &difference.before)
-                && is_same_inode(&difference.after, &difference.before)
+                && inode_of(&difference.after) == inode_of(&difference.before)
             {
                 self.unchanged.insert(path.clone(), difference);
             } else {
@@ -202,13 +203,23 @@ impl Plan {
             // An attempt that was stopped between two steps leaves a path empty, or a folder with the wrong mode.
             let is_half_restored = was_begun && now.as_ref().is_none_or(State::is_folder);
             let is_conflict = !is_half_restored && (!is_as_left || effect.shared.contains(path));
+            let is_generated = generated.above(path).is_some();
+            let is_in_use = || {
+                let is_file = now.as_ref().is_some_and(|now| now.content().is_some());
+                is_file && !is_generated && is_open_for_writing(path) == Some(true)
+                    || difference.before.is_none()
+                        && git_folder::was_checked_out_since(workspace, path, effect)
+            };
             if workspace.is_private(path) {
                 // A cache is nobody's work, so it raises no question. One that has changed since has been pruned or refilled.
                 if !is_as_left && !is_half_restored {
                     continue;
                 }
-            } else if is_conflict {
+            } else if is_conflict || is_in_use() {
                 plan.conflicts.push(path.clone());
+            }
+            if is_as_left && effect.others_versions.contains_key(path) {
+                plan.with_others_version.insert(path.clone());
             }
             let after = difference.after.as_ref().filter(|_| is_as_left);
             let step = Step {
@@ -223,7 +234,7 @@ impl Plan {
                     .copied()
                     .find(|&links| Links::of(path) == Some(links)),
                 gets_new_time: now.is_some()
-                    && generated.above(path).is_none()
+                    && !is_generated
                     && !workspace.is_private(path)
                     && git_folder::split(workspace, path).is_none(),
             };
@@ -300,7 +311,7 @@ impl Plan {
                 content.is_none_or(|content| target.kept.find(content).is_some())
             });
             match (theirs, self.steps.get_mut(&path)) {
-                (Some(theirs), Some(step)) if step.present_number.is_some() => {
+                (Some(theirs), Some(step)) if self.with_others_version.contains(&path) => {
                     (step.wanted, step.has_wanted_content) = (theirs.clone(), false);
                     self.left.insert(format!("{shown}, which is as you last saved it"));
                 }
@@ -358,6 +369,10 @@ impl Plan {
             self.steps.iter().filter(|(_, step)| !has_source(step)).map(|(path, _)| path.clone()),
         );
         let mut incomplete = HashSet::new();
+        let changed_holders =
+            HashMap::<u64, &PathBuf>::from_iter(self.conflicts.iter().filter_map(|path| {
+                Some((target.effect.differences.get(path)?.after.as_ref()?.number()?, path))
+            }));
         for path in without_copy {
             let step = self.steps.remove(&path);
             let number = step.and_then(|step| step.wanted?.number());
@@ -367,6 +382,11 @@ impl Plan {
                 );
             } else if let Some(folder) = generated.above(&path) {
                 incomplete.insert(folder);
+            } else if let Some(&holder) = number.and_then(|number| changed_holders.get(&number)) {
+                // A move copies nothing, so the changed file is all that there is of it.
+                self.steps.remove(holder);
+                let (old, new) = (workspace.show(&path), workspace.show(holder));
+                self.left.insert(format!("{old}, which is now {new} and has changed since"));
             } else if number.is_some_and(|number| target.effect.lost_contents.contains(&number)) {
                 self.left.insert(format!("{}, of which there is no copy", workspace.show(&path)));
             } else {

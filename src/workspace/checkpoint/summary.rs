@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{
     Checkpoints,
@@ -84,18 +84,30 @@ impl Checkpoints {
     }
 
     /// Names each file, but a generated folder or a git folder only as a whole. `paths` must be in order.
-    pub(super) fn name_in_brief<'a>(
-        &self,
-        paths: impl Iterator<Item = &'a PathBuf>,
-        effect: &Effect,
-    ) -> Vec<String> {
-        let paths = Vec::from_iter(paths);
-        let (mut names, others) = self.name_by_outcome(&paths, |_| true, effect);
-        names.extend(others);
+    pub(super) fn name_conflicts(&self, paths: &[PathBuf], effect: &Effect) -> Vec<String> {
+        let groups = self.group(paths.iter(), effect);
+        let in_git_folder = HashSet::<_>::from_iter(groups.git_folders.values().flatten().copied());
+        let others = Vec::from_iter(paths.iter().filter(|path| !in_git_folder.contains(path)));
+        let mut names = self.name_by_outcome(&others, |_| true, effect).0;
+        for folder in groups.git_folders.keys() {
+            let (shown, stakes) =
+                (self.workspace.show(folder), git_folder::describe_conflicts(folder, paths));
+            names.push(match stakes.is_empty() {
+                true => shown,
+                false => format!("{shown} ({})", stakes.join("; ")),
+            });
+        }
         names
     }
 
-    /// The same, in two lists: those that are there now, and those that are not.
+    /// Their markers may be gone once the record has been taken back.
+    pub(super) fn generated_folders_in(&self, effect: &Effect) -> Vec<PathBuf> {
+        let mut generated = GeneratedFolders::new(self.workspace.clone());
+        let folders = effect.differences.keys().filter_map(|path| generated.above(path));
+        Vec::from_iter(BTreeSet::from_iter(folders).iter().map(|folder| folder.to_path_buf()))
+    }
+
+    /// Names `paths` in brief, in two lists: those that are there now, and those that are not.
     pub(super) fn name_by_outcome(
         &self,
         paths: &[&PathBuf],
@@ -118,7 +130,7 @@ impl Checkpoints {
             );
         }
         for folder in groups.git_folders.keys() {
-            name(self.workspace.show(folder), true);
+            name(self.workspace.show(folder), folder.exists());
         }
         if !groups.private.is_empty() {
             name(PRIVATE_FILES.into(), true);

@@ -73,6 +73,7 @@ impl Checkpoints {
         let undone = self.take_back(&mut progress, direction, decision);
         if matches!(undone, Ok(Undone::Done { .. })) {
             progress.heading.label = "a background job".into();
+            progress.between_turns.clear();
         }
         self.go_on_following_jobs(&mut progress)?;
         undone
@@ -97,7 +98,7 @@ impl Checkpoints {
         decision: &Decision,
     ) -> io::Result<Undone> {
         let _alone = storage::lock_for_undo(&self.folder)?;
-        let Some(target) = self.find(progress, direction)? else { return Ok(Undone::Nothing) };
+        let Some(mut target) = self.find(progress, direction)? else { return Ok(Undone::Nothing) };
         if Record::is_in_use(&self.folder, &target.id) {
             return Err(io::Error::other(format!(
                 "another weir is still at work on \"{}\"; use /undo there, or wait until it is done",
@@ -105,7 +106,8 @@ impl Checkpoints {
             )));
         }
         let mut plan = Plan::new(&self.workspace, &target)?;
-        let conflicts = self.name_in_brief(plan.conflicts.iter(), &target.effect);
+        target.effect.generated_folders.extend(self.generated_folders_in(&target.effect));
+        let conflicts = self.name_conflicts(&plan.conflicts, &target.effect);
         if !conflicts.iter().all(|path| decision.seen.contains(path)) {
             return Ok(Undone::Conflicts { label: target.label, paths: conflicts });
         }
@@ -130,7 +132,7 @@ impl Checkpoints {
         recorder.seal(false)?;
         // Paths that fail are tried once more by the next undo, and then given up, so that they block no earlier turn.
         let has_failed_before = target.unfinished.as_ref().is_some_and(Record::has_failed);
-        if restored.failed.is_empty() || has_failed_before {
+        if restored.failed.is_empty() && plan.damaged.is_empty() || has_failed_before {
             recorder.release_restored_files();
             recorder.note(Line::Finished);
         } else {

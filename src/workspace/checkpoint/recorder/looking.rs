@@ -116,7 +116,13 @@ impl Recorder {
         let mut names = vec![path.to_owned()];
         if let Some(known) = self.files.get_mut(&file) {
             let old_stamp = Stamp::of(&known.found);
-            if maker == Maker::Turn || known.opened.is_some() || old_stamp == stamp {
+            let foreign_write =
+                known.watch.filter(|watch| self.foreign_writes.was_written_by_another(*watch));
+            let is_as_left = match known.opened {
+                Some(_) => foreign_write.is_none(),
+                None => old_stamp == stamp,
+            };
+            if maker == Maker::Turn || is_as_left {
                 if known.opened.is_none() && old_stamp != stamp {
                     self.pending.push(Line::Same { was: old_stamp, is: stamp });
                 }
@@ -125,6 +131,9 @@ impl Recorder {
                 return file;
             }
             names.append(&mut known.names);
+            if let Some(watch) = foreign_write {
+                self.foreign_writes.finish(watch, path);
+            }
         }
         let known = KnownFile {
             found,
@@ -134,7 +143,7 @@ impl Recorder {
             is_generated: self.workspace.is_private(path) || self.generated.above(path).is_some(),
             may_have_a_copy: false,
             opened: None,
-            is_watched: false,
+            watch: None,
         };
         self.files.insert(file, known);
         file

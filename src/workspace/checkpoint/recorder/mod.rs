@@ -32,7 +32,7 @@ use super::{
     storage::Room,
 };
 use crate::{
-    sandbox::{ForeignWrites, Operation, is_open_for_writing},
+    sandbox::{ForeignWrites, Operation, Watch, is_open_for_writing},
     text,
     workspace::{Workspace, access, generated::GeneratedFolders},
 };
@@ -104,7 +104,8 @@ struct KnownFile {
     is_generated: bool,
     /// Set while a command may have it open for writing.
     opened: Option<Opened>,
-    is_watched: bool,
+    /// Set while another's write to it would be noticed.
+    watch: Option<Watch>,
 }
 
 /// A file as it was when it was opened for writing.
@@ -163,6 +164,7 @@ impl Recorder {
             self.note_git_objects(operation);
             return Ok(());
         }
+        self.foreign_writes.catch_up(None);
         match operation {
             Operation::Create(path) | Operation::CreateSymlink(path) => {
                 self.look(path, terms)?;
@@ -174,7 +176,7 @@ impl Recorder {
                 self.write(path, terms, carry_out)?;
                 // How many descriptors the command has for it is not known.
                 if let Some(file) = self.file_at(path) {
-                    self.known(file).is_watched = false;
+                    self.known(file).watch = None;
                 }
             }
             Operation::Remove(path) => {
@@ -197,9 +199,8 @@ impl Recorder {
                 let file = self.look_with_other_names(path, terms)?;
                 let file = self.detach_if_linked_outside(path, file, terms)?;
                 let twins = self.look_at_names_of_a_pipe(path, terms)?;
-                self.catch_up_on(file, Maker::SomeoneElse);
                 self.carry_out(terms, None, carry_out)?;
-                self.catch_up_on(file, Maker::Turn);
+                self.pass_over_own_events(file);
                 self.observe(&Vec::from_iter(twins.iter().map(PathBuf::as_path).chain([path])))?;
             }
         }
@@ -285,9 +286,8 @@ impl Recorder {
                 self.pending.push(Line::Shared { path: path.into() });
             }
         }
-        self.catch_up_on(file, Maker::SomeoneElse);
         self.carry_out(terms, None, carry_out)?;
-        self.catch_up_on(file, Maker::Turn);
+        self.pass_over_own_events(file);
         if file.is_none() {
             self.observe(&[path])?;
         }
@@ -300,23 +300,23 @@ impl Recorder {
         let (number, has_watch_to_spare) =
             (self.new_number(), self.foreign_writes.count() < MOST_WATCHED_FILES);
         let known = self.known(file);
+        let mut is_to_watch = known.watch.is_some();
         if known.opened.is_none() {
             let changed = (known.found.ctime(), known.found.ctime_nsec());
             known.opened = Some(Opened { number: known.number, changed });
             known.number = number;
-            known.is_watched = has_watch_to_spare && !known.is_generated;
+            is_to_watch = has_watch_to_spare && !known.is_generated;
         }
-        if known.is_watched && !self.foreign_writes.note_opened(path, file.inode) {
+        if is_to_watch {
             // With one of its descriptors uncounted, the command's own writes would pass for another's.
-            self.known(file).is_watched = false;
+            self.known(file).watch = self.foreign_writes.note_opened(path);
         }
     }
 
-    fn catch_up_on(&mut self, file: Option<FileId>, writer: Maker) {
-        if let Some(file) = file
-            && self.known(file).is_watched
-        {
-            self.foreign_writes.catch_up((writer == Maker::Turn).then_some(file.inode));
+    /// After weir itself has changed a file.
+    fn pass_over_own_events(&mut self, file: Option<FileId>) {
+        if let Some(watch) = file.and_then(|file| self.known(file).watch) {
+            self.foreign_writes.catch_up(Some(watch));
         }
     }
 

@@ -29,12 +29,13 @@ const LARGEST_SAMPLE: u64 = 1 << 20;
 impl Recorder {
     /// Returns what has happened since the last seal. If `has_writers`, some command is still running.
     pub fn seal(&mut self, has_writers: bool) -> io::Result<Differences> {
-        let written_by_another = self.foreign_writes.finish();
+        self.foreign_writes.catch_up(None);
         let still_open = if has_writers { self.files_still_open() } else { Vec::new() };
         let opened = self.files.iter().filter(|(_, known)| known.opened.is_some());
         for file in Vec::from_iter(opened.map(|(file, _)| *file)) {
-            self.note_closed(file, written_by_another.contains(&file.inode));
+            self.note_closed(file);
         }
+        self.foreign_writes.finish_all();
         let mut differences = Differences::default();
         for (path, before) in std::mem::take(&mut self.unsealed) {
             let after = self.state_at(&path);
@@ -96,7 +97,7 @@ impl Recorder {
         }
     }
 
-    fn note_closed(&mut self, file: FileId, was_written_by_another: bool) {
+    fn note_closed(&mut self, file: FileId) {
         let name = self.known(file).names[0].clone();
         // Where someone else has put another file there, undo will find that the stamp does not fit.
         let found =
@@ -105,12 +106,12 @@ impl Recorder {
         let (Some(opened), old_stamp) = (known.opened.take(), Stamp::of(&known.found)) else {
             return;
         };
-        let was_watched = std::mem::take(&mut known.is_watched);
+        let watch = known.watch.take();
         let Some(found) = found else { return };
         let is_untouched =
             opened.changed == (found.ctime(), found.ctime_nsec()) && old_stamp == Stamp::of(&found);
         known.found = found;
-        if was_watched && was_written_by_another {
+        if !is_untouched && watch.is_some_and(|watch| self.foreign_writes.finish(watch, &name)) {
             self.pending.push(Line::Shared { path: name.as_path().into() });
         }
         if is_untouched && self.kept.find(Content::Numbered(opened.number)).is_none() {
