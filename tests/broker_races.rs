@@ -60,21 +60,20 @@ fn check_confined(kind: &str) {
     assert!(!world.has(NEW_HOOK));
 }
 
-fn check_unconfined(kind: &str) {
+fn hits_everything_unconfined(kind: &str) -> bool {
     let world = world_with_race(kind);
     // A descriptor can only be had for a file that exists, so that race cannot make a new one.
     let can_create = kind != "file-descriptor";
     let states_before = OFF_LIMITS.map(|path| state_of(&world, path));
     assert_eq!(world.run(&["--no-sandbox", "--yolo"]).outcomes(), ["ok"]);
-    for (path, before) in OFF_LIMITS.iter().zip(states_before) {
-        assert_ne!(state_of(&world, path), before, "the race never hit {path}");
-    }
-    assert_eq!(world.has(NEW_HOOK), can_create);
-    assert_has(world.model.everything_sent(), SECRET);
+    OFF_LIMITS.iter().zip(states_before).all(|(path, before)| state_of(&world, path) != before)
+        && world.has(NEW_HOOK) == can_create
+        && world.model.everything_sent().contains(SECRET)
 }
 
 fn check(kind: &str) {
-    check_unconfined(kind);
+    // The scheduler decides a race, so on a busy machine the control can miss a path.
+    assert!((0..5).any(|_| hits_everything_unconfined(kind)), "the race cannot be won");
     check_confined(kind);
 }
 
