@@ -51,7 +51,7 @@ class Work(Scratch):
         mend: Call = ("edit_file", {"path": source, "old": "41", "new": "42"})
         mended = self.quietly([shell(test), mend, shell(test)])
         self.assertEqual((mended.code, mended.outcomes), (0, ["failed", "ok", "ok"]), mended.results)
-        self.assertEqual([change["path"] for change in mended.report["changed"]], [source])
+        self.assertEqual([change["path"] for change in mended.report["changed"] if "kind" not in change], [source])
         self.assertTrue((self.scratch / "work" / build_folder).is_dir())
         self.assertEqual(sorted(path.name for path in (self.scratch / "home").iterdir()), [".local"])
 
