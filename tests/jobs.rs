@@ -137,3 +137,28 @@ fn a_database_that_a_job_has_open_is_not_set_back_with_a_later_edit() {
     terminal.send("/undo").wait_for("overwrite?");
     assert_eq!(world.read("database"), "a row");
 }
+
+#[test]
+fn a_job_that_keeps_writing_does_not_keep_undo_from_the_turns() {
+    let write = |path: &str| call("write_file", json!({"path": path, "content": ""}));
+    let job = background("exec 3>> held; while sleep 0.02; do echo >&3; echo >> reopened; done");
+    let world = World::new([write("first"), job, say("done"), write("second")]);
+    let mut terminal = world.repl(&["--auto-approve", "side_effecting", "one"]);
+    terminal.wait_for_turns(1);
+    let wait_for_the_job = || {
+        let length = || std::fs::metadata(world.work.join("reopened")).map_or(0, |file| file.len());
+        let before = length();
+        wait_until("the job has written again", || length() > before + 1);
+    };
+    terminal.send("two").wait_for_turns(2);
+    wait_for_the_job();
+    terminal.send("/undo").question("held");
+    wait_for_the_job();
+    terminal.press("y").wait_for("Undid \"two\"");
+    assert!(!world.has("second"));
+    wait_for_the_job();
+    terminal.send("/undo keep").wait_for("Undid \"a background job\"");
+    wait_for_the_job();
+    terminal.send("/undo keep").wait_for("Undid \"one\"");
+    assert!(!world.has("first"));
+}

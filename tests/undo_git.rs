@@ -126,8 +126,12 @@ fn a_comparison_does_not_copy_what_git_has_until_it_changes() {
 
 #[test]
 fn a_branch_that_the_user_has_checked_out_since_is_asked_about() {
-    for words in ["switch -q made", "worktree add -q ../other made"] {
-        let world = with_history([shell("git branch made")]);
+    for (command, words) in [
+        ("git branch made", "switch -q made"),
+        ("git branch made", "worktree add -q ../other made"),
+        ("git branch made; git pack-refs --all", "switch -q made"),
+    ] {
+        let world = with_history([shell(command)]);
         world.run(&["--yolo"]).exits(0);
         git(&world, words);
         assert_has(world.weir(&["undo"]).exits(3).stdout, ": .git (branch made)\n");
@@ -141,4 +145,22 @@ fn a_branch_that_moves_is_named_though_it_is_packed_and_its_log_is_emptied() {
     let receipt = with_history([shell(command)]).run(&["--yolo"]).exits(0).stderr;
     assert_has(&receipt, "git: moved branch feature from ");
     assert!(!receipt.contains("branch main"), "{receipt}");
+}
+
+#[test]
+fn a_commit_whose_branch_was_packed_since_is_not_said_to_be_undone() {
+    let world = with_history([shell("git commit -qam wip")]);
+    git(&world, "pack-refs --all");
+    world.run(&["--yolo"]).exits(0);
+    git(&world, "pack-refs --all");
+    assert_has(world.weir(&["undo"]).exits(3).stdout, ": .git (branch main)\n");
+    assert_has(world.weir(&["undo", "--force"]).exits(0).stdout, "git has packed its refs");
+    assert_eq!(git(&world, "status --short"), "");
+}
+
+#[test]
+fn stashing_is_not_said_to_have_been_kept_from_anything() {
+    let world = with_history([shell("git stash -q")]);
+    world.run(&["--yolo"]).exits(0);
+    assert_eq!(world.model.results(), ["[exit code 0; access git]"]);
 }

@@ -162,3 +162,12 @@ fn a_save_that_the_command_then_destroys_comes_back() {
         assert!(world.read(path).ends_with("agent\nmine\n"), "after {then}");
     }
 }
+
+#[test]
+fn a_save_by_rename_goes_with_a_file_that_the_command_only_moves() {
+    let world = World::new([shell(&format!("mv a b; {WAIT}; mv b c"))]);
+    world.write("a", "old");
+    during_the_command(&world, || save_by_rename(&world, "b", "mine"));
+    world.weir(&["undo"]).exits(0);
+    assert_eq!((world.read("a"), world.has("c")), ("mine".into(), false));
+}

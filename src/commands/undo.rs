@@ -161,8 +161,12 @@ pub async fn undo(
                 decision = Decision { seen: paths, overwrites };
             }
             Undone::Done { label, count, restored, removed, set_aside, not_restored, failures } => {
-                let count = text::count(count, "file");
-                let summary = Report::of(Tone::Good, format!("{done} \"{label}\": {count}"));
+                // git's own files are not counted.
+                let count = match count {
+                    0 if !restored.is_empty() => String::new(),
+                    _ => format!(": {}", text::count(count, "file")),
+                };
+                let summary = Report::of(Tone::Good, format!("{done} \"{label}\"{count}"));
                 let lists = [("restored: ", restored), ("removed: ", removed)]
                     .into_iter()
                     .filter(|(_, paths)| !paths.is_empty())

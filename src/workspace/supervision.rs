@@ -172,6 +172,12 @@ impl CommandSupervisor {
                 // The broker has checked an existing file as it does for a read.
                 (path, vec![path.into()])
             }
+            // git tries this on `.git` itself, and expects it to fail, so it is no refusal to tell of.
+            Operation::Remove(path)
+                if self.protection.of(path)?.is_some() && is_full_folder(path) =>
+            {
+                return Err(Errno::NOTEMPTY.into());
+            }
             Operation::Remove(path) | Operation::ChangeAttributes(path) => {
                 self.check_change(path)?;
                 (path, Vec::new())
@@ -268,6 +274,10 @@ impl Supervisor for CommandSupervisor {
             self.refuse(Refusal::Outside, path);
         }
     }
+}
+
+fn is_full_folder(path: &Path) -> bool {
+    !path.is_symlink() && path.read_dir().is_ok_and(|mut entries| entries.next().is_some())
 }
 
 fn is_pure_cache(path: &Path) -> bool {

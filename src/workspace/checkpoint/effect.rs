@@ -42,6 +42,7 @@ pub struct Effect {
 struct OthersEdits {
     /// The contents that the record found, and did not make.
     found_contents: HashSet<u64>,
+    replaced_contents: HashSet<u64>,
     /// For a file that the record had only moved when someone else wrote it, what they made of it.
     successors: HashMap<u64, State>,
     /// Files that both have written.
@@ -82,6 +83,7 @@ impl Effect {
                     let file = effect.differences.get(&path.0);
                     others.shared_inodes.extend(file.and_then(|file| inode_of(&file.after)));
                 }
+                Line::Replaced { content } => _ = others.replaced_contents.insert(*content),
                 Line::Lost { content, .. } => _ = effect.lost_contents.insert(*content),
                 Line::Generated { folder } => effect.generated_folders.push(folder.0.clone()),
                 Line::Beyond { what } => _ = effect.beyond.insert(what.clone()),
@@ -197,7 +199,7 @@ impl Effect {
 }
 
 impl OthersEdits {
-    /// Returns whether `edit` is a write in place to a content that the record had found and only moved.
+    /// Returns whether `edit` is of a content that the record had found and only moved.
     fn take_as_successor(&mut self, edit: &Difference) -> bool {
         let (Some(old), Some(new)) = (&edit.before, &edit.after) else { return false };
         let (Some(old_number), Some(new_number)) = (old.number(), new.number()) else {
@@ -205,7 +207,8 @@ impl OthersEdits {
         };
         // That the new number is one not seen before keeps the chain of successors from being a circle.
         let is_successor = self.found_contents.contains(&old_number)
-            && inode_of(&edit.before) == inode_of(&edit.after)
+            && (inode_of(&edit.before) == inode_of(&edit.after)
+                || self.replaced_contents.contains(&old_number))
             && old.mode == new.mode
             && self.found_contents.insert(new_number);
         if is_successor {

@@ -1,12 +1,11 @@
 //! What undo must know of git's own files.
 
 use std::{
-    fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
-use super::{effect::Effect, kept::have_same_bytes, state::Differences};
+use super::{kept::have_same_bytes, state::Differences};
 use crate::{sandbox::git_with, workspace::Workspace};
 
 /// The git folder that holds `path`, and the rest of the path.
@@ -38,46 +37,6 @@ pub fn is_added_object(workspace: &Workspace, path: &Path, differences: &Differe
             differences.get(folder).is_some_and(|folder| folder.before.is_none());
         is_in_object_store(inner) && !is_new_repository
     })
-}
-
-/// Whether `path` is a branch to which someone else has switched a worktree since. Without it, that would have no history.
-pub fn was_checked_out_since(workspace: &Workspace, path: &Path, effect: &Effect) -> bool {
-    let Some((folder, branch)) =
-        split(workspace, path).filter(|(_, inner)| inner.starts_with("refs/heads"))
-    else {
-        return false;
-    };
-    // Then the branch's file may only be going back among the packed ones.
-    if effect.differences.contains_key(&folder.join("packed-refs")) {
-        return false;
-    }
-    let modified = |file: &Path| file.metadata().and_then(|found| found.modified()).ok();
-    let linked = fs::read_dir(folder.join("worktrees")).into_iter().flatten().flatten();
-    let mut heads =
-        linked.map(|entry| entry.path()).chain([folder.into()]).map(|own| own.join("HEAD"));
-    heads.any(|head| {
-        let content = fs::read(&head).unwrap_or_default();
-        content.trim_ascii_end().strip_prefix(b"ref: ") == Some(branch.as_os_str().as_bytes())
-            && !effect.differences.contains_key(&head)
-            && modified(&head) > modified(path)
-    })
-}
-
-/// What is at stake in a git folder whose files at `paths` undo would overwrite.
-pub fn describe_conflicts(folder: &Path, paths: &[PathBuf]) -> Vec<String> {
-    let mut stakes = Vec::new();
-    for inner in paths.iter().filter_map(|path| path.strip_prefix(folder).ok()) {
-        if let Ok(branch) = inner.strip_prefix("refs/heads") {
-            stakes.push(format!("branch {}", branch.display()));
-        } else if inner == Path::new("packed-refs") {
-            stakes.push("branches and tags, with the commits made since".into());
-        } else if inner == Path::new("refs/stash") {
-            stakes.push("the stash".into());
-        } else if inner == Path::new("index") {
-            stakes.push("what is staged".into());
-        }
-    }
-    stakes
 }
 
 pub fn is_index(workspace: &Workspace, path: &Path) -> bool {

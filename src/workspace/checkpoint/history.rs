@@ -40,7 +40,7 @@ pub struct Target {
 }
 
 /// Undo puts old bytes back under a new stamp. This leads from each such stamp to the older ones.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct EqualStamps(HashMap<Stamp, Vec<Stamp>>);
 
 impl EqualStamps {
@@ -87,6 +87,7 @@ impl Checkpoints {
         let mut taken_back = HashSet::new();
         let mut unfinished: HashMap<String, Record> = HashMap::new();
         let mut passed_over = BTreeSet::new();
+        let mut last_resort = None;
         // Newest first, so that whatever took a record back has been seen before it.
         for id in Record::ids(&self.folder).into_iter().rev() {
             let record = Record::read(&self.folder, &id)?;
@@ -99,12 +100,19 @@ impl Checkpoints {
             if direction.wants(&record, &origin) {
                 let mut effect = self.effect_of(progress, &record)?;
                 effect.beyond.append(&mut passed_over);
-                if !effect.is_empty() {
+                if effect.is_empty() {
+                    passed_over = effect.beyond;
+                } else {
                     let kept = Kept::new(&self.folder, &origin.id);
-                    let (label, unfinished) = (record.heading.label, unfinished.remove(&id));
-                    return Ok(Some(Target { id, label, effect, kept, stamps, unfinished }));
+                    let (label, unfinished) =
+                        (record.heading.label.clone(), unfinished.remove(&id));
+                    let target =
+                        Target { id, label, effect, kept, stamps: stamps.clone(), unfinished };
+                    if !record.heading.comes_last || target.unfinished.is_some() {
+                        return Ok(Some(target));
+                    }
+                    last_resort.get_or_insert(target);
                 }
-                passed_over = effect.beyond;
             }
             match record.heading.undoes.clone() {
                 Some(target) if is_unfinished => _ = unfinished.entry(target).or_insert(record),
@@ -112,7 +120,7 @@ impl Checkpoints {
                 None => {}
             }
         }
-        Ok(None)
+        Ok(last_resort)
     }
 
     fn origin_of(&self, record: &Record) -> io::Result<Origin> {

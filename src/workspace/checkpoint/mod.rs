@@ -7,6 +7,7 @@ mod comparison;
 mod effect;
 mod git_folder;
 mod git_news;
+mod git_refs;
 mod history;
 mod kept;
 mod plan;
@@ -124,7 +125,8 @@ impl Checkpoints {
     /// The changes from now on belong to a new turn.
     pub fn name_turn(&self, label: String, session: &str, position: Position) {
         let (session, position) = (Some(session.into()), Some(position));
-        let heading = Heading { time: Timestamp::now(), label, undoes: None, session, position };
+        let heading =
+            Heading { time: Timestamp::now(), label, session, position, ..Heading::default() };
         *self.next_turn.locked() = Some(heading);
         self.is_in_turn.store(true, Relaxed);
     }

@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     effect::{Effect, inode_of},
-    git_folder,
+    git_folder, git_refs,
     history::{EqualStamps, Target},
     kept::Kept,
     record::{Line, Links},
@@ -207,8 +207,6 @@ impl Plan {
             let is_in_use = || {
                 let is_file = now.as_ref().is_some_and(|now| now.content().is_some());
                 is_file && !is_generated && is_open_for_writing(path) == Some(true)
-                    || difference.before.is_none()
-                        && git_folder::was_checked_out_since(workspace, path, effect)
             };
             if workspace.is_private(path) {
                 // A cache is nobody's work, so it raises no question. One that has changed since has been pruned or refilled.
@@ -248,7 +246,6 @@ impl Plan {
         }
         let candidates = effect.differences.keys().chain(effect.unchanged.keys());
         plan.find_live_sources(candidates, stamps, kept, &mut present)?;
-        plan.conflicts.sort();
         let going =
             HashSet::<u64>::from_iter(plan.steps.values().filter_map(|step| step.present_number));
         for (path, Difference { after, .. }) in &effect.unchanged {
@@ -260,7 +257,27 @@ impl Plan {
             }
         }
         plan.leave_what_has_no_copy(workspace, target, &mut generated);
+        plan.add_conflicts_over_refs(workspace, target);
+        plan.conflicts.sort();
+        plan.conflicts.dedup();
         Ok(plan)
+    }
+
+    fn add_conflicts_over_refs(&mut self, workspace: &Workspace, target: &Target) {
+        let in_git =
+            target.effect.differences.keys().filter_map(|path| git_folder::split(workspace, path));
+        for folder in BTreeSet::from_iter(in_git.map(|(folder, _)| folder)) {
+            self.conflicts.extend(git_refs::checked_out_since(folder, target));
+            let packed = git_refs::packed_since(folder, target);
+            if !packed.is_empty() {
+                self.conflicts.extend(packed);
+                self.steps.retain(|path, _| !path.starts_with(folder));
+                self.left.insert(format!(
+                    "{}, since git has packed its refs; `git reflog` shows where they were",
+                    workspace.show(folder)
+                ));
+            }
+        }
     }
 
     /// Puts paths back as they were, whatever has happened to them.

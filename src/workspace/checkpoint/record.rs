@@ -44,6 +44,9 @@ pub struct Heading {
     /// How far the session had come when the turn began. Unlike the time, that never goes back.
     #[serde(default)]
     pub position: Option<Position>,
+    /// Undo takes it only when nothing else is left, or a job that keeps writing would stand before every earlier turn.
+    #[serde(default)]
+    pub comes_last: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -63,6 +66,10 @@ pub enum Line {
     /// Someone else wrote this file while a command did.
     Shared {
         path: StoredPath,
+    },
+    /// Someone else has put another file in place of the last name of the content with this number.
+    Replaced {
+        content: u64,
     },
     /// A file with the stamp `is` has the bytes of the one that had the stamp `was`.
     Same {

@@ -14,6 +14,7 @@ use super::{
     effect::Effect,
     git_folder,
     git_news::git_news,
+    git_refs,
     kept::Kept,
     state::{Content, Difference, Kind, State, in_order},
 };
@@ -91,7 +92,7 @@ impl Checkpoints {
         let mut names = self.name_by_outcome(&others, |_| true, effect).0;
         for folder in groups.git_folders.keys() {
             let (shown, stakes) =
-                (self.workspace.show(folder), git_folder::describe_conflicts(folder, paths));
+                (self.workspace.show(folder), git_refs::describe_conflicts(folder, paths));
             names.push(match stakes.is_empty() {
                 true => shown,
                 false => format!("{shown} ({})", stakes.join("; ")),

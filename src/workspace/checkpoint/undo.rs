@@ -18,12 +18,21 @@ use super::{
 };
 use crate::sync::Locked;
 
+/// For what jobs do after an undo, which belongs to no turn.
+const JOB_LABEL: &str = "a background job";
+
 /// What the user has said about the files that someone else has changed.
 #[derive(Debug, Clone, Default)]
 pub struct Decision {
     /// The conflicts that they have seen.
     pub seen: Vec<String>,
     pub overwrites: bool,
+}
+
+impl Decision {
+    fn covers(&self, conflicts: &[String]) -> bool {
+        conflicts.iter().all(|path| self.seen.contains(path))
+    }
 }
 
 #[derive(Debug)]
@@ -68,11 +77,18 @@ impl Checkpoints {
             return Ok(Undone::Nothing);
         }
         let mut progress = self.progress.locked();
+        // The record stays open while the user is asked, or a job's next write would begin one that comes before it.
+        if let Some(conflicts) =
+            self.conflicts_in_open_record(&mut progress, direction, decision)?
+        {
+            return Ok(conflicts);
+        }
         // What a job does from here on is no longer that turn's.
         self.close_record(&mut progress)?;
         let undone = self.take_back(&mut progress, direction, decision);
-        if matches!(undone, Ok(Undone::Done { .. })) {
-            progress.heading.label = "a background job".into();
+        if let Ok(Undone::Done { label, .. }) = &undone {
+            progress.heading.comes_last = label == JOB_LABEL;
+            progress.heading.label = JOB_LABEL.into();
             progress.between_turns.clear();
         }
         self.go_on_following_jobs(&mut progress)?;
@@ -89,6 +105,22 @@ impl Checkpoints {
         let restored = restore(recorder, &plan)?;
         recorder.release_restored_files();
         restored.failed.into_values().next().map_or(Ok(()), |error| Err(io::Error::other(error)))
+    }
+
+    fn conflicts_in_open_record(
+        &self,
+        progress: &mut Progress,
+        direction: &Direction,
+        decision: &Decision,
+    ) -> io::Result<Option<Undone>> {
+        if progress.recorder.is_none() {
+            return Ok(None);
+        }
+        self.settle(progress, true)?;
+        let Some(target) = self.find(progress, direction)? else { return Ok(None) };
+        let plan = Plan::new(&self.workspace, &target)?;
+        let paths = self.name_conflicts(&plan.conflicts, &target.effect);
+        Ok((!decision.covers(&paths)).then_some(Undone::Conflicts { label: target.label, paths }))
     }
 
     fn take_back(
@@ -108,7 +140,7 @@ impl Checkpoints {
         let mut plan = Plan::new(&self.workspace, &target)?;
         target.effect.generated_folders.extend(self.generated_folders_in(&target.effect));
         let conflicts = self.name_conflicts(&plan.conflicts, &target.effect);
-        if !conflicts.iter().all(|path| decision.seen.contains(path)) {
+        if !decision.covers(&conflicts) {
             return Ok(Undone::Conflicts { label: target.label, paths: conflicts });
         }
         let keeps_some = !decision.overwrites && !conflicts.is_empty();

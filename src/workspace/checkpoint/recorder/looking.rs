@@ -40,6 +40,9 @@ impl Recorder {
             && number_before == self.file_at(path).map(|file| self.known(file).number);
         if let Some(Present::File(file)) = before {
             self.forget_if_nameless(file);
+            if let Some(content) = number_before.filter(|_| !self.files.contains_key(&file)) {
+                self.pending.push(Line::Replaced { content });
+            }
         }
         let is_unsealed = self.unsealed.contains_key(path);
         if is_unsealed && !is_as_left {
