@@ -63,7 +63,8 @@ def turn(
     auto_approve: str = "side_effecting",
 ) -> Turn:
     """`meanwhile` is called while the model has a request. A call that does not succeed ends the benchmark."""
-    seen, pids = Turn(), []
+    seen = Turn()
+    pids: list[int] = []
     with socket.create_server(("127.0.0.1", 0)) as listener:
         provider = {"url": f"http://127.0.0.1:{listener.getsockname()[1]}/v1", "context_window": window}
         config = {"model": "script/ed", "providers": {"script": provider}, "mcp": {"servers": servers or {}}}
