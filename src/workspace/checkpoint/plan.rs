@@ -319,8 +319,10 @@ impl Plan {
             let shown = workspace.show(&path);
             if let Some((folder, _)) = git_folder::split(workspace, &path) {
                 // Its index and its refs fit only each other.
-                self.steps.retain(|other, _| !other.starts_with(folder));
-                self.left.insert(format!("{}, kept as you have it", workspace.show(folder)));
+                if self.steps.keys().any(|other| other.starts_with(folder)) {
+                    self.steps.retain(|other, _| !other.starts_with(folder));
+                    self.left.insert(format!("{}, kept as you have it", workspace.show(folder)));
+                }
                 continue;
             }
             let theirs = target.effect.others_versions.get(&path).filter(|theirs| {
