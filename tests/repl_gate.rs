@@ -267,3 +267,14 @@ fn the_step_limit_asks_whether_to_go_on() {
         .press("n")
         .wait_for("Stopped before the task was finished");
 }
+
+#[test]
+fn leaving_while_a_question_is_up_answers_it_with_no() {
+    let world = World::new([call("write_file", json!({"path": "a", "content": ""}))]);
+    let mut terminal = world.repl(&["--auto-approve", "side_effecting", "go"]);
+    terminal.wait_for_turns(1);
+    world.write("a", "mine");
+    terminal.send("/undo").question("overwrite?").send("/exit");
+    terminal.exit_code();
+    assert_eq!(world.read("a"), "mine");
+}

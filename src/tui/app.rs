@@ -142,7 +142,7 @@ impl<'a> App<'a> {
 
     pub fn leave(&mut self) {
         self.is_leaving = true;
-        self.dialog = None;
+        (self.dialog, self.held) = (None, None);
         self.interrupt();
     }
 
@@ -154,8 +154,9 @@ impl<'a> App<'a> {
         if self.composer.is_empty() {
             self.show_held();
         }
-        self.held.take_if(|event| still_asks(event) == Some(false));
-        self.dialog.take_if(|dialog| dialog.is_void());
+        // Once weir is leaving no key is read, so a question that stayed would be waited on for ever.
+        self.held.take_if(|event| self.is_leaving || still_asks(event) == Some(false));
+        self.dialog.take_if(|dialog| self.is_leaving || dialog.is_void());
     }
 
     pub(super) fn show_held(&mut self) {
