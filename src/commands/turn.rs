@@ -113,7 +113,7 @@ pub fn silence(receipt: &Receipt) -> Option<String> {
     })
 }
 
-/// A line for the files, one for each repository, and one for what is only summed up.
+/// The receipt's lines about what has changed: one for each piece of git's news, and one for each other kind.
 fn changes(receipt: &Receipt) -> Vec<[(Tone, String); 2]> {
     let (mut files, mut in_git, mut summed_up, mut lost) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -134,31 +134,16 @@ fn changes(receipt: &Receipt) -> Vec<[(Tone, String); 2]> {
             lost.push(path.clone());
         }
     }
-    let mut lines = Vec::new();
-    if !files.is_empty() {
-        lines.push([(Tone::Faint, "changed: ".into()), (Tone::Plain, text::some_of(&files))]);
+    let list = |tone: Tone, heading: &str, items: &[String]| {
+        (!items.is_empty()).then(|| [(tone, heading.into()), (Tone::Plain, text::some_of(items))])
+    };
+    let mut lines = Vec::from_iter(list(Tone::Faint, "changed: ", &files));
+    for news in in_git {
+        lines.push([(Tone::Faint, "git: ".into()), (Tone::Plain, news)]);
     }
-    lines.extend(
-        in_git.into_iter().map(|news| [(Tone::Faint, "git: ".into()), (Tone::Plain, news)]),
-    );
-    if !summed_up.is_empty() {
-        lines.push([
-            (Tone::Faint, "also changed: ".into()),
-            (Tone::Plain, text::some_of(&summed_up)),
-        ]);
-    }
-    if !by_jobs.is_empty() {
-        lines.push([
-            (Tone::Faint, "jobs changed before this turn: ".into()),
-            (Tone::Plain, text::some_of(&by_jobs)),
-        ]);
-    }
-    if !lost.is_empty() {
-        lines.push([
-            (Tone::Warn, "old content not kept: ".into()),
-            (Tone::Plain, text::some_of(&lost)),
-        ]);
-    }
+    lines.extend(list(Tone::Faint, "also changed: ", &summed_up));
+    lines.extend(list(Tone::Faint, "jobs changed before this turn: ", &by_jobs));
+    lines.extend(list(Tone::Warn, "old content not kept: ", &lost));
     lines
 }
 

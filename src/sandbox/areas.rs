@@ -34,14 +34,7 @@ impl Areas {
     pub fn of(&self, path: &Path) -> Area {
         // A mount sorts after those that hold it.
         for (mount_point, area) in self.by_mount_point.iter().rev() {
-            if !path
-                .as_os_str()
-                .as_encoded_bytes()
-                .starts_with(mount_point.as_os_str().as_encoded_bytes())
-            {
-                continue;
-            }
-            if let Ok(inner) = path.strip_prefix(mount_point) {
+            if let Some(inner) = path_within(path, mount_point) {
                 return match area {
                     Area::Lasting(on_host) if !inner.as_os_str().is_empty() => {
                         Area::Lasting(on_host.join(inner))
@@ -68,8 +61,13 @@ impl Areas {
 
 /// Whether one of `paths` is `folder` or is inside it.
 pub fn has_path_within(paths: &BTreeSet<PathBuf>, folder: &Path) -> bool {
-    let start = folder.as_os_str().as_encoded_bytes();
-    paths.iter().any(|path| {
-        path.as_os_str().as_encoded_bytes().starts_with(start) && path.starts_with(folder)
-    })
+    paths.iter().any(|path| path_within(path, folder).is_some())
+}
+
+/// The rest of `path` after `folder`. Comparing the bytes first rules most folders out far sooner than components do.
+pub fn path_within<'a>(path: &'a Path, folder: &Path) -> Option<&'a Path> {
+    if !path.as_os_str().as_encoded_bytes().starts_with(folder.as_os_str().as_encoded_bytes()) {
+        return None;
+    }
+    path.strip_prefix(folder).ok()
 }

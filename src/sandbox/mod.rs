@@ -30,6 +30,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+pub use areas::path_within;
 pub use browser::browse;
 pub use child::{Child, Program, Streams};
 pub use editor::edit;

@@ -40,6 +40,22 @@ pub fn with_folder_access<T>(path: &Path, step: impl FnMut() -> io::Result<T>) -
     with_owner_access(path.parent().unwrap_or(path), step)
 }
 
+/// Has `make` create an entry named `draft_name` beside `path`, and renames that over it. An old draft is cleared away.
+pub fn replace_through_draft(
+    path: &Path,
+    draft_name: &str,
+    make: impl Fn(&Path) -> io::Result<()>,
+) -> io::Result<()> {
+    let draft = path.with_file_name(draft_name);
+    with_folder_access(path, || {
+        drop(fs::remove_file(&draft));
+        let swapped = make(&draft).and_then(|()| fs::rename(&draft, path));
+        // A rename between two names of one inode leaves both.
+        drop(fs::remove_file(&draft));
+        swapped
+    })
+}
+
 /// What is at `path`, if anything is. A link is not followed.
 pub fn metadata(path: &Path) -> io::Result<Option<Metadata>> {
     use io::ErrorKind::{NotADirectory, NotFound};

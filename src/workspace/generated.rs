@@ -70,9 +70,10 @@ impl GeneratedFolders {
         Self { workspace, outermost_by_folder: HashMap::default() }
     }
 
-    /// For one whose marker may be gone by now.
-    pub fn include(&mut self, folder: &Path) {
-        self.outermost_by_folder.insert(folder.into(), Some(folder.into()));
+    /// `folders` count as generated, though their markers may be gone by now.
+    pub fn including(workspace: Arc<Workspace>, folders: &[PathBuf]) -> Self {
+        let known = folders.iter().map(|folder| (folder.clone(), Some(folder.as_path().into())));
+        Self { workspace, outermost_by_folder: known.collect() }
     }
 
     /// The outermost generated folder that is or holds `folder`.

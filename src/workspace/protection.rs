@@ -13,7 +13,7 @@ use super::{
     git_files::STEERING_NAMES,
     zones::{GIT, PROJECT_CONFIG, has_protected_name},
 };
-use crate::{event::Access, sync::Locked};
+use crate::{event::Access, sandbox::path_within, sync::Locked};
 
 /// Why a command was kept from a path.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,11 +59,8 @@ impl Protection {
             Ok(by_path) => by_path,
             Err(why) => return Ok(Some(Refusal::Unrecorded(why.clone()))),
         };
-        let bytes = path.as_os_str().as_encoded_bytes();
         for (protected, what) in by_path {
-            if bytes.starts_with(protected.as_os_str().as_encoded_bytes())
-                && path.starts_with(protected)
-            {
+            if path_within(path, protected).is_some() {
                 return Ok(Some(Refusal::Protected(what)));
             }
         }

@@ -23,8 +23,10 @@ const ALWAYS: [i64; 9] = [
     libc::SYS_io_uring_register,
 ];
 
-/// Landlock does not cover a file's metadata, shared memory or another process's scheduling.
-const LASTING: [i64; 30] = [
+pub const SYS_FCHMODAT2: i64 = 452;
+
+/// The calls that set a file's mode, owner, times or extended attributes. Landlock covers none of them.
+pub const SETTING_ATTRIBUTES: &[i64] = &[
     libc::SYS_fchmod,
     libc::SYS_fchmodat,
     libc::SYS_fchown,
@@ -36,6 +38,23 @@ const LASTING: [i64; 30] = [
     libc::SYS_removexattr,
     libc::SYS_lremovexattr,
     libc::SYS_fremovexattr,
+    SYS_FCHMODAT2,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_chmod,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_chown,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_lchown,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_utime,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_utimes,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_futimesat,
+];
+
+/// Nor does it cover shared memory, another process's scheduling or the newest ways to set attributes.
+const LASTING: [i64; 18] = [
     libc::SYS_shmget,
     libc::SYS_shmat,
     libc::SYS_shmctl,
@@ -51,23 +70,11 @@ const LASTING: [i64; 30] = [
     libc::SYS_setpriority,
     libc::SYS_ioprio_set,
     libc::SYS_sched_setscheduler,
-    // fchmodat2, setxattrat, removexattrat and file_setattr have these numbers everywhere.
-    452,
+    // setxattrat, removexattrat and file_setattr have these numbers everywhere.
     463,
     466,
     469,
 ];
-#[cfg(target_arch = "x86_64")]
-const LASTING_HERE: &[i64] = &[
-    libc::SYS_chmod,
-    libc::SYS_chown,
-    libc::SYS_lchown,
-    libc::SYS_utime,
-    libc::SYS_utimes,
-    libc::SYS_futimesat,
-];
-#[cfg(not(target_arch = "x86_64"))]
-const LASTING_HERE: &[i64] = &[];
 
 const SIGNALS: [i64; 6] = [
     libc::SYS_kill,
@@ -108,7 +115,7 @@ pub fn without_namespaces(is_reader: bool, are_signals_scoped: bool) -> io::Resu
         return compile(rules);
     }
     let mut rules = socketless()?;
-    rules.extend(denying(&LASTING).into_iter().chain(denying(LASTING_HERE)));
+    rules.extend(denying(&LASTING).into_iter().chain(denying(SETTING_ATTRIBUTES)));
     rules.extend(denying(if are_signals_scoped { &[] } else { &SIGNALS }));
     let harmless = [
         libc::TCGETS,

@@ -222,7 +222,7 @@ impl Checkpoints {
         self.comparer(&mut self.progress.locked())?.survey(&self.workspace.roots(), cancel)
     }
 
-    /// Whether [`Self::end_turn`] has anything to do. If not, the turn is ended. It never waits.
+    /// Ends the turn and returns true, if [`Self::end_turn`] would have nothing to do. It never waits.
     pub fn end_turn_at_once(&self) -> bool {
         let progress = self.progress.try_lock();
         let is_idle = progress.is_ok_and(|progress| {

@@ -177,10 +177,8 @@ impl Plan {
         let Target { effect, kept, stamps, .. } = target;
         let matcher = Matcher { workspace, kept, stamps };
         let begun = paths_begun_by(target);
-        let mut generated = GeneratedFolders::new(workspace.clone());
-        for folder in &effect.generated_folders {
-            generated.include(folder);
-        }
+        let mut generated =
+            GeneratedFolders::including(workspace.clone(), &effect.generated_folders);
         let mut plan = Self::default();
         let mut present = Present::default();
         for what in &effect.unheld {

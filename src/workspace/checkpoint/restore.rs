@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     sandbox, text,
-    workspace::access::{self, with_folder_access, with_owner_access},
+    workspace::access::{self, replace_through_draft, with_folder_access, with_owner_access},
 };
 
 /// It is always the same, so that the next attempt clears away one that a kill has left.
@@ -132,8 +132,9 @@ impl Restorer<'_> {
     fn create(&mut self, path: &Path, step: &Step, state: &State) -> Result<(), NotRecorded> {
         let numbers = (step.present_number, state.number());
         let mut replace_with = |make: &dyn Fn(&Path) -> io::Result<()>| {
-            self.recorder
-                .set_back(path, numbers, Some(KeepBy::Link), &mut || through_draft(path, make))
+            self.recorder.set_back(path, numbers, Some(KeepBy::Link), &mut || {
+                replace_through_draft(path, DRAFT, make)
+            })
         };
         match &state.kind {
             Kind::File { .. } if step.has_wanted_content => {
@@ -207,9 +208,9 @@ impl Restorer<'_> {
         let is_in_place = step.in_place.is_some() || belongs_to_another_user(path);
         let swapped = match is_in_place {
             true => Err(io::Error::from(io::ErrorKind::ResourceBusy).into()),
-            false => self
-                .recorder
-                .set_back(path, numbers, Some(KeepBy::Link), &mut || through_draft(path, &make)),
+            false => self.recorder.set_back(path, numbers, Some(KeepBy::Link), &mut || {
+                replace_through_draft(path, DRAFT, make)
+            }),
         };
         match swapped {
             // A file that is a mount point, or is in another user's folder, can only be written.
@@ -237,17 +238,6 @@ impl Restorer<'_> {
         }
         Ok(())
     }
-}
-
-fn through_draft(path: &Path, make: &dyn Fn(&Path) -> io::Result<()>) -> io::Result<()> {
-    let draft = path.with_file_name(DRAFT);
-    with_folder_access(path, || {
-        drop(fs::remove_file(&draft));
-        let swapped = make(&draft).and_then(|()| fs::rename(&draft, path));
-        // A rename between two names of one inode leaves both.
-        drop(fs::remove_file(&draft));
-        swapped
-    })
 }
 
 fn overwrite(path: &Path, source: &Path, state: &State) -> io::Result<()> {

@@ -173,10 +173,8 @@ impl Checkpoints {
     }
 
     fn group<'a>(&self, paths: impl Iterator<Item = &'a PathBuf>, effect: &Effect) -> Groups<'a> {
-        let mut generated = GeneratedFolders::new(self.workspace.clone());
-        for folder in &effect.generated_folders {
-            generated.include(folder);
-        }
+        let mut generated =
+            GeneratedFolders::including(self.workspace.clone(), &effect.generated_folders);
         let mut groups = Groups::default();
         let mut others = Vec::new();
         for path in paths {

@@ -1,9 +1,9 @@
 //! The file broker: weir opens, changes and connects on behalf of a confined command.
 //!
 //! A seccomp filter stops each such system call and hands it over. The broker copies its arguments once, resolves the
-//! path as the command would, asks the [`Supervisor`], and makes the call itself. The command's own call never goes on,
-//! so there is nothing to gain by changing a path after it was checked. Landlock forbids the command every write, in
-//! case a call gets past the filter.
+//! path as the command would, asks the [`Supervisor`], and makes the call itself. The command's own call goes on only
+//! for `execve`, `umask` and a `bind` that makes no lasting file, so there is nothing to gain by changing a path after it
+//! was checked. Landlock forbids the command every other write, in case a call gets past the filter.
 
 mod attributes;
 mod caller;

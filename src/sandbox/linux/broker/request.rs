@@ -9,8 +9,8 @@ use rustix::{
 };
 
 use super::{caller::Caller, listener::Notification};
+use crate::sandbox::linux::seccomp::{SETTING_ATTRIBUTES, SYS_FCHMODAT2};
 
-const SYS_FCHMODAT2: c_long = 452;
 const LARGEST_EXTENDED_ATTRIBUTE: u64 = 64 << 10;
 
 /// The calls that open a file, each with the position of its flags.
@@ -20,8 +20,9 @@ pub const OPENS: &[(c_long, u32)] = &[
     (libc::SYS_open, 1),
 ];
 
-/// The other calls that go to the broker. Only x86-64 still has the second group.
+/// The other calls that go to the broker. Only x86-64 still has the last group.
 pub const BROKERED: &[&[c_long]] = &[
+    SETTING_ATTRIBUTES,
     &[
         libc::SYS_truncate,
         libc::SYS_mkdirat,
@@ -31,18 +32,6 @@ pub const BROKERED: &[&[c_long]] = &[
         libc::SYS_renameat,
         libc::SYS_renameat2,
         libc::SYS_linkat,
-        libc::SYS_fchmod,
-        libc::SYS_fchmodat,
-        SYS_FCHMODAT2,
-        libc::SYS_fchown,
-        libc::SYS_fchownat,
-        libc::SYS_utimensat,
-        libc::SYS_setxattr,
-        libc::SYS_lsetxattr,
-        libc::SYS_fsetxattr,
-        libc::SYS_removexattr,
-        libc::SYS_lremovexattr,
-        libc::SYS_fremovexattr,
         libc::SYS_bind,
         libc::SYS_connect,
         libc::SYS_umask,
@@ -59,12 +48,6 @@ pub const BROKERED: &[&[c_long]] = &[
         libc::SYS_rmdir,
         libc::SYS_rename,
         libc::SYS_link,
-        libc::SYS_chmod,
-        libc::SYS_chown,
-        libc::SYS_lchown,
-        libc::SYS_utime,
-        libc::SYS_utimes,
-        libc::SYS_futimesat,
     ],
 ];
 

@@ -13,7 +13,7 @@ use super::{FileId, KeepBy, NotRecorded, Present, Recorder, Terms};
 use crate::{
     text,
     workspace::{
-        access::{self, with_folder_access, with_owner_access},
+        access::{self, replace_through_draft, with_owner_access},
         checkpoint::{
             git_folder,
             kept::copy_file,
@@ -112,14 +112,15 @@ impl Recorder {
         let (names, old) = (self.known(file).names.clone(), self.known(file).found.clone());
         let link = self.keep(path, file, KeepBy::Link, terms)?;
         let cancel = terms.cancel.clone();
+        let draft_name = format!(".weir-{}", text::nonce());
         self.carry_out(terms, link, &mut || {
-            replace_through_draft(path, |draft| {
+            replace_through_draft(path, &draft_name, |draft| {
                 copy_file(path, draft, &cancel)?;
                 drop(lchown(draft, Some(old.uid()), Some(old.gid())));
                 fs::set_permissions(draft, old.permissions())
             })?;
             for name in names.iter().filter(|name| *name != path) {
-                replace_through_draft(name, |draft| fs::hard_link(path, draft))?;
+                replace_through_draft(name, &draft_name, |draft| fs::hard_link(path, draft))?;
             }
             Ok(())
         })?;
@@ -157,13 +158,4 @@ impl Recorder {
         names.retain(|_, names| names.len() > 1);
         names
     }
-}
-
-fn replace_through_draft(path: &Path, make: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
-    let draft = path.with_file_name(format!(".weir-{}", text::nonce()));
-    with_folder_access(path, || {
-        make(&draft)
-            .and_then(|()| fs::rename(&draft, path))
-            .inspect_err(|_| drop(fs::remove_file(&draft)))
-    })
 }
