@@ -106,10 +106,13 @@ pub fn command(
             .filter(|path| path.symlink_metadata().is_ok())
             .cloned(),
     );
-    view.guard(Guard::Hide, hidden.into_iter().chain(host_sockets()));
+    view.guard(Guard::Hide, hidden);
+    let has_broker = confined.supervisor.is_some();
+    if !has_broker {
+        view.guard(Guard::Hide, host_sockets());
+    }
     let parts = parts(&view, confined, surface, layer);
 
-    let has_broker = confined.supervisor.is_some();
     let origins: Vec<&PathBuf> = parts.values().filter_map(|part| part.origin.as_ref()).collect();
     let mut mounts = Vec::new();
     let mut areas = Areas::default();
@@ -233,7 +236,7 @@ fn guards_within(
     guards.into_iter().map(|(path, guard)| (path.into(), guard)).collect()
 }
 
-/// Neither a read-only mount nor the broker stops a datagram to a socket.
+/// A read-only mount does not stop a connection to a socket.
 fn host_sockets() -> Vec<PathBuf> {
     let table = fs::read("/proc/net/unix").unwrap_or_default();
     let table = String::from_utf8_lossy(&table);

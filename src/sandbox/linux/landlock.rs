@@ -28,6 +28,10 @@ pub fn can_landlock() -> bool {
     super::can_cut_off() && strict().handle_access(AccessFs::from_all(NEEDED)).is_ok()
 }
 
+pub fn can_guard_sockets() -> bool {
+    strict().handle_access(AccessFs::ResolveUnix).is_ok()
+}
+
 /// Returns whether the kernel also keeps signals within the command.
 pub fn confine(read: &[OsString], write: &[OsString], hidden: &[OsString]) -> io::Result<bool> {
     let hidden: Vec<&Path> = hidden.iter().map(Path::new).collect();

@@ -90,10 +90,18 @@ pub fn can_cut_off() -> bool {
 }
 
 /// Some socket families, such as a virtual machine's to its host, know nothing of network namespaces.
-pub fn in_namespaces() -> io::Result<Filter> {
+///
+/// A datagram can be sent to any Unix socket with no `connect` for the broker to see, so where Landlock cannot stop
+/// that, there are no such sockets.
+pub fn in_namespaces(can_landlock_guard_sockets: bool) -> io::Result<Filter> {
     let mut rules = denying(&ALWAYS);
     let families = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
-    rules.insert(libc::SYS_socket, vec![none_of(0, families.map(|family| family as u64))?]);
+    let mut sockets = vec![none_of(0, families.map(|family| family as u64))?];
+    if !can_landlock_guard_sockets {
+        sockets.extend(unix_datagram_sockets()?);
+        rules.insert(libc::SYS_socketpair, unix_datagram_sockets()?);
+    }
+    rules.insert(libc::SYS_socket, sockets);
     compile(rules)
 }
 
@@ -146,15 +154,21 @@ pub fn apply(filter: &Filter) -> io::Result<()> {
 fn socketless() -> io::Result<Rules> {
     let mut rules = denying(&ALWAYS);
     rules.insert(libc::SYS_socket, Vec::new());
-    // One of a pair of datagram sockets can still send to any other.
-    let is_kind = |kind: i32| {
-        SeccompCondition::new(1, SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq(0xF), kind as u64)
-    };
-    let pairs = [libc::SOCK_DGRAM, libc::SOCK_RAW]
-        .into_iter()
-        .map(|kind| SeccompRule::new(vec![is_kind(kind)?]));
-    rules.insert(libc::SYS_socketpair, pairs.collect::<Result<_, _>>().map_err(io::Error::other)?);
+    rules.insert(libc::SYS_socketpair, unix_datagram_sockets()?);
     Ok(rules)
+}
+
+/// Matches the arguments of `socket` and of `socketpair`. One of a pair can still send to any other socket.
+fn unix_datagram_sockets() -> io::Result<Vec<SeccompRule>> {
+    let of_kind = |kind: i32| {
+        let width = || SeccompCmpArgLen::Dword;
+        SeccompRule::new(vec![
+            SeccompCondition::new(0, width(), SeccompCmpOp::Eq, libc::AF_UNIX as u64)?,
+            SeccompCondition::new(1, width(), SeccompCmpOp::MaskedEq(0xF), kind as u64)?,
+        ])
+    };
+    let rules = [libc::SOCK_DGRAM, libc::SOCK_RAW].into_iter().map(of_kind);
+    rules.collect::<Result<_, _>>().map_err(io::Error::other)
 }
 
 fn denying(calls: &[i64]) -> Rules {
@@ -187,4 +201,24 @@ fn compile(rules: Rules) -> io::Result<Filter> {
         step(libc::BPF_RET | libc::BPF_K, refuse.into(), 0),
     ];
     Ok(second_numbers.into_iter().chain(program).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::{UnixDatagram, UnixStream};
+
+    use super::*;
+
+    #[test]
+    fn there_are_unix_datagram_sockets_only_where_landlock_guards_them() {
+        for is_guarded in [true, false] {
+            // A filter binds only the thread that applies it.
+            let made = std::thread::spawn(move || {
+                apply(&in_namespaces(is_guarded).unwrap()).unwrap();
+                let datagram = [UnixDatagram::unbound().is_ok(), UnixDatagram::pair().is_ok()];
+                (datagram, UnixStream::pair().is_ok())
+            });
+            assert_eq!(made.join().unwrap(), ([is_guarded; 2], true));
+        }
+    }
 }

@@ -16,7 +16,7 @@ use rustix::{
 
 use super::{
     broker::filter::Filter,
-    doing, init, seccomp, stage,
+    doing, init, landlock, seccomp, stage,
     wire::{self, Reply, Request},
 };
 use crate::sandbox::plan::{CommandPlan, Stage};
@@ -46,7 +46,7 @@ fn hold(socket: &UnixStream) -> io::Result<()> {
     })?;
     stage::build(&stage)?;
     // Each init inherits it.
-    seccomp::apply(&seccomp::in_namespaces()?)?;
+    seccomp::apply(&seccomp::in_namespaces(landlock::can_guard_sockets())?)?;
     let filter = Filter::new();
     // SAFETY: this installs no code. The kernel now reaps each init.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
