@@ -4,8 +4,6 @@ use std::{fs, os::unix::process::CommandExt};
 
 use crate::support::*;
 
-const QUIET: &[&str] = &["--auto-approve", "side_effecting"];
-
 fn output_of(world: &World) -> String {
     assert_eq!(world.run(QUIET).outcomes(), ["ok"], "{:?}", world.model.results());
     world.model.results().remove(0)

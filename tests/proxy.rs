@@ -4,8 +4,6 @@ use std::{io::Read, thread, time::Duration};
 
 use crate::support::{http::respond, servers::with, *};
 
-const QUIET: &[&str] = &["--auto-approve", "side_effecting"];
-
 fn shell_entries(run: &world::Run) -> Vec<Value> {
     run.json()["egress"]
         .as_array()

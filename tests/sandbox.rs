@@ -2,8 +2,6 @@
 
 use crate::support::{terminal::*, *};
 
-const QUIET: &[&str] = &["--auto-approve", "side_effecting"];
-
 #[test]
 fn doctor_tries_the_sandbox_and_finds_it_whole() {
     let stdout = World::new([]).weir(&["doctor"]).exits(0).stdout;

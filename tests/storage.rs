@@ -7,7 +7,6 @@ use crate::support::{
     *,
 };
 
-const QUIET: &[&str] = &["--auto-approve", "side_effecting"];
 const MEBIBYTE: usize = 1 << 20;
 
 fn with_budget(budget: &str, script: impl IntoIterator<Item = Step>) -> World {
@@ -72,6 +71,27 @@ fn generated_content_that_does_not_fit_goes_unasked_and_the_receipt_says_so() {
 
     assert_eq!(world.run(QUIET).outcomes(), ["denied"]);
     assert!(world.has("data/set"));
+}
+
+#[test]
+fn an_earlier_turn_cannot_make_the_users_files_count_as_generated() {
+    for (first, then) in [
+        ("touch data/CACHEDIR.TAG", "rm -r data"),
+        ("touch data/pyvenv.cfg; mv data venv", "rm -r venv"),
+        ("mv data/set target", "rm target/set"),
+        ("ln data/set target; rm data/set", "rm target/set"),
+        ("mv data __pycache__", "rm -r __pycache__"),
+        ("mkdir -p new/inner; mv data/set new/inner; touch new/CACHEDIR.TAG", "rm -r new"),
+    ] {
+        let world = with_budget("4MiB", turns(&[first, then]));
+        world.write("target/CACHEDIR.TAG", "").write("data/set", vec![1; 5 * MEBIBYTE]);
+        world.run(QUIET).exits(0);
+        assert_eq!(world.run(QUIET).outcomes(), ["denied"], "after {first}");
+    }
+    let build = "mkdir out; head -c 5M /dev/zero > out/program; touch out/CACHEDIR.TAG";
+    let world = with_budget("4MiB", turns(&[build, "rm -r out"]));
+    world.run(QUIET).exits(0);
+    assert_eq!(world.run(QUIET).outcomes(), ["ok"]);
 }
 
 #[test]

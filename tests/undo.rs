@@ -13,8 +13,6 @@ use crate::support::{
     *,
 };
 
-const QUIET: &[&str] = &["--auto-approve", "side_effecting"];
-
 fn write(path: &str, content: &str) -> Step {
     call("write_file", json!({"path": path, "content": content}))
 }

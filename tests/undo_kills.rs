@@ -12,7 +12,6 @@ use fastrand::Rng;
 
 use crate::support::{world::Run, *};
 
-const QUIET: &[&str] = &["--auto-approve", "side_effecting"];
 const UNDO: &[&str] = &["undo"];
 const REDO: &[&str] = &["undo", "--redo"];
 

@@ -4,7 +4,6 @@ use std::{fs, io::Write};
 
 use crate::support::*;
 
-const QUIET: &[&str] = &["--auto-approve", "side_effecting"];
 const WAIT: &str = "touch started; until [ -e go ]; do sleep 0.02; done";
 
 /// Runs a turn whose command waits, and calls `meanwhile` then.
@@ -170,4 +169,31 @@ fn a_save_by_rename_goes_with_a_file_that_the_command_only_moves() {
     during_the_command(&world, || save_by_rename(&world, "b", "mine"));
     world.weir(&["undo"]).exits(0);
     assert_eq!((world.read("a"), world.has("c")), ("mine".into(), false));
+}
+
+#[test]
+fn a_write_is_noticed_among_thousands_of_files_and_in_a_generated_folder() {
+    let world = World::new([shell(&format!(
+        "for n in $(seq 2000); do echo agent > f$n; done; echo agent > target/out; exec 3>> f2000; {WAIT}"
+    ))]);
+    world.write("target/CACHEDIR.TAG", "");
+    during_the_command(&world, || {
+        for path in ["f1", "f1999", "f2000", "target/out"] {
+            append(&world, path);
+        }
+    });
+    assert_has(world.weir(&["undo"]).exits(3).stdout, ": f1, f1999, f2000, target/ (1 file)\n");
+}
+
+#[test]
+fn a_file_that_changed_while_events_were_lost_is_asked_about() {
+    let most_events = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap();
+    let world = World::new([shell(&format!("touch a early; {WAIT}"))]);
+    during_the_command(&world, || {
+        for number in 0..most_events.trim().parse().unwrap() {
+            world.write(format!("noise-{}", number % 2), "");
+        }
+        append(&world, "a");
+    });
+    assert_has(world.weir(&["undo"]).exits(3).stdout, ": a\n");
 }

@@ -50,7 +50,7 @@ pub use system::can_cut_off;
 #[cfg(not(target_os = "linux"))]
 use unsupported as system;
 pub use view::{Guard, View};
-pub use watch::{ForeignWrites, Watch, is_open_for_writing};
+pub use watch::{ForeignWrites, Watch, Writers, is_open_for_writing};
 
 use crate::{
     egress::{Caller, Egress, Proxy},

@@ -31,6 +31,21 @@ pub enum Operation<'a> {
     ChangeAttributes(&'a Path),
 }
 
+impl<'a> Operation<'a> {
+    /// The path at which it may make a new entry.
+    pub fn new_name(self) -> Option<&'a Path> {
+        match self {
+            Self::Create(path)
+            | Self::CreateSymlink(path)
+            | Self::Write(path)
+            | Self::NameOpenFile(path)
+            | Self::Move { to: path, .. }
+            | Self::Link { to: path, .. } => Some(path),
+            Self::Remove(_) | Self::ChangeAttributes(_) => None,
+        }
+    }
+}
+
 /// Why an operation was not carried out.
 pub enum Halt {
     Failed(io::Error),

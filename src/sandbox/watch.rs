@@ -8,13 +8,23 @@ pub use linux::{ForeignWrites, is_open_for_writing};
 pub use unsupported::{ForeignWrites, is_open_for_writing};
 
 /// Stands for one watched file.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Watch(i32);
+
+/// Who has written a file since a command opened it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Writers {
+    OnlyTheCommand,
+    /// The command has closed it, and no other write was seen. One through a memory map would not have been.
+    NoOtherSeen,
+    SomeoneElseToo,
+    /// There was no watch to be had, or events were lost.
+    Unknown,
+}
 
 #[cfg(target_os = "linux")]
 mod linux {
     use std::{
-        collections::HashMap,
         fs::File,
         mem::MaybeUninit,
         os::{
@@ -24,9 +34,10 @@ mod linux {
         path::{Path, PathBuf},
     };
 
+    use foldhash::{HashMap, HashSet};
     use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
-    use super::Watch;
+    use super::{Watch, Writers};
 
     const F_SETSIG: libc::c_int = 10;
 
@@ -62,15 +73,10 @@ mod linux {
 
     #[derive(Default)]
     struct Watched {
+        folder_watch: i32,
         own_descriptors: usize,
         was_written_by_another: bool,
-    }
-
-    impl Watched {
-        fn has_another_writer(&self, path: &Path) -> bool {
-            self.was_written_by_another
-                || self.own_descriptors == 0 && is_open_for_writing(path) == Some(true)
-        }
+        has_lost_events: bool,
     }
 
     impl ForeignWrites {
@@ -81,13 +87,18 @@ mod linux {
             }
             let (events, folder) = (self.events.as_ref()?, path.parent()?);
             // The kernel merges an event with an equal one just before it. The folder's events keep two closes apart.
-            if !self.folder_watches.contains_key(folder) {
-                let watch = inotify::add_watch(events, folder, WatchFlags::CLOSE_WRITE).ok()?;
-                self.folder_watches.insert(folder.into(), watch);
-            }
+            let folder_watch = match self.folder_watches.get(folder) {
+                Some(&watch) => watch,
+                None => {
+                    let watch = inotify::add_watch(events, folder, WatchFlags::CLOSE_WRITE).ok()?;
+                    *self.folder_watches.entry(folder.into()).or_insert(watch)
+                }
+            };
             let writes = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE | WatchFlags::DONT_FOLLOW;
             let watch = inotify::add_watch(events, path, writes).ok()?;
-            self.by_watch.entry(watch).or_default().own_descriptors += 1;
+            let watched = self.by_watch.entry(watch).or_default();
+            watched.folder_watch = folder_watch;
+            watched.own_descriptors += 1;
             Some(Watch(watch))
         }
 
@@ -99,6 +110,11 @@ mod linux {
             let mut buffer = [MaybeUninit::uninit(); 4096];
             let mut reader = inotify::Reader::new(events, &mut buffer);
             while let Ok(event) = reader.next() {
+                if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
+                    for file in self.by_watch.values_mut() {
+                        file.has_lost_events = true;
+                    }
+                }
                 let Some(file) = self.by_watch.get_mut(&event.wd()) else { continue };
                 if event.events().contains(ReadFlags::IGNORED) {
                     self.by_watch.remove(&event.wd());
@@ -110,29 +126,39 @@ mod linux {
             }
         }
 
-        pub fn count(&self) -> usize {
-            self.by_watch.len()
-        }
-
         /// As of the last [`Self::catch_up`].
-        pub fn was_written_by_another(&self, Watch(watch): Watch) -> bool {
-            self.by_watch.get(&watch).is_some_and(|file| file.was_written_by_another)
+        pub fn writers(&self, Watch(watch): Watch) -> Writers {
+            match self.by_watch.get(&watch) {
+                Some(file) if file.was_written_by_another => Writers::SomeoneElseToo,
+                Some(file) if file.has_lost_events => Writers::Unknown,
+                Some(file) if file.own_descriptors == 0 => Writers::NoOtherSeen,
+                Some(_) => Writers::OnlyTheCommand,
+                None => Writers::Unknown,
+            }
         }
 
-        /// Ends the watch of the file at `path`. Returns whether another has written it, or has it open to.
-        pub fn finish(&mut self, Watch(watch): Watch, path: &Path) -> bool {
-            if let Some(events) = &self.events {
+        pub fn finish(&mut self, Watch(watch): Watch) {
+            if let Some(events) = &self.events
+                && self.by_watch.remove(&watch).is_some()
+            {
                 let _ = inotify::remove_watch(events, watch);
             }
-            self.by_watch.remove(&watch).is_some_and(|file| file.has_another_writer(path))
+        }
+
+        /// Gives back the watches of the folders in which no file is watched any more.
+        pub fn finish_idle_folders(&mut self) {
+            let Some(events) = &self.events else { return };
+            let in_use = HashSet::from_iter(self.by_watch.values().map(|file| file.folder_watch));
+            for (_, watch) in self.folder_watches.extract_if(|_, watch| !in_use.contains(watch)) {
+                let _ = inotify::remove_watch(events, watch);
+            }
         }
 
         pub fn finish_all(&mut self) {
-            let Some(events) = &self.events else { return };
-            let files = self.by_watch.drain().map(|(watch, _)| watch);
-            for watch in files.chain(self.folder_watches.drain().map(|(_, watch)| watch)) {
-                let _ = inotify::remove_watch(events, watch);
+            for watch in Vec::from_iter(self.by_watch.keys().copied()) {
+                self.finish(Watch(watch));
             }
+            self.finish_idle_folders();
         }
     }
 
@@ -151,7 +177,7 @@ mod linux {
 mod unsupported {
     use std::path::Path;
 
-    use super::Watch;
+    use super::{Watch, Writers};
 
     pub fn is_open_for_writing(_: &Path) -> Option<bool> {
         None
@@ -167,17 +193,13 @@ mod unsupported {
 
         pub fn catch_up(&mut self, _: Option<Watch>) {}
 
-        pub fn count(&self) -> usize {
-            0
+        pub fn writers(&self, _: Watch) -> Writers {
+            Writers::Unknown
         }
 
-        pub fn was_written_by_another(&self, _: Watch) -> bool {
-            false
-        }
+        pub fn finish(&mut self, _: Watch) {}
 
-        pub fn finish(&mut self, _: Watch, _: &Path) -> bool {
-            false
-        }
+        pub fn finish_idle_folders(&mut self) {}
 
         pub fn finish_all(&mut self) {}
     }

@@ -17,6 +17,9 @@ pub use serde_json::{Value, json};
 pub use servers::{Remote, live, stdio, tool};
 pub use world::World;
 
+/// Lets edits and confined commands run with no question.
+pub const QUIET: &[&str] = &["--auto-approve", "side_effecting"];
+
 /// Long enough for a loaded machine. Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 

@@ -206,7 +206,7 @@ impl Comparer {
         let started = Timestamp::now().as_nanosecond();
         let scan = Scan {
             objects: &self.objects,
-            repositories: &self.workspace.repositories,
+            workspace: &self.workspace,
             allowance: &self.allowance,
             keeps,
             cancel,

@@ -30,9 +30,8 @@ use super::{
 use crate::{
     sync::Locked,
     workspace::{
+        Workspace,
         checkpoint::git_folder::is_in_object_store,
-        generated::is_generated,
-        repository::Repositories,
         zones::{PROJECT_CONFIG_NAMES, has_secret_name, is_secret_file},
     },
 };
@@ -85,7 +84,7 @@ impl Survey {
 
 pub struct Scan<'a> {
     pub objects: &'a Objects,
-    pub repositories: &'a Repositories,
+    pub workspace: &'a Workspace,
     /// Whether contents are stored, or only looked at.
     pub keeps: bool,
     pub allowance: &'a Allowance,
@@ -241,12 +240,13 @@ impl Scan<'_> {
     fn keep(&self, parent: Parent<'_>, name: &OsStr, stamp: Stamp) -> io::Result<Kind> {
         let path = parent.path.join(name);
         let mut file = File::from(open(parent.fd, name, OFlags::NONBLOCK)?);
-        if let Some(blob) = self.repositories.staged_blob(&path)
+        if let Some(blob) = self.workspace.repositories.staged_blob(&path)
             && let Some(content) = blobs::content_id_if_same(&mut file, stamp.size, &blob)?
         {
             return Ok(Kind::InGit { content, blob });
         }
-        let is_ignored = stamp.size > ALWAYS_COPIED && self.repositories.leaves_out(&path, false);
+        let is_ignored =
+            stamp.size > ALWAYS_COPIED && self.workspace.repositories.leaves_out(&path, false);
         if is_ignored && stamp.size > LARGEST_IGNORED_FILE
             || !self.allowance.take(stamp.size, is_ignored)
         {
@@ -266,7 +266,7 @@ impl Scan<'_> {
 
     /// A folder that this weir has looked into stays so, or a command could take it out by planting a marker.
     fn is_generated(&self, parent: Parent<'_>, entry: &Entry) -> bool {
-        entry.inner.is_none() && is_generated(&parent.path.join(&entry.name), self.repositories)
+        entry.inner.is_none() && self.workspace.is_generated(&parent.path.join(&entry.name))
     }
 
     fn is_untouched(&self, path: &Path, folder: &Entry, stat: &Stat) -> bool {
@@ -298,7 +298,7 @@ impl Scan<'_> {
             Kind::File(_) | Kind::InGit { .. } | Kind::Uncopied(_)
                 if has_secret_name(&entry.name)
                     && !is_in_git(folder)
-                    && is_secret_file(&path(), self.repositories) =>
+                    && is_secret_file(&path(), &self.workspace.repositories) =>
             {
                 |survey| &mut survey.secrets
             }

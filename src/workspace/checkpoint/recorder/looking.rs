@@ -117,12 +117,12 @@ impl Recorder {
     fn attach_file(&mut self, path: &Path, found: Metadata, maker: Maker) -> FileId {
         let (file, stamp) = (FileId::of(&found), Stamp::of(&found));
         let mut names = vec![path.to_owned()];
+        let has_another_writer =
+            maker != Maker::Turn && self.has_another_writer(file, path, &found);
         if let Some(known) = self.files.get_mut(&file) {
             let old_stamp = Stamp::of(&known.found);
-            let foreign_write =
-                known.watch.filter(|watch| self.foreign_writes.was_written_by_another(*watch));
             let is_as_left = match known.opened {
-                Some(_) => foreign_write.is_none(),
+                Some(_) => !has_another_writer,
                 None => old_stamp == stamp,
             };
             if maker == Maker::Turn || is_as_left {
@@ -134,19 +134,18 @@ impl Recorder {
                 return file;
             }
             names.append(&mut known.names);
-            if let Some(watch) = foreign_write {
-                self.foreign_writes.finish(watch, path);
-            }
+            self.stop_watching(file);
         }
+        let is_generated = self.workspace.is_private(path) || self.generated.above(path).is_some();
         let known = KnownFile {
             found,
             number: self.new_number(),
             names,
             needs_keeping: maker == Maker::SomeoneElse,
-            is_generated: self.workspace.is_private(path) || self.generated.above(path).is_some(),
+            is_generated,
+            is_stray: maker == Maker::SomeoneElse && !is_generated,
             may_have_a_copy: false,
             opened: None,
-            watch: None,
         };
         self.files.insert(file, known);
         file
@@ -154,6 +153,7 @@ impl Recorder {
 
     fn forget_if_nameless(&mut self, file: FileId) {
         if self.files.get(&file).is_some_and(|known| known.names.is_empty()) {
+            self.stop_watching(file);
             self.files.remove(&file);
         }
     }

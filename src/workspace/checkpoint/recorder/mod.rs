@@ -8,7 +8,9 @@ mod git_objects;
 mod hard_links;
 mod keeping;
 mod looking;
+mod markers;
 mod sealing;
+mod writers;
 
 use std::{
     collections::BTreeMap,
@@ -17,13 +19,14 @@ use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use foldhash::{HashMap, HashSet};
 use tokio_util::sync::CancellationToken;
 
 pub use keeping::{KeepBy, NotRecorded};
+use writers::Opened;
 
 use super::{
     kept::Kept,
@@ -32,13 +35,10 @@ use super::{
     storage::Room,
 };
 use crate::{
-    sandbox::{ForeignWrites, Operation, Watch, is_open_for_writing},
+    sandbox::{ForeignWrites, Operation, is_open_for_writing},
     text,
     workspace::{Workspace, access, generated::GeneratedFolders},
 };
-
-/// Each takes one of the user's inotify watches. A command that writes more files than this is unpacking or building.
-const MOST_WATCHED_FILES: usize = 1000;
 
 pub struct Recorder {
     workspace: Arc<Workspace>,
@@ -55,6 +55,10 @@ pub struct Recorder {
     generated: GeneratedFolders,
     announced_generated: HashSet<Arc<Path>>,
     foreign_writes: ForeignWrites,
+    /// The files that have been given a watch since the closed ones last gave theirs back.
+    newly_watched: Vec<FileId>,
+    still_watched: Vec<FileId>,
+    began: SystemTime,
     /// The names of each inode that has several in the workspace. It is looked up at most once between two seals.
     shared_inodes: Option<HashMap<u64, Vec<PathBuf>>>,
     has_renewed_stamps: bool,
@@ -102,17 +106,10 @@ struct KnownFile {
     may_have_a_copy: bool,
     /// A tool can make it again, judged by where it was first seen.
     is_generated: bool,
+    /// Neither the turn nor a tool made it, so it does not belong in a generated folder.
+    is_stray: bool,
     /// Set while a command may have it open for writing.
     opened: Option<Opened>,
-    /// Set while another's write to it would be noticed.
-    watch: Option<Watch>,
-}
-
-/// A file as it was when it was opened for writing.
-#[derive(Clone, Copy)]
-struct Opened {
-    number: u64,
-    changed: (i64, i64),
 }
 
 /// Who put a file where the recorder finds it.
@@ -144,6 +141,10 @@ impl Recorder {
             next_number: u64::from(u32::from_ne_bytes(text::random())) << 20,
             announced_generated: HashSet::default(),
             foreign_writes: ForeignWrites::default(),
+            newly_watched: Vec::new(),
+            still_watched: Vec::new(),
+            // Files get their times from a clock that is up to a tick behind.
+            began: SystemTime::now() - Duration::from_millis(10),
             shared_inodes: None,
             kept_by_link: HashMap::default(),
             has_renewed_stamps: false,
@@ -164,20 +165,23 @@ impl Recorder {
             self.note_git_objects(operation);
             return Ok(());
         }
-        self.foreign_writes.catch_up(None);
+        self.catch_up_with_writers();
+        if let Some(path) = operation.new_name() {
+            self.distrust_planted_marker(path)?;
+        }
         match operation {
             Operation::Create(path) | Operation::CreateSymlink(path) => {
                 self.look(path, terms)?;
                 self.carry_out(terms, None, carry_out)?;
                 self.observe(&[path])?;
             }
-            Operation::Write(path) => self.write(path, terms, carry_out)?,
+            Operation::Write(path) => {
+                self.write(path, terms, carry_out)?;
+                self.note_opened(path);
+            }
             Operation::NameOpenFile(path) => {
                 self.write(path, terms, carry_out)?;
-                // How many descriptors the command has for it is not known.
-                if let Some(file) = self.file_at(path) {
-                    self.known(file).watch = None;
-                }
+                self.note_opened_unseen(path);
             }
             Operation::Remove(path) => {
                 let file = self.look_with_other_names(path, terms)?;
@@ -194,6 +198,7 @@ impl Recorder {
                 self.look(to, terms)?;
                 self.carry_out(terms, None, carry_out)?;
                 self.observe(&[to])?;
+                self.distrust_folders_with_strays(&[to])?;
             }
             Operation::ChangeAttributes(path) => {
                 let file = self.look_with_other_names(path, terms)?;
@@ -291,33 +296,7 @@ impl Recorder {
         if file.is_none() {
             self.observe(&[path])?;
         }
-        self.note_opened(path);
         Ok(())
-    }
-
-    fn note_opened(&mut self, path: &Path) {
-        let Some(file) = self.file_at(path) else { return };
-        let (number, has_watch_to_spare) =
-            (self.new_number(), self.foreign_writes.count() < MOST_WATCHED_FILES);
-        let known = self.known(file);
-        let mut is_to_watch = known.watch.is_some();
-        if known.opened.is_none() {
-            let changed = (known.found.ctime(), known.found.ctime_nsec());
-            known.opened = Some(Opened { number: known.number, changed });
-            known.number = number;
-            is_to_watch = has_watch_to_spare && !known.is_generated;
-        }
-        if is_to_watch {
-            // With one of its descriptors uncounted, the command's own writes would pass for another's.
-            self.known(file).watch = self.foreign_writes.note_opened(path);
-        }
-    }
-
-    /// After weir itself has changed a file.
-    fn pass_over_own_events(&mut self, file: Option<FileId>) {
-        if let Some(watch) = file.and_then(|file| self.known(file).watch) {
-            self.foreign_writes.catch_up(Some(watch));
-        }
     }
 
     /// A moved folder is recorded path by path, so that undo can leave what the user adds to it.
@@ -361,6 +340,7 @@ impl Recorder {
         let mut touched = vec![from, to];
         touched.extend(arriving.iter().map(PathBuf::as_path));
         self.observe_all(&touched, &leaving)?;
+        self.distrust_folders_with_strays(&touched)?;
         Ok(())
     }
 

@@ -36,6 +36,8 @@ impl Recorder {
             self.note_closed(file);
         }
         self.foreign_writes.finish_all();
+        self.newly_watched.clear();
+        self.still_watched.clear();
         let mut differences = Differences::default();
         for (path, before) in std::mem::take(&mut self.unsealed) {
             let after = self.state_at(&path);
@@ -94,28 +96,6 @@ impl Recorder {
                     samples_left -= 1;
                 }
             }
-        }
-    }
-
-    fn note_closed(&mut self, file: FileId) {
-        let name = self.known(file).names[0].clone();
-        // Where someone else has put another file there, undo will find that the stamp does not fit.
-        let found =
-            access::metadata(&name).ok().flatten().filter(|found| FileId::of(found) == file);
-        let known = self.known(file);
-        let (Some(opened), old_stamp) = (known.opened.take(), Stamp::of(&known.found)) else {
-            return;
-        };
-        let watch = known.watch.take();
-        let Some(found) = found else { return };
-        let is_untouched =
-            opened.changed == (found.ctime(), found.ctime_nsec()) && old_stamp == Stamp::of(&found);
-        known.found = found;
-        if !is_untouched && watch.is_some_and(|watch| self.foreign_writes.finish(watch, &name)) {
-            self.pending.push(Line::Shared { path: name.as_path().into() });
-        }
-        if is_untouched && self.kept.find(Content::Numbered(opened.number)).is_none() {
-            self.known(file).number = opened.number;
         }
     }
 
