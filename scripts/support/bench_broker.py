@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
+from bench_scanner import dependency_files
 from bench_tree import fill
 from scripted import Call
 from timed import environment, scratch, turn
@@ -85,17 +86,35 @@ def by_turns(top: Path, comparisons: list[Comparison], reset: Callable[[], None]
         sides.reverse()
 
 
+def fill_with_sources(tree: Path, files: int) -> None:
+    """The sources of weir's dependencies, as many times over as it takes."""
+    sources = sorted(dependency_files())
+    common = Path(os.path.commonpath(sources))
+    for number in range(files):
+        copy, index = divmod(number, len(sources))
+        path = tree / str(copy) / sources[index].relative_to(common)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(sources[index], path)
+
+
 def broker() -> None:
-    """Commands that do next to nothing but open, make and remove files."""
+    """Commands that do next to nothing but open, make and remove files. The smaller the files, the more they lose."""
+    compare_file_work("real sources", fill_with_sources)
+    compare_file_work("files of 1 kB", fill)
+
+
+def compare_file_work(kind: str, make_tree: Callable[[Path, int], None]) -> None:
     comparisons = [
         Comparison("tar x", "tar xf tree.tar"),
-        Comparison("ripgrep", "rg --no-config --line-number item_7777 tree"),
+        Comparison("ripgrep", "rg --no-config --line-number 'item_7777|fn poll_ready' tree"),
         Comparison("git add -A", "git add -A", access="git"),
         Comparison("rm -rf", "rm -rf tree"),
     ]
     with scratch() as top:
         work = top / "work"
-        fill(top / "tree", FILES)
+        make_tree(top / "tree", FILES)
+        sizes = [file.stat().st_size for file in (top / "tree").rglob("*") if file.is_file()]
+        print(f"{len(sizes):,} {kind}: {sum(sizes) / 1e6:.0f} MB, with a median of {median(sizes) / 1000:.1f} kB")
         subprocess.run(["tar", "cf", work / "tree.tar", "-C", top, "tree"], check=True)
         (work / ".gitignore").write_text("/tree.tar\n")
 
