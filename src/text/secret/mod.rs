@@ -1,11 +1,25 @@
 //! Recognising secrets by their shape.
 
+pub mod names;
+pub(super) mod private_keys;
+#[cfg(test)]
+pub(super) mod samples;
+pub mod settings;
+mod stores;
+pub(super) mod tokens;
+pub(super) mod urls;
+pub mod values;
+
 use std::sync::LazyLock;
 
 use regex::bytes::{RegexSet, RegexSetBuilder};
 
+pub use names::is_credential_name;
+pub use stores::is_secret_content;
+
 use super::mask;
 
+/// These raise a warning, so they are looser than the shapes that are masked.
 const SHAPES: &[(&str, &str)] = &[
     ("an AWS access key", r"\b(AKIA|ASIA)[0-9A-Z]{16}"),
     ("a private key", r"-----BEGIN [A-Z ]*PRIVATE KEY"),
@@ -37,31 +51,6 @@ pub fn find(text: &str) -> Option<&'static str> {
     SHAPE_SET.matches(text.as_bytes()).iter().next().map(|index| SHAPES[index].0)
 }
 
-/// Whether a variable or header of this name usually holds a credential.
-pub fn is_credential_name(name: &str) -> bool {
-    const ENDINGS: [&str; 8] = [
-        "token",
-        "secret",
-        "password",
-        "passwd",
-        "apikey",
-        "authorization",
-        "cookie",
-        "credential",
-    ];
-    // `AUTH_URL` and `API_KEY_HEADER` are about a credential, and are not one.
-    const ABOUT: [&str; 14] = [
-        "url", "uri", "host", "domain", "endpoint", "header", "name", "id", "file", "path", "dir",
-        "type", "method", "provider",
-    ];
-    let name = name.to_ascii_lowercase();
-    !name.rsplit(['_', '-']).next().is_some_and(|last| ABOUT.contains(&last))
-        && name.split(['_', '-']).any(|word| {
-            matches!(word, "key" | "pat" | "pass" | "auth" | "credentials")
-                || ENDINGS.iter().any(|ending| word.ends_with(ending))
-        })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -87,19 +76,5 @@ mod tests {
         ] {
             assert_eq!(find(text), None, "{text}");
         }
-    }
-
-    #[test]
-    fn names_are_matched_by_word() {
-        assert!(
-            ["GITHUB_TOKEN", "X-Api-Key", "Authorization", "PGPASSWORD"]
-                .into_iter()
-                .all(is_credential_name)
-        );
-        assert!(
-            !["KEYBOARD", "GIT_AUTHOR_NAME", "MAX_TOKENS", "AUTH_URL", "API_KEY_HEADER"]
-                .into_iter()
-                .any(is_credential_name)
-        );
     }
 }
