@@ -24,6 +24,7 @@ mod headless;
 mod hooks;
 mod jobs;
 mod managed;
+mod masks;
 mod mcp;
 mod mcp_command;
 mod mcp_faults;

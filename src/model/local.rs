@@ -53,7 +53,7 @@ impl Ollama {
             .hint("Install it from https://ollama.com/download, and run this again."));
         };
         let mut env = env::vars_os().filter(|(name, _)| name != "OLLAMA_HOST").collect();
-        sandbox::without_secrets(&mut env);
+        sandbox::without_secrets(&mut env, &[]);
         env.extend([
             ("OLLAMA_HOST".into(), self.endpoint.host.authority().into()),
             ("OLLAMA_NO_CLOUD".into(), "1".into()),

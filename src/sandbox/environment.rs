@@ -5,44 +5,7 @@ use std::{
     path::Path,
 };
 
-use crate::text::{mask, secret};
-
 type Variables = Vec<(OsString, OsString)>;
-
-/// These lead to the host's sockets, terminal or folders, none of which are there.
-const HOST_ONLY: [&str; 16] = [
-    "DBUS_*",
-    "DISPLAY",
-    "DOCKER_*",
-    "GIT_ASKPASS",
-    "GIT_CONFIG*",
-    "GPG_*",
-    "KUBECONFIG",
-    "OLDPWD",
-    "SSH_*",
-    "STY",
-    "TMUX*",
-    "VSCODE_*",
-    "WAYLAND_*",
-    "WEIR_*",
-    "XAUTHORITY",
-    "XDG_*",
-];
-
-/// Drops what looks like a secret, by its name or by its value.
-pub fn without_secrets(env: &mut Variables) {
-    env.retain(|(name, value)| {
-        let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
-        // Only a long value can be a key, and most runs are spared the patterns.
-        let has_secret_shape =
-            || value.len() >= 20 && !value.starts_with('/') && secret::find(&value).is_some();
-        !(HOST_ONLY.iter().any(|known| {
-            known.strip_suffix('*').map_or(name == *known, |start| name.starts_with(start))
-        }) || secret::is_credential_name(&name)
-            || mask::holds_credential(&value)
-            || has_secret_shape())
-    });
-}
 
 /// In namespaces, where the only way out is `proxy`.
 pub(super) fn enclose(env: &mut Variables, home: &Path, proxy: &str) {

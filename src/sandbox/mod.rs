@@ -20,6 +20,7 @@ mod supervisor;
 mod surface;
 #[cfg(not(target_os = "linux"))]
 mod unsupported;
+mod variables;
 mod view;
 mod watch;
 
@@ -34,7 +35,6 @@ pub use areas::path_within;
 pub use browser::browse;
 pub use child::{Child, Program, Streams};
 pub use editor::edit;
-pub use environment::without_secrets;
 pub use git::{git, git_with};
 pub use jobs::{Job, Jobs};
 #[cfg(target_os = "linux")]
@@ -49,6 +49,7 @@ pub use surface::{Surface, Visibility};
 pub use system::can_cut_off;
 #[cfg(not(target_os = "linux"))]
 use unsupported as system;
+pub use variables::without_secrets;
 pub use view::{Guard, View};
 pub use watch::{ForeignWrites, Watch, Writers, is_open_for_writing};
 

@@ -69,7 +69,7 @@ impl Started {
             }
             (None, Confinement::None { left_off_path })
         } else {
-            sandbox::without_secrets(&mut program.env);
+            sandbox::without_secrets(&mut program.env, &[]);
             let (confined, confinement) =
                 confine(kit, &questions, purpose).await.map_err(cannot_run)?;
             (Some(confined), confinement)
