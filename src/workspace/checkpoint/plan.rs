@@ -364,6 +364,16 @@ impl Plan {
                 }
             }
         }
+        // A kill can lose the line that links a restored file's stamp to its old one. Its number is still on record.
+        let wanted_numbers = HashSet::<u64>::from_iter(numbers.into_values());
+        for (path, step) in &self.steps {
+            if let Some(number) =
+                step.present_number.filter(|number| wanted_numbers.contains(number))
+                && kept.find(Content::Numbered(number)).is_none()
+            {
+                self.live_sources.entry(number).or_insert_with(|| path.clone());
+            }
+        }
         Ok(())
     }
 
