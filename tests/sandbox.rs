@@ -167,7 +167,7 @@ fn the_file_tools_read_what_commands_read() {
 }
 
 #[test]
-fn secret_files_are_hidden_until_a_rule_names_them_or_a_person_approves_the_command() {
+fn secret_files_are_withheld_until_a_rule_names_them_and_a_yes_to_writing_reveals_none() {
     let script = || [shell("cat .env tracked.env .env.example"), say("done")];
     let approved = call("run_shell", json!({"command": "cat .env", "access": "write"}));
     let world =
@@ -180,10 +180,10 @@ fn secret_files_are_hidden_until_a_rule_names_them_or_a_person_approves_the_comm
         .run(QUIET);
     let told = &world.model.results()[0];
     assert!(told.contains("committed\nsample\n") && !told.contains("hidden value"), "{told}");
-    assert_has(told, "These secret files were hidden from it: .env.");
+    assert_has(told, "These secret files were withheld from it: .env.");
 
     world.repl(&["go"]).question("cat .env").press("y").wait_for_turns(1);
-    assert_has(&world.model.results()[0], "hidden value");
+    assert_lacks(&world.model.results()[0], "hidden value");
     world.weir(&["policy", "allow", "read", ".env"]).exits(0);
     assert_eq!(world.run(&[]).outcomes(), ["ok"]);
 }
@@ -313,7 +313,9 @@ fn no_program_that_a_command_has_planted_runs_unconfined() {
 fn a_command_with_git_access_runs_nothing_that_one_with_write_has_planted() {
     let world = World::new([
         plant(".venv/bin/git ~/.cargo/bin/tool ~/hooks/post-commit", "touch .git/planted"),
-        shell("mkdir -p ~/.config/git; printf '[core]\\nhooksPath=~/hooks' > ~/.config/git/config"),
+        shell(
+            "mkdir -p ~/.config/git; printf '[core]\\nhooksPath=~/hooks' > ~/.config/git/config; true",
+        ),
         shell("git commit --allow-empty -m first && tool"),
     ]);
     let world = with_active_environment(world.with_git());

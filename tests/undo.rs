@@ -371,7 +371,7 @@ fn ignored_files_and_build_folders_come_back_and_generated_ones_are_summed_up() 
         ])
     );
     let between = world.tree();
-    assert_has(world.run(QUIET).exits(0).stderr, "changed: .env, build/release.keystore +0 -1\n");
+    assert_has(world.run(QUIET).exits(0).stderr, "changed: .env, build/release.keystore\n");
     for tree in [between, before] {
         world.weir(&["undo"]).exits(0);
         assert_eq!(world.tree(), tree);
@@ -381,7 +381,8 @@ fn ignored_files_and_build_folders_come_back_and_generated_ones_are_summed_up() 
 #[test]
 fn further_writable_paths_and_the_toolchains_layers_come_back() {
     let havoc = "cd ~/.cargo/src; echo patched > lib.rs; rm -r old; mkdir old; touch old/new ~/note; rm $SHARED/n";
-    let look = || [shell("cd ~/.cargo/src; cat lib.rs; echo old/* ~/note*"), say("done")];
+    let look =
+        || [shell("cd ~/.cargo/src; cat lib.rs; echo old/* $(ls ~/note 2>/dev/null)"), say("done")];
     let world = World::new([shell(havoc), say("done")].into_iter().chain(look()).chain(look()));
     let shared = world.top.join("shared").display().to_string();
     let world = world.with_env("SHARED", &shared);
@@ -393,7 +394,7 @@ fn further_writable_paths_and_the_toolchains_layers_come_back() {
     assert_has(world.run(QUIET).exits(0).stderr, "in the sandbox's private home and caches");
     let home = world.top.join("home").display().to_string();
     for (flags, seen) in [
-        (&["undo"][..], format!("real\nold/file {home}/note*\n")),
+        (&["undo"][..], "real\nold/file\n".into()),
         (&["undo", "--redo"], format!("patched\nold/new {home}/note\n")),
     ] {
         world.weir(flags).exits(0);

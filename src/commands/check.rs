@@ -65,8 +65,12 @@ pub fn check(setup: &Setup) -> Result<Report> {
 
 /// What would keep it from running unasked, where the sandbox works.
 fn obstacle(hook: &Hook, policy: &Policy) -> Option<String> {
-    let command =
-        Command { text: hook.command.clone(), access: hook.access, sandbox: Strength::Full };
+    let command = Command {
+        text: hook.command.clone(),
+        access: hook.access,
+        sandbox: Strength::Full,
+        needs: Vec::new(),
+    };
     let (tier, reach, role) = (command.tier(), &Reach::Command(command), &Role::default());
     let call = Call {
         role,

@@ -74,10 +74,7 @@ async fn try_everything(sandbox: &Sandbox, top: &Path) -> io::Result<Vec<(&'stat
     let checkpoints = Arc::new(Checkpoints::new(workspace.clone(), &dirs));
     let succeeds = async |is_reader: bool, command: &str| {
         let access = if is_reader { Access::Read } else { Access::Write };
-        let (terms, cancel) = (
-            Terms { access, is_approved: false, rules: PathRules::default() },
-            CancellationToken::new(),
-        );
+        let (terms, cancel) = (Terms::new(access, PathRules::default()), CancellationToken::new());
         let mut confined = Confined { is_reader, ..Confined::default() };
         if sandbox.strength() == Strength::Full {
             confined.view = workspace.brokered_view(&terms);

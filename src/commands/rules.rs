@@ -54,7 +54,7 @@ pub fn add(runtime: &Runtime, rule: Rule) -> Result<Report> {
 
 /// People leave out the kind where it is plain: `mcp_docs_*`, `docs.rs`, `git commit`.
 fn with_kind(words: &[&str]) -> Result<String> {
-    const KINDS: [&str; 6] = ["tool", "server", "command", "host", "read", "write"];
+    const KINDS: [&str; 7] = ["tool", "server", "command", "host", "read", "write", "env"];
     let words: Vec<&str> = words
         .iter()
         .flat_map(|word| word.split_whitespace())
@@ -129,6 +129,7 @@ pub fn meaning(rules: &str) -> String {
             Target::Host(host) => format!("connections to {host}"),
             Target::Read(path) => format!("reading {}", path.display()),
             Target::Write(path) => format!("writing {}", path.display()),
+            Target::Variable(name) => format!("the variable {name} in commands"),
         };
         (what, rule.agent.map_or("any agent".into(), |agent| format!("the agent {agent}")))
     };

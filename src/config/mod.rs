@@ -59,7 +59,7 @@ pub use presets::{PRESETS, Preset};
 pub use project::Project;
 pub use provider::{Effort, ModelName, Price, Protocol, Provider};
 pub use reactions::{Automation, Hook};
-pub use sandbox::{Paths, SandboxSettings, ServerSandbox};
+pub use sandbox::{Limits, Paths, SandboxSettings, ServerSandbox};
 pub use secrets::Secrets;
 pub use selection::{Selection, Tag};
 pub use server::{DefinedBy, Server, Wanted, is_server_name};

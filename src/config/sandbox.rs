@@ -7,6 +7,7 @@ use secrecy::ExposeSecret;
 use super::{
     HostPattern, Template, Vars,
     reader::{Field, Table},
+    storage::size,
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -26,6 +27,23 @@ pub struct SandboxSettings {
     pub enabled: bool,
     /// What confined commands reach beside the workspace.
     pub paths: Paths,
+    pub limits: Limits,
+}
+
+/// What one confined command may use. The defaults are far above what a real build does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Limits {
+    /// Each thread counts as one.
+    pub processes: u64,
+    /// In bytes. By default it is a share of the machine's.
+    pub memory: Option<u64>,
+    pub temporary_files: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { processes: 8192, memory: None, temporary_files: 32 << 30 }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -39,9 +57,26 @@ pub(super) fn read(field: Option<Field<'_>>, vars: &Vars) -> SandboxSettings {
     let settings = SandboxSettings {
         enabled: table.read("enabled", Field::flag).unwrap_or(true),
         paths: paths(&mut table, vars),
+        limits: limits(table.take("limits")),
     };
     table.finish();
     settings
+}
+
+fn limits(field: Option<Field<'_>>) -> Limits {
+    const FEWEST_PROCESSES: usize = 16;
+    let (mut table, usual) = (Table::of(field), Limits::default());
+    let processes = |field: &Field<'_>| match field.count()? {
+        ..FEWEST_PROCESSES => field.mistake(format!("must be at least {FEWEST_PROCESSES}")),
+        count => Some(count as u64),
+    };
+    let limits = Limits {
+        processes: table.read("processes", processes).unwrap_or(usual.processes),
+        memory: table.read("memory", size),
+        temporary_files: table.read("tmp", size).unwrap_or(usual.temporary_files),
+    };
+    table.finish();
+    limits
 }
 
 pub(super) fn read_for_server(field: &Field<'_>, vars: &Vars) -> ServerSandbox {

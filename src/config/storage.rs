@@ -3,7 +3,7 @@
 use super::reader::{Field, Table};
 
 const DEFAULT_BUDGET: u64 = 2 << 30;
-const SMALLEST_BUDGET: u64 = 1 << 20;
+const SMALLEST_SIZE: u64 = 1 << 20;
 const UNITS: [(&str, u64); 8] = [
     ("kb", 1000),
     ("mb", 1_000_000),
@@ -29,17 +29,17 @@ impl Default for StorageSettings {
 
 pub(super) fn read(field: Option<Field<'_>>) -> StorageSettings {
     let mut table = Table::of(field);
-    let budget = table.read("budget", budget).unwrap_or(DEFAULT_BUDGET);
+    let budget = table.read("budget", size).unwrap_or(DEFAULT_BUDGET);
     table.finish();
     StorageSettings { budget }
 }
 
-fn budget(field: &Field<'_>) -> Option<u64> {
+pub(super) fn size(field: &Field<'_>) -> Option<u64> {
     let text = field.text()?;
     match bytes(text) {
         None => field.mistake(format!("`{text}` is not a size; write such as 2GiB or 500MB")),
-        Some(..SMALLEST_BUDGET) => field.mistake("must be at least 1MiB"),
-        budget => budget,
+        Some(..SMALLEST_SIZE) => field.mistake("must be at least 1MiB"),
+        size => size,
     }
 }
 

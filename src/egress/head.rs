@@ -24,6 +24,19 @@ pub struct Headers {
 }
 
 impl Wish {
+    pub fn host(&self) -> &Host {
+        let (Self::Forward(host) | Self::Connect(host) | Self::Plain { host, .. }) = self;
+        host
+    }
+
+    /// A request that a process has sent straight to `host`, and that so names only a path.
+    pub fn parse_for(host: &Host, head: &[u8]) -> Option<Self> {
+        let (method, rest) = head.split_at(head.iter().position(|&byte| byte == b' ')? + 1);
+        let origin = format!("http://{}", host.authority());
+        let (_, wish) = Self::parse(&[method, origin.as_bytes(), rest].concat())?;
+        Some(wish).filter(|wish| wish.host() == host)
+    }
+
     /// With the password that came with it.
     pub fn parse(head: &[u8]) -> Option<(Option<String>, Self)> {
         let mut slots = [httparse::EMPTY_HEADER; 100];

@@ -24,7 +24,7 @@ pub use entry::{Cause, Channel, Entry, Status};
 pub use head::fuzz;
 pub use identity::Identity;
 pub use ledger::read_ledger;
-pub use proxy::{Caller, Proxy, Verdict};
+pub use proxy::{Caller, Pass, Proxy, Verdict};
 pub use response::{Events, Response};
 pub use traffic::Traffic;
 

@@ -13,7 +13,7 @@ use futures::future::BoxFuture;
 use tokio::{
     io::AsyncWriteExt,
     net::{TcpListener, TcpStream},
-    sync::Semaphore,
+    sync::{Semaphore, oneshot},
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 use url::Position;
@@ -66,6 +66,14 @@ pub struct Pass {
     port: u16,
 }
 
+/// Leave for one connection to a host.
+pub struct Way {
+    shared: Arc<Shared>,
+    admitted: Arc<Admitted>,
+    host: Host,
+    addresses: Addresses,
+}
+
 impl Proxy {
     pub fn serve(listener: TcpListener, egress: Egress) -> io::Result<Self> {
         let closed = CancellationToken::new();
@@ -115,6 +123,45 @@ impl Proxy {
 impl Pass {
     pub fn url(&self) -> String {
         format!("http://weir:{}@127.0.0.1:{}", self.admitted.password, self.port)
+    }
+
+    /// Decides a connection that the process wants to make without the proxy.
+    pub fn decide(&self, host: Host) -> impl Future<Output = Option<Way>> + use<> {
+        let (shared, admitted) = (self.shared.clone(), self.admitted.clone());
+        async move {
+            let verdict = (admitted.caller.decide)(host.clone());
+            let addresses = admitted.gone.run_until_cancelled(verdict).await?.ok()?;
+            Some(Way { shared, admitted, host, addresses })
+        }
+    }
+}
+
+impl Way {
+    /// Carries the one connection to `listener` that comes from the expected port.
+    pub async fn serve_one(self, listener: TcpListener, expected_port: oneshot::Receiver<u16>) {
+        let Self { shared, admitted, host, addresses } = self;
+        let serve = async {
+            let expected_port = expected_port.await.map_err(io::Error::other)?;
+            let mut client = loop {
+                let client = inbound::accept(&listener).await;
+                if client.peer_addr().is_ok_and(|peer| peer.port() == expected_port) {
+                    break client;
+                }
+            };
+            drop(listener);
+            let _room = shared.room.acquire().await;
+            client.set_nodelay(true)?;
+            // The user's own proxy may allow tunnels only for TLS.
+            let wish =
+                if host.port() == 80 && shared.egress.clients.proxy_for("http", &host).is_some() {
+                    let head = tokio::time::timeout(HEAD_TIMEOUT, read_head(&mut client)).await??;
+                    Wish::parse_for(&host, &head).ok_or(io::ErrorKind::InvalidData)?
+                } else {
+                    Wish::Forward(host)
+                };
+            shared.carry(&mut client, &admitted.caller, wish, Ok(addresses)).await
+        };
+        admitted.gone.run_until_cancelled(serve).await;
     }
 }
 
@@ -168,10 +215,21 @@ impl Shared {
     }
 
     async fn connect(&self, client: &mut TcpStream, caller: &Caller, wish: Wish) -> io::Result<()> {
-        let (Wish::Forward(host) | Wish::Connect(host) | Wish::Plain { host, .. }) = &wish;
+        let verdict = (caller.decide)(wish.host().clone()).await;
+        self.carry(client, caller, wish, verdict).await
+    }
+
+    async fn carry(
+        &self,
+        client: &mut TcpStream,
+        caller: &Caller,
+        wish: Wish,
+        verdict: Verdict,
+    ) -> io::Result<()> {
+        let host = wish.host();
         let cargo =
             if matches!(wish, Wish::Plain { .. }) { Cargo::PlainHttp } else { Cargo::Opaque };
-        let dialed = match (caller.decide)(host.clone()).await {
+        let dialed = match verdict {
             Ok(addresses) => self
                 .egress
                 .dial(caller.channel, caller.cause.clone(), host, addresses, cargo)

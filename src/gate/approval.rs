@@ -1,6 +1,6 @@
 //! Deciding, and asking where the decision says to.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use serde_json::Value;
 use tokio::sync::MutexGuard;
@@ -10,8 +10,8 @@ use crate::{
     config::Threshold,
     egress::{Cause, Channel, Status},
     error::{Error, Result},
-    event::{Answer, Lifetime, Outcome, Question, RAISE_THRESHOLD, Tier, ToolCall},
-    policy::{self, Call, Decision, Effect, Reach, Reason, Refusal, Rule, Source},
+    event::{Access, Answer, Lifetime, Outcome, Question, RAISE_THRESHOLD, Tier, ToolCall},
+    policy::{self, Call, Decision, Effect, Place, Reach, Reason, Refusal, Rule, Script, Source},
     sync::Locked,
     text::secret,
 };
@@ -20,8 +20,15 @@ const DO_NOT_RETRY: &str =
     "It did not run. Do not retry it or work round this; tell the user what is left undone.";
 
 impl Gate {
+    /// A command's needs are left aside, since they are asked about at any access.
     pub(super) fn runs_unasked(&self, turn: &Turn, call: &ToolCall, intent: &Intent) -> bool {
-        self.decide(turn, &facts(turn, call, intent)) == Decision::Run
+        let mut reach = intent.reach.clone();
+        if let Reach::Command(command) = &mut reach {
+            command.needs.clear();
+        }
+        // Not by way of `self.decide`: a yes to git gives no more access to a command that has not asked for it.
+        let facts = Call { reach: &reach, ..facts(turn, call, intent) };
+        self.decide_by_policy(turn, &facts) == Decision::Run
     }
 
     pub(super) async fn permit(
@@ -74,6 +81,17 @@ impl Gate {
     }
 
     fn decide(&self, turn: &Turn, call: &Call<'_>) -> Decision {
+        match self.decide_by_policy(turn, call) {
+            Decision::Ask(reasons)
+                if turn.may_use_git.load(Relaxed) && is_only_about_git(call, &reasons) =>
+            {
+                Decision::Run
+            }
+            decision => decision,
+        }
+    }
+
+    fn decide_by_policy(&self, turn: &Turn, call: &Call<'_>) -> Decision {
         let mut intake = turn.session.intake();
         intake.flags.retain(|flag| !self.cleared.locked().contains(flag));
         policy::decide(&self.rulebook.policy.borrow(), &intake, call)
@@ -88,12 +106,23 @@ impl Gate {
         reasons: &[Reason],
         in_turn: Option<MutexGuard<'_, ()>>,
     ) -> Result<(), Output> {
-        let key = format!("{} {:?}", call.fingerprint(), intent.reach.host());
+        let key = match &intent.reach {
+            Reach::Read(Place { path, .. }) | Reach::Steering(path) => {
+                format!("{} {path:?}", call.fingerprint())
+            }
+            reach => format!("{} {:?}", call.fingerprint(), reach.host()),
+        };
         if turn.declined.locked().contains(&key) {
             return Err(Output::stopped(Outcome::Denied, "the user already declined this call")
                 .remark(DO_NOT_RETRY));
         }
-        let question = wording::question(facts, intent, reasons);
+        let mut question = wording::question(facts, intent, reasons);
+        if is_only_about_git(facts, reasons) {
+            question.because.push(
+                "a yes covers the other git commands of this turn, which /undo can take back"
+                    .into(),
+            );
+        }
         let settled = async {
             // Not held while the hooks finish, since one may have a question of its own.
             let _in_turn = in_turn;
@@ -128,6 +157,7 @@ impl Gate {
         };
         let denial = match answer {
             Answer::Once | Answer::Always { .. } => {
+                turn.may_use_git.fetch_or(is_only_about_git(facts, reasons), Relaxed);
                 self.clear_flags(reasons);
                 return Ok(());
             }
@@ -196,6 +226,13 @@ impl Gate {
             }
         }
     }
+}
+
+/// Whether all that stands in a command's way is that it changes `.git`, for a user who lets the workspace be changed.
+fn is_only_about_git(call: &Call<'_>, reasons: &[Reason]) -> bool {
+    matches!(reasons, [Reason::Tier(threshold)] if threshold.covers(Tier::SideEffecting))
+        && matches!(call.reach, Reach::Command(command)
+            if command.access == Access::Git && command.is_tracked() && Script::parse(&command.text).is_only_git())
 }
 
 fn facts<'a>(turn: &'a Turn, call: &'a ToolCall, intent: &'a Intent) -> Call<'a> {

@@ -26,7 +26,7 @@ use crate::{
     egress::{Cause, Egress},
     error::Result,
     event::{Arguments, Ask, CallView, Event, Origin, Outcome, Tier, ToolCall},
-    policy::{Actor, Reach},
+    policy::{Actor, Reach, Rule, Source, Target},
     quarantine::{self, Admitted, Cleared},
     session::{CallRecord, Record},
     text,
@@ -126,6 +126,16 @@ impl Permit {
     /// Passes the gate again in the middle of the call, for something it did not reach at first.
     pub async fn extend(&self, intent: Intent) -> Result<Self, Output> {
         self.gate.permit(&self.turn, &self.call, intent).await
+    }
+
+    /// Makes a yes last until weir ends, as a rule that the user can see and revoke.
+    pub fn allow_for_the_session(&self, target: Target) {
+        let rule = Rule { agent: self.turn.role.scope(), ..Rule::allow(target, Source::Answer) };
+        let is_known = self.gate.rulebook.rules().iter().any(|known| known.target == rule.target);
+        if self.is_approved && !is_known {
+            // Only saving a rule can fail, and this one is not saved.
+            drop(self.gate.rulebook.add(rule));
+        }
     }
 
     /// Goes on following the call's changes once it has returned, for a background job.

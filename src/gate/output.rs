@@ -137,6 +137,11 @@ impl Output {
         .with(|parts| (parts.outcome, parts.note) = (denial.outcome, denial.note))
     }
 
+    /// The same for a command that has failed after it was kept from reading something.
+    pub fn failed_for_want_of(self, Self(denial): Self) -> Self {
+        self.with(|parts| (parts.outcome, parts.note) = (denial.outcome, denial.note))
+    }
+
     /// Why it was not ok, in words for the user.
     pub fn reason(&self) -> &str {
         self.0.note.as_deref().unwrap_or_default()

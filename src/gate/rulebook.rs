@@ -112,7 +112,9 @@ impl Rulebook {
                     .filter(|known| format!("{name}_").starts_with(&format!("mcp_{}_", known.ns)))
                     .max_by_key(|known| known.ns.len())
             }
-            Target::Tool(_) | Target::Command { .. } | Target::Host(_) => return Ok(rule),
+            Target::Tool(_) | Target::Command { .. } | Target::Host(_) | Target::Variable(_) => {
+                return Ok(rule);
+            }
         };
         // A denial holds for whatever comes to have that name.
         if rule.effect == Effect::Allow {

@@ -4,7 +4,7 @@ use std::{
     collections::HashSet,
     sync::{
         Arc, Mutex,
-        atomic::{AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
 };
 
@@ -22,6 +22,8 @@ pub struct Turn {
     pub cancel: CancellationToken,
     result_limit: AtomicUsize,
     pub(super) declined: Arc<Mutex<HashSet<String>>>,
+    /// The user has said yes to a git command, and that covers the others of this turn.
+    pub(super) may_use_git: AtomicBool,
     /// Held from before a call that may change something is prepared until its hooks have run, so that no
     /// other subagent outdates what it was prepared against.
     pub changing: Arc<tokio::sync::Mutex<()>>,
@@ -42,6 +44,7 @@ impl Turn {
             cancel,
             result_limit: result_limit.into(),
             declined,
+            may_use_git: false.into(),
             changing,
         }
     }

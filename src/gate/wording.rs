@@ -44,6 +44,16 @@ fn place_target(call: &Call<'_>, path: &Path) -> Target {
     }
 }
 
+/// What a rule would have to name to answer this reason, if it is about a destination.
+fn target_of(call: &Call<'_>, reason: &Reason) -> Option<Target> {
+    match reason {
+        Reason::Host(host) => Some(Target::Host(host.into())),
+        Reason::Place(place) => Some(place_target(call, &place.path)),
+        Reason::Variable(name) => Some(Target::Variable(name.clone())),
+        _ => None,
+    }
+}
+
 fn confinement(command: &Command) -> &'static str {
     match (command.access, command.sandbox) {
         (Access::Host, _) | (_, Strength::Absent) => "unconfined, untracked",
@@ -56,17 +66,17 @@ fn confinement(command: &Command) -> &'static str {
 
 /// Narrowest first. There are none for a call that is only held, since no rule lifts a hold.
 fn choices(call: &Call<'_>, reasons: &[Reason]) -> Vec<String> {
-    let destinations: Vec<Target> =
-        match reasons.iter().find(|reason| matches!(reason, Reason::Host(_) | Reason::Place(_))) {
-            _ if reasons.contains(&Reason::ConnectionFromRead) => Vec::new(),
-            Some(Reason::Host(host)) => vec![Target::Host(host.into())],
-            Some(Reason::Place(place)) => [&*place.path]
-                .into_iter()
-                .chain(place.path.parent().filter(|_| place.zone != Zone::SecretFile))
-                .map(|path| place_target(call, path))
-                .collect(),
-            _ => Vec::new(),
-        };
+    let named = Vec::from_iter(reasons.iter().filter_map(|reason| target_of(call, reason)));
+    let mut destinations: Vec<Vec<Target>> = Vec::new();
+    if !named.is_empty() && !reasons.contains(&Reason::ConnectionFromRead) {
+        destinations.push(named);
+    }
+    if let Reach::Read(place) | Reach::Write(place) = call.reach
+        && reasons.contains(&Reason::Place(place.clone()))
+        && place.zone != Zone::SecretFile
+    {
+        destinations.extend(place.path.parent().map(|folder| vec![place_target(call, folder)]));
+    }
     let is_unnamed = reasons
         .iter()
         .any(|reason| matches!(reason, Reason::Tier(_) | Reason::NoWorkspace | Reason::Unconfined));
@@ -92,8 +102,12 @@ fn choices(call: &Call<'_>, reasons: &[Reason]) -> Vec<String> {
         }
         _ => vec![this_tool],
     };
-    let with_action = |destination| {
-        [own(destination)].into_iter().chain(actions.first().cloned().unwrap_or_default()).collect()
+    let with_action = |destination: Vec<Target>| {
+        destination
+            .into_iter()
+            .map(own)
+            .chain(actions.first().cloned().unwrap_or_default())
+            .collect()
     };
     let sets: Vec<Vec<Rule>> = if destinations.is_empty() {
         actions.clone()
@@ -135,8 +149,14 @@ pub fn unattended(call: &Call<'_>, intent: &Intent, reasons: &[Reason]) -> Strin
     let saved = |target: Target| Rule::allow(target, Source::Typed).to_string();
     let remedy = |reason: &Reason| match (reason, call.reach) {
         (Reason::Host(host), _) => Some(format!("--allow-host {}", HostPattern::from(host))),
-        (Reason::Place(place), _) if place.zone == Zone::SecretFile => {
+        (Reason::Place(place), _) if place.zone == Zone::SecretFile || call.tool == "run_shell" => {
             Some(format!("`weir policy {}`", saved(place_target(call, &place.path))))
+        }
+        (Reason::Variable(name), _) => {
+            Some(format!("`weir policy {}`", saved(Target::Variable(name.clone()))))
+        }
+        (Reason::Steering(path), _) => {
+            Some(format!("`weir policy {}`", saved(Target::Write(path.clone()))))
         }
         (Reason::Place(place), _) => Some(format!(
             "--add-dir {}",

@@ -28,8 +28,13 @@ pub(super) async fn confine(
         .filter_map(HostPattern::only_host)
         .filter(Host::is_loopback)
         .collect::<Vec<_>>();
-    let sandbox =
-        Sandbox::start(workspace.surface().clone(), layers, "/".into(), &around.egress).await;
+    let sandbox = Sandbox::start_without_broker(
+        workspace.surface().clone(),
+        layers,
+        "/".into(),
+        &around.egress,
+    )
+    .await;
     if !sandbox.has_namespaces() {
         return Err(format!(
             "its `sandbox` cannot be enforced: {}. `weir doctor` has the fix",

@@ -62,6 +62,10 @@ pub enum Reach {
     },
     /// The old content of this file, which a call is about to destroy and which cannot be kept for undo.
     Loss(PathBuf),
+    /// A hook or a config that a git command is about to change.
+    Steering(PathBuf),
+    /// A variable that a confined command would not get otherwise.
+    Variable(String),
     /// Only what weir itself holds: a background job, the list of tools.
     Own,
     Web {
@@ -83,7 +87,13 @@ impl Reach {
         match self {
             Self::Web { host, .. } | Self::Connect { host, .. } => Some(host),
             Self::Mcp { host, .. } => host.as_ref(),
-            Self::Read(_) | Self::Write(_) | Self::Command(_) | Self::Loss(_) | Self::Own => None,
+            Self::Read(_)
+            | Self::Write(_)
+            | Self::Command(_)
+            | Self::Loss(_)
+            | Self::Steering(_)
+            | Self::Variable(_)
+            | Self::Own => None,
         }
     }
 
@@ -97,7 +107,7 @@ impl Reach {
     }
 
     pub(super) fn is_local_read(&self) -> bool {
-        matches!(self, Self::Read(_) | Self::Own)
+        matches!(self, Self::Read(_) | Self::Variable(_) | Self::Own)
             || matches!(self, Self::Command(command) if command.tier() == Tier::ReadOnly)
     }
 }
@@ -116,9 +126,27 @@ pub struct Command {
     pub text: String,
     pub access: Access,
     pub sandbox: Strength,
+    pub needs: Vec<Need>,
+}
+
+/// Something that a command asks for beside its access.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Need {
+    Read(Place),
+    Host(Host),
+    Variable(String),
 }
 
 impl Command {
+    /// What each of its needs would touch.
+    pub fn reaches_of_needs(&self) -> impl Iterator<Item = Reach> {
+        self.needs.iter().map(|need| match need {
+            Need::Read(place) => Reach::Read(place.clone()),
+            Need::Host(host) => Reach::Connect { host: host.clone(), access: self.access },
+            Need::Variable(name) => Reach::Variable(name.clone()),
+        })
+    }
+
     /// What its confinement proves, never a guess from its text.
     pub fn tier(&self) -> Tier {
         match (self.sandbox, self.access) {
@@ -159,6 +187,8 @@ pub struct Place {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Zone {
     Workspace,
+    /// The `/tmp` that the file tools share with confined commands.
+    Temporary,
     /// The system's folders and the user's toolchains, which confined commands read too.
     Readable,
     Outside,

@@ -11,16 +11,19 @@ const WRAPPERS: [&str; 12] = [
 const SHELLS: [&str; 5] = ["bash", "dash", "eval", "sh", "zsh"];
 const FREE_REDIRECTS: [&str; 7] =
     ["2>&1", ">&2", "1>&2", ">/dev/null", "1>/dev/null", "2>/dev/null", "&>/dev/null"];
-const GIT_WRITERS: [&str; 12] = [
+const GIT_WRITERS: [&str; 15] = [
     "add",
     "am",
     "checkout",
     "cherry-pick",
     "commit",
+    "fetch",
     "merge",
     "mv",
+    "pull",
     "rebase",
     "reset",
+    "restore",
     "revert",
     "rm",
     "switch",
@@ -91,14 +94,29 @@ impl Script {
 
     /// Whether it is bound to fail without access to `.git`. This picks what to ask for, and allows nothing.
     pub fn writes_to_git(&self) -> bool {
-        self.commands.iter().any(|command| {
-            let [program, given @ ..] = &command[..] else { return false };
-            let verb = given
-                .chunks(2)
-                .map(|pair| pair[0].as_str())
-                .find(|word| !["-C", "-c"].contains(word));
-            base_name(program) == "git" && verb.is_some_and(|verb| GIT_WRITERS.contains(&verb))
+        self.uses_of_git().any(|(verb, given)| {
+            let only_looks =
+                given.first().is_some_and(|word| ["list", "show"].contains(&word.as_str()));
+            GIT_WRITERS.contains(&verb) || verb == "stash" && !only_looks
         })
+    }
+
+    /// The verb of each git command in it, with the words that follow.
+    pub fn uses_of_git(&self) -> impl Iterator<Item = (&str, &[String])> {
+        self.commands.iter().filter_map(|command| {
+            let (program, mut given) = command.split_first()?;
+            while given.first().is_some_and(|word| word == "-C" || word == "-c") {
+                given = given.get(2..)?;
+            }
+            let (verb, rest) = given.split_first().filter(|_| base_name(program) == "git")?;
+            Some((verb.as_str(), rest))
+        })
+    }
+
+    /// Whether it is nothing but git, with no setting of its own that could have git run something else.
+    pub fn is_only_git(&self) -> bool {
+        let is_plain_git = |command: &Vec<String>| matches!(&command[..], [program, verb, ..] if program == "git" && !verb.starts_with('-'));
+        self.is_plain && self.commands.iter().all(is_plain_git)
     }
 
     fn runs_within(&self, words: &[String], parsed: &mut usize) -> bool {

@@ -32,9 +32,23 @@ pub fn decide(policy: &Policy, intake: &Intake, call: &Call<'_>) -> Decision {
     }
     let mut reasons = case.holds(intake);
     reasons.extend(case.unnamed_target());
+    if let Reach::Command(command) = call.reach {
+        for reach in command.reaches_of_needs() {
+            let need = Case { call: &Call { reach: &reach, ..call.clone() }, ..case };
+            if let Some(refusal) = need.refusal() {
+                return Decision::Refuse(refusal);
+            }
+            for reason in need.holds(intake).into_iter().chain(need.unnamed_target()) {
+                if !reasons.contains(&reason) {
+                    reasons.push(reason);
+                }
+            }
+        }
+    }
     let threshold = policy.effective_threshold();
-    // A connection or a loss belongs to a call that has already passed for its tier.
-    if !threshold.covers(call.tier) && !matches!(call.reach, Reach::Connect { .. } | Reach::Loss(_))
+    // A connection, a loss or a protected path belongs to a call that has already passed for its tier.
+    if !threshold.covers(call.tier)
+        && !matches!(call.reach, Reach::Connect { .. } | Reach::Loss(_) | Reach::Steering(_))
     {
         match policy.ceiling.covers(call.tier) {
             true => reasons.extend((!case.is_allowed()).then_some(Reason::Tier(threshold))),
@@ -140,7 +154,8 @@ impl Case<'_> {
                     .then(|| Reason::Host(host.clone()))
             }
             Reach::Read(place) if place.zone == Zone::Readable => None,
-            Reach::Read(place) | Reach::Write(place) => (place.zone != Zone::Workspace
+            Reach::Read(place) | Reach::Write(place) => (![Zone::Workspace, Zone::Temporary]
+                .contains(&place.zone)
                 && naming.next().is_none())
             .then(|| Reason::Place(place.clone())),
             Reach::Command(command) => {
@@ -151,6 +166,12 @@ impl Case<'_> {
                     false => (!self.policy.has_workspace && !self.is_allowed())
                         .then_some(Reason::NoWorkspace),
                 }
+            }
+            Reach::Variable(name) => {
+                naming.next().is_none().then(|| Reason::Variable(name.clone()))
+            }
+            Reach::Steering(path) => {
+                naming.next().is_none().then(|| Reason::Steering(path.clone()))
             }
             Reach::Mcp { .. } | Reach::Loss(_) | Reach::Own => None,
         }
@@ -257,7 +278,12 @@ mod tests {
     }
 
     fn command(text: &str, access: Access) -> Reach {
-        Reach::Command(Command { text: text.into(), access, sandbox: Strength::Full })
+        Reach::Command(Command {
+            text: text.into(),
+            access,
+            sandbox: Strength::Full,
+            needs: Vec::new(),
+        })
     }
 
     #[test]

@@ -15,7 +15,7 @@ use std::path::PathBuf;
 
 use url::Url;
 
-pub use call::{Actor, Call, Command, Intake, McpServer, Place, Reach, Strength, Zone};
+pub use call::{Actor, Call, Command, Intake, McpServer, Need, Place, Reach, Strength, Zone};
 pub use command::{Script, leading_words};
 pub use decide::{Decision, decide};
 pub use reason::{Reason, Refusal};
@@ -47,10 +47,17 @@ pub struct Policy {
 /// What the rules say of paths, for the tools that reach many at once.
 #[derive(Debug, Clone, Default)]
 pub struct PathRules {
-    /// Secret files among these are not hidden.
+    /// Commands may read these. A secret file must itself be among them.
     pub named: Vec<PathBuf>,
     pub unreadable: Vec<PathBuf>,
     pub unwritable: Vec<PathBuf>,
+}
+
+/// What the rules say of the variables that commands get.
+#[derive(Debug, Default)]
+pub struct VariableRules {
+    pub allowed: Vec<String>,
+    pub denied: Vec<String>,
 }
 
 impl Policy {
@@ -113,6 +120,18 @@ impl Policy {
             _ => None,
         });
         denied.collect()
+    }
+
+    pub fn variable_rules(&self, role: &Role) -> VariableRules {
+        let mut variables = VariableRules::default();
+        for rule in self.rules.iter().filter(|rule| rule.binds(rule.effect, role)) {
+            match (rule.effect, &rule.target) {
+                (Effect::Allow, Target::Variable(name)) => variables.allowed.push(name.clone()),
+                (Effect::Deny, Target::Variable(name)) => variables.denied.push(name.clone()),
+                _ => {}
+            }
+        }
+        variables
     }
 
     pub fn path_rules(&self, role: &Role) -> PathRules {

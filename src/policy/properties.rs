@@ -84,7 +84,7 @@ fn reach(rng: &mut Rng) -> (&'static str, Reach) {
     match rng.u8(..7) {
         0 => ("read_file", Reach::Read(place)),
         1 => ("write_file", Reach::Write(place)),
-        2 => ("run_shell", Reach::Command(Command { text, access, sandbox })),
+        2 => ("run_shell", Reach::Command(Command { text, access, sandbox, needs: Vec::new() })),
         3 => ("run_shell", Reach::Connect { host, access }),
         4 => ("web_fetch", Reach::Web { url, host }),
         5 => (

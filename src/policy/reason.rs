@@ -31,6 +31,8 @@ pub enum Reason {
     // Targets, which a rule must name.
     Host(Host),
     Place(Place),
+    Variable(String),
+    Steering(std::path::PathBuf),
     Unconfined,
     NoWorkspace,
     // The ordinary question.
@@ -71,6 +73,8 @@ impl fmt::Display for Reason {
             Self::Place(Place { path, .. }) => {
                 write!(f, "{} is outside the workspace", path.display())
             }
+            Self::Variable(name) => write!(f, "the variable {name} may hold a secret"),
+            Self::Steering(path) => write!(f, "{} decides what git or an agent runs", path.display()),
             Self::Unconfined => {
                 f.write_str("it would run outside the sandbox, with all your rights")
             }

@@ -50,6 +50,7 @@ pub enum Target {
     Host(HostPattern),
     Read(PathBuf),
     Write(PathBuf),
+    Variable(String),
 }
 
 impl Target {
@@ -139,6 +140,8 @@ impl Rule {
             | (Target::Write(named), Reach::Write(place)) => holds(named, place),
             (Target::Write(named), Reach::Read(place)) => allows && holds(named, place),
             (Target::Read(named), Reach::Write(place)) => !allows && holds(named, place),
+            (Target::Variable(named), Reach::Variable(name)) => named == name,
+            (Target::Write(named), Reach::Steering(path)) => named == path,
             _ => reach.host().is_some_and(|host| self.covers_host(host)),
         }
     }

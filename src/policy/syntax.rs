@@ -6,7 +6,7 @@ use super::{Effect, Rule, Script, Source, Target};
 use crate::event::Access;
 
 const FORMS: &str =
-    "tool NAME, server NAME, command[:ACCESS] WORDS, host HOST, read PATH or write PATH";
+    "tool NAME, server NAME, command[:ACCESS] WORDS, host HOST, read PATH, write PATH or env NAME";
 
 impl FromStr for Rule {
     type Err = String;
@@ -40,6 +40,7 @@ impl FromStr for Target {
             ("server", "") if is_one_word => Ok(Self::Server(value.into())),
             ("host", "") => value.trim_matches(['"', '\'']).parse().map(Self::Host),
             ("read" | "write", "") if value.contains('*') => Err("a path takes no wildcard; name the file, or a folder for all that is in it".into()),
+            ("env", "") if value.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => Ok(Self::Variable(value.into())),
             ("read", "") => Ok(Self::Read(value.into())),
             ("write", "") => Ok(Self::Write(value.into())),
             ("command", _) if !value.split_whitespace().all(super::command::is_plain_word) => {
@@ -78,6 +79,7 @@ impl fmt::Display for Rule {
             Target::Host(pattern) => write!(f, "host {pattern}"),
             Target::Read(path) => write!(f, "read {}", path.display()),
             Target::Write(path) => write!(f, "write {}", path.display()),
+            Target::Variable(name) => write!(f, "env {name}"),
         }
     }
 }
@@ -96,6 +98,7 @@ mod tests {
             "deny host *.example.com:8080",
             "allow read /a folder/file",
             "deny write /x",
+            "allow env DATABASE_URL",
         ] {
             assert_eq!(text.parse::<Rule>().unwrap().to_string(), text);
         }

@@ -90,9 +90,6 @@ impl Runtime {
             session.id(),
             session.transcript().end,
         );
-        for sandbox in self.kit.shell.started_sandboxes() {
-            sandbox.refresh();
-        }
     }
 
     /// Returns the turn's net change, unless the record cannot say.

@@ -9,6 +9,8 @@ use tokio_util::sync::CancellationToken;
 use super::{End, Running};
 use crate::{policy::Command, sync::Locked, text::HeadAndTail};
 
+const ENDED_WELL: &str = "ended with exit code 0";
+const STOPPED: &str = "stopped";
 const MOST_RUNNING: usize = 16;
 
 pub struct Job {
@@ -28,6 +30,10 @@ impl Job {
 
     pub fn is_running(&self) -> bool {
         self.ending.borrow().is_none()
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.ending.borrow().as_deref().is_some_and(|how| ![ENDED_WELL, STOPPED].contains(&how))
     }
 
     pub fn state(&self) -> String {
@@ -98,8 +104,9 @@ impl Jobs {
                 End::Interrupted
             };
             let how = match running.finish(stopped).await {
+                Ok(End::Exited(0)) => ENDED_WELL.into(),
                 Ok(End::Exited(code)) => format!("ended with exit code {code}"),
-                Ok(End::Interrupted | End::TimedOut) => "stopped".into(),
+                Ok(End::Interrupted | End::TimedOut) => STOPPED.into(),
                 Err(error) => format!("did not run: {error}"),
             };
             afterwards.await;

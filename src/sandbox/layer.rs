@@ -10,33 +10,13 @@ use std::{
 
 use tempfile::TempDir;
 
-use super::{Surface, find_program, git, plan::Stage};
-use crate::{
-    store,
-    text::{self, mask, secret},
+use super::{
+    SettingsCopy, Surface, find_program,
+    plan::{Overlay, Stage},
 };
+use crate::{store, text};
 
-/// What git needs to commit as the user. `commit.gpgsign` is here so that a commit fails rather than goes unsigned.
-const GIT_SETTINGS: [&str; 16] = [
-    "user.name",
-    "user.email",
-    "author.",
-    "committer.",
-    "init.defaultbranch",
-    "core.autocrlf",
-    "core.eol",
-    "core.whitespace",
-    "commit.gpgsign",
-    "tag.gpgsign",
-    "pull.",
-    "merge.conflictstyle",
-    "merge.ff",
-    "rebase.",
-    "diff.algorithm",
-    "alias.",
-];
-
-/// Holds a folder for each toolchain, whose `upper` is what has been written over it.
+/// Holds a folder for each overlay, whose `upper` is what has been written over it.
 pub const LAYERS: &str = "layers";
 
 #[derive(Debug)]
@@ -50,7 +30,7 @@ pub struct Layer {
 
 impl Layer {
     /// The first one under `layers` that no other session is using.
-    pub fn claim(layers: &Path, surface: &Surface, repository: &Path) -> io::Result<Self> {
+    pub fn claim(layers: &Path) -> io::Result<Self> {
         store::create_private_dir(layers)?;
         let layers = layers.canonicalize()?;
         let mut number = 0;
@@ -62,33 +42,34 @@ impl Layer {
                 locked => break locked.map(|()| (folder, lock))?,
             }
         };
-        let mut layer = Self { folder, settings: Vec::new(), _lock: lock };
-        for folder in [
-            layer.home(),
-            layer.elevated_home(),
-            layer.pinned_programs(),
-            layer.folder.join("stage"),
-            layer.folder.join("settings"),
-        ] {
+        // Its time says when the layer was last used.
+        lock.set_modified(std::time::SystemTime::now())?;
+        let layer = Self { folder, settings: Vec::new(), _lock: lock };
+        store::remove_tree(&layer.temporary_folder())?;
+        store::create_private_dir(&layer.folder.join("stage"))?;
+        store::create_private_dir(&layer.temporary_folder())?;
+        fs::set_permissions(layer.temporary_folder(), Permissions::from_mode(0o1777))?;
+        Ok(layer)
+    }
+
+    /// Makes the home and the copies of the user's settings that a process with no broker gets.
+    pub fn furnish(&mut self, surface: &Surface, repository: &Path) -> io::Result<()> {
+        for folder in [self.home(), self.elevated_home(), self.folder.join("settings")] {
             store::create_private_dir(&folder)?;
             fs::set_permissions(folder, Permissions::from_mode(0o700))?;
         }
-        let pinned_git = layer.pinned_programs().join("git");
-        store::remove_file(&pinned_git).map_err(io::Error::other)?;
-        if let Ok(git) = find_program("git") {
-            std::os::unix::fs::symlink(git, pinned_git)?;
+        let mut copies = Vec::new();
+        for file in surface.settings.keys() {
+            copies.extend(SettingsCopy::of(file).ok().map(|copy| (file.clone(), copy.text)));
         }
-        let copies = surface.settings.iter().filter_map(|file| {
-            Some((file.clone(), without_credentials(&text::decode(&fs::read(file).ok()?))))
-        });
-        for (place, content) in
-            copies.chain([(surface.home().join(".gitconfig"), git_config(repository))])
-        {
-            let copy = layer.folder.join("settings").join(key(&place));
+        let git_config = SettingsCopy::of_whole_git_config(repository, surface.home().path()).text;
+        copies.push((surface.home().path().join(".gitconfig"), git_config));
+        for (place, content) in copies {
+            let copy = self.folder.join("settings").join(key(&place));
             File::create(&copy)?.write_all(content.as_bytes())?;
-            layer.settings.push((place, copy));
+            self.settings.push((place, copy));
         }
-        Ok(layer)
+        Ok(())
     }
 
     pub fn home(&self) -> PathBuf {
@@ -100,13 +81,14 @@ impl Layer {
         self.folder.join("elevated-home")
     }
 
-    pub fn pinned_programs(&self) -> PathBuf {
-        self.folder.join("programs")
+    /// The `/tmp` of commands that have a broker.
+    pub fn temporary_folder(&self) -> PathBuf {
+        self.folder.join("tmp")
     }
 
-    /// Where the host stores what is written over a toolchain.
-    pub fn written_over(&self, toolchain: &Path) -> PathBuf {
-        self.folder.join(LAYERS).join(key(toolchain)).join("upper")
+    /// Where the host stores what is written to the overlay of this name.
+    pub fn written_to(&self, overlay: &str) -> PathBuf {
+        self.folder.join(LAYERS).join(overlay).join("upper")
     }
 
     /// A path in the holder's own mounts.
@@ -118,7 +100,7 @@ impl Layer {
         tempfile::Builder::new().prefix("tmp-").tempdir_in(&self.folder)
     }
 
-    pub fn stage(&self, surface: &Surface) -> Stage {
+    pub fn stage(&self, surface: &Surface, overlays: Vec<Overlay>) -> Stage {
         Stage {
             folder: self.folder.clone().into(),
             links: surface
@@ -126,60 +108,18 @@ impl Layer {
                 .iter()
                 .map(|(link, target)| (link.into(), target.into()))
                 .collect(),
-            toolchains: surface.toolchains.values().map(|real| (key(real), real.into())).collect(),
+            overlays,
+            real_git: find_program("git").ok().map(Into::into),
         }
+    }
+}
+
+impl Drop for Layer {
+    fn drop(&mut self) {
+        drop(store::remove_tree(&self.temporary_folder()));
     }
 }
 
 pub fn key(path: &Path) -> String {
     text::digest(path.as_os_str().as_bytes())[..16].to_owned()
-}
-
-fn without_credentials(settings: &str) -> String {
-    let is_harmless = |line: &&str| {
-        let (key, value) = line.split_once('=').unwrap_or((line, ""));
-        let name = key.trim().rsplit([':', '.']).next().unwrap_or_default();
-        let has_login = line
-            .split("://")
-            .skip(1)
-            .any(|rest| rest.split('/').next().is_some_and(|host| host.contains('@')));
-        !(line.trim_start().starts_with(['#', ';'])
-            || secret::is_credential_name(name)
-            || has_login
-            || mask::holds_credential(line)
-            || value.contains("token"))
-    };
-    settings.lines().filter(is_harmless).flat_map(|line| [line, "\n"]).collect()
-}
-
-/// Asked in the repository, so that a conditional include gives the right identity.
-fn git_config(repository: &Path) -> String {
-    let listing = git(repository, &["config", "--global", "--includes", "--list", "--null"])
-        .unwrap_or_default();
-    let listing = String::from_utf8_lossy(&listing);
-    let settings = listing
-        .split('\0')
-        .filter_map(|setting| setting.split_once('\n').or(Some((setting, "true"))));
-    let kept = settings.filter(|(key, value)| {
-        GIT_SETTINGS.iter().any(|kept| key.starts_with(kept))
-            && !(key.starts_with("alias.") && value.starts_with('!'))
-    });
-    let section = |(key, value): (&str, &str)| {
-        let (section, name) = key.split_once('.').filter(|(_, name)| !name.contains('.'))?;
-        let value = value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-        Some(format!("[{section}]\n\t{name} = \"{value}\"\n"))
-    };
-    // Where ids are not all mapped, a repository can seem to belong to nobody.
-    kept.filter_map(section).chain(["[safe]\n\tdirectory = *\n".to_owned()]).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn settings_keep_their_mirrors_and_lose_their_tokens() {
-        let settings = "registry=https://m.test/\n//m.test/:_authToken=abc\n_auth = abc\n[r]\ntoken = \"abc\"\nindex-url = https://u:abc@m.test/\n# old: abc\n  https://u:abc@m.test/\nurl: https://u:abc@m.test/\nlinks = https://m.test/ https://u:abc@m.test/\n";
-        assert_eq!(without_credentials(settings), "registry=https://m.test/\n[r]\n");
-    }
 }

@@ -8,14 +8,20 @@ mod environment;
 mod git;
 mod jobs;
 mod keeper;
+mod known_places;
 mod layer;
 #[cfg(target_os = "linux")]
 mod linux;
+mod machine;
 mod overwrite;
 mod plan;
 mod ports;
 mod programs;
+mod routing;
+mod settings;
 mod shell;
+mod skeleton;
+mod software;
 mod supervisor;
 mod surface;
 #[cfg(not(target_os = "linux"))]
@@ -42,24 +48,28 @@ use linux as system;
 pub use overwrite::{make_node, overwrite_to_the_end};
 pub use programs::{
     SearchPath, distrust, distrust_earlier_workspaces, find_program, remember_distrusted,
+    resolve_unless_diverted,
 };
+pub use settings::{SettingsCopy, git_settings};
 pub use shell::{End, Running, drain, shell};
-pub use supervisor::{Halt, Operation, Supervisor};
-pub use surface::{Surface, Visibility};
-pub use system::can_cut_off;
+pub use supervisor::{Halt, Incident, Limit, Operation, Replacement, Sought, Supervisor};
+pub use surface::{Sort, Surface};
+pub use system::{broker::while_no_command_changes_files, can_cut_off, own_umask};
 #[cfg(not(target_os = "linux"))]
 use unsupported as system;
 pub use variables::without_secrets;
 pub use view::{Guard, View};
-pub use watch::{ForeignWrites, Watch, Writers, is_open_for_writing};
+pub use watch::{ForeignWrites, Watch, Writers, is_open_for_writing, stays_open_for_writing};
 
 use crate::{
-    egress::{Caller, Egress, Proxy},
+    config::Limits,
+    egress::{Caller, Egress, Pass, Proxy},
     policy::Strength,
     sync::blocking,
 };
 use layer::Layer;
-use plan::Restriction;
+use plan::{Backing, Overlay, Restriction};
+use routing::{Directory, Router};
 use system::{Holder, broker};
 
 pub struct Sandbox {
@@ -82,8 +92,15 @@ struct Enclosure {
     proxy: Proxy,
     /// The ports of the host that have been brought in.
     brought_in: Mutex<HashSet<u16>>,
-    /// Absent where this system cannot run the file broker.
-    brokers: Option<Arc<broker::Commons>>,
+    /// Absent where this system cannot run the file broker, and for an MCP server.
+    brokers: Option<Brokers>,
+}
+
+/// What the commands that have a broker share.
+struct Brokers {
+    commons: Arc<broker::Commons>,
+    directory: Arc<Directory>,
+    overlays: Vec<(Overlay, Backing)>,
 }
 
 /// The terms for one process.
@@ -93,6 +110,7 @@ pub struct Confined {
     /// With one, a broker makes all its changes. Without, only mounts or Landlock hold it.
     pub supervisor: Option<Arc<dyn Supervisor>>,
     pub is_reader: bool,
+    pub limits: Limits,
     /// It has more access than the commands before it had unasked, so it must run nothing that they left behind.
     pub is_elevated: bool,
 }
@@ -110,41 +128,44 @@ impl Sandbox {
         repository: PathBuf,
         egress: &Egress,
     ) -> Self {
-        let for_setup = surface.clone();
-        let prepared = blocking(move || {
-            let layer = Layer::claim(&layers, &for_setup, &repository)?;
-            io::Result::Ok((Holder::start(&layer.stage(&for_setup)), layer))
-        });
-        let (holder, layer) = match prepared.await {
-            Ok(prepared) => prepared,
-            Err(error) => {
-                return Self::absent(format!("its private folder cannot be made: {error}"));
-            }
+        let no_broker = match Enclosure::start(&surface, &layers, None, egress).await {
+            Ok(enclosure) => return Self { means: Means::Namespaces(enclosure), shortfall: None },
+            Err(error) => error,
         };
-        let listening = holder.map(Arc::new).and_then(|holder| {
-            Ok((Proxy::serve(ports::listen(&holder, 0)?, egress.clone())?, holder))
-        });
-        let (why, layer, surface) = match listening {
-            Err(error) => (error, layer, surface),
-            Ok((proxy, holder)) => {
-                let (brought_in, brokers) = (Mutex::default(), Some(Arc::default()));
-                let mut enclosure =
-                    Enclosure { holder, layer, surface, proxy, brought_in, brokers };
-                let Err(no_broker) = enclosure.try_out().await else {
-                    return Self { means: Means::Namespaces(enclosure), shortfall: None };
-                };
-                enclosure.brokers = None;
-                let Err(error) = enclosure.try_out().await else {
-                    let shortfall = Some(no_broker.to_string());
-                    return Self { means: Means::Namespaces(enclosure), shortfall };
-                };
-                (error, enclosure.layer, enclosure.surface)
-            }
+        let mut sandbox = Self::start_without_broker(surface, layers, repository, egress).await;
+        sandbox.shortfall.get_or_insert(no_broker.to_string());
+        sandbox
+    }
+
+    /// The same for processes that have no supervisor.
+    pub async fn start_without_broker(
+        surface: Arc<Surface>,
+        layers: PathBuf,
+        repository: PathBuf,
+        egress: &Egress,
+    ) -> Self {
+        let why = match Enclosure::start(&surface, &layers, Some(repository.clone()), egress).await
+        {
+            Ok(enclosure) => return Self { means: Means::Namespaces(enclosure), shortfall: None },
+            Err(error) => error.to_string(),
         };
         if !system::can_landlock() {
-            return Self::absent(why.to_string());
+            return Self::absent(why);
         }
-        Self { means: Means::Landlock { layer, surface }, shortfall: Some(why.to_string()) }
+        let prepare = move || {
+            let layer = claim_layer(&layers, &surface, Some(&repository))?;
+            Ok(Means::Landlock { layer, surface })
+        };
+        match blocking(prepare).await {
+            Ok(means) => Self { means, shortfall: Some(why) },
+            Err(error) => Self::absent(error.to_string()),
+        }
+    }
+
+    /// Where the host stores the `/tmp` of confined commands, if they share one that it can reach.
+    pub fn temporary_folder(&self) -> Option<PathBuf> {
+        let Means::Namespaces(enclosure) = &self.means else { return None };
+        enclosure.brokers.as_ref().map(|_| enclosure.layer.temporary_folder())
     }
 
     /// Only a full one has the file broker.
@@ -178,12 +199,16 @@ impl Sandbox {
     ) -> io::Result<Child> {
         match &self.means {
             Means::Namespaces(enclosure) => {
-                let pass = enclosure.proxy.admit(caller);
-                environment::enclose(&mut program.env, enclosure.surface.home(), &pass.url());
+                let pass = Arc::new(enclosure.proxy.admit(caller));
+                environment::enclose(
+                    &mut program.env,
+                    enclosure.surface.home().path(),
+                    &pass.url(),
+                );
                 if confined.is_elevated {
                     environment::put_first_on_path(&mut program.env, plan::PINNED_PROGRAMS);
                 }
-                Ok(enclosure.spawn(program, confined, streams)?.owning(pass))
+                Ok(enclosure.spawn(program, confined, Some(&pass), streams)?.owning(pass))
             }
             // A sandbox that was started again may have come up weaker than the one that the gate counted on.
             Means::Landlock { .. } if confined.supervisor.is_some() => {
@@ -193,11 +218,11 @@ impl Sandbox {
                 let scratch = layer.scratch()?;
                 environment::relocate(
                     &mut program.env,
-                    surface.home(),
+                    surface.home().path(),
                     &layer.home(),
                     scratch.path(),
                 );
-                let restriction = plan::landlock(
+                let restriction = skeleton::landlock(
                     &confined.view,
                     confined.is_reader,
                     surface,
@@ -209,25 +234,77 @@ impl Sandbox {
             Means::Nothing => Err(io::Error::other("there is no sandbox")),
         }
     }
-
-    /// Lets the private layers see what has been installed on the host since they were mounted.
-    pub fn refresh(&self) {
-        if let Means::Namespaces(enclosure) = &self.means {
-            enclosure.holder.refresh();
-        }
-    }
 }
 
 impl Enclosure {
-    fn spawn(&self, program: Program, confined: &Confined, streams: Streams) -> io::Result<Child> {
-        let (plan, areas) = plan::command(program, confined, &self.surface, &self.layer);
-        let Some(supervisor) = confined.supervisor.clone() else {
-            return Child::confined(self.holder.spawn(&plan, streams, None)?);
+    /// `repository` is given for one with no broker, whose processes get a copy of the git settings that hold there.
+    async fn start(
+        surface: &Arc<Surface>,
+        layers: &Path,
+        repository: Option<PathBuf>,
+        egress: &Egress,
+    ) -> io::Result<Self> {
+        let has_broker = repository.is_none();
+        let (for_setup, layers) = (surface.clone(), layers.to_owned());
+        let prepare = move || {
+            let layer = claim_layer(&layers, &for_setup, repository.as_deref())?;
+            let overlays = if has_broker {
+                machine::overlays(&for_setup)
+            } else {
+                skeleton::overlays(&for_setup)
+            };
+            let (holder, backings) = Holder::start(&layer.stage(&for_setup, overlays.clone()))?;
+            Ok((Arc::new(holder), layer, overlays.into_iter().zip(backings).collect()))
         };
-        let commons = self.brokers.clone().ok_or_else(|| io::Error::other("there is no broker"))?;
+        let (holder, layer, overlays) = blocking(prepare).await?;
+        let any_port = (std::net::Ipv4Addr::LOCALHOST, 0).into();
+        let proxy = Proxy::serve(ports::listen(&holder, any_port)?, egress.clone())?;
+        let mut brokers = None;
+        if has_broker {
+            let commons = Arc::new(broker::Commons::new(layer.temporary_folder()));
+            brokers =
+                Some(Brokers { commons, directory: Directory::serve(&holder)?.into(), overlays });
+        }
+        let (surface, brought_in) = (surface.clone(), Mutex::default());
+        let enclosure = Self { holder, layer, surface, proxy, brought_in, brokers };
+        enclosure.try_out().await.map(|()| enclosure)
+    }
+
+    fn spawn(
+        &self,
+        program: Program,
+        confined: &Confined,
+        pass: Option<&Arc<Pass>>,
+        streams: Streams,
+    ) -> io::Result<Child> {
+        let (surface, layer) = (&self.surface, &self.layer);
+        let (brokers, supervisor) = match (&self.brokers, confined.supervisor.clone()) {
+            (Some(brokers), Some(supervisor)) => (brokers, supervisor),
+            (None, None) => {
+                let plan = skeleton::command(program, confined, surface, layer);
+                return Child::confined(self.holder.spawn(&plan, streams, None)?);
+            }
+            // A sandbox that was started again may not have come up as the one that the gate counted on.
+            _ => return Err(io::Error::other("the sandbox has changed; run the command again")),
+        };
+        let (plan, areas) = machine::command(program, confined, surface, layer, &brokers.overlays);
+        let router = Router {
+            holder: self.holder.clone(),
+            directory: brokers.directory.clone(),
+            pass: pass.map(Arc::downgrade).unwrap_or_default(),
+            runtime: tokio::runtime::Handle::current(),
+        };
         let (handover, for_init) = std::os::unix::net::UnixStream::pair()?;
         let child = Child::confined(self.holder.spawn(&plan, streams, Some(for_init))?)?;
-        Ok(child.owning(broker::start(handover, areas, commons, supervisor)?))
+        let commons = brokers.commons.clone();
+        Ok(child.owning(broker::start(
+            handover,
+            areas,
+            commons,
+            supervisor,
+            router,
+            confined.limits,
+        )?))
     }
 
     /// Runs a command that does nothing.
@@ -236,11 +313,22 @@ impl Enclosure {
         probe.env.retain(|(name, _)| name == "PATH");
         let supervisor = self.brokers.as_ref().map(|_| Arc::new(supervisor::NoChanges) as _);
         let confined = Confined { supervisor, ..Confined::default() };
-        match self.spawn(probe, &confined, Streams::collecting()?.0)?.wait().await? {
+        match self.spawn(probe, &confined, None, Streams::collecting()?.0)?.wait().await? {
             0 => Ok(()),
             code => Err(io::Error::other(format!("bash exits with {code} in it"))),
         }
     }
+}
+
+fn claim_layer(layers: &Path, surface: &Surface, repository: Option<&Path>) -> io::Result<Layer> {
+    let claim = || {
+        let mut layer = Layer::claim(layers)?;
+        if let Some(repository) = repository {
+            layer.furnish(surface, repository)?;
+        }
+        io::Result::Ok(layer)
+    };
+    claim().map_err(|error| io::Error::other(format!("its private folder cannot be made: {error}")))
 }
 
 impl Program {

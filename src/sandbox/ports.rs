@@ -3,29 +3,44 @@
 
 use std::{
     io,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     sync::Arc,
 };
 
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
-use super::{Holder, Means, Sandbox};
+use super::{Enclosure, Holder, Means, Sandbox};
 use crate::{config::Host, sync::Locked};
 
-pub(super) fn listen(holder: &Holder, port: u16) -> io::Result<TcpListener> {
-    let socket = TcpSocket::from_std_stream(holder.socket(false)?.into());
-    socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub enum SocketKind {
+    Tcp { is_v6: bool },
+    Udp,
+}
+
+fn socket_for(holder: &Holder, address: IpAddr) -> io::Result<TcpSocket> {
+    Ok(TcpSocket::from_std_stream(
+        holder.socket(SocketKind::Tcp { is_v6: address.is_ipv6() })?.into(),
+    ))
+}
+
+pub(super) fn listen(holder: &Holder, address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = socket_for(holder, address.ip())?;
+    socket.bind(address)?;
     socket.listen(1024)
 }
 
 impl Sandbox {
-    /// Makes these ports of the host reachable under the same numbers inside.
+    /// Makes these ports of the host reachable under the same numbers inside, where no broker leads connections out.
     pub fn bring_in(&self, services: Vec<Host>) {
-        let Means::Namespaces(enclosure) = &self.means else { return };
+        let Means::Namespaces(enclosure @ Enclosure { brokers: None, .. }) = &self.means else {
+            return;
+        };
         for host in services {
             // A port that a job is using stays the job's, and is tried again for the next command.
             if !enclosure.brought_in.locked().contains(&host.port())
-                && let Ok(listener) = listen(&enclosure.holder, host.port())
+                && let Ok(listener) =
+                    listen(&enclosure.holder, (Ipv4Addr::LOCALHOST, host.port()).into())
             {
                 enclosure.brought_in.locked().insert(host.port());
                 enclosure.proxy.forward(listener, host);
@@ -81,10 +96,7 @@ impl Sandbox {
 )]
 async fn relay(mut visitor: TcpStream, holder: Arc<Holder>, port: u16) -> io::Result<()> {
     for address in [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()] {
-        if let Ok(mut job) = TcpSocket::from_std_stream(holder.socket(address.is_ipv6())?.into())
-            .connect((address, port).into())
-            .await
-        {
+        if let Ok(mut job) = socket_for(&holder, address)?.connect((address, port).into()).await {
             return tokio::io::copy_bidirectional(&mut visitor, &mut job).await.map(drop);
         }
     }

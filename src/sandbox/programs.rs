@@ -82,7 +82,7 @@ pub(super) fn trusted_command(name: &str) -> io::Result<std::process::Command> {
 }
 
 /// Where `path` really is, unless a link that the model could have made leads out of its folder on the way.
-pub(super) fn resolve_unless_diverted(path: &Path) -> Option<PathBuf> {
+pub fn resolve_unless_diverted(path: &Path) -> Option<PathBuf> {
     let (links, real) = follow_links(path)?;
     let stays_inside =
         |link: &PathBuf| writable_folder_over(link).is_none_or(|folder| real.starts_with(folder));
@@ -93,7 +93,7 @@ fn folders_on_path() -> Vec<PathBuf> {
     env::split_paths(&env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into())).collect()
 }
 
-fn is_trusted(path: &Path) -> bool {
+pub(super) fn is_trusted(path: &Path) -> bool {
     follow_links(path).is_some_and(|(links, real)| {
         links.iter().chain([&real]).all(|step| writable_folder_over(step).is_none())
     })

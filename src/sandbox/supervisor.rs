@@ -2,6 +2,7 @@
 
 use std::{
     ffi::OsStr,
+    fs::File,
     io,
     path::{Path, PathBuf},
 };
@@ -46,6 +47,52 @@ impl<'a> Operation<'a> {
     }
 }
 
+/// A file or a folder of the host that a command wants to read, list or start.
+#[derive(Clone, Copy)]
+pub struct Sought<'a> {
+    pub path: &'a Path,
+    /// The last name in the path that the command gave, which may be that of a link.
+    pub name_as_asked: Option<&'a OsStr>,
+    /// With the bits of its type.
+    pub mode: u32,
+    pub owner: u32,
+    pub size: u64,
+    pub opened: Option<&'a File>,
+}
+
+impl Sought<'_> {
+    pub fn is_folder(&self) -> bool {
+        rustix::fs::FileType::from_raw_mode(self.mode as _).is_dir()
+    }
+}
+
+/// A copy of a file, less what is withheld in it.
+#[derive(Clone)]
+pub enum Replacement {
+    Text(String),
+    Nameless(std::sync::Arc<File>),
+}
+
+/// Something that the sandbox itself has kept a command from.
+#[derive(Debug, Clone, Copy)]
+pub enum Incident<'a> {
+    OutsideWrite(&'a Path),
+    /// A socket or a named pipe that leads to a process of the host.
+    HostChannel(&'a Path),
+    /// A program that may be read, in a folder that was not known when the command began.
+    NotYetExecutable(&'a Path),
+    OnlyInHostTmp(&'a Path),
+    /// The command is being ended.
+    OverLimit(Limit),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Limit {
+    Processes(u64),
+    Memory(u64),
+    TemporaryFiles(u64),
+}
+
 /// Why an operation was not carried out.
 pub enum Halt {
     Failed(io::Error),
@@ -61,10 +108,11 @@ impl<E: Into<io::Error>> From<E> for Halt {
 
 /// Decides what one command may read and change, and records its changes. Every method may block.
 pub trait Supervisor: Send + Sync {
-    /// Whether a file of this name needs [`Self::check_read`]. Nearly every open ends here, so it must be quick.
-    fn may_be_withheld(&self, name: &OsStr) -> bool;
+    /// Returns what the command gets in place of the file, if it is not to have the file itself. It is called for every open.
+    fn check_read(&self, sought: &Sought<'_>) -> Result<Option<Replacement>, Halt>;
 
-    fn check_read(&self, path: &Path) -> io::Result<()>;
+    /// Whether the command may change this path of the host in its private layer, where the user will not see it.
+    fn may_change_privately(&self, path: &Path) -> bool;
 
     /// Calls `carry_out` if the operation is allowed, once whatever it would destroy has been kept.
     fn change(
@@ -78,20 +126,19 @@ pub trait Supervisor: Send + Sync {
 
     fn is_name_of(&self, file: &Path, path: &Path) -> bool;
 
-    /// The command tried to change something that is outside all that it may write.
-    fn note_outside_write(&self, path: &Path);
+    fn note(&self, incident: Incident<'_>);
 }
 
 /// Supervises a command that is only a trial of the sandbox.
 pub(super) struct NoChanges;
 
 impl Supervisor for NoChanges {
-    fn may_be_withheld(&self, _: &OsStr) -> bool {
-        false
+    fn check_read(&self, _: &Sought<'_>) -> Result<Option<Replacement>, Halt> {
+        Ok(None)
     }
 
-    fn check_read(&self, _: &Path) -> io::Result<()> {
-        Ok(())
+    fn may_change_privately(&self, _: &Path) -> bool {
+        false
     }
 
     fn change(&self, _: Operation<'_>, _: &mut dyn FnMut() -> io::Result<()>) -> Result<(), Halt> {
@@ -106,5 +153,5 @@ impl Supervisor for NoChanges {
         false
     }
 
-    fn note_outside_write(&self, _: &Path) {}
+    fn note(&self, _: Incident<'_>) {}
 }

@@ -19,6 +19,8 @@ pub struct View {
     /// With whether it may be changed.
     pub(super) shown: BTreeMap<PathBuf, bool>,
     pub(super) guards: BTreeMap<PathBuf, Guard>,
+    /// These may not be read, but tools must find that they are there.
+    pub(super) present: Vec<PathBuf>,
 }
 
 impl View {
@@ -28,6 +30,14 @@ impl View {
 
     pub fn shows(&self, path: &std::path::Path) -> bool {
         self.shown.keys().any(|shown| path.starts_with(shown))
+    }
+
+    pub fn keep_present(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
+        self.present.extend(paths);
+    }
+
+    pub(super) fn may_change(&self, path: &std::path::Path) -> bool {
+        self.shown.iter().any(|(shown, &is_writable)| is_writable && path.starts_with(shown))
     }
 
     pub fn guard(&mut self, guard: Guard, paths: impl IntoIterator<Item = PathBuf>) {

@@ -7,6 +7,17 @@ pub use linux::{ForeignWrites, is_open_for_writing};
 #[cfg(not(target_os = "linux"))]
 pub use unsupported::{ForeignWrites, is_open_for_writing};
 
+/// Whether a file is still open for writing after a moment. Closing one can take that long, since it may start a flush.
+pub fn stays_open_for_writing(path: &std::path::Path) -> Option<bool> {
+    for _ in 0..100 {
+        match is_open_for_writing(path) {
+            Some(true) => std::thread::sleep(std::time::Duration::from_millis(1)),
+            answer => return answer,
+        }
+    }
+    Some(true)
+}
+
 /// Stands for one watched file.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Watch(i32);

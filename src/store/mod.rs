@@ -1,5 +1,6 @@
 //! Where weir keeps things, and how it writes them: private, versioned and whole.
 
+pub mod access;
 mod dirs;
 mod journal;
 pub mod log;
@@ -12,6 +13,7 @@ use std::{
     path::Path,
 };
 
+pub use access::remove_tree;
 pub use dirs::Dirs;
 pub use journal::{Excerpt, Format, Journal, in_use};
 pub use replace::{check_writable, copy_extended_attributes, overwrite, replace, swap};

@@ -59,10 +59,11 @@ pub const fn optional(
 
 pub fn tool<B: Builtin>(kit: &Arc<Kit>) -> Arc<dyn Tool> {
     let property = |parameter: &Parameter| {
-        (
-            parameter.name.into(),
-            json!({"type": parameter.kind, "description": parameter.description}),
-        )
+        let mut schema = json!({"type": parameter.kind, "description": parameter.description});
+        if parameter.kind == "array" {
+            schema["items"] = json!({"type": "string"});
+        }
+        (parameter.name.into(), schema)
     };
     let required: Vec<&str> = B::PARAMETERS
         .iter()

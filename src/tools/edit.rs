@@ -75,8 +75,9 @@ async fn writing(
             "{path} names a folder; write a file in it, and the folder is made too"
         )));
     }
-    let (workspace, written) = (kit.workspace.clone(), path.to_owned());
-    let place = blocking(move || workspace.place_to_write(&written))
+    kit.prepare_temporary_folder_for(path).await;
+    let (checkpoints, written) = (kit.checkpoints.clone(), path.to_owned());
+    let place = blocking(move || checkpoints.place_to_write(written.as_ref()))
         .await
         .map_err(|error| Output::failed(format!("{path}: {error}")))?;
     let kit = kit.clone();
@@ -100,7 +101,9 @@ async fn writing(
         }
     };
     let diff = Diff { path: shown.clone(), created: edit.creates(), lines };
-    let intent = Intent::new(Tier::SideEffecting, Reach::Write(place), Preview::Diff(diff.clone()));
+    // A command that only reads may write there too.
+    let tier = if place.zone == Zone::Temporary { Tier::ReadOnly } else { Tier::SideEffecting };
+    let intent = Intent::new(tier, Reach::Write(place), Preview::Diff(diff.clone()));
     Ok(Prepared::new(intent, move |permit| async move {
         apply(&kit, &permit, edit.into(), &shown).await?;
         let counts = format!("+{} -{}", diff.added(), diff.removed());

@@ -12,9 +12,10 @@ use crate::{
     event::{JsonMap, Origin, Preview, Tier},
     gate::{Intent, Output, Prepared, Turn},
     policy::{Reach, Zone},
+    sandbox,
     sync::blocking,
     text,
-    workspace::{Listing, Workspace, read_image, read_page},
+    workspace::{Checkpoints, Listing, read_image, read_page},
 };
 
 const PAGE_LINES: usize = 2000;
@@ -62,6 +63,7 @@ impl Builtin for ReadFile {
                 (false, _) => output,
             })
         })
+        .await
     }
 }
 
@@ -86,15 +88,16 @@ impl Builtin for ListFiles {
             turn,
             self.path.as_deref().unwrap_or("."),
             details,
-            move |workspace, path, origin, turn| {
+            move |files, path, origin, turn| {
                 Ok(listed(
-                    workspace.list(path, self.glob.as_deref(), &rules, &turn.cancel)?,
+                    files.workspace().list(path, self.glob.as_deref(), &rules, &turn.cancel)?,
                     "file",
                     origin,
                     turn,
                 ))
             },
         )
+        .await
     }
 }
 
@@ -130,9 +133,9 @@ impl Builtin for Search {
             turn,
             self.path.as_deref().unwrap_or("."),
             details,
-            move |workspace, path, origin, turn| {
+            move |files, path, origin, turn| {
                 Ok(listed(
-                    workspace.search(
+                    files.search(
                         path,
                         &self.pattern,
                         self.glob.as_deref(),
@@ -145,11 +148,12 @@ impl Builtin for Search {
                 ))
             },
         )
+        .await
     }
 }
 
 /// A call that only reads at `path`. `details` are its other arguments, for the prompt.
-fn reading<F>(
+async fn reading<F>(
     kit: Arc<Kit>,
     turn: &Turn,
     path: &str,
@@ -157,13 +161,15 @@ fn reading<F>(
     work: F,
 ) -> Result<Prepared, Output>
 where
-    F: FnOnce(&Workspace, &Path, Origin, &Turn) -> io::Result<Output> + Send + 'static,
+    F: FnOnce(&Checkpoints, &Path, Origin, &Turn) -> io::Result<Output> + Send + 'static,
 {
+    kit.prepare_temporary_folder_for(path).await;
     let mut place = kit
-        .workspace
-        .place_to_read(path)
+        .checkpoints
+        .place_to_read(path.as_ref())
         .map_err(|error| Output::failed(format!("{path}: {error}")))?;
     let (real, shown) = (place.path.clone(), kit.workspace.show(&place.path));
+    let is_temporary = place.zone == Zone::Temporary;
     let mut origin = Origin::File(shown.clone());
     if turn.session.spilled(&real) {
         (place.zone, origin) = (Zone::Workspace, Origin::Spill);
@@ -172,12 +178,14 @@ where
         Preview::Fields([("path".into(), shown.clone())].into_iter().chain(details).collect());
     Ok(Prepared::new(
         Intent::new(Tier::ReadOnly, Reach::Read(place), preview),
-        |permit| async move {
+        move |permit| async move {
             let cancel = permit.turn().cancel.clone();
             let output = blocking(move || {
-                kit.workspace
-                    .still_leads_to(&real)
-                    .and_then(|()| work(&kit.workspace, &real, origin, permit.turn()))
+                let read = || {
+                    kit.workspace.still_leads_to(&real)?;
+                    work(&kit.checkpoints, &real, origin, permit.turn())
+                };
+                if is_temporary { sandbox::while_no_command_changes_files(read) } else { read() }
             });
             cancel
                 .run_until_cancelled(output)

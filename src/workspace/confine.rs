@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Checkpoints, Workspace,
     git_files::{steering, with_links},
-    repository::git_folders,
+    repository::{git_folders, linked_worktrees},
 };
 use crate::{
     event::Access,
@@ -19,9 +19,17 @@ use crate::{
 #[derive(Debug, Clone)]
 pub struct Terms {
     pub access: Access,
-    /// A person has seen this very command, and so it may read secret files.
-    pub is_approved: bool,
+    /// With what the command has been granted for itself.
     pub rules: PathRules,
+    /// It has `git`, and git is among its words.
+    pub runs_git: bool,
+    pub may_be_rolled_back: bool,
+}
+
+impl Terms {
+    pub fn new(access: Access, rules: PathRules) -> Self {
+        Self { access, rules, runs_git: false, may_be_rolled_back: false }
+    }
 }
 
 impl Workspace {
@@ -31,6 +39,16 @@ impl Workspace {
         for folder in self.git_folders_elsewhere().iter().filter(|folder| !self.contains(folder)) {
             view.show(folder.clone(), true);
         }
+        for path in &terms.rules.named {
+            view.show(path.clone(), false);
+        }
+        for environment in [".venv", "venv"] {
+            for folder in BTreeSet::from([&self.root, &self.start]) {
+                self.surface().recognise_interpreter_of(&folder.join(environment));
+            }
+        }
+        // git forgets a worktree whose folder it does not find.
+        view.keep_present(linked_worktrees(&self.root));
         view
     }
 
@@ -55,7 +73,7 @@ impl Workspace {
             }
         }
         let mut secrets = survey.secrets;
-        secrets.retain(|path| !terms.is_approved && !terms.rules.named.contains(path));
+        secrets.retain(|path| !terms.rules.named.contains(path));
         view.guard(Guard::Hide, [secrets.clone(), survey.special, survey.unreadable].concat());
         if is_writing {
             let pointers = survey.gits.into_iter().filter(|dot_git| !git_folders.contains(dot_git));
@@ -74,7 +92,7 @@ impl Workspace {
         for path in self.roots().into_iter().chain(further.write) {
             view.show(path, is_writable);
         }
-        for path in further.read {
+        for path in further.read.into_iter().chain(self.users_git().named.clone()) {
             view.show(path, false);
         }
         view.guard(

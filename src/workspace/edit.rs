@@ -108,6 +108,13 @@ impl Edit {
         };
         check_unchanged()?;
         store::check_writable(path)?;
+        if checkpoints.workspace().within_temporary_folder(path).is_some() {
+            return Ok(sandbox::while_no_command_changes_files(|| {
+                check_unchanged()?;
+                path.parent().map_or(Ok(()), fs::create_dir_all)?;
+                store::swap(path, &self.after)
+            })?);
+        }
         let mut terms = Terms { may_lose, must_sync: !self.creates(), cancel, ..Terms::default() };
         let missing =
             Vec::from_iter(path.ancestors().skip(1).take_while(|folder| !folder.exists()));

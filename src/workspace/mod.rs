@@ -1,25 +1,31 @@
 //! The user's files: where a path really leads, and reading, searching and editing it.
 
-mod access;
 mod checkpoint;
 mod confine;
+mod denied_objects;
 pub mod diff;
 mod edit;
 mod generated;
+mod git_config;
 mod git_files;
 mod instructions;
 mod locate;
 mod protection;
 mod read;
+mod reading;
+mod refusal;
 mod reindent;
 mod repository;
 mod resolve;
 mod search;
+mod secrets;
 mod splice;
 mod supervision;
+mod temporary;
 mod zones;
 
 use std::{
+    collections::HashMap,
     io,
     path::{Path, PathBuf},
     sync::{
@@ -33,22 +39,22 @@ pub use checkpoint::{
 };
 pub use confine::Terms;
 pub use edit::Edit;
-pub use protection::Refusal;
 pub use read::{read_image, read_page};
+pub use refusal::Refusal;
 pub use search::Listing;
 pub use supervision::{Asker, CommandSupervisor, Need};
 #[cfg(any(test, fuzzing))]
 pub use {instructions::fuzz as fuzz_imports, locate::fuzz};
 
 use crate::{
-    config::{Config, Endpoint, Paths, StorageSettings},
+    config::{Config, Endpoint, Limits, Paths, StorageSettings},
     error::{Error, Result},
     policy::{Place, Zone},
-    sandbox::{self, Surface},
-    store::Dirs,
+    sandbox::{self, SettingsCopy, Surface, path_within},
+    store::{Dirs, access},
     sync::Locked,
 };
-use git_files::GitFiles;
+use git_files::{GitFiles, UsersGit};
 use repository::Repositories;
 use resolve::resolve;
 
@@ -72,19 +78,27 @@ pub struct Workspace {
     repositories: Repositories,
     changes: AtomicU64,
     storage_budget: AtomicU64,
+    limits: Mutex<Limits>,
     git_folders_elsewhere: Mutex<Option<Arc<[PathBuf]>>>,
+    /// For the repositories inside the workspace, and for where weir started if that is no workspace.
+    other_git_files: Mutex<HashMap<PathBuf, Arc<GitFiles>>>,
+    /// Each with the time of its file's last change.
+    copies_of_settings: Mutex<HashMap<PathBuf, ((i64, i64), SettingsCopy)>>,
+    censored_packs: Mutex<denied_objects::CensoredPacks>,
+    /// Where the host stores the sandbox's `/tmp`, once there is one.
+    temporary_folder: Mutex<Option<Arc<Path>>>,
 }
 
 #[derive(Debug)]
 struct Root {
     path: PathBuf,
-    git_files: GitFiles,
+    git_files: Arc<GitFiles>,
 }
 
 impl Root {
     fn new(path: &Path) -> Self {
         sandbox::distrust(path);
-        Self { path: path.into(), git_files: GitFiles::default() }
+        Self { path: path.into(), git_files: Arc::default() }
     }
 }
 
@@ -135,7 +149,12 @@ impl Workspace {
             repositories: Repositories::default(),
             changes: 0.into(),
             storage_budget: StorageSettings::default().budget.into(),
+            limits: Mutex::default(),
             git_folders_elsewhere: Mutex::default(),
+            other_git_files: Mutex::default(),
+            copies_of_settings: Mutex::default(),
+            censored_packs: Mutex::default(),
+            temporary_folder: Mutex::default(),
             private_folder: state_folder.join("projects"),
             state_folder,
         })
@@ -196,7 +215,7 @@ impl Workspace {
     }
 
     pub fn contains(&self, resolved: &Path) -> bool {
-        self.roots.locked().iter().any(|root| resolved.starts_with(&root.path))
+        self.roots.locked().iter().any(|root| path_within(resolved, &root.path).is_some())
     }
 
     /// The folder of the workspace that holds a resolved path.
@@ -242,6 +261,10 @@ impl Workspace {
             .clone()
     }
 
+    pub fn limits(&self) -> Limits {
+        *self.limits.locked()
+    }
+
     fn storage_budget(&self) -> u64 {
         self.storage_budget.load(Ordering::Relaxed)
     }
@@ -249,6 +272,7 @@ impl Workspace {
     /// Protects the files that `config` reads and the user's instructions, and takes over its further paths for the sandbox.
     pub fn follow(&self, config: &Config) {
         self.storage_budget.store(config.storage.budget, Ordering::Relaxed);
+        *self.limits.locked() = config.sandbox.limits;
         let files = [config.files(), self.own_instruction_files()].concat();
         let mut own = self.own_paths.locked();
         let new: Vec<PathBuf> = files
@@ -282,32 +306,33 @@ impl Workspace {
         resolve(&self.absolute(written.as_ref()))
     }
 
-    pub fn place_to_read(&self, path: &str) -> io::Result<Place> {
-        let path = self.resolve(path)?;
-        Ok(Place { zone: self.zone(&path), path })
+    fn place_to_read(&self, path: &Path) -> io::Result<Place> {
+        let name_as_asked = path.file_name();
+        let path = self.resolve_for_tools(path)?;
+        Ok(Place { zone: self.zone_as_asked(&path, name_as_asked), path })
     }
 
     /// It may block, to ask git.
-    pub fn place_to_write(&self, path: &str) -> io::Result<Place> {
+    fn place_to_write(&self, path: &Path) -> io::Result<Place> {
         let place = self.place_to_read(path)?;
-        if matches!(place.zone, Zone::Protected(_)) {
+        if matches!(place.zone, Zone::Protected(_) | Zone::Temporary) {
             return Ok(place);
         }
         // A link may have a protected name and an ordinary target, or the other way round.
-        let protected = match self
-            .steers_tools(&self.absolute(path.as_ref()))
-            .or(self.steers_tools(&place.path))
-        {
-            None => {
-                let files = if self.is_real {
-                    self.git_files()?
-                } else {
-                    GitFiles::default().of(&self.root)?
-                };
-                files.iter().any(|file| place.path.starts_with(file)).then_some(zones::GIT)
-            }
-            by_name => by_name,
-        };
+        let protected =
+            match self.steers_tools(&self.absolute(path)).or(self.steers_tools(&place.path)) {
+                None => {
+                    let mut files = self.git_files()?;
+                    // A repository inside the workspace or outside it has hooks of its own.
+                    let repositories =
+                        place.path.ancestors().filter(|above| above.join(".git").exists());
+                    for top in repositories.chain([&*self.root]) {
+                        files.extend(self.git_files_of(top).of(top)?);
+                    }
+                    files.iter().any(|file| place.path.starts_with(file)).then_some(zones::GIT)
+                }
+                by_name => by_name,
+            };
         Ok(Place { zone: protected.map_or(place.zone, Zone::Protected), ..place })
     }
 
@@ -322,6 +347,9 @@ impl Workspace {
 
     /// A resolved path as the user would write it.
     pub fn show(&self, path: &Path) -> String {
+        if let Some(inner) = self.within_temporary_folder(path) {
+            return Path::new("/tmp").join(inner).display().to_string();
+        }
         match path.strip_prefix(&self.start) {
             Ok(relative) if relative.as_os_str().is_empty() => ".".into(),
             Ok(relative) if self.is_real && !relative.starts_with("~") => {
@@ -331,13 +359,60 @@ impl Workspace {
         }
     }
 
+    /// The same, with `~` for the home folder.
+    pub fn show_briefly(&self, path: &Path) -> String {
+        if self.is_real && path.starts_with(&self.start) {
+            self.show(path)
+        } else {
+            self.with_tilde(path)
+        }
+    }
+
     /// Where weir started, with `~` for the home folder.
     pub fn title(&self) -> String {
-        let below_home = self.home.as_ref().and_then(|home| self.start.strip_prefix(home).ok());
+        self.with_tilde(&self.start)
+    }
+
+    fn with_tilde(&self, path: &Path) -> String {
+        let below_home = self.home.as_ref().and_then(|home| path.strip_prefix(home).ok());
         below_home
-            .map_or_else(|| self.start.clone(), |rest| Path::new("~").join(rest))
+            .map_or_else(
+                || path.into(),
+                |rest| PathBuf::from_iter(Path::new("~").iter().chain(rest)),
+            )
             .display()
             .to_string()
+    }
+
+    fn git_files_of(&self, top: &Path) -> Arc<GitFiles> {
+        let own = self
+            .roots
+            .locked()
+            .iter()
+            .find(|root| root.path == top)
+            .map(|root| root.git_files.clone());
+        own.unwrap_or_else(|| self.other_git_files.locked().entry(top.into()).or_default().clone())
+    }
+
+    /// It may block, to ask git.
+    fn users_git(&self) -> Arc<UsersGit> {
+        self.git_files_of(&self.root).of_user(&self.root)
+    }
+
+    fn copy_of_settings(&self, path: &Path, is_git_config: bool) -> Option<SettingsCopy> {
+        use std::os::unix::fs::MetadataExt;
+        let changed = path.metadata().map(|found| (found.ctime(), found.ctime_nsec())).ok()?;
+        let mut copies = self.copies_of_settings.locked();
+        if copies.get(path).is_none_or(|(then, _)| *then != changed) {
+            // A link from the user's dotfiles may give the file another name than the one that tells its form.
+            let copy = if is_git_config {
+                SettingsCopy::of_git_config(path)
+            } else {
+                SettingsCopy::of(self.surface().usual_name_of(path))
+            };
+            copies.insert(path.into(), (changed, copy.ok()?));
+        }
+        Some(copies.get(path)?.1.clone())
     }
 
     fn absolute(&self, path: &Path) -> PathBuf {

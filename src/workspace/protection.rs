@@ -2,33 +2,19 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    io,
+    ffi::OsString,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock},
+    time::{Duration, SystemTime},
 };
 
 use super::{
-    Terms, Workspace,
+    Refusal, Terms, Workspace,
     generated::has_build_folder_name,
     git_files::STEERING_NAMES,
     zones::{GIT, PROJECT_CONFIG, has_protected_name},
 };
 use crate::{event::Access, sandbox::path_within, sync::Locked};
-
-/// Why a command was kept from a path.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Refusal {
-    Secret,
-    NeedsWrite,
-    NeedsGit,
-    /// With what the path is.
-    Protected(&'static str),
-    Outside,
-    /// Its old content does not fit in the storage budget.
-    NoRoom,
-    /// With why the change could not be recorded.
-    Unrecorded(String),
-}
 
 /// Decides by the path alone, so that it needs no scan and holds for what does not exist yet.
 pub struct Protection {
@@ -38,6 +24,8 @@ pub struct Protection {
     /// Looked up at the first write, which most commands never make.
     by_path: OnceLock<Result<BTreeMap<PathBuf, &'static str>, String>>,
     build_folders: Mutex<HashMap<PathBuf, bool>>,
+    nested: Mutex<foldhash::HashMap<OsString, Arc<[PathBuf]>>>,
+    began: SystemTime,
 }
 
 impl Protection {
@@ -48,51 +36,110 @@ impl Protection {
             unwritable: [&terms.rules.unwritable[..], &terms.rules.unreadable].concat(),
             by_path: OnceLock::new(),
             build_folders: Mutex::default(),
+            nested: Mutex::default(),
+            // Files get their times from a clock that is up to a tick behind.
+            began: SystemTime::now() - Duration::from_millis(10),
         }
     }
 
-    pub fn of(&self, path: &Path) -> io::Result<Option<Refusal>> {
+    pub fn of(&self, path: &Path) -> Option<Refusal> {
         if self.workspace.is_private(path) {
-            return Ok(None);
+            return None;
         }
         let by_path = match self.by_path() {
             Ok(by_path) => by_path,
-            Err(why) => return Ok(Some(Refusal::Unrecorded(why.clone()))),
+            Err(why) => return Some(Refusal::Unrecorded(why.clone())),
         };
-        for (protected, what) in by_path {
-            if path_within(path, protected).is_some() {
-                return Ok(Some(Refusal::Protected(what)));
-            }
+        let over_it =
+            by_path.iter().filter(|(protected, _)| path_within(path, protected).is_some());
+        // What no yes can lift comes first.
+        if let Some(what) =
+            over_it.map(|(_, what)| *what).min_by_key(|what| [GIT, PROJECT_CONFIG].contains(what))
+        {
+            return Some(Refusal::Protected(what));
         }
-        Ok(match self.protected_by_name(path) {
+        if self.of_nested_repositories(path).iter().any(|file| path.starts_with(file)) {
+            return Some(Refusal::Protected(GIT));
+        }
+        match self.protected_by_name(path) {
             None => None,
             Some(named) if !self.is_git_folder(named) => Some(Refusal::Protected(PROJECT_CONFIG)),
             Some(folder) if folder == path || steers_git(folder, path) => {
                 Some(Refusal::Protected(GIT))
             }
             Some(_) => (!self.may_change_git).then_some(Refusal::NeedsGit),
-        })
+        }
     }
 
-    /// A protected path below `path`, which a link or a moved folder there would let a command choose.
-    pub fn of_what_is_below(
-        &self,
-        path: &Path,
-        is_symlink: bool,
-    ) -> io::Result<Option<(Refusal, PathBuf)>> {
+    /// The protected paths below `path`, which a link or a moved folder there would let a command choose.
+    pub fn of_what_is_below(&self, path: &Path, is_symlink: bool) -> Vec<(Refusal, PathBuf)> {
         if self.workspace.is_private(path) {
-            return Ok(None);
+            return Vec::new();
+        }
+        let by_path = self.by_path().iter().flatten().map(|(protected, what)| (protected, *what));
+        let nested = self.of_nested_repositories(path);
+        let mut below = Vec::new();
+        for (protected, what) in by_path.chain(nested.iter().map(|file| (file, GIT))) {
+            if path_within(protected, path).is_some() {
+                below.push((Refusal::Protected(what), protected.clone()));
+            }
         }
         if is_symlink && self.protected_by_name(path).is_some() {
-            return Ok(Some((Refusal::Protected(GIT), path.into())));
+            below.push((Refusal::Protected(GIT), path.into()));
         }
-        let mut by_path = self.by_path().iter().flatten();
-        let below = by_path.find(|(protected, _)| protected.starts_with(path));
-        Ok(below.map(|(protected, what)| (Refusal::Protected(what), protected.clone())))
+        below
     }
 
-    /// Packages and builds bring their own repositories, agent configs and test keys, which nobody's tools read.
-    pub fn is_in_build_folder(&self, path: &Path) -> bool {
+    pub fn is_denied(&self, path: &Path) -> bool {
+        self.unwritable.iter().any(|denied| path.starts_with(denied))
+    }
+
+    pub fn is_in_git_folder(&self, path: &Path) -> bool {
+        path.ancestors().any(|above| self.is_git_folder(above))
+    }
+
+    /// Whether it is the config of a repository, and only protected for being that.
+    pub fn is_git_config(&self, path: &Path) -> bool {
+        path.ends_with("config")
+            && path.with_file_name("HEAD").is_file()
+            && self.is_in_git_folder(path)
+            && self.of(path) == Some(Refusal::Protected(GIT))
+    }
+
+    /// Removing a build folder removes the repositories that were fetched into it, and that makes git run nothing new.
+    pub fn is_in_build_folder_and_so_may_go(&self, path: &Path) -> bool {
+        let is_named_by_path =
+            || self.by_path().iter().flatten().any(|(protected, _)| path.starts_with(protected));
+        self.of(path) == Some(Refusal::Protected(GIT))
+            && self.is_in_build_folder(path)
+            && !is_named_by_path()
+    }
+
+    /// The hooks and config of the repositories that hold `path` within the workspace.
+    fn of_nested_repositories(&self, path: &Path) -> Arc<[PathBuf]> {
+        let Some(folder) = path.parent() else { return Arc::default() };
+        if let Some(known) = self.nested.locked().get(folder.as_os_str()) {
+            return known.clone();
+        }
+        let mut files = Arc::default();
+        if folder.parent().is_some_and(|above| self.workspace.is_writable_place(above)) {
+            files = self.of_nested_repositories(folder);
+            // One that the command is fetching is not the user's, and has yet to get its config.
+            let born = folder
+                .join(".git")
+                .symlink_metadata()
+                .and_then(|found| found.created().or(found.modified()));
+            if born.is_ok_and(|born| born < self.began) {
+                let own = self.workspace.git_files_of(folder).of(folder).unwrap_or_default();
+                files = files.iter().cloned().chain(own).collect();
+            }
+        }
+        self.nested.locked().insert(folder.into(), Arc::clone(&files));
+        files
+    }
+
+    /// Packages and builds bring their own repositories and agent configs, which nobody's tools read.
+    fn is_in_build_folder(&self, path: &Path) -> bool {
         let Some(root) = self.workspace.root_of(path) else { return false };
         let is_build_folder = |folder: &Path| {
             let repositories = &self.workspace.repositories;

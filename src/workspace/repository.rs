@@ -106,6 +106,19 @@ pub fn worktree_of(path: &Path) -> Option<&Path> {
     path.ancestors().skip(1).find(|folder| folder.join(".git").exists())
 }
 
+/// The `.git` file or folder of every worktree of the repository at `top`.
+pub fn linked_worktrees(top: &Path) -> Vec<PathBuf> {
+    let Some(GitFolders { common, .. }) = git_folders(top) else { return Vec::new() };
+    let mut worktrees = Vec::new();
+    for entry in fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten() {
+        let pointer = entry.path().join("gitdir");
+        let text = pointer.is_file().then(|| fs::read_to_string(pointer).ok()).flatten();
+        worktrees.extend(text.and_then(|text| entry.path().join(text.trim()).canonicalize().ok()));
+    }
+    worktrees.push(common);
+    worktrees
+}
+
 #[derive(Debug)]
 pub struct GitFolders {
     pub own: PathBuf,

@@ -1,6 +1,7 @@
 //! Listing and searching a tree as git sees it. Links are not followed, and secret files not searched.
 
 use std::{
+    cell::LazyCell,
     io,
     path::{Path, PathBuf},
     sync::{
@@ -14,9 +15,10 @@ use grep_searcher::{BinaryDetection, SearcherBuilder, sinks::Lossy};
 use ignore::{DirEntry, WalkBuilder, WalkState, overrides::OverrideBuilder};
 use tokio_util::sync::CancellationToken;
 
-use super::Workspace;
+use super::{Checkpoints, Workspace, zones::Region};
 use crate::{
-    policy::{PathRules, Zone},
+    policy::{PathRules, Place, Zone},
+    sandbox::Sort,
     sync::Locked,
     text::{self, mask},
 };
@@ -71,7 +73,9 @@ impl Workspace {
         lines.sort();
         Ok(Listing { lines, is_complete, unreadable: 0 })
     }
+}
 
+impl Checkpoints {
     /// Lines of the form `path:number:text`.
     pub fn search(
         &self,
@@ -81,6 +85,7 @@ impl Workspace {
         rules: &PathRules,
         cancel: &CancellationToken,
     ) -> io::Result<Listing> {
+        let workspace = self.workspace();
         let matcher = RegexMatcherBuilder::new()
             .multi_line(true)
             .crlf(true)
@@ -99,7 +104,7 @@ impl Workspace {
         let (found, count, unreadable) =
             (Mutex::new(Vec::new()), AtomicUsize::new(0), AtomicUsize::new(0));
         let goes_on = || count.load(Ordering::Relaxed) <= MOST_MATCHES && !cancel.is_cancelled();
-        self.walk(top, glob, rules, || {
+        workspace.walk(top, glob, rules, || {
             let (matcher, found, count, unreadable) =
                 (matcher.clone(), &found, &count, &unreadable);
             let mut searcher = SearcherBuilder::new()
@@ -108,14 +113,22 @@ impl Workspace {
                 .build();
             move |entry: DirEntry| {
                 // A secret file that is itself the target has passed the gate.
-                let is_open = entry.depth() == 0
-                    || self.zone(entry.path()) != Zone::SecretFile
-                    || rules.named.iter().any(|named| named == entry.path());
-                if is_open && entry.file_type().is_some_and(|kind| kind.is_file()) {
+                let is_open = LazyCell::new(|| {
+                    let place =
+                        Place { path: entry.path().into(), zone: workspace.zone(entry.path()) };
+                    entry.depth() == 0
+                        || rules.named.contains(&place.path)
+                        || self.knowing_own_files(place).zone != Zone::SecretFile
+                });
+                if entry.file_type().is_some_and(|kind| kind.is_file()) {
                     let sink = Lossy(|number, line: &str| {
+                        // Few files have a match, so only those are looked at.
+                        if !*is_open {
+                            return Ok(false);
+                        }
                         let line =
                             text::clip(mask::apply(line).trim_end(), LONGEST_MATCH).into_owned();
-                        found.locked().push((self.show(entry.path()), number, line));
+                        found.locked().push((workspace.show(entry.path()), number, line));
                         count.fetch_add(1, Ordering::Relaxed);
                         Ok(goes_on())
                     });
@@ -139,7 +152,9 @@ impl Workspace {
             unreadable: unreadable.into_inner(),
         })
     }
+}
 
+impl Workspace {
     /// Calls a visitor, one for each thread, with everything but folders until one returns false.
     fn walk<V>(
         &self,
@@ -160,9 +175,9 @@ impl Workspace {
         let globs = &globs.build().map_err(io::Error::other)?;
         // From a system folder, the walk must not stray into what would have asked.
         let is_from_readable = self.zone(top) == Zone::Readable;
-        let is_closed = &|path: &Path| match self.zone(path) {
-            Zone::Protected(_) => true,
-            Zone::Outside if is_from_readable => true,
+        let is_closed = &|path: &Path| match self.region(path) {
+            Region::Own => true,
+            Region::Machine(Sort::Unknown) if is_from_readable => true,
             _ => rules.unreadable.iter().any(|denied| path.starts_with(denied)),
         };
         WalkBuilder::new(top).hidden(false).require_git(false).build_parallel().run(|| {

@@ -1,7 +1,7 @@
-//! What one confined command may read and change in the workspace, decided call by call for its broker.
+//! What one confined command may read and change, decided call by call for its broker.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet},
     ffi::OsStr,
     fs::Metadata,
     io,
@@ -14,19 +14,22 @@ use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Checkpoints, Terms, access,
+    Checkpoints, Refusal, Terms, access,
     checkpoint::{self, FirstStates, NotRecorded},
-    generated::has_build_folder_name,
-    protection::{Protection, Refusal},
-    zones::{has_protected_name, has_secret_name, is_secret_file},
+    git_config::is_harmless_change,
+    protection::Protection,
+    reading::{ReadingRights, Verdict},
+    zones::{GIT, PROJECT_CONFIG, Region, has_protected_name, sought_at},
 };
 use crate::{
     event::Access,
-    sandbox::{Halt, Operation, Supervisor},
+    sandbox::{Halt, Incident, Operation, Replacement, Sort, Sought, Supervisor},
     sync::Locked,
 };
 
 const MOST_NAMED: usize = 20;
+/// A command that has been refused this many folders is searching the machine, and is asked about no more.
+const MOST_DECLINED_FOLDERS: usize = 3;
 /// Tools go on without these, so a command that only reads is refused them with no question.
 const PURE_CACHES: [&str; 3] = ["__pycache__", ".pytest_cache", "pytest-cache-files-"];
 
@@ -37,6 +40,10 @@ pub enum Need {
     Write(PathBuf),
     /// It would destroy content that cannot be kept for undo.
     Loss { path: PathBuf, size: u64, why: String },
+    /// It wants to read `path`, and a yes covers `subject`.
+    Read { path: PathBuf, subject: PathBuf },
+    /// It runs git, which wants to change a protected path. A yes covers the others of its kind.
+    Steering { path: PathBuf, is_in_git_folder: bool },
 }
 
 /// Asks the gate, and blocks until there is an answer.
@@ -47,16 +54,20 @@ pub struct CommandSupervisor {
     checkpoints: Arc<Checkpoints>,
     terms: Terms,
     protection: Protection,
+    reading: Arc<ReadingRights>,
     ask: Asker,
     /// Cancelled when the command is stopped or has ended.
     cancel: CancellationToken,
     /// Each is asked once, and holds for the whole command.
     may_write: Arc<OnceLock<bool>>,
     may_lose: Arc<OnceLock<bool>>,
-    /// What a reading command has written to the private caches. A job has none, since it never ends to be rolled back.
-    cache_writes: Option<Mutex<FirstStates>>,
-    /// Files with a secret name that this command has made itself.
-    own_secrets: Mutex<HashSet<PathBuf>>,
+    may_steer_in_git_folder: Arc<OnceLock<bool>>,
+    may_steer_in_worktree: Arc<OnceLock<bool>>,
+    /// Held while a question about reading is open, so that threads which want the same folder share it.
+    asking_to_read: Arc<Mutex<()>>,
+    declined_folders: Arc<Mutex<Vec<PathBuf>>>,
+    /// What it has changed that may have to be rolled back. A job has none, since it never ends to be.
+    first_states: Option<Mutex<FirstStates>>,
     refusals: Mutex<BTreeMap<Refusal, BTreeSet<PathBuf>>>,
 }
 
@@ -71,14 +82,18 @@ impl CommandSupervisor {
         let may_write = if terms.access > Access::Read { true.into() } else { OnceLock::new() };
         Self {
             protection: Protection::new(checkpoints.workspace().clone(), &terms),
+            reading: ReadingRights::new(checkpoints.clone(), &terms).into(),
             checkpoints,
             terms,
             ask,
             cancel,
             may_write: may_write.into(),
             may_lose: Arc::default(),
-            cache_writes: (!is_job).then(Mutex::default),
-            own_secrets: Mutex::default(),
+            may_steer_in_git_folder: Arc::default(),
+            may_steer_in_worktree: Arc::default(),
+            asking_to_read: Arc::default(),
+            declined_folders: Arc::default(),
+            first_states: (!is_job).then(Mutex::default),
             refusals: Mutex::default(),
         }
     }
@@ -88,13 +103,23 @@ impl CommandSupervisor {
         self.refusals.locked().clone()
     }
 
-    /// What a command that never got `write` has left in the private caches, where a later one could run it.
-    pub fn take_writes_to_roll_back(&self) -> Option<FirstStates> {
-        let writes = std::mem::take(&mut *self.cache_writes.as_ref()?.locked());
-        (!writes.is_empty() && self.may_write.get() != Some(&true)).then_some(writes)
+    /// The same, for telling of each only once.
+    pub fn take_refusals(&self) -> BTreeMap<Refusal, BTreeSet<PathBuf>> {
+        std::mem::take(&mut self.refusals.locked())
     }
 
-    fn refuse(&self, refusal: Refusal, path: &Path) -> io::Error {
+    /// A command that never got `write` has changed only the private caches, where a later one could run what it left.
+    pub fn has_only_read(&self) -> bool {
+        self.may_write.get() != Some(&true)
+    }
+
+    /// What was at the paths that it changed, if it has only read or its terms let it be rolled back.
+    pub fn take_first_states(&self) -> Option<FirstStates> {
+        let states = std::mem::take(&mut *self.first_states.as_ref()?.locked());
+        Some(states).filter(|states| !states.is_empty())
+    }
+
+    fn refuse(&self, refusal: Refusal, path: &Path) -> Halt {
         let mut refusals = self.refusals.locked();
         let paths = refusals.entry(refusal).or_default();
         if paths.len() < MOST_NAMED {
@@ -103,94 +128,136 @@ impl CommandSupervisor {
         Errno::ACCESS.into()
     }
 
-    fn is_withheld(&self, path: &Path) -> bool {
-        let workspace = self.checkpoints.workspace();
-        path.file_name().is_some_and(|name| self.may_be_withheld(name))
-            && workspace.contains(path)
-            && !self.terms.rules.named.iter().any(|named| named == path)
-            && !self.own_secrets.locked().contains(path)
-            && !path.iter().any(|name| name == ".git")
-            && !self.protection.is_in_build_folder(path)
-            && is_secret_file(path, &workspace.repositories)
+    /// Why the command may not have the file at `path` as it is, if it may not. `name` is the path to judge it by.
+    fn withholding(&self, path: &Path, name: &Path) -> io::Result<Option<Refusal>> {
+        let found = access::metadata(path)?.filter(Metadata::is_file);
+        let Some(found) = found.filter(|_| !self.checkpoints.workspace().is_private(path)) else {
+            return Ok(None);
+        };
+        let opened = (path != name).then(|| super::read::open_regular(path).ok()).flatten();
+        Ok(
+            match self.reading.judge(&Sought { opened: opened.as_ref(), ..sought_at(name, &found) })
+            {
+                Verdict::Shown => None,
+                Verdict::Refused(refusal) | Verdict::Replaced(_, Some(refusal)) => Some(refusal),
+                Verdict::Replaced(..) | Verdict::Question(_) => Some(Refusal::Secret),
+            },
+        )
     }
 
-    fn check_change(&self, path: &Path) -> io::Result<()> {
-        self.protection.of(path)?.map_or(Ok(()), |refusal| Err(self.refuse(refusal, path)))
+    fn check_change(&self, path: &Path) -> Result<(), Halt> {
+        self.protection.of(path).map_or(Ok(()), |refusal| self.ask_or_refuse(refusal, path))
+    }
+
+    /// A checkout has to change a tracked hook or agent config like any other file, or it leaves the tree half done.
+    fn ask_or_refuse(&self, refusal: Refusal, path: &Path) -> Result<(), Halt> {
+        if self.terms.runs_git && matches!(refusal, Refusal::Protected(GIT | PROJECT_CONFIG)) {
+            let is_in_git_folder = self.protection.is_in_git_folder(path);
+            let answer = if is_in_git_folder {
+                &self.may_steer_in_git_folder
+            } else {
+                &self.may_steer_in_worktree
+            };
+            match answer.get() {
+                None => {
+                    return Err(self
+                        .question(answer, Need::Steering { path: path.into(), is_in_git_folder }));
+                }
+                Some(true) => return Ok(()),
+                Some(false) => {}
+            }
+        }
+        Err(self.refuse(refusal, path))
     }
 
     /// For a path at which a link or a whole folder may appear, or from which a folder goes.
-    fn check_change_of_all_below(&self, path: &Path, is_symlink: bool) -> io::Result<()> {
+    fn check_change_of_all_below(&self, path: &Path, is_symlink: bool) -> Result<(), Halt> {
         self.check_change(path)?;
-        match self.protection.of_what_is_below(path, is_symlink)? {
-            Some((refusal, below)) => Err(self.refuse(refusal, &below)),
-            None => Ok(()),
+        for (refusal, below) in self.protection.of_what_is_below(path, is_symlink) {
+            self.ask_or_refuse(refusal, &below)?;
         }
+        Ok(())
     }
 
-    /// For a rename or a link. Returns the files that are then readable under a secret name.
-    fn check_new_name(&self, from: &Path, to: &Path) -> io::Result<Vec<PathBuf>> {
+    /// For a rename or a link, by which a withheld file must not get a name under which it could be read.
+    fn check_new_name(&self, from: &Path, to: &Path) -> Result<(), Halt> {
         let Some(found) = access::metadata(from)? else { return Err(Errno::NOENT.into()) };
         self.check_change_of_all_below(from, false)?;
         self.check_change_of_all_below(to, found.is_symlink())?;
-        if found.is_file() && self.is_withheld(from) {
-            return Err(self.refuse(Refusal::Secret, from));
+        if let Some(refusal) = self.withholding(from, from)? {
+            return Err(self.refuse(refusal, from));
         }
         if !found.is_dir() {
-            return Ok(vec![to.into()]);
+            return Ok(());
         }
-        let mut readable = Vec::new();
         let is_into_git =
             to.iter().any(|name| name == ".git") || !self.checkpoints.workspace().contains(to);
         for (inner, kind) in access::descendants(from)? {
-            let name = inner.file_name().unwrap_or_default();
             let (old, new) = (from.join(&inner), to.join(&inner));
-            if is_into_git || has_protected_name(name) {
+            if is_into_git || inner.file_name().is_some_and(has_protected_name) {
                 self.check_change(&old)?;
                 self.check_change_of_all_below(&new, kind.is_symlink())?;
             }
-            if !kind.is_file() || !self.may_be_withheld(name) {
-                continue;
-            }
-            if !self.is_withheld(&old) {
-                readable.push(new);
-            } else if !self.is_withheld(&new)
-                || to.iter().any(has_build_folder_name) && to.parent() != from.parent()
-                || to.file_name().is_some_and(has_build_folder_name)
+            if kind.is_file()
+                && let Some(refusal) = self.withholding(&old, &old)?
+                && (refusal != Refusal::Secret || self.withholding(&old, &new)?.is_none())
             {
-                // A folder with a build folder's name needs only a line in `.gitignore` to become one.
-                return Err(self.refuse(Refusal::Secret, &old));
+                return Err(self.refuse(refusal, &old));
             }
         }
-        Ok(readable)
+        Ok(())
     }
 
-    /// Returns the path that the operation is about, and the files that it leaves readable whatever their names.
-    fn check<'a>(&self, operation: Operation<'a>) -> io::Result<(&'a Path, Vec<PathBuf>)> {
+    /// Returns the path that the operation is about.
+    fn check<'a>(&self, operation: Operation<'a>) -> Result<&'a Path, Halt> {
         Ok(match operation {
+            // The broker has checked an existing file as it does for a read.
             Operation::Create(path) | Operation::Write(path) | Operation::NameOpenFile(path) => {
                 self.check_change(path)?;
-                // The broker has checked an existing file as it does for a read.
-                (path, vec![path.into()])
+                path
             }
             // git tries this on `.git` itself, and expects it to fail, so it is no refusal to tell of.
             Operation::Remove(path)
-                if self.protection.of(path)?.is_some() && is_full_folder(path) =>
+                if self.protection.of(path).is_some() && is_full_folder(path) =>
             {
                 return Err(Errno::NOTEMPTY.into());
             }
-            Operation::Remove(path) | Operation::ChangeAttributes(path) => {
+            Operation::Remove(path) => {
+                if !self.protection.is_in_build_folder_and_so_may_go(path) {
+                    self.check_change(path)?;
+                }
+                path
+            }
+            Operation::ChangeAttributes(path) => {
                 self.check_change(path)?;
-                (path, Vec::new())
+                // Its mode may be all that shows it to be secret.
+                let is_private = |found: Metadata| found.mode() & 0o044 == 0;
+                if access::metadata(path)?.is_some_and(is_private)
+                    && let Some(refusal) = self.withholding(path, path)?
+                {
+                    return Err(self.refuse(refusal, path));
+                }
+                path
             }
             Operation::CreateSymlink(path) => {
                 self.check_change_of_all_below(path, true)?;
-                (path, Vec::new())
+                path
+            }
+            Operation::Move { from, to, is_exchange: false }
+                if self.protection.is_git_config(to)
+                    && self.protection.of(from).is_none()
+                    && is_harmless_change(from, to) =>
+            {
+                to
             }
             Operation::Link { from, to } | Operation::Move { from, to, is_exchange: false } => {
-                (to, self.check_new_name(from, to)?)
+                self.check_new_name(from, to)?;
+                to
             }
             Operation::Move { from, to, is_exchange: true } => {
-                (to, [self.check_new_name(from, to)?, self.check_new_name(to, from)?].concat())
+                self.check_new_name(from, to)?;
+                self.check_new_name(to, from)?;
+                to
             }
         })
     }
@@ -199,15 +266,66 @@ impl CommandSupervisor {
         let (answer, ask) = (answer.clone(), self.ask.clone());
         Halt::Question(Box::new(move || _ = answer.get_or_init(|| ask(need))))
     }
+
+    fn question_about_reading(&self, path: &Path, subject: PathBuf) -> Halt {
+        let declined = self.declined_folders.locked();
+        if let Some(folder) = declined.iter().find(|folder| path.starts_with(folder)) {
+            return self.refuse(Refusal::OutsideRead, folder);
+        }
+        if declined.len() >= MOST_DECLINED_FOLDERS {
+            return self.refuse(Refusal::OutsideRead, &subject);
+        }
+        let (ask, reading, path) = (self.ask.clone(), self.reading.clone(), path.to_owned());
+        let (asking, declined) = (self.asking_to_read.clone(), self.declined_folders.clone());
+        Halt::Question(Box::new(move || {
+            let Ok(_alone) = asking.try_lock() else { return drop(asking.locked()) };
+            if ask(Need::Read { path, subject: subject.clone() }) {
+                reading.grant(subject);
+            } else {
+                declined.locked().push(subject);
+            }
+        }))
+    }
 }
 
 impl Supervisor for CommandSupervisor {
-    fn may_be_withheld(&self, name: &OsStr) -> bool {
-        !self.terms.is_approved && has_secret_name(name)
+    fn check_read(&self, sought: &Sought<'_>) -> Result<Option<Replacement>, Halt> {
+        match self.reading.judge(sought) {
+            Verdict::Shown => Ok(None),
+            Verdict::Replaced(replacement, loss) => {
+                if let Some(refusal) = loss {
+                    self.refuse(refusal, sought.path);
+                }
+                Ok(Some(replacement))
+            }
+            Verdict::Refused(refusal) => Err(self.refuse(refusal, sought.path)),
+            Verdict::Question(subject) => Err(self.question_about_reading(sought.path, subject)),
+        }
     }
 
-    fn check_read(&self, path: &Path) -> io::Result<()> {
-        if self.is_withheld(path) { Err(self.refuse(Refusal::Secret, path)) } else { Ok(()) }
+    /// Anywhere else, a change that the user never sees would be a lie. Changing a file copies it to where it can be read.
+    fn may_change_privately(&self, path: &Path) -> bool {
+        let workspace = self.checkpoints.workspace();
+        let region = workspace.region(path);
+        let is_toolchain = matches!(region, Region::Machine(Sort::Toolchain { .. }));
+        if self.protection.is_denied(path)
+            || workspace.users_git().configs.iter().any(|config| config == path)
+        {
+            return false;
+        }
+        match (path.symlink_metadata(), region) {
+            (_, Region::Own | Region::Machine(Sort::Settings)) => false,
+            (Ok(found), _) => {
+                is_toolchain
+                    && !(found.is_file() && workspace.is_secret(region, &sought_at(path, &found)))
+            }
+            (Err(_), _) => {
+                if workspace.surface().is_among_users_own_files(path) {
+                    self.refuse(Refusal::OnlyInPrivateHome, path);
+                }
+                is_toolchain || workspace.surface().is_vacant_place_for_a_program(path)
+            }
+        }
     }
 
     fn change(
@@ -215,39 +333,33 @@ impl Supervisor for CommandSupervisor {
         operation: Operation<'_>,
         carry_out: &mut dyn FnMut() -> io::Result<()>,
     ) -> Result<(), Halt> {
-        let (path, readable) = self.check(operation)?;
+        let path = self.check(operation)?;
         let may_write = self.may_write.get().copied();
-        let is_private = self.checkpoints.workspace().is_private(path);
-        let cache_writes =
-            self.cache_writes.as_ref().filter(|_| is_private && may_write != Some(true));
-        if may_write != Some(true) && cache_writes.is_none() {
+        let is_for_now = may_write != Some(true)
+            && self.first_states.is_some()
+            && self.checkpoints.workspace().is_private(path);
+        if may_write != Some(true) && !is_for_now {
             return Err(match may_write {
                 _ if is_pure_cache(path) => Errno::ACCESS.into(),
                 None => self.question(&self.may_write, Need::Write(path.into())),
-                Some(_) => self.refuse(Refusal::NeedsWrite, path).into(),
+                Some(_) => self.refuse(Refusal::NeedsWrite, path),
             });
         }
-        let mut cache_writes = cache_writes.map(Locked::locked);
+        let first_states =
+            self.first_states.as_ref().filter(|_| is_for_now || self.terms.may_be_rolled_back);
+        let mut first_states = first_states.map(Locked::locked);
         let mut terms = checkpoint::Terms {
             may_lose: self.may_lose.get() == Some(&true),
             cancel: self.cancel.clone(),
-            ..cache_writes.as_deref_mut().map(FirstStates::collector).unwrap_or_default()
+            ..first_states.as_deref_mut().map(FirstStates::collector).unwrap_or_default()
         };
         match self.checkpoints.perform(operation, &mut terms, carry_out) {
-            Ok(()) => {
-                let with_secret_name = readable
-                    .into_iter()
-                    .filter(|path| path.file_name().is_some_and(has_secret_name));
-                self.own_secrets.locked().extend(with_secret_name);
-                Ok(())
-            }
+            Ok(()) => Ok(()),
             Err(NotRecorded::Failed(error)) => Err(error.into()),
             Err(NotRecorded::NoRoom { path, size, why }) if self.may_lose.get().is_none() => {
                 Err(self.question(&self.may_lose, Need::Loss { path, size, why }))
             }
-            Err(NotRecorded::NoRoom { path, .. }) => {
-                Err(self.refuse(Refusal::NoRoom, &path).into())
-            }
+            Err(NotRecorded::NoRoom { path, .. }) => Err(self.refuse(Refusal::NoRoom, &path)),
             Err(NotRecorded::Unwritten(error)) => {
                 self.refuse(Refusal::Unrecorded(error.to_string()), path);
                 Err(error.into())
@@ -269,10 +381,15 @@ impl Supervisor for CommandSupervisor {
         at_path.is_some() && at_path == file.metadata().ok().map(identity)
     }
 
-    fn note_outside_write(&self, path: &Path) {
-        if !is_pure_cache(path) {
-            self.refuse(Refusal::Outside, path);
-        }
+    fn note(&self, incident: Incident<'_>) {
+        match incident {
+            Incident::OutsideWrite(path) if is_pure_cache(path) => return,
+            Incident::OutsideWrite(path) => self.refuse(Refusal::OutsideWrite, path),
+            Incident::HostChannel(path) => self.refuse(Refusal::HostChannel, path),
+            Incident::NotYetExecutable(path) => self.refuse(Refusal::NotYetExecutable, path),
+            Incident::OnlyInHostTmp(path) => self.refuse(Refusal::OnlyInHostTmp, path),
+            Incident::OverLimit(limit) => self.refuse(Refusal::OverLimit(limit), "/".as_ref()),
+        };
     }
 }
 

@@ -3,19 +3,24 @@
 use std::{
     collections::BTreeMap,
     ffi::OsStr,
-    io::{self, Read},
-    os::unix::ffi::OsStrExt,
+    fs::Metadata,
+    io,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
 use super::{
-    Workspace,
+    Checkpoints, Workspace,
     git_files::{steering, with_links},
-    read::open_regular,
-    repository::{Repositories, git_folders},
+    repository::git_folders,
     resolve,
+    secrets::has_secret_name,
 };
-use crate::{policy::Zone, sandbox::Visibility, sync::Locked};
+use crate::{
+    policy::{Place, Zone},
+    sandbox::{Sort, Sought, path_within},
+    sync::Locked,
+};
 
 pub const GIT: &str = "part of git's own files, hooks or config";
 const OWN: &str = "weir's own config or state";
@@ -24,31 +29,105 @@ pub const PROJECT_CONFIG: &str = "the project's agent config";
 
 pub const PROJECT_CONFIG_NAMES: [&str; 2] = [".weir", ".mcp.json"];
 
+/// Where a path lies. Unlike its zone, this needs no look at the file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Region {
+    Temporary,
+    Own,
+    Workspace,
+    /// A further folder that the config or the user has let commands into.
+    Given,
+    Machine(Sort),
+}
+
+impl Checkpoints {
+    /// Where a path that a user or a model wrote leads, and what is there. It may block.
+    pub fn place_to_read(&self, path: &Path) -> io::Result<Place> {
+        self.workspace().place_to_read(path).map(|place| self.knowing_own_files(place))
+    }
+
+    pub fn place_to_write(&self, path: &Path) -> io::Result<Place> {
+        self.workspace().place_to_write(path).map(|place| self.knowing_own_files(place))
+    }
+
+    pub(super) fn knowing_own_files(&self, place: Place) -> Place {
+        let is_own = place.zone == Zone::SecretFile
+            && self.workspace().contains(&place.path)
+            && place.path.metadata().is_ok_and(|found| {
+                self.is_secret_only_by_own_doing(Region::Workspace, &sought_at(&place.path, &found))
+            });
+        Place { zone: if is_own { Zone::Workspace } else { place.zone }, ..place }
+    }
+}
+
 impl Workspace {
+    pub(super) fn region(&self, path: &Path) -> Region {
+        let is_own =
+            |own: &PathBuf| path_within(path, own).is_some() && !self.is_project_within(own, path);
+        if self.own_paths().iter().any(is_own) {
+            return if self.within_temporary_folder(path).is_some() {
+                Region::Temporary
+            } else {
+                Region::Own
+            };
+        }
+        if self.contains(path) {
+            return Region::Workspace;
+        }
+        if self.sandbox_paths.locked().holds(path)
+            || self.git_folders_elsewhere().iter().any(|folder| path.starts_with(folder))
+        {
+            return Region::Given;
+        }
+        Region::Machine(match self.surface().sort_of(path) {
+            Sort::Unknown => self.surface().sort_above(&self.root, path),
+            sort => sort,
+        })
+    }
+
     /// The zone of a resolved path, for reading it.
     pub(super) fn zone(&self, path: &Path) -> Zone {
-        match () {
-            () if self
-                .own_paths()
-                .iter()
-                .any(|own| path.starts_with(own) && !self.is_project_within(own, path)) =>
-            {
-                Zone::Protected(OWN)
+        self.zone_as_asked(path, None)
+    }
+
+    /// `name_as_asked` is the last name of the path as it was written, which may be that of a link.
+    pub(super) fn zone_as_asked(&self, path: &Path, name_as_asked: Option<&OsStr>) -> Zone {
+        let region = self.region(path);
+        let is_secret = || match path.metadata() {
+            Ok(found) => {
+                let file = Sought { name_as_asked, ..sought_at(path, &found) };
+                found.is_file()
+                    && (self.is_secret(region, &file)
+                        || self.files_behind_secret_links().iter().any(|file| file == path))
             }
-            () if path.file_name().is_some_and(has_secret_name)
-                && is_secret_file(path, &self.repositories) =>
-            {
-                Zone::SecretFile
-            }
-            () if self.contains(path) => Zone::Workspace,
-            () if !self.is_real => Zone::Outside,
-            () if self.sandbox_paths.locked().holds(path) => Zone::Readable,
-            () => match self.surface().visibility(path) {
-                Visibility::Shown => Zone::Readable,
-                Visibility::Hidden => Zone::SecretFile,
-                Visibility::Absent => Zone::Outside,
-            },
+            Err(_) => region != Region::Workspace && path.file_name().is_some_and(has_secret_name),
+        };
+        match region {
+            Region::Temporary => Zone::Temporary,
+            Region::Own => Zone::Protected(OWN),
+            Region::Machine(Sort::Credentials | Sort::Settings) => Zone::SecretFile,
+            _ if is_secret() => Zone::SecretFile,
+            Region::Workspace => Zone::Workspace,
+            Region::Machine(Sort::Unknown) => Zone::Outside,
+            _ if !self.is_real => Zone::Outside,
+            Region::Given | Region::Machine(_) => Zone::Readable,
         }
+    }
+
+    /// What `.env` and its like lead to where they are links, as they often are, whatever that file is called.
+    pub(super) fn files_behind_secret_links(&self) -> Vec<PathBuf> {
+        const USUAL_NAMES: [&str; 5] =
+            [".env", ".env.local", ".env.development", ".env.production", ".envrc"];
+        let mut files = Vec::new();
+        for folder in std::collections::BTreeSet::from([&self.root, &self.start]) {
+            let links = USUAL_NAMES
+                .map(|name| folder.join(name))
+                .into_iter()
+                .filter(|path| path.is_symlink());
+            files.extend(links.filter_map(|link| link.canonicalize().ok()));
+        }
+        files.retain(|file| !self.repositories.tracks(file));
+        files
     }
 
     /// weir's state, its config and the files that the config reads.
@@ -99,8 +178,6 @@ impl Workspace {
         let mut protect = |paths: Vec<PathBuf>, what| {
             protected.extend(paths.into_iter().map(|path| (path, what)))
         };
-        protect(self.own_paths().to_vec(), OWN);
-        protect(unwritable.iter().flat_map(|path| with_links(path)).collect(), DENIED);
         protect(self.git_files()?, GIT);
         for root in self.roots() {
             for name in PROJECT_CONFIG_NAMES.iter().chain(&[".weir/config.yaml"]) {
@@ -115,6 +192,9 @@ impl Workspace {
                 protect(with_links(&path), GIT);
             }
         }
+        // These come last, since no yes lifts them.
+        protect(self.own_paths().to_vec(), OWN);
+        protect(unwritable.iter().flat_map(|path| with_links(path)).collect(), DENIED);
         // Protecting one that holds the workspace would freeze all of it.
         protected.retain(|path, _| !self.root.starts_with(path));
         Ok(protected)
@@ -129,46 +209,14 @@ pub fn has_protected_name(name: &OsStr) -> bool {
         .any(|protected| name.eq_ignore_ascii_case(protected))
 }
 
-pub fn has_secret_name(name: &OsStr) -> bool {
-    const NAMES: [&str; 10] = [
-        ".envrc",
-        ".netrc",
-        ".npmrc",
-        ".pypirc",
-        ".pgpass",
-        ".git-credentials",
-        "id_rsa",
-        "id_dsa",
-        "id_ecdsa",
-        "id_ed25519",
-    ];
-    const ENDINGS: [&str; 5] = [".env", ".pem", ".key", ".p12", ".pfx"];
-    const SAMPLES: [&str; 4] = ["example", "sample", "template", "dist"];
-    let name = name.as_bytes();
-    let is = |part: Option<&[u8]>, word: &str| {
-        part.is_some_and(|part| part.eq_ignore_ascii_case(word.as_bytes()))
-    };
-    let is_named = NAMES.iter().any(|word| is(Some(name), word))
-        || is(name.get(..5), ".env.")
-        || ENDINGS.iter().any(|ending| is(name.get(name.len().saturating_sub(4)..), ending));
-    is_named
-        && !name
-            .split(|&byte| byte == b'.')
-            .any(|part| SAMPLES.iter().any(|word| is(Some(part), word)))
-}
-
-/// For a path with a secret name. `.env` may be a Python environment, and a `.pem` is often only certificates.
-pub fn is_secret_file(path: &Path, repositories: &Repositories) -> bool {
-    const LARGEST_BUNDLE: u64 = 1 << 20;
-    let is_public = || {
-        let mut text = String::new();
-        open_regular(path)
-            .and_then(|file| file.take(LARGEST_BUNDLE).read_to_string(&mut text))
-            .is_ok()
-            && text.contains("-----BEGIN")
-            && !text.contains("PRIVATE KEY")
-    };
-    !(path.is_dir()
-        || repositories.tracks(path)
-        || path.extension().is_some_and(|ending| ending == "pem") && is_public())
+/// A file that is not open.
+pub fn sought_at<'a>(path: &'a Path, found: &Metadata) -> Sought<'a> {
+    Sought {
+        path,
+        name_as_asked: None,
+        mode: found.mode(),
+        owner: found.uid(),
+        size: found.len(),
+        opened: None,
+    }
 }

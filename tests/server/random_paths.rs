@@ -263,7 +263,8 @@ pub fn make_random_tree(seed: u64) -> io::Result<()> {
     // A folder comes after all that is in it, since its new mode may bar the way.
     for path in files.iter().chain(folders[1..].iter().rev()) {
         if one_in(rng, 3) {
-            fs::set_permissions(path, Permissions::from_mode(random_mode(rng)))?;
+            // A file that only its owner may read would be withheld as a secret.
+            fs::set_permissions(path, Permissions::from_mode(random_mode(rng) | 0o040))?;
         }
     }
     Ok(())

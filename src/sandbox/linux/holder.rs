@@ -2,7 +2,8 @@
 
 use std::{
     collections::BTreeSet,
-    fs, io,
+    fs,
+    io::{self, BufRead},
     os::{
         fd::{AsFd, OwnedFd},
         unix::{net::UnixStream, process::CommandExt},
@@ -25,7 +26,8 @@ use super::{
 use crate::{
     sandbox::{
         Streams, keeper,
-        plan::{CommandPlan, Stage},
+        plan::{Backing, CommandPlan, Stage},
+        ports::SocketKind,
     },
     sync::Locked,
 };
@@ -37,9 +39,9 @@ pub struct Holder {
 }
 
 impl Holder {
-    /// It blocks.
+    /// Returns it with what became of each overlay. It blocks.
     #[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
-    pub fn start(stage: &Stage) -> io::Result<Self> {
+    pub fn start(stage: &Stage) -> io::Result<(Self, Vec<Backing>)> {
         let (socket, theirs) = UnixStream::pair()?;
         let mut command = Command::new(keeper::executable()?);
         command
@@ -56,7 +58,8 @@ impl Holder {
         doing("map user ids into a user namespace", map_ids(pid))?;
         wire::send(&socket, stage, &[])?;
         reply(&socket)?;
-        Ok(Self { socket: Mutex::new(socket), pid })
+        let (backings, _) = wire::receive(&socket)?;
+        Ok((Self { socket: Mutex::new(socket), pid }, backings))
     }
 
     /// Returns the socket on which the command's init reports.
@@ -83,34 +86,34 @@ impl Holder {
         poll(&mut [PollFd::new(&*socket, PollFlags::IN)], Some(&Timespec::default())) == Ok(0)
     }
 
-    pub fn socket(&self, is_v6: bool) -> io::Result<OwnedFd> {
+    pub fn socket(&self, kind: SocketKind) -> io::Result<OwnedFd> {
         let socket = self.socket.locked();
-        wire::send(&socket, &Request::<()>::Socket { is_v6 }, &[])?;
+        wire::send(&socket, &Request::<()>::Socket(kind), &[])?;
         reply(&socket)?.pop().ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
     }
 
-    pub fn refresh(&self) {
-        // If it is gone, the next command says so.
-        drop(wire::send(&self.socket.locked(), &Request::<()>::Refresh, &[]));
+    pub fn listening_ports(&self) -> BTreeSet<u16> {
+        listening_ports(&self.pid.to_string())
     }
+}
 
-    pub fn listening_ports(&self) -> Vec<u16> {
-        const LISTENING: &str = "0A";
-        let tables = ["tcp", "tcp6"].map(|table| {
-            fs::read_to_string(format!("/proc/{}/net/{table}", self.pid)).unwrap_or_default()
-        });
-        let port = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [_, local, _, LISTENING, ..] => u16::from_str_radix(local.rsplit(':').next()?, 16).ok(),
-            _ => None,
-        };
-        tables
-            .iter()
-            .flat_map(|table| table.lines())
-            .filter_map(port)
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect()
+/// The TCP ports on which anything listens in the network of this process.
+pub fn listening_ports(process: &str) -> BTreeSet<u16> {
+    const LISTENING: &str = "0A";
+    let port = |line: String| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, local, _, LISTENING, ..] => u16::from_str_radix(local.rsplit(':').next()?, 16).ok(),
+        _ => None,
+    };
+    let mut ports = BTreeSet::new();
+    for table in ["tcp", "tcp6"] {
+        if let Ok(file) = fs::File::open(format!("/proc/{process}/net/{table}")) {
+            // The kernel lists the listeners first, and may have a great many connections.
+            ports.extend(
+                io::BufReader::new(file).lines().map_while(Result::ok).skip(1).map_while(port),
+            );
+        }
     }
+    ports
 }
 
 fn reply(socket: &UnixStream) -> io::Result<Vec<OwnedFd>> {

@@ -16,8 +16,8 @@ use rustix::{
     event::{PollFd, PollFlags, poll},
     fs::{Mode, OFlags},
     process::{
-        DumpableBehavior, Pid, Signal, WaitOptions, set_dumpable_behavior,
-        set_parent_process_death_signal, wait,
+        DumpableBehavior, Pid, Resource, Rlimit, Signal, WaitOptions, getrlimit,
+        set_dumpable_behavior, set_parent_process_death_signal, setrlimit, wait,
     },
     stdio::{dup2_stderr, dup2_stdin, dup2_stdout},
     thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities},
@@ -26,7 +26,7 @@ use rustix::{
 use super::{broker::filter::Filter, doing, landlock, mounts, wire};
 use crate::sandbox::{
     keeper::{self, CANNOT_RUN, GRACE},
-    plan::CommandPlan,
+    plan::{CommandPlan, Root},
 };
 
 /// `streams` are the socket to the broker if the plan has one, stdout, stderr and, if there is one, stdin.
@@ -55,9 +55,13 @@ fn confine(
     // SAFETY: this installs no code.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
     rustix::process::setsid()?;
-    mounts::enter(&plan.mounts)?;
+    mounts::enter(&plan.root, &plan.mounts)?;
+    limit_processes(plan.most_processes)?;
     let mut streams = streams.into_iter();
-    let to_broker = if plan.has_broker { streams.next().map(UnixStream::from) } else { None };
+    let for_broker = match &plan.root {
+        Root::Machine { executable } => streams.next().map(UnixStream::from).zip(Some(executable)),
+        Root::Skeleton => None,
+    };
     streams.next().map_or(Ok(()), dup2_stdout)?;
     streams.next().map_or(Ok(()), dup2_stderr)?;
     dup2_stdin(streams.next().map_or_else(|| File::open("/dev/null").map(OwnedFd::from), Ok)?)?;
@@ -70,8 +74,8 @@ fn confine(
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     // A new holder mounts the same layers, so nothing of the old one may go on using them.
     set_parent_process_death_signal(Some(Signal::KILL))?;
-    match to_broker {
-        Some(socket) => hand_over_to_broker(&socket, filter)?,
+    match for_broker {
+        Some((socket, executable)) => hand_over_to_broker(&socket, filter, executable)?,
         None => landlock::forbid_outside_sockets()?,
     }
     // The holder's socket, and whatever weir itself was left by its parent.
@@ -79,9 +83,24 @@ fn confine(
     Ok(())
 }
 
-fn hand_over_to_broker(socket: &UnixStream, filter: &Filter) -> io::Result<()> {
+/// The count is of the whole sandbox. The user's own limit counts weir too, which must still be able to start threads.
+fn limit_processes(most: u64) -> io::Result<()> {
+    let of_user = getrlimit(Resource::Nproc).current.unwrap_or(u64::MAX);
+    // The margin lets weir see that the limit was reached, and say so.
+    let most = Some(most.saturating_mul(2).min(of_user / 2));
+    Ok(setrlimit(Resource::Nproc, Rlimit { current: most, maximum: most })?)
+}
+
+fn hand_over_to_broker(
+    socket: &UnixStream,
+    filter: &Filter,
+    executable: &[std::ffi::OsString],
+) -> io::Result<()> {
     let root = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-    doing("forbid writes with Landlock (Linux 5.19 is needed)", landlock::forbid_writes())?;
+    doing(
+        "forbid writes with Landlock (Linux 5.19 is needed)",
+        landlock::leave_all_to_the_broker(executable),
+    )?;
     let listener = doing(
         "start the file broker (Linux 5.19 is needed, and no other seccomp listener)",
         filter.install(),

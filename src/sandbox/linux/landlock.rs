@@ -3,13 +3,15 @@
 use std::{
     ffi::OsString,
     fs, io,
+    os::fd::OwnedFd,
     path::{Path, PathBuf},
 };
 
 use ::landlock::{
-    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreated,
-    RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
+    ABI, Access, AccessFs, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
 };
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 
 /// The first version that can stop a file being truncated.
 const NEEDED: ABI = ABI::V3;
@@ -100,17 +102,25 @@ pub fn forbid_outside_sockets() -> io::Result<()> {
         .map_err(io::Error::other)
 }
 
-/// The broker makes every change, so the command itself may only bind and use sockets in its scratch space.
-pub fn forbid_writes() -> io::Result<()> {
-    let for_sockets = AccessFs::MakeSock | AccessFs::ResolveUnix;
+/// The broker makes every change and every connection, so the command itself may only bind sockets in its scratch space.
+/// The kernel opens a program by itself, so which ones the command can start is settled here.
+pub fn leave_all_to_the_broker(executable: &[OsString]) -> io::Result<()> {
     let restrict = || {
         strict()
-            .handle_access(AccessFs::from_write(ABI::V1))?
+            .handle_access(AccessFs::from_write(ABI::V1) | AccessFs::Execute)?
             .set_compatibility(CompatLevel::BestEffort)
-            .handle_access(AccessFs::from_write(NEEDED) | for_sockets)?
+            .handle_access(AccessFs::from_write(NEEDED) | AccessFs::ResolveUnix)?
             .create()?
-            .add_rules(path_beneath_rules(["/tmp", "/dev/shm"], for_sockets))?
+            .add_rules(path_beneath_rules(["/tmp", "/dev/shm"], AccessFs::MakeSock))?
+            .add_rules(executable.iter().filter_map(rule_to_execute).map(Ok::<_, RulesetError>))?
             .restrict_self()
     };
     restrict().map(drop).map_err(|error: RulesetError| io::Error::other(error))
+}
+
+/// An earlier command could have put a link in the place of a folder, so none is followed.
+fn rule_to_execute(path: &OsString) -> Option<PathBeneath<OwnedFd>> {
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let pinned = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?;
+    Some(PathBeneath::new(pinned, AccessFs::Execute))
 }

@@ -12,7 +12,8 @@ mod zygote;
 
 use std::io;
 
-pub use holder::Holder;
+pub use broker::own_umask;
+pub use holder::{Holder, listening_ports};
 pub use landlock::can_landlock;
 pub use seccomp::can_cut_off;
 pub use zygote::run_holder_if_asked;

@@ -23,22 +23,22 @@ use rustix::{
 
 use super::{
     doing,
-    stage::{self, ROOT, SCRATCH},
+    stage::{self, MACHINE, ROOT, SCRATCH},
 };
 use crate::sandbox::{
     Guard,
-    plan::{Mode, Mount},
+    plan::{Mode, Mount, Root},
 };
 
 const NO_DEVICES: u64 = libc::MOUNT_ATTR_NODEV | libc::MOUNT_ATTR_NOSUID;
 const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY | NO_DEVICES;
 
 /// Leaves the process in the new root, with the host's mounts gone.
-pub fn enter(mounts: &[Mount]) -> io::Result<()> {
-    let root =
-        openat(CWD, ROOT, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, FileMode::empty())?;
-    stage::tmpfs(SCRATCH, "mode=755")?;
-    mkdirat(CWD, format!("{SCRATCH}/empty"), FileMode::empty())?;
+pub fn enter(kind: &Root, mounts: &[Mount]) -> io::Result<()> {
+    let (top, root) = match kind {
+        Root::Skeleton => (ROOT, skeleton()?),
+        Root::Machine { .. } => (MACHINE, doing("mount the machine's files", machine())?),
+    };
     for (number, planned) in mounts.iter().enumerate() {
         doing(
             format_args!("mount {}", planned.target.display()),
@@ -51,7 +51,7 @@ pub fn enter(mounts: &[Mount]) -> io::Result<()> {
         "mount /proc",
         mount(
             "proc",
-            format!("{ROOT}/proc"),
+            format!("{top}/proc"),
             "proc",
             special | MountFlags::NODEV | MountFlags::RDONLY,
             None,
@@ -59,12 +59,27 @@ pub fn enter(mounts: &[Mount]) -> io::Result<()> {
     )?;
     doing(
         "mount /dev/pts",
-        mount("devpts", format!("{ROOT}/dev/pts"), "devpts", special, c"newinstance,ptmxmode=0666"),
+        mount("devpts", format!("{top}/dev/pts"), "devpts", special, c"newinstance,ptmxmode=0666"),
     )?;
-    stage::tmpfs(format!("{ROOT}/dev/shm"), "mode=1777")?;
+    stage::tmpfs(format!("{top}/dev/shm"), "mode=1777")?;
     set_attributes(root.as_fd(), 0, libc::MOUNT_ATTR_RDONLY)?;
     fchdir(&root)?;
     doing("change root", pivot_root(".", ".").and_then(|()| unmount(".", UnmountFlags::DETACH)))
+}
+
+fn skeleton() -> io::Result<OwnedFd> {
+    stage::tmpfs(SCRATCH, "mode=755")?;
+    mkdirat(CWD, format!("{SCRATCH}/empty"), FileMode::empty())?;
+    Ok(locate(CWD, ROOT.as_ref())?)
+}
+
+/// The host's files, read-only, with the few devices of the skeleton.
+fn machine() -> io::Result<OwnedFd> {
+    let root = copy_of(&locate(CWD, "/".as_ref())?, READ_ONLY)?;
+    place(&root, &locate(CWD, MACHINE.as_ref())?)?;
+    let devices = copy_of(&locate(CWD, format!("{ROOT}/dev").as_ref())?, libc::MOUNT_ATTR_RDONLY)?;
+    place(&devices, &locate(root.as_fd(), "dev".as_ref())?)?;
+    Ok(root)
 }
 
 fn attach(root: BorrowedFd<'_>, planned: &Mount, number: usize) -> io::Result<()> {

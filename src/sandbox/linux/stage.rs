@@ -6,7 +6,10 @@ use std::{
     ffi::CString,
     fs::{self, File},
     io,
-    os::{fd::AsRawFd, unix::fs::symlink},
+    os::{
+        fd::AsRawFd,
+        unix::fs::{MetadataExt, PermissionsExt, symlink},
+    },
     path::Path,
 };
 
@@ -16,9 +19,14 @@ use rustix::{
 };
 
 use super::{doing, mounts};
-use crate::sandbox::{layer::LAYERS, plan::Stage};
+use crate::sandbox::{
+    layer::LAYERS,
+    plan::{Backing, Overlay, PINNED_PROGRAMS, Stage},
+};
 
 pub const ROOT: &str = "stage/root";
+/// Where a command with a broker builds its root.
+pub const MACHINE: &str = "stage/machine";
 /// Each command mounts its own scratch space here.
 pub const SCRATCH: &str = "stage/scratch";
 
@@ -32,7 +40,8 @@ const DEVICE_LINKS: [(&str, &str); 6] = [
     ("var/tmp", "/tmp"),
 ];
 
-pub fn build(stage: &Stage) -> io::Result<()> {
+/// Returns what became of each overlay.
+pub fn build(stage: &Stage) -> io::Result<Vec<Backing>> {
     doing(
         "take its own view of the mounts",
         mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC),
@@ -45,7 +54,7 @@ pub fn build(stage: &Stage) -> io::Result<()> {
     tmpfs("stage/tmp", "mode=1777")?;
     tmpfs(ROOT, "mode=755")?;
     let root = Path::new(ROOT);
-    ["dev/pts", "dev/shm", "proc", "var", "../scratch"]
+    ["dev/pts", "dev/shm", "proc", "var", "../scratch", "../machine", &PINNED_PROGRAMS[1..]]
         .into_iter()
         .try_for_each(|folder| fs::create_dir_all(root.join(folder)))?;
     for device in DEVICES {
@@ -69,36 +78,38 @@ pub fn build(stage: &Stage) -> io::Result<()> {
         root.join(link).parent().map_or(Ok(()), fs::create_dir_all)?;
         symlink(target, root.join(link))?;
     }
-    for (name, lower) in &stage.toolchains {
-        let (lower, target) = (Path::new(lower), format!("stage/{name}"));
-        // Not every file system can hold a layer, or lie under one.
-        let layered = overlay(lower, &format!("{LAYERS}/{name}"), &target)
-            .or_else(|_| overlay(lower, &format!("stage/layers/{name}"), &target));
-        if layered.is_err() {
-            rustix::mount::mount_bind_recursive(lower, &target)?;
-            mounts::restrict_at(target.as_ref(), libc::MOUNT_ATTR_RDONLY)?;
-        }
+    if let Some(git) = &stage.real_git {
+        symlink(git, root.join(&PINNED_PROGRAMS[1..]).join("git"))?;
     }
-    Ok(())
+    let mut backings = Vec::new();
+    for planned in &stage.overlays {
+        let is_needless = stage.overlays.iter().zip(&backings).any(|(earlier, backing)| {
+            planned.unless.as_ref() == Some(&earlier.name) && *backing != Backing::Nothing
+        });
+        backings.push(if is_needless { Backing::Nothing } else { mount_layer(planned)? });
+    }
+    Ok(backings)
 }
 
-/// A remount makes an overlay forget which names it found missing.
-pub fn refresh(stage: &Stage) {
-    let is_overlay = |path: &String| {
-        rustix::fs::statfs(path).is_ok_and(|found| found.f_type == libc::OVERLAYFS_SUPER_MAGIC)
-    };
-    let is_ours = |path: &String| {
-        rustix::fs::statvfs(path)
-            .is_ok_and(|found| !found.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY))
-    };
-    for target in stage
-        .toolchains
-        .iter()
-        .map(|(name, _)| format!("stage/{name}"))
-        .filter(is_overlay)
-        .filter(is_ours)
-    {
-        let _ = mount_remount(target, MountFlags::empty(), "");
+fn mount_layer(Overlay { name, lower, .. }: &Overlay) -> io::Result<Backing> {
+    let (lower, target) = (Path::new(lower), format!("stage/{name}"));
+    if overlay(lower, &format!("{LAYERS}/{name}"), &target).is_ok() {
+        return Ok(Backing::Disk);
+    }
+    if overlay(lower, &format!("stage/layers/{name}"), &target).is_ok() {
+        return Ok(Backing::Memory);
+    }
+    rustix::mount::mount_bind_recursive(lower, &target)?;
+    mounts::restrict_at(target.as_ref(), libc::MOUNT_ATTR_RDONLY)?;
+    Ok(Backing::Nothing)
+}
+
+/// A remount makes an overlay forget what it has found, so that the next command sees what the user has changed since.
+pub fn refresh(stage: &Stage, backings: &[Backing]) {
+    for (overlay, backing) in stage.overlays.iter().zip(backings) {
+        if *backing != Backing::Nothing {
+            let _ = mount_remount(format!("stage/{}", overlay.name), MountFlags::empty(), "");
+        }
     }
 }
 
@@ -123,6 +134,11 @@ pub fn overlay(lower: &Path, layer: &str, target: &str) -> io::Result<()> {
         .try_for_each(fs::create_dir_all)?;
     // By descriptor, so that its name needs no quoting.
     let lower = File::open(lower)?;
+    // The top of an overlay has the mode of its layer.
+    fs::set_permissions(
+        format!("{layer}/upper"),
+        fs::Permissions::from_mode(lower.metadata()?.mode() | 0o700),
+    )?;
     let options = format!(
         "lowerdir=/proc/self/fd/{},upperdir={layer}/upper,workdir={layer}/work,userxattr",
         lower.as_raw_fd()

@@ -15,17 +15,16 @@ use rustix::net::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use crate::sandbox::ports::SocketKind;
+
 const SPACE: usize = rustix::cmsg_space!(ScmRights(5));
 
 #[derive(Serialize, Deserialize)]
 pub enum Request<Plan> {
     /// With the control socket, the broker's socket if there is a broker, stdout, stderr and, if there is one, stdin.
     Spawn(Plan),
-    /// Answered with a TCP socket in the private network.
-    Socket {
-        is_v6: bool,
-    },
-    Refresh,
+    /// Answered with a socket in the private network.
+    Socket(SocketKind),
 }
 
 pub type Reply = Result<(), String>;

@@ -19,7 +19,10 @@ use super::{
     doing, init, landlock, seccomp, stage,
     wire::{self, Reply, Request},
 };
-use crate::sandbox::plan::{CommandPlan, Stage};
+use crate::sandbox::{
+    plan::{CommandPlan, Stage},
+    ports::SocketKind,
+};
 
 /// The `argv[0]` under which weir is a holder. Its stdin is its socket.
 pub const NAME: &str = "weir-sandbox";
@@ -44,30 +47,35 @@ fn hold(socket: &UnixStream) -> io::Result<()> {
     doing("make mount and network namespaces", unsafe {
         unshare_unsafe(UnshareFlags::NEWNS | UnshareFlags::NEWNET)
     })?;
-    stage::build(&stage)?;
+    let backings = stage::build(&stage)?;
+    // If memory runs out all the same, the kernel then ends a command before anything of the user's.
+    drop(std::fs::write("/proc/self/oom_score_adj", "500"));
     // Each init inherits it.
     seccomp::apply(&seccomp::in_namespaces(landlock::can_guard_sockets())?)?;
     let filter = Filter::new();
     // SAFETY: this installs no code. The kernel now reaps each init.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
     wire::send(socket, &Reply::Ok(()), &[])?;
+    wire::send(socket, &backings, &[])?;
 
     while let Ok((request, fds)) = wire::receive::<Request<CommandPlan>>(socket) {
         match request {
-            Request::Spawn(plan) => spawn(&plan, fds, &filter),
-            Request::Socket { is_v6 } => {
-                let family = if is_v6 { AddressFamily::INET6 } else { AddressFamily::INET };
-                match socket_with(
-                    family,
-                    SocketType::STREAM,
-                    SocketFlags::NONBLOCK | SocketFlags::CLOEXEC,
-                    None,
-                ) {
+            Request::Spawn(plan) => {
+                stage::refresh(&stage, &backings);
+                spawn(&plan, fds, &filter);
+            }
+            Request::Socket(kind) => {
+                let (family, kind) = match kind {
+                    SocketKind::Tcp { is_v6: true } => (AddressFamily::INET6, SocketType::STREAM),
+                    SocketKind::Tcp { is_v6: false } => (AddressFamily::INET, SocketType::STREAM),
+                    SocketKind::Udp => (AddressFamily::INET, SocketType::DGRAM),
+                };
+                match socket_with(family, kind, SocketFlags::NONBLOCK | SocketFlags::CLOEXEC, None)
+                {
                     Ok(made) => wire::send(socket, &Reply::Ok(()), &[made.as_fd()])?,
                     Err(error) => wire::send(socket, &Reply::Err(error.to_string()), &[])?,
                 }
             }
-            Request::Refresh => stage::refresh(&stage),
         }
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! A confined command's connections. Each passes the gate while the command waits.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::HashSet,
     sync::{Arc, Mutex},
 };
 
@@ -11,7 +11,7 @@ use crate::{
     egress::{Caller, Channel, Egress, Verdict},
     event::Preview,
     gate::Intent,
-    policy::Reach,
+    policy::{Need, Reach},
     sync::Locked,
 };
 
@@ -22,15 +22,19 @@ pub(super) struct Connections {
     egress: Egress,
     /// A yes holds for the whole command. The lock makes connections that come together share one question.
     approved: tokio::sync::Mutex<HashSet<Host>>,
-    blocked: Mutex<BTreeMap<String, String>>,
+    blocked: Mutex<Vec<(Host, String)>>,
 }
 
 impl Connections {
     pub fn new(questions: Arc<Questions>, egress: Egress) -> Arc<Self> {
+        let needs =
+            questions.command().needs.into_iter().filter(|_| questions.permit.is_approved());
+        let hosts =
+            needs.filter_map(|need| if let Need::Host(host) = need { Some(host) } else { None });
         Arc::new(Self {
+            approved: HashSet::from_iter(hosts).into(),
             questions,
             egress,
-            approved: Default::default(),
             blocked: Mutex::default(),
         })
     }
@@ -65,8 +69,10 @@ impl Connections {
                 Ok(permit) => approved.extend(permit.is_approved().then(|| host.clone())),
                 Err(denial) => {
                     let mut blocked = self.blocked.locked();
-                    if blocked.len() < MOST_REPORTED {
-                        blocked.entry(host.to_string()).or_insert_with(|| denial.reason().into());
+                    if blocked.len() < MOST_REPORTED
+                        && blocked.iter().all(|(known, _)| *known != host)
+                    {
+                        blocked.push((host, denial.reason().into()));
                     }
                     // The reason may quote flagged text, and the command's output goes to the model.
                     return Err("the user's policy does not allow it".into());
@@ -77,7 +83,7 @@ impl Connections {
     }
 
     /// Each host, with why.
-    pub fn blocked(&self) -> BTreeMap<String, String> {
-        self.blocked.locked().clone()
+    pub fn take_blocked(&self) -> Vec<(Host, String)> {
+        std::mem::take(&mut self.blocked.locked())
     }
 }

@@ -20,7 +20,7 @@ impl HookShell for Kit {
         Box::pin(async move {
             let sandbox = self.sandbox_for(Some(&run)).await.strength();
             let (text, access) = (run.hook.command.clone(), run.hook.access);
-            let configured = Command { text, access, sandbox: Strength::Full };
+            let configured = Command { text, access, sandbox: Strength::Full, needs: Vec::new() };
             let access = match access {
                 _ if sandbox == Strength::Absent => Access::Host,
                 Access::Write | Access::Git if run.is_beside_a_change => Access::Read,

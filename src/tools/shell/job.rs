@@ -6,10 +6,11 @@ use serde::Deserialize;
 
 use super::run::{Purpose, Started, describe};
 use crate::{
-    event::{Origin, Preview, Tier},
+    event::{Origin, Outcome, Preview, Tier},
     gate::{Intent, Output, Permit, Prepared, Turn},
     policy::Reach,
     sandbox::Job,
+    sync::Locked,
     tools::{
         Kit,
         builtin::{Builtin, Parameter, optional, required},
@@ -22,7 +23,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 pub(super) async fn start(kit: &Arc<Kit>, permit: &Permit) -> Result<Output, Output> {
     kit.shell.jobs.check_room().map_err(Output::failed)?;
-    let Started { running, questions, .. } =
+    let Started { running, questions, aftermath, .. } =
         Started::launch(kit, &permit.outliving_the_turn(), Purpose::Job).await?;
     let following = permit.follow_further().await?;
     let (command, ask) = (questions.command(), kit.ask.clone());
@@ -32,19 +33,29 @@ pub(super) async fn start(kit: &Arc<Kit>, permit: &Permit) -> Result<Output, Out
             following.end(&ask).await;
         }
     });
+    kit.shell.aftermath_of_jobs.locked().insert(job.id, aftermath);
     wait(&job, FIRST_OUTPUT, permit.turn()).await;
-    Ok(news(&job).of_command(&command))
+    Ok(news(&job, kit).of_command(&command))
 }
 
 async fn wait(job: &Job, most: Duration, turn: &Turn) {
     turn.cancel.run_until_cancelled(tokio::time::timeout(most, job.ended())).await;
 }
 
-fn news(job: &Job) -> Output {
-    let state = format!("job {} {}", job.id, job.state());
-    Output::new(Origin::Command, job.take_output())
-        .remark(format!("{state}; {}", describe(&job.command)))
-        .note(state)
+fn news(job: &Job, kit: &Kit) -> Output {
+    let (is_running, state) = (job.is_running(), format!("job {} {}", job.id, job.state()));
+    let outcome = if job.has_failed() { Outcome::Failed } else { Outcome::Ok };
+    let text = job.take_output();
+    let mut output =
+        Output::new(Origin::Command, &text).remark(format!("{state}; {}", describe(&job.command)));
+    let mut aftermaths = kit.shell.aftermath_of_jobs.locked();
+    if let Some(aftermath) = aftermaths.get(&job.id) {
+        output = aftermath.explain(kit, output, outcome, &job.command, &[&job.command.text, &text]);
+    }
+    if !is_running {
+        aftermaths.remove(&job.id);
+    }
+    output.note(state)
 }
 
 #[derive(Deserialize)]
@@ -93,7 +104,7 @@ impl Builtin for JobTool {
             if self.action == Action::Stop {
                 job.stop().await;
             }
-            Ok(news(&job))
+            Ok(news(&job, &kit))
         }))
     }
 }

@@ -3,11 +3,13 @@
 mod connections;
 mod hook;
 mod job;
+mod needs;
 mod questions;
 mod refusals;
 mod run;
 
 use std::{
+    collections::HashMap,
     path::PathBuf,
     sync::{Arc, Mutex},
     time::Duration,
@@ -26,9 +28,11 @@ use crate::{
     gate::{HookRun, Intent, Output, Permit, Prepared, Turn},
     policy::{Command, Reach, Script, Strength},
     sandbox::{Jobs, Sandbox},
-    sync::Locked,
+    sync::{Locked, blocking},
+    text::mask,
 };
-use run::{Purpose, Started};
+use needs::{Signing, WrittenNeeds};
+use run::{Aftermath, Purpose, Started};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 /// The system takes no argument that is much longer.
@@ -45,6 +49,7 @@ pub struct Shell {
     /// For hooks before a call, which must run nothing that the model has put in a home or a toolchain.
     guards_sandbox: Slot,
     pub jobs: Jobs,
+    aftermath_of_jobs: Mutex<HashMap<usize, Aftermath>>,
 }
 
 /// A sandbox that is started on first use, and again if its helper process has been killed.
@@ -80,6 +85,7 @@ impl Shell {
             sandbox: Slot::default(),
             guards_sandbox: Slot::default(),
             jobs: Jobs::default(),
+            aftermath_of_jobs: Mutex::default(),
         }
     }
 
@@ -87,14 +93,13 @@ impl Shell {
         self.withheld.locked().extend(variables);
     }
 
+    fn withholds(&self, variable: &str) -> bool {
+        self.withheld.locked().iter().any(|name| name == variable)
+    }
+
     /// Absent until something has needed it.
     pub fn started_sandbox(&self) -> Option<Arc<Sandbox>> {
         self.sandbox.get()
-    }
-
-    /// With that of the guards.
-    pub fn started_sandboxes(&self) -> impl Iterator<Item = Arc<Sandbox>> {
-        self.sandbox.get().into_iter().chain(self.guards_sandbox.get())
     }
 }
 
@@ -103,6 +108,7 @@ impl Kit {
     pub async fn sandbox(&self) -> Arc<Sandbox> {
         let start = async {
             let sandbox = self.start_sandbox("sandbox").await;
+            self.workspace.share_temporary_folder(sandbox.temporary_folder());
             let lost = match sandbox.strength() {
                 Strength::Full => return sandbox,
                 Strength::Partial => {
@@ -117,6 +123,13 @@ impl Kit {
             sandbox
         };
         self.shell.sandbox.get_or_start(start).await
+    }
+
+    /// Which `/tmp` the file tools use depends on the sandbox that commands get.
+    pub(super) async fn prepare_temporary_folder_for(&self, path: &str) {
+        if self.shell.layers.is_ok() && self.workspace.may_be_temporary(path.as_ref()) {
+            self.sandbox().await;
+        }
     }
 
     async fn sandbox_for(&self, hook: Option<&HookRun>) -> Arc<Sandbox> {
@@ -140,6 +153,7 @@ impl Kit {
 pub struct RunShell {
     command: String,
     access: Option<String>,
+    needs: Option<WrittenNeeds>,
     timeout: Option<f64>,
     background: Option<bool>,
 }
@@ -153,7 +167,12 @@ impl Builtin for RunShell {
         optional(
             "access",
             "string",
-            "read; write (the workspace); git (also .git, as for commit); host (no sandbox, as for git push or clone, gh, ssh, docker)",
+            "read; write (the workspace); git (also .git, as for commit); host (no sandbox, as for git push or fetch, gh, ssh, docker)",
+        ),
+        optional(
+            "needs",
+            "array",
+            "Withheld things to ask for: `read PATH`, `host NAME:PORT`, `env NAME`",
         ),
         optional("timeout", "integer", "Seconds; default 120"),
         optional("background", "boolean", "Keep it running as a job, as for a server"),
@@ -168,6 +187,11 @@ impl Builtin for RunShell {
                 "the command is over 100 kB; put it in a file, and run that",
             ));
         }
+        if let Some(mask) = mask::find_in(&self.command) {
+            return Err(Output::failed(format!(
+                "not run: {mask} stands for a credential, which writing it would destroy; change only the text around it"
+            )));
+        }
         let asked = self
             .access
             .as_deref()
@@ -176,13 +200,42 @@ impl Builtin for RunShell {
             .transpose()
             .map_err(|why: String| Output::failed(why))?;
         let sandbox = kit.sandbox().await.strength();
-        let (wider, access) = match (sandbox, asked) {
+        // Parsing takes as long as the rest of a small call.
+        let script = if self.command.contains("git") {
+            Script::parse(&self.command)
+        } else {
+            Script::default()
+        };
+        let (wider, mut access) = match (sandbox, asked) {
             (Strength::Absent, _) => (&[][..], Access::Host),
             (_, Some(access)) => (&[][..], access),
-            (_, None) if Script::parse(&self.command).writes_to_git() => (&[][..], Access::Git),
+            (_, None) if script.writes_to_git() => (&[][..], Access::Git),
             (_, None) => (&[Access::Git, Access::Write][..], Access::Read),
         };
-        let at = |&access: &Access| intent(Command { text: self.command.clone(), access, sandbox });
+        let mut needs = Vec::new();
+        if let Some(written) = self.needs.as_ref().filter(|_| access != Access::Host) {
+            needs = written.read(&kit).map_err(Output::failed)?;
+        }
+        let mut occasion = None;
+        if access == Access::Git && script.uses_of_git().next().is_some() {
+            let for_git = kit.clone();
+            let signing = blocking(move || Ok(needs::signing(&script, access, &for_git))).await;
+            if let Ok(Some(signing)) = signing {
+                occasion = Some("git signs with your key".to_owned());
+                match signing {
+                    Signing::WithFile(key) if sandbox == Strength::Full => needs.push(key),
+                    _ => (access, needs) = (Access::Host, Vec::new()),
+                }
+            }
+        }
+        if access == Access::Host {
+            self.check_names_no_temporary_file(&kit)?;
+        }
+        let at = |&access: &Access| {
+            let command =
+                Command { text: self.command.clone(), access, sandbox, needs: needs.clone() };
+            Intent { occasion: occasion.clone(), ..intent(command) }
+        };
         let (intent, wider) = (at(&access), wider.iter().map(at).collect());
         Ok(Prepared::new(intent, |permit| async move { self.run(&kit, permit).await })
             .or_if_unasked(wider))
@@ -194,6 +247,22 @@ fn intent(command: Command) -> Intent {
 }
 
 impl RunShell {
+    /// A command outside the sandbox has the user's `/tmp`, where it would find another file or none.
+    fn check_names_no_temporary_file(&self, kit: &Kit) -> Result<(), Output> {
+        let words = self.command.split(|c: char| c.is_whitespace() || "\"'=<>;|&()@".contains(c));
+        for word in words.filter(|word| word.starts_with("/tmp/")) {
+            if let Some(stored) =
+                kit.workspace.in_temporary_folder(word.as_ref()).filter(|path| path.is_file())
+            {
+                return Err(Output::failed(format!(
+                    "not run: {word} is in the sandbox's own /tmp; outside the sandbox, name it as {}",
+                    stored.display()
+                )));
+            }
+        }
+        Ok(())
+    }
+
     async fn run(&self, kit: &Arc<Kit>, permit: Permit) -> Result<Output, Output> {
         if self.background == Some(true) {
             return job::start(kit, &permit).await;

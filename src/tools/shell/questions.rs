@@ -1,6 +1,7 @@
-//! The questions that a confined command raises while it waits: for a host, for `write`, or to lose old content.
+//! The questions that a confined command raises while it waits: for a host, a folder, a protected path, `write`, or to lose old content.
 
 use std::{
+    path::{Path, PathBuf},
     sync::{Arc, Mutex, mpsc},
     time::Duration,
 };
@@ -10,9 +11,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::intent;
 use crate::{
-    event::{Access, Preview},
+    event::{Access, Preview, Tier},
     gate::{Intent, Output, Permit},
-    policy::Command,
+    policy::{Command, Place, Reach, Target, Zone},
     sync::Locked,
     tools::loss_intent,
     workspace::{Asker, Need, Workspace},
@@ -25,6 +26,8 @@ pub(super) struct Questions {
     waiting: watch::Sender<usize>,
     /// The first no to something that it wanted to change.
     denial: Mutex<Option<Output>>,
+    /// The first no to something that it wanted to read. Many a command does without.
+    denied_read: Mutex<Option<Output>>,
     /// Cancelled when the command is stopped or has ended, which withdraws its questions.
     pub is_over: CancellationToken,
 }
@@ -37,6 +40,7 @@ impl Questions {
             command: Mutex::new(command),
             waiting: watch::Sender::new(0),
             denial: Mutex::default(),
+            denied_read: Mutex::default(),
         })
     }
 
@@ -46,6 +50,10 @@ impl Questions {
 
     pub fn take_denial(&self) -> Option<Output> {
         self.denial.locked().take()
+    }
+
+    pub fn take_denied_read(&self) -> Option<Output> {
+        self.denied_read.locked().take()
     }
 
     /// Passes the gate, while the command's timeout stands still.
@@ -60,7 +68,7 @@ impl Questions {
     pub fn asker(self: &Arc<Self>, workspace: Arc<Workspace>, is_hook: bool) -> Asker {
         let (questions, runtime) = (self.clone(), tokio::runtime::Handle::current());
         Arc::new(move |need| {
-            if is_hook && matches!(need, Need::Write(_)) {
+            if is_hook && !matches!(need, Need::Loss { .. }) {
                 return false;
             }
             let (questions, workspace) = (questions.clone(), workspace.clone());
@@ -82,9 +90,49 @@ impl Questions {
         }
     }
 
+    async fn ask_to_read(&self, path: &Path, subject: PathBuf, workspace: &Workspace) -> bool {
+        let preview = Preview::Fields(vec![
+            ("reads".into(), workspace.show_briefly(path)),
+            ("command".into(), self.command().text),
+            (
+                "a yes covers".into(),
+                format!(
+                    "{}, less its secret files, until weir ends",
+                    workspace.show_briefly(&subject)
+                ),
+            ),
+        ]);
+        let place = Place { path: subject.clone(), zone: Zone::Outside };
+        match self.pass(Intent::new(Tier::ReadOnly, Reach::Read(place), preview)).await {
+            Ok(permit) => {
+                permit.allow_for_the_session(Target::Read(subject));
+                true
+            }
+            Err(denial) => {
+                self.denied_read.locked().get_or_insert(denial);
+                false
+            }
+        }
+    }
+
     async fn ask(&self, need: Need, workspace: &Workspace) -> bool {
         let mut command = self.command();
         let intent = match need {
+            Need::Read { path, subject } => {
+                return self.ask_to_read(&path, subject, workspace).await;
+            }
+            Need::Steering { path, is_in_git_folder } => {
+                let others = match is_in_git_folder {
+                    true => "the hooks and config in .git, for this command",
+                    false => "the other hooks and agent configs among your files, for this command",
+                };
+                let preview = Preview::Fields(vec![
+                    ("changes".into(), workspace.show(&path)),
+                    ("command".into(), command.text.clone()),
+                    ("a yes covers".into(), others.into()),
+                ]);
+                Intent::new(command.tier(), Reach::Steering(path), preview)
+            }
             Need::Write(path) => {
                 command.access = Access::Write;
                 let changed = match workspace.is_private(&path) {
@@ -92,7 +140,7 @@ impl Questions {
                     false => workspace.show(&path),
                 };
                 let occasion = Some(format!("it wants to change {changed}, and waits"));
-                Intent { occasion, ..intent(command.clone()) }
+                Intent { occasion, ..intent(Command { needs: Vec::new(), ..command.clone() }) }
             }
             Need::Loss { path, size, why } => {
                 let mut intent = loss_intent(workspace, path, size, why);

@@ -2,10 +2,14 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
-use crate::{gate::Output, text, tools::Kit, workspace::Refusal};
+use crate::{gate::Output, sandbox::Limit, text, tools::Kit, workspace::Refusal};
+
+/// Every program that looks up a user or a host tries these, and does without.
+const SERVICES_OF_THE_SYSTEM: [&str; 4] =
+    ["/run/dbus", "/run/nscd", "/run/systemd", "/var/lib/sss"];
 
 pub(super) fn explain(
     mut output: Output,
@@ -14,44 +18,97 @@ pub(super) fn explain(
     has_succeeded: bool,
 ) -> Output {
     for (refusal, mut paths) in refusals {
-        if refusal == Refusal::NeedsGit && has_succeeded {
-            // `git status` and `git diff` try to refresh the index, and do without.
-            paths.retain(|path| !path.ends_with("index.lock"));
-        }
-        if paths.is_empty() {
-            continue;
-        }
-        let paths =
-            text::some_of(&Vec::from_iter(paths.iter().map(|path| kit.workspace.show(path))));
-        let remark = match &refusal {
-            Refusal::Secret => format!("These secret files were hidden from it: {paths}."),
-            Refusal::NeedsWrite => {
-                format!("It was kept from changing {paths}, which needs access write.")
-            }
-            Refusal::NeedsGit => {
-                format!("It was kept from changing {paths}: .git needs access git.")
-            }
-            Refusal::Protected(what) => {
-                format!(
-                    "It was kept from changing {paths}, which is protected as {what} and needs access host."
-                )
-            }
-            Refusal::Outside => {
-                format!(
-                    "It was kept from changing {paths}, which is outside the workspace and needs access host."
-                )
-            }
-            Refusal::NoRoom => format!(
-                "It was kept from changing {paths}, whose old content cannot be kept for undo."
-            ),
-            Refusal::Unrecorded(why) => format!(
-                "It was kept from changing {paths}, since no change could be recorded for undo: {why}."
-            ),
-        };
-        if matches!(refusal, Refusal::Protected(_) | Refusal::Unrecorded(_)) {
+        paths.retain(|path| !has_succeeded || !matters_only_on_failure(&refusal, path));
+        let paths = Vec::from_iter(paths.iter().map(|path| kit.workspace.show_briefly(path)));
+        let Some(first) = paths.first() else { continue };
+        let remark = remark(&refusal, &text::some_of(&paths), first);
+        if matches!(refusal, Refusal::Protected(_) | Refusal::Unrecorded(_) | Refusal::OverLimit(_))
+        {
             kit.ask.warn(remark.replacen("It", "a command", 1).trim_end_matches('.'));
         }
         output = output.remark(remark);
     }
     output
+}
+
+fn matters_only_on_failure(refusal: &Refusal, path: &Path) -> bool {
+    match refusal {
+        // `git status` and `git diff` try to refresh the index, and do without.
+        Refusal::NeedsGit => path.ends_with("index.lock"),
+        Refusal::HostChannel => {
+            SERVICES_OF_THE_SYSTEM.iter().any(|folder| path.starts_with(folder))
+        }
+        Refusal::LessCredentials | Refusal::DeniedInPack => true,
+        _ => false,
+    }
+}
+
+fn remark(refusal: &Refusal, paths: &str, first: &str) -> String {
+    let remedy = format!("If it needs that, run it again with needs [\"read {first}\"].");
+    match refusal {
+        Refusal::OverLimit(limit) => {
+            let (what, key) = match *limit {
+                Limit::Processes(most) => (format!("{most} processes and threads"), "processes"),
+                Limit::Memory(most) => (format!("{} of memory", text::size(most)), "memory"),
+                Limit::TemporaryFiles(most) => (format!("{} in /tmp", text::size(most)), "tmp"),
+            };
+            format!("It was ended at the limit of {what}, which the user can set with sandbox.limits.{key}.")
+        }
+        Refusal::Secret => format!("These secret files were withheld from it: {paths}. {remedy}"),
+        Refusal::OutsideRead => {
+            format!("It was kept from reading {paths}, outside the workspace. {remedy}")
+        }
+        Refusal::Listing => {
+            format!("It was kept from listing {paths}; needs [\"read PATH\"] asks for a folder there.")
+        }
+        Refusal::Own => format!("It was kept from reading {paths}, which is weir's own config or state."),
+        Refusal::Denied => format!("It was kept from reading {paths}, which a rule denies."),
+        Refusal::DeniedInHistory | Refusal::DeniedInPack => {
+            "Git's copies of a file that a rule denies were withheld from it; the repository is not damaged.".into()
+        }
+        Refusal::LessCredentials => format!("It read {paths} without the credentials. {remedy}"),
+        Refusal::OnlyInHostTmp => {
+            format!("The sandbox has its own /tmp, and {paths} is in the user's. {remedy}")
+        }
+        Refusal::NotYetExecutable => {
+            format!("It could not start {paths}, which was not known when it began. Run it again.")
+        }
+        Refusal::HostChannel => format!(
+            "It was kept from {paths}, which leads to a process of the user's. That needs access host, or for a TCP port needs [\"host localhost:PORT\"]."
+        ),
+        Refusal::NeedsWrite => format!("It was kept from changing {paths}, which needs access write."),
+        Refusal::NeedsGit => format!("It was kept from changing {paths}: .git needs access git."),
+        Refusal::Protected(what) => format!(
+            "It was kept from changing {paths}, which is protected as {what} and needs access host."
+        ),
+        Refusal::OutsideWrite => format!(
+            "It was kept from changing {paths}, which is outside the workspace and needs access host."
+        ),
+        Refusal::OnlyInPrivateHome => {
+            format!("It made {paths} only in the sandbox's layer over the home; the user's own home needs access host.")
+        }
+        Refusal::NoRoom => {
+            format!("It was kept from changing {paths}, whose old content cannot be kept for undo.")
+        }
+        Refusal::Unrecorded(why) => format!(
+            "It was kept from changing {paths}, since no change could be recorded for undo: {why}."
+        ),
+    }
+}
+
+/// For a command that has failed. Reading a variable makes no system call, so which of them it missed is not known.
+pub(super) fn explain_variables(output: Output, withheld: &[String], seen: &[&str]) -> Output {
+    const MOST_NAMED: usize = 12;
+    let mut names = Vec::from_iter(withheld.iter().map(String::as_str));
+    names.sort_by_key(|name| !seen.iter().any(|text| text.contains(name)));
+    let Some(first) = names.first().copied() else { return output };
+    let more = match names.len().saturating_sub(MOST_NAMED) {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    names.truncate(MOST_NAMED);
+    output.remark(format!(
+        "These variables were withheld from it: {}{more}. If it needs one, run it again with needs [\"env {first}\"].",
+        names.join(", ")
+    ))
 }

@@ -7,12 +7,12 @@ use crate::{
     egress::{Channel, Status},
     event::{Access, Event, Origin, Outcome},
     gate::{HookRun, Output, Permit},
-    policy::{Command, Reach, Strength},
+    policy::{Command, Need, Reach, Script, Strength},
     sandbox::{self, Confined, End, Running},
     sync::{Locked, blocking},
     text::{self, mask},
     tools::Kit,
-    workspace::{CommandSupervisor, Terms},
+    workspace::{CommandSupervisor, Refusal, Terms},
 };
 
 #[derive(Clone, Copy)]
@@ -26,13 +26,22 @@ pub(super) struct Started {
     kit: Arc<Kit>,
     pub running: Running,
     pub questions: Arc<Questions>,
+    pub aftermath: Aftermath,
+}
+
+/// What there is to tell of a command beside its output.
+pub(super) struct Aftermath {
     connections: Arc<Connections>,
     confinement: Confinement,
+    withheld_variables: Vec<String>,
 }
 
 /// How a command is held, as far as that matters once it has ended.
 enum Confinement {
-    Brokered(Arc<CommandSupervisor>),
+    Brokered {
+        supervisor: Arc<CommandSupervisor>,
+        runs_git: bool,
+    },
     /// By mounts or Landlock alone, with the secret files that these hide.
     Partial {
         hidden_secrets: Vec<String>,
@@ -59,6 +68,9 @@ impl Started {
         let mut program =
             sandbox::shell(&command.text, kit.workspace.start(), &kit.shell.withheld.locked())
                 .map_err(cannot_run)?;
+        let mut withheld_variables = Vec::new();
+        let rules = kit.policy.borrow().variable_rules(&permit.turn().role);
+        program.env.retain(|(name, _)| rules.denied.iter().all(|denied| name != denied.as_str()));
         let (confined, confinement) = if command.access == Access::Host {
             let mut left_off_path = Vec::new();
             // With no sandbox at all there is nothing to escape from, and the project's own programs must work.
@@ -69,7 +81,11 @@ impl Started {
             }
             (None, Confinement::None { left_off_path })
         } else {
-            sandbox::without_secrets(&mut program.env, &[]);
+            let needed = command.needs.iter().filter_map(|need| {
+                if let Need::Variable(name) = need { Some(name.clone()) } else { None }
+            });
+            let allowed = Vec::from_iter(rules.allowed.into_iter().chain(needed));
+            withheld_variables = sandbox::without_secrets(&mut program.env, &allowed);
             let (confined, confinement) =
                 confine(kit, &questions, purpose).await.map_err(cannot_run)?;
             (Some(confined), confinement)
@@ -92,8 +108,7 @@ impl Started {
             kit: kit.clone(),
             running: running.map_err(cannot_run)?,
             questions,
-            connections,
-            confinement,
+            aftermath: Aftermath { connections, confinement, withheld_variables },
         })
     }
 
@@ -112,7 +127,9 @@ impl Started {
         };
         let denial = questions.take_denial();
         questions.is_over.cancel();
-        self.tidy_layers().await;
+        let has_succeeded = matches!(end, Ok(End::Exited(0)));
+        let denied_read = questions.take_denied_read().filter(|_| !has_succeeded);
+        let rollback = self.roll_back_if_due(has_succeeded, denied_read.is_some()).await;
         let (outcome, how) = match end
             .map_err(|error| Output::failed(format!("cannot run the command: {error}")))?
         {
@@ -133,55 +150,112 @@ impl Started {
         } else {
             output.ending(outcome, how)
         };
-        output = self.explain_confinement(output, outcome);
-        for (host, why) in self.connections.blocked() {
-            self.kit.ask.warn(format!("a connection to {host} was blocked: {why}"));
-            output = output
-                .remark(format!("A connection to {host} was not allowed; do not work round that."));
+        let seen = [&command.text[..], &self.running.output()];
+        output = self.aftermath.explain(&self.kit, output, outcome, &command, &seen);
+        if let Some(why) = rollback {
+            let told = format!("all that it changed was rolled back, since {why}");
+            output = output.remark(format!("The workspace is as it was before: {told}."));
+            if denial.is_none() {
+                output = output.ending(Outcome::Failed, told);
+            } else {
+                self.kit.ask.warn(format!("a command was undone: {told}"));
+            }
         }
-        Ok(match denial.filter(|_| outcome != Outcome::Interrupted) {
-            Some(denial) => output.ended_by(denial),
-            None => output,
+        Ok(match (denial, denied_read) {
+            _ if outcome == Outcome::Interrupted => output,
+            (Some(denial), _) => output.ended_by(denial),
+            (None, Some(denial)) => output.failed_for_want_of(denial),
+            (None, None) => output,
         })
     }
 
-    /// Rolls back what a reading command wrote to the caches, and lets the layers see what has changed under them.
-    async fn tidy_layers(&self) {
-        match &self.confinement {
-            Confinement::Brokered(supervisor) => {
-                let Some(writes) = supervisor.take_writes_to_roll_back() else { return };
-                let checkpoints = self.kit.checkpoints.clone();
-                if let Err(error) = blocking(move || checkpoints.roll_back(writes)).await {
-                    self.kit.ask.warn(format!(
-                        "a reading command has left something in the sandbox's caches: {error}"
-                    ));
-                }
-            }
-            Confinement::Partial { .. } => return,
-            Confinement::None { .. } => {}
+    /// Takes back what a reading command wrote to the caches, or all of a command that must not stand. Returns why it must not.
+    async fn roll_back_if_due(
+        &self,
+        has_succeeded: bool,
+        was_denied_a_read: bool,
+    ) -> Option<String> {
+        let Confinement::Brokered { supervisor, runs_git } = &self.aftermath.confinement else {
+            return None;
+        };
+        let states = supervisor.take_first_states()?;
+        let refusals = supervisor.refusals();
+        let has_failed_for_a_refusal =
+            !has_succeeded && (was_denied_a_read || refusals.contains_key(&Refusal::OutsideWrite));
+        let is_half_done = *runs_git
+            && (has_failed_for_a_refusal || refusals.keys().any(Refusal::leaves_work_half_done));
+        let (kit, has_only_read) = (self.kit.clone(), supervisor.has_only_read());
+        let may_hold_a_mask = self.questions.command().text.contains("mask");
+        let roll_back = move || {
+            let written_mask =
+                may_hold_a_mask.then(|| kit.checkpoints.find_written_mask(&states)).flatten();
+            let why = match written_mask {
+                _ if has_only_read => None,
+                _ if is_half_done => Some("git was refused part of the way through".into()),
+                Some((path, mask)) => Some(format!(
+                    "it wrote {mask}, which stands for a credential, to {}",
+                    kit.workspace.show(&path)
+                )),
+                None => return Ok(None),
+            };
+            kit.checkpoints.roll_back(states).map(|()| why)
+        };
+        blocking(roll_back).await.unwrap_or_else(|error| {
+            self.kit
+                .ask
+                .warn(format!("what a command changed could not all be rolled back: {error}"));
+            None
+        })
+    }
+}
+
+impl Aftermath {
+    /// Adds what the command has been kept from since this was last called. `seen` is its text and its output.
+    pub fn explain(
+        &self,
+        kit: &Kit,
+        mut output: Output,
+        outcome: Outcome,
+        command: &Command,
+        seen: &[&str],
+    ) -> Output {
+        output = self.explain_confinement(kit, output, outcome, command);
+        for (host, why) in self.connections.take_blocked() {
+            kit.ask.warn(format!("a connection to {host} was blocked: {why}"));
+            output = output.remark(format!(
+                "A connection to {host} was not allowed. Do not work round that; needs [\"host {}\"] asks for it.",
+                host.authority()
+            ));
         }
-        for sandbox in self.kit.shell.started_sandboxes() {
-            sandbox.refresh();
+        if outcome == Outcome::Failed {
+            output = refusals::explain_variables(output, &self.withheld_variables, seen);
         }
+        output
     }
 
-    fn explain_confinement(&self, mut output: Output, outcome: Outcome) -> Output {
+    fn explain_confinement(
+        &self,
+        kit: &Kit,
+        mut output: Output,
+        outcome: Outcome,
+        command: &Command,
+    ) -> Output {
         match &self.confinement {
-            Confinement::Brokered(supervisor) => {
+            Confinement::Brokered { supervisor, .. } => {
                 output = refusals::explain(
                     output,
-                    &self.kit,
-                    supervisor.refusals(),
+                    kit,
+                    supervisor.take_refusals(),
                     outcome == Outcome::Ok,
                 );
             }
             Confinement::Partial { hidden_secrets } if outcome == Outcome::Failed => {
-                if self.questions.command().access == Access::Read {
+                if command.access == Access::Read {
                     output = output.remark("If it needs to write, run it with access write.");
                 }
                 if !hidden_secrets.is_empty() {
                     output = output.remark(format!(
-                        "These secret files were hidden from it: {}.",
+                        "These secret files were withheld from it: {}.",
                         text::some_of(hidden_secrets)
                     ));
                 }
@@ -205,11 +279,23 @@ async fn confine(
     purpose: Purpose<'_>,
 ) -> std::io::Result<(Confined, Confinement)> {
     let (permit, command) = (&questions.permit, questions.command());
-    let rules = kit.policy.borrow().path_rules(&permit.turn().role);
-    let terms = Terms { access: command.access, is_approved: permit.is_approved(), rules };
+    let mut rules = kit.policy.borrow().path_rules(&permit.turn().role);
+    for need in &command.needs {
+        if let Need::Read(place) = need {
+            rules.named.push(place.path.clone());
+        }
+    }
+    let runs_git = command.access == Access::Git
+        && !matches!(purpose, Purpose::Hook(_))
+        && command.text.contains("git")
+        && Script::parse(&command.text).runs(&["git".into()]);
+    // A command that holds a whole mask is not run at all, but one can be put together.
+    let may_be_rolled_back = runs_git || command.text.contains("mask");
+    let terms = Terms { runs_git, may_be_rolled_back, ..Terms::new(command.access, rules) };
     let threshold = kit.policy.borrow().effective_threshold();
     let mut confined = Confined {
         is_reader: command.access == Access::Read,
+        limits: kit.workspace.limits(),
         is_elevated: command.access == Access::Git && !threshold.covers(command.tier()),
         ..Confined::default()
     };
@@ -227,7 +313,7 @@ async fn confine(
     let supervisor =
         Arc::new(CommandSupervisor::new(kit.checkpoints.clone(), terms, is_job, ask, cancel));
     confined.supervisor = Some(supervisor.clone());
-    Ok((confined, Confinement::Brokered(supervisor)))
+    Ok((confined, Confinement::Brokered { supervisor, runs_git }))
 }
 
 async fn show_latest(

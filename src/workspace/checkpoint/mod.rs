@@ -10,6 +10,7 @@ mod git_news;
 mod git_refs;
 mod history;
 mod kept;
+mod own_files;
 mod plan;
 mod record;
 mod recorder;
@@ -60,6 +61,7 @@ pub struct Checkpoints {
     workspace: Arc<Workspace>,
     dirs: Dirs,
     folder: PathBuf,
+    began: std::time::SystemTime,
     /// A turn that has begun and has no record yet. It has a lock of its own, since a long copy holds the other.
     next_turn: Mutex<Option<Heading>>,
     is_in_turn: AtomicBool,
@@ -81,6 +83,7 @@ struct Progress {
     comparer: Option<Comparer>,
     /// The snapshot from which a comparison is under way.
     compared_from: Option<Snapshot>,
+    own_files: own_files::OwnFiles,
 }
 
 /// How the changes of one call or job become known.
@@ -112,6 +115,7 @@ impl Checkpoints {
             folder: dirs.checkpoints(workspace.root()),
             workspace,
             dirs: dirs.clone(),
+            began: std::time::SystemTime::now(),
             next_turn: Mutex::default(),
             is_in_turn: false.into(),
             progress: Mutex::default(),
@@ -205,6 +209,31 @@ impl Checkpoints {
         self.recorder(&mut progress)
             .map_err(NotRecorded::Unwritten)?
             .perform(operation, terms, carry_out)
+    }
+
+    /// A mask that a command has written to a file, with that file. The credential that it stands for may be gone then.
+    pub fn find_written_mask(
+        &self,
+        FirstStates(states): &FirstStates,
+    ) -> Option<(PathBuf, String)> {
+        const LARGEST_TEXT: u64 = 16 << 20;
+        let kept = self.progress.locked().recorder.as_ref()?.kept.clone();
+        let text = |path: &Path| {
+            let is_small_file = path
+                .symlink_metadata()
+                .is_ok_and(|found| found.is_file() && found.len() <= LARGEST_TEXT);
+            String::from_utf8_lossy(
+                &is_small_file.then(|| fs::read(path).ok()).flatten().unwrap_or_default(),
+            )
+            .into_owned()
+        };
+        states.iter().find_map(|(path, before)| {
+            let after = Some(text(path)).filter(|after| text::mask::find_in(after).is_some())?;
+            let copy = before.as_ref().and_then(|before| kept.source_of(path, before));
+            let mask =
+                text::mask::added(&copy.map(|copy| text(&copy)).unwrap_or_default(), &after)?;
+            Some((path.clone(), mask))
+        })
     }
 
     /// Whether the file at `path` has several names, all of which are in the workspace.

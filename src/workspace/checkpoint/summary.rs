@@ -21,11 +21,13 @@ use super::{
 use crate::{
     event::{Change, ChangeKind, Diff, DiffLine},
     policy::Zone,
+    sandbox::Sought,
     text,
     workspace::{
         diff,
         generated::{GeneratedFolders, has_build_folder_name},
     },
+    workspace::{read::open_regular, zones::sought_at},
 };
 
 const LARGEST_SHOWN: u64 = 1 << 20;
@@ -242,6 +244,19 @@ impl Checkpoints {
         counts.into_keys().collect()
     }
 
+    /// The file may be gone by now, so the copy of it is looked at too.
+    fn holds_secrets(&self, path: &Path, state: &State, kept: &Kept) -> bool {
+        let copy = kept.source_of(path, state).and_then(|copy| open_regular(&copy).ok());
+        let was_secret = copy.as_ref().is_some_and(|copy| {
+            copy.metadata().is_ok_and(|found| {
+                let mode = state.mode;
+                let file = Sought { mode, opened: Some(copy), ..sought_at(path, &found) };
+                self.workspace.is_secret(self.workspace.region(path), &file)
+            })
+        });
+        was_secret || matches!(self.workspace.zone(path), Zone::SecretFile | Zone::Protected(_))
+    }
+
     fn file_diff(
         &self,
         kept: &Kept,
@@ -254,12 +269,7 @@ impl Checkpoints {
             let Some(state) = state else { return Ok(String::new()) };
             match &state.kind {
                 Kind::Folder { .. } if is_swap => Ok(String::new()),
-                Kind::File { .. }
-                    if matches!(
-                        self.workspace.zone(path),
-                        Zone::SecretFile | Zone::Protected(_)
-                    ) =>
-                {
+                Kind::File { .. } if self.holds_secrets(path, state, kept) => {
                     Err("not shown: it holds secrets")
                 }
                 Kind::File { .. } => {

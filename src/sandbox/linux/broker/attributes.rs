@@ -27,6 +27,10 @@ static OWN_UMASK: LazyLock<u32> = LazyLock::new(|| {
     u32::from_str_radix(&text, 8).unwrap_or(0o777)
 });
 
+pub fn own_umask() -> u32 {
+    *OWN_UMASK
+}
+
 /// The mode of a new entry, under the caller's umask.
 pub struct NewMode {
     pub bits: u32,

@@ -61,14 +61,11 @@ impl Filter {
     }
 }
 
-/// Opening a folder, or a bare path, can neither read a file nor change one.
+/// Opening a bare path can neither read a file, list a folder nor change one.
 fn opening(flags_argument: u32) -> Vec<sock_filter> {
-    let beside_a_folder = (libc::O_TMPFILE | libc::O_CREAT) as u32;
     vec![
         load_argument(flags_argument),
-        jump(BPF_JSET, libc::O_PATH as u32, 3, 0),
-        keep_bits(beside_a_folder),
-        jump(BPF_JEQ, libc::O_DIRECTORY as u32, 1, 0),
+        jump(BPF_JSET, libc::O_PATH as u32, 1, 0),
         finish(SECCOMP_RET_USER_NOTIF),
         allow(),
     ]

@@ -15,6 +15,8 @@ const WAKE_ON_THE_SAME_PROCESSOR: libc::c_ulong = 1;
 
 pub enum Response {
     Done,
+    /// The call returns this.
+    Number(i32),
     /// The call returns a new descriptor for this file.
     Opened {
         file: OwnedFd,
@@ -68,6 +70,7 @@ impl Listener {
         let errno = |error: io::Error| -error.raw_os_error().unwrap_or(libc::EIO);
         match response {
             Ok(Response::Done) => {}
+            Ok(Response::Number(number)) => reply.val = number.into(),
             Ok(Response::GoOn) => reply.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
             Ok(Response::Opened { file, closes_on_exec, is_for_writing }) => {
                 let _until_closed = is_for_writing.then(|| self.handing_over.read());

@@ -8,10 +8,12 @@
 mod attributes;
 mod caller;
 pub(super) mod filter;
+mod limits;
 mod listener;
 mod nameless;
 mod names;
 mod open;
+mod reading;
 mod request;
 mod resolve;
 mod sockets;
@@ -33,17 +35,21 @@ use rustix::{
     io::Errno,
 };
 
+pub use attributes::own_umask;
 pub use workers::Workers;
 
 use super::wire;
 use crate::{
+    config::Limits,
     sandbox::{
-        Halt, Operation, Supervisor,
+        Halt, Incident, Operation, Supervisor,
         areas::{Area, Areas},
+        routing::Router,
     },
     sync::Locked,
 };
 use caller::{Caller, Handles};
+use limits::TemporaryUse;
 use listener::{Listener, Notification, Response};
 use request::Request;
 use resolve::Entry;
@@ -52,12 +58,30 @@ use resolve::Entry;
 static CHANGING: Mutex<()> = Mutex::new(());
 
 /// What the brokers of one sandbox have in common.
-#[derive(Default)]
 pub struct Commons {
     /// Where any command has something mounted. Renaming a folder above would give the mount another path.
     mount_points: Mutex<BTreeSet<PathBuf>>,
     /// The named pipes and sockets that commands have made. Any other leads to a process of the host.
     own_channels: Mutex<HashSet<ChannelId>>,
+    temporary_folder: PathBuf,
+    temporary_use: Mutex<TemporaryUse>,
+}
+
+impl Commons {
+    pub fn new(temporary_folder: PathBuf) -> Self {
+        Self {
+            mount_points: Mutex::default(),
+            own_channels: Mutex::default(),
+            temporary_use: TemporaryUse::of_empty(&temporary_folder).into(),
+            temporary_folder,
+        }
+    }
+}
+
+/// For weir's own use of a path that a running command could otherwise swap for a link.
+pub fn while_no_command_changes_files<T>(work: impl FnOnce() -> T) -> T {
+    let _alone = CHANGING.locked();
+    work()
 }
 
 /// The device, inode and birth time, since an inode's number is soon used again.
@@ -71,6 +95,8 @@ struct Broker {
     areas: Areas,
     commons: Arc<Commons>,
     supervisor: Arc<dyn Supervisor>,
+    router: Router,
+    limits: Limits,
     procfs_device: OnceLock<Option<u64>>,
     /// The thread that last set a umask, and to what. Until one sets another, each has weir's own.
     last_umask: Mutex<Option<(u32, u32)>>,
@@ -83,21 +109,27 @@ pub fn start(
     areas: Areas,
     commons: Arc<Commons>,
     supervisor: Arc<dyn Supervisor>,
+    router: Router,
+    limits: Limits,
 ) -> io::Result<Workers> {
     commons.mount_points.locked().extend(areas.mount_points().map(Path::to_owned));
     Workers::start(move || {
         let ((), descriptors) = wire::receive::<()>(&handover)?;
         let [listener, root] = descriptors.try_into().map_err(|_| io::ErrorKind::UnexpectedEof)?;
-        Ok(Broker {
+        let broker = Arc::new(Broker {
             listener: Listener::new(listener),
             root,
             areas,
             commons,
             supervisor,
+            router,
+            limits,
             procfs_device: OnceLock::new(),
             last_umask: Mutex::default(),
             handles: Handles::default(),
-        })
+        });
+        broker.router.runtime.spawn(limits::enforce(Arc::downgrade(&broker)));
+        Ok(broker)
     })
 }
 
@@ -124,10 +156,8 @@ impl Broker {
             Request::SetAttributeOfFile { descriptor, attribute } => {
                 self.set_on_file(caller, *descriptor, attribute)
             }
-            Request::Execute => {
-                self.listener.wait_until_files_are_closed();
-                Ok(Response::GoOn)
-            }
+            Request::Execute(path) => self.execute(caller, path.clone()),
+            Request::Watch { events, path, mask } => self.watch(caller, *events, path, *mask),
         }
     }
 
@@ -137,12 +167,17 @@ impl Broker {
         caller: &Caller<'_>,
         mut attempt: impl FnMut() -> Result<T, Halt>,
     ) -> io::Result<T> {
+        self.patiently(caller, || while_no_command_changes_files(&mut attempt))
+    }
+
+    /// Runs `attempt`, and again after each question that it raises.
+    fn patiently<T>(
+        &self,
+        caller: &Caller<'_>,
+        mut attempt: impl FnMut() -> Result<T, Halt>,
+    ) -> io::Result<T> {
         loop {
-            let outcome = {
-                let _alone = CHANGING.locked();
-                attempt()
-            };
-            match outcome {
+            match attempt() {
                 Ok(done) => return Ok(done),
                 Err(Halt::Failed(error)) => return Err(error),
                 Err(Halt::Question(ask)) => {
@@ -157,11 +192,17 @@ impl Broker {
     /// The host's path for an entry that the command wants to change. There is none in scratch space, such as `/tmp`.
     fn path_to_change(&self, entry: &Entry) -> io::Result<Option<PathBuf>> {
         let path = entry.path()?;
-        match self.areas.of(path) {
+        let area = self.areas.of(path);
+        match area {
             Area::Scratch => Ok(None),
             Area::Lasting(on_host) => Ok(Some(on_host)),
-            Area::ReadOnly => {
-                self.supervisor.note_outside_write(path);
+            Area::Layered { ref upper }
+                if area.holds_own(path) || self.supervisor.may_change_privately(path) =>
+            {
+                Ok(upper.clone())
+            }
+            Area::ReadOnly | Area::Layered { .. } => {
+                self.supervisor.note(Incident::OutsideWrite(path));
                 Err(Errno::ROFS.into())
             }
         }
@@ -198,9 +239,13 @@ impl Broker {
     }
 
     fn check_own_channel(&self, pinned: &OwnedFd, path: &Path) -> io::Result<()> {
-        let is_own = self.areas.of(path) == Area::Scratch
-            || self.commons.own_channels.locked().contains(&channel_id(pinned)?);
-        if is_own { Ok(()) } else { Err(Errno::ACCESS.into()) }
+        if self.areas.of(path).holds_own(path)
+            || self.commons.own_channels.locked().contains(&channel_id(pinned)?)
+        {
+            return Ok(());
+        }
+        self.supervisor.note(Incident::HostChannel(path));
+        Err(Errno::ACCESS.into())
     }
 }
 

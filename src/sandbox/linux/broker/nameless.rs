@@ -28,8 +28,14 @@ impl Broker {
         }
         let name = match self.areas.of(&last_path) {
             Area::Scratch => return Ok(None),
+            area @ Area::Layered { .. } if !area.holds_own(&last_path) => {
+                return Err(Errno::ROFS.into());
+            }
+            Area::Layered { upper: None } => return Ok(None),
             Area::ReadOnly => return Err(Errno::ROFS.into()),
-            Area::Lasting(on_host) => self.supervisor.find_name(&link_to(pinned), &on_host),
+            Area::Lasting(on_host) | Area::Layered { upper: Some(on_host) } => {
+                self.supervisor.find_name(&link_to(pinned), &on_host)
+            }
         };
         match name {
             // Its other names are outside the workspace, or are not known.

@@ -154,11 +154,16 @@ impl Broker {
             return Ok(link()?);
         }
         let new_path = self.path_to_change(to)?;
-        match (self.areas.of(from.path()?), new_path) {
-            (Area::Lasting(from), Some(to)) => {
+        if self.areas.of(from.path()?) == Area::ReadOnly {
+            return Err(Errno::XDEV.into());
+        }
+        // A link to a file of the host in a layer copies it there, so that is a change too.
+        let old_path = self.path_to_change(from).map_err(|_| Errno::XDEV)?;
+        match (old_path, new_path) {
+            (Some(from), Some(to)) => {
                 self.supervisor.change(Operation::Link { from: &from, to: &to }, &mut link)
             }
-            (Area::Scratch, None) => Ok(link()?),
+            (None, None) => Ok(link()?),
             _ => Err(Errno::XDEV.into()),
         }
     }
@@ -173,11 +178,10 @@ impl Broker {
         if entry.found.is_some() { Err(Errno::EXIST.into()) } else { Ok(entry) }
     }
 
-    /// The kernel refuses this only within a mount's own namespace, so it would let weir move or remove what a mount hides.
+    /// The kernel refuses this only within a mount's own namespace, so it would let weir move or remove a mount point.
     fn check_holds_no_mount(&self, entry: &Entry) -> io::Result<()> {
         let path = entry.path()?;
-        let holds_a_mount = self.areas.covers_something_in(path)
-            || has_path_within(&self.commons.mount_points.locked(), path);
+        let holds_a_mount = has_path_within(&self.commons.mount_points.locked(), path);
         if holds_a_mount && entry.found.is_some() { Err(Errno::BUSY.into()) } else { Ok(()) }
     }
 }

@@ -1,6 +1,6 @@
 //! Opening and truncating files for the command.
 
-use std::{io, os::fd::OwnedFd, thread, time::Duration};
+use std::{fs::File, io, os::fd::OwnedFd, thread, time::Duration};
 
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
@@ -15,7 +15,7 @@ use super::{
     listener::Response,
     nameless::last_path_of,
     request::PathArgument,
-    resolve::{Entry, Target, Walk, belongs_to_init, is_same_file, link_to},
+    resolve::{Entry, Target, Walk, is_same_file, link_to},
 };
 use crate::sandbox::{Halt, Operation};
 
@@ -43,7 +43,12 @@ impl Broker {
         if flags.contains(OFlags::CREATE | OFlags::DIRECTORY) {
             return Err(Errno::INVAL.into());
         }
-        let opened = match self.open_ordinary_file_to_read(caller, path, flags)? {
+        let only_read =
+            self.patiently(caller, || self.open_ordinary_file_to_read(caller, path, flags));
+        if only_read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+            self.note_if_only_on_host(path);
+        }
+        let opened = match only_read? {
             Some(file) => Opened::File(file),
             None => self.exclusively(caller, || self.open_anything(caller, path, flags, mode))?,
         };
@@ -78,22 +83,27 @@ impl Broker {
         caller: &Caller<'_>,
         path: &PathArgument,
         flags: OFlags,
-    ) -> io::Result<Option<OwnedFd>> {
-        if flags.intersects(WRITING | OFlags::CREATE | OFlags::DIRECTORY) {
+    ) -> Result<Option<OwnedFd>, Halt> {
+        if flags.intersects(WRITING | OFlags::CREATE) {
             return Ok(None);
         }
         let Target::Entry(entry) = Walk::new(self, caller).all_the_way(path)? else {
             return Ok(None);
         };
         let found = entry.found.ok_or(Errno::NOENT)?;
-        if entry.kind() != Some(FileType::RegularFile)
-            || self.supervisor.may_be_withheld(&entry.name)
+        if !matches!(entry.kind(), Some(FileType::RegularFile | FileType::Directory))
             || self.is_in_procfs(&found)
         {
             return Ok(None);
         }
-        let file = open_entry(&entry, flags, 0)?;
-        Ok(is_same_file(&fstat(&file)?, &found).then_some(file))
+        let file = File::from(open_entry(&entry, flags, 0)?);
+        if !is_same_file(&fstat(&file)?, &found) {
+            return Ok(None);
+        }
+        Ok(Some(match self.check_read(&entry, path, Some(&file))? {
+            Some(replacement) => replacement.open()?,
+            None => file.into(),
+        }))
     }
 
     fn open_anything(
@@ -127,14 +137,23 @@ impl Broker {
                 mode.finish(|| file.try_clone())?;
                 file
             }
-            FileType::Directory => open_entry(&entry, flags, 0)?,
+            FileType::Directory => {
+                let folder = open_entry(&entry, flags, 0)?;
+                self.check_read(&entry, path, None)?;
+                folder
+            }
             _ if flags.contains(OFlags::DIRECTORY) => return Err(Errno::NOTDIR.into()),
             FileType::RegularFile => {
-                self.check_read(&entry, &found)?;
+                // Nobody is asked about reading what then could not be written.
                 if flags.intersects(WRITING) {
-                    return self.open_to_write(caller, &entry, flags, mode);
+                    self.path_to_change(&entry)?;
                 }
-                open_entry(&entry, flags - OFlags::CREATE, 0)?
+                match (self.check_read(&entry, path, None)?, flags.intersects(WRITING)) {
+                    (None, true) => return self.open_to_write(caller, &entry, flags, mode),
+                    (None, false) => open_entry(&entry, flags - OFlags::CREATE, 0)?,
+                    (Some(_), true) => return Err(Errno::ACCESS.into()),
+                    (Some(replacement), false) => replacement.open()?,
+                }
             }
             FileType::Fifo => return Ok(Opened::Pipe(self.pin_own_channel(&entry)?)),
             FileType::CharacterDevice if device_numbers(&found) == OWN_TERMINAL => {
@@ -167,18 +186,6 @@ impl Broker {
         Ok(Opened::File(opened.ok_or(Errno::IO)?))
     }
 
-    fn check_read(&self, entry: &Entry, found: &Stat) -> io::Result<()> {
-        if self.is_in_procfs(found) {
-            let is_public = found.st_mode & libc::S_IROTH != 0;
-            if !is_public && belongs_to_init(entry.path()?) {
-                return Err(Errno::ACCESS.into());
-            }
-        } else if self.supervisor.may_be_withheld(&entry.name) {
-            self.supervisor.check_read(entry.path()?)?;
-        }
-        Ok(())
-    }
-
     /// For `/dev/stdout`, `/dev/fd/N` and the like.
     fn reopen_nameless(
         &self,
@@ -191,7 +198,15 @@ impl Broker {
         };
         let last_path = last_path_of(&pinned)?;
         match FileType::from_raw_mode(found.st_mode) {
-            FileType::RegularFile => self.supervisor.check_read(&last_path)?,
+            FileType::RegularFile
+                if last_path.as_os_str().as_encoded_bytes().starts_with(b"/memfd:") => {}
+            FileType::RegularFile => {
+                let file =
+                    File::open(link_to(&pinned)).or_else(|_| pinned.try_clone().map(File::from))?;
+                if self.check_read_at(&last_path, found, None, Some(&file))?.is_some() {
+                    return Err(Errno::ACCESS.into());
+                }
+            }
             FileType::Fifo if last_path.is_absolute() => {
                 self.check_own_channel(&pinned, &last_path)?;
                 return Ok(Opened::Pipe(pinned));

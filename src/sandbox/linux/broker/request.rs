@@ -4,7 +4,7 @@ use std::io;
 
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW, c_long};
 use rustix::{
-    fs::{AtFlags, OFlags, RenameFlags, Timespec, Timestamps, XattrFlags},
+    fs::{AtFlags, OFlags, RenameFlags, Timespec, Timestamps, XattrFlags, inotify::WatchFlags},
     io::Errno,
 };
 
@@ -37,6 +37,7 @@ pub const BROKERED: &[&[c_long]] = &[
         libc::SYS_umask,
         libc::SYS_execve,
         libc::SYS_execveat,
+        libc::SYS_inotify_add_watch,
     ],
     #[cfg(target_arch = "x86_64")]
     &[
@@ -52,21 +53,60 @@ pub const BROKERED: &[&[c_long]] = &[
 ];
 
 pub enum Request {
-    Open { path: PathArgument, flags: OFlags, mode: u32 },
-    Truncate { path: PathArgument, length: i64 },
-    Create { path: PathArgument, kind: NewEntry },
-    Remove { path: PathArgument, flags: AtFlags },
-    Rename { from: PathArgument, to: PathArgument, flags: RenameFlags },
-    Link { from: PathArgument, to: PathArgument },
-    SetAttribute { path: PathArgument, attribute: Attribute },
-    SetAttributeOfFile { descriptor: i32, attribute: Attribute },
-    Bind { socket: i32, address: Vec<u8> },
-    Connect { socket: i32, address: Vec<u8> },
+    Open {
+        path: PathArgument,
+        flags: OFlags,
+        mode: u32,
+    },
+    Truncate {
+        path: PathArgument,
+        length: i64,
+    },
+    Create {
+        path: PathArgument,
+        kind: NewEntry,
+    },
+    Remove {
+        path: PathArgument,
+        flags: AtFlags,
+    },
+    Rename {
+        from: PathArgument,
+        to: PathArgument,
+        flags: RenameFlags,
+    },
+    Link {
+        from: PathArgument,
+        to: PathArgument,
+    },
+    SetAttribute {
+        path: PathArgument,
+        attribute: Attribute,
+    },
+    SetAttributeOfFile {
+        descriptor: i32,
+        attribute: Attribute,
+    },
+    Bind {
+        socket: i32,
+        address: Vec<u8>,
+    },
+    Connect {
+        socket: i32,
+        address: Vec<u8>,
+    },
     SetUmask(u32),
-    Execute,
+    /// The path cannot be read where the init starts the command, since they share their memory until then.
+    Execute(Option<PathArgument>),
+    Watch {
+        events: i32,
+        path: PathArgument,
+        mask: WatchFlags,
+    },
 }
 
 /// How a call names a file.
+#[derive(Clone)]
 pub struct PathArgument {
     /// The caller's descriptor from which a relative path starts, or `AT_FDCWD`.
     pub start: i32,
@@ -104,6 +144,10 @@ struct Arguments<'a> {
 }
 
 impl PathArgument {
+    pub fn from_working_folder(text: Vec<u8>) -> Self {
+        Self { start: AT_FDCWD, text, follows_last_link: true, creates_a_file: false }
+    }
+
     pub fn of_descriptor(start: i32) -> Self {
         Self { start, text: Vec::new(), follows_last_link: false, creates_a_file: false }
     }
@@ -165,7 +209,14 @@ impl Request {
             libc::SYS_connect => {
                 Self::Connect { socket: given.number(0), address: given.address()? }
             }
-            libc::SYS_execve | libc::SYS_execveat => Self::Execute,
+            libc::SYS_execve => Self::Execute(given.path(0).ok()),
+            libc::SYS_execveat => Self::Execute(given.path_at(0, given.number(4)).ok()),
+            libc::SYS_inotify_add_watch => {
+                let mask = WatchFlags::from_bits_retain(given.bits(2));
+                let mut path = given.path(1)?;
+                path.follows_last_link = !mask.contains(WatchFlags::DONT_FOLLOW);
+                Self::Watch { events: given.number(0), path, mask }
+            }
             libc::SYS_umask => Self::SetUmask(given.bits(0) & 0o777),
             #[cfg(target_arch = "x86_64")]
             _ => return Self::read_older(call, &given),

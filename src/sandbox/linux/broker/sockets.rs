@@ -1,14 +1,18 @@
-//! Sockets with a path: binding one makes a file, and connecting to one could reach a process of the host.
+//! Binding a socket can make a file, and connecting one can lead out of the sandbox.
 
 use std::{
     io,
+    net::{IpAddr, SocketAddr},
     os::fd::{AsRawFd, OwnedFd},
 };
 
 use rustix::{
     fs::FileType,
     io::Errno,
-    net::{AddressFamily, SocketAddrUnix, bind, connect, sockopt::socket_domain},
+    net::{
+        AddressFamily, SocketAddrUnix, SocketType, bind, connect, getpeername, getsockname,
+        sockopt::{socket_domain, socket_type},
+    },
 };
 
 use super::{
@@ -64,7 +68,7 @@ impl Broker {
         let is_unix = socket_domain(&socket)? == AddressFamily::UNIX;
         let Some(path) = path_in(address).filter(|_| is_unix) else {
             caller.is_about_to_wait();
-            return connect_as_given(&socket, address).map(|()| Response::Done);
+            return self.connect_by_address(&socket, address).map(|()| Response::Done);
         };
         let pinned =
             self.exclusively(caller, || match Walk::new(self, caller).all_the_way(&path)? {
@@ -76,6 +80,27 @@ impl Broker {
         caller.is_about_to_wait();
         connect(&socket, &SocketAddrUnix::new(link_to(&pinned))?)?;
         Ok(Response::Done)
+    }
+
+    fn connect_by_address(&self, socket: &OwnedFd, address: &[u8]) -> io::Result<()> {
+        // A socket that has a peer, or is on its way to one, gets the kernel's own answer.
+        let is_new_stream =
+            socket_type(socket)? == SocketType::STREAM && getpeername(socket).is_err();
+        let wanted = internet_address(address).filter(|_| is_new_stream);
+        let Some((wanted, host)) =
+            wanted.and_then(|wanted| Some((wanted, self.router.host_at(wanted)?)))
+        else {
+            return connect_as_given(socket, address);
+        };
+        let mut door = self.router.open_door_to(host, wanted.ip().to_canonical().is_ipv6())?;
+        if let (SocketAddr::V6(_), SocketAddr::V4(v4)) = (wanted, door.address) {
+            door.address.set_ip(v4.ip().to_ipv6_mapped().into());
+        }
+        let connected = connect(socket, &door.address);
+        if matches!(connected, Ok(()) | Err(Errno::INPROGRESS)) {
+            let _ = door.client_port.send(SocketAddr::try_from(getsockname(socket)?)?.port());
+        }
+        Ok(connected?)
     }
 }
 
@@ -89,14 +114,20 @@ fn connect_as_given(socket: &OwnedFd, address: &[u8]) -> io::Result<()> {
     }
 }
 
+fn internet_address(address: &[u8]) -> Option<SocketAddr> {
+    let (family, rest) = address.split_first_chunk()?;
+    let (port, rest) = rest.split_first_chunk()?;
+    let ip = match libc::sa_family_t::from_ne_bytes(*family).into() {
+        libc::AF_INET => IpAddr::from(*rest.first_chunk::<4>()?),
+        libc::AF_INET6 => IpAddr::from(*rest.get(4..)?.first_chunk::<16>()?),
+        _ => return None,
+    };
+    Some(SocketAddr::new(ip, u16::from_be_bytes(*port)))
+}
+
 /// The path of a Unix socket's address, unless it is abstract or unnamed.
 fn path_in(address: &[u8]) -> Option<PathArgument> {
     let family = (libc::AF_UNIX as libc::sa_family_t).to_ne_bytes();
     let text = address.strip_prefix(&family)?.split(|&byte| byte == 0).next()?.to_vec();
-    (!text.is_empty()).then_some(PathArgument {
-        start: libc::AT_FDCWD,
-        text,
-        follows_last_link: true,
-        creates_a_file: false,
-    })
+    (!text.is_empty()).then(|| PathArgument::from_working_folder(text))
 }

@@ -42,14 +42,14 @@ struct Pool {
 impl Workers {
     /// `connect` runs on the first worker, since it waits for the command's init.
     pub(super) fn start(
-        connect: impl FnOnce() -> io::Result<Broker> + Send + 'static,
+        connect: impl FnOnce() -> io::Result<Arc<Broker>> + Send + 'static,
     ) -> io::Result<Self> {
         let pool = Arc::new(Pool::default());
         let for_worker = pool.clone();
         pool.spawn(MOST_WORKERS, move || {
             // Root's command has few of root's rights, and nothing is done for it with more. Later workers inherit this.
             if let Ok(broker) = drop_capabilities(true).and_then(|()| connect()) {
-                for_worker.work(&Arc::new(broker));
+                for_worker.work(&broker);
             }
         })?;
         Ok(Self(pool))

@@ -30,9 +30,8 @@ use super::{
 use crate::{
     sync::Locked,
     workspace::{
-        Workspace,
-        checkpoint::git_folder::is_in_object_store,
-        zones::{PROJECT_CONFIG_NAMES, has_secret_name, is_secret_file},
+        Workspace, checkpoint::git_folder::is_in_object_store, secrets::has_secret_name,
+        zones::PROJECT_CONFIG_NAMES,
     },
 };
 
@@ -298,7 +297,7 @@ impl Scan<'_> {
             Kind::File(_) | Kind::InGit { .. } | Kind::Uncopied(_)
                 if has_secret_name(&entry.name)
                     && !is_in_git(folder)
-                    && is_secret_file(&path(), &self.workspace.repositories) =>
+                    && self.workspace.zone(&path()) == crate::policy::Zone::SecretFile =>
             {
                 |survey| &mut survey.secrets
             }

@@ -3,6 +3,7 @@
 use std::{
     fs::Metadata,
     io,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -54,10 +55,36 @@ impl Recorder {
             self.unsealed.entry(path.into()).or_insert(state);
             self.note_generated_folder_above(path);
         }
-        if let Some(first_states) = &mut terms.first_states {
-            first_states.entry(path.into()).or_insert_with(|| self.state_at(path));
+        if let Some(first_states) = &mut terms.first_states
+            && !first_states.contains_key(path)
+        {
+            first_states.insert(path.into(), self.state_at(path));
+            // Rolling one command back may need what an earlier one of the same turn has made.
+            if let Some(file) = self.file_at(path).filter(|&file| !self.known(file).needs_keeping) {
+                let known = self.known(file);
+                (known.needs_keeping, known.may_have_a_copy) = (true, true);
+            }
         }
         Ok(())
+    }
+
+    /// For a file that the turn has touched since the last seal, and nobody else has: the mode and the stamp of the file
+    /// that it was before the turn, if any, and of the one that was at its path.
+    pub fn origins_of_unsealed(
+        &mut self,
+        path: &Path,
+        found: &Metadata,
+    ) -> Option<Vec<(u32, Stamp)>> {
+        self.foreign_writes.catch_up(None);
+        let before = self.unsealed.get(path)?.as_ref();
+        let before = before.and_then(|before| Some((before.mode, before.stamp()?)));
+        let file = FileId::of(found);
+        let known = self.files.get(&file)?;
+        let is_as_left = match known.opened {
+            Some(_) => !self.has_another_writer(file, path, found),
+            None => Stamp::of(&known.found) == Stamp::of(found),
+        };
+        is_as_left.then(|| before.into_iter().chain(known.origin).collect())
     }
 
     fn note_generated_folder_above(&mut self, path: &Path) {
@@ -137,12 +164,14 @@ impl Recorder {
             self.stop_watching(file);
         }
         let is_generated = self.workspace.is_private(path) || self.generated.above(path).is_some();
+        let origin = (maker == Maker::SomeoneElse).then_some((found.mode(), stamp));
         let known = KnownFile {
             found,
             number: self.new_number(),
             names,
             needs_keeping: maker == Maker::SomeoneElse,
             is_generated,
+            origin,
             is_stray: maker == Maker::SomeoneElse && !is_generated,
             may_have_a_copy: false,
             opened: None,

@@ -31,11 +31,11 @@ use writers::Opened;
 use super::{
     kept::Kept,
     record::{Line, Writer},
-    state::{Content, State},
+    state::{Content, Stamp, State},
     storage::Room,
 };
 use crate::{
-    sandbox::{ForeignWrites, Operation, is_open_for_writing},
+    sandbox::{ForeignWrites, Operation, stays_open_for_writing},
     text,
     workspace::{Workspace, access, generated::GeneratedFolders},
 };
@@ -108,6 +108,8 @@ struct KnownFile {
     is_generated: bool,
     /// Neither the turn nor a tool made it, so it does not belong in a generated folder.
     is_stray: bool,
+    /// Its mode and its stamp when it was first seen, unless the turn made it.
+    origin: Option<(u32, Stamp)>,
     /// Set while a command may have it open for writing.
     opened: Option<Opened>,
 }
@@ -287,7 +289,7 @@ impl Recorder {
         {
             self.keep(path, file, KeepBy::Copy, terms)?;
             // As the user's database server has its files.
-            if is_open_for_writing(path) == Some(true) {
+            if stays_open_for_writing(path) == Some(true) {
                 self.pending.push(Line::Shared { path: path.into() });
             }
         }

@@ -47,11 +47,6 @@ impl Recorder {
         for (path, difference) in &differences {
             self.pending
                 .push(Line::Now { path: path.as_path().into(), state: difference.after.clone() });
-            // What a reading command writes to a cache is rolled back, even over the turn's own work.
-            if let Some(file) = self.file_at(path).filter(|_| self.workspace.is_private(path)) {
-                let known = self.known(file);
-                (known.needs_keeping, known.may_have_a_copy) = (true, true);
-            }
         }
         self.shared_inodes = None;
         if !has_writers {

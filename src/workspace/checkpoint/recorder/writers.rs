@@ -9,7 +9,7 @@ use std::{
 
 use super::{FileId, Recorder};
 use crate::{
-    sandbox::{Watch, Writers, is_open_for_writing},
+    sandbox::{Watch, Writers, stays_open_for_writing},
     workspace::{
         access,
         checkpoint::{
@@ -140,7 +140,7 @@ impl Recorder {
         match writers {
             Writers::OnlyTheCommand => false,
             Writers::NoOtherSeen => {
-                (known.is_stray || has_changed_later) && is_open_for_writing(path) == Some(true)
+                (known.is_stray || has_changed_later) && stays_open_for_writing(path) == Some(true)
             }
             Writers::SomeoneElseToo => true,
             Writers::Unknown => has_changed_later,

@@ -158,10 +158,8 @@ impl Layer {
     fn measure(folder: PathBuf) -> Self {
         let is_in_use =
             File::open(folder.join("lock")).is_ok_and(|lock| lock.try_lock_shared().is_err());
-        // Each session writes the copies of the user's settings anew.
-        let written = entries(&folder.join("settings"))
-            .filter_map(|copy| copy.metadata().ok()?.modified().ok());
-        let last_used = written.max().unwrap_or(SystemTime::UNIX_EPOCH);
+        let claimed = folder.join("lock").metadata().and_then(|lock| lock.modified());
+        let last_used = claimed.unwrap_or(SystemTime::UNIX_EPOCH);
         Self { size: size_of(&folder), folder, last_used, is_in_use }
     }
 }

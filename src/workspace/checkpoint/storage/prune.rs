@@ -1,10 +1,6 @@
 //! Removing what is old, and then what is cheapest to lose, across all projects. Sessions are never among it.
 
-use std::{
-    fs::{self, File},
-    io,
-    path::Path,
-};
+use std::{fs::File, io};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -16,7 +12,7 @@ use super::{
 use crate::{
     store::{self, Dirs},
     workspace::{
-        access::{descendants, with_folder_access},
+        access::remove_tree,
         checkpoint::{
             comparison::{self, OBJECTS},
             kept::{GENERATED, KEPT},
@@ -177,22 +173,5 @@ impl Layer {
             self.size = 0;
         }
         Ok(())
-    }
-}
-
-/// Go's caches and overlays' work folders have modes that a plain removal stops at.
-fn remove_tree(path: &Path) -> io::Result<()> {
-    match fs::remove_dir_all(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            for (inner, kind) in descendants(path)?.into_iter().rev() {
-                let inner = path.join(inner);
-                with_folder_access(&inner, || {
-                    if kind.is_dir() { fs::remove_dir(&inner) } else { fs::remove_file(&inner) }
-                })?;
-            }
-            fs::remove_dir(path)
-        }
-        removed => removed,
     }
 }

@@ -82,3 +82,20 @@ pub fn descendants(folder: &Path) -> io::Result<Vec<(PathBuf, FileType)>> {
     }
     Ok(found)
 }
+
+/// Go's caches and overlays' work folders have modes that a plain removal stops at.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            for (inner, kind) in descendants(path)?.into_iter().rev() {
+                let inner = path.join(inner);
+                with_folder_access(&inner, || {
+                    if kind.is_dir() { fs::remove_dir(&inner) } else { fs::remove_file(&inner) }
+                })?;
+            }
+            fs::remove_dir(path)
+        }
+        removed => removed,
+    }
+}

@@ -1,0 +1,128 @@
+//! Ending a command that would take the machine down with it.
+//!
+//! Without root there is no control group to do that, so weir looks at the command's processes while it runs.
+
+use std::{
+    fs::{self, File},
+    io::Read,
+    os::{fd::OwnedFd, unix::fs::MetadataExt},
+    path::Path,
+    sync::{Arc, LazyLock, Weak},
+    time::Duration,
+};
+
+use rustix::{
+    fs::{Mode, OFlags, openat, statvfs},
+    process::{Signal, pidfd_send_signal},
+};
+
+use super::{Broker, resolve::link_to};
+use crate::{
+    sandbox::{Incident, Limit},
+    sync::{Locked, blocking},
+};
+
+const INTERVAL: Duration = Duration::from_millis(200);
+/// The shell of the command. When it ends, its init ends all the rest.
+const MAIN_PROCESS: &str = "proc/2";
+
+/// Four fifths of the machine's.
+static USUAL_MEMORY_LIMIT: LazyLock<u64> = LazyLock::new(|| {
+    let table = fs::read_to_string("/proc/meminfo").ok();
+    table.map_or(u64::MAX, |table| (sum_of(&table, &["MemTotal"]) << 10) / 5 * 4)
+});
+
+/// The size of `/tmp` when it was last measured, and how much of its disk was free then.
+#[derive(Clone, Copy)]
+pub struct TemporaryUse {
+    size: u64,
+    free: u64,
+}
+
+impl TemporaryUse {
+    pub fn of_empty(folder: &Path) -> Self {
+        Self { size: 0, free: free_space(folder) }
+    }
+}
+
+pub(super) async fn enforce(broker: Weak<Broker>) {
+    loop {
+        tokio::time::sleep(INTERVAL).await;
+        let Some(broker) = broker.upgrade() else { return };
+        drop(blocking(move || Ok(end_if_over_a_limit(&broker))).await);
+    }
+}
+
+fn end_if_over_a_limit(broker: &Arc<Broker>) -> Option<()> {
+    let limit = limit_of_processes(broker).or_else(|| limit_of_temporary_files(broker))?;
+    broker.supervisor.note(Incident::OverLimit(limit));
+    let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let main_process = openat(&broker.root, MAIN_PROCESS, flags, Mode::empty()).ok()?;
+    pidfd_send_signal(main_process, Signal::KILL).ok()
+}
+
+fn limit_of_processes(broker: &Broker) -> Option<Limit> {
+    let entries = fs::read_dir(link_to(&broker.root).join("proc")).ok()?.flatten();
+    let processes =
+        Vec::from_iter(entries.filter_map(|entry| {
+            entry.file_name().to_str().and_then(|name| name.parse::<u32>().ok())
+        }));
+    let limits = &broker.limits;
+    let (mut threads, mut kibibytes) = (0, 0);
+    for process in &processes {
+        let status = read_in_procfs(&broker.root, *process, "status");
+        threads += sum_of(&status, &["Threads"]);
+        kibibytes += sum_of(&status, &["RssAnon", "RssShmem"]);
+    }
+    if threads >= limits.processes {
+        return Some(Limit::Processes(limits.processes));
+    }
+    // What processes share has been counted for each of them. The exact figure is slow to get.
+    let exact_share = |process: &u32| {
+        sum_of(&read_in_procfs(&broker.root, *process, "smaps_rollup"), &["Pss_Anon", "Pss_Shmem"])
+    };
+    let most = limits.memory.unwrap_or(*USUAL_MEMORY_LIMIT);
+    let is_over =
+        kibibytes << 10 > most && processes.iter().map(exact_share).sum::<u64>() << 10 > most;
+    is_over.then_some(Limit::Memory(most))
+}
+
+/// Measures the folder only once the disk has lost enough space for it to be over the limit.
+fn limit_of_temporary_files(broker: &Broker) -> Option<Limit> {
+    let folder = &broker.commons.temporary_folder;
+    let mut last = broker.commons.temporary_use.locked();
+    let free = free_space(folder);
+    last.free = last.free.max(free);
+    let limit = broker.limits.temporary_files.min((last.free + last.size) / 2);
+    if free == last.free || last.size + (last.free - free) <= limit {
+        return None;
+    }
+    let size = size_of(folder);
+    let has_grown = size > last.size;
+    *last = TemporaryUse { size, free };
+    (size > limit && has_grown).then_some(Limit::TemporaryFiles(limit))
+}
+
+fn read_in_procfs(root: &OwnedFd, process: u32, name: &str) -> String {
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC;
+    let mut bytes = Vec::new();
+    if let Ok(file) = openat(root, format!("proc/{process}/{name}"), flags, Mode::empty()) {
+        drop(File::from(file).read_to_end(&mut bytes));
+    }
+    String::from_utf8_lossy(&bytes).into()
+}
+
+fn sum_of(table: &str, fields: &[&str]) -> u64 {
+    let rows = table.lines().filter_map(|line| line.split_once(':'));
+    let wanted = rows.filter(|(name, _)| fields.contains(name));
+    wanted.filter_map(|(_, value)| value.split_whitespace().next()?.parse::<u64>().ok()).sum()
+}
+
+fn free_space(folder: &Path) -> u64 {
+    statvfs(folder).map_or(0, |disk| disk.f_bavail * disk.f_frsize)
+}
+
+fn size_of(folder: &Path) -> u64 {
+    let entries = ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
+    entries.filter_map(|entry| entry.metadata().ok()).map(|found| found.blocks() * 512).sum()
+}

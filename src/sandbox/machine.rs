@@ -1,0 +1,123 @@
+//! The mounts of a command that has a broker. It sees the whole real machine, since the broker refuses what is withheld.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    Confined, Program, Surface,
+    areas::{Area, Areas},
+    layer::{Layer, key},
+    plan::{Backing, CommandPlan, Mode, Mount, Overlay, Root},
+};
+
+/// Tools make these when they first run, and start programs from them at once.
+const FOLDERS_FOR_DOWNLOADS: [&str; 3] = [".cache", ".local", ".npm"];
+
+/// The folders over which commands write to a private layer. Those in the home are used only if it cannot have one.
+pub fn overlays(surface: &Surface) -> Vec<Overlay> {
+    let home = surface.home().path();
+    let mut folders =
+        BTreeSet::from_iter(surface.toolchains.values().chain(surface.base_folders()));
+    folders.retain(|folder| folder.is_dir());
+    let is_outermost = |folder: &&&PathBuf| {
+        !folders.iter().any(|other| other != *folder && folder.starts_with(other))
+    };
+    let mut overlays = Vec::new();
+    for is_elevated in [false, true] {
+        let overlay = |folder: &Path| Overlay {
+            name: layer_name(folder, is_elevated),
+            lower: folder.into(),
+            unless: (folder != home && folder.starts_with(home))
+                .then(|| layer_name(home, is_elevated)),
+        };
+        overlays.extend(home.is_dir().then(|| overlay(home)));
+        overlays.extend(folders.iter().filter(is_outermost).map(|folder| overlay(folder)));
+    }
+    overlays
+}
+
+/// An elevated command has layers of its own, so that it runs nothing that the others have left.
+fn layer_name(folder: &Path, is_elevated: bool) -> String {
+    format!("{}{}", if is_elevated { "elevated-" } else { "" }, key(folder))
+}
+
+/// The mounts of one command, for its init to make and for its broker to know.
+pub fn command(
+    program: Program,
+    confined: &Confined,
+    surface: &Surface,
+    layer: &Layer,
+    overlays: &[(Overlay, Backing)],
+) -> (CommandPlan, Areas) {
+    let view = &confined.view;
+    let mut executable = surface.folders_with_programs();
+    executable.extend(view.shown.keys().cloned());
+    let mut parts = BTreeMap::from([("/tmp".into(), (layer.temporary_folder(), Area::Scratch))]);
+    let home = surface.home().path().to_owned();
+    for path in executable.iter().chain(&view.present).chain([&home]) {
+        if let Some(top) = entry_of_tmp_holding(path).filter(|top| top.exists()) {
+            parts.insert(top.clone(), (top, Area::ReadOnly));
+        }
+    }
+    for (overlay, backing) in overlays {
+        let folder = PathBuf::from(&overlay.lower);
+        if overlay.name != layer_name(&folder, confined.is_elevated) || view.may_change(&folder) {
+            continue;
+        }
+        let upper = match backing {
+            Backing::Disk => Some(layer.written_to(&overlay.name)),
+            Backing::Memory => None,
+            Backing::Nothing => continue,
+        };
+        if folder == home {
+            executable.extend(private_folders_in_home(&home, upper.as_deref()));
+        }
+        parts.insert(folder, (layer.staged(&overlay.name), Area::Layered { upper }));
+    }
+    for (path, _) in view.shown.iter().filter(|&(_, &is_writable)| is_writable) {
+        // What is inside a folder that may be written gains nothing from a mount of its own.
+        if !path.parent().is_some_and(|above| view.may_change(above)) {
+            parts.insert(path.clone(), (path.clone(), Area::Lasting(path.clone())));
+        }
+    }
+    executable.extend(["/tmp".into(), "/dev/shm".into(), surface.home().place(".cache")]);
+
+    let mut areas = Areas::new(executable.clone());
+    let mut mounts = Vec::new();
+    for (target, (source, area)) in parts {
+        let mode = if area == Area::ReadOnly { Mode::ReadOnly } else { Mode::Writable };
+        areas.add(target.clone(), area);
+        mounts.push(Mount {
+            source: source.into(),
+            target: target.into(),
+            mode,
+            guards: Vec::new(),
+        });
+    }
+    let root = Root::Machine { executable: executable.into_iter().map(Into::into).collect() };
+    (CommandPlan { program, root, mounts, most_processes: confined.limits.processes }, areas)
+}
+
+/// `/tmp` is private, so what matters in the host's is brought in, with all that is beside it.
+fn entry_of_tmp_holding(path: &Path) -> Option<PathBuf> {
+    Some(Path::new("/tmp").join(path.strip_prefix("/tmp").ok()?.iter().next()?))
+}
+
+/// The folders of the home in which commands keep programs that they have fetched or built.
+fn private_folders_in_home(home: &Path, upper: Option<&Path>) -> Vec<PathBuf> {
+    let mut folders = Vec::from(FOLDERS_FOR_DOWNLOADS.map(|name| home.join(name)));
+    let Some(upper) = upper else { return folders };
+    for name in FOLDERS_FOR_DOWNLOADS.iter().filter(|name| !home.join(name).exists()) {
+        drop(fs::create_dir(upper.join(name)));
+    }
+    for entry in fs::read_dir(upper).into_iter().flatten().flatten() {
+        let folder = home.join(entry.file_name());
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) && folder.symlink_metadata().is_err() {
+            folders.push(folder);
+        }
+    }
+    folders
+}

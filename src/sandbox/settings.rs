@@ -1,0 +1,195 @@
+//! Copies of the user's settings files, less their credentials.
+
+use std::{fs, io, path::Path};
+
+use super::git;
+use crate::text::{self, secret};
+
+/// Gradle's properties have any names that a build chooses, so only its own are known to be harmless.
+const GRADLE_PREFIXES: [&str; 4] = ["android.", "kotlin.", "org.gradle.", "systemProp."];
+const MAVEN_CREDENTIALS: [&str; 2] = ["servers", "proxies"];
+
+/// A settings file as a confined process gets it.
+#[derive(Debug, Clone)]
+pub struct SettingsCopy {
+    pub text: String,
+    pub has_lost_something: bool,
+}
+
+impl SettingsCopy {
+    pub fn of(path: &Path) -> io::Result<Self> {
+        if path.ends_with("gitconfig") {
+            return Self::of_git_config(path);
+        }
+        let text = text::decode(&fs::read(path)?).to_string();
+        if path.extension().is_some_and(|ending| ending == "xml") {
+            return Self::of_maven_settings(text);
+        }
+        Ok(Self::of_lines(&text, path.ends_with("gradle.properties")))
+    }
+
+    /// Its includes stay includes, which git follows by itself.
+    pub fn of_git_config(path: &Path) -> io::Result<Self> {
+        let file = [("GIT_CONFIG", path)];
+        let listing = git::git_with("/".as_ref(), &["config", "--list", "--null"], &file, None)?;
+        Ok(Self::of_git_listing(&listing, true))
+    }
+
+    /// The user's git settings as one file. They are asked for in the repository, so that a conditional include counts.
+    pub fn of_whole_git_config(repository: &Path, home: &Path) -> Self {
+        let listing = git(repository, &["config", "--global", "--includes", "--list", "--null"]);
+        let mut copy = Self::of_git_listing(&listing.unwrap_or_default(), false);
+        // Its processes may have another home.
+        let start_in_home = quoted(&home.join("").to_string_lossy());
+        copy.text = copy
+            .text
+            .replace(" = \"~/", &format!(" = {}", &start_in_home[..start_in_home.len() - 1]));
+        // Where ids are not all mapped, a repository can seem to belong to nobody.
+        copy.text.push_str("[safe]\n\tdirectory = *\n");
+        copy
+    }
+
+    fn of_git_listing(listing: &[u8], keeps_includes: bool) -> Self {
+        let mut copy = Self { text: String::new(), has_lost_something: false };
+        for (key, value) in git_settings(&String::from_utf8_lossy(listing)) {
+            let Some((section, rest)) = key.split_once('.') else { continue };
+            let (subsection, name) = match rest.rsplit_once('.') {
+                Some((subsection, name)) => (format!(" {}", quoted(subsection)), name),
+                None => (String::new(), rest),
+            };
+            if is_git_credential(section, name, key, value) {
+                copy.has_lost_something = true;
+            } else if keeps_includes || !section.starts_with("include") {
+                let value = quoted(value).replace('\n', "\\n");
+                copy.text.push_str(&format!("[{section}{subsection}]\n\t{name} = {value}\n"));
+            }
+        }
+        copy
+    }
+
+    fn of_lines(text: &str, is_for_gradle: bool) -> Self {
+        let mut copy = Self { text: String::new(), has_lost_something: false };
+        for line in text.lines().filter(|line| !line.trim_start().starts_with(['#', ';'])) {
+            // A mirror that asks for a login is better than none, which would mean the public registry.
+            let bare = without_logins(line);
+            let is_foreign = is_for_gradle
+                && !line.trim().is_empty()
+                && !GRADLE_PREFIXES.iter().any(|prefix| line.trim_start().starts_with(prefix));
+            let is_kept = !is_foreign && !may_hold_credential(&bare);
+            copy.has_lost_something |= !is_kept || bare != line;
+            if is_kept {
+                copy.text.push_str(&bare);
+                copy.text.push('\n');
+            }
+        }
+        copy
+    }
+
+    fn of_maven_settings(mut text: String) -> io::Result<Self> {
+        let document = roxmltree::Document::parse(&text).map_err(io::Error::other)?;
+        let is_left_out = |node: roxmltree::Node<'_, '_>| {
+            let is_property = node.parent().is_some_and(|parent| parent.has_tag_name("properties"));
+            let setting = format!("{}={}", node.tag_name().name(), node.text().unwrap_or_default());
+            node.is_comment()
+                || MAVEN_CREDENTIALS.contains(&node.tag_name().name())
+                || node.is_element() && without_logins(&setting) != setting
+                || is_property && node.is_element() && may_hold_credential(&setting)
+        };
+        let outermost = document
+            .descendants()
+            .filter(|&node| is_left_out(node) && !node.ancestors().skip(1).any(is_left_out));
+        let left_out = Vec::from_iter(outermost.map(|node| (node.range(), node.is_element())));
+        let has_lost_something = left_out.iter().any(|&(_, is_element)| is_element);
+        for (range, _) in left_out.into_iter().rev() {
+            text.replace_range(range, "");
+        }
+        Ok(Self { text, has_lost_something })
+    }
+}
+
+/// The keys and values in the output of `git config --list --null`.
+pub fn git_settings(listing: &str) -> impl Iterator<Item = (&str, &str)> {
+    listing
+        .split_terminator('\0')
+        .map(|setting| setting.split_once('\n').unwrap_or((setting, "true")))
+}
+
+fn is_git_credential(section: &str, name: &str, key: &str, value: &str) -> bool {
+    let is_for_connections = ["cookiefile", "extraheader", "proxy", "smtppass", "sslkey"];
+    section == "credential"
+        || is_for_connections.contains(&name)
+        || section != "alias" && secret::is_credential_name(name)
+        || [key, value].into_iter().any(|text| {
+            secret::find(text).is_some() || text.contains("http") && without_logins(text) != text
+        })
+}
+
+fn may_hold_credential(line: &str) -> bool {
+    let Some((key, value)) = line.split_once('=').or(line.split_once(": ")) else {
+        // What is no setting, heading or item of a list may be anything.
+        let is_structure = line.trim().is_empty() || line.contains(['[', ']', ':', '"', '-']);
+        return !is_structure || line.contains("/t/") || secret::find(line).is_some();
+    };
+    let name =
+        key.trim().trim_matches(['"', '-']).rsplit([':', '.', '/']).next().unwrap_or_default();
+    let is_login = ["user", "header", "npmauthident"].contains(&&*name.to_lowercase())
+        // Bundler keeps each login under the name of its host.
+        || key.contains("__") && value.contains(':') && !value.contains("://");
+    is_login
+        || secret::is_credential_name(name)
+        || ["token", "password", "/t/"].iter().any(|sign| value.contains(sign))
+        || secret::find(line).is_some()
+}
+
+fn without_logins(text: &str) -> String {
+    let mut parts = text.split("://");
+    let mut bare = parts.next().unwrap_or_default().to_owned();
+    for rest in parts {
+        let authority = rest.split(['/', ' ']).next().unwrap_or_default();
+        bare.push_str("://");
+        bare.push_str(&rest[authority.rfind('@').map_or(0, |at| at + 1)..]);
+    }
+    bare
+}
+
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn settings_keep_their_mirrors_and_lose_their_tokens() {
+        let settings = "registry=https://m.test/\n//m.test/:_authToken=abc\n_auth = abc\n[r]\ntoken = \"abc\"\n\
+            index-url = https://u:abc@m.test/\n# old: abc\n  https://u:abc@m.test/\nabc\n  - https://m.test/t/abc/main\n";
+        assert_eq!(
+            SettingsCopy::of_lines(settings, false).text,
+            "registry=https://m.test/\n[r]\nindex-url = https://m.test/\n  https://m.test/\n"
+        );
+        let properties =
+            "org.gradle.parallel=true\nnexusPw=abc\nsystemProp.http.proxyPassword=abc\n";
+        assert_eq!(SettingsCopy::of_lines(properties, true).text, "org.gradle.parallel=true\n");
+    }
+
+    #[test]
+    fn maven_keeps_its_mirrors_and_loses_its_servers() {
+        let settings = "<s><servers><server><password>abc</password></server></servers><!-- abc -->\
+            <mirror>m</mirror><properties><a>1</a><db.password>abc</db.password></properties></s>";
+        assert_eq!(
+            SettingsCopy::of_maven_settings(settings.into()).unwrap().text,
+            "<s><mirror>m</mirror><properties><a>1</a></properties></s>"
+        );
+    }
+
+    #[test]
+    fn git_keeps_all_but_credentials() {
+        let listing = "filter.lfs.clean\ngit-lfs \"%f\"\0credential.helper\nstore\0github.token\nabc\0\
+            url.https://u:abc@m.test/.insteadof\nm:\0url.ssh://git@m.test/.insteadof\nm:\0http.extraheader\nA: abc\0a.flag\0";
+        assert_eq!(
+            SettingsCopy::of_git_listing(listing.as_bytes(), true).text,
+            "[filter \"lfs\"]\n\tclean = \"git-lfs \\\"%f\\\"\"\n[url \"ssh://git@m.test/\"]\n\tinsteadof = \"m:\"\n[a]\n\tflag = \"true\"\n"
+        );
+    }
+}

@@ -1,0 +1,129 @@
+//! What a command asks for beside its access: a path, a host or a variable.
+
+use std::{env, path::Path};
+
+use serde::Deserialize;
+
+use crate::{
+    event::Access,
+    policy::{Need, Script, Target},
+    sandbox::{self, git_settings},
+    tools::Kit,
+};
+
+const MOST_NEEDS: usize = 20;
+const FORMS: &str = "write `read PATH`, `host NAME:PORT` or `env NAME`";
+const VERBS_THAT_COMMIT: [&str; 7] =
+    ["am", "cherry-pick", "commit", "merge", "pull", "rebase", "revert"];
+
+/// Models give a list, or one item with no list round it.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub(super) enum WrittenNeeds {
+    Several(Vec<String>),
+    One(String),
+}
+
+/// How a git command can get at the key that it must sign with.
+pub(super) enum Signing {
+    WithFile(Need),
+    /// Only a program outside the sandbox has the key.
+    WithAgent,
+}
+
+impl WrittenNeeds {
+    pub fn read(&self, kit: &Kit) -> Result<Vec<Need>, String> {
+        let written = match self {
+            Self::Several(all) => &all[..],
+            Self::One(one) => std::slice::from_ref(one),
+        };
+        if written.len() > MOST_NEEDS {
+            return Err(format!(
+                "needs takes at most {MOST_NEEDS} items; name a folder for the files in it"
+            ));
+        }
+        let mut needs = Vec::new();
+        for text in written.iter().filter(|text| !text.trim().is_empty()) {
+            needs.push(
+                read_one(text, kit)
+                    .map_err(|why| format!("cannot use `{text}` in needs: {why}"))?,
+            );
+        }
+        Ok(needs)
+    }
+}
+
+fn read_one(text: &str, kit: &Kit) -> Result<Need, String> {
+    match text.parse() {
+        Ok(Target::Read(path)) => {
+            let place = kit.checkpoints.place_to_read(&path).map_err(|error| error.to_string())?;
+            Ok(Need::Read(place))
+        }
+        Ok(Target::Host(pattern)) => {
+            let with_port = pattern.only_host().or_else(|| {
+                format!("{pattern}:443").parse::<crate::config::HostPattern>().ok()?.only_host()
+            });
+            with_port.map(Need::Host).ok_or_else(|| "name one host, with no wildcard".into())
+        }
+        Ok(Target::Variable(name)) if env::var_os(&name).is_none() => {
+            Err("the user has no such variable".into())
+        }
+        Ok(Target::Variable(name)) if kit.shell.withholds(&name) => {
+            Err("it holds a key of weir's own".into())
+        }
+        Ok(Target::Variable(name)) => Ok(Need::Variable(name)),
+        Ok(Target::Write(_)) => {
+            Err("to write outside the workspace, use access host, or have the user add the folder"
+                .into())
+        }
+        Ok(_) | Err(_) => Err(FORMS.into()),
+    }
+}
+
+/// What the command needs for signing, if it makes a commit or a tag that git is set to sign. It blocks.
+pub(super) fn signing(script: &Script, access: Access, kit: &Kit) -> Option<Signing> {
+    let uses = Vec::from_iter(script.uses_of_git());
+    let commits = uses.iter().any(|(verb, _)| VERBS_THAT_COMMIT.contains(verb));
+    let tags = uses.iter().any(|(verb, given)| {
+        *verb == "tag" && given.len() > 1 && !has_flag(given, &["-d", "-l", "--list"])
+    });
+    if access != Access::Git || !commits && !tags {
+        return None;
+    }
+    let listing = sandbox::git(kit.workspace.start(), &["config", "--list", "--null"]).ok()?;
+    let listing = String::from_utf8_lossy(&listing);
+    let setting = |key: &str| {
+        git_settings(&listing).filter(|(name, _)| *name == key).last().map(|(_, value)| value)
+    };
+    let is_on = |key| {
+        setting(key)
+            .is_some_and(|value| ["true", "yes", "on", "1"].contains(&&*value.to_lowercase()))
+    };
+    let asks_to_sign = uses.iter().any(|(verb, given)| {
+        has_flag(given, &["-S", "--gpg-sign"]) && VERBS_THAT_COMMIT.contains(verb)
+            || *verb == "tag" && has_flag(given, &["-s", "--sign"])
+    });
+    if !(asks_to_sign || commits && is_on("commit.gpgsign") || tags && is_on("tag.gpgsign")) {
+        return None;
+    }
+    let key_file = setting("user.signingkey")
+        .filter(|_| setting("gpg.format") == Some("ssh") && setting("gpg.ssh.program").is_none());
+    let place = key_file.and_then(|file| {
+        kit.checkpoints.place_to_read(Path::new(file.trim_end_matches(".pub"))).ok()
+    });
+    Some(match place.filter(|place| has_no_passphrase(&place.path)) {
+        Some(place) => Signing::WithFile(Need::Read(place)),
+        None => Signing::WithAgent,
+    })
+}
+
+fn has_flag(given: &[String], flags: &[&str]) -> bool {
+    given.iter().any(|word| flags.contains(&word.as_str()))
+}
+
+/// Every OpenSSH key whose cipher is `none` starts with the same bytes.
+fn has_no_passphrase(key: &Path) -> bool {
+    key.is_file()
+        && std::fs::read_to_string(key)
+            .is_ok_and(|text| text.contains("b3BlbnNzaC1rZXktdjEAAAAABG5vbmU"))
+}

@@ -1,0 +1,190 @@
+//! Telling a secret file by its name, its mode or its content.
+
+use std::{
+    ffi::OsStr,
+    fs::File,
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{FileExt, MetadataExt},
+    },
+    path::Path,
+    sync::LazyLock,
+};
+
+use super::{Workspace, generated::has_build_folder_name, read::open_regular, zones::Region};
+use crate::{
+    sandbox::{Sort, Sought, path_within},
+    text::secret,
+};
+
+const NAMES: [&str; 17] = [
+    ".credentials",
+    ".dev.vars",
+    ".dockercfg",
+    ".envrc",
+    ".git-credentials",
+    ".htpasswd",
+    ".netrc",
+    ".npmrc",
+    ".pgpass",
+    ".pypirc",
+    ".vault-token",
+    "credentials",
+    "id_dsa",
+    "id_ecdsa",
+    "id_ed25519",
+    "id_rsa",
+    "kubeconfig",
+];
+const ENDINGS: [&str; 12] = [
+    "env",
+    "jks",
+    "kdbx",
+    "key",
+    "keystore",
+    "kubeconfig",
+    "p12",
+    "pem",
+    "pfx",
+    "ppk",
+    "tfstate",
+    "tfvars",
+];
+/// These are secret with one of the endings of a file of settings, and not with those of source code.
+const STEMS: [&str; 4] = [".credentials", ".secrets", "credentials", "secrets"];
+const ENDINGS_OF_SETTINGS: [&str; 6] = ["ini", "json", "properties", "toml", "yaml", "yml"];
+const SAMPLES: [&str; 4] = ["example", "sample", "template", "dist"];
+/// Builds open these by the thousand. A token in one is masked in what the model is shown.
+const ENDINGS_OF_CODE: [&str; 30] = [
+    "a", "c", "cc", "cjs", "class", "cpp", "css", "d", "go", "h", "hpp", "html", "jar", "java",
+    "js", "jsx", "map", "md", "mjs", "o", "py", "pyc", "pyi", "rb", "rlib", "rmeta", "rs", "so",
+    "ts", "tsx",
+];
+pub const READABLE_BY_OTHERS: u32 = 0o044;
+
+/// With such a umask every file of the user's is for its owner alone, and that says nothing of any one.
+static HAS_PRIVATE_UMASK: LazyLock<bool> =
+    LazyLock::new(|| crate::sandbox::own_umask() & READABLE_BY_OTHERS == READABLE_BY_OTHERS);
+
+impl Workspace {
+    /// Whether a regular file holds secrets. Git's own files and those that it tracks never do.
+    pub(super) fn is_secret(&self, region: Region, file: &Sought<'_>) -> bool {
+        let name = file.path.file_name().unwrap_or_default();
+        let is_of_machine = matches!(region, Region::Machine(sort) if sort != Sort::Unknown);
+        if file.size == 0 && region != Region::Machine(Sort::System) {
+            return false;
+        }
+        let is_named = has_secret_name(name) || file.name_as_asked.is_some_and(has_secret_name);
+        let is_code = file.mode & 0o100 != 0 || has_ending_among(name, &ENDINGS_OF_CODE);
+        let is_suspect = is_named && !is_only_certificates(file)
+            || self.has_private_mode(region, file) && (is_of_machine || !is_code)
+            || !is_code && !is_in_git_folder(file.path) && has_secret_content(file);
+        is_suspect
+            && !is_in_git_folder(file.path)
+            && (is_of_machine || !self.repositories.tracks(file.path))
+    }
+
+    fn has_private_mode(&self, region: Region, file: &Sought<'_>) -> bool {
+        let is_in = |folder: &str| path_within(file.path, folder.as_ref()).is_some();
+        if region == Region::Machine(Sort::System) {
+            let others = if is_in("/etc") { 0o004 } else { READABLE_BY_OTHERS };
+            let has_own_folders = is_in("/etc") || is_in("/opt") || is_in("/usr/local/etc");
+            return file.mode & others == 0 || has_own_folders && is_in_private_folder(file.path);
+        }
+        if file.mode & READABLE_BY_OTHERS != 0 {
+            return false;
+        }
+        let is_users = file.owner == rustix::process::geteuid().as_raw();
+        match region {
+            Region::Machine(Sort::Toolchain { has_private_modes: true }) => false,
+            _ if is_users && *HAS_PRIVATE_UMASK => false,
+            Region::Machine(_) => true,
+            // Builds make their files with `mkstemp`, and a repository may have been cloned under another umask.
+            _ => {
+                let root = self.root_of(file.path).unwrap_or_else(|| "/".into());
+                let head = root.join(".git/HEAD").metadata();
+                let mut folders = file.path.ancestors().skip(1).take_while(|above| *above != root);
+                !head.is_ok_and(|head| head.mode() & READABLE_BY_OTHERS == 0)
+                    && !folders.any(|folder| {
+                        folder.file_name().is_some_and(has_build_folder_name)
+                            && self.is_generated(folder)
+                    })
+            }
+        }
+    }
+}
+
+pub fn has_secret_name(name: &OsStr) -> bool {
+    let name = name.as_bytes();
+    let is = |part: &[u8], word: &&str| part.eq_ignore_ascii_case(word.as_bytes());
+    let (stem, ending) = match name.iter().rposition(|&byte| byte == b'.') {
+        Some(dot) => (&name[..dot], &name[dot + 1..]),
+        None => (name, &[][..]),
+    };
+    let is_dotenv = name
+        .get(..5)
+        .is_some_and(|start| [".env.", ".env-", ".env_"].iter().any(|word| is(start, word)));
+    let is_named = is_dotenv
+        || NAMES.iter().any(|word| is(name, word))
+        || ENDINGS.iter().any(|word| is(ending, word))
+        || stem.ends_with(b".tfstate")
+        || STEMS.iter().any(|word| is(stem, word))
+            && ENDINGS_OF_SETTINGS.iter().any(|word| is(ending, word));
+    is_named
+        && !name
+            .split(|byte| b".-_".contains(byte))
+            .any(|part| SAMPLES.iter().any(|word| is(part, word)))
+}
+
+fn has_ending_among(name: &OsStr, endings: &[&str]) -> bool {
+    Path::new(name).extension().is_some_and(|ending| endings.iter().any(|known| ending == *known))
+}
+
+fn is_in_git_folder(path: &Path) -> bool {
+    path.as_os_str().as_bytes().windows(6).any(|part| part == b"/.git/")
+}
+
+/// Root can read what is in such a folder, though nobody else can.
+fn is_in_private_folder(path: &Path) -> bool {
+    let is_private = |folder: &Path| folder.metadata().is_ok_and(|found| found.mode() & 0o011 == 0);
+    path.ancestors().skip(1).any(is_private)
+}
+
+fn has_secret_content(file: &Sought<'_>) -> bool {
+    let mut start = [0; 4096];
+    read_start(file, &mut start).is_some_and(secret::is_secret_content)
+}
+
+/// A `.pem` is often only certificates, and a `.key` a public one.
+fn is_only_certificates(file: &Sought<'_>) -> bool {
+    const LARGEST_BUNDLE: u64 = 1 << 20;
+    let name = file.path.file_name().unwrap_or_default();
+    if !has_ending_among(name, &["key", "pem"]) || file.size > LARGEST_BUNDLE {
+        return false;
+    }
+    let mut whole = vec![0; file.size as usize];
+    let text = String::from_utf8_lossy(read_start(file, &mut whole).unwrap_or_default());
+    text.contains("-----BEGIN") && !text.contains("PRIVATE KEY") && !text.contains("Static key")
+}
+
+fn read_start<'a>(file: &Sought<'_>, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    let mut read = |opened: &File| opened.read_at(buffer, 0).ok();
+    // The command's own way of opening it, as with `O_DIRECT`, may be one that this read fails with.
+    let length =
+        file.opened.and_then(&mut read).or_else(|| read(&open_regular(file.path).ok()?))?;
+    Some(&buffer[..length])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_secret_unless_it_is_of_a_sample_or_of_code() {
+        let secret = ".env .ENV.local .env-prod prod.env terraform.tfstate terraform.tfstate.backup secrets.yaml credentials.json";
+        assert!(secret.split(' ').all(|name| has_secret_name(name.as_ref())));
+        let plain =
+            ".env.example .env-sample env .environment secrets.py credentials.ts keyboard.json";
+        assert!(!plain.split(' ').any(|name| has_secret_name(name.as_ref())));
+    }
+}
