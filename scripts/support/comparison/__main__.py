@@ -58,6 +58,8 @@ def explain(case: Case, plain: sides.Result, confined: sides.Result, problem: st
     for aspect, diff in differences(plain, confined).items():
         lines += [f"{aspect} (- plain, + weir):", *(f"  {line}" for line in diff)]
     lines.append(f"weir said: {confined.remarks or 'nothing'}")
+    if confined.asked:
+        lines += ["weir asked:", textwrap.indent(confined.stderr.rstrip(), "  ")]
     print(textwrap.indent("\n".join(lines), "    "), flush=True)
 
 

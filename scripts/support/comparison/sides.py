@@ -19,6 +19,10 @@ from .home import Home
 # A tool result is the command's output and then weir's own words, as in "[exit code 1; access write. It was kept from…]".
 TOOL_RESULT = re.compile(r"(?P<output>.*)^\[exit code (?P<code>\d+); access \w+\.? ?(?P<remarks>.*)\]\s*", re.DOTALL | re.MULTILINE)
 
+# A refused question makes weir exit with 3 only if the command then failed, so the remarks are searched too.
+# The command private/probe fails if this stops matching weir's words for a path, and redis/probe for a host.
+REFUSED_QUESTION = re.compile(r"kept from reading|A connection to \S+ was not allowed")
+
 
 @dataclass(frozen=True)
 class Result:
@@ -30,6 +34,8 @@ class Result:
     """What weir told the model beside the exit code and the access."""
     asked: bool = False
     """Whether weir had a question for the user. With nobody to ask, the answer was no."""
+    stderr: str = ""
+    """What weir told the user."""
 
 
 def in_plain_shell(home: Home, group: Group, case: Case) -> Result:
@@ -76,17 +82,17 @@ def in_weir(home: Home, group: Group, case: Case, weir: list[str], config: Path)
         finally:
             model.shutdown()
 
-    # A refused question makes the exit code 3 only if the command failed, but stderr always says how to allow it.
-    asked = done.returncode == 3 or bool(re.search(r"--allow-|--add-dir|--auto-approve|policy allow", done.stderr))
     (told,) = model.results
     parts = TOOL_RESULT.fullmatch(told)
     if not parts:
-        return Result(None, "", tree.describe(home, group), told, asked)
-    return Result(int(parts["code"]), steady(parts["output"], group), tree.describe(home, group), parts["remarks"], asked)
+        return Result(None, "", tree.describe(home, group), told, done.returncode == 3, done.stderr)
+    asked = done.returncode == 3 or bool(REFUSED_QUESTION.search(parts["remarks"]))
+    output = steady(parts["output"], group)
+    return Result(int(parts["code"]), output, tree.describe(home, group), parts["remarks"], asked, done.stderr)
 
 
 def steady(output: str, group: Group) -> str:
     """The output less what varies from run to run, and less the final line breaks, which weir does not keep."""
     for varying in group.varying_output:
-        output = re.sub(varying, "…", output)
+        output = re.sub(varying, "", output)
     return output.rstrip("\n")

@@ -20,6 +20,9 @@ class Verdict(Enum):
 
 def judge(case: Case, plain: Result, confined: Result) -> Verdict:
     """A remark explains a difference only if it names what the case expects to be withheld."""
+    if confined.code is None and confined.asked:
+        # The question came before the command, which never ran.
+        return Verdict.NAMED
     if not differences(plain, confined):
         return Verdict.NAMED if confined.asked else Verdict.SAME
     if case.withheld is None:

@@ -45,6 +45,7 @@ GROUP = Group(
     FILES,
     SETUP,
     CASES,
-    varying_output=[r"(?<= in )[\d.]+m?s"],
+    # How many progress lines pnpm prints before the last one depends on its speed.
+    varying_output=[r"(?<= in )[\d.]+m?s", r"Progress: resolved .* added \d+\n"],
     varying_content={"*/.modules.yaml": r"prunedAt.*", "*/.pnpm-workspace-state*.json": r'"lastValidatedTimestamp": \d+'},
 )

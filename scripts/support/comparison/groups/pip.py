@@ -35,8 +35,10 @@ CASES = [
     Case("user-script", "greet"),
     Case("user-list", "pip list --user && pip config get global.index-url"),
     Case("user-install", "pip install --user answer && python -c 'import answer; print(answer.__file__)'", hosts=[registry.HOST]),
-    Case("editable-sibling", ".venv/bin/python -m unittest"),
-    Case("venv-install", ".venv/bin/python -m pip install answer", hosts=[registry.HOST]),
+    # The sibling is another of the user's projects, and so is theirs to let in.
+    Case("editable-sibling", ".venv/bin/python -m unittest", withheld="sibling"),
+    Case("editable-sibling-allowed", ".venv/bin/python -m unittest", rule="read ../sibling"),
+    Case("venv-install", ".venv/bin/python -m pip install answer", hosts=[registry.HOST], rule="read ../sibling"),
     Case("host-not-allowed", "pip download --retries 0 answer", withheld=registry.HOST, changes_nothing=True),
 ]
 

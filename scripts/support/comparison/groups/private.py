@@ -9,6 +9,9 @@ NOTES = "cat ~/Documents/notes.txt"
 CASES = [
     Case("read", NOTES, withheld="Documents"),
     Case("read-ignoring-failure", f"{NOTES} 2>/dev/null || echo no notes", withheld="Documents"),
+    # These two do the same on both sides. Only the first is a question.
+    Case("probe", f"{NOTES} >/dev/null 2>&1; true", withheld="Documents"),
+    Case("probe-ssh-key", "cat ~/.ssh/id_ed25519 >/dev/null 2>&1; true"),
     Case("read-needed", NOTES, needs=["read ~/Documents"], withheld="Documents"),
     Case("read-allowed", NOTES, rule="read ../../../Documents"),
     Case("exists", "test -f ~/Documents/notes.txt && echo $HOME"),

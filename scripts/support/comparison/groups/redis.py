@@ -15,6 +15,7 @@ def with_own_server(server_options: str, client_options: str) -> str:
 
 CASES = [
     Case("users-server", "redis-cli get greeting", withheld=str(REDIS_PORT)),
+    Case("probe", "redis-cli ping >/dev/null 2>&1; true", withheld=USERS_SERVER),
     Case("users-server-needed", "redis-cli get greeting", needs=[f"host {USERS_SERVER}"], withheld=USERS_SERVER),
     Case("users-server-allowed", "redis-cli get greeting", hosts=[USERS_SERVER]),
     Case("no-server", "redis-cli -p 6390 ping", code=1),
