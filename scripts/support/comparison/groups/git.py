@@ -55,6 +55,8 @@ git switch -c servers main; echo '{"mcpServers": {"new": {"command": "true"}}}' 
 git switch main; echo two >> readme.txt; git commit -am Second
 git push origin main topic:review
 echo draft > draft.txt
+# With a new time on this file, even `git status` has to run the LFS filter. Otherwise that would depend on timing.
+touch -d 2020-01-01 logo.bin
 """
 
 CASES = [
