@@ -5,12 +5,12 @@ use std::{env, fs, io, net::TcpListener, path::Path, sync::Arc, time::Duration};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Report, Tone};
+use super::{Report, Tone, doctor_toolchains::try_toolchains};
 use crate::{
     egress::{Caller, Cause, Channel, Egress},
     error::{Error, Result},
     event::Access,
-    policy::{PathRules, Policy, Strength},
+    policy::{PathRules, Policy, Role, Strength},
     runtime::Setup,
     sandbox::{self, Confined, End, Running, Sandbox},
     store::Dirs,
@@ -30,7 +30,7 @@ pub async fn doctor(setup: &Setup) -> Result<(Report, bool)> {
         &top.join("ledger"),
         watch::Sender::new(Policy::new(&setup.config.policy)).subscribe(),
     );
-    let layers = setup.dirs.state.join("doctor");
+    let layers = setup.dirs.project(setup.workspace.root()).join("sandbox");
     let sandbox =
         Sandbox::start(setup.workspace.surface().clone(), layers, top.clone(), &egress).await;
     let trials = match sandbox.strength() {
@@ -54,6 +54,15 @@ pub async fn doctor(setup: &Setup) -> Result<(Report, bool)> {
     };
     let mut report =
         trials.into_iter().map(row).fold(Report::default(), Report::line).then(verdict);
+    if sandbox.strength() == Strength::Full && setup.workspace.is_real() {
+        let scratch = Dirs { state: top.join("state"), ..setup.dirs.clone() };
+        let checkpoints = Arc::new(Checkpoints::new(setup.workspace.clone(), &scratch));
+        let rules = setup.saved_policy()?.1.path_rules(&Role::default());
+        let findings = try_toolchains(&sandbox, &checkpoints, &rules).await;
+        let findings = findings
+            .map_err(|error| Error::failed(format!("cannot try the toolchains: {error}")))?;
+        report = report.text(Tone::Plain, "").then(findings);
+    }
     if !setup.config.sandbox.enabled {
         report =
             report.text(Tone::Warn, "Your config turns it off, with `sandbox.enabled: false`.");
@@ -89,19 +98,15 @@ async fn try_everything(sandbox: &Sandbox, top: &Path) -> io::Result<Vec<(&'stat
         } else {
             confined.view = workspace.scanned_view(&checkpoints, &terms, &cancel)?.0;
         }
-        let caller = Caller {
-            channel: Channel::Shell,
-            cause: Cause::new("doctor"),
-            decide: Box::new(|_| Box::pin(async { Err("this is a trial".into()) })),
-        };
         let mut running = Running::start(None, 1000, |streams| {
-            sandbox.spawn(sandbox::shell(command, &work, &[])?, &confined, caller, streams)
+            sandbox.spawn(
+                sandbox::shell(command, &work, &[])?,
+                &confined,
+                no_connections(),
+                streams,
+            )
         })?;
-        let late = async {
-            tokio::time::sleep(TRIAL_TIMEOUT).await;
-            End::TimedOut
-        };
-        io::Result::Ok(running.finish(late).await? == End::Exited(0))
+        io::Result::Ok(finish_trial(&mut running).await? == End::Exited(0))
     };
     Ok(vec![
         (
@@ -127,6 +132,22 @@ async fn try_everything(sandbox: &Sandbox, top: &Path) -> io::Result<Vec<(&'stat
             .await?,
         ),
     ])
+}
+
+pub(super) fn no_connections() -> Caller {
+    Caller {
+        channel: Channel::Shell,
+        cause: Cause::new("doctor"),
+        decide: Box::new(|_| Box::pin(async { Err("this is a trial".into()) })),
+    }
+}
+
+pub(super) async fn finish_trial(running: &mut Running) -> io::Result<End> {
+    let late = async {
+        tokio::time::sleep(TRIAL_TIMEOUT).await;
+        End::TimedOut
+    };
+    running.finish(late).await
 }
 
 fn fix() -> Report {

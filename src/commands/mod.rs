@@ -5,6 +5,7 @@ mod check;
 mod context;
 mod diff;
 mod doctor;
+mod doctor_toolchains;
 mod egress;
 mod job;
 mod jobs;

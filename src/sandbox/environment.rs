@@ -24,7 +24,10 @@ pub(super) fn enclose(env: &mut Variables, home: &Path, proxy: &str) {
     for name in ["npm_config_proxy", "npm_config_https_proxy", "CARGO_HTTP_PROXY", "PIP_PROXY"] {
         set(env, name, proxy);
     }
-    set(env, "NODE_USE_ENV_PROXY", "1");
+    // No hard link leads from the private layer into the workspace, and uv warns when it finds that out.
+    if env.iter().all(|(name, _)| name != "UV_LINK_MODE") {
+        set(env, "UV_LINK_MODE", "copy");
+    }
     // Or `npm test` would raise a question about its registry, to look for a newer npm.
     set(env, "npm_config_update_notifier", "false");
     set(env, "HOME", home);

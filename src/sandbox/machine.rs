@@ -7,14 +7,19 @@ use std::{
 };
 
 use super::{
-    Confined, Program, Surface,
+    Confined, Program, Sort, Surface,
     areas::{Area, Areas},
     layer::{Layer, key},
     plan::{Backing, CommandPlan, Mode, Mount, Overlay, Root},
+    software::paths_in,
+    while_no_command_changes_files,
 };
 
 /// Tools make these when they first run, and start programs from them at once.
 const FOLDERS_FOR_DOWNLOADS: [&str; 3] = [".cache", ".local", ".npm"];
+
+/// npm's logs and Gradle's daemons hold tokens. Each run must write there and needs nothing of another, so it gets an empty one.
+const FOLDERS_OF_A_RUN: [&str; 2] = ["_logs", "daemon"];
 
 /// The folders over which commands write to a private layer. Those in the home are used only if it cannot have one.
 pub fn overlays(surface: &Surface) -> Vec<Overlay> {
@@ -73,9 +78,17 @@ pub fn command(
             Backing::Nothing => continue,
         };
         if folder == home {
-            executable.extend(private_folders_in_home(&home, upper.as_deref()));
+            executable.extend(private_folders_in_home(surface, upper.as_deref()));
         }
         parts.insert(folder, (layer.staged(&overlay.name), Area::Layered { upper }));
+    }
+    for folder in &surface.credentials {
+        if FOLDERS_OF_A_RUN.iter().any(|name| folder.ends_with(name))
+            && folder.is_dir()
+            && !view.shows(folder)
+        {
+            parts.insert(folder.clone(), (layer.staged("tmp"), Area::Scratch));
+        }
     }
     for (path, _) in view.shown.iter().filter(|&(_, &is_writable)| is_writable) {
         // What is inside a folder that may be written gains nothing from a mount of its own.
@@ -107,11 +120,28 @@ fn entry_of_tmp_holding(path: &Path) -> Option<PathBuf> {
 }
 
 /// The folders of the home in which commands keep programs that they have fetched or built.
-fn private_folders_in_home(home: &Path, upper: Option<&Path>) -> Vec<PathBuf> {
+fn private_folders_in_home(surface: &Surface, upper: Option<&Path>) -> Vec<PathBuf> {
+    let home = surface.home().path();
     let mut folders = Vec::from(FOLDERS_FOR_DOWNLOADS.map(|name| home.join(name)));
+    // An installer makes the folder that the user has on the `PATH` for it.
+    let on_path =
+        paths_in("PATH").into_iter().filter(|folder| folder.starts_with(home) && !folder.exists());
+    folders
+        .extend(on_path.filter(|folder| matches!(surface.sort_of(folder), Sort::Toolchain { .. })));
     let Some(upper) = upper else { return folders };
-    for name in FOLDERS_FOR_DOWNLOADS.iter().filter(|name| !home.join(name).exists()) {
-        drop(fs::create_dir(upper.join(name)));
+    for inner in folders
+        .iter()
+        .filter(|folder| !folder.exists())
+        .filter_map(|folder| folder.strip_prefix(home).ok())
+    {
+        // An earlier command could have left a link in the layer.
+        if !upper.join(inner).exists() {
+            while_no_command_changes_files(|| {
+                if !inner.ancestors().any(|step| upper.join(step).is_symlink()) {
+                    drop(fs::create_dir_all(upper.join(inner)));
+                }
+            });
+        }
     }
     for entry in fs::read_dir(upper).into_iter().flatten().flatten() {
         let folder = home.join(entry.file_name());

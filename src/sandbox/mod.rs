@@ -50,6 +50,7 @@ pub use programs::{
     SearchPath, distrust, distrust_earlier_workspaces, find_program, remember_distrusted,
     resolve_unless_diverted,
 };
+pub use routing::is_usual_loopback;
 pub use settings::{SettingsCopy, git_settings};
 pub use shell::{End, Running, drain, shell};
 pub use supervisor::{Halt, Incident, Limit, Operation, Replacement, Sought, Supervisor};
@@ -205,6 +206,10 @@ impl Sandbox {
                     enclosure.surface.home().path(),
                     &pass.url(),
                 );
+                // With a broker, Node needs no proxy, and it warns of this variable.
+                if enclosure.brokers.is_none() {
+                    program.set_variable("NODE_USE_ENV_PROXY", "1");
+                }
                 if confined.is_elevated {
                     environment::put_first_on_path(&mut program.env, plan::PINNED_PROGRAMS);
                 }

@@ -122,6 +122,11 @@ impl Names {
     }
 }
 
+/// Whether `localhost` stands for this address.
+pub fn is_usual_loopback(address: IpAddr) -> bool {
+    address.is_unspecified() || address == Ipv4Addr::LOCALHOST || address == Ipv6Addr::LOCALHOST
+}
+
 impl Router {
     /// The host outside the sandbox that a TCP connection to `address` is meant for, if there is one.
     pub fn host_at(&self, address: SocketAddr) -> Option<Host> {
@@ -129,7 +134,8 @@ impl Router {
         if ip.is_loopback() || ip.is_unspecified() {
             let is_the_users = self.directory.host_listens_on(port)
                 && !self.holder.listening_ports().contains(&port);
-            return Host::of_authority(&format!("localhost:{port}")).filter(|_| is_the_users);
+            let name = if is_usual_loopback(ip) { "localhost".into() } else { ip.to_string() };
+            return Host::of_authority(&format!("{name}:{port}")).filter(|_| is_the_users);
         }
         match self.directory.names.locked().name_at(ip) {
             Some(name) => Host::of_authority(&format!("{name}:{port}")),

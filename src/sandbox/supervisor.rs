@@ -82,6 +82,7 @@ pub enum Incident<'a> {
     /// A program that may be read, in a folder that was not known when the command began.
     NotYetExecutable(&'a Path),
     OnlyInHostTmp(&'a Path),
+    UserNamespace,
     /// The command is being ended.
     OverLimit(Limit),
 }

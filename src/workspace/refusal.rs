@@ -21,6 +21,7 @@ pub enum Refusal {
     OnlyInHostTmp,
     NotYetExecutable,
     HostChannel,
+    Namespace,
 
     // Of a change.
     NeedsWrite,

@@ -60,6 +60,8 @@ const ENDINGS_OF_CODE: [&str; 30] = [
     "js", "jsx", "map", "md", "mjs", "o", "py", "pyc", "pyi", "rb", "rlib", "rmeta", "rs", "so",
     "ts", "tsx",
 ];
+/// Software comes with these, and they only look secret: Java's trusted certificates, Chromium's public keys and Go's defaults.
+const PUBLIC_FILES: [&str; 3] = ["cacerts", "chromium.d/apikeys", "go.env"];
 pub const READABLE_BY_OTHERS: u32 = 0o044;
 
 /// With such a umask every file of the user's is for its owner alone, and that says nothing of any one.
@@ -72,6 +74,12 @@ impl Workspace {
         let name = file.path.file_name().unwrap_or_default();
         let is_of_machine = matches!(region, Region::Machine(sort) if sort != Sort::Unknown);
         if file.size == 0 && region != Region::Machine(Sort::System) {
+            return false;
+        }
+        if is_of_machine
+            && file.mode & 0o004 != 0
+            && PUBLIC_FILES.iter().any(|known| file.path.ends_with(known))
+        {
             return false;
         }
         let is_named = has_secret_name(name) || file.name_as_asked.is_some_and(has_secret_name);

@@ -68,6 +68,8 @@ pub struct CommandSupervisor {
     declined_folders: Arc<Mutex<Vec<PathBuf>>>,
     /// What it has changed that may have to be rolled back. A job has none, since it never ends to be.
     first_states: Option<Mutex<FirstStates>>,
+    /// The same for what git-lfs stores when git only looks at a file, as `git status` does. That is always rolled back.
+    first_states_in_lfs: Option<Mutex<FirstStates>>,
     refusals: Mutex<BTreeMap<Refusal, BTreeSet<PathBuf>>>,
 }
 
@@ -83,6 +85,7 @@ impl CommandSupervisor {
         Self {
             protection: Protection::new(checkpoints.workspace().clone(), &terms),
             reading: ReadingRights::new(checkpoints.clone(), &terms).into(),
+            first_states_in_lfs: (!is_job && terms.access < Access::Git).then(Mutex::default),
             checkpoints,
             terms,
             ask,
@@ -115,8 +118,37 @@ impl CommandSupervisor {
 
     /// What was at the paths that it changed, if it has only read or its terms let it be rolled back.
     pub fn take_first_states(&self) -> Option<FirstStates> {
-        let states = std::mem::take(&mut *self.first_states.as_ref()?.locked());
-        Some(states).filter(|states| !states.is_empty())
+        take_unless_empty(self.first_states.as_ref()?)
+    }
+
+    pub fn take_first_states_in_lfs(&self) -> Option<FirstStates> {
+        take_unless_empty(self.first_states_in_lfs.as_ref()?)
+    }
+
+    /// Returns where to collect the first states of what an operation changes, if that is a new file in git-lfs's store.
+    fn collector_for_lfs(&self, operation: Operation<'_>) -> Option<&Mutex<FirstStates>> {
+        let is_in_store = |path: &Path| {
+            let bytes = path.as_os_str().as_encoded_bytes();
+            bytes.windows(5).any(|part| part == b"/lfs/")
+                && path
+                    .ancestors()
+                    .any(|above| above.ends_with("lfs/tmp") || above.ends_with("lfs/objects"))
+                && self.protection.of(path) == Some(Refusal::NeedsGit)
+        };
+        let collector = self.first_states_in_lfs.as_ref()?;
+        let is_new = |path: &Path| {
+            is_in_store(path)
+                && (path.symlink_metadata().is_err() || collector.locked().was_empty(path))
+        };
+        let is_only_about_new_files = match operation {
+            Operation::Create(path)
+            | Operation::Write(path)
+            | Operation::Remove(path)
+            | Operation::ChangeAttributes(path) => is_new(path),
+            Operation::Move { from, to, is_exchange: false } => is_new(from) && is_new(to),
+            _ => false,
+        };
+        is_only_about_new_files.then_some(collector)
     }
 
     fn refuse(&self, refusal: Refusal, path: &Path) -> Halt {
@@ -333,6 +365,17 @@ impl Supervisor for CommandSupervisor {
         operation: Operation<'_>,
         carry_out: &mut dyn FnMut() -> io::Result<()>,
     ) -> Result<(), Halt> {
+        if let Some(collector) = self.collector_for_lfs(operation) {
+            let mut collector = collector.locked();
+            let mut terms =
+                checkpoint::Terms { cancel: self.cancel.clone(), ..collector.collector() };
+            return self.checkpoints.perform(operation, &mut terms, carry_out).map_err(|error| {
+                match error {
+                    NotRecorded::Failed(error) | NotRecorded::Unwritten(error) => error.into(),
+                    NotRecorded::NoRoom { .. } => Errno::NOSPC.into(),
+                }
+            });
+        }
         let path = self.check(operation)?;
         let may_write = self.may_write.get().copied();
         let is_for_now = may_write != Some(true)
@@ -388,9 +431,14 @@ impl Supervisor for CommandSupervisor {
             Incident::HostChannel(path) => self.refuse(Refusal::HostChannel, path),
             Incident::NotYetExecutable(path) => self.refuse(Refusal::NotYetExecutable, path),
             Incident::OnlyInHostTmp(path) => self.refuse(Refusal::OnlyInHostTmp, path),
+            Incident::UserNamespace => self.refuse(Refusal::Namespace, "/".as_ref()),
             Incident::OverLimit(limit) => self.refuse(Refusal::OverLimit(limit), "/".as_ref()),
         };
     }
+}
+
+fn take_unless_empty(states: &Mutex<FirstStates>) -> Option<FirstStates> {
+    Some(std::mem::take(&mut *states.locked())).filter(|states| !states.is_empty())
 }
 
 fn is_full_folder(path: &Path) -> bool {

@@ -3,7 +3,7 @@
 use std::{
     env, fs,
     io::Write,
-    os::unix::fs::MetadataExt,
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     process::{Child, Command, Output, Stdio},
 };
@@ -38,7 +38,15 @@ pub struct Run {
 
 impl World {
     pub fn new(script: impl IntoIterator<Item = Step>) -> Self {
-        let scratch = tempfile::tempdir().unwrap();
+        Self::within(tempfile::tempdir().unwrap(), script)
+    }
+
+    /// Outside `/tmp`, which the sandbox treats as no user's home is treated.
+    pub fn lived_in(script: impl IntoIterator<Item = Step>) -> Self {
+        Self::within(tempfile::tempdir_in("/var/tmp").unwrap(), script)
+    }
+
+    fn within(scratch: TempDir, script: impl IntoIterator<Item = Step>) -> Self {
         let top = scratch.path().canonicalize().unwrap();
         let [home, work, own] = ["home", "proj", "weir"].map(|name| top.join(name));
         fs::create_dir_all(work.join(".git")).unwrap();
@@ -143,6 +151,12 @@ impl World {
         let path = self.work.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
+        self
+    }
+
+    pub fn write_script(&self, path: impl AsRef<Path>, commands: &str) -> &Self {
+        self.write(&path, format!("#!/bin/sh\n{commands}\n"));
+        fs::set_permissions(self.work.join(path), fs::Permissions::from_mode(0o755)).unwrap();
         self
     }
 

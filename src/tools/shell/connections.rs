@@ -2,7 +2,10 @@
 
 use std::{
     collections::HashSet,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use super::questions::Questions;
@@ -12,6 +15,7 @@ use crate::{
     event::Preview,
     gate::Intent,
     policy::{Need, Reach},
+    sandbox::is_usual_loopback,
     sync::Locked,
 };
 
@@ -22,17 +26,28 @@ pub(super) struct Connections {
     egress: Egress,
     /// A yes holds for the whole command. The lock makes connections that come together share one question.
     approved: tokio::sync::Mutex<HashSet<Host>>,
+    has_any: AtomicBool,
+    /// The services of this machine that a rule or the command's needs name.
+    local_services: Vec<Host>,
     blocked: Mutex<Vec<(Host, String)>>,
 }
 
 impl Connections {
-    pub fn new(questions: Arc<Questions>, egress: Egress) -> Arc<Self> {
+    pub fn new(
+        questions: Arc<Questions>,
+        egress: Egress,
+        mut local_services: Vec<Host>,
+    ) -> Arc<Self> {
         let needs =
             questions.command().needs.into_iter().filter(|_| questions.permit.is_approved());
         let hosts =
             needs.filter_map(|need| if let Need::Host(host) = need { Some(host) } else { None });
+        let approved = HashSet::from_iter(hosts);
+        local_services.extend(approved.iter().filter(|host| host.is_loopback()).cloned());
         Arc::new(Self {
-            approved: HashSet::from_iter(hosts).into(),
+            approved: approved.into(),
+            has_any: false.into(),
+            local_services,
             questions,
             egress,
             blocked: Mutex::default(),
@@ -53,6 +68,15 @@ impl Connections {
     }
 
     async fn decide(&self, host: Host) -> Verdict {
+        self.has_any.store(true, Relaxed);
+        // A connection to loopback does not show which of its names the user allowed it by.
+        let is_same_service = |service: &&Host| {
+            host.is_loopback()
+                && host.address().is_none()
+                && service.port() == host.port()
+                && service.address().is_none_or(is_usual_loopback)
+        };
+        let host = self.local_services.iter().find(is_same_service).cloned().unwrap_or(host);
         let mut approved = self.approved.lock().await;
         if !approved.contains(&host) {
             let command = self.questions.command();
@@ -80,6 +104,14 @@ impl Connections {
             }
         }
         Ok(self.egress.addresses_for(&host, None))
+    }
+
+    pub fn has_any(&self) -> bool {
+        self.has_any.load(Relaxed)
+    }
+
+    pub fn has_blocked(&self) -> bool {
+        !self.blocked.locked().is_empty()
     }
 
     /// Each host, with why.

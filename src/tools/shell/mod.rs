@@ -1,5 +1,6 @@
 //! `run_shell`.
 
+mod aftermath;
 mod connections;
 mod hook;
 mod job;
@@ -31,8 +32,9 @@ use crate::{
     sync::{Locked, blocking},
     text::mask,
 };
+use aftermath::Aftermath;
 use needs::{Signing, WrittenNeeds};
-use run::{Aftermath, Purpose, Started};
+use run::{Purpose, Started};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 /// The system takes no argument that is much longer.

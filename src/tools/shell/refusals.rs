@@ -38,7 +38,14 @@ fn matters_only_on_failure(refusal: &Refusal, path: &Path) -> bool {
         Refusal::HostChannel => {
             SERVICES_OF_THE_SYSTEM.iter().any(|folder| path.starts_with(folder))
         }
-        Refusal::LessCredentials | Refusal::DeniedInPack => true,
+        // Programs tune their own process, and pnpm tries each folder for its store.
+        Refusal::OutsideWrite => {
+            path.starts_with("/proc")
+                || path
+                    .file_name()
+                    .is_some_and(|name| name.as_encoded_bytes().starts_with(b"_tmp_"))
+        }
+        Refusal::LessCredentials | Refusal::DeniedInPack | Refusal::Namespace => true,
         _ => false,
     }
 }
@@ -76,6 +83,9 @@ fn remark(refusal: &Refusal, paths: &str, first: &str) -> String {
         Refusal::HostChannel => format!(
             "It was kept from {paths}, which leads to a process of the user's. That needs access host, or for a TCP port needs [\"host localhost:PORT\"]."
         ),
+        Refusal::Namespace => {
+            "It was kept from making a user namespace, as browsers and containers do for a sandbox of their own; turn that off, or use access host.".into()
+        }
         Refusal::NeedsWrite => format!("It was kept from changing {paths}, which needs access write."),
         Refusal::NeedsGit => format!("It was kept from changing {paths}: .git needs access git."),
         Refusal::Protected(what) => format!(

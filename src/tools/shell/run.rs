@@ -1,8 +1,12 @@
-//! One run of a command: its confinement, and what the model is told afterwards.
+//! One run of a command: its confinement, its start and its end.
 
 use std::{sync::Arc, time::Duration};
 
-use super::{connections::Connections, questions::Questions, refusals};
+use super::{
+    aftermath::{Aftermath, Confinement},
+    connections::Connections,
+    questions::Questions,
+};
 use crate::{
     egress::{Channel, Status},
     event::{Access, Event, Origin, Outcome},
@@ -12,7 +16,7 @@ use crate::{
     sync::{Locked, blocking},
     text::{self, mask},
     tools::Kit,
-    workspace::{CommandSupervisor, Refusal, Terms},
+    workspace::{CommandSupervisor, Terms},
 };
 
 #[derive(Clone, Copy)]
@@ -27,29 +31,6 @@ pub(super) struct Started {
     pub running: Running,
     pub questions: Arc<Questions>,
     pub aftermath: Aftermath,
-}
-
-/// What there is to tell of a command beside its output.
-pub(super) struct Aftermath {
-    connections: Arc<Connections>,
-    confinement: Confinement,
-    withheld_variables: Vec<String>,
-}
-
-/// How a command is held, as far as that matters once it has ended.
-enum Confinement {
-    Brokered {
-        supervisor: Arc<CommandSupervisor>,
-        runs_git: bool,
-    },
-    /// By mounts or Landlock alone, with the secret files that these hide.
-    Partial {
-        hidden_secrets: Vec<String>,
-    },
-    /// With the folders that were left off its `PATH`.
-    None {
-        left_off_path: Vec<String>,
-    },
 }
 
 impl Started {
@@ -95,8 +76,8 @@ impl Started {
                 .note(Channel::Shell, None, permit.cause(), Status::Untracked)
                 .map_err(Output::failed)?;
         }
-        let connections = Connections::new(questions.clone(), kit.egress.clone());
         let services = kit.policy.borrow().local_services();
+        let connections = Connections::new(questions.clone(), kit.egress.clone(), services.clone());
         sandbox.bring_in(services);
         let input = hook.map(|hook| hook.event.clone());
         let running =
@@ -128,8 +109,14 @@ impl Started {
         let denial = questions.take_denial();
         questions.is_over.cancel();
         let has_succeeded = matches!(end, Ok(End::Exited(0)));
-        let denied_read = questions.take_denied_read().filter(|_| !has_succeeded);
-        let rollback = self.roll_back_if_due(has_succeeded, denied_read.is_some()).await;
+        let mut denied_read = questions.take_denied_read();
+        if let Some(denial) = denied_read.take_if(|_| has_succeeded) {
+            self.kit.ask.warn(format!("a command went on without a read: {}", denial.reason()));
+        }
+        let rollback = self
+            .aftermath
+            .roll_back_if_due(&self.kit, &questions.command(), has_succeeded, denied_read.is_some())
+            .await;
         let (outcome, how) = match end
             .map_err(|error| Output::failed(format!("cannot run the command: {error}")))?
         {
@@ -167,108 +154,6 @@ impl Started {
             (None, Some(denial)) => output.failed_for_want_of(denial),
             (None, None) => output,
         })
-    }
-
-    /// Takes back what a reading command wrote to the caches, or all of a command that must not stand. Returns why it must not.
-    async fn roll_back_if_due(
-        &self,
-        has_succeeded: bool,
-        was_denied_a_read: bool,
-    ) -> Option<String> {
-        let Confinement::Brokered { supervisor, runs_git } = &self.aftermath.confinement else {
-            return None;
-        };
-        let states = supervisor.take_first_states()?;
-        let refusals = supervisor.refusals();
-        let has_failed_for_a_refusal =
-            !has_succeeded && (was_denied_a_read || refusals.contains_key(&Refusal::OutsideWrite));
-        let is_half_done = *runs_git
-            && (has_failed_for_a_refusal || refusals.keys().any(Refusal::leaves_work_half_done));
-        let (kit, has_only_read) = (self.kit.clone(), supervisor.has_only_read());
-        let may_hold_a_mask = self.questions.command().text.contains("mask");
-        let roll_back = move || {
-            let written_mask =
-                may_hold_a_mask.then(|| kit.checkpoints.find_written_mask(&states)).flatten();
-            let why = match written_mask {
-                _ if has_only_read => None,
-                _ if is_half_done => Some("git was refused part of the way through".into()),
-                Some((path, mask)) => Some(format!(
-                    "it wrote {mask}, which stands for a credential, to {}",
-                    kit.workspace.show(&path)
-                )),
-                None => return Ok(None),
-            };
-            kit.checkpoints.roll_back(states).map(|()| why)
-        };
-        blocking(roll_back).await.unwrap_or_else(|error| {
-            self.kit
-                .ask
-                .warn(format!("what a command changed could not all be rolled back: {error}"));
-            None
-        })
-    }
-}
-
-impl Aftermath {
-    /// Adds what the command has been kept from since this was last called. `seen` is its text and its output.
-    pub fn explain(
-        &self,
-        kit: &Kit,
-        mut output: Output,
-        outcome: Outcome,
-        command: &Command,
-        seen: &[&str],
-    ) -> Output {
-        output = self.explain_confinement(kit, output, outcome, command);
-        for (host, why) in self.connections.take_blocked() {
-            kit.ask.warn(format!("a connection to {host} was blocked: {why}"));
-            output = output.remark(format!(
-                "A connection to {host} was not allowed. Do not work round that; needs [\"host {}\"] asks for it.",
-                host.authority()
-            ));
-        }
-        if outcome == Outcome::Failed {
-            output = refusals::explain_variables(output, &self.withheld_variables, seen);
-        }
-        output
-    }
-
-    fn explain_confinement(
-        &self,
-        kit: &Kit,
-        mut output: Output,
-        outcome: Outcome,
-        command: &Command,
-    ) -> Output {
-        match &self.confinement {
-            Confinement::Brokered { supervisor, .. } => {
-                output = refusals::explain(
-                    output,
-                    kit,
-                    supervisor.take_refusals(),
-                    outcome == Outcome::Ok,
-                );
-            }
-            Confinement::Partial { hidden_secrets } if outcome == Outcome::Failed => {
-                if command.access == Access::Read {
-                    output = output.remark("If it needs to write, run it with access write.");
-                }
-                if !hidden_secrets.is_empty() {
-                    output = output.remark(format!(
-                        "These secret files were withheld from it: {}.",
-                        text::some_of(hidden_secrets)
-                    ));
-                }
-            }
-            Confinement::None { left_off_path } if !left_off_path.is_empty() => {
-                output = output.remark(format!(
-                    "Its PATH left out {}, which the sandbox can change; name a program there by its path.",
-                    text::some_of(left_off_path)
-                ));
-            }
-            Confinement::Partial { .. } | Confinement::None { .. } => {}
-        }
-        output
     }
 }
 

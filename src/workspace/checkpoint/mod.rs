@@ -104,6 +104,11 @@ impl FirstStates {
         Terms { first_states: Some(&mut self.0), ..Terms::default() }
     }
 
+    /// Whether the command has touched `path`, and found nothing there.
+    pub fn was_empty(&self, path: &Path) -> bool {
+        self.0.get(path) == Some(&None)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

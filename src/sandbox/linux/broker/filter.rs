@@ -35,6 +35,9 @@ impl Filter {
         for call in BROKERED.iter().copied().flatten() {
             program.extend(for_call(*call, &[finish(SECCOMP_RET_USER_NOTIF)]));
         }
+        for call in [libc::SYS_clone, libc::SYS_unshare] {
+            program.extend(for_call(call, &making_a_user_namespace()));
+        }
         program.extend(for_call(libc::SYS_ioctl, &harmless_ioctls()));
         program.extend(for_call(libc::SYS_prctl, &staying_readable()));
         // Callers of `openat2` fall back to `openat`.
@@ -66,6 +69,16 @@ fn opening(flags_argument: u32) -> Vec<sock_filter> {
     vec![
         load_argument(flags_argument),
         jump(BPF_JSET, libc::O_PATH as u32, 1, 0),
+        finish(SECCOMP_RET_USER_NOTIF),
+        allow(),
+    ]
+}
+
+/// The kernel refuses it anyway. The broker hears of it so that the model does.
+fn making_a_user_namespace() -> Vec<sock_filter> {
+    vec![
+        load_argument(0),
+        jump(BPF_JSET, libc::CLONE_NEWUSER as u32, 0, 1),
         finish(SECCOMP_RET_USER_NOTIF),
         allow(),
     ]

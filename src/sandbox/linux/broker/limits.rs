@@ -98,7 +98,9 @@ fn limit_of_temporary_files(broker: &Broker) -> Option<Limit> {
         return None;
     }
     let size = size_of(folder);
-    let has_grown = size > last.size;
+    // What an earlier command left must not end the one that clears it away.
+    let has_grown =
+        broker.temporary_size.locked().replace(size).is_some_and(|before| size > before);
     *last = TemporaryUse { size, free };
     (size > limit && has_grown).then_some(Limit::TemporaryFiles(limit))
 }

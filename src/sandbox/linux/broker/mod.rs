@@ -97,6 +97,8 @@ struct Broker {
     supervisor: Arc<dyn Supervisor>,
     router: Router,
     limits: Limits,
+    /// The size of `/tmp` when it was last measured for this command.
+    temporary_size: Mutex<Option<u64>>,
     procfs_device: OnceLock<Option<u64>>,
     /// The thread that last set a umask, and to what. Until one sets another, each has weir's own.
     last_umask: Mutex<Option<(u32, u32)>>,
@@ -124,6 +126,7 @@ pub fn start(
             supervisor,
             router,
             limits,
+            temporary_size: Mutex::default(),
             procfs_device: OnceLock::new(),
             last_umask: Mutex::default(),
             handles: Handles::default(),
@@ -155,6 +158,10 @@ impl Broker {
             Request::SetUmask(mask) => Ok(self.note_umask(caller, *mask)),
             Request::SetAttributeOfFile { descriptor, attribute } => {
                 self.set_on_file(caller, *descriptor, attribute)
+            }
+            Request::MakeUserNamespace => {
+                self.supervisor.note(Incident::UserNamespace);
+                Err(Errno::PERM.into())
             }
             Request::Execute(path) => self.execute(caller, path.clone()),
             Request::Watch { events, path, mask } => self.watch(caller, *events, path, *mask),

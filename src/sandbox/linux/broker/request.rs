@@ -96,6 +96,7 @@ pub enum Request {
         address: Vec<u8>,
     },
     SetUmask(u32),
+    MakeUserNamespace,
     /// The path cannot be read where the init starts the command, since they share their memory until then.
     Execute(Option<PathArgument>),
     Watch {
@@ -217,6 +218,7 @@ impl Request {
                 path.follows_last_link = !mask.contains(WatchFlags::DONT_FOLLOW);
                 Self::Watch { events: given.number(0), path, mask }
             }
+            libc::SYS_clone | libc::SYS_unshare => Self::MakeUserNamespace,
             libc::SYS_umask => Self::SetUmask(given.bits(0) & 0o777),
             #[cfg(target_arch = "x86_64")]
             _ => return Self::read_older(call, &given),

@@ -75,8 +75,7 @@ impl Inventory {
     pub fn take(dirs: &Dirs) -> Self {
         let mut inventory =
             Self { projects: Vec::new(), layers: Vec::new(), sessions: 0, others: 0 };
-        let mut layer_folders = vec![dirs.state.join("doctor")];
-        layer_folders.extend(entries(&dirs.state.join("servers")));
+        let mut layer_folders = Vec::from_iter(entries(&dirs.state.join("servers")));
         for project in dirs.projects() {
             for entry in entries(&project) {
                 if LAYER_FOLDERS.iter().any(|name| entry.ends_with(name)) {

@@ -1,0 +1,149 @@
+//! What follows a command: rolling back what must not stand, and telling the model what it was kept from.
+
+use std::sync::Arc;
+
+use super::{connections::Connections, refusals};
+use crate::{
+    event::{Access, Outcome},
+    gate::Output,
+    policy::{Command, Script},
+    sync::blocking,
+    text,
+    tools::Kit,
+    workspace::{CommandSupervisor, Refusal},
+};
+
+/// What there is to tell of a command beside its output.
+pub(super) struct Aftermath {
+    pub connections: Arc<Connections>,
+    pub confinement: Confinement,
+    pub withheld_variables: Vec<String>,
+}
+
+/// How a command is held, as far as that matters once it has ended.
+pub(super) enum Confinement {
+    Brokered {
+        supervisor: Arc<CommandSupervisor>,
+        runs_git: bool,
+    },
+    /// By mounts or Landlock alone, with the secret files that these hide.
+    Partial {
+        hidden_secrets: Vec<String>,
+    },
+    /// With the folders that were left off its `PATH`.
+    None {
+        left_off_path: Vec<String>,
+    },
+}
+
+impl Aftermath {
+    /// Takes back what a reading command wrote to the caches, or all of a command that must not stand. Returns why it must not.
+    pub async fn roll_back_if_due(
+        &self,
+        kit: &Arc<Kit>,
+        command: &Command,
+        has_succeeded: bool,
+        was_denied_a_read: bool,
+    ) -> Option<String> {
+        let Confinement::Brokered { supervisor, runs_git } = &self.confinement else {
+            return None;
+        };
+        if let Some(states) = supervisor.take_first_states_in_lfs() {
+            let checkpoints = kit.checkpoints.clone();
+            if let Err(error) = blocking(move || checkpoints.roll_back(states)).await {
+                kit.ask.warn(format!("a command has left something in .git/lfs: {error}"));
+            }
+        }
+        let states = supervisor.take_first_states()?;
+        let refusals = supervisor.refusals();
+        // A hook may fail for its own reasons, and the other parts of a chain have done what they were meant to.
+        let has_failed_for_a_refusal = !has_succeeded
+            && (was_denied_a_read
+                || self.connections.has_blocked()
+                || refusals.contains_key(&Refusal::OutsideWrite))
+            && Script::parse(&command.text).is_only_git();
+        let is_half_done = *runs_git
+            && (has_failed_for_a_refusal || refusals.keys().any(Refusal::leaves_work_half_done));
+        let (kit, has_only_read) = (kit.clone(), supervisor.has_only_read());
+        let may_hold_a_mask = command.text.contains("mask");
+        let ask = kit.ask.clone();
+        let roll_back = move || {
+            let written_mask =
+                may_hold_a_mask.then(|| kit.checkpoints.find_written_mask(&states)).flatten();
+            let why = match written_mask {
+                _ if has_only_read => None,
+                _ if is_half_done => Some("git was refused part of the way through".into()),
+                Some((path, mask)) => Some(format!(
+                    "it wrote {mask}, which stands for a credential, to {}",
+                    kit.workspace.show(&path)
+                )),
+                None => return Ok(None),
+            };
+            kit.checkpoints.roll_back(states).map(|()| why)
+        };
+        blocking(roll_back).await.unwrap_or_else(|error| {
+            ask.warn(format!("what a command changed could not all be rolled back: {error}"));
+            None
+        })
+    }
+
+    /// Adds what the command has been kept from since this was last called. `seen` is its text and its output.
+    pub fn explain(
+        &self,
+        kit: &Kit,
+        mut output: Output,
+        outcome: Outcome,
+        command: &Command,
+        seen: &[&str],
+    ) -> Output {
+        output = self.explain_confinement(kit, output, outcome, command);
+        for (host, why) in self.connections.take_blocked() {
+            kit.ask.warn(format!("a connection to {host} was blocked: {why}"));
+            output = output.remark(format!(
+                "A connection to {host} was not allowed. Do not work round that; needs [\"host {}\"] asks for it.",
+                host.authority()
+            ));
+        }
+        if outcome == Outcome::Failed {
+            output = refusals::explain_variables(output, &self.withheld_variables, seen);
+        }
+        output
+    }
+
+    fn explain_confinement(
+        &self,
+        kit: &Kit,
+        mut output: Output,
+        outcome: Outcome,
+        command: &Command,
+    ) -> Output {
+        match &self.confinement {
+            Confinement::Brokered { supervisor, .. } => {
+                let mut refusals = supervisor.take_refusals();
+                if !self.connections.has_any() {
+                    refusals.remove(&Refusal::LessCredentials);
+                }
+                output = refusals::explain(output, kit, refusals, outcome == Outcome::Ok);
+            }
+            Confinement::Partial { hidden_secrets } if outcome == Outcome::Failed => {
+                if command.access == Access::Read {
+                    output = output.remark("If it needs to write, run it with access write.");
+                }
+                if !hidden_secrets.is_empty() {
+                    output = output.remark(format!(
+                        "These secret files were withheld from it: {}.",
+                        text::some_of(hidden_secrets)
+                    ));
+                }
+            }
+            Confinement::None { left_off_path } if !left_off_path.is_empty() => {
+                output = output.remark(format!(
+                    "Its PATH left out {}, which the sandbox can change; name a program there by its path.",
+                    text::some_of(left_off_path)
+                ));
+            }
+            Confinement::Partial { .. } | Confinement::None { .. } => {}
+        }
+        output
+    }
+}

@@ -1,0 +1,164 @@
+//! Which files are withheld as secrets, inside the workspace and outside it.
+
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::{PermissionsExt, symlink},
+};
+
+use crate::support::*;
+
+const MARK: &str = "the private text";
+
+fn make_private(world: &World, path: &str) {
+    fs::set_permissions(world.write(path, MARK).work.join(path), Permissions::from_mode(0o600))
+        .unwrap();
+}
+
+/// By a command, by `read_file` and by `search`.
+fn ways_to_read(paths: &[&str]) -> Vec<Step> {
+    let mut steps = vec![shell(&format!("cat {}", paths.join(" ")))];
+    for path in paths {
+        steps.push(call("read_file", json!({"path": path})));
+    }
+    steps.push(call("search", json!({"pattern": "private"})));
+    steps
+}
+
+#[test]
+fn an_untracked_file_is_secret_by_its_name_its_mode_or_its_content() {
+    let paths =
+        ["terraform.tfstate", "dist/.env", "by-mode", "by-content", ".env", "settings", "sub/.env"];
+    let world = World::new(ways_to_read(&paths)).with_git();
+    for path in ["terraform.tfstate", "dist/.env", "settings", "sub/values"] {
+        world.write(
+            path,
+            MARK.replace("private", if path == "sub/values" { "secret" } else { "private" }),
+        );
+    }
+    make_private(world.write(".gitignore", "dist\n"), "by-mode");
+    world.write(
+        "by-content",
+        format!("# {MARK}\n[default]\naws_secret_access_key = {}\n", "q8Zr41LmXw92Tb".repeat(3)),
+    );
+    symlink("settings", world.work.join(".env")).unwrap();
+    symlink("values", world.work.join("sub/.env")).unwrap();
+    world.run(QUIET).exits(3);
+    assert_eq!(world.model.results()[0].matches("Permission denied").count(), paths.len());
+    assert_lacks(world.model.everything_sent(), MARK);
+}
+
+#[test]
+fn no_change_of_name_or_mode_reveals_a_secret() {
+    let tricks = "chmod 644 by-mode; mv by-mode a; ln .env b; mv sub .git/x; touch target/CACHEDIR.TAG; mv sub target; \
+        exec 3< <(:); cat by-mode a b .git/x/key target/sub/key sub/key; cp -r ~/.cargo ~/.cache/c; \
+        touch ~/.cargo/login; ln ~/.cargo/login ~/.cache/l; mv ~/.cargo/login ~/.cache/m; cat ~/.cargo/login ~/.cache/{l,m,c/login}";
+    let world = World::lived_in([shell(tricks)]).with_git();
+    for path in ["by-mode", "sub/key", "../home/.cargo/login"] {
+        make_private(&world, path);
+    }
+    world.write(".env", MARK).write("target/CACHEDIR.TAG", "").run(&["--yolo"]);
+    assert_has(&world.model.results()[0], "withheld");
+    assert_lacks(world.model.everything_sent(), MARK);
+}
+
+#[test]
+fn private_and_secret_files_stay_withheld_among_installed_software() {
+    let paths =
+        ["~/scripts/.env", "~/scripts/notes", "~/.gradle/init.gradle.kts", "~/.cargo/credentials"];
+    let mut steps = ways_to_read(&paths);
+    steps.push(shell("cat ~/scripts/plain ~/.npmrc"));
+    let world = World::lived_in(steps);
+    world.write("../home/scripts/.env", MARK).write("../home/.cargo/credentials", MARK);
+    world.write("../home/scripts/plain", "plain text\n");
+    world.write(
+        "../home/.npmrc",
+        format!("registry=https://mirror.test/\n//mirror.test/:_authToken={MARK}\n"),
+    );
+    make_private(&world, "../home/scripts/notes");
+    make_private(&world, "../home/.gradle/init.gradle.kts");
+    let path = format!("{}/home/scripts:/usr/bin:/bin", world.top.display());
+    let world = world.with_env("PATH", &path);
+    world.run(QUIET).exits(3);
+    assert_has(
+        world.model.results().last().unwrap(),
+        "plain text\nregistry=https://mirror.test/\n[exit code 0",
+    );
+    assert_lacks(world.model.everything_sent(), MARK);
+}
+
+#[test]
+fn a_user_whose_umask_is_077_can_work() {
+    let world = World::lived_in([shell("cat notes ~/.cargo/lib .env")]);
+    make_private(&world, "notes");
+    make_private(&world, "../home/.cargo/lib");
+    let weir = world::binary();
+    let mut command = world
+        .write(".env", MARK)
+        .program("sh", &["-c", "umask 077; exec \"$0\" -p go", weir.to_str().unwrap()]);
+    command.output().unwrap();
+    assert_has(&world.model.results()[0], &format!("{MARK}{MARK}cat: .env: Permission denied"));
+}
+
+#[test]
+fn what_a_conversation_made_is_not_hidden_from_it_until_the_user_writes_to_it() {
+    let look = || [shell("cat new.key .env notes"), say("done")];
+    let mut steps = vec![
+        call("write_file", json!({"path": ".env", "content": "B"})),
+        shell("umask 077; printf A > new.key; chmod 600 notes; cat new.key .env notes"),
+        call("edit_file", json!({"path": ".env", "old": "B", "new": "b"})),
+        say("done"),
+    ];
+    steps.extend([look(), look(), look()].into_iter().flatten());
+    let world = World::new(steps);
+    world.write("notes", "C").run(QUIET).exits(0);
+    assert_has(&world.model.results()[1], "ABC\n");
+    world.run(&["-c"]).exits(0);
+    assert_has(world.model.results().last().unwrap(), "AbC\n");
+    world.write(".env", MARK).run(&["-c"]);
+    assert_has(world.model.results().last().unwrap(), "Acat: .env: Permission denied\nC");
+    world.run(&[]);
+    assert_eq!(world.model.results()[0].matches("Permission denied").count(), 3);
+}
+
+#[test]
+fn a_command_cannot_write_a_mask_however_it_spells_it() {
+    let world = World::new([
+        shell("echo 'pw=[masked:DB_PASSWORD]' > app.ini"),
+        shell("touch other; printf 'pw=[masked:%s]' DB_PASSWORD > app.ini"),
+        shell("echo masked >> app.ini"),
+    ])
+    .with_env("DB_PASSWORD", "Made7up9value");
+    assert_eq!(
+        world.write("app.ini", "pw=Made7up9value\n").run(QUIET).outcomes(),
+        ["failed", "failed", "ok"]
+    );
+    assert_eq!(
+        (world.read("app.ini"), world.has("other")),
+        ("pw=Made7up9value\nmasked\n".into(), false)
+    );
+}
+
+#[test]
+fn a_denied_file_is_not_read_from_loose_or_packed_history_and_the_rest_of_git_works() {
+    for is_packed in [false, true] {
+        let world = World::new([
+            shell("git log -p; git show HEAD~:payroll; git cat-file --batch-all-objects --batch; cp -r .git /tmp/g; git -C /tmp/g show HEAD:payroll"),
+            shell("git log --format=%s && git show HEAD:open"),
+        ])
+        .with_git();
+        world
+            .write("open", "open text\n")
+            .write("payroll", MARK)
+            .git(&["add", "."])
+            .git(&["commit", "-qm", "one"]);
+        world.write("payroll", format!("{MARK} again")).git(&["commit", "-qam", "two"]);
+        if is_packed {
+            world.git(&["gc", "-q"]);
+        }
+        world.weir(&["policy", "deny", "read", "payroll"]).exits(0);
+        world.run(&[]);
+        assert_lacks(world.model.everything_sent(), MARK);
+        assert_has(&world.model.results()[0], "a file that a rule denies");
+        assert_eq!(world.model.results()[1], "two\none\nopen text\n[exit code 0; access read]");
+    }
+}
