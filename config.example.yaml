@@ -56,6 +56,10 @@ sandbox:
   enabled: true                  # false: every command is unconfined, destructive and untracked
   read: []                       # further paths that commands may read
   write: []                      # and write
+  limits:                        # past one of these, a command is ended
+    processes: 8192
+    # memory: 12GiB              # by default, four fifths of the machine's
+    tmp: 32GiB
 
 storage:
   budget: 2GiB                   # for all of weir's state; the oldest checkpoints and caches are pruned to fit

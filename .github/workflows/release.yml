@@ -20,6 +20,11 @@ jobs:
       - uses: actions/setup-node@v5
         with:
           node-version: 22
+      # The comparison suite takes Go, uv, conda and others from conda-forge.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+          micromamba-binary-path: /home/runner/.local/bin/micromamba
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - name: The tag names the crate's version
         run: grep --fixed-strings --line-regexp "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml

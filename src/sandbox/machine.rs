@@ -7,13 +7,14 @@ use std::{
 };
 
 use super::{
-    Confined, Program, Sort, Surface,
+    Brokers, Confined, Program, Sort, Surface,
     areas::{Area, Areas},
     layer::{Layer, key},
     plan::{Backing, CommandPlan, Mode, Mount, Overlay, Root},
     software::paths_in,
     while_no_command_changes_files,
 };
+use crate::sync::Locked;
 
 /// Tools make these when they first run, and start programs from them at once.
 const FOLDERS_FOR_DOWNLOADS: [&str; 3] = [".cache", ".local", ".npm"];
@@ -55,19 +56,21 @@ pub fn command(
     confined: &Confined,
     surface: &Surface,
     layer: &Layer,
-    overlays: &[(Overlay, Backing)],
+    brokers: &Brokers,
 ) -> (CommandPlan, Areas) {
     let view = &confined.view;
     let mut executable = surface.folders_with_programs();
     executable.extend(view.shown.keys().cloned());
     let mut parts = BTreeMap::from([("/tmp".into(), (layer.temporary_folder(), Area::Scratch))]);
     let home = surface.home().path().to_owned();
+    let mut brought_in = brokers.entries_of_host_tmp.locked();
     for path in executable.iter().chain(&view.present).chain([&home]) {
-        if let Some(top) = entry_of_tmp_holding(path).filter(|top| top.exists()) {
-            parts.insert(top.clone(), (top, Area::ReadOnly));
-        }
+        brought_in.extend(entry_of_tmp_holding(path));
     }
-    for (overlay, backing) in overlays {
+    for top in brought_in.iter().filter(|top| top.exists() && !top.is_symlink()) {
+        parts.insert(top.clone(), (top.clone(), Area::ReadOnly));
+    }
+    for (overlay, backing) in &brokers.overlays {
         let folder = PathBuf::from(&overlay.lower);
         if overlay.name != layer_name(&folder, confined.is_elevated) || view.may_change(&folder) {
             continue;

@@ -51,7 +51,7 @@ pub use programs::{
     resolve_unless_diverted,
 };
 pub use routing::is_usual_loopback;
-pub use settings::{SettingsCopy, git_settings};
+pub use settings::{SettingsCopies, SettingsCopy, git_settings};
 pub use shell::{End, Running, drain, shell};
 pub use supervisor::{Halt, Incident, Limit, Operation, Replacement, Sought, Supervisor};
 pub use surface::{Sort, Surface};
@@ -102,6 +102,8 @@ struct Brokers {
     commons: Arc<broker::Commons>,
     directory: Arc<Directory>,
     overlays: Vec<(Overlay, Backing)>,
+    /// Each stays brought in, since its mount leaves an empty place behind that would pass for the file itself.
+    entries_of_host_tmp: Mutex<HashSet<PathBuf>>,
 }
 
 /// The terms for one process.
@@ -267,8 +269,12 @@ impl Enclosure {
         let mut brokers = None;
         if has_broker {
             let commons = Arc::new(broker::Commons::new(layer.temporary_folder()));
-            brokers =
-                Some(Brokers { commons, directory: Directory::serve(&holder)?.into(), overlays });
+            brokers = Some(Brokers {
+                commons,
+                directory: Directory::serve(&holder)?.into(),
+                overlays,
+                entries_of_host_tmp: Mutex::default(),
+            });
         }
         let (surface, brought_in) = (surface.clone(), Mutex::default());
         let enclosure = Self { holder, layer, surface, proxy, brought_in, brokers };
@@ -292,7 +298,7 @@ impl Enclosure {
             // A sandbox that was started again may not have come up as the one that the gate counted on.
             _ => return Err(io::Error::other("the sandbox has changed; run the command again")),
         };
-        let (plan, areas) = machine::command(program, confined, surface, layer, &brokers.overlays);
+        let (plan, areas) = machine::command(program, confined, surface, layer, brokers);
         let router = Router {
             holder: self.holder.clone(),
             directory: brokers.directory.clone(),

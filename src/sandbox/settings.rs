@@ -1,9 +1,18 @@
 //! Copies of the user's settings files, less their credentials.
 
-use std::{fs, io, path::Path};
+use std::{
+    collections::HashMap,
+    fs, io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::Mutex,
+};
 
 use super::git;
-use crate::text::{self, secret};
+use crate::{
+    sync::Locked,
+    text::{self, secret},
+};
 
 /// Gradle's properties have any names that a build chooses, so only its own are known to be harmless.
 const GRADLE_PREFIXES: [&str; 4] = ["android.", "kotlin.", "org.gradle.", "systemProp."];
@@ -14,6 +23,28 @@ const MAVEN_CREDENTIALS: [&str; 2] = ["servers", "proxies"];
 pub struct SettingsCopy {
     pub text: String,
     pub has_lost_something: bool,
+}
+
+/// Each copy is made again only when its file has changed.
+#[derive(Debug, Default)]
+pub struct SettingsCopies(Mutex<HashMap<PathBuf, (TimeOfChange, SettingsCopy)>>);
+
+type TimeOfChange = (i64, i64);
+
+impl SettingsCopies {
+    pub fn of(&self, path: &Path, is_git_config: bool) -> Option<SettingsCopy> {
+        let changed = path.metadata().map(|found| (found.ctime(), found.ctime_nsec())).ok()?;
+        let mut copies = self.0.locked();
+        if copies.get(path).is_none_or(|(then, _)| *then != changed) {
+            let copy = if is_git_config {
+                SettingsCopy::of_git_config(path)
+            } else {
+                SettingsCopy::of(path)
+            };
+            copies.insert(path.into(), (changed, copy.ok()?));
+        }
+        Some(copies.get(path)?.1.clone())
+    }
 }
 
 impl SettingsCopy {
@@ -29,7 +60,7 @@ impl SettingsCopy {
     }
 
     /// Its includes stay includes, which git follows by itself.
-    pub fn of_git_config(path: &Path) -> io::Result<Self> {
+    fn of_git_config(path: &Path) -> io::Result<Self> {
         let file = [("GIT_CONFIG", path)];
         let listing = git::git_with("/".as_ref(), &["config", "--list", "--null"], &file, None)?;
         Ok(Self::of_git_listing(&listing, true))

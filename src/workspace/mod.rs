@@ -50,7 +50,7 @@ use crate::{
     config::{Config, Endpoint, Limits, Paths, StorageSettings},
     error::{Error, Result},
     policy::{Place, Zone},
-    sandbox::{self, SettingsCopy, Surface, path_within},
+    sandbox::{self, SettingsCopies, Surface, path_within},
     store::{Dirs, access},
     sync::Locked,
 };
@@ -82,8 +82,7 @@ pub struct Workspace {
     git_folders_elsewhere: Mutex<Option<Arc<[PathBuf]>>>,
     /// For the repositories inside the workspace, and for where weir started if that is no workspace.
     other_git_files: Mutex<HashMap<PathBuf, Arc<GitFiles>>>,
-    /// Each with the time of its file's last change.
-    copies_of_settings: Mutex<HashMap<PathBuf, ((i64, i64), SettingsCopy)>>,
+    copies_of_settings: SettingsCopies,
     censored_packs: Mutex<denied_objects::CensoredPacks>,
     /// Where the host stores the sandbox's `/tmp`, once there is one.
     temporary_folder: Mutex<Option<Arc<Path>>>,
@@ -152,7 +151,7 @@ impl Workspace {
             limits: Mutex::default(),
             git_folders_elsewhere: Mutex::default(),
             other_git_files: Mutex::default(),
-            copies_of_settings: Mutex::default(),
+            copies_of_settings: SettingsCopies::default(),
             censored_packs: Mutex::default(),
             temporary_folder: Mutex::default(),
             private_folder: state_folder.join("projects"),
@@ -397,22 +396,6 @@ impl Workspace {
     /// It may block, to ask git.
     fn users_git(&self) -> Arc<UsersGit> {
         self.git_files_of(&self.root).of_user(&self.root)
-    }
-
-    fn copy_of_settings(&self, path: &Path, is_git_config: bool) -> Option<SettingsCopy> {
-        use std::os::unix::fs::MetadataExt;
-        let changed = path.metadata().map(|found| (found.ctime(), found.ctime_nsec())).ok()?;
-        let mut copies = self.copies_of_settings.locked();
-        if copies.get(path).is_none_or(|(then, _)| *then != changed) {
-            // A link from the user's dotfiles may give the file another name than the one that tells its form.
-            let copy = if is_git_config {
-                SettingsCopy::of_git_config(path)
-            } else {
-                SettingsCopy::of(self.surface().usual_name_of(path))
-            };
-            copies.insert(path.into(), (changed, copy.ok()?));
-        }
-        Some(copies.get(path)?.1.clone())
     }
 
     fn absolute(&self, path: &Path) -> PathBuf {

@@ -86,7 +86,9 @@ impl ReadingRights {
             if self.reveals(sought) {
                 return Verdict::Shown;
             }
-            return match workspace.copy_of_settings(path, is_git_config) {
+            // A link from the user's dotfiles may give the file another name than the one that tells its form.
+            let usual_name = workspace.surface().usual_name_of(path);
+            return match workspace.copies_of_settings.of(usual_name, is_git_config) {
                 Some(SettingsCopy { text, has_lost_something }) => Verdict::Replaced(
                     Replacement::Text(text),
                     has_lost_something.then_some(Refusal::LessCredentials),
