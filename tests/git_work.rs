@@ -123,7 +123,7 @@ fn signing_asks_for_the_key_and_is_never_skipped() {
     world.git(&["config", "--global", "commit.gpgSign", "true"]);
     assert_has(
         world.run(&["--yolo"]).exits(3).stderr,
-        "git signs with your key; it would run outside the sandbox",
+        "git is set to sign with your key; it would run outside the sandbox",
     );
 
     let key = world.write("../home/.ssh/x", "").top.join("home/.ssh/signing").display().to_string();
@@ -180,4 +180,32 @@ fn the_hooks_of_a_nested_repository_are_protected_and_a_build_folder_can_still_b
     world.write("sub/.hooks/x", "").git(&["-C", "sub", "config", "core.hooksPath", ".hooks"]);
     assert_eq!(world.run(QUIET).outcomes(), ["failed", "refused", "ok"]);
     assert_lacks(&world.model.results()[0], "planted");
+}
+
+#[test]
+fn nothing_is_rolled_back_over_what_the_user_saved_while_the_question_was_up() {
+    let world = with_another_branch([shell("git stash -q && git merge other")]);
+    let mut terminal = world.write("b", "unfinished\n").repl(&["--yolo", "go"]);
+    terminal.question(".hooks");
+    world.write("b", "saved meanwhile\n");
+    terminal.press("n").wait_for_turns(1);
+    assert_eq!(world.read("b"), "saved meanwhile\n");
+    assert_has(output_of_git(&world, "stash show -p"), "+unfinished");
+    assert_has(&world.model.results()[0], "someone else has changed b meanwhile");
+}
+
+#[test]
+fn a_patch_that_is_refused_part_of_the_way_is_rolled_back_with_any_access() {
+    let world = with_another_branch([shell("git diff main other | git apply")]);
+    let before = world.tree();
+    assert_eq!((world.run(QUIET).outcomes(), world.tree()), (vec!["denied".into()], before));
+}
+
+#[test]
+fn a_worktree_that_only_the_sandbox_would_have_is_not_left_in_the_repository() {
+    let world = with_a_commit([shell("git worktree add -q /tmp/tree -b topic")]);
+    world.repl(&["--yolo", "go"]).question("gitdir").press("y").wait_for_turns(1);
+    assert_has(&world.model.results()[0], "needs access host");
+    assert_eq!(output_of_git(&world, "branch"), "* main\n");
+    assert!(!world.has(".git/worktrees"));
 }

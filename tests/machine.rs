@@ -195,11 +195,19 @@ fn a_write_to_the_users_own_files_fails_and_never_seems_to_have_worked() {
         "mv ~/notes ~/.cache/n",
         "git config --global a.b c",
     ];
-    let world = World::lived_in(attempts.into_iter().chain(["echo x > ~/report"]).map(shell));
+    let world = World::lived_in(
+        attempts
+            .into_iter()
+            .chain(["echo x > ~/report; mkdir -p ~/.config/app ~/.cache/app"])
+            .map(shell),
+    );
     world.write("../home/.bashrc", "").write("../home/notes/a", "");
     assert_eq!(world.run(QUIET).outcomes(), [&["failed"; 5][..], &["ok"]].concat());
     assert_has(&world.model.results()[0], "~/.bashrc, which is outside the workspace");
-    assert_has(&world.model.results()[5], "~/report only in the sandbox's layer");
+    assert_has(
+        &world.model.results()[5],
+        "made ~/.config/app, ~/report only in the sandbox's layer",
+    );
 }
 
 #[test]

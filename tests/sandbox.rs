@@ -332,4 +332,5 @@ fn a_command_with_git_access_runs_nothing_that_one_with_write_has_planted() {
     }
     assert_eq!(world.run(QUIET).outcomes(), ["ok"; 3]);
     assert!(world.has(".git/logs/HEAD") && !world.has(".git/planted"));
+    assert_has(&world.model.results()[2], "It did not have ~/.cargo/bin/tool");
 }

@@ -162,3 +162,61 @@ fn a_denied_file_is_not_read_from_loose_or_packed_history_and_the_rest_of_git_wo
         assert_eq!(world.model.results()[1], "two\none\nopen text\n[exit code 0; access read]");
     }
 }
+
+#[test]
+fn a_command_cannot_have_git_vouch_for_a_secret_nor_take_away_the_link_that_shows_it() {
+    let world = World::new([
+        shell("mv conf build; cd build; git init -q; git update-index --add --cacheinfo 100644,$(echo | git hash-object -w --stdin),conf/.env"),
+        shell("git add -Nf .env; rm sub/.env; mv sub/.env sub/other"),
+        shell("cat build/conf/.env .env sub/values .env~ local.py target/notes"),
+    ])
+    .with_git();
+    world.write(".gitignore", "build\n").write("build/x", "").write("target/CACHEDIR.TAG", "");
+    for path in ["conf/.env", ".env", "sub/values", ".env~"] {
+        world.write(path, MARK);
+    }
+    make_private(&world, "local.py");
+    make_private(&world, "target/notes");
+    symlink("values", world.work.join("sub/.env")).unwrap();
+    world.run(&["--yolo"]);
+    assert_eq!(world.model.results()[2].matches("Permission denied").count(), 6);
+    assert_lacks(world.model.everything_sent(), MARK);
+}
+
+#[test]
+fn a_rule_about_writing_reveals_nothing_and_one_about_reading_masks_the_values_in_later_runs() {
+    let value = "q8Zr41LmXw92Tb";
+    let read = |path: &str| call("read_file", json!({"path": path}));
+    let world = World::new([shell("cat .env"), read(".env"), say("done"), read("test.log")]);
+    world.write(".env", format!("SESSION={value}\n")).write("test.log", value);
+    world.weir(&["policy", "allow", "write", ".env"]).exits(0);
+    assert_eq!(world.run(QUIET).outcomes(), ["failed", "denied"]);
+    world.weir(&["policy", "allow", "read", ".env"]).exits(0);
+    world.run(QUIET).exits(0);
+    assert_lacks(world.model.everything_sent(), value);
+}
+
+#[test]
+fn a_token_in_a_repositorys_config_is_kept_from_the_model_and_stays_in_the_file() {
+    let token = "eC1hY2Nlc3M6cThacjQxTG1Ydzky";
+    let with_git = call(
+        "run_shell",
+        json!({"command": "git config user.name Other; cat .git/config", "access": "git"}),
+    );
+    let read = call("read_file", json!({"path": ".git/config"}));
+    let first = call("run_shell", json!({"command": "cat .git/config", "access": "write"}));
+    let world = World::new([first, read, with_git]).with_git();
+    world.git(&["config", "http.extraHeader", &format!("AUTHORIZATION: basic {token}")]);
+    assert_eq!(world.run(&["--yolo"]).outcomes(), ["ok", "denied", "ok"]);
+    assert_lacks(world.model.everything_sent(), token);
+    assert!(
+        world.read(".git/config").contains(token) && world.read(".git/config").contains("Other")
+    );
+}
+
+#[test]
+fn settings_with_a_secret_name_and_nothing_secret_in_them_are_read() {
+    let world = World::new([shell("cat .npmrc .envrc")]);
+    world.write(".npmrc", "legacy-peer-deps=true\n").write(".envrc", "use flake\n");
+    assert_eq!(world.run(&[]).outcomes(), ["ok"]);
+}

@@ -88,6 +88,11 @@ fn an_earlier_turn_cannot_make_the_users_files_count_as_generated() {
         world.run(QUIET).exits(0);
         assert_eq!(world.run(QUIET).outcomes(), ["denied"], "after {first}");
     }
+    let plant = call("write_file", json!({"path": "data/CACHEDIR.TAG", "content": ""}));
+    let world = with_budget("4MiB", [plant, say("done"), shell("rm -r data")]);
+    world.write("data/set", vec![1; 5 * MEBIBYTE]).run(QUIET).exits(0);
+    assert_eq!(world.run(QUIET).outcomes(), ["denied"]);
+
     let build = "mkdir out; head -c 5M /dev/zero > out/program; touch out/CACHEDIR.TAG";
     let world = with_budget("4MiB", turns(&[build, "rm -r out"]));
     world.run(QUIET).exits(0);

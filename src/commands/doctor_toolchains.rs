@@ -74,7 +74,7 @@ pub(super) async fn try_toolchains(
         let mut running = Running::start(None, 1000, |streams| {
             sandbox.spawn(program, &confined, no_connections(), streams)
         })?;
-        let has_worked = finish_trial(&mut running).await? == End::Exited(0);
+        let end = finish_trial(&mut running).await?;
         if let Some(states) = supervisor.take_first_states() {
             checkpoints.roll_back(states)?;
         }
@@ -98,7 +98,7 @@ pub(super) async fn try_toolchains(
                     "differs: it is kept from {paths}. `weir policy allow read {first}` lets it in"
                 ),
             )
-        } else if has_worked {
+        } else if end == End::Exited(0) {
             (Tone::Good, "works".into())
         } else if works_outside(command).await? {
             let output = running.output();
@@ -109,6 +109,8 @@ pub(super) async fn try_toolchains(
                     output.lines().last().unwrap_or_default()
                 ),
             )
+        } else if end == End::Exited(127) {
+            (Tone::Plain, "is not there, since it is not on your PATH".into())
         } else {
             (Tone::Plain, "does not run, and nothing was withheld from it".into())
         };

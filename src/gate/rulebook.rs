@@ -43,7 +43,13 @@ impl Rulebook {
             agents: Mutex::default(),
         };
         rulebook.follow(config)?;
-        rulebook.read_saved().map(|()| rulebook)
+        rulebook.read_saved()?;
+        for rule in rulebook.rules() {
+            if let (Effect::Allow, Target::Read(path)) = (rule.effect, &rule.target) {
+                rulebook.workspace.mask_values_if_secret(path);
+            }
+        }
+        Ok(rulebook)
     }
 
     /// On an error nothing has changed.

@@ -28,6 +28,8 @@ const GIT_WRITERS: [&str; 15] = [
     "rm",
     "switch",
 ];
+const OTHER_EVERYDAY_GIT_VERBS: [&str; 7] =
+    ["branch", "diff", "log", "show", "stash", "status", "tag"];
 /// A nested command is part of a word of each one round it, so these grow faster than the text.
 const MOST_WORD_BYTES: usize = 1 << 20;
 const MOST_INNER_SCRIPTS: usize = 200;
@@ -113,9 +115,11 @@ impl Script {
         })
     }
 
-    /// Whether it is nothing but git, with no setting of its own that could have git run something else.
+    /// Whether it is nothing but everyday git commands, with no setting of its own that could have git run something else.
     pub fn is_only_git(&self) -> bool {
-        let is_plain_git = |command: &Vec<String>| matches!(&command[..], [program, verb, ..] if program == "git" && !verb.starts_with('-'));
+        let is_everyday =
+            |verb: &str| GIT_WRITERS.contains(&verb) || OTHER_EVERYDAY_GIT_VERBS.contains(&verb);
+        let is_plain_git = |command: &Vec<String>| matches!(&command[..], [program, verb, ..] if program == "git" && is_everyday(verb));
         self.is_plain && self.commands.iter().all(is_plain_git)
     }
 

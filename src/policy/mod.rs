@@ -138,9 +138,7 @@ impl Policy {
         let mut paths = PathRules::default();
         for rule in self.rules.iter().filter(|rule| rule.binds(rule.effect, role)) {
             match (rule.effect, &rule.target) {
-                (Effect::Allow, Target::Read(path) | Target::Write(path)) => {
-                    paths.named.push(path.clone())
-                }
+                (Effect::Allow, Target::Read(path)) => paths.named.push(path.clone()),
                 (Effect::Deny, Target::Read(path)) => paths.unreadable.push(path.clone()),
                 (Effect::Deny, Target::Write(path)) => paths.unwritable.push(path.clone()),
                 _ => {}

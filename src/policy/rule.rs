@@ -127,8 +127,8 @@ impl Rule {
         }
     }
 
-    /// Whether this is about where the call is aimed. Whoever may write may read, and whoever may
-    /// not read may not write.
+    /// Whether this is about where the call is aimed. Whoever may write may read what is no secret, and
+    /// whoever may not read may not write.
     pub(super) fn covers_destination(&self, reach: &Reach) -> bool {
         let allows = self.effect == Effect::Allow;
         let holds = |named: &PathBuf, place: &Place| match place.zone {
@@ -138,7 +138,9 @@ impl Rule {
         match (&self.target, reach) {
             (Target::Read(named), Reach::Read(place))
             | (Target::Write(named), Reach::Write(place)) => holds(named, place),
-            (Target::Write(named), Reach::Read(place)) => allows && holds(named, place),
+            (Target::Write(named), Reach::Read(place)) => {
+                allows && place.zone != Zone::SecretFile && holds(named, place)
+            }
             (Target::Read(named), Reach::Write(place)) => !allows && holds(named, place),
             (Target::Variable(named), Reach::Variable(name)) => named == name,
             (Target::Write(named), Reach::Steering(path)) => named == path,

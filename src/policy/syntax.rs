@@ -46,6 +46,7 @@ impl FromStr for Target {
             ("command", _) if !value.split_whitespace().all(super::command::is_plain_word) => {
                 Err("a command rule is the plain words that a command starts with, such as `git commit`".into())
             }
+            ("command", _) if value.starts_with('-') => Err(format!("no command starts with `-`; write {FORMS}")),
             ("command", access) => {
                 let access = match access {
                     "" if Script::parse(value).writes_to_git() => Access::Git,

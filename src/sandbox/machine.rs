@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    Brokers, Confined, Program, Sort, Surface,
+    Brokers, Confined, Incident, Program, Sort, Surface,
     areas::{Area, Areas},
     layer::{Layer, key},
     plan::{Backing, CommandPlan, Mode, Mount, Overlay, Root},
@@ -72,6 +72,12 @@ pub fn command(
     }
     for (overlay, backing) in &brokers.overlays {
         let folder = PathBuf::from(&overlay.lower);
+        if confined.is_elevated
+            && overlay.name == layer_name(&folder, false)
+            && *backing == Backing::Disk
+        {
+            note_programs_in(&layer.written_to(&overlay.name), &folder, confined);
+        }
         if overlay.name != layer_name(&folder, confined.is_elevated) || view.may_change(&folder) {
             continue;
         }
@@ -90,7 +96,7 @@ pub fn command(
             && folder.is_dir()
             && !view.shows(folder)
         {
-            parts.insert(folder.clone(), (layer.staged("tmp"), Area::Scratch));
+            parts.insert(folder.clone(), (layer.staged("run"), Area::Scratch));
         }
     }
     for (path, _) in view.shown.iter().filter(|&(_, &is_writable)| is_writable) {
@@ -115,6 +121,17 @@ pub fn command(
     }
     let root = Root::Machine { executable: executable.into_iter().map(Into::into).collect() };
     (CommandPlan { program, root, mounts, most_processes: confined.limits.processes }, areas)
+}
+
+/// A program that is simply not there makes no system call fail, so the command is told of those that it lacks.
+fn note_programs_in(upper: &Path, folder: &Path, confined: &Confined) {
+    let Some(supervisor) = &confined.supervisor else { return };
+    for programs in paths_in("PATH") {
+        let Ok(inner) = programs.strip_prefix(folder) else { continue };
+        for entry in fs::read_dir(upper.join(inner)).into_iter().flatten().flatten() {
+            supervisor.note(Incident::InOtherLayer(&programs.join(entry.file_name())));
+        }
+    }
 }
 
 /// `/tmp` is private, so what matters in the host's is brought in, with all that is beside it.

@@ -19,10 +19,12 @@ const GRADLE_PREFIXES: [&str; 4] = ["android.", "kotlin.", "org.gradle.", "syste
 const MAVEN_CREDENTIALS: [&str; 2] = ["servers", "proxies"];
 
 /// A settings file as a confined process gets it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct SettingsCopy {
     pub text: String,
     pub has_lost_something: bool,
+    /// Of a git config: the last word of each value that was left out.
+    pub credentials: Vec<String>,
 }
 
 /// Each copy is made again only when its file has changed.
@@ -81,15 +83,19 @@ impl SettingsCopy {
     }
 
     fn of_git_listing(listing: &[u8], keeps_includes: bool) -> Self {
-        let mut copy = Self { text: String::new(), has_lost_something: false };
+        let mut copy = Self::default();
         for (key, value) in git_settings(&String::from_utf8_lossy(listing)) {
             let Some((section, rest)) = key.split_once('.') else { continue };
             let (subsection, name) = match rest.rsplit_once('.') {
                 Some((subsection, name)) => (format!(" {}", quoted(subsection)), name),
                 None => (String::new(), rest),
             };
+            let bare = if value.starts_with("http") { without_logins(value) } else { value.into() };
+            copy.has_lost_something |= bare != value;
+            let value = &bare;
             if is_git_credential(section, name, key, value) {
                 copy.has_lost_something = true;
+                copy.credentials.extend(value.split_whitespace().last().map(String::from));
             } else if keeps_includes || !section.starts_with("include") {
                 let value = quoted(value).replace('\n', "\\n");
                 copy.text.push_str(&format!("[{section}{subsection}]\n\t{name} = {value}\n"));
@@ -98,8 +104,8 @@ impl SettingsCopy {
         copy
     }
 
-    fn of_lines(text: &str, is_for_gradle: bool) -> Self {
-        let mut copy = Self { text: String::new(), has_lost_something: false };
+    pub fn of_lines(text: &str, is_for_gradle: bool) -> Self {
+        let mut copy = Self::default();
         for line in text.lines().filter(|line| !line.trim_start().starts_with(['#', ';'])) {
             // A mirror that asks for a login is better than none, which would mean the public registry.
             let bare = without_logins(line);
@@ -134,7 +140,7 @@ impl SettingsCopy {
         for (range, _) in left_out.into_iter().rev() {
             text.replace_range(range, "");
         }
-        Ok(Self { text, has_lost_something })
+        Ok(Self { text, has_lost_something, credentials: Vec::new() })
     }
 }
 
@@ -167,7 +173,7 @@ fn may_hold_credential(line: &str) -> bool {
         // Bundler keeps each login under the name of its host.
         || key.contains("__") && value.contains(':') && !value.contains("://");
     is_login
-        || secret::is_credential_name(name)
+        || secret::names::may_name_secret(name) && !["true", "false"].contains(&value.trim())
         || ["token", "password", "/t/"].iter().any(|sign| value.contains(sign))
         || secret::find(line).is_some()
 }

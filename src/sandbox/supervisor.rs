@@ -40,9 +40,10 @@ impl<'a> Operation<'a> {
             | Self::CreateSymlink(path)
             | Self::Write(path)
             | Self::NameOpenFile(path)
+            | Self::Remove(path)
             | Self::Move { to: path, .. }
             | Self::Link { to: path, .. } => Some(path),
-            Self::Remove(_) | Self::ChangeAttributes(_) => None,
+            Self::ChangeAttributes(_) => None,
         }
     }
 }
@@ -83,6 +84,8 @@ pub enum Incident<'a> {
     NotYetExecutable(&'a Path),
     OnlyInHostTmp(&'a Path),
     UserNamespace,
+    /// A program that other commands have installed in their private layer, which an elevated one does not have.
+    InOtherLayer(&'a Path),
     /// The command is being ended.
     OverLimit(Limit),
 }

@@ -207,11 +207,22 @@ impl Surface {
             || folder.starts_with(self.home.place(".cache"))
     }
 
-    /// Whether someone who makes `path` would expect the user to find it there, as with `~/notes` and not `~/.npm`.
-    pub fn is_among_users_own_files(&self, path: &Path) -> bool {
-        path.parent() == Some(self.home.path())
-            && !path.file_name().is_some_and(is_hidden_name)
-            && !TOOLCHAINS.iter().any(|name| self.home.place(name).starts_with(path))
+    /// Whether someone who makes `path` would expect the user to find it there, as with `~/notes` and not in a cache.
+    pub fn is_expected_to_last(&self, path: &Path) -> bool {
+        let Some(folder) = path.parent() else { return false };
+        let is_in_a_cache = matches!(self.sort_of(path), Sort::Toolchain { .. })
+            || [".cache", ".local/state"]
+                .iter()
+                .any(|name| path.starts_with(self.home.place(name)));
+        let is_on_the_way = self.base_folders().any(|base| base.starts_with(path))
+            || TOOLCHAINS.iter().any(|name| self.home.place(name).starts_with(path));
+        let is_in_home = path.starts_with(self.home.path());
+        // What is inside a new folder has been told of with the folder.
+        let is_outermost = folder.exists() || self.base_folders().any(|base| base == folder);
+        is_in_home
+            && (folder.ends_with("bin")
+                && folder.components().count() <= self.home.path().components().count() + 2
+                || !is_in_a_cache && !is_on_the_way && is_outermost)
     }
 
     fn find_system(&mut self) {

@@ -144,7 +144,8 @@ fn passes(name: &str, value: &str) -> bool {
     if is_switch(value) {
         return true;
     }
-    if may_name_secret(name) {
+    let is_login = name.to_ascii_uppercase().ends_with("LOGIN") && value.contains(':');
+    if may_name_secret(name) || is_login {
         return value.starts_with('/') && is_existing_path(value);
     }
     !holds_credential(value)
@@ -309,7 +310,9 @@ mod tests {
             HOOK=https://a.test/in/r5r5r5r5r5
             JAVA_OPTS=-Ddb.password=word
             MYSQL_PWD=word
+            PGPASS=hunter2
             SLACK_WEBHOOK_URL=https://a.test/word
+            SMTP_LOGIN=bob:tiger
             SSHPASS=word
             SSH_AUTH_SOCK=/tmp/agent
             UNKNOWN=Made7up9value

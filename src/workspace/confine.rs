@@ -21,7 +21,7 @@ pub struct Terms {
     pub access: Access,
     /// With what the command has been granted for itself.
     pub rules: PathRules,
-    /// It has `git`, and git is among its words.
+    /// git is among its words, and may change files.
     pub runs_git: bool,
     pub may_be_rolled_back: bool,
 }

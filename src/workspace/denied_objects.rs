@@ -120,7 +120,17 @@ fn versions_of(top: &Path, paths: Vec<&Path>) -> io::Result<BTreeSet<String>> {
     }
     let history = "log --all --reflog --full-history --root -m --raw --no-abbrev --no-renames --no-show-signature --format=";
     let mut ids = BTreeSet::new();
-    for listing in [history, "ls-files --stage"] {
+    let mut listings = vec![(history, &paths[..]), ("ls-files --stage", &paths[..])];
+    // git follows only one file at a time through its renames.
+    let under_earlier_names =
+        "log --all --root --follow --raw --no-abbrev --no-show-signature --format=";
+    listings.extend(
+        paths
+            .chunks(1)
+            .filter(|path| !top.join(path[0]).is_dir())
+            .map(|path| (under_earlier_names, path)),
+    );
+    for (listing, paths) in listings {
         let mut arguments = vec!["--literal-pathspecs"];
         arguments.extend(listing.split(' ').chain(["--"]).chain(paths.iter().copied()));
         for line in String::from_utf8_lossy(&git(top, &arguments)?).lines() {

@@ -300,6 +300,13 @@ impl Workspace {
         }
     }
 
+    /// For a file that a saved rule lets commands read, whose values an earlier run may have left in a log.
+    pub fn mask_values_if_secret(&self, resolved: &Path) {
+        if resolved.is_file() && self.zone(resolved) == Zone::SecretFile {
+            reading::mask_values_in(resolved);
+        }
+    }
+
     /// Where a path that a user or a model wrote really leads.
     pub fn resolve(&self, written: impl AsRef<Path>) -> io::Result<PathBuf> {
         resolve(&self.absolute(written.as_ref()))

@@ -2,6 +2,8 @@
 
 use std::{
     collections::HashSet,
+    ffi::OsString,
+    io::Read,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock},
 };
@@ -11,6 +13,7 @@ use super::{
     read::open_regular, secrets::has_secret_name, zones::Region,
 };
 use crate::{
+    event::Access,
     sandbox::{Replacement, SettingsCopy, Sort, Sought, path_within},
     sync::Locked,
     text::mask,
@@ -36,9 +39,16 @@ pub struct ReadingRights {
     granted: Mutex<Vec<PathBuf>>,
     users_git: Arc<UsersGit>,
     denied_objects: OnceLock<DeniedObjects>,
-    /// What the links with a secret name at the top of the workspace lead to.
-    behind_links: OnceLock<Vec<PathBuf>>,
+    may_change_git: bool,
+    links: Mutex<SecretLinks>,
     revealed: Mutex<HashSet<PathBuf>>,
+}
+
+/// What the links with a secret name lead to, in the folders that the command has read files in.
+#[derive(Default)]
+struct SecretLinks {
+    folders: foldhash::HashSet<OsString>,
+    files: Vec<PathBuf>,
 }
 
 impl ReadingRights {
@@ -49,7 +59,8 @@ impl ReadingRights {
             denied: terms.rules.unreadable.clone(),
             granted: Mutex::new(terms.rules.named.clone()),
             denied_objects: OnceLock::new(),
-            behind_links: OnceLock::new(),
+            may_change_git: terms.access >= Access::Git,
+            links: Mutex::default(),
             revealed: Mutex::default(),
         }
     }
@@ -89,7 +100,7 @@ impl ReadingRights {
             // A link from the user's dotfiles may give the file another name than the one that tells its form.
             let usual_name = workspace.surface().usual_name_of(path);
             return match workspace.copies_of_settings.of(usual_name, is_git_config) {
-                Some(SettingsCopy { text, has_lost_something }) => Verdict::Replaced(
+                Some(SettingsCopy { text, has_lost_something, .. }) => Verdict::Replaced(
                     Replacement::Text(text),
                     has_lost_something.then_some(Refusal::LessCredentials),
                 ),
@@ -137,16 +148,42 @@ impl ReadingRights {
             return Verdict::Shown;
         }
         let workspace = self.checkpoints.workspace();
-        let behind_links = self.behind_links.get_or_init(|| workspace.files_behind_secret_links());
-        let is_behind_link = behind_links.iter().any(|file| file == sought.path);
-        let is_secret = || {
-            workspace.is_secret(region, sought)
-                && !self.checkpoints.is_secret_only_by_own_doing(region, sought)
-        };
-        if !is_behind_link && !is_secret() {
+        if let Some(copy) = workspace.git_config_without_credentials(sought.path)
+            && !self.reveals(sought)
+        {
+            // git writes its config anew from what it has read, so one that may do that needs the real one.
+            if !self.may_change_git {
+                return Verdict::Replaced(
+                    Replacement::Text(copy.text),
+                    Some(Refusal::LessCredentials),
+                );
+            }
+            for value in copy.credentials {
+                mask::remember("git-config", &value);
+            }
+        }
+        let is_behind_link =
+            !matches!(region, Region::Machine(_)) && self.is_behind_secret_link(sought.path);
+        let as_linked = Sought { name_as_asked: Some(".env".as_ref()), ..*sought };
+        let judged = if is_behind_link { &as_linked } else { sought };
+        if !workspace.is_secret(region, judged)
+            || self.checkpoints.is_secret_only_by_own_doing(region, judged)
+        {
             return Verdict::Shown;
         }
         self.refuse_unless_revealed(sought)
+    }
+
+    fn is_behind_secret_link(&self, path: &Path) -> bool {
+        let workspace = self.checkpoints.workspace();
+        let mut links = self.links.locked();
+        for folder in [workspace.root(), workspace.start(), path.parent().unwrap_or(path)] {
+            if !links.folders.contains(folder.as_os_str()) {
+                links.folders.insert(folder.into());
+                links.files.extend(workspace.files_behind_secret_links_in(folder));
+            }
+        }
+        links.files.iter().any(|file| file == path)
     }
 
     fn refuse_unless_revealed(&self, sought: &Sought<'_>) -> Verdict {
@@ -162,15 +199,19 @@ impl ReadingRights {
         };
         let is_revealed = self.granted.locked().iter().any(names_it);
         if is_revealed && !sought.is_folder() && self.revealed.locked().insert(path.into()) {
-            let mut content = Vec::new();
-            if let Ok(file) = open_regular(path) {
-                use std::io::Read;
-                drop(file.take(LARGEST_FILE_OF_VALUES).read_to_end(&mut content));
-            }
-            mask::remember_file(&path.file_name().unwrap_or_default().to_string_lossy(), &content);
+            mask_values_in(path);
         }
         is_revealed
     }
+}
+
+/// For a secret file that commands may read.
+pub fn mask_values_in(path: &Path) {
+    let mut content = Vec::new();
+    if let Ok(file) = open_regular(path) {
+        drop(file.take(LARGEST_FILE_OF_VALUES).read_to_end(&mut content));
+    }
+    mask::remember_file(&path.file_name().unwrap_or_default().to_string_lossy(), &content);
 }
 
 /// The narrowest thing that is of use to ask for: the project that holds `path`, or its folder, or else only itself.

@@ -20,6 +20,7 @@ pub enum Refusal {
     LessCredentials,
     OnlyInHostTmp,
     NotYetExecutable,
+    InOtherLayer,
     HostChannel,
     Namespace,
 

@@ -7,13 +7,16 @@ use std::{
         ffi::OsStrExt,
         fs::{FileExt, MetadataExt},
     },
-    path::Path,
+    path::{Path, PathBuf},
     sync::LazyLock,
 };
 
-use super::{Workspace, generated::has_build_folder_name, read::open_regular, zones::Region};
+use super::{
+    Workspace, generated::has_build_folder_name, read::open_regular, repository::worktree_of,
+    zones::Region,
+};
 use crate::{
-    sandbox::{Sort, Sought, path_within},
+    sandbox::{SettingsCopy, Sort, Sought, path_within},
     text::secret,
 };
 
@@ -53,6 +56,9 @@ const ENDINGS: [&str; 12] = [
 /// These are secret with one of the endings of a file of settings, and not with those of source code.
 const STEMS: [&str; 4] = [".credentials", ".secrets", "credentials", "secrets"];
 const ENDINGS_OF_SETTINGS: [&str; 6] = ["ini", "json", "properties", "toml", "yaml", "yml"];
+/// All are looked for at the top of the workspace, and the first in every folder.
+const NAMES_OF_LINKS: [&str; 5] =
+    [".env", ".env.local", ".env.development", ".env.production", ".envrc"];
 const SAMPLES: [&str; 4] = ["example", "sample", "template", "dist"];
 /// Builds open these by the thousand. A token in one is masked in what the model is shown.
 const ENDINGS_OF_CODE: [&str; 30] = [
@@ -83,13 +89,69 @@ impl Workspace {
             return false;
         }
         let is_named = has_secret_name(name) || file.name_as_asked.is_some_and(has_secret_name);
-        let is_code = file.mode & 0o100 != 0 || has_ending_among(name, &ENDINGS_OF_CODE);
-        let is_suspect = is_named && !is_only_certificates(file)
-            || self.has_private_mode(region, file) && (is_of_machine || !is_code)
-            || !is_code && !is_in_git_folder(file.path) && has_secret_content(file);
+        let is_program = file.mode & 0o100 != 0;
+        let is_looked_into =
+            !(has_ending_among(name, &ENDINGS_OF_CODE) || is_program && is_of_machine);
+        let is_suspect = is_named && !is_plainly_harmless(file)
+            || (is_of_machine || !is_program) && self.has_private_mode(region, file)
+            || is_looked_into && !is_in_git_folder(file.path) && has_secret_content(file);
         is_suspect
             && !is_in_git_folder(file.path)
-            && (is_of_machine || !self.repositories.tracks(file.path))
+            && (is_of_machine || !self.is_in_users_git(file.path))
+    }
+
+    /// Whether git has content for the file, in a repository that commands cannot write to unasked.
+    pub(super) fn is_in_users_git(&self, path: &Path) -> bool {
+        // `git add --intent-to-add` gives a file one of these without reading it.
+        const EMPTY_BLOBS: [&str; 2] = ["e69de29bb2d1d643", "473a0f4c3be8a936"];
+        let is_open_to_commands = |top: &Path| match self.root_of(top) {
+            Some(root) => {
+                top.strip_prefix(root).is_ok_and(|inner| inner.iter().any(has_build_folder_name))
+            }
+            None => self.is_writable_place(top),
+        };
+        worktree_of(path).is_some_and(|top| !is_open_to_commands(top))
+            && self
+                .repositories
+                .staged_blob(path)
+                .is_some_and(|id| !EMPTY_BLOBS.iter().any(|empty| id.starts_with(empty)))
+    }
+
+    /// What `.env` and its like in `folder` lead to where they are links, as they often are, whatever that file is called.
+    pub(super) fn files_behind_secret_links_in(&self, folder: &Path) -> Vec<PathBuf> {
+        let is_top = folder == self.root || folder == self.start;
+        let names = if is_top { &NAMES_OF_LINKS[..] } else { &NAMES_OF_LINKS[..1] };
+        Vec::from_iter(
+            names.iter().filter_map(|name| self.file_behind_secret_link(&folder.join(name))),
+        )
+    }
+
+    pub(super) fn file_behind_secret_link(&self, link: &Path) -> Option<PathBuf> {
+        let is_secret_link = link.file_name().is_some_and(has_secret_name) && link.is_symlink();
+        let file = is_secret_link.then(|| link.canonicalize().ok()).flatten()?;
+        let is_sample = file.file_name().is_some_and(is_name_of_sample);
+        (file.is_file() && !is_sample && !self.is_in_users_git(&file)).then_some(file)
+    }
+
+    /// A repository's config less its credentials, if it has any. CI runners keep a token there.
+    pub(super) fn git_config_without_credentials(&self, path: &Path) -> Option<SettingsCopy> {
+        const SIGNS: [&str; 4] = ["extraheader", "password", "token", "://"];
+        if !path.as_os_str().as_bytes().ends_with(b"/config") || !is_in_git_folder(path) {
+            return None;
+        }
+        // Asking git takes longer than the command that wants the file.
+        let text = std::io::read_to_string(open_regular(path).ok()?).ok()?.to_lowercase();
+        let may_hold_one = |line: &str| {
+            SIGNS.iter().any(|sign| {
+                line.contains(sign)
+                    && (*sign != "://" || line.contains("http") && line.contains('@'))
+            })
+        };
+        let has_sign = text.lines().any(may_hold_one);
+        has_sign
+            .then(|| self.copies_of_settings.of(path, true))
+            .flatten()
+            .filter(|copy| copy.has_lost_something)
     }
 
     fn has_private_mode(&self, region: Region, file: &Sought<'_>) -> bool {
@@ -113,17 +175,19 @@ impl Workspace {
                 let head = root.join(".git/HEAD").metadata();
                 let mut folders = file.path.ancestors().skip(1).take_while(|above| *above != root);
                 !head.is_ok_and(|head| head.mode() & READABLE_BY_OTHERS == 0)
-                    && !folders.any(|folder| {
+                    && !(folders.any(|folder| {
                         folder.file_name().is_some_and(has_build_folder_name)
                             && self.is_generated(folder)
-                    })
+                    }) && is_code_or_binary(file))
             }
         }
     }
 }
 
 pub fn has_secret_name(name: &OsStr) -> bool {
-    let name = name.as_bytes();
+    let whole = name;
+    // An editor's backup of a secret file is one too.
+    let name = name.as_bytes().strip_suffix(b"~").unwrap_or(name.as_bytes());
     let is = |part: &[u8], word: &&str| part.eq_ignore_ascii_case(word.as_bytes());
     let (stem, ending) = match name.iter().rposition(|&byte| byte == b'.') {
         Some(dot) => (&name[..dot], &name[dot + 1..]),
@@ -138,10 +202,12 @@ pub fn has_secret_name(name: &OsStr) -> bool {
         || stem.ends_with(b".tfstate")
         || STEMS.iter().any(|word| is(stem, word))
             && ENDINGS_OF_SETTINGS.iter().any(|word| is(ending, word));
-    is_named
-        && !name
-            .split(|byte| b".-_".contains(byte))
-            .any(|part| SAMPLES.iter().any(|word| is(part, word)))
+    is_named && !is_name_of_sample(whole)
+}
+
+fn is_name_of_sample(name: &OsStr) -> bool {
+    let mut parts = name.as_bytes().split(|byte| b".-_".contains(byte));
+    parts.any(|part| SAMPLES.iter().any(|word| part.eq_ignore_ascii_case(word.as_bytes())))
 }
 
 fn has_ending_among(name: &OsStr, endings: &[&str]) -> bool {
@@ -163,16 +229,34 @@ fn has_secret_content(file: &Sought<'_>) -> bool {
     read_start(file, &mut start).is_some_and(secret::is_secret_content)
 }
 
-/// A `.pem` is often only certificates, and a `.key` a public one.
-fn is_only_certificates(file: &Sought<'_>) -> bool {
+fn is_code_or_binary(file: &Sought<'_>) -> bool {
+    let mut start = [0; 4096];
+    has_ending_among(file.path.as_os_str(), &ENDINGS_OF_CODE)
+        || read_start(file, &mut start).is_some_and(|start| start.contains(&0))
+}
+
+/// A `.pem` is often only certificates, a project's `.npmrc` only settings, and an `.envrc` may set nothing.
+fn is_plainly_harmless(file: &Sought<'_>) -> bool {
     const LARGEST_BUNDLE: u64 = 1 << 20;
     let name = file.path.file_name().unwrap_or_default();
-    if !has_ending_among(name, &["key", "pem"]) || file.size > LARGEST_BUNDLE {
+    let is_for_keys = has_ending_among(name, &["key", "pem"]);
+    if !(is_for_keys || name == ".npmrc" || name == ".envrc") || file.size > LARGEST_BUNDLE {
         return false;
     }
     let mut whole = vec![0; file.size as usize];
-    let text = String::from_utf8_lossy(read_start(file, &mut whole).unwrap_or_default());
-    text.contains("-----BEGIN") && !text.contains("PRIVATE KEY") && !text.contains("Static key")
+    let Some(text) = read_start(file, &mut whole).map(String::from_utf8_lossy) else {
+        return false;
+    };
+    if is_for_keys {
+        text.contains("-----BEGIN") && !text.contains("PRIVATE KEY") && !text.contains("Static key")
+    } else if name == ".envrc" {
+        !text.contains('=')
+    } else {
+        // A token that has been commented out is still one.
+        let comments = text.lines().filter(|line| line.trim_start().starts_with(['#', ';']));
+        !SettingsCopy::of_lines(&text, false).has_lost_something
+            && comments.into_iter().all(|line| !line.contains('='))
+    }
 }
 
 fn read_start<'a>(file: &Sought<'_>, buffer: &'a mut [u8]) -> Option<&'a [u8]> {

@@ -98,7 +98,14 @@ impl Workspace {
                 let file = Sought { name_as_asked, ..sought_at(path, &found) };
                 found.is_file()
                     && (self.is_secret(region, &file)
-                        || self.files_behind_secret_links().iter().any(|file| file == path))
+                        || self.git_config_without_credentials(path).is_some()
+                        || [&*self.root, &self.start, path.parent().unwrap_or(path)].iter().any(
+                            |folder| {
+                                self.files_behind_secret_links_in(folder)
+                                    .iter()
+                                    .any(|file| file == path)
+                            },
+                        ))
             }
             Err(_) => region != Region::Workspace && path.file_name().is_some_and(has_secret_name),
         };
@@ -112,22 +119,6 @@ impl Workspace {
             _ if !self.is_real => Zone::Outside,
             Region::Given | Region::Machine(_) => Zone::Readable,
         }
-    }
-
-    /// What `.env` and its like lead to where they are links, as they often are, whatever that file is called.
-    pub(super) fn files_behind_secret_links(&self) -> Vec<PathBuf> {
-        const USUAL_NAMES: [&str; 5] =
-            [".env", ".env.local", ".env.development", ".env.production", ".envrc"];
-        let mut files = Vec::new();
-        for folder in std::collections::BTreeSet::from([&self.root, &self.start]) {
-            let links = USUAL_NAMES
-                .map(|name| folder.join(name))
-                .into_iter()
-                .filter(|path| path.is_symlink());
-            files.extend(links.filter_map(|link| link.canonicalize().ok()));
-        }
-        files.retain(|file| !self.repositories.tracks(file));
-        files
     }
 
     /// weir's state, its config and the files that the config reads.

@@ -52,6 +52,7 @@ pub fn build(stage: &Stage) -> io::Result<Vec<Backing>> {
     env::set_current_dir(&stage.folder)?;
     tmpfs("stage", "mode=755")?;
     tmpfs("stage/tmp", "mode=1777")?;
+    tmpfs("stage/run", "mode=700,size=256m")?;
     tmpfs(ROOT, "mode=755")?;
     let root = Path::new(ROOT);
     ["dev/pts", "dev/shm", "proc", "var", "../scratch", "../machine", &PINNED_PROGRAMS[1..]]

@@ -24,8 +24,9 @@ pub fn may_name_secret(name: &str) -> bool {
         "pw", "psk", "pin", "salt", "creds", "secrets", "keys", "jwt", "bearer", "passcode",
         "mnemonic", "dsn",
     ];
-    const MORE_ENDINGS: [&str; 7] =
-        ["pwd", "passphrase", "sshpass", "dbpass", "secretkey", "accesskey", "privatekey"];
+    const MORE_ENDINGS: [&str; 6] =
+        ["pwd", "pass", "passphrase", "secretkey", "accesskey", "privatekey"];
+    const ORDINARY_WORDS: [&str; 5] = ["askpass", "bypass", "compass", "multipass", "overpass"];
     if name == "PWD" || name == "OLDPWD" {
         return false;
     }
@@ -35,6 +36,7 @@ pub fn may_name_secret(name: &str) -> bool {
         is_credential_word(word)
             || WORDS.contains(word)
             || MORE_ENDINGS.iter().any(|ending| word.ends_with(ending))
+                && !ORDINARY_WORDS.contains(word)
     };
     match words[..] {
         [.., "session" | "webhook"] | [.., "webhook", "url" | "uri"] => true,

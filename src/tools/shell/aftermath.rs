@@ -37,7 +37,7 @@ pub(super) enum Confinement {
 }
 
 impl Aftermath {
-    /// Takes back what a reading command wrote to the caches, or all of a command that must not stand. Returns why it must not.
+    /// Takes back what a reading command wrote to the caches, or all of a command that must not stand. Returns what to say of that.
     pub async fn roll_back_if_due(
         &self,
         kit: &Arc<Kit>,
@@ -66,25 +66,32 @@ impl Aftermath {
             && (has_failed_for_a_refusal || refusals.keys().any(Refusal::leaves_work_half_done));
         let (kit, has_only_read) = (kit.clone(), supervisor.has_only_read());
         let may_hold_a_mask = command.text.contains("mask");
-        let ask = kit.ask.clone();
         let roll_back = move || {
             let written_mask =
                 may_hold_a_mask.then(|| kit.checkpoints.find_written_mask(&states)).flatten();
             let why = match written_mask {
-                _ if has_only_read => None,
-                _ if is_half_done => Some("git was refused part of the way through".into()),
-                Some((path, mask)) => Some(format!(
+                _ if has_only_read => "it had only read access".into(),
+                _ if is_half_done => "git was refused part of the way through".into(),
+                _ if states.has_made_a_private_worktree() => {
+                    "a worktree outside the workspace needs access host".into()
+                }
+                Some((path, mask)) => format!(
                     "it wrote {mask}, which stands for a credential, to {}",
                     kit.workspace.show(&path)
-                )),
+                ),
                 None => return Ok(None),
             };
-            kit.checkpoints.roll_back(states).map(|()| why)
+            Ok(match kit.checkpoints.roll_back(states) {
+                Ok(()) if has_only_read => None,
+                Ok(()) => Some(format!(
+                    "all that it changed was rolled back, whatever it printed, since {why}"
+                )),
+                Err(error) => Some(format!(
+                    "it should have been rolled back, since {why}, but its changes may still stand: {error}. /undo takes back the turn"
+                )),
+            })
         };
-        blocking(roll_back).await.unwrap_or_else(|error| {
-            ask.warn(format!("what a command changed could not all be rolled back: {error}"));
-            None
-        })
+        blocking(roll_back).await.ok().flatten()
     }
 
     /// Adds what the command has been kept from since this was last called. `seen` is its text and its output.

@@ -223,7 +223,7 @@ impl Builtin for RunShell {
             let for_git = kit.clone();
             let signing = blocking(move || Ok(needs::signing(&script, access, &for_git))).await;
             if let Ok(Some(signing)) = signing {
-                occasion = Some("git signs with your key".to_owned());
+                occasion = Some("git is set to sign with your key".to_owned());
                 match signing {
                     Signing::WithFile(key) if sandbox == Strength::Full => needs.push(key),
                     _ => (access, needs) = (Access::Host, Vec::new()),

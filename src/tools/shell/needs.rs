@@ -16,6 +16,17 @@ const FORMS: &str = "write `read PATH`, `host NAME:PORT` or `env NAME`";
 const VERBS_THAT_COMMIT: [&str; 7] =
     ["am", "cherry-pick", "commit", "merge", "pull", "rebase", "revert"];
 
+const SIGNS_NOTHING: [&str; 8] = [
+    "--abort",
+    "--dry-run",
+    "--ff-only",
+    "--no-commit",
+    "--no-gpg-sign",
+    "--no-sign",
+    "--quit",
+    "--show-current-patch",
+];
+
 /// Models give a list, or one item with no list round it.
 #[derive(Deserialize)]
 #[serde(untagged)]
@@ -57,6 +68,9 @@ fn read_one(text: &str, kit: &Kit) -> Result<Need, String> {
     match text.parse() {
         Ok(Target::Read(path)) => {
             let place = kit.checkpoints.place_to_read(&path).map_err(|error| error.to_string())?;
+            if !place.path.exists() && place.zone != crate::policy::Zone::Workspace {
+                return Err("there is no such path; write `~` for the home folder".into());
+            }
             Ok(Need::Read(place))
         }
         Ok(Target::Host(pattern)) => {
@@ -82,7 +96,8 @@ fn read_one(text: &str, kit: &Kit) -> Result<Need, String> {
 
 /// What the command needs for signing, if it makes a commit or a tag that git is set to sign. It blocks.
 pub(super) fn signing(script: &Script, access: Access, kit: &Kit) -> Option<Signing> {
-    let uses = Vec::from_iter(script.uses_of_git());
+    let uses =
+        Vec::from_iter(script.uses_of_git().filter(|(_, given)| !has_flag(given, &SIGNS_NOTHING)));
     let commits = uses.iter().any(|(verb, _)| VERBS_THAT_COMMIT.contains(verb));
     let tags = uses.iter().any(|(verb, given)| {
         *verb == "tag" && given.len() > 1 && !has_flag(given, &["-d", "-l", "--list"])

@@ -61,6 +61,9 @@ fn remark(refusal: &Refusal, paths: &str, first: &str) -> String {
             };
             format!("It was ended at the limit of {what}, which the user can set with sandbox.limits.{key}.")
         }
+        Refusal::Secret if first.starts_with("~/.gnupg") => {
+            format!("It was kept from {paths}. Signing with gpg needs access host.")
+        }
         Refusal::Secret => format!("These secret files were withheld from it: {paths}. {remedy}"),
         Refusal::OutsideRead => {
             format!("It was kept from reading {paths}, outside the workspace. {remedy}")
@@ -82,6 +85,9 @@ fn remark(refusal: &Refusal, paths: &str, first: &str) -> String {
         }
         Refusal::HostChannel => format!(
             "It was kept from {paths}, which leads to a process of the user's. That needs access host, or for a TCP port needs [\"host localhost:PORT\"]."
+        ),
+        Refusal::InOtherLayer => format!(
+            "It did not have {paths}, which was installed in the sandbox and is kept from commands with access git; a hook may have missed it."
         ),
         Refusal::Namespace => {
             "It was kept from making a user namespace, as browsers and containers do for a sandbox of their own; turn that off, or use access host.".into()

@@ -139,13 +139,12 @@ impl Started {
         };
         let seen = [&command.text[..], &self.running.output()];
         output = self.aftermath.explain(&self.kit, output, outcome, &command, &seen);
-        if let Some(why) = rollback {
-            let told = format!("all that it changed was rolled back, since {why}");
-            output = output.remark(format!("The workspace is as it was before: {told}."));
+        if let Some(told) = rollback {
+            output = output.remark(format!("Note that {told}."));
             if denial.is_none() {
                 output = output.ending(Outcome::Failed, told);
             } else {
-                self.kit.ask.warn(format!("a command was undone: {told}"));
+                self.kit.ask.warn(format!("of the last command: {told}"));
             }
         }
         Ok(match (denial, denied_read) {
@@ -170,10 +169,14 @@ async fn confine(
             rules.named.push(place.path.clone());
         }
     }
-    let runs_git = command.access == Access::Git
-        && !matches!(purpose, Purpose::Hook(_))
+    // With less access, git is most often one look among other work. Only `git apply` then changes files.
+    let is_git_at_work = |script: Script| match command.access {
+        Access::Git => script.runs(&["git".into()]),
+        _ => script.runs(&["git".into(), "apply".into()]),
+    };
+    let runs_git = !matches!(purpose, Purpose::Hook(_))
         && command.text.contains("git")
-        && Script::parse(&command.text).runs(&["git".into()]);
+        && is_git_at_work(Script::parse(&command.text));
     // A command that holds a whole mask is not run at all, but one can be put together.
     let may_be_rolled_back = runs_git || command.text.contains("mask");
     let terms = Terms { runs_git, may_be_rolled_back, ..Terms::new(command.access, rules) };

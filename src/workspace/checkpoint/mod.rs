@@ -104,6 +104,15 @@ impl FirstStates {
         Terms { first_states: Some(&mut self.0), ..Terms::default() }
     }
 
+    /// Whether the command has told git of a worktree that is only in the sandbox, where the user's git would not find it.
+    pub fn has_made_a_private_worktree(&self) -> bool {
+        let mut pointers = self.0.keys().filter(|path| path.ends_with("gitdir") && path.is_file());
+        pointers.any(|pointer| {
+            fs::read_to_string(pointer)
+                .is_ok_and(|target| !pointer.with_file_name(target.trim()).exists())
+        })
+    }
+
     /// Whether the command has touched `path`, and found nothing there.
     pub fn was_empty(&self, path: &Path) -> bool {
         self.0.get(path) == Some(&None)

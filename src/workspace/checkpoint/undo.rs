@@ -95,12 +95,17 @@ impl Checkpoints {
         undone
     }
 
-    /// Takes back what a command wrote, with no record of its own and no question.
+    /// Takes back what a command wrote, with no record of its own and no question. Beside another's change it does nothing.
     pub fn roll_back(&self, FirstStates(states): FirstStates) -> io::Result<()> {
         let mut progress = self.progress.locked();
         let has_writers = progress.reporting > 1;
         let Some(recorder) = &mut progress.recorder else { return Ok(()) };
         recorder.seal(has_writers)?;
+        let mut paths = states.keys().filter(|path| !self.workspace.is_private(path));
+        if let Some(path) = paths.find(|path| recorder.was_disturbed(path)) {
+            let path = self.workspace.show(path);
+            return Err(io::Error::other(format!("someone else has changed {path} meanwhile")));
+        }
         let plan = Plan::to_states(states, &recorder.kept, |path| recorder.state_at(path))?;
         let restored = restore(recorder, &plan)?;
         recorder.release_restored_files();

@@ -6,6 +6,7 @@ use rustix::io::Errno;
 
 use super::{CommandSupervisor, Need};
 use crate::{
+    event::Access,
     sandbox::{Halt, Operation, Sought},
     store::access,
     sync::Locked,
@@ -15,7 +16,7 @@ use crate::{
         git_config::is_harmless_change,
         read::open_regular,
         reading::Verdict,
-        zones::{GIT, PROJECT_CONFIG, has_protected_name, sought_at},
+        zones::{GIT, PROJECT_CONFIG, Region, has_protected_name, sought_at},
     },
 };
 
@@ -37,14 +38,30 @@ impl CommandSupervisor {
         )
     }
 
+    fn is_secret_only_by_a_link(&self, file: &Path) -> bool {
+        let workspace = self.checkpoints.workspace();
+        let Ok(found) = file.metadata() else { return false };
+        let (region, sought) = (workspace.region(file), sought_at(file, &found));
+        region == Region::Workspace
+            && !workspace.is_secret(region, &sought)
+            && !self.checkpoints.is_secret_only_by_own_doing(
+                region,
+                &Sought { name_as_asked: Some(".env".as_ref()), ..sought },
+            )
+            && !self.terms.rules.named.iter().any(|named| named == file)
+    }
+
     fn check_change(&self, path: &Path) -> Result<(), Halt> {
         self.protection.of(path).map_or(Ok(()), |refusal| self.ask_or_refuse(refusal, path))
     }
 
     /// A checkout has to change a tracked hook or agent config like any other file, or it leaves the tree half done.
     fn ask_or_refuse(&self, refusal: Refusal, path: &Path) -> Result<(), Halt> {
-        if self.terms.runs_git && matches!(refusal, Refusal::Protected(GIT | PROJECT_CONFIG)) {
-            let is_in_git_folder = self.protection.is_in_git_folder(path);
+        let is_in_git_folder = self.protection.is_in_git_folder(path);
+        if self.terms.runs_git
+            && matches!(refusal, Refusal::Protected(GIT | PROJECT_CONFIG))
+            && (!is_in_git_folder || self.terms.access == Access::Git)
+        {
             let answer = if is_in_git_folder {
                 &self.may_steer_in_git_folder
             } else {
@@ -102,6 +119,13 @@ impl CommandSupervisor {
 
     /// Returns the path that the operation is about.
     pub(super) fn check<'a>(&self, operation: Operation<'a>) -> Result<&'a Path, Halt> {
+        // Without the link, nothing might show that the file behind it is secret.
+        if let Operation::Remove(link) | Operation::Move { from: link, .. } = operation
+            && let Some(file) = self.checkpoints.workspace().file_behind_secret_link(link)
+            && self.is_secret_only_by_a_link(&file)
+        {
+            return Err(self.refuse(Refusal::Secret, &file));
+        }
         Ok(match operation {
             // The broker has checked an existing file as it does for a read.
             Operation::Create(path) | Operation::Write(path) | Operation::NameOpenFile(path) => {

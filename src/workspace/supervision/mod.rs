@@ -193,10 +193,12 @@ impl Supervisor for CommandSupervisor {
                     && !(found.is_file() && workspace.is_secret(region, &sought_at(path, &found)))
             }
             (Err(_), _) => {
-                if workspace.surface().is_among_users_own_files(path) {
+                let is_allowed =
+                    is_toolchain || workspace.surface().is_vacant_place_for_a_program(path);
+                if is_allowed && workspace.surface().is_expected_to_last(path) {
                     self.refuse(Refusal::OnlyInPrivateHome, path);
                 }
-                is_toolchain || workspace.surface().is_vacant_place_for_a_program(path)
+                is_allowed
             }
         }
     }
@@ -272,6 +274,7 @@ impl Supervisor for CommandSupervisor {
             Incident::HostChannel(path) => self.refuse(Refusal::HostChannel, path),
             Incident::NotYetExecutable(path) => self.refuse(Refusal::NotYetExecutable, path),
             Incident::OnlyInHostTmp(path) => self.refuse(Refusal::OnlyInHostTmp, path),
+            Incident::InOtherLayer(path) => self.refuse(Refusal::InOtherLayer, path),
             Incident::UserNamespace => self.refuse(Refusal::Namespace, "/".as_ref()),
             Incident::OverLimit(limit) => self.refuse(Refusal::OverLimit(limit), "/".as_ref()),
         };

@@ -68,7 +68,9 @@ fn limit_of_processes(broker: &Broker) -> Option<Limit> {
             entry.file_name().to_str().and_then(|name| name.parse::<u32>().ok())
         }));
     let limits = &broker.limits;
-    let (mut threads, mut kibibytes) = (0, 0);
+    let shared = statvfs(link_to(&broker.root).join("dev/shm")).ok()?;
+    let in_files = ((shared.f_blocks - shared.f_bfree) * shared.f_frsize) >> 10;
+    let (mut threads, mut kibibytes) = (0, in_files);
     for process in &processes {
         let status = read_in_procfs(&broker.root, *process, "status");
         threads += sum_of(&status, &["Threads"]);
@@ -82,8 +84,8 @@ fn limit_of_processes(broker: &Broker) -> Option<Limit> {
         sum_of(&read_in_procfs(&broker.root, *process, "smaps_rollup"), &["Pss_Anon", "Pss_Shmem"])
     };
     let most = limits.memory.unwrap_or(*USUAL_MEMORY_LIMIT);
-    let is_over =
-        kibibytes << 10 > most && processes.iter().map(exact_share).sum::<u64>() << 10 > most;
+    let is_over = kibibytes << 10 > most
+        && processes.iter().map(exact_share).sum::<u64>().max(in_files) << 10 > most;
     is_over.then_some(Limit::Memory(most))
 }
 
@@ -97,10 +99,13 @@ fn limit_of_temporary_files(broker: &Broker) -> Option<Limit> {
     if free == last.free || last.size + (last.free - free) <= limit {
         return None;
     }
-    let size = size_of(folder);
-    // What an earlier command left must not end the one that clears it away.
-    let has_grown =
-        broker.temporary_size.locked().replace(size).is_some_and(|before| size > before);
+    let entries = ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
+    let (mut size, mut has_grown) = (0, false);
+    for found in entries.filter_map(|entry| entry.metadata().ok()) {
+        size += found.blocks() * 512;
+        // What an earlier command left must not end the one that clears it away.
+        has_grown |= found.is_file() && found.modified().is_ok_and(|time| time >= broker.began);
+    }
     *last = TemporaryUse { size, free };
     (size > limit && has_grown).then_some(Limit::TemporaryFiles(limit))
 }
@@ -122,9 +127,4 @@ fn sum_of(table: &str, fields: &[&str]) -> u64 {
 
 fn free_space(folder: &Path) -> u64 {
     statvfs(folder).map_or(0, |disk| disk.f_bavail * disk.f_frsize)
-}
-
-fn size_of(folder: &Path) -> u64 {
-    let entries = ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
-    entries.filter_map(|entry| entry.metadata().ok()).map(|found| found.blocks() * 512).sum()
 }

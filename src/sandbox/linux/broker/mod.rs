@@ -97,8 +97,7 @@ struct Broker {
     supervisor: Arc<dyn Supervisor>,
     router: Router,
     limits: Limits,
-    /// The size of `/tmp` when it was last measured for this command.
-    temporary_size: Mutex<Option<u64>>,
+    began: std::time::SystemTime,
     procfs_device: OnceLock<Option<u64>>,
     /// The thread that last set a umask, and to what. Until one sets another, each has weir's own.
     last_umask: Mutex<Option<(u32, u32)>>,
@@ -126,7 +125,7 @@ pub fn start(
             supervisor,
             router,
             limits,
-            temporary_size: Mutex::default(),
+            began: std::time::SystemTime::now(),
             procfs_device: OnceLock::new(),
             last_umask: Mutex::default(),
             handles: Handles::default(),

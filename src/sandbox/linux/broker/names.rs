@@ -154,12 +154,12 @@ impl Broker {
             return Ok(link()?);
         }
         let new_path = self.path_to_change(to)?;
-        if self.areas.of(from.path()?) == Area::ReadOnly {
+        // A link to a file of the host in a layer would copy it there. Tools make their own copy instead.
+        let area = self.areas.of(from.path()?);
+        if !matches!(area, Area::Lasting(_)) && !area.holds_own(from.path()?) {
             return Err(Errno::XDEV.into());
         }
-        // A link to a file of the host in a layer copies it there, so that is a change too.
-        let old_path = self.path_to_change(from).map_err(|_| Errno::XDEV)?;
-        match (old_path, new_path) {
+        match (self.path_to_change(from)?, new_path) {
             (Some(from), Some(to)) => {
                 self.supervisor.change(Operation::Link { from: &from, to: &to }, &mut link)
             }

@@ -265,7 +265,9 @@ mod tests {
         let roots = [scratch.path().join("work")];
         let at = |name: &str| roots[0].join(name);
         ["a/b", "far/deep", "many"].iter().for_each(|name| fs::create_dir_all(at(name)).unwrap());
-        ["far/deep/.env", "far/deep/file"].iter().for_each(|name| fs::write(at(name), "").unwrap());
+        ["far/deep/.env", "far/deep/file"]
+            .iter()
+            .for_each(|name| fs::write(at(name), "x").unwrap());
         for number in 0..ENTRIES_WORTH_A_SENTINEL {
             std::os::unix::fs::symlink("x", at(&format!("many/{number}"))).unwrap();
         }

@@ -47,6 +47,7 @@ impl Recorder {
         }
         let is_unsealed = self.unsealed.contains_key(path);
         if is_unsealed && !is_as_left {
+            self.disturbed.insert(path.into());
             self.pending.push(Line::Now { path: path.into(), state: left });
         }
         if !is_unsealed || !is_as_left {
@@ -59,6 +60,7 @@ impl Recorder {
             && !first_states.contains_key(path)
         {
             first_states.insert(path.into(), self.state_at(path));
+            self.disturbed.remove(path);
             // Rolling one command back may need what an earlier one of the same turn has made.
             if let Some(file) = self.file_at(path).filter(|&file| !self.known(file).needs_keeping) {
                 let known = self.known(file);
@@ -85,6 +87,13 @@ impl Recorder {
             None => Stamp::of(&known.found) == Stamp::of(found),
         };
         is_as_left.then(|| before.into_iter().chain(known.origin).collect())
+    }
+
+    /// Whether someone else has changed `path` since a writer that collects first states began with it. For after a seal.
+    pub fn was_disturbed(&self, path: &Path) -> bool {
+        let left = self.state_at(path).and_then(|state| state.stamp());
+        let found = access::metadata(path).ok().flatten().filter(Metadata::is_file);
+        self.disturbed.contains(path) || found.is_some_and(|found| left != Some(Stamp::of(&found)))
     }
 
     fn note_generated_folder_above(&mut self, path: &Path) {

@@ -59,6 +59,8 @@ pub struct Recorder {
     newly_watched: Vec<FileId>,
     still_watched: Vec<FileId>,
     began: SystemTime,
+    /// The paths that someone else has changed while a writer was at work on them.
+    disturbed: HashSet<PathBuf>,
     /// The names of each inode that has several in the workspace. It is looked up at most once between two seals.
     shared_inodes: Option<HashMap<u64, Vec<PathBuf>>>,
     has_renewed_stamps: bool,
@@ -145,6 +147,7 @@ impl Recorder {
             foreign_writes: ForeignWrites::default(),
             newly_watched: Vec::new(),
             still_watched: Vec::new(),
+            disturbed: HashSet::default(),
             // Files get their times from a clock that is up to a tick behind.
             began: SystemTime::now() - Duration::from_millis(10),
             shared_inodes: None,

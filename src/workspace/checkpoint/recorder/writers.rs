@@ -119,6 +119,7 @@ impl Recorder {
             && Stamp::of(&known.found) == Stamp::of(&found);
         known.found = found;
         if !is_untouched && is_shared {
+            self.disturbed.insert(name.clone());
             self.pending.push(Line::Shared { path: name.as_path().into() });
         }
         if is_untouched && self.kept.find(Content::Numbered(opened.number)).is_none() {
