@@ -9,7 +9,7 @@ use std::{
 };
 
 use rustix::{
-    fs::{Mode, OFlags, openat},
+    fs::{Mode, OFlags, openat, readlinkat},
     io::Errno,
     process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open},
 };
@@ -100,6 +100,13 @@ impl<'a> Caller<'a> {
         }
     }
 
+    /// The path of its working folder, as it sees that.
+    pub fn working_folder(&self) -> io::Result<Vec<u8>> {
+        let path =
+            self.through(Handle::FolderInProcfs, |folder| readlinkat(folder, "cwd", Vec::new()))?;
+        Ok(path.into_bytes())
+    }
+
     /// The last word of a line of its status. For `NStgid` and `NSpid`, that is the id which it knows itself by.
     pub fn status(&self, field: &str) -> io::Result<String> {
         read_status(self.open_in_procfs("status", OFlags::RDONLY)?.into(), field)
@@ -121,11 +128,11 @@ impl<'a> Caller<'a> {
         })
     }
 
-    fn through(
+    fn through<T>(
         &self,
         kind: Handle,
-        open: impl Fn(BorrowedFd<'_>) -> rustix::io::Result<OwnedFd>,
-    ) -> io::Result<OwnedFd> {
+        open: impl Fn(BorrowedFd<'_>) -> rustix::io::Result<T>,
+    ) -> io::Result<T> {
         let known = self.handles.0.locked().get(&(self.thread, kind)).cloned();
         if let Some(Ok(opened)) = known.map(|handle| open(handle.as_fd())) {
             return Ok(opened);

@@ -87,8 +87,11 @@ impl Broker {
         if flags.intersects(WRITING | OFlags::CREATE) {
             return Ok(None);
         }
-        let Target::Entry(entry) = Walk::new(self, caller).all_the_way(path)? else {
-            return Ok(None);
+        let walk = Walk::new(self, caller);
+        let entry = match walk.straight_to(path) {
+            Some(entry) => entry,
+            None if let Target::Entry(entry) = walk.all_the_way(path)? => entry,
+            None => return Ok(None),
         };
         let found = entry.found.ok_or(Errno::NOENT)?;
         if !matches!(entry.kind(), Some(FileType::RegularFile | FileType::Directory))

@@ -175,6 +175,34 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// The same in fewer system calls, for a path with no link or `..` in it, which so is its own real path.
+    pub fn straight_to(&self, path: &PathArgument) -> Option<Entry> {
+        let mut whole = match path.text.first()? {
+            b'/' => Vec::new(),
+            _ if path.start == libc::AT_FDCWD => self.caller.working_folder().ok()?,
+            _ => return None,
+        };
+        let is_real_start = whole.is_empty()
+            || whole.len() > 1 && whole[0] == b'/' && !whole.ends_with(b" (deleted)");
+        let mut names = path.text.split(|&byte| byte == b'/');
+        let last_name = names.next_back().filter(|name| !matches!(*name, b"" | b"." | b".."))?;
+        for name in names.filter(|name| !matches!(*name, b"" | b".")) {
+            if name == b".." {
+                return None;
+            }
+            whole.push(b'/');
+            whole.extend(name);
+        }
+        whole.push(b'/');
+        let within_root = ResolveFlags::NO_SYMLINKS | ResolveFlags::IN_ROOT;
+        let open =
+            || openat2(&self.broker.root, &whole[..], PIN_FOLDER, Mode::empty(), within_root).ok();
+        let mut entry = Entry::look_up(is_real_start.then(open)??, last_name, false).ok()?;
+        whole.extend(last_name);
+        entry.path = PathBuf::from(OsString::from_vec(whole)).into();
+        Some(entry).filter(|entry| entry.kind() != Some(FileType::Symlink))
+    }
+
     /// `None` stands for the root, here and below.
     fn start_of(&self, path: &PathArgument) -> io::Result<Option<OwnedFd>> {
         if path.text.starts_with(b"/") {
