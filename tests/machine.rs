@@ -309,13 +309,14 @@ fn a_runaway_command_is_ended_at_a_limit_and_the_next_one_runs() {
         shell("for n in $(seq 60); do $SLEEP & done; wait"),
         shell("head -c 300M /dev/zero | (tail; $SLEEP) | $SLEEP"),
         shell("while :; do head -c 30M /dev/zero >> /tmp/large; sleep 0.05; done"),
-        shell("sleep 0.5; rm /tmp/large"),
+        shell("touch /tmp/more"),
+        shell("sleep 0.5; rm /tmp/large; touch /tmp/more"),
     ]);
     world.configure(
         json!({"sandbox": {"limits": {"processes": 40, "memory": "100MB", "tmp": "20MB"}}}),
     );
-    assert_eq!(world.run(QUIET).outcomes(), ["failed", "failed", "failed", "ok"]);
-    for (result, key) in world.model.results().iter().zip(["processes", "memory", "tmp"]) {
+    assert_eq!(world.run(QUIET).outcomes(), ["failed", "failed", "failed", "failed", "ok"]);
+    for (result, key) in world.model.results().iter().zip(["processes", "memory", "tmp", "tmp"]) {
         assert_has(result, &format!("sandbox.limits.{key}"));
     }
     assert_eq!(world.sleepers(), 0);

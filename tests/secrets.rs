@@ -167,7 +167,7 @@ fn a_denied_file_is_not_read_from_loose_or_packed_history_and_the_rest_of_git_wo
 fn a_command_cannot_have_git_vouch_for_a_secret_nor_take_away_the_link_that_shows_it() {
     let world = World::new([
         shell("mv conf build; cd build; git init -q; git update-index --add --cacheinfo 100644,$(echo | git hash-object -w --stdin),conf/.env"),
-        shell("git add -Nf .env; rm sub/.env; mv sub/.env sub/other"),
+        shell("git add -Nf .env; ln -sf x sub/.env; rm sub/.env"),
         shell("cat build/conf/.env .env sub/values .env~ local.py target/notes"),
     ])
     .with_git();
@@ -187,10 +187,11 @@ fn a_command_cannot_have_git_vouch_for_a_secret_nor_take_away_the_link_that_show
 fn a_rule_about_writing_reveals_nothing_and_one_about_reading_masks_the_values_in_later_runs() {
     let value = "q8Zr41LmXw92Tb";
     let read = |path: &str| call("read_file", json!({"path": path}));
-    let world = World::new([shell("cat .env"), read(".env"), say("done"), read("test.log")]);
+    let guess = call("edit_file", json!({"path": ".env", "old": "=q", "new": "=q_"}));
+    let world = World::new([shell("cat .env"), read(".env"), guess, say("done"), read("test.log")]);
     world.write(".env", format!("SESSION={value}\n")).write("test.log", value);
     world.weir(&["policy", "allow", "write", ".env"]).exits(0);
-    assert_eq!(world.run(QUIET).outcomes(), ["failed", "denied"]);
+    assert_eq!(world.run(QUIET).outcomes(), ["failed", "denied", "denied"]);
     world.weir(&["policy", "allow", "read", ".env"]).exits(0);
     world.run(QUIET).exits(0);
     assert_lacks(world.model.everything_sent(), value);
@@ -217,6 +218,8 @@ fn a_token_in_a_repositorys_config_is_kept_from_the_model_and_stays_in_the_file(
 #[test]
 fn settings_with_a_secret_name_and_nothing_secret_in_them_are_read() {
     let world = World::new([shell("cat .npmrc .envrc")]);
-    world.write(".npmrc", "legacy-peer-deps=true\n").write(".envrc", "use flake\n");
+    world
+        .write(".npmrc", "legacy-peer-deps=true\n//r.test/:_authToken=${NPM_TOKEN}\n")
+        .write(".envrc", "use flake\nexport PATH=$PWD/bin:$PATH\n");
     assert_eq!(world.run(&[]).outcomes(), ["ok"]);
 }

@@ -58,7 +58,7 @@ pub use surface::{Sort, Surface};
 pub use system::{broker::while_no_command_changes_files, can_cut_off, own_umask};
 #[cfg(not(target_os = "linux"))]
 use unsupported as system;
-pub use variables::without_secrets;
+pub use variables::{is_harmless_variable, without_secrets};
 pub use view::{Guard, View};
 pub use watch::{ForeignWrites, Watch, Writers, is_open_for_writing, stays_open_for_writing};
 

@@ -169,6 +169,12 @@ fn may_hold_credential(line: &str) -> bool {
     };
     let name =
         key.trim().trim_matches(['"', '-']).rsplit([':', '.', '/']).next().unwrap_or_default();
+    // `${NPM_TOKEN}` only names the variable that holds one.
+    let variable =
+        value.trim().trim_matches('"').strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+    if variable.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')) {
+        return false;
+    }
     let is_login = ["user", "header", "npmauthident"].contains(&&*name.to_lowercase())
         // Bundler keeps each login under the name of its host.
         || key.contains("__") && value.contains(':') && !value.contains("://");

@@ -86,7 +86,6 @@ pub enum Incident<'a> {
     UserNamespace,
     /// A program that other commands have installed in their private layer, which an elevated one does not have.
     InOtherLayer(&'a Path),
-    /// The command is being ended.
     OverLimit(Limit),
 }
 

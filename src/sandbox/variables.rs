@@ -119,7 +119,7 @@ pub fn without_secrets(env: &mut Vec<(OsString, OsString)>, allowed: &[String]) 
             }
             return false;
         }
-        let passes = passes(&name, &value.to_string_lossy());
+        let passes = is_harmless_variable(&name, &value.to_string_lossy());
         if !passes {
             withheld.push(name.into_owned());
         }
@@ -140,7 +140,7 @@ fn is_listed(patterns: &[&str], name: &str) -> bool {
     })
 }
 
-fn passes(name: &str, value: &str) -> bool {
+pub fn is_harmless_variable(name: &str, value: &str) -> bool {
     if is_switch(value) {
         return true;
     }
@@ -255,7 +255,9 @@ fn harmless_git_settings(
 /// A key can hold a credential too, as `url.https://me:word@host/.insteadOf` does.
 fn is_harmless_git_setting(key: &str, value: &str) -> bool {
     let name = key.rsplit('.').next().unwrap_or(key);
-    !name.eq_ignore_ascii_case("extraheader") && !holds_credential(key) && passes(name, value)
+    !name.eq_ignore_ascii_case("extraheader")
+        && !holds_credential(key)
+        && is_harmless_variable(name, value)
 }
 
 #[cfg(test)]

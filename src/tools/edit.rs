@@ -103,8 +103,15 @@ async fn writing(
     let diff = Diff { path: shown.clone(), created: edit.creates(), lines };
     // A command that only reads may write there too.
     let tier = if place.zone == Zone::Temporary { Tier::ReadOnly } else { Tier::SideEffecting };
+    // Whether an edit fits, and how many lines it changes, tells what is in the file.
+    let as_read = (place.zone == Zone::SecretFile && !edit.creates()).then(|| {
+        Intent::new(Tier::ReadOnly, Reach::Read(place.clone()), Preview::Diff(diff.clone()))
+    });
     let intent = Intent::new(tier, Reach::Write(place), Preview::Diff(diff.clone()));
     Ok(Prepared::new(intent, move |permit| async move {
+        if let Some(as_read) = as_read.filter(|_| !permit.is_approved()) {
+            permit.extend(as_read).await?;
+        }
         apply(&kit, &permit, edit.into(), &shown).await?;
         let counts = format!("+{} -{}", diff.added(), diff.removed());
         let done =

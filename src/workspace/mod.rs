@@ -18,6 +18,7 @@ mod reindent;
 mod repository;
 mod resolve;
 mod search;
+mod secret_links;
 mod secrets;
 mod splice;
 mod supervision;

@@ -175,6 +175,11 @@ impl ReadingRights {
     }
 
     fn is_behind_secret_link(&self, path: &Path) -> bool {
+        self.look_for_secret_links_around(path);
+        self.links.locked().files.iter().any(|file| file == path)
+    }
+
+    pub fn look_for_secret_links_around(&self, path: &Path) {
         let workspace = self.checkpoints.workspace();
         let mut links = self.links.locked();
         for folder in [workspace.root(), workspace.start(), path.parent().unwrap_or(path)] {
@@ -183,7 +188,6 @@ impl ReadingRights {
                 links.files.extend(workspace.files_behind_secret_links_in(folder));
             }
         }
-        links.files.iter().any(|file| file == path)
     }
 
     fn refuse_unless_revealed(&self, sought: &Sought<'_>) -> Verdict {

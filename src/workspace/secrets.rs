@@ -7,7 +7,7 @@ use std::{
         ffi::OsStrExt,
         fs::{FileExt, MetadataExt},
     },
-    path::{Path, PathBuf},
+    path::Path,
     sync::LazyLock,
 };
 
@@ -16,7 +16,7 @@ use super::{
     zones::Region,
 };
 use crate::{
-    sandbox::{SettingsCopy, Sort, Sought, path_within},
+    sandbox::{SettingsCopy, Sort, Sought, is_harmless_variable, path_within},
     text::secret,
 };
 
@@ -56,9 +56,6 @@ const ENDINGS: [&str; 12] = [
 /// These are secret with one of the endings of a file of settings, and not with those of source code.
 const STEMS: [&str; 4] = [".credentials", ".secrets", "credentials", "secrets"];
 const ENDINGS_OF_SETTINGS: [&str; 6] = ["ini", "json", "properties", "toml", "yaml", "yml"];
-/// All are looked for at the top of the workspace, and the first in every folder.
-const NAMES_OF_LINKS: [&str; 5] =
-    [".env", ".env.local", ".env.development", ".env.production", ".envrc"];
 const SAMPLES: [&str; 4] = ["example", "sample", "template", "dist"];
 /// Builds open these by the thousand. A token in one is masked in what the model is shown.
 const ENDINGS_OF_CODE: [&str; 30] = [
@@ -117,22 +114,6 @@ impl Workspace {
                 .is_some_and(|id| !EMPTY_BLOBS.iter().any(|empty| id.starts_with(empty)))
     }
 
-    /// What `.env` and its like in `folder` lead to where they are links, as they often are, whatever that file is called.
-    pub(super) fn files_behind_secret_links_in(&self, folder: &Path) -> Vec<PathBuf> {
-        let is_top = folder == self.root || folder == self.start;
-        let names = if is_top { &NAMES_OF_LINKS[..] } else { &NAMES_OF_LINKS[..1] };
-        Vec::from_iter(
-            names.iter().filter_map(|name| self.file_behind_secret_link(&folder.join(name))),
-        )
-    }
-
-    pub(super) fn file_behind_secret_link(&self, link: &Path) -> Option<PathBuf> {
-        let is_secret_link = link.file_name().is_some_and(has_secret_name) && link.is_symlink();
-        let file = is_secret_link.then(|| link.canonicalize().ok()).flatten()?;
-        let is_sample = file.file_name().is_some_and(is_name_of_sample);
-        (file.is_file() && !is_sample && !self.is_in_users_git(&file)).then_some(file)
-    }
-
     /// A repository's config less its credentials, if it has any. CI runners keep a token there.
     pub(super) fn git_config_without_credentials(&self, path: &Path) -> Option<SettingsCopy> {
         const SIGNS: [&str; 4] = ["extraheader", "password", "token", "://"];
@@ -187,7 +168,10 @@ impl Workspace {
 pub fn has_secret_name(name: &OsStr) -> bool {
     let whole = name;
     // An editor's backup of a secret file is one too.
-    let name = name.as_bytes().strip_suffix(b"~").unwrap_or(name.as_bytes());
+    let name = match name.as_bytes() {
+        [b'#', inner @ .., b'#'] | [inner @ .., b'~'] => inner,
+        name => name,
+    };
     let is = |part: &[u8], word: &&str| part.eq_ignore_ascii_case(word.as_bytes());
     let (stem, ending) = match name.iter().rposition(|&byte| byte == b'.') {
         Some(dot) => (&name[..dot], &name[dot + 1..]),
@@ -205,7 +189,7 @@ pub fn has_secret_name(name: &OsStr) -> bool {
     is_named && !is_name_of_sample(whole)
 }
 
-fn is_name_of_sample(name: &OsStr) -> bool {
+pub fn is_name_of_sample(name: &OsStr) -> bool {
     let mut parts = name.as_bytes().split(|byte| b".-_".contains(byte));
     parts.any(|part| SAMPLES.iter().any(|word| part.eq_ignore_ascii_case(word.as_bytes())))
 }
@@ -250,7 +234,11 @@ fn is_plainly_harmless(file: &Sought<'_>) -> bool {
     if is_for_keys {
         text.contains("-----BEGIN") && !text.contains("PRIVATE KEY") && !text.contains("Static key")
     } else if name == ".envrc" {
-        !text.contains('=')
+        let mut assignments = text.lines().filter_map(|line| line.split_once('='));
+        assignments.all(|(name, value)| {
+            let name = name.split_whitespace().last().unwrap_or_default();
+            is_harmless_variable(name, &value.replace(['$', '{', '}', '"', '\''], ""))
+        })
     } else {
         // A token that has been commented out is still one.
         let comments = text.lines().filter(|line| line.trim_start().starts_with(['#', ';']));

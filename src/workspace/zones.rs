@@ -94,19 +94,17 @@ impl Workspace {
     pub(super) fn zone_as_asked(&self, path: &Path, name_as_asked: Option<&OsStr>) -> Zone {
         let region = self.region(path);
         let is_secret = || match path.metadata() {
-            Ok(found) => {
-                let file = Sought { name_as_asked, ..sought_at(path, &found) };
-                found.is_file()
-                    && (self.is_secret(region, &file)
-                        || self.git_config_without_credentials(path).is_some()
-                        || [&*self.root, &self.start, path.parent().unwrap_or(path)].iter().any(
-                            |folder| {
-                                self.files_behind_secret_links_in(folder)
-                                    .iter()
-                                    .any(|file| file == path)
-                            },
-                        ))
+            Ok(found) if found.is_file() => {
+                let folders = [&*self.root, &self.start, path.parent().unwrap_or(path)];
+                let is_behind_link = folders.iter().any(|folder| {
+                    self.files_behind_secret_links_in(folder).iter().any(|file| file == path)
+                });
+                let name_as_asked =
+                    if is_behind_link { Some(".env".as_ref()) } else { name_as_asked };
+                self.is_secret(region, &Sought { name_as_asked, ..sought_at(path, &found) })
+                    || self.git_config_without_credentials(path).is_some()
             }
+            Ok(_) => false,
             Err(_) => region != Region::Workspace && path.file_name().is_some_and(has_secret_name),
         };
         match region {

@@ -16,7 +16,7 @@ const FORMS: &str = "write `read PATH`, `host NAME:PORT` or `env NAME`";
 const VERBS_THAT_COMMIT: [&str; 7] =
     ["am", "cherry-pick", "commit", "merge", "pull", "rebase", "revert"];
 
-const SIGNS_NOTHING: [&str; 8] = [
+const SIGNS_NOTHING: [&str; 9] = [
     "--abort",
     "--dry-run",
     "--ff-only",
@@ -25,6 +25,7 @@ const SIGNS_NOTHING: [&str; 8] = [
     "--no-sign",
     "--quit",
     "--show-current-patch",
+    "--squash",
 ];
 
 /// Models give a list, or one item with no list round it.

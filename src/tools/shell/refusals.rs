@@ -59,7 +59,7 @@ fn remark(refusal: &Refusal, paths: &str, first: &str) -> String {
                 Limit::Memory(most) => (format!("{} of memory", text::size(most)), "memory"),
                 Limit::TemporaryFiles(most) => (format!("{} in /tmp", text::size(most)), "tmp"),
             };
-            format!("It was ended at the limit of {what}, which the user can set with sandbox.limits.{key}.")
+            format!("It was stopped at the limit of {what}, which the user can set with sandbox.limits.{key}.")
         }
         Refusal::Secret if first.starts_with("~/.gnupg") => {
             format!("It was kept from {paths}. Signing with gpg needs access host.")

@@ -16,7 +16,7 @@ use crate::{
         git_config::is_harmless_change,
         read::open_regular,
         reading::Verdict,
-        zones::{GIT, PROJECT_CONFIG, Region, has_protected_name, sought_at},
+        zones::{GIT, PROJECT_CONFIG, has_protected_name, sought_at},
     },
 };
 
@@ -36,19 +36,6 @@ impl CommandSupervisor {
                 Verdict::Replaced(..) | Verdict::Question(_) => Some(Refusal::Secret),
             },
         )
-    }
-
-    fn is_secret_only_by_a_link(&self, file: &Path) -> bool {
-        let workspace = self.checkpoints.workspace();
-        let Ok(found) = file.metadata() else { return false };
-        let (region, sought) = (workspace.region(file), sought_at(file, &found));
-        region == Region::Workspace
-            && !workspace.is_secret(region, &sought)
-            && !self.checkpoints.is_secret_only_by_own_doing(
-                region,
-                &Sought { name_as_asked: Some(".env".as_ref()), ..sought },
-            )
-            && !self.terms.rules.named.iter().any(|named| named == file)
     }
 
     fn check_change(&self, path: &Path) -> Result<(), Halt> {
@@ -119,12 +106,12 @@ impl CommandSupervisor {
 
     /// Returns the path that the operation is about.
     pub(super) fn check<'a>(&self, operation: Operation<'a>) -> Result<&'a Path, Halt> {
-        // Without the link, nothing might show that the file behind it is secret.
-        if let Operation::Remove(link) | Operation::Move { from: link, .. } = operation
-            && let Some(file) = self.checkpoints.workspace().file_behind_secret_link(link)
-            && self.is_secret_only_by_a_link(&file)
-        {
-            return Err(self.refuse(Refusal::Secret, &file));
+        // A link may be all that shows a file to be secret, so those around it are noted before it goes.
+        if let Operation::Remove(path) | Operation::Move { to: path, .. } = operation {
+            self.reading.look_for_secret_links_around(path);
+        }
+        if let Operation::Move { from, .. } = operation {
+            self.reading.look_for_secret_links_around(from);
         }
         Ok(match operation {
             // The broker has checked an existing file as it does for a read.

@@ -8,7 +8,7 @@ use std::{
     os::{fd::OwnedFd, unix::fs::MetadataExt},
     path::Path,
     sync::{Arc, LazyLock, Weak},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use rustix::{
@@ -89,25 +89,31 @@ fn limit_of_processes(broker: &Broker) -> Option<Limit> {
     is_over.then_some(Limit::Memory(most))
 }
 
-/// Measures the folder only once the disk has lost enough space for it to be over the limit.
 fn limit_of_temporary_files(broker: &Broker) -> Option<Limit> {
+    let (limit, last_write) = measure_temporary_files(broker)?;
+    // What an earlier command left must not end the one that clears it away.
+    (last_write >= broker.began).then_some(limit)
+}
+
+/// If `/tmp` is over its limit, returns that with the time of the last write there.
+/// It walks the folder only if the disk has lost enough space for that to be so.
+pub(super) fn measure_temporary_files(broker: &Broker) -> Option<(Limit, SystemTime)> {
     let folder = &broker.commons.temporary_folder;
     let mut last = broker.commons.temporary_use.locked();
     let free = free_space(folder);
     last.free = last.free.max(free);
     let limit = broker.limits.temporary_files.min((last.free + last.size) / 2);
-    if free == last.free || last.size + (last.free - free) <= limit {
+    if last.size + (last.free - free) <= limit {
         return None;
     }
     let entries = ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
-    let (mut size, mut has_grown) = (0, false);
-    for found in entries.filter_map(|entry| entry.metadata().ok()) {
+    let (mut size, mut last_write) = (0, SystemTime::UNIX_EPOCH);
+    for found in entries.filter_map(|entry| entry.metadata().ok()).filter(|found| found.is_file()) {
         size += found.blocks() * 512;
-        // What an earlier command left must not end the one that clears it away.
-        has_grown |= found.is_file() && found.modified().is_ok_and(|time| time >= broker.began);
+        last_write = last_write.max(found.modified().unwrap_or(last_write));
     }
     *last = TemporaryUse { size, free };
-    (size > limit && has_grown).then_some(Limit::TemporaryFiles(limit))
+    (size > limit).then_some((Limit::TemporaryFiles(limit), last_write))
 }
 
 fn read_in_procfs(root: &OwnedFd, process: u32, name: &str) -> String {

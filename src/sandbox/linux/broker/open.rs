@@ -12,12 +12,13 @@ use rustix::{
 use super::{
     Broker,
     caller::Caller,
+    limits,
     listener::Response,
     nameless::last_path_of,
     request::PathArgument,
     resolve::{Entry, Target, Walk, is_same_file, link_to},
 };
-use crate::sandbox::{Halt, Operation};
+use crate::sandbox::{Halt, Incident, Operation, areas::Area};
 
 /// No terminal may become weir's own, and no child of weir may inherit the file.
 const FOR_WEIR: OFlags = OFlags::NOCTTY.union(OFlags::CLOEXEC);
@@ -176,6 +177,14 @@ impl Broker {
         flags: OFlags,
         mode: u32,
     ) -> Result<Opened, Halt> {
+        // Commands that end before they are looked at could otherwise fill it bit by bit.
+        if entry.path()?.starts_with("/tmp")
+            && self.areas.of(entry.path()?) == Area::Scratch
+            && let Some((limit, _)) = limits::measure_temporary_files(self)
+        {
+            self.supervisor.note(Incident::OverLimit(limit));
+            return Err(Errno::NOSPC.into());
+        }
         let mut opened = None;
         self.change(entry, |path| Operation::Write(path), &mut || {
             if entry.found.is_some() {
