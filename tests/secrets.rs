@@ -223,3 +223,16 @@ fn settings_with_a_secret_name_and_nothing_secret_in_them_are_read() {
         .write(".envrc", "use flake\nexport PATH=$PWD/bin:$PATH\n");
     assert_eq!(world.run(&[]).outcomes(), ["ok"]);
 }
+
+#[test]
+fn a_mode_that_a_command_sets_makes_no_secret_its_own() {
+    let world = World::new([
+        shell("chmod 600 values .git/HEAD"),
+        call("read_file", json!({"path": "values"})),
+        shell("cat by-mode"),
+    ])
+    .with_git();
+    symlink("values", world.write("values", MARK).work.join(".env")).unwrap();
+    make_private(&world, "by-mode");
+    assert_eq!(world.run(&["--yolo"]).outcomes(), ["ok", "denied", "failed"]);
+}

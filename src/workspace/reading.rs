@@ -10,7 +10,7 @@ use std::{
 
 use super::{
     Checkpoints, Refusal, Terms, Workspace, denied_objects::DeniedObjects, git_files::UsersGit,
-    read::open_regular, secrets::has_secret_name, zones::Region,
+    read::open_regular, secret_links::NAME_OF_LINK, secrets::has_secret_name, zones::Region,
 };
 use crate::{
     event::Access,
@@ -164,7 +164,7 @@ impl ReadingRights {
         }
         let is_behind_link =
             !matches!(region, Region::Machine(_)) && self.is_behind_secret_link(sought.path);
-        let as_linked = Sought { name_as_asked: Some(".env".as_ref()), ..*sought };
+        let as_linked = Sought { name_as_asked: Some(NAME_OF_LINK.as_ref()), ..*sought };
         let judged = if is_behind_link { &as_linked } else { sought };
         if !workspace.is_secret(region, judged)
             || self.checkpoints.is_secret_only_by_own_doing(region, judged)

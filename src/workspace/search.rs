@@ -118,7 +118,7 @@ impl Checkpoints {
                         Place { path: entry.path().into(), zone: workspace.zone(entry.path()) };
                     entry.depth() == 0
                         || rules.named.contains(&place.path)
-                        || self.knowing_own_files(place).zone != Zone::SecretFile
+                        || self.knowing_own_files(place, None).zone != Zone::SecretFile
                 });
                 if entry.file_type().is_some_and(|kind| kind.is_file()) {
                     let sink = Lossy(|number, line: &str| {

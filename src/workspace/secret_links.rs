@@ -1,6 +1,7 @@
 //! Files that are secret because `.env` or its like is a link to them, whatever they are called themselves.
 
 use std::{
+    ffi::OsStr,
     fs,
     os::unix::{ffi::OsStrExt, fs::symlink},
     path::{Path, PathBuf},
@@ -13,7 +14,17 @@ use crate::{store, text};
 const NAMES_OF_LINKS: [&str; 5] =
     [".env", ".env.local", ".env.development", ".env.production", ".envrc"];
 
+/// The name to judge such a file by.
+pub const NAME_OF_LINK: &str = NAMES_OF_LINKS[0];
+
 impl Workspace {
+    pub(super) fn name_of_secret_link_to(&self, file: &Path) -> Option<&'static OsStr> {
+        let folders = [&*self.root, &self.start, file.parent()?];
+        let mut files =
+            folders.into_iter().flat_map(|folder| self.files_behind_secret_links_in(folder));
+        files.any(|behind_link| behind_link == file).then_some(NAME_OF_LINK.as_ref())
+    }
+
     /// The files that the links in `folder` lead to. Each is remembered, since a command may remove its link.
     pub(super) fn files_behind_secret_links_in(&self, folder: &Path) -> Vec<PathBuf> {
         let is_top = folder == self.root || folder == self.start;

@@ -153,9 +153,9 @@ impl Workspace {
             // Builds make their files with `mkstemp`, and a repository may have been cloned under another umask.
             _ => {
                 let root = self.root_of(file.path).unwrap_or_else(|| "/".into());
-                let head = root.join(".git/HEAD").metadata();
+                let git_folder = root.join(".git").metadata();
                 let mut folders = file.path.ancestors().skip(1).take_while(|above| *above != root);
-                !head.is_ok_and(|head| head.mode() & READABLE_BY_OTHERS == 0)
+                !git_folder.is_ok_and(|found| found.mode() & READABLE_BY_OTHERS == 0)
                     && !(folders.any(|folder| {
                         folder.file_name().is_some_and(has_build_folder_name)
                             && self.is_generated(folder)

@@ -43,19 +43,23 @@ pub enum Region {
 impl Checkpoints {
     /// Where a path that a user or a model wrote leads, and what is there. It may block.
     pub fn place_to_read(&self, path: &Path) -> io::Result<Place> {
-        self.workspace().place_to_read(path).map(|place| self.knowing_own_files(place))
+        Ok(self.knowing_own_files(self.workspace().place_to_read(path)?, path.file_name()))
     }
 
     pub fn place_to_write(&self, path: &Path) -> io::Result<Place> {
-        self.workspace().place_to_write(path).map(|place| self.knowing_own_files(place))
+        Ok(self.knowing_own_files(self.workspace().place_to_write(path)?, path.file_name()))
     }
 
-    pub(super) fn knowing_own_files(&self, place: Place) -> Place {
+    pub(super) fn knowing_own_files(&self, place: Place, name_as_asked: Option<&OsStr>) -> Place {
+        let (workspace, path) = (self.workspace(), &place.path);
         let is_own = place.zone == Zone::SecretFile
-            && self.workspace().contains(&place.path)
-            && place.path.metadata().is_ok_and(|found| {
-                self.is_secret_only_by_own_doing(Region::Workspace, &sought_at(&place.path, &found))
-            });
+            && workspace.contains(path)
+            && path.metadata().is_ok_and(|found| {
+                let name_as_asked = workspace.name_of_secret_link_to(path).or(name_as_asked);
+                let file = Sought { name_as_asked, ..sought_at(path, &found) };
+                self.is_secret_only_by_own_doing(Region::Workspace, &file)
+            })
+            && workspace.git_config_without_credentials(path).is_none();
         Place { zone: if is_own { Zone::Workspace } else { place.zone }, ..place }
     }
 }
@@ -95,12 +99,7 @@ impl Workspace {
         let region = self.region(path);
         let is_secret = || match path.metadata() {
             Ok(found) if found.is_file() => {
-                let folders = [&*self.root, &self.start, path.parent().unwrap_or(path)];
-                let is_behind_link = folders.iter().any(|folder| {
-                    self.files_behind_secret_links_in(folder).iter().any(|file| file == path)
-                });
-                let name_as_asked =
-                    if is_behind_link { Some(".env".as_ref()) } else { name_as_asked };
+                let name_as_asked = self.name_of_secret_link_to(path).or(name_as_asked);
                 self.is_secret(region, &Sought { name_as_asked, ..sought_at(path, &found) })
                     || self.git_config_without_credentials(path).is_some()
             }

@@ -21,7 +21,7 @@ use rustix::{
 use super::{doing, mounts};
 use crate::sandbox::{
     layer::LAYERS,
-    plan::{Backing, Overlay, PINNED_PROGRAMS, Stage},
+    plan::{Backing, Mount, Overlay, PINNED_PROGRAMS, Stage},
 };
 
 pub const ROOT: &str = "stage/root";
@@ -106,9 +106,10 @@ fn mount_layer(Overlay { name, lower, .. }: &Overlay) -> io::Result<Backing> {
 }
 
 /// A remount makes an overlay forget what it has found, so that the next command sees what the user has changed since.
-pub fn refresh(stage: &Stage, backings: &[Backing]) {
+pub fn refresh(mounts: &[Mount], stage: &Stage, backings: &[Backing]) {
     for (overlay, backing) in stage.overlays.iter().zip(backings) {
-        if *backing != Backing::Nothing {
+        let is_used = mounts.iter().any(|mount| Path::new(&mount.source).ends_with(&overlay.name));
+        if is_used && *backing != Backing::Nothing {
             let _ = mount_remount(format!("stage/{}", overlay.name), MountFlags::empty(), "");
         }
     }

@@ -61,7 +61,7 @@ fn hold(socket: &UnixStream) -> io::Result<()> {
     while let Ok((request, fds)) = wire::receive::<Request<CommandPlan>>(socket) {
         match request {
             Request::Spawn(plan) => {
-                stage::refresh(&stage, &backings);
+                stage::refresh(&plan.mounts, &stage, &backings);
                 spawn(&plan, fds, &filter);
             }
             Request::Socket(kind) => {

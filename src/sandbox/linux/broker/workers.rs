@@ -77,8 +77,14 @@ impl Pool {
                 self.settle_on_a_processor();
             }
             self.idle.fetch_sub(1, SeqCst);
-            self.keep_one_idle(broker, usual_workers);
+            // The first call starts the command, which need not wait for a second worker.
+            if calls_served > 1 {
+                self.keep_one_idle(broker, usual_workers);
+            }
             broker.serve(&notification, &|| self.keep_one_idle(broker, MOST_WORKERS));
+            if calls_served == 1 {
+                self.keep_one_idle(broker, usual_workers);
+            }
             if self.idle.load(SeqCst) >= usual_workers {
                 return;
             }
