@@ -187,3 +187,10 @@ fn where_no_broker_can_run_weir_claims_less_and_undo_compares() {
     world.weir(&["undo", "--force"]).exits(0);
     assert_eq!(world.read("a"), "old");
 }
+
+#[test]
+fn a_thread_that_opens_many_files_keeps_its_own_choice_of_processors() {
+    let script = "import os\nchoice = os.sched_getaffinity(0)\nfor n in range(2000):\n  open(f'f{n % 9}', 'w').close()\n  assert os.sched_getaffinity(0) == choice\n";
+    let world = World::new([shell("python3 script.py")]);
+    assert_eq!(world.write("script.py", script).run(QUIET).outcomes(), ["ok"]);
+}

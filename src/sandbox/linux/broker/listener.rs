@@ -8,6 +8,8 @@ use std::{
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use super::processors::while_held_to;
+
 pub type Notification = libc::seccomp_notif;
 
 /// `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`: the broker runs on the caller's processor, which the caller has just left.
@@ -65,7 +67,14 @@ impl Listener {
         self.request(libc::SECCOMP_IOCTL_NOTIF_ID_VALID as _, &mut id).is_ok()
     }
 
-    pub fn respond(&self, id: u64, response: io::Result<Response>) {
+    /// Handing over a file wakes the caller on any idle processor, unless `processor` names one to keep it on.
+    pub fn respond(
+        &self,
+        call: &Notification,
+        processor: Option<usize>,
+        response: io::Result<Response>,
+    ) {
+        let id = call.id;
         let mut reply = libc::seccomp_notif_resp { id, val: 0, error: 0, flags: 0 };
         let errno = |error: io::Error| -error.raw_os_error().unwrap_or(libc::EIO);
         match response {
@@ -76,15 +85,27 @@ impl Listener {
                 let _until_closed = is_for_writing.then(|| self.handing_over.read());
                 let mut addition = libc::seccomp_notif_addfd {
                     id,
-                    flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+                    // With this flag the call returns at once, which a caller that is held to a processor must not.
+                    flags: if processor.is_none() {
+                        libc::SECCOMP_ADDFD_FLAG_SEND as u32
+                    } else {
+                        0
+                    },
                     srcfd: file.as_raw_fd().unsigned_abs(),
                     newfd: 0,
                     newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
                 };
-                let added = self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD as _, &mut addition);
+                let mut add = || self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD as _, &mut addition);
+                let added = match processor {
+                    Some(processor) => while_held_to(processor, call.pid, add),
+                    None => add(),
+                };
                 drop(file);
-                let Err(error) = added else { return };
-                reply.error = errno(error);
+                match added {
+                    Ok(_) if processor.is_none() => return,
+                    Ok(descriptor) => reply.val = descriptor.into(),
+                    Err(error) => reply.error = errno(error),
+                }
             }
             Err(error) => reply.error = errno(error),
         }

@@ -13,6 +13,7 @@ mod listener;
 mod nameless;
 mod names;
 mod open;
+mod processors;
 mod reading;
 mod request;
 mod resolve;
@@ -136,11 +137,16 @@ pub fn start(
 }
 
 impl Broker {
-    fn serve(&self, notification: &Notification, before_waiting: &dyn Fn()) {
+    fn serve(
+        &self,
+        notification: &Notification,
+        processor: Option<usize>,
+        before_waiting: &dyn Fn(),
+    ) {
         let caller = Caller::new(notification, &self.listener, &self.handles, before_waiting);
         let response =
             Request::read(notification, &caller).and_then(|request| self.answer(&caller, &request));
-        self.listener.respond(notification.id, response);
+        self.listener.respond(notification, processor, response);
     }
 
     fn answer(&self, caller: &Caller<'_>, request: &Request) -> io::Result<Response> {

@@ -4,30 +4,21 @@ use std::{
     io,
     os::unix::thread::JoinHandleExt,
     sync::{
-        Arc, LazyLock, Mutex, Once,
+        Arc, Mutex, Once,
         atomic::{AtomicUsize, Ordering::SeqCst},
     },
     thread::{self, JoinHandle},
     time::Duration,
 };
 
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
-
-use super::Broker;
+use super::{
+    Broker,
+    processors::{Seat, Traffic, run_anywhere},
+};
 use crate::{sandbox::linux::init::drop_capabilities, sync::Locked};
 
-/// The kernel wakes every idle worker for each call, so there are more only while some wait for a person or a peer.
-const MOST_USUAL_WORKERS: usize = 4;
-/// A worker that has served this many is serving a search or a build.
-const CALLS_BEFORE_SETTLING: usize = 1000;
 const MOST_WORKERS: usize = 256;
 const TIME_TO_LEAVE: Duration = Duration::from_millis(100);
-
-/// Those that weir may run on.
-static PROCESSORS: LazyLock<Vec<usize>> = LazyLock::new(|| {
-    let allowed = sched_getaffinity(None).unwrap_or_else(|_| CpuSet::new());
-    (0..CpuSet::MAX_CPU).filter(|&processor| allowed.is_set(processor)).collect()
-});
 
 /// Each worker leaves once the command's last process has. Dropping this wakes those that have not noticed.
 pub struct Workers(Arc<Pool>);
@@ -36,7 +27,7 @@ pub struct Workers(Arc<Pool>);
 struct Pool {
     threads: Mutex<Vec<JoinHandle<()>>>,
     idle: AtomicUsize,
-    settled: AtomicUsize,
+    traffic: Traffic,
 }
 
 impl Workers {
@@ -69,20 +60,20 @@ impl Pool {
     }
 
     fn work(self: &Arc<Self>, broker: &Arc<Broker>) {
-        let usual_workers = PROCESSORS.len().clamp(2, MOST_USUAL_WORKERS);
-        let mut calls_served = 0;
+        let mut seat = Seat::new(&self.traffic);
+        let mut is_first_call = true;
         while let Some(notification) = broker.listener.receive() {
-            calls_served += 1;
-            if calls_served == CALLS_BEFORE_SETTLING {
-                self.settle_on_a_processor();
-            }
+            seat.adjust_to(notification.pid);
+            let usual_workers = seat.usual_workers();
             self.idle.fetch_sub(1, SeqCst);
             // The first call starts the command, which need not wait for a second worker.
-            if calls_served > 1 {
+            if !is_first_call {
                 self.keep_one_idle(broker, usual_workers);
             }
-            broker.serve(&notification, &|| self.keep_one_idle(broker, MOST_WORKERS));
-            if calls_served == 1 {
+            broker.serve(&notification, seat.processor_for_caller(), &|| {
+                self.keep_one_idle(broker, MOST_WORKERS)
+            });
+            if std::mem::take(&mut is_first_call) {
                 self.keep_one_idle(broker, usual_workers);
             }
             if self.idle.load(SeqCst) >= usual_workers {
@@ -92,25 +83,14 @@ impl Pool {
         }
     }
 
-    /// With a worker on each processor that waits its turn, a caller and its worker stay together, and neither has to
-    /// wake an idle processor. That halves what a parallel search loses.
-    fn settle_on_a_processor(&self) {
-        if PROCESSORS.len() <= MOST_USUAL_WORKERS
-            && let Some(&processor) = PROCESSORS.get(self.settled.fetch_add(1, SeqCst))
-        {
-            let mut only = CpuSet::new();
-            only.set(processor);
-            let _ = sched_setaffinity(None, &only);
-            // SAFETY: all zeros are the parameters of this policy, and the kernel only reads them.
-            unsafe { libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed()) };
-        }
-    }
-
     fn keep_one_idle(self: &Arc<Self>, broker: &Arc<Broker>, most: usize) {
         if self.idle.load(SeqCst) == 0 {
             let (pool, broker) = (self.clone(), broker.clone());
             // With no new thread, calls only wait longer.
-            drop(self.spawn(most, move || pool.work(&broker)));
+            drop(self.spawn(most, move || {
+                run_anywhere();
+                pool.work(&broker);
+            }));
         }
     }
 
