@@ -337,3 +337,20 @@ fn doctor_says_which_of_the_projects_toolchains_differ() {
     );
     assert_lacks(said, "cargo");
 }
+
+#[test]
+fn with_part_of_a_sandbox_a_need_that_cannot_be_met_is_not_asked_about() {
+    isolated(As::UserWithoutNamespaces, || {
+        let world = World::new([
+            with_needs("cat ~/lib/a", &["read ~/lib"]),
+            with_needs("cat .env", &["read .env"]),
+        ]);
+        world
+            .write("../home/lib/a", "")
+            .write(".env", "MODE=test")
+            .weir(&["policy", "allow", "read", ".env"])
+            .exits(0);
+        assert_eq!(world.run(&[]).outcomes(), ["failed", "ok"]);
+        assert_has(&world.model.results()[0], "use access host");
+    });
+}

@@ -278,3 +278,18 @@ fn leaving_while_a_question_is_up_answers_it_with_no() {
     terminal.exit_code();
     assert_eq!(world.read("a"), "mine");
 }
+
+#[test]
+fn with_no_sandbox_always_is_not_offered_for_inline_code() {
+    for (command, is_offered) in [
+        ("python3 -Ic 'print(1)'", false),
+        ("env node --eval 1", false),
+        ("bash -lc true", false),
+        ("python3 -m pytest -c other.ini", true),
+        ("python3 tool.py -e", true),
+    ] {
+        let world = World::new([shell(command)]);
+        let screen = world.repl(&["--no-sandbox", "go"]).question(command).screen();
+        assert_eq!(screen.contains("a always"), is_offered, "{screen}");
+    }
+}

@@ -85,6 +85,12 @@ fn choices(call: &Call<'_>, reasons: &[Reason]) -> Vec<String> {
     let this_tool = vec![own(Target::Tool(NamePattern::Exact(call.tool.into())))];
     let actions: Vec<Vec<Rule>> = match call.reach {
         _ if !is_unnamed => Vec::new(),
+        Reach::Command(command)
+            if command.sandbox == Strength::Absent
+                && Script::parse(&command.text).runs_inline_code() =>
+        {
+            Vec::new()
+        }
         Reach::Command(command) => {
             let by_words =
                 command_rules(command).map(|targets| targets.into_iter().map(own).collect());

@@ -9,6 +9,8 @@ const WRAPPERS: [&str; 12] = [
 ];
 /// Programs that run an argument as a command.
 const SHELLS: [&str; 5] = ["bash", "dash", "eval", "sh", "zsh"];
+const INTERPRETERS: [&str; 11] =
+    ["Rscript", "bun", "deno", "fish", "lua", "node", "osascript", "perl", "php", "python", "ruby"];
 const FREE_REDIRECTS: [&str; 7] =
     ["2>&1", ">&2", "1>&2", ">/dev/null", "1>/dev/null", "2>/dev/null", "&>/dev/null"];
 const GIT_WRITERS: [&str; 15] = [
@@ -100,6 +102,30 @@ impl Script {
             let only_looks =
                 given.first().is_some_and(|word| ["list", "show"].contains(&word.as_str()));
             GIT_WRITERS.contains(&verb) || verb == "stash" && !only_looks
+        })
+    }
+
+    /// Whether it hands an interpreter its program as an argument, as `python3 -c` does. A rule for that would cover any program.
+    pub fn runs_inline_code(&self) -> bool {
+        self.commands.iter().any(|command| {
+            let is_interpreter = |word: &String| {
+                let name =
+                    base_name(word).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+                INTERPRETERS.contains(&name) || SHELLS.contains(&name)
+            };
+            let Some(start) = command.iter().position(is_interpreter) else { return false };
+            let gives_code = |word: &String| match word.strip_prefix('-') {
+                Some(long) if long.starts_with('-') => {
+                    ["-eval", "-print", "-command"].iter().any(|flag| long.starts_with(flag))
+                }
+                Some(letters) => letters.is_empty() || letters.contains(['c', 'e', 'E', 'p', 'r']),
+                None => word == "eval",
+            };
+            // What follows a script's name or a module's is the script's own.
+            let mut options = command[start + 1..]
+                .iter()
+                .take_while(|word| *word != "-m" && !word.contains('.') || word.starts_with("--"));
+            command[start] == "eval" || options.any(gives_code)
         })
     }
 

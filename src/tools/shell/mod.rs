@@ -218,6 +218,13 @@ impl Builtin for RunShell {
         if let Some(written) = self.needs.as_ref().filter(|_| access != Access::Host) {
             needs = written.read(&kit).map_err(Output::failed)?;
         }
+        if sandbox == Strength::Partial
+            && !needs.iter().all(|need| needs::can_be_met_without_a_broker(need, &kit))
+        {
+            return Err(Output::failed(
+                "not run: on this system the sandbox cannot let in one host, or a path outside the workspace; use access host",
+            ));
+        }
         let mut occasion = None;
         if access == Access::Git && script.uses_of_git().next().is_some() {
             let for_git = kit.clone();

@@ -5,8 +5,9 @@ use std::{env, path::Path};
 use serde::Deserialize;
 
 use crate::{
+    config::HostPattern,
     event::Access,
-    policy::{Need, Script, Target},
+    policy::{Need, Script, Target, Zone},
     sandbox::{self, git_settings},
     tools::Kit,
 };
@@ -69,15 +70,15 @@ fn read_one(text: &str, kit: &Kit) -> Result<Need, String> {
     match text.parse() {
         Ok(Target::Read(path)) => {
             let place = kit.checkpoints.place_to_read(&path).map_err(|error| error.to_string())?;
-            if !place.path.exists() && place.zone != crate::policy::Zone::Workspace {
+            if !place.path.exists() && place.zone != Zone::Workspace {
                 return Err("there is no such path; write `~` for the home folder".into());
             }
             Ok(Need::Read(place))
         }
         Ok(Target::Host(pattern)) => {
-            let with_port = pattern.only_host().or_else(|| {
-                format!("{pattern}:443").parse::<crate::config::HostPattern>().ok()?.only_host()
-            });
+            let with_port = pattern
+                .only_host()
+                .or_else(|| format!("{pattern}:443").parse::<HostPattern>().ok()?.only_host());
             with_port.map(Need::Host).ok_or_else(|| "name one host, with no wildcard".into())
         }
         Ok(Target::Variable(name)) if env::var_os(&name).is_none() => {
@@ -92,6 +93,14 @@ fn read_one(text: &str, kit: &Kit) -> Result<Need, String> {
                 .into())
         }
         Ok(_) | Err(_) => Err(FORMS.into()),
+    }
+}
+
+pub(super) fn can_be_met_without_a_broker(need: &Need, kit: &Kit) -> bool {
+    match need {
+        Need::Read(place) => place.zone == Zone::Readable || kit.workspace.contains(&place.path),
+        Need::Host(_) => false,
+        Need::Variable(_) => true,
     }
 }
 
