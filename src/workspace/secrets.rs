@@ -154,12 +154,15 @@ impl Workspace {
             _ => {
                 let root = self.root_of(file.path).unwrap_or_else(|| "/".into());
                 let git_folder = root.join(".git").metadata();
+                if git_folder.is_ok_and(|found| found.mode() & READABLE_BY_OTHERS == 0) {
+                    return false;
+                }
                 let mut folders = file.path.ancestors().skip(1).take_while(|above| *above != root);
-                !git_folder.is_ok_and(|found| found.mode() & READABLE_BY_OTHERS == 0)
-                    && !(folders.any(|folder| {
-                        folder.file_name().is_some_and(has_build_folder_name)
-                            && self.is_generated(folder)
-                    }) && is_code_or_binary(file))
+                let is_built = folders.any(|folder| {
+                    folder.file_name().is_some_and(has_build_folder_name)
+                        && self.is_generated(folder)
+                });
+                !(is_built && is_code_or_binary(file))
             }
         }
     }
