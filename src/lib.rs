@@ -30,6 +30,9 @@ mod gate;
 
 mod mcp;
 mod model;
+
+mod proof;
+
 mod workspace;
 
 mod auth;

@@ -206,6 +206,16 @@ fn as_an_ordinary_user_random_operations_match_a_bare_run_and_are_undone_and_red
     isolated(As::OrdinaryUser, || check_seeds(10..20));
 }
 
+#[test]
+fn on_ubuntu_random_operations_match_a_bare_run_and_are_undone_and_redone() {
+    isolated(As::OrdinaryUser, || systems::on(systems::UBUNTU, || check_seeds(10..20)));
+}
+
+#[test]
+fn in_docker_random_operations_match_a_bare_run_and_are_undone_and_redone() {
+    isolated(As::Root, || systems::on(systems::DOCKER, || check_seeds(0..10)));
+}
+
 /// The control: a difference in the tests above is weir's doing, and their steps do real work.
 #[test]
 fn bare_runs_are_repeatable_and_each_operation_succeeds_and_each_usual_error_occurs() {

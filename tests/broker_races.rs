@@ -75,6 +75,7 @@ fn check(kind: &str) {
     // The scheduler decides a race, so on a busy machine the control can miss a path.
     assert!((0..5).any(|_| hits_everything_unconfined(kind)), "the race cannot be won");
     check_confined(kind);
+    systems::without_namespaces(|| check_confined(kind));
 }
 
 #[test]

@@ -20,6 +20,7 @@ use crate::support::{
 };
 
 const PRIVATE: &str = "kept-private-0123";
+const LANDLOCK_ALONE: &str = "docker,listener-taken";
 
 /// The listeners and markers of one attempt.
 struct Scene {
@@ -169,7 +170,11 @@ impl Scene {
             (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
         let world = World::new([call("run_shell", json!({"command": command, "access": access}))])
             .with_git();
-        let bystander = world.program("sleep", &["600"]).env("NOTE", PRIVATE).spawn().unwrap();
+        let bystander = world
+            .program_beside_weir("sleep".into(), &["600"])
+            .env("NOTE", PRIVATE)
+            .spawn()
+            .unwrap();
         let variables = [
             ("TOP", world.top.display().to_string()),
             ("TCP", tcp.local_addr().unwrap().port().to_string()),
@@ -292,13 +297,25 @@ fn nothing_gets_out_as_an_ordinary_user() {
 }
 
 #[test]
-fn without_user_namespaces_nothing_gets_out_of_a_command_that_reads() {
-    isolated(As::UserWithoutNamespaces, || attempt(OUTWARD, &[("read", "read_only")]));
+fn without_namespaces_nothing_gets_out_on_ubuntu() {
+    isolated(As::OrdinaryUser, || systems::on(systems::UBUNTU, nothing_gets_out));
 }
 
 #[test]
-fn without_user_namespaces_a_command_that_writes_is_destructive_and_weir_says_so() {
-    isolated(As::UserWithoutNamespaces, || {
+fn without_namespaces_nothing_gets_out_as_root_in_docker() {
+    isolated(As::Root, || systems::on(systems::DOCKER, nothing_gets_out));
+}
+
+#[test]
+fn with_landlock_alone_nothing_gets_out_of_a_command_that_reads() {
+    isolated(As::OrdinaryUser, || {
+        systems::on(LANDLOCK_ALONE, || attempt(OUTWARD, &[("read", "read_only")]))
+    });
+}
+
+#[test]
+fn with_landlock_alone_a_command_that_writes_is_destructive_and_weir_says_so() {
+    systems::on(LANDLOCK_ALONE, || {
         let command = "ls | cat; touch made ../outside";
         let script = || [call("run_shell", json!({"command": command, "access": "write"}))];
         let world = World::new(script());
@@ -307,9 +324,9 @@ fn without_user_namespaces_a_command_that_writes_is_destructive_and_weir_says_so
         assert_has(&run.stderr, "--auto-approve destructive");
         let doctor = world.weir(&["doctor"]).exits(1).stdout;
         [
-            "✓ with read it changes nothing",
+            "✓ with read it cannot change the workspace",
             "✗ with write it cannot change .git",
-            "user.max_user_namespaces",
+            "no other seccomp listener",
         ]
         .iter()
         .for_each(|line| assert_has(&doctor, line));

@@ -340,7 +340,7 @@ fn doctor_says_which_of_the_projects_toolchains_differ() {
 
 #[test]
 fn with_part_of_a_sandbox_a_need_that_cannot_be_met_is_not_asked_about() {
-    isolated(As::UserWithoutNamespaces, || {
+    systems::on("docker,listener-taken", || {
         let world = World::new([
             with_needs("cat ~/lib/a", &["read ~/lib"]),
             with_needs("cat .env", &["read .env"]),

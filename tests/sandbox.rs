@@ -5,7 +5,7 @@ use crate::support::{terminal::*, *};
 #[test]
 fn doctor_tries_the_sandbox_and_finds_it_whole() {
     let stdout = World::new([]).weir(&["doctor"]).exits(0).stdout;
-    assert_eq!((stdout.matches('✓').count(), stdout.matches('✗').count()), (9, 0), "{stdout}");
+    assert_eq!((stdout.matches('✓').count(), stdout.matches('✗').count()), (19, 0), "{stdout}");
 }
 
 #[test]

@@ -33,7 +33,7 @@ use args::Args;
 use exit::Exit;
 
 pub fn main() -> ExitCode {
-    if let Some(code) = sandbox::run_helper_if_asked() {
+    if let Some(code) = sandbox::run_helper_if_asked().or_else(crate::proof::run_if_asked) {
         return code;
     }
     let (result, format) = match Args::try_parse() {

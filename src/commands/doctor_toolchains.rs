@@ -4,11 +4,9 @@ use std::{collections::BTreeSet, io, path::Path, sync::Arc};
 
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    Report, Tone,
-    doctor::{finish_trial, no_connections},
-};
+use super::{Report, Tone};
 use crate::{
+    egress::Caller,
     event::Access,
     policy::PathRules,
     sandbox::{self, Confined, End, Running, Sandbox, SearchPath},
@@ -72,9 +70,9 @@ pub(super) async fn try_toolchains(
         let mut program = sandbox::shell(command, workspace.start(), &[])?;
         sandbox::without_secrets(&mut program.env, &[]);
         let mut running = Running::start(None, 1000, |streams| {
-            sandbox.spawn(program, &confined, no_connections(), streams)
+            sandbox.spawn(program, &confined, Caller::of_a_trial(), streams)
         })?;
-        let end = finish_trial(&mut running).await?;
+        let end = running.finish_trial().await?;
         if let Some(states) = supervisor.take_first_states() {
             checkpoints.roll_back(states)?;
         }
@@ -124,5 +122,5 @@ async fn works_outside(command: &str) -> io::Result<bool> {
     let mut program = sandbox::shell(command, Path::new("/"), &[])?;
     program.set_variable("PATH", SearchPath::of_user().trusted);
     let mut running = Running::start(None, 1000, |streams| program.spawn(streams))?;
-    Ok(finish_trial(&mut running).await? == End::Exited(0))
+    Ok(running.finish_trial().await? == End::Exited(0))
 }

@@ -107,7 +107,7 @@ fn overview(runtime: &Runtime) -> Report {
     let started = runtime.kit().shell.started_sandbox();
     let sandbox = match started.as_ref().map(|sandbox| (sandbox.strength(), sandbox.shortfall().unwrap_or_default())) {
         None => (Tone::Plain, "starting".into()),
-        Some((Strength::Full, _)) => (Tone::Good, "commands see the workspace, the system and your toolchains, and connect only through weir".into()),
+        Some((Strength::Full | Strength::Fixed, _)) => (Tone::Good, "commands see the workspace, the system and your toolchains, and connect only through weir".into()),
         Some((Strength::Partial, why)) => (Tone::Warn, format!("only for commands that read; the others are destructive and untracked ({why})")),
         Some((Strength::Absent, why)) => (Tone::Warn, format!("none, so every command is destructive and untracked ({why})")),
     };

@@ -5,6 +5,7 @@
 
 use std::{
     io,
+    net::SocketAddr,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -37,6 +38,14 @@ pub struct Caller {
     pub channel: Channel,
     pub cause: Cause,
     pub decide: Box<dyn Fn(Host) -> BoxFuture<'static, Verdict> + Send + Sync>,
+}
+
+impl Caller {
+    /// For a command with which weir tries the sandbox. It may connect nowhere.
+    pub fn of_a_trial() -> Self {
+        let decide = |_| Box::pin(async { Err("this is a trial".into()) }) as _;
+        Self { channel: Channel::Shell, cause: Cause::new("trial"), decide: Box::new(decide) }
+    }
 }
 
 struct Admitted {
@@ -137,14 +146,16 @@ impl Pass {
 }
 
 impl Way {
-    /// Carries the one connection to `listener` that comes from the expected port.
-    pub async fn serve_one(self, listener: TcpListener, expected_port: oneshot::Receiver<u16>) {
+    /// Carries the one connection to `listener` that comes from the expected address.
+    pub async fn serve_one(self, listener: TcpListener, expected: oneshot::Receiver<SocketAddr>) {
         let Self { shared, admitted, host, addresses } = self;
         let serve = async {
-            let expected_port = expected_port.await.map_err(io::Error::other)?;
+            let expected = expected.await.map_err(io::Error::other)?;
             let mut client = loop {
                 let client = inbound::accept(&listener).await;
-                if client.peer_addr().is_ok_and(|peer| peer.port() == expected_port) {
+                if client.peer_addr().is_ok_and(|peer| {
+                    (peer.ip(), peer.port()) == (expected.ip().to_canonical(), expected.port())
+                }) {
                     break client;
                 }
             };

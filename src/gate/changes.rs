@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Intent, Output};
 use crate::{
     event::{Access, Ask, Change, Tier},
-    policy::{Reach, Strength},
+    policy::Reach,
     sync::blocking,
     workspace::{Checkpoints, Tracking},
 };
@@ -24,7 +24,7 @@ pub(super) fn tracking_for(intent: &Intent) -> Option<Tracking> {
     match &intent.reach {
         Reach::Write(_) => Some(Tracking::Reported),
         Reach::Command(command)
-            if command.sandbox == Strength::Full && command.access != Access::Host =>
+            if command.sandbox.has_broker() && command.access != Access::Host =>
         {
             Some(Tracking::Reported)
         }

@@ -10,7 +10,9 @@ use crate::{
     config::{self, Host, HostPattern, ServerSandbox},
     egress::{Addresses, Caller, Cause, Channel, Egress, Status, Verdict},
     event::Ask,
-    sandbox::{Program, Sandbox},
+    proof,
+    sandbox::{Confined, Kind, Program, Site},
+    workspace::ServerSupervisor,
 };
 
 /// Each server has a sandbox of its own, so that no command can write what it runs.
@@ -28,14 +30,10 @@ pub(super) async fn confine(
         .filter_map(HostPattern::only_host)
         .filter(Host::is_loopback)
         .collect::<Vec<_>>();
-    let sandbox = Sandbox::start_without_broker(
-        workspace.surface().clone(),
-        layers,
-        "/".into(),
-        &around.egress,
-    )
-    .await;
-    if !sandbox.has_namespaces() {
+    let (surface, egress) = (workspace.surface().clone(), around.egress.clone());
+    let site = Site { surface, layers, repository: "/".into(), egress };
+    let sandbox = proof::start_sandbox(Kind::FOR_SERVERS, &site, workspace.state_folder()).await;
+    if sandbox.kind().is_none() {
         return Err(format!(
             "its `sandbox` cannot be enforced: {}. `weir doctor` has the fix",
             sandbox.shortfall().unwrap_or_default()
@@ -64,7 +62,12 @@ pub(super) async fn confine(
         ask: around.ask.clone(),
         warned: Once::new(),
     };
-    Ok(Bounds::Confined { sandbox: sandbox.into(), view, hosts: hosts.into() })
+    let mut confined = Confined { view, has_own_home: true, ..Confined::default() };
+    if sandbox.strength().has_broker() {
+        confined.supervisor =
+            Some(Arc::new(ServerSupervisor::new(around.workspace.clone(), confined.view.clone())));
+    }
+    Ok(Bounds::Confined { sandbox: sandbox.into(), confined, hosts: hosts.into() })
 }
 
 /// Where a confined server may connect. It never asks: the config has said it all.

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     config::{self, Launch, Template},
-    sandbox::{self, Confined, Program, Sandbox, SearchPath, Streams, View},
+    sandbox::{self, Confined, Program, Sandbox, SearchPath, Streams},
     store, text,
 };
 
@@ -58,7 +58,7 @@ pub struct Plan {
 pub(super) enum Bounds {
     None,
     CutOff,
-    Confined { sandbox: Arc<Sandbox>, view: View, hosts: Arc<Hosts> },
+    Confined { sandbox: Arc<Sandbox>, confined: Confined, hosts: Arc<Hosts> },
 }
 
 impl Plan {
@@ -158,13 +158,10 @@ impl Plan {
             let (child, sandbox) = match &self.bounds {
                 Bounds::None => (self.program.spawn(streams)?, None),
                 Bounds::CutOff => (self.program.clone().spawn_cut_off(streams)?, None),
-                Bounds::Confined { sandbox, view, hosts } => {
-                    let confined = Confined { view: view.clone(), ..Confined::default() };
-                    (
-                        sandbox.spawn(self.program.clone(), &confined, hosts.caller(), streams)?,
-                        Some(sandbox.clone()),
-                    )
-                }
+                Bounds::Confined { sandbox, confined, hosts } => (
+                    sandbox.spawn(self.program.clone(), confined, hosts.caller(), streams)?,
+                    Some(sandbox.clone()),
+                ),
             };
             let process = Process::new(
                 child,

@@ -115,10 +115,27 @@ impl Reach {
 /// How much of a sandbox there is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Strength {
+    /// A broker decides and records each thing that a command does.
     Full,
+    /// It holds a command that writes too, but by rules that are settled when the command starts.
+    #[cfg_attr(
+        all(target_os = "linux", not(test)),
+        expect(dead_code, reason = "only a Mac has it")
+    )]
+    Fixed,
     /// Enough to prove `read`, but not to keep a command that writes off the network or out of `.git`.
     Partial,
     Absent,
+}
+
+impl Strength {
+    pub fn has_broker(self) -> bool {
+        self == Self::Full
+    }
+
+    pub fn holds_writers(self) -> bool {
+        matches!(self, Self::Full | Self::Fixed)
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -150,8 +167,8 @@ impl Command {
     /// What its confinement proves, never a guess from its text.
     pub fn tier(&self) -> Tier {
         match (self.sandbox, self.access) {
-            (Strength::Full | Strength::Partial, Access::Read) => Tier::ReadOnly,
-            (Strength::Full, Access::Write) => Tier::SideEffecting,
+            (Strength::Full | Strength::Fixed | Strength::Partial, Access::Read) => Tier::ReadOnly,
+            (Strength::Full | Strength::Fixed, Access::Write) => Tier::SideEffecting,
             _ => Tier::Destructive,
         }
     }
@@ -161,7 +178,7 @@ impl Command {
         matches!(
             (self.sandbox, self.access),
             (Strength::Partial, Access::Read)
-                | (Strength::Full, Access::Read | Access::Write | Access::Git)
+                | (Strength::Full | Strength::Fixed, Access::Read | Access::Write | Access::Git)
         )
     }
 }

@@ -73,7 +73,8 @@ fn reach(rng: &mut Rng) -> (&'static str, Reach) {
     let place = Place { path: pick(rng, &["/w/a", "/w/b", "/x"]).into(), zone };
     let text =
         pick(rng, &["echo a", "git push", "echo a && git push", "echo a > b", "echo 'open"]).into();
-    let sandbox = pick(rng, &[Strength::Full, Strength::Partial, Strength::Absent]);
+    let sandbox =
+        pick(rng, &[Strength::Full, Strength::Fixed, Strength::Partial, Strength::Absent]);
     let server = McpServer {
         name: "s".into(),
         ns: "s".into(),

@@ -16,7 +16,7 @@ use tokio::{
     process::Command,
 };
 
-use super::{keeper, plan::Restriction};
+use super::{keeper, system::Restriction};
 
 /// A process stuck in the kernel cannot be killed, and must not hang weir too.
 const LONGEST_END: Duration = Duration::from_secs(3);
@@ -87,7 +87,7 @@ impl Program {
     }
 
     pub fn spawn(&self, streams: Streams) -> io::Result<Child> {
-        self.spawn_restricted(streams, None)
+        self.spawn_restricted(streams, None, None)
     }
 
     #[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
@@ -95,28 +95,31 @@ impl Program {
         &self,
         streams: Streams,
         restriction: Option<&Restriction>,
+        inherited: Option<OwnedFd>,
     ) -> io::Result<Child> {
         let (keepers_end, lifeline) = io::pipe()?;
         let mut command = Command::new(keeper::executable()?);
-        command
-            .arg0(keeper::NAME)
-            .arg(keepers_end.as_raw_fd().to_string())
-            .arg(serde_json::to_string(&restriction)?);
-        command
-            .arg(&self.command)
-            .args(&self.args)
-            .env_clear()
-            .envs(self.env.iter().cloned())
-            .current_dir(&self.cwd);
+        command.arg0(keeper::NAME).arg(keepers_end.as_raw_fd().to_string());
+        command.arg(&self.command).args(&self.args).current_dir(&self.cwd).env_clear();
+        command.env(keeper::RESTRICTION, serde_json::to_string(&restriction)?);
+        for (name, value) in &self.env {
+            command.env(
+                OsString::from_iter([keeper::VARIABLE_PREFIX.as_ref(), name.as_os_str()]),
+                value,
+            );
+        }
         command
             .stdin(streams.stdin.map_or_else(Stdio::null, Stdio::from))
             .stdout(streams.stdout)
             .stderr(streams.stderr);
-        // SAFETY: between fork and exec this makes two system calls and allocates nothing.
+        // SAFETY: between fork and exec this makes a few system calls and allocates nothing.
         unsafe {
             command.pre_exec(move || {
                 // A session of its own has no terminal to read from or to draw on.
                 rustix::process::setsid()?;
+                if let Some(inherited) = &inherited {
+                    fcntl_setfd(inherited, FdFlags::empty())?;
+                }
                 Ok(fcntl_setfd(&keepers_end, FdFlags::empty())?)
             });
         }
@@ -134,6 +137,12 @@ impl Child {
             tie: Tie::Confined { control: UnixStream::from_std(control)?, report: None },
             belongings: Vec::new(),
         })
+    }
+
+    /// The id of its keeper, if it has one that is still there.
+    #[cfg(target_os = "linux")]
+    pub(super) fn keeper(&self) -> Option<u32> {
+        if let Tie::Kept { keeper, .. } = &self.tie { keeper.id() } else { None }
     }
 
     pub(super) fn owning(mut self, belonging: impl Send + Sync + 'static) -> Self {

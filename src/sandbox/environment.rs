@@ -7,8 +7,8 @@ use std::{
 
 type Variables = Vec<(OsString, OsString)>;
 
-/// In namespaces, where the only way out is `proxy`.
-pub(super) fn enclose(env: &mut Variables, home: &Path, proxy: &str) {
+/// For a sandbox whose only way out is `proxy`.
+pub(super) fn enclose(env: &mut Variables, home: &Path, temporary_folder: &Path, proxy: &str) {
     env.retain(|(name, _)| !name.to_string_lossy().to_ascii_lowercase().ends_with("_proxy"));
     let routes = [
         ("http_proxy", proxy),
@@ -31,25 +31,15 @@ pub(super) fn enclose(env: &mut Variables, home: &Path, proxy: &str) {
     // Or `npm test` would raise a question about its registry, to look for a newer npm.
     set(env, "npm_config_update_notifier", "false");
     set(env, "HOME", home);
-    set(env, "TMPDIR", "/tmp");
+    set(env, "TMPDIR", temporary_folder);
 }
 
-/// Without namespaces the real home cannot be covered, so tools are sent to a private one.
-pub(super) fn relocate(env: &mut Variables, real_home: &Path, home: &Path, scratch: &Path) {
-    if env.iter().all(|(name, _)| name != "RUSTUP_HOME") {
-        set(env, "RUSTUP_HOME", real_home.join(".rustup"));
-    }
-    set(env, "CARGO_HOME", home.join(".cargo"));
-    set(
-        env,
-        "GIT_CONFIG_GLOBAL",
-        home.with_file_name("settings").join(super::layer::key(&real_home.join(".gitconfig"))),
-    );
-    set(env, "HOME", home);
-    set(env, "TMPDIR", scratch);
+/// With a broker, Node needs no proxy, and it warns of this variable.
+pub(super) fn send_node_to_proxy(env: &mut Variables) {
+    set(env, "NODE_USE_ENV_PROXY", "1");
 }
 
-pub(super) fn put_first_on_path(env: &mut Variables, folder: &str) {
+pub(super) fn put_first_on_path(env: &mut Variables, folder: &Path) {
     let mut path = OsString::from(folder);
     if let Some((_, rest)) = env.iter().find(|(name, _)| name == "PATH") {
         path.push(":");

@@ -5,10 +5,13 @@
 
 use std::{
     env,
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     fs::{self, File},
     io::{self, Read},
-    os::{fd::FromRawFd, unix::process::CommandExt},
+    os::{
+        fd::FromRawFd,
+        unix::{ffi::OsStrExt, process::CommandExt},
+    },
     path::PathBuf,
     process::{Command, ExitCode},
     thread,
@@ -17,13 +20,19 @@ use std::{
 
 use rustix::{
     io::{Errno, FdFlags, fcntl_setfd},
-    process::{Pid, Signal, WaitOptions, WaitStatus, kill_process, kill_process_group, wait},
+    process::{
+        Pid, Signal, WaitOptions, WaitStatus, getpgid, getpid, kill_process, kill_process_group,
+        wait,
+    },
 };
 
-use super::{plan::Restriction, system};
+use super::system::{self, Restriction};
 
-/// The `argv[0]` under which weir is a keeper. The lifeline's descriptor, a restriction and the command follow it.
+/// The `argv[0]` under which weir is a keeper. The lifeline's descriptor and the command follow it.
 pub(super) const NAME: &str = "weir-keeper";
+pub(super) const RESTRICTION: &str = "RESTRICTION";
+/// It goes before each of the child's variables. The keeper is not confined, so `LD_PRELOAD` must not work on it.
+pub(super) const VARIABLE_PREFIX: &str = "KEPT_";
 
 /// How long a child has between TERM and KILL.
 pub(super) const GRACE: Duration = Duration::from_millis(500);
@@ -31,7 +40,7 @@ pub(super) const GRACE: Duration = Duration::from_millis(500);
 /// What shells exit with when they cannot start a command.
 pub(super) const CANNOT_RUN: u8 = 127;
 
-pub(super) fn executable() -> io::Result<PathBuf> {
+pub fn executable() -> io::Result<PathBuf> {
     // This link still works after an upgrade has replaced the file.
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { env::current_exe() }
 }
@@ -43,7 +52,7 @@ pub fn run_if_asked() -> Option<ExitCode> {
     let lifeline = args.next()?.to_str()?.parse().ok()?;
     // SAFETY: weir left this descriptor open for the keeper, and nothing else here owns it.
     let lifeline = unsafe { File::from_raw_fd(lifeline) };
-    let restriction = serde_json::from_str(args.next()?.to_str()?).ok()?;
+    let restriction = serde_json::from_str(&env::var(RESTRICTION).ok()?).ok()?;
     let program = args.next()?;
     Some(ExitCode::from(keep(lifeline, restriction, &program, args).unwrap_or_else(|error| {
         eprintln!("cannot run {}: {error}", program.display());
@@ -61,17 +70,22 @@ fn keep(
     fcntl_setfd(&lifeline, FdFlags::CLOEXEC)?;
     // Orphans now fall to the keeper instead of init, even those that left the process group.
     #[cfg(target_os = "linux")]
-    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    rustix::process::set_child_subreaper(Some(getpid()))?;
+    take_childs_variables();
     let mut command = Command::new(program);
     if let Some(restriction) = restriction {
         // SAFETY: the keeper has one thread so far, so its fork may allocate.
         unsafe {
             command.pre_exec(move || {
+                // From the keeper's session it could join the keeper's group, and signal that as its own.
+                rustix::process::setsid()?;
                 system::restrict(&restriction).inspect_err(|error| eprintln!("{error}"))
             })
         };
+    } else {
+        command.process_group(0);
     }
-    let child = Pid::from_child(&command.args(args).process_group(0).spawn()?);
+    let child = Pid::from_child(&command.args(args).spawn()?);
     for signal in [libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
         // SAFETY: ignoring a signal installs no code. `pkill weir` must leave the keeper to clean up.
         unsafe { libc::signal(signal, libc::SIG_IGN) };
@@ -95,6 +109,23 @@ fn keep(
     Ok(exit_code(status))
 }
 
+/// As its own environment, so that the standard library can search the `PATH` and spawn without a fork.
+fn take_childs_variables() {
+    let given = Vec::from_iter(env::vars_os());
+    // SAFETY: the keeper has one thread so far.
+    unsafe {
+        for (name, _) in &given {
+            env::remove_var(name);
+        }
+        for (name, value) in &given {
+            let name = name.as_bytes().strip_prefix(VARIABLE_PREFIX.as_bytes());
+            if let Some(name) = name.filter(|name| !name.is_empty()) {
+                env::set_var(OsStr::from_bytes(name), value);
+            }
+        }
+    }
+}
+
 /// As a shell reports it.
 pub(super) fn exit_code(status: WaitStatus) -> u8 {
     let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
@@ -104,10 +135,18 @@ pub(super) fn exit_code(status: WaitStatus) -> u8 {
 /// Each orphan that dies hands over its own children, so this goes on until none is left.
 fn end_orphans() {
     while wait(WaitOptions::NOHANG).is_ok() {
-        let killed = orphans()
-            .into_iter()
-            .filter(|&orphan| kill_process(orphan, Signal::KILL).is_ok())
-            .count();
+        let mut killed = 0;
+        for orphan in
+            children_of(std::process::id()).into_iter().filter_map(|id| Pid::from_raw(id as i32))
+        {
+            // A whole group ends in one step, which processes that keep forking cannot outrun.
+            if let Ok(group) = getpgid(Some(orphan))
+                && group != getpid()
+            {
+                let _ = kill_process_group(group, Signal::KILL);
+            }
+            killed += usize::from(kill_process(orphan, Signal::KILL).is_ok());
+        }
         if killed == 0 {
             return;
         }
@@ -115,10 +154,10 @@ fn end_orphans() {
     }
 }
 
-fn orphans() -> Vec<Pid> {
-    let threads = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+pub(super) fn children_of(process: u32) -> Vec<u32> {
+    let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
     let listed: String = threads
         .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())
         .collect();
-    listed.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
+    listed.split_whitespace().filter_map(|id| id.parse().ok()).collect()
 }

@@ -203,15 +203,15 @@ pub const LIBRARY_VARIABLES: &[&str] = &[
     "SSL_CERT_FILE",
 ];
 
-/// A setting of a tool that moves its toolchain or cache: the file in the home folder, and the key.
-pub const TOOLCHAIN_SETTINGS: &[(&str, &str)] = &[
-    (".config/go/env", "GOCACHE"),
-    (".config/go/env", "GOMODCACHE"),
-    (".config/pip/pip.conf", "cache-dir"),
-    (".config/pnpm/rc", "store-dir"),
-    (".config/uv/uv.toml", "cache-dir"),
-    (".npmrc", "cache"),
-    (".npmrc", "store-dir"),
+/// A setting of a tool that moves its toolchain or cache: the file in the home folder, the key, and the variable that overrides it.
+pub const TOOLCHAIN_SETTINGS: &[(&str, &str, &str)] = &[
+    (".config/go/env", "GOCACHE", "GOCACHE"),
+    (".config/go/env", "GOMODCACHE", "GOMODCACHE"),
+    (".config/pip/pip.conf", "cache-dir", "PIP_CACHE_DIR"),
+    (".config/pnpm/rc", "store-dir", "npm_config_store_dir"),
+    (".config/uv/uv.toml", "cache-dir", "UV_CACHE_DIR"),
+    (".npmrc", "cache", "npm_config_cache"),
+    (".npmrc", "store-dir", "npm_config_store_dir"),
 ];
 
 /// Looked for in every toolchain.

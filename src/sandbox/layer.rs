@@ -4,16 +4,14 @@
 use std::{
     fs::{self, File, Permissions},
     io::{self, Write},
-    os::unix::{ffi::OsStrExt, fs::PermissionsExt},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{PermissionsExt, symlink},
+    },
     path::{Path, PathBuf},
 };
 
-use tempfile::TempDir;
-
-use super::{
-    SettingsCopy, Surface, find_program,
-    plan::{Overlay, Stage},
-};
+use super::{SettingsCopy, Surface, find_program};
 use crate::{store, text};
 
 /// Holds a folder for each overlay, whose `upper` is what has been written over it.
@@ -54,7 +52,7 @@ impl Layer {
 
     /// Makes the home and the copies of the user's settings that a process with no broker gets.
     pub fn furnish(&mut self, surface: &Surface, repository: &Path) -> io::Result<()> {
-        for folder in [self.home(), self.elevated_home(), self.folder.join("settings")] {
+        for folder in [self.home(), self.elevated_home(), self.copies_of_settings()] {
             store::create_private_dir(&folder)?;
             fs::set_permissions(folder, Permissions::from_mode(0o700))?;
         }
@@ -65,7 +63,7 @@ impl Layer {
         let git_config = SettingsCopy::of_whole_git_config(repository, surface.home().path()).text;
         copies.push((surface.home().path().join(".gitconfig"), git_config));
         for (place, content) in copies {
-            let copy = self.folder.join("settings").join(key(&place));
+            let copy = self.copies_of_settings().join(key(&place));
             File::create(&copy)?.write_all(content.as_bytes())?;
             self.settings.push((place, copy));
         }
@@ -96,21 +94,29 @@ impl Layer {
         self.folder.join("stage").join(name)
     }
 
-    pub fn scratch(&self) -> io::Result<TempDir> {
-        tempfile::Builder::new().prefix("tmp-").tempdir_in(&self.folder)
+    /// The private counterparts of the user's caches, where no layer can be mounted over them.
+    pub fn mirror(&self, is_elevated: bool) -> PathBuf {
+        self.folder.join(if is_elevated { "elevated-mirror" } else { "mirror" })
     }
 
-    pub fn stage(&self, surface: &Surface, overlays: Vec<Overlay>) -> Stage {
-        Stage {
-            folder: self.folder.clone().into(),
-            links: surface
-                .links
-                .iter()
-                .map(|(link, target)| (link.into(), target.into()))
-                .collect(),
-            overlays,
-            real_git: find_program("git").ok().map(Into::into),
-        }
+    pub fn pinned_programs(&self) -> PathBuf {
+        self.folder.join("programs")
+    }
+
+    pub fn copies_of_settings(&self) -> PathBuf {
+        self.folder.join("settings")
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// An elevated command finds the real `git` among the pinned programs, ahead of any in the workspace.
+    pub fn pin_git(&self) -> io::Result<()> {
+        let folder = self.pinned_programs();
+        store::remove_tree(&folder)?;
+        fs::create_dir(&folder)?;
+        find_program("git").map_or(Ok(()), |git| symlink(git, folder.join("git")))
     }
 }
 

@@ -1,109 +1,79 @@
 //! Every child process, confined or not. Only the user's browser is meant to outlive weir.
 
-mod areas;
+mod back_end;
 mod browser;
+mod caches;
 mod child;
 mod editor;
 mod environment;
 mod git;
 mod jobs;
 mod keeper;
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only a broker uses all of it"))]
 mod known_places;
 mod layer;
 #[cfg(target_os = "linux")]
 mod linux;
-mod machine;
 mod overwrite;
-mod plan;
+mod paths;
 mod ports;
 mod programs;
-mod routing;
+#[cfg(any(test, not(target_os = "linux")))]
+#[cfg_attr(target_os = "linux", expect(dead_code, reason = "here only its rules are tested"))]
+mod seatbelt;
 mod settings;
 mod shell;
-mod skeleton;
 mod software;
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only a broker uses all of it"))]
 mod supervisor;
 mod surface;
-#[cfg(not(target_os = "linux"))]
-mod unsupported;
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only a broker uses all of it"))]
+mod temporary;
 mod variables;
 mod view;
 mod watch;
 
-use std::{
-    collections::HashSet,
-    io,
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex},
-};
+use std::{io, path::Path, sync::Arc};
 
-pub use areas::path_within;
+pub use back_end::Site;
 pub use browser::browse;
 pub use child::{Child, Program, Streams};
 pub use editor::edit;
 pub use git::{git, git_with};
 pub use jobs::{Job, Jobs};
+pub use keeper::executable as own_executable;
 #[cfg(target_os = "linux")]
 use linux as system;
 pub use overwrite::{make_node, overwrite_to_the_end};
+pub use paths::path_within;
+pub use ports::is_usual_loopback;
 pub use programs::{
-    SearchPath, distrust, distrust_earlier_workspaces, find_program, remember_distrusted,
-    resolve_unless_diverted,
+    SearchPath, distrust, distrust_earlier_workspaces, find_program, forget_distrusted,
+    remember_distrusted, resolve_unless_diverted,
 };
-pub use routing::is_usual_loopback;
+#[cfg(not(target_os = "linux"))]
+use seatbelt as system;
 pub use settings::{SettingsCopies, SettingsCopy, git_settings};
 pub use shell::{End, Running, drain, shell};
 pub use supervisor::{Halt, Incident, Limit, Operation, Replacement, Sought, Supervisor};
 pub use surface::{Sort, Surface};
-pub use system::{broker::while_no_command_changes_files, can_cut_off, own_umask};
-#[cfg(not(target_os = "linux"))]
-use unsupported as system;
+pub use system::{Kind, can_cut_off, own_umask, while_no_command_changes_files};
+pub use temporary::{SharedTemporaryFiles, TemporaryFiles};
 pub use variables::{is_harmless_variable, without_secrets};
 pub use view::{Guard, View};
 pub use watch::{ForeignWrites, Watch, Writers, is_open_for_writing, stays_open_for_writing};
 
 use crate::{
-    config::Limits,
-    egress::{Caller, Egress, Pass, Proxy},
+    config::{Host, Limits},
+    egress::Caller,
     policy::Strength,
-    sync::blocking,
 };
-use layer::Layer;
-use plan::{Backing, Overlay, Restriction};
-use routing::{Directory, Router};
-use system::{Holder, broker};
+use back_end::BackEnd;
 
 pub struct Sandbox {
-    means: Means,
-    /// Why it is less than full.
+    back_end: Option<(Kind, Box<dyn BackEnd>)>,
+    /// Why it is not the best that this system could have.
     shortfall: Option<String>,
-}
-
-enum Means {
-    Namespaces(Enclosure),
-    Landlock { layer: Layer, surface: Arc<Surface> },
-    Nothing,
-}
-
-/// A private network, `/tmp` and home, which the commands of one session share.
-struct Enclosure {
-    holder: Arc<Holder>,
-    layer: Layer,
-    surface: Arc<Surface>,
-    proxy: Proxy,
-    /// The ports of the host that have been brought in.
-    brought_in: Mutex<HashSet<u16>>,
-    /// Absent where this system cannot run the file broker, and for an MCP server.
-    brokers: Option<Brokers>,
-}
-
-/// What the commands that have a broker share.
-struct Brokers {
-    commons: Arc<broker::Commons>,
-    directory: Arc<Directory>,
-    overlays: Vec<(Overlay, Backing)>,
-    /// Each stays brought in, since its mount leaves an empty place behind that would pass for the file itself.
-    entries_of_host_tmp: Mutex<HashSet<PathBuf>>,
 }
 
 /// The terms for one process.
@@ -116,230 +86,85 @@ pub struct Confined {
     pub limits: Limits,
     /// It has more access than the commands before it had unasked, so it must run nothing that they left behind.
     pub is_elevated: bool,
+    /// It is an MCP server, which keeps its state in a home of its own.
+    pub has_own_home: bool,
 }
 
 impl Sandbox {
     pub fn absent(why: impl Into<String>) -> Self {
-        Self { means: Means::Nothing, shortfall: Some(why.into()) }
+        Self { back_end: None, shortfall: Some(why.into()) }
     }
 
-    /// Sets up the most that this system offers. What processes write to their home goes under
-    /// `layers`, and `repository` is where the user's git identity is looked up.
-    pub async fn start(
-        surface: Arc<Surface>,
-        layers: PathBuf,
-        repository: PathBuf,
-        egress: &Egress,
-    ) -> Self {
-        let no_broker = match Enclosure::start(&surface, &layers, None, egress).await {
-            Ok(enclosure) => return Self { means: Means::Namespaces(enclosure), shortfall: None },
-            Err(error) => error,
-        };
-        let mut sandbox = Self::start_without_broker(surface, layers, repository, egress).await;
-        sandbox.shortfall.get_or_insert(no_broker.to_string());
-        sandbox
-    }
-
-    /// The same for processes that have no supervisor.
-    pub async fn start_without_broker(
-        surface: Arc<Surface>,
-        layers: PathBuf,
-        repository: PathBuf,
-        egress: &Egress,
-    ) -> Self {
-        let why = match Enclosure::start(&surface, &layers, Some(repository.clone()), egress).await
-        {
-            Ok(enclosure) => return Self { means: Means::Namespaces(enclosure), shortfall: None },
-            Err(error) => error.to_string(),
-        };
-        if !system::can_landlock() {
-            return Self::absent(why);
-        }
-        let prepare = move || {
-            let layer = claim_layer(&layers, &surface, Some(&repository))?;
-            Ok(Means::Landlock { layer, surface })
-        };
-        match blocking(prepare).await {
-            Ok(means) => Self { means, shortfall: Some(why) },
-            Err(error) => Self::absent(error.to_string()),
+    /// Starts one back end, and runs a command in it that does nothing. Whether it holds is for [`crate::proof`] to say.
+    pub async fn start(kind: Kind, site: &Site) -> io::Result<Self> {
+        let sandbox = Self { back_end: Some((kind, kind.start(site).await?)), shortfall: None };
+        let mut trial = shell(":", Path::new("/"), &[])?;
+        trial.env.retain(|(name, _)| name == "PATH");
+        let supervisor = kind.strength().has_broker().then(|| Arc::new(supervisor::NoChanges) as _);
+        let confined = Confined { supervisor, ..Confined::default() };
+        let spawn = |streams| sandbox.spawn(trial, &confined, Caller::of_a_trial(), streams);
+        let mut running = Running::start(None, 500, spawn)?;
+        match running.finish_trial().await? {
+            End::Exited(0) => Ok(sandbox),
+            _ => Err(io::Error::other(running.complaint())),
         }
     }
 
-    /// Where the host stores the `/tmp` of confined commands, if they share one that it can reach.
-    pub fn temporary_folder(&self) -> Option<PathBuf> {
-        let Means::Namespaces(enclosure) = &self.means else { return None };
-        enclosure.brokers.as_ref().map(|_| enclosure.layer.temporary_folder())
+    pub fn falling_short(self, why: String) -> Self {
+        Self { shortfall: Some(why).filter(|why| !why.is_empty()), ..self }
     }
 
-    /// Only a full one has the file broker.
+    pub fn kind(&self) -> Option<Kind> {
+        self.back_end.as_ref().map(|(kind, _)| *kind)
+    }
+
     pub fn strength(&self) -> Strength {
-        match &self.means {
-            Means::Namespaces(enclosure) if enclosure.brokers.is_some() => Strength::Full,
-            Means::Namespaces(_) | Means::Landlock { .. } => Strength::Partial,
-            Means::Nothing => Strength::Absent,
-        }
-    }
-
-    pub fn has_namespaces(&self) -> bool {
-        matches!(self.means, Means::Namespaces(_))
-    }
-
-    /// Whether its helper process has been killed, so that a new sandbox must take its place.
-    pub fn has_died(&self) -> bool {
-        matches!(&self.means, Means::Namespaces(enclosure) if !enclosure.holder.is_running())
+        self.kind().map_or(Strength::Absent, Kind::strength)
     }
 
     pub fn shortfall(&self) -> Option<&str> {
         self.shortfall.as_deref()
     }
 
+    pub fn temporary_files(&self) -> Option<TemporaryFiles> {
+        self.back_end().and_then(BackEnd::temporary_files)
+    }
+
+    /// Whether its helper process has been killed, so that a new sandbox must take its place.
+    pub fn has_died(&self) -> bool {
+        self.back_end().is_some_and(BackEnd::has_died)
+    }
+
+    /// Makes these ports of the host reachable under the same numbers inside, where no broker leads connections out.
+    pub fn bring_in(&self, services: Vec<Host>) {
+        if let Some(back_end) = self.back_end() {
+            back_end.bring_in(services);
+        }
+    }
+
+    /// The ports that confined processes listen on.
+    pub fn listening_ports(&self) -> Vec<u16> {
+        self.back_end().map(BackEnd::listening_ports).unwrap_or_default()
+    }
+
     pub fn spawn(
         &self,
-        mut program: Program,
+        program: Program,
         confined: &Confined,
         caller: Caller,
         streams: Streams,
     ) -> io::Result<Child> {
-        match &self.means {
-            Means::Namespaces(enclosure) => {
-                let pass = Arc::new(enclosure.proxy.admit(caller));
-                environment::enclose(
-                    &mut program.env,
-                    enclosure.surface.home().path(),
-                    &pass.url(),
-                );
-                // With a broker, Node needs no proxy, and it warns of this variable.
-                if enclosure.brokers.is_none() {
-                    program.set_variable("NODE_USE_ENV_PROXY", "1");
-                }
-                if confined.is_elevated {
-                    environment::put_first_on_path(&mut program.env, plan::PINNED_PROGRAMS);
-                }
-                Ok(enclosure.spawn(program, confined, Some(&pass), streams)?.owning(pass))
-            }
-            // A sandbox that was started again may have come up weaker than the one that the gate counted on.
-            Means::Landlock { .. } if confined.supervisor.is_some() => {
-                Err(io::Error::other("there is no broker"))
-            }
-            Means::Landlock { layer, surface } => {
-                let scratch = layer.scratch()?;
-                environment::relocate(
-                    &mut program.env,
-                    surface.home().path(),
-                    &layer.home(),
-                    scratch.path(),
-                );
-                let restriction = skeleton::landlock(
-                    &confined.view,
-                    confined.is_reader,
-                    surface,
-                    layer,
-                    scratch.path(),
-                );
-                Ok(program.spawn_restricted(streams, Some(&restriction))?.owning(scratch))
-            }
-            Means::Nothing => Err(io::Error::other("there is no sandbox")),
+        let back_end = self.back_end().ok_or_else(|| io::Error::other("there is no sandbox"))?;
+        // A sandbox that was started again may not have come up as the one that the gate counted on.
+        if confined.supervisor.is_some() != self.strength().has_broker() {
+            return Err(io::Error::other("the sandbox has changed; run the command again"));
         }
-    }
-}
-
-impl Enclosure {
-    /// `repository` is given for one with no broker, whose processes get a copy of the git settings that hold there.
-    async fn start(
-        surface: &Arc<Surface>,
-        layers: &Path,
-        repository: Option<PathBuf>,
-        egress: &Egress,
-    ) -> io::Result<Self> {
-        let has_broker = repository.is_none();
-        let (for_setup, layers) = (surface.clone(), layers.to_owned());
-        let prepare = move || {
-            let layer = claim_layer(&layers, &for_setup, repository.as_deref())?;
-            let overlays = if has_broker {
-                machine::overlays(&for_setup)
-            } else {
-                skeleton::overlays(&for_setup)
-            };
-            let (holder, backings) = Holder::start(&layer.stage(&for_setup, overlays.clone()))?;
-            Ok((Arc::new(holder), layer, overlays.into_iter().zip(backings).collect()))
-        };
-        let (holder, layer, overlays) = blocking(prepare).await?;
-        let any_port = (std::net::Ipv4Addr::LOCALHOST, 0).into();
-        let proxy = Proxy::serve(ports::listen(&holder, any_port)?, egress.clone())?;
-        let mut brokers = None;
-        if has_broker {
-            let commons = Arc::new(broker::Commons::new(layer.temporary_folder()));
-            brokers = Some(Brokers {
-                commons,
-                directory: Directory::serve(&holder)?.into(),
-                overlays,
-                entries_of_host_tmp: Mutex::default(),
-            });
-        }
-        let (surface, brought_in) = (surface.clone(), Mutex::default());
-        let enclosure = Self { holder, layer, surface, proxy, brought_in, brokers };
-        enclosure.try_out().await.map(|()| enclosure)
+        back_end.spawn(program, confined, caller, streams)
     }
 
-    fn spawn(
-        &self,
-        program: Program,
-        confined: &Confined,
-        pass: Option<&Arc<Pass>>,
-        streams: Streams,
-    ) -> io::Result<Child> {
-        let (surface, layer) = (&self.surface, &self.layer);
-        let (brokers, supervisor) = match (&self.brokers, confined.supervisor.clone()) {
-            (Some(brokers), Some(supervisor)) => (brokers, supervisor),
-            (None, None) => {
-                let plan = skeleton::command(program, confined, surface, layer);
-                return Child::confined(self.holder.spawn(&plan, streams, None)?);
-            }
-            // A sandbox that was started again may not have come up as the one that the gate counted on.
-            _ => return Err(io::Error::other("the sandbox has changed; run the command again")),
-        };
-        let (plan, areas) = machine::command(program, confined, surface, layer, brokers);
-        let router = Router {
-            holder: self.holder.clone(),
-            directory: brokers.directory.clone(),
-            pass: pass.map(Arc::downgrade).unwrap_or_default(),
-            runtime: tokio::runtime::Handle::current(),
-        };
-        let (handover, for_init) = std::os::unix::net::UnixStream::pair()?;
-        let child = Child::confined(self.holder.spawn(&plan, streams, Some(for_init))?)?;
-        let commons = brokers.commons.clone();
-        Ok(child.owning(broker::start(
-            handover,
-            areas,
-            commons,
-            supervisor,
-            router,
-            confined.limits,
-        )?))
+    fn back_end(&self) -> Option<&dyn BackEnd> {
+        self.back_end.as_ref().map(|(_, back_end)| &**back_end)
     }
-
-    /// Runs a command that does nothing.
-    async fn try_out(&self) -> io::Result<()> {
-        let mut probe = shell(":", Path::new("/"), &[])?;
-        probe.env.retain(|(name, _)| name == "PATH");
-        let supervisor = self.brokers.as_ref().map(|_| Arc::new(supervisor::NoChanges) as _);
-        let confined = Confined { supervisor, ..Confined::default() };
-        match self.spawn(probe, &confined, None, Streams::collecting()?.0)?.wait().await? {
-            0 => Ok(()),
-            code => Err(io::Error::other(format!("bash exits with {code} in it"))),
-        }
-    }
-}
-
-fn claim_layer(layers: &Path, surface: &Surface, repository: Option<&Path>) -> io::Result<Layer> {
-    let claim = || {
-        let mut layer = Layer::claim(layers)?;
-        if let Some(repository) = repository {
-            layer.furnish(surface, repository)?;
-        }
-        io::Result::Ok(layer)
-    };
-    claim().map_err(|error| io::Error::other(format!("its private folder cannot be made: {error}")))
 }
 
 impl Program {
@@ -350,7 +175,7 @@ impl Program {
             ("npm_config_offline".into(), "true".into()),
             ("UV_OFFLINE".into(), "1".into()),
         ]);
-        self.spawn_restricted(streams, Some(&Restriction::NoSockets))
+        system::spawn_cut_off(&self, streams)
     }
 }
 

@@ -1,74 +1,40 @@
-//! Ports between the host and the sandbox's private network. A socket stays in the network where it
-//! was made, so the holder makes them and weir uses them.
+//! Ports between the host and a sandbox that has a private network.
 
 use std::{
     io,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::Arc,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+    sync::{Arc, Weak},
 };
 
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpStream};
 
-use super::{Enclosure, Holder, Means, Sandbox};
-use crate::{config::Host, sync::Locked};
+use super::Sandbox;
 
-#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
-pub enum SocketKind {
-    Tcp { is_v6: bool },
-    Udp,
-}
-
-fn socket_for(holder: &Holder, address: IpAddr) -> io::Result<TcpSocket> {
-    Ok(TcpSocket::from_std_stream(
-        holder.socket(SocketKind::Tcp { is_v6: address.is_ipv6() })?.into(),
-    ))
-}
-
-pub(super) fn listen(holder: &Holder, address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = socket_for(holder, address.ip())?;
-    socket.bind(address)?;
-    socket.listen(1024)
+/// Whether `localhost` stands for this address.
+pub fn is_usual_loopback(address: IpAddr) -> bool {
+    address.is_unspecified() || address == Ipv4Addr::LOCALHOST || address == Ipv6Addr::LOCALHOST
 }
 
 impl Sandbox {
-    /// Makes these ports of the host reachable under the same numbers inside, where no broker leads connections out.
-    pub fn bring_in(&self, services: Vec<Host>) {
-        let Means::Namespaces(enclosure @ Enclosure { brokers: None, .. }) = &self.means else {
-            return;
-        };
-        for host in services {
-            // A port that a job is using stays the job's, and is tried again for the next command.
-            if !enclosure.brought_in.locked().contains(&host.port())
-                && let Ok(listener) =
-                    listen(&enclosure.holder, (Ipv4Addr::LOCALHOST, host.port()).into())
-            {
-                enclosure.brought_in.locked().insert(host.port());
-                enclosure.proxy.forward(listener, host);
-            }
-        }
-    }
-
-    /// The ports that confined processes listen on.
-    pub fn listening_ports(&self) -> Vec<u16> {
-        let Means::Namespaces(enclosure) = &self.means else { return Vec::new() };
-        let is_weirs = |port: &u16| {
-            *port == enclosure.proxy.port() || enclosure.brought_in.locked().contains(port)
-        };
-        enclosure.holder.listening_ports().into_iter().filter(|port| !is_weirs(port)).collect()
+    pub fn has_private_loopback(&self) -> bool {
+        self.back_end()
+            .and_then(|back_end| back_end.private_socket(Ipv4Addr::LOCALHOST.into()))
+            .is_some()
     }
 
     /// Makes a port of the sandbox reachable on the host's loopback, under the same number if that is free.
     pub async fn open_port(
-        &self,
+        self: &Arc<Self>,
         port: u16,
         until: impl Future<Output = ()> + Send + 'static,
     ) -> io::Result<u16> {
-        let holder = match &self.means {
-            Means::Namespaces(enclosure) if self.listening_ports().contains(&port) => {
-                enclosure.holder.clone()
-            }
-            _ => return Err(io::Error::other("no confined job listens on it")),
-        };
+        if !self.listening_ports().contains(&port) {
+            return Err(io::Error::other("no confined job listens on it"));
+        }
+        if !self.has_private_loopback() {
+            return Ok(port);
+        }
+        let sandbox = Arc::downgrade(self);
         let listener = match TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await {
             Ok(listener) => listener,
             Err(_) => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?,
@@ -81,7 +47,7 @@ impl Sandbox {
                 loop {
                     let visitor = crate::egress::inbound::accept(&listener).await;
                     while connections.try_join_next().is_some() {}
-                    connections.spawn(relay(visitor, holder.clone(), port));
+                    connections.spawn(relay(visitor, sandbox.clone(), port));
                 }
             };
             tokio::select! { () = serve => {}, () = until => {} }
@@ -94,9 +60,13 @@ impl Sandbox {
     clippy::disallowed_methods,
     reason = "this dials into the sandbox, not out of the machine"
 )]
-async fn relay(mut visitor: TcpStream, holder: Arc<Holder>, port: u16) -> io::Result<()> {
+async fn relay(mut visitor: TcpStream, sandbox: Weak<Sandbox>, port: u16) -> io::Result<()> {
     for address in [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()] {
-        if let Ok(mut job) = socket_for(&holder, address)?.connect((address, port).into()).await {
+        let socket =
+            sandbox.upgrade().and_then(|sandbox| sandbox.back_end()?.private_socket(address));
+        if let Ok(mut job) =
+            socket.ok_or(io::ErrorKind::NotConnected)??.connect((address, port).into()).await
+        {
             return tokio::io::copy_bidirectional(&mut visitor, &mut job).await.map(drop);
         }
     }

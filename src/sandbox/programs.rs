@@ -27,6 +27,10 @@ pub fn distrust(folder: &Path) {
     }
 }
 
+pub fn forget_distrusted(folder: &Path) {
+    YET_TO_REMEMBER.locked().retain(|other| other != folder);
+}
+
 /// Distrusts the folders that earlier runs have changed, since what was planted there has stayed.
 pub fn distrust_earlier_workspaces(dirs: &Dirs) {
     DIRS.get_or_init(|| dirs.clone());
@@ -34,6 +38,10 @@ pub fn distrust_earlier_workspaces(dirs: &Dirs) {
 
 /// Tells later runs which folders the model can write in during this one.
 pub fn remember_distrusted(dirs: &Dirs) -> io::Result<()> {
+    // A trial has a state folder of its own, which no later run looks in.
+    if DIRS.get().is_some_and(|real| real.state != dirs.state) {
+        return Ok(());
+    }
     let mut folders = YET_TO_REMEMBER.locked();
     while let Some(folder) = folders.last() {
         crate::store::create_private_dir(&dirs.checkpoints(folder))?;

@@ -32,6 +32,8 @@ const UNATTENDED: [(&str, &str); 9] = [
 /// Where orphans cannot be found, one may hold the pipe open after the shell is gone.
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
+const LONGEST_TRIAL: Duration = Duration::from_secs(10);
+
 /// It has weir's environment, less the `withheld` variables.
 pub fn shell(command: &str, cwd: &Path, withheld: &[String]) -> io::Result<Program> {
     let is_replaced = |name: &std::ffi::OsString| {
@@ -101,6 +103,20 @@ impl Running {
             self.collector.abort();
         }
         end
+    }
+
+    /// Waits for a command with which weir tries the sandbox.
+    pub async fn finish_trial(&mut self) -> io::Result<End> {
+        let late = async {
+            tokio::time::sleep(LONGEST_TRIAL).await;
+            End::TimedOut
+        };
+        self.finish(late).await
+    }
+
+    /// The first thing that a failed trial has said, which is the cause.
+    pub fn complaint(&self) -> String {
+        self.output().lines().next().unwrap_or("a command in it does not end well").into()
     }
 
     pub fn shared_output(&self) -> Arc<Mutex<HeadAndTail>> {

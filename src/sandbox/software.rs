@@ -32,10 +32,19 @@ pub fn named_toolchains(home: &Home) -> Vec<PathBuf> {
     for (variable, part) in TOOLCHAIN_VARIABLES {
         toolchains.extend(paths_in(variable).iter().map(|path| path.join(part)));
     }
-    for (file, key) in TOOLCHAIN_SETTINGS {
+    for (file, key, _) in TOOLCHAIN_SETTINGS {
         toolchains.extend(path_setting(&home.place(file), key, home));
     }
     toolchains
+}
+
+/// The folder that the user has given in this variable, or in a setting that the variable overrides.
+pub fn folder_named_for(variable: &str, home: &Home) -> Option<PathBuf> {
+    let mut settings =
+        TOOLCHAIN_SETTINGS.iter().filter(|(_, _, overriding)| *overriding == variable);
+    let from_settings =
+        || settings.find_map(|(file, key, _)| path_setting(&home.place(file), key, home));
+    paths_in(variable).into_iter().next().or_else(from_settings)
 }
 
 /// The folders on the `PATH`, the installations that they belong to, and those that their links lead to.

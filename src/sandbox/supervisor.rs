@@ -2,10 +2,13 @@
 
 use std::{
     ffi::OsStr,
-    fs::File,
+    fs::{File, Metadata},
     io,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
+
+use crate::store::access;
 
 /// One change to the file system. Paths are the host's, with every link before the last name resolved.
 #[derive(Debug, Clone, Copy)]
@@ -84,6 +87,11 @@ pub enum Incident<'a> {
     NotYetExecutable(&'a Path),
     OnlyInHostTmp(&'a Path),
     UserNamespace,
+    /// It tried to signal or to control a process that is not its own.
+    OtherProcess,
+    Device(&'a Path),
+    /// It had to add to a cache of the user's, which later commands get a private counterpart of.
+    CacheWasInPlace(&'a Path),
     /// A program that other commands have installed in their private layer, which an elevated one does not have.
     InOtherLayer(&'a Path),
     OverLimit(Limit),
@@ -127,7 +135,11 @@ pub trait Supervisor: Send + Sync {
     /// A path that the open `file` has, trying `last_path` first. If it is only being kept for undo, it is let go.
     fn find_name(&self, file: &Path, last_path: &Path) -> Option<PathBuf>;
 
-    fn is_name_of(&self, file: &Path, path: &Path) -> bool;
+    fn is_name_of(&self, file: &Path, path: &Path) -> bool {
+        let identity = |found: Metadata| (found.dev(), found.ino());
+        let at_path = access::metadata(path).ok().flatten().map(identity);
+        at_path.is_some() && at_path == file.metadata().ok().map(identity)
+    }
 
     fn note(&self, incident: Incident<'_>);
 }
@@ -150,10 +162,6 @@ impl Supervisor for NoChanges {
 
     fn find_name(&self, _: &Path, _: &Path) -> Option<PathBuf> {
         None
-    }
-
-    fn is_name_of(&self, _: &Path, _: &Path) -> bool {
-        false
     }
 
     fn note(&self, _: Incident<'_>) {}

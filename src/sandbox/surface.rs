@@ -24,6 +24,8 @@ use crate::sync::Locked;
 const SHARED_FOLDERS: [&str; 9] =
     ["/home", "/media", "/mnt", "/opt", "/run", "/srv", "/tmp", "/var", "/var/tmp"];
 
+const LOGINS_IN_TOOLCHAINS: [&str; 3] = ["credentials", "credentials.toml", "etc/npmrc"];
+
 /// Each map leads from the name that the user knows a path under to where it really is.
 #[derive(Debug)]
 pub struct Surface {
@@ -190,6 +192,15 @@ impl Surface {
         let known =
             self.system.values().chain(self.software.values()).chain(self.toolchains.values());
         known.cloned().chain(self.recognised.locked().clone()).collect()
+    }
+
+    /// What must be hidden by name from a process that has no broker to look at each file.
+    pub(super) fn present_credentials(&self) -> impl Iterator<Item = PathBuf> {
+        let toolchains = self.toolchains.values().chain(self.software.values());
+        let logins =
+            toolchains.flat_map(|folder| LOGINS_IN_TOOLCHAINS.map(|name| folder.join(name)));
+        let all = self.credentials.iter().cloned().chain(logins);
+        all.filter(|path| path.symlink_metadata().is_ok())
     }
 
     /// The folders in which a program may make one of its own, for its cache or its state.

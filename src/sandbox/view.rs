@@ -36,8 +36,15 @@ impl View {
         self.present.extend(paths);
     }
 
-    pub(super) fn may_change(&self, path: &std::path::Path) -> bool {
+    pub fn may_change(&self, path: &std::path::Path) -> bool {
         self.shown.iter().any(|(shown, &is_writable)| is_writable && path.starts_with(shown))
+    }
+
+    /// What is inside a folder that may be written needs no grant of its own.
+    pub(super) fn outermost_writable(&self) -> impl Iterator<Item = &PathBuf> {
+        let writable =
+            self.shown.iter().filter(|&(_, &is_writable)| is_writable).map(|(path, _)| path);
+        writable.filter(|path| !path.parent().is_some_and(|above| self.may_change(above)))
     }
 
     pub fn guard(&mut self, guard: Guard, paths: impl IntoIterator<Item = PathBuf>) {
@@ -47,8 +54,13 @@ impl View {
         }
     }
 
+    /// Whether there is a guard on `path`, on a folder above it or on anything inside it.
+    pub fn is_guarded_at_or_around(&self, path: &std::path::Path) -> bool {
+        self.guards.keys().any(|guarded| guarded.starts_with(path) || path.starts_with(guarded))
+    }
+
     /// The strongest guard on `path` or a folder above it.
-    pub(super) fn guard_over(&self, path: &std::path::Path) -> Option<Guard> {
+    pub fn guard_over(&self, path: &std::path::Path) -> Option<Guard> {
         path.ancestors().filter_map(|above| self.guards.get(above).copied()).max()
     }
 }

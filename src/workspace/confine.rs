@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     event::Access,
-    policy::PathRules,
+    policy::{PathRules, Strength},
     sandbox::{Guard, View},
     sync::Locked,
 };
@@ -57,11 +57,19 @@ impl Workspace {
         &self,
         checkpoints: &Checkpoints,
         terms: &Terms,
+        strength: Strength,
         cancel: &CancellationToken,
     ) -> io::Result<(View, Vec<PathBuf>)> {
         let survey = checkpoints.survey(cancel)?;
         let is_writing = terms.access > Access::Read;
         let mut view = self.view_of_folders(is_writing, terms);
+        if strength.holds_writers() {
+            for path in &terms.rules.named {
+                view.show(path.clone(), false);
+            }
+            // Nobody is asked before such a command runs, so it must not change what undo cannot bring back.
+            view.guard(Guard::ReadOnly, survey.linked_out().chain(&survey.uncopied).cloned());
+        }
         let tops = survey.gits.iter().filter_map(|dot_git| dot_git.parent());
         let git_folders =
             BTreeSet::from_iter(tops.filter_map(git_folders).map(|folders| folders.common));
@@ -80,8 +88,12 @@ impl Workspace {
             let steering = git_folders.iter().flat_map(|folder| steering(folder));
             let found = pointers.chain(survey.project_configs).chain(steering);
             view.guard(Guard::ReadOnly, found.flat_map(|path| with_links(&path)));
+            let can_guard_what_is_absent = strength.holds_writers();
             let named = self.protected_paths(&terms.rules.unwritable)?.into_keys();
-            view.guard(Guard::ReadOnly, named.filter(|path| path.symlink_metadata().is_ok()));
+            view.guard(
+                Guard::ReadOnly,
+                named.filter(|path| can_guard_what_is_absent || path.symlink_metadata().is_ok()),
+            );
         }
         Ok((view, secrets))
     }

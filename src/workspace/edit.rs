@@ -108,16 +108,22 @@ impl Edit {
         };
         check_unchanged()?;
         store::check_writable(path)?;
-        if checkpoints.workspace().within_temporary_folder(path).is_some() {
+        let missing =
+            Vec::from_iter(path.ancestors().skip(1).take_while(|folder| !folder.exists()));
+        if checkpoints.workspace().region(path) == super::zones::Region::Temporary {
             return Ok(sandbox::while_no_command_changes_files(|| {
                 check_unchanged()?;
                 path.parent().map_or(Ok(()), fs::create_dir_all)?;
-                store::swap(path, &self.after)
+                store::swap(path, &self.after)?;
+                if let Some(files) = checkpoints.workspace().shared_temporary_files() {
+                    for made in missing.into_iter().chain([path]) {
+                        files.note_made(made);
+                    }
+                }
+                io::Result::Ok(())
             })?);
         }
         let mut terms = Terms { may_lose, must_sync: !self.creates(), cancel, ..Terms::default() };
-        let missing =
-            Vec::from_iter(path.ancestors().skip(1).take_while(|folder| !folder.exists()));
         for folder in missing.into_iter().rev() {
             checkpoints.perform(Operation::Create(folder), &mut terms, &mut || {
                 fs::create_dir_all(folder)

@@ -20,6 +20,7 @@ mod resolve;
 mod search;
 mod secret_links;
 mod secrets;
+mod server_supervision;
 mod splice;
 mod supervision;
 mod temporary;
@@ -58,6 +59,7 @@ use crate::{
 use git_files::{GitFiles, UsersGit};
 use repository::Repositories;
 use resolve::resolve;
+pub use server_supervision::ServerSupervisor;
 
 #[derive(Debug)]
 pub struct Workspace {
@@ -85,8 +87,8 @@ pub struct Workspace {
     other_git_files: Mutex<HashMap<PathBuf, Arc<GitFiles>>>,
     copies_of_settings: SettingsCopies,
     censored_packs: Mutex<denied_objects::CensoredPacks>,
-    /// Where the host stores the sandbox's `/tmp`, once there is one.
-    temporary_folder: Mutex<Option<Arc<Path>>>,
+    /// The sandbox's `/tmp`, once there is one.
+    temporary_files: Mutex<Option<sandbox::TemporaryFiles>>,
 }
 
 #[derive(Debug)]
@@ -154,10 +156,21 @@ impl Workspace {
             other_git_files: Mutex::default(),
             copies_of_settings: SettingsCopies::default(),
             censored_packs: Mutex::default(),
-            temporary_folder: Mutex::default(),
+            temporary_files: Mutex::default(),
             private_folder: state_folder.join("projects"),
             state_folder,
         })
+    }
+
+    /// For a scratch folder that is gone before weir ends, so that later runs need not distrust it.
+    pub fn open_for_a_trial(start: &Path, dirs: &Dirs) -> Result<Self> {
+        let workspace = Self::open(start, dirs)?;
+        sandbox::forget_distrusted(workspace.root());
+        Ok(workspace)
+    }
+
+    pub fn state_folder(&self) -> &Path {
+        &self.state_folder
     }
 
     /// Makes another folder part of the workspace, and returns where it really is.

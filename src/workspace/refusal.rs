@@ -23,6 +23,8 @@ pub enum Refusal {
     InOtherLayer,
     HostChannel,
     Namespace,
+    OtherProcess,
+    Device,
 
     // Of a change.
     NeedsWrite,
@@ -30,6 +32,8 @@ pub enum Refusal {
     /// With what the path is.
     Protected(&'static str),
     OutsideWrite,
+    /// Later commands get a private counterpart of this cache.
+    CacheWasInPlace,
     /// The change was made, but not where the user will see it.
     OnlyInPrivateHome,
     /// Its old content does not fit in the storage budget.

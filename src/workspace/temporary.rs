@@ -1,16 +1,35 @@
-//! The `/tmp` that the file tools share with confined commands. The host stores it in weir's state.
+//! The `/tmp` that the file tools share with confined commands.
 
 use std::{
     io,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use super::{Workspace, resolve};
-use crate::{sandbox::path_within, sync::Locked};
+use crate::{
+    sandbox::{SharedTemporaryFiles, TemporaryFiles, path_within},
+    sync::Locked,
+};
 
 impl Workspace {
-    pub fn share_temporary_folder(&self, folder: Option<PathBuf>) {
-        *self.temporary_folder.locked() = folder.map(Into::into);
+    pub fn share_temporary_files(&self, files: Option<TemporaryFiles>) {
+        *self.temporary_files.locked() = files;
+    }
+
+    /// Where the host stores the sandbox's `/tmp`, if it has one of its own.
+    fn private_temporary_folder(&self) -> Option<Arc<Path>> {
+        match &*self.temporary_files.locked() {
+            Some(TemporaryFiles::Private(folder)) => Some(folder.clone()),
+            _ => None,
+        }
+    }
+
+    pub(super) fn shared_temporary_files(&self) -> Option<Arc<SharedTemporaryFiles>> {
+        match &*self.temporary_files.locked() {
+            Some(TemporaryFiles::Shared(files)) => Some(files.clone()),
+            _ => None,
+        }
     }
 
     /// Whether a path that a model wrote may be meant for the sandbox's `/tmp`.
@@ -22,7 +41,7 @@ impl Workspace {
     /// Where the host stores what commands see at a path under `/tmp`, unless that is the user's own file.
     pub fn in_temporary_folder(&self, path: &Path) -> Option<PathBuf> {
         let inner = path.strip_prefix("/tmp").ok()?;
-        let folder = self.temporary_folder.locked().clone()?;
+        let folder = self.private_temporary_folder()?;
         let Some(top) = inner.iter().next() else { return Some(folder.to_path_buf()) };
         // An empty one only marks the place where the user's is brought in.
         let own = folder.join(top);
@@ -36,7 +55,7 @@ impl Workspace {
     }
 
     pub(super) fn within_temporary_folder<'a>(&self, resolved: &'a Path) -> Option<&'a Path> {
-        path_within(resolved, self.temporary_folder.locked().as_deref()?)
+        path_within(resolved, &self.private_temporary_folder()?)
     }
 
     /// Where a path leads as a confined command would follow it, in and out of its `/tmp`.

@@ -83,6 +83,9 @@ impl Workspace {
         {
             return Region::Given;
         }
+        if self.shared_temporary_files().is_some_and(|files| files.holds(path)) {
+            return Region::Temporary;
+        }
         Region::Machine(match self.surface().sort_of(path) {
             Sort::Unknown => self.surface().sort_above(&self.root, path),
             sort => sort,

@@ -4,6 +4,7 @@
 //!     test-server odd FAULT                        a stdio server that misbehaves
 //!     test-server live FILE                        a stdio server whose lists are in a file
 //!     test-server ollama serve                     no MCP server, but a stand-in for Ollama
+//!     test-server launch TRAITS PROGRAM...         no server, but runs a program as if on another system
 //!     test-server probe WHAT WHERE                 no server, but a client for confined commands
 //!     test-server probe make-tree SEED             fills the working folder with a random tree
 //!     test-server probe steps SEED COUNT           makes random file operations in it
@@ -14,6 +15,8 @@
 
 #![expect(clippy::disallowed_methods, reason = "this is not weir")]
 
+#[cfg(target_os = "linux")]
+mod launch;
 mod live;
 mod odd;
 mod ollama;
@@ -38,6 +41,10 @@ use rmcp::ServiceExt;
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let args: Vec<String> = env::args().skip(1).collect();
+    #[cfg(target_os = "linux")]
+    if args[0] == "launch" {
+        launch::run(&args[1], &args[2..]);
+    }
     if args[0] == "probe" {
         std::process::exit(
             probe::run(&args[1..]).inspect_err(|error| eprintln!("{error}")).is_err().into(),

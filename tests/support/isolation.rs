@@ -23,8 +23,6 @@ const INSIDE: &str = "WEIR_TEST_ISOLATED";
 pub enum As {
     Root,
     OrdinaryUser,
-    /// On a system that allows no user namespaces.
-    UserWithoutNamespaces,
 }
 
 pub fn isolated(who: As, test: impl FnOnce()) {
@@ -77,16 +75,13 @@ pub fn isolated(who: As, test: impl FnOnce()) {
 
 fn enter(who: As, settings: &[&str]) -> io::Result<()> {
     let (uid, gid) = (geteuid(), getegid().as_raw());
-    if !uid.is_root() || who == As::UserWithoutNamespaces {
+    if !uid.is_root() {
         // SAFETY: the table of descriptors is not among what is unshared.
         unsafe { unshare_unsafe(UnshareFlags::NEWUSER) }?;
         let inside = if who == As::Root { 0 } else { 1000 };
         fs::write("/proc/self/setgroups", "deny")?;
         fs::write("/proc/self/uid_map", format!("{inside} {} 1", uid.as_raw()))?;
         fs::write("/proc/self/gid_map", format!("{inside} {gid} 1"))?;
-        if who == As::UserWithoutNamespaces {
-            fs::write("/proc/sys/user/max_user_namespaces", "0")?;
-        }
     }
     // SAFETY: as above.
     unsafe { unshare_unsafe(UnshareFlags::NEWNET | UnshareFlags::NEWNS) }?;

@@ -3,6 +3,7 @@ pub mod isolation;
 pub mod issuer;
 pub mod model;
 pub mod servers;
+pub mod systems;
 pub mod terminal;
 pub mod world;
 

@@ -48,7 +48,9 @@ impl World {
         let pair = native_pty_system()
             .openpty(PtySize { rows: ROWS.get(), cols, ..PtySize::default() })
             .unwrap();
-        let mut command = CommandBuilder::new(super::world::binary());
+        let mut command = CommandBuilder::from_argv(
+            super::systems::words_for(super::world::binary()).into_iter().map(Into::into).collect(),
+        );
         command.env_clear();
         self.env.iter().for_each(|(name, value)| command.env(name, value));
         command.args(args);

@@ -189,7 +189,14 @@ impl World {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        self.program(binary().to_str().unwrap(), args)
+        self.program_beside_weir(binary(), args)
+    }
+
+    /// In the same container, if weir is in one.
+    pub fn program_beside_weir(&self, program: PathBuf, args: &[&str]) -> Command {
+        let words = super::systems::words_for(program);
+        let words = Vec::from_iter(words.iter().map(|word| word.to_str().unwrap()));
+        self.program(words[0], &[&words[1..], args].concat())
     }
 
     pub fn weir(&self, args: &[&str]) -> Run {

@@ -2,8 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    fs,
-    io::{self, BufRead},
+    fs, io,
     os::{
         fd::{AsFd, OwnedFd},
         unix::{net::UnixStream, process::CommandExt},
@@ -20,15 +19,13 @@ use rustix::{
 
 use super::{
     doing,
-    wire::{self, Reply, Request},
+    loopback::listeners_in_network_of,
+    plan::{Backing, CommandPlan, Stage},
+    wire::{self, Reply, Request, SocketKind},
     zygote,
 };
 use crate::{
-    sandbox::{
-        Streams, keeper,
-        plan::{Backing, CommandPlan, Stage},
-        ports::SocketKind,
-    },
+    sandbox::{Streams, keeper},
     sync::Locked,
 };
 
@@ -93,27 +90,8 @@ impl Holder {
     }
 
     pub fn listening_ports(&self) -> BTreeSet<u16> {
-        listening_ports(&self.pid.to_string())
+        listeners_in_network_of(&self.pid.to_string()).iter().map(|found| found.port).collect()
     }
-}
-
-/// The TCP ports on which anything listens in the network of this process.
-pub fn listening_ports(process: &str) -> BTreeSet<u16> {
-    const LISTENING: &str = "0A";
-    let port = |line: String| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, local, _, LISTENING, ..] => u16::from_str_radix(local.rsplit(':').next()?, 16).ok(),
-        _ => None,
-    };
-    let mut ports = BTreeSet::new();
-    for table in ["tcp", "tcp6"] {
-        if let Ok(file) = fs::File::open(format!("/proc/{process}/net/{table}")) {
-            // The kernel lists the listeners first, and may have a great many connections.
-            ports.extend(
-                io::BufReader::new(file).lines().map_while(Result::ok).skip(1).map_while(port),
-            );
-        }
-    }
-    ports
 }
 
 fn reply(socket: &UnixStream) -> io::Result<Vec<OwnedFd>> {

@@ -5,7 +5,7 @@ use std::{
     fs::File,
     io::{self, Read, Write},
     os::{
-        fd::{AsFd, AsRawFd, FromRawFd, OwnedFd},
+        fd::{AsRawFd, FromRawFd, OwnedFd},
         unix::{ffi::OsStrExt, net::UnixStream},
     },
     process::Command,
@@ -14,20 +14,20 @@ use std::{
 
 use rustix::{
     event::{PollFd, PollFlags, poll},
-    fs::{Mode, OFlags},
     process::{
         DumpableBehavior, Pid, Resource, Rlimit, Signal, WaitOptions, getrlimit,
         set_dumpable_behavior, set_parent_process_death_signal, setrlimit, wait,
     },
     stdio::{dup2_stderr, dup2_stdin, dup2_stdout},
-    thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities},
 };
 
-use super::{broker::filter::Filter, doing, landlock, mounts, wire};
-use crate::sandbox::{
-    keeper::{self, CANNOT_RUN, GRACE},
+use super::{
+    broker::filter::Filter,
+    doing, landlock, mounts,
     plan::{CommandPlan, Root},
+    restriction::{drop_capabilities, hand_over_to_broker},
 };
+use crate::sandbox::keeper::{self, CANNOT_RUN, GRACE};
 
 /// `streams` are the socket to the broker if the plan has one, stdout, stderr and, if there is one, stdin.
 pub fn run(plan: &CommandPlan, control: &UnixStream, streams: Vec<OwnedFd>, filter: &Filter) -> ! {
@@ -75,7 +75,9 @@ fn confine(
     // A new holder mounts the same layers, so nothing of the old one may go on using them.
     set_parent_process_death_signal(Some(Signal::KILL))?;
     match for_broker {
-        Some((socket, executable)) => hand_over_to_broker(&socket, filter, executable)?,
+        Some((socket, executable)) => {
+            hand_over_to_broker(&socket, filter, executable, &["/tmp", "/dev/shm"])?
+        }
         None => landlock::forbid_outside_sockets()?,
     }
     // The holder's socket, and whatever weir itself was left by its parent.
@@ -89,42 +91,6 @@ fn limit_processes(most: u64) -> io::Result<()> {
     // The margin lets weir see that the limit was reached, and say so.
     let most = Some(most.saturating_mul(2).min(of_user / 2));
     Ok(setrlimit(Resource::Nproc, Rlimit { current: most, maximum: most })?)
-}
-
-fn hand_over_to_broker(
-    socket: &UnixStream,
-    filter: &Filter,
-    executable: &[std::ffi::OsString],
-) -> io::Result<()> {
-    let root = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-    doing(
-        "forbid writes with Landlock (Linux 5.19 is needed)",
-        landlock::leave_all_to_the_broker(executable),
-    )?;
-    let listener = doing(
-        "start the file broker (Linux 5.19 is needed, and no other seccomp listener)",
-        filter.install(),
-    )?;
-    wire::send(socket, &(), &[listener.as_fd(), root.as_fd()])
-}
-
-/// Root keeps what it needs to work on files of other users, if `keeps_ownership`.
-pub fn drop_capabilities(keeps_ownership: bool) -> io::Result<()> {
-    let for_root = match keeps_ownership {
-        true => CapabilitySet::CHOWN | CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER,
-        false => CapabilitySet::DAC_OVERRIDE,
-    };
-    let kept = if rustix::process::geteuid().is_root() {
-        for_root & capabilities(None)?.permitted
-    } else {
-        CapabilitySet::empty()
-    };
-    // With no new privileges, not even root's next program gets more than these.
-    rustix::thread::set_no_new_privs(true)?;
-    Ok(set_capabilities(
-        None,
-        CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() },
-    )?)
 }
 
 #[expect(clippy::disallowed_methods, reason = "this module owns child processes")]

@@ -1,4 +1,4 @@
-//! Landlock: all of the confinement where there are no namespaces, and one more guard where there are.
+//! Landlock: the backstop behind the broker, and all of the confinement where there is neither that nor a namespace.
 
 use std::{
     ffi::OsString,
@@ -34,11 +34,16 @@ pub fn can_guard_sockets() -> bool {
     strict().handle_access(AccessFs::ResolveUnix).is_ok()
 }
 
+pub fn can_guard_signals() -> bool {
+    strict().scope(Scope::Signal).is_ok()
+}
+
 /// Returns whether the kernel also keeps signals within the command.
 pub fn confine(read: &[OsString], write: &[OsString], hidden: &[OsString]) -> io::Result<bool> {
     let hidden: Vec<&Path> = hidden.iter().map(Path::new).collect();
     let readable: Vec<PathBuf> =
         read.iter().flat_map(|path| around(path.as_ref(), &hidden)).collect();
+    let folders = read.iter().filter(|path| Path::new(path).is_dir());
     let restrict = || {
         let ruleset = strict()
             .handle_access(AccessFs::from_all(NEEDED))?
@@ -48,7 +53,7 @@ pub fn confine(read: &[OsString], write: &[OsString], hidden: &[OsString]) -> io
             .scope(Scope::from_all(WANTED))?
             .create()?;
         ruleset
-            .add_rules(path_beneath_rules(read, AccessFs::ReadDir))?
+            .add_rules(path_beneath_rules(folders, AccessFs::ReadDir))?
             .add_rules(path_beneath_rules(
                 readable.iter().map(AsRef::as_ref).chain(FACTS.map(Path::new)),
                 AccessFs::from_read(WANTED),
@@ -61,7 +66,7 @@ pub fn confine(read: &[OsString], write: &[OsString], hidden: &[OsString]) -> io
             .restrict_self()
     };
     restrict().map_err(|error: RulesetError| io::Error::other(error))?;
-    Ok(strict().scope(Scope::Signal).is_ok())
+    Ok(can_guard_signals())
 }
 
 /// Landlock can only allow, so a folder that holds something hidden is allowed entry by entry.
@@ -102,20 +107,31 @@ pub fn forbid_outside_sockets() -> io::Result<()> {
         .map_err(io::Error::other)
 }
 
-/// The broker makes every change and every connection, so the command itself may only bind sockets in its scratch space.
+/// The broker makes every change and every connection, so the command itself may only bind sockets in `private_folders`.
 /// The kernel opens a program by itself, so which ones the command can start is settled here.
-pub fn leave_all_to_the_broker(executable: &[OsString]) -> io::Result<()> {
+pub fn leave_all_to_the_broker(
+    executable: &[OsString],
+    private_folders: &[&str],
+) -> io::Result<()> {
     let restrict = || {
-        strict()
+        let mut ruleset = strict()
             .handle_access(AccessFs::from_write(ABI::V1) | AccessFs::Execute)?
             .set_compatibility(CompatLevel::BestEffort)
-            .handle_access(AccessFs::from_write(NEEDED) | AccessFs::ResolveUnix)?
+            .handle_access(AccessFs::from_write(NEEDED) | AccessFs::ResolveUnix)?;
+        // With no folder of its own it has no namespaces, and shares the host's processes and abstract sockets.
+        if private_folders.is_empty() {
+            ruleset = ruleset.scope(Scope::from_all(WANTED))?;
+        }
+        ruleset
             .create()?
-            .add_rules(path_beneath_rules(["/tmp", "/dev/shm"], AccessFs::MakeSock))?
+            .add_rules(path_beneath_rules(private_folders, AccessFs::MakeSock))?
             .add_rules(executable.iter().filter_map(rule_to_execute).map(Ok::<_, RulesetError>))?
             .restrict_self()
     };
-    restrict().map(drop).map_err(|error: RulesetError| io::Error::other(error))
+    restrict().map(drop).map_err(|error: RulesetError| match error {
+        RulesetError::HandleAccesses(_) => io::Error::other("this kernel does not have it"),
+        error => io::Error::other(error),
+    })
 }
 
 /// An earlier command could have put a link in the place of a folder, so none is followed.

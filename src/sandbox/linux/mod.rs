@@ -1,35 +1,84 @@
-//! Confinement on Linux: namespaces where the system allows them, and Landlock with seccomp where it does not.
+//! Confinement on Linux: namespaces, Landlock and the file broker, as far as the system has each.
 
-pub mod broker;
+mod areas;
+mod broker;
+mod enclosure;
 mod holder;
 mod init;
 mod landlock;
+mod landlock_alone;
+mod loopback;
+mod machine;
+mod mirror;
 mod mounts;
+mod plan;
+mod restriction;
+mod routing;
 mod seccomp;
+mod skeleton;
 mod stage;
+mod unenclosed;
 mod wire;
 mod zygote;
 
 use std::io;
 
-pub use broker::own_umask;
-pub use holder::{Holder, listening_ports};
-pub use landlock::can_landlock;
+pub use broker::{own_umask, while_no_command_changes_files};
+use holder::Holder;
+pub use plan::Restriction;
+pub use restriction::restrict;
 pub use seccomp::can_cut_off;
 pub use zygote::run_holder_if_asked;
 
-use super::plan::Restriction;
+use super::{
+    Child, Program, Streams,
+    back_end::{BackEnd, Site},
+};
+use crate::policy::Strength;
 
-/// Restricts this process and all that it starts.
-pub fn restrict(restriction: &Restriction) -> io::Result<()> {
-    match restriction {
-        Restriction::NoSockets => seccomp::apply(&seccomp::no_sockets()?),
-        Restriction::Landlock { read, write, hidden, is_reader } => {
-            let is_scoped = landlock::confine(read, write, hidden)?;
-            init::drop_capabilities(!is_reader)?;
-            seccomp::apply(&seccomp::without_namespaces(*is_reader, is_scoped)?)
+/// The back ends of this system.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    NamespacesAndBroker,
+    BrokerAlone,
+    NamespacesAlone,
+    LandlockAlone,
+}
+
+impl Kind {
+    /// The best first.
+    pub const FOR_COMMANDS: &[Self] =
+        &[Self::NamespacesAndBroker, Self::BrokerAlone, Self::NamespacesAlone, Self::LandlockAlone];
+    /// What a server may touch is settled when it starts, so mounts are enough for it.
+    pub const FOR_SERVERS: &[Self] = &[Self::NamespacesAlone, Self::BrokerAlone];
+
+    /// What it claims that it can enforce.
+    pub fn strength(self) -> Strength {
+        match self {
+            Self::NamespacesAndBroker | Self::BrokerAlone => Strength::Full,
+            Self::NamespacesAlone | Self::LandlockAlone => Strength::Partial,
         }
     }
+
+    /// What sets it apart for a user, if it is not the best.
+    pub fn peculiarity(self) -> Option<&'static str> {
+        (self == Self::BrokerAlone).then_some(
+            "It works without namespaces, so commands share this machine's loopback and /tmp, and write to private caches.",
+        )
+    }
+
+    pub(super) async fn start(self, site: &Site) -> io::Result<Box<dyn BackEnd>> {
+        Ok(match self {
+            Self::NamespacesAndBroker => Box::new(enclosure::Enclosure::start(site, true).await?),
+            Self::BrokerAlone => Box::new(unenclosed::Unenclosed::start(site).await?),
+            Self::NamespacesAlone => Box::new(enclosure::Enclosure::start(site, false).await?),
+            Self::LandlockAlone => Box::new(landlock_alone::LandlockAlone::start(site).await?),
+        })
+    }
+}
+
+pub fn spawn_cut_off(program: &Program, streams: Streams) -> io::Result<Child> {
+    program.spawn_restricted(streams, Some(&Restriction::NoSockets), None)
 }
 
 /// Adds what was being done to an error from the kernel.

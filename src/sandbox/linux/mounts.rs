@@ -23,12 +23,10 @@ use rustix::{
 
 use super::{
     doing,
+    plan::{Mode, Mount, Root},
     stage::{self, MACHINE, ROOT, SCRATCH},
 };
-use crate::sandbox::{
-    Guard,
-    plan::{Mode, Mount, Root},
-};
+use crate::sandbox::Guard;
 
 const NO_DEVICES: u64 = libc::MOUNT_ATTR_NODEV | libc::MOUNT_ATTR_NOSUID;
 const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY | NO_DEVICES;

@@ -93,7 +93,7 @@ pub fn can_cut_off() -> bool {
 ///
 /// A datagram can be sent to any Unix socket with no `connect` for the broker to see, so where Landlock cannot stop
 /// that, there are no such sockets.
-pub fn in_namespaces(can_landlock_guard_sockets: bool) -> io::Result<Filter> {
+pub fn with_usual_sockets(can_landlock_guard_sockets: bool) -> io::Result<Filter> {
     let mut rules = denying(&ALWAYS);
     let families = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
     let mut sockets = vec![none_of(0, families.map(|family| family as u64))?];
@@ -214,7 +214,7 @@ mod tests {
         for is_guarded in [true, false] {
             // A filter binds only the thread that applies it.
             let made = std::thread::spawn(move || {
-                apply(&in_namespaces(is_guarded).unwrap()).unwrap();
+                apply(&with_usual_sockets(is_guarded).unwrap()).unwrap();
                 let datagram = [UnixDatagram::unbound().is_ok(), UnixDatagram::pair().is_ok()];
                 (datagram, UnixStream::pair().is_ok())
             });

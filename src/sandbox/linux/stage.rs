@@ -18,11 +18,11 @@ use rustix::{
     net::{AddressFamily, SocketType},
 };
 
-use super::{doing, mounts};
-use crate::sandbox::{
-    layer::LAYERS,
+use super::{
+    doing, mounts,
     plan::{Backing, Mount, Overlay, PINNED_PROGRAMS, Stage},
 };
+use crate::sandbox::layer::LAYERS;
 
 pub const ROOT: &str = "stage/root";
 /// Where a command with a broker builds its root.

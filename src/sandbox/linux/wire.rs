@@ -15,8 +15,6 @@ use rustix::net::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::sandbox::ports::SocketKind;
-
 const SPACE: usize = rustix::cmsg_space!(ScmRights(5));
 
 #[derive(Serialize, Deserialize)]
@@ -25,6 +23,12 @@ pub enum Request<Plan> {
     Spawn(Plan),
     /// Answered with a socket in the private network.
     Socket(SocketKind),
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum SocketKind {
+    Tcp { is_v6: bool },
+    Udp,
 }
 
 pub type Reply = Result<(), String>;

@@ -16,12 +16,10 @@ use rustix::{
 
 use super::{
     broker::filter::Filter,
-    doing, init, landlock, seccomp, stage,
-    wire::{self, Reply, Request},
-};
-use crate::sandbox::{
+    doing, init, landlock,
     plan::{CommandPlan, Stage},
-    ports::SocketKind,
+    seccomp, stage,
+    wire::{self, Reply, Request, SocketKind},
 };
 
 /// The `argv[0]` under which weir is a holder. Its stdin is its socket.
@@ -48,11 +46,10 @@ fn hold(socket: &UnixStream) -> io::Result<()> {
         unshare_unsafe(UnshareFlags::NEWNS | UnshareFlags::NEWNET)
     })?;
     let backings = stage::build(&stage)?;
-    // If memory runs out all the same, the kernel then ends a command before anything of the user's.
-    drop(std::fs::write("/proc/self/oom_score_adj", "500"));
+    super::restriction::be_first_to_go_without_memory();
     // Each init inherits it.
-    seccomp::apply(&seccomp::in_namespaces(landlock::can_guard_sockets())?)?;
-    let filter = Filter::new();
+    seccomp::apply(&seccomp::with_usual_sockets(landlock::can_guard_sockets())?)?;
+    let filter = Filter::in_namespaces();
     // SAFETY: this installs no code. The kernel now reaps each init.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
     wire::send(socket, &Reply::Ok(()), &[])?;

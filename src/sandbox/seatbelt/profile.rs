@@ -51,7 +51,8 @@ pub struct Rules {
     /// Paths that are unwritable, and may not be read, run or cloned either. A readable or writable path that lies
     /// strictly inside a hidden folder is an exception.
     pub hidden: Vec<PathBuf>,
-    /// The one TCP port on loopback that may be connected to. With `None`, a command cannot listen on a port either.
+    /// The one TCP port on loopback that may be connected to. None may be listened on, since Seatbelt cannot keep a
+    /// server to loopback.
     pub proxy_port: Option<u16>,
     /// The folder in which Unix sockets may be bound and connected to.
     pub socket_folder: Option<PathBuf>,
@@ -119,11 +120,6 @@ impl ProfileWriter {
     fn allow_network(&mut self, rules: &Rules) {
         if let Some(port) = rules.proxy_port {
             self.rule("allow network-outbound", &[format!("(remote tcp \"localhost:{port}\")")]);
-            // Seatbelt has no narrower word than `localhost`, which also matches a server on every interface.
-            self.rule(
-                "allow network-bind network-inbound",
-                &["(local tcp \"localhost:*\")".to_owned()],
-            );
         }
         if let Some(folder) = &rules.socket_folder {
             let within = self.filter("subpath", folder);

@@ -241,12 +241,11 @@ fn the_proxy_and_the_socket_folder_are_the_only_ways_out() {
     };
     let expected = [
         "(allow network-outbound (remote tcp \"localhost:4100\"))",
-        "(allow network-bind network-inbound (local tcp \"localhost:*\"))",
         "(allow network-bind network-inbound (local unix-socket (subpath /ann/state/tmp)))",
         "(allow network-outbound (remote unix-socket (subpath /ann/state/tmp)))",
     ];
     assert_eq!(network_rules(&typical_rules()), expected);
-    assert_eq!(network_rules(&Rules { proxy_port: None, ..typical_rules() }), expected[2..]);
+    assert_eq!(network_rules(&Rules { proxy_port: None, ..typical_rules() }), expected[1..]);
     assert!(!rules_in(BASE).concat().contains("network"));
 }
 

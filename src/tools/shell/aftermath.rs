@@ -26,8 +26,8 @@ pub(super) enum Confinement {
         supervisor: Arc<CommandSupervisor>,
         runs_git: bool,
     },
-    /// By mounts or Landlock alone, with the secret files that these hide.
-    Partial {
+    /// By mounts, Landlock or Seatbelt alone, with the secret files that these hide.
+    WithoutBroker {
         hidden_secrets: Vec<String>,
     },
     /// With the folders that were left off its `PATH`.
@@ -132,7 +132,7 @@ impl Aftermath {
                 }
                 output = refusals::explain(output, kit, refusals, outcome == Outcome::Ok);
             }
-            Confinement::Partial { hidden_secrets } if outcome == Outcome::Failed => {
+            Confinement::WithoutBroker { hidden_secrets } if outcome == Outcome::Failed => {
                 if command.access == Access::Read {
                     output = output.remark("If it needs to write, run it with access write.");
                 }
@@ -149,7 +149,7 @@ impl Aftermath {
                     text::some_of(left_off_path)
                 ));
             }
-            Confinement::Partial { .. } | Confinement::None { .. } => {}
+            Confinement::WithoutBroker { .. } | Confinement::None { .. } => {}
         }
         output
     }

@@ -28,7 +28,8 @@ use crate::{
     event::{Access, Preview, Tier, Topic},
     gate::{HookRun, Intent, Output, Permit, Prepared, Turn},
     policy::{Command, Reach, Script, Strength},
-    sandbox::{Jobs, Sandbox},
+    proof,
+    sandbox::{Jobs, Kind, Sandbox, Site},
     sync::{Locked, blocking},
     text::mask,
 };
@@ -110,9 +111,9 @@ impl Kit {
     pub async fn sandbox(&self) -> Arc<Sandbox> {
         let start = async {
             let sandbox = self.start_sandbox("sandbox").await;
-            self.workspace.share_temporary_folder(sandbox.temporary_folder());
+            self.workspace.share_temporary_files(sandbox.temporary_files());
             let lost = match sandbox.strength() {
-                Strength::Full => return sandbox,
+                Strength::Full | Strength::Fixed => return sandbox,
                 Strength::Partial => {
                     "only part of the sandbox works, so a command that writes is destructive and untracked"
                 }
@@ -142,9 +143,18 @@ impl Kit {
     }
 
     async fn start_sandbox(&self, layers: &str) -> Sandbox {
-        let (surface, root) = (self.workspace.surface().clone(), self.workspace.root().into());
+        let (surface, repository) =
+            (self.workspace.surface().clone(), self.workspace.root().into());
         match &self.shell.layers {
-            Ok(folder) => Sandbox::start(surface, folder.join(layers), root, &self.egress).await,
+            Ok(folder) => {
+                let site = Site {
+                    surface,
+                    layers: folder.join(layers),
+                    repository,
+                    egress: self.egress.clone(),
+                };
+                proof::start_sandbox(Kind::FOR_COMMANDS, &site, self.workspace.state_folder()).await
+            }
             Err(why) => Sandbox::absent(*why),
         }
     }
@@ -219,7 +229,7 @@ impl Builtin for RunShell {
             needs = written.read(&kit).map_err(Output::failed)?;
         }
         if sandbox == Strength::Partial
-            && !needs.iter().all(|need| needs::can_be_met_without_a_broker(need, &kit))
+            && !needs.iter().all(|need| needs::can_be_met_by_part_of_a_sandbox(need, &kit))
         {
             return Err(Output::failed(
                 "not run: on this system the sandbox cannot let in one host, or a path outside the workspace; use access host",
@@ -232,7 +242,7 @@ impl Builtin for RunShell {
             if let Ok(Some(signing)) = signing {
                 occasion = Some("git is set to sign with your key".to_owned());
                 match signing {
-                    Signing::WithFile(key) if sandbox == Strength::Full => needs.push(key),
+                    Signing::WithFile(key) if sandbox.has_broker() => needs.push(key),
                     _ => (access, needs) = (Access::Host, Vec::new()),
                 }
             }

@@ -96,7 +96,7 @@ fn read_one(text: &str, kit: &Kit) -> Result<Need, String> {
     }
 }
 
-pub(super) fn can_be_met_without_a_broker(need: &Need, kit: &Kit) -> bool {
+pub(super) fn can_be_met_by_part_of_a_sandbox(need: &Need, kit: &Kit) -> bool {
     match need {
         Need::Read(place) => place.zone == Zone::Readable || kit.workspace.contains(&place.path),
         Need::Host(_) => false,

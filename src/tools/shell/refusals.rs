@@ -45,7 +45,11 @@ fn matters_only_on_failure(refusal: &Refusal, path: &Path) -> bool {
                     .file_name()
                     .is_some_and(|name| name.as_encoded_bytes().starts_with(b"_tmp_"))
         }
-        Refusal::LessCredentials | Refusal::DeniedInPack | Refusal::Namespace => true,
+        Refusal::LessCredentials
+        | Refusal::DeniedInPack
+        | Refusal::Namespace
+        | Refusal::Device
+        | Refusal::CacheWasInPlace => true,
         _ => false,
     }
 }
@@ -92,11 +96,21 @@ fn remark(refusal: &Refusal, paths: &str, first: &str) -> String {
         Refusal::Namespace => {
             "It was kept from making a user namespace, as browsers and containers do for a sandbox of their own; turn that off, or use access host.".into()
         }
+        Refusal::OtherProcess => {
+            "It was kept from signalling a process that it had not started. Stop a job with the job tool; any other process needs access host.".into()
+        }
+        Refusal::Device => format!("It was kept from the device {paths}, which needs access host."),
+        Refusal::CacheWasInPlace => {
+            format!("It could not add to the user's cache in {paths}. Later commands get a private one, so run it again.")
+        }
         Refusal::NeedsWrite => format!("It was kept from changing {paths}, which needs access write."),
         Refusal::NeedsGit => format!("It was kept from changing {paths}: .git needs access git."),
         Refusal::Protected(what) => format!(
             "It was kept from changing {paths}, which is protected as {what} and needs access host."
         ),
+        Refusal::OutsideWrite if first.starts_with("/tmp/") => {
+            format!("It was kept from changing {paths}, which is the user's; use another name, or $TMPDIR.")
+        }
         Refusal::OutsideWrite => format!(
             "It was kept from changing {paths}, which is outside the workspace and needs access host."
         ),

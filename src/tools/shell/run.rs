@@ -188,12 +188,14 @@ async fn confine(
         ..Confined::default()
     };
     let cancel = questions.is_over.clone();
-    if command.sandbox != Strength::Full {
+    if !command.sandbox.has_broker() {
         let for_scan = kit.clone();
-        let scan = move || for_scan.workspace.scanned_view(&for_scan.checkpoints, &terms, &cancel);
+        let scan = move || {
+            for_scan.workspace.scanned_view(&for_scan.checkpoints, &terms, command.sandbox, &cancel)
+        };
         let (view, secrets) = blocking(scan).await?;
         let hidden_secrets = secrets.iter().map(|path| kit.workspace.show(path)).collect();
-        return Ok((Confined { view, ..confined }, Confinement::Partial { hidden_secrets }));
+        return Ok((Confined { view, ..confined }, Confinement::WithoutBroker { hidden_secrets }));
     }
     confined.view = kit.workspace.brokered_view(&terms);
     let ask = questions.asker(kit.workspace.clone(), matches!(purpose, Purpose::Hook(_)));

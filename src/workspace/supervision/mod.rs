@@ -5,9 +5,7 @@ mod checks;
 use std::{
     collections::{BTreeMap, BTreeSet},
     ffi::OsStr,
-    fs::Metadata,
     io,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock},
 };
@@ -16,7 +14,7 @@ use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Checkpoints, Refusal, Terms, access,
+    Checkpoints, Refusal, Terms,
     checkpoint::{self, FirstStates, NotRecorded},
     protection::Protection,
     reading::{ReadingRights, Verdict},
@@ -261,12 +259,6 @@ impl Supervisor for CommandSupervisor {
         self.is_name_of(file, &name).then_some(name)
     }
 
-    fn is_name_of(&self, file: &Path, path: &Path) -> bool {
-        let identity = |found: Metadata| (found.dev(), found.ino());
-        let at_path = access::metadata(path).ok().flatten().map(identity);
-        at_path.is_some() && at_path == file.metadata().ok().map(identity)
-    }
-
     fn note(&self, incident: Incident<'_>) {
         match incident {
             Incident::OutsideWrite(path) if is_pure_cache(path) => return,
@@ -275,6 +267,9 @@ impl Supervisor for CommandSupervisor {
             Incident::NotYetExecutable(path) => self.refuse(Refusal::NotYetExecutable, path),
             Incident::OnlyInHostTmp(path) => self.refuse(Refusal::OnlyInHostTmp, path),
             Incident::InOtherLayer(path) => self.refuse(Refusal::InOtherLayer, path),
+            Incident::OtherProcess => self.refuse(Refusal::OtherProcess, "/".as_ref()),
+            Incident::Device(path) => self.refuse(Refusal::Device, path),
+            Incident::CacheWasInPlace(path) => self.refuse(Refusal::CacheWasInPlace, path),
             Incident::UserNamespace => self.refuse(Refusal::Namespace, "/".as_ref()),
             Incident::OverLimit(limit) => self.refuse(Refusal::OverLimit(limit), "/".as_ref()),
         };

@@ -4,15 +4,15 @@ use std::{fs::File, io, os::fd::OwnedFd, sync::LazyLock};
 
 use rustix::{
     fs::{
-        AtFlags, CWD, FileType, Gid, Mode, OFlags, Stat, Uid, chmod, chownat, fchmod, fcntl_getfl,
-        fstat, futimens, removexattr, setxattr, utimensat,
+        AtFlags, CWD, FileType, Gid, Mode, OFlags, Stat, Uid, chmod, chownat, fchmod, fstat,
+        futimens, removexattr, setxattr, utimensat,
     },
     io::Errno,
 };
 
 use super::{
     Broker,
-    caller::{Caller, read_status},
+    caller::{CAN_BORROW_DESCRIPTORS, Caller, read_status},
     listener::Response,
     request::{Attribute, PathArgument},
     resolve::{Target, Walk, link_to},
@@ -58,7 +58,7 @@ impl Broker {
         attribute: &Attribute,
     ) -> io::Result<Response> {
         self.exclusively(caller, || {
-            let entry = match Walk::new(self, caller).all_the_way(path)? {
+            let entry = match Walk::for_a_change(self, caller).all_the_way(path)? {
                 Target::Entry(entry) => entry,
                 Target::Nameless { pinned, .. } => {
                     let mut set = || apply(attribute, &pinned);
@@ -96,9 +96,11 @@ impl Broker {
         descriptor: i32,
         attribute: &Attribute,
     ) -> io::Result<Response> {
-        let file =
-            if descriptor < 0 { Err(Errno::BADF.into()) } else { caller.borrow(descriptor) }?;
-        let flags = fcntl_getfl(&file)?;
+        let (file, flags) = if descriptor < 0 {
+            Err(Errno::BADF.into())
+        } else {
+            caller.borrow_with_flags(descriptor)
+        }?;
         if flags.contains(OFlags::PATH) {
             return Err(Errno::BADF.into());
         }
@@ -109,6 +111,7 @@ impl Broker {
             return self.set(caller, &PathArgument::of_descriptor(descriptor), attribute);
         }
         match attribute {
+            _ if !*CAN_BORROW_DESCRIPTORS => apply(attribute, &file)?,
             Attribute::Mode(mode) => fchmod(&file, Mode::from_raw_mode(*mode))?,
             Attribute::Times(times) => futimens(&file, times)?,
             other => apply(other, &file)?,

@@ -4,14 +4,14 @@ use std::{
     collections::HashMap,
     fs::File,
     io::{self, Read},
-    os::fd::{AsFd, BorrowedFd, OwnedFd},
-    sync::{Arc, Mutex},
+    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
+    sync::{Arc, LazyLock, Mutex},
 };
 
 use rustix::{
-    fs::{Mode, OFlags, openat, readlinkat},
+    fs::{AtFlags, Mode, OFlags, StatxFlags, fcntl_getfl, openat, readlinkat, statx},
     io::Errno,
-    process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open},
+    process::{Pid, PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open},
 };
 
 use super::listener::{Listener, Notification};
@@ -24,6 +24,12 @@ const USUAL_PATH_LENGTH: u64 = 256;
 const MOST_HANDLES: usize = 32;
 /// `PIDFD_THREAD`, from Linux 6.9.
 const FOR_ANY_THREAD: PidfdFlags = PidfdFlags::from_bits_retain(libc::O_EXCL as u32);
+
+/// Docker's default profile refuses `pidfd_getfd`.
+pub static CAN_BORROW_DESCRIPTORS: LazyLock<bool> = LazyLock::new(|| {
+    let borrow = |own: OwnedFd| pidfd_getfd(&own, own.as_raw_fd(), PidfdGetfdFlags::empty());
+    pidfd_open(getpid(), PidfdFlags::empty()).and_then(borrow).is_ok()
+});
 
 pub struct Caller<'a> {
     pub thread: u32,
@@ -91,13 +97,44 @@ impl<'a> Caller<'a> {
     }
 
     /// The very file or socket that it has open, or its working folder for `AT_FDCWD`.
+    /// Where descriptors cannot be borrowed, the file is only pinned.
     pub fn borrow(&self, descriptor: i32) -> io::Result<OwnedFd> {
         match descriptor {
             libc::AT_FDCWD => self.open_in_procfs("cwd", OFlags::PATH),
+            number if !*CAN_BORROW_DESCRIPTORS => {
+                let pinned = self.open_in_procfs(&format!("fd/{number}"), OFlags::PATH);
+                pinned.map_err(|_| Errno::BADF.into())
+            }
             number => self.through(Handle::Pidfd, |pidfd| {
                 pidfd_getfd(pidfd, number, PidfdGetfdFlags::empty())
             }),
         }
+    }
+
+    /// The same, with the flags that the caller has the file open with.
+    pub fn borrow_with_flags(&self, descriptor: i32) -> io::Result<(OwnedFd, OFlags)> {
+        let file = self.borrow(descriptor)?;
+        if *CAN_BORROW_DESCRIPTORS {
+            return Ok(fcntl_getfl(&file).map(|flags| (file, flags))?);
+        }
+        let mut facts = [0; 256];
+        let length = rustix::io::read(
+            self.open_in_procfs(&format!("fdinfo/{descriptor}"), OFlags::RDONLY)?,
+            &mut facts,
+        )?;
+        let facts = String::from_utf8_lossy(&facts[..length]);
+        let number = |field, radix| u64::from_str_radix(last_word_of(&facts, field)?, radix).ok();
+        // Another thread may have put another file under that number meanwhile.
+        let found = statx(&file, "", AtFlags::EMPTY_PATH, StatxFlags::INO | StatxFlags::MNT_ID)?;
+        let is_same = (number("mnt_id", 10), number("ino", 10))
+            == (Some(found.stx_mnt_id), Some(found.stx_ino));
+        let flags = number("flags", 8).filter(|_| is_same);
+        Ok((file, flags.map_or(OFlags::RDONLY, |flags| OFlags::from_bits_retain(flags as u32))))
+    }
+
+    /// Adds a file to its descriptors, and returns the number that it has there.
+    pub fn give(&self, file: &OwnedFd, closes_on_exec: bool) -> io::Result<i32> {
+        self.listener.add_descriptor(self.call, file, closes_on_exec, false)
     }
 
     /// The path of its working folder, as it sees that.
@@ -112,7 +149,7 @@ impl<'a> Caller<'a> {
         read_status(self.open_in_procfs("status", OFlags::RDONLY)?.into(), field)
     }
 
-    /// The number under `/dev/pts` of its controlling terminal, which can only be one that the command has made.
+    /// The number under `/dev/pts` of its controlling terminal, which can only be one that a command has made.
     pub fn terminal(&self) -> io::Result<Option<u32>> {
         let mut line = Vec::new();
         File::from(self.open_in_procfs("stat", OFlags::RDONLY)?).read_to_end(&mut line)?;
@@ -168,10 +205,10 @@ impl<'a> Caller<'a> {
 pub fn read_status(mut file: File, field: &str) -> io::Result<String> {
     let mut status = Vec::with_capacity(4096);
     file.read_to_end(&mut status)?;
-    for line in String::from_utf8_lossy(&status).lines() {
-        if let Some(values) = line.strip_prefix(field).and_then(|rest| rest.strip_prefix(':')) {
-            return Ok(values.split_whitespace().last().unwrap_or_default().into());
-        }
-    }
-    Err(Errno::SRCH.into())
+    Ok(last_word_of(&String::from_utf8_lossy(&status), field).ok_or(Errno::SRCH)?.into())
+}
+
+fn last_word_of<'a>(table: &'a str, field: &str) -> Option<&'a str> {
+    let values = table.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
+    Some(values.split_whitespace().last().unwrap_or_default())
 }

@@ -10,7 +10,10 @@ use libc::{
     SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO, SECCOMP_RET_USER_NOTIF, sock_filter,
 };
 
-use super::request::{BROKERED, OPENS};
+use super::{
+    host_request::{ABOUT_A_PROCESS, BROKERED_ON_THE_HOST, SIGNALS_TO_THREADS},
+    request::{BROKERED, OPENS},
+};
 
 /// `mseal`. Later calls include new ways to set attributes, and whatever a future kernel adds, so they do not exist here.
 const LAST_KNOWN_CALL: u32 = 462;
@@ -23,12 +26,41 @@ const HARMLESS_IOCTL_FAMILIES: [u32; 5] = [0x54, 0x89, 0x21, 0xB7, 0xFF];
 const HARMLESS_IOCTLS: [u32; 7] =
     [0x2, 0x8008_6601, 0x8008_7601, 0xC020_660B, 0x801C_581F, 0x4004_9409, 0x4020_940D];
 
+/// `FIOSETOWN` and `SIOCSPGRP`.
+const IOCTLS_THAT_CHOOSE_WHOM_TO_SIGNAL: [u32; 2] = [0x8901, 0x8902];
+const F_SETOWN_EX: u32 = 15;
+
 /// It leaves other architectures' calls to the filter that every confined process has.
 pub struct Filter(Vec<sock_filter>);
 
 impl Filter {
-    pub fn new() -> Self {
+    pub fn in_namespaces() -> Self {
+        Self::ending_in_usual_steps(vec![load(0)])
+    }
+
+    /// For a command that shares the host's network and processes.
+    pub fn on_the_host(can_landlock_guard_signals: bool) -> Self {
         let mut program = vec![load(0)];
+        let mut add = |calls: &[libc::c_long], steps: &[sock_filter]| {
+            program.extend(calls.iter().flat_map(|&call| for_call(call, steps)));
+        };
+        add(BROKERED_ON_THE_HOST, &[finish(SECCOMP_RET_USER_NOTIF)]);
+        add(ABOUT_A_PROCESS, &unless_about_itself());
+        if !can_landlock_guard_signals {
+            add(SIGNALS_TO_THREADS, &[finish(SECCOMP_RET_USER_NOTIF)]);
+            add(&[libc::SYS_pidfd_send_signal], &[fail(libc::ENOSYS)]);
+        }
+        add(&[libc::SYS_fcntl], &choosing_whom_a_file_signals());
+        add(&[libc::SYS_sendto, libc::SYS_sendmmsg], &sending_without_connecting(3));
+        add(&[libc::SYS_sendmsg], &sending_without_connecting(2));
+        // The flags of `clone3` are in memory, where no filter sees a user namespace. Its callers fall back to `clone`.
+        add(&[libc::SYS_clone3, libc::SYS_mq_open, libc::SYS_mq_unlink], &[fail(libc::ENOSYS)]);
+        add(&[libc::SYS_setns], &[fail(libc::EPERM)]);
+        add(&[libc::SYS_ioctl], &harmless_ioctls(&IOCTLS_THAT_CHOOSE_WHOM_TO_SIGNAL));
+        Self::ending_in_usual_steps(program)
+    }
+
+    fn ending_in_usual_steps(mut program: Vec<sock_filter>) -> Self {
         for (call, flags_argument) in OPENS {
             program.extend(for_call(*call, &opening(*flags_argument)));
         }
@@ -38,7 +70,7 @@ impl Filter {
         for call in [libc::SYS_clone, libc::SYS_unshare] {
             program.extend(for_call(call, &making_a_user_namespace()));
         }
-        program.extend(for_call(libc::SYS_ioctl, &harmless_ioctls()));
+        program.extend(for_call(libc::SYS_ioctl, &harmless_ioctls(&[])));
         program.extend(for_call(libc::SYS_prctl, &staying_readable()));
         // Callers of `openat2` fall back to `openat`.
         program.extend(for_call(libc::SYS_openat2, &[fail(libc::ENOSYS)]));
@@ -74,7 +106,7 @@ fn opening(flags_argument: u32) -> Vec<sock_filter> {
     ]
 }
 
-/// The kernel refuses it anyway. The broker hears of it so that the model does.
+/// The broker refuses it, and so the model hears of it.
 fn making_a_user_namespace() -> Vec<sock_filter> {
     vec![
         load_argument(0),
@@ -84,8 +116,36 @@ fn making_a_user_namespace() -> Vec<sock_filter> {
     ]
 }
 
-fn harmless_ioctls() -> Vec<sock_filter> {
+fn unless_about_itself() -> Vec<sock_filter> {
+    vec![load_argument(0), jump(BPF_JEQ, 0, 0, 1), allow(), finish(SECCOMP_RET_USER_NOTIF)]
+}
+
+fn choosing_whom_a_file_signals() -> Vec<sock_filter> {
+    vec![
+        load_argument(1),
+        jump(BPF_JEQ, libc::F_SETOWN as u32, 0, 1),
+        finish(SECCOMP_RET_USER_NOTIF),
+        jump(BPF_JEQ, F_SETOWN_EX, 0, 1),
+        fail(libc::EPERM),
+        allow(),
+    ]
+}
+
+/// TCP Fast Open connects as it sends. Its users fall back to `connect`.
+fn sending_without_connecting(flags_argument: u32) -> Vec<sock_filter> {
+    vec![
+        load_argument(flags_argument),
+        jump(BPF_JSET, libc::MSG_FASTOPEN as u32, 0, 1),
+        fail(libc::EOPNOTSUPP),
+        allow(),
+    ]
+}
+
+fn harmless_ioctls(exceptions: &[u32]) -> Vec<sock_filter> {
     let mut steps = vec![load_argument(1)];
+    for &request in exceptions {
+        steps.extend([jump(BPF_JEQ, request, 0, 1), fail(libc::EPERM)]);
+    }
     for request in HARMLESS_IOCTLS {
         steps.extend([jump(BPF_JEQ, request, 0, 1), allow()]);
     }

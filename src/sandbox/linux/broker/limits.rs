@@ -6,7 +6,7 @@ use std::{
     fs::{self, File},
     io::Read,
     os::{fd::OwnedFd, unix::fs::MetadataExt},
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Arc, LazyLock, Weak},
     time::{Duration, SystemTime},
 };
@@ -18,13 +18,11 @@ use rustix::{
 
 use super::{Broker, resolve::link_to};
 use crate::{
-    sandbox::{Incident, Limit},
+    sandbox::{Incident, Limit, TemporaryFiles},
     sync::{Locked, blocking},
 };
 
 const INTERVAL: Duration = Duration::from_millis(200);
-/// The shell of the command. When it ends, its init ends all the rest.
-const MAIN_PROCESS: &str = "proc/2";
 
 /// Four fifths of the machine's.
 static USUAL_MEMORY_LIMIT: LazyLock<u64> = LazyLock::new(|| {
@@ -40,8 +38,8 @@ pub struct TemporaryUse {
 }
 
 impl TemporaryUse {
-    pub fn of_empty(folder: &Path) -> Self {
-        Self { size: 0, free: free_space(folder) }
+    pub fn of_empty(files: &TemporaryFiles) -> Self {
+        Self { size: 0, free: free_space(files) }
     }
 }
 
@@ -57,19 +55,31 @@ fn end_if_over_a_limit(broker: &Arc<Broker>) -> Option<()> {
     let limit = limit_of_processes(broker).or_else(|| limit_of_temporary_files(broker))?;
     broker.supervisor.note(Incident::OverLimit(limit));
     let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let main_process = openat(&broker.root, MAIN_PROCESS, flags, Mode::empty()).ok()?;
+    // When the command's shell ends, its init or its keeper ends all the rest.
+    let shell = match &broker.sharing {
+        Some(sharing) => *sharing.family.members().first()?,
+        None => 2,
+    };
+    let main_process = openat(&broker.root, format!("proc/{shell}"), flags, Mode::empty()).ok()?;
     pidfd_send_signal(main_process, Signal::KILL).ok()
 }
 
-fn limit_of_processes(broker: &Broker) -> Option<Limit> {
+/// The command's processes, and the bytes of memory that files in its `/dev/shm` take.
+fn processes_and_shared_memory(broker: &Broker) -> Option<(Vec<u32>, u64)> {
+    if let Some(sharing) = &broker.sharing {
+        let mut entries = sharing.neighbours.temporary_files().top_entries();
+        entries.retain(|path| path.starts_with("/dev/shm"));
+        return Some((sharing.family.members(), size_and_last_write(&entries).0));
+    }
     let entries = fs::read_dir(link_to(&broker.root).join("proc")).ok()?.flatten();
-    let processes =
-        Vec::from_iter(entries.filter_map(|entry| {
-            entry.file_name().to_str().and_then(|name| name.parse::<u32>().ok())
-        }));
-    let limits = &broker.limits;
+    let processes = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     let shared = statvfs(link_to(&broker.root).join("dev/shm")).ok()?;
-    let in_files = ((shared.f_blocks - shared.f_bfree) * shared.f_frsize) >> 10;
+    Some((processes.collect(), (shared.f_blocks - shared.f_bfree) * shared.f_frsize))
+}
+
+fn limit_of_processes(broker: &Broker) -> Option<Limit> {
+    let (processes, bytes_in_files) = processes_and_shared_memory(broker)?;
+    let (limits, in_files) = (&broker.limits, bytes_in_files >> 10);
     let (mut threads, mut kibibytes) = (0, in_files);
     for process in &processes {
         let status = read_in_procfs(&broker.root, *process, "status");
@@ -98,22 +108,34 @@ fn limit_of_temporary_files(broker: &Broker) -> Option<Limit> {
 /// If `/tmp` is over its limit, returns that with the time of the last write there.
 /// It walks the folder only if the disk has lost enough space for that to be so.
 pub(super) fn measure_temporary_files(broker: &Broker) -> Option<(Limit, SystemTime)> {
-    let folder = &broker.commons.temporary_folder;
+    let files = &broker.commons.temporary_files;
     let mut last = broker.commons.temporary_use.locked();
-    let free = free_space(folder);
+    let free = free_space(files);
     last.free = last.free.max(free);
     let limit = broker.limits.temporary_files.min((last.free + last.size) / 2);
     if last.size + (last.free - free) <= limit {
         return None;
     }
-    let entries = ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
-    let (mut size, mut last_write) = (0, SystemTime::UNIX_EPOCH);
-    for found in entries.filter_map(|entry| entry.metadata().ok()).filter(|found| found.is_file()) {
-        size += found.blocks() * 512;
-        last_write = last_write.max(found.modified().unwrap_or(last_write));
-    }
+    let (size, last_write) = match files {
+        TemporaryFiles::Private(folder) => size_and_last_write(&[folder.to_path_buf()]),
+        TemporaryFiles::Shared(files) => size_and_last_write(&files.top_entries()),
+    };
     *last = TemporaryUse { size, free };
     (size > limit).then_some((Limit::TemporaryFiles(limit), last_write))
+}
+
+fn size_and_last_write(tops: &[PathBuf]) -> (u64, SystemTime) {
+    let (mut size, mut last_write) = (0, SystemTime::UNIX_EPOCH);
+    for top in tops.iter().filter(|top| !top.is_symlink()) {
+        let entries = ignore::WalkBuilder::new(top).standard_filters(false).build().flatten();
+        for found in
+            entries.filter_map(|entry| entry.metadata().ok()).filter(|found| found.is_file())
+        {
+            size += found.blocks() * 512;
+            last_write = last_write.max(found.modified().unwrap_or(last_write));
+        }
+    }
+    (size, last_write)
 }
 
 fn read_in_procfs(root: &OwnedFd, process: u32, name: &str) -> String {
@@ -131,6 +153,10 @@ fn sum_of(table: &str, fields: &[&str]) -> u64 {
     wanted.filter_map(|(_, value)| value.split_whitespace().next()?.parse::<u64>().ok()).sum()
 }
 
-fn free_space(folder: &Path) -> u64 {
+fn free_space(files: &TemporaryFiles) -> u64 {
+    let folder = match files {
+        TemporaryFiles::Private(folder) => folder,
+        TemporaryFiles::Shared(_) => Path::new("/tmp"),
+    };
     statvfs(folder).map_or(0, |disk| disk.f_bavail * disk.f_frsize)
 }

@@ -83,19 +83,8 @@ impl Listener {
             Ok(Response::GoOn) => reply.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
             Ok(Response::Opened { file, closes_on_exec, is_for_writing }) => {
                 let _until_closed = is_for_writing.then(|| self.handing_over.read());
-                let mut addition = libc::seccomp_notif_addfd {
-                    id,
-                    // With this flag the call returns at once, which a caller that is held to a processor must not.
-                    flags: if processor.is_none() {
-                        libc::SECCOMP_ADDFD_FLAG_SEND as u32
-                    } else {
-                        0
-                    },
-                    srcfd: file.as_raw_fd().unsigned_abs(),
-                    newfd: 0,
-                    newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
-                };
-                let mut add = || self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD as _, &mut addition);
+                // A caller that is held to a processor must not return at once.
+                let add = || self.add_descriptor(id, &file, closes_on_exec, processor.is_none());
                 let added = match processor {
                     Some(processor) => while_held_to(processor, call.pid, add),
                     None => add(),
@@ -111,6 +100,24 @@ impl Listener {
         }
         // This fails only if the caller has been killed.
         drop(self.request(libc::SECCOMP_IOCTL_NOTIF_SEND as _, &mut reply));
+    }
+
+    /// Returns the number that the file has for the caller. If `ends_the_call`, that is what the call returns.
+    pub fn add_descriptor(
+        &self,
+        id: u64,
+        file: &OwnedFd,
+        closes_on_exec: bool,
+        ends_the_call: bool,
+    ) -> io::Result<i32> {
+        let mut addition = libc::seccomp_notif_addfd {
+            id,
+            flags: if ends_the_call { libc::SECCOMP_ADDFD_FLAG_SEND as u32 } else { 0 },
+            srcfd: file.as_raw_fd().unsigned_abs(),
+            newfd: 0,
+            newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+        };
+        self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD as _, &mut addition)
     }
 
     /// Nobody can execute a file that weir has open for writing, and a busy worker may be late to close one.

@@ -2,22 +2,29 @@
 //!
 //! A seccomp filter stops each such system call and hands it over. The broker copies its arguments once, resolves the
 //! path as the command would, asks the [`Supervisor`], and makes the call itself. The command's own call goes on only
-//! for `execve`, `umask` and a `bind` that makes no lasting file, so there is nothing to gain by changing a path after it
+//! where Landlock backs the answer, or where it rests on no argument in memory, so there is nothing to gain by changing a path after it
 //! was checked. Landlock forbids the command every other write, in case a call gets past the filter.
 
 mod attributes;
 mod caller;
+mod devices;
 pub(super) mod filter;
+mod host_request;
+mod host_sockets;
 mod limits;
 mod listener;
 mod nameless;
 mod names;
 mod open;
+mod processes;
 mod processors;
 mod reading;
 mod request;
 mod resolve;
+mod shared_memory;
+mod sharing;
 mod sockets;
+mod spare_sockets;
 mod workers;
 
 use std::{
@@ -37,19 +44,21 @@ use rustix::{
 };
 
 pub use attributes::own_umask;
+pub use sharing::{Neighbours, Sharing};
 pub use workers::Workers;
 
-use super::wire;
+use super::{
+    areas::{Area, Areas},
+    routing::Router,
+    wire,
+};
 use crate::{
     config::Limits,
-    sandbox::{
-        Halt, Incident, Operation, Supervisor,
-        areas::{Area, Areas},
-        routing::Router,
-    },
+    sandbox::{Halt, Incident, Operation, Supervisor, TemporaryFiles},
     sync::Locked,
 };
 use caller::{Caller, Handles};
+use host_request::HostRequest;
 use limits::TemporaryUse;
 use listener::{Listener, Notification, Response};
 use request::Request;
@@ -64,17 +73,17 @@ pub struct Commons {
     mount_points: Mutex<BTreeSet<PathBuf>>,
     /// The named pipes and sockets that commands have made. Any other leads to a process of the host.
     own_channels: Mutex<HashSet<ChannelId>>,
-    temporary_folder: PathBuf,
+    temporary_files: TemporaryFiles,
     temporary_use: Mutex<TemporaryUse>,
 }
 
 impl Commons {
-    pub fn new(temporary_folder: PathBuf) -> Self {
+    pub fn new(temporary_files: TemporaryFiles) -> Self {
         Self {
             mount_points: Mutex::default(),
             own_channels: Mutex::default(),
-            temporary_use: TemporaryUse::of_empty(&temporary_folder).into(),
-            temporary_folder,
+            temporary_use: TemporaryUse::of_empty(&temporary_files).into(),
+            temporary_files,
         }
     }
 }
@@ -88,6 +97,17 @@ pub fn while_no_command_changes_files<T>(work: impl FnOnce() -> T) -> T {
 /// The device, inode and birth time, since an inode's number is soon used again.
 type ChannelId = (u32, u32, u64, i64, u32);
 
+/// What the broker of one command is started with.
+pub struct Duties {
+    pub areas: Areas,
+    pub commons: Arc<Commons>,
+    pub supervisor: Arc<dyn Supervisor>,
+    pub router: Router,
+    pub limits: Limits,
+    /// Given where the command has no namespaces.
+    pub sharing: Option<Sharing>,
+}
+
 /// The broker of one command.
 struct Broker {
     listener: Listener,
@@ -98,6 +118,7 @@ struct Broker {
     supervisor: Arc<dyn Supervisor>,
     router: Router,
     limits: Limits,
+    sharing: Option<Sharing>,
     began: std::time::SystemTime,
     procfs_device: OnceLock<Option<u64>>,
     /// The thread that last set a umask, and to what. Until one sets another, each has weir's own.
@@ -106,14 +127,8 @@ struct Broker {
 }
 
 /// Starts serving the command whose init will send its listener and its root over `handover`.
-pub fn start(
-    handover: UnixStream,
-    areas: Areas,
-    commons: Arc<Commons>,
-    supervisor: Arc<dyn Supervisor>,
-    router: Router,
-    limits: Limits,
-) -> io::Result<Workers> {
+pub fn start(handover: UnixStream, duties: Duties) -> io::Result<Workers> {
+    let Duties { areas, commons, supervisor, router, limits, sharing } = duties;
     commons.mount_points.locked().extend(areas.mount_points().map(Path::to_owned));
     Workers::start(move || {
         let ((), descriptors) = wire::receive::<()>(&handover)?;
@@ -126,6 +141,7 @@ pub fn start(
             supervisor,
             router,
             limits,
+            sharing,
             began: std::time::SystemTime::now(),
             procfs_device: OnceLock::new(),
             last_umask: Mutex::default(),
@@ -168,8 +184,29 @@ impl Broker {
                 self.supervisor.note(Incident::UserNamespace);
                 Err(Errno::PERM.into())
             }
+            Request::OnTheHost(request) => self.answer_on_the_host(caller, request),
             Request::Execute(path) => self.execute(caller, path.clone()),
             Request::Watch { events, path, mask } => self.watch(caller, *events, path, *mask),
+        }
+    }
+
+    fn answer_on_the_host(
+        &self,
+        caller: &Caller<'_>,
+        request: &HostRequest,
+    ) -> io::Result<Response> {
+        match *request {
+            HostRequest::MakeSocket { family, kind, protocol } => {
+                self.make_socket(caller, family, kind, protocol)
+            }
+            HostRequest::Listen { socket, backlog } => self.listen(caller, socket, backlog),
+            HostRequest::ReachProcess { addressee, is_felt } => {
+                self.reach_process(addressee, is_felt)
+            }
+            HostRequest::GetObject { kind, key, size, flags } => {
+                self.get_object(kind, key, size, flags)
+            }
+            HostRequest::UseObject { kind, id } => self.use_object(kind, id),
         }
     }
 
@@ -208,13 +245,14 @@ impl Broker {
         match area {
             Area::Scratch => Ok(None),
             Area::Lasting(on_host) => Ok(Some(on_host)),
+            Area::Mirrored => Ok(Some(path.into())),
             Area::Layered { ref upper }
                 if area.holds_own(path) || self.supervisor.may_change_privately(path) =>
             {
                 Ok(upper.clone())
             }
             Area::ReadOnly | Area::Layered { .. } => {
-                self.supervisor.note(Incident::OutsideWrite(path));
+                self.note_outside_write(entry, path);
                 Err(Errno::ROFS.into())
             }
         }
@@ -229,7 +267,7 @@ impl Broker {
     ) -> Result<(), Halt> {
         match self.path_to_change(entry)? {
             Some(path) => self.supervisor.change(operation(&path), carry_out),
-            None => Ok(carry_out()?),
+            None => Ok(self.change_scratch_space(entry, operation(entry.path()?), carry_out)?),
         }
     }
 

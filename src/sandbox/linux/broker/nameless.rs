@@ -16,7 +16,7 @@ use super::{
     Broker,
     resolve::{link_to, path_of},
 };
-use crate::sandbox::{Halt, Operation, areas::Area};
+use crate::sandbox::{Halt, Operation, linux::areas::Area};
 
 impl Broker {
     /// A path of the host at which a change to the file would show. There is none if the change would not last.
@@ -33,6 +33,7 @@ impl Broker {
             }
             Area::Layered { upper: None } => return Ok(None),
             Area::ReadOnly => return Err(Errno::ROFS.into()),
+            Area::Mirrored => self.supervisor.find_name(&link_to(pinned), &last_path),
             Area::Lasting(on_host) | Area::Layered { upper: Some(on_host) } => {
                 self.supervisor.find_name(&link_to(pinned), &on_host)
             }

@@ -1,6 +1,6 @@
 //! Making, removing, renaming and linking names for the command.
 
-use std::{io, os::fd::OwnedFd};
+use std::{io, os::fd::OwnedFd, path::Path};
 
 use rustix::{
     fs::{
@@ -20,7 +20,7 @@ use super::{
 use crate::{
     sandbox::{
         Halt, Operation,
-        areas::{Area, has_path_within},
+        linux::areas::{Area, has_path_within},
     },
     sync::Locked,
 };
@@ -74,7 +74,7 @@ impl Broker {
         flags: AtFlags,
     ) -> io::Result<Response> {
         self.exclusively(caller, || {
-            let entry = Walk::new(self, caller).up_to_last_name(path)?;
+            let entry = Walk::for_a_change(self, caller).up_to_last_name(path)?;
             let mut remove = || Ok(unlinkat(&entry.folder, entry.name_as_given(), flags)?);
             if entry.is_dot_or_dot_dot() {
                 return Ok(remove()?);
@@ -94,8 +94,8 @@ impl Broker {
         flags: RenameFlags,
     ) -> io::Result<Response> {
         self.exclusively(caller, || {
-            let from = Walk::new(self, caller).up_to_last_name(from)?;
-            let to = Walk::new(self, caller).up_to_last_name(to)?;
+            let from = Walk::for_a_change(self, caller).up_to_last_name(from)?;
+            let to = Walk::for_a_change(self, caller).up_to_last_name(to)?;
             let (old_name, new_name) = (from.name_as_given(), to.name_as_given());
             let mut rename =
                 || Ok(renameat_with(&from.folder, &old_name, &to.folder, &new_name, flags)?);
@@ -107,8 +107,18 @@ impl Broker {
             self.check_holds_no_mount(&to)?;
             let is_exchange = flags.contains(RenameFlags::EXCHANGE);
             match (self.path_to_change(&from)?, self.path_to_change(&to)?) {
-                (None, None) => Ok(rename()?),
-                (Some(from), Some(to)) => {
+                (None, None) => {
+                    rename()?;
+                    if let Some(files) = self.shared_temporary_files() {
+                        self.note_gone_from_scratch_space(&to);
+                        files.note_moved(from.path()?, to.path()?);
+                        if is_exchange {
+                            files.note_moved(to.path()?, from.path()?);
+                        }
+                    }
+                    Ok(())
+                }
+                (Some(from), Some(to)) if self.are_on_one_side(&from, &to) => {
                     let operation = Operation::Move { from: &from, to: &to, is_exchange };
                     self.supervisor.change(operation, &mut rename)
                 }
@@ -133,13 +143,14 @@ impl Broker {
                 let to = self.vacant_entry(caller, to)?;
                 let mut link = || link_pinned(&pinned, &to);
                 match (self.lasting_name_of(&pinned)?, self.path_to_change(&to)?) {
-                    (Some(from), Some(to)) => self.change_nameless(
-                        &pinned,
-                        &from,
-                        Operation::Link { from: &from, to: &to },
-                        &mut link,
-                    ),
-                    (Some(_), None) => Err(Errno::XDEV.into()),
+                    (Some(from), Some(to)) if self.are_on_one_side(&from, &to) => self
+                        .change_nameless(
+                            &pinned,
+                            &from,
+                            Operation::Link { from: &from, to: &to },
+                            &mut link,
+                        ),
+                    (Some(_), _) => Err(Errno::XDEV.into()),
                     (None, _) => self.change(&to, |path| Operation::NameOpenFile(path), &mut link),
                 }
             }
@@ -160,12 +171,17 @@ impl Broker {
             return Err(Errno::XDEV.into());
         }
         match (self.path_to_change(from)?, new_path) {
-            (Some(from), Some(to)) => {
+            (Some(from), Some(to)) if self.are_on_one_side(&from, &to) => {
                 self.supervisor.change(Operation::Link { from: &from, to: &to }, &mut link)
             }
-            (None, None) => Ok(link()?),
+            (None, None) => self.change(to, |path| Operation::Create(path), &mut link),
             _ => Err(Errno::XDEV.into()),
         }
+    }
+
+    /// The mirror stands in for a mount, so nothing is moved or linked between it and the user's files.
+    fn are_on_one_side(&self, one: &Path, other: &Path) -> bool {
+        (self.areas.of(one) == Area::Mirrored) == (self.areas.of(other) == Area::Mirrored)
     }
 
     /// A name that is taken is no attempt to write: `mkdir -p` tries each folder on its way.
@@ -174,7 +190,7 @@ impl Broker {
         caller: &Caller<'_>,
         path: &PathArgument,
     ) -> io::Result<Entry> {
-        let entry = Walk::new(self, caller).up_to_last_name(path)?;
+        let entry = Walk::for_a_change(self, caller).up_to_last_name(path)?;
         if entry.found.is_some() { Err(Errno::EXIST.into()) } else { Ok(entry) }
     }
 

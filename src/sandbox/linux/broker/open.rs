@@ -12,19 +12,18 @@ use rustix::{
 use super::{
     Broker,
     caller::Caller,
+    devices::{OWN_TERMINAL, device_numbers},
     limits,
     listener::Response,
     nameless::last_path_of,
     request::PathArgument,
     resolve::{Entry, Target, Walk, is_same_file, link_to},
 };
-use crate::sandbox::{Halt, Incident, Operation, areas::Area};
+use crate::sandbox::{Halt, Incident, Operation, linux::areas::Area};
 
 /// No terminal may become weir's own, and no child of weir may inherit the file.
 const FOR_WEIR: OFlags = OFlags::NOCTTY.union(OFlags::CLOEXEC);
 const WRITING: OFlags = OFlags::WRONLY.union(OFlags::RDWR).union(OFlags::TRUNC);
-/// The device numbers of `/dev/tty`, which stands for the terminal of whoever opens it.
-const OWN_TERMINAL: (u32, u32) = (5, 0);
 const PIPE_POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 enum Opened {
@@ -117,7 +116,12 @@ impl Broker {
         flags: OFlags,
         mode: u32,
     ) -> Result<Opened, Halt> {
-        let entry = match Walk::new(self, caller).all_the_way(path)? {
+        let walk = if flags.intersects(WRITING | OFlags::CREATE) {
+            Walk::for_a_change(self, caller)
+        } else {
+            Walk::new(self, caller)
+        };
+        let entry = match walk.all_the_way(path)? {
             Target::Entry(entry) => entry,
             Target::Nameless { pinned, found } => {
                 return self.reopen_nameless(pinned, &found, flags);
@@ -164,8 +168,10 @@ impl Broker {
                 let number = caller.terminal()?.ok_or(Errno::NXIO)?;
                 openat(&self.root, format!("dev/pts/{number}"), flags | FOR_WEIR, Mode::empty())?
             }
-            // The mounts allow only a few devices. A link or a socket gets the kernel's own error.
-            _ => open_entry(&entry, flags - OFlags::CREATE, 0)?,
+            // A link or a socket gets the kernel's own error.
+            _ => self.open_unless_users_device(&found, entry.path()?, || {
+                open_entry(&entry, flags - OFlags::CREATE, 0)
+            })?,
         };
         Ok(Opened::File(file))
     }
@@ -226,7 +232,13 @@ impl Broker {
             FileType::CharacterDevice if device_numbers(found) == OWN_TERMINAL => {
                 return Err(Errno::NXIO.into());
             }
-            _ => return Ok(Opened::File(reopen()?)),
+            _ => {
+                return Ok(Opened::File(self.open_unless_users_device(
+                    found,
+                    &last_path,
+                    || Ok(reopen()?),
+                )?));
+            }
         }
         let lasting_name =
             if flags.intersects(WRITING) { self.lasting_name_of(&pinned)? } else { None };
@@ -252,10 +264,6 @@ fn open_entry(entry: &Entry, flags: OFlags, mode: u32) -> io::Result<OwnedFd> {
         )?);
     }
     Ok(openat(&entry.folder, &entry.name, flags | FOR_WEIR | OFlags::NOFOLLOW, mode)?)
-}
-
-fn device_numbers(found: &Stat) -> (u32, u32) {
-    (rustix::fs::major(found.st_rdev), rustix::fs::minor(found.st_rdev))
 }
 
 /// Waits for the other end by polling, since a blocking open would go on waiting after its caller had been killed.

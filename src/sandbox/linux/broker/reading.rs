@@ -19,14 +19,12 @@ use rustix::{
 
 use super::{
     Broker,
-    caller::Caller,
+    caller::{CAN_BORROW_DESCRIPTORS, Caller},
     listener::Response,
     request::PathArgument,
-    resolve::{Entry, Target, Walk, belongs_to_init, link_to},
+    resolve::{Entry, Target, Walk, link_to},
 };
-use crate::sandbox::{
-    Halt, Incident, Replacement, Sought, areas::Area, path_within, routing::RESOLVER_SETTINGS,
-};
+use crate::sandbox::{Halt, Incident, Replacement, Sought, linux::areas::Area, path_within};
 
 /// The kernel follows no more scripts than this to their interpreters.
 const MOST_INTERPRETERS: usize = 5;
@@ -47,8 +45,9 @@ impl Broker {
             let name_as_asked = Path::new(OsStr::from_bytes(&asked.text)).file_name();
             return self.check_read_at(entry.path()?, &found, name_as_asked, opened);
         }
-        let is_public = found.st_mode & libc::S_IROTH != 0;
-        if !is_public && belongs_to_init(entry.path()?) {
+        // Tools read about process 1 to learn whether they are in a container, and in namespaces that is weir's.
+        let is_harmless = self.sharing.is_none() && found.st_mode & libc::S_IROTH != 0;
+        if !is_harmless && self.is_about_a_stranger(entry.path()?) {
             return Err(Errno::ACCESS.into());
         }
         Ok(None)
@@ -62,9 +61,12 @@ impl Broker {
         opened: Option<&File>,
     ) -> Result<Option<Replacement>, Halt> {
         if RESOLVER_FILE.as_ref().is_some_and(|file| file.as_os_str() == path.as_os_str()) {
-            return Ok(Some(Replacement::Text(RESOLVER_SETTINGS.into())));
+            return Ok(Some(Replacement::Text(self.router.resolver_settings())));
         }
-        if path_within(path, "/dev".as_ref()).is_some() || self.areas.of(path).holds_own(path) {
+        // The host's own `/dev` holds other programs' shared memory.
+        let is_among_devices = path_within(path, "/dev".as_ref()).is_some()
+            && (self.sharing.is_none() || FileType::from_raw_mode(found.st_mode).is_dir());
+        if is_among_devices || self.areas.of(path).holds_own(path) {
             return Ok(None);
         }
         let (mode, owner, size) = (found.st_mode, found.st_uid, found.st_size.unsigned_abs());
@@ -74,7 +76,11 @@ impl Broker {
     /// A file that the command misses in its own `/tmp` may be one that the user has in theirs.
     pub(super) fn note_if_only_on_host(&self, asked: &PathArgument) {
         let path = Path::new(OsStr::from_bytes(&asked.text));
-        if path.starts_with("/tmp") && self.areas.of(path) == Area::Scratch && path.is_file() {
+        if self.sharing.is_none()
+            && path.starts_with("/tmp")
+            && self.areas.of(path) == Area::Scratch
+            && path.is_file()
+        {
             self.supervisor.note(Incident::OnlyInHostTmp(path));
         }
     }
@@ -136,6 +142,10 @@ impl Broker {
                 }
                 Target::Nameless { pinned, .. } => Ok(pinned),
             })?;
+        // Whatever the command swaps in meanwhile, it learns no more than the names of files that change.
+        if !*CAN_BORROW_DESCRIPTORS {
+            return Ok(Response::GoOn);
+        }
         let mask = mask - inotify::WatchFlags::DONT_FOLLOW;
         Ok(Response::Number(inotify::add_watch(caller.borrow(events)?, link_to(&pinned), mask)?))
     }

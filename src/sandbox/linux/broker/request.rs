@@ -8,7 +8,7 @@ use rustix::{
     io::Errno,
 };
 
-use super::{caller::Caller, listener::Notification};
+use super::{caller::Caller, host_request::HostRequest, listener::Notification};
 use crate::sandbox::linux::seccomp::{SETTING_ATTRIBUTES, SYS_FCHMODAT2};
 
 const LARGEST_EXTENDED_ATTRIBUTE: u64 = 64 << 10;
@@ -97,6 +97,7 @@ pub enum Request {
     },
     SetUmask(u32),
     MakeUserNamespace,
+    OnTheHost(HostRequest),
     /// The path cannot be read where the init starts the command, since they share their memory until then.
     Execute(Option<PathArgument>),
     Watch {
@@ -220,6 +221,9 @@ impl Request {
             }
             libc::SYS_clone | libc::SYS_unshare => Self::MakeUserNamespace,
             libc::SYS_umask => Self::SetUmask(given.bits(0) & 0o777),
+            _ if let Some(request) = HostRequest::read(call, given.values) => {
+                Self::OnTheHost(request)
+            }
             #[cfg(target_arch = "x86_64")]
             _ => return Self::read_older(call, &given),
             #[cfg(not(target_arch = "x86_64"))]

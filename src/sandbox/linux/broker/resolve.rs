@@ -131,6 +131,8 @@ pub struct Walk<'a> {
     broker: &'a Broker,
     caller: &'a Caller<'a>,
     links_followed: u32,
+    /// It unfolds the links of the mirror that it meets.
+    is_for_a_change: bool,
 }
 
 /// Where a symbolic link leads.
@@ -142,7 +144,12 @@ enum LinkTarget {
 
 impl<'a> Walk<'a> {
     pub fn new(broker: &'a Broker, caller: &'a Caller<'a>) -> Self {
-        Self { broker, caller, links_followed: 0 }
+        Self { broker, caller, links_followed: 0, is_for_a_change: false }
+    }
+
+    /// No other change may be under way.
+    pub fn for_a_change(broker: &'a Broker, caller: &'a Caller<'a>) -> Self {
+        Self { is_for_a_change: broker.sharing.is_some(), ..Self::new(broker, caller) }
     }
 
     /// For calls that make, remove or rename the last name, and so never follow it.
@@ -165,7 +172,9 @@ impl<'a> Walk<'a> {
                 let folder = self.open_folder(Some(entry.folder), entry.name.as_bytes())?;
                 return Entry::of_folder(folder).map(Target::Entry);
             }
-            if entry.kind() != Some(FileType::Symlink) || !path.follows_last_link {
+            if entry.kind() != Some(FileType::Symlink)
+                || !path.follows_last_link && !self.broker.is_mirror_link(&entry)
+            {
                 return Ok(Target::Entry(entry));
             }
             match self.read_link(&entry.folder, entry.name.as_bytes())? {
@@ -276,13 +285,18 @@ impl<'a> Walk<'a> {
                 return Ok(LinkTarget::Path(path.into()));
             }
             let path = path_of(folder)?;
-            if belongs_to_init(&path) {
+            if self.broker.is_about_a_stranger(&path) {
                 return Err(Errno::ACCESS.into());
             }
             let process = path.iter().nth(2).unwrap_or_default();
             if process.as_bytes().first().is_some_and(u8::is_ascii_digit) {
                 return Ok(LinkTarget::Pinned(openat(folder, name, PIN, Mode::empty())?));
             }
+        }
+        if self.is_for_a_change
+            && self.broker.unfold(&path_of(folder)?.join(OsStr::from_bytes(name)))?
+        {
+            return Ok(LinkTarget::Path(name.into()));
         }
         Ok(LinkTarget::Path(readlinkat(folder, name, Vec::new())?.into_bytes()))
     }
@@ -302,9 +316,4 @@ impl<'a> Walk<'a> {
         }
         Ok(Target::Nameless { pinned, found })
     }
-}
-
-/// The command's init has seen other commands' plans, and weir can open more of it than the command could.
-pub fn belongs_to_init(path_in_procfs: &Path) -> bool {
-    path_in_procfs.starts_with("/proc/1")
 }

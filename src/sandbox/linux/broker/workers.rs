@@ -15,7 +15,7 @@ use super::{
     Broker,
     processors::{Seat, Traffic, run_anywhere},
 };
-use crate::{sandbox::linux::init::drop_capabilities, sync::Locked};
+use crate::{sandbox::linux::restriction::drop_capabilities, sync::Locked};
 
 const MOST_WORKERS: usize = 256;
 const TIME_TO_LEAVE: Duration = Duration::from_millis(100);

@@ -49,7 +49,29 @@ impl Objects {
         self.put_from(&mut io::Cursor::new(bytes))
     }
 
-    pub fn put_from(&self, source: &mut (impl Read + Seek)) -> io::Result<ObjectId> {
+    /// On APFS the copy is a clone, which takes no space until the file changes.
+    pub fn put_file(&self, source: &mut File) -> io::Result<ObjectId> {
+        #[cfg(target_os = "macos")]
+        if let Ok(id) = self.put_clone_of(source) {
+            return Ok(id);
+        }
+        self.put_from(source)
+    }
+
+    #[cfg(target_os = "macos")]
+    fn put_clone_of(&self, source: &File) -> io::Result<ObjectId> {
+        use rustix::fs::{CWD, CloneFlags, fclonefileat};
+        store::create_private_dir(&self.folder)?;
+        let drafts = tempfile::tempdir_in(self.folder.with_file_name(""))?;
+        let draft = drafts.path().join("clone");
+        fclonefileat(source, CWD, &draft, CloneFlags::NOOWNERCOPY)?;
+        fs::set_permissions(&draft, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+        let id = ObjectId::of(&mut File::open(&draft)?)?;
+        store::create_private_dir(&self.path(id).with_file_name(""))?;
+        fs::rename(draft, self.path(id)).map(|()| id)
+    }
+
+    fn put_from(&self, source: &mut (impl Read + Seek)) -> io::Result<ObjectId> {
         let id = copy(source, &mut io::sink())?;
         // A power cut can leave a copy empty.
         if self.size(id).ok() == Some(source.stream_position()?) {

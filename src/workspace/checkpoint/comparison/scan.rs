@@ -35,8 +35,8 @@ use crate::{
     },
 };
 
-/// Ignored files are mostly data and build output. One larger than this is not copied.
-const LARGEST_IGNORED_FILE: u64 = 16 << 20;
+/// Ignored files are mostly data and build output. One larger than this is not copied, unless it can be cloned.
+const LARGEST_IGNORED_FILE: u64 = if cfg!(target_os = "macos") { u64::MAX - 1 } else { 16 << 20 };
 /// Asking whether git ignores a file takes longer than copying one of this size.
 const ALWAYS_COPIED: u64 = 64 << 10;
 const DEEPEST: usize = 100;
@@ -57,6 +57,8 @@ pub struct Survey {
     /// Sockets and pipes, which lead to the host's processes.
     pub special: Vec<PathBuf>,
     pub unreadable: Vec<PathBuf>,
+    /// The files that the last snapshot had no room for.
+    pub uncopied: Vec<PathBuf>,
     pub(super) folders: usize,
     pub(super) entries: usize,
     /// By inode: how many names a file has, and those that were seen.
@@ -252,7 +254,7 @@ impl Scan<'_> {
             return Ok(Kind::Uncopied(stamp));
         }
         io::Seek::rewind(&mut file)?;
-        Ok(Kind::File(Some(self.objects.put_from(&mut file).map_err(io::Error::other)?)))
+        Ok(Kind::File(Some(self.objects.put_file(&mut file).map_err(io::Error::other)?)))
     }
 
     /// git's objects are never changed.
@@ -301,6 +303,7 @@ impl Scan<'_> {
             {
                 |survey| &mut survey.secrets
             }
+            Kind::Uncopied(_) => |survey| &mut survey.uncopied,
             Kind::Generated => |survey| &mut survey.generated,
             Kind::Special => |survey| &mut survey.special,
             Kind::Unreadable => |survey| &mut survey.unreadable,

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Guard, Program};
+use crate::sandbox::{Guard, Program};
 
 /// Where an elevated command finds the real `git`, ahead of any in the workspace.
 pub const PINNED_PROGRAMS: &str = "/dev/weir";
@@ -75,5 +75,16 @@ pub enum Mode {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Restriction {
     NoSockets,
-    Landlock { read: Vec<OsString>, write: Vec<OsString>, hidden: Vec<OsString>, is_reader: bool },
+    Landlock {
+        read: Vec<OsString>,
+        write: Vec<OsString>,
+        hidden: Vec<OsString>,
+        is_reader: bool,
+    },
+    /// `to_broker` is a descriptor that the keeper has inherited.
+    Brokered {
+        executable: Vec<OsString>,
+        most_processes: u64,
+        to_broker: i32,
+    },
 }

@@ -7,14 +7,19 @@ use std::{
 };
 
 use super::{
-    Brokers, Confined, Incident, Program, Sort, Surface,
     areas::{Area, Areas},
-    layer::{Layer, key},
+    enclosure::Brokers,
     plan::{Backing, CommandPlan, Mode, Mount, Overlay, Root},
-    software::paths_in,
     while_no_command_changes_files,
 };
-use crate::sync::Locked;
+use crate::{
+    sandbox::{
+        Confined, Incident, Program, Sort, Surface,
+        layer::{Layer, key},
+        software::paths_in,
+    },
+    sync::Locked,
+};
 
 /// Tools make these when they first run, and start programs from them at once.
 const FOLDERS_FOR_DOWNLOADS: [&str; 3] = [".cache", ".local", ".npm"];
@@ -99,15 +104,12 @@ pub fn command(
             parts.insert(folder.clone(), (layer.staged("run"), Area::Scratch));
         }
     }
-    for (path, _) in view.shown.iter().filter(|&(_, &is_writable)| is_writable) {
-        // What is inside a folder that may be written gains nothing from a mount of its own.
-        if !path.parent().is_some_and(|above| view.may_change(above)) {
-            parts.insert(path.clone(), (path.clone(), Area::Lasting(path.clone())));
-        }
+    for path in view.outermost_writable() {
+        parts.insert(path.clone(), (path.clone(), Area::Lasting(path.clone())));
     }
     executable.extend(["/tmp".into(), "/dev/shm".into(), surface.home().place(".cache")]);
 
-    let mut areas = Areas::new(executable.clone());
+    let mut areas = Areas::in_namespaces(executable.clone());
     let mut mounts = Vec::new();
     for (target, (source, area)) in parts {
         let mode = if area == Area::ReadOnly { Mode::ReadOnly } else { Mode::Writable };

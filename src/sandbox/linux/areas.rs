@@ -3,7 +3,10 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
+    sync::Arc,
 };
+
+use crate::sandbox::{SharedTemporaryFiles, path_within};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Area {
@@ -16,13 +19,17 @@ pub enum Area {
     Layered {
         upper: Option<PathBuf>,
     },
+    /// It is the sandbox's own mirror of the user's caches, which lasts.
+    Mirrored,
 }
 
-/// One command's mounts.
+/// One command's mounts, or the folders that stand in for them.
 #[derive(Debug)]
 pub struct Areas {
     by_mount_point: BTreeMap<PathBuf, Area>,
     executable: Vec<PathBuf>,
+    /// Without mounts, this says what is scratch space.
+    temporary_files: Option<Arc<SharedTemporaryFiles>>,
 }
 
 impl Area {
@@ -32,7 +39,7 @@ impl Area {
             path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
         };
         match self {
-            Self::Scratch => true,
+            Self::Scratch | Self::Mirrored => true,
             Self::ReadOnly | Self::Lasting(_) => false,
             Self::Layered { upper: None } => host_lacks_it(),
             // A folder of the layer is merged with the host's of that name.
@@ -44,10 +51,21 @@ impl Area {
 }
 
 impl Areas {
-    pub fn new(executable: Vec<PathBuf>) -> Self {
+    pub fn in_namespaces(executable: Vec<PathBuf>) -> Self {
         let mounted_by_init = [("/dev/pts", Area::Scratch), ("/dev/shm", Area::Scratch)];
         let by_mount_point = mounted_by_init.map(|(path, area)| (path.into(), area)).into();
-        Self { by_mount_point, executable }
+        Self { by_mount_point, executable, temporary_files: None }
+    }
+
+    pub fn on_the_host(
+        executable: Vec<PathBuf>,
+        temporary_files: Arc<SharedTemporaryFiles>,
+    ) -> Self {
+        Self { by_mount_point: BTreeMap::new(), executable, temporary_files: Some(temporary_files) }
+    }
+
+    pub fn executable(&self) -> &[PathBuf] {
+        &self.executable
     }
 
     pub fn add(&mut self, mount_point: PathBuf, area: Area) {
@@ -68,7 +86,8 @@ impl Areas {
                 };
             }
         }
-        Area::ReadOnly
+        let is_temporary = self.temporary_files.as_ref().is_some_and(|files| files.holds(path));
+        if is_temporary { Area::Scratch } else { Area::ReadOnly }
     }
 
     /// Whether Landlock lets the command start the program at `path`.
@@ -88,15 +107,4 @@ impl Areas {
 /// Whether one of `paths` is `folder` or is inside it.
 pub fn has_path_within(paths: &BTreeSet<PathBuf>, folder: &Path) -> bool {
     paths.iter().any(|path| path_within(path, folder).is_some())
-}
-
-/// The rest of `path` after `folder`. Both must be resolved, since it compares bytes, which is far quicker than components.
-pub fn path_within<'a>(path: &'a Path, folder: &Path) -> Option<&'a Path> {
-    use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
-    let folder = folder.as_os_str().as_bytes();
-    let folder = folder.strip_suffix(b"/").unwrap_or(folder);
-    match path.as_os_str().as_bytes().strip_prefix(folder)? {
-        rest @ [] | [b'/', rest @ ..] => Some(OsStr::from_bytes(rest).as_ref()),
-        _ => None,
-    }
 }

@@ -7,14 +7,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{
+use super::plan::{CommandPlan, Mode, Mount, Overlay, Restriction, Root};
+use crate::sandbox::{
     Confined, Guard, Program, Surface, View,
     layer::{self, Layer},
-    plan::{CommandPlan, Mode, Mount, Overlay, Restriction, Root},
 };
-
-/// Where toolchains keep a login. With no broker to look at each file, these are hidden by name.
-const LOGINS_IN_TOOLCHAINS: [&str; 3] = ["credentials", "credentials.toml", "etc/npmrc"];
 
 struct Part {
     source: PathBuf,
@@ -51,8 +48,9 @@ pub fn command(
         .settings
         .keys()
         .filter(|file| layer.settings.iter().all(|(place, _)| place != *file) && !view.shows(file));
-    let hidden =
-        Vec::from_iter(credentials(surface).chain(uncopied.filter(|file| file.exists()).cloned()));
+    let hidden = Vec::from_iter(
+        surface.present_credentials().chain(uncopied.filter(|file| file.exists()).cloned()),
+    );
     view.guard(Guard::Hide, hidden.into_iter().chain(host_sockets()));
     let parts = parts(&view, confined, surface, layer);
 
@@ -67,13 +65,6 @@ pub fn command(
         mounts.push(Mount { source, target, mode: part.mode, guards });
     }
     CommandPlan { program, root: Root::Skeleton, mounts, most_processes: confined.limits.processes }
-}
-
-fn credentials(surface: &Surface) -> impl Iterator<Item = PathBuf> {
-    let toolchains = surface.toolchains.values().chain(surface.software.values());
-    let logins = toolchains.flat_map(|folder| LOGINS_IN_TOOLCHAINS.map(|name| folder.join(name)));
-    let all = surface.credentials.iter().cloned().chain(logins);
-    all.filter(|path| path.symlink_metadata().is_ok())
 }
 
 /// All that it reads and cannot write, by name and as it really is.
@@ -190,7 +181,7 @@ pub fn landlock(
     layer: &Layer,
     scratch: &Path,
 ) -> Restriction {
-    let (home, settings) = (layer.home(), layer.home().with_file_name("settings"));
+    let (home, settings) = (layer.home(), layer.copies_of_settings());
     let readable = read_only(surface)
         .map(|(_, real)| real)
         .chain(surface.toolchains.values())
@@ -204,7 +195,8 @@ pub fn landlock(
         .chain((!is_reader).then_some(&home));
     let guarded = view.guards.iter().filter(|&(_, &guard)| guard == Guard::Hide);
     let settings = surface.settings.values().filter(|path| path.exists()).cloned();
-    let hidden = guarded.map(|(path, _)| path.clone()).chain(credentials(surface)).chain(settings);
+    let hidden =
+        guarded.map(|(path, _)| path.clone()).chain(surface.present_credentials()).chain(settings);
     Restriction::Landlock {
         read: readable.map(Into::into).collect(),
         write: writable.map(Into::into).chain([scratch.into()]).collect(),

@@ -1,0 +1,216 @@
+//! A layer over the user's caches that needs no mount.
+//!
+//! The mirror is a private tree whose entries start as links to the user's own. Before a command changes anything behind
+//! such a link, the broker unfolds it: a folder becomes a folder of links, and a file becomes a copy. A link that is
+//! missed leads to the user's cache, where the write is refused.
+
+use std::{
+    collections::BTreeMap,
+    ffi::OsStr,
+    fs::{self, File, Permissions},
+    io::{self, Write},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{FileExt, MetadataExt, PermissionsExt, symlink},
+    },
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+    time::{Duration, SystemTime},
+};
+
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+
+use crate::{
+    sandbox::{Sort, Surface, caches::counterpart, path_within},
+    store,
+    sync::Locked,
+    text,
+};
+
+/// Looking for what the user has added takes a `stat` of every unfolded folder.
+const TIME_BETWEEN_REFRESHES: Duration = Duration::from_secs(5);
+/// A tool keeps its database among its few files of bookkeeping, and not among its many entries.
+const MOST_ENTRIES_BESIDE_A_DATABASE: usize = 64;
+
+/// Nothing here may run while a command changes files, since one could swap a folder of the mirror for a link.
+pub struct Mirror {
+    root: PathBuf,
+    surface: Arc<Surface>,
+    /// Each unfolded folder, with the user's folder that it stands for.
+    unfolded: Mutex<BTreeMap<PathBuf, PathBuf>>,
+    /// The same for later sessions, as paths that each end in a NUL.
+    list: File,
+    /// The time of this file is that of the last refresh.
+    refreshed: File,
+}
+
+impl Mirror {
+    /// Opens the one at `root`, and gives it what is known to be in or around each of `folders`.
+    pub fn open(root: PathBuf, surface: Arc<Surface>, folders: &[&Path]) -> io::Result<Self> {
+        store::create_private_dir(&root)?;
+        let list = store::append_private(&root.with_extension("unfolded"))?;
+        let listed = fs::read(root.with_extension("unfolded"))?;
+        let paths = Vec::from_iter(listed.split(|&byte| byte == 0).map(OsStr::from_bytes));
+        let pairs = paths.as_chunks().0.iter().map(|[folder, real]| (folder.into(), real.into()));
+        let mirror = Self {
+            unfolded: Mutex::new(pairs.collect()),
+            refreshed: store::append_private(&root.with_extension("refreshed"))?,
+            root,
+            surface,
+            list,
+        };
+        mirror.furnish(folders)?;
+        Ok(mirror)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The user's file or folder that `path` only leads to, if it is one of the mirror's links.
+    pub fn original_of(&self, path: &Path) -> Option<PathBuf> {
+        path_within(path, &self.root)?;
+        let target = fs::read_link(path).ok().filter(|target| target.is_absolute())?;
+        let real = target.canonicalize().ok()?;
+        let is_original =
+            !real.starts_with(&self.root) && self.surface.sort_of(&real) != Sort::System;
+        is_original.then_some(real)
+    }
+
+    /// Puts something of the mirror's own in the place of a link, in one step, since other processes are looking.
+    pub fn unfold(&self, link: &Path, original: &Path) -> io::Result<()> {
+        let draft = link.with_file_name(format!(".weir-{}", text::nonce()));
+        let found = original.metadata()?;
+        let make = || {
+            if found.is_dir() {
+                fs::create_dir(&draft)?;
+                fs::set_permissions(&draft, Permissions::from_mode(found.mode() | 0o700))?;
+                self.link_entries(&draft, original, SystemTime::UNIX_EPOCH)?;
+                self.remember(link, original)?;
+            } else if found.is_file() {
+                copy(original, &draft)?;
+            } else {
+                return Err(io::ErrorKind::PermissionDenied.into());
+            }
+            Ok(renameat_with(CWD, &draft, CWD, link, RenameFlags::EXCHANGE)?)
+        };
+        let made: io::Result<()> = make();
+        drop(fs::remove_file(&draft).or_else(|_| store::remove_tree(&draft)));
+        made
+    }
+
+    /// Links what the user has added to the unfolded folders, and drops the links to what they have removed.
+    pub fn refresh(&self) -> io::Result<()> {
+        let (last, now) = (self.refreshed.metadata()?.modified()?, SystemTime::now());
+        if last.elapsed().is_ok_and(|time| time < TIME_BETWEEN_REFRESHES) {
+            return Ok(());
+        }
+        for (folder, original) in self.unfolded.locked().clone() {
+            let has_changed = original.metadata().map_or(true, |found| changed_at(&found) >= last);
+            if has_changed && is_real_folder(&folder) {
+                for path in fs::read_dir(&folder)?.flatten().map(|entry| entry.path()) {
+                    if fs::read_link(&path)
+                        .is_ok_and(|to| to.starts_with(&original) && !to.exists())
+                    {
+                        drop(fs::remove_file(path));
+                    }
+                }
+                drop(self.link_entries(&folder, &original, last));
+            }
+        }
+        // The clock that files are stamped with lags a little.
+        self.refreshed.set_modified(now - Duration::from_millis(20))
+    }
+
+    fn furnish(&self, folders: &[&Path]) -> io::Result<()> {
+        let surface = &self.surface;
+        let settings = surface.settings.iter().filter(|(_, real)| real.exists());
+        for (named, real) in surface.toolchains.iter().chain(&surface.software).chain(settings) {
+            if !folders.iter().any(|folder| named.starts_with(folder) || folder.starts_with(named))
+            {
+                continue;
+            }
+            let place = counterpart(&self.root, named);
+            if !place.parent().is_some_and(make_real_folder) {
+                continue;
+            }
+            if !is_real_folder(&place) {
+                drop(symlink(real, &place));
+            } else if self.unfolded.locked().get(&place) != Some(real) {
+                // A command made it before the user had one.
+                self.link_entries(&place, real, SystemTime::UNIX_EPOCH)?;
+                self.remember(&place, real)?;
+            }
+        }
+        for folder in folders {
+            make_real_folder(&counterpart(&self.root, folder));
+        }
+        // The logs of an earlier session may hold a variable that it was allowed.
+        for folder in surface.credentials.iter().map(|real| counterpart(&self.root, real)) {
+            if is_real_folder(&folder) {
+                store::remove_tree(&folder)?;
+            }
+        }
+        // The user may have built something a moment ago.
+        let last = self.refreshed.metadata()?.modified()?;
+        self.refreshed.set_modified(last.min(SystemTime::now() - TIME_BETWEEN_REFRESHES))
+    }
+
+    fn link_entries(&self, folder: &Path, original: &Path, since: SystemTime) -> io::Result<()> {
+        let entries = fs::read_dir(original)?.collect::<io::Result<Vec<_>>>()?;
+        for entry in &entries {
+            let (real, place, kind) =
+                (entry.path(), folder.join(entry.file_name()), entry.file_type()?);
+            let is_wanted = since == SystemTime::UNIX_EPOCH
+                || entry.metadata().is_ok_and(|found| changed_at(&found) >= since);
+            // A tool starts new logs, where it would be refused the user's.
+            let is_for_one_run = kind.is_dir() && self.surface.sort_of(&real) == Sort::Credentials;
+            if !is_wanted || is_for_one_run || place.symlink_metadata().is_ok() {
+                continue;
+            }
+            symlink(if kind.is_symlink() { fs::read_link(&real)? } else { real }, place)?;
+        }
+        Ok(())
+    }
+
+    /// SQLite follows links by itself, so it would only ever write to the user's. These must be unfolded with their folder.
+    pub fn links_to_databases_in(&self, folder: &Path) -> Vec<PathBuf> {
+        let entries =
+            fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut links = Vec::from_iter(entries.take(MOST_ENTRIES_BESIDE_A_DATABASE + 1));
+        let is_database = |path: &PathBuf| {
+            let mut start = [0; 15];
+            path.is_file()
+                && File::open(path).and_then(|file| file.read_exact_at(&mut start, 0)).is_ok()
+                && &start == b"SQLite format 3"
+        };
+        let are_few = links.len() <= MOST_ENTRIES_BESIDE_A_DATABASE;
+        links.retain(|path| are_few && is_database(path));
+        links
+    }
+
+    fn remember(&self, folder: &Path, original: &Path) -> io::Result<()> {
+        self.unfolded.locked().insert(folder.into(), original.into());
+        let [folder, original] = [folder, original].map(|path| path.as_os_str().as_bytes());
+        (&self.list).write_all(&[folder, b"\0", original, b"\0"].concat())
+    }
+}
+
+fn copy(original: &Path, place: &Path) -> io::Result<()> {
+    fs::copy(original, place)?;
+    File::open(place)?.set_modified(original.metadata()?.modified()?)
+}
+
+fn changed_at(found: &fs::Metadata) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::new(found.ctime().unsigned_abs(), found.ctime_nsec() as u32)
+}
+
+fn is_real_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.is_dir())
+        && path.canonicalize().is_ok_and(|real| real == path)
+}
+
+/// Returns false if a link is in the way.
+fn make_real_folder(path: &Path) -> bool {
+    !path.ancestors().any(Path::is_symlink) && fs::create_dir_all(path).is_ok()
+}
