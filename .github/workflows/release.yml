@@ -13,45 +13,70 @@ env:
 
 jobs:
   check:
-    # Later runners forbid the user namespaces that the sandbox's tests need.
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-node@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-node@v7
         with:
           node-version: 22
-      # The comparison suite takes Go, uv, conda and others from conda-forge.
-      - uses: mamba-org/setup-micromamba@v2
+      # The comparison suite and scripts/check-mac take their programs from conda-forge.
+      - uses: mamba-org/setup-micromamba@v3
         with:
           init-shell: none
           micromamba-binary-path: /home/runner/.local/bin/micromamba
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - name: The tag names the crate's version
         run: grep --fixed-strings --line-regexp "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
+      - name: Allow the user namespaces that the sandbox's tests need
+        run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
+
+  check-mac:
+    runs-on: macos-15
+    steps:
+      - uses: actions/checkout@v7
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: cargo test --locked --test mac
+      - name: The doctor finds the sandbox whole
+        run: |
+          # cargo and rustup would look for their own files in the scratch home.
+          export CARGO_HOME=${CARGO_HOME:-$HOME/.cargo} RUSTUP_HOME=${RUSTUP_HOME:-$HOME/.rustup}
+          HOME=$(mktemp -d) cargo run --locked -- doctor
 
   build:
     strategy:
       matrix:
-        # The oldest Linux runners, so that the binary asks for an old glibc.
-        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15, macos-15-intel]
+        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel]
     runs-on: ${{ matrix.runner }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      # The LGPL asks that a static binary be offered with glibc's source, and apt has only the newest version's.
+      - name: Update glibc, and pack its source
+        if: runner.os == 'Linux'
+        run: |
+          sudo sed --in-place 's/^Types: deb$/Types: deb deb-src/' /etc/apt/sources.list.d/ubuntu.sources
+          sudo apt-get update --quiet
+          sudo apt-get install --quiet --yes libc6-dev
+          version=$(dpkg-query --show --showformat '${source:Version}' "libc6-dev:$(dpkg --print-architecture)")
+          name=glibc-source-$version-$(uname -m)
+          mkdir -p "target/dist/$name"
+          cd "target/dist/$name"
+          apt-get source --download-only "glibc=$version"
+          tar -czf "../$name.tar.gz" -C .. "$name"
       - run: scripts/package
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.runner }}
           path: target/dist/*.tar.gz*
 
   publish:
-    needs: [check, build]
-    runs-on: ubuntu-22.04
+    needs: [check, check-mac, build]
+    runs-on: ubuntu-24.04
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           merge-multiple: true
       - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes ./*.tar.gz*
