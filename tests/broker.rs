@@ -1,6 +1,6 @@
 //! What commands do through the file broker beside plain file work, and what it must not do for them.
 
-use std::{fs, os::unix::process::CommandExt};
+use std::fs;
 
 use crate::support::*;
 
@@ -146,30 +146,9 @@ fn a_killed_sandbox_helper_is_started_again_with_the_same_caches() {
 #[test]
 fn where_no_broker_can_run_weir_claims_less_and_undo_compares() {
     let run = |world: &World, args: &[&str]| {
-        let mut command = world.command(args);
-        // SAFETY: this makes only system calls, and the kernel only reads the program.
-        unsafe {
-            command.pre_exec(|| {
-                let mut allow = libc::sock_filter {
-                    code: libc::BPF_RET as u16,
-                    jt: 0,
-                    jf: 0,
-                    k: libc::SECCOMP_RET_ALLOW,
-                };
-                let program = libc::sock_fprog { len: 1, filter: &mut allow };
-                rustix::thread::set_no_new_privs(true)?;
-                let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
-                let listener = libc::syscall(
-                    libc::SYS_seccomp,
-                    libc::SECCOMP_SET_MODE_FILTER,
-                    flags,
-                    &program,
-                );
-                libc::fcntl(listener as i32, libc::F_SETFD, 0);
-                Ok(())
-            })
-        };
-        world::Run::from(command.output().unwrap())
+        let mut run = None;
+        systems::on("listener-taken", || run = Some(world.weir(args)));
+        run.unwrap()
     };
     let command = "cat .env ../outside; echo new > a; echo evil > .git/config";
     let world = World::new([shell(command), say("done"), shell(command)]).with_git();

@@ -61,3 +61,4 @@ mod undo;
 mod undo_git;
 mod undo_kills;
 mod undo_others;
+mod without_namespaces;

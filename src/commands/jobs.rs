@@ -58,13 +58,14 @@ fn list(runtime: &Runtime) -> Report {
             (Tone::Plain, turn::subject(&job.command.text)),
         ]
     }));
-    let ports = shell.started_sandbox().into_iter().flat_map(|sandbox| sandbox.listening_ports());
-    ports.fold(table, |report, port| {
-        report.text(
-            Tone::Plain,
-            format!(
+    let Some(sandbox) = shell.started_sandbox() else { return table };
+    sandbox.listening_ports().into_iter().fold(table, |report, port| {
+        let line = match sandbox.has_private_loopback() {
+            true => format!(
                 "Port {port} is listening in the sandbox; /jobs open {port} lets your browser in."
             ),
-        )
+            false => format!("Port {port} is listening on this machine's loopback."),
+        };
+        report.text(Tone::Plain, line)
     })
 }

@@ -1,4 +1,5 @@
 pub mod http;
+#[cfg(target_os = "linux")]
 pub mod isolation;
 pub mod issuer;
 pub mod model;

@@ -15,7 +15,7 @@ use std::{
     },
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
@@ -42,19 +42,23 @@ pub struct Mirror {
     list: File,
     /// The time of this file is that of the last refresh.
     refreshed: File,
+    /// Each session starts with a refresh, since the user may have built something a moment ago.
+    next_refresh: Mutex<Instant>,
 }
 
 impl Mirror {
-    /// Opens the one at `root`, and gives it what is known to be in or around each of `folders`.
-    pub fn open(root: PathBuf, surface: Arc<Surface>, folders: &[&Path]) -> io::Result<Self> {
+    /// Opens the one in `folder`, and gives it what is known to be in or around each of `folders`.
+    pub fn open(folder: &Path, surface: Arc<Surface>, folders: &[&Path]) -> io::Result<Self> {
+        let root = folder.join("files");
         store::create_private_dir(&root)?;
-        let list = store::append_private(&root.with_extension("unfolded"))?;
-        let listed = fs::read(root.with_extension("unfolded"))?;
+        let list = store::append_private(&folder.join("unfolded"))?;
+        let listed = fs::read(folder.join("unfolded"))?;
         let paths = Vec::from_iter(listed.split(|&byte| byte == 0).map(OsStr::from_bytes));
         let pairs = paths.as_chunks().0.iter().map(|[folder, real]| (folder.into(), real.into()));
         let mirror = Self {
             unfolded: Mutex::new(pairs.collect()),
-            refreshed: store::append_private(&root.with_extension("refreshed"))?,
+            refreshed: store::append_private(&folder.join("refreshed"))?,
+            next_refresh: Instant::now().into(),
             root,
             surface,
             list,
@@ -101,10 +105,12 @@ impl Mirror {
 
     /// Links what the user has added to the unfolded folders, and drops the links to what they have removed.
     pub fn refresh(&self) -> io::Result<()> {
-        let (last, now) = (self.refreshed.metadata()?.modified()?, SystemTime::now());
-        if last.elapsed().is_ok_and(|time| time < TIME_BETWEEN_REFRESHES) {
+        let mut next_refresh = self.next_refresh.locked();
+        if Instant::now() < *next_refresh {
             return Ok(());
         }
+        *next_refresh = Instant::now() + TIME_BETWEEN_REFRESHES;
+        let (last, now) = (self.refreshed.metadata()?.modified()?, SystemTime::now());
         for (folder, original) in self.unfolded.locked().clone() {
             let has_changed = original.metadata().map_or(true, |found| changed_at(&found) >= last);
             if has_changed && is_real_folder(&folder) {
@@ -151,9 +157,7 @@ impl Mirror {
                 store::remove_tree(&folder)?;
             }
         }
-        // The user may have built something a moment ago.
-        let last = self.refreshed.metadata()?.modified()?;
-        self.refreshed.set_modified(last.min(SystemTime::now() - TIME_BETWEEN_REFRESHES))
+        Ok(())
     }
 
     fn link_entries(&self, folder: &Path, original: &Path, since: SystemTime) -> io::Result<()> {

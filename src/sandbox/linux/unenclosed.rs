@@ -80,10 +80,10 @@ impl Unenclosed {
                 None => {
                     let mut folders =
                         Vec::from_iter(self.caches.iter().map(|cache| &*cache.folder));
-                    folders.extend(confined.has_own_home.then_some(self.surface.home().path()));
-                    let root = self.layer.mirror(confined.is_elevated);
+                    folders.push(self.surface.home().path());
+                    let place = self.layer.mirror(confined.is_elevated);
                     opened
-                        .insert(Mirror::open(root, self.surface.clone(), &folders)?.into())
+                        .insert(Mirror::open(&place, self.surface.clone(), &folders)?.into())
                         .clone()
                 }
             };

@@ -72,7 +72,7 @@ impl Aftermath {
             let why = match written_mask {
                 _ if has_only_read => "it had only read access".into(),
                 _ if is_half_done => "git was refused part of the way through".into(),
-                _ if states.has_made_a_private_worktree() => {
+                _ if states.has_made_a_private_worktree(&kit.workspace) => {
                     "a worktree outside the workspace needs access host".into()
                 }
                 Some((path, mask)) => format!(

@@ -105,11 +105,13 @@ impl FirstStates {
     }
 
     /// Whether the command has told git of a worktree that is only in the sandbox, where the user's git would not find it.
-    pub fn has_made_a_private_worktree(&self) -> bool {
+    pub fn has_made_a_private_worktree(&self, workspace: &Workspace) -> bool {
         let mut pointers = self.0.keys().filter(|path| path.ends_with("gitdir") && path.is_file());
         pointers.any(|pointer| {
-            fs::read_to_string(pointer)
-                .is_ok_and(|target| !pointer.with_file_name(target.trim()).exists())
+            fs::read_to_string(pointer).is_ok_and(|target| {
+                let worktree = pointer.with_file_name(target.trim());
+                !worktree.exists() || workspace.region(&worktree) == super::zones::Region::Temporary
+            })
         })
     }
 

@@ -9,7 +9,7 @@ use std::{
 
 use super::{FileId, Recorder};
 use crate::{
-    sandbox::{Watch, Writers, stays_open_for_writing},
+    sandbox::{Watch, Writers, is_open_for_writing, stays_open_for_writing},
     workspace::{
         access,
         checkpoint::{
@@ -57,11 +57,15 @@ impl Recorder {
         self.follow(file, sight);
     }
 
-    /// For a file that was opened before it had this name, so that its descriptors cannot be counted.
+    /// For a file that was opened before it had this name. If it is still open, that is taken for one descriptor.
     pub(super) fn note_opened_unseen(&mut self, path: &Path) {
-        if let Some(file) = self.file_at(path) {
-            let is_private = self.workspace.is_private(path);
-            self.follow(file, if is_private { Sight::Unneeded } else { Sight::Unwatched });
+        self.note_opened(path);
+        if let Some(file) = self.file_at(path)
+            && self.watch_of(file).is_some()
+            && is_open_for_writing(path) != Some(true)
+        {
+            self.stop_watching(file);
+            self.follow(file, Sight::Unwatched);
         }
     }
 
