@@ -4,6 +4,10 @@
 //! `docs/architecture.md` says what each one does and must not know.
 
 #![deny(unsafe_code)]
+#![cfg_attr(
+    not(target_os = "linux"),
+    expect(dead_code, reason = "only Linux uses all of the shared code, and so checks it")
+)]
 
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;

@@ -24,7 +24,9 @@ pub use entry::{Cause, Channel, Entry, Status};
 pub use head::fuzz;
 pub use identity::Identity;
 pub use ledger::read_ledger;
-pub use proxy::{Caller, Pass, Proxy, Verdict};
+#[cfg(target_os = "linux")]
+pub use proxy::Pass;
+pub use proxy::{Caller, Proxy, Verdict};
 pub use response::{Events, Response};
 pub use traffic::Traffic;
 

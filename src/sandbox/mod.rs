@@ -9,7 +9,6 @@ mod environment;
 mod git;
 mod jobs;
 mod keeper;
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only a broker uses all of it"))]
 mod known_places;
 mod layer;
 #[cfg(target_os = "linux")]
@@ -20,14 +19,13 @@ mod ports;
 mod programs;
 #[cfg(any(test, not(target_os = "linux")))]
 #[cfg_attr(target_os = "linux", expect(dead_code, reason = "here only its rules are tested"))]
+#[cfg_attr(not(target_os = "linux"), warn(dead_code))]
 mod seatbelt;
 mod settings;
 mod shell;
 mod software;
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only a broker uses all of it"))]
 mod supervisor;
 mod surface;
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only a broker uses all of it"))]
 mod temporary;
 mod variables;
 mod view;

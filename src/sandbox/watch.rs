@@ -195,7 +195,7 @@ mod unsupported {
     }
 
     #[derive(Default)]
-    pub struct ForeignWrites;
+    pub struct ForeignWrites {}
 
     impl ForeignWrites {
         pub fn note_opened(&mut self, _: &Path) -> Option<Watch> {
