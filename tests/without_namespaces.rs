@@ -213,6 +213,28 @@ fn caches_are_warm_and_writable_and_the_users_own_never_change() {
 }
 
 #[test]
+fn a_tool_may_resolve_the_path_of_its_cache_and_finds_the_programs_that_it_installs() {
+    systems::on(systems::DOCKER, || {
+        let insert = "cd -P $XDG_CACHE_HOME/pre-commit; touch lock; /usr/bin/python3 -c 'import sqlite3; c = sqlite3.connect(\"db.db\"); c.execute(\"insert into t values (2)\"); c.commit()'";
+        let install = "printf '#!/bin/sh\\necho newer' > tool; install tool $GOPATH/bin; tool";
+        let world = World::lived_in([shell(insert), shell(install)]);
+        for number in 0..100 {
+            world.write(format!("../home/.cache/pre-commit/patch{number}"), "");
+        }
+        world.write_script("../home/go/bin/tool", "echo older");
+        let make = "import sqlite3; sqlite3.connect('../home/.cache/pre-commit/db.db').execute('create table t as select 1 x')";
+        assert!(world.program("python3", &["-c", make]).status().unwrap().success());
+        let path = format!("{}/home/go/bin:/usr/bin:/bin", world.top.display());
+        let world = world.with_env("PATH", &path);
+
+        assert_eq!(world.run(QUIET).outcomes(), ["ok", "ok"], "{:?}", world.model.results());
+        assert_has(&world.model.results()[1], "newer");
+        assert_has(world.read("../home/go/bin/tool"), "older");
+        assert!(!world.has("../home/.cache/pre-commit/lock"));
+    });
+}
+
+#[test]
 fn a_cache_that_the_project_names_is_used_in_place_until_something_must_be_added() {
     systems::on(systems::UBUNTU, || {
         let add = || shell("r=${CARGO_HOME:-~/.cargo}/registry; touch $r/new && cat $r/old");

@@ -51,6 +51,12 @@ def environment(top: Path) -> dict[str, str]:
     return {"HOME": str(top / "home"), "PATH": os.defpath, "TERM": "xterm-256color"}
 
 
+def launcher() -> list[str]:
+    """The words that start weir as if on the system that SYSTEM names."""
+    system = os.environ.get("SYSTEM")
+    return [os.environ["LAUNCHER"], "launch", system] if system else []
+
+
 def turn(
     top: Path,
     calls: list[Call],
@@ -73,7 +79,7 @@ def turn(
         flags = ["--config", str(top / "config.yaml"), "--auto-approve", auto_approve, "--max-steps", "1000000"]
         with (top / "output").open("w+") as output:
             started = time.monotonic()
-            command = [*wrapper, binary or os.environ["WEIR"], *flags, "-p", "go"]
+            command = [*wrapper, *launcher(), binary or os.environ["WEIR"], *flags, "-p", "go"]
             env = variables or environment(top)
             weir = subprocess.Popen(command, cwd=top / "work", env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
             pids.append(weir.pid)

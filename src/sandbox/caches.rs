@@ -8,9 +8,11 @@ use std::path::{Path, PathBuf};
 use super::{Program, software, surface::Home};
 
 /// Each variable, with the folder of the home that it stands for when it is not set.
-const USUAL_CACHES: [(&str, &str); 9] = [
+const USUAL_CACHES: [(&str, &str); 10] = [
     ("BUN_INSTALL_CACHE_DIR", ".bun/install/cache"),
     ("CARGO_HOME", ".cargo"),
+    // Its usual place holds the user's profile, which stays withheld.
+    ("CHROME_CONFIG_HOME", ".cache/chrome-profiles"),
     ("GOPATH", "go"),
     ("GRADLE_USER_HOME", ".gradle"),
     ("MAVEN_USER_HOME", ".m2"),
@@ -80,5 +82,21 @@ impl Cache {
             program.set_variable("MAVEN_OPTS", options);
         }
         program.set_variable(self.variable, private);
+        self.add_counterparts_to_path(private_root, program);
+    }
+
+    /// A program that is installed into the private cache must be found as one in the user's would be.
+    fn add_counterparts_to_path(&self, private_root: &Path, program: &mut Program) {
+        let Some((_, path)) = program.env.iter().find(|(name, _)| name == "PATH") else { return };
+        let mut folders = Vec::new();
+        for folder in std::env::split_paths(path) {
+            if folder.starts_with(&self.folder) {
+                folders.push(counterpart(private_root, &folder));
+            }
+            folders.push(folder);
+        }
+        if let Ok(path) = std::env::join_paths(folders) {
+            program.set_variable("PATH", path);
+        }
     }
 }

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import shlex
 import sys
 import textwrap
 import time
@@ -20,19 +19,39 @@ from .verdict import Verdict, differences, judge, tree_diff
 
 ALL_GROUPS = [*GROUPS, controls.GROUP]
 
+# Any other system is a list of traits for `test-server launch`, which refuses the calls that such a system refuses.
+THIS_SYSTEM = "here"
+USUAL_SYSTEMS = [THIS_SYSTEM, "docker"]
+
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/interop compare", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="a group such as git, or a command such as git/commit")
     parser.add_argument("--list", action="store_true", help="list the commands, and run none")
     parser.add_argument("--verbose", action="store_true", help="show the differences and weir's remarks for commands that pass too")
-    parser.add_argument("--launcher", default="", metavar="WORDS", help="start weir through this command, say one that forbids namespaces")
+    parser.add_argument(
+        "--system",
+        action="append",
+        choices=[*USUAL_SYSTEMS, "ubuntu"],
+        help="run weir as it runs here, or as in Docker or on stock Ubuntu, with no namespaces; by default the first two",
+    )
     parser.add_argument("--plain-twice", action="store_true", help="compare two plain runs, to find what varies without weir")
     arguments = parser.parse_args()
     known = {name for group in ALL_GROUPS for case in group.cases for name in (group.name, f"{group.name}/{case.name}")}
     for name in set(arguments.names) - known:
         parser.error(f"no group or command is named {name}; see --list")
     return arguments
+
+
+def words_that_start_weir(scratch: Path, system: str) -> list[str]:
+    launcher = [] if system == THIS_SYSTEM else [str(scratch / "test-server"), "launch", system]
+    return [*launcher, str(scratch / "weir")]
+
+
+def expected_on(system: str, case: Case) -> Case:
+    if system != THIS_SYSTEM and case.withheld_without_namespaces:
+        return replace(case, withheld=case.withheld_without_namespaces)
+    return case
 
 
 def problem_with(home: Home, group: Group, case: Case, plain: sides.Result, confined: sides.Result) -> str | None:
@@ -78,9 +97,9 @@ def main() -> int:
 
     began = time.monotonic()
     scratch = Path(os.environ["SCRATCH"])
-    weir = [*shlex.split(arguments.launcher), str(scratch / "weir")]
+    systems = [THIS_SYSTEM] if arguments.plain_twice else arguments.system or USUAL_SYSTEMS
     home = Home(scratch)
-    counts: Counter[Verdict] = Counter()
+    counts: dict[str, Counter[Verdict]] = {system: Counter() for system in systems}
     failed = []
     with services.running(home):
         # Every group is set up, so that a command finds the same home when it is run alone.
@@ -88,29 +107,35 @@ def main() -> int:
             home.set_up(group)
         home.save()
         print(f"Set up the home in {time.monotonic() - began:.0f} s.", flush=True)
-        for group, case in chosen:
-            name = f"{group.name}/{case.name}"
-            started = time.monotonic()
-            plain = sides.in_plain_shell(home, group, case)
-            if arguments.plain_twice:
-                case = replace(case, withheld=None, changes_nothing=False)
-                confined = sides.in_plain_shell(home, group, case)
-            else:
-                confined = sides.in_weir(home, group, case, weir, scratch / "config.yaml")
-            verdict = judge(case, plain, confined)
-            problem = problem_with(home, group, case, plain, confined)
-            print(f"{'FAIL' if problem else 'ok':5}{name:36}{verdict.value:20}{time.monotonic() - started:4.1f} s", flush=True)
-            if problem or arguments.verbose:
-                explain(case, plain, confined, problem)
-            if problem:
-                failed.append(name)
-            if group is not controls.GROUP:
-                counts[verdict] += 1
+        for group, usual_case in chosen:
+            plain = sides.in_plain_shell(home, group, usual_case)
+            for system in systems:
+                if usual_case.makes_a_namespace and system != THIS_SYSTEM:
+                    continue
+                case = expected_on(system, usual_case)
+                name = f"{group.name}/{case.name} ({system})"
+                started = time.monotonic()
+                if arguments.plain_twice:
+                    case = replace(case, withheld=None, changes_nothing=False)
+                    confined = sides.in_plain_shell(home, group, case)
+                else:
+                    confined = sides.in_weir(home, group, case, words_that_start_weir(scratch, system), scratch / "config.yaml")
+                verdict = judge(case, plain, confined)
+                problem = problem_with(home, group, case, plain, confined)
+                print(f"{'FAIL' if problem else 'ok':5}{name:46}{verdict.value:20}{time.monotonic() - started:4.1f} s", flush=True)
+                if problem or arguments.verbose:
+                    explain(case, plain, confined, problem)
+                if problem:
+                    failed.append(name)
+                if group is not controls.GROUP:
+                    counts[system][verdict] += 1
 
-    totals = ", ".join(f"{counts[verdict]} {verdict.value}" for verdict in Verdict)
-    print(f"\n{counts.total()} commands, not counting controls, in {time.monotonic() - began:.0f} s: {totals}.")
+    print(f"\nDone in {time.monotonic() - began:.0f} s. Not counting controls:")
+    for system, verdicts in counts.items():
+        totals = ", ".join(f"{verdicts[verdict]} {verdict.value}" for verdict in Verdict)
+        print(f"{verdicts.total()} commands ({system}): {totals}.")
     if failed:
-        print(f"Failed: {' '.join(failed)}")
+        print(f"Failed: {', '.join(failed)}")
     return 1 if failed else 0
 
 

@@ -22,6 +22,7 @@ trap 'chmod -R u+rwX "$scratch"; rm -rf "$scratch"' EXIT
 # The ordinary user may be unable to read the checkout.
 cp -r "$support" "$scratch/support"
 cp "$WEIR" "$scratch/weir"
+cp "$(dirname "$WEIR")/examples/test-server" "$scratch"
 echo "Installed the programs in $SECONDS s."
 
 if [[ $EUID == 0 ]]; then

@@ -23,6 +23,9 @@ TOOL_RESULT = re.compile(r"(?P<output>.*)^\[exit code (?P<code>\d+); access \w+\
 # The command private/probe fails if this stops matching weir's words for a path, and redis/probe for a host.
 REFUSED_QUESTION = re.compile(r"kept from reading|A connection to \S+ was not allowed")
 
+# Without namespaces, tools print the path of a private cache, which is this followed by the path of the user's own.
+PRIVATE_CACHES = re.compile(r"/\S+/mirror/files")
+
 
 @dataclass(frozen=True)
 class Result:
@@ -87,7 +90,7 @@ def in_weir(home: Home, group: Group, case: Case, weir: list[str], config: Path)
     if not parts:
         return Result(None, "", tree.describe(home, group), told, done.returncode == 3, done.stderr)
     asked = done.returncode == 3 or bool(REFUSED_QUESTION.search(parts["remarks"]))
-    output = steady(parts["output"], group)
+    output = steady(PRIVATE_CACHES.sub("", parts["output"]), group)
     return Result(int(parts["code"]), output, tree.describe(home, group), parts["remarks"], asked, done.stderr)
 
 

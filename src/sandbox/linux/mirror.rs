@@ -21,7 +21,7 @@ use std::{
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use crate::{
-    sandbox::{Sort, Surface, caches::counterpart, path_within},
+    sandbox::{Sort, Supervisor, Surface, caches::counterpart, path_within},
     store,
     sync::Locked,
     text,
@@ -29,8 +29,8 @@ use crate::{
 
 /// Looking for what the user has added takes a `stat` of every unfolded folder.
 const TIME_BETWEEN_REFRESHES: Duration = Duration::from_secs(5);
-/// A tool keeps its database among its few files of bookkeeping, and not among its many entries.
-const MOST_ENTRIES_BESIDE_A_DATABASE: usize = 64;
+/// In a larger folder, only a file that is named like a database is opened to see whether it is one.
+const MOST_ENTRIES_TO_OPEN: usize = 64;
 
 /// Nothing here may run while a command changes files, since one could swap a folder of the mirror for a link.
 pub struct Mirror {
@@ -44,11 +44,13 @@ pub struct Mirror {
     refreshed: File,
     /// Each session starts with a refresh, since the user may have built something a moment ago.
     next_refresh: Mutex<Instant>,
+    /// The links to whole caches. A tool may resolve the path of its cache before it writes, so they must not stay links.
+    links_to_caches: Mutex<Vec<PathBuf>>,
 }
 
 impl Mirror {
-    /// Opens the one in `folder`, and gives it what is known to be in or around each of `folders`.
-    pub fn open(folder: &Path, surface: Arc<Surface>, folders: &[&Path]) -> io::Result<Self> {
+    /// Opens the one in `folder`, and gives it what is known to be in the home, or in or around each of `caches`.
+    pub fn open(folder: &Path, surface: Arc<Surface>, caches: &[&Path]) -> io::Result<Self> {
         let root = folder.join("files");
         store::create_private_dir(&root)?;
         let list = store::append_private(&folder.join("unfolded"))?;
@@ -59,11 +61,12 @@ impl Mirror {
             unfolded: Mutex::new(pairs.collect()),
             refreshed: store::append_private(&folder.join("refreshed"))?,
             next_refresh: Instant::now().into(),
+            links_to_caches: Mutex::default(),
             root,
             surface,
             list,
         };
-        mirror.furnish(folders)?;
+        mirror.furnish(caches)?;
         Ok(mirror)
     }
 
@@ -81,8 +84,26 @@ impl Mirror {
         is_original.then_some(real)
     }
 
+    /// Makes a link of the mirror into something that can be changed. Returns whether it was one.
+    pub fn unfold(&self, link: &Path, supervisor: &dyn Supervisor) -> io::Result<bool> {
+        // A copy could be read by any command, so one is made only of what could be read anyway.
+        let original = self.original_of(link).filter(|real| supervisor.may_change_privately(real));
+        let Some(original) = original else { return Ok(false) };
+        self.replace_link(link, &original)?;
+        for database in links_to_databases_in(link) {
+            self.unfold(&database, supervisor)?;
+        }
+        Ok(true)
+    }
+
+    /// One that cannot be unfolded now is tried again when a command writes to it.
+    pub fn unfold_tops_of_caches(&self, supervisor: &dyn Supervisor) {
+        let mut links = self.links_to_caches.locked();
+        links.retain(|link| matches!(self.unfold(link, supervisor), Ok(false)));
+    }
+
     /// Puts something of the mirror's own in the place of a link, in one step, since other processes are looking.
-    pub fn unfold(&self, link: &Path, original: &Path) -> io::Result<()> {
+    fn replace_link(&self, link: &Path, original: &Path) -> io::Result<()> {
         let draft = link.with_file_name(format!(".weir-{}", text::nonce()));
         let found = original.metadata()?;
         let make = || {
@@ -128,8 +149,9 @@ impl Mirror {
         self.refreshed.set_modified(now - Duration::from_millis(20))
     }
 
-    fn furnish(&self, folders: &[&Path]) -> io::Result<()> {
+    fn furnish(&self, caches: &[&Path]) -> io::Result<()> {
         let surface = &self.surface;
+        let folders = [caches, &[surface.home().path()]].concat();
         let settings = surface.settings.iter().filter(|(_, real)| real.exists());
         for (named, real) in surface.toolchains.iter().chain(&surface.software).chain(settings) {
             if !folders.iter().any(|folder| named.starts_with(folder) || folder.starts_with(named))
@@ -142,6 +164,9 @@ impl Mirror {
             }
             if !is_real_folder(&place) {
                 drop(symlink(real, &place));
+                if caches.iter().any(|cache| named.starts_with(cache)) {
+                    self.links_to_caches.locked().push(place);
+                }
             } else if self.unfolded.locked().get(&place) != Some(real) {
                 // A command made it before the user had one.
                 self.link_entries(&place, real, SystemTime::UNIX_EPOCH)?;
@@ -177,27 +202,28 @@ impl Mirror {
         Ok(())
     }
 
-    /// SQLite follows links by itself, so it would only ever write to the user's. These must be unfolded with their folder.
-    pub fn links_to_databases_in(&self, folder: &Path) -> Vec<PathBuf> {
-        let entries =
-            fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let mut links = Vec::from_iter(entries.take(MOST_ENTRIES_BESIDE_A_DATABASE + 1));
-        let is_database = |path: &PathBuf| {
-            let mut start = [0; 15];
-            path.is_file()
-                && File::open(path).and_then(|file| file.read_exact_at(&mut start, 0)).is_ok()
-                && &start == b"SQLite format 3"
-        };
-        let are_few = links.len() <= MOST_ENTRIES_BESIDE_A_DATABASE;
-        links.retain(|path| are_few && is_database(path));
-        links
-    }
-
     fn remember(&self, folder: &Path, original: &Path) -> io::Result<()> {
         self.unfolded.locked().insert(folder.into(), original.into());
         let [folder, original] = [folder, original].map(|path| path.as_os_str().as_bytes());
         (&self.list).write_all(&[folder, b"\0", original, b"\0"].concat())
     }
+}
+
+/// SQLite follows links by itself, so it would only ever write to the user's. These must be unfolded with their folder.
+fn links_to_databases_in(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut links = Vec::from_iter(entries.map(|entry| entry.path()));
+    if links.len() > MOST_ENTRIES_TO_OPEN {
+        let extensions = ["db", "sqlite", "sqlite3"].map(|extension| Some(OsStr::new(extension)));
+        links.retain(|path| extensions.contains(&path.extension()));
+    }
+    links.retain(|path| {
+        let mut start = [0; 15];
+        path.is_file()
+            && File::open(path).and_then(|file| file.read_exact_at(&mut start, 0)).is_ok()
+            && &start == b"SQLite format 3"
+    });
+    links
 }
 
 fn copy(original: &Path, place: &Path) -> io::Result<()> {

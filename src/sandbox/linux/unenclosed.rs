@@ -32,10 +32,6 @@ use crate::{
     sync::{Locked, blocking},
 };
 
-/// These tools write the path of their cache into that part of a project, and would do it all again for another.
-const CACHES_THAT_PROJECTS_NAME: [(&str, &str); 2] =
-    [("CARGO_HOME", "target"), ("PNPM_HOME", "node_modules/.modules.yaml")];
-
 pub struct Unenclosed {
     layer: Layer,
     surface: Arc<Surface>,
@@ -58,7 +54,7 @@ impl Unenclosed {
         let listen = || loopback.listen_for_commands((Ipv4Addr::LOCALHOST, 0).into());
         let caches = caches::find(site.surface.home());
         let temporary_files = Arc::new(SharedTemporaryFiles::new()?);
-        let in_place = caches_to_use_in_place(&caches, &site.repository);
+        let in_place = caches_to_use_in_place(&caches, &site.repository, &layer.mirror(false));
         Ok(Self {
             proxy: Proxy::serve(listen()?, site.egress.clone())?,
             directory: Directory::serve_streams(listen()?)?.into(),
@@ -78,16 +74,18 @@ impl Unenclosed {
             let mirror = match &*opened {
                 Some(mirror) => mirror.clone(),
                 None => {
-                    let mut folders =
-                        Vec::from_iter(self.caches.iter().map(|cache| &*cache.folder));
-                    folders.push(self.surface.home().path());
+                    let folders = Vec::from_iter(self.caches.iter().map(|cache| &*cache.folder));
                     let place = self.layer.mirror(confined.is_elevated);
                     opened
                         .insert(Mirror::open(&place, self.surface.clone(), &folders)?.into())
                         .clone()
                 }
             };
-            mirror.refresh().map(|()| mirror)
+            mirror.refresh()?;
+            if let Some(supervisor) = &confined.supervisor {
+                mirror.unfold_tops_of_caches(&**supervisor);
+            }
+            Ok(mirror)
         })
     }
 
@@ -195,11 +193,15 @@ impl Drop for Unenclosed {
     }
 }
 
-fn caches_to_use_in_place(caches: &[Cache], project: &Path) -> BTreeSet<PathBuf> {
-    let is_named = |cache: &&Cache| {
-        CACHES_THAT_PROJECTS_NAME
-            .iter()
-            .any(|(variable, part)| *variable == cache.variable && project.join(part).exists())
+/// cargo and pnpm write the path of their cache into a project, and would do all their work again for another path.
+fn caches_to_use_in_place(caches: &[Cache], project: &Path, mirror: &Path) -> BTreeSet<PathBuf> {
+    let is_needed = |cache: &&Cache| match cache.variable {
+        "CARGO_HOME" => project.join("target").exists(),
+        "PNPM_HOME" => {
+            let installed = std::fs::read_to_string(project.join("node_modules/.modules.yaml"));
+            !installed.is_ok_and(|installed| installed.contains(&*mirror.to_string_lossy()))
+        }
+        _ => false,
     };
-    caches.iter().filter(is_named).filter_map(|cache| cache.folder.canonicalize().ok()).collect()
+    caches.iter().filter(is_needed).filter_map(|cache| cache.folder.canonicalize().ok()).collect()
 }

@@ -33,7 +33,12 @@ CASES = [
     Case("run-already-built", "cargo run"),
     Case("test", "cargo test"),
     Case("compile-error", "echo 'fn broken(' >> src/main.rs && cargo check", code=101),
-    Case("download", "rm -r ~/.cargo/registry/cache Cargo.lock && cargo fetch", hosts=[registry.HOST]),
+    Case(
+        "download",
+        "rm -r ~/.cargo/registry/cache Cargo.lock && cargo fetch",
+        hosts=[registry.HOST],
+        withheld_without_namespaces="~/.cargo/registry",
+    ),
 ]
 
 GROUP = Group("cargo", FILES, SETUP, CASES, varying_output=[r"(?<= in )[\d.]+s"])

@@ -26,7 +26,8 @@ go build; go vet; rm app
 
 CASES = [
     Case("env", "go version && go env GOROOT GOPATH GOCACHE GOPROXY GOFLAGS"),
-    Case("build", "go build && ./app"),
+    # Without -trimpath, the program holds the path of each module's source.
+    Case("build", "go build -trimpath && ./app"),
     Case("run", "go vet && go run ."),
     Case("fmt", "go fmt"),
     Case("install", "go install && app"),

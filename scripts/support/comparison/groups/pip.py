@@ -34,7 +34,12 @@ git init; git add -A; git commit -m Start
 CASES = [
     Case("user-script", "greet"),
     Case("user-list", "pip list --user && pip config get global.index-url"),
-    Case("user-install", "pip install --user answer && python -c 'import answer; print(answer.__file__)'", hosts=[registry.HOST]),
+    Case(
+        "user-install",
+        "pip install --user answer && python -c 'import answer; print(answer.__file__)'",
+        hosts=[registry.HOST],
+        withheld_without_namespaces="~/.local/lib",
+    ),
     # The sibling is another of the user's projects, and so is theirs to let in.
     Case("editable-sibling", ".venv/bin/python -m unittest", withheld="sibling"),
     Case("editable-sibling-allowed", ".venv/bin/python -m unittest", rule="read ../sibling"),

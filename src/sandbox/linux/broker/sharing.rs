@@ -125,8 +125,9 @@ impl Broker {
         let Some((neighbours, cache)) = neighbours.zip(cache) else {
             return self.supervisor.note(Incident::OutsideWrite(path));
         };
-        // Tools take a lock and note their visit, and do without both in a cache that is read-only.
-        if path.parent() == Some(&cache) && entry.name.as_encoded_bytes().starts_with(b".") {
+        // Tools take a lock, note their visit and try for a hard link, and do without in a cache that is read-only.
+        let name = entry.name.as_encoded_bytes();
+        if path.parent() == Some(&cache) && (name.starts_with(b".") || name.starts_with(b"_tmp_")) {
             return;
         }
         if entry.found.is_some() {
@@ -147,16 +148,6 @@ impl Broker {
     /// Makes a link of the mirror into something that can be changed. Returns whether it was one.
     pub(super) fn unfold(&self, link: &Path) -> io::Result<bool> {
         let Some(Sharing { mirror, .. }) = &self.sharing else { return Ok(false) };
-        // A copy could be read by any command, so one is made only of what could be read anyway.
-        let original = mirror.original_of(link);
-        let Some(original) = original.filter(|real| self.supervisor.may_change_privately(real))
-        else {
-            return Ok(false);
-        };
-        mirror.unfold(link, &original)?;
-        for database in mirror.links_to_databases_in(link) {
-            self.unfold(&database)?;
-        }
-        Ok(true)
+        mirror.unfold(link, &*self.supervisor)
     }
 }
