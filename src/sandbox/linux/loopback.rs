@@ -73,15 +73,14 @@ impl HostLoopback {
     /// A listener of weir's that commands reach with no question.
     pub fn listen_for_commands(&self, address: SocketAddr) -> io::Result<TcpListener> {
         let listener = Loopback::Shared.listen(address)?;
-        self.note_own(&listener).map(|()| listener)
+        self.0.locked().note_own(&listener).map(|()| listener)
     }
 
-    /// To be called once the socket listens.
-    pub fn note_own(&self, socket: impl AsFd) -> io::Result<()> {
+    /// Under the lock, or a client that is waiting for this server could find it and take it for the user's.
+    pub fn listen_on(&self, socket: impl AsFd, backlog: i32) -> io::Result<()> {
         let mut listeners = self.0.locked();
-        listeners.own_inodes.insert(rustix::fs::fstat(socket)?.st_ino);
-        listeners.listed_at = None;
-        Ok(())
+        rustix::net::listen(&socket, backlog)?;
+        listeners.note_own(socket)
     }
 
     pub fn owner_of(&self, port: u16) -> Owner {
@@ -108,6 +107,12 @@ impl HostLoopback {
 }
 
 impl Listeners {
+    fn note_own(&mut self, socket: impl AsFd) -> io::Result<()> {
+        self.own_inodes.insert(rustix::fs::fstat(socket)?.st_ino);
+        self.listed_at = None;
+        Ok(())
+    }
+
     fn list(&mut self) {
         self.all = listeners_in_network_of("self");
         self.listed_at = Some(Instant::now());

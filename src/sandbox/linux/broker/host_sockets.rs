@@ -9,7 +9,7 @@ use std::{
 use rustix::{
     fs::{FileType, fstat},
     io::Errno,
-    net::{Shutdown, listen, shutdown},
+    net::{Shutdown, shutdown},
 };
 
 use super::{
@@ -78,8 +78,7 @@ impl Broker {
     ) -> io::Result<Response> {
         let sharing = self.sharing.as_ref().ok_or(Errno::NOSYS)?;
         if let Some(socket) = self.socket_of(caller, socket)? {
-            listen(&socket, backlog)?;
-            self.router.host_loopback.note_own(&socket)?;
+            self.router.host_loopback.listen_on(&socket, backlog)?;
             sharing.spare_sockets.release(&socket)?;
         }
         Ok(Response::Done)
