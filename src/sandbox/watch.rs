@@ -37,6 +37,7 @@ pub enum Writers {
 mod linux {
     use std::{
         fs::File,
+        io,
         mem::MaybeUninit,
         os::{
             fd::{AsRawFd, OwnedFd},
@@ -61,7 +62,7 @@ mod linux {
             libc::fcntl(file.as_raw_fd(), F_SETSIG, libc::SIGURG) == 0
                 && libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK) == 0
         };
-        match std::io::Error::last_os_error().raw_os_error() {
+        match io::Error::last_os_error().raw_os_error() {
             _ if has_lease => Some(false),
             Some(libc::EAGAIN) if is_local(&file) => Some(true),
             _ => None,
@@ -92,25 +93,26 @@ mod linux {
 
     impl ForeignWrites {
         /// To be called when a command is about to get a descriptor to write `path` with. Returns the file's watch.
-        pub fn note_opened(&mut self, path: &Path) -> Option<Watch> {
-            if self.events.is_none() {
-                self.events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
-            }
-            let (events, folder) = (self.events.as_ref()?, path.parent()?);
+        pub fn note_opened(&mut self, path: &Path) -> io::Result<Watch> {
+            let events = match &mut self.events {
+                Some(events) => &*events,
+                none => none.insert(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?),
+            };
+            let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
             // The kernel merges an event with an equal one just before it. The folder's events keep two closes apart.
             let folder_watch = match self.folder_watches.get(folder) {
                 Some(&watch) => watch,
                 None => {
-                    let watch = inotify::add_watch(events, folder, WatchFlags::CLOSE_WRITE).ok()?;
+                    let watch = inotify::add_watch(events, folder, WatchFlags::CLOSE_WRITE)?;
                     *self.folder_watches.entry(folder.into()).or_insert(watch)
                 }
             };
             let writes = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE | WatchFlags::DONT_FOLLOW;
-            let watch = inotify::add_watch(events, path, writes).ok()?;
+            let watch = inotify::add_watch(events, path, writes)?;
             let watched = self.by_watch.entry(watch).or_default();
             watched.folder_watch = folder_watch;
             watched.own_descriptors += 1;
-            Some(Watch(watch))
+            Ok(Watch(watch))
         }
 
         /// Takes in what has happened so far. weir itself has just changed the file of `own`, if that is given.
@@ -186,7 +188,7 @@ mod linux {
 /// With no broker, no command's writes are told from the user's.
 #[cfg(not(target_os = "linux"))]
 mod unsupported {
-    use std::path::Path;
+    use std::{io, path::Path};
 
     use super::{Watch, Writers};
 
@@ -198,8 +200,8 @@ mod unsupported {
     pub struct ForeignWrites {}
 
     impl ForeignWrites {
-        pub fn note_opened(&mut self, _: &Path) -> Option<Watch> {
-            None
+        pub fn note_opened(&mut self, _: &Path) -> io::Result<Watch> {
+            Err(io::ErrorKind::Unsupported.into())
         }
 
         pub fn catch_up(&mut self, _: Option<Watch>) {}

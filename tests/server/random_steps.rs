@@ -76,6 +76,9 @@ struct Interpreter {
     root: Root,
     slots: [Option<File>; SLOTS],
     mappings: Vec<Mapping>,
+    has_made_unnamed_file: bool,
+    /// weir counts one descriptor for such a file when it gets a name, and takes a second for the user's. Undo then asks.
+    may_have_reopened_unnamed_file: bool,
     /// The step's number, and in a forked child the number within it.
     step: String,
 }
@@ -86,6 +89,8 @@ pub fn run(seed: u64, steps: usize) -> io::Result<()> {
         root: Root::here()?,
         slots: Default::default(),
         mappings: Vec::new(),
+        has_made_unnamed_file: false,
+        may_have_reopened_unnamed_file: false,
         step: String::new(),
     };
     interpreter.run("", steps);
@@ -197,6 +202,8 @@ impl Interpreter {
         } else {
             open_at(place.folder, &place.path, flags, mode)
         };
+        self.may_have_reopened_unnamed_file |=
+            self.has_made_unnamed_file && opened.is_ok() && place.shown.contains("/fd/");
         let call = format!("open {} {shown_flags} {mode:o}", place.shown);
         Some(Outcome { call, result: self.hold(opened) })
     }
@@ -222,6 +229,7 @@ impl Interpreter {
         );
         let mode = random_mode(&mut self.rng);
         let opened = open_at(place.folder, &place.path, libc::O_TMPFILE | flags, mode);
+        self.has_made_unnamed_file |= opened.is_ok();
         let call = format!("tmpfile {} {name} {mode:o}", place.shown);
         Some(Outcome { call, result: self.hold(opened) })
     }
@@ -362,7 +370,8 @@ impl Interpreter {
 
     /// This is how a file from `O_TMPFILE` gets a name. One that has been removed cannot get one.
     fn link_held_file(&mut self) -> Option<Outcome> {
-        let (slot, descriptor) = self.random_held()?;
+        let (slot, descriptor) =
+            self.random_held().filter(|_| !self.may_have_reopened_unnamed_file)?;
         let from = c_string(format!("/proc/self/fd/{descriptor}"));
         let to = self.place(&[Wanted::Missing]);
         let result = plain_result(unsafe {

@@ -51,7 +51,9 @@ impl Recorder {
             // With one of its descriptors uncounted, the command's own writes would pass for another's.
             Some(sight @ (Sight::Unwatched | Sight::Unneeded)) => sight,
             None | Some(Sight::Watched(_)) => {
-                self.foreign_writes.note_opened(path).map_or(Sight::Unwatched, Sight::Watched)
+                // A watch needs the right to read.
+                access::with_owner_access(path, || self.foreign_writes.note_opened(path))
+                    .map_or(Sight::Unwatched, Sight::Watched)
             }
         };
         self.follow(file, sight);
@@ -61,11 +63,9 @@ impl Recorder {
     pub(super) fn note_opened_unseen(&mut self, path: &Path) {
         self.note_opened(path);
         if let Some(file) = self.file_at(path)
-            && self.watch_of(file).is_some()
-            && is_open_for_writing(path) != Some(true)
+            && is_open_for_writing(path) == Some(false)
         {
-            self.stop_watching(file);
-            self.follow(file, Sight::Unwatched);
+            self.note_closed(file);
         }
     }
 
