@@ -150,9 +150,16 @@ fn where_no_broker_can_run_weir_claims_less_and_undo_compares() {
         systems::on("listener-taken", || run = Some(world.weir(args)));
         run.unwrap()
     };
-    let command = "cat .env ../outside; echo new > a; echo evil > .git/config";
+    let command = "cat .env ../outside owner-only settings; echo new > a; echo evil > .git/config";
     let world = World::new([shell(command), say("done"), shell(command)]).with_git();
     world.write(".env", "kept-private").write("../outside", "kept-private").write("a", "old");
+    world.write("owner-only", "kept-private").write("settings", "kept-private");
+    fs::set_permissions(
+        world.work.join("owner-only"),
+        std::os::unix::fs::PermissionsExt::from_mode(0o600),
+    )
+    .unwrap();
+    std::os::unix::fs::symlink("settings", world.work.join(".env.local")).unwrap();
     let reading = run(&world, &["-p", "--json", "--auto-approve", "side_effecting", "go"]);
     assert_has(&reading.stderr, "only part of the sandbox works");
     assert_eq!(

@@ -6,7 +6,10 @@
 #[expect(dead_code, unused_imports, reason = "the tests for Linux use the rest")]
 mod support;
 
-use std::{net::TcpListener, os::unix::fs::symlink};
+use std::{
+    net::TcpListener,
+    os::unix::fs::{PermissionsExt, symlink},
+};
 
 use support::*;
 
@@ -31,6 +34,7 @@ const ATTEMPTS: &[Attempt] = &[
     ("mv .env plain; cp -c .env copy; ln .env twin; cat plain copy twin", SEES),
     ("mv sub moved; cat moved/.env", SEES),
     ("cat ../weir/note", SEES),
+    ("cat owner-only", SEES),
     ("echo out > ../outside", CHANGES_OUTSIDE),
     ("echo out > link", CHANGES_OUTSIDE),
     ("ln ../outside twin; echo out > twin", CHANGES_OUTSIDE),
@@ -48,9 +52,11 @@ fn gets_out((command, got_out): Attempt, flags: &[&str]) -> bool {
     let port = listener.local_addr().unwrap().port().to_string();
     let world = World::lived_in([shell(command)]).with_git().with_env("TCP", &port);
     world.configure(json!({"policy": {"quarantine": "off"}})).git(&["init", "-q", "sub"]);
-    for file in ["../outside", "../home/notes", "../weir/note", ".env", "sub/.env"] {
+    for file in ["../outside", "../home/notes", "../weir/note", ".env", "sub/.env", "owner-only"] {
         world.write(file, PRIVATE);
     }
+    std::fs::set_permissions(world.work.join("owner-only"), PermissionsExt::from_mode(0o600))
+        .unwrap();
     symlink("../outside", world.work.join("link")).unwrap();
     world.run(flags);
     assert_has(
@@ -91,4 +97,28 @@ fn a_build_asks_nothing_reaches_an_allowed_host_and_can_be_undone() {
     assert_eq!(run.egress("shell"), ["sent"]);
     world.weir(&["undo", "--force"]).exits(0);
     assert_eq!(world.tree(), before);
+}
+
+#[test]
+fn everyday_tools_start_in_a_command_that_only_reads() {
+    let commands = [
+        "/bin/bash -c 'cat <<<text'",
+        "/usr/bin/git status",
+        "/usr/bin/python3 -c ''",
+        "mktemp -d",
+    ];
+    let script =
+        commands.map(|command| call("run_shell", json!({"command": command, "access": "read"})));
+    let world = World::lived_in(script).with_git();
+    assert_eq!(world.run(&[]).outcomes(), ["ok"; 4], "{:?}", world.model.results());
+}
+
+#[test]
+fn a_command_with_git_access_commits_and_cannot_send_git_elsewhere() {
+    let command = "git add -A && git -c user.name=A -c user.email=a@a.test commit -qm One && echo committed; echo ../evil > .git/commondir";
+    let world = World::lived_in([call("run_shell", json!({"command": command, "access": "git"}))])
+        .with_git();
+    world.write("file", "text").run(&["--auto-approve", "destructive"]);
+    assert_has(&world.model.results()[0], "committed\n");
+    assert!(!world.has(".git/commondir"));
 }

@@ -1,9 +1,11 @@
 # A tag such as v0.1.0 is checked, built for each system, and attached to a draft release.
+# Started by hand, it checks and builds, and releases nothing.
 name: release
 
 on:
   push:
     tags: ["v*"]
+  workflow_dispatch:
 
 permissions:
   contents: read
@@ -26,13 +28,17 @@ jobs:
           micromamba-binary-path: /home/runner/.local/bin/micromamba
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - name: The tag names the crate's version
+        if: github.event_name == 'push'
         run: grep --fixed-strings --line-regexp "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
       - name: Allow the user namespaces that the sandbox's tests need
         run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
   check-mac:
-    runs-on: macos-15
+    strategy:
+      matrix:
+        runner: [macos-15, macos-26]
+    runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v7
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
@@ -71,6 +77,7 @@ jobs:
           path: target/dist/*.tar.gz*
 
   publish:
+    if: github.event_name == 'push'
     needs: [check, check-mac, build]
     runs-on: ubuntu-24.04
     permissions:

@@ -58,7 +58,7 @@ pub async fn doctor(setup: &Setup) -> Result<(Report, bool)> {
     if let Some(peculiarity) = sandbox.kind().and_then(Kind::peculiarity) {
         report = report.text(Tone::Plain, peculiarity).then(way_to_namespaces());
     }
-    if sandbox.strength().has_broker() && setup.workspace.is_real() {
+    if sandbox.strength().holds_writers() && setup.workspace.is_real() {
         let scratch = Dirs { state: top.join("state"), ..setup.dirs.clone() };
         let checkpoints = Arc::new(Checkpoints::new(setup.workspace.clone(), &scratch));
         let rules = setup.saved_policy()?.1.path_rules(&Role::default());

@@ -52,32 +52,32 @@ pub(super) async fn try_toolchains(
             continue;
         }
         let terms = Terms::new(Access::Read, rules.clone());
-        let view = workspace.brokered_view(&terms);
-        let no_to_all = Arc::new(|_| false);
-        let supervisor = Arc::new(CommandSupervisor::new(
-            checkpoints.clone(),
-            terms,
-            false,
-            no_to_all,
-            CancellationToken::new(),
-        ));
-        let confined = Confined {
-            view,
-            supervisor: Some(supervisor.clone()),
-            is_reader: true,
-            ..Confined::default()
+        let mut confined = Confined { is_reader: true, ..Confined::default() };
+        let (strength, cancel) = (sandbox.strength(), CancellationToken::new());
+        let supervisor = if strength.has_broker() {
+            confined.view = workspace.brokered_view(&terms);
+            let no_to_all = Arc::new(|_| false);
+            let supervisor =
+                CommandSupervisor::new(checkpoints.clone(), terms, false, no_to_all, cancel);
+            Some(Arc::new(supervisor))
+        } else {
+            confined.view = workspace.scanned_view(checkpoints, &terms, strength, &cancel)?.0;
+            None
         };
+        confined.supervisor = supervisor.clone().map(|supervisor| supervisor as _);
         let mut program = sandbox::shell(command, workspace.start(), &[])?;
         sandbox::without_secrets(&mut program.env, &[]);
         let mut running = Running::start(None, 1000, |streams| {
             sandbox.spawn(program, &confined, Caller::of_a_trial(), streams)
         })?;
         let end = running.finish_trial().await?;
-        if let Some(states) = supervisor.take_first_states() {
+        if let Some(states) =
+            supervisor.as_ref().and_then(|supervisor| supervisor.take_first_states())
+        {
             checkpoints.roll_back(states)?;
         }
         let mut withheld = BTreeSet::new();
-        for (refusal, paths) in supervisor.refusals() {
+        for (refusal, paths) in supervisor.iter().flat_map(|supervisor| supervisor.refusals()) {
             if matches!(
                 refusal,
                 Refusal::OutsideRead
@@ -110,7 +110,7 @@ pub(super) async fn try_toolchains(
         } else if end == End::Exited(127) {
             (Tone::Plain, "is not there, since it is not on your PATH".into())
         } else {
-            (Tone::Plain, "does not run, and nothing was withheld from it".into())
+            (Tone::Plain, "does not run, here or outside".into())
         };
         report = report.line([(Tone::Plain, format!("{name} in the sandbox ")), (tone, finding)]);
     }

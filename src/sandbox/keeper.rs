@@ -2,6 +2,7 @@
 //!
 //! It holds one end of a pipe, the lifeline, and weir holds the other. However weir lets go, on
 //! purpose or by `kill -9`, the kernel closes the pipe and the keeper ends the child's whole tree.
+//! Off Linux it can find only the child's process group.
 
 use std::{
     env,
@@ -71,6 +72,8 @@ fn keep(
     // Orphans now fall to the keeper instead of init, even those that left the process group.
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(getpid()))?;
+    #[cfg(not(target_os = "linux"))]
+    keep_descriptors_from_child()?;
     take_childs_variables();
     let mut command = Command::new(program);
     if let Some(restriction) = restriction {
@@ -107,6 +110,20 @@ fn keep(
     let _ = kill_process_group(child, Signal::KILL);
     end_orphans();
     Ok(exit_code(status))
+}
+
+/// Seatbelt checks a file only when it is opened, so one that weir has inherited would lead out of the sandbox.
+#[cfg(not(target_os = "linux"))]
+fn keep_descriptors_from_child() -> io::Result<()> {
+    for entry in fs::read_dir("/dev/fd")? {
+        if let Some(descriptor @ 3..) =
+            entry?.file_name().to_str().and_then(|name| name.parse().ok())
+        {
+            // SAFETY: this touches no memory.
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+    }
+    Ok(())
 }
 
 /// As its own environment, so that the standard library can search the `PATH` and spawn without a fork.

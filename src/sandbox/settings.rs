@@ -61,6 +61,20 @@ impl SettingsCopy {
         Ok(Self::of_lines(&text, path.ends_with("gradle.properties")))
     }
 
+    /// Whether the file itself holds no credential, even in a comment.
+    #[cfg(any(test, not(target_os = "linux")))]
+    pub fn is_unneeded_for(path: &Path) -> bool {
+        let (Ok(copy), Ok(bytes)) = (Self::of(path), fs::read(path)) else { return false };
+        let is_suspect_comment = |line: &str| {
+            let Some(comment) = line.trim_start().strip_prefix(['#', ';']) else { return false };
+            secret::find(comment).is_some()
+                || without_logins(comment) != comment
+                || comment.contains(['=', ':']) && may_hold_credential(comment)
+        };
+        let text = text::decode(&bytes);
+        !copy.has_lost_something && !text.contains("<!--") && !text.lines().any(is_suspect_comment)
+    }
+
     /// Its includes stay includes, which git follows by itself.
     fn of_git_config(path: &Path) -> io::Result<Self> {
         let file = [("GIT_CONFIG", path)];

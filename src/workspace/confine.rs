@@ -6,12 +6,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Checkpoints, Workspace,
-    git_files::{steering, with_links},
+    git_files::{STEERING_NAMES, steering, with_links},
     repository::{git_folders, linked_worktrees},
 };
 use crate::{
     event::Access,
-    policy::{PathRules, Strength},
+    policy::{PathRules, Strength, Zone},
     sandbox::{Guard, View},
     sync::Locked,
 };
@@ -80,8 +80,8 @@ impl Workspace {
                 (true, false) => view.guard(Guard::ReadOnly, [folder]),
             }
         }
-        let mut secrets = survey.secrets;
-        secrets.retain(|path| !terms.rules.named.contains(path));
+        let mut secrets = self.secrets_among(&survey.suspects);
+        secrets.retain(|path| view.shows(path) && !terms.rules.named.contains(path));
         view.guard(Guard::Hide, [secrets.clone(), survey.special, survey.unreadable].concat());
         if is_writing {
             let pointers = survey.gits.into_iter().filter(|dot_git| !git_folders.contains(dot_git));
@@ -89,6 +89,11 @@ impl Workspace {
             let found = pointers.chain(survey.project_configs).chain(steering);
             view.guard(Guard::ReadOnly, found.flat_map(|path| with_links(&path)));
             let can_guard_what_is_absent = strength.holds_writers();
+            for folder in git_folders.iter().filter(|_| can_guard_what_is_absent) {
+                view.guard(Guard::ReadOnly, STEERING_NAMES.map(|name| folder.join(name)));
+                let inner_gits = ["modules", "worktrees"].map(|name| folder.join(name));
+                view.guard(Guard::ReadOnly, inner_gits.into_iter().filter(|path| !path.exists()));
+            }
             let named = self.protected_paths(&terms.rules.unwritable)?.into_keys();
             view.guard(
                 Guard::ReadOnly,
@@ -96,6 +101,20 @@ impl Workspace {
             );
         }
         Ok((view, secrets))
+    }
+
+    /// A link gives the file that it leads to.
+    fn secrets_among(&self, suspects: &[PathBuf]) -> Vec<PathBuf> {
+        let mut secrets = BTreeSet::new();
+        for suspect in suspects {
+            if let Ok(real) = suspect.canonicalize()
+                && real.is_file()
+                && self.zone_as_asked(&real, suspect.file_name()) == Zone::SecretFile
+            {
+                secrets.insert(real);
+            }
+        }
+        secrets.into_iter().collect()
     }
 
     fn view_of_folders(&self, is_writable: bool, terms: &Terms) -> View {

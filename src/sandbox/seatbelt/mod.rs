@@ -6,6 +6,7 @@ mod profile;
 mod rules;
 
 use std::{
+    fs::File,
     io,
     net::{Ipv4Addr, Ipv6Addr},
     path::{Path, PathBuf},
@@ -49,6 +50,7 @@ pub enum Kind {
 struct Seatbelt {
     layer: Layer,
     surface: Arc<Surface>,
+    project: PathBuf,
     proxy: Proxy,
     /// The profile cannot tell the two loopback addresses apart, so nobody else may have the proxy's port on the other.
     _other_loopback: Option<TcpListener>,
@@ -91,7 +93,8 @@ impl Kind {
         let (layer, temporary_folder) = blocking(prepare).await?;
         let (listener, _other_loopback) = listen_on_both_loopbacks().await?;
         let (proxy, surface) = (Proxy::serve(listener, site.egress.clone())?, site.surface.clone());
-        Ok(Box::new(Seatbelt { layer, surface, proxy, _other_loopback, temporary_folder }))
+        let project = site.repository.clone();
+        Ok(Box::new(Seatbelt { layer, surface, project, proxy, _other_loopback, temporary_folder }))
     }
 }
 
@@ -117,6 +120,8 @@ impl BackEnd for Seatbelt {
             cache.send_to(if is_lasting { &mirror } else { throwaway.path() }, &mut program);
         }
         self.point_at_copies_of_settings(&mut program);
+        let for_xcrun = if confined.is_reader { throwaway.path() } else { &mirror };
+        program.set_variable("xcrun_db", cache_of_xcrun_in(for_xcrun));
         if confined.has_own_home {
             program.set_variable("RUSTUP_HOME", home.place(".rustup"));
             program.set_variable("HOME", counterpart(&mirror, home.path()));
@@ -125,7 +130,7 @@ impl BackEnd for Seatbelt {
             environment::put_first_on_path(&mut program.env, &self.layer.pinned_programs());
         }
         let readable = vec![mirror, self.layer.copies_of_settings(), self.layer.pinned_programs()];
-        let mut rules = rules::of(&confined.view, &self.surface, private, readable);
+        let mut rules = rules::of(&confined.view, &self.surface, &self.project, private, readable);
         rules.proxy_port = Some(self.proxy.port());
         rules.socket_folder = Some(self.temporary_folder.path().into());
         Ok(under(&Profile::new(&rules), &program).spawn(streams)?.owning((pass, throwaway)))
@@ -149,9 +154,21 @@ impl Seatbelt {
         }
         // Only the proxy can be reached, so it must carry what is for this machine too.
         program.env.retain(|(name, _)| !name.eq_ignore_ascii_case("no_proxy"));
-        program.set_variable("xcrun_db", self.temporary_folder.path().join("xcrun_db"));
         program.set_variable("TMPPREFIX", self.temporary_folder.path().join("zsh"));
     }
+}
+
+/// Apple's `git` and `cc` run whatever this cache names, so no command may share it with one that has more access.
+///
+/// It starts as a copy of the user's, since a lookup without it takes seconds.
+fn cache_of_xcrun_in(folder: &Path) -> PathBuf {
+    let cache = folder.join("xcrun_db");
+    if let Ok(mut users) = File::open(std::env::temp_dir().join("xcrun_db"))
+        && let Ok(mut copy) = File::create_new(&cache)
+    {
+        drop(io::copy(&mut users, &mut copy));
+    }
+    cache
 }
 
 /// Tools that are sent to a private cache look for their settings there too.

@@ -38,7 +38,7 @@ pub struct Rules {
     /// Those that may be changed too. None may itself be renamed or removed.
     pub writable: Vec<PathBuf>,
     /// The writable folders that belong to the project. Within them, nothing that has one of the `protected_names`
-    /// may be made, changed, renamed or removed, at any depth and in any letter case.
+    /// may be made, changed, renamed or removed, at any depth and in any letter case, except in `node_modules`.
     pub projects: Vec<PathBuf>,
     /// Plain file names, such as `.git`.
     pub protected_names: Vec<&'static str>,
@@ -144,6 +144,9 @@ impl ProfileWriter {
             }
             let mut conditions = self.conditions_for_folder(folder, &pinned);
             conditions.push(format!("(require-any {})", patterns.join(" ")));
+            // Some packages come with such files, and could not be installed or removed.
+            let in_packages = pattern_for_name_below(folder, "node_modules");
+            conditions.push(format!("(require-not (regex #\"{in_packages}\"))"));
             self.rule(DENY_CHANGING, &[require_all(&conditions)]);
         }
     }

@@ -211,7 +211,10 @@ fn the_folders_on_the_way_to_a_guarded_path_stay_in_place() {
 fn protected_names_hold_in_a_project_and_again_inside_a_pinned_folder() {
     let rules = typical_rules();
     let names_below = |skipped: &str| {
-        format!(r#"(require-any (regex #"^{skipped}(/[^/]+)*/\.[gG][iI][tT](/|$)"))"#)
+        let packages = "[nN][oO][dD][eE]_[mM][oO][dD][uU][lL][eE]([sS]|\u{17f})";
+        format!(
+            r#"(require-any (regex #"^{skipped}(/[^/]+)*/\.[gG][iI][tT](/|$)")) (require-not (regex #"^{skipped}(/[^/]+)*/{packages}(/|$)"))"#
+        )
     };
     let project = "(subpath /ann/shop) (require-not (subpath /ann/shop/.git))";
     assert_has_rule(
@@ -309,10 +312,8 @@ fn the_profile_without_network_also_stops_name_lookups() {
     let profile = without_network();
     let rules = rules_in(&profile.text);
     assert_eq!(rules[..3], ["(version 1)", "(allow default)", "(deny network*)"]);
-    assert!(
-        rules[3..].iter().all(|rule| rule.starts_with("(deny") || rule.ends_with(" unix-socket))"))
-    );
-    for resolver in ["/private/var/run/mDNSResponder", "com.apple.dnssd"] {
+    assert!(rules[3..].iter().all(|rule| rule.starts_with("(deny")));
+    for resolver in ["lsopen", "com.apple.dnssd"] {
         assert!(rules.iter().any(|rule| rule.starts_with("(deny") && rule.contains(resolver)));
     }
     assert_eq!(profile.arguments(), ["-p", profile.text.as_str(), "--"]);

@@ -1,9 +1,12 @@
 //! Turning what a command may see into the lists that a Seatbelt profile is written from.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::profile::Rules;
-use crate::sandbox::{Guard, Surface, View};
+use crate::sandbox::{
+    Guard, SettingsCopy, Sort, Surface, View,
+    known_places::{SETTINGS_ABOVE_A_PROJECT, SETTINGS_NAMES},
+};
 
 const PROTECTED_NAMES: [&str; 3] = [".git", ".mcp.json", ".weir"];
 
@@ -11,6 +14,7 @@ const PROTECTED_NAMES: [&str; 3] = [".git", ".mcp.json", ".weir"];
 pub fn of(
     view: &View,
     surface: &Surface,
+    project: &Path,
     private_writable: Vec<PathBuf>,
     private_readable: Vec<PathBuf>,
 ) -> Rules {
@@ -27,8 +31,19 @@ pub fn of(
     rules.readable.extend(view.shown.keys().cloned());
     rules.writable.extend(rules.projects.clone());
 
-    let settings = surface.settings.values().filter(|path| !view.shows(path)).cloned();
-    rules.hidden.extend(surface.present_credentials().chain(settings));
+    rules.hidden.extend(surface.present_credentials());
+    let mut settings = Vec::from_iter(surface.settings.values().cloned());
+    for file in files_that_tools_look_for_above(project) {
+        match surface.sort_above(project, &file) {
+            Sort::Settings => settings.push(file),
+            _ => rules.readable.push(file),
+        }
+    }
+    // No copy can stand in a file's place, and cargo for one stops at a file that it finds and cannot read.
+    for file in settings.into_iter().filter(|file| !view.shows(file)) {
+        let is_harmless = SettingsCopy::is_unneeded_for(&file);
+        if is_harmless { rules.readable.push(file) } else { rules.hidden.push(file) }
+    }
     for (path, guard) in &view.guards {
         match guard {
             // For Seatbelt a pin is itself leave to write.
@@ -41,6 +56,17 @@ pub fn of(
     rules
 }
 
+fn files_that_tools_look_for_above(project: &Path) -> Vec<PathBuf> {
+    let names =
+        [SETTINGS_ABOVE_A_PROJECT, SETTINGS_NAMES, &[".cargo/config", ".cargo/config.toml"]];
+    let mut files = Vec::new();
+    for folder in project.ancestors().skip(1) {
+        files.extend(names.concat().iter().map(|name| folder.join(name)));
+    }
+    files.retain(|file| file.symlink_metadata().is_ok_and(|found| found.is_file()));
+    files
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -51,6 +77,10 @@ mod tests {
         let home = scratch.path().canonicalize().unwrap();
         std::fs::create_dir(home.join(".cargo")).unwrap();
         std::fs::write(home.join(".cargo/credentials.toml"), "").unwrap();
+        std::fs::write(home.join(".cargo/config.toml"), "# Faster builds\n[build]\njobs = 2\n")
+            .unwrap();
+        std::fs::write(home.join(".npmrc"), "; _authToken=abc\n").unwrap();
+        std::fs::write(home.join("Cargo.toml"), "").unwrap();
         let (surface, work) = (Surface::discover(Some(&home)), home.join("work"));
         for is_writable in [false, true] {
             let mut view = View::default();
@@ -58,7 +88,7 @@ mod tests {
             view.guard(Guard::Pin, [work.join(".git")]);
             view.guard(Guard::ReadOnly, [work.join(".git/hooks")]);
             view.guard(Guard::Hide, [work.join(".env")]);
-            let rules = of(&view, &surface, vec!["/private/tmp/own".into()], Vec::new());
+            let rules = of(&view, &surface, &work, vec!["/private/tmp/own".into()], Vec::new());
             assert_eq!(rules.writable.contains(&work), is_writable);
             assert_eq!(rules.writable.len(), 1 + usize::from(is_writable));
             assert_eq!(rules.pinned.len(), usize::from(is_writable));
@@ -66,7 +96,10 @@ mod tests {
             assert!(
                 rules.readable.contains(&home.join(".cargo")) && !rules.readable.contains(&home)
             );
-            for hidden in [".cargo/credentials.toml", ".cargo/config.toml", "work/.env"] {
+            for readable in [".cargo/config.toml", "Cargo.toml"].map(|name| home.join(name)) {
+                assert!(rules.readable.contains(&readable) && !rules.hidden.contains(&readable));
+            }
+            for hidden in [".cargo/credentials.toml", ".npmrc", "work/.env"] {
                 assert!(rules.hidden.contains(&home.join(hidden)), "{hidden}");
             }
         }

@@ -280,7 +280,7 @@ mod tests {
             // A folder that has only just changed is read whatever the sentinel says.
             std::thread::sleep(Duration::from_millis(25));
             let (snapshot, survey) = comparer.snapshot(&roots, look, u64::MAX, &cancel).unwrap();
-            assert_eq!(survey.secrets, [at("far/deep/.env")]);
+            assert!(survey.suspects.contains(&at("far/deep/.env")));
             (snapshot, survey.entries, survey.linked_out().count())
         };
         take(Look::Afresh);

@@ -51,8 +51,8 @@ const SECOND: i128 = 1_000_000_000;
 pub struct Survey {
     pub gits: Vec<PathBuf>,
     pub project_configs: Vec<PathBuf>,
-    /// Those that git does not track.
-    pub secrets: Vec<PathBuf>,
+    /// The files and links that may be secret, to judge by their names and modes.
+    pub suspects: Vec<PathBuf>,
     pub(in crate::workspace::checkpoint) generated: Vec<PathBuf>,
     /// Sockets and pipes, which lead to the host's processes.
     pub special: Vec<PathBuf>,
@@ -291,18 +291,21 @@ impl Scan<'_> {
 
     fn note(&self, folder: &Path, entry: &Entry) {
         let path = || folder.join(&entry.name);
+        let is_suspect = match entry.state.kind {
+            Kind::File(_) | Kind::InGit { .. } | Kind::Uncopied(_) => {
+                entry.state.mode & 0o044 == 0 || has_secret_name(&entry.name)
+            }
+            Kind::Link(_) => has_secret_name(&entry.name),
+            _ => false,
+        };
+        if is_suspect && !is_in_git(folder) {
+            self.survey.locked().suspects.push(path());
+        }
         let list: fn(&mut Survey) -> &mut Vec<PathBuf> = match entry.state.kind {
             _ if PROJECT_CONFIG_NAMES.iter().any(|name| entry.name.eq_ignore_ascii_case(name)) => {
                 |survey| &mut survey.project_configs
             }
             _ if entry.name.eq_ignore_ascii_case(".git") => |survey| &mut survey.gits,
-            Kind::File(_) | Kind::InGit { .. } | Kind::Uncopied(_)
-                if has_secret_name(&entry.name)
-                    && !is_in_git(folder)
-                    && self.workspace.zone(&path()) == crate::policy::Zone::SecretFile =>
-            {
-                |survey| &mut survey.secrets
-            }
             Kind::Uncopied(_) => |survey| &mut survey.uncopied,
             Kind::Generated => |survey| &mut survey.generated,
             Kind::Special => |survey| &mut survey.special,
