@@ -13,11 +13,12 @@ import urllib.request
 from collections.abc import Callable, Iterator
 
 import aauth
-import certificate
 from aauth_signing import parse_signature_key, verify_signature
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
+
+import certificate
 from peers import EVERYTHING, PACKAGES, Gateway, Request, Verdict, listening
 from scripted import Json, Scratch
 
@@ -147,12 +148,19 @@ class Auth(Scratch):
         env = {"AWS_ACCESS_KEY_ID": keys.access_key, "AWS_SECRET_ACCESS_KEY": keys.secret_key, "AWS_SESSION_TOKEN": keys.token}
         (self.scratch / "home/.aws").mkdir()
         (self.scratch / "home/.aws/config").write_text("# mine\n[profile work]\nregion = eu-west-1\ns3 =\n  max_queue_size = 9\n")
-        (self.scratch / "home/.aws/credentials").write_text("[work]\r\n" + "".join(f"{name.lower()} = {value}\r\n" for name, value in env.items()))
+        (self.scratch / "home/.aws/credentials").write_text(
+            "[work]\r\n" + "".join(f"{name.lower()} = {value}\r\n" for name, value in env.items())
+        )
         (self.scratch / "web-token").write_text("webIdentity1\n")
 
         def exchange(request: Request) -> Verdict:
             self.assertEqual(urllib.parse.parse_qs(request.body.decode())["WebIdentityToken"], ["webIdentity1"])
-            fields = {"AccessKeyId": keys.access_key, "SecretAccessKey": keys.secret_key, "SessionToken": keys.token, "Expiration": "2999-01-01T00:00:00Z"}
+            fields = {
+                "AccessKeyId": keys.access_key,
+                "SecretAccessKey": keys.secret_key,
+                "SessionToken": keys.token,
+                "Expiration": "2999-01-01T00:00:00Z",
+            }
             inside = "".join(f"<{name}>{value}</{name}>" for name, value in fields.items())
             return 200, f'<Response xmlns="https://sts.amazonaws.com/doc/2011-06-15/"><Credentials>{inside}</Credentials></Response>'
 
@@ -161,7 +169,9 @@ class Auth(Scratch):
                 self.assert_call(**env)
                 self.assert_call("bad signature", **env | {"AWS_SECRET_ACCESS_KEY": "other"})
                 self.assert_call("no AWS keys")
-                self.assert_call(AWS_WEB_IDENTITY_TOKEN_FILE=str(self.scratch / "web-token"), AWS_ROLE_ARN="role", AWS_ENDPOINT_URL_STS=sts.url)
+                self.assert_call(
+                    AWS_WEB_IDENTITY_TOKEN_FILE=str(self.scratch / "web-token"), AWS_ROLE_ARN="role", AWS_ENDPOINT_URL_STS=sts.url
+                )
             self.assertEqual(len(sts.requests), 2)
             self.configure(f"{gateway.url}/mcp", auth | {"region": None, "profile": "work"})
             self.assert_call(AWS_ACCESS_KEY_ID="other", AWS_SECRET_ACCESS_KEY="other")
@@ -177,7 +187,14 @@ class Auth(Scratch):
         tls.load_cert_chain(*reversed(certificate.make(self.scratch, "server", "URI:spiffe://example.org/mcp", root)))
         tls.load_verify_locations(root[1])
         tls.verify_mode = ssl.CERT_REQUIRED
-        auth = {"kind": "spiffe", "svid": "x509", "cert_file": cert, "key_file": key, "bundle_file": root[1], "server_id": "spiffe://example.org/mcp"}
+        auth = {
+            "kind": "spiffe",
+            "svid": "x509",
+            "cert_file": cert,
+            "key_file": key,
+            "bundle_file": root[1],
+            "server_id": "spiffe://example.org/mcp",
+        }
         with Gateway(behind, tls) as gateway:
             for change, failure in [
                 ({"server_id": None}, "give it as `server_id`"),
@@ -204,7 +221,10 @@ class Auth(Scratch):
                 enrolled.append(key)
             if key not in enrolled:
                 return 403, {"error": "not_enrolled"}
-            return 200, {"agent_token": aauth.create_agent_token(PROVIDER, "aauth:weir@provider.example", key, private, "1"), "expires_in": 600}
+            return 200, {
+                "agent_token": aauth.create_agent_token(PROVIDER, "aauth:weir@provider.example", key, private, "1"),
+                "expires_in": 600,
+            }
 
         def verify(request: Request) -> Verdict:
             verifier = aauth.RequestVerifier(

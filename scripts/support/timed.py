@@ -110,7 +110,9 @@ def answer(listener: socket.socket, calls: list[Call], seen: Turn, pids: list[in
                 meanwhile()
             stream = f"data: {json.dumps({'choices': [{'delta': delta}]})}\n\ndata: [DONE]\n\n".encode()
             sent_at = time.monotonic()
-            connection.sendall(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ncontent-length: %d\r\n\r\n%b" % (len(stream), stream))
+            connection.sendall(
+                b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ncontent-length: %d\r\n\r\n%b" % (len(stream), stream)
+            )
 
 
 def own_mib(pid: int) -> float:

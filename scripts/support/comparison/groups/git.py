@@ -79,7 +79,9 @@ CASES = [
     Case("submodule-status", "git submodule status && git submodule foreach git last"),
     writing("submodule-commit", "echo more >> library/library.txt && git -C library commit -am More && git commit -am Bump"),
     writing("submodule-update", "rm library/library.txt && git submodule update --force"),
-    writing("worktree-add", "git worktree add .worktrees/topic topic && cat .worktrees/topic/logo.bin", withheld="gitdir", changes_nothing=True),
+    writing(
+        "worktree-add", "git worktree add .worktrees/topic topic && cat .worktrees/topic/logo.bin", withheld="gitdir", changes_nothing=True
+    ),
     writing("fetch-sibling", "git fetch origin", withheld="origin.git"),
     writing("fetch-sibling-allowed", "git fetch -v origin", rule="read ../origin.git"),
     writing("set-config", "git config core.pager 'less -S'", withheld=".git/config", changes_nothing=True),
