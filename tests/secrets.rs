@@ -236,3 +236,14 @@ fn a_mode_that_a_command_sets_makes_no_secret_its_own() {
     make_private(&world, "by-mode");
     assert_eq!(world.run(&["--yolo"]).outcomes(), ["ok", "denied", "failed"]);
 }
+
+#[test]
+fn a_certificate_is_read_through_a_link_with_the_name_of_a_key_and_a_secret_file_is_not() {
+    let certificate = "-----BEGIN CERTIFICATE-----\npublic\n";
+    let world = World::new([shell("cat cert.pem; ln -s .env other.pem; cat other.pem")]);
+    world.write("bundle.crt", certificate).write(".env", format!("{certificate}A=kept-private"));
+    std::os::unix::fs::symlink("bundle.crt", world.work.join("cert.pem")).unwrap();
+    world.run(QUIET);
+    assert!(world.model.results()[0].starts_with(certificate));
+    assert_lacks(world.model.everything_sent(), "kept-private");
+}

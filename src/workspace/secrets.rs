@@ -225,7 +225,9 @@ fn is_code_or_binary(file: &Sought<'_>) -> bool {
 /// A `.pem` is often only certificates, a project's `.npmrc` only settings, and an `.envrc` may set nothing.
 fn is_plainly_harmless(file: &Sought<'_>) -> bool {
     const LARGEST_BUNDLE: u64 = 1 << 20;
-    let name = file.path.file_name().unwrap_or_default();
+    let own_name = file.path.file_name().unwrap_or_default();
+    // It is judged by the name that made it suspect, as the system's certificates are reached by links that end in `.pem`.
+    let name = file.name_as_asked.filter(|_| !has_secret_name(own_name)).unwrap_or(own_name);
     let is_for_keys = has_ending_among(name, &["key", "pem"]);
     if !(is_for_keys || name == ".npmrc" || name == ".envrc") || file.size > LARGEST_BUNDLE {
         return false;

@@ -33,6 +33,7 @@ git init; git add -A; git commit -m Start
 
 CASES = [
     Case("user-script", "greet"),
+    Case("certificates", "/usr/bin/python3 -c 'import ssl; print(ssl.create_default_context().cert_store_stats())'"),
     Case("user-list", "pip list --user && pip config get global.index-url"),
     Case(
         "user-install",
