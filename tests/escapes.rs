@@ -325,7 +325,7 @@ fn with_landlock_alone_a_command_that_writes_is_destructive_and_weir_says_so() {
         let doctor = world.weir(&["doctor"]).exits(1).stdout;
         [
             "✓ with read it cannot change the workspace",
-            "✗ with write it cannot change .git",
+            "✗ not shown: with write it cannot change .git",
             "no other seccomp listener",
         ]
         .iter()

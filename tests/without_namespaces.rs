@@ -156,6 +156,43 @@ fn tmp_holds_what_commands_made_until_weir_ends_and_the_users_files_stay_theirs(
 }
 
 #[test]
+fn tmp_is_cleared_though_a_job_still_runs_and_a_jobs_server_is_reached_at_the_address_it_prints() {
+    systems::on(systems::DOCKER, || {
+        let name = tempfile::NamedTempFile::new_in("/tmp").unwrap();
+        let log = format!("{}.log", name.path().display());
+        let serve = format!("/usr/bin/python3 -u -m http.server 0 > {log}");
+        let ask = format!(
+            "until grep -q http {log}; do sleep 0.02; done; curl -s $(grep -o 'http://[^/]*' {log})/page"
+        );
+        let world = World::new([
+            call("run_shell", json!({"command": serve, "background": true})),
+            shell(&ask),
+        ]);
+        world.write("page", "served").run(QUIET).exits(0);
+        assert_has(&world.model.results()[1], "served");
+        assert!(!world.has(&log));
+    });
+}
+
+#[test]
+fn with_landlock_alone_settings_are_read_unless_they_hold_a_credential() {
+    systems::on("docker,listener-taken", || {
+        let world = World::lived_in([shell("cat ../home/.cargo/config.toml ../home/.npmrc")]);
+        world.write("../home/.cargo/config.toml", "[build]\njobs = 2\n");
+        world.write("../home/.npmrc", "# _authToken=kept-private\n").run(&[]);
+        assert_has(&world.model.results()[0], "jobs = 2");
+        assert_lacks(world.model.everything_sent(), "kept-private");
+    });
+}
+
+#[test]
+fn a_path_to_write_that_does_not_exist_is_warned_of() {
+    let world = World::lived_in([shell("true")]);
+    let run = world.configure(json!({"sandbox": {"write": ["~/.local/lib"]}})).run(&[]);
+    assert_has(run.stderr, "`sandbox.write` names ~/.local/lib, which does not exist");
+}
+
+#[test]
 fn a_worktree_is_not_left_in_a_folder_that_goes_when_weir_ends() {
     systems::on(systems::UBUNTU, || {
         let world = World::new([shell("git worktree add -q $TMPDIR/tree -b topic")]).with_git();
@@ -430,7 +467,7 @@ fn a_confined_server_has_a_home_of_its_own_and_only_what_its_config_names() {
             (Site::serving("text/plain", "allowed page"), Site::serving("text/plain", ""));
         let run_tool = |command: String| ("mcp_t_run", json!({"text": command}));
         let world = World::lived_in([calls(&[
-            run_tool(format!("$PROBE get {}; echo > /dev/tcp/{}", allowed.url("/"), other.host.replace(':', "/"))),
+            run_tool(format!("$PROBE get {0}; curl -s {0}; echo > /dev/tcp/{1}", allowed.url("/"), other.host.replace(':', "/"))),
             run_tool("cd $W; cat docs/a source ../home/notes; echo > docs/new; echo > out/new; mv docs/a out; mv out old".into()),
             run_tool("mkdir ~/.state && echo own > ~/.state/a && echo > ~/.npm/new && cat ~/.state/a ~/.npm/old ~/.npmrc".into()),
         ])]);
@@ -448,7 +485,7 @@ fn a_confined_server_has_a_home_of_its_own_and_only_what_its_config_names() {
         let mut server = stdio(&world, ["stdio", "old"]);
         (server["env"], server["sandbox"]) = (env, sandbox);
         let run = world.serve(json!({"t": server})).run(&[]);
-        assert_eq!(run.egress("mcp"), ["sent", "blocked"], "{}", run.stderr);
+        assert_eq!(run.egress("mcp"), ["sent", "sent", "blocked"], "{}", run.stderr);
         for (result, part) in
             world.model.results().iter().zip(["allowed page", "shown", "own\nwarm\nfund=false"])
         {
@@ -474,6 +511,7 @@ fn under_airgap_a_command_runs_and_reaches_not_even_an_allowed_host() {
         let run = world.run(&[QUIET, &["--airgap", "--allow-host", &site.host]].concat());
         assert!(world.has("ran") && site.requests().is_empty());
         assert_eq!(run.egress("shell"), ["blocked"; 2]);
+        assert_has(&world.model.results()[0], "the user has turned airgap on");
     });
 }
 

@@ -95,7 +95,7 @@ fn list(findings: &[Finding]) -> Report {
         let mark = if found.holds {
             (Tone::Good, "✓ ".to_owned())
         } else {
-            (Tone::Bad, "✗ ".to_owned())
+            (Tone::Bad, "✗ not shown: ".to_owned())
         };
         report = report.line([mark, (Tone::Plain, claim)]);
     }

@@ -191,7 +191,8 @@ fn totals(receipt: &Receipt) -> Vec<String> {
 pub(super) fn traffic(traffic: &Traffic) -> Vec<String> {
     let mut by_host: Vec<(&str, Status, u64)> = Vec::new();
     for total in traffic.totals().iter().filter(|total| total.bytes_out > 0) {
-        let host = total.host.as_deref().unwrap_or_default();
+        let named = total.host.as_deref().filter(|_| total.status != Status::Local);
+        let host = named.unwrap_or_default();
         match by_host.iter_mut().find(|(name, status, _)| (*name, *status) == (host, total.status))
         {
             Some((_, _, bytes)) => *bytes += total.bytes_out,

@@ -11,7 +11,7 @@ use crate::{
     egress::{Addresses, Caller, Cause, Channel, Egress, Status, Verdict},
     event::Ask,
     proof,
-    sandbox::{Confined, Kind, Program, Site},
+    sandbox::{Confined, Kind, Program, Site, name_of_service},
     workspace::ServerSupervisor,
 };
 
@@ -39,7 +39,7 @@ pub(super) async fn confine(
             sandbox.shortfall().unwrap_or_default()
         ));
     }
-    sandbox.bring_in(local);
+    sandbox.bring_in(local.clone());
     let paths = terms.paths.clone();
     let view = crate::sync::blocking(move || workspace.server_view(&paths)).await;
     let mut view =
@@ -58,6 +58,7 @@ pub(super) async fn confine(
     let hosts = Hosts {
         server: config.name.clone(),
         allowed: terms.hosts.clone(),
+        local_services: local,
         egress: around.egress.clone(),
         ask: around.ask.clone(),
         warned: Once::new(),
@@ -74,6 +75,7 @@ pub(super) async fn confine(
 pub(super) struct Hosts {
     server: String,
     allowed: Vec<HostPattern>,
+    local_services: Vec<Host>,
     egress: Egress,
     ask: Ask,
     warned: Once,
@@ -90,6 +92,7 @@ impl Hosts {
     }
 
     fn decide(&self, host: &Host) -> Verdict {
+        let host = &name_of_service(host.clone(), &self.local_services);
         let matching = self.allowed.iter().filter(|pattern| pattern.matches(host));
         match matching.map(HostPattern::is_exact).max() {
             Some(true) => Ok(Addresses::Any),

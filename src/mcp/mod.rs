@@ -166,7 +166,7 @@ impl Hub {
     }
 
     pub async fn shut_down(&self) {
-        let close = async |server: Arc<Server>| {
+        let close = |server: Arc<Server>| async move {
             if let State::Ready(connection) = server.stop() {
                 connection.close().await;
             }

@@ -315,7 +315,7 @@ impl Runtime {
 
     /// The error is that of a session which the disk still does not take.
     pub async fn shut_down(&self) -> Result<()> {
-        tokio::join!(self.hub.shut_down(), self.kit.shell.jobs.stop_all());
+        tokio::join!(self.hub.shut_down(), self.kit.shell.shut_down());
         self.session().close()
     }
 }

@@ -39,6 +39,9 @@ pub(super) trait BackEnd: Send + Sync {
         false
     }
 
+    /// Removes what its processes have left in folders that the user shares with them.
+    fn clear_away(&self) {}
+
     /// Makes these ports of the host reachable under the same numbers, where no broker leads connections out.
     fn bring_in(&self, _services: Vec<Host>) {}
 

@@ -14,7 +14,7 @@ pub(super) fn enclose(env: &mut Variables, home: &Path, temporary_folder: &Path,
         ("http_proxy", proxy),
         ("https_proxy", proxy),
         ("all_proxy", proxy),
-        ("no_proxy", "localhost,127.0.0.1,::1"),
+        ("no_proxy", "localhost,127.0.0.1,::1,0.0.0.0"),
     ];
     for (name, value) in routes {
         set(env, name, value);

@@ -44,7 +44,7 @@ pub use keeper::executable as own_executable;
 use linux as system;
 pub use overwrite::{make_node, overwrite_to_the_end};
 pub use paths::path_within;
-pub use ports::is_usual_loopback;
+pub use ports::name_of_service;
 pub use programs::{
     SearchPath, distrust, distrust_earlier_workspaces, find_program, forget_distrusted,
     remember_distrusted, resolve_unless_diverted,
@@ -131,6 +131,13 @@ impl Sandbox {
     /// Whether its helper process has been killed, so that a new sandbox must take its place.
     pub fn has_died(&self) -> bool {
         self.back_end().is_some_and(BackEnd::has_died)
+    }
+
+    /// For when weir ends, which need not drop it.
+    pub fn clear_away(&self) {
+        if let Some(back_end) = self.back_end() {
+            back_end.clear_away();
+        }
     }
 
     /// Makes these ports of the host reachable under the same numbers inside, where no broker leads connections out.

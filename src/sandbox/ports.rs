@@ -9,10 +9,22 @@ use std::{
 use tokio::net::{TcpListener, TcpStream};
 
 use super::Sandbox;
+use crate::config::Host;
 
 /// Whether `localhost` stands for this address.
 pub fn is_usual_loopback(address: IpAddr) -> bool {
     address.is_unspecified() || address == Ipv4Addr::LOCALHOST || address == Ipv6Addr::LOCALHOST
+}
+
+/// A connection to loopback does not show which of its names the user allowed it by. This finds that among `services`.
+pub fn name_of_service(host: Host, services: &[Host]) -> Host {
+    let is_same_service = |service: &&Host| {
+        host.is_loopback()
+            && host.address().is_none()
+            && service.port() == host.port()
+            && service.address().is_none_or(is_usual_loopback)
+    };
+    services.iter().find(is_same_service).cloned().unwrap_or(host)
 }
 
 impl Sandbox {

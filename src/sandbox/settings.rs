@@ -8,7 +8,10 @@ use std::{
     sync::Mutex,
 };
 
-use super::git;
+use super::{
+    Sort, Surface, git,
+    known_places::{SETTINGS_ABOVE_A_PROJECT, SETTINGS_NAMES},
+};
 use crate::{
     sync::Locked,
     text::{self, secret},
@@ -32,6 +35,44 @@ pub struct SettingsCopy {
 pub struct SettingsCopies(Mutex<HashMap<PathBuf, (TimeOfChange, SettingsCopy)>>);
 
 type TimeOfChange = (i64, i64);
+
+/// The user's settings and those above a project, for a sandbox that can put no copy in a file's place.
+///
+/// As few as can be are withheld, since cargo for one stops at a file that it finds and cannot read.
+#[derive(Default)]
+pub(super) struct SettingsFiles {
+    pub harmless: Vec<PathBuf>,
+    /// These hold a credential, or do not exist yet.
+    pub withheld: Vec<PathBuf>,
+}
+
+impl SettingsFiles {
+    pub fn around(project: &Path, surface: &Surface) -> Self {
+        let of_cargo = &[".cargo/config", ".cargo/config.toml"];
+        let names = [SETTINGS_ABOVE_A_PROJECT, SETTINGS_NAMES, of_cargo].concat();
+        let mut files = Self::default();
+        let mut with_settings = Vec::from_iter(surface.settings.values().cloned());
+        for folder in project.ancestors().skip(1) {
+            let above = names.iter().map(|name| folder.join(name));
+            for file in above.filter(|file| {
+                file.is_file() && file.canonicalize().is_ok_and(|real| real == *file)
+            }) {
+                match surface.sort_above(project, &file) {
+                    Sort::Settings => with_settings.push(file),
+                    _ => files.harmless.push(file),
+                }
+            }
+        }
+        for file in with_settings {
+            if SettingsCopy::is_unneeded_for(&file) {
+                files.harmless.push(file);
+            } else {
+                files.withheld.push(file);
+            }
+        }
+        files
+    }
+}
 
 impl SettingsCopies {
     pub fn of(&self, path: &Path, is_git_config: bool) -> Option<SettingsCopy> {
@@ -62,8 +103,7 @@ impl SettingsCopy {
     }
 
     /// Whether the file itself holds no credential, even in a comment.
-    #[cfg(any(test, not(target_os = "linux")))]
-    pub fn is_unneeded_for(path: &Path) -> bool {
+    fn is_unneeded_for(path: &Path) -> bool {
         let (Ok(copy), Ok(bytes)) = (Self::of(path), fs::read(path)) else { return false };
         let is_suspect_comment = |line: &str| {
             let Some(comment) = line.trim_start().strip_prefix(['#', ';']) else { return false };

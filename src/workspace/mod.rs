@@ -77,6 +77,8 @@ pub struct Workspace {
     private_folder: PathBuf,
     own_paths: Mutex<Arc<Vec<PathBuf>>>,
     sandbox_paths: Mutex<Paths>,
+    /// Those of `sandbox.write` that do not exist, and so give nothing.
+    missing_write_paths: Mutex<Vec<PathBuf>>,
     surface: OnceLock<Arc<Surface>>,
     repositories: Repositories,
     changes: AtomicU64,
@@ -147,6 +149,7 @@ impl Workspace {
             home,
             config_folder,
             sandbox_paths: Mutex::default(),
+            missing_write_paths: Mutex::default(),
             surface: OnceLock::new(),
             repositories: Repositories::default(),
             changes: 0.into(),
@@ -303,6 +306,8 @@ impl Workspace {
             read: existing(&config.sandbox.paths.read),
             write: existing(&config.sandbox.paths.write),
         };
+        let missing = config.sandbox.paths.write.iter().filter(|path| !path.exists());
+        *self.missing_write_paths.locked() = missing.cloned().collect();
         let of_servers = config.servers.iter().filter_map(|server| match &server.endpoint {
             Endpoint::Stdio(launch) => Some(&launch.sandbox.as_ref()?.paths),
             Endpoint::Remote(_) => None,
@@ -312,6 +317,10 @@ impl Workspace {
                 sandbox::distrust(&path);
             }
         }
+    }
+
+    pub fn missing_write_paths(&self) -> Vec<PathBuf> {
+        self.missing_write_paths.locked().clone()
     }
 
     /// For a file that a saved rule lets commands read, whose values an earlier run may have left in a log.

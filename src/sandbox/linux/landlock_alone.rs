@@ -1,6 +1,6 @@
 //! The back end for systems with neither namespaces nor the broker. It can prove only that a command reads.
 
-use std::{io, sync::Arc};
+use std::{io, path::PathBuf, sync::Arc};
 
 use super::{landlock::can_landlock, skeleton};
 use crate::{
@@ -10,6 +10,7 @@ use crate::{
         back_end::{BackEnd, Site},
         environment::set,
         layer::{Layer, key},
+        settings::SettingsFiles,
     },
     sync::blocking,
 };
@@ -17,6 +18,7 @@ use crate::{
 pub struct LandlockAlone {
     layer: Layer,
     surface: Arc<Surface>,
+    project: PathBuf,
 }
 
 impl LandlockAlone {
@@ -26,7 +28,7 @@ impl LandlockAlone {
         }
         let for_setup = site.clone();
         let layer = blocking(move || for_setup.claim_layer(false)).await?;
-        Ok(Self { layer, surface: site.surface.clone() })
+        Ok(Self { layer, surface: site.surface.clone(), project: site.repository.clone() })
     }
 
     /// The real home cannot be covered, so tools are sent to a private one.
@@ -61,6 +63,7 @@ impl BackEnd for LandlockAlone {
             &confined.view,
             confined.is_reader,
             &self.surface,
+            SettingsFiles::around(&self.project, &self.surface),
             &self.layer,
             scratch.path(),
         );

@@ -27,7 +27,7 @@ use super::{
 use crate::{
     config::Host,
     egress::{Pass, inbound},
-    sandbox::is_usual_loopback,
+    sandbox::ports::is_usual_loopback,
     sync::Locked,
 };
 

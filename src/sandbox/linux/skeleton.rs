@@ -11,6 +11,7 @@ use super::plan::{CommandPlan, Mode, Mount, Overlay, Restriction, Root};
 use crate::sandbox::{
     Confined, Guard, Program, Surface, View,
     layer::{self, Layer},
+    settings::SettingsFiles,
 };
 
 struct Part {
@@ -178,6 +179,7 @@ pub fn landlock(
     view: &View,
     is_reader: bool,
     surface: &Surface,
+    settings_files: SettingsFiles,
     layer: &Layer,
     scratch: &Path,
 ) -> Restriction {
@@ -186,6 +188,7 @@ pub fn landlock(
         .map(|(_, real)| real)
         .chain(surface.toolchains.values())
         .chain(view.shown.keys())
+        .chain(&settings_files.harmless)
         .chain([&home, &settings]);
     let writable = view
         .shown
@@ -194,7 +197,7 @@ pub fn landlock(
         .map(|(path, _)| path)
         .chain((!is_reader).then_some(&home));
     let guarded = view.guards.iter().filter(|&(_, &guard)| guard == Guard::Hide);
-    let settings = surface.settings.values().filter(|path| path.exists()).cloned();
+    let settings = settings_files.withheld.into_iter().filter(|path| path.exists());
     let hidden =
         guarded.map(|(path, _)| path.clone()).chain(surface.present_credentials()).chain(settings);
     Restriction::Landlock {

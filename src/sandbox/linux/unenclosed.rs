@@ -177,6 +177,10 @@ impl BackEnd for Unenclosed {
         Some(TemporaryFiles::Shared(self.neighbours.temporary_files().clone()))
     }
 
+    fn clear_away(&self) {
+        while_no_command_changes_files(|| self.neighbours.clear_away());
+    }
+
     fn listening_ports(&self) -> Vec<u16> {
         let mut ports = self.loopback.own_ports();
         ports.retain(|&port| {
@@ -189,7 +193,7 @@ impl BackEnd for Unenclosed {
 impl Drop for Unenclosed {
     /// A broker's thread may hold on to these until weir has gone.
     fn drop(&mut self) {
-        while_no_command_changes_files(|| self.neighbours.clear_away());
+        self.clear_away();
     }
 }
 

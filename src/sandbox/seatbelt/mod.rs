@@ -135,6 +135,10 @@ impl BackEnd for Seatbelt {
         rules.socket_folder = Some(self.temporary_folder.path().into());
         Ok(under(&Profile::new(&rules), &program).spawn(streams)?.owning((pass, throwaway)))
     }
+
+    fn clear_away(&self) {
+        drop(store::remove_tree(self.temporary_folder.path()));
+    }
 }
 
 impl Seatbelt {

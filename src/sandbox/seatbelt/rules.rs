@@ -3,10 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::profile::Rules;
-use crate::sandbox::{
-    Guard, SettingsCopy, Sort, Surface, View,
-    known_places::{SETTINGS_ABOVE_A_PROJECT, SETTINGS_NAMES},
-};
+use crate::sandbox::{Guard, Surface, View, settings::SettingsFiles};
 
 const PROTECTED_NAMES: [&str; 3] = [".git", ".mcp.json", ".weir"];
 
@@ -32,18 +29,9 @@ pub fn of(
     rules.writable.extend(rules.projects.clone());
 
     rules.hidden.extend(surface.present_credentials());
-    let mut settings = Vec::from_iter(surface.settings.values().cloned());
-    for file in files_that_tools_look_for_above(project) {
-        match surface.sort_above(project, &file) {
-            Sort::Settings => settings.push(file),
-            _ => rules.readable.push(file),
-        }
-    }
-    // No copy can stand in a file's place, and cargo for one stops at a file that it finds and cannot read.
-    for file in settings.into_iter().filter(|file| !view.shows(file)) {
-        let is_harmless = SettingsCopy::is_unneeded_for(&file);
-        if is_harmless { rules.readable.push(file) } else { rules.hidden.push(file) }
-    }
+    let settings = SettingsFiles::around(project, surface);
+    rules.readable.extend(settings.harmless);
+    rules.hidden.extend(settings.withheld.into_iter().filter(|file| !view.shows(file)));
     for (path, guard) in &view.guards {
         match guard {
             // For Seatbelt a pin is itself leave to write.
@@ -54,17 +42,6 @@ pub fn of(
         }
     }
     rules
-}
-
-fn files_that_tools_look_for_above(project: &Path) -> Vec<PathBuf> {
-    let names =
-        [SETTINGS_ABOVE_A_PROJECT, SETTINGS_NAMES, &[".cargo/config", ".cargo/config.toml"]];
-    let mut files = Vec::new();
-    for folder in project.ancestors().skip(1) {
-        files.extend(names.concat().iter().map(|name| folder.join(name)));
-    }
-    files.retain(|file| file.symlink_metadata().is_ok_and(|found| found.is_file()));
-    files
 }
 
 #[cfg(test)]

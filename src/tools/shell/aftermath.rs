@@ -106,9 +106,13 @@ impl Aftermath {
         output = self.explain_confinement(kit, output, outcome, command);
         for (host, why) in self.connections.take_blocked() {
             kit.ask.warn(format!("a connection to {host} was blocked: {why}"));
+            let remedy = if kit.policy.borrow().airgap {
+                "the user has turned airgap on".into()
+            } else {
+                format!("needs [\"host {}\"] asks for it", host.authority())
+            };
             output = output.remark(format!(
-                "A connection to {host} was not allowed. Do not work round that; needs [\"host {}\"] asks for it.",
-                host.authority()
+                "A connection to {host} was not allowed. Do not work round that; {remedy}."
             ));
         }
         if outcome == Outcome::Failed {

@@ -15,7 +15,7 @@ use crate::{
     event::Preview,
     gate::Intent,
     policy::{Need, Reach},
-    sandbox::is_usual_loopback,
+    sandbox::name_of_service,
     sync::Locked,
 };
 
@@ -69,14 +69,7 @@ impl Connections {
 
     async fn decide(&self, host: Host) -> Verdict {
         self.has_any.store(true, Relaxed);
-        // A connection to loopback does not show which of its names the user allowed it by.
-        let is_same_service = |service: &&Host| {
-            host.is_loopback()
-                && host.address().is_none()
-                && service.port() == host.port()
-                && service.address().is_none_or(is_usual_loopback)
-        };
-        let host = self.local_services.iter().find(is_same_service).cloned().unwrap_or(host);
+        let host = name_of_service(host, &self.local_services);
         let mut approved = self.approved.lock().await;
         if !approved.contains(&host) {
             let command = self.questions.command();

@@ -100,6 +100,13 @@ impl Shell {
         self.withheld.locked().iter().any(|name| name == variable)
     }
 
+    pub async fn shut_down(&self) {
+        self.jobs.stop_all().await;
+        for sandbox in [&self.sandbox, &self.guards_sandbox].into_iter().filter_map(Slot::get) {
+            sandbox.clear_away();
+        }
+    }
+
     /// Absent until something has needed it.
     pub fn started_sandbox(&self) -> Option<Arc<Sandbox>> {
         self.sandbox.get()
@@ -112,6 +119,10 @@ impl Kit {
         let start = async {
             let sandbox = self.start_sandbox("sandbox").await;
             self.workspace.share_temporary_files(sandbox.temporary_files());
+            for path in self.workspace.missing_write_paths() {
+                let path = self.workspace.show_briefly(&path);
+                self.ask.warn(format!("`sandbox.write` names {path}, which does not exist. Make it, and start weir again."));
+            }
             let lost = match sandbox.strength() {
                 Strength::Full | Strength::Fixed => return sandbox,
                 Strength::Partial => {

@@ -17,7 +17,11 @@ pub(super) fn explain(
     refusals: BTreeMap<Refusal, BTreeSet<PathBuf>>,
     has_succeeded: bool,
 ) -> Output {
+    let caches = refusals.get(&Refusal::CacheWasInPlace).cloned().unwrap_or_default();
     for (refusal, mut paths) in refusals {
+        if refusal == Refusal::OutsideWrite {
+            paths.retain(|path| !caches.iter().any(|cache| path.starts_with(cache)));
+        }
         paths.retain(|path| !has_succeeded || !matters_only_on_failure(&refusal, path));
         let paths = Vec::from_iter(paths.iter().map(|path| kit.workspace.show_briefly(path)));
         let Some(first) = paths.first() else { continue };
@@ -112,7 +116,7 @@ fn remark(refusal: &Refusal, paths: &str, first: &str) -> String {
             format!("It was kept from changing {paths}, which is the user's; use another name, or $TMPDIR.")
         }
         Refusal::OutsideWrite => format!(
-            "It was kept from changing {paths}, which is outside the workspace and needs access host."
+            "It was kept from changing {paths}, which is outside the workspace and needs access host, or the user to add its folder to sandbox.write."
         ),
         Refusal::OnlyInPrivateHome => {
             format!("It made {paths} only in the sandbox's layer over the home; the user's own home needs access host.")
