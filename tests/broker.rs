@@ -180,3 +180,23 @@ fn a_thread_that_opens_many_files_keeps_its_own_choice_of_processors() {
     let world = World::new([shell("python3 script.py")]);
     assert_eq!(world.write("script.py", script).run(QUIET).outcomes(), ["ok"]);
 }
+
+#[test]
+fn with_no_broker_a_command_reads_what_it_saved_privately_and_a_write_only_file_comes_back() {
+    isolation::isolated(isolation::As::OrdinaryUser, || {
+        systems::on("listener-taken", || {
+            let save = shell("umask 077; echo mine > saved; echo new > write-only");
+            let world = World::new([save, shell("cat saved")]);
+            let path = world.write("write-only", "old").work.join("write-only");
+            let set_mode = |mode| {
+                fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(mode))
+            };
+            set_mode(0o200).unwrap();
+            world.run(&["--yolo"]);
+            assert_has(&world.model.results()[1], "mine");
+            world.weir(&["undo", "--force"]).exits(0);
+            set_mode(0o600).unwrap();
+            assert_eq!(world.read("write-only"), "old");
+        });
+    });
+}

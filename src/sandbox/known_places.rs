@@ -294,6 +294,7 @@ pub const SETTINGS_NAMES: &[&str] = &[
     "gradle.properties",
     "npmrc",
     "pip.conf",
+    "uv.toml",
 ];
 
 /// In the home folder: settings that are no place for a credential.
@@ -345,7 +346,6 @@ pub const SETTINGS_ABOVE_A_PROJECT: &[&str] = &[
     "setup.cfg",
     "tox.ini",
     "tsconfig.json",
-    "uv.toml",
 ];
 
 /// The folders of the home in which every program keeps one of its own, each with the variable that moves it.

@@ -59,7 +59,8 @@ impl SettingsFiles {
             }) {
                 match surface.sort_above(project, &file) {
                     Sort::Settings => with_settings.push(file),
-                    _ => files.harmless.push(file),
+                    _ if shows_no_secret(&file) => files.harmless.push(file),
+                    _ => files.withheld.push(file),
                 }
             }
         }
@@ -72,6 +73,12 @@ impl SettingsFiles {
         }
         files
     }
+}
+
+fn shows_no_secret(file: &Path) -> bool {
+    let text = fs::read(file).map(|bytes| text::decode(&bytes).to_string());
+    file.metadata().is_ok_and(|found| found.mode() & 0o044 != 0)
+        && text.is_ok_and(|text| secret::find(&text).is_none() && without_logins(&text) == text)
 }
 
 impl SettingsCopies {
@@ -105,14 +112,11 @@ impl SettingsCopy {
     /// Whether the file itself holds no credential, even in a comment.
     fn is_unneeded_for(path: &Path) -> bool {
         let (Ok(copy), Ok(bytes)) = (Self::of(path), fs::read(path)) else { return false };
-        let is_suspect_comment = |line: &str| {
-            let Some(comment) = line.trim_start().strip_prefix(['#', ';']) else { return false };
-            secret::find(comment).is_some()
-                || without_logins(comment) != comment
-                || comment.contains(['=', ':']) && may_hold_credential(comment)
-        };
         let text = text::decode(&bytes);
-        !copy.has_lost_something && !text.contains("<!--") && !text.lines().any(is_suspect_comment)
+        let mut comments = text.lines().filter_map(|line| line.split_once(['#', ';']));
+        !copy.has_lost_something
+            && !text.contains("<!--")
+            && !comments.any(|(_, comment)| is_suspect_comment(comment))
     }
 
     /// Its includes stay includes, which git follows by itself.
@@ -161,6 +165,10 @@ impl SettingsCopy {
     pub fn of_lines(text: &str, is_for_gradle: bool) -> Self {
         let mut copy = Self::default();
         for line in text.lines().filter(|line| !line.trim_start().starts_with(['#', ';'])) {
+            let remarks = line.split_once(" #").or(line.split_once(" ;"));
+            let shortened = remarks.filter(|(_, comment)| is_suspect_comment(comment));
+            copy.has_lost_something |= shortened.is_some();
+            let line = shortened.map_or(line, |(setting, _)| setting);
             // A mirror that asks for a login is better than none, which would mean the public registry.
             let bare = without_logins(line);
             let is_foreign = is_for_gradle
@@ -215,27 +223,60 @@ fn is_git_credential(section: &str, name: &str, key: &str, value: &str) -> bool 
         })
 }
 
+fn is_suspect_comment(comment: &str) -> bool {
+    let mut words =
+        comment.split(|character: char| !character.is_alphanumeric() && !"_-".contains(character));
+    words.any(|word| is_name_of_a_login(word) || secret::names::may_name_secret(word))
+        || without_logins(comment) != comment
+        || secret::find(comment).is_some()
+}
+
+/// The short ones are curl's options for a user and a header.
+fn is_name_of_a_login(name: &str) -> bool {
+    let plain = name.trim_start_matches('-').to_lowercase();
+    ["user", "proxy-user", "login", "header", "npmauthident"].contains(&&*plain)
+        || ["-u", "-U", "-H"].iter().any(|option| name.starts_with(option))
+}
+
 fn may_hold_credential(line: &str) -> bool {
+    // curl and Yarn put only a space between a name and its value.
+    let (first_word, rest) = line.trim().split_once([' ', '\t']).unwrap_or((line.trim(), ""));
+    let is_spaced = !first_word.contains(['=', '['])
+        && !rest.trim_start().starts_with(['=', ':'])
+        && !first_word.ends_with(':');
+    if is_spaced
+        && (is_name_of_a_login(first_word)
+            || !rest.is_empty() && is_credential_setting(first_word, rest))
+    {
+        return true;
+    }
     let Some((key, value)) = line.split_once('=').or(line.split_once(": ")) else {
         // What is no setting, heading or item of a list may be anything.
         let is_structure = line.trim().is_empty() || line.contains(['[', ']', ':', '"', '-']);
         return !is_structure || line.contains("/t/") || secret::find(line).is_some();
     };
-    let name =
-        key.trim().trim_matches(['"', '-']).rsplit([':', '.', '/']).next().unwrap_or_default();
-    // `${NPM_TOKEN}` only names the variable that holds one.
+    is_credential_setting(key, value) || !names_a_variable(value) && secret::find(line).is_some()
+}
+
+/// `${NPM_TOKEN}` only names the variable that holds one.
+fn names_a_variable(value: &str) -> bool {
     let variable =
         value.trim().trim_matches('"').strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
-    if variable.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')) {
+    variable.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
+}
+
+fn is_credential_setting(key: &str, value: &str) -> bool {
+    let name =
+        key.trim().trim_matches(['"', '-']).rsplit([':', '.', '/']).next().unwrap_or_default();
+    if names_a_variable(value) {
         return false;
     }
-    let is_login = ["user", "header", "npmauthident"].contains(&&*name.to_lowercase())
+    let is_login = is_name_of_a_login(name)
         // Bundler keeps each login under the name of its host.
         || key.contains("__") && value.contains(':') && !value.contains("://");
     is_login
         || secret::names::may_name_secret(name) && !["true", "false"].contains(&value.trim())
         || ["token", "password", "/t/"].iter().any(|sign| value.contains(sign))
-        || secret::find(line).is_some()
 }
 
 fn without_logins(text: &str) -> String {
@@ -268,6 +309,21 @@ mod tests {
         let properties =
             "org.gradle.parallel=true\nnexusPw=abc\nsystemProp.http.proxyPassword=abc\n";
         assert_eq!(SettingsCopy::of_lines(properties, true).text, "org.gradle.parallel=true\n");
+    }
+
+    #[test]
+    fn a_credential_is_found_after_a_space_and_in_a_comment() {
+        let settings = "\"//r.test/:_authToken\" \"abc\"\n-u bob:abc\n-ubob:abc\n-H \"X-Id: abc\"\n--user \"bob:abc\"\n\
+            registry \"https://m.test/\"\n--silent\njobs = 2 # _auth=abc\ncolor = true # for now\n";
+        assert_eq!(
+            SettingsCopy::of_lines(settings, false).text,
+            "registry \"https://m.test/\"\n--silent\njobs = 2\ncolor = true # for now\n"
+        );
+        for comment in ["_authToken \"abc\"", "-u bob:abc", "mavenPassword abc", "login: bob / abc"]
+        {
+            assert!(is_suspect_comment(comment), "{comment}");
+        }
+        assert!(!is_suspect_comment("THIS IS AN AUTOGENERATED FILE. See https://m.test/"));
     }
 
     #[test]

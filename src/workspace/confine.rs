@@ -81,7 +81,9 @@ impl Workspace {
             }
         }
         let mut secrets = self.secrets_among(&survey.suspects);
-        secrets.retain(|path| view.shows(path) && !terms.rules.named.contains(path));
+        secrets.retain(|path| {
+            !terms.rules.named.contains(path) && !checkpoints.is_secret_only_by_a_new_mode(path)
+        });
         view.guard(Guard::Hide, [secrets.clone(), survey.special, survey.unreadable].concat());
         if is_writing {
             let pointers = survey.gits.into_iter().filter(|dot_git| !git_folders.contains(dot_git));

@@ -1,6 +1,10 @@
 //! Telling the files and modes that this conversation has made from the user's. It need not be kept from its own.
 
-use std::{collections::HashSet, os::unix::fs::MetadataExt, path::PathBuf};
+use std::{
+    collections::HashSet,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
 
 use super::{
     Checkpoints, Progress,
@@ -11,7 +15,10 @@ use crate::{
     sandbox::Sought,
     store::access,
     sync::Locked,
-    workspace::{secrets::READABLE_BY_OTHERS, zones::Region},
+    workspace::{
+        secrets::READABLE_BY_OTHERS,
+        zones::{Region, sought_at},
+    },
 };
 
 /// What a conversation's records say of its files, as far as they have been read.
@@ -72,6 +79,19 @@ impl Checkpoints {
             || comes_from(&|mode, stamp| !is_private(mode) || own.made_private.contains(stamp));
         drop(progress);
         has_own_mode && !self.workspace.is_secret(region, &with_usual_mode)
+    }
+
+    /// For a secret file where no broker says who made it. Programs save their output through files that only they may read.
+    pub(in crate::workspace) fn is_secret_only_by_a_new_mode(&self, path: &Path) -> bool {
+        let Ok(found) = path.metadata() else { return false };
+        let with_usual_mode = Sought {
+            mode: found.mode() | READABLE_BY_OTHERS,
+            name_as_asked: self.workspace.name_of_secret_link_to(path),
+            ..sought_at(path, &found)
+        };
+        is_private(found.mode())
+            && found.created().is_ok_and(|born| born >= self.began)
+            && !self.workspace.is_secret(self.workspace.region(path), &with_usual_mode)
     }
 
     fn read_own_files(&self, progress: &mut Progress) {

@@ -5,6 +5,7 @@ use std::{
     ffi::{OsStr, OsString},
     fs::File,
     io,
+    os::unix::fs::MetadataExt,
     os::{
         fd::{AsFd, BorrowedFd, OwnedFd},
         unix::ffi::{OsStrExt, OsStringExt},
@@ -240,7 +241,14 @@ impl Scan<'_> {
 
     fn keep(&self, parent: Parent<'_>, name: &OsStr, stamp: Stamp) -> io::Result<Kind> {
         let path = parent.path.join(name);
-        let mut file = File::from(open(parent.fd, name, OFlags::NONBLOCK)?);
+        let open_it = || Ok(File::from(open(parent.fd, name, OFlags::NONBLOCK)?));
+        let is_write_only = |found: std::fs::Metadata| found.mode() & 0o600 == 0o200;
+        let mut file = match open_it() {
+            Err(_) if path.symlink_metadata().is_ok_and(is_write_only) => {
+                crate::store::access::with_owner_access(&path, open_it)?
+            }
+            opened => opened?,
+        };
         if let Some(blob) = self.workspace.repositories.staged_blob(&path)
             && let Some(content) = blobs::content_id_if_same(&mut file, stamp.size, &blob)?
         {
