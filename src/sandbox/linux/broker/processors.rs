@@ -19,6 +19,8 @@ use crate::sync::Locked;
 const MOST_USUAL_WORKERS: usize = 4;
 /// A thread that makes this many calls in a row is working alone, as an archiver does.
 const CALLS_OF_A_LONE_THREAD: usize = 200;
+/// A shell makes about this many calls to start. A second worker would only slow a command that ends by then.
+const CALLS_OF_A_START: usize = 24;
 /// A worker that has served this many for several threads is serving a search or a build.
 const CALLS_BEFORE_SETTLING: usize = 1000;
 /// A worker that follows a lone thread lets the kernel move them this often, in case their processor has become busy.
@@ -33,6 +35,7 @@ static PROCESSORS: LazyLock<Vec<usize>> = LazyLock::new(|| {
 /// What the workers of one command know of its callers and of each other.
 #[derive(Default)]
 pub struct Traffic {
+    calls: AtomicUsize,
     last_caller: AtomicU32,
     calls_in_a_row: AtomicUsize,
     settled_on: Mutex<BTreeSet<usize>>,
@@ -54,6 +57,13 @@ enum Manner {
     Following(usize),
 }
 
+impl Traffic {
+    fn has_one_caller(&self) -> bool {
+        self.calls.load(Relaxed) <= CALLS_OF_A_START
+            || self.calls_in_a_row.load(Relaxed) > CALLS_OF_A_LONE_THREAD
+    }
+}
+
 impl<'a> Seat<'a> {
     pub fn new(traffic: &'a Traffic) -> Self {
         Self { traffic, manner: Manner::Anywhere, calls_in_this_manner: 0 }
@@ -64,7 +74,9 @@ impl<'a> Seat<'a> {
         if self.traffic.last_caller.swap(caller, Relaxed) != caller {
             self.traffic.calls_in_a_row.store(0, Relaxed);
         }
-        let is_alone = self.traffic.calls_in_a_row.fetch_add(1, Relaxed) >= CALLS_OF_A_LONE_THREAD;
+        self.traffic.calls.fetch_add(1, Relaxed);
+        self.traffic.calls_in_a_row.fetch_add(1, Relaxed);
+        let is_alone = self.traffic.has_one_caller();
         self.calls_in_this_manner += 1;
         let manner = match self.manner {
             Manner::Following(_)
@@ -91,7 +103,7 @@ impl<'a> Seat<'a> {
     }
 
     pub fn usual_workers(&self) -> usize {
-        if self.traffic.calls_in_a_row.load(Relaxed) > CALLS_OF_A_LONE_THREAD {
+        if self.traffic.has_one_caller() {
             return 1;
         }
         PROCESSORS.len().clamp(2, MOST_USUAL_WORKERS)

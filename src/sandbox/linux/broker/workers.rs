@@ -61,21 +61,14 @@ impl Pool {
 
     fn work(self: &Arc<Self>, broker: &Arc<Broker>) {
         let mut seat = Seat::new(&self.traffic);
-        let mut is_first_call = true;
         while let Some(notification) = broker.listener.receive() {
             seat.adjust_to(notification.pid);
             let usual_workers = seat.usual_workers();
             self.idle.fetch_sub(1, SeqCst);
-            // The first call starts the command, which need not wait for a second worker.
-            if !is_first_call {
-                self.keep_one_idle(broker, usual_workers);
-            }
+            self.keep_one_idle(broker, usual_workers);
             broker.serve(&notification, seat.processor_for_caller(), &|| {
                 self.keep_one_idle(broker, MOST_WORKERS)
             });
-            if std::mem::take(&mut is_first_call) {
-                self.keep_one_idle(broker, usual_workers);
-            }
             if self.idle.load(SeqCst) >= usual_workers {
                 return;
             }
