@@ -15,7 +15,7 @@ use super::{
     caller::{CAN_BORROW_DESCRIPTORS, Caller, read_status},
     listener::Response,
     request::{Attribute, PathArgument},
-    resolve::{Target, Walk, link_to},
+    resolve::{Target, Walk, is_same_file, link_to},
 };
 use crate::{sandbox::Operation, sync::Locked};
 
@@ -96,18 +96,22 @@ impl Broker {
         descriptor: i32,
         attribute: &Attribute,
     ) -> io::Result<Response> {
-        let (file, flags) = if descriptor < 0 {
-            Err(Errno::BADF.into())
-        } else {
-            caller.borrow_with_flags(descriptor)
-        }?;
+        if descriptor < 0 {
+            return Err(Errno::BADF.into());
+        }
+        let file = caller.borrow(descriptor)?;
+        let found = fstat(&file)?;
+        let was_just_opened =
+            self.just_opened_to_write.locked().is_some_and(|opened| is_same_file(&opened, &found));
+        let flags =
+            if was_just_opened { OFlags::WRONLY } else { caller.flags_of(descriptor, &file)? };
         if flags.contains(OFlags::PATH) {
             return Err(Errno::BADF.into());
         }
         // A file that is open for writing was allowed and recorded then, and is looked at again when the command ends.
         let is_open_for_writing =
             flags & OFlags::ACCMODE == OFlags::WRONLY || flags & OFlags::ACCMODE == OFlags::RDWR;
-        if !is_open_for_writing || !FileType::from_raw_mode(fstat(&file)?.st_mode).is_file() {
+        if !is_open_for_writing || !FileType::from_raw_mode(found.st_mode).is_file() {
             return self.set(caller, &PathArgument::of_descriptor(descriptor), attribute);
         }
         match attribute {

@@ -101,21 +101,22 @@ impl<'a> Caller<'a> {
     pub fn borrow(&self, descriptor: i32) -> io::Result<OwnedFd> {
         match descriptor {
             libc::AT_FDCWD => self.open_in_procfs("cwd", OFlags::PATH),
-            number if !*CAN_BORROW_DESCRIPTORS => {
-                let pinned = self.open_in_procfs(&format!("fd/{number}"), OFlags::PATH);
-                pinned.map_err(|_| Errno::BADF.into())
-            }
+            number if !*CAN_BORROW_DESCRIPTORS => self.pin(number).map_err(|_| Errno::BADF.into()),
             number => self.through(Handle::Pidfd, |pidfd| {
                 pidfd_getfd(pidfd, number, PidfdGetfdFlags::empty())
             }),
         }
     }
 
-    /// The same, with the flags that the caller has the file open with.
-    pub fn borrow_with_flags(&self, descriptor: i32) -> io::Result<(OwnedFd, OFlags)> {
-        let file = self.borrow(descriptor)?;
+    /// Pins the file that it has open under this number.
+    pub fn pin(&self, descriptor: impl std::fmt::Display) -> io::Result<OwnedFd> {
+        self.open_in_procfs(&format!("fd/{descriptor}"), OFlags::PATH)
+    }
+
+    /// The flags with which it has a descriptor open. `file` is what [`Self::borrow`] has returned for that.
+    pub fn flags_of(&self, descriptor: i32, file: &OwnedFd) -> io::Result<OFlags> {
         if *CAN_BORROW_DESCRIPTORS {
-            return Ok(fcntl_getfl(&file).map(|flags| (file, flags))?);
+            return Ok(fcntl_getfl(file)?);
         }
         let mut facts = [0; 256];
         let length = rustix::io::read(
@@ -125,11 +126,11 @@ impl<'a> Caller<'a> {
         let facts = String::from_utf8_lossy(&facts[..length]);
         let number = |field, radix| u64::from_str_radix(last_word_of(&facts, field)?, radix).ok();
         // Another thread may have put another file under that number meanwhile.
-        let found = statx(&file, "", AtFlags::EMPTY_PATH, StatxFlags::INO | StatxFlags::MNT_ID)?;
+        let found = statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::INO | StatxFlags::MNT_ID)?;
         let is_same = (number("mnt_id", 10), number("ino", 10))
             == (Some(found.stx_mnt_id), Some(found.stx_ino));
         let flags = number("flags", 8).filter(|_| is_same);
-        Ok((file, flags.map_or(OFlags::RDONLY, |flags| OFlags::from_bits_retain(flags as u32))))
+        Ok(flags.map_or(OFlags::RDONLY, |flags| OFlags::from_bits_retain(flags as u32)))
     }
 
     /// Adds a file to its descriptors, and returns the number that it has there.

@@ -31,6 +31,7 @@ const IOCTLS_THAT_CHOOSE_WHOM_TO_SIGNAL: [u32; 2] = [0x8901, 0x8902];
 const F_SETOWN_EX: u32 = 15;
 
 /// It leaves other architectures' calls to the filter that every confined process has.
+#[derive(Clone)]
 pub struct Filter(Vec<sock_filter>);
 
 impl Filter {

@@ -123,6 +123,8 @@ struct Broker {
     procfs_device: OnceLock<Option<u64>>,
     /// The thread that last set a umask, and to what. Until one sets another, each has weir's own.
     last_umask: Mutex<Option<(u32, u32)>>,
+    /// The file that the last call opened for writing, where looking up a descriptor's flags is slow.
+    just_opened_to_write: Mutex<Option<rustix::fs::Stat>>,
     handles: Handles,
 }
 
@@ -145,6 +147,7 @@ pub fn start(handover: UnixStream, duties: Duties) -> io::Result<Workers> {
             began: std::time::SystemTime::now(),
             procfs_device: OnceLock::new(),
             last_umask: Mutex::default(),
+            just_opened_to_write: Mutex::default(),
             handles: Handles::default(),
         });
         broker.router.runtime.spawn(limits::enforce(Arc::downgrade(&broker)));
@@ -166,6 +169,9 @@ impl Broker {
     }
 
     fn answer(&self, caller: &Caller<'_>, request: &Request) -> io::Result<Response> {
+        if !matches!(request, Request::SetAttributeOfFile { .. }) {
+            *self.just_opened_to_write.locked() = None;
+        }
         match request {
             Request::Open { path, flags, mode } => self.open(caller, path, *flags, *mode),
             Request::Truncate { path, length } => self.truncate(caller, path, *length),

@@ -11,7 +11,7 @@ use rustix::{
 
 use super::{
     Broker,
-    caller::Caller,
+    caller::{CAN_BORROW_DESCRIPTORS, Caller},
     devices::{OWN_TERMINAL, device_numbers},
     limits,
     listener::Response,
@@ -19,7 +19,10 @@ use super::{
     request::PathArgument,
     resolve::{Entry, Target, Walk, is_same_file, link_to},
 };
-use crate::sandbox::{Halt, Incident, Operation, linux::areas::Area};
+use crate::{
+    sandbox::{Halt, Incident, Operation, linux::areas::Area},
+    sync::Locked,
+};
 
 /// No terminal may become weir's own, and no child of weir may inherit the file.
 const FOR_WEIR: OFlags = OFlags::NOCTTY.union(OFlags::CLOEXEC);
@@ -56,6 +59,9 @@ impl Broker {
             Opened::File(file) => file,
             Opened::Pipe(pinned) => open_named_pipe(caller, &pinned, flags)?,
         };
+        if flags.intersects(OFlags::WRONLY | OFlags::RDWR) && !*CAN_BORROW_DESCRIPTORS {
+            *self.just_opened_to_write.locked() = Some(fstat(&file)?);
+        }
         Ok(Response::Opened {
             file,
             closes_on_exec: flags.contains(OFlags::CLOEXEC),
@@ -87,11 +93,8 @@ impl Broker {
         if flags.intersects(WRITING | OFlags::CREATE) {
             return Ok(None);
         }
-        let walk = Walk::new(self, caller);
-        let entry = match walk.straight_to(path) {
-            Some(entry) => entry,
-            None if let Target::Entry(entry) = walk.all_the_way(path)? => entry,
-            None => return Ok(None),
+        let Target::Entry(entry) = Walk::new(self, caller).all_the_way(path)? else {
+            return Ok(None);
         };
         let found = entry.found.ok_or(Errno::NOENT)?;
         if !matches!(entry.kind(), Some(FileType::RegularFile | FileType::Directory))

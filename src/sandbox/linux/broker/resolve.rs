@@ -126,6 +126,11 @@ pub fn is_same_file(one: &Stat, other: &Stat) -> bool {
     (one.st_dev, one.st_ino) == (other.st_dev, other.st_ino)
 }
 
+fn own_descriptor_in(path: &[u8]) -> Option<&str> {
+    let number = str::from_utf8(path.strip_prefix(b"/proc/self/fd/")?).ok()?;
+    Some(number).filter(|number| number.parse::<u32>().is_ok())
+}
+
 /// One path being followed.
 pub struct Walk<'a> {
     broker: &'a Broker,
@@ -154,6 +159,9 @@ impl<'a> Walk<'a> {
 
     /// For calls that make, remove or rename the last name, and so never follow it.
     pub fn up_to_last_name(mut self, path: &PathArgument) -> io::Result<Entry> {
+        if let Some(entry) = self.straight_to(path) {
+            return Ok(entry);
+        }
         self.last_name(self.start_of(path)?, &path.text)
     }
 
@@ -162,6 +170,14 @@ impl<'a> Walk<'a> {
         if path.text.is_empty() {
             let pinned = self.caller.borrow(path.start)?;
             return self.name_of(pinned);
+        }
+        // The C library changes a file that it has pinned through such a path.
+        if let Some(descriptor) = own_descriptor_in(&path.text).filter(|_| path.follows_last_link) {
+            let pinned = self.caller.pin(descriptor)?;
+            return self.name_of(pinned);
+        }
+        if let Some(entry) = self.straight_to(path) {
+            return Ok(Target::Entry(entry));
         }
         let mut entry = self.last_name(self.start_of(path)?, &path.text)?;
         loop {
@@ -184,8 +200,8 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// The same in fewer system calls, for a path with no link or `..` in it, which so is its own real path.
-    pub fn straight_to(&self, path: &PathArgument) -> Option<Entry> {
+    /// A short cut for a path with no link or `..` in it, which so is its own real path.
+    fn straight_to(&self, path: &PathArgument) -> Option<Entry> {
         let mut whole = match path.text.first()? {
             b'/' => Vec::new(),
             _ if path.start == libc::AT_FDCWD => self.caller.working_folder().ok()?,
