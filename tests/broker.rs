@@ -120,8 +120,8 @@ fn a_branch_or_a_submodule_may_be_called_config_and_no_git_folder_gets_a_new_one
     );
 }
 
-#[test]
-fn a_killed_sandbox_helper_is_started_again_with_the_same_caches() {
+/// Runs `first`, kills weir's children, and runs `second`.
+fn run_around_a_kill_of_the_helper(first: Step, second: &'static str) -> World {
     let (sender, weirs_id) = std::sync::mpsc::channel::<u32>();
     let kill_the_helper = Step::then(move |_| {
         for task in fs::read_dir(format!("/proc/{}/task", weirs_id.recv().unwrap())).unwrap() {
@@ -133,13 +133,29 @@ fn a_killed_sandbox_helper_is_started_again_with_the_same_caches() {
                 wait_until("it is gone", || !is_running(child.parse().unwrap()));
             }
         }
-        shell("cat ~/cache")
+        shell(second)
     });
-    let world = World::new([shell("echo cached > ~/cache"), kill_the_helper]);
+    let world = World::new([first, kill_the_helper]);
     let weir = world.start(QUIET);
     sender.send(weir.id()).unwrap();
     assert_eq!(world::Run::of(weir).outcomes(), ["ok"; 2]);
+    world
+}
+
+#[test]
+fn a_killed_sandbox_helper_is_started_again_with_the_same_caches() {
+    let world = run_around_a_kill_of_the_helper(shell("echo cached > ~/cache"), "cat ~/cache");
     assert_has(&world.model.results()[1], "cached\n");
+}
+
+#[test]
+fn a_killed_starter_is_replaced_while_a_job_that_it_started_runs() {
+    systems::without_namespaces(|| {
+        let job = call("run_shell", json!({"command": "$SLEEP", "background": true}));
+        let world = run_around_a_kill_of_the_helper(job, "echo started");
+        assert_has(&world.model.results()[1], "started\n");
+        assert_eq!(world.sleepers(), 0);
+    });
 }
 
 /// As under WSL2 and some containers, a filter above weir has the one listener that there can be.

@@ -74,7 +74,7 @@ enum Tie {
         keeper: tokio::process::Child,
         lifeline: Option<PipeWriter>,
     },
-    /// Its init reports once on this socket, and ends everything when weir's side closes.
+    /// Its init or keeper reports once on this socket, and ends everything when weir's side closes.
     Confined {
         control: UnixStream,
         report: Option<Result<i32, String>>,
@@ -87,7 +87,7 @@ impl Program {
     }
 
     pub fn spawn(&self, streams: Streams) -> io::Result<Child> {
-        self.spawn_restricted(streams, None, None)
+        self.spawn_restricted(streams, None)
     }
 
     #[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
@@ -95,7 +95,6 @@ impl Program {
         &self,
         streams: Streams,
         restriction: Option<&Restriction>,
-        inherited: Option<OwnedFd>,
     ) -> io::Result<Child> {
         let (keepers_end, lifeline) = io::pipe()?;
         let mut command = Command::new(keeper::executable()?);
@@ -117,9 +116,6 @@ impl Program {
             command.pre_exec(move || {
                 // A session of its own has no terminal to read from or to draw on.
                 rustix::process::setsid()?;
-                if let Some(inherited) = &inherited {
-                    fcntl_setfd(inherited, FdFlags::empty())?;
-                }
                 Ok(fcntl_setfd(&keepers_end, FdFlags::empty())?)
             });
         }
@@ -137,12 +133,6 @@ impl Child {
             tie: Tie::Confined { control: UnixStream::from_std(control)?, report: None },
             belongings: Vec::new(),
         })
-    }
-
-    /// The id of its keeper, if it has one that is still there.
-    #[cfg(target_os = "linux")]
-    pub(super) fn keeper(&self) -> Option<u32> {
-        if let Tie::Kept { keeper, .. } = &self.tie { keeper.id() } else { None }
     }
 
     pub(super) fn owning(mut self, belonging: impl Send + Sync + 'static) -> Self {

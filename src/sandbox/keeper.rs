@@ -6,7 +6,7 @@
 
 use std::{
     env,
-    ffi::{OsStr, OsString},
+    ffi::OsStr,
     fs::{self, File},
     io::{self, Read},
     os::{
@@ -55,40 +55,48 @@ pub fn run_if_asked() -> Option<ExitCode> {
     let lifeline = unsafe { File::from_raw_fd(lifeline) };
     let restriction = serde_json::from_str(&env::var(RESTRICTION).ok()?).ok()?;
     let program = args.next()?;
-    Some(ExitCode::from(keep(lifeline, restriction, &program, args).unwrap_or_else(|error| {
-        eprintln!("cannot run {}: {error}", program.display());
-        CANNOT_RUN
-    })))
+    fcntl_setfd(&lifeline, FdFlags::CLOEXEC).ok()?;
+    take_childs_variables();
+    Some(run(child_command(&program, args, restriction), lifeline).into())
 }
 
 #[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
-fn keep(
-    mut lifeline: File,
-    restriction: Option<Restriction>,
-    program: &OsString,
-    args: env::ArgsOs,
-) -> io::Result<u8> {
-    fcntl_setfd(&lifeline, FdFlags::CLOEXEC)?;
+fn child_command(program: &OsStr, args: env::ArgsOs, restriction: Option<Restriction>) -> Command {
+    let mut command = Command::new(program);
+    command.args(args);
+    if let Some(restriction) = restriction {
+        // SAFETY: the keeper has one thread so far, so its fork may allocate.
+        unsafe { command.pre_exec(move || confine_child(|| system::restrict(&restriction))) };
+    } else {
+        command.process_group(0);
+    }
+    command
+}
+
+/// For a child between its fork and its program.
+pub(super) fn confine_child(restrict: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    // From the keeper's session it could join the keeper's group, and signal that as its own.
+    rustix::process::setsid()?;
+    restrict().inspect_err(|error| eprintln!("{error}"))
+}
+
+/// Makes this process the keeper of `command`, which must lead a process group of its own. Returns its exit code.
+pub(super) fn run(command: Command, lifeline: File) -> u8 {
+    let program = command.get_program().to_owned();
+    keep(command, lifeline).unwrap_or_else(|error| {
+        eprintln!("cannot run {}: {error}", program.display());
+        CANNOT_RUN
+    })
+}
+
+fn keep(mut command: Command, mut lifeline: File) -> io::Result<u8> {
     // Orphans now fall to the keeper instead of init, even those that left the process group.
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(getpid()))?;
     #[cfg(not(target_os = "linux"))]
     keep_descriptors_from_child()?;
-    take_childs_variables();
-    let mut command = Command::new(program);
-    if let Some(restriction) = restriction {
-        // SAFETY: the keeper has one thread so far, so its fork may allocate.
-        unsafe {
-            command.pre_exec(move || {
-                // From the keeper's session it could join the keeper's group, and signal that as its own.
-                rustix::process::setsid()?;
-                system::restrict(&restriction).inspect_err(|error| eprintln!("{error}"))
-            })
-        };
-    } else {
-        command.process_group(0);
-    }
-    let child = Pid::from_child(&command.args(args).spawn()?);
+    let child = Pid::from_child(&command.spawn()?);
+    drop(command);
     for signal in [libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
         // SAFETY: ignoring a signal installs no code. `pkill weir` must leave the keeper to clean up.
         unsafe { libc::signal(signal, libc::SIG_IGN) };

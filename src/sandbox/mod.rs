@@ -186,5 +186,5 @@ impl Program {
 
 /// If this process was started as one of weir's helpers, does that job and returns its exit code.
 pub fn run_helper_if_asked() -> Option<std::process::ExitCode> {
-    keeper::run_if_asked().or_else(system::run_holder_if_asked)
+    keeper::run_if_asked().or_else(system::run_helper_if_asked)
 }

@@ -3,60 +3,34 @@
 use std::{
     collections::BTreeSet,
     fs, io,
-    os::{
-        fd::{AsFd, OwnedFd},
-        unix::{net::UnixStream, process::CommandExt},
-    },
-    process::{Command, Stdio},
+    os::{fd::OwnedFd, unix::net::UnixStream},
     sync::Mutex,
-    thread,
 };
 
-use rustix::{
-    event::{PollFd, PollFlags, Timespec, poll},
-    process::{getegid, geteuid},
-};
+use rustix::process::{getegid, geteuid};
 
 use super::{
     doing,
+    helper::Helper,
     loopback::listeners_in_network_of,
     plan::{Backing, CommandPlan, Stage},
     wire::{self, Reply, Request, SocketKind},
     zygote,
 };
-use crate::{
-    sandbox::{Streams, keeper},
-    sync::Locked,
-};
+use crate::{sandbox::Streams, sync::Locked};
 
-/// It leaves when its socket closes.
-pub struct Holder {
-    socket: Mutex<UnixStream>,
-    pid: u32,
-}
+pub struct Holder(Mutex<Helper>);
 
 impl Holder {
     /// Returns it with what became of each overlay. It blocks.
-    #[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
     pub fn start(stage: &Stage) -> io::Result<(Self, Vec<Backing>)> {
-        let (socket, theirs) = UnixStream::pair()?;
-        let mut command = Command::new(keeper::executable()?);
-        command
-            .arg0(zygote::NAME)
-            .env_clear()
-            .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
-        let mut process = command.current_dir("/").spawn()?;
-        drop(command);
-        let pid = process.id();
-        thread::spawn(move || process.wait());
-        reply(&socket)?;
-        doing("map user ids into a user namespace", map_ids(pid))?;
-        wire::send(&socket, stage, &[])?;
-        reply(&socket)?;
-        let (backings, _) = wire::receive(&socket)?;
-        Ok((Self { socket: Mutex::new(socket), pid }, backings))
+        let helper = Helper::start(zygote::NAME)?;
+        reply(&helper.socket)?;
+        doing("map user ids into a user namespace", map_ids(helper.pid))?;
+        wire::send(&helper.socket, stage, &[])?;
+        reply(&helper.socket)?;
+        let (backings, _) = wire::receive(&helper.socket)?;
+        Ok((Self(helper.into()), backings))
     }
 
     /// Returns the socket on which the command's init reports.
@@ -66,31 +40,22 @@ impl Holder {
         streams: Streams,
         to_broker: Option<UnixStream>,
     ) -> io::Result<UnixStream> {
-        let (control, theirs) = UnixStream::pair()?;
-        let fds: Vec<_> = [theirs.as_fd()]
-            .into_iter()
-            .chain(to_broker.as_ref().map(AsFd::as_fd))
-            .chain([streams.stdout.as_fd(), streams.stderr.as_fd()])
-            .chain(streams.stdin.as_ref().map(AsFd::as_fd))
-            .collect();
-        doing("reach the sandbox", wire::send(&self.socket.locked(), &Request::Spawn(plan), &fds))?;
-        Ok(control)
+        self.0.locked().send_command(&Request::Spawn(plan), streams, to_broker)
     }
 
-    /// It says nothing unasked, so anything to read on its socket is its end.
     pub fn is_running(&self) -> bool {
-        let socket = self.socket.locked();
-        poll(&mut [PollFd::new(&*socket, PollFlags::IN)], Some(&Timespec::default())) == Ok(0)
+        self.0.locked().is_running()
     }
 
     pub fn socket(&self, kind: SocketKind) -> io::Result<OwnedFd> {
-        let socket = self.socket.locked();
-        wire::send(&socket, &Request::<()>::Socket(kind), &[])?;
-        reply(&socket)?.pop().ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
+        let helper = self.0.locked();
+        wire::send(&helper.socket, &Request::<()>::Socket(kind), &[])?;
+        reply(&helper.socket)?.pop().ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
     }
 
     pub fn listening_ports(&self) -> BTreeSet<u16> {
-        listeners_in_network_of(&self.pid.to_string()).iter().map(|found| found.port).collect()
+        let pid = self.0.locked().pid;
+        listeners_in_network_of(&pid.to_string()).iter().map(|found| found.port).collect()
     }
 }
 

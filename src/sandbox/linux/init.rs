@@ -26,19 +26,34 @@ use super::{
     doing, landlock, mounts,
     plan::{CommandPlan, Root},
     restriction::{drop_capabilities, hand_over_to_broker},
+    wire,
 };
 use crate::sandbox::keeper::{self, CANNOT_RUN, GRACE};
 
-/// `streams` are the socket to the broker if the plan has one, stdout, stderr and, if there is one, stdin.
-pub fn run(plan: &CommandPlan, control: &UnixStream, streams: Vec<OwnedFd>, filter: &Filter) -> ! {
-    let code = confine(plan, control, streams, filter).and_then(|()| supervise(plan, control));
-    signal_all(libc::SIGKILL);
-    while wait(WaitOptions::empty()).is_ok() {}
-    // Closed before the report, so that weir need not wait for the mounts to be torn down.
-    close_from(0, control);
-    report(control, code);
+/// Waits for one command's plan, and runs that command.
+pub fn run(from_holder: UnixStream, filter: &Filter) -> ! {
+    if let Ok((plan, mut descriptors)) = wait_for_plan(from_holder) {
+        let control = UnixStream::from(descriptors.remove(0));
+        let code = confine(&plan, descriptors, filter).and_then(|()| supervise(&plan, &control));
+        signal_all(libc::SIGKILL);
+        while wait(WaitOptions::empty()).is_ok() {}
+        // Closed before the report, so that weir need not wait for the mounts to be torn down.
+        close_from(0, &control);
+        report(&control, code);
+    }
     // SAFETY: leaves without running what the holder registered for its own exit.
     unsafe { libc::_exit(0) }
+}
+
+fn wait_for_plan(from_holder: UnixStream) -> io::Result<(CommandPlan, Vec<OwnedFd>)> {
+    // With the holder's own sockets left open here, neither weir nor this process would notice its end.
+    // Whatever weir itself was left by its parent goes too.
+    close_from(3, &from_holder);
+    dup2_stdin(File::open("/dev/null")?)?;
+    // SAFETY: this installs no code.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+    rustix::process::setsid()?;
+    wire::receive(&from_holder)
 }
 
 pub fn report(mut control: &UnixStream, code: io::Result<i32>) {
@@ -46,15 +61,8 @@ pub fn report(mut control: &UnixStream, code: io::Result<i32>) {
     drop(postcard::to_stdvec(&code).map(|message| control.write_all(&message)));
 }
 
-fn confine(
-    plan: &CommandPlan,
-    control: &UnixStream,
-    streams: Vec<OwnedFd>,
-    filter: &Filter,
-) -> io::Result<()> {
-    // SAFETY: this installs no code.
-    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
-    rustix::process::setsid()?;
+/// `streams` are the socket to the broker if the plan has one, stdout, stderr and, if there is one, stdin.
+fn confine(plan: &CommandPlan, streams: Vec<OwnedFd>, filter: &Filter) -> io::Result<()> {
     mounts::enter(&plan.root, &plan.mounts)?;
     limit_processes(plan.most_processes)?;
     let mut streams = streams.into_iter();
@@ -62,9 +70,7 @@ fn confine(
         Root::Machine { executable } => streams.next().map(UnixStream::from).zip(Some(executable)),
         Root::Skeleton => None,
     };
-    streams.next().map_or(Ok(()), dup2_stdout)?;
-    streams.next().map_or(Ok(()), dup2_stderr)?;
-    dup2_stdin(streams.next().map_or_else(|| File::open("/dev/null").map(OwnedFd::from), Ok)?)?;
+    take_streams(streams)?;
     doing(
         format_args!("enter {}", plan.program.cwd.display()),
         env::set_current_dir(&plan.program.cwd),
@@ -80,9 +86,15 @@ fn confine(
         }
         None => landlock::forbid_outside_sockets()?,
     }
-    // The holder's socket, and whatever weir itself was left by its parent.
-    close_from(3, control);
     Ok(())
+}
+
+/// Makes them this process's stdout, stderr and, if there is a third, stdin.
+pub fn take_streams(mut streams: impl Iterator<Item = OwnedFd>) -> io::Result<()> {
+    streams.next().map_or(Ok(()), dup2_stdout)?;
+    streams.next().map_or(Ok(()), dup2_stderr)?;
+    let stdin = streams.next().map_or_else(|| File::open("/dev/null").map(OwnedFd::from), Ok)?;
+    Ok(dup2_stdin(stdin)?)
 }
 
 /// The count is of the whole sandbox. The user's own limit counts weir too, which must still be able to start threads.
@@ -164,7 +176,7 @@ fn signal_all(signal: libc::c_int) {
     }
 }
 
-fn close_from(first: u32, kept: &UnixStream) {
+pub fn close_from(first: u32, kept: &UnixStream) {
     let kept = kept.as_raw_fd().unsigned_abs();
     for (from, to) in [(first, kept - 1), (kept + 1, u32::MAX)] {
         // SAFETY: nothing in this process uses or closes those descriptors afterwards.

@@ -67,6 +67,6 @@ impl BackEnd for LandlockAlone {
             &self.layer,
             scratch.path(),
         );
-        Ok(program.spawn_restricted(streams, Some(&restriction), None)?.owning(scratch))
+        Ok(program.spawn_restricted(streams, Some(&restriction))?.owning(scratch))
     }
 }

@@ -108,6 +108,8 @@ pub fn command(
         parts.insert(path.clone(), (path.clone(), Area::Lasting(path.clone())));
     }
     executable.extend(["/tmp".into(), "/dev/shm".into(), surface.home().place(".cache")]);
+    executable.sort();
+    executable.dedup();
 
     let mut areas = Areas::in_namespaces(executable.clone());
     let mut mounts = Vec::new();

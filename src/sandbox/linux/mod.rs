@@ -3,6 +3,7 @@
 mod areas;
 mod broker;
 mod enclosure;
+mod helper;
 mod holder;
 mod init;
 mod landlock;
@@ -17,18 +18,22 @@ mod routing;
 mod seccomp;
 mod skeleton;
 mod stage;
+mod starter;
 mod unenclosed;
 mod wire;
 mod zygote;
 
-use std::io;
+use std::{
+    env, io,
+    os::{fd::AsFd, unix::net::UnixStream},
+    process::ExitCode,
+};
 
 pub use broker::{own_umask, while_no_command_changes_files};
 use holder::Holder;
 pub use plan::Restriction;
 pub use restriction::restrict;
 pub use seccomp::can_cut_off;
-pub use zygote::run_holder_if_asked;
 
 use super::{
     Child, Program, Streams,
@@ -77,8 +82,19 @@ impl Kind {
     }
 }
 
+/// If this process was started as a holder or a starter, does that job.
+pub fn run_helper_if_asked() -> Option<ExitCode> {
+    let serve = match env::args_os().next()?.to_str()? {
+        zygote::NAME => zygote::serve,
+        starter::NAME => starter::serve,
+        _ => return None,
+    };
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned().ok()?);
+    Some(if serve(&socket).is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
 pub fn spawn_cut_off(program: &Program, streams: Streams) -> io::Result<Child> {
-    program.spawn_restricted(streams, Some(&Restriction::NoSockets), None)
+    program.spawn_restricted(streams, Some(&Restriction::NoSockets))
 }
 
 /// Adds what was being done to an error from the kernel.

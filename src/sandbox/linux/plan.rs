@@ -75,16 +75,5 @@ pub enum Mode {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Restriction {
     NoSockets,
-    Landlock {
-        read: Vec<OsString>,
-        write: Vec<OsString>,
-        hidden: Vec<OsString>,
-        is_reader: bool,
-    },
-    /// `to_broker` is a descriptor that the keeper has inherited.
-    Brokered {
-        executable: Vec<OsString>,
-        most_processes: u64,
-        to_broker: i32,
-    },
+    Landlock { read: Vec<OsString>, write: Vec<OsString>, hidden: Vec<OsString>, is_reader: bool },
 }

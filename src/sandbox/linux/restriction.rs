@@ -3,10 +3,7 @@
 use std::{
     ffi::OsString,
     fs, io,
-    os::{
-        fd::{AsFd, FromRawFd},
-        unix::net::UnixStream,
-    },
+    os::{fd::AsFd, unix::net::UnixStream},
 };
 
 use rustix::{
@@ -26,18 +23,21 @@ pub fn restrict(restriction: &Restriction) -> io::Result<()> {
             drop_capabilities(!is_reader)?;
             seccomp::apply(&seccomp::without_namespaces(*is_reader, is_scoped)?)
         }
-        Restriction::Brokered { executable, most_processes, to_broker } => {
-            // SAFETY: weir left this descriptor open for the keeper's child, and nothing else here owns it.
-            let to_broker = unsafe { UnixStream::from_raw_fd(*to_broker) };
-            keep_only_standard_streams()?;
-            limit_processes_of_user(*most_processes)?;
-            be_first_to_go_without_memory();
-            drop_capabilities(true)?;
-            seccomp::apply(&seccomp::with_usual_sockets(landlock::can_guard_sockets())?)?;
-            let filter = Filter::on_the_host(landlock::can_guard_signals());
-            hand_over_to_broker(&to_broker, &filter, executable, &[])
-        }
     }
+}
+
+/// The same for a command that has a broker and no namespaces.
+pub fn restrict_with_broker(
+    to_broker: &UnixStream,
+    filter: &Filter,
+    executable: &[OsString],
+    most_processes: u64,
+) -> io::Result<()> {
+    keep_only_standard_streams()?;
+    limit_processes_of_user(most_processes)?;
+    be_first_to_go_without_memory();
+    drop_capabilities(true)?;
+    hand_over_to_broker(to_broker, filter, executable, &[])
 }
 
 /// If memory runs out, the kernel then ends a command before anything of the user's.

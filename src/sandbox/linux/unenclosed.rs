@@ -16,8 +16,8 @@ use super::{
     broker::{self, Commons, Neighbours, Sharing, while_no_command_changes_files},
     loopback::{HostLoopback, Loopback},
     mirror::Mirror,
-    plan::Restriction,
     routing::{Directory, Router},
+    starter::{Starter, UnenclosedPlan},
 };
 use crate::{
     egress::{Caller, Proxy},
@@ -33,6 +33,7 @@ use crate::{
 };
 
 pub struct Unenclosed {
+    starter: Starter,
     layer: Layer,
     surface: Arc<Surface>,
     proxy: Proxy,
@@ -47,6 +48,7 @@ pub struct Unenclosed {
 
 impl Unenclosed {
     pub async fn start(site: &Site) -> io::Result<Self> {
+        let starter = Starter::start()?;
         let for_setup = site.clone();
         let layer = blocking(move || for_setup.claim_layer(true)).await?;
         layer.pin_git()?;
@@ -62,6 +64,7 @@ impl Unenclosed {
             neighbours: Neighbours::new(temporary_files, in_place).into(),
             surface: site.surface.clone(),
             mirrors: Default::default(),
+            starter,
             layer,
             loopback,
             caches,
@@ -147,14 +150,12 @@ impl BackEnd for Unenclosed {
 
         let areas = self.areas(confined, &mirror)?;
         let (handover, for_child) = UnixStream::pair()?;
-        let restriction = Restriction::Brokered {
+        let plan = UnenclosedPlan {
+            program,
             executable: areas.executable().iter().map(Into::into).collect(),
             most_processes: confined.limits.processes,
-            to_broker: std::os::fd::AsRawFd::as_raw_fd(&for_child),
         };
-        let child =
-            program.spawn_restricted(streams, Some(&restriction), Some(for_child.into()))?;
-        let keeper = child.keeper().ok_or(io::ErrorKind::NotFound)?;
+        let (child, keeper) = self.starter.spawn(&plan, streams, for_child)?;
         let router = Router {
             loopback: Loopback::Shared,
             host_loopback: self.loopback.clone(),

@@ -224,7 +224,7 @@ pub fn restrict(restriction: &Restriction) -> io::Result<()> {
     match *restriction {}
 }
 
-pub fn run_holder_if_asked() -> Option<ExitCode> {
+pub fn run_helper_if_asked() -> Option<ExitCode> {
     None
 }
 
