@@ -110,7 +110,7 @@ def main() -> int:
         for group, usual_case in chosen:
             plain = sides.in_plain_shell(home, group, usual_case)
             for system in systems:
-                if usual_case.makes_a_namespace and system != THIS_SYSTEM:
+                if usual_case.needs_namespaces and system != THIS_SYSTEM:
                     continue
                 case = expected_on(system, usual_case)
                 name = f"{group.name}/{case.name} ({system})"

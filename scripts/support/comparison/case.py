@@ -18,8 +18,8 @@ class Case:
     """Expects weir to ask about something or to withhold it, and to name it with this text."""
     withheld_without_namespaces: str | None = None
     """Takes the place of `withheld` where no layer can lie over the user's home."""
-    makes_a_namespace: bool = False
-    """It is left out where the system itself forbids that."""
+    needs_namespaces: bool = False
+    """It is left out where the system has none."""
     changes_nothing: bool = False
     """Expects the refused command to leave the tree as it found it."""
     access: str | None = None

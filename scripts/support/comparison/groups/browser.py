@@ -15,7 +15,7 @@ CASES = [
     Case("screenshot", f"{CHROMIUM} --no-sandbox --screenshot=page.png --window-size=200,200 index.html"),
     Case("own-server", f"{SERVE}; {WAIT}; {CHROMIUM} --no-sandbox --dump-dom http://localhost:8123/"),
     # Chromium's own sandbox needs a user namespace, which a confined command may not make.
-    Case("own-sandbox", f"{CHROMIUM} --dump-dom index.html", withheld="namespace", makes_a_namespace=True),
+    Case("own-sandbox", f"{CHROMIUM} --dump-dom index.html", withheld="namespace", needs_namespaces=True),
 ]
 
 GROUP = Group("browser", FILES, "", CASES)

@@ -26,8 +26,9 @@ go build; go vet; rm app
 
 CASES = [
     Case("env", "go version && go env GOROOT GOPATH GOCACHE GOPROXY GOFLAGS"),
-    # Without -trimpath, the program holds the path of each module's source.
-    Case("build", "go build -trimpath && ./app"),
+    # The program holds the path of each module's source, which without namespaces is in a private cache.
+    Case("build", "go build && ./app", needs_namespaces=True),
+    Case("build-trimmed", "go build -trimpath && ./app"),
     Case("run", "go vet && go run ."),
     Case("fmt", "go fmt"),
     Case("install", "go install && app"),

@@ -255,7 +255,7 @@ pub fn sweep(checkpoints: &Path, keeps_head: bool) -> io::Result<()> {
 
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
-    use std::{os::unix::fs::PermissionsExt, time::Duration};
+    use std::{collections::BTreeSet, os::unix::fs::PermissionsExt, time::Duration};
 
     use super::*;
 
@@ -280,10 +280,10 @@ mod tests {
             // A folder that has only just changed is read whatever the sentinel says.
             std::thread::sleep(Duration::from_millis(25));
             let (snapshot, survey) = comparer.snapshot(&roots, look, u64::MAX, &cancel).unwrap();
-            assert!(survey.suspects.contains(&at("far/deep/.env")));
-            (snapshot, survey.entries, survey.linked_out().count())
+            let suspects = BTreeSet::from_iter(survey.suspects.clone());
+            (snapshot, survey.entries, survey.linked_out().count(), suspects)
         };
-        take(Look::Afresh);
+        assert_eq!(take(Look::Afresh).3, [at("far/deep/.env")].into());
         let mut before = take(Look::Afresh);
 
         let outside = scratch.path().join("link");
