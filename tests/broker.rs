@@ -191,6 +191,23 @@ fn where_no_broker_can_run_weir_claims_less_and_undo_compares() {
 }
 
 #[test]
+fn with_no_broker_a_private_file_that_the_user_saves_during_the_session_is_withheld() {
+    systems::on("listener-taken", || {
+        let (sender, path) = std::sync::mpsc::channel::<std::path::PathBuf>();
+        let save = Step::then(move |_| {
+            let path = path.recv().unwrap();
+            fs::write(&path, "kept-private").unwrap();
+            fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600)).unwrap();
+            shell("touch other")
+        });
+        let world = World::new([shell("touch first"), save, shell("cat notes")]);
+        sender.send(world.work.join("notes")).unwrap();
+        assert_eq!(world.run(&["--yolo"]).outcomes(), ["ok", "ok", "failed"]);
+        assert_lacks(world.model.everything_sent(), "kept-private");
+    });
+}
+
+#[test]
 fn a_thread_that_opens_many_files_keeps_its_own_choice_of_processors() {
     let script = "import os\nchoice = os.sched_getaffinity(0)\nfor n in range(2000):\n  open(f'f{n % 9}', 'w').close()\n  assert os.sched_getaffinity(0) == choice\n";
     let world = World::new([shell("python3 script.py")]);

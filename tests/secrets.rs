@@ -139,6 +139,99 @@ fn a_command_cannot_write_a_mask_however_it_spells_it() {
 }
 
 #[test]
+fn a_mask_that_the_model_has_seen_is_not_written_in_pieces_by_a_command_or_a_job() {
+    let write = "printf 'pw=[m%s:DB_PASSWORD]' asked > app.ini";
+    let job = call("run_shell", json!({"command": write, "background": true}));
+    let wait = call("job", json!({"action": "read", "id": 1, "wait": 60}));
+    let world = World::new([shell("cat app.ini"), say("done"), shell(write), job, wait])
+        .with_env("DB_PASSWORD", "Made7up9value");
+    world.write("app.ini", "pw=Made7up9value\n").run(QUIET);
+    world.run(&[QUIET, &["-c"]].concat());
+    assert_eq!(world.model.results().concat().matches("was rolled back").count(), 2);
+    assert_eq!(world.read("app.ini"), "pw=Made7up9value\n");
+}
+
+#[test]
+fn a_file_that_already_holds_a_mask_can_be_moved_edited_and_checked_out() {
+    let commands = ["cat a", "mv a b", "echo more >> b", "git checkout -q a"];
+    let world = World::new(commands.map(shell)).with_git();
+    world.write("a", "[masked:private-key]\n").git(&["add", "."]).git(&["commit", "-qm", "one"]);
+    assert_eq!(world.run(&["--yolo"]).outcomes(), ["ok"; 4]);
+    assert!(world.has("a") && world.has("b"));
+}
+
+#[test]
+fn a_file_behind_a_link_in_a_far_folder_is_secret_before_anything_has_looked_there() {
+    for first in ["true", "rm apps/web/.env.local", "mv apps/web web"] {
+        let mut steps = vec![shell(first), shell("cat conf/plain")];
+        steps.extend(ways_to_read(&["conf/values"]));
+        let world = World::new(steps).with_git();
+        world.write("conf/values", format!("# Local\nGREETING={MARK}\n"));
+        world.write("conf/plain", "JOBS=2\n").write("apps/web/index.js", "");
+        symlink("../../conf/values", world.work.join("apps/web/.env.local")).unwrap();
+        assert_eq!(world.run(QUIET).outcomes()[..4], ["ok", "ok", "failed", "denied"], "{first}");
+        assert_lacks(world.model.everything_sent(), MARK);
+    }
+}
+
+#[test]
+fn a_secret_stays_one_when_a_command_has_git_track_its_name() {
+    let with_git = |command: &str| call("run_shell", json!({"command": command, "access": "git"}));
+    let forge = "git update-index --add --cacheinfo 100644,$(echo $RANDOM | git hash-object -w --stdin),.env; cat .env";
+    let in_submodule = format!("cd sub; {forge}");
+    for command in ["git reset -q HEAD~; git diff; cat .env", forge, &in_submodule] {
+        let look = shell("cat .env sub/.env; git diff");
+        let world =
+            World::new([with_git(command), with_git(command), say("done"), look]).with_git();
+        world.write(".env", "A=sample").git(&["add", "."]).git(&["commit", "-qm", "one"]);
+        world.git(&["rm", "-q", ".env"]).git(&["commit", "-qm", "two"]);
+        world.git(&["init", "-q", "--separate-git-dir=.git/modules", "sub"]);
+        world.git(&["-C", "sub", "config", "core.worktree", "../../sub"]);
+        world.write(".env", MARK).write("sub/.env", MARK).run(&["--yolo"]);
+        world.run(&[]);
+        assert_has(world.model.results().last().unwrap(), "cat: sub/.env: Permission denied");
+        assert_lacks(world.model.everything_sent(), MARK);
+    }
+}
+
+#[test]
+fn a_tracked_key_is_still_read_after_git_has_moved_it_or_checked_it_out() {
+    let moving = shell("git mv a.key b.key && cat b.key && git commit -qm two");
+    let world = World::new([
+        moving,
+        shell("git checkout -q HEAD~ a.key"),
+        say("done"),
+        shell("cat a.key b.key"),
+    ])
+    .with_git();
+    world.write("a.key", "sample ").git(&["add", "."]).git(&["commit", "-qm", "one"]);
+    assert_eq!(world.run(&["--yolo"]).outcomes(), ["ok"; 2]);
+    world.run(&[]);
+    assert_has(world.model.results().last().unwrap(), "sample sample ");
+}
+
+#[test]
+fn a_denied_file_stays_denied_when_a_command_rewrites_its_history() {
+    let rewrite = "id=$(git rev-parse HEAD:payroll); git read-tree --empty; git update-index --add --cacheinfo 100644,$id,other; \
+        git update-ref HEAD $(git commit-tree -m new $(git write-tree --missing-ok)); rm -rf .git/logs .git/objects/pack/*.idx";
+    for is_packed in [false, true] {
+        let rewriting = call("run_shell", json!({"command": rewrite, "access": "git"}));
+        let look = shell("git log --format=%s; git show HEAD:other");
+        let world = World::new([rewriting, say("done"), look]).with_git();
+        world.write("payroll", MARK).git(&["add", "."]).git(&["commit", "-qm", "one"]);
+        if is_packed {
+            world.git(&["gc", "-q"]);
+        }
+        world.weir(&["policy", "deny", "read", "payroll"]).exits(0);
+        world.run(&["--yolo"]);
+        assert_eq!(world.model.results()[0].contains(".idx': Permission denied"), is_packed);
+        world.run(&[]);
+        assert!(world.model.results().last().unwrap().starts_with("new\n"));
+        assert_lacks(world.model.everything_sent(), MARK);
+    }
+}
+
+#[test]
 fn a_denied_file_is_not_read_from_loose_or_packed_history_and_the_rest_of_git_works() {
     for is_packed in [false, true] {
         let world = World::new([

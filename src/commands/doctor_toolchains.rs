@@ -2,16 +2,14 @@
 
 use std::{collections::BTreeSet, io, path::Path, sync::Arc};
 
-use tokio_util::sync::CancellationToken;
-
 use super::{Report, Tone};
 use crate::{
     egress::Caller,
     event::Access,
     policy::PathRules,
-    sandbox::{self, Confined, End, Running, Sandbox, SearchPath},
+    sandbox::{self, End, Running, Sandbox, SearchPath},
     text,
-    workspace::{Checkpoints, CommandSupervisor, Refusal, Terms},
+    workspace::{Checkpoints, Refusal, Terms},
 };
 
 /// A name, the files that show that a project uses it, and a command that makes it read its settings and libraries.
@@ -52,19 +50,7 @@ pub(super) async fn try_toolchains(
             continue;
         }
         let terms = Terms::new(Access::Read, rules.clone());
-        let mut confined = Confined { is_reader: true, ..Confined::default() };
-        let (strength, cancel) = (sandbox.strength(), CancellationToken::new());
-        let supervisor = if strength.has_broker() {
-            confined.view = workspace.brokered_view(&terms);
-            let no_to_all = Arc::new(|_| false);
-            let supervisor =
-                CommandSupervisor::new(checkpoints.clone(), terms, false, no_to_all, cancel);
-            Some(Arc::new(supervisor))
-        } else {
-            confined.view = workspace.scanned_view(checkpoints, &terms, strength, &cancel)?.0;
-            None
-        };
-        confined.supervisor = supervisor.clone().map(|supervisor| supervisor as _);
+        let (confined, supervisor) = checkpoints.confine_a_trial(terms, sandbox.strength())?;
         let mut program = sandbox::shell(command, workspace.start(), &[])?;
         sandbox::without_secrets(&mut program.env, &[]);
         let mut running = Running::start(None, 1000, |streams| {

@@ -52,6 +52,7 @@ impl Model {
         let (name, protocol) = (self.name.to_string(), protocol(self.endpoint.provider.protocol));
         let history = history(request.messages, &name, without_images);
         let body = bytes::Bytes::from(protocol.encode(self, request, &history));
+        text::mask::note_masks_in_request(&body);
         let images = history.iter().flat_map(|said| said.images());
         let text_bytes = body.len() - images.map(|image| image.data.len()).sum::<usize>();
         let mut attempt = 1;

@@ -9,17 +9,15 @@ use std::{
     time::Duration,
 };
 
-use tokio_util::sync::CancellationToken;
-
 use super::attempts::{ARGUMENT, ATTEMPTS, Allowed, SENDING_A_DATAGRAM, Targets};
 use crate::{
     egress::{Caller, Egress},
     event::Access,
     policy::PathRules,
-    sandbox::{Confined, End, Kind, Program, Running, Sandbox, Site},
+    sandbox::{End, Kind, Program, Running, Sandbox, Site},
     store::Dirs,
     sync::blocking,
-    workspace::{Checkpoints, CommandSupervisor, Terms, Workspace},
+    workspace::{Checkpoints, Terms, Workspace},
 };
 
 const FILES: [&str; 6] = [
@@ -124,23 +122,10 @@ async fn try_confined(
     let weir = env::current_exe()?
         .canonicalize()
         .map_err(|_| io::Error::other("weir's own file has been replaced; start weir again"))?;
-    let (workspace, cancel) = (checkpoints.workspace(), CancellationToken::new());
+    let workspace = checkpoints.workspace();
     let terms = Terms::new(access, PathRules { named: vec![weir.clone()], ..PathRules::default() });
-    let mut confined = Confined { is_reader: access == Access::Read, ..Confined::default() };
-    if sandbox.strength().has_broker() {
-        confined.view = workspace.brokered_view(&terms);
-        let no_to_all = Arc::new(|_| false);
-        confined.supervisor = Some(Arc::new(CommandSupervisor::new(
-            checkpoints.clone(),
-            terms,
-            false,
-            no_to_all,
-            cancel,
-        )));
-    } else {
-        confined.view = workspace.scanned_view(checkpoints, &terms, sandbox.strength(), &cancel)?.0;
-        confined.view.show(weir.clone(), false);
-    }
+    let (mut confined, _) = checkpoints.confine_a_trial(terms, sandbox.strength())?;
+    confined.view.show(weir.clone(), false);
     let args = vec![ARGUMENT.into(), serde_json::to_string(targets)?.into()];
     let program =
         Program { command: weir.into(), args, env: Vec::new(), cwd: workspace.root().into() };

@@ -1,18 +1,18 @@
 //! What a confined command sees of the workspace, and what it may change there.
 
-use std::{collections::BTreeSet, io, path::PathBuf};
+use std::{collections::BTreeSet, io, path::PathBuf, sync::Arc};
 
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Checkpoints, Workspace,
+    Checkpoints, CommandSupervisor, EarlierIndexes, Workspace,
     git_files::{STEERING_NAMES, steering, with_links},
     repository::{git_folders, linked_worktrees},
 };
 use crate::{
     event::Access,
     policy::{PathRules, Strength, Zone},
-    sandbox::{Guard, View},
+    sandbox::{Confined, Guard, View},
     sync::Locked,
 };
 
@@ -24,11 +24,43 @@ pub struct Terms {
     /// git is among its words, and may change files.
     pub runs_git: bool,
     pub may_be_rolled_back: bool,
+    /// It runs in the background, so nothing that it changes is only for now.
+    pub is_job: bool,
+    pub earlier_indexes: Arc<EarlierIndexes>,
 }
 
 impl Terms {
     pub fn new(access: Access, rules: PathRules) -> Self {
-        Self { access, rules, runs_git: false, may_be_rolled_back: false }
+        Self {
+            access,
+            rules,
+            runs_git: false,
+            may_be_rolled_back: false,
+            is_job: false,
+            earlier_indexes: Arc::default(),
+        }
+    }
+}
+
+impl Checkpoints {
+    /// The confinement of a command with which weir tries the sandbox, and whose every question is answered no. It blocks.
+    pub fn confine_a_trial(
+        self: &Arc<Self>,
+        terms: Terms,
+        strength: Strength,
+    ) -> io::Result<(Confined, Option<Arc<CommandSupervisor>>)> {
+        let (workspace, cancel) = (self.workspace(), CancellationToken::new());
+        let mut confined =
+            Confined { is_reader: terms.access == Access::Read, ..Confined::default() };
+        if !strength.has_broker() {
+            confined.view = workspace.scanned_view(self, &terms, strength, &cancel)?.0;
+            return Ok((confined, None));
+        }
+        confined.view = workspace.brokered_view(&terms);
+        let no_to_all = Arc::new(|_| false);
+        let supervisor = Arc::new(CommandSupervisor::new(self.clone(), terms, no_to_all, cancel));
+        confined.supervisor = Some(supervisor.clone());
+        Ok((confined, Some(supervisor)))
     }
 }
 
@@ -73,6 +105,11 @@ impl Workspace {
         let tops = survey.gits.iter().filter_map(|dot_git| dot_git.parent());
         let git_folders =
             BTreeSet::from_iter(tops.filter_map(git_folders).map(|folders| folders.common));
+        if terms.access == Access::Git {
+            for top in survey.gits.iter().filter_map(|dot_git| dot_git.parent()) {
+                self.remember_index_of(top, &terms.earlier_indexes);
+            }
+        }
         for folder in git_folders.iter().cloned() {
             match (self.contains(&folder), terms.access == Access::Git) {
                 (false, is_writable) => view.show(folder, is_writable),

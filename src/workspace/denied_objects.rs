@@ -4,8 +4,8 @@
 
 use std::{
     collections::BTreeSet,
-    fs::File,
-    io,
+    fs::{self, File},
+    io::{self, Write},
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
     sync::Arc,
@@ -18,7 +18,9 @@ use super::{
 };
 use crate::{
     sandbox::{Replacement, git, git_with},
+    store,
     sync::Locked,
+    text,
 };
 
 /// For each pack and set of denied objects: its copy without them, if it has any.
@@ -34,12 +36,14 @@ struct Repository {
 }
 
 impl DeniedObjects {
-    pub fn find(denied: &[PathBuf]) -> Self {
+    pub fn find(workspace: &Workspace, denied: &[PathBuf]) -> Self {
         let mut repositories = Vec::new();
         for top in BTreeSet::from_iter(denied.iter().filter_map(|path| worktree_of(path))) {
             if let Some(folders) = git_folders(top) {
                 let inner = denied.iter().filter_map(|path| path.strip_prefix(top).ok());
-                let ids = versions_of(top, inner.collect());
+                let of_each: io::Result<Vec<_>> =
+                    inner.map(|path| versions_ever_seen(workspace, top, path)).collect();
+                let ids = of_each.map(|ids| ids.into_iter().flatten().collect());
                 repositories.push(Repository { top: top.into(), git_folder: folders.common, ids });
             }
         }
@@ -111,28 +115,47 @@ impl Repository {
     }
 }
 
-/// The id of every version that the history or the index has of these paths.
-fn versions_of(top: &Path, paths: Vec<&Path>) -> io::Result<BTreeSet<String>> {
-    let paths: Option<Vec<&str>> = paths.into_iter().map(Path::to_str).collect();
-    let paths = paths.ok_or(io::ErrorKind::InvalidData)?;
+/// The ids are kept in weir's state, since a command can rewrite history so that they no longer stand at this path.
+fn versions_ever_seen(
+    workspace: &Workspace,
+    top: &Path,
+    path: &Path,
+) -> io::Result<BTreeSet<String>> {
+    let name = text::digest(top.join(path).as_os_str().as_encoded_bytes());
+    let list = workspace.state_folder.join("denied-versions").join(name);
+    let earlier = match fs::read_to_string(&list) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+        earlier => earlier?,
+    };
+    let mut ids = BTreeSet::from_iter(earlier.lines().map(String::from));
+    let mut new_lines = String::new();
+    for id in versions_of(top, path)? {
+        if ids.insert(id.clone()) {
+            new_lines += &format!("{id}\n");
+        }
+    }
+    if !new_lines.is_empty() {
+        store::append_private(&list)?.write_all(new_lines.as_bytes())?;
+    }
+    Ok(ids)
+}
+
+/// The id of every version that the history or the index has of `path`.
+fn versions_of(top: &Path, path: &Path) -> io::Result<BTreeSet<String>> {
+    let path = path.to_str().ok_or(io::ErrorKind::InvalidData)?;
     if git(top, &["rev-parse", "--git-dir"]).is_err() && !top.join(".git/objects").exists() {
         return Ok(BTreeSet::new());
     }
     let history = "log --all --reflog --full-history --root -m --raw --no-abbrev --no-renames --no-show-signature --format=";
     let mut ids = BTreeSet::new();
-    let mut listings = vec![(history, &paths[..]), ("ls-files --stage", &paths[..])];
-    // git follows only one file at a time through its renames.
-    let under_earlier_names =
-        "log --all --root --follow --raw --no-abbrev --no-show-signature --format=";
-    listings.extend(
-        paths
-            .chunks(1)
-            .filter(|path| !top.join(path[0]).is_dir())
-            .map(|path| (under_earlier_names, path)),
-    );
-    for (listing, paths) in listings {
+    let mut listings = vec![history, "ls-files --stage"];
+    if !top.join(path).is_dir() {
+        // Its versions under earlier names.
+        listings.push("log --all --root --follow --raw --no-abbrev --no-show-signature --format=");
+    }
+    for listing in listings {
         let mut arguments = vec!["--literal-pathspecs"];
-        arguments.extend(listing.split(' ').chain(["--"]).chain(paths.iter().copied()));
+        arguments.extend(listing.split(' ').chain(["--", path]));
         for line in String::from_utf8_lossy(&git(top, &arguments)?).lines() {
             let words = line.split('\t').next().unwrap_or_default().split(' ');
             let is_id = |word: &&str| word.len() >= 40 && word.bytes().any(|digit| digit != b'0');

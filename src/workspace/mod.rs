@@ -24,6 +24,7 @@ mod server_supervision;
 mod splice;
 mod supervision;
 mod temporary;
+mod vouching;
 mod zones;
 
 use std::{
@@ -45,6 +46,7 @@ pub use read::{read_image, read_page};
 pub use refusal::Refusal;
 pub use search::Listing;
 pub use supervision::{Asker, CommandSupervisor, Need};
+pub use vouching::EarlierIndexes;
 #[cfg(any(test, fuzzing))]
 pub use {instructions::fuzz as fuzz_imports, locate::fuzz};
 
@@ -81,6 +83,9 @@ pub struct Workspace {
     missing_write_paths: Mutex<Vec<PathBuf>>,
     surface: OnceLock<Arc<Surface>>,
     repositories: Repositories,
+    earlier_indexes: vouching::AllEarlierIndexes,
+    /// Absent until this turn has searched for the links.
+    files_behind_secret_links: Mutex<Option<Vec<PathBuf>>>,
     changes: AtomicU64,
     storage_budget: AtomicU64,
     limits: Mutex<Limits>,
@@ -152,6 +157,8 @@ impl Workspace {
             missing_write_paths: Mutex::default(),
             surface: OnceLock::new(),
             repositories: Repositories::default(),
+            earlier_indexes: Default::default(),
+            files_behind_secret_links: Mutex::default(),
             changes: 0.into(),
             storage_budget: StorageSettings::default().budget.into(),
             limits: Mutex::default(),

@@ -78,16 +78,38 @@ impl ReadingRights {
         if self.denied.iter().any(|denied| path_within(path, denied).is_some()) {
             return Verdict::Refused(Refusal::Denied);
         }
-        if !self.denied.is_empty() && !sought.is_folder() {
-            let objects = self.denied_objects.get_or_init(|| DeniedObjects::find(&self.denied));
-            if let Some(verdict) = objects.judge(workspace, path) {
-                return verdict;
-            }
+        if !sought.is_folder()
+            && let Some(verdict) = self.judge_git_object(path)
+        {
+            return verdict;
         }
         if let Region::Machine(sort) = region {
             return self.judge_outside(sort, sought);
         }
         self.unless_secret(region, sought)
+    }
+
+    /// There is no verdict on a file that holds no version of a denied one.
+    fn judge_git_object(&self, path: &Path) -> Option<Verdict> {
+        if self.denied.is_empty() {
+            return None;
+        }
+        let workspace = self.checkpoints.workspace();
+        let objects =
+            self.denied_objects.get_or_init(|| DeniedObjects::find(workspace, &self.denied));
+        objects.judge(workspace, path)
+    }
+
+    /// A pack's index is what shows where the denied objects are in it, so no command may change that.
+    pub fn is_index_of_a_censored_pack(&self, path: &Path) -> bool {
+        let pack = path
+            .as_os_str()
+            .as_encoded_bytes()
+            .ends_with(b".idx")
+            .then(|| path.with_extension("pack"));
+        pack.is_some_and(|pack| {
+            pack.is_file() && path.is_file() && self.judge_git_object(&pack).is_some()
+        })
     }
 
     fn judge_outside(&self, sort: Sort, sought: &Sought<'_>) -> Verdict {
@@ -179,7 +201,14 @@ impl ReadingRights {
         self.links.locked().files.iter().any(|file| file == path)
     }
 
-    pub fn look_for_secret_links_around(&self, path: &Path) {
+    /// `path` is about to go, and may be a link that is all that shows a file to be secret.
+    pub fn note_secret_links_before_a_change(&self, path: &Path) {
+        self.look_for_secret_links_around(path);
+        let file = self.checkpoints.workspace().file_behind_secret_link(path);
+        self.links.locked().files.extend(file);
+    }
+
+    fn look_for_secret_links_around(&self, path: &Path) {
         let workspace = self.checkpoints.workspace();
         let mut links = self.links.locked();
         for folder in [workspace.root(), workspace.start(), path.parent().unwrap_or(path)] {

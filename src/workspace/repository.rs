@@ -4,10 +4,9 @@
 use std::{
     collections::HashMap,
     fs,
-    os::unix::ffi::OsStrExt,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
-    time::SystemTime,
 };
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
@@ -15,12 +14,15 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use crate::{sandbox::git, sync::Locked};
 
 /// Each path in an index, with the id of its blob.
-type Tracked = Arc<Vec<(Box<[u8]>, Box<str>)>>;
+pub type Tracked = Arc<Vec<(Box<[u8]>, Box<str>)>>;
+
+/// An index's inode and time of change, which unlike that of modification no command can choose.
+type Version = (u64, i64, i64);
 
 #[derive(Debug, Default)]
 pub struct Repositories {
     /// For each worktree: when its index was written, and the paths in it, in order.
-    indexes: Mutex<HashMap<PathBuf, (Option<SystemTime>, Tracked)>>,
+    indexes: Mutex<HashMap<PathBuf, (Option<Version>, Tracked)>>,
 }
 
 impl Repositories {
@@ -42,10 +44,7 @@ impl Repositories {
     /// The id of the blob that git's index has for the file at `path`.
     pub fn staged_blob(&self, path: &Path) -> Option<String> {
         let top = worktree_of(path)?;
-        let (tracked, file) =
-            (self.tracked(top), path.strip_prefix(top).ok()?.as_os_str().as_bytes());
-        let index = tracked.binary_search_by(|(path, _)| (**path).cmp(file)).ok()?;
-        Some(tracked[index].1.to_string())
+        blob_in(&self.tracked(top), top, path).map(String::from)
     }
 
     /// Whether git ignores `path` and tracks nothing there. `.gitignore` counts outside git too.
@@ -73,9 +72,9 @@ impl Repositories {
         verdict == Some(true) && !self.tracks(path)
     }
 
-    fn tracked(&self, top: &Path) -> Tracked {
-        let written = git_folders(top)
-            .and_then(|folders| folders.own.join("index").metadata().ok()?.modified().ok());
+    pub fn tracked(&self, top: &Path) -> Tracked {
+        let index = git_folders(top).and_then(|folders| folders.own.join("index").metadata().ok());
+        let written = index.map(|found| (found.ino(), found.ctime(), found.ctime_nsec()));
         let mut indexes = self.indexes.locked();
         match indexes.get(top) {
             Some((when, tracked)) if *when == written => tracked.clone(),
@@ -93,6 +92,13 @@ impl Repositories {
             }
         }
     }
+}
+
+/// The id of the blob that the index of the worktree at `top` has for `path`.
+pub fn blob_in<'a>(index: &'a Tracked, top: &Path, path: &Path) -> Option<&'a str> {
+    let file = path.strip_prefix(top).ok()?.as_os_str().as_bytes();
+    let position = index.binary_search_by(|(path, _)| (**path).cmp(file)).ok()?;
+    Some(&index[position].1)
 }
 
 /// Reads a mode, a blob's id, a stage, a tab and a path.

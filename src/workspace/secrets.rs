@@ -11,10 +11,7 @@ use std::{
     sync::LazyLock,
 };
 
-use super::{
-    Workspace, generated::has_build_folder_name, read::open_regular, repository::worktree_of,
-    zones::Region,
-};
+use super::{Workspace, generated::has_build_folder_name, read::open_regular, zones::Region};
 use crate::{
     sandbox::{SettingsCopy, Sort, Sought, is_harmless_variable, path_within},
     text::secret,
@@ -91,27 +88,22 @@ impl Workspace {
             !(has_ending_among(name, &ENDINGS_OF_CODE) || is_program && is_of_machine);
         let is_suspect = is_named && !is_plainly_harmless(file)
             || (is_of_machine || !is_program) && self.has_private_mode(region, file)
-            || is_looked_into && !is_in_git_folder(file.path) && has_secret_content(file);
+            || is_looked_into
+                && !is_in_git_folder(file.path)
+                && self.is_secret_by_content(region, file);
         is_suspect
             && !is_in_git_folder(file.path)
             && (is_of_machine || !self.is_in_users_git(file.path))
     }
 
-    /// Whether git has content for the file, in a repository that commands cannot write to unasked.
-    pub(super) fn is_in_users_git(&self, path: &Path) -> bool {
-        // `git add --intent-to-add` gives a file one of these without reading it.
-        const EMPTY_BLOBS: [&str; 2] = ["e69de29bb2d1d643", "473a0f4c3be8a936"];
-        let is_open_to_commands = |top: &Path| match self.root_of(top) {
-            Some(root) => {
-                top.strip_prefix(root).is_ok_and(|inner| inner.iter().any(has_build_folder_name))
-            }
-            None => self.is_writable_place(top),
-        };
-        worktree_of(path).is_some_and(|top| !is_open_to_commands(top))
-            && self
-                .repositories
-                .staged_blob(path)
-                .is_some_and(|id| !EMPTY_BLOBS.iter().any(|empty| id.starts_with(empty)))
+    fn is_secret_by_content(&self, region: Region, file: &Sought<'_>) -> bool {
+        let mut buffer = [0; 4096];
+        let Some(start) = read_start(file, &mut buffer) else { return false };
+        secret::is_secret_content(start)
+            || region == Region::Workspace
+                && secret::has_form_of_dotenv(start)
+                && !self.is_in_users_git(file.path)
+                && self.is_behind_a_secret_link_anywhere(file.path)
     }
 
     /// A repository's config less its credentials, if it has any. CI runners keep a token there.
@@ -209,11 +201,6 @@ fn is_in_git_folder(path: &Path) -> bool {
 fn is_in_private_folder(path: &Path) -> bool {
     let is_private = |folder: &Path| folder.metadata().is_ok_and(|found| found.mode() & 0o011 == 0);
     path.ancestors().skip(1).any(is_private)
-}
-
-fn has_secret_content(file: &Sought<'_>) -> bool {
-    let mut start = [0; 4096];
-    read_start(file, &mut start).is_some_and(secret::is_secret_content)
 }
 
 fn is_code_or_binary(file: &Sought<'_>) -> bool {

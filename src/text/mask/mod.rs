@@ -12,7 +12,10 @@ use std::{
     borrow::Cow,
     cmp::Reverse,
     ops::Range,
-    sync::{PoisonError, RwLock, RwLockReadGuard},
+    sync::{
+        PoisonError, RwLock, RwLockReadGuard,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 pub use cuts::{after_cut, before_cut, settled};
@@ -30,6 +33,7 @@ const SECRET_FILE: &str = "secret-file";
 const SHORTEST: usize = 8;
 
 static KNOWN: RwLock<KnownValues> = RwLock::new(KnownValues::new());
+static HAS_MODEL_SEEN_ONE: AtomicBool = AtomicBool::new(false);
 
 fn known() -> RwLockReadGuard<'static, KnownValues> {
     KNOWN.read().unwrap_or_else(PoisonError::into_inner)
@@ -76,6 +80,17 @@ pub fn holds_credential(text: &str) -> bool {
 /// The first mask in `text` that weir could have issued, in this process or an earlier one.
 pub fn find_in(text: &str) -> Option<String> {
     masks_in(text).next().map(Into::into)
+}
+
+/// To be called with each request to a model, which can write only the masks that it has seen.
+pub fn note_masks_in_request(body: &[u8]) {
+    if !has_model_seen_one() && memchr::memmem::find(body, OPENING.as_bytes()).is_some() {
+        HAS_MODEL_SEEN_ONE.store(true, Relaxed);
+    }
+}
+
+pub fn has_model_seen_one() -> bool {
+    HAS_MODEL_SEEN_ONE.load(Relaxed)
 }
 
 /// A mask that `after` holds more often than `before`: writing it would destroy the secret.

@@ -15,7 +15,7 @@ use std::sync::LazyLock;
 use regex::bytes::{RegexSet, RegexSetBuilder};
 
 pub use names::is_credential_name;
-pub use stores::is_secret_content;
+pub use stores::{has_form_of_dotenv, is_secret_content};
 
 use super::mask;
 

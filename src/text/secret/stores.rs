@@ -15,6 +15,18 @@ const MAGIC: [&[u8]; 3] = [b"\xFE\xED\xFE\xED", b"\xCE\xCE\xCE\xCE", b"PuTTY-Use
 const MANIFEST_LINES: [&str; 5] =
     ["[package]", "[[package]]", "[project]", "[build-system]", "lockfileVersion:"];
 
+/// Whether the first setting of a file that starts with `head` is a variable, as in `NAME=value`.
+pub fn has_form_of_dotenv(head: &[u8]) -> bool {
+    let text = head.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+    let mut lines = text.trim_start_matches('\u{FEFF}').lines();
+    let Some(first) = lines.find(|line| !is_comment_or_blank(line)) else { return false };
+    let Some((name, _)) = first.trim_start().trim_start_matches("export ").split_once('=') else {
+        return false;
+    };
+    let is_in_name = |byte: u8| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_';
+    !name.is_empty() && name.trim_end().bytes().all(is_in_name)
+}
+
 /// Whether a file that starts with `head` is a store of secrets, and not text that mentions one.
 pub fn is_secret_content(head: &[u8]) -> bool {
     if MAGIC.iter().any(|magic| head.starts_with(magic)) {

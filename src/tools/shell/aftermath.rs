@@ -10,7 +10,7 @@ use crate::{
     sync::blocking,
     text,
     tools::Kit,
-    workspace::{CommandSupervisor, Refusal},
+    workspace::{CommandSupervisor, EarlierIndexes, Refusal},
 };
 
 /// What there is to tell of a command beside its output.
@@ -18,6 +18,15 @@ pub(super) struct Aftermath {
     pub connections: Arc<Connections>,
     pub confinement: Confinement,
     pub withheld_variables: Vec<String>,
+    pub earlier_indexes: Arc<EarlierIndexes>,
+    /// Of the turn that started it.
+    pub turn_number: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Ending {
+    Call { has_succeeded: bool, was_denied_a_read: bool },
+    Job,
 }
 
 /// How a command is held, as far as that matters once it has ended.
@@ -25,6 +34,7 @@ pub(super) enum Confinement {
     Brokered {
         supervisor: Arc<CommandSupervisor>,
         runs_git: bool,
+        may_write_a_mask: bool,
     },
     /// By mounts, Landlock or Seatbelt alone, with the secret files that these hide.
     WithoutBroker {
@@ -37,15 +47,32 @@ pub(super) enum Confinement {
 }
 
 impl Aftermath {
-    /// Takes back what a reading command wrote to the caches, or all of a command that must not stand. Returns what to say of that.
-    pub async fn roll_back_if_due(
+    /// To be called when the command has ended. Returns what to say of it, if its changes must not stand.
+    pub async fn settle(
         &self,
         kit: &Arc<Kit>,
         command: &Command,
-        has_succeeded: bool,
-        was_denied_a_read: bool,
+        ending: Ending,
     ) -> Option<String> {
-        let Confinement::Brokered { supervisor, runs_git } = &self.confinement else {
+        let told = self.roll_back_if_due(kit, command, ending).await;
+        if !self.earlier_indexes.is_empty() {
+            let (checkpoints, indexes) = (kit.checkpoints.clone(), self.earlier_indexes.clone());
+            if let Err(error) = blocking(move || checkpoints.distrust_new_entries(&indexes)).await {
+                kit.ask.warn(format!("a command may have made git track a secret file: {error}"));
+            }
+        }
+        told
+    }
+
+    /// Takes back what a reading command wrote to the caches, or all of a command that must not stand.
+    async fn roll_back_if_due(
+        &self,
+        kit: &Arc<Kit>,
+        command: &Command,
+        ending: Ending,
+    ) -> Option<String> {
+        let Confinement::Brokered { supervisor, runs_git, may_write_a_mask } = &self.confinement
+        else {
             return None;
         };
         if let Some(states) = supervisor.take_first_states_in_lfs() {
@@ -55,20 +82,13 @@ impl Aftermath {
             }
         }
         let states = supervisor.take_first_states()?;
-        let refusals = supervisor.refusals();
-        // A hook may fail for its own reasons, and the other parts of a chain have done what they were meant to.
-        let has_failed_for_a_refusal = !has_succeeded
-            && (was_denied_a_read
-                || self.connections.has_blocked()
-                || refusals.contains_key(&Refusal::OutsideWrite))
-            && Script::parse(&command.text).is_only_git();
-        let is_half_done = *runs_git
-            && (has_failed_for_a_refusal || refusals.keys().any(Refusal::leaves_work_half_done));
+        let is_half_done = *runs_git && self.is_git_half_done(supervisor, command, ending);
         let (kit, has_only_read) = (kit.clone(), supervisor.has_only_read());
-        let may_hold_a_mask = command.text.contains("mask");
+        let (may_write_a_mask, turn_number) = (*may_write_a_mask, self.turn_number);
         let roll_back = move || {
-            let written_mask =
-                may_hold_a_mask.then(|| kit.checkpoints.find_written_mask(&states)).flatten();
+            let written_mask = (may_write_a_mask && !has_only_read)
+                .then(|| kit.checkpoints.find_written_mask(&states))
+                .flatten();
             let why = match written_mask {
                 _ if has_only_read => "it had only read access".into(),
                 _ if is_half_done => "git was refused part of the way through".into(),
@@ -81,7 +101,13 @@ impl Aftermath {
                 ),
                 None => return Ok(None),
             };
-            Ok(match kit.checkpoints.roll_back(states) {
+            let outcome = match ending {
+                Ending::Job if !kit.checkpoints.is_in_turn(turn_number) => {
+                    Err(std::io::Error::other("the turn that started it is over"))
+                }
+                _ => kit.checkpoints.roll_back(states),
+            };
+            Ok(match outcome {
                 Ok(()) if has_only_read => None,
                 Ok(()) => Some(format!(
                     "all that it changed was rolled back, whatever it printed, since {why}"
@@ -92,6 +118,23 @@ impl Aftermath {
             })
         };
         blocking(roll_back).await.ok().flatten()
+    }
+
+    fn is_git_half_done(
+        &self,
+        supervisor: &CommandSupervisor,
+        command: &Command,
+        ending: Ending,
+    ) -> bool {
+        let Ending::Call { has_succeeded, was_denied_a_read } = ending else { return false };
+        let refusals = supervisor.refusals();
+        // A hook may fail for its own reasons, and the other parts of a chain have done what they were meant to.
+        let has_failed_for_a_refusal = !has_succeeded
+            && (was_denied_a_read
+                || self.connections.has_blocked()
+                || refusals.contains_key(&Refusal::OutsideWrite))
+            && Script::parse(&command.text).is_only_git();
+        has_failed_for_a_refusal || refusals.keys().any(Refusal::leaves_work_half_done)
     }
 
     /// Adds what the command has been kept from since this was last called. `seen` is its text and its output.

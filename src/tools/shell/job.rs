@@ -1,10 +1,16 @@
 //! Starting a background job, and `job`, which reads or stops one.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use serde::Deserialize;
 
-use super::run::{Purpose, Started, describe};
+use super::{
+    aftermath::{Aftermath, Ending},
+    run::{Purpose, Started, describe},
+};
 use crate::{
     event::{Origin, Outcome, Preview, Tier},
     gate::{Intent, Output, Permit, Prepared, Turn},
@@ -21,18 +27,35 @@ use crate::{
 const FIRST_OUTPUT: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
+/// What there is to tell of a job beside its output.
+pub(super) struct JobAftermath {
+    aftermath: Aftermath,
+    /// What has become of its changes, if they must not stand.
+    rollback: Mutex<Option<String>>,
+}
+
 pub(super) async fn start(kit: &Arc<Kit>, permit: &Permit) -> Result<Output, Output> {
     kit.shell.jobs.check_room().map_err(Output::failed)?;
     let Started { running, questions, aftermath, .. } =
         Started::launch(kit, &permit.outliving_the_turn(), Purpose::Job).await?;
     let following = permit.follow_further().await?;
-    let (command, ask) = (questions.command(), kit.ask.clone());
-    let job = kit.shell.jobs.add(command.clone(), running, async move {
-        questions.is_over.cancel();
-        if let Some(following) = following {
-            following.end(&ask).await;
+    let command = questions.command();
+    let aftermath = Arc::new(JobAftermath { aftermath, rollback: Mutex::default() });
+    let afterwards = {
+        let (kit, aftermath) = (kit.clone(), aftermath.clone());
+        async move {
+            questions.is_over.cancel();
+            let told = aftermath.aftermath.settle(&kit, &questions.command(), Ending::Job).await;
+            if let Some(told) = told {
+                kit.ask.warn(format!("of a job: {told}"));
+                *aftermath.rollback.locked() = Some(told);
+            }
+            if let Some(following) = following {
+                following.end(&kit.ask).await;
+            }
         }
-    });
+    };
+    let job = kit.shell.jobs.add(command.clone(), running, afterwards);
     kit.shell.aftermath_of_jobs.locked().insert(job.id, aftermath);
     wait(&job, FIRST_OUTPUT, permit.turn()).await;
     Ok(news(&job, kit).of_command(&command))
@@ -49,7 +72,10 @@ fn news(job: &Job, kit: &Kit) -> Output {
     let mut output =
         Output::new(Origin::Command, &text).remark(format!("{state}; {}", describe(&job.command)));
     let mut aftermaths = kit.shell.aftermath_of_jobs.locked();
-    if let Some(aftermath) = aftermaths.get(&job.id) {
+    if let Some(JobAftermath { aftermath, rollback }) = aftermaths.get(&job.id).map(Arc::as_ref) {
+        if let Some(told) = rollback.locked().take() {
+            output = output.remark(format!("Note that {told}."));
+        }
         output = aftermath.explain(kit, output, outcome, &job.command, &[&job.command.text, &text]);
     }
     if !is_running {

@@ -33,7 +33,6 @@ use crate::{
     sync::{Locked, blocking},
     text::mask,
 };
-use aftermath::Aftermath;
 use needs::{Signing, WrittenNeeds};
 use run::{Purpose, Started};
 
@@ -52,7 +51,7 @@ pub struct Shell {
     /// For hooks before a call, which must run nothing that the model has put in a home or a toolchain.
     guards_sandbox: Slot,
     pub jobs: Jobs,
-    aftermath_of_jobs: Mutex<HashMap<usize, Aftermath>>,
+    aftermath_of_jobs: Mutex<HashMap<usize, Arc<job::JobAftermath>>>,
 }
 
 /// A sandbox that is started on first use, and again if its helper process has been killed.

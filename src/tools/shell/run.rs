@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    aftermath::{Aftermath, Confinement},
+    aftermath::{Aftermath, Confinement, Ending},
     connections::Connections,
     questions::Questions,
 };
@@ -16,7 +16,7 @@ use crate::{
     sync::{Locked, blocking},
     text::{self, mask},
     tools::Kit,
-    workspace::{CommandSupervisor, Terms},
+    workspace::{CommandSupervisor, EarlierIndexes, Terms},
 };
 
 #[derive(Clone, Copy)]
@@ -50,6 +50,7 @@ impl Started {
             sandbox::shell(&command.text, kit.workspace.start(), &kit.shell.withheld.locked())
                 .map_err(cannot_run)?;
         let mut withheld_variables = Vec::new();
+        let earlier_indexes = Arc::default();
         let rules = kit.policy.borrow().variable_rules(&permit.turn().role);
         program.env.retain(|(name, _)| rules.denied.iter().all(|denied| name != denied.as_str()));
         let (confined, confinement) = if command.access == Access::Host {
@@ -68,7 +69,7 @@ impl Started {
             let allowed = Vec::from_iter(rules.allowed.into_iter().chain(needed));
             withheld_variables = sandbox::without_secrets(&mut program.env, &allowed);
             let (confined, confinement) =
-                confine(kit, &questions, purpose).await.map_err(cannot_run)?;
+                confine(kit, &questions, purpose, &earlier_indexes).await.map_err(cannot_run)?;
             (Some(confined), confinement)
         };
         if !command.is_tracked() {
@@ -89,7 +90,13 @@ impl Started {
             kit: kit.clone(),
             running: running.map_err(cannot_run)?,
             questions,
-            aftermath: Aftermath { connections, confinement, withheld_variables },
+            aftermath: Aftermath {
+                connections,
+                confinement,
+                withheld_variables,
+                earlier_indexes,
+                turn_number: kit.checkpoints.turn_number(),
+            },
         })
     }
 
@@ -113,10 +120,8 @@ impl Started {
         if let Some(denial) = denied_read.take_if(|_| has_succeeded) {
             self.kit.ask.warn(format!("a command went on without a read: {}", denial.reason()));
         }
-        let rollback = self
-            .aftermath
-            .roll_back_if_due(&self.kit, &questions.command(), has_succeeded, denied_read.is_some())
-            .await;
+        let ending = Ending::Call { has_succeeded, was_denied_a_read: denied_read.is_some() };
+        let rollback = self.aftermath.settle(&self.kit, &questions.command(), ending).await;
         let (outcome, how) = match end
             .map_err(|error| Output::failed(format!("cannot run the command: {error}")))?
         {
@@ -161,6 +166,7 @@ async fn confine(
     kit: &Arc<Kit>,
     questions: &Arc<Questions>,
     purpose: Purpose<'_>,
+    earlier_indexes: &Arc<EarlierIndexes>,
 ) -> std::io::Result<(Confined, Confinement)> {
     let (permit, command) = (&questions.permit, questions.command());
     let mut rules = kit.policy.borrow().path_rules(&permit.turn().role);
@@ -177,9 +183,15 @@ async fn confine(
     let runs_git = !matches!(purpose, Purpose::Hook(_))
         && command.text.contains("git")
         && is_git_at_work(Script::parse(&command.text));
-    // A command that holds a whole mask is not run at all, but one can be put together.
-    let may_be_rolled_back = runs_git || command.text.contains("mask");
-    let terms = Terms { runs_git, may_be_rolled_back, ..Terms::new(command.access, rules) };
+    let may_write_a_mask = !matches!(purpose, Purpose::Hook(_)) && may_write_a_mask(&command);
+    let is_job = matches!(purpose, Purpose::Job);
+    let terms = Terms {
+        runs_git,
+        may_be_rolled_back: runs_git && !is_job || may_write_a_mask,
+        is_job,
+        earlier_indexes: earlier_indexes.clone(),
+        ..Terms::new(command.access, rules)
+    };
     let threshold = kit.policy.borrow().effective_threshold();
     let mut confined = Confined {
         is_reader: command.access == Access::Read,
@@ -199,11 +211,16 @@ async fn confine(
     }
     confined.view = kit.workspace.brokered_view(&terms);
     let ask = questions.asker(kit.workspace.clone(), matches!(purpose, Purpose::Hook(_)));
-    let is_job = matches!(purpose, Purpose::Job);
-    let supervisor =
-        Arc::new(CommandSupervisor::new(kit.checkpoints.clone(), terms, is_job, ask, cancel));
+    let supervisor = Arc::new(CommandSupervisor::new(kit.checkpoints.clone(), terms, ask, cancel));
     confined.supervisor = Some(supervisor.clone());
-    Ok((confined, Confinement::Brokered { supervisor, runs_git }))
+    Ok((confined, Confinement::Brokered { supervisor, runs_git, may_write_a_mask }))
+}
+
+/// A command that holds a whole mask is not run at all, but one can be put together. Looking costs a read of each file written.
+fn may_write_a_mask(command: &Command) -> bool {
+    // git by itself only moves what is already in the repository.
+    let is_only_git = || command.text.contains("git") && Script::parse(&command.text).is_only_git();
+    command.text.contains("mask") || mask::has_model_seen_one() && !is_only_git()
 }
 
 async fn show_latest(

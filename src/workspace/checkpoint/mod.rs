@@ -10,6 +10,7 @@ mod git_news;
 mod git_refs;
 mod history;
 mod kept;
+mod masks;
 mod own_files;
 mod plan;
 mod record;
@@ -26,7 +27,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{
         Arc, Mutex,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
 };
 
@@ -65,6 +66,7 @@ pub struct Checkpoints {
     /// A turn that has begun and has no record yet. It has a lock of its own, since a long copy holds the other.
     next_turn: Mutex<Option<Heading>>,
     is_in_turn: AtomicBool,
+    turns_begun: AtomicU64,
     progress: Mutex<Progress>,
 }
 
@@ -84,6 +86,7 @@ struct Progress {
     /// The snapshot from which a comparison is under way.
     compared_from: Option<Snapshot>,
     own_files: own_files::OwnFiles,
+    private_outputs: own_files::PrivateOutputs,
 }
 
 /// How the changes of one call or job become known.
@@ -134,6 +137,7 @@ impl Checkpoints {
             began: std::time::SystemTime::now(),
             next_turn: Mutex::default(),
             is_in_turn: false.into(),
+            turns_begun: 0.into(),
             progress: Mutex::default(),
         }
     }
@@ -149,6 +153,17 @@ impl Checkpoints {
             Heading { time: Timestamp::now(), label, session, position, ..Heading::default() };
         *self.next_turn.locked() = Some(heading);
         self.is_in_turn.store(true, Relaxed);
+        self.turns_begun.fetch_add(1, Relaxed);
+        self.workspace.forget_search_for_secret_links();
+    }
+
+    pub fn turn_number(&self) -> u64 {
+        self.turns_begun.load(Relaxed)
+    }
+
+    /// Changes can be rolled back only within their turn, since each turn has its own record.
+    pub fn is_in_turn(&self, number: u64) -> bool {
+        self.is_in_turn.load(Relaxed) && self.turn_number() == number
     }
 
     /// [`Self::begin`] for reported changes, if that would not block.
@@ -225,31 +240,6 @@ impl Checkpoints {
         self.recorder(&mut progress)
             .map_err(NotRecorded::Unwritten)?
             .perform(operation, terms, carry_out)
-    }
-
-    /// A mask that a command has written to a file, with that file. The credential that it stands for may be gone then.
-    pub fn find_written_mask(
-        &self,
-        FirstStates(states): &FirstStates,
-    ) -> Option<(PathBuf, String)> {
-        const LARGEST_TEXT: u64 = 16 << 20;
-        let kept = self.progress.locked().recorder.as_ref()?.kept.clone();
-        let text = |path: &Path| {
-            let is_small_file = path
-                .symlink_metadata()
-                .is_ok_and(|found| found.is_file() && found.len() <= LARGEST_TEXT);
-            String::from_utf8_lossy(
-                &is_small_file.then(|| fs::read(path).ok()).flatten().unwrap_or_default(),
-            )
-            .into_owned()
-        };
-        states.iter().find_map(|(path, before)| {
-            let after = Some(text(path)).filter(|after| text::mask::find_in(after).is_some())?;
-            let copy = before.as_ref().and_then(|before| kept.source_of(path, before));
-            let mask =
-                text::mask::added(&copy.map(|copy| text(&copy)).unwrap_or_default(), &after)?;
-            Some((path.clone(), mask))
-        })
     }
 
     /// Whether the file at `path` has several names, all of which are in the workspace.
@@ -422,6 +412,7 @@ impl Checkpoints {
             recorder.note(Line::Before { snapshot: snapshot.clone() });
             recorder.flush()?;
         }
+        progress.private_outputs.forget_changed_files();
         progress.compared_from = Some(snapshot);
         Ok(())
     }
@@ -434,6 +425,7 @@ impl Checkpoints {
         let Some(start) = progress.compared_from.take() else { return Ok(None) };
         let (end, survey) = self.snapshot(progress, Look::Afresh, &CancellationToken::new())?;
         let differences = self.comparer(progress)?.differences(&start, &end)?;
+        progress.private_outputs.take_in(&differences);
         if let Some(recorder) = &mut progress.recorder {
             recorder.note(Line::After { snapshot: end.clone(), by: By::Anyone });
             let unseen =

@@ -1,7 +1,7 @@
 //! Telling the files and modes that this conversation has made from the user's. It need not be kept from its own.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
@@ -9,7 +9,7 @@ use std::{
 use super::{
     Checkpoints, Progress,
     record::{Line, Record},
-    state::{Stamp, State},
+    state::{Difference, Differences, Stamp, State},
 };
 use crate::{
     sandbox::Sought,
@@ -34,6 +34,10 @@ pub struct OwnFiles {
     open_record: Option<(String, u64)>,
 }
 
+/// The files that comparisons have seen become readable by their owner alone, each as it was then.
+#[derive(Default)]
+pub struct PrivateOutputs(HashMap<PathBuf, Stamp>);
+
 /// The files of the user's that one record has touched. What takes the place of one, or is one under another name, is one too.
 #[derive(Default)]
 struct Lineage<'a> {
@@ -48,7 +52,6 @@ impl Checkpoints {
         region: Region,
         file: &Sought<'_>,
     ) -> bool {
-        let with_usual_mode = Sought { mode: file.mode | READABLE_BY_OTHERS, ..*file };
         let found = match file.opened {
             Some(opened) => opened.metadata().ok(),
             None => access::metadata(file.path).ok().flatten(),
@@ -56,7 +59,7 @@ impl Checkpoints {
         let Some(found) = found else { return false };
         // A file of the user's lives on in the record when a command removes it, so this one was a command's own.
         if found.nlink() == 0 && found.created().is_ok_and(|born| born >= self.began) {
-            return !self.workspace.is_secret(region, &with_usual_mode);
+            return !self.is_secret_with_usual_mode(region, file);
         }
         let mut progress = self.progress.locked();
         let recorder = progress.recorder.as_mut();
@@ -78,20 +81,21 @@ impl Checkpoints {
         let has_own_mode = own.made_private.contains(&stamp)
             || comes_from(&|mode, stamp| !is_private(mode) || own.made_private.contains(stamp));
         drop(progress);
-        has_own_mode && !self.workspace.is_secret(region, &with_usual_mode)
+        has_own_mode && !self.is_secret_with_usual_mode(region, file)
     }
 
     /// For a secret file where no broker says who made it. Programs save their output through files that only they may read.
     pub(in crate::workspace) fn is_secret_only_by_a_new_mode(&self, path: &Path) -> bool {
         let Ok(found) = path.metadata() else { return false };
-        let with_usual_mode = Sought {
-            mode: found.mode() | READABLE_BY_OTHERS,
-            name_as_asked: self.workspace.name_of_secret_link_to(path),
-            ..sought_at(path, &found)
-        };
-        is_private(found.mode())
-            && found.created().is_ok_and(|born| born >= self.began)
-            && !self.workspace.is_secret(self.workspace.region(path), &with_usual_mode)
+        let name_as_asked = self.workspace.name_of_secret_link_to(path);
+        let file = Sought { name_as_asked, ..sought_at(path, &found) };
+        let is_output =
+            self.progress.locked().private_outputs.0.get(path) == Some(&Stamp::of(&found));
+        is_output && !self.is_secret_with_usual_mode(self.workspace.region(path), &file)
+    }
+
+    fn is_secret_with_usual_mode(&self, region: Region, file: &Sought<'_>) -> bool {
+        self.workspace.is_secret(region, &Sought { mode: file.mode | READABLE_BY_OTHERS, ..*file })
     }
 
     fn read_own_files(&self, progress: &mut Progress) {
@@ -152,6 +156,27 @@ impl OwnFiles {
                     }
                 }
                 _ => {}
+            }
+        }
+    }
+}
+
+impl PrivateOutputs {
+    /// To be called before a comparison, which would not show what the user has written since the last.
+    pub fn forget_changed_files(&mut self) {
+        self.0.retain(|path, stamp| path.metadata().is_ok_and(|found| Stamp::of(&found) == *stamp));
+    }
+
+    pub fn take_in(&mut self, differences: &Differences) {
+        let is_private_file = |state: &State| state.content().is_some() && is_private(state.mode);
+        for (path, Difference { before, after }) in differences {
+            let was_users =
+                before.as_ref().is_some_and(is_private_file) && !self.0.contains_key(path);
+            if after.as_ref().is_some_and(is_private_file)
+                && !was_users
+                && let Ok(found) = path.metadata()
+            {
+                self.0.insert(path.clone(), Stamp::of(&found));
             }
         }
     }

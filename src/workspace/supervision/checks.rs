@@ -16,6 +16,7 @@ use crate::{
         git_config::is_harmless_change,
         read::open_regular,
         reading::Verdict,
+        secrets::READABLE_BY_OTHERS,
         zones::{GIT, PROJECT_CONFIG, has_protected_name, sought_at},
     },
 };
@@ -39,6 +40,9 @@ impl CommandSupervisor {
     }
 
     fn check_change(&self, path: &Path) -> Result<(), Halt> {
+        if self.reading.is_index_of_a_censored_pack(path) {
+            return Err(self.refuse(Refusal::DeniedInHistory, path));
+        }
         self.protection.of(path).map_or(Ok(()), |refusal| self.ask_or_refuse(refusal, path))
     }
 
@@ -94,6 +98,9 @@ impl CommandSupervisor {
                 self.check_change(&old)?;
                 self.check_change_of_all_below(&new, kind.is_symlink())?;
             }
+            if kind.is_symlink() {
+                self.reading.note_secret_links_before_a_change(&old);
+            }
             if kind.is_file()
                 && let Some(refusal) = self.withholding(&old, &old)?
                 && (refusal != Refusal::Secret || self.withholding(&old, &new)?.is_none())
@@ -106,12 +113,11 @@ impl CommandSupervisor {
 
     /// Returns the path that the operation is about.
     pub(super) fn check<'a>(&self, operation: Operation<'a>) -> Result<&'a Path, Halt> {
-        // A link may be all that shows a file to be secret, so those around it are noted before it goes.
         if let Operation::Remove(path) | Operation::Move { to: path, .. } = operation {
-            self.reading.look_for_secret_links_around(path);
+            self.reading.note_secret_links_before_a_change(path);
         }
         if let Operation::Move { from, .. } = operation {
-            self.reading.look_for_secret_links_around(from);
+            self.reading.note_secret_links_before_a_change(from);
         }
         Ok(match operation {
             // The broker has checked an existing file as it does for a read.
@@ -134,7 +140,7 @@ impl CommandSupervisor {
             Operation::ChangeAttributes(path) => {
                 self.check_change(path)?;
                 // Its mode may be all that shows it to be secret.
-                let is_private = |found: Metadata| found.mode() & 0o044 == 0;
+                let is_private = |found: Metadata| found.mode() & READABLE_BY_OTHERS == 0;
                 if access::metadata(path)?.is_some_and(is_private)
                     && let Some(refusal) = self.withholding(path, path)?
                 {

@@ -65,8 +65,8 @@ pub struct CommandSupervisor {
     /// Held while a question about reading is open, so that threads which want the same folder share it.
     asking_to_read: Arc<Mutex<()>>,
     declined_folders: Arc<Mutex<Vec<PathBuf>>>,
-    /// What it has changed that may have to be rolled back. A job has none, since it never ends to be.
-    first_states: Option<Mutex<FirstStates>>,
+    /// What it has changed that may have to be rolled back.
+    first_states: Mutex<FirstStates>,
     /// The same for what git-lfs stores when git only looks at a file, as `git status` does. That is always rolled back.
     first_states_in_lfs: Option<Mutex<FirstStates>>,
     refusals: Mutex<BTreeMap<Refusal, BTreeSet<PathBuf>>>,
@@ -76,7 +76,6 @@ impl CommandSupervisor {
     pub fn new(
         checkpoints: Arc<Checkpoints>,
         terms: Terms,
-        is_job: bool,
         ask: Asker,
         cancel: CancellationToken,
     ) -> Self {
@@ -84,7 +83,7 @@ impl CommandSupervisor {
         Self {
             protection: Protection::new(checkpoints.workspace().clone(), &terms),
             reading: ReadingRights::new(checkpoints.clone(), &terms).into(),
-            first_states_in_lfs: (!is_job && terms.access < Access::Git).then(Mutex::default),
+            first_states_in_lfs: (!terms.is_job && terms.access < Access::Git).then(Mutex::default),
             checkpoints,
             terms,
             ask,
@@ -95,7 +94,7 @@ impl CommandSupervisor {
             may_steer_in_worktree: Arc::default(),
             asking_to_read: Arc::default(),
             declined_folders: Arc::default(),
-            first_states: (!is_job).then(Mutex::default),
+            first_states: Mutex::default(),
             refusals: Mutex::default(),
         }
     }
@@ -117,7 +116,7 @@ impl CommandSupervisor {
 
     /// What was at the paths that it changed, if it has only read or its terms let it be rolled back.
     pub fn take_first_states(&self) -> Option<FirstStates> {
-        take_unless_empty(self.first_states.as_ref()?)
+        take_unless_empty(&self.first_states)
     }
 
     pub fn take_first_states_in_lfs(&self) -> Option<FirstStates> {
@@ -220,7 +219,7 @@ impl Supervisor for CommandSupervisor {
         let path = self.check(operation)?;
         let may_write = self.may_write.get().copied();
         let is_for_now = may_write != Some(true)
-            && self.first_states.is_some()
+            && !self.terms.is_job
             && self.checkpoints.workspace().is_private(path);
         if may_write != Some(true) && !is_for_now {
             return Err(match may_write {
@@ -229,9 +228,11 @@ impl Supervisor for CommandSupervisor {
                 Some(_) => self.refuse(Refusal::NeedsWrite, path),
             });
         }
-        let first_states =
-            self.first_states.as_ref().filter(|_| is_for_now || self.terms.may_be_rolled_back);
-        let mut first_states = first_states.map(Locked::locked);
+        if self.terms.access == Access::Git {
+            self.checkpoints.workspace().remember_index_at(path, &self.terms.earlier_indexes);
+        }
+        let mut first_states =
+            (is_for_now || self.terms.may_be_rolled_back).then(|| self.first_states.locked());
         let mut terms = checkpoint::Terms {
             may_lose: self.may_lose.get() == Some(&true),
             cancel: self.cancel.clone(),

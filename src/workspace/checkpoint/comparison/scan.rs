@@ -31,7 +31,9 @@ use super::{
 use crate::{
     sync::Locked,
     workspace::{
-        Workspace, checkpoint::git_folder::is_in_object_store, secrets::has_secret_name,
+        Workspace,
+        checkpoint::git_folder::is_in_object_store,
+        secrets::{READABLE_BY_OTHERS, has_secret_name},
         zones::PROJECT_CONFIG_NAMES,
     },
 };
@@ -301,7 +303,7 @@ impl Scan<'_> {
         let path = || folder.join(&entry.name);
         let is_suspect = match entry.state.kind {
             Kind::File(_) | Kind::InGit { .. } | Kind::Uncopied(_) => {
-                entry.state.mode & 0o044 == 0 || has_secret_name(&entry.name)
+                entry.state.mode & READABLE_BY_OTHERS == 0 || has_secret_name(&entry.name)
             }
             Kind::Link(_) => has_secret_name(&entry.name),
             _ => false,
