@@ -169,6 +169,18 @@ fn a_stash_fetch_rebase_and_push_ask_three_questions() {
 }
 
 #[test]
+fn a_confined_push_updates_the_tracking_branch_under_the_turns_yes_to_git() {
+    let world = with_a_commit(["git commit -qam two", "git push -q origin main"].map(shell));
+    world
+        .git(&["clone", "-q", "--bare", ".", "remote"])
+        .git(&["remote", "add", "origin", "./remote"]);
+    let mut terminal = world.write("a", "two\n").repl(&["--auto-approve", "side_effecting", "go"]);
+    terminal.question("git commit").press("y");
+    terminal.wait_for_turns(1);
+    assert_eq!(output_of_git(&world, "log --format=%s origin/main"), "two\none\n");
+}
+
+#[test]
 fn the_hooks_of_a_nested_repository_are_protected_and_a_build_folder_can_still_be_removed() {
     let plant = "for hook in sub/.hooks/pre-commit build/dep/.git/hooks/pre-commit; do echo x > $hook && echo planted; done";
     let by_tool = call("write_file", json!({"path": "sub/.hooks/pre-commit", "content": "x"}));

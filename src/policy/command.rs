@@ -13,7 +13,7 @@ const INTERPRETERS: [&str; 11] =
     ["Rscript", "bun", "deno", "fish", "lua", "node", "osascript", "perl", "php", "python", "ruby"];
 const FREE_REDIRECTS: [&str; 7] =
     ["2>&1", ">&2", "1>&2", ">/dev/null", "1>/dev/null", "2>/dev/null", "&>/dev/null"];
-const GIT_WRITERS: [&str; 15] = [
+const GIT_WRITERS: [&str; 16] = [
     "add",
     "am",
     "checkout",
@@ -23,6 +23,7 @@ const GIT_WRITERS: [&str; 15] = [
     "merge",
     "mv",
     "pull",
+    "push",
     "rebase",
     "reset",
     "restore",
