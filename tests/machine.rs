@@ -354,3 +354,10 @@ fn with_part_of_a_sandbox_a_need_that_cannot_be_met_is_not_asked_about() {
         assert_has(&world.model.results()[0], "use access host");
     });
 }
+
+#[test]
+fn a_path_to_write_that_does_not_exist_is_warned_of() {
+    let world = World::lived_in([shell("true")]);
+    let run = world.configure(json!({"sandbox": {"write": ["~/.local/lib"]}})).run(&[]);
+    assert_has(run.stderr, "`sandbox.write` names ~/.local/lib, which does not exist");
+}

@@ -39,6 +39,8 @@ mod mcp_serve;
 mod models;
 mod network;
 mod plain;
+mod private_caches;
+mod proof;
 mod protocols;
 mod proxy;
 mod quarantine;

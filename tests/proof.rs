@@ -1,0 +1,57 @@
+//! The sandbox proves itself on each system, and `weir doctor` tells the truth about it.
+
+use crate::support::*;
+
+#[test]
+fn doctor_is_true_on_each_system() {
+    let doctor = |traits: &str, code: i32| {
+        let mut report = String::new();
+        systems::on(traits, || report = World::new([]).weir(&["doctor"]).exits(code).stdout);
+        report
+    };
+    for system in [systems::UBUNTU, systems::DOCKER] {
+        let report = doctor(system, 0);
+        assert!(
+            report.contains("It works without namespaces") && !report.contains('✗'),
+            "{report}"
+        );
+    }
+    assert_has(doctor("listener-taken", 1), "Only part of the sandbox works");
+    assert_has(doctor("docker,no-landlock", 1), "There is no sandbox");
+}
+
+#[test]
+fn a_back_end_that_is_broken_is_found_out_and_gets_no_tier() {
+    let outcome = |traits: &str, access: &str| {
+        let world =
+            World::new([call("run_shell", json!({"command": "touch ran", "access": access}))]);
+        let mut said = String::new();
+        systems::on(traits, || said = world.run(QUIET).exits(3).stderr);
+        assert!(!world.has("ran"));
+        said
+    };
+    let said = outcome("docker,broken-shutdown", "write");
+    assert_has(&said, "a trial did not show that it cannot send a datagram");
+    assert_has(&said, "only part of the sandbox works");
+    let said = outcome("docker,listener-taken,broken-landlock", "read");
+    assert_has(&said, "a trial did not show that it cannot change the workspace");
+    assert_has(&said, "there is no sandbox");
+}
+
+#[test]
+fn a_proof_is_remembered_until_the_system_changes_or_doctor_tries_again() {
+    let world = World::new((0..4).flat_map(|_| [shell("true"), say("done")]));
+    let access = |traits: &str| {
+        let mut access = Value::Null;
+        systems::on(traits, || access = world.run(QUIET).json()["calls"][0]["access"].clone());
+        access
+    };
+    assert_eq!(access("docker"), "write");
+    assert_eq!(access("docker,broken-shutdown"), "write");
+    let proof = world.read("../weir/proofs/BrokerAlone");
+    world.write("../weir/proofs/BrokerAlone", format!("another kernel {proof}"));
+    assert_eq!(access("docker,broken-shutdown"), "read");
+    world.write("../weir/proofs/BrokerAlone", proof);
+    systems::on("docker,broken-shutdown", || drop(world.weir(&["doctor"]).exits(1)));
+    assert_eq!(access("docker,broken-shutdown"), "read");
+}
