@@ -340,3 +340,10 @@ fn a_certificate_is_read_through_a_link_with_the_name_of_a_key_and_a_secret_file
     assert!(world.model.results()[0].starts_with(certificate));
     assert_lacks(world.model.everything_sent(), "kept-private");
 }
+
+#[test]
+fn a_removed_file_that_a_command_made_private_can_be_opened_again_by_its_descriptor() {
+    let world = World::new([shell("exec 3< notes; chmod 600 notes; rm notes; cat /dev/fd/3")]);
+    assert_eq!(world.write("notes", "plain text").run(QUIET).outcomes(), ["ok"]);
+    assert_has(&world.model.results()[0], "plain text");
+}

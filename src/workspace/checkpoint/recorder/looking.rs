@@ -78,9 +78,14 @@ impl Recorder {
         found: &Metadata,
     ) -> Option<Vec<(u32, Stamp)>> {
         self.foreign_writes.catch_up(None);
+        let file = FileId::of(found);
+        if let Some(&origin) = self.origins_of_removed.get(&file)
+            && !self.files.contains_key(&file)
+        {
+            return Some(vec![origin]);
+        }
         let before = self.unsealed.get(path)?.as_ref();
         let before = before.and_then(|before| Some((before.mode, before.stamp()?)));
-        let file = FileId::of(found);
         let known = self.files.get(&file)?;
         let is_as_left = match known.opened {
             Some(_) => !self.has_another_writer(file, path, found),
@@ -192,7 +197,12 @@ impl Recorder {
     fn forget_if_nameless(&mut self, file: FileId) {
         if self.files.get(&file).is_some_and(|known| known.names.is_empty()) {
             self.stop_watching(file);
-            self.files.remove(&file);
+            if let Some(known) = self.files.remove(&file)
+                && let Some(origin @ (first_mode, _)) = known.origin
+                && (known.opened.is_some() || known.found.mode() != first_mode)
+            {
+                self.origins_of_removed.insert(file, origin);
+            }
         }
     }
 }

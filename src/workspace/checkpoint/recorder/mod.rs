@@ -68,6 +68,8 @@ pub struct Recorder {
     object_drafts: HashSet<PathBuf>,
     /// Where each file is that was kept by a link since the last seal. A command may still have it open.
     kept_by_link: HashMap<FileId, PathBuf>,
+    /// The first mode and stamp of each removed file whose mode a command may have changed, and which it may still have open.
+    origins_of_removed: HashMap<FileId, (u32, Stamp)>,
 }
 
 /// How one writer's changes are recorded.
@@ -152,6 +154,7 @@ impl Recorder {
             began: SystemTime::now() - Duration::from_millis(10),
             shared_inodes: None,
             kept_by_link: HashMap::default(),
+            origins_of_removed: HashMap::default(),
             has_renewed_stamps: false,
             object_drafts: HashSet::default(),
         }

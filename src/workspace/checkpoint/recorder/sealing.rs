@@ -51,6 +51,7 @@ impl Recorder {
         self.shared_inodes = None;
         if !has_writers {
             self.kept_by_link.clear();
+            self.origins_of_removed.clear();
         }
         self.resume_writes(&still_open);
         self.flush()?;
