@@ -66,6 +66,8 @@ impl Traffic {
 
 impl<'a> Seat<'a> {
     pub fn new(traffic: &'a Traffic) -> Self {
+        // Looked up later, they would be only the one that this thread is then held to.
+        LazyLock::force(&PROCESSORS);
         Self { traffic, manner: Manner::Anywhere, calls_in_this_manner: 0 }
     }
 
