@@ -153,11 +153,89 @@ fn a_mask_that_the_model_has_seen_is_not_written_in_pieces_by_a_command_or_a_job
 
 #[test]
 fn a_file_that_already_holds_a_mask_can_be_moved_edited_and_checked_out() {
-    let commands = ["cat a", "mv a b", "echo more >> b", "git checkout -q a"];
+    let commands = ["cat a", "mv a b", "echo more >> b", "git checkout -q a && ls", "cp b c"];
     let world = World::new(commands.map(shell)).with_git();
     world.write("a", "[masked:private-key]\n").git(&["add", "."]).git(&["commit", "-qm", "one"]);
-    assert_eq!(world.run(&["--yolo"]).outcomes(), ["ok"; 4]);
-    assert!(world.has("a") && world.has("b"));
+    assert_eq!(world.run(&["--yolo"]).outcomes(), ["ok"; 5]);
+    assert!(world.has("a") && world.has("b") && world.has("c"));
+}
+
+#[test]
+fn a_mask_that_is_in_the_repository_is_not_copied_over_a_credential_nor_another_made_up() {
+    let made_up = "printf '[m%s:github-token]' asked > new";
+    let world = World::new(["cat app.ini", "cp sample app.ini", made_up].map(shell))
+        .with_git()
+        .with_env("DB_PASSWORD", "Made7up9value");
+    world.write("sample", "pw=[masked:DB_PASSWORD]\n").write("app.ini", "pw=Made7up9value\n");
+    assert_eq!(world.run(QUIET).outcomes(), ["ok", "failed", "failed"]);
+    assert_eq!((world.read("app.ini"), world.has("new")), ("pw=Made7up9value\n".into(), false));
+}
+
+#[test]
+fn a_job_that_has_written_a_mask_is_stopped_and_rolled_back_when_the_turn_ends() {
+    let write = "printf 'pw=[m%s:DB_PASSWORD]' asked > app.ini; $SLEEP";
+    let job = call("run_shell", json!({"command": write, "background": true}));
+    let wait = shell("until grep -q asked app.ini; do sleep 0.01; done");
+    let world =
+        World::new([shell("cat app.ini"), job, wait]).with_env("DB_PASSWORD", "Made7up9value");
+    let run = world.write("app.ini", "pw=Made7up9value\n").run(QUIET);
+    assert_has(&run.stderr, "was rolled back");
+    assert_eq!(world.read("app.ini"), "pw=Made7up9value\n");
+}
+
+#[test]
+fn a_link_that_the_user_makes_during_a_turn_makes_its_file_secret() {
+    let (sender, folder) = std::sync::mpsc::channel::<std::path::PathBuf>();
+    let link = Step::then(move |_| {
+        symlink("../conf/values", folder.recv().unwrap().join(".env")).unwrap();
+        shell("cat conf/values")
+    });
+    let world = World::new([shell("cat conf/plain"), link]);
+    world.write("conf/values", format!("A={MARK}")).write("conf/plain", "B=2").write("web/a", "");
+    sender.send(world.work.join("web")).unwrap();
+    assert_eq!(world.run(QUIET).outcomes(), ["ok", "failed"]);
+}
+
+#[test]
+fn a_committed_key_is_read_after_a_command_has_dropped_its_entry_until_it_is_ignored() {
+    let commands = [
+        "git rm -qr --cached . && git add . && git diff --cached --exit-code",
+        "git reset -q HEAD~",
+        "git add -A && git rm -q --cached a.key",
+        "echo a.key > .gitignore",
+        "cat a.key",
+    ];
+    let world = World::new(commands.map(shell)).with_git();
+    world.git(&["commit", "--allow-empty", "-qm", "one"]);
+    world.write("a.key", "sample").git(&["add", "."]).git(&["commit", "-qm", "two"]);
+    assert_eq!(world.run(&["--yolo"]).outcomes(), ["ok", "ok", "ok", "ok", "failed"]);
+}
+
+#[test]
+fn a_name_that_a_command_made_git_track_stays_secret_in_a_moved_project_until_it_has_gits_content()
+{
+    let restore = [shell("git reset -q --hard"), shell("cat .env")];
+    let steps = [shell("git reset -q HEAD~"), say("done"), shell("cat .env")];
+    let world = World::new(steps.into_iter().chain(restore)).with_git();
+    world.write(".env", "A=sample").git(&["add", "."]).git(&["commit", "-qm", "one"]);
+    world.git(&["rm", "-q", ".env"]).git(&["commit", "-qm", "two"]);
+    world.write(".env", MARK).run(&["--yolo"]);
+    fs::rename(&world.work, world.top.join("moved")).unwrap();
+    fs::create_dir(&world.work).unwrap();
+    assert_eq!(world.run(&["--yolo", "-C", "../moved"]).outcomes(), ["failed", "ok", "ok"]);
+    assert_lacks(world.model.everything_sent(), MARK);
+}
+
+#[test]
+fn denying_an_empty_file_withholds_no_other_from_history() {
+    let world = World::new([shell("git show HEAD:open")]).with_git();
+    world
+        .write("private/.keep", "")
+        .write("open", "")
+        .git(&["add", "."])
+        .git(&["commit", "-qm", "one"]);
+    world.weir(&["policy", "deny", "read", "private"]).exits(0);
+    assert_eq!(world.run(&[]).outcomes(), ["ok"]);
 }
 
 #[test]

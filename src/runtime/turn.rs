@@ -94,6 +94,7 @@ impl Runtime {
 
     /// Returns the turn's net change, unless the record cannot say.
     pub(super) async fn close_checkpoints(&self, receipt: &Receipt) -> Option<Vec<Change>> {
+        self.kit.shell.stop_jobs_that_wrote_a_mask().await;
         if self.kit.checkpoints.end_turn_at_once() {
             return Some(Vec::new());
         }

@@ -14,7 +14,7 @@ use std::{
 use super::{
     Refusal, Workspace,
     reading::Verdict,
-    repository::{git_folders, worktree_of},
+    repository::{git_folders, is_empty_blob, worktree_of},
 };
 use crate::{
     sandbox::{Replacement, git, git_with},
@@ -159,7 +159,7 @@ fn versions_of(top: &Path, path: &Path) -> io::Result<BTreeSet<String>> {
         for line in String::from_utf8_lossy(&git(top, &arguments)?).lines() {
             let words = line.split('\t').next().unwrap_or_default().split(' ');
             let is_id = |word: &&str| word.len() >= 40 && word.bytes().any(|digit| digit != b'0');
-            ids.extend(words.filter(is_id).map(String::from));
+            ids.extend(words.filter(is_id).filter(|id| !is_empty_blob(id)).map(String::from));
         }
     }
     Ok(ids)

@@ -84,7 +84,7 @@ pub struct Workspace {
     surface: OnceLock<Arc<Surface>>,
     repositories: Repositories,
     earlier_indexes: vouching::AllEarlierIndexes,
-    /// Absent until this turn has searched for the links.
+    /// Absent until this call has searched for the links.
     files_behind_secret_links: Mutex<Option<Vec<PathBuf>>>,
     changes: AtomicU64,
     storage_budget: AtomicU64,

@@ -53,6 +53,7 @@ struct SecretLinks {
 
 impl ReadingRights {
     pub fn new(checkpoints: Arc<Checkpoints>, terms: &Terms) -> Self {
+        checkpoints.workspace().forget_search_for_secret_links();
         Self {
             users_git: checkpoints.workspace().users_git(),
             checkpoints,

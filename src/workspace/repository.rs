@@ -101,6 +101,11 @@ pub fn blob_in<'a>(index: &'a Tracked, top: &Path, path: &Path) -> Option<&'a st
     Some(&index[position].1)
 }
 
+/// `git add --intent-to-add` gives a file such a blob without reading it, and every empty file has the same.
+pub fn is_empty_blob(id: &str) -> bool {
+    ["e69de29bb2d1d643", "473a0f4c3be8a936"].iter().any(|empty| id.starts_with(empty))
+}
+
 /// Reads a mode, a blob's id, a stage, a tab and a path.
 fn staged_entry(line: &[u8]) -> Option<(Box<[u8]>, Box<str>)> {
     let tab = line.iter().position(|&byte| byte == b'\t')?;

@@ -56,7 +56,7 @@ impl Workspace {
         Some(file)
     }
 
-    /// This reads every folder that is not generated, once in a turn, so it is only for files that look like a `.env`.
+    /// This reads every folder that is not generated, once in a call, so it is only for files that look like a `.env`.
     pub(super) fn is_behind_a_secret_link_anywhere(&self, file: &Path) -> bool {
         let mut found = self.files_behind_secret_links.locked();
         found

@@ -71,8 +71,14 @@ static HAS_PRIVATE_UMASK: LazyLock<bool> =
 impl Workspace {
     /// Whether a regular file holds secrets. Git's own files and those that it tracks never do.
     pub(super) fn is_secret(&self, region: Region, file: &Sought<'_>) -> bool {
+        self.seems_secret(region, file)
+            && (is_of_machine(region) || !self.is_in_users_git(file.path))
+    }
+
+    /// Whether a regular file's name, mode or content is that of a secret one.
+    pub(super) fn seems_secret(&self, region: Region, file: &Sought<'_>) -> bool {
         let name = file.path.file_name().unwrap_or_default();
-        let is_of_machine = matches!(region, Region::Machine(sort) if sort != Sort::Unknown);
+        let is_of_machine = is_of_machine(region);
         if file.size == 0 && region != Region::Machine(Sort::System) {
             return false;
         }
@@ -91,9 +97,7 @@ impl Workspace {
             || is_looked_into
                 && !is_in_git_folder(file.path)
                 && self.is_secret_by_content(region, file);
-        is_suspect
-            && !is_in_git_folder(file.path)
-            && (is_of_machine || !self.is_in_users_git(file.path))
+        is_suspect && !is_in_git_folder(file.path)
     }
 
     fn is_secret_by_content(&self, region: Region, file: &Sought<'_>) -> bool {
@@ -158,6 +162,10 @@ impl Workspace {
             }
         }
     }
+}
+
+fn is_of_machine(region: Region) -> bool {
+    matches!(region, Region::Machine(sort) if sort != Sort::Unknown)
 }
 
 pub fn has_secret_name(name: &OsStr) -> bool {

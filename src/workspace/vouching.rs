@@ -1,7 +1,7 @@
 //! When git's tracking a file shows that it is no secret.
 //!
-//! A command can put any path into an index without reading the file, as `git reset` to an old commit does. So an
-//! entry that a command has added vouches only for a file with the very content that it names.
+//! A command can put any path into an index without reading the file, as `git reset` to an old commit does, and can
+//! take one out. So an entry that a command has added or dropped vouches only for a file with the very content that it names.
 
 use std::{
     collections::BTreeMap,
@@ -15,7 +15,8 @@ use std::{
 use super::{
     Checkpoints, Workspace,
     generated::has_build_folder_name,
-    repository::{Tracked, blob_in, worktree_of},
+    repository::{Tracked, blob_in, is_empty_blob, worktree_of},
+    secret_links::NAME_OF_LINK,
     zones::{Region, sought_at},
 };
 use crate::{
@@ -24,9 +25,6 @@ use crate::{
     sync::Locked,
     text,
 };
-
-/// `git add --intent-to-add` gives a file one of these without reading it.
-const EMPTY_BLOBS: [&str; 2] = ["e69de29bb2d1d643", "473a0f4c3be8a936"];
 
 /// The indexes that one running command may change, each by its worktree, as they were before it did.
 #[derive(Debug, Default)]
@@ -37,12 +35,11 @@ pub struct EarlierIndexes(Mutex<BTreeMap<PathBuf, Tracked>>);
 pub(super) struct AllEarlierIndexes(Mutex<Vec<Weak<EarlierIndexes>>>);
 
 impl AllEarlierIndexes {
-    /// Whether each that is of the worktree at `top` satisfies `test`.
-    fn all_of(&self, top: &Path, test: impl Fn(&Tracked) -> bool) -> bool {
+    fn of(&self, top: &Path) -> Vec<Tracked> {
         let mut commands = self.0.locked();
         commands.retain(|command| command.strong_count() > 0);
-        let mut running = commands.iter().filter_map(Weak::upgrade);
-        running.all(|indexes| indexes.0.locked().get(top).is_none_or(&test))
+        let running = commands.iter().filter_map(Weak::upgrade);
+        running.filter_map(|indexes| indexes.0.locked().get(top).cloned()).collect()
     }
 }
 
@@ -52,16 +49,26 @@ impl Workspace {
         let Some(top) = worktree_of(path).filter(|top| !self.is_open_to_commands(top)) else {
             return false;
         };
+        let inner = path.strip_prefix(top).unwrap_or(path);
+        let (index, earlier_indexes) =
+            (self.repositories.tracked(top), self.earlier_indexes.of(top));
         let vouches = |index: &Tracked| {
             blob_in(index, top, path).is_some_and(|blob| {
-                !EMPTY_BLOBS.iter().any(|empty| blob.starts_with(empty))
-                    && !self.note_of_false_entry(path, blob).exists()
+                !is_empty_blob(blob) && !self.note_of_added_entry(inner, blob).exists()
             })
         };
-        let index = self.repositories.tracked(top);
-        vouches(&index)
-            && (self.earlier_indexes.all_of(top, vouches)
-                || blob_in(&index, top, path).is_some_and(|blob| has_content(top, path, blob)))
+        if vouches(&index) && earlier_indexes.iter().all(vouches) {
+            return true;
+        }
+        if blob_in(&index, top, path).is_some_and(|blob| has_content(top, path, blob)) {
+            return true;
+        }
+        let dropped_earlier = fs::read_to_string(self.note_of_dropped_entry(path)).ok();
+        let dropped_just_now = earlier_indexes.iter().filter_map(|index| blob_in(index, top, path));
+        let mut dropped = dropped_just_now.chain(dropped_earlier.as_deref());
+        // To ignore a file is how a user says that it should never have been committed.
+        dropped.any(|blob| has_content(top, path, blob))
+            && !self.repositories.leaves_out(path, false)
     }
 
     /// Whether commands can write to the repository at `top` with no `git` access.
@@ -90,25 +97,46 @@ impl Workspace {
         self.earlier_indexes.0.locked().push(Arc::downgrade(indexes));
     }
 
-    fn note_of_false_entry(&self, path: &Path, blob: &str) -> PathBuf {
-        let entry = [path.as_os_str().as_bytes(), blob.as_bytes()].join(&0);
-        self.state_folder.join("not-tracked").join(text::digest(&entry))
+    /// It is named after the path within the worktree, so that it holds when the user moves the project.
+    fn note_of_added_entry(&self, inner: &Path, blob: &str) -> PathBuf {
+        let entry = [inner.as_os_str().as_bytes(), blob.as_bytes()].join(&0);
+        self.state_folder.join("index-entries/added").join(text::digest(&entry))
+    }
+
+    /// It holds the id of the entry's blob.
+    fn note_of_dropped_entry(&self, path: &Path) -> PathBuf {
+        self.state_folder
+            .join("index-entries/dropped")
+            .join(text::digest(path.as_os_str().as_bytes()))
     }
 }
 
 impl Checkpoints {
-    /// For a command that has ended: notes for good the entries that it has added for secret files. It blocks.
-    pub fn distrust_new_entries(&self, indexes: &EarlierIndexes) -> io::Result<()> {
+    /// For a command that has ended: notes for good the entries that it has added or dropped for files that seem secret. It blocks.
+    pub fn note_changed_entries(&self, indexes: &EarlierIndexes) -> io::Result<()> {
         let workspace = self.workspace();
+        let behind_links = workspace.files_behind_secret_links_in(workspace.root());
         let earlier_indexes = indexes.0.locked().clone();
         for (top, earlier) in earlier_indexes {
-            let behind_links = workspace.files_behind_secret_links_in(workspace.root());
-            for (inner, blob) in workspace.repositories.tracked(&top).iter() {
-                let path = top.join(OsStr::from_bytes(inner));
+            let index = workspace.repositories.tracked(&top);
+            for (inner, blob) in index.iter() {
+                let inner = Path::new(OsStr::from_bytes(inner));
+                let path = top.join(inner);
                 if blob_in(&earlier, &top, &path) != Some(blob)
-                    && self.is_withheld(&path, behind_links.contains(&path))
+                    && self.seems_secret(&path, &behind_links)
+                    && !workspace.is_in_users_git(&path)
                 {
-                    store::append_private(&workspace.note_of_false_entry(&path, blob))?;
+                    store::append_private(&workspace.note_of_added_entry(inner, blob))?;
+                }
+            }
+            for (inner, blob) in earlier.iter() {
+                let path = top.join(OsStr::from_bytes(inner));
+                if blob_in(&index, &top, &path).is_none() && self.seems_secret(&path, &behind_links)
+                {
+                    store::replace_private(
+                        &workspace.note_of_dropped_entry(&path),
+                        blob.as_bytes(),
+                    )?;
                 }
             }
         }
@@ -116,13 +144,15 @@ impl Checkpoints {
         Ok(())
     }
 
-    fn is_withheld(&self, path: &Path, is_behind_link: bool) -> bool {
+    /// Whether the file would be withheld if git did not track it.
+    fn seems_secret(&self, path: &Path, behind_links: &[PathBuf]) -> bool {
         let Some(found) = path.symlink_metadata().ok().filter(fs::Metadata::is_file) else {
             return false;
         };
-        let name_as_asked = is_behind_link.then_some(super::secret_links::NAME_OF_LINK.as_ref());
+        let name_as_asked =
+            behind_links.iter().any(|file| file == path).then_some(NAME_OF_LINK.as_ref());
         let file = Sought { name_as_asked, ..sought_at(path, &found) };
-        self.workspace().is_secret(Region::Workspace, &file)
+        self.workspace().seems_secret(Region::Workspace, &file)
             && !self.is_secret_only_by_own_doing(Region::Workspace, &file)
     }
 }

@@ -43,10 +43,12 @@ pub enum Region {
 impl Checkpoints {
     /// Where a path that a user or a model wrote leads, and what is there. It may block.
     pub fn place_to_read(&self, path: &Path) -> io::Result<Place> {
+        self.workspace().forget_search_for_secret_links();
         Ok(self.knowing_own_files(self.workspace().place_to_read(path)?, path.file_name()))
     }
 
     pub fn place_to_write(&self, path: &Path) -> io::Result<Place> {
+        self.workspace().forget_search_for_secret_links();
         Ok(self.knowing_own_files(self.workspace().place_to_write(path)?, path.file_name()))
     }
 

@@ -24,7 +24,7 @@ pub fn has_form_of_dotenv(head: &[u8]) -> bool {
         return false;
     };
     let is_in_name = |byte: u8| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_';
-    !name.is_empty() && name.trim_end().bytes().all(is_in_name)
+    !name.is_empty() && name.bytes().all(is_in_name)
 }
 
 /// Whether a file that starts with `head` is a store of secrets, and not text that mentions one.

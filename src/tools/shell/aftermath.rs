@@ -57,11 +57,20 @@ impl Aftermath {
         let told = self.roll_back_if_due(kit, command, ending).await;
         if !self.earlier_indexes.is_empty() {
             let (checkpoints, indexes) = (kit.checkpoints.clone(), self.earlier_indexes.clone());
-            if let Err(error) = blocking(move || checkpoints.distrust_new_entries(&indexes)).await {
+            if let Err(error) = blocking(move || checkpoints.note_changed_entries(&indexes)).await {
                 kit.ask.warn(format!("a command may have made git track a secret file: {error}"));
             }
         }
         told
+    }
+
+    pub async fn has_written_a_mask(&self) -> bool {
+        let Confinement::Brokered { supervisor, may_write_a_mask: true, .. } = &self.confinement
+        else {
+            return false;
+        };
+        let supervisor = supervisor.clone();
+        blocking(move || Ok(supervisor.has_written_a_mask())).await.unwrap_or(true)
     }
 
     /// Takes back what a reading command wrote to the caches, or all of a command that must not stand.

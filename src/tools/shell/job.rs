@@ -8,6 +8,7 @@ use std::{
 use serde::Deserialize;
 
 use super::{
+    Shell,
     aftermath::{Aftermath, Ending},
     run::{Purpose, Started, describe},
 };
@@ -59,6 +60,20 @@ pub(super) async fn start(kit: &Arc<Kit>, permit: &Permit) -> Result<Output, Out
     kit.shell.aftermath_of_jobs.locked().insert(job.id, aftermath);
     wait(&job, FIRST_OUTPUT, permit.turn()).await;
     Ok(news(&job, kit).of_command(&command))
+}
+
+impl Shell {
+    /// For the end of a turn, which is the last moment at which a job's changes can be rolled back.
+    pub async fn stop_jobs_that_wrote_a_mask(&self) {
+        for job in self.jobs.running() {
+            let of_job = self.aftermath_of_jobs.locked().get(&job.id).cloned();
+            if let Some(of_job) = of_job
+                && of_job.aftermath.has_written_a_mask().await
+            {
+                job.stop().await;
+            }
+        }
+    }
 }
 
 async fn wait(job: &Job, most: Duration, turn: &Turn) {

@@ -14,10 +14,13 @@ const SERVICES_OF_THE_SYSTEM: [&str; 4] =
 pub(super) fn explain(
     mut output: Output,
     kit: &Kit,
-    refusals: BTreeMap<Refusal, BTreeSet<PathBuf>>,
+    mut refusals: BTreeMap<Refusal, BTreeSet<PathBuf>>,
     has_succeeded: bool,
 ) -> Output {
     let caches = refusals.get(&Refusal::CacheWasInPlace).cloned().unwrap_or_default();
+    if refusals.contains_key(&Refusal::DeniedInHistory) {
+        refusals.remove(&Refusal::DeniedInPack);
+    }
     for (refusal, mut paths) in refusals {
         if refusal == Refusal::OutsideWrite {
             paths.retain(|path| !caches.iter().any(|cache| path.starts_with(cache)));
@@ -80,7 +83,7 @@ fn remark(refusal: &Refusal, paths: &str, first: &str) -> String {
             format!("It was kept from listing {paths}; needs [\"read PATH\"] asks for a folder there.")
         }
         Refusal::Own => format!("It was kept from reading {paths}, which is weir's own config or state."),
-        Refusal::Denied => format!("It was kept from reading {paths}, which a rule denies."),
+        Refusal::Denied => format!("It was kept from reading {paths}, which a rule denies; git may wrongly show such a file as changed."),
         Refusal::DeniedInHistory | Refusal::DeniedInPack => {
             "Git's copies of a file that a rule denies were withheld from it; the repository is not damaged.".into()
         }

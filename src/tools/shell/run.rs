@@ -218,9 +218,7 @@ async fn confine(
 
 /// A command that holds a whole mask is not run at all, but one can be put together. Looking costs a read of each file written.
 fn may_write_a_mask(command: &Command) -> bool {
-    // git by itself only moves what is already in the repository.
-    let is_only_git = || command.text.contains("git") && Script::parse(&command.text).is_only_git();
-    command.text.contains("mask") || mask::has_model_seen_one() && !is_only_git()
+    command.text.contains("mask") || mask::has_model_seen_one()
 }
 
 async fn show_latest(

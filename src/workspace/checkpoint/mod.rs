@@ -99,7 +99,7 @@ pub enum Tracking {
 }
 
 /// What was at each path before one command first changed it.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct FirstStates(BTreeMap<PathBuf, Option<State>>);
 
 impl FirstStates {
@@ -154,7 +154,6 @@ impl Checkpoints {
         *self.next_turn.locked() = Some(heading);
         self.is_in_turn.store(true, Relaxed);
         self.turns_begun.fetch_add(1, Relaxed);
-        self.workspace.forget_search_for_secret_links();
     }
 
     pub fn turn_number(&self) -> u64 {

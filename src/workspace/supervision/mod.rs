@@ -119,6 +119,12 @@ impl CommandSupervisor {
         take_unless_empty(&self.first_states)
     }
 
+    /// Whether it has written a mask so far. It blocks.
+    pub fn has_written_a_mask(&self) -> bool {
+        let states = self.first_states.locked().clone();
+        self.checkpoints.find_written_mask(&states).is_some()
+    }
+
     pub fn take_first_states_in_lfs(&self) -> Option<FirstStates> {
         take_unless_empty(self.first_states_in_lfs.as_ref()?)
     }
