@@ -26,34 +26,19 @@ use super::{
     doing, landlock, mounts,
     plan::{CommandPlan, Root},
     restriction::{drop_capabilities, hand_over_to_broker},
-    wire,
 };
 use crate::sandbox::keeper::{self, CANNOT_RUN, GRACE};
 
-/// Waits for one command's plan, and runs that command.
-pub fn run(from_holder: UnixStream, filter: &Filter) -> ! {
-    if let Ok((plan, mut descriptors)) = wait_for_plan(from_holder) {
-        let control = UnixStream::from(descriptors.remove(0));
-        let code = confine(&plan, descriptors, filter).and_then(|()| supervise(&plan, &control));
-        signal_all(libc::SIGKILL);
-        while wait(WaitOptions::empty()).is_ok() {}
-        // Closed before the report, so that weir need not wait for the mounts to be torn down.
-        close_from(0, &control);
-        report(&control, code);
-    }
+/// `streams` are the socket to the broker if the plan has one, stdout, stderr and, if there is one, stdin.
+pub fn run(plan: &CommandPlan, control: &UnixStream, streams: Vec<OwnedFd>, filter: &Filter) -> ! {
+    let code = confine(plan, control, streams, filter).and_then(|()| supervise(plan, control));
+    signal_all(libc::SIGKILL);
+    while wait(WaitOptions::empty()).is_ok() {}
+    // Closed before the report, so that weir need not wait for the mounts to be torn down.
+    close_from(0, control);
+    report(control, code);
     // SAFETY: leaves without running what the holder registered for its own exit.
     unsafe { libc::_exit(0) }
-}
-
-fn wait_for_plan(from_holder: UnixStream) -> io::Result<(CommandPlan, Vec<OwnedFd>)> {
-    // With the holder's own sockets left open here, neither weir nor this process would notice its end.
-    // Whatever weir itself was left by its parent goes too.
-    close_from(3, &from_holder);
-    dup2_stdin(File::open("/dev/null")?)?;
-    // SAFETY: this installs no code.
-    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
-    rustix::process::setsid()?;
-    wire::receive(&from_holder)
 }
 
 pub fn report(mut control: &UnixStream, code: io::Result<i32>) {
@@ -61,8 +46,15 @@ pub fn report(mut control: &UnixStream, code: io::Result<i32>) {
     drop(postcard::to_stdvec(&code).map(|message| control.write_all(&message)));
 }
 
-/// `streams` are the socket to the broker if the plan has one, stdout, stderr and, if there is one, stdin.
-fn confine(plan: &CommandPlan, streams: Vec<OwnedFd>, filter: &Filter) -> io::Result<()> {
+fn confine(
+    plan: &CommandPlan,
+    control: &UnixStream,
+    streams: Vec<OwnedFd>,
+    filter: &Filter,
+) -> io::Result<()> {
+    // SAFETY: this installs no code.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+    rustix::process::setsid()?;
     mounts::enter(&plan.root, &plan.mounts)?;
     limit_processes(plan.most_processes)?;
     let mut streams = streams.into_iter();
@@ -86,6 +78,8 @@ fn confine(plan: &CommandPlan, streams: Vec<OwnedFd>, filter: &Filter) -> io::Re
         }
         None => landlock::forbid_outside_sockets()?,
     }
+    // The holder's socket, and whatever weir itself was left by its parent.
+    close_from(3, control);
     Ok(())
 }
 

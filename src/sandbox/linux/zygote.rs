@@ -16,7 +16,7 @@ use rustix::{
 use super::{
     broker::filter::Filter,
     doing, init, landlock,
-    plan::{CommandPlan, Root, Stage},
+    plan::{CommandPlan, Stage},
     seccomp, stage,
     wire::{self, Reply, Request, SocketKind},
 };
@@ -49,16 +49,11 @@ fn hold(socket: &UnixStream) -> io::Result<()> {
     wire::send(socket, &Reply::Ok(()), &[])?;
     wire::send(socket, &backings, &[])?;
 
-    let mut spare_init = None;
     while let Ok((request, fds)) = wire::receive::<Request<CommandPlan>>(socket) {
         match request {
             Request::Spawn(plan) => {
                 stage::refresh(&plan.mounts, &stage, &backings);
-                hand_to_init(spare_init.take(), &plan, fds, &filter);
-                // Making namespaces takes a tenth of a short command's time, so the next one's are made ahead.
-                if matches!(plan.root, Root::Machine { .. }) {
-                    spare_init = fork_init(&filter).ok();
-                }
+                spawn(&plan, fds, &filter);
             }
             Request::Socket(kind) => {
                 let (family, kind) = match kind {
@@ -77,31 +72,15 @@ fn hold(socket: &UnixStream) -> io::Result<()> {
     Ok(())
 }
 
-/// The first of `descriptors` is the socket on which the command's end is reported.
-fn hand_to_init(
-    spare_init: Option<UnixStream>,
-    plan: &CommandPlan,
-    mut descriptors: Vec<OwnedFd>,
-    filter: &Filter,
-) {
-    let borrowed = Vec::from_iter(descriptors.iter().map(AsFd::as_fd));
-    let send = |init: UnixStream| wire::send(&init, plan, &borrowed);
-    if spare_init.is_some_and(|init| send(init).is_ok()) {
-        return;
-    }
-    if let Err(error) = fork_init(filter).and_then(send) {
-        init::report(&descriptors.remove(0).into(), Err(error));
-    }
-}
-
-/// Returns the socket on which the new init waits for its plan.
-fn fork_init(filter: &Filter) -> io::Result<UnixStream> {
-    let (to_init, from_holder) = UnixStream::pair()?;
+fn spawn(plan: &CommandPlan, mut fds: Vec<OwnedFd>, filter: &Filter) {
+    let control = UnixStream::from(fds.remove(0));
     let flags = libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC | libc::SIGCHLD;
     // SAFETY: with no new stack this is a fork, of a process with one thread that holds no lock.
     match unsafe { libc::syscall(libc::SYS_clone, libc::c_long::from(flags), 0, 0, 0, 0) } {
-        0 => init::run(from_holder, filter),
-        ..0 => doing("make a PID namespace", Err(io::Error::last_os_error())),
-        _ => Ok(to_init),
+        0 => init::run(plan, &control, fds, filter),
+        ..0 => {
+            init::report(&control, doing("make a PID namespace", Err(io::Error::last_os_error())))
+        }
+        _ => {}
     }
 }

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeSet,
     sync::{
         LazyLock, Mutex,
-        atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed},
     },
 };
 
@@ -35,7 +35,7 @@ static PROCESSORS: LazyLock<Vec<usize>> = LazyLock::new(|| {
 /// What the workers of one command know of its callers and of each other.
 #[derive(Default)]
 pub struct Traffic {
-    calls: AtomicUsize,
+    has_started: AtomicBool,
     last_caller: AtomicU32,
     calls_in_a_row: AtomicUsize,
     settled_on: Mutex<BTreeSet<usize>>,
@@ -57,17 +57,8 @@ enum Manner {
     Following(usize),
 }
 
-impl Traffic {
-    fn has_one_caller(&self) -> bool {
-        self.calls.load(Relaxed) <= CALLS_OF_A_START
-            || self.calls_in_a_row.load(Relaxed) > CALLS_OF_A_LONE_THREAD
-    }
-}
-
 impl<'a> Seat<'a> {
     pub fn new(traffic: &'a Traffic) -> Self {
-        // Looked up later, they would be only the one that this thread is then held to.
-        LazyLock::force(&PROCESSORS);
         Self { traffic, manner: Manner::Anywhere, calls_in_this_manner: 0 }
     }
 
@@ -76,10 +67,11 @@ impl<'a> Seat<'a> {
         if self.traffic.last_caller.swap(caller, Relaxed) != caller {
             self.traffic.calls_in_a_row.store(0, Relaxed);
         }
-        self.traffic.calls.fetch_add(1, Relaxed);
-        self.traffic.calls_in_a_row.fetch_add(1, Relaxed);
-        let is_alone = self.traffic.has_one_caller();
+        let is_alone = self.traffic.calls_in_a_row.fetch_add(1, Relaxed) >= CALLS_OF_A_LONE_THREAD;
         self.calls_in_this_manner += 1;
+        if self.calls_in_this_manner == CALLS_OF_A_START {
+            self.traffic.has_started.store(true, Relaxed);
+        }
         let manner = match self.manner {
             Manner::Following(_)
                 if !is_alone || self.calls_in_this_manner == CALLS_BETWEEN_MOVES =>
@@ -105,7 +97,9 @@ impl<'a> Seat<'a> {
     }
 
     pub fn usual_workers(&self) -> usize {
-        if self.traffic.has_one_caller() {
+        if !self.traffic.has_started.load(Relaxed)
+            || self.traffic.calls_in_a_row.load(Relaxed) > CALLS_OF_A_LONE_THREAD
+        {
             return 1;
         }
         PROCESSORS.len().clamp(2, MOST_USUAL_WORKERS)
