@@ -6,7 +6,7 @@
 use std::{env, error::Error, fs, path::PathBuf};
 
 use serde_json::{Value, json};
-use weir::client::{Client, Event, Events, Filled, Form, Input, JsonMap};
+use weir::client::{Addressed, Client, Event, Events, Filled, Form, Input, JsonMap};
 
 /// A person would give up after about this many.
 const MOST_LOGINS: usize = 3;
@@ -81,7 +81,7 @@ fn example(schema: &Value) -> JsonMap {
 async fn attend(mut events: Events) {
     // A question that is dropped counts as cancelled.
     let mut left_open = Vec::new();
-    while let Some(event) = events.recv().await {
+    while let Some(Addressed { event, .. }) = events.recv().await {
         match event {
             Event::Form(form, reply) => drop(reply.send(accept(&form))),
             Event::Warning(text) => eprintln!("{text}"),

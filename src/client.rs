@@ -6,20 +6,19 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     config::McpFlags,
+    engine::{self, Conversation, Options, Presence, Purpose, Setup},
     event::Outcome,
     mcp::{Action, Server},
-    runtime::{Options, Presence, Purpose, Runtime, Setup},
 };
 pub use crate::{
     error::{Error, Result},
-    event::{Event, Filled, Form, Input, JsonMap},
-    runtime::Events,
+    event::{Addressed, Event, Events, Filled, Form, Input, JsonMap},
 };
 
 type Task<'a, T> = futures::future::LocalBoxFuture<'a, Result<T>>;
 
 pub struct Client {
-    runtime: Runtime,
+    conversation: Arc<Conversation>,
     server: Arc<Server>,
 }
 
@@ -29,12 +28,12 @@ impl Client {
     pub fn start<'a>(folder: &'a Path, name: &'a str) -> Task<'a, (Self, Events)> {
         Box::pin(async move {
             let setup = Setup::load(folder, None, McpFlags::default())?;
-            let (runtime, events) =
-                Runtime::start(setup, &Options::default(), Presence::Attended, Purpose::Management)
+            let (conversation, events) =
+                engine::start(setup, &Options::default(), Presence::Attended, Purpose::Management)
                     .await?;
-            let server = crate::commands::mcp::server(&runtime, name)?;
+            let server = crate::commands::mcp::server(&conversation, name)?;
             server.set_enabled(true);
-            Ok((Self { runtime, server }, events))
+            Ok((Self { conversation, server }, events))
         })
     }
 
@@ -54,9 +53,9 @@ impl Client {
 
     /// Through the gate.
     pub fn call(&self, tool: &str, arguments: JsonMap) -> Task<'_, String> {
-        let name = self.runtime.tools().wire_name(&self.server, tool);
+        let name = self.conversation.tools.wire_name(&self.server, tool);
         Box::pin(async move {
-            match self.runtime.call(&name, arguments, &CancellationToken::new()).await? {
+            match self.conversation.call(&name, arguments, &CancellationToken::new()).await? {
                 (record, text) if record.outcome == Outcome::Ok => Ok(text),
                 (_, text) => Err(Error::failed(text)),
             }
@@ -64,6 +63,6 @@ impl Client {
     }
 
     pub fn shut_down(&self) -> Task<'_, ()> {
-        Box::pin(self.runtime.shut_down())
+        Box::pin(self.conversation.shut_down())
     }
 }

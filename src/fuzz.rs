@@ -1,6 +1,6 @@
 //! Any bytes into each of weir's own parsers, for scripts/fuzz. None may panic, and some must keep a property.
 
-use crate::{config, egress, mcp, model, policy, quarantine, runtime, text, tools, tui, workspace};
+use crate::{config, egress, engine, mcp, model, policy, quarantine, text, tools, tui, workspace};
 
 type Parser = fn(&str);
 
@@ -13,7 +13,7 @@ pub const PARSERS: [(&str, Parser); 11] = [
     ("schema", mcp::fuzz),
     ("head", egress::fuzz),
     ("html", tools::fuzz),
-    ("mention", runtime::fuzz),
+    ("mention", engine::fuzz),
     ("rule", rules),
     ("text", plain_text),
 ];

@@ -24,7 +24,7 @@ mod tui;
 
 mod commands;
 
-mod runtime;
+mod engine;
 
 mod agent;
 

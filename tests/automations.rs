@@ -177,6 +177,28 @@ fn in_the_repl_an_automation_has_a_session_of_its_own_and_asks_the_user() {
 }
 
 #[test]
+fn a_folder_that_is_added_while_an_automation_runs_is_told_of_in_the_users_conversation() {
+    let (has_started, started) = std::sync::mpsc::channel();
+    let (may_answer, answer) = std::sync::mpsc::channel();
+    let slow_answer = Step::then(move |_| {
+        has_started.send(()).unwrap();
+        answer.recv().unwrap_or(());
+        say("noted")
+    });
+    let world = World::new([say("hello"), slow_answer]);
+    let mut terminal =
+        configure(&world, on_deploy(), json!({})).write("../other/file", "").repl(&["hi"]);
+    terminal.wait_for_turns(1);
+    terminal.send("/skills fire ship");
+    started.recv().unwrap();
+    terminal.send("/add-dir ../other").wait_for("is part of the workspace");
+    may_answer.send(()).unwrap();
+    terminal.wait_for_turns(2);
+    terminal.send("go on").wait_for_turns(3);
+    assert_has(json!(world.model.last_messages()).to_string(), "The user has added");
+}
+
+#[test]
 fn serve_fires_a_skill_only_for_the_token_and_within_its_limits() {
     let world = World::new([edit()]);
     let mut automations = on_deploy();

@@ -7,37 +7,23 @@ pub mod window;
 
 use std::sync::{Arc, Mutex};
 
-use futures::{StreamExt, future::LocalBoxFuture};
-
 pub use compact::Occasion;
 pub use prompt::system_prompt;
 
 use crate::{
     error::{Error, Kind, Result},
-    event::{Answer, Arguments, Ask, Event, Preview, Question, Reply, Tier, ToolCall},
-    gate::{Caller, Ended, Gate, Output, Tool, Turn},
+    event::{Answer, Ask, Event, Preview, Question, Reply},
+    gate::{Gate, Turn},
     model::{Draft, Model, Request},
     session::{Ending, Record},
     sync::Locked,
     text,
-    tools::{Assignment, DELEGATE, Registry, Snapshot},
+    tools::{Registry, Snapshot},
 };
 use repeats::Repeats;
 
-/// How many read-only calls of one step run at once.
-const SIDE_BY_SIDE: usize = 8;
-
-/// Runs subagents.
-pub trait Crew {
-    fn delegate<'a>(
-        &'a self,
-        parent: &'a Turn,
-        assignment: Assignment,
-    ) -> LocalBoxFuture<'a, Output>;
-}
-
+/// The loop of one turn, with all that it works with.
 pub struct Agent<'a> {
-    pub crew: &'a dyn Crew,
     pub model: &'a Model,
     pub tools: &'a Registry,
     pub gate: &'a Arc<Gate>,
@@ -57,7 +43,15 @@ impl Agent<'_> {
             let reply = self.reply_in_window(turn, system, &tools).await?;
             let (calls, cut_short) = (reply.calls.clone(), reply.cut_short.clone());
             let written = turn.session.append(Record::Assistant(reply));
-            self.make_calls(turn, &tools, &calls, &mut repeats, written).await?;
+            // What cannot be recorded does not run, and every call still gets a result.
+            if written.is_err() {
+                turn.cancel.cancel();
+            }
+            let with_tools = Vec::from_iter(calls.iter().map(|call| (call, tools.get(&call.name))));
+            let endings = self.gate.make_models_calls(turn, &with_tools).await;
+            for (call, passed) in calls.iter().zip(written.and(endings)?) {
+                repeats.note(call, passed);
+            }
             steps += 1;
             if calls.is_empty() {
                 return Ok(cut_short.map_or(Ending::Answered, Ending::Stopped));
@@ -137,57 +131,6 @@ impl Agent<'_> {
         };
         turn.set_result_limit(window::result_limit(self.model.context_window()));
         reply
-    }
-
-    /// In order, but read-only neighbours side by side. What cannot be recorded does not run, and
-    /// every call still gets a result.
-    async fn make_calls(
-        &self,
-        turn: &Arc<Turn>,
-        tools: &Snapshot,
-        calls: &[ToolCall],
-        repeats: &mut Repeats,
-        mut written: Result<()>,
-    ) -> Result<()> {
-        let calls: Vec<_> = calls.iter().map(|call| (call, tools.get(&call.name))).collect();
-        let only_reads = |tool: &dyn Tool| tool.tier() == Some(Tier::ReadOnly);
-        for group in calls.chunk_by(|(_, a), (_, b)| only_reads(&**a) && only_reads(&**b)) {
-            if written.is_err() {
-                turn.cancel.cancel();
-            }
-            let passing = group
-                .iter()
-                .map(async |(call, tool)| (call, self.make_call(turn, tools, call, &**tool).await));
-            let mut ended = futures::stream::iter(passing).buffered(SIDE_BY_SIDE);
-            while let Some((call, ended)) = ended.next().await {
-                let passed = self.gate.record(turn, ended, Caller::Model);
-                written = written.and(passed.map(|passed| repeats.note(call, passed)));
-            }
-        }
-        written
-    }
-
-    async fn make_call<'a>(
-        &self,
-        turn: &Arc<Turn>,
-        tools: &Snapshot,
-        call: &'a ToolCall,
-        tool: &dyn Tool,
-    ) -> Ended<'a> {
-        let may_change = tool.tier() > Some(Tier::ReadOnly);
-        let _alone = if may_change { Some(turn.changing.lock().await) } else { None };
-        let ended = self.gate.pass(turn, call, tool).await;
-        let ended = match &call.arguments {
-            Arguments::Valid(arguments)
-                if call.name == DELEGATE
-                    && ended.is_ok()
-                    && let Ok(assignment) = tools.delegate.read(arguments) =>
-            {
-                ended.resulting_in(self.crew.delegate(turn, assignment).await)
-            }
-            _ => ended,
-        };
-        self.gate.after(turn, ended).await
     }
 
     /// Text that was shown before an interruption or a failure stays in the conversation.

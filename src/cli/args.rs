@@ -7,9 +7,9 @@ use clap::{Parser, Subcommand};
 use super::{flags::TurnFlags, mcp_args::McpArgs, sessions::SessionArgs, skills::SkillVerb};
 use crate::{
     config::{McpFlags, Source},
+    engine::{Options, Resume, Setup},
     error::Result,
     headless::Format,
-    runtime::{Options, Resume, Setup},
     store::Dirs,
 };
 

@@ -1,9 +1,9 @@
 //! Exit codes, all in one place.
 
 use crate::{
+    engine::Attended,
     error::{Error, Kind},
     event::Outcome,
-    runtime::Attended,
     session::{Ending, Receipt},
 };
 

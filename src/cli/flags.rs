@@ -6,8 +6,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::{
     config::{Effort, HostPattern, ModelName, NamePattern, Threshold},
+    engine::Options,
     event::Tier,
-    runtime::Options,
 };
 
 #[derive(Debug, clap::Args)]

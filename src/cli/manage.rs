@@ -9,12 +9,12 @@ use super::{
 };
 use crate::{
     commands::{self, Report, Tone, described, turn},
-    config::{self, Project},
+    config::{self, ProjectConfig},
     egress::read_ledger,
+    engine::{self, Options, Presence, Purpose, Setup},
     error::{Error, Result},
     event::Question,
     headless::output,
-    runtime::{Options, Presence, Purpose, Runtime, Setup},
     serve,
     store::Dirs,
     text,
@@ -116,11 +116,12 @@ fn policy(words: &[String], args: &Args) -> Result<Report> {
     let setup = args.setup()?;
     let words = Vec::from_iter(words.iter().map(String::as_str));
     until_signalled(async |signals| {
-        let (runtime, _events) =
-            Runtime::start(setup, &Options::default(), Presence::Unattended, Purpose::Management)
+        let (conversation, _events) =
+            engine::start(setup, &Options::default(), Presence::Unattended, Purpose::Management)
                 .await?;
-        let done = signals.stop.run_until_cancelled(commands::saved_policy(&runtime, &words)).await;
-        runtime.shut_down().await?;
+        let done =
+            signals.stop.run_until_cancelled(commands::saved_policy(&conversation, &words)).await;
+        conversation.shut_down().await?;
         done.unwrap_or_else(|| Err(Error::interrupted()))
     })
 }
@@ -141,12 +142,12 @@ fn trust(setup: Setup, revoke: bool) -> Result<(Report, Exit)> {
     let (root, folder) = (setup.workspace.root(), setup.dirs.project(setup.workspace.root()));
     let said = |text: &str| Report::of(Tone::Plain, text);
     if revoke {
-        return Project::set_trust(None, &folder)
+        return ProjectConfig::set_trust(None, &folder)
             .map(|()| (said("The project's config is no longer trusted."), Exit::Success));
     }
     let Some(project) = setup.untrusted? else {
         return Ok((
-            said(if Project::exists(root) {
+            said(if ProjectConfig::exists(root) {
                 "The project's config is already in effect."
             } else {
                 "This project has no .weir/config.yaml, .mcp.json, skills or commands."
@@ -157,7 +158,7 @@ fn trust(setup: Setup, revoke: bool) -> Result<(Report, Exit)> {
     let question = project.question(None, "it would do the following");
     match confirm(&question) {
         Some(true) => {
-            Project::set_trust(Some(&project), &folder)?;
+            ProjectConfig::set_trust(Some(&project), &folder)?;
             Ok((said(TRUSTED), Exit::Success))
         }
         Some(false) => Ok((said("Not trusted."), Exit::HeldBack)),
@@ -181,7 +182,7 @@ fn trust_by_digest(setup: &Setup, digest: &str) -> Result<Report> {
         )
         .hint("Nothing was trusted. Run `weir trust` to see what they would do now."));
     }
-    Project::set_trust(Some(&project), &setup.dirs.project(setup.workspace.root()))?;
+    ProjectConfig::set_trust(Some(&project), &setup.dirs.project(setup.workspace.root()))?;
     Ok(Report::of(Tone::Plain, TRUSTED))
 }
 

@@ -23,12 +23,12 @@ use crate::{
         mcp::{self, Removal},
     },
     config::{self, Draft},
+    engine::{self, Conversation, Presence, Purpose},
     error::{Error, Result},
     event::{Answer, Event},
     headless,
     headless::output,
     mcp::Server,
-    runtime::{Presence, Purpose, Runtime},
     serve, text, tui,
 };
 
@@ -54,8 +54,8 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
         if let Verb::Call { gate, .. } = verb { gate.over(args.options()) } else { args.options() };
     let presence = if is_attended { Presence::Attended } else { Presence::Unattended };
     let (report, exit) = until_signalled(async |signals| {
-        let (runtime, mut events) =
-            Runtime::start(setup, &options, presence, Purpose::Management).await?;
+        let (conversation, mut events) =
+            engine::start(setup, &options, presence, Purpose::Management).await?;
         // For the other verbs, what these would say is in the report.
         let show = |event: &Event| match (verb, event) {
             (_, Event::Link { text, url }) => {
@@ -67,8 +67,13 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
         };
         let work = async {
             let done = match verb {
-                Verb::Call { words, .. } => Some(call(&runtime, words, &signals.stop).await),
-                _ => signals.stop.run_until_cancelled(manage(&runtime, verb, draft.as_ref())).await,
+                Verb::Call { words, .. } => Some(call(&conversation, words, &signals.stop).await),
+                _ => {
+                    signals
+                        .stop
+                        .run_until_cancelled(manage(&conversation, verb, draft.as_ref()))
+                        .await
+                }
             };
             done.filter(|done| done.is_ok() || !signals.stop.is_cancelled())
                 .unwrap_or_else(|| Err(Error::interrupted()))
@@ -79,8 +84,10 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
             () = signals.reload.notified() => Err(Error::interrupted()),
             done = work => done,
         };
-        std::iter::from_fn(|| events.try_recv().ok()).for_each(|event| show(&event));
-        runtime.shut_down().await.and(done)
+        while let Ok(addressed) = events.try_recv() {
+            show(&addressed.event);
+        }
+        conversation.shut_down().await.and(done)
     })?;
     match (json, verb, report.json["text"].as_str()) {
         (true, ..) => output(text::json_line(&report.json))?,
@@ -90,11 +97,15 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
     Ok(exit)
 }
 
-async fn manage(runtime: &Runtime, verb: &Verb, draft: Option<&Draft>) -> Result<(Report, Exit)> {
+async fn manage(
+    conversation: &Conversation,
+    verb: &Verb,
+    draft: Option<&Draft>,
+) -> Result<(Report, Exit)> {
     let exit = |is_whole| if is_whole { Exit::Success } else { Exit::Failed };
     let chosen = |name: &Option<String>| match name {
-        Some(name) => mcp::server(runtime, name).map(|server| vec![server]),
-        None => Ok(runtime.hub().servers()),
+        Some(name) => mcp::server(conversation, name).map(|server| vec![server]),
+        None => Ok(conversation.project.hub.servers()),
     };
     let report = match (verb, draft) {
         (Verb::Tools { server }, _) => {
@@ -105,7 +116,7 @@ async fn manage(runtime: &Runtime, verb: &Verb, draft: Option<&Draft>) -> Result
             {
                 return Err(Error::failed(format!("{name} is not connected: {why}")));
             }
-            mcp::tools(runtime, &servers)
+            mcp::tools(conversation, &servers)
         }
         (Verb::Test { server }, _) => {
             let mut servers = chosen(server)?;
@@ -113,10 +124,10 @@ async fn manage(runtime: &Runtime, verb: &Verb, draft: Option<&Draft>) -> Result
             let (report, is_whole) = mcp::test(&servers).await;
             return Ok((report, exit(is_whole)));
         }
-        (Verb::Add(add), Some(draft)) => mcp::add(runtime, draft, !add.no_test).await?,
+        (Verb::Add(add), Some(draft)) => mcp::add(conversation, draft, !add.no_test).await?,
         (Verb::Add(_), None) => mcp::catalog(),
         (Verb::Remove { server, yes }, _) => {
-            let (removal, ask) = (Removal::of(runtime, server)?, &runtime.kit().ask);
+            let (removal, ask) = (Removal::of(conversation, server)?, &conversation.kit.ask);
             if let Some(question) = removal.question().filter(|_| !yes && ask.is_attended())
                 && ask.ask(question).await != Answer::Once
             {
@@ -125,44 +136,46 @@ async fn manage(runtime: &Runtime, verb: &Verb, draft: Option<&Draft>) -> Result
             removal.carry_out().await?
         }
         (Verb::Enable { server, tools } | Verb::Disable { server, tools }, _) => {
-            let server = mcp::server(runtime, server)?;
+            let server = mcp::server(conversation, server)?;
             // Its tools are known by their pins, once it has listed them.
-            if !tools.is_empty() && mcp::tools_named(runtime, &server, tools).is_err() {
+            if !tools.is_empty() && mcp::tools_named(conversation, &server, tools).is_err() {
                 connect(std::slice::from_ref(&server)).await;
             }
-            mcp::switch(runtime, &server, tools, matches!(verb, Verb::Enable { .. }), true).await?
+            mcp::switch(conversation, &server, tools, matches!(verb, Verb::Enable { .. }), true)
+                .await?
         }
         (Verb::Import { from, dry_run }, _) => {
-            let (report, is_whole) = mcp::import(runtime, &import_files(runtime, from)?, *dry_run)?;
+            let (report, is_whole) =
+                mcp::import(conversation, &import_files(conversation, from)?, *dry_run)?;
             return Ok((report, exit(is_whole)));
         }
         (Verb::Review { server, names, accept }, _) => {
-            let server = mcp::server(runtime, server)?;
+            let server = mcp::server(conversation, server)?;
             // Accepting and enabling are separate, so a server that is off can be reviewed.
             server.set_enabled(true);
             match accept {
                 Some(digest) => mcp::accept(&server, names, digest).await?,
-                None if runtime.kit().ask.is_attended() => {
-                    mcp::review(runtime, &server, names).await?
+                None if conversation.kit.ask.is_attended() => {
+                    mcp::review(conversation, &server, names).await?
                 }
                 None => mcp::review_text(&server, names).await?,
             }
         }
         (Verb::Login { server, no_browser }, _) => {
             mcp::login(
-                mcp::server(runtime, server)?,
-                !no_browser && runtime.kit().ask.is_attended(),
+                mcp::server(conversation, server)?,
+                !no_browser && conversation.kit.ask.is_attended(),
             )
             .await?
         }
-        (Verb::Logout { server }, _) => mcp::logout(mcp::server(runtime, server)?).await?,
+        (Verb::Logout { server }, _) => mcp::logout(mcp::server(conversation, server)?).await?,
         (Verb::Secret { server, name }, _) => {
-            mcp::replace_secret(runtime, server, name, || mcp_add::read_secret(name, true))?
+            mcp::replace_secret(conversation, server, name, || mcp_add::read_secret(name, true))?
         }
         (Verb::Call { .. } | Verb::Serve(_), _) => unreachable!("`run` has seen to it"),
         (Verb::List, _) => {
-            connect(&runtime.hub().servers()).await;
-            mcp::list(runtime)
+            connect(&conversation.project.hub.servers()).await;
+            mcp::list(conversation)
         }
     };
     Ok((report, Exit::Success))
@@ -174,11 +187,11 @@ async fn connect(servers: &[Arc<Server>]) {
 }
 
 async fn call(
-    runtime: &Runtime,
+    conversation: &Conversation,
     words: &[String],
     stop: &CancellationToken,
 ) -> Result<(Report, Exit)> {
-    let (record, text) = mcp::call(runtime, words, stop).await?;
+    let (record, text) = mcp::call(conversation, words, stop).await?;
     let exit = Exit::from(record.outcome);
     let mut json = json!(headless::Call::from(&record));
     json["text"] = record.result.origin().is_outside().then_some(text).into();
@@ -186,7 +199,7 @@ async fn call(
     Ok((Report::default().with_json(json), exit))
 }
 
-fn import_files(runtime: &Runtime, from: &[PathBuf]) -> Result<Vec<PathBuf>> {
+fn import_files(conversation: &Conversation, from: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let known = config::import_sources();
     let of_program = |name: Option<&PathBuf>| {
         let own: Vec<&PathBuf> = known
@@ -198,7 +211,9 @@ fn import_files(runtime: &Runtime, from: &[PathBuf]) -> Result<Vec<PathBuf>> {
             own.iter().copied().filter(|file| file.exists()).cloned().collect();
         let tried: Vec<String> = own.iter().map(|file| file.display().to_string()).collect();
         match name {
-            Some(file) if own.is_empty() => Ok(vec![runtime.workspace().start().join(file)]),
+            Some(file) if own.is_empty() => {
+                Ok(vec![conversation.project.workspace.start().join(file)])
+            }
             _ if found.is_empty() => {
                 Err(Error::usage(format!("there is nothing to import at {}", tried.join(", ")))
                     .hint("Name the file."))

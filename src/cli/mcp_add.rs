@@ -10,8 +10,8 @@ use secrecy::{ExposeSecret, SecretString};
 use super::mcp_args::Add;
 use crate::{
     config::{self, Draft, Node},
+    engine::Setup,
     error::{Error, Result},
-    runtime::Setup,
     text, tui,
 };
 

@@ -24,9 +24,9 @@ use clap::Parser;
 
 use crate::{
     commands::turn,
+    engine::{Presence, Setup, Signals},
     error::{Error, Result},
     headless::{self, Format, Job},
-    runtime::{Presence, Setup, Signals},
     sandbox, text,
 };
 use args::Args;

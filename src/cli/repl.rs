@@ -7,11 +7,10 @@ use std::{
 
 use super::{args::Args, print};
 use crate::{
+    engine::{self, Presence, Purpose, Signals},
     error::{Error, Result},
     headless::{Driver, Format},
-    plain,
-    runtime::{Presence, Purpose, Runtime, Signals},
-    tui,
+    plain, tui,
 };
 
 pub async fn run(args: &Args, signals: &Signals) -> Result<()> {
@@ -21,22 +20,24 @@ pub async fn run(args: &Args, signals: &Signals) -> Result<()> {
             Error::usage("the REPL needs a terminal").hint("In a pipe or a script, use weir -p.")
         );
     }
-    let (runtime, mut events) =
-        Runtime::start(setup, &options, Presence::Attended, Purpose::Conversation).await?;
+    let (conversation, mut events) =
+        engine::start(setup, &options, Presence::Attended, Purpose::Conversation).await?;
     let mut drawn = Ok(());
     match args.plain || env::var_os("TERM").is_some_and(|kind| kind == "dumb") {
         true => {
-            plain::converse(&runtime, &mut events, &options, args.prompt.clone(), signals).await
+            plain::converse(&conversation, &mut events, &options, args.prompt.clone(), signals)
+                .await
         }
         false => {
             drawn =
-                tui::converse(&runtime, &mut events, &options, args.prompt.clone(), signals).await
+                tui::converse(&conversation, &mut events, &options, args.prompt.clone(), signals)
+                    .await
         }
     }
-    Driver::new(&runtime, events, Format::Answer, signals).wind_up().await;
-    runtime.shut_down().await?;
-    if runtime.session().is_on_disk() {
-        print(io::stdout(), format!("To go on: weir --resume {}\n", runtime.session().id()));
+    Driver::new(&conversation, events, Format::Answer, signals).wind_up().await;
+    conversation.shut_down().await?;
+    if conversation.session().is_on_disk() {
+        print(io::stdout(), format!("To go on: weir --resume {}\n", conversation.session().id()));
     }
     match drawn {
         Err(error) if io::stdout().is_terminal() => {

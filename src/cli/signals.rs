@@ -5,8 +5,8 @@ use std::{fs::File, time::Duration};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
+    engine::Signals,
     error::{Error, Result},
-    runtime::Signals,
 };
 
 /// The kernel may send the signal just before it takes the terminal away.

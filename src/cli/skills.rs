@@ -8,10 +8,10 @@ use futures::future::join_all;
 use super::{args::Args, exit::Exit, flags::TurnFlags, print, until_signalled, warn_of};
 use crate::{
     commands::skills,
+    engine::{self, Presence, Purpose, Signals},
     error::Result,
     headless::output,
     headless::{self, Driver, Format},
-    runtime::{Presence, Purpose, Runtime, Signals},
 };
 
 #[derive(Debug, Subcommand)]
@@ -46,11 +46,11 @@ pub fn run(verb: Option<&SkillVerb>, args: &Args) -> Result<Exit> {
 async fn look(name: Option<&str>, args: &Args, signals: &Signals) -> Result<Exit> {
     let setup = args.setup()?;
     warn_of(&setup);
-    let (runtime, events) =
-        Runtime::start(setup, &args.options(), Presence::Unattended, Purpose::Management).await?;
-    let mut sources = runtime.hub().servers();
+    let (conversation, events) =
+        engine::start(setup, &args.options(), Presence::Unattended, Purpose::Management).await?;
+    let mut sources = conversation.project.hub.servers();
     sources.retain(|server| !server.config().wanted.skills.is_empty());
-    let mut driver = Driver::new(&runtime, events, Format::Answer, signals);
+    let mut driver = Driver::new(&conversation, events, Format::Answer, signals);
     driver
         .drive(
             signals
@@ -58,8 +58,8 @@ async fn look(name: Option<&str>, args: &Args, signals: &Signals) -> Result<Exit
                 .run_until_cancelled(join_all(sources.iter().map(|server| server.connect()))),
         )
         .await;
-    let report =
-        name.map_or_else(|| Ok(skills::list(&runtime)), |name| skills::show(&runtime, name));
+    let report = name
+        .map_or_else(|| Ok(skills::list(&conversation)), |name| skills::show(&conversation, name));
     driver.close().await;
     output(report?)?;
     Ok(Exit::Success)
@@ -79,16 +79,16 @@ async fn fire(
     } else {
         payload.into()
     };
-    let (runtime, events) = Runtime::start(
+    let (conversation, events) = engine::start(
         setup,
         &flags.over(args.options()),
         Presence::Unattended,
         Purpose::Conversation,
     )
     .await?;
-    let mut driver = Driver::new(&runtime, events, args.format(), signals);
+    let mut driver = Driver::new(&conversation, events, args.format(), signals);
     let work = async {
-        let fired = runtime.fire(&skill, &payload)?;
+        let fired = conversation.engine.fire(&skill, &payload)?;
         print(io::stderr(), skills::fired(&fired));
         let mut exit = if fired.posted.dropped > 0 { Exit::Limit } else { Exit::Success };
         while let Some(attended) = driver.attend_and_deliver().await? {

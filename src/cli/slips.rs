@@ -9,7 +9,7 @@ use super::{
     mcp_args::Verb,
     skills::SkillVerb,
 };
-use crate::{error::Error, runtime::Resume, text};
+use crate::{engine::Resume, error::Error, text};
 
 impl Args {
     /// For a prompt of one word that was meant as a command, and should not go to the model.

@@ -1,10 +1,10 @@
 //! `/agent`.
 
 use super::{Report, Tone};
-use crate::{error::Result, runtime::Runtime};
+use crate::{engine::Conversation, error::Result};
 
-pub fn list(runtime: &Runtime) -> Report {
-    let (config, current) = (runtime.config(), runtime.agent_name());
+pub fn list(conversation: &Conversation) -> Report {
+    let (config, current) = (conversation.engine.config(), conversation.agent_name());
     config.agents.iter().fold(Report::default(), |report, agent| {
         let mark = if agent.name == current { "● " } else { "  " };
         let model = agent.model.as_ref().map(|model| ("model", model.to_string()));
@@ -23,8 +23,8 @@ pub fn list(runtime: &Runtime) -> Report {
     })
 }
 
-pub fn switch(runtime: &Runtime, name: &str) -> Result<Report> {
-    runtime.switch_agent(name)?;
-    let model = runtime.model().map(|model| format!(", on {}", model.name()));
+pub fn switch(conversation: &Conversation, name: &str) -> Result<Report> {
+    conversation.switch_agent(name)?;
+    let model = conversation.model().map(|model| format!(", on {}", model.name()));
     Ok(Report::of(Tone::Good, format!("The agent is {name}{}.", model.unwrap_or_default())))
 }

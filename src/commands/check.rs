@@ -3,9 +3,9 @@
 use super::{Report, Tone};
 use crate::{
     config::{Hook, Template, Vars},
+    engine::{Setup, trifecta},
     error::Result,
     policy::{Actor, Call, Command, Decision, Intake, Policy, Reach, Role, Strength, decide},
-    runtime::{Setup, trifecta},
 };
 
 pub fn check(setup: &Setup) -> Result<Report> {

@@ -1,15 +1,15 @@
 //! `/context` and `/compact`.
 
 use super::{Report, Tone, turn};
-use crate::{agent::window, error::Result, event::Message, runtime::Runtime, text};
+use crate::{agent::window, engine::Conversation, error::Result, event::Message, text};
 
 const LARGEST_SHOWN: usize = 3;
 
-pub async fn context(runtime: &Runtime) -> Result<Report> {
-    let (model, session) = (runtime.usable_model()?, runtime.session());
+pub async fn context(conversation: &Conversation) -> Result<Report> {
+    let (model, session) = (conversation.usable_model()?, conversation.session());
     model.learn_window().await;
     let (tools, transcript) =
-        (runtime.tools().snapshot(&session, &runtime.role()?), session.transcript());
+        (conversation.tools.snapshot(&session, &conversation.role()?), session.transcript());
     let (mcp, own): (Vec<_>, Vec<_>) =
         tools.specs().into_iter().partition(|spec| spec.name.starts_with("mcp_"));
     let of = |is_meant: fn(&Message<'_>) -> bool| {
@@ -25,7 +25,7 @@ pub async fn context(runtime: &Runtime) -> Result<Report> {
         transcript.records().filter_map(|record| Some((record.bytes(), record.call()?))).collect();
     results.sort_by_key(|(bytes, _)| std::cmp::Reverse(*bytes));
     let parts: [(&str, usize); 7] = [
-        ("system prompt and instructions", runtime.prompt_for(&runtime.role()?).len()),
+        ("system prompt and instructions", conversation.prompt_for(&conversation.role()?).len()),
         ("built-in tools", own.iter().map(|spec| spec.bytes()).sum()),
         (
             "MCP tools",
@@ -42,7 +42,7 @@ pub async fn context(runtime: &Runtime) -> Result<Report> {
 
     // The total is the provider's count, and is shared out by size.
     let (used, all_bytes) =
-        (runtime.tokens_used(), parts.iter().map(|(_, bytes)| bytes).sum::<usize>().max(1));
+        (conversation.tokens_used(), parts.iter().map(|(_, bytes)| bytes).sum::<usize>().max(1));
     let row = |what: String, bytes: usize, tone| {
         let tokens = text::thousands((used as f64 * bytes as f64 / all_bytes as f64) as u64);
         [
@@ -84,15 +84,15 @@ pub async fn context(runtime: &Runtime) -> Result<Report> {
     })
 }
 
-pub async fn compact(runtime: &Runtime, focus: String) -> Result<Report> {
-    let before = runtime.tokens_used();
-    Ok(match runtime.compact(&focus).await? {
+pub async fn compact(conversation: &Conversation, focus: String) -> Result<Report> {
+    let before = conversation.tokens_used();
+    Ok(match conversation.compact(&focus).await? {
         true => Report::of(
             Tone::Faint,
             format!(
                 "From about {} tokens to {}.",
                 text::thousands(before),
-                text::thousands(runtime.tokens_used())
+                text::thousands(conversation.tokens_used())
             ),
         ),
         false => Report::of(Tone::Plain, "There is nothing to compact."),

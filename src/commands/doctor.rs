@@ -7,11 +7,11 @@ use tokio::sync::watch;
 use super::{Report, Tone, doctor_toolchains::try_toolchains};
 use crate::{
     egress::Egress,
+    engine::Setup,
     error::{Error, Result},
     event::Access,
     policy::{Policy, Role, Strength},
     proof::{self, Finding},
-    runtime::Setup,
     sandbox::{Kind, Site},
     store::Dirs,
     workspace::Checkpoints,

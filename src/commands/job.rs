@@ -6,8 +6,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Report, Task, Tone, model, sessions};
 use crate::{
+    engine::{Attended, Conversation, Options, Prompt, Resume},
     error::{Error, Kind, Result},
-    runtime::{Attended, Options, Prompt, Resume, Runtime},
     session::{Ending, Receipt},
 };
 
@@ -41,16 +41,20 @@ impl<'a> Job<'a> {
     }
 
     /// What the command line asks for, in order.
-    pub fn first(runtime: &'a Runtime, options: &'a Options, prompt: Option<String>) -> Vec<Self> {
-        runtime.replay();
+    pub fn first(
+        conversation: &'a Conversation,
+        options: &'a Options,
+        prompt: Option<String>,
+    ) -> Vec<Self> {
+        conversation.replay();
         let resume = (options.resume == Resume::Picked)
-            .then(|| Self::of("/resume", sessions::resume(runtime, None)));
-        let model = match (options.local, runtime.model()) {
+            .then(|| Self::of("/resume", sessions::resume(conversation, None)));
+        let model = match (options.local, conversation.model()) {
             (true, _) => Some(Self::of(
                 "--local",
-                model::go_local(runtime, options.model.as_ref(), options.effort),
+                model::go_local(conversation, options.model.as_ref(), options.effort),
             )),
-            (false, None) => Some(Self::of("/model", model::first_run(runtime))),
+            (false, None) => Some(Self::of("/model", model::first_run(conversation))),
             (false, Some(_)) => None,
         };
         let prompt = prompt.filter(|prompt| !prompt.trim().is_empty()).map(Self::FirstMessage);
@@ -58,15 +62,12 @@ impl<'a> Job<'a> {
     }
 
     /// The next thing on the agenda.
-    pub fn due(runtime: &'a Runtime) -> Option<Self> {
-        let due = runtime.agenda().take()?;
+    pub fn due(conversation: &'a Conversation) -> Option<Self> {
+        let due = conversation.engine.agenda.take()?;
         let label = due.notice.topic.to_string();
-        let work = async move |cancel| match runtime.attend_to(due, &cancel).await {
+        let work = async move |cancel| match conversation.attend_to(due, &cancel).await {
             Attended::Hooks(_) => Ok(Report::default()),
-            Attended::Automation(receipt) => {
-                runtime.tokens_used();
-                Ok(Done::Turn(receipt).report(runtime))
-            }
+            Attended::Automation(receipt) => Ok(Done::Turn(receipt).report(conversation)),
         };
         Some(Self::Work(label, Box::new(|cancel| Box::pin(work(cancel)))))
     }
@@ -80,19 +81,21 @@ impl<'a> Job<'a> {
         (!matches!(self, Self::Work(..))).then(|| self.label())
     }
 
-    pub async fn run(self, runtime: &Runtime, cancel: CancellationToken) -> Done {
+    pub async fn run(self, conversation: &Conversation, cancel: CancellationToken) -> Done {
         let typed = match self {
             Self::Work(_, work) => return Done::Work(work(cancel).await),
             Self::Message(typed) => typed,
             Self::FirstMessage(typed) => {
                 // A missing required server is reported by the turn itself.
-                let servers =
-                    tokio::time::timeout(FIRST_TURN_WAIT, runtime.wait_for_servers(|_| true));
+                let servers = tokio::time::timeout(
+                    FIRST_TURN_WAIT,
+                    conversation.project.wait_for_servers(|_| true),
+                );
                 drop(cancel.run_until_cancelled(servers).await);
                 typed
             }
         };
-        Done::Turn(runtime.turn(Prompt::typed(typed), &cancel).await.into())
+        Done::Turn(conversation.turn(Prompt::typed(typed), &cancel).await.into())
     }
 }
 
@@ -105,7 +108,7 @@ impl Done {
         }
     }
 
-    pub fn report(self, runtime: &Runtime) -> Report {
+    pub fn report(self, conversation: &Conversation) -> Report {
         let receipt = match self {
             Self::Work(report) => return Report::or_error(report),
             Self::Turn(receipt) => receipt,
@@ -116,7 +119,7 @@ impl Done {
         let ending =
             super::turn::ending(&receipt.ending).or(silence).map(|ending| Report::of(tone, ending));
         let report = ending.unwrap_or_default().then(super::turn::receipt(&receipt));
-        match is_answered && runtime.policy().is_planning {
+        match is_answered && conversation.is_planning() {
             true => report.text(Tone::Warn, "Plan mode is on. /plan go carries this out."),
             false => report,
         }

@@ -4,14 +4,14 @@ use futures::future::join_all;
 
 use super::{Report, Tone, turn, usage};
 use crate::{
+    engine::Conversation,
     error::{Error, Result},
-    runtime::Runtime,
 };
 
-pub async fn run(runtime: &Runtime, words: &[String]) -> Result<Report> {
-    let shell = &runtime.kit().shell;
+pub async fn run(conversation: &Conversation, words: &[String]) -> Result<Report> {
+    let shell = &conversation.kit.shell;
     match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [] => Ok(list(runtime)),
+        [] => Ok(list(conversation)),
         ["stop", id] => {
             let job =
                 shell.jobs.get(id.parse().map_err(|_| usage("/jobs"))?).map_err(Error::usage)?;
@@ -19,19 +19,19 @@ pub async fn run(runtime: &Runtime, words: &[String]) -> Result<Report> {
             Ok(Report::of(Tone::Plain, format!("Job {} {}.", job.id, job.state())))
         }
         // A page that the model wrote could send anything from the user's browser.
-        ["open", _] if runtime.policy().airgap => {
+        ["open", _] if conversation.engine.policy().airgap => {
             Err(Error::usage("airgap is on, and a page in your browser is outside it"))
         }
         ["open", port] => {
             let (port, jobs) = (port.parse().map_err(|_| usage("/jobs"))?, shell.jobs.running());
-            let mut policy = runtime.kit().policy.clone();
+            let mut policy = conversation.kit.policy.clone();
             let closed = async move {
                 tokio::select! {
                     _ = join_all(jobs.iter().map(|job| job.ended())) => {}
                     () = async { drop(policy.wait_for(|policy| policy.airgap).await) } => {}
                 }
             };
-            let opened = runtime.kit().sandbox().await.open_port(port, closed).await;
+            let opened = conversation.kit.sandbox().await.open_port(port, closed).await;
             let opened = opened
                 .map_err(|error| Error::usage(format!("cannot open port {port}: {error}")))?;
             Ok(Report::of(Tone::Good, format!("Open http://127.0.0.1:{opened}/")).text(
@@ -43,8 +43,8 @@ pub async fn run(runtime: &Runtime, words: &[String]) -> Result<Report> {
     }
 }
 
-fn list(runtime: &Runtime) -> Report {
-    let shell = &runtime.kit().shell;
+fn list(conversation: &Conversation) -> Report {
+    let shell = &conversation.kit.shell;
     let jobs = shell.jobs.all();
     if jobs.is_empty() {
         return Report::of(Tone::Plain, "There are no background jobs.");

@@ -17,6 +17,7 @@ mod question;
 mod report;
 mod rules;
 mod saved_policy;
+mod scheduler;
 pub mod sessions;
 mod show;
 pub mod skills;
@@ -31,20 +32,21 @@ pub use check::check;
 pub use diff::diff_lines;
 pub use doctor::doctor;
 pub use egress::ledger;
-pub use job::{Done, Job};
+pub use job::Job;
 pub use question::described;
 pub use report::{Report, Tone};
 pub use rules::meaning;
 pub use saved_policy::saved_policy;
+pub use scheduler::{Finished, Scheduler, Submitted};
 pub use show::show;
 pub use storage::collect_garbage;
 pub use suggest::{Suggestion, suggestions};
 pub use undo::{Ending, undo};
 
 use crate::{
+    engine::Conversation,
     error::{Error, Result},
     event::Event,
-    runtime::Runtime,
     text,
     workspace::Direction,
 };
@@ -103,7 +105,7 @@ const HABITS: [(&[&str], &str); 6] = [
 /// Work that takes time, or may ask. An empty report says nothing.
 pub type Task<'a> = LocalBoxFuture<'a, Result<Report>>;
 
-pub enum Response<'a> {
+enum Response<'a> {
     Show(Report),
     Help(Report),
     Later(Task<'a>),
@@ -120,15 +122,15 @@ pub fn is_command(line: &str) -> bool {
 }
 
 /// A message that names something to attach needs a turn of its own.
-pub fn can_steer(message: &str) -> bool {
+fn can_steer(message: &str) -> bool {
     !message.starts_with('/') && !message.split_whitespace().any(|word| word.starts_with('@'))
 }
 
 /// For a user who named no model.
-pub fn found(runtime: &Runtime) -> Option<String> {
-    runtime
+pub fn found(conversation: &Conversation) -> Option<String> {
+    conversation
         .found
-        .as_ref()
+        .get()
         .map(|found| format!("Found {} {}. /model lists the others.", found.name, found.how))
 }
 
@@ -138,18 +140,19 @@ fn completions(start: &str) -> impl Iterator<Item = (&'static str, &'static str)
 }
 
 /// What a REPL does before its first turn: see what the sandbox can do, and ask about the project's config.
-pub fn opening(runtime: &Runtime) -> Task<'_> {
+fn opening(conversation: &Conversation) -> Task<'_> {
     Box::pin(async {
-        let (_, is_trusted) = tokio::join!(runtime.kit().sandbox(), runtime.offer_trust());
+        let (_, is_trusted) =
+            tokio::join!(conversation.kit.sandbox(), conversation.project.offer_trust());
         match is_trusted? {
-            true => mcp::applied(runtime, "The repository's config is in effect."),
+            true => mcp::applied(conversation, "The repository's config is in effect."),
             false => Ok(Report::default()),
         }
     })
 }
 
 /// To anything that the user sends. `is_busy` while a job is running.
-pub fn respond<'a>(runtime: &'a Runtime, line: &str, is_busy: bool) -> Response<'a> {
+fn respond<'a>(conversation: &'a Conversation, line: &str, is_busy: bool) -> Response<'a> {
     const NOT_WHILE_BUSY: [&str; 6] = ["/diff", "/undo", "/redo", "/clear", "/resume", "/rewind"];
     // `![` starts an image in Markdown.
     match line
@@ -161,7 +164,10 @@ pub fn respond<'a>(runtime: &'a Runtime, line: &str, is_busy: bool) -> Response<
             line.into(),
             Box::new(move |cancel| {
                 Box::pin(async move {
-                    runtime.run_users_command(&command, cancel).await.map(|()| Report::default())
+                    conversation
+                        .run_users_command(&command, cancel)
+                        .await
+                        .map(|()| Report::default())
                 })
             }),
         )),
@@ -174,39 +180,38 @@ pub fn respond<'a>(runtime: &'a Runtime, line: &str, is_busy: bool) -> Response<
         {
             Response::Show(Report::of(Tone::Bad, "A turn is running. Interrupt it first."))
         }
-        None => {
-            run(runtime, line).unwrap_or_else(|error| Response::Show(Report::or_error(Err(error))))
-        }
+        None => run(conversation, line)
+            .unwrap_or_else(|error| Response::Show(Report::or_error(Err(error)))),
     }
 }
 
-fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
+fn run<'a>(conversation: &'a Conversation, line: &str) -> Result<Response<'a>> {
     let words: Vec<&str> = line.split_whitespace().collect();
     let rest: Vec<String> = words.iter().skip(1).map(|word| (*word).into()).collect();
     let mut names: Vec<&str> =
         completions("/").filter_map(|(usage, _)| usage.split(' ').next()).collect();
     names.dedup();
     match words.as_slice() {
-        ["/model", ..] => Ok(Response::Job(Job::of(line, model::run(runtime, rest)))),
+        ["/model", ..] => Ok(Response::Job(Job::of(line, model::run(conversation, rest)))),
         ["/skills", ..] => {
-            skills::run(runtime, &line.trim()["/skills".len()..]).map(Response::Show)
+            skills::run(conversation, &line.trim()["/skills".len()..]).map(Response::Show)
         }
-        ["/agent"] => Ok(Response::Show(agents::list(runtime))),
+        ["/agent"] => Ok(Response::Show(agents::list(conversation))),
         ["/agent", name] => {
             let name = name.to_string();
-            Ok(Response::Job(Job::of(line, async move { agents::switch(runtime, &name) })))
+            Ok(Response::Job(Job::of(line, async move { agents::switch(conversation, &name) })))
         }
         ["/compact", ..] => {
-            Ok(Response::Job(Job::of(line, context::compact(runtime, rest.join(" ")))))
+            Ok(Response::Job(Job::of(line, context::compact(conversation, rest.join(" ")))))
         }
-        ["/context"] => Ok(Response::Later(context::context(runtime).boxed_local())),
-        ["/resume"] | ["/resume", _] => {
-            Ok(Response::Later(sessions::resume(runtime, rest.into_iter().next()).boxed_local()))
-        }
-        ["/rewind"] => Ok(Response::Later(sessions::rewind(runtime).boxed_local())),
-        ["/plan", ..] => Ok(plan::run(runtime, line.trim()["/plan".len()..].trim())),
+        ["/context"] => Ok(Response::Later(context::context(conversation).boxed_local())),
+        ["/resume"] | ["/resume", _] => Ok(Response::Later(
+            sessions::resume(conversation, rest.into_iter().next()).boxed_local(),
+        )),
+        ["/rewind"] => Ok(Response::Later(sessions::rewind(conversation).boxed_local())),
+        ["/plan", ..] => Ok(plan::run(conversation, line.trim()["/plan".len()..].trim())),
         ["/copy"] => {
-            let answer = runtime.session().transcript().last_answer().map(text::printable);
+            let answer = conversation.session().transcript().last_answer().map(text::printable);
             answer
                 .map(Response::Copy)
                 .ok_or_else(|| Error::usage("There is no answer to copy yet."))
@@ -214,21 +219,25 @@ fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
         ["/init"] => Ok(Response::Job(Job::Message(
             include_str!("../../assets/init-prompt.md").trim().into(),
         ))),
-        ["/mcp", words @ ..] => mcp::run(runtime, words),
-        ["/diff"] => Ok(Response::Later(undo::diff(runtime).boxed_local())),
+        ["/mcp", words @ ..] => mcp::run(conversation, words),
+        ["/diff"] => Ok(Response::Later(undo::diff(conversation).boxed_local())),
         [verb @ ("/undo" | "/redo"), how @ ..] if matches!(how, [] | ["keep"]) => {
             let direction = if *verb == "/undo" {
                 Direction::Undo { session: None }
             } else {
                 Direction::Redo { session: None }
             };
-            Ok(Response::Later(undo::in_repl(runtime, direction, !how.is_empty()).boxed_local()))
+            Ok(Response::Later(
+                undo::in_repl(conversation, direction, !how.is_empty()).boxed_local(),
+            ))
         }
         ["/add-dir", _, ..] => {
-            let folder =
-                runtime.workspace().add_folder(line.trim()["/add-dir".len()..].trim().as_ref())?;
-            runtime.hub().tell_of_new_roots();
-            runtime
+            let folder = conversation
+                .project
+                .workspace
+                .add_folder(line.trim()["/add-dir".len()..].trim().as_ref())?;
+            conversation.project.hub.tell_of_new_roots();
+            conversation
                 .tell_model(&format!("The user has added {} to the workspace.", folder.display()));
             Ok(Response::Show(Report::of(
                 Tone::Plain,
@@ -236,21 +245,21 @@ fn run<'a>(runtime: &'a Runtime, line: &str) -> Result<Response<'a>> {
             )))
         }
         ["/jobs", ..] => {
-            Ok(Response::Later(Box::pin(async move { jobs::run(runtime, &rest).await })))
+            Ok(Response::Later(Box::pin(async move { jobs::run(conversation, &rest).await })))
         }
-        ["/policy", words @ ..] => policy::run(runtime, words).map(Response::Show),
+        ["/policy", words @ ..] => policy::run(conversation, words).map(Response::Show),
         ["/help" | "/"] => Ok(Response::Help(
             Report::default()
                 .table(HELP.map(|(usage, what)| [(Tone::Strong, usage), (Tone::Plain, what)])),
         )),
         ["/clear"] => Ok(Response::Later(Box::pin(async {
-            runtime.clear().await?;
-            runtime.kit().ask.emit(Event::Context(0));
+            conversation.clear().await?;
+            conversation.kit.ask.emit(Event::Context(0));
             Ok(Report::of(Tone::Faint, "Started a new conversation."))
         }))),
         ["/quit" | "/exit"] => Ok(Response::Quit),
         [name, ..] if names.contains(name) => Err(usage(name)),
-        [name, ..] if runtime.tools().skills().find(&name[1..]).is_some() => {
+        [name, ..] if conversation.tools.skills().find(&name[1..]).is_some() => {
             Ok(Response::Job(Job::Message(line.into())))
         }
         [name, ..]

@@ -3,9 +3,9 @@
 use super::{Report, Tone, policy::how_long, usage};
 use crate::{
     config::{self, Effort, ModelName, PRESETS, Preset},
+    engine::Conversation,
     error::{Error, Result},
     event::{Choice, Chosen, Event, Typing},
-    runtime::Runtime,
 };
 
 const WAYS: [(&str, &str); 2] = [
@@ -13,7 +13,7 @@ const WAYS: [(&str, &str); 2] = [
     ("Go local", "with Ollama; nothing leaves this machine"),
 ];
 
-pub async fn run(runtime: &Runtime, words: Vec<String>) -> Result<Report> {
+pub async fn run(conversation: &Conversation, words: Vec<String>) -> Result<Report> {
     let save = words.iter().any(|word| word == "--save");
     let words: Vec<&str> = words
         .iter()
@@ -23,18 +23,20 @@ pub async fn run(runtime: &Runtime, words: Vec<String>) -> Result<Report> {
     let read = |word: &str| {
         (word != "default").then(|| word.parse::<Effort>()).transpose().map_err(Error::usage)
     };
-    let current = runtime.model();
+    let current = conversation.model();
     match (&words[..], &current) {
-        ([], None) => return first_run(runtime).await,
+        ([], None) => return first_run(conversation).await,
         ([], Some(_)) if save => {}
-        ([], Some(_)) => return pick(runtime).await,
-        ([name], _) if name.contains('/') => switch(runtime, name, runtime.config().effort).await?,
-        ([name, effort], _) => switch(runtime, name, read(effort)?).await?,
+        ([], Some(_)) => return pick(conversation).await,
+        ([name], _) if name.contains('/') => {
+            switch(conversation, name, conversation.engine.config().effort).await?
+        }
+        ([name, effort], _) => switch(conversation, name, read(effort)?).await?,
         ([word], Some(model)) if let Ok(effort) = read(word) => {
-            runtime.choose_model(model.name(), effort)?
+            conversation.choose_model(model.name(), effort)?
         }
         ([word], Some(_)) => {
-            let listed: Vec<String> = runtime
+            let listed: Vec<String> = conversation
                 .list_models()
                 .await
                 .into_iter()
@@ -49,25 +51,28 @@ pub async fn run(runtime: &Runtime, words: Vec<String>) -> Result<Report> {
                 Error::usage(format!("`{word}` is no listed model, and no effort"))
                     .hint("/model lists them. Another is named as provider/model.")
             };
-            switch(runtime, found.ok_or_else(neither)?, runtime.config().effort).await?
+            switch(conversation, found.ok_or_else(neither)?, conversation.engine.config().effort)
+                .await?
         }
         _ => return Err(usage("/model")),
     }
-    let model = runtime.usable_model()?;
-    save.then(|| config::save_model(&runtime.config().source.path, model.name(), model.effort()))
-        .transpose()?;
-    Ok(in_use(runtime)?.then(how_long(runtime, save)))
+    let model = conversation.usable_model()?;
+    save.then(|| {
+        config::save_model(&conversation.engine.config().source.path, model.name(), model.effort())
+    })
+    .transpose()?;
+    Ok(in_use(conversation)?.then(how_long(conversation, save)))
 }
 
-async fn switch(runtime: &Runtime, name: &str, effort: Option<Effort>) -> Result<()> {
-    runtime.choose_model(&name.parse().map_err(|why: String| Error::usage(why))?, effort)?;
+async fn switch(conversation: &Conversation, name: &str, effort: Option<Effort>) -> Result<()> {
+    conversation.choose_model(&name.parse().map_err(|why: String| Error::usage(why))?, effort)?;
     // Only to say rightly where it is. If Ollama does not answer, the first request reports that.
-    drop(runtime.usable_model()?.ask_ollama().await);
+    drop(conversation.usable_model()?.ask_ollama().await);
     Ok(())
 }
 
-fn in_use(runtime: &Runtime) -> Result<Report> {
-    let model = runtime.usable_model()?;
+fn in_use(conversation: &Conversation) -> Result<Report> {
+    let model = conversation.usable_model()?;
     let effort = model.effort().map(|effort| format!(", with effort {effort}")).unwrap_or_default();
     let place = match model.host() {
         host if host.is_loopback() => "It runs on this machine.".into(),
@@ -77,12 +82,12 @@ fn in_use(runtime: &Runtime) -> Result<Report> {
         .line([(Tone::Good, format!("Using {}{effort}. ", model.name())), (Tone::Plain, place)]))
 }
 
-async fn pick(runtime: &Runtime) -> Result<Report> {
-    let current = runtime.usable_model()?;
-    runtime.kit().ask.emit(Event::Working("listing models".into()));
+async fn pick(conversation: &Conversation) -> Result<Report> {
+    let current = conversation.usable_model()?;
+    conversation.kit.ask.emit(Event::Working("listing models".into()));
     let (mut listed, mut message) =
         (Vec::new(), format!("In use: {}. Any provider/model can be typed.", current.name()));
-    for answer in runtime.list_models().await {
+    for answer in conversation.list_models().await {
         match answer {
             Ok(own) => listed.extend(own),
             Err(error) => message += &format!("\n{error}"),
@@ -95,35 +100,35 @@ async fn pick(runtime: &Runtime) -> Result<Report> {
         .map(|one| (one.name.to_string(), if one.is_local { "local" } else { "" }.into()))
         .collect();
     options.extend(WAYS.map(|(way, about)| (way.into(), about.into())));
-    let name = match runtime
-        .kit()
+    let name = match conversation
+        .kit
         .ask
         .choose(Choice { title: "model", message, options, typing: Typing::Search })
         .await
     {
-        None => return in_use(runtime),
+        None => return in_use(conversation),
         Some(Chosen::Text(name)) => name,
         Some(Chosen::Option(index)) if let Some(way) = index.checked_sub(listed.len()) => {
-            return go(runtime, way).await;
+            return go(conversation, way).await;
         }
         Some(Chosen::Option(index)) => listed[index].name.to_string(),
     };
-    switch(runtime, name.trim(), runtime.config().effort).await?;
-    Ok(in_use(runtime)?.text(
+    switch(conversation, name.trim(), conversation.engine.config().effort).await?;
+    Ok(in_use(conversation)?.text(
         Tone::Faint,
         "For this session; /model --save keeps it, and /model high sets the effort.",
     ))
 }
 
-pub async fn first_run(runtime: &Runtime) -> Result<Report> {
-    let found = if runtime.policy().airgap {
+pub async fn first_run(conversation: &Conversation) -> Result<Report> {
+    let found = if conversation.engine.policy().airgap {
         "Airgap is on, and no local model is running."
     } else {
         "No API key is set, and no local model is running."
     };
     let options = WAYS.map(|(way, about)| (way.into(), about.into())).into();
-    match runtime
-        .kit()
+    match conversation
+        .kit
         .ask
         .choose(Choice {
             title: "weir needs a model",
@@ -133,9 +138,9 @@ pub async fn first_run(runtime: &Runtime) -> Result<Report> {
         })
         .await
     {
-        Some(Chosen::Option(way)) => go(runtime, way).await,
+        Some(Chosen::Option(way)) => go(conversation, way).await,
         Some(Chosen::Text(key)) if Preset::of_key(key.trim()).is_some() => {
-            use_key(runtime, key.trim()).await
+            use_key(conversation, key.trim()).await
         }
         _ => Err(no_model()),
     }
@@ -145,16 +150,16 @@ fn no_model() -> Error {
     Error::usage("No model was chosen. /model asks again.")
 }
 
-async fn go(runtime: &Runtime, way: usize) -> Result<Report> {
+async fn go(conversation: &Conversation, way: usize) -> Result<Report> {
     if way == 1 {
-        return go_local(runtime, None, None).await;
+        return go_local(conversation, None, None).await;
     }
     let message = format!(
         "It is kept in {}, which only you can read.",
-        runtime.config().vars.dotenv_path().display()
+        conversation.engine.config().vars.dotenv_path().display()
     );
-    match runtime
-        .kit()
+    match conversation
+        .kit
         .ask
         .choose(Choice {
             title: "paste the key",
@@ -164,12 +169,12 @@ async fn go(runtime: &Runtime, way: usize) -> Result<Report> {
         })
         .await
     {
-        Some(Chosen::Text(key)) => use_key(runtime, key.trim()).await,
+        Some(Chosen::Text(key)) => use_key(conversation, key.trim()).await,
         _ => Err(no_model()),
     }
 }
 
-async fn use_key(runtime: &Runtime, key: &str) -> Result<Report> {
+async fn use_key(conversation: &Conversation, key: &str) -> Result<Report> {
     let hosted: Vec<&Preset> = PRESETS.iter().filter(|preset| preset.hosted.is_some()).collect();
     let options = hosted.iter().map(|preset| (preset.name.into(), String::new())).collect();
     let whose = Choice {
@@ -180,20 +185,20 @@ async fn use_key(runtime: &Runtime, key: &str) -> Result<Report> {
     };
     let preset = match Preset::of_key(key) {
         Some(preset) => preset,
-        None if let Some(Chosen::Option(index)) = runtime.kit().ask.choose(whose).await => {
+        None if let Some(Chosen::Option(index)) = conversation.kit.ask.choose(whose).await => {
             hosted[index]
         }
         None => return Err(no_model()),
     };
-    runtime.use_key(preset, key)?;
-    in_use(runtime)
+    conversation.use_key(preset, key)?;
+    in_use(conversation)
 }
 
 pub async fn go_local(
-    runtime: &Runtime,
+    conversation: &Conversation,
     wanted: Option<&ModelName>,
     effort: Option<Effort>,
 ) -> Result<Report> {
-    runtime.go_local(wanted, effort).await?;
-    in_use(runtime)
+    conversation.go_local(wanted, effort).await?;
+    in_use(conversation)
 }

@@ -1,10 +1,10 @@
 //! `/plan`.
 
 use super::{Job, Report, Response, Tone};
-use crate::runtime::Runtime;
+use crate::engine::Conversation;
 
-pub fn run<'a>(runtime: &Runtime, typed: &str) -> Response<'a> {
-    runtime.set_planning(!matches!(typed, "go" | "off"));
+pub fn run<'a>(conversation: &Conversation, typed: &str) -> Response<'a> {
+    conversation.set_planning(!matches!(typed, "go" | "off"));
     let say = |text| Response::Show(Report::of(Tone::Plain, text));
     match typed {
         "" | "on" => say("Plan mode is on: only read-only calls run. /plan off ends it."),

@@ -6,11 +6,11 @@ use super::{
 };
 use crate::{
     config::{BUILTIN_NAMES, Host, HostPattern, NamePattern, check_tool},
+    engine::Conversation,
     error::{Error, Result},
     event::Lifetime,
     gate::Rulebook,
     policy::{Effect, Rule, Source, Target},
-    runtime::Runtime,
     text,
 };
 
@@ -32,12 +32,12 @@ pub fn mcp_tool_of(rule: &Rule) -> Option<&str> {
 }
 
 /// Puts a rule into effect, unless it names a tool that does not exist.
-pub fn add(runtime: &Runtime, rule: Rule) -> Result<Report> {
-    let rule = runtime.rulebook().complete(rule)?;
+pub fn add(conversation: &Conversation, rule: Rule) -> Result<Report> {
+    let rule = conversation.project.rulebook.complete(rule)?;
     let mut report = Report::default()
         .line([(Tone::Strong, rule.to_string()), (Tone::Faint, format!(" · {}", rule.lifetime))]);
     if let Some(name) = mcp_tool_of(&rule) {
-        match look_up_tool(runtime, name)? {
+        match look_up_tool(conversation, name)? {
             ToolLookup::Found(_) => {}
             // It must be possible to deny a tool before its server ever runs.
             ToolLookup::Unverified(reason) if rule.effect == Effect::Deny => {
@@ -48,7 +48,7 @@ pub fn add(runtime: &Runtime, rule: Rule) -> Result<Report> {
             ToolLookup::Absent(reason) | ToolLookup::Unverified(reason) => return Err(reason),
         }
     }
-    runtime.rulebook().add(rule)?;
+    conversation.project.rulebook.add(rule)?;
     Ok(report)
 }
 

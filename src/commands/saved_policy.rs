@@ -8,9 +8,9 @@ use super::{
 };
 use crate::{
     config::{self, NamePattern},
+    engine::Conversation,
     error::{Error, Result},
     event::Lifetime,
-    runtime::Runtime,
 };
 
 const USAGE: &str = "usage: weir policy [rules]
@@ -20,9 +20,9 @@ const USAGE: &str = "usage: weir policy [rules]
        weir policy airgap [on|off]";
 
 /// Runs one verb of `weir policy`. A server is started only to look for a tool that is not known yet.
-pub async fn saved_policy(runtime: &Runtime, words: &[&str]) -> Result<Report> {
-    let config = runtime.config();
-    let rulebook = runtime.rulebook();
+pub async fn saved_policy(conversation: &Conversation, words: &[&str]) -> Result<Report> {
+    let config = conversation.engine.config();
+    let rulebook = &conversation.project.rulebook;
     let airgap =
         |on: bool| Report::of(Tone::Plain, format!("Airgap is {}.", if on { "on" } else { "off" }));
     match words {
@@ -33,9 +33,9 @@ pub async fn saved_policy(runtime: &Runtime, words: &[&str]) -> Result<Report> {
         }
         ["rules"] => Ok(rules::list(rulebook)),
         [rule @ .., "--everywhere"] if matches!(rule, ["allow" | "deny", ..]) => {
-            add_rule(runtime, rule, Lifetime::Everywhere).await
+            add_rule(conversation, rule, Lifetime::Everywhere).await
         }
-        ["allow" | "deny", ..] => add_rule(runtime, words, Lifetime::Project).await,
+        ["allow" | "deny", ..] => add_rule(conversation, words, Lifetime::Project).await,
         ["revoke", number] => rules::revoke(rulebook, number),
         ["airgap"] => Ok(airgap(config.policy.airgap)),
         ["airgap", word] => {
@@ -43,32 +43,36 @@ pub async fn saved_policy(runtime: &Runtime, words: &[&str]) -> Result<Report> {
             config.policy.managed.check_airgap(on)?;
             config::save_airgap(&config.source.path, on).map(|()| airgap(on))
         }
-        ["risk"] => Ok(declared_tiers(runtime)),
+        ["risk"] => Ok(declared_tiers(conversation)),
         ["risk", name, tier] => {
-            connect_to_find_tool(runtime, name).await?;
-            set_tier(runtime, name, tier, true)
+            connect_to_find_tool(conversation, name).await?;
+            set_tier(conversation, name, tier, true)
         }
         ["open", ..] => Err(Error::usage("an open gate is never saved; use --yolo for one run")),
         _ => Err(Error::usage(USAGE)),
     }
 }
 
-async fn add_rule(runtime: &Runtime, words: &[&str], lifetime: Lifetime) -> Result<Report> {
+async fn add_rule(
+    conversation: &Conversation,
+    words: &[&str],
+    lifetime: Lifetime,
+) -> Result<Report> {
     let rule = rules::parse(words, lifetime)?;
     if let Some(name) = rules::mcp_tool_of(&rule) {
-        connect_to_find_tool(runtime, name).await?;
+        connect_to_find_tool(conversation, name).await?;
     }
-    rules::add(runtime, rule)
+    rules::add(conversation, rule)
 }
 
 /// Lists the tiers that the config declares, each tool under the name that `risk` takes.
-fn declared_tiers(runtime: &Runtime) -> Report {
+fn declared_tiers(conversation: &Conversation) -> Report {
     let mut rows = Vec::new();
-    for server in runtime.hub().servers() {
+    for server in conversation.project.hub.servers() {
         let config = server.config();
         for (pattern, tier) in &config.tools.risk {
             let name = match pattern {
-                NamePattern::Exact(tool) => runtime.tools().wire_name(&server, tool),
+                NamePattern::Exact(tool) => conversation.tools.wire_name(&server, tool),
                 NamePattern::Prefix(_) => format!("mcp_{}_{pattern}", config.ns),
             };
             rows.push([(Tone::Plain, name), (Tone::Plain, tier.to_string())]);

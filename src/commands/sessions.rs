@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::{Ending, Report, Tone, turn, undo};
 use crate::{
+    engine::Conversation,
     error::{Error, Result},
     event::{Answer, Choice, Chosen, Event, Outcome, Typing},
-    runtime::Runtime,
     session::{Record, Said, Stored},
     text,
     workspace::Direction,
@@ -21,13 +21,13 @@ fn when(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%F %R").to_string()
 }
 
-pub async fn resume(runtime: &Runtime, id: Option<String>) -> Result<Report> {
+pub async fn resume(conversation: &Conversation, id: Option<String>) -> Result<Report> {
     let stored = match id {
-        Some(id) => runtime.shelf().find(&id)?,
+        Some(id) => conversation.project.shelf().find(&id)?,
         None => {
-            let (shelf, own) = (runtime.shelf(), runtime.session());
+            let (shelf, own) = (conversation.project.shelf(), conversation.session());
             let others = shelf
-                .of_workspace(runtime.workspace().root())
+                .of_workspace(conversation.project.workspace.root())
                 .filter(|stored| stored.id != own.id());
             let mut others: Vec<Stored> = others.take(MOST_OFFERED).collect();
             if others.is_empty() {
@@ -37,20 +37,20 @@ pub async fn resume(runtime: &Runtime, id: Option<String>) -> Result<Report> {
                 others.iter().map(|stored| (stored.title.clone(), when(stored.updated))).collect();
             let choice =
                 Choice { title: "resume", message: String::new(), options, typing: Typing::Search };
-            let Some(Chosen::Option(index)) = runtime.kit().ask.choose(choice).await else {
+            let Some(Chosen::Option(index)) = conversation.kit.ask.choose(choice).await else {
                 return Err(Error::usage("No session was resumed."));
             };
             others.swap_remove(index)
         }
     };
-    runtime.resume(&stored).await?;
-    runtime.tokens_used();
+    conversation.resume(&stored).await?;
+    conversation.tokens_used();
     Ok(Report::of(Tone::Faint, format!("Resumed {}.", stored.id)))
 }
 
 /// The files go back first, so that the conversation never forgets a change that still stands.
-pub async fn rewind(runtime: &Runtime) -> Result<Report> {
-    let (session, ask) = (runtime.session(), &runtime.kit().ask);
+pub async fn rewind(conversation: &Conversation) -> Result<Report> {
+    let (session, ask) = (conversation.session(), &conversation.kit.ask);
     let transcript = session.transcript();
     let turns = transcript.said.iter().rev().filter(|said| said.opens_turn);
     let turns: Vec<_> = turns.take(MOST_OFFERED).collect();
@@ -70,7 +70,7 @@ pub async fn rewind(runtime: &Runtime) -> Result<Report> {
     let redo = Direction::Redo { session: Some(session.id().into()) };
     let overwrites = async |question| (ask.ask(question).await == Answer::Once).then_some(true);
     let step =
-        async |direction| undo(runtime.kit().checkpoints.clone(), direction, overwrites).await;
+        async |direction| undo(conversation.kit.checkpoints.clone(), direction, overwrites).await;
     for turns_undone in 0.. {
         let stopped = match step(&direction).await? {
             Ending::Nothing(_) => break,
@@ -90,14 +90,14 @@ pub async fn rewind(runtime: &Runtime) -> Result<Report> {
                 stopped
             }
         };
-        runtime.tell_model(super::undo::FILES_MAY_DIFFER);
+        conversation.tell_model(super::undo::FILES_MAY_DIFFER);
         return Ok(stopped.text(Tone::Warn, "The conversation stays as it is."));
     }
     if let Err(error) = session.rewind(position) {
-        runtime.tell_model(super::undo::FILES_MAY_DIFFER);
+        conversation.tell_model(super::undo::FILES_MAY_DIFFER);
         return Ok(report.text(Tone::Bad, format!("The conversation was not rewound: {error}")));
     }
-    runtime.tokens_used();
+    conversation.tokens_used();
     ask.emit(Event::Compose(text.clone()));
     Ok(report.text(Tone::Good, format!("Rewound to before \"{}\".", turn::subject(text))))
 }

@@ -3,8 +3,8 @@
 use super::{Report, Tone};
 use crate::{
     config::{Config, DefinedBy, Endpoint, NamePattern, Server},
+    engine::Setup,
     error::Result,
-    runtime::Setup,
 };
 
 type Rows = Vec<(&'static str, String)>;

@@ -3,27 +3,32 @@
 use super::{Report, Tone};
 use crate::{
     config::Home,
+    engine::{Conversation, Fired},
     error::{Error, Result},
-    runtime::{Fired, Runtime},
 };
 
 /// `typed` follows the command's name.
-pub fn run(runtime: &Runtime, typed: &str) -> Result<Report> {
-    let fire =
-        |name, payload| Ok(fired(&runtime.fire(&*runtime.config().skills.named(name)?, payload)?));
+pub fn run(conversation: &Conversation, typed: &str) -> Result<Report> {
+    let fire = |name, payload| {
+        Ok(fired(
+            &conversation
+                .engine
+                .fire(&*conversation.engine.config().skills.named(name)?, payload)?,
+        ))
+    };
     match Vec::from_iter(typed.trim().splitn(3, char::is_whitespace))[..] {
-        ["" | "list"] => Ok(list(runtime)),
-        ["show", name] => show(runtime, name),
+        ["" | "list"] => Ok(list(conversation)),
+        ["show", name] => show(conversation, name),
         ["fire", name] => fire(name, ""),
         ["fire", name, payload] => fire(name, payload),
         _ => Err(Error::usage("usage: /skills [show NAME | fire NAME [PAYLOAD]]")),
     }
 }
 
-pub fn list(runtime: &Runtime) -> Report {
-    let skills = runtime.tools().skills().all;
+pub fn list(conversation: &Conversation) -> Report {
+    let skills = conversation.tools.skills().all;
     if skills.is_empty() {
-        let example = runtime.config().vars.folder().join("skills/NAME/SKILL.md");
+        let example = conversation.engine.config().vars.folder().join("skills/NAME/SKILL.md");
         return Report::of(
             Tone::Plain,
             format!("There are no skills. Write one as {}.", example.display()),
@@ -34,10 +39,10 @@ pub fn list(runtime: &Runtime) -> Report {
     }))
 }
 
-pub fn show(runtime: &Runtime, name: &str) -> Result<Report> {
-    let skill = runtime.tools().skills().named(name)?;
+pub fn show(conversation: &Conversation, name: &str) -> Result<Report> {
+    let skill = conversation.tools.skills().named(name)?;
     let mut facts = match &skill.home {
-        Home::Config => format!(" · from {}", runtime.config().source.path.display()),
+        Home::Config => format!(" · from {}", conversation.engine.config().source.path.display()),
         Home::Folder(path) | Home::File(path) => format!(" · from {}", path.display()),
         Home::Server(server) => format!(" · from the MCP server {server}"),
     };

@@ -2,8 +2,8 @@
 
 use super::{Report, Tone};
 use crate::{
+    engine::Setup,
     error::{Error, Result},
-    runtime::Setup,
     text,
     workspace::storage::{Extent, Inventory, Sizes, prune},
 };

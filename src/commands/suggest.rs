@@ -1,7 +1,7 @@
 //! What the text being typed could become: a command, a server's prompt, a file or a resource.
 
 use super::completions;
-use crate::{runtime::Runtime, text};
+use crate::{engine::Conversation, text};
 
 pub struct Suggestion {
     pub usage: String,
@@ -11,7 +11,7 @@ pub struct Suggestion {
 }
 
 pub fn suggestions(
-    runtime: &Runtime,
+    conversation: &Conversation,
     typed: &str,
     files: &[String],
     most: usize,
@@ -36,19 +36,23 @@ pub fn suggestions(
                 .into_iter()
                 .take(most)
                 .map(file);
-            files.chain(resources(runtime, before, wanted, most)).collect()
+            files.chain(resources(conversation, before, wanted, most)).collect()
         }
-        None if typed.starts_with('/') => commands(runtime, typed, most),
+        None if typed.starts_with('/') => commands(conversation, typed, most),
         None => Vec::new(),
     }
 }
 
-fn commands(runtime: &Runtime, typed: &str, most: usize) -> Vec<Suggestion> {
+fn commands(conversation: &Conversation, typed: &str, most: usize) -> Vec<Suggestion> {
     let own = completions(typed).map(|(usage, what)| (usage.to_owned(), what.to_owned()));
-    let prompts =
-        runtime.hub().servers().into_iter().flat_map(|server| runtime.server_prompts(&server));
+    let prompts = conversation
+        .project
+        .hub
+        .servers()
+        .into_iter()
+        .flat_map(|server| conversation.server_prompts(&server));
     let prompts = prompts.map(|prompt| (prompt.usage, prompt.definition.description.clone()));
-    let skills = runtime.tools().skills();
+    let skills = conversation.tools.skills();
     let prompts =
         prompts.chain(skills.all.iter().map(|skill| {
             (format!("/{} [TEXT]", skill.name), skill.description.replace('\n', " "))
@@ -68,9 +72,14 @@ fn commands(runtime: &Runtime, typed: &str, most: usize) -> Vec<Suggestion> {
     own.chain(prompts.filter(is_meant)).take(most).map(suggestion).collect()
 }
 
-fn resources(runtime: &Runtime, before: &str, wanted: &str, most: usize) -> Vec<Suggestion> {
+fn resources(
+    conversation: &Conversation,
+    before: &str,
+    wanted: &str,
+    most: usize,
+) -> Vec<Suggestion> {
     let (wanted, mut found) = (wanted.to_lowercase(), Vec::new());
-    for server in runtime.hub().servers() {
+    for server in conversation.project.hub.servers() {
         let (offer, config) = (server.offer(), server.config());
         let all = offer.iter().flat_map(|offer| offer.listing.resources.iter().flatten());
         let mentions =

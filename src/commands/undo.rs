@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::{Report, Tone, diff_lines};
 use crate::{
+    engine::Conversation,
     error::{Error, Result},
     event::{Answer, DiffLine, Preview, Question},
-    runtime::Runtime,
     sync::blocking,
     text,
     workspace::{Checkpoints, Decision, Direction, FileDiff, Undone},
@@ -17,29 +17,33 @@ pub const FILES_MAY_DIFFER: &str =
     "The user has used undo or redo, so files may not be as you left them.";
 
 /// `keeps` leaves the files that have changed since, where otherwise the user is asked.
-pub async fn in_repl(runtime: &Runtime, direction: Direction, keeps: bool) -> Result<Report> {
+pub async fn in_repl(
+    conversation: &Conversation,
+    direction: Direction,
+    keeps: bool,
+) -> Result<Report> {
     let overwrites = async |question| match keeps {
         true => Some(false),
-        false => (runtime.kit().ask.ask(question).await == Answer::Once).then_some(true),
+        false => (conversation.kit.ask.ask(question).await == Answer::Once).then_some(true),
     };
     let verb = if matches!(direction, Direction::Redo { .. }) { "/redo" } else { "/undo" };
-    let (direction, other_conversations_turn) = own_turn_first(runtime, direction).await?;
+    let (direction, other_conversations_turn) = own_turn_first(conversation, direction).await?;
     if let Some(label) = other_conversations_turn.filter(|_| verb == "/undo") {
         let because = "this conversation has no change of files left to undo";
         let preview = Preview::Fields(vec![("turn".into(), label)]);
         let heading = vec!["a turn of another conversation".into()];
         let question = Question::yes_or_no("undo it?", heading, because, preview);
-        if runtime.kit().ask.ask(question).await != Answer::Once {
+        if conversation.kit.ask.ask(question).await != Answer::Once {
             return Ok(Report::of(Tone::Plain, "Nothing was undone."));
         }
     }
-    match undo(runtime.kit().checkpoints.clone(), &direction, overwrites).await? {
+    match undo(conversation.kit.checkpoints.clone(), &direction, overwrites).await? {
         Ending::HeldBack(report) => {
             Ok(report.text(Tone::Plain, format!("{verb} keep restores only the rest.")))
         }
         Ending::Nothing(report) => Ok(report),
         Ending::Done(report) | Ending::Failed(report) => {
-            runtime.tell_model(FILES_MAY_DIFFER);
+            conversation.tell_model(FILES_MAY_DIFFER);
             Ok(report)
         }
     }
@@ -47,17 +51,17 @@ pub async fn in_repl(runtime: &Runtime, direction: Direction, keeps: bool) -> Re
 
 /// Narrows `direction` to this conversation if that has a turn for it. If not, it also returns the label of another's.
 async fn own_turn_first(
-    runtime: &Runtime,
+    conversation: &Conversation,
     direction: Direction,
 ) -> Result<(Direction, Option<String>)> {
     // One who has said nothing yet can only mean an earlier conversation.
-    let has_spoken = !runtime.session().transcript().said.is_empty();
-    let session = Some(runtime.session().id().to_owned());
+    let has_spoken = !conversation.session().transcript().said.is_empty();
+    let session = Some(conversation.session().id().to_owned());
     let own = match direction {
         Direction::Redo { .. } => Direction::Redo { session },
         _ => Direction::Undo { session },
     };
-    let checkpoints = runtime.kit().checkpoints.clone();
+    let checkpoints = conversation.kit.checkpoints.clone();
     let choose = move || {
         if checkpoints.label_of(&own)?.is_some() {
             return Ok((own, None));
@@ -70,9 +74,9 @@ async fn own_turn_first(
         .map_err(|error| Error::failed(format!("cannot read the checkpoints: {error}")))
 }
 
-pub async fn diff(runtime: &Runtime) -> Result<Report> {
-    let (direction, _) = own_turn_first(runtime, Direction::Undo { session: None }).await?;
-    let checkpoints = runtime.kit().checkpoints.clone();
+pub async fn diff(conversation: &Conversation) -> Result<Report> {
+    let (direction, _) = own_turn_first(conversation, Direction::Undo { session: None }).await?;
+    let checkpoints = conversation.kit.checkpoints.clone();
     let Some((label, files)) =
         blocking(move || checkpoints.changes_of(&direction)).await.map_err(Error::failed)?
     else {

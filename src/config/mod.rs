@@ -56,7 +56,7 @@ pub use mcp::{McpFlags, McpSettings, ReviewMode};
 pub use pattern::NamePattern;
 pub use policy::{PolicySettings, QuarantineMode, Threshold};
 pub use presets::{PRESETS, Preset};
-pub use project::Project;
+pub use project::ProjectConfig;
 pub use provider::{Effort, ModelName, Price, Protocol, Provider};
 pub use reactions::{Automation, Hook};
 pub use sandbox::{Limits, Paths, SandboxSettings, ServerSandbox};

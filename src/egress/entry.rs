@@ -1,11 +1,14 @@
 //! One line of the ledger. It never holds a body, a path, a query string or a credential.
 
-use std::fmt;
+use std::{
+    fmt,
+    sync::{Arc, Mutex},
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{config::Host, event::ToolCall};
+use crate::{config::Host, event::ToolCall, sync::Locked};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Entry {
@@ -52,11 +55,23 @@ pub struct Cause {
     /// The id of the tool call, where there is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<String>,
+    #[serde(skip)]
+    pub(super) account: Option<Account>,
+}
+
+/// Stands for one conversation, and holds the id of its session until it ends.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Account(Arc<Mutex<Option<String>>>);
+
+impl Account {
+    pub fn set_session(&self, session: Option<&str>) {
+        *self.0.locked() = session.map(String::from);
+    }
 }
 
 impl Cause {
     pub fn of_call(call: &ToolCall) -> Self {
-        Self { cause: call.name.clone(), call: Some(call.id.clone()) }
+        Self { cause: call.name.clone(), call: Some(call.id.clone()), account: None }
     }
 
     pub fn of_server(name: &str) -> Self {
@@ -64,7 +79,18 @@ impl Cause {
     }
 
     pub fn new(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), call: None }
+        Self { cause: cause.into(), call: None, account: None }
+    }
+
+    pub(super) fn session(&self) -> Option<String> {
+        self.account.as_ref()?.0.locked().clone()
+    }
+
+    /// What belongs to no conversation is reported to whichever asks first.
+    pub(super) fn is_reported_to(&self, asker: Option<&Account>) -> bool {
+        let accounts = self.account.as_ref().zip(asker);
+        accounts.is_some_and(|(own, asker)| Arc::ptr_eq(&own.0, &asker.0))
+            || self.session().is_none()
     }
 }
 

@@ -9,7 +9,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Entry, Status};
+use super::{Account, Cause, Entry, Status};
 use crate::{
     error::{Error, Result},
     store::{self, Format, Journal},
@@ -35,10 +35,11 @@ enum Line {
     },
 }
 
-pub struct Ledger(Mutex<Book>);
+pub(super) struct Ledger(Mutex<Book>);
 
 struct Book {
     journal: Journal,
+    /// For entries of no conversation.
     session: String,
     next_id: usize,
     open: BTreeMap<usize, Row>,
@@ -81,20 +82,26 @@ impl Ledger {
         Ok(entries.into_values().collect())
     }
 
-    pub fn take_finished(&self) -> Vec<Entry> {
-        std::mem::take(&mut self.0.locked().finished)
+    pub fn take_finished(&self, account: Option<&Account>) -> Vec<Entry> {
+        let mut book = self.0.locked();
+        book.finished.extract_if(.., |entry| entry.cause.is_reported_to(account)).collect()
     }
 
-    pub fn take_unreported(&self) -> Vec<Entry> {
-        let mut entries = self.take_finished();
-        entries.extend(self.0.locked().open.values_mut().filter_map(Row::report));
+    pub fn take_unreported(&self, account: Option<&Account>) -> Vec<Entry> {
+        let mut entries = self.take_finished(account);
+        for row in self.0.locked().open.values_mut() {
+            if row.entry.cause.is_reported_to(account) {
+                entries.extend(row.report());
+            }
+        }
         entries
     }
 }
 
 impl Book {
     fn write(&mut self, entry: Entry) -> Result<(usize, Entry)> {
-        let (id, entry) = (self.next_id, Entry { session: self.session.clone(), ..entry });
+        let session = entry.cause.session().unwrap_or_else(|| self.session.clone());
+        let (id, entry) = (self.next_id, Entry { session, ..entry });
         self.journal.append(&Line::Open { id, entry: entry.clone() })?;
         self.next_id += 1;
         Ok((id, entry))

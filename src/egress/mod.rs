@@ -36,6 +36,7 @@ use crate::{
     policy::{Policy, Refusal},
 };
 use clients::{Clients, PrivateAddress};
+use entry::Account;
 use ledger::Ledger;
 
 pub const MOST_REDIRECTS: usize = 5;
@@ -82,6 +83,8 @@ pub struct Egress {
     clients: Arc<Clients>,
     policy: watch::Receiver<Policy>,
     identity: Option<Arc<Identity>>,
+    /// Of the conversation that this handle belongs to.
+    account: Option<Account>,
 }
 
 impl Egress {
@@ -91,7 +94,20 @@ impl Egress {
             clients: Arc::default(),
             policy,
             identity: None,
+            account: None,
         }
+    }
+
+    /// The same boundary, with entries that belong to a new conversation.
+    pub fn for_new_conversation(&self, session: &str) -> Self {
+        let egress = Self { account: Some(Account::default()), ..self.clone() };
+        egress.attribute_to(session);
+        egress
+    }
+
+    /// Makes `cause` this conversation's, for a request that a shared server or proxy will make.
+    pub fn own(&self, cause: Cause) -> Cause {
+        Cause { account: cause.account.or_else(|| self.account.clone()), ..cause }
     }
 
     /// The same boundary, for requests over mutual TLS.
@@ -103,6 +119,7 @@ impl Egress {
     pub async fn send(&self, request: Request) -> Result<Response, Error> {
         let Request { channel, cause, method, url, headers, body, addresses, forwarded_to } =
             request;
+        let cause = self.own(cause);
         let dialed = Host::of(&url).ok_or(Error::NotHttp)?;
         let host = forwarded_to.unwrap_or_else(|| dialed.clone());
         let is_local_model = channel == Channel::Model && host.is_loopback();
@@ -160,16 +177,15 @@ impl Egress {
         cause: Cause,
         status: Status,
     ) -> Result<(), Error> {
-        self.ledger.note(Entry::new(channel, host, cause, status, 0)).map_err(Error::Ledger)
+        self.ledger
+            .note(Entry::new(channel, host, self.own(cause), status, 0))
+            .map_err(Error::Ledger)
     }
 
     /// Where the name of a host that has been allowed may lead.
-    pub fn addresses_for(&self, host: &Host, url: Option<&Url>) -> Addresses {
-        let policy = self.policy.borrow();
+    pub fn addresses_for(&self, host: &Host, is_typed_by_user: bool) -> Addresses {
         // Whoever allowed a plainly private host could see what it was.
-        let is_known = host.is_plainly_private()
-            || policy.vouches_for(host)
-            || url.is_some_and(|url| policy.typed_urls.contains(url));
+        let is_known = is_typed_by_user || host.is_plainly_private() || self.is_vouched_for(host);
         if is_known { Addresses::Any } else { Addresses::Public }
     }
 
@@ -178,19 +194,29 @@ impl Egress {
         self.policy.borrow().vouches_for(host)
     }
 
-    /// Entries from now on belong to this session.
+    /// This conversation's entries belong to `session` from now on, and so do those of no conversation.
     pub fn attribute_to(&self, session: &str) {
+        if let Some(account) = &self.account {
+            account.set_session(Some(session));
+        }
         self.ledger.attribute_to(session);
     }
 
-    /// What has crossed the boundary since this was last called.
+    /// What its jobs send from now on counts as sent by no conversation, so that another's receipt shows it.
+    pub fn end_conversation(&self) {
+        if let Some(account) = &self.account {
+            account.set_session(None);
+        }
+    }
+
+    /// What has crossed the boundary for this conversation, or for none, since this was last called.
     pub fn take_unreported(&self) -> Vec<Entry> {
-        self.ledger.take_unreported()
+        self.ledger.take_unreported(self.account.as_ref())
     }
 
     /// The same, less the connections that are still open.
     pub fn take_finished(&self) -> Vec<Entry> {
-        self.ledger.take_finished()
+        self.ledger.take_finished(self.account.as_ref())
     }
 
     /// This run's entries, oldest first.

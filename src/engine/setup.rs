@@ -9,7 +9,8 @@ use std::{
 use super::{Presence, Resume};
 use crate::{
     config::{
-        self, Config, Effort, HostPattern, McpFlags, ModelName, NamePattern, Project, Threshold,
+        self, Config, Effort, HostPattern, McpFlags, ModelName, NamePattern, ProjectConfig,
+        Threshold,
     },
     error::{Error, Result},
     gate::{Rulebook, managed_rules},
@@ -19,7 +20,7 @@ use crate::{
 };
 
 /// The repository's own config if it is not in effect, or why it cannot even be read.
-pub type Untrusted = Result<Option<Project>>;
+pub type Untrusted = Result<Option<ProjectConfig>>;
 
 pub struct Setup {
     pub dirs: Dirs,
@@ -36,7 +37,7 @@ pub(super) fn read_config(
 ) -> Result<(Config, Untrusted)> {
     let root = workspace.root();
     let mut config = Config::load(source, root)?;
-    let project = match workspace.is_real().then(|| Project::read(root, &config)) {
+    let project = match workspace.is_real().then(|| ProjectConfig::read(root, &config)) {
         // If what was trusted cannot be read, neither can the limits that came with it.
         Some(Ok(Some(project))) => Ok(project.apply_if_trusted(&mut config, &dirs.project(root))?),
         other => other.unwrap_or(Ok(None)),
@@ -59,14 +60,14 @@ impl Setup {
     }
 
     /// Reads the project's config and skills afresh, whether or not they are trusted.
-    pub fn read_whole_project(&self) -> Result<Option<Project>> {
+    pub fn read_whole_project(&self) -> Result<Option<ProjectConfig>> {
         if !self.workspace.is_real() {
             return Ok(None);
         }
         // `self.config` already holds the trusted parts, which would clash with themselves.
         let root = self.workspace.root();
         let users_config = Config::load(self.config.source.clone(), root)?;
-        Project::read(root, &users_config)
+        ProjectConfig::read(root, &users_config)
     }
 
     /// The policy that a run with no flags would start with.
@@ -119,7 +120,6 @@ impl Options {
         policy.threshold = self.auto_approve.unwrap_or(policy.threshold);
         policy.airgap |= self.airgap;
         policy.allow_trifecta |= self.allow_trifecta;
-        policy.is_planning = self.plans;
         policy.has_workspace = workspace.is_real();
         let (tools, hosts) = (self.allow_tools.iter().cloned(), self.allow_hosts.iter().cloned());
         policy.rules.extend(

@@ -10,8 +10,8 @@ use std::{
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::Runtime;
-use crate::{config::Project, sync::Locked};
+use super::Project;
+use crate::{config::ProjectConfig, sync::Locked};
 
 const LOOK_EVERY: Duration = Duration::from_millis(400);
 
@@ -34,7 +34,7 @@ impl Signals {
     }
 }
 
-impl Runtime {
+impl Project {
     pub async fn reload_wanted(&self, signals: &Signals) {
         tokio::select! {
             () = signals.reload.notified() => {}
@@ -45,13 +45,13 @@ impl Runtime {
     /// Under `mcp.watch`, returns once the config's files have changed and then stayed as they are, since
     /// an editor may empty a file before it writes it. Otherwise it waits for that key to be set.
     async fn config_changed(&self) {
-        let mut config = self.config.subscribe();
+        let mut config = self.engine.config.subscribe();
         drop(config.wait_for(|config| config.mcp.watch).await);
         let (first, mut last) = (self.stamps(), None);
         loop {
             tokio::time::sleep(LOOK_EVERY).await;
             let now = self.stamps();
-            if now != first && last.as_ref() == Some(&now) && self.config().mcp.watch {
+            if now != first && last.as_ref() == Some(&now) && self.engine.config().mcp.watch {
                 return;
             }
             last = Some(now);
@@ -59,13 +59,13 @@ impl Runtime {
     }
 
     fn stamps(&self) -> Vec<Option<(u64, u64, i64, i64)>> {
-        let config = self.config();
+        let config = self.engine.config();
         let files = [config.source.path.clone(), config.vars.dotenv_path()];
         let stamp = |path| {
             fs::metadata(path)
                 .ok()
                 .map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
         };
-        files.into_iter().chain(Project::paths(self.workspace.root())).map(stamp).collect()
+        files.into_iter().chain(ProjectConfig::paths(self.workspace.root())).map(stamp).collect()
     }
 }

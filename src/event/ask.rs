@@ -1,18 +1,37 @@
 //! The handle through which anything below a front end reaches the user.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use tokio::sync::{Mutex, mpsc, oneshot};
 
-use super::{Choice, Chosen, Diff, Event, Filled, Form, Review, Typing};
+use super::{Addressed, Choice, Chosen, Diff, Event, Filled, Form, Review, Typing};
 
 /// What is typed this soon after a question was meant for something else.
 pub const SETTLE: Duration = Duration::from_millis(300);
 /// The one choice under "always" that is not a rule.
 pub const RAISE_THRESHOLD: &str = "auto_approve side_effecting";
 
+/// Tells one conversation of this process from the others.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ConversationId(u64);
+
+/// The tool call that waits for a question's answer.
+#[derive(Debug, Clone)]
+pub struct AskedCall {
+    pub id: String,
+    pub tool: String,
+}
+
+/// Something that the user is asked to allow.
 #[derive(Debug, Clone)]
 pub struct Question {
+    pub call: Option<AskedCall>,
     /// "approve?"
     pub title: &'static str,
     /// Who asks for what: the tool first, then its tier, its agent and its destination.
@@ -36,6 +55,7 @@ impl Question {
         preview: Preview,
     ) -> Self {
         Self {
+            call: None,
             title,
             heading,
             because: vec![because.into()],
@@ -104,9 +124,11 @@ pub struct Pending {
     pub reply: oneshot::Sender<Answer>,
 }
 
+/// Sends events to the front end, and puts questions to the user one at a time.
 #[derive(Debug, Clone)]
 pub struct Ask {
-    events: mpsc::UnboundedSender<Event>,
+    conversation: Option<ConversationId>,
+    events: mpsc::UnboundedSender<Addressed>,
     /// Absent when nobody is there. The lock is fair, so questions come one at a time and in order.
     queue: Option<Arc<Mutex<()>>>,
     timeout: Option<Duration>,
@@ -115,17 +137,33 @@ pub struct Ask {
 
 impl Ask {
     /// Every question is answered with [`Answer::NobodyToAsk`].
-    pub fn unattended(events: mpsc::UnboundedSender<Event>) -> Self {
-        Self { events, queue: None, timeout: None, is_in_background: false }
+    pub fn unattended(events: mpsc::UnboundedSender<Addressed>) -> Self {
+        Self { events, conversation: None, queue: None, timeout: None, is_in_background: false }
     }
 
-    pub fn attended(events: mpsc::UnboundedSender<Event>, timeout: Option<Duration>) -> Self {
-        Self { events, queue: Some(Arc::default()), timeout, is_in_background: false }
+    pub fn attended(events: mpsc::UnboundedSender<Addressed>, timeout: Option<Duration>) -> Self {
+        Self {
+            events,
+            conversation: None,
+            queue: Some(Arc::default()),
+            timeout,
+            is_in_background: false,
+        }
+    }
+
+    /// The same way to the user, for events that carry a new id.
+    pub fn for_new_conversation(&self) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Self { conversation: Some(ConversationId(NEXT_ID.fetch_add(1, Relaxed))), ..self.clone() }
+    }
+
+    pub fn conversation(&self) -> Option<ConversationId> {
+        self.conversation
     }
 
     /// For a subagent, whose words and context are not the conversation's.
     pub fn in_background(&self) -> Self {
-        Self { is_in_background: true, ..self.clone() }
+        Self { is_in_background: true, ..self.for_new_conversation() }
     }
 
     pub fn is_attended(&self) -> bool {
@@ -139,7 +177,7 @@ impl Ask {
             return;
         }
         // Without a front end there is nobody to tell, and a dropped question is a no.
-        let _ = self.events.send(event);
+        let _ = self.events.send(Addressed { conversation: self.conversation, event });
     }
 
     pub fn warn(&self, text: impl Into<String>) {
@@ -184,7 +222,8 @@ impl Ask {
                 return answer.unwrap_or(Answer::No { reason: None });
             }
             let (resume, resumed) = oneshot::channel();
-            let about = question.heading.first().cloned().unwrap_or_default();
+            let tool = question.call.as_ref().map(|call| &call.tool);
+            let about = tool.or(question.heading.first()).cloned().unwrap_or_default();
             self.emit(Event::Paused { about, after: patience, resume });
             if resumed.await.is_err() {
                 return Answer::TimedOut;

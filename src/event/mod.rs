@@ -11,9 +11,12 @@ mod server;
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 
-pub use ask::{Answer, Ask, Lifetime, Pending, Preview, Question, RAISE_THRESHOLD, SETTLE};
+pub use ask::{
+    Answer, Ask, AskedCall, ConversationId, Lifetime, Pending, Preview, Question, RAISE_THRESHOLD,
+    SETTLE,
+};
 pub use call::{Access, CallView, Change, ChangeKind, Diff, DiffLine, Flag, Origin, Outcome, Tier};
 pub use choice::{Choice, Chosen, PlanStep, StepState, Typing};
 pub use form::{Filled, Form, FormField, Input};
@@ -21,6 +24,16 @@ pub use image::Image;
 pub use message::{Arguments, JsonMap, Message, Reply, ToolCall, ToolSpec, Usage, merged};
 pub use notice::{Notice, Topic};
 pub use server::{Page, Review, Step};
+
+/// What a front end reads its events from.
+pub type Events = mpsc::UnboundedReceiver<Addressed>;
+
+/// An event, with the conversation that it is of. One about a server or the config is of none.
+#[derive(Debug)]
+pub struct Addressed {
+    pub conversation: Option<ConversationId>,
+    pub event: Event,
+}
 
 /// Something a front end should show. Any text in it may be hostile, and is escaped where it is shown.
 #[derive(Debug)]

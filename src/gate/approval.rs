@@ -94,6 +94,7 @@ impl Gate {
     fn decide_by_policy(&self, turn: &Turn, call: &Call<'_>) -> Decision {
         let mut intake = turn.session.intake();
         intake.flags.retain(|flag| !self.cleared.locked().contains(flag));
+        intake.directions = self.directions.locked().clone();
         policy::decide(&self.rulebook.policy.borrow(), &intake, call)
     }
 
@@ -116,7 +117,7 @@ impl Gate {
             return Err(Output::stopped(Outcome::Denied, "the user already declined this call")
                 .remark(DO_NOT_RETRY));
         }
-        let mut question = wording::question(facts, intent, reasons);
+        let mut question = wording::question(&call.id, facts, intent, reasons);
         if is_only_about_git(facts, reasons) {
             question.because.push(
                 "a yes covers the other git commands of this turn, which /undo can take back"

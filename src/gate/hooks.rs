@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::{Ended, Gate, Output, Prepared, Turn};
+use super::{Gate, Output, Prepared, Turn, sequence::Ended};
 use crate::{
     config::Hook,
     event::{Arguments, Event, JsonMap, Notice, Outcome, ToolCall, Topic, merged},
@@ -78,7 +78,11 @@ impl Gate {
     }
 
     /// What a hook that fails has printed goes to the model with the call's result.
-    pub async fn after<'a>(self: &Arc<Self>, turn: &Turn, mut ended: Ended<'a>) -> Ended<'a> {
+    pub(super) async fn after<'a>(
+        self: &Arc<Self>,
+        turn: &Turn,
+        mut ended: Ended<'a>,
+    ) -> Ended<'a> {
         let (call, parts) = (ended.call, &ended.output.0);
         let fields = || {
             let changed = Vec::from_iter(

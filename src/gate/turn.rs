@@ -26,7 +26,7 @@ pub struct Turn {
     pub(super) may_use_git: AtomicBool,
     /// Held from before a call that may change something is prepared until its hooks have run, so that no
     /// other subagent outdates what it was prepared against.
-    pub changing: Arc<tokio::sync::Mutex<()>>,
+    pub(super) changing: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Turn {

@@ -5,13 +5,13 @@ use std::path::Path;
 use super::Intent;
 use crate::{
     config::{HostPattern, NamePattern},
-    event::{Access, Question, RAISE_THRESHOLD, Tier},
+    event::{Access, AskedCall, Question, RAISE_THRESHOLD, Tier},
     policy::{
         Call, Command, Reach, Reason, Rule, Script, Source, Strength, Target, Zone, leading_words,
     },
 };
 
-pub fn question(call: &Call<'_>, intent: &Intent, reasons: &[Reason]) -> Question {
+pub fn question(id: &str, call: &Call<'_>, intent: &Intent, reasons: &[Reason]) -> Question {
     let destination = match call.reach {
         Reach::Command(command) => Some(confinement(command).into()),
         Reach::Mcp { host: None, server, .. } => {
@@ -20,6 +20,7 @@ pub fn question(call: &Call<'_>, intent: &Intent, reasons: &[Reason]) -> Questio
         reach => reach.host().map(|host| format!("sends to {host}")),
     };
     Question {
+        call: Some(AskedCall { id: id.into(), tool: call.tool.into() }),
         title: "approve?",
         heading: [call.tool.into(), call.tier.to_string(), format!("agent {}", call.role)]
             .into_iter()

@@ -7,14 +7,14 @@ use futures::{FutureExt, future::LocalBoxFuture};
 use super::{Format, deliver, events::Lines, progress, show};
 use crate::{
     commands::{self, Report, Tone, turn},
+    engine::{Attended, Conversation, Signals},
     error::Result,
-    event::{Answer, Event},
-    runtime::{Attended, Events, Runtime, Signals},
+    event::{Answer, Event, Events},
     text,
 };
 
 pub struct Driver<'a> {
-    runtime: &'a Runtime,
+    conversation: &'a Conversation,
     signals: &'a Signals,
     events: Events,
     format: Format,
@@ -23,9 +23,14 @@ pub struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
-    pub fn new(runtime: &'a Runtime, events: Events, format: Format, signals: &'a Signals) -> Self {
-        let reload_wanted = runtime.reload_wanted(signals).boxed_local();
-        Self { runtime, signals, events, format, lines: Lines::default(), reload_wanted }
+    pub fn new(
+        conversation: &'a Conversation,
+        events: Events,
+        format: Format,
+        signals: &'a Signals,
+    ) -> Self {
+        let reload_wanted = conversation.project.reload_wanted(signals).boxed_local();
+        Self { conversation, signals, events, format, lines: Lines::default(), reload_wanted }
     }
 
     pub async fn drive<T>(&mut self, work: impl Future<Output = T>) -> T {
@@ -52,22 +57,24 @@ impl<'a> Driver<'a> {
             tokio::select! {
                 biased;
                 done = &mut work => break done,
-                Some(event) = self.events.recv() => show(event),
+                Some(addressed) = self.events.recv() => show(addressed.event),
                 () = &mut self.reload_wanted => {
-                    self.reload_wanted = self.runtime.reload_wanted(self.signals).boxed_local();
-                    progress(&commands::mcp::apply_config(self.runtime).unwrap_or_else(|error| turn::warning(&error.to_string())));
+                    self.reload_wanted = self.conversation.project.reload_wanted(self.signals).boxed_local();
+                    progress(&commands::mcp::apply_config(self.conversation).unwrap_or_else(|error| turn::warning(&error.to_string())));
                 }
             }
         };
-        std::iter::from_fn(|| self.events.try_recv().ok()).for_each(show);
+        while let Ok(addressed) = self.events.try_recv() {
+            show(addressed.event);
+        }
         done
     }
 
     /// The next thing on the agenda, unless weir is stopping.
     pub async fn attend(&mut self) -> Option<Attended> {
-        let (runtime, stop) = (self.runtime, &self.signals.stop);
-        let due = (!stop.is_cancelled()).then(|| runtime.agenda().take())??;
-        Some(self.drive(runtime.attend_to(due, stop)).await)
+        let (conversation, stop) = (self.conversation, &self.signals.stop);
+        let due = (!stop.is_cancelled()).then(|| conversation.engine.agenda.take())??;
+        Some(self.drive(conversation.attend_to(due, stop)).await)
     }
 
     /// The same, for a command whose output is what its automations answer.
@@ -90,9 +97,9 @@ impl<'a> Driver<'a> {
 
     /// Ends the session, and sees to what that and the turns before it have set off.
     pub async fn wind_up(&mut self) {
-        self.drive(self.runtime.end_session(&self.signals.stop)).await;
+        self.drive(self.conversation.end_session(&self.signals.stop)).await;
         self.work_off().await;
-        if let left @ 1.. = self.runtime.agenda().waiting() {
+        if let left @ 1.. = self.conversation.engine.agenda.waiting() {
             progress(&turn::warning(&format!(
                 "stopped with {} not acted on",
                 text::count(left, "event")
@@ -102,7 +109,7 @@ impl<'a> Driver<'a> {
 
     /// A session that the disk does not take is only a warning, since the work is done.
     pub async fn close(self) {
-        self.runtime
+        self.conversation
             .shut_down()
             .await
             .err()

@@ -12,9 +12,9 @@ pub use json::{Call, result};
 
 use crate::{
     commands::{self, Report, Tone, turn},
+    engine::{self, Options, Presence, Prompt, Purpose, Resume, Setup, Signals},
     error::{Error, Result},
     event::{Event, Origin},
-    runtime::{Options, Presence, Prompt, Purpose, Resume, Runtime, Setup, Signals},
     session::{Ending, Receipt},
     text::{self, mask},
 };
@@ -65,23 +65,23 @@ pub async fn run(setup: Setup, options: &Options, job: Job, signals: &Signals) -
         return Err(Error::usage("there is no prompt").hint("Give one after -p, or pipe it in."));
     }
 
-    let (runtime, events) =
-        Runtime::start(setup, options, Presence::Unattended, Purpose::Conversation).await?;
-    let mut driver = Driver::new(&runtime, events, job.format, signals);
+    let (conversation, events) =
+        engine::start(setup, options, Presence::Unattended, Purpose::Conversation).await?;
+    let mut driver = Driver::new(&conversation, events, job.format, signals);
     let work = async {
         cancel
-            .run_until_cancelled(runtime.wait_for_servers(|_| true))
+            .run_until_cancelled(conversation.project.wait_for_servers(|_| true))
             .await
             .ok_or_else(Error::interrupted)??;
         if commands::is_command(&prompt.text) {
             let name = prompt.text[1..].split_whitespace().next().unwrap_or_default();
-            runtime
-                .tools()
+            conversation
+                .tools
                 .skills()
                 .named(name)
                 .map_err(|error| error.hint("The REPL's commands do not work with -p."))?;
         }
-        Ok(runtime.turn(prompt, cancel).await)
+        Ok(conversation.turn(prompt, cancel).await)
     };
     let receipt = driver.drive(work).await;
     driver.wind_up().await;

@@ -18,12 +18,13 @@ use crate::{
 const ASIDE_TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_ASIDE: usize = 16 << 20;
 
+#[derive(Clone)]
 pub struct Endpoint {
     pub provider: Provider,
     pub host: Host,
     base: Url,
     vars: Arc<Vars>,
-    egress: Egress,
+    pub(super) egress: Egress,
 }
 
 impl Endpoint {

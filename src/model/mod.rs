@@ -115,6 +115,22 @@ impl Model {
         }))
     }
 
+    /// The same model, with all that has been learnt of it, for a conversation with other ledger entries.
+    pub fn for_conversation(&self, egress: &Egress) -> Self {
+        let mut endpoint = self.endpoint.clone();
+        endpoint.egress = egress.clone();
+        Self {
+            name: self.name.clone(),
+            endpoint,
+            effort: self.effort,
+            window: self.window.load(Relaxed).into(),
+            has_asked_window: self.has_asked_window.load(Relaxed).into(),
+            forwarded_to: self.forwarded_to.clone(),
+            has_warned_of_truncation: self.has_warned_of_truncation.load(Relaxed).into(),
+            refused_images: Mutex::default(),
+        }
+    }
+
     pub fn name(&self) -> &ModelName {
         &self.name
     }

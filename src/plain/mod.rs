@@ -3,87 +3,51 @@
 mod dialogs;
 mod input;
 
-use std::{
-    collections::VecDeque,
-    io::{self, Write},
-};
-
-use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
-use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
+use std::io::{self, Write};
 
 use crate::{
-    commands::{self, Done, Job, Report, Response, Task, Tone, turn},
-    event::Event,
-    runtime::{Events, Options, Runtime, Signals},
+    commands::{self, Finished, Job, Scheduler, Submitted, Tone, turn},
+    engine::{Conversation, Options, Signals},
+    event::{Addressed, Event, Events},
     text,
 };
 use input::Input;
 
-enum Finished {
-    Job(Done),
-    Task(Report),
-}
-
-type Work<'a> = LocalBoxFuture<'a, Finished>;
-
 struct Repl<'a> {
-    runtime: &'a Runtime,
+    conversation: &'a Conversation,
     signals: &'a Signals,
+    scheduler: Scheduler<'a>,
     input: Input,
-    work: mpsc::UnboundedSender<Work<'a>>,
-    queued: VecDeque<Job<'a>>,
-    /// With whether it is a turn.
-    running: Option<(CancellationToken, bool)>,
-    tasks: usize,
     /// The end of the reply, which is printed when its line is whole.
     unfinished: String,
     doing: String,
-    is_leaving: bool,
 }
 
 pub async fn converse(
-    runtime: &Runtime,
+    conversation: &Conversation,
     events: &mut Events,
     options: &Options,
     prompt: Option<String>,
     signals: &Signals,
 ) {
-    let ((work, mut new_work), (finish, finished)) =
-        (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-    // Apart from the lines, so that it goes on while a question waits for its answer.
-    let worker = async {
-        let mut running = FuturesUnordered::<Work<'_>>::new();
-        loop {
-            tokio::select! {
-                Some(work) = new_work.recv() => running.push(work),
-                Some(done) = running.next() => drop(finish.send(done)),
-                else => break,
-            }
-        }
-    };
     say(format!(
         "weir {}, in {}. /help lists the commands.\n",
         env!("CARGO_PKG_VERSION"),
-        runtime.workspace().start().display()
+        conversation.project.workspace.start().display()
     ));
-    let model = runtime.model().map(|model| format!("Using {}.", model.name()));
-    commands::found(runtime).or(model).into_iter().for_each(|model| say(model + "\n"));
-    let queued = Job::first(runtime, options, prompt).into();
-    let mut repl = Repl {
-        runtime,
+    let in_use = conversation.model().map(|model| format!("Using {}.", model.name()));
+    if let Some(model) = commands::found(conversation).or(in_use) {
+        say(model + "\n");
+    }
+    let repl = Repl {
+        conversation,
         signals,
+        scheduler: Scheduler::new(conversation, signals, Job::first(conversation, options, prompt)),
         input: Input::start(),
-        work,
-        queued,
-        running: None,
-        tasks: 0,
         unfinished: String::new(),
         doing: String::new(),
-        is_leaving: false,
     };
-    repl.start_task(commands::opening(runtime));
-    tokio::join!(worker, repl.run(events, finished));
+    repl.run(events).await;
 }
 
 fn say(text: impl ToString) {
@@ -95,110 +59,72 @@ fn say(text: impl ToString) {
     );
 }
 
-impl<'a> Repl<'a> {
-    async fn run(mut self, events: &mut Events, mut finished: mpsc::UnboundedReceiver<Finished>) {
-        let mut reload_wanted = self.runtime.reload_wanted(self.signals).boxed_local();
+impl Repl<'_> {
+    async fn run(mut self, events: &mut Events) {
         let mut has_prompted = false;
-        while !self.is_leaving || self.running.is_some() || self.tasks > 0 {
-            self.input.early().into_iter().for_each(|line| self.submit(&line));
-            self.start_job();
-            if self.running.is_none()
-                && self.tasks == 0
-                && !self.is_leaving
-                && !std::mem::replace(&mut has_prompted, true)
-            {
+        loop {
+            for line in self.input.early() {
+                self.submit(&line);
+            }
+            if self.scheduler.has_left() {
+                return;
+            }
+            if let Some(job) = self.scheduler.start_next_job() {
+                self.signals.divert_interrupt(Some(job.cancel));
+            }
+            let is_staying = !self.scheduler.is_leaving();
+            if is_staying && self.scheduler.is_idle() && !has_prompted {
+                has_prompted = true;
                 say("> ");
             }
             tokio::select! {
                 biased;
-                () = self.signals.stop.cancelled(), if !self.is_leaving => self.leave(),
-                Some(event) = events.recv() => self.show(event).await,
-                Some(done) = finished.recv() => self.finish(done),
-                line = self.input.next(), if !self.is_leaving => {
+                () = self.signals.stop.cancelled(), if is_staying => self.scheduler.leave(),
+                Some(Addressed { event, .. }) = events.recv() => self.show(event).await,
+                finished = self.scheduler.next() => {
+                    // What the work has said on its way comes before its report.
+                    while let Ok(Addressed { event, .. }) = events.try_recv() {
+                        self.show(event).await;
+                    }
+                    if let Some(finished) = finished {
+                        self.finish(finished);
+                    }
+                }
+                line = self.input.next(), if is_staying => {
                     has_prompted = false;
                     match line {
                         Some(line) => self.submit(&line),
-                        None => self.leave(),
+                        None => self.scheduler.leave(),
                     }
                 }
-                () = self.runtime.agenda().stirred() => {}
-                () = &mut reload_wanted, if !self.is_leaving => {
-                    reload_wanted = self.runtime.reload_wanted(self.signals).boxed_local();
-                    self.start_task(commands::mcp::reload(self.runtime));
-                }
             }
         }
     }
 
-    fn leave(&mut self) {
-        self.is_leaving = true;
-        self.running.iter().for_each(|(cancel, _)| cancel.cancel());
-    }
-
-    fn start_task(&mut self, task: Task<'a>) {
-        self.tasks += 1;
-        drop(
-            self.work
-                .send(task.map(|report| Finished::Task(Report::or_error(report))).boxed_local()),
-        );
-    }
-
-    fn start_job(&mut self) {
-        if self.running.is_none()
-            && self.tasks == 0
-            && !self.is_leaving
-            && let Some(job) = self.queued.pop_front().or_else(|| Job::due(self.runtime))
-        {
-            let cancel = CancellationToken::new();
-            self.running = Some((cancel.clone(), job.message().is_some()));
-            self.signals.divert_interrupt(Some(cancel.clone()));
-            drop(self.work.send(job.run(self.runtime, cancel).map(Finished::Job).boxed_local()));
-        }
-    }
-
-    fn finish(&mut self, finished: Finished) {
+    fn finish(&mut self, finished: Finished<'_>) {
         self.end_reply();
         match finished {
-            Finished::Task(report) => {
-                self.tasks -= 1;
-                say(report);
-            }
-            Finished::Job(done) => {
-                self.running = None;
+            Finished::Task(report) => say(report),
+            Finished::Job { report, not_run } => {
                 self.signals.divert_interrupt(None);
-                self.runtime
-                    .take_steering()
-                    .into_iter()
-                    .rev()
-                    .for_each(|late| self.queued.push_front(Job::Message(late)));
-                let dropped = if done.went_through() {
-                    VecDeque::new()
-                } else {
-                    std::mem::take(&mut self.queued)
-                };
-                say(done.report(self.runtime));
-                dropped.iter().for_each(|job| say(format!("Not sent: {}\n", job.label())));
+                say(report);
+                for job in not_run {
+                    say(format!("Not sent: {}\n", job.label()));
+                }
             }
         }
     }
 
     fn submit(&mut self, line: &str) {
-        let is_in_turn = self.running.as_ref().is_some_and(|(_, is_turn)| *is_turn);
+        if line.trim().is_empty() {
+            return;
+        }
         // Several lines at once are a paste, which nobody has confirmed with Enter.
-        let response = match line.trim_end().contains('\n') {
-            true => Response::Job(Job::Message(line.into())),
-            false => commands::respond(self.runtime, line, self.running.is_some()),
-        };
-        match response {
-            _ if line.trim().is_empty() => {}
-            Response::Show(report) | Response::Help(report) => say(report),
-            Response::Later(task) => self.start_task(task),
-            Response::Job(Job::Message(text)) if is_in_turn && commands::can_steer(&text) => {
-                self.runtime.steer(text)
-            }
-            Response::Job(job) => self.queued.push_back(job),
-            Response::Copy(_) => say("There is no clipboard in plain mode.\n"),
-            Response::Quit => self.leave(),
+        match self.scheduler.submit(line, line.trim_end().contains('\n'), true) {
+            Submitted::Message | Submitted::Scheduled => {}
+            Submitted::Show(report) | Submitted::Help(report) => say(report),
+            Submitted::Copy(_) => say("There is no clipboard in plain mode.\n"),
+            Submitted::Quit => self.scheduler.leave(),
         }
     }
 
@@ -236,12 +162,13 @@ impl<'a> Repl<'a> {
             Event::Working(doing) if std::mem::replace(&mut self.doing, doing.clone()) != doing => {
                 say(doing + "\n")
             }
-            event if !self.is_leaving => {
-                let notify = self.runtime.config().notify;
-                self.signals
-                    .stop
-                    .run_until_cancelled(dialogs::answer(event, &mut self.input, notify))
-                    .await;
+            event if !self.scheduler.is_leaving() => {
+                let notify = self.conversation.engine.config().notify;
+                let answering = dialogs::answer(event, &mut self.input, notify);
+                tokio::select! {
+                    _ = self.signals.stop.run_until_cancelled(answering) => {}
+                    never = self.scheduler.keep_working() => match never {},
+                }
             }
             _ => {}
         }

@@ -40,6 +40,16 @@ pub struct Intake {
     pub has_outside: bool,
     /// Anything read from the workspace, or from a tool that is tagged so.
     pub has_sensitive: bool,
+    pub directions: Directions,
+}
+
+/// What the user has said in one conversation that bears on what may run there.
+#[derive(Debug, Clone, Default)]
+pub struct Directions {
+    /// Nothing above `read_only` runs, whatever the rules say.
+    pub is_planning: bool,
+    /// A URL that the user typed is allowed as typed.
+    pub typed_urls: Vec<url::Url>,
 }
 
 impl Intake {

@@ -3,8 +3,8 @@
 use std::cell::LazyCell;
 
 use super::{
-    Actor, Call, Effect, Intake, Policy, Reach, Reason, Refusal, Rule, Script, Source, Strength,
-    Target, Zone,
+    Actor, Call, Directions, Effect, Intake, Policy, Reach, Reason, Refusal, Rule, Script, Source,
+    Strength, Target, Zone,
 };
 use crate::{
     config::{QuarantineMode, Tag},
@@ -26,7 +26,7 @@ pub fn decide(policy: &Policy, intake: &Intake, call: &Call<'_>) -> Decision {
         Reach::Command(command) => Script::parse(&command.text),
         _ => Script::default(),
     });
-    let case = Case { policy, call, script: &script };
+    let case = Case { policy, directions: &intake.directions, call, script: &script };
     if let Some(refusal) = case.refusal() {
         return Decision::Refuse(refusal);
     }
@@ -73,6 +73,7 @@ pub fn decide(policy: &Policy, intake: &Intake, call: &Call<'_>) -> Decision {
 
 struct Case<'a> {
     policy: &'a Policy,
+    directions: &'a Directions,
     call: &'a Call<'a>,
     script: &'a dyn std::ops::Deref<Target = Script>,
 }
@@ -97,7 +98,7 @@ impl Case<'_> {
             return Some(Refusal::Protected(what));
         }
         let is_users_choice = self.call.actor == Actor::User || self.call.is_configured;
-        if self.policy.is_planning && self.call.tier > Tier::ReadOnly && !is_users_choice {
+        if self.directions.is_planning && self.call.tier > Tier::ReadOnly && !is_users_choice {
             return Some(Refusal::Planning);
         }
         (self.policy.airgap && reach.host().is_some()).then_some(Refusal::Airgap)
@@ -147,7 +148,7 @@ impl Case<'_> {
         let reach = self.call.reach;
         let mut naming = self.rules(Effect::Allow).filter(|rule| rule.covers_destination(reach));
         match reach {
-            Reach::Web { url, .. } if self.policy.typed_urls.contains(url) => None,
+            Reach::Web { url, .. } if self.directions.typed_urls.contains(url) => None,
             Reach::Web { host, .. } | Reach::Connect { host, .. } => {
                 let is_exact = |rule: &Rule| matches!(&rule.target, Target::Host(pattern) if pattern.is_exact());
                 (!naming.any(|rule| is_exact(rule) || !host.is_plainly_private()))
@@ -232,7 +233,6 @@ mod tests {
             open: false,
             airgap: false,
             allow_trifecta: false,
-            is_planning: false,
             has_workspace: true,
             quarantine: QuarantineMode::Gate,
             rules: allowed
@@ -240,7 +240,6 @@ mod tests {
                 .cloned()
                 .map(|target| Rule::allow(target, Source::Flag))
                 .collect(),
-            typed_urls: Vec::new(),
         }
     }
 

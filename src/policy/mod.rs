@@ -13,9 +13,9 @@ mod syntax;
 
 use std::path::PathBuf;
 
-use url::Url;
-
-pub use call::{Actor, Call, Command, Intake, McpServer, Need, Place, Reach, Strength, Zone};
+pub use call::{
+    Actor, Call, Command, Directions, Intake, McpServer, Need, Place, Reach, Strength, Zone,
+};
 pub use command::{Script, leading_words};
 pub use decide::{Decision, decide};
 pub use reason::{Reason, Refusal};
@@ -34,14 +34,10 @@ pub struct Policy {
     pub ceiling: Threshold,
     pub airgap: bool,
     pub allow_trifecta: bool,
-    /// Nothing above `read_only` runs, whatever the rules say.
-    pub is_planning: bool,
     /// False in a folder that is or holds the user's home.
     pub has_workspace: bool,
     pub quarantine: QuarantineMode,
     pub rules: Vec<Rule>,
-    /// A URL that the user typed is allowed as typed.
-    pub typed_urls: Vec<Url>,
 }
 
 /// What the rules say of paths, for the tools that reach many at once.
@@ -68,11 +64,9 @@ impl Policy {
             ceiling: settings.managed.ceiling.unwrap_or(Threshold::OPEN),
             airgap: settings.airgap,
             allow_trifecta: settings.allow_trifecta,
-            is_planning: false,
             has_workspace: true,
             quarantine: settings.quarantine,
             rules: Rule::from_config(settings).collect(),
-            typed_urls: Vec::new(),
         }
     }
 

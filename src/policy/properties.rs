@@ -1,5 +1,7 @@
 //! Making any input stricter never makes the decision looser.
 
+use url::Url;
+
 use super::*;
 use crate::{
     config::{Agent, Tag},
@@ -105,21 +107,25 @@ impl Case {
             ceiling: Threshold::OPEN,
             airgap: false,
             allow_trifecta: true,
-            is_planning: false,
             has_workspace: true,
             quarantine: pick(
                 rng,
                 &[QuarantineMode::Off, QuarantineMode::Warn, QuarantineMode::Gate],
             ),
             rules: (0..rng.usize(..5)).map(|_| rule(rng, "allow")).collect(),
-            typed_urls: vec!["https://b.test/".parse().unwrap()],
         };
         let ((tool, reach), tier) = (reach(rng), pick(rng, &Tier::ALL));
         let (actor, is_configured) =
             pick(rng, &[(Actor::Model, false), (Actor::User, false), (Actor::Hook, true)]);
         Self {
             policy,
-            intake: Intake::default(),
+            intake: Intake {
+                directions: super::Directions {
+                    is_planning: false,
+                    typed_urls: vec!["https://b.test/".parse().unwrap()],
+                },
+                ..Intake::default()
+            },
             role: Role::default(),
             tool,
             tier,
@@ -138,11 +144,11 @@ impl Case {
             2 => policy.open = false,
             3 => policy.airgap = true,
             4 => policy.allow_trifecta = false,
-            5 => policy.is_planning = true,
+            5 => self.intake.directions.is_planning = true,
             6 => policy.quarantine = QuarantineMode::Gate,
             7 => policy.rules.insert(rng.usize(..=policy.rules.len()), rule(rng, "deny")),
             8 => policy.rules.retain(|rule| rule.effect == Effect::Deny || rng.bool()),
-            9 => policy.typed_urls.clear(),
+            9 => self.intake.directions.typed_urls.clear(),
             10 => policy.has_workspace = false,
             11 => self.intake.flags.push(flag(rng)),
             12 => (self.intake.has_outside, self.intake.has_sensitive) = (true, true),

@@ -12,9 +12,11 @@ use crate::{
     commands::{Report, Tone},
     config,
     egress::inbound,
+    engine::{
+        self, Conversation, Fired, LARGEST_PAYLOAD, Options, Presence, Purpose, Setup, Signals,
+    },
     error::{Error, Result},
     headless::{Driver, Format, progress},
-    runtime::{Fired, LARGEST_PAYLOAD, Options, Presence, Purpose, Runtime, Setup, Signals},
     store,
     text::{self, mask},
 };
@@ -34,22 +36,22 @@ pub async fn run(
         return Err(Error::usage("there is nothing to serve")
             .hint(format!("Add `automations` to {}.", setup.config.source.path.display())));
     }
-    let (runtime, events) =
-        Runtime::start(setup, options, Presence::Unattended, Purpose::Conversation).await?;
-    let mut driver = Driver::new(&runtime, events, format, signals);
-    let served = serve(&runtime, &mut driver, port, signals).await;
+    let (conversation, events) =
+        engine::start(setup, options, Presence::Unattended, Purpose::Conversation).await?;
+    let mut driver = Driver::new(&conversation, events, format, signals);
+    let served = serve(&conversation, &mut driver, port, signals).await;
     driver.wind_up().await;
     driver.close().await;
     served
 }
 
 async fn serve(
-    runtime: &Runtime,
+    conversation: &Conversation,
     driver: &mut Driver<'_>,
     port: u16,
     signals: &Signals,
 ) -> Result<()> {
-    let token_file = runtime.dirs().state.join("serve-token");
+    let token_file = conversation.engine.dirs.state.join("serve-token");
     let token = token_digest(&token_file)?;
     let cannot_listen = |error| {
         Error::failed(format!("cannot listen on port {port}: {error}"))
@@ -65,13 +67,13 @@ async fn serve(
     ));
 
     let requests = inbound::answer_until(&listener, async |request| {
-        (response(fire(runtime, &token, request).await), None::<Infallible>)
+        (response(fire(conversation, &token, request).await), None::<Infallible>)
     });
     let work = async {
         loop {
             while driver.attend_and_deliver().await?.is_some() {}
             if driver
-                .drive(signals.stop.run_until_cancelled(runtime.agenda().stirred()))
+                .drive(signals.stop.run_until_cancelled(conversation.engine.agenda.stirred()))
                 .await
                 .is_none()
             {
@@ -97,7 +99,7 @@ fn token_digest(path: &Path) -> Result<String> {
 }
 
 async fn fire(
-    runtime: &Runtime,
+    conversation: &Conversation,
     token: &str,
     request: Request<Incoming>,
 ) -> Result<Fired, Refusal> {
@@ -126,12 +128,14 @@ async fn fire(
     };
     let payload =
         Limited::new(body, LARGEST_PAYLOAD).collect().await.map_err(too_large)?.to_bytes();
-    let skill = runtime
+    let skill = conversation
+        .engine
         .config()
         .skills
         .named(skill)
         .map_err(|error| (StatusCode::NOT_FOUND, error.to_string()))?;
-    runtime
+    conversation
+        .engine
         .fire(&skill, &text::decode(&payload))
         .map_err(|error| (StatusCode::PAYLOAD_TOO_LARGE, error.to_string()))
 }

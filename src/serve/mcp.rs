@@ -12,18 +12,18 @@ use super::{
 };
 use crate::{
     commands::{Report, Tone, turn},
+    engine::{self, Conversation, Options, Presence, Prompt, Purpose, Setup, Signals},
     error::Result,
     event::Event,
     headless::{self, Driver, Format, progress},
     mcp::LARGEST_MESSAGE,
-    runtime::{Options, Presence, Prompt, Purpose, Runtime, Setup, Signals},
     session::{Ending, Receipt},
     text::{self, mask},
 };
 
 pub async fn run(setup: Setup, options: &Options, signals: &Signals) -> Result<()> {
-    let (runtime, events) =
-        Runtime::start(setup, options, Presence::Attended, Purpose::Service).await?;
+    let (conversation, events) =
+        engine::start(setup, options, Presence::Attended, Purpose::Service).await?;
     if io::stdin().is_terminal() {
         progress(&Report::of(
             Tone::Faint,
@@ -33,7 +33,8 @@ pub async fn run(setup: Setup, options: &Options, signals: &Signals) -> Result<(
     let (sender, mut orders) = mpsc::unbounded_channel();
     let transport = AsyncRwTransport::new_server(tokio::io::stdin(), tokio::io::stdout())
         .with_max_line_length(LARGEST_MESSAGE);
-    let (agents, stop) = (Agents::new(runtime.watch_config(), sender), signals.stop.clone());
+    let (agents, stop) =
+        (Agents::new(conversation.engine.watch_config(), sender), signals.stop.clone());
     tokio::spawn(async move {
         if let Ok(service) = agents.serve(transport).await {
             drop(service.waiting().await);
@@ -42,21 +43,21 @@ pub async fn run(setup: Setup, options: &Options, signals: &Signals) -> Result<(
     });
 
     let (mut driver, mut has_connected) =
-        (Driver::new(&runtime, events, Format::Answer, signals), false);
+        (Driver::new(&conversation, events, Format::Answer, signals), false);
     while !signals.stop.is_cancelled() {
         let next = async {
             tokio::select! {
                 Some(order) = orders.recv() => Some(order),
-                () = runtime.agenda().stirred() => None,
+                () = conversation.engine.agenda.stirred() => None,
                 () = signals.stop.cancelled() => None,
             }
         };
         if let Some(order) = driver.drive(next).await.filter(|order| !order.cancel.is_cancelled()) {
             // Not at the start, or a config that lists this very command as a server would start weirs without end.
             if !std::mem::replace(&mut has_connected, true) {
-                runtime.hub().apply(&runtime.config());
+                conversation.project.hub.apply(&conversation.engine.config());
             }
-            carry_out(&runtime, &mut driver, order, signals).await;
+            carry_out(&conversation, &mut driver, order, signals).await;
         }
         driver.work_off().await;
     }
@@ -66,7 +67,7 @@ pub async fn run(setup: Setup, options: &Options, signals: &Signals) -> Result<(
 }
 
 async fn carry_out(
-    runtime: &Runtime,
+    conversation: &Conversation,
     driver: &mut Driver<'_>,
     Order { agent, prompt, cancel, steps }: Order,
     signals: &Signals,
@@ -87,8 +88,11 @@ async fn carry_out(
         cancel.cancel();
         std::future::pending().await
     };
-    let turn =
-        runtime.errand(&agent, Prompt { text: prompt, is_users: false, attached: None }, &cancel);
+    let turn = conversation.run_automation(
+        &agent,
+        Prompt { text: prompt, is_users: false, attached: None },
+        &cancel,
+    );
     let receipt = driver
         .drive_for(
             async {

@@ -30,7 +30,7 @@ use crate::{
 const PREFIX: &str = "agent_";
 const QUESTION: &str = "question";
 
-/// A call, for the runtime to carry out.
+/// A call, for the conversation to carry out.
 pub struct Order {
     pub agent: String,
     pub prompt: String,

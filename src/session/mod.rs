@@ -47,7 +47,7 @@ impl Session {
         Self::start(sessions, workspace, false)
     }
 
-    pub fn of_errand(sessions: &Path, workspace: &Path) -> Self {
+    pub fn of_automation(sessions: &Path, workspace: &Path) -> Self {
         Self::start(sessions, workspace, true)
     }
 

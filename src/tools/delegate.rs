@@ -1,6 +1,6 @@
-//! `delegate`. Passing the gate only lets the subagent start; the turn loop then runs it.
+//! `delegate`, which gives a task to a subagent.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use futures::future::BoxFuture;
 use serde_json::json;
@@ -8,20 +8,27 @@ use serde_json::json;
 use super::builtin::given;
 use crate::{
     config::Agent,
-    event::{JsonMap, Origin, Preview, Tier, ToolSpec},
+    event::{JsonMap, Preview, Tier, ToolSpec},
     gate::{Intent, Output, Prepared, Tool, Turn},
     policy::Reach,
     text,
 };
 
-pub const DELEGATE: &str = "delegate";
+const DELEGATE: &str = "delegate";
 const DESCRIPTION: &str = "Give a self-contained task to a subagent with a fresh context, and get its report. Several calls run side by side.";
 
 pub struct Delegate {
     spec: ToolSpec,
     agents: Vec<Arc<Agent>>,
+    runner: Weak<dyn SubagentRunner>,
 }
 
+/// Runs a subagent to its end, and returns its report.
+pub trait SubagentRunner: Send + Sync {
+    fn run<'a>(&'a self, parent: &'a Turn, assignment: Assignment) -> BoxFuture<'a, Output>;
+}
+
+/// A task for a subagent.
 pub struct Assignment {
     /// Absent for one like the parent.
     pub agent: Option<Arc<Agent>>,
@@ -30,7 +37,7 @@ pub struct Assignment {
 
 impl Delegate {
     /// `agents` are those other than the caller's own.
-    pub(super) fn new(agents: Vec<Arc<Agent>>) -> Self {
+    pub(super) fn new(agents: Vec<Arc<Agent>>, runner: Weak<dyn SubagentRunner>) -> Self {
         let mut properties = json!({"prompt": {"type": "string", "description": "The whole task; it sees nothing else"}});
         if !agents.is_empty() {
             let about: String = agents
@@ -45,10 +52,11 @@ impl Delegate {
         Self {
             spec: ToolSpec { name: DELEGATE.into(), description: DESCRIPTION.into(), parameters },
             agents,
+            runner,
         }
     }
 
-    pub fn read(&self, arguments: &JsonMap) -> Result<Assignment, Output> {
+    fn read(&self, arguments: &JsonMap) -> Result<Assignment, Output> {
         let find = |name: &str| {
             let known: Vec<&str> = self.agents.iter().map(|agent| agent.name.as_str()).collect();
             let advice = text::did_you_mean(name, &known);
@@ -86,13 +94,15 @@ impl Tool for Delegate {
         arguments: &'a JsonMap,
         _: &'a Turn,
     ) -> BoxFuture<'a, Result<Prepared, Output>> {
-        let prepared = self.read(arguments).map(|Assignment { agent, prompt }| {
-            let fields = agent
-                .map(|agent| ("agent".into(), agent.name.clone()))
-                .into_iter()
-                .chain([("prompt".into(), prompt)]);
+        let prepared = self.read(arguments).map(|assignment| {
+            let agent = assignment.agent.as_ref().map(|agent| ("agent".into(), agent.name.clone()));
+            let fields = agent.into_iter().chain([("prompt".into(), assignment.prompt.clone())]);
             let intent = Intent::new(Tier::ReadOnly, Reach::Own, Preview::Fields(fields.collect()));
-            Prepared::new(intent, async |_| Ok(Output::new(Origin::Weir, "")))
+            let runner = self.runner.clone();
+            Prepared::new(intent, async move |permit| {
+                let runner = runner.upgrade().ok_or_else(Output::interrupted)?;
+                Ok(runner.run(permit.turn(), assignment).await)
+            })
         });
         Box::pin(async { prepared })
     }

@@ -15,15 +15,18 @@ mod skill;
 mod snapshot;
 mod web;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::PathBuf,
+    sync::{Arc, Weak},
+};
 
 use tokio::sync::watch;
 
-pub use delegate::{Assignment, DELEGATE};
+pub use delegate::{Assignment, SubagentRunner};
 #[cfg(any(test, fuzzing))]
 pub use html::fuzz;
 pub use mcp::McpEntry;
-pub use registry::{Registry, Share};
+pub use registry::{Registry, Share, ToolSettings};
 pub use shell::Shell;
 pub use skill::LOAD_SKILL;
 pub use snapshot::Snapshot;
@@ -37,14 +40,15 @@ use crate::{
     workspace::{Checkpoints, Workspace},
 };
 
-/// What the built-in tools work with.
+/// What the built-in tools of one conversation work with.
 pub struct Kit {
     pub workspace: Arc<Workspace>,
     pub checkpoints: Arc<Checkpoints>,
-    pub shell: Shell,
+    pub shell: Arc<Shell>,
     pub egress: Egress,
     pub policy: watch::Receiver<Policy>,
     pub ask: Ask,
+    pub subagents: Weak<dyn SubagentRunner>,
 }
 
 /// The question before a call destroys what cannot be kept for undo.

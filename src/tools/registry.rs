@@ -31,17 +31,22 @@ const BUDGET: u64 = 8000;
 /// Of the deferred tools that the model has found or called, this many of the latest are offered.
 const MOST_LOADED: usize = 40;
 
+/// The tools of one conversation.
 pub struct Registry {
     builtins: Vec<Arc<dyn Tool>>,
     hub: Arc<Hub>,
     kit: Arc<Kit>,
-    settings: Mutex<Settings>,
+    settings: Arc<ToolSettings>,
+    /// Of the conversation's model, in tokens.
+    window: Mutex<Option<u64>>,
 }
+
+/// What the config and the user have said of tools, for every conversation of a project.
+pub struct ToolSettings(Mutex<Settings>);
 
 #[derive(Clone, Default)]
 pub(super) struct Settings {
     budget: Option<u64>,
-    window: Option<u64>,
     disabled: Vec<NamePattern>,
     agents: Vec<Arc<Agent>>,
     skills: Skills,
@@ -66,27 +71,16 @@ impl Settings {
     }
 }
 
-impl Registry {
-    pub fn new(kit: &Arc<Kit>, hub: Arc<Hub>, config: &Config) -> Self {
-        let builtins = vec![
-            builtin::tool::<read::ReadFile>(kit),
-            builtin::tool::<read::ListFiles>(kit),
-            builtin::tool::<read::Search>(kit),
-            builtin::tool::<edit::WriteFile>(kit),
-            builtin::tool::<edit::EditFile>(kit),
-            builtin::tool::<shell::RunShell>(kit),
-            builtin::tool::<web::WebFetch>(kit),
-            builtin::tool::<converse::Plan>(kit),
-            builtin::tool::<converse::AskUser>(kit),
-            builtin::tool::<shell::JobTool>(kit),
-        ];
-        let registry = Self { builtins, hub, kit: kit.clone(), settings: Mutex::default() };
-        registry.follow(config);
-        registry
+impl ToolSettings {
+    pub fn new(config: &Config) -> Self {
+        let settings = Self(Mutex::default());
+        settings.follow(config);
+        settings
     }
 
+    /// Takes in a config that has been read again.
     pub fn follow(&self, config: &Config) {
-        let mut settings = self.settings.locked();
+        let mut settings = self.0.locked();
         let before = Settings { switched: HashMap::new(), ..settings.clone() };
         let after = Settings {
             budget: config.mcp.tool_budget,
@@ -100,9 +94,32 @@ impl Registry {
         settings.skills.clone_from(&config.skills);
     }
 
+    /// Enables or disables a tool until weir ends.
+    pub fn switch(&self, tool: &str, on: bool) {
+        self.0.locked().switched.insert(tool.into(), on);
+    }
+}
+
+impl Registry {
+    pub fn new(kit: &Arc<Kit>, hub: Arc<Hub>, settings: Arc<ToolSettings>) -> Self {
+        let builtins = vec![
+            builtin::tool::<read::ReadFile>(kit),
+            builtin::tool::<read::ListFiles>(kit),
+            builtin::tool::<read::Search>(kit),
+            builtin::tool::<edit::WriteFile>(kit),
+            builtin::tool::<edit::EditFile>(kit),
+            builtin::tool::<shell::RunShell>(kit),
+            builtin::tool::<web::WebFetch>(kit),
+            builtin::tool::<converse::Plan>(kit),
+            builtin::tool::<converse::AskUser>(kit),
+            builtin::tool::<shell::JobTool>(kit),
+        ];
+        Self { builtins, hub, kit: kit.clone(), settings, window: Mutex::default() }
+    }
+
     /// Those of the config and its folders, and then each source's.
     pub fn skills(&self) -> Skills {
-        let (mut skills, servers) = (self.settings.locked().skills.clone(), self.hub.servers());
+        let (mut skills, servers) = (self.settings.0.locked().skills.clone(), self.hub.servers());
         for source in skills.sources.clone() {
             let offers = servers
                 .iter()
@@ -122,7 +139,7 @@ impl Registry {
     }
 
     pub fn set_window(&self, window: Option<u64>) {
-        self.settings.locked().window = window;
+        *self.window.locked() = window;
     }
 
     /// For the user's own calls, which `tools.disabled` does not limit.
@@ -137,10 +154,6 @@ impl Registry {
         Arc::new(McpTool::new(entry, false, &self.kit))
     }
 
-    pub fn switch(&self, tool: &str, on: bool) {
-        self.settings.locked().switched.insert(tool.into(), on);
-    }
-
     pub fn builtins(&self) -> impl Iterator<Item = (&str, Tier)> {
         self.builtins.iter().filter_map(|tool| Some((tool.spec().name.as_str(), tool.tier()?)))
     }
@@ -152,7 +165,7 @@ impl Registry {
 
     /// One for each server. Past the budget, the largest are deferred until the rest fit.
     pub fn shares(&self) -> Vec<Share> {
-        let (servers, settings) = (self.hub.servers(), self.settings.locked());
+        let (servers, settings) = (self.hub.servers(), self.settings.0.locked());
         let all = namespaces(&servers);
         let mut shares: Vec<Share> =
             servers.iter().map(|server| Share::of(server, &all, &settings)).collect();
@@ -162,7 +175,7 @@ impl Registry {
         let shared: HashSet<String> = names.filter(|name| !seen.insert(*name)).cloned().collect();
         shares.iter_mut().for_each(|share| share.tools.retain(|tool| !shared.contains(&tool.name)));
 
-        let by_window = || settings.window.map_or(BUDGET, |window| BUDGET.min(window / 10));
+        let by_window = || self.window.locked().map_or(BUDGET, |window| BUDGET.min(window / 10));
         let mut room = settings.budget.unwrap_or_else(by_window);
         let mut by_size: Vec<&mut Share> = shares.iter_mut().collect();
         by_size.sort_by_key(|share| share.tokens);
@@ -178,11 +191,12 @@ impl Registry {
     }
 
     pub fn snapshot(&self, session: &Session, role: &Role) -> Snapshot {
-        let (shares, settings) = (self.shares(), self.settings.locked().clone());
+        let (shares, settings) = (self.shares(), self.settings.0.locked().clone());
         let loaded = session.loaded_tools();
         let loaded = &loaded[loaded.len().saturating_sub(MOST_LOADED)..];
         let others = settings.agents.iter().filter(|agent| agent.name != role.own.name);
-        let delegate = Arc::new(Delegate::new(others.cloned().collect()));
+        let delegate =
+            Arc::new(Delegate::new(others.cloned().collect(), self.kit.subagents.clone()));
         let is_offered = |tool: &Arc<dyn Tool>| {
             let name = &tool.spec().name;
             tool.is_offered() && settings.is_enabled(name) && role.has_builtin(name)
@@ -191,7 +205,7 @@ impl Registry {
             .builtins
             .iter()
             .cloned()
-            .chain([delegate.clone() as _, self.load_skill(role)])
+            .chain([delegate as _, self.load_skill(role)])
             .filter(is_offered)
             .collect();
         let tool = |entry: &McpEntry| self.tool_of(entry.clone());
@@ -225,7 +239,6 @@ impl Registry {
         );
         Snapshot {
             offered,
-            delegate,
             role: role.clone(),
             deferred,
             instructions,

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::{
     Kit, McpEntry,
     absent::{Absent, Why},
-    delegate::Delegate,
     mcp::McpTool,
     registry::{Settings, namespaces},
 };
@@ -21,7 +20,6 @@ use crate::{
 /// The tools of one step. A server that joins or leaves meanwhile changes the next one.
 pub struct Snapshot {
     pub(super) offered: Vec<Arc<dyn Tool>>,
-    pub delegate: Arc<Delegate>,
     pub(super) role: Role,
     pub(super) deferred: Arc<Vec<McpEntry>>,
     pub(super) instructions: String,

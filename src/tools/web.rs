@@ -70,7 +70,7 @@ async fn follow(
     mut url: Url,
     mut host: Host,
 ) -> Result<Output, Output> {
-    let mut addresses = kit.egress.addresses_for(&host, Some(&url));
+    let mut addresses = kit.egress.addresses_for(&host, permit.is_typed_by_user(&url));
     for _ in 0..=MOST_REDIRECTS {
         let hop = permit
             .turn()
@@ -91,7 +91,7 @@ async fn follow(
         // Staying on the origin tells the server nothing that it did not write itself.
         if next.origin() != url.origin() {
             permit.extend(intent).await?;
-            addresses = kit.egress.addresses_for(&next_host, Some(&next));
+            addresses = kit.egress.addresses_for(&next_host, permit.is_typed_by_user(&next));
         }
         (url, host) = (next, next_host);
     }

@@ -2,8 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use tokio_util::sync::CancellationToken;
-
 use super::{
     para::{Para, Row, piece},
     style,
@@ -19,7 +17,6 @@ pub const SPINNER_FRAME: Duration = Duration::from_millis(100);
 const PLAN_ROWS: usize = 8;
 
 pub struct Activity {
-    pub cancel: CancellationToken,
     pub started: Instant,
     /// Whether a message can steer it.
     pub is_turn: bool,
@@ -41,9 +38,8 @@ struct Call {
 
 impl Activity {
     pub fn new(is_turn: bool) -> Self {
-        let (now, (cancel, plan, calls)) = (Instant::now(), Default::default());
+        let (now, (plan, calls)) = (Instant::now(), Default::default());
         Self {
-            cancel,
             started: now,
             is_turn,
             plan,

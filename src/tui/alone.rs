@@ -15,7 +15,7 @@ use super::{
     input::Keys,
     screen::{Live, Screen, Size},
 };
-use crate::{event::Event, runtime::Events};
+use crate::event::{Addressed, Event, Events};
 
 /// Shows each dialog that comes, and passes the other events to `show`. It ends only with the terminal.
 pub async fn attend(
@@ -23,7 +23,7 @@ pub async fn attend(
     stop: &CancellationToken,
     show: impl Fn(&Event),
 ) -> io::Result<()> {
-    while let Some(event) = events.recv().await {
+    while let Some(Addressed { event, .. }) = events.recv().await {
         match Dialog::of(event, false) {
             Ok(dialog) => converse(dialog, stop).await?,
             Err(event) => show(&event),

@@ -1,8 +1,6 @@
 //! The REPL's state, how events change it, and what it looks like.
 
-use std::{collections::VecDeque, io, time::Duration};
-
-use tokio_util::sync::CancellationToken;
+use std::{io, time::Duration};
 
 use super::{
     activity::{Activity, SPINNER_FRAME},
@@ -17,9 +15,9 @@ use super::{
     transcript::Transcript,
 };
 use crate::{
-    commands::{self, Done, Job, Report, Task, Tone, turn},
-    event::{Event, Typing},
-    runtime::{Events, Runtime},
+    commands::{self, Finished, Report, Scheduler, Tone, turn},
+    engine::Conversation,
+    event::{Addressed, Event, Events, Typing},
     text,
 };
 
@@ -28,14 +26,14 @@ const COMPOSER_ROWS: usize = 10;
 const LONG_JOB: Duration = Duration::from_secs(10);
 
 pub struct App<'a> {
-    pub(super) runtime: &'a Runtime,
+    pub(super) conversation: &'a Conversation,
     pub(super) transcript: Transcript,
     pub(super) composer: Composer,
     pub(super) completion: Completion,
     pub(super) history: History,
     pub(super) running: Option<Activity>,
     pub(super) dialog: Option<Dialog>,
-    pub(super) queued: VecDeque<Job<'a>>,
+    pub scheduler: Scheduler<'a>,
     /// After one Ctrl+C at an empty prompt.
     pub(super) may_leave: bool,
     pub(super) to_copy: Option<String>,
@@ -43,38 +41,36 @@ pub struct App<'a> {
     needs_user: bool,
     /// A question that came while a message was half typed, and must not take its keys.
     pub(super) held: Option<Event>,
-    /// Commands that the loop has yet to start.
-    pub new_tasks: Vec<Task<'a>>,
-    /// A job waits for the commands before it.
-    pub has_tasks: bool,
     pub wants_editor: bool,
-    pub is_leaving: bool,
 }
 
 impl<'a> App<'a> {
-    pub fn new(runtime: &'a Runtime, first: Vec<Job<'a>>) -> Self {
+    pub fn new(conversation: &'a Conversation, scheduler: Scheduler<'a>) -> Self {
         let mut transcript = Transcript::default();
-        let place =
-            format!(" {} · {} · /help", env!("CARGO_PKG_VERSION"), runtime.workspace().title());
+        let place = format!(
+            " {} · {} · /help",
+            env!("CARGO_PKG_VERSION"),
+            conversation.project.workspace.title()
+        );
         transcript
             .banner(Para::new([piece("weir", style::ACCENT.bold()), piece(place, style::FAINT)]));
-        commands::found(runtime)
-            .into_iter()
-            .for_each(|found| transcript.banner(Para::text(found, style::FAINT)));
+        if let Some(found) = commands::found(conversation) {
+            transcript.banner(Para::text(found, style::FAINT));
+        }
         Self {
-            runtime,
+            conversation,
             transcript,
             composer: Composer::default(),
             completion: Completion::default(),
             history: History::new(
-                &runtime.dirs().project(runtime.workspace().root()),
-                &runtime.kit().ask,
+                &conversation.engine.dirs.project(conversation.project.workspace.root()),
+                &conversation.kit.ask,
             ),
             running: None,
             dialog: None,
-            queued: first.into(),
+            scheduler,
             may_leave: false,
-            context_tokens: runtime
+            context_tokens: conversation
                 .session()
                 .transcript()
                 .last_count
@@ -82,46 +78,38 @@ impl<'a> App<'a> {
             to_copy: None,
             needs_user: false,
             held: None,
-            new_tasks: vec![commands::opening(runtime)],
-            has_tasks: true,
             wants_editor: false,
-            is_leaving: false,
         }
     }
 
-    /// The next job, if one waits and none is running.
-    pub fn start_job(&mut self) -> Option<(Job<'a>, CancellationToken)> {
-        if self.running.is_some() || self.has_tasks || self.is_leaving {
-            return None;
+    pub fn start_next_job(&mut self) {
+        let Some(job) = self.scheduler.start_next_job() else { return };
+        if let Some(message) = &job.message {
+            self.transcript.message(message);
         }
-        let job = self.queued.pop_front().or_else(|| Job::due(self.runtime))?;
-        job.message().inspect(|message| self.transcript.message(message));
-        let cancel = self.running.insert(Activity::new(job.message().is_some())).cancel.clone();
-        Some((job, cancel))
+        self.running = Some(Activity::new(job.message.is_some()));
     }
 
-    pub fn end_job(&mut self, done: Done) {
+    pub fn finish(&mut self, finished: Finished<'_>) {
+        let (report, not_run) = match finished {
+            Finished::Task(report) => return self.show(report),
+            Finished::Job { report, not_run } => (report, not_run),
+        };
         self.transcript.end_reply();
         if let Some(ended) = self.running.take() {
-            self.needs_user |= ended.started.elapsed() > LONG_JOB && self.queued.is_empty();
+            let is_last = self.scheduler.queued().next().is_none();
+            self.needs_user |= ended.started.elapsed() > LONG_JOB && is_last;
             self.show(turn::checklist(&ended.plan));
         }
         // The job may have made files.
         self.completion = Completion::default();
-        self.runtime
-            .take_steering()
-            .into_iter()
-            .rev()
-            .for_each(|late| self.queued.push_front(Job::Message(late)));
-        let dropped =
-            if done.went_through() { VecDeque::new() } else { std::mem::take(&mut self.queued) };
-        self.show(done.report(self.runtime));
+        self.show(report);
         // Joined to a command, a message would become part of it.
         let (messages, others): (Vec<_>, Vec<_>) =
-            dropped.iter().partition(|job| job.message().is_some());
-        others.iter().for_each(|job| {
-            self.show(Report::of(Tone::Faint, format!("Not run: {}", job.label())))
-        });
+            not_run.iter().partition(|job| job.message().is_some());
+        for job in others {
+            self.show(Report::of(Tone::Faint, format!("Not run: {}", job.label())));
+        }
         if !messages.is_empty() {
             let drafts: Vec<String> = Vec::from_iter(
                 messages.iter().map(|job| job.label().into()).chain([self.composer.take()]),
@@ -136,14 +124,9 @@ impl<'a> App<'a> {
         }
     }
 
-    pub fn interrupt(&self) {
-        self.running.iter().for_each(|running| running.cancel.cancel());
-    }
-
     pub fn leave(&mut self) {
-        self.is_leaving = true;
         (self.dialog, self.held) = (None, None);
-        self.interrupt();
+        self.scheduler.leave();
     }
 
     /// Takes every event that waits, so that a burst costs one frame.
@@ -155,17 +138,19 @@ impl<'a> App<'a> {
             self.show_held();
         }
         // Once weir is leaving no key is read, so a question that stayed would be waited on for ever.
-        self.held.take_if(|event| self.is_leaving || still_asks(event) == Some(false));
-        self.dialog.take_if(|dialog| self.is_leaving || dialog.is_void());
+        self.held.take_if(|event| self.scheduler.is_leaving() || still_asks(event) == Some(false));
+        self.dialog.take_if(|dialog| self.scheduler.is_leaving() || dialog.is_void());
     }
 
     pub(super) fn show_held(&mut self) {
         if let Some(event) = self.held.take() {
-            self.dialog = Dialog::of(event, false).ok().filter(|_| !self.is_leaving);
+            self.dialog = Dialog::of(event, false).ok().filter(|_| !self.scheduler.is_leaving());
         }
     }
 
-    pub fn on_event(&mut self, event: Event) {
+    pub fn on_event(&mut self, Addressed { conversation, event }: Addressed) {
+        // The status line is about the user's conversation, also while an automation runs.
+        let is_own = conversation == self.conversation.kit.ask.conversation();
         if still_asks(&event).is_some() && !self.composer.is_empty() {
             (self.held, self.needs_user) = (Some(event), true);
             return;
@@ -173,7 +158,7 @@ impl<'a> App<'a> {
         let event = match Dialog::of(event, !self.composer.is_empty()) {
             Ok(dialog) => {
                 self.needs_user |= self.running.as_ref().is_some_and(|running| running.is_turn);
-                return self.dialog = Some(dialog).filter(|_| !self.is_leaving);
+                return self.dialog = Some(dialog).filter(|_| !self.scheduler.is_leaving());
             }
             Err(event) => event,
         };
@@ -193,15 +178,15 @@ impl<'a> App<'a> {
             }
             Event::Replied(usage) => {
                 self.transcript.end_reply();
-                if usage.input_tokens > 0 {
+                if is_own && usage.input_tokens > 0 {
                     self.context_tokens = usage.input_tokens.saturating_add(usage.output_tokens);
                 }
             }
-            Event::Context(tokens) => self.context_tokens = tokens,
+            Event::Context(tokens) if is_own => self.context_tokens = tokens,
             Event::Said(text) => self.transcript.message(&text),
             Event::Compose(text) => self.composer.replace(&text),
             Event::CallEnded(ended) => self.transcript.call(*ended),
-            Event::Paused { about, after, resume } if !self.is_leaving => {
+            Event::Paused { about, after, resume } if !self.scheduler.is_leaving() => {
                 let after = text::seconds(after);
                 self.transcript
                     .step(turn::warning(&format!("no answer in {after}, so {about} did not run")));
@@ -228,9 +213,12 @@ impl<'a> App<'a> {
     pub fn draw(&mut self, screen: &mut Screen) -> io::Result<()> {
         let size = screen.measure();
         let finished = self.transcript.take_rows(size.width);
-        screen.draw(&finished, if self.is_leaving { Live::default() } else { self.live(size) })?;
+        screen.draw(
+            &finished,
+            if self.scheduler.is_leaving() { Live::default() } else { self.live(size) },
+        )?;
         if std::mem::take(&mut self.needs_user) {
-            screen.notify(self.runtime.config().notify)
+            screen.notify(self.conversation.engine.config().notify)
         } else {
             Ok(())
         }
@@ -254,7 +242,7 @@ impl<'a> App<'a> {
                 self.composer_view(Size { width, height: COMPOSER_ROWS.min(height / 2) })
             }
         };
-        focus.rows.push(status_line(self.runtime, self.context_tokens, width));
+        focus.rows.push(status_line(self.conversation, self.context_tokens, width));
 
         // A live row that scrolled off the top could never be redrawn.
         let (offset, mut rows) = (above.len(), [above, focus.rows].concat());
@@ -271,11 +259,11 @@ impl<'a> App<'a> {
             Para::text(format!("  {when}: {}", turn::subject(text)), style::FAINT).row(width)
         };
         let steering =
-            self.runtime.steering().into_iter().map(|text| row("after this step", &text));
+            self.conversation.steering().into_iter().map(|text| row("after this step", &text));
         steering
             .chain(
-                self.queued
-                    .iter()
+                self.scheduler
+                    .queued()
                     .filter(|_| self.running.is_some())
                     .map(|job| row("queued", job.label())),
             )
@@ -305,7 +293,7 @@ impl<'a> App<'a> {
         } else {
             self.composer.shown()
         };
-        self.completion.update(self.runtime, &typed);
+        self.completion.update(self.conversation, &typed);
     }
 }
 

@@ -7,8 +7,8 @@ use tokio_util::sync::CancellationToken;
 use super::para::{Para, Row};
 use crate::{
     commands::{self, Report, Suggestion, Tone},
+    engine::Conversation,
     event::Event,
-    runtime::Runtime,
 };
 
 const MOST_SUGGESTED: usize = 50;
@@ -27,14 +27,14 @@ pub struct Completion {
 }
 
 impl Completion {
-    pub fn update(&mut self, runtime: &Runtime, typed: &str) {
+    pub fn update(&mut self, conversation: &Conversation, typed: &str) {
         if typed.rsplit(char::is_whitespace).next().is_some_and(|word| word.starts_with('@')) {
-            self.files.get_or_insert_with(|| list_files(runtime));
+            self.files.get_or_insert_with(|| list_files(conversation));
         }
         let files = self.files.as_ref().and_then(|files| files.get());
         if (typed, files.is_some()) != (&self.asked.0, self.asked.1) {
             self.found = commands::suggestions(
-                runtime,
+                conversation,
                 typed,
                 files.map_or(&[], Vec::as_slice),
                 MOST_SUGGESTED,
@@ -55,7 +55,7 @@ impl Completion {
     }
 
     /// What Enter takes: one that the user has moved to, or the first for a word that is plainly unfinished.
-    pub fn offered_for_enter(&self, runtime: &Runtime) -> Option<&Suggestion> {
+    pub fn offered_for_enter(&self, conversation: &Conversation) -> Option<&Suggestion> {
         let (typed, chosen) =
             (self.asked.0.as_str(), self.chosen().filter(|one| one.completed.is_some())?);
         let word = typed.rsplit(char::is_whitespace).next().unwrap_or_default();
@@ -65,7 +65,7 @@ impl Completion {
             Some(path) => {
                 !path.is_empty()
                     && chosen.usage.contains(path)
-                    && !runtime.workspace().start().join(path).exists()
+                    && !conversation.project.workspace.start().join(path).exists()
             }
             None => !word.is_empty() && typed != "/",
         };
@@ -90,13 +90,13 @@ impl Completion {
     }
 }
 
-fn list_files(runtime: &Runtime) -> Arc<OnceLock<Vec<String>>> {
+fn list_files(conversation: &Conversation) -> Arc<OnceLock<Vec<String>>> {
     let (files, rules) = (
         Arc::new(OnceLock::new()),
-        runtime.policy().path_rules(&runtime.role().unwrap_or_default()),
+        conversation.engine.policy().path_rules(&conversation.role().unwrap_or_default()),
     );
     let (found, workspace, ask) =
-        (files.clone(), runtime.kit().workspace.clone(), runtime.kit().ask.clone());
+        (files.clone(), conversation.kit.workspace.clone(), conversation.kit.ask.clone());
     tokio::task::spawn_blocking(move || {
         let list = || {
             workspace

@@ -10,7 +10,7 @@ use super::{
     screen::Screen,
 };
 use crate::{
-    commands::{self, Job, Report, Response, Tone},
+    commands::{Report, Submitted, Tone},
     event::{Choice, Chosen, Event, Typing},
     text,
 };
@@ -58,7 +58,7 @@ impl App<'_> {
         match dialog.on_key(key) {
             Effect::Open(dialog) => return Some(dialog),
             Effect::Closed => {}
-            Effect::Interrupted => self.interrupt(),
+            Effect::Interrupted => self.scheduler.interrupt(),
             Effect::Typed(mut approval, start) => {
                 self.composer.paste(&start);
                 self.composer_key(key);
@@ -75,9 +75,9 @@ impl App<'_> {
         let may_leave = std::mem::take(&mut self.may_leave);
         self.suggest();
         match key.code {
-            KeyCode::Esc => self.interrupt(),
-            KeyCode::BackTab => self.runtime.step_threshold(),
-            _ if is_control(key, 'c') && self.running.is_some() => self.interrupt(),
+            KeyCode::Esc => self.scheduler.interrupt(),
+            KeyCode::BackTab => self.conversation.engine.step_threshold(),
+            _ if is_control(key, 'c') && self.running.is_some() => self.scheduler.interrupt(),
             _ if is_control(key, 'c') && !self.composer.is_empty() => drop(self.composer.take()),
             _ if is_control(key, 'c') && !may_leave => self.may_leave = true,
             _ if (is_control(key, 'c') || is_control(key, 'd')) && self.composer.is_empty() => {
@@ -87,7 +87,7 @@ impl App<'_> {
             KeyCode::Enter if !key.modifiers.is_empty() => self.composer.new_line(),
             KeyCode::Enter if self.composer.continue_line() => {}
             KeyCode::Enter
-                if let Some(chosen) = self.completion.offered_for_enter(self.runtime) =>
+                if let Some(chosen) = self.completion.offered_for_enter(self.conversation) =>
             {
                 let completed = chosen.completed.clone().unwrap_or_default();
                 let rest = chosen
@@ -126,7 +126,7 @@ impl App<'_> {
     }
 
     fn search_history(&mut self) {
-        let (ask, mut earlier) = (&self.runtime.kit().ask, self.history.distinct());
+        let (ask, mut earlier) = (&self.conversation.kit.ask, self.history.distinct());
         let options = earlier.iter().map(|text| (text.replace('\n', " "), String::new())).collect();
         let choice = Choice {
             title: "earlier messages",
@@ -134,7 +134,7 @@ impl App<'_> {
             options,
             typing: Typing::Search,
         };
-        self.new_tasks.push(Box::pin(async move {
+        self.scheduler.start_task(Box::pin(async move {
             if let Some(Chosen::Option(index)) = ask.choose(choice).await {
                 ask.emit(Event::Compose(earlier.swap_remove(index)));
             }
@@ -150,29 +150,19 @@ impl App<'_> {
             return;
         }
         self.history.add(text);
-        let is_in_turn = self.running.as_ref().is_some_and(|running| running.is_turn);
-        let response = match starts_unseen {
-            true => Response::Job(Job::Message(text.into())),
-            false => commands::respond(self.runtime, text, self.running.is_some()),
-        };
-        if !matches!(response, Response::Job(Job::Message(_))) {
+        let submitted = self.scheduler.submit(text, starts_unseen, may_steer);
+        if !matches!(submitted, Submitted::Message) {
             self.transcript.message(text);
         }
-        match response {
-            Response::Show(report) => self.show(report),
-            Response::Help(report) => self.show(
+        match submitted {
+            Submitted::Message | Submitted::Scheduled => {}
+            Submitted::Show(report) => self.show(report),
+            Submitted::Help(report) => self.show(
                 report
                     .text(Tone::Plain, "")
                     .table(KEYS.map(|(key, what)| [(Tone::Strong, key), (Tone::Plain, what)])),
             ),
-            Response::Later(task) => self.new_tasks.push(task),
-            Response::Job(Job::Message(text))
-                if may_steer && is_in_turn && commands::can_steer(&text) =>
-            {
-                self.runtime.steer(text)
-            }
-            Response::Job(job) => self.queued.push_back(job),
-            Response::Copy(answer) => {
+            Submitted::Copy(answer) => {
                 self.show(Report::of(
                     Tone::Faint,
                     format!(
@@ -182,7 +172,7 @@ impl App<'_> {
                 ));
                 self.to_copy = Some(answer);
             }
-            Response::Quit => self.leave(),
+            Submitted::Quit => self.leave(),
         }
     }
 }

@@ -30,15 +30,16 @@ mod transcript;
 
 use std::io;
 
-use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
+use futures::{FutureExt, future::LocalBoxFuture};
 use tokio_util::sync::CancellationToken;
 
 pub use alone::{attend, read_secret};
 pub use history::forget;
 
 use crate::{
-    commands::{self, Done, Job, Report, Tone},
-    runtime::{Events, Options, Runtime, Signals},
+    commands::{Job, Report, Scheduler, Tone},
+    engine::{Conversation, Options, Signals},
+    event::Events,
     sandbox, store, text,
 };
 use app::App;
@@ -67,7 +68,7 @@ impl Keyboard<'_> {
 }
 
 pub async fn converse(
-    runtime: &Runtime,
+    conversation: &Conversation,
     events: &mut Events,
     options: &Options,
     prompt: Option<String>,
@@ -75,33 +76,28 @@ pub async fn converse(
 ) -> io::Result<()> {
     let mut screen = Screen::enter()?;
     let mut keyboard = Keyboard::Own(Keys::start());
-    let mut app = App::new(runtime, Job::first(runtime, options, prompt));
-    let mut job: Option<LocalBoxFuture<'_, Done>> = None;
-    let mut tasks = FuturesUnordered::new();
+    let first_jobs = Job::first(conversation, options, prompt);
+    let mut app = App::new(conversation, Scheduler::new(conversation, signals, first_jobs));
     let mut drawn = Ok(());
-    let mut reload_wanted = runtime.reload_wanted(signals).boxed_local();
-    // Even when leaving, a running job is seen to its end, so that its children and records are closed.
-    while !app.is_leaving || job.is_some() || !tasks.is_empty() {
-        tasks.extend(app.new_tasks.drain(..));
-        app.has_tasks = !tasks.is_empty();
-        if let Some((next, cancel)) = app.start_job() {
-            job = Some(next.run(runtime, cancel).boxed_local());
-        }
+    while !app.scheduler.has_left() {
+        app.start_next_job();
         if std::mem::take(&mut app.wants_editor) {
-            keyboard = Keyboard::Editor(edit(runtime, app.composer.text(), signals).boxed_local());
+            keyboard =
+                Keyboard::Editor(edit(conversation, app.composer.text(), signals).boxed_local());
             drawn = drawn.and_then(|()| screen.hand_over());
         }
         if matches!(keyboard, Keyboard::Own(_)) {
             drawn = drawn.and_then(|()| app.draw(&mut screen));
         }
-        if drawn.is_err() && !app.is_leaving {
+        let (is_staying, next_frame) = (!app.scheduler.is_leaving(), app.next_frame());
+        if drawn.is_err() && is_staying {
             app.leave();
             continue;
         }
         tokio::select! {
             biased;
-            () = signals.stop.cancelled(), if !app.is_leaving => app.leave(),
-            typed = keyboard.next(), if !app.is_leaving => match typed {
+            () = signals.stop.cancelled(), if is_staying => app.leave(),
+            typed = keyboard.next(), if is_staying => match typed {
                 Some(Typed::Input(input)) => drawn = drawn.and_then(|()| app.on_input(input, &mut screen)),
                 Some(Typed::Edited(edited)) => {
                     drawn = drawn.and_then(|()| screen.take_back());
@@ -114,21 +110,13 @@ pub async fn converse(
                 None => app.leave(),
             },
             Some(event) = events.recv() => app.on_event(event),
-            Some(done) = async { Some(job.as_mut()?.await) } => {
-                job = None;
+            finished = app.scheduler.next() => {
                 app.catch_up(events);
-                app.end_job(done);
+                if let Some(finished) = finished {
+                    app.finish(finished);
+                }
             }
-            Some(report) = tasks.next() => {
-                app.catch_up(events);
-                app.show(Report::or_error(report));
-            }
-            () = &mut reload_wanted, if !app.is_leaving => {
-                reload_wanted = runtime.reload_wanted(signals).boxed_local();
-                app.new_tasks.push(commands::mcp::reload(runtime));
-            }
-            () = runtime.agenda().stirred() => {}
-            () = tokio::time::sleep(app.next_frame()) => app.on_pause(),
+            () = tokio::time::sleep(next_frame) => app.on_pause(),
         }
         app.catch_up(events);
     }
@@ -136,12 +124,12 @@ pub async fn converse(
 }
 
 /// The file is in the state folder, where no command can write to it.
-async fn edit(runtime: &Runtime, draft: String, signals: &Signals) -> io::Result<String> {
-    store::create_private_dir(&runtime.dirs().state)?;
+async fn edit(conversation: &Conversation, draft: String, signals: &Signals) -> io::Result<String> {
+    store::create_private_dir(&conversation.engine.dirs.state)?;
     let file = tempfile::Builder::new()
         .prefix("message-")
         .suffix(".md")
-        .tempfile_in(&runtime.dirs().state)?;
+        .tempfile_in(&conversation.engine.dirs.state)?;
     std::fs::write(&file, draft)?;
     signals.divert_interrupt(Some(CancellationToken::new()));
     let has_ended_well = sandbox::edit(file.path()).await;

@@ -7,18 +7,18 @@ use super::{
 use crate::{
     commands::turn,
     config::{MAIN_AGENT, Threshold},
+    engine::Conversation,
     mcp::State,
-    runtime::Runtime,
     text,
 };
 
 const LEAST_NAME: usize = 14;
 
 /// When room is short the cost gives way, and then the model's name; never the policy.
-pub fn status_line(runtime: &Runtime, context_tokens: u64, screen_width: usize) -> Row {
-    let policy = runtime.policy();
+pub fn status_line(conversation: &Conversation, context_tokens: u64, screen_width: usize) -> Row {
+    let policy = conversation.engine.policy();
     let threshold = match policy.effective_threshold() {
-        _ if policy.is_planning => piece("plan mode", style::WARN.bold()),
+        _ if conversation.is_planning() => piece("plan mode", style::WARN.bold()),
         Threshold::OPEN => piece("OPEN: destructive", style::BAD.bold()),
         threshold => piece(threshold.to_string(), style::FAINT),
     };
@@ -27,12 +27,13 @@ pub fn status_line(runtime: &Runtime, context_tokens: u64, screen_width: usize) 
     } else {
         piece("airgap off", style::FAINT)
     };
-    let context = match runtime.model().and_then(|model| model.context_window()) {
+    let context = match conversation.model().and_then(|model| model.context_window()) {
         Some(window) => format!("context {}%", context_tokens.saturating_mul(100).div_ceil(window)),
         None => format!("context {}", text::thousands(context_tokens)),
     };
-    let states: Vec<State> = runtime
-        .hub()
+    let states: Vec<State> = conversation
+        .project
+        .hub
         .servers()
         .iter()
         .map(|server| server.state())
@@ -50,13 +51,14 @@ pub fn status_line(runtime: &Runtime, context_tokens: u64, screen_width: usize) 
     let mut rest: Vec<_> = parts.flat_map(|part| [piece(" · ", style::FAINT), part]).collect();
     // The last cell stays empty, since the screen erases from there.
     let room = screen_width.saturating_sub(1);
-    let model = runtime.model().map_or("no model".into(), |model| match model.effort() {
+    let model = conversation.model().map_or("no model".into(), |model| match model.effort() {
         Some(effort) => format!("{} {effort}", model.name()),
         None => model.name().to_string(),
     });
-    let agent = Some(runtime.agent_name()).filter(|name| name != MAIN_AGENT);
+    let agent = Some(conversation.agent_name()).filter(|name| name != MAIN_AGENT);
     let model = agent.map(|name| format!("{name} · ")).unwrap_or_default() + &model;
-    let cost = runtime.session().spent().cost_usd.map(|cost| format!(" · {}", turn::dollars(cost)));
+    let cost =
+        conversation.session().spent().cost_usd.map(|cost| format!(" · {}", turn::dollars(cost)));
     let fits = |cost: &String| width(&rest) + cost.len() + model.len().min(LEAST_NAME) + 3 <= room;
     rest.extend(cost.filter(fits).map(|cost| piece(cost, style::FAINT)));
     let model = text::clip(&model, room.saturating_sub(width(&rest) + 3).max(8));

@@ -9,8 +9,8 @@ use super::status;
 use crate::{
     commands::{Report, Tone},
     config::{self, Config, Draft, Endpoint, Imported, Node, Secrets},
+    engine::Conversation,
     error::{Error, Kind, Result},
-    runtime::Runtime,
     text,
 };
 
@@ -25,9 +25,9 @@ pub fn catalog() -> Report {
 }
 
 /// Unless all goes well, neither the config nor a secret is left changed.
-pub async fn add(runtime: &Runtime, draft: &Draft, tests: bool) -> Result<Report> {
-    let config = runtime.config();
-    let server = runtime.hub().apart(&read(&config, draft).map_err(Error::usage)?);
+pub async fn add(conversation: &Conversation, draft: &Draft, tests: bool) -> Result<Report> {
+    let config = conversation.engine.config();
+    let server = conversation.project.hub.apart(&read(&config, draft).map_err(Error::usage)?);
     let stored = draft.store_secrets()?;
     let untested =
         |error| Error::failed(error).hint("Nothing was added. To add it untested, pass --no-test.");
@@ -63,11 +63,18 @@ fn read(config: &Config, draft: &Draft) -> Result<config::Server, String> {
 }
 
 /// Starts and dials nothing. The report, and whether no entry was faulty.
-pub fn import(runtime: &Runtime, files: &[PathBuf], is_dry_run: bool) -> Result<(Report, bool)> {
+pub fn import(
+    conversation: &Conversation,
+    files: &[PathBuf],
+    is_dry_run: bool,
+) -> Result<(Report, bool)> {
     let (mut report, mut results, mut is_whole) = (Report::default(), Vec::new(), true);
-    let mut config = Config::load(runtime.config().source.clone(), runtime.workspace().root())?;
+    let mut config = Config::load(
+        conversation.engine.config().source.clone(),
+        conversation.project.workspace.root(),
+    )?;
     for file in files {
-        let found = match config::import(file, runtime.workspace().root()) {
+        let found = match config::import(file, conversation.project.workspace.root()) {
             Err(error) if files.len() > 1 => {
                 (report, is_whole) = (report.text(Tone::Bad, error.to_string()), false);
                 results.push(
@@ -82,7 +89,7 @@ pub fn import(runtime: &Runtime, files: &[PathBuf], is_dry_run: bool) -> Result<
             format!("{}: {}", file.display(), text::count(found.len(), "server")),
         );
         for Imported { name, entry, mut remarks } in found {
-            let drafted = Draft::new(&name, &entry, runtime.dirs())
+            let drafted = Draft::new(&name, &entry, &conversation.engine.dirs)
                 .and_then(|draft| Ok((read(&config, &draft)?, draft)));
             let (tone, status) = match (config.server(&name), drafted) {
                 (Ok(own), _) => {
@@ -133,12 +140,13 @@ pub fn import(runtime: &Runtime, files: &[PathBuf], is_dry_run: bool) -> Result<
 
 /// `name` is a secret that is stored already, a `${NAME}` in the server's entry, or a stdio server's variable.
 pub fn replace_secret(
-    runtime: &Runtime,
+    conversation: &Conversation,
     server: &str,
     name: &str,
     value: impl FnOnce() -> Result<SecretString>,
 ) -> Result<Report> {
-    let (config, secrets) = (runtime.config(), Secrets::of(server, runtime.dirs()));
+    let (config, secrets) =
+        (conversation.engine.config(), Secrets::of(server, &conversation.engine.dirs));
     let server = config.server(server)?;
     server.check_editable()?;
     let (stored, dotenv) = (secrets.used_by(server), config.vars.dotenv_path());

@@ -6,28 +6,28 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    engine::Conversation,
     error::{Error, Result},
     event::JsonMap,
     mcp::{Server, State},
-    runtime::Runtime,
     session::CallRecord,
 };
 
 /// `words` are the server and the tool, or the tool as the model knows it, and then its arguments.
 pub async fn call(
-    runtime: &Runtime,
+    conversation: &Conversation,
     words: &[String],
     cancel: &CancellationToken,
 ) -> Result<(CallRecord, String)> {
     let (server, name, arguments) = match words {
-        [first, rest @ ..] if let Some(server) = owner(runtime, first) => {
+        [first, rest @ ..] if let Some(server) = owner(conversation, first) => {
             (server, first.clone(), rest)
         }
         [server, tool, rest @ ..] => {
-            let server = super::server(runtime, server)?;
-            let is_whole = owner(runtime, tool).is_some_and(|owner| owner.name == server.name);
+            let server = super::server(conversation, server)?;
+            let is_whole = owner(conversation, tool).is_some_and(|owner| owner.name == server.name);
             let name =
-                if is_whole { tool.clone() } else { runtime.tools().wire_name(&server, tool) };
+                if is_whole { tool.clone() } else { conversation.tools.wire_name(&server, tool) };
             (server, name, rest)
         }
         _ => return Err(Error::usage("usage: weir mcp call SERVER TOOL [NAME=VALUE… | JSON]")),
@@ -40,16 +40,16 @@ pub async fn call(
         let why = why.lines().next().unwrap_or_default();
         return Err(Error::failed(format!("{} is not connected: {why}", server.name)));
     }
-    let tool = runtime.tools().mcp_tools().into_iter().find(|tool| tool.name == name);
+    let tool = conversation.tools.mcp_tools().into_iter().find(|tool| tool.name == name);
     let arguments = read_arguments(
         arguments,
         tool.as_ref().map_or(&Value::Null, |tool| &tool.definition.schema),
     )?;
-    runtime.call(&name, arguments, cancel).await
+    conversation.call(&name, arguments, cancel).await
 }
 
-fn owner(runtime: &Runtime, tool: &str) -> Option<Arc<Server>> {
-    let servers = runtime.hub().servers();
+fn owner(conversation: &Conversation, tool: &str) -> Option<Arc<Server>> {
+    let servers = conversation.project.hub.servers();
     let owners =
         servers.iter().filter(|server| tool.starts_with(&format!("mcp_{}_", server.config().ns)));
     let is_a_server = servers.iter().any(|server| server.name == tool);

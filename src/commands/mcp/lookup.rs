@@ -6,9 +6,9 @@
 use std::sync::Arc;
 
 use crate::{
+    engine::Conversation,
     error::{Error, Result},
     mcp::Server,
-    runtime::Runtime,
     text,
 };
 
@@ -31,13 +31,13 @@ pub enum ToolLookup {
 }
 
 /// Looks a wire name up without dialing anything.
-pub fn look_up_tool(runtime: &Runtime, wire_name: &str) -> Result<ToolLookup> {
+pub fn look_up_tool(conversation: &Conversation, wire_name: &str) -> Result<ToolLookup> {
     let mut reason = Error::usage(format!("{wire_name} is no tool of a configured server"))
         .hint("`weir mcp tools` lists the tools.");
     let mut is_absent = false;
-    for server in possible_owners(runtime, wire_name) {
+    for server in possible_owners(conversation, wire_name) {
         let mut others = Vec::new();
-        for tool in known_tools(runtime, &server)? {
+        for tool in known_tools(conversation, &server)? {
             if tool.wire_name == wire_name {
                 return Ok(ToolLookup::Found(tool));
             }
@@ -58,9 +58,9 @@ pub fn look_up_tool(runtime: &Runtime, wire_name: &str) -> Result<ToolLookup> {
 }
 
 /// Connects to the server that may have this tool, unless the tool is known already.
-pub async fn connect_to_find_tool(runtime: &Runtime, wire_name: &str) -> Result<()> {
-    if let ToolLookup::Unverified(_) = look_up_tool(runtime, wire_name)? {
-        for server in possible_owners(runtime, wire_name) {
+pub async fn connect_to_find_tool(conversation: &Conversation, wire_name: &str) -> Result<()> {
+    if let ToolLookup::Unverified(_) = look_up_tool(conversation, wire_name)? {
+        for server in possible_owners(conversation, wire_name) {
             server.connect().await;
         }
     }
@@ -69,13 +69,13 @@ pub async fn connect_to_find_tool(runtime: &Runtime, wire_name: &str) -> Result<
 
 /// Finds each of `names` among one server's tools, by its own name or by its wire name.
 pub fn tools_named(
-    runtime: &Runtime,
+    conversation: &Conversation,
     server: &Arc<Server>,
     names: &[String],
 ) -> Result<Vec<KnownTool>> {
     let mut found = Vec::new();
     for name in names {
-        let mut known = known_tools(runtime, server)?;
+        let mut known = known_tools(conversation, server)?;
         let is_meant = |tool: &KnownTool| tool.own_name == *name || tool.wire_name == *name;
         let Some(index) = known.iter().position(is_meant) else {
             let own_names = Vec::from_iter(known.iter().map(|tool| tool.own_name.as_str()));
@@ -89,14 +89,14 @@ pub fn tools_named(
 
 /// Returns the servers whose prefix the name has, with the likeliest owner last.
 /// There can be several, since a tool of `git` may start with `mcp_git_hub_`.
-fn possible_owners(runtime: &Runtime, wire_name: &str) -> Vec<Arc<Server>> {
-    let mut servers = runtime.hub().servers();
+fn possible_owners(conversation: &Conversation, wire_name: &str) -> Vec<Arc<Server>> {
+    let mut servers = conversation.project.hub.servers();
     servers.retain(|server| wire_name.starts_with(&format!("mcp_{}_", server.config().ns)));
     servers.sort_by_key(|server| server.config().ns.len());
     servers
 }
 
-fn known_tools(runtime: &Runtime, server: &Arc<Server>) -> Result<Vec<KnownTool>> {
+fn known_tools(conversation: &Conversation, server: &Arc<Server>) -> Result<Vec<KnownTool>> {
     let pins = server.pins()?;
     let offer = server.offer();
     let mut own_names = pins.tool_names();
@@ -108,7 +108,7 @@ fn known_tools(runtime: &Runtime, server: &Arc<Server>) -> Result<Vec<KnownTool>
     let known = own_names.into_iter().map(|own_name| KnownTool {
         server: server.clone(),
         own_name: own_name.into(),
-        wire_name: runtime.tools().wire_name(server, own_name),
+        wire_name: conversation.tools.wire_name(server, own_name),
     });
     Ok(known.collect())
 }

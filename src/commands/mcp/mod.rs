@@ -22,67 +22,69 @@ pub use switch::switch;
 
 use super::{Job, Report, Response, Tone, usage};
 use crate::{
+    engine::Conversation,
     error::{Error, Result},
     mcp::Server,
-    runtime::Runtime,
 };
 
-pub fn run<'a>(runtime: &'a Runtime, words: &[&str]) -> Result<Response<'a>> {
+pub(super) fn run<'a>(conversation: &'a Conversation, words: &[&str]) -> Result<Response<'a>> {
     let save = words.contains(&"--save");
     let words: Vec<&str> = words.iter().copied().filter(|word| *word != "--save").collect();
     let rest: Vec<String> = words.iter().skip(2).map(|word| (*word).into()).collect();
     let task: super::Task<'a> = match (words.as_slice(), save) {
-        ([], false) => return Ok(Response::Show(status::overview(runtime))),
+        ([], false) => return Ok(Response::Show(status::overview(conversation))),
         (["tools", name], false) => {
-            return Ok(Response::Show(tools(runtime, &[server(runtime, name)?])));
+            return Ok(Response::Show(tools(conversation, &[server(conversation, name)?])));
         }
-        (["reload"], false) => reload(runtime),
-        (["review"], false) => Box::pin(review::review_all(runtime)),
+        (["reload"], false) => reload(conversation),
+        (["review"], false) => Box::pin(review::review_all(conversation)),
         (["review", name, ..], false) => {
-            let server = server(runtime, name)?;
-            Box::pin(async move { review(runtime, &server, &rest).await })
+            let server = server(conversation, name)?;
+            Box::pin(async move { review(conversation, &server, &rest).await })
         }
         (["login", name], false) => {
             return Ok(Response::Job(Job::of(
                 &format!("/mcp login {name}"),
-                login(server(runtime, name)?, true),
+                login(server(conversation, name)?, true),
             )));
         }
-        (["logout", name], false) => Box::pin(logout(server(runtime, name)?)),
+        (["logout", name], false) => Box::pin(logout(server(conversation, name)?)),
         (["test", name], false) => {
-            let server = server(runtime, name)?;
+            let server = server(conversation, name)?;
             Box::pin(async move { Ok(test(&[server]).await.0) })
         }
         ([verb @ ("enable" | "disable"), name, ..], _) => {
-            let (server, on) = (server(runtime, name)?, *verb == "enable");
-            Box::pin(async move { switch(runtime, &server, &rest, on, save).await })
+            let (server, on) = (server(conversation, name)?, *verb == "enable");
+            Box::pin(async move { switch(conversation, &server, &rest, on, save).await })
         }
         _ => return Err(usage("/mcp")),
     };
     Ok(Response::Later(task))
 }
 
-pub fn server(runtime: &Runtime, name: &str) -> Result<Arc<Server>> {
-    runtime.config().server(name)?;
-    let found = runtime.hub().servers().into_iter().find(|server| server.name == name);
+pub fn server(conversation: &Conversation, name: &str) -> Result<Arc<Server>> {
+    conversation.engine.config().server(name)?;
+    let found = conversation.project.hub.servers().into_iter().find(|server| server.name == name);
     found.ok_or_else(|| Error::failed(format!("{name} is not known yet")))
 }
 
-pub fn reload(runtime: &Runtime) -> super::Task<'_> {
+pub fn reload(conversation: &Conversation) -> super::Task<'_> {
     Box::pin(async {
         // A config that is broken is reported by the reload.
-        drop(runtime.offer_trust().await);
-        apply_config(runtime)
+        drop(conversation.project.offer_trust().await);
+        apply_config(conversation)
     })
 }
 
-pub fn apply_config(runtime: &Runtime) -> Result<Report> {
-    applied(runtime, "Reloaded the config.")
+pub fn apply_config(conversation: &Conversation) -> Result<Report> {
+    applied(conversation, "Reloaded the config.")
 }
 
-pub(super) fn applied(runtime: &Runtime, heading: &str) -> Result<Report> {
-    let changes =
-        runtime.reload().map_err(|error| Error::usage(error).hint("Nothing was changed."))?;
+pub(super) fn applied(conversation: &Conversation, heading: &str) -> Result<Report> {
+    let changes = conversation
+        .project
+        .reload()
+        .map_err(|error| Error::usage(error).hint("Nothing was changed."))?;
     let groups = [
         ("connecting", changes.started),
         ("unchanged", changes.kept),

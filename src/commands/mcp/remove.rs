@@ -7,16 +7,16 @@ use serde_json::json;
 use crate::{
     commands::{Report, Tone},
     config::{self, Secrets},
+    engine::Conversation,
     error::{Error, Result},
     event::{Preview, Question},
     mcp::Pins,
     policy::{Rule, SavedRules},
-    runtime::Runtime,
     store, text,
 };
 
 pub struct Removal<'a> {
-    runtime: &'a Runtime,
+    conversation: &'a Conversation,
     name: String,
     has_entry: bool,
     pins: Option<PathBuf>,
@@ -27,8 +27,8 @@ pub struct Removal<'a> {
 }
 
 impl<'a> Removal<'a> {
-    pub fn of(runtime: &'a Runtime, name: &str) -> Result<Self> {
-        let (config, dirs) = (runtime.config(), runtime.dirs());
+    pub fn of(conversation: &'a Conversation, name: &str) -> Result<Self> {
+        let (config, dirs) = (conversation.engine.config(), &conversation.engine.dirs);
         if !config::is_server_name(name) {
             return Err(Error::usage(format!("`{name}` cannot be a server's name")));
         }
@@ -40,7 +40,8 @@ impl<'a> Removal<'a> {
             .map(|identity| Pins::file(&dirs.state, name, identity))
             .filter(|file| file.exists());
         let mut rules: Vec<(SavedRules, Rule)> = Vec::new();
-        for project in dirs.projects().chain([dirs.project(runtime.workspace().root())]) {
+        for project in dirs.projects().chain([dirs.project(conversation.project.workspace.root())])
+        {
             let saved = SavedRules::new(dirs, &project);
             for rule in saved.load()? {
                 let is_known = rules
@@ -53,9 +54,9 @@ impl<'a> Removal<'a> {
         }
         let secrets =
             server.map(|server| Secrets::of(name, dirs).used_by(server)).unwrap_or_default();
-        let login = super::server(runtime, name).ok().and_then(|server| server.login_file());
+        let login = super::server(conversation, name).ok().and_then(|server| server.login_file());
         Ok(Self {
-            runtime,
+            conversation,
             name: name.into(),
             has_entry: server.is_some(),
             pins,
@@ -66,13 +67,13 @@ impl<'a> Removal<'a> {
     }
 
     fn parts(&self) -> Vec<(String, String)> {
-        let path = self.runtime.config().source.path.display().to_string();
+        let path = self.conversation.engine.config().source.path.display().to_string();
         let entry = self.has_entry.then(|| ("entry", format!("in {path}")));
         let pins = self
             .pins
             .is_some()
             .then(|| ("pins", "the text of its tools, and what you accepted".into()));
-        let config = self.runtime.config();
+        let config = self.conversation.engine.config();
         let agents = config.agents.iter().filter(|agent| {
             self.has_entry && agent.servers.is_some() && agent.has_server(&self.name)
         });
@@ -100,14 +101,18 @@ impl<'a> Removal<'a> {
     }
 
     pub async fn carry_out(self) -> Result<Report> {
-        let (name, dirs, config, parts) =
-            (&self.name, self.runtime.dirs(), self.runtime.config(), self.parts());
+        let (name, dirs, config, parts) = (
+            &self.name,
+            &self.conversation.engine.dirs,
+            self.conversation.engine.config(),
+            self.parts(),
+        );
         self.rules.iter().try_for_each(|(saved, rule)| saved.revoke(rule))?;
         self.has_entry.then(|| config::save_server(&config.source.path, name, None)).transpose()?;
         // These cannot be had back, so they go only once the server has.
         self.secrets.iter().try_for_each(|(_, file)| Secrets::of(name, dirs).remove(file))?;
         let logout = match &self.login {
-            Some(_) => super::server(self.runtime, name)?.log_out().await.err(),
+            Some(_) => super::server(self.conversation, name)?.log_out().await.err(),
             None => None,
         };
         self.pins.iter().chain(&self.login).try_for_each(|file| store::remove_file(file))?;

@@ -4,25 +4,29 @@ use serde_json::json;
 
 use crate::{
     commands::{Report, Tone},
+    engine::Conversation,
     error::{Error, Result},
     event::{DiffLine, Page},
     mcp::{Proposal, Server},
-    runtime::Runtime,
     text,
 };
 
-pub async fn review(runtime: &Runtime, server: &Server, names: &[String]) -> Result<Report> {
+pub async fn review(
+    conversation: &Conversation,
+    server: &Server,
+    names: &[String],
+) -> Result<Report> {
     let proposal = propose(server, names).await?;
     if proposal.review.pages.is_empty() {
         return Ok(nothing(server));
     }
-    let pages = runtime.kit().ask.review(proposal.review.clone()).await;
+    let pages = conversation.kit.ask.review(proposal.review.clone()).await;
     accepted(server, &proposal, &pages)
 }
 
 /// The servers that have something waiting, or with none, those that are unread.
-pub(super) async fn review_all(runtime: &Runtime) -> Result<Report> {
-    let mut servers = runtime.hub().servers();
+pub(super) async fn review_all(conversation: &Conversation) -> Result<Report> {
+    let mut servers = conversation.project.hub.servers();
     let waits =
         |server: &Server| server.offer().is_some_and(|offer| offer.waiting().next().is_some());
     let any_waits = servers.iter().any(|server| waits(server));
@@ -32,7 +36,7 @@ pub(super) async fn review_all(runtime: &Runtime) -> Result<Report> {
     });
     let mut reports = Vec::new();
     for server in &servers {
-        reports.push(review(runtime, server, &[]).await?);
+        reports.push(review(conversation, server, &[]).await?);
     }
     Ok(reports
         .into_iter()

@@ -9,33 +9,34 @@ use serde_json::{Value, json};
 use crate::{
     commands::{Report, Tone},
     config::{DefinedBy, Endpoint},
+    engine::Conversation,
     event::Tier,
     mcp::{Entry, Offer, Server, State, Trial},
-    runtime::Runtime,
     text,
     tools::{McpEntry, Share},
 };
 
 const TOOLS_IN_OVERVIEW: usize = 20;
 
-pub(super) fn overview(runtime: &Runtime) -> Report {
-    runtime.hub().read_pins();
-    let shares = runtime.tools().shares();
-    let one = |share: &Share| summary(share).then(offered(runtime, share, TOOLS_IN_OVERVIEW));
-    shares.iter().map(one).reduce(Report::then).unwrap_or_else(|| none(runtime))
+pub(super) fn overview(conversation: &Conversation) -> Report {
+    conversation.project.hub.read_pins();
+    let shares = conversation.tools.shares();
+    let one = |share: &Share| summary(share).then(offered(conversation, share, TOOLS_IN_OVERVIEW));
+    shares.iter().map(one).reduce(Report::then).unwrap_or_else(|| none(conversation))
 }
 
-pub fn list(runtime: &Runtime) -> Report {
-    let shares = runtime.tools().shares();
-    let report = shares.iter().map(summary).reduce(Report::then).unwrap_or_else(|| none(runtime));
+pub fn list(conversation: &Conversation) -> Report {
+    let shares = conversation.tools.shares();
+    let report =
+        shares.iter().map(summary).reduce(Report::then).unwrap_or_else(|| none(conversation));
     report.with_json(shares.iter().map(server_json).collect())
 }
 
-pub fn tools(runtime: &Runtime, servers: &[Arc<Server>]) -> Report {
-    let mut shares = runtime.tools().shares();
+pub fn tools(conversation: &Conversation, servers: &[Arc<Server>]) -> Report {
+    let mut shares = conversation.tools.shares();
     shares.retain(|share| servers.iter().any(|server| Arc::ptr_eq(server, &share.server)));
-    let one = |share: &Share| summary(share).then(offered(runtime, share, usize::MAX));
-    let report = shares.iter().map(one).reduce(Report::then).unwrap_or_else(|| none(runtime));
+    let one = |share: &Share| summary(share).then(offered(conversation, share, usize::MAX));
+    let report = shares.iter().map(one).reduce(Report::then).unwrap_or_else(|| none(conversation));
     report.with_json(shares.iter().flat_map(|share| &share.tools).map(tool_json).collect())
 }
 
@@ -74,8 +75,8 @@ pub(super) fn trial_json(server: &Server, Trial { protocol, offer }: &Trial) -> 
     json!({"name": server.name, "ok": true, "protocol": protocol, "tools": tools, "waiting": waiting_json(offer)})
 }
 
-fn none(runtime: &Runtime) -> Report {
-    let path = runtime.config().source.path.display().to_string();
+fn none(conversation: &Conversation) -> Report {
+    let path = conversation.engine.config().source.path.display().to_string();
     Report::of(
         Tone::Plain,
         format!(
@@ -166,13 +167,13 @@ fn not_offered(server: &Server, offer: &Offer) -> Report {
         .fold(Report::default(), Report::then)
 }
 
-fn offered(runtime: &Runtime, share: &Share, most: usize) -> Report {
-    let config = runtime.config();
+fn offered(conversation: &Conversation, share: &Share, most: usize) -> Report {
+    let config = conversation.engine.config();
     let holders = (config.agents.len() > 1).then(|| config.holders(&share.server.name).join(", "));
     let holders = holders.map(|all| {
         indented(Tone::Faint, &format!("agents: {}", if all.is_empty() { "none" } else { &all }))
     });
-    let prompts = runtime.server_prompts(&share.server);
+    let prompts = conversation.server_prompts(&share.server);
     let prompt_rows =
         prompts.iter().take(most).map(|prompt| [(Tone::Plain, format!("  {}", prompt.usage))]);
     let report = holders

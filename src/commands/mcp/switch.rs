@@ -8,31 +8,33 @@ use super::tools_named;
 use crate::{
     commands::{Report, Tone, policy::how_long},
     config,
+    engine::Conversation,
     error::{Error, Result},
     mcp::Server,
-    runtime::Runtime,
 };
 
 pub async fn switch(
-    runtime: &Runtime,
+    conversation: &Conversation,
     server: &Arc<Server>,
     tools: &[String],
     on: bool,
     save: bool,
 ) -> Result<Report> {
     let names = match tools {
-        [] => switch_server(runtime, server, on, save).await.map(|()| vec![server.name.clone()])?,
-        _ => switch_tools(runtime, server, tools, on, save)?,
+        [] => switch_server(conversation, server, on, save)
+            .await
+            .map(|()| vec![server.name.clone()])?,
+        _ => switch_tools(conversation, server, tools, on, save)?,
     };
     let report = Report::of(
         Tone::Good,
         format!("{}: {}", if on { "Enabled" } else { "Disabled" }, names.join(", ")),
     );
-    Ok(report.then(how_long(runtime, save)).with_json(json!({"names": names, "enabled": on})))
+    Ok(report.then(how_long(conversation, save)).with_json(json!({"names": names, "enabled": on})))
 }
 
 async fn switch_server(
-    runtime: &Runtime,
+    conversation: &Conversation,
     server: &Arc<Server>,
     on: bool,
     save: bool,
@@ -48,21 +50,21 @@ async fn switch_server(
             .hint("Nothing was changed."));
     }
     if save {
-        config::save_enabled(&runtime.config().source.path, &server.name, on)?;
+        config::save_enabled(&conversation.engine.config().source.path, &server.name, on)?;
         server.adopt(|config| config.enabled = on);
     }
     Ok(())
 }
 
 fn switch_tools(
-    runtime: &Runtime,
+    conversation: &Conversation,
     server: &Arc<Server>,
     names: &[String],
     on: bool,
     save: bool,
 ) -> Result<Vec<String>> {
-    let tools = tools_named(runtime, server, names)?;
-    let config = runtime.config();
+    let tools = tools_named(conversation, server, names)?;
+    let config = conversation.engine.config();
     for tool in tools.iter().filter(|_| on) {
         let name = &tool.wire_name;
         let wider = config
@@ -84,7 +86,7 @@ fn switch_tools(
     let wire_names = Vec::from_iter(tools.into_iter().map(|tool| tool.wire_name));
     for name in &wire_names {
         save.then(|| config::save_disabled_tool(&config.source.path, name, !on)).transpose()?;
-        runtime.tools().switch(name, on);
+        conversation.project.tool_settings.switch(name, on);
     }
     Ok(wire_names)
 }

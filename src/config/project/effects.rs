@@ -1,13 +1,13 @@
 //! What trusting a project would do, for the user to see first.
 
-use super::Project;
+use super::ProjectConfig;
 use crate::{
     config::{Auth, Endpoint, Host},
     event::{Preview, Question},
     text,
 };
 
-impl Project {
+impl ProjectConfig {
     pub fn question(&self, place: Option<String>, because: &str) -> Question {
         let heading = [self.files.join(" and ")].into_iter().chain(place).collect();
         Question::yes_or_no("trust it?", heading, because, Preview::Fields(self.effects()))

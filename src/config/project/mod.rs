@@ -30,7 +30,7 @@ const UNREAD: [&str; 3] =
 const NOT_FOR_A_PROJECT: &str = "ignored, since a project cannot choose a model or loosen policy";
 
 #[derive(Debug, Default)]
-pub struct Project {
+pub struct ProjectConfig {
     /// The names of its files.
     pub files: Vec<&'static str>,
     trust: Trust,
@@ -49,7 +49,7 @@ pub struct Project {
     unread: Vec<&'static str>,
 }
 
-impl Project {
+impl ProjectConfig {
     pub fn exists(root: &Path) -> bool {
         [YAML, JSON].iter().chain(&SKILLS).any(|name| root.join(name).exists())
     }

@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use futures::future::LocalBoxFuture;
+use futures::future::BoxFuture;
 use jiff::Timestamp;
 
-use super::Runtime;
+use super::Conversation;
 use crate::{
-    agent::{Agent, Crew, window},
+    agent::{Agent, window},
     config::MAIN_AGENT,
     error::{Error, Kind, Result},
     event::{Origin, Outcome},
@@ -16,10 +16,10 @@ use crate::{
     policy::Role,
     session::{Ending, Record, Session},
     text,
-    tools::Assignment,
+    tools::{Assignment, SubagentRunner},
 };
 
-impl Runtime {
+impl Conversation {
     /// The session says which, so that a resumed one has no more rights than it had.
     pub fn agent_name(&self) -> String {
         self.session().agent().unwrap_or_else(|| MAIN_AGENT.into())
@@ -27,13 +27,13 @@ impl Runtime {
 
     /// Fails for an agent that the config no longer has.
     pub fn role(&self) -> Result<Role> {
-        let agent = self.config().agent(&self.agent_name());
+        let agent = self.engine.config().agent(&self.agent_name());
         agent.map(Role::of).map_err(|error| error.hint("Choose another with --agent or /agent."))
     }
 
     /// From the next turn on. It leaves the model as it is.
-    pub(super) fn choose_agent(&self, name: &str) -> Result<()> {
-        self.config().agent(name)?;
+    pub(in crate::engine) fn choose_agent(&self, name: &str) -> Result<()> {
+        self.engine.config().agent(name)?;
         if name != self.agent_name() {
             self.session().append_later(Record::Agent { name: name.into() });
         }
@@ -42,7 +42,8 @@ impl Runtime {
 
     /// With that agent's model, or away from the model of the one before.
     pub fn switch_agent(&self, name: &str) -> Result<()> {
-        let (config, effort) = (self.config(), self.model().and_then(|model| model.effort()));
+        let (config, effort) =
+            (self.engine.config(), self.model().and_then(|model| model.effort()));
         let had_own = self.role().is_ok_and(|role| role.own.model.is_some());
         let model = config.agent(name)?.model.clone().or(config.model.clone().filter(|_| had_own));
         model.map_or(Ok(()), |model| self.choose_model(&model, effort))?;
@@ -56,6 +57,7 @@ impl Runtime {
         self.system_prompt() + &own.unwrap_or_default() + place.unwrap_or_default()
     }
 
+    /// A subagent's calls are part of its parent's turn, so it shares that one's gate, tools and record for undo.
     async fn work_for(
         &self,
         parent: &Turn,
@@ -65,7 +67,12 @@ impl Runtime {
     ) -> Result<Ending> {
         let own = role.own.model.as_ref().filter(|_| role.scope().is_none());
         let model = match own {
-            Some(name) => Model::new(name, self.config().effort, &self.config(), &self.egress)?,
+            Some(name) => Model::new(
+                name,
+                self.engine.config().effort,
+                &self.engine.config(),
+                &self.kit.egress,
+            )?,
             None => self.usable_model()?,
         };
         self.kit.shell.withhold(model.key_variables());
@@ -82,27 +89,28 @@ impl Runtime {
     }
 }
 
-impl Crew for Runtime {
-    fn delegate<'a>(
+impl SubagentRunner for Conversation {
+    fn run<'a>(
         &'a self,
         parent: &'a Turn,
         Assignment { agent, prompt }: Assignment,
-    ) -> LocalBoxFuture<'a, Output> {
+    ) -> BoxFuture<'a, Output> {
         Box::pin(async move {
             let role = Role {
                 own: agent.unwrap_or_else(|| parent.role.own.clone()),
                 parent: Some(parent.role.own.clone()),
             };
-            let session =
-                Arc::new(Session::under(&parent.session, &role.own.name, self.workspace.root()));
+            let session = Arc::new(Session::under(
+                &parent.session,
+                &role.own.name,
+                self.project.workspace.root(),
+            ));
             let ending =
                 self.work_for(parent, &role, &session, prompt).await.unwrap_or_else(ending_of);
-            let closed = session.append(Record::End {
-                time: Timestamp::now(),
-                ending: ending.clone(),
-                changed: None,
-            });
-            closed.err().inspect(|error| self.kit.ask.warn(error.to_string()));
+            let end = Record::End { time: Timestamp::now(), ending: ending.clone(), changed: None };
+            if let Err(error) = session.append(end) {
+                self.kit.ask.warn(error.to_string());
+            }
 
             let (receipt, is_tainted) = (session.receipt(), session.intake().is_tainted());
             let origin =

@@ -5,7 +5,7 @@ use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::Runtime;
+use super::Conversation;
 use crate::{
     config::NamePattern,
     event::{Topic, merged},
@@ -15,10 +15,10 @@ use crate::{
 
 const LAST_CHANCE: Duration = Duration::from_secs(2);
 
-impl Runtime {
+impl Conversation {
     /// A session starts with its first turn in this process.
     pub(super) async fn publish_start(&self, turn: &Turn, prompt: &str) {
-        if !self.conversation().has_started.swap(true, Relaxed) {
+        if !self.open_session().has_started.swap(true, Relaxed) {
             self.warn_of_idle_hooks();
             self.gate.publish(turn, Topic::SessionStart, || json!({})).await;
         }
@@ -42,8 +42,8 @@ impl Runtime {
     /// Publishes `session.end`, if the session has started.
     pub async fn end_session(&self, cancel: &CancellationToken) {
         let topic = Topic::SessionEnd;
-        if self.conversation().has_started.swap(false, Relaxed)
-            && self.agenda.is_awaited(&topic, &self.agent_name())
+        if self.open_session().has_started.swap(false, Relaxed)
+            && self.engine.agenda.is_awaited(&topic, &self.agent_name())
         {
             let publish =
                 async |turn: &Turn| self.gate.publish(turn, Topic::SessionEnd, || json!({})).await;
@@ -53,7 +53,7 @@ impl Runtime {
 
     /// A misspelt MCP tool shows only once its server has listed its tools.
     fn warn_of_idle_hooks(&self) {
-        let hooks = &self.config().hooks;
+        let hooks = &self.engine.config().hooks;
         if hooks.is_empty() {
             return;
         }
@@ -83,7 +83,8 @@ impl Runtime {
         cancel: &CancellationToken,
         hooks: impl AsyncFnOnce(&Turn) -> T,
     ) -> T {
-        let turn = self.rulebook.read_saved().and_then(|()| self.new_turn(cancel.child_token()));
+        let turn =
+            self.project.rulebook.read_saved().and_then(|()| self.new_turn(cancel.child_token()));
         let Ok(turn) = turn.inspect_err(|error| self.kit.ask.warn(error.to_string())) else {
             return T::default();
         };

@@ -4,12 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
 
-use super::{Options, Runtime};
+use super::Conversation;
 use crate::{
     config::{self, Effort, ModelName, PRESETS, Preset, Provider},
+    engine::Options,
     error::{Error, Result},
     event::{Choice, Chosen, Event, Typing},
-    model::{self, Found, Listed, Model, Ollama},
+    model::{self, Listed, Model, Ollama},
     session::Record,
     sync::Locked,
     text,
@@ -23,14 +24,14 @@ const TO_PULL: [(&str, &str); 3] = [
     ("gpt-oss:20b", "for 24 GB or more"),
 ];
 
-impl Runtime {
+impl Conversation {
     pub fn model(&self) -> Option<Arc<Model>> {
         self.model.locked().clone()
     }
 
     /// The command line's, else the one chosen in the session, else the config's. `--local` is done apart.
-    pub(super) async fn start_model(&self, options: &Options) -> Result<Option<Found>> {
-        let config = self.config();
+    pub(in crate::engine) async fn start_model(&self, options: &Options) -> Result<()> {
+        let config = self.engine.config();
         let effort = options.effort.or(config.effort);
         let own = self.role()?.own.model.clone();
         let named = options.model.as_ref().or(own.as_ref().filter(|_| options.agent.is_some()));
@@ -39,13 +40,13 @@ impl Runtime {
             (None, Some((name, own)), _) => self.use_model(&name, options.effort.or(own))?,
             (None, None, Some(name)) => self.use_model(name, effort)?,
             (None, None, None) => {
-                let airgap = self.policy().airgap;
-                let found = model::find(&config, airgap, &self.egress).await?;
-                found.iter().try_for_each(|found| self.use_model(&found.name, effort))?;
-                return Ok(found);
+                let airgap = self.engine.policy().airgap;
+                if let Some(found) = model::find(&config, airgap, &self.kit.egress).await? {
+                    self.use_model(&self.found.get_or_init(|| found).name, effort)?;
+                }
             }
         }
-        Ok(None)
+        Ok(())
     }
 
     pub(super) fn chosen_in_session(&self) -> Result<Option<(ModelName, Option<Effort>)>> {
@@ -54,11 +55,14 @@ impl Runtime {
     }
 
     pub(super) fn use_model(&self, name: &ModelName, effort: Option<Effort>) -> Result<()> {
-        let model = Model::new(name, effort, &self.config(), &self.egress)?;
+        self.take_up_model(Model::new(name, effort, &self.engine.config(), &self.kit.egress)?);
+        Ok(())
+    }
+
+    pub(super) fn take_up_model(&self, model: Arc<Model>) {
         self.kit.shell.withhold(model.key_variables());
         self.tools.set_window(model.context_window());
         *self.model.locked() = Some(model);
-        Ok(())
     }
 
     /// From the next turn on, and when this session is resumed.
@@ -71,12 +75,14 @@ impl Runtime {
     /// What each provider that weir has a way to says it has, or why it did not say.
     pub async fn list_models(&self) -> Vec<Result<Vec<Listed>>> {
         let (config, current) =
-            (self.config(), self.model().map(|model| model.name().provider.clone()));
+            (self.engine.config(), self.model().map(|model| model.name().provider.clone()));
         let with_keys = PRESETS.iter().filter(|preset| model::has_key(preset, &config));
         let presets = with_keys.chain(Preset::local()).map(|preset| preset.name.to_owned());
         let mut names: Vec<String> = current.iter().cloned().collect();
         for name in config.providers.iter().map(|provider| provider.name.clone()).chain(presets) {
-            names.extend((!names.contains(&name)).then_some(name));
+            if !names.contains(&name) {
+                names.push(name);
+            }
         }
         let list = async |provider: Provider| {
             // A local server that is merely not running is no news.
@@ -84,9 +90,11 @@ impl Runtime {
                 && provider.credentials().next().is_none()
                 && Some(&provider.name) != current.as_ref();
             let name = provider.name.clone();
-            let listed =
-                tokio::time::timeout(LISTING_TIMEOUT, model::list(provider, &config, &self.egress))
-                    .await;
+            let listed = tokio::time::timeout(
+                LISTING_TIMEOUT,
+                model::list(provider, &config, &self.kit.egress),
+            )
+            .await;
             match listed.unwrap_or_else(|_| Err(Error::failed("it did not answer"))) {
                 Err(_) if is_a_guess => Ok(Vec::new()),
                 listed => listed.map_err(|error| {
@@ -106,24 +114,24 @@ impl Runtime {
             .hosted
             .as_ref()
             .ok_or_else(|| Error::usage(format!("{} needs no key", preset.name)))?;
-        config::save_variable(&self.config().vars.dotenv_path(), hosted.key_variable, key)?;
-        self.reload()?;
+        config::save_variable(&self.engine.config().vars.dotenv_path(), hosted.key_variable, key)?;
+        self.project.reload()?;
         let name = ModelName { provider: preset.name.into(), model: hosted.default_model.into() };
-        self.choose_model(&name, self.config().effort)
+        self.choose_model(&name, self.engine.config().effort)
     }
 
     /// Uses or starts Ollama, and offers to pull a model if it lacks `wanted`, or any.
     pub async fn go_local(&self, wanted: Option<&ModelName>, effort: Option<Effort>) -> Result<()> {
-        let (config, ask) = (self.config(), &self.kit.ask);
+        let (config, ask) = (self.engine.config(), &self.kit.ask);
         if let Some(other) = wanted.filter(|name| name.provider != "ollama") {
             return Err(Error::usage(format!(
                 "--local is for Ollama's models, and {other} is not one"
             )));
         }
         ask.emit(Event::Working("looking for Ollama".into()));
-        let ollama = Arc::new(Ollama::reach(&config, &self.egress).await?);
+        let ollama = Arc::new(Ollama::reach(&config, &self.kit.egress).await?);
         if ollama.was_started() {
-            *self.ollama.locked() = Some(ollama.clone());
+            *self.engine.ollama.locked() = Some(ollama.clone());
         }
         let wanted = wanted.or(config.model.as_ref().filter(|name| name.provider == "ollama"));
         let present = match wanted {

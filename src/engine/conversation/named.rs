@@ -5,14 +5,14 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Runtime,
+    Conversation,
     mentions::{files_in, near_misses},
 };
 use crate::{
     agent::window,
     error::{Error, Result},
-    event::{JsonMap, Outcome, ToolCall},
-    gate::{Caller, Ended, Tool, Turn},
+    event::{JsonMap, Outcome},
+    gate::{Tool, Turn},
     mcp::{Definition, Server},
     model::Model,
     policy::Actor,
@@ -45,7 +45,7 @@ fn one(name: &str, value: &str) -> JsonMap {
     JsonMap::from_iter([(name.into(), value.into())])
 }
 
-impl Runtime {
+impl Conversation {
     pub fn server_prompts(&self, server: &Server) -> Vec<ServerPrompt> {
         let prompt = |definition: &Arc<Definition>| {
             let name = format!(
@@ -114,10 +114,10 @@ impl Runtime {
                 remark,
             }));
         }
-        for path in near_misses(typed, &self.workspace) {
+        for path in near_misses(typed, &self.project.workspace) {
             self.kit.ask.warn(format!("there is no file {path}, so nothing is attached for it"));
         }
-        for (path, is_folder) in files_in(typed, &self.workspace) {
+        for (path, is_folder) in files_in(typed, &self.project.workspace) {
             let remark = Some(format!("This is {path}, which the user named."));
             let tool = self.tools.builtin(if is_folder { "list_files" } else { "read_file" });
             named.extend(tool.map(|tool| Named { tool, arguments: one("path", &path), remark }));
@@ -133,7 +133,10 @@ impl Runtime {
     fn addressed<'a>(&self, word: &'a str, mark: char) -> Option<(Arc<Server>, &'a str)> {
         let (ns, rest) =
             word.strip_prefix(mark)?.split_once(':').filter(|(_, rest)| !rest.is_empty())?;
-        Some((self.hub.servers().into_iter().find(|server| server.config().ns == ns)?, rest))
+        Some((
+            self.project.hub.servers().into_iter().find(|server| server.config().ns == ns)?,
+            rest,
+        ))
     }
 
     fn prompt(&self, server: Arc<Server>, name: &str, words: &str) -> Result<Named> {
@@ -209,7 +212,7 @@ impl Runtime {
         arguments: JsonMap,
         cancel: &CancellationToken,
     ) -> Result<(CallRecord, String)> {
-        let session = self.conversation().session.clone();
+        let session = self.session();
         let role = self.role()?;
         let tool = self.tools.snapshot(&session, &role).get(name);
         let turn = Turn::new(role, session, cancel.clone(), usize::MAX);
@@ -235,17 +238,7 @@ impl Runtime {
         turn: &Arc<Turn>,
         Named { tool, arguments, remark }: Named,
     ) -> Result<(CallRecord, String)> {
-        let call = ToolCall::made_by("user", &tool.spec().name, arguments);
-        let ended = self.gate.after(turn, self.gate.pass(turn, &call, &*tool).await).await;
-        let text = ended.text().to_owned();
-        self.gate.record(turn, remark.into_iter().fold(ended, Ended::remark), Caller::User)?;
-        let record = turn
-            .session
-            .transcript()
-            .records()
-            .next_back()
-            .and_then(|record| record.call().cloned());
-        Ok((record.ok_or_else(|| Error::failed("the call left no record"))?, text))
+        self.gate.make_users_call(turn, &*tool, arguments, remark).await
     }
 }
 

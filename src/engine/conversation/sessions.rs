@@ -1,4 +1,4 @@
-//! Which conversation is open: a new one, an earlier one, or this one as it was.
+//! Which session a conversation has open: a new one, an earlier one, or this one as it was.
 
 use std::{
     collections::BTreeSet,
@@ -7,12 +7,12 @@ use std::{
 
 use tokio_util::sync::CancellationToken;
 
-use super::Runtime;
+use super::{Conversation, Project};
 use crate::{
     agent,
     error::{Error, Result},
     event::{CallView, Event},
-    session::{CallRecord, Record, Session, Shelf, Stored},
+    session::{CallRecord, Record, Session, Stored},
     sync::Locked,
     workspace::Workspace,
 };
@@ -28,40 +28,39 @@ pub enum Resume {
     Picked,
 }
 
-pub(super) struct Conversation {
+/// A session, with what a conversation keeps only for as long as it has that one open.
+pub(super) struct OpenSession {
     pub session: Arc<Session>,
     /// Read at the first turn, so that it costs the prompt nothing.
     system_prompt: OnceLock<String>,
+    /// What the model is to be told at the start of its next turn.
     pub news: Mutex<BTreeSet<String>>,
     /// From its first turn in this process, until `session.end`.
     pub has_started: AtomicBool,
-    /// No front end has it open.
-    pub is_errand: bool,
 }
 
-impl Conversation {
-    fn of(session: Session) -> Self {
-        let (system_prompt, news, has_started) = Default::default();
-        Self { session: session.into(), system_prompt, news, has_started, is_errand: false }
+impl OpenSession {
+    pub fn of(session: Arc<Session>) -> Arc<Self> {
+        Arc::new(Self {
+            session,
+            system_prompt: OnceLock::new(),
+            news: Mutex::default(),
+            has_started: false.into(),
+        })
     }
+}
 
-    pub fn errand(session: Session) -> Arc<Self> {
-        Self { is_errand: true, ..Self::of(session) }.into()
-    }
-
-    pub fn start(resume: &Resume, shelf: &Shelf, workspace: &Workspace) -> Result<Arc<Self>> {
-        let root = workspace.root();
-        let session = match resume {
-            Resume::Nothing | Resume::Picked => Session::new(&shelf.0, root),
-            Resume::Id(id) => resumed(&shelf.find(id)?, workspace)?,
-            Resume::Latest => {
-                let none = || {
-                    Error::usage(format!("there is no session to continue in {}", root.display()))
-                };
-                resumed(&shelf.latest(root)?.ok_or_else(none)?, workspace)?
-            }
-        };
-        Ok(Self::of(session).into())
+pub(super) fn to_start_with(resume: &Resume, project: &Project) -> Result<Session> {
+    let (shelf, workspace) = (project.shelf(), &project.workspace);
+    let root = workspace.root();
+    match resume {
+        Resume::Nothing | Resume::Picked => Ok(Session::new(&shelf.0, root)),
+        Resume::Id(id) => resumed(&shelf.find(id)?, workspace),
+        Resume::Latest => {
+            let none =
+                || Error::usage(format!("there is no session to continue in {}", root.display()));
+            resumed(&shelf.latest(root)?.ok_or_else(none)?, workspace)
+        }
     }
 }
 
@@ -76,54 +75,50 @@ fn resumed(stored: &Stored, workspace: &Workspace) -> Result<Session> {
     Session::resume(stored)
 }
 
-impl Runtime {
-    pub(super) fn conversation(&self) -> Arc<Conversation> {
-        self.conversation.locked().clone()
+impl Conversation {
+    pub(super) fn open_session(&self) -> Arc<OpenSession> {
+        self.open_session.locked().clone()
     }
 
     pub fn session(&self) -> Arc<Session> {
-        self.conversation().session.clone()
-    }
-
-    pub fn shelf(&self) -> Shelf {
-        Shelf(self.dirs.sessions())
+        self.open_session().session.clone()
     }
 
     pub(super) fn system_prompt(&self) -> String {
-        let read = || agent::system_prompt(&self.workspace, &self.policy(), &self.kit.ask);
-        self.conversation().system_prompt.get_or_init(read).clone()
+        let read =
+            || agent::system_prompt(&self.project.workspace, &self.engine.policy(), &self.kit.ask);
+        self.open_session().system_prompt.get_or_init(read).clone()
     }
 
     /// Something that the model should know at the start of its next turn.
     pub fn tell_model(&self, news: &str) {
-        self.conversation().news.locked().insert(format!("[{news}]"));
+        self.open_session().news.locked().insert(format!("[{news}]"));
     }
 
-    /// Starts a new conversation. Rules, connections, the agent and the model stay.
+    /// Starts a new session. Rules, connections, the agent and the model stay.
     pub async fn clear(&self) -> Result<()> {
         let (chosen, agent) = (self.chosen_in_session()?, self.session().agent());
-        self.enter(Session::new(&self.dirs.sessions(), self.workspace.root())).await;
-        agent.into_iter().for_each(|name| self.session().append_later(Record::Agent { name }));
+        self.enter(Session::new(&self.engine.dirs.sessions(), self.project.workspace.root())).await;
+        if let Some(name) = agent {
+            self.session().append_later(Record::Agent { name });
+        }
         chosen.map_or(Ok(()), |(name, effort)| self.choose_model(&name, effort))
     }
 
     pub async fn resume(&self, stored: &Stored) -> Result<()> {
-        self.enter(resumed(stored, &self.workspace)?).await;
+        self.enter(resumed(stored, &self.project.workspace)?).await;
         self.replay();
         self.chosen_in_session()?.map_or(Ok(()), |(name, effort)| self.use_model(&name, effort))
     }
 
     async fn enter(&self, session: Session) {
         self.end_session(&CancellationToken::new()).await;
-        self.open(Conversation::of(session).into());
-    }
-
-    /// Returns the one that was open.
-    pub(super) fn open(&self, conversation: Arc<Conversation>) -> Arc<Conversation> {
-        self.session().close().err().inspect(|error| self.kit.ask.warn(error.to_string()));
-        self.egress.attribute_to(conversation.session.id());
-        self.policy.send_modify(|policy| policy.typed_urls.clear());
-        std::mem::replace(&mut self.conversation.locked(), conversation)
+        if let Err(error) = self.session().close() {
+            self.kit.ask.warn(error.to_string());
+        }
+        self.kit.egress.attribute_to(session.id());
+        self.gate.directions.locked().typed_urls.clear();
+        *self.open_session.locked() = OpenSession::of(session.into());
     }
 
     /// Shows the end of the conversation again, and goes on in its mode.
@@ -133,10 +128,9 @@ impl Runtime {
             match record {
                 Record::Assistant(reply) => {
                     ask.emit(Event::Recalled(reply.text.clone()));
-                    reply
-                        .cut_short
-                        .iter()
-                        .for_each(|why| ask.warn(format!("that reply was cut short: {why}")));
+                    if let Some(why) = &reply.cut_short {
+                        ask.warn(format!("that reply was cut short: {why}"));
+                    }
                 }
                 Record::Result(call) | Record::Fetched(call) => {
                     ask.emit(Event::CallEnded(view(call).into()))
@@ -144,10 +138,11 @@ impl Runtime {
                 Record::Delegated { agent, call } => ask.emit(Event::CallEnded(
                     CallView { subagent: Some(agent.clone()), ..view(call) }.into(),
                 )),
-                other => other
-                    .users_words()
-                    .into_iter()
-                    .for_each(|text| ask.emit(Event::Said(text.into()))),
+                other => {
+                    if let Some(text) = other.users_words() {
+                        ask.emit(Event::Said(text.into()));
+                    }
+                }
             }
         }
         self.resume_planning();

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::{Runtime, conversation::Conversation};
+use super::{Conversation, sessions::OpenSession};
 use crate::{
     agent::{Agent, Occasion, window},
     egress::{Channel, Status},
@@ -36,10 +36,10 @@ impl Prompt {
     }
 }
 
-impl Runtime {
+impl Conversation {
     /// The running turn takes it in after its current step.
     pub fn steer(&self, text: String) {
-        self.policy.send_modify(|policy| policy.typed_urls.extend(urls_in(&text)));
+        self.gate.directions.locked().typed_urls.extend(urls_in(&text));
         self.steering.locked().push(text);
     }
 
@@ -58,7 +58,7 @@ impl Runtime {
 
     pub(super) fn agent<'a>(&'a self, model: &'a Model) -> Agent<'a> {
         let (tools, gate, ask, steering) = (&self.tools, &self.gate, &self.kit.ask, &self.steering);
-        Agent { crew: self, model, tools, gate, ask, max_steps: self.max_steps, steering }
+        Agent { model, tools, gate, ask, max_steps: self.engine.max_steps, steering }
     }
 
     pub(super) fn new_turn(&self, cancel: CancellationToken) -> Result<Turn> {
@@ -108,21 +108,20 @@ impl Runtime {
     }
 
     pub async fn turn(&self, prompt: Prompt, cancel: &CancellationToken) -> Receipt {
-        let conversation = self.conversation();
-        let session = &conversation.session;
+        let open = self.open_session();
+        let session = &open.session;
         let typed = prompt.text.clone();
-        let ended = self.converse(&conversation, prompt, cancel.child_token()).await;
+        let ended = self.converse(&open, prompt, cancel.child_token()).await;
         // Left in the conversation, it would make every later request too long as well.
         let oversized = session.transcript().unanswered().filter(|_| {
-            !conversation.is_errand
-                && ended.as_ref().is_err_and(|error| error.kind == Kind::TooLong)
+            !self.is_automatic && ended.as_ref().is_err_and(|error| error.kind == Kind::TooLong)
         });
         let hinted =
             |error: Error| if oversized.is_some() { error.hint(TAKEN_BACK) } else { error };
         let ending = ended.map_err(hinted).unwrap_or_else(super::agents::ending_of);
         let has_failed = matches!(ending, Ending::Failed(_));
         self.publish_end(&ending, cancel).await;
-        session.note_egress(self.egress.take_unreported());
+        session.note_egress(self.kit.egress.take_unreported());
         let changed = self.close_checkpoints(&session.receipt()).await;
         let closed = session.append(Record::End { time: Timestamp::now(), ending, changed });
         if let (Err(error), false) = (closed, has_failed) {
@@ -130,7 +129,9 @@ impl Runtime {
         }
         let receipt = session.receipt();
         if let Some(position) = oversized {
-            session.rewind(position).err().inspect(|error| self.kit.ask.warn(error.to_string()));
+            if let Err(error) = session.rewind(position) {
+                self.kit.ask.warn(error.to_string());
+            }
             self.kit.ask.emit(Event::Compose(typed));
             self.tokens_used();
         }
@@ -156,31 +157,34 @@ impl Runtime {
 
     async fn converse(
         &self,
-        conversation: &Conversation,
+        open: &OpenSession,
         prompt: Prompt,
         cancel: CancellationToken,
     ) -> Result<Ending> {
-        let (session, time) = (&conversation.session, Timestamp::now());
+        let (session, time) = (&open.session, Timestamp::now());
         let Prompt { text, is_users, attached } = prompt;
         let typed = if is_users { &*text } else { "" };
         self.name_turn(
             attached.as_ref().filter(|_| text.trim().is_empty()).map_or(&text, |(piped, _)| piped),
         );
-        self.policy.send_modify(|policy| policy.typed_urls.extend(urls_in(typed)));
+        self.gate.directions.locked().typed_urls.extend(urls_in(typed));
+        self.kit.egress.attribute_to(session.id());
         let attachment = attached.map(|(text, origin)| self.gate.admit(&text, origin));
-        let news = std::mem::take(&mut *conversation.news.locked());
-        news.into_iter().for_each(|text| session.append_later(Record::Note { text }));
-        let is_on = self.policy().is_planning;
+        let news = std::mem::take(&mut *open.news.locked());
+        for text in news {
+            session.append_later(Record::Note { text });
+        }
+        let is_on = self.is_planning();
         if is_on || session.transcript().is_planning {
             session.append_later(Record::Planning { is_on });
         }
         session.append(Record::User { time, text: text.clone(), attachment })?;
         let model = self.usable_model()?;
         tracing::info!(session = session.id(), model = %model.name(), "turn.start");
-        self.rulebook.read_saved()?;
-        self.hub.read_pins();
+        self.project.rulebook.read_saved()?;
+        self.project.hub.read_pins();
         cancel
-            .run_until_cancelled(self.wait_for_servers(|server| server.required))
+            .run_until_cancelled(self.project.wait_for_servers(|server| server.required))
             .await
             .transpose()?;
 
@@ -192,7 +196,7 @@ impl Runtime {
 
     /// For a session that is taken up where a person can end the mode.
     pub(super) fn resume_planning(&self) {
-        if self.session().transcript().is_planning && !self.policy().is_planning {
+        if self.session().transcript().is_planning && !self.is_planning() {
             self.set_planning(true);
             self.kit.ask.warn("plan mode is still on; /plan off ends it");
         }

@@ -96,7 +96,7 @@ impl Connections {
                 }
             }
         }
-        Ok(self.egress.addresses_for(&host, None))
+        Ok(self.egress.addresses_for(&host, false))
     }
 
     pub fn has_any(&self) -> bool {
