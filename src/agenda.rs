@@ -29,7 +29,7 @@ pub struct Agenda {
 struct State {
     hooks: Vec<Arc<Hook>>,
     automations: Vec<Arc<Automation>>,
-    waiting: VecDeque<Due>,
+    waiting: VecDeque<QueuedWork>,
     starts: VecDeque<(Instant, Arc<Automation>)>,
     /// The automation that is running, after those that led to it.
     chain: Vec<Arc<Automation>>,
@@ -38,7 +38,7 @@ struct State {
 }
 
 #[derive(PartialEq)]
-pub struct Due {
+pub struct QueuedWork {
     pub notice: Arc<Notice>,
     /// Absent for the hooks of an event that came from no turn.
     pub automation: Option<Arc<Automation>>,
@@ -95,9 +95,11 @@ impl Agenda {
             .filter(|one| one.trigger.fits(&notice.topic, &notice.subject) && !chain.contains(one));
         let mut posted = Posted::default();
         for automation in Vec::from_iter(hooks.into_iter().chain(automations.cloned().map(Some))) {
-            let Err(why) =
-                state.queue(Due { notice: notice.clone(), automation, chain: chain.clone() })
-            else {
+            let Err(why) = state.queue(QueuedWork {
+                notice: notice.clone(),
+                automation,
+                chain: chain.clone(),
+            }) else {
                 posted.queued += 1;
                 self.has_work.notify_one();
                 continue;
@@ -112,11 +114,11 @@ impl Agenda {
     }
 
     /// Returns once there may be something to [`Self::take`].
-    pub async fn stirred(&self) {
+    pub async fn wait_for_work(&self) {
         self.has_work.notified().await;
     }
 
-    pub fn take(&self) -> Option<Due> {
+    pub fn take(&self) -> Option<QueuedWork> {
         self.state.locked().waiting.pop_front()
     }
 
@@ -124,7 +126,7 @@ impl Agenda {
         self.state.locked().waiting.len()
     }
 
-    pub fn start(&self, due: &Due) -> Running<'_> {
+    pub fn start(&self, due: &QueuedWork) -> Running<'_> {
         self.state.locked().chain = due.chain.iter().chain(&due.automation).cloned().collect();
         Running(self)
     }
@@ -137,7 +139,7 @@ impl Drop for Running<'_> {
 }
 
 impl State {
-    fn queue(&mut self, due: Due) -> Result<(), String> {
+    fn queue(&mut self, due: QueuedWork) -> Result<(), String> {
         // An update says only that there is news, so one stands for several.
         if due.notice.topic == Topic::ResourceUpdated && self.waiting.contains(&due) {
             return Ok(());

@@ -7,7 +7,7 @@ use crate::{
     error::Result,
     event::{Event, Message, Origin, Usage},
     model::{Draft, Request},
-    session::{Compaction, Deeds, Position, Record, Session, Transcript},
+    session::{CallSummary, Compaction, Position, Record, Session, Transcript},
     text,
 };
 
@@ -162,7 +162,7 @@ fn facts(transcript: &Transcript, kept_from: Position, room: usize) -> String {
         let _ = writeln!(facts, "- {text}");
     }
 
-    let Deeds { changed, read, sources, denied, checklist } = &transcript.deeds;
+    let CallSummary { changed, read, sources, denied, checklist } = &transcript.call_summary;
     for (what, items) in [
         ("Files changed", changed),
         ("Files read", read),

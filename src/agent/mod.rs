@@ -15,7 +15,7 @@ use crate::{
     event::{Answer, Ask, Event, Preview, Question, Reply},
     gate::{Gate, Turn},
     model::{Draft, Model, Request},
-    session::{Ending, Record},
+    session::{Record, TurnEnding},
     sync::Locked,
     text,
     tools::{Registry, Snapshot},
@@ -35,7 +35,7 @@ pub struct Agent<'a> {
 
 impl Agent<'_> {
     /// Carries on from the user's message, which is the last thing in the turn's session.
-    pub async fn run(&self, turn: &Arc<Turn>, system: &str) -> Result<Ending> {
+    pub async fn run(&self, turn: &Arc<Turn>, system: &str) -> Result<TurnEnding> {
         let mut repeats = Repeats::default();
         let mut steps = 0;
         loop {
@@ -54,7 +54,7 @@ impl Agent<'_> {
             }
             steps += 1;
             if calls.is_empty() {
-                return Ok(cut_short.map_or(Ending::Answered, Ending::Stopped));
+                return Ok(cut_short.map_or(TurnEnding::Answered, TurnEnding::Stopped));
             }
             self.take_steering(turn)?;
             if let Some(stuck) = repeats.stuck() {
@@ -173,9 +173,9 @@ impl Agent<'_> {
     }
 
     /// Asks the model where things stand. The ending says that the turn was stopped, whatever it answers.
-    async fn wrap_up(&self, turn: &Turn, system: &str, why: String) -> Result<Ending> {
+    async fn wrap_up(&self, turn: &Turn, system: &str, why: String) -> Result<TurnEnding> {
         if turn.cancel.is_cancelled() {
-            return Ok(Ending::Interrupted);
+            return Ok(TurnEnding::Interrupted);
         }
         let text = format!(
             "[weir has stopped this turn: {why}. Call no more tools. Tell the user what is done and what is not.]"
@@ -189,6 +189,6 @@ impl Agent<'_> {
             Err(error) if error.kind == Kind::Interrupted => return Err(error),
             Err(error) => self.ask.warn(error.to_string()),
         }
-        Ok(Ending::Stopped(why))
+        Ok(TurnEnding::Stopped(why))
     }
 }

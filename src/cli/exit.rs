@@ -1,10 +1,10 @@
 //! Exit codes, all in one place.
 
 use crate::{
-    engine::Attended,
+    engine::AgendaOutcome,
     error::{Error, Kind},
     event::Outcome,
-    session::{Ending, Receipt},
+    session::{Receipt, TurnEnding},
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -36,13 +36,13 @@ impl From<Outcome> for Exit {
     }
 }
 
-impl From<&Attended> for Exit {
-    fn from(attended: &Attended) -> Self {
+impl From<&AgendaOutcome> for Exit {
+    fn from(attended: &AgendaOutcome) -> Self {
         match attended {
-            Attended::Hooks(outcomes) => {
+            AgendaOutcome::Hooks(outcomes) => {
                 outcomes.iter().copied().map(Self::from).fold(Self::Success, Self::or)
             }
-            Attended::Automation(receipt) => Self::from(&**receipt),
+            AgendaOutcome::Automation(receipt) => Self::from(&**receipt),
         }
     }
 }
@@ -61,11 +61,11 @@ impl From<&Error> for Exit {
 impl From<&Receipt> for Exit {
     fn from(receipt: &Receipt) -> Self {
         match receipt.ending {
-            Ending::Answered if receipt.was_held_back() => Self::HeldBack,
-            Ending::Answered => Self::Success,
-            Ending::Stopped(_) => Self::Limit,
-            Ending::Interrupted => Self::Interrupted,
-            Ending::Failed(_) => Self::Failed,
+            TurnEnding::Answered if receipt.was_held_back() => Self::HeldBack,
+            TurnEnding::Answered => Self::Success,
+            TurnEnding::Stopped(_) => Self::Limit,
+            TurnEnding::Interrupted => Self::Interrupted,
+            TurnEnding::Failed(_) => Self::Failed,
         }
     }
 }

@@ -90,11 +90,11 @@ pub fn run(command: &Command, args: &Args) -> Result<Exit> {
                 if *force || *keep { Some(*force) } else { confirm(&question).filter(|&yes| yes) }
             };
             match super::on_one_thread(commands::undo(checkpoints, &direction, overwrites))?? {
-                commands::Ending::Done(report) | commands::Ending::Nothing(report) => {
+                commands::UndoEnding::Done(report) | commands::UndoEnding::Nothing(report) => {
                     (report, Exit::Success)
                 }
-                commands::Ending::Failed(report) => (report, Exit::Failed),
-                commands::Ending::HeldBack(report) => (
+                commands::UndoEnding::Failed(report) => (report, Exit::Failed),
+                commands::UndoEnding::HeldBack(report) => (
                     report.text(
                         Tone::Plain,
                         "Pass --force to overwrite them, or --keep to restore only the rest.",

@@ -127,7 +127,8 @@ async fn manage(
         (Verb::Add(add), Some(draft)) => mcp::add(conversation, draft, !add.no_test).await?,
         (Verb::Add(_), None) => mcp::catalog(),
         (Verb::Remove { server, yes }, _) => {
-            let (removal, ask) = (Removal::of(conversation, server)?, &conversation.kit.ask);
+            let (removal, ask) =
+                (Removal::of(conversation, server)?, &conversation.tool_context.ask);
             if let Some(question) = removal.question().filter(|_| !yes && ask.is_attended())
                 && ask.ask(question).await != Answer::Once
             {
@@ -155,7 +156,7 @@ async fn manage(
             server.set_enabled(true);
             match accept {
                 Some(digest) => mcp::accept(&server, names, digest).await?,
-                None if conversation.kit.ask.is_attended() => {
+                None if conversation.tool_context.ask.is_attended() => {
                     mcp::review(conversation, &server, names).await?
                 }
                 None => mcp::review_text(&server, names).await?,
@@ -164,7 +165,7 @@ async fn manage(
         (Verb::Login { server, no_browser }, _) => {
             mcp::login(
                 mcp::server(conversation, server)?,
-                !no_browser && conversation.kit.ask.is_attended(),
+                !no_browser && conversation.tool_context.ask.is_attended(),
             )
             .await?
         }
@@ -193,7 +194,7 @@ async fn call(
 ) -> Result<(Report, Exit)> {
     let (record, text) = mcp::call(conversation, words, stop).await?;
     let exit = Exit::from(record.outcome);
-    let mut json = json!(headless::Call::from(&record));
+    let mut json = json!(headless::CallJson::from(&record));
     json["text"] = record.result.origin().is_outside().then_some(text).into();
     json["images"] = json!(record.result.images());
     Ok((Report::default().with_json(json), exit))

@@ -12,7 +12,7 @@ mod repl;
 mod sessions;
 mod signals;
 mod skills;
-mod slips;
+mod usage_hints;
 
 use std::{
     env,
@@ -26,7 +26,7 @@ use crate::{
     commands::turn,
     engine::{Presence, Setup, Signals},
     error::{Error, Result},
-    headless::{self, Format, Job},
+    headless::{self, Format, HeadlessRun},
     sandbox, text,
 };
 use args::Args;
@@ -40,7 +40,7 @@ pub fn main() -> ExitCode {
         Ok(args) => (run(&args), args.format()),
         Err(help) if !help.use_stderr() => help.exit(),
         Err(error) => {
-            let error = slips::explain(&error);
+            let error = usage_hints::explain(&error);
             let mut asked = [("--events", Format::Events), ("--json", Format::Json)].into_iter();
             let format = asked.find(|(flag, _)| env::args_os().any(|arg| arg == *flag));
             (Err(error), format.map_or(Format::Answer, |(_, format)| format))
@@ -60,13 +60,13 @@ fn run(args: &Args) -> Result<Exit> {
             Err(Error::usage("a prompt and a command cannot go together")
                 .hint("Quote the whole prompt, and put `--` before one that is a command's name."))
         }
-        Some(_) if args.picks_in_vain() => Err(Error::usage("--agent, -c and --resume do not go with this command")
+        Some(_) if args.picks_an_unused_agent_or_session() => Err(Error::usage("--agent, -c and --resume do not go with this command")
             .hint("Each of its turns has a new session, and the agent that its automation or its caller names.")),
         Some(command) => manage::run(command, args),
         None if args.headless => {
             let (setup, job) = (
                 args.setup()?,
-                Job {
+                HeadlessRun {
                     prompt: args.prompt.clone(),
                     format: args.format(),
                     reads_stdin: !args.no_stdin,

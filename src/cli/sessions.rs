@@ -9,7 +9,7 @@ use crate::{
     error::Result,
     headless,
     headless::output,
-    session::{Shelf, Stored},
+    session::{SessionStore, Stored},
     text, tui,
 };
 
@@ -44,14 +44,15 @@ enum Verb {
 
 pub fn run(SessionArgs { json, all, verb }: &SessionArgs, args: &Args) -> Result<()> {
     let setup = args.setup()?;
-    let shelf = Shelf(setup.dirs.sessions());
+    let session_store = SessionStore(setup.dirs.sessions());
     let report = match verb.as_ref().unwrap_or(&Verb::List) {
-        Verb::List if *all => sessions::list(&Vec::from_iter(shelf.all()), true),
-        Verb::List => {
-            sessions::list(&Vec::from_iter(shelf.of_workspace(setup.workspace.root())), false)
-        }
+        Verb::List if *all => sessions::list(&Vec::from_iter(session_store.all()), true),
+        Verb::List => sessions::list(
+            &Vec::from_iter(session_store.of_workspace(setup.workspace.root())),
+            false,
+        ),
         verb @ (Verb::Show { id } | Verb::Export { id }) => {
-            let stored = shelf.find(id)?;
+            let stored = session_store.find(id)?;
             let (records, damage) = stored.records();
             let page = match json {
                 true => text::json_line(&records),
@@ -65,7 +66,8 @@ pub fn run(SessionArgs { json, all, verb }: &SessionArgs, args: &Args) -> Result
             return damage.map_or(Ok(()), Err);
         }
         Verb::Delete { ids } => {
-            let found: Vec<Stored> = ids.iter().map(|id| shelf.find(id)).collect::<Result<_>>()?;
+            let found: Vec<Stored> =
+                ids.iter().map(|id| session_store.find(id)).collect::<Result<_>>()?;
             for stored in &found {
                 stored.delete(|said| tui::forget(&setup.dirs.project(&stored.workspace), said))?;
             }

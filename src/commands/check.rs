@@ -5,7 +5,7 @@ use crate::{
     config::{Hook, Template, Vars},
     engine::{Setup, trifecta},
     error::Result,
-    policy::{Actor, Call, Command, Decision, Intake, Policy, Reach, Role, Strength, decide},
+    policy::{Actor, CallFacts, Command, Decision, Intake, Policy, Reach, Role, Strength, decide},
 };
 
 pub fn check(setup: &Setup) -> Result<Report> {
@@ -72,7 +72,7 @@ fn obstacle(hook: &Hook, policy: &Policy) -> Option<String> {
         needs: Vec::new(),
     };
     let (tier, reach, role) = (command.tier(), &Reach::Command(command), &Role::default());
-    let call = Call {
+    let call = CallFacts {
         role,
         tool: "run_shell",
         tier,

@@ -6,15 +6,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Report, Task, Tone, model, sessions};
 use crate::{
-    engine::{Attended, Conversation, Options, Prompt, Resume},
+    engine::{AgendaOutcome, Conversation, Options, Prompt, Resume},
     error::{Error, Kind, Result},
-    session::{Ending, Receipt},
+    session::{Receipt, TurnEnding},
 };
 
 /// How long a task given on the command line waits for servers, whose tools it may be about.
 const FIRST_TURN_WAIT: Duration = Duration::from_secs(5);
 
-pub enum Job<'a> {
+pub enum ReplJob<'a> {
     Message(String),
     /// The task that the command line gave.
     FirstMessage(String),
@@ -26,7 +26,7 @@ pub enum Done {
     Work(Result<Report>),
 }
 
-impl<'a> Job<'a> {
+impl<'a> ReplJob<'a> {
     /// Work that an interruption may simply drop.
     pub fn of(label: &str, work: impl Future<Output = Result<Report>> + 'a) -> Self {
         let interrupted = || Err(Error::new(Kind::Interrupted, "Interrupted."));
@@ -66,8 +66,8 @@ impl<'a> Job<'a> {
         let due = conversation.engine.agenda.take()?;
         let label = due.notice.topic.to_string();
         let work = async move |cancel| match conversation.attend_to(due, &cancel).await {
-            Attended::Hooks(_) => Ok(Report::default()),
-            Attended::Automation(receipt) => Ok(Done::Turn(receipt).report(conversation)),
+            AgendaOutcome::Hooks(_) => Ok(Report::default()),
+            AgendaOutcome::Automation(receipt) => Ok(Done::Turn(receipt).report(conversation)),
         };
         Some(Self::Work(label, Box::new(|cancel| Box::pin(work(cancel)))))
     }
@@ -103,7 +103,7 @@ impl Done {
     /// What was queued behind it took that for granted.
     pub fn went_through(&self) -> bool {
         match self {
-            Self::Turn(receipt) => receipt.ending == Ending::Answered,
+            Self::Turn(receipt) => receipt.ending == TurnEnding::Answered,
             Self::Work(report) => report.is_ok(),
         }
     }
@@ -113,8 +113,9 @@ impl Done {
             Self::Work(report) => return Report::or_error(report),
             Self::Turn(receipt) => receipt,
         };
-        let tone = if matches!(receipt.ending, Ending::Failed(_)) { Tone::Bad } else { Tone::Warn };
-        let is_answered = receipt.ending == Ending::Answered;
+        let tone =
+            if matches!(receipt.ending, TurnEnding::Failed(_)) { Tone::Bad } else { Tone::Warn };
+        let is_answered = receipt.ending == TurnEnding::Answered;
         let silence = super::turn::silence(&receipt);
         let ending =
             super::turn::ending(&receipt.ending).or(silence).map(|ending| Report::of(tone, ending));

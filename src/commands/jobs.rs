@@ -9,7 +9,7 @@ use crate::{
 };
 
 pub async fn run(conversation: &Conversation, words: &[String]) -> Result<Report> {
-    let shell = &conversation.kit.shell;
+    let shell = &conversation.tool_context.shell;
     match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [] => Ok(list(conversation)),
         ["stop", id] => {
@@ -24,14 +24,14 @@ pub async fn run(conversation: &Conversation, words: &[String]) -> Result<Report
         }
         ["open", port] => {
             let (port, jobs) = (port.parse().map_err(|_| usage("/jobs"))?, shell.jobs.running());
-            let mut policy = conversation.kit.policy.clone();
+            let mut policy = conversation.tool_context.policy.clone();
             let closed = async move {
                 tokio::select! {
                     _ = join_all(jobs.iter().map(|job| job.ended())) => {}
                     () = async { drop(policy.wait_for(|policy| policy.airgap).await) } => {}
                 }
             };
-            let opened = conversation.kit.sandbox().await.open_port(port, closed).await;
+            let opened = conversation.tool_context.sandbox().await.open_port(port, closed).await;
             let opened = opened
                 .map_err(|error| Error::usage(format!("cannot open port {port}: {error}")))?;
             Ok(Report::of(Tone::Good, format!("Open http://127.0.0.1:{opened}/")).text(
@@ -44,7 +44,7 @@ pub async fn run(conversation: &Conversation, words: &[String]) -> Result<Report
 }
 
 fn list(conversation: &Conversation) -> Report {
-    let shell = &conversation.kit.shell;
+    let shell = &conversation.tool_context.shell;
     let jobs = shell.jobs.all();
     if jobs.is_empty() {
         return Report::of(Tone::Plain, "There are no background jobs.");

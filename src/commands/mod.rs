@@ -32,7 +32,7 @@ pub use check::check;
 pub use diff::diff_lines;
 pub use doctor::doctor;
 pub use egress::ledger;
-pub use job::Job;
+pub use job::ReplJob;
 pub use question::described;
 pub use report::{Report, Tone};
 pub use rules::meaning;
@@ -41,7 +41,7 @@ pub use scheduler::{Finished, Scheduler, Submitted};
 pub use show::show;
 pub use storage::collect_garbage;
 pub use suggest::{Suggestion, suggestions};
-pub use undo::{Ending, undo};
+pub use undo::{UndoEnding, undo};
 
 use crate::{
     engine::Conversation,
@@ -109,7 +109,7 @@ enum Response<'a> {
     Show(Report),
     Help(Report),
     Later(Task<'a>),
-    Job(Job<'a>),
+    Job(ReplJob<'a>),
     /// For the clipboard.
     Copy(String),
     Quit,
@@ -143,7 +143,7 @@ fn completions(start: &str) -> impl Iterator<Item = (&'static str, &'static str)
 fn opening(conversation: &Conversation) -> Task<'_> {
     Box::pin(async {
         let (_, is_trusted) =
-            tokio::join!(conversation.kit.sandbox(), conversation.project.offer_trust());
+            tokio::join!(conversation.tool_context.sandbox(), conversation.project.offer_trust());
         match is_trusted? {
             true => mcp::applied(conversation, "The repository's config is in effect."),
             false => Ok(Report::default()),
@@ -160,7 +160,7 @@ fn respond<'a>(conversation: &'a Conversation, line: &str, is_busy: bool) -> Res
         .filter(|rest| !rest.starts_with('['))
         .map(|command| command.trim().to_owned())
     {
-        Some(command) => Response::Job(Job::Work(
+        Some(command) => Response::Job(ReplJob::Work(
             line.into(),
             Box::new(move |cancel| {
                 Box::pin(async move {
@@ -171,7 +171,7 @@ fn respond<'a>(conversation: &'a Conversation, line: &str, is_busy: bool) -> Res
                 })
             }),
         )),
-        None if !is_command(line) => Response::Job(Job::Message(line.into())),
+        None if !is_command(line) => Response::Job(ReplJob::Message(line.into())),
         None if is_busy
             && line
                 .split_whitespace()
@@ -192,17 +192,17 @@ fn run<'a>(conversation: &'a Conversation, line: &str) -> Result<Response<'a>> {
         completions("/").filter_map(|(usage, _)| usage.split(' ').next()).collect();
     names.dedup();
     match words.as_slice() {
-        ["/model", ..] => Ok(Response::Job(Job::of(line, model::run(conversation, rest)))),
+        ["/model", ..] => Ok(Response::Job(ReplJob::of(line, model::run(conversation, rest)))),
         ["/skills", ..] => {
             skills::run(conversation, &line.trim()["/skills".len()..]).map(Response::Show)
         }
         ["/agent"] => Ok(Response::Show(agents::list(conversation))),
         ["/agent", name] => {
             let name = name.to_string();
-            Ok(Response::Job(Job::of(line, async move { agents::switch(conversation, &name) })))
+            Ok(Response::Job(ReplJob::of(line, async move { agents::switch(conversation, &name) })))
         }
         ["/compact", ..] => {
-            Ok(Response::Job(Job::of(line, context::compact(conversation, rest.join(" ")))))
+            Ok(Response::Job(ReplJob::of(line, context::compact(conversation, rest.join(" ")))))
         }
         ["/context"] => Ok(Response::Later(context::context(conversation).boxed_local())),
         ["/resume"] | ["/resume", _] => Ok(Response::Later(
@@ -216,7 +216,7 @@ fn run<'a>(conversation: &'a Conversation, line: &str) -> Result<Response<'a>> {
                 .map(Response::Copy)
                 .ok_or_else(|| Error::usage("There is no answer to copy yet."))
         }
-        ["/init"] => Ok(Response::Job(Job::Message(
+        ["/init"] => Ok(Response::Job(ReplJob::Message(
             include_str!("../../assets/init-prompt.md").trim().into(),
         ))),
         ["/mcp", words @ ..] => mcp::run(conversation, words),
@@ -254,13 +254,13 @@ fn run<'a>(conversation: &'a Conversation, line: &str) -> Result<Response<'a>> {
         )),
         ["/clear"] => Ok(Response::Later(Box::pin(async {
             conversation.clear().await?;
-            conversation.kit.ask.emit(Event::Context(0));
+            conversation.tool_context.ask.emit(Event::Context(0));
             Ok(Report::of(Tone::Faint, "Started a new conversation."))
         }))),
         ["/quit" | "/exit"] => Ok(Response::Quit),
         [name, ..] if names.contains(name) => Err(usage(name)),
         [name, ..] if conversation.tools.skills().find(&name[1..]).is_some() => {
-            Ok(Response::Job(Job::Message(line.into())))
+            Ok(Response::Job(ReplJob::Message(line.into())))
         }
         [name, ..]
             if let Some((_, here)) = HABITS.iter().find(|(names, _)| names.contains(name)) =>

@@ -84,7 +84,7 @@ fn in_use(conversation: &Conversation) -> Result<Report> {
 
 async fn pick(conversation: &Conversation) -> Result<Report> {
     let current = conversation.usable_model()?;
-    conversation.kit.ask.emit(Event::Working("listing models".into()));
+    conversation.tool_context.ask.emit(Event::Working("listing models".into()));
     let (mut listed, mut message) =
         (Vec::new(), format!("In use: {}. Any provider/model can be typed.", current.name()));
     for answer in conversation.list_models().await {
@@ -101,7 +101,7 @@ async fn pick(conversation: &Conversation) -> Result<Report> {
         .collect();
     options.extend(WAYS.map(|(way, about)| (way.into(), about.into())));
     let name = match conversation
-        .kit
+        .tool_context
         .ask
         .choose(Choice { title: "model", message, options, typing: Typing::Search })
         .await
@@ -128,7 +128,7 @@ pub async fn first_run(conversation: &Conversation) -> Result<Report> {
     };
     let options = WAYS.map(|(way, about)| (way.into(), about.into())).into();
     match conversation
-        .kit
+        .tool_context
         .ask
         .choose(Choice {
             title: "weir needs a model",
@@ -159,7 +159,7 @@ async fn go(conversation: &Conversation, way: usize) -> Result<Report> {
         conversation.engine.config().vars.dotenv_path().display()
     );
     match conversation
-        .kit
+        .tool_context
         .ask
         .choose(Choice {
             title: "paste the key",
@@ -185,7 +185,9 @@ async fn use_key(conversation: &Conversation, key: &str) -> Result<Report> {
     };
     let preset = match Preset::of_key(key) {
         Some(preset) => preset,
-        None if let Some(Chosen::Option(index)) = conversation.kit.ask.choose(whose).await => {
+        None if let Some(Chosen::Option(index)) =
+            conversation.tool_context.ask.choose(whose).await =>
+        {
             hosted[index]
         }
         None => return Err(no_model()),

@@ -1,6 +1,6 @@
 //! `/plan`.
 
-use super::{Job, Report, Response, Tone};
+use super::{ReplJob, Report, Response, Tone};
 use crate::engine::Conversation;
 
 pub fn run<'a>(conversation: &Conversation, typed: &str) -> Response<'a> {
@@ -9,7 +9,7 @@ pub fn run<'a>(conversation: &Conversation, typed: &str) -> Response<'a> {
     match typed {
         "" | "on" => say("Plan mode is on: only read-only calls run. /plan off ends it."),
         "off" => say("Plan mode is off."),
-        "go" => Response::Job(Job::Message("Carry out the plan.".into())),
-        task => Response::Job(Job::Message(task.into())),
+        "go" => Response::Job(ReplJob::Message("Carry out the plan.".into())),
+        task => Response::Job(ReplJob::Message(task.into())),
     }
 }

@@ -108,7 +108,7 @@ fn overview(conversation: &Conversation) -> Report {
         QuarantineMode::Warn => "warn: a flagged result is shown and fenced",
         QuarantineMode::Off => "off: outside content is fenced, and nothing is scanned",
     };
-    let started = conversation.kit.shell.started_sandbox();
+    let started = conversation.tool_context.shell.started_sandbox();
     let sandbox = match started.as_ref().map(|sandbox| (sandbox.strength(), sandbox.shortfall().unwrap_or_default())) {
         None => (Tone::Plain, "starting".into()),
         Some((Strength::Full | Strength::Fixed, _)) => (Tone::Good, "commands see the workspace, the system and your toolchains, and connect only through weir".into()),

@@ -5,14 +5,14 @@ use std::{collections::VecDeque, convert::Infallible};
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use tokio_util::sync::CancellationToken;
 
-use super::{Job, Report, Response, Task, can_steer, job::Done, mcp, opening, respond};
+use super::{ReplJob, Report, Response, Task, can_steer, job::Done, mcp, opening, respond};
 use crate::engine::{Conversation, Signals};
 
 /// Runs jobs one at a time, in order, and tasks as soon as they come. A job starts only once no task is left.
 pub struct Scheduler<'a> {
     conversation: &'a Conversation,
     signals: &'a Signals,
-    queued: VecDeque<Job<'a>>,
+    queued: VecDeque<ReplJob<'a>>,
     running: Option<RunningJob>,
     running_tasks: usize,
     work: FuturesUnordered<LocalBoxFuture<'a, Ended>>,
@@ -39,7 +39,7 @@ pub enum Finished<'a> {
     /// If the job did not go through, those that were queued behind it are not run.
     Job {
         report: Report,
-        not_run: VecDeque<Job<'a>>,
+        not_run: VecDeque<ReplJob<'a>>,
     },
     Task(Report),
 }
@@ -58,7 +58,11 @@ pub enum Submitted {
 
 impl<'a> Scheduler<'a> {
     /// `first` are the jobs that the command line asks for.
-    pub fn new(conversation: &'a Conversation, signals: &'a Signals, first: Vec<Job<'a>>) -> Self {
+    pub fn new(
+        conversation: &'a Conversation,
+        signals: &'a Signals,
+        first: Vec<ReplJob<'a>>,
+    ) -> Self {
         let mut scheduler = Self {
             conversation,
             signals,
@@ -78,16 +82,16 @@ impl<'a> Scheduler<'a> {
     pub fn submit(&mut self, line: &str, is_paste: bool, may_steer: bool) -> Submitted {
         let is_in_turn = self.running.as_ref().is_some_and(|job| job.message.is_some());
         let response = if is_paste {
-            Response::Job(Job::Message(line.into()))
+            Response::Job(ReplJob::Message(line.into()))
         } else {
             respond(self.conversation, line, self.running.is_some())
         };
         match response {
-            Response::Job(Job::Message(text)) => {
+            Response::Job(ReplJob::Message(text)) => {
                 if may_steer && is_in_turn && can_steer(&text) {
                     self.conversation.steer(text);
                 } else {
-                    self.queued.push_back(Job::Message(text));
+                    self.queued.push_back(ReplJob::Message(text));
                 }
                 return Submitted::Message;
             }
@@ -111,7 +115,7 @@ impl<'a> Scheduler<'a> {
         if !self.is_idle() || self.is_leaving {
             return None;
         }
-        let job = self.queued.pop_front().or_else(|| Job::due(self.conversation))?;
+        let job = self.queued.pop_front().or_else(|| ReplJob::due(self.conversation))?;
         let cancel = CancellationToken::new();
         self.running =
             Some(RunningJob { cancel: cancel.clone(), message: job.message().map(String::from) });
@@ -131,7 +135,7 @@ impl<'a> Scheduler<'a> {
                 self.reload_wanted = self.conversation.project.reload_wanted(self.signals).boxed_local();
                 self.start_task(mcp::reload(self.conversation));
             }
-            () = self.conversation.engine.agenda.stirred() => {}
+            () = self.conversation.engine.agenda.wait_for_work() => {}
         }
         None
     }
@@ -154,14 +158,14 @@ impl<'a> Scheduler<'a> {
         };
         self.running = None;
         for too_late_to_steer in self.conversation.take_steering().into_iter().rev() {
-            self.queued.push_front(Job::Message(too_late_to_steer));
+            self.queued.push_front(ReplJob::Message(too_late_to_steer));
         }
         let not_run =
             if done.went_through() { VecDeque::new() } else { std::mem::take(&mut self.queued) };
         Finished::Job { report: done.report(self.conversation), not_run }
     }
 
-    pub fn queued(&self) -> impl Iterator<Item = &Job<'a>> {
+    pub fn queued(&self) -> impl Iterator<Item = &ReplJob<'a>> {
         self.queued.iter()
     }
 

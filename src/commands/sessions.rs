@@ -5,7 +5,7 @@ use std::fmt::Write;
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::json;
 
-use super::{Ending, Report, Tone, turn, undo};
+use super::{Report, Tone, UndoEnding, turn, undo};
 use crate::{
     engine::Conversation,
     error::{Error, Result},
@@ -23,10 +23,11 @@ fn when(time: Timestamp) -> String {
 
 pub async fn resume(conversation: &Conversation, id: Option<String>) -> Result<Report> {
     let stored = match id {
-        Some(id) => conversation.project.shelf().find(&id)?,
+        Some(id) => conversation.project.session_store().find(&id)?,
         None => {
-            let (shelf, own) = (conversation.project.shelf(), conversation.session());
-            let others = shelf
+            let (session_store, own) =
+                (conversation.project.session_store(), conversation.session());
+            let others = session_store
                 .of_workspace(conversation.project.workspace.root())
                 .filter(|stored| stored.id != own.id());
             let mut others: Vec<Stored> = others.take(MOST_OFFERED).collect();
@@ -37,7 +38,8 @@ pub async fn resume(conversation: &Conversation, id: Option<String>) -> Result<R
                 others.iter().map(|stored| (stored.title.clone(), when(stored.updated))).collect();
             let choice =
                 Choice { title: "resume", message: String::new(), options, typing: Typing::Search };
-            let Some(Chosen::Option(index)) = conversation.kit.ask.choose(choice).await else {
+            let Some(Chosen::Option(index)) = conversation.tool_context.ask.choose(choice).await
+            else {
                 return Err(Error::usage("No session was resumed."));
             };
             others.swap_remove(index)
@@ -50,7 +52,7 @@ pub async fn resume(conversation: &Conversation, id: Option<String>) -> Result<R
 
 /// The files go back first, so that the conversation never forgets a change that still stands.
 pub async fn rewind(conversation: &Conversation) -> Result<Report> {
-    let (session, ask) = (conversation.session(), &conversation.kit.ask);
+    let (session, ask) = (conversation.session(), &conversation.tool_context.ask);
     let transcript = session.transcript();
     let turns = transcript.said.iter().rev().filter(|said| said.opens_turn);
     let turns: Vec<_> = turns.take(MOST_OFFERED).collect();
@@ -69,20 +71,23 @@ pub async fn rewind(conversation: &Conversation) -> Result<Report> {
         (Direction::Rewind { session: session.id().into(), position, time }, Report::default());
     let redo = Direction::Redo { session: Some(session.id().into()) };
     let overwrites = async |question| (ask.ask(question).await == Answer::Once).then_some(true);
-    let step =
-        async |direction| undo(conversation.kit.checkpoints.clone(), direction, overwrites).await;
+    let step = async |direction| {
+        undo(conversation.tool_context.checkpoints.clone(), direction, overwrites).await
+    };
     for turns_undone in 0.. {
         let stopped = match step(&direction).await? {
-            Ending::Nothing(_) => break,
-            Ending::Done(done) => {
+            UndoEnding::Nothing(_) => break,
+            UndoEnding::Done(done) => {
                 report = report.then(done);
                 continue;
             }
-            Ending::Failed(stopped) => report.then(stopped),
+            UndoEnding::Failed(stopped) => report.then(stopped),
             // A no is to the whole rewind, so the later turns come back.
-            Ending::HeldBack(mut stopped) => {
+            UndoEnding::HeldBack(mut stopped) => {
                 for _ in 0..turns_undone {
-                    if let Ending::Failed(more) | Ending::HeldBack(more) = step(&redo).await? {
+                    if let UndoEnding::Failed(more) | UndoEnding::HeldBack(more) =
+                        step(&redo).await?
+                    {
                         stopped = report.then(more);
                         break;
                     }
@@ -113,7 +118,9 @@ pub fn list(sessions: &[Stored], with_workspaces: bool) -> Report {
             (Tone::Strong, stored.id.clone()),
             (
                 Tone::Faint,
-                when(stored.updated) + if stored.is_errand { " automatic" } else { "" } + &place,
+                when(stored.updated)
+                    + if stored.is_automation { " automatic" } else { "" }
+                    + &place,
             ),
             (Tone::Plain, text::clip(&stored.title, 60).into()),
         ]

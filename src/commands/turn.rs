@@ -4,7 +4,7 @@ use super::{Report, Tone};
 use crate::{
     egress::{Status, Traffic},
     event::{CallView, Change, ChangeKind, Event, Outcome, PlanStep, Step, StepState, Usage},
-    session::{Ending, NotDone, Receipt},
+    session::{NotDone, Receipt, TurnEnding},
     text::{self, mask},
 };
 
@@ -97,18 +97,18 @@ pub fn warning(text: &str) -> Report {
 }
 
 /// What weir itself has to say about how the turn ended.
-pub fn ending(ending: &Ending) -> Option<String> {
+pub fn ending(ending: &TurnEnding) -> Option<String> {
     match ending {
-        Ending::Answered => None,
-        Ending::Stopped(why) => Some(format!("Stopped before the task was finished: {why}.")),
-        Ending::Interrupted => Some("Interrupted.".into()),
-        Ending::Failed(error) => Some(format!("error: {error}")),
+        TurnEnding::Answered => None,
+        TurnEnding::Stopped(why) => Some(format!("Stopped before the task was finished: {why}.")),
+        TurnEnding::Interrupted => Some("Interrupted.".into()),
+        TurnEnding::Failed(error) => Some(format!("error: {error}")),
     }
 }
 
 /// Some servers drop a call that they cannot read, and pass on nothing.
 pub fn silence(receipt: &Receipt) -> Option<String> {
-    (receipt.ending == Ending::Answered && receipt.answer.trim().is_empty()).then(|| {
+    (receipt.ending == TurnEnding::Answered && receipt.answer.trim().is_empty()).then(|| {
         "The model's answer is empty. Its server may have dropped a faulty call; try again, or in other words.".into()
     })
 }

@@ -24,7 +24,9 @@ pub async fn in_repl(
 ) -> Result<Report> {
     let overwrites = async |question| match keeps {
         true => Some(false),
-        false => (conversation.kit.ask.ask(question).await == Answer::Once).then_some(true),
+        false => {
+            (conversation.tool_context.ask.ask(question).await == Answer::Once).then_some(true)
+        }
     };
     let verb = if matches!(direction, Direction::Redo { .. }) { "/redo" } else { "/undo" };
     let (direction, other_conversations_turn) = own_turn_first(conversation, direction).await?;
@@ -33,16 +35,16 @@ pub async fn in_repl(
         let preview = Preview::Fields(vec![("turn".into(), label)]);
         let heading = vec!["a turn of another conversation".into()];
         let question = Question::yes_or_no("undo it?", heading, because, preview);
-        if conversation.kit.ask.ask(question).await != Answer::Once {
+        if conversation.tool_context.ask.ask(question).await != Answer::Once {
             return Ok(Report::of(Tone::Plain, "Nothing was undone."));
         }
     }
-    match undo(conversation.kit.checkpoints.clone(), &direction, overwrites).await? {
-        Ending::HeldBack(report) => {
+    match undo(conversation.tool_context.checkpoints.clone(), &direction, overwrites).await? {
+        UndoEnding::HeldBack(report) => {
             Ok(report.text(Tone::Plain, format!("{verb} keep restores only the rest.")))
         }
-        Ending::Nothing(report) => Ok(report),
-        Ending::Done(report) | Ending::Failed(report) => {
+        UndoEnding::Nothing(report) => Ok(report),
+        UndoEnding::Done(report) | UndoEnding::Failed(report) => {
             conversation.tell_model(FILES_MAY_DIFFER);
             Ok(report)
         }
@@ -61,7 +63,7 @@ async fn own_turn_first(
         Direction::Redo { .. } => Direction::Redo { session },
         _ => Direction::Undo { session },
     };
-    let checkpoints = conversation.kit.checkpoints.clone();
+    let checkpoints = conversation.tool_context.checkpoints.clone();
     let choose = move || {
         if checkpoints.label_of(&own)?.is_some() {
             return Ok((own, None));
@@ -76,7 +78,7 @@ async fn own_turn_first(
 
 pub async fn diff(conversation: &Conversation) -> Result<Report> {
     let (direction, _) = own_turn_first(conversation, Direction::Undo { session: None }).await?;
-    let checkpoints = conversation.kit.checkpoints.clone();
+    let checkpoints = conversation.tool_context.checkpoints.clone();
     let Some((label, files)) =
         blocking(move || checkpoints.changes_of(&direction)).await.map_err(Error::failed)?
     else {
@@ -112,7 +114,7 @@ fn file_diff(FileDiff { diff, notes }: FileDiff) -> Report {
 }
 
 /// How an undo ended, and what there is to say.
-pub enum Ending {
+pub enum UndoEnding {
     Done(Report),
     Nothing(Report),
     /// Some paths could not be put back.
@@ -126,7 +128,7 @@ pub async fn undo(
     checkpoints: Arc<Checkpoints>,
     direction: &Direction,
     overwrites: impl AsyncFn(Question) -> Option<bool>,
-) -> Result<Ending> {
+) -> Result<UndoEnding> {
     let (verb, done) = if matches!(direction, Direction::Redo { .. }) {
         ("redo", "Redid")
     } else {
@@ -138,7 +140,7 @@ pub async fn undo(
         let attempt = blocking(move || checkpoints.undo(&wanted, &decision));
         match attempt.await.map_err(|error| Error::failed(format!("cannot {verb}: {error}")))? {
             Undone::Nothing => {
-                return Ok(Ending::Nothing(Report::of(
+                return Ok(UndoEnding::Nothing(Report::of(
                     Tone::Plain,
                     format!("There is nothing to {verb}."),
                 )));
@@ -154,7 +156,7 @@ pub async fn undo(
                 ))
                 .await
                 else {
-                    return Ok(Ending::HeldBack(Report::of(
+                    return Ok(UndoEnding::HeldBack(Report::of(
                         Tone::Warn,
                         format!(
                             "Nothing was done, because these may have changed since: {}",
@@ -188,7 +190,11 @@ pub async fn undo(
                     all.into_iter().map(move |one| [(tone, what.into()), (Tone::Plain, one)])
                 });
                 let report = lists.chain(rest.take(MOST_DIFF_LINES)).fold(summary, Report::line);
-                return Ok(if has_failed { Ending::Failed(report) } else { Ending::Done(report) });
+                return Ok(if has_failed {
+                    UndoEnding::Failed(report)
+                } else {
+                    UndoEnding::Done(report)
+                });
             }
         }
     }

@@ -181,8 +181,8 @@ impl Config {
         }
         let mut skills = Skills::read(top.take("skills"), &servers);
         let mut warnings = Vec::new();
-        for shelf in ["skills", "commands"].map(|name| vars.folder().join(name)) {
-            skills.extend(skills.in_folder(&shelf, Path::new("/"), &mut warnings));
+        for session_store in ["skills", "commands"].map(|name| vars.folder().join(name)) {
+            skills.extend(skills.in_folder(&session_store, Path::new("/"), &mut warnings));
         }
         let own_skill_files = skills.all.iter().filter_map(|skill| skill.file()).collect();
         let known = Known {

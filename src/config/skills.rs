@@ -257,12 +257,12 @@ impl Skills {
     /// Those of `shelf`, each a folder or in `commands` a file, which must not lead out of `within`. A faulty one is a warning.
     pub(super) fn in_folder(
         &self,
-        shelf: &Path,
+        session_store: &Path,
         within: &Path,
         warnings: &mut Vec<String>,
     ) -> Vec<Skill> {
-        let are_commands = shelf.ends_with("commands");
-        let entries = fs::read_dir(shelf).into_iter().flatten().flatten();
+        let are_commands = session_store.ends_with("commands");
+        let entries = fs::read_dir(session_store).into_iter().flatten().flatten();
         let mut files: Vec<PathBuf> = entries
             .map(|entry| if are_commands { entry.path() } else { entry.path().join("SKILL.md") })
             .filter(|file| file.extension().is_some_and(|ending| ending == "md") && file.is_file())
@@ -271,7 +271,7 @@ impl Skills {
         if files.len() > MOST_IN_A_FOLDER {
             warnings.push(format!(
                 "only the first {MOST_IN_A_FOLDER} skills in {} are used",
-                shelf.display()
+                session_store.display()
             ));
         }
         let read = |file: &PathBuf| {

@@ -10,7 +10,7 @@ use crate::config::Host;
 
 const LONGEST_HEAD: usize = 32 << 10;
 
-pub enum Wish {
+pub enum ProxyRequest {
     Forward(Host),
     Connect(Host),
     Plain { host: Host, method: String, url: Url, headers: Headers },
@@ -23,7 +23,7 @@ pub struct Headers {
     pub is_chunked: bool,
 }
 
-impl Wish {
+impl ProxyRequest {
     pub fn host(&self) -> &Host {
         let (Self::Forward(host) | Self::Connect(host) | Self::Plain { host, .. }) = self;
         host
@@ -33,8 +33,8 @@ impl Wish {
     pub fn parse_for(host: &Host, head: &[u8]) -> Option<Self> {
         let (method, rest) = head.split_at(head.iter().position(|&byte| byte == b' ')? + 1);
         let origin = format!("http://{}", host.authority());
-        let (_, wish) = Self::parse(&[method, origin.as_bytes(), rest].concat())?;
-        Some(wish).filter(|wish| wish.host() == host)
+        let (_, proxy_request) = Self::parse(&[method, origin.as_bytes(), rest].concat())?;
+        Some(proxy_request).filter(|proxy_request| proxy_request.host() == host)
     }
 
     /// With the password that came with it.
@@ -122,5 +122,5 @@ pub(super) async fn read_head(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
 
 #[cfg(any(test, fuzzing))]
 pub fn fuzz(head: &str) {
-    Wish::parse(head.as_bytes());
+    ProxyRequest::parse(head.as_bytes());
 }

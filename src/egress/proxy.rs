@@ -21,9 +21,9 @@ use url::Position;
 
 use super::{
     Addresses, Cause, Channel, Egress,
-    head::{Wish, read_head},
+    head::{ProxyRequest, read_head},
     inbound,
-    tunnel::Cargo,
+    tunnel::PayloadKind,
 };
 use crate::{config::Host, sync::Locked, text};
 
@@ -163,14 +163,14 @@ impl Way {
             let _room = shared.room.acquire().await;
             client.set_nodelay(true)?;
             // The user's own proxy may allow tunnels only for TLS.
-            let wish =
+            let proxy_request =
                 if host.port() == 80 && shared.egress.clients.proxy_for("http", &host).is_some() {
                     let head = tokio::time::timeout(HEAD_TIMEOUT, read_head(&mut client)).await??;
-                    Wish::parse_for(&host, &head).ok_or(io::ErrorKind::InvalidData)?
+                    ProxyRequest::parse_for(&host, &head).ok_or(io::ErrorKind::InvalidData)?
                 } else {
-                    Wish::Forward(host)
+                    ProxyRequest::Forward(host)
                 };
-            shared.carry(&mut client, &admitted.caller, wish, Ok(addresses)).await
+            shared.carry(&mut client, &admitted.caller, proxy_request, Ok(addresses)).await
         };
         admitted.gone.run_until_cancelled(serve).await;
     }
@@ -186,11 +186,11 @@ impl Drop for Pass {
 impl Shared {
     async fn converse(&self, mut client: TcpStream, fixed: Option<Host>) -> io::Result<()> {
         client.set_nodelay(true)?;
-        let (admitted, wish) = match fixed {
-            Some(host) => (self.callers.locked().last().cloned(), Wish::Forward(host)),
+        let (admitted, proxy_request) = match fixed {
+            Some(host) => (self.callers.locked().last().cloned(), ProxyRequest::Forward(host)),
             None => {
                 let head = tokio::time::timeout(HEAD_TIMEOUT, read_head(&mut client)).await??;
-                let Some((password, wish)) = Wish::parse(&head) else {
+                let Some((password, proxy_request)) = ProxyRequest::parse(&head) else {
                     return refuse(
                         &mut client,
                         "400 Bad Request",
@@ -204,7 +204,7 @@ impl Shared {
                         .iter()
                         .find(|admitted| Some(&admitted.password) == password.as_ref())
                         .cloned(),
-                    wish,
+                    proxy_request,
                 )
             }
         };
@@ -220,43 +220,51 @@ impl Shared {
         };
         admitted
             .gone
-            .run_until_cancelled(self.connect(&mut client, &admitted.caller, wish))
+            .run_until_cancelled(self.connect(&mut client, &admitted.caller, proxy_request))
             .await
             .unwrap_or(Ok(()))
     }
 
-    async fn connect(&self, client: &mut TcpStream, caller: &Caller, wish: Wish) -> io::Result<()> {
-        let verdict = (caller.decide)(wish.host().clone()).await;
-        self.carry(client, caller, wish, verdict).await
+    async fn connect(
+        &self,
+        client: &mut TcpStream,
+        caller: &Caller,
+        proxy_request: ProxyRequest,
+    ) -> io::Result<()> {
+        let verdict = (caller.decide)(proxy_request.host().clone()).await;
+        self.carry(client, caller, proxy_request, verdict).await
     }
 
     async fn carry(
         &self,
         client: &mut TcpStream,
         caller: &Caller,
-        wish: Wish,
+        proxy_request: ProxyRequest,
         verdict: Verdict,
     ) -> io::Result<()> {
-        let host = wish.host();
-        let cargo =
-            if matches!(wish, Wish::Plain { .. }) { Cargo::PlainHttp } else { Cargo::Opaque };
+        let host = proxy_request.host();
+        let payload_kind = if matches!(proxy_request, ProxyRequest::Plain { .. }) {
+            PayloadKind::PlainHttp
+        } else {
+            PayloadKind::Opaque
+        };
         let dialed = match verdict {
             Ok(addresses) => self
                 .egress
-                .dial(caller.channel, caller.cause.clone(), host, addresses, cargo)
+                .dial(caller.channel, caller.cause.clone(), host, addresses, payload_kind)
                 .await
                 .map_err(|error| ("502 Bad Gateway", error.to_string())),
             Err(why) => Err(("403 Forbidden", format!("{host} was blocked: {why}"))),
         };
-        match (dialed, wish) {
-            (Err(_), Wish::Forward(_)) => Ok(()),
+        match (dialed, proxy_request) {
+            (Err(_), ProxyRequest::Forward(_)) => Ok(()),
             (Err((status, why)), _) => refuse(client, status, &why).await,
-            (Ok(tunnel), Wish::Forward(_)) => tunnel.relay(client).await,
-            (Ok(tunnel), Wish::Connect(_)) => {
+            (Ok(tunnel), ProxyRequest::Forward(_)) => tunnel.relay(client).await,
+            (Ok(tunnel), ProxyRequest::Connect(_)) => {
                 client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?;
                 tunnel.relay(client).await
             }
-            (Ok(tunnel), Wish::Plain { headers, .. })
+            (Ok(tunnel), ProxyRequest::Plain { headers, .. })
                 if headers.is_chunked && tunnel.upstream.is_some() =>
             {
                 refuse(
@@ -266,7 +274,7 @@ impl Shared {
                 )
                 .await
             }
-            (Ok(tunnel), Wish::Plain { method, url, headers, .. }) => {
+            (Ok(tunnel), ProxyRequest::Plain { method, url, headers, .. }) => {
                 let (target, login) = match &tunnel.upstream {
                     Some(login) => (
                         &url[..Position::AfterQuery],

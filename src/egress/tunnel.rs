@@ -21,7 +21,7 @@ use crate::config::{Host, is_public};
 
 /// What the connection will carry, which decides how the user's own proxy is used.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Cargo {
+pub enum PayloadKind {
     Opaque,
     PlainHttp,
 }
@@ -41,7 +41,7 @@ impl Egress {
         cause: Cause,
         host: &Host,
         addresses: Addresses,
-        cargo: Cargo,
+        payload_kind: PayloadKind,
     ) -> Result<Tunnel, Error> {
         let boundary =
             Boundary { policy: self.policy.clone(), host: host.clone(), is_local_model: false };
@@ -54,7 +54,8 @@ impl Egress {
             .open(Entry::new(channel, Some(host), cause, Status::Sent, 0))
             .map_err(Error::Ledger)?;
         let connected =
-            tokio::time::timeout(CONNECT_TIMEOUT, self.connect(host, addresses, cargo)).await;
+            tokio::time::timeout(CONNECT_TIMEOUT, self.connect(host, addresses, payload_kind))
+                .await;
         match connected.unwrap_or_else(|late| Err(late.into())) {
             Ok((stream, upstream)) => Ok(Tunnel { stream, meter, boundary, upstream }),
             Err(error) if error.get_ref().is_some_and(|inner| inner.is::<PrivateAddress>()) => {
@@ -69,9 +70,9 @@ impl Egress {
         &self,
         host: &Host,
         addresses: Addresses,
-        cargo: Cargo,
+        payload_kind: PayloadKind,
     ) -> io::Result<(TcpStream, Option<Option<HeaderValue>>)> {
-        let scheme = if cargo == Cargo::PlainHttp { "http" } else { "https" };
+        let scheme = if payload_kind == PayloadKind::PlainHttp { "http" } else { "https" };
         let Some(proxy) = self.clients.proxy_for(scheme, host) else {
             return Ok((connect(host, addresses).await?, None));
         };
@@ -82,7 +83,7 @@ impl Egress {
         let address = address
             .ok_or_else(|| io::Error::other("confined commands can use only an http:// proxy"))?;
         let mut stream = connect(&address, Addresses::Any).await?;
-        if cargo == Cargo::PlainHttp {
+        if payload_kind == PayloadKind::PlainHttp {
             return Ok((stream, Some(proxy.basic_auth().cloned())));
         }
         let login = proxy

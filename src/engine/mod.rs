@@ -20,7 +20,7 @@ use tokio::sync::{
 
 #[cfg(any(test, fuzzing))]
 pub use conversation::fuzz;
-pub use conversation::{Attended, Conversation, Prompt, Resume};
+pub use conversation::{AgendaOutcome, Conversation, Prompt, Resume};
 pub use project::Project;
 pub use setup::{Options, Setup};
 pub use trifecta::trifecta;

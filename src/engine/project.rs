@@ -11,7 +11,7 @@ use crate::{
     gate::Rulebook,
     mcp::{Changes, Hub, Server, Surroundings},
     quarantine::Cleared,
-    session::Shelf,
+    session::SessionStore,
     tools::{Shell, ToolSettings},
     workspace::Workspace,
 };
@@ -70,8 +70,8 @@ impl Project {
     }
 
     /// Where sessions are stored.
-    pub fn shelf(&self) -> Shelf {
-        Shelf(self.engine.dirs.sessions())
+    pub fn session_store(&self) -> SessionStore {
+        SessionStore(self.engine.dirs.sessions())
     }
 
     /// Ends its servers, jobs and sandboxes.

@@ -3,7 +3,7 @@
 use crate::{
     config::{Config, NamePattern, Server, Tag},
     mcp::wire_name,
-    policy::{self, Call, Decision, Intake, McpServer, Policy, Reach, Target},
+    policy::{self, CallFacts, Decision, Intake, McpServer, Policy, Reach, Target},
 };
 
 /// No server has been asked yet, so a name like no other stands for the tools that a prefix covers.
@@ -52,7 +52,7 @@ fn unasked_tools(server: &Server, config: &Config, policy: &Policy) -> Vec<(Stri
             tags: tags.clone(),
             aliases: Vec::new(),
         };
-        let call = Call {
+        let call = CallFacts {
             role: &crate::policy::Role::default(),
             tool: &tool,
             tier: server.tools.tier(&own),

@@ -11,7 +11,9 @@ use crate::{
     egress::{Cause, Channel, Status},
     error::{Error, Result},
     event::{Access, Answer, Lifetime, Outcome, Question, RAISE_THRESHOLD, Tier, ToolCall},
-    policy::{self, Call, Decision, Effect, Place, Reach, Reason, Refusal, Rule, Script, Source},
+    policy::{
+        self, CallFacts, Decision, Effect, Place, Reach, Reason, Refusal, Rule, Script, Source,
+    },
     sync::Locked,
     text::secret,
 };
@@ -27,7 +29,7 @@ impl Gate {
             command.needs.clear();
         }
         // Not by way of `self.decide`: a yes to git gives no more access to a command that has not asked for it.
-        let facts = Call { reach: &reach, ..facts(turn, call, intent) };
+        let facts = CallFacts { reach: &reach, ..facts(turn, call, intent) };
         self.decide_by_policy(turn, &facts) == Decision::Run
     }
 
@@ -80,7 +82,7 @@ impl Gate {
         Err(stopped)
     }
 
-    fn decide(&self, turn: &Turn, call: &Call<'_>) -> Decision {
+    fn decide(&self, turn: &Turn, call: &CallFacts<'_>) -> Decision {
         match self.decide_by_policy(turn, call) {
             Decision::Ask(reasons)
                 if turn.may_use_git.load(Relaxed) && is_only_about_git(call, &reasons) =>
@@ -91,7 +93,7 @@ impl Gate {
         }
     }
 
-    fn decide_by_policy(&self, turn: &Turn, call: &Call<'_>) -> Decision {
+    fn decide_by_policy(&self, turn: &Turn, call: &CallFacts<'_>) -> Decision {
         let mut intake = turn.session.intake();
         intake.flags.retain(|flag| !self.cleared.locked().contains(flag));
         intake.directions = self.directions.locked().clone();
@@ -102,7 +104,7 @@ impl Gate {
         self: &Arc<Self>,
         turn: &Turn,
         call: &ToolCall,
-        facts: &Call<'_>,
+        facts: &CallFacts<'_>,
         intent: &Intent,
         reasons: &[Reason],
         in_turn: Option<MutexGuard<'_, ()>>,
@@ -136,7 +138,7 @@ impl Gate {
         &self,
         turn: &Turn,
         question: &Question,
-        facts: &Call<'_>,
+        facts: &CallFacts<'_>,
         intent: &Intent,
         reasons: &[Reason],
         key: String,
@@ -230,13 +232,13 @@ impl Gate {
 }
 
 /// Whether all that stands in a command's way is that it changes `.git`, for a user who lets the workspace be changed.
-fn is_only_about_git(call: &Call<'_>, reasons: &[Reason]) -> bool {
+fn is_only_about_git(call: &CallFacts<'_>, reasons: &[Reason]) -> bool {
     matches!(reasons, [Reason::Tier(threshold)] if threshold.covers(Tier::SideEffecting))
         && matches!(call.reach, Reach::Command(command)
             if command.access == Access::Git && command.is_tracked() && Script::parse(&command.text).is_only_git())
 }
 
-fn facts<'a>(turn: &'a Turn, call: &'a ToolCall, intent: &'a Intent) -> Call<'a> {
+fn facts<'a>(turn: &'a Turn, call: &'a ToolCall, intent: &'a Intent) -> CallFacts<'a> {
     let secret = match &intent.reach {
         Reach::Web { url, .. } => {
             secret::find(&percent_encoding::percent_decode_str(url.as_str()).decode_utf8_lossy())
@@ -244,7 +246,7 @@ fn facts<'a>(turn: &'a Turn, call: &'a ToolCall, intent: &'a Intent) -> Call<'a>
         Reach::Mcp { .. } => secret_in_value(&call.arguments.to_value()),
         _ => None,
     };
-    Call {
+    CallFacts {
         role: &turn.role,
         tool: &call.name,
         tier: intent.tier,

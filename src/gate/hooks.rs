@@ -33,7 +33,7 @@ pub trait HookShell: Send + Sync {
 }
 
 /// A hook that has run, and is yet to be recorded.
-pub(super) struct Heard {
+pub(super) struct HookResult {
     call: ToolCall,
     subject: String,
     pub output: Output,
@@ -53,10 +53,10 @@ impl Gate {
     }
 
     pub async fn run_hooks(self: &Arc<Self>, turn: &Turn, notice: &Notice) -> Vec<Outcome> {
-        self.hear(turn, notice)
+        self.run_each_hook(turn, notice)
             .await
             .into_iter()
-            .map(|heard| self.record_hook(turn, heard).0)
+            .map(|hook_result| self.record_hook(turn, hook_result).0)
             .collect()
     }
 
@@ -70,9 +70,9 @@ impl Gate {
             return Ok(());
         };
         let mut objection = None;
-        for heard in self.hear(turn, &notice).await {
-            objection = heard.objection();
-            self.record_hook(turn, heard);
+        for hook_result in self.run_each_hook(turn, &notice).await {
+            objection = hook_result.objection();
+            self.record_hook(turn, hook_result);
         }
         objection.map_or(Ok(()), Err)
     }
@@ -101,7 +101,7 @@ impl Gate {
         if matches!(parts.outcome, Outcome::Ok | Outcome::Failed)
             && let Some(notice) = self.post(turn, Topic::CallAfter, &call.name, fields)
         {
-            ended.hooks = self.hear(turn, &notice).await;
+            ended.hooks = self.run_each_hook(turn, &notice).await;
         }
         ended
     }
@@ -140,7 +140,7 @@ impl Gate {
     }
 
     /// In the config's order. Before a call, the first that does not pass is the last.
-    async fn hear(self: &Arc<Self>, turn: &Turn, notice: &Notice) -> Vec<Heard> {
+    async fn run_each_hook(self: &Arc<Self>, turn: &Turn, notice: &Notice) -> Vec<HookResult> {
         let (turn, mut all) = (Arc::new(turn.acting_as(Actor::Hook)), Vec::new());
         for hook in self.agenda.hooks_for(notice) {
             // It is decided as the command that it is, so the rules about commands bind it.
@@ -155,7 +155,7 @@ impl Gate {
             let prepared = self.shell.clone().prepare(run).await;
             let (output, _) = self.carry_out(&turn, &call, prepared, !is_beside_a_change).await;
             let stops = notice.topic == Topic::CallBefore && output.0.outcome != Outcome::Ok;
-            all.push(Heard { call: ToolCall { name: HOOK.into(), ..call }, subject, output });
+            all.push(HookResult { call: ToolCall { name: HOOK.into(), ..call }, subject, output });
             if stops {
                 break;
             }
@@ -167,7 +167,7 @@ impl Gate {
     pub(super) fn record_hook(
         &self,
         turn: &Turn,
-        Heard { call, subject, output }: Heard,
+        HookResult { call, subject, output }: HookResult,
     ) -> (Outcome, Admitted) {
         let ended = Ended { call: &call, subject, caution: None, output, hooks: Vec::new() };
         let (record, view) = self.describe(turn, ended);
@@ -183,7 +183,7 @@ impl Gate {
     }
 }
 
-impl Heard {
+impl HookResult {
     fn objection(&self) -> Option<Output> {
         let parts = &self.output.0;
         let said = parts.text.lines().map(str::trim).rfind(|line| !line.is_empty());

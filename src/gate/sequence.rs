@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::{FutureExt, StreamExt};
 
-use super::{Gate, Output, Tool, Turn, hooks::Heard, output::Parts};
+use super::{Gate, Output, Tool, Turn, hooks::HookResult, output::Parts};
 use crate::{
     error::Result,
     event::{Arguments, CallView, Event, JsonMap, Outcome, Tier, ToolCall},
@@ -32,7 +32,7 @@ pub(super) struct Ended<'a> {
     pub caution: Option<String>,
     pub output: Output,
     /// Those that ran after it.
-    pub hooks: Vec<Heard>,
+    pub hooks: Vec<HookResult>,
 }
 
 impl Gate {
@@ -132,8 +132,8 @@ impl Gate {
         let hooks = std::mem::take(&mut ended.hooks);
         let (mut record, view) = self.describe(turn, ended);
         self.ask.emit(Event::CallEnded(view.into()));
-        for heard in hooks {
-            if let (Outcome::Failed, said) = self.record_hook(turn, heard) {
+        for hook_result in hooks {
+            if let (Outcome::Failed, said) = self.record_hook(turn, hook_result) {
                 record.result.append("A hook of the user's failed after this call:", said);
                 record.sensitive = true;
             }

@@ -7,11 +7,12 @@ use crate::{
     config::{HostPattern, NamePattern},
     event::{Access, AskedCall, Question, RAISE_THRESHOLD, Tier},
     policy::{
-        Call, Command, Reach, Reason, Rule, Script, Source, Strength, Target, Zone, leading_words,
+        CallFacts, Command, Reach, Reason, Rule, Script, Source, Strength, Target, Zone,
+        leading_words,
     },
 };
 
-pub fn question(id: &str, call: &Call<'_>, intent: &Intent, reasons: &[Reason]) -> Question {
+pub fn question(id: &str, call: &CallFacts<'_>, intent: &Intent, reasons: &[Reason]) -> Question {
     let destination = match call.reach {
         Reach::Command(command) => Some(confinement(command).into()),
         Reach::Mcp { host: None, server, .. } => {
@@ -38,7 +39,7 @@ fn because(intent: &Intent, reasons: &[Reason]) -> Vec<String> {
     intent.occasion.clone().into_iter().chain(reasons.iter().map(Reason::to_string)).collect()
 }
 
-fn place_target(call: &Call<'_>, path: &Path) -> Target {
+fn place_target(call: &CallFacts<'_>, path: &Path) -> Target {
     match call.reach {
         Reach::Write(_) => Target::Write(path.into()),
         _ => Target::Read(path.into()),
@@ -46,7 +47,7 @@ fn place_target(call: &Call<'_>, path: &Path) -> Target {
 }
 
 /// What a rule would have to name to answer this reason, if it is about a destination.
-fn target_of(call: &Call<'_>, reason: &Reason) -> Option<Target> {
+fn target_of(call: &CallFacts<'_>, reason: &Reason) -> Option<Target> {
     match reason {
         Reason::Host(host) => Some(Target::Host(host.into())),
         Reason::Place(place) => Some(place_target(call, &place.path)),
@@ -66,7 +67,7 @@ fn confinement(command: &Command) -> &'static str {
 }
 
 /// Narrowest first. There are none for a call that is only held, since no rule lifts a hold.
-fn choices(call: &Call<'_>, reasons: &[Reason]) -> Vec<String> {
+fn choices(call: &CallFacts<'_>, reasons: &[Reason]) -> Vec<String> {
     let named = Vec::from_iter(reasons.iter().filter_map(|reason| target_of(call, reason)));
     let mut destinations: Vec<Vec<Target>> = Vec::new();
     if !named.is_empty() && !reasons.contains(&Reason::ConnectionFromRead) {
@@ -151,7 +152,7 @@ fn command_rules(command: &Command) -> Option<Vec<Target>> {
 }
 
 /// Why a call would ask, and the flags or rules that would let it run where there are any.
-pub fn unattended(call: &Call<'_>, intent: &Intent, reasons: &[Reason]) -> String {
+pub fn unattended(call: &CallFacts<'_>, intent: &Intent, reasons: &[Reason]) -> String {
     let because = because(intent, reasons).join("; ");
     let saved = |target: Target| Rule::allow(target, Source::Typed).to_string();
     let remedy = |reason: &Reason| match (reason, call.reach) {

@@ -7,7 +7,7 @@ use futures::{FutureExt, future::LocalBoxFuture};
 use super::{Format, deliver, events::Lines, progress, show};
 use crate::{
     commands::{self, Report, Tone, turn},
-    engine::{Attended, Conversation, Signals},
+    engine::{AgendaOutcome, Conversation, Signals},
     error::Result,
     event::{Answer, Event, Events},
     text,
@@ -71,16 +71,16 @@ impl<'a> Driver<'a> {
     }
 
     /// The next thing on the agenda, unless weir is stopping.
-    pub async fn attend(&mut self) -> Option<Attended> {
+    pub async fn attend(&mut self) -> Option<AgendaOutcome> {
         let (conversation, stop) = (self.conversation, &self.signals.stop);
         let due = (!stop.is_cancelled()).then(|| conversation.engine.agenda.take())??;
         Some(self.drive(conversation.attend_to(due, stop)).await)
     }
 
     /// The same, for a command whose output is what its automations answer.
-    pub async fn attend_and_deliver(&mut self) -> Result<Option<Attended>> {
+    pub async fn attend_and_deliver(&mut self) -> Result<Option<AgendaOutcome>> {
         let mut attended = self.attend().await;
-        if let Some(Attended::Automation(receipt)) = &mut attended {
+        if let Some(AgendaOutcome::Automation(receipt)) = &mut attended {
             deliver(receipt, self.format)?;
         }
         Ok(attended)
@@ -89,7 +89,7 @@ impl<'a> Driver<'a> {
     /// All that is on the agenda, for a command whose stdout is for something else.
     pub async fn work_off(&mut self) {
         while let Some(attended) = self.attend().await {
-            if let Attended::Automation(receipt) = attended {
+            if let AgendaOutcome::Automation(receipt) = attended {
                 turn::account(&receipt).for_each(|text| progress(&Report::of(Tone::Plain, text)));
             }
         }

@@ -7,7 +7,7 @@ use crate::{
     egress::Entry,
     error::{Error, Kind},
     event::{Access, Change, Outcome, Tier, Usage},
-    session::{CallRecord, Ending, Receipt},
+    session::{CallRecord, Receipt, TurnEnding},
 };
 
 #[derive(Default, Serialize)]
@@ -17,14 +17,14 @@ pub struct Object<'a> {
     /// Why the status is not `answered`.
     error: Option<String>,
     session: Option<&'a str>,
-    calls: Vec<Call>,
+    calls: Vec<CallJson>,
     changed: Vec<&'a Change>,
     egress: Vec<Entry>,
     usage: Usage,
 }
 
 #[derive(Serialize)]
-pub struct Call {
+pub struct CallJson {
     tool: String,
     arguments: Value,
     risk: Option<Tier>,
@@ -35,7 +35,7 @@ pub struct Call {
     access: Option<Access>,
 }
 
-impl From<&CallRecord> for Call {
+impl From<&CallRecord> for CallJson {
     fn from(call: &CallRecord) -> Self {
         let CallRecord { tool, arguments, risk, outcome, reason, result, .. } = call;
         Self {
@@ -52,13 +52,13 @@ impl From<&CallRecord> for Call {
 
 /// Lists that cannot be read back make it a failure, so that no script takes them for empty.
 pub fn result<'a>(receipt: &'a Receipt, answer: &'a str) -> Object<'a> {
-    let items = receipt.items(|call| Call::from(call));
+    let items = receipt.items(|call| CallJson::from(call));
     let (status, error) = match (&items, &receipt.ending) {
         (Err(error), _) => ("failed", Some(format!("`calls` and `egress` are missing: {error}"))),
-        (_, Ending::Answered) => ("answered", None),
-        (_, Ending::Stopped(why)) => ("stopped", Some(why.clone())),
-        (_, Ending::Interrupted) => ("interrupted", None),
-        (_, Ending::Failed(error)) => ("failed", Some(error.clone())),
+        (_, TurnEnding::Answered) => ("answered", None),
+        (_, TurnEnding::Stopped(why)) => ("stopped", Some(why.clone())),
+        (_, TurnEnding::Interrupted) => ("interrupted", None),
+        (_, TurnEnding::Failed(error)) => ("failed", Some(error.clone())),
     };
     let (calls, egress) = items.unwrap_or_default();
     let (session, changed) = (Some(&*receipt.session), receipt.changes().collect());
@@ -72,7 +72,7 @@ pub fn failure(error: &Error) -> Object<'static> {
 }
 
 impl Object<'_> {
-    pub fn failure(&self) -> Option<Ending> {
-        self.error.clone().filter(|_| self.status == "failed").map(Ending::Failed)
+    pub fn failure(&self) -> Option<TurnEnding> {
+        self.error.clone().filter(|_| self.status == "failed").map(TurnEnding::Failed)
     }
 }

@@ -8,18 +8,18 @@ mod stdin;
 use std::io::{self, IsTerminal, Write};
 
 pub use driver::Driver;
-pub use json::{Call, result};
+pub use json::{CallJson, result};
 
 use crate::{
     commands::{self, Report, Tone, turn},
     engine::{self, Options, Presence, Prompt, Purpose, Resume, Setup, Signals},
     error::{Error, Result},
     event::{Event, Origin},
-    session::{Ending, Receipt},
+    session::{Receipt, TurnEnding},
     text::{self, mask},
 };
 
-pub struct Job {
+pub struct HeadlessRun {
     pub prompt: Option<String>,
     pub format: Format,
     pub reads_stdin: bool,
@@ -49,7 +49,12 @@ impl Format {
 }
 
 /// An error means that the turn never started, and that stdout has no result.
-pub async fn run(setup: Setup, options: &Options, job: Job, signals: &Signals) -> Result<Receipt> {
+pub async fn run(
+    setup: Setup,
+    options: &Options,
+    job: HeadlessRun,
+    signals: &Signals,
+) -> Result<Receipt> {
     let cancel = &signals.stop;
     if options.resume == Resume::Picked {
         return Err(Error::usage("with -p, --resume needs an id")
@@ -120,10 +125,10 @@ pub fn for_stdout(text: &str) -> String {
 /// A report that cannot be made whole becomes the receipt's ending.
 fn deliver(receipt: &mut Receipt, format: Format) -> Result<()> {
     let answer = match (&receipt.ending, turn::ending(&receipt.ending)) {
-        (Ending::Stopped(_), Some(stopped)) => {
+        (TurnEnding::Stopped(_), Some(stopped)) => {
             format!("{}\n\n{stopped}", receipt.answer.trim_end()).trim_start().to_owned()
         }
-        (Ending::Answered, _) => receipt.answer.clone(),
+        (TurnEnding::Answered, _) => receipt.answer.clone(),
         _ => String::new(),
     };
     let object = (format != Format::Answer).then(|| json::result(receipt, &answer));
@@ -134,7 +139,7 @@ fn deliver(receipt: &mut Receipt, format: Format) -> Result<()> {
     }
     let ending = turn::ending(&receipt.ending);
     match ending {
-        Some(ending) if !matches!(receipt.ending, Ending::Stopped(_)) => {
+        Some(ending) if !matches!(receipt.ending, TurnEnding::Stopped(_)) => {
             progress(&Report::of(Tone::Bad, ending))
         }
         _ => turn::silence(receipt).iter().for_each(|silence| progress(&turn::warning(silence))),

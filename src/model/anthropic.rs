@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     Fault, Model, Protocol, Request,
-    history::{Call, Said},
+    history::{PastCall, Said},
     stream::{Parts, Stop, append, count},
 };
 use crate::{config::Effort, event::Image};
@@ -154,7 +154,7 @@ fn blocks(said: &Said<'_>) -> Vec<Value> {
     let text =
         |text: &str| (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}));
     let image = |image: &Image| json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.data}});
-    let call = |call: &Call<'_>| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments});
+    let call = |call: &PastCall<'_>| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments});
     match said {
         Said::User { text: own, images } => {
             text(own).into_iter().chain(images.iter().map(image)).collect()

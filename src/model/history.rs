@@ -8,11 +8,11 @@ static NO_ARGUMENTS: LazyLock<JsonMap> = LazyLock::new(JsonMap::new);
 
 pub enum Said<'a> {
     User { text: Cow<'a, str>, images: &'a [Image] },
-    Assistant { text: &'a str, calls: Vec<Call<'a>>, opaque: Option<&'a JsonMap> },
+    Assistant { text: &'a str, calls: Vec<PastCall<'a>>, opaque: Option<&'a JsonMap> },
     Result { id: Cow<'a, str>, tool: Cow<'a, str>, content: &'a str, images: &'a [Image] },
 }
 
-pub struct Call<'a> {
+pub struct PastCall<'a> {
     pub id: Cow<'a, str>,
     pub name: Cow<'a, str>,
     /// Empty for broken ones, since servers parse the history and would refuse every later request.
@@ -20,7 +20,7 @@ pub struct Call<'a> {
     pub opaque: Option<&'a JsonMap>,
 }
 
-impl Call<'_> {
+impl PastCall<'_> {
     pub fn arguments_as_text(&self) -> String {
         serde_json::to_string(self.arguments).expect("JSON has only string keys")
     }
@@ -71,7 +71,7 @@ pub fn history<'a>(
                 } else {
                     &*NO_ARGUMENTS
                 };
-                Call { id, name, arguments, opaque: is_own.then_some(&call.opaque) }
+                PastCall { id, name, arguments, opaque: is_own.then_some(&call.opaque) }
             });
             Said::Assistant {
                 text: &reply.text,

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     Fault, Model, Protocol, Request,
-    history::{Call, Said},
+    history::{PastCall, Said},
     stream::{self, Parts, Stop, count},
 };
 use crate::{
@@ -199,7 +199,7 @@ fn wire_message<'a>(said: &'a Said<'a>) -> WireMessage<'a> {
     }
 }
 
-fn wire_call<'a>(call: &'a Call<'a>) -> WireCall<'a> {
+fn wire_call<'a>(call: &'a PastCall<'a>) -> WireCall<'a> {
     let function = Function { name: &call.name, arguments: call.arguments_as_text() };
     WireCall { id: &call.id, function, opaque: call.opaque }
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     Fault, Model, Protocol, Request,
-    history::{Call, Said},
+    history::{PastCall, Said},
     openai_chat::IMAGES_LABEL,
     stream::{Parts, Stop, count},
 };
@@ -104,7 +104,7 @@ impl Protocol for OpenAiResponses {
 
 fn items(said: &Said<'_>) -> Vec<Value> {
     let message = |text: &str| json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]});
-    let call = |call: &Call<'_>| json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments_as_text()});
+    let call = |call: &PastCall<'_>| json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments_as_text()});
     match said {
         Said::User { text, .. } => vec![json!({"role": "user", "content": text})],
         Said::Result { id, content, .. } => {

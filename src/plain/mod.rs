@@ -6,7 +6,7 @@ mod input;
 use std::io::{self, Write};
 
 use crate::{
-    commands::{self, Finished, Job, Scheduler, Submitted, Tone, turn},
+    commands::{self, Finished, ReplJob, Scheduler, Submitted, Tone, turn},
     engine::{Conversation, Options, Signals},
     event::{Addressed, Event, Events},
     text,
@@ -42,7 +42,11 @@ pub async fn converse(
     let repl = Repl {
         conversation,
         signals,
-        scheduler: Scheduler::new(conversation, signals, Job::first(conversation, options, prompt)),
+        scheduler: Scheduler::new(
+            conversation,
+            signals,
+            ReplJob::first(conversation, options, prompt),
+        ),
         input: Input::start(),
         unfinished: String::new(),
         doing: String::new(),

@@ -10,7 +10,7 @@ use crate::{
 };
 
 #[derive(Debug, Clone)]
-pub struct Call<'a> {
+pub struct CallFacts<'a> {
     pub role: &'a super::Role,
     pub tool: &'a str,
     pub tier: Tier,

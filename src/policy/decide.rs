@@ -3,8 +3,8 @@
 use std::cell::LazyCell;
 
 use super::{
-    Actor, Call, Directions, Effect, Intake, Policy, Reach, Reason, Refusal, Rule, Script, Source,
-    Strength, Target, Zone,
+    Actor, CallFacts, Directions, Effect, Intake, Policy, Reach, Reason, Refusal, Rule, Script,
+    Source, Strength, Target, Zone,
 };
 use crate::{
     config::{QuarantineMode, Tag},
@@ -20,7 +20,7 @@ pub enum Decision {
 }
 
 /// `intake` holds only the flags that nobody has yet approved a call past.
-pub fn decide(policy: &Policy, intake: &Intake, call: &Call<'_>) -> Decision {
+pub fn decide(policy: &Policy, intake: &Intake, call: &CallFacts<'_>) -> Decision {
     // Parsed only if there is a rule about commands.
     let script = LazyCell::new(|| match call.reach {
         Reach::Command(command) => Script::parse(&command.text),
@@ -34,7 +34,7 @@ pub fn decide(policy: &Policy, intake: &Intake, call: &Call<'_>) -> Decision {
     reasons.extend(case.unnamed_target());
     if let Reach::Command(command) = call.reach {
         for reach in command.reaches_of_needs() {
-            let need = Case { call: &Call { reach: &reach, ..call.clone() }, ..case };
+            let need = Case { call: &CallFacts { reach: &reach, ..call.clone() }, ..case };
             if let Some(refusal) = need.refusal() {
                 return Decision::Refuse(refusal);
             }
@@ -74,7 +74,7 @@ pub fn decide(policy: &Policy, intake: &Intake, call: &Call<'_>) -> Decision {
 struct Case<'a> {
     policy: &'a Policy,
     directions: &'a Directions,
-    call: &'a Call<'a>,
+    call: &'a CallFacts<'a>,
     script: &'a dyn std::ops::Deref<Target = Script>,
 }
 
@@ -105,7 +105,7 @@ impl Case<'_> {
     }
 
     fn holds(&self, intake: &Intake) -> Vec<Reason> {
-        let Call { reach, tier, secret, .. } = *self.call;
+        let CallFacts { reach, tier, secret, .. } = *self.call;
         let is_unseen = match reach {
             Reach::Command(command) => !command.is_tracked(),
             _ => matches!(reach, Reach::Mcp { host: None, .. }),
@@ -243,10 +243,10 @@ mod tests {
         }
     }
 
-    fn call<'a>(tool: &'a str, tier: Tier, reach: &'a Reach) -> Call<'a> {
+    fn call<'a>(tool: &'a str, tier: Tier, reach: &'a Reach) -> CallFacts<'a> {
         static MAIN: std::sync::LazyLock<crate::policy::Role> =
             std::sync::LazyLock::new(Default::default);
-        Call {
+        CallFacts {
             role: &MAIN,
             tool,
             tier,

@@ -14,7 +14,7 @@ mod syntax;
 use std::path::PathBuf;
 
 pub use call::{
-    Actor, Call, Command, Directions, Intake, McpServer, Need, Place, Reach, Strength, Zone,
+    Actor, CallFacts, Command, Directions, Intake, McpServer, Need, Place, Reach, Strength, Zone,
 };
 pub use command::{Script, leading_words};
 pub use decide::{Decision, decide};

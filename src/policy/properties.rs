@@ -161,8 +161,15 @@ impl Case {
 
     fn strictness(&self) -> u8 {
         let &Self { tool, tier, secret, actor, is_configured, .. } = self;
-        let call =
-            Call { role: &self.role, tool, tier, reach: &self.reach, secret, actor, is_configured };
+        let call = CallFacts {
+            role: &self.role,
+            tool,
+            tier,
+            reach: &self.reach,
+            secret,
+            actor,
+            is_configured,
+        };
         match decide(&self.policy, &self.intake, &call) {
             Decision::Run => 0,
             Decision::Ask(_) => 1,

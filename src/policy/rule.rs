@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Call, Place, Reach, Role, Zone};
+use super::{CallFacts, Place, Reach, Role, Zone};
 use crate::{
     config::{Agent, Host, HostPattern, NamePattern, PolicySettings},
     event::{Access, Lifetime},
@@ -100,7 +100,7 @@ impl Rule {
     }
 
     /// Whether this is about the tool itself, wherever it is aimed.
-    pub(super) fn covers_tool(&self, call: &Call<'_>) -> bool {
+    pub(super) fn covers_tool(&self, call: &CallFacts<'_>) -> bool {
         match (&self.target, call.reach) {
             (_, Reach::Mcp { server, .. })
                 if self.server.as_ref().is_some_and(|identity| *identity != server.identity) =>

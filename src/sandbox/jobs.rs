@@ -13,7 +13,7 @@ const ENDED_WELL: &str = "ended with exit code 0";
 const STOPPED: &str = "stopped";
 const MOST_RUNNING: usize = 16;
 
-pub struct Job {
+pub struct BackgroundJob {
     pub id: usize,
     pub command: Command,
     output: Arc<Mutex<HeadAndTail>>,
@@ -22,7 +22,7 @@ pub struct Job {
     stop: CancellationToken,
 }
 
-impl Job {
+impl BackgroundJob {
     /// What it has written since this was last called.
     pub fn take_output(&self) -> String {
         self.output.locked().take()
@@ -55,18 +55,18 @@ impl Job {
 }
 
 #[derive(Default)]
-pub struct Jobs(Mutex<Vec<Arc<Job>>>);
+pub struct Jobs(Mutex<Vec<Arc<BackgroundJob>>>);
 
 impl Jobs {
-    pub fn all(&self) -> Vec<Arc<Job>> {
+    pub fn all(&self) -> Vec<Arc<BackgroundJob>> {
         self.0.locked().clone()
     }
 
-    pub fn running(&self) -> Vec<Arc<Job>> {
+    pub fn running(&self) -> Vec<Arc<BackgroundJob>> {
         self.all().into_iter().filter(|job| job.is_running()).collect()
     }
 
-    pub fn get(&self, id: usize) -> Result<Arc<Job>, String> {
+    pub fn get(&self, id: usize) -> Result<Arc<BackgroundJob>, String> {
         self.all()
             .into_iter()
             .find(|job| job.id == id)
@@ -87,10 +87,10 @@ impl Jobs {
         command: Command,
         mut running: Running,
         afterwards: impl Future<Output = ()> + Send + 'static,
-    ) -> Arc<Job> {
+    ) -> Arc<BackgroundJob> {
         let (ended, ending) = watch::channel(None);
         let mut jobs = self.0.locked();
-        let job = Arc::new(Job {
+        let job = Arc::new(BackgroundJob {
             id: jobs.len() + 1,
             command,
             output: running.shared_output(),

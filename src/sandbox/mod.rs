@@ -38,7 +38,7 @@ pub use browser::browse;
 pub use child::{Child, Program, Streams};
 pub use editor::edit;
 pub use git::{git, git_with};
-pub use jobs::{Job, Jobs};
+pub use jobs::{BackgroundJob, Jobs};
 pub use keeper::executable as own_executable;
 #[cfg(target_os = "linux")]
 use linux as system;

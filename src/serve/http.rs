@@ -73,7 +73,7 @@ async fn serve(
         loop {
             while driver.attend_and_deliver().await?.is_some() {}
             if driver
-                .drive(signals.stop.run_until_cancelled(conversation.engine.agenda.stirred()))
+                .drive(signals.stop.run_until_cancelled(conversation.engine.agenda.wait_for_work()))
                 .await
                 .is_none()
             {

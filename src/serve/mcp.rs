@@ -17,7 +17,7 @@ use crate::{
     event::Event,
     headless::{self, Driver, Format, progress},
     mcp::LARGEST_MESSAGE,
-    session::{Ending, Receipt},
+    session::{Receipt, TurnEnding},
     text::{self, mask},
 };
 
@@ -48,7 +48,7 @@ pub async fn run(setup: Setup, options: &Options, signals: &Signals) -> Result<(
         let next = async {
             tokio::select! {
                 Some(order) = orders.recv() => Some(order),
-                () = conversation.engine.agenda.stirred() => None,
+                () = conversation.engine.agenda.wait_for_work() => None,
                 () = signals.stop.cancelled() => None,
             }
         };
@@ -110,5 +110,5 @@ fn result(receipt: &Receipt) -> Value {
     let whole = headless::result(receipt, &receipt.answer);
     // By way of text, which is where credentials are masked.
     let whole = serde_json::from_str::<Value>(&text::json_line(&whole)).ok();
-    json!({"content": content, "structuredContent": whole, "isError": receipt.ending != Ending::Answered})
+    json!({"content": content, "structuredContent": whole, "isError": receipt.ending != TurnEnding::Answered})
 }

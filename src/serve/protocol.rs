@@ -46,7 +46,7 @@ pub enum Step {
 }
 
 /// Dropping it stops the turn.
-struct Call {
+struct RunningRequest {
     steps: mpsc::UnboundedReceiver<Step>,
     _stop_on_drop: DropGuard,
 }
@@ -55,7 +55,7 @@ pub struct Agents {
     config: watch::Receiver<Arc<Config>>,
     orders: mpsc::UnboundedSender<Order>,
     /// In the newer era a question ends the request, and the answer comes with the next one.
-    asked: Mutex<HashMap<String, (Call, Elicitation)>>,
+    asked: Mutex<HashMap<String, (RunningRequest, Elicitation)>>,
 }
 
 impl Agents {
@@ -63,7 +63,7 @@ impl Agents {
         Self { config, orders, asked: Mutex::default() }
     }
 
-    fn start(&self, request: &CallToolRequestParams) -> Result<Call, ErrorData> {
+    fn start(&self, request: &CallToolRequestParams) -> Result<RunningRequest, ErrorData> {
         let name = request
             .name
             .strip_prefix(PREFIX)
@@ -76,10 +76,14 @@ impl Agents {
             Some(prompt) => drop(self.orders.send(Order { agent, prompt: prompt.into(), cancel: cancel.clone(), steps: sender })),
             None => drop(sender.send(Step::Done(json!({"content": [{"type": "text", "text": "It needs a `prompt`, as text."}], "isError": true})))),
         }
-        Ok(Call { steps, _stop_on_drop: cancel.drop_guard() })
+        Ok(RunningRequest { steps, _stop_on_drop: cancel.drop_guard() })
     }
 
-    fn take_up(&self, state: &str, request: &CallToolRequestParams) -> Result<Call, ErrorData> {
+    fn take_up(
+        &self,
+        state: &str,
+        request: &CallToolRequestParams,
+    ) -> Result<RunningRequest, ErrorData> {
         let (call, question) = self
             .asked
             .locked()
@@ -89,7 +93,11 @@ impl Agents {
         Ok(call)
     }
 
-    fn park(&self, call: Call, question: Elicitation) -> Result<CallToolResponse, ErrorData> {
+    fn park(
+        &self,
+        call: RunningRequest,
+        question: Elicitation,
+    ) -> Result<CallToolResponse, ErrorData> {
         let (state, mut asked) = (text::hex(&text::random::<16>()), self.asked.locked());
         let requests = json!({QUESTION: {"method": "elicitation/create", "params": question.form}});
         asked.retain(|_, (call, _)| !call.steps.is_closed());

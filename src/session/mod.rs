@@ -1,11 +1,11 @@
 //! The append-only log of a conversation. The request, the receipt and `--json` are views of it.
 
-mod deeds;
+mod call_summary;
 mod log;
 mod receipt;
 mod record;
 mod resume;
-mod shelf;
+mod session_store;
 mod spill;
 mod transcript;
 
@@ -14,10 +14,10 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-pub use deeds::Deeds;
+pub use call_summary::CallSummary;
 pub use receipt::{NotDone, Receipt};
-pub use record::{CallRecord, Compaction, Ending, Record};
-pub use shelf::{Shelf, Stored};
+pub use record::{CallRecord, Compaction, Record, TurnEnding};
+pub use session_store::{SessionStore, Stored};
 pub use transcript::{Position, Said, Transcript};
 
 use crate::{
@@ -51,7 +51,7 @@ impl Session {
         Self::start(sessions, workspace, true)
     }
 
-    fn start(sessions: &Path, workspace: &Path, is_errand: bool) -> Self {
+    fn start(sessions: &Path, workspace: &Path, is_automation: bool) -> Self {
         let id = store::new_id();
         let session = Self::of(
             sessions,
@@ -61,7 +61,7 @@ impl Session {
         let opening = Record::Start {
             time: jiff::Timestamp::now(),
             workspace: workspace.display().to_string(),
-            is_errand,
+            is_automation,
         };
         session.log.locked().postpone(opening);
         session

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{CallRecord, Ending, Record, log::Stretch};
+use super::{CallRecord, Record, TurnEnding, log::Stretch};
 use crate::{
     egress::{Entry, Status, Traffic},
     error::Result,
@@ -16,7 +16,7 @@ const MOST_NOT_DONE: usize = 30;
 #[derive(Debug, Clone, Default)]
 pub struct Receipt {
     pub session: String,
-    pub ending: Ending,
+    pub ending: TurnEnding,
     /// The model's last words, if they came after its last call.
     pub answer: String,
     /// How many there were of each kind.
@@ -106,7 +106,7 @@ impl Receipt {
     }
 
     /// For a turn that could not begin.
-    pub fn ending_in(self, ending: Ending) -> Self {
+    pub fn ending_in(self, ending: TurnEnding) -> Self {
         Self { ending, ..self }
     }
 

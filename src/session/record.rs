@@ -25,7 +25,7 @@ pub enum Record {
         workspace: String,
         /// An automation or another program started it, and not the user.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-        is_errand: bool,
+        is_automation: bool,
     },
     /// Opens a turn.
     User {
@@ -81,7 +81,7 @@ pub enum Record {
     /// Closes a turn.
     End {
         time: Timestamp,
-        ending: Ending,
+        ending: TurnEnding,
         /// The net change, with what jobs did. Where it is absent, that is the sum of the calls' changes.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         changed: Option<Vec<Change>>,
@@ -135,7 +135,7 @@ pub struct CallRecord {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "status", content = "reason", rename_all = "snake_case")]
-pub enum Ending {
+pub enum TurnEnding {
     Answered,
     /// At a limit: steps, repeats or the length of a reply.
     Stopped(String),

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, sync::Arc};
 
 use jiff::Timestamp;
 
-use super::{Compaction, Deeds, Record};
+use super::{CallSummary, Compaction, Record};
 use crate::event::Message;
 
 /// How many records of a resumed session are shown again.
@@ -27,7 +27,7 @@ pub struct Transcript {
     /// What the model was last told.
     pub is_planning: bool,
     pub said: Vec<Said>,
-    pub deeds: Deeds,
+    pub call_summary: CallSummary,
 }
 
 /// The user's own words, which outlast a compaction.
@@ -56,7 +56,7 @@ impl Transcript {
                 self.kept.retain(|(position, _)| *position >= compaction.kept_from);
                 self.compaction = Some(compaction.clone());
             }
-            other => other.call().into_iter().for_each(|call| self.deeds.note(call)),
+            other => other.call().into_iter().for_each(|call| self.call_summary.note(call)),
         }
         // A reply with nothing in it is no message, but still answers one.
         let is_kept = record.message().is_some() || matches!(**record, Record::Assistant(_));

@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::Kit;
+use super::ToolContext;
 use crate::{
     event::{JsonMap, Tier, ToolSpec},
     gate::{Output, Prepared, Tool, Turn},
@@ -19,7 +19,7 @@ pub trait Builtin: DeserializeOwned + Send + 'static {
     /// The first one is what a call is about.
     const PARAMETERS: &[Parameter];
 
-    fn is_of_use(_: &Kit) -> bool {
+    fn is_of_use(_: &ToolContext) -> bool {
         true
     }
 
@@ -29,7 +29,7 @@ pub trait Builtin: DeserializeOwned + Send + 'static {
 
     fn prepare(
         self,
-        kit: Arc<Kit>,
+        context: Arc<ToolContext>,
         turn: &Turn,
     ) -> impl Future<Output = Result<Prepared, Output>> + Send;
 }
@@ -57,7 +57,7 @@ pub const fn optional(
     Parameter { name, kind, description, is_required: false }
 }
 
-pub fn tool<B: Builtin>(kit: &Arc<Kit>) -> Arc<dyn Tool> {
+pub fn tool<B: Builtin>(context: &Arc<ToolContext>) -> Arc<dyn Tool> {
     let property = |parameter: &Parameter| {
         let mut schema = json!({"type": parameter.kind, "description": parameter.description});
         if parameter.kind == "array" {
@@ -72,12 +72,12 @@ pub fn tool<B: Builtin>(kit: &Arc<Kit>) -> Arc<dyn Tool> {
         .collect();
     let parameters = json!({"type": "object", "properties": B::PARAMETERS.iter().map(property).collect::<JsonMap>(), "required": required});
     let spec = ToolSpec { name: B::NAME.into(), description: B::DESCRIPTION.into(), parameters };
-    Arc::new(Offered::<B> { spec, kit: kit.clone(), arguments: PhantomData })
+    Arc::new(Offered::<B> { spec, context: context.clone(), arguments: PhantomData })
 }
 
 struct Offered<B> {
     spec: ToolSpec,
-    kit: Arc<Kit>,
+    context: Arc<ToolContext>,
     arguments: PhantomData<fn() -> B>,
 }
 
@@ -91,7 +91,7 @@ impl<B: Builtin> Tool for Offered<B> {
     }
 
     fn is_offered(&self) -> bool {
-        B::is_of_use(&self.kit)
+        B::is_of_use(&self.context)
     }
 
     fn subject(&self, arguments: &JsonMap) -> String {
@@ -105,7 +105,7 @@ impl<B: Builtin> Tool for Offered<B> {
     ) -> BoxFuture<'a, Result<Prepared, Output>> {
         let call = B::deserialize(as_meant(arguments, B::PARAMETERS))
             .map_err(|error| Output::failed(format!("wrong arguments: {error}")));
-        Box::pin(async move { call?.prepare(self.kit.clone(), turn).await })
+        Box::pin(async move { call?.prepare(self.context.clone(), turn).await })
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::{
-    Kit,
+    ToolContext,
     builtin::{Builtin, Parameter, optional, required},
 };
 use crate::{
@@ -58,15 +58,15 @@ impl Builtin for Plan {
     const PARAMETERS: &[Parameter] =
         &[required("steps", "string", "One to a line, each after [x] done, [>] now or [ ] to do")];
 
-    fn is_of_use(kit: &Kit) -> bool {
-        kit.ask.is_attended()
+    fn is_of_use(context: &ToolContext) -> bool {
+        context.ask.is_attended()
     }
 
     fn subject(_: &JsonMap) -> String {
         String::new()
     }
 
-    async fn prepare(self, kit: Arc<Kit>, _: &Turn) -> Result<Prepared, Output> {
+    async fn prepare(self, context: Arc<ToolContext>, _: &Turn) -> Result<Prepared, Output> {
         let step = |line: &str| {
             let (state, text) = match line.split_at_checked(3) {
                 Some(("[x]" | "[X]", text)) => (StepState::Done, text),
@@ -83,7 +83,7 @@ impl Builtin for Plan {
                 steps.iter().filter(|step| step.state == StepState::Done).count(),
                 steps.len()
             );
-            kit.ask.emit(Event::Plan(steps));
+            context.ask.emit(Event::Plan(steps));
             Ok(Output::new(Origin::Weir, "Shown.").note(done))
         }))
     }
@@ -106,11 +106,11 @@ impl Builtin for AskUser {
         optional("options", "string", "Likely answers, one to a line"),
     ];
 
-    fn is_of_use(kit: &Kit) -> bool {
-        kit.ask.is_attended()
+    fn is_of_use(context: &ToolContext) -> bool {
+        context.ask.is_attended()
     }
 
-    async fn prepare(self, kit: Arc<Kit>, _: &Turn) -> Result<Prepared, Output> {
+    async fn prepare(self, context: Arc<ToolContext>, _: &Turn) -> Result<Prepared, Output> {
         Ok(Prepared::new(intent("question", &self.question), |permit| async move {
             let options: Vec<String> =
                 items(&self.options).map(|option| text::clip(option, 300).into()).collect();
@@ -120,7 +120,7 @@ impl Builtin for AskUser {
                 options: options.iter().map(|option| (option.clone(), String::new())).collect(),
                 typing: Typing::Answer,
             };
-            let chosen = permit.turn().cancel.run_until_cancelled(kit.ask.choose(choice)).await;
+            let chosen = permit.turn().cancel.run_until_cancelled(context.ask.choose(choice)).await;
             let answer = match chosen.ok_or_else(Output::interrupted)? {
                 Some(Chosen::Option(index)) => options[index].clone(),
                 Some(Chosen::Text(text)) => text,

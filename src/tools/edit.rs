@@ -5,7 +5,7 @@ use std::{io, path::Path, sync::Arc};
 use serde::Deserialize;
 
 use super::{
-    Kit,
+    ToolContext,
     builtin::{Builtin, Parameter, optional, required},
     loss_intent,
 };
@@ -32,8 +32,8 @@ impl Builtin for WriteFile {
     const TIER: Tier = Tier::SideEffecting;
     const PARAMETERS: &[Parameter] = &[PATH, required("content", "string", "The whole content")];
 
-    async fn prepare(self, kit: Arc<Kit>, _: &Turn) -> Result<Prepared, Output> {
-        writing(&kit, &self.path, move |path| Edit::write(path, &self.content)).await
+    async fn prepare(self, context: Arc<ToolContext>, _: &Turn) -> Result<Prepared, Output> {
+        writing(&context, &self.path, move |path| Edit::write(path, &self.content)).await
     }
 }
 
@@ -57,8 +57,8 @@ impl Builtin for EditFile {
         optional("all", "boolean", "Replace every occurrence"),
     ];
 
-    async fn prepare(self, kit: Arc<Kit>, _: &Turn) -> Result<Prepared, Output> {
-        writing(&kit, &self.path, move |path| {
+    async fn prepare(self, context: Arc<ToolContext>, _: &Turn) -> Result<Prepared, Output> {
+        writing(&context, &self.path, move |path| {
             Edit::replace(path, &self.old, &self.new, self.all == Some(true))
         })
         .await
@@ -66,7 +66,7 @@ impl Builtin for EditFile {
 }
 
 async fn writing(
-    kit: &Arc<Kit>,
+    context: &Arc<ToolContext>,
     path: &str,
     plan: impl FnOnce(&Path) -> io::Result<Edit> + Send + 'static,
 ) -> Result<Prepared, Output> {
@@ -75,13 +75,13 @@ async fn writing(
             "{path} names a folder; write a file in it, and the folder is made too"
         )));
     }
-    kit.prepare_temporary_folder_for(path).await;
-    let (checkpoints, written) = (kit.checkpoints.clone(), path.to_owned());
+    context.prepare_temporary_folder_for(path).await;
+    let (checkpoints, written) = (context.checkpoints.clone(), path.to_owned());
     let place = blocking(move || checkpoints.place_to_write(written.as_ref()))
         .await
         .map_err(|error| Output::failed(format!("{path}: {error}")))?;
-    let kit = kit.clone();
-    let (real, shown) = (place.path.clone(), kit.workspace.show(&place.path));
+    let context = context.clone();
+    let (real, shown) = (place.path.clone(), context.workspace.show(&place.path));
     let is_protected = matches!(place.zone, Zone::Protected(_));
     let planned = blocking(move || match is_protected {
         true => Err(io::Error::other("it is protected")),
@@ -112,7 +112,7 @@ async fn writing(
         if let Some(as_read) = as_read.filter(|_| !permit.is_approved()) {
             permit.extend(as_read).await?;
         }
-        apply(&kit, &permit, edit.into(), &shown).await?;
+        apply(&context, &permit, edit.into(), &shown).await?;
         let counts = format!("+{} -{}", diff.added(), diff.removed());
         let done =
             format!("{} {shown} ({counts})", if diff.created { "Created" } else { "Edited" });
@@ -120,16 +120,21 @@ async fn writing(
     }))
 }
 
-async fn apply(kit: &Kit, permit: &Permit, edit: Arc<Edit>, shown: &str) -> Result<(), Output> {
+async fn apply(
+    context: &ToolContext,
+    permit: &Permit,
+    edit: Arc<Edit>,
+    shown: &str,
+) -> Result<(), Output> {
     let mut may_lose = false;
     loop {
         let (edit, checkpoints, cancel) =
-            (edit.clone(), kit.checkpoints.clone(), permit.turn().cancel.clone());
+            (edit.clone(), context.checkpoints.clone(), permit.turn().cancel.clone());
         let applied = blocking(move || Ok(edit.apply(&checkpoints, may_lose, cancel))).await;
         match applied.unwrap_or_else(|error| Err(error.into())) {
             Ok(()) => return Ok(()),
             Err(NotRecorded::NoRoom { path, size, why }) if !may_lose => {
-                permit.extend(loss_intent(&kit.workspace, path, size, why)).await?;
+                permit.extend(loss_intent(&context.workspace, path, size, why)).await?;
                 may_lose = true;
             }
             Err(NotRecorded::Failed(error)) if error.kind() == io::ErrorKind::Interrupted => {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use futures::future::BoxFuture;
 use serde_json::Value;
 
-use super::Kit;
+use super::ToolContext;
 use crate::{
     config::Tag,
     egress::{Channel, Status},
@@ -60,12 +60,12 @@ pub struct McpTool {
     /// The model has not been shown its schema.
     is_deferred: bool,
     spec: OnceLock<ToolSpec>,
-    kit: Arc<Kit>,
+    context: Arc<ToolContext>,
 }
 
 impl McpTool {
-    pub(super) fn new(entry: McpEntry, is_deferred: bool, kit: &Arc<Kit>) -> Self {
-        Self { entry, is_deferred, spec: OnceLock::new(), kit: kit.clone() }
+    pub(super) fn new(entry: McpEntry, is_deferred: bool, context: &Arc<ToolContext>) -> Self {
+        Self { entry, is_deferred, spec: OnceLock::new(), context: context.clone() }
     }
 
     fn intent(&self, arguments: &JsonMap) -> Intent {
@@ -114,7 +114,8 @@ impl Tool for McpTool {
         arguments: &'a JsonMap,
         _: &'a Turn,
     ) -> BoxFuture<'a, Result<Prepared, Output>> {
-        let (entry, kit, mut own) = (self.entry.clone(), self.kit.clone(), arguments.clone());
+        let (entry, context, mut own) =
+            (self.entry.clone(), self.context.clone(), arguments.clone());
         let loads = Vec::from_iter(self.is_deferred.then(|| entry.name.clone()));
         Box::pin(async move {
             // Models write null for what they leave out.
@@ -129,7 +130,7 @@ impl Tool for McpTool {
                 .loading(loads));
             }
             Ok(Prepared::new(self.intent(&own), |permit| async move {
-                let output = call(&entry, &kit, &own, &permit).await;
+                let output = call(&entry, &context, &own, &permit).await;
                 Ok(output.unwrap_or_else(|stopped| stopped).loading(loads))
             }))
         })
@@ -138,15 +139,15 @@ impl Tool for McpTool {
 
 async fn call(
     entry: &McpEntry,
-    kit: &Kit,
+    context: &ToolContext,
     arguments: &JsonMap,
     permit: &Permit,
 ) -> Result<Output, Output> {
     const REPORT: &str = "Tell the user that this call failed.";
     const PROMPT: &str =
         "The user chose this prompt of the server as their request, so do what it asks of you.";
-    let answer = match send(entry, kit, arguments, permit).await? {
-        Err(CallError::NotTaken(_)) => send(entry, kit, arguments, permit).await?,
+    let answer = match send(entry, context, arguments, permit).await? {
+        Err(CallError::NotTaken(_)) => send(entry, context, arguments, permit).await?,
         answer => answer,
     };
     let origin = Origin::Mcp(entry.server.name.clone());
@@ -170,7 +171,7 @@ async fn call(
 /// Over the connection that there is now, which may be a new one.
 async fn send(
     entry: &McpEntry,
-    kit: &Kit,
+    context: &ToolContext,
     arguments: &JsonMap,
     permit: &Permit,
 ) -> Result<Result<Content, CallError>, Output> {
@@ -188,12 +189,13 @@ async fn send(
     }
     let cause = permit.cause();
     if !connection.is_tracked() {
-        kit.egress
+        context
+            .egress
             .note(Channel::Mcp, None, cause.clone(), Status::Untracked)
             .map_err(Output::failed)?;
     }
     let id = cause.call.clone().unwrap_or_default();
-    let on_progress = &|text| kit.ask.emit(Event::Progress { id: id.clone(), text });
+    let on_progress = &|text| context.ask.emit(Event::Progress { id: id.clone(), text });
     let terms = Terms { cause, limits: &server.config(), on_progress };
     let answer =
         cancel.run_until_cancelled(connection.call(&entry.definition, arguments, &terms)).await;

@@ -41,7 +41,7 @@ use crate::{
 };
 
 /// What the built-in tools of one conversation work with.
-pub struct Kit {
+pub struct ToolContext {
     pub workspace: Arc<Workspace>,
     pub checkpoints: Arc<Checkpoints>,
     pub shell: Arc<Shell>,

@@ -5,7 +5,7 @@ use std::{io, path::Path, sync::Arc};
 use serde::Deserialize;
 
 use super::{
-    Kit,
+    ToolContext,
     builtin::{Builtin, Parameter, given, optional, required},
 };
 use crate::{
@@ -39,10 +39,10 @@ impl Builtin for ReadFile {
         optional("limit", "integer", "Number of lines"),
     ];
 
-    async fn prepare(self, kit: Arc<Kit>, turn: &Turn) -> Result<Prepared, Output> {
+    async fn prepare(self, context: Arc<ToolContext>, turn: &Turn) -> Result<Prepared, Output> {
         let skip = self.offset.unwrap_or(1).saturating_sub(1);
         let limit = self.limit.filter(|&limit| limit > 0).unwrap_or(PAGE_LINES);
-        reading(kit, turn, &self.path, Vec::new(), move |_, path, origin, turn| {
+        reading(context, turn, &self.path, Vec::new(), move |_, path, origin, turn| {
             if let Some(image) = read_image(path)? {
                 let about = format!("[an image, {}]", image.media_type);
                 return Ok(Output::new(origin, about).note("an image").images(vec![image]));
@@ -80,11 +80,11 @@ impl Builtin for ListFiles {
     const TIER: Tier = Tier::ReadOnly;
     const PARAMETERS: &[Parameter] = &[optional("path", "string", "The folder; default ."), GLOB];
 
-    async fn prepare(self, kit: Arc<Kit>, turn: &Turn) -> Result<Prepared, Output> {
-        let rules = kit.policy.borrow().path_rules(&turn.role);
+    async fn prepare(self, context: Arc<ToolContext>, turn: &Turn) -> Result<Prepared, Output> {
+        let rules = context.policy.borrow().path_rules(&turn.role);
         let details = self.glob.iter().map(|glob| ("glob".into(), glob.clone())).collect();
         reading(
-            kit,
+            context,
             turn,
             self.path.as_deref().unwrap_or("."),
             details,
@@ -124,12 +124,12 @@ impl Builtin for Search {
         Vec::from_iter(given(arguments, "pattern").into_iter().chain(path)).join(" in ")
     }
 
-    async fn prepare(self, kit: Arc<Kit>, turn: &Turn) -> Result<Prepared, Output> {
-        let rules = kit.policy.borrow().path_rules(&turn.role);
+    async fn prepare(self, context: Arc<ToolContext>, turn: &Turn) -> Result<Prepared, Output> {
+        let rules = context.policy.borrow().path_rules(&turn.role);
         let glob = self.glob.iter().map(|glob| ("glob".into(), glob.clone()));
         let details = [("pattern".into(), self.pattern.clone())].into_iter().chain(glob).collect();
         reading(
-            kit,
+            context,
             turn,
             self.path.as_deref().unwrap_or("."),
             details,
@@ -154,7 +154,7 @@ impl Builtin for Search {
 
 /// A call that only reads at `path`. `details` are its other arguments, for the prompt.
 async fn reading<F>(
-    kit: Arc<Kit>,
+    context: Arc<ToolContext>,
     turn: &Turn,
     path: &str,
     details: Vec<(String, String)>,
@@ -163,12 +163,12 @@ async fn reading<F>(
 where
     F: FnOnce(&Checkpoints, &Path, Origin, &Turn) -> io::Result<Output> + Send + 'static,
 {
-    kit.prepare_temporary_folder_for(path).await;
-    let mut place = kit
+    context.prepare_temporary_folder_for(path).await;
+    let mut place = context
         .checkpoints
         .place_to_read(path.as_ref())
         .map_err(|error| Output::failed(format!("{path}: {error}")))?;
-    let (real, shown) = (place.path.clone(), kit.workspace.show(&place.path));
+    let (real, shown) = (place.path.clone(), context.workspace.show(&place.path));
     let is_temporary = place.zone == Zone::Temporary;
     let mut origin = Origin::File(shown.clone());
     if turn.session.spilled(&real) {
@@ -182,8 +182,8 @@ where
             let cancel = permit.turn().cancel.clone();
             let output = blocking(move || {
                 let read = || {
-                    kit.workspace.still_leads_to(&real)?;
-                    work(&kit.checkpoints, &real, origin, permit.turn())
+                    context.workspace.still_leads_to(&real)?;
+                    work(&context.checkpoints, &real, origin, permit.turn())
                 };
                 if is_temporary { sandbox::while_no_command_changes_files(read) } else { read() }
             });

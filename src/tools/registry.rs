@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Kit, McpEntry, Snapshot, builtin, converse,
+    McpEntry, Snapshot, ToolContext, builtin, converse,
     delegate::Delegate,
     edit,
     find::{self, FindTools},
@@ -35,7 +35,7 @@ const MOST_LOADED: usize = 40;
 pub struct Registry {
     builtins: Vec<Arc<dyn Tool>>,
     hub: Arc<Hub>,
-    kit: Arc<Kit>,
+    context: Arc<ToolContext>,
     settings: Arc<ToolSettings>,
     /// Of the conversation's model, in tokens.
     window: Mutex<Option<u64>>,
@@ -101,20 +101,20 @@ impl ToolSettings {
 }
 
 impl Registry {
-    pub fn new(kit: &Arc<Kit>, hub: Arc<Hub>, settings: Arc<ToolSettings>) -> Self {
+    pub fn new(context: &Arc<ToolContext>, hub: Arc<Hub>, settings: Arc<ToolSettings>) -> Self {
         let builtins = vec![
-            builtin::tool::<read::ReadFile>(kit),
-            builtin::tool::<read::ListFiles>(kit),
-            builtin::tool::<read::Search>(kit),
-            builtin::tool::<edit::WriteFile>(kit),
-            builtin::tool::<edit::EditFile>(kit),
-            builtin::tool::<shell::RunShell>(kit),
-            builtin::tool::<web::WebFetch>(kit),
-            builtin::tool::<converse::Plan>(kit),
-            builtin::tool::<converse::AskUser>(kit),
-            builtin::tool::<shell::JobTool>(kit),
+            builtin::tool::<read::ReadFile>(context),
+            builtin::tool::<read::ListFiles>(context),
+            builtin::tool::<read::Search>(context),
+            builtin::tool::<edit::WriteFile>(context),
+            builtin::tool::<edit::EditFile>(context),
+            builtin::tool::<shell::RunShell>(context),
+            builtin::tool::<web::WebFetch>(context),
+            builtin::tool::<converse::Plan>(context),
+            builtin::tool::<converse::AskUser>(context),
+            builtin::tool::<shell::JobTool>(context),
         ];
-        Self { builtins, hub, kit: kit.clone(), settings, window: Mutex::default() }
+        Self { builtins, hub, context: context.clone(), settings, window: Mutex::default() }
     }
 
     /// Those of the config and its folders, and then each source's.
@@ -135,7 +135,7 @@ impl Registry {
         skills
             .all
             .retain(|skill| !matches!(&skill.home, Home::Server(name) if !role.has_server(name)));
-        Arc::new(LoadSkill::new(skills, self.kit.workspace.clone()))
+        Arc::new(LoadSkill::new(skills, self.context.workspace.clone()))
     }
 
     pub fn set_window(&self, window: Option<u64>) {
@@ -151,7 +151,7 @@ impl Registry {
     }
 
     pub fn tool_of(&self, entry: McpEntry) -> Arc<dyn Tool> {
-        Arc::new(McpTool::new(entry, false, &self.kit))
+        Arc::new(McpTool::new(entry, false, &self.context))
     }
 
     pub fn builtins(&self) -> impl Iterator<Item = (&str, Tier)> {
@@ -196,7 +196,7 @@ impl Registry {
         let loaded = &loaded[loaded.len().saturating_sub(MOST_LOADED)..];
         let others = settings.agents.iter().filter(|agent| agent.name != role.own.name);
         let delegate =
-            Arc::new(Delegate::new(others.cloned().collect(), self.kit.subagents.clone()));
+            Arc::new(Delegate::new(others.cloned().collect(), self.context.subagents.clone()));
         let is_offered = |tool: &Arc<dyn Tool>| {
             let name = &tool.spec().name;
             tool.is_offered() && settings.is_enabled(name) && role.has_builtin(name)
@@ -244,7 +244,7 @@ impl Registry {
             instructions,
             servers,
             settings,
-            kit: self.kit.clone(),
+            context: self.context.clone(),
         }
     }
 }

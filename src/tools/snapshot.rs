@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Kit, McpEntry,
+    McpEntry, ToolContext,
     absent::{Absent, Why},
     mcp::McpTool,
     registry::{Settings, namespaces},
@@ -25,7 +25,7 @@ pub struct Snapshot {
     pub(super) instructions: String,
     pub(super) servers: Vec<Arc<Server>>,
     pub(super) settings: Settings,
-    pub(super) kit: Arc<Kit>,
+    pub(super) context: Arc<ToolContext>,
 }
 
 impl Snapshot {
@@ -44,8 +44,8 @@ impl Snapshot {
             return tool.clone();
         }
         match self.deferred.iter().find(|tool| tool.name == name) {
-            Some(entry) => Arc::new(McpTool::new(entry.clone(), true, &self.kit)),
-            None => Arc::new(Absent::new(name, self.why_absent(name), &self.kit.egress)),
+            Some(entry) => Arc::new(McpTool::new(entry.clone(), true, &self.context)),
+            None => Arc::new(Absent::new(name, self.why_absent(name), &self.context.egress)),
         }
     }
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{
-    Kit,
+    ToolContext,
     builtin::{Builtin, Parameter, required},
     html,
 };
@@ -42,11 +42,14 @@ impl Builtin for WebFetch {
     const TIER: Tier = Tier::ReadOnly;
     const PARAMETERS: &[Parameter] = &[required("url", "string", "An http or https URL")];
 
-    async fn prepare(self, kit: Arc<Kit>, _: &Turn) -> Result<Prepared, Output> {
+    async fn prepare(self, context: Arc<ToolContext>, _: &Turn) -> Result<Prepared, Output> {
         let url = Url::parse(self.url.trim())
             .map_err(|error| Output::failed(format!("not a URL: {error}")))?;
         let (intent, host) = intent(&url, None).map_err(Output::failed)?;
-        Ok(Prepared::new(intent, |permit| async move { follow(&kit, &permit, url, host).await }))
+        Ok(Prepared::new(
+            intent,
+            |permit| async move { follow(&context, &permit, url, host).await },
+        ))
     }
 }
 
@@ -65,17 +68,20 @@ fn intent(url: &Url, redirected_by: Option<&Host>) -> Result<(Intent, Host), &'s
 }
 
 async fn follow(
-    kit: &Kit,
+    context: &ToolContext,
     permit: &Permit,
     mut url: Url,
     mut host: Host,
 ) -> Result<Output, Output> {
-    let mut addresses = kit.egress.addresses_for(&host, permit.is_typed_by_user(&url));
+    let mut addresses = context.egress.addresses_for(&host, permit.is_typed_by_user(&url));
     for _ in 0..=MOST_REDIRECTS {
         let hop = permit
             .turn()
             .cancel
-            .run_until_cancelled(tokio::time::timeout(TIMEOUT, fetch(kit, permit, &url, addresses)))
+            .run_until_cancelled(tokio::time::timeout(
+                TIMEOUT,
+                fetch(context, permit, &url, addresses),
+            ))
             .await;
         let late = |_| Output::failed(format!("{host} took more than {}", text::seconds(TIMEOUT)));
         let next = match hop
@@ -91,7 +97,7 @@ async fn follow(
         // Staying on the origin tells the server nothing that it did not write itself.
         if next.origin() != url.origin() {
             permit.extend(intent).await?;
-            addresses = kit.egress.addresses_for(&next_host, permit.is_typed_by_user(&next));
+            addresses = context.egress.addresses_for(&next_host, permit.is_typed_by_user(&next));
         }
         (url, host) = (next, next_host);
     }
@@ -99,7 +105,7 @@ async fn follow(
 }
 
 async fn fetch(
-    kit: &Kit,
+    context: &ToolContext,
     permit: &Permit,
     url: &Url,
     addresses: Addresses,
@@ -117,7 +123,7 @@ async fn fetch(
         addresses,
         forwarded_to: None,
     };
-    let response = kit.egress.send(request).await?;
+    let response = context.egress.send(request).await?;
     match response.redirect() {
         Some(next) => Ok(Hop::Redirect(next)),
         None => page(response).await.map(Hop::Page),

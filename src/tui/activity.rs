@@ -25,11 +25,11 @@ pub struct Activity {
     doing: String,
     /// When the next try is.
     waits_until: Option<Instant>,
-    calls: Vec<Call>,
+    calls: Vec<RunningCall>,
 }
 
 #[derive(Default)]
-struct Call {
+struct RunningCall {
     id: String,
     label: String,
     progress: String,
@@ -69,10 +69,10 @@ impl Activity {
                 if is_first {
                     now_doing("working", None);
                 }
-                self.calls.push(Call {
+                self.calls.push(RunningCall {
                     id: id.clone(),
                     label: format!("{tool} {}", turn::subject(subject)),
-                    ..Call::default()
+                    ..RunningCall::default()
                 });
             }
             Event::Progress { id, text } => {
@@ -87,7 +87,7 @@ impl Activity {
         }
     }
 
-    fn call(&mut self, id: &str) -> impl Iterator<Item = &mut Call> {
+    fn call(&mut self, id: &str) -> impl Iterator<Item = &mut RunningCall> {
         self.calls.iter_mut().filter(move |call| call.id == id)
     }
 

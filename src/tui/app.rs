@@ -64,7 +64,7 @@ impl<'a> App<'a> {
             completion: Completion::default(),
             history: History::new(
                 &conversation.engine.dirs.project(conversation.project.workspace.root()),
-                &conversation.kit.ask,
+                &conversation.tool_context.ask,
             ),
             running: None,
             dialog: None,
@@ -150,7 +150,7 @@ impl<'a> App<'a> {
 
     pub fn on_event(&mut self, Addressed { conversation, event }: Addressed) {
         // The status line is about the user's conversation, also while an automation runs.
-        let is_own = conversation == self.conversation.kit.ask.conversation();
+        let is_own = conversation == self.conversation.tool_context.ask.conversation();
         if still_asks(&event).is_some() && !self.composer.is_empty() {
             (self.held, self.needs_user) = (Some(event), true);
             return;

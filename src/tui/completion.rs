@@ -95,8 +95,11 @@ fn list_files(conversation: &Conversation) -> Arc<OnceLock<Vec<String>>> {
         Arc::new(OnceLock::new()),
         conversation.engine.policy().path_rules(&conversation.role().unwrap_or_default()),
     );
-    let (found, workspace, ask) =
-        (files.clone(), conversation.kit.workspace.clone(), conversation.kit.ask.clone());
+    let (found, workspace, ask) = (
+        files.clone(),
+        conversation.tool_context.workspace.clone(),
+        conversation.tool_context.ask.clone(),
+    );
     tokio::task::spawn_blocking(move || {
         let list = || {
             workspace

@@ -126,7 +126,7 @@ impl App<'_> {
     }
 
     fn search_history(&mut self) {
-        let (ask, mut earlier) = (&self.conversation.kit.ask, self.history.distinct());
+        let (ask, mut earlier) = (&self.conversation.tool_context.ask, self.history.distinct());
         let options = earlier.iter().map(|text| (text.replace('\n', " "), String::new())).collect();
         let choice = Choice {
             title: "earlier messages",

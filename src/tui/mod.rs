@@ -37,7 +37,7 @@ pub use alone::{attend, read_secret};
 pub use history::forget;
 
 use crate::{
-    commands::{Job, Report, Scheduler, Tone},
+    commands::{ReplJob, Report, Scheduler, Tone},
     engine::{Conversation, Options, Signals},
     event::Events,
     sandbox, store, text,
@@ -76,7 +76,7 @@ pub async fn converse(
 ) -> io::Result<()> {
     let mut screen = Screen::enter()?;
     let mut keyboard = Keyboard::Own(Keys::start());
-    let first_jobs = Job::first(conversation, options, prompt);
+    let first_jobs = ReplJob::first(conversation, options, prompt);
     let mut app = App::new(conversation, Scheduler::new(conversation, signals, first_jobs));
     let mut drawn = Ok(());
     while !app.scheduler.has_left() {

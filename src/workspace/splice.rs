@@ -63,7 +63,7 @@ impl<'a> View<'a> {
     pub fn splice(&self, replacements: &[Replacement]) -> Result<Vec<u8>, String> {
         let mut spliced = Vec::with_capacity(self.bytes.len());
         let mut copied = 0;
-        let mut ending = Ending::default();
+        let mut ending = LineEnding::default();
         for (range, new) in
             replacements.iter().flat_map(|(range, new)| self.differences(range, new))
         {
@@ -119,12 +119,12 @@ fn shared_length(a: impl Iterator<Item = char>, b: impl Iterator<Item = char>) -
 
 /// Remembers the line it last looked at, so that many changes in one long line cost one search.
 #[derive(Default)]
-struct Ending {
+struct LineEnding {
     valid_before: usize,
     is_crlf: bool,
 }
 
-impl Ending {
+impl LineEnding {
     /// The ending of the line that `offset` is in, or of the last line that has one.
     fn near(&mut self, bytes: &[u8], offset: usize) -> &'static str {
         if offset >= self.valid_before {

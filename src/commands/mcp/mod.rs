@@ -20,7 +20,7 @@ pub use review::{accept, page_text, review, review_text};
 pub use status::{list, test, tier_cell, tool_row, tools};
 pub use switch::switch;
 
-use super::{Job, Report, Response, Tone, usage};
+use super::{ReplJob, Report, Response, Tone, usage};
 use crate::{
     engine::Conversation,
     error::{Error, Result},
@@ -43,7 +43,7 @@ pub(super) fn run<'a>(conversation: &'a Conversation, words: &[&str]) -> Result<
             Box::pin(async move { review(conversation, &server, &rest).await })
         }
         (["login", name], false) => {
-            return Ok(Response::Job(Job::of(
+            return Ok(Response::Job(ReplJob::of(
                 &format!("/mcp login {name}"),
                 login(server(conversation, name)?, true),
             )));

@@ -20,7 +20,7 @@ pub async fn review(
     if proposal.review.pages.is_empty() {
         return Ok(nothing(server));
     }
-    let pages = conversation.kit.ask.review(proposal.review.clone()).await;
+    let pages = conversation.tool_context.ask.review(proposal.review.clone()).await;
     accepted(server, &proposal, &pages)
 }
 

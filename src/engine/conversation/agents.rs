@@ -14,7 +14,7 @@ use crate::{
     gate::{HOOK, Output, Turn},
     model::Model,
     policy::Role,
-    session::{Ending, Record, Session},
+    session::{Record, Session, TurnEnding},
     text,
     tools::{Assignment, SubagentRunner},
 };
@@ -64,25 +64,25 @@ impl Conversation {
         role: &Role,
         session: &Arc<Session>,
         prompt: String,
-    ) -> Result<Ending> {
+    ) -> Result<TurnEnding> {
         let own = role.own.model.as_ref().filter(|_| role.scope().is_none());
         let model = match own {
             Some(name) => Model::new(
                 name,
                 self.engine.config().effort,
                 &self.engine.config(),
-                &self.kit.egress,
+                &self.tool_context.egress,
             )?,
             None => self.usable_model()?,
         };
-        self.kit.shell.withhold(model.key_variables());
+        self.tool_context.shell.withhold(model.key_variables());
         session.append(Record::User { time: Timestamp::now(), text: prompt, attachment: None })?;
         let turn = parent.for_subagent(
             role.clone(),
             session.clone(),
             window::result_limit(model.context_window()),
         );
-        let (ask, steering) = (&self.kit.ask.in_background(), &Mutex::default());
+        let (ask, steering) = (&self.tool_context.ask.in_background(), &Mutex::default());
         Agent { ask, steering, ..self.agent(&model) }
             .run(&turn.into(), &self.prompt_for(role))
             .await
@@ -109,14 +109,14 @@ impl SubagentRunner for Conversation {
                 self.work_for(parent, &role, &session, prompt).await.unwrap_or_else(ending_of);
             let end = Record::End { time: Timestamp::now(), ending: ending.clone(), changed: None };
             if let Err(error) = session.append(end) {
-                self.kit.ask.warn(error.to_string());
+                self.tool_context.ask.warn(error.to_string());
             }
 
             let (receipt, is_tainted) = (session.receipt(), session.intake().is_tainted());
             let origin =
                 if is_tainted { Origin::Agent(role.own.name.clone()) } else { Origin::Weir };
             match ending {
-                Ending::Answered => Output::report(origin, receipt.answer).note(text::count(
+                TurnEnding::Answered => Output::report(origin, receipt.answer).note(text::count(
                     receipt
                         .calls
                         .iter()
@@ -125,19 +125,19 @@ impl SubagentRunner for Conversation {
                         .sum(),
                     "call",
                 )),
-                Ending::Stopped(why) => Output::report(origin, receipt.answer)
+                TurnEnding::Stopped(why) => Output::report(origin, receipt.answer)
                     .remark(format!("It was stopped: {why}"))
                     .ending(Outcome::Failed, why),
-                Ending::Failed(why) => Output::failed(why),
-                Ending::Interrupted => Output::interrupted(),
+                TurnEnding::Failed(why) => Output::failed(why),
+                TurnEnding::Interrupted => Output::interrupted(),
             }
         })
     }
 }
 
-pub(super) fn ending_of(error: Error) -> Ending {
+pub(super) fn ending_of(error: Error) -> TurnEnding {
     match error.kind {
-        Kind::Interrupted => Ending::Interrupted,
-        _ => Ending::Failed(error.to_string()),
+        Kind::Interrupted => TurnEnding::Interrupted,
+        _ => TurnEnding::Failed(error.to_string()),
     }
 }

@@ -4,7 +4,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Conversation, Prompt, agents::ending_of};
 use crate::{
-    agenda::Due,
+    agenda::QueuedWork,
     event::{Event, Outcome},
     gate::Turn,
     session::{Receipt, Session},
@@ -12,24 +12,31 @@ use crate::{
 };
 
 /// How one piece of work on the agenda has ended.
-pub enum Attended {
+pub enum AgendaOutcome {
     Hooks(Vec<Outcome>),
     Automation(Box<Receipt>),
 }
 
 impl Conversation {
     /// Runs the hooks or the automation that an event has queued.
-    pub async fn attend_to(&self, due: Due, cancel: &CancellationToken) -> Attended {
-        let (_running, Due { notice, automation, .. }) = (self.engine.agenda.start(&due), due);
+    pub async fn attend_to(&self, due: QueuedWork, cancel: &CancellationToken) -> AgendaOutcome {
+        let (_running, QueuedWork { notice, automation, .. }) =
+            (self.engine.agenda.start(&due), due);
         let Some(automation) = automation else {
             let hooks = async |turn: &Turn| self.gate.run_hooks(turn, &notice).await;
-            return Attended::Hooks(self.between_turns(&notice.topic, cancel, hooks).await);
+            return AgendaOutcome::Hooks(self.between_turns(&notice.topic, cancel, hooks).await);
         };
         let (on, agent) = (notice.topic.to_string(), automation.agent.clone());
-        self.kit.ask.emit(Event::Automation { on, agent, prompt: automation.prompt.clone() });
+        self.tool_context.ask.emit(Event::Automation {
+            on,
+            agent,
+            prompt: automation.prompt.clone(),
+        });
         let attached = Some((text::json_line(&notice.payload), notice.origin()));
         let prompt = Prompt { attached, ..Prompt::typed(automation.prompt.clone()) };
-        Attended::Automation(self.run_automation(&automation.agent, prompt, cancel).await.into())
+        AgendaOutcome::Automation(
+            self.run_automation(&automation.agent, prompt, cancel).await.into(),
+        )
     }
 
     /// Runs one turn in a further conversation, which starts with this one's model and plan mode.
@@ -43,11 +50,13 @@ impl Conversation {
     ) -> Receipt {
         let session =
             Session::of_automation(&self.engine.dirs.sessions(), self.project.workspace.root());
-        let automation = Self::new(&self.project, session, self.kit.checkpoints.clone(), true);
+        let automation =
+            Self::new(&self.project, session, self.tool_context.checkpoints.clone(), true);
         automation.set_planning(self.is_planning());
         let ready = async {
             if let Some(model) = self.model() {
-                automation.take_up_model(model.for_conversation(&automation.kit.egress).into());
+                automation
+                    .take_up_model(model.for_conversation(&automation.tool_context.egress).into());
             }
             automation.switch_agent(agent)?;
             cancel.run_until_cancelled(self.project.wait_for_servers(|_| true)).await.transpose()
@@ -58,10 +67,10 @@ impl Conversation {
         };
         automation.end_session(cancel).await;
         if let Err(error) = automation.session().close() {
-            self.kit.ask.warn(error.to_string());
+            self.tool_context.ask.warn(error.to_string());
         }
-        automation.kit.egress.end_conversation();
-        self.kit.egress.attribute_to(self.session().id());
+        automation.tool_context.egress.end_conversation();
+        self.tool_context.egress.attribute_to(self.session().id());
         receipt
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     config::NamePattern,
     event::{Topic, merged},
     gate::Turn,
-    session::{Ending, Receipt},
+    session::{Receipt, TurnEnding},
 };
 
 const LAST_CHANCE: Duration = Duration::from_secs(2);
@@ -26,7 +26,7 @@ impl Conversation {
     }
 
     /// Its hooks run after an interruption too, and are part of the turn.
-    pub(super) async fn publish_end(&self, ending: &Ending, cancel: &CancellationToken) {
+    pub(super) async fn publish_end(&self, ending: &TurnEnding, cancel: &CancellationToken) {
         let fields = || {
             let receipt = self.session().receipt();
             let changed = Vec::from_iter(
@@ -67,7 +67,7 @@ impl Conversation {
                         && !tools().any(|tool| pattern.matches(&tool.name))
                 };
                 for pattern in hook.trigger.matches.iter().filter(is_idle) {
-                    self.kit.ask.warn(format!(
+                    self.tool_context.ask.warn(format!(
                         "a hook on {} matches {pattern}, and there is no such tool",
                         hook.trigger.on
                     ));
@@ -85,7 +85,8 @@ impl Conversation {
     ) -> T {
         let turn =
             self.project.rulebook.read_saved().and_then(|()| self.new_turn(cancel.child_token()));
-        let Ok(turn) = turn.inspect_err(|error| self.kit.ask.warn(error.to_string())) else {
+        let Ok(turn) = turn.inspect_err(|error| self.tool_context.ask.warn(error.to_string()))
+        else {
             return T::default();
         };
         self.name_turn(&format!("hooks on {topic}"));

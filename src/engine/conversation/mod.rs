@@ -13,7 +13,7 @@ mod turn;
 
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-pub use automations::Attended;
+pub use automations::AgendaOutcome;
 #[cfg(any(test, fuzzing))]
 pub use mentions::fuzz;
 pub use sessions::Resume;
@@ -26,7 +26,7 @@ use crate::{
     model::{Found, Model},
     session::Session,
     sync::Locked,
-    tools::{Kit, Registry},
+    tools::{Registry, ToolContext},
     workspace::Checkpoints,
 };
 use sessions::OpenSession;
@@ -38,7 +38,7 @@ use sessions::OpenSession;
 pub struct Conversation {
     pub engine: Arc<Engine>,
     pub project: Arc<Project>,
-    pub kit: Arc<Kit>,
+    pub tool_context: Arc<ToolContext>,
     pub tools: Arc<Registry>,
     /// How its model was come by, if nobody named one.
     pub found: OnceLock<Found>,
@@ -69,7 +69,7 @@ impl Conversation {
         let ask = engine.ask.for_new_conversation();
         let egress = engine.egress.for_new_conversation(session.id());
         Arc::new_cyclic(|conversation: &Weak<Self>| {
-            let kit = Arc::new(Kit {
+            let tool_context = Arc::new(ToolContext {
                 workspace: project.workspace.clone(),
                 checkpoints: checkpoints.clone(),
                 shell: project.shell.clone(),
@@ -84,15 +84,19 @@ impl Conversation {
                 egress,
                 project.cleared.clone(),
                 engine.agenda.clone(),
-                kit.clone(),
+                tool_context.clone(),
                 checkpoints,
             );
             Self {
                 engine: engine.clone(),
                 project: project.clone(),
-                tools: Registry::new(&kit, project.hub.clone(), project.tool_settings.clone())
-                    .into(),
-                kit,
+                tools: Registry::new(
+                    &tool_context,
+                    project.hub.clone(),
+                    project.tool_settings.clone(),
+                )
+                .into(),
+                tool_context,
                 found: OnceLock::new(),
                 gate: gate.into(),
                 open_session: Mutex::new(OpenSession::of(session.into())),

@@ -41,7 +41,8 @@ impl Conversation {
             (None, None, Some(name)) => self.use_model(name, effort)?,
             (None, None, None) => {
                 let airgap = self.engine.policy().airgap;
-                if let Some(found) = model::find(&config, airgap, &self.kit.egress).await? {
+                if let Some(found) = model::find(&config, airgap, &self.tool_context.egress).await?
+                {
                     self.use_model(&self.found.get_or_init(|| found).name, effort)?;
                 }
             }
@@ -55,12 +56,17 @@ impl Conversation {
     }
 
     pub(super) fn use_model(&self, name: &ModelName, effort: Option<Effort>) -> Result<()> {
-        self.take_up_model(Model::new(name, effort, &self.engine.config(), &self.kit.egress)?);
+        self.take_up_model(Model::new(
+            name,
+            effort,
+            &self.engine.config(),
+            &self.tool_context.egress,
+        )?);
         Ok(())
     }
 
     pub(super) fn take_up_model(&self, model: Arc<Model>) {
-        self.kit.shell.withhold(model.key_variables());
+        self.tool_context.shell.withhold(model.key_variables());
         self.tools.set_window(model.context_window());
         *self.model.locked() = Some(model);
     }
@@ -92,7 +98,7 @@ impl Conversation {
             let name = provider.name.clone();
             let listed = tokio::time::timeout(
                 LISTING_TIMEOUT,
-                model::list(provider, &config, &self.kit.egress),
+                model::list(provider, &config, &self.tool_context.egress),
             )
             .await;
             match listed.unwrap_or_else(|_| Err(Error::failed("it did not answer"))) {
@@ -122,14 +128,14 @@ impl Conversation {
 
     /// Uses or starts Ollama, and offers to pull a model if it lacks `wanted`, or any.
     pub async fn go_local(&self, wanted: Option<&ModelName>, effort: Option<Effort>) -> Result<()> {
-        let (config, ask) = (self.engine.config(), &self.kit.ask);
+        let (config, ask) = (self.engine.config(), &self.tool_context.ask);
         if let Some(other) = wanted.filter(|name| name.provider != "ollama") {
             return Err(Error::usage(format!(
                 "--local is for Ollama's models, and {other} is not one"
             )));
         }
         ask.emit(Event::Working("looking for Ollama".into()));
-        let ollama = Arc::new(Ollama::reach(&config, &self.kit.egress).await?);
+        let ollama = Arc::new(Ollama::reach(&config, &self.tool_context.egress).await?);
         if ollama.was_started() {
             *self.engine.ollama.locked() = Some(ollama.clone());
         }
@@ -163,7 +169,7 @@ impl Conversation {
             options: options.clone(),
             typing: Typing::Search,
         };
-        let Some(Chosen::Option(index)) = self.kit.ask.choose(choice).await else {
+        let Some(Chosen::Option(index)) = self.tool_context.ask.choose(choice).await else {
             return Err(
                 Error::usage(lack).hint(format!("`ollama pull {}` gets one.", options[0].0))
             );
@@ -172,7 +178,7 @@ impl Conversation {
         let progress = |done: u64, total: u64| {
             let tenths = (done.min(total) * 10).checked_div(total).unwrap_or(0) as usize;
             let bar = "█".repeat(tenths * 2) + &"░".repeat(20 - tenths * 2);
-            self.kit.ask.emit(Event::Working(format!(
+            self.tool_context.ask.emit(Event::Working(format!(
                 "pulling {model}: {}% of {} {bar}",
                 tenths * 10,
                 text::size(total)

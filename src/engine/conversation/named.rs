@@ -115,7 +115,9 @@ impl Conversation {
             }));
         }
         for path in near_misses(typed, &self.project.workspace) {
-            self.kit.ask.warn(format!("there is no file {path}, so nothing is attached for it"));
+            self.tool_context
+                .ask
+                .warn(format!("there is no file {path}, so nothing is attached for it"));
         }
         for (path, is_folder) in files_in(typed, &self.project.workspace) {
             let remark = Some(format!("This is {path}, which the user named."));

@@ -51,15 +51,15 @@ impl OpenSession {
 }
 
 pub(super) fn to_start_with(resume: &Resume, project: &Project) -> Result<Session> {
-    let (shelf, workspace) = (project.shelf(), &project.workspace);
+    let (session_store, workspace) = (project.session_store(), &project.workspace);
     let root = workspace.root();
     match resume {
-        Resume::Nothing | Resume::Picked => Ok(Session::new(&shelf.0, root)),
-        Resume::Id(id) => resumed(&shelf.find(id)?, workspace),
+        Resume::Nothing | Resume::Picked => Ok(Session::new(&session_store.0, root)),
+        Resume::Id(id) => resumed(&session_store.find(id)?, workspace),
         Resume::Latest => {
             let none =
                 || Error::usage(format!("there is no session to continue in {}", root.display()));
-            resumed(&shelf.latest(root)?.ok_or_else(none)?, workspace)
+            resumed(&session_store.latest(root)?.ok_or_else(none)?, workspace)
         }
     }
 }
@@ -85,8 +85,13 @@ impl Conversation {
     }
 
     pub(super) fn system_prompt(&self) -> String {
-        let read =
-            || agent::system_prompt(&self.project.workspace, &self.engine.policy(), &self.kit.ask);
+        let read = || {
+            agent::system_prompt(
+                &self.project.workspace,
+                &self.engine.policy(),
+                &self.tool_context.ask,
+            )
+        };
         self.open_session().system_prompt.get_or_init(read).clone()
     }
 
@@ -114,16 +119,16 @@ impl Conversation {
     async fn enter(&self, session: Session) {
         self.end_session(&CancellationToken::new()).await;
         if let Err(error) = self.session().close() {
-            self.kit.ask.warn(error.to_string());
+            self.tool_context.ask.warn(error.to_string());
         }
-        self.kit.egress.attribute_to(session.id());
+        self.tool_context.egress.attribute_to(session.id());
         self.gate.directions.locked().typed_urls.clear();
         *self.open_session.locked() = OpenSession::of(session.into());
     }
 
     /// Shows the end of the conversation again, and goes on in its mode.
     pub fn replay(&self) {
-        let (transcript, ask) = (self.session().transcript(), &self.kit.ask);
+        let (transcript, ask) = (self.session().transcript(), &self.tool_context.ask);
         for record in transcript.latest() {
             match record {
                 Record::Assistant(reply) => {

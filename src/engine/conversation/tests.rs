@@ -126,7 +126,7 @@ async fn two_conversations_run_at_once_with_their_own_receipts_ledger_entries_an
     for (conversation, files_left) in [(&pair.first, [false, true]), (&pair.second, [false, false])]
     {
         let own_turn = Direction::Undo { session: Some(conversation.session().id().into()) };
-        conversation.kit.checkpoints.undo(&own_turn, &Decision::default()).unwrap();
+        conversation.tool_context.checkpoints.undo(&own_turn, &Decision::default()).unwrap();
         assert_eq!(pair.has_files(), files_left);
     }
 }
@@ -143,7 +143,7 @@ async fn plan_mode_holds_only_in_its_own_conversation() {
 #[tokio::test]
 async fn a_question_names_its_conversation_and_its_call() {
     let mut pair = Pair::start("read_only").await;
-    let first_id = pair.first.kit.ask.conversation();
+    let first_id = pair.first.tool_context.ask.conversation();
     let allow_only_the_first = async {
         while let Some(Addressed { conversation, event }) = pair.events.recv().await {
             if let Event::Question(pending) = event {

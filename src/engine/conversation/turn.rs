@@ -14,7 +14,7 @@ use crate::{
     event::{Access, Change, Event, Origin, Tier},
     gate::Turn,
     model::Model,
-    session::{Ending, Receipt, Record},
+    session::{Receipt, Record, TurnEnding},
     sync::Locked,
     sync::blocking,
     text,
@@ -57,7 +57,8 @@ impl Conversation {
     }
 
     pub(super) fn agent<'a>(&'a self, model: &'a Model) -> Agent<'a> {
-        let (tools, gate, ask, steering) = (&self.tools, &self.gate, &self.kit.ask, &self.steering);
+        let (tools, gate, ask, steering) =
+            (&self.tools, &self.gate, &self.tool_context.ask, &self.steering);
         Agent { model, tools, gate, ask, max_steps: self.engine.max_steps, steering }
     }
 
@@ -73,7 +74,7 @@ impl Conversation {
         let fixed =
             window::fixed_bytes(&self.prompt_for(&role), &self.tools.snapshot(&session, &role));
         let tokens = window::tokens_used(fixed, &session.transcript());
-        self.kit.ask.emit(Event::Context(tokens));
+        self.tool_context.ask.emit(Event::Context(tokens));
         tokens
     }
 
@@ -85,7 +86,7 @@ impl Conversation {
     pub(super) fn name_turn(&self, text: &str) {
         let label = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
         let session = self.session();
-        self.kit.checkpoints.name_turn(
+        self.tool_context.checkpoints.name_turn(
             text::clip(label, 60).into_owned(),
             session.id(),
             session.transcript().end,
@@ -94,15 +95,18 @@ impl Conversation {
 
     /// Returns the turn's net change, unless the record cannot say.
     pub(super) async fn close_checkpoints(&self, receipt: &Receipt) -> Option<Vec<Change>> {
-        self.kit.shell.stop_jobs_that_wrote_a_mask().await;
-        if self.kit.checkpoints.end_turn_at_once() {
+        self.tool_context.shell.stop_jobs_that_wrote_a_mask().await;
+        if self.tool_context.checkpoints.end_turn_at_once() {
             return Some(Vec::new());
         }
-        let (checkpoints, beyond) = (self.kit.checkpoints.clone(), self.beyond_undo(receipt));
+        let (checkpoints, beyond) =
+            (self.tool_context.checkpoints.clone(), self.beyond_undo(receipt));
         let changed = blocking(move || checkpoints.end_turn(beyond)).await;
         changed
             .inspect_err(|error| {
-                self.kit.ask.warn(format!("the turn's changes could not all be recorded: {error}"))
+                self.tool_context
+                    .ask
+                    .warn(format!("the turn's changes could not all be recorded: {error}"))
             })
             .ok()
     }
@@ -119,20 +123,20 @@ impl Conversation {
         let hinted =
             |error: Error| if oversized.is_some() { error.hint(TAKEN_BACK) } else { error };
         let ending = ended.map_err(hinted).unwrap_or_else(super::agents::ending_of);
-        let has_failed = matches!(ending, Ending::Failed(_));
+        let has_failed = matches!(ending, TurnEnding::Failed(_));
         self.publish_end(&ending, cancel).await;
-        session.note_egress(self.kit.egress.take_unreported());
+        session.note_egress(self.tool_context.egress.take_unreported());
         let changed = self.close_checkpoints(&session.receipt()).await;
         let closed = session.append(Record::End { time: Timestamp::now(), ending, changed });
         if let (Err(error), false) = (closed, has_failed) {
-            self.kit.ask.warn(error.to_string());
+            self.tool_context.ask.warn(error.to_string());
         }
         let receipt = session.receipt();
         if let Some(position) = oversized {
             if let Err(error) = session.rewind(position) {
-                self.kit.ask.warn(error.to_string());
+                self.tool_context.ask.warn(error.to_string());
             }
-            self.kit.ask.emit(Event::Compose(typed));
+            self.tool_context.ask.emit(Event::Compose(typed));
             self.tokens_used();
         }
         receipt
@@ -160,7 +164,7 @@ impl Conversation {
         open: &OpenSession,
         prompt: Prompt,
         cancel: CancellationToken,
-    ) -> Result<Ending> {
+    ) -> Result<TurnEnding> {
         let (session, time) = (&open.session, Timestamp::now());
         let Prompt { text, is_users, attached } = prompt;
         let typed = if is_users { &*text } else { "" };
@@ -168,7 +172,7 @@ impl Conversation {
             attached.as_ref().filter(|_| text.trim().is_empty()).map_or(&text, |(piped, _)| piped),
         );
         self.gate.directions.locked().typed_urls.extend(urls_in(typed));
-        self.kit.egress.attribute_to(session.id());
+        self.tool_context.egress.attribute_to(session.id());
         let attachment = attached.map(|(text, origin)| self.gate.admit(&text, origin));
         let news = std::mem::take(&mut *open.news.locked());
         for text in news {
@@ -198,7 +202,7 @@ impl Conversation {
     pub(super) fn resume_planning(&self) {
         if self.session().transcript().is_planning && !self.is_planning() {
             self.set_planning(true);
-            self.kit.ask.warn("plan mode is still on; /plan off ends it");
+            self.tool_context.ask.warn("plan mode is still on; /plan off ends it");
         }
     }
 }

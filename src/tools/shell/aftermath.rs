@@ -9,7 +9,7 @@ use crate::{
     policy::{Command, Script},
     sync::blocking,
     text,
-    tools::Kit,
+    tools::ToolContext,
     workspace::{CommandSupervisor, EarlierIndexes, Refusal},
 };
 
@@ -24,7 +24,7 @@ pub(super) struct Aftermath {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Ending {
+pub(super) enum CommandEnding {
     Call { has_succeeded: bool, was_denied_a_read: bool },
     Job,
 }
@@ -50,15 +50,18 @@ impl Aftermath {
     /// To be called when the command has ended. Returns what to say of it, if its changes must not stand.
     pub async fn settle(
         &self,
-        kit: &Arc<Kit>,
+        context: &Arc<ToolContext>,
         command: &Command,
-        ending: Ending,
+        ending: CommandEnding,
     ) -> Option<String> {
-        let told = self.roll_back_if_due(kit, command, ending).await;
+        let told = self.roll_back_if_due(context, command, ending).await;
         if !self.earlier_indexes.is_empty() {
-            let (checkpoints, indexes) = (kit.checkpoints.clone(), self.earlier_indexes.clone());
+            let (checkpoints, indexes) =
+                (context.checkpoints.clone(), self.earlier_indexes.clone());
             if let Err(error) = blocking(move || checkpoints.note_changed_entries(&indexes)).await {
-                kit.ask.warn(format!("a command may have made git track a secret file: {error}"));
+                context
+                    .ask
+                    .warn(format!("a command may have made git track a secret file: {error}"));
             }
         }
         told
@@ -76,45 +79,45 @@ impl Aftermath {
     /// Takes back what a reading command wrote to the caches, or all of a command that must not stand.
     async fn roll_back_if_due(
         &self,
-        kit: &Arc<Kit>,
+        context: &Arc<ToolContext>,
         command: &Command,
-        ending: Ending,
+        ending: CommandEnding,
     ) -> Option<String> {
         let Confinement::Brokered { supervisor, runs_git, may_write_a_mask } = &self.confinement
         else {
             return None;
         };
         if let Some(states) = supervisor.take_first_states_in_lfs() {
-            let checkpoints = kit.checkpoints.clone();
+            let checkpoints = context.checkpoints.clone();
             if let Err(error) = blocking(move || checkpoints.roll_back(states)).await {
-                kit.ask.warn(format!("a command has left something in .git/lfs: {error}"));
+                context.ask.warn(format!("a command has left something in .git/lfs: {error}"));
             }
         }
         let states = supervisor.take_first_states()?;
         let is_half_done = *runs_git && self.is_git_half_done(supervisor, command, ending);
-        let (kit, has_only_read) = (kit.clone(), supervisor.has_only_read());
+        let (context, has_only_read) = (context.clone(), supervisor.has_only_read());
         let (may_write_a_mask, turn_number) = (*may_write_a_mask, self.turn_number);
         let roll_back = move || {
             let written_mask = (may_write_a_mask && !has_only_read)
-                .then(|| kit.checkpoints.find_written_mask(&states))
+                .then(|| context.checkpoints.find_written_mask(&states))
                 .flatten();
             let why = match written_mask {
                 _ if has_only_read => "it had only read access".into(),
                 _ if is_half_done => "git was refused part of the way through".into(),
-                _ if states.has_made_a_private_worktree(&kit.workspace) => {
+                _ if states.has_made_a_private_worktree(&context.workspace) => {
                     "a worktree outside the workspace needs access host".into()
                 }
                 Some((path, mask)) => format!(
                     "it wrote {mask}, which stands for a credential, to {}",
-                    kit.workspace.show(&path)
+                    context.workspace.show(&path)
                 ),
                 None => return Ok(None),
             };
             let outcome = match ending {
-                Ending::Job if !kit.checkpoints.is_in_turn(turn_number) => {
+                CommandEnding::Job if !context.checkpoints.is_in_turn(turn_number) => {
                     Err(std::io::Error::other("the turn that started it is over"))
                 }
-                _ => kit.checkpoints.roll_back(states),
+                _ => context.checkpoints.roll_back(states),
             };
             Ok(match outcome {
                 Ok(()) if has_only_read => None,
@@ -133,9 +136,9 @@ impl Aftermath {
         &self,
         supervisor: &CommandSupervisor,
         command: &Command,
-        ending: Ending,
+        ending: CommandEnding,
     ) -> bool {
-        let Ending::Call { has_succeeded, was_denied_a_read } = ending else { return false };
+        let CommandEnding::Call { has_succeeded, was_denied_a_read } = ending else { return false };
         let refusals = supervisor.refusals();
         // A hook may fail for its own reasons, and the other parts of a chain have done what they were meant to.
         let has_failed_for_a_refusal = !has_succeeded
@@ -149,16 +152,16 @@ impl Aftermath {
     /// Adds what the command has been kept from since this was last called. `seen` is its text and its output.
     pub fn explain(
         &self,
-        kit: &Kit,
+        context: &ToolContext,
         mut output: Output,
         outcome: Outcome,
         command: &Command,
         seen: &[&str],
     ) -> Output {
-        output = self.explain_confinement(kit, output, outcome, command);
+        output = self.explain_confinement(context, output, outcome, command);
         for (host, why) in self.connections.take_blocked() {
-            kit.ask.warn(format!("a connection to {host} was blocked: {why}"));
-            let remedy = if kit.policy.borrow().airgap {
+            context.ask.warn(format!("a connection to {host} was blocked: {why}"));
+            let remedy = if context.policy.borrow().airgap {
                 "the user has turned airgap on".into()
             } else {
                 format!("needs [\"host {}\"] asks for it", host.authority())
@@ -175,7 +178,7 @@ impl Aftermath {
 
     fn explain_confinement(
         &self,
-        kit: &Kit,
+        context: &ToolContext,
         mut output: Output,
         outcome: Outcome,
         command: &Command,
@@ -186,7 +189,7 @@ impl Aftermath {
                 if !self.connections.has_any() {
                     refusals.remove(&Refusal::LessCredentials);
                 }
-                output = refusals::explain(output, kit, refusals, outcome == Outcome::Ok);
+                output = refusals::explain(output, context, refusals, outcome == Outcome::Ok);
             }
             Confinement::WithoutBroker { hidden_secrets } if outcome == Outcome::Failed => {
                 if command.access == Access::Read {

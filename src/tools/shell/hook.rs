@@ -12,10 +12,10 @@ use crate::{
     event::Access,
     gate::{HookRun, HookShell, Intent, Prepared},
     policy::{Command, Strength},
-    tools::Kit,
+    tools::ToolContext,
 };
 
-impl HookShell for Kit {
+impl HookShell for ToolContext {
     fn prepare(self: Arc<Self>, run: HookRun) -> BoxFuture<'static, Prepared> {
         Box::pin(async move {
             let sandbox = self.sandbox_for(Some(&run)).await.strength();

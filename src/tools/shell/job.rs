@@ -9,17 +9,17 @@ use serde::Deserialize;
 
 use super::{
     Shell,
-    aftermath::{Aftermath, Ending},
+    aftermath::{Aftermath, CommandEnding},
     run::{Purpose, Started, describe},
 };
 use crate::{
     event::{Origin, Outcome, Preview, Tier},
     gate::{Intent, Output, Permit, Prepared, Turn},
     policy::Reach,
-    sandbox::Job,
+    sandbox::BackgroundJob,
     sync::Locked,
     tools::{
-        Kit,
+        ToolContext,
         builtin::{Builtin, Parameter, optional, required},
     },
 };
@@ -35,31 +35,34 @@ pub(super) struct JobAftermath {
     rollback: Mutex<Option<String>>,
 }
 
-pub(super) async fn start(kit: &Arc<Kit>, permit: &Permit) -> Result<Output, Output> {
-    kit.shell.jobs.check_room().map_err(Output::failed)?;
+pub(super) async fn start(context: &Arc<ToolContext>, permit: &Permit) -> Result<Output, Output> {
+    context.shell.jobs.check_room().map_err(Output::failed)?;
     let Started { running, questions, aftermath, .. } =
-        Started::launch(kit, &permit.outliving_the_turn(), Purpose::Job).await?;
+        Started::launch(context, &permit.outliving_the_turn(), Purpose::Job).await?;
     let following = permit.follow_further().await?;
     let command = questions.command();
     let aftermath = Arc::new(JobAftermath { aftermath, rollback: Mutex::default() });
     let afterwards = {
-        let (kit, aftermath) = (kit.clone(), aftermath.clone());
+        let (context, aftermath) = (context.clone(), aftermath.clone());
         async move {
             questions.is_over.cancel();
-            let told = aftermath.aftermath.settle(&kit, &questions.command(), Ending::Job).await;
+            let told = aftermath
+                .aftermath
+                .settle(&context, &questions.command(), CommandEnding::Job)
+                .await;
             if let Some(told) = told {
-                kit.ask.warn(format!("of a job: {told}"));
+                context.ask.warn(format!("of a job: {told}"));
                 *aftermath.rollback.locked() = Some(told);
             }
             if let Some(following) = following {
-                following.end(&kit.ask).await;
+                following.end(&context.ask).await;
             }
         }
     };
-    let job = kit.shell.jobs.add(command.clone(), running, afterwards);
-    kit.shell.aftermath_of_jobs.locked().insert(job.id, aftermath);
+    let job = context.shell.jobs.add(command.clone(), running, afterwards);
+    context.shell.aftermath_of_jobs.locked().insert(job.id, aftermath);
     wait(&job, FIRST_OUTPUT, permit.turn()).await;
-    Ok(news(&job, kit).of_command(&command))
+    Ok(news(&job, context).of_command(&command))
 }
 
 impl Shell {
@@ -76,22 +79,23 @@ impl Shell {
     }
 }
 
-async fn wait(job: &Job, most: Duration, turn: &Turn) {
+async fn wait(job: &BackgroundJob, most: Duration, turn: &Turn) {
     turn.cancel.run_until_cancelled(tokio::time::timeout(most, job.ended())).await;
 }
 
-fn news(job: &Job, kit: &Kit) -> Output {
+fn news(job: &BackgroundJob, context: &ToolContext) -> Output {
     let (is_running, state) = (job.is_running(), format!("job {} {}", job.id, job.state()));
     let outcome = if job.has_failed() { Outcome::Failed } else { Outcome::Ok };
     let text = job.take_output();
     let mut output =
         Output::new(Origin::Command, &text).remark(format!("{state}; {}", describe(&job.command)));
-    let mut aftermaths = kit.shell.aftermath_of_jobs.locked();
+    let mut aftermaths = context.shell.aftermath_of_jobs.locked();
     if let Some(JobAftermath { aftermath, rollback }) = aftermaths.get(&job.id).map(Arc::as_ref) {
         if let Some(told) = rollback.locked().take() {
             output = output.remark(format!("Note that {told}."));
         }
-        output = aftermath.explain(kit, output, outcome, &job.command, &[&job.command.text, &text]);
+        output =
+            aftermath.explain(context, output, outcome, &job.command, &[&job.command.text, &text]);
     }
     if !is_running {
         aftermaths.remove(&job.id);
@@ -124,12 +128,12 @@ impl Builtin for JobTool {
         optional("wait", "integer", "Seconds to wait for it to end first"),
     ];
 
-    fn is_of_use(kit: &Kit) -> bool {
-        !kit.shell.jobs.all().is_empty()
+    fn is_of_use(context: &ToolContext) -> bool {
+        !context.shell.jobs.all().is_empty()
     }
 
-    async fn prepare(self, kit: Arc<Kit>, _: &Turn) -> Result<Prepared, Output> {
-        let job = kit.shell.jobs.get(self.id).map_err(Output::failed)?;
+    async fn prepare(self, context: Arc<ToolContext>, _: &Turn) -> Result<Prepared, Output> {
+        let job = context.shell.jobs.get(self.id).map_err(Output::failed)?;
         let verb = if self.action == Action::Stop { "stop" } else { "read" };
         let preview = Preview::Fields(vec![
             (verb.into(), format!("job {}", job.id)),
@@ -145,7 +149,7 @@ impl Builtin for JobTool {
             if self.action == Action::Stop {
                 job.stop().await;
             }
-            Ok(news(&job, &kit))
+            Ok(news(&job, &context))
         }))
     }
 }

@@ -21,7 +21,7 @@ use serde::Deserialize;
 pub(super) use job::JobTool;
 
 use super::{
-    Kit,
+    ToolContext,
     builtin::{Builtin, Parameter, optional, required},
 };
 use crate::{
@@ -112,7 +112,7 @@ impl Shell {
     }
 }
 
-impl Kit {
+impl ToolContext {
     /// Starts it on first use, and says then what is lost if it is not whole.
     pub async fn sandbox(&self) -> Arc<Sandbox> {
         let start = async {
@@ -200,7 +200,7 @@ impl Builtin for RunShell {
         optional("background", "boolean", "Keep it running as a job, as for a server"),
     ];
 
-    async fn prepare(self, kit: Arc<Kit>, _: &Turn) -> Result<Prepared, Output> {
+    async fn prepare(self, context: Arc<ToolContext>, _: &Turn) -> Result<Prepared, Output> {
         if self.command.trim().is_empty() {
             return Err(Output::failed("the command is empty"));
         }
@@ -221,7 +221,7 @@ impl Builtin for RunShell {
             .map(str::parse)
             .transpose()
             .map_err(|why: String| Output::failed(why))?;
-        let sandbox = kit.sandbox().await.strength();
+        let sandbox = context.sandbox().await.strength();
         // Parsing takes as long as the rest of a small call.
         let script = if self.command.contains("git") {
             Script::parse(&self.command)
@@ -236,10 +236,10 @@ impl Builtin for RunShell {
         };
         let mut needs = Vec::new();
         if let Some(written) = self.needs.as_ref().filter(|_| access != Access::Host) {
-            needs = written.read(&kit).map_err(Output::failed)?;
+            needs = written.read(&context).map_err(Output::failed)?;
         }
         if sandbox == Strength::Partial
-            && !needs.iter().all(|need| needs::can_be_met_by_part_of_a_sandbox(need, &kit))
+            && !needs.iter().all(|need| needs::can_be_met_by_part_of_a_sandbox(need, &context))
         {
             return Err(Output::failed(
                 "not run: on this system the sandbox cannot let in one host, or a path outside the workspace; use access host",
@@ -247,7 +247,7 @@ impl Builtin for RunShell {
         }
         let mut occasion = None;
         if access == Access::Git && script.uses_of_git().next().is_some() {
-            let for_git = kit.clone();
+            let for_git = context.clone();
             let signing = blocking(move || Ok(needs::signing(&script, access, &for_git))).await;
             if let Ok(Some(signing)) = signing {
                 occasion = Some("git is set to sign with your key".to_owned());
@@ -258,7 +258,7 @@ impl Builtin for RunShell {
             }
         }
         if access == Access::Host {
-            self.check_names_no_temporary_file(&kit)?;
+            self.check_names_no_temporary_file(&context)?;
         }
         let at = |&access: &Access| {
             let command =
@@ -266,7 +266,7 @@ impl Builtin for RunShell {
             Intent { occasion: occasion.clone(), ..intent(command) }
         };
         let (intent, wider) = (at(&access), wider.iter().map(at).collect());
-        Ok(Prepared::new(intent, |permit| async move { self.run(&kit, permit).await })
+        Ok(Prepared::new(intent, |permit| async move { self.run(&context, permit).await })
             .or_if_unasked(wider))
     }
 }
@@ -277,11 +277,11 @@ fn intent(command: Command) -> Intent {
 
 impl RunShell {
     /// A command outside the sandbox has the user's `/tmp`, where it would find another file or none.
-    fn check_names_no_temporary_file(&self, kit: &Kit) -> Result<(), Output> {
+    fn check_names_no_temporary_file(&self, context: &ToolContext) -> Result<(), Output> {
         let words = self.command.split(|c: char| c.is_whitespace() || "\"'=<>;|&()@".contains(c));
         for word in words.filter(|word| word.starts_with("/tmp/")) {
             if let Some(stored) =
-                kit.workspace.in_temporary_folder(word.as_ref()).filter(|path| path.is_file())
+                context.workspace.in_temporary_folder(word.as_ref()).filter(|path| path.is_file())
             {
                 return Err(Output::failed(format!(
                     "not run: {word} is in the sandbox's own /tmp; outside the sandbox, name it as {}",
@@ -292,15 +292,15 @@ impl RunShell {
         Ok(())
     }
 
-    async fn run(&self, kit: &Arc<Kit>, permit: Permit) -> Result<Output, Output> {
+    async fn run(&self, context: &Arc<ToolContext>, permit: Permit) -> Result<Output, Output> {
         if self.background == Some(true) {
-            return job::start(kit, &permit).await;
+            return job::start(context, &permit).await;
         }
         let asked = self
             .timeout
             .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
             .filter(|asked| !asked.is_zero());
         let timeout = asked.unwrap_or(DEFAULT_TIMEOUT).min(LONGEST_TIMEOUT);
-        Started::launch(kit, &permit, Purpose::Call).await?.finish(timeout).await
+        Started::launch(context, &permit, Purpose::Call).await?.finish(timeout).await
     }
 }

@@ -9,7 +9,7 @@ use crate::{
     event::Access,
     policy::{Need, Script, Target, Zone},
     sandbox::{self, git_settings},
-    tools::Kit,
+    tools::ToolContext,
 };
 
 const MOST_NEEDS: usize = 20;
@@ -45,7 +45,7 @@ pub(super) enum Signing {
 }
 
 impl WrittenNeeds {
-    pub fn read(&self, kit: &Kit) -> Result<Vec<Need>, String> {
+    pub fn read(&self, context: &ToolContext) -> Result<Vec<Need>, String> {
         let written = match self {
             Self::Several(all) => &all[..],
             Self::One(one) => std::slice::from_ref(one),
@@ -58,7 +58,7 @@ impl WrittenNeeds {
         let mut needs = Vec::new();
         for text in written.iter().filter(|text| !text.trim().is_empty()) {
             needs.push(
-                read_one(text, kit)
+                read_one(text, context)
                     .map_err(|why| format!("cannot use `{text}` in needs: {why}"))?,
             );
         }
@@ -66,10 +66,11 @@ impl WrittenNeeds {
     }
 }
 
-fn read_one(text: &str, kit: &Kit) -> Result<Need, String> {
+fn read_one(text: &str, context: &ToolContext) -> Result<Need, String> {
     match text.parse() {
         Ok(Target::Read(path)) => {
-            let place = kit.checkpoints.place_to_read(&path).map_err(|error| error.to_string())?;
+            let place =
+                context.checkpoints.place_to_read(&path).map_err(|error| error.to_string())?;
             if !place.path.exists() && place.zone != Zone::Workspace {
                 return Err("there is no such path; write `~` for the home folder".into());
             }
@@ -84,7 +85,7 @@ fn read_one(text: &str, kit: &Kit) -> Result<Need, String> {
         Ok(Target::Variable(name)) if env::var_os(&name).is_none() => {
             Err("the user has no such variable".into())
         }
-        Ok(Target::Variable(name)) if kit.shell.withholds(&name) => {
+        Ok(Target::Variable(name)) if context.shell.withholds(&name) => {
             Err("it holds a key of weir's own".into())
         }
         Ok(Target::Variable(name)) => Ok(Need::Variable(name)),
@@ -96,16 +97,18 @@ fn read_one(text: &str, kit: &Kit) -> Result<Need, String> {
     }
 }
 
-pub(super) fn can_be_met_by_part_of_a_sandbox(need: &Need, kit: &Kit) -> bool {
+pub(super) fn can_be_met_by_part_of_a_sandbox(need: &Need, context: &ToolContext) -> bool {
     match need {
-        Need::Read(place) => place.zone == Zone::Readable || kit.workspace.contains(&place.path),
+        Need::Read(place) => {
+            place.zone == Zone::Readable || context.workspace.contains(&place.path)
+        }
         Need::Host(_) => false,
         Need::Variable(_) => true,
     }
 }
 
 /// What the command needs for signing, if it makes a commit or a tag that git is set to sign. It blocks.
-pub(super) fn signing(script: &Script, access: Access, kit: &Kit) -> Option<Signing> {
+pub(super) fn signing(script: &Script, access: Access, context: &ToolContext) -> Option<Signing> {
     let uses =
         Vec::from_iter(script.uses_of_git().filter(|(_, given)| !has_flag(given, &SIGNS_NOTHING)));
     let commits = uses.iter().any(|(verb, _)| VERBS_THAT_COMMIT.contains(verb));
@@ -115,7 +118,7 @@ pub(super) fn signing(script: &Script, access: Access, kit: &Kit) -> Option<Sign
     if access != Access::Git || !commits && !tags {
         return None;
     }
-    let listing = sandbox::git(kit.workspace.start(), &["config", "--list", "--null"]).ok()?;
+    let listing = sandbox::git(context.workspace.start(), &["config", "--list", "--null"]).ok()?;
     let listing = String::from_utf8_lossy(&listing);
     let setting = |key: &str| {
         git_settings(&listing).filter(|(name, _)| *name == key).last().map(|(_, value)| value)
@@ -134,7 +137,7 @@ pub(super) fn signing(script: &Script, access: Access, kit: &Kit) -> Option<Sign
     let key_file = setting("user.signingkey")
         .filter(|_| setting("gpg.format") == Some("ssh") && setting("gpg.ssh.program").is_none());
     let place = key_file.and_then(|file| {
-        kit.checkpoints.place_to_read(Path::new(file.trim_end_matches(".pub"))).ok()
+        context.checkpoints.place_to_read(Path::new(file.trim_end_matches(".pub"))).ok()
     });
     Some(match place.filter(|place| has_no_passphrase(&place.path)) {
         Some(place) => Signing::WithFile(Need::Read(place)),

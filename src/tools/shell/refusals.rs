@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{gate::Output, sandbox::Limit, text, tools::Kit, workspace::Refusal};
+use crate::{gate::Output, sandbox::Limit, text, tools::ToolContext, workspace::Refusal};
 
 /// Every program that looks up a user or a host tries these, and does without.
 const SERVICES_OF_THE_SYSTEM: [&str; 4] =
@@ -13,7 +13,7 @@ const SERVICES_OF_THE_SYSTEM: [&str; 4] =
 
 pub(super) fn explain(
     mut output: Output,
-    kit: &Kit,
+    context: &ToolContext,
     mut refusals: BTreeMap<Refusal, BTreeSet<PathBuf>>,
     has_succeeded: bool,
 ) -> Output {
@@ -26,12 +26,12 @@ pub(super) fn explain(
             paths.retain(|path| !caches.iter().any(|cache| path.starts_with(cache)));
         }
         paths.retain(|path| !has_succeeded || !matters_only_on_failure(&refusal, path));
-        let paths = Vec::from_iter(paths.iter().map(|path| kit.workspace.show_briefly(path)));
+        let paths = Vec::from_iter(paths.iter().map(|path| context.workspace.show_briefly(path)));
         let Some(first) = paths.first() else { continue };
         let remark = remark(&refusal, &text::some_of(&paths), first);
         if matches!(refusal, Refusal::Protected(_) | Refusal::Unrecorded(_) | Refusal::OverLimit(_))
         {
-            kit.ask.warn(remark.replacen("It", "a command", 1).trim_end_matches('.'));
+            context.ask.warn(remark.replacen("It", "a command", 1).trim_end_matches('.'));
         }
         output = output.remark(remark);
     }

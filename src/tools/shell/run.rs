@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    aftermath::{Aftermath, Confinement, Ending},
+    aftermath::{Aftermath, CommandEnding, Confinement},
     connections::Connections,
     questions::Questions,
 };
@@ -15,7 +15,7 @@ use crate::{
     sandbox::{self, Confined, End, Running},
     sync::{Locked, blocking},
     text::{self, mask},
-    tools::Kit,
+    tools::ToolContext,
     workspace::{CommandSupervisor, EarlierIndexes, Terms},
 };
 
@@ -27,7 +27,7 @@ pub(super) enum Purpose<'a> {
 }
 
 pub(super) struct Started {
-    kit: Arc<Kit>,
+    context: Arc<ToolContext>,
     pub running: Running,
     pub questions: Arc<Questions>,
     pub aftermath: Aftermath,
@@ -35,7 +35,7 @@ pub(super) struct Started {
 
 impl Started {
     pub async fn launch(
-        kit: &Arc<Kit>,
+        context: &Arc<ToolContext>,
         permit: &Permit,
         purpose: Purpose<'_>,
     ) -> Result<Self, Output> {
@@ -44,14 +44,17 @@ impl Started {
         };
         let cannot_run = |error| Output::failed(format!("cannot run the command: {error}"));
         let hook = if let Purpose::Hook(hook) = purpose { Some(hook) } else { None };
-        let sandbox = kit.sandbox_for(hook).await;
+        let sandbox = context.sandbox_for(hook).await;
         let questions = Questions::new(permit.clone(), command.clone());
-        let mut program =
-            sandbox::shell(&command.text, kit.workspace.start(), &kit.shell.withheld.locked())
-                .map_err(cannot_run)?;
+        let mut program = sandbox::shell(
+            &command.text,
+            context.workspace.start(),
+            &context.shell.withheld.locked(),
+        )
+        .map_err(cannot_run)?;
         let mut withheld_variables = Vec::new();
         let earlier_indexes = Arc::default();
-        let rules = kit.policy.borrow().variable_rules(&permit.turn().role);
+        let rules = context.policy.borrow().variable_rules(&permit.turn().role);
         program.env.retain(|(name, _)| rules.denied.iter().all(|denied| name != denied.as_str()));
         let (confined, confinement) = if command.access == Access::Host {
             let mut left_off_path = Vec::new();
@@ -59,7 +62,8 @@ impl Started {
             if command.sandbox != Strength::Absent {
                 let path = sandbox::SearchPath::of_user();
                 program.set_variable("PATH", path.trusted);
-                left_off_path.extend(path.left_out.iter().map(|folder| kit.workspace.show(folder)));
+                left_off_path
+                    .extend(path.left_out.iter().map(|folder| context.workspace.show(folder)));
             }
             (None, Confinement::None { left_off_path })
         } else {
@@ -68,17 +72,20 @@ impl Started {
             });
             let allowed = Vec::from_iter(rules.allowed.into_iter().chain(needed));
             withheld_variables = sandbox::without_secrets(&mut program.env, &allowed);
-            let (confined, confinement) =
-                confine(kit, &questions, purpose, &earlier_indexes).await.map_err(cannot_run)?;
+            let (confined, confinement) = confine(context, &questions, purpose, &earlier_indexes)
+                .await
+                .map_err(cannot_run)?;
             (Some(confined), confinement)
         };
         if !command.is_tracked() {
-            kit.egress
+            context
+                .egress
                 .note(Channel::Shell, None, permit.cause(), Status::Untracked)
                 .map_err(Output::failed)?;
         }
-        let services = kit.policy.borrow().local_services();
-        let connections = Connections::new(questions.clone(), kit.egress.clone(), services.clone());
+        let services = context.policy.borrow().local_services();
+        let connections =
+            Connections::new(questions.clone(), context.egress.clone(), services.clone());
         sandbox.bring_in(services);
         let input = hook.map(|hook| hook.event.clone());
         let running =
@@ -87,7 +94,7 @@ impl Started {
                 Some(confined) => sandbox.spawn(program, confined, connections.caller(), streams),
             });
         Ok(Self {
-            kit: kit.clone(),
+            context: context.clone(),
             running: running.map_err(cannot_run)?,
             questions,
             aftermath: Aftermath {
@@ -95,7 +102,7 @@ impl Started {
                 confinement,
                 withheld_variables,
                 earlier_indexes,
-                turn_number: kit.checkpoints.turn_number(),
+                turn_number: context.checkpoints.turn_number(),
             },
         })
     }
@@ -111,17 +118,18 @@ impl Started {
             (self.running.shared_output(), questions.permit.cause().call.unwrap_or_default());
         let end = tokio::select! {
         end = self.running.finish(stop) => end,
-        never = show_latest(&self.kit, &id, &output), if self.kit.ask.is_attended() => match never {},
+        never = show_latest(&self.context, &id, &output), if self.context.ask.is_attended() => match never {},
         };
         let denial = questions.take_denial();
         questions.is_over.cancel();
         let has_succeeded = matches!(end, Ok(End::Exited(0)));
         let mut denied_read = questions.take_denied_read();
         if let Some(denial) = denied_read.take_if(|_| has_succeeded) {
-            self.kit.ask.warn(format!("a command went on without a read: {}", denial.reason()));
+            self.context.ask.warn(format!("a command went on without a read: {}", denial.reason()));
         }
-        let ending = Ending::Call { has_succeeded, was_denied_a_read: denied_read.is_some() };
-        let rollback = self.aftermath.settle(&self.kit, &questions.command(), ending).await;
+        let ending =
+            CommandEnding::Call { has_succeeded, was_denied_a_read: denied_read.is_some() };
+        let rollback = self.aftermath.settle(&self.context, &questions.command(), ending).await;
         let (outcome, how) = match end
             .map_err(|error| Output::failed(format!("cannot run the command: {error}")))?
         {
@@ -143,13 +151,13 @@ impl Started {
             output.ending(outcome, how)
         };
         let seen = [&command.text[..], &self.running.output()];
-        output = self.aftermath.explain(&self.kit, output, outcome, &command, &seen);
+        output = self.aftermath.explain(&self.context, output, outcome, &command, &seen);
         if let Some(told) = rollback {
             output = output.remark(format!("Note that {told}."));
             if denial.is_none() {
                 output = output.ending(Outcome::Failed, told);
             } else {
-                self.kit.ask.warn(format!("of the last command: {told}"));
+                self.context.ask.warn(format!("of the last command: {told}"));
             }
         }
         Ok(match (denial, denied_read) {
@@ -163,13 +171,13 @@ impl Started {
 
 /// Works out what a confined command may see and change.
 async fn confine(
-    kit: &Arc<Kit>,
+    context: &Arc<ToolContext>,
     questions: &Arc<Questions>,
     purpose: Purpose<'_>,
     earlier_indexes: &Arc<EarlierIndexes>,
 ) -> std::io::Result<(Confined, Confinement)> {
     let (permit, command) = (&questions.permit, questions.command());
-    let mut rules = kit.policy.borrow().path_rules(&permit.turn().role);
+    let mut rules = context.policy.borrow().path_rules(&permit.turn().role);
     for need in &command.needs {
         if let Need::Read(place) = need {
             rules.named.push(place.path.clone());
@@ -192,26 +200,27 @@ async fn confine(
         earlier_indexes: earlier_indexes.clone(),
         ..Terms::new(command.access, rules)
     };
-    let threshold = kit.policy.borrow().effective_threshold();
+    let threshold = context.policy.borrow().effective_threshold();
     let mut confined = Confined {
         is_reader: command.access == Access::Read,
-        limits: kit.workspace.limits(),
+        limits: context.workspace.limits(),
         is_elevated: command.access == Access::Git && !threshold.covers(command.tier()),
         ..Confined::default()
     };
     let cancel = questions.is_over.clone();
     if !command.sandbox.has_broker() {
-        let for_scan = kit.clone();
+        let for_scan = context.clone();
         let scan = move || {
             for_scan.workspace.scanned_view(&for_scan.checkpoints, &terms, command.sandbox, &cancel)
         };
         let (view, secrets) = blocking(scan).await?;
-        let hidden_secrets = secrets.iter().map(|path| kit.workspace.show(path)).collect();
+        let hidden_secrets = secrets.iter().map(|path| context.workspace.show(path)).collect();
         return Ok((Confined { view, ..confined }, Confinement::WithoutBroker { hidden_secrets }));
     }
-    confined.view = kit.workspace.brokered_view(&terms);
-    let ask = questions.asker(kit.workspace.clone(), matches!(purpose, Purpose::Hook(_)));
-    let supervisor = Arc::new(CommandSupervisor::new(kit.checkpoints.clone(), terms, ask, cancel));
+    confined.view = context.workspace.brokered_view(&terms);
+    let ask = questions.asker(context.workspace.clone(), matches!(purpose, Purpose::Hook(_)));
+    let supervisor =
+        Arc::new(CommandSupervisor::new(context.checkpoints.clone(), terms, ask, cancel));
     confined.supervisor = Some(supervisor.clone());
     Ok((confined, Confinement::Brokered { supervisor, runs_git, may_write_a_mask }))
 }
@@ -222,7 +231,7 @@ fn may_write_a_mask(command: &Command) -> bool {
 }
 
 async fn show_latest(
-    kit: &Kit,
+    context: &ToolContext,
     id: &str,
     output: &std::sync::Mutex<text::HeadAndTail>,
 ) -> std::convert::Infallible {
@@ -237,7 +246,7 @@ async fn show_latest(
             all.trim_end().lines().rev().take(LINES).map(text::last_drawn).collect();
         lines.reverse();
         if lines != shown {
-            kit.ask.emit(Event::Output { id: id.into(), lines: lines.clone() });
+            context.ask.emit(Event::Output { id: id.into(), lines: lines.clone() });
             shown = lines;
         }
     }

@@ -10,7 +10,7 @@ use crate::{
 const MOST: usize = 500;
 
 #[derive(Clone, Default)]
-pub struct Deeds {
+pub struct CallSummary {
     pub changed: Recent<MOST>,
     pub read: Recent<MOST>,
     /// Where outside content came from.
@@ -19,7 +19,7 @@ pub struct Deeds {
     pub checklist: Option<String>,
 }
 
-impl Deeds {
+impl CallSummary {
     pub(super) fn note(&mut self, call: &CallRecord) {
         for change in call.changes.iter().take(MOST).rev().filter(|change| change.is_of_a_file()) {
             self.changed.insert(&change.path);

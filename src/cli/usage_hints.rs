@@ -25,9 +25,9 @@ impl Args {
     }
 
     /// Whether it picks an agent or a session for a command whose turns each have their own.
-    pub fn picks_in_vain(&self) -> bool {
+    pub fn picks_an_unused_agent_or_session(&self) -> bool {
         let options = self.options();
-        let runs_errands = match &self.command {
+        let runs_automations = match &self.command {
             Some(Command::Mcp(mcp)) => matches!(mcp.verb, Some(Verb::Serve(_))),
             command => matches!(
                 command,
@@ -36,7 +36,7 @@ impl Args {
                 )
             ),
         };
-        runs_errands && (options.agent.is_some() || options.resume != Resume::Nothing)
+        runs_automations && (options.agent.is_some() || options.resume != Resume::Nothing)
     }
 }
 

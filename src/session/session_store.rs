@@ -18,7 +18,7 @@ use crate::{
 /// Its workspace and first message are among this many lines.
 const HEAD_LINES: usize = 200;
 
-pub struct Shelf(pub PathBuf);
+pub struct SessionStore(pub PathBuf);
 
 #[derive(Debug, Clone, serde::Serialize)]
 pub struct Stored {
@@ -29,10 +29,10 @@ pub struct Stored {
     /// The start of its first message.
     pub title: String,
     #[serde(rename = "automatic")]
-    pub is_errand: bool,
+    pub is_automation: bool,
 }
 
-impl Shelf {
+impl SessionStore {
     /// The one that was last written to comes first. Each is opened only when it is reached.
     pub fn all(&self) -> impl Iterator<Item = Stored> {
         let files = fs::read_dir(&self.0).into_iter().flatten().flatten();
@@ -56,7 +56,7 @@ impl Shelf {
     /// The user's own latest. A later one that is damaged may be the one that they mean.
     pub fn latest(&self, root: &Path) -> Result<Option<Stored>> {
         let root = PathBuf::from(root.display().to_string());
-        for stored in self.all().filter(|stored| !stored.is_errand) {
+        for stored in self.all().filter(|stored| !stored.is_automation) {
             let is_here = stored.workspace == root;
             match (is_here || stored.workspace.as_os_str().is_empty())
                 .then(|| stored.damage())
@@ -98,14 +98,14 @@ impl Stored {
             updated,
             workspace: PathBuf::new(),
             title: String::new(),
-            is_errand: false,
+            is_automation: false,
         };
         for record in
             lines.map_while(|line| line.ok()).filter_map(|line| serde_json::from_str(&line).ok())
         {
             match record {
-                Record::Start { workspace, is_errand, .. } => {
-                    (stored.workspace, stored.is_errand) = (workspace.into(), is_errand)
+                Record::Start { workspace, is_automation, .. } => {
+                    (stored.workspace, stored.is_automation) = (workspace.into(), is_automation)
                 }
                 Record::User { text, .. } => {
                     let first = text
