@@ -227,6 +227,27 @@ fn a_name_that_a_command_made_git_track_stays_secret_in_a_moved_project_until_it
 }
 
 #[test]
+fn a_secret_that_was_staged_by_accident_is_one_again_once_a_command_has_unstaged_it() {
+    let world = World::new(["git reset -q; cat .env", "cat .env"].map(shell)).with_git();
+    world.git(&["commit", "--allow-empty", "-qm", "one"]).write(".env", "A=b").git(&["add", "."]);
+    assert_eq!(world.run(&["--yolo"]).outcomes(), ["failed", "failed"]);
+}
+
+#[test]
+fn a_mask_that_a_job_writes_as_weir_ends_is_warned_of() {
+    let write =
+        "trap 'printf pw=[m%s:DB_PASSWORD] asked > app.ini; exit' TERM; touch ready; $SLEEP & wait";
+    let job = call("run_shell", json!({"command": write, "background": true}));
+    let wait = shell("until [ -e ready ]; do sleep 0.01; done");
+    let world =
+        World::new([shell("cat app.ini"), job, wait]).with_env("DB_PASSWORD", "Made7up9value");
+    assert_has(
+        world.write("app.ini", "pw=Made7up9value\n").run(QUIET).stderr,
+        "it wrote [masked:DB_PASSWORD]",
+    );
+}
+
+#[test]
 fn denying_an_empty_file_withholds_no_other_from_history() {
     let world = World::new([shell("git show HEAD:open")]).with_git();
     world

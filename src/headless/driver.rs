@@ -99,6 +99,8 @@ impl<'a> Driver<'a> {
     pub async fn wind_up(&mut self) {
         self.drive(self.conversation.end_session(&self.signals.stop)).await;
         self.work_off().await;
+        // Here, while events are still shown, since what a job has written may call for a warning.
+        self.drive(self.conversation.project.shell.jobs.stop_all()).await;
         if let left @ 1.. = self.conversation.engine.agenda.waiting() {
             progress(&turn::warning(&format!(
                 "stopped with {} not acted on",

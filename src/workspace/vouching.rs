@@ -64,7 +64,10 @@ impl Workspace {
             return true;
         }
         let dropped_earlier = fs::read_to_string(self.note_of_dropped_entry(path)).ok();
-        let dropped_just_now = earlier_indexes.iter().filter_map(|index| blob_in(index, top, path));
+        let dropped_just_now = earlier_indexes
+            .iter()
+            .filter_map(|index| blob_in(index, top, path))
+            .filter(|blob| was_committed(top, inner, blob));
         let mut dropped = dropped_just_now.chain(dropped_earlier.as_deref());
         // To ignore a file is how a user says that it should never have been committed.
         dropped.any(|blob| has_content(top, path, blob))
@@ -130,8 +133,11 @@ impl Checkpoints {
                 }
             }
             for (inner, blob) in earlier.iter() {
-                let path = top.join(OsStr::from_bytes(inner));
-                if blob_in(&index, &top, &path).is_none() && self.seems_secret(&path, &behind_links)
+                let inner = Path::new(OsStr::from_bytes(inner));
+                let path = top.join(inner);
+                if blob_in(&index, &top, &path).is_none()
+                    && self.seems_secret(&path, &behind_links)
+                    && was_committed(&top, inner, blob)
                 {
                     store::replace_private(
                         &workspace.note_of_dropped_entry(&path),
@@ -166,6 +172,16 @@ impl EarlierIndexes {
 fn has_content(top: &Path, path: &Path, blob: &str) -> bool {
     let id = path.to_str().and_then(|path| git(top, &["hash-object", "--no-filters", path]).ok());
     id.is_some_and(|id| id.trim_ascii() == blob.as_bytes())
+}
+
+/// A file that was only staged may have been so by accident. `ORIG_HEAD` is the commit that a reset has just left.
+fn was_committed(top: &Path, inner: &Path, blob: &str) -> bool {
+    let Some(inner) = inner.to_str() else { return false };
+    let is_in = |commit: &&str| {
+        let id = git(top, &["rev-parse", "--verify", "--quiet", &format!("{commit}:{inner}")]);
+        id.is_ok_and(|id| id.trim_ascii() == blob.as_bytes())
+    };
+    ["HEAD", "ORIG_HEAD"].iter().any(is_in)
 }
 
 /// For an index, its lock or a part of it, and for a whole git folder that may bring one.

@@ -125,7 +125,7 @@ impl Aftermath {
                     "all that it changed was rolled back, whatever it printed, since {why}"
                 )),
                 Err(error) => Some(format!(
-                    "it should have been rolled back, since {why}, but its changes may still stand: {error}. /undo takes back the turn"
+                    "it should have been rolled back, since {why}, but its changes may still stand: {error}. Undo takes back one turn at a time, so repeat it until they are gone"
                 )),
             })
         };
