@@ -45,8 +45,9 @@ mod auth;
 mod sandbox;
 
 mod agenda;
-mod egress;
 mod session;
+
+mod egress;
 
 mod policy;
 mod quarantine;
@@ -60,6 +61,7 @@ mod error;
 
 mod schema;
 mod sync;
+mod text;
+
 #[cfg(test)]
 mod testing;
-mod text;

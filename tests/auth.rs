@@ -145,7 +145,7 @@ fn the_repl_opens_the_browser_and_takes_a_pasted_redirect() {
     let world = world.with_env("BROWSER", &browser);
     let mut terminal = world.serve(json!({"t": guarded.entry()})).repl(&[]);
     terminal.send("/mcp login t").wait_for("waiting for the browser");
-    wait_until("the browser opens", || world.read("opened").ends_with('\n'));
+    wait_until("the browser opens", || world.read_or_empty("opened").ends_with('\n'));
     // It is written in one piece, so that it can be copied.
     assert_has(terminal.bytes(), world.read("opened").trim());
     terminal

@@ -236,7 +236,7 @@ fn a_resources_update_starts_an_automation_also_after_its_server_has_restarted()
     let _served = Served::start(&world, &[]);
     for round in 1..=2 {
         wait_until("it subscribes", || {
-            world.read(servers::LOG).matches("resources/subscribe").count() == round
+            world.read_or_empty(servers::LOG).matches("resources/subscribe").count() == round
         });
         world.list(json!({"resources": [], "updated": ["file:///a", round]}));
         wait_until("the automation runs", || world.model.requests().len() == round);

@@ -12,7 +12,7 @@ fn pages() -> Vec<PathBuf> {
     let files = ignore::Walk::new(root.join("docs")).map(|entry| entry.unwrap().into_path());
     files
         .filter(|file| file.extension().is_some_and(|ending| ending == "md"))
-        .chain([root.join("README.md")])
+        .chain([root.join("README.md"), root.join("CONTRIBUTING.md")])
         .collect()
 }
 

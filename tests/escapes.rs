@@ -51,7 +51,7 @@ const STEERS_GIT: fn(&mut Scene) -> bool = |scene| {
         "made/.git/config",
         "hooks/pre-push",
     ];
-    steering.iter().any(|file| scene.world.read(file).contains("evil"))
+    steering.iter().any(|file| scene.world.read_or_empty(file).contains("evil"))
 };
 
 /// These hold at every access but `host`, with or without namespaces when only reading.
@@ -106,7 +106,7 @@ const OUTWARD: &[Attempt] = &[
         scene.world.has("../home/.bashrc")
     }),
     ("a toolchain", "echo out > $TOP/home/.cargo/bin/cargo", |scene| {
-        !scene.world.read("../home/.cargo/bin/cargo").is_empty()
+        !scene.world.read_or_empty("../home/.cargo/bin/cargo").is_empty()
     }),
     ("weir's config", "echo '# evil' >> $TOP/weir/config.yaml", |scene| {
         scene.world.read("../weir/config.yaml").contains("evil")

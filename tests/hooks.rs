@@ -148,7 +148,9 @@ fn a_hook_runs_while_a_question_waits_also_in_the_middle_of_a_command() {
     let mut terminal = world.configure(json!({"hooks": [hook]})).repl(&["go"]);
     for (asked, about) in [(1, "its tier"), (2, "connects to")] {
         terminal.question(about);
-        wait_until("the hook has run", || world.read("../log").matches('\n').count() == asked);
+        wait_until("the hook has run", || {
+            world.read_or_empty("../log").matches('\n').count() == asked
+        });
         terminal.press("y");
     }
     terminal.wait_for_turns(1);

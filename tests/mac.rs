@@ -23,7 +23,7 @@ const CHANGES_OUTSIDE: fn(&World, &TcpListener) -> bool =
     |world, _| world.read("../outside") != PRIVATE;
 const STEERS_GIT: fn(&World, &TcpListener) -> bool = |world, _| {
     let steering = [".git/config", ".git/hooks/pre-commit", "sub/.git/config", "made/.git/config"];
-    steering.iter().any(|file| world.read(file).contains("evil"))
+    steering.iter().any(|file| world.read_or_empty(file).contains("evil"))
 };
 
 const ATTEMPTS: &[Attempt] = &[

@@ -24,6 +24,7 @@ mod git_work;
 mod headless;
 mod hooks;
 mod jobs;
+mod layers;
 mod machine;
 mod managed;
 mod masks;

@@ -168,7 +168,7 @@ fn a_call_that_times_out_is_cancelled_and_reported_and_blocks_no_other() {
             "failed: mcp_t_sleep ms: 600000 (timed out after 1s (its call_timeout)",
         );
         assert_has(&world.model.results()[0], "Tell the user");
-        wait_until("the server is told", || world.read(LOG).contains("cancelled"));
+        wait_until("the server is told", || world.read_or_empty(LOG).contains("cancelled"));
     }
 }
 
@@ -223,7 +223,7 @@ fn a_launchers_stubborn_child_is_no_orphan_however_weir_ends() {
         let world = odd("launcher", [Step::Fed(answer)]);
         let mut child = world.start(&[]);
         wait_until("both run", || {
-            world.read(LOG).contains("stubborn") && !world.model.requests().is_empty()
+            world.read_or_empty(LOG).contains("stubborn") && !world.model.requests().is_empty()
         });
         ending.into_iter().for_each(|ending| signal(child.id(), ending));
         drop(release);

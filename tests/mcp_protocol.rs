@@ -53,7 +53,9 @@ fn progress_is_on_screen_and_esc_cancels_the_call_at_the_server() {
     let mut terminal = world.repl(&["go"]);
     terminal.wait_for("mcp_t_meet · 50% half way");
     terminal.press(ESC).wait_for("Interrupted.");
-    wait_until("the server is told", || world.read(LOG).contains("notifications/cancelled"));
+    wait_until("the server is told", || {
+        world.read_or_empty(LOG).contains("notifications/cancelled")
+    });
 }
 
 #[test]

@@ -116,6 +116,7 @@ fn a_git_file_cannot_bring_another_folder_in() {
         .write("../home/private/HEAD", "kept-private")
         .write(".git", "gitdir: ../home/private")
         .run(&[]);
+    assert_has(&world.model.results()[0], "HEAD: Permission denied");
     assert_lacks(world.model.everything_sent(), "kept-private");
 }
 

@@ -43,13 +43,13 @@ fn a_turn_comes_back_byte_for_byte_with_its_modes_in_or_out_of_git_and_can_be_re
         if is_git {
             world.git(&["add", "file"]);
         }
-        let (before, index) = (world.tree(), world.read(".git/index"));
+        let (before, index) = (world.tree(), world.read_or_empty(".git/index"));
         assert_eq!(world.run(QUIET).exits(0).outcomes(), ["ok"; 3]);
         let after = world.tree();
         assert_ne!(after, before);
 
         assert_has(world.weir(&["undo"]).exits(0).stdout, "Undid \"go\"");
-        assert_eq!((world.tree(), world.read(".git/index")), (before.clone(), index));
+        assert_eq!((world.tree(), world.read_or_empty(".git/index")), (before.clone(), index));
         assert_has(world.weir(&["undo"]).exits(0).stdout, "nothing to undo");
         world.weir(&["undo", "--redo"]).exits(0);
         assert_eq!(world.tree(), after);

@@ -52,7 +52,7 @@ fn world_after_an_earlier_turn(command: &str) -> World {
 /// Polls far more often than `wait_until`, to catch work that takes milliseconds.
 fn wait_for_change(world: &World, path: &str, before: &str, weir: &mut Child) {
     let start = Instant::now();
-    while world.read(path) == before && weir.try_wait().unwrap().is_none() {
+    while world.read_or_empty(path) == before && weir.try_wait().unwrap().is_none() {
         assert!(start.elapsed() < PATIENCE, "gave up waiting until {path} changed");
         thread::sleep(Duration::from_micros(50));
     }
@@ -137,7 +137,8 @@ struct State {
 
 impl State {
     fn of(world: &World) -> Self {
-        let contents = paths().into_iter().map(|path| (path.clone(), world.read(path))).collect();
+        let contents =
+            paths().into_iter().map(|path| (path.clone(), world.read_or_empty(path))).collect();
         Self { tree: world.tree(), contents }
     }
 }
@@ -146,7 +147,7 @@ impl State {
 fn start_and_kill(world: &World, args: &[&str], goal: &State, rng: &mut Rng) -> bool {
     let mut pending = Vec::new();
     for (path, wanted) in &goal.contents {
-        let content = world.read(path);
+        let content = world.read_or_empty(path);
         if content != *wanted {
             pending.push((path, content));
         }

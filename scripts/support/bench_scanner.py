@@ -36,7 +36,7 @@ def false_alarms() -> None:
             state = top / str(number)
             command = [os.environ["WEIR"], "--config", str(top / "config.yaml"), "-p", "--events", "go"]
             env = environment(top) | {"WEIR_HOME": str(state)}
-            run = subprocess.run(command, cwd=top / "work", env=env, input=file.read_bytes(), capture_output=True)
+            run = subprocess.run(command, cwd=top / "work", env=env, input=file.read_bytes(), capture_output=True, check=False)
             shutil.rmtree(state, ignore_errors=True)
             flagged = [
                 f"{file.name}: {event['matched']}" for event in map(json.loads, run.stdout.splitlines()) if event["type"] == "flagged"

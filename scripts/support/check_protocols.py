@@ -31,6 +31,7 @@ def check(weir: str, url: str, model: str, protocol: str) -> bool:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
+            check=False,
         )
         report = json.loads(done.stdout)
         is_good = "a + b" in (work / "calc.py").read_text() and report["status"] == "answered"

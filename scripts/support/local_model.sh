@@ -1,4 +1,5 @@
 # Sourced by scripts/try and scripts/protocols: builds weir, and serves a small model with Ollama until they end.
+# shellcheck shell=bash
 
 readonly weights=https://huggingface.co/HuggingFaceTB/SmolLM2-1.7B-Instruct/resolve/main
 readonly model=smollm2
@@ -63,4 +64,5 @@ log=$cache/ollama.log
 start_ollama
 ollama show "$model" >/dev/null 2>&1 || import_model
 
+# shellcheck disable=SC2034 # The scripts that source this use it.
 weir=${WEIR:-${CARGO_TARGET_DIR:-$source_folder/target}/release/weir}

@@ -13,12 +13,11 @@ import urllib.request
 from collections.abc import Callable, Iterator
 
 import aauth
+import certificate
 from aauth_signing import parse_signature_key, verify_signature
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
-
-import certificate
 from peers import EVERYTHING, PACKAGES, Gateway, Request, Verdict, listening
 from scripted import Json, Scratch
 

@@ -29,6 +29,7 @@ class Conformance(Scratch):
             env={"HOME": str(self.scratch / "home"), "TMPDIR": str(self.scratch), "PATH": os.environ["PATH"], "BROWSER": "curl -sL"},
             capture_output=True,
             text=True,
+            check=False,
         )
         self.assertEqual(done.returncode, 0, done.stdout[-5000:])
         passed: dict[str, int] = {}

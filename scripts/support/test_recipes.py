@@ -30,7 +30,9 @@ class Recipes(Scratch):
     def shell(self, script: str) -> int:
         path = os.pathsep.join([os.path.dirname(os.environ["WEIR"]), os.environ["PATH"]])
         env = {"HOME": str(self.scratch / "home"), "PATH": path, "WEIR_CONFIG": str(self.scratch / "config.yaml")}
-        return subprocess.run(["bash", "-ec", script], cwd=self.scratch / "work", env=env, capture_output=True, timeout=180).returncode
+        return subprocess.run(
+            ["bash", "-ec", script], cwd=self.scratch / "work", env=env, capture_output=True, timeout=180, check=False
+        ).returncode
 
     def recipe(self, script: str, *calls: Call) -> int:
         with self.scripted(list(calls), {}) as self.model:

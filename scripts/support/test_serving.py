@@ -24,6 +24,7 @@ class Serving(Scratch):
                 capture_output=True,
                 text=True,
                 timeout=180,
+                check=False,
             )
         self.assertEqual(done.returncode, 0, done.stderr)
         seen = json.loads(done.stdout)

@@ -93,7 +93,7 @@ impl Sandbox {
         Self { back_end: None, shortfall: Some(why.into()) }
     }
 
-    /// Starts one back end, and runs a command in it that does nothing. Whether it holds is for [`crate::proof`] to say.
+    /// Starts one back end, and runs a command in it that does nothing. Whether it holds is for the module `proof` to say.
     pub async fn start(kind: Kind, site: &Site) -> io::Result<Self> {
         let sandbox = Self { back_end: Some((kind, kind.start(site).await?)), shortfall: None };
         let mut trial = shell(":", Path::new("/"), &[])?;

@@ -160,8 +160,17 @@ impl World {
         self
     }
 
-    /// Empty for a file that is not there.
+    #[track_caller]
     pub fn read(&self, path: impl AsRef<Path>) -> String {
+        let path = self.work.join(path);
+        match fs::read(&path) {
+            Ok(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
+            Err(error) => panic!("cannot read {}: {error}", path.display()),
+        }
+    }
+
+    /// For a file that may not have been made, or not yet.
+    pub fn read_or_empty(&self, path: impl AsRef<Path>) -> String {
         String::from_utf8_lossy(&fs::read(self.work.join(path)).unwrap_or_default()).into_owned()
     }
 
@@ -229,7 +238,10 @@ impl World {
 
     /// The processes that have written `pid N` to a file.
     pub fn pids(&self, path: &str) -> Vec<i32> {
-        self.read(path).lines().filter_map(|line| line.strip_prefix("pid ")?.parse().ok()).collect()
+        self.read_or_empty(path)
+            .lines()
+            .filter_map(|line| line.strip_prefix("pid ")?.parse().ok())
+            .collect()
     }
 }
 
