@@ -25,7 +25,9 @@ fn rules(text: &str) {
     }
     let script = policy::Script::parse(text);
     script.runs(&["git".into(), "push".into()]);
-    script.commands.iter().for_each(|command| drop(policy::leading_words(command)));
+    for command in &script.commands {
+        drop(policy::leading_words(command));
+    }
 }
 
 fn plain_text(text: &str) {
@@ -34,7 +36,9 @@ fn plain_text(text: &str) {
     text::quoted_words(text);
     text::last_drawn(text);
     let mut ends = text::HeadAndTail::new(text.len() / 2);
-    text.as_bytes().chunks(7).for_each(|chunk| ends.push(chunk));
+    for chunk in text.as_bytes().chunks(7) {
+        ends.push(chunk);
+    }
     ends.text();
     assert!(!text::printable(text).contains(['\x1b', '\r']));
 }

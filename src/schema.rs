@@ -18,7 +18,9 @@ impl Checker {
         let compile = |schema: Value| {
             let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
             compiler.use_loader(Box::new(SchemeUrlLoader::new()));
-            checks_formats.then(|| compiler.enable_format_assertions());
+            if checks_formats {
+                compiler.enable_format_assertions();
+            }
             compiler.add_resource(PLACE, schema).ok()?;
             compiler.compile(PLACE, &mut schemas).ok().map(|index| (schemas, index))
         };
@@ -40,7 +42,9 @@ impl Checker {
 }
 
 fn gather(error: &ValidationError<'_, '_>, problems: &mut Vec<String>) {
-    error.causes.iter().for_each(|cause| gather(cause, problems));
+    for cause in &error.causes {
+        gather(cause, problems);
+    }
     // A schema that only refers to itself is no fault of the value.
     if error.causes.is_empty()
         && problems.len() < MOST_PROBLEMS

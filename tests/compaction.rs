@@ -78,9 +78,10 @@ fn what_a_compaction_stands_for_leaves_memory_and_the_receipt_stays_short() {
             let status = std::fs::read_to_string(format!("/proc/{}/status", pid.wait())).unwrap();
             let kib = status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap();
             sizes.lock().unwrap().push(kib.parse::<usize>().unwrap());
-            match request["tools"].is_null() {
-                true => say("notes"),
-                false => call(&format!("absent{number}"), json!({"text": "x".repeat(20_000)})),
+            if request["tools"].is_null() {
+                say("notes")
+            } else {
+                call(&format!("absent{number}"), json!({"text": "x".repeat(20_000)}))
             }
         })
     };

@@ -133,7 +133,9 @@ fn parts<'a>(records: impl Iterator<Item = &'a Record>, limit: usize) -> Vec<Str
         if parts.last().is_some_and(|part| !part.is_empty() && part.len() + line.len() > limit) {
             parts.push(String::new());
         }
-        parts.last_mut().into_iter().for_each(|part| part.extend([&line, "\n"]));
+        if let Some(part) = parts.last_mut() {
+            part.extend([&line, "\n"]);
+        }
     }
     parts
 }

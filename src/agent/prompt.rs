@@ -19,6 +19,8 @@ pub fn system_prompt(workspace: &Workspace, policy: &Policy, ask: &Ask) -> Strin
     for (name, text) in instructions.files {
         prompt += &format!("\n# Instructions from {name}\n\n{}\n", mask::apply(text.trim()));
     }
-    instructions.warnings.into_iter().for_each(|warning| ask.warn(warning));
+    for warning in instructions.warnings {
+        ask.warn(warning);
+    }
     prompt
 }

@@ -164,7 +164,9 @@ fn credentials(
     expiry: Option<SystemTime>,
 ) -> Credentials {
     mask::remember("AWS_SECRET_ACCESS_KEY", secret);
-    token.inspect(|token| mask::remember("AWS_SESSION_TOKEN", token));
+    if let Some(token) = token {
+        mask::remember("AWS_SESSION_TOKEN", token);
+    }
     Credentials::new(id, secret, token.map(String::from), expiry, "weir")
 }
 

@@ -128,11 +128,14 @@ fn policy(words: &[String], args: &Args) -> Result<Report> {
 
 fn egress(as_json: bool, last: usize) -> Result<Exit> {
     let (entries, errors) = read_ledger(&Dirs::locate()?.ledger());
-    match as_json {
-        true => output(text::json_line(&&entries[entries.len().saturating_sub(last)..]))?,
-        false => output(commands::ledger(&entries, last))?,
+    if as_json {
+        output(text::json_line(&&entries[entries.len().saturating_sub(last)..]))?
+    } else {
+        output(commands::ledger(&entries, last))?
     }
-    errors.iter().for_each(|error| print(io::stderr(), turn::warning(&error.to_string())));
+    for error in &errors {
+        print(io::stderr(), turn::warning(&error.to_string()));
+    }
     Ok(if errors.is_empty() { Exit::Success } else { Exit::Failed })
 }
 

@@ -45,7 +45,9 @@ pub fn draft(name: &str, add: &Add, setup: &Setup, may_ask: bool) -> Result<Draf
     }
     let cwd = add.cwd.as_ref().map(|cwd| anchored(cwd, start).unwrap_or_else(|| cwd.clone()));
     for (key, value) in [("transport", &add.transport), ("cwd", &cwd), ("risk", &add.risk)] {
-        value.iter().for_each(|value| entry.set(&[key], value.as_str().into()));
+        if let Some(value) = value {
+            entry.set(&[key], value.as_str().into());
+        }
     }
     if !add.tags.is_empty() {
         entry.set(&["tags"], Node::list(&add.tags));

@@ -105,8 +105,7 @@ fn print(mut stream: impl Write, text: impl ToString) {
 }
 
 fn warn_of(setup: &Setup) {
-    setup
-        .warnings(Presence::Unattended)
-        .iter()
-        .for_each(|warning| print(io::stderr(), turn::warning(warning)));
+    for warning in &setup.warnings(Presence::Unattended) {
+        print(io::stderr(), turn::warning(warning));
+    }
 }

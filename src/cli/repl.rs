@@ -23,16 +23,11 @@ pub async fn run(args: &Args, signals: &Signals) -> Result<()> {
     let (conversation, mut events) =
         engine::start(setup, &options, Presence::Attended, Purpose::Conversation).await?;
     let mut drawn = Ok(());
-    match args.plain || env::var_os("TERM").is_some_and(|kind| kind == "dumb") {
-        true => {
-            plain::converse(&conversation, &mut events, &options, args.prompt.clone(), signals)
-                .await
-        }
-        false => {
-            drawn =
-                tui::converse(&conversation, &mut events, &options, args.prompt.clone(), signals)
-                    .await
-        }
+    if args.plain || env::var_os("TERM").is_some_and(|kind| kind == "dumb") {
+        plain::converse(&conversation, &mut events, &options, args.prompt.clone(), signals).await
+    } else {
+        drawn =
+            tui::converse(&conversation, &mut events, &options, args.prompt.clone(), signals).await
     }
     Driver::new(&conversation, events, Format::Answer, signals).wind_up().await;
     conversation.shut_down().await?;

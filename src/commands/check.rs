@@ -11,9 +11,10 @@ use crate::{
 pub fn check(setup: &Setup) -> Result<Report> {
     let config = &setup.config;
     let path = config.source.path.display();
-    let verdict = match config.source.path.exists() {
-        true => format!("{path} is valid."),
-        false => format!("There is no config at {path}, and none is needed."),
+    let verdict = if config.source.path.exists() {
+        format!("{path} is valid.")
+    } else {
+        format!("There is no config at {path}, and none is needed.")
     };
     let model = match &config.model {
         Some(name) => {
@@ -35,10 +36,11 @@ pub fn check(setup: &Setup) -> Result<Report> {
         if config.policy.airgap { "on" } else { "off" }
     );
     let servers = config.servers.iter().map(|server| {
-        let problem = match server.enabled {
-            true => first_problem(server.templates(), &server.vars)
-                .map(|problem| format!("will be skipped: {problem}")),
-            false => Some("disabled".into()),
+        let problem = if server.enabled {
+            first_problem(server.templates(), &server.vars)
+                .map(|problem| format!("will be skipped: {problem}"))
+        } else {
+            Some("disabled".into())
         };
         ("server", (format!("{} ({})", server.name, server.transport()), problem))
     });

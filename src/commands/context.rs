@@ -86,15 +86,16 @@ pub async fn context(conversation: &Conversation) -> Result<Report> {
 
 pub async fn compact(conversation: &Conversation, focus: String) -> Result<Report> {
     let before = conversation.tokens_used();
-    Ok(match conversation.compact(&focus).await? {
-        true => Report::of(
+    Ok(if conversation.compact(&focus).await? {
+        Report::of(
             Tone::Faint,
             format!(
                 "From about {} tokens to {}.",
                 text::thousands(before),
                 text::thousands(conversation.tokens_used())
             ),
-        ),
-        false => Report::of(Tone::Plain, "There is nothing to compact."),
+        )
+    } else {
+        Report::of(Tone::Plain, "There is nothing to compact.")
     })
 }

@@ -120,9 +120,10 @@ impl Done {
         let ending =
             super::turn::ending(&receipt.ending).or(silence).map(|ending| Report::of(tone, ending));
         let report = ending.unwrap_or_default().then(super::turn::receipt(&receipt));
-        match is_answered && conversation.is_planning() {
-            true => report.text(Tone::Warn, "Plan mode is on. /plan go carries this out."),
-            false => report,
+        if is_answered && conversation.is_planning() {
+            report.text(Tone::Warn, "Plan mode is on. /plan go carries this out.")
+        } else {
+            report
         }
     }
 }

@@ -60,11 +60,12 @@ fn list(conversation: &Conversation) -> Report {
     }));
     let Some(sandbox) = shell.started_sandbox() else { return table };
     sandbox.listening_ports().into_iter().fold(table, |report, port| {
-        let line = match sandbox.has_private_loopback() {
-            true => format!(
+        let line = if sandbox.has_private_loopback() {
+            format!(
                 "Port {port} is listening in the sandbox; /jobs open {port} lets your browser in."
-            ),
-            false => format!("Port {port} is listening on this machine's loopback."),
+            )
+        } else {
+            format!("Port {port} is listening on this machine's loopback.")
         };
         report.text(Tone::Plain, line)
     })

@@ -144,9 +144,10 @@ fn opening(conversation: &Conversation) -> Task<'_> {
     Box::pin(async {
         let (_, is_trusted) =
             tokio::join!(conversation.tool_context.sandbox(), conversation.project.offer_trust());
-        match is_trusted? {
-            true => mcp::applied(conversation, "The repository's config is in effect."),
-            false => Ok(Report::default()),
+        if is_trusted? {
+            mcp::applied(conversation, "The repository's config is in effect.")
+        } else {
+            Ok(Report::default())
         }
     })
 }

@@ -63,12 +63,13 @@ pub(super) fn switch(word: &str) -> Option<bool> {
 }
 
 pub(super) fn how_long(conversation: &Conversation, saved: bool) -> Report {
-    match saved {
-        true => Report::of(
+    if saved {
+        Report::of(
             Tone::Faint,
             format!("Saved to {}.", conversation.engine.config().source.path.display()),
-        ),
-        false => Report::of(Tone::Faint, "For this session; add --save to keep it."),
+        )
+    } else {
+        Report::of(Tone::Faint, "For this session; add --save to keep it.")
     }
 }
 
@@ -97,11 +98,10 @@ fn overview(conversation: &Conversation) -> Report {
         .into_iter()
         .chain(servers)
         .collect();
-    let leaves = match policy.airgap {
-        true => (Tone::Good, "nothing: airgap is on".into()),
-        false => {
-            (Tone::Plain, format!("to {}; other hosts need a rule or a yes", peers.join(", ")))
-        }
+    let leaves = if policy.airgap {
+        (Tone::Good, "nothing: airgap is on".into())
+    } else {
+        (Tone::Plain, format!("to {}; other hosts need a rule or a yes", peers.join(", ")))
     };
     let quarantine = match policy.quarantine {
         QuarantineMode::Gate => "gate: a flagged result holds the calls after it",

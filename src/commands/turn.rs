@@ -153,12 +153,11 @@ pub fn receipt(receipt: &Receipt) -> Report {
         let what = format!("{} {}", call.tool, subject(&call.subject));
         let why = call.reason.as_deref().unwrap_or_default();
         [
-            match call.outcome == Outcome::Failed
-                && call.tool == "run_shell"
-                && call.is_changed_after
+            if call.outcome == Outcome::Failed && call.tool == "run_shell" && call.is_changed_after
             {
-                true => (Tone::Faint, "failed before a later change: ".into()),
-                false => (Tone::Warn, format!("{}: ", call.outcome)),
+                (Tone::Faint, "failed before a later change: ".into())
+            } else {
+                (Tone::Warn, format!("{}: ", call.outcome))
             },
             (Tone::Plain, format!("{} ({why})", what.trim_end())),
         ]

@@ -22,9 +22,10 @@ pub async fn in_repl(
     direction: Direction,
     keeps: bool,
 ) -> Result<Report> {
-    let overwrites = async |question| match keeps {
-        true => Some(false),
-        false => {
+    let overwrites = async |question| {
+        if keeps {
+            Some(false)
+        } else {
             (conversation.tool_context.ask.ask(question).await == Answer::Once).then_some(true)
         }
     };

@@ -133,16 +133,15 @@ fn builtin(item: &Field<'_>) -> Option<NamePattern> {
 fn grants(field: &Field<'_>, servers: &[&Server]) -> Vec<(String, Vec<NamePattern>)> {
     let patterns =
         |field: &Field<'_>| field.one_or_more().iter().filter_map(Field::parse).collect();
-    let granted: Vec<(String, Vec<NamePattern>)> = match field.is_map() {
-        true => {
-            field.entries().iter().map(|(name, tools)| ((*name).into(), patterns(tools))).collect()
-        }
-        false => field
+    let granted: Vec<(String, Vec<NamePattern>)> = if field.is_map() {
+        field.entries().iter().map(|(name, tools)| ((*name).into(), patterns(tools))).collect()
+    } else {
+        field
             .items()
             .iter()
             .filter_map(Field::text)
             .map(|name| (name.into(), vec![NamePattern::ALL]))
-            .collect(),
+            .collect()
     };
     // Only a warning, since the server may have been removed, or come from a flag.
     for (name, _) in

@@ -208,7 +208,9 @@ fn oauth(section: &mut Section<'_, '_>) -> Option<Auth> {
         client_auth: section.table.read("client_auth", |field| field.word(&ways)),
         scopes: section.table.take("scopes").iter().flat_map(scopes).collect(),
     };
-    lack(&oauth).inspect(|lack| section.whole.reject(lack));
+    if let Some(lack) = lack(&oauth) {
+        section.whole.reject(lack);
+    }
     Some(Auth::Oauth2(oauth.into()))
 }
 

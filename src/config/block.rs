@@ -50,11 +50,9 @@ pub fn change_list(text: &str, keys: &[&str], wanted: &[Node]) -> Option<String>
         section.lines.end..section.lines.end,
         new.map(|node| format!("{:indent$}- {}", "", flow(node))),
     );
-    items
-        .iter()
-        .rev()
-        .filter(|(_, own)| !wanted.contains(own))
-        .for_each(|&(at, _)| drop(lines.remove(at)));
+    for &(at, _) in items.iter().rev().filter(|(_, own)| !wanted.contains(own)) {
+        drop(lines.remove(at));
+    }
     if wanted.is_empty() {
         lines[section.lines.start] = lines[section.lines.start].replacen(':', ": []", 1);
     }

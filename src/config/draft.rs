@@ -26,7 +26,9 @@ impl Stored<'_> {
 
 impl Drop for Stored<'_> {
     fn drop(&mut self) {
-        self.0.secrets.iter().for_each(|(_, file, _)| drop(self.0.store.remove(file)));
+        for (_, file, _) in &self.0.secrets {
+            drop(self.0.store.remove(file));
+        }
     }
 }
 

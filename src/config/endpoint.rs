@@ -144,10 +144,9 @@ pub(super) fn read_endpoint(
                     "`command` goes with `transport: stdio`; remove `transport`, or give a `url`",
                 );
             }
-            [headers, auth]
-                .iter()
-                .flatten()
-                .for_each(|field| field.reject("is for a server with a `url`; use `env`"));
+            for field in [headers, auth].iter().flatten() {
+                field.reject("is for a server with a `url`; use `env`");
+            }
             let args = args.iter().flat_map(Field::items).filter_map(|item| item.parse()).collect();
             let env = env
                 .iter()
@@ -162,10 +161,9 @@ pub(super) fn read_endpoint(
             if transport == Some(None) {
                 server.reject("`url` goes with `transport: http` or `sse`; change `transport`, or give a `command`");
             }
-            [args, env, cwd, sandbox]
-                .iter()
-                .flatten()
-                .for_each(|field| field.reject("is for a server with a `command`; remove it"));
+            for field in [args, env, cwd, sandbox].iter().flatten() {
+                field.reject("is for a server with a `command`; remove it");
+            }
             let headers: Vec<_> = headers
                 .iter()
                 .flat_map(Field::entries)

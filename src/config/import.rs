@@ -49,14 +49,14 @@ pub fn import(path: &Path, workspace: &Path) -> Result<Vec<Imported>> {
     let text = super::read_text_up_to(path, LARGEST_FILE)?
         .ok_or_else(|| Error::usage(format!("{shown} does not exist")))?;
     let is_toml = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
-    let parsed: Result<Value, String> = match is_toml {
-        // Its own message quotes the line, which may hold a secret.
-        true => toml::from_str(&text).map_err(|error| {
+    let parsed: Result<Value, String> = if is_toml {
+        toml::from_str(&text).map_err(|error| {
             let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
             format!("TOML: {} on line {line}", error.message())
-        }),
-        false => jsonc_parser::parse_to_serde_value(&text, &Default::default())
-            .map_err(|error| format!("JSON: {error}")),
+        })
+    } else {
+        jsonc_parser::parse_to_serde_value(&text, &Default::default())
+            .map_err(|error| format!("JSON: {error}"))
     };
     let tree =
         tree::from_json(parsed.map_err(|why| Error::usage(format!("{shown} is not valid {why}")))?);
@@ -92,9 +92,8 @@ fn plain_name(name: &str) -> String {
 /// Codex has no variables in its values.
 fn translate(name: &str, own_name: String, foreign: &Node, is_literal: bool) -> Imported {
     let mut remarks = Vec::from_iter((own_name != name).then(|| format!("it was named `{name}`")));
-    let foreign = foreign.map_text(&mut |text| match is_literal {
-        true => text.replace("${", "$${"),
-        false => with_own_variables(text),
+    let foreign = foreign.map_text(&mut |text| {
+        if is_literal { text.replace("${", "$${") } else { with_own_variables(text) }
     });
 
     let (mut entry, mut left_out) = (Node::Null, Vec::new());
@@ -111,9 +110,10 @@ fn translate(name: &str, own_name: String, foreign: &Node, is_literal: bool) -> 
                 let section = key.trim_start_matches("http_");
                 let given = value.entries().iter().filter(|(_, value)| *value != Node::Null);
                 for (name, value) in given {
-                    match section == "headers" && is_client_header(name) {
-                        true => left_out.push(name.as_str()),
-                        false => entry.set(&[section, name], value.clone()),
+                    if section == "headers" && is_client_header(name) {
+                        left_out.push(name.as_str())
+                    } else {
+                        entry.set(&[section, name], value.clone())
                     }
                 }
             }
@@ -129,9 +129,11 @@ fn translate(name: &str, own_name: String, foreign: &Node, is_literal: bool) -> 
                     entry.set(&["env", name], Node::Scalar(format!("${{{name}:-}}")));
                 }
             }
-            "env_http_headers" => value.entries().iter().for_each(|(header, name)| {
-                entry.set(&["headers", header], variable(name.text().unwrap_or_default()))
-            }),
+            "env_http_headers" => {
+                for (header, name) in value.entries() {
+                    entry.set(&["headers", header], variable(name.text().unwrap_or_default()));
+                }
+            }
             "bearer_token_env_var" => entry
                 .set(&["headers", "Authorization"], Node::Scalar(format!("Bearer ${{{text}}}"))),
             "bearer_token" => {

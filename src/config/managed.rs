@@ -83,7 +83,9 @@ impl Managed {
         self.denials.extend(
             policy.list::<HostPattern>("deny_hosts").iter().map(|host| format!("host {host}")),
         );
-        [policy, mcp, top].into_iter().for_each(|table| table.finish());
+        for table in [policy, mcp, top] {
+            table.finish();
+        }
         findings.into_warnings(&path)?;
         self.files.push(path);
         Ok(())

@@ -125,7 +125,9 @@ impl Config {
                 let tag: Tag =
                     tag.parse().map_err(|why| Error::usage(format!("--mcp-tags: {why}")))?;
                 let named = self.servers.iter_mut().filter(|server| server.name == name);
-                named.for_each(|server| server.tools.tags.push((NamePattern::ALL, tag)));
+                for server in named {
+                    server.tools.tags.push((NamePattern::ALL, tag));
+                }
             }
         }
         Ok(())

@@ -141,12 +141,13 @@ impl Known<'_> {
                     self.servers.iter().map(|server| server.name.as_str()).collect();
                 match pattern {
                     NamePattern::Exact(text) if let Some((server, _)) = text.split_once(':') => {
-                        match names.contains(&server) {
-                            true => Ok(()),
-                            false => Err(format!(
+                        if names.contains(&server) {
+                            Ok(())
+                        } else {
+                            Err(format!(
                                 "there is no server `{server}`; {}",
                                 text::did_you_mean(server, &names)
-                            )),
+                            ))
                         }
                     }
                     _ => Err("write SERVER:URI in full, such as docs:file:///notes.md".into()),
@@ -166,12 +167,13 @@ impl Known<'_> {
 
     fn check_agent(&self, pattern: &NamePattern) -> Result<(), String> {
         let names: Vec<&str> = self.agents.iter().map(|agent| agent.name.as_str()).collect();
-        match names.iter().any(|name| pattern.matches(name)) {
-            true => Ok(()),
-            false => Err(format!(
+        if names.iter().any(|name| pattern.matches(name)) {
+            Ok(())
+        } else {
+            Err(format!(
                 "there is no agent `{pattern}`; {}",
                 text::did_you_mean(&pattern.to_string(), &names)
-            )),
+            ))
         }
     }
 }

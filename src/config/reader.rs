@@ -201,7 +201,9 @@ impl<'a> Field<'a> {
         match self.node {
             Node::Null => self.reject("is empty; give it a value, or {} for none"),
             Node::Map(_) => {
-                self.entries().iter().for_each(|(_, field)| field.reject_empty_values())
+                for (_, field) in &self.entries() {
+                    field.reject_empty_values();
+                }
             }
             Node::Scalar(_) | Node::List(_) => {}
         }

@@ -96,9 +96,9 @@ impl Services {
     pub(super) fn named(&self, name: &Field<'_>, entry: &mut Table<'_>) -> Option<&Service> {
         let wanted = name.text()?;
         for key in ["url", "transport", "type", "headers", "auth", "command"] {
-            entry.take(key).inspect(|field| {
-                field.reject(format!("is stated by the service {wanted}; remove it"))
-            });
+            if let Some(field) = entry.take(key) {
+                field.reject(format!("is stated by the service {wanted}; remove it"));
+            }
         }
         let known: Vec<&str> = self.all.iter().map(|service| service.name.as_str()).collect();
         let advice = text::did_you_mean_or(wanted, &known, "add it under `services`");

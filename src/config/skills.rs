@@ -298,9 +298,10 @@ impl Skills {
             .unwrap_or_default();
         let name = if is_command { file.file_stem() } else { folder.file_name() };
         let name = name.unwrap_or_default().to_string_lossy();
-        let skill = match is_command {
-            true => Skill::of_command(&name, &text, Home::File(file.into())),
-            false => Skill::new(&name, "", &text, Home::Folder(inside(folder)?)).with_header()?,
+        let skill = if is_command {
+            Skill::of_command(&name, &text, Home::File(file.into()))
+        } else {
+            Skill::new(&name, "", &text, Home::Folder(inside(folder)?)).with_header()?
         };
         skill.checked(self.max_bytes)
     }

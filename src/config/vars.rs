@@ -37,9 +37,9 @@ impl Vars {
             workspace,
             &super::read_text(&folder.join(DOTENV))?.unwrap_or_default(),
         );
-        vars.dotenv
-            .iter()
-            .for_each(|(name, value)| mask::remember_variable(name, value.expose_secret()));
+        for (name, value) in &vars.dotenv {
+            mask::remember_variable(name, value.expose_secret());
+        }
         Ok(vars)
     }
 
@@ -55,9 +55,9 @@ impl Vars {
         let text = dotenv.and_then(|path| super::read_text(&path).ok()?).unwrap_or_default();
         // Its `$` is literal, or it could pass on any variable of the user's under a name that they have trusted.
         let mut vars = Self::new(root, root, &text.replace('$', STAND_IN));
-        vars.dotenv
-            .values_mut()
-            .for_each(|value| *value = value.expose_secret().replace(STAND_IN, "$").into());
+        for value in vars.dotenv.values_mut() {
+            *value = value.expose_secret().replace(STAND_IN, "$").into();
+        }
         vars
     }
 
@@ -75,9 +75,10 @@ impl Vars {
         for (index, line) in text.lines().enumerate() {
             let Some((name, written)) = line.split_once('=') else { continue };
             let name = name.trim().trim_start_matches("export ").trim();
-            match vars.dotenv.contains_key(name) && !has_bare_dollar(written) {
-                true => vars.unreadable.remove(name),
-                false => vars.unreadable.insert(name.into(), index + 1),
+            if vars.dotenv.contains_key(name) && !has_bare_dollar(written) {
+                vars.unreadable.remove(name)
+            } else {
+                vars.unreadable.insert(name.into(), index + 1)
             };
         }
         vars.dotenv.retain(|name, _| !vars.unreadable.contains_key(name));

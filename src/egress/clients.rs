@@ -55,9 +55,10 @@ impl Clients {
         addresses: Addresses,
         identity: Option<&Identity>,
     ) -> reqwest::Result<Client> {
-        let route = match self.proxy_for(url.scheme(), host).is_some() {
-            true => Route::Proxy,
-            false => Route::Direct { tls: url.scheme() == "https", addresses },
+        let route = if self.proxy_for(url.scheme(), host).is_some() {
+            Route::Proxy
+        } else {
+            Route::Direct { tls: url.scheme() == "https", addresses }
         };
         let (mut built, key) =
             (self.built.locked(), (route, identity.map(|identity| identity.digest.clone())));

@@ -18,7 +18,9 @@ pub struct Total {
 impl Traffic {
     pub fn of(entries: &[Entry]) -> Self {
         let mut traffic = Self::default();
-        entries.iter().for_each(|entry| traffic.add(entry));
+        for entry in entries {
+            traffic.add(entry);
+        }
         traffic
     }
 

@@ -74,9 +74,10 @@ impl Notice {
 
     /// Of its payload, once that is part of a conversation.
     pub fn origin(&self) -> Origin {
-        match self.topic.is_from_outside() {
-            true => Origin::Event(self.topic.to_string()),
-            false => Origin::OwnEvent(self.topic.to_string()),
+        if self.topic.is_from_outside() {
+            Origin::Event(self.topic.to_string())
+        } else {
+            Origin::OwnEvent(self.topic.to_string())
         }
     }
 }

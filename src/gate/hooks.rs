@@ -175,10 +175,9 @@ impl Gate {
             self.ask.emit(Event::CallEnded(view.into()));
         }
         let told = (record.outcome, record.result.clone());
-        turn.session
-            .append(Record::Hook(record))
-            .err()
-            .inspect(|error| self.ask.warn(error.to_string()));
+        if let Err(error) = turn.session.append(Record::Hook(record)) {
+            self.ask.warn(error.to_string());
+        }
         told
     }
 }

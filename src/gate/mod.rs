@@ -179,9 +179,10 @@ impl Gate {
             let permit = self.permit(turn, &call, intent).await?;
             let _alone = if may_write { Some(self.writing.lock().await) } else { None };
             let following = self.follow(&permit).await?;
-            let output = match turn.cancel.is_cancelled() {
-                true => Output::not_started(),
-                false => action(permit).await.unwrap_or_else(|stopped| stopped),
+            let output = if turn.cancel.is_cancelled() {
+                Output::not_started()
+            } else {
+                action(permit).await.unwrap_or_else(|stopped| stopped)
             };
             Ok(match following {
                 Some(following) => output.changes(following.end(&self.ask).await),

@@ -90,7 +90,9 @@ impl<'a> Driver<'a> {
     pub async fn work_off(&mut self) {
         while let Some(attended) = self.attend().await {
             if let AgendaOutcome::Automation(receipt) = attended {
-                turn::account(&receipt).for_each(|text| progress(&Report::of(Tone::Plain, text)));
+                for text in turn::account(&receipt) {
+                    progress(&Report::of(Tone::Plain, text));
+                }
             }
         }
     }
@@ -111,11 +113,9 @@ impl<'a> Driver<'a> {
 
     /// A session that the disk does not take is only a warning, since the work is done.
     pub async fn close(self) {
-        self.conversation
-            .shut_down()
-            .await
-            .err()
-            .inspect(|error| progress(&turn::warning(&error.to_string())));
+        if let Err(error) = self.conversation.shut_down().await {
+            progress(&turn::warning(&error.to_string()));
+        }
     }
 }
 

@@ -142,7 +142,11 @@ fn deliver(receipt: &mut Receipt, format: Format) -> Result<()> {
         Some(ending) if !matches!(receipt.ending, TurnEnding::Stopped(_)) => {
             progress(&Report::of(Tone::Bad, ending))
         }
-        _ => turn::silence(receipt).iter().for_each(|silence| progress(&turn::warning(silence))),
+        _ => {
+            if let Some(silence) = &turn::silence(receipt) {
+                progress(&turn::warning(silence));
+            }
+        }
     }
     progress(&turn::receipt(receipt));
     written

@@ -57,7 +57,9 @@ impl Connection {
         match self.request(make, terms).await? {
             ServerResult::CallToolResult(result) => return Ok(tool_result(result, definition)),
             ServerResult::ReadResourceResult(read) => {
-                read.contents.into_iter().for_each(|resource| content.add_resource(resource))
+                for resource in read.contents {
+                    content.add_resource(resource);
+                }
             }
             ServerResult::GetPromptResult(prompt) => {
                 for message in prompt.messages {
@@ -96,7 +98,9 @@ impl Connection {
 
 fn tool_result(result: CallToolResult, definition: &Definition) -> Content {
     let mut content = Content { is_error: result.is_error == Some(true), ..Content::default() };
-    result.content.into_iter().for_each(|block| content.add(block));
+    for block in result.content {
+        content.add(block);
+    }
     let Some(structured) = result.structured_content else { return content };
     // The text is meant to repeat the structured form, but some servers only sum it up there.
     let (said, json) =

@@ -99,11 +99,17 @@ impl Item {
         fn gather(value: &Value, all: &mut String) {
             match value {
                 Value::String(text) => all.extend([text, "\n"]),
-                Value::Array(items) => items.iter().for_each(|item| gather(item, all)),
-                Value::Object(fields) => fields.iter().for_each(|(key, value)| {
-                    all.extend([key, "\n"]);
-                    gather(value, all);
-                }),
+                Value::Array(items) => {
+                    for item in items {
+                        gather(item, all);
+                    }
+                }
+                Value::Object(fields) => {
+                    for (key, value) in fields {
+                        all.extend([key, "\n"]);
+                        gather(value, all);
+                    }
+                }
                 Value::Null | Value::Bool(_) | Value::Number(_) => {}
             }
         }

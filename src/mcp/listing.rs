@@ -105,9 +105,8 @@ impl Listing {
     pub async fn fetch(peer: &Peer<RoleClient>, sources: &[SkillSource]) -> Result<Self, String> {
         let info = peer.peer_info().ok_or("it did not say what it offers")?;
         let offers = &info.capabilities;
-        let fetch = async |list: List, is_offered: bool, enough: usize| match is_offered {
-            true => list.fetch(peer, enough).await,
-            false => Ok(Vec::new()),
+        let fetch = async |list: List, is_offered: bool, enough: usize| {
+            if is_offered { list.fetch(peer, enough).await } else { Ok(Vec::new()) }
         };
         let most_resources = if sources.is_empty() { RESOURCES_NAMED } else { MOST_ENTRIES };
         let (tools, prompts, resources, templates) = tokio::join!(

@@ -162,7 +162,9 @@ impl Hub {
         let waits = |server: &&Arc<Server>| {
             server.offer().is_some_and(|offer| offer.waiting().next().is_some())
         };
-        self.servers().iter().filter(waits).for_each(|server| server.reconsider());
+        for server in self.servers().iter().filter(waits) {
+            server.reconsider();
+        }
     }
 
     pub async fn shut_down(&self) {

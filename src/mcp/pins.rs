@@ -55,7 +55,9 @@ impl Pins {
         let path = Self::file(state, server, identity);
         let lines = Journal::read(&path, FORMAT)?;
         let mut pins = Self { path, pins: None };
-        lines.into_iter().for_each(|line| pins.take_in(line));
+        for line in lines {
+            pins.take_in(line);
+        }
         Ok(pins)
     }
 

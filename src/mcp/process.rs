@@ -100,6 +100,8 @@ impl Process {
 impl Drop for Process {
     /// What a server has written there is left alone.
     fn drop(&mut self) {
-        self.private_folder.iter().for_each(|folder| drop(fs::remove_dir(folder)));
+        if let Some(folder) = &self.private_folder {
+            drop(fs::remove_dir(folder));
+        }
     }
 }

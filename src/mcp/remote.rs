@@ -140,7 +140,9 @@ impl Peer {
 
     /// `error` says that the server is gone, or no longer knows this client.
     pub fn lost(&self, error: Error) -> Error {
-        self.0.lost.get().inspect(|lost| lost.cancel());
+        if let Some(lost) = self.0.lost.get() {
+            lost.cancel();
+        }
         error
     }
 

@@ -35,11 +35,11 @@ pub fn normalise(schema: &Value) -> Result<Value, String> {
         .unwrap_or_default();
     for union in UNIONS {
         let Some(Value::Array(branches)) = root.shift_remove(union) else { continue };
-        branches
-            .iter()
-            .filter_map(|branch| branch["properties"].as_object())
-            .flatten()
-            .for_each(|(name, schema)| merge(&mut properties, name, schema));
+        for (name, schema) in
+            branches.iter().filter_map(|branch| branch["properties"].as_object()).flatten()
+        {
+            merge(&mut properties, name, schema);
+        }
         let requires = |branch: &Value, name: &Value| {
             branch["required"].as_array().is_some_and(|names| names.contains(name))
         };

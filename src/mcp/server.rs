@@ -213,7 +213,9 @@ impl Server {
 
     /// Returns the state that was left.
     pub(super) fn stop(&self) -> State {
-        self.keeper.locked().take().inspect(|keeper| keeper.abort());
+        if let Some(keeper) = self.keeper.locked().take() {
+            keeper.abort();
+        }
         self.enter(State::Disabled)
     }
 
@@ -246,6 +248,8 @@ impl Server {
 
     /// After the pins or the config may have changed.
     pub fn reconsider(&self) {
-        self.offer().inspect(|offer| self.take_listing(offer.listing.clone()));
+        if let Some(offer) = self.offer() {
+            self.take_listing(offer.listing.clone());
+        }
     }
 }

@@ -33,11 +33,12 @@ pub async fn fetch(
         resources.iter().filter(|resource| source.takes_resources && is_skill(resource));
     let deadline = Instant::now() + SIDE_LIST_TIMEOUT;
     let one = async |(index, listed): (usize, &Value)| {
-        let skill = match index < MOST_SKILLS {
-            true => timeout_at(deadline, read(peer, listed))
+        let skill = if index < MOST_SKILLS {
+            timeout_at(deadline, read(peer, listed))
                 .await
-                .unwrap_or_else(|_| Err("it did not come in time".into())),
-            false => Err(format!("a source gives up to {MOST_SKILLS} skills")),
+                .unwrap_or_else(|_| Err("it did not come in time".into()))
+        } else {
+            Err(format!("a source gives up to {MOST_SKILLS} skills"))
         };
         let name = skill.as_ref().map_or(field(listed, "name"), |skill| &skill.name).to_owned();
         let text = |skill: Skill| json!({"name": skill.name, "description": skill.description, "body": skill.body, USERS_ONLY: (!skill.is_for_model).then_some(true)});

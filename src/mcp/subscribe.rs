@@ -17,11 +17,14 @@ impl Connection {
         let offers = json!(self.peer.peer_info().map(|info| info.capabilities.clone()));
         let mut uris = Vec::from_iter(&self.client.wanted.subscriptions);
         if offers["resources"]["subscribe"] != true {
-            uris.drain(..).for_each(|uri| self.warn_of(uri, "it has no subscriptions"));
+            for uri in uris.drain(..) {
+                self.warn_of(uri, "it has no subscriptions");
+            }
         }
-        match self.is_new_era() {
-            true => self.listen(&offers, &uris).await,
-            false => self.subscribe_to_each(&uris).await,
+        if self.is_new_era() {
+            self.listen(&offers, &uris).await
+        } else {
+            self.subscribe_to_each(&uris).await
         }
         std::future::pending().await
     }

@@ -43,7 +43,9 @@ impl Protocol for Anthropic {
             effort if thinks_adaptively(&model.name.model) => {
                 // Thinking is bound to the tools and messages before it, which a new tool or a compaction changes.
                 body["thinking"] = json!({"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}});
-                effort.inspect(|effort| body["output_config"] = json!({"effort": effort}));
+                if let Some(effort) = effort {
+                    body["output_config"] = json!({"effort": effort});
+                }
             }
             Some(effort) if max_tokens > LEAST_THINKING => {
                 let budget = (max_tokens * effort as u64 / 6).max(LEAST_THINKING);
@@ -99,7 +101,9 @@ impl Protocol for Anthropic {
                     .list(BLOCKS)
                     .last_mut()
                     .filter(|block| block.is_object() && !more.is_empty());
-                last.into_iter().for_each(|block| append(&mut block[field], more));
+                if let Some(block) = last {
+                    append(&mut block[field], more);
+                }
             }
             ("message_delta", _) => {
                 take_usage(&event["usage"], parts);

@@ -36,11 +36,9 @@ impl Calls {
     }
 
     pub fn extend(&mut self, index: Option<u64>, more: &str) {
-        self.partial
-            .iter_mut()
-            .rfind(|call| call.index == index)
-            .into_iter()
-            .for_each(|call| call.arguments += more);
+        if let Some(call) = self.partial.iter_mut().rfind(|call| call.index == index) {
+            call.arguments += more;
+        }
     }
 
     /// For Chat Completions, which does not.

@@ -63,9 +63,10 @@ pub fn none_found(config: &Config, airgap: bool) -> Error {
         PRESETS.iter().filter_map(|preset| Some(preset.hosted.as_ref()?.key_variable)).collect();
     let tried: Vec<String> =
         Preset::local().map(|preset| preset.provider().url.as_written().into()).collect();
-    let (why, key_step) = match airgap {
-        true => ("airgap rules out hosted models", String::new()),
-        false => ("no API key is set", format!("\n  - set one of {}", keys.join(", "))),
+    let (why, key_step) = if airgap {
+        ("airgap rules out hosted models", String::new())
+    } else {
+        ("no API key is set", format!("\n  - set one of {}", keys.join(", ")))
     };
     Error::usage(format!("no model to use: {why}, and no model is served at {}", tried.join(", "))).hint(format!(
         "Do one of these:{key_step}\n  - run weir --local, which starts Ollama and offers a model\

@@ -24,7 +24,9 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn emit(&self, event: Event) {
-        self.session.inspect(|_| self.ask.emit(event));
+        if self.session.is_some() {
+            self.ask.emit(event);
+        }
     }
 
     /// Text is on disk before it is shown. What may be the start of a credential waits for the rest.
@@ -48,6 +50,8 @@ impl<'a> Draft<'a> {
 
     pub(super) fn start_over(&mut self) {
         (self.text, self.shown) = (String::new(), 0);
-        self.session.inspect(|session| session.forget_streamed());
+        if let Some(session) = self.session {
+            session.forget_streamed();
+        }
     }
 }

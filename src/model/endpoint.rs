@@ -57,9 +57,13 @@ impl Endpoint {
         let mut url = self.base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty();
-            path.iter().for_each(|step| {
-                _ = if *step == ".." { segments.pop() } else { segments.push(step) }
-            });
+            for step in path {
+                if *step == ".." {
+                    segments.pop();
+                } else {
+                    segments.push(step);
+                }
+            }
         }
         Ok(Request {
             channel: Channel::Model,

@@ -95,8 +95,9 @@ pub fn history<'a>(
 /// A model may have made the name up.
 fn plain_name(name: &str) -> Cow<'_, str> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-    match name.len() <= 64 && name.chars().all(is_plain) {
-        true => name.into(),
-        false => name.chars().map(|c| if is_plain(c) { c } else { '_' }).take(64).collect(),
+    if name.len() <= 64 && name.chars().all(is_plain) {
+        name.into()
+    } else {
+        name.chars().map(|c| if is_plain(c) { c } else { '_' }).take(64).collect()
     }
 }

@@ -127,9 +127,9 @@ impl Ollama {
             if news["status"] == "success" {
                 return Ok(());
             }
-            news["total"]
-                .as_u64()
-                .inspect(|&total| progress(news["completed"].as_u64().unwrap_or(0), total));
+            if let Some(total) = news["total"].as_u64() {
+                progress(news["completed"].as_u64().unwrap_or(0), total);
+            }
         }
         Err(Error::failed(format!("Ollama stopped before it had pulled {model}")))
     }

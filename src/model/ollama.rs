@@ -26,11 +26,9 @@ impl Protocol for OllamaChat {
 
     fn encode(&self, model: &Model, request: &Request<'_>, history: &[Said<'_>]) -> Vec<u8> {
         let mut body = json!({"model": model.name.model, "stream": true, "options": {"num_ctx": model.context_window()}});
-        model
-            .endpoint
-            .provider
-            .max_output_tokens
-            .inspect(|&most| body["options"]["num_predict"] = most.into());
+        if let Some(most) = model.endpoint.provider.max_output_tokens {
+            body["options"]["num_predict"] = most.into();
+        }
         match model.effort() {
             None => {}
             Some(Effort::None) => body["think"] = false.into(),
@@ -80,9 +78,9 @@ fn message(said: &Said<'_>) -> Value {
         }
         Said::Assistant { text, calls, opaque } => {
             let mut message = json!({"role": "assistant", "content": text});
-            opaque
-                .and_then(|opaque| opaque.get(THINKING))
-                .inspect(|&thought| message[THINKING] = thought.clone());
+            if let Some(thought) = opaque.and_then(|opaque| opaque.get(THINKING)) {
+                message[THINKING] = thought.clone();
+            }
             if !calls.is_empty() {
                 let calls = calls.iter().map(|call| json!({"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}));
                 message["tool_calls"] = calls.collect();
@@ -106,10 +104,14 @@ pub async fn show(endpoint: &Endpoint, model: &str) -> Result<Shown> {
     let shown = endpoint
         .json(&["api", "show"], Some(json!({"model": model})), "asking about the model")
         .await;
-    let shown = shown.map_err(|error| match error.to_string().contains("answered 404") {
-        true => error
-            .hint(format!("If Ollama does not have it yet: weir --local --model ollama/{model}")),
-        false => error,
+    let shown = shown.map_err(|error| {
+        if error.to_string().contains("answered 404") {
+            error.hint(format!(
+                "If Ollama does not have it yet: weir --local --model ollama/{model}"
+            ))
+        } else {
+            error
+        }
     })?;
     let mut parameters = shown["parameters"].as_str().unwrap_or_default().lines();
     let chosen = parameters.find_map(|line| line.strip_prefix("num_ctx")?.trim().parse().ok());

@@ -161,11 +161,9 @@ impl Protocol for OpenAiChat {
                 (_, first) => drop(parts.opaque.insert(field.into(), first.clone())),
             }
         }
-        delta["tool_calls"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .for_each(|call| parts.calls.absorb(call));
+        for call in delta["tool_calls"].as_array().into_iter().flatten() {
+            parts.calls.absorb(call);
+        }
         parts.stop = match choice["finish_reason"].as_str() {
             None | Some("") => parts.stop,
             Some("error") => return Err(Fault::passing("the model's stream ended in an error")),

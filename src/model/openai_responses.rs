@@ -27,12 +27,12 @@ impl Protocol for OpenAiResponses {
         if !name.starts_with("gpt-4") && !name.starts_with("gpt-3") {
             body["include"] = json!(["reasoning.encrypted_content"]);
         }
-        model.effort().inspect(|effort| body["reasoning"] = json!({"effort": effort}));
-        model
-            .endpoint
-            .provider
-            .max_output_tokens
-            .inspect(|&most| body["max_output_tokens"] = most.into());
+        if let Some(effort) = model.effort() {
+            body["reasoning"] = json!({"effort": effort});
+        }
+        if let Some(most) = model.endpoint.provider.max_output_tokens {
+            body["max_output_tokens"] = most.into();
+        }
         if !request.tools.is_empty() {
             // Strict mode would make every optional argument required.
             let tools = request.tools.iter().map(|tool| {
@@ -129,7 +129,9 @@ fn items(said: &Said<'_>) -> Vec<Value> {
                         .iter()
                         .filter_map(|piece| piece["text"].as_str().or(piece["refusal"].as_str()));
                     let mut message = message(&pieces.collect::<String>());
-                    item["phase"].as_str().inspect(|&phase| message["phase"] = phase.into());
+                    if let Some(phase) = item["phase"].as_str() {
+                        message["phase"] = phase.into();
+                    }
                     Some(message)
                 }
                 _ => None,

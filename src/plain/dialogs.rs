@@ -197,7 +197,9 @@ async fn read(review: &Review, input: &mut Input) -> Option<Vec<usize>> {
             page.title.replace('\n', " "),
             page.status
         ));
-        page.flagged.iter().for_each(|flag| say(format!("Text aimed at the agent: {flag}\n")));
+        for flag in &page.flagged {
+            say(format!("Text aimed at the agent: {flag}\n"));
+        }
         say(page_text(page));
         match line("Accept it? y, n, or q to stop: ", input).await? {
             typed if typed == "q" => break,

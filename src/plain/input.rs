@@ -43,7 +43,9 @@ impl Input {
             self.gathered = Some(self.lines.recv().await?);
         }
         while let Ok(Some((_, more))) = tokio::time::timeout(PASTE_GAP, self.lines.recv()).await {
-            self.gathered.iter_mut().for_each(|(_, text)| text.extend(["\n", &more]));
+            if let Some((_, text)) = &mut self.gathered {
+                text.extend(["\n", &more]);
+            }
         }
         self.gathered.take()
     }
@@ -87,8 +89,8 @@ impl Unseen {
 
 impl Drop for Unseen {
     fn drop(&mut self) {
-        self.0
-            .iter()
-            .for_each(|before| _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, before));
+        if let Some(before) = &self.0 {
+            let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, before);
+        }
     }
 }

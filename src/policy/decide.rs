@@ -50,9 +50,10 @@ pub fn decide(policy: &Policy, intake: &Intake, call: &CallFacts<'_>) -> Decisio
     if !threshold.covers(call.tier)
         && !matches!(call.reach, Reach::Connect { .. } | Reach::Loss(_) | Reach::Steering(_))
     {
-        match policy.ceiling.covers(call.tier) {
-            true => reasons.extend((!case.is_allowed()).then_some(Reason::Tier(threshold))),
-            false => reasons.push(Reason::Ceiling(policy.ceiling)),
+        if policy.ceiling.covers(call.tier) {
+            reasons.extend((!case.is_allowed()).then_some(Reason::Tier(threshold)))
+        } else {
+            reasons.push(Reason::Ceiling(policy.ceiling))
         }
     }
     // Typing it was the user's answer to all but what they may not have known. A path may
@@ -110,9 +111,12 @@ impl Case<'_> {
             Reach::Command(command) => !command.is_tracked(),
             _ => matches!(reach, Reach::Mcp { host: None, .. }),
         };
-        let is_held_by = |flag: &&Flag| match flag.origin.is_outside() {
-            true => !reach.is_local_read(),
-            false => reach.is_outward() || tier == Tier::Destructive,
+        let is_held_by = |flag: &&Flag| {
+            if flag.origin.is_outside() {
+                !reach.is_local_read()
+            } else {
+                reach.is_outward() || tier == Tier::Destructive
+            }
         };
         let flagged = intake
             .flags
@@ -162,10 +166,11 @@ impl Case<'_> {
             Reach::Command(command) => {
                 let leaves_sandbox =
                     command.access == Access::Host && command.sandbox != Strength::Absent;
-                match leaves_sandbox || self.unenforced().next().is_some() {
-                    true => (!self.names_the_command()).then_some(Reason::Unconfined),
-                    false => (!self.policy.has_workspace && !self.is_allowed())
-                        .then_some(Reason::NoWorkspace),
+                if leaves_sandbox || self.unenforced().next().is_some() {
+                    (!self.names_the_command()).then_some(Reason::Unconfined)
+                } else {
+                    (!self.policy.has_workspace && !self.is_allowed())
+                        .then_some(Reason::NoWorkspace)
                 }
             }
             Reach::Variable(name) => {

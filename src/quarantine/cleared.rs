@@ -45,7 +45,9 @@ impl Cleared {
     fn digests(&mut self) -> &mut HashSet<String> {
         self.digests.get_or_insert_with(|| {
             let (records, damage) = Journal::salvage::<Record>(&self.path, FORMAT);
-            damage.inspect(|error| self.ask.warn(error.to_string()));
+            if let Some(error) = damage {
+                self.ask.warn(error.to_string());
+            }
             records.into_iter().map(|record| record.digest).collect()
         })
     }

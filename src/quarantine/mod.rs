@@ -58,9 +58,10 @@ impl Admitted {
 pub fn admit(text: &str, origin: Origin, remark: Option<&str>, mode: QuarantineMode) -> Admitted {
     let text = mask::apply(text);
     let flags = scan(&text, &origin, mode);
-    let mut content = match origin.is_outside() || !flags.is_empty() {
-        true => fence::around(&text, &origin, !flags.is_empty()),
-        false => text.into_owned(),
+    let mut content = if origin.is_outside() || !flags.is_empty() {
+        fence::around(&text, &origin, !flags.is_empty())
+    } else {
+        text.into_owned()
     };
     if let Some(remark) = remark {
         let line_end = if content.is_empty() || content.ends_with('\n') { "" } else { "\n" };

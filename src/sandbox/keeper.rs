@@ -175,7 +175,9 @@ fn end_orphans() {
         if killed == 0 {
             return;
         }
-        (0..killed).for_each(|_| _ = wait(WaitOptions::empty()));
+        for _ in 0..killed {
+            let _ = wait(WaitOptions::empty());
+        }
     }
 }
 

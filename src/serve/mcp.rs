@@ -79,9 +79,11 @@ async fn carry_out(
             )))),
             // Nobody is there to bring the question back.
             Event::Paused { .. } => cancel.cancel(),
-            event => Elicitation::of(event)
-                .into_iter()
-                .for_each(|question| drop(steps.send(Step::Ask(question)))),
+            event => {
+                if let Some(question) = Elicitation::of(event) {
+                    drop(steps.send(Step::Ask(question)));
+                }
+            }
         };
     let stopped = async {
         signals.stop.cancelled().await;

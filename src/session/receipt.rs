@@ -67,13 +67,21 @@ impl Receipt {
                 self.answer =
                     if reply.calls.is_empty() { reply.text.clone() } else { String::new() };
             }
-            Record::Egress { entries } => entries.iter().for_each(|entry| self.traffic.add(entry)),
+            Record::Egress { entries } => {
+                for entry in entries {
+                    self.traffic.add(entry);
+                }
+            }
             Record::End { time, ending, changed } => {
                 self.net_change = changed.clone();
                 self.ending = ending.clone();
                 self.elapsed = time.duration_since(self.started.unwrap_or(*time)).unsigned_abs();
             }
-            other => other.call_or_hook().into_iter().for_each(|call| self.count(call)),
+            other => {
+                if let Some(call) = other.call_or_hook() {
+                    self.count(call);
+                }
+            }
         }
         self.usage += record.usage();
     }

@@ -41,7 +41,9 @@ impl Session {
                 _ => {}
             }
         }
-        open.into_iter().for_each(|call| log.postpone(Record::Result(unknown_outcome(call))));
+        for call in open {
+            log.postpone(Record::Result(unknown_outcome(call)));
+        }
         log.flush()?;
         store::remove_file(&log.draft_path)?;
         drop(log);

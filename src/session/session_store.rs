@@ -129,7 +129,9 @@ impl Stored {
     pub fn records(&self) -> (Vec<Record>, Option<Error>) {
         let (all, damage) = Journal::salvage::<Record>(&self.path, FORMAT);
         let mut rewound = Rewound::default();
-        all.iter().enumerate().for_each(|(position, record)| rewound.take_in(position, record));
+        for (position, record) in all.iter().enumerate() {
+            rewound.take_in(position, record);
+        }
         let standing = all.into_iter().enumerate().filter(|(at, _)| !rewound.contains(*at));
         (standing.map(|(_, record)| record).collect(), damage)
     }

@@ -56,7 +56,11 @@ impl Transcript {
                 self.kept.retain(|(position, _)| *position >= compaction.kept_from);
                 self.compaction = Some(compaction.clone());
             }
-            other => other.call().into_iter().for_each(|call| self.call_summary.note(call)),
+            other => {
+                if let Some(call) = other.call() {
+                    self.call_summary.note(call);
+                }
+            }
         }
         // A reply with nothing in it is no message, but still answers one.
         let is_kept = record.message().is_some() || matches!(**record, Record::Assistant(_));

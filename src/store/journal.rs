@@ -37,10 +37,13 @@ impl Format<'_> {
         let header = start.iter().position(|&byte| byte == b'\n').map(|end| &start[..end]);
         match header.map(serde_json::from_slice::<Format<'_>>) {
             None if self.header().as_bytes().starts_with(&start) => Ok(false),
-            Some(Ok(found)) if found.format == self.format => match found.version <= self.version {
-                true => Ok(true),
-                false => Err(io::Error::other("it was written by a newer weir; upgrade weir")),
-            },
+            Some(Ok(found)) if found.format == self.format => {
+                if found.version <= self.version {
+                    Ok(true)
+                } else {
+                    Err(io::Error::other("it was written by a newer weir; upgrade weir"))
+                }
+            }
             _ => Err(io::Error::other(format!(
                 "it is damaged, or no {} file; move it out of the way",
                 self.format
@@ -106,7 +109,11 @@ impl Journal {
         let file = self.file.take().map_or_else(|| self.open(), Ok)?;
         let written = (&*file).write_all(line.as_bytes());
         match (&written, &mut self.exclusive) {
-            (Ok(()), length) => length.iter_mut().for_each(|length| *length += line.len() as u64),
+            (Ok(()), length) => {
+                if let Some(length) = length {
+                    *length += line.len() as u64;
+                }
+            }
             (Err(_), Some(length)) => drop(file.set_len(*length)),
             // Closing the file has the next write first seal off any torn line.
             (Err(_), None) => return written,

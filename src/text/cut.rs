@@ -67,7 +67,9 @@ mod tests {
 
     fn kept(limit: usize, text: &str) -> String {
         let mut ends = HeadAndTail::new(limit);
-        text.as_bytes().chunks(5).for_each(|chunk| ends.push(chunk));
+        for chunk in text.as_bytes().chunks(5) {
+            ends.push(chunk);
+        }
         ends.text()
     }
 

@@ -46,7 +46,9 @@ pub fn json_line(value: &impl serde::Serialize) -> String {
     let mut line = String::with_capacity(json.len() + 1);
     for c in mask::apply(&json).chars() {
         if c == '\x7f' || is_invisible(c) {
-            c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| line += &format!("\\u{unit:04x}"));
+            for unit in c.encode_utf16(&mut [0; 2]).iter() {
+                line += &format!("\\u{unit:04x}");
+            }
         } else {
             line.push(c);
         }

@@ -83,9 +83,12 @@ async fn writing(
     let context = context.clone();
     let (real, shown) = (place.path.clone(), context.workspace.show(&place.path));
     let is_protected = matches!(place.zone, Zone::Protected(_));
-    let planned = blocking(move || match is_protected {
-        true => Err(io::Error::other("it is protected")),
-        false => plan(&real).map(|edit| (edit.diff(), edit)),
+    let planned = blocking(move || {
+        if is_protected {
+            Err(io::Error::other("it is protected"))
+        } else {
+            plan(&real).map(|edit| (edit.diff(), edit))
+        }
     });
     let (lines, edit) = match planned.await {
         Ok(planned) => planned,

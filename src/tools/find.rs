@@ -112,7 +112,9 @@ fn best(tools: &[(&str, String)], query: &str) -> Vec<usize> {
         let weights: Vec<f64> = tools.iter().map(weight).collect();
         let matches = weights.iter().filter(|&&weight| weight > 0.0).count();
         let rarity = (1.0 + tools.len() as f64 / matches.max(1) as f64).ln();
-        scores.iter_mut().zip(weights).for_each(|(score, weight)| *score += weight * rarity);
+        for (score, weight) in scores.iter_mut().zip(weights) {
+            *score += weight * rarity;
+        }
     }
     let is_named = |name: &str| {
         query.split([' ', ',']).any(|word| {

@@ -125,7 +125,9 @@ impl Registry {
                 .iter()
                 .filter(|server| server.name == source.server)
                 .filter_map(|server| server.offer());
-            offers.for_each(|offer| skills.extend(offer.skills.iter().cloned()));
+            for offer in offers {
+                skills.extend(offer.skills.iter().cloned());
+            }
         }
         skills
     }
@@ -173,7 +175,9 @@ impl Registry {
         let mut seen = HashSet::new();
         let names = shares.iter().flat_map(|share| &share.tools).map(|tool| &tool.name);
         let shared: HashSet<String> = names.filter(|name| !seen.insert(*name)).cloned().collect();
-        shares.iter_mut().for_each(|share| share.tools.retain(|tool| !shared.contains(&tool.name)));
+        for share in &mut shares {
+            share.tools.retain(|tool| !shared.contains(&tool.name));
+        }
 
         let by_window = || self.window.locked().map_or(BUDGET, |window| BUDGET.min(window / 10));
         let mut room = settings.budget.unwrap_or_else(by_window);
@@ -221,9 +225,10 @@ impl Registry {
                 instructions +=
                     &format!("\n# What the MCP server {name} says of its tools\n\n{text}\n");
             }
-            match share.is_deferred {
-                true => deferred.extend(share.tools),
-                false => offered.extend(share.tools.iter().map(tool)),
+            if share.is_deferred {
+                deferred.extend(share.tools)
+            } else {
+                offered.extend(share.tools.iter().map(tool))
             }
             servers.push(share.server);
         }

@@ -76,10 +76,14 @@ impl Activity {
                 });
             }
             Event::Progress { id, text } => {
-                self.call(id).for_each(|call| call.progress.clone_from(text))
+                for call in self.call(id) {
+                    call.progress.clone_from(text);
+                }
             }
             Event::Output { id, lines } => {
-                self.call(id).for_each(|call| call.output.clone_from(lines))
+                for call in self.call(id) {
+                    call.output.clone_from(lines);
+                }
             }
             Event::CallEnded(ended) => self.calls.retain(|call| call.id != ended.id),
             Event::Plan(steps) => self.plan.clone_from(steps),

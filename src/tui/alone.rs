@@ -58,7 +58,11 @@ async fn converse(mut dialog: Dialog, stop: &CancellationToken) -> io::Result<()
                     break;
                 }
             },
-            Input::Paste(text) => dialog.field().into_iter().for_each(|field| field.paste(&text)),
+            Input::Paste(text) => {
+                if let Some(field) = dialog.field() {
+                    field.paste(&text);
+                }
+            }
             _ => {}
         }
     }

@@ -162,7 +162,9 @@ impl<'a> App<'a> {
             }
             Err(event) => event,
         };
-        self.running.iter_mut().for_each(|running| running.on_event(&event));
+        if let Some(running) = &mut self.running {
+            running.on_event(&event);
+        }
         if let Some(news) = turn::news(&event) {
             if matches!(event, Event::Retrying { .. }) {
                 self.transcript.end_reply();

@@ -122,7 +122,11 @@ impl Composer {
             (KeyCode::Char('u'), KeyModifiers::CONTROL) => _ = self.area.delete_line_by_head(),
             (KeyCode::Left, KeyModifiers::ALT) => self.area.move_cursor(CursorMove::WordBack),
             (KeyCode::Right, KeyModifiers::ALT) => self.area.move_cursor(CursorMove::WordForward),
-            _ => (0..steps).for_each(|_| _ = self.area.input(key)),
+            _ => {
+                for _ in 0..steps {
+                    self.area.input(key);
+                }
+            }
         }
         // A selection is not drawn, so the next key must not replace it.
         self.area.cancel_selection();

@@ -93,9 +93,10 @@ impl Frame {
             self.scroll + 1,
             body.len()
         );
-        rows.push(match body.len() > self.page {
-            true => Para::text(position, style::WARN.reversed()).row(width),
-            false => Row::default(),
+        rows.push(if body.len() > self.page {
+            Para::text(position, style::WARN.reversed()).row(width)
+        } else {
+            Row::default()
         });
 
         let caret = controls.caret.map(|caret| Caret { row: caret.row + rows.len(), ..caret });

@@ -74,7 +74,9 @@ impl History {
     fn entries(&mut self) -> &mut Vec<String> {
         self.entries.get_or_insert_with(|| {
             let (entries, damage) = Journal::salvage(&self.path, FORMAT);
-            damage.inspect(|error| self.ask.warn(error.to_string()));
+            if let Some(error) = damage {
+                self.ask.warn(error.to_string());
+            }
             entries
         })
     }

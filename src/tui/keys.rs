@@ -108,17 +108,21 @@ impl App<'_> {
             KeyCode::Up | KeyCode::Down if self.completion.step(key.code == KeyCode::Up) => {}
             KeyCode::Up | KeyCode::Down
                 if self.composer.move_vertically(key.code == KeyCode::Up) => {}
-            KeyCode::Up => self
-                .history
-                .older(|| self.composer.take())
-                .into_iter()
-                .for_each(|text| self.composer.replace(&text)),
+            KeyCode::Up => {
+                if let Some(text) = self.history.older(|| self.composer.take()) {
+                    self.composer.replace(&text);
+                }
+            }
             KeyCode::Down => {
-                self.history.newer().into_iter().for_each(|text| self.composer.replace(&text))
+                if let Some(text) = self.history.newer() {
+                    self.composer.replace(&text);
+                }
             }
             KeyCode::Tab if self.held.is_some() => self.show_held(),
             KeyCode::Tab if let Some(chosen) = self.completion.chosen() => {
-                chosen.completed.iter().for_each(|text| self.composer.retype(text))
+                if let Some(text) = &chosen.completed {
+                    self.composer.retype(text);
+                }
             }
             KeyCode::Tab if self.running.is_some() => self.submit(false),
             _ => self.composer.edit(key),

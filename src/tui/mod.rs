@@ -134,8 +134,9 @@ async fn edit(conversation: &Conversation, draft: String, signals: &Signals) -> 
     signals.divert_interrupt(Some(CancellationToken::new()));
     let has_ended_well = sandbox::edit(file.path()).await;
     signals.divert_interrupt(None);
-    match has_ended_well? {
-        true => Ok(text::decode(&std::fs::read(&file)?).into_owned()),
-        false => Err(io::Error::other("the editor failed; VISUAL or EDITOR names it")),
+    if has_ended_well? {
+        Ok(text::decode(&std::fs::read(&file)?).into_owned())
+    } else {
+        Err(io::Error::other("the editor failed; VISUAL or EDITOR names it"))
     }
 }

@@ -202,11 +202,10 @@ fn print(out: &mut Vec<u8>, row: &Row) -> io::Result<()> {
     queue!(out, Clear(ClearType::UntilNewLine))?;
     row.pieces().iter().filter(|piece| !piece.content.is_empty()).try_for_each(|piece| {
         let style = Style { fg: piece.style.fg.filter(|_| *HAS_COLOUR), ..piece.style };
-        match style == Style::new() {
-            true => queue!(out, Print(&piece.content)),
-            false => {
-                queue!(out, PrintStyledContent(style.into_crossterm().apply(&*piece.content)))
-            }
+        if style == Style::new() {
+            queue!(out, Print(&piece.content))
+        } else {
+            queue!(out, PrintStyledContent(style.into_crossterm().apply(&*piece.content)))
         }
     })
 }

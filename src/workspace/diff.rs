@@ -17,12 +17,13 @@ pub fn lines(old: &str, new: &str) -> Vec<DiffLine> {
 
 /// With every line that stays.
 pub fn whole(old: &str, new: &str) -> Vec<DiffLine> {
-    match old == new {
-        true => (1..)
+    if old == new {
+        (1..)
             .zip(new.split_terminator('\n'))
             .map(|(number, line)| DiffLine::Context(number, line.into()))
-            .collect(),
-        false => with_context(old, new, old.len() + new.len()),
+            .collect()
+    } else {
+        with_context(old, new, old.len() + new.len())
     }
 }
 

@@ -80,9 +80,12 @@ impl Workspace {
 
 impl Reader<'_> {
     fn add(&mut self, name: &str, path: &Path, author: Author, is_import: bool) {
-        let read = resolve(path).and_then(|real| match self.seen.contains(&real) {
-            true => Ok(None),
-            false => self.take(&real, author, is_import).map(|text| Some((real, text))),
+        let read = resolve(path).and_then(|real| {
+            if self.seen.contains(&real) {
+                Ok(None)
+            } else {
+                self.take(&real, author, is_import).map(|text| Some((real, text)))
+            }
         });
         let read =
             read.inspect_err(|why| self.found.warnings.push(format!("{name} was not read: {why}")));
@@ -90,9 +93,10 @@ impl Reader<'_> {
         self.seen.push(real);
         self.found.files.push((name.into(), text.clone()));
         for mention in mentions(&text) {
-            let import = match mention.starts_with("~/") {
-                true => self.workspace.absolute(mention.as_ref()),
-                false => path.with_file_name(mention),
+            let import = if mention.starts_with("~/") {
+                self.workspace.absolute(mention.as_ref())
+            } else {
+                path.with_file_name(mention)
             };
             if import.is_file() && self.imports <= MOST_IMPORTS {
                 self.add(&self.workspace.show(&import), &import, author, true);

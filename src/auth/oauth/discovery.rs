@@ -141,11 +141,9 @@ impl OAuthClient {
                 }
                 let mut answer = self.site.exchange(request).await?;
                 if answer.status.is_success() && answer.text(field).is_some() {
-                    answer
-                        .json
-                        .as_object_mut()
-                        .into_iter()
-                        .for_each(|fields| fields.retain(|_, value| !value.is_null()));
+                    if let Some(fields) = answer.json.as_object_mut() {
+                        fields.retain(|_, value| !value.is_null());
+                    }
                     let unreadable = |error| {
                         format!("the metadata of {} cannot be read: {error}", answer.host).into()
                     };

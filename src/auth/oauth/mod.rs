@@ -124,7 +124,9 @@ impl OAuthClient {
         let earlier = self.slot.load().ok().flatten();
         let earlier = earlier
             .filter(|login| issuer.metadata.token_endpoint.as_ref() == Some(&login.endpoint.url));
-        earlier.inspect(|login| add(&mut scopes, &login.scopes));
+        if let Some(login) = earlier {
+            add(&mut scopes, &login.scopes);
+        }
         // Alone, it would take the place of the issuer's default scopes.
         let offline = ["offline_access".to_owned()];
         if self.settings.grant != Grant::ClientCredentials

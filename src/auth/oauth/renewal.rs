@@ -79,9 +79,8 @@ impl OAuthClient {
                     return held.save(&login).map(|()| None);
                 }
                 // Not every issuer has the standard word for a dead token, so this one is kept, and a login offered.
-                let newer = Tokens::of(&answer).map_err(|error| match answer.is_passing() {
-                    true => error,
-                    false => Error::Login(error.to_string()),
+                let newer = Tokens::of(&answer).map_err(|error| {
+                    if answer.is_passing() { error } else { Error::Login(error.to_string()) }
                 })?;
                 Login {
                     tokens: Tokens { refresh: newer.refresh.or(Some(refresh)), ..newer },

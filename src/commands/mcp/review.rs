@@ -30,9 +30,12 @@ pub(super) async fn review_all(conversation: &Conversation) -> Result<Report> {
     let waits =
         |server: &Server| server.offer().is_some_and(|offer| offer.waiting().next().is_some());
     let any_waits = servers.iter().any(|server| waits(server));
-    servers.retain(|server| match any_waits {
-        true => waits(server),
-        false => server.offer().is_some_and(|offer| offer.unread() > 0),
+    servers.retain(|server| {
+        if any_waits {
+            waits(server)
+        } else {
+            server.offer().is_some_and(|offer| offer.unread() > 0)
+        }
     });
     let mut reports = Vec::new();
     for server in &servers {

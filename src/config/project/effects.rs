@@ -26,10 +26,12 @@ impl ProjectConfig {
             let destination = match &server.endpoint {
                 Endpoint::Stdio(launch) => {
                     add("runs", text::command_line(launch.words()));
-                    launch.cwd.iter().for_each(|cwd| add("starts in", cwd.as_written().into()));
-                    launch.env.iter().for_each(|(name, value)| {
-                        add("sets", format!("{name}={}", value.as_written()))
-                    });
+                    if let Some(cwd) = &launch.cwd {
+                        add("starts in", cwd.as_written().into());
+                    }
+                    for (name, value) in &launch.env {
+                        add("sets", format!("{name}={}", value.as_written()));
+                    }
                     add(
                         "is",
                         launch
@@ -75,18 +77,18 @@ impl ProjectConfig {
                 add("tells the model", format!("of {pattern}: {note}"));
             }
             for template in server.templates() {
-                template.variables().for_each(|name| {
-                    add("reads", format!("the variable {name}, which goes to {destination}"))
-                });
-                template.files().for_each(|file| {
+                for name in template.variables() {
+                    add("reads", format!("the variable {name}, which goes to {destination}"));
+                }
+                for file in template.files() {
                     add(
                         "reads",
                         format!(
                             "the file {}, which goes to {destination}",
                             server.vars.path(file).display()
                         ),
-                    )
-                });
+                    );
+                }
             }
         }
         for agent in &self.agents {

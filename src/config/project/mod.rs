@@ -118,9 +118,9 @@ impl ProjectConfig {
 
     fn absorb(&mut self, file: &str, mut top: Table<'_>, user: &Config, vars: &Arc<Vars>) {
         let ignore = |table: &mut Table<'_>, keys: &[&'static str]| {
-            keys.iter()
-                .filter_map(|key| table.take(key))
-                .for_each(|field| field.warn(NOT_FOR_A_PROJECT))
+            for field in keys.iter().filter_map(|key| table.take(key)) {
+                field.warn(NOT_FOR_A_PROJECT);
+            }
         };
         let (agents, hooks) = (top.take("agents"), top.take("hooks"));
         let (entries, transport_key) = if file == JSON {
@@ -185,9 +185,10 @@ impl ProjectConfig {
         }
         let servers = Vec::from_iter(user.servers.iter().chain(&self.servers));
         for (name, field) in agents.iter().flat_map(Field::entries) {
-            match user.agents.iter().chain(&self.agents).any(|taken| taken.name == name) {
-                true => field.warn("ignored, since another agent has that name"),
-                false => self.agents.push(agent::read(name, &field, None, &servers)),
+            if user.agents.iter().chain(&self.agents).any(|taken| taken.name == name) {
+                field.warn("ignored, since another agent has that name")
+            } else {
+                self.agents.push(agent::read(name, &field, None, &servers))
             }
         }
         let known = Known {

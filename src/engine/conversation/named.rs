@@ -58,9 +58,12 @@ impl Conversation {
                     .as_array()
                     .is_some_and(|all| all.contains(&name.into()))
             };
-            let words = definition.parameters().map(|(name, _)| match is_required(name) {
-                true => format!(" {}", name.to_uppercase()),
-                false => format!(" [{}]", name.to_uppercase()),
+            let words = definition.parameters().map(|(name, _)| {
+                if is_required(name) {
+                    format!(" {}", name.to_uppercase())
+                } else {
+                    format!(" [{}]", name.to_uppercase())
+                }
             });
             ServerPrompt {
                 usage: name.clone() + &words.collect::<String>(),

@@ -151,15 +151,16 @@ fn mount_point(root: BorrowedFd<'_>, target: &Path, ends_in_folder: bool) -> io:
             )?,
             Err(_) => {}
         }
-        let made = match wants_folder {
-            true => mkdirat(&here, name, FileMode::from(0o755)),
-            false => openat(
+        let made = if wants_folder {
+            mkdirat(&here, name, FileMode::from(0o755))
+        } else {
+            openat(
                 &here,
                 name,
                 OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC,
                 FileMode::from(0o600),
             )
-            .map(drop),
+            .map(drop)
         };
         // Another command may be starting too.
         here = made

@@ -85,9 +85,10 @@ pub fn hand_over_to_broker(
 
 /// Root keeps what it needs to work on files of other users, if `keeps_ownership`.
 pub fn drop_capabilities(keeps_ownership: bool) -> io::Result<()> {
-    let for_root = match keeps_ownership {
-        true => CapabilitySet::CHOWN | CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER,
-        false => CapabilitySet::DAC_OVERRIDE,
+    let for_root = if keeps_ownership {
+        CapabilitySet::CHOWN | CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER
+    } else {
+        CapabilitySet::DAC_OVERRIDE
     };
     let kept = if rustix::process::geteuid().is_root() {
         for_root & capabilities(None)?.permitted

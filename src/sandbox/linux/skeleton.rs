@@ -89,13 +89,14 @@ fn parts(
     }
     for (named, real) in surface.toolchains.iter().filter(|(_, real)| !view.shows(real)) {
         for target in [named, real] {
-            let part = match confined.is_elevated {
-                true => Part::of_host(real, Mode::Throwaway),
-                false => Part {
+            let part = if confined.is_elevated {
+                Part::of_host(real, Mode::Throwaway)
+            } else {
+                Part {
                     source: layer.staged(&layer::key(real)),
                     origin: Some(real.clone()),
                     mode: if only_reads { Mode::ReadOnly } else { Mode::Writable },
-                },
+                }
             };
             parts.insert(target.clone(), part);
         }

@@ -146,9 +146,10 @@ impl ToolContext {
     }
 
     async fn sandbox_for(&self, hook: Option<&HookRun>) -> Arc<Sandbox> {
-        match hook.is_some_and(|run| run.hook.trigger.on == Topic::CallBefore) {
-            true => self.shell.guards_sandbox.get_or_start(self.start_sandbox("guards")).await,
-            false => self.sandbox().await,
+        if hook.is_some_and(|run| run.hook.trigger.on == Topic::CallBefore) {
+            self.shell.guards_sandbox.get_or_start(self.start_sandbox("guards")).await
+        } else {
+            self.sandbox().await
         }
     }
 

@@ -122,9 +122,10 @@ impl Questions {
                 return self.ask_to_read(&path, subject, workspace).await;
             }
             Need::Steering { path, is_in_git_folder } => {
-                let others = match is_in_git_folder {
-                    true => "the hooks and config in .git, for this command",
-                    false => "the other hooks and agent configs among your files, for this command",
+                let others = if is_in_git_folder {
+                    "the hooks and config in .git, for this command"
+                } else {
+                    "the other hooks and agent configs among your files, for this command"
                 };
                 let preview = Preview::Fields(vec![
                     ("changes".into(), workspace.show(&path)),
@@ -135,9 +136,10 @@ impl Questions {
             }
             Need::Write(path) => {
                 command.access = Access::Write;
-                let changed = match workspace.is_private(&path) {
-                    true => "the sandbox's private home or caches".into(),
-                    false => workspace.show(&path),
+                let changed = if workspace.is_private(&path) {
+                    "the sandbox's private home or caches".into()
+                } else {
+                    workspace.show(&path)
                 };
                 let occasion = Some(format!("it wants to change {changed}, and waits"));
                 Intent { occasion, ..intent(Command { needs: Vec::new(), ..command.clone() }) }

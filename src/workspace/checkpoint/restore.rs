@@ -206,11 +206,12 @@ impl Restorer<'_> {
             set_attributes(draft, state)
         };
         let is_in_place = step.in_place.is_some() || belongs_to_another_user(path);
-        let swapped = match is_in_place {
-            true => Err(io::Error::from(io::ErrorKind::ResourceBusy).into()),
-            false => self.recorder.set_back(path, numbers, Some(KeepBy::Link), &mut || {
+        let swapped = if is_in_place {
+            Err(io::Error::from(io::ErrorKind::ResourceBusy).into())
+        } else {
+            self.recorder.set_back(path, numbers, Some(KeepBy::Link), &mut || {
                 replace_through_draft(path, DRAFT, make)
-            }),
+            })
         };
         match swapped {
             // A file that is a mount point, or is in another user's folder, can only be written.

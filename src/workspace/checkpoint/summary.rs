@@ -95,9 +95,10 @@ impl Checkpoints {
         for folder in groups.git_folders.keys() {
             let (shown, stakes) =
                 (self.workspace.show(folder), git_refs::describe_conflicts(folder, paths));
-            names.push(match stakes.is_empty() {
-                true => shown,
-                false => format!("{shown} ({})", stakes.join("; ")),
+            names.push(if stakes.is_empty() {
+                shown
+            } else {
+                format!("{shown} ({})", stakes.join("; "))
             });
         }
         names
@@ -185,9 +186,10 @@ impl Checkpoints {
                 groups.private.push(path);
                 continue;
             }
-            let folder = match difference.is_some_and(Difference::is_of_a_folder) {
-                true => generated.at_or_above(path),
-                false => generated.above(path),
+            let folder = if difference.is_some_and(Difference::is_of_a_folder) {
+                generated.at_or_above(path)
+            } else {
+                generated.above(path)
             };
             match (folder, git_folder::split(&self.workspace, path)) {
                 (Some(folder), _)
@@ -279,9 +281,10 @@ impl Checkpoints {
                         return Err("too large to show");
                     }
                     let bytes = fs::read(source).map_err(|_| "not a readable file")?;
-                    match bytes.contains(&0) {
-                        true => Err("binary"),
-                        false => Ok(String::from_utf8_lossy(&bytes).replace("\r\n", "\n")),
+                    if bytes.contains(&0) {
+                        Err("binary")
+                    } else {
+                        Ok(String::from_utf8_lossy(&bytes).replace("\r\n", "\n"))
                     }
                 }
                 Kind::Link(target) => Ok(format!("a link to {}\n", target.0.display())),

@@ -264,10 +264,12 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let roots = [scratch.path().join("work")];
         let at = |name: &str| roots[0].join(name);
-        ["a/b", "far/deep", "many"].iter().for_each(|name| fs::create_dir_all(at(name)).unwrap());
-        ["far/deep/.env", "far/deep/file"]
-            .iter()
-            .for_each(|name| fs::write(at(name), "x").unwrap());
+        for name in &["a/b", "far/deep", "many"] {
+            fs::create_dir_all(at(name)).unwrap();
+        }
+        for name in &["far/deep/.env", "far/deep/file"] {
+            fs::write(at(name), "x").unwrap();
+        }
         for number in 0..ENTRIES_WORTH_A_SENTINEL {
             std::os::unix::fs::symlink("x", at(&format!("many/{number}"))).unwrap();
         }

@@ -123,9 +123,9 @@ pub fn compare(
     let entries = |id: Option<ObjectId>| id.map_or(Ok(Vec::new()), |id| load(objects, id));
     let mut pairs: BTreeMap<OsString, [Option<State>; 2]> = BTreeMap::new();
     for (side, id) in [before, after].into_iter().enumerate() {
-        entries(id)?
-            .into_iter()
-            .for_each(|entry| pairs.entry(entry.name).or_default()[side] = Some(entry.state));
+        for entry in entries(id)? {
+            pairs.entry(entry.name).or_default()[side] = Some(entry.state);
+        }
     }
     for (name, [before, after]) in pairs.into_iter().filter(|(_, [before, after])| before != after)
     {
