@@ -67,7 +67,7 @@ pub async fn run(conversation: &Conversation, words: Vec<String>) -> Result<Repo
 async fn switch(conversation: &Conversation, name: &str, effort: Option<Effort>) -> Result<()> {
     conversation.choose_model(&name.parse().map_err(|why: String| Error::usage(why))?, effort)?;
     // Only to say rightly where it is. If Ollama does not answer, the first request reports that.
-    drop(conversation.usable_model()?.ask_ollama().await);
+    drop(conversation.usable_model()?.ask_server().await);
     Ok(())
 }
 

@@ -22,6 +22,10 @@ impl Protocol for Anthropic {
         &["messages"]
     }
 
+    fn base_path(&self, as_written: &str) -> String {
+        format!("{}/v1", as_written.strip_suffix("/v1").unwrap_or(as_written))
+    }
+
     fn headers(&self, key: Option<&str>) -> Vec<(HeaderName, String)> {
         let fixed = [
             ("anthropic-version", "2023-06-01"),

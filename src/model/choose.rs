@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Endpoint, listing::listed_at, local};
+use super::{Endpoint, local};
 use crate::{
-    config::{Config, ModelName, PRESETS, Preset, Protocol},
+    config::{Config, ModelName, PRESETS, Preset},
     egress::Egress,
     error::{Error, Result},
 };
@@ -35,7 +35,9 @@ pub async fn find(config: &Config, airgap: bool, egress: &Egress) -> Result<Opti
     }
     for preset in Preset::local() {
         let endpoint = Endpoint::new(preset.provider(), &config.vars, egress)?;
-        if let Ok(Some(name)) = tokio::time::timeout(PROBE_TIMEOUT, first_local(&endpoint)).await {
+        if let Ok(Ok(Some(name))) =
+            tokio::time::timeout(PROBE_TIMEOUT, local::first_usable(&endpoint)).await
+        {
             return Ok(Some(Found { name, how: format!("at {}", endpoint.host) }));
         }
     }
@@ -44,18 +46,6 @@ pub async fn find(config: &Config, airgap: bool, egress: &Egress) -> Result<Opti
 
 pub fn has_key(preset: &Preset, config: &Config) -> bool {
     preset.hosted.as_ref().is_some_and(|hosted| hosted.credential_variable(&config.vars).is_some())
-}
-
-async fn first_local(endpoint: &Endpoint) -> Option<ModelName> {
-    match endpoint.provider.protocol {
-        Protocol::Ollama => local::first_usable(endpoint).await.ok()?,
-        _ => listed_at(endpoint)
-            .await
-            .ok()?
-            .into_iter()
-            .find(|listed| listed.is_local)
-            .map(|listed| listed.name),
-    }
 }
 
 pub fn none_found(config: &Config, airgap: bool) -> Error {

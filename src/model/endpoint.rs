@@ -9,7 +9,7 @@ use url::Url;
 
 use super::{Fault, protocol};
 use crate::{
-    config::{Host, Protocol, Provider, Template, Vars},
+    config::{Host, Provider, Template, Vars},
     egress::{self, Addresses, Cause, Channel, Egress, Request, Response},
     error::{Error, Result},
 };
@@ -33,19 +33,15 @@ impl Endpoint {
         let unusable =
             |problem| Error::usage(format!("the provider `{name}` cannot be used: {problem}"));
         let mut base = provider.base_url(vars).map_err(unusable)?;
-        // Each vendor's own clients write the base another way.
-        let path = base.path().trim_end_matches('/').to_owned();
-        match provider.protocol {
-            Protocol::Anthropic if !path.ends_with("/v1") => base.set_path(&format!("{path}/v1")),
-            Protocol::Ollama => {
-                base.set_path(path.trim_end_matches("/v1").trim_end_matches("/api"))
-            }
-            _ => {}
-        }
+        base.set_path(&protocol(provider.protocol).base_path(base.path().trim_end_matches('/')));
         let host = Host::of(&base).ok_or_else(|| unusable("its url has no host".into()))?;
         let endpoint = Self { provider, host, base, vars: vars.clone(), egress: egress.clone() };
         endpoint.headers().map_err(unusable)?;
         Ok(endpoint)
+    }
+
+    pub(super) fn protocol(&self) -> &'static dyn super::Protocol {
+        protocol(self.provider.protocol)
     }
 
     pub fn is_at(&self, domain: &str) -> bool {
@@ -107,8 +103,8 @@ impl Endpoint {
         )]);
         let template = self.provider.api_key.as_ref();
         let key = template.map(|template| self.vars.expand("api_key", template)).transpose()?;
-        for (name, value) in protocol(self.provider.protocol)
-            .headers(key.as_ref().map(|key| key.expose_secret().trim()))
+        for (name, value) in
+            self.protocol().headers(key.as_ref().map(|key| key.expose_secret().trim()))
         {
             headers.insert(name, self.secret_header(value, template)?);
         }

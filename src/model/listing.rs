@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::{Endpoint, ollama};
+use super::{Endpoint, ListingForm, ollama};
 use crate::{
-    config::{Config, ModelName, Protocol, Provider},
+    config::{Config, ModelName, Provider},
     egress::Egress,
     error::Result,
 };
@@ -28,13 +28,10 @@ pub async fn list(provider: Provider, config: &Config, egress: &Egress) -> Resul
 }
 
 pub(super) async fn listed_at(endpoint: &Endpoint) -> Result<Vec<Listed>> {
-    let (path, list, id): (&[&str], _, _) = match endpoint.provider.protocol {
-        Protocol::Ollama => (&["api", "tags"], "models", "name"),
-        _ => (&["models"], "data", "id"),
-    };
+    let ListingForm { path, list_key, name_key } = endpoint.protocol().listing();
     let answer = endpoint.json(path, None, "listing models").await?;
     let listed = |model: &Value| {
-        let id = model[id].as_str()?.trim_start_matches("models/");
+        let id = model[name_key].as_str()?.trim_start_matches("models/");
         NOT_FOR_CHAT.iter().all(|word| !id.contains(word)).then(|| Listed {
             name: ModelName { provider: endpoint.provider.name.clone(), model: id.into() },
             is_local: endpoint.host.is_loopback()
@@ -42,7 +39,7 @@ pub(super) async fn listed_at(endpoint: &Endpoint) -> Result<Vec<Listed>> {
             window: WINDOW_FIELDS.iter().find_map(|field| model[field].as_u64()),
         })
     };
-    Ok(answer[list].as_array().into_iter().flatten().filter_map(listed).collect())
+    Ok(answer[list_key].as_array().into_iter().flatten().filter_map(listed).collect())
 }
 
 pub(super) async fn window(endpoint: &Endpoint, model: &str) -> Option<u64> {

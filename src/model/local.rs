@@ -138,10 +138,13 @@ impl Ollama {
 /// The first of its models that runs here and can call tools.
 pub(super) async fn first_usable(endpoint: &Endpoint) -> Result<Option<ModelName>> {
     for listed in listed_at(endpoint).await?.into_iter().filter(|listed| listed.is_local) {
-        if ollama::show(endpoint, &listed.name.model)
-            .await
-            .is_ok_and(|shown| shown.can_call_tools && shown.forwarded_to.is_none())
-        {
+        let is_usable = match endpoint.protocol().describe(endpoint, &listed.name.model) {
+            Some(asking) => {
+                asking.await.is_ok_and(|shown| shown.can_call_tools && shown.forwarded_to.is_none())
+            }
+            None => true,
+        };
+        if is_usable {
             return Ok(Some(listed.name));
         }
     }

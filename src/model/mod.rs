@@ -23,6 +23,7 @@ use std::sync::{
     atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
 };
 
+use futures::future::BoxFuture;
 use http::HeaderName;
 use serde_json::Value;
 
@@ -58,6 +59,33 @@ trait Protocol: Sync {
     /// The path of a request, below the provider's URL.
     fn path(&self) -> &'static [&'static str];
 
+    /// The path of the provider's URL, as this protocol needs it. Each vendor's own clients write it another way.
+    fn base_path(&self, as_written: &str) -> String {
+        as_written.into()
+    }
+
+    fn listing(&self) -> ListingForm {
+        ListingForm { path: &["models"], list_key: "data", name_key: "id" }
+    }
+
+    /// Asks what the server knows of one model, if the protocol has a request for that.
+    fn describe<'a>(
+        &self,
+        _: &'a Endpoint,
+        _model: &'a str,
+    ) -> Option<BoxFuture<'a, Result<ollama::Shown>>> {
+        None
+    }
+
+    fn framing(&self) -> Framing {
+        Framing::Events
+    }
+
+    /// Whether a request's size says how many tokens it has. Signatures and encrypted reasoning are long, and are not tokens.
+    fn sends_only_text(&self) -> bool {
+        false
+    }
+
     fn headers(&self, key: Option<&str>) -> Vec<(HeaderName, String)> {
         key.map(|key| (http::header::AUTHORIZATION, format!("Bearer {key}"))).into_iter().collect()
     }
@@ -67,6 +95,23 @@ trait Protocol: Sync {
 
     /// Takes in one event of the stream.
     fn absorb(&self, event: &Value, parts: &mut Parts) -> Result<(), Fault>;
+}
+
+/// Where a protocol lists its models, and under which keys.
+struct ListingForm {
+    path: &'static [&'static str],
+    list_key: &'static str,
+    name_key: &'static str,
+}
+
+/// How a streamed reply is cut into pieces.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Framing {
+    /// Server-sent events, one of which says that the reply has ended.
+    Events,
+    /// The same, but the last is the text `[DONE]`.
+    EventsUntilDone,
+    JsonLines,
 }
 
 fn protocol(kind: config::Protocol) -> &'static dyn Protocol {
@@ -157,12 +202,11 @@ impl Model {
     /// Asks the server once, where nothing else has said. It is put off until the answer can matter.
     pub async fn learn_window(&self) {
         if self.context_window().is_none() && !self.has_asked_window.swap(true, Relaxed) {
-            match self.endpoint.provider.protocol {
-                config::Protocol::Ollama => drop(self.ask_ollama().await),
-                _ => self.window.store(
-                    listing::window(&self.endpoint, &self.name.model).await.unwrap_or(0),
-                    Relaxed,
-                ),
+            if self.endpoint.protocol().describe(&self.endpoint, &self.name.model).is_some() {
+                drop(self.ask_server().await);
+            } else {
+                let window = listing::window(&self.endpoint, &self.name.model).await;
+                self.window.store(window.unwrap_or(0), Relaxed);
             }
         }
     }
@@ -173,12 +217,13 @@ impl Model {
             .store(self.context_window().map_or(tokens, |window| window.min(tokens)), Relaxed);
     }
 
-    /// Nothing is sent to Ollama before it has said where that would go.
-    pub async fn ask_ollama(&self) -> Result<()> {
-        if self.endpoint.provider.protocol == config::Protocol::Ollama
-            && self.forwarded_to.get().is_none()
+    /// Has the server describe the model, if it can. Nothing is sent to such a server before it has said where that would go.
+    pub async fn ask_server(&self) -> Result<()> {
+        if self.forwarded_to.get().is_none()
+            && let Some(asking) =
+                self.endpoint.protocol().describe(&self.endpoint, &self.name.model)
         {
-            let shown = ollama::show(&self.endpoint, &self.name.model).await?;
+            let shown = asking.await?;
             self.window.store(self.context_window().unwrap_or(shown.window), Relaxed);
             self.forwarded_to.get_or_init(|| shown.forwarded_to);
         }

@@ -1,9 +1,10 @@
 //! Ollama's own API. Unlike the ones that it imitates, it can be told how long the context is.
 
+use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::{
-    Endpoint, Fault, Model, Protocol, Request,
+    Endpoint, Fault, Framing, ListingForm, Model, Protocol, Request,
     history::Said,
     openai_chat::Tool,
     stream::{Parts, Stop, append, count},
@@ -22,6 +23,30 @@ pub struct OllamaChat;
 impl Protocol for OllamaChat {
     fn path(&self) -> &'static [&'static str] {
         &["api", "chat"]
+    }
+
+    fn base_path(&self, as_written: &str) -> String {
+        as_written.trim_end_matches("/v1").trim_end_matches("/api").into()
+    }
+
+    fn listing(&self) -> ListingForm {
+        ListingForm { path: &["api", "tags"], list_key: "models", name_key: "name" }
+    }
+
+    fn describe<'a>(
+        &self,
+        endpoint: &'a Endpoint,
+        model: &'a str,
+    ) -> Option<BoxFuture<'a, Result<Shown>>> {
+        Some(Box::pin(show(endpoint, model)))
+    }
+
+    fn framing(&self) -> Framing {
+        Framing::JsonLines
+    }
+
+    fn sends_only_text(&self) -> bool {
+        true
     }
 
     fn encode(&self, model: &Model, request: &Request<'_>, history: &[Said<'_>]) -> Vec<u8> {

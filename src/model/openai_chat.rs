@@ -92,6 +92,14 @@ impl Protocol for OpenAiChat {
         &["chat", "completions"]
     }
 
+    fn framing(&self) -> super::Framing {
+        super::Framing::EventsUntilDone
+    }
+
+    fn sends_only_text(&self) -> bool {
+        true
+    }
+
     fn encode(&self, model: &Model, request: &Request<'_>, history: &[Said<'_>]) -> Vec<u8> {
         // Mistral refuses fields that it does not know, and a user's message straight after a tool's.
         let is_mistral = model.endpoint.is_at("api.mistral.ai");

@@ -2,9 +2,9 @@
 
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
-use super::{Draft, Fault, Model, Request, history::history, protocol, stream};
+use super::{Draft, Fault, Model, Request, history::history, stream};
 use crate::{
-    config::{Protocol, Provider},
+    config::Provider,
     egress,
     error::{Error, Result},
     event::{Ask, Event, Reply},
@@ -21,7 +21,7 @@ const IMAGES_KEPT: usize = 10;
 impl Model {
     /// Nothing says beforehand whether a model takes images, so one that rejects them is asked again without.
     pub async fn reply(&self, request: &Request<'_>, draft: &mut Draft<'_>) -> Result<Reply> {
-        self.ask_ollama().await?;
+        self.ask_server().await?;
         let sizes: Vec<usize> = request
             .messages
             .iter()
@@ -49,7 +49,7 @@ impl Model {
         without_images: usize,
         draft: &mut Draft<'_>,
     ) -> Result<Reply, Fault> {
-        let (name, protocol) = (self.name.to_string(), protocol(self.endpoint.provider.protocol));
+        let (name, protocol) = (self.name.to_string(), self.endpoint.protocol());
         let history = history(request.messages, &name, without_images);
         let body = bytes::Bytes::from(protocol.encode(self, request, &history));
         text::mask::note_masks_in_request(&body);
@@ -85,22 +85,25 @@ impl Model {
     }
 
     async fn attempt(&self, body: bytes::Bytes, draft: &mut Draft<'_>) -> Result<Reply, Fault> {
-        let Provider { first_token_timeout, idle_timeout, protocol: kind, .. } =
-            self.endpoint.provider;
-        let request = self.endpoint.request(protocol(kind).path(), body, &self.name.to_string())?;
+        let Provider { first_token_timeout, idle_timeout, .. } = self.endpoint.provider;
+        let request =
+            self.endpoint.request(self.endpoint.protocol().path(), body, &self.name.to_string())?;
         let request = egress::Request { forwarded_to: self.forwarded_to(), ..request };
         let sent = tokio::time::timeout(first_token_timeout, self.endpoint.send(request)).await;
         let response = sent.map_err(|_| Fault::no_first_token(first_token_timeout))??;
-        stream::read(kind, response.with_patience(first_token_timeout, idle_timeout), draft).await
+        stream::read(
+            self.endpoint.protocol(),
+            response.with_patience(first_token_timeout, idle_timeout),
+            draft,
+        )
+        .await
     }
 
     /// Ollama drops the oldest messages of a request that is too long, and answers as if it had not.
     fn notice_truncation(&self, request_bytes: usize, reply: &Reply, ask: &Ask) {
         let (sent, read) = (text::tokens(request_bytes), reply.usage.input_tokens);
-        // Signatures and encrypted reasoning are long, and are not tokens.
         let is_all_text =
-            matches!(self.endpoint.provider.protocol, Protocol::OpenAiChat | Protocol::Ollama)
-                || self.endpoint.host.is_loopback();
+            self.endpoint.protocol().sends_only_text() || self.endpoint.host.is_loopback();
         if is_all_text
             && sent > 4000
             && (1..sent / 2).contains(&read)

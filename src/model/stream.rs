@@ -5,9 +5,8 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 
-use super::{Draft, Fault, calls::Calls, protocol};
+use super::{Draft, Fault, Framing, Protocol, calls::Calls};
 use crate::{
-    config::Protocol,
     egress::Response,
     error::Error,
     event::{Event, JsonMap, Reply, Usage},
@@ -58,20 +57,23 @@ pub fn count(value: &Value) -> u64 {
     value.as_u64().unwrap_or(0)
 }
 
-pub async fn read(
-    kind: Protocol,
+pub(super) async fn read(
+    protocol: &dyn Protocol,
     response: Response,
     draft: &mut Draft<'_>,
 ) -> Result<Reply, Fault> {
+    let framing = protocol.framing();
     let media_type = response.media_type();
-    if media_type == "text/html" || media_type == "application/json" && kind != Protocol::Ollama {
+    if media_type == "text/html"
+        || media_type == "application/json" && framing != Framing::JsonLines
+    {
         let problem = format!("{} did not stream its answer: ", response.host());
         let error = Error::failed(problem + &text::clip(&response.excerpt().await, 300));
         return Err(error.hint("Check the provider's `url` and `protocol`.").into());
     }
-    let mut events = match kind {
-        Protocol::Ollama => response.lines(LARGEST_EVENT),
-        _ => response.events(LARGEST_EVENT),
+    let mut events = match framing {
+        Framing::JsonLines => response.lines(LARGEST_EVENT),
+        Framing::Events | Framing::EventsUntilDone => response.events(LARGEST_EVENT),
     };
     let (mut parts, mut bytes) = (Parts::default(), 0);
     while !parts.is_done
@@ -86,7 +88,7 @@ pub async fn read(
         }
         match event.data.as_deref().map(str::trim) {
             None | Some("") => {}
-            Some("[DONE]") if kind == Protocol::OpenAiChat => parts.is_done = true,
+            Some("[DONE]") if framing == Framing::EventsUntilDone => parts.is_done = true,
             Some("[DONE]") => {}
             Some(data) => {
                 let not_json = |_| {
@@ -102,7 +104,7 @@ pub async fn read(
                 {
                     return Err(Fault::in_stream(&chunk));
                 }
-                protocol(kind).absorb(&chunk, &mut parts)?;
+                protocol.absorb(&chunk, &mut parts)?;
                 draft.push(&std::mem::take(&mut parts.new_text), false).await?;
             }
         }
