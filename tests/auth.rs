@@ -66,7 +66,9 @@ fn a_login_is_private_recorded_and_never_shown() {
 
     assert_has(world.weir(&["mcp", "logout", "t"]).exits(0).stdout, "Logged out");
     assert_eq!(fields(&guarded.issuer.requests().pop().unwrap().body)["token"], "SECRET-refresh-2");
-    world.state_files("").iter().for_each(|file| assert_lacks(world.read(file), "SECRET"));
+    for file in &world.state_files("") {
+        assert_lacks(world.read(file), "SECRET");
+    }
     assert_has(world.weir(&CALL).exits(1).stderr, "needs a login; run `weir mcp login t`");
 }
 
@@ -75,7 +77,9 @@ fn five_processes_share_one_single_use_refresh_token() {
     let (world, guarded) = logged_in([]);
     let all_work = || {
         let children = [(); 5].map(|()| world.command(&CALL).spawn().unwrap());
-        children.into_iter().for_each(|child| drop(Run::of(child).exits(0)));
+        for child in children {
+            drop(Run::of(child).exits(0));
+        }
         guarded.books().issued
     };
     age(&world);
@@ -186,7 +190,9 @@ fn a_server_that_needs_a_login_can_be_added_and_is_removed_with_it() {
         "its login",
     );
     assert_eq!(guarded.issuer.requests().pop().unwrap().target, "/revoke");
-    world.state_files("").iter().for_each(|file| assert_lacks(world.read(file), "SECRET"));
+    for file in &world.state_files("") {
+        assert_lacks(world.read(file), "SECRET");
+    }
 }
 
 #[test]

@@ -166,9 +166,9 @@ fn with_no_model_anywhere_it_says_what_to_do() {
         .run(&[])
         .exits(2)
         .stderr;
-    ["OPENAI_API_KEY", &empty.host, "scripts/try", "weir/config.yaml"]
-        .iter()
-        .for_each(|part| assert_has(&stderr, part));
+    for part in &["OPENAI_API_KEY", &empty.host, "scripts/try", "weir/config.yaml"] {
+        assert_has(&stderr, part);
+    }
 }
 
 #[test]

@@ -323,13 +323,13 @@ fn with_landlock_alone_a_command_that_writes_is_destructive_and_weir_says_so() {
         assert_has(&run.stderr, "only part of the sandbox works");
         assert_has(&run.stderr, "--auto-approve destructive");
         let doctor = world.weir(&["doctor"]).exits(1).stdout;
-        [
+        for line in &[
             "✓ with read it cannot change the workspace",
             "✗ not shown: with write it cannot change .git",
             "no other seccomp listener",
-        ]
-        .iter()
-        .for_each(|line| assert_has(&doctor, line));
+        ] {
+            assert_has(&doctor, line);
+        }
 
         let world = World::new(script());
         assert_eq!(world.run(&["--yolo"]).egress("shell"), ["untracked"]);

@@ -225,7 +225,9 @@ fn a_launchers_stubborn_child_is_no_orphan_however_weir_ends() {
         wait_until("both run", || {
             world.read_or_empty(LOG).contains("stubborn") && !world.model.requests().is_empty()
         });
-        ending.into_iter().for_each(|ending| signal(child.id(), ending));
+        if let Some(ending) = ending {
+            signal(child.id(), ending);
+        }
         drop(release);
         child.wait().unwrap();
         wait_until("both are gone", || !world.pids(LOG).into_iter().any(is_running));

@@ -85,12 +85,9 @@ fn a_page_that_cannot_be_used_says_why() {
     ];
     let world = World::new(sites.iter().map(|(site, _)| fetch(&site.url("/"))));
     assert_eq!(world.run(&["--allow-host", "127.0.0.1"]).exits(0).outcomes(), ["failed"; 7]);
-    world
-        .model
-        .results()
-        .iter()
-        .zip(&sites)
-        .for_each(|(result, (_, cause))| assert_has(result, cause));
+    for (result, (_, cause)) in world.model.results().iter().zip(&sites) {
+        assert_has(result, cause);
+    }
 }
 
 #[test]

@@ -211,13 +211,17 @@ fn reasoning_goes_back_to_the_same_model_after_a_resume_too_and_to_no_other() {
             "openai_responses" => r#""encrypted_content":"SEALED"},{"type":"message","role":"assistant","content":[{"type":"output_text","text":"Looking."}],"phase":"commentary"},{"type":"function_call","call_id":"id:2""#.into(),
             _ => r#""content":"Looking.","thinking":"PRIVATE thought""#.into(),
         };
-        requests[1..3].iter().for_each(|request| assert_has(request.to_string(), &said));
+        for request in &requests[1..3] {
+            assert_has(request.to_string(), &said);
+        }
         let switched = requests[3].to_string();
         assert!(
             switched.contains("Looking.") && switched.matches("c00000001").count() == 2,
             "{switched}"
         );
-        ["PRIVATE", "SEALED", "id:2"].into_iter().for_each(|own| assert_lacks(&switched, own));
+        for own in ["PRIVATE", "SEALED", "id:2"] {
+            assert_lacks(&switched, own);
+        }
     }
 }
 
@@ -237,9 +241,9 @@ fn each_request_starts_with_the_bytes_of_the_one_before() {
             .filter(|body| body.len() > 100)
             .collect();
         assert_eq!(bodies.len(), 4);
-        bodies.windows(2).for_each(|pair| {
-            assert!(pair[1].starts_with(pair[0].strip_suffix("]}").unwrap()), "{pair:#?}")
-        });
+        for pair in bodies.windows(2) {
+            assert!(pair[1].starts_with(pair[0].strip_suffix("]}").unwrap()), "{pair:#?}");
+        }
     }
 }
 

@@ -58,7 +58,9 @@ fn no_enter_and_esc_all_deny_and_a_reason_reaches_the_agent() {
         .press(ESC);
     terminal.question("touch 4").press("t").send("use make, any way").wait_for_turns(1);
     let results = world.model.results();
-    results[..3].iter().for_each(|result| assert_has(result, "denied: the user said no"));
+    for result in &results[..3] {
+        assert_has(result, "denied: the user said no");
+    }
     assert_has(&results[3], "already declined");
     assert_eq!(results[4], "denied: the user said no: use make, any way");
     assert!(!["1", "2", "3", "4"].iter().any(|name| world.has(name)));

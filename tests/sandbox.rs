@@ -47,9 +47,9 @@ fn under_the_default_policy_looking_around_asks_nothing() {
         .git(&["commit", "-qm", "first one"])
         .write("a.txt", "needle 2\n");
     assert_eq!(world.run(&[]).exits(0).outcomes(), ["ok"]);
-    ["first one", " M a.txt", "+needle 2", "./a.txt:1:needle 2"]
-        .iter()
-        .for_each(|part| assert_has(&world.model.results()[0], part));
+    for part in &["first one", " M a.txt", "+needle 2", "./a.txt:1:needle 2"] {
+        assert_has(&world.model.results()[0], part);
+    }
 }
 
 #[test]
@@ -252,9 +252,9 @@ fn a_credential_file_that_is_made_while_weir_runs_is_hidden_too() {
     let (sender, folder) = std::sync::mpsc::channel::<std::path::PathBuf>();
     let log_in = move |_: &Value| {
         let cargo = folder.recv().unwrap();
-        ["credentials.toml", "config.toml"]
-            .iter()
-            .for_each(|name| std::fs::write(cargo.join(name), "token = 'LATE'").unwrap());
+        for name in &["credentials.toml", "config.toml"] {
+            std::fs::write(cargo.join(name), "token = 'LATE'").unwrap();
+        }
         calls(&[
             ("run_shell", json!({"command": "cat ~/.cargo/*; echo $STYLE"})),
             ("read_file", json!({"path": "~/.cargo/credentials.toml"})),

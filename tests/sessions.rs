@@ -206,7 +206,9 @@ fn plan_mode_outlasts_a_resume_and_a_deleted_session_leaves_no_message() {
 
     let id = world.weir(&["sessions", "--json"]).json()[0]["id"].clone();
     world.weir(&["sessions", "delete", id.as_str().unwrap()]).exits(0);
-    world.state_files("").iter().for_each(|file| assert_lacks(world.read(file), "private"));
+    for file in &world.state_files("") {
+        assert_lacks(world.read(file), "private");
+    }
     assert_has(
         world.state_files("projects").iter().map(|file| world.read(file)).collect::<String>(),
         "/quit",

@@ -98,9 +98,9 @@ pub fn serve(path: &str) {
                 );
                 waiting.push(id.clone());
                 if waiting.len() == 2 {
-                    waiting.drain(..).rev().for_each(|id| {
-                        send(json!({"id": id, "result": text(format!("met {id}"))}))
-                    });
+                    for id in waiting.drain(..).rev() {
+                        send(json!({"id": id, "result": text(format!("met {id}"))}));
+                    }
                 }
                 continue;
             }

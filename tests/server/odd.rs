@@ -11,7 +11,11 @@ pub fn serve(fault: &str) {
         "silent" => loop {
             thread::park();
         },
-        "flood" => (0..20_000).for_each(|line| eprintln!("{line} {}", "noise ".repeat(20))),
+        "flood" => {
+            for line in 0..20_000 {
+                eprintln!("{line} {}", "noise ".repeat(20));
+            }
+        }
         "babble" => loop {
             println!(
                 "{}",

@@ -54,9 +54,9 @@ pub fn isolated(who: As, test: impl FnOnce()) {
         ("nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"),
         ("hosts", "127.0.0.1 localhost inward.test\n"),
     ];
-    settings
-        .iter()
-        .for_each(|(name, content)| fs::write(shared.path().join(name), content).unwrap());
+    for (name, content) in &settings {
+        fs::write(shared.path().join(name), content).unwrap();
+    }
 
     let mut again = Command::new(env::current_exe().unwrap());
     again

@@ -163,9 +163,9 @@ fn perform(step: Step, request: &Value, socket: &mut TcpStream) {
         }
         Step::Fed(texts) => {
             respond(socket, 200, STREAM, "");
-            texts.iter().for_each(|text| {
-                drop(socket.write_all(frame(&json!({"content": text})).as_bytes()))
-            });
+            for text in &texts {
+                drop(socket.write_all(frame(&json!({"content": text})).as_bytes()));
+            }
             drop(socket.write_all(end("stop").as_bytes()));
         }
         Step::Then(choose) => perform(choose(request), request, socket),

@@ -52,7 +52,9 @@ impl World {
             super::systems::words_for(super::world::binary()).into_iter().map(Into::into).collect(),
         );
         command.env_clear();
-        self.env.iter().for_each(|(name, value)| command.env(name, value));
+        for (name, value) in &self.env {
+            command.env(name, value);
+        }
         command.args(args);
         command.cwd(&self.work);
         let mut parser = vt100::Parser::new(ROWS, cols.try_into().unwrap(), 5000);
