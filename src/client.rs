@@ -7,12 +7,13 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     config::McpFlags,
     engine::{self, Conversation, Options, Presence, Purpose, Setup},
-    event::Outcome,
     mcp::{Action, Server},
+    types::Outcome,
 };
 pub use crate::{
     error::{Error, Result},
-    event::{Addressed, Event, Events, Filled, Form, Input, JsonMap},
+    protocol::{Addressed, Event, Events, Filled, Form, Input},
+    types::JsonMap,
 };
 
 type Task<'a, T> = futures::future::LocalBoxFuture<'a, Result<T>>;

@@ -1,11 +1,23 @@
 //! Any bytes into each of weir's own parsers, for scripts/fuzz. None may panic, and some must keep a property.
 
-use crate::{config, egress, engine, mcp, model, policy, quarantine, text, tools, tui, workspace};
+use crate::{
+    config::{self, Config, McpFlags, Source, Template},
+    egress, engine,
+    frontend::tui,
+    import::import,
+    mcp, model, policy, quarantine,
+    skills::{Home, Skill},
+    store::Dirs,
+    text, tools,
+    types::HostPattern,
+    workspace,
+    yaml::Node,
+};
 
 type Parser = fn(&str);
 
 pub const PARSERS: [(&str, Parser); 11] = [
-    ("config", config::fuzz::run),
+    ("config", users_files),
     ("stream", model::fuzz::run),
     ("markdown", tui::fuzz::run),
     ("edit", workspace::fuzz),
@@ -17,6 +29,33 @@ pub const PARSERS: [(&str, Parser); 11] = [
     ("rule", rules),
     ("text", plain_text),
 ];
+
+/// Reads the text as each file and value that a user writes.
+fn users_files(text: &str) {
+    let folder = tempfile::tempdir().expect("there is a folder for temporary files");
+    let [config, json, toml, dotenv] =
+        ["config.yaml", "a.json", "a.toml", ".env"].map(|name| folder.path().join(name));
+    for path in [&config, &json, &toml, &dotenv] {
+        std::fs::write(path, text).expect("the folder takes a file");
+    }
+    let dirs = Dirs { config: folder.path().into(), state: folder.path().into(), home: None };
+    let source = Source::locate(Some(config.clone()), McpFlags::default(), &dirs)
+        .expect("the path is absolute");
+    drop(Config::load(source, folder.path()));
+    drop([import(&json, folder.path()), import(&toml, folder.path())]);
+    drop(Skill::new("a", "", text, Home::Config).with_header());
+    drop(text.parse::<Template>());
+    if let Ok(pattern) = text.parse::<HostPattern>() {
+        assert_eq!(pattern.to_string().parse(), Ok(pattern));
+    }
+    let entry = Node::map([("command", text::clip(text, 20).as_ref().into())]);
+    drop([
+        config::save_server(&config, "s", Some(&entry)),
+        config::save_disabled_tool(&config, "t", true),
+        config::save_airgap(&config, true),
+        config::save_server(&config, "files", None),
+    ]);
+}
 
 fn rules(text: &str) {
     if let Ok(rule) = text.parse::<policy::Rule>() {
@@ -31,7 +70,7 @@ fn rules(text: &str) {
 }
 
 fn plain_text(text: &str) {
-    quarantine::admit(text, crate::event::Origin::Spill, None, config::QuarantineMode::Gate);
+    quarantine::admit(text, crate::types::Origin::Spill, None, config::QuarantineMode::Gate);
     text::secret::find(text);
     text::quoted_words(text);
     text::last_drawn(text);

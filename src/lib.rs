@@ -16,13 +16,11 @@ pub mod cli;
 #[doc(hidden)]
 pub mod client;
 
-mod serve;
-
-mod headless;
-mod plain;
-mod tui;
+mod frontend;
 
 mod commands;
+
+mod render;
 
 mod engine;
 
@@ -39,12 +37,13 @@ mod proof;
 
 mod workspace;
 
+mod import;
+
 mod auth;
 
 #[allow(unsafe_code)]
 mod sandbox;
 
-mod agenda;
 mod session;
 
 mod egress;
@@ -54,7 +53,16 @@ mod quarantine;
 
 mod config;
 
-mod event;
+mod skills;
+
+mod hooks;
+
+mod protocol;
+
+mod types;
+
+mod yaml;
+
 mod store;
 
 mod error;

@@ -15,10 +15,14 @@ fn small_model(work: Vec<Step>) -> World {
     let work = Arc::new(Mutex::new(work.into_iter()));
     let step = move |_| {
         let work = work.clone();
-        Step::then(move |request| match () {
-            () if request.to_string().len() > 8192 * 4 => TOO_LONG,
-            () if request["tools"].is_null() => say("DECIDED: keep tabs."),
-            () => work.lock().unwrap().next().unwrap_or_else(|| say("done")),
+        Step::then(move |request| {
+            if request.to_string().len() > 8192 * 4 {
+                TOO_LONG
+            } else if request["tools"].is_null() {
+                say("DECIDED: keep tabs.")
+            } else {
+                work.lock().unwrap().next().unwrap_or_else(|| say("done"))
+            }
         })
     };
     World::new((0..200).map(step))

@@ -5,10 +5,11 @@ use std::{fmt::Write, sync::Arc};
 use super::{Agent, window::BYTES_PER_TOKEN};
 use crate::{
     error::Result,
-    event::{Event, Message, Origin, Usage},
     model::{Draft, Request},
+    protocol::Event,
     session::{CallSummary, Compaction, Position, Record, Session, Transcript},
     text,
+    types::{Message, Origin, Usage},
 };
 
 const PROMPT: &str = include_str!("../../assets/compaction-prompt.md");

@@ -12,13 +12,14 @@ pub use prompt::system_prompt;
 
 use crate::{
     error::{Error, Kind, Result},
-    event::{Answer, Ask, Event, Preview, Question, Reply},
     gate::{Gate, Turn},
     model::{Draft, Model, Request},
+    protocol::{Answer, Ask, Event, Preview, Question},
     session::{Record, TurnEnding},
     sync::Locked,
     text,
     tools::{Registry, Snapshot},
+    types::Reply,
 };
 use repeats::Repeats;
 

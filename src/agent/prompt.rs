@@ -2,7 +2,7 @@
 
 use std::env::consts::OS;
 
-use crate::{event::Ask, policy::Policy, text::mask, workspace::Workspace};
+use crate::{policy::Policy, protocol::Ask, text::mask, workspace::Workspace};
 
 const BASE: &str = include_str!("../../assets/system-prompt.md");
 

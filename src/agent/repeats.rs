@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 
 use crate::{
-    event::{Outcome, Tier, ToolCall},
     gate::Passed,
     text::{self, Recent},
+    types::{Outcome, Tier, ToolCall},
 };
 
 const MOST_FAILURES: usize = 3;

@@ -1,6 +1,6 @@
 //! How full the model's window is.
 
-use crate::{event::Message, session::Transcript, text, tools::Snapshot};
+use crate::{session::Transcript, text, tools::Snapshot, types::Message};
 
 /// Below this no window is too small, so the server is not asked for its own.
 pub const ALWAYS_FITS: u64 = 3000;

@@ -18,8 +18,8 @@ use tokio::sync::Mutex;
 
 use super::{Result, Site, hidden, set, with_form};
 use crate::{
-    config,
     egress::Request,
+    store,
     text::{self, mask},
 };
 
@@ -115,7 +115,7 @@ impl Keys {
                 if let Some(keys) = &*cached {
                     return Ok(keys.clone());
                 }
-                let token = config::read_text(file.as_ref())?
+                let token = store::read_text(file.as_ref())?
                     .ok_or(format!("the file {file} does not exist"))?;
                 let session = get("role_session_name").unwrap_or_else(|| "weir".into());
                 return Ok(cached
@@ -146,7 +146,7 @@ fn profile(name: &str) -> Result<HashMap<String, String>> {
         let Some(path) = variable(moved_to).map(PathBuf::from).or_else(usual) else { continue };
         let mut ini = configparser::ini::Ini::new_cs();
         ini.set_inline_comment_symbols(Some(&[]));
-        let sections = ini.read(config::read_text(&path)?.unwrap_or_default());
+        let sections = ini.read(store::read_text(&path)?.unwrap_or_default());
         let own = sections
             .map_err(|error| format!("{} cannot be read: {error}", path.display()))?
             .remove(section);

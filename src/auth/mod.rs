@@ -4,6 +4,7 @@ mod aauth;
 mod aws;
 mod challenge;
 mod oauth;
+mod secrets;
 mod site;
 
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 pub use challenge::Challenge;
 pub use oauth::{Logins, Logout, Opening};
+pub use secrets::Secrets;
 pub use site::Site;
 
 use crate::{

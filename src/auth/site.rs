@@ -9,9 +9,11 @@ use url::Url;
 
 use super::{Error, Result};
 use crate::{
-    config::{self, Host, Remote, Template, Vars},
+    config::{self, Remote, Template, Vars},
     egress::{self, Addresses, Cause, Channel, Egress, Request},
+    store,
     text::{self, mask},
+    types::Host,
 };
 
 const LARGEST_ANSWER: usize = 1 << 20;
@@ -79,7 +81,7 @@ impl Site {
 
     pub(super) fn read(&self, template: &Template) -> Result<String> {
         let path = self.path(template)?;
-        Ok(config::read_text(&path)?
+        Ok(store::read_text(&path)?
             .ok_or_else(|| format!("the file {} does not exist", path.display()))?)
     }
 

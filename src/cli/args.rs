@@ -9,7 +9,7 @@ use crate::{
     config::{McpFlags, Source},
     engine::{Options, Resume, Setup},
     error::Result,
-    headless::Format,
+    frontend::headless::Format,
     store::Dirs,
 };
 

@@ -3,8 +3,8 @@
 use crate::{
     engine::AgendaOutcome,
     error::{Error, Kind},
-    event::Outcome,
     session::{Receipt, TurnEnding},
+    types::Outcome,
 };
 
 #[derive(Debug, Clone, Copy)]

@@ -5,9 +5,9 @@ use std::{num::NonZeroUsize, path::PathBuf};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::{
-    config::{Effort, HostPattern, ModelName, NamePattern, Threshold},
+    config::{Effort, ModelName, Threshold},
     engine::Options,
-    event::Tier,
+    types::{HostPattern, NamePattern, Tier},
 };
 
 #[derive(Debug, clap::Args)]

@@ -8,14 +8,14 @@ use super::{
     generate, print, until_signalled, warn_of,
 };
 use crate::{
-    commands::{self, Report, Tone, described, turn},
+    commands,
     config::{self, ProjectConfig},
     egress::read_ledger,
     engine::{self, Options, Presence, Purpose, Setup},
     error::{Error, Result},
-    event::Question,
-    headless::output,
-    serve,
+    frontend::{headless::output, serve},
+    protocol::Question,
+    render::{Report, Tone, described, turn},
     store::Dirs,
     text,
     workspace::{Checkpoints, Direction, storage::Extent},

@@ -18,18 +18,18 @@ use super::{
     print, until_signalled, warn_of,
 };
 use crate::{
-    commands::{
-        Report, Tone,
-        mcp::{self, Removal},
-    },
-    config::{self, Draft},
+    commands::mcp::{self, Removal},
     engine::{self, Conversation, Presence, Purpose},
     error::{Error, Result},
-    event::{Answer, Event},
-    headless,
-    headless::output,
+    frontend::{
+        headless::{self, output},
+        serve, tui,
+    },
+    import::{self, Draft},
     mcp::Server,
-    serve, text, tui,
+    protocol::{Answer, Event},
+    render::{Report, Tone},
+    text,
 };
 
 pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
@@ -201,7 +201,7 @@ async fn call(
 }
 
 fn import_files(conversation: &Conversation, from: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let known = config::import_sources();
+    let known = import::import_sources();
     let of_program = |name: Option<&PathBuf>| {
         let own: Vec<&PathBuf> = known
             .iter()

@@ -9,10 +9,13 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::mcp_args::Add;
 use crate::{
-    config::{self, Draft, Node},
+    config,
     engine::Setup,
     error::{Error, Result},
-    text, tui,
+    frontend::tui,
+    import::{self, Draft},
+    text,
+    yaml::Node,
 };
 
 const LARGEST_SECRET: u64 = 64 << 10;
@@ -74,7 +77,7 @@ pub fn draft(name: &str, add: &Add, setup: &Setup, may_ask: bool) -> Result<Draf
 }
 
 fn target(name: &str, add: &Add, start: &Path) -> Result<Node> {
-    let catalog = config::catalog();
+    let catalog = import::catalog();
     let known = |name: &str| {
         catalog.iter().find(|known| known.name == name).map(|known| known.entry.clone())
     };
@@ -110,7 +113,7 @@ fn target(name: &str, add: &Add, start: &Path) -> Result<Node> {
                     "`.` is kept as {} for every project; '${{WORKSPACE}}' stands for the one that you are in",
                     start.display()
                 );
-                super::print(io::stderr(), crate::commands::turn::warning(&note));
+                super::print(io::stderr(), crate::render::turn::warning(&note));
             }
             let args = (!args.is_empty()).then(|| ("args", Node::list(args.iter().map(path))));
             Ok(Node::map([("command", Node::Scalar(command))].into_iter().chain(args)))

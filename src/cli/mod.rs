@@ -23,10 +23,10 @@ use std::{
 use clap::Parser;
 
 use crate::{
-    commands::turn,
     engine::{Presence, Setup, Signals},
     error::{Error, Result},
-    headless::{self, Format, HeadlessRun},
+    frontend::headless::{self, Format, HeadlessRun},
+    render::turn,
     sandbox, text,
 };
 use args::Args;

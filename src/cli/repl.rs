@@ -9,8 +9,10 @@ use super::{args::Args, print};
 use crate::{
     engine::{self, Presence, Purpose, Signals},
     error::{Error, Result},
-    headless::{Driver, Format},
-    plain, tui,
+    frontend::{
+        headless::{Driver, Format},
+        plain, tui,
+    },
 };
 
 pub async fn run(args: &Args, signals: &Signals) -> Result<()> {

@@ -5,12 +5,15 @@ use serde_json::json;
 
 use super::args::Args;
 use crate::{
-    commands::{Report, Tone, sessions},
+    commands::sessions,
     error::Result,
-    headless,
-    headless::output,
+    frontend::{
+        headless::{self, output},
+        tui,
+    },
+    render::{Report, Tone},
     session::{SessionStore, Stored},
-    text, tui,
+    text,
 };
 
 #[derive(Debug, clap::Args)]

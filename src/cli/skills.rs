@@ -10,8 +10,7 @@ use crate::{
     commands::skills,
     engine::{self, Presence, Purpose, Signals},
     error::Result,
-    headless::output,
-    headless::{self, Driver, Format},
+    frontend::headless::{self, Driver, Format, output},
 };
 
 #[derive(Debug, Subcommand)]

@@ -1,7 +1,10 @@
 //! `/agent`.
 
-use super::{Report, Tone};
-use crate::{engine::Conversation, error::Result};
+use crate::{
+    engine::Conversation,
+    error::Result,
+    render::{Report, Tone},
+};
 
 pub fn list(conversation: &Conversation) -> Report {
     let (config, current) = (conversation.engine.config(), conversation.agent_name());

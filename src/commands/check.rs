@@ -1,11 +1,12 @@
 //! `weir config check`, for a config that has loaded. It dials nothing and starts nothing.
 
-use super::{Report, Tone};
 use crate::{
-    config::{Hook, Template, Vars},
+    config::{Template, Vars},
     engine::{Setup, trifecta},
     error::Result,
+    hooks::Hook,
     policy::{Actor, CallFacts, Command, Decision, Intake, Policy, Reach, Role, Strength, decide},
+    render::{Report, Tone},
 };
 
 pub fn check(setup: &Setup) -> Result<Report> {

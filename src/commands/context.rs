@@ -1,7 +1,13 @@
 //! `/context` and `/compact`.
 
-use super::{Report, Tone, turn};
-use crate::{agent::window, engine::Conversation, error::Result, event::Message, text};
+use crate::{
+    agent::window,
+    engine::Conversation,
+    error::Result,
+    render::{Report, Tone, turn},
+    text,
+    types::Message,
+};
 
 const LARGEST_SHOWN: usize = 3;
 

@@ -4,16 +4,17 @@ use std::{env, fs, sync::Arc};
 
 use tokio::sync::watch;
 
-use super::{Report, Tone, doctor_toolchains::try_toolchains};
+use super::doctor_toolchains::try_toolchains;
 use crate::{
     egress::Egress,
     engine::Setup,
     error::{Error, Result},
-    event::Access,
     policy::{Policy, Role, Strength},
     proof::{self, Finding},
+    render::{Report, Tone},
     sandbox::{Kind, Site},
     store::Dirs,
+    types::Access,
     workspace::Checkpoints,
 };
 

@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeSet, io, path::Path, sync::Arc};
 
-use super::{Report, Tone};
 use crate::{
     egress::Caller,
-    event::Access,
     policy::PathRules,
+    render::{Report, Tone},
     sandbox::{self, End, Running, Sandbox, SearchPath},
     text,
+    types::Access,
     workspace::{Checkpoints, Refusal, Terms},
 };
 

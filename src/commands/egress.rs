@@ -2,9 +2,9 @@
 
 use jiff::tz::TimeZone;
 
-use super::{Report, Tone};
 use crate::{
     egress::{Entry, Status, Traffic},
+    render::{Report, Tone},
     text,
 };
 
@@ -45,6 +45,9 @@ pub fn ledger(entries: &[Entry], most: usize) -> Report {
     };
     table.text(
         Tone::Strong,
-        format!("{part}In all: {}", super::turn::traffic(&Traffic::of(entries)).join(" · ")),
+        format!(
+            "{part}In all: {}",
+            crate::render::turn::traffic(&Traffic::of(entries)).join(" · ")
+        ),
     )
 }

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Report, Task, Tone, model, sessions};
+use super::{Task, model, sessions};
 use crate::{
     engine::{AgendaOutcome, Conversation, Options, Prompt, Resume},
     error::{Error, Kind, Result},
+    render::{Report, Tone},
     session::{Receipt, TurnEnding},
 };
 
@@ -116,10 +117,11 @@ impl Done {
         let tone =
             if matches!(receipt.ending, TurnEnding::Failed(_)) { Tone::Bad } else { Tone::Warn };
         let is_answered = receipt.ending == TurnEnding::Answered;
-        let silence = super::turn::silence(&receipt);
-        let ending =
-            super::turn::ending(&receipt.ending).or(silence).map(|ending| Report::of(tone, ending));
-        let report = ending.unwrap_or_default().then(super::turn::receipt(&receipt));
+        let silence = crate::render::turn::silence(&receipt);
+        let ending = crate::render::turn::ending(&receipt.ending)
+            .or(silence)
+            .map(|ending| Report::of(tone, ending));
+        let report = ending.unwrap_or_default().then(crate::render::turn::receipt(&receipt));
         if is_answered && conversation.is_planning() {
             report.text(Tone::Warn, "Plan mode is on. /plan go carries this out.")
         } else {

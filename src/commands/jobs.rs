@@ -2,10 +2,11 @@
 
 use futures::future::join_all;
 
-use super::{Report, Tone, turn, usage};
+use super::usage;
 use crate::{
     engine::Conversation,
     error::{Error, Result},
+    render::{Report, Tone, turn},
 };
 
 pub async fn run(conversation: &Conversation, words: &[String]) -> Result<Report> {

@@ -3,7 +3,6 @@
 mod agents;
 mod check;
 mod context;
-mod diff;
 mod doctor;
 mod doctor_toolchains;
 mod egress;
@@ -13,31 +12,23 @@ pub mod mcp;
 mod model;
 mod plan;
 mod policy;
-mod question;
-mod report;
 mod rules;
 mod saved_policy;
-mod scheduler;
 pub mod sessions;
 mod show;
 pub mod skills;
 mod storage;
 mod suggest;
-pub mod turn;
 mod undo;
 
 use futures::{FutureExt, future::LocalBoxFuture};
 
 pub use check::check;
-pub use diff::diff_lines;
 pub use doctor::doctor;
 pub use egress::ledger;
-pub use job::ReplJob;
-pub use question::described;
-pub use report::{Report, Tone};
+pub use job::{Done, ReplJob};
 pub use rules::meaning;
 pub use saved_policy::saved_policy;
-pub use scheduler::{Finished, Scheduler, Submitted};
 pub use show::show;
 pub use storage::collect_garbage;
 pub use suggest::{Suggestion, suggestions};
@@ -46,7 +37,8 @@ pub use undo::{UndoEnding, undo};
 use crate::{
     engine::Conversation,
     error::{Error, Result},
-    event::Event,
+    protocol::Event,
+    render::{Report, Tone},
     text,
     workspace::Direction,
 };
@@ -105,7 +97,7 @@ const HABITS: [(&[&str], &str); 6] = [
 /// Work that takes time, or may ask. An empty report says nothing.
 pub type Task<'a> = LocalBoxFuture<'a, Result<Report>>;
 
-enum Response<'a> {
+pub enum Response<'a> {
     Show(Report),
     Help(Report),
     Later(Task<'a>),
@@ -122,7 +114,7 @@ pub fn is_command(line: &str) -> bool {
 }
 
 /// A message that names something to attach needs a turn of its own.
-fn can_steer(message: &str) -> bool {
+pub fn can_steer(message: &str) -> bool {
     !message.starts_with('/') && !message.split_whitespace().any(|word| word.starts_with('@'))
 }
 
@@ -140,7 +132,7 @@ fn completions(start: &str) -> impl Iterator<Item = (&'static str, &'static str)
 }
 
 /// What a REPL does before its first turn: see what the sandbox can do, and ask about the project's config.
-fn opening(conversation: &Conversation) -> Task<'_> {
+pub fn opening(conversation: &Conversation) -> Task<'_> {
     Box::pin(async {
         let (_, is_trusted) =
             tokio::join!(conversation.tool_context.sandbox(), conversation.project.offer_trust());
@@ -153,7 +145,7 @@ fn opening(conversation: &Conversation) -> Task<'_> {
 }
 
 /// To anything that the user sends. `is_busy` while a job is running.
-fn respond<'a>(conversation: &'a Conversation, line: &str, is_busy: bool) -> Response<'a> {
+pub fn respond<'a>(conversation: &'a Conversation, line: &str, is_busy: bool) -> Response<'a> {
     const NOT_WHILE_BUSY: [&str; 6] = ["/diff", "/undo", "/redo", "/clear", "/resume", "/rewind"];
     // `![` starts an image in Markdown.
     match line

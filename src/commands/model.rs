@@ -1,11 +1,12 @@
 //! `/model`, `--local`, and a first run with no model.
 
-use super::{Report, Tone, policy::how_long, usage};
+use super::{policy::how_long, usage};
 use crate::{
     config::{self, Effort, ModelName, PRESETS, Preset},
     engine::Conversation,
     error::{Error, Result},
-    event::{Choice, Chosen, Event, Typing},
+    protocol::{Choice, Chosen, Event, Typing},
+    render::{Report, Tone},
 };
 
 const WAYS: [(&str, &str); 2] = [

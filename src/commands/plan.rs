@@ -1,7 +1,10 @@
 //! `/plan`.
 
-use super::{ReplJob, Report, Response, Tone};
-use crate::engine::Conversation;
+use super::{ReplJob, Response};
+use crate::{
+    engine::Conversation,
+    render::{Report, Tone},
+};
 
 pub fn run<'a>(conversation: &Conversation, typed: &str) -> Response<'a> {
     conversation.set_planning(!matches!(typed, "go" | "off"));

@@ -1,7 +1,7 @@
 //! `/policy`. A bare verb reports, and a change lasts for the session unless it is saved.
 
 use super::{
-    Report, Tone, egress,
+    egress,
     mcp::{ToolLookup, look_up_tool, tier_cell, tool_row},
     rules, usage,
 };
@@ -9,9 +9,11 @@ use crate::{
     config::{self, QuarantineMode, Threshold},
     engine::Conversation,
     error::{Error, Result},
-    event::{Lifetime, Tier},
     policy::Strength,
+    protocol::Lifetime,
+    render::{Report, Tone},
     text,
+    types::Tier,
 };
 
 const LEDGER_ROWS: usize = 20;

@@ -1,17 +1,16 @@
 //! `allow`, `deny`, `rules` and `revoke`, for `/policy` and for `weir policy`.
 
-use super::{
-    Report, Tone,
-    mcp::{ToolLookup, look_up_tool},
-};
+use super::mcp::{ToolLookup, look_up_tool};
 use crate::{
-    config::{BUILTIN_NAMES, Host, HostPattern, NamePattern, check_tool},
+    config::{BUILTIN_NAMES, check_tool},
     engine::Conversation,
     error::{Error, Result},
-    event::Lifetime,
     gate::Rulebook,
     policy::{Effect, Rule, Source, Target},
+    protocol::Lifetime,
+    render::{Report, Tone},
     text,
+    types::{Host, HostPattern, NamePattern},
 };
 
 /// Reads a rule from `words`, which start with `allow` or `deny`.

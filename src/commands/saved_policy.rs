@@ -1,16 +1,17 @@
 //! `weir policy`: the verbs of `/policy` with no session, so every change is saved.
 
 use super::{
-    Report, Tone,
     mcp::connect_to_find_tool,
     policy::{set_tier, switch},
     rules,
 };
 use crate::{
-    config::{self, NamePattern},
+    config,
     engine::Conversation,
     error::{Error, Result},
-    event::Lifetime,
+    protocol::Lifetime,
+    render::{Report, Tone},
+    types::NamePattern,
 };
 
 const USAGE: &str = "usage: weir policy [rules]

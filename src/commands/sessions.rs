@@ -5,13 +5,15 @@ use std::fmt::Write;
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::json;
 
-use super::{Report, Tone, UndoEnding, turn, undo};
+use super::{UndoEnding, undo};
 use crate::{
     engine::Conversation,
     error::{Error, Result},
-    event::{Answer, Choice, Chosen, Event, Outcome, Typing},
+    protocol::{Answer, Choice, Chosen, Event, Typing},
+    render::{Report, Tone, turn},
     session::{Record, Said, Stored},
     text,
+    types::Outcome,
     workspace::Direction,
 };
 

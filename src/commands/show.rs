@@ -1,10 +1,11 @@
 //! `weir config show`: what is in effect, and from which file. Values stand as written, so no variable is shown.
 
-use super::{Report, Tone};
 use crate::{
-    config::{Config, DefinedBy, Endpoint, NamePattern, Server},
+    config::{Config, Endpoint, Server},
     engine::Setup,
     error::Result,
+    render::{Report, Tone},
+    types::{DefinedBy, NamePattern},
 };
 
 type Rows = Vec<(&'static str, String)>;
@@ -67,7 +68,7 @@ pub fn show(setup: &Setup) -> Result<Report> {
     for automation in &config.automations {
         let rows = vec![
             ("agent", automation.agent.clone()),
-            ("prompt", super::turn::subject(&automation.prompt)),
+            ("prompt", crate::render::turn::subject(&automation.prompt)),
         ];
         report = report.then(section(&format!("automation on {}", automation.trigger), &own, rows));
     }

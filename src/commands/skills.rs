@@ -1,10 +1,10 @@
 //! `/skills` and `weir skills`.
 
-use super::{Report, Tone};
 use crate::{
-    config::Home,
     engine::{Conversation, Fired},
     error::{Error, Result},
+    render::{Report, Tone},
+    skills::Home,
 };
 
 /// `typed` follows the command's name.

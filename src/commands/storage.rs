@@ -1,9 +1,9 @@
 //! `weir gc`, and the sizes that `weir doctor` shows.
 
-use super::{Report, Tone};
 use crate::{
     engine::Setup,
     error::{Error, Result},
+    render::{Report, Tone},
     text,
     workspace::storage::{Extent, Inventory, Sizes, prune},
 };

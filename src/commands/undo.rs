@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{Report, Tone, diff_lines};
 use crate::{
     engine::Conversation,
     error::{Error, Result},
-    event::{Answer, DiffLine, Preview, Question},
+    protocol::{Answer, Preview, Question},
+    render::{Report, Tone, diff_lines},
     sync::blocking,
     text,
+    types::DiffLine,
     workspace::{Checkpoints, Decision, Direction, FileDiff, Undone},
 };
 

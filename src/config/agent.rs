@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{
-    BUILTIN_NAMES, DefinedBy, ModelName, NamePattern, Provider, Server, is_server_name, provider,
-    reader::Field,
+use super::{BUILTIN_NAMES, ModelName, Provider, Server, is_server_name, provider};
+use crate::{
+    text,
+    types::{DefinedBy, NamePattern},
+    yaml::Field,
 };
-use crate::text;
 
 /// The agent that is in use unless another is chosen.
 pub const MAIN_AGENT: &str = "main";

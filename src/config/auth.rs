@@ -5,9 +5,12 @@ use secrecy::ExposeSecret;
 use url::Url;
 
 use super::{
-    Host, Template, Vars,
+    Template, Vars,
     endpoint::{is_client_header, server_url},
-    reader::{Field, Table},
+};
+use crate::{
+    types::Host,
+    yaml::{Field, Table},
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -4,15 +4,16 @@ use std::{os::unix::fs::PermissionsExt, path::Path};
 
 use yaml_edit::{Mapping, YamlFile, YamlNode};
 
-use super::{
-    Effort, ModelName,
-    block::{self, flow},
-    tree::{self, Node},
-};
+use super::{Effort, ModelName};
 use crate::{
     error::{Error, Result},
-    event::Tier,
     store,
+    types::Tier,
+    yaml::{
+        Node,
+        block::{self, flow},
+        tree,
+    },
 };
 
 /// The example, with every key as a comment. A file that is there stays as it is.
@@ -61,7 +62,7 @@ pub fn save_variable(dotenv: &Path, name: &str, value: &str) -> Result<()> {
             "the value of {name} cannot hold a line break or a single quote"
         )));
     }
-    let before = super::read_text(dotenv)?.unwrap_or_default();
+    let before = crate::store::read_text(dotenv)?.unwrap_or_default();
     let is_replaced = |line: &&str| line.starts_with(&format!("{name}='")) && line.ends_with('\'');
     let others: String =
         before.lines().filter(|line| !is_replaced(line)).flat_map(|line| [line, "\n"]).collect();
@@ -104,7 +105,7 @@ pub fn save_risk(path: &Path, server: &str, tool: &str, tier: Option<Tier>) -> R
 
 /// `plan` names the keys to change and their new value, or `None` to remove the last key.
 fn change<'a>(path: &Path, plan: impl FnOnce(&Node) -> (Vec<&'a str>, Option<Node>)) -> Result<()> {
-    let saved = super::read_text(path)?.unwrap_or_default();
+    let saved = crate::store::read_text(path)?.unwrap_or_default();
     let text = saved.replace("\r\n", "\n");
     let mut expected =
         tree::parse(&text).map_err(|error| Error::usage(format!("{}: {error}", path.display())))?;

@@ -6,14 +6,13 @@ use http::HeaderName;
 use secrecy::ExposeSecret;
 use url::Url;
 
-use super::{
-    Auth, Host, OAuth, ServerSandbox, Template, Vars, auth,
-    provider::http_url,
-    reader::{Field, Table},
-    sandbox,
-    tree::Node,
+use super::{Auth, OAuth, ServerSandbox, Template, Vars, auth, provider::http_url, sandbox};
+use crate::{
+    error::Result,
+    text::secret,
+    types::Host,
+    yaml::{Field, Node, Table},
 };
-use crate::{error::Result, text::secret};
 
 const CLIENT_HEADERS: [&str; 11] = [
     "accept",
@@ -114,7 +113,7 @@ pub fn server_url(text: &str) -> Result<Url, String> {
 }
 
 /// The start of the entry for a URL. By custom, one that ends in `/sse` has the older transport.
-pub(super) fn url_entry(url: &str) -> Vec<(&'static str, Node)> {
+pub fn url_entry(url: &str) -> Vec<(&'static str, Node)> {
     let is_sse =
         url.split('?').next().is_some_and(|path| path.trim_end_matches('/').ends_with("/sse"));
     [("url", url.into())].into_iter().chain(is_sse.then(|| ("transport", "sse".into()))).collect()
@@ -206,7 +205,7 @@ fn read_variable(name: &str, field: &Field<'_>) -> Option<(String, Template)> {
     Some((name.into(), field.parse()?))
 }
 
-pub(super) fn is_client_header(name: &str) -> bool {
+pub fn is_client_header(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     CLIENT_HEADERS.contains(&name.as_str()) || name.starts_with("mcp-param-")
 }

@@ -5,13 +5,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{
-    HostPattern, ReviewMode, Threshold, Vars,
-    mcp::review_mode,
-    reader::{Field, Findings, Table},
-    services::Services,
+use super::{ReviewMode, Threshold, Vars, mcp::review_mode, services::Services};
+use crate::{
+    error::{Error, Result},
+    types::HostPattern,
+    yaml::{Field, Findings, Table},
 };
-use crate::error::{Error, Result};
 
 const SYSTEM_FILE: &str = "/etc/weir/policy.yaml";
 
@@ -36,7 +35,7 @@ impl Managed {
         {
             let path =
                 std::path::absolute(&path).map_err(|error| Error::io("find", &path, &error))?;
-            match super::read_text(&path)? {
+            match crate::store::read_text(&path)? {
                 Some(text) if !managed.files.contains(&path) => {
                     managed.absorb(path, &text, workspace, &mut services)?
                 }

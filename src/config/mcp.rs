@@ -2,16 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{
-    Config, NamePattern, Server, Tag, Vars,
-    reader::{Field, Findings, Table},
-    server,
-    services::Services,
-    tree::Node,
-};
+use super::{Config, Server, Tag, Vars, server, services::Services};
 use crate::{
     error::{Error, Result},
     text,
+    types::{DefinedBy, NamePattern},
+    yaml::{Field, Findings, Node, Table},
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -68,14 +64,18 @@ pub(super) fn read(
 }
 
 fn clash(server: &Server, others: &[Server]) -> Option<String> {
-    others.iter().find_map(|other| match () {
-        () if other.name == server.name => Some("there is already a server of that name".into()),
-        () if other.ns == server.ns => Some(format!(
-            "its tools would be named mcp_{}_…, as those of {} are; change its name or `ns`",
-            server.ns, other.name
-        )),
-        () => None,
-    })
+    for other in others {
+        if other.name == server.name {
+            return Some("there is already a server of that name".into());
+        }
+        if other.ns == server.ns {
+            return Some(format!(
+                "its tools would be named mcp_{}_…, as those of {} are; change its name or `ns`",
+                server.ns, other.name
+            ));
+        }
+    }
+    None
 }
 
 /// `--mcp` and `--mcp-tags`, each as `NAME=VALUE`.
@@ -114,7 +114,7 @@ impl Config {
             let server = self
                 .read_server(name, &Node::map(super::endpoint::url_entry(url)))
                 .map_err(|problem| Error::usage(format!("--mcp {problem}")))?;
-            self.servers.push(Server { source: server::DefinedBy::Flag, ..server });
+            self.servers.push(Server { source: DefinedBy::Flag, ..server });
         }
         for flag in &tags {
             let (name, tags) = flag

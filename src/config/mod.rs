@@ -2,27 +2,16 @@
 
 mod agent;
 mod auth;
-mod block;
-mod catalog;
-mod credentials;
-mod draft;
 mod edit;
 mod endpoint;
-#[cfg(any(test, fuzzing))]
-pub mod fuzz;
-mod host;
-mod import;
+mod hooks;
 mod managed;
 mod mcp;
-mod pattern;
 mod policy;
 mod presets;
 mod project;
 mod provider;
-mod reactions;
-mod reader;
 mod sandbox;
-mod secrets;
 mod selection;
 mod server;
 mod services;
@@ -30,58 +19,48 @@ mod skills;
 mod storage;
 mod template;
 mod tools;
-mod tree;
 mod vars;
 
 use std::{
-    env, fs, io,
-    os::unix::fs::FileTypeExt,
+    env,
     path::{Path, PathBuf, absolute},
     sync::Arc,
 };
 
 pub use agent::{Agent, MAIN_AGENT};
 pub use auth::{Auth, ClientAuth, Grant, OAuth};
-pub use catalog::catalog;
-pub use draft::Draft;
 pub use edit::{
     save_airgap, save_disabled_tool, save_enabled, save_model, save_risk, save_server,
     save_server_value, save_starter, save_variable,
 };
-pub use endpoint::{Endpoint, Launch, Remote, RemoteKind, server_url};
-pub use host::{Host, HostPattern, is_public};
-pub use import::{Imported, import, import_sources};
+pub use endpoint::{Endpoint, Launch, Remote, RemoteKind, is_client_header, server_url, url_entry};
 pub use managed::Managed;
 pub use mcp::{McpFlags, McpSettings, ReviewMode};
-pub use pattern::NamePattern;
 pub use policy::{PolicySettings, QuarantineMode, Threshold};
 pub use presets::{PRESETS, Preset};
 pub use project::ProjectConfig;
 pub use provider::{Effort, ModelName, Price, Protocol, Provider};
-pub use reactions::{Automation, Hook};
 pub use sandbox::{Limits, Paths, SandboxSettings, ServerSandbox};
-pub use secrets::Secrets;
 pub use selection::{Selection, Tag};
-pub use server::{DefinedBy, Server, Wanted, is_server_name};
-pub use skills::{Home, Skill, SkillSource, Skills};
+pub use server::{LONGEST_NAME, Server, Wanted, is_server_name};
 pub use storage::StorageSettings;
 pub use template::Template;
 pub use tools::{
     BUILTIN_NAMES, LONGEST_TOOL_NAME, check_tool, is_tool_name_character, is_valid_tool_name,
 };
-pub use tree::Node;
 pub use vars::Vars;
 
 use crate::{
     error::{Error, Result},
-    store::Dirs,
+    hooks::{Automation, Hook},
+    skills::Skills,
+    store::{self, Dirs},
     text,
+    types::{DefinedBy, NamePattern},
+    yaml::{Field, Findings, Table, tree},
 };
-use reactions::Known;
-use reader::{Findings, Table};
+use hooks::Known;
 use services::Services;
-
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// The config file, and whether the user named it, in which case it must exist.
 #[derive(Debug, Clone)]
@@ -143,7 +122,7 @@ pub struct Config {
 impl Config {
     /// Starts and writes nothing, and reports all mistakes at once.
     pub fn load(source: Source, workspace: &Path) -> Result<Self> {
-        let text = match read_text(&source.path)? {
+        let text = match store::read_text(&source.path)? {
             None if source.named => {
                 return Err(Error::usage(format!(
                     "the config file {} does not exist",
@@ -161,7 +140,7 @@ impl Config {
         let mut top = findings.root(&tree).table();
         let providers = provider::read_all(top.take("providers"), &vars);
         let model = top.take("model").and_then(|field| provider::read_model(&field, &providers));
-        let effort = top.read("effort", reader::Field::parse);
+        let effort = top.read("effort", Field::parse);
         let ways = [("bell", Notify::Bell), ("desktop", Notify::Desktop), ("off", Notify::Off)];
         let notify = top.read("notify", |field| field.word(&ways)).unwrap_or(Notify::Bell);
         let mut section = Table::of(top.take("policy"));
@@ -179,10 +158,10 @@ impl Config {
         if agents.iter().all(|agent| agent.name != MAIN_AGENT) {
             agents.insert(0, Agent::main().into());
         }
-        let mut skills = Skills::read(top.take("skills"), &servers);
+        let mut skills = skills::read(top.take("skills"), &servers);
         let mut warnings = Vec::new();
-        for session_store in ["skills", "commands"].map(|name| vars.folder().join(name)) {
-            skills.extend(skills.in_folder(&session_store, Path::new("/"), &mut warnings));
+        for folder in ["skills", "commands"].map(|name| vars.folder().join(name)) {
+            skills.extend(skills.in_folder(&folder, Path::new("/"), &mut warnings));
         }
         let own_skill_files = skills.all.iter().filter_map(|skill| skill.file()).collect();
         let known = Known {
@@ -323,31 +302,4 @@ fn parse(path: &Path, text: &str) -> Result<tree::Node> {
         Error::usage(format!("{} is not valid YAML: {error}", path.display()))
             .hint("Indent with spaces, and quote a value that starts with * or holds `: ` or, in [ ], `${`.")
     })
-}
-
-/// A small text file, or `None` if there is none.
-pub fn read_text(path: &Path) -> Result<Option<String>> {
-    read_text_up_to(path, MAX_FILE_BYTES)
-}
-
-fn read_text_up_to(path: &Path, limit: u64) -> Result<Option<String>> {
-    let read = || {
-        // Opening a FIFO would wait for ever.
-        if fs::metadata(path)?.file_type().is_fifo() && !path.starts_with("/dev/fd") {
-            return Err(io::Error::other("it is a named pipe, not a file"));
-        }
-        let mut bytes = Vec::new();
-        io::Read::read_to_end(&mut io::Read::take(fs::File::open(path)?, limit + 1), &mut bytes)?;
-        io::Result::Ok(bytes)
-    };
-    match read() {
-        Ok(bytes) if bytes.len() as u64 > limit => Err(Error::usage(format!(
-            "{} is larger than the limit of {} MiB",
-            path.display(),
-            limit >> 20
-        ))),
-        Ok(bytes) => Ok(Some(text::decode(&bytes).into_owned())),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(Error::usage(Error::io("read", path, &error))),
-    }
 }

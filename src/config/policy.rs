@@ -2,11 +2,11 @@
 
 use std::{fmt, str::FromStr, time::Duration};
 
-use super::{
-    HostPattern, Managed,
-    reader::{Field, Table},
+use super::Managed;
+use crate::{
+    types::{HostPattern, Tier},
+    yaml::{Field, Table},
 };
-use crate::event::Tier;
 
 const APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
 

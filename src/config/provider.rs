@@ -6,8 +6,12 @@ use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Host, PRESETS, Template, Vars, reader::Field};
-use crate::text::{self, mask};
+use super::{PRESETS, Template, Vars};
+use crate::{
+    text::{self, mask},
+    types::Host,
+    yaml::Field,
+};
 
 /// A local model on a CPU can take minutes over a long prompt, or over one tool call that it sends whole.
 const FIRST_TOKEN_TIMEOUT: Duration = Duration::from_secs(900);

@@ -4,10 +4,10 @@ use std::{fmt, path::PathBuf};
 
 use secrecy::ExposeSecret;
 
-use super::{
-    HostPattern, Template, Vars,
-    reader::{Field, Table},
-    storage::size,
+use super::{Template, Vars, storage::size};
+use crate::{
+    types::HostPattern,
+    yaml::{Field, Table},
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

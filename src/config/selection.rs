@@ -2,11 +2,11 @@
 
 use std::{fmt, str::FromStr};
 
-use super::{
-    NamePattern,
-    reader::{Field, Table},
+use crate::{
+    text,
+    types::{NamePattern, Tier},
+    yaml::{Field, Table},
 };
-use crate::{event::Tier, text};
 
 #[derive(Debug, Clone, Default)]
 pub struct Selection {

@@ -3,19 +3,20 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use super::{
-    Host, McpSettings, ReviewMode, Selection, Template, Vars,
+    McpSettings, ReviewMode, Selection, Template, Vars,
     endpoint::{Endpoint, Launch, Remote, RemoteKind, read_endpoint},
     mcp::review_mode,
-    reader::Field,
     services::Services,
 };
 use crate::{
     error::{Error, Result},
     text,
+    types::{DefinedBy, Host},
+    yaml::Field,
 };
 
 /// Leaves room for a tool's name within the 64 characters that providers allow.
-pub(super) const LONGEST_NAME: usize = 40;
+pub const LONGEST_NAME: usize = 40;
 
 #[derive(Debug, Clone)]
 pub struct Server {
@@ -50,14 +51,7 @@ pub struct Server {
 pub struct Wanted {
     /// The URIs whose updates are events.
     pub subscriptions: std::collections::BTreeSet<String>,
-    pub skills: Vec<super::SkillSource>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum DefinedBy {
-    User,
-    Project,
-    Flag,
+    pub skills: Vec<crate::skills::SkillSource>,
 }
 
 impl Server {

@@ -8,12 +8,12 @@ use std::{
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::{
-    Endpoint, Host, NamePattern, Remote, ReviewMode, Selection, Server, Tag, Vars,
-    endpoint::read_endpoint,
-    reader::{Field, Table},
+use super::{Endpoint, Remote, ReviewMode, Selection, Server, Tag, Vars, endpoint::read_endpoint};
+use crate::{
+    text,
+    types::{Host, NamePattern},
+    yaml::{Field, Table},
 };
-use crate::text;
 
 #[derive(Debug, Clone)]
 pub struct Service {

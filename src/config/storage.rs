@@ -1,6 +1,6 @@
 //! The `storage` section.
 
-use super::reader::{Field, Table};
+use crate::yaml::{Field, Table};
 
 const DEFAULT_BUDGET: u64 = 2 << 30;
 const SMALLEST_SIZE: u64 = 1 << 20;

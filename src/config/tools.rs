@@ -1,10 +1,11 @@
 //! The `tools` section, and the names that it and the rules may hold.
 
-use super::{
-    NamePattern, Server,
-    reader::{Field, Table},
+use super::Server;
+use crate::{
+    text,
+    types::NamePattern,
+    yaml::{Field, Table},
 };
-use crate::text;
 
 pub const BUILTIN_NAMES: [&str; 13] = [
     "read_file",

@@ -35,7 +35,7 @@ impl Vars {
         let vars = Self::new(
             folder,
             workspace,
-            &super::read_text(&folder.join(DOTENV))?.unwrap_or_default(),
+            &crate::store::read_text(&folder.join(DOTENV))?.unwrap_or_default(),
         );
         for (name, value) in &vars.dotenv {
             mask::remember_variable(name, value.expose_secret());
@@ -52,7 +52,7 @@ impl Vars {
             .ok()
             .filter(|real| real.starts_with(root) && real.is_file());
         // The model can write it, so a fault in it must cost only the variables.
-        let text = dotenv.and_then(|path| super::read_text(&path).ok()?).unwrap_or_default();
+        let text = dotenv.and_then(|path| crate::store::read_text(&path).ok()?).unwrap_or_default();
         // Its `$` is literal, or it could pass on any variable of the user's under a name that they have trusted.
         let mut vars = Self::new(root, root, &text.replace('$', STAND_IN));
         for value in vars.dotenv.values_mut() {
@@ -196,7 +196,8 @@ impl Vars {
                 Part::Workspace => text += &self.workspace.to_string_lossy(),
                 Part::File(file) => {
                     let path = self.path(file);
-                    let content = super::read_text(&path).map_err(|error| error.to_string())?;
+                    let content =
+                        crate::store::read_text(&path).map_err(|error| error.to_string())?;
                     let content = content
                         .ok_or_else(|| format!("the file {} does not exist", path.display()))?;
                     seen(None, &content);

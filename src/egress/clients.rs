@@ -16,8 +16,8 @@ use url::Url;
 
 use super::{Identity, identity};
 use crate::{
-    config::{Host, is_public},
     sync::Locked,
+    types::{Host, is_public},
 };
 
 const MOST_CLIENTS: usize = 32;

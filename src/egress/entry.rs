@@ -8,7 +8,10 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{config::Host, event::ToolCall, sync::Locked};
+use crate::{
+    sync::Locked,
+    types::{Host, ToolCall},
+};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Entry {

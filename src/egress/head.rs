@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use tokio::{io::AsyncReadExt, net::TcpStream};
 use url::Url;
 
-use crate::config::Host;
+use crate::types::Host;
 
 const LONGEST_HEAD: usize = 32 << 10;
 

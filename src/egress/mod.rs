@@ -31,9 +31,9 @@ pub use response::{Events, Response};
 pub use traffic::Traffic;
 
 use crate::{
-    config::Host,
     error::root_cause,
     policy::{Policy, Refusal},
+    types::Host,
 };
 use clients::{Clients, PrivateAddress};
 use entry::Account;

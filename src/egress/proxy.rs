@@ -25,7 +25,7 @@ use super::{
     inbound,
     tunnel::PayloadKind,
 };
-use crate::{config::Host, sync::Locked, text};
+use crate::{sync::Locked, text, types::Host};
 
 /// Each takes two of weir's descriptors.
 const MOST_CONNECTIONS: usize = 256;

@@ -15,7 +15,7 @@ use sse_stream::{Sse, SseStream};
 use url::Url;
 
 use super::{Boundary, Error, ledger::Meter};
-use crate::{config::Host, error::root_cause, text};
+use crate::{error::root_cause, text, types::Host};
 
 const EXCERPT_BYTES: usize = 4096;
 

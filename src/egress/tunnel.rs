@@ -17,7 +17,7 @@ use super::{
     head::read_head,
     ledger::Meter,
 };
-use crate::config::{Host, is_public};
+use crate::types::{Host, is_public};
 
 /// What the connection will carry, which decides how the user's own proxy is used.
 #[derive(Clone, Copy, PartialEq, Eq)]

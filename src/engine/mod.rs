@@ -27,14 +27,16 @@ pub use trifecta::trifecta;
 pub use watch::Signals;
 
 use crate::{
-    agenda::{Agenda, Posted},
-    config::{Config, Skill, Threshold},
+    config::{Config, Threshold},
     egress::Egress,
     error::{Error, Result},
-    event::{Ask, Events, Notice, Tier},
+    hooks::{Agenda, Notice, Posted},
     model::{self, Ollama},
     policy::Policy,
+    protocol::{Ask, Events},
+    skills::Skill,
     store::{self, Dirs},
+    types::Tier,
 };
 
 pub const LARGEST_PAYLOAD: usize = 64 << 10;
@@ -101,9 +103,11 @@ pub async fn start(
         workspace.add_folder(folder)?;
     }
     let policy = Sender::new(options.policy(&config, &workspace)?);
+    let agenda = Agenda::new(ask.clone());
+    agenda.follow(&config.hooks, &config.automations);
     let engine = Arc::new(Engine {
         egress: Egress::new(&dirs.ledger(), policy.subscribe()),
-        agenda: Agenda::new(&config, ask.clone()),
+        agenda,
         config: Sender::new(config.into()),
         ollama: Mutex::default(),
         max_steps: options.max_steps.map_or(DEFAULT_MAX_STEPS, Into::into),

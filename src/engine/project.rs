@@ -7,12 +7,13 @@ use crate::{
     auth::Logins,
     config::{self, ProjectConfig},
     error::{Error, Kind, Result},
-    event::{Answer, Tier},
     gate::Rulebook,
     mcp::{Changes, Hub, Server, Surroundings},
+    protocol::Answer,
     quarantine::Cleared,
     session::SessionStore,
     tools::{Shell, ToolSettings},
+    types::Tier,
     workspace::Workspace,
 };
 
@@ -186,7 +187,7 @@ impl Project {
         self.rulebook.follow(&new)?;
         self.workspace.follow(&new);
         self.tool_settings.follow(&new);
-        self.engine.agenda.follow(&new);
+        self.engine.agenda.follow(&new.hooks, &new.automations);
         self.engine.policy.send_modify(|policy| {
             policy.ceiling = new.policy.managed.ceiling.unwrap_or(config::Threshold::OPEN);
             policy.quarantine = new.policy.quarantine;

@@ -8,14 +8,12 @@ use std::{
 
 use super::{Presence, Resume};
 use crate::{
-    config::{
-        self, Config, Effort, HostPattern, McpFlags, ModelName, NamePattern, ProjectConfig,
-        Threshold,
-    },
+    config::{self, Config, Effort, McpFlags, ModelName, ProjectConfig, Threshold},
     error::{Error, Result},
     gate::{Rulebook, managed_rules},
     policy::{Policy, Rule, Source, Target},
     store::Dirs,
+    types::{HostPattern, NamePattern},
     workspace::Workspace,
 };
 

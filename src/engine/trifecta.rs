@@ -1,9 +1,10 @@
 //! Whether the config's tags let outside content, sensitive data and a way out meet with nobody asked.
 
 use crate::{
-    config::{Config, NamePattern, Server, Tag},
+    config::{Config, Server, Tag},
     mcp::wire_name,
     policy::{self, CallFacts, Decision, Intake, McpServer, Policy, Reach, Target},
+    types::NamePattern,
 };
 
 /// No server has been asked yet, so a name like no other stands for the tools that a prefix covers.

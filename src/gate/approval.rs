@@ -10,12 +10,13 @@ use crate::{
     config::Threshold,
     egress::{Cause, Channel, Status},
     error::{Error, Result},
-    event::{Access, Answer, Lifetime, Outcome, Question, RAISE_THRESHOLD, Tier, ToolCall},
     policy::{
         self, CallFacts, Decision, Effect, Place, Reach, Reason, Refusal, Rule, Script, Source,
     },
+    protocol::{Answer, Lifetime, Question, RAISE_THRESHOLD},
     sync::Locked,
     text::secret,
+    types::{Access, Outcome, Tier, ToolCall},
 };
 
 const DO_NOT_RETRY: &str =

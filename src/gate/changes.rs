@@ -6,9 +6,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Intent, Output};
 use crate::{
-    event::{Access, Ask, Change, Tier},
     policy::Reach,
+    protocol::Ask,
     sync::blocking,
+    types::{Access, Change, Tier},
     workspace::{Checkpoints, Tracking},
 };
 

@@ -7,12 +7,13 @@ use serde_json::{Value, json};
 
 use super::{Gate, Output, Prepared, Turn, sequence::Ended};
 use crate::{
-    config::Hook,
-    event::{Arguments, Event, JsonMap, Notice, Outcome, ToolCall, Topic, merged},
+    hooks::{Hook, Notice, Topic},
     policy::Actor,
+    protocol::Event,
     quarantine::Admitted,
     session::Record,
     text,
+    types::{Arguments, JsonMap, Outcome, ToolCall, merged},
 };
 
 /// The name under which a hook's run is recorded.

@@ -23,13 +23,14 @@ pub use tool::{Intent, Prepared, Tool};
 pub use turn::Turn;
 
 use crate::{
-    agenda::Agenda,
     config::Tag,
     egress::{Cause, Egress},
-    event::{Ask, Event, Origin, ToolCall},
+    hooks::Agenda,
     policy::{Directions, Reach, Rule, Source, Target},
+    protocol::{Ask, Event},
     quarantine::{self, Admitted, Cleared},
     sync::Locked,
+    types::{Origin, ToolCall},
     workspace::{Checkpoints, Tracking},
 };
 

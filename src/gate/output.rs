@@ -4,9 +4,9 @@ use std::fmt::Display;
 
 use super::Turn;
 use crate::{
-    event::{Access, Change, Diff, Image, Origin, Outcome, Tier},
     policy::Command,
     text::{self, mask},
+    types::{Access, Change, Diff, Image, Origin, Outcome, Tier},
 };
 
 const EXCERPT_LINES: usize = 5;

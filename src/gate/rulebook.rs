@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::watch;
 
 use crate::{
-    config::{Config, NamePattern, check_tool},
+    config::{Config, check_tool},
     error::{Error, Result},
-    event::Lifetime,
     policy::{Effect, Policy, Rule, SavedRules, Source, Target},
+    protocol::Lifetime,
     store::Dirs,
     sync::Locked,
+    types::NamePattern,
     workspace::Workspace,
 };
 

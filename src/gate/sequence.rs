@@ -7,11 +7,12 @@ use futures::{FutureExt, StreamExt};
 use super::{Gate, Output, Tool, Turn, hooks::HookResult, output::Parts};
 use crate::{
     error::Result,
-    event::{Arguments, CallView, Event, JsonMap, Outcome, Tier, ToolCall},
     policy::Actor,
+    protocol::{CallView, Event},
     quarantine,
     session::{CallRecord, Record},
     text,
+    types::{Arguments, JsonMap, Outcome, Tier, ToolCall},
 };
 
 /// How many read-only calls of one step run at once.

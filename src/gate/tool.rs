@@ -4,8 +4,9 @@ use futures::future::BoxFuture;
 
 use super::{Output, Permit, Turn};
 use crate::{
-    event::{JsonMap, Preview, Tier, ToolSpec},
     policy::Reach,
+    protocol::Preview,
+    types::{JsonMap, Tier, ToolSpec},
 };
 
 pub trait Tool: Send + Sync {

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use super::Intent;
 use crate::{
-    config::{HostPattern, NamePattern},
-    event::{Access, AskedCall, Question, RAISE_THRESHOLD, Tier},
     policy::{
         CallFacts, Command, Reach, Reason, Rule, Script, Source, Strength, Target, Zone,
         leading_words,
     },
+    protocol::{AskedCall, Question, RAISE_THRESHOLD},
+    types::{Access, HostPattern, NamePattern, Tier},
 };
 
 pub fn question(id: &str, call: &CallFacts<'_>, intent: &Intent, reasons: &[Reason]) -> Question {

@@ -13,7 +13,7 @@ use super::{
     exchange::{CallError, Round, Terms, timed_out},
     listing::List,
 };
-use crate::{event::JsonMap, text};
+use crate::{text, types::JsonMap};
 
 /// What `{"content":…}` adds to a text that it only wraps.
 const WRAPPER_BYTES: usize = 16;

@@ -17,9 +17,9 @@ use url::Url;
 
 use super::{Surroundings, form};
 use crate::{
-    agenda::Agenda,
     config::{self, Wanted},
-    event::{Ask, Filled, Notice, Topic},
+    hooks::{Agenda, Notice, Topic},
+    protocol::{Ask, Filled},
     text,
     workspace::Workspace,
 };

@@ -7,11 +7,12 @@ use std::{
 
 use super::{Surroundings, stdio::Bounds};
 use crate::{
-    config::{self, Host, HostPattern, ServerSandbox},
+    config::{self, ServerSandbox},
     egress::{Addresses, Caller, Cause, Channel, Egress, Status, Verdict},
-    event::Ask,
     proof,
+    protocol::Ask,
     sandbox::{Confined, Kind, Program, Site, name_of_service},
+    types::{Host, HostPattern},
     workspace::ServerSupervisor,
 };
 

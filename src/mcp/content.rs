@@ -3,7 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rmcp::model::{ContentBlock, ResourceContents};
 
-use crate::{event::Image, text};
+use crate::{text, types::Image};
 
 const MOST_IMAGES: usize = 4;
 

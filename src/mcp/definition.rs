@@ -8,7 +8,7 @@ use super::{
     item::{Item, Kind},
     schema,
 };
-use crate::{event::JsonMap, schema::Checker, text};
+use crate::{schema::Checker, text, types::JsonMap};
 
 const LONGEST_DESCRIPTION: usize = 8000;
 const HINTS: [(&str, &str); 4] = [

@@ -6,11 +6,12 @@ use super::{
     Connection, Offer, Server, client::Client, listing::Listing, remote::Peer, stdio::Plan,
 };
 use crate::{
-    config::{Endpoint, Host, Launch},
+    config::{Endpoint, Launch},
     egress::{Cause, Channel, Status},
     error::{Error, Kind, Result},
-    event::{Answer, Preview, Question},
+    protocol::{Answer, Preview, Question},
     text,
+    types::Host,
 };
 
 pub(super) enum Miss {
@@ -89,14 +90,12 @@ impl Server {
     async fn ask_to_start(&self, launch: &Launch, plan: &Plan) -> Result<(), Miss> {
         let around = &self.surroundings;
         let changes = around.workspace.changes();
-        let concern = match () {
-            () if around.policy.borrow().airgap && !plan.is_tracked() => {
-                "airgap is on, and weir cannot cut it off from the network"
-            }
-            () if plan.runs_workspace_files() && changes != self.changes_seen.load(Relaxed) => {
-                "it runs from the workspace, whose files may have changed since it last did"
-            }
-            () => return Ok(()),
+        let concern = if around.policy.borrow().airgap && !plan.is_tracked() {
+            "airgap is on, and weir cannot cut it off from the network"
+        } else if plan.runs_workspace_files() && changes != self.changes_seen.load(Relaxed) {
+            "it runs from the workspace, whose files may have changed since it last did"
+        } else {
+            return Ok(());
         };
         let heading =
             vec![format!("MCP server {}", self.name), "stdio".into(), "unconfined".into()];

@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::{
-    event::{Filled, Form, FormField, Input, merged},
+    protocol::{Filled, Form, FormField, Input},
     schema::Checker,
     text,
+    types::merged,
 };
 
 const MOST_FIELDS: usize = 50;

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use crate::{
     config::QuarantineMode,
-    event::{JsonMap, Origin},
     quarantine,
     text::{self, mask},
+    types::{JsonMap, Origin},
 };
 
 const LARGEST: usize = 256 << 10;

@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{Connection, Offer, Server, State, dial::Miss, listing::Listing};
 use crate::{
-    event::{Event, Step},
+    protocol::{Event, Step},
     sync::Locked,
     text,
 };

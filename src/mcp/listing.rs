@@ -18,7 +18,7 @@ use super::{
     item::{Item, Kind},
     skills,
 };
-use crate::{config::SkillSource, text};
+use crate::{skills::SkillSource, text};
 
 const MOST_ENTRIES: usize = 5000;
 const MOST_PAGES: usize = 1000;
@@ -80,15 +80,16 @@ impl List {
             bytes += page.to_string().len();
             let listed = page.get_mut(key).and_then(Value::as_array_mut);
             entries.append(listed.ok_or_else(|| format!("its list of {key} is not a list"))?);
-            let limit = match () {
-                () if entries.len() > MOST_ENTRIES && enough > MOST_ENTRIES => {
-                    Some(format!("{MOST_ENTRIES} {key}"))
-                }
-                () if cursors.len() == MOST_PAGES => Some(format!("{MOST_PAGES} pages")),
-                () => (bytes > MOST_BYTES).then(|| format!("{} MiB", MOST_BYTES >> 20)),
-            };
-            limit
-                .map_or(Ok(()), |limit| Err(format!("it lists more than the limit of {limit}")))?;
+            let over = |limit: String| Err(format!("it lists more than the limit of {limit}"));
+            if entries.len() > MOST_ENTRIES && enough > MOST_ENTRIES {
+                return over(format!("{MOST_ENTRIES} {key}"));
+            }
+            if cursors.len() == MOST_PAGES {
+                return over(format!("{MOST_PAGES} pages"));
+            }
+            if bytes > MOST_BYTES {
+                return over(format!("{} MiB", MOST_BYTES >> 20));
+            }
             // A cursor seen before would only bring the same pages again.
             cursor = page["nextCursor"]
                 .as_str()

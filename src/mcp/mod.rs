@@ -47,12 +47,12 @@ pub use review::Proposal;
 pub use server::{Server, State};
 
 use crate::{
-    agenda::Agenda,
     auth::Logins,
     config::{self, Config, Endpoint},
     egress::Egress,
-    event::Ask,
+    hooks::Agenda,
     policy::Policy,
+    protocol::Ask,
     sync::Locked,
     workspace::Workspace,
 };

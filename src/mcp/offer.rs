@@ -10,7 +10,8 @@ use super::{
     skills,
 };
 use crate::{
-    config::{self, QuarantineMode, ReviewMode, Skill},
+    config::{self, QuarantineMode, ReviewMode},
+    skills::Skill,
     text,
 };
 

@@ -10,9 +10,10 @@ use url::Url;
 use super::Surroundings;
 use crate::{
     auth::{self, Authenticator, Opening, Site},
-    config::{self, Host, Remote, RemoteKind},
+    config::{self, Remote, RemoteKind},
     egress::{self, Addresses, Cause, Channel, Request, Response},
     text,
+    types::Host,
 };
 
 /// Some servers let the handshake through, and ask for a token only here.

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     config::QuarantineMode,
     error::{Error, Result},
-    event::{Page, Review},
+    protocol::{Page, Review},
     text,
     workspace::diff,
 };

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::event::JsonMap;
+use crate::types::JsonMap;
 
 const UNIONS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 /// Keywords whose value maps names to schemas.

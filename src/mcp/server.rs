@@ -16,12 +16,13 @@ use tokio::{
 
 use super::{Connection, Offer, Pins, Surroundings, listing::Listing};
 use crate::{
-    config::{self, DefinedBy, Host, ReviewMode},
+    config::{self, ReviewMode},
     error::Result,
-    event::{Event, Tier},
     policy::McpServer,
+    protocol::Event,
     sync::Locked,
     text,
+    types::{DefinedBy, Host, Tier},
 };
 
 #[derive(Clone)]

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
 use super::{exchange::describe, item::Item, listing::SIDE_LIST_TIMEOUT};
-use crate::config::{Home, Skill, SkillSource};
+use crate::skills::{Home, Skill, SkillSource};
 
 /// Each one's description is in every request.
 const MOST_SKILLS: usize = 200;

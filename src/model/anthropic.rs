@@ -8,7 +8,7 @@ use super::{
     history::{PastCall, Said},
     stream::{Parts, Stop, append, count},
 };
-use crate::{config::Effort, event::Image};
+use crate::{config::Effort, types::Image};
 
 /// The reply's blocks in their order, which thinking must keep.
 const BLOCKS: &str = "anthropic_blocks";

@@ -4,8 +4,8 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::{
-    event::{Arguments, JsonMap, ToolCall},
     text,
+    types::{Arguments, JsonMap, ToolCall},
 };
 
 /// JSON is read to 128 levels, and a log or a request puts some of its own round the arguments.

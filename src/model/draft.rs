@@ -2,7 +2,7 @@
 
 use crate::{
     error::Result,
-    event::{Ask, Event},
+    protocol::{Ask, Event},
     session::Session,
     text::mask,
 };

@@ -9,9 +9,10 @@ use url::Url;
 
 use super::{Fault, protocol};
 use crate::{
-    config::{Host, Provider, Template, Vars},
+    config::{Provider, Template, Vars},
     egress::{self, Addresses, Cause, Channel, Egress, Request, Response},
     error::{Error, Result},
+    types::Host,
 };
 
 /// For a request that is not the model's reply.

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, collections::HashMap, sync::LazyLock};
 
-use crate::event::{Arguments, Image, JsonMap, Message};
+use crate::types::{Arguments, Image, JsonMap, Message};
 
 static NO_ARGUMENTS: LazyLock<JsonMap> = LazyLock::new(JsonMap::new);
 

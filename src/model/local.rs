@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 
 use super::{Endpoint, Fault, listing::listed_at, ollama};
 use crate::{
-    config::{Config, Host, ModelName},
+    config::{Config, ModelName},
     egress::{self, Egress},
     error::{Error, Result},
     sandbox::{self, Program, Running},
     text,
+    types::Host,
 };
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);

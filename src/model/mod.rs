@@ -33,10 +33,10 @@ pub use listing::{Listed, list};
 pub use local::Ollama;
 
 use crate::{
-    config::{self, Config, Effort, Host, ModelName, Price},
+    config::{self, Config, Effort, ModelName, Price},
     egress::Egress,
     error::{Error, Result},
-    event::{Message, ToolSpec, Usage},
+    types::{Host, Message, ToolSpec, Usage},
 };
 use endpoint::Endpoint;
 use fault::Fault;

@@ -9,10 +9,7 @@ use super::{
     openai_chat::Tool,
     stream::{Parts, Stop, append, count},
 };
-use crate::{
-    config::{Effort, Host},
-    error::Result,
-};
+use crate::{config::Effort, error::Result, types::Host};
 
 /// A longer context takes more memory than many machines have.
 const LONGEST_DEFAULT_WINDOW: u64 = 32_768;

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     config::Effort,
-    event::{Image, JsonMap, ToolSpec, Usage},
+    types::{Image, JsonMap, ToolSpec, Usage},
 };
 
 /// Fields that some servers need sent back as they came.

@@ -8,7 +8,7 @@ use super::{
     openai_chat::IMAGES_LABEL,
     stream::{Parts, Stop, count},
 };
-use crate::event::Usage;
+use crate::types::Usage;
 
 /// The reply's items in their order, which reasoning must keep.
 const ITEMS: &str = "response_items";

@@ -7,9 +7,10 @@ use crate::{
     config::Provider,
     egress,
     error::{Error, Result},
-    event::{Ask, Event, Reply},
+    protocol::{Ask, Event},
     sync::Locked,
     text,
+    types::Reply,
 };
 
 const ATTEMPTS: u32 = 4;

@@ -9,8 +9,9 @@ use super::{Draft, Fault, Framing, Protocol, calls::Calls};
 use crate::{
     egress::Response,
     error::Error,
-    event::{Event, JsonMap, Reply, Usage},
+    protocol::Event,
     text,
+    types::{JsonMap, Reply, Usage},
 };
 
 const LARGEST_EVENT: usize = 16 << 20;

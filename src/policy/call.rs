@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use url::Url;
 
 use crate::{
-    config::{Host, Tag},
-    event::{Access, Flag, Tier},
+    config::Tag,
+    types::{Access, Flag, Host, Tier},
 };
 
 #[derive(Debug, Clone)]

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     config::{QuarantineMode, Tag},
-    event::{Access, Flag, Tier},
+    types::{Access, Flag, Tier},
 };
 
 #[derive(Debug, PartialEq, Eq)]
@@ -226,9 +226,9 @@ mod tests {
     use super::*;
     use crate::policy::Place;
     use crate::{
-        config::{Host, Threshold},
-        event::Origin,
+        config::Threshold,
         policy::{Command, McpServer},
+        types::{Host, Origin},
     };
 
     fn policy(threshold: Threshold, allowed: &[Target]) -> Policy {

@@ -23,7 +23,10 @@ pub use role::Role;
 pub use rule::{Effect, Rule, Source, Target};
 pub use saved::SavedRules;
 
-use crate::config::{Host, PolicySettings, QuarantineMode, Threshold};
+use crate::{
+    config::{PolicySettings, QuarantineMode, Threshold},
+    types::Host,
+};
 
 #[derive(Debug, Clone)]
 pub struct Policy {

@@ -5,8 +5,8 @@ use url::Url;
 use super::*;
 use crate::{
     config::{Agent, Tag},
-    event::{Access, Flag, Origin, Tier},
     testing::{Rng, for_seeds, pick},
+    types::{Access, Flag, Origin, Tier},
 };
 
 const THRESHOLDS: [Threshold; 4] = [

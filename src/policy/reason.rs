@@ -4,8 +4,8 @@ use std::fmt;
 
 use super::{Place, Rule, Zone};
 use crate::{
-    config::{Host, Threshold},
-    event::Flag,
+    config::Threshold,
+    types::{Flag, Host},
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]

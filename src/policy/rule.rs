@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use super::{CallFacts, Place, Reach, Role, Zone};
 use crate::{
-    config::{Agent, Host, HostPattern, NamePattern, PolicySettings},
-    event::{Access, Lifetime},
+    config::{Agent, PolicySettings},
+    protocol::Lifetime,
+    types::{Access, Host, HostPattern, NamePattern},
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]

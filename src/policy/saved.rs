@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Rule, Source};
 use crate::{
     error::{Error, Result},
-    event::Lifetime,
+    protocol::Lifetime,
     store::{Dirs, Format, Journal},
 };
 

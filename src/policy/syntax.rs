@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use super::{Effect, Rule, Script, Source, Target};
-use crate::event::Access;
+use crate::types::Access;
 
 const FORMS: &str =
     "tool NAME, server NAME, command[:ACCESS] WORDS, host HOST, read PATH, write PATH or env NAME";

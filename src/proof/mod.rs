@@ -15,9 +15,9 @@ pub use attempts::run_if_asked;
 pub use scene::{Finding, try_escapes};
 
 use crate::{
-    event::Access,
     sandbox::{self, Kind, Sandbox, Site},
     store,
+    types::Access,
 };
 
 /// In the state folder. It has a file for each back end, which says on what system it has held.

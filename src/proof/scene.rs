@@ -12,11 +12,11 @@ use std::{
 use super::attempts::{ARGUMENT, ATTEMPTS, Allowed, SENDING_A_DATAGRAM, Targets};
 use crate::{
     egress::{Caller, Egress},
-    event::Access,
     policy::PathRules,
     sandbox::{End, Kind, Program, Running, Sandbox, Site},
     store::Dirs,
     sync::blocking,
+    types::Access,
     workspace::{Checkpoints, Terms, Workspace},
 };
 

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     error::Result,
-    event::{Ask, Flag},
+    protocol::Ask,
     store::{Format, Journal},
+    types::Flag,
 };
 
 const FORMAT: Format<'static> = Format { format: "weir.cleared", version: 1 };

@@ -1,6 +1,6 @@
 //! A fence that its content can neither close nor forge.
 
-use crate::{event::Origin, text};
+use crate::{text, types::Origin};
 
 const TAG: &str = "untrusted";
 

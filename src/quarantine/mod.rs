@@ -11,8 +11,8 @@ pub use cleared::Cleared;
 
 use crate::{
     config::QuarantineMode,
-    event::{Flag, Image, Origin},
     text::mask,
+    types::{Flag, Image, Origin},
 };
 
 /// Text that has been through [`admit`], or that a session log holds because it once was.

@@ -7,8 +7,8 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::unmask;
 use crate::{
-    event::{Flag, Origin},
     text,
+    types::{Flag, Origin},
 };
 
 const MOST_FLAGS: usize = 3;

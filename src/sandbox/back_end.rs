@@ -6,8 +6,8 @@ use tokio::net::TcpSocket;
 
 use super::{Child, Confined, Program, Streams, Surface, TemporaryFiles, layer::Layer};
 use crate::{
-    config::Host,
     egress::{Caller, Egress},
+    types::Host,
 };
 
 /// What a back end is started with.

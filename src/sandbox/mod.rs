@@ -61,11 +61,7 @@ pub use variables::{is_harmless_variable, without_secrets};
 pub use view::{Guard, View};
 pub use watch::{ForeignWrites, Watch, Writers, is_open_for_writing, stays_open_for_writing};
 
-use crate::{
-    config::{Host, Limits},
-    egress::Caller,
-    policy::Strength,
-};
+use crate::{config::Limits, egress::Caller, policy::Strength, types::Host};
 use back_end::BackEnd;
 
 pub struct Sandbox {

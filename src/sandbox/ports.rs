@@ -9,7 +9,7 @@ use std::{
 use tokio::net::{TcpListener, TcpStream};
 
 use super::Sandbox;
-use crate::config::Host;
+use crate::types::Host;
 
 /// Whether `localhost` stands for this address.
 pub fn is_usual_loopback(address: IpAddr) -> bool {

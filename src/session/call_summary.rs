@@ -2,8 +2,8 @@
 
 use super::CallRecord;
 use crate::{
-    event::Outcome,
     text::{self, Recent},
+    types::Outcome,
 };
 
 /// More than a compaction has room to name.

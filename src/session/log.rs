@@ -6,9 +6,9 @@ use super::{Position, Receipt, Record, Transcript};
 use crate::{
     config::Effort,
     error::{Error, Result},
-    event::Usage,
     policy::Intake,
     store::{self, Excerpt, Journal},
+    types::Usage,
 };
 
 pub struct Log {

@@ -24,10 +24,10 @@ use crate::{
     config::Effort,
     egress::Entry,
     error::Result,
-    event::Usage,
     policy::Intake,
     store::{self, Format, Journal},
     sync::Locked,
+    types::Usage,
 };
 use log::Log;
 

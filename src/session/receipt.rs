@@ -8,7 +8,7 @@ use super::{CallRecord, Record, TurnEnding, log::Stretch};
 use crate::{
     egress::{Entry, Status, Traffic},
     error::Result,
-    event::{Access, Change, Outcome, Tier, Usage},
+    types::{Access, Change, Outcome, Tier, Usage},
 };
 
 const MOST_NOT_DONE: usize = 30;

@@ -10,8 +10,8 @@ use super::Position;
 use crate::{
     config::Effort,
     egress::Entry,
-    event::{Access, Change, Message, Outcome, Reply, Tier, Usage},
     quarantine::Admitted,
+    types::{Access, Change, Message, Outcome, Reply, Tier, Usage},
 };
 
 const PLANNING: &str = "[Plan mode is on: only read-only calls run. Look into the task, then answer with a plan for the user to approve.]";

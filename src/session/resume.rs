@@ -6,10 +6,10 @@ use super::{CallRecord, FORMAT, Record, Session, Stored};
 use crate::{
     config::QuarantineMode,
     error::Result,
-    event::{Origin, Outcome, Reply, ToolCall},
     quarantine,
     store::{self, Journal},
     sync::Locked,
+    types::{Origin, Outcome, Reply, ToolCall},
 };
 
 const UNKNOWN: &str = "weir ended before this call had a result. It may have taken effect, so check before you make it again";

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, sync::Arc};
 use jiff::Timestamp;
 
 use super::{CallSummary, Compaction, Record};
-use crate::event::Message;
+use crate::types::Message;
 
 /// How many records of a resumed session are shown again.
 const REPLAYED: usize = 40;

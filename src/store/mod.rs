@@ -4,6 +4,7 @@ pub mod access;
 mod dirs;
 mod journal;
 pub mod log;
+mod read;
 mod replace;
 
 use std::{
@@ -16,6 +17,7 @@ use std::{
 pub use access::remove_tree;
 pub use dirs::Dirs;
 pub use journal::{Excerpt, Format, Journal, in_use};
+pub use read::{read_text, read_text_up_to};
 pub use replace::{check_writable, copy_extended_attributes, overwrite, replace, swap};
 
 use crate::error::{Error, Result};

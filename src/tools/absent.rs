@@ -6,9 +6,9 @@ use futures::future::BoxFuture;
 
 use crate::{
     egress::{Cause, Channel, Egress, Status},
-    event::{JsonMap, Outcome, Tier, ToolSpec},
     gate::{Output, Prepared, Tool, Turn},
     mcp::{Server, State},
+    types::{JsonMap, Outcome, Tier, ToolSpec},
 };
 
 pub enum Why {

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::ToolContext;
 use crate::{
-    event::{JsonMap, Tier, ToolSpec},
     gate::{Output, Prepared, Tool, Turn},
+    types::{JsonMap, Tier, ToolSpec},
 };
 
 pub trait Builtin: DeserializeOwned + Send + 'static {

@@ -9,10 +9,11 @@ use super::{
     builtin::{Builtin, Parameter, optional, required},
 };
 use crate::{
-    event::{Choice, Chosen, Event, JsonMap, Origin, PlanStep, Preview, StepState, Tier, Typing},
     gate::{Intent, Output, Prepared, Turn},
     policy::Reach,
+    protocol::{Choice, Chosen, Event, PlanStep, Preview, StepState, Typing},
     text,
+    types::{JsonMap, Origin, Tier},
 };
 
 const MOST_LINES: usize = 30;

@@ -8,10 +8,11 @@ use serde_json::json;
 use super::builtin::given;
 use crate::{
     config::Agent,
-    event::{JsonMap, Preview, Tier, ToolSpec},
     gate::{Intent, Output, Prepared, Tool, Turn},
     policy::Reach,
+    protocol::Preview,
     text,
+    types::{JsonMap, Tier, ToolSpec},
 };
 
 const DELEGATE: &str = "delegate";

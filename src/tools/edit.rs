@@ -10,10 +10,11 @@ use super::{
     loss_intent,
 };
 use crate::{
-    event::{Diff, Origin, Preview, Tier},
     gate::{Intent, Output, Permit, Prepared, Turn},
     policy::{Reach, Zone},
+    protocol::Preview,
     sync::blocking,
+    types::{Diff, Origin, Tier},
     workspace::{Edit, NotRecorded},
 };
 

@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 
 use super::McpEntry;
 use crate::{
-    event::{JsonMap, Origin, Preview, Tier, ToolSpec},
     gate::{Intent, Output, Prepared, Tool, Turn},
     policy::Reach,
+    protocol::Preview,
     text,
+    types::{JsonMap, Origin, Tier, ToolSpec},
 };
 
 pub const NAME: &str = "find_tools";
@@ -105,9 +106,8 @@ fn best(tools: &[(&str, String)], query: &str) -> Vec<usize> {
     wanted.sort();
     wanted.dedup();
     for word in &wanted {
-        let weight = |(_, name, description): &(_, Vec<String>, Vec<String>)| match () {
-            () if name.contains(word) => NAME_WEIGHT,
-            () => f64::from(description.contains(word)),
+        let weight = |(_, name, description): &(_, Vec<String>, Vec<String>)| {
+            if name.contains(word) { NAME_WEIGHT } else { f64::from(description.contains(word)) }
         };
         let weights: Vec<f64> = tools.iter().map(weight).collect();
         let matches = weights.iter().filter(|&&weight| weight > 0.0).count();

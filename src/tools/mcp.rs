@@ -9,10 +9,11 @@ use super::ToolContext;
 use crate::{
     config::Tag,
     egress::{Channel, Status},
-    event::{Event, JsonMap, Origin, Preview, Tier, ToolSpec},
     gate::{Intent, Output, Permit, Prepared, Tool, Turn},
     mcp::{Action, CallError, Content, Definition, Server, Terms, wire_name},
     policy::Reach,
+    protocol::{Event, Preview},
+    types::{JsonMap, Origin, Tier, ToolSpec},
 };
 
 /// Something that a server offers, and the name that it is called by.

@@ -33,10 +33,11 @@ pub use snapshot::Snapshot;
 
 use crate::{
     egress::Egress,
-    event::{Ask, Preview, Tier},
     gate::Intent,
     policy::{Policy, Reach},
+    protocol::{Ask, Preview},
     text,
+    types::Tier,
     workspace::{Checkpoints, Workspace},
 };
 

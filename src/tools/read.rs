@@ -9,12 +9,13 @@ use super::{
     builtin::{Builtin, Parameter, given, optional, required},
 };
 use crate::{
-    event::{JsonMap, Origin, Preview, Tier},
     gate::{Intent, Output, Prepared, Turn},
     policy::{Reach, Zone},
+    protocol::Preview,
     sandbox,
     sync::blocking,
     text,
+    types::{JsonMap, Origin, Tier},
     workspace::{Checkpoints, Listing, read_image, read_page},
 };
 

@@ -16,14 +16,15 @@ use super::{
     web,
 };
 use crate::{
-    config::{Agent, Config, Home, NamePattern, Skills},
-    event::Tier,
+    config::{Agent, Config},
     gate::Tool,
     mcp::{Definition, Hub, Server, wire_name},
     policy::Role,
     session::Session,
+    skills::{Home, Skills},
     sync::Locked,
     text,
+    types::{NamePattern, Tier},
 };
 
 /// In tokens, or a tenth of the model's window if that is less.

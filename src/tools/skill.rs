@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 
 use super::builtin::given;
 use crate::{
-    config::{self, Home, Skill, Skills},
-    event::{JsonMap, Origin, Outcome, Preview, Tier, ToolSpec},
     gate::{Intent, Output, Prepared, Tool, Turn},
     policy::{Actor, Reach},
-    text,
+    protocol::Preview,
+    skills::{Home, Skill, Skills},
+    store, text,
+    types::{JsonMap, Origin, Outcome, Tier, ToolSpec},
     workspace::Workspace,
 };
 
@@ -94,11 +95,8 @@ impl LoadSkill {
             .canonicalize()
             .ok()
             .filter(|real| real.strip_prefix(folder).is_ok_and(|rest| !is_hidden(rest)));
-        let text = path
-            .map(|path| config::read_text(&path))
-            .transpose()
-            .map_err(Output::failed)?
-            .flatten();
+        let text =
+            path.map(|path| store::read_text(&path)).transpose().map_err(Output::failed)?.flatten();
         let text = text.ok_or_else(|| Output::failed("the skill has no such file"))?;
         Ok(Output::new(
             Origin::File(format!("{name} of the skill {}", skill.name)),

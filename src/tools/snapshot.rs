@@ -10,11 +10,11 @@ use super::{
 };
 use crate::{
     config::BUILTIN_NAMES,
-    event::ToolSpec,
     gate::Tool,
     mcp::{Server, wire_name},
     policy::Role,
     text,
+    types::ToolSpec,
 };
 
 /// The tools of one step. A server that joins or leaves meanwhile changes the next one.

@@ -13,12 +13,12 @@ use super::{
     html,
 };
 use crate::{
-    config::Host,
     egress::{self, Addresses, Channel, Request, Response},
-    event::{Origin, Outcome, Preview, Tier},
     gate::{Intent, Output, Permit, Prepared, Turn},
     policy::Reach,
+    protocol::Preview,
     text,
+    types::{Host, Origin, Outcome, Tier},
 };
 
 const MOST_REDIRECTS: usize = 10;

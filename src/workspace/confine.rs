@@ -10,10 +10,10 @@ use super::{
     repository::{git_folders, linked_worktrees},
 };
 use crate::{
-    event::Access,
     policy::{PathRules, Strength, Zone},
     sandbox::{Confined, Guard, View},
     sync::Locked,
+    types::Access,
 };
 
 #[derive(Debug, Clone)]

@@ -13,8 +13,8 @@ use std::{
 
 use super::{
     Refusal, Workspace,
-    reading::Verdict,
     repository::{git_folders, is_empty_blob, worktree_of},
+    supervision::reading::Verdict,
 };
 use crate::{
     sandbox::{Replacement, git, git_with},

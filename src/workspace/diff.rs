@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use similar::{ChangeTag, TextDiff};
 
-use crate::event::DiffLine;
+use crate::types::DiffLine;
 
 const CONTEXT_LINES: usize = 3;
 

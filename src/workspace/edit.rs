@@ -10,17 +10,17 @@ use std::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    checkpoint::{Checkpoints, NotRecorded, Terms},
     diff, locate,
     read::{binary_file, open_regular},
     resolve,
     splice::View,
+    undo::{Checkpoints, NotRecorded, Terms},
 };
 use crate::{
-    event::DiffLine,
     sandbox::{self, Operation},
     store,
     text::mask,
+    types::DiffLine,
 };
 
 pub(super) const LARGEST_FILE: u64 = 16 << 20;

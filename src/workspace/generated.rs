@@ -11,8 +11,8 @@ use std::{
 
 use foldhash::HashMap;
 
-use super::{Workspace, access::with_folder_access};
-use crate::store;
+use super::Workspace;
+use crate::store::{self, access::with_folder_access};
 
 /// What cargo, pytest and others, Python's environments, conda and CMake put in the folders that they own.
 const MARKERS: [&str; 4] = ["CACHEDIR.TAG", "pyvenv.cfg", "conda-meta", "CMakeCache.txt"];

@@ -1,6 +1,5 @@
 //! The user's files: where a path really leads, and reading, searching and editing it.
 
-mod checkpoint;
 mod confine;
 mod denied_objects;
 pub mod diff;
@@ -10,20 +9,17 @@ mod git_config;
 mod git_files;
 mod instructions;
 mod locate;
-mod protection;
 mod read;
-mod reading;
-mod refusal;
 mod reindent;
 mod repository;
 mod resolve;
 mod search;
 mod secret_links;
 mod secrets;
-mod server_supervision;
 mod splice;
 mod supervision;
 mod temporary;
+mod undo;
 mod vouching;
 mod zones;
 
@@ -37,15 +33,14 @@ use std::{
     },
 };
 
-pub use checkpoint::{
-    Checkpoints, Decision, Direction, FileDiff, NotRecorded, Tracking, Undone, storage,
-};
 pub use confine::Terms;
 pub use edit::Edit;
 pub use read::{read_image, read_page};
-pub use refusal::Refusal;
 pub use search::Listing;
-pub use supervision::{Asker, CommandSupervisor, Need};
+pub use supervision::{Asker, CommandSupervisor, Need, Refusal, ServerSupervisor};
+pub use undo::{
+    Checkpoints, Decision, Direction, FileDiff, NotRecorded, Tracking, Undone, storage,
+};
 pub use vouching::EarlierIndexes;
 #[cfg(any(test, fuzzing))]
 pub use {instructions::fuzz as fuzz_imports, locate::fuzz};
@@ -55,13 +50,12 @@ use crate::{
     error::{Error, Result},
     policy::{Place, Zone},
     sandbox::{self, SettingsCopies, Surface, path_within},
-    store::{Dirs, access},
+    store::Dirs,
     sync::Locked,
 };
 use git_files::{GitFiles, UsersGit};
 use repository::Repositories;
 use resolve::resolve;
-pub use server_supervision::ServerSupervisor;
 
 #[derive(Debug)]
 pub struct Workspace {
@@ -333,7 +327,7 @@ impl Workspace {
     /// For a file that a saved rule lets commands read, whose values an earlier run may have left in a log.
     pub fn mask_values_if_secret(&self, resolved: &Path) {
         if resolved.is_file() && self.zone(resolved) == Zone::SecretFile {
-            reading::mask_values_in(resolved);
+            supervision::reading::mask_values_in(resolved);
         }
     }
 

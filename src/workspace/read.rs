@@ -11,8 +11,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    event::Image,
     text::{self, mask},
+    types::Image,
 };
 
 const LONGEST_LINE: usize = 4000;

@@ -12,10 +12,10 @@ use url::Url;
 use super::{Granted, Issuer, OAuthClient, Result, token::Tokens};
 use crate::{
     auth::hidden,
-    config::Host,
     egress::inbound,
-    event::{Ask, Choice, Chosen, Event, Typing},
+    protocol::{Ask, Choice, Chosen, Event, Typing},
     sandbox, text,
+    types::Host,
 };
 
 const PATIENCE: Duration = Duration::from_secs(600);

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     auth::hidden,
     egress,
-    event::{Ask, Event},
+    protocol::{Ask, Event},
     text,
 };
 

@@ -7,15 +7,18 @@ use serde_json::json;
 
 use super::status;
 use crate::{
-    commands::{Report, Tone},
-    config::{self, Config, Draft, Endpoint, Imported, Node, Secrets},
+    auth::Secrets,
+    config::{self, Config, Endpoint},
     engine::Conversation,
     error::{Error, Kind, Result},
+    import::{self, Draft, Imported},
+    render::{Report, Tone},
     text,
+    yaml::Node,
 };
 
 pub fn catalog() -> Report {
-    let known = config::catalog();
+    let known = import::catalog();
     let rows = known
         .iter()
         .map(|one| [(Tone::Strong, format!("  {}", one.name)), (Tone::Plain, one.about.clone())]);
@@ -74,7 +77,7 @@ pub fn import(
         conversation.project.workspace.root(),
     )?;
     for file in files {
-        let found = match config::import(file, conversation.project.workspace.root()) {
+        let found = match import::import(file, conversation.project.workspace.root()) {
             Err(error) if files.len() > 1 => {
                 (report, is_whole) = (report.text(Tone::Bad, error.to_string()), false);
                 results.push(

@@ -8,9 +8,9 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     engine::Conversation,
     error::{Error, Result},
-    event::JsonMap,
     mcp::{Server, State},
     session::CallRecord,
+    types::JsonMap,
 };
 
 /// `words` are the server and the tool, or the tool as the model knows it, and then its arguments.

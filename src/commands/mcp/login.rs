@@ -6,9 +6,9 @@ use serde_json::json;
 
 use crate::{
     auth::Logout,
-    commands::{Report, Tone},
     error::{Error, Result},
     mcp::Server,
+    render::{Report, Tone},
     text,
 };
 

@@ -20,11 +20,12 @@ pub use review::{accept, page_text, review, review_text};
 pub use status::{list, test, tier_cell, tool_row, tools};
 pub use switch::switch;
 
-use super::{ReplJob, Report, Response, Tone, usage};
+use super::{ReplJob, Response, usage};
 use crate::{
     engine::Conversation,
     error::{Error, Result},
     mcp::Server,
+    render::{Report, Tone},
 };
 
 pub(super) fn run<'a>(conversation: &'a Conversation, words: &[&str]) -> Result<Response<'a>> {

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use crate::{
-    commands::{Report, Tone},
-    config::{self, Secrets},
+    auth::Secrets,
+    config,
     engine::Conversation,
     error::{Error, Result},
-    event::{Preview, Question},
     mcp::Pins,
     policy::{Rule, SavedRules},
+    protocol::{Preview, Question},
+    render::{Report, Tone},
     store, text,
 };
 

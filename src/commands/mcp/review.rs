@@ -3,12 +3,13 @@
 use serde_json::json;
 
 use crate::{
-    commands::{Report, Tone},
     engine::Conversation,
     error::{Error, Result},
-    event::{DiffLine, Page},
     mcp::{Proposal, Server},
+    protocol::Page,
+    render::{Report, Tone},
     text,
+    types::DiffLine,
 };
 
 pub async fn review(

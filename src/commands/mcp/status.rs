@@ -7,13 +7,13 @@ use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
 use crate::{
-    commands::{Report, Tone},
-    config::{DefinedBy, Endpoint},
+    config::Endpoint,
     engine::Conversation,
-    event::Tier,
     mcp::{Entry, Offer, Server, State, Trial},
+    render::{Report, Tone},
     text,
     tools::{McpEntry, Share},
+    types::{DefinedBy, Tier},
 };
 
 const TOOLS_IN_OVERVIEW: usize = 20;

@@ -6,11 +6,12 @@ use serde_json::json;
 
 use super::tools_named;
 use crate::{
-    commands::{Report, Tone, policy::how_long},
+    commands::policy::how_long,
     config,
     engine::Conversation,
     error::{Error, Result},
     mcp::Server,
+    render::{Report, Tone},
 };
 
 pub async fn switch(

@@ -2,9 +2,10 @@
 
 use super::ProjectConfig;
 use crate::{
-    config::{Auth, Endpoint, Host},
-    event::{Preview, Question},
+    config::{Auth, Endpoint},
+    protocol::{Preview, Question},
     text,
+    types::Host,
 };
 
 impl ProjectConfig {

@@ -10,15 +10,16 @@ use std::{
 };
 
 use super::{
-    Agent, Config, DefinedBy, Hook, HostPattern, NamePattern, QuarantineMode, Server, Skill,
-    Threshold, Vars, agent, policy,
-    reactions::Known,
-    reader::{Field, Findings, Table},
-    server, tools,
+    Agent, Config, QuarantineMode, Server, Threshold, Vars, agent, hooks::Known, policy, server,
+    tools,
 };
 use crate::{
     error::{Error, Result},
+    hooks::Hook,
+    skills::Skill,
     text,
+    types::{DefinedBy, HostPattern, NamePattern},
+    yaml::{Field, Findings, Table},
 };
 use trust::Trust;
 
@@ -91,7 +92,7 @@ impl ProjectConfig {
                     "{name} is a link that leads out of the workspace"
                 )));
             }
-            let text = super::read_text(&real)?.unwrap_or_default();
+            let text = crate::store::read_text(&real)?.unwrap_or_default();
             let vars: &Arc<Vars> = match &vars {
                 Some(vars) => vars,
                 None => vars.insert(Vars::of_project(root).into()),
@@ -99,7 +100,7 @@ impl ProjectConfig {
             project.files.push(name);
             project.trust.config = text::digest(format!("{} {name} {text}", project.trust.config));
             let tree = match name {
-                JSON => super::tree::parse_json(&text).map_err(|error| {
+                JSON => crate::yaml::tree::parse_json(&text).map_err(|error| {
                     Error::usage(format!("{} is not valid JSON: {error}", path.display()))
                         .hint("JSON allows no comments, and no comma before a closing bracket.")
                 })?,

@@ -10,13 +10,13 @@ use crate::{
     agent::{Agent, window},
     config::MAIN_AGENT,
     error::{Error, Kind, Result},
-    event::{Origin, Outcome},
     gate::{HOOK, Output, Turn},
     model::Model,
     policy::Role,
     session::{Record, Session, TurnEnding},
     text,
     tools::{Assignment, SubagentRunner},
+    types::{Origin, Outcome},
 };
 
 impl Conversation {

@@ -4,11 +4,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Conversation, Prompt, agents::ending_of};
 use crate::{
-    agenda::QueuedWork,
-    event::{Event, Outcome},
     gate::Turn,
+    hooks::QueuedWork,
+    protocol::Event,
     session::{Receipt, Session},
     text,
+    types::Outcome,
 };
 
 /// How one piece of work on the agenda has ended.

@@ -7,10 +7,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::Conversation;
 use crate::{
-    config::NamePattern,
-    event::{Topic, merged},
     gate::Turn,
+    hooks::Topic,
     session::{Receipt, TurnEnding},
+    types::{NamePattern, merged},
 };
 
 const LAST_CHANCE: Duration = Duration::from_secs(2);

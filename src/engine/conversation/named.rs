@@ -11,7 +11,6 @@ use super::{
 use crate::{
     agent::window,
     error::{Error, Result},
-    event::{JsonMap, Outcome},
     gate::{Tool, Turn},
     mcp::{Definition, Server},
     model::Model,
@@ -19,6 +18,7 @@ use crate::{
     session::{CallRecord, Receipt},
     text,
     tools::{LOAD_SKILL, McpEntry},
+    types::{JsonMap, Outcome},
 };
 
 const MOST_MENTIONS: usize = 20;

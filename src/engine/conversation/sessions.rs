@@ -11,7 +11,7 @@ use super::{Conversation, Project};
 use crate::{
     agent,
     error::{Error, Result},
-    event::{CallView, Event},
+    protocol::{CallView, Event},
     session::{CallRecord, Record, Session, Stored},
     sync::Locked,
     workspace::Workspace,

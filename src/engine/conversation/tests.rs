@@ -16,9 +16,10 @@ use super::{Conversation, Prompt, Resume};
 use crate::{
     config::{self, McpFlags},
     engine::{self, Options, Presence, Purpose, Setup},
-    event::{Addressed, Answer, Event, Events, Outcome},
+    protocol::{Addressed, Answer, Event, Events},
     session::Receipt,
     store::Dirs,
+    types::Outcome,
     workspace::{Decision, Direction, Workspace},
 };
 

@@ -11,13 +11,13 @@ use crate::{
     agent::{Agent, Occasion, window},
     egress::{Channel, Status},
     error::{Error, Kind, Result},
-    event::{Access, Change, Event, Origin, Tier},
     gate::Turn,
     model::Model,
+    protocol::Event,
     session::{Receipt, Record, TurnEnding},
-    sync::Locked,
-    sync::blocking,
+    sync::{Locked, blocking},
     text,
+    types::{Access, Change, Origin, Tier},
 };
 
 const TAKEN_BACK: &str = "The message does not fit the model, and is taken back. Shorten it, or save it in a file for the model to page through.";

@@ -20,7 +20,6 @@ use super::{
     skeleton,
 };
 use crate::{
-    config::Host,
     egress::{Caller, Proxy},
     sandbox::{
         Child, Confined, Program, Streams, Surface, TemporaryFiles,
@@ -29,6 +28,7 @@ use crate::{
         layer::Layer,
     },
     sync::{Locked, blocking},
+    types::Host,
 };
 
 pub struct Enclosure {

@@ -25,10 +25,10 @@ use super::{
     wire::SocketKind,
 };
 use crate::{
-    config::Host,
     egress::{Pass, inbound},
     sandbox::ports::is_usual_loopback,
     sync::Locked,
+    types::Host,
 };
 
 const NAME_SERVER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 53);

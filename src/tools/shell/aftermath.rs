@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::{connections::Connections, refusals};
 use crate::{
-    event::{Access, Outcome},
     gate::Output,
     policy::{Command, Script},
     sync::blocking,
     text,
     tools::ToolContext,
+    types::{Access, Outcome},
     workspace::{CommandSupervisor, EarlierIndexes, Refusal},
 };
 

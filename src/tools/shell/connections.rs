@@ -10,13 +10,13 @@ use std::{
 
 use super::questions::Questions;
 use crate::{
-    config::Host,
     egress::{Caller, Channel, Egress, Verdict},
-    event::Preview,
     gate::Intent,
     policy::{Need, Reach},
+    protocol::Preview,
     sandbox::name_of_service,
     sync::Locked,
+    types::Host,
 };
 
 const MOST_REPORTED: usize = 10;

@@ -9,10 +9,10 @@ use super::{
     run::{Purpose, Started},
 };
 use crate::{
-    event::Access,
     gate::{HookRun, HookShell, Intent, Prepared},
     policy::{Command, Strength},
     tools::ToolContext,
+    types::Access,
 };
 
 impl HookShell for ToolContext {

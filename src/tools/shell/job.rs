@@ -13,15 +13,16 @@ use super::{
     run::{Purpose, Started, describe},
 };
 use crate::{
-    event::{Origin, Outcome, Preview, Tier},
     gate::{Intent, Output, Permit, Prepared, Turn},
     policy::Reach,
+    protocol::Preview,
     sandbox::BackgroundJob,
     sync::Locked,
     tools::{
         ToolContext,
         builtin::{Builtin, Parameter, optional, required},
     },
+    types::{Origin, Outcome, Tier},
 };
 
 /// Long enough for most servers to come up, or to say why they cannot.

@@ -25,13 +25,15 @@ use super::{
     builtin::{Builtin, Parameter, optional, required},
 };
 use crate::{
-    event::{Access, Preview, Tier, Topic},
     gate::{HookRun, Intent, Output, Permit, Prepared, Turn},
+    hooks::Topic,
     policy::{Command, Reach, Script, Strength},
     proof,
+    protocol::Preview,
     sandbox::{Jobs, Kind, Sandbox, Site},
     sync::{Locked, blocking},
     text::mask,
+    types::{Access, Tier},
 };
 use needs::{Signing, WrittenNeeds};
 use run::{Purpose, Started};

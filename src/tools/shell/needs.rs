@@ -5,11 +5,10 @@ use std::{env, path::Path};
 use serde::Deserialize;
 
 use crate::{
-    config::HostPattern,
-    event::Access,
     policy::{Need, Script, Target, Zone},
     sandbox::{self, git_settings},
     tools::ToolContext,
+    types::{Access, HostPattern},
 };
 
 const MOST_NEEDS: usize = 20;

@@ -11,11 +11,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::intent;
 use crate::{
-    event::{Access, Preview, Tier},
     gate::{Intent, Output, Permit},
     policy::{Command, Place, Reach, Target, Zone},
+    protocol::Preview,
     sync::Locked,
     tools::loss_intent,
+    types::{Access, Tier},
     workspace::{Asker, Need, Workspace},
 };
 

@@ -9,13 +9,14 @@ use super::{
 };
 use crate::{
     egress::{Channel, Status},
-    event::{Access, Event, Origin, Outcome},
     gate::{HookRun, Output, Permit},
     policy::{Command, Need, Reach, Script, Strength},
+    protocol::Event,
     sandbox::{self, Confined, End, Running},
     sync::{Locked, blocking},
     text::{self, mask},
     tools::ToolContext,
+    types::{Access, Origin, Outcome},
     workspace::{CommandSupervisor, EarlierIndexes, Terms},
 };
 

@@ -4,19 +4,18 @@ use std::{fs::Metadata, io, os::unix::fs::MetadataExt, path::Path, sync::Mutex};
 
 use rustix::io::Errno;
 
-use super::{CommandSupervisor, Need};
+use super::{CommandSupervisor, Need, reading::Verdict};
 use crate::{
-    event::Access,
     sandbox::{Halt, Operation, Sought},
     store::access,
     sync::Locked,
+    types::Access,
     workspace::{
         Refusal,
-        checkpoint::FirstStates,
         git_config::is_harmless_change,
         read::open_regular,
-        reading::Verdict,
         secrets::READABLE_BY_OTHERS,
+        undo::FirstStates,
         zones::{GIT, PROJECT_CONFIG, has_protected_name, sought_at},
     },
 };

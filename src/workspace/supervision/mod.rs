@@ -1,6 +1,10 @@
 //! What one confined command may read and change, decided call by call for its broker.
 
 mod checks;
+mod protection;
+pub(super) mod reading;
+mod refusal;
+mod server;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -13,18 +17,21 @@ use std::{
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
+pub use refusal::Refusal;
+pub use server::ServerSupervisor;
+
 use super::{
-    Checkpoints, Refusal, Terms,
-    checkpoint::{self, FirstStates, NotRecorded},
-    protection::Protection,
-    reading::{ReadingRights, Verdict},
+    Checkpoints, Terms,
+    undo::{self, FirstStates, NotRecorded},
     zones::{Region, sought_at},
 };
 use crate::{
-    event::Access,
     sandbox::{Halt, Incident, Operation, Replacement, Sort, Sought, Supervisor},
     sync::Locked,
+    types::Access,
 };
+use protection::Protection;
+use reading::{ReadingRights, Verdict};
 
 const MOST_NAMED: usize = 20;
 /// A command that has been refused this many folders is searching the machine, and is asked about no more.
@@ -213,8 +220,7 @@ impl Supervisor for CommandSupervisor {
     ) -> Result<(), Halt> {
         if let Some(collector) = self.collector_for_lfs(operation) {
             let mut collector = collector.locked();
-            let mut terms =
-                checkpoint::Terms { cancel: self.cancel.clone(), ..collector.collector() };
+            let mut terms = undo::Terms { cancel: self.cancel.clone(), ..collector.collector() };
             return self.checkpoints.perform(operation, &mut terms, carry_out).map_err(|error| {
                 match error {
                     NotRecorded::Failed(error) | NotRecorded::Unwritten(error) => error.into(),
@@ -239,7 +245,7 @@ impl Supervisor for CommandSupervisor {
         }
         let mut first_states =
             (is_for_now || self.terms.may_be_rolled_back).then(|| self.first_states.locked());
-        let mut terms = checkpoint::Terms {
+        let mut terms = undo::Terms {
             may_lose: self.may_lose.get() == Some(&true),
             cancel: self.cancel.clone(),
             ..first_states.as_deref_mut().map(FirstStates::collector).unwrap_or_default()

@@ -1,0 +1,73 @@
+//! The lines that `--events` prints.
+
+use std::cell::RefCell;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{protocol::Event, text, types::merged};
+
+#[derive(Default)]
+pub struct Lines {
+    /// A reply is printed whole, since a credential that is split between two pieces would escape its mask.
+    reply: RefCell<String>,
+}
+
+impl Lines {
+    pub fn of(&self, event: &Event) -> Option<String> {
+        let fields = match event {
+            Event::Requested => {
+                self.reply.take();
+                json!({"type": "model.request"})
+            }
+            Event::Text(text) => {
+                self.reply.borrow_mut().push_str(text);
+                return None;
+            }
+            Event::Replied(usage) => {
+                json!({"type": "model.reply", "text": self.reply.take(), "usage": usage})
+            }
+            Event::Retrying { cause, wait } => {
+                json!({"type": "model.retry", "cause": cause, "seconds": wait.as_secs_f64()})
+            }
+            Event::CallStarted { id, tool, subject } => {
+                json!({"type": "call.start", "id": id, "tool": tool, "subject": subject})
+            }
+            Event::Progress { id, text } => {
+                json!({"type": "call.progress", "id": id, "text": text})
+            }
+            Event::CallEnded(call) => {
+                json!({"type": "call.end", "id": call.id, "tool": call.tool, "outcome": call.outcome, "note": call.note, "subagent": call.subagent})
+            }
+            Event::Flagged(flag) => {
+                json!({"type": "flagged", "origin": flag.origin.to_string(), "matched": flag.matched})
+            }
+            Event::Warning(text) => json!({"type": "warning", "text": text}),
+            Event::Server { server, step } => {
+                merged(json!({"type": null, "server": server}), json!(step))
+            }
+            Event::Automation { on, agent, .. } => {
+                json!({"type": "automation.start", "on": on, "agent": agent})
+            }
+            Event::Compacted => json!({"type": "compacted"}),
+            _ => return None,
+        };
+        Some(line(fields))
+    }
+}
+
+/// The last line: what `--json` would print.
+pub fn result(object: &impl Serialize) -> String {
+    #[derive(Serialize)]
+    struct Line<T> {
+        r#type: &'static str,
+        time: jiff::Timestamp,
+        #[serde(flatten)]
+        object: T,
+    }
+    text::json_line(&Line { r#type: "result", time: jiff::Timestamp::now(), object })
+}
+
+fn line(fields: Value) -> String {
+    text::json_line(&merged(json!({"type": null, "time": jiff::Timestamp::now()}), fields))
+}

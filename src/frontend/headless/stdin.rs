@@ -1,0 +1,56 @@
+//! Piped input.
+
+use std::{
+    io::{self, BufRead, Read},
+    thread,
+    time::Duration,
+};
+
+use tokio::sync::oneshot;
+
+use crate::{
+    error::{Error, Result},
+    render::turn,
+    text,
+};
+
+const LARGEST: usize = 4 << 20;
+const SILENCE: Duration = Duration::from_secs(2);
+
+/// All of stdin, or `None` if it holds only white space.
+pub async fn read() -> Result<Option<String>> {
+    let (started, has_started) = oneshot::channel::<()>();
+    let (done, result) = oneshot::channel();
+    // A plain thread, which cannot keep the process from exiting.
+    thread::spawn(move || {
+        let mut stdin = io::stdin().lock();
+        let first = stdin.fill_buf().map(drop);
+        drop(started);
+        let mut bytes = Vec::new();
+        drop(
+            done.send(
+                first
+                    .and_then(|()| stdin.take(LARGEST as u64 + 1).read_to_end(&mut bytes))
+                    .map(|_| bytes),
+            ),
+        );
+    });
+    if tokio::time::timeout(SILENCE, has_started).await.is_err() {
+        super::progress(&turn::warning(
+            "waiting for piped input on stdin to end; pass --no-stdin if there is none",
+        ));
+    }
+    let bytes = result
+        .await
+        .map_err(Error::failed)?
+        .map_err(|error| Error::failed(format!("cannot read stdin: {error}")))?;
+    if bytes.len() > LARGEST {
+        return Err(Error::usage("piped input is over the limit of 4 MiB")
+            .hint("Save it to a file, and name the file in the prompt."));
+    }
+    let text = text::decode(&bytes);
+    if text.contains('\0') {
+        return Err(Error::usage("piped input is binary, not text"));
+    }
+    Ok((!text.trim().is_empty()).then(|| text.into_owned()))
+}

@@ -1,0 +1,198 @@
+//! Markdown as it streams. A line is final once it has ended, so it can go to the scrollback at once.
+
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+use ratatui::style::Style;
+
+use super::{
+    highlight::Code,
+    para::{Para, Piece, piece},
+    style, table,
+};
+use crate::text::mask;
+
+/// Only the end of an unfinished line is on screen, so only that much is laid out each frame.
+const LIVE_BYTES: usize = 4000;
+
+const LIVE_TABLE_ROWS: usize = 40;
+
+#[derive(Default)]
+pub struct Markdown {
+    unfinished: String,
+    /// The code block we are in, and the marks that opened it.
+    fence: Option<(Code, String)>,
+    /// A table's columns are known only at its end.
+    table: Vec<String>,
+}
+
+impl Markdown {
+    /// The lines that `text` completes.
+    pub fn push(&mut self, text: &str, width: usize) -> Vec<Para> {
+        let mut paras = Vec::new();
+        for part in text.split_inclusive('\n') {
+            self.unfinished += part;
+            if part.ends_with('\n') {
+                let line = std::mem::take(&mut self.unfinished);
+                self.end_line(line.trim_end_matches(['\r', '\n']), width, &mut paras);
+            }
+        }
+        paras
+    }
+
+    pub fn finish(&mut self, width: usize) -> Vec<Para> {
+        let mut paras =
+            if self.unfinished.is_empty() { Vec::new() } else { self.push("\n", width) };
+        paras.extend(table::lay_out(&std::mem::take(self).table, width));
+        paras
+    }
+
+    /// What is not final yet.
+    pub fn live(&self, width: usize) -> Vec<Para> {
+        let masked = mask::apply(&self.unfinished);
+        let end = &masked[masked.ceil_char_boundary(masked.len().saturating_sub(LIVE_BYTES))..];
+        let line = (!end.is_empty()).then(|| {
+            if self.fence.is_some() { code(vec![piece(end, style::PLAIN)]) } else { block(end) }
+        });
+        let rows = &self.table[..self.table.len().min(LIVE_TABLE_ROWS)];
+        table::lay_out(rows, width).into_iter().chain(line).collect()
+    }
+
+    fn end_line(&mut self, line: &str, width: usize, paras: &mut Vec<Para>) {
+        let line = mask::apply(line);
+        let trimmed = line.trim();
+        if self.fence.is_none() && trimmed.starts_with('|') {
+            return self.table.push(trimmed.into());
+        }
+        paras.extend(table::lay_out(&std::mem::take(&mut self.table), width));
+        let mark = trimmed.chars().next().filter(|c| matches!(c, '`' | '~'));
+        let (marks, label) =
+            trimmed.split_at(trimmed.chars().take_while(|&c| Some(c) == mark).count());
+        match &mut self.fence {
+            Some((_, opening)) if marks.starts_with(&*opening) && label.is_empty() => {
+                self.fence = None
+            }
+            Some((block, _)) => paras.push(code(block.line(&line))),
+            None if marks.len() >= 3 && !label.contains('`') => {
+                self.fence = Some((Code::new(label.trim()), marks.into()));
+                paras
+                    .extend((!label.is_empty()).then(|| {
+                        Para::text(label.trim(), style::FAINT).led_by("  ", style::PLAIN)
+                    }));
+            }
+            None => paras.push(block(&line)),
+        }
+    }
+}
+
+fn code(line: Vec<Piece>) -> Para {
+    Para::new(line).led_by("  ", style::PLAIN)
+}
+
+fn block(line: &str) -> Para {
+    let text = line.trim_start();
+    let indent = &line[..line.len() - text.len()];
+    let (marker, rest) = text.split_once(' ').unwrap_or_default();
+    let is_numbered =
+        marker.strip_suffix(['.', ')']).is_some_and(|number| number.parse::<u32>().is_ok());
+    let para = match marker {
+        _ if matches!(text.trim_end(), "---" | "***" | "___") => {
+            Para::text("─".repeat(24), style::FAINT)
+        }
+        "#" | "##" => Para::new(inline(rest, style::STRONG.underlined())),
+        "###" | "####" | "#####" | "######" => Para::new(inline(rest, style::STRONG)),
+        "-" | "*" | "+" => Para::new(inline(rest, style::PLAIN)).led_by("• ", style::FAINT),
+        ">" => Para::new(inline(rest, style::PLAIN.italic())).led_by("│ ", style::FAINT),
+        _ if is_numbered => {
+            Para::new(inline(rest, style::PLAIN)).led_by(format!("{marker} "), style::FAINT)
+        }
+        _ => Para::new(inline(text, style::PLAIN)),
+    };
+    para.led_by(indent, style::PLAIN)
+}
+
+/// A link's target is always shown, since its text could say anything.
+pub fn inline(text: &str, base: Style) -> Vec<Piece> {
+    // After a word, nothing can be taken for a block that would hide it, such as a link definition.
+    const WORD: &str = "x ";
+    let source = format!("{WORD}{}", text.replace('\r', "␍"));
+    let mut pieces = Vec::new();
+    let mut styles = vec![base];
+    let mut links = Vec::new();
+    for (event, span) in Parser::new_ext(&source, Options::ENABLE_STRIKETHROUGH).into_offset_iter()
+    {
+        let current = styles.last().copied().unwrap_or(base);
+        // Around code, `__init__` and `2*3*4` are not emphasis.
+        let is_literal = source[span.start..].starts_with("__")
+            || source[..span.start].ends_with(char::is_alphanumeric);
+        match event {
+            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) if is_literal => {
+                pieces.push(piece(&source[span.start..][..2], current))
+            }
+            Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) if is_literal => {
+                pieces.push(piece(&source[span.start..][..1], current))
+            }
+            Event::Text(text) | Event::InlineHtml(text) => pieces.push(piece(text, current)),
+            Event::Code(text) => pieces.push(piece(text, current.patch(style::ACCENT))),
+            Event::Start(Tag::Strong) => styles.push(current.bold()),
+            Event::Start(Tag::Emphasis) => styles.push(current.italic()),
+            Event::Start(Tag::Strikethrough) => styles.push(current.crossed_out()),
+            Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
+                links.push(dest_url);
+                styles.push(current.underlined());
+            }
+            Event::End(TagEnd::Strong | TagEnd::Emphasis | TagEnd::Strikethrough) => {
+                _ = styles.pop()
+            }
+            Event::End(TagEnd::Link | TagEnd::Image) => {
+                styles.pop();
+                let target = links.pop().filter(|target| {
+                    pieces.last().is_none_or(|label: &Piece| *label.content != **target)
+                });
+                pieces.extend(target.map(|target| piece(format!(" ({target})"), style::FAINT)));
+            }
+            _ => {}
+        }
+    }
+    if let Some(first) = pieces.first_mut() {
+        first.content = first.content.get(WORD.len()..).unwrap_or_default().to_owned().into();
+    }
+    pieces
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::frontend::tui::para::plain;
+
+    fn streamed(source: &str) -> Vec<String> {
+        let mut markdown = Markdown::default();
+        let mut paras: Vec<Para> =
+            source.chars().flat_map(|c| markdown.push(&c.to_string(), 40)).collect();
+        paras.extend(markdown.finish(40));
+        plain(&paras.iter().flat_map(|para| para.rows(40)).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn marks_become_layout() {
+        let source = "## Plan\r\n- **one** `a_b`\n  2. [docs](https://d.test)\n```py\n# **kept**\n```\n| a | long |\n|---|---|\n| xyz | 1 |";
+        let rows = [
+            "Plan",
+            "• one a_b",
+            "  2. docs (https://d.test)",
+            "  py",
+            "  # **kept**",
+            "a    long",
+            "───  ────",
+            "xyz  1",
+        ];
+        assert_eq!(streamed(source), rows);
+    }
+
+    #[test]
+    fn nothing_is_hidden_and_nothing_escapes() {
+        assert_eq!(streamed("__init__.py 2*3*4 *a*"), ["__init__.py 2*3*4 a"]);
+        assert_eq!(
+            streamed("[note]: secret\n<!-- aside -->\n&#27;[2J Vec<T>"),
+            ["[note]: secret", "<!-- aside -->", "␛[2J Vec<T>"]
+        );
+    }
+}

@@ -1,0 +1,28 @@
+//! The palette. A theme's own yellow or blue often cannot be read, so these are middle tones that stand
+//! out from white and from black alike.
+
+use ratatui::style::{Color, Style};
+
+use crate::render::Tone;
+
+pub const PLAIN: Style = Style::new();
+pub const STRONG: Style = Style::new().bold();
+pub const FAINT: Style = Style::new().dim();
+pub const GOOD: Style = Style::new().fg(Color::Indexed(28));
+pub const WARN: Style = Style::new().fg(Color::Indexed(166));
+pub const BAD: Style = Style::new().fg(Color::Indexed(167));
+pub const ACCENT: Style = Style::new().fg(Color::Indexed(32));
+pub const KEYWORD: Style = Style::new().fg(Color::Indexed(134));
+
+pub fn of(tone: Tone) -> Style {
+    match tone {
+        Tone::Plain => PLAIN,
+        Tone::Strong => STRONG,
+        Tone::Faint => FAINT,
+        Tone::Good => GOOD,
+        Tone::Warn => WARN,
+        Tone::Bad => BAD,
+        Tone::AddedWord => GOOD.bold().reversed(),
+        Tone::RemovedWord => BAD.bold().reversed(),
+    }
+}

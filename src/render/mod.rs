@@ -1,0 +1,10 @@
+//! Turns calls, receipts, diffs and questions into a [`Report`], which any front end can draw.
+
+mod diff;
+mod question;
+mod report;
+pub mod turn;
+
+pub use diff::diff_lines;
+pub use question::described;
+pub use report::{Report, Tone};

@@ -1,0 +1,21 @@
+//! The small value types that every layer uses.
+
+mod call;
+mod host;
+mod image;
+mod message;
+mod pattern;
+
+pub use call::{Access, Change, ChangeKind, Diff, DiffLine, Flag, Origin, Outcome, Tier};
+pub use host::{Host, HostPattern, is_public};
+pub use image::Image;
+pub use message::{Arguments, JsonMap, Message, Reply, ToolCall, ToolSpec, Usage, merged};
+pub use pattern::NamePattern;
+
+/// Whose config or flag a server or a hook comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DefinedBy {
+    User,
+    Project,
+    Flag,
+}
