@@ -17,7 +17,7 @@ pub async fn context(conversation: &Conversation) -> Result<Report> {
     let (tools, transcript) =
         (conversation.tools.snapshot(&session, &conversation.role()?), session.transcript());
     let (mcp, own): (Vec<_>, Vec<_>) =
-        tools.specs().into_iter().partition(|spec| spec.name.starts_with("mcp_"));
+        tools.specs().into_iter().partition(|spec| spec.name.is_mcp());
     let of = |is_meant: fn(&Message<'_>) -> bool| {
         transcript
             .records()

@@ -196,7 +196,7 @@ pub(super) fn set_tier(
         ))
         .hint("Only an MCP tool's tier can be set."));
     }
-    let tool = match look_up_tool(conversation, name)? {
+    let tool = match look_up_tool(conversation, &name.into())? {
         ToolLookup::Found(tool) => tool,
         ToolLookup::Absent(reason) | ToolLookup::Unverified(reason) => return Err(reason),
     };

@@ -2,7 +2,7 @@
 
 use super::mcp::{ToolLookup, look_up_tool};
 use crate::{
-    config::{BUILTIN_NAMES, check_tool},
+    config::check_tool,
     engine::Conversation,
     error::{Error, Result},
     gate::Rulebook,
@@ -10,7 +10,7 @@ use crate::{
     protocol::Lifetime,
     render::{Report, Tone},
     text,
-    types::{Host, HostPattern, NamePattern},
+    types::{Host, HostPattern, NamePattern, ToolName},
 };
 
 /// Reads a rule from `words`, which start with `allow` or `deny`.
@@ -23,9 +23,9 @@ pub fn parse(words: &[&str], lifetime: Lifetime) -> Result<Rule> {
 }
 
 /// Returns the wire name of the one MCP tool that the rule is about, if it is about one.
-pub fn mcp_tool_of(rule: &Rule) -> Option<&str> {
+pub fn mcp_tool_of(rule: &Rule) -> Option<ToolName> {
     match &rule.target {
-        Target::Tool(NamePattern::Exact(name)) if name.starts_with("mcp_") => Some(name),
+        Target::Tool(exact @ NamePattern::Exact(_)) => Some(exact.stem()).filter(ToolName::is_mcp),
         _ => None,
     }
 }
@@ -36,7 +36,7 @@ pub fn add(conversation: &Conversation, rule: Rule) -> Result<Report> {
     let mut report = Report::default()
         .line([(Tone::Strong, rule.to_string()), (Tone::Faint, format!(" · {}", rule.lifetime))]);
     if let Some(name) = mcp_tool_of(&rule) {
-        match look_up_tool(conversation, name)? {
+        match look_up_tool(conversation, &name)? {
             ToolLookup::Found(_) => {}
             // It must be possible to deny a tool before its server ever runs.
             ToolLookup::Unverified(reason) if rule.effect == Effect::Deny => {
@@ -67,14 +67,16 @@ fn with_kind(words: &[&str]) -> Result<String> {
     let kind = match target {
         [] => "",
         [first, ..] if KINDS.contains(&first.split(':').next().unwrap_or_default()) => "",
-        [only] if only.starts_with("mcp_") || BUILTIN_NAMES.contains(only) => "tool",
+        [only] if ToolName::from(*only).is_mcp() || ToolName::BUILT_IN.contains(only) => "tool",
         [only] if only.contains(['.', ':']) && !only.contains('/') => "host",
         [only] if let Some(host) = only.parse().ok().as_ref().and_then(Host::of) => {
             return Ok(format!("{} host {}", head.join(" "), HostPattern::from(&host)));
         }
         [first, rest @ ..]
-            if let Some(meant) =
-                text::slip_of(first, if rest.is_empty() { &BUILTIN_NAMES } else { &KINDS }) =>
+            if let Some(meant) = text::slip_of(
+                first,
+                if rest.is_empty() { &ToolName::BUILT_IN } else { &KINDS },
+            ) =>
         {
             return Err(Error::usage(format!("did you mean `{meant}`?"))
                 .hint(format!("For a program of that name, write `command {first}`.")));

@@ -11,7 +11,7 @@ use crate::{
     error::{Error, Result},
     protocol::Lifetime,
     render::{Report, Tone},
-    types::NamePattern,
+    types::{NamePattern, ToolName},
 };
 
 const USAGE: &str = "usage: weir policy [rules]
@@ -46,7 +46,7 @@ pub async fn saved_policy(conversation: &Conversation, words: &[&str]) -> Result
         }
         ["risk"] => Ok(declared_tiers(conversation)),
         ["risk", name, tier] => {
-            connect_to_find_tool(conversation, name).await?;
+            connect_to_find_tool(conversation, &(*name).into()).await?;
             set_tier(conversation, name, tier, true)
         }
         ["open", ..] => Err(Error::usage("an open gate is never saved; use --yolo for one run")),
@@ -61,7 +61,7 @@ async fn add_rule(
 ) -> Result<Report> {
     let rule = rules::parse(words, lifetime)?;
     if let Some(name) = rules::mcp_tool_of(&rule) {
-        connect_to_find_tool(conversation, name).await?;
+        connect_to_find_tool(conversation, &name).await?;
     }
     rules::add(conversation, rule)
 }
@@ -73,8 +73,8 @@ fn declared_tiers(conversation: &Conversation) -> Report {
         let config = server.config();
         for (pattern, tier) in &config.tools.risk {
             let name = match pattern {
-                NamePattern::Exact(tool) => conversation.tools.wire_name(&server, tool),
-                NamePattern::Prefix(_) => format!("mcp_{}_{pattern}", config.ns),
+                NamePattern::Exact(tool) => conversation.tools.wire_name(&server, tool).to_string(),
+                NamePattern::Prefix(_) => format!("{}{pattern}", ToolName::prefix_of(&config.ns)),
             };
             rows.push([(Tone::Plain, name), (Tone::Plain, tier.to_string())]);
         }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{BUILTIN_NAMES, ModelName, Provider, Server, is_server_name, provider};
+use super::{ModelName, Provider, Server, is_server_name, provider};
 use crate::{
     text,
-    types::{DefinedBy, NamePattern},
+    types::{DefinedBy, NamePattern, ToolName},
     yaml::Field,
 };
 
@@ -121,11 +121,11 @@ pub(super) fn read(
 fn builtin(item: &Field<'_>) -> Option<NamePattern> {
     let pattern: NamePattern = item.parse()?;
     match pattern.to_string() {
-        _ if BUILTIN_NAMES.iter().any(|name| pattern.matches(name)) => Some(pattern),
-        name if name.starts_with("mcp_") => item.mistake("an MCP tool is granted under `servers`"),
+        _ if ToolName::BUILT_IN.iter().any(|name| pattern.matches(name)) => Some(pattern),
+        _ if pattern.stem().is_mcp() => item.mistake("an MCP tool is granted under `servers`"),
         name => item.mistake(format!(
             "`{name}` is no built-in tool; {}",
-            text::did_you_mean(&name, &BUILTIN_NAMES)
+            text::did_you_mean(&name, &ToolName::BUILT_IN)
         )),
     }
 }

@@ -7,7 +7,7 @@ use crate::{
     hooks::{Automation, Hook, Topic, Trigger},
     skills::Skill,
     text,
-    types::{Access, DefinedBy, NamePattern},
+    types::{Access, DefinedBy, NamePattern, ToolName},
     yaml::{Field, Table},
 };
 
@@ -111,12 +111,11 @@ impl Known<'_> {
     }
 
     fn lacks_server_of(&self, pattern: &NamePattern) -> bool {
-        let (text, prefixes) =
-            (pattern.to_string(), self.servers.iter().map(|server| format!("mcp_{}_", server.ns)));
-        text.starts_with("mcp_")
-            && !prefixes
-                .into_iter()
-                .any(|prefix| text.starts_with(&prefix) || pattern.matches(&prefix))
+        let stem = pattern.stem();
+        let has_such_tools = |server: &&Server| {
+            stem.is_in_namespace(&server.ns) || pattern.matches(&ToolName::prefix_of(&server.ns))
+        };
+        stem.is_mcp() && !self.servers.iter().any(has_such_tools)
     }
 
     fn check_agent(&self, pattern: &NamePattern) -> Result<(), String> {

@@ -6,7 +6,7 @@ use super::{Config, Server, Tag, Vars, server, services::Services};
 use crate::{
     error::{Error, Result},
     text,
-    types::{DefinedBy, NamePattern},
+    types::{DefinedBy, NamePattern, ToolName},
     yaml::{Field, Findings, Node, Table},
 };
 
@@ -70,8 +70,9 @@ fn clash(server: &Server, others: &[Server]) -> Option<String> {
         }
         if other.ns == server.ns {
             return Some(format!(
-                "its tools would be named mcp_{}_…, as those of {} are; change its name or `ns`",
-                server.ns, other.name
+                "its tools would be named {}…, as those of {} are; change its name or `ns`",
+                ToolName::prefix_of(&server.ns),
+                other.name
             ));
         }
     }

@@ -45,9 +45,7 @@ pub use selection::{Selection, Tag};
 pub use server::{LONGEST_NAME, Server, Wanted, is_server_name};
 pub use storage::StorageSettings;
 pub use template::Template;
-pub use tools::{
-    BUILTIN_NAMES, LONGEST_TOOL_NAME, check_tool, is_tool_name_character, is_valid_tool_name,
-};
+pub use tools::check_tool;
 pub use vars::Vars;
 
 use crate::{

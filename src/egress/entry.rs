@@ -74,7 +74,7 @@ impl Account {
 
 impl Cause {
     pub fn of_call(call: &ToolCall) -> Self {
-        Self { cause: call.name.clone(), call: Some(call.id.clone()), account: None }
+        Self { cause: call.name.to_string(), call: Some(call.id.clone()), account: None }
     }
 
     pub fn of_server(name: &str) -> Self {

@@ -2,9 +2,8 @@
 
 use crate::{
     config::{Config, Server, Tag},
-    mcp::wire_name,
     policy::{self, CallFacts, Decision, Intake, McpServer, Policy, Reach, Target},
-    types::NamePattern,
+    types::{NamePattern, ToolName},
 };
 
 /// No server has been asked yet, so a name like no other stands for the tools that a prefix covers.
@@ -31,9 +30,9 @@ pub fn trifecta(config: &Config, policy: &Policy) -> Option<String> {
 }
 
 /// One name for each way that the patterns of the config and of the rules can treat a tool.
-fn unasked_tools(server: &Server, config: &Config, policy: &Policy) -> Vec<(String, Vec<Tag>)> {
+fn unasked_tools(server: &Server, config: &Config, policy: &Policy) -> Vec<(ToolName, Vec<Tag>)> {
     let example = |pattern: &NamePattern| pattern.to_string().replace('*', ANY_ENDING);
-    let prefix = format!("mcp_{}_", server.ns);
+    let prefix = ToolName::prefix_of(&server.ns);
     let of_rules = policy.rules.iter().filter_map(|rule| match &rule.target {
         Target::Tool(pattern) => example(pattern).strip_prefix(&prefix).map(String::from),
         _ => None,
@@ -46,7 +45,8 @@ fn unasked_tools(server: &Server, config: &Config, policy: &Policy) -> Vec<(Stri
         is_tracked: false,
     };
     let runs = |own: String| {
-        let (tool, tags) = (wire_name(&server.ns, &own, &namespaces), server.tools.tags(&own));
+        let (tool, tags) =
+            (ToolName::of_mcp_tool(&server.ns, &own, &namespaces), server.tools.tags(&own));
         let reach = Reach::Mcp {
             server: facts.clone(),
             host: server.host(),

@@ -6,7 +6,7 @@ use super::Turn;
 use crate::{
     policy::Command,
     text::{self, mask},
-    types::{Access, Change, Diff, Image, Origin, Outcome, Tier},
+    types::{Access, Change, Diff, Image, Origin, Outcome, Tier, ToolName},
 };
 
 const EXCERPT_LINES: usize = 5;
@@ -33,7 +33,7 @@ pub(super) struct Parts {
     pub tier: Option<Tier>,
     pub access: Option<Access>,
     pub sensitive: bool,
-    pub loads: Vec<String>,
+    pub loads: Vec<ToolName>,
     /// A subagent's, which the user would not see otherwise.
     is_report: bool,
 }
@@ -111,7 +111,7 @@ impl Output {
     }
 
     /// These deferred tools are offered from now on.
-    pub fn loading(self, tools: Vec<String>) -> Self {
+    pub fn loading(self, tools: Vec<ToolName>) -> Self {
         self.with(|parts| parts.loads = tools)
     }
 

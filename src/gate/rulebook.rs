@@ -11,7 +11,6 @@ use crate::{
     protocol::Lifetime,
     store::Dirs,
     sync::Locked,
-    types::NamePattern,
     workspace::Workspace,
 };
 
@@ -111,14 +110,10 @@ impl Rulebook {
                 return Ok(rule);
             }
             Target::Server(name) => servers.iter().find(|known| known.name == *name),
-            Target::Tool(NamePattern::Exact(name) | NamePattern::Prefix(name))
-                if name.len() > "mcp_".len() && name.starts_with("mcp_") =>
-            {
-                servers
-                    .iter()
-                    .filter(|known| format!("{name}_").starts_with(&format!("mcp_{}_", known.ns)))
-                    .max_by_key(|known| known.ns.len())
-            }
+            Target::Tool(pattern) if pattern.stem().names_a_server() => servers
+                .iter()
+                .filter(|known| pattern.is_within_namespace(&known.ns))
+                .max_by_key(|known| known.ns.len()),
             Target::Tool(_) | Target::Command { .. } | Target::Host(_) | Target::Variable(_) => {
                 return Ok(rule);
             }

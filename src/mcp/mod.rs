@@ -14,7 +14,6 @@ mod item;
 mod lifecycle;
 mod listing;
 mod login;
-mod names;
 mod offer;
 mod pins;
 mod process;
@@ -40,7 +39,6 @@ pub use content::Content;
 pub use definition::{Action, Definition};
 pub use dial::Trial;
 pub use exchange::{CallError, Terms};
-pub use names::wire_name;
 pub use offer::{Entry, Offer};
 pub use pins::Pins;
 pub use review::Proposal;
@@ -180,7 +178,7 @@ impl Hub {
 
 #[cfg(any(test, fuzzing))]
 pub fn fuzz(text: &str) {
-    let name = wire_name("s", text, &["s"]);
+    let name = crate::types::ToolName::of_mcp_tool("s", text, &["s"]);
     assert!(
         name.len() <= 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
     );

@@ -83,7 +83,7 @@ impl Calls {
             };
             calls.push(ToolCall {
                 id: if is_usable { id } else { format!("call_{}", text::nonce()) },
-                name: if name.is_empty() { "unnamed".into() } else { name },
+                name: if name.is_empty() { "unnamed".into() } else { name.into() },
                 arguments,
                 opaque,
             });

@@ -6,7 +6,7 @@ use url::Url;
 
 use crate::{
     config::Tag,
-    types::{Access, Flag, Host, Tier},
+    types::{Access, Flag, Host, Tier, ToolName},
 };
 
 #[derive(Debug, Clone)]
@@ -88,7 +88,7 @@ pub enum Reach {
         host: Option<Host>,
         tags: Vec<Tag>,
         /// Each other name of the server, with the name that the tool would have under it.
-        aliases: Vec<(String, String)>,
+        aliases: Vec<(String, ToolName)>,
     },
 }
 

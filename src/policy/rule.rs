@@ -109,10 +109,10 @@ impl Rule {
                 false
             }
             // `mcp_git_*` allows the server `git`, and must not reach one named `git_hub`.
-            (Target::Tool(NamePattern::Prefix(prefix)), Reach::Mcp { server, .. })
+            (Target::Tool(pattern @ NamePattern::Prefix(_)), Reach::Mcp { server, .. })
                 if self.effect == Effect::Allow
-                    && prefix.len() > "mcp_".len()
-                    && !prefix.starts_with(&format!("mcp_{}", server.ns)) =>
+                    && pattern.stem().names_a_server()
+                    && !pattern.is_within_namespace(&server.ns) =>
             {
                 false
             }

@@ -11,7 +11,7 @@ use std::{
 use tokio::sync::{Mutex, mpsc, oneshot};
 
 use super::{Addressed, Choice, Chosen, Event, Filled, Form, Review, Typing};
-use crate::types::Diff;
+use crate::types::{Diff, ToolName};
 
 /// What is typed this soon after a question was meant for something else.
 pub const SETTLE: Duration = Duration::from_millis(300);
@@ -26,7 +26,7 @@ pub struct ConversationId(u64);
 #[derive(Debug, Clone)]
 pub struct AskedCall {
     pub id: String,
-    pub tool: String,
+    pub tool: ToolName,
 }
 
 /// Something that the user is asked to allow.
@@ -223,8 +223,10 @@ impl Ask {
                 return answer.unwrap_or(Answer::No { reason: None });
             }
             let (resume, resumed) = oneshot::channel();
-            let tool = question.call.as_ref().map(|call| &call.tool);
-            let about = tool.or(question.heading.first()).cloned().unwrap_or_default();
+            let about = match &question.call {
+                Some(call) => call.tool.to_string(),
+                None => question.heading.first().cloned().unwrap_or_default(),
+            };
             self.emit(Event::Paused { about, after: patience, resume });
             if resumed.await.is_err() {
                 return Answer::TimedOut;

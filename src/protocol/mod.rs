@@ -7,7 +7,7 @@ mod server;
 
 use std::{sync::Arc, time::Duration};
 
-use crate::types::{Diff, Flag, Outcome, Usage};
+use crate::types::{Diff, Flag, Outcome, ToolName, Usage};
 use tokio::sync::{mpsc, oneshot};
 
 pub use ask::{
@@ -73,7 +73,7 @@ pub enum Event {
     },
     CallStarted {
         id: String,
-        tool: String,
+        tool: ToolName,
         subject: String,
     },
     /// What a running call says of how far it is.
@@ -110,7 +110,7 @@ pub struct CallView {
     /// The one that made it, if one did.
     pub subagent: Option<String>,
     pub id: String,
-    pub tool: String,
+    pub tool: ToolName,
     pub subject: String,
     pub outcome: Outcome,
     /// Why it was not `ok`, or a few words on what it did.

@@ -33,7 +33,7 @@ pub fn call(call: &CallView) -> Report {
         [(tone, mark.into())]
             .into_iter()
             .chain(call.subagent.as_ref().map(|name| (Tone::Faint, format!("{name} › "))))
-            .chain([(Tone::Strong, call.tool.clone())])
+            .chain([(Tone::Strong, call.tool.to_string())])
             .chain(about)
             .chain(note),
     )

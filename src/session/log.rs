@@ -8,7 +8,7 @@ use crate::{
     error::{Error, Result},
     policy::Intake,
     store::{self, Excerpt, Journal},
-    types::Usage,
+    types::{ToolName, Usage},
 };
 
 pub struct Log {
@@ -31,7 +31,7 @@ pub struct Log {
 #[derive(Default)]
 pub struct Standing {
     pub intake: Intake,
-    pub loaded: Vec<String>,
+    pub loaded: Vec<ToolName>,
     pub spent: Usage,
     pub agent: Option<String>,
     pub model: Option<(String, Option<Effort>)>,
@@ -171,7 +171,9 @@ impl Standing {
         if let Some(call) = record.call() {
             self.intake.has_sensitive |= call.sensitive;
             for tool in &call.loads {
-                self.loaded.extend((!self.loaded.contains(tool)).then(|| tool.clone()));
+                if !self.loaded.contains(tool) {
+                    self.loaded.push(tool.clone());
+                }
             }
         }
         match record {

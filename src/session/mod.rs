@@ -27,7 +27,7 @@ use crate::{
     policy::Intake,
     store::{self, Format, Journal},
     sync::Locked,
-    types::Usage,
+    types::{ToolName, Usage},
 };
 use log::Log;
 
@@ -166,7 +166,7 @@ impl Session {
     }
 
     /// The deferred tools that the model has found or called, oldest first.
-    pub fn loaded_tools(&self) -> Vec<String> {
+    pub fn loaded_tools(&self) -> Vec<ToolName> {
         self.log.locked().standing.loaded.clone()
     }
 

@@ -8,7 +8,7 @@ use super::{CallRecord, Record, TurnEnding, log::Stretch};
 use crate::{
     egress::{Entry, Status, Traffic},
     error::Result,
-    types::{Access, Change, Outcome, Tier, Usage},
+    types::{Access, Change, Outcome, Tier, ToolName, Usage},
 };
 
 const MOST_NOT_DONE: usize = 30;
@@ -36,7 +36,7 @@ pub struct Receipt {
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CallKind {
-    pub tool: String,
+    pub tool: ToolName,
     pub risk: Option<Tier>,
     pub access: Option<Access>,
     pub outcome: Outcome,
@@ -44,7 +44,7 @@ pub struct CallKind {
 
 #[derive(Debug, Clone)]
 pub struct NotDone {
-    pub tool: String,
+    pub tool: ToolName,
     pub subject: String,
     pub outcome: Outcome,
     pub reason: Option<String>,

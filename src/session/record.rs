@@ -11,7 +11,7 @@ use crate::{
     config::Effort,
     egress::Entry,
     quarantine::Admitted,
-    types::{Access, Change, Message, Outcome, Reply, Tier, Usage},
+    types::{Access, Change, Message, Outcome, Reply, Tier, ToolName, Usage},
 };
 
 const PLANNING: &str = "[Plan mode is on: only read-only calls run. Look into the task, then answer with a plan for the user to approve.]";
@@ -110,7 +110,7 @@ impl Compaction {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct CallRecord {
     pub id: String,
-    pub tool: String,
+    pub tool: ToolName,
     pub arguments: Value,
     /// The path, command or URL, for a person to read.
     pub subject: String,
@@ -128,7 +128,7 @@ pub struct CallRecord {
     pub sensitive: bool,
     /// Deferred tools that are offered from now on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub loads: Vec<String>,
+    pub loads: Vec<ToolName>,
     #[serde(flatten)]
     pub result: Admitted,
 }

@@ -56,7 +56,7 @@ impl Absent {
         let name = &server.name;
         match server.state() {
             State::Blocked(why) => {
-                let cause = Cause::new(&self.spec.name);
+                let cause = Cause::new(self.spec.name.to_string());
                 match self.egress.note(Channel::Mcp, server.host().as_ref(), cause, Status::Blocked)
                 {
                     Ok(()) => Output::stopped(

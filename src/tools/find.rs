@@ -11,7 +11,7 @@ use crate::{
     policy::Reach,
     protocol::Preview,
     text,
-    types::{JsonMap, Origin, Tier, ToolSpec},
+    types::{JsonMap, Origin, Tier, ToolName, ToolSpec},
 };
 
 pub const NAME: &str = "find_tools";
@@ -36,7 +36,7 @@ impl FindTools {
                 .collect();
             let (ns, count) =
                 (tools[0].server.config().ns.clone(), text::count(tools.len(), "tool"));
-            let head = format!("\nmcp_{ns}_ ({count}): ");
+            let head = format!("\n{} ({count}): ", ToolName::prefix_of(&ns));
             let room = (INDEX_BYTES / servers.len()).saturating_sub(head.len() + 3);
             head + &text::clip(&names.join(" "), room)
         };
@@ -79,7 +79,7 @@ impl Tool for FindTools {
 
 /// The answer holds only pinned text, which the model would have had anyway.
 fn search(tools: &[McpEntry], query: &str) -> Output {
-    let texts: Vec<_> = tools.iter().map(|tool| (tool.name.as_str(), tool.description())).collect();
+    let texts: Vec<_> = tools.iter().map(|tool| (&*tool.name, tool.description())).collect();
     let found = best(&texts, &text::clip(query, 1000));
     if found.is_empty() {
         return Output::new(Origin::Weir, "No tool matches. Try other words.").note("0 tools");
@@ -88,12 +88,12 @@ fn search(tools: &[McpEntry], query: &str) -> Output {
         let (name, description) = &texts[index];
         format!("\n{name}: {}", text::clip(description.lines().next().unwrap_or_default(), 200))
     };
-    let names: Vec<String> = found.iter().map(|&index| tools[index].name.clone()).collect();
+    let names: Vec<ToolName> = found.iter().map(|&index| tools[index].name.clone()).collect();
     Output::new(
         Origin::Weir,
         format!("You can now call these:{}", found.iter().map(line).collect::<String>()),
     )
-    .note(text::some_of(&names))
+    .note(text::some_of(&Vec::from_iter(names.iter().map(ToolName::to_string))))
     .loading(names)
 }
 

@@ -10,16 +10,16 @@ use crate::{
     config::Tag,
     egress::{Channel, Status},
     gate::{Intent, Output, Permit, Prepared, Tool, Turn},
-    mcp::{Action, CallError, Content, Definition, Server, Terms, wire_name},
+    mcp::{Action, CallError, Content, Definition, Server, Terms},
     policy::Reach,
     protocol::{Event, Preview},
-    types::{JsonMap, Origin, Tier, ToolSpec},
+    types::{JsonMap, Origin, Tier, ToolName, ToolSpec},
 };
 
 /// Something that a server offers, and the name that it is called by.
 #[derive(Clone)]
 pub struct McpEntry {
-    pub name: String,
+    pub name: ToolName,
     pub server: Arc<Server>,
     pub definition: Arc<Definition>,
     pub is_enabled: bool,
@@ -76,8 +76,9 @@ impl McpTool {
             other => (name.clone(), format!("{other:#}")),
         };
         let tags = entry.tags();
-        let alias =
-            |name: &String| (name.clone(), wire_name(name, &entry.definition.name, &[name]));
+        let alias = |name: &String| {
+            (name.clone(), ToolName::of_mcp_tool(name, &entry.definition.name, &[name]))
+        };
         let aliases = server.config().aliases.iter().map(alias).collect();
         let reach = Reach::Mcp { server: server.facts(), host: server.host(), tags, aliases };
         let caution = entry.has_changed().then(|| {

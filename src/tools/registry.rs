@@ -18,13 +18,13 @@ use super::{
 use crate::{
     config::{Agent, Config},
     gate::Tool,
-    mcp::{Definition, Hub, Server, wire_name},
+    mcp::{Definition, Hub, Server},
     policy::Role,
     session::Session,
     skills::{Home, Skills},
     sync::Locked,
     text,
-    types::{NamePattern, Tier},
+    types::{NamePattern, Tier, ToolName},
 };
 
 /// In tokens, or a tenth of the model's window if that is less.
@@ -158,12 +158,12 @@ impl Registry {
     }
 
     pub fn builtins(&self) -> impl Iterator<Item = (&str, Tier)> {
-        self.builtins.iter().filter_map(|tool| Some((tool.spec().name.as_str(), tool.tier()?)))
+        self.builtins.iter().filter_map(|tool| Some((&*tool.spec().name, tool.tier()?)))
     }
 
     /// The name under which the model knows `server`'s `tool`.
-    pub fn wire_name(&self, server: &Server, tool: &str) -> String {
-        wire_name(&server.config().ns, tool, &namespaces(&self.hub.servers()))
+    pub fn wire_name(&self, server: &Server, tool: &str) -> ToolName {
+        ToolName::of_mcp_tool(&server.config().ns, tool, &namespaces(&self.hub.servers()))
     }
 
     /// One for each server. Past the budget, the largest are deferred until the rest fit.
@@ -175,7 +175,7 @@ impl Registry {
         // Only a tool named after another's hash can collide, and then neither may answer to the name.
         let mut seen = HashSet::new();
         let names = shares.iter().flat_map(|share| &share.tools).map(|tool| &tool.name);
-        let shared: HashSet<String> = names.filter(|name| !seen.insert(*name)).cloned().collect();
+        let shared: HashSet<ToolName> = names.filter(|name| !seen.insert(*name)).cloned().collect();
         for share in &mut shares {
             share.tools.retain(|tool| !shared.contains(&tool.name));
         }
@@ -263,7 +263,7 @@ impl Share {
     fn of(server: &Arc<Server>, namespaces: &[String], settings: &Settings) -> Self {
         let (offer, config) = (server.offer(), server.config());
         let entry = |definition: &Arc<Definition>| {
-            let name = wire_name(&config.ns, &definition.name, namespaces);
+            let name = ToolName::of_mcp_tool(&config.ns, &definition.name, namespaces);
             let is_enabled = settings.is_enabled(&name);
             McpEntry { name, server: server.clone(), definition: definition.clone(), is_enabled }
         };

@@ -9,12 +9,11 @@ use super::{
     registry::{Settings, namespaces},
 };
 use crate::{
-    config::BUILTIN_NAMES,
     gate::Tool,
-    mcp::{Server, wire_name},
+    mcp::Server,
     policy::Role,
     text,
-    types::ToolSpec,
+    types::{ToolName, ToolSpec},
 };
 
 /// The tools of one step. A server that joins or leaves meanwhile changes the next one.
@@ -39,30 +38,29 @@ impl Snapshot {
     }
 
     /// Every name leads to a tool, if only to one that says why it is not there.
-    pub fn get(&self, name: &str) -> Arc<dyn Tool> {
-        if let Some(tool) = self.offered.iter().find(|tool| tool.spec().name == name) {
+    pub fn get(&self, name: &ToolName) -> Arc<dyn Tool> {
+        if let Some(tool) = self.offered.iter().find(|tool| tool.spec().name == *name) {
             return tool.clone();
         }
-        match self.deferred.iter().find(|tool| tool.name == name) {
+        match self.deferred.iter().find(|tool| tool.name == *name) {
             Some(entry) => Arc::new(McpTool::new(entry.clone(), true, &self.context)),
             None => Arc::new(Absent::new(name, self.why_absent(name), &self.context.egress)),
         }
     }
 
-    fn why_absent(&self, name: &str) -> Why {
+    fn why_absent(&self, name: &ToolName) -> Why {
         let all = namespaces(&self.servers);
-        let owners =
-            self.servers.iter().zip(&all).filter(|(_, ns)| name.starts_with(&format!("mcp_{ns}_")));
+        let owners = self.servers.iter().zip(&all).filter(|(_, ns)| name.is_in_namespace(ns));
         match owners.max_by_key(|(_, ns)| ns.len()).map(|(server, ns)| (server, ns, server.offer()))
         {
             _ if !self.settings.is_enabled(name) => Why::Disabled,
-            None if BUILTIN_NAMES.contains(&name) && !self.role.has_builtin(name) => {
+            None if ToolName::BUILT_IN.contains(&&**name) && !self.role.has_builtin(name) => {
                 Why::NotGranted
             }
             Some((server, ..)) if !self.role.has_server(&server.name) => Why::NotGranted,
             Some((server, ns, Some(offer)))
                 if offer.tools.iter().any(|tool| {
-                    wire_name(ns, &tool.name, &all) == name
+                    ToolName::of_mcp_tool(ns, &tool.name, &all) == *name
                         && !self.role.has_tool(&server.name, &tool.name)
                 }) =>
             {
@@ -72,14 +70,14 @@ impl Snapshot {
             Some((server, ns, Some(offer)))
                 if offer
                     .held_tools()
-                    .any(|held| wire_name(ns, &held.listed.name, &all) == name) =>
+                    .any(|held| ToolName::of_mcp_tool(ns, &held.listed.name, &all) == *name) =>
             {
                 Why::Held(server.clone())
             }
             _ => {
-                let offered = self.offered.iter().map(|tool| tool.spec().name.as_str());
+                let offered = self.offered.iter().map(|tool| &*tool.spec().name);
                 let known: Vec<&str> =
-                    offered.chain(self.deferred.iter().map(|tool| tool.name.as_str())).collect();
+                    offered.chain(self.deferred.iter().map(|tool| &*tool.name)).collect();
                 Why::Unknown(text::did_you_mean(name, &known))
             }
         }

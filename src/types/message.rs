@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Image;
+use super::{Image, ToolName};
 
 pub type JsonMap = serde_json::Map<String, Value>;
 
@@ -65,7 +65,7 @@ pub struct Reply {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ToolCall {
     pub id: String,
-    pub name: String,
+    pub name: ToolName,
     pub arguments: Arguments,
     #[serde(default, skip_serializing_if = "JsonMap::is_empty")]
     pub opaque: JsonMap,
@@ -123,7 +123,7 @@ impl Arguments {
 
 #[derive(Debug, Clone, Serialize)]
 pub struct ToolSpec {
-    pub name: String,
+    pub name: ToolName,
     pub description: String,
     pub parameters: Value,
 }

@@ -5,12 +5,14 @@ mod host;
 mod image;
 mod message;
 mod pattern;
+mod tool_name;
 
 pub use call::{Access, Change, ChangeKind, Diff, DiffLine, Flag, Origin, Outcome, Tier};
 pub use host::{Host, HostPattern, is_public};
 pub use image::Image;
 pub use message::{Arguments, JsonMap, Message, Reply, ToolCall, ToolSpec, Usage, merged};
 pub use pattern::NamePattern;
+pub use tool_name::ToolName;
 
 /// Whose config or flag a server or a hook comes from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

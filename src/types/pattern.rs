@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
+use super::ToolName;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum NamePattern {
     Exact(String),
@@ -18,10 +20,20 @@ impl NamePattern {
         }
     }
 
+    /// Returns the pattern without its `*`, for a pattern that is about tools.
+    pub fn stem(&self) -> ToolName {
+        let (Self::Exact(stem) | Self::Prefix(stem)) = self;
+        stem.into()
+    }
+
+    /// Whether it spells out this namespace of MCP tools, as both `mcp_git_*` and `mcp_git*` do.
+    pub fn is_within_namespace(&self, namespace: &str) -> bool {
+        ToolName::from(format!("{}_", self.stem())).is_in_namespace(namespace)
+    }
+
     /// Whether it matches every name that `other` does.
     pub fn covers(&self, other: &Self) -> bool {
-        let (Self::Exact(stem) | Self::Prefix(stem)) = other;
-        self.matches(stem) && (matches!(self, Self::Prefix(_)) || self == other)
+        self.matches(&other.stem()) && (matches!(self, Self::Prefix(_)) || self == other)
     }
 
     /// Of two patterns that match, the more specific one decides.

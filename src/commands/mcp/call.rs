@@ -10,7 +10,7 @@ use crate::{
     error::{Error, Result},
     mcp::{Server, State},
     session::CallRecord,
-    types::JsonMap,
+    types::{JsonMap, ToolName},
 };
 
 /// `words` are the server and the tool, or the tool as the model knows it, and then its arguments.
@@ -21,13 +21,13 @@ pub async fn call(
 ) -> Result<(CallRecord, String)> {
     let (server, name, arguments) = match words {
         [first, rest @ ..] if let Some(server) = owner(conversation, first) => {
-            (server, first.clone(), rest)
+            (server, ToolName::from(first), rest)
         }
         [server, tool, rest @ ..] => {
             let server = super::server(conversation, server)?;
             let is_whole = owner(conversation, tool).is_some_and(|owner| owner.name == server.name);
             let name =
-                if is_whole { tool.clone() } else { conversation.tools.wire_name(&server, tool) };
+                if is_whole { tool.into() } else { conversation.tools.wire_name(&server, tool) };
             (server, name, rest)
         }
         _ => return Err(Error::usage("usage: weir mcp call SERVER TOOL [NAME=VALUE… | JSON]")),
@@ -51,7 +51,7 @@ pub async fn call(
 fn owner(conversation: &Conversation, tool: &str) -> Option<Arc<Server>> {
     let servers = conversation.project.hub.servers();
     let owners =
-        servers.iter().filter(|server| tool.starts_with(&format!("mcp_{}_", server.config().ns)));
+        servers.iter().filter(|server| ToolName::from(tool).is_in_namespace(&server.config().ns));
     let is_a_server = servers.iter().any(|server| server.name == tool);
     owners.max_by_key(|server| server.config().ns.len()).filter(|_| !is_a_server).cloned()
 }

@@ -10,6 +10,7 @@ use crate::{
     error::{Error, Result},
     mcp::Server,
     text,
+    types::ToolName,
 };
 
 /// A tool that a server lists, or once did.
@@ -18,7 +19,7 @@ pub struct KnownTool {
     /// The server's name for the tool, which the config's `risk`, `allow` and `exclude` use.
     pub own_name: String,
     /// The model's name for the tool, which rules and `tools.disabled` use.
-    pub wire_name: String,
+    pub wire_name: ToolName,
 }
 
 /// What a wire name leads to.
@@ -31,14 +32,14 @@ pub enum ToolLookup {
 }
 
 /// Looks a wire name up without dialing anything.
-pub fn look_up_tool(conversation: &Conversation, wire_name: &str) -> Result<ToolLookup> {
+pub fn look_up_tool(conversation: &Conversation, wire_name: &ToolName) -> Result<ToolLookup> {
     let mut reason = Error::usage(format!("{wire_name} is no tool of a configured server"))
         .hint("`weir mcp tools` lists the tools.");
     let mut is_absent = false;
     for server in possible_owners(conversation, wire_name) {
         let mut others = Vec::new();
         for tool in known_tools(conversation, &server)? {
-            if tool.wire_name == wire_name {
+            if tool.wire_name == *wire_name {
                 return Ok(ToolLookup::Found(tool));
             }
             others.push(tool.wire_name);
@@ -46,7 +47,7 @@ pub fn look_up_tool(conversation: &Conversation, wire_name: &str) -> Result<Tool
         let name = &server.name;
         is_absent = server.offer().is_some();
         reason = if is_absent {
-            let others = Vec::from_iter(others.iter().map(String::as_str));
+            let others = Vec::from_iter(others.iter().map(|name| &**name));
             let advice = text::did_you_mean_or(wire_name, &others, "it has not listed any");
             Error::usage(format!("{name} has no tool `{wire_name}`; {advice}"))
         } else {
@@ -58,7 +59,7 @@ pub fn look_up_tool(conversation: &Conversation, wire_name: &str) -> Result<Tool
 }
 
 /// Connects to the server that may have this tool, unless the tool is known already.
-pub async fn connect_to_find_tool(conversation: &Conversation, wire_name: &str) -> Result<()> {
+pub async fn connect_to_find_tool(conversation: &Conversation, wire_name: &ToolName) -> Result<()> {
     if let ToolLookup::Unverified(_) = look_up_tool(conversation, wire_name)? {
         for server in possible_owners(conversation, wire_name) {
             server.connect().await;
@@ -76,7 +77,7 @@ pub fn tools_named(
     let mut found = Vec::new();
     for name in names {
         let mut known = known_tools(conversation, server)?;
-        let is_meant = |tool: &KnownTool| tool.own_name == *name || tool.wire_name == *name;
+        let is_meant = |tool: &KnownTool| tool.own_name == *name || tool.wire_name == name.as_str();
         let Some(index) = known.iter().position(is_meant) else {
             let own_names = Vec::from_iter(known.iter().map(|tool| tool.own_name.as_str()));
             let advice = text::did_you_mean_or(name, &own_names, "it has not listed any");
@@ -89,9 +90,9 @@ pub fn tools_named(
 
 /// Returns the servers whose prefix the name has, with the likeliest owner last.
 /// There can be several, since a tool of `git` may start with `mcp_git_hub_`.
-fn possible_owners(conversation: &Conversation, wire_name: &str) -> Vec<Arc<Server>> {
+fn possible_owners(conversation: &Conversation, wire_name: &ToolName) -> Vec<Arc<Server>> {
     let mut servers = conversation.project.hub.servers();
-    servers.retain(|server| wire_name.starts_with(&format!("mcp_{}_", server.config().ns)));
+    servers.retain(|server| wire_name.is_in_namespace(&server.config().ns));
     servers.sort_by_key(|server| server.config().ns.len());
     servers
 }

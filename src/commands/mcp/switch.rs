@@ -71,7 +71,7 @@ fn switch_tools(
         let wider = config
             .disabled_tools
             .iter()
-            .find(|pattern| pattern.matches(name) && pattern.to_string() != *name);
+            .find(|pattern| pattern.matches(name) && pattern.to_string() != **name);
         if let Some(pattern) = wider.filter(|_| save) {
             return Err(Error::usage(format!(
                 "`{pattern}` under `tools.disabled` covers {name}; change that in the config"
@@ -84,9 +84,11 @@ fn switch_tools(
             )));
         }
     }
-    let wire_names = Vec::from_iter(tools.into_iter().map(|tool| tool.wire_name));
+    let wire_names = Vec::from_iter(tools.into_iter().map(|tool| tool.wire_name.to_string()));
     for name in &wire_names {
-        save.then(|| config::save_disabled_tool(&config.source.path, name, !on)).transpose()?;
+        if save {
+            config::save_disabled_tool(&config.source.path, name, !on)?;
+        }
         conversation.project.tool_settings.switch(name, on);
     }
     Ok(wire_names)

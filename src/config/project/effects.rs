@@ -5,7 +5,7 @@ use crate::{
     config::{Auth, Endpoint},
     protocol::{Preview, Question},
     text,
-    types::Host,
+    types::{Host, ToolName},
 };
 
 impl ProjectConfig {
@@ -72,7 +72,7 @@ impl ProjectConfig {
                 }
             };
             if server.ns != server.name {
-                add("names its tools", format!("mcp_{}_…", server.ns));
+                add("names its tools", ToolName::prefix_of(&server.ns) + "…");
             }
             for (pattern, note) in &server.tools.notes {
                 add("tells the model", format!("of {pattern}: {note}"));

@@ -61,9 +61,8 @@ impl Conversation {
         let tools = || shares.iter().flat_map(|share| &share.tools);
         for hook in hooks {
             for share in shares.iter().filter(|share| !share.tools.is_empty()) {
-                let prefix = format!("mcp_{}_", share.server.config().ns);
                 let is_idle = |pattern: &&NamePattern| {
-                    pattern.to_string().starts_with(&prefix)
+                    pattern.stem().is_in_namespace(&share.server.config().ns)
                         && !tools().any(|tool| pattern.matches(&tool.name))
                 };
                 for pattern in hook.trigger.matches.iter().filter(is_idle) {

@@ -18,7 +18,7 @@ use crate::{
     session::{CallRecord, Receipt},
     text,
     tools::{LOAD_SKILL, McpEntry},
-    types::{JsonMap, Outcome},
+    types::{JsonMap, Outcome, ToolName},
 };
 
 const MOST_MENTIONS: usize = 20;
@@ -213,7 +213,7 @@ impl Conversation {
     /// Calls a tool as the model would. Returns its record, and its text with no fence round it.
     pub async fn call(
         &self,
-        name: &str,
+        name: &ToolName,
         arguments: JsonMap,
         cancel: &CancellationToken,
     ) -> Result<(CallRecord, String)> {

@@ -149,7 +149,7 @@ impl Conversation {
             Some(Access::Host) => {
                 Some("whatever unconfined commands did outside the workspace".into())
             }
-            _ => (kind.tool.starts_with("mcp_") && kind.risk > Some(Tier::ReadOnly))
+            _ => (kind.tool.is_mcp() && kind.risk > Some(Tier::ReadOnly))
                 .then(|| format!("the call to {}", kind.tool)),
         });
         let totals = receipt.traffic.totals().iter();

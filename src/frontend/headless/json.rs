@@ -7,7 +7,7 @@ use crate::{
     egress::Entry,
     error::{Error, Kind},
     session::{CallRecord, Receipt, TurnEnding},
-    types::{Access, Change, Outcome, Tier, Usage},
+    types::{Access, Change, Outcome, Tier, ToolName, Usage},
 };
 
 #[derive(Default, Serialize)]
@@ -25,7 +25,7 @@ pub struct Object<'a> {
 
 #[derive(Serialize)]
 pub struct CallJson {
-    tool: String,
+    tool: ToolName,
     arguments: Value,
     risk: Option<Tier>,
     outcome: Outcome,
