@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
+use clap::Parser;
 
-use super::{flags::TurnFlags, mcp_args::McpArgs, sessions::SessionArgs, skills::SkillVerb};
 use crate::{
+    commands::table::{CommandLineCommand, SkillVerb, TurnFlags},
     config::{McpFlags, Source},
     engine::{Options, Resume, Setup},
     error::Result,
@@ -86,91 +86,7 @@ pub struct Args {
     config: Option<PathBuf>,
 
     #[command(subcommand)]
-    pub command: Option<Command>,
-}
-
-#[derive(Debug, Subcommand)]
-pub enum Command {
-    /// Work with the config file
-    #[command(subcommand)]
-    Config(ConfigCommand),
-    /// List, add, test, review and call MCP servers
-    Mcp(Box<McpArgs>),
-    /// List, show, export and delete sessions
-    Sessions(SessionArgs),
-    /// Show or change the saved policy: allow, deny, rules, revoke, risk, airgap
-    Policy {
-        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        words: Vec<String>,
-    },
-    /// List, show and fire skills
-    Skills {
-        #[command(subcommand)]
-        verb: Option<SkillVerb>,
-    },
-    /// Run automations with no terminal, and fire skills on a POST to loopback
-    Serve {
-        /// The port to listen on; 0 takes a free one
-        #[arg(long, default_value = "9347")]
-        port: u16,
-        /// Print a JSON object for each automation's turn
-        #[arg(long)]
-        json: bool,
-        #[command(flatten)]
-        flags: TurnFlags,
-    },
-    /// Take back the last turn's changes to files
-    Undo {
-        /// Take back the last undo instead
-        #[arg(long)]
-        redo: bool,
-        /// Overwrite files that have changed since
-        #[arg(long, conflicts_with = "keep")]
-        force: bool,
-        /// Keep files that have changed since, and restore the rest
-        #[arg(long)]
-        keep: bool,
-    },
-    /// Put this repository's own config into effect, as it stands now
-    Trust {
-        /// Trust it without asking, if this is still the digest that `weir trust` printed
-        #[arg(long, value_name = "DIGEST", conflicts_with = "revoke")]
-        accept: Option<String>,
-        /// Take that back
-        #[arg(long)]
-        revoke: bool,
-    },
-    /// Prune old checkpoints and sandbox caches, in all projects, to the storage budget
-    Gc {
-        /// Remove all that no running weir is using; those turns can no longer be undone
-        #[arg(long)]
-        all: bool,
-    },
-    /// Test what the sandbox enforces on this machine, and show the size of weir's state
-    Doctor,
-    /// Show what has left this machine, across sessions
-    Egress {
-        /// Print a JSON array
-        #[arg(long)]
-        json: bool,
-        /// Only the last N entries
-        #[arg(short = 'n', long, value_name = "N")]
-        last: Option<usize>,
-    },
-    /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
-    /// Print the man page
-    Man,
-}
-
-#[derive(Debug, Subcommand)]
-pub enum ConfigCommand {
-    /// Report every mistake; dials nothing and starts nothing
-    Check,
-    /// Write a config in which every key is explained, and none is set
-    Init,
-    /// Print what the policy, each server and each agent end up with, and from which file
-    Show,
+    pub command: Option<CommandLineCommand>,
 }
 
 impl Args {
@@ -186,11 +102,11 @@ impl Args {
     pub fn format(&self) -> Format {
         match &self.command {
             _ if self.events => Format::Events,
-            Some(Command::Mcp(mcp)) if mcp.json => Format::Json,
-            Some(Command::Sessions(sessions)) if sessions.json => Format::Json,
+            Some(CommandLineCommand::Mcp(mcp)) if mcp.json => Format::Json,
+            Some(CommandLineCommand::Sessions(sessions)) if sessions.json => Format::Json,
             Some(
-                Command::Serve { json: true, .. }
-                | Command::Skills { verb: Some(SkillVerb::Fire { json: true, .. }) },
+                CommandLineCommand::Serve { json: true, .. }
+                | CommandLineCommand::Skills { verb: Some(SkillVerb::Fire { json: true, .. }) },
             ) => Format::Json,
             _ if self.json => Format::Json,
             _ => Format::Answer,

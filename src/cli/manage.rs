@@ -2,13 +2,12 @@
 
 use std::io::{self, BufRead, IsTerminal};
 
-use super::{
-    args::{Args, Command, ConfigCommand},
-    exit::Exit,
-    generate, print, until_signalled, warn_of,
-};
+use super::{args::Args, exit::Exit, generate, print, until_signalled, warn_of};
 use crate::{
-    commands,
+    commands::{
+        self,
+        table::{CommandLineCommand, ConfigCommand, PolicyVerb},
+    },
     config::{self, ProjectConfig},
     egress::read_ledger,
     engine::{self, Options, Presence, Purpose, Setup},
@@ -23,23 +22,27 @@ use crate::{
 
 const TRUSTED: &str = "Trusted, until it changes.";
 
-pub fn run(command: &Command, args: &Args) -> Result<Exit> {
+pub fn run(command: &CommandLineCommand, args: &Args) -> Result<Exit> {
     let setup = || args.setup();
     let setup_with_warnings = || setup().inspect(warn_of);
     let (report, exit) = match command {
-        Command::Mcp(mcp) => return super::mcp::run(mcp, args),
-        Command::Sessions(sessions) => {
+        CommandLineCommand::Mcp(mcp) => return super::mcp::run(mcp, args),
+        CommandLineCommand::Sessions(sessions) => {
             return super::sessions::run(sessions, args).map(|()| Exit::Success);
         }
-        Command::Egress { json, last } => return egress(*json, last.unwrap_or(usize::MAX)),
-        Command::Config(ConfigCommand::Check) => {
+        CommandLineCommand::Egress { json, last } => {
+            return egress(*json, last.unwrap_or(usize::MAX));
+        }
+        CommandLineCommand::Config(ConfigCommand::Check) => {
             (commands::check(&setup_with_warnings()?)?, Exit::Success)
         }
-        Command::Completions { shell } => return printed(&generate::completions(*shell)),
-        Command::Man => {
+        CommandLineCommand::Completions { shell } => {
+            return printed(&generate::completions(*shell));
+        }
+        CommandLineCommand::Man => {
             return printed(&generate::man_page().map_err(Error::failed)?);
         }
-        Command::Config(ConfigCommand::Init) => {
+        CommandLineCommand::Config(ConfigCommand::Init) => {
             let path = args.config_source()?.path;
             config::save_starter(&path)?;
             (
@@ -53,32 +56,32 @@ pub fn run(command: &Command, args: &Args) -> Result<Exit> {
                 Exit::Success,
             )
         }
-        Command::Config(ConfigCommand::Show) => {
+        CommandLineCommand::Config(ConfigCommand::Show) => {
             (commands::show(&setup_with_warnings()?)?, Exit::Success)
         }
-        Command::Skills { verb } => return super::skills::run(verb.as_ref(), args),
-        Command::Serve { port, flags, .. } => {
+        CommandLineCommand::Skills { verb } => return super::skills::run(verb.as_ref(), args),
+        CommandLineCommand::Serve { port, flags, .. } => {
             let (setup, options) = (setup()?, flags.over(args.options()));
             let served = until_signalled(async |signals| {
                 serve::http::run(setup, &options, *port, args.format(), signals).await
             });
             return served.map(|()| Exit::Success);
         }
-        Command::Policy { words } => (policy(words, args)?, Exit::Success),
-        Command::Gc { all } => {
+        CommandLineCommand::Policy { verb } => (policy(verb.as_ref(), args)?, Exit::Success),
+        CommandLineCommand::Gc { all } => {
             let extent = if *all { Extent::Everything } else { Extent::ToBudget };
             (commands::collect_garbage(&setup()?, extent)?, Exit::Success)
         }
-        Command::Doctor => {
+        CommandLineCommand::Doctor => {
             let setup = setup()?;
             let (report, is_whole) = until_signalled(async |_| commands::doctor(&setup).await)?;
             (report, if is_whole { Exit::Success } else { Exit::Failed })
         }
-        Command::Trust { accept: Some(digest), .. } => {
+        CommandLineCommand::Trust { accept: Some(digest), .. } => {
             (trust_by_digest(&setup()?, digest)?, Exit::Success)
         }
-        Command::Trust { accept: None, revoke } => trust(setup()?, *revoke)?,
-        Command::Undo { redo, force, keep } => {
+        CommandLineCommand::Trust { accept: None, revoke } => trust(setup()?, *revoke)?,
+        CommandLineCommand::Undo { redo, force, keep } => {
             let Setup { dirs, workspace, .. } = setup()?;
             let checkpoints = Checkpoints::new(workspace, &dirs).into();
             let direction = if *redo {
@@ -112,15 +115,16 @@ fn printed(text: &[u8]) -> Result<Exit> {
     output(text::decode(text)).map(|()| Exit::Success)
 }
 
-fn policy(words: &[String], args: &Args) -> Result<Report> {
+fn policy(verb: Option<&PolicyVerb>, args: &Args) -> Result<Report> {
     let setup = args.setup()?;
-    let words = Vec::from_iter(words.iter().map(String::as_str));
     until_signalled(async |signals| {
         let (conversation, _events) =
             engine::start(setup, &Options::default(), Presence::Unattended, Purpose::Management)
                 .await?;
-        let done =
-            signals.stop.run_until_cancelled(commands::saved_policy(&conversation, &words)).await;
+        let done = signals
+            .stop
+            .run_until_cancelled(commands::policy::run_on_command_line(&conversation, verb))
+            .await;
         conversation.shut_down().await?;
         done.unwrap_or_else(|| Err(Error::interrupted()))
     })

@@ -3,22 +3,17 @@
 use std::{
     io::{self, IsTerminal},
     path::PathBuf,
-    sync::Arc,
 };
 
-use futures::future::join_all;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    args::Args,
-    exit::Exit,
-    mcp_add,
-    mcp_args::{McpArgs, Verb},
-    print, until_signalled, warn_of,
-};
+use super::{args::Args, exit::Exit, mcp_add, print, until_signalled, warn_of};
 use crate::{
-    commands::mcp::{self, Removal},
+    commands::{
+        mcp::{self, Removal},
+        table::{CommandLineMcpVerb, GivenIn, McpArgs, McpVerb},
+    },
     engine::{self, Conversation, Presence, Purpose},
     error::{Error, Result},
     frontend::{
@@ -26,15 +21,15 @@ use crate::{
         serve, tui,
     },
     import::{self, Draft},
-    mcp::Server,
     protocol::{Answer, Event},
     render::{Report, Tone},
     text,
 };
 
 pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
-    let (verb, setup) = (verb.as_ref().unwrap_or(&Verb::List), args.setup()?);
-    if let Verb::Serve(flags) = verb {
+    let (verb, setup) =
+        (verb.as_ref().unwrap_or(&CommandLineMcpVerb::Shared(McpVerb::List)), args.setup()?);
+    if let CommandLineMcpVerb::Serve(flags) = verb {
         let served = until_signalled(async |signals| {
             serve::mcp::run(setup, &flags.over(args.options()), signals).await
         });
@@ -43,15 +38,18 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
     let is_attended = !json && io::stdin().is_terminal() && io::stdout().is_terminal();
     warn_of(&setup);
     let draft = match verb {
-        Verb::Add(add) => add
+        CommandLineMcpVerb::Add(add) => add
             .name
             .as_ref()
             .map(|name| mcp_add::draft(name, add, &setup, is_attended))
             .transpose()?,
         _ => None,
     };
-    let options =
-        if let Verb::Call { gate, .. } = verb { gate.over(args.options()) } else { args.options() };
+    let options = if let CommandLineMcpVerb::Call { gate, .. } = verb {
+        gate.over(args.options())
+    } else {
+        args.options()
+    };
     let presence = if is_attended { Presence::Attended } else { Presence::Unattended };
     let (report, exit) = until_signalled(async |signals| {
         let (conversation, mut events) =
@@ -62,12 +60,14 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
                 print(io::stderr(), text::printable(&format!("{text}\n{url}\n")))
             }
             (_, Event::Working(doing)) => print(io::stderr(), text::printable_line(doing) + "\n"),
-            (Verb::Call { .. }, _) => headless::show(event),
+            (CommandLineMcpVerb::Call { .. }, _) => headless::show(event),
             _ => {}
         };
         let work = async {
             let done = match verb {
-                Verb::Call { words, .. } => Some(call(&conversation, words, &signals.stop).await),
+                CommandLineMcpVerb::Call { words, .. } => {
+                    Some(call(&conversation, words, &signals.stop).await)
+                }
                 _ => {
                     signals
                         .stop
@@ -91,7 +91,9 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
     })?;
     match (json, verb, report.json["text"].as_str()) {
         (true, ..) => output(text::json_line(&report.json))?,
-        (false, Verb::Call { .. }, Some(result)) => output(headless::for_stdout(result))?,
+        (false, CommandLineMcpVerb::Call { .. }, Some(result)) => {
+            output(headless::for_stdout(result))?
+        }
         (false, ..) => output(report)?,
     }
     Ok(exit)
@@ -99,34 +101,20 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
 
 async fn manage(
     conversation: &Conversation,
-    verb: &Verb,
+    verb: &CommandLineMcpVerb,
     draft: Option<&Draft>,
 ) -> Result<(Report, Exit)> {
     let exit = |is_whole| if is_whole { Exit::Success } else { Exit::Failed };
-    let chosen = |name: &Option<String>| match name {
-        Some(name) => mcp::server(conversation, name).map(|server| vec![server]),
-        None => Ok(conversation.project.hub.servers()),
-    };
     let report = match (verb, draft) {
-        (Verb::Tools { server }, _) => {
-            let servers = chosen(server)?;
-            connect(&servers).await;
-            if let (Some(name), Some(why)) =
-                (server, servers.first().and_then(|only| only.state().why_not()))
-            {
-                return Err(Error::failed(format!("{name} is not connected: {why}")));
-            }
-            mcp::tools(conversation, &servers)
+        (CommandLineMcpVerb::Shared(verb), _) => {
+            let checked = mcp::run(conversation, verb, GivenIn::CommandLine).await?;
+            return Ok((checked.report, exit(checked.is_success)));
         }
-        (Verb::Test { server }, _) => {
-            let mut servers = chosen(server)?;
-            servers.retain(|one| server.is_some() || one.is_enabled());
-            let (report, is_whole) = mcp::test(&servers).await;
-            return Ok((report, exit(is_whole)));
+        (CommandLineMcpVerb::Add(add), Some(draft)) => {
+            mcp::add(conversation, draft, !add.no_test).await?
         }
-        (Verb::Add(add), Some(draft)) => mcp::add(conversation, draft, !add.no_test).await?,
-        (Verb::Add(_), None) => mcp::catalog(),
-        (Verb::Remove { server, yes }, _) => {
+        (CommandLineMcpVerb::Add(_), None) => mcp::catalog(),
+        (CommandLineMcpVerb::Remove { server, yes }, _) => {
             let (removal, ask) =
                 (Removal::of(conversation, server)?, &conversation.tool_context.ask);
             if let Some(question) = removal.question().filter(|_| !yes && ask.is_attended())
@@ -136,55 +124,19 @@ async fn manage(
             }
             removal.carry_out().await?
         }
-        (Verb::Enable { server, tools } | Verb::Disable { server, tools }, _) => {
-            let server = mcp::server(conversation, server)?;
-            // Its tools are known by their pins, once it has listed them.
-            if !tools.is_empty() && mcp::tools_named(conversation, &server, tools).is_err() {
-                connect(std::slice::from_ref(&server)).await;
-            }
-            mcp::switch(conversation, &server, tools, matches!(verb, Verb::Enable { .. }), true)
-                .await?
-        }
-        (Verb::Import { from, dry_run }, _) => {
+        (CommandLineMcpVerb::Import { from, dry_run }, _) => {
             let (report, is_whole) =
                 mcp::import(conversation, &import_files(conversation, from)?, *dry_run)?;
             return Ok((report, exit(is_whole)));
         }
-        (Verb::Review { server, names, accept }, _) => {
-            let server = mcp::server(conversation, server)?;
-            // Accepting and enabling are separate, so a server that is off can be reviewed.
-            server.set_enabled(true);
-            match accept {
-                Some(digest) => mcp::accept(&server, names, digest).await?,
-                None if conversation.tool_context.ask.is_attended() => {
-                    mcp::review(conversation, &server, names).await?
-                }
-                None => mcp::review_text(&server, names).await?,
-            }
-        }
-        (Verb::Login { server, no_browser }, _) => {
-            mcp::login(
-                mcp::server(conversation, server)?,
-                !no_browser && conversation.tool_context.ask.is_attended(),
-            )
-            .await?
-        }
-        (Verb::Logout { server }, _) => mcp::logout(mcp::server(conversation, server)?).await?,
-        (Verb::Secret { server, name }, _) => {
+        (CommandLineMcpVerb::Secret { server, name }, _) => {
             mcp::replace_secret(conversation, server, name, || mcp_add::read_secret(name, true))?
         }
-        (Verb::Call { .. } | Verb::Serve(_), _) => unreachable!("`run` has seen to it"),
-        (Verb::List, _) => {
-            connect(&conversation.project.hub.servers()).await;
-            mcp::list(conversation)
+        (CommandLineMcpVerb::Call { .. } | CommandLineMcpVerb::Serve(_), _) => {
+            unreachable!("`run` has seen to it")
         }
     };
     Ok((report, Exit::Success))
-}
-
-/// Those of them that are enabled.
-async fn connect(servers: &[Arc<Server>]) {
-    join_all(servers.iter().map(|server| server.connect())).await;
 }
 
 async fn call(

@@ -7,8 +7,8 @@ use std::{
 
 use secrecy::{ExposeSecret, SecretString};
 
-use super::mcp_args::Add;
 use crate::{
+    commands::table::AddArgs,
     config,
     engine::Setup,
     error::{Error, Result},
@@ -20,7 +20,7 @@ use crate::{
 
 const LARGEST_SECRET: u64 = 64 << 10;
 
-pub fn draft(name: &str, add: &Add, setup: &Setup, may_ask: bool) -> Result<Draft> {
+pub fn draft(name: &str, add: &AddArgs, setup: &Setup, may_ask: bool) -> Result<Draft> {
     if !config::is_server_name(name) {
         return Err(Error::usage(
             "a server's name comes first, and is up to 40 letters, digits, `-` and `_`",
@@ -76,7 +76,7 @@ pub fn draft(name: &str, add: &Add, setup: &Setup, may_ask: bool) -> Result<Draf
     Ok(draft)
 }
 
-fn target(name: &str, add: &Add, start: &Path) -> Result<Node> {
+fn target(name: &str, add: &AddArgs, start: &Path) -> Result<Node> {
     let catalog = import::catalog();
     let known = |name: &str| {
         catalog.iter().find(|known| known.name == name).map(|known| known.entry.clone())

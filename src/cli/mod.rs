@@ -2,12 +2,10 @@
 
 mod args;
 mod exit;
-mod flags;
 mod generate;
 mod manage;
 mod mcp;
 mod mcp_add;
-mod mcp_args;
 mod repl;
 mod sessions;
 mod signals;

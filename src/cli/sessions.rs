@@ -1,11 +1,13 @@
 //! `weir sessions`.
 
-use clap::Subcommand;
 use serde_json::json;
 
 use super::args::Args;
 use crate::{
-    commands::sessions,
+    commands::{
+        sessions,
+        table::{SessionArgs, SessionVerb},
+    },
     error::Result,
     frontend::{
         headless::{self, output},
@@ -16,45 +18,16 @@ use crate::{
     text,
 };
 
-#[derive(Debug, clap::Args)]
-pub struct SessionArgs {
-    /// Print JSON
-    #[arg(long, global = true)]
-    pub json: bool,
-
-    /// List those of every workspace
-    #[arg(long, global = true)]
-    all: bool,
-
-    #[command(subcommand)]
-    verb: Option<Verb>,
-}
-
-#[derive(Debug, Subcommand)]
-enum Verb {
-    /// This workspace's sessions, the latest first
-    List,
-    /// What was said, and a line for each call
-    Show { id: String },
-    /// The same with each call's result, as Markdown
-    Export { id: String },
-    /// Delete sessions, with their saved results
-    Delete {
-        #[arg(required = true)]
-        ids: Vec<String>,
-    },
-}
-
 pub fn run(SessionArgs { json, all, verb }: &SessionArgs, args: &Args) -> Result<()> {
     let setup = args.setup()?;
     let session_store = SessionStore(setup.dirs.sessions());
-    let report = match verb.as_ref().unwrap_or(&Verb::List) {
-        Verb::List if *all => sessions::list(&Vec::from_iter(session_store.all()), true),
-        Verb::List => sessions::list(
+    let report = match verb.as_ref().unwrap_or(&SessionVerb::List) {
+        SessionVerb::List if *all => sessions::list(&Vec::from_iter(session_store.all()), true),
+        SessionVerb::List => sessions::list(
             &Vec::from_iter(session_store.of_workspace(setup.workspace.root())),
             false,
         ),
-        verb @ (Verb::Show { id } | Verb::Export { id }) => {
+        verb @ (SessionVerb::Show { id } | SessionVerb::Export { id }) => {
             let stored = session_store.find(id)?;
             let (records, damage) = stored.records();
             let page = match json {
@@ -62,13 +35,13 @@ pub fn run(SessionArgs { json, all, verb }: &SessionArgs, args: &Args) -> Result
                 false => headless::for_stdout(&sessions::markdown(
                     &stored,
                     &records,
-                    matches!(verb, Verb::Export { .. }),
+                    matches!(verb, SessionVerb::Export { .. }),
                 )),
             };
             output(page)?;
             return damage.map_or(Ok(()), Err);
         }
-        Verb::Delete { ids } => {
+        SessionVerb::Delete { ids } => {
             let found: Vec<Stored> =
                 ids.iter().map(|id| session_store.find(id)).collect::<Result<_>>()?;
             for stored in &found {

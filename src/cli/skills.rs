@@ -2,47 +2,30 @@
 
 use std::io;
 
-use clap::Subcommand;
 use futures::future::join_all;
 
-use super::{args::Args, exit::Exit, flags::TurnFlags, print, until_signalled, warn_of};
+use super::{args::Args, exit::Exit, print, until_signalled, warn_of};
 use crate::{
-    commands::skills,
+    commands::{
+        skills,
+        table::{SkillLookVerb, SkillVerb, TurnFlags},
+    },
     engine::{self, Presence, Purpose, Signals},
     error::Result,
     frontend::headless::{self, Driver, Format, output},
 };
 
-#[derive(Debug, Subcommand)]
-pub enum SkillVerb {
-    /// Each skill's name and description
-    List,
-    /// A skill's body, and where it is from
-    Show { name: String },
-    /// Publish a skill's events, and run the hooks and automations that wait for them
-    Fire {
-        name: String,
-        /// JSON or text that goes with the events; - reads stdin
-        payload: Option<String>,
-        /// Print a JSON object for each automation's turn
-        #[arg(long)]
-        json: bool,
-        #[command(flatten)]
-        flags: TurnFlags,
-    },
-}
-
 pub fn run(verb: Option<&SkillVerb>, args: &Args) -> Result<Exit> {
     until_signalled(async |signals| match verb {
-        None | Some(SkillVerb::List) => look(None, args, signals).await,
-        Some(SkillVerb::Show { name }) => look(Some(name), args, signals).await,
+        None => look(&SkillLookVerb::List, args, signals).await,
+        Some(SkillVerb::Look(verb)) => look(verb, args, signals).await,
         Some(SkillVerb::Fire { name, payload, flags, .. }) => {
             fire(name, payload.as_deref().unwrap_or_default(), flags, args, signals).await
         }
     })
 }
 
-async fn look(name: Option<&str>, args: &Args, signals: &Signals) -> Result<Exit> {
+async fn look(verb: &SkillLookVerb, args: &Args, signals: &Signals) -> Result<Exit> {
     let setup = args.setup()?;
     warn_of(&setup);
     let (conversation, events) =
@@ -57,8 +40,7 @@ async fn look(name: Option<&str>, args: &Args, signals: &Signals) -> Result<Exit
                 .run_until_cancelled(join_all(sources.iter().map(|server| server.connect()))),
         )
         .await;
-    let report = name
-        .map_or_else(|| Ok(skills::list(&conversation)), |name| skills::show(&conversation, name));
+    let report = skills::look(&conversation, verb);
     driver.close().await;
     output(report?)?;
     Ok(Exit::Success)

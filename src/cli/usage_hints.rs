@@ -1,15 +1,16 @@
-//! Command lines that were meant otherwise, and their fixes.
+//! CommandLineCommand lines that were meant otherwise, and their fixes.
 
 use std::env;
 
 use clap::{CommandFactory, error::ContextKind};
 
-use super::{
-    args::{Args, Command},
-    mcp_args::Verb,
-    skills::SkillVerb,
+use super::args::Args;
+use crate::{
+    commands::table::{CommandLineCommand, CommandLineMcpVerb, SkillVerb},
+    engine::Resume,
+    error::Error,
+    text,
 };
-use crate::{engine::Resume, error::Error, text};
 
 impl Args {
     /// For a prompt of one word that was meant as a command, and should not go to the model.
@@ -28,11 +29,14 @@ impl Args {
     pub fn picks_an_unused_agent_or_session(&self) -> bool {
         let options = self.options();
         let runs_automations = match &self.command {
-            Some(Command::Mcp(mcp)) => matches!(mcp.verb, Some(Verb::Serve(_))),
+            Some(CommandLineCommand::Mcp(mcp)) => {
+                matches!(mcp.verb, Some(CommandLineMcpVerb::Serve(_)))
+            }
             command => matches!(
                 command,
                 Some(
-                    Command::Serve { .. } | Command::Skills { verb: Some(SkillVerb::Fire { .. }) }
+                    CommandLineCommand::Serve { .. }
+                        | CommandLineCommand::Skills { verb: Some(SkillVerb::Fire { .. }) }
                 )
             ),
         };
@@ -52,6 +56,9 @@ pub fn explain(error: &clap::Error) -> Error {
         "--output-format" => "Use --json or --events, with -p.",
         "--dangerously-skip-permissions" | "--full-auto" => {
             "Use --auto-approve side_effecting, or --yolo."
+        }
+        "open" if env::args_os().any(|word| word == "policy") => {
+            "An open gate is never saved. Use --yolo for one run."
         }
         "--allowedTools" | "--allowed-tools" => "Use --allow-tool.",
         _ if env::args_os().nth(1).is_some_and(|first| first == "exec") => "Use weir -p PROMPT.",

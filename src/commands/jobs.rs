@@ -2,29 +2,28 @@
 
 use futures::future::join_all;
 
-use super::usage;
+use super::table::JobVerb;
 use crate::{
     engine::Conversation,
     error::{Error, Result},
     render::{Report, Tone, turn},
 };
 
-pub async fn run(conversation: &Conversation, words: &[String]) -> Result<Report> {
+pub async fn run(conversation: &Conversation, verb: Option<JobVerb>) -> Result<Report> {
     let shell = &conversation.tool_context.shell;
-    match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [] => Ok(list(conversation)),
-        ["stop", id] => {
-            let job =
-                shell.jobs.get(id.parse().map_err(|_| usage("/jobs"))?).map_err(Error::usage)?;
+    match verb {
+        None => Ok(list(conversation)),
+        Some(JobVerb::Stop { id }) => {
+            let job = shell.jobs.get(id).map_err(Error::usage)?;
             job.stop().await;
             Ok(Report::of(Tone::Plain, format!("Job {} {}.", job.id, job.state())))
         }
         // A page that the model wrote could send anything from the user's browser.
-        ["open", _] if conversation.engine.policy().airgap => {
+        Some(JobVerb::Open { .. }) if conversation.engine.policy().airgap => {
             Err(Error::usage("airgap is on, and a page in your browser is outside it"))
         }
-        ["open", port] => {
-            let (port, jobs) = (port.parse().map_err(|_| usage("/jobs"))?, shell.jobs.running());
+        Some(JobVerb::Open { port }) => {
+            let jobs = shell.jobs.running();
             let mut policy = conversation.tool_context.policy.clone();
             let closed = async move {
                 tokio::select! {
@@ -40,7 +39,6 @@ pub async fn run(conversation: &Conversation, words: &[String]) -> Result<Report
                 "What its pages do in your browser is outside the sandbox and the ledger.",
             ))
         }
-        _ => Err(usage("/jobs")),
     }
 }
 

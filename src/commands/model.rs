@@ -1,6 +1,6 @@
 //! `/model`, `--local`, and a first run with no model.
 
-use super::{policy::how_long, usage};
+use super::{help::usage, policy::how_long};
 use crate::{
     config::{self, Effort, ModelName, PRESETS, Preset},
     engine::Conversation,
@@ -14,13 +14,9 @@ const WAYS: [(&str, &str); 2] = [
     ("Go local", "with Ollama; nothing leaves this machine"),
 ];
 
-pub async fn run(conversation: &Conversation, words: Vec<String>) -> Result<Report> {
-    let save = words.iter().any(|word| word == "--save");
-    let words: Vec<&str> = words
-        .iter()
-        .map(String::as_str)
-        .filter(|word| *word != "--save" && *word != "effort")
-        .collect();
+pub async fn run(conversation: &Conversation, words: Vec<String>, save: bool) -> Result<Report> {
+    let words: Vec<&str> =
+        words.iter().map(String::as_str).filter(|word| *word != "effort").collect();
     let read = |word: &str| {
         (word != "default").then(|| word.parse::<Effort>()).transpose().map_err(Error::usage)
     };
@@ -58,10 +54,13 @@ pub async fn run(conversation: &Conversation, words: Vec<String>) -> Result<Repo
         _ => return Err(usage("/model")),
     }
     let model = conversation.usable_model()?;
-    save.then(|| {
-        config::save_model(&conversation.engine.config().source.path, model.name(), model.effort())
-    })
-    .transpose()?;
+    if save {
+        config::save_model(
+            &conversation.engine.config().source.path,
+            model.name(),
+            model.effort(),
+        )?;
+    }
     Ok(in_use(conversation)?.then(how_long(conversation, save)))
 }
 

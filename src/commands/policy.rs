@@ -1,67 +1,107 @@
-//! `/policy`. A bare verb reports, and a change lasts for the session unless it is saved.
+//! `/policy` and `weir policy`.
 
 use super::{
     egress,
-    mcp::{ToolLookup, look_up_tool, tier_cell, tool_row},
-    rules, usage,
+    mcp::{ToolLookup, connect_to_find_tool, look_up_tool, tier_cell, tool_row},
+    rules,
+    table::{GivenIn, OnOrOff, PolicyVerb, ReplPolicyVerb},
 };
 use crate::{
     config::{self, QuarantineMode, Threshold},
     engine::Conversation,
     error::{Error, Result},
     policy::Strength,
-    protocol::Lifetime,
     render::{Report, Tone},
     text,
-    types::Tier,
+    types::{NamePattern, Tier, ToolName},
 };
 
-const LEDGER_ROWS: usize = 20;
-
-pub fn run(conversation: &Conversation, words: &[&str]) -> Result<Report> {
-    // Only at the end, since a rule's command may have a flag of that name.
-    let (words, lifetime) = match words {
-        [words @ .., "--everywhere"] => (words, Lifetime::Everywhere),
-        [words @ .., "--save"] => (words, Lifetime::Project),
-        _ => (words, Lifetime::Session),
-    };
-    let save = lifetime != Lifetime::Session;
-    match (words, save) {
-        ([], false) => Ok(overview(conversation)),
-        (["allow" | "deny", _, ..], _) => rules::add(conversation, rules::parse(words, lifetime)?),
-        (["rules"], false) => Ok(rules::list(&conversation.project.rulebook)),
-        (["revoke", number], _) => rules::revoke(&conversation.project.rulebook, number),
-        (["risk"], false) => Ok(tiers(conversation)),
-        (["risk", tool, tier], _) => set_tier(conversation, tool, tier, save),
-        (["airgap"], false) => Ok(airgap(conversation)),
-        (["airgap", word], _) => {
-            let on = switch(word).ok_or_else(|| usage("/policy airgap"))?;
-            // The switch comes first, so that a file that cannot be saved does not hold it up.
-            conversation.project.set_airgap(on)?;
-            save.then(|| config::save_airgap(&conversation.engine.config().source.path, on))
-                .transpose()
-                .map_err(|error| Error::failed(error).hint("It holds for this session."))?;
-            Ok(airgap(conversation).then(how_long(conversation, save)))
+/// Carries out `/policy`, whose changes last for the session unless they are saved.
+pub(super) fn run_in_repl(
+    conversation: &Conversation,
+    verb: Option<ReplPolicyVerb>,
+) -> Result<Report> {
+    match verb {
+        None => Ok(overview(conversation)),
+        Some(ReplPolicyVerb::Shared(verb)) => run(conversation, &verb, GivenIn::Repl),
+        Some(ReplPolicyVerb::Open { saving, .. }) if saving.save => {
+            Err(Error::usage("an open gate is never saved; leave out --save"))
         }
-        (["open"], false) => Ok(openness(conversation)),
-        (["open", word], false) => {
-            conversation.engine.set_open(switch(word).ok_or_else(|| usage("/policy open"))?);
+        Some(ReplPolicyVerb::Open { state, .. }) => {
+            if let Some(state) = state {
+                conversation.engine.set_open(state == OnOrOff::On);
+            }
             Ok(openness(conversation))
         }
-        (["open", ..], true) => Err(Error::usage("an open gate is never saved; leave out --save")),
-        (["egress"], false) => {
-            Ok(egress::ledger(&conversation.engine.egress.entries()?, LEDGER_ROWS))
+        Some(ReplPolicyVerb::Egress { count }) => {
+            Ok(egress::ledger(&conversation.engine.egress.entries()?, count))
         }
-        (["egress", count], false) => Ok(egress::ledger(
-            &conversation.engine.egress.entries()?,
-            count.parse().map_err(|_| usage("/policy egress"))?,
-        )),
-        _ => Err(usage("/policy")),
     }
 }
 
-pub(super) fn switch(word: &str) -> Option<bool> {
-    ["off", "on"].iter().position(|known| known.eq_ignore_ascii_case(word)).map(|index| index == 1)
+/// Carries out `weir policy`. It starts a server only to look for a tool that is not known yet.
+pub async fn run_on_command_line(
+    conversation: &Conversation,
+    verb: Option<&PolicyVerb>,
+) -> Result<Report> {
+    let Some(verb) = verb else {
+        let threshold = conversation.engine.config().policy.auto_approve;
+        let report = Report::of(Tone::Plain, format!("auto_approve is {threshold}."));
+        return Ok(report
+            .then(airgap(conversation))
+            .then(rules::list(&conversation.project.rulebook)));
+    };
+    let tool = match verb {
+        PolicyVerb::Allow(words) | PolicyVerb::Deny(words) => {
+            rules::mcp_tool_of(&rules::parse("allow", &words.rule, GivenIn::CommandLine)?)
+        }
+        PolicyVerb::Risk { tool, .. } => tool.as_ref().map(ToolName::from),
+        _ => None,
+    };
+    if let Some(tool) = tool {
+        connect_to_find_tool(conversation, &tool).await?;
+    }
+    run(conversation, verb, GivenIn::CommandLine)
+}
+
+fn run(conversation: &Conversation, verb: &PolicyVerb, given_in: GivenIn) -> Result<Report> {
+    let always_saves = given_in == GivenIn::CommandLine;
+    match verb {
+        PolicyVerb::Allow(words) => {
+            rules::add(conversation, rules::parse("allow", &words.rule, given_in)?)
+        }
+        PolicyVerb::Deny(words) => {
+            rules::add(conversation, rules::parse("deny", &words.rule, given_in)?)
+        }
+        PolicyVerb::Rules => Ok(rules::list(&conversation.project.rulebook)),
+        PolicyVerb::Revoke { number, .. } => rules::revoke(&conversation.project.rulebook, number),
+        PolicyVerb::Risk { tool: Some(tool), tier: Some(tier), saving } => {
+            set_tier(conversation, tool, tier, saving.save || always_saves)
+        }
+        // With no session, no server is connected.
+        PolicyVerb::Risk { .. } if given_in == GivenIn::CommandLine => {
+            Ok(declared_tiers(conversation))
+        }
+        PolicyVerb::Risk { .. } => Ok(tiers(conversation)),
+        PolicyVerb::Airgap { state: None, .. } => Ok(airgap(conversation)),
+        PolicyVerb::Airgap { state: Some(state), saving } => {
+            let on = *state == OnOrOff::On;
+            let save = saving.save || always_saves;
+            // The switch comes first, so that a file that cannot be saved does not hold it up.
+            conversation.project.set_airgap(on)?;
+            if save
+                && let Err(error) =
+                    config::save_airgap(&conversation.engine.config().source.path, on)
+            {
+                return Err(if always_saves {
+                    error
+                } else {
+                    error.hint("The change lasts for this session.")
+                });
+            }
+            Ok(airgap(conversation).then(how_long(conversation, save)))
+        }
+    }
 }
 
 pub(super) fn how_long(conversation: &Conversation, saved: bool) -> Report {
@@ -182,13 +222,8 @@ fn tiers(conversation: &Conversation) -> Report {
         .table(conversation.tools.builtins().map(builtin).chain(mcp.iter().map(tool_row)))
 }
 
-/// Sets the tier of the MCP tool that the model calls `name`, for `/policy risk` and `weir policy risk`.
-pub(super) fn set_tier(
-    conversation: &Conversation,
-    name: &str,
-    word: &str,
-    save: bool,
-) -> Result<Report> {
+/// Sets the tier of the MCP tool that the model calls `name`.
+fn set_tier(conversation: &Conversation, name: &str, word: &str, save: bool) -> Result<Report> {
     let tier = tier_or_reset(word)?;
     if conversation.tools.builtins().any(|(builtin, _)| builtin == name) {
         return Err(Error::usage(format!(
@@ -212,4 +247,20 @@ pub(super) fn set_tier(
 
 fn tier_or_reset(word: &str) -> Result<Option<Tier>> {
     (!word.eq_ignore_ascii_case("reset")).then(|| word.parse()).transpose().map_err(Error::usage)
+}
+
+/// Lists the tiers that the config declares, each tool under the name that `risk` takes.
+fn declared_tiers(conversation: &Conversation) -> Report {
+    let mut rows = Vec::new();
+    for server in conversation.project.hub.servers() {
+        let config = server.config();
+        for (pattern, tier) in &config.tools.risk {
+            let name = match pattern {
+                NamePattern::Exact(tool) => conversation.tools.wire_name(&server, tool).to_string(),
+                NamePattern::Prefix(_) => format!("{}{pattern}", ToolName::prefix_of(&config.ns)),
+            };
+            rows.push([(Tone::Plain, name), (Tone::Plain, tier.to_string())]);
+        }
+    }
+    Report::default().table(rows).text(Tone::Faint, "Every other MCP tool is destructive.")
 }

@@ -2,6 +2,7 @@
 
 use super::mcp::{ToolLookup, look_up_tool};
 use crate::{
+    commands::table::GivenIn,
     config::check_tool,
     engine::Conversation,
     error::{Error, Result},
@@ -13,8 +14,17 @@ use crate::{
     types::{Host, HostPattern, NamePattern, ToolName},
 };
 
-/// Reads a rule from `words`, which start with `allow` or `deny`.
-pub fn parse(words: &[&str], lifetime: Lifetime) -> Result<Rule> {
+/// Reads a rule from the words after its `effect`, which is `allow` or `deny`. A flag at their end says how long it lasts.
+pub fn parse(effect: &str, words: &[String], given_in: GivenIn) -> Result<Rule> {
+    let words = Vec::from_iter([effect].into_iter().chain(words.iter().map(String::as_str)));
+    // Only at the end, since a rule's command may have a flag of that name.
+    let (words, lifetime) = match (words.as_slice(), given_in) {
+        ([words @ .., "--everywhere"], _) => (words, Lifetime::Everywhere),
+        ([words @ .., "--save"], GivenIn::Repl) | (words, GivenIn::CommandLine) => {
+            (words, Lifetime::Project)
+        }
+        (words, GivenIn::Repl) => (words, Lifetime::Session),
+    };
     let rule: Rule = with_kind(words)?.parse().map_err(|why: String| Error::usage(why))?;
     if let Target::Tool(pattern) = &rule.target {
         check_tool(pattern).map_err(Error::usage)?;

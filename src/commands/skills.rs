@@ -1,27 +1,18 @@
 //! `/skills` and `weir skills`.
 
 use crate::{
+    commands::table::SkillLookVerb,
     engine::{Conversation, Fired},
-    error::{Error, Result},
+    error::Result,
     render::{Report, Tone},
     skills::Home,
 };
 
-/// `typed` follows the command's name.
-pub fn run(conversation: &Conversation, typed: &str) -> Result<Report> {
-    let fire = |name, payload| {
-        Ok(fired(
-            &conversation
-                .engine
-                .fire(&*conversation.engine.config().skills.named(name)?, payload)?,
-        ))
-    };
-    match Vec::from_iter(typed.trim().splitn(3, char::is_whitespace))[..] {
-        ["" | "list"] => Ok(list(conversation)),
-        ["show", name] => show(conversation, name),
-        ["fire", name] => fire(name, ""),
-        ["fire", name, payload] => fire(name, payload),
-        _ => Err(Error::usage("usage: /skills [show NAME | fire NAME [PAYLOAD]]")),
+/// Lists the skills, or shows one.
+pub fn look(conversation: &Conversation, verb: &SkillLookVerb) -> Result<Report> {
+    match verb {
+        SkillLookVerb::List => Ok(list(conversation)),
+        SkillLookVerb::Show { name } => show(conversation, name),
     }
 }
 
@@ -39,7 +30,7 @@ pub fn list(conversation: &Conversation) -> Report {
     }))
 }
 
-pub fn show(conversation: &Conversation, name: &str) -> Result<Report> {
+fn show(conversation: &Conversation, name: &str) -> Result<Report> {
     let skill = conversation.tools.skills().named(name)?;
     let mut facts = match &skill.home {
         Home::Config => format!(" · from {}", conversation.engine.config().source.path.display()),

@@ -1,6 +1,6 @@
 //! What the text being typed could become: a command, a server's prompt, a file or a resource.
 
-use super::completions;
+use super::help::completions;
 use crate::{engine::Conversation, text};
 
 pub struct Suggestion {
@@ -44,7 +44,7 @@ pub fn suggestions(
 }
 
 fn commands(conversation: &Conversation, typed: &str, most: usize) -> Vec<Suggestion> {
-    let own = completions(typed).map(|(usage, what)| (usage.to_owned(), what.to_owned()));
+    let own = completions(typed).cloned();
     let prompts = conversation
         .project
         .hub

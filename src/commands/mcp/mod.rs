@@ -11,16 +11,16 @@ mod switch;
 
 use std::sync::Arc;
 
+use futures::future::join_all;
+
 pub use add::{add, catalog, import, replace_secret};
 pub use call::call;
-pub use login::{login, logout};
 pub use lookup::{ToolLookup, connect_to_find_tool, look_up_tool, tools_named};
 pub use remove::Removal;
-pub use review::{accept, page_text, review, review_text};
-pub use status::{list, test, tier_cell, tool_row, tools};
-pub use switch::switch;
+pub use review::page_text;
+pub use status::{overview, tier_cell, tool_row};
 
-use super::{ReplJob, Response, usage};
+use super::table::{GivenIn, McpVerb};
 use crate::{
     engine::Conversation,
     error::{Error, Result},
@@ -28,39 +28,85 @@ use crate::{
     render::{Report, Tone},
 };
 
-pub(super) fn run<'a>(conversation: &'a Conversation, words: &[&str]) -> Result<Response<'a>> {
-    let save = words.contains(&"--save");
-    let words: Vec<&str> = words.iter().copied().filter(|word| *word != "--save").collect();
-    let rest: Vec<String> = words.iter().skip(2).map(|word| (*word).into()).collect();
-    let task: super::Task<'a> = match (words.as_slice(), save) {
-        ([], false) => return Ok(Response::Show(status::overview(conversation))),
-        (["tools", name], false) => {
-            return Ok(Response::Show(tools(conversation, &[server(conversation, name)?])));
-        }
-        (["reload"], false) => reload(conversation),
-        (["review"], false) => Box::pin(review::review_all(conversation)),
-        (["review", name, ..], false) => {
-            let server = server(conversation, name)?;
-            Box::pin(async move { review(conversation, &server, &rest).await })
-        }
-        (["login", name], false) => {
-            return Ok(Response::Job(ReplJob::of(
-                &format!("/mcp login {name}"),
-                login(server(conversation, name)?, true),
-            )));
-        }
-        (["logout", name], false) => Box::pin(logout(server(conversation, name)?)),
-        (["test", name], false) => {
-            let server = server(conversation, name)?;
-            Box::pin(async move { Ok(test(&[server]).await.0) })
-        }
-        ([verb @ ("enable" | "disable"), name, ..], _) => {
-            let (server, on) = (server(conversation, name)?, *verb == "enable");
-            Box::pin(async move { switch(conversation, &server, &rest, on, save).await })
-        }
-        _ => return Err(usage("/mcp")),
+/// What a verb has to say, and whether all that it tried has worked.
+pub struct Checked {
+    pub report: Report,
+    pub is_success: bool,
+}
+
+/// Carries out a verb that `/mcp` and `weir mcp` share.
+pub async fn run(
+    conversation: &Conversation,
+    verb: &McpVerb,
+    given_in: GivenIn,
+) -> Result<Checked> {
+    let is_attended = conversation.tool_context.ask.is_attended();
+    let named_or_all = |name: &Option<String>| match name {
+        Some(name) => server(conversation, name).map(|server| vec![server]),
+        None => Ok(conversation.project.hub.servers()),
     };
-    Ok(Response::Later(task))
+    let report = match verb {
+        McpVerb::List => {
+            connect(&conversation.project.hub.servers()).await;
+            status::list(conversation)
+        }
+        McpVerb::Tools { server: name } => {
+            let servers = named_or_all(name)?;
+            connect(&servers).await;
+            if let Some(name) = name
+                && let Some(why) = servers[0].state().why_not()
+            {
+                return Err(Error::failed(format!("{name} is not connected: {why}")));
+            }
+            status::tools(conversation, &servers)
+        }
+        McpVerb::Test { server: name } => {
+            let mut servers = named_or_all(name)?;
+            servers.retain(|server| name.is_some() || server.is_enabled());
+            let (report, is_success) = status::test(&servers).await;
+            return Ok(Checked { report, is_success });
+        }
+        McpVerb::Review { server: None, .. } if given_in == GivenIn::Repl => {
+            review::review_all(conversation).await?
+        }
+        McpVerb::Review { server: None, .. } => {
+            return Err(Error::usage("name the server to review; `weir mcp` lists them"));
+        }
+        McpVerb::Review { server: Some(name), names, accept } => {
+            let server = server(conversation, name)?;
+            // Accepting and enabling are separate, so a server that is off can be reviewed.
+            if given_in == GivenIn::CommandLine {
+                server.set_enabled(true);
+            }
+            match accept {
+                Some(digest) => review::accept(&server, names, digest).await?,
+                None if is_attended => review::review(conversation, &server, names).await?,
+                None => review::review_text(&server, names).await?,
+            }
+        }
+        McpVerb::Enable(switched) | McpVerb::Disable(switched) => {
+            let server = server(conversation, &switched.server)?;
+            // Its tools are known by their pins, once it has listed them.
+            if !switched.tools.is_empty()
+                && tools_named(conversation, &server, &switched.tools).is_err()
+            {
+                server.connect().await;
+            }
+            let on = matches!(verb, McpVerb::Enable(_));
+            let save = switched.save || given_in == GivenIn::CommandLine;
+            switch::switch(conversation, &server, &switched.tools, on, save).await?
+        }
+        McpVerb::Login { server: name, no_browser } => {
+            login::login(server(conversation, name)?, is_attended && !no_browser).await?
+        }
+        McpVerb::Logout { server: name } => login::logout(server(conversation, name)?).await?,
+    };
+    Ok(Checked { report, is_success: true })
+}
+
+/// Connects to those of the servers that are enabled.
+async fn connect(servers: &[Arc<Server>]) {
+    join_all(servers.iter().map(|server| server.connect())).await;
 }
 
 pub fn server(conversation: &Conversation, name: &str) -> Result<Arc<Server>> {

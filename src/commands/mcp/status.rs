@@ -18,7 +18,7 @@ use crate::{
 
 const TOOLS_IN_OVERVIEW: usize = 20;
 
-pub(super) fn overview(conversation: &Conversation) -> Report {
+pub fn overview(conversation: &Conversation) -> Report {
     conversation.project.hub.read_pins();
     let shares = conversation.tools.shares();
     let one = |share: &Share| summary(share).then(offered(conversation, share, TOOLS_IN_OVERVIEW));

@@ -1,10 +1,10 @@
-//! The command line of `weir mcp`.
+//! The verbs of `/mcp` and `weir mcp`.
 
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
-use super::flags::{GateFlags, TurnFlags};
+use super::{TurnFlags, flags::GateFlags};
 
 #[derive(Debug, Args)]
 pub struct McpArgs {
@@ -13,17 +13,63 @@ pub struct McpArgs {
     pub json: bool,
 
     #[command(subcommand)]
-    pub verb: Option<Verb>,
+    pub verb: Option<CommandLineMcpVerb>,
 }
 
 #[derive(Debug, Subcommand)]
-pub enum Verb {
-    /// Connect to each server, and show how it stands
+pub enum McpVerb {
+    /// Connect to each server, and show its status
     List,
-    /// Show the tools that the model is offered, with their tiers
+    /// Show a server's tools, with their risk tiers
     Tools { server: Option<String> },
-    /// Do the handshake and list the tools; pins nothing
+    /// Try a fresh connection, and save nothing
     Test { server: Option<String> },
+    /// Read and accept what a server tells the model
+    Review {
+        server: Option<String>,
+        /// Only these tools or prompts
+        #[arg(value_name = "NAME")]
+        names: Vec<String>,
+        /// Accept exactly the text that was printed with this digest
+        #[arg(long, value_name = "DIGEST", requires = "server")]
+        accept: Option<String>,
+    },
+    /// Offer a server or some of its tools to the model
+    Enable(Switched),
+    /// Stop offering a server or some of its tools
+    Disable(Switched),
+    /// Sign in to a server that uses OAuth
+    Login {
+        server: String,
+        /// Only print the address to open
+        #[arg(long)]
+        no_browser: bool,
+    },
+    /// Sign out, and have the tokens revoked
+    Logout { server: String },
+}
+
+#[derive(Debug, Args)]
+pub struct Switched {
+    pub server: String,
+    #[arg(value_name = "TOOL")]
+    pub tools: Vec<String>,
+    #[arg(long, hide = true)]
+    pub save: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum ReplMcpVerb {
+    /// Apply an edit of the config
+    Reload,
+    #[command(flatten)]
+    Shared(McpVerb),
+}
+
+#[derive(Debug, Subcommand)]
+pub enum CommandLineMcpVerb {
+    #[command(flatten)]
+    Shared(McpVerb),
     /// Call a tool, through the gate
     Call {
         /// SERVER TOOL or mcp_SERVER_TOOL, and then NAME=VALUE… or one JSON object
@@ -33,7 +79,7 @@ pub enum Verb {
         gate: GateFlags,
     },
     /// Test a server and put it in the config; with no name, list the catalog
-    Add(Add),
+    Add(AddArgs),
     /// Take a server out of the config, with its pins, rules and secrets
     Remove {
         server: String,
@@ -41,10 +87,6 @@ pub enum Verb {
         #[arg(short, long)]
         yes: bool,
     },
-    /// Offer a server, if it lists its tools, or some of its tools
-    Enable { server: String, tools: Vec<String> },
-    /// Stop offering a server, or some of its tools
-    Disable { server: String, tools: Vec<String> },
     /// Copy servers from Claude, Cursor, VS Code or Codex; starts none
     Import {
         /// A file, or claude, cursor, vscode or codex; by default all four
@@ -53,24 +95,6 @@ pub enum Verb {
         #[arg(long)]
         dry_run: bool,
     },
-    /// Read and accept what a server tells the model
-    Review {
-        server: String,
-        /// Only these tools or prompts
-        names: Vec<String>,
-        /// Accept exactly the text that was printed with this digest
-        #[arg(long, value_name = "DIGEST")]
-        accept: Option<String>,
-    },
-    /// Sign in to a server that uses OAuth
-    Login {
-        server: String,
-        /// Only print the address to open
-        #[arg(long)]
-        no_browser: bool,
-    },
-    /// Delete a server's tokens, and have them revoked
-    Logout { server: String },
     /// Store or replace a server's secret, which is read from the terminal or stdin
     Secret { server: String, name: String },
     /// Be an MCP server on stdio, with a tool for each agent
@@ -78,7 +102,7 @@ pub enum Verb {
 }
 
 #[derive(Debug, Args)]
-pub struct Add {
+pub struct AddArgs {
     /// Its tools will be mcp_NAME_…; alone, a name from the catalog
     pub name: Option<String>,
     /// A URL, a name from the catalog, or after -- a command and its arguments

@@ -1,0 +1,50 @@
+//! `/help` and the usage of the REPL's commands, made from the table of commands.
+
+use std::sync::LazyLock;
+
+use clap::CommandFactory;
+
+use super::table::ReplCommand;
+use crate::{
+    error::Error,
+    render::{Report, Tone},
+};
+
+/// The usage of each command and verb, with what it does.
+static USAGES: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
+    let mut usages = Vec::new();
+    add_usages("/", &ReplCommand::command(), &mut usages);
+    usages
+});
+
+fn add_usages(start: &str, parent: &clap::Command, usages: &mut Vec<(String, String)>) {
+    // A command with no verb does what its `list` does.
+    for command in parent.get_subcommands().filter(|command| command.get_name() != "list") {
+        let name = format!("{start}{}", command.get_name());
+        let mut usage = name.clone();
+        for argument in command.get_positionals() {
+            let word = &argument.get_value_names().unwrap_or_default()[0];
+            usage +=
+                &if argument.is_required_set() { format!(" {word}") } else { format!(" [{word}]") };
+        }
+        usages.push((usage, command.get_about().map(ToString::to_string).unwrap_or_default()));
+        add_usages(&format!("{name} "), command, usages);
+    }
+}
+
+/// Returns the usage and the purpose of each command that a line typed so far could become.
+pub fn completions(start: &str) -> impl Iterator<Item = &'static (String, String)> {
+    USAGES.iter().filter(move |(usage, _)| usage.starts_with(start))
+}
+
+/// Lists every command of the REPL.
+pub fn help() -> Report {
+    let rows = USAGES.iter().map(|(usage, what)| [(Tone::Strong, usage), (Tone::Plain, what)]);
+    Report::default().table(rows).text(Tone::Faint, "End a change with --save to keep it, or a rule with --everywhere to keep it for all projects.")
+}
+
+/// Returns the error that shows how the commands that begin with `start` are written.
+pub fn usage(start: &str) -> Error {
+    let usages = Vec::from_iter(completions(start).map(|(usage, _)| usage.as_str()));
+    Error::usage(format!("usage: {}", usages.join("\n       ")))
+}

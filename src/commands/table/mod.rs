@@ -1,0 +1,278 @@
+//! The table of every command, for the REPL and the command line alike.
+//!
+//! Both parse by it, and `/help`, the suggestions, `--help`, shell completions and the man page are all made from it.
+//! A verb that both offer, such as `mcp test` or `policy allow`, is declared once and carried out by one function.
+//! A doc comment on a variant or a field here is its help text.
+
+mod flags;
+mod mcp;
+mod policy;
+
+use clap::{Parser, Subcommand};
+
+pub use flags::TurnFlags;
+pub use mcp::{AddArgs, CommandLineMcpVerb, McpArgs, McpVerb, ReplMcpVerb};
+pub use policy::{OnOrOff, PolicyVerb, ReplPolicyVerb};
+
+/// Where a command was given. The command line has no session, so it saves every change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum GivenIn {
+    Repl,
+    CommandLine,
+}
+
+#[derive(Debug, Parser)]
+#[command(no_binary_name = true, disable_help_flag = true, disable_help_subcommand = true)]
+pub enum ReplCommand {
+    /// List models, switch, or set the reasoning effort
+    Model {
+        #[arg(value_name = "NAME")]
+        first: Option<String>,
+        #[arg(value_name = "EFFORT")]
+        rest: Vec<String>,
+        #[arg(long)]
+        save: bool,
+    },
+    /// List the agents, or switch to one
+    Agent { name: Option<String> },
+    /// List the skills; /NAME uses one
+    Skills {
+        #[command(subcommand)]
+        verb: Option<ReplSkillVerb>,
+    },
+    /// Only read and plan; go carries the plan out
+    Plan {
+        #[arg(value_name = "TASK|off|go", allow_hyphen_values = true)]
+        text: Option<String>,
+    },
+    /// Show what fills the context window
+    Context,
+    /// Replace the conversation with a summary
+    Compact {
+        #[arg(allow_hyphen_values = true)]
+        focus: Option<String>,
+    },
+    /// Resume an earlier session
+    Resume { id: Option<String> },
+    /// Rewind the conversation and files to a message
+    Rewind,
+    /// Copy the last answer
+    Copy,
+    /// Have the model write an AGENTS.md
+    Init,
+    /// Show the last turn's changes to files
+    Diff,
+    /// Undo those changes; keep spares your own edits
+    Undo {
+        #[arg(value_name = "keep", value_parser = ["keep"])]
+        keep: Option<String>,
+    },
+    /// Bring back what the last undo took away
+    Redo {
+        #[arg(value_name = "keep", value_parser = ["keep"])]
+        keep: Option<String>,
+    },
+    /// Add another folder to the workspace
+    AddDir {
+        #[arg(allow_hyphen_values = true)]
+        dir: String,
+    },
+    /// List the background jobs
+    Jobs {
+        #[command(subcommand)]
+        verb: Option<JobVerb>,
+    },
+    /// Show each MCP server's status and tools
+    Mcp {
+        #[command(subcommand)]
+        verb: Option<ReplMcpVerb>,
+    },
+    /// Show what runs without asking, and what can leave
+    Policy {
+        #[command(subcommand)]
+        verb: Option<ReplPolicyVerb>,
+    },
+    /// Start a new conversation
+    Clear,
+    /// Show this list
+    Help,
+    /// Leave weir (or press Ctrl+D)
+    #[command(alias = "exit")]
+    Quit,
+}
+
+impl ReplCommand {
+    /// Whether it works on the last turn or replaces the session, and so cannot run during a turn.
+    pub fn must_wait_for_the_turn(&self) -> bool {
+        matches!(
+            self,
+            Self::Diff
+                | Self::Undo { .. }
+                | Self::Redo { .. }
+                | Self::Clear
+                | Self::Resume { .. }
+                | Self::Rewind
+        )
+    }
+}
+
+#[derive(Debug, Subcommand)]
+pub enum JobVerb {
+    /// Stop a background job
+    Stop {
+        #[arg(value_name = "N")]
+        id: usize,
+    },
+    /// Let your browser reach a job's port
+    Open { port: u16 },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum ReplSkillVerb {
+    #[command(flatten)]
+    Look(SkillLookVerb),
+    /// Publish its events, which start automations
+    Fire {
+        name: String,
+        #[arg(allow_hyphen_values = true)]
+        payload: Option<String>,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum SkillLookVerb {
+    /// List each skill's name and description
+    List,
+    /// Show a skill's text, and where it is from
+    Show { name: String },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum SkillVerb {
+    #[command(flatten)]
+    Look(SkillLookVerb),
+    /// Publish a skill's events, and run the hooks and automations that wait for them
+    Fire {
+        name: String,
+        /// JSON or text that goes with the events; - reads stdin
+        payload: Option<String>,
+        /// Print a JSON object for each automation's turn
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        flags: TurnFlags,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum CommandLineCommand {
+    /// Work with the config file
+    #[command(subcommand)]
+    Config(ConfigCommand),
+    /// List, add, test, review and call MCP servers
+    Mcp(Box<McpArgs>),
+    /// List, show, export and delete sessions
+    Sessions(SessionArgs),
+    /// Show or change the saved policy
+    Policy {
+        #[command(subcommand)]
+        verb: Option<PolicyVerb>,
+    },
+    /// List, show and fire skills
+    Skills {
+        #[command(subcommand)]
+        verb: Option<SkillVerb>,
+    },
+    /// Run automations with no terminal, and fire skills on a POST to loopback
+    Serve {
+        /// The port to listen on; 0 takes a free one
+        #[arg(long, default_value = "9347")]
+        port: u16,
+        /// Print a JSON object for each automation's turn
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        flags: TurnFlags,
+    },
+    /// Take back the last turn's changes to files
+    Undo {
+        /// Take back the last undo instead
+        #[arg(long)]
+        redo: bool,
+        /// Overwrite files that have changed since
+        #[arg(long, conflicts_with = "keep")]
+        force: bool,
+        /// Keep files that have changed since, and restore the rest
+        #[arg(long)]
+        keep: bool,
+    },
+    /// Put this repository's own config into effect, as it stands now
+    Trust {
+        /// Trust it without asking, if this is still the digest that `weir trust` printed
+        #[arg(long, value_name = "DIGEST", conflicts_with = "revoke")]
+        accept: Option<String>,
+        /// Take that back
+        #[arg(long)]
+        revoke: bool,
+    },
+    /// Prune old checkpoints and sandbox caches, in all projects, to the storage budget
+    Gc {
+        /// Remove all that no running weir is using; those turns can no longer be undone
+        #[arg(long)]
+        all: bool,
+    },
+    /// Test what the sandbox enforces on this machine, and show the size of weir's state
+    Doctor,
+    /// Show what has left this machine, across sessions
+    Egress {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+        /// Only the last N entries
+        #[arg(short = 'n', long, value_name = "N")]
+        last: Option<usize>,
+    },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum ConfigCommand {
+    /// Report every mistake; dials nothing and starts nothing
+    Check,
+    /// Write a config in which every key is explained, and none is set
+    Init,
+    /// Print what the policy, each server and each agent end up with, and from which file
+    Show,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct SessionArgs {
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+
+    /// List those of every workspace
+    #[arg(long, global = true)]
+    pub all: bool,
+
+    #[command(subcommand)]
+    pub verb: Option<SessionVerb>,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum SessionVerb {
+    /// This workspace's sessions, the latest first
+    List,
+    /// What was said, and a line for each call
+    Show { id: String },
+    /// The same with each call's result, as Markdown
+    Export { id: String },
+    /// Delete sessions, with their saved results
+    Delete {
+        #[arg(required = true)]
+        ids: Vec<String>,
+    },
+}
