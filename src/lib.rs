@@ -34,6 +34,7 @@ mod mcp;
 mod model;
 
 mod proof;
+mod trust;
 
 mod workspace;
 

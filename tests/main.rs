@@ -65,3 +65,4 @@ mod undo_git;
 mod undo_kills;
 mod undo_others;
 mod without_namespaces;
+mod worktrees;

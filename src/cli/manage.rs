@@ -16,7 +16,7 @@ use crate::{
     protocol::Question,
     render::{Report, Tone, described, turn},
     store::Dirs,
-    text,
+    text, trust,
     workspace::{Checkpoints, Direction, storage::Extent},
 };
 
@@ -146,10 +146,10 @@ fn egress(as_json: bool, last: usize) -> Result<Exit> {
 /// Asks whether to trust the project. Off a terminal nobody can answer, so it only prints what
 /// trusting would do, with the digest that `--accept` takes.
 fn trust(setup: Setup, revoke: bool) -> Result<(Report, Exit)> {
-    let (root, folder) = (setup.workspace.root(), setup.dirs.project(setup.workspace.root()));
+    let root = setup.workspace.root();
     let said = |text: &str| Report::of(Tone::Plain, text);
     if revoke {
-        return ProjectConfig::set_trust(None, &folder)
+        return trust::revoke(&setup.workspace, &setup.dirs)
             .map(|()| (said("The project's config is no longer trusted."), Exit::Success));
     }
     let Some(project) = setup.untrusted? else {
@@ -162,10 +162,10 @@ fn trust(setup: Setup, revoke: bool) -> Result<(Report, Exit)> {
             Exit::Success,
         ));
     };
-    let question = project.question(None, "it would do the following");
+    let question = trust::question(&project, None, "it would do the following");
     match confirm(&question) {
         Some(true) => {
-            ProjectConfig::set_trust(Some(&project), &folder)?;
+            trust::save(&setup.workspace, &setup.dirs, &project.digests)?;
             Ok((said(TRUSTED), Exit::Success))
         }
         Some(false) => Ok((said("Not trusted."), Exit::HeldBack)),
@@ -189,7 +189,7 @@ fn trust_by_digest(setup: &Setup, digest: &str) -> Result<Report> {
         )
         .hint("Nothing was trusted. Run `weir trust` to see what they would do now."));
     }
-    ProjectConfig::set_trust(Some(&project), &setup.dirs.project(setup.workspace.root()))?;
+    trust::save(&setup.workspace, &setup.dirs, &project.digests)?;
     Ok(Report::of(Tone::Plain, TRUSTED))
 }
 

@@ -23,7 +23,7 @@ mod suggest;
 pub mod table;
 mod undo;
 
-use futures::{FutureExt, future::LocalBoxFuture};
+use futures::future::LocalBoxFuture;
 
 pub use check::check;
 pub use doctor::doctor;

@@ -38,7 +38,7 @@ pub use managed::Managed;
 pub use mcp::{McpFlags, McpSettings, ReviewMode};
 pub use policy::{PolicySettings, QuarantineMode, Threshold};
 pub use presets::{PRESETS, Preset};
-pub use project::ProjectConfig;
+pub use project::{ProjectConfig, ProjectDigests};
 pub use provider::{Effort, ModelName, Price, Protocol, Provider};
 pub use sandbox::{Limits, Paths, SandboxSettings, ServerSandbox};
 pub use selection::{Selection, Tag};

@@ -1,6 +1,6 @@
 //! One server's entry.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{path::Path, path::PathBuf, sync::Arc, time::Duration};
 
 use super::{
     McpSettings, ReviewMode, Selection, Template, Vars,
@@ -82,13 +82,17 @@ impl Server {
 
     /// A server is known by its command and arguments, or by its URL and where that leads.
     pub fn identity(&self) -> String {
+        self.identity_in(self.vars.folder())
+    }
+
+    /// Returns the identity that the server would have if a project at `folder` defined it in the same words.
+    pub fn identity_in(&self, folder: &Path) -> String {
         let written: Vec<&str> = match &self.endpoint {
             Endpoint::Stdio(launch) => launch.words().collect(),
             Endpoint::Remote(remote) => vec![remote.url.as_written()],
         };
         // One project's `./server` is not another's.
-        let project =
-            (self.source == DefinedBy::Project).then(|| self.vars.folder().to_string_lossy());
+        let project = (self.source == DefinedBy::Project).then(|| folder.to_string_lossy());
         text::digest(
             serde_json::json!([
                 self.name,

@@ -13,6 +13,7 @@ use crate::{
     quarantine::Cleared,
     session::SessionStore,
     tools::{Shell, ToolSettings},
+    trust,
     types::Tier,
     workspace::Workspace,
 };
@@ -144,8 +145,7 @@ impl Project {
 
     /// Asks about a project config that is not trusted as it stands. Returns whether it now is.
     pub async fn offer_trust(&self) -> Result<bool> {
-        let (root, folder) =
-            (self.workspace.root(), self.engine.dirs.project(self.workspace.root()));
+        let root = self.workspace.root();
         if !ProjectConfig::exists(root) {
             return Ok(false);
         }
@@ -155,10 +155,10 @@ impl Project {
             return Ok(false);
         };
         let because = "this repository has a config of its own, which is new or has changed";
-        let question = project.question(Some(root.display().to_string()), because);
+        let question = trust::question(&project, Some(root.display().to_string()), because);
         let is_trusted = self.engine.ask.ask(question).await == Answer::Once;
         if is_trusted {
-            ProjectConfig::set_trust(Some(&project), &folder)?;
+            trust::save(&self.workspace, &self.engine.dirs, &project.digests)?;
         } else {
             self.engine.ask.warn("the repository's config is not used; `weir trust` asks again");
         }

@@ -13,6 +13,7 @@ use crate::{
     gate::{Rulebook, managed_rules},
     policy::{Policy, Rule, Source, Target},
     store::Dirs,
+    trust,
     types::{HostPattern, NamePattern},
     workspace::Workspace,
 };
@@ -37,7 +38,9 @@ pub(super) fn read_config(
     let mut config = Config::load(source, root)?;
     let project = match workspace.is_real().then(|| ProjectConfig::read(root, &config)) {
         // If what was trusted cannot be read, neither can the limits that came with it.
-        Some(Ok(Some(project))) => Ok(project.apply_if_trusted(&mut config, &dirs.project(root))?),
+        Some(Ok(Some(project))) => {
+            Ok(project.apply_if_trusted(&mut config, &trust::load(workspace, dirs)?))
+        }
         other => other.unwrap_or(Ok(None)),
     };
     config.take_flags()?;

@@ -17,6 +17,8 @@ use crate::{
 pub struct Rulebook {
     pub(super) policy: watch::Sender<Policy>,
     saved: SavedRules,
+    /// In a linked worktree, the rules of the repository. They name paths and servers as its main worktree would.
+    shared: Option<SavedRules>,
     workspace: Arc<Workspace>,
     servers: Mutex<Vec<Known>>,
     agents: Mutex<Vec<String>>,
@@ -26,6 +28,7 @@ struct Known {
     name: String,
     ns: String,
     identity: String,
+    identity_in_repository: String,
 }
 
 impl Rulebook {
@@ -38,6 +41,9 @@ impl Rulebook {
         let rulebook = Self {
             policy,
             saved: SavedRules::new(dirs, &dirs.project(workspace.root())),
+            shared: workspace
+                .is_linked_worktree()
+                .then(|| SavedRules::new(dirs, &dirs.project(workspace.repository_root()))),
             workspace,
             servers: Mutex::default(),
             agents: Mutex::default(),
@@ -67,6 +73,7 @@ impl Rulebook {
                 name: server.name.clone(),
                 ns: server.ns.clone(),
                 identity: server.identity(),
+                identity_in_repository: server.identity_in(self.workspace.repository_root()),
             })
             .collect();
         Ok(())
@@ -74,7 +81,12 @@ impl Rulebook {
 
     /// Takes in what another weir has saved or revoked.
     pub fn read_saved(&self) -> Result<()> {
-        let saved = self.saved.load()?;
+        let mut saved = self.saved.load()?;
+        for (_, rule) in self.shared_rules()? {
+            if !saved.contains(&rule) {
+                saved.push(rule);
+            }
+        }
         self.policy.send_modify(|policy| {
             policy.rules.retain(|rule| rule.lifetime == Lifetime::Session || rule.is_configured());
             policy.rules.extend(saved);
@@ -132,7 +144,10 @@ impl Rulebook {
 
     /// For a rule that has been through [`Self::complete`].
     pub fn add(&self, rule: Rule) -> Result<()> {
-        self.saved.add(&rule)?;
+        match (&self.shared, self.as_in_repository(&rule)) {
+            (Some(shared), Some(stored)) => shared.add(&stored)?,
+            _ => self.saved.add(&rule)?,
+        }
         self.policy.send_modify(|policy| {
             policy.rules.retain(|other| {
                 (other.to_string(), other.lifetime) != (rule.to_string(), rule.lifetime)
@@ -151,8 +166,64 @@ impl Rulebook {
             return Err(Error::usage(format!("`{rule}` comes from the config; remove it there")));
         }
         self.saved.revoke(rule)?;
+        for (stored, here) in self.shared_rules()? {
+            if let Some(shared) = &self.shared
+                && (here.to_string(), here.lifetime) == (rule.to_string(), rule.lifetime)
+            {
+                shared.revoke(&stored)?;
+            }
+        }
         self.policy.send_modify(|policy| policy.rules.retain(|other| other != rule));
-        Ok(())
+        self.read_saved()
+    }
+
+    /// Returns each rule of the repository as it is stored, with what it means in this linked worktree.
+    fn shared_rules(&self) -> Result<Vec<(Rule, Rule)>> {
+        let Some(shared) = &self.shared else { return Ok(Vec::new()) };
+        let mut rules = Vec::new();
+        for stored in shared.load()?.into_iter().filter(|rule| rule.lifetime == Lifetime::Project) {
+            let mut here = stored.clone();
+            // The new path is not resolved, or a link on this branch could lead an allowance anywhere.
+            if let Target::Read(path) | Target::Write(path) = &mut here.target
+                && !path.starts_with(self.workspace.root())
+                && let Ok(inner) = path.strip_prefix(self.workspace.repository_root())
+            {
+                *path = self.workspace.root().iter().chain(inner).collect();
+                // What is denied in the main worktree must not be reached from here either.
+                if stored.effect == Effect::Deny {
+                    rules.push((stored.clone(), stored.clone()));
+                }
+            }
+            if let Some(known) = self
+                .servers
+                .locked()
+                .iter()
+                .find(|known| stored.server.as_ref() == Some(&known.identity_in_repository))
+            {
+                here.server = Some(known.identity.clone());
+            }
+            rules.push((stored, here));
+        }
+        Ok(rules)
+    }
+
+    /// Returns a rule as the main worktree would have made it. One about the main worktree's own files has no such form.
+    fn as_in_repository(&self, rule: &Rule) -> Option<Rule> {
+        let repository = self.workspace.repository_root();
+        let mut stored = rule.clone();
+        if let Target::Read(path) | Target::Write(path) = &mut stored.target {
+            match path.strip_prefix(self.workspace.root()) {
+                Ok(inner) => *path = repository.iter().chain(inner).collect(),
+                Err(_) if path.starts_with(repository) => return None,
+                Err(_) => {}
+            }
+        }
+        if let Some(known) =
+            self.servers.locked().iter().find(|known| rule.server.as_ref() == Some(&known.identity))
+        {
+            stored.server = Some(known.identity_in_repository.clone());
+        }
+        Some(stored)
     }
 }
 

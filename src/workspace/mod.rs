@@ -62,6 +62,8 @@ pub struct Workspace {
     /// Where commands and relative paths start.
     start: PathBuf,
     root: PathBuf,
+    /// The same as `root`, except in a linked worktree.
+    repository_root: PathBuf,
     /// False in a folder that is or holds the user's home, where everything counts as outside.
     is_real: bool,
     /// `root` if it is real, and the folders that the user has added. None holds another.
@@ -142,6 +144,7 @@ impl Workspace {
         Ok(Self {
             roots: Mutex::new(is_real.then(|| Root::new(&root)).into_iter().collect()),
             own_paths: Mutex::new(vec![config_folder.clone(), state_folder.clone()].into()),
+            repository_root: repository::repository_root(&root),
             start,
             root,
             is_real,
@@ -225,6 +228,16 @@ impl Workspace {
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    /// Returns the top of the repository's main worktree, under which the rules and the trust of all its worktrees are stored.
+    pub fn repository_root(&self) -> &Path {
+        &self.repository_root
+    }
+
+    /// Whether `git worktree add` made this workspace.
+    pub fn is_linked_worktree(&self) -> bool {
+        self.repository_root != self.root
     }
 
     pub fn is_real(&self) -> bool {

@@ -130,6 +130,19 @@ pub fn linked_worktrees(top: &Path) -> Vec<PathBuf> {
     worktrees
 }
 
+/// Returns the top of the main worktree of the repository at `top`.
+///
+/// A bare repository has none. A path inside it that can be no workspace stands for one, so that it shares nothing with a project.
+pub fn repository_root(top: &Path) -> PathBuf {
+    match git_folders(top).filter(|folders| folders.own != folders.common) {
+        None => top.into(),
+        Some(folders) if folders.common.ends_with(".git") => {
+            folders.common.parent().unwrap_or(top).into()
+        }
+        Some(folders) => folders.common.join("HEAD"),
+    }
+}
+
 #[derive(Debug)]
 pub struct GitFolders {
     pub own: PathBuf,

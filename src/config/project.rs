@@ -1,13 +1,12 @@
 //! A repository's own config. It is inert until trusted, and even then can only add servers, agents, skills and hooks, and tighten policy.
 
-mod effects;
-mod trust;
-
 use std::{
     mem::take,
     path::{Path, PathBuf},
     sync::Arc,
 };
+
+use serde::{Deserialize, Serialize};
 
 use super::{
     Agent, Config, QuarantineMode, Server, Threshold, Vars, agent, hooks::Known, policy, server,
@@ -21,7 +20,6 @@ use crate::{
     types::{DefinedBy, HostPattern, NamePattern},
     yaml::{Field, Findings, Table},
 };
-use trust::Trust;
 
 const YAML: &str = ".weir/config.yaml";
 const JSON: &str = ".mcp.json";
@@ -30,24 +28,34 @@ const UNREAD: [&str; 3] =
     [".claude/settings.json", ".claude/settings.local.json", ".claude/agents"];
 const NOT_FOR_A_PROJECT: &str = "ignored, since a project cannot choose a model or loosen policy";
 
+/// Identifies one version of a project's config and of its skills. Each digest is empty for a part that is not there.
+///
+/// There are two, since the model can edit a skill, and must not void the config's limits by that.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProjectDigests {
+    config: String,
+    skills: String,
+}
+
+/// A repository's own config and skills, as they are on the disk and whether or not they are trusted.
 #[derive(Debug, Default)]
 pub struct ProjectConfig {
     /// The names of its files.
     pub files: Vec<&'static str>,
-    trust: Trust,
-    servers: Vec<Server>,
-    agents: Vec<Arc<Agent>>,
-    skills: Vec<Skill>,
-    hooks: Vec<Arc<Hook>>,
-    auto_approve: Option<Threshold>,
-    airgap: bool,
-    quarantine: Option<QuarantineMode>,
-    deny_hosts: Vec<HostPattern>,
-    disabled_tools: Vec<NamePattern>,
+    pub digests: ProjectDigests,
+    pub servers: Vec<Server>,
+    pub agents: Vec<Arc<Agent>>,
+    pub skills: Vec<Skill>,
+    pub hooks: Vec<Arc<Hook>>,
+    pub auto_approve: Option<Threshold>,
+    pub airgap: bool,
+    pub quarantine: Option<QuarantineMode>,
+    pub deny_hosts: Vec<HostPattern>,
+    pub disabled_tools: Vec<NamePattern>,
     warnings: Vec<String>,
-    skipped_skills: Vec<String>,
+    pub skipped_skills: Vec<String>,
     /// Another agent's files, which one who trusts its skills might take for read.
-    unread: Vec<&'static str>,
+    pub unread: Vec<&'static str>,
 }
 
 impl ProjectConfig {
@@ -66,9 +74,9 @@ impl ProjectConfig {
             let skills = user.skills.in_folder(&root.join(name), root, &mut project.skipped_skills);
             project.files.extend((!skills.is_empty()).then_some(name));
             for Skill { name, description, body, is_for_model, emits, .. } in &skills {
-                project.trust.skills = text::digest(
+                project.digests.skills = text::digest(
                     serde_json::json!([
-                        project.trust.skills,
+                        project.digests.skills,
                         name,
                         description,
                         body,
@@ -98,7 +106,8 @@ impl ProjectConfig {
                 None => vars.insert(Vars::of_project(root).into()),
             };
             project.files.push(name);
-            project.trust.config = text::digest(format!("{} {name} {text}", project.trust.config));
+            project.digests.config =
+                text::digest(format!("{} {name} {text}", project.digests.config));
             let tree = match name {
                 JSON => crate::yaml::tree::parse_json(&text).map_err(|error| {
                     Error::usage(format!("{} is not valid JSON: {error}", path.display()))
@@ -203,27 +212,25 @@ impl ProjectConfig {
 
     /// Returns one digest of the config and the skills together, which changes when either does.
     pub fn digest(&self) -> String {
-        text::digest(format!("{} {}", self.trust.config, self.trust.skills))
-    }
-
-    /// `folder` is the project's state.
-    pub fn set_trust(project: Option<&Self>, folder: &Path) -> Result<()> {
-        project.map_or(&Trust::default(), |project| &project.trust).save(folder)
+        text::digest(format!("{} {}", self.digests.config, self.digests.skills))
     }
 
     /// Applies each part that is trusted exactly as it stands, and returns the rest.
-    pub fn apply_if_trusted(mut self, config: &mut Config, folder: &Path) -> Result<Option<Self>> {
-        let trusted = Trust::load(folder)?;
-        if trusted.skills == self.trust.skills {
+    pub fn apply_if_trusted(
+        mut self,
+        config: &mut Config,
+        trusted: &[ProjectDigests],
+    ) -> Option<Self> {
+        if trusted.iter().any(|version| version.skills == self.digests.skills) {
             self.files.retain(|name| !SKILLS.contains(name));
             config.skills.extend(take(&mut self.skills));
             config.warnings.append(&mut self.skipped_skills);
         }
-        if trusted.config == self.trust.config {
+        if trusted.iter().any(|version| version.config == self.digests.config) {
             self.files.retain(|name| SKILLS.contains(name));
             self.apply_config(config);
         }
-        Ok((!self.files.is_empty()).then_some(self))
+        (!self.files.is_empty()).then_some(self)
     }
 
     fn apply_config(&mut self, config: &mut Config) {
