@@ -2,18 +2,12 @@
 
 use std::{os::unix::fs::PermissionsExt, path::Path};
 
-use yaml_edit::{Mapping, YamlFile, YamlNode};
-
 use super::{Effort, ModelName};
 use crate::{
     error::{Error, Result},
     store,
     types::Tier,
-    yaml::{
-        Node,
-        block::{self, flow},
-        tree,
-    },
+    yaml::{self, Node, tree},
 };
 
 /// The example, with every key as a comment. A file that is there stays as it is.
@@ -107,27 +101,13 @@ pub fn save_risk(path: &Path, server: &str, tool: &str, tier: Option<Tier>) -> R
 fn change<'a>(path: &Path, plan: impl FnOnce(&Node) -> (Vec<&'a str>, Option<Node>)) -> Result<()> {
     let saved = crate::store::read_text(path)?.unwrap_or_default();
     let text = saved.replace("\r\n", "\n");
-    let mut expected =
+    let old =
         tree::parse(&text).map_err(|error| Error::usage(format!("{}: {error}", path.display())))?;
-    let (keys, value) = plan(&expected);
-    if expected.get(&keys) == value.as_ref() {
+    let (keys, value) = plan(&old);
+    if old.get(&keys) == value.as_ref() {
         return Ok(());
     }
-    expected.set(&keys, value.clone().unwrap_or(Node::Null));
-    // An editor's mistake must never reach a policy file, so only text that reads back right is written.
-    let reads_back = |edited: &String| tree::parse(edited).is_ok_and(|tree| same(&tree, &expected));
-    let by_lines = |text: &str| match &value {
-        Some(list @ Node::List(items)) => {
-            block::change_list(text, &keys, items).or_else(|| block::insert(text, &keys, list))
-        }
-        Some(value) => block::insert(text, &keys, value),
-        None => block::remove(text, &keys),
-    };
-    let edited = by_lines(&text)
-        .filter(reads_back)
-        .or_else(|| edit(&text, &keys, value.as_ref()).filter(reads_back))
-        .or_else(|| by_lines(&block::remove(&text, &keys)?).filter(reads_back));
-    let edited = edited.ok_or_else(|| {
+    let edited = yaml::with_value(&text, &keys, value.as_ref()).ok_or_else(|| {
         Error::failed(format!(
             "cannot change {} in {} without touching the rest",
             keys.join("."),
@@ -142,49 +122,6 @@ fn change<'a>(path: &Path, plan: impl FnOnce(&Node) -> (Vec<&'a str>, Option<Nod
             .and_then(|()| store::replace(path, edited.as_bytes()))
     };
     write().map_err(|error| Error::io("write", path, &error))
-}
-
-fn edit(text: &str, keys: &[&str], value: Option<&Node>) -> Option<String> {
-    let file: YamlFile = text.parse().ok()?;
-    let mut mapping: Mapping = file.document()?.as_mapping()?;
-    let mut keys = keys;
-    while let [key, rest @ ..] = keys
-        && !rest.is_empty()
-        && let Some(inner) = mapping.get_mapping(*key)
-    {
-        (mapping, keys) = (inner, rest);
-    }
-    let (key, rest) = keys.split_first()?;
-    match value {
-        None => drop(mapping.remove(*key)),
-        Some(value) => {
-            let nested = rest
-                .iter()
-                .rfold(value.clone(), |value, key| Node::Map(vec![((*key).into(), value)]));
-            mapping.set(*key, editable(&nested)?);
-        }
-    }
-    Some(file.to_string())
-}
-
-fn editable(value: &Node) -> Option<YamlNode> {
-    format!("value: {}", flow(value))
-        .parse::<YamlFile>()
-        .ok()?
-        .document()?
-        .as_mapping()?
-        .get("value")
-}
-
-/// Equal but for the order of keys, and for keys with no value.
-fn same(a: &Node, b: &Node) -> bool {
-    let covers = |a: &Node, b: &Node| match a {
-        Node::Map(entries) => {
-            entries.iter().all(|(key, value)| same(value, b.get(&[key]).unwrap_or(&Node::Null)))
-        }
-        _ => *a == Node::Null,
-    };
-    a == b || covers(a, b) && covers(b, a)
 }
 
 #[cfg(test)]
@@ -263,6 +200,40 @@ mod tests {
         assert_eq!(saved(&disabled, |path| save_disabled_tool(path, "b", false)), before);
         let entry = Node::map([("command", "y".into())]);
         assert!(saved(before, |path| save_server(path, "new", Some(&entry))).starts_with(before));
+    }
+
+    #[test]
+    fn a_removed_server_leaves_no_comment_to_the_one_before_it() {
+        let first = "mcp:\n  servers:\n    one:\n      command: x\n";
+        let before =
+            format!("{first}    two:\n      command: y\n      # risk: read_only\n# next\n");
+        assert_eq!(
+            saved(&before, |path| save_server(path, "two", None)),
+            format!("{first}# next\n")
+        );
+    }
+
+    #[test]
+    fn the_last_entry_and_the_last_item_can_be_removed() {
+        let before = "mcp:\n  servers:\n    one:\n      command: x\ntools:\n  disabled:\n    - a\nmodel: a/b\n";
+        assert!(!saved(before, |path| save_server(path, "one", None)).contains("one"));
+        assert!(
+            saved(before, |path| save_disabled_tool(path, "a", false))
+                .ends_with("[]\nmodel: a/b\n")
+        );
+    }
+
+    #[test]
+    fn the_starter_file_takes_a_first_value() {
+        let after = saved("", |path| {
+            fs::remove_file(path).unwrap();
+            save_starter(path)?;
+            save_airgap(path, true)
+        });
+        assert!(
+            after.starts_with('#') && after.ends_with("\npolicy:\n  airgap: true\n"),
+            "{after}"
+        );
     }
 
     #[test]

@@ -1,8 +1,9 @@
 //! Reading the YAML that users write, and changing one value of it without touching the rest.
 
-pub mod block;
+mod edit;
 mod reader;
 pub mod tree;
 
+pub use edit::with_value;
 pub use reader::{Field, Findings, Table};
 pub use tree::Node;

@@ -1,0 +1,124 @@
+//! Changing one value of a YAML text, while its comments and layout stay as they are.
+
+use yaml_edit::{YamlFile, YamlNode};
+
+use super::tree::{self, Node};
+
+const INDENT: usize = 2;
+
+/// Returns `text` with `value` under `keys`, or with the last key removed if there is no value.
+///
+/// An editor's mistake must never reach a policy file, so it returns `None` unless the result reads back as intended.
+pub fn with_value(text: &str, keys: &[&str], value: Option<&Node>) -> Option<String> {
+    let mut expected = tree::parse(text).ok()?;
+    let file: YamlFile = text.parse().ok()?;
+    let mut mapping = file.ensure_document().as_mapping()?;
+    let mut depth = 0;
+    while depth + 1 < keys.len()
+        && let Some(inner) = mapping.get_mapping(keys[depth]).filter(|inner| !inner.is_empty())
+    {
+        mapping = inner;
+        depth += 1;
+    }
+    let key = keys[depth];
+    let old = expected.get(&keys[..=depth]);
+    match (value, old) {
+        (None, _) => drop(mapping.remove(key)),
+        // Item by item, so that each keeps its comment.
+        (Some(Node::List(wanted)), Some(Node::List(items)))
+            if !wanted.is_empty()
+                && let Some(sequence) = mapping.get_sequence(key) =>
+        {
+            for item in wanted.iter().filter(|item| !items.contains(item)) {
+                sequence.push(editable(&[format!("value: {}", flow(item))])?);
+            }
+            for (index, _) in
+                items.iter().enumerate().rev().filter(|(_, item)| !wanted.contains(item))
+            {
+                sequence.remove(index);
+            }
+        }
+        (Some(value), Some(Node::Scalar(_))) => {
+            mapping.set(key, editable(&[format!("value: {}", flow(value))])?)
+        }
+        (Some(value), _) => {
+            let nested = keys[depth + 1..]
+                .iter()
+                .rfold(value.clone(), |value, key| Node::map([(*key, value)]));
+            mapping.set(key, editable(&entry("value", &nested, 0))?);
+        }
+    }
+    expected.set(keys, value.cloned().unwrap_or(Node::Null));
+    let edited = with_closing_comments_in_place(text, &file.to_string());
+    same(&tree::parse(&edited).ok()?, &expected).then_some(edited)
+}
+
+/// The library takes the indented comments that end an entry for part of what follows. A commented-out `risk:` would so pass to another server.
+fn with_closing_comments_in_place(before: &str, after: &str) -> String {
+    let old = Vec::from_iter(before.split_inclusive('\n'));
+    let mut new = Vec::from_iter(after.split_inclusive('\n'));
+    let start = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let comments_within = |entry: &str, lines: &[&str]| {
+        lines
+            .iter()
+            .take_while(|line| line.trim_start().starts_with('#') && indent(line) > indent(entry))
+            .count()
+    };
+    if new.len() > old.len() && new.ends_with(&old[start..]) {
+        let added = new.len() - old.len();
+        let comments = comments_within(new[start], &old[start..]);
+        new[start..start + added + comments].rotate_left(added);
+    } else if new.len() < old.len() && old.ends_with(&new[start..]) {
+        new.drain(start..start + comments_within(old[start], &new[start..]));
+    }
+    new.concat()
+}
+
+/// Reads the lines of an entry named `value` into the library's form.
+fn editable(lines: &[String]) -> Option<YamlNode> {
+    let file: YamlFile = (lines.join("\n") + "\n").parse().ok()?;
+    file.document()?.as_mapping()?.get("value")
+}
+
+/// Equal but for the order of keys, and for keys with no value.
+fn same(a: &Node, b: &Node) -> bool {
+    let covers = |a: &Node, b: &Node| match a {
+        Node::Map(entries) => {
+            entries.iter().all(|(key, value)| same(value, b.get(&[key]).unwrap_or(&Node::Null)))
+        }
+        _ => *a == Node::Null,
+    };
+    a == b || covers(a, b) && covers(b, a)
+}
+
+fn entry(key: &str, value: &Node, indent: usize) -> Vec<String> {
+    let head = format!("{:indent$}{}:", "", quoted(key));
+    match value {
+        Node::Map(entries) if !entries.is_empty() => {
+            let inner = entries.iter().flat_map(|(key, value)| entry(key, value, indent + INDENT));
+            [head].into_iter().chain(inner).collect()
+        }
+        _ => vec![format!("{head} {}", flow(value))],
+    }
+}
+
+fn flow(node: &Node) -> String {
+    match node {
+        Node::Null => "null".into(),
+        Node::Scalar(text) => quoted(text),
+        Node::List(items) => format!("[{}]", items.iter().map(flow).collect::<Vec<_>>().join(", ")),
+        Node::Map(entries) => {
+            let entries =
+                entries.iter().map(|(key, value)| format!("{}: {}", quoted(key), flow(value)));
+            format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
+        }
+    }
+}
+
+fn quoted(text: &str) -> String {
+    let is_word = text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
+        && !text.eq_ignore_ascii_case("null");
+    if is_word { text.into() } else { serde_json::Value::from(text).to_string() }
+}
