@@ -1,8 +1,8 @@
 //! The text being typed. It is edited by grapheme, and a long paste is folded.
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-use ratatui::{buffer::Buffer, layout::Rect, style::Style, widgets::Widget};
-use tui_textarea::{CursorMove, CursorRenderMode, TextArea, WrapMode};
+use ratatui::{buffer::Buffer, layout::Rect, widgets::Widget};
+use ratatui_textarea::{CursorMove, DataCursor, TextArea, WrapMode};
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
@@ -21,15 +21,15 @@ pub struct Composer {
     area: TextArea<'static>,
     /// Each folded paste's label and text.
     pastes: Vec<(String, String)>,
+    /// The first row that is shown, for a text that is taller than its place.
+    top_row: usize,
 }
 
 impl Default for Composer {
     fn default() -> Self {
         let mut area = TextArea::default();
         area.set_wrap_mode(WrapMode::WordOrGlyph);
-        area.set_cursor_render_mode(CursorRenderMode::Hidden);
-        area.set_cursor_line_style(Style::new());
-        Self { area, pastes: Vec::new() }
+        Self { area, pastes: Vec::new(), top_row: 0 }
     }
 }
 
@@ -133,7 +133,7 @@ impl Composer {
     }
 
     fn around_caret(&self) -> (&str, &str) {
-        let (row, column) = self.area.cursor();
+        let DataCursor(row, column) = self.area.cursor();
         let line = &self.area.lines()[row];
         line.split_at(line.char_indices().nth(column).map_or(line.len(), |(offset, _)| offset))
     }
@@ -151,29 +151,63 @@ impl Composer {
         }
         // One spare column gives the caret a place after a full row.
         let width = cell(most.width.saturating_sub(PROMPT.width() + 1).max(2));
-        let rect = Rect::new(
-            0,
-            0,
-            width,
-            self.area.measure(width).content_rows.clamp(1, cell(most.height.max(1))),
-        );
-        let mut buffer = Buffer::empty(rect);
-        self.area.render(rect, &mut buffer);
-        let row = |y: u16| {
+        // The text area learns its width only by being drawn, and has no count of its rows but the caret's.
+        let unbounded = Rect::new(0, 0, width, u16::MAX);
+        self.area.render(unbounded, &mut Buffer::default());
+        let mut at_end = self.area.clone();
+        at_end.move_cursor(CursorMove::Jump(u16::MAX, u16::MAX));
+        let row_count = at_end.screen_cursor().row + 1;
+        let mut buffer = Buffer::empty(Rect { height: cell(row_count), ..unbounded });
+        self.area.render(unbounded, &mut buffer);
+
+        let caret = self.area.screen_cursor();
+        let height = row_count.min(most.height.max(1));
+        self.top_row = self
+            .top_row
+            .min(row_count - height)
+            .clamp((caret.row + 1).saturating_sub(height), caret.row);
+        let row = |index: usize| {
             let mut line = String::new();
             while let Some(next) = buffer
-                .cell((cell(line.width()), y))
+                .cell((cell(line.width()), cell(self.top_row + index)))
                 .map(|cell| cell.symbol())
                 .filter(|symbol| symbol.width() > 0)
             {
                 line += next;
             }
-            led(y.into(), Para::text(line.trim_end(), style::PLAIN))
+            led(index, Para::text(line.trim_end(), style::PLAIN))
         };
-        let caret = self
-            .area
-            .rendered_cursor_position()
-            .map(|at| Caret { row: at.y.into(), column: usize::from(at.x) + PROMPT.width() });
-        Live { rows: (0..rect.height).map(row).collect(), caret }
+        let caret = Caret { row: caret.row - self.top_row, column: caret.col + PROMPT.width() };
+        Live { rows: (0..height).map(row).collect(), caret: Some(caret) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn caret_and_height(composer: &mut Composer) -> (usize, usize, usize) {
+        let live = composer.view(Size { width: 13, height: 3 }, "");
+        let caret = live.caret.unwrap();
+        (caret.row, caret.column, live.rows.len())
+    }
+
+    #[test]
+    fn the_caret_follows_wide_characters_over_a_wrapped_row() {
+        let mut composer = Composer::default();
+        composer.paste("日本語日本語日");
+        assert_eq!(caret_and_height(&mut composer), (1, 6, 2));
+    }
+
+    #[test]
+    fn a_tall_text_scrolls_only_when_the_caret_leaves_the_view() {
+        let mut composer = Composer::default();
+        composer.paste("a\nb\nc\nd\ne");
+        let mut caret_rows = Vec::new();
+        for _ in 0..5 {
+            caret_rows.push(caret_and_height(&mut composer).0);
+            composer.move_vertically(true);
+        }
+        assert_eq!(caret_rows, [2, 1, 0, 0, 0]);
     }
 }
