@@ -73,7 +73,8 @@ fn install_state(world: &World, name: &str) {
         text.replace(&format!("\"inode\":{RECORDED_INODE}"), &format!("\"inode\":{inode}"))
             .replace("/workspace", world.work.to_str().unwrap())
     };
-    let digest = ring::digest::digest(&ring::digest::SHA256, world.work.as_os_str().as_bytes());
+    let digest =
+        aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, world.work.as_os_str().as_bytes());
     let project: String = digest.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect();
 
     for entry in ignore::WalkBuilder::new(&fixture).standard_filters(false).build() {

@@ -59,12 +59,8 @@ impl Identity {
     }
 }
 
-#[expect(
-    deprecated,
-    reason = "the alternative with post-quantum key exchange is a large C library"
-)]
 pub(super) fn provider() -> CryptoProvider {
-    crypto::ring::default_provider()
+    crypto::aws_lc_rs::default_provider()
 }
 
 #[derive(Debug)]

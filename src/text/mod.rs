@@ -31,12 +31,13 @@ pub fn tokens(bytes: usize) -> u64 {
 
 /// SHA-256, in hex.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
-    hex(ring::digest::digest(&ring::digest::SHA256, bytes.as_ref()).as_ref())
+    hex(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes.as_ref()).as_ref())
 }
 
 pub fn random<const N: usize>() -> [u8; N] {
-    let random = ring::rand::generate(&ring::rand::SystemRandom::new());
-    random.expect("the system has a random source").expose()
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the system has a random source");
+    bytes
 }
 
 /// Twelve hex digits that cannot be guessed.

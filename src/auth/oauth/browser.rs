@@ -2,9 +2,9 @@
 
 use std::{collections::HashMap, net::Ipv4Addr, time::Duration};
 
+use aws_lc_rs::digest::{SHA256, digest};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use http::StatusCode;
-use ring::digest::{SHA256, digest};
 use secrecy::ExposeSecret;
 use tokio::{net::TcpListener, time::timeout};
 use url::Url;

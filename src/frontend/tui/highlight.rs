@@ -1,7 +1,12 @@
 //! Colours for a block of code, a line at a time.
 
+use std::sync::LazyLock;
+
 use ratatui::style::Style;
-use synoptic::{Highlighter, TokOpt};
+use syntect::{
+    easy::ScopeRegionIterator,
+    parsing::{ParseState, ScopeStack, SyntaxSet},
+};
 
 use super::{
     para::{Piece, piece},
@@ -10,73 +15,74 @@ use super::{
 
 const LONGEST_LINE: usize = 500;
 
-pub struct Code {
-    highlighter: Option<Highlighter>,
-    lines: usize,
+/// It is loaded when the first block of code comes, and each language's patterns when they are first needed.
+static LANGUAGES: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_newlines);
+
+/// The style for each kind of TextMate scope. The first that fits is taken.
+const STYLES: [(&[&str], Style); 7] = [
+    (&["comment"], style::FAINT),
+    (&["keyword.operator"], style::PLAIN),
+    (&["keyword", "storage", "entity.name.tag", "markup.heading", "meta.diff"], style::KEYWORD),
+    (&["string", "markup.inserted"], style::GOOD),
+    (&["constant", "entity.other.attribute-name"], style::WARN),
+    (&["entity", "support", "variable.function"], style::ACCENT),
+    (&["markup.deleted"], style::BAD),
+];
+
+/// Colours the lines of one block of code, in order.
+pub struct Highlighter {
+    /// Absent for a language that is not known.
+    parser: Option<ParseState>,
+    scopes: ScopeStack,
 }
 
-impl Code {
+impl Highlighter {
     /// `language` is the word after a fence.
     pub fn new(language: &str) -> Self {
         let language = language.split([' ', ',']).next().unwrap_or_default().to_lowercase();
-        let ending = match &*language {
-            "rust" => "rs",
-            "python" | "python3" => "py",
-            "javascript" | "jsx" | "mjs" => "js",
-            "typescript" => "ts",
-            "shell" | "zsh" | "console" => "sh",
-            "golang" => "go",
-            "csharp" => "cs",
-            "kotlin" => "kt",
-            "haskell" => "hs",
-            "jsonc" | "jsonl" => "json",
-            "patch" => "diff",
-            other => other,
+        let name = match &*language {
+            "" | "text" | "txt" => None,
+            "python3" => Some("py"),
+            "jsx" => Some("tsx"),
+            "shell" | "console" => Some("sh"),
+            "jsonc" | "jsonl" => Some("json"),
+            "golang" => Some("go"),
+            "csharp" => Some("cs"),
+            other => Some(other),
         };
-        Self { highlighter: synoptic::from_extension(ending, 1), lines: 0 }
+        let syntax = name.and_then(|name| LANGUAGES.find_syntax_by_token(name));
+        Self { parser: syntax.map(ParseState::new), scopes: ScopeStack::new() }
     }
 
-    /// The highlighter gets a stand-in of the same length in ASCII, and only says where the colours go.
+    /// Returns the next line in coloured pieces.
     pub fn line(&mut self, line: &str) -> Vec<Piece> {
-        let Some(highlighter) = self.highlighter.as_mut().filter(|_| line.len() <= LONGEST_LINE)
-        else {
-            return vec![piece(line, style::PLAIN)];
-        };
-        let stand_in: String = line
-            .chars()
-            .map(|c| {
-                if c.is_ascii_graphic() {
-                    c
-                } else if c.is_ascii() {
-                    ' '
-                } else {
-                    'x'
-                }
-            })
-            .collect();
-        highlighter.append(&stand_in);
-        let (mut rest, mut pieces) = (line.chars(), Vec::new());
-        for token in highlighter.line(self.lines, &stand_in) {
-            let style =
-                if let TokOpt::Some(_, kind) = &token { style_of(kind) } else { style::PLAIN };
-            pieces.push(piece(rest.by_ref().take(token.text().len()).collect::<String>(), style));
+        self.colour(line).unwrap_or_else(|| vec![piece(line, style::PLAIN)])
+    }
+
+    fn colour(&mut self, line: &str) -> Option<Vec<Piece>> {
+        let parser = self.parser.as_mut().filter(|_| line.len() <= LONGEST_LINE)?;
+        let line = format!("{line}\n");
+        let changes = parser.parse_line(&line, &LANGUAGES).ok()?;
+        let mut pieces = Vec::new();
+        for (text, change) in ScopeRegionIterator::new(&changes, &line) {
+            self.scopes.apply(change).ok()?;
+            pieces.push(piece(text.trim_end_matches('\n'), style_of(&self.scopes)));
         }
-        self.lines += 1;
-        pieces.push(piece(rest.as_str(), style::PLAIN));
-        pieces
+        Some(pieces)
     }
 }
 
-fn style_of(kind: &str) -> Style {
-    match kind {
-        "comment" => style::FAINT,
-        "string" | "character" | "insertion" => style::GOOD,
-        "keyword" | "tag" | "heading" | "header" => style::KEYWORD,
-        "digit" | "boolean" | "attribute" => style::WARN,
-        "function" | "macro" | "struct" | "type" | "key" | "table" => style::ACCENT,
-        "deletion" => style::BAD,
-        _ => style::PLAIN,
+/// The innermost scope that has a style decides.
+fn style_of(scopes: &ScopeStack) -> Style {
+    for scope in scopes.as_slice().iter().rev() {
+        let name = scope.build_string();
+        for (kinds, style) in STYLES {
+            if kinds.iter().any(|kind| name.starts_with(kind)) {
+                return style;
+            }
+        }
     }
+    style::PLAIN
 }
 
 #[cfg(test)]
@@ -85,7 +91,7 @@ mod tests {
 
     #[test]
     fn colours_run_across_lines_and_leave_the_text_as_it_is() {
-        let mut code = Code::new("rust");
+        let mut code = Highlighter::new("rust");
         let lines = ["\tlet é = \"日本\"; /* a", "b */ 42"];
         let pieces = lines.map(|line| code.line(line));
         assert_eq!(
@@ -98,8 +104,27 @@ mod tests {
             pieces[line].iter().find(|piece| piece.content.contains(text)).unwrap().style
         };
         assert_eq!(
-            [style(0, "let"), style(0, "日本"), style(1, "b */"), style(1, "42")],
+            [style(0, "let"), style(0, "日本"), style(1, "*/"), style(1, "42")],
             [style::KEYWORD, style::GOOD, style::FAINT, style::WARN]
         );
+    }
+
+    #[test]
+    fn an_apostrophe_in_a_tsx_element_starts_no_string() {
+        let pieces = Highlighter::new("tsx").line("const a = <p>Don't go</p>; return 42;");
+        let style =
+            |text: &str| pieces.iter().find(|piece| piece.content.contains(text)).unwrap().style;
+        assert_eq!(
+            [style("go"), style("return"), style("42")],
+            [style::PLAIN, style::KEYWORD, style::WARN]
+        );
+    }
+
+    #[test]
+    fn the_usual_names_of_languages_are_known() {
+        let names = "rust python3 javascript jsx mjs typescript tsx shell zsh golang csharp kotlin haskell jsonc jsonl patch toml yaml dockerfile c++";
+        let unknown =
+            Vec::from_iter(names.split(' ').filter(|name| Highlighter::new(name).parser.is_none()));
+        assert_eq!(unknown, [""; 0]);
     }
 }

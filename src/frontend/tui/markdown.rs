@@ -4,7 +4,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use ratatui::style::Style;
 
 use super::{
-    highlight::Code,
+    highlight::Highlighter,
     para::{Para, Piece, piece},
     style, table,
 };
@@ -19,7 +19,7 @@ const LIVE_TABLE_ROWS: usize = 40;
 pub struct Markdown {
     unfinished: String,
     /// The code block we are in, and the marks that opened it.
-    fence: Option<(Code, String)>,
+    fence: Option<(Highlighter, String)>,
     /// A table's columns are known only at its end.
     table: Vec<String>,
 }
@@ -72,7 +72,7 @@ impl Markdown {
             }
             Some((block, _)) => paras.push(code(block.line(&line))),
             None if marks.len() >= 3 && !label.contains('`') => {
-                self.fence = Some((Code::new(label.trim()), marks.into()));
+                self.fence = Some((Highlighter::new(label.trim()), marks.into()));
                 paras
                     .extend((!label.is_empty()).then(|| {
                         Para::text(label.trim(), style::FAINT).led_by("  ", style::PLAIN)

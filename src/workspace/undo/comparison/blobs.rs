@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
+use aws_lc_rs::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
 
 use super::{
     allowance::Allowance,
