@@ -45,7 +45,7 @@ impl Client {
     /// The tools that a model would be offered, each with its schema.
     pub fn tools(&self) -> Task<'_, Vec<(String, serde_json::Value)>> {
         Box::pin(async {
-            self.server.connection().await.map_err(Error::failed)?;
+            self.server.connection().await?;
             let tools = self.server.offer().map(|offer| offer.tools.clone()).unwrap_or_default();
             let tools = tools.iter().filter(|tool| tool.action == Action::CallTool);
             Ok(tools.map(|tool| (tool.name.clone(), tool.schema.clone())).collect())

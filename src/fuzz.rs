@@ -46,7 +46,7 @@ fn users_files(text: &str) {
     drop(Skill::new("a", "", text, Home::Config).with_header());
     drop(text.parse::<Template>());
     if let Ok(pattern) = text.parse::<HostPattern>() {
-        assert_eq!(pattern.to_string().parse(), Ok(pattern));
+        assert_eq!(pattern.to_string().parse().ok(), Some(pattern));
     }
     let entry = Node::map([("command", text::clip(text, 20).as_ref().into())]);
     drop([
@@ -60,7 +60,7 @@ fn users_files(text: &str) {
 fn rules(text: &str) {
     if let Ok(rule) = text.parse::<policy::Rule>() {
         let written = rule.to_string();
-        assert_eq!(written.parse::<policy::Rule>().map(|again| again.to_string()), Ok(written));
+        assert_eq!(written.parse::<policy::Rule>().unwrap().to_string(), written);
     }
     let script = policy::Script::parse(text);
     script.runs(&["git".into(), "push".into()]);

@@ -66,11 +66,11 @@ mod yaml;
 
 mod store;
 
-mod error;
-
 mod schema;
 mod sync;
 mod text;
+
+mod error;
 
 #[cfg(test)]
 mod testing;

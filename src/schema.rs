@@ -5,7 +5,10 @@ use std::fmt;
 use boon::{Compiler, ErrorKind, SchemaIndex, Schemas, SchemeUrlLoader, ValidationError};
 use serde_json::Value;
 
-use crate::text;
+use crate::{
+    error::{Error, Result},
+    text,
+};
 
 const MOST_PROBLEMS: usize = 5;
 const PLACE: &str = "https://schema.invalid/";
@@ -30,14 +33,14 @@ impl Checker {
         Self(compile(as_latest).or_else(|| compile(schema.clone())))
     }
 
-    pub fn check(&self, value: &Value) -> Result<(), String> {
+    pub fn check(&self, value: &Value) -> Result<()> {
         let mut problems = Vec::new();
         if let Some((schemas, index)) = &self.0
             && let Err(error) = schemas.validate(value, *index)
         {
             gather(&error, &mut problems);
         }
-        if problems.is_empty() { Ok(()) } else { Err(problems.join("; ")) }
+        if problems.is_empty() { Ok(()) } else { Err(Error::failed(problems.join("; "))) }
     }
 }
 
@@ -76,7 +79,7 @@ mod tests {
         std::fs::write(&file, "false").unwrap();
         let elsewhere = json!({"$ref": format!("file://{}", file.path().display())});
         for schema in [json!({"$ref": "#"}), json!({"allOf": [{"$ref": "#"}]}), elsewhere] {
-            assert_eq!(Checker::new(&schema, false).check(&json!({"a": 1})), Ok(()));
+            Checker::new(&schema, false).check(&json!({"a": 1})).unwrap();
         }
     }
 
@@ -84,7 +87,7 @@ mod tests {
     fn a_problem_names_its_place() {
         let schema = json!({"properties": {"a": {"type": "integer"}}, "required": ["b"]});
         let problems = Checker::new(&schema, false).check(&json!({"a": "x"})).unwrap_err();
-        assert_eq!(problems, "missing properties 'b'; a: want integer, but got string");
+        assert_eq!(problems.to_string(), "missing properties 'b'; a: want integer, but got string");
     }
 
     #[test]

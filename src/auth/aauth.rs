@@ -60,7 +60,7 @@ impl Provider<'_> {
     /// The draft leaves these two requests to each provider; they are those of `apd`.
     async fn vouch(&self, site: &Site) -> Result<Vouched> {
         let path = site.path(self.key_file)?;
-        create_key(&path).map_err(|error| Failure::io("create", &path, &error))?;
+        create_key(&path).map_err(|error| Failure::io("create", &path, error))?;
         let der = PrivatePkcs8KeyDer::from_pem_slice(site.read(self.key_file)?.as_bytes()).ok();
         let key = der.and_then(|der| {
             Ed25519KeyPair::from_pkcs8_maybe_unchecked(der.secret_pkcs8_der()).ok()

@@ -16,7 +16,7 @@ use http::HeaderName;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Mutex;
 
-use super::{Result, Site, hidden, set, with_form};
+use super::{Failure, Result, Site, hidden, set, with_form};
 use crate::{
     egress::Request,
     store,
@@ -81,7 +81,7 @@ impl Keys {
             .name(&scope.service)
             .time(SystemTime::now())
             .settings(settings);
-        let params = params.build().map_err(|error| error.to_string())?.into();
+        let params = params.build().map_err(Failure::wrap)?.into();
         let headers = request
             .headers
             .iter()
@@ -93,7 +93,7 @@ impl Keys {
             SignableBody::Bytes(&request.body),
         )
         .and_then(|signable| sign(signable, &params))
-        .map_err(|error| format!("the request cannot be signed: {error}"))?;
+        .map_err(|error| Failure::failed("the request cannot be signed").because(error))?;
         let (added, _) = signed.into_parts().0.into_parts();
         added.iter().try_for_each(|header| {
             set(request, HeaderName::from_static(header.name()), header.value())

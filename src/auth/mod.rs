@@ -28,29 +28,23 @@ use oauth::OAuthClient;
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
     /// Only a person can mend it. The text says what is missing.
-    #[error("{0}")]
-    Login(String),
+    #[error(transparent)]
+    Login(Failure),
     #[error(transparent)]
     Egress(#[from] egress::Error),
-    #[error("{0}")]
-    Other(String),
+    #[error(transparent)]
+    Other(#[from] Failure),
 }
 
 impl From<String> for Error {
     fn from(problem: String) -> Self {
-        Self::Other(problem)
+        Self::Other(Failure::failed(problem))
     }
 }
 
 impl From<&str> for Error {
     fn from(problem: &str) -> Self {
-        Self::Other(problem.into())
-    }
-}
-
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
-        Self::Other(failure.to_string())
+        Self::Other(Failure::failed(problem))
     }
 }
 

@@ -55,7 +55,7 @@ impl Secrets {
 
     pub fn write(&self, file: &Path, value: &SecretString) -> Result<()> {
         store::replace_private(file, value.expose_secret().as_bytes())
-            .map_err(|error| Error::io("write", file, &error))
+            .map_err(|error| Error::io("write", file, error))
     }
 
     pub fn remove(&self, file: &Path) -> Result<()> {

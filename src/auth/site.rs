@@ -7,7 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::Url;
 
-use super::{Error, Result};
+use super::{Error, Failure, Result};
 use crate::{
     config::{self, Remote, Template, Vars},
     egress::{self, Addresses, Cause, Channel, Egress, Request},
@@ -41,7 +41,7 @@ pub(super) struct Answer {
 impl Site {
     pub fn new(server: &config::Server, remote: &Remote, egress: &Egress) -> Result<Self> {
         let url = config::server_url(server.vars.expand("url", &remote.url)?.expose_secret())
-            .map_err(|problem| format!("its url: {problem}"))?;
+            .map_err(|problem| Failure::usage("its url").because(problem))?;
         Ok(Self {
             name: server.name.clone(),
             host: Host::of(&url).ok_or("its url has no host")?,
@@ -88,10 +88,8 @@ impl Site {
     /// A GET of a URL that the user has named.
     pub(super) fn request(&self, url: &str) -> Result<Request> {
         let refused = |problem| {
-            format!(
-                "{} is refused: {problem}",
-                text::clip(url.split('?').next().unwrap_or(url), 100)
-            )
+            let shown = text::clip(url.split('?').next().unwrap_or(url), 100);
+            Failure::failed(format!("{shown} is refused")).because(problem)
         };
         Ok(Request {
             channel: Channel::Auth,
@@ -177,7 +175,7 @@ impl Answer {
             .filter_map(|field| self.text(field));
         let said: String =
             said.map(|text| format!(": {}", text::clip(&mask::apply(text), 200))).collect();
-        Error::Other(format!("{} gave no {of_what} ({}){said}", self.host, self.status))
+        format!("{} gave no {of_what} ({}){said}", self.host, self.status).into()
     }
 }
 

@@ -40,7 +40,7 @@ pub fn run(command: &CommandLineCommand, args: &Args) -> Result<Exit> {
             return printed(&generate::completions(*shell));
         }
         CommandLineCommand::Man => {
-            return printed(&generate::man_page().map_err(Error::failed)?);
+            return printed(&generate::man_page().map_err(Error::wrap)?);
         }
         CommandLineCommand::Config(ConfigCommand::Init) => {
             let path = args.config_source()?.path;
@@ -184,10 +184,9 @@ fn trust_by_digest(setup: &Setup, digest: &str) -> Result<Report> {
         return Err(Error::failed("this project has no config or skills to trust"));
     };
     if !project.digest().eq_ignore_ascii_case(digest.trim()) {
-        return Err(Error::failed(
-            "that is not the digest of the project's config and skills as they stand",
-        )
-        .hint("Nothing was trusted. Run `weir trust` to see what they would do now."));
+        let problem = "that is not the digest of the project's config and skills as they stand";
+        return Err(Error::failed(problem)
+            .hint("Nothing was trusted. Run `weir trust` to see what they would do now."));
     }
     trust::save(&setup.workspace, &setup.dirs, &project.digests)?;
     Ok(Report::of(Tone::Plain, TRUSTED))

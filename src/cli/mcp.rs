@@ -80,7 +80,7 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
         };
         let done = tokio::select! {
             biased;
-            Err(error) = tui::attend(&mut events, &signals.stop, show) => Err(Error::failed(format!("the terminal failed: {error}"))),
+            Err(error) = tui::attend(&mut events, &signals.stop, show) => Err(Error::failed("the terminal failed").because(error)),
             () = signals.reload.notified() => Err(Error::interrupted()),
             done = work => done,
         };

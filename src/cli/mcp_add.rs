@@ -22,10 +22,9 @@ const LARGEST_SECRET: u64 = 64 << 10;
 
 pub fn draft(name: &str, add: &AddArgs, setup: &Setup, may_ask: bool) -> Result<Draft> {
     if !config::is_server_name(name) {
-        return Err(Error::usage(
-            "a server's name comes first, and is up to 40 letters, digits, `-` and `_`",
-        )
-        .hint("Write weir mcp add NAME URL, or weir mcp add NAME -- COMMAND."));
+        let problem = "a server's name comes first, and is up to 40 letters, digits, `-` and `_`";
+        return Err(Error::usage(problem)
+            .hint("Write weir mcp add NAME URL, or weir mcp add NAME -- COMMAND."));
     }
     if setup.config.server(name).is_ok() {
         return Err(Error::usage(format!("there is already a server `{name}`"))
@@ -56,7 +55,7 @@ pub fn draft(name: &str, add: &AddArgs, setup: &Setup, may_ask: bool) -> Result<
         entry.set(&["tags"], Node::list(&add.tags));
     }
 
-    let mut draft = Draft::new(name, &entry, &setup.dirs).map_err(Error::usage)?;
+    let mut draft = Draft::new(name, &entry, &setup.dirs)?;
     for secret in &add.secret {
         match secret.split_once('=') {
             Some((name, value)) => draft.give_secret(name, value.into()),
@@ -85,11 +84,9 @@ fn target(name: &str, add: &AddArgs, start: &Path) -> Result<Node> {
     match words[..] {
         [] => known(name).ok_or_else(|| {
             let names: Vec<&str> = catalog.iter().map(|known| known.name.as_str()).collect();
-            Error::usage(format!(
-                "the catalog has no `{name}`; {}",
-                text::did_you_mean(name, &names)
-            ))
-            .hint("For another server, give its URL, or its command after --.")
+            let problem =
+                format!("the catalog has no `{name}`; {}", text::did_you_mean(name, &names));
+            Error::usage(problem).hint("For another server, give its URL, or its command after --.")
         }),
         [url] if url.contains("://") && !url.contains(' ') || add.url.is_some() => {
             Ok(Draft::entry_for_url(url))
@@ -137,7 +134,8 @@ pub fn read_secret(name: &str, is_alone: bool) -> Result<SecretString> {
         }
         (false, false) => stdin.read_line(&mut piped).map(|_| Some(piped.into())),
     };
-    let secret = secret.map_err(|error| Error::failed(format!("cannot read {name}: {error}")))?;
+    let secret =
+        secret.map_err(|error| Error::failed(format!("cannot read {name}")).because(error))?;
     let secret = secret.ok_or_else(Error::interrupted)?;
     match secret.expose_secret().trim() {
         "" => Err(Error::usage(format!("no value was given for {name}"))),

@@ -87,10 +87,8 @@ fn until_signalled<T>(front_end: impl AsyncFnOnce(&Signals) -> Result<T>) -> Res
 }
 
 fn on_one_thread<T>(work: impl Future<Output = T>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(Error::failed)?;
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::wrap)?;
     let result = runtime.block_on(work);
     // A read that is stuck on a slow disk must not hold up the exit.
     runtime.shutdown_background();

@@ -38,7 +38,7 @@ pub async fn run(args: &Args, signals: &Signals) -> Result<()> {
     }
     match drawn {
         Err(error) if io::stdout().is_terminal() => {
-            Err(Error::failed(format!("the terminal failed: {error}")))
+            Err(Error::failed("the terminal failed").because(error))
         }
         _ => Ok(()),
     }

@@ -18,7 +18,7 @@ pub fn listen() -> Result<Signals> {
     for (kind, react) in
         [(SignalKind::terminate(), stop), (SignalKind::interrupt(), Signals::interrupt)]
     {
-        let (mut signal, own) = (signal(kind).map_err(Error::failed)?, signals.clone());
+        let (mut signal, own) = (signal(kind).map_err(Error::wrap)?, signals.clone());
         tokio::spawn(async move {
             while signal.recv().await.is_some() {
                 react(&own);
@@ -28,7 +28,7 @@ pub fn listen() -> Result<Signals> {
     // SIGHUP means that the terminal has closed, or else that the config is to be read again.
     let has_terminal = || File::open("/dev/tty").is_ok();
     let (had_terminal, own) = (has_terminal(), signals.clone());
-    let mut hangup = signal(SignalKind::hangup()).map_err(Error::failed)?;
+    let mut hangup = signal(SignalKind::hangup()).map_err(Error::wrap)?;
     tokio::spawn(async move {
         while hangup.recv().await.is_some() {
             tokio::time::sleep(HANGUP_SETTLES).await;

@@ -3,7 +3,7 @@
 use crate::{
     config::{Template, Vars},
     engine::{Setup, trifecta},
-    error::Result,
+    error::{Error, Result},
     hooks::Hook,
     policy::{Actor, CallFacts, Command, Decision, Intake, Policy, Reach, Role, Strength, decide},
     render::{Report, Tone},
@@ -94,6 +94,6 @@ fn obstacle(hook: &Hook, policy: &Policy) -> Option<String> {
 fn first_problem<'a>(
     templates: impl IntoIterator<Item = &'a Template>,
     vars: &Vars,
-) -> Option<String> {
+) -> Option<Error> {
     templates.into_iter().find_map(|template| vars.peek(template).err())
 }

@@ -23,9 +23,8 @@ const APPARMOR_PROFILE: &str = include_str!("../../assets/apparmor-profile");
 
 /// The report, and whether everything holds.
 pub async fn doctor(setup: &Setup) -> Result<(Report, bool)> {
-    let scratch =
-        tempfile::Builder::new().prefix("weir-doctor-").tempdir().map_err(Error::failed)?;
-    let top = scratch.path().canonicalize().map_err(Error::failed)?;
+    let scratch = tempfile::Builder::new().prefix("weir-doctor-").tempdir().map_err(Error::wrap)?;
+    let top = scratch.path().canonicalize().map_err(Error::wrap)?;
     let egress = Egress::new(
         &top.join("ledger"),
         watch::Sender::new(Policy::new(&setup.config.policy)).subscribe(),
@@ -37,7 +36,7 @@ pub async fn doctor(setup: &Setup) -> Result<(Report, bool)> {
         egress,
     };
     // What was proven earlier is tried anew, and forgotten if it no longer holds.
-    proof::forget(setup.workspace.state_folder()).map_err(Error::failed)?;
+    proof::forget(setup.workspace.state_folder()).map_err(Error::wrap)?;
     let sandbox =
         proof::start_sandbox(Kind::FOR_COMMANDS, &site, setup.workspace.state_folder()).await;
     let mut report = Report::default();
@@ -45,7 +44,7 @@ pub async fn doctor(setup: &Setup) -> Result<(Report, bool)> {
     if let Some(kind) = sandbox.kind() {
         let findings = proof::try_escapes(kind, &site.egress, &[Access::Read, Access::Write]).await;
         let findings =
-            findings.map_err(|error| Error::failed(format!("cannot try the sandbox: {error}")))?;
+            findings.map_err(|error| Error::failed("cannot try the sandbox").because(error))?;
         is_whole &= findings.iter().all(|found| found.holds);
         report = list(&findings);
     }
@@ -64,8 +63,8 @@ pub async fn doctor(setup: &Setup) -> Result<(Report, bool)> {
         let checkpoints = Arc::new(Checkpoints::new(setup.workspace.clone(), &scratch));
         let rules = setup.saved_policy()?.1.path_rules(&Role::default());
         let findings = try_toolchains(&sandbox, &checkpoints, &rules).await;
-        let findings = findings
-            .map_err(|error| Error::failed(format!("cannot try the toolchains: {error}")))?;
+        let findings =
+            findings.map_err(|error| Error::failed("cannot try the toolchains").because(error))?;
         report = report.text(Tone::Plain, "").then(findings);
     }
     if !setup.config.sandbox.enabled {

@@ -14,7 +14,7 @@ pub async fn run(conversation: &Conversation, verb: Option<JobVerb>) -> Result<R
     match verb {
         None => Ok(list(conversation)),
         Some(JobVerb::Stop { id }) => {
-            let job = shell.jobs.get(id).map_err(Error::usage)?;
+            let job = shell.jobs.get(id)?;
             job.stop().await;
             Ok(Report::of(Tone::Plain, format!("Job {} {}.", job.id, job.state())))
         }
@@ -33,7 +33,7 @@ pub async fn run(conversation: &Conversation, verb: Option<JobVerb>) -> Result<R
             };
             let opened = conversation.tool_context.sandbox().await.open_port(port, closed).await;
             let opened = opened
-                .map_err(|error| Error::usage(format!("cannot open port {port}: {error}")))?;
+                .map_err(|error| Error::usage(format!("cannot open port {port}")).because(error))?;
             Ok(Report::of(Tone::Good, format!("Open http://127.0.0.1:{opened}/")).text(
                 Tone::Faint,
                 "What its pages do in your browser is outside the sandbox and the ledger.",

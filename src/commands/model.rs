@@ -17,9 +17,7 @@ const WAYS: [(&str, &str); 2] = [
 pub async fn run(conversation: &Conversation, words: Vec<String>, save: bool) -> Result<Report> {
     let words: Vec<&str> =
         words.iter().map(String::as_str).filter(|word| *word != "effort").collect();
-    let read = |word: &str| {
-        (word != "default").then(|| word.parse::<Effort>()).transpose().map_err(Error::usage)
-    };
+    let read = |word: &str| (word != "default").then(|| word.parse::<Effort>()).transpose();
     let current = conversation.model();
     match (&words[..], &current) {
         ([], None) => return first_run(conversation).await,
@@ -65,7 +63,7 @@ pub async fn run(conversation: &Conversation, words: Vec<String>, save: bool) ->
 }
 
 async fn switch(conversation: &Conversation, name: &str, effort: Option<Effort>) -> Result<()> {
-    conversation.choose_model(&name.parse().map_err(|why: String| Error::usage(why))?, effort)?;
+    conversation.choose_model(&name.parse()?, effort)?;
     // Only to say rightly where it is. If Ollama does not answer, the first request reports that.
     drop(conversation.usable_model()?.ask_server().await);
     Ok(())

@@ -93,11 +93,8 @@ fn run(conversation: &Conversation, verb: &PolicyVerb, given_in: GivenIn) -> Res
                 && let Err(error) =
                     config::save_airgap(&conversation.engine.config().source.path, on)
             {
-                return Err(if always_saves {
-                    error
-                } else {
-                    error.hint("The change lasts for this session.")
-                });
+                let hint = "The change lasts for this session.";
+                return Err(if always_saves { error } else { error.hint(hint) });
             }
             Ok(airgap(conversation).then(how_long(conversation, save)))
         }
@@ -226,10 +223,8 @@ fn tiers(conversation: &Conversation) -> Report {
 fn set_tier(conversation: &Conversation, name: &str, word: &str, save: bool) -> Result<Report> {
     let tier = tier_or_reset(word)?;
     if conversation.tools.builtins().any(|(builtin, _)| builtin == name) {
-        return Err(Error::usage(format!(
-            "{name} is built in, and its tier is what it can really do"
-        ))
-        .hint("Only an MCP tool's tier can be set."));
+        let problem = format!("{name} is built in, and its tier is what it can really do");
+        return Err(Error::usage(problem).hint("Only an MCP tool's tier can be set."));
     }
     let tool = match look_up_tool(conversation, &name.into())? {
         ToolLookup::Found(tool) => tool,
@@ -246,7 +241,7 @@ fn set_tier(conversation: &Conversation, name: &str, word: &str, save: bool) -> 
 }
 
 fn tier_or_reset(word: &str) -> Result<Option<Tier>> {
-    (!word.eq_ignore_ascii_case("reset")).then(|| word.parse()).transpose().map_err(Error::usage)
+    (!word.eq_ignore_ascii_case("reset")).then(|| word.parse()).transpose()
 }
 
 /// Lists the tiers that the config declares, each tool under the name that `risk` takes.

@@ -25,9 +25,9 @@ pub fn parse(effect: &str, words: &[String], given_in: GivenIn) -> Result<Rule> 
         }
         (words, GivenIn::Repl) => (words, Lifetime::Session),
     };
-    let rule: Rule = with_kind(words)?.parse().map_err(|why: String| Error::usage(why))?;
+    let rule: Rule = with_kind(words)?.parse()?;
     if let Target::Tool(pattern) = &rule.target {
-        check_tool(pattern).map_err(Error::usage)?;
+        check_tool(pattern)?;
     }
     Ok(Rule { lifetime, ..rule })
 }

@@ -10,7 +10,7 @@ use crate::{
 
 pub fn collect_garbage(setup: &Setup, extent: Extent) -> Result<Report> {
     let (before, after) = prune(&setup.dirs, setup.config.storage.budget, extent)
-        .map_err(|error| Error::io("prune", &setup.dirs.state, &error))?;
+        .map_err(|error| Error::io("prune", &setup.dirs.state, error))?;
     let freed = match before.total().saturating_sub(after.total()) {
         0 if extent == Extent::ToBudget => {
             "Nothing is expired or over the budget. `weir gc --all` removes all checkpoints and caches.".into()

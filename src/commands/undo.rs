@@ -75,14 +75,14 @@ async fn own_turn_first(
     };
     blocking(choose)
         .await
-        .map_err(|error| Error::failed(format!("cannot read the checkpoints: {error}")))
+        .map_err(|error| Error::failed("cannot read the checkpoints").because(error))
 }
 
 pub async fn diff(conversation: &Conversation) -> Result<Report> {
     let (direction, _) = own_turn_first(conversation, Direction::Undo { session: None }).await?;
     let checkpoints = conversation.tool_context.checkpoints.clone();
     let Some((label, files)) =
-        blocking(move || checkpoints.changes_of(&direction)).await.map_err(Error::failed)?
+        blocking(move || checkpoints.changes_of(&direction)).await.map_err(Error::wrap)?
     else {
         return Ok(Report::of(Tone::Plain, "No turn has changed a file."));
     };
@@ -140,7 +140,8 @@ pub async fn undo(
     loop {
         let (checkpoints, wanted) = (checkpoints.clone(), direction.clone());
         let attempt = blocking(move || checkpoints.undo(&wanted, &decision));
-        match attempt.await.map_err(|error| Error::failed(format!("cannot {verb}: {error}")))? {
+        let failed = |error| Error::failed(format!("cannot {verb}")).because(error);
+        match attempt.await.map_err(failed)? {
             Undone::Nothing => {
                 return Ok(UndoEnding::Nothing(Report::of(
                     Tone::Plain,

@@ -26,7 +26,7 @@ pub fn save_starter(path: &Path) -> Result<()> {
         Ok(true) => Ok(()),
         Ok(false) => Err(Error::usage(format!("{} is there already", path.display()))
             .hint("Edit it, or name another with --config.")),
-        Err(error) => Err(Error::io("write", path, &error)),
+        Err(error) => Err(Error::io("write", path, error)),
     }
 }
 
@@ -52,9 +52,8 @@ pub fn save_server_value(path: &Path, server: &str, keys: &[&str], value: Node) 
 /// Adds a line to the `.env`, where a later line outranks an earlier one, and makes the file private.
 pub fn save_variable(dotenv: &Path, name: &str, value: &str) -> Result<()> {
     if value.contains(|c: char| c.is_control() || c == '\'') {
-        return Err(Error::usage(format!(
-            "the value of {name} cannot hold a line break or a single quote"
-        )));
+        let problem = format!("the value of {name} cannot hold a line break or a single quote");
+        return Err(Error::usage(problem));
     }
     let before = crate::store::read_text(dotenv)?.unwrap_or_default();
     let is_replaced = |line: &&str| line.starts_with(&format!("{name}='")) && line.ends_with('\'');
@@ -64,7 +63,7 @@ pub fn save_variable(dotenv: &Path, name: &str, value: &str) -> Result<()> {
         store::append_private(dotenv)?.set_permissions(PermissionsExt::from_mode(0o600))?;
         store::replace(dotenv, format!("{others}{name}='{value}'\n").as_bytes())
     };
-    write().map_err(|error| Error::io("write", dotenv, &error))
+    write().map_err(|error| Error::io("write", dotenv, error))
 }
 
 pub fn save_enabled(path: &Path, server: &str, on: bool) -> Result<()> {
@@ -102,7 +101,7 @@ fn change<'a>(path: &Path, plan: impl FnOnce(&Node) -> (Vec<&'a str>, Option<Nod
     let saved = crate::store::read_text(path)?.unwrap_or_default();
     let text = saved.replace("\r\n", "\n");
     let old =
-        tree::parse(&text).map_err(|error| Error::usage(format!("{}: {error}", path.display())))?;
+        tree::parse(&text).map_err(|error| Error::usage(path.to_string_lossy()).because(error))?;
     let (keys, value) = plan(&old);
     if old.get(&keys) == value.as_ref() {
         return Ok(());
@@ -121,7 +120,7 @@ fn change<'a>(path: &Path, plan: impl FnOnce(&Node) -> (Vec<&'a str>, Option<Nod
             .map_or(Ok(()), store::create_private_dir)
             .and_then(|()| store::replace(path, edited.as_bytes()))
     };
-    write().map_err(|error| Error::io("write", path, &error))
+    write().map_err(|error| Error::io("write", path, error))
 }
 
 #[cfg(test)]

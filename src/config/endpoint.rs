@@ -8,7 +8,7 @@ use url::Url;
 
 use super::{Auth, OAuth, ServerSandbox, Template, Vars, auth, provider::http_url, sandbox};
 use crate::{
-    error::Result,
+    error::{Error, Result},
     text::secret,
     types::Host,
     yaml::{Field, Node, Table},
@@ -104,10 +104,10 @@ pub enum RemoteKind {
 }
 
 /// Checks the expanded `url` of a server.
-pub fn server_url(text: &str) -> Result<Url, String> {
+pub fn server_url(text: &str) -> Result<Url> {
     let url = http_url(text)?;
     if url.scheme() == "http" && !Host::of(&url).is_some_and(|host| host.is_loopback()) {
-        return Err("plain http:// is only for this machine; use https://".into());
+        return Err(Error::usage("plain http:// is only for this machine; use https://"));
     }
     Ok(url)
 }

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use super::{Agent, MAIN_AGENT, Server, check_tool};
 use crate::{
+    error::{Error, Result},
     hooks::{Automation, Hook, Topic, Trigger},
     skills::Skill,
     text,
@@ -81,14 +82,14 @@ impl Known<'_> {
         field.word(&choices).cloned()
     }
 
-    fn check_match(&self, on: &Topic, pattern: &NamePattern) -> Result<(), String> {
+    fn check_match(&self, on: &Topic, pattern: &NamePattern) -> Result<()> {
         match on {
             Topic::CallBefore | Topic::CallAfter | Topic::ApprovalWaiting => check_tool(pattern),
             Topic::SessionStart | Topic::SessionEnd | Topic::TurnStart | Topic::TurnEnd => {
                 self.check_agent(pattern)
             }
             Topic::Fired(_) | Topic::Emitted(_) => {
-                Err("a skill's event has nothing to match; remove it".into())
+                Err(Error::usage("a skill's event has nothing to match; remove it"))
             }
             Topic::ResourceUpdated => {
                 let names: Vec<&str> =
@@ -96,15 +97,14 @@ impl Known<'_> {
                 match pattern {
                     NamePattern::Exact(text) if let Some((server, _)) = text.split_once(':') => {
                         if names.contains(&server) {
-                            Ok(())
-                        } else {
-                            Err(format!(
-                                "there is no server `{server}`; {}",
-                                text::did_you_mean(server, &names)
-                            ))
+                            return Ok(());
                         }
+                        let advice = text::did_you_mean(server, &names);
+                        Err(Error::usage(format!("there is no server `{server}`; {advice}")))
                     }
-                    _ => Err("write SERVER:URI in full, such as docs:file:///notes.md".into()),
+                    _ => {
+                        Err(Error::usage("write SERVER:URI in full, such as docs:file:///notes.md"))
+                    }
                 }
             }
         }
@@ -118,16 +118,13 @@ impl Known<'_> {
         stem.is_mcp() && !self.servers.iter().any(has_such_tools)
     }
 
-    fn check_agent(&self, pattern: &NamePattern) -> Result<(), String> {
+    fn check_agent(&self, pattern: &NamePattern) -> Result<()> {
         let names: Vec<&str> = self.agents.iter().map(|agent| agent.name.as_str()).collect();
         if names.iter().any(|name| pattern.matches(name)) {
-            Ok(())
-        } else {
-            Err(format!(
-                "there is no agent `{pattern}`; {}",
-                text::did_you_mean(&pattern.to_string(), &names)
-            ))
+            return Ok(());
         }
+        let advice = text::did_you_mean(&pattern.to_string(), &names);
+        Err(Error::usage(format!("there is no agent `{pattern}`; {advice}")))
     }
 }
 

@@ -34,17 +34,14 @@ impl Managed {
             .chain(named.map(|path| (PathBuf::from(path), true)))
         {
             let path =
-                std::path::absolute(&path).map_err(|error| Error::io("find", &path, &error))?;
+                std::path::absolute(&path).map_err(|error| Error::io("find", &path, error))?;
             match crate::store::read_text(&path)? {
                 Some(text) if !managed.files.contains(&path) => {
                     managed.absorb(path, &text, workspace, &mut services)?
                 }
                 None if is_needed => {
-                    return Err(Error::usage(format!(
-                        "the managed policy {} does not exist",
-                        path.display()
-                    ))
-                    .hint("Check WEIR_MANAGED_POLICY."));
+                    let problem = format!("the managed policy {} does not exist", path.display());
+                    return Err(Error::usage(problem).hint("Check WEIR_MANAGED_POLICY."));
                 }
                 _ => {}
             }

@@ -88,15 +88,16 @@ pub struct McpFlags {
 
 impl Config {
     /// Reads an entry that is not in the file, as if it were.
-    pub fn read_server(&self, name: &str, entry: &Node) -> Result<Server, String> {
+    pub fn read_server(&self, name: &str, entry: &Node) -> Result<Server> {
         let (findings, tree) = (Findings::default(), Node::map([(name, entry.clone())]));
         let entries = findings.root(&tree).entries();
         let server =
             server::read(name, &entries[0].1, "transport", self.mcp, &self.services, &self.vars);
         let problems = findings.into_problems();
-        let server = server.filter(|_| problems.is_empty()).ok_or_else(|| problems.join("; "))?;
+        let server = server.filter(|_| problems.is_empty());
+        let server = server.ok_or_else(|| Error::usage(problems.join("; ")))?;
         clash(&server, &self.servers)
-            .map_or(Ok(server), |problem| Err(format!("{name}: {problem}")))
+            .map_or(Ok(server), |problem| Err(Error::usage(format!("{name}: {problem}"))))
     }
 
     pub fn server(&self, name: &str) -> Result<&Server> {
@@ -114,7 +115,7 @@ impl Config {
                 flag.split_once('=').ok_or_else(|| Error::usage("--mcp takes NAME=URL"))?;
             let server = self
                 .read_server(name, &Node::map(super::endpoint::url_entry(url)))
-                .map_err(|problem| Error::usage(format!("--mcp {problem}")))?;
+                .map_err(|problem| Error::usage(format!("--mcp {problem}")).restating(problem))?;
             self.servers.push(Server { source: DefinedBy::Flag, ..server });
         }
         for flag in &tags {
@@ -124,7 +125,7 @@ impl Config {
             self.server(name)?;
             for tag in tags.split(',') {
                 let tag: Tag =
-                    tag.parse().map_err(|why| Error::usage(format!("--mcp-tags: {why}")))?;
+                    tag.parse().map_err(|why| Error::usage("--mcp-tags").because(why))?;
                 let named = self.servers.iter_mut().filter(|server| server.name == name);
                 for server in named {
                     server.tools.tags.push((NamePattern::ALL, tag));

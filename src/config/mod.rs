@@ -74,7 +74,7 @@ impl Source {
             || env::var_os("WEIR_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
         Ok(match flag.or_else(from_env) {
             Some(path) => Self {
-                path: absolute(&path).map_err(|error| Error::io("find", &path, &error))?,
+                path: absolute(&path).map_err(|error| Error::io("find", &path, error))?,
                 named: true,
                 flags,
             },
@@ -122,11 +122,8 @@ impl Config {
     pub fn load(source: Source, workspace: &Path) -> Result<Self> {
         let text = match store::read_text(&source.path)? {
             None if source.named => {
-                return Err(Error::usage(format!(
-                    "the config file {} does not exist",
-                    source.path.display()
-                ))
-                .hint("Check --config and WEIR_CONFIG."));
+                let problem = format!("the config file {} does not exist", source.path.display());
+                return Err(Error::usage(problem).hint("Check --config and WEIR_CONFIG."));
             }
             text => text.unwrap_or_default(),
         };
@@ -232,7 +229,7 @@ impl Config {
     }
 
     /// Returns a configured provider, or a preset as its vendor's variables leave it.
-    pub fn provider(&self, name: &str) -> Result<Provider, String> {
+    pub fn provider(&self, name: &str) -> Result<Provider> {
         let mut provider = provider::find(name, &self.providers)?;
         let preset = PRESETS.iter().find(|preset| provider.is_preset && preset.name == name);
         let Some(hosted) = preset.and_then(|preset| preset.hosted.as_ref()) else {
@@ -241,11 +238,11 @@ impl Config {
         for variable in hosted.gateway_variables() {
             // With `--config ./ci.yaml`, the `.env` beside the config is the repository's own.
             if self.source.named && self.vars.is_set_by_workspace(variable) {
-                return Err(format!(
+                return Err(Error::usage(format!(
                     "{variable} is set in {}, and a project's file cannot choose where the model is \
                      reached; set it in the environment, or give the provider a `url`",
                     self.vars.dotenv_path().display()
-                ));
+                )));
             }
         }
         hosted.follow_gateway_variables(&mut provider, &self.vars);
@@ -255,10 +252,8 @@ impl Config {
     pub fn agent(&self, name: &str) -> Result<Arc<Agent>> {
         self.agents.iter().find(|agent| agent.name == name).cloned().ok_or_else(|| {
             let known: Vec<&str> = self.agents.iter().map(|agent| agent.name.as_str()).collect();
-            Error::usage(format!(
-                "there is no agent `{name}`; {}",
-                text::did_you_mean(name, &known)
-            ))
+            let advice = text::did_you_mean(name, &known);
+            Error::usage(format!("there is no agent `{name}`; {advice}"))
         })
     }
 
@@ -297,7 +292,7 @@ impl Config {
 
 fn parse(path: &Path, text: &str) -> Result<tree::Node> {
     tree::parse(text).map_err(|error| {
-        Error::usage(format!("{} is not valid YAML: {error}", path.display()))
+        Error::usage(format!("{} is not valid YAML", path.display())).because(error)
             .hint("Indent with spaces, and quote a value that starts with * or holds `: ` or, in [ ], `${`.")
     })
 }

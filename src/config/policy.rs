@@ -4,6 +4,7 @@ use std::{fmt, str::FromStr, time::Duration};
 
 use super::Managed;
 use crate::{
+    error::{Error, Result},
     types::{HostPattern, Tier},
     yaml::{Field, Table},
 };
@@ -26,15 +27,15 @@ impl Threshold {
 }
 
 impl FromStr for Threshold {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(word: &str) -> Result<Self, String> {
+    fn from_str(word: &str) -> Result<Self> {
         if word.eq_ignore_ascii_case("none") {
             return Ok(Self::None);
         }
-        let invalid =
-            |_| format!("`{word}` is not one of none, read_only, side_effecting, destructive");
-        word.parse().map(Self::UpTo).map_err(invalid)
+        let problem =
+            format!("`{word}` is not one of none, read_only, side_effecting, destructive");
+        word.parse().map(Self::UpTo).map_err(|_| Error::usage(problem))
     }
 }
 

@@ -96,9 +96,8 @@ impl ProjectConfig {
                 continue;
             }
             if !real.starts_with(root) {
-                return Err(Error::usage(format!(
-                    "{name} is a link that leads out of the workspace"
-                )));
+                let problem = format!("{name} is a link that leads out of the workspace");
+                return Err(Error::usage(problem));
             }
             let text = crate::store::read_text(&real)?.unwrap_or_default();
             let vars: &Arc<Vars> = match &vars {
@@ -110,7 +109,8 @@ impl ProjectConfig {
                 text::digest(format!("{} {name} {text}", project.digests.config));
             let tree = match name {
                 JSON => crate::yaml::tree::parse_json(&text).map_err(|error| {
-                    Error::usage(format!("{} is not valid JSON: {error}", path.display()))
+                    Error::usage(format!("{} is not valid JSON", path.display()))
+                        .because(error)
                         .hint("JSON allows no comments, and no comma before a closing bracket.")
                 })?,
                 _ => super::parse(&path, &text)?,

@@ -8,6 +8,7 @@ use url::Url;
 
 use super::{PRESETS, Template, Vars};
 use crate::{
+    error::{Error, Result},
     text::{self, mask},
     types::Host,
     yaml::Field,
@@ -24,16 +25,16 @@ pub struct ModelName {
 }
 
 impl FromStr for ModelName {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self> {
         match text.trim().split_once('/') {
             Some((provider, model)) if !provider.is_empty() && !model.is_empty() => {
                 Ok(Self { provider: provider.into(), model: model.into() })
             }
-            _ => Err(format!(
+            _ => Err(Error::usage(format!(
                 "`{text}` names no provider; write provider/model, such as ollama/qwen3"
-            )),
+            ))),
         }
     }
 }
@@ -76,12 +77,14 @@ impl fmt::Display for Effort {
 }
 
 impl FromStr for Effort {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(word: &str) -> Result<Self, String> {
+    fn from_str(word: &str) -> Result<Self> {
         let found =
             Self::ALL.into_iter().find(|effort| effort.to_string().eq_ignore_ascii_case(word));
-        found.ok_or_else(|| format!("`{word}` is not one of none, low, medium, high, xhigh, max"))
+        found.ok_or_else(|| {
+            Error::usage(format!("`{word}` is not one of none, low, medium, high, xhigh, max"))
+        })
     }
 }
 
@@ -137,40 +140,40 @@ impl Provider {
         self.api_key.iter().chain(&self.bearer_token)
     }
 
-    pub fn base_url(&self, vars: &Vars) -> Result<Url, String> {
+    pub fn base_url(&self, vars: &Vars) -> Result<Url> {
         let text = vars.expand("url", &self.url)?;
         http_url(text.expose_secret()).map_err(|problem| match self.url.variables().next() {
-            Some(_) => format!("{}: {problem}", vars.source(&self.url)),
+            Some(_) => Error::usage(vars.source(&self.url)).because(problem),
             None => problem,
         })
     }
 }
 
 /// The error leaves the text out, since a URL may hold a secret.
-pub(super) fn http_url(text: &str) -> Result<Url, String> {
+pub(super) fn http_url(text: &str) -> Result<Url> {
     let url = Url::parse(text.trim()).ok().filter(|url| Host::of(url).is_some());
-    let url = url.ok_or("not a URL; write it in full, starting with https:// or http://")?;
+    let problem = "not a URL; write it in full, starting with https:// or http://";
+    let url = url.ok_or_else(|| Error::usage(problem))?;
     if !url.username().is_empty() || url.password().is_some() {
-        return Err("a URL cannot carry a user name or password; use `api_key` or `headers`".into());
+        let problem = "a URL cannot carry a user name or password; use `api_key` or `headers`";
+        return Err(Error::usage(problem));
     }
     Ok(url)
 }
 
-pub(super) fn find(name: &str, configured: &[Provider]) -> Result<Provider, String> {
+pub(super) fn find(name: &str, configured: &[Provider]) -> Result<Provider> {
     let preset = || PRESETS.iter().find(|preset| preset.name == name).map(super::Preset::provider);
-    configured.iter().find(|provider| provider.name == name).cloned().or_else(preset).ok_or_else(
-        || {
-            let mut known: Vec<&str> =
-                configured.iter().map(|provider| provider.name.as_str()).collect();
-            known.extend(Vec::from_iter(
-                PRESETS.iter().map(|preset| preset.name).filter(|name| !known.contains(name)),
-            ));
-            format!(
-                "there is no provider `{name}`; add it under `providers`, or {}",
-                text::did_you_mean(name, &known)
-            )
-        },
-    )
+    let found = configured.iter().find(|provider| provider.name == name).cloned();
+    found.or_else(preset).ok_or_else(|| {
+        let mut known: Vec<&str> = configured.iter().map(|provider| &*provider.name).collect();
+        known.extend(Vec::from_iter(
+            PRESETS.iter().map(|preset| preset.name).filter(|name| !known.contains(name)),
+        ));
+        let advice = text::did_you_mean(name, &known);
+        Error::usage(format!(
+            "there is no provider `{name}`; add it under `providers`, or {advice}"
+        ))
+    })
 }
 
 pub(super) fn read_model(field: &Field<'_>, providers: &[Provider]) -> Option<ModelName> {

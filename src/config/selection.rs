@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use crate::{
+    error::{Error, Result},
     text,
     types::{NamePattern, Tier},
     yaml::{Field, Table},
@@ -47,15 +48,13 @@ impl fmt::Display for Tag {
 }
 
 impl FromStr for Tag {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(word: &str) -> Result<Self, String> {
+    fn from_str(word: &str) -> Result<Self> {
         let found = Self::ALL.into_iter().find(|tag| tag.name().eq_ignore_ascii_case(word.trim()));
         found.ok_or_else(|| {
-            format!(
-                "`{word}` is not a tag; {}",
-                text::did_you_mean(word, &Self::ALL.map(Self::name))
-            )
+            let advice = text::did_you_mean(word, &Self::ALL.map(Self::name));
+            Error::usage(format!("`{word}` is not a tag; {advice}"))
         })
     }
 }
@@ -137,7 +136,7 @@ fn by_pattern<T>(
 
 /// A tier that cannot be read is the strictest one, so it is only a warning.
 fn tier(field: &Field<'_>) -> Tier {
-    let tier = field.as_scalar().ok_or_else(|| "not a tier".to_owned()).and_then(str::parse);
+    let tier = field.as_scalar().ok_or_else(|| Error::usage("not a tier")).and_then(str::parse);
     tier.unwrap_or_else(|problem| {
         field.warn(format!("treated as destructive: {problem}"));
         Tier::Destructive

@@ -2,19 +2,20 @@
 
 use super::Server;
 use crate::{
+    error::{Error, Result},
     text,
     types::{NamePattern, ToolName},
     yaml::{Field, Table},
 };
 
 /// A misspelt name would otherwise show only as a denial, or as a denial that never comes.
-pub fn check_tool(pattern: &NamePattern) -> Result<(), String> {
+pub fn check_tool(pattern: &NamePattern) -> Result<()> {
     let stem = pattern.stem();
     if stem.is_mcp() && !stem.is_valid() {
-        return Err(format!(
+        return Err(Error::usage(format!(
             "no tool can be named `{pattern}`, since a name that is long or holds other than letters, \
              digits, `_` and `-` is rewritten for the model; use the one that `weir mcp tools` shows"
-        ));
+        )));
     }
     if stem.is_mcp()
         || pattern.matches(ToolName::MCP_PREFIX)
@@ -23,7 +24,9 @@ pub fn check_tool(pattern: &NamePattern) -> Result<(), String> {
         return Ok(());
     }
     let advice = text::did_you_mean(&pattern.to_string(), &ToolName::BUILT_IN);
-    Err(format!("`{pattern}` names no tool (an MCP tool is mcp_<server>_<tool>); {advice}"))
+    Err(Error::usage(format!(
+        "`{pattern}` names no tool (an MCP tool is mcp_<server>_<tool>); {advice}"
+    )))
 }
 
 pub(super) fn read_disabled(field: Option<Field<'_>>, servers: &[Server]) -> Vec<NamePattern> {

@@ -10,7 +10,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::template::{Part, Template};
 use crate::{
-    error::Result,
+    error::{Error, Result},
     text::{mask, secret::is_credential_name},
 };
 
@@ -163,7 +163,7 @@ impl Vars {
     }
 
     /// The text of `template`, which is the value of `key`. What is secret in it is masked from then on.
-    pub fn expand(&self, key: &str, template: &Template) -> Result<SecretString, String> {
+    pub fn expand(&self, key: &str, template: &Template) -> Result<SecretString> {
         if template.is_literal() {
             mask::remember_variable(key, template.as_written());
         }
@@ -174,7 +174,7 @@ impl Vars {
     }
 
     /// The text of `template`, only to check it. An untrusted config must not get to say what is masked.
-    pub fn peek(&self, template: &Template) -> Result<SecretString, String> {
+    pub fn peek(&self, template: &Template) -> Result<SecretString> {
         self.fill(template, |_, _| {})
     }
 
@@ -184,11 +184,7 @@ impl Vars {
     }
 
     /// `seen` gets each value, with its variable's name unless it came from a file.
-    fn fill(
-        &self,
-        template: &Template,
-        seen: impl Fn(Option<&str>, &str),
-    ) -> Result<SecretString, String> {
+    fn fill(&self, template: &Template, seen: impl Fn(Option<&str>, &str)) -> Result<SecretString> {
         let mut text = String::new();
         for part in template.parts() {
             match part {
@@ -196,10 +192,8 @@ impl Vars {
                 Part::Workspace => text += &self.workspace.to_string_lossy(),
                 Part::File(file) => {
                     let path = self.path(file);
-                    let content =
-                        crate::store::read_text(&path).map_err(|error| error.to_string())?;
-                    let content = content
-                        .ok_or_else(|| format!("the file {} does not exist", path.display()))?;
+                    let missing = format!("the file {} does not exist", path.display());
+                    let content = crate::store::read_text(&path)?.ok_or(Error::usage(missing))?;
                     seen(None, &content);
                     text += content.trim_end();
                 }
@@ -210,21 +204,21 @@ impl Vars {
                     }
                     _ if let Some(line) = self.unreadable.get(name) => {
                         let fix = "put single quotes round a value that holds spaces, quotes, `\\` or `$`";
-                        return Err(format!(
+                        return Err(Error::usage(format!(
                             "{name} on line {line} of {} cannot be read; {fix}",
                             self.dotenv_path().display()
-                        ));
+                        )));
                     }
                     (_, Some(default)) => text += default,
                     (_, None) if env::var_os(name).is_some() => {
-                        return Err(format!("{name} in the environment is not valid UTF-8"));
+                        let problem = format!("{name} in the environment is not valid UTF-8");
+                        return Err(Error::usage(problem));
                     }
                     (_, None) => {
-                        let dotenv = self.dotenv_path();
-                        return Err(format!(
-                            "{name} is not set in the environment or in {}",
-                            dotenv.display()
-                        ));
+                        let dotenv = self.dotenv_path().display().to_string();
+                        let problem =
+                            format!("{name} is not set in the environment or in {dotenv}");
+                        return Err(Error::usage(problem));
                     }
                 },
             }

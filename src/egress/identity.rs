@@ -13,7 +13,8 @@ use rustls::{
     server::ParsedCertificate,
 };
 
-use crate::text;
+use super::Failure;
+use crate::{error::Result, text};
 
 pub struct Identity {
     /// Changes with any of its parts, so that no connection outlasts a rotation.
@@ -23,35 +24,30 @@ pub struct Identity {
 
 impl Identity {
     /// From PEM text. The server must be signed under `bundle`, and have `server_id` or else its host's name.
-    pub fn new(
-        chain: &str,
-        key: &str,
-        bundle: &str,
-        server_id: Option<&str>,
-    ) -> Result<Self, String> {
+    pub fn new(chain: &str, key: &str, bundle: &str, server_id: Option<&str>) -> Result<Self> {
         let certificates = |name: &str, pem: &str| {
             let all = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
-            all.ok()
-                .filter(|all| !all.is_empty())
-                .ok_or(format!("its {name} holds no PEM certificate"))
+            let missing = || Failure::usage(format!("its {name} holds no PEM certificate"));
+            all.ok().filter(|all| !all.is_empty()).ok_or_else(missing)
         };
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(certificates("bundle_file", bundle)?);
         let private = PrivateKeyDer::from_pem_slice(key.as_bytes())
-            .map_err(|_| "its key_file holds no unencrypted PEM key")?;
+            .map_err(|_| Failure::usage("its key_file holds no unencrypted PEM key"))?;
         let provider = provider();
         let verifier = Verifier {
             roots,
             server_id: server_id.map(String::from),
             algorithms: provider.signature_verification_algorithms,
         };
+        let mismatched = Failure::usage("its key_file does not go with its cert_file");
         let tls = ClientConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()
-            .map_err(|error| error.to_string())?
+            .map_err(Failure::wrap)?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier))
             .with_client_auth_cert(certificates("cert_file", chain)?, private)
-            .map_err(|error| format!("its key_file does not go with its cert_file: {error}"))?;
+            .map_err(|error| mismatched.because(error))?;
         Ok(Self {
             digest: text::digest([chain, key, bundle, server_id.unwrap_or_default()].join("\0")),
             tls,

@@ -196,7 +196,7 @@ pub fn read_ledger(folder: &Path) -> (Vec<Entry>, Vec<Error>) {
             }
         }
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-        Err(error) => errors.push(Error::io("read", folder, &error)),
+        Err(error) => errors.push(Error::io("read", folder, error)),
     }
     entries.sort_by_key(|entry: &Entry| entry.time);
     (entries, errors)

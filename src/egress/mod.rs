@@ -11,7 +11,7 @@ mod response;
 mod traffic;
 mod tunnel;
 
-use std::{path::Path, sync::Arc};
+use std::{error::Error as StdError, path::Path, sync::Arc};
 
 use bytes::Bytes;
 use http::{HeaderMap, Method};
@@ -31,7 +31,7 @@ pub use response::{Events, Response};
 pub use traffic::Traffic;
 
 use crate::{
-    error::root_cause,
+    error::Error as Failure,
     policy::{Policy, Refusal},
     types::Host,
 };
@@ -64,11 +64,11 @@ pub enum Error {
     )]
     PrivateAddress(Host),
     #[error("nothing was sent, because the ledger cannot record it: {0}")]
-    Ledger(crate::error::Error),
-    #[error("cannot connect to {host}: {cause}")]
-    Connect { host: Host, cause: String },
-    #[error("the connection to {host} broke: {cause}")]
-    Broken { host: Host, cause: String },
+    Ledger(#[source] Failure),
+    #[error("cannot connect to {host}: {source}")]
+    Connect { host: Host, source: Failure },
+    #[error("the connection to {host} broke: {source}")]
+    Broken { host: Host, source: Failure },
     #[error("{host} was silent for {}", crate::text::seconds(*.limit))]
     Silent { host: Host, limit: std::time::Duration },
     #[error("{host} sent more than the limit of {} MiB", .limit >> 20)]
@@ -129,14 +129,12 @@ impl Egress {
             return Err(Error::Blocked { host, why });
         }
 
-        let connect_error = |error: &reqwest::Error| Error::Connect {
-            host: dialed.clone(),
-            cause: root_cause(error).to_string(),
-        };
+        let connect_error =
+            |error| Error::Connect { host: dialed.clone(), source: failure_of(error) };
         let client = self
             .clients
             .get(&url, &dialed, addresses, self.identity.as_deref())
-            .map_err(|error| connect_error(&error))?;
+            .map_err(connect_error)?;
         let status = if is_local_model { Status::Local } else { Status::Sent };
         let bytes_out = url[Position::BeforePath..Position::AfterQuery].len() + body.len();
         let meter = self
@@ -153,7 +151,7 @@ impl Egress {
                 meter.cut_off();
                 return Err(error);
             }
-            sent = client.execute(request) => sent.map_err(reqwest::Error::without_url),
+            sent = client.execute(request) => sent,
         };
         match sent {
             Ok(response) => Ok(Response::new(response, meter, boundary)),
@@ -163,9 +161,9 @@ impl Egress {
             }
             Err(error) if error.is_connect() => {
                 meter.never_left(status);
-                Err(connect_error(&error))
+                Err(connect_error(error))
             }
-            Err(error) => Err(Error::Broken { host, cause: root_cause(&error).to_string() }),
+            Err(error) => Err(Error::Broken { host, source: failure_of(error) }),
         }
     }
 
@@ -223,6 +221,18 @@ impl Egress {
     pub fn entries(&self) -> crate::error::Result<Vec<Entry>> {
         self.ledger.entries()
     }
+}
+
+/// The innermost cause, which is the one that says "connection refused". It stops at an [`Error`],
+/// which says that too and also names the host.
+pub fn root_cause<'a>(error: &'a (dyn StdError + 'static)) -> &'a (dyn StdError + 'static) {
+    error.source().filter(|_| !error.is::<Error>()).map_or(error, root_cause)
+}
+
+/// Reads as its innermost cause, and does not hold the URL.
+fn failure_of(error: reqwest::Error) -> Failure {
+    let error = error.without_url();
+    Failure::failed(root_cause(&error).to_string()).restating(error)
 }
 
 /// For a configured peer. It follows a redirect only within its origin, so that credentials never reach another.

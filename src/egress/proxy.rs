@@ -20,7 +20,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use url::Position;
 
 use super::{
-    Addresses, Cause, Channel, Egress,
+    Addresses, Cause, Channel, Egress, Failure,
     head::{ProxyRequest, read_head},
     inbound,
     tunnel::PayloadKind,
@@ -32,7 +32,7 @@ const MOST_CONNECTIONS: usize = 256;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Whether a host may be reached, or why not. It may take as long as a question does.
-pub type Verdict = Result<Addresses, String>;
+pub type Verdict = Result<Addresses, Failure>;
 
 pub struct Caller {
     pub channel: Channel,
@@ -43,7 +43,7 @@ pub struct Caller {
 impl Caller {
     /// For a command with which weir tries the sandbox. It may connect nowhere.
     pub fn of_a_trial() -> Self {
-        let decide = |_| Box::pin(async { Err("this is a trial".into()) }) as _;
+        let decide = |_| Box::pin(async { Err(Failure::failed("this is a trial")) }) as _;
         Self { channel: Channel::Shell, cause: Cause::new("trial"), decide: Box::new(decide) }
     }
 }

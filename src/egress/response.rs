@@ -14,8 +14,8 @@ use http::{StatusCode, header};
 use sse_stream::{Sse, SseStream};
 use url::Url;
 
-use super::{Boundary, Error, ledger::Meter};
-use crate::{error::root_cause, text, types::Host};
+use super::{Boundary, Error, Failure, failure_of, ledger::Meter};
+use crate::{text, types::Host};
 
 const EXCERPT_BYTES: usize = 4096;
 
@@ -90,10 +90,8 @@ impl Response {
             chunk = tokio::time::timeout(limit, self.inner.chunk()) => chunk,
         };
         let chunk = chunk.map_err(|_| Error::Silent { host: host(), limit })?;
-        let chunk = chunk.map_err(|error| Error::Broken {
-            host: host(),
-            cause: root_cause(&error.without_url()).to_string(),
-        })?;
+        let chunk =
+            chunk.map_err(|error| Error::Broken { host: host(), source: failure_of(error) })?;
         Ok(chunk.inspect(|chunk| self.meter.received(chunk.len())))
     }
 
@@ -167,10 +165,10 @@ impl Response {
                 sse_stream::Error::Body(body) if let Some(error) = body.downcast_ref::<Error>() => {
                     error.clone()
                 }
-                _ => Error::Broken {
-                    host: host.clone(),
-                    cause: format!("it is not an event stream ({error})"),
-                },
+                _ => {
+                    let problem = Failure::failed(format!("it is not an event stream ({error})"));
+                    Error::Broken { host: host.clone(), source: problem.restating(error) }
+                }
             })
             .boxed()
     }

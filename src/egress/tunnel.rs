@@ -12,7 +12,7 @@ use tokio::{
 };
 
 use super::{
-    Addresses, Boundary, Cause, Channel, Egress, Entry, Error, Status,
+    Addresses, Boundary, Cause, Channel, Egress, Entry, Error, Failure, Status,
     clients::{CONNECT_TIMEOUT, PrivateAddress},
     head::read_head,
     ledger::Meter,
@@ -62,7 +62,7 @@ impl Egress {
                 meter.never_left(Status::Blocked);
                 Err(Error::PrivateAddress(host.clone()))
             }
-            Err(error) => Err(Error::Connect { host: host.clone(), cause: error.to_string() }),
+            Err(error) => Err(Error::Connect { host: host.clone(), source: Failure::wrap(error) }),
         }
     }
 

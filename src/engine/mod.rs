@@ -190,10 +190,8 @@ impl Engine {
     /// Publishes a skill's events. `payload` is JSON, or else text.
     pub fn fire(&self, skill: &Skill, payload: &str) -> Result<Fired> {
         if payload.len() > LARGEST_PAYLOAD {
-            return Err(Error::usage(format!(
-                "a payload may be up to {} KiB",
-                LARGEST_PAYLOAD >> 10
-            )));
+            let problem = format!("a payload may be up to {} KiB", LARGEST_PAYLOAD >> 10);
+            return Err(Error::usage(problem));
         }
         let as_text = || Value::from((!payload.trim().is_empty()).then_some(payload));
         let fields = json!({"skill": skill.name, "payload": payload.parse::<Value>().unwrap_or_else(|_| as_text())});

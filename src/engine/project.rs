@@ -89,11 +89,8 @@ impl Project {
                 && let Some(why) = server.settled().await.why_not()
                 && config.required
             {
-                let why = why.lines().next().unwrap_or_default();
-                return Err(Error::new(
-                    Kind::MissingServer,
-                    format!("the required MCP server {} is missing: {why}", server.name),
-                ));
+                let problem = format!("the required MCP server {} is missing", server.name);
+                return Err(Error::new(Kind::MissingServer, problem).because(why.first_line()));
             }
         }
         Ok(())

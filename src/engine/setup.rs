@@ -9,7 +9,7 @@ use std::{
 use super::{Presence, Resume};
 use crate::{
     config::{self, Config, Effort, McpFlags, ModelName, ProjectConfig, Threshold},
-    error::{Error, Result},
+    error::Result,
     gate::{Rulebook, managed_rules},
     policy::{Policy, Rule, Source, Target},
     store::Dirs,
@@ -116,7 +116,7 @@ pub struct Options {
 
 impl Options {
     pub(super) fn policy(&self, config: &Config, workspace: &Workspace) -> Result<Policy> {
-        self.allow_tools.iter().try_for_each(config::check_tool).map_err(Error::usage)?;
+        self.allow_tools.iter().try_for_each(config::check_tool)?;
         let mut policy = Policy::new(&config.policy);
         policy.threshold = self.auto_approve.unwrap_or(policy.threshold);
         policy.airgap |= self.airgap;

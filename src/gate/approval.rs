@@ -9,7 +9,7 @@ use super::{Gate, Intent, Output, Permit, Turn, wording};
 use crate::{
     config::Threshold,
     egress::{Cause, Channel, Status},
-    error::{Error, Result},
+    error::Result,
     policy::{
         self, CallFacts, Decision, Effect, Place, Reach, Reason, Refusal, Rule, Script, Source,
     },
@@ -205,11 +205,7 @@ impl Gate {
             return Ok(Effect::Allow);
         }
         let read = |line: &str| {
-            self.rulebook.complete(Rule {
-                lifetime,
-                source: Source::Answer,
-                ..line.parse().map_err(|why: String| Error::usage(why))?
-            })
+            self.rulebook.complete(Rule { lifetime, source: Source::Answer, ..line.parse()? })
         };
         let rules: Vec<Rule> = text.trim().split('\n').map(read).collect::<Result<_>>()?;
         let effect = if rules.iter().all(|rule| rule.effect == Effect::Allow) {

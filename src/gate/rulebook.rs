@@ -6,7 +6,7 @@ use tokio::sync::watch;
 
 use crate::{
     config::{Config, check_tool},
-    error::{Error, Result},
+    error::{Error, Kind, Result},
     policy::{Effect, Policy, Rule, SavedRules, Source, Target},
     protocol::Lifetime,
     store::Dirs,
@@ -118,7 +118,7 @@ impl Rulebook {
                 *path = self
                     .workspace
                     .resolve(&*path)
-                    .map_err(|error| Error::usage(Error::io("find", path, &error)))?;
+                    .map_err(|error| Error::io("find", path, error).with_kind(Kind::Usage))?;
                 return Ok(rule);
             }
             Target::Server(name) => servers.iter().find(|known| known.name == *name),
@@ -229,8 +229,9 @@ impl Rulebook {
 
 pub fn managed_rules(config: &Config, workspace: &Workspace) -> Result<Vec<Rule>> {
     let read = |text: &String| {
-        let unreadable = |why: String| {
-            Error::usage(format!("the managed policy's denial `{text}` cannot be read: {why}"))
+        let unreadable = |why: Error| {
+            Error::usage(format!("the managed policy's denial `{text}` cannot be read"))
+                .because(why)
         };
         let mut rule: Rule = format!("deny {text}").parse().map_err(unreadable)?;
         match &mut rule.target {

@@ -9,7 +9,11 @@ use std::{
 use tokio::sync::Notify;
 
 use super::{Automation, Hook, Notice, Topic};
-use crate::{protocol::Ask, sync::Locked};
+use crate::{
+    error::{Error, Result},
+    protocol::Ask,
+    sync::Locked,
+};
 
 const MOST_WAITING: usize = 100;
 /// How many automations may have started one another.
@@ -136,26 +140,24 @@ impl Drop for Running<'_> {
 }
 
 impl State {
-    fn queue(&mut self, due: QueuedWork) -> Result<(), String> {
+    fn queue(&mut self, due: QueuedWork) -> Result<()> {
         // An update says only that there is news, so one stands for several.
         if due.notice.topic == Topic::ResourceUpdated && self.waiting.contains(&due) {
             return Ok(());
         }
         if self.waiting.len() == MOST_WAITING {
-            return Err(format!("{MOST_WAITING} are waiting already"));
+            return Err(Error::failed(format!("{MOST_WAITING} are waiting already")));
         }
         if let Some(automation) = &due.automation {
             self.starts.retain(|(at, _)| at.elapsed() < HOUR);
             if due.chain.len() == LONGEST_CHAIN {
-                return Err(format!("{LONGEST_CHAIN} automations have started one another"));
+                let problem = format!("{LONGEST_CHAIN} automations have started one another");
+                return Err(Error::failed(problem));
             }
-            if self.starts.iter().filter(|(_, one)| one == automation).count()
-                >= automation.max_per_hour
-            {
-                return Err(format!(
-                    "its automation has reached `max_per_hour` ({})",
-                    automation.max_per_hour
-                ));
+            let most = automation.max_per_hour;
+            if self.starts.iter().filter(|(_, one)| one == automation).count() >= most {
+                let problem = format!("its automation has reached `max_per_hour` ({most})");
+                return Err(Error::failed(problem));
             }
             self.starts.push_back((Instant::now(), automation.clone()));
         }

@@ -5,7 +5,14 @@ use std::path::PathBuf;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::credentials;
-use crate::{auth::Secrets, config::Template, error::Result, store::Dirs, text::mask, yaml::Node};
+use crate::{
+    auth::Secrets,
+    config::Template,
+    error::{Error, Result},
+    store::Dirs,
+    text::mask,
+    yaml::Node,
+};
 
 pub struct Draft {
     pub name: String,
@@ -34,12 +41,13 @@ impl Drop for Stored<'_> {
 
 impl Draft {
     /// Whatever looks like a credential in `entry` is taken out of it.
-    pub fn new(name: &str, entry: &Node, dirs: &Dirs) -> Result<Self, String> {
+    pub fn new(name: &str, entry: &Node, dirs: &Dirs) -> Result<Self> {
         // Once part of it is in a file, nothing but dialing it would show that it is wrong.
         if let Some(url) =
             entry.get(&["url"]).and_then(Node::text).filter(|url| !url.contains("${"))
         {
-            crate::config::server_url(url).map_err(|problem| format!("{name}.url: {problem}"))?;
+            crate::config::server_url(url)
+                .map_err(|problem| Error::usage(format!("{name}.url")).because(problem))?;
         }
         let mut draft = Self {
             name: name.into(),

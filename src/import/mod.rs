@@ -54,18 +54,17 @@ pub fn import(path: &Path, workspace: &Path) -> Result<Vec<Imported>> {
     let text = crate::store::read_text_up_to(path, LARGEST_FILE)?
         .ok_or_else(|| Error::usage(format!("{shown} does not exist")))?;
     let is_toml = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
-    let parsed: Result<Value, String> = if is_toml {
-        // Its own message quotes the line, which may hold a secret.
+    let parsed: Value = if is_toml {
+        // Its own error quotes the line, which may hold a secret, so that is not kept as the source.
         toml::from_str(&text).map_err(|error| {
             let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
-            format!("TOML: {} on line {line}", error.message())
-        })
+            Error::usage(format!("{shown} is not valid TOML: {} on line {line}", error.message()))
+        })?
     } else {
         jsonc_parser::parse_to_serde_value(&text, &Default::default())
-            .map_err(|error| format!("JSON: {error}"))
+            .map_err(|error| Error::usage(format!("{shown} is not valid JSON")).because(error))?
     };
-    let tree =
-        tree::from_json(parsed.map_err(|why| Error::usage(format!("{shown} is not valid {why}")))?);
+    let tree = tree::from_json(parsed);
     let workspace = workspace.to_string_lossy();
     let places: [&[&str]; 5] = [
         &["projects", &workspace, "mcpServers"],

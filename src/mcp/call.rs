@@ -13,7 +13,7 @@ use super::{
     exchange::{CallError, Round, Terms, timed_out},
     listing::List,
 };
-use crate::{text, types::JsonMap};
+use crate::{error::Error, text, types::JsonMap};
 
 /// What `{"content":…}` adds to a text that it only wraps.
 const WRAPPER_BYTES: usize = 16;
@@ -73,9 +73,8 @@ impl Connection {
             other => {
                 let answer = serde_json::to_string(&other).unwrap_or_default();
                 let answer = text::clip(&answer, 2000);
-                return Err(CallError::Failed(format!(
-                    "the server's answer is not a result: {answer}"
-                )));
+                let problem = format!("the server's answer is not a result: {answer}");
+                return Err(CallError::Failed(Error::failed(problem)));
             }
         }
         Ok(content)

@@ -128,8 +128,8 @@ impl Client {
 
     /// A form is shown only while a call is running, so that none comes out of the blue.
     async fn elicit(&self, params: &Value) -> Result<Value, ErrorData> {
-        let form =
-            form::form(&self.server, params).map_err(|why| ErrorData::invalid_params(why, None))?;
+        let form = form::form(&self.server, params)
+            .map_err(|why| ErrorData::invalid_params(why.to_string(), None))?;
         if !self.ask.is_attended() {
             let about = text::clip(form.message.lines().next().unwrap_or_default(), 200);
             self.ask.warn(format!(

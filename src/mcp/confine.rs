@@ -9,6 +9,7 @@ use super::{Surroundings, stdio::Bounds};
 use crate::{
     config::{self, ServerSandbox},
     egress::{Addresses, Caller, Cause, Channel, Egress, Status, Verdict},
+    error::{Error, Result},
     proof,
     protocol::Ask,
     sandbox::{Confined, Kind, Program, Site, name_of_service},
@@ -22,7 +23,7 @@ pub(super) async fn confine(
     terms: &ServerSandbox,
     program: &mut Program,
     around: &Surroundings,
-) -> Result<Bounds, String> {
+) -> Result<Bounds> {
     let (workspace, layers) =
         (around.workspace.clone(), around.state.join("servers").join(&config.identity()[..16]));
     let local = terms
@@ -35,16 +36,15 @@ pub(super) async fn confine(
     let site = Site { surface, layers, repository: "/".into(), egress };
     let sandbox = proof::start_sandbox(Kind::FOR_SERVERS, &site, workspace.state_folder()).await;
     if sandbox.kind().is_none() {
-        return Err(format!(
-            "its `sandbox` cannot be enforced: {}. `weir doctor` has the fix",
-            sandbox.shortfall().unwrap_or_default()
-        ));
+        let why = sandbox.shortfall().unwrap_or_default();
+        let problem = format!("its `sandbox` cannot be enforced: {why}. `weir doctor` has the fix");
+        return Err(Error::failed(problem));
     }
     sandbox.bring_in(local.clone());
     let paths = terms.paths.clone();
     let view = crate::sync::blocking(move || workspace.server_view(&paths)).await;
-    let mut view =
-        view.map_err(|error| format!("a path of its `sandbox` cannot be used: {error}"))?;
+    let mut view = view
+        .map_err(|error| Error::usage("a path of its `sandbox` cannot be used").because(error))?;
     if let Some(own) = Some(Path::new(&program.command))
         .filter(|path| path.is_absolute())
         .and_then(|path| path.canonicalize().ok())
@@ -102,8 +102,8 @@ impl Hosts {
                 self.warned.call_once(|| self.ask.warn(format!("MCP server {}: {host} was blocked, since its `sandbox.hosts` does not name it", self.server)));
                 self.egress
                     .note(Channel::Mcp, Some(host), Cause::of_server(&self.server), Status::Blocked)
-                    .map_err(|error| error.to_string())?;
-                Err("the server's `sandbox.hosts` does not name it".into())
+                    .map_err(Error::wrap)?;
+                Err(Error::failed("the server's `sandbox.hosts` does not name it"))
             }
         }
     }

@@ -28,7 +28,12 @@ use super::{
     sse,
     stdio::Plan,
 };
-use crate::{config::RemoteKind, error::root_cause, text};
+use crate::{
+    config::RemoteKind,
+    egress::root_cause,
+    error::{Error, Result},
+    text,
+};
 
 /// How long an HTTP server has to take note that the session is over.
 const FAREWELL: Duration = Duration::from_millis(500);
@@ -55,12 +60,12 @@ enum Era {
 
 enum Failure {
     /// The server is there, and may accept the other era.
-    Rejected(String),
-    Other(String),
+    Rejected(Error),
+    Other(Error),
 }
 
 impl Failure {
-    fn into_text(self) -> String {
+    fn into_error(self) -> Error {
         let (Self::Rejected(why) | Self::Other(why)) = self;
         why
     }
@@ -79,10 +84,9 @@ impl Deadline {
 
     async fn bound<T>(self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
         let late = |_| {
-            Failure::Other(format!(
-                "it did not answer within its connect_timeout of {}",
-                text::seconds(self.allowed)
-            ))
+            let allowed = text::seconds(self.allowed);
+            let problem = format!("it did not answer within its connect_timeout of {allowed}");
+            Failure::Other(Error::failed(problem))
         };
         timeout_at(self.at, work).await.map_err(late)?
     }
@@ -97,7 +101,7 @@ impl Connection {
         plan: &Plan,
         client: &Arc<Client>,
         allowed: Duration,
-    ) -> Result<Opened, String> {
+    ) -> Result<Opened> {
         let deadline = Deadline::after(allowed);
         in_either_era([Era::Initialize, Era::Discover], |era| async move {
             let (process, transport) = plan.spawn().map_err(Failure::Other)?;
@@ -122,7 +126,7 @@ impl Connection {
         kind: RemoteKind,
         client: &Arc<Client>,
         allowed: Duration,
-    ) -> Result<Opened, String> {
+    ) -> Result<Opened> {
         let deadline = Deadline::after(allowed);
         let (connection, listing) = match kind {
             RemoteKind::Http => {
@@ -133,8 +137,8 @@ impl Connection {
             }
             RemoteKind::Sse => {
                 let open = |era| async move {
-                    Self::open(sse::transport(peer).await.map_err(Failure::Other)?, client, era)
-                        .await
+                    let transport = sse::transport(peer).await.map_err(Error::wrap);
+                    Self::open(transport.map_err(Failure::Other)?, client, era).await
                 };
                 in_either_era([Era::Initialize, Era::Discover], |era| deadline.bound(open(era)))
                     .await?
@@ -191,7 +195,7 @@ impl Connection {
         Ok((connection, listing))
     }
 
-    pub(super) async fn list(&self) -> Result<Listing, String> {
+    pub(super) async fn list(&self) -> Result<Listing> {
         Listing::fetch(&self.peer, &self.client.wanted.skills).await
     }
 
@@ -232,41 +236,35 @@ impl Connection {
     }
 }
 
-async fn in_either_era<F>(
-    [first, second]: [Era; 2],
-    attempt: impl Fn(Era) -> F,
-) -> Result<Opened, String>
+async fn in_either_era<F>([first, second]: [Era; 2], attempt: impl Fn(Era) -> F) -> Result<Opened>
 where
     F: Future<Output = Result<Opened, Failure>>,
 {
-    match attempt(first).await {
-        Err(Failure::Rejected(first)) => {
-            attempt(second).await.map_err(|second| match second.into_text() {
-                second if second == first => second,
-                second => format!("{second} (in the other protocol era: {first})"),
-            })
-        }
-        done => done.map_err(Failure::into_text),
-    }
+    let first = match attempt(first).await {
+        Err(Failure::Rejected(first)) => first,
+        done => return done.map_err(Failure::into_error),
+    };
+    attempt(second).await.map_err(|failure| match failure.into_error() {
+        second if second.to_string() == first.to_string() => second,
+        second => Error::failed(format!("{second} (in the other protocol era: {first})"))
+            .restating(second),
+    })
 }
 
 fn failure(error: ClientInitializeError) -> Failure {
-    match error {
+    let (is_rejection, message) = match &error {
         ClientInitializeError::ConnectionClosed(_) => {
-            Failure::Other("it closed the connection during the handshake".into())
+            (false, "it closed the connection during the handshake".into())
         }
-        ClientInitializeError::TransportError { error, .. } => match http::cause_of(&error) {
-            Some(cause) if cause.may_depend_on_era() => Failure::Rejected(cause.to_string()),
-            Some(cause) => Failure::Other(cause.to_string()),
-            None if root_cause(&error).is::<std::io::Error>() => {
-                Failure::Other(root_cause(&error).to_string())
-            }
-            None => Failure::Rejected(root_cause(&error).to_string()),
+        ClientInitializeError::TransportError { error, .. } => match http::cause_of(error) {
+            Some(cause) => (cause.may_depend_on_era(), cause.to_string()),
+            None => (!root_cause(error).is::<std::io::Error>(), root_cause(error).to_string()),
         },
-        ClientInitializeError::JsonRpcError(error) => Failure::Rejected(format!(
-            "it refused the handshake: {}",
-            text::clip(&error.message, 300)
-        )),
-        other => Failure::Rejected(text::clip(&other.to_string(), 300).into_owned()),
-    }
+        ClientInitializeError::JsonRpcError(error) => {
+            (true, format!("it refused the handshake: {}", text::clip(&error.message, 300)))
+        }
+        other => (true, text::clip(&other.to_string(), 300).into_owned()),
+    };
+    let error = Error::failed(message).restating(error);
+    if is_rejection { Failure::Rejected(error) } else { Failure::Other(error) }
 }

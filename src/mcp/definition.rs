@@ -8,7 +8,7 @@ use super::{
     item::{Item, Kind},
     schema,
 };
-use crate::{schema::Checker, text, types::JsonMap};
+use crate::{error::Result, schema::Checker, text, types::JsonMap};
 
 const LONGEST_DESCRIPTION: usize = 8000;
 const HINTS: [(&str, &str); 4] = [
@@ -40,7 +40,7 @@ pub struct Definition {
 }
 
 impl Definition {
-    pub(super) fn of(item: &Arc<Item>) -> Result<Self, String> {
+    pub(super) fn of(item: &Arc<Item>) -> Result<Self> {
         let (action, schema) = match item.kind {
             Kind::Tool => (Action::CallTool, schema::normalise(&item.text["inputSchema"])?),
             _ => (Action::GetPrompt, prompt_schema(&item.text["arguments"])),
@@ -79,12 +79,12 @@ impl Definition {
     }
 
     /// Against the schema as it was pinned, which may be stricter than the one that the model is shown.
-    pub fn check_arguments(&self, arguments: &JsonMap) -> Result<(), String> {
+    pub fn check_arguments(&self, arguments: &JsonMap) -> Result<()> {
         let schema = self.pinned("inputSchema").unwrap_or(&self.schema);
         self.checker.get_or_init(|| Checker::new(schema, false)).check(&arguments.clone().into())
     }
 
-    pub(super) fn check_output(&self, output: &Value) -> Result<(), String> {
+    pub(super) fn check_output(&self, output: &Value) -> Result<()> {
         self.pinned("outputSchema")
             .map_or(Ok(()), |schema| Checker::new(schema, false).check(output))
     }

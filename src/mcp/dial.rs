@@ -16,15 +16,15 @@ use crate::{
 
 pub(super) enum Miss {
     /// Dialing again could help.
-    Passing(String),
+    Passing(Error),
     /// The user has something to mend first.
-    Lasting(String),
-    Blocked(String),
-    Login(String),
+    Lasting(Error),
+    Blocked(Error),
+    Login(Error),
 }
 
 impl Miss {
-    pub fn why(&self) -> &str {
+    pub fn why(&self) -> &Error {
         let (Self::Passing(why) | Self::Lasting(why) | Self::Blocked(why) | Self::Login(why)) =
             self;
         why
@@ -42,7 +42,7 @@ impl Server {
     pub async fn try_out(&self) -> Result<Trial> {
         let failed = |miss: Miss| {
             let kind = if matches!(miss, Miss::Login(_)) { Kind::NeedsLogin } else { Kind::Failed };
-            Error::new(kind, format!("{} did not connect: {}", self.name, miss.why()))
+            Error::new(kind, format!("{} did not connect", self.name)).because(miss.why().clone())
         };
         let (connection, listing) = self.dial().await.map_err(failed)?;
         connection.close().await;
@@ -116,8 +116,8 @@ impl Server {
     fn blocked(&self, host: Option<&Host>, why: String) -> Miss {
         let cause = Cause::of_server(&self.name);
         match self.surroundings.egress.note(Channel::Mcp, host, cause, Status::Blocked) {
-            Ok(()) => Miss::Blocked(why),
-            Err(error) => Miss::Lasting(error.to_string()),
+            Ok(()) => Miss::Blocked(Error::failed(why)),
+            Err(error) => Miss::Lasting(Error::wrap(error)),
         }
     }
 }

@@ -10,7 +10,12 @@ use rmcp::{
 use tokio::time::{sleep, timeout};
 
 use super::{Connection, http};
-use crate::{config, egress::Cause, error::root_cause, text};
+use crate::{
+    config,
+    egress::{Cause, root_cause},
+    error::Error,
+    text,
+};
 
 /// A server may answer "ask again with this" while it works.
 const MOST_ROUNDS: usize = 10;
@@ -26,9 +31,9 @@ pub struct Terms<'a> {
 pub enum CallError {
     TimedOut(String),
     /// The connection was gone, and the server has certainly not acted on it.
-    NotTaken(String),
+    NotTaken(Error),
     /// May quote the server.
-    Failed(String),
+    Failed(Error),
 }
 
 /// What the server asked to be sent with the next round.
@@ -70,14 +75,14 @@ impl Connection {
                 round = Round { state: more.request_state, answers: None };
                 for (key, request) in more.input_requests.into_iter().flatten() {
                     let answer = self.client.answer(&request).await.map_err(|error| {
-                        CallError::Failed(format!("the server needs input, but {}", error.message))
+                        let problem = format!("the server needs input, but {}", error.message);
+                        CallError::Failed(Error::failed(problem).restating(error))
                     })?;
                     round.answers.get_or_insert_default().insert(key, answer);
                 }
             }
-            Err(CallError::Failed(format!(
-                "the server was still not done after {MOST_ROUNDS} rounds"
-            )))
+            let problem = format!("the server was still not done after {MOST_ROUNDS} rounds");
+            Err(CallError::Failed(Error::failed(problem)))
         };
         let limit = terms.limits.max_call_time;
         timeout(limit, rounds).await.unwrap_or_else(|_| Err(timed_out(limit, "max_call_time")))
@@ -94,7 +99,7 @@ impl Connection {
         let sent =
             self.peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await;
         let mut awaited = Awaited(None);
-        let handle = awaited.0.insert(sent.map_err(|error| CallError::NotTaken(describe(&error)))?);
+        let handle = awaited.0.insert(sent.map_err(|error| CallError::NotTaken(error_of(error)))?);
         let (token, silence) = (handle.progress_token.clone(), terms.limits.call_timeout);
         let answer = loop {
             let is_asking = *open_forms.borrow_and_update() > 0;
@@ -118,12 +123,12 @@ impl Connection {
         match (answer, &self.process) {
             (Ok(result), _) => Ok(result),
             (Err(error @ ServiceError::TransportClosed), Some(process)) => {
-                Err(CallError::Failed(process.explain(describe(&error)).await))
+                Err(CallError::Failed(process.explain(error_of(error)).await))
             }
             (Err(ServiceError::TransportSend(error)), _) if http::was_not_taken(&error) => {
-                Err(CallError::NotTaken(describe(&ServiceError::TransportSend(error))))
+                Err(CallError::NotTaken(error_of(ServiceError::TransportSend(error))))
             }
-            (Err(error), _) => Err(CallError::Failed(describe(&error))),
+            (Err(error), _) => Err(CallError::Failed(error_of(error))),
         }
     }
 }
@@ -144,8 +149,9 @@ fn describe_progress(heard: &ProgressNotificationParam) -> String {
     amount + &message.unwrap_or_default()
 }
 
-pub(super) fn describe(error: &ServiceError) -> String {
-    match error {
+/// Puts a failed request in words for the user.
+pub(super) fn error_of(error: ServiceError) -> Error {
+    let message = match &error {
         ServiceError::McpError(error) => {
             format!("the server answered with error {}: {}", error.code.0, error.message)
         }
@@ -159,5 +165,6 @@ pub(super) fn describe(error: &ServiceError) -> String {
             http::cause_of(error).map_or_else(|| root_cause(error).to_string(), ToString::to_string)
         }
         other => other.to_string(),
-    }
+    };
+    Error::failed(message).restating(error)
 }

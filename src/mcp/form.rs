@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
+    error::{Error, Result},
     protocol::{Filled, Form, FormField, Input},
     schema::Checker,
     text,
@@ -14,7 +15,7 @@ const MOST_CHOICES: usize = 500;
 const LONGEST_MESSAGE: usize = 4000;
 const LONGEST_LABEL: usize = 300;
 
-pub fn form(server: &str, params: &Value) -> Result<Form, String> {
+pub fn form(server: &str, params: &Value) -> Result<Form> {
     let mut message = clipped(&params["message"], LONGEST_MESSAGE).unwrap_or_default();
     if let Some(url) = clipped(&params["url"], LONGEST_MESSAGE) {
         message += &format!("\nIf you trust this address, open it yourself: {url}");
@@ -22,7 +23,7 @@ pub fn form(server: &str, params: &Value) -> Result<Form, String> {
     let schema = &params["requestedSchema"];
     let properties: Vec<_> = schema["properties"].as_object().into_iter().flatten().collect();
     if properties.len() > MOST_FIELDS {
-        return Err(format!("a form may have up to {MOST_FIELDS} fields"));
+        return Err(Error::failed(format!("a form may have up to {MOST_FIELDS} fields")));
     }
     let field = |(name, own): (&String, &Value)| {
         let input = match own["type"].as_str() {
@@ -47,7 +48,8 @@ pub fn form(server: &str, params: &Value) -> Result<Form, String> {
             checker: Checker::new(own, true),
         })
     };
-    let fields = properties.into_iter().map(field).collect::<Result<_, _>>()?;
+    let fields =
+        properties.into_iter().map(field).collect::<Result<_, _>>().map_err(Error::failed)?;
     let schema = merged(json!({"type": "object", "properties": {}}), schema.clone());
     Ok(Form { server: server.into(), message, fields, schema })
 }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{
     config::QuarantineMode,
+    error::{Error, Result},
     quarantine,
     text::{self, mask},
     types::{JsonMap, Origin},
@@ -40,23 +41,26 @@ pub struct Item {
 }
 
 impl Item {
-    pub fn instructions(text: &str) -> Result<Self, String> {
+    pub fn instructions(text: &str) -> Result<Self> {
         Self::listed(Kind::Instructions, &json!({"name": "instructions", "description": text}))
     }
 
-    pub fn listed(kind: Kind, listed: &Value) -> Result<Self, String> {
-        let name =
-            listed["name"].as_str().filter(|name| !name.is_empty()).ok_or("it has no name")?;
+    pub fn listed(kind: Kind, listed: &Value) -> Result<Self> {
+        let name = listed["name"].as_str().filter(|name| !name.is_empty());
+        let name = name.ok_or_else(|| Error::failed("it has no name"))?;
         let given = FIELDS.into_iter().filter(|field| !listed[field].is_null());
         let fields: JsonMap = given.map(|field| (field.into(), listed[field].clone())).collect();
         let json = json!([name, fields]).to_string();
         if json.len() > LARGEST {
-            return Err(format!("its definition is over the limit of {} KiB", LARGEST >> 10));
+            let problem = format!("its definition is over the limit of {} KiB", LARGEST >> 10);
+            return Err(Error::failed(problem));
         }
         // A pin is stored with credentials masked, and must still compare as equal.
         let (name, text) = match mask::apply(&json) {
             std::borrow::Cow::Borrowed(_) => (name.into(), fields.into()),
-            masked => serde_json::from_str(&masked).map_err(|_| "it holds a credential")?,
+            masked => {
+                serde_json::from_str(&masked).map_err(|_| Error::failed("it holds a credential"))?
+            }
         };
         Ok(Self { kind, name, text })
     }

@@ -6,6 +6,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{Connection, Offer, Server, State, dial::Miss, listing::Listing};
 use crate::{
+    error::Error,
     protocol::{Event, Step},
     sync::Locked,
     text,
@@ -23,7 +24,7 @@ impl Server {
             let login = self.login_id();
             let dialed = self.dial().await.and_then(|(connection, listing)| {
                 let offer = self.consider(listing.into(), true);
-                Ok((connection, offer.map_err(|error| Miss::Lasting(error.to_string()))?))
+                Ok((connection, offer.map_err(Miss::Lasting)?))
             });
             match dialed {
                 Ok((connection, offer)) => {
@@ -70,7 +71,7 @@ impl Server {
         let syncs = async {
             loop {
                 connection.client.lists_changed.notified().await;
-                let late = |_| Err("it did not list them in time".into());
+                let late = |_| Err(Error::failed("it did not list them in time"));
                 match timeout(self.config().connect_timeout, connection.list())
                     .await
                     .unwrap_or_else(late)
@@ -97,7 +98,7 @@ impl Server {
             Err(error) => {
                 self.warn(format!("its pins cannot be used, so it is stopped: {error}"));
                 self.stop();
-                self.enter(State::Down(error.to_string()));
+                self.enter(State::Down(error));
             }
         }
     }
@@ -148,7 +149,7 @@ impl Server {
     fn report(&self, miss: &Miss, was_down: bool) {
         let why = miss.why();
         // What follows the first line is the server's own stderr, which may hold anything.
-        self.announce(Step::ConnectFail { why: why.lines().next().unwrap_or_default().into() });
+        self.announce(Step::ConnectFail { why: why.clone().first_line().to_string() });
         let is_known = matches!(
             (miss, self.state()),
             (Miss::Passing(_), _) | (Miss::Login(_), State::NeedsLogin(_))

@@ -14,11 +14,15 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::{
-    exchange::describe,
+    exchange::error_of,
     item::{Item, Kind},
     skills,
 };
-use crate::{skills::SkillSource, text};
+use crate::{
+    error::{Error, Result},
+    skills::SkillSource,
+    text,
+};
 
 const MOST_ENTRIES: usize = 5000;
 const MOST_PAGES: usize = 1000;
@@ -69,18 +73,22 @@ impl List {
     }
 
     /// It stops at the first page that brings it to `enough` entries.
-    pub async fn fetch(self, peer: &Peer<RoleClient>, enough: usize) -> Result<Vec<Value>, String> {
+    pub async fn fetch(self, peer: &Peer<RoleClient>, enough: usize) -> Result<Vec<Value>> {
         let (key, mut entries, mut bytes) = (self.key(), Vec::new(), 0);
         let (mut cursor, mut cursors) = (None, HashSet::new());
+        let unlisted = |error| Error::failed(format!("it did not list its {key}")).because(error);
+        let not_a_list = || Error::failed(format!("its list of {key} is not a list"));
+        let over = |limit| Err(Error::failed(format!("it lists more than the limit of {limit}")));
         loop {
-            let page = peer.send_request(self.request(cursor)).await;
-            let page =
-                page.map_err(|error| format!("it did not list its {key}: {}", describe(&error)))?;
+            let page = peer
+                .send_request(self.request(cursor))
+                .await
+                .map_err(error_of)
+                .map_err(unlisted)?;
             let mut page = serde_json::to_value(page).unwrap_or_default();
             bytes += page.to_string().len();
             let listed = page.get_mut(key).and_then(Value::as_array_mut);
-            entries.append(listed.ok_or_else(|| format!("its list of {key} is not a list"))?);
-            let over = |limit: String| Err(format!("it lists more than the limit of {limit}"));
+            entries.append(listed.ok_or_else(not_a_list)?);
             if entries.len() > MOST_ENTRIES && enough > MOST_ENTRIES {
                 return over(format!("{MOST_ENTRIES} {key}"));
             }
@@ -103,8 +111,9 @@ impl List {
 }
 
 impl Listing {
-    pub async fn fetch(peer: &Peer<RoleClient>, sources: &[SkillSource]) -> Result<Self, String> {
-        let info = peer.peer_info().ok_or("it did not say what it offers")?;
+    pub async fn fetch(peer: &Peer<RoleClient>, sources: &[SkillSource]) -> Result<Self> {
+        let info =
+            peer.peer_info().ok_or_else(|| Error::failed("it did not say what it offers"))?;
         let offers = &info.capabilities;
         let fetch = async |list: List, is_offered: bool, enough: usize| {
             if is_offered { list.fetch(peer, enough).await } else { Ok(Vec::new()) }
@@ -146,9 +155,10 @@ impl Listing {
             listing.add("its instructions", Item::instructions(instructions));
         }
         listing.add_all(Kind::Tool, &tools?);
-        let prompts = prompts.unwrap_or_else(|_| Err("it did not list them in time".into()));
+        let prompts =
+            prompts.unwrap_or_else(|_| Err(Error::failed("it did not list them in time")));
         let prompts = prompts
-            .inspect_err(|why| listing.dropped.push(("every prompt".into(), why.clone())))
+            .inspect_err(|why| listing.dropped.push(("every prompt".into(), why.to_string())))
             .unwrap_or_default();
         listing.add_all(Kind::Prompt, &prompts);
         let mut found = Vec::new();
@@ -174,10 +184,10 @@ impl Listing {
         }
     }
 
-    fn add(&mut self, name: &str, item: Result<Item, String>) {
+    fn add(&mut self, name: &str, item: Result<Item>) {
         match item {
             Ok(item) => self.items.push(item.into()),
-            Err(why) => self.dropped.push((text::clip(name, 100).into_owned(), why)),
+            Err(why) => self.dropped.push((text::clip(name, 100).into_owned(), why.to_string())),
         }
     }
 }

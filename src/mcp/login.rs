@@ -15,7 +15,7 @@ impl Server {
     /// It connects anew, if it is enabled.
     pub async fn log_in(self: &Arc<Self>, opens_browser: bool) -> Result<()> {
         let failed =
-            |error| Error::failed(format!("weir did not log in to {}: {error}", self.name));
+            |error| Error::failed(format!("weir did not log in to {}", self.name)).because(error);
         let (peer, remote) = self.peer()?;
         peer.log_in(remote.kind, Opening { ask: &self.surroundings.ask, opens_browser })
             .await
@@ -30,22 +30,18 @@ impl Server {
         if matches!(self.state(), super::State::Ready(_)) {
             self.restart();
         }
-        done.map_err(|error| Error::failed(format!("{}: {error}", self.name)))
+        done.map_err(|error| Error::failed(&self.name).because(error))
     }
 
     fn peer(&self) -> Result<(Peer, Remote)> {
         let config = self.config();
         let Endpoint::Remote(remote) = &config.endpoint else {
-            return Err(Error::usage(format!(
-                "{} is a command, and only a server with a `url` has a login",
-                self.name
-            )));
+            let problem =
+                format!("{} is a command, and only a server with a `url` has a login", self.name);
+            return Err(Error::usage(problem));
         };
         let peer = Peer::new(&config, remote, &self.surroundings);
-        Ok((
-            peer.map_err(|problem| Error::failed(format!("{}: {problem}", self.name)))?,
-            remote.clone(),
-        ))
+        Ok((peer.map_err(|error| Error::failed(&self.name).because(error))?, remote.clone()))
     }
 
     pub fn login_file(&self) -> Option<PathBuf> {

@@ -132,7 +132,7 @@ impl Offer {
             };
             match Definition::of(item) {
                 Ok(definition) => definitions.push(Arc::new(definition)),
-                Err(why) => dropped.push((item.label(), why)),
+                Err(why) => dropped.push((item.label(), why.to_string())),
             }
         }
         let resource_reader =

@@ -10,6 +10,7 @@ use std::{
 use tokio::{net::unix::pipe, time::timeout};
 
 use crate::{
+    error::Error,
     sandbox::{Child, Sandbox, drain},
     sync::Locked,
     text::{self, HeadAndTail},
@@ -51,7 +52,7 @@ impl Process {
     }
 
     /// Ends it, and adds its exit code and the tail of its stderr to `why`.
-    pub async fn explain(&self, why: String) -> String {
+    pub async fn explain(&self, why: Error) -> Error {
         let code = self
             .end()
             .await
@@ -65,35 +66,33 @@ impl Process {
         let tail = lines[lines.len().saturating_sub(STDERR_LINES)..]
             .iter()
             .map(|line| format!("\n  {}", text::clip(line, 300)));
-        format!("{why}{code}{}", tail.collect::<String>())
+        Error::failed(format!("{why}{code}{}", tail.collect::<String>())).restating(why)
     }
 
-    pub async fn explain_failed_start(&self, why: String) -> String {
+    pub async fn explain_failed_start(&self, why: Error) -> Error {
         let explained = self.explain(why).await;
-        let misses_a_file = ["No such file", "Cannot find module", "ENOENT"]
-            .iter()
-            .any(|sign| explained.contains(sign));
-        let program = explained
-            .split_once("cannot run ")
-            .and_then(|(_, rest)| rest.split_once(": No such file"));
+        let said = explained.to_string();
+        let misses_a_file =
+            ["No such file", "Cannot find module", "ENOENT"].iter().any(|sign| said.contains(sign));
+        let program =
+            said.split_once("cannot run ").and_then(|(_, rest)| rest.split_once(": No such file"));
         if let Some((program, _)) =
             program.filter(|(name, _)| self.sandbox.is_none() && !name.contains('/'))
         {
-            return format!(
-                "{explained}\n{program} is not on the PATH, or only in a folder that weir can change. Install it, or give its whole path as `command`."
-            );
+            return explained.hint(format!(
+"{program} is not on the PATH, or only in a folder that weir can change. Install it, or give its whole path as `command`."
+));
         }
-        match self.private_folder {
+        let hint = match self.private_folder {
             _ if misses_a_file && self.sandbox.is_some() => {
-                explained
-                    + "\nIt is confined, and sees only the system, your toolchains and its `sandbox.read`."
+                "It is confined, and sees only the system, your toolchains and its `sandbox.read`."
             }
             Some(_) if misses_a_file => {
-                explained
-                    + "\nCheck `command` and `args`. It starts in an empty folder, so a relative path needs `cwd`."
+                "Check `command` and `args`. It starts in an empty folder, so a relative path needs `cwd`."
             }
-            _ => explained,
-        }
+            _ => return explained,
+        };
+        explained.hint(hint)
     }
 }
 

@@ -12,6 +12,7 @@ use crate::{
     auth::{self, Authenticator, Opening, Site},
     config::{self, Remote, RemoteKind},
     egress::{self, Addresses, Cause, Channel, Request, Response},
+    error::{Error as Failure, Result},
     text,
     types::Host,
 };
@@ -23,8 +24,8 @@ const PROBE: &str = r#"{"jsonrpc":"2.0","id":0,"method":"tools/list"}"#;
 pub enum Error {
     #[error(transparent)]
     Egress(#[from] egress::Error),
-    #[error("{0}")]
-    Setting(String),
+    #[error(transparent)]
+    Setting(Failure),
     #[error("it answered {status}{}{body}{}", if .body.is_empty() { "" } else { ": " }, advice(*.status))]
     Status { status: StatusCode, body: String },
     #[error("its answer is not MCP: {0}")]
@@ -76,21 +77,17 @@ struct Inner {
     auth: Authenticator,
     login_command: String,
     /// What it said when it first turned a request away for want of a login.
-    wanted_login: OnceLock<String>,
+    wanted_login: OnceLock<Failure>,
     /// Set once the handshake is over, in which a failed request is no news.
     lost: OnceLock<CancellationToken>,
 }
 
 impl Peer {
-    pub fn new(
-        server: &config::Server,
-        remote: &Remote,
-        around: &Surroundings,
-    ) -> Result<Self, String> {
+    pub fn new(server: &config::Server, remote: &Remote, around: &Surroundings) -> Result<Self> {
         let auth = Site::new(server, remote, &around.egress)
             .and_then(|site| Authenticator::new(site, &around.logins));
         Ok(Self(Arc::new(Inner {
-            auth: auth.map_err(|error| error.to_string())?,
+            auth: auth.map_err(Failure::wrap)?,
             login_command: around.command("login", &server.name),
             wanted_login: OnceLock::new(),
             lost: OnceLock::new(),
@@ -105,7 +102,7 @@ impl Peer {
         &self.0.auth.site().host
     }
 
-    pub fn wanted_login(&self) -> Option<String> {
+    pub fn wanted_login(&self) -> Option<Failure> {
         self.0.wanted_login.get().cloned()
     }
 
@@ -155,7 +152,7 @@ impl Peer {
     ) -> Result<Response, Error> {
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         let body =
-            serde_json::to_vec(message).map_err(|error| Error::Setting(error.to_string()))?;
+            serde_json::to_vec(message).map_err(|error| Error::Setting(Failure::wrap(error)))?;
         let cause = match message {
             ClientJsonRpcMessage::Request(request) => {
                 request.request.extensions().get::<Cause>().cloned()
@@ -197,7 +194,8 @@ impl Peer {
             auth::Error::Egress(error) => error.into(),
             auth::Error::Other(problem) => Error::Setting(problem),
             auth::Error::Login(what) => {
-                let why = format!("{what}; run {}", self.0.login_command);
+                let why = Failure::failed(format!("{what}; run {}", self.0.login_command))
+                    .restating(what);
                 self.0.wanted_login.get_or_init(|| why.clone());
                 // The next dial finds out whether anything works without it.
                 if is_message { self.lost(Error::Setting(why)) } else { Error::Setting(why) }

@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::types::JsonMap;
+use crate::{
+    error::{Error, Result},
+    types::JsonMap,
+};
 
 const UNIONS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 /// Keywords whose value maps names to schemas.
@@ -14,18 +17,18 @@ const MOST_NODES: usize = 10_000;
 const MOST_BYTES: usize = 1 << 20;
 const MOST_DEPTH: usize = 100;
 
-pub fn normalise(schema: &Value) -> Result<Value, String> {
+pub fn normalise(schema: &Value) -> Result<Value> {
     let mut root =
         match (Inliner { root: schema, open: vec!["#"], nodes: 0, bytes: 0 }).inline(schema, 0)? {
             Value::Object(root) => root,
             Value::Null | Value::Bool(true) => JsonMap::new(),
-            _ => return Err("its input schema is not a JSON Schema".into()),
+            _ => return Err(Error::failed("its input schema is not a JSON Schema")),
         };
     let allows_object = |kind: &Value| {
         kind == "object" || kind.as_array().is_some_and(|kinds| kinds.contains(&"object".into()))
     };
     if root.get("type").is_some_and(|kind| !allows_object(kind)) {
-        return Err("its input schema does not describe an object".into());
+        return Err(Error::failed("its input schema does not describe an object"));
     }
     let mut properties =
         root.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
@@ -82,12 +85,12 @@ struct Inliner<'a> {
 }
 
 impl<'a> Inliner<'a> {
-    fn inline(&mut self, schema: &'a Value, depth: usize) -> Result<Value, String> {
+    fn inline(&mut self, schema: &'a Value, depth: usize) -> Result<Value> {
         self.nodes += 1;
         if self.nodes > MOST_NODES || depth > MOST_DEPTH {
-            return Err(format!(
+            return Err(Error::failed(format!(
                 "its input schema has over {MOST_NODES} parts or {MOST_DEPTH} levels"
-            ));
+            )));
         }
         let keywords = match schema {
             Value::Object(keywords) => keywords,
@@ -106,7 +109,7 @@ impl<'a> Inliner<'a> {
                     let entries = named
                         .iter()
                         .map(|(name, schema)| Ok((name.clone(), self.inline(schema, depth + 1)?)));
-                    entries.collect::<Result<JsonMap, String>>()?.into()
+                    entries.collect::<Result<JsonMap>>()?.into()
                 }
                 _ => self.inline(value, depth + 1)?,
             };
@@ -120,14 +123,14 @@ impl<'a> Inliner<'a> {
     }
 
     /// Only references into the schema itself are followed: nothing is fetched.
-    fn referenced(&mut self, schema: &'a Value, depth: usize) -> Result<JsonMap, String> {
+    fn referenced(&mut self, schema: &'a Value, depth: usize) -> Result<JsonMap> {
         let reference = schema["$ref"].as_str().filter(|reference| !self.open.contains(reference));
         let target =
             reference.and_then(|reference| self.root.pointer(reference.strip_prefix('#')?));
         let Some((reference, target)) = reference.zip(target) else { return Ok(JsonMap::new()) };
         self.bytes += target.to_string().len();
         if self.bytes > MOST_BYTES {
-            return Err("its input schema's references come to over 1 MiB".into());
+            return Err(Error::failed("its input schema's references come to over 1 MiB"));
         }
         self.open.push(reference);
         let inlined = self.inline(target, depth + 1)?;
@@ -179,7 +182,7 @@ mod tests {
             )
         };
         let bomb = json!({"$ref": "#/$defs/0", "$defs": (0..30).map(level).collect::<JsonMap>()});
-        assert!(normalise(&bomb).unwrap_err().contains("10000 parts"));
+        assert!(normalise(&bomb).unwrap_err().to_string().contains("10000 parts"));
     }
 
     #[test]
@@ -191,6 +194,6 @@ mod tests {
             json!({"const": 499})
         );
         let large = json!({"$defs": {"d": {"description": "x".repeat(100_000)}}, "allOf": vec![json!({"$ref": "#/$defs/d"}); 3000]});
-        assert!(normalise(&large).unwrap_err().contains("1 MiB"));
+        assert!(normalise(&large).unwrap_err().to_string().contains("1 MiB"));
     }
 }

@@ -17,7 +17,7 @@ use tokio::{
 use super::{Connection, Offer, Pins, Surroundings, listing::Listing};
 use crate::{
     config::{self, ReviewMode},
-    error::Result,
+    error::{Error, Result},
     policy::McpServer,
     protocol::Event,
     sync::Locked,
@@ -32,15 +32,15 @@ pub enum State {
     Connecting,
     Ready(Arc<Connection>),
     /// Not started or not dialed, because of airgap, a deny rule or the user's no.
-    Blocked(String),
+    Blocked(Error),
     /// It joins once any weir has logged in.
-    NeedsLogin(String),
-    Down(String),
+    NeedsLogin(Error),
+    Down(Error),
 }
 
 impl State {
     /// For one that has failed to connect.
-    pub fn why_not(self) -> Option<String> {
+    pub fn why_not(self) -> Option<Error> {
         match self {
             Self::Blocked(why) | Self::NeedsLogin(why) | Self::Down(why) => Some(why),
             Self::Disabled | Self::Connecting | Self::Ready(_) => None,
@@ -137,11 +137,16 @@ impl Server {
         }
     }
 
-    pub async fn connection(&self) -> Result<Arc<Connection>, String> {
+    pub async fn connection(&self) -> Result<Arc<Connection>> {
         match self.settled().await {
             State::Ready(connection) => Ok(connection),
-            other => Err(other.why_not().unwrap_or_else(|| "it is disabled".into())),
+            other => Err(other.why_not().map_or(Error::failed("it is disabled"), Error::wrap)),
         }
+    }
+
+    /// The error for a command that needed this server.
+    pub fn not_connected(&self, why: Error) -> Error {
+        Error::failed(format!("{} is not connected", self.name)).because(why)
     }
 
     pub fn tier(&self, tool: &str) -> Tier {

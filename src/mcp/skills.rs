@@ -11,8 +11,11 @@ use rmcp::{
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
-use super::{exchange::describe, item::Item, listing::SIDE_LIST_TIMEOUT};
-use crate::skills::{Home, Skill, SkillSource};
+use super::{exchange::error_of, item::Item, listing::SIDE_LIST_TIMEOUT};
+use crate::{
+    error::{Error, Result},
+    skills::{Home, Skill, SkillSource},
+};
 
 /// Each one's description is in every request.
 const MOST_SKILLS: usize = 200;
@@ -26,7 +29,7 @@ pub async fn fetch(
     source: &SkillSource,
     prompts: &[Value],
     resources: &[Value],
-) -> Vec<(String, Result<Value, String>)> {
+) -> Vec<(String, Result<Value>)> {
     let prompts =
         prompts.iter().filter(|prompt| source.takes_prompts && source.takes(field(prompt, "name")));
     let resources =
@@ -36,9 +39,9 @@ pub async fn fetch(
         let skill = if index < MOST_SKILLS {
             timeout_at(deadline, read(peer, listed))
                 .await
-                .unwrap_or_else(|_| Err("it did not come in time".into()))
+                .unwrap_or_else(|_| Err(Error::failed("it did not come in time")))
         } else {
-            Err(format!("a source gives up to {MOST_SKILLS} skills"))
+            Err(Error::failed(format!("a source gives up to {MOST_SKILLS} skills")))
         };
         let name = skill.as_ref().map_or(field(listed, "name"), |skill| &skill.name).to_owned();
         let text = |skill: Skill| json!({"name": skill.name, "description": skill.description, "body": skill.body, USERS_ONLY: (!skill.is_for_model).then_some(true)});
@@ -69,16 +72,16 @@ fn is_skill(resource: &Value) -> bool {
         || field(resource, "uri").strip_prefix("skill://").is_some_and(is_main)
 }
 
-async fn read(peer: &Peer<RoleClient>, listed: &Value) -> Result<Skill, String> {
+async fn read(peer: &Peer<RoleClient>, listed: &Value) -> Result<Skill> {
     let (name, uri) = (field(listed, "name"), listed["uri"].as_str());
     if items(listed, "arguments").any(|argument| argument["required"] == true) {
-        return Err("it is a prompt that needs arguments".into());
+        return Err(Error::failed("it is a prompt that needs arguments"));
     }
     let request: ClientRequest = match uri {
         Some(uri) => ReadResourceRequest::new(ReadResourceRequestParams::new(uri)).into(),
         None => GetPromptRequest::new(GetPromptRequestParams::new(name)).into(),
     };
-    let answer = json!(peer.send_request(request).await.map_err(|error| describe(&error))?);
+    let answer = json!(peer.send_request(request).await.map_err(error_of)?);
     let parts = items(&answer, "contents")
         .chain(items(&answer, "messages").map(|message| &message["content"]));
     let texts: Vec<&str> =

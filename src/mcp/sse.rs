@@ -21,11 +21,7 @@ pub struct SseTransport {
     events: Events,
 }
 
-pub async fn transport(peer: &Peer) -> Result<SseTransport, String> {
-    open(peer).await.map_err(|error| error.to_string())
-}
-
-async fn open(peer: &Peer) -> Result<SseTransport, Error> {
+pub async fn transport(peer: &Peer) -> Result<SseTransport, Error> {
     let accept =
         HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static("text/event-stream"))]);
     let response = peer.fetch(Method::GET, accept).await?;

@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     config::{self, Launch, Template},
+    error::{Error, Result},
     sandbox::{self, Confined, Program, Sandbox, SearchPath, Streams},
     store, text,
 };
@@ -68,7 +69,7 @@ impl Plan {
         config: &config::Server,
         launch: &Launch,
         around: &Surroundings,
-    ) -> Result<Self, String> {
+    ) -> Result<Self> {
         let vars = &config.vars;
         let expand = |key: &str, template: &Template| {
             vars.expand(key, template).map(|value| value.expose_secret().to_owned())
@@ -77,7 +78,8 @@ impl Plan {
             Some(cwd) => {
                 let path = vars.path(&expand("cwd", cwd)?);
                 Some(path.canonicalize().map_err(|error| {
-                    format!("its cwd {} cannot be used: {error}", path.display())
+                    Error::usage(format!("its cwd {} cannot be used", path.display()))
+                        .because(error)
                 })?)
             }
             None => {
@@ -151,7 +153,7 @@ impl Plan {
         self.is_in_workspace && !matches!(self.bounds, Bounds::Confined { .. })
     }
 
-    pub fn spawn(&self) -> Result<(Process, Transport), String> {
+    pub fn spawn(&self) -> Result<(Process, Transport)> {
         let spawned = || {
             self.private_folder.as_deref().map_or(Ok(()), store::create_private_dir)?;
             let (streams, stdin, stdout, stderr) = Streams::piped()?;
@@ -175,6 +177,6 @@ impl Plan {
                 AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(LARGEST_MESSAGE),
             ))
         };
-        spawned().map_err(|error| format!("it cannot be started: {error}"))
+        spawned().map_err(|error| Error::failed("it cannot be started").because(error))
     }
 }

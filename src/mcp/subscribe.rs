@@ -6,7 +6,7 @@ use rmcp::model::{ClientRequest, SubscriptionFilter};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{Connection, exchange::describe};
+use super::{Connection, exchange::error_of};
 use crate::text;
 
 const BEFORE_LISTENING_AGAIN: Duration = Duration::from_secs(5);
@@ -35,7 +35,7 @@ impl Connection {
             if let Ok(request) = serde_json::from_value::<ClientRequest>(request)
                 && let Err(error) = self.peer.send_request(request).await
             {
-                self.warn_of(uri, &describe(&error));
+                self.warn_of(uri, &error_of(error).to_string());
             }
         }
     }
@@ -53,7 +53,8 @@ impl Connection {
             let mut notices = match self.peer.listen(filter.clone()).await {
                 Ok(notices) => notices,
                 Err(error) => {
-                    return uris.iter().for_each(|uri| self.warn_of(uri, &describe(&error)));
+                    let why = error_of(error).to_string();
+                    return uris.iter().for_each(|uri| self.warn_of(uri, &why));
                 }
             };
             while let Ok(Some(notice)) = notices.next().await {

@@ -11,7 +11,7 @@ use super::{Fault, protocol};
 use crate::{
     config::{Provider, Template, Vars},
     egress::{self, Addresses, Cause, Channel, Egress, Request, Response},
-    error::{Error, Result},
+    error::{Error, Kind, Result},
     types::Host,
 };
 
@@ -31,11 +31,12 @@ pub struct Endpoint {
 impl Endpoint {
     pub fn new(provider: Provider, vars: &Arc<Vars>, egress: &Egress) -> Result<Self> {
         let name = provider.name.clone();
-        let unusable =
-            |problem| Error::usage(format!("the provider `{name}` cannot be used: {problem}"));
+        let unusable = |problem| {
+            Error::usage(format!("the provider `{name}` cannot be used")).because(problem)
+        };
         let mut base = provider.base_url(vars).map_err(unusable)?;
         base.set_path(&protocol(provider.protocol).base_path(base.path().trim_end_matches('/')));
-        let host = Host::of(&base).ok_or_else(|| unusable("its url has no host".into()))?;
+        let host = Host::of(&base).ok_or_else(|| unusable(Error::usage("its url has no host")))?;
         let endpoint = Self { provider, host, base, vars: vars.clone(), egress: egress.clone() };
         endpoint.headers().map_err(unusable)?;
         Ok(endpoint)
@@ -67,7 +68,7 @@ impl Endpoint {
             cause: Cause::new(cause),
             method: if body.is_empty() { Method::GET } else { Method::POST },
             url,
-            headers: self.headers().map_err(Error::failed)?,
+            headers: self.headers().map_err(|error| error.with_kind(Kind::Failed))?,
             body,
             addresses: Addresses::Any,
             forwarded_to: None,
@@ -97,7 +98,7 @@ impl Endpoint {
     }
 
     /// Built for each request, since `${file:…}` may have changed.
-    fn headers(&self) -> Result<HeaderMap, String> {
+    fn headers(&self) -> Result<HeaderMap> {
         let mut headers = HeaderMap::from_iter([(
             header::CONTENT_TYPE,
             HeaderValue::from_static("application/json"),
@@ -118,14 +119,11 @@ impl Endpoint {
     }
 
     /// Makes a header's value that is kept out of logs. An error names where `origin` comes from.
-    fn secret_header(
-        &self,
-        text: String,
-        origin: Option<&Template>,
-    ) -> Result<HeaderValue, String> {
+    fn secret_header(&self, text: String, origin: Option<&Template>) -> Result<HeaderValue> {
         let Ok(mut value) = HeaderValue::try_from(text) else {
             let source = origin.map(|template| self.vars.source(template)).unwrap_or_default();
-            return Err(format!("{source} holds a line break or a control character"));
+            let problem = format!("{source} holds a line break or a control character");
+            return Err(Error::usage(problem));
         };
         value.set_sensitive(true);
         Ok(value)

@@ -14,7 +14,7 @@ use crate::{
 #[derive(Debug)]
 pub enum Fault {
     Passing {
-        cause: String,
+        cause: Error,
         wait: Option<Duration>,
     },
     Lasting(Error),
@@ -24,7 +24,7 @@ pub enum Fault {
 
 impl Fault {
     pub fn passing(cause: impl Into<String>) -> Self {
-        Self::Passing { cause: cause.into(), wait: None }
+        Self::Passing { cause: Error::failed(cause), wait: None }
     }
 
     pub fn no_first_token(limit: Duration) -> Self {
@@ -59,9 +59,9 @@ impl Fault {
             // llama.cpp says this with a 500, and OpenRouter with a 404.
             _ if said.contains("image input") => return Self::Rejected(Error::failed(cause)),
             (StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS, _) => {
-                return Self::Passing { cause, wait };
+                return Self::Passing { cause: Error::failed(cause), wait };
             }
-            _ if status.is_server_error() => return Self::Passing { cause, wait },
+            _ if status.is_server_error() => return Self::Passing { cause: Error::failed(cause), wait },
             (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, Some(source)) => {
                 format!("Check the key. It comes from {source}.")
             }
@@ -121,10 +121,8 @@ impl From<Error> for Fault {
 
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
-        match fault {
-            Fault::Passing { cause, .. } => Self::failed(cause),
-            Fault::Lasting(error) | Fault::Rejected(error) => error,
-        }
+        let (Fault::Passing { cause, .. } | Fault::Lasting(cause) | Fault::Rejected(cause)) = fault;
+        cause
     }
 }
 
@@ -135,15 +133,15 @@ impl From<egress::Error> for Fault {
                 "Start the model's server, or correct the provider's `url`."
             }
             egress::Error::Connect { .. } | egress::Error::Broken { .. } => {
-                return Self::passing(error.to_string());
+                return Self::Passing { cause: Error::wrap(error), wait: None };
             }
             egress::Error::Silent { .. } => {
                 "If the model is only slow, raise the provider's `idle_timeout` or `first_token_timeout`."
             }
             egress::Error::Blocked { .. } => "Use a model on this machine, or change the policy.",
-            _ => return Self::Lasting(Error::failed(error)),
+            _ => return Self::Lasting(Error::wrap(error)),
         };
-        Self::Lasting(Error::failed(format!("the model is out of reach: {error}")).hint(hint))
+        Self::Lasting(Error::failed("the model is out of reach").because(error).hint(hint))
     }
 }
 

@@ -26,13 +26,11 @@ pub struct Ollama {
 
 impl Ollama {
     pub async fn reach(config: &Config, egress: &Egress) -> Result<Self> {
-        let endpoint =
-            Endpoint::new(config.provider("ollama").map_err(Error::usage)?, &config.vars, egress)?;
+        let endpoint = Endpoint::new(config.provider("ollama")?, &config.vars, egress)?;
         if !endpoint.host.is_loopback() {
-            return Err(Error::usage(format!(
-                "Ollama is set to be at {}, which is not this machine",
-                endpoint.host
-            )));
+            let problem =
+                format!("Ollama is set to be at {}, which is not this machine", endpoint.host);
+            return Err(Error::usage(problem));
         }
         let mut ollama = Self { endpoint, server: None };
         if listed_at(&ollama.endpoint).await.is_err() {
@@ -47,11 +45,10 @@ impl Ollama {
 
     async fn start(&mut self) -> Result<()> {
         let Ok(ollama) = sandbox::find_program("ollama") else {
-            return Err(Error::usage(format!(
-                "Ollama is not running at {}, and is not installed",
-                self.endpoint.host
-            ))
-            .hint("Install it from https://ollama.com/download, and run this again."));
+            let problem =
+                format!("Ollama is not running at {}, and is not installed", self.endpoint.host);
+            return Err(Error::usage(problem)
+                .hint("Install it from https://ollama.com/download, and run this again."));
         };
         let mut env = env::vars_os().filter(|(name, _)| name != "OLLAMA_HOST").collect();
         sandbox::without_secrets(&mut env, &[]);
@@ -63,7 +60,7 @@ impl Ollama {
             Program { command: ollama.into(), args: vec!["serve".into()], env, cwd: "/".into() };
         program.set_variable("PATH", sandbox::SearchPath::of_user().trusted);
         let mut server =
-            Running::start(None, 2000, |streams| program.spawn(streams)).map_err(Error::failed)?;
+            Running::start(None, 2000, |streams| program.spawn(streams)).map_err(Error::wrap)?;
         let answers = async {
             while listed_at(&self.endpoint).await.is_err() {
                 tokio::time::sleep(Duration::from_millis(200)).await;
@@ -97,9 +94,8 @@ impl Ollama {
         if listed.as_ref().is_some_and(|listed| !listed.is_local)
             || ollama::cloud_by_name(model).is_some()
         {
-            return Err(Error::usage(format!(
-                "{model} is not local: Ollama passes its requests on to a cloud"
-            )));
+            let problem = format!("{model} is not local: Ollama passes its requests on to a cloud");
+            return Err(Error::usage(problem));
         }
         Ok(listed.is_some())
     }
@@ -120,10 +116,8 @@ impl Ollama {
             let news: Value =
                 serde_json::from_str(&line.data.unwrap_or_default()).unwrap_or_default();
             if let Some(error) = news["error"].as_str() {
-                return Err(Error::failed(format!(
-                    "Ollama could not pull {model}: {}",
-                    text::clip(error, 300)
-                )));
+                let problem = format!("Ollama could not pull {model}: {}", text::clip(error, 300));
+                return Err(Error::failed(problem));
             }
             if news["status"] == "success" {
                 return Ok(());

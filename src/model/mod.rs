@@ -35,7 +35,7 @@ pub use local::Ollama;
 use crate::{
     config::{self, Config, Effort, ModelName, Price},
     egress::Egress,
-    error::{Error, Result},
+    error::Result,
     types::{Host, Message, ToolSpec, Usage},
 };
 use endpoint::Endpoint;
@@ -145,7 +145,7 @@ impl Model {
         config: &Config,
         egress: &Egress,
     ) -> Result<Arc<Self>> {
-        let provider = config.provider(&name.provider).map_err(Error::usage)?;
+        let provider = config.provider(&name.provider)?;
         let known = || provider.is_preset.then(|| facts::window(name)).flatten();
         let window = provider.context_window.or_else(known).unwrap_or(0);
         Ok(Arc::new(Self {

@@ -126,14 +126,10 @@ pub async fn show(endpoint: &Endpoint, model: &str) -> Result<Shown> {
     let shown = endpoint
         .json(&["api", "show"], Some(json!({"model": model})), "asking about the model")
         .await;
+    let hint = format!("If Ollama does not have it yet: weir --local --model ollama/{model}");
     let shown = shown.map_err(|error| {
-        if error.to_string().contains("answered 404") {
-            error.hint(format!(
-                "If Ollama does not have it yet: weir --local --model ollama/{model}"
-            ))
-        } else {
-            error
-        }
+        let is_missing = error.to_string().contains("answered 404");
+        if is_missing { error.without_hints().hint(hint) } else { error }
     })?;
     let mut parameters = shown["parameters"].as_str().unwrap_or_default().lines();
     let chosen = parameters.find_map(|line| line.strip_prefix("num_ctx")?.trim().parse().ok());

@@ -67,7 +67,8 @@ impl Model {
                     return Ok(Reply { model: name, ..reply });
                 }
                 Err(Fault::Passing { cause, .. }) if attempt == ATTEMPTS => {
-                    return Err(Error::failed(format!("{cause} (tried {ATTEMPTS} times)")).into());
+                    let error = Error::failed(format!("{cause} (tried {ATTEMPTS} times)"));
+                    return Err(error.restating(cause).into());
                 }
                 Err(Fault::Passing { cause, wait }) => (cause, wait),
                 Err(fault) => return Err(fault),
@@ -76,10 +77,10 @@ impl Model {
             let wait = asked_wait.unwrap_or(FIRST_WAIT * 2_u32.pow(attempt - 1));
             if wait > LONGEST_WAIT {
                 let hint = format!("The provider asks to try again in {}.", text::seconds(wait));
-                return Err(Error::failed(cause).hint(hint).into());
+                return Err(cause.hint(hint).into());
             }
             draft.start_over();
-            draft.ask.emit(Event::Retrying { cause, wait });
+            draft.ask.emit(Event::Retrying { cause: cause.to_string(), wait });
             tokio::time::sleep(wait).await;
             attempt += 1;
         }

@@ -40,12 +40,9 @@ impl SavedRules {
         {
             for line in Journal::read(path, FORMAT)? {
                 let (Line::Add { rule: text, .. } | Line::Revoke { rule: text }) = &line;
-                let rule: Rule = text.parse().map_err(|why| {
-                    Error::failed(format!(
-                        "{}: cannot read the rule `{text}`: {why}",
-                        path.display()
-                    ))
-                })?;
+                let problem = || format!("{}: cannot read the rule `{text}`", path.display());
+                let rule: Rule =
+                    text.parse().map_err(|why| Error::failed(problem()).because(why))?;
                 rules
                     .retain(|earlier| earlier.lifetime != lifetime || earlier.to_string() != *text);
                 if let Line::Add { server, source, .. } = line {

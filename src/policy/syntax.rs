@@ -3,19 +3,22 @@
 use std::{fmt, str::FromStr};
 
 use super::{Effect, Rule, Script, Source, Target};
-use crate::types::Access;
+use crate::{
+    error::{Error, Result},
+    types::Access,
+};
 
 const FORMS: &str =
     "tool NAME, server NAME, command[:ACCESS] WORDS, host HOST, read PATH, write PATH or env NAME";
 
 impl FromStr for Rule {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self> {
         let (effect, rest) = match first_word(text) {
             ("allow", rest) => (Effect::Allow, rest),
             ("deny", rest) => (Effect::Deny, rest),
-            _ => return Err("a rule starts with `allow` or `deny`".into()),
+            _ => return Err(Error::usage("a rule starts with `allow` or `deny`")),
         };
         let (agent, rest) = match first_word(rest) {
             (word, after) if let Some(agent) = word.strip_prefix("agent:") => {
@@ -28,34 +31,45 @@ impl FromStr for Rule {
 }
 
 impl FromStr for Target {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self> {
         let (kind, value) = first_word(text);
         let is_one_word = !value.contains(char::is_whitespace);
         match kind.split_once(':').unwrap_or((kind, "")) {
-            _ if text.contains(|c: char| c.is_control()) => Err("a rule is one line of plain text".into()),
-            _ if value.is_empty() => Err(format!("write {FORMS}")),
+            _ if text.contains(|c: char| c.is_control()) => {
+                Err(Error::usage("a rule is one line of plain text"))
+            }
+            _ if value.is_empty() => Err(Error::usage(format!("write {FORMS}"))),
             ("tool", "") if is_one_word => value.parse().map(Self::Tool),
             ("server", "") if is_one_word => Ok(Self::Server(value.into())),
             ("host", "") => value.trim_matches(['"', '\'']).parse().map(Self::Host),
-            ("read" | "write", "") if value.contains('*') => Err("a path takes no wildcard; name the file, or a folder for all that is in it".into()),
-            ("env", "") if value.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => Ok(Self::Variable(value.into())),
+            ("read" | "write", "") if value.contains('*') => Err(Error::usage(
+                "a path takes no wildcard; name the file, or a folder for all that is in it",
+            )),
+            ("env", "") if value.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => {
+                Ok(Self::Variable(value.into()))
+            }
             ("read", "") => Ok(Self::Read(value.into())),
             ("write", "") => Ok(Self::Write(value.into())),
             ("command", _) if !value.split_whitespace().all(super::command::is_plain_word) => {
-                Err("a command rule is the plain words that a command starts with, such as `git commit`".into())
+                Err(Error::usage(
+                    "a command rule is the plain words that a command starts with, such as `git commit`",
+                ))
             }
-            ("command", _) if value.starts_with('-') => Err(format!("no command starts with `-`; write {FORMS}")),
+            ("command", _) if value.starts_with('-') => {
+                Err(Error::usage(format!("no command starts with `-`; write {FORMS}")))
+            }
             ("command", access) => {
                 let access = match access {
                     "" if Script::parse(value).writes_to_git() => Access::Git,
                     "" => Access::Write,
                     named => named.parse()?,
                 };
-                Ok(Self::Command { words: value.split_whitespace().map(String::from).collect(), access })
+                let words = value.split_whitespace().map(String::from).collect();
+                Ok(Self::Command { words, access })
             }
-            _ => Err(format!("write {FORMS}")),
+            _ => Err(Error::usage(format!("write {FORMS}"))),
         }
     }
 }

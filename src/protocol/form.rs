@@ -2,7 +2,11 @@
 
 use serde_json::Value;
 
-use crate::{schema::Checker, types::JsonMap};
+use crate::{
+    error::{Error, Result},
+    schema::Checker,
+    types::JsonMap,
+};
 
 #[derive(Debug)]
 pub struct Form {
@@ -42,10 +46,10 @@ pub enum Filled {
 
 impl FormField {
     /// `None` leaves the field out.
-    pub fn check(&self, value: Option<&Value>) -> Result<(), String> {
+    pub fn check(&self, value: Option<&Value>) -> Result<()> {
         match value {
             Some(value) => self.checker.check(value),
-            None if self.is_required => Err("it is required".into()),
+            None if self.is_required => Err(Error::failed("it is required")),
             None => Ok(()),
         }
     }

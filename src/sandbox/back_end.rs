@@ -7,6 +7,7 @@ use tokio::net::TcpSocket;
 use super::{Child, Confined, Program, Streams, Surface, TemporaryFiles, layer::Layer};
 use crate::{
     egress::{Caller, Egress},
+    error::Error,
     types::Host,
 };
 
@@ -67,7 +68,7 @@ impl Site {
             io::Result::Ok(layer)
         };
         claim().map_err(|error| {
-            io::Error::other(format!("its private folder cannot be made: {error}"))
+            io::Error::other(Error::failed("its private folder cannot be made").because(error))
         })
     }
 }

@@ -7,7 +7,12 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{End, Running};
-use crate::{policy::Command, sync::Locked, text::HeadAndTail};
+use crate::{
+    error::{Error, Result},
+    policy::Command,
+    sync::Locked,
+    text::HeadAndTail,
+};
 
 const ENDED_WELL: &str = "ended with exit code 0";
 const STOPPED: &str = "stopped";
@@ -66,19 +71,16 @@ impl Jobs {
         self.all().into_iter().filter(|job| job.is_running()).collect()
     }
 
-    pub fn get(&self, id: usize) -> Result<Arc<BackgroundJob>, String> {
-        self.all()
-            .into_iter()
-            .find(|job| job.id == id)
-            .ok_or_else(|| format!("there is no job {id}"))
+    pub fn get(&self, id: usize) -> Result<Arc<BackgroundJob>> {
+        let found = self.all().into_iter().find(|job| job.id == id);
+        found.ok_or_else(|| Error::usage(format!("there is no job {id}")))
     }
 
-    pub fn check_room(&self) -> Result<(), String> {
+    pub fn check_room(&self) -> Result<()> {
         if self.running().len() < MOST_RUNNING {
-            Ok(())
-        } else {
-            Err(format!("{MOST_RUNNING} jobs are running already; stop one first"))
+            return Ok(());
         }
+        Err(Error::failed(format!("{MOST_RUNNING} jobs are running already; stop one first")))
     }
 
     /// `afterwards` runs when the command is gone, and before the job counts as ended.

@@ -149,7 +149,7 @@ impl Log {
             }
             self.draft.iter_mut().try_for_each(|file| file.write_all(text.as_bytes()))
         };
-        write().map_err(|error| Error::io("write", &self.draft_path, &error))
+        write().map_err(|error| Error::io("write", &self.draft_path, error))
     }
 
     pub fn forget_streamed(&mut self) {

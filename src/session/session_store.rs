@@ -143,13 +143,13 @@ impl Stored {
 
     /// `forget` is first given all that the user said in it.
     pub fn delete(&self, forget: impl FnOnce(&[&str]) -> Result<()>) -> Result<()> {
-        let held = File::open(&self.path).map_err(|error| Error::io("read", &self.path, &error))?;
+        let held = File::open(&self.path).map_err(|error| Error::io("read", &self.path, error))?;
         held.try_lock().map_err(|_| store::in_use(&self.path))?;
         let (records, _) = Journal::salvage::<Record>(&self.path, FORMAT);
         forget(&Vec::from_iter(records.iter().filter_map(Record::users_words)))?;
         let results = self.path.with_extension("");
         if results.exists() {
-            fs::remove_dir_all(&results).map_err(|error| Error::io("remove", &results, &error))?;
+            fs::remove_dir_all(&results).map_err(|error| Error::io("remove", &results, error))?;
         }
         store::remove_file(&self.path.with_extension("draft"))?;
         store::remove_file(&self.path)

@@ -29,7 +29,7 @@ impl Session {
         let path = self.spill_folder.join(format!("result-{}.txt", text::nonce()));
         let written =
             store::append_private(&path).and_then(|mut file| file.write_all(folded.as_bytes()));
-        written.map_err(|error| Error::io("write", &path, &error))?;
+        written.map_err(|error| Error::io("write", &path, error))?;
         Ok(path)
     }
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use crate::{
-    error::{self, Error},
+    error::{Error, Result},
     hooks::Topic,
     text,
     types::NamePattern,
@@ -93,11 +93,14 @@ impl Skill {
     }
 
     /// From a body in the form of a `SKILL.md`, whose header says more than is known so far.
-    pub fn with_header(self) -> Result<Self, String> {
-        let (head, body) = header_and_body(&self.body)
-            .ok_or("it must start with `---`, `name:`, `description:` and `---`")?;
+    pub fn with_header(self) -> Result<Self> {
+        let (head, body) = header_and_body(&self.body).ok_or_else(|| {
+            Error::usage("it must start with `---`, `name:`, `description:` and `---`")
+        })?;
         let head = tree::parse(&head).map_err(|error| {
-            format!("its header is not valid YAML ({error}); quote a value that holds `: `")
+            let problem =
+                format!("its header is not valid YAML ({error}); quote a value that holds `: `");
+            Error::usage(problem).restating(error)
         })?;
 
         // Other agents' keys are passed over.
@@ -111,7 +114,7 @@ impl Skill {
             ..Self::new(name, description, &body, self.home.clone())
         };
         drop(table);
-        findings.into_problems().into_iter().next().map_or(Ok(skill), Err)
+        findings.into_problems().into_iter().next().map(Error::usage).map_or(Ok(skill), Err)
     }
 
     /// From a file in the form of Claude Code's commands. Its header is optional, and often no valid YAML.
@@ -128,20 +131,20 @@ impl Skill {
         }
     }
 
-    pub fn checked(self, max_bytes: usize) -> Result<Self, String> {
+    pub fn checked(self, max_bytes: usize) -> Result<Self> {
         if !is_name(&self.name, "-_") {
-            return Err(format!(
+            return Err(Error::usage(format!(
                 "it needs a `name` of up to {LONGEST_NAME} letters, digits, `-` and `_`"
-            ));
+            )));
         }
         if self.description.is_empty() {
-            return Err("it needs a `description`, which says when to use it".into());
+            return Err(Error::usage("it needs a `description`, which says when to use it"));
         }
         if self.body.is_empty() {
-            return Err("it has no body".into());
+            return Err(Error::usage("it has no body"));
         }
         if self.body.len() > max_bytes {
-            return Err(format!("its body is over `skills.max_bytes` ({max_bytes})"));
+            return Err(Error::usage(format!("its body is over `skills.max_bytes` ({max_bytes})")));
         }
         Ok(self)
     }
@@ -182,14 +185,11 @@ impl SkillSource {
 }
 
 impl Skills {
-    pub fn named(&self, name: &str) -> error::Result<Arc<Skill>> {
+    pub fn named(&self, name: &str) -> Result<Arc<Skill>> {
         self.find(name).cloned().ok_or_else(|| {
             let known: Vec<&str> = self.all.iter().map(|skill| skill.name.as_str()).collect();
-            Error::usage(format!(
-                "there is no skill `{}`; {}",
-                text::clip(name, 100),
-                text::did_you_mean(name, &known)
-            ))
+            let advice = text::did_you_mean(name, &known);
+            Error::usage(format!("there is no skill `{}`; {advice}", text::clip(name, 100)))
         })
     }
 
@@ -236,17 +236,13 @@ impl Skills {
         files.iter().take(MOST_IN_A_FOLDER).filter_map(read).collect()
     }
 
-    fn in_file(&self, file: &Path, within: &Path, is_command: bool) -> Result<Skill, String> {
+    fn in_file(&self, file: &Path, within: &Path, is_command: bool) -> Result<Skill> {
         let inside = |path: &Path| {
-            path.canonicalize()
-                .ok()
-                .filter(|real| real.starts_with(within))
-                .ok_or("it is a link that leads out of the workspace")
+            let real = path.canonicalize().ok().filter(|real| real.starts_with(within));
+            real.ok_or_else(|| Error::usage("it is a link that leads out of the workspace"))
         };
         let folder = file.parent().unwrap_or(file);
-        let text = crate::store::read_text(&inside(file)?)
-            .map_err(|error| error.to_string())?
-            .unwrap_or_default();
+        let text = crate::store::read_text(&inside(file)?)?.unwrap_or_default();
         let name = if is_command { file.file_stem() } else { folder.file_name() };
         let name = name.unwrap_or_default().to_string_lossy();
         let skill = if is_command {

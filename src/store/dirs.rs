@@ -23,7 +23,7 @@ impl Dirs {
         let home = directories::BaseDirs::new().map(|dirs| dirs.home_dir().to_owned());
         if let Some(folder) = env::var_os("WEIR_HOME").filter(|folder| !folder.is_empty()) {
             let folder =
-                absolute(&folder).map_err(|error| Error::io("find", folder.as_ref(), &error))?;
+                absolute(&folder).map_err(|error| Error::io("find", folder.as_ref(), error))?;
             return Ok(Self { config: folder.clone(), state: folder, home });
         }
         let dirs = directories::ProjectDirs::from("", "", "weir").ok_or_else(|| {

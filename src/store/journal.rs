@@ -79,7 +79,7 @@ impl Journal {
     pub fn claim(&mut self) -> Result<()> {
         self.file = Some(self.open().map_err(|error| match error.kind() {
             io::ErrorKind::WouldBlock => in_use(&self.path),
-            _ => Error::io("write", &self.path, &error),
+            _ => Error::io("write", &self.path, error),
         })?);
         Ok(())
     }
@@ -87,7 +87,7 @@ impl Journal {
     /// Adds one line in one write, with known credentials masked.
     pub fn append(&mut self, record: &impl Serialize) -> Result<()> {
         let mut write = || self.write(&mask::apply(&(serde_json::to_string(record)? + "\n")));
-        write().map_err(|error| Error::io("write", &self.path, &error))
+        write().map_err(|error| Error::io("write", &self.path, error))
     }
 
     /// Adds several lines in one write, unmasked, for records whose every byte is needed again.
@@ -205,7 +205,7 @@ impl Excerpt {
         };
         match open() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
-            whole => whole.map_err(|error| Error::io("read", path, &error)),
+            whole => whole.map_err(|error| Error::io("read", path, error)),
         }
     }
 
@@ -215,7 +215,7 @@ impl Excerpt {
             BufReader::new(Window { file, bytes: self.bytes.clone() }).split(b'\n').enumerate()
         });
         lines.filter_map(|(index, line)| match line.map(|line| serde_json::from_slice(&line)) {
-            Err(error) => Some(Err(Error::io("read", &self.path, &error))),
+            Err(error) => Some(Err(Error::io("read", &self.path, error))),
             Ok(_) if index == 0 && self.bytes.start == 0 => None,
             Ok(Err(error)) if error.is_eof() => None,
             Ok(record) => Some(record.map_err(|_| self.damage(index))),
@@ -224,12 +224,9 @@ impl Excerpt {
 
     fn damage(&self, index: usize) -> Error {
         let number = (self.bytes.start == 0).then(|| format!(", number {}", index + 1));
-        Error::failed(format!(
-            "{} has a damaged line{}",
-            self.path.display(),
-            number.unwrap_or_default()
-        ))
-        .hint("Mend it, or move the file out of the way.")
+        let problem =
+            format!("{} has a damaged line{}", self.path.display(), number.unwrap_or_default());
+        Error::failed(problem).hint("Mend it, or move the file out of the way.")
     }
 }
 

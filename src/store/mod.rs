@@ -68,7 +68,7 @@ fn private_draft(path: &Path, content: &[u8]) -> io::Result<tempfile::NamedTempF
 pub fn remove_file(path: &Path) -> Result<()> {
     match std::fs::remove_file(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            Err(Error::io("remove", path, &error))
+            Err(Error::io("remove", path, error))
         }
         _ => Ok(()),
     }

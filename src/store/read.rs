@@ -3,7 +3,7 @@
 use std::{fs, io, os::unix::fs::FileTypeExt, path::Path};
 
 use crate::{
-    error::{Error, Result},
+    error::{Error, Kind, Result},
     text,
 };
 
@@ -33,6 +33,6 @@ pub fn read_text_up_to(path: &Path, limit: u64) -> Result<Option<String>> {
         ))),
         Ok(bytes) => Ok(Some(text::decode(&bytes).into_owned())),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(Error::usage(Error::io("read", path, &error))),
+        Err(error) => Err(Error::io("read", path, error).with_kind(Kind::Usage)),
     }
 }

@@ -137,8 +137,9 @@ async fn apply(
         let applied = blocking(move || Ok(edit.apply(&checkpoints, may_lose, cancel))).await;
         match applied.unwrap_or_else(|error| Err(error.into())) {
             Ok(()) => return Ok(()),
-            Err(NotRecorded::NoRoom { path, size, why }) if !may_lose => {
-                permit.extend(loss_intent(&context.workspace, path, size, why)).await?;
+            Err(NotRecorded::NoRoom { path, size, source }) if !may_lose => {
+                let intent = loss_intent(&context.workspace, path, size, source.to_string());
+                permit.extend(intent).await?;
                 may_lose = true;
             }
             Err(NotRecorded::Failed(error)) if error.kind() == io::ErrorKind::Interrupted => {

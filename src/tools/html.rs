@@ -1,11 +1,13 @@
 //! A web page as Markdown.
 
-use std::thread;
+use std::{io, thread};
 
 use htmd::{
     HtmlToMarkdown,
     options::{NestingDepthLimit, Options},
 };
+
+use crate::error::{Error, Result};
 
 /// The converter recurses once for each level, and the parser takes quadratic time over them.
 const DEEPEST_NESTING: usize = 2000;
@@ -19,9 +21,9 @@ const SELF_CLOSING: [&str; 19] = [
 /// Each of these closes the one before it, if that is of its own family.
 const LIST_ITEMS: [(&str, u8); 3] = [("li", 0), ("dd", 1), ("dt", 1)];
 
-pub async fn to_markdown(html: String) -> Result<String, String> {
+pub async fn to_markdown(html: String) -> Result<String> {
     if nesting(&html) > DEEPEST_NESTING {
-        return Err(format!("the page nests more than {DEEPEST_NESTING} elements"));
+        return Err(Error::failed(format!("the page nests more than {DEEPEST_NESTING} elements")));
     }
     let (sender, converted) = tokio::sync::oneshot::channel();
     let convert = move || {
@@ -35,12 +37,9 @@ pub async fn to_markdown(html: String) -> Result<String, String> {
             .build();
         drop(sender.send(converter.convert(&html)));
     };
-    let unreadable = |error: &dyn std::fmt::Display| format!("the page cannot be read: {error}");
-    thread::Builder::new()
-        .stack_size(STACK_BYTES)
-        .spawn(convert)
-        .map_err(|error| unreadable(&error))?;
-    converted.await.map_err(|error| unreadable(&error))?.map_err(|error| unreadable(&error))
+    let unreadable = |error: io::Error| Error::failed("the page cannot be read").because(error);
+    thread::Builder::new().stack_size(STACK_BYTES).spawn(convert).map_err(unreadable)?;
+    converted.await.map_err(io::Error::other).flatten().map_err(unreadable)
 }
 
 /// About how deep the page's elements nest, which spares the parser the worst. An end tag counts only if its element is open.

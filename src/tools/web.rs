@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     egress::{self, Addresses, Channel, Request, Response},
+    error::Error,
     gate::{Intent, Output, Permit, Prepared, Turn},
     policy::Reach,
     protocol::Preview,
@@ -143,7 +144,7 @@ async fn page(response: Response) -> Result<Output, egress::Error> {
     let (size, content) = (text::size(body.len() as u64), encoding.decode(&body).0.into_owned());
     let content = match &*media_type {
         _ if content.contains('\0') || media_type == "application/pdf" => {
-            Err(format!("it is not text ({media_type}, {size})"))
+            Err(Error::failed(format!("it is not text ({media_type}, {size})")))
         }
         "text/html" | "application/xhtml+xml" => html::to_markdown(content).await,
         _ => Ok(content),

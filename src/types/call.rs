@@ -4,7 +4,10 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::text;
+use crate::{
+    error::{Error, Result},
+    text,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -33,15 +36,13 @@ impl fmt::Display for Tier {
 }
 
 impl FromStr for Tier {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(word: &str) -> Result<Self, String> {
+    fn from_str(word: &str) -> Result<Self> {
         let found = Self::ALL.into_iter().find(|tier| tier.name().eq_ignore_ascii_case(word));
         found.ok_or_else(|| {
-            format!(
-                "`{word}` is not a tier; {}",
-                text::did_you_mean(word, &Self::ALL.map(Self::name))
-            )
+            let advice = text::did_you_mean(word, &Self::ALL.map(Self::name));
+            Error::usage(format!("`{word}` is not a tier; {advice}"))
         })
     }
 }
@@ -97,13 +98,13 @@ impl fmt::Display for Access {
 }
 
 impl FromStr for Access {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(word: &str) -> Result<Self, String> {
+    fn from_str(word: &str) -> Result<Self> {
         let found = [Self::Read, Self::Write, Self::Git, Self::Host]
             .into_iter()
             .find(|access| access.to_string().eq_ignore_ascii_case(word));
-        found.ok_or_else(|| format!("`{word}` is not one of read, write, git, host"))
+        found.ok_or_else(|| Error::usage(format!("`{word}` is not one of read, write, git, host")))
     }
 }
 

@@ -8,6 +8,8 @@ use std::{
 
 use url::Url;
 
+use crate::error::{Error, Result};
+
 /// A destination with one spelling: lower case, punycode, no trailing dot, canonical address.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Host {
@@ -151,14 +153,11 @@ impl From<&Host> for HostPattern {
 }
 
 impl FromStr for HostPattern {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let invalid = || {
-            format!(
-                "`{text}` is not a host; write such as docs.rs, \"*.example.com\" or localhost:5432"
-            )
-        };
+    fn from_str(text: &str) -> Result<Self> {
+        let examples = "docs.rs, \"*.example.com\" or localhost:5432";
+        let invalid = || Error::usage(format!("`{text}` is not a host; write such as {examples}"));
         let (names, port) = match text.trim().rsplit_once(':') {
             Some((names, port)) if !port.ends_with(']') => {
                 (names, Some(port.parse().map_err(|_| invalid())?))

@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use super::ToolName;
+use crate::error::{Error, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum NamePattern {
@@ -46,12 +47,13 @@ impl NamePattern {
 }
 
 impl FromStr for NamePattern {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self> {
         let stem = text.strip_suffix('*').unwrap_or(text);
         if text.is_empty() || stem.contains('*') {
-            return Err(format!("`{text}` is not a pattern; write a name, `prefix*` or `*`"));
+            let problem = format!("`{text}` is not a pattern; write a name, `prefix*` or `*`");
+            return Err(Error::usage(problem));
         }
         Ok(if stem == text { Self::Exact(stem.into()) } else { Self::Prefix(stem.into()) })
     }

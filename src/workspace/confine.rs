@@ -10,6 +10,7 @@ use super::{
     repository::{git_folders, linked_worktrees},
 };
 use crate::{
+    error::Error,
     policy::{PathRules, Strength, Zone},
     sandbox::{Confined, Guard, View},
     sync::Locked,
@@ -177,9 +178,8 @@ impl Workspace {
         let mut view = View::default();
         for (list, is_writable) in [(&paths.read, false), (&paths.write, true)] {
             for path in list {
-                let real = path
-                    .canonicalize()
-                    .map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?;
+                let explain = |error| Error::failed(path.to_string_lossy()).because(error);
+                let real = path.canonicalize().map_err(explain).map_err(io::Error::other)?;
                 view.show(real, is_writable);
             }
         }

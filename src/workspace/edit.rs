@@ -167,16 +167,17 @@ mod tests {
     use super::*;
     use crate::testing::{for_seeds, joined, pick};
 
-    fn planned(
-        before: &[u8],
-        plan: impl FnOnce(&Path) -> io::Result<Edit>,
-    ) -> Result<Vec<u8>, String> {
+    fn planned(before: &[u8], plan: impl FnOnce(&Path) -> io::Result<Edit>) -> io::Result<Vec<u8>> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, before).unwrap();
-        plan(file.path()).map(|edit| edit.after).map_err(|error| error.to_string())
+        plan(file.path()).map(|edit| edit.after)
     }
 
-    fn replaced(before: &[u8], old: &str, new: &str) -> Result<Vec<u8>, String> {
+    fn refusal(before: &[u8], old: &str, new: &str) -> String {
+        replaced(before, old, new).unwrap_err().to_string()
+    }
+
+    fn replaced(before: &[u8], old: &str, new: &str) -> io::Result<Vec<u8>> {
         planned(before, |path| Edit::replace(path, old, new, false))
     }
 
@@ -197,7 +198,7 @@ mod tests {
             replaced(b"caf\xE9 = 1\n", "caf\u{FFFD} = 1", "caf\u{FFFD} = 2").unwrap(),
             b"caf\xE9 = 2\n"
         );
-        assert!(replaced(b"caf\xE9 = 1\n", "1", "é").unwrap_err().contains("not UTF-8"));
+        assert!(refusal(b"caf\xE9 = 1\n", "1", "é").contains("not UTF-8"));
     }
 
     #[test]
@@ -221,9 +222,9 @@ mod tests {
 
     #[test]
     fn an_ambiguous_match_is_an_error_unless_all_is_set() {
-        assert!(replaced(b"x\ny\nx\n", "x", "z").unwrap_err().contains("2 times (at line 1, 3)"));
-        assert!(replaced(b"}\n}\n}\n", "}\n}", "}").unwrap_err().contains("2 times"));
-        assert!(replaced(b" a  b\n\ta  b\n", "a b", "c").unwrap_err().contains("2 times"));
+        assert!(refusal(b"x\ny\nx\n", "x", "z").contains("2 times (at line 1, 3)"));
+        assert!(refusal(b"}\n}\n}\n", "}\n}", "}").contains("2 times"));
+        assert!(refusal(b" a  b\n\ta  b\n", "a b", "c").contains("2 times"));
         assert_eq!(
             planned(b"x\ny\nx\n", |path| Edit::replace(path, "x", "z", true)).unwrap(),
             b"z\ny\nz\n"
@@ -233,7 +234,7 @@ mod tests {
     #[test]
     fn a_miss_shows_the_nearest_lines() {
         let before = format!("{}fn total(items: &[u8]) {{\n", "filler\n".repeat(50));
-        let error = replaced(before.as_bytes(), "fn totals(item: &[u8]) {", "").unwrap_err();
+        let error = refusal(before.as_bytes(), "fn totals(item: &[u8]) {", "");
         assert!(error.contains("from line 49") && error.contains("fn total(items"), "{error}");
     }
 
@@ -279,7 +280,10 @@ mod tests {
             ) {
                 Ok(after) => assert_eq!(String::from_utf8(after).unwrap(), file("new")),
                 Err(why) => {
-                    assert!(why.contains("indentation") && lead.len() * 4 != own.len(), "{why}")
+                    assert!(
+                        why.to_string().contains("indentation") && lead.len() * 4 != own.len(),
+                        "{why}"
+                    )
                 }
             }
         });

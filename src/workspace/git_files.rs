@@ -10,6 +10,7 @@ use std::{
 
 use super::{repository::git_folders, resolve};
 use crate::{
+    error::Error,
     sandbox::{git, resolve_unless_diverted},
     sync::Locked,
 };
@@ -137,7 +138,8 @@ fn ask_git(root: &Path) -> io::Result<Named> {
         // Without git nothing runs them.
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         Err(error) => {
-            return Err(io::Error::other(format!("git cannot say which files it runs: {error}")));
+            let error = Error::failed("git cannot say which files it runs").because(error);
+            return Err(io::Error::other(error));
         }
     };
     let common = git_folders(root).map_or_else(|| root.join(".git"), |folders| folders.common);

@@ -3,22 +3,20 @@
 use std::iter::successors;
 
 use super::{edit::LARGEST_FILE, reindent::reindent, splice::Replacement};
-use crate::text;
+use crate::{
+    error::{Error, Result},
+    text,
+};
 
 const MOST_NAMED: usize = 10;
 const NEAREST_CONTEXT: usize = 2;
 const MOST_NEAREST_LINES: usize = 12;
 
 /// Where `old` stands in `text`: exactly, or else once as whole lines that differ only in white space.
-pub fn replacements(
-    text: &str,
-    old: &str,
-    new: &str,
-    all: bool,
-) -> Result<Vec<Replacement>, String> {
+pub fn replacements(text: &str, old: &str, new: &str, all: bool) -> Result<Vec<Replacement>> {
     let count = text.matches(old).count();
     if all && count.saturating_mul(new.len()) > LARGEST_FILE as usize {
-        return Err("the file would be over the 16 MiB limit for edits".into());
+        return Err(Error::failed("the file would be over the 16 MiB limit for edits"));
     }
     let exact = text.match_indices(old).take(if all { count } else { MOST_NAMED });
     let exact: Vec<Replacement> =
@@ -29,7 +27,7 @@ pub fn replacements(
             && text[start..].starts_with(old)
     };
     match found.as_slice() {
-        [] => Err(format!("`old` is not in the file.{}", nearest(text, old))),
+        [] => Err(Error::failed(format!("`old` is not in the file.{}", nearest(text, old)))),
         [(only, _)] if all || !overlaps(only.start) => Ok(found),
         [(first, _), ..] if all && text[first.clone()] == *old => Ok(found),
         _ => {
@@ -37,16 +35,16 @@ pub fn replacements(
                 (text[..range.start].matches('\n').count() + 1).to_string()
             };
             let lines: Vec<String> = found.iter().take(MOST_NAMED).map(line_of).collect();
-            Err(format!(
+            Err(Error::failed(format!(
                 "`old` matches {} times (at line {}). Add the lines around it, or give the exact text and set `all`.",
                 found.len().max(count).max(2),
                 lines.join(", "),
-            ))
+            )))
         }
     }
 }
 
-fn tolerant(text: &str, old: &str, new: &str) -> Result<Vec<Replacement>, String> {
+fn tolerant(text: &str, old: &str, new: &str) -> Result<Vec<Replacement>> {
     let wanted: Vec<&str> = old.trim_matches('\n').split('\n').collect();
     if old.trim().is_empty() {
         return Ok(Vec::new());
@@ -77,10 +75,8 @@ fn tolerant(text: &str, old: &str, new: &str) -> Result<Vec<Replacement>, String
         let pairs: Vec<(&str, &str)> =
             wanted.iter().copied().zip(window.iter().map(|&(_, line)| line)).collect();
         let unclear = || {
-            format!(
-                "`old` differs from the file in its indentation. Copy it exactly.{}",
-                nearest(text, old)
-            )
+            let problem = "`old` differs from the file in its indentation. Copy it exactly.";
+            Error::failed(format!("{problem}{}", nearest(text, old)))
         };
         Ok((window[0].0..end, reindent(new, &pairs).ok_or_else(unclear)?))
     };

@@ -47,7 +47,7 @@ pub use {instructions::fuzz as fuzz_imports, locate::fuzz};
 
 use crate::{
     config::{Config, Endpoint, Limits, Paths, StorageSettings},
-    error::{Error, Result},
+    error::{Error, Kind, Result},
     policy::{Place, Zone},
     sandbox::{self, SettingsCopies, Surface, path_within},
     store::Dirs,
@@ -111,14 +111,12 @@ impl Workspace {
     pub fn open(start: &Path, dirs: &Dirs) -> Result<Self> {
         let start = start
             .canonicalize()
-            .map_err(|error| Error::usage(Error::io("start in", start, &error)))?;
+            .map_err(|error| Error::io("start in", start, error).with_kind(Kind::Usage))?;
         if !start.is_dir() {
-            return Err(Error::usage(format!(
-                "cannot start in {}: it is not a folder",
-                start.display()
-            )));
+            let problem = format!("cannot start in {}: it is not a folder", start.display());
+            return Err(Error::usage(problem));
         }
-        let real = |path: &Path| resolve(path).map_err(|error| Error::io("find", path, &error));
+        let real = |path: &Path| resolve(path).map_err(|error| Error::io("find", path, error));
         let home = dirs.home.as_deref().map(real).transpose()?;
         let holds_home = |folder: &Path| {
             folder.parent().is_none() || home.as_ref().is_some_and(|home| home.starts_with(folder))
@@ -182,17 +180,16 @@ impl Workspace {
 
     /// Makes another folder part of the workspace, and returns where it really is.
     pub fn add_folder(&self, written: &Path) -> Result<PathBuf> {
-        let refused = |why: &dyn std::fmt::Display| {
-            Error::usage(format!("cannot add {}: {why}", written.display()))
-        };
-        let path = self.absolute(written).canonicalize().map_err(|error| refused(&error))?;
+        let refused = |why| Error::usage(format!("cannot add {}", written.display())).because(why);
+        let path = self.absolute(written).canonicalize().map_err(refused)?;
         if !path.is_dir() {
-            return Err(refused(&"it is not a folder"));
+            return Err(refused(io::Error::other("it is not a folder")));
         }
         if self.home.iter().chain([&self.state_folder]).any(|private| private.starts_with(&path))
             || self.own_paths().iter().any(|own| path.starts_with(own))
         {
-            return Err(refused(&"it is or holds your home folder, or weir's own"));
+            let problem = "it is or holds your home folder, or weir's own";
+            return Err(refused(io::Error::other(problem)));
         }
         if !self.contains(&path) {
             let mut roots = self.roots.locked();

@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Checkpoints, Workspace, zones::Region};
 use crate::{
+    error::Error,
     policy::{PathRules, Place, Zone},
     sandbox::Sort,
     sync::Locked,
@@ -92,14 +93,10 @@ impl Checkpoints {
             .line_terminator(Some(b'\n'))
             .build(pattern)
             .map_err(|error| {
-                let cause = error
-                    .to_string()
-                    .lines()
-                    .last()
-                    .unwrap_or_default()
-                    .trim_start_matches("error: ")
-                    .to_owned();
-                io::Error::other(format!("the pattern is not valid: {cause}"))
+                let said = error.to_string();
+                let cause = said.lines().last().unwrap_or_default().trim_start_matches("error: ");
+                let invalid = Error::failed(format!("the pattern is not valid: {cause}"));
+                io::Error::other(invalid.restating(error))
             })?;
         let (found, count, unreadable) =
             (Mutex::new(Vec::new()), AtomicUsize::new(0), AtomicUsize::new(0));

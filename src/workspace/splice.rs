@@ -5,6 +5,7 @@ use std::{ops::Range, time::Instant};
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 use super::diff::PATIENCE;
+use crate::error::{Error, Result};
 
 const BOM: &[u8] = b"\xEF\xBB\xBF";
 
@@ -60,7 +61,7 @@ impl<'a> View<'a> {
 
     /// The file's bytes after `replacements`, which are in order. Whatever they leave the same
     /// keeps its bytes, and new lines take the ending around them.
-    pub fn splice(&self, replacements: &[Replacement]) -> Result<Vec<u8>, String> {
+    pub fn splice(&self, replacements: &[Replacement]) -> Result<Vec<u8>> {
         let mut spliced = Vec::with_capacity(self.bytes.len());
         let mut copied = 0;
         let mut ending = LineEnding::default();
@@ -68,7 +69,8 @@ impl<'a> View<'a> {
             replacements.iter().flat_map(|(range, new)| self.differences(range, new))
         {
             if !self.is_utf8 && !new.is_ascii() {
-                return Err("the file is not UTF-8, so only ASCII text can be added to it".into());
+                let problem = "the file is not UTF-8, so only ASCII text can be added to it";
+                return Err(Error::failed(problem));
             }
             let start = self.byte_offset(range.start);
             spliced.extend_from_slice(&self.bytes[copied..start]);

@@ -9,7 +9,7 @@ use secrecy::ExposeSecret;
 use tokio::{net::TcpListener, time::timeout};
 use url::Url;
 
-use super::{Granted, Issuer, OAuthClient, Result, token::Tokens};
+use super::{Failure, Granted, Issuer, OAuthClient, Result, token::Tokens};
 use crate::{
     auth::hidden,
     egress::inbound,
@@ -101,7 +101,7 @@ impl OAuthClient {
         let fixed = self.settings.redirect_uri.as_ref();
         let host = fixed.and_then(Host::of);
         let address = host.as_ref().and_then(Host::address).unwrap_or(Ipv4Addr::LOCALHOST.into());
-        let failed = |error| format!("weir cannot listen for the redirect: {error}");
+        let failed = |error| Failure::failed("weir cannot listen for the redirect").because(error);
         let listener = TcpListener::bind((address, host.map_or(0, |host| host.port())))
             .await
             .map_err(failed)?;

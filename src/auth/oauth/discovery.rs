@@ -3,7 +3,7 @@
 use serde::{Deserialize, de::DeserializeOwned};
 use url::Url;
 
-use super::{Challenge, OAuthClient, Result};
+use super::{Challenge, Failure, OAuthClient, Result};
 use crate::{egress::MOST_REDIRECTS, text};
 
 pub struct Issuer {
@@ -144,9 +144,8 @@ impl OAuthClient {
                     if let Some(fields) = answer.json.as_object_mut() {
                         fields.retain(|_, value| !value.is_null());
                     }
-                    let unreadable = |error| {
-                        format!("the metadata of {} cannot be read: {error}", answer.host).into()
-                    };
+                    let problem = format!("the metadata of {} cannot be read", answer.host);
+                    let unreadable = |error| Failure::failed(problem).because(error).into();
                     return T::deserialize(&answer.json).map(Some).map_err(unreadable);
                 }
                 // A server's own metadata is optional, and some answer any unknown path with a 500.

@@ -105,7 +105,7 @@ impl Slot {
 
     pub async fn hold(&self) -> Result<Held<'_>> {
         let path = self.path.with_extension("lock");
-        let failed = |error: io::Error| Failure::io("lock", &path, &error);
+        let failed = |error: io::Error| Failure::io("lock", &path, error);
         let (in_use, lock) =
             (self.logins.in_use.read().await, store::append_private(&path).map_err(failed)?);
         for _ in 0..LONGEST_WAIT.div_duration_f32(LOOK_EVERY) as u32 {
@@ -127,7 +127,7 @@ impl Held<'_> {
             let bound = serde_json::to_string(&Bound { binding: binding.clone(), login })?;
             store::replace_private(path, (FORMAT.header() + &bound + "\n").as_bytes())
         };
-        write().map_err(|error| Failure::io("write", path, &error).into())
+        write().map_err(|error| Failure::io("write", path, error).into())
     }
 
     /// Returns whether there was a file.

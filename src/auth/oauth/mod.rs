@@ -17,7 +17,7 @@ use secrecy::ExposeSecret;
 pub use browser::Opening;
 pub use logins::Logins;
 
-use super::{Challenge, Error, Result, Site};
+use super::{Challenge, Error, Failure, Result, Site};
 use crate::{
     config::{Grant, OAuth},
     text,
@@ -69,7 +69,7 @@ impl OAuthClient {
             return Ok(());
         }
         if !challenge.wants_more {
-            return Err(Error::Login("it needs a login".into()));
+            return Err(Error::Login(Failure::failed("it needs a login")));
         }
         // The login that asks for them may be made by another weir.
         let held = self.slot.hold().await?;
@@ -77,7 +77,7 @@ impl OAuthClient {
             add(&mut login.scopes, &[&login.tokens.scopes[..], &challenge.scopes].concat());
             held.save(&login)?;
         }
-        Err(Error::Login(format!("it needs a login with more scopes ({scopes})")))
+        Err(Error::Login(Failure::failed(format!("it needs a login with more scopes ({scopes})"))))
     }
 
     pub async fn log_in(&self, challenge: Option<Challenge>, opening: Opening<'_>) -> Result<()> {
@@ -105,7 +105,7 @@ impl OAuthClient {
             (Grant::Device, Some(opening)) => {
                 self.by_device(&issuer, &scopes.join(" "), opening.ask).await?
             }
-            (_, None) => return Err(Error::Login("it needs a login".into())),
+            (_, None) => return Err(Error::Login(Failure::failed("it needs a login"))),
         };
         Ok(Login {
             id: text::nonce(),
@@ -160,7 +160,8 @@ impl OAuthClient {
             Ok(answer) => answer.refusal("revocation"),
             Err(error) => error,
         };
-        Err(format!("its tokens are deleted here, but were not revoked: {problem}").into())
+        let failure = Failure::failed("its tokens are deleted here, but were not revoked");
+        Err(failure.because(problem).into())
     }
 }
 

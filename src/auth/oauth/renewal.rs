@@ -8,7 +8,7 @@ use std::{
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{Error, Login, OAuthClient, Result, token::Tokens};
+use super::{Error, Failure, Login, OAuthClient, Result, token::Tokens};
 use crate::{config::Grant, sync::Locked};
 
 /// A token with less time left might expire on the way.
@@ -48,7 +48,7 @@ impl OAuthClient {
     pub async fn replace(self: &Arc<Self>, old: SecretString) -> Result<Option<SecretString>> {
         let own = self.clone();
         let replaced = tokio::spawn(async move { own.renew(&old).await }).await;
-        let login = replaced.map_err(|error| Error::Other(error.to_string()))??;
+        let login = replaced.map_err(Failure::wrap)??;
         Ok(login.map(|login| login.tokens.access.0))
     }
 
@@ -80,7 +80,7 @@ impl OAuthClient {
                 }
                 // Not every issuer has the standard word for a dead token, so this one is kept, and a login offered.
                 let newer = Tokens::of(&answer).map_err(|error| {
-                    if answer.is_passing() { error } else { Error::Login(error.to_string()) }
+                    if answer.is_passing() { error } else { Error::Login(Failure::wrap(error)) }
                 })?;
                 Login {
                     tokens: Tokens { refresh: newer.refresh.or(Some(refresh)), ..newer },

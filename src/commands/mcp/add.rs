@@ -30,10 +30,10 @@ pub fn catalog() -> Report {
 /// Unless all goes well, neither the config nor a secret is left changed.
 pub async fn add(conversation: &Conversation, draft: &Draft, tests: bool) -> Result<Report> {
     let config = conversation.engine.config();
-    let server = conversation.project.hub.apart(&read(&config, draft).map_err(Error::usage)?);
+    let server = conversation.project.hub.apart(&config.read_server(&draft.name, &draft.entry)?);
     let stored = draft.store_secrets()?;
     let untested =
-        |error| Error::failed(error).hint("Nothing was added. To add it untested, pass --no-test.");
+        |error| Error::wrap(error).hint("Nothing was added. To add it untested, pass --no-test.");
     let tried = if tests { Some(server.try_out().await) } else { None };
     let needs_login = matches!(&tried, Some(Err(error)) if error.kind == Kind::NeedsLogin);
     let trial = tried.filter(|_| !needs_login).transpose().map_err(untested)?;
@@ -59,10 +59,6 @@ pub async fn add(conversation: &Conversation, draft: &Draft, tests: bool) -> Res
     }
     let trial = trial.map(|trial| status::trial_json(&server, &trial));
     Ok(report.with_json(json!({"added": name, "secrets": draft.secret_names(), "test": trial, "needs_login": needs_login})))
-}
-
-fn read(config: &Config, draft: &Draft) -> Result<config::Server, String> {
-    config.read_server(&draft.name, &draft.entry)
 }
 
 /// Starts and dials nothing. The report, and whether no entry was faulty.
@@ -93,14 +89,14 @@ pub fn import(
         );
         for Imported { name, entry, mut remarks } in found {
             let drafted = Draft::new(&name, &entry, &conversation.engine.dirs)
-                .and_then(|draft| Ok((read(&config, &draft)?, draft)));
+                .and_then(|draft| Ok((config.read_server(&draft.name, &draft.entry)?, draft)));
             let (tone, status) = match (config.server(&name), drafted) {
                 (Ok(own), _) => {
                     remarks = vec![format!("the config already has it, as {}", own.address())];
                     (Tone::Faint, "present")
                 }
                 (_, Err(problem)) => {
-                    (remarks, is_whole) = (vec![problem], false);
+                    (remarks, is_whole) = (vec![problem.to_string()], false);
                     (Tone::Bad, "skipped")
                 }
                 (_, Ok((server, draft))) => {

@@ -37,8 +37,7 @@ pub async fn call(
     if let Some(State::Down(why) | State::NeedsLogin(why)) =
         cancel.run_until_cancelled(server.connect()).await
     {
-        let why = why.lines().next().unwrap_or_default();
-        return Err(Error::failed(format!("{} is not connected: {why}", server.name)));
+        return Err(server.not_connected(why.first_line()));
     }
     let tool = conversation.tools.mcp_tools().into_iter().find(|tool| tool.name == name);
     let arguments = read_arguments(
@@ -61,9 +60,8 @@ fn read_arguments(words: &[String], schema: &Value) -> Result<JsonMap> {
     if let [json] = words
         && json.trim_start().starts_with(['{', '['])
     {
-        return serde_json::from_str(json).map_err(|error| {
-            Error::usage(format!("the arguments are not a JSON object: {error}"))
-        });
+        return serde_json::from_str(json)
+            .map_err(|error| Error::usage("the arguments are not a JSON object").because(error));
     }
     let pair = |word: &String| {
         let (name, text) = word.split_once('=').ok_or_else(|| {

@@ -17,7 +17,7 @@ pub async fn login(server: Arc<Server>, opens_browser: bool) -> Result<Report> {
     let name = &server.name;
     if server.is_enabled() {
         server.connection().await.map_err(|why| {
-            Error::failed(format!("weir has logged in, but {name} is not connected: {why}"))
+            Error::failed(format!("weir has logged in, but {name} is not connected")).because(why)
         })?;
     }
     let tools = server.offer().map(|offer| offer.tools.len());

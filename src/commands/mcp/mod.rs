@@ -23,7 +23,7 @@ pub use status::{overview, tier_cell, tool_row};
 use super::table::{GivenIn, McpVerb};
 use crate::{
     engine::Conversation,
-    error::{Error, Result},
+    error::{Error, Kind, Result},
     mcp::Server,
     render::{Report, Tone},
 };
@@ -53,10 +53,10 @@ pub async fn run(
         McpVerb::Tools { server: name } => {
             let servers = named_or_all(name)?;
             connect(&servers).await;
-            if let Some(name) = name
+            if name.is_some()
                 && let Some(why) = servers[0].state().why_not()
             {
-                return Err(Error::failed(format!("{name} is not connected: {why}")));
+                return Err(servers[0].not_connected(why));
             }
             status::tools(conversation, &servers)
         }
@@ -131,7 +131,7 @@ pub(super) fn applied(conversation: &Conversation, heading: &str) -> Result<Repo
     let changes = conversation
         .project
         .reload()
-        .map_err(|error| Error::usage(error).hint("Nothing was changed."))?;
+        .map_err(|error| error.with_kind(Kind::Usage).hint("Nothing was changed."))?;
     let groups = [
         ("connecting", changes.started),
         ("unchanged", changes.kept),

@@ -80,20 +80,14 @@ pub async fn review_text(server: &Server, names: &[String]) -> Result<Report> {
 pub async fn accept(server: &Server, names: &[String], digest: &str) -> Result<Report> {
     let proposal = propose(server, names).await?;
     if !proposal.review.digest.eq_ignore_ascii_case(digest.trim()) {
-        return Err(Error::failed(format!(
-            "that is not the digest of what {} has for review now",
-            server.name
-        ))
-        .hint("Nothing was accepted. Review it again."));
+        let problem = format!("that is not the digest of what {} has for review now", server.name);
+        return Err(Error::failed(problem).hint("Nothing was accepted. Review it again."));
     }
     accepted(server, &proposal, &Vec::from_iter(0..proposal.review.pages.len()))
 }
 
 async fn propose(server: &Server, names: &[String]) -> Result<Proposal> {
-    server
-        .connection()
-        .await
-        .map_err(|why| Error::failed(format!("{} is not connected: {why}", server.name)))?;
+    server.connection().await.map_err(|why| server.not_connected(why))?;
     server.reconsider();
     server.propose(names)
 }

@@ -92,9 +92,9 @@ fn status(server: &Server) -> (Tone, &'static str, Option<String>) {
         }
         State::Disabled => (Tone::Faint, "disabled", None),
         State::Connecting => (Tone::Warn, "connecting", None),
-        State::Blocked(why) => (Tone::Warn, "blocked", Some(why)),
-        State::NeedsLogin(why) => (Tone::Warn, "needs login", Some(why)),
-        State::Down(why) => (Tone::Bad, "down", Some(why)),
+        State::Blocked(why) => (Tone::Warn, "blocked", Some(why.to_string())),
+        State::NeedsLogin(why) => (Tone::Warn, "needs login", Some(why.to_string())),
+        State::Down(why) => (Tone::Bad, "down", Some(why.to_string())),
         State::Ready(_) => (Tone::Good, "connected", None),
     }
 }

@@ -47,8 +47,8 @@ async fn switch_server(
         if !was_on {
             server.set_enabled(false);
         }
-        return Err(Error::failed(format!("{} did not list its tools: {why}", server.name))
-            .hint("Nothing was changed."));
+        let problem = format!("{} did not list its tools", server.name);
+        return Err(Error::failed(problem).because(why).hint("Nothing was changed."));
     }
     if save {
         config::save_enabled(&conversation.engine.config().source.path, &server.name, on)?;

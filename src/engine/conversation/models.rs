@@ -8,7 +8,7 @@ use super::Conversation;
 use crate::{
     config::{self, Effort, ModelName, PRESETS, Preset, Provider},
     engine::Options,
-    error::{Error, Result},
+    error::{Error, Kind, Result},
     model::{self, Listed, Model, Ollama},
     protocol::{Choice, Chosen, Event, Typing},
     session::Record,
@@ -52,7 +52,7 @@ impl Conversation {
 
     pub(super) fn chosen_in_session(&self) -> Result<Option<(ModelName, Option<Effort>)>> {
         let last = self.session().model().map(|(name, effort)| Ok((name.parse()?, effort)));
-        last.transpose().map_err(|why: String| Error::failed(why))
+        last.transpose().map_err(|error: Error| error.with_kind(Kind::Failed))
     }
 
     pub(super) fn use_model(&self, name: &ModelName, effort: Option<Effort>) -> Result<()> {
@@ -103,12 +103,7 @@ impl Conversation {
             .await;
             match listed.unwrap_or_else(|_| Err(Error::failed("it did not answer"))) {
                 Err(_) if is_a_guess => Ok(Vec::new()),
-                listed => listed.map_err(|error| {
-                    Error::failed(format!(
-                        "{name}: {}",
-                        error.to_string().lines().next().unwrap_or_default()
-                    ))
-                }),
+                listed => listed.map_err(|error| Error::failed(name).because(error.first_line())),
             }
         };
         join_all(names.iter().filter_map(|name| config.provider(name).ok()).map(list)).await
@@ -130,9 +125,8 @@ impl Conversation {
     pub async fn go_local(&self, wanted: Option<&ModelName>, effort: Option<Effort>) -> Result<()> {
         let (config, ask) = (self.engine.config(), &self.tool_context.ask);
         if let Some(other) = wanted.filter(|name| name.provider != "ollama") {
-            return Err(Error::usage(format!(
-                "--local is for Ollama's models, and {other} is not one"
-            )));
+            let problem = format!("--local is for Ollama's models, and {other} is not one");
+            return Err(Error::usage(problem));
         }
         ask.emit(Event::Working("looking for Ollama".into()));
         let ollama = Arc::new(Ollama::reach(&config, &self.tool_context.egress).await?);

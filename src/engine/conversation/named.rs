@@ -128,9 +128,8 @@ impl Conversation {
             named.extend(tool.map(|tool| Named { tool, arguments: one("path", &path), remark }));
         }
         if named.len() > MOST_MENTIONS {
-            return Err(Error::usage(format!(
-                "a message may name up to {MOST_MENTIONS} files and resources"
-            )));
+            let problem = format!("a message may name up to {MOST_MENTIONS} files and resources");
+            return Err(Error::usage(problem));
         }
         Ok(named)
     }
@@ -248,10 +247,8 @@ impl Conversation {
 }
 
 async fn connected(server: Arc<Server>) -> Result<Arc<Server>> {
-    match server.connection().await {
-        Ok(_) => Ok(server),
-        Err(why) => Err(Error::failed(format!("{} is not connected: {why}", server.name))),
-    }
+    server.connection().await.map_err(|why| server.not_connected(why))?;
+    Ok(server)
 }
 
 /// `name=value` in any order, and other words in the prompt's order. The last parameter takes all that is left.

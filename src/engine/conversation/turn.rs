@@ -120,8 +120,9 @@ impl Conversation {
         let oversized = session.transcript().unanswered().filter(|_| {
             !self.is_automatic && ended.as_ref().is_err_and(|error| error.kind == Kind::TooLong)
         });
-        let hinted =
-            |error: Error| if oversized.is_some() { error.hint(TAKEN_BACK) } else { error };
+        let hinted = |error: Error| {
+            if oversized.is_some() { error.without_hints().hint(TAKEN_BACK) } else { error }
+        };
         let ending = ended.map_err(hinted).unwrap_or_else(super::agents::ending_of);
         let has_failed = matches!(ending, TurnEnding::Failed(_));
         self.publish_end(&ending, cancel).await;

@@ -158,7 +158,7 @@ fn deliver(receipt: &mut Receipt, format: Format) -> Result<()> {
 pub fn output(text: impl ToString) -> Result<()> {
     match io::stdout().write_all(text.to_string().as_bytes()).and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::failed(format!("cannot write the output: {error}")))
+            Err(Error::failed("cannot write the output").because(error))
         }
         _ => Ok(()),
     }

@@ -42,8 +42,8 @@ pub async fn read() -> Result<Option<String>> {
     }
     let bytes = result
         .await
-        .map_err(Error::failed)?
-        .map_err(|error| Error::failed(format!("cannot read stdin: {error}")))?;
+        .map_err(Error::wrap)?
+        .map_err(|error| Error::failed("cannot read stdin").because(error))?;
     if bytes.len() > LARGEST {
         return Err(Error::usage("piped input is over the limit of 4 MiB")
             .hint("Save it to a file, and name the file in the prompt."));

@@ -156,7 +156,7 @@ async fn fill_in(form: &Form, input: &mut Input) -> Option<Filled> {
             let value = value_of(field, input).await?.or_else(|| field.default.clone());
             match field.check(value.as_ref()) {
                 Ok(()) => break value,
-                Err(problem) => say(problem + "\n"),
+                Err(problem) => say(format!("{problem}\n")),
             }
         };
         given.extend(value.map(|value| (field.name.clone(), value)));

@@ -53,8 +53,8 @@ async fn serve(
     let token_file = conversation.engine.dirs.state.join("serve-token");
     let token = token_digest(&token_file)?;
     let cannot_listen = |error| {
-        Error::failed(format!("cannot listen on port {port}: {error}"))
-            .hint("Choose another with --port.")
+        let problem = format!("cannot listen on port {port}");
+        Error::failed(problem).because(error).hint("Choose another with --port.")
     };
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(cannot_listen)?;
     let (address, file) = (listener.local_addr().map_err(cannot_listen)?, token_file.display());
@@ -86,7 +86,7 @@ async fn serve(
 /// The first start makes the token. Digests are compared, so the time taken tells nothing of it.
 fn token_digest(path: &Path) -> Result<String> {
     store::create_private(path, text::hex(&text::random::<32>()).as_bytes())
-        .map_err(|error| Error::io("write", path, &error))?;
+        .map_err(|error| Error::io("write", path, error))?;
     let token = store::read_text(path)?.unwrap_or_default();
     if token.trim().len() < SHORTEST_TOKEN {
         let problem =

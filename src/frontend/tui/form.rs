@@ -114,7 +114,7 @@ impl FormView {
                 .clone()
                 .or(field.is_required.then(|| Value::Array(Vec::new()))),
         };
-        self.problem = field.check(value.as_ref()).err();
+        self.problem = field.check(value.as_ref()).err().map(|error| error.to_string());
         if self.problem.is_none() {
             self.values[self.current] = value;
             self.go_to(self.current + 1);

@@ -96,5 +96,5 @@ pub fn forget(project: &Path, messages: &[&str]) -> Result<()> {
     let text = kept
         .into_iter()
         .fold(FORMAT.header(), |text, entry| text + &serde_json::json!(entry).to_string() + "\n");
-    store::replace(&path, text.as_bytes()).map_err(|error| Error::io("write", &path, &error))
+    store::replace(&path, text.as_bytes()).map_err(|error| Error::io("write", &path, error))
 }

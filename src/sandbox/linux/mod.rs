@@ -39,7 +39,7 @@ use super::{
     Child, Program, Streams,
     back_end::{BackEnd, Site},
 };
-use crate::policy::Strength;
+use crate::{error::Error, policy::Strength};
 
 /// The back ends of this system.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -102,5 +102,6 @@ fn doing<T, E: Into<io::Error>>(
     what: impl std::fmt::Display,
     result: Result<T, E>,
 ) -> io::Result<T> {
-    result.map_err(|error| io::Error::other(format!("cannot {what}: {}", error.into())))
+    let explain = |error: E| Error::failed(format!("cannot {what}")).because(error.into());
+    result.map_err(explain).map_err(io::Error::other)
 }

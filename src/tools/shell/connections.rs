@@ -11,6 +11,7 @@ use std::{
 use super::questions::Questions;
 use crate::{
     egress::{Caller, Channel, Egress, Verdict},
+    error::Error,
     gate::Intent,
     policy::{Need, Reach},
     protocol::Preview,
@@ -92,7 +93,7 @@ impl Connections {
                         blocked.push((host, denial.reason().into()));
                     }
                     // The reason may quote flagged text, and the command's output goes to the model.
-                    return Err("the user's policy does not allow it".into());
+                    return Err(Error::failed("the user's policy does not allow it"));
                 }
             }
         }

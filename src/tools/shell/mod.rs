@@ -223,7 +223,7 @@ impl Builtin for RunShell {
             .filter(|word| !word.is_empty())
             .map(str::parse)
             .transpose()
-            .map_err(|why: String| Output::failed(why))?;
+            .map_err(Output::failed)?;
         let sandbox = context.sandbox().await.strength();
         // Parsing takes as long as the rest of a small call.
         let script = if self.command.contains("git") {

@@ -5,6 +5,7 @@ use std::{env, path::Path};
 use serde::Deserialize;
 
 use crate::{
+    error::{Error, Result},
     policy::{Need, Script, Target, Zone},
     sandbox::{self, git_settings},
     tools::ToolContext,
@@ -44,34 +45,31 @@ pub(super) enum Signing {
 }
 
 impl WrittenNeeds {
-    pub fn read(&self, context: &ToolContext) -> Result<Vec<Need>, String> {
+    pub fn read(&self, context: &ToolContext) -> Result<Vec<Need>> {
         let written = match self {
             Self::Several(all) => &all[..],
             Self::One(one) => std::slice::from_ref(one),
         };
         if written.len() > MOST_NEEDS {
-            return Err(format!(
+            return Err(Error::failed(format!(
                 "needs takes at most {MOST_NEEDS} items; name a folder for the files in it"
-            ));
+            )));
         }
         let mut needs = Vec::new();
         for text in written.iter().filter(|text| !text.trim().is_empty()) {
-            needs.push(
-                read_one(text, context)
-                    .map_err(|why| format!("cannot use `{text}` in needs: {why}"))?,
-            );
+            let unusable = Error::failed(format!("cannot use `{text}` in needs"));
+            needs.push(read_one(text, context).map_err(|why| unusable.because(why))?);
         }
         Ok(needs)
     }
 }
 
-fn read_one(text: &str, context: &ToolContext) -> Result<Need, String> {
+fn read_one(text: &str, context: &ToolContext) -> Result<Need> {
     match text.parse() {
         Ok(Target::Read(path)) => {
-            let place =
-                context.checkpoints.place_to_read(&path).map_err(|error| error.to_string())?;
+            let place = context.checkpoints.place_to_read(&path).map_err(Error::wrap)?;
             if !place.path.exists() && place.zone != Zone::Workspace {
-                return Err("there is no such path; write `~` for the home folder".into());
+                return Err(Error::failed("there is no such path; write `~` for the home folder"));
             }
             Ok(Need::Read(place))
         }
@@ -79,20 +77,19 @@ fn read_one(text: &str, context: &ToolContext) -> Result<Need, String> {
             let with_port = pattern
                 .only_host()
                 .or_else(|| format!("{pattern}:443").parse::<HostPattern>().ok()?.only_host());
-            with_port.map(Need::Host).ok_or_else(|| "name one host, with no wildcard".into())
+            with_port.map(Need::Host).ok_or(Error::failed("name one host, with no wildcard"))
         }
         Ok(Target::Variable(name)) if env::var_os(&name).is_none() => {
-            Err("the user has no such variable".into())
+            Err(Error::failed("the user has no such variable"))
         }
         Ok(Target::Variable(name)) if context.shell.withholds(&name) => {
-            Err("it holds a key of weir's own".into())
+            Err(Error::failed("it holds a key of weir's own"))
         }
         Ok(Target::Variable(name)) => Ok(Need::Variable(name)),
-        Ok(Target::Write(_)) => {
-            Err("to write outside the workspace, use access host, or have the user add the folder"
-                .into())
-        }
-        Ok(_) | Err(_) => Err(FORMS.into()),
+        Ok(Target::Write(_)) => Err(Error::failed(
+            "to write outside the workspace, use access host, or have the user add the folder",
+        )),
+        Ok(_) | Err(_) => Err(Error::failed(FORMS)),
     }
 }
 

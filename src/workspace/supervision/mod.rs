@@ -253,8 +253,9 @@ impl Supervisor for CommandSupervisor {
         match self.checkpoints.perform(operation, &mut terms, carry_out) {
             Ok(()) => Ok(()),
             Err(NotRecorded::Failed(error)) => Err(error.into()),
-            Err(NotRecorded::NoRoom { path, size, why }) if self.may_lose.get().is_none() => {
-                Err(self.question(&self.may_lose, Need::Loss { path, size, why }))
+            Err(NotRecorded::NoRoom { path, size, source }) if self.may_lose.get().is_none() => {
+                let loss = Need::Loss { path, size, why: source.to_string() };
+                Err(self.question(&self.may_lose, loss))
             }
             Err(NotRecorded::NoRoom { path, .. }) => Err(self.refuse(Refusal::NoRoom, &path)),
             Err(NotRecorded::Unwritten(error)) => {

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     ffi::OsString,
+    io,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock},
     time::{Duration, SystemTime},
@@ -26,7 +27,7 @@ pub struct Protection {
     may_change_git: bool,
     unwritable: Vec<PathBuf>,
     /// Looked up at the first write, which most commands never make.
-    by_path: OnceLock<Result<BTreeMap<PathBuf, &'static str>, String>>,
+    by_path: OnceLock<io::Result<BTreeMap<PathBuf, &'static str>>>,
     build_folders: Mutex<HashMap<PathBuf, bool>>,
     nested: Mutex<foldhash::HashMap<OsString, Arc<[PathBuf]>>>,
     began: SystemTime,
@@ -52,7 +53,7 @@ impl Protection {
         }
         let by_path = match self.by_path() {
             Ok(by_path) => by_path,
-            Err(why) => return Some(Refusal::Unrecorded(why.clone())),
+            Err(why) => return Some(Refusal::Unrecorded(why.to_string())),
         };
         let over_it =
             by_path.iter().filter(|(protected, _)| path_within(path, protected).is_some());
@@ -158,10 +159,8 @@ impl Protection {
             .any(is_build_folder)
     }
 
-    fn by_path(&self) -> &Result<BTreeMap<PathBuf, &'static str>, String> {
-        let look_up =
-            || self.workspace.protected_paths(&self.unwritable).map_err(|error| error.to_string());
-        self.by_path.get_or_init(look_up)
+    fn by_path(&self) -> &io::Result<BTreeMap<PathBuf, &'static str>> {
+        self.by_path.get_or_init(|| self.workspace.protected_paths(&self.unwritable))
     }
 
     /// The outermost `.git`, `.weir` or `.mcp.json` that is or holds `path`.

@@ -27,10 +27,10 @@ pub enum NotRecorded {
     #[error(transparent)]
     Failed(#[from] io::Error),
     #[error("the change cannot be recorded for undo: {0}")]
-    Unwritten(io::Error),
+    Unwritten(#[source] io::Error),
     /// What it would destroy cannot be kept, and the user has not agreed to lose it.
-    #[error("its old content cannot be kept for undo: {why}")]
-    NoRoom { path: PathBuf, size: u64, why: String },
+    #[error("its old content cannot be kept for undo: {source}")]
+    NoRoom { path: PathBuf, size: u64, source: io::Error },
 }
 
 impl Recorder {
@@ -99,9 +99,7 @@ impl Recorder {
         }
         self.known(file).needs_keeping = true;
         Err(match error.kind() {
-            _ if cannot_be_kept => {
-                NotRecorded::NoRoom { path: path.into(), size, why: error.to_string() }
-            }
+            _ if cannot_be_kept => NotRecorded::NoRoom { path: path.into(), size, source: error },
             io::ErrorKind::Interrupted => NotRecorded::Failed(error),
             _ => NotRecorded::Unwritten(error),
         })
