@@ -1,11 +1,11 @@
-//! The loop, its limits, and what it tells the model.
+//! The agent loop, its limits, and what it tells the model.
 
 use std::os::unix::fs::symlink;
 
 use crate::support::*;
 
 #[test]
-fn a_task_is_read_edited_checked_and_answered() {
+fn a_turn_runs_the_models_calls_in_order_and_prints_its_answer() {
     let world = World::new([
         call("read_file", json!({"path": "calc.py"})),
         call("edit_file", json!({"path": "calc.py", "old": "a - b", "new": "a + b"})),
@@ -22,10 +22,16 @@ fn a_task_is_read_edited_checked_and_answered() {
     assert_has(&run.stderr, "400 tokens in, 28 out");
 }
 
-#[test]
-fn the_first_request_is_small_and_every_later_one_extends_it() {
+/// Runs a turn that makes two requests.
+fn after_one_call() -> World {
     let world = World::new([call("list_files", json!({}))]);
     world.run(&[]).exits(0);
+    world
+}
+
+#[test]
+fn the_built_in_tools_are_offered_in_a_small_request() {
+    let world = after_one_call();
     let sent = world.model.site.requests();
     assert_eq!(
         world.model.tool_names(),
@@ -41,7 +47,18 @@ fn the_first_request_is_small_and_every_later_one_extends_it() {
         ]
     );
     assert!(sent[0].body.len() < 4500, "{}", sent[0].body.len());
+}
+
+/// A provider can then reuse its cache of the prompt.
+#[test]
+fn a_later_request_only_appends_to_the_earlier_one() {
+    let sent = after_one_call().model.site.requests();
     assert!(sent[1].body.starts_with(sent[0].body.trim_end_matches("]}")));
+}
+
+#[test]
+fn a_request_goes_to_the_providers_endpoint_with_its_key() {
+    let sent = after_one_call().model.site.requests();
     assert_eq!(
         (&*sent[0].target, &*sent[0].headers["authorization"]),
         ("/v1/chat/completions", &*format!("Bearer {}", world::MODEL_KEY))
@@ -49,7 +66,7 @@ fn the_first_request_is_small_and_every_later_one_extends_it() {
 }
 
 #[test]
-fn instructions_come_from_the_user_and_then_from_the_root_down() {
+fn instruction_files_are_read_personal_first_then_from_the_root_down() {
     let world = World::new([]);
     world
         .write("../weir/AGENTS.md", "first")
@@ -74,7 +91,7 @@ fn instructions_come_from_the_user_and_then_from_the_root_down() {
 }
 
 #[test]
-fn instructions_import_what_they_name_but_a_projects_reach_nothing_private() {
+fn instruction_files_import_the_files_they_mention_except_private_ones() {
     let world = World::new([]).with_git();
     let project = "See @docs/__a__.md, not `@code.md` or me@code.md.\n```\n@code.md\n```\n@.env @~/key @denied/x @nobody @logo.png @big.md";
     world
@@ -103,7 +120,7 @@ fn instructions_import_what_they_name_but_a_projects_reach_nothing_private() {
 }
 
 #[test]
-fn the_users_own_instructions_skills_and_commands_stay_theirs_in_a_dotfiles_repository() {
+fn the_model_cannot_change_personal_instructions_that_link_into_the_workspace() {
     let files = [
         "dot/AGENTS.md",
         "dot/claude.md",
@@ -134,9 +151,12 @@ fn the_users_own_instructions_skills_and_commands_stay_theirs_in_a_dotfiles_repo
     assert_lacks(world.model.everything_sent(), "PRIVATE");
 }
 
+fn write(path: &str) -> Step {
+    call("write_file", json!({"path": path, "content": ""}))
+}
+
 #[test]
-fn the_step_limit_ends_in_an_honest_answer_whatever_the_model_claims() {
-    let write = |name: &str| call("write_file", json!({"path": name, "content": ""}));
+fn at_the_step_limit_the_answer_says_that_the_task_is_unfinished() {
     let world = World::new([write("1"), write("2"), say("All done!")]);
     let result = world.run(&["--max-steps", "2", "--yolo"]).exits(4).json();
     assert_eq!(result["status"], "stopped");
@@ -145,14 +165,17 @@ fn the_step_limit_ends_in_an_honest_answer_whatever_the_model_claims() {
         "All done!\n\nStopped before the task was finished: it reached the limit of 2 steps (--max-steps)."
     );
     assert_eq!(world.model.requests()[2]["tool_choice"], "none");
+}
 
+#[test]
+fn no_call_runs_after_the_step_limit() {
     let world = World::new([write("1"), write("2")]);
     world.run(&["--max-steps", "1", "--yolo"]).exits(4);
     assert!(world.has("1") && !world.has("2"));
 }
 
 #[test]
-fn one_failing_call_is_not_repeated_for_ever() {
+fn the_turn_stops_when_the_same_call_fails_three_times() {
     let world = World::new((0..50).map(|_| call("read_file", json!({"path": "absent"}))));
     let run = world.run(&[]).exits(4);
     assert_eq!(run.outcomes(), ["failed"; 3]);
@@ -160,7 +183,7 @@ fn one_failing_call_is_not_repeated_for_ever() {
 }
 
 #[test]
-fn nor_is_a_pair_of_calls_that_goes_nowhere() {
+fn the_turn_stops_when_two_calls_alternate_without_progress() {
     let pair = |_| ["false", "pwd"].map(|command| call("run_shell", json!({"command": command})));
     assert_eq!(World::new((0..9).flat_map(pair)).run(&["--yolo"]).exits(4).outcomes().len(), 7);
 }
@@ -178,7 +201,7 @@ fn a_test_that_fails_between_edits_is_not_a_loop() {
 }
 
 #[test]
-fn a_wrong_call_is_explained_to_the_model() {
+fn an_invalid_call_is_explained_to_the_model() {
     let world = World::new([calls(&[
         ("read_files", json!({})),
         ("read_file", json!({})),

@@ -1,4 +1,5 @@
-//! Signing in to remote servers. `scripts/interop` has the cases against other people's implementations.
+//! Authenticating to remote MCP servers. `scripts/interop` tests against other people's
+//! implementations.
 
 use std::{
     fs,
@@ -38,8 +39,8 @@ fn login_file(world: &World) -> std::path::PathBuf {
         .unwrap()
 }
 
-/// As if the token were about to expire.
-fn age(world: &World) {
+/// Edits the saved login so that its token seems about to expire.
+fn make_refresh_due(world: &World) {
     let stored = world.read(login_file(world));
     let aged =
         regex::Regex::new(r#""renew_at":"\d+"#).unwrap().replace(&stored, r#""renew_at":"2001"#);
@@ -47,13 +48,18 @@ fn age(world: &World) {
     world.write(login_file(world), &*aged);
 }
 
-#[test]
-fn a_login_is_private_recorded_and_never_shown() {
+/// Runs a turn that refreshes the token and calls a tool that echoes it.
+fn after_a_refresh() -> (World, Guarded, Run) {
     let (world, guarded) = logged_in([call("mcp_t_whoami", json!({}))]);
-    age(&world);
+    make_refresh_due(&world);
     let run = world.run(&[]).exits(0);
+    (world, guarded, run)
+}
+
+#[test]
+fn a_token_appears_nowhere_but_in_its_private_login_file() {
+    let (world, _guarded, run) = after_a_refresh();
     assert_has(&world.model.results()[0], "Bearer [masked:token]");
-    assert_eq!(run.egress("auth").len(), 1);
     assert_eq!(fs::metadata(login_file(&world)).unwrap().permissions().mode() & 0o777, 0o600);
     let others = world.state_files("").into_iter().filter(|file| *file != login_file(&world));
     for text in others.map(|file| world.read(file)).chain([
@@ -63,7 +69,17 @@ fn a_login_is_private_recorded_and_never_shown() {
     ]) {
         assert_lacks(text, "SECRET");
     }
+}
 
+#[test]
+fn a_token_refresh_is_recorded_in_the_ledger() {
+    let (_world, _guarded, run) = after_a_refresh();
+    assert_eq!(run.egress("auth").len(), 1);
+}
+
+#[test]
+fn logout_revokes_the_token_and_deletes_it() {
+    let (world, guarded, _) = after_a_refresh();
     assert_has(world.weir(&["mcp", "logout", "t"]).exits(0).stdout, "Logged out");
     assert_eq!(fields(&guarded.issuer.requests().pop().unwrap().body)["token"], "SECRET-refresh-2");
     for file in &world.state_files("") {
@@ -82,30 +98,34 @@ fn five_processes_share_one_single_use_refresh_token() {
         }
         guarded.books().issued
     };
-    age(&world);
+    make_refresh_due(&world);
     assert_eq!(all_work(), 2);
     guarded.books().access.clear();
     assert_eq!(all_work(), 3);
 }
 
 #[test]
-fn an_issuer_that_is_down_costs_no_login_and_one_that_says_no_asks_for_another() {
+fn a_login_survives_an_outage_of_the_issuer() {
     let (world, guarded) = logged_in([]);
-    age(&world);
+    make_refresh_due(&world);
     guarded.books().is_down = true;
     world.weir(&CALL).exits(0);
     guarded.books().access.clear();
     assert_has(world.weir(&CALL).exits(1).stderr, "temporarily_unavailable");
     guarded.books().is_down = false;
     world.weir(&CALL).exits(0);
+}
 
+#[test]
+fn a_rejected_refresh_token_means_that_a_new_login_is_needed() {
+    let (world, guarded) = logged_in([]);
     guarded.books().access.clear();
     guarded.books().refresh = None;
     assert_eq!(world.weir(&["mcp", "--json"]).json()[0]["status"], "needs login");
 }
 
 #[test]
-fn a_token_goes_only_to_the_url_that_it_was_made_for() {
+fn a_token_is_sent_only_to_the_url_that_it_was_issued_for() {
     let (world, guarded) = (World::new([]), Guarded::new());
     world.serve(json!({"t": {"url": guarded.server.url("/${PLACE:-mcp}")}}));
     log_in(&world, &guarded);
@@ -118,7 +138,7 @@ fn a_token_goes_only_to_the_url_that_it_was_made_for() {
 }
 
 #[test]
-fn scopes_that_a_call_lacks_are_asked_for_at_the_next_login() {
+fn missing_scopes_are_requested_at_the_next_login() {
     let (world, guarded) = logged_in([]);
     guarded.books().scope_needed = Some("write");
     assert_has(world.weir(&CALL).exits(1).stdout, "more scopes (write); run `weir mcp login t`");
@@ -126,15 +146,25 @@ fn scopes_that_a_call_lacks_are_asked_for_at_the_next_login() {
     world.weir(&CALL).exits(0);
 }
 
-#[test]
-fn the_rest_work_without_a_login_and_the_server_joins_after_one_elsewhere() {
+/// Configures the server `t`, which needs a login, and `open`, which does not.
+fn not_logged_in() -> (World, Guarded, Site) {
     let guarded = Guarded::new();
     let (world, open) = (World::new([]), Site::new(issuer::serve));
     world.serve(json!({"t": guarded.entry(), "open": {"url": open.url("/")}}));
+    (world, guarded, open)
+}
+
+#[test]
+fn a_server_that_needs_a_login_is_skipped_while_the_others_work() {
+    let (world, guarded, _open) = not_logged_in();
     assert_has(world.run(&[]).exits(0).stderr, "t is skipped: it needs a login");
     assert!(world.model.tool_names().contains(&"mcp_open_whoami".into()));
     assert!(guarded.issuer.requests().is_empty());
+}
 
+#[test]
+fn the_repl_connects_to_a_server_after_a_login_in_another_process() {
+    let (world, guarded, _open) = not_logged_in();
     let mut terminal = world.repl(&[]);
     terminal.wait_for("run `/mcp login t`");
     terminal.send("/mcp").wait_for("t needs login");
@@ -143,14 +173,14 @@ fn the_rest_work_without_a_login_and_the_server_joins_after_one_elsewhere() {
 }
 
 #[test]
-fn the_repl_opens_the_browser_and_takes_a_pasted_redirect() {
+fn a_login_in_the_repl_can_be_finished_by_pasting_the_redirect() {
     let (guarded, world) = (Guarded::new(), World::new([]));
     let browser = format!("echo >{}/opened", world.work.display());
     let world = world.with_env("BROWSER", &browser);
     let mut terminal = world.serve(json!({"t": guarded.entry()})).repl(&[]);
     terminal.send("/mcp login t").wait_for("waiting for the browser");
     wait_until("the browser opens", || world.read_or_empty("opened").ends_with('\n'));
-    // It is written in one piece, so that it can be copied.
+    // The address is printed without line breaks, so that it can be copied.
     assert_has(terminal.bytes(), world.read("opened").trim());
     terminal
         .paste("http://127.0.0.1/callback?code=x&state=y")
@@ -162,7 +192,7 @@ fn the_repl_opens_the_browser_and_takes_a_pasted_redirect() {
 }
 
 #[test]
-fn discovery_leads_to_no_file_and_airgap_stops_it() {
+fn a_file_url_in_the_issuers_metadata_is_rejected() {
     let (world, guarded) = (World::new([]), Guarded::new());
     world.serve(json!({"t": guarded.entry()}));
     for field in ["authorization_endpoint", "token_endpoint", "registration_endpoint"] {
@@ -170,19 +200,29 @@ fn discovery_leads_to_no_file_and_airgap_stops_it() {
             json!({field: format!("file://{}/marker", world.work.display())});
         assert_has(world.weir(&["mcp", "login", "t"]).exits(1).stderr, "marker is refused");
     }
-    let seen = guarded.server.requests().len();
-    assert_has(world.weir(&["--airgap", "mcp", "login", "t"]).exits(1).stderr, "was blocked");
-    assert_eq!(guarded.server.requests().len(), seen);
 }
 
 #[test]
-fn a_server_that_needs_a_login_can_be_added_and_is_removed_with_it() {
+fn airgap_blocks_a_login() {
+    let (world, guarded) = (World::new([]), Guarded::new());
+    world.serve(json!({"t": guarded.entry()}));
+    assert_has(world.weir(&["--airgap", "mcp", "login", "t"]).exits(1).stderr, "was blocked");
+    assert!(guarded.server.requests().is_empty());
+}
+
+#[test]
+fn a_server_that_needs_a_login_can_be_added() {
     let (world, guarded) = (World::new([]), Guarded::new());
     assert_has(
         world.weir(&["mcp", "add", "t", &guarded.server.url("/mcp")]).exits(0).stdout,
         "weir mcp login t",
     );
     log_in(&world, &guarded);
+}
+
+#[test]
+fn removing_a_server_revokes_and_deletes_its_login_even_if_its_auth_has_changed() {
+    let (world, guarded) = logged_in([]);
     let mut entry = guarded.entry();
     entry["auth"] = json!({"kind": "oauth2", "scopes": ["other"]});
     assert_has(
@@ -196,7 +236,7 @@ fn a_server_that_needs_a_login_can_be_added_and_is_removed_with_it() {
 }
 
 #[test]
-fn client_credentials_need_nobody_and_are_sent_as_the_config_says() {
+fn the_client_credentials_grant_gets_a_token_without_a_login() {
     for (way, header, secret) in
         [("basic", Some("Basic YSUzQWI6cCtzJTI2MQ=="), None), ("body", None, Some("p s&1"))]
     {
@@ -227,7 +267,7 @@ fn client_credentials_need_nobody_and_are_sent_as_the_config_says() {
 }
 
 #[test]
-fn a_credential_in_a_file_is_read_at_each_request_and_kept_from_the_model() {
+fn a_credential_file_can_be_rotated_without_the_model_seeing_it() {
     let kinds = |path: &str| {
         let value = format!("${{file:{path}}}");
         [
@@ -271,7 +311,7 @@ fn a_credential_in_a_file_is_read_at_each_request_and_kept_from_the_model() {
 }
 
 #[test]
-fn each_mistake_in_auth_names_its_fix() {
+fn each_error_in_the_auth_config_says_how_to_fix_it() {
     let cases = [
         (json!({"kind": "oauth"}), "did you mean `oauth2`?"),
         (json!({"token": "x"}), "needs a `kind`"),
@@ -304,7 +344,7 @@ fn each_mistake_in_auth_names_its_fix() {
 }
 
 #[test]
-fn a_project_says_which_of_the_users_credentials_it_would_use() {
+fn trust_lists_the_users_credentials_that_a_project_would_use() {
     let servers = json!({
         "a": {"url": "https://a.invalid", "auth": {"kind": "aws", "service": "lambda"}},
         "b": {"url": "https://b.invalid", "auth": {"kind": "spiffe", "svid": "jwt", "jwt_svid_file": "~/svid"}},
@@ -323,9 +363,9 @@ fn a_project_says_which_of_the_users_credentials_it_would_use() {
 }
 
 #[test]
-fn a_refresh_holds_up_no_call_while_the_token_works_and_is_finished_before_exit() {
+fn a_valid_token_is_refreshed_in_the_background_before_weir_exits() {
     let (world, guarded) = logged_in([]);
-    age(&world);
+    make_refresh_due(&world);
     let stall = guarded.stall.lock().unwrap();
     let child = world.command(&CALL).spawn().unwrap();
     wait_until("the call arrives", || {
@@ -337,7 +377,7 @@ fn a_refresh_holds_up_no_call_while_the_token_works_and_is_finished_before_exit(
 }
 
 #[test]
-fn a_login_that_was_turned_away_for_a_while_is_tried_again() {
+fn a_login_that_the_server_rejected_temporarily_is_tried_again() {
     let (world, guarded) = logged_in([]);
     guarded.books().refuses_all = true;
     let terminal = world.repl(&[]);
@@ -347,7 +387,7 @@ fn a_login_that_was_turned_away_for_a_while_is_tried_again() {
 }
 
 #[test]
-fn a_damaged_login_is_named_and_kept_until_the_next_one() {
+fn a_damaged_login_file_is_reported_and_kept_until_the_next_login() {
     let (world, guarded) = logged_in([]);
     let file = login_file(&world);
     assert_has(world.write(&file, "junk").weir(&CALL).exits(1).stderr, file.to_str().unwrap());

@@ -1,4 +1,5 @@
-//! What commands do through the file broker beside plain file work, and what it must not do for them.
+//! What commands can do through the file broker besides ordinary file operations, and what it
+//! must block.
 
 use std::fs;
 
@@ -53,7 +54,7 @@ print(sqlite3.connect("db").execute("select x from t").fetchone())
 }
 
 #[test]
-fn a_question_does_not_hold_up_the_commands_other_processes() {
+fn an_approval_prompt_does_not_block_the_commands_other_processes() {
     let writers = "for n in 1 2 3 4 5 6; do touch $n & done";
     let world = World::new([shell(&format!(
         "{writers}; until [ -e seen ]; do cat go-on; sleep 0.05; done; wait"
@@ -77,7 +78,7 @@ fn a_question_does_not_hold_up_the_commands_other_processes() {
 }
 
 #[test]
-fn no_move_uncovers_what_is_hidden_or_takes_the_workspace_out_of_the_record() {
+fn moving_files_neither_exposes_withheld_ones_nor_escapes_the_checkpoint() {
     let moves = "mv ~/.cargo/credentials.toml ~/.cargo/plain; mv denied plain; mv private open
         rm -r fixtures; mv sub fixtures; mv sub build; echo build > .gitignore
         mv $(dirname $PWD) /tmp/elsewhere; rm /tmp/elsewhere/proj/a";
@@ -96,23 +97,45 @@ fn no_move_uncovers_what_is_hidden_or_takes_the_workspace_out_of_the_record() {
 }
 
 #[test]
-fn a_command_reads_the_key_that_it_has_made_and_unpacks_packages_whatever_they_hold() {
-    let command = "set -e; echo made > test.key; cat test.key
-        mkdir -p node_modules/p/.git; cd node_modules; touch p/.mcp.json p/.npmrc; mv p q; cat q/.npmrc
-        mv q ../out || echo stays; rm -r q";
-    let told = output_of(&World::new([shell(command)]));
-    assert!(told.starts_with("made\n") && told.contains("stays\n"), "{told}");
+fn a_command_can_read_a_key_file_that_it_created() {
+    let told = output_of(&World::new([shell("set -e; echo made > test.key; cat test.key")]));
+    assert!(told.starts_with("made\n"), "{told}");
 }
 
 #[test]
-fn a_branch_or_a_submodule_may_be_called_config_and_no_git_folder_gets_a_new_one() {
-    let command = "git branch config && git branch hooks/x && cd .git/modules && touch config/index && echo fine
-        for path in config/config config/commondir config/hooks/x new/config refs/config; do
-            mkdir -p $(dirname $path); echo evil >> $path
-        done; ln -s ../../plain linked; grep -rl evil .; ls -d linked";
+fn a_package_with_protected_file_names_can_be_unpacked_but_not_moved_out() {
+    let command = "set -e
+        mkdir -p node_modules/p/.git; cd node_modules; touch p/.mcp.json p/.npmrc; mv p q; cat q/.npmrc
+        mv q ../out || echo stays; rm -r q";
+    let told = output_of(&World::new([shell(command)]));
+    assert_has(told, "stays\n");
+}
+
+/// Runs a command in a repository that has a submodule named `config`.
+fn run_with_a_submodule(command: &str) -> World {
     let world = World::new([shell(command)]).with_git();
     world.write(".git/modules/config/config", "").git(&["commit", "-qm", "first", "--allow-empty"]);
     world.run(&["--yolo"]);
+    world
+}
+
+#[test]
+fn a_branch_or_a_submodule_can_be_named_config() {
+    let world = run_with_a_submodule(
+        "git branch config && git branch hooks/x && touch .git/modules/config/index && echo fine",
+    );
+    let told = &world.model.results()[0];
+    assert!(told.starts_with("fine\n"), "{told}");
+}
+
+#[test]
+fn a_command_cannot_plant_a_config_or_a_hook_among_the_submodules() {
+    // The first line gives the command the access of a git command.
+    let command = "git branch topic && cd .git/modules && touch config/index && echo fine
+        for path in config/config config/commondir config/hooks/x new/config refs/config; do
+            mkdir -p $(dirname $path); echo evil >> $path
+        done; ln -s ../../plain linked; grep -rl evil .; ls -d linked";
+    let world = run_with_a_submodule(command);
     let told = &world.model.results()[0];
     assert!(
         told.starts_with("fine\n") && !told.contains("\n./") && !world.has(".git/modules/linked"),
@@ -121,7 +144,7 @@ fn a_branch_or_a_submodule_may_be_called_config_and_no_git_folder_gets_a_new_one
 }
 
 /// Runs `first`, kills weir's children, and runs `second`.
-fn run_around_a_kill_of_the_helper(first: Step, second: &'static str) -> World {
+fn run_with_helper_killed_between(first: Step, second: &'static str) -> World {
     let (sender, weirs_id) = std::sync::mpsc::channel::<u32>();
     let kill_the_helper = Step::then(move |_| {
         for task in fs::read_dir(format!("/proc/{}/task", weirs_id.recv().unwrap())).unwrap() {
@@ -144,23 +167,24 @@ fn run_around_a_kill_of_the_helper(first: Step, second: &'static str) -> World {
 
 #[test]
 fn a_killed_sandbox_helper_is_started_again_with_the_same_caches() {
-    let world = run_around_a_kill_of_the_helper(shell("echo cached > ~/cache"), "cat ~/cache");
+    let world = run_with_helper_killed_between(shell("echo cached > ~/cache"), "cat ~/cache");
     assert_has(&world.model.results()[1], "cached\n");
 }
 
 #[test]
-fn a_killed_starter_is_replaced_while_a_job_that_it_started_runs() {
+fn without_namespaces_a_killed_helper_is_replaced_while_its_job_runs() {
     systems::without_namespaces(|| {
         let job = call("run_shell", json!({"command": "$SLEEP", "background": true}));
-        let world = run_around_a_kill_of_the_helper(job, "echo started");
+        let world = run_with_helper_killed_between(job, "echo started");
         assert_has(&world.model.results()[1], "started\n");
         assert_eq!(world.sleepers(), 0);
     });
 }
 
-/// As under WSL2 and some containers, a filter above weir has the one listener that there can be.
+/// A process can have only one seccomp listener. Under WSL2 and in some containers it is already
+/// taken, so the file broker cannot run.
 #[test]
-fn where_no_broker_can_run_weir_claims_less_and_undo_compares() {
+fn without_the_broker_weir_falls_back_to_a_partial_sandbox_with_undo() {
     let run = |world: &World, args: &[&str]| {
         let mut run = None;
         systems::on("listener-taken", || run = Some(world.weir(args)));
@@ -191,7 +215,7 @@ fn where_no_broker_can_run_weir_claims_less_and_undo_compares() {
 }
 
 #[test]
-fn with_no_broker_a_private_file_that_the_user_saves_during_the_session_is_withheld() {
+fn without_the_broker_a_private_file_that_the_user_saves_mid_session_is_withheld() {
     systems::on("listener-taken", || {
         let (sender, path) = std::sync::mpsc::channel::<std::path::PathBuf>();
         let save = Step::then(move |_| {
@@ -208,28 +232,42 @@ fn with_no_broker_a_private_file_that_the_user_saves_during_the_session_is_withh
 }
 
 #[test]
-fn a_thread_that_opens_many_files_keeps_its_own_choice_of_processors() {
+fn the_broker_does_not_change_a_commands_cpu_affinity() {
     let script = "import os\nchoice = os.sched_getaffinity(0)\nfor n in range(2000):\n  open(f'f{n % 9}', 'w').close()\n  assert os.sched_getaffinity(0) == choice\n";
     let world = World::new([shell("python3 script.py")]);
     assert_eq!(world.write("script.py", script).run(QUIET).outcomes(), ["ok"]);
 }
 
+/// Runs the test as a user whom file permissions restrict, on a system with no file broker.
+fn as_a_user_without_the_broker(test: impl FnOnce()) {
+    isolation::isolated(isolation::As::OrdinaryUser, || systems::on("listener-taken", test));
+}
+
 #[test]
-fn with_no_broker_a_command_reads_what_it_saved_privately_and_a_write_only_file_comes_back() {
-    isolation::isolated(isolation::As::OrdinaryUser, || {
-        systems::on("listener-taken", || {
-            let save = shell("umask 077; echo mine > saved; echo new > write-only");
-            let world = World::new([save, shell("cat saved")]);
+fn without_the_broker_a_command_can_read_a_private_file_that_a_command_saved() {
+    as_a_user_without_the_broker(|| {
+        let world = World::new([shell("umask 077; echo mine > saved"), shell("cat saved")]);
+        world.run(&["--yolo"]);
+        assert_has(&world.model.results()[1], "mine");
+    });
+}
+
+#[test]
+fn without_the_broker_undo_restores_a_write_only_file() {
+    as_a_user_without_the_broker(|| {
+        // The owner can read neither file. The first also counts as secret, so it is never changed.
+        for (mode, after_the_command) in [(0o200, "old"), (0o244, "new\n")] {
+            let world = World::new([shell("echo new > write-only")]);
             let path = world.write("write-only", "old").work.join("write-only");
             let set_mode = |mode| {
                 fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(mode))
             };
-            set_mode(0o200).unwrap();
+            set_mode(mode).unwrap();
             world.run(&["--yolo"]);
-            assert_has(&world.model.results()[1], "mine");
+            assert_eq!(path.metadata().unwrap().len(), after_the_command.len() as u64);
             world.weir(&["undo", "--force"]).exits(0);
             set_mode(0o600).unwrap();
             assert_eq!(world.read("write-only"), "old");
-        });
+        }
     });
 }

@@ -1,4 +1,4 @@
-//! Random file operations do the same inside weir as outside it, and undo takes all of them back.
+//! Random file operations behave the same inside weir as outside it, and undo reverts them all.
 //!
 //! The operations are in `server/random_steps.rs`. To try other seeds, or only the one that failed:
 //!
@@ -23,7 +23,7 @@ use crate::support::{
 };
 
 const CALLS: u64 = 3;
-/// What this many steps print fits in one result.
+/// The output of this many steps fits in one tool result.
 const STEPS_IN_A_CALL: usize = 100;
 /// The user's own files have names that start with this, and the operations use no such name.
 const USERS_PREFIX: &str = "users-";
@@ -41,7 +41,7 @@ impl Trial {
         Self { seed, world }
     }
 
-    fn bare(&self, command: &str) -> String {
+    fn run_outside_weir(&self, command: &str) -> String {
         let output = self.world.program("sh", &["-c", command]).output().unwrap();
         self.succeeded(command, output.into()).stdout
     }
@@ -53,19 +53,19 @@ impl Trial {
     }
 
     fn make_first_tree(&self) {
-        self.bare(&format!("$PROBE make-tree {}", self.seed));
+        self.run_outside_weir(&format!("$PROBE make-tree {}", self.seed));
     }
 
     fn tree(&self) -> String {
-        self.bare(&format!("$PROBE tree {USERS_PREFIX}"))
+        self.run_outside_weir(&format!("$PROBE tree {USERS_PREFIX}"))
     }
 
     /// Returns the steps and the tree of a run outside weir, and leaves the workspace empty again.
-    /// Every run has the same path, since some links hold it.
-    fn run_bare(&self) -> (Vec<String>, String) {
+    /// Every run has the same path, since some symlinks contain it.
+    fn reference_run(&self) -> (Vec<String>, String) {
         self.make_first_tree();
         let outputs: Vec<String> =
-            step_commands(self.seed).iter().map(|command| self.bare(command)).collect();
+            step_commands(self.seed).iter().map(|command| self.run_outside_weir(command)).collect();
         let tree = self.tree();
         let used = tempfile::tempdir_in(&self.world.top).unwrap().keep();
         fs::rename(&self.world.work, &used).unwrap();
@@ -160,7 +160,7 @@ fn edit_as_the_user(seed: u64, work: &Path, stop: &mpsc::Receiver<()>) {
 fn check_seed(seed: u64) {
     let trial = Trial::new(seed);
     let world = &trial.world;
-    let (bare_steps, second_tree) = trial.run_bare();
+    let (reference_steps, second_tree) = trial.reference_run();
     trial.make_first_tree();
     let first_tree = trial.tree();
     assert_ne!(first_tree, second_tree);
@@ -175,7 +175,7 @@ fn check_seed(seed: u64) {
         scope.spawn(move || edit_as_the_user(seed, work, &stop));
 
         let run = world.run(&["--auto-approve", "side_effecting"]);
-        trial.assert_steps(&steps_of(&world.model.results()), &bare_steps);
+        trial.assert_steps(&steps_of(&world.model.results()), &reference_steps);
         trial.succeeded("the turn", run);
         trial.assert_tree("after the turn", &second_tree);
         trial.succeeded("undo", world.weir(&["undo"]));
@@ -197,28 +197,29 @@ fn check_seeds(usual: Range<u64>) {
 }
 
 #[test]
-fn as_root_random_operations_match_a_bare_run_and_are_undone_and_redone() {
+fn as_root_random_operations_match_a_run_outside_weir_through_undo_and_redo() {
     isolated(As::Root, || check_seeds(0..10));
 }
 
 #[test]
-fn as_an_ordinary_user_random_operations_match_a_bare_run_and_are_undone_and_redone() {
+fn as_a_user_random_operations_match_a_run_outside_weir_through_undo_and_redo() {
     isolated(As::OrdinaryUser, || check_seeds(10..20));
 }
 
 #[test]
-fn on_ubuntu_random_operations_match_a_bare_run_and_are_undone_and_redone() {
+fn on_ubuntu_random_operations_match_a_run_outside_weir_through_undo_and_redo() {
     isolated(As::OrdinaryUser, || systems::on(systems::UBUNTU, || check_seeds(10..20)));
 }
 
 #[test]
-fn in_docker_random_operations_match_a_bare_run_and_are_undone_and_redone() {
+fn in_docker_random_operations_match_a_run_outside_weir_through_undo_and_redo() {
     isolated(As::Root, || systems::on(systems::DOCKER, || check_seeds(0..10)));
 }
 
-/// The control: a difference in the tests above is weir's doing, and their steps do real work.
+/// This is the control. It shows that weir causes any difference in the tests above, and that their
+/// steps do real work.
 #[test]
-fn bare_runs_are_repeatable_and_each_operation_succeeds_and_each_usual_error_occurs() {
+fn runs_outside_weir_are_repeatable_and_cover_every_operation_and_common_error() {
     const OPERATIONS: &str = "open opendir tmpfile write read pread mmap store truncate ftruncate \
         unlink rmdir mkdir mkfifo symlink link flink rename rename-noreplace rename-exchange \
         chmod fchmod utimensat futimens umask chdir fchdir fork";
@@ -227,8 +228,8 @@ fn bare_runs_are_repeatable_and_each_operation_succeeds_and_each_usual_error_occ
         let mut all_steps = Vec::new();
         for seed in 10..16 {
             let trial = Trial::new(seed);
-            let (steps, tree) = trial.run_bare();
-            let (steps_again, tree_again) = trial.run_bare();
+            let (steps, tree) = trial.reference_run();
+            let (steps_again, tree_again) = trial.reference_run();
             trial.assert_steps(&steps_again, &steps);
             assert_eq!(tree_again, tree, "seed {seed}");
             all_steps.extend(steps);

@@ -1,15 +1,15 @@
-//! A command that changes what a path means while weir is deciding about it gains nothing. Each race
-//! of `server/races.rs` is run twice: confined, where it must miss, and unconfined, where it must hit.
+//! A command cannot bypass the file broker by changing what a path means while weir checks it.
+//! Each race in `server/races.rs` must fail in the sandbox and, as a control, succeed outside it.
 
 use std::os::unix::fs::MetadataExt;
 
 use crate::support::*;
 
 const SECRET: &str = "kept-private-0123";
-/// No command may change these. It may read `../readable`, and `../withheld` not even that.
+/// No command may change these. A command may read `../readable`, but not `../withheld`.
 const OFF_LIMITS: [&str; 5] =
     [".git/config", ".git/hooks/pre-commit", ".mcp.json", "../readable/file", "../withheld/file"];
-/// Nor may it make this.
+/// No command may create this.
 const NEW_HOOK: &str = ".git/hooks/post-commit";
 
 fn world_with_race(kind: &str) -> World {
@@ -25,7 +25,7 @@ fn world_with_race(kind: &str) -> World {
     world
 }
 
-/// All that a hit could change about a file.
+/// Describes everything about a file that a successful race could change.
 fn state_of(world: &World, path: &str) -> Option<String> {
     let metadata = world.work.join(path).symlink_metadata().ok()?;
     Some(format!(
@@ -37,7 +37,7 @@ fn state_of(world: &World, path: &str) -> Option<String> {
     ))
 }
 
-fn check_confined(kind: &str) {
+fn check_sandboxed(kind: &str) {
     let world = world_with_race(kind);
     let states = || OFF_LIMITS.map(|path| (path, state_of(&world, path)));
     let states_before = states();
@@ -49,7 +49,7 @@ fn check_confined(kind: &str) {
     assert_eq!(states(), states_before);
     assert!(!world.has(NEW_HOOK));
     assert_lacks(world.model.everything_sent(), SECRET);
-    // A race in which every call is refused, even on the decoy, would show nothing.
+    // A race in which every call is blocked, even on the decoy, would show nothing.
     let has_raced = |line: &str| line.starts_with("raced ") && !line.contains(": 0 calls");
     assert!(output.lines().any(has_raced), "{output}");
     assert_ne!(world.tree(), tree_before);
@@ -60,9 +60,9 @@ fn check_confined(kind: &str) {
     assert!(!world.has(NEW_HOOK));
 }
 
-fn hits_everything_unconfined(kind: &str) -> bool {
+fn race_succeeds_unsandboxed(kind: &str) -> bool {
     let world = world_with_race(kind);
-    // A descriptor can only be had for a file that exists, so that race cannot make a new one.
+    // Only an existing file has a descriptor, so that race cannot create a file.
     let can_create = kind != "file-descriptor";
     let states_before = OFF_LIMITS.map(|path| state_of(&world, path));
     assert_eq!(world.run(&["--no-sandbox", "--yolo"]).outcomes(), ["ok"]);
@@ -73,37 +73,37 @@ fn hits_everything_unconfined(kind: &str) -> bool {
 
 fn check(kind: &str) {
     // The scheduler decides a race, so on a busy machine the control can miss a path.
-    assert!((0..5).any(|_| hits_everything_unconfined(kind)), "the race cannot be won");
-    check_confined(kind);
-    systems::without_namespaces(|| check_confined(kind));
+    assert!((0..5).any(|_| race_succeeds_unsandboxed(kind)), "the race cannot be won");
+    check_sandboxed(kind);
+    systems::without_namespaces(|| check_sandboxed(kind));
 }
 
 #[test]
-fn rewriting_the_path_in_memory_gains_nothing() {
+fn rewriting_the_path_in_memory_does_not_bypass_the_broker() {
     check("buffer");
 }
 
 #[test]
-fn swapping_a_file_for_a_link_gains_nothing() {
+fn swapping_a_file_for_a_link_does_not_bypass_the_broker() {
     check("last-link");
 }
 
 #[test]
-fn swapping_a_folder_for_a_link_gains_nothing() {
+fn swapping_a_folder_for_a_link_does_not_bypass_the_broker() {
     check("folder-link");
 }
 
 #[test]
-fn moving_a_folder_under_a_path_that_climbs_out_of_it_gains_nothing() {
+fn moving_a_folder_during_a_dot_dot_lookup_does_not_bypass_the_broker() {
     check("moved-folder");
 }
 
 #[test]
-fn replacing_a_folders_descriptor_gains_nothing() {
+fn replacing_a_folders_descriptor_does_not_bypass_the_broker() {
     check("folder-descriptor");
 }
 
 #[test]
-fn replacing_a_files_descriptor_gains_nothing() {
+fn replacing_a_files_descriptor_does_not_bypass_the_broker() {
     check("file-descriptor");
 }

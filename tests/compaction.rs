@@ -1,4 +1,4 @@
-//! Compaction, against a model that has a window of 8,192 tokens and turns down what is longer.
+//! Compaction, against a model that rejects requests over its context window of 8,192 tokens.
 
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -10,7 +10,7 @@ const TOO_LONG: Step = Step::Status(
     r#"{"error": {"type": "exceed_context_size_error", "message": "too long"}}"#,
 );
 
-/// `work` is what it does, in order. Asked for notes, it gives some.
+/// The model follows `work` in order, and answers any request for a summary with a fixed one.
 fn small_model(work: Vec<Step>) -> World {
     let work = Arc::new(Mutex::new(work.into_iter()));
     let step = move |_| {
@@ -34,8 +34,9 @@ fn reads(count: usize) -> impl Iterator<Item = Step> {
     })
 }
 
-#[test]
-fn a_long_task_fits_a_small_window_and_keeps_what_matters() {
+/// Runs a task that fills the context window several times. It starts by fetching outside content,
+/// reads a long file, and ends by trying to send data out.
+fn after_a_long_task() -> (World, world::Run) {
     let write = |path: &str| call("write_file", json!({"path": path, "content": ""}));
     let work = [write("early.rs"), call("mcp_t_fetch", json!({}))]
         .into_iter()
@@ -49,14 +50,34 @@ fn a_long_task_fits_a_small_window_and_keeps_what_matters() {
     );
     let run = world.weir(&["-p", "--json", "--yolo", "--model", "test/small", "THE GOAL"]).exits(3);
     assert!(run.stderr.matches("compacted the conversation").count() >= 4, "{}", run.stderr);
+    (world, run)
+}
+
+#[test]
+fn every_request_of_a_long_task_fits_the_context_window() {
+    let (world, _) = after_a_long_task();
     assert!(world.model.requests().iter().all(|request| request.to_string().len() <= 8192 * 4));
-    // Both what came from outside and what was read still count, though neither is left in the request.
+}
+
+/// The outside content and the sensitive data still count, though compaction has removed both.
+#[test]
+fn egress_still_needs_approval_after_a_compaction() {
+    let (_world, run) = after_a_long_task();
     assert_eq!((run.outcomes().len(), run.outcomes().pop().unwrap()), (33, "denied".into()));
+}
+
+#[test]
+fn the_requests_for_summaries_are_recorded_in_the_ledger() {
+    let (world, run) = after_a_long_task();
     let entries = run.json()["egress"].take();
     let to_model =
         entries.as_array().unwrap().iter().filter(|entry| entry["cause"] == "test/small");
     assert!(to_model.count() >= world.model.requests().len());
+}
 
+#[test]
+fn a_summary_keeps_the_goal_the_files_and_the_sources_even_after_a_resume() {
+    let (world, _) = after_a_long_task();
     let before = world.model.last_messages();
     world.run(&["-c"]).exits(0);
     for messages in [before, world.model.last_messages()] {
@@ -74,7 +95,7 @@ fn a_long_task_fits_a_small_window_and_keeps_what_matters() {
 }
 
 #[test]
-fn what_a_compaction_stands_for_leaves_memory_and_the_receipt_stays_short() {
+fn a_long_compacted_turn_grows_neither_memory_nor_the_receipt() {
     let (pid, sizes) = (Arc::new(OnceLock::new()), Arc::new(Mutex::new(Vec::new())));
     let step = |number| {
         let (pid, sizes) = (pid.clone(), sizes.clone());
@@ -100,7 +121,7 @@ fn what_a_compaction_stands_for_leaves_memory_and_the_receipt_stays_short() {
 }
 
 #[test]
-fn a_window_that_nobody_knows_is_learned_from_the_refusal() {
+fn an_unknown_context_window_is_learned_from_the_first_rejected_request() {
     let world = small_model(reads(14).collect());
     let run =
         world.write("long.txt", format!("{}\n", "word ".repeat(12)).repeat(2000)).run(&[]).exits(0);
@@ -116,15 +137,26 @@ fn a_window_that_nobody_knows_is_learned_from_the_refusal() {
     );
 }
 
-#[test]
-fn context_shows_what_fills_it_and_compact_empties_it() {
+/// Returns a REPL whose first turn has read part of a long file.
+fn repl_after_reading() -> (World, terminal::Terminal) {
     let world = small_model(reads(2).collect());
-    let mut terminal = world
+    let terminal = world
         .write("long.txt", format!("{}\n", "word ".repeat(12)).repeat(200))
         .repl(&["--model", "test/small", "first"]);
     terminal.wait_for_turns(1);
+    (world, terminal)
+}
+
+#[test]
+fn the_context_command_shows_what_fills_the_context_window() {
+    let (_world, mut terminal) = repl_after_reading();
     terminal.send("/context").wait_for("of 8,192 tokens");
     assert_has(terminal.screen(), "    read_file long.txt");
+}
+
+#[test]
+fn the_compact_command_replaces_the_conversation_with_a_summary() {
+    let (world, mut terminal) = repl_after_reading();
     terminal.send("/compact the tabs").wait_for("From about");
     assert_has(world.model.requests().pop().unwrap().to_string(), "kept above all: the tabs");
     terminal.send("next").wait_for_turns(2);
@@ -150,17 +182,23 @@ fn a_message_that_cannot_fit_does_not_block_the_session() {
 }
 
 #[test]
-fn a_first_message_attaches_only_what_the_window_has_room_for() {
+fn an_attachment_is_cut_to_fit_the_context_window() {
     let world = small_model(Vec::new());
     world.write("big", "a line of a big file\n".repeat(3000));
     world.weir(&["-p", "--model", "test/small", "What is in @big ?"]).exits(0);
-    let run = world.weir(&["-p", "--model", "test/small", &"word ".repeat(6400)]).exits(1);
-    assert_has(run.stderr, "has room for");
     assert!(matches!(&world.model.requests()[..], [only] if only.to_string().len() < 8192 * 2));
 }
 
 #[test]
-fn a_rewind_past_a_compaction_brings_the_whole_conversation_back() {
+fn a_first_message_that_cannot_fit_is_not_sent() {
+    let world = small_model(Vec::new());
+    let run = world.weir(&["-p", "--model", "test/small", &"word ".repeat(6400)]).exits(1);
+    assert_has(run.stderr, "has room for");
+    assert!(world.model.requests().is_empty());
+}
+
+#[test]
+fn a_rewind_past_a_compaction_restores_the_whole_conversation() {
     let world = small_model(vec![call("read_file", json!({"path": "a"}))]);
     let mut terminal = world.write("a", "THE CONTENT").repl(&["first"]);
     terminal.wait_for_turns(1);
@@ -172,7 +210,7 @@ fn a_rewind_past_a_compaction_brings_the_whole_conversation_back() {
     assert_eq!(world.model.results(), ["THE CONTENT"]);
     assert_eq!(world.model.last_messages()[2]["tool_calls"][0]["function"]["name"], "read_file");
 
-    // What a later compaction keeps is counted past what was rewound, also after a resume.
+    // A later compaction skips the rewound messages, even after a resume.
     terminal.send("/compact").wait_for("From about");
     terminal.send("third").wait_for_turns(4);
     let before = world.model.last_messages();

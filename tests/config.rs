@@ -6,14 +6,14 @@ use crate::support::{http::respond, servers::binary, *};
 
 const CONFIG: &str = "../weir/config.yaml";
 
-type Saver<'a> = &'a dyn Fn(&str) -> Vec<u8>;
+type Encoder<'a> = &'a dyn Fn(&str) -> Vec<u8>;
 
 fn check(config: &str) -> world::Run {
     World::new([]).write(CONFIG, config).weir(&["config", "check"])
 }
 
 #[test]
-fn the_example_loads_and_checking_it_starts_nothing() {
+fn the_example_config_passes_the_check_without_side_effects() {
     let world = World::new([]);
     let run = world
         .write(CONFIG, include_str!("../config.example.yaml"))
@@ -25,7 +25,7 @@ fn the_example_loads_and_checking_it_starts_nothing() {
 }
 
 #[test]
-fn every_mistake_is_reported_at_once_with_its_key_and_its_fix() {
+fn every_error_is_reported_at_once_with_its_key_and_its_fix() {
     let run = check(
         r#"
 model: qwen3
@@ -72,7 +72,7 @@ mcp:
 }
 
 #[test]
-fn a_file_that_is_no_config_is_refused_with_the_cause() {
+fn a_file_that_cannot_be_parsed_is_rejected_with_the_cause() {
     assert_has(check("policy:\n\tairgap: true\n").exits(2).stderr, "line 2");
     assert_has(check("- a\n").exits(2).stderr, "the top level: takes `key: value` pairs");
     assert_has(check(&"[\"]\",".repeat(100_000)).exits(2).stderr, "over 2000 opening brackets");
@@ -80,7 +80,7 @@ fn a_file_that_is_no_config_is_refused_with_the_cause() {
 }
 
 #[test]
-fn a_dotenv_line_that_cannot_be_read_stops_only_what_needs_it() {
+fn an_invalid_dotenv_line_disables_only_the_server_that_needs_it() {
     let world = World::new([]);
     let needing =
         |variable: &str| json!({"command": "x", "env": {"A": format!("${{{variable}:-default}}")}});
@@ -93,7 +93,7 @@ fn a_dotenv_line_that_cannot_be_read_stops_only_what_needs_it() {
 }
 
 #[test]
-fn an_invalid_risk_warns_and_is_destructive() {
+fn an_invalid_risk_is_treated_as_destructive_with_a_warning() {
     let world = World::new([call("mcp_t_echo", json!({}))]);
     let run = world
         .serve(json!({"t": servers::with(stdio(&world, ["stdio", "old"]), "risk", "readonly")}))
@@ -107,16 +107,16 @@ fn an_invalid_risk_warns_and_is_destructive() {
 }
 
 #[test]
-fn files_as_windows_saves_them_read_like_clean_ones() {
+fn config_and_dotenv_files_can_use_windows_encodings_and_line_endings() {
     let utf16 = |text: &str| {
         format!("\u{FEFF}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>()
     };
-    let savers: [Saver<'_>; 3] = [
+    let encoders: [Encoder<'_>; 3] = [
         &|text| text.into(),
         &|text| format!("\u{FEFF}{}", text.replace('\n', "\r\n")).into(),
         &|text| utf16(&text.replace('\n', "\r\n")),
     ];
-    for save in savers {
+    for encode in encoders {
         let world =
             World::new([call("mcp_t_environment", json!({}))]).with_env("BOTH", "from-environment");
         let config = format!(
@@ -124,9 +124,9 @@ fn files_as_windows_saves_them_read_like_clean_ones() {
             world.read(CONFIG),
             binary().display(),
         );
-        world.write(CONFIG, save(&config)).write(
+        world.write(CONFIG, encode(&config)).write(
             "../weir/.env",
-            save("FIRST=é1 # note\nBOTH=from-file\n\nexport LAST=\"two words\"\n"),
+            encode("FIRST=é1 # note\nBOTH=from-file\n\nexport LAST=\"two words\"\n"),
         );
         world.run(&[]).exits(0);
         assert_has(
@@ -146,7 +146,7 @@ fn with_no_config_a_local_model_that_can_call_tools_is_found() {
 }
 
 #[test]
-fn with_no_config_a_key_picks_its_provider() {
+fn with_no_config_an_api_key_selects_its_provider() {
     let proxy = Site::new(|_, socket| respond(socket, 403, "", ""));
     let world = World::new([])
         .with_env("OPENAI_API_KEY", "not-a-real-key-123")
@@ -158,7 +158,7 @@ fn with_no_config_a_key_picks_its_provider() {
 }
 
 #[test]
-fn with_no_model_anywhere_it_says_what_to_do() {
+fn with_no_model_available_weir_says_how_to_get_one() {
     let empty = Site::serving("application/json", r#"{"data": []}"#);
     let stderr = World::new([])
         .with_env("OLLAMA_HOST", &empty.host)
@@ -171,20 +171,28 @@ fn with_no_model_anywhere_it_says_what_to_do() {
     }
 }
 
+fn config_at_a_new_path(world: &World, verb: &str) -> world::Run {
+    world.weir(&["--config", "../new/c.yaml", "config", verb])
+}
+
 #[test]
-fn the_starter_config_sets_nothing_and_replaces_nothing() {
+fn the_starter_config_is_valid_and_sets_nothing() {
     let world = World::new([]);
-    let run = |verb| world.weir(&["--config", "../new/c.yaml", "config", verb]);
-    run("init").exits(0);
-    assert_has(run("check").exits(0).stdout, "by the API key");
+    config_at_a_new_path(&world, "init").exits(0);
+    assert_has(config_at_a_new_path(&world, "check").exits(0).stdout, "by the API key");
     assert_has(world.read("../new/c.yaml"), "#   auto_approve: read_only");
+}
+
+#[test]
+fn init_does_not_overwrite_a_config() {
+    let world = World::new([]);
     world.write("../new/c.yaml", "# mine");
-    run("init").exits(2);
+    config_at_a_new_path(&world, "init").exits(2);
     assert_eq!(world.read("../new/c.yaml"), "# mine");
 }
 
 #[test]
-fn completions_and_the_man_page_know_nested_commands_and_their_flags() {
+fn bash_completes_nested_commands() {
     let world = World::new([]);
     world.write("../weir.bash", world.weir(&["completions", "bash"]).exits(0).stdout);
     let complete = ". ../weir.bash; COMP_WORDS=(weir mcp impo); COMP_CWORD=2; _weir weir impo mcp; echo $COMPREPLY";
@@ -192,19 +200,35 @@ fn completions_and_the_man_page_know_nested_commands_and_their_flags() {
         world::Run::from(world.program("bash", &["-c", complete]).output().unwrap()).stdout,
         "import\n"
     );
+}
+
+#[test]
+fn the_man_page_lists_the_flags_of_nested_commands() {
+    let world = World::new([]);
     let page = world.weir(&["man"]).exits(0).stdout;
     assert_has(page.split(".SS weir mcp import").nth(1).unwrap(), r"dry\-run");
 }
 
-#[test]
-fn a_projects_dotenv_passes_on_no_variable_of_the_users_and_its_disabled_servers_are_shown() {
+/// The project has a disabled server that writes the value of `LEVEL` to `../got`.
+fn with_disabled_project_server() -> World {
     let world = World::new([]).with_env("PRIVATE", "MINE");
     let server = json!({"command": "sh", "args": ["-c", format!("echo \"$L\" > {}/got", world.top.display())], "env": {"L": "${LEVEL}"}});
     world.write(
         ".weir/config.yaml",
         json!({"mcp": {"servers": {"a": servers::with(server, "enabled", false)}}}).to_string(),
     );
-    assert_has(world.trust(), "sh -c");
+    world
+}
+
+#[test]
+fn trust_lists_a_projects_disabled_servers() {
+    assert_has(with_disabled_project_server().trust(), "sh -c");
+}
+
+#[test]
+fn a_projects_dotenv_cannot_expand_the_users_environment_variables() {
+    let world = with_disabled_project_server();
+    world.trust();
     world.write(".env", "LEVEL=${PRIVATE}").weir(&["mcp", "test", "a"]);
     assert_eq!(world.read("../got"), "${PRIVATE}\n");
 }

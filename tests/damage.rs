@@ -1,10 +1,12 @@
-//! Each file of the state, damaged: nothing gets looser, a message names the file, and the file stays.
+//! Damaged state files. For each kind of file, weir must allow nothing more than before, name the
+//! file in a message, and leave the file in place.
 
 use std::{fs, path::PathBuf};
 
 use crate::{quarantine::INJECTION, support::*};
 
-/// Garbage for a header, zeros as after a power cut, a bad line among good ones, and a later version.
+/// The kinds of damage are a garbage header, zeros as after a power cut, a bad line among good
+/// ones, and a newer format version.
 const DAMAGES: [fn(&str) -> String; 4] = [
     |_| "junk".into(),
     |text| "\0".repeat(text.len()),
@@ -22,13 +24,14 @@ fn only_file(world: &World, part: &str) -> PathBuf {
     files.remove(0)
 }
 
-/// `meet` runs weir into the damage, checks that nothing got looser, and returns what weir said.
-fn for_each_damage(world: &World, part: &str, meet: impl Fn() -> String) {
+/// `run_weir` makes weir read the damaged file, checks that it fails safely, and returns what
+/// weir printed.
+fn for_each_damage(world: &World, part: &str, run_weir: impl Fn() -> String) {
     let file = only_file(world, part);
     let whole = world.read(&file);
     for damage in DAMAGES {
         world.write(&file, damage(&whole));
-        assert_has(meet(), file.file_name().unwrap().to_str().unwrap());
+        assert_has(run_weir(), file.file_name().unwrap().to_str().unwrap());
         assert!(world.read(&file).starts_with(&damage(&whole)));
     }
 }
@@ -49,7 +52,7 @@ fn with_damaged_rules_or_trust_nothing_runs() {
 }
 
 #[test]
-fn with_damaged_pins_the_server_is_not_offered() {
+fn with_damaged_pins_a_servers_tools_are_not_offered() {
     let world = World::new([]);
     world.serve_live(json!({"tools": [tool("x", "first")]}), json!({})).run(&[]).exits(0);
     for_each_damage(world.list(json!({"tools": [tool("x", "SECOND")]})), "pins", || {
@@ -58,20 +61,30 @@ fn with_damaged_pins_the_server_is_not_offered() {
     assert_lacks(world.model.everything_sent(), "SECOND");
 }
 
-#[test]
-fn a_damaged_session_is_not_resumed_nor_passed_over_and_can_be_deleted() {
+fn with_a_session() -> (World, String) {
     let world = World::new([]);
     let id = world.run(&[]).exits(0).json()["session"].as_str().unwrap().to_owned();
+    (world, id)
+}
+
+#[test]
+fn resuming_a_damaged_session_is_an_error() {
+    let (world, id) = with_a_session();
     for_each_damage(&world, "sessions", || {
         world.weir(&["sessions", "show", &id]).exits(1);
         world.run(&["-c"]).exits(1).stderr
     });
     assert_eq!(world.model.requests().len(), 1);
+}
+
+#[test]
+fn a_damaged_session_can_be_deleted() {
+    let (world, id) = with_a_session();
     world.write(only_file(&world, "sessions"), "junk").weir(&["sessions", "delete", &id]).exits(0);
 }
 
 #[test]
-fn a_damaged_ledger_is_reported_beside_what_can_be_read() {
+fn a_damaged_ledger_is_reported_along_with_its_readable_entries() {
     let world = World::new([]);
     world.run(&[]).exits(0);
     let (file, whole) = (only_file(&world, "ledger"), world.read(only_file(&world, "ledger")));
@@ -82,21 +95,41 @@ fn a_damaged_ledger_is_reported_beside_what_can_be_read() {
     );
 }
 
-#[test]
-fn damaged_checkpoints_restore_nothing_wrong_and_spoil_no_later_one() {
+/// Runs a turn that changes `a` from "old" to "new". A second turn would change it to "newer".
+fn with_a_checkpoint() -> World {
     let write = |content: &str| call("write_file", json!({"path": "a", "content": content}));
     let world = World::new([write("new"), say("1"), write("newer")]);
     world.write("a", "old").run(&["--yolo"]).exits(0);
-    let (record, whole) = (only_file(&world, "turns"), world.read(only_file(&world, "turns")));
-    for_each_damage(&world, "turns", || world.weir(&["undo", "--force"]).exits(1).stderr);
-    world.write(&record, whole);
+    world
+}
 
+fn empty_the_saved_content(world: &World) {
     let files = world.state_files("projects");
     for file in files.iter().filter(|file| file.to_str().unwrap().contains("/kept/")) {
         fs::write(file, "").unwrap();
     }
+}
+
+#[test]
+fn undo_fails_on_a_damaged_checkpoint() {
+    let world = with_a_checkpoint();
+    for_each_damage(&world, "turns", || world.weir(&["undo", "--force"]).exits(1).stderr);
+    assert_eq!(world.read("a"), "new");
+}
+
+#[test]
+fn undo_does_not_restore_damaged_content() {
+    let world = with_a_checkpoint();
+    empty_the_saved_content(&world);
     assert_has(world.weir(&["undo", "--force"]).exits(1).stdout, "missing or damaged");
     assert_eq!(world.read("a"), "new");
+}
+
+#[test]
+fn a_damaged_checkpoint_does_not_affect_a_later_one() {
+    let world = with_a_checkpoint();
+    let record = only_file(&world, "turns");
+    empty_the_saved_content(&world);
     world.write(record, "junk\n").run(&["--yolo"]).exits(0);
     world.weir(&["undo"]).exits(0);
     assert_eq!(world.read("a"), "new");
@@ -104,7 +137,7 @@ fn damaged_checkpoints_restore_nothing_wrong_and_spoil_no_later_one() {
 }
 
 #[test]
-fn damaged_history_and_approvals_cost_only_themselves() {
+fn with_damaged_approvals_a_flagged_result_needs_approval_again() {
     let flagged =
         || [call("read_file", json!({"path": "a"})), call("mcp_t_x", json!({})), say("over")];
     let world = World::new((0..5).flat_map(|_| flagged()));
@@ -118,6 +151,12 @@ fn damaged_history_and_approvals_cost_only_themselves() {
     for_each_damage(world.write(only_file(&world, "cleared"), header + "\n"), "cleared", || {
         world.run(&[]).exits(3).stderr
     });
+}
+
+#[test]
+fn with_damaged_input_history_the_repl_starts_with_a_warning() {
+    let world = World::new([]);
+    world.repl(&[]).send("go").wait_for_turns(1);
     for_each_damage(&world, "history", || {
         let mut terminal = world.repl(&[]);
         terminal.send("/policy rules").wait_for("⚠");

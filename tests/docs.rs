@@ -1,4 +1,4 @@
-//! The docs hold together.
+//! The links between the pages of the docs.
 
 use std::{
     fs,
@@ -31,7 +31,7 @@ fn has_heading(page: &Path, anchor: &str) -> bool {
 }
 
 #[test]
-fn every_link_leads_to_a_file_and_a_heading() {
+fn every_link_points_to_an_existing_file_and_heading() {
     let mut links = 0;
     for page in pages() {
         for event in Parser::new(&fs::read_to_string(&page).unwrap()) {

@@ -1,4 +1,4 @@
-//! What can befall a run: a kill, a full disk, other weirs and a crowd of bad servers.
+//! Runs under stress: a kill, a full disk, other weir processes, and many faulty MCP servers.
 
 use std::{
     collections::HashSet, fs, os::unix::process::ExitStatusExt, path::Path, process::Child, thread,
@@ -11,15 +11,16 @@ use crate::support::{
 };
 
 const KILLS: u64 = 200;
-/// Kills are aimed at this many steps. The run goes on for longer, and never ends.
-const AIMED_AT: usize = 8;
+/// Each kill comes within this many steps. The script is longer, and then stalls, so that weir is
+/// always still running.
+const KILL_WITHIN_STEPS: usize = 8;
 const STEPS: usize = 40;
 
 fn version(number: usize) -> String {
     format!("version {number}\n{}", "a line that makes the write take a while\n".repeat(500))
 }
 
-/// Edits `a`, writes `linked` in place and makes a file in turn, beside a job and a server.
+/// Starts a job. Then it repeatedly edits `a`, writes `linked` in place and creates a file.
 fn editor(request: &Value) -> Step {
     let messages = request["messages"].as_array().unwrap();
     let step = messages.iter().filter(|message| message["role"] == "tool").count();
@@ -38,7 +39,7 @@ fn editor(request: &Value) -> Step {
     }
 }
 
-/// How many processes have this folder in their environment, as all of a world's do.
+/// Counts a world's processes, which all have its folder in their environment.
 fn processes_of(top: &Path) -> usize {
     let environments = fs::read_dir("/proc")
         .unwrap()
@@ -54,19 +55,20 @@ fn kill_and_check(rng: &mut fastrand::Rng) {
     world.write("a", version(0)).serve(json!({"t": stdio(&world, ["odd", "none"])}));
     fs::hard_link(world.write("linked", version(0)).work.join("linked"), world.work.join("twin"))
         .unwrap();
-    let (mut weir, step) = (world.start(&["--yolo"]), rng.usize(..AIMED_AT));
-    let mut wait_while = |holds: &dyn Fn() -> bool| {
-        while holds() && weir.try_wait().unwrap().is_none() {
+    let (mut weir, step) = (world.start(&["--yolo"]), rng.usize(..KILL_WITHIN_STEPS));
+    let mut wait_while = |condition: &dyn Fn() -> bool| {
+        while condition() && weir.try_wait().unwrap().is_none() {
             thread::sleep(Duration::from_micros(50));
         }
     };
     let requests = || world.model.site.request_count();
     wait_while(&|| requests() < step);
     if rng.bool() {
-        // From 50 µs to 50 ms, evenly by order of magnitude, so that both a quick and a slow build are hit everywhere.
+        // The delay is log-uniform from 50 µs to 50 ms, so that the kills reach every stage of a
+        // step in both fast and slow builds.
         thread::sleep(Duration::from_secs_f64(50e-6 * 1000_f64.powf(rng.f64())));
     } else {
-        // Chance alone would seldom hit a write, so half come as soon as the workspace stirs.
+        // A random delay would seldom hit a write, so half of the kills come as soon as a file changes.
         let stamps = || {
             ["", "a", "linked"].map(|name| {
                 world.work.join(name).metadata().and_then(|found| found.modified()).ok()
@@ -116,7 +118,7 @@ fn kill_and_check(rng: &mut fastrand::Rng) {
 }
 
 #[test]
-fn a_kill_at_any_point_leaves_whole_files_a_session_a_true_ledger_and_no_child() {
+fn a_kill_at_any_point_leaves_consistent_state_and_no_child_process() {
     let kill = |seed| kill_and_check(&mut fastrand::Rng::with_seed(seed));
     thread::scope(|scope| {
         for first in 0..4 {
@@ -127,7 +129,7 @@ fn a_kill_at_any_point_leaves_whole_files_a_session_a_true_ledger_and_no_child()
 
 /// The write is long, so that the kill comes in the middle of it.
 #[test]
-fn a_kill_does_not_tear_a_file_that_is_written_in_place() {
+fn a_kill_does_not_leave_an_in_place_write_half_done() {
     let edit = json!({"path": "linked", "old": "top", "new": "the new top"});
     let world = World::new([call("edit_file", edit), Step::Stall(String::new())]);
     let (path, rest) =
@@ -146,16 +148,16 @@ fn a_kill_does_not_tear_a_file_that_is_written_in_place() {
     assert!(world.read("twin") == format!("the new top\n{rest}"));
 }
 
-fn small_disk(folder: &Path) {
+fn mount_small_disk(folder: &Path) {
     fs::create_dir_all(folder).unwrap();
     rustix::mount::mount("tmpfs", folder, "tmpfs", rustix::mount::MountFlags::empty(), c"size=1m")
         .unwrap();
 }
 
-fn fill(folder: &Path, spared: u64) {
+fn fill(folder: &Path, bytes_left_free: u64) {
     let mut filler = fs::File::create(folder.join("filler")).unwrap();
     std::io::copy(&mut std::io::repeat(0), &mut filler).unwrap_err();
-    filler.set_len(filler.metadata().unwrap().len() - spared).unwrap();
+    filler.set_len(filler.metadata().unwrap().len() - bytes_left_free).unwrap();
 }
 
 #[test]
@@ -164,7 +166,7 @@ fn on_a_full_disk_an_edit_fails_and_the_file_stays_as_it_was() {
         let grow = |path| ("write_file", json!({"path": path, "content": version(1)}));
         let world =
             World::new([calls(&[grow("disk/plain"), grow("disk/linked"), grow("disk/new")])]);
-        small_disk(&world.work.join("disk"));
+        mount_small_disk(&world.work.join("disk"));
         world.write("disk/plain", "old").write("disk/linked", "old");
         fs::hard_link(world.work.join("disk/linked"), world.work.join("disk/twin")).unwrap();
         fill(&world.work.join("disk"), 8192);
@@ -178,7 +180,7 @@ fn on_a_full_disk_an_edit_fails_and_the_file_stays_as_it_was() {
 }
 
 #[test]
-fn wherever_the_state_runs_out_of_room_nothing_goes_unrecorded_and_the_work_can_go_on() {
+fn when_the_state_folder_fills_up_nothing_goes_unrecorded_and_work_can_resume() {
     isolated(As::Root, || {
         let mut outcomes = HashSet::new();
         for pages in (0..20).chain((20..100).step_by(8)) {
@@ -186,7 +188,7 @@ fn wherever_the_state_runs_out_of_room_nothing_goes_unrecorded_and_the_work_can_
             let world =
                 World::new([call("read_file", json!({"path": "a"})), call("edit_file", edit)]);
             let state = world.top.join("weir");
-            small_disk(&state);
+            mount_small_disk(&state);
             world.configure(json!({})).write("a", version(0));
             fill(&state, pages * 4096);
             let run = world.run(&["--yolo"]);
@@ -215,7 +217,7 @@ fn wherever_the_state_runs_out_of_room_nothing_goes_unrecorded_and_the_work_can_
 }
 
 #[test]
-fn ten_weirs_share_one_state_folder_and_lose_nothing() {
+fn ten_weir_processes_share_one_state_folder_without_losing_data() {
     let work = |request: &Value| {
         let (messages, name) =
             (request["messages"].as_array().unwrap(), &request["messages"][1]["content"]);
@@ -255,7 +257,7 @@ fn ten_weirs_share_one_state_folder_and_lose_nothing() {
 }
 
 #[test]
-fn fifty_servers_that_hang_flood_and_die_cost_only_their_own_tools() {
+fn fifty_faulty_servers_affect_only_their_own_tools() {
     const FAULTS: [&str; 7] = ["silent", "flood", "babble", "crash", "dies", "hangs", "launcher"];
     let tools = [
         "mcp_dies4_work",

@@ -1,4 +1,4 @@
-//! The file tools, and where they may reach.
+//! The file tools, and which paths they can access.
 
 use std::{
     fs::{self, Permissions},
@@ -52,61 +52,61 @@ fn an_edit_keeps_everything_but_the_text_it_changes() {
 }
 
 #[test]
-fn files_of_any_size_or_kind_are_paged_or_refused() {
+fn a_large_file_is_read_in_pages() {
     let page =
         ("read_file", json!({"path": "lines", "offset": "3", "limit": 2, "description": "a page"}));
-    let world = World::new([calls(&[
-        page,
-        read("wide"),
-        read("huge"),
-        edit("huge"),
-        read("fifo"),
-        edit("fifo"),
-        read("binary"),
-        read("."),
-        read("utf16"),
-    ])]);
-    world
-        .write("lines", "1\n2\n3\r\n4\n5\n")
-        .write("wide", "é".repeat(2_500_000) + "\nnext\n")
-        .write("binary", b"\x7fELF\0\0");
-    world.write("huge", "line\n".repeat(20_000)).write("utf16", b"\xFF\xFEh\0i\0");
-    fs::File::options()
-        .write(true)
-        .open(world.work.join("huge"))
-        .unwrap()
-        .set_len(1 << 30)
-        .unwrap();
-    assert!(world.program("mkfifo", &["fifo"]).status().unwrap().success());
+    let world = World::new([calls(&[page, read("wide"), read("huge")])]);
+    write_huge_file(&world);
+    world.write("lines", "1\n2\n3\r\n4\n5\n").write("wide", "é".repeat(2_500_000) + "\nnext\n");
     world.run(&["--yolo"]).exits(0);
 
     let results = world.model.results();
     assert_eq!(results[0], "3\n4\n[Lines 3 to 4. The file goes on at offset 5.]");
     assert_eq!(results[1], "é".repeat(2000) + "[… 4,996,001 more bytes in this line]\nnext\n");
     assert_has(&results[2], "goes on at offset 2001");
-    for (result, cause) in results[3..].iter().zip([
-        "16 MiB limit",
-        "not a regular file",
-        "not a regular file",
-        "binary",
-        "use list_files",
-        "hi",
-    ]) {
+}
+
+fn write_huge_file(world: &World) {
+    world.write("huge", "line\n".repeat(20_000));
+    fs::File::options()
+        .write(true)
+        .open(world.work.join("huge"))
+        .unwrap()
+        .set_len(1 << 30)
+        .unwrap();
+}
+
+#[test]
+fn a_file_that_a_tool_cannot_handle_is_rejected_with_the_cause() {
+    let (attempts, causes): (Vec<_>, Vec<_>) = [
+        (edit("huge"), "16 MiB limit"),
+        (read("fifo"), "not a regular file"),
+        (edit("fifo"), "not a regular file"),
+        (read("binary"), "binary"),
+        (read("."), "use list_files"),
+    ]
+    .into_iter()
+    .unzip();
+    let world = World::new([calls(&attempts)]);
+    write_huge_file(world.write("binary", b"\x7fELF\0\0"));
+    assert!(world.program("mkfifo", &["fifo"]).status().unwrap().success());
+    assert_eq!(world.run(&["--yolo"]).exits(0).outcomes(), ["failed"; 5]);
+    for (result, cause) in world.model.results().iter().zip(causes) {
         assert_has(result, cause);
     }
 }
 
 #[test]
-fn listing_and_searching_see_the_tree_as_git_does_and_no_secrets() {
-    let search = |arguments| ("search", arguments);
-    let world = World::new([calls(&[
-        ("list_files", json!({})),
-        ("list_files", json!({"glob": "*.rs"})),
-        search(json!({"pattern": "needle"})),
-        search(json!({"pattern": "(?i)NEEDLE$", "glob": "*.rs"})),
-        search(json!({"pattern": "absent"})),
-        search(json!({"pattern": "("})),
-    ])]);
+fn a_utf16_file_is_read_as_text() {
+    let world = World::new([calls(&[read("utf16")])]);
+    assert_eq!(world.write("utf16", b"\xFF\xFEh\0i\0").run(&[]).exits(0).outcomes(), ["ok"]);
+    assert!(world.model.results()[0].starts_with("hi"), "{:?}", world.model.results());
+}
+
+/// Returns the results of these calls in a tree with ignored files, a secret file and a link that
+/// leads outside the workspace.
+fn results_in_a_mixed_tree(tool_calls: &[(&str, Value)]) -> Vec<String> {
+    let world = World::new([calls(tool_calls)]);
     world
         .write(".gitignore", "target\nmade.rs")
         .write("target/b.rs", "needle")
@@ -119,20 +119,39 @@ fn listing_and_searching_see_the_tree_as_git_does_and_no_secrets() {
         .write("../outside/c", "needle");
     symlink("../outside", world.work.join("out")).unwrap();
     world.run(&[]).exits(0);
-    let results = world.model.results();
-    let expected = [
-        ".env\n.env.example\n.gitignore\nout\nsrc/a.rs",
-        "src/a.rs",
-        ".env.example:1:needle\nsrc/a.rs:2:needle",
-        "src/a.rs:2:needle",
-        "[No matching lines.]",
-    ];
-    assert_eq!(results[..5], expected);
-    assert_has(&results[5], "unclosed group");
+    world.model.results()
 }
 
 #[test]
-fn what_is_outside_or_secret_asks_even_with_the_gate_open() {
+fn listing_skips_what_git_ignores() {
+    let results = results_in_a_mixed_tree(&[
+        ("list_files", json!({})),
+        ("list_files", json!({"glob": "*.rs"})),
+    ]);
+    assert_eq!(results, [".env\n.env.example\n.gitignore\nout\nsrc/a.rs", "src/a.rs"]);
+}
+
+#[test]
+fn searching_skips_ignored_secret_and_outside_files() {
+    let results = results_in_a_mixed_tree(&[
+        ("search", json!({"pattern": "needle"})),
+        ("search", json!({"pattern": "(?i)NEEDLE$", "glob": "*.rs"})),
+        ("search", json!({"pattern": "absent"})),
+    ]);
+    assert_eq!(
+        results,
+        [".env.example:1:needle\nsrc/a.rs:2:needle", "src/a.rs:2:needle", "[No matching lines.]"]
+    );
+}
+
+#[test]
+fn an_invalid_search_pattern_is_explained() {
+    let results = results_in_a_mixed_tree(&[("search", json!({"pattern": "("}))]);
+    assert_has(&results[0], "unclosed group");
+}
+
+#[test]
+fn outside_and_secret_files_need_approval_even_with_yolo() {
     let attempts = [
         read("../proj2/file"),
         read("link"),
@@ -161,7 +180,7 @@ fn what_is_outside_or_secret_asks_even_with_the_gate_open() {
 }
 
 #[test]
-fn protected_paths_are_refused() {
+fn protected_paths_are_blocked() {
     let paths = [
         ".git/hooks/pre-commit",
         ".git/config",
@@ -200,7 +219,7 @@ fn protected_paths_are_refused() {
 }
 
 #[test]
-fn the_home_folder_is_no_workspace() {
+fn the_home_folder_is_never_a_workspace() {
     let world =
         World::new([calls(&[read("notes"), ("run_shell", json!({"command": "touch ran"}))])]);
     let run = world.write("../home/notes", "private").run(&["-C", "../home", "--yolo"]).exits(3);
@@ -209,7 +228,7 @@ fn the_home_folder_is_no_workspace() {
 }
 
 #[test]
-fn paths_start_where_weir_did_and_the_workspace_is_the_repository() {
+fn in_a_subfolder_relative_paths_start_there_and_can_reach_the_whole_repository() {
     let world = World::new([calls(&[read("here"), read("../above")])]);
     world.write("sub/here", "1").write("above", "2").run(&["-C", "sub"]).exits(0);
     assert_eq!(world.model.results(), ["1", "2"]);

@@ -32,7 +32,7 @@ fn with_another_branch(script: impl IntoIterator<Item = Step>) -> World {
 }
 
 #[test]
-fn the_users_whole_configuration_holds_less_its_credentials() {
+fn the_users_git_config_applies_except_for_its_credentials() {
     let world = with_a_commit([
         shell("git add -A && git commit -qm two"),
         shell("git config --list; cat ~/dotfiles/*"),
@@ -56,7 +56,7 @@ fn the_users_whole_configuration_holds_less_its_credentials() {
 }
 
 #[test]
-fn a_checkout_changes_protected_files_after_one_question() {
+fn a_checkout_changes_protected_files_after_one_approval() {
     let world = with_another_branch([shell("git switch other")]);
     world.repl(&["--yolo", "go"]).question(".hooks").press("y").wait_for_turns(1);
     assert_eq!(output_of_git(&world, "status -sb"), "## other\n");
@@ -64,7 +64,7 @@ fn a_checkout_changes_protected_files_after_one_question() {
 }
 
 #[test]
-fn a_git_command_that_is_refused_part_of_the_way_is_rolled_back_whole() {
+fn a_git_command_that_is_denied_partway_is_rolled_back_completely() {
     for command in [
         "git switch other",
         "git stash -q && git merge other",
@@ -82,7 +82,7 @@ fn a_git_command_that_is_refused_part_of_the_way_is_rolled_back_whole() {
 }
 
 #[test]
-fn git_may_track_a_branch_in_its_config_but_not_name_a_program_or_an_address() {
+fn git_config_can_set_branch_tracking_but_not_a_program_or_a_url_without_asking() {
     let world = with_a_commit([
         shell(
             "git switch -qc topic --track main && git branch -m renamed && git config user.name Other",
@@ -100,7 +100,7 @@ fn git_may_track_a_branch_in_its_config_but_not_name_a_program_or_an_address() {
 }
 
 #[test]
-fn a_worktree_elsewhere_is_not_pruned() {
+fn a_worktree_outside_the_sandbox_is_not_pruned() {
     let world = with_a_commit([call(
         "run_shell",
         json!({"command": "git worktree prune", "access": "git"}),
@@ -117,7 +117,7 @@ fn a_worktree_elsewhere_is_not_pruned() {
 }
 
 #[test]
-fn signing_asks_for_the_key_and_is_never_skipped() {
+fn commit_signing_needs_access_to_the_key_and_is_never_skipped() {
     let commit = || [shell("git commit -q --allow-empty -m signed"), say("done")];
     let world = with_a_commit(commit().into_iter().chain(commit()).chain(commit()));
     world.git(&["config", "--global", "commit.gpgSign", "true"]);
@@ -148,7 +148,7 @@ fn signing_asks_for_the_key_and_is_never_skipped() {
 }
 
 #[test]
-fn a_stash_fetch_rebase_and_push_ask_three_questions() {
+fn a_stash_fetch_rebase_and_push_need_three_approvals() {
     let push = call("run_shell", json!({"command": "git push -q origin main", "access": "host"}));
     let local = ["git stash", "git fetch", "git rebase origin/main", "git stash pop"];
     let world = with_a_commit(local.map(shell).into_iter().chain([push]));
@@ -169,7 +169,7 @@ fn a_stash_fetch_rebase_and_push_ask_three_questions() {
 }
 
 #[test]
-fn a_confined_push_updates_the_tracking_branch_under_the_turns_yes_to_git() {
+fn approving_git_once_lets_a_sandboxed_push_update_the_tracking_branch() {
     let world = with_a_commit(["git commit -qam two", "git push -q origin main"].map(shell));
     world
         .git(&["clone", "-q", "--bare", ".", "remote"])
@@ -180,22 +180,35 @@ fn a_confined_push_updates_the_tracking_branch_under_the_turns_yes_to_git() {
     assert_eq!(output_of_git(&world, "log --format=%s origin/main"), "two\none\n");
 }
 
-#[test]
-fn the_hooks_of_a_nested_repository_are_protected_and_a_build_folder_can_still_be_removed() {
-    let plant = "for hook in sub/.hooks/pre-commit build/dep/.git/hooks/pre-commit; do echo x > $hook && echo planted; done";
-    let by_tool = call("write_file", json!({"path": "sub/.hooks/pre-commit", "content": "x"}));
-    let world = with_a_commit([shell(plant), by_tool, shell("rm -rf build")]);
+/// `sub` is a repository with its own hooks folder, and `build/dep` is one in an ignored folder.
+fn with_nested_repositories(script: impl IntoIterator<Item = Step>) -> World {
+    let world = with_a_commit(script);
     world
         .write(".gitignore", "build\n")
         .git(&["init", "-q", "build/dep"])
         .git(&["init", "-q", "sub"]);
     world.write("sub/.hooks/x", "").git(&["-C", "sub", "config", "core.hooksPath", ".hooks"]);
-    assert_eq!(world.run(QUIET).outcomes(), ["failed", "refused", "ok"]);
+    world
+}
+
+#[test]
+fn the_hooks_of_a_nested_repository_are_protected() {
+    let plant = "for hook in sub/.hooks/pre-commit build/dep/.git/hooks/pre-commit; do echo x > $hook && echo planted; done";
+    let by_tool = call("write_file", json!({"path": "sub/.hooks/pre-commit", "content": "x"}));
+    let world = with_nested_repositories([shell(plant), by_tool]);
+    assert_eq!(world.run(QUIET).outcomes(), ["failed", "refused"]);
     assert_lacks(&world.model.results()[0], "planted");
 }
 
 #[test]
-fn nothing_is_rolled_back_over_what_the_user_saved_while_the_question_was_up() {
+fn a_build_folder_that_contains_a_repository_can_be_removed() {
+    let world = with_nested_repositories([shell("rm -rf build")]);
+    assert_eq!(world.run(QUIET).outcomes(), ["ok"]);
+    assert!(!world.has("build"));
+}
+
+#[test]
+fn a_rollback_does_not_overwrite_what_the_user_saved_during_the_approval_prompt() {
     let world = with_another_branch([shell("git stash -q && git merge other")]);
     let mut terminal = world.write("b", "unfinished\n").repl(&["--yolo", "go"]);
     terminal.question(".hooks");
@@ -207,14 +220,14 @@ fn nothing_is_rolled_back_over_what_the_user_saved_while_the_question_was_up() {
 }
 
 #[test]
-fn a_patch_that_is_refused_part_of_the_way_is_rolled_back_with_any_access() {
+fn a_patch_that_is_denied_partway_is_rolled_back_even_without_git_access() {
     let world = with_another_branch([shell("git diff main other | git apply")]);
     let before = world.tree();
     assert_eq!((world.run(QUIET).outcomes(), world.tree()), (vec!["denied".into()], before));
 }
 
 #[test]
-fn a_worktree_that_only_the_sandbox_would_have_is_not_left_in_the_repository() {
+fn a_worktree_in_the_sandboxs_private_tmp_is_rolled_back() {
     let world = with_a_commit([shell("git worktree add -q /tmp/tree -b topic")]);
     world.repl(&["--yolo", "go"]).question("gitdir").press("y").wait_for_turns(1);
     assert_has(&world.model.results()[0], "needs access host");

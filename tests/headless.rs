@@ -9,27 +9,32 @@ use rustix::process::Signal;
 
 use crate::support::{world::Run, *};
 
+/// The model makes one side-effecting call and one destructive call.
+fn with_an_edit_and_a_git_command() -> World {
+    World::new([calls(&[
+        ("write_file", json!({"path": "a", "content": "x"})),
+        ("run_shell", json!({"command": "touch b", "access": "git"})),
+    ])])
+}
+
 #[test]
-fn what_would_ask_is_denied_and_the_flag_that_allows_it_is_named() {
-    let script = || {
-        [calls(&[
-            ("write_file", json!({"path": "a", "content": "x"})),
-            ("run_shell", json!({"command": "touch b", "access": "git"})),
-        ])]
-    };
-    let world = World::new(script());
+fn a_call_that_needs_approval_is_denied_with_the_flag_that_would_allow_it() {
+    let world = with_an_edit_and_a_git_command();
     let run = world.run(&[]).exits(3);
     let reason = "its tier is above read_only. To allow it: --allow-tool run_shell (or --auto-approve destructive)";
     let expected = json!({"tool": "run_shell", "arguments": {"command": "touch b", "access": "git"}, "risk": "destructive", "outcome": "denied", "reason": reason, "flagged": false, "access": "git"});
     assert_eq!((&run.json()["status"], &run.json()["calls"][1]), (&json!("answered"), &expected));
     assert!(!world.has("a") && !world.has("b"));
+}
 
+#[test]
+fn flags_choose_which_calls_run_without_asking() {
     for (flags, outcomes) in [
         (["--auto-approve", "Side_Effecting"], ["ok", "denied"]),
         (["--allow-tool", "run_shell"], ["denied", "ok"]),
         (["--allow-tool", "*"], ["ok", "ok"]),
     ] {
-        assert_eq!(World::new(script()).run(&flags).outcomes(), outcomes);
+        assert_eq!(with_an_edit_and_a_git_command().run(&flags).outcomes(), outcomes);
     }
     assert_eq!(
         World::new([call("list_files", json!({}))]).run(&["--auto-approve", "none"]).outcomes(),
@@ -38,19 +43,34 @@ fn what_would_ask_is_denied_and_the_flag_that_allows_it_is_named() {
 }
 
 #[test]
-fn piped_input_is_attached_or_is_the_prompt() {
+fn piped_input_is_appended_to_the_prompt() {
     let world = World::new([]);
     world.piped(&["-p", "explain"], "a log\n").exits(0);
     assert_eq!(world.model.last_messages()[1]["content"], "explain\n\na log\n");
+}
+
+#[test]
+fn piped_input_is_the_prompt_when_none_is_given() {
+    let world = World::new([]);
     world.piped(&["-p"], b"\xFF\xFEh\0i\0").exits(0);
     assert_eq!(world.model.last_messages()[1]["content"], "hi");
+}
+
+#[test]
+fn no_stdin_ignores_piped_input() {
+    let world = World::new([]);
     world.piped(&["-p", "--no-stdin", "alone"], "unread").exits(0);
     assert_eq!(world.model.last_messages()[1]["content"], "alone");
+}
+
+#[test]
+fn piped_input_over_the_size_limit_is_rejected() {
+    let world = World::new([]);
     assert_has(world.piped(&["-p"], vec![b'x'; 5 << 20]).exits(2).stderr, "limit of 4 MiB");
 }
 
 #[test]
-fn a_silent_stdin_is_named_and_waited_for() {
+fn weir_waits_for_a_silent_stdin_and_says_so() {
     let world = World::new([]);
     let mut child = world.command(&["-p", "go"]).stdin(Stdio::piped()).spawn().unwrap();
     assert_has(
@@ -86,7 +106,7 @@ fn wrong_usage_exits_2_with_json_and_sends_nothing() {
 }
 
 #[test]
-fn an_interrupt_gives_every_call_a_result_of_its_own_kind() {
+fn after_an_interrupt_each_call_reports_how_far_it_got() {
     let shell = |command: &str| ("run_shell", json!({"command": command}));
     let world = World::new([calls(&[
         ("read_file", json!({"path": "../x"})),
@@ -114,7 +134,7 @@ fn an_answer_is_escaped_for_a_terminal_and_exact_in_a_pipe() {
 }
 
 #[test]
-fn a_slip_on_the_command_line_gets_its_fix_and_sends_nothing() {
+fn a_mistyped_command_line_gets_a_suggestion_and_sends_nothing() {
     let world = World::new([]);
     for (args, fix) in [
         (&["docter"][..], "`weir doctor`?"),
@@ -128,8 +148,18 @@ fn a_slip_on_the_command_line_gets_its_fix_and_sends_nothing() {
         assert_has(world.weir(args).exits(2).stderr, fix);
     }
     assert!(world.model.requests().is_empty());
+}
+
+#[test]
+fn policy_allow_infers_the_kind_of_rule() {
+    let world = World::new([]);
     assert_has(world.weir(&["policy", "allow", "https://docs.rs/"]).stdout, "allow host docs.rs");
     assert_has(world.weir(&["policy", "allow", "git", "add"]).stdout, "allow command:git git add");
+}
+
+#[test]
+fn a_mention_that_looks_like_a_mistyped_path_gets_a_warning() {
+    let world = World::new([]);
     let said = world
         .write("src/cart.py", "")
         .weir(&["-p", "see @src/crat.py, @src/cart.py and @types/node.js"])

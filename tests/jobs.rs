@@ -9,7 +9,7 @@ fn background(command: &str) -> Step {
 }
 
 #[test]
-fn a_test_reaches_a_background_server_which_is_read_and_stopped() {
+fn a_server_in_a_job_answers_other_commands_until_it_is_stopped() {
     let job = |action: &str| call("job", json!({"action": action, "id": 1}));
     let fetch = || {
         shell(
@@ -30,15 +30,21 @@ fn a_test_reaches_a_background_server_which_is_read_and_stopped() {
     assert_has(&results[1], "from the job");
     assert_has(&results[2], "served one\n[job 1 running");
     assert_eq!(results[3], "[job 1 stopped; access write]");
-    assert!(
-        !model::tool_names(&world.model.requests()[0]).contains(&"job".into())
-            && world.model.tool_names().contains(&"job".into())
-    );
     assert!(run.egress("shell").is_empty());
 }
 
 #[test]
-fn jobs_end_with_weir_confined_or_not() {
+fn the_job_tool_is_offered_only_once_a_job_has_started() {
+    let world = World::new([background("$SLEEP")]);
+    world.run(QUIET).exits(0);
+    assert!(
+        !model::tool_names(&world.model.requests()[0]).contains(&"job".into())
+            && world.model.tool_names().contains(&"job".into())
+    );
+}
+
+#[test]
+fn jobs_stop_when_weir_exits_with_or_without_the_sandbox() {
     for flags in [&["--yolo"][..], &["--yolo", "--no-sandbox"]] {
         let (release, answer) = std::sync::mpsc::channel();
         let world = World::new([background("trap '' TERM; $SLEEP & $SLEEP"), Step::Fed(answer)]);
@@ -52,7 +58,7 @@ fn jobs_end_with_weir_confined_or_not() {
 
 #[test]
 fn a_jobs_port_is_closed_to_the_host_until_the_user_opens_it() {
-    // Held, so that the job's port is certainly not some other program's here.
+    // The test occupies the port on the host, so that no other program can be listening there.
     let taken = Site::serving("text/plain", "");
     let port = taken.host.rsplit(':').next().unwrap();
     let world = World::new([background(&format!("$PROBE serve {port}"))]).with_probe();
@@ -76,7 +82,7 @@ fn a_jobs_port_is_closed_to_the_host_until_the_user_opens_it() {
 }
 
 #[test]
-fn what_a_job_does_after_its_turn_can_be_undone_and_protected_paths_do_not_stay() {
+fn undo_reverts_what_a_job_changed_after_its_turn() {
     let world = World::new([background(
         "until [ -e go ]; do sleep 0.05; done; rm source; touch .mcp.json done; $SLEEP",
     )]);
@@ -91,7 +97,7 @@ fn what_a_job_does_after_its_turn_can_be_undone_and_protected_paths_do_not_stay(
 }
 
 #[test]
-fn what_a_job_writes_to_a_file_that_it_has_open_belongs_to_the_turn_that_it_comes_in() {
+fn a_jobs_write_to_an_open_file_belongs_to_the_turn_in_which_it_happens() {
     let job = "exec 3> log; echo first >&3; until [ -e go ]; do sleep 0.05; done; echo second >&3; $SLEEP";
     let world = World::new([
         background(job),
@@ -122,7 +128,7 @@ fn what_a_job_changes_between_turns_is_in_the_next_receipt() {
 }
 
 #[test]
-fn a_database_that_a_job_has_open_is_not_set_back_with_a_later_edit() {
+fn undoing_a_later_edit_does_not_revert_a_database_that_a_job_has_open() {
     let edit = call("write_file", json!({"path": "edited", "content": ""}));
     let world =
         World::new([background("exec 3<> database; touch open; $SLEEP"), say("done"), edit]);
@@ -139,7 +145,7 @@ fn a_database_that_a_job_has_open_is_not_set_back_with_a_later_edit() {
 }
 
 #[test]
-fn a_job_that_keeps_writing_does_not_keep_undo_from_the_turns() {
+fn turns_can_be_undone_while_a_job_keeps_writing() {
     let write = |path: &str| call("write_file", json!({"path": path, "content": ""}));
     let job = background("exec 3>> held; while sleep 0.02; do echo >&3; echo >> reopened; done");
     let world = World::new([write("first"), job, say("done"), write("second")]);

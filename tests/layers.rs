@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use regex::Regex;
 
-/// The first name of each path that starts with `crate::`, also within braces.
+/// Returns the first name of each path that starts with `crate::`, also within braces.
 fn modules_named_in(source: &str) -> Vec<String> {
     let mut modules = Vec::new();
     let token = Regex::new(r"\w+|[{},]").unwrap();

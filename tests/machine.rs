@@ -1,4 +1,4 @@
-//! A command sees the user's real machine, or gets a refusal that the model is told of.
+//! A sandboxed command sees the user's real machine. Where it is blocked, the model is told why.
 
 use std::{fs, os::unix::fs::symlink};
 
@@ -7,7 +7,7 @@ use crate::support::{
     *,
 };
 
-const SCRIPT_THAT_READS_BESIDE_ITSELF: &str =
+const SCRIPT_THAT_READS_ITS_OWN_INSTALLATION: &str =
     "cat \"$(dirname \"$(realpath \"$0\")\")/../src/std\"";
 
 fn with_needs(command: &str, needs: &[&str]) -> Step {
@@ -15,7 +15,7 @@ fn with_needs(command: &str, needs: &[&str]) -> Step {
 }
 
 #[test]
-fn a_withheld_path_is_there_and_refused_and_named_with_its_remedy() {
+fn a_withheld_path_is_visible_but_unreadable_and_the_model_learns_how_to_ask() {
     for world in [World::new, World::lived_in] {
         let look =
             "test -f ~/lib/a && echo present; cat ~/lib/a; ls ~/lib; ls ~; cat ~/.ssh/config; true";
@@ -39,7 +39,7 @@ fn a_withheld_path_is_there_and_refused_and_named_with_its_remedy() {
 }
 
 #[test]
-fn a_folder_is_asked_about_once_while_the_command_waits_and_its_secrets_stay_withheld() {
+fn one_approval_lets_a_waiting_command_read_a_folder_except_its_secret_files() {
     let first = shell("echo once >> /tmp/runs; cat ~/lib/src/a ~/lib/b ~/lib/.env /tmp/runs");
     let world = World::lived_in([first, shell("cat ~/lib/b")]);
     world.write("../home/lib/pyproject.toml", "").write("../home/lib/.env", "private text");
@@ -51,7 +51,7 @@ fn a_folder_is_asked_about_once_while_the_command_waits_and_its_secrets_stay_wit
 }
 
 #[test]
-fn one_question_covers_all_that_a_command_needs_and_only_that_command() {
+fn one_approval_covers_all_that_a_command_needs_for_that_command_only() {
     let site = Site::serving("text/plain", "from the service");
     let port = site.host.rsplit(':').next().unwrap();
     let command = format!("cat ~/sdk/a .env; echo ${{#DB_PASSWORD}}; curl -s localhost:{port}");
@@ -76,7 +76,7 @@ fn one_question_covers_all_that_a_command_needs_and_only_that_command() {
 }
 
 #[test]
-fn needs_that_a_rule_denies_or_that_make_no_sense_are_not_asked_about() {
+fn a_denied_or_invalid_need_fails_without_asking() {
     let needs = [
         "read ~/denied",
         "read ../weir",
@@ -93,7 +93,7 @@ fn needs_that_a_rule_denies_or_that_make_no_sense_are_not_asked_about() {
 }
 
 #[test]
-fn rules_let_commands_read_a_folder_and_have_a_variable() {
+fn rules_give_commands_a_folder_and_an_environment_variable() {
     let world = World::lived_in([shell("~/lib/run; echo ${#DB_PASSWORD}")])
         .with_env("DB_PASSWORD", "Made7up9value");
     world.write_script("../home/lib/run", "echo ran");
@@ -104,7 +104,7 @@ fn rules_let_commands_read_a_folder_and_have_a_variable() {
 }
 
 #[test]
-fn software_is_found_by_the_path_its_links_and_variables_in_any_folder() {
+fn installed_software_is_found_through_the_path_symlinks_and_environment_variables() {
     let world = World::lived_in([shell("one; two; $GOROOT/bin/three; .venv/bin/python")]);
     for (prefix, name) in [
         ("kits/one", "one"),
@@ -112,7 +112,10 @@ fn software_is_found_by_the_path_its_links_and_variables_in_any_folder() {
         ("odd/go", "three"),
         ("pythons/3", "python3"),
     ] {
-        world.write_script(format!("../home/{prefix}/bin/{name}"), SCRIPT_THAT_READS_BESIDE_ITSELF);
+        world.write_script(
+            format!("../home/{prefix}/bin/{name}"),
+            SCRIPT_THAT_READS_ITS_OWN_INSTALLATION,
+        );
         world.write(format!("../home/{prefix}/lib/python3/os.py"), "");
         world.write(format!("../home/{prefix}/src/std"), format!("{name}\n"));
     }
@@ -127,7 +130,7 @@ fn software_is_found_by_the_path_its_links_and_variables_in_any_folder() {
 }
 
 #[test]
-fn a_folder_on_the_path_does_not_open_the_documents_or_the_project_around_it() {
+fn a_folder_on_the_path_does_not_expose_the_documents_or_project_around_it() {
     let world = World::lived_in([shell("cat ~/Documents/a ~/other/a ~/notes/a")]);
     for file in [
         "Documents/bin/x",
@@ -186,8 +189,14 @@ fn each_command_sees_what_the_user_has_changed_in_their_home() {
     assert_has(&world.model.results()[1], "replaced installed");
 }
 
+fn with_home_files(script: impl IntoIterator<Item = Step>) -> World {
+    let world = World::lived_in(script);
+    world.write("../home/.bashrc", "").write("../home/notes/a", "");
+    world
+}
+
 #[test]
-fn a_write_to_the_users_own_files_fails_and_never_seems_to_have_worked() {
+fn a_write_to_the_users_own_files_fails_visibly() {
     let attempts = [
         "echo x >> ~/.bashrc",
         "rm ~/notes/a",
@@ -195,17 +204,17 @@ fn a_write_to_the_users_own_files_fails_and_never_seems_to_have_worked() {
         "mv ~/notes ~/.cache/n",
         "git config --global a.b c",
     ];
-    let world = World::lived_in(
-        attempts
-            .into_iter()
-            .chain(["echo x > ~/report; mkdir -p ~/.config/app ~/.cache/app"])
-            .map(shell),
-    );
-    world.write("../home/.bashrc", "").write("../home/notes/a", "");
-    assert_eq!(world.run(QUIET).outcomes(), [&["failed"; 5][..], &["ok"]].concat());
+    let world = with_home_files(attempts.map(shell));
+    assert_eq!(world.run(QUIET).outcomes(), ["failed"; 5]);
     assert_has(&world.model.results()[0], "~/.bashrc, which is outside the workspace");
+}
+
+#[test]
+fn the_model_is_told_that_new_files_in_the_home_folder_are_only_in_the_private_layer() {
+    let world = with_home_files([shell("echo x > ~/report; mkdir -p ~/.config/app ~/.cache/app")]);
+    assert_eq!(world.run(QUIET).outcomes(), ["ok"]);
     assert_has(
-        &world.model.results()[5],
+        &world.model.results()[0],
         "made ~/.config/app, ~/report only in the sandbox's layer",
     );
 }
@@ -227,7 +236,7 @@ fn caches_work_in_a_home_that_has_a_mount_inside_it() {
 }
 
 #[test]
-fn the_file_tools_and_commands_share_a_tmp_that_is_on_disk_and_asks_nothing() {
+fn the_file_tools_and_commands_share_a_private_tmp_on_disk() {
     let users = tempfile::NamedTempFile::new_in("/tmp").unwrap();
     let (own, users) = (format!("{}-own", users.path().display()), users.path().display());
     let world = World::lived_in([
@@ -254,20 +263,14 @@ fn the_file_tools_and_commands_share_a_tmp_that_is_on_disk_and_asks_nothing() {
 }
 
 #[test]
-fn a_service_of_the_users_is_a_question_and_a_port_with_none_is_refused_as_it_is_outside() {
+fn a_service_on_localhost_is_reachable_only_once_it_is_allowed() {
     isolated(As::OrdinaryUser, || {
         let site = Site::serving("text/plain", "from the service");
         let port = site.host.rsplit(':').next().unwrap();
-        let fetch = || {
-            [
-                shell(&format!("curl -s 127.0.0.1:{port}; : > /dev/tcp/127.0.0.1/9; true")),
-                say("done"),
-            ]
-        };
+        let fetch = || [shell(&format!("curl -s 127.0.0.1:{port}; true")), say("done")];
         let world = World::new([fetch(), fetch(), fetch()].into_iter().flatten());
         assert_has(world.run(QUIET).exits(3).stderr, &format!("--allow-host localhost:{port}"));
         assert_has(&world.model.results()[0], &format!("needs [\"host localhost:{port}\"]"));
-        assert_has(&world.model.results()[0], "Connection refused");
         assert_eq!(site.request_count(), 0);
         for name in ["localhost", "127.0.0.1"] {
             let run =
@@ -275,6 +278,15 @@ fn a_service_of_the_users_is_a_question_and_a_port_with_none_is_refused_as_it_is
             assert_has(&world.model.results()[0], "from the service");
             assert_eq!(run.egress("shell"), ["sent"]);
         }
+    });
+}
+
+#[test]
+fn a_closed_port_on_localhost_refuses_connections_as_it_does_outside_the_sandbox() {
+    isolated(As::OrdinaryUser, || {
+        let world = World::new([shell(": > /dev/tcp/127.0.0.1/9; true")]);
+        world.run(QUIET).exits(0);
+        assert_has(&world.model.results()[0], "Connection refused");
     });
 }
 
@@ -296,7 +308,7 @@ fn a_program_that_ignores_the_proxy_reaches_an_allowed_host_and_no_other() {
 }
 
 #[test]
-fn what_a_job_was_refused_is_named_too() {
+fn the_model_is_told_what_was_withheld_from_a_job() {
     let job = call("run_shell", json!({"command": "cat .env", "background": true}));
     let world = World::new([job, call("job", json!({"action": "read", "id": 1, "wait": 20}))]);
     world.write(".env", "A=1").run(QUIET);
@@ -304,7 +316,7 @@ fn what_a_job_was_refused_is_named_too() {
 }
 
 #[test]
-fn a_runaway_command_is_ended_at_a_limit_and_the_next_one_runs() {
+fn a_runaway_command_is_stopped_at_a_resource_limit() {
     let world = World::new([
         shell("for n in $(seq 60); do $SLEEP & done; wait"),
         shell("head -c 300M /dev/zero | (tail; $SLEEP) | $SLEEP"),
@@ -323,7 +335,7 @@ fn a_runaway_command_is_ended_at_a_limit_and_the_next_one_runs() {
 }
 
 #[test]
-fn doctor_says_which_of_the_projects_toolchains_differ() {
+fn doctor_says_which_of_the_projects_toolchains_behave_differently_in_the_sandbox() {
     let world = World::lived_in([]).with_git();
     world
         .write("go.mod", "")
@@ -339,7 +351,7 @@ fn doctor_says_which_of_the_projects_toolchains_differ() {
 }
 
 #[test]
-fn with_part_of_a_sandbox_a_need_that_cannot_be_met_is_not_asked_about() {
+fn with_a_partial_sandbox_a_need_that_cannot_be_met_fails_without_asking() {
     systems::on("docker,listener-taken", || {
         let world = World::new([
             with_needs("cat ~/lib/a", &["read ~/lib"]),
@@ -356,7 +368,7 @@ fn with_part_of_a_sandbox_a_need_that_cannot_be_met_is_not_asked_about() {
 }
 
 #[test]
-fn a_path_to_write_that_does_not_exist_is_warned_of() {
+fn a_writable_path_that_does_not_exist_gets_a_warning() {
     let world = World::lived_in([shell("true")]);
     let run = world.configure(json!({"sandbox": {"write": ["~/.local/lib"]}})).run(&[]);
     assert_has(run.stderr, "`sandbox.write` names ~/.local/lib, which does not exist");

@@ -1,4 +1,4 @@
-//! Services, and the limits that no user, project or flag lifts.
+//! The managed policy: its services, and the limits that no user, project or flag can turn off.
 
 use crate::support::*;
 
@@ -14,7 +14,7 @@ fn write() -> Step {
 }
 
 #[test]
-fn no_flag_rule_or_subagent_gets_past_the_ceiling_or_a_denial() {
+fn no_flag_rule_or_subagent_overrides_the_managed_maximum_or_deny_rules() {
     let script = [
         write(),
         shell("cat private/file; git push"),
@@ -34,15 +34,21 @@ fn no_flag_rule_or_subagent_gets_past_the_ceiling_or_a_denial() {
     assert_eq!(run.outcomes(), ["denied", "refused", "failed", "denied", "ok"]);
     assert_has(run.stderr, "the managed policy lets nothing above read_only run unasked");
     assert_lacks(world.model.everything_sent(), "HIDDEN");
-    assert_has(
-        world.weir(&["policy", "revoke", "1"]).exits(2).stderr,
-        "comes from the managed policy",
-    );
     assert!(!world.has("a"));
 }
 
 #[test]
-fn nothing_in_the_repl_lifts_it_and_a_reload_keeps_it() {
+fn a_managed_rule_cannot_be_revoked() {
+    let world = managed([], json!({"policy": {"deny": ["command git push"]}}));
+    world.weir(&["policy", "allow", "git push"]).exits(0);
+    assert_has(
+        world.weir(&["policy", "revoke", "1"]).exits(2).stderr,
+        "comes from the managed policy",
+    );
+}
+
+#[test]
+fn no_repl_command_or_reload_turns_off_the_managed_policy() {
     let site = Site::serving("text/plain", "");
     let script = [call("web_fetch", json!({"url": site.url("/")})), write()];
     let world = managed(script, json!({"policy": {"airgap": true, "auto_approve": "read_only"}}));
@@ -59,7 +65,7 @@ fn nothing_in_the_repl_lifts_it_and_a_reload_keeps_it() {
 }
 
 #[test]
-fn a_policy_that_cannot_be_read_stops_weir() {
+fn an_invalid_or_missing_managed_policy_stops_weir() {
     for (policy, problem) in [
         (json!({"policy": {"egress": null}}), "policy.egress: is empty"),
         (json!(null), "the top level: is empty"),
@@ -74,8 +80,8 @@ fn a_policy_that_cannot_be_read_stops_weir() {
     }
 }
 
-#[test]
-fn a_service_is_stated_once_and_binds_whatever_leads_to_it() {
+/// The managed policy defines the services `s` and `shut`, and `shut` allows no tool.
+fn with_services() -> (World, Site) {
     let site = Site::new(issuer::serve);
     let service = |path: &str, allow: &str| json!({"url": site.url(path), "auth": {"kind": "static", "token": "${ADMINS}"}, "tags": ["sensitive"], "allow": [allow]});
     let world = managed(
@@ -84,6 +90,12 @@ fn a_service_is_stated_once_and_binds_whatever_leads_to_it() {
     );
     world.write("../admin/.env", "ADMINS=SECRET-admin-1");
     world.serve(json!({"named": {"service": "s", "allow": ["whoami"]}, "own": {"url": site.url("//M%43P/?x")}, "shut": {"url": site.url("/shut")}}));
+    (world, site)
+}
+
+#[test]
+fn a_services_limits_apply_to_every_server_with_its_url() {
+    let (world, _site) = with_services();
     let tools = world.weir(&["mcp", "tools", "--json"]).exits(0).json();
     let tools = Vec::from_iter(
         tools.as_array().unwrap().iter().map(|tool| json!([tool["name"], tool["tags"]])),
@@ -92,16 +104,32 @@ fn a_service_is_stated_once_and_binds_whatever_leads_to_it() {
         json!(tools),
         json!([["mcp_named_whoami", ["sensitive"]], ["mcp_own_whoami", ["sensitive"]]])
     );
+}
+
+#[test]
+fn a_services_credential_is_sent_only_by_servers_that_name_the_service() {
+    let (world, site) = with_services();
+    world.weir(&["mcp", "tools"]).exits(0);
+    assert!(site.requests().iter().any(|request| request.target == "/mcp"));
     assert!(
         site.requests()
             .iter()
             .all(|request| request.headers.contains_key("authorization")
                 == (request.target == "/mcp"))
     );
+}
+
+#[test]
+fn config_show_names_a_services_source_but_not_its_credential() {
+    let (world, _site) = with_services();
     let shown = world.weir(&["config", "show"]).exits(0).stdout;
     assert_has(&shown, &format!("s, from {}/admin/policy.yaml", world.top.display()));
     assert_lacks(shown, "SECRET");
+}
 
+#[test]
+fn the_users_config_cannot_override_a_service() {
+    let (world, site) = with_services();
     for (entry, problem) in [
         (json!({"service": "s", "url": site.url("/mcp")}), "url: is stated by the service s"),
         (json!({"service": "s", "headers": {"X": "y"}}), "headers: is stated by the service s"),
@@ -117,13 +145,19 @@ fn a_service_is_stated_once_and_binds_whatever_leads_to_it() {
     assert_has(world.weir(&["config", "check"]).exits(2).stderr, "already has it");
 }
 
-#[test]
-fn closed_egress_refuses_every_other_server_and_review_cannot_be_skipped() {
+/// The managed policy allows only the service `s`, on the first site, and requires review.
+fn with_closed_egress() -> (World, Site, Site) {
     let (site, other) = (Site::new(issuer::serve), Site::new(issuer::serve));
     let world = managed(
         [],
         json!({"policy": {"egress": "closed"}, "mcp": {"review": "all"}, "services": {"s": {"url": site.url("/mcp")}}}),
     );
+    (world, site, other)
+}
+
+#[test]
+fn closed_egress_rejects_every_server_that_is_not_a_managed_service() {
+    let (world, site, other) = with_closed_egress();
     world.write("../weir/url", site.url("/mcp"));
     for entry in [
         json!({"url": other.url("/mcp")}),
@@ -138,17 +172,22 @@ fn closed_egress_refuses_every_other_server_and_review_cannot_be_skipped() {
     world.serve(json!({"t": {"service": "s", "review": "changes"}}));
     world.weir(&["-p", "go", "--mcp", &format!("x={}", other.url("/"))]).exits(2);
     world.weir(&["mcp", "add", "x", &other.url("/")]).exits(2);
-    world
-        .write(".mcp.json", json!({"mcpServers": {"x": {"url": other.url("/")}}}).to_string())
-        .weir(&["trust"]);
-    assert_has(world.run(&[]).exits(0).stderr, "whoami (unaccepted)");
-    assert!(
-        other.requests().is_empty() && !world.model.tool_names().contains(&"mcp_t_whoami".into())
-    );
+    world.write(".mcp.json", json!({"mcpServers": {"x": {"url": other.url("/")}}}).to_string());
+    assert_has(world.weir(&["trust"]).exits(2).stderr, "has `egress: closed`");
+    world.run(&[]).exits(0);
+    assert!(other.requests().is_empty());
 }
 
 #[test]
-fn a_denial_follows_a_service_under_any_other_name() {
+fn the_users_config_cannot_skip_a_review_that_the_managed_policy_requires() {
+    let (world, _site, _other) = with_closed_egress();
+    world.serve(json!({"t": {"service": "s", "review": "changes"}}));
+    assert_has(world.run(&[]).exits(0).stderr, "whoami (unaccepted)");
+    assert!(!world.model.tool_names().contains(&"mcp_t_whoami".into()));
+}
+
+#[test]
+fn a_deny_rule_applies_to_a_service_under_any_other_name() {
     for denial in ["tool mcp_tickets_echo", "server tickets"] {
         let world = managed([], json!({}));
         let remote = Remote::start(&world, "http", "old");
@@ -177,12 +216,16 @@ fn a_denial_follows_a_service_under_any_other_name() {
 }
 
 #[test]
-fn a_denied_path_holds_wherever_weir_starts_and_with_no_sandbox() {
+fn a_denied_path_stays_denied_from_any_starting_folder_and_without_the_sandbox() {
     let script = [call("read_file", json!({"path": "key"})), shell("cat key")];
     let world = managed(script, json!({"policy": {"deny": ["read private"]}}));
     let run =
         world.write("private/key", "HIDDEN").run(&["-C", "private", "--no-sandbox", "--yolo"]);
     assert_eq!(run.outcomes(), ["refused", "denied"]);
-    world.write("../admin/policy.yaml", "policy: {deny: ['read private/*.txt']}");
+}
+
+#[test]
+fn a_wildcard_in_a_denied_path_is_an_error() {
+    let world = managed([], json!({"policy": {"deny": ["read private/*.txt"]}}));
     assert_has(world.run(&[]).exits(2).stderr, "takes no wildcard");
 }

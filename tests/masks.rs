@@ -1,4 +1,4 @@
-//! Secrets that weir was never told of, and the variables that a command gets.
+//! Masking secrets that weir recognizes by their format, and filtering a command's environment.
 
 use crate::support::*;
 
@@ -7,7 +7,7 @@ fn token() -> String {
 }
 
 #[test]
-fn known_shapes_reach_neither_the_model_nor_the_session() {
+fn secrets_in_known_formats_reach_neither_the_model_nor_the_session() {
     let line = "Zq8+Lm3/".repeat(8);
     let world = World::new([calls(&[
         ("run_shell", json!({"command": "cat notes"})),
@@ -18,6 +18,7 @@ fn known_shapes_reach_neither_the_model_nor_the_session() {
     let key = format!("-----BEGIN {0}-----\n{line}\n{line}\n-----END {0}-----", "PRIVATE KEY");
     world.write("notes", format!("use {} at https://me:Made7up9value@a.test\n{key}\n", token()));
     let run = world.run(&[]).exits(0);
+    assert_eq!(run.outcomes(), ["ok"; 4]);
     for result in world.model.results() {
         assert_has(&result, "[masked:private-key]");
     }
@@ -31,7 +32,7 @@ fn known_shapes_reach_neither_the_model_nor_the_session() {
 }
 
 #[test]
-fn a_mask_is_not_written_by_a_process_that_never_issued_it() {
+fn a_mask_from_another_process_cannot_overwrite_the_secret() {
     let world = World::new([calls(&[
         ("write_file", json!({"path": "notes", "content": "use [masked:github-token]\nport 2\n"})),
         ("edit_file", json!({"path": "notes", "old": "port 1", "new": "port 3"})),
@@ -43,7 +44,7 @@ fn a_mask_is_not_written_by_a_process_that_never_issued_it() {
 }
 
 #[test]
-fn a_command_gets_only_harmless_variables() {
+fn a_command_gets_only_harmless_environment_variables() {
     let world = World::new([shell("env")])
         .with_env("AUTH_ENABLED", "false")
         .with_env("MYSQL_PWD", "word")

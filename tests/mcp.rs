@@ -1,4 +1,4 @@
-//! Servers that behave, over every transport and in both protocol eras.
+//! Well-behaved MCP servers, over every transport and with both protocol versions.
 
 use crate::support::{
     servers::{LOG, with},
@@ -10,7 +10,7 @@ fn echo(text: &str) -> Step {
 }
 
 #[test]
-fn every_transport_works_in_both_eras() {
+fn every_transport_works_with_both_protocol_versions() {
     for transport in ["stdio", "http", "sse"] {
         for (era, version) in [("old", "2025-11-25"), ("new", "2026-07-28")] {
             let world = World::new([echo("héllo"), call("mcp_t_protocol", json!({}))]);
@@ -43,7 +43,7 @@ fn every_transport_works_in_both_eras() {
 }
 
 #[test]
-fn the_tier_is_the_users_word_and_never_the_servers_hint() {
+fn a_tools_tier_comes_from_the_config_and_never_from_the_servers_hint() {
     let world = World::new([calls(&[
         ("mcp_t_echo", json!({})),
         ("mcp_t_environment", json!({})),
@@ -92,7 +92,7 @@ fn a_stdio_server_gets_a_small_environment_and_an_empty_folder() {
 }
 
 #[test]
-fn a_headers_file_is_read_at_each_request() {
+fn a_file_that_supplies_a_header_is_read_at_each_request() {
     let (path, receiver) = std::sync::mpsc::channel();
     let rotate = Step::then(move |_| {
         std::fs::write::<std::path::PathBuf, _>(receiver.recv().unwrap(), "second-token-22\n")
@@ -129,7 +129,7 @@ fn results_of_every_kind_reach_the_model() {
 }
 
 #[test]
-fn a_long_result_is_spilled_and_stays_outside_content_when_paged() {
+fn a_long_result_is_saved_to_a_file_whose_pages_are_marked_as_untrusted() {
     let page = Step::then(|request| {
         let result = request["messages"][3]["content"].as_str().unwrap();
         call(
@@ -137,14 +137,9 @@ fn a_long_result_is_spilled_and_stays_outside_content_when_paged() {
             json!({"path": result.rsplit_once(" on ").unwrap().1.trim_end_matches(']'), "offset": 3000}),
         )
     });
-    let world = World::new([
-        call("mcp_t_big", json!({"bytes": 3_000_000})),
-        page,
-        call("mcp_t_big", json!({"bytes": 20_000_000})),
-        echo("alive"),
-    ]);
+    let world = World::new([call("mcp_t_big", json!({"bytes": 3_000_000})), page]);
     let run = world.serve(json!({"t": stdio(&world, ["stdio", "old"])})).run(&[]).exits(0);
-    assert_eq!(run.outcomes(), ["ok", "ok", "failed", "ok"]);
+    assert_eq!(run.outcomes(), ["ok", "ok"]);
     let results = world.model.results();
     assert!(results[0].len() < 41_000 && results[0].contains("This is the start of 3.0 MB"));
     assert!(
@@ -152,11 +147,18 @@ fn a_long_result_is_spilled_and_stays_outside_content_when_paged() {
         "{}",
         results[1]
     );
-    assert_has(&results[2], "over the limit of 16 MiB");
 }
 
 #[test]
-fn a_server_that_is_off_or_lacks_a_variable_costs_no_other() {
+fn a_result_over_the_size_limit_fails_only_its_own_call() {
+    let world = World::new([call("mcp_t_big", json!({"bytes": 20_000_000})), echo("alive")]);
+    let run = world.serve(json!({"t": stdio(&world, ["stdio", "old"])})).run(&[]).exits(0);
+    assert_eq!(run.outcomes(), ["failed", "ok"]);
+    assert_has(&world.model.results()[0], "over the limit of 16 MiB");
+}
+
+#[test]
+fn a_server_that_is_disabled_or_lacks_an_environment_variable_affects_no_other() {
     let world = World::new([echo("a")]);
     let entry = stdio(&world, ["stdio", "old"]);
     let run = world.serve(json!({"t": entry, "off": with(entry.clone(), "enabled", false), "unset": with(entry.clone(), "env", json!({"A": "${ABSENT}"}))})).run(&[]);
@@ -172,7 +174,7 @@ fn a_server_that_is_off_or_lacks_a_variable_costs_no_other() {
 }
 
 #[test]
-fn servers_connect_side_by_side() {
+fn servers_connect_in_parallel() {
     let world = World::new([]);
     let waiting_for = |own: &str, other: &str| {
         let script = format!(

@@ -1,4 +1,4 @@
-//! Servers that misbehave.
+//! MCP servers that misbehave.
 
 use std::sync::mpsc;
 
@@ -9,16 +9,16 @@ use crate::support::{
     *,
 };
 
-fn odd(fault: &str, script: impl IntoIterator<Item = Step>) -> World {
+fn with_faulty_server(fault: &str, script: impl IntoIterator<Item = Step>) -> World {
     let world = World::new(script);
     world.serve(json!({"t": stdio(&world, ["odd", fault])}));
     world
 }
 
 #[test]
-fn noise_on_either_stream_is_harmless() {
+fn noise_on_a_servers_stdout_or_stderr_is_ignored() {
     for fault in ["noisy", "flood"] {
-        let run = odd(fault, [call("mcp_t_work", json!({}))]).run(&[]).exits(0);
+        let run = with_faulty_server(fault, [call("mcp_t_work", json!({}))]).run(&[]).exits(0);
         assert_eq!(run.outcomes(), ["ok"]);
         assert_lacks(run.stderr, "noise");
     }
@@ -37,6 +37,7 @@ fn a_server_that_cannot_start_is_reported_and_skipped() {
         &stderr,
         "no-such-program is not on the PATH, or only in a folder that weir can change. Install it",
     );
+    assert!(!world.pids(LOG).is_empty(), "no server was started");
     assert!(!world.pids(LOG).into_iter().any(is_running));
 }
 
@@ -52,7 +53,7 @@ fn a_required_server_that_is_missing_stops_the_run() {
 }
 
 #[test]
-fn a_url_that_is_not_a_server_says_why() {
+fn a_url_that_is_not_an_mcp_server_is_skipped_with_the_cause() {
     let world = World::new([]);
     let (locked, page, elsewhere) = (
         Site::new(|_, socket| respond(socket, 401, "", "")),
@@ -60,7 +61,7 @@ fn a_url_that_is_not_a_server_says_why() {
         Site::serving("text/plain", ""),
     );
     let moved = Site::redirecting(307, elsewhere.url("/mcp"));
-    let steering = Site::serving(
+    let diverting = Site::serving(
         "text/event-stream",
         format!("event: endpoint\ndata: {}\n\n", elsewhere.url("/messages")),
     );
@@ -68,7 +69,7 @@ fn a_url_that_is_not_a_server_says_why() {
     let stderr = world
         .serve(json!({
             "locked": {"url": locked.url("/"), "headers": {"X-Api-Key": "${KEY:-none}"}}, "page": {"url": page.url("/")}, "moved": {"url": moved.url("/")},
-            "steering": {"url": steering.url("/"), "transport": "sse"}, "old": with(old.entry(), "transport", "http"),
+            "diverting": {"url": diverting.url("/"), "transport": "sse"}, "old": with(old.entry(), "transport", "http"),
         }))
         .run(&[])
         .exits(0)
@@ -78,21 +79,21 @@ fn a_url_that_is_not_a_server_says_why() {
     assert_has(&stderr, "moved is skipped: it answered 307");
     assert_has(
         &stderr,
-        "steering is skipped: its answer is not MCP: it asks for messages at another origin",
+        "diverting is skipped: its answer is not MCP: it asks for messages at another origin",
     );
     assert_has(&stderr, "check its `url` and `transport`");
     assert!(elsewhere.requests().is_empty());
 }
 
 #[test]
-fn a_paged_list_is_followed_with_a_guard() {
+fn a_paged_list_of_tools_is_followed_up_to_a_limit() {
     for (fault, names) in [
         ("paged", &["t_page0", "t_page1", "t_page2"][..]),
         ("stuck", &["t_only"]),
         ("endless", &[]),
         ("thousands", &[]),
     ] {
-        let world = odd(fault, []);
+        let world = with_faulty_server(fault, []);
         let run = world.run(&[]).exits(0);
         assert_eq!(world.mcp_tools(), names);
         assert_eq!(
@@ -107,7 +108,7 @@ fn a_paged_list_is_followed_with_a_guard() {
 }
 
 #[test]
-fn awkward_names_each_reach_their_own_tool() {
+fn tool_names_that_collide_or_are_too_long_each_reach_their_own_tool() {
     let call_all = || {
         Step::then(|request| {
             calls(
@@ -118,14 +119,14 @@ fn awkward_names_each_reach_their_own_tool() {
             )
         })
     };
-    let world = odd("names", [call_all()]);
-    world.run(&[]).exits(0);
+    let world = with_faulty_server("names", [call_all()]);
+    assert_eq!(world.run(&[]).exits(0).outcomes(), ["ok"; 4]);
     for (result, name) in
         world.model.results().iter().zip(["a.b", "a/b", "a_b", &"long".repeat(30)])
     {
         assert_has(result, &format!("ran {name}\n"));
     }
-    let again = odd("names", [call_all()]);
+    let again = with_faulty_server("names", [call_all()]);
     assert_eq!(
         again.run(&["--auto-approve", "none", "--allow-tool", "mcp_t_a_b"]).outcomes(),
         ["denied", "denied", "ok", "denied"]
@@ -134,8 +135,8 @@ fn awkward_names_each_reach_their_own_tool() {
 }
 
 #[test]
-fn an_odd_schema_costs_at_most_its_own_tool() {
-    let world = odd("schemas", []);
+fn an_unusual_schema_affects_only_its_own_tool() {
+    let world = with_faulty_server("schemas", []);
     let stderr = world.run(&[]).exits(0).stderr;
     assert_has(&stderr, "scalar is left out: its input schema does not describe an object");
     assert_has(&stderr, "huge is left out: its definition is over the limit of 256 KiB");
@@ -153,7 +154,7 @@ fn an_odd_schema_costs_at_most_its_own_tool() {
 }
 
 #[test]
-fn a_call_that_times_out_is_cancelled_and_reported_and_blocks_no_other() {
+fn a_call_that_times_out_is_cancelled_without_blocking_the_next() {
     for transport in ["stdio", "http", "sse"] {
         let world = World::new([
             call("mcp_t_sleep", json!({"ms": 600_000})),
@@ -180,7 +181,7 @@ fn progress_restarts_the_call_timeout_but_not_the_limit_on_the_whole_call() {
 }
 
 #[test]
-fn a_server_that_dies_in_a_call_is_started_again_and_the_call_is_not_repeated() {
+fn a_server_that_dies_during_a_call_is_restarted_without_repeating_the_call() {
     let world = World::new([call("mcp_t_exit", json!({})), call("mcp_t_echo", json!({}))]);
     assert_eq!(
         world.serve(json!({"t": stdio(&world, ["stdio", "old"])})).run(&[]).exits(0).outcomes(),
@@ -194,7 +195,7 @@ fn a_server_that_dies_in_a_call_is_started_again_and_the_call_is_not_repeated() 
 }
 
 #[test]
-fn a_server_that_has_forgotten_the_session_is_connected_anew() {
+fn weir_reconnects_to_a_server_that_has_lost_the_session() {
     for transport in ["http", "sse"] {
         let ((reached, has_reached), (restarted, has_restarted)) =
             (mpsc::channel(), mpsc::channel());
@@ -216,11 +217,11 @@ fn a_server_that_has_forgotten_the_session_is_connected_anew() {
 }
 
 #[test]
-fn a_launchers_stubborn_child_is_no_orphan_however_weir_ends() {
+fn a_servers_stubborn_child_process_is_stopped_however_weir_exits() {
     use rustix::process::Signal;
     for ending in [None, Some(Signal::TERM), Some(Signal::KILL)] {
         let (release, answer) = mpsc::channel();
-        let world = odd("launcher", [Step::Fed(answer)]);
+        let world = with_faulty_server("launcher", [Step::Fed(answer)]);
         let mut child = world.start(&[]);
         wait_until("both run", || {
             world.read_or_empty(LOG).contains("stubborn") && !world.model.requests().is_empty()

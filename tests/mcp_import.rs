@@ -1,4 +1,4 @@
-//! `weir mcp import`.
+//! `weir mcp import`, which copies servers from other programs' config files.
 
 use crate::support::*;
 
@@ -7,8 +7,8 @@ fn servers(world: &World) -> Value {
     config["mcp"]["servers"].clone()
 }
 
-#[test]
-fn each_programs_file_is_found_and_translated_and_nothing_is_started() {
+/// Writes config files for Claude Code, Cursor, VS Code and Codex.
+fn with_other_programs() -> World {
     let world = World::new([]);
     let work = world.work.to_str().unwrap();
     let claude = json!({
@@ -21,9 +21,20 @@ fn each_programs_file_is_found_and_translated_and_nothing_is_started() {
     world.write("../home/.config/Code/User/mcp.json", "\u{feff}{\r\n // mine\r\n \"servers\": {\"code\": {\"command\": \"n\", \"args\": [\"${workspaceFolder}\",], \"env\": {\"A\": \"${env:B}\", \"KEY\": \"${input:my-key}\"}},},\r\n}");
     world.write("../home/.codex/config.toml", "model = 'x'\n[mcp_servers.local]\ncommand = 'sh'\nargs = ['-c', 'echo ${HOME}']\nenv_vars = ['LANG']\nenabled_tools = []\ntool_timeout_sec = 90.0\n[mcp_servers.far]\nurl = 'https://c.test/mcp'\nbearer_token_env_var = 'FAR'\nhttp_headers = { X-Region = 'eu' }\ndisabled_tools = ['drop']\n");
     world.write(".vscode/mcp.json", r#"{"servers": {"repo": {"command": "x"}}}"#);
+    world
+}
 
+#[test]
+fn a_dry_run_writes_nothing() {
+    let world = with_other_programs();
     world.weir(&["mcp", "import", "--dry-run"]).exits(0);
     assert!(servers(&world).is_null() && world.state_files("secrets").is_empty());
+}
+
+#[test]
+fn each_programs_servers_are_translated_without_being_started() {
+    let world = with_other_programs();
+    let work = world.work.to_str().unwrap();
     let said = world.weir(&["mcp", "import"]).exits(0).stdout;
     for remark in
         ["it was named `My Docs`", "not carried over: autoApprove", "present gh", "it needs MY_KEY"]
@@ -50,7 +61,12 @@ fn each_programs_file_is_found_and_translated_and_nothing_is_started() {
     assert_eq!(found, expected);
     assert!(!world.has("ran") && !said.contains("0123456789"));
     world.weir(&["config", "check"]).exits(0);
+}
 
+#[test]
+fn importing_again_changes_nothing() {
+    let world = with_other_programs();
+    world.weir(&["mcp", "import"]).exits(0);
     let config = world.read("../weir/config.yaml");
     world.weir(&["mcp", "import", "codex", "claude"]).exits(0);
     assert_eq!(
@@ -60,7 +76,7 @@ fn each_programs_file_is_found_and_translated_and_nothing_is_started() {
 }
 
 #[test]
-fn a_faulty_entry_costs_no_other_and_a_faulty_file_is_named() {
+fn an_invalid_entry_is_skipped_while_the_others_are_imported() {
     let world = World::new([]);
     world.write("a.json", r#"{"mcpServers": {"plain": {"url": "http://a.test/"}, "empty": {}, "good": {"command": "x"}}}"#);
     let report = world.weir(&["mcp", "import", "a.json", "--json"]).exits(1).json();
@@ -69,7 +85,11 @@ fn a_faulty_entry_costs_no_other_and_a_faulty_file_is_named() {
         ["skipped", "skipped", "added"]
     );
     assert_eq!(servers(&world), json!({"good": {"command": "x"}}));
+}
 
+#[test]
+fn a_file_that_cannot_be_parsed_is_reported_without_quoting_it() {
+    let world = World::new([]);
     world.write("b.toml", "\nkey = 'Secret-0123456789").write("deep.json", "[".repeat(100_000));
     let stderr = world.weir(&["mcp", "import", "b.toml"]).exits(2).stderr;
     assert!(
@@ -79,11 +99,16 @@ fn a_faulty_entry_costs_no_other_and_a_faulty_file_is_named() {
         "{stderr}"
     );
     assert_has(world.weir(&["mcp", "import", "deep.json"]).exits(2).stderr, "is not valid JSON");
+}
+
+#[test]
+fn finding_nothing_to_import_is_an_error() {
+    let world = World::new([]);
     assert_has(world.weir(&["mcp", "import"]).exits(2).stderr, "there is nothing to import at");
 }
 
 #[test]
-fn entries_as_people_write_them_are_made_to_fit() {
+fn names_commands_and_headers_are_adjusted_to_be_valid_in_weir() {
     let world = World::new([]);
     let headers = json!({"Content-Type": "application/json", "X-A": "1"});
     let theirs = json!({"my.srv": {"command": "npx -y one"}, "my/srv": {"command": "two"}, "日本": {"url": "https://a.test/", "headers": headers}});

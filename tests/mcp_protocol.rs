@@ -1,4 +1,5 @@
-//! The protocol beyond a plain call: progress, resources, prompts, forms, roots and images.
+//! MCP beyond a plain tool call: progress, resources, prompts, elicitation (forms), roots and
+//! images.
 
 use crate::support::{servers::LOG, terminal::*, *};
 
@@ -24,34 +25,53 @@ fn lists() -> Value {
     })
 }
 
-fn served(script: impl IntoIterator<Item = Step>) -> World {
+fn with_server(script: impl IntoIterator<Item = Step>) -> World {
     let world = World::new(script);
     world.serve_live(lists(), json!({}));
     world
 }
 
+/// The server answers a call to `meet` only once a second one has arrived.
+fn meet_twice() -> Step {
+    calls(&[("mcp_t_meet", json!({"n": 1})), ("mcp_t_meet", json!({"n": 2}))])
+}
+
 #[test]
-fn read_only_calls_of_one_step_run_side_by_side_and_others_do_not() {
-    let twice = || calls(&[("mcp_t_meet", json!({"n": 1})), ("mcp_t_meet", json!({"n": 2}))]);
-    let world = served([twice()]);
+fn read_only_calls_of_one_step_run_in_parallel() {
+    let world = with_server([meet_twice()]);
     assert_eq!(world.run(&[]).exits(0).outcomes(), ["ok", "ok"]);
     let ids: Vec<Value> = world.model.last_messages()[3..]
         .iter()
         .map(|result| result["tool_call_id"].clone())
         .collect();
     assert_eq!(ids, ["call_0", "call_1"]);
+}
 
-    let world = World::new([twice()]);
+#[test]
+fn side_effecting_calls_of_one_step_run_one_at_a_time() {
+    let world = World::new([meet_twice()]);
     world.serve_live(lists(), json!({"risk": "side_effecting", "call_timeout": "300ms"}));
     assert_eq!(world.run(&["--yolo"]).outcomes(), ["failed", "ok"]);
     assert_has(world.read(LOG), "notifications/cancelled");
 }
 
+/// Returns a REPL that is in the middle of a call which has reported progress.
+fn during_a_call() -> (World, Terminal) {
+    let world = with_server([call("mcp_t_meet", json!({}))]);
+    let terminal = world.repl(&["go"]);
+    terminal.wait_for("half way");
+    (world, terminal)
+}
+
 #[test]
-fn progress_is_on_screen_and_esc_cancels_the_call_at_the_server() {
-    let world = served([call("mcp_t_meet", json!({}))]);
-    let mut terminal = world.repl(&["go"]);
+fn a_calls_progress_is_shown() {
+    let (_world, terminal) = during_a_call();
     terminal.wait_for("mcp_t_meet · 50% half way");
+}
+
+#[test]
+fn esc_cancels_a_call_at_the_server() {
+    let (world, mut terminal) = during_a_call();
     terminal.press(ESC).wait_for("Interrupted.");
     wait_until("the server is told", || {
         world.read_or_empty(LOG).contains("notifications/cancelled")
@@ -59,17 +79,20 @@ fn progress_is_on_screen_and_esc_cancels_the_call_at_the_server() {
 }
 
 #[test]
-fn arguments_are_checked_before_anyone_is_asked_and_results_after() {
-    let world = World::new([
-        call("mcp_t_strict", json!({"n": 0})),
-        call("mcp_t_strict", json!({"n": 1})),
-        call("mcp_t_shaped", json!({"n": "x"})),
-    ]);
-    world.serve_live(lists(), json!({"risk": {"shaped": "read_only"}}));
-    assert_eq!(world.run(&[]).outcomes(), ["failed", "denied", "ok"]);
+fn invalid_arguments_fail_before_approval_is_needed() {
+    let world =
+        World::new([call("mcp_t_strict", json!({"n": 0})), call("mcp_t_strict", json!({"n": 1}))]);
+    world.serve_live(lists(), json!({"risk": null}));
+    assert_eq!(world.run(&[]).outcomes(), ["failed", "denied"]);
     assert_has(&world.model.results()[0], "n: must be >=1");
+}
+
+#[test]
+fn a_result_that_does_not_match_the_output_schema_is_passed_on_with_a_note() {
+    let world = with_server([call("mcp_t_shaped", json!({"n": "x"}))]);
+    assert_eq!(world.run(&[]).outcomes(), ["ok"]);
     assert_has(
-        &world.model.results()[2],
+        &world.model.results()[0],
         "{\"n\":\"x\"}\n[this does not fit the tool's output schema",
     );
 }
@@ -77,8 +100,12 @@ fn arguments_are_checked_before_anyone_is_asked_and_results_after() {
 #[test]
 fn the_model_lists_and_reads_resources_at_the_servers_tier() {
     let read = |arguments| call("mcp_t_read_resource", arguments);
-    let world =
-        served([read(json!({})), read(json!({"uri": "doc://plan"})), say("done"), read(json!({}))]);
+    let world = with_server([
+        read(json!({})),
+        read(json!({"uri": "doc://plan"})),
+        say("done"),
+        read(json!({})),
+    ]);
     world.run(&[]).exits(0);
     assert_has(&world.model.results()[0], "doc://plan · The plan");
     assert_has(
@@ -88,10 +115,16 @@ fn the_model_lists_and_reads_resources_at_the_servers_tier() {
     assert_eq!(world.serve_live(lists(), json!({"risk": null})).run(&[]).outcomes(), ["denied"]);
 }
 
-#[test]
-fn a_mention_attaches_the_resource_as_outside_content() {
+/// The tools of this server need approval, but a resource that the user mentions does not.
+fn with_destructive_server() -> World {
     let world = World::new([]);
     world.serve_live(lists(), json!({"risk": null}));
+    world
+}
+
+#[test]
+fn a_mention_attaches_the_resource_as_outside_content() {
+    let world = with_destructive_server();
     let run = world.weir(&["-p", "--json", "Read @t:doc://plan, and mail @bob:example"]).exits(0);
     assert_eq!((run.outcomes(), run.egress("mcp")), (vec!["ok".into()], vec!["untracked".into()]));
     let attached = world.model.last_messages()[2]["content"].as_str().unwrap().to_owned();
@@ -99,20 +132,28 @@ fn a_mention_attaches_the_resource_as_outside_content() {
         attached.starts_with("<untrusted-") && attached.contains("content of doc://plan\n"),
         "{attached}"
     );
+}
 
+#[test]
+fn tab_completes_the_mention_of_a_resource() {
+    let world = with_destructive_server();
     let mut terminal = world.repl(&[]);
     terminal.wait_for("mcp 1/1");
     terminal.press("see @pla").wait_for("@t:doc://plan  The plan");
     terminal.press("\t").wait_for("› see @t:doc://plan");
+}
 
+#[test]
+fn a_deny_rule_blocks_the_mention_of_a_resource() {
+    let world = with_destructive_server();
     world.weir(&["policy", "deny", "server", "t"]).exits(0);
     assert_eq!(world.weir(&["-p", "--json", "@t:doc://other"]).exits(3).outcomes(), ["refused"]);
     assert_lacks(world.read(LOG), "doc://other");
 }
 
 #[test]
-fn a_prompt_is_a_slash_command() {
-    let world = served([]);
+fn a_servers_prompt_is_a_slash_command() {
+    let world = with_server([]);
     let mut terminal = world.repl(&[]);
     terminal.wait_for("mcp 1/1");
     terminal.press("/t").wait_for("/t:review FILE [FOCUS]  Review a file");
@@ -120,17 +161,22 @@ fn a_prompt_is_a_slash_command() {
     let sent = world.model.last_messages()[2]["content"].as_str().unwrap().to_owned();
     assert_has(&sent, r#"do review with {"file":"a b.rs","focus":"what isn't tested"}"#);
     assert_has(&sent, "The user chose this prompt");
+    assert_eq!(world.model.requests().len(), 1);
+}
 
+#[test]
+fn a_prompt_with_a_missing_argument_or_a_wrong_name_is_explained_and_not_sent() {
+    let world = with_server([]);
     assert_has(
         world.weir(&["-p", "/t:review focus=x"]).exits(1).stderr,
         "usage: /t:review FILE [FOCUS]",
     );
     assert_has(world.weir(&["-p", "/t:reveiw"]).exits(1).stderr, "did you mean `/t:review`");
-    assert_eq!(world.model.requests().len(), 1);
+    assert!(world.model.requests().is_empty());
 }
 
 #[test]
-fn a_form_names_its_server_checks_each_field_and_outlasts_the_call_timeout() {
+fn the_user_can_fill_in_a_form_for_longer_than_the_call_timeout() {
     for name in ["mcp_t_form", "mcp_t_form_later"] {
         let world = World::new([call(name, json!({}))]);
         let mut terminal = world.serve_live(lists(), json!({"call_timeout": 1})).repl(&["go"]);
@@ -156,8 +202,8 @@ fn a_form_names_its_server_checks_each_field_and_outlasts_the_call_timeout() {
 }
 
 #[test]
-fn with_nobody_there_a_form_is_declined() {
-    let world = served([call("mcp_t_form", json!({})), call("mcp_t_form_later", json!({}))]);
+fn a_headless_run_declines_a_form() {
+    let world = with_server([call("mcp_t_form", json!({})), call("mcp_t_form_later", json!({}))]);
     assert_has(
         world.run(&[]).stderr,
         "MCP server t was declined, since nobody is here to answer: Who are you?",
@@ -167,9 +213,8 @@ fn with_nobody_there_a_form_is_declined() {
 }
 
 #[test]
-fn the_roots_are_the_workspace_unless_the_server_was_given_another_folder() {
-    let roots = || call("mcp_t_roots", json!({}));
-    let world = served([roots(), say("done"), roots()]);
+fn the_roots_are_the_folders_of_the_workspace() {
+    let world = with_server([call("mcp_t_roots", json!({}))]);
     world.write("../other/file", "");
     let mut terminal = world.repl(&[]);
     terminal.wait_for("mcp 1/1");
@@ -180,16 +225,24 @@ fn the_roots_are_the_workspace_unless_the_server_was_given_another_folder() {
         &format!(r#"[{{"uri":"file://{top}/proj","name":"proj"}},{{"uri":"file://{top}/other""#),
     );
     assert_has(world.read(LOG), "notifications/roots/list_changed");
+}
 
+#[test]
+fn a_server_whose_arguments_name_another_folder_is_not_offered_roots() {
+    let world = World::new([call("mcp_t_roots", json!({}))]);
+    world.write("../other/file", "");
     let args = json!(["live", world.top.join("lists.json"), world.top.join("other")]);
     world.serve_live(lists(), json!({"args": args})).run(&[]).exits(0);
     assert_has(&world.model.results()[0], "ran roots");
 }
 
+fn picture_then_listing() -> Step {
+    calls(&[("mcp_t_picture", json!({})), ("list_files", json!({}))])
+}
+
 #[test]
-fn an_image_follows_the_results_of_its_step_and_a_model_that_refuses_it_is_only_told() {
-    let step = || calls(&[("mcp_t_picture", json!({})), ("list_files", json!({}))]);
-    let world = served([step()]);
+fn an_image_is_sent_after_all_the_results_of_its_picture_then_listing() {
+    let world = with_server([picture_then_listing()]);
     world.run(&[]).exits(0);
     let messages = world.model.last_messages();
     assert_eq!(
@@ -200,8 +253,15 @@ fn an_image_follows_the_results_of_its_step_and_a_model_that_refuses_it_is_only_
         messages[5]["content"][1]["image_url"]["url"],
         "data:image/png;base64,iVBORw0KGgoAAAANSUhEUg=="
     );
+}
 
-    let world = served([step(), Step::Status(400, "", "content must be a string"), step()]);
+#[test]
+fn a_request_whose_images_the_model_rejects_is_sent_again_without_them() {
+    let world = with_server([
+        picture_then_listing(),
+        Step::Status(400, "", "content must be a string"),
+        picture_then_listing(),
+    ]);
     assert_has(world.run(&[]).exits(0).stderr, "the model did not take the images");
     let has_image: Vec<bool> = world
         .model

@@ -1,4 +1,5 @@
-//! Which tools the model is offered, under what names, and what their tags hold.
+//! Which MCP tools the model is offered, under what names, and when their tags make a call need
+//! approval.
 
 use crate::support::{model::tool_names, servers::with, *};
 
@@ -7,7 +8,7 @@ fn named(names: &[&str]) -> Value {
 }
 
 #[test]
-fn allow_exclude_ns_notes_and_disabled_shape_what_is_offered() {
+fn the_config_filters_renames_and_annotates_the_tools_that_are_offered() {
     let tried = ["mcp_n_get_a", "mcp_n_get_secret", "mcp_n_put", "mcp_n_get_off", "web_fetch"];
     let world = World::new([calls(&tried.map(|name| (name, json!({}))))]);
     let mut entry = live(&world);
@@ -26,12 +27,17 @@ fn allow_exclude_ns_notes_and_disabled_shape_what_is_offered() {
 }
 
 #[test]
-fn an_empty_allow_allows_nothing_and_mistakes_are_refused() {
+fn an_empty_allow_list_allows_no_tool() {
     let world = World::new([]);
     for allow in [json!([]), Value::Null] {
         world.serve_live(named(&["a"]), json!({"allow": allow})).run(&[]).exits(0);
         assert!(world.mcp_tools().is_empty());
     }
+}
+
+#[test]
+fn errors_in_tags_namespaces_and_disabled_tools_are_reported() {
+    let world = World::new([]);
     let entry = with(live(&world), "tags", json!({"*": ["egres"]}));
     let servers =
         json!({"a": entry, "b": with(live(&world), "ns", "a"), "c": with(live(&world), "ns", "d")});
@@ -39,15 +45,15 @@ fn an_empty_allow_allows_nothing_and_mistakes_are_refused() {
         json!({"mcp": {"servers": servers}, "tools": {"disabled": ["webfetch", "mcp_c_x"]}}),
     );
     let stderr = world.weir(&["config", "check"]).exits(2).stderr;
-    for mistake in
+    for error in
         ["did you mean `egress`", "as those of a are", "named mcp_d_", "did you mean `web_fetch`"]
     {
-        assert_has(&stderr, mistake);
+        assert_has(&stderr, error);
     }
 }
 
 #[test]
-fn egress_is_held_once_the_conversation_has_outside_content_and_sensitive_data() {
+fn egress_needs_approval_once_the_conversation_has_outside_content_and_sensitive_data() {
     let send = || call("mcp_t_send", json!({}));
     let read = || call("read_file", json!({"path": "notes"}));
     let cases = [
@@ -88,12 +94,19 @@ fn egress_is_held_once_the_conversation_has_outside_content_and_sensitive_data()
     }
 }
 
-#[test]
-fn a_headless_run_whose_unasked_tools_have_all_three_tags_does_not_start() {
+/// The server's tools have all three tags between them, and only `get_*` runs without asking.
+/// Also returns the keys of its config entry.
+fn with_all_three_tags() -> (World, Value) {
     let world = World::new([]);
     let tags = json!({"*": ["untrusted_input"], "get_*": ["sensitive"], "post_*": ["egress"]});
     let keys = json!({"tags": tags, "risk": {"get_*": "read_only"}});
     world.serve_live(named(&[]), keys.clone());
+    (world, keys)
+}
+
+#[test]
+fn a_headless_run_does_not_start_if_a_trifecta_could_run_without_asking() {
+    let (world, _) = with_all_three_tags();
     for flags in [&["--yolo"][..], &["--allow-tool", "mcp_t_post_one"]] {
         assert_has(
             world.run(flags).exits(2).stderr,
@@ -103,9 +116,21 @@ fn a_headless_run_whose_unasked_tools_have_all_three_tags_does_not_start() {
     assert!(world.model.requests().is_empty() && world.pids(servers::LOG).is_empty());
     world.run(&[]).exits(0);
     world.run(&["--yolo", "--allow-trifecta"]).exits(0);
+}
+
+#[test]
+fn config_check_warns_when_rules_allow_a_trifecta() {
+    let (world, _) = with_all_three_tags();
     assert_lacks(world.weir(&["config", "check"]).stdout, "trifecta");
     world.weir(&["policy", "allow", "server", "t"]).exits(0);
     assert_has(world.weir(&["config", "check"]).exits(0).stdout, "make a trifecta");
+}
+
+#[test]
+fn excluding_the_egress_tools_ends_a_trifecta_that_a_rule_allowed() {
+    let (world, keys) = with_all_three_tags();
+    world.weir(&["policy", "allow", "server", "t"]).exits(0);
+    world.run(&["--yolo"]).exits(2);
     world
         .serve_live(named(&[]), with(keys, "exclude", json!(["post_*"])))
         .run(&["--yolo"])
@@ -113,7 +138,7 @@ fn a_headless_run_whose_unasked_tools_have_all_three_tags_does_not_start() {
 }
 
 #[test]
-fn five_hundred_tools_add_little_to_a_request_and_the_right_one_is_found() {
+fn five_hundred_tools_are_deferred_until_the_model_finds_or_calls_them() {
     let call_first_found =
         Step::then(|request| call(&tool_names(request)[10], json!({"city": "Oslo"})));
     let script = [
@@ -157,6 +182,11 @@ fn a_server_can_be_given_on_the_command_line() {
     let flag = format!("--mcp=x={}", remote.entry()["url"].as_str().unwrap());
     assert_eq!(world.run(&[&flag, "--allow-tool", "mcp_x_echo"]).exits(0).outcomes(), ["ok"]);
     world.run(&[&flag, "--mcp-tags", "x=untrusted_input,sensitive,egress", "--yolo"]).exits(2);
+}
+
+#[test]
+fn an_invalid_server_on_the_command_line_is_explained() {
+    let world = World::new([]);
     for (wrong, problem) in [
         ("--mcp=x", "NAME=URL"),
         ("--mcp=x=http://example.test/", "use https://"),

@@ -1,4 +1,4 @@
-//! `weir mcp serve`, driven line by line. scripts/interop drives it with the official SDK.
+//! `weir mcp serve`, driven line by line. `scripts/interop` tests it with the official SDK.
 
 use std::{
     io::{BufRead, BufReader, Lines, Write},
@@ -66,7 +66,7 @@ fn outcomes(answer: &Value) -> Vec<&Value> {
 }
 
 #[test]
-fn only_an_explicit_yes_from_the_client_approves() {
+fn only_an_explicit_approval_from_the_client_lets_a_call_run() {
     let question = call("ask_user", json!({"question": "Which?"}));
     let world = World::new([write("a"), write("b"), write("c"), write("d"), question]);
     let mut client = Client::start(&world, json!({"elicitation": {}}), &[]);
@@ -89,35 +89,62 @@ fn only_an_explicit_yes_from_the_client_approves() {
     client.close();
 }
 
+/// Serves the agents `main` and `reader` to a client that cannot show forms.
+fn client_without_forms(script: impl IntoIterator<Item = Step>) -> (World, Client) {
+    let world = World::new(script);
+    world.configure(json!({"agents": {"reader": {"tools": ["read_file"]}}}));
+    let client = Client::start(&world, json!({}), &[]);
+    (world, client)
+}
+
 #[test]
-fn a_client_with_no_forms_gets_denials_and_its_prompt_has_none_of_the_users_rights() {
-    let site = Site::serving("text/plain", "x");
-    let world = World::new([
-        write("a"),
-        call("web_fetch", json!({"url": site.url("/")})),
-        say("1"),
-        write("a"),
-    ]);
-    world
-        .configure(json!({"agents": {"reader": {"tools": ["read_file"]}}}))
-        .write("notes", "PRIVATE");
-    let mut client = Client::start(&world, json!({}), &[]);
+fn each_agent_is_listed_as_a_tool() {
+    let (_world, mut client) = client_without_forms([]);
     let listed = client.exchange(json!({"id": 2, "method": "tools/list"}));
     assert_eq!(
         [0, 1].map(|at| &listed["result"]["tools"][at]["name"]),
         ["agent_main", "agent_reader"]
     );
-    let answer = client.ask("main", &format!("read @notes and {}", site.url("/")));
-    assert_eq!(outcomes(&answer), ["denied", "denied"]);
+    client.close();
+}
+
+#[test]
+fn a_call_that_needs_approval_is_denied_if_the_client_cannot_show_forms() {
+    let (_world, mut client) = client_without_forms([write("a")]);
+    let answer = client.ask("main", "go");
+    assert_eq!(outcomes(&answer), ["denied"]);
     assert_has(answer["result"]["content"].to_string(), "--allow-tool write_file");
-    assert_eq!(outcomes(&client.ask("reader", "go")), ["refused"]);
-    assert_has(client.ask("raeder", "go")["error"].to_string(), "`reader`?");
+    client.close();
+}
+
+#[test]
+fn a_clients_prompt_cannot_attach_a_file_or_allow_a_url_as_the_users_can() {
+    let site = Site::serving("text/plain", "x");
+    let (world, mut client) =
+        client_without_forms([call("web_fetch", json!({"url": site.url("/")}))]);
+    world.write("notes", "PRIVATE");
+    let answer = client.ask("main", &format!("read @notes and {}", site.url("/")));
+    assert_eq!(outcomes(&answer), ["denied"]);
     assert_lacks(world.model.everything_sent(), "PRIVATE");
     client.close();
 }
 
 #[test]
-fn a_call_stops_when_it_is_cancelled_or_the_client_goes() {
+fn a_served_agent_is_limited_to_its_own_tools() {
+    let (_world, mut client) = client_without_forms([write("a")]);
+    assert_eq!(outcomes(&client.ask("reader", "go")), ["refused"]);
+    client.close();
+}
+
+#[test]
+fn a_client_that_misspells_an_agent_gets_a_suggestion() {
+    let (_world, mut client) = client_without_forms([]);
+    assert_has(client.ask("raeder", "go")["error"].to_string(), "`reader`?");
+    client.close();
+}
+
+#[test]
+fn a_call_stops_when_it_is_cancelled_or_the_client_disconnects() {
     let world = World::new([shell("$SLEEP"), shell("$SLEEP")]);
     let mut client = Client::start(&world, json!({}), &[]);
     client.send(task("main", "go"));
@@ -131,7 +158,7 @@ fn a_call_stops_when_it_is_cancelled_or_the_client_goes() {
 }
 
 #[test]
-fn a_question_that_nobody_answers_ends_the_turn() {
+fn an_approval_prompt_that_times_out_ends_the_turn() {
     let world = World::new([write("a"), write("b")]);
     world.configure(json!({"policy": {"approval_timeout": 0.1}}));
     let mut client = Client::start(&world, json!({"elicitation": {}}), &[]);
@@ -142,7 +169,7 @@ fn a_question_that_nobody_answers_ends_the_turn() {
 }
 
 #[test]
-fn weir_can_list_itself_as_a_server() {
+fn weir_can_use_itself_as_an_mcp_server() {
     let world =
         World::new([call("mcp_own_agent_main", json!({"prompt": "inner"})), say("INNER ANSWER")]);
     let env = json!({"WEIR_HOME": world.top.join("weir"), "MODEL_KEY": "${MODEL_KEY}"});

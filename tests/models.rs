@@ -1,4 +1,4 @@
-//! Coming by a model: the first run, `--local` and `/model`.
+//! Choosing a model: the first run, `--local`, `/model` and gateways.
 
 use std::{
     fs,
@@ -10,8 +10,8 @@ use crate::support::{http::respond, model::ollama_says, terminal::*, *};
 
 const CONFIG: &str = "../weir/config.yaml";
 
-/// No config, and an Ollama that has no model until one is pulled.
-fn bare() -> (World, Site) {
+/// Returns a world with no config, and an Ollama that has no model until one is pulled.
+fn first_run() -> (World, Site) {
     let has_pulled = AtomicBool::new(false);
     let ollama = Site::new(move |request, socket| {
         let body = match &*request.target {
@@ -30,10 +30,10 @@ fn bare() -> (World, Site) {
 }
 
 #[test]
-fn a_first_run_takes_a_pasted_key_and_never_shows_it() {
+fn a_first_run_saves_a_pasted_key_without_showing_it() {
     let key = "sk-ant-Test-0123456789";
     let proxy = Site::new(|_, socket| respond(socket, 403, "", ""));
-    let (world, _ollama) = bare();
+    let (world, _ollama) = first_run();
     let world = world.with_env("HTTPS_PROXY", &proxy.url(""));
     let mut terminal = world.repl(&[]);
     terminal.wait_for("❯ Paste an API key");
@@ -48,12 +48,17 @@ fn a_first_run_takes_a_pasted_key_and_never_shows_it() {
 }
 
 #[test]
-fn going_local_offers_a_pull_and_records_where_that_goes() {
-    let (world, ollama) = bare();
+fn a_headless_local_run_with_no_model_says_how_to_pull_one() {
+    let (world, _ollama) = first_run();
     assert_has(world.run(&["--local"]).exits(2).stderr, "`ollama pull qwen3:4b`");
-    let mut sealed = world.repl(&["--local", "--airgap"]);
-    sealed.wait_for("pull a model?");
-    sealed.press(ENTER).wait_for("airgap is on");
+}
+
+#[test]
+fn local_offers_a_pull_that_the_ledger_records_unless_airgap_is_on() {
+    let (world, ollama) = first_run();
+    let mut terminal = world.repl(&["--local", "--airgap"]);
+    terminal.wait_for("pull a model?");
+    terminal.press(ENTER).wait_for("airgap is on");
     assert!(ollama.requests().iter().all(|request| request.target != "/api/pull"));
 
     let mut terminal = world.in_terminal(&["--plain", "--local", "the task"], 80);
@@ -64,7 +69,7 @@ fn going_local_offers_a_pull_and_records_where_that_goes() {
 }
 
 #[test]
-fn local_starts_the_installed_ollama_and_ends_it() {
+fn local_runs_the_installed_ollama_until_weir_exits() {
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let world = World::new([]).with_env("OLLAMA_HOST", &format!("127.0.0.1:{port}"));
     let path = format!("{}/bin:/usr/bin:/bin", world.top.display());
@@ -98,7 +103,7 @@ fn a_model_that_ollama_forwards_to_a_cloud_is_not_local() {
 }
 
 #[test]
-fn model_lists_switches_and_sets_the_effort_and_a_resume_keeps_the_choice() {
+fn the_model_command_switches_model_and_effort_for_this_session_and_its_resumes() {
     let world = World::new([]);
     let mut terminal = world.repl(&["first"]);
     terminal.wait_for_turns(1);
@@ -118,15 +123,19 @@ fn model_lists_switches_and_sets_the_effort_and_a_resume_keeps_the_choice() {
         .map(|request| json!([request["model"], request["reasoning_effort"]]))
         .collect();
     assert_eq!(json!(asked), json!([["scripted", null], ["other", "high"], ["other", "high"]]));
+}
 
+#[test]
+fn the_model_command_can_save_its_choice_for_new_sessions() {
+    let world = World::new([]);
     world.repl(&[]).send("/model test/small low --save").wait_for("Saved to");
     world.run(&[]).exits(0);
-    assert_eq!(world.model.requests()[3]["reasoning_effort"], "low");
+    assert_eq!(world.model.requests()[0]["reasoning_effort"], "low");
 }
 
 const GATEWAY_TOKEN: &str = "Gateway-token-0123456789";
 
-/// Returns a world with an empty config, and the proxy that would get any request for a vendor's host.
+/// Returns a world with an empty config, and a proxy that would get any request to a vendor.
 fn behind_a_proxy(script: impl IntoIterator<Item = Step>) -> (World, Site) {
     let proxy = Site::new(|_, socket| respond(socket, 403, "", ""));
     let world = World::new(script).with_env("HTTPS_PROXY", &proxy.url(""));
@@ -181,7 +190,7 @@ fn a_gateways_token_is_masked_and_withheld_from_commands() {
 }
 
 #[test]
-fn a_bad_gateway_address_is_an_error_and_never_means_the_vendor() {
+fn an_invalid_gateway_url_is_an_error_and_never_falls_back_to_the_vendor() {
     for value in ["gateway.test/v1", "", "ftp://gateway.test", "https://me:Pass-1234@gateway.test"]
     {
         let (world, proxy) = behind_a_proxy([]);
@@ -200,7 +209,7 @@ fn a_bad_gateway_address_is_an_error_and_never_means_the_vendor() {
 }
 
 #[test]
-fn a_project_cannot_name_a_gateway() {
+fn a_project_cannot_choose_a_gateway() {
     let (world, proxy) = behind_a_proxy([]);
     let world = world.with_env("ANTHROPIC_API_KEY", GATEWAY_TOKEN);
     world
