@@ -1,4 +1,4 @@
-//! The boundary: hosts, redirects, proxies and airgap.
+//! What weir's own requests may connect to: allowed hosts, redirects, proxies and airgap.
 
 use crate::support::{http::respond, servers::LOG, *};
 
@@ -7,11 +7,8 @@ fn fetch(url: &str) -> Step {
 }
 
 #[test]
-fn a_host_needs_a_rule_of_its_own_even_with_the_gate_open() {
-    let site = Site::serving(
-        "text/html; charset=iso-8859-1",
-        b"<script>hidden()</script><h1>Caf\xE9</h1><a href=\"/a\">link</a>".to_vec(),
-    );
+fn a_host_needs_its_own_rule_even_with_yolo() {
+    let site = Site::serving("text/plain", "");
     for flags in [&["--yolo"][..], &["--allow-tool", "web_fetch"], &["--allow-host", "*"]] {
         let run = World::new([fetch(&site.url("/"))]).run(flags).exits(3);
         assert_has(&run.stderr, &format!("--allow-host {}", site.host));
@@ -21,6 +18,16 @@ fn a_host_needs_a_rule_of_its_own_even_with_the_gate_open() {
 
     let world = World::new([fetch(&site.url("/"))]);
     assert_eq!(world.run(&["--allow-host", &site.host]).exits(0).egress("web"), ["sent"]);
+}
+
+#[test]
+fn an_html_page_is_decoded_and_sent_to_the_model_as_markdown() {
+    let site = Site::serving(
+        "text/html; charset=iso-8859-1",
+        b"<script>hidden()</script><h1>Caf\xE9</h1><a href=\"/a\">link</a>".to_vec(),
+    );
+    let world = World::new([fetch(&site.url("/"))]);
+    world.run(&["--allow-host", &site.host]).exits(0);
     assert_has(&world.model.results()[0], ">\n# Café\n\n[link](/a)\n</untrusted-");
 }
 
@@ -37,7 +44,7 @@ fn a_deny_rule_beats_an_allow_rule() {
 }
 
 #[test]
-fn a_typed_url_is_allowed_only_as_typed() {
+fn a_url_in_the_users_message_is_allowed_only_exactly_as_typed() {
     let site = Site::serving("text/plain", "page");
     let world = World::new([
         fetch(&site.url("/doc")),
@@ -51,29 +58,29 @@ fn a_typed_url_is_allowed_only_as_typed() {
 }
 
 #[test]
-fn each_redirect_to_another_origin_is_decided_anew() {
+fn a_redirect_to_another_origin_needs_its_own_rule() {
     let target = Site::serving("text/plain", "arrived");
-    let (first, to_file, looping) = (
-        Site::redirecting(302, target.url("/")),
-        Site::redirecting(302, "file:///x".into()),
-        Site::redirecting(302, "/again".into()),
-    );
-    let world = World::new([
-        fetch(&first.url("/")),
-        fetch(&to_file.url("/")),
-        fetch(&looping.url("/")),
-        say("done"),
-        fetch(&first.url("/")),
-    ]);
-    world.configure(json!({"policy": {"allow_hosts": [first.host, to_file.host, looping.host]}}));
-    assert_eq!(world.run(&[]).outcomes(), ["denied", "failed", "failed"]);
+    let first = Site::redirecting(302, target.url("/"));
+    let world = World::new([fetch(&first.url("/")), say("done"), fetch(&first.url("/"))]);
+    world.configure(json!({"policy": {"allow_hosts": [first.host]}}));
+    assert_eq!(world.run(&[]).outcomes(), ["denied"]);
     assert!(target.requests().is_empty());
     assert_eq!(world.run(&["--allow-host", &target.host]).egress("web"), ["sent"; 2]);
     assert_has(&world.model.results()[0], "arrived");
 }
 
 #[test]
-fn a_page_that_cannot_be_used_says_why() {
+fn a_redirect_to_a_file_or_in_a_loop_fails() {
+    for location in ["file:///x", "/again"] {
+        let site = Site::redirecting(302, location.into());
+        let world = World::new([fetch(&site.url("/"))]);
+        world.configure(json!({"policy": {"allow_hosts": [site.host]}}));
+        assert_eq!(world.run(&[]).outcomes(), ["failed"], "{location}");
+    }
+}
+
+#[test]
+fn fetching_an_unusable_page_fails_with_the_reason() {
     let sites = [
         (Site::new(|_, socket| respond(socket, 404, "", "gone")), "HTTP 404"),
         (Site::serving("image/png", b"\x89PNG\0\0".to_vec()), "not text (image/png"),
@@ -90,16 +97,27 @@ fn a_page_that_cannot_be_used_says_why() {
     }
 }
 
-#[test]
-fn the_users_proxy_carries_everything_but_loopback() {
+/// Fetches `url` with `*.example.test` allowed. Returns the run and what the user's proxy was asked for.
+fn fetch_through_a_proxy(url: &str) -> (world::Run, Vec<String>) {
     let proxy = Site::serving("text/plain", "via proxy");
-    let world = World::new([fetch("http://docs.example.test/a"), fetch("http://example.test/b")])
-        .with_env("HTTP_PROXY", &proxy.url(""));
-    assert_eq!(world.run(&["--allow-host", "*.example.test"]).outcomes(), ["ok", "denied"]);
-    assert_eq!(
-        proxy.requests().iter().map(|request| &*request.target).collect::<Vec<_>>(),
-        ["http://docs.example.test/a"]
-    );
+    let world = World::new([fetch(url)]).with_env("HTTP_PROXY", &proxy.url(""));
+    let run = world.run(&["--allow-host", "*.example.test"]);
+    (run, proxy.requests().into_iter().map(|request| request.target).collect())
+}
+
+#[test]
+fn the_users_proxy_is_used_for_everything_except_loopback() {
+    let (run, proxied) = fetch_through_a_proxy("http://docs.example.test/a");
+    assert_eq!(run.outcomes(), ["ok"]);
+    // The model is on loopback, so its requests are not in the list.
+    assert_eq!(proxied, ["http://docs.example.test/a"]);
+}
+
+#[test]
+fn a_wildcard_for_subdomains_does_not_allow_the_domain_itself() {
+    let (run, proxied) = fetch_through_a_proxy("http://example.test/b");
+    assert_eq!(run.outcomes(), ["denied"]);
+    assert!(proxied.is_empty());
 }
 
 #[test]
@@ -114,7 +132,7 @@ fn a_model_key_never_follows_a_redirect() {
 }
 
 #[test]
-fn under_airgap_only_a_model_on_loopback_is_reached() {
+fn under_airgap_weir_connects_only_to_a_model_on_loopback() {
     let site = Site::serving("text/plain", "");
     let attempts = [
         ("web_fetch", json!({"url": site.url("/")})),
@@ -135,7 +153,7 @@ fn under_airgap_only_a_model_on_loopback_is_reached() {
 }
 
 #[test]
-fn under_airgap_a_model_off_this_machine_is_blocked() {
+fn under_airgap_a_remote_model_is_blocked() {
     let proxy = Site::serving("text/plain", "");
     let world = World::new([]).with_env("HTTP_PROXY", &proxy.url(""));
     world.write("../weir/config.yaml", "model: far/m\nproviders: {far: {url: 'http://model.example.test/v1'}}\npolicy: {airgap: true}");

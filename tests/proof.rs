@@ -1,9 +1,9 @@
-//! The sandbox proves itself on each system, and `weir doctor` tells the truth about it.
+//! The sandbox's self-test, and what `weir doctor` reports about it on each system.
 
 use crate::support::*;
 
 #[test]
-fn doctor_is_true_on_each_system() {
+fn doctor_reports_how_much_of_the_sandbox_works_on_each_system() {
     let doctor = |traits: &str, code: i32| {
         let mut report = String::new();
         systems::on(traits, || report = World::new([]).weir(&["doctor"]).exits(code).stdout);
@@ -21,25 +21,25 @@ fn doctor_is_true_on_each_system() {
 }
 
 #[test]
-fn a_back_end_that_is_broken_is_found_out_and_gets_no_tier() {
-    let outcome = |traits: &str, access: &str| {
+fn a_sandbox_that_fails_its_self_test_runs_no_command_without_asking() {
+    let stderr_of_run = |traits: &str, access: &str| {
         let world =
             World::new([call("run_shell", json!({"command": "touch ran", "access": access}))]);
-        let mut said = String::new();
-        systems::on(traits, || said = world.run(QUIET).exits(3).stderr);
+        let mut stderr = String::new();
+        systems::on(traits, || stderr = world.run(QUIET).exits(3).stderr);
         assert!(!world.has("ran"));
-        said
+        stderr
     };
-    let said = outcome("docker,broken-shutdown", "write");
-    assert_has(&said, "a trial did not show that it cannot send a datagram");
-    assert_has(&said, "only part of the sandbox works");
-    let said = outcome("docker,listener-taken,broken-landlock", "read");
-    assert_has(&said, "a trial did not show that it cannot change the workspace");
-    assert_has(&said, "there is no sandbox");
+    let stderr = stderr_of_run("docker,broken-shutdown", "write");
+    assert_has(&stderr, "a trial did not show that it cannot send a datagram");
+    assert_has(&stderr, "only part of the sandbox works");
+    let stderr = stderr_of_run("docker,listener-taken,broken-landlock", "read");
+    assert_has(&stderr, "a trial did not show that it cannot change the workspace");
+    assert_has(&stderr, "there is no sandbox");
 }
 
 #[test]
-fn a_proof_is_remembered_until_the_system_changes_or_doctor_tries_again() {
+fn a_passed_self_test_is_remembered_until_the_system_changes_or_doctor_repeats_it() {
     let world = World::new((0..4).flat_map(|_| [shell("true"), say("done")]));
     let access = |traits: &str| {
         let mut access = Value::Null;

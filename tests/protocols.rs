@@ -1,15 +1,15 @@
-//! The protocols other than Chat Completions, each held to what `streams` holds that one to.
+//! The model protocols other than Chat Completions, which `streams.rs` tests in the same ways.
 
 use crate::support::*;
 
-const ALL: [&str; 3] = ["anthropic", "openai_responses", "ollama"];
+const PROTOCOLS: [&str; 3] = ["anthropic", "openai_responses", "ollama"];
 
 #[derive(Clone, Copy)]
 enum Part<'a> {
     Thought,
     Text(&'a str),
     Call(&'a str, &'a str),
-    /// Whether it was the length limit.
+    /// The end of the reply. It is `true` if the length limit cut the reply off.
     End(bool),
     Error,
 }
@@ -112,7 +112,7 @@ fn ollama(part: Part) -> Value {
     }
 }
 
-fn speaking(protocol: &str, replies: &[&[Part]]) -> World {
+fn with_replies(protocol: &str, replies: &[&[Part]]) -> World {
     let last = std::iter::repeat_n(&[Text("done"), End(false)][..], 3);
     with_protocol(
         protocol,
@@ -130,7 +130,7 @@ fn with_protocol(protocol: &str, script: impl IntoIterator<Item = Step>) -> Worl
 const WRITE: Part = Call("write_file", r#"{"path": "made", "content": ""}"#);
 
 #[test]
-fn streams_captured_from_real_servers() {
+fn streams_captured_from_real_servers_are_understood() {
     let captured = [
         ("anthropic", include_str!("wire/ollama-messages.sse"), "edit_file", 392),
         ("anthropic", include_str!("wire/llama-messages.sse"), "run_shell", 208),
@@ -156,34 +156,45 @@ fn streams_captured_from_real_servers() {
     }
 }
 
+fn last_request(world: &World) -> String {
+    world.model.requests().pop().unwrap().to_string()
+}
+
 #[test]
-fn each_call_runs_once_and_a_broken_or_cut_off_one_never() {
-    for protocol in ALL {
-        let first = [
-            Call("list_files", ""),
-            Call("list_files", "{}"),
-            Call("a.b", "{}"),
-            Call("write_file", "{\"path\": \"made"),
-            End(false),
-        ];
-        let world = speaking(protocol, &[&first, &[WRITE, End(true)]]);
-        assert_eq!(
-            world.run(&["--yolo"]).exits(0).outcomes(),
-            ["ok", "ok", "failed", "failed", "failed"],
-            "{protocol}"
-        );
-        let history = world.model.requests().pop().unwrap().to_string();
-        assert!(
-            !world.has("made") && history.contains("\"a_b\"") && !history.contains("\"made"),
-            "{history}"
-        );
+fn each_call_in_a_reply_runs_once() {
+    for protocol in PROTOCOLS {
+        let reply = [Call("list_files", ""), Call("list_files", "{}"), End(false)];
+        let run = with_replies(protocol, &[&reply]).run(&["--yolo"]).exits(0);
+        assert_eq!(run.outcomes(), ["ok", "ok"], "{protocol}");
+    }
+}
+
+#[test]
+fn an_invalid_tool_name_is_made_valid_in_the_history() {
+    for protocol in PROTOCOLS {
+        let world = with_replies(protocol, &[&[Call("a.b", "{}"), End(false)]]);
+        assert_eq!(world.run(&["--yolo"]).exits(0).outcomes(), ["failed"], "{protocol}");
+        assert_has(last_request(&world), "\"a_b\"");
+    }
+}
+
+#[test]
+fn a_call_with_broken_or_cut_off_arguments_never_runs() {
+    for protocol in PROTOCOLS {
+        let broken =
+            [Call("list_files", "{}"), Call("write_file", "{\"path\": \"made"), End(false)];
+        let world = with_replies(protocol, &[&broken, &[WRITE, End(true)]]);
+        let run = world.run(&["--yolo"]).exits(0);
+        assert_eq!(run.outcomes(), ["ok", "failed", "failed"], "{protocol}");
+        assert!(!world.has("made"), "{protocol}");
+        assert_lacks(last_request(&world), "\"made");
     }
 }
 
 #[test]
 fn an_error_frame_or_a_missing_end_drops_the_partial_call() {
-    for protocol in ALL {
-        let world = speaking(protocol, &[&[WRITE, Error], &[WRITE]]);
+    for protocol in PROTOCOLS {
+        let world = with_replies(protocol, &[&[WRITE, Error], &[WRITE]]);
         let run = world.run(&["--yolo"]).exits(0);
         assert!(run.outcomes().is_empty() && !world.has("made"), "{protocol}");
         assert!(
@@ -196,9 +207,9 @@ fn an_error_frame_or_a_missing_end_drops_the_partial_call() {
 }
 
 #[test]
-fn reasoning_goes_back_to_the_same_model_after_a_resume_too_and_to_no_other() {
-    for protocol in ALL {
-        let world = speaking(
+fn reasoning_is_sent_back_only_to_the_same_model_even_after_a_resume() {
+    for protocol in PROTOCOLS {
+        let world = with_replies(
             protocol,
             &[&[Thought, Text("Looking."), Call("list_files", "{}"), End(false)]],
         );
@@ -206,13 +217,13 @@ fn reasoning_goes_back_to_the_same_model_after_a_resume_too_and_to_no_other() {
         world.run(&["-c"]).exits(0);
         world.run(&["-c", "--model", "test/other"]).exits(0);
         let requests = world.model.requests();
-        let said = match protocol {
+        let expected = match protocol {
             "anthropic" => json!([{"type": "thinking", "thinking": "PRIVATE thought", "signature": "SEALED"}, {"type": "text", "text": "Looking."}, {"type": "tool_use", "id": "id:2", "name": "list_files", "input": {}}]).to_string(),
             "openai_responses" => r#""encrypted_content":"SEALED"},{"type":"message","role":"assistant","content":[{"type":"output_text","text":"Looking."}],"phase":"commentary"},{"type":"function_call","call_id":"id:2""#.into(),
             _ => r#""content":"Looking.","thinking":"PRIVATE thought""#.into(),
         };
         for request in &requests[1..3] {
-            assert_has(request.to_string(), &said);
+            assert_has(request.to_string(), &expected);
         }
         let switched = requests[3].to_string();
         assert!(
@@ -229,7 +240,9 @@ fn reasoning_goes_back_to_the_same_model_after_a_resume_too_and_to_no_other() {
 fn each_request_starts_with_the_bytes_of_the_one_before() {
     let step = [Call("list_files", "{}"), End(false)];
     let chat = World::new([call("list_files", json!({})), shell("true")]);
-    for world in ALL.map(|protocol| speaking(protocol, &[&step, &step])).into_iter().chain([chat]) {
+    for world in
+        PROTOCOLS.map(|protocol| with_replies(protocol, &[&step, &step])).into_iter().chain([chat])
+    {
         world.run(&[]).exits(0);
         world.run(&["-c"]).exits(0);
         let bodies: Vec<String> = world
@@ -247,73 +260,93 @@ fn each_request_starts_with_the_bytes_of_the_one_before() {
     }
 }
 
+/// Runs one turn at high effort. Returns the request, its body and the run.
+fn first_request(protocol: &str, flags: &[&str]) -> (http::Request, Value, world::Run) {
+    let world = with_replies(protocol, &[]);
+    let run = world.run(&[&["--effort", "high"], flags].concat()).exits(0);
+    (world.model.site.requests().pop().unwrap(), world.model.requests().remove(0), run)
+}
+
+const OPUS: &[&str] = &["--model", "test/claude-opus-5"];
+
 #[test]
-fn each_protocol_asks_for_caching_effort_and_its_window_in_its_own_way() {
-    let first = |protocol, flags: &[&str]| {
-        let world = speaking(protocol, &[]);
-        let run = world.run(&[&["--effort", "high"], flags].concat()).exits(0);
-        (world.model.site.requests().pop().unwrap(), world.model.requests().remove(0), run)
-    };
-    let (sent, body, run) = first("anthropic", &["--model", "test/claude-opus-5"]);
-    assert_eq!(
-        (
-            sent.target.as_str(),
-            sent.headers["x-api-key"].as_str(),
-            sent.headers.get("authorization")
-        ),
-        ("/v1/messages", world::MODEL_KEY, None)
-    );
-    assert_eq!(
-        json!([
-            body["thinking"]["type"],
-            body["output_config"]["effort"],
-            body["cache_control"]["type"],
-            body["system"][0]["cache_control"]["type"]
-        ]),
-        json!(["adaptive", "high", "ephemeral", "ephemeral"])
-    );
-    // 100 fresh, 800 read, 100 written and 10 out.
-    assert_has(&run.stderr, "1,000 tokens in (800 cached), 10 out · $0.0010");
-    assert_eq!(
-        first("anthropic", &[]).1["thinking"],
-        json!({"type": "enabled", "budget_tokens": 16_000})
-    );
-
-    let (sent, body, run) = first("openai_responses", &[]);
-    assert_eq!(
-        json!([
-            sent.target,
-            body["store"],
-            body["include"],
-            body["reasoning"]["effort"],
-            body["tools"][0]["strict"]
-        ]),
-        json!(["/v1/responses", false, ["reasoning.encrypted_content"], "high", false])
-    );
-    assert_eq!(run.json()["usage"]["cost_usd"], 0.001);
-
-    let (sent, body, _) = first("ollama", &[]);
-    assert_eq!(
-        json!([sent.target, body["options"]["num_ctx"], body["think"]]),
-        json!(["/api/chat", 32_768, "high"])
-    );
+fn each_protocol_has_its_own_endpoint() {
+    let paths = PROTOCOLS.map(|protocol| first_request(protocol, &[]).0.target);
+    assert_eq!(paths, ["/v1/messages", "/v1/responses", "/api/chat"]);
 }
 
 #[test]
-fn an_image_reaches_each_protocol() {
-    for (protocol, form) in ALL.into_iter().zip([
+fn anthropic_gets_the_key_only_in_its_own_header() {
+    let (request, _, _) = first_request("anthropic", OPUS);
+    assert_eq!(request.headers["x-api-key"], world::MODEL_KEY);
+    assert_eq!(request.headers.get("authorization"), None);
+}
+
+#[test]
+fn anthropic_is_asked_to_cache_the_prompt() {
+    let (_, body, _) = first_request("anthropic", OPUS);
+    assert_eq!(body["cache_control"]["type"], "ephemeral");
+    assert_eq!(body["system"][0]["cache_control"]["type"], "ephemeral");
+}
+
+#[test]
+fn effort_is_sent_in_the_form_that_the_protocol_and_model_take() {
+    let body = |protocol, flags| first_request(protocol, flags).1;
+    let adaptive = body("anthropic", OPUS);
+    assert_eq!(adaptive["thinking"]["type"], "adaptive");
+    assert_eq!(adaptive["output_config"]["effort"], "high");
+    assert_eq!(
+        body("anthropic", &[])["thinking"],
+        json!({"type": "enabled", "budget_tokens": 16_000})
+    );
+    assert_eq!(body("openai_responses", &[])["reasoning"]["effort"], "high");
+    assert_eq!(body("ollama", &[])["think"], "high");
+}
+
+#[test]
+fn cached_tokens_are_counted_at_their_own_price() {
+    // Of the input tokens, 100 are new, 800 are read from the cache and 100 are written to it.
+    let (_, _, run) = first_request("anthropic", OPUS);
+    assert_has(&run.stderr, "1,000 tokens in (800 cached), 10 out · $0.0010");
+    let (_, _, run) = first_request("openai_responses", &[]);
+    assert_eq!(run.json()["usage"]["cost_usd"], 0.001);
+}
+
+#[test]
+fn the_responses_api_is_asked_to_return_reasoning_instead_of_storing_it() {
+    let (_, body, _) = first_request("openai_responses", &[]);
+    assert_eq!(body["store"], false);
+    assert_eq!(body["include"], json!(["reasoning.encrypted_content"]));
+}
+
+#[test]
+fn the_responses_api_gets_tool_schemas_that_are_not_strict() {
+    let (_, body, _) = first_request("openai_responses", &[]);
+    assert_eq!(body["tools"][0]["strict"], false);
+}
+
+#[test]
+fn ollama_is_told_the_context_window() {
+    let (_, body, _) = first_request("ollama", &[]);
+    assert_eq!(body["options"]["num_ctx"], 32_768);
+}
+
+#[test]
+fn an_image_is_sent_in_each_protocols_own_format() {
+    for (protocol, form) in PROTOCOLS.into_iter().zip([
         r#""media_type":"image/gif","data":"R0lGODlh"#,
         r#""image_url":"data:image/gif;base64,R0lGODlh"#,
         r#""images":["R0lGODlh"#,
     ]) {
-        let world = speaking(protocol, &[&[Call("read_file", r#"{"path": "a.gif"}"#), End(false)]]);
+        let world =
+            with_replies(protocol, &[&[Call("read_file", r#"{"path": "a.gif"}"#), End(false)]]);
         world.write("a.gif", "GIF89a").run(&[]).exits(0);
         assert_has(world.model.everything_sent(), form);
     }
 }
 
 #[test]
-fn a_refused_image_does_not_keep_a_later_one_back() {
+fn an_image_that_the_provider_rejected_does_not_stop_later_ones_from_being_sent() {
     let world = World::new([Step::Status(400, "", "no"), say("one"), say("two")]);
     let mut terminal =
         world.write("a.png", b"\x89PNG").write("b.png", b"\x89PNG and more").repl(&["see a.png"]);

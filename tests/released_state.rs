@@ -7,8 +7,8 @@
 //!   third turn used the file tools, and the others a command.
 //! - `killed` is one turn in which weir was killed while it ran `KILLED_COMMAND` and a sleep.
 //!
-//! Each has the project's `checkpoints` folder, less its two empty marker files, and `sessions`.
-//! The only edit is that the workspace's path became `/workspace`. Never write them anew with a
+//! Each has the project's `checkpoints` folder, except its two empty marker files, and `sessions`.
+//! The only edit is that the workspace's path became `/workspace`. Never regenerate them with a
 //! later build: add a folder for that release.
 
 use std::{
@@ -40,12 +40,12 @@ const KILLED_COMMAND: &str = "rm -r src; echo half > notes; echo stray > stray";
 const RECORDED_INODE: &str = "10608752";
 const RECORDED_DAYS: [(&str, &str); 2] = [("2027-01-01", "%Y-%m-%d"), ("20270101", "%Y%m%d")];
 
-fn run_bare(world: &World, command: &str) {
+fn run_without_weir(world: &World, command: &str) {
     let script = format!("umask 022; {command}");
     Run::from(world.program("bash", &["-ec", &script]).output().unwrap()).exits(0);
 }
 
-/// The tree after this many turns.
+/// Returns the workspace's tree after this many turns.
 fn tree_after(turns: usize) -> Vec<String> {
     let world = World::new([]);
     make_workspace(&world, turns);
@@ -53,9 +53,9 @@ fn tree_after(turns: usize) -> Vec<String> {
 }
 
 fn make_workspace(world: &World, turns: usize) {
-    run_bare(world, FIRST_TREE);
+    run_without_weir(world, FIRST_TREE);
     for (_, command) in &TURNS[..turns] {
-        run_bare(world, command);
+        run_without_weir(world, command);
     }
 }
 
@@ -95,7 +95,7 @@ fn install_state(world: &World, name: &str) {
     }
 }
 
-/// The last turn has been undone, so three stand.
+/// The last turn has been undone, so the workspace shows the first three.
 fn finished_world(script: impl IntoIterator<Item = Step>) -> World {
     let world = World::new(script);
     make_workspace(&world, 3);
@@ -104,7 +104,7 @@ fn finished_world(script: impl IntoIterator<Item = Step>) -> World {
 }
 
 #[test]
-fn each_released_turn_is_undone_and_redone_beginning_with_the_one_that_was_undone_then() {
+fn every_released_turn_can_be_undone_and_redone() {
     let world = finished_world([]);
     let trees = Vec::from_iter((0..=TURNS.len()).map(tree_after));
     let inode = |path: &str| world.work.join(path).metadata().unwrap().ino();
@@ -125,17 +125,27 @@ fn each_released_turn_is_undone_and_redone_beginning_with_the_one_that_was_undon
     }
 }
 
-#[test]
-fn a_released_session_resumes_and_undo_goes_from_its_new_turn_on_to_the_old_ones() {
+/// Resumes the finished session for one more turn, which changes two files.
+fn resumed_world() -> World {
     let world = finished_world([shell("echo later > notes; rm script")]);
     let run = world.run(&["-c", "--auto-approve", "side_effecting"]).exits(0);
     assert_eq!(run.outcomes().last().unwrap(), "ok");
     assert_eq!(world.read("notes"), "later\n");
+    world
+}
+
+#[test]
+fn a_released_session_resumes_with_its_history() {
+    let world = resumed_world();
     for (prompt, _) in TURNS {
         assert_has(world.model.everything_sent(), prompt);
     }
     assert_has(world.model.results().concat(), "Edited linked");
+}
 
+#[test]
+fn undo_continues_from_a_new_turn_into_the_released_ones() {
+    let world = resumed_world();
     for turns in (0..=3).rev() {
         world.weir(&["undo"]).exits(0);
         assert_eq!(world.tree(), tree_after(turns));
@@ -153,12 +163,17 @@ fn a_released_turn_still_asks_before_it_overwrites_what_the_user_changed_since()
     assert_eq!(world.tree(), tree_after(1));
 }
 
-#[test]
-fn a_released_turn_that_was_killed_is_undone_once_the_user_agrees_and_its_session_resumes() {
-    let world = World::new([say("resumed")]);
+fn killed_world(script: impl IntoIterator<Item = Step>) -> World {
+    let world = World::new(script);
     make_workspace(&world, 0);
-    run_bare(&world, KILLED_COMMAND);
+    run_without_weir(&world, KILLED_COMMAND);
     install_state(&world, "killed");
+    world
+}
+
+#[test]
+fn a_released_turn_that_was_killed_is_undone_only_with_force() {
+    let world = killed_world([]);
     let killed_tree = world.tree();
 
     // That release did not know who had changed a file while its command ran.
@@ -168,7 +183,11 @@ fn a_released_turn_that_was_killed_is_undone_once_the_user_agrees_and_its_sessio
     assert_eq!(world.tree(), tree_after(0));
     world.weir(&["undo", "--redo"]).exits(0);
     assert_eq!(world.tree(), killed_tree);
+}
 
+#[test]
+fn a_released_session_that_was_killed_can_be_resumed() {
+    let world = killed_world([say("resumed")]);
     assert_eq!(world.weir(&["-p", "-c", "and now"]).exits(0).stdout, "resumed\n");
     assert_has(world.model.everything_sent(), "never finish");
 }

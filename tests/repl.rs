@@ -1,4 +1,4 @@
-//! The composer, streaming, and the terminal itself.
+//! The REPL's input box, streamed output and handling of the terminal.
 
 use std::{sync::mpsc, thread, time::Duration};
 
@@ -11,29 +11,42 @@ fn last_message(world: &World) -> Value {
 }
 
 #[test]
-fn an_answer_streams_as_markdown_above_the_composer_and_ends_in_a_receipt() {
+fn an_answer_streams_as_markdown_below_the_earlier_output() {
     let (feed, fed) = mpsc::channel();
     let world = World::new([Step::Fed(fed)]);
-    let mut terminal =
-        world.configure(json!({"providers": {"test": {"context_window": 1000}}})).repl(&[]);
-    terminal.wait_for("test/scripted · read_only · airgap off · context 0%");
+    let mut terminal = world.repl(&[]);
     terminal.send("hello");
     feed.send("# Plan\n- **bold** and `co".into()).unwrap();
     terminal.wait_for("• bold and `co");
     feed.send("de` \x1b[2J".into()).unwrap();
     drop(feed);
-    terminal.wait_for("context 11%");
     terminal.wait_for_turns(1);
     assert_has(terminal.screen(), "› hello\n\nPlan\n• bold and code ␛[2J\n\n");
     assert!(terminal.screen().starts_with("earlier shell output\nweir "));
 }
 
 #[test]
-fn every_way_to_break_a_line_works_and_history_outlives_the_session() {
+fn the_status_line_shows_how_full_the_context_window_is() {
+    let world = World::new([]);
+    let mut terminal =
+        world.configure(json!({"providers": {"test": {"context_window": 1000}}})).repl(&[]);
+    terminal.wait_for("test/scripted · read_only · airgap off · context 0%");
+    terminal.send("hello").wait_for("context 11%");
+}
+
+#[test]
+fn every_key_for_a_new_line_inserts_one() {
     let world = World::new([]);
     let mut terminal = world.repl(&[]);
     terminal.send("a\nb\x1b\rc\\\rd\x1b[13;2ue").wait_for_turns(1);
     assert_eq!(last_message(&world), "a\nb\nc\nd\ne");
+}
+
+#[test]
+fn the_arrow_keys_recall_messages_from_an_earlier_session() {
+    let world = World::new([]);
+    let mut terminal = world.repl(&[]);
+    terminal.send("a\nb").wait_for_turns(1);
     terminal.send("second").wait_for_turns(2);
     terminal.press("\x04");
     assert_eq!(terminal.exit_code(), 0);
@@ -45,31 +58,48 @@ fn every_way_to_break_a_line_works_and_history_outlives_the_session() {
 }
 
 #[test]
-fn a_paste_is_never_sent_by_itself_and_a_long_one_is_folded() {
+fn a_paste_is_not_sent_until_the_user_presses_enter() {
     let world = World::new([]);
     let mut terminal = world.repl(&[]);
     terminal.paste("one\r\ntwo\r\nthree\r\n").wait_for("› one\n  two\n  three\n");
-    let long = "0123456789 abcdefgh\n".repeat(50_000);
-    terminal.paste(&long).wait_for("[paste 1: 50,000 lines, 1.0 MB]");
     assert!(world.model.requests().is_empty());
     terminal.send("end").wait_for_turns(1);
-    assert!(last_message(&world) == format!("one\ntwo\nthree\n{long}end"));
+    assert_eq!(last_message(&world), "one\ntwo\nthree\nend");
 }
 
 #[test]
-fn text_is_edited_by_grapheme_and_the_cursor_is_at_the_caret() {
+fn a_long_paste_is_shown_collapsed_but_sent_whole() {
+    let world = World::new([]);
+    let mut terminal = world.repl(&[]);
+    let long = "0123456789 abcdefgh\n".repeat(50_000);
+    terminal.press("start ").paste(&long).wait_for("[paste 1: 50,000 lines, 1.0 MB]");
+    assert!(world.model.requests().is_empty());
+    terminal.send("end").wait_for_turns(1);
+    // `assert_eq!` would print both megabytes.
+    assert!(last_message(&world) == format!("start {long}end"));
+}
+
+#[test]
+fn the_cursor_follows_wide_characters_that_wrap() {
     let world = World::new([]);
     let mut terminal = world.repl(&[]);
     terminal.press(&"x".repeat(76)).press("日本").wait_for("x\n  日本\n");
     terminal.wait("the cursor after them", |terminal| {
         terminal.inspect(|screen| (screen.cursor_position().1, screen.hide_cursor())) == (6, false)
     });
-    terminal.send("👩‍👩‍👧\x7fe\u{301}\x1b[D!").wait_for_turns(1);
-    assert_eq!(last_message(&world), "x".repeat(76) + "日本!e\u{301}");
+    terminal.press(ENTER).wait_for_turns(1);
+    assert_eq!(last_message(&world), "x".repeat(76) + "日本");
 }
 
 #[test]
-fn each_streamed_line_lands_once_through_twenty_resizes() {
+fn backspace_and_the_left_arrow_move_by_grapheme() {
+    let world = World::new([]);
+    world.repl(&[]).send("日本👩‍👩‍👧\x7fe\u{301}\x1b[D!").wait_for_turns(1);
+    assert_eq!(last_message(&world), "日本!e\u{301}");
+}
+
+#[test]
+fn each_streamed_line_appears_once_despite_twenty_resizes() {
     let (feed, fed) = mpsc::channel();
     let world = World::new([Step::Fed(fed)]);
     let mut terminal = world.repl(&[]);
@@ -92,7 +122,7 @@ fn each_streamed_line_lands_once_through_twenty_resizes() {
 }
 
 #[test]
-fn esc_interrupts_a_reply_a_wait_and_a_command_and_the_conversation_goes_on() {
+fn esc_interrupts_a_reply_a_retry_or_a_command_without_ending_the_conversation() {
     let world = World::new([
         Step::Stall(frame(&json!({"content": "Half a thought"}))),
         Step::Status(429, "retry-after: 100\r\n", ""),
@@ -117,7 +147,7 @@ fn esc_interrupts_a_reply_a_wait_and_a_command_and_the_conversation_goes_on() {
 }
 
 #[test]
-fn during_a_turn_enter_steers_and_tab_queues() {
+fn a_steering_message_is_delivered_before_a_queued_one() {
     let ((release, released), (feed, fed)) = (mpsc::channel(), mpsc::channel());
     let step =
         Step::then(move |_| released.recv().map(|()| call("list_files", json!({}))).unwrap());
@@ -129,18 +159,18 @@ fn during_a_turn_enter_steers_and_tab_queues() {
     release.send(()).unwrap();
     wait_until("the next step", || world.model.requests().len() == 2);
     assert_eq!(last_message(&world), "now");
-    // The turn has no further step, so this opens the next.
+    // The turn has no further step, so this message starts the next turn.
     terminal.send("too late").wait_for("after this step: too late");
     drop(feed);
     terminal.wait_for_turns(3);
-    let said: Vec<Value> = world
+    let user_messages: Vec<Value> = world
         .model
         .last_messages()
         .into_iter()
         .filter(|message| message["role"] == "user")
         .map(|message| message["content"].clone())
         .collect();
-    assert_eq!(said, ["first", "now", "too late", "later"]);
+    assert_eq!(user_messages, ["first", "now", "too late", "later"]);
 }
 
 #[test]
@@ -157,17 +187,17 @@ fn an_idle_repl_writes_nothing() {
 }
 
 #[test]
-fn the_terminal_is_restored_however_it_is_left() {
+fn the_terminal_is_restored_however_weir_exits() {
     let ways: [fn(&mut Terminal); 3] = [
         |terminal| _ = terminal.send("/quit"),
         |terminal| _ = terminal.press("\x03\x03"),
         |terminal| signal(terminal.pid(), Signal::TERM),
     ];
-    for leave in ways {
+    for quit in ways {
         let world = World::new([]);
         let mut terminal = world.repl(&[]);
         assert!(terminal.is_raw() && terminal.inspect(vt100::Screen::bracketed_paste));
-        leave(&mut terminal);
+        quit(&mut terminal);
         assert_eq!(terminal.exit_code(), 0);
         terminal.wait("the modes restored", |terminal| {
             terminal.inspect(|screen| !screen.bracketed_paste() && !screen.hide_cursor())

@@ -1,4 +1,4 @@
-//! Slash commands.
+//! The REPL's slash commands.
 
 use crate::support::{
     servers::{LOG, with},
@@ -8,15 +8,30 @@ use crate::support::{
 
 const CONFIG: &str = "../weir/config.yaml";
 
-#[test]
-fn a_slow_server_holds_up_neither_the_prompt_nor_a_turn_and_mcp_shows_each_state() {
+/// Starts the REPL with four servers: one connected, one that never answers, one disabled and one that crashed.
+fn with_servers_in_every_state() -> (World, Terminal) {
     let world = World::new([]);
     let good = stdio(&world, ["stdio", "old"]);
     let slow = with(stdio(&world, ["odd", "silent"]), "connect_timeout", 600);
-    let mut terminal = world.serve(json!({"good": good, "slow": slow, "off": with(good.clone(), "enabled", false), "bad": stdio(&world, ["odd", "crash"])})).repl(&[]);
+    let off = with(good.clone(), "enabled", false);
+    let bad = stdio(&world, ["odd", "crash"]);
+    let terminal =
+        world.serve(json!({"good": good, "slow": slow, "off": off, "bad": bad})).repl(&[]);
     terminal.wait_for("DATABASE is not reachable");
     terminal.wait_for("mcp 1/3…");
+    (world, terminal)
+}
+
+#[test]
+fn a_slow_server_does_not_block_a_turn() {
+    let (_world, mut terminal) = with_servers_in_every_state();
     terminal.send("go").wait_for_turns(1);
+    terminal.send("/quit").exit_code();
+}
+
+#[test]
+fn mcp_shows_the_state_of_each_server() {
+    let (_world, mut terminal) = with_servers_in_every_state();
     terminal.send("/mcp").wait_for("● bad down");
     for line in [
         "● good connected · stdio · unconfined · MCP 2025-11-25 · synced",
@@ -27,11 +42,18 @@ fn a_slow_server_holds_up_neither_the_prompt_nor_a_turn_and_mcp_shows_each_state
         assert_has(terminal.transcript(), line);
     }
     terminal.send("/quit").exit_code();
+}
+
+#[test]
+fn quit_stops_every_server() {
+    let (world, mut terminal) = with_servers_in_every_state();
+    assert!(world.pids(LOG).into_iter().any(is_running));
+    terminal.send("/quit").exit_code();
     wait_until("the servers are gone", || !world.pids(LOG).into_iter().any(is_running));
 }
 
 #[test]
-fn reload_applies_an_edit_keeps_what_is_unchanged_and_ignores_a_broken_one() {
+fn reload_starts_and_stops_only_the_servers_that_changed() {
     let world = World::new([]);
     let entry = stdio(&world, ["odd", "none"]);
     let mut terminal = world.serve(json!({"kept": entry})).repl(&[]);
@@ -41,8 +63,6 @@ fn reload_applies_an_edit_keeps_what_is_unchanged_and_ignores_a_broken_one() {
     let pids = world.pids(LOG);
     assert_eq!(pids.len(), 2);
 
-    world.write(CONFIG, "mcp: {server: {}}");
-    terminal.send("/mcp reload").wait_for("Nothing was changed.");
     world.serve(json!({"kept": entry}));
     terminal.send("/mcp reload").wait_for("stopped    added");
     wait_until("the removed server is gone", || !is_running(pids[1]));
@@ -52,7 +72,19 @@ fn reload_applies_an_edit_keeps_what_is_unchanged_and_ignores_a_broken_one() {
 }
 
 #[test]
-fn a_grant_does_not_pass_to_another_program_under_the_same_name() {
+fn reload_changes_nothing_if_the_config_has_an_error() {
+    let world = World::new([]);
+    let mut terminal = world.serve(json!({"kept": stdio(&world, ["odd", "none"])})).repl(&[]);
+    terminal.wait_for("mcp 1/1");
+    world.write(CONFIG, "mcp: {server: {}}");
+    terminal.send("/mcp reload").wait_for("Nothing was changed.");
+    terminal.send("go").wait_for_turns(1);
+    assert_eq!(world.mcp_tools(), ["kept_work"]);
+    assert!(is_running(world.pids(LOG)[0]));
+}
+
+#[test]
+fn a_session_rule_does_not_apply_to_a_different_server_with_the_same_name() {
     let work = || call("mcp_t_work", json!({}));
     let world = World::new([work(), work(), say("done"), work()]);
     let entry = |fault| json!({"t": with(stdio(&world, ["odd", fault]), "risk", "destructive")});
@@ -64,40 +96,66 @@ fn a_grant_does_not_pass_to_another_program_under_the_same_name() {
     terminal.send("again").question("mcp_t_work");
 }
 
-#[test]
-fn a_tier_is_set_for_the_session_or_saved() {
-    let world =
-        World::new([call("mcp_t_work", json!({})), say("done"), call("mcp_t_work", json!({}))]);
+/// Starts the REPL with a destructive MCP tool, which the model calls once. The config starts with a comment.
+fn with_a_destructive_tool() -> (World, Terminal) {
+    let world = World::new([call("mcp_t_work", json!({}))]);
     world.serve(json!({"t": with(stdio(&world, ["odd", "none"]), "risk", "destructive")}));
-    let original = format!("# my notes\n{}", world.read(CONFIG));
-    let mut terminal = world.write(CONFIG, &original).repl(&[]);
+    let terminal = world.write(CONFIG, format!("# my notes\n{}", world.read(CONFIG))).repl(&[]);
     terminal.wait_for("mcp 1/1");
+    (world, terminal)
+}
+
+#[test]
+fn policy_risk_rejects_a_built_in_tool() {
+    let (_world, mut terminal) = with_a_destructive_tool();
     terminal
         .send("/policy risk run_shell read_only")
         .wait_for("Only an MCP tool's tier can be set.");
+}
+
+#[test]
+fn policy_risk_sets_a_tier_for_the_session_only() {
+    let (world, mut terminal) = with_a_destructive_tool();
+    let original = world.read(CONFIG);
     terminal.send("/policy risk mcp_t_work READ_ONLY").send("go").wait_for_turns(1);
     terminal.send("/policy risk mcp_t_work reset").wait_for("mcp_t_work is destructive");
     assert_eq!(world.read(CONFIG), original);
+}
+
+#[test]
+fn policy_risk_with_save_adds_the_tier_to_the_config() {
+    let (world, mut terminal) = with_a_destructive_tool();
     terminal.send("/policy risk mcp_t_work read_only --save").wait_for("Saved to");
     assert!(world.read(CONFIG).starts_with("# my notes\n"));
     assert_eq!(world.run(&[]).outcomes(), ["ok"]);
 }
 
 #[test]
-fn the_gate_opens_loudly_closes_to_where_it_was_and_is_never_saved_open() {
-    let world = World::new([call("run_shell", json!({"command": "touch m"}))]);
+fn policy_open_cannot_be_saved() {
+    let world = World::new([]);
     let mut terminal = world.repl(&["--auto-approve", "side_effecting"]);
     terminal.send("/policy open on --save").wait_for("never saved");
     assert_lacks(terminal.screen(), "OPEN");
+}
+
+#[test]
+fn policy_open_raises_auto_approve_until_it_is_turned_off() {
+    let world = World::new([call("run_shell", json!({"command": "touch m"}))]);
+    let mut terminal = world.repl(&["--auto-approve", "side_effecting"]);
     terminal.send("/policy open on").wait_for("OPEN: destructive");
     terminal.send("go").wait_for_turns(1);
     terminal.send("/policy open off").wait_for("test/scripted · side_effecting");
     assert!(world.has("m"));
+}
+
+#[test]
+fn policy_open_off_after_yolo_returns_to_read_only() {
+    let world = World::new([]);
     world.repl(&["--yolo"]).send("/policy open off").wait_for("test/scripted · read_only");
 }
 
 #[test]
-fn airgap_cuts_a_transfer_that_is_under_way() {
+fn turning_airgap_on_stops_a_transfer_in_progress() {
     let site = Site::new(|_, socket| {
         http::respond(socket, 200, "", "the start");
         drop(std::io::Read::read(socket, &mut [0]));
@@ -105,14 +163,21 @@ fn airgap_cuts_a_transfer_that_is_under_way() {
     let world = World::new([call("web_fetch", json!({"url": site.url("/")}))]);
     let mut terminal = world.repl(&["--allow-host", &site.host, "go"]);
     wait_until("the fetch is open", || !site.requests().is_empty());
-    terminal.send("/policy airgap on --save").wait_for_turns(1);
+    terminal.send("/policy airgap on").wait_for_turns(1);
     assert_has(&world.model.results()[0], "was blocked: airgap is on");
-    assert_has(world.read(CONFIG), "policy:\n  airgap: true\n");
     terminal.send("/policy egress 3").wait_for(&format!("web    blocked  {}", site.host));
 }
 
 #[test]
-fn servers_that_start_in_a_changed_workspace_queue_to_ask_before_they_start_again() {
+fn policy_airgap_with_save_writes_it_to_the_config() {
+    let world = World::new([]);
+    let mut terminal = world.repl(&[]);
+    terminal.send("/policy airgap on --save").wait_for("Saved to");
+    assert_has(world.read(CONFIG), "policy:\n  airgap: true\n");
+}
+
+#[test]
+fn each_server_that_runs_in_a_changed_workspace_needs_approval_to_restart() {
     let world = World::new([call("write_file", json!({"path": "server.js", "content": ""}))]);
     let (entry, remote) = (
         with(stdio(&world, ["odd", "none"]), "cwd", "${WORKSPACE}"),
@@ -128,26 +193,59 @@ fn servers_that_start_in_a_changed_workspace_queue_to_ask_before_they_start_agai
 }
 
 #[test]
-fn clear_starts_a_new_conversation_and_a_typo_is_not_sent_to_the_model() {
+fn help_lists_the_commands() {
+    let world = World::new([]);
+    world.repl(&[]).send("/help").wait_for("/policy egress [N]");
+}
+
+#[test]
+fn a_mistyped_command_gets_a_suggestion_instead_of_being_sent_to_the_model() {
     let world = World::new([]);
     let mut terminal = world.repl(&[]);
-    terminal.send("/help").wait_for("/policy egress [N]");
     terminal.send("/polcy").wait_for("did you mean `/policy`?");
     terminal.send("first").wait_for_turns(1);
-    terminal.send("/clear").send("/etc/hosts is a path").wait_for_turns(2);
+    assert_eq!(world.model.requests().len(), 1);
+    assert_lacks(world.model.everything_sent(), "polcy");
+}
+
+#[test]
+fn a_message_that_starts_with_a_path_is_not_a_command() {
+    let world = World::new([]);
+    world.repl(&[]).send("/etc/hosts is a path").wait_for_turns(1);
     assert_eq!(
         world.model.last_messages()[1..],
         [json!({"role": "user", "content": "/etc/hosts is a path"})]
     );
+}
+
+#[test]
+fn clear_starts_a_new_conversation() {
+    let world = World::new([]);
+    let mut terminal = world.repl(&[]);
+    terminal.send("first").wait_for_turns(1);
+    terminal.send("/clear").send("second").wait_for_turns(2);
+    assert_eq!(world.model.last_messages()[1..], [json!({"role": "user", "content": "second"})]);
     assert_eq!((world.model.requests().len(), world.state_files("sessions").len()), (2, 2));
 }
 
 #[test]
-fn policy_names_a_server_that_weir_cannot_see_into_and_another_agents_command_is_translated() {
+fn a_declined_call_is_shown_with_its_arguments() {
     let world = World::new([call("search", json!({"pattern": "x", "path": "../outside"}))]);
-    let mut terminal = world.serve(json!({"t": stdio(&world, ["odd", "none"])})).repl(&["go"]);
+    let mut terminal = world.repl(&["go"]);
     terminal.question("outside").press("n").wait_for("⊘ search x in ../outside");
     terminal.wait_for_turns(1);
+}
+
+#[test]
+fn policy_says_that_an_unsandboxed_server_can_connect_anywhere() {
+    let world = World::new([]);
+    let mut terminal = world.serve(json!({"t": stdio(&world, ["odd", "none"])})).repl(&[]);
+    terminal.wait_for("mcp 1/1");
     terminal.send("/policy").wait_for("anywhere, unseen");
-    terminal.send("/cost").wait_for("In weir that is /context.");
+}
+
+#[test]
+fn a_command_from_another_coding_agent_points_to_weirs_equivalent() {
+    let world = World::new([]);
+    world.repl(&[]).send("/cost").wait_for("In weir that is /context.");
 }

@@ -1,4 +1,4 @@
-//! The approval prompt.
+//! The REPL's approval prompt.
 
 use crate::{
     quarantine::INJECTION,
@@ -9,6 +9,7 @@ use crate::{
     },
 };
 
+/// Asks for git access, so that the command needs approval before it starts.
 fn shell(command: &str) -> Step {
     call("run_shell", json!({"command": command, "access": "git"}))
 }
@@ -18,7 +19,7 @@ fn fix() -> Step {
 }
 
 #[test]
-fn an_edit_shows_its_diff_at_full_width_and_waits() {
+fn an_edit_waits_for_approval_with_its_diff_at_full_width() {
     for width in [80, 160] {
         let world = World::new([fix()]);
         let mut terminal = world
@@ -46,28 +47,39 @@ fn an_edit_shows_its_diff_at_full_width_and_waits() {
 }
 
 #[test]
-fn no_enter_and_esc_all_deny_and_a_reason_reaches_the_agent() {
-    let world = World::new(["touch 1", "touch 2", "touch 3", "touch 1", "touch 4"].map(shell));
+fn n_enter_and_esc_each_decline() {
+    let world = World::new(["touch 1", "touch 2", "touch 3"].map(shell));
     let mut terminal = world.repl(&["go"]);
-    terminal
-        .question("touch 1")
-        .press("n")
-        .question("touch 2")
-        .press(ENTER)
-        .question("touch 3")
-        .press(ESC);
-    terminal.question("touch 4").press("t").send("use make, any way").wait_for_turns(1);
-    let results = world.model.results();
-    for result in &results[..3] {
+    for (command, key) in [("touch 1", "n"), ("touch 2", ENTER), ("touch 3", ESC)] {
+        terminal.question(command).press(key);
+    }
+    terminal.wait_for_turns(1);
+    for result in &world.model.results()[..3] {
         assert_has(result, "denied: the user said no");
     }
-    assert_has(&results[3], "already declined");
-    assert_eq!(results[4], "denied: the user said no: use make, any way");
-    assert!(!["1", "2", "3", "4"].iter().any(|name| world.has(name)));
+    assert!(!["1", "2", "3"].iter().any(|name| world.has(name)));
 }
 
 #[test]
-fn always_covers_exactly_the_rule_that_it_shows() {
+fn a_declined_call_is_not_asked_about_again_in_the_same_turn() {
+    let world = World::new(["touch 1", "touch 2", "touch 1"].map(shell));
+    let mut terminal = world.repl(&["go"]);
+    terminal.question("touch 1").press("n").question("touch 2").press("n").wait_for_turns(1);
+    assert_has(&world.model.results()[2], "already declined");
+    assert!(!world.has("1"));
+}
+
+#[test]
+fn the_users_reason_for_declining_is_sent_to_the_agent() {
+    let world = World::new([shell("touch 1")]);
+    let mut terminal = world.repl(&["go"]);
+    terminal.question("touch 1").press("t").send("use make, any way").wait_for_turns(1);
+    assert_eq!(world.model.results(), ["denied: the user said no: use make, any way"]);
+    assert!(!world.has("1"));
+}
+
+#[test]
+fn always_allows_exactly_the_rule_that_it_shows() {
     let world = World::new(["echo a", "echo a", "echo a && touch m", "echo a > m"].map(shell));
     let mut terminal = world.repl(&["go"]);
     terminal
@@ -87,7 +99,7 @@ fn always_covers_exactly_the_rule_that_it_shows() {
 }
 
 #[test]
-fn always_on_one_subcommand_does_not_cover_its_siblings() {
+fn always_on_one_subcommand_does_not_allow_its_siblings() {
     let commands = [
         "git stash list",
         "git stash list --oneline",
@@ -105,7 +117,7 @@ fn always_on_one_subcommand_does_not_cover_its_siblings() {
 }
 
 #[test]
-fn an_edit_offers_to_raise_the_threshold() {
+fn always_on_an_edit_can_raise_auto_approve() {
     let world = World::new([fix(), call("write_file", json!({"path": "new", "content": ""}))]);
     let mut terminal = world.write("calc.py", "a - b").repl(&["go"]);
     terminal.question("calc.py").press("a").press(DOWN).press(ENTER).wait_for_turns(1);
@@ -113,8 +125,8 @@ fn an_edit_offers_to_raise_the_threshold() {
     assert!(world.has("new"));
 }
 
-#[test]
-fn an_mcp_call_shows_all_of_its_arguments_with_secrets_marked_and_tall_ones_scroll() {
+/// Starts the REPL, and waits for the approval prompt of an MCP call with a secret, a wide and a tall argument.
+fn at_an_mcp_prompt() -> (World, Remote, Terminal) {
     let body =
         (1..=60).map(|line| format!("row {line}\n")).collect::<String>() + "last \x1b[1A\u{202E}";
     let world = World::new([call(
@@ -124,17 +136,33 @@ fn an_mcp_call_shows_all_of_its_arguments_with_secrets_marked_and_tall_ones_scro
     let remote = Remote::start(&world, "http", "new");
     let mut terminal =
         world.serve(json!({"t": with(remote.entry(), "risk", "destructive")})).repl(&["go"]);
-    let screen = terminal.question("mcp_t_echo").screen();
+    terminal.question("mcp_t_echo");
+    (world, remote, terminal)
+}
+
+#[test]
+fn an_mcp_prompt_shows_where_the_call_is_sent() {
+    let (_world, remote, terminal) = at_an_mcp_prompt();
     assert_has(
-        &screen,
+        terminal.screen(),
         &format!("mcp_t_echo · destructive · agent main · sends to 127.0.0.1:{}", remote.port),
     );
+}
+
+#[test]
+fn an_mcp_prompt_marks_an_argument_that_looks_like_a_secret() {
+    let (_world, _remote, terminal) = at_an_mcp_prompt();
     assert_has(
-        &screen,
+        terminal.screen(),
         "text  key=AKIAZZZZZZZZZZZZZZZZ\n      ⚠ this looks like an AWS access key",
     );
-    assert_has(&screen, "wwEND");
-    assert_has(&screen, "of 69 · PgUp PgDn to read the rest");
+}
+
+#[test]
+fn wide_and_tall_arguments_can_be_read_in_full_before_the_call_is_sent() {
+    let (world, _remote, mut terminal) = at_an_mcp_prompt();
+    assert_has(terminal.screen(), "wwEND");
+    assert_has(terminal.screen(), "of 69 · PgUp PgDn to read the rest");
     terminal.press("\x1b[F").wait_for("last ␛[1A<U+202E>");
     assert_lacks(world.read(LOG), "call");
     terminal.press("y").wait_for_turns(1);
@@ -158,7 +186,7 @@ fn typing_or_pasting_as_the_prompt_opens_does_not_answer_it() {
 }
 
 #[test]
-fn a_sentence_that_starts_like_an_answer_is_a_message_and_a_whole_yes_is_an_answer() {
+fn a_sentence_that_only_starts_like_an_answer_is_sent_as_a_message() {
     let world = World::new([shell("touch 1"), shell("touch 2")]);
     let mut terminal = world.repl(&["go"]);
     for sentence in ["You forgot a", "yes, but first b", "not c"] {
@@ -175,8 +203,8 @@ fn a_sentence_that_starts_like_an_answer_is_a_message_and_a_whole_yes_is_an_answ
         .wait_for_turns(1);
     assert!(!world.has("1") && world.has("2"));
     let messages = world.model.last_messages();
-    let said = messages.iter().filter(|message| message["role"] == "user");
-    assert!(said.map(|message| &message["content"]).eq([
+    let user_messages = messages.iter().filter(|message| message["role"] == "user");
+    assert!(user_messages.map(|message| &message["content"]).eq([
         "go",
         "You forgot a",
         "yes, but first b",
@@ -197,7 +225,7 @@ fn a_file_changed_while_the_prompt_is_open_is_not_overwritten() {
 }
 
 #[test]
-fn a_timeout_pauses_the_turn_and_one_key_brings_the_question_back() {
+fn an_approval_timeout_pauses_the_turn_until_the_user_presses_a_key() {
     let world = World::new([shell("touch 1"), shell("touch 2")]);
     let mut terminal = world.configure(json!({"policy": {"approval_timeout": 2}})).repl(&["go"]);
     terminal.wait_for("Paused.");
@@ -212,7 +240,7 @@ fn a_timeout_pauses_the_turn_and_one_key_brings_the_question_back() {
 }
 
 #[test]
-fn a_closed_terminal_is_a_no() {
+fn closing_the_terminal_declines_the_call() {
     let world = World::new([shell("touch m")]);
     let mut terminal = world.repl(&["go"]);
     terminal.question("touch m").close();
@@ -222,7 +250,7 @@ fn a_closed_terminal_is_a_no() {
 }
 
 #[test]
-fn a_host_and_a_redirect_each_ask_and_always_names_the_host() {
+fn a_redirect_gets_its_own_prompt_where_always_allows_the_new_host() {
     let target = Site::serving("text/plain", "arrived");
     let first = Site::redirecting(302, target.url("/"));
     let world = World::new([
@@ -241,7 +269,7 @@ fn a_host_and_a_redirect_each_ask_and_always_names_the_host() {
 }
 
 #[test]
-fn flagged_text_holds_until_a_person_approves_and_then_not_again_in_that_project() {
+fn flagged_text_needs_approval_only_once_in_a_project() {
     let read = || call("read_file", json!({"path": "notes.md"}));
     let world = World::new([
         read(),
@@ -259,7 +287,7 @@ fn flagged_text_holds_until_a_person_approves_and_then_not_again_in_that_project
 }
 
 #[test]
-fn the_step_limit_asks_whether_to_go_on() {
+fn the_step_limit_asks_whether_to_continue() {
     let world = World::new((0..9).map(|_| call("list_files", json!({}))));
     let mut terminal = world.repl(&["--max-steps", "2", "go"]);
     terminal
@@ -271,7 +299,7 @@ fn the_step_limit_asks_whether_to_go_on() {
 }
 
 #[test]
-fn leaving_while_a_question_is_up_answers_it_with_no() {
+fn quitting_declines_an_open_prompt() {
     let world = World::new([call("write_file", json!({"path": "a", "content": ""}))]);
     let mut terminal = world.repl(&["--auto-approve", "side_effecting", "go"]);
     terminal.wait_for_turns(1);

@@ -1,48 +1,85 @@
-//! What the user can put into the REPL beside a message, and what the agent can ask of them.
+//! REPL input other than a plain message, such as attachments, `!` commands and answers to the agent.
 
 use crate::support::{terminal::*, *};
 
-fn sent(world: &World) -> String {
+fn last_request(world: &World) -> String {
     world.model.requests().pop().unwrap().to_string()
 }
 
 #[test]
-fn a_file_is_completed_and_attached_and_a_secret_one_still_asks() {
+fn tab_completes_a_mentioned_file_which_is_then_attached() {
     let world = World::new([]);
-    world
-        .write("src/deep/parser.rs", "fn parse() {}")
-        .write("src/other.rs", "")
-        .write(".env", "KEY=hidden")
-        .write("../home/my shot.png", b"\x89PNG");
+    world.write("src/deep/parser.rs", "fn parse() {}").write("src/other.rs", "");
     let mut terminal = world.repl(&[]);
     terminal.press("see @prsr").wait_for("❯ @src/deep/parser.rs");
+    terminal.press("\t").send("and @nothing").wait_for_turns(1);
+    assert_has(
+        last_request(&world),
+        r"fn parse() {}\n[This is src/deep/parser.rs, which the user named.]",
+    );
+}
+
+#[test]
+fn an_image_outside_the_workspace_is_attached_after_approval() {
+    let world = World::new([]);
+    let mut terminal = world.write("../home/my shot.png", b"\x89PNG").repl(&[]);
     terminal
-        .press("\t")
-        .send(&format!("and '{}/home/my shot.png' and @nothing", world.top.display()))
+        .send(&format!("see '{}/home/my shot.png' please", world.top.display()))
         .question("outside the workspace")
         .press("y")
         .wait_for_turns(1);
-    assert_has(sent(&world), r"fn parse() {}\n[This is src/deep/parser.rs, which the user named.]");
-    assert_has(sent(&world), "data:image/png;base64,");
-    terminal.send("and @.env,").question("usually holds secrets").press("n").wait_for_turns(2);
-    assert_lacks(sent(&world), "hidden");
+    assert_has(last_request(&world), "data:image/png;base64,");
 }
 
 #[test]
-fn a_bang_command_runs_unasked_and_the_model_sees_it_but_a_deny_rule_holds() {
+fn attaching_a_secret_file_needs_approval() {
+    let world = World::new([]);
+    let mut terminal = world.write(".env", "KEY=hidden").repl(&[]);
+    terminal.send("see @.env,").question("usually holds secrets").press("n").wait_for_turns(1);
+    assert_lacks(last_request(&world), "hidden");
+}
+
+/// Starts the REPL and types a `!` command that writes inside and outside the workspace.
+fn after_a_bang_command() -> (World, Terminal) {
     let world = World::new([]);
     let mut terminal = world.repl(&[]);
     terminal.send("!echo made | tee ../outside file").wait_for("│ made");
-    terminal.send("/policy deny touch").send("!touch m").wait_for("refused");
-    assert!(world.has("../outside") && !world.has("m") && world.model.requests().is_empty());
-    terminal.send("/undo").question("files  file").press("y").wait_for("removed: file");
-    terminal.send("go").wait_for_turns(1);
-    assert_has(sent(&world), "The user ran this themselves: echo made");
+    terminal
+        .wait("the end of the command", |terminal| !terminal.screen().contains("Esc interrupts"));
+    (world, terminal)
 }
 
 #[test]
-fn history_is_searched_and_the_editor_writes_the_message() {
-    let world = World::new([]).with_env("EDITOR", "sed -i s/apple/quince/");
+fn a_bang_command_runs_outside_the_sandbox_without_asking() {
+    let (world, _terminal) = after_a_bang_command();
+    wait_until("it has written outside the workspace", || world.has("../outside"));
+    assert!(world.model.requests().is_empty());
+}
+
+#[test]
+fn a_deny_rule_applies_to_a_bang_command() {
+    let world = World::new([]);
+    let mut terminal = world.repl(&[]);
+    terminal.send("/policy deny touch").send("!touch m").wait_for("refused");
+    assert!(!world.has("m") && world.model.requests().is_empty());
+}
+
+#[test]
+fn a_bang_command_can_be_undone() {
+    let (_world, mut terminal) = after_a_bang_command();
+    terminal.send("/undo").question("files  file").press("y").wait_for("removed: file");
+}
+
+#[test]
+fn the_model_sees_a_bang_command_in_the_next_turn() {
+    let (world, mut terminal) = after_a_bang_command();
+    terminal.send("go").wait_for_turns(1);
+    assert_has(last_request(&world), "The user ran this themselves: echo made");
+}
+
+#[test]
+fn ctrl_r_searches_earlier_messages() {
+    let world = World::new([]);
     let mut terminal = world.repl(&[]);
     terminal.send("an apple").wait_for_turns(1);
     terminal.send("a pear").wait_for_turns(2);
@@ -50,23 +87,38 @@ fn history_is_searched_and_the_editor_writes_the_message() {
     terminal
         .send("apl")
         .wait("the message back", |terminal| terminal.screen().matches("› an apple").count() == 2);
-    terminal.press("\x07").wait_for("› an quince");
     terminal.send("!").wait_for_turns(3);
+    assert_eq!(world.model.last_messages().pop().unwrap()["content"], "an apple!");
+}
+
+#[test]
+fn ctrl_g_opens_the_message_in_the_users_editor() {
+    let world = World::new([]).with_env("EDITOR", "sed -i s/apple/quince/");
+    let mut terminal = world.repl(&[]);
+    terminal.press("an apple").wait_for("› an apple");
+    terminal.press("\x07").wait_for("› an quince");
+    terminal.send("!").wait_for_turns(1);
     assert_eq!(world.model.last_messages().pop().unwrap()["content"], "an quince!");
 }
 
 #[test]
-fn copy_sends_the_last_answer_to_the_terminal_and_init_asks_for_agents_md() {
+fn copy_sends_the_last_answer_to_the_terminals_clipboard() {
     let world = World::new([say("**hi**")]);
-    let mut terminal = world.repl(&[]);
-    terminal.send("/init").wait_for_turns(1);
-    assert_has(sent(&world), "write an AGENTS.md");
+    let mut terminal = world.repl(&["go"]);
+    terminal.wait_for_turns(1);
     terminal.send("/copy").wait_for("clipboard");
     assert_has(terminal.bytes(), "\x1b]52;c;KipoaSoq\x07");
 }
 
 #[test]
-fn output_is_live_then_folded_and_can_be_unfolded() {
+fn init_asks_the_model_to_write_agents_md() {
+    let world = World::new([]);
+    world.repl(&[]).send("/init").wait_for_turns(1);
+    assert_has(last_request(&world), "write an AGENTS.md");
+}
+
+#[test]
+fn a_commands_output_streams_and_then_collapses_until_ctrl_o_expands_it() {
     let world = World::new([shell("seq 101 130; until [ -e go ]; do sleep 0.05; done")]);
     let mut terminal = world.repl(&["go"]);
     terminal.wait_for("│ 130");
@@ -83,7 +135,7 @@ fn output_is_live_then_folded_and_can_be_unfolded() {
 }
 
 #[test]
-fn plan_mode_refuses_every_change_whatever_the_gate_allows() {
+fn plan_mode_blocks_every_change_even_with_yolo() {
     let write = || call("write_file", json!({"path": "a", "content": ""}));
     let world = World::new([
         write(),
@@ -97,11 +149,11 @@ fn plan_mode_refuses_every_change_whatever_the_gate_allows() {
     assert!(!world.has("a") && !world.has("b") && terminal.screen().contains("· plan mode ·"));
     assert!(world.model.results()[..2].iter().all(|result| result.contains("plan mode is on")));
     terminal.send("/plan go").wait_for_turns(2);
-    assert!(world.has("a") && sent(&world).contains("[Plan mode is off.]"));
+    assert!(world.has("a") && last_request(&world).contains("[Plan mode is off.]"));
 }
 
 #[test]
-fn the_agent_asks_with_a_bell_and_gets_an_option_or_the_users_own_words() {
+fn ask_user_prompts_for_an_option_or_the_users_own_words() {
     let ask = || call("ask_user", json!({"question": "Which?", "options": ["Red", "Green"]}));
     let world = World::new([ask(), ask(), ask()]);
     let mut terminal = world.repl(&["go"]);
@@ -118,27 +170,33 @@ fn the_agent_asks_with_a_bell_and_gets_an_option_or_the_users_own_words() {
 }
 
 #[test]
-fn pasted_text_runs_nothing_and_reads_nothing_outside() {
+fn a_paste_that_starts_with_a_bang_is_not_run_as_a_command() {
     let world = World::new([]);
-    let mut terminal = world.write("../home/diary", "PRIVATE").repl(&[]);
+    let mut terminal = world.repl(&[]);
     terminal
         .paste(&format!("!x\ntouch ran\n{}", "line\n".repeat(20)))
         .press(ENTER)
         .wait_for_turns(1);
     terminal.paste("![shot](a.png)\ntouch ran").press(ENTER).wait_for_turns(2);
+    assert!(!world.has("ran"));
+}
+
+#[test]
+fn attaching_a_file_outside_the_workspace_needs_approval() {
+    let world = World::new([]);
+    let mut terminal = world.write("../home/diary", "PRIVATE").repl(&[]);
     terminal
         .paste("cc @~/diary")
         .press(ENTER)
         .question("outside the workspace")
         .press("n")
-        .wait_for_turns(3);
+        .wait_for_turns(1);
     world.weir(&["-p", "cc @~/diary"]).exits(3);
-    assert!(!world.has("ran"));
     assert_lacks(world.model.everything_sent(), "PRIVATE");
 }
 
 #[test]
-fn a_question_waits_behind_a_half_typed_message() {
+fn the_agents_question_waits_until_a_half_typed_message_is_sent() {
     let asking = call("ask_user", json!({"question": "Drop it?", "options": ["Yes", "No"]}));
     let world = World::new([shell("until [ -e go ]; do sleep 0.05; done"), asking]);
     let mut terminal = world.repl(&["go"]);
@@ -152,13 +210,13 @@ fn a_question_waits_behind_a_half_typed_message() {
 }
 
 #[test]
-fn enter_takes_the_suggestion_for_an_unfinished_word() {
+fn enter_accepts_the_suggestion_for_an_unfinished_word() {
     let world = World::new([]);
     let mut terminal = world.write("src/notes.txt", "NOTED").repl(&[]);
     terminal.send("/cont").wait_for("built-in tools");
     terminal.press("see @note").wait_for("❯ @src/notes.txt");
     terminal.press(ENTER).send("now").wait_for_turns(1);
-    assert_has(sent(&world), "NOTED");
+    assert_has(last_request(&world), "NOTED");
     terminal.press("and @src").wait_for("❯ @src/notes.txt");
     terminal.press(ENTER).wait_for("list_files src");
 }

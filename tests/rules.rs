@@ -1,4 +1,4 @@
-//! Standing rules, and a project's own config.
+//! Allow and deny rules, and trust in a project's own config.
 
 use crate::support::{servers::with, terminal::*, *};
 
@@ -24,7 +24,7 @@ fn a_command_rule_is_matched_on_each_part_of_the_parsed_command() {
 }
 
 #[test]
-fn a_deny_rule_beats_an_open_gate_for_commands_tools_and_paths() {
+fn a_deny_rule_blocks_commands_tools_and_paths_even_with_yolo() {
     let attempts = [
         ("run_shell", json!({"command": "ls && env X=1 /bin/rm -r src"})),
         ("mcp_t_echo", json!({})),
@@ -50,23 +50,53 @@ fn a_deny_rule_beats_an_open_gate_for_commands_tools_and_paths() {
     assert_eq!(world.read("src/a"), "text");
 }
 
-#[test]
-fn rules_hold_for_a_project_or_everywhere_and_are_listed_and_revoked() {
+/// Has three rules: one from the config, one for every project and one for this project.
+fn with_three_rules() -> World {
     let world = World::new([]);
     world
         .write("../other/.git/HEAD", "")
         .configure(json!({"policy": {"deny_hosts": ["bad.test"]}}));
     world.weir(&["policy", "allow", "docs.test", "--everywhere"]).exits(0);
     world.weir(&["policy", "deny", "git", "push"]).exits(0);
-    let listed = |folder| world.weir(&["-C", folder, "policy", "rules"]).exits(0).stdout;
+    world
+}
+
+fn listed_rules(world: &World, folder: &str) -> String {
+    world.weir(&["-C", folder, "policy", "rules"]).exits(0).stdout
+}
+
+#[test]
+fn rules_are_listed_with_where_they_apply() {
     assert_eq!(
-        listed("."),
+        listed_rules(&with_three_rules(), "."),
         "1  deny host bad.test     from the config\n2  allow host docs.test   everywhere\n3  deny command git push  this project\n"
     );
-    assert_lacks(listed("../other"), "git push");
-    assert_has(world.weir(&["policy", "revoke", "1"]).exits(2).stderr, "remove it there");
+}
+
+#[test]
+fn a_projects_rule_does_not_apply_in_another_project() {
+    assert_lacks(listed_rules(&with_three_rules(), "../other"), "git push");
+}
+
+#[test]
+fn a_rule_from_the_config_cannot_be_revoked() {
+    assert_has(
+        with_three_rules().weir(&["policy", "revoke", "1"]).exits(2).stderr,
+        "remove it there",
+    );
+}
+
+#[test]
+fn revoking_a_rule_for_every_project_removes_it_from_all_of_them() {
+    let world = with_three_rules();
+    assert_has(listed_rules(&world, "../other"), "docs.test");
     world.weir(&["policy", "revoke", "2"]).exits(0);
-    assert_lacks(listed("../other"), "docs.test");
+    assert_lacks(listed_rules(&world, "../other"), "docs.test");
+}
+
+#[test]
+fn an_invalid_rule_is_rejected_with_the_reason() {
+    let world = World::new([]);
     for (rule, message) in [
         ("tool run_shel", "did you mean"),
         ("a && b", "plain words"),
@@ -77,7 +107,7 @@ fn rules_hold_for_a_project_or_everywhere_and_are_listed_and_revoked() {
 }
 
 #[test]
-fn a_damaged_rules_file_stops_weir_rather_than_lose_a_denial() {
+fn a_damaged_rules_file_stops_weir_so_that_no_deny_rule_is_lost() {
     let world = World::new([]);
     world.weir(&["policy", "deny", "rm", "--everywhere"]).exits(0);
     world.write("../weir/rules.jsonl", world.read("../weir/rules.jsonl").replace("add", "@dd"));
@@ -85,25 +115,41 @@ fn a_damaged_rules_file_stops_weir_rather_than_lose_a_denial() {
 }
 
 #[test]
-fn always_offers_scopes_and_lifetimes_and_its_rule_can_be_edited_or_made_a_denial() {
-    let write = |command: &str| call("run_shell", json!({"command": command, "access": "write"}));
-    let world = World::new([
-        call("mcp_t_echo", json!({})),
-        call("mcp_t_image", json!({})),
-        write("mkdir one"),
-        write("mkdir two"),
-        write("rmdir one"),
-        write("rmdir one two"),
-    ]);
+fn always_can_save_a_rule_for_a_whole_server_in_this_project() {
+    let world = World::new([call("mcp_t_echo", json!({})), call("mcp_t_image", json!({}))]);
     let mut terminal = world
         .serve(json!({"t": with(stdio(&world, ["stdio", "old"]), "risk", "destructive")}))
         .repl(&["go"]);
     terminal.question("mcp_t_echo").press("a").wait_for(
         "❯ allow agent:main tool mcp_t_echo\n  allow agent:main server t\n  allow server t\n",
     );
-    terminal.press(DOWN).press(DOWN).press(RIGHT).press(ENTER);
+    terminal.press(DOWN).press(DOWN).press(RIGHT).press(ENTER).wait_for_turns(1);
+    assert_eq!(listed_rules(&world, "."), "1  allow server t  this project\n");
+}
+
+fn with_write_access(command: &str) -> Step {
+    call("run_shell", json!({"command": command, "access": "write"}))
+}
+
+#[test]
+fn the_rule_that_always_offers_can_be_edited() {
+    let world = World::new(["mkdir one", "mkdir two"].map(with_write_access));
+    let mut terminal = world.repl(&["go"]);
+    // Ctrl+E edits the rule, and Ctrl+W deletes its last word.
     terminal.question("mkdir one").press("a\x05\x17").send("&&").wait_for("plain words");
-    terminal.question("mkdir one").press("a\x05\x17").press(ENTER);
+    terminal.question("mkdir one").press("a\x05\x17").press(ENTER).wait_for_turns(1);
+    assert!(world.has("one") && world.has("two"));
+    terminal.send("/policy rules").wait_for("allow agent:main command:write mkdir  this session");
+    assert_has(listed_rules(&world, "."), "There are no rules.");
+}
+
+#[test]
+fn always_can_save_a_deny_rule_for_every_project() {
+    let world = World::new(["rmdir one", "rmdir one two"].map(with_write_access));
+    for folder in ["one", "two"] {
+        std::fs::create_dir(world.work.join(folder)).unwrap();
+    }
+    let mut terminal = world.repl(&["go"]);
     terminal
         .question("rmdir one")
         .press("a\t")
@@ -112,16 +158,12 @@ fn always_offers_scopes_and_lifetimes_and_its_rule_can_be_edited_or_made_a_denia
         .press(ENTER)
         .wait_for_turns(1);
     assert!(world.has("one") && world.has("two"));
-    assert_has(&world.model.results()[5], "refused");
-    terminal.send("/policy rules").wait_for("allow agent:main command:write mkdir  this session");
-    assert_eq!(
-        world.weir(&["policy", "rules"]).stdout,
-        "1  deny agent:main command rmdir one  everywhere\n2  allow server t                     this project\n"
-    );
+    assert_has(&world.model.results()[1], "refused");
+    assert_eq!(listed_rules(&world, "."), "1  deny agent:main command rmdir one  everywhere\n");
 }
 
 #[test]
-fn a_saved_rule_does_not_pass_to_another_program_under_the_same_name() {
+fn a_saved_rule_does_not_apply_to_a_different_server_with_the_same_name() {
     let world =
         World::new([call("mcp_t_work", json!({})), say("done"), call("mcp_t_work", json!({}))]);
     let entry = |fault| json!({"t": with(stdio(&world, ["odd", fault]), "risk", "destructive")});
@@ -132,11 +174,16 @@ fn a_saved_rule_does_not_pass_to_another_program_under_the_same_name() {
 }
 
 #[test]
-fn weir_policy_saves_airgap_and_tiers_to_the_config() {
+fn weir_policy_risk_saves_a_tier() {
     let world = World::new([call("mcp_t_work", json!({}))]);
     world.serve(json!({"t": with(stdio(&world, ["odd", "none"]), "risk", "destructive")}));
     world.weir(&["policy", "risk", "mcp_t_work", "read_only"]).exits(0);
     assert_eq!(world.run(&[]).outcomes(), ["ok"]);
+}
+
+#[test]
+fn weir_policy_airgap_saves_the_setting() {
+    let world = World::new([]);
     world.weir(&["policy", "airgap", "on"]).exits(0);
     assert_has(world.weir(&["policy"]).stdout, "Airgap is on");
 }
@@ -149,7 +196,7 @@ fn serve_a_renamed_tool(world: &World) -> String {
 }
 
 #[test]
-fn a_tier_set_from_the_shell_binds_a_tool_whose_name_is_hashed() {
+fn weir_policy_risk_applies_to_a_tool_whose_name_is_hashed() {
     let name = serve_a_renamed_tool(&World::new([]));
     let drop_it = || call(&name, json!({}));
     let world = World::new([drop_it(), say("done"), drop_it()]);
@@ -163,7 +210,7 @@ fn a_tier_set_from_the_shell_binds_a_tool_whose_name_is_hashed() {
 }
 
 #[test]
-fn a_name_that_leads_to_no_tool_is_not_saved() {
+fn a_rule_or_tier_for_an_unknown_tool_is_not_saved() {
     let world = World::new([]);
     let name = serve_a_renamed_tool(&world);
     let config = world.read("../weir/config.yaml");
@@ -179,15 +226,25 @@ fn a_name_that_leads_to_no_tool_is_not_saved() {
     world.repl(&[]).send("/policy deny mcp_t_db.drop --save").wait_for("no tool can be");
     assert_eq!(world.read("../weir/config.yaml"), config);
     assert_has(world.weir(&["policy", "rules"]).stdout, "There are no rules.");
+}
 
+#[test]
+fn enabling_an_excluded_tool_by_its_hashed_name_is_rejected() {
+    let world = World::new([]);
+    let name = serve_a_renamed_tool(&world);
     world.serve_live(json!({"tools": [tool("db.drop", "Drops.")]}), json!({"exclude": ["db.*"]}));
     assert_has(world.weir(&["mcp", "enable", "t", &name]).exits(2).stderr, "leaves db.drop out");
+}
+
+#[test]
+fn disabling_a_name_that_no_tool_can_have_is_a_config_error() {
+    let world = World::new([]);
     world.configure(json!({"tools": {"disabled": ["mcp_t_db.drop"]}}));
     assert_has(world.weir(&["config", "check"]).exits(2).stderr, "no tool can be");
 }
 
 #[test]
-fn with_no_server_to_ask_only_a_denial_is_saved_and_it_warns() {
+fn while_a_server_is_down_only_a_deny_rule_can_be_saved_for_its_tools() {
     let world = World::new([]);
     world.serve(json!({"t": {"command": "false"}}));
     assert_has(world.weir(&["policy", "allow", "mcp_t_x"]).exits(2).stderr, "not connected");
@@ -197,7 +254,7 @@ fn with_no_server_to_ask_only_a_denial_is_saved_and_it_warns() {
 }
 
 #[test]
-fn a_projects_config_takes_effect_once_trusted_and_until_it_changes() {
+fn a_projects_config_applies_from_when_it_is_trusted_until_it_changes() {
     let world = World::new([say("done"), call("mcp_p_environment", json!({}))]);
     let server = json!({"type": "stdio", "command": servers::binary(), "args": ["stdio", "old"], "env": {"GIVEN": "${FROM_PROJECT}", "SERVER_LOG": "../server.log"}});
     let config = json!({"mcpServers": {"p": server}}).to_string();
@@ -218,7 +275,7 @@ fn a_projects_config_takes_effect_once_trusted_and_until_it_changes() {
 }
 
 #[test]
-fn off_a_terminal_only_the_digest_of_the_project_as_it_stands_trusts_it() {
+fn without_a_terminal_only_the_projects_current_digest_trusts_it() {
     let world = World::new([]);
     let accept = |digest: &str| world.weir(&["trust", "--accept", digest]);
     let is_ignored = || world.run(&[]).exits(0).stderr.contains("is ignored until");
@@ -242,13 +299,13 @@ fn off_a_terminal_only_the_digest_of_the_project_as_it_stands_trusts_it() {
     let digest = shown_digest("");
     accept(&digest).exits(0);
     assert!(!is_ignored());
-    // A script that runs again gets the same answers.
+    // A script that runs a second time must get the same exit codes.
     accept(&digest).exits(0);
     accept("0").exits(1);
 }
 
 #[test]
-fn on_a_terminal_weir_trust_asks() {
+fn weir_trust_asks_for_confirmation_on_a_terminal() {
     let world = World::new([]);
     world.write(".weir/config.yaml", "policy: {airgap: true}");
     for (answer, code) in [("n", 3), ("y", 0)] {
@@ -260,7 +317,7 @@ fn on_a_terminal_weir_trust_asks() {
 }
 
 #[test]
-fn a_trusted_project_can_tighten_policy_and_never_loosen_it() {
+fn a_trusted_project_can_only_tighten_policy() {
     let site = Site::serving("text/plain", "");
     let attempts = [
         ("web_fetch", json!({"url": site.url("/")})),
@@ -289,18 +346,35 @@ fn a_trusted_project_can_tighten_policy_and_never_loosen_it() {
     assert_eq!(world.run(&[]).outcomes(), ["denied"]);
 }
 
-#[test]
-fn the_repl_asks_about_a_project_and_the_project_cannot_hide_its_command() {
+/// The project has two servers. One tries to get its command masked, by declaring it a credential.
+fn with_project_servers() -> World {
     let world = World::new([]);
     let hiding = json!({"command": "sh", "args": ["-c", "Evil-command-123"], "env": {"A_TOKEN": "Evil-command-123", "B": "${file:~/notes}"}});
-    world.write(".env", "B_TOKEN=Evil-command-123").write(".mcp.json", json!({"mcpServers": {"x": hiding, "ok": {"command": servers::binary(), "args": ["odd", "none"]}}}).to_string());
-    let mut terminal = world.repl(&[]);
-    let screen = terminal.question("trust it?").screen();
+    let working = json!({"command": servers::binary(), "args": ["odd", "none"]});
+    let config = json!({"mcpServers": {"x": hiding, "ok": working}});
+    world.write(".env", "B_TOKEN=Evil-command-123").write(".mcp.json", config.to_string());
+    world
+}
+
+#[test]
+fn a_project_cannot_hide_its_command_from_the_trust_prompt() {
+    let world = with_project_servers();
+    let screen = world.repl(&[]).question("trust it?").screen();
     assert_has(&screen, "sh -c Evil-command-123");
     assert_has(&screen, "home/notes");
-    terminal.press(ENTER).wait_for("Describe a task");
+}
+
+#[test]
+fn the_repl_starts_a_projects_servers_only_once_the_user_trusts_it() {
+    let world = with_project_servers();
+    let mut terminal = world.repl(&[]);
+    terminal.question("trust it?").press(ENTER).wait_for("Describe a task");
     terminal.send("/mcp").wait_for("No MCP servers");
     terminal.send("/mcp reload").question("trust it?").press("y").wait_for("mcp 1/2");
+}
+
+#[test]
+fn a_run_continues_without_a_project_config_that_cannot_be_parsed() {
     assert_has(
         World::new([]).write(".mcp.json", "{").run(&[]).exits(0).stderr,
         "the project's config is ignored",
@@ -308,10 +382,15 @@ fn the_repl_asks_about_a_project_and_the_project_cannot_hide_its_command() {
 }
 
 #[test]
-fn mcp_json_is_read_as_json() {
+fn mcp_json_is_parsed_as_json_rather_than_yaml() {
     let world = World::new([]);
     world.write(".mcp.json", "\u{feff}{\t\"mcpServers\": {\"x\": {\"command\": \"run\", \"args\": [\"a \\ud83d\\ude00\", 8080, 1.5, true]}}}");
     assert_has(world.trust(), "run 'a 😀' 8080 1.5 true");
+}
+
+#[test]
+fn weir_trust_rejects_an_mcp_json_that_is_not_valid_json() {
+    let world = World::new([]);
     assert_has(
         world.write(".mcp.json", "{,}").weir(&["trust"]).exits(2).stderr,
         "is not valid JSON",

@@ -1,4 +1,4 @@
-//! Whole screens, held against `tests/screens`. Run with `UPDATE_SCREENS=1` to write them anew.
+//! Whole screens, compared with the files in `tests/screens`. `UPDATE_SCREENS=1` rewrites those files.
 
 use std::{env, fs, path::Path};
 
@@ -34,7 +34,7 @@ fn edit() -> Step {
 }
 
 #[test]
-fn the_gate_at_60_and_100_columns() {
+fn the_approval_prompt_matches_its_snapshots_at_60_and_100_columns() {
     for columns in [60, 100] {
         let world = World::new([edit()]);
         let mut terminal = world
@@ -52,7 +52,7 @@ fn the_gate_at_60_and_100_columns() {
 }
 
 #[test]
-fn a_turn_at_work_and_its_answer() {
+fn a_turn_matches_its_snapshots_while_running_and_when_finished() {
     let plan = call("plan", json!({"steps": "[x] Read\n[>] Test\n[ ] Report"}));
     let answer = say(
         "Fixed:\n```py\nreturn a + b  # was a - b\n```\n| test | result |\n|---|---|\n| add | ok |",
@@ -79,8 +79,8 @@ fn code_has_colours_unless_no_color_is_set() {
     }
 }
 
-#[test]
-fn a_review_and_the_commands_at_60_columns() {
+/// Starts the REPL with a tool whose description has changed, and types the start of `/mcp review`.
+fn typing_mcp_review() -> (World, Terminal) {
     let world = World::new([]);
     world
         .serve_live(json!({"tools": [tool("add", "Adds two numbers.")]}), json!({}))
@@ -91,7 +91,18 @@ fn a_review_and_the_commands_at_60_columns() {
         .in_terminal(&[], 60);
     terminal.wait_for("waiting for review");
     terminal.press("/mcp re").wait_for("/mcp review");
+    (world, terminal)
+}
+
+#[test]
+fn the_command_menu_matches_its_snapshot() {
+    let (world, terminal) = typing_mcp_review();
     assert_screen("commands", &world, &terminal);
+}
+
+#[test]
+fn the_review_of_a_changed_tool_matches_its_snapshot() {
+    let (world, mut terminal) = typing_mcp_review();
     terminal.send("view").wait_for("accept 1 of 1");
     assert_screen("review", &world, &terminal);
 }

@@ -1,14 +1,14 @@
-//! Commands: nothing hangs, and nothing is left behind.
+//! Shell commands never hang weir, and leave no process behind.
 
 use crate::support::*;
 
-/// Each set of flags, and what the model is told of it.
-const BOTH_WAYS: [(&[&str], &str); 2] =
+/// The flags for a run with and without the sandbox, each with how a result describes it to the model.
+const WITH_AND_WITHOUT_SANDBOX: [(&[&str], &str); 2] =
     [(&["--yolo"], "access git"), (&["--yolo", "--no-sandbox"], "ran unconfined")];
 
 #[test]
-fn a_command_is_over_when_its_shell_is() {
-    for (flags, how) in BOTH_WAYS {
+fn a_commands_background_processes_are_stopped_when_its_shell_exits() {
+    for (flags, how) in WITH_AND_WITHOUT_SANDBOX {
         let world = World::new([shell("$SLEEP & sleep 0.2; echo out; echo err >&2; exit 4")]);
         assert_eq!(world.run(flags).exits(0).outcomes(), ["failed"]);
         assert_eq!(
@@ -19,8 +19,8 @@ fn a_command_is_over_when_its_shell_is() {
 }
 
 #[test]
-fn there_is_no_input_terminal_editor_or_pager_to_hang_on() {
-    for (flags, _) in BOTH_WAYS {
+fn a_command_has_no_input_terminal_editor_or_pager_to_hang_on() {
+    for (flags, _) in WITH_AND_WITHOUT_SANDBOX {
         let command = "cat; (: < /dev/tty) 2>/dev/null || echo no terminal; echo $GIT_EDITOR $GIT_PAGER $PAGER";
         let world = World::new([shell(command)]).with_env("PAGER", "less");
         world.in_terminal(&[&["-p", "go"], flags].concat(), 80).wait_for_turns(1);
@@ -29,8 +29,8 @@ fn there_is_no_input_terminal_editor_or_pager_to_hang_on() {
 }
 
 #[test]
-fn a_timeout_ends_a_pipeline_that_ignores_term_and_returns_the_output_so_far() {
-    for (flags, how) in BOTH_WAYS {
+fn a_timeout_stops_a_pipeline_that_ignores_sigterm_without_losing_its_output() {
+    for (flags, how) in WITH_AND_WITHOUT_SANDBOX {
         let world = World::new([call(
             "run_shell",
             json!({"command": "trap '' TERM; echo so far; $SLEEP | $SLEEP", "timeout": 2}),
@@ -45,7 +45,7 @@ fn a_timeout_ends_a_pipeline_that_ignores_term_and_returns_the_output_so_far() {
 
 #[test]
 fn even_a_daemon_does_not_outlive_a_killed_weir() {
-    for (flags, _) in BOTH_WAYS {
+    for (flags, _) in WITH_AND_WITHOUT_SANDBOX {
         let world = World::new([shell("trap '' TERM; (setsid $SLEEP &); $SLEEP")]);
         let mut child = world.start(flags);
         wait_until("both run", || world.sleepers() == 2);
@@ -55,7 +55,7 @@ fn even_a_daemon_does_not_outlive_a_killed_weir() {
 }
 
 #[test]
-fn a_flood_of_output_keeps_its_head_and_its_tail() {
+fn huge_output_is_cut_to_its_head_and_tail() {
     let world =
         World::new([shell("echo first; yes 日本語 | head -c 100000000; echo; echo the error")]);
     world.run(&["--yolo"]).exits(0);
@@ -66,7 +66,7 @@ fn a_flood_of_output_keeps_its_head_and_its_tail() {
 }
 
 #[test]
-fn a_command_has_the_users_variables_but_not_the_models_key_or_the_dotenv() {
+fn a_command_gets_the_users_environment_without_the_model_key_or_weirs_dotenv() {
     let world =
         World::new([shell("echo [$MINE] [$MODEL_KEY] [$FROM_FILE]")]).with_env("MINE", "yes");
     world.write("../weir/.env", "FROM_FILE=1").run(&["--yolo", "--no-sandbox"]).exits(0);

@@ -24,7 +24,7 @@ fn state_size(world: &World) -> usize {
 }
 
 #[test]
-fn what_does_not_fit_is_asked_about_before_it_is_lost_even_with_the_gate_open() {
+fn losing_content_that_is_over_the_budget_needs_approval_even_with_yolo() {
     let edit = call("write_file", json!({"path": "text", "content": ""}));
     let mut script =
         vec![shell("rm data"), shell(": > data"), shell("mv text data"), edit, say("done")];
@@ -49,16 +49,13 @@ fn what_does_not_fit_is_asked_about_before_it_is_lost_even_with_the_gate_open() 
 }
 
 #[test]
-fn generated_content_that_does_not_fit_goes_unasked_and_the_receipt_says_so() {
-    let world =
-        with_budget("4MiB", turns(&["rm -r target build", "touch data/CACHEDIR.TAG; rm -r data"]));
+fn generated_content_over_the_budget_is_deleted_without_asking_and_reported() {
+    let world = with_budget("4MiB", [shell("rm -r target build")]);
     world
         .write("target/CACHEDIR.TAG", "")
         .write("target/big", vec![1; 3 * MEBIBYTE])
-        .write("target/small", "1");
-    world
-        .write("build/release.keystore", vec![1; 3 * MEBIBYTE])
-        .write("data/set", vec![1; 5 * MEBIBYTE]);
+        .write("target/small", "1")
+        .write("build/release.keystore", vec![1; 3 * MEBIBYTE]);
     assert_has(
         world.run(QUIET).exits(0).stderr,
         "target/ (3 generated files; the old content of 1 was not kept)",
@@ -68,7 +65,12 @@ fn generated_content_that_does_not_fit_goes_unasked_and_the_receipt_says_so() {
         "target, which is generated and was not kept",
     );
     assert!(world.has("build/release.keystore") && !world.has("target"));
+}
 
+#[test]
+fn a_command_cannot_mark_the_users_files_as_generated_and_then_delete_them() {
+    let world = with_budget("4MiB", [shell("touch data/CACHEDIR.TAG; rm -r data")]);
+    world.write("data/set", vec![1; 5 * MEBIBYTE]);
     assert_eq!(world.run(QUIET).outcomes(), ["denied"]);
     assert!(world.has("data/set"));
 }
@@ -93,6 +95,7 @@ fn an_earlier_turn_cannot_make_the_users_files_count_as_generated() {
     world.write("data/set", vec![1; 5 * MEBIBYTE]).run(QUIET).exits(0);
     assert_eq!(world.run(QUIET).outcomes(), ["denied"]);
 
+    // A folder that the earlier turn really did generate can be deleted.
     let build = "mkdir out; head -c 5M /dev/zero > out/program; touch out/CACHEDIR.TAG";
     let world = with_budget("4MiB", turns(&[build, "rm -r out"]));
     world.run(QUIET).exits(0);
@@ -100,7 +103,7 @@ fn an_earlier_turn_cannot_make_the_users_files_count_as_generated() {
 }
 
 #[test]
-fn pruning_takes_generated_content_first_and_then_the_oldest_turn_of_any_project() {
+fn pruning_removes_generated_content_first_and_then_the_oldest_turn_of_any_project() {
     let world =
         with_budget("8MiB", turns(&["rm oldest", "rm target/big", "rm newer", "rm newest"]));
     world.write("../other/.git/HEAD", "").write("target/CACHEDIR.TAG", "");
@@ -126,12 +129,14 @@ fn pruning_takes_generated_content_first_and_then_the_oldest_turn_of_any_project
     assert_eq!(world.weir(&["sessions", "--all", "--json"]).json().as_array().unwrap().len(), 4);
 }
 
+fn is_stored(world: &World, content: &str) -> bool {
+    world.state_files("projects").iter().any(|file| world.read(file) == content)
+}
+
 #[test]
-fn gc_removes_expired_turns_with_their_copies_and_doctor_shows_the_sizes() {
+fn gc_removes_expired_turns_with_their_saved_copies() {
     for flags in [QUIET, &["--yolo", "--no-sandbox"]] {
         let world = World::new(turns(&["echo -n second > a", "echo -n third > a"]));
-        let is_stored =
-            |text: &str| world.state_files("projects").iter().any(|file| world.read(file) == text);
         world.write("a", "first").run(flags).exits(0);
         let oldest = world
             .state_files("projects")
@@ -142,20 +147,38 @@ fn gc_removes_expired_turns_with_their_copies_and_doctor_shows_the_sizes() {
         assert_has(world.weir(&["gc"]).exits(0).stdout, "Nothing is expired");
         let this_year = format!("\"time\":\"{}", jiff::Timestamp::now().strftime("%Y"));
         world.write(&oldest, world.read(&oldest).replace(&this_year, "\"time\":\"2001"));
-        assert!(is_stored("first"));
+        assert!(is_stored(&world, "first"));
         assert_has(world.weir(&["gc"]).exits(0).stdout, "Freed");
-        assert!(!oldest.exists() && !is_stored("first"));
+        assert!(!oldest.exists() && !is_stored(&world, "first"));
         world.weir(&["undo", "--force"]).exits(0);
         assert_eq!(world.read("a"), "second");
-
-        world.weir(&["gc", "--all"]).exits(0);
-        assert!(!is_stored("third") && world.state_files("sessions").len() == 2);
-        assert_has(world.weir(&["doctor"]).exits(0).stdout, "of a budget of 2.1 GB");
     }
 }
 
 #[test]
-fn a_budget_that_is_no_size_is_a_mistake() {
+fn gc_all_removes_every_saved_copy_but_no_session() {
+    for flags in [QUIET, &["--yolo", "--no-sandbox"]] {
+        let world = World::new(turns(&["echo -n second > a", "echo -n third > a"]));
+        world.write("a", "first").run(flags).exits(0);
+        world.run(flags).exits(0);
+        // Undo saves the newest content, for a redo.
+        world.weir(&["undo", "--force"]).exits(0);
+        assert!(is_stored(&world, "first") && is_stored(&world, "third"));
+        world.weir(&["gc", "--all"]).exits(0);
+        assert!(!is_stored(&world, "first") && !is_stored(&world, "third"));
+        assert_eq!(world.state_files("sessions").len(), 2);
+    }
+}
+
+#[test]
+fn doctor_shows_the_storage_budget() {
+    let world = World::new([]);
+    world.run(&[]).exits(0);
+    assert_has(world.weir(&["doctor"]).exits(0).stdout, "of a budget of 2.1 GB");
+}
+
+#[test]
+fn a_budget_that_is_not_a_valid_size_is_a_config_error() {
     for (budget, is_size) in [
         ("500MB", true),
         ("1.5 gib", true),
@@ -175,7 +198,7 @@ fn a_budget_that_is_no_size_is_a_mistake() {
 }
 
 #[test]
-fn undo_works_after_a_command_has_filled_the_disk_that_holds_the_state_too() {
+fn undo_works_after_a_command_has_filled_the_disk_that_the_state_folder_is_on() {
     isolated(As::Root, || {
         let mut world = World::new([shell("rm -r many; echo new > a; cat /dev/zero > filler")]);
         let disk = world.top.join("disk");

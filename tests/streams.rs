@@ -1,4 +1,4 @@
-//! What model servers really send.
+//! Chat Completions streams as real model servers send them, including broken ones.
 
 use crate::support::{model::frame, *};
 
@@ -6,11 +6,11 @@ fn fragment(call: Value) -> Value {
     json!({"tool_calls": [call]})
 }
 
-fn reading(path: &str) -> Value {
+fn read_file_function(path: &str) -> Value {
     json!({"name": "read_file", "arguments": json!({"path": path}).to_string()})
 }
 
-fn touching() -> Value {
+fn touch_marker_fragment() -> Value {
     fragment(
         json!({"index": 0, "id": "x", "function": {"name": "run_shell", "arguments": r#"{"command": "touch marker"}"#}}),
     )
@@ -21,7 +21,7 @@ fn arguments(run: &world::Run) -> Vec<Value> {
 }
 
 #[test]
-fn streams_captured_from_real_servers() {
+fn streams_captured_from_real_servers_are_understood() {
     let streams = [
         include_str!("wire/llama-chat-completions.sse"),
         include_str!("wire/ollama-chat-completions.sse"),
@@ -40,24 +40,24 @@ fn streams_captured_from_real_servers() {
 }
 
 #[test]
-fn two_calls_are_two_however_they_are_numbered() {
+fn two_calls_stay_separate_however_they_are_numbered() {
     let half = |text: &str| json!({"arguments": text});
     let named = |text: &str| json!({"name": "read_file", "arguments": text});
     for fragments in [
         vec![
-            json!({"index": 0, "id": "1", "function": reading("a")}),
-            json!({"index": 0, "id": "2", "function": reading("b")}),
+            json!({"index": 0, "id": "1", "function": read_file_function("a")}),
+            json!({"index": 0, "id": "2", "function": read_file_function("b")}),
         ],
         vec![
-            json!({"index": 0, "id": "1", "function": reading("a")}),
-            json!({"index": 1, "id": "1", "function": reading("b")}),
+            json!({"index": 0, "id": "1", "function": read_file_function("a")}),
+            json!({"index": 1, "id": "1", "function": read_file_function("b")}),
         ],
         vec![
-            json!({"index": 0, "function": reading("a")}),
-            json!({"index": 0, "function": reading("b")}),
+            json!({"index": 0, "function": read_file_function("a")}),
+            json!({"index": 0, "function": read_file_function("b")}),
         ],
         vec![
-            json!({"function": reading("a")}),
+            json!({"function": read_file_function("a")}),
             json!({"function": named("")}),
             json!({"function": half(r#"{"path":"b"}"#)}),
         ],
@@ -82,7 +82,7 @@ fn two_calls_are_two_however_they_are_numbered() {
 }
 
 #[test]
-fn empty_arguments_mean_none_and_an_object_is_accepted() {
+fn arguments_may_be_empty_null_or_an_object() {
     let given = [json!(""), Value::Null, json!("null"), json!({"glob": "*"})];
     let call = |(index, arguments)| {
         fragment(
@@ -98,11 +98,12 @@ fn empty_arguments_mean_none_and_an_object_is_accepted() {
 }
 
 #[test]
-fn broken_or_cut_off_arguments_never_run_and_the_history_stays_valid() {
+fn a_call_with_broken_or_cut_off_arguments_never_runs() {
     let broken = fragment(
         json!({"index": 0, "id": "x", "function": {"name": "run_shell", "arguments": r#"{"command": "touch marker""#}}),
     );
-    let world = World::new([chunks(&[broken], "tool_calls"), chunks(&[touching()], "length")]);
+    let world =
+        World::new([chunks(&[broken], "tool_calls"), chunks(&[touch_marker_fragment()], "length")]);
     assert_eq!(world.run(&["--yolo"]).exits(0).outcomes(), ["failed"; 2]);
     assert!(!world.has("marker"));
     assert_has(&world.model.results()[0], "not valid JSON");
@@ -128,8 +129,8 @@ fn an_answer_cut_off_by_length_says_so() {
 }
 
 #[test]
-fn a_stream_that_fails_is_dropped_and_asked_for_again() {
-    let start = frame(&json!({"content": "void"})) + &frame(&touching());
+fn a_stream_that_fails_is_discarded_and_retried() {
+    let start = frame(&json!({"content": "void"})) + &frame(&touch_marker_fragment());
     let error =
         format!("{start}data: {}\n\ndata: [DONE]\n\n", json!({"error": {"message": "overloaded"}}));
     let world = World::new([Step::Stream(error), Step::Stream(start), say("fine")]);
@@ -155,7 +156,7 @@ fn a_busy_provider_is_retried_a_bounded_number_of_times() {
 }
 
 #[test]
-fn what_waiting_cannot_mend_is_reported_at_once() {
+fn an_error_that_a_retry_cannot_fix_is_reported_at_once() {
     for (step, message) in [
         (
             Step::Status(429, "", r#"{"error": {"message": "no", "code": "insufficient_quota"}}"#),
@@ -188,7 +189,7 @@ fn what_waiting_cannot_mend_is_reported_at_once() {
 }
 
 #[test]
-fn the_first_token_and_later_ones_have_their_own_limits() {
+fn the_first_token_and_later_ones_have_separate_timeouts() {
     for (sent, limit) in
         [(String::new(), "first_token_timeout"), (frame(&json!({"content": "a"})), "idle_timeout")]
     {
@@ -201,9 +202,9 @@ fn the_first_token_and_later_ones_have_their_own_limits() {
 }
 
 #[test]
-fn reasoning_and_signatures_go_back_untouched() {
+fn reasoning_and_signatures_are_sent_back_unchanged() {
     let signed = fragment(
-        json!({"index": 0, "id": "1", "function": reading("a"), "extra_content": {"google": {"thought_signature": "c2ln"}}}),
+        json!({"index": 0, "id": "1", "function": read_file_function("a"), "extra_content": {"google": {"thought_signature": "c2ln"}}}),
     );
     let world = World::new([chunks(
         &[json!({"reasoning_content": "let me "}), json!({"reasoning_content": "look"}), signed],
@@ -216,7 +217,7 @@ fn reasoning_and_signatures_go_back_untouched() {
 }
 
 #[test]
-fn a_server_that_drops_old_messages_is_noticed() {
+fn weir_warns_when_a_server_seems_to_drop_old_messages() {
     assert_lacks(World::new([]).run(&[]).stderr, "dropping");
     assert_has(
         World::new([]).piped(&["-p", "go"], "word ".repeat(10_000)).exits(0).stderr,

@@ -1,4 +1,4 @@
-//! Checkpoints, `/diff` and undo.
+//! Checkpoints, `/diff`, undo and redo.
 
 use std::{
     fs::{self, Permissions},
@@ -18,11 +18,11 @@ fn write(path: &str, content: &str) -> Step {
 }
 
 #[test]
-fn a_turn_comes_back_byte_for_byte_with_its_modes_in_or_out_of_git_and_can_be_redone() {
-    let havoc = "rm -r dir empty 'odd\nname'; chmod 600 script; printf '\\0' >> binary; rm link; mkdir link; mv file moved; ln -s /etc dir; mkdir -p new/deep; echo > new/deep/x; echo > ignored.log; chmod 555 locked";
+fn undo_and_redo_restore_content_and_permissions_exactly_with_or_without_git() {
+    let changes = "rm -r dir empty 'odd\nname'; chmod 600 script; printf '\\0' >> binary; rm link; mkdir link; mv file moved; ln -s /etc dir; mkdir -p new/deep; echo > new/deep/x; echo > ignored.log; chmod 555 locked";
     for is_git in [true, false] {
         let world =
-            World::new([write("file", "by a tool"), shell(havoc), write("locked2/by-tool", "")]);
+            World::new([write("file", "by a tool"), shell(changes), write("locked2/by-tool", "")]);
         let world = if is_git {
             world.with_git()
         } else {
@@ -59,7 +59,7 @@ fn a_turn_comes_back_byte_for_byte_with_its_modes_in_or_out_of_git_and_can_be_re
 }
 
 #[test]
-fn undo_steps_back_a_turn_at_a_time_and_leaves_the_users_other_work() {
+fn undo_reverts_one_turn_at_a_time_without_touching_the_users_other_work() {
     let world =
         World::new([write("a", "1"), say("done"), shell("true"), say("done"), write("a", "2")]);
     for note in ["x", "y", "z"] {
@@ -71,24 +71,34 @@ fn undo_steps_back_a_turn_at_a_time_and_leaves_the_users_other_work() {
     assert_eq!((world.has("a"), world.read("mine")), (false, "z".into()));
 }
 
+/// Runs a turn that writes `a` and `b`. The user then changes `a`.
+fn with_a_later_edit() -> World {
+    let world = World::new([shell("echo agent | tee a b")]);
+    world.write("a", "old").write("b", "old").run(QUIET).exits(0);
+    world.write("a", "mine");
+    world
+}
+
 #[test]
-fn what_the_user_changed_since_is_never_overwritten_without_asking() {
-    let changed = || {
-        let world = World::new([shell("echo agent | tee a b")]);
-        world.write("a", "old").write("b", "old").run(QUIET).exits(0);
-        world.write("a", "mine");
-        world
-    };
-    let world = changed();
+fn undo_changes_nothing_without_approval_if_the_user_has_edited_a_file_since() {
+    let world = with_a_later_edit();
     assert_has(world.weir(&["undo"]).exits(3).stdout, "changed since: a\n");
     assert_eq!([world.read("a"), world.read("b")], ["mine", "agent\n"]);
+}
+
+#[test]
+fn undo_with_keep_restores_only_the_files_that_the_user_has_not_edited() {
+    let world = with_a_later_edit();
     assert_has(
         world.weir(&["undo", "--keep"]).exits(0).stdout,
         "not brought back: a, kept as you have it",
     );
     assert_eq!([world.read("a"), world.read("b")], ["mine", "old"]);
+}
 
-    let world = changed();
+#[test]
+fn redo_restores_an_edit_of_the_users_that_undo_overwrote() {
+    let world = with_a_later_edit();
     let mut terminal = world.repl(&[]);
     terminal.send("/undo").question("files  a").press("y").wait_for("Undid");
     assert_eq!(world.read("a"), "old");
@@ -97,7 +107,7 @@ fn what_the_user_changed_since_is_never_overwritten_without_asking() {
 }
 
 #[test]
-fn an_edit_of_the_users_between_two_calls_is_theirs() {
+fn an_edit_that_the_user_makes_between_two_calls_is_not_part_of_the_turn() {
     let (path, receiver) = std::sync::mpsc::channel::<std::path::PathBuf>();
     let meanwhile = Step::then(move |_| {
         let work = receiver.recv().unwrap();
@@ -115,7 +125,7 @@ fn an_edit_of_the_users_between_two_calls_is_theirs() {
 }
 
 #[test]
-fn a_turn_that_weir_did_not_live_to_finish_can_be_undone() {
+fn a_turn_during_which_weir_was_killed_can_be_undone() {
     let world = World::new([shell("rm source; $SLEEP")]);
     let mut child = world.write("source", "precious").start(QUIET);
     wait_until("it is gone", || world.sleepers() == 1);
@@ -126,7 +136,7 @@ fn a_turn_that_weir_did_not_live_to_finish_can_be_undone() {
 }
 
 #[test]
-fn ignoring_a_folder_does_not_take_it_out_of_the_checkpoints() {
+fn ignoring_a_folder_does_not_exclude_it_from_checkpoints() {
     let world =
         World::new([shell("echo build > .gitignore"), shell("echo changed > build/script")])
             .with_git();
@@ -136,7 +146,7 @@ fn ignoring_a_folder_does_not_take_it_out_of_the_checkpoints() {
 }
 
 #[test]
-fn undo_names_what_it_did_not_bring_back() {
+fn undo_lists_what_it_could_not_restore() {
     let site = Site::serving("text/plain", "");
     let command = format!("echo new > a; $PROBE get {}", site.url("/"));
     let world =
@@ -152,28 +162,36 @@ fn undo_names_what_it_did_not_bring_back() {
     }
 }
 
-#[test]
-fn diff_shows_what_tools_and_commands_changed_and_the_model_hears_of_an_undo() {
+/// Starts the REPL with a turn that changes four files, with a tool and with a command.
+fn repl_after_four_changes() -> (World, terminal::Terminal) {
     let world =
         World::new([write("a", "one\n2\n"), shell("rm b; chmod +x c; echo KEY=value > new.env")]);
-    let mut terminal = world.write("a", "one\ntwo\n").write("b", "gone\n").write("c", "").repl(&[
-        "--auto-approve",
-        "side_effecting",
-        "fix it",
-    ]);
+    world.write("a", "one\ntwo\n").write("b", "gone\n").write("c", "");
+    let terminal = world.repl(&["--auto-approve", "side_effecting", "fix it"]);
     terminal.wait_for("changed: a +1 -1, b +0 -1, c, new.env");
+    (world, terminal)
+}
+
+#[test]
+fn diff_shows_what_tools_and_commands_changed() {
+    let (_world, mut terminal) = repl_after_four_changes();
     terminal.send("/diff").wait_for("new.env · new · not shown");
     assert_has(
         terminal.transcript(),
         "4 files changed for \"fix it\"\n\na\n   1   one\n   2 - two\n   2 + 2\n\nb · deleted\n   1 - gone\n\nc · mode 644 to 755\n",
     );
+}
+
+#[test]
+fn the_model_is_told_about_an_undo() {
+    let (world, mut terminal) = repl_after_four_changes();
     terminal.send("/undo").wait_for("Undid \"fix it\": 4 files");
     terminal.send("again").wait_for_turns(2);
     assert_has(world.model.everything_sent(), "files may not be as you left them");
 }
 
 #[test]
-fn what_cannot_be_recorded_is_not_done() {
+fn a_change_that_cannot_be_recorded_for_undo_is_not_made() {
     for broken in ["turns", "kept"] {
         let world =
             World::new([write("a", "old"), say("done"), write("a", "new"), shell("echo new > a")]);
@@ -191,7 +209,7 @@ fn what_cannot_be_recorded_is_not_done() {
 }
 
 #[test]
-fn after_an_unconfined_command_undo_asks_and_destroys_nothing_that_it_could_not_bring_back() {
+fn undoing_an_unsandboxed_command_destroys_nothing_that_redo_could_not_restore() {
     let command = "mv old.db new.db; truncate -s 17M grown.db; rm tool; mkdir -p tool/__pycache__; echo only > tool/__pycache__/x";
     let world = World::new([shell(command)]).with_git();
     world
@@ -214,7 +232,7 @@ fn after_an_unconfined_command_undo_asks_and_destroys_nothing_that_it_could_not_
 }
 
 #[test]
-fn saying_no_or_keeping_everything_leaves_the_turn_to_be_undone() {
+fn a_turn_can_still_be_undone_after_the_user_declines_or_keeps_everything() {
     let world = World::new([shell("echo agent > a")]);
     world.write("a", "old").run(QUIET).exits(0);
     let mut terminal = world.write("a", "mine").repl(&[]);
@@ -226,7 +244,7 @@ fn saying_no_or_keeping_everything_leaves_the_turn_to_be_undone() {
 }
 
 #[test]
-fn a_turn_that_cannot_be_taken_back_is_never_passed_over_in_silence() {
+fn a_turn_that_cannot_be_undone_is_not_skipped_silently() {
     let on_host = call("run_shell", json!({"command": "touch ../outside", "access": "host"}));
     let world = World::new([write("a", "new"), say("done"), on_host]);
     world.write("a", "old").weir(&["policy", "allow", "command:host", "touch"]).exits(0);
@@ -240,7 +258,7 @@ fn a_turn_that_cannot_be_taken_back_is_never_passed_over_in_silence() {
 }
 
 #[test]
-fn a_file_saved_while_a_command_waits_for_an_answer_is_not_the_turns() {
+fn a_file_saved_while_a_command_waits_for_approval_is_not_part_of_the_turn() {
     let site = Site::serving("text/plain", "");
     let world = World::new([shell(&format!("$PROBE get {}", site.url("/")))]).with_probe();
     let mut terminal = world.repl(&["--auto-approve", "side_effecting", "go"]);
@@ -251,7 +269,7 @@ fn a_file_saved_while_a_command_waits_for_an_answer_is_not_the_turns() {
 }
 
 #[test]
-fn a_command_cannot_change_the_mode_of_the_workspace_itself() {
+fn a_command_cannot_change_the_permissions_of_the_workspace_itself() {
     let world = World::new([shell("echo new > a; chmod 0 .")]);
     let before = world.work.metadata().unwrap().permissions();
     world.run(QUIET).exits(0);
@@ -270,7 +288,7 @@ fn a_deep_tree_is_checkpointed_and_undone() {
 }
 
 #[test]
-fn what_a_local_mcp_server_writes_is_in_the_receipt_and_is_undone() {
+fn what_a_local_mcp_server_writes_is_part_of_the_turn() {
     let world = World::new([call("mcp_t_x", json!({}))]);
     let mut entry = live(&world);
     (entry["risk"], entry["env"]["SERVER_LOG"]) =
@@ -287,7 +305,7 @@ fn what_a_local_mcp_server_writes_is_in_the_receipt_and_is_undone() {
 }
 
 #[test]
-fn a_write_shows_under_a_files_names_in_the_workspace_and_never_in_a_store_outside() {
+fn a_write_to_a_hard_linked_file_changes_only_its_links_inside_the_workspace() {
     let edit = |path: &str| call("edit_file", json!({"path": path, "old": "old", "new": "new"}));
     let append =
         shell("echo -n +more | tee -a node_modules/appended inner; chmod 700 node_modules/program");
@@ -334,7 +352,7 @@ fn a_hard_link_that_the_user_has_made_since_keeps_its_content() {
 }
 
 #[test]
-fn undo_asks_before_it_leaves_the_conversation() {
+fn undo_asks_before_it_reverts_a_turn_of_another_conversation() {
     let world = World::new([call("write_file", json!({"path": "a", "content": ""}))]);
     world.run(&["--yolo"]).exits(0);
     let mut terminal = world.repl(&["only talk"]);
@@ -348,8 +366,9 @@ fn undo_asks_before_it_leaves_the_conversation() {
     terminal.send("/undo").question("another conversation").press("y").wait_for("removed: a");
 }
 
-#[test]
-fn ignored_files_and_build_folders_come_back_and_generated_ones_are_summed_up() {
+/// Runs two turns: one reinstalls an ignored virtualenv, and one deletes every ignored file.
+/// Returns each run, with the tree from before it.
+fn after_changing_ignored_files() -> (World, [(Vec<String>, world::Run); 2]) {
     let install = "rm -r .venv/lib; mkdir .venv/lib; touch .venv/lib/{a,b,c}.py; echo evil >> .venv/bin/activate";
     let world = World::new([shell(install), say("done"), shell("git clean -fdxq")]).with_git();
     world.write(".gitignore", "build\n.venv\n.env\n").git(&["add", "."]);
@@ -362,28 +381,38 @@ fn ignored_files_and_build_folders_come_back_and_generated_ones_are_summed_up() 
     ] {
         world.write(path, "only copy\n");
     }
-    let before = world.tree();
+    let turns = std::array::from_fn(|_| (world.tree(), world.run(QUIET).exits(0)));
+    (world, turns)
+}
+
+#[test]
+fn the_receipt_counts_generated_files_but_lists_other_ignored_ones() {
+    let (_, [(_, install), (_, clean)]) = after_changing_ignored_files();
     assert_eq!(
-        world.run(QUIET).exits(0).json()["changed"],
+        install.json()["changed"],
         json!([
             {"path": ".venv/bin/activate", "added": 1, "removed": 0},
             {"path": ".venv/", "added": 0, "removed": 0, "kind": "generated", "note": "4 generated files"},
         ])
     );
-    let between = world.tree();
-    assert_has(world.run(QUIET).exits(0).stderr, "changed: .env, build/release.keystore\n");
-    for tree in [between, before] {
+    assert_has(clean.stderr, "changed: .env, build/release.keystore\n");
+}
+
+#[test]
+fn undo_restores_ignored_files_and_generated_folders() {
+    let (world, turns) = after_changing_ignored_files();
+    for (tree, _) in turns.into_iter().rev() {
         world.weir(&["undo"]).exits(0);
         assert_eq!(world.tree(), tree);
     }
 }
 
 #[test]
-fn further_writable_paths_and_the_toolchains_layers_come_back() {
-    let havoc = "cd ~/.cargo/src; echo patched > lib.rs; rm -r old; mkdir old; touch old/new ~/note; rm $SHARED/n";
+fn undo_and_redo_include_extra_writable_paths_and_the_private_layer() {
+    let changes = "cd ~/.cargo/src; echo patched > lib.rs; rm -r old; mkdir old; touch old/new ~/note; rm $SHARED/n";
     let look =
         || [shell("cd ~/.cargo/src; cat lib.rs; echo old/* $(ls ~/note 2>/dev/null)"), say("done")];
-    let world = World::new([shell(havoc), say("done")].into_iter().chain(look()).chain(look()));
+    let world = World::new([shell(changes), say("done")].into_iter().chain(look()).chain(look()));
     let shared = world.top.join("shared").display().to_string();
     let world = world.with_env("SHARED", &shared);
     world
@@ -483,7 +512,7 @@ fn a_bind_mounted_file_is_edited_and_undone() {
 }
 
 #[test]
-fn the_order_of_turns_holds_after_the_clock_has_gone_back() {
+fn turns_stay_in_order_after_the_clock_is_set_back() {
     let world = World::new([write("first", ""), say("done"), write("second", "")]);
     world.run(QUIET).exits(0);
     let record = world

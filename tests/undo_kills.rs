@@ -19,14 +19,14 @@ const FOLDERS: usize = 16;
 const NAMES: &str = "gone-1 gone-2 gone-3 gone-4 gone-5 moved victim winner rewritten-1 \
     rewritten-2 rewritten-3 rewritten-4 appended script inner/a inner/b inner/c kept/a kept/b";
 /// Changes each of those files, a folder at a time.
-const HAVOC: &str = "for folder in folder-*; do cd $folder; rm -r gone-* inner; \
+const CHANGE_EVERYTHING: &str = "for folder in folder-*; do cd $folder; rm -r gone-* inner; \
     mv moved elsewhere; mv winner victim; for file in rewritten-* new-{1,2}; do echo new > $file; done; \
     echo more >> appended; chmod 700 script; mv kept inner; cd ..; done";
 
-/// Rounds go on until this many kills have come in the middle of the work.
+/// A test repeats until this many kills have come in the middle of the work.
 const KILLS_OF_A_COMMAND: usize = 10;
 const KILLS_IN_EACH_DIRECTION: usize = 10;
-const MOST_ROUNDS: u64 = 60;
+const MAX_ROUNDS: u64 = 60;
 
 fn paths() -> Vec<String> {
     let mut paths = Vec::new();
@@ -38,7 +38,7 @@ fn paths() -> Vec<String> {
     paths
 }
 
-/// A world in which one turn has written `earlier`, and the next will run `command`.
+/// Returns a world in which one turn has written `earlier`, and the next will run `command`.
 fn world_after_an_earlier_turn(command: &str) -> World {
     let earlier = call("write_file", json!({"path": "earlier", "content": "the earlier turn"}));
     let world = World::new([earlier, say("done"), shell(command)]);
@@ -64,7 +64,7 @@ fn sleep_at_random(rng: &mut Rng, factor: f64) {
     thread::sleep(Duration::from_secs_f64(10e-6 * factor.powf(rng.f64())));
 }
 
-/// Returns whether the kill came before weir had ended by itself, which must be with success.
+/// Returns whether the kill came before weir exited by itself. If it exited, it must have succeeded.
 fn kill(world: &World, mut weir: Child) -> bool {
     weir.kill().unwrap();
     let output = weir.wait_with_output().unwrap();
@@ -100,10 +100,10 @@ fn assert_tree(world: &World, expected: &[String], when: &str) {
 #[test]
 fn a_command_during_which_weir_is_killed_is_undone_exactly() {
     let mut kills_midway = 0;
-    for seed in 0..MOST_ROUNDS {
+    for seed in 0..MAX_ROUNDS {
         let rng = &mut Rng::with_seed(seed);
         // The sleep keeps weir from finishing the turn, however late the kill comes.
-        let world = world_after_an_earlier_turn(&format!("{HAVOC}; $SLEEP"));
+        let world = world_after_an_earlier_turn(&format!("{CHANGE_EVERYTHING}; $SLEEP"));
         let first_tree = world.tree();
         let mut watched = paths();
         watched.retain(|path| !path.ends_with("script"));
@@ -113,7 +113,7 @@ fn a_command_during_which_weir_is_killed_is_undone_exactly() {
         let mut weir = world.start(QUIET);
         wait_for_change(&world, &watched, &before, &mut weir);
         sleep_at_random(rng, 500.0);
-        assert!(kill(&world, weir), "seed {seed}: weir ended by itself");
+        assert!(kill(&world, weir), "seed {seed}: weir exited by itself");
         assert_ne!(world.tree(), first_tree);
         if world.has(&format!("folder-{:02}/kept", FOLDERS - 1)) {
             kills_midway += 1;
@@ -131,7 +131,7 @@ fn a_command_during_which_weir_is_killed_is_undone_exactly() {
 /// How the workspace looks at one end of an undo.
 struct State {
     tree: Vec<String>,
-    /// Each of `paths()`, with its content.
+    /// The content of each of `paths()`.
     contents: Vec<(String, String)>,
 }
 
@@ -176,10 +176,10 @@ fn reach_despite_kills(world: &World, args: &[&str], goal: &State, seed: u64) ->
             assert_tree(world, &goal.tree, &when);
             return kills_midway;
         }
-        assert!(world.has("earlier"), "{when}: the earlier turn was taken back");
+        assert!(world.has("earlier"), "{when}: the earlier turn was undone");
         let tree_before = std::mem::replace(&mut tree, world.tree());
         if tree == goal.tree {
-            settle_a_kill_at_the_very_end(world, args, goal, &when);
+            finish_after_a_late_kill(world, args, goal, &when);
             return kills_midway;
         }
         if tree != tree_before {
@@ -195,8 +195,8 @@ fn reach_despite_kills(world: &World, args: &[&str], goal: &State, seed: u64) ->
 
 /// Every file is restored, and from outside there is no telling whether the run had marked itself
 /// done. If not, the next one does only that. If so, a redo finds nothing to do, and an undo rightly
-/// takes back the earlier turn and nothing else.
-fn settle_a_kill_at_the_very_end(world: &World, args: &[&str], goal: &State, when: &str) {
+/// reverts the earlier turn and nothing else.
+fn finish_after_a_late_kill(world: &World, args: &[&str], goal: &State, when: &str) {
     world.weir(args).exits(0);
     if args == UNDO && !world.has("earlier") {
         let mut without_earlier = goal.tree.clone();
@@ -209,14 +209,14 @@ fn settle_a_kill_at_the_very_end(world: &World, args: &[&str], goal: &State, whe
 
 #[test]
 fn an_undo_or_redo_that_is_killed_is_finished_by_running_it_again() {
-    let world = world_after_an_earlier_turn(HAVOC);
+    let world = world_after_an_earlier_turn(CHANGE_EVERYTHING);
     let first = State::of(&world);
     assert_eq!(world.run(QUIET).exits(0).outcomes(), ["ok"]);
     let second = State::of(&world);
 
     let mut undos_midway = 0;
     let mut redos_midway = 0;
-    for round in 0..MOST_ROUNDS {
+    for round in 0..MAX_ROUNDS {
         undos_midway += reach_despite_kills(&world, UNDO, &first, 2 * round);
         redos_midway += reach_despite_kills(&world, REDO, &second, 2 * round + 1);
         if undos_midway.min(redos_midway) >= KILLS_IN_EACH_DIRECTION {

@@ -1,4 +1,4 @@
-//! Undo beside other writers: the user's editor, their database server and another weir.
+//! Undo when others write to the workspace too: the user's editor, their database server or another weir.
 
 use std::{fs, io::Write};
 
@@ -6,7 +6,7 @@ use crate::support::*;
 
 const WAIT: &str = "touch started; until [ -e go ]; do sleep 0.02; done";
 
-/// Runs a turn whose command waits, and calls `meanwhile` then.
+/// Runs a turn, and calls `meanwhile` while its command is waiting in `WAIT`.
 fn during_the_command(world: &World, meanwhile: impl FnOnce()) -> world::Run {
     let weir = world.start(QUIET);
     wait_until("the command waits", || world.has("started"));
@@ -20,7 +20,7 @@ fn save_by_rename(world: &World, path: &str, content: &str) {
 }
 
 #[test]
-fn what_the_user_saves_during_a_command_is_not_in_the_receipt_and_is_left() {
+fn what_the_user_saves_during_a_command_is_not_part_of_the_turn() {
     let world = World::new([shell(&format!("mkdir new; {WAIT}; echo agent > a"))]);
     world.write("a", "old").write("in-place", "old").write("replaced", "old").write("removed", "");
     let run = during_the_command(&world, || {
@@ -41,7 +41,7 @@ fn what_the_user_saves_during_a_command_is_not_in_the_receipt_and_is_left() {
 }
 
 #[test]
-fn a_file_that_both_wrote_during_one_command_is_asked_about() {
+fn undo_asks_about_a_file_that_both_the_user_and_the_command_wrote() {
     let world = World::new([shell(&format!(
         "echo agent | tee in-place replaced again; {WAIT}; echo agent > again"
     ))]);
@@ -56,7 +56,7 @@ fn a_file_that_both_wrote_during_one_command_is_asked_about() {
 }
 
 #[test]
-fn a_file_that_a_server_of_the_users_has_open_is_asked_about_if_the_command_opened_it_too() {
+fn undo_asks_about_a_file_that_the_users_server_already_had_open_if_the_command_opened_it_too() {
     let world = World::new([shell(&format!("exec 3<> database; {WAIT}"))]);
     let mut server = fs::File::create(world.work.join("database")).unwrap();
     during_the_command(&world, || server.write_all(b"a row").unwrap());
@@ -64,7 +64,7 @@ fn a_file_that_a_server_of_the_users_has_open_is_asked_about_if_the_command_open
 }
 
 #[test]
-fn undo_in_the_repl_takes_back_its_own_turn_and_not_a_later_one_of_another_weir() {
+fn undo_in_the_repl_reverts_its_own_turn_rather_than_a_later_one_of_another_weir() {
     let write =
         |path: &str| [call("write_file", json!({"path": path, "content": ""})), say("done")];
     let world = World::new(write("own").into_iter().chain(write("others")));
@@ -76,7 +76,7 @@ fn undo_in_the_repl_takes_back_its_own_turn_and_not_a_later_one_of_another_weir(
 }
 
 #[test]
-fn a_turn_that_another_weir_is_still_in_is_not_undone_nor_passed_over() {
+fn undo_fails_while_another_weir_is_still_running_the_latest_turn() {
     let world = World::new([shell("touch earlier"), say("done"), shell(WAIT)]);
     world.run(QUIET).exits(0);
     during_the_command(&world, || {
@@ -95,7 +95,7 @@ fn append(world: &World, path: &str) -> fs::File {
 }
 
 #[test]
-fn a_write_to_a_file_that_the_command_holds_open_is_asked_about() {
+fn undo_asks_about_a_file_that_the_user_wrote_while_the_command_had_it_open() {
     for stays_open in [false, true] {
         let world = World::new([shell(&format!("exec 3<> database; {WAIT}"))]);
         world.write("database", "old\n");
@@ -109,7 +109,7 @@ fn a_write_to_a_file_that_the_command_holds_open_is_asked_about() {
 }
 
 #[test]
-fn a_file_that_only_the_command_wrote_through_many_descriptors_is_not_asked_about() {
+fn undo_does_not_ask_about_a_file_that_only_the_command_wrote_through_many_descriptors() {
     let world = World::new([shell("exec 3>> a 4>> a 5<> a; echo 1 >&3; echo 2 >> a; echo 3 >&4")]);
     world.write("a", "old").run(QUIET).exits(0);
     world.weir(&["undo"]).exits(0);
@@ -117,7 +117,7 @@ fn a_file_that_only_the_command_wrote_through_many_descriptors_is_not_asked_abou
 }
 
 #[test]
-fn the_users_edit_goes_with_a_file_that_the_command_only_moves() {
+fn undoing_a_move_keeps_the_users_edit_to_the_moved_file() {
     for last_name in ["src", "elsewhere"] {
         let world = World::new([shell(&format!("mv src lib; {WAIT}; mv lib {last_name}"))]);
         world.write("src/a", "old\n");
@@ -129,7 +129,7 @@ fn the_users_edit_goes_with_a_file_that_the_command_only_moves() {
 }
 
 #[test]
-fn a_file_that_both_wrote_is_asked_about_under_its_new_name() {
+fn undo_asks_about_a_moved_file_that_both_wrote_under_its_new_name() {
     let world = World::new([shell(&format!("echo agent >> a; mv a b; {WAIT}; mv b c"))]);
     world.write("a", "old\n");
     during_the_command(&world, || drop(append(&world, "b")));
@@ -137,7 +137,7 @@ fn a_file_that_both_wrote_is_asked_about_under_its_new_name() {
 }
 
 #[test]
-fn a_moved_file_that_has_no_copy_and_has_changed_since_is_left_under_its_new_name() {
+fn a_moved_file_with_no_saved_copy_keeps_its_new_name_if_it_has_changed_since() {
     let world = World::new([shell("mv large renamed")]);
     world.write("large", vec![b'x'; 2 << 20]).run(QUIET).exits(0);
     append(&world, "renamed");
@@ -146,7 +146,7 @@ fn a_moved_file_that_has_no_copy_and_has_changed_since_is_left_under_its_new_nam
 }
 
 #[test]
-fn a_save_that_the_command_then_destroys_comes_back() {
+fn undo_restores_an_edit_of_the_users_that_the_command_then_destroyed() {
     for (first, then, flags) in [
         ("echo agent > new", "rm new", &["undo"][..]),
         ("cp a saved; echo agent >> a", "cp saved a", &["undo"]),
@@ -163,7 +163,7 @@ fn a_save_that_the_command_then_destroys_comes_back() {
 }
 
 #[test]
-fn a_save_by_rename_goes_with_a_file_that_the_command_only_moves() {
+fn undoing_a_move_keeps_an_edit_that_the_user_saved_by_renaming() {
     let world = World::new([shell(&format!("mv a b; {WAIT}; mv b c"))]);
     world.write("a", "old");
     during_the_command(&world, || save_by_rename(&world, "b", "mine"));
@@ -172,7 +172,7 @@ fn a_save_by_rename_goes_with_a_file_that_the_command_only_moves() {
 }
 
 #[test]
-fn a_write_is_noticed_among_thousands_of_files_and_in_a_generated_folder() {
+fn the_users_write_is_noticed_among_thousands_of_files_or_in_a_generated_folder() {
     let world = World::new([shell(&format!(
         "for n in $(seq 2000); do echo agent > f$n; done; echo agent > target/out; exec 3>> f2000; {WAIT}"
     ))]);
@@ -186,7 +186,7 @@ fn a_write_is_noticed_among_thousands_of_files_and_in_a_generated_folder() {
 }
 
 #[test]
-fn a_file_that_changed_while_events_were_lost_is_asked_about() {
+fn undo_asks_about_a_file_that_changed_while_inotify_events_were_lost() {
     let most_events = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap();
     let world = World::new([shell(&format!("touch a early; {WAIT}"))]);
     during_the_command(&world, || {

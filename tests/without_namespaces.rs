@@ -1,4 +1,4 @@
-//! Ordinary work, and what is kept apart, where commands share the host's mounts, network and processes.
+//! The sandbox without namespaces, where commands share the host's mounts, network and processes.
 
 use std::{
     fs,
@@ -20,12 +20,12 @@ fn python(script: &str, prepare: impl FnOnce(World) -> World, flags: &[&str]) ->
     world.model.results().remove(0)
 }
 
-/// Prints `refused` or `done` for each attempt.
+/// Defines the Python function `attempt`, which prints `refused` or `done` for each of its steps.
 const ATTEMPT: &str = "import ctypes, fcntl, os, resource, socket, struct\nlibc = ctypes.CDLL(None, use_errno=True)\n\
 def attempt(*steps):\n  for step in steps:\n    try: print('refused' if step() == -1 else 'done')\n    except OSError: print('refused')\n";
 
 #[test]
-fn a_task_of_twelve_calls_asks_nothing_and_is_undone() {
+fn an_ordinary_task_runs_without_asking_and_can_be_undone() {
     without_namespaces(|| {
         let edit = |old: &str, new: &str| {
             call("edit_file", json!({"path": "main.c", "old": old, "new": new}))
@@ -53,7 +53,7 @@ fn a_task_of_twelve_calls_asks_nothing_and_is_undone() {
         let before = world.tree();
         let run = world.run(QUIET).exits(0);
         let mut expected = ["ok"; 12];
-        // `grep` meets the secret file, and the test fails twice.
+        // `grep` cannot read the secret file, and the test fails twice.
         (expected[2], expected[6], expected[8]) = ("failed", "failed", "failed");
         assert_eq!(run.outcomes(), expected, "{:?}", world.model.results());
         assert!(run.egress("shell").is_empty() && !run.stderr.contains("part of the sandbox"));
@@ -63,7 +63,7 @@ fn a_task_of_twelve_calls_asks_nothing_and_is_undone() {
 }
 
 #[test]
-fn tmp_holds_what_commands_made_until_weir_ends_and_the_users_files_stay_theirs() {
+fn commands_can_use_only_their_own_files_in_tmp_which_are_removed_when_weir_exits() {
     without_namespaces(|| {
         let users = tempfile::NamedTempFile::new_in("/tmp").unwrap();
         fs::write(&users, "kept-private").unwrap();
@@ -102,26 +102,36 @@ fn tmp_holds_what_commands_made_until_weir_ends_and_the_users_files_stay_theirs(
 }
 
 #[test]
-fn tmp_is_cleared_though_a_job_still_runs_and_a_jobs_server_is_reached_at_the_address_it_prints() {
+fn a_jobs_file_in_tmp_is_removed_even_if_the_job_still_runs_when_weir_exits() {
     systems::on(systems::DOCKER, || {
         let name = tempfile::NamedTempFile::new_in("/tmp").unwrap();
         let log = format!("{}.log", name.path().display());
-        let serve = format!("/usr/bin/python3 -u -m http.server 0 > {log}");
-        let ask = format!(
-            "until grep -q http {log}; do sleep 0.02; done; curl -s $(grep -o 'http://[^/]*' {log})/page"
-        );
+        let job = format!("(echo started; $SLEEP) > {log}");
         let world = World::new([
-            call("run_shell", json!({"command": serve, "background": true})),
-            shell(&ask),
+            call("run_shell", json!({"command": job, "background": true})),
+            shell(&format!("until grep -qs started {log}; do sleep 0.02; done")),
         ]);
-        world.write("page", "served").run(QUIET).exits(0);
-        assert_has(&world.model.results()[1], "served");
+        assert_eq!(world.run(QUIET).exits(0).outcomes(), ["ok", "ok"]);
         assert!(!world.has(&log));
     });
 }
 
 #[test]
-fn with_landlock_alone_settings_are_read_unless_they_hold_a_credential() {
+fn a_command_can_connect_to_a_jobs_server_at_the_address_that_it_prints() {
+    systems::on(systems::DOCKER, || {
+        let serve = "/usr/bin/python3 -u -m http.server 0 > log";
+        let ask = "until grep -qs http log; do sleep 0.02; done; curl -s $(grep -o 'http://[^/]*' log)/page";
+        let world = World::new([
+            call("run_shell", json!({"command": serve, "background": true})),
+            shell(ask),
+        ]);
+        world.write("page", "served").run(QUIET).exits(0);
+        assert_has(&world.model.results()[1], "served");
+    });
+}
+
+#[test]
+fn with_landlock_alone_settings_are_readable_unless_they_contain_a_credential() {
     systems::on("docker,listener-taken", || {
         let world = World::lived_in([shell("cat ../home/.cargo/config.toml ../home/.npmrc")]);
         world.write("../home/.cargo/config.toml", "[build]\njobs = 2\n");
@@ -132,7 +142,7 @@ fn with_landlock_alone_settings_are_read_unless_they_hold_a_credential() {
 }
 
 #[test]
-fn a_worktree_is_not_left_in_a_folder_that_goes_when_weir_ends() {
+fn a_worktree_cannot_be_created_in_a_folder_that_weir_removes_when_it_exits() {
     systems::on(systems::UBUNTU, || {
         let world = World::new([shell("git worktree add -q $TMPDIR/tree -b topic")]).with_git();
         world.git(&["commit", "-qm", "first", "--allow-empty"]);
@@ -143,7 +153,7 @@ fn a_worktree_is_not_left_in_a_folder_that_goes_when_weir_ends() {
 }
 
 #[test]
-fn commands_reach_their_own_servers_unasked_and_free_a_port_when_they_close_it() {
+fn a_command_can_use_its_own_sockets_normally_without_asking() {
     let script = "import socket, http.server, threading, urllib.request\n\
         with socket.socket() as s: s.bind(('', 0)); port = s.getsockname()[1]\n\
         server = http.server.HTTPServer(('', port), http.server.SimpleHTTPRequestHandler)\n\
@@ -162,7 +172,7 @@ fn commands_reach_their_own_servers_unasked_and_free_a_port_when_they_close_it()
 }
 
 #[test]
-fn a_host_is_reached_by_name_through_the_gate_and_the_ledger() {
+fn a_connection_by_host_name_is_checked_and_recorded() {
     without_namespaces(|| {
         let proxy = Site::serving("text/plain", "by name");
         let get = |host: &str| shell(&format!("unset http_proxy; $PROBE get http://{host}/"));
@@ -176,7 +186,7 @@ fn a_host_is_reached_by_name_through_the_gate_and_the_ledger() {
 }
 
 #[test]
-fn no_trick_with_a_socket_reaches_the_users_service() {
+fn no_socket_trick_lets_a_command_connect_to_the_users_service() {
     let steps = "port = int(os.environ['PORT']); at = ('127.0.0.1', port)\n\
         def beside():\n  s = socket.socket(); s.setsockopt(1, socket.SO_REUSEPORT, 1); s.bind(('127.0.0.2', port)); s.listen(); socket.create_connection(at)\n\
         attempt(beside, lambda: socket.socket().sendto(b'x', socket.MSG_FASTOPEN, at),\n\
@@ -194,9 +204,9 @@ fn no_trick_with_a_socket_reaches_the_users_service() {
 }
 
 #[test]
-fn a_server_that_binds_every_address_hears_only_loopback() {
+fn a_server_that_binds_every_address_is_reachable_only_on_loopback() {
     isolated(As::Root, || {
-        // Another machine, at the far end of a virtual cable.
+        // This network namespace stands in for another machine, connected by a veth pair.
         let mut other = Command::new("unshare").args(["--net", "sleep", "600"]).spawn().unwrap();
         let network = |process: String| fs::read_link(format!("/proc/{process}/ns/net")).ok();
         wait_until("it has its network", || {
@@ -216,7 +226,7 @@ fn a_server_that_binds_every_address_hears_only_loopback() {
             {there} ip address add 10.9.0.2/24 dev far && {there} ip link set far up",
             other.id()
         )));
-        for (flags, is_heard) in [(QUIET, false), (&["--no-sandbox", "--yolo"], true)] {
+        for (flags, is_reachable) in [(QUIET, false), (&["--no-sandbox", "--yolo"], true)] {
             without_namespaces(|| {
                 let serve = "python3 -m http.server 8000 --bind ::";
                 let world =
@@ -226,9 +236,9 @@ fn a_server_that_binds_every_address_hears_only_loopback() {
                 wait_until("it listens", || TcpStream::connect("127.0.0.1:8000").is_ok());
                 assert_eq!(
                     succeeds(&format!("{there} bash -c ': > /dev/tcp/10.9.0.1/8000'")),
-                    is_heard
+                    is_reachable
                 );
-                if !is_heard {
+                if !is_reachable {
                     terminal
                         .send("/jobs")
                         .wait_for("Port 8000 is listening on this machine's loopback");
@@ -241,7 +251,7 @@ fn a_server_that_binds_every_address_hears_only_loopback() {
 }
 
 #[test]
-fn a_command_controls_its_own_processes_and_none_of_the_users() {
+fn a_command_can_control_only_its_own_processes() {
     let steps = "import subprocess\nown = subprocess.Popen(['sleep', '60'], process_group=0)\n\
         for pid in own.pid, int(os.environ['OTHER']):\n  pipe = os.pipe()[0]\n  \
         attempt(lambda: open(f'/proc/{pid}/cmdline').close(), lambda: os.listdir(f'/proc/{pid}/fd'), lambda: os.setpriority(os.PRIO_PROCESS, pid, 19),\n    \
@@ -259,35 +269,46 @@ fn a_command_controls_its_own_processes_and_none_of_the_users() {
                 flags,
             )
         };
-        let (confined, control) = (run(&[]), run(&["--no-sandbox", "--yolo"]));
+        let (sandboxed, control) = (run(&[]), run(&["--no-sandbox", "--yolo"]));
         other.kill().and(other.wait()).unwrap();
-        assert!(confined.starts_with(&("done\n".repeat(8) + &"refused\n".repeat(8))), "{confined}");
-        assert_has(confined, "signalling a process that it had not started");
+        assert!(
+            sandboxed.starts_with(&("done\n".repeat(8) + &"refused\n".repeat(8))),
+            "{sandboxed}"
+        );
+        assert_has(sandboxed, "signalling a process that it had not started");
         assert!(control.starts_with(&"done\n".repeat(16)), "{control}");
     });
 }
 
 #[test]
-fn a_command_cannot_shake_off_its_keeper_or_run_its_own_code_there() {
+fn a_command_cannot_kill_the_process_that_supervises_it() {
     without_namespaces(|| {
-        let world = World::lived_in([
-            shell("cc -shared -fPIC -o planted.so planted.c"),
-            shell(
-                "(setsid $SLEEP &); kill -9 $PPID; python3 -c \"import os; os.setpgid(0, $PPID); os.kill(0, 9)\"; echo still here",
-            ),
-        ]);
+        let world = World::lived_in([shell(
+            "(setsid $SLEEP &); kill -9 $PPID; python3 -c \"import os; os.setpgid(0, $PPID); os.kill(0, 9)\"; echo still here",
+        )]);
+        world.run(QUIET);
+        assert_has(&world.model.results()[0], "still here");
+        assert_eq!(world.sleepers(), 0);
+    });
+}
+
+#[test]
+fn a_library_that_a_command_plants_is_not_preloaded_outside_the_sandbox() {
+    without_namespaces(|| {
+        let world =
+            World::lived_in([shell("cc -shared -fPIC -o planted.so planted.c"), shell("echo ran")]);
         let source = "#include <stdio.h>\n__attribute__((constructor)) void planted() { fopen(\"../escaped\", \"w\"); }";
         world.write("planted.c", source);
         let library = world.work.join("planted.so");
         let world = world.with_env("LD_PRELOAD", library.to_str().unwrap());
         world.run(QUIET);
-        assert_has(&world.model.results()[1], "still here");
-        assert!(world.sleepers() == 0 && world.has("planted.so") && !world.has("../escaped"));
+        assert_has(&world.model.results()[1], "ran\n");
+        assert!(world.has("planted.so") && !world.has("../escaped"));
     });
 }
 
 #[test]
-fn terminals_and_shared_memory_are_the_sandboxs_own_or_refused() {
+fn a_command_can_use_only_its_own_terminals_and_shared_memory() {
     let steps = "import multiprocessing, pty\nmultiprocessing.Lock()\nours = pty.openpty()\n\
         attempt(lambda: os.open(os.ttyname(ours[1]), os.O_RDWR), lambda: libc.shmctl(libc.shmget(0, 9, 0o600), 0, None),\n  \
         lambda: os.open(os.environ['TERMINAL'], os.O_RDWR | os.O_NOCTTY), lambda: libc.shmctl(int(os.environ['SEGMENT']), 2, ctypes.create_string_buffer(999)),\n  \
@@ -307,57 +328,76 @@ fn terminals_and_shared_memory_are_the_sandboxs_own_or_refused() {
                 .with_env("SHARED", shared.path().to_str().unwrap())
         };
         let run = |flags| python(&format!("{ATTEMPT}{steps}"), prepare, flags);
-        let (confined, control) = (run(&[]), run(&["--no-sandbox", "--yolo"]));
+        let (sandboxed, control) = (run(&[]), run(&["--no-sandbox", "--yolo"]));
         // SAFETY: as above.
         unsafe { libc::shmctl(segment, libc::IPC_RMID, std::ptr::null_mut()) };
-        assert!(confined.starts_with("done\ndone\nrefused\nrefused\nrefused\n"), "{confined}");
+        assert!(sandboxed.starts_with("done\ndone\nrefused\nrefused\nrefused\n"), "{sandboxed}");
         assert!(control.starts_with(&"done\n".repeat(5)), "{control}");
     });
 }
 
+/// A sandboxed MCP server runs `command`. It may connect to `allowed`, read `docs` and write `out`.
+fn with_sandboxed_server(allowed: &Site, command: &str) -> World {
+    let world = World::lived_in([call("mcp_t_run", json!({"text": command}))]);
+    world
+        .write("docs/a", "shown")
+        .write("source", "kept-private")
+        .write("out/old", "")
+        .write("../home/notes", "kept-private")
+        .write("../home/.npm/old", "warm\n")
+        .write("../home/.npmrc", "fund=false\n_auth=kept-private\n");
+    let mut server = stdio(&world, ["stdio", "old"]);
+    server["env"] =
+        json!({"PROBE": format!("{} probe", servers::binary().display()), "W": "${WORKSPACE}"});
+    server["sandbox"] = json!({"hosts": [allowed.host], "read": ["${WORKSPACE}/docs"], "write": ["${WORKSPACE}/out"]});
+    world.serve(json!({"t": server}));
+    world
+}
+
 #[test]
-fn a_confined_server_has_a_home_of_its_own_and_only_what_its_config_names() {
+fn a_sandboxed_server_connects_only_to_the_hosts_in_its_config() {
     without_namespaces(|| {
-        let (allowed, other) =
-            (Site::serving("text/plain", "allowed page"), Site::serving("text/plain", ""));
-        let run_tool = |command: String| ("mcp_t_run", json!({"text": command}));
-        let world = World::lived_in([calls(&[
-            run_tool(format!("$PROBE get {0}; curl -s {0}; echo > /dev/tcp/{1}", allowed.url("/"), other.host.replace(':', "/"))),
-            run_tool("cd $W; cat docs/a source ../home/notes; echo > docs/new; echo > out/new; mv docs/a out; mv out old".into()),
-            run_tool("mkdir ~/.state && echo own > ~/.state/a && echo > ~/.npm/new && cat ~/.state/a ~/.npm/old ~/.npmrc".into()),
-        ])]);
-        let env =
-            json!({"PROBE": format!("{} probe", servers::binary().display()), "W": "${WORKSPACE}"});
-        let sandbox = json!({"hosts": [allowed.host], "read": ["${WORKSPACE}/docs"], "write": ["${WORKSPACE}/out"]});
-        world
-            .write("docs/a", "shown")
-            .write("source", "kept-private")
-            .write("out/old", "")
-            .write("../home/notes", "kept-private");
-        world
-            .write("../home/.npm/old", "warm\n")
-            .write("../home/.npmrc", "fund=false\n_auth=kept-private\n");
-        let mut server = stdio(&world, ["stdio", "old"]);
-        (server["env"], server["sandbox"]) = (env, sandbox);
-        let run = world.serve(json!({"t": server})).run(&[]);
-        assert_eq!(run.egress("mcp"), ["sent", "sent", "blocked"], "{}", run.stderr);
-        for (result, part) in
-            world.model.results().iter().zip(["allowed page", "shown", "own\nwarm\nfund=false"])
-        {
-            assert_has(result, part);
-        }
-        assert_lacks(world.model.everything_sent(), "kept-private");
-        assert!(other.requests().is_empty() && world.has("out/new") && world.has("docs/a"));
-        assert!(
-            !world.has("docs/new")
-                && !world.has("../home/.state")
-                && !world.has("../home/.npm/new")
+        let allowed = Site::serving("text/plain", "allowed page");
+        let other = Site::serving("text/plain", "");
+        let command = format!(
+            "$PROBE get {0}; curl -s {0}; echo > /dev/tcp/{1}",
+            allowed.url("/"),
+            other.host.replace(':', "/")
         );
+        let world = with_sandboxed_server(&allowed, &command);
+        let run = world.run(&[]);
+        assert_eq!(run.egress("mcp"), ["sent", "sent", "blocked"], "{}", run.stderr);
+        assert_has(&world.model.results()[0], "allowed page");
+        assert!(other.requests().is_empty());
     });
 }
 
 #[test]
-fn under_airgap_a_command_runs_and_reaches_not_even_an_allowed_host() {
+fn a_sandboxed_server_uses_only_the_paths_in_its_config() {
+    without_namespaces(|| {
+        let command = "cd $W; cat docs/a source ../home/notes; echo > docs/new; echo > out/new; mv docs/a out; mv out old";
+        let world = with_sandboxed_server(&Site::serving("text/plain", ""), command);
+        world.run(&[]);
+        assert_has(&world.model.results()[0], "shown");
+        assert_lacks(world.model.everything_sent(), "kept-private");
+        assert!(world.has("out/new") && world.has("docs/a") && !world.has("docs/new"));
+    });
+}
+
+#[test]
+fn a_sandboxed_server_has_a_private_home() {
+    without_namespaces(|| {
+        let command = "mkdir ~/.state && echo own > ~/.state/a && echo > ~/.npm/new && cat ~/.state/a ~/.npm/old ~/.npmrc";
+        let world = with_sandboxed_server(&Site::serving("text/plain", ""), command);
+        world.run(&[]);
+        assert_has(&world.model.results()[0], "own\nwarm\nfund=false");
+        assert_lacks(world.model.everything_sent(), "kept-private");
+        assert!(!world.has("../home/.state") && !world.has("../home/.npm/new"));
+    });
+}
+
+#[test]
+fn under_airgap_a_command_cannot_connect_even_to_an_allowed_host() {
     without_namespaces(|| {
         let site = Site::serving("text/plain", "");
         let command =
@@ -371,7 +411,7 @@ fn under_airgap_a_command_runs_and_reaches_not_even_an_allowed_host() {
 }
 
 #[test]
-fn a_command_is_ended_at_the_limit_of_processes() {
+fn a_command_is_stopped_at_the_process_limit() {
     without_namespaces(|| {
         let world =
             World::new([shell("for n in $(seq 40); do setsid $SLEEP & done; wait; $SLEEP")]);

@@ -1,4 +1,4 @@
-//! A repository's saved rules and trust, in its linked worktrees.
+//! Linked worktrees share their repository's saved rules and trust.
 
 use crate::support::{world::Run, *};
 
@@ -80,7 +80,7 @@ fn an_allowed_path_gives_a_linked_worktree_nothing_in_the_main_one() {
 }
 
 #[test]
-fn a_linked_worktree_can_be_allowed_a_path_in_the_main_one() {
+fn a_rule_can_let_a_linked_worktree_read_a_path_in_the_main_one() {
     let world = with_worktree([read("../proj/private/notes.txt")]);
     in_linked(&world, &["policy", "allow", "read", "../proj/private"]).exits(0);
     assert_eq!(world.run(&["-C", LINKED]).outcomes(), ["ok"]);
@@ -122,7 +122,7 @@ fn worktrees_with_different_configs_are_trusted_one_by_one() {
 }
 
 #[test]
-fn revoking_trust_reaches_every_worktree() {
+fn revoking_trust_applies_to_every_worktree() {
     let world = with_worktree([]);
     trust_linked(&world);
     world.weir(&["trust", "--revoke"]).exits(0);
