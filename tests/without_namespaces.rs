@@ -8,7 +8,7 @@ use std::{
 };
 
 use crate::support::{
-    isolation::{As, isolated},
+    isolation::{As, isolated, with_scratch_tmp},
     systems::{self, without_namespaces},
     *,
 };
@@ -64,7 +64,7 @@ fn an_ordinary_task_runs_without_asking_and_can_be_undone() {
 
 #[test]
 fn commands_can_use_only_their_own_files_in_tmp_which_are_removed_when_weir_exits() {
-    without_namespaces(|| {
+    let test = || {
         let users = tempfile::NamedTempFile::new_in("/tmp").unwrap();
         fs::write(&users, "kept-private").unwrap();
         let (own, users) = (format!("{}-own", users.path().display()), users.path().display());
@@ -98,7 +98,8 @@ fn commands_can_use_only_their_own_files_in_tmp_which_are_removed_when_weir_exit
         assert_eq!(fs::read_dir(&own).unwrap().count(), 1);
         assert!(world.has(&format!("{own}/saved")));
         fs::remove_dir_all(own).unwrap();
-    });
+    };
+    with_scratch_tmp(|| without_namespaces(test));
 }
 
 #[test]

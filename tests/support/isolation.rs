@@ -73,6 +73,22 @@ pub fn isolated(who: As, test: impl FnOnce()) {
     assert!(output.status.success() && said.contains(" 1 passed"), "{said}");
 }
 
+/// Runs a test with a scratch folder in place of `/tmp`, so that a hole in the sandbox could not harm the real one.
+pub fn with_scratch_tmp(test: impl FnOnce()) {
+    isolated(As::Root, || {
+        let binaries = env::current_dir().unwrap();
+        fs::create_dir("tmp").unwrap();
+        if let Ok(inner) = binaries.strip_prefix("/tmp") {
+            let same_place = binaries.join("tmp").join(inner);
+            fs::create_dir_all(&same_place).unwrap();
+            mount_bind(&binaries, &same_place).unwrap();
+        }
+        fs::set_permissions("tmp", std::os::unix::fs::PermissionsExt::from_mode(0o1777)).unwrap();
+        rustix::mount::mount_bind_recursive("tmp", "/tmp").unwrap();
+        test();
+    });
+}
+
 fn enter(who: As, settings: &[&str]) -> io::Result<()> {
     let (uid, gid) = (geteuid(), getegid().as_raw());
     if !uid.is_root() {
