@@ -1,4 +1,4 @@
-"""The recipes for CI in docs/headless.md, run as they are written."""
+"""The recipes for CI in docs/guides/headless.md, run as they are written."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from scripted import Call, Scratch
 
-PAGE = (Path(__file__).parents[2] / "docs/headless.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/guides/headless.md").read_text()
 REVIEW, MEND, AUDIT = re.findall(r"```sh\n(.*?)```", PAGE.split("## In CI")[1], re.DOTALL)
 REPOSITORY = """
 git init -qb main && git config user.name a && git config user.email a@example.test
