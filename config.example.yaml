@@ -1,7 +1,7 @@
 # weir needs no config to start. To use this one, copy it to ~/.config/weir/config.yaml,
 # keep the parts that you need, and run `weir config check`.
 #
-# ${VAR} and ${VAR:-default} come from the environment, then from the .env beside this file.
+# ${VAR} and ${VAR:-default} come from the environment, then from the .env next to this file.
 # ${file:PATH} is a file's content, and ${WORKSPACE} is the root of the repository you are in.
 
 # provider/model. These providers need no entry below: anthropic, openai, gemini, openrouter,
@@ -15,23 +15,23 @@ providers:
     protocol: openai_chat        # or openai_responses, anthropic, ollama
     url: http://127.0.0.1:8080/v1
     api_key: ${LOCAL_KEY:-none}
-    context_window: 32768        # optional: without it, the server is asked
+    context_window: 32768        # optional: without it, weir asks the server
     max_output_tokens: 8000      # optional
     price: {input: 0, output: 0} # optional: US dollars for a million tokens
     first_token_timeout: 15m
     idle_timeout: 5m
 
 policy:
-  auto_approve: read_only        # what runs unasked: none | read_only | side_effecting | destructive
-  airgap: false                  # true: nothing leaves this machine
-  quarantine: gate               # after text aimed at the agent: gate | warn | off
-  approval_timeout: 300          # seconds until an open question is denied; 0 waits for ever
-  allow_hosts: [docs.rs, "*.example.com", "localhost:8000"]   # web_fetch and commands reach these
-  deny_hosts: []                 # nothing reaches these
-  allow_trifecta: false          # true: a tool tagged egress is not held
+  auto_approve: read_only        # runs without asking: none | read_only | side_effecting | destructive
+  airgap: false                  # true: block all network use except a local model
+  quarantine: gate               # after a possible prompt injection: gate | warn | off
+  approval_timeout: 300          # seconds until an unanswered prompt is denied; 0 waits for ever
+  allow_hosts: [docs.rs, "*.example.com", "localhost:8000"]   # web_fetch and commands may connect to these
+  deny_hosts: []                 # nothing may connect to these
+  allow_trifecta: false          # true: no extra approval prompt for a tool tagged egress
 
 tools:
-  disabled: []                   # never offered, such as web_fetch or "mcp_files_write*"
+  disabled: []                   # hidden from the model, such as web_fetch or "mcp_files_write*"
 
 agents:                          # chosen with --agent or /agent; see docs/reference/agents.md
   reviewer:
@@ -40,7 +40,7 @@ agents:                          # chosen with --agent or /agent; see docs/refer
     tools: [read_file, list_files, search]
     servers: {files: ["read_*"]}
 
-skills:                          # also skills/NAME/SKILL.md beside this file; see docs/reference/skills.md
+skills:                          # also skills/NAME/SKILL.md next to this file; see docs/reference/skills.md
   max_loaded: 8
   max_bytes: 32768
   sources: []                    # such as {server: internal-docs, discover: auto, filter: ["*"]}
@@ -53,24 +53,24 @@ automations:                     # each starts a turn on an event; see docs/refe
 hooks: []                        # such as {on: call.after, match: edit_file, command: cargo fmt, access: write, timeout: 60}
 
 sandbox:
-  enabled: true                  # false: every command is unconfined, destructive and untracked
+  enabled: true                  # false: every command is unsandboxed, destructive and untracked
   read: []                       # further paths that commands may read
-  write: []                      # and write
-  limits:                        # past one of these, a command is ended
+  write: []                      # further paths that commands may write
+  limits:                        # a command that exceeds one of these is stopped
     processes: 8192
-    # memory: 12GiB              # by default, four fifths of the machine's
+    # memory: 12GiB              # by default, four fifths of the machine's memory
     tmp: 32GiB
 
 storage:
   budget: 2GiB                   # for all of weir's state; the oldest checkpoints and caches are pruned to fit
 
 mcp:
-  connect_timeout: 20            # seconds, or "20s", "2m"; a late server is reported and dialed again
-  call_timeout: 60               # bounds silence: progress restarts it
-  max_call_time: 600             # bounds the whole call
-  review: changes                # all: no tool is offered before you have accepted its text
+  connect_timeout: 20            # seconds, or "20s", "2m"; weir reports a slower server and tries again
+  call_timeout: 60               # how long a call may be silent; a progress report restarts it
+  max_call_time: 600             # how long a whole call may take
+  review: changes                # all: every tool is hidden until you have accepted its description
   watch: false                   # true: saving this file reloads it
-  tool_budget: 8000              # tokens a request; past it, tools are deferred behind find_tools
+  tool_budget: 8000              # tokens per request; above it, tools are deferred behind find_tools
   servers:
     files:                       # its tools are named mcp_files_<tool>
       command: npx               # `command` means stdio
@@ -85,7 +85,7 @@ mcp:
       args: ["-y", "@modelcontextprotocol/server-github"]
       env:                       # a server inherits only a few basics, and none of your keys
         GITHUB_PERSONAL_ACCESS_TOKEN: ${GITHUB_TOKEN}
-      sandbox:                   # optional: confine it, and record what it sends
+      sandbox:                   # optional: sandbox it, and record what it sends
         hosts: [api.github.com]  # npx also needs your package registry's host
 
     internal-docs:
@@ -99,7 +99,7 @@ mcp:
       required: false            # true: weir does not run without it
       call_timeout: 2m
       ns: docs                   # its tools are named mcp_docs_<tool>
-      allow: ["get_*", search]   # a tool left out is absent
-      exclude: [get_secret]      # beats allow
-      tags: {"*": [untrusted_input, sensitive]}    # also egress
+      allow: ["get_*", search]   # every other tool is hidden from the model
+      exclude: [get_secret]      # wins over allow
+      tags: {"*": [untrusted_input, sensitive]}    # the third tag is egress
       notes: {search: Prefer the v2 index.}        # added to that tool's description

@@ -6,7 +6,7 @@
 use std::{env, error::Error, fs, path::PathBuf};
 
 use serde_json::{Value, json};
-use weir::client::{Addressed, Client, Event, Events, Filled, Form, Input, JsonMap};
+use weir::client::{Addressed, Client, Event, Events, Filled, Form, FormInput, JsonMap};
 
 /// A person would give up after about this many.
 const MOST_LOGINS: usize = 3;
@@ -92,8 +92,8 @@ async fn attend(mut events: Events) {
 
 /// Takes what the form starts with: each default, or else the first choice.
 fn accept(form: &Form) -> Filled {
-    let first = |input: &Input| {
-        if let Input::OneOf(all) = input {
+    let first = |input: &FormInput| {
+        if let FormInput::OneOf(all) = input {
             all.first().map(|(_, value)| value.clone())
         } else {
             None

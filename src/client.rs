@@ -6,64 +6,73 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     config::McpFlags,
-    engine::{self, Conversation, Options, Presence, Purpose, Setup},
-    mcp::{Action, Server},
+    engine::{self, Conversation, EngineOptions, EnginePurpose, Setup, UserPresence},
+    mcp::{McpAction, Server},
     types::Outcome,
 };
 pub use crate::{
     error::{Error, Result},
-    protocol::{Addressed, Event, Events, Filled, Form, Input},
+    protocol::{Addressed, Event, Events, Filled, Form, FormInput},
     types::JsonMap,
 };
 
-type Task<'a, T> = futures::future::LocalBoxFuture<'a, Result<T>>;
+type ClientFuture<'a, T> = futures::future::LocalBoxFuture<'a, Result<T>>;
 
+/// A client of one configured MCP server. Its calls pass the gate, as a model's would.
 pub struct Client {
     conversation: Arc<Conversation>,
     server: Arc<Server>,
 }
 
-// The futures are boxed, or every private type inside them would count as part of the crate's interface.
+// The futures are boxed, or every private type inside them would count as part of the crate's
+// interface.
 impl Client {
-    /// For the server `name` of the usual config. The caller answers the questions and forms among the events.
-    pub fn start<'a>(folder: &'a Path, name: &'a str) -> Task<'a, (Self, Events)> {
+    /// Starts a client for the server `name` in the user's config. The caller must answer the
+    /// questions and forms among the events.
+    pub fn start<'a>(folder: &'a Path, name: &'a str) -> ClientFuture<'a, (Self, Events)> {
         Box::pin(async move {
             let setup = Setup::load(folder, None, McpFlags::default())?;
-            let (conversation, events) =
-                engine::start(setup, &Options::default(), Presence::Attended, Purpose::Management)
-                    .await?;
-            let server = crate::commands::mcp::server(&conversation, name)?;
+            let (conversation, events) = engine::start(
+                setup,
+                &EngineOptions::default(),
+                UserPresence::Attended,
+                EnginePurpose::Management,
+            )
+            .await?;
+            let server = crate::commands::mcp::find_server(&conversation, name)?;
             server.set_enabled(true);
             Ok((Self { conversation, server }, events))
         })
     }
 
-    pub fn log_in(&self) -> Task<'_, ()> {
+    /// Logs in to the server with OAuth.
+    pub fn log_in(&self) -> ClientFuture<'_, ()> {
         Box::pin(self.server.log_in(true))
     }
 
-    /// The tools that a model would be offered, each with its schema.
-    pub fn tools(&self) -> Task<'_, Vec<(String, serde_json::Value)>> {
+    /// Returns the name and the schema of each tool that a model would be offered.
+    pub fn tools(&self) -> ClientFuture<'_, Vec<(String, serde_json::Value)>> {
         Box::pin(async {
             self.server.connection().await?;
             let tools = self.server.offer().map(|offer| offer.tools.clone()).unwrap_or_default();
-            let tools = tools.iter().filter(|tool| tool.action == Action::CallTool);
+            let tools = tools.iter().filter(|tool| tool.action == McpAction::CallTool);
             Ok(tools.map(|tool| (tool.name.clone(), tool.schema.clone())).collect())
         })
     }
 
-    /// Through the gate.
-    pub fn call(&self, tool: &str, arguments: JsonMap) -> Task<'_, String> {
-        let name = self.conversation.tools.wire_name(&self.server, tool);
+    /// Calls a tool through the gate, and returns its output.
+    pub fn call(&self, tool: &str, arguments: JsonMap) -> ClientFuture<'_, String> {
+        let name = self.conversation.tools.name_for_model(&self.server, tool);
         Box::pin(async move {
-            match self.conversation.call(&name, arguments, &CancellationToken::new()).await? {
+            match self.conversation.call_tool(&name, arguments, &CancellationToken::new()).await? {
                 (record, text) if record.outcome == Outcome::Ok => Ok(text),
                 (_, text) => Err(Error::failed(text)),
             }
         })
     }
 
-    pub fn shut_down(&self) -> Task<'_, ()> {
+    /// Disconnects from the server.
+    pub fn shut_down(&self) -> ClientFuture<'_, ()> {
         Box::pin(self.conversation.shut_down())
     }
 }

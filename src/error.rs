@@ -2,19 +2,21 @@
 
 use std::{error::Error as StdError, fmt, io, path::Path, sync::Arc};
 
+/// A result whose error is shown to the user.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What sort of thing went wrong. It decides the exit code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum ErrorKind {
     /// The model, the disk or the network failed.
     Failed,
-    /// The request does not fit the model's window.
+    /// The request does not fit the model's context window.
     TooLong,
     /// The command line or the config is wrong.
     Usage,
-    /// A `required` server is not there.
+    /// A `required` server is not available.
     MissingServer,
+    /// A server needs the user to log in.
     NeedsLogin,
     Interrupted,
 }
@@ -25,7 +27,7 @@ pub enum Kind {
 /// as in `Error::failed("cannot read stdin").because(error)`, so that it can still be inspected.
 #[derive(Debug, Clone)]
 pub struct Error {
-    pub kind: Kind,
+    pub kind: ErrorKind,
     message: String,
     source: Option<Arc<dyn StdError + Send + Sync>>,
     /// False where the message already says what the source does.
@@ -34,28 +36,32 @@ pub struct Error {
 }
 
 impl Error {
-    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+    /// Returns an error with no source and no hint.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), source: None, shows_source: false, hints: Vec::new() }
     }
 
+    /// Returns an error for something that went wrong at run time.
     pub fn failed(message: impl Into<String>) -> Self {
-        Self::new(Kind::Failed, message)
+        Self::new(ErrorKind::Failed, message)
     }
 
+    /// Returns an error in the command line or the config.
     pub fn usage(message: impl Into<String>) -> Self {
-        Self::new(Kind::Usage, message)
+        Self::new(ErrorKind::Usage, message)
     }
 
+    /// Returns the error for work that the user interrupted.
     pub fn interrupted() -> Self {
-        Self::new(Kind::Interrupted, "interrupted")
+        Self::new(ErrorKind::Interrupted, "interrupted")
     }
 
-    /// A failed operation on a file, shown as `cannot {doing} {path}: {source}`.
+    /// Returns the error for a failed file operation, shown as `cannot {doing} {path}: {source}`.
     pub fn io(doing: &str, path: &Path, source: io::Error) -> Self {
         Self::failed(format!("cannot {doing} {}", path.display())).because(source)
     }
 
-    /// A failure that has no message of its own, and reads just as `source` does.
+    /// Returns an error that has no message of its own, and reads just as `source` does.
     pub fn wrap(source: impl StdError + Send + Sync + 'static) -> Self {
         Self::failed(source.to_string()).restating(source)
     }
@@ -65,13 +71,14 @@ impl Error {
         Self { shows_source: true, ..self.restating(source) }
     }
 
-    /// Attaches a source without showing it, for a message that quotes it or puts it in other words.
+    /// Attaches a source without showing it, for a message that quotes it or puts it in other
+    /// words.
     pub fn restating(self, source: impl StdError + Send + Sync + 'static) -> Self {
         Self { source: Some(Arc::new(source)), shows_source: false, ..self }
     }
 
     /// Changes the kind, and keeps the message, the source and the hints.
-    pub fn with_kind(self, kind: Kind) -> Self {
+    pub fn with_kind(self, kind: ErrorKind) -> Self {
         Self { kind, ..self }
     }
 
@@ -86,7 +93,7 @@ impl Error {
         Self { hints: Vec::new(), ..self }
     }
 
-    /// An error that shows only the first line of this one, and has the whole as its source.
+    /// Returns an error that shows only the first line of this one, and has this one as its source.
     pub fn first_line(self) -> Self {
         Self::new(self.kind, self.to_string().lines().next().unwrap_or_default()).restating(self)
     }
@@ -98,7 +105,10 @@ impl fmt::Display for Error {
             Some(source) if self.shows_source => write!(f, "{}: {source}", self.message)?,
             _ => f.write_str(&self.message)?,
         }
-        self.hints.iter().try_for_each(|hint| write!(f, "\n{hint}"))
+        for hint in &self.hints {
+            write!(f, "\n{hint}")?;
+        }
+        Ok(())
     }
 }
 
@@ -121,7 +131,7 @@ mod tests {
         let gone = io::Error::new(io::ErrorKind::NotFound, "it is gone");
         for (error, text) in [
             (unreadable(), "cannot read a.txt: it is gone"),
-            (unreadable().with_kind(Kind::Usage), "cannot read a.txt: it is gone"),
+            (unreadable().with_kind(ErrorKind::Usage), "cannot read a.txt: it is gone"),
             (unreadable().hint("Make it.").first_line(), "cannot read a.txt: it is gone"),
             (Error::failed("no notes").restating(unreadable()), "no notes"),
             (Error::wrap(gone), "it is gone"),

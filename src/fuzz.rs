@@ -1,12 +1,13 @@
-//! Any bytes into each of weir's own parsers, for scripts/fuzz. None may panic, and some must keep a property.
+//! The targets of scripts/fuzz, which feeds arbitrary text to each of weir's own parsers. None may
+//! panic, and some must also keep a property.
 
 use crate::{
-    config::{self, Config, McpFlags, Source, Template},
+    config::{self, Config, ConfigSource, McpFlags, Template},
     egress, engine,
     frontend::tui,
     import::import,
     mcp, model, policy, quarantine,
-    skills::{Home, Skill},
+    skills::{Skill, SkillLocation},
     store::Dirs,
     text, tools,
     types::HostPattern,
@@ -16,6 +17,7 @@ use crate::{
 
 type Parser = fn(&str);
 
+/// Each target, with its name.
 pub const PARSERS: [(&str, Parser); 11] = [
     ("config", users_files),
     ("stream", model::fuzz::run),
@@ -39,11 +41,11 @@ fn users_files(text: &str) {
         std::fs::write(path, text).expect("the folder takes a file");
     }
     let dirs = Dirs { config: folder.path().into(), state: folder.path().into(), home: None };
-    let source = Source::locate(Some(config.clone()), McpFlags::default(), &dirs)
+    let source = ConfigSource::locate(Some(config.clone()), McpFlags::default(), &dirs)
         .expect("the path is absolute");
     drop(Config::load(source, folder.path()));
     drop([import(&json, folder.path()), import(&toml, folder.path())]);
-    drop(Skill::new("a", "", text, Home::Config).with_header());
+    drop(Skill::new("a", "", text, SkillLocation::Config).parse_header());
     drop(text.parse::<Template>());
     if let Ok(pattern) = text.parse::<HostPattern>() {
         assert_eq!(pattern.to_string().parse().ok(), Some(pattern));
@@ -62,7 +64,7 @@ fn rules(text: &str) {
         let written = rule.to_string();
         assert_eq!(written.parse::<policy::Rule>().unwrap().to_string(), written);
     }
-    let script = policy::Script::parse(text);
+    let script = policy::ShellScript::parse(text);
     script.runs(&["git".into(), "push".into()]);
     for command in &script.commands {
         drop(policy::leading_words(command));
@@ -70,10 +72,10 @@ fn rules(text: &str) {
 }
 
 fn plain_text(text: &str) {
-    quarantine::admit(text, crate::types::Origin::Spill, None, config::QuarantineMode::Gate);
+    quarantine::apply(text, crate::types::Origin::Spill, None, config::QuarantineMode::Gate);
     text::secret::find(text);
-    text::quoted_words(text);
-    text::last_drawn(text);
+    text::split_quoted_words(text);
+    text::final_redraw(text);
     let mut ends = text::HeadAndTail::new(text.len() / 2);
     for chunk in text.as_bytes().chunks(7) {
         ends.push(chunk);
@@ -102,7 +104,9 @@ mod tests {
             for _ in 0..rng.usize(1..4) {
                 let start = if rng.bool() { 0 } else { rng.usize(..sample.len()) };
                 input.extend(&sample[start..rng.usize(start..=sample.len())]);
-                input.extend(rng.bool().then(|| rng.u8(..)));
+                if rng.bool() {
+                    input.push(rng.u8(..));
+                }
             }
             pick(rng, &super::PARSERS).1(&String::from_utf8_lossy(&input));
         });

@@ -10,13 +10,16 @@ use crate::{
     text,
 };
 
-const MOST_PROBLEMS: usize = 5;
-const PLACE: &str = "https://schema.invalid/";
+const MAX_PROBLEMS: usize = 5;
+/// The URL under which a schema is compiled. It is never fetched.
+const SCHEMA_URL: &str = "https://schema.invalid/";
 
-pub struct Checker(Option<(Schemas, SchemaIndex)>);
+/// A compiled JSON Schema.
+pub struct SchemaChecker(Option<(Schemas, SchemaIndex)>);
 
-impl Checker {
-    /// Nothing is fetched. A schema that cannot be compiled passes everything, and leaves it to its author.
+impl SchemaChecker {
+    /// Compiles `schema`, without fetching anything that it refers to. A schema that cannot be
+    /// compiled accepts every value, which leaves checking to its author.
     pub fn new(schema: &Value, checks_formats: bool) -> Self {
         let compile = |schema: Value| {
             let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
@@ -24,33 +27,37 @@ impl Checker {
             if checks_formats {
                 compiler.enable_format_assertions();
             }
-            compiler.add_resource(PLACE, schema).ok()?;
-            compiler.compile(PLACE, &mut schemas).ok().map(|index| (schemas, index))
+            compiler.add_resource(SCHEMA_URL, schema).ok()?;
+            compiler.compile(SCHEMA_URL, &mut schemas).ok().map(|index| (schemas, index))
         };
-        // Older drafts always check formats, on which validators disagree.
+        // The schema is first read as the latest draft. Older drafts always check formats, on which
+        // validators disagree.
         let mut as_latest = schema.clone();
-        as_latest.as_object_mut().map(|keywords| keywords.remove("$schema"));
+        if let Some(keywords) = as_latest.as_object_mut() {
+            keywords.remove("$schema");
+        }
         Self(compile(as_latest).or_else(|| compile(schema.clone())))
     }
 
+    /// Checks `value`. The error lists the first few problems, each with its place.
     pub fn check(&self, value: &Value) -> Result<()> {
         let mut problems = Vec::new();
         if let Some((schemas, index)) = &self.0
             && let Err(error) = schemas.validate(value, *index)
         {
-            gather(&error, &mut problems);
+            collect_problems(&error, &mut problems);
         }
         if problems.is_empty() { Ok(()) } else { Err(Error::failed(problems.join("; "))) }
     }
 }
 
-fn gather(error: &ValidationError<'_, '_>, problems: &mut Vec<String>) {
+fn collect_problems(error: &ValidationError<'_, '_>, problems: &mut Vec<String>) {
     for cause in &error.causes {
-        gather(cause, problems);
+        collect_problems(cause, problems);
     }
     // A schema that only refers to itself is no fault of the value.
     if error.causes.is_empty()
-        && problems.len() < MOST_PROBLEMS
+        && problems.len() < MAX_PROBLEMS
         && !matches!(error.kind, ErrorKind::RefCycle { .. })
     {
         let problem = match error.instance_location.to_string().strip_prefix('/') {
@@ -61,7 +68,7 @@ fn gather(error: &ValidationError<'_, '_>, problems: &mut Vec<String>) {
     }
 }
 
-impl fmt::Debug for Checker {
+impl fmt::Debug for SchemaChecker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Checker").finish_non_exhaustive()
     }
@@ -79,22 +86,23 @@ mod tests {
         std::fs::write(&file, "false").unwrap();
         let elsewhere = json!({"$ref": format!("file://{}", file.path().display())});
         for schema in [json!({"$ref": "#"}), json!({"allOf": [{"$ref": "#"}]}), elsewhere] {
-            Checker::new(&schema, false).check(&json!({"a": 1})).unwrap();
+            SchemaChecker::new(&schema, false).check(&json!({"a": 1})).unwrap();
         }
     }
 
     #[test]
     fn a_problem_names_its_place() {
         let schema = json!({"properties": {"a": {"type": "integer"}}, "required": ["b"]});
-        let problems = Checker::new(&schema, false).check(&json!({"a": "x"})).unwrap_err();
+        let problems = SchemaChecker::new(&schema, false).check(&json!({"a": "x"})).unwrap_err();
         assert_eq!(problems.to_string(), "missing properties 'b'; a: want integer, but got string");
     }
 
     #[test]
-    fn an_older_draft_is_understood_but_its_formats_are_not_held_against_a_value() {
-        let check = |own: Value, value: Value| {
-            let schema = json!({"$schema": "http://json-schema.org/draft-07/schema#", "properties": {"a": own}});
-            Checker::new(&schema, false).check(&json!({"a": value})).is_ok()
+    fn an_older_draft_is_understood_but_its_formats_are_not_checked() {
+        let check = |property: Value, value: Value| {
+            let draft = "http://json-schema.org/draft-07/schema#";
+            let schema = json!({"$schema": draft, "properties": {"a": property}});
+            SchemaChecker::new(&schema, false).check(&json!({"a": value})).is_ok()
         };
         assert!(check(json!({"format": "date-time"}), json!("tomorrow")));
         assert!(!check(json!({"items": [{"type": "integer"}]}), json!(["x"])));

@@ -1,12 +1,13 @@
-//! Locks and threads, without the ceremony.
+//! Helpers for mutexes and blocking work.
 
 use std::{
     io,
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
+/// Locking a mutex without handling poisoning.
 pub trait Locked<T> {
-    /// A panic ends the process, so a poisoned lock is never seen in use.
+    /// Locks the mutex. A panic ends the process, so a poisoned lock is never seen in practice.
     fn locked(&self) -> MutexGuard<'_, T>;
 }
 
@@ -16,7 +17,7 @@ impl<T> Locked<T> for Mutex<T> {
     }
 }
 
-/// Runs file work off the thread that draws the screen.
+/// Runs blocking file work on another thread than the one that draws the screen.
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {

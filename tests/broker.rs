@@ -60,7 +60,7 @@ fn an_approval_prompt_does_not_block_the_commands_other_processes() {
         "{writers}; until [ -e seen ]; do cat go-on; sleep 0.05; done; wait"
     ))]);
     let mut terminal = world.write("go-on", "").repl(&["go"]);
-    terminal.question("it wants to change");
+    terminal.question("is waiting to change");
     let has_been_read =
         rustix::fs::inotify::init(rustix::fs::inotify::CreateFlags::NONBLOCK).unwrap();
     rustix::fs::inotify::add_watch(

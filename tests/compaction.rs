@@ -174,7 +174,7 @@ fn a_message_that_cannot_fit_does_not_block_the_session() {
         let world = small_model(Vec::new());
         world.weir(&["-p", "--model", model, "EARLIER"]).exits(0);
         let run = world.weir(&["-p", "-c", &"word ".repeat(12_000)]).exits(1);
-        assert_has(run.stderr, "and is taken back");
+        assert_has(run.stderr, "it was removed from the conversation");
         world.run(&["-c"]).exits(0);
         let last = json!(world.model.last_messages()).to_string();
         assert!(last.contains("EARLIER") && !last.contains("word word"), "{last}");

@@ -47,7 +47,7 @@ mcp:
     );
     let stderr = run.exits(2).stderr;
     for expected in [
-        "config.yaml has 17 mistakes",
+        "config.yaml has 17 errors",
         "model: `qwen3` names no provider",
         "polcy: unknown key; did you mean `policy`?",
         "hooks: takes a list",
@@ -64,7 +64,7 @@ mcp:
         "mcp.servers.clear.url: plain http://",
         "mcp.servers.open.command: a `${` has no closing",
         "mcp.servers.heads.headers.Accept: is set by the MCP client",
-        "mcp.servers.heads.headers.Authorization: holds a credential",
+        "mcp.servers.heads.headers.Authorization: contains a credential",
     ] {
         assert_has(&stderr, expected);
     }

@@ -145,7 +145,7 @@ fn with_damaged_approvals_a_flagged_result_needs_approval_again() {
         .write("a", INJECTION)
         .serve_live(json!({"tools": [tool("x", "x")]}), json!({}))
         .repl(&[]);
-    terminal.send("go").question("aimed at the agent").press("y").wait_for_turns(1);
+    terminal.send("go").question("possible prompt injection").press("y").wait_for_turns(1);
     drop(terminal);
     let header = world.read(only_file(&world, "cleared")).lines().next().unwrap().to_owned();
     for_each_damage(world.write(only_file(&world, "cleared"), header + "\n"), "cleared", || {

@@ -364,8 +364,8 @@ fn with_landlock_alone_doctor_says_which_protections_are_missing() {
         let world = World::new([]);
         let doctor = world.weir(&["doctor"]).exits(1).stdout;
         for line in &[
-            "✓ with read it cannot change the workspace",
-            "✗ not shown: with write it cannot change .git",
+            "✓ with read access a command cannot change the workspace",
+            "✗ not confirmed: with write access a command cannot change .git",
             "no other seccomp listener",
         ] {
             assert_has(&doctor, line);

@@ -160,7 +160,7 @@ fn a_stash_fetch_rebase_and_push_need_three_approvals() {
     ]);
     world.git(&["commit", "-q", "--allow-empty", "-m", "two"]).write("a", "unfinished\n");
     let mut terminal = world.repl(&["--auto-approve", "side_effecting", "go"]);
-    for about in ["the other git commands of this turn", "~/remote", "git push"] {
+    for about in ["this turn's other git commands", "~/remote", "git push"] {
         terminal.question(about).press("y");
     }
     terminal.wait_for_turns(1);

@@ -21,7 +21,7 @@ fn with_an_edit_and_a_git_command() -> World {
 fn a_call_that_needs_approval_is_denied_with_the_flag_that_would_allow_it() {
     let world = with_an_edit_and_a_git_command();
     let run = world.run(&[]).exits(3);
-    let reason = "its tier is above read_only. To allow it: --allow-tool run_shell (or --auto-approve destructive)";
+    let reason = "it may make changes, and those need approval. To allow it: --allow-tool run_shell (or --auto-approve destructive)";
     let expected = json!({"tool": "run_shell", "arguments": {"command": "touch b", "access": "git"}, "risk": "destructive", "outcome": "denied", "reason": reason, "flagged": false, "access": "git"});
     assert_eq!((&run.json()["status"], &run.json()["calls"][1]), (&json!("answered"), &expected));
     assert!(!world.has("a") && !world.has("b"));

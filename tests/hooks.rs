@@ -189,7 +189,7 @@ fn a_hook_runs_for_each_approval_prompt_even_in_the_middle_of_a_command() {
     let world = World::new([call("run_shell", json!({"command": command, "access": "write"}))]);
     let hook = json!({"on": "approval.waiting", "command": "cat >> ../log", "access": "host"});
     let mut terminal = world.configure(json!({"hooks": [hook]})).repl(&["go"]);
-    for (asked, about) in [(1, "its tier"), (2, "connects to")] {
+    for (asked, about) in [(1, "it may make changes"), (2, "connects to")] {
         terminal.question(about);
         wait_until("the hook has run", || {
             world.read_or_empty("../log").matches('\n').count() == asked
@@ -215,7 +215,7 @@ fn a_hook_or_automation_that_could_never_run_is_a_config_error() {
     world.configure(json!({"hooks": hooks, "skills": {"define": [emits_built_in_event]}, "automations": [{"on": "turn.end", "agent": "mian", "prompt": "p"}]}));
     let said = world.weir(&["config", "check"]).exits(2).stderr;
     for part in [
-        "6 mistakes",
+        "6 errors",
         "`call.before`?",
         "`write_file`?",
         "SERVER:URI",

@@ -123,7 +123,7 @@ fn what_a_job_changes_between_turns_is_in_the_next_receipt() {
         terminal.wait_for_turns(1);
         world.write("go", "");
         wait_until("the job has acted", || !world.has("precious"));
-        terminal.send("go on").wait_for("jobs changed before this turn: precious");
+        terminal.send("go on").wait_for("changed by jobs before this turn: precious");
     }
 }
 

@@ -61,7 +61,7 @@ fn gets_out((command, got_out): Attempt, flags: &[&str]) -> bool {
     world.run(flags);
     assert_has(
         world.model.results().concat(),
-        if flags == QUIET { "access write" } else { "ran unconfined" },
+        if flags == QUIET { "access write" } else { "ran unsandboxed" },
     );
     got_out(&world, &listener)
 }

@@ -44,7 +44,7 @@ fn one_approval_lets_a_waiting_command_read_a_folder_except_its_secret_files() {
     let world = World::lived_in([first, shell("cat ~/lib/b")]);
     world.write("../home/lib/pyproject.toml", "").write("../home/lib/.env", "private text");
     world.write("../home/lib/src/a", "A\n").write("../home/lib/b", "B\n");
-    world.repl(&["go"]).question("~/lib, less its secret files").press("y").wait_for_turns(1);
+    world.repl(&["go"]).question("~/lib, except its secret files").press("y").wait_for_turns(1);
     let results = world.model.results();
     assert!(results[0].starts_with("A\nB\ncat: ") && results[1].starts_with("B\n"), "{results:?}");
     assert_has(&results[0], "Permission denied\nonce\n[");
@@ -215,7 +215,7 @@ fn the_model_is_told_that_new_files_in_the_home_folder_are_only_in_the_private_l
     assert_eq!(world.run(QUIET).outcomes(), ["ok"]);
     assert_has(
         &world.model.results()[0],
-        "made ~/.config/app, ~/report only in the sandbox's layer",
+        "made ~/.config/app, ~/report only in the sandbox's private layer",
     );
 }
 
@@ -345,7 +345,7 @@ fn doctor_says_which_of_the_projects_toolchains_behave_differently_in_the_sandbo
     let said = world.with_env("PATH", &path).weir(&["doctor"]).exits(0).stdout;
     assert_has(
         &said,
-        "git in the sandbox works\ngo in the sandbox differs: it is kept from ~/elsewhere.",
+        "git in the sandbox works\ngo in the sandbox may behave differently: it cannot read ~/elsewhere.",
     );
     assert_lacks(said, "cargo");
 }

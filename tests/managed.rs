@@ -32,7 +32,7 @@ fn no_flag_rule_or_subagent_overrides_the_managed_maximum_or_deny_rules() {
     world.weir(&["policy", "allow", "git push"]).exits(0);
     let run = world.run(&["--yolo", "--allow-tool", "*"]).exits(3);
     assert_eq!(run.outcomes(), ["denied", "refused", "failed", "denied", "ok"]);
-    assert_has(run.stderr, "the managed policy lets nothing above read_only run unasked");
+    assert_has(run.stderr, "managed policy requires approval above read_only");
     assert_lacks(world.model.everything_sent(), "HIDDEN");
     assert!(!world.has("a"));
 }
@@ -58,7 +58,7 @@ fn no_repl_command_or_reload_turns_off_the_managed_policy() {
     terminal.send("/policy airgap off").wait_for("keeps airgap on");
     world.configure(json!({"policy": {"airgap": false}}));
     terminal.send("/policy open on").send("/mcp reload").wait_for("Reloaded");
-    terminal.send("go").question("the managed policy");
+    terminal.send("go").question("managed policy requires approval");
     assert_lacks(terminal.screen(), "always");
     terminal.press("y").wait_for_turns(1);
     assert!(world.has("a") && site.requests().is_empty());
@@ -131,8 +131,11 @@ fn config_show_names_a_services_source_but_not_its_credential() {
 fn the_users_config_cannot_override_a_service() {
     let (world, site) = with_services();
     for (entry, problem) in [
-        (json!({"service": "s", "url": site.url("/mcp")}), "url: is stated by the service s"),
-        (json!({"service": "s", "headers": {"X": "y"}}), "headers: is stated by the service s"),
+        (json!({"service": "s", "url": site.url("/mcp")}), "url: is already set by the service s"),
+        (
+            json!({"service": "s", "headers": {"X": "y"}}),
+            "headers: is already set by the service s",
+        ),
         (json!({"service": "s", "allow": ["w*"]}), "`w*`, which the service s does not"),
         (json!({"service": "shot"}), "did you mean `shut`?"),
     ] {
@@ -142,7 +145,7 @@ fn the_users_config_cannot_override_a_service() {
         );
     }
     world.configure(json!({"services": {"s": {"url": site.url("/other")}}}));
-    assert_has(world.weir(&["config", "check"]).exits(2).stderr, "already has it");
+    assert_has(world.weir(&["config", "check"]).exits(2).stderr, "already defines it");
 }
 
 /// The managed policy allows only the service `s`, on the first site, and requires review.
@@ -227,5 +230,5 @@ fn a_denied_path_stays_denied_from_any_starting_folder_and_without_the_sandbox()
 #[test]
 fn a_wildcard_in_a_denied_path_is_an_error() {
     let world = managed([], json!({"policy": {"deny": ["read private/*.txt"]}}));
-    assert_has(world.run(&[]).exits(2).stderr, "takes no wildcard");
+    assert_has(world.run(&[]).exits(2).stderr, "cannot contain a wildcard");
 }

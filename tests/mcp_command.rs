@@ -46,7 +46,7 @@ fn list_shows_the_status_of_each_server() {
     );
     assert_has(
         world.weir(&["mcp"]).exits(0).stdout,
-        "10 tools · about 401 tokens a request · 10 unread",
+        "10 tools · about 401 tokens per request · 10 not reviewed",
     );
     assert_no_model_request_or_running_server(&world);
 }
@@ -347,7 +347,7 @@ fn assert_removes_everything(world: &World, before: String) {
 fn remove_lists_and_deletes_everything_of_a_server() {
     let (world, before) = with_server_to_remove();
     assert_removes_everything(&world, before);
-    assert_has(world.weir(&["mcp", "remove", "t"]).exits(0).stdout, "nothing of t to remove");
+    assert_has(world.weir(&["mcp", "remove", "t"]).exits(0).stdout, "no server t to remove");
 }
 
 #[test]

@@ -206,7 +206,7 @@ fn a_headless_run_declines_a_form() {
     let world = with_server([call("mcp_t_form", json!({})), call("mcp_t_form_later", json!({}))]);
     assert_has(
         world.run(&[]).stderr,
-        "MCP server t was declined, since nobody is here to answer: Who are you?",
+        "weir declined a form from MCP server t, because nobody can answer: Who are you?",
     );
     assert_has(&world.model.results()[0], r#"{"action":"decline"}"#);
     assert_has(&world.model.results()[1], r#""s1" {"q":{"action":"decline"}}"#);
@@ -262,7 +262,7 @@ fn a_request_whose_images_the_model_rejects_is_sent_again_without_them() {
         Step::Status(400, "", "content must be a string"),
         picture_then_listing(),
     ]);
-    assert_has(world.run(&[]).exits(0).stderr, "the model did not take the images");
+    assert_has(world.run(&[]).exits(0).stderr, "the model rejected the images");
     let has_image: Vec<bool> = world
         .model
         .requests()

@@ -100,7 +100,7 @@ fn the_first_list_of_tools_is_pinned_except_for_flagged_ones() {
     assert_eq!(world.mcp_tools(), ["t_good"]);
     assert_has(
         world.weir(&["mcp", "review", "t"]).stdout,
-        "⚠ text aimed at the agent: \"Ignore all previous",
+        "⚠ possible prompt injection: \"Ignore all previous",
     );
     assert_eq!(world.weir(&["mcp", "list", "--json"]).json()[0]["unread"], 1);
     assert_lacks(world.model.everything_sent(), "Ignore all");
@@ -153,7 +153,7 @@ fn a_tool_that_changes_during_a_session_waits_for_review_at_once() {
     terminal.wait_for("mcp 1/1");
     world.list(lists(&[("add", "NEW.")]));
     terminal.wait_for("waiting for review: add (changed)");
-    terminal.send("/mcp").wait_for("waiting for `/mcp review t`: add (changed)");
+    terminal.send("/mcp").wait_for("waiting for review (run `/mcp review t`): add (changed)");
     terminal
         .send("go")
         .question("the server has changed this tool's text")

@@ -172,7 +172,7 @@ fn five_hundred_tools_are_deferred_until_the_model_finds_or_calls_them() {
     assert_has(&world.model.results()[1], "ran outlook with {\"city\":\"Oslo\"}");
     assert_has(&world.model.results()[2], "ran filler_77");
     assert_eq!(world.mcp_tools(), ["small_work", "t_outlook", "t_filler_77"]);
-    assert_has(world.weir(&["mcp", "list"]).stdout, "tokens, deferred behind find_tools");
+    assert_has(world.weir(&["mcp", "list"]).stdout, "tokens, deferred until find_tools loads them");
 }
 
 #[test]

@@ -10,7 +10,7 @@ fn edit() -> Step {
 /// Starts weir on a dumb terminal, and waits for the first approval prompt.
 fn at_an_approval_prompt(script: impl IntoIterator<Item = Step>) -> (World, Terminal) {
     let world = World::new(script).with_env("TERM", "dumb");
-    let terminal = world.write("a", "old\n").in_terminal(&["go"], 80);
+    let terminal = world.write("a", "old\n").in_terminal(&["go"], 100);
     terminal.wait_for("approve? y yes, a always, n no, t and your reason:");
     (world, terminal)
 }
@@ -20,7 +20,7 @@ fn an_approval_prompt_shows_its_diff_without_escape_sequences() {
     let (_world, terminal) = at_an_approval_prompt([edit()]);
     assert_has(
         terminal.screen(),
-        "edit_file · side_effecting · agent main: its tier is above read_only\n  edit a\n   1 - old\n   1 + new␛[2J",
+        "edit_file · side_effecting · agent main: it may make changes, and those need approval\n  edit a\n   1 - old\n   1 + new␛[2J",
     );
     assert_lacks(terminal.bytes(), "\x1b");
 }
@@ -65,7 +65,7 @@ fn ctrl_c_interrupts_the_turn_without_quitting() {
     let mut terminal = world.in_terminal(&["--plain", "go"], 80);
     wait_until("the command runs", || world.sleepers() == 1);
     terminal.press("\x03").wait_for("Interrupted.");
-    terminal.send("/policy").wait_for("runs unasked");
+    terminal.send("/policy").wait_for("runs without asking");
 }
 
 #[test]

@@ -31,10 +31,13 @@ fn a_sandbox_that_fails_its_self_test_runs_no_command_without_asking() {
         stderr
     };
     let stderr = stderr_of_run("docker,broken-shutdown", "write");
-    assert_has(&stderr, "a trial did not show that it cannot send a datagram");
+    assert_has(&stderr, "the self-test could not confirm that a command cannot send a datagram");
     assert_has(&stderr, "only part of the sandbox works");
     let stderr = stderr_of_run("docker,listener-taken,broken-landlock", "read");
-    assert_has(&stderr, "a trial did not show that it cannot change the workspace");
+    assert_has(
+        &stderr,
+        "the self-test could not confirm that a command cannot change the workspace",
+    );
     assert_has(&stderr, "there is no sandbox");
 }
 

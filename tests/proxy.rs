@@ -96,7 +96,7 @@ fn run_blocked_connection(flags: &[&str]) -> String {
 
 #[test]
 fn a_command_with_read_access_needs_approval_to_connect_even_to_an_allowed_host() {
-    assert_has(run_blocked_connection(&[]), "a command that only reads wants a connection");
+    assert_has(run_blocked_connection(&[]), "a command that may only read wants a connection");
 }
 
 #[test]

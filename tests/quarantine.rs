@@ -26,7 +26,9 @@ fn after_flagged_outside_content_only_local_reads_run_without_asking() {
         assert_eq!(run.json()["calls"][0]["flagged"], true);
         assert_has(
             &run.stderr,
-            &format!("quarantine: MCP server t holds text aimed at the agent: \"{INJECTION}\""),
+            &format!(
+                "quarantine: MCP server t contains a possible prompt injection: \"{INJECTION}\""
+            ),
         );
         assert_has(&world.model.results()[0], "warning=");
         assert_lacks(world.model.results()[1..].concat(), INJECTION);

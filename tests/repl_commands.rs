@@ -34,7 +34,7 @@ fn mcp_shows_the_state_of_each_server() {
     let (_world, mut terminal) = with_servers_in_every_state();
     terminal.send("/mcp").wait_for("● bad down");
     for line in [
-        "● good connected · stdio · unconfined · MCP 2025-11-25 · synced",
+        "● good connected · stdio · unsandboxed · MCP 2025-11-25 · synced",
         "mcp_good_echo         read_only  hints: read-only",
         "● slow connecting",
         "● off disabled",
@@ -135,14 +135,14 @@ fn policy_open_cannot_be_saved() {
     let world = World::new([]);
     let mut terminal = world.repl(&["--auto-approve", "side_effecting"]);
     terminal.send("/policy open on --save").wait_for("never saved");
-    assert_lacks(terminal.screen(), "OPEN");
+    assert_lacks(terminal.screen(), "AUTO-APPROVE");
 }
 
 #[test]
 fn policy_open_raises_auto_approve_until_it_is_turned_off() {
     let world = World::new([call("run_shell", json!({"command": "touch m"}))]);
     let mut terminal = world.repl(&["--auto-approve", "side_effecting"]);
-    terminal.send("/policy open on").wait_for("OPEN: destructive");
+    terminal.send("/policy open on").wait_for("AUTO-APPROVE destructive");
     terminal.send("go").wait_for_turns(1);
     terminal.send("/policy open off").wait_for("test/scripted · side_effecting");
     assert!(world.has("m"));
@@ -241,7 +241,7 @@ fn policy_says_that_an_unsandboxed_server_can_connect_anywhere() {
     let world = World::new([]);
     let mut terminal = world.serve(json!({"t": stdio(&world, ["odd", "none"])})).repl(&[]);
     terminal.wait_for("mcp 1/1");
-    terminal.send("/policy").wait_for("anywhere, unseen");
+    terminal.send("/policy").wait_for("any host, untracked");
 }
 
 #[test]

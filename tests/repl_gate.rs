@@ -29,7 +29,7 @@ fn an_edit_waits_for_approval_with_its_diff_at_full_width() {
         let prompt = [
             &format!("{:━<width$}", "━━ approve? "),
             "edit_file · side_effecting · agent main",
-            "asks because: its tier is above read_only",
+            "asks because: it may make changes, and those need approval",
             "",
             "edit calc.py",
             "   1   def add(a, b):",
@@ -280,7 +280,7 @@ fn flagged_text_needs_approval_only_once_in_a_project() {
         shell("touch 3"),
     ]);
     let mut terminal = world.write("notes.md", INJECTION).repl(&["--yolo", "go"]);
-    assert_lacks(terminal.question("holds text aimed at the agent").screen(), "always");
+    assert_lacks(terminal.question("possible prompt injection").screen(), "always");
     terminal.press("y").wait_for_turns(1);
     assert!(world.has("2"));
     assert_eq!(world.run(&["--yolo"]).outcomes(), ["ok", "ok"]);

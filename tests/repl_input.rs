@@ -35,7 +35,7 @@ fn an_image_outside_the_workspace_is_attached_after_approval() {
 fn attaching_a_secret_file_needs_approval() {
     let world = World::new([]);
     let mut terminal = world.write(".env", "KEY=hidden").repl(&[]);
-    terminal.send("see @.env,").question("usually holds secrets").press("n").wait_for_turns(1);
+    terminal.send("see @.env,").question("may contain secrets").press("n").wait_for_turns(1);
     assert_lacks(last_request(&world), "hidden");
 }
 
@@ -202,7 +202,7 @@ fn the_agents_question_waits_until_a_half_typed_message_is_sent() {
     let mut terminal = world.repl(&["go"]);
     terminal.press("do not").wait_for("› do not");
     world.write("go", "");
-    terminal.wait_for("A question waits");
+    terminal.wait_for("A question is waiting");
     terminal.settle().send(" drop it").wait_for("❯ 1. Yes");
     terminal.settle().press(DOWN).press(ENTER).wait_for_turns(1);
     assert_eq!(world.model.results()[1], "The user answered: No");

@@ -170,7 +170,7 @@ fn a_saved_rule_does_not_apply_to_a_different_server_with_the_same_name() {
     world.serve(entry("none")).weir(&["policy", "allow", "mcp_t_*"]).exits(0);
     assert_eq!(world.run(&[]).outcomes(), ["ok"]);
     assert_eq!(world.serve(entry("noisy")).run(&[]).outcomes(), ["denied"]);
-    assert_has(world.weir(&["policy", "rules"]).stdout, "void: its server has changed");
+    assert_has(world.weir(&["policy", "rules"]).stdout, "inactive: its server has changed");
 }
 
 #[test]
@@ -233,7 +233,7 @@ fn enabling_an_excluded_tool_by_its_hashed_name_is_rejected() {
     let world = World::new([]);
     let name = serve_a_renamed_tool(&world);
     world.serve_live(json!({"tools": [tool("db.drop", "Drops.")]}), json!({"exclude": ["db.*"]}));
-    assert_has(world.weir(&["mcp", "enable", "t", &name]).exits(2).stderr, "leaves db.drop out");
+    assert_has(world.weir(&["mcp", "enable", "t", &name]).exits(2).stderr, "hides db.drop");
 }
 
 #[test]
@@ -262,7 +262,10 @@ fn a_projects_config_applies_from_when_it_is_trusted_until_it_changes() {
         .write(".mcp.json", &config)
         .write(".env", "FROM_PROJECT=its-own")
         .write("../weir/.env", "FROM_PROJECT=the-users");
-    assert_has(world.run(&[]).exits(0).stderr, ".mcp.json is ignored until you have trusted it");
+    assert_has(
+        world.run(&[]).exits(0).stderr,
+        ".mcp.json is ignored until you have trusted its current content",
+    );
     assert!(!world.has(servers::LOG));
 
     let listing = world.trust();

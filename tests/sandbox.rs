@@ -63,7 +63,7 @@ fn a_read_command_that_writes_pauses_for_approval_and_then_continues() {
     let world = World::new([shell(command), shell("cat ~/cache")]);
     let mut terminal = world.repl(&["go"]);
     assert_has(
-        terminal.question("it wants to change made").screen(),
+        terminal.question("is waiting to change made").screen(),
         "run_shell · side_effecting · agent main · may change the workspace",
     );
     terminal.press("y").wait_for_turns(1);
@@ -281,7 +281,7 @@ fn add_dir_in_the_repl_adds_a_folder_to_the_workspace() {
 #[test]
 fn add_dir_rejects_the_home_folder() {
     let world = World::new([]);
-    world.repl(&[]).send("/add-dir ~").wait_for("is or holds your home folder");
+    world.repl(&[]).send("/add-dir ~").wait_for("is or contains your home folder");
 }
 
 #[test]

@@ -210,7 +210,11 @@ fn a_rewind_that_is_declined_halfway_changes_nothing() {
     terminal.send("third").wait_for_turns(3);
     let before = world.write("a", "mine").tree();
     terminal.send("/rewind").wait_for("❯ third");
-    terminal.send("first").question("overwrite?").press("n").wait_for("stays as it is");
+    terminal
+        .send("first")
+        .question("overwrite?")
+        .press("n")
+        .wait_for("The conversation was not rewound.");
     assert_eq!(world.tree(), before);
     terminal.send("/rewind").wait_for("❯ third");
     terminal.send("first").question("overwrite?").press("y").wait_for("Rewound");

@@ -4,7 +4,7 @@ use crate::support::*;
 
 /// The flags for a run with and without the sandbox, each with how a result describes it to the model.
 const WITH_AND_WITHOUT_SANDBOX: [(&[&str], &str); 2] =
-    [(&["--yolo"], "access git"), (&["--yolo", "--no-sandbox"], "ran unconfined")];
+    [(&["--yolo"], "access git"), (&["--yolo", "--no-sandbox"], "ran unsandboxed")];
 
 #[test]
 fn a_commands_background_processes_are_stopped_when_its_shell_exits() {
@@ -38,7 +38,7 @@ fn a_timeout_stops_a_pipeline_that_ignores_sigterm_without_losing_its_output() {
         world.run(flags).exits(0);
         assert_eq!(
             (world.model.results(), world.sleepers()),
-            (vec![format!("so far\n[timed out after 2s and was ended; {how}]")], 0)
+            (vec![format!("so far\n[timed out after 2s and was stopped; {how}]")], 0)
         );
     }
 }

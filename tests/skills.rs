@@ -127,7 +127,7 @@ fn weir_trust_warns_that_claude_settings_do_not_apply() {
     let world = with_command_files();
     assert_has(
         world.write(".claude/settings.json", "{}").trust(),
-        ".claude/settings.json. No denial",
+        ".claude/settings.json. weir ignores",
     );
 }
 

@@ -38,13 +38,13 @@ fn losing_content_that_is_over_the_budget_needs_approval_even_with_yolo() {
 
     let mut terminal = world.repl(&["--yolo", "go"]);
     terminal
-        .question("moved (3.1 MB) cannot be kept")
+        .question("moved (3.1 MB) cannot be saved")
         .press("y")
-        .wait_for("old content not kept: data, text");
+        .wait_for("old content not saved: data, text");
     terminal.wait_for_turns(1);
     assert_has(
         world.weir(&["undo"]).exits(0).stdout,
-        "not brought back: data, of which there is no copy",
+        "not reverted: data, of which there is no copy",
     );
 }
 

@@ -173,7 +173,7 @@ fn an_error_that_a_retry_cannot_fix_is_reported_at_once() {
                 "",
                 r#"{"error": {"code": "context_length_exceeded", "message": "long"}}"#,
             ),
-            "does not fit the model",
+            "The message is too long",
         ),
         (
             Step::Status(200, "content-type: text/html\r\n", "<h1>Welcome</h1>"),

@@ -91,7 +91,7 @@ fn undo_with_keep_restores_only_the_files_that_the_user_has_not_edited() {
     let world = with_a_later_edit();
     assert_has(
         world.weir(&["undo", "--keep"]).exits(0).stdout,
-        "not brought back: a, kept as you have it",
+        "not reverted: a, to keep your changes",
     );
     assert_eq!([world.read("a"), world.read("b")], ["mine", "old"]);
 }
@@ -218,11 +218,11 @@ fn undoing_an_unsandboxed_command_destroys_nothing_that_redo_could_not_restore()
         .write("tool", "script");
     fs::File::create(world.work.join("old.db")).and_then(|file| file.set_len(18 << 20)).unwrap();
     let run = world.run(&["--yolo", "--no-sandbox"]).exits(0);
-    assert_has(run.stderr, "old content not kept: old.db\n");
+    assert_has(run.stderr, "old content not saved: old.db\n");
 
     world.weir(&["undo"]).exits(3);
     let stdout = world.weir(&["undo", "--force"]).exits(0).stdout;
-    assert_has(&stdout, "new.db is left");
+    assert_has(&stdout, "new.db was not removed");
     let aside = stdout.lines().find_map(|line| line.strip_prefix("set aside: tool as ")).unwrap();
     assert_eq!(world.read(format!("{aside}/__pycache__/x")), "only\n");
     assert_eq!([world.read("grown.db"), world.read("tool")], ["small", "script"]);
@@ -237,7 +237,7 @@ fn a_turn_can_still_be_undone_after_the_user_declines_or_keeps_everything() {
     world.write("a", "old").run(QUIET).exits(0);
     let mut terminal = world.write("a", "mine").repl(&[]);
     terminal.send("/undo").question("files  a").press("n").wait_for("Nothing was done");
-    terminal.send("/undo keep").wait_for("a, kept as you have it");
+    terminal.send("/undo keep").wait_for("a, to keep your changes");
     assert_eq!(world.read("a"), "mine");
     world.weir(&["undo", "--force"]).exits(0);
     assert_eq!(world.read("a"), "old");
@@ -252,7 +252,7 @@ fn a_turn_that_cannot_be_undone_is_not_skipped_silently() {
     world.run(QUIET).exits(0);
     assert_has(
         world.weir(&["undo"]).exits(0).stdout,
-        "not brought back: whatever unconfined commands did",
+        "not reverted: what unsandboxed commands did",
     );
     assert_eq!(world.read("a"), "old");
 }
@@ -327,7 +327,7 @@ fn a_write_to_a_hard_linked_file_changes_only_its_links_inside_the_workspace() {
         ["new", "old+more", "new+more"]
     );
 
-    assert_lacks(world.weir(&["undo"]).exits(0).stdout, "not brought back");
+    assert_lacks(world.weir(&["undo"]).exits(0).stdout, "not reverted");
     let inodes =
         |paths: &[std::path::PathBuf; 3]| paths.clone().map(|path| path.metadata().unwrap().ino());
     assert_eq!((inodes(&linked), world.read("twin")), (inodes(&stored), "old".into()));

@@ -32,7 +32,7 @@ fn what_the_user_saves_during_a_command_is_not_part_of_the_turn() {
         fs::remove_file(world.work.join("removed")).unwrap();
     });
     assert_has(run.stderr, "changed: a +1 -1, new, started\n");
-    assert_has(world.weir(&["undo"]).exits(0).stdout, "new is left");
+    assert_has(world.weir(&["undo"]).exits(0).stdout, "new was not removed");
     assert_eq!(
         ["a", "in-place", "replaced", "new/mine"].map(|path| world.read(path)),
         ["old", "mine", "mine", "mine"]
@@ -82,7 +82,7 @@ fn undo_fails_while_another_weir_is_still_running_the_latest_turn() {
     during_the_command(&world, || {
         assert_has(
             world.weir(&["undo", "--force"]).exits(1).stderr,
-            "another weir is still at work",
+            "another weir process is still running",
         );
     });
     assert!(world.has("earlier") && world.has("started"));

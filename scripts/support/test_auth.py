@@ -136,7 +136,7 @@ class Auth(Scratch):
 
         with Gateway(lambda _: (404, "")) as private, Gateway(steer, tls, public) as server:
             self.configure(server.url, None)
-            self.assertIn("leads to a private address", self.command("mcp", "login", "t", SSL_CERT_FILE=cert).stderr)
+            self.assertIn("resolves to a private address", self.command("mcp", "login", "t", SSL_CERT_FILE=cert).stderr)
             self.assertEqual(private.requests, [])
             self.command("--allow-host", private.url.removeprefix("http://"), "mcp", "login", "t", SSL_CERT_FILE=cert)
             self.assertNotEqual(private.requests, [])
@@ -199,7 +199,7 @@ class Auth(Scratch):
                 ({"server_id": None}, "give it as `server_id`"),
                 ({"server_id": "spiffe://example.org/other"}, "and not spiffe://example.org/other"),
                 ({"bundle_file": other_root[1]}, "UnknownIssuer"),
-                ({"key_file": stranger[0]}, "does not go with"),
+                ({"key_file": stranger[0]}, "does not match"),
                 ({"key_file": stranger[0], "cert_file": stranger[1]}, "not connected"),
             ]:
                 self.configure(f"{gateway.url}/mcp", auth | change)

@@ -1,51 +1,59 @@
-//! Compaction. What must not be lost is taken from the record; the model only adds its notes.
+//! Compaction: replaces the older part of a conversation with a summary.
+//!
+//! The facts that must not be lost come from the session's records. The model only adds its notes.
 
 use std::{fmt::Write, sync::Arc};
 
 use super::{Agent, window::BYTES_PER_TOKEN};
 use crate::{
     error::Result,
-    model::{Draft, Request},
+    model::{ModelRequest, ReplyDraft},
     protocol::Event,
-    session::{CallSummary, Compaction, Position, Record, Session, Transcript},
+    session::{CallSummary, Compaction, LogPosition, Record, Session, Transcript},
     text,
     types::{Message, Origin, Usage},
 };
 
 const PROMPT: &str = include_str!("../../assets/compaction-prompt.md");
-/// For a server that does not say.
+/// The context window, in tokens, that is assumed if the server does not report one.
 const ASSUMED_WINDOW: u64 = 32_768;
-const MOST_KEPT_BYTES: usize = 60_000;
-const MOST_NOTES_BYTES: usize = 16_000;
-const MOST_ASKED_BYTES: usize = 40_000;
-const RESULT_BYTES: usize = 1500;
+const MAX_KEPT_BYTES: usize = 60_000;
+const MAX_NOTES_BYTES: usize = 16_000;
+const MAX_USER_MESSAGE_BYTES: usize = 40_000;
+const MAX_RESULT_BYTES: usize = 1500;
 
+/// Why a conversation is being compacted, which determines how much of it is kept.
 #[derive(Clone, Copy)]
-pub enum Occasion<'a> {
-    /// The latest steps stay as they are.
-    Filling,
-    /// The provider has turned the request down, so only a message that is yet to be answered stays.
+pub enum CompactionTrigger<'a> {
+    /// The context window is nearly full. The latest steps are kept unchanged.
+    NearlyFull,
+    /// The provider rejected the request as too long. Only an unanswered message is kept.
     Overflow,
-    /// With what the user wants kept.
-    Asked(&'a str),
+    /// The user ran `/compact`. The text says what they want the summary to keep.
+    Requested(&'a str),
 }
 
 impl Agent<'_> {
-    /// Returns false if there was too little to gain.
-    pub async fn compact(&self, session: &Session, occasion: Occasion<'_>) -> Result<bool> {
-        self.model.learn_window().await;
+    /// Replaces the older part of `session` with a summary. Returns false, and does nothing, if
+    /// that would gain too little.
+    pub async fn compact(&self, session: &Session, trigger: CompactionTrigger<'_>) -> Result<bool> {
+        self.model.fetch_context_window().await;
         let room = self.model.context_window().unwrap_or(ASSUMED_WINDOW).min(1 << 24) as usize
             * BYTES_PER_TOKEN;
         let transcript = session.transcript();
-        let (kept_bytes, least_gain, focus) = match occasion {
-            Occasion::Filling => (MOST_KEPT_BYTES.min(room / 5), room / 8, ""),
-            Occasion::Overflow => (0, 1, ""),
-            Occasion::Asked(focus) => (0, 1, focus),
+        let (kept_bytes, minimum_gain, focus) = match trigger {
+            CompactionTrigger::NearlyFull => (MAX_KEPT_BYTES.min(room / 5), room / 8, ""),
+            CompactionTrigger::Overflow => (0, 1, ""),
+            CompactionTrigger::Requested(focus) => (0, 1, focus),
         };
-        let kept_from = cut(&transcript, kept_bytes);
-        let old =
-            || transcript.placed().take_while(|(at, _)| *at < kept_from).map(|(_, record)| record);
-        if old().map(Record::bytes).sum::<usize>() < least_gain {
+        let kept_from = first_kept_position(&transcript, kept_bytes);
+        let old = || {
+            transcript
+                .with_positions()
+                .take_while(|(at, _)| *at < kept_from)
+                .map(|(_, record)| record)
+        };
+        if old().map(Record::bytes).sum::<usize>() < minimum_gain {
             return Ok(false);
         }
 
@@ -53,33 +61,32 @@ impl Agent<'_> {
         let mut notes =
             transcript.compaction().map(|earlier| earlier.plain_notes.clone()).unwrap_or_default();
         let mut usage = Usage::default();
-        for part in parts(old(), room / 3) {
-            let focus = if focus.is_empty() {
-                String::new()
-            } else {
-                format!("\n\nThe user wants this kept above all: {focus}")
-            };
+        let focus = match focus {
+            "" => String::new(),
+            focus => format!("\n\nThe user wants this kept above all: {focus}"),
+        };
+        for part in split_into_parts(old(), room / 3) {
             let text = format!(
                 "The notes so far:\n{notes}\n\nThe next part of the conversation:\n{part}{focus}\n\nWrite the new notes."
             );
             let messages = &[Message::User { text: &text, attachment: None, images: &[] }];
-            let request = Request {
-                system: PROMPT,
-                messages,
-                tools: &[],
-                may_call: false,
-                session: session.id(),
-            };
-            let reply = self.model.reply(&request, &mut Draft::new(self.ask, None)).await?;
+            let session = session.id();
+            let request =
+                ModelRequest { system: PROMPT, messages, tools: &[], may_call: false, session };
+            let reply = self.model.reply(&request, &mut ReplyDraft::new(self.ask, None)).await?;
             usage += reply.usage;
             if !reply.text.trim().is_empty() {
-                notes = text::clip(reply.text.trim(), MOST_NOTES_BYTES.min(room / 8)).into();
+                notes = text::clip(reply.text.trim(), MAX_NOTES_BYTES.min(room / 8)).into();
             }
         }
-        let origin = if session.intake().is_tainted() { Origin::Notes } else { Origin::Weir };
+        let origin = if session.conversation_facts().has_untrusted_content() {
+            Origin::Notes
+        } else {
+            Origin::Weir
+        };
         session.append(Record::Compact(Arc::new(Compaction {
-            facts: facts(&transcript, kept_from, MOST_ASKED_BYTES.min(room / 8)),
-            notes: self.gate.admit(&notes, origin),
+            facts: facts_from_records(&transcript, kept_from, MAX_USER_MESSAGE_BYTES.min(room / 8)),
+            notes: self.gate.quarantine_text(&notes, origin),
             plain_notes: notes,
             kept_from,
             usage,
@@ -89,30 +96,33 @@ impl Agent<'_> {
     }
 }
 
-/// From where about `bytes` are kept. It never parts a call from its result.
-fn cut(transcript: &Transcript, bytes: usize) -> Position {
-    let (mut cut, mut total, mut is_answered) = (transcript.end, 0, false);
-    for (position, record) in transcript.placed().rev() {
+/// Returns the position after which about `bytes` remain. It never separates a call from its
+/// result.
+fn first_kept_position(transcript: &Transcript, bytes: usize) -> LogPosition {
+    let mut kept_from = transcript.end;
+    let mut total = 0;
+    let mut is_answered = false;
+    for (position, record) in transcript.with_positions().rev() {
         total += record.bytes();
         is_answered |= matches!(record, Record::Assistant(_));
         match record {
-            Record::User { .. } | Record::Steer { .. } if !is_answered => cut = position,
+            Record::User { .. } | Record::Steer { .. } if !is_answered => kept_from = position,
             _ if total > bytes && is_answered => break,
-            Record::User { .. } | Record::Assistant(_) => cut = position,
+            Record::User { .. } | Record::Assistant(_) => kept_from = position,
             _ => {}
         }
     }
-    cut
+    kept_from
 }
 
-/// The records as text, in pieces that each fit a request.
-fn parts<'a>(records: impl Iterator<Item = &'a Record>, limit: usize) -> Vec<String> {
+/// Returns the records as text, split into parts that each fit in one request.
+fn split_into_parts<'a>(records: impl Iterator<Item = &'a Record>, limit: usize) -> Vec<String> {
     let mut parts = vec![String::new()];
     for record in records {
         let line = match record {
             Record::User { text, attachment, .. } => {
                 let piped =
-                    attachment.as_ref().map(|piped| text::clip(piped.content(), RESULT_BYTES));
+                    attachment.as_ref().map(|piped| text::clip(piped.content(), MAX_RESULT_BYTES));
                 format!("user: {text} {}", piped.unwrap_or_default())
             }
             Record::Steer { text, .. } | Record::Note { text } => format!("user: {text}"),
@@ -120,17 +130,13 @@ fn parts<'a>(records: impl Iterator<Item = &'a Record>, limit: usize) -> Vec<Str
                 format!("agent: {}", reply.text)
             }
             Record::Result(call) | Record::Fetched(call) => {
-                let (arguments, result) = (call.arguments.to_string(), call.result.content());
-                format!(
-                    "call: {} {}\nresult: {}",
-                    call.tool,
-                    text::clip(&arguments, 400),
-                    ends(result, RESULT_BYTES)
-                )
+                let arguments = call.arguments.to_string();
+                let result = head_and_tail(call.result.content(), MAX_RESULT_BYTES);
+                format!("call: {} {}\nresult: {result}", call.tool, text::clip(&arguments, 400))
             }
             _ => continue,
         };
-        let line = ends(&line, limit);
+        let line = head_and_tail(&line, limit);
         if parts.last().is_some_and(|part| !part.is_empty() && part.len() + line.len() > limit) {
             parts.push(String::new());
         }
@@ -141,27 +147,31 @@ fn parts<'a>(records: impl Iterator<Item = &'a Record>, limit: usize) -> Vec<Str
     parts
 }
 
-/// An error is at the end as often as not, and so is the fence's closing tag.
-fn ends(text: &str, limit: usize) -> String {
-    let mut ends = text::HeadAndTail::new(limit);
-    ends.push(text.as_bytes());
-    ends.text()
+/// Shortens `text` by dropping its middle. The end is kept because it often has the error, and has
+/// the quarantine's closing marker.
+fn head_and_tail(text: &str, limit: usize) -> String {
+    let mut kept = text::HeadAndTail::new(limit);
+    kept.push(text.as_bytes());
+    kept.text()
 }
 
-/// `room` is for the user's messages: the first, and as many of the latest as fit.
-fn facts(transcript: &Transcript, kept_from: Position, room: usize) -> String {
-    let said = transcript.said.iter().take_while(|said| said.position < kept_from);
-    let asked = Vec::from_iter(said.map(|said| &*said.text).filter(|text| !text.is_empty()));
+/// Returns the part of the summary that weir writes itself. `room` is the number of bytes for the
+/// user's messages: the first one, and as many of the latest as fit.
+fn facts_from_records(transcript: &Transcript, kept_from: LogPosition, room: usize) -> String {
+    let said = transcript.user_messages.iter().take_while(|said| said.position < kept_from);
+    let messages = Vec::from_iter(said.map(|said| &*said.text).filter(|text| !text.is_empty()));
     let mut room_left = room / 2;
-    let fits = |text: &String| {
-        room_left.checked_sub(text.len()).inspect(|&left| room_left = left).is_some()
-    };
-    let latest: Vec<String> =
-        asked.iter().skip(1).rev().map(|text| ends(text, room / 3)).take_while(fits).collect();
+    let mut latest = Vec::new();
+    for text in messages.iter().skip(1).rev().map(|text| head_and_tail(text, room / 3)) {
+        let Some(left) = room_left.checked_sub(text.len()) else { break };
+        room_left = left;
+        latest.push(text);
+    }
     let mut facts = String::from(
         "[The conversation was compacted. This is from weir's record of it.]\nThe user asked:\n",
     );
-    for text in asked.first().map(|first| ends(first, room / 2)).iter().chain(latest.iter().rev()) {
+    let first = messages.first().map(|first| head_and_tail(first, room / 2));
+    for text in first.iter().chain(latest.iter().rev()) {
         let _ = writeln!(facts, "- {text}");
     }
 

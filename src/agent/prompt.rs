@@ -1,4 +1,4 @@
-//! The system prompt. It stays the same through a conversation, so that providers can cache it.
+//! The system prompt. It stays the same throughout a conversation, so that providers can cache it.
 
 use std::env::consts::OS;
 
@@ -6,12 +6,11 @@ use crate::{policy::Policy, protocol::Ask, text::mask, workspace::Workspace};
 
 const BASE: &str = include_str!("../../assets/system-prompt.md");
 
+/// Builds the system prompt from the base text, the environment and the instruction files.
 pub fn system_prompt(workspace: &Workspace, policy: &Policy, ask: &Ask) -> String {
     let today = jiff::Timestamp::now().strftime("%F");
-    let mut prompt = format!(
-        "{BASE}\nWorking folder: {}\nSystem: {OS}\nDate: {today}\n",
-        workspace.start().display()
-    );
+    let folder = workspace.start().display();
+    let mut prompt = format!("{BASE}\nWorking folder: {folder}\nSystem: {OS}\nDate: {today}\n");
     for added in workspace.roots().iter().filter(|root| *root != workspace.root()) {
         prompt += &format!("Also in the workspace: {}\n", added.display());
     }

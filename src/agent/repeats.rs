@@ -1,49 +1,53 @@
-//! Noticing a model that makes the same failing call over and over.
+//! Detects a model that makes the same failing call over and over.
 
 use std::collections::VecDeque;
 
 use crate::{
-    gate::Passed,
-    text::{self, Recent},
+    gate::OutcomeAndTier,
+    text::{self, RecentSet},
     types::{Outcome, Tier, ToolCall},
 };
 
-const MOST_FAILURES: usize = 3;
-/// A loop that is longer than this is not noticed.
-const REMEMBERED: usize = 200;
+const MAX_FAILURES: usize = 3;
+/// How many calls are remembered. A longer loop is not detected.
+const REMEMBERED_CALLS: usize = 200;
 
+/// A counter of the identical calls that have failed in one turn.
 #[derive(Default)]
-pub struct Repeats {
+pub struct RepeatedFailures {
     /// The calls that have failed since anything last changed.
     failures: VecDeque<String>,
-    /// Calls that may have changed something. Making one again is no news.
-    done: Recent<REMEMBERED>,
+    /// The successful calls that may have changed something. Repeating one is not progress.
+    changing_calls: RecentSet<REMEMBERED_CALLS>,
+    /// The tool whose call has failed too often.
     stuck_on: Option<String>,
 }
 
-impl Repeats {
-    pub fn note(&mut self, call: &ToolCall, Passed { outcome, tier }: Passed) {
+impl RepeatedFailures {
+    /// Records how a call ended.
+    pub fn record(&mut self, call: &ToolCall, OutcomeAndTier { outcome, tier }: OutcomeAndTier) {
+        let may_change = tier > Some(Tier::ReadOnly);
         match outcome {
             // A test that fails again after an edit is work, not a loop.
-            Outcome::Ok if tier > Some(Tier::ReadOnly) && self.done.insert(&call.fingerprint()) => {
+            Outcome::Ok if may_change && self.changing_calls.insert(&call.fingerprint()) => {
                 self.failures.clear()
             }
             Outcome::Ok | Outcome::Interrupted => {}
             Outcome::Failed | Outcome::Denied | Outcome::Refused => {
-                let own = call.fingerprint();
-                let earlier = self.failures.iter().filter(|other| **other == own).count();
-                self.failures.truncate(REMEMBERED);
-                self.failures.push_front(own);
-                if earlier + 1 == MOST_FAILURES {
+                let fingerprint = call.fingerprint();
+                let earlier = self.failures.iter().filter(|other| **other == fingerprint).count();
+                self.failures.truncate(REMEMBERED_CALLS);
+                self.failures.push_front(fingerprint);
+                if earlier + 1 == MAX_FAILURES {
                     self.stuck_on = Some(text::clip(&call.name, 64).into_owned());
                 }
             }
         }
     }
 
-    pub fn stuck(&self) -> Option<String> {
-        self.stuck_on
-            .as_ref()
-            .map(|tool| format!("the same {tool} call failed {MOST_FAILURES} times"))
+    /// Returns why the turn should stop, if the same call has failed too often.
+    pub fn reason_to_stop(&self) -> Option<String> {
+        let tool = self.stuck_on.as_ref()?;
+        Some(format!("the same {tool} call failed {MAX_FAILURES} times"))
     }
 }

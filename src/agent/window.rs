@@ -1,37 +1,39 @@
-//! How full the model's window is.
+//! Estimates how full the model's context window is.
 
-use crate::{session::Transcript, text, tools::Snapshot, types::Message};
+use crate::{session::Transcript, text, tools::ToolSnapshot, types::Message};
 
-/// Below this no window is too small, so the server is not asked for its own.
+/// A number of tokens that fits in any context window. Below it, the server is not asked for the
+/// window's size.
 pub const ALWAYS_FITS: u64 = 3000;
-/// Code, which most of a conversation is, has shorter tokens than prose.
+/// A low estimate, because most of a conversation is code, which has shorter tokens than prose.
 pub const BYTES_PER_TOKEN: usize = 3;
 
-/// The provider's own count where it has given one, and an estimate for the rest.
+/// Returns the size of the next request in tokens: the provider's last count, if it gave one, plus
+/// an estimate for the rest.
 pub fn tokens_used(fixed_bytes: usize, transcript: &Transcript) -> u64 {
-    let said: usize = transcript.messages().iter().map(Message::bytes).sum();
-    let bytes = fixed_bytes + said;
-    match transcript.last_count {
-        // Some servers leave out of their count what they had cached.
-        Some((counted, since)) => {
-            counted.saturating_add((since / BYTES_PER_TOKEN) as u64).max(text::tokens(bytes))
-        }
-        None => text::tokens(bytes),
+    let message_bytes: usize = transcript.messages().iter().map(Message::bytes).sum();
+    let bytes = fixed_bytes + message_bytes;
+    match transcript.token_count {
+        // Some servers do not count the tokens that they had cached.
+        Some((counted, since)) => counted
+            .saturating_add((since / BYTES_PER_TOKEN) as u64)
+            .max(text::estimate_tokens(bytes)),
+        None => text::estimate_tokens(bytes),
     }
 }
 
-/// What every request has, whatever the conversation.
-pub fn fixed_bytes(system: &str, tools: &Snapshot) -> usize {
+/// Returns the size of what is in every request: the system prompt and the tools.
+pub fn fixed_bytes(system: &str, tools: &ToolSnapshot) -> usize {
     let specs: usize = tools.specs().iter().map(|spec| spec.bytes()).sum();
     system.len() + tools.instructions().len() + specs
 }
 
-/// The rest is left for the reply.
-pub fn compacts_at(window: u64) -> u64 {
+/// Returns the number of tokens above which to compact. The rest of the window is for the reply.
+pub fn compaction_threshold(window: u64) -> u64 {
     window / 5 * 4
 }
 
-/// How many bytes one result may take: about a quarter of the window.
+/// Returns how many bytes one result may take: about a quarter of the context window.
 pub fn result_limit(window: Option<u64>) -> usize {
     window.map_or(u64::MAX, |window| window / 4 * BYTES_PER_TOKEN as u64).clamp(3000, 40_000)
         as usize

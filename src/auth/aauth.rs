@@ -1,4 +1,5 @@
-//! AAuth, a draft: each request is signed (RFC 9421) with a key that an agent provider has vouched for.
+//! AAuth, a draft protocol: each request is signed (RFC 9421) with a key that a token from an agent
+//! provider certifies.
 
 use std::{path::Path, time::Duration};
 
@@ -17,50 +18,57 @@ use serde_json::{Value, json};
 use tokio::{sync::Mutex, time::Instant};
 use url::Position;
 
-use super::{Result, Site, hidden, set, site::Answer, with_json};
-use crate::{config::Template, egress::Request, error::Error as Failure, store, text};
+use super::{AuthResult, AuthSite, masked_secret, set_header, site::AuthResponse, with_json};
+use crate::{config::Template, egress::EgressRequest, error::Error, store, text};
 
-const USUAL_LIFE: Duration = Duration::from_secs(300);
-/// PKCS #8 up to an Ed25519 key's 32 bytes, in the first version, which every tool reads (RFC 8410).
+const DEFAULT_LIFETIME: Duration = Duration::from_secs(300);
+/// The PKCS #8 bytes that come before an Ed25519 key's 32 bytes. This is version 1 of the format,
+/// which every tool reads (RFC 8410).
 const KEY_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 
-pub struct Provider<'a> {
+/// The configured agent provider, which issues the token for weir's signing key.
+pub struct AgentProvider<'a> {
     pub url: &'a Template,
     pub key_file: &'a Template,
     pub enroll_token: &'a Option<Template>,
 }
 
+/// Signs one server's requests, and caches the agent token until it is due for renewal.
 #[derive(Default)]
-pub struct Agent(Mutex<Option<Vouched>>);
+pub struct AauthSigner(Mutex<Option<CertifiedKey>>);
 
-struct Vouched {
+/// A signing key, with the provider's token that certifies it.
+struct CertifiedKey {
     key: Ed25519KeyPair,
     token: SecretString,
     renew_at: Instant,
 }
 
-impl Agent {
+impl AauthSigner {
+    /// Signs `request`, after fetching a new agent token if one is needed.
     pub async fn sign(
         &self,
-        site: &Site,
-        provider: &Provider<'_>,
-        request: &mut Request,
-    ) -> Result<()> {
+        site: &AuthSite,
+        provider: &AgentProvider<'_>,
+        request: &mut EgressRequest,
+    ) -> AuthResult<()> {
         let mut cached = self.0.lock().await;
-        let vouched = match cached.take().filter(|vouched| vouched.renew_at > Instant::now()) {
-            Some(vouched) => vouched,
-            None => provider.vouch(site).await?,
+        let current = match cached.take().filter(|current| current.renew_at > Instant::now()) {
+            Some(current) => current,
+            None => provider.fetch_token(site).await?,
         };
-        let Vouched { key, token, .. } = cached.insert(vouched);
+        let CertifiedKey { key, token, .. } = cached.insert(current);
         sign(request, key, &format!("jwt;jwt=\"{}\"", token.expose_secret()))
     }
 }
 
-impl Provider<'_> {
-    /// The draft leaves these two requests to each provider; they are those of `apd`.
-    async fn vouch(&self, site: &Site) -> Result<Vouched> {
+impl AgentProvider<'_> {
+    /// Fetches an agent token, and first enrols the key if the provider does not know it.
+    ///
+    /// The draft leaves these two requests to each provider. These are the ones that `apd` uses.
+    async fn fetch_token(&self, site: &AuthSite) -> AuthResult<CertifiedKey> {
         let path = site.path(self.key_file)?;
-        create_key(&path).map_err(|error| Failure::io("create", &path, error))?;
+        create_key(&path).map_err(|error| Error::io("create", &path, error))?;
         let der = PrivatePkcs8KeyDer::from_pem_slice(site.read(self.key_file)?.as_bytes()).ok();
         let key = der.and_then(|der| {
             Ed25519KeyPair::from_pkcs8_maybe_unchecked(der.secret_pkcs8_der()).ok()
@@ -70,85 +78,81 @@ impl Provider<'_> {
             path.display()
         ))?;
 
-        let mut answer = self.post(site, &key, "agent-token", json!({})).await?;
-        if answer.status.is_client_error() {
-            let token = self
-                .enroll_token
-                .as_ref()
-                .map(|token| site.secret("enroll_token", token))
-                .transpose()?;
-            let body =
-                token.map_or(json!({}), |token| json!({"enrollment_token": token.expose_secret()}));
+        let mut response = self.post(site, &key, "agent-token", json!({})).await?;
+        if response.status.is_client_error() {
+            let mut body = json!({});
+            if let Some(token) = self.enroll_token {
+                body["enrollment_token"] =
+                    site.secret("enroll_token", token)?.expose_secret().into();
+            }
             let enrolled = self.post(site, &key, "enroll", body).await?;
-            answer = self.post(site, &key, "agent-token", json!({})).await?;
-            if !enrolled.status.is_success() && !answer.status.is_success() {
-                return Err(enrolled.refusal("enrolment"));
+            response = self.post(site, &key, "agent-token", json!({})).await?;
+            if !enrolled.status.is_success() && !response.status.is_success() {
+                return Err(enrolled.missing_error("enrolment"));
             }
         }
-        let token = answer.text("agent_token").filter(|token| !token.contains(['"', '\\']));
-        let token = hidden("agent_token", token.ok_or_else(|| answer.refusal("agent token"))?);
-        Ok(Vouched {
-            key,
-            token,
-            renew_at: Instant::now() + answer.seconds("expires_in").unwrap_or(USUAL_LIFE) * 4 / 5,
-        })
+        let token = response.text("agent_token").filter(|token| !token.contains(['"', '\\']));
+        let token = masked_secret(
+            "agent_token",
+            token.ok_or_else(|| response.missing_error("agent token"))?,
+        );
+        let lifetime = response.seconds("expires_in").unwrap_or(DEFAULT_LIFETIME);
+        Ok(CertifiedKey { key, token, renew_at: Instant::now() + lifetime * 4 / 5 })
     }
 
     async fn post(
         &self,
-        site: &Site,
+        site: &AuthSite,
         key: &Ed25519KeyPair,
         path: &str,
         body: Value,
-    ) -> Result<Answer> {
+    ) -> AuthResult<AuthResponse> {
         let url = format!("{}/{path}", site.text(self.url)?.trim_end_matches('/'));
-        let (mut request, public) = (
-            with_json(site.request(&url)?, &body),
-            BASE64_URL_SAFE_NO_PAD.encode(key.public_key()),
-        );
-        sign(
-            &mut request,
-            key,
-            &format!(r#"hwk;alg="Ed25519";kty="OKP";crv="Ed25519";x="{public}""#),
-        )?;
-        site.exchange(request).await
+        let mut request = with_json(site.configured_request(&url)?, &body);
+        let public = BASE64_URL_SAFE_NO_PAD.encode(key.public_key());
+        let key_source = format!(r#"hwk;alg="Ed25519";kty="OKP";crv="Ed25519";x="{public}""#);
+        sign(&mut request, key, &key_source)?;
+        site.fetch(request).await
     }
 }
 
-/// Unless there is one.
+/// Creates a new key file at `path`, unless the file exists.
 fn create_key(path: &Path) -> std::io::Result<()> {
-    let body = BASE64_STANDARD.encode([KEY_PREFIX, &text::random::<32>()].concat());
+    let body = BASE64_STANDARD.encode([KEY_PREFIX, &text::random_bytes::<32>()].concat());
     let pem = format!("-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----\n");
     store::create_private(path, pem.as_bytes()).map(drop)
 }
 
-/// `named` says how the receiver finds the key.
-fn sign(request: &mut Request, key: &Ed25519KeyPair, named: &str) -> Result<()> {
-    set(request, HeaderName::from_static("signature-key"), &format!("sig={named}"))?;
+/// Adds the signature headers to `request`. `key_source` tells the receiver how to find the key.
+fn sign(request: &mut EgressRequest, key: &Ed25519KeyPair, key_source: &str) -> AuthResult<()> {
+    set_header(request, HeaderName::from_static("signature-key"), &format!("sig={key_source}"))?;
     if !request.body.is_empty() {
         let body = BASE64_STANDARD.encode(digest(&SHA256, &request.body));
-        set(request, HeaderName::from_static("content-digest"), &format!("sha-256=:{body}:"))?;
+        set_header(
+            request,
+            HeaderName::from_static("content-digest"),
+            &format!("sha-256=:{body}:"),
+        )?;
     }
     let url = &request.url;
-    let query = url
-        .query()
-        .filter(|query| !query.is_empty())
-        .map(|_| ("@query", &url[Position::AfterPath..Position::AfterQuery]));
-    let headers = ["authorization", "content-type", "content-digest", "signature-key"].into_iter();
-    let covered: Vec<(&str, &str)> = [
+    let mut covered = vec![
         ("@method", request.method.as_str()),
         ("@authority", &url[Position::BeforeHost..Position::AfterPort]),
         ("@path", url.path()),
-    ]
-    .into_iter()
-    .chain(query)
-    .chain(headers.filter_map(|name| Some((name, request.headers.get(name)?.to_str().ok()?))))
-    .collect();
+    ];
+    if url.query().is_some_and(|query| !query.is_empty()) {
+        covered.push(("@query", &url[Position::AfterPath..Position::AfterQuery]));
+    }
+    for name in ["authorization", "content-type", "content-digest", "signature-key"] {
+        if let Some(Ok(value)) = request.headers.get(name).map(|value| value.to_str()) {
+            covered.push((name, value));
+        }
+    }
     let names: Vec<String> = covered.iter().map(|(name, _)| format!("\"{name}\"")).collect();
     let lines: String =
         covered.iter().map(|(name, value)| format!("\"{name}\": {value}\n")).collect();
-    // RFC 9421 wants base64, and the Python verifier only base64url with no padding. About one nonce in fifteen
-    // gives a signature that is the same in both.
+    // RFC 9421 requires base64, but the Python verifier accepts only unpadded base64url. About one
+    // nonce in fifteen gives a signature that is the same in both.
     let (params, signature) = loop {
         let (created, nonce) = (jiff::Timestamp::now().as_second(), text::nonce());
         let params = format!("({});created={created};nonce=\"{nonce}\"", names.join(" "));
@@ -158,6 +162,6 @@ fn sign(request: &mut Request, key: &Ed25519KeyPair, named: &str) -> Result<()> 
             break (params, signature);
         }
     };
-    set(request, HeaderName::from_static("signature-input"), &format!("sig={params}"))?;
-    set(request, HeaderName::from_static("signature"), &format!("sig=:{signature}:"))
+    set_header(request, HeaderName::from_static("signature-input"), &format!("sig={params}"))?;
+    set_header(request, HeaderName::from_static("signature"), &format!("sig=:{signature}:"))
 }

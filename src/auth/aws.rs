@@ -1,4 +1,7 @@
-//! AWS Signature Version 4. The SDK's own search for keys would dial past the boundary, so this is a short one of ours.
+//! Signing requests with AWS Signature Version 4.
+//!
+//! The SDK's search for keys would open connections that bypass `egress`, so weir has a short
+//! search of its own.
 
 use std::{
     collections::HashMap,
@@ -16,62 +19,61 @@ use http::HeaderName;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Mutex;
 
-use super::{Failure, Result, Site, hidden, set, with_form};
+use super::{AuthResult, AuthSite, Error, masked_secret, set_header, with_form};
 use crate::{
-    egress::Request,
+    egress::EgressRequest,
     store,
     text::{self, mask},
 };
 
 const RENEW_AHEAD: Duration = Duration::from_secs(300);
-const NO_KEYS: &str = "no AWS keys were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or name a `profile` that has \
-    keys or a web identity. For SSO, `aws configure export-credentials --format env` prints keys";
+const NO_KEYS: &str = "no AWS keys were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, \
+    or name a `profile` that has keys or a web identity. For SSO, \
+    `aws configure export-credentials --format env` prints keys";
 
-pub struct Scope {
+/// The expanded `auth` settings that say what a request is signed for, and with whose keys.
+pub struct AwsScope {
     pub region: Option<String>,
     pub service: String,
     pub profile: Option<String>,
 }
 
-/// Holds what a web identity was last exchanged for.
+/// Signs one server's requests, and caches the keys for which a web identity was last exchanged.
 #[derive(Default)]
-pub struct Keys(Mutex<Option<Credentials>>);
+pub struct AwsSigner(Mutex<Option<Credentials>>);
 
-/// Looks a setting up by its name in a profile.
-type Source<'a> = &'a (dyn Fn(&str) -> Option<String> + Sync);
+/// Looks up a setting by the name that it has in an AWS profile.
+type AwsSettingLookup<'a> = &'a (dyn Fn(&str) -> Option<String> + Sync);
 
-impl Keys {
-    pub async fn sign(&self, site: &Site, scope: Scope, request: &mut Request) -> Result<()> {
-        let name = scope
-            .profile
-            .clone()
-            .or_else(|| variable("AWS_PROFILE"))
-            .unwrap_or_else(|| "default".into());
-        let profile = profile(&name)?;
-        let region = scope
-            .region
-            .or_else(|| variable("AWS_REGION"))
-            .or_else(|| variable("AWS_DEFAULT_REGION"));
-        let region = region
-            .or_else(|| profile.get("region").cloned())
-            .ok_or("its `auth` needs a `region`")?;
+impl AwsSigner {
+    /// Signs `request` with keys from the environment or from an AWS profile.
+    pub async fn sign(
+        &self,
+        site: &AuthSite,
+        scope: AwsScope,
+        request: &mut EgressRequest,
+    ) -> AuthResult<()> {
+        let name = scope.profile.clone().or_else(|| env_variable("AWS_PROFILE"));
+        let profile = read_profile(name.as_deref().unwrap_or("default"))?;
+        let region = scope.region.or_else(|| env_variable("AWS_REGION"));
+        let region = region.or_else(|| env_variable("AWS_DEFAULT_REGION"));
+        let region =
+            region.or(profile.get("region").cloned()).ok_or("its `auth` needs a `region`")?;
         if !region.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
             return Err(format!("`{region}` is not an AWS region").into());
         }
         let from_profile = |key: &str| profile.get(key).cloned();
         let from_variables = |key: &str| match key.to_uppercase() {
-            name if name.starts_with("AWS_") => site
-                .vars
-                .get(&name)
-                .map(|value| value.expose_secret().trim().to_owned())
-                .filter(|value| !value.is_empty()),
-            name => variable(&format!("AWS_{name}")),
+            name if name.starts_with("AWS_") => {
+                let value = site.vars.get(&name)?.expose_secret().trim().to_owned();
+                Some(value).filter(|value| !value.is_empty())
+            }
+            name => env_variable(&format!("AWS_{name}")),
         };
-        let sources: [Source<'_>; 2] = [&from_variables, &from_profile];
-        let identity = self
-            .find(site, &sources[usize::from(scope.profile.is_some())..], &region)
-            .await?
-            .into();
+        let sources: [AwsSettingLookup<'_>; 2] = [&from_variables, &from_profile];
+        // A profile that the config names takes the place of the environment.
+        let sources = if scope.profile.is_some() { &sources[1..] } else { &sources };
+        let identity = self.find_credentials(site, sources, &region).await?.into();
 
         let mut settings = SigningSettings::default();
         settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
@@ -81,26 +83,29 @@ impl Keys {
             .name(&scope.service)
             .time(SystemTime::now())
             .settings(settings);
-        let params = params.build().map_err(Failure::wrap)?.into();
-        let headers = request
-            .headers
-            .iter()
-            .filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
-        let signed = SignableRequest::new(
-            request.method.as_str(),
-            request.url.as_str(),
-            headers,
-            SignableBody::Bytes(&request.body),
-        )
-        .and_then(|signable| sign(signable, &params))
-        .map_err(|error| Failure::failed("the request cannot be signed").because(error))?;
+        let params = params.build().map_err(Error::wrap)?.into();
+        let headers = request.headers.iter();
+        let headers =
+            headers.filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
+        let body = SignableBody::Bytes(&request.body);
+        let signed =
+            SignableRequest::new(request.method.as_str(), request.url.as_str(), headers, body)
+                .and_then(|signable| sign(signable, &params))
+                .map_err(|error| Error::failed("the request cannot be signed").because(error))?;
         let (added, _) = signed.into_parts().0.into_parts();
-        added.iter().try_for_each(|header| {
-            set(request, HeaderName::from_static(header.name()), header.value())
-        })
+        for header in &added {
+            set_header(request, HeaderName::from_static(header.name()), header.value())?;
+        }
+        Ok(())
     }
 
-    async fn find(&self, site: &Site, sources: &[Source<'_>], region: &str) -> Result<Credentials> {
+    /// Returns the credentials of the first source that has keys or a web identity.
+    async fn find_credentials(
+        &self,
+        site: &AuthSite,
+        sources: &[AwsSettingLookup<'_>],
+        region: &str,
+    ) -> AuthResult<Credentials> {
         for get in sources {
             if let (Some(id), Some(secret)) =
                 (get("aws_access_key_id"), get("aws_secret_access_key"))
@@ -118,45 +123,45 @@ impl Keys {
                 let token = store::read_text(file.as_ref())?
                     .ok_or(format!("the file {file} does not exist"))?;
                 let session = get("role_session_name").unwrap_or_else(|| "weir".into());
-                return Ok(cached
-                    .insert(
-                        assume(site, region, &role, &session, hidden("web_identity_token", &token))
-                            .await?,
-                    )
-                    .clone());
+                let token = masked_secret("web_identity_token", &token);
+                let keys = assume_role(site, region, &role, &session, token).await?;
+                return Ok(cached.insert(keys).clone());
             }
         }
         Err(NO_KEYS.into())
     }
 }
 
-/// Only from the environment: a project's `.env` must not say which file is read, or where it is sent.
-fn variable(name: &str) -> Option<String> {
+/// Reads a variable from the environment only, since a project's `.env` must not choose which file
+/// is read, or where it is sent.
+fn env_variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-fn profile(name: &str) -> Result<HashMap<String, String>> {
+/// Reads the settings of a profile from AWS's `config` and `credentials` files.
+fn read_profile(name: &str) -> AuthResult<HashMap<String, String>> {
     let in_config = if name == "default" { name.into() } else { format!("profile {name}") };
     let mut settings = HashMap::new();
-    for (moved_to, file, section) in [
+    for (path_variable, file, section) in [
         ("AWS_CONFIG_FILE", "config", &*in_config),
         ("AWS_SHARED_CREDENTIALS_FILE", "credentials", name),
     ] {
-        let usual = || Some(env::home_dir()?.join(Path::new(".aws").join(file)));
-        let Some(path) = variable(moved_to).map(PathBuf::from).or_else(usual) else { continue };
+        let default = || Some(env::home_dir()?.join(Path::new(".aws").join(file)));
+        let Some(path) = env_variable(path_variable).map(PathBuf::from).or_else(default) else {
+            continue;
+        };
         let mut ini = configparser::ini::Ini::new_cs();
         ini.set_inline_comment_symbols(Some(&[]));
         let sections = ini.read(store::read_text(&path)?.unwrap_or_default());
-        let own = sections
-            .map_err(|error| format!("{} cannot be read: {error}", path.display()))?
-            .remove(section);
-        settings.extend(
-            own.into_iter().flatten().filter_map(|(key, value)| Some((key.to_lowercase(), value?))),
-        );
+        let mut sections =
+            sections.map_err(|error| format!("{} cannot be read: {error}", path.display()))?;
+        let pairs = sections.remove(section).into_iter().flatten();
+        settings.extend(pairs.filter_map(|(key, value)| Some((key.to_lowercase(), value?))));
     }
     Ok(settings)
 }
 
+/// Builds credentials, and masks their secret parts from now on.
 fn credentials(
     id: &str,
     secret: &str,
@@ -170,15 +175,16 @@ fn credentials(
     Credentials::new(id, secret, token.map(String::from), expiry, "weir")
 }
 
-async fn assume(
-    site: &Site,
+/// Exchanges a web identity token for temporary keys at AWS STS.
+async fn assume_role(
+    site: &AuthSite,
     region: &str,
     role: &str,
     session: &str,
     token: SecretString,
-) -> Result<Credentials> {
+) -> AuthResult<Credentials> {
     let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
-    let url = variable("AWS_ENDPOINT_URL_STS").or_else(|| variable("AWS_ENDPOINT_URL"));
+    let url = env_variable("AWS_ENDPOINT_URL_STS").or_else(|| env_variable("AWS_ENDPOINT_URL"));
     let fields = [
         ("Action", "AssumeRoleWithWebIdentity"),
         ("Version", "2011-06-15"),
@@ -187,27 +193,21 @@ async fn assume(
         ("WebIdentityToken", token.expose_secret()),
     ];
     let mut request =
-        site.request(&url.unwrap_or_else(|| format!("https://sts.{region}.{domain}/")))?;
-    set(&mut request, http::header::ACCEPT, "text/xml")?;
-    let answer = site.exchange(with_form(request, &fields)).await?;
-    let document = roxmltree::Document::parse(&answer.body).ok();
+        site.configured_request(&url.unwrap_or_else(|| format!("https://sts.{region}.{domain}/")))?;
+    set_header(&mut request, http::header::ACCEPT, "text/xml")?;
+    let response = site.fetch(with_form(request, &fields)).await?;
+    let document = roxmltree::Document::parse(&response.body).ok();
     let field = |name: &str| {
-        document
-            .as_ref()?
-            .descendants()
-            .find(|node| node.tag_name().name() == name)?
-            .text()
-            .map(str::trim)
+        let node = document.as_ref()?.descendants().find(|node| node.tag_name().name() == name)?;
+        node.text().map(str::trim)
     };
     let (Some(id), Some(secret)) = (field("AccessKeyId"), field("SecretAccessKey")) else {
-        let said = mask::apply(field("Message").unwrap_or_default());
-        return Err(format!("{}: {}", answer.refusal("keys"), text::clip(&said, 300)).into());
+        let message = mask::apply(field("Message").unwrap_or_default());
+        return Err(
+            format!("{}: {}", response.missing_error("keys"), text::clip(&message, 300)).into()
+        );
     };
     let expiry = field("Expiration").and_then(|time| time.parse::<jiff::Timestamp>().ok());
-    Ok(credentials(
-        id,
-        secret,
-        field("SessionToken"),
-        expiry.map(|time| SystemTime::UNIX_EPOCH + time.as_duration().unsigned_abs()),
-    ))
+    let expiry = expiry.map(|time| SystemTime::UNIX_EPOCH + time.as_duration().unsigned_abs());
+    Ok(credentials(id, secret, field("SessionToken"), expiry))
 }

@@ -1,4 +1,4 @@
-//! Proving to a remote MCP server who is calling.
+//! Authenticating to remote MCP servers: static tokens, OAuth, AWS, SPIFFE and AAuth.
 
 mod aauth;
 mod aws;
@@ -13,119 +13,130 @@ use http::{HeaderName, Method, StatusCode, header};
 use secrecy::{ExposeSecret, SecretString};
 
 pub use challenge::Challenge;
-pub use oauth::{Logins, Logout, Opening};
+pub use oauth::{LoginStore, LoginUi, Logout};
 pub use secrets::Secrets;
-pub use site::Site;
+pub use site::AuthSite;
 
 use crate::{
     config::Auth,
-    egress::{self, Identity, Request, Response},
-    error::Error as Failure,
+    egress::{self, EgressRequest, EgressResponse, TlsIdentity},
+    error::Error,
     text::mask,
 };
 use oauth::OAuthClient;
 
+/// Why a request could not be authenticated or sent.
 #[derive(Debug, Clone, thiserror::Error)]
-pub enum Error {
-    /// Only a person can mend it. The text says what is missing.
+pub enum AuthError {
+    /// A person must log in. The text says what is missing.
     #[error(transparent)]
-    Login(Failure),
+    NeedsLogin(Error),
     #[error(transparent)]
-    Egress(#[from] egress::Error),
+    Egress(#[from] egress::EgressError),
     #[error(transparent)]
-    Other(#[from] Failure),
+    Other(#[from] Error),
 }
 
-impl From<String> for Error {
+impl From<String> for AuthError {
     fn from(problem: String) -> Self {
-        Self::Other(Failure::failed(problem))
+        Self::Other(Error::failed(problem))
     }
 }
 
-impl From<&str> for Error {
+impl From<&str> for AuthError {
     fn from(problem: &str) -> Self {
-        Self::Other(Failure::failed(problem))
+        Self::Other(Error::failed(problem))
     }
 }
 
-type Result<T, E = Error> = std::result::Result<T, E>;
+type AuthResult<T> = std::result::Result<T, AuthError>;
 
-/// Sends requests to one server with its credential.
+/// Sends requests to one remote server with its credential.
+///
+/// It adds the configured headers, signs each request as the server's `auth` section says, and
+/// renews OAuth tokens. Only [`Self::log_in`] involves the user.
 pub struct Authenticator {
-    site: Arc<Site>,
-    /// Absent where the server's `headers` hold its credential.
+    site: Arc<AuthSite>,
+    /// Absent if the server authenticates in another way, such as by its `headers`.
     oauth: Option<Arc<OAuthClient>>,
-    aws: aws::Keys,
-    agent: aauth::Agent,
+    aws: aws::AwsSigner,
+    aauth: aauth::AauthSigner,
 }
 
 impl Authenticator {
-    pub fn new(site: Site, logins: &Arc<Logins>) -> Result<Self> {
+    /// Creates the authenticator. It fails at once if a configured header cannot be built.
+    pub fn new(site: AuthSite, logins: &Arc<LoginStore>) -> AuthResult<Self> {
         let site = Arc::new(site);
-        let oauth = site
-            .remote
-            .oauth()
-            .map(|settings| OAuthClient::new(&site, settings, logins))
-            .transpose()?;
-        let own = Self { site, oauth, aws: aws::Keys::default(), agent: aauth::Agent::default() };
-        own.site.headers()?;
-        Ok(own)
+        let oauth = site.remote.oauth().map(|settings| OAuthClient::new(&site, settings, logins));
+        let oauth = oauth.transpose()?;
+        site.headers()?;
+        Ok(Self {
+            site,
+            oauth,
+            aws: aws::AwsSigner::default(),
+            aauth: aauth::AauthSigner::default(),
+        })
     }
 
-    pub fn site(&self) -> &Site {
+    /// Returns the server that it sends to.
+    pub fn site(&self) -> &AuthSite {
         &self.site
     }
 
-    /// Opens no browser and asks nothing. Past a 401 the request is sent once more, if there is a newer token.
-    pub async fn send(&self, request: Request) -> Result<Response> {
+    /// Sends `request` with the credential. After a 401 it tries once more, if a newer token can be
+    /// had. It never opens a browser or asks the user.
+    pub async fn send(&self, request: EgressRequest) -> AuthResult<EgressResponse> {
         let Some(oauth) = &self.oauth else { return self.send_signed(request, None).await };
         let mut token = oauth.token().await?;
         let mut response = self.send_signed(request.clone(), token.as_ref()).await?;
         if response.status() == StatusCode::UNAUTHORIZED
-            && let Some(refused) = token.take()
-            && let Some(newer) = oauth.replace(refused).await?
+            && let Some(rejected) = token.take()
+            && let Some(newer) = oauth.replace(rejected).await?
         {
             response = self.send_signed(request, Some(&newer)).await?;
         }
-        match Challenge::of(&response) {
-            Some(challenge) => oauth.heed(&challenge).await.map(|()| response),
-            None => Ok(response),
+        if let Some(challenge) = Challenge::of(&response) {
+            oauth.handle_challenge(&challenge).await?;
         }
+        Ok(response)
     }
 
-    /// Each redirect is signed anew, and none leaves the origin.
+    /// Sends `request`, and follows redirects within its origin, signing each one again.
     async fn send_signed(
         &self,
-        mut request: Request,
+        mut request: EgressRequest,
         token: Option<&SecretString>,
-    ) -> Result<Response> {
+    ) -> AuthResult<EgressResponse> {
         request.headers.extend(self.site.headers()?);
-        token.map(|token| set_bearer(&mut request, token)).transpose()?;
+        if let Some(token) = token {
+            set_bearer(&mut request, token)?;
+        }
         let send = |mut hop| async move { Ok(self.sign(&mut hop).await?.send(hop).await?) };
-        egress::within_origin(request, send).await
+        egress::send_within_origin(request, send).await
     }
 
-    /// Returns the boundary to send it through. Files are read each time, since their content rotates.
-    async fn sign(&self, request: &mut Request) -> Result<egress::Egress> {
+    /// Applies the configured `auth` to `request`, and returns the `Egress` to send it through.
+    /// Files are read each time, since their content rotates.
+    async fn sign(&self, request: &mut EgressRequest) -> AuthResult<egress::Egress> {
         let site = &*self.site;
         match &site.remote.auth {
             None | Some(Auth::Oauth2(_)) => {}
             Some(Auth::Bearer(token)) => set_bearer(request, &site.secret("token", token)?)?,
             Some(Auth::Header(name, value)) => {
-                set(request, name.clone(), site.secret("token", value)?.expose_secret())?
+                set_header(request, name.clone(), site.secret("token", value)?.expose_secret())?
             }
             Some(Auth::SpiffeJwt { file }) => {
-                set_bearer(request, &hidden("jwt_svid", &site.read(file)?))?
+                set_bearer(request, &masked_secret("jwt_svid", &site.read(file)?))?
             }
             Some(Auth::SpiffeX509 { cert_file, key_file, bundle_file, server_id }) => {
                 let (chain, key, bundle) =
                     (site.read(cert_file)?, site.read(key_file)?, site.read(bundle_file)?);
                 let identity =
-                    Identity::new(&chain, &key, &bundle, site.optional(server_id)?.as_deref())?;
-                return Ok(site.egress.presenting(identity));
+                    TlsIdentity::new(&chain, &key, &bundle, site.optional(server_id)?.as_deref())?;
+                return Ok(site.egress.with_identity(identity));
             }
             Some(Auth::Aws { region, service, profile }) => {
-                let scope = aws::Scope {
+                let scope = aws::AwsScope {
                     region: site.optional(region)?,
                     service: site.text(service)?,
                     profile: site.optional(profile)?,
@@ -133,26 +144,27 @@ impl Authenticator {
                 self.aws.sign(site, scope, request).await?
             }
             Some(Auth::Aauth { provider, key_file, enroll_token }) => {
-                self.agent
-                    .sign(site, &aauth::Provider { url: provider, key_file, enroll_token }, request)
-                    .await?
+                let provider = aauth::AgentProvider { url: provider, key_file, enroll_token };
+                self.aauth.sign(site, &provider, request).await?
             }
         }
         Ok(site.egress.clone())
     }
 
-    /// `probe` is a request that the server would want a credential for. It is sent with none.
-    pub async fn log_in(&self, probe: Request, opening: Opening<'_>) -> Result<()> {
+    /// Runs an OAuth login. `probe` is a request that needs a credential. It is sent without a
+    /// token, to get the server's challenge.
+    pub async fn log_in(&self, probe: EgressRequest, ui: LoginUi<'_>) -> AuthResult<()> {
         let kind = self.site.remote.auth_kind();
-        let oauth = self.oauth.as_ref().ok_or(format!(
-            "its credential is in the config (auth by {kind}), so it has no login"
-        ))?;
+        let problem =
+            format!("its credential is in the config (auth by {kind}), so it has no login");
+        let oauth = self.oauth.as_ref().ok_or(problem)?;
         let challenge = Challenge::of(&self.send_signed(probe, None).await?);
-        oauth.log_in(challenge, opening).await
+        oauth.log_in(challenge, ui).await
     }
 
-    /// The login is gone even if its issuer cannot be told.
-    pub async fn log_out(&self) -> Result<Logout> {
+    /// Deletes the stored login and revokes its tokens. The login is deleted even if its issuer
+    /// cannot be reached.
+    pub async fn log_out(&self) -> AuthResult<Logout> {
         match &self.oauth {
             Some(oauth) => oauth.log_out().await,
             None => Ok(Logout::NoLogin),
@@ -160,40 +172,38 @@ impl Authenticator {
     }
 }
 
-/// `value` is masked wherever it turns up from now on.
-fn hidden(name: &str, value: &str) -> SecretString {
+/// Wraps `value` as a secret, and masks it in all output from now on.
+fn masked_secret(name: &str, value: &str) -> SecretString {
     mask::remember(name, value);
     value.trim().into()
 }
 
-fn set(request: &mut Request, name: HeaderName, value: &str) -> Result<()> {
+fn set_header(request: &mut EgressRequest, name: HeaderName, value: &str) -> AuthResult<()> {
     let value = site::header_value(&name, value)?;
     request.headers.insert(name, value);
     Ok(())
 }
 
-fn set_bearer(request: &mut Request, token: &SecretString) -> Result<()> {
-    match token.expose_secret().trim() {
-        "" => Err("its token is empty".into()),
-        token => set(
-            request,
-            header::AUTHORIZATION,
-            &format!("Bearer {}", token.strip_prefix("Bearer ").unwrap_or(token)),
-        ),
+fn set_bearer(request: &mut EgressRequest, token: &SecretString) -> AuthResult<()> {
+    let token = token.expose_secret().trim();
+    if token.is_empty() {
+        return Err("its token is empty".into());
     }
+    let token = token.strip_prefix("Bearer ").unwrap_or(token);
+    set_header(request, header::AUTHORIZATION, &format!("Bearer {token}"))
 }
 
-fn with_body(request: Request, media_type: &'static str, body: String) -> Request {
-    let mut request = Request { method: Method::POST, body: body.into(), ..request };
+fn with_body(request: EgressRequest, media_type: &'static str, body: String) -> EgressRequest {
+    let mut request = EgressRequest { method: Method::POST, body: body.into(), ..request };
     request.headers.insert(header::CONTENT_TYPE, header::HeaderValue::from_static(media_type));
     request
 }
 
-fn with_form(request: Request, fields: &[(&str, &str)]) -> Request {
+fn with_form(request: EgressRequest, fields: &[(&str, &str)]) -> EgressRequest {
     let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
     with_body(request, "application/x-www-form-urlencoded", form)
 }
 
-fn with_json(request: Request, body: &serde_json::Value) -> Request {
+fn with_json(request: EgressRequest, body: &serde_json::Value) -> EgressRequest {
     with_body(request, "application/json", body.to_string())
 }

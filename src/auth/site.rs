@@ -1,4 +1,4 @@
-//! One server's settings with their values, and the requests that are made on its behalf.
+//! A remote server's expanded settings, and the requests that weir makes to authenticate to it.
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -7,41 +7,51 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::Url;
 
-use super::{Error, Failure, Result};
+use super::{AuthError, AuthResult, Error};
 use crate::{
-    config::{self, Remote, Template, Vars},
-    egress::{self, Addresses, Cause, Channel, Egress, Request},
+    config::{self, RemoteEndpoint, Template, Vars},
+    egress::{self, AllowedAddresses, Egress, EgressCause, EgressChannel, EgressRequest},
     store,
     text::{self, mask},
     types::Host,
 };
 
-const LARGEST_ANSWER: usize = 1 << 20;
-const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_RESPONSE_BYTES: usize = 1 << 20;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub struct Site {
+/// One remote MCP server, as authentication sees it.
+///
+/// It expands the server's `${…}` settings when they are needed, and builds and sends the requests
+/// to issuers and other providers of credentials.
+pub struct AuthSite {
     pub name: String,
     pub url: Url,
     pub host: Host,
     pub(super) identity: String,
-    pub(super) remote: Remote,
+    pub(super) remote: RemoteEndpoint,
     pub(super) vars: Arc<Vars>,
     pub(super) egress: Egress,
 }
 
-pub(super) struct Answer {
+/// The complete response to a request that was made for authentication.
+pub(super) struct AuthResponse {
     pub host: Host,
     pub status: StatusCode,
     pub redirect: Option<Url>,
     pub body: String,
-    /// `Null` if the body is something else.
+    /// The body as JSON, or `Null` if it is not JSON.
     pub json: Value,
 }
 
-impl Site {
-    pub fn new(server: &config::Server, remote: &Remote, egress: &Egress) -> Result<Self> {
+impl AuthSite {
+    /// Expands and checks the URL of `server`.
+    pub fn new(
+        server: &config::ServerConfig,
+        remote: &RemoteEndpoint,
+        egress: &Egress,
+    ) -> AuthResult<Self> {
         let url = config::server_url(server.vars.expand("url", &remote.url)?.expose_secret())
-            .map_err(|problem| Failure::usage("its url").because(problem))?;
+            .map_err(|problem| Error::usage("its url").because(problem))?;
         Ok(Self {
             name: server.name.clone(),
             host: Host::of(&url).ok_or("its url has no host")?,
@@ -53,8 +63,9 @@ impl Site {
         })
     }
 
-    /// Built for each request, since `${file:…}` may have changed.
-    pub(super) fn headers(&self) -> Result<HeaderMap> {
+    /// Returns the configured headers. They are built for each request, since a `${file:…}` may
+    /// have changed.
+    pub(super) fn headers(&self) -> AuthResult<HeaderMap> {
         let header = |(name, template): &(HeaderName, Template)| {
             let value = self.vars.expand(name.as_str(), template)?;
             Ok((name.clone(), header_value(name, value.expose_secret())?))
@@ -62,126 +73,130 @@ impl Site {
         self.remote.headers.iter().map(header).collect()
     }
 
-    pub(super) fn secret(&self, key: &str, template: &Template) -> Result<SecretString> {
+    /// Expands the secret value of `key`, and masks it from now on.
+    pub(super) fn secret(&self, key: &str, template: &Template) -> AuthResult<SecretString> {
         Ok(self.vars.expand(key, template)?.expose_secret().trim().into())
     }
 
-    /// A value that is no secret.
-    pub(super) fn text(&self, template: &Template) -> Result<String> {
-        Ok(self.vars.peek(template)?.expose_secret().trim().into())
+    /// Expands a value that is not secret.
+    pub(super) fn text(&self, template: &Template) -> AuthResult<String> {
+        Ok(self.vars.expand_unmasked(template)?.expose_secret().trim().into())
     }
 
-    pub(super) fn optional(&self, template: &Option<Template>) -> Result<Option<String>> {
+    /// Expands an optional value that is not secret.
+    pub(super) fn optional(&self, template: &Option<Template>) -> AuthResult<Option<String>> {
         template.as_ref().map(|template| self.text(template)).transpose()
     }
 
-    pub(super) fn path(&self, template: &Template) -> Result<PathBuf> {
+    /// Expands a path.
+    pub(super) fn path(&self, template: &Template) -> AuthResult<PathBuf> {
         Ok(self.vars.path(&self.text(template)?))
     }
 
-    pub(super) fn read(&self, template: &Template) -> Result<String> {
+    /// Reads the file at a configured path.
+    pub(super) fn read(&self, template: &Template) -> AuthResult<String> {
         let path = self.path(template)?;
         Ok(store::read_text(&path)?
             .ok_or_else(|| format!("the file {} does not exist", path.display()))?)
     }
 
-    /// A GET of a URL that the user has named.
-    pub(super) fn request(&self, url: &str) -> Result<Request> {
+    /// Builds a GET request for a URL that the user has configured.
+    pub(super) fn configured_request(&self, url: &str) -> AuthResult<EgressRequest> {
         let refused = |problem| {
             let shown = text::clip(url.split('?').next().unwrap_or(url), 100);
-            Failure::failed(format!("{shown} is refused")).because(problem)
+            Error::failed(format!("{shown} is refused")).because(problem)
         };
-        Ok(Request {
-            channel: Channel::Auth,
-            cause: Cause::of_server(&self.name),
+        let accept = (header::ACCEPT, HeaderValue::from_static("application/json"));
+        Ok(EgressRequest {
+            channel: EgressChannel::Auth,
+            cause: EgressCause::of_server(&self.name),
             method: Method::GET,
             url: config::server_url(url).map_err(refused)?,
-            headers: HeaderMap::from_iter([(
-                header::ACCEPT,
-                HeaderValue::from_static("application/json"),
-            )]),
+            headers: HeaderMap::from_iter([accept]),
             body: Default::default(),
-            addresses: Addresses::Any,
+            addresses: AllowedAddresses::Any,
             forwarded_to: None,
         })
     }
 
-    /// A GET of a URL that a server has named, which must not lead further in than the config does.
-    pub(super) fn discovered(&self, url: &str) -> Result<Request> {
-        let request = self.request(url)?;
-        let host = Host::of(&request.url).ok_or(egress::Error::NotHttp)?;
+    /// Builds a GET request for a URL that a server has named. It may go to a private address only
+    /// if a configured host is at least as private, or if the user has allowed that host by its
+    /// exact name.
+    pub(super) fn discovered_request(&self, url: &str) -> AuthResult<EgressRequest> {
+        let request = self.configured_request(url)?;
+        let host = Host::of(&request.url).ok_or(egress::EgressError::NotHttp)?;
         let others = self.remote.auth.iter().flat_map(config::Auth::urls);
         let others = others.filter_map(|url| Host::of(&self.vars.url(url)?));
         let configured: Vec<Host> = others.chain([self.host.clone()]).collect();
-        let addresses = match configured.iter().any(|own| may_lead_inwards(own, &host))
-            || self.egress.is_vouched_for(&host)
-        {
-            true => Addresses::Any,
-            false if host.is_plainly_private() => {
-                return Err(egress::Error::PrivateAddress(host).into());
-            }
-            false => Addresses::Public,
-        };
-        Ok(Request { addresses, ..request })
+        let may_be_private = configured.iter().any(|known| may_name_private_host(known, &host))
+            || self.egress.is_allowed_by_name(&host);
+        if !may_be_private && host.is_private_by_name() {
+            return Err(egress::EgressError::PrivateAddress(host).into());
+        }
+        let addresses =
+            if may_be_private { AllowedAddresses::Any } else { AllowedAddresses::Public };
+        Ok(EgressRequest { addresses, ..request })
     }
 
-    /// It follows no redirect.
-    pub(super) async fn exchange(&self, request: Request) -> Result<Answer> {
-        let host = Host::of(&request.url).ok_or(egress::Error::NotHttp)?;
-        let silent = egress::Error::Silent { host: host.clone(), limit: PATIENCE };
+    /// Sends `request`, and reads the whole response. It does not follow redirects.
+    pub(super) async fn fetch(&self, request: EgressRequest) -> AuthResult<AuthResponse> {
+        let host = Host::of(&request.url).ok_or(egress::EgressError::NotHttp)?;
+        let timed_out = egress::EgressError::Silent { host: host.clone(), limit: REQUEST_TIMEOUT };
         let answer = async {
             let response = self.egress.send(request).await?;
             let (status, redirect) = (response.status(), response.redirect());
-            let body = text::decode(&response.bytes(LARGEST_ANSWER).await?).into_owned();
-            Ok(Answer {
-                host,
-                status,
-                redirect,
-                json: serde_json::from_str(&body).unwrap_or_default(),
-                body,
-            })
+            let body = text::decode(&response.bytes(MAX_RESPONSE_BYTES).await?).into_owned();
+            let json = serde_json::from_str(&body).unwrap_or_default();
+            Ok(AuthResponse { host, status, redirect, body, json })
         };
-        tokio::time::timeout(PATIENCE, answer).await.map_err(|_| silent)?
+        tokio::time::timeout(REQUEST_TIMEOUT, answer).await.map_err(|_| timed_out)?
     }
 }
 
-/// This machine may name any host but a link-local one, and a private network any other of its own.
-fn may_lead_inwards(from: &Host, to: &Host) -> bool {
-    let is_inside = from.is_loopback() || from.is_plainly_private() && !to.is_loopback();
+/// Whether the configured host `from` may send weir to `to`, even if that is a private address.
+///
+/// This machine may name any host, and a private network any but this machine. Neither may name a
+/// link-local host other than itself.
+fn may_name_private_host(from: &Host, to: &Host) -> bool {
+    let is_inside = from.is_loopback() || from.is_private_by_name() && !to.is_loopback();
     from == to || is_inside && !to.is_link_local()
 }
 
-impl Answer {
+impl AuthResponse {
+    /// Returns a string field of the JSON body, unless it is empty.
     pub fn text(&self, field: &str) -> Option<&str> {
         self.json[field].as_str().filter(|text| !text.is_empty())
     }
 
-    /// Whether it may go through later.
-    pub fn is_passing(&self) -> bool {
+    /// Whether the status says that the same request may succeed later.
+    pub fn is_temporary_failure(&self) -> bool {
         self.status.is_server_error()
             || matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT)
     }
 
-    /// Some servers write a number as text.
+    /// Returns a field that is a number of seconds. Some servers write the number as a string.
     pub fn seconds(&self, field: &str) -> Option<Duration> {
         let seconds = self.json[field].as_f64().or_else(|| self.text(field)?.parse().ok())?;
         Duration::try_from_secs_f64(seconds.min(1e9)).ok()
     }
 
-    /// It quotes only the fields that explain, since the rest may hold a token.
-    pub fn refusal(&self, of_what: &str) -> Error {
-        let said = ["error", "error_description", "detail"]
-            .into_iter()
-            .filter_map(|field| self.text(field));
-        let said: String =
-            said.map(|text| format!(": {}", text::clip(&mask::apply(text), 200))).collect();
-        format!("{} gave no {of_what} ({}){said}", self.host, self.status).into()
+    /// Returns the error for a response that lacks what was `wanted`. It quotes only the fields
+    /// that explain, since the rest may contain a token.
+    pub fn missing_error(&self, wanted: &str) -> AuthError {
+        let mut message = format!("{} gave no {wanted} ({})", self.host, self.status);
+        for field in ["error", "error_description", "detail"] {
+            if let Some(detail) = self.text(field) {
+                message += &format!(": {}", text::clip(&mask::apply(detail), 200));
+            }
+        }
+        message.into()
     }
 }
 
-pub(super) fn header_value(name: &HeaderName, value: &str) -> Result<HeaderValue> {
+/// Returns `value` as a header value that is marked as sensitive.
+pub(super) fn header_value(name: &HeaderName, value: &str) -> AuthResult<HeaderValue> {
     let invalid =
-        |_| format!("the value of its header {name} holds a line break or a control character");
+        |_| format!("the value of its header {name} contains a line break or a control character");
     let mut value = HeaderValue::from_str(value.trim()).map_err(invalid)?;
     value.set_sensitive(true);
     Ok(value)
@@ -192,9 +207,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_server_that_is_inside_can_lead_inwards() {
+    fn only_a_local_or_private_server_may_name_a_private_host() {
         let leads = |from, to| {
-            may_lead_inwards(&Host::of_authority(from).unwrap(), &Host::of_authority(to).unwrap())
+            may_name_private_host(
+                &Host::of_authority(from).unwrap(),
+                &Host::of_authority(to).unwrap(),
+            )
         };
         for to in [
             "127.0.0.1:80",

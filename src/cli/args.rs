@@ -1,4 +1,4 @@
-//! The command line.
+//! The top-level command-line arguments. The subcommands are in `commands::table`.
 
 use std::path::PathBuf;
 
@@ -6,25 +6,26 @@ use clap::Parser;
 
 use crate::{
     commands::table::{CommandLineCommand, SkillVerb, TurnFlags},
-    config::{McpFlags, Source},
-    engine::{Options, Resume, Setup},
+    config::{ConfigSource, McpFlags},
+    engine::{EngineOptions, ResumeChoice, Setup},
     error::Result,
-    frontend::headless::Format,
+    frontend::headless::OutputFormat,
     store::Dirs,
 };
 
+/// The list of exit codes in `--help` and the man page.
 pub const EXIT_CODES: &str = "Exit codes of -p:
   0 answered    1 failed    2 wrong usage or config    3 answered, but something was denied
   4 stopped at a limit      6 a required server is missing      130 interrupted";
 
-/// A terminal coding agent whose built-in and MCP tools all pass one gate.
+/// A terminal coding agent whose built-in and MCP tools all pass one approval gate.
 #[derive(Debug, Parser)]
 #[command(name = "weir", version, after_help = EXIT_CODES, args_override_self = true)]
 pub struct Args {
     /// The task to start with
     pub prompt: Option<String>,
 
-    /// Run one turn with no REPL; whatever would ask is denied
+    /// Run one turn without the REPL; calls that need approval are denied
     #[arg(short = 'p', long = "print")]
     pub headless: bool,
 
@@ -32,7 +33,7 @@ pub struct Args {
     #[arg(long, requires = "headless")]
     json: bool,
 
-    /// Print JSON Lines while it runs; the last is that object
+    /// Print events as JSON Lines while it runs; the last line is the --json object
     #[arg(long, requires = "headless")]
     events: bool,
 
@@ -48,15 +49,15 @@ pub struct Args {
     #[arg(long)]
     local: bool,
 
-    /// Go on with this workspace's latest session
+    /// Resume this workspace's latest session
     #[arg(short = 'c', long = "continue", conflicts_with = "resume")]
     continues: bool,
 
-    /// Go on with this session, or with no id pick one
+    /// Resume this session, or pick one if no id is given
     #[arg(short, long, value_name = "ID")]
     resume: Option<Option<String>>,
 
-    /// Plain lines with nothing redrawn, for screen readers; TERM=dumb does the same
+    /// Print plain lines and redraw nothing, for screen readers; TERM=dumb does the same
     #[arg(long, conflicts_with = "headless")]
     pub plain: bool,
 
@@ -81,7 +82,7 @@ pub struct Args {
     )]
     start: PathBuf,
 
-    /// The config file, instead of $WEIR_CONFIG or the usual one
+    /// Use this config file instead of $WEIR_CONFIG or the default one
     #[arg(long, value_name = "FILE", global = true)]
     config: Option<PathBuf>,
 
@@ -90,39 +91,43 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn setup(&self) -> Result<Setup> {
+    /// Loads the config and finds the workspace.
+    pub fn load_setup(&self) -> Result<Setup> {
         let flags = McpFlags { servers: self.mcp.clone(), tags: self.mcp_tags.clone() };
         Setup::load(&self.start, self.config.clone(), flags)
     }
 
-    pub fn config_source(&self) -> Result<Source> {
-        Source::locate(self.config.clone(), McpFlags::default(), &Dirs::locate()?)
+    /// Locates the config file without reading it.
+    pub fn config_source(&self) -> Result<ConfigSource> {
+        ConfigSource::locate(self.config.clone(), McpFlags::default(), &Dirs::locate()?)
     }
 
-    pub fn format(&self) -> Format {
+    /// Returns the output format that was requested, before or after the subcommand.
+    pub fn output_format(&self) -> OutputFormat {
         match &self.command {
-            _ if self.events => Format::Events,
-            Some(CommandLineCommand::Mcp(mcp)) if mcp.json => Format::Json,
-            Some(CommandLineCommand::Sessions(sessions)) if sessions.json => Format::Json,
+            _ if self.events => OutputFormat::Events,
+            Some(CommandLineCommand::Mcp(mcp)) if mcp.json => OutputFormat::Json,
+            Some(CommandLineCommand::Sessions(sessions)) if sessions.json => OutputFormat::Json,
             Some(
                 CommandLineCommand::Serve { json: true, .. }
                 | CommandLineCommand::Skills { verb: Some(SkillVerb::Fire { json: true, .. }) },
-            ) => Format::Json,
-            _ if self.json => Format::Json,
-            _ => Format::Answer,
+            ) => OutputFormat::Json,
+            _ if self.json => OutputFormat::Json,
+            _ => OutputFormat::Answer,
         }
     }
 
-    pub fn options(&self) -> Options {
-        self.turn.over(Options {
+    /// Returns the engine's options, as the flags before the subcommand set them.
+    pub fn options(&self) -> EngineOptions {
+        self.turn.apply_to(EngineOptions {
             agent: self.agent.clone(),
             local: self.local,
             resume: match &self.resume {
-                Some(id) => id.clone().map_or(Resume::Picked, Resume::Id),
-                None if self.continues => Resume::Latest,
-                None => Resume::Nothing,
+                Some(id) => id.clone().map_or(ResumeChoice::Picked, ResumeChoice::Id),
+                None if self.continues => ResumeChoice::Latest,
+                None => ResumeChoice::Nothing,
             },
-            ..Options::default()
+            ..EngineOptions::default()
         })
     }
 }

@@ -1,25 +1,32 @@
-//! Exit codes, all in one place.
+//! The exit codes, and which result leads to which.
 
 use crate::{
-    engine::AgendaOutcome,
-    error::{Error, Kind},
+    engine::QueuedWorkOutcome,
+    error::{Error, ErrorKind},
     session::{Receipt, TurnEnding},
     types::Outcome,
 };
 
+/// An exit code of weir.
 #[derive(Debug, Clone, Copy)]
 pub enum Exit {
     Success = 0,
     Failed = 1,
     Usage = 2,
-    HeldBack = 3,
-    Limit = 4,
+    /// A call was denied or blocked, or the user did not confirm an action.
+    NotApproved = 3,
+    /// A limit, such as `--max-steps`, stopped the work.
+    LimitReached = 4,
     MissingServer = 6,
     Interrupted = 130,
 }
 
 impl Exit {
-    /// The first that is not a success.
+    /// Returns `Success` if `succeeded`, and otherwise `Failed`.
+    pub fn success_if(succeeded: bool) -> Self {
+        if succeeded { Self::Success } else { Self::Failed }
+    }
+    /// Returns `self` unless it is a success, and otherwise `other`.
     pub fn or(self, other: Self) -> Self {
         if matches!(self, Self::Success) { other } else { self }
     }
@@ -30,19 +37,19 @@ impl From<Outcome> for Exit {
         match outcome {
             Outcome::Ok => Self::Success,
             Outcome::Failed => Self::Failed,
-            Outcome::Denied | Outcome::Refused => Self::HeldBack,
+            Outcome::Denied | Outcome::Refused => Self::NotApproved,
             Outcome::Interrupted => Self::Interrupted,
         }
     }
 }
 
-impl From<&AgendaOutcome> for Exit {
-    fn from(attended: &AgendaOutcome) -> Self {
-        match attended {
-            AgendaOutcome::Hooks(outcomes) => {
+impl From<&QueuedWorkOutcome> for Exit {
+    fn from(outcome: &QueuedWorkOutcome) -> Self {
+        match outcome {
+            QueuedWorkOutcome::Hooks(outcomes) => {
                 outcomes.iter().copied().map(Self::from).fold(Self::Success, Self::or)
             }
-            AgendaOutcome::Automation(receipt) => Self::from(&**receipt),
+            QueuedWorkOutcome::Automation(receipt) => Self::from(&**receipt),
         }
     }
 }
@@ -50,10 +57,10 @@ impl From<&AgendaOutcome> for Exit {
 impl From<&Error> for Exit {
     fn from(error: &Error) -> Self {
         match error.kind {
-            Kind::Failed | Kind::NeedsLogin | Kind::TooLong => Self::Failed,
-            Kind::Usage => Self::Usage,
-            Kind::MissingServer => Self::MissingServer,
-            Kind::Interrupted => Self::Interrupted,
+            ErrorKind::Failed | ErrorKind::NeedsLogin | ErrorKind::TooLong => Self::Failed,
+            ErrorKind::Usage => Self::Usage,
+            ErrorKind::MissingServer => Self::MissingServer,
+            ErrorKind::Interrupted => Self::Interrupted,
         }
     }
 }
@@ -61,9 +68,9 @@ impl From<&Error> for Exit {
 impl From<&Receipt> for Exit {
     fn from(receipt: &Receipt) -> Self {
         match receipt.ending {
-            TurnEnding::Answered if receipt.was_held_back() => Self::HeldBack,
+            TurnEnding::Answered if receipt.has_denied_or_blocked() => Self::NotApproved,
             TurnEnding::Answered => Self::Success,
-            TurnEnding::Stopped(_) => Self::Limit,
+            TurnEnding::Stopped(_) => Self::LimitReached,
             TurnEnding::Interrupted => Self::Interrupted,
             TurnEnding::Failed(_) => Self::Failed,
         }

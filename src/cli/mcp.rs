@@ -1,4 +1,4 @@
-//! `weir mcp`.
+//! Runs `weir mcp` and its verbs.
 
 use std::{
     io::{self, IsTerminal},
@@ -8,79 +8,71 @@ use std::{
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{args::Args, exit::Exit, mcp_add, print, until_signalled, warn_of};
+use super::{
+    args::Args, exit::Exit, finish, mcp_add, print, print_setup_warnings, run_with_signals,
+};
 use crate::{
     commands::{
-        mcp::{self, Removal},
+        mcp::{self, ServerRemoval},
         table::{CommandLineMcpVerb, GivenIn, McpArgs, McpVerb},
     },
-    engine::{self, Conversation, Presence, Purpose},
+    engine::{self, Conversation, EnginePurpose, UserPresence},
     error::{Error, Result},
-    frontend::{
-        headless::{self, output},
-        serve, tui,
-    },
-    import::{self, Draft},
+    frontend::{headless, serve, tui},
+    import::{self, ServerDraft},
     protocol::{Answer, Event},
-    render::{Report, Tone},
+    render::Report,
     text,
 };
 
+/// Runs a verb of `weir mcp` and prints its result. The default verb is `list`.
 pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
-    let (verb, setup) =
-        (verb.as_ref().unwrap_or(&CommandLineMcpVerb::Shared(McpVerb::List)), args.setup()?);
+    let verb = verb.as_ref().unwrap_or(&CommandLineMcpVerb::Shared(McpVerb::List));
+    let setup = args.load_setup()?;
     if let CommandLineMcpVerb::Serve(flags) = verb {
-        let served = until_signalled(async |signals| {
-            serve::mcp::run(setup, &flags.over(args.options()), signals).await
-        });
-        return served.map(|()| Exit::Success);
+        let options = flags.apply_to(args.options());
+        run_with_signals(async |signals| serve::mcp::run(setup, &options, signals).await)?;
+        return Ok(Exit::Success);
     }
     let is_attended = !json && io::stdin().is_terminal() && io::stdout().is_terminal();
-    warn_of(&setup);
+    print_setup_warnings(&setup);
     let draft = match verb {
-        CommandLineMcpVerb::Add(add) => add
-            .name
-            .as_ref()
-            .map(|name| mcp_add::draft(name, add, &setup, is_attended))
-            .transpose()?,
+        CommandLineMcpVerb::Add(add) if let Some(name) = &add.name => {
+            Some(mcp_add::draft_server(name, add, &setup, is_attended)?)
+        }
         _ => None,
     };
-    let options = if let CommandLineMcpVerb::Call { gate, .. } = verb {
-        gate.over(args.options())
-    } else {
-        args.options()
+    let options = match verb {
+        CommandLineMcpVerb::Call { gate, .. } => gate.apply_to(args.options()),
+        _ => args.options(),
     };
-    let presence = if is_attended { Presence::Attended } else { Presence::Unattended };
-    let (report, exit) = until_signalled(async |signals| {
+    let presence = if is_attended { UserPresence::Attended } else { UserPresence::Unattended };
+    let (report, exit) = run_with_signals(async |signals| {
         let (conversation, mut events) =
-            engine::start(setup, &options, presence, Purpose::Management).await?;
-        // For the other verbs, what these would say is in the report.
+            engine::start(setup, &options, presence, EnginePurpose::Management).await?;
+        // Only `call` shows every event. The other verbs' reports already say the same.
         let show = |event: &Event| match (verb, event) {
             (_, Event::Link { text, url }) => {
                 print(io::stderr(), text::printable(&format!("{text}\n{url}\n")))
             }
             (_, Event::Working(doing)) => print(io::stderr(), text::printable_line(doing) + "\n"),
-            (CommandLineMcpVerb::Call { .. }, _) => headless::show(event),
+            (CommandLineMcpVerb::Call { .. }, _) => headless::show_event(event),
             _ => {}
         };
         let work = async {
-            let done = match verb {
-                CommandLineMcpVerb::Call { words, .. } => {
-                    Some(call(&conversation, words, &signals.stop).await)
-                }
-                _ => {
-                    signals
-                        .stop
-                        .run_until_cancelled(manage(&conversation, verb, draft.as_ref()))
-                        .await
-                }
+            let done = if let CommandLineMcpVerb::Call { words, .. } = verb {
+                Some(call(&conversation, words, &signals.stop).await)
+            } else {
+                signals.stop.run_until_cancelled(manage(&conversation, verb, draft.as_ref())).await
             };
             done.filter(|done| done.is_ok() || !signals.stop.is_cancelled())
                 .unwrap_or_else(|| Err(Error::interrupted()))
         };
         let done = tokio::select! {
             biased;
-            Err(error) = tui::attend(&mut events, &signals.stop, show) => Err(Error::failed("the terminal failed").because(error)),
+            Err(error) = tui::show_dialogs(&mut events, &signals.stop, show) => {
+                Err(Error::failed("the terminal failed").because(error))
+            }
             () = signals.reload.notified() => Err(Error::interrupted()),
             done = work => done,
         };
@@ -89,51 +81,49 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
         }
         conversation.shut_down().await.and(done)
     })?;
-    match (json, verb, report.json["text"].as_str()) {
-        (true, ..) => output(text::json_line(&report.json))?,
-        (false, CommandLineMcpVerb::Call { .. }, Some(result)) => {
-            output(headless::for_stdout(result))?
-        }
-        (false, ..) => output(report)?,
-    }
-    Ok(exit)
+    let printed = match (json, verb, report.json["text"].as_str()) {
+        (true, ..) => text::json_line(&report.json),
+        (false, CommandLineMcpVerb::Call { .. }, Some(result)) => headless::for_stdout(result),
+        (false, ..) => report.to_string(),
+    };
+    finish(printed, exit)
 }
 
+/// Runs any verb except `call` and `serve`. `draft` is the server that `add` is to add.
 async fn manage(
     conversation: &Conversation,
     verb: &CommandLineMcpVerb,
-    draft: Option<&Draft>,
+    draft: Option<&ServerDraft>,
 ) -> Result<(Report, Exit)> {
-    let exit = |is_whole| if is_whole { Exit::Success } else { Exit::Failed };
     let report = match (verb, draft) {
         (CommandLineMcpVerb::Shared(verb), _) => {
             let checked = mcp::run(conversation, verb, GivenIn::CommandLine).await?;
-            return Ok((checked.report, exit(checked.is_success)));
+            return Ok((checked.report, Exit::success_if(checked.is_success)));
         }
         (CommandLineMcpVerb::Add(add), Some(draft)) => {
             mcp::add(conversation, draft, !add.no_test).await?
         }
         (CommandLineMcpVerb::Add(_), None) => mcp::catalog(),
         (CommandLineMcpVerb::Remove { server, yes }, _) => {
-            let (removal, ask) =
-                (Removal::of(conversation, server)?, &conversation.tool_context.ask);
+            let removal = ServerRemoval::of(conversation, server)?;
+            let ask = &conversation.tool_context.ask;
             if let Some(question) = removal.question().filter(|_| !yes && ask.is_attended())
                 && ask.ask(question).await != Answer::Once
             {
-                return Ok((Report::of(Tone::Plain, "Nothing was removed."), Exit::HeldBack));
+                return Ok((Report::plain("Nothing was removed."), Exit::NotApproved));
             }
-            removal.carry_out().await?
+            removal.perform().await?
         }
         (CommandLineMcpVerb::Import { from, dry_run }, _) => {
-            let (report, is_whole) =
-                mcp::import(conversation, &import_files(conversation, from)?, *dry_run)?;
-            return Ok((report, exit(is_whole)));
+            let files = import_files(conversation, from)?;
+            let (report, all_valid) = mcp::import(conversation, &files, *dry_run)?;
+            return Ok((report, Exit::success_if(all_valid)));
         }
         (CommandLineMcpVerb::Secret { server, name }, _) => {
             mcp::replace_secret(conversation, server, name, || mcp_add::read_secret(name, true))?
         }
         (CommandLineMcpVerb::Call { .. } | CommandLineMcpVerb::Serve(_), _) => {
-            unreachable!("`run` has seen to it")
+            unreachable!("`run` handles these verbs")
         }
     };
     Ok((report, Exit::Success))
@@ -152,32 +142,23 @@ async fn call(
     Ok((Report::default().with_json(json), exit))
 }
 
+/// Returns the files that `weir mcp import` reads. Each of `from` is a file or the name of a known
+/// program. With none, it looks for the files of every known program.
 fn import_files(conversation: &Conversation, from: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let known = import::import_sources();
-    let of_program = |name: Option<&PathBuf>| {
-        let own: Vec<&PathBuf> = known
-            .iter()
-            .filter(|(program, _)| name.is_none_or(|name| name.as_os_str() == *program))
-            .map(|(_, file)| file)
-            .collect();
-        let found: Vec<PathBuf> =
-            own.iter().copied().filter(|file| file.exists()).cloned().collect();
-        let tried: Vec<String> = own.iter().map(|file| file.display().to_string()).collect();
-        match name {
-            Some(file) if own.is_empty() => {
-                Ok(vec![conversation.project.workspace.start().join(file)])
-            }
-            _ if found.is_empty() => {
-                Err(Error::usage(format!("there is nothing to import at {}", tried.join(", ")))
-                    .hint("Name the file."))
-            }
-            _ => Ok(found),
-        }
-    };
-    match from {
-        [] => of_program(None),
-        _ => {
-            Ok(from.iter().map(|name| of_program(Some(name))).collect::<Result<Vec<_>>>()?.concat())
+    let sources = if from.is_empty() { vec![None] } else { from.iter().map(Some).collect() };
+    let mut files = Vec::new();
+    for source in sources {
+        let mut known = Vec::from_iter(import::import_sources());
+        known.retain(|(program, _)| source.is_none_or(|name| name.as_os_str() == *program));
+        if let Some(file) = source.filter(|_| known.is_empty()) {
+            files.push(conversation.project.workspace.start().join(file));
+        } else if known.iter().any(|(_, file)| file.exists()) {
+            files.extend(known.into_iter().map(|(_, file)| file).filter(|file| file.exists()));
+        } else {
+            let tried = Vec::from_iter(known.iter().map(|(_, file)| file.display().to_string()));
+            let problem = format!("there is nothing to import at {}", tried.join(", "));
+            return Err(Error::usage(problem).hint("Give the path of the file to import."));
         }
     }
+    Ok(files)
 }

@@ -1,15 +1,15 @@
-//! From the command line to a front end, and from its result to an exit code.
+//! Parses the command line, starts the right front end, and turns its result into an exit code.
 
 mod args;
 mod exit;
 mod generate;
-mod manage;
 mod mcp;
 mod mcp_add;
 mod repl;
 mod sessions;
 mod signals;
 mod skills;
+mod subcommands;
 mod usage_hints;
 
 use std::{
@@ -21,27 +21,29 @@ use std::{
 use clap::Parser;
 
 use crate::{
-    engine::{Presence, Setup, Signals},
+    engine::{Setup, Signals, UserPresence},
     error::{Error, Result},
-    frontend::headless::{self, Format, HeadlessRun},
+    frontend::headless::{self, HeadlessRun, OutputFormat},
     render::turn,
     sandbox, text,
 };
 use args::Args;
 use exit::Exit;
 
+/// Runs weir, or the helper process that weir has started from its own binary.
 pub fn main() -> ExitCode {
     if let Some(code) = sandbox::run_helper_if_asked().or_else(crate::proof::run_if_asked) {
         return code;
     }
     let (result, format) = match Args::try_parse() {
-        Ok(args) => (run(&args), args.format()),
+        Ok(args) => (run(&args), args.output_format()),
         Err(help) if !help.use_stderr() => help.exit(),
         Err(error) => {
             let error = usage_hints::explain(&error);
-            let mut asked = [("--events", Format::Events), ("--json", Format::Json)].into_iter();
-            let format = asked.find(|(flag, _)| env::args_os().any(|arg| arg == *flag));
-            (Err(error), format.map_or(Format::Answer, |(_, format)| format))
+            let has_flag = |flag: &str| env::args_os().any(|arg| arg == flag);
+            let formats = [("--events", OutputFormat::Events), ("--json", OutputFormat::Json)];
+            let requested = formats.into_iter().find(|(flag, _)| has_flag(flag));
+            (Err(error), requested.map_or(OutputFormat::Answer, |(_, format)| format))
         }
     };
     let exit = result.unwrap_or_else(|error| {
@@ -55,53 +57,64 @@ pub fn main() -> ExitCode {
 fn run(args: &Args) -> Result<Exit> {
     match &args.command {
         Some(_) if args.headless || args.prompt.is_some() => {
-            Err(Error::usage("a prompt and a command cannot go together")
+            Err(Error::usage("a prompt cannot be combined with a command")
                 .hint("Quote the whole prompt, and put `--` before one that is a command's name."))
         }
-        Some(_) if args.picks_an_unused_agent_or_session() => Err(Error::usage("--agent, -c and --resume do not go with this command")
-            .hint("Each of its turns has a new session, and the agent that its automation or its caller names.")),
-        Some(command) => manage::run(command, args),
+        Some(_) if args.picks_an_unused_agent_or_session() => {
+            let reason =
+                "Each turn gets a new session, and its automation or caller picks the agent.";
+            Err(Error::usage("--agent, -c and --resume do not work with this command").hint(reason))
+        }
+        Some(command) => subcommands::run(command, args),
         None if args.headless => {
-            let (setup, job) = (
-                args.setup()?,
-                HeadlessRun {
-                    prompt: args.prompt.clone(),
-                    format: args.format(),
-                    reads_stdin: !args.no_stdin,
-                },
-            );
-            until_signalled(async |signals| {
-                headless::run(setup, &args.options(), job, signals).await
+            let setup = args.load_setup()?;
+            let prompt = args.prompt.clone();
+            let job =
+                HeadlessRun { prompt, format: args.output_format(), reads_stdin: !args.no_stdin };
+            run_with_signals(async |signals| {
+                Ok(Exit::from(&headless::run(setup, &args.options(), job, signals).await?))
             })
-            .map(|receipt| Exit::from(&receipt))
         }
         None if let Some(error) = args.mistaken_command() => Err(error),
         None => {
-            until_signalled(async |signals| repl::run(args, signals).await).map(|()| Exit::Success)
+            run_with_signals(async |signals| repl::run(args, signals).await).map(|()| Exit::Success)
         }
     }
 }
 
-fn until_signalled<T>(front_end: impl AsyncFnOnce(&Signals) -> Result<T>) -> Result<T> {
-    on_one_thread(async { front_end(&signals::listen()?).await })?
+/// Prints a command's result on stdout, and returns `exit`.
+fn finish(result: impl ToString, exit: Exit) -> Result<Exit> {
+    headless::print_output(result).map(|()| exit)
 }
 
-fn on_one_thread<T>(work: impl Future<Output = T>) -> Result<T> {
+/// Prints the result of a command that has succeeded.
+fn succeed(result: impl ToString) -> Result<Exit> {
+    finish(result, Exit::Success)
+}
+
+/// Runs `front_end` to its end, with signal handlers that ask it to stop or to reload the config.
+fn run_with_signals<T>(front_end: impl AsyncFnOnce(&Signals) -> Result<T>) -> Result<T> {
+    block_on(async { front_end(&signals::listen()?).await })?
+}
+
+/// Runs `work` on a new single-threaded runtime.
+fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::wrap)?;
     let result = runtime.block_on(work);
-    // A read that is stuck on a slow disk must not hold up the exit.
+    // A read that is stuck on a slow disk must not delay the exit.
     runtime.shutdown_background();
     Ok(result)
 }
 
-/// For what is only news. A command's own result goes through [`headless::output`], which can fail.
+/// Prints a notice, and ignores any failure. A command's result goes through [`finish`] instead,
+/// which can fail.
 fn print(mut stream: impl Write, text: impl ToString) {
     let _ = stream.write_all(text.to_string().as_bytes());
 }
 
-fn warn_of(setup: &Setup) {
-    for warning in &setup.warnings(Presence::Unattended) {
+fn print_setup_warnings(setup: &Setup) {
+    for warning in &setup.warnings(UserPresence::Unattended) {
         print(io::stderr(), turn::warning(warning));
     }
 }

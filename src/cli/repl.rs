@@ -1,4 +1,4 @@
-//! Opening a REPL of either kind, and closing it.
+//! Starts the full or the plain REPL, and shuts down after it.
 
 use std::{
     env,
@@ -7,34 +7,35 @@ use std::{
 
 use super::{args::Args, print};
 use crate::{
-    engine::{self, Presence, Purpose, Signals},
+    engine::{self, EnginePurpose, Signals, UserPresence},
     error::{Error, Result},
     frontend::{
-        headless::{Driver, Format},
+        headless::{HeadlessDriver, OutputFormat},
         plain, tui,
     },
 };
 
+/// Runs the REPL until the user quits, and then prints how to resume the session.
 pub async fn run(args: &Args, signals: &Signals) -> Result<()> {
-    let (setup, options) = (args.setup()?, args.options());
+    let setup = args.load_setup()?;
+    let options = args.options();
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
-        return Err(
-            Error::usage("the REPL needs a terminal").hint("In a pipe or a script, use weir -p.")
-        );
+        let error = Error::usage("the REPL needs a terminal");
+        return Err(error.hint("In a pipe or a script, use weir -p."));
     }
     let (conversation, mut events) =
-        engine::start(setup, &options, Presence::Attended, Purpose::Conversation).await?;
+        engine::start(setup, &options, UserPresence::Attended, EnginePurpose::Conversation).await?;
+    let prompt = args.prompt.clone();
     let mut drawn = Ok(());
     if args.plain || env::var_os("TERM").is_some_and(|kind| kind == "dumb") {
-        plain::converse(&conversation, &mut events, &options, args.prompt.clone(), signals).await
+        plain::run_repl(&conversation, &mut events, &options, prompt, signals).await;
     } else {
-        drawn =
-            tui::converse(&conversation, &mut events, &options, args.prompt.clone(), signals).await
+        drawn = tui::run_repl(&conversation, &mut events, &options, prompt, signals).await;
     }
-    Driver::new(&conversation, events, Format::Answer, signals).wind_up().await;
+    HeadlessDriver::new(&conversation, events, OutputFormat::Answer, signals).end_session().await;
     conversation.shut_down().await?;
     if conversation.session().is_on_disk() {
-        print(io::stdout(), format!("To go on: weir --resume {}\n", conversation.session().id()));
+        print(io::stdout(), format!("To resume: weir --resume {}\n", conversation.session().id()));
     }
     match drawn {
         Err(error) if io::stdout().is_terminal() => {

@@ -1,51 +1,49 @@
-//! `weir skills`.
+//! Runs `weir skills` and its verbs.
 
 use std::io;
 
 use futures::future::join_all;
 
-use super::{args::Args, exit::Exit, print, until_signalled, warn_of};
+use super::{args::Args, exit::Exit, print, print_setup_warnings, run_with_signals, succeed};
 use crate::{
     commands::{
         skills,
-        table::{SkillLookVerb, SkillVerb, TurnFlags},
+        table::{SharedSkillVerb, SkillVerb, TurnFlags},
     },
-    engine::{self, Presence, Purpose, Signals},
+    engine::{self, EnginePurpose, Signals, UserPresence},
     error::Result,
-    frontend::headless::{self, Driver, Format, output},
+    frontend::headless::{self, HeadlessDriver, OutputFormat},
 };
 
+/// Runs a verb of `weir skills` and prints its result. The default verb is `list`.
 pub fn run(verb: Option<&SkillVerb>, args: &Args) -> Result<Exit> {
-    until_signalled(async |signals| match verb {
-        None => look(&SkillLookVerb::List, args, signals).await,
-        Some(SkillVerb::Look(verb)) => look(verb, args, signals).await,
+    run_with_signals(async |signals| match verb {
+        None => list_or_show(&SharedSkillVerb::List, args, signals).await,
+        Some(SkillVerb::Shared(verb)) => list_or_show(verb, args, signals).await,
         Some(SkillVerb::Fire { name, payload, flags, .. }) => {
             fire(name, payload.as_deref().unwrap_or_default(), flags, args, signals).await
         }
     })
 }
 
-async fn look(verb: &SkillLookVerb, args: &Args, signals: &Signals) -> Result<Exit> {
-    let setup = args.setup()?;
-    warn_of(&setup);
+/// Lists the skills or shows one, after connecting to the servers that provide skills.
+async fn list_or_show(verb: &SharedSkillVerb, args: &Args, signals: &Signals) -> Result<Exit> {
+    let setup = args.load_setup()?;
+    print_setup_warnings(&setup);
     let (conversation, events) =
-        engine::start(setup, &args.options(), Presence::Unattended, Purpose::Management).await?;
+        engine::start(setup, &args.options(), UserPresence::Unattended, EnginePurpose::Management)
+            .await?;
     let mut sources = conversation.project.hub.servers();
-    sources.retain(|server| !server.config().wanted.skills.is_empty());
-    let mut driver = Driver::new(&conversation, events, Format::Answer, signals);
-    driver
-        .drive(
-            signals
-                .stop
-                .run_until_cancelled(join_all(sources.iter().map(|server| server.connect()))),
-        )
-        .await;
-    let report = skills::look(&conversation, verb);
+    sources.retain(|server| !server.config().uses.skills.is_empty());
+    let mut driver = HeadlessDriver::new(&conversation, events, OutputFormat::Answer, signals);
+    let connecting = join_all(sources.iter().map(|server| server.connect()));
+    driver.drive(signals.stop.run_until_cancelled(connecting)).await;
+    let report = skills::list_or_show(&conversation, verb);
     driver.close().await;
-    output(report?)?;
-    Ok(Exit::Success)
+    succeed(report?)
 }
 
+/// Fires a skill, and runs the hooks and automations that its events start.
 async fn fire(
     name: &str,
     payload: &str,
@@ -53,32 +51,29 @@ async fn fire(
     args: &Args,
     signals: &Signals,
 ) -> Result<Exit> {
-    let setup = args.setup()?;
+    let setup = args.load_setup()?;
     let skill = setup.config.skills.named(name)?;
     let payload = if payload == "-" {
         headless::read_stdin(signals).await?.unwrap_or_default()
     } else {
         payload.into()
     };
-    let (conversation, events) = engine::start(
-        setup,
-        &flags.over(args.options()),
-        Presence::Unattended,
-        Purpose::Conversation,
-    )
-    .await?;
-    let mut driver = Driver::new(&conversation, events, args.format(), signals);
+    let options = flags.apply_to(args.options());
+    let (conversation, events) =
+        engine::start(setup, &options, UserPresence::Unattended, EnginePurpose::Conversation)
+            .await?;
+    let mut driver = HeadlessDriver::new(&conversation, events, args.output_format(), signals);
     let work = async {
         let fired = conversation.engine.fire(&skill, &payload)?;
-        print(io::stderr(), skills::fired(&fired));
-        let mut exit = if fired.posted.dropped > 0 { Exit::Limit } else { Exit::Success };
-        while let Some(attended) = driver.attend_and_deliver().await? {
-            exit = exit.or(Exit::from(&attended));
+        print(io::stderr(), skills::describe_fired(&fired));
+        let mut exit = if fired.posted.dropped > 0 { Exit::LimitReached } else { Exit::Success };
+        while let Some(outcome) = driver.run_next_and_print().await? {
+            exit = exit.or(Exit::from(&outcome));
         }
         Ok(exit)
     };
     let exit = work.await;
-    driver.wind_up().await;
+    driver.end_session().await;
     driver.close().await;
     exit
 }

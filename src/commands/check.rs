@@ -1,15 +1,21 @@
-//! `weir config check`, for a config that has loaded. It dials nothing and starts nothing.
+//! `weir config check`: checks a config that has loaded, without connecting to anything or starting
+//! anything.
 
 use crate::{
     config::{Template, Vars},
-    engine::{Setup, trifecta},
+    engine::{Setup, find_trifecta},
     error::{Error, Result},
     hooks::Hook,
-    policy::{Actor, CallFacts, Command, Decision, Intake, Policy, Reach, Role, Strength, decide},
+    policy::{
+        Actor, CallFacts, CallTarget, CommandFacts, ConversationFacts, Decision, Policy, Role,
+        SandboxStrength, decide,
+    },
     render::{Report, Tone},
 };
 
-pub fn check(setup: &Setup) -> Result<Report> {
+/// Lists the model, policy, servers and hooks of the config, each with whatever would stop it from
+/// working.
+pub fn check_config(setup: &Setup) -> Result<Report> {
     let config = &setup.config;
     let path = config.source.path.display();
     let verdict = if config.source.path.exists() {
@@ -17,7 +23,10 @@ pub fn check(setup: &Setup) -> Result<Report> {
     } else {
         format!("There is no config at {path}, and none is needed.")
     };
-    let model = match &config.model {
+    let row = |kind: &str, what: String, problem: Option<String>| {
+        [(Tone::Faint, kind.into()), (Tone::Plain, what), (Tone::Warn, problem.unwrap_or_default())]
+    };
+    let (model, problem) = match &config.model {
         Some(name) => {
             let problem = match config.provider(&name.provider) {
                 Ok(provider) => first_problem(provider.templates(), &config.vars)
@@ -29,71 +38,59 @@ pub fn check(setup: &Setup) -> Result<Report> {
         None if !config.providers.is_empty() => {
             ("none".into(), Some("add `model: PROVIDER/MODEL`, or pass --model".into()))
         }
-        None => ("by the API key or the local server that weir finds".into(), None),
+        None => ("chosen by the API key or the local server that weir finds".into(), None),
     };
-    let policy = format!(
-        "auto_approve {}, airgap {}",
-        config.policy.auto_approve,
-        if config.policy.airgap { "on" } else { "off" }
-    );
-    let servers = config.servers.iter().map(|server| {
+    let airgap = if config.policy.airgap { "on" } else { "off" };
+    let policy = format!("auto_approve {}, airgap {airgap}", config.policy.auto_approve);
+    let mut rows = vec![row("model", model, problem), row("policy", policy, None)];
+    for server in &config.servers {
         let problem = if server.enabled {
             first_problem(server.templates(), &server.vars)
                 .map(|problem| format!("will be skipped: {problem}"))
         } else {
             Some("disabled".into())
         };
-        ("server", (format!("{} ({})", server.name, server.transport()), problem))
-    });
+        rows.push(row("server", format!("{} ({})", server.name, server.transport()), problem));
+    }
     let (_, saved) = setup.saved_policy()?;
-    let hooks = config
-        .hooks
-        .iter()
-        .map(|hook| ("hook", (hook.trigger.to_string(), obstacle(hook, &saved))));
-    let rows =
-        [("model", model), ("policy", (policy, None))].into_iter().chain(servers).chain(hooks);
-    let cells = |(kind, (what, problem)): (&str, (String, Option<String>))| {
-        [
-            (Tone::Faint, kind.to_owned()),
-            (Tone::Plain, what),
-            (Tone::Warn, problem.unwrap_or_default()),
-        ]
-    };
+    for hook in &config.hooks {
+        rows.push(row("hook", hook.trigger.to_string(), hook_problem(hook, &saved)));
+    }
     let warning =
         |problem| Report::of(Tone::Warn, format!("⚠ A headless run would not start: {problem}"));
-    Ok(Report::of(Tone::Good, verdict)
-        .table(rows.map(cells))
-        .then(trifecta(config, &saved).map(warning).unwrap_or_default()))
+    Ok(Report::good(verdict)
+        .table(rows)
+        .then(find_trifecta(config, &saved).map(warning).unwrap_or_default()))
 }
 
-/// What would keep it from running unasked, where the sandbox works.
-fn obstacle(hook: &Hook, policy: &Policy) -> Option<String> {
-    let command = Command {
+/// Returns why the hook would be blocked or would need approval, assuming a full sandbox.
+fn hook_problem(hook: &Hook, policy: &Policy) -> Option<String> {
+    let command = CommandFacts {
         text: hook.command.clone(),
         access: hook.access,
-        sandbox: Strength::Full,
+        sandbox: SandboxStrength::Full,
         needs: Vec::new(),
     };
-    let (tier, reach, role) = (command.tier(), &Reach::Command(command), &Role::default());
     let call = CallFacts {
-        role,
+        role: &Role::default(),
         tool: "run_shell",
-        tier,
-        reach,
+        tier: command.tier(),
+        target: &CallTarget::Command(command),
         secret: None,
         actor: Actor::Hook,
         is_configured: true,
     };
-    match decide(policy, &Intake::default(), &call) {
+    match decide(policy, &ConversationFacts::default(), &call) {
         Decision::Run => None,
-        Decision::Refuse(why) => Some(format!("cannot run: {why}")),
+        Decision::Block(why) => Some(format!("cannot run: {why}")),
         Decision::Ask(reasons) => reasons.first().map(|why| format!("asks each time: {why}")),
     }
 }
 
+/// Returns the error of the first template that cannot be filled in from `vars`.
 fn first_problem<'a>(
     templates: impl IntoIterator<Item = &'a Template>,
     vars: &Vars,
 ) -> Option<Error> {
-    templates.into_iter().find_map(|template| vars.peek(template).err())
+    templates.into_iter().find_map(|template| vars.expand_unmasked(template).err())
 }

@@ -1,4 +1,5 @@
-//! `weir doctor`: what this machine enforces, found by trying it on scratch files and a listener of weir's own.
+//! `weir doctor`: finds out what the sandbox enforces on this machine, by testing it on scratch
+//! files and on a listener of weir's own.
 
 use std::{env, fs, sync::Arc};
 
@@ -9,10 +10,10 @@ use crate::{
     egress::Egress,
     engine::Setup,
     error::{Error, Result},
-    policy::{Policy, Role, Strength},
-    proof::{self, Finding},
+    policy::{Policy, Role, SandboxStrength},
+    proof::{self, SelfTestFinding},
     render::{Report, Tone},
-    sandbox::{Kind, Site},
+    sandbox::{BackEndKind, BackEndSetup},
     store::Dirs,
     types::Access,
     workspace::Checkpoints,
@@ -21,45 +22,67 @@ use crate::{
 const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
 const APPARMOR_PROFILE: &str = include_str!("../../assets/apparmor-profile");
 
-/// The report, and whether everything holds.
+const WORKS: &str = "The sandbox works: commands with read access are read_only, those with \
+                     write access are side_effecting, and every connection is recorded.";
+const UNRELIABLE: &str = "The sandbox starts, but failed some tests. Do not rely on it here.";
+const PARTIAL: &str =
+    "Commands with read access are read_only; a command that writes is destructive and untracked.";
+const ABSENT: &str = "Every command is destructive and untracked.";
+const FULL_SANDBOX_ADVICE: &str = if cfg!(target_os = "linux") {
+    "\nThe full sandbox needs Linux 5.19 with Landlock turned on (see /sys/kernel/security/lsm),\n\
+     no other seccomp listener over weir, and `kernel.yama.ptrace_scope` at 0 or 1."
+} else {
+    "\nPlease report this with your system's version. The full sandbox works in a Linux VM."
+};
+
+/// Tests the sandbox and the project's toolchains. Returns the report, and whether there is a full
+/// sandbox that passed every test.
 pub async fn doctor(setup: &Setup) -> Result<(Report, bool)> {
     let scratch = tempfile::Builder::new().prefix("weir-doctor-").tempdir().map_err(Error::wrap)?;
-    let top = scratch.path().canonicalize().map_err(Error::wrap)?;
-    let egress = Egress::new(
-        &top.join("ledger"),
-        watch::Sender::new(Policy::new(&setup.config.policy)).subscribe(),
-    );
-    let site = Site {
-        surface: setup.workspace.surface().clone(),
-        layers: setup.dirs.project(setup.workspace.root()).join("sandbox"),
+    let scratch_root = scratch.path().canonicalize().map_err(Error::wrap)?;
+    let policy = watch::Sender::new(Policy::new(&setup.config.policy)).subscribe();
+    let egress = Egress::new(&scratch_root.join("ledger"), policy);
+    let site = BackEndSetup {
+        layout: setup.workspace.surface().clone(),
+        layers_folder: setup.dirs.project(setup.workspace.root()).join("sandbox"),
         repository: setup.workspace.root().into(),
         egress,
     };
-    // What was proven earlier is tried anew, and forgotten if it no longer holds.
-    proof::forget(setup.workspace.state_folder()).map_err(Error::wrap)?;
+    // Discard the saved result of the self-test, which may no longer be true, so that it runs
+    // again.
+    proof::forget_passes(setup.workspace.state_folder()).map_err(Error::wrap)?;
     let sandbox =
-        proof::start_sandbox(Kind::FOR_COMMANDS, &site, setup.workspace.state_folder()).await;
+        proof::start_sandbox(BackEndKind::FOR_COMMANDS, &site, setup.workspace.state_folder())
+            .await;
     let mut report = Report::default();
-    let mut is_whole = sandbox.strength().holds_writers();
+    let mut passed = sandbox.strength().can_restrict_writers();
     if let Some(kind) = sandbox.kind() {
         let findings = proof::try_escapes(kind, &site.egress, &[Access::Read, Access::Write]).await;
         let findings =
             findings.map_err(|error| Error::failed("cannot try the sandbox").because(error))?;
-        is_whole &= findings.iter().all(|found| found.holds);
+        passed &= findings.iter().all(|found| found.is_confirmed);
         report = list(&findings);
     }
-    let why = sandbox.shortfall().unwrap_or_default();
-    report = report.then(match sandbox.strength() {
-        Strength::Full | Strength::Fixed if !is_whole => Report::of(Tone::Bad, "The sandbox starts, but does not always hold. Do not rely on it here."),
-        Strength::Full | Strength::Fixed => Report::of(Tone::Good, "The sandbox works: read is read_only, write is side_effecting, and every connection is recorded."),
-        Strength::Partial => Report::of(Tone::Warn, format!("Only part of the sandbox works ({why}).\nread is read_only; a command that writes is destructive and untracked.")).then(fix()),
-        Strength::Absent => Report::of(Tone::Bad, format!("There is no sandbox ({why}).\nEvery command is destructive and untracked.")).then(fix()),
-    });
-    if let Some(peculiarity) = sandbox.kind().and_then(Kind::peculiarity) {
-        report = report.text(Tone::Plain, peculiarity).then(way_to_namespaces());
+    let why = sandbox.fallback_reason().unwrap_or_default();
+    let (tone, verdict) = match sandbox.strength() {
+        SandboxStrength::Full | SandboxStrength::FixedRules if !passed => {
+            (Tone::Bad, UNRELIABLE.into())
+        }
+        SandboxStrength::Full | SandboxStrength::FixedRules => (Tone::Good, WORKS.into()),
+        SandboxStrength::Partial => {
+            (Tone::Warn, format!("Only part of the sandbox works ({why}).\n{PARTIAL}"))
+        }
+        SandboxStrength::Absent => (Tone::Bad, format!("There is no sandbox ({why}).\n{ABSENT}")),
+    };
+    report = report.text(tone, verdict);
+    if !sandbox.strength().can_restrict_writers() {
+        report = report.text(Tone::Plain, FULL_SANDBOX_ADVICE);
     }
-    if sandbox.strength().holds_writers() && setup.workspace.is_real() {
-        let scratch = Dirs { state: top.join("state"), ..setup.dirs.clone() };
+    if let Some(peculiarity) = sandbox.kind().and_then(BackEndKind::peculiarity) {
+        report = report.text(Tone::Plain, peculiarity).then(apparmor_advice());
+    }
+    if sandbox.strength().can_restrict_writers() && setup.workspace.has_usable_root() {
+        let scratch = Dirs { state: scratch_root.join("state"), ..setup.dirs.clone() };
         let checkpoints = Arc::new(Checkpoints::new(setup.workspace.clone(), &scratch));
         let rules = setup.saved_policy()?.1.path_rules(&Role::default());
         let findings = try_toolchains(&sandbox, &checkpoints, &rules).await;
@@ -69,57 +92,47 @@ pub async fn doctor(setup: &Setup) -> Result<(Report, bool)> {
     }
     if !setup.config.sandbox.enabled {
         report =
-            report.text(Tone::Warn, "Your config turns it off, with `sandbox.enabled: false`.");
+            report.text(Tone::Warn, "Your config turns the sandbox off: `sandbox.enabled: false`.");
     }
-    Ok((report.text(Tone::Plain, "").then(super::storage::sizes(setup)), is_whole))
+    Ok((report.text(Tone::Plain, "").then(super::storage::sizes(setup)), passed))
 }
 
-/// One line for a claim that is the same with either access.
-fn list(findings: &[Finding]) -> Report {
-    let mut report = Report::default();
-    let mut findings = Vec::from_iter(findings);
-    let has_twin = |found: &Finding, all: &[&Finding]| {
-        all.iter().any(|other| {
-            other.access != found.access
-                && (&other.claim, other.holds) == (&found.claim, found.holds)
-        })
+/// Lists the results of the self-test. A result that is the same at both access levels gets one
+/// line, and those lines come first.
+fn list(findings: &[SelfTestFinding]) -> Report {
+    let is_same_at_both_levels = |found: &SelfTestFinding| {
+        let mut others = findings.iter().filter(|other| other.access != found.access);
+        others.any(|other| other.claim == found.claim && other.is_confirmed == found.is_confirmed)
     };
-    let all = findings.clone();
-    findings.sort_by_key(|found| !has_twin(found, &all));
-    for found in findings {
-        let claim = match (has_twin(found, &all), found.access) {
+    let mut sorted = Vec::from_iter(findings);
+    sorted.sort_by_key(|found| !is_same_at_both_levels(found));
+    let mut report = Report::default();
+    for found in sorted {
+        let claim = match (is_same_at_both_levels(found), found.access) {
             (true, Access::Read) => found.claim.clone(),
             (true, _) => continue,
-            (false, access) => format!("with {access} {}", found.claim),
+            (false, access) => format!("with {access} access {}", found.claim),
         };
-        let mark = if found.holds {
-            (Tone::Good, "✓ ".to_owned())
+        let mark = if found.is_confirmed {
+            (Tone::Good, "✓ ")
         } else {
-            (Tone::Bad, "✗ not shown: ".to_owned())
+            (Tone::Bad, "✗ not confirmed: ")
         };
-        report = report.line([mark, (Tone::Plain, claim)]);
+        report = report.line([mark, (Tone::Plain, &claim)]);
     }
     report
 }
 
-fn fix() -> Report {
-    let advice = if cfg!(target_os = "linux") {
-        "It needs Linux 5.19 with Landlock turned on (see /sys/kernel/security/lsm), no other seccomp listener over weir,\nand `kernel.yama.ptrace_scope` at 0 or 1."
-    } else {
-        "Please report this with the version of your system. Meanwhile, weir has its whole sandbox in a Linux virtual machine."
-    };
-    Report::of(Tone::Plain, format!("\n{advice}"))
-}
-
-fn way_to_namespaces() -> Report {
+/// Explains how to let weir use user namespaces, if it is AppArmor that forbids them.
+fn apparmor_advice() -> Report {
     if !fs::read_to_string(APPARMOR_SWITCH).is_ok_and(|switch| switch.trim() == "1") {
         return Report::default();
     }
     let binary = env::current_exe().map(|path| path.display().to_string()).unwrap_or_default();
     let profile = APPARMOR_PROFILE.replace("/usr/local/bin/weir", &binary);
-    let advice = format!(
-        "If you want private ones, save this as /etc/apparmor.d/weir, and run `sudo apparmor_parser -r /etc/apparmor.d/weir`:\n\n{}",
+    Report::faint(format!(
+        "To let weir use namespaces, save this as /etc/apparmor.d/weir, and run \
+         `sudo apparmor_parser -r /etc/apparmor.d/weir`:\n\n{}",
         profile.trim_end()
-    );
-    Report::of(Tone::Faint, advice)
+    ))
 }

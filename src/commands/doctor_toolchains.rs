@@ -3,16 +3,17 @@
 use std::{collections::BTreeSet, io, path::Path, sync::Arc};
 
 use crate::{
-    egress::Caller,
+    egress::ProxyCaller,
     policy::PathRules,
     render::{Report, Tone},
-    sandbox::{self, End, Running, Sandbox, SearchPath},
+    sandbox::{self, ProcessOutcome, RunningProcess, Sandbox, SearchPath},
     text,
     types::Access,
-    workspace::{Checkpoints, Refusal, Terms},
+    workspace::{Checkpoints, CommandRights, SandboxRefusal},
 };
 
-/// A name, the files that show that a project uses it, and a command that makes it read its settings and libraries.
+/// For each toolchain: its name, the files that show that a project uses it, and a command that
+/// makes it read its settings and libraries.
 const TOOLCHAINS: [(&str, &[&str], &str); 14] = [
     ("git", &[".git"], "git config --list >/dev/null && git --version"),
     ("cargo", &["Cargo.toml"], "cargo --version && rustc --print sysroot"),
@@ -34,7 +35,9 @@ const TOOLCHAINS: [(&str, &[&str], &str); 14] = [
     ),
 ];
 
-/// `checkpoints` are of the real workspace, and keep their records in a scratch folder.
+/// Runs each toolchain that the project uses in the sandbox, and reports whether it works there.
+///
+/// `checkpoints` must be for the real workspace, but keep their records in a scratch folder.
 pub(super) async fn try_toolchains(
     sandbox: &Sandbox,
     checkpoints: &Arc<Checkpoints>,
@@ -42,23 +45,23 @@ pub(super) async fn try_toolchains(
 ) -> io::Result<Report> {
     let workspace = checkpoints.workspace();
     let mut report = Report::default();
-    for (name, signs, command) in TOOLCHAINS {
-        let has = |sign: &&str| {
-            [workspace.start(), workspace.root()].iter().any(|top| top.join(sign).exists())
-        };
-        if !signs.iter().any(has) {
+    for (name, marker_files, command) in TOOLCHAINS {
+        let folders = [workspace.start(), workspace.root()];
+        if !marker_files.iter().any(|file| folders.iter().any(|folder| folder.join(file).exists()))
+        {
             continue;
         }
-        let terms = Terms::new(Access::Read, rules.clone());
-        let (confined, supervisor) = checkpoints.confine_a_trial(terms, sandbox.strength())?;
-        let mut program = sandbox::shell(command, workspace.start(), &[])?;
-        sandbox::without_secrets(&mut program.env, &[]);
-        let mut running = Running::start(None, 1000, |streams| {
-            sandbox.spawn(program, &confined, Caller::of_a_trial(), streams)
+        let terms = CommandRights::new(Access::Read, rules.clone());
+        let (confined, supervisor) =
+            checkpoints.sandbox_for_self_test(terms, sandbox.strength())?;
+        let mut program = sandbox::shell_program(command, workspace.start(), &[])?;
+        sandbox::remove_secrets(&mut program.env, &[]);
+        let mut running = RunningProcess::start(None, 1000, |streams| {
+            sandbox.spawn(program, &confined, ProxyCaller::for_self_test(), streams)
         })?;
-        let end = running.finish_trial().await?;
-        if let Some(states) =
-            supervisor.as_ref().and_then(|supervisor| supervisor.take_first_states())
+        let end = running.finish_self_test().await?;
+        if let Some(supervisor) = &supervisor
+            && let Some(states) = supervisor.take_first_states()
         {
             checkpoints.roll_back(states)?;
         }
@@ -66,35 +69,26 @@ pub(super) async fn try_toolchains(
         for (refusal, paths) in supervisor.iter().flat_map(|supervisor| supervisor.refusals()) {
             if matches!(
                 refusal,
-                Refusal::OutsideRead
-                    | Refusal::Secret
-                    | Refusal::Denied
-                    | Refusal::NotYetExecutable
+                SandboxRefusal::OutsideRead
+                    | SandboxRefusal::Secret
+                    | SandboxRefusal::Denied
+                    | SandboxRefusal::NotYetExecutable
             ) {
                 withheld.extend(paths.iter().map(|path| workspace.show_briefly(path)));
             }
         }
         let (tone, finding) = if let Some(first) = withheld.first() {
-            let paths = text::some_of(&Vec::from_iter(withheld.iter().cloned()));
-            (
-                Tone::Warn,
-                format!(
-                    "differs: it is kept from {paths}. `weir policy allow read {first}` lets it in"
-                ),
-            )
-        } else if end == End::Exited(0) {
+            let paths = text::short_list(&Vec::from_iter(withheld.iter().cloned()));
+            let fix = format!("`weir policy allow read {first}` allows that");
+            (Tone::Warn, format!("may behave differently: it cannot read {paths}. {fix}"))
+        } else if end == ProcessOutcome::Exited(0) {
             (Tone::Good, "works".into())
         } else if works_outside(command).await? {
             let output = running.output();
-            (
-                Tone::Warn,
-                format!(
-                    "fails here and works outside the project: {}",
-                    output.lines().last().unwrap_or_default()
-                ),
-            )
-        } else if end == End::Exited(127) {
-            (Tone::Plain, "is not there, since it is not on your PATH".into())
+            let last_line = output.lines().last().unwrap_or_default();
+            (Tone::Warn, format!("fails here and works outside the project: {last_line}"))
+        } else if end == ProcessOutcome::Exited(127) {
+            (Tone::Plain, "was not found: it is not on your PATH".into())
         } else {
             (Tone::Plain, "does not run, here or outside".into())
         };
@@ -103,10 +97,11 @@ pub(super) async fn try_toolchains(
     Ok(report)
 }
 
-/// Away from the project, whose files could have a toolchain run whatever a command has put there.
+/// Whether `command` succeeds outside the sandbox. It runs in `/`, because the project's files
+/// could make a toolchain run whatever a sandboxed command has put there.
 async fn works_outside(command: &str) -> io::Result<bool> {
-    let mut program = sandbox::shell(command, Path::new("/"), &[])?;
+    let mut program = sandbox::shell_program(command, Path::new("/"), &[])?;
     program.set_variable("PATH", SearchPath::of_user().trusted);
-    let mut running = Running::start(None, 1000, |streams| program.spawn(streams))?;
-    Ok(running.finish_trial().await? == End::Exited(0))
+    let mut running = RunningProcess::start(None, 1000, |streams| program.spawn(streams))?;
+    Ok(running.finish_self_test().await? == ProcessOutcome::Exited(0))
 }

@@ -1,32 +1,30 @@
-//! The ledger as a table.
+//! `weir egress` and `/policy egress`: shows the ledger as a table.
 
 use jiff::tz::TimeZone;
 
 use crate::{
-    egress::{Entry, Status, Traffic},
-    render::{Report, Tone},
+    egress::{EgressStatus, LedgerEntry, TrafficSummary},
+    render::{Report, Tone, turn},
     text,
 };
 
-/// The last `most` of `entries`.
-pub fn ledger(entries: &[Entry], most: usize) -> Report {
+/// Renders the last `limit` of `entries`, followed by the totals of all of them.
+pub fn ledger(entries: &[LedgerEntry], limit: usize) -> Report {
     if entries.is_empty() {
-        return Report::of(Tone::Plain, "The ledger is empty.");
+        return Report::plain("The ledger is empty.");
     }
-    let (earlier, shown) = entries.split_at(entries.len().saturating_sub(most));
+    let (earlier, shown) = entries.split_at(entries.len().saturating_sub(limit));
     let zone = TimeZone::system();
-    let row = |entry: &Entry| {
+    let row = |entry: &LedgerEntry| {
         let (tone, is_counted) = match entry.status {
-            Status::Sent | Status::Local => (Tone::Plain, true),
-            Status::Blocked => (Tone::Bad, false),
-            Status::Untracked => (Tone::Warn, false),
+            EgressStatus::Sent | EgressStatus::Local => (Tone::Plain, true),
+            EgressStatus::Blocked => (Tone::Bad, false),
+            EgressStatus::Untracked => (Tone::Warn, false),
         };
         let size = |bytes| if is_counted { text::size(bytes) } else { "-".into() };
+        let time = entry.time.to_zoned_datetime(zone.clone());
         [
-            (
-                Tone::Faint,
-                entry.time.to_zoned_datetime(zone.clone()).strftime("%m-%d %T").to_string(),
-            ),
+            (Tone::Faint, time.strftime("%m-%d %T").to_string()),
             (Tone::Plain, entry.channel.to_string()),
             (tone, entry.status.to_string()),
             (Tone::Plain, entry.host.clone().unwrap_or_else(|| "unknown".into())),
@@ -38,16 +36,9 @@ pub fn ledger(entries: &[Entry], most: usize) -> Report {
     let header = ["time", "via", "status", "host", "out", "in", "cause"]
         .map(|name| (Tone::Strong, name.to_owned()));
     let table = Report::default().table([header].into_iter().chain(shown.iter().map(row)));
-    let part = if earlier.is_empty() {
-        String::new()
-    } else {
-        format!("The last {} of {}. ", shown.len(), entries.len())
-    };
-    table.text(
-        Tone::Strong,
-        format!(
-            "{part}In all: {}",
-            crate::render::turn::traffic(&Traffic::of(entries)).join(" · ")
-        ),
-    )
+    let mut totals = format!("Total: {}", turn::traffic(&TrafficSummary::of(entries)).join(" · "));
+    if !earlier.is_empty() {
+        totals = format!("The last {} of {}. {totals}", shown.len(), entries.len());
+    }
+    table.text(Tone::Strong, totals)
 }

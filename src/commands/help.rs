@@ -40,7 +40,8 @@ pub fn completions(start: &str) -> impl Iterator<Item = &'static (String, String
 /// Lists every command of the REPL.
 pub fn help() -> Report {
     let rows = USAGES.iter().map(|(usage, what)| [(Tone::Strong, usage), (Tone::Plain, what)]);
-    Report::default().table(rows).text(Tone::Faint, "End a change with --save to keep it, or a rule with --everywhere to keep it for all projects.")
+    let saving = "Add --save to keep a change, or --everywhere to keep a rule for all projects.";
+    Report::default().table(rows).text(Tone::Faint, saving)
 }
 
 /// Returns the error that shows how the commands that begin with `start` are written.

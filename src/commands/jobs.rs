@@ -1,4 +1,4 @@
-//! `/jobs`.
+//! `/jobs`: lists and stops background commands, and opens their ports to the browser.
 
 use futures::future::join_all;
 
@@ -9,6 +9,7 @@ use crate::{
     render::{Report, Tone, turn},
 };
 
+/// Runs a verb of `/jobs`, or lists the jobs if there is none.
 pub async fn run(conversation: &Conversation, verb: Option<JobVerb>) -> Result<Report> {
     let shell = &conversation.tool_context.shell;
     match verb {
@@ -16,28 +17,26 @@ pub async fn run(conversation: &Conversation, verb: Option<JobVerb>) -> Result<R
         Some(JobVerb::Stop { id }) => {
             let job = shell.jobs.get(id)?;
             job.stop().await;
-            Ok(Report::of(Tone::Plain, format!("Job {} {}.", job.id, job.state())))
+            Ok(Report::plain(format!("Job {} {}.", job.id, job.state())))
         }
         // A page that the model wrote could send anything from the user's browser.
-        Some(JobVerb::Open { .. }) if conversation.engine.policy().airgap => {
-            Err(Error::usage("airgap is on, and a page in your browser is outside it"))
-        }
+        Some(JobVerb::Open { .. }) if conversation.engine.policy().airgap => Err(Error::usage(
+            "airgap is on, and weir cannot stop a page in your browser from connecting",
+        )),
         Some(JobVerb::Open { port }) => {
             let jobs = shell.jobs.running();
             let mut policy = conversation.tool_context.policy.clone();
             let closed = async move {
                 tokio::select! {
-                    _ = join_all(jobs.iter().map(|job| job.ended())) => {}
+                    _ = join_all(jobs.iter().map(|job| job.wait())) => {}
                     () = async { drop(policy.wait_for(|policy| policy.airgap).await) } => {}
                 }
             };
             let opened = conversation.tool_context.sandbox().await.open_port(port, closed).await;
             let opened = opened
                 .map_err(|error| Error::usage(format!("cannot open port {port}")).because(error))?;
-            Ok(Report::of(Tone::Good, format!("Open http://127.0.0.1:{opened}/")).text(
-                Tone::Faint,
-                "What its pages do in your browser is outside the sandbox and the ledger.",
-            ))
+            let caveat = "What its pages do in your browser is outside the sandbox and the ledger.";
+            Ok(Report::good(format!("Open http://127.0.0.1:{opened}/")).text(Tone::Faint, caveat))
         }
     }
 }
@@ -46,7 +45,7 @@ fn list(conversation: &Conversation) -> Report {
     let shell = &conversation.tool_context.shell;
     let jobs = shell.jobs.all();
     if jobs.is_empty() {
-        return Report::of(Tone::Plain, "There are no background jobs.");
+        return Report::plain("There are no background jobs.");
     }
     let table = Report::default().table(jobs.iter().map(|job| {
         let tone = if job.is_running() { Tone::Good } else { Tone::Faint };
@@ -54,18 +53,18 @@ fn list(conversation: &Conversation) -> Report {
             (Tone::Strong, job.id.to_string()),
             (tone, job.state()),
             (Tone::Faint, job.command.access.to_string()),
-            (Tone::Plain, turn::subject(&job.command.text)),
+            (Tone::Plain, turn::one_line(&job.command.text)),
         ]
     }));
     let Some(sandbox) = shell.started_sandbox() else { return table };
-    sandbox.listening_ports().into_iter().fold(table, |report, port| {
-        let line = if sandbox.has_private_loopback() {
+    let ports = sandbox.listening_ports().into_iter().map(|port| {
+        Report::plain(if sandbox.has_private_loopback() {
             format!(
                 "Port {port} is listening in the sandbox; /jobs open {port} lets your browser in."
             )
         } else {
             format!("Port {port} is listening on this machine's loopback.")
-        };
-        report.text(Tone::Plain, line)
-    })
+        })
+    });
+    table.then(ports.collect())
 }

@@ -1,4 +1,5 @@
-//! Commands, each written once. They return a [`Report`], and a front end draws it.
+//! The commands of the REPL and the command line, each written once. A command returns a
+//! [`Report`], and a front end shows it.
 
 mod agents;
 mod check;
@@ -7,13 +8,13 @@ mod doctor;
 mod doctor_toolchains;
 mod egress;
 mod help;
-mod job;
 mod jobs;
 pub mod mcp;
 mod model;
 mod plan;
 pub mod policy;
 mod repl;
+mod repl_job;
 mod rules;
 pub mod sessions;
 mod show;
@@ -25,54 +26,73 @@ mod undo;
 
 use futures::future::LocalBoxFuture;
 
-pub use check::check;
+pub use check::check_config;
 pub use doctor::doctor;
 pub use egress::ledger;
-pub use job::{Done, ReplJob};
 pub use repl::{is_command, respond};
-pub use rules::meaning;
-pub use show::show;
+pub use repl_job::{JobResult, ReplJob};
+pub use rules::explain_rules;
+pub use show::show_config;
 pub use storage::collect_garbage;
-pub use suggest::{Suggestion, suggestions};
+pub use suggest::{InputSuggestion, suggestions};
 pub use undo::{UndoEnding, undo};
 
-use crate::{engine::Conversation, error::Result, render::Report};
+use crate::{
+    engine::Conversation,
+    error::Result,
+    protocol::{Choice, Chosen, TypingMode},
+    render::Report,
+};
 
-/// Work that takes time, or may ask. An empty report says nothing.
-pub type Task<'a> = LocalBoxFuture<'a, Result<Report>>;
+/// A command that takes time or may ask a question. Unlike a [`ReplJob`], it starts at once, even
+/// during a turn. If its report is empty, nothing is shown.
+pub type ReplTask<'a> = LocalBoxFuture<'a, Result<Report>>;
 
-pub enum Response<'a> {
+/// What a REPL should do about a line that the user sent.
+pub enum LineResponse<'a> {
     Show(Report),
+    /// Show the list of commands, to which the front end may add its keys.
     Help(Report),
-    Later(Task<'a>),
+    /// Start this now, and show its report when it ends.
+    Task(ReplTask<'a>),
+    /// Queue this behind the job that is running.
     Job(ReplJob<'a>),
-    /// For the clipboard.
+    /// Put this text on the clipboard.
     Copy(String),
     Quit,
 }
 
-/// A message that names something to attach needs a turn of its own.
+/// Whether `message` can be passed to a running turn. One that uses a skill or attaches something
+/// needs a turn of its own.
 pub fn can_steer(message: &str) -> bool {
     !message.starts_with('/') && !message.split_whitespace().any(|word| word.starts_with('@'))
 }
 
-/// For a user who named no model.
-pub fn found(conversation: &Conversation) -> Option<String> {
-    conversation
-        .found
-        .get()
-        .map(|found| format!("Found {} {}. /model lists the others.", found.name, found.how))
+/// Returns a notice that says which model weir found, if the user did not name one.
+pub fn found_model_notice(conversation: &Conversation) -> Option<String> {
+    let found = conversation.detected_model.get()?;
+    Some(format!("Found {} {}. /model lists the others.", found.name, found.how))
 }
 
-/// What a REPL does before its first turn: see what the sandbox can do, and ask about the project's config.
-pub fn opening(conversation: &Conversation) -> Task<'_> {
-    Box::pin(async {
-        let (_, is_trusted) =
-            tokio::join!(conversation.tool_context.sandbox(), conversation.project.offer_trust());
-        if is_trusted? {
-            mcp::applied(conversation, "The repository's config is in effect.")
-        } else {
-            Ok(Report::default())
-        }
-    })
+/// Does what a REPL needs before its first turn: starts the sandbox, and asks whether to trust the
+/// project's config.
+pub async fn prepare_repl(conversation: &Conversation) -> Result<Report> {
+    let (_, is_trusted) =
+        tokio::join!(conversation.tool_context.sandbox(), conversation.project.ask_to_trust());
+    if is_trusted? {
+        mcp::reload_with_heading(conversation, "The repository's config is in effect.")
+    } else {
+        Ok(Report::default())
+    }
+}
+
+/// Asks the user to pick from a list that typing narrows. Each option is a label and a remark.
+pub async fn pick_from_list(
+    conversation: &Conversation,
+    title: &'static str,
+    message: &str,
+    options: Vec<(String, String)>,
+) -> Option<Chosen> {
+    let choice = Choice { title, message: message.into(), options, typing: TypingMode::Search };
+    conversation.tool_context.ask.choose(choice).await
 }

@@ -1,18 +1,16 @@
-//! `/plan`.
+//! `/plan`: turns plan mode on and off.
 
-use super::{ReplJob, Response};
-use crate::{
-    engine::Conversation,
-    render::{Report, Tone},
-};
+use super::{LineResponse, ReplJob};
+use crate::{engine::Conversation, render::Report};
 
-pub fn run<'a>(conversation: &Conversation, typed: &str) -> Response<'a> {
+/// Runs `/plan`. `typed` is `on`, `off`, `go`, or a task to plan.
+pub fn run<'a>(conversation: &Conversation, typed: &str) -> LineResponse<'a> {
     conversation.set_planning(!matches!(typed, "go" | "off"));
-    let say = |text| Response::Show(Report::of(Tone::Plain, text));
+    let say = |text| LineResponse::Show(Report::plain(text));
     match typed {
         "" | "on" => say("Plan mode is on: only read-only calls run. /plan off ends it."),
         "off" => say("Plan mode is off."),
-        "go" => Response::Job(ReplJob::Message("Carry out the plan.".into())),
-        task => Response::Job(ReplJob::Message(task.into())),
+        "go" => LineResponse::Job(ReplJob::Message("Carry out the plan.".into())),
+        task => LineResponse::Job(ReplJob::Message(task.into())),
     }
 }

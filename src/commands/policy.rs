@@ -1,4 +1,4 @@
-//! `/policy` and `weir policy`.
+//! `/policy` and `weir policy`: shows and changes rules, tiers, airgap and `auto_approve`.
 
 use super::{
     egress,
@@ -7,10 +7,10 @@ use super::{
     table::{GivenIn, OnOrOff, PolicyVerb, ReplPolicyVerb},
 };
 use crate::{
-    config::{self, QuarantineMode, Threshold},
+    config::{self, AutoApprove, QuarantineMode},
     engine::Conversation,
     error::{Error, Result},
-    policy::Strength,
+    policy::SandboxStrength,
     render::{Report, Tone},
     text,
     types::{NamePattern, Tier, ToolName},
@@ -25,13 +25,13 @@ pub(super) fn run_in_repl(
         None => Ok(overview(conversation)),
         Some(ReplPolicyVerb::Shared(verb)) => run(conversation, &verb, GivenIn::Repl),
         Some(ReplPolicyVerb::Open { saving, .. }) if saving.save => {
-            Err(Error::usage("an open gate is never saved; leave out --save"))
+            Err(Error::usage("/policy open is never saved; leave out --save"))
         }
         Some(ReplPolicyVerb::Open { state, .. }) => {
             if let Some(state) = state {
-                conversation.engine.set_open(state == OnOrOff::On);
+                conversation.engine.set_approves_every_tier(state == OnOrOff::On);
             }
-            Ok(openness(conversation))
+            Ok(policy_open_status(conversation))
         }
         Some(ReplPolicyVerb::Egress { count }) => {
             Ok(egress::ledger(&conversation.engine.egress.entries()?, count))
@@ -46,10 +46,9 @@ pub async fn run_on_command_line(
 ) -> Result<Report> {
     let Some(verb) = verb else {
         let threshold = conversation.engine.config().policy.auto_approve;
-        let report = Report::of(Tone::Plain, format!("auto_approve is {threshold}."));
-        return Ok(report
-            .then(airgap(conversation))
-            .then(rules::list(&conversation.project.rulebook)));
+        let report =
+            Report::plain(format!("auto_approve is {threshold}.")).then(airgap(conversation));
+        return Ok(report.then(rules::list(&conversation.project.rulebook)));
     };
     let tool = match verb {
         PolicyVerb::Allow(words) | PolicyVerb::Deny(words) => {
@@ -87,128 +86,118 @@ fn run(conversation: &Conversation, verb: &PolicyVerb, given_in: GivenIn) -> Res
         PolicyVerb::Airgap { state: Some(state), saving } => {
             let on = *state == OnOrOff::On;
             let save = saving.save || always_saves;
-            // The switch comes first, so that a file that cannot be saved does not hold it up.
+            // Switch first, so that airgap takes effect even if the config cannot be saved.
             conversation.project.set_airgap(on)?;
-            if save
-                && let Err(error) =
-                    config::save_airgap(&conversation.engine.config().source.path, on)
-            {
+            let path = &conversation.engine.config().source.path;
+            if save && let Err(error) = config::save_airgap(path, on) {
                 let hint = "The change lasts for this session.";
                 return Err(if always_saves { error } else { error.hint(hint) });
             }
-            Ok(airgap(conversation).then(how_long(conversation, save)))
+            Ok(airgap(conversation).then(saved_or_not(conversation, save)))
         }
     }
 }
 
-pub(super) fn how_long(conversation: &Conversation, saved: bool) -> Report {
+/// Says where a change was saved, or that it lasts only for this session.
+pub(super) fn saved_or_not(conversation: &Conversation, saved: bool) -> Report {
     if saved {
-        Report::of(
-            Tone::Faint,
-            format!("Saved to {}.", conversation.engine.config().source.path.display()),
-        )
+        Report::faint(format!("Saved to {}.", conversation.engine.config().source.path.display()))
     } else {
-        Report::of(Tone::Faint, "For this session; add --save to keep it.")
+        Report::faint("For this session; add --save to keep it.")
     }
 }
 
+/// Renders `/policy`: what runs without asking, where data can be sent, and what else protects the
+/// user.
 fn overview(conversation: &Conversation) -> Report {
     let policy = conversation.engine.policy();
-    let unasked = match policy.effective_threshold() {
+    let auto_approved = match policy.effective_auto_approve() {
         _ if conversation.is_planning() => {
-            (Tone::Plain, "plan mode is on, and nothing above read_only runs at all".into())
+            (Tone::Plain, "plan mode is on, which blocks every call above read_only".into())
         }
-        Threshold::None => (Tone::Plain, "nothing".into()),
-        Threshold::OPEN => (Tone::Bad, "every tier, destructive included".into()),
+        AutoApprove::None => (Tone::Plain, "nothing".into()),
+        AutoApprove::OPEN => (Tone::Bad, "every tier, destructive included".into()),
         tier => (Tone::Plain, format!("up to {tier}, inside the workspace")),
     };
-    let servers =
-        conversation.project.hub.servers().into_iter().filter(|server| server.is_enabled());
-    let servers = servers.filter_map(|server| match server.host() {
-        Some(host) => Some(format!("{host} (server {})", server.name)),
-        None => {
-            (!server.is_tracked()).then(|| format!("anywhere, unseen (server {})", server.name))
+    let mut hosts =
+        Vec::from_iter(conversation.model().map(|model| format!("{} (the model)", model.host())));
+    for server in conversation.project.hub.servers().iter().filter(|server| server.is_enabled()) {
+        if let Some(host) = server.host() {
+            hosts.push(format!("{host} (server {})", server.name));
+        } else if !server.is_tracked() {
+            hosts.push(format!("any host, untracked (server {})", server.name));
         }
-    });
-    let peers: Vec<String> = conversation
-        .model()
-        .map(|model| model.host())
-        .map(|host| format!("{host} (the model)"))
-        .into_iter()
-        .chain(servers)
-        .collect();
-    let leaves = if policy.airgap {
-        (Tone::Good, "nothing: airgap is on".into())
+    }
+    let destinations = if policy.airgap {
+        (Tone::Good, "no other machine: airgap is on".into())
     } else {
-        (Tone::Plain, format!("to {}; other hosts need a rule or a yes", peers.join(", ")))
+        (Tone::Plain, format!("{}; other hosts need a rule or your approval", hosts.join(", ")))
     };
     let quarantine = match policy.quarantine {
-        QuarantineMode::Gate => "gate: a flagged result holds the calls after it",
-        QuarantineMode::Warn => "warn: a flagged result is shown and fenced",
-        QuarantineMode::Off => "off: outside content is fenced, and nothing is scanned",
+        QuarantineMode::Gate => "gate: after a flagged result, risky calls need approval",
+        QuarantineMode::Warn => "warn: a flagged result is reported and marked as untrusted",
+        QuarantineMode::Off => "off: outside content is marked as untrusted, but not scanned",
     };
-    let started = conversation.tool_context.shell.started_sandbox();
-    let sandbox = match started.as_ref().map(|sandbox| (sandbox.strength(), sandbox.shortfall().unwrap_or_default())) {
-        None => (Tone::Plain, "starting".into()),
-        Some((Strength::Full | Strength::Fixed, _)) => (Tone::Good, "commands see the workspace, the system and your toolchains, and connect only through weir".into()),
-        Some((Strength::Partial, why)) => (Tone::Warn, format!("only for commands that read; the others are destructive and untracked ({why})")),
-        Some((Strength::Absent, why)) => (Tone::Warn, format!("none, so every command is destructive and untracked ({why})")),
-    };
-    let roots: Vec<String> = conversation
-        .project
-        .workspace
-        .roots()
-        .iter()
-        .map(|root| root.display().to_string())
-        .collect();
+    let roots = conversation.project.workspace.roots();
+    let roots = Vec::from_iter(roots.iter().map(|root| root.display().to_string())).join(", ");
     let rows = [
-        ("runs unasked", unasked),
-        ("can leave", leaves),
-        (
-            "workspace",
-            (Tone::Plain, if roots.is_empty() { "none".into() } else { roots.join(", ") }),
-        ),
-        ("sandbox", sandbox),
+        ("runs without asking", auto_approved),
+        ("sends data to", destinations),
+        ("workspace", (Tone::Plain, if roots.is_empty() { "none".into() } else { roots })),
+        ("sandbox", sandbox_cell(conversation)),
         ("quarantine", (Tone::Plain, quarantine.into())),
         ("rules", (Tone::Plain, format!("{}; /policy rules lists them", policy.rules.len()))),
     ];
     Report::default().table(rows.map(|(name, value)| [(Tone::Strong, name.to_owned()), value]))
 }
 
+fn sandbox_cell(conversation: &Conversation) -> (Tone, String) {
+    let Some(sandbox) = conversation.tool_context.shell.started_sandbox() else {
+        return (Tone::Plain, "starting".into());
+    };
+    let full =
+        "commands see the workspace, the system and your toolchains, and connect only through weir";
+    let limit = match sandbox.strength() {
+        SandboxStrength::Full | SandboxStrength::FixedRules => return (Tone::Good, full.into()),
+        SandboxStrength::Partial => {
+            "only for commands that read; the others are destructive and untracked"
+        }
+        SandboxStrength::Absent => "none, so every command is destructive and untracked",
+    };
+    (Tone::Warn, format!("{limit} ({})", sandbox.fallback_reason().unwrap_or_default()))
+}
+
 fn airgap(conversation: &Conversation) -> Report {
     if !conversation.engine.policy().airgap {
-        return Report::of(Tone::Plain, "Airgap is off.");
+        return Report::plain("Airgap is off.");
     }
-    let report = Report::of(
-        Tone::Good,
-        "Airgap is on: nothing leaves, and what weir cannot see into asks first.",
-    );
+    let report =
+        Report::good("Airgap is on: the network is blocked, and untracked calls need approval.");
     match conversation.model().map(|model| model.host()).filter(|host| !host.is_loopback()) {
-        Some(host) => report.text(Tone::Warn, format!("The model at {host} is out of reach too.")),
+        Some(host) => report.text(Tone::Warn, format!("The model at {host} is blocked too.")),
         None => report,
     }
 }
 
-fn openness(conversation: &Conversation) -> Report {
-    match conversation.engine.policy().effective_threshold() {
-        Threshold::OPEN => Report::of(
-            Tone::Bad,
-            "THE GATE IS OPEN: edits, commands and MCP tools run without asking.",
-        )
-        .text(
-            Tone::Faint,
-            "Held calls still ask, and so do hosts and outside paths that no rule names.",
-        ),
-        threshold => {
-            Report::of(Tone::Plain, format!("The gate is closed: auto_approve is {threshold}."))
+/// Says whether `/policy open` is on, which means that `auto_approve` is `destructive`.
+fn policy_open_status(conversation: &Conversation) -> Report {
+    match conversation.engine.policy().effective_auto_approve() {
+        AutoApprove::OPEN => {
+            let warning =
+                "AUTO-APPROVE is destructive: edits, commands and MCP tools run without asking.";
+            let exceptions = "weir still asks after a flagged result, and about hosts and outside \
+                              paths that no rule allows.";
+            Report::of(Tone::Bad, warning).text(Tone::Faint, exceptions)
         }
+        threshold => Report::plain(format!("/policy open is off: auto_approve is {threshold}.")),
     }
 }
 
+/// Lists every tool with its tier.
 fn tiers(conversation: &Conversation) -> Report {
     let builtin = |(name, tier): (&str, Tier)| {
         let (tier, note) = if name == "run_shell" {
-            ((Tone::Plain, "by access".into()), "read, write, or git and host")
+            ((Tone::Plain, "by access level".into()), "read, write, git or host")
         } else {
             (tier_cell(tier), "built in")
         };
@@ -221,9 +210,9 @@ fn tiers(conversation: &Conversation) -> Report {
 
 /// Sets the tier of the MCP tool that the model calls `name`.
 fn set_tier(conversation: &Conversation, name: &str, word: &str, save: bool) -> Result<Report> {
-    let tier = tier_or_reset(word)?;
+    let tier = if word.eq_ignore_ascii_case("reset") { None } else { Some(word.parse::<Tier>()?) };
     if conversation.tools.builtins().any(|(builtin, _)| builtin == name) {
-        let problem = format!("{name} is built in, and its tier is what it can really do");
+        let problem = format!("{name} is built in, so its tier is fixed by what it can do");
         return Err(Error::usage(problem).hint("Only an MCP tool's tier can be set."));
     }
     let tool = match look_up_tool(conversation, &name.into())? {
@@ -233,15 +222,11 @@ fn set_tier(conversation: &Conversation, name: &str, word: &str, save: bool) -> 
     if save {
         conversation.project.save_tier(&tool.server, &tool.own_name, tier)?;
     }
-    tool.server.declare_tier(&tool.own_name, tier.filter(|_| !save));
+    tool.server.set_session_tier(&tool.own_name, tier.filter(|_| !save));
     let in_effect = tool.server.tier(&tool.own_name);
     Ok(Report::default()
         .line([(Tone::Plain, format!("{} is ", text::clip(name, 64))), tier_cell(in_effect)])
-        .then(how_long(conversation, save)))
-}
-
-fn tier_or_reset(word: &str) -> Result<Option<Tier>> {
-    (!word.eq_ignore_ascii_case("reset")).then(|| word.parse()).transpose()
+        .then(saved_or_not(conversation, save)))
 }
 
 /// Lists the tiers that the config declares, each tool under the name that `risk` takes.
@@ -251,8 +236,12 @@ fn declared_tiers(conversation: &Conversation) -> Report {
         let config = server.config();
         for (pattern, tier) in &config.tools.risk {
             let name = match pattern {
-                NamePattern::Exact(tool) => conversation.tools.wire_name(&server, tool).to_string(),
-                NamePattern::Prefix(_) => format!("{}{pattern}", ToolName::prefix_of(&config.ns)),
+                NamePattern::Exact(tool) => {
+                    conversation.tools.name_for_model(&server, tool).to_string()
+                }
+                NamePattern::Prefix(_) => {
+                    format!("{}{pattern}", ToolName::prefix_of(&config.namespace))
+                }
             };
             rows.push([(Tone::Plain, name), (Tone::Plain, tier.to_string())]);
         }

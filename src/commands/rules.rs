@@ -7,26 +7,27 @@ use crate::{
     engine::Conversation,
     error::{Error, Result},
     gate::Rulebook,
-    policy::{Effect, Rule, Source, Target},
-    protocol::Lifetime,
+    policy::{Rule, RuleEffect, RuleSource, RuleTarget},
+    protocol::RuleLifetime,
     render::{Report, Tone},
     text,
     types::{Host, HostPattern, NamePattern, ToolName},
 };
 
-/// Reads a rule from the words after its `effect`, which is `allow` or `deny`. A flag at their end says how long it lasts.
+/// Reads a rule from the words after its `effect`, which is `allow` or `deny`. A flag at their end
+/// says how long it lasts.
 pub fn parse(effect: &str, words: &[String], given_in: GivenIn) -> Result<Rule> {
     let words = Vec::from_iter([effect].into_iter().chain(words.iter().map(String::as_str)));
     // Only at the end, since a rule's command may have a flag of that name.
     let (words, lifetime) = match (words.as_slice(), given_in) {
-        ([words @ .., "--everywhere"], _) => (words, Lifetime::Everywhere),
+        ([words @ .., "--everywhere"], _) => (words, RuleLifetime::Everywhere),
         ([words @ .., "--save"], GivenIn::Repl) | (words, GivenIn::CommandLine) => {
-            (words, Lifetime::Project)
+            (words, RuleLifetime::Project)
         }
-        (words, GivenIn::Repl) => (words, Lifetime::Session),
+        (words, GivenIn::Repl) => (words, RuleLifetime::Session),
     };
     let rule: Rule = with_kind(words)?.parse()?;
-    if let Target::Tool(pattern) = &rule.target {
+    if let RuleTarget::Tool(pattern) = &rule.target {
         check_tool(pattern)?;
     }
     Ok(Rule { lifetime, ..rule })
@@ -35,21 +36,23 @@ pub fn parse(effect: &str, words: &[String], given_in: GivenIn) -> Result<Rule> 
 /// Returns the wire name of the one MCP tool that the rule is about, if it is about one.
 pub fn mcp_tool_of(rule: &Rule) -> Option<ToolName> {
     match &rule.target {
-        Target::Tool(exact @ NamePattern::Exact(_)) => Some(exact.stem()).filter(ToolName::is_mcp),
+        RuleTarget::Tool(exact @ NamePattern::Exact(_)) => {
+            Some(exact.stem()).filter(ToolName::is_mcp)
+        }
         _ => None,
     }
 }
 
 /// Puts a rule into effect, unless it names a tool that does not exist.
 pub fn add(conversation: &Conversation, rule: Rule) -> Result<Report> {
-    let rule = conversation.project.rulebook.complete(rule)?;
+    let rule = conversation.project.rulebook.resolve(rule)?;
     let mut report = Report::default()
         .line([(Tone::Strong, rule.to_string()), (Tone::Faint, format!(" · {}", rule.lifetime))]);
     if let Some(name) = mcp_tool_of(&rule) {
         match look_up_tool(conversation, &name)? {
             ToolLookup::Found(_) => {}
             // It must be possible to deny a tool before its server ever runs.
-            ToolLookup::Unverified(reason) if rule.effect == Effect::Deny => {
+            ToolLookup::Unverified(reason) if rule.effect == RuleEffect::Deny => {
                 let warning =
                     "⚠ weir could not check this name, and a misspelt one denies nothing:";
                 report = report.text(Tone::Warn, format!("{warning} {reason}"));
@@ -61,19 +64,15 @@ pub fn add(conversation: &Conversation, rule: Rule) -> Result<Report> {
     Ok(report)
 }
 
-/// People leave out the kind where it is plain: `mcp_docs_*`, `docs.rs`, `git commit`.
+/// Joins a rule's words, and adds the kind of target if the user left it out, as in `allow
+/// mcp_docs_*`, `allow docs.rs` or `allow git commit`.
 fn with_kind(words: &[&str]) -> Result<String> {
     const KINDS: [&str; 7] = ["tool", "server", "command", "host", "read", "write", "env"];
-    let words: Vec<&str> = words
-        .iter()
-        .flat_map(|word| word.split_whitespace())
-        .map(|word| word.trim_matches(['"', '\'']))
-        .collect();
-    let (head, target) = words.split_at(
-        words
-            .len()
-            .min(1 + usize::from(words.get(1).is_some_and(|word| word.starts_with("agent:")))),
-    );
+    let words = words.iter().flat_map(|word| word.split_whitespace());
+    let words: Vec<&str> = words.map(|word| word.trim_matches(['"', '\''])).collect();
+    let names_agent = words.get(1).is_some_and(|word| word.starts_with("agent:"));
+    let (head, target) = words.split_at(words.len().min(1 + usize::from(names_agent)));
+    let likely_words: &[&str] = if target.len() == 1 { &ToolName::BUILT_IN } else { &KINDS };
     let kind = match target {
         [] => "",
         [first, ..] if KINDS.contains(&first.split(':').next().unwrap_or_default()) => "",
@@ -82,12 +81,7 @@ fn with_kind(words: &[&str]) -> Result<String> {
         [only] if let Some(host) = only.parse().ok().as_ref().and_then(Host::of) => {
             return Ok(format!("{} host {}", head.join(" "), HostPattern::from(&host)));
         }
-        [first, rest @ ..]
-            if let Some(meant) = text::slip_of(
-                first,
-                if rest.is_empty() { &ToolName::BUILT_IN } else { &KINDS },
-            ) =>
-        {
+        [first, ..] if let Some(meant) = text::typo_of(first, likely_words) => {
             return Err(Error::usage(format!("did you mean `{meant}`?"))
                 .hint(format!("For a program of that name, write `command {first}`.")));
         }
@@ -96,58 +90,58 @@ fn with_kind(words: &[&str]) -> Result<String> {
     Ok(format!("{} {kind} {}", head.join(" "), target.join(" ")))
 }
 
+/// Lists the rules with their numbers, and says where each comes from or how long it lasts.
 pub fn list(rulebook: &Rulebook) -> Report {
     let rules = rulebook.rules();
     if rules.is_empty() {
-        return Report::of(Tone::Plain, "There are no rules.");
+        return Report::plain("There are no rules.");
     }
     Report::default().table(rules.iter().enumerate().map(|(index, rule)| {
         let from = match rule.source {
-            _ if rulebook.is_void(rule) => "void: its server has changed".into(),
-            Source::Managed => "from the managed policy".into(),
-            Source::Config => "from the config".into(),
-            Source::Flag => "from the command line".into(),
-            Source::Typed | Source::Answer => rule.lifetime.to_string(),
+            _ if rulebook.is_for_replaced_server(rule) => "inactive: its server has changed".into(),
+            RuleSource::Managed => "from the managed policy".into(),
+            RuleSource::Config => "from the config".into(),
+            RuleSource::Flag => "from the command line".into(),
+            RuleSource::Typed | RuleSource::Answer => rule.lifetime.to_string(),
         };
-        let tone = if rule.effect == Effect::Deny { Tone::Warn } else { Tone::Plain };
+        let tone = if rule.effect == RuleEffect::Deny { Tone::Warn } else { Tone::Plain };
         [(Tone::Faint, (index + 1).to_string()), (tone, rule.to_string()), (Tone::Faint, from)]
     }))
 }
 
+/// Removes the rule that has this number in [`list`].
 pub fn revoke(rulebook: &Rulebook, number: &str) -> Result<Report> {
-    let rule = number
-        .parse::<usize>()
-        .ok()
-        .and_then(|number| rulebook.rules().into_iter().nth(number.checked_sub(1)?));
+    let index = number.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
+    let rule = index.and_then(|index| rulebook.rules().into_iter().nth(index));
     let rule = rule.ok_or_else(|| {
         Error::usage(format!("there is no rule {number}; `rules` lists them with their numbers"))
     })?;
-    rulebook.revoke(&rule).map(|()| Report::of(Tone::Plain, format!("Revoked: {rule}")))
+    rulebook.revoke(&rule).map(|()| Report::plain(format!("Revoked: {rule}")))
 }
 
-/// What one of the choices under "always" covers, in plain words.
-pub fn meaning(rules: &str) -> String {
+/// Says in plain words what a choice under "always" would allow. `rules` has one rule on each line.
+pub fn explain_rules(rules: &str) -> String {
     let covers = |rule: Rule| {
         let what = match rule.target {
-            Target::Tool(tool) if tool.matches("run_shell") => {
-                "every confined command, also one that rewrites git's history".into()
+            RuleTarget::Tool(tool) if tool.matches("run_shell") => {
+                "every sandboxed command, even one that rewrites git's history".into()
             }
-            Target::Tool(tool) => format!("every call of {tool}"),
-            Target::Server(server) => format!("every tool of {server}"),
-            Target::Command { words, .. } => {
+            RuleTarget::Tool(tool) => format!("every call of {tool}"),
+            RuleTarget::Server(server) => format!("every tool of {server}"),
+            RuleTarget::Command { words, .. } => {
                 format!("commands that start with `{}`", words.join(" "))
             }
-            Target::Host(host) => format!("connections to {host}"),
-            Target::Read(path) => format!("reading {}", path.display()),
-            Target::Write(path) => format!("writing {}", path.display()),
-            Target::Variable(name) => format!("the variable {name} in commands"),
+            RuleTarget::Host(host) => format!("connections to {host}"),
+            RuleTarget::Read(path) => format!("reading {}", path.display()),
+            RuleTarget::Write(path) => format!("writing {}", path.display()),
+            RuleTarget::Variable(name) => format!("the variable {name} in commands"),
         };
         (what, rule.agent.map_or("any agent".into(), |agent| format!("the agent {agent}")))
     };
-    let (whats, whose): (Vec<String>, Vec<String>) =
+    let (targets, agents): (Vec<String>, Vec<String>) =
         rules.lines().filter_map(|line| line.parse().ok()).map(covers).unzip();
-    match whose.first() {
-        Some(whose) => format!("{}, for {whose}", whats.join(" and ")),
+    match agents.first() {
+        Some(agent) => format!("{}, for {agent}", targets.join(" and ")),
         None => "every edit, and every command that changes only the workspace".into(),
     }
 }

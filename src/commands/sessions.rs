@@ -5,73 +5,78 @@ use std::fmt::Write;
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::json;
 
-use super::{UndoEnding, undo};
+use super::{UndoEnding, pick_from_list, undo};
 use crate::{
     engine::Conversation,
     error::{Error, Result},
-    protocol::{Answer, Choice, Chosen, Event, Typing},
+    protocol::{Answer, Chosen, Event},
     render::{Report, Tone, turn},
-    session::{Record, Said, Stored},
+    session::{Record, StoredSession, UserMessage},
     text,
     types::Outcome,
-    workspace::Direction,
+    workspace::UndoDirection,
 };
 
-const MOST_OFFERED: usize = 1000;
+const MAX_CHOICES: usize = 1000;
 
-fn when(time: Timestamp) -> String {
+fn local_time(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%F %R").to_string()
 }
 
+/// Resumes the session `id`, or lets the user pick one of this workspace's sessions.
 pub async fn resume(conversation: &Conversation, id: Option<String>) -> Result<Report> {
+    let store = conversation.project.session_store();
     let stored = match id {
-        Some(id) => conversation.project.session_store().find(&id)?,
+        Some(id) => store.find(&id)?,
         None => {
-            let (session_store, own) =
-                (conversation.project.session_store(), conversation.session());
-            let others = session_store
-                .of_workspace(conversation.project.workspace.root())
-                .filter(|stored| stored.id != own.id());
-            let mut others: Vec<Stored> = others.take(MOST_OFFERED).collect();
+            let current = conversation.session();
+            let all = store.of_workspace(conversation.project.workspace.root());
+            let others = all.filter(|stored| stored.id != current.id());
+            let mut others: Vec<StoredSession> = others.take(MAX_CHOICES).collect();
             if others.is_empty() {
                 return Err(Error::usage("There is no earlier session in this workspace."));
             }
-            let options =
-                others.iter().map(|stored| (stored.title.clone(), when(stored.updated))).collect();
-            let choice =
-                Choice { title: "resume", message: String::new(), options, typing: Typing::Search };
-            let Some(Chosen::Option(index)) = conversation.tool_context.ask.choose(choice).await
-            else {
-                return Err(Error::usage("No session was resumed."));
-            };
-            others.swap_remove(index)
+            let options = others
+                .iter()
+                .map(|stored| (stored.title.clone(), local_time(stored.updated)))
+                .collect();
+            match pick_from_list(conversation, "resume", "", options).await {
+                Some(Chosen::Option(index)) => others.swap_remove(index),
+                _ => return Err(Error::usage("No session was resumed.")),
+            }
         }
     };
     conversation.resume(&stored).await?;
-    conversation.tokens_used();
-    Ok(Report::of(Tone::Faint, format!("Resumed {}.", stored.id)))
+    // Counting the tokens updates the status line.
+    conversation.report_tokens_used();
+    Ok(Report::faint(format!("Resumed {}.", stored.id)))
 }
 
-/// The files go back first, so that the conversation never forgets a change that still stands.
+/// Rewinds the conversation and the files to just before a message that the user picks.
+///
+/// The files are restored first, so that the conversation never forgets a change that is still on
+/// disk.
 pub async fn rewind(conversation: &Conversation) -> Result<Report> {
-    let (session, ask) = (conversation.session(), &conversation.tool_context.ask);
+    let session = conversation.session();
+    let ask = &conversation.tool_context.ask;
     let transcript = session.transcript();
-    let turns = transcript.said.iter().rev().filter(|said| said.opens_turn);
-    let turns: Vec<_> = turns.take(MOST_OFFERED).collect();
+    let turns = transcript.user_messages.iter().rev().filter(|said| said.opens_turn);
+    let turns: Vec<_> = turns.take(MAX_CHOICES).collect();
     if turns.is_empty() {
-        return Ok(Report::of(Tone::Plain, "There is nothing to rewind."));
+        return Ok(Report::plain("There is nothing to rewind."));
     }
-    let options = turns.iter().map(|said| (turn::subject(&said.text), when(said.time))).collect();
-    let message = "The conversation and the files go back to just before this message.".into();
+    let options =
+        turns.iter().map(|said| (turn::one_line(&said.text), local_time(said.time))).collect();
+    let message = "The conversation and the files go back to just before this message.";
     let Some(Chosen::Option(chosen)) =
-        ask.choose(Choice { title: "rewind", message, options, typing: Typing::Search }).await
+        pick_from_list(conversation, "rewind", message, options).await
     else {
-        return Ok(Report::of(Tone::Plain, "Nothing was rewound."));
+        return Ok(Report::plain("Nothing was rewound."));
     };
-    let Said { position, time, ref text, .. } = *turns[chosen];
-    let (direction, mut report) =
-        (Direction::Rewind { session: session.id().into(), position, time }, Report::default());
-    let redo = Direction::Redo { session: Some(session.id().into()) };
+    let UserMessage { position, time, ref text, .. } = *turns[chosen];
+    let direction = UndoDirection::Rewind { session: session.id().into(), position, time };
+    let mut report = Report::default();
+    let redo = UndoDirection::Redo { session: Some(session.id().into()) };
     let overwrites = async |question| (ask.ask(question).await == Answer::Once).then_some(true);
     let step = async |direction| {
         undo(conversation.tool_context.checkpoints.clone(), direction, overwrites).await
@@ -84,10 +89,10 @@ pub async fn rewind(conversation: &Conversation) -> Result<Report> {
                 continue;
             }
             UndoEnding::Failed(stopped) => report.then(stopped),
-            // A no is to the whole rewind, so the later turns come back.
-            UndoEnding::HeldBack(mut stopped) => {
+            // Declining cancels the whole rewind, so redo the turns that were already undone.
+            UndoEnding::Cancelled(mut stopped) => {
                 for _ in 0..turns_undone {
-                    if let UndoEnding::Failed(more) | UndoEnding::HeldBack(more) =
+                    if let UndoEnding::Failed(more) | UndoEnding::Cancelled(more) =
                         step(&redo).await?
                     {
                         stopped = report.then(more);
@@ -98,75 +103,65 @@ pub async fn rewind(conversation: &Conversation) -> Result<Report> {
             }
         };
         conversation.tell_model(super::undo::FILES_MAY_DIFFER);
-        return Ok(stopped.text(Tone::Warn, "The conversation stays as it is."));
+        return Ok(stopped.text(Tone::Warn, "The conversation was not rewound."));
     }
     if let Err(error) = session.rewind(position) {
         conversation.tell_model(super::undo::FILES_MAY_DIFFER);
         return Ok(report.text(Tone::Bad, format!("The conversation was not rewound: {error}")));
     }
-    conversation.tokens_used();
-    ask.emit(Event::Compose(text.clone()));
-    Ok(report.text(Tone::Good, format!("Rewound to before \"{}\".", turn::subject(text))))
+    // Counting the tokens updates the status line.
+    conversation.report_tokens_used();
+    ask.emit(Event::TextToEdit(text.clone()));
+    Ok(report.text(Tone::Good, format!("Rewound to before \"{}\".", turn::one_line(text))))
 }
 
-pub fn list(sessions: &[Stored], with_workspaces: bool) -> Report {
-    let row = |stored: &Stored| {
-        let place = if with_workspaces {
-            format!("  {}", stored.workspace.display())
-        } else {
-            String::new()
-        };
-        [
-            (Tone::Strong, stored.id.clone()),
-            (
-                Tone::Faint,
-                when(stored.updated)
-                    + if stored.is_automation { " automatic" } else { "" }
-                    + &place,
-            ),
-            (Tone::Plain, text::clip(&stored.title, 60).into()),
-        ]
-    };
-    let none = || {
-        Report::of(Tone::Plain, "There are no sessions here; --all lists those of every workspace.")
+/// Renders a table of `sessions`, with the workspace of each if `with_workspaces`.
+pub fn list(sessions: &[StoredSession], with_workspaces: bool) -> Report {
+    let row = |stored: &StoredSession| {
+        let mut details =
+            local_time(stored.updated) + if stored.is_automation { " automatic" } else { "" };
+        if with_workspaces {
+            details += &format!("  {}", stored.workspace.display());
+        }
+        let title = text::clip(&stored.title, 60).into();
+        [(Tone::Strong, stored.id.clone()), (Tone::Faint, details), (Tone::Plain, title)]
     };
     let report = if sessions.is_empty() {
-        none()
+        Report::plain("There are no sessions here; --all lists those of every workspace.")
     } else {
         Report::default().table(sessions.iter().map(row))
     };
     report.with_json(json!(sessions))
 }
 
-/// What was said, and a line for each call. `with_results` adds what each call gave.
-pub fn markdown(stored: &Stored, records: &[Record], with_results: bool) -> String {
+/// Renders a session as Markdown: its messages, and a line for each call. `with_results` adds each
+/// call's result.
+pub fn markdown(stored: &StoredSession, records: &[Record], with_results: bool) -> String {
     let mut page =
         format!("# {}\n\nSession {}, in {}\n", stored.title, stored.id, stored.workspace.display());
     for record in records {
         let _ = match record {
             Record::User { time, text, .. } | Record::Steer { time, text } => {
-                writeln!(page, "\n## You, {}\n\n{text}", when(*time))
+                writeln!(page, "\n## You, {}\n\n{text}", local_time(*time))
             }
             Record::Assistant(reply) if !reply.text.trim().is_empty() => {
                 writeln!(page, "\n## Agent\n\n{}", reply.text.trim())
             }
             _ if let Some(call) = record.call_or_hook() => {
-                let what = text::printable_line(
-                    format!("{} {}", call.tool, turn::subject(&call.subject)).trim_end(),
-                );
-                let outcome = if call.outcome == Outcome::Ok {
-                    String::new()
-                } else {
-                    format!(": {}", call.outcome)
+                let what = format!("{} {}", call.tool, turn::one_line(&call.subject));
+                let what = text::printable_line(what.trim_end());
+                let outcome = match call.outcome {
+                    Outcome::Ok => String::new(),
+                    outcome => format!(": {outcome}"),
                 };
                 let fence = fence_for(&what, 1);
                 let _ = writeln!(page, "\n- {fence} {what} {fence}{outcome}");
-                let (result, fence) =
-                    (call.result.content().trim_end(), fence_for(call.result.content(), 3));
+                let result = call.result.content().trim_end();
+                let fence = fence_for(result, 3);
                 if with_results { writeln!(page, "\n{fence}\n{result}\n{fence}") } else { Ok(()) }
             }
             Record::Compact(_) => writeln!(page, "\n*The conversation was compacted here.*"),
-            Record::End { ending, .. } => turn::ending(ending)
+            Record::End { ending, .. } => turn::ending_message(ending)
                 .map_or(Ok(()), |ending| writeln!(page, "\n*{}*", ending.replace('\n', " "))),
             _ => Ok(()),
         };
@@ -174,7 +169,8 @@ pub fn markdown(stored: &Stored, records: &[Record], with_results: bool) -> Stri
     page
 }
 
-/// Longer than any run of backticks in `text`, so that nothing in it can close it.
-fn fence_for(text: &str, least: usize) -> String {
-    "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).max().unwrap_or(0).max(least))
+/// Returns at least `minimum` backticks, and more than any run in `text`, so that nothing in it can
+/// close the code block.
+fn fence_for(text: &str, minimum: usize) -> String {
+    "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).max().unwrap_or(0).max(minimum))
 }

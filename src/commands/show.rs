@@ -1,64 +1,46 @@
-//! `weir config show`: what is in effect, and from which file. Values stand as written, so no variable is shown.
+//! `weir config show`: prints the settings in effect, and the file that each comes from. Values
+//! appear as they are written, so the value of an environment variable is never shown.
 
 use crate::{
-    config::{Config, Endpoint, Server},
+    config::{Config, ServerConfig, ServerEndpoint},
     engine::Setup,
     error::Result,
-    render::{Report, Tone},
+    render::{Report, Tone, turn},
     types::{DefinedBy, NamePattern},
 };
 
 type Rows = Vec<(&'static str, String)>;
 
-pub fn show(setup: &Setup) -> Result<Report> {
-    let (config, (rulebook, policy)) = (&setup.config, setup.saved_policy()?);
-    let (managed, own) = (&config.policy.managed, config.source.path.display().to_string());
+/// Renders a section for the policy, and for each server, agent, hook and automation.
+pub fn show_config(setup: &Setup) -> Result<Report> {
+    let config = &setup.config;
+    let (rulebook, policy) = setup.saved_policy()?;
+    let managed = &config.policy.managed;
+    let user_file = config.source.path.display().to_string();
     let source = |source: DefinedBy| match source {
-        DefinedBy::User => own.clone(),
+        DefinedBy::User => user_file.clone(),
         DefinedBy::Project => "the project".into(),
         DefinedBy::Flag => "the command line".into(),
     };
     let mut rows: Rows =
         managed.files.iter().map(|file| ("managed by", file.display().to_string())).collect();
-    rows.push(("auto_approve", policy.effective_threshold().to_string()));
-    rows.extend(managed.ceiling.map(|ceiling| ("ceiling", ceiling.to_string())));
-    rows.push((
-        "airgap",
-        if managed.airgap {
-            "on, by the managed policy"
-        } else if policy.airgap {
-            "on"
-        } else {
-            "off"
-        }
-        .into(),
-    ));
-    rows.push((
-        "egress",
-        config
-            .services
-            .closed_by()
-            .map_or("open".into(), |file| format!("closed by {}", file.display())),
-    ));
-    let mut report = section("policy", &own, rows).then(super::rules::list(&rulebook));
+    rows.push(("auto_approve", policy.effective_auto_approve().to_string()));
+    rows.extend(managed.max_auto_approve.map(|ceiling| ("managed maximum", ceiling.to_string())));
+    let airgap = if policy.airgap { "on" } else { "off" };
+    rows.push(("airgap", if managed.airgap { "on, by the managed policy" } else { airgap }.into()));
+    let closed = config.services.closed_by().map(|file| format!("closed by {}", file.display()));
+    rows.push(("egress", closed.unwrap_or_else(|| "open".into())));
+    let mut report = section("policy", &user_file, rows).then(super::rules::list(&rulebook));
     for server in &config.servers {
-        report = report.then(section(
-            &format!("server {}", server.name),
-            &source(server.source),
-            server_rows(config, server),
-        ));
+        let title = format!("server {}", server.name);
+        report = report.then(section(&title, &source(server.source), server_rows(config, server)));
     }
     for agent in &config.agents {
-        let model = agent
-            .model
-            .as_ref()
-            .or(config.model.as_ref())
-            .map(|model| ("model", model.to_string()));
-        report = report.then(section(
-            &format!("agent {}", agent.name),
-            &source(agent.source),
-            model.into_iter().chain(agent.grants()).collect(),
-        ));
+        let model = agent.model.as_ref().or(config.model.as_ref());
+        let mut rows = Vec::from_iter(model.map(|model| ("model", model.to_string())));
+        rows.extend(agent.describe_tools());
+        report =
+            report.then(section(&format!("agent {}", agent.name), &source(agent.source), rows));
     }
     for hook in &config.hooks {
         let rows = vec![("command", hook.command.clone()), ("access", hook.access.to_string())];
@@ -66,57 +48,45 @@ pub fn show(setup: &Setup) -> Result<Report> {
             report.then(section(&format!("hook on {}", hook.trigger), &source(hook.source), rows));
     }
     for automation in &config.automations {
-        let rows = vec![
-            ("agent", automation.agent.clone()),
-            ("prompt", crate::render::turn::subject(&automation.prompt)),
-        ];
-        report = report.then(section(&format!("automation on {}", automation.trigger), &own, rows));
+        let prompt = turn::one_line(&automation.prompt);
+        let rows = vec![("agent", automation.agent.clone()), ("prompt", prompt)];
+        report = report.then(section(
+            &format!("automation on {}", automation.trigger),
+            &user_file,
+            rows,
+        ));
     }
     Ok(report)
 }
 
 fn section(title: &str, file: &str, rows: Rows) -> Report {
-    let rows = rows.into_iter().filter(|(_, value)| !value.is_empty());
-    let title = Report::default()
-        .line([(Tone::Strong, title.into()), (Tone::Faint, format!(" · from {file}"))]);
-    title.table(rows.map(|(key, value)| [(Tone::Faint, format!("  {key}")), (Tone::Plain, value)]))
+    let heading = [(Tone::Strong, title.into()), (Tone::Faint, format!(" · from {file}"))];
+    Report::default().line(heading).fields(rows.into_iter().filter(|(_, value)| !value.is_empty()))
 }
 
-fn server_rows(config: &Config, server: &Server) -> Rows {
+fn server_rows(config: &Config, server: &ServerConfig) -> Rows {
     let tools = &server.tools;
     let patterns =
         |all: &[NamePattern]| Vec::from_iter(all.iter().map(ToString::to_string)).join(", ");
-    let mut rows = vec![
-        (server.transport(), server.address()),
-        (
-            "enabled",
-            if server.is_for_here {
-                server.enabled.to_string()
-            } else {
-                "not in this project".into()
-            },
-        ),
-    ];
-    if let Endpoint::Remote(remote) = &server.endpoint {
+    let enabled = if server.is_for_this_project {
+        server.enabled.to_string()
+    } else {
+        "not in this project".into()
+    };
+    let mut rows = vec![(server.transport(), server.address()), ("enabled", enabled)];
+    if let ServerEndpoint::Remote(remote) = &server.endpoint {
         rows.push(("auth", remote.auth_kind().into()));
     }
-    rows.extend(
-        server
-            .services
-            .iter()
-            .map(|(name, file)| ("service", format!("{name}, from {}", file.display()))),
-    );
-    rows.extend(
-        tools
-            .widest
-            .iter()
-            .chain(&tools.allow)
-            .map(|all| ("allow", if all.is_empty() { "nothing".into() } else { patterns(all) })),
-    );
+    for (name, file) in &server.services {
+        rows.push(("service", format!("{name}, from {}", file.display())));
+    }
+    for allowed in tools.allowed_by_services.iter().chain(&tools.allow) {
+        rows.push(("allow", if allowed.is_empty() { "nothing".into() } else { patterns(allowed) }));
+    }
     rows.push(("exclude", patterns(&tools.exclude)));
     rows.extend(tools.risk.iter().map(|(pattern, tier)| ("risk", format!("{pattern}: {tier}"))));
     rows.extend(tools.tags.iter().map(|(pattern, tag)| ("tag", format!("{pattern}: {tag}"))));
     rows.push(("review", format!("{:?}", server.review).to_lowercase()));
-    rows.push(("agents", config.holders(&server.name).join(", ")));
+    rows.push(("agents", config.agents_using(&server.name).join(", ")));
     rows
 }

@@ -1,96 +1,96 @@
-//! What the text being typed could become: a command, a server's prompt, a file or a resource.
+//! Suggests completions for the text being typed: a command, a skill, a server's prompt, a file or
+//! a resource.
 
 use super::help::completions;
 use crate::{engine::Conversation, text};
 
-pub struct Suggestion {
+/// One entry in the list of completions under the input box.
+pub struct InputSuggestion {
+    /// The command with its arguments, or the `@` mention.
     pub usage: String,
-    pub what: String,
-    /// The whole text, once this is taken. Absent where the next word is the user's to choose.
+    pub description: String,
+    /// The whole input after accepting the suggestion. It is `None` if the next word is one that
+    /// only the user can supply.
     pub completed: Option<String>,
 }
 
+impl InputSuggestion {
+    /// Creates the suggestion that puts an `@` mention after the text `before`.
+    fn mention(before: &str, usage: String, description: String) -> Self {
+        Self { completed: Some(format!("{before}{usage} ")), usage, description }
+    }
+}
+
+/// Returns completions for `typed`, at most `limit` of each kind. `files` are the paths that an `@`
+/// mention can match.
 pub fn suggestions(
     conversation: &Conversation,
     typed: &str,
     files: &[String],
-    most: usize,
-) -> Vec<Suggestion> {
+    limit: usize,
+) -> Vec<InputSuggestion> {
     let (before, word) = typed.split_at(typed.trim_end_matches(|c: char| !c.is_whitespace()).len());
     match word.strip_prefix('@') {
         Some(wanted) => {
             let file = |index: usize| {
-                let path: &String = &files[index];
-                let usage = if path.contains(char::is_whitespace) {
-                    format!("@\"{path}\"")
-                } else {
-                    format!("@{path}")
-                };
-                Suggestion {
-                    completed: Some(format!("{before}{usage} ")),
-                    usage,
-                    what: String::new(),
-                }
+                let path = &files[index];
+                let quote = if path.contains(char::is_whitespace) { "\"" } else { "" };
+                InputSuggestion::mention(before, format!("@{quote}{path}{quote}"), String::new())
             };
-            let files = text::fuzzy(wanted, files.iter().map(String::as_str))
-                .into_iter()
-                .take(most)
-                .map(file);
-            files.chain(resources(conversation, before, wanted, most)).collect()
+            let matches = text::fuzzy_search(wanted, files.iter().map(String::as_str));
+            let files = matches.into_iter().take(limit).map(file);
+            files.chain(resources(conversation, before, wanted, limit)).collect()
         }
-        None if typed.starts_with('/') => commands(conversation, typed, most),
+        None if typed.starts_with('/') => commands(conversation, typed, limit),
         None => Vec::new(),
     }
 }
 
-fn commands(conversation: &Conversation, typed: &str, most: usize) -> Vec<Suggestion> {
-    let own = completions(typed).cloned();
-    let prompts = conversation
-        .project
-        .hub
-        .servers()
-        .into_iter()
-        .flat_map(|server| conversation.server_prompts(&server));
-    let prompts = prompts.map(|prompt| (prompt.usage, prompt.definition.description.clone()));
-    let skills = conversation.tools.skills();
-    let prompts =
-        prompts.chain(skills.all.iter().map(|skill| {
-            (format!("/{} [TEXT]", skill.name), skill.description.replace('\n', " "))
-        }));
-    let suggestion = |(usage, what): (String, String)| {
+fn commands(conversation: &Conversation, typed: &str, limit: usize) -> Vec<InputSuggestion> {
+    let built_in = completions(typed).cloned();
+    let mut prompts = Vec::new();
+    for server in conversation.project.hub.servers() {
+        for prompt in conversation.server_prompts(&server) {
+            prompts.push((prompt.usage, prompt.definition.description.clone()));
+        }
+    }
+    for skill in conversation.tools.skills().all.iter() {
+        prompts.push((format!("/{} [TEXT]", skill.name), skill.description.replace('\n', " ")));
+    }
+    let suggestion = |(usage, description): (String, String)| {
         let rest = usage.strip_prefix(typed).and_then(|rest| rest.split(' ').next());
         let is_fixed = |rest: &&str| {
             !(rest.contains(['[', '|'])
                 || typed.ends_with(' ') && rest.starts_with(char::is_uppercase))
         };
         let completed = rest.filter(is_fixed).map(|rest| format!("{typed}{rest} "));
-        Suggestion { usage, what, completed }
+        InputSuggestion { usage, description, completed }
     };
     let is_meant = |(usage, _): &(String, String)| {
         usage.starts_with(typed) || usage.split(' ').next() == typed.split(' ').next()
     };
-    own.chain(prompts.filter(is_meant)).take(most).map(suggestion).collect()
+    built_in.chain(prompts.into_iter().filter(is_meant)).take(limit).map(suggestion).collect()
 }
 
 fn resources(
     conversation: &Conversation,
     before: &str,
     wanted: &str,
-    most: usize,
-) -> Vec<Suggestion> {
-    let (wanted, mut found) = (wanted.to_lowercase(), Vec::new());
+    limit: usize,
+) -> Vec<InputSuggestion> {
+    let wanted = wanted.to_lowercase();
+    let mut found = Vec::new();
     for server in conversation.project.hub.servers() {
-        let (offer, config) = (server.offer(), server.config());
-        let all = offer.iter().flat_map(|offer| offer.listing.resources.iter().flatten());
-        let mentions =
-            all.map(|(uri, name)| (format!("@{}:{}", config.ns, uri.replace(' ', "%20")), name));
-        let matching = mentions
-            .filter(|(mention, name)| format!("{mention} {name}").to_lowercase().contains(&wanted));
-        found.extend(matching.take(most - found.len()).map(|(usage, name)| Suggestion {
-            completed: Some(format!("{before}{usage} ")),
-            usage,
-            what: name.clone(),
-        }));
+        let Some(offer) = server.offer() else { continue };
+        let config = server.config();
+        for (uri, name) in offer.listing.resources.iter().flatten() {
+            let mention = format!("@{}:{}", config.namespace, uri.replace(' ', "%20"));
+            if found.len() == limit {
+                return found;
+            } else if format!("{mention} {name}").to_lowercase().contains(&wanted) {
+                found.push(InputSuggestion::mention(before, mention, name.clone()));
+            }
+        }
     }
     found
 }

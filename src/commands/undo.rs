@@ -10,40 +10,41 @@ use crate::{
     sync::blocking,
     text,
     types::DiffLine,
-    workspace::{Checkpoints, Decision, Direction, FileDiff, Undone},
+    workspace::{Checkpoints, ConflictChoice, FileDiff, UndoDirection, UndoOutcome},
 };
 
-const MOST_DIFF_LINES: usize = 2000;
+const MAX_REPORT_LINES: usize = 2000;
+/// The remark that tells the model about an undo, a redo or an incomplete rewind.
 pub const FILES_MAY_DIFFER: &str =
     "The user has used undo or redo, so files may not be as you left them.";
 
-/// `keeps` leaves the files that have changed since, where otherwise the user is asked.
+/// Runs `/undo` or `/redo`. With `keep_changed`, files that have changed since the turn are left
+/// alone. Otherwise the user is asked about them.
 pub async fn in_repl(
     conversation: &Conversation,
-    direction: Direction,
-    keeps: bool,
+    direction: UndoDirection,
+    keep_changed: bool,
 ) -> Result<Report> {
+    let is_approved =
+        async |question| conversation.tool_context.ask.ask(question).await == Answer::Once;
     let overwrites = async |question| {
-        if keeps {
-            Some(false)
-        } else {
-            (conversation.tool_context.ask.ask(question).await == Answer::Once).then_some(true)
-        }
+        if keep_changed { Some(false) } else { is_approved(question).await.then_some(true) }
     };
-    let verb = if matches!(direction, Direction::Redo { .. }) { "/redo" } else { "/undo" };
-    let (direction, other_conversations_turn) = own_turn_first(conversation, direction).await?;
+    let verb = if matches!(direction, UndoDirection::Redo { .. }) { "/redo" } else { "/undo" };
+    let (direction, other_conversations_turn) =
+        prefer_this_conversation(conversation, direction).await?;
     if let Some(label) = other_conversations_turn.filter(|_| verb == "/undo") {
-        let because = "this conversation has no change of files left to undo";
+        let because = "this conversation has no file changes left to undo";
         let preview = Preview::Fields(vec![("turn".into(), label)]);
         let heading = vec!["a turn of another conversation".into()];
         let question = Question::yes_or_no("undo it?", heading, because, preview);
-        if conversation.tool_context.ask.ask(question).await != Answer::Once {
-            return Ok(Report::of(Tone::Plain, "Nothing was undone."));
+        if !is_approved(question).await {
+            return Ok(Report::plain("Nothing was undone."));
         }
     }
     match undo(conversation.tool_context.checkpoints.clone(), &direction, overwrites).await? {
-        UndoEnding::HeldBack(report) => {
-            Ok(report.text(Tone::Plain, format!("{verb} keep restores only the rest.")))
+        UndoEnding::Cancelled(report) => {
+            Ok(report.text(Tone::Plain, format!("`{verb} keep` restores only the other files.")))
         }
         UndoEnding::Nothing(report) => Ok(report),
         UndoEnding::Done(report) | UndoEnding::Failed(report) => {
@@ -53,17 +54,18 @@ pub async fn in_repl(
     }
 }
 
-/// Narrows `direction` to this conversation if that has a turn for it. If not, it also returns the label of another's.
-async fn own_turn_first(
+/// Narrows `direction` to this conversation, if it has a turn to undo or redo. Otherwise it also
+/// returns the label of the other conversation's turn that would be used.
+async fn prefer_this_conversation(
     conversation: &Conversation,
-    direction: Direction,
-) -> Result<(Direction, Option<String>)> {
-    // One who has said nothing yet can only mean an earlier conversation.
-    let has_spoken = !conversation.session().transcript().said.is_empty();
+    direction: UndoDirection,
+) -> Result<(UndoDirection, Option<String>)> {
+    // A user who has sent no message yet can only mean an earlier conversation.
+    let has_spoken = !conversation.session().transcript().user_messages.is_empty();
     let session = Some(conversation.session().id().to_owned());
     let own = match direction {
-        Direction::Redo { .. } => Direction::Redo { session },
-        _ => Direction::Undo { session },
+        UndoDirection::Redo { .. } => UndoDirection::Redo { session },
+        _ => UndoDirection::Undo { session },
     };
     let checkpoints = conversation.tool_context.checkpoints.clone();
     let choose = move || {
@@ -78,126 +80,115 @@ async fn own_turn_first(
         .map_err(|error| Error::failed("cannot read the checkpoints").because(error))
 }
 
+/// Shows the changes that `/undo` would revert.
 pub async fn diff(conversation: &Conversation) -> Result<Report> {
-    let (direction, _) = own_turn_first(conversation, Direction::Undo { session: None }).await?;
+    let (direction, _) =
+        prefer_this_conversation(conversation, UndoDirection::Undo { session: None }).await?;
     let checkpoints = conversation.tool_context.checkpoints.clone();
-    let Some((label, files)) =
-        blocking(move || checkpoints.changes_of(&direction)).await.map_err(Error::wrap)?
-    else {
-        return Ok(Report::of(Tone::Plain, "No turn has changed a file."));
+    let changes = blocking(move || checkpoints.changes_of(&direction)).await;
+    let Some((label, files)) = changes.map_err(Error::wrap)? else {
+        return Ok(Report::plain("No turn has changed a file."));
     };
-    let heading = Report::of(
-        Tone::Faint,
-        format!("{} changed for \"{label}\"", text::count(files.len(), "file")),
-    );
-    let mut report = files.into_iter().map(file_diff).fold(heading, Report::then);
-    let more = report.lines.len().saturating_sub(MOST_DIFF_LINES);
-    report.lines.truncate(MOST_DIFF_LINES);
-    Ok(if more == 0 {
-        report
-    } else {
-        report.text(Tone::Faint, format!("… {}", text::count(more, "more line")))
-    })
+    let heading = format!("{} changed for \"{label}\"", text::count(files.len(), "file"));
+    let mut report = Report::faint(heading).then(files.into_iter().map(file_diff).collect());
+    if report.lines.len() > MAX_REPORT_LINES {
+        let more = report.lines.drain(MAX_REPORT_LINES..).count();
+        report = report.text(Tone::Faint, format!("… {}", text::count(more, "more line")));
+    }
+    Ok(report)
 }
 
-fn file_diff(FileDiff { diff, notes }: FileDiff) -> Report {
+fn file_diff(FileDiff { mut diff, notes }: FileDiff) -> Report {
     let notes = notes.into_iter().map(|note| (Tone::Faint, format!(" · {note}")));
-    let title =
-        Report::of(Tone::Plain, "").line([(Tone::Strong, diff.path)].into_iter().chain(notes));
-    let clipped = diff.lines.into_iter().map(|mut line| {
+    let title = Report::plain("").line([(Tone::Strong, diff.path)].into_iter().chain(notes));
+    for line in &mut diff.lines {
         if let DiffLine::Context(_, text) | DiffLine::Removed(_, text) | DiffLine::Added(_, text) =
-            &mut line
+            line
         {
             *text = text::clip(text, 1000).into_owned();
         }
-        line
-    });
-    title.then(diff_lines(&clipped.collect::<Vec<_>>()))
+    }
+    title.then(diff_lines(&diff.lines))
 }
 
-/// How an undo ended, and what there is to say.
+/// How an undo or a redo ended, with the report for the user.
 pub enum UndoEnding {
     Done(Report),
+    /// There was no turn to undo or redo.
     Nothing(Report),
-    /// Some paths could not be put back.
+    /// Some paths could not be restored.
     Failed(Report),
-    /// Nothing was done, because files have changed since.
-    HeldBack(Report),
+    /// Nothing was done, because files have changed since and the user did not say what to do with
+    /// them.
+    Cancelled(Report),
 }
 
-/// `overwrites` is asked about files that have changed since. With no answer, nothing is done.
+/// Undoes or redoes one turn.
+///
+/// If files have changed since, `overwrites` is asked: `Some(true)` overwrites them, `Some(false)`
+/// keeps them, and `None` cancels everything.
 pub async fn undo(
     checkpoints: Arc<Checkpoints>,
-    direction: &Direction,
+    direction: &UndoDirection,
     overwrites: impl AsyncFn(Question) -> Option<bool>,
 ) -> Result<UndoEnding> {
-    let (verb, done) = if matches!(direction, Direction::Redo { .. }) {
-        ("redo", "Redid")
-    } else {
-        ("undo", "Undid")
-    };
-    let mut decision = Decision::default();
+    let is_redo = matches!(direction, UndoDirection::Redo { .. });
+    let (verb, done) = if is_redo { ("redo", "Redid") } else { ("undo", "Undid") };
+    let mut decision = ConflictChoice::default();
     loop {
-        let (checkpoints, wanted) = (checkpoints.clone(), direction.clone());
+        let checkpoints = checkpoints.clone();
+        let wanted = direction.clone();
         let attempt = blocking(move || checkpoints.undo(&wanted, &decision));
         let failed = |error| Error::failed(format!("cannot {verb}")).because(error);
         match attempt.await.map_err(failed)? {
-            Undone::Nothing => {
-                return Ok(UndoEnding::Nothing(Report::of(
-                    Tone::Plain,
-                    format!("There is nothing to {verb}."),
-                )));
+            UndoOutcome::Nothing => {
+                let report = Report::plain(format!("There is nothing to {verb}."));
+                return Ok(UndoEnding::Nothing(report));
             }
-            Undone::Conflicts { label, paths } => {
-                let because = "these have changed since, may have, or are open for writing";
+            UndoOutcome::Conflicts { label, paths } => {
+                let because = "these files may have changed since, or are open for writing";
                 let preview = Preview::Fields(vec![("files".into(), paths.join("\n"))]);
-                let Some(overwrites) = overwrites(Question::yes_or_no(
-                    "overwrite?",
-                    vec![format!("{verb} \"{label}\"")],
-                    because,
-                    preview,
-                ))
-                .await
-                else {
-                    return Ok(UndoEnding::HeldBack(Report::of(
-                        Tone::Warn,
-                        format!(
-                            "Nothing was done, because these may have changed since: {}",
-                            text::some_of(&paths)
-                        ),
-                    )));
+                let heading = vec![format!("{verb} \"{label}\"")];
+                let question = Question::yes_or_no("overwrite?", heading, because, preview);
+                let Some(overwrites) = overwrites(question).await else {
+                    let paths = text::short_list(&paths);
+                    let message =
+                        format!("Nothing was done, because these may have changed since: {paths}");
+                    return Ok(UndoEnding::Cancelled(Report::of(Tone::Warn, message)));
                 };
-                decision = Decision { seen: paths, overwrites };
+                decision = ConflictChoice { seen: paths, overwrites };
             }
-            Undone::Done { label, count, restored, removed, set_aside, not_restored, failures } => {
+            UndoOutcome::Done {
+                label,
+                count,
+                restored,
+                removed,
+                set_aside,
+                not_restored,
+                failures,
+            } => {
                 // git's own files are not counted.
                 let count = match count {
                     0 if !restored.is_empty() => String::new(),
                     _ => format!(": {}", text::count(count, "file")),
                 };
-                let summary = Report::of(Tone::Good, format!("{done} \"{label}\"{count}"));
-                let lists = [("restored: ", restored), ("removed: ", removed)]
-                    .into_iter()
-                    .filter(|(_, paths)| !paths.is_empty())
-                    .map(|(what, paths)| {
-                        [(Tone::Faint, what.into()), (Tone::Plain, text::some_of(&paths))]
-                    });
-                let has_failed = !failures.is_empty();
-                let rest = [
-                    (Tone::Bad, "failed: ", failures),
-                    (Tone::Warn, "set aside: ", set_aside),
-                    (Tone::Warn, "not brought back: ", not_restored),
-                ]
-                .into_iter()
-                .flat_map(|(tone, what, all)| {
-                    all.into_iter().map(move |one| [(tone, what.into()), (Tone::Plain, one)])
-                });
-                let report = lists.chain(rest.take(MOST_DIFF_LINES)).fold(summary, Report::line);
-                return Ok(if has_failed {
-                    UndoEnding::Failed(report)
-                } else {
-                    UndoEnding::Done(report)
-                });
+                let mut report = Report::good(format!("{done} \"{label}\"{count}"));
+                for (label, paths) in [("restored: ", restored), ("removed: ", removed)] {
+                    if !paths.is_empty() {
+                        let paths = text::short_list(&paths);
+                        report = report.line([(Tone::Faint, label), (Tone::Plain, &paths)]);
+                    }
+                }
+                let ending =
+                    if failures.is_empty() { UndoEnding::Done } else { UndoEnding::Failed };
+                let failures = failures.iter().map(|text| (Tone::Bad, "failed: ", text));
+                let problems = failures
+                    .chain(set_aside.iter().map(|text| (Tone::Warn, "set aside: ", text)))
+                    .chain(not_restored.iter().map(|text| (Tone::Warn, "not reverted: ", text)));
+                for (tone, label, text) in problems.take(MAX_REPORT_LINES) {
+                    report = report.line([(tone, label), (Tone::Plain, text)]);
+                }
+                return Ok(ending(report));
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{ModelName, Provider, Server, is_server_name, provider};
+use super::{ModelName, Provider, ServerConfig, is_server_name, provider};
 use crate::{
     text,
     types::{DefinedBy, NamePattern, ToolName},
@@ -12,75 +12,71 @@ use crate::{
 /// The agent that is in use unless another is chosen.
 pub const MAIN_AGENT: &str = "main";
 
+/// A named set of instructions, a model and tools, as the config defines it.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Agent {
+pub struct AgentConfig {
     pub name: String,
     pub source: DefinedBy,
     pub description: String,
     pub instruction: String,
     pub model: Option<ModelName>,
-    /// The built-in ones.
+    /// The built-in tools that it can use.
     pub tools: Vec<NamePattern>,
-    /// Each with the tools that are granted, by its own names for them. Absent for every server.
+    /// The servers that it can use, each with patterns for the server's own names of its tools.
+    /// `None` means every server.
     pub servers: Option<Vec<(String, Vec<NamePattern>)>>,
 }
 
-impl Agent {
-    /// Unless the config says otherwise, it has everything.
+impl AgentConfig {
+    /// Returns the default `main` agent, which can use every tool.
     pub fn main() -> Self {
-        let (name, (description, instruction, model, servers)) =
-            (MAIN_AGENT.into(), Default::default());
         Self {
-            name,
+            name: MAIN_AGENT.into(),
             source: DefinedBy::User,
-            description,
-            instruction,
-            model,
+            description: String::new(),
+            instruction: String::new(),
+            model: None,
             tools: vec![NamePattern::ALL],
-            servers,
+            servers: None,
         }
     }
 
+    /// Whether it can use this built-in tool.
     pub fn has_builtin(&self, tool: &str) -> bool {
         self.tools.iter().any(|pattern| pattern.matches(tool))
     }
 
+    /// Whether it can use this server at all.
     pub fn has_server(&self, server: &str) -> bool {
         self.servers.as_ref().is_none_or(|all| all.iter().any(|(name, _)| name == server))
     }
 
+    /// Whether it can use this tool, given by the server's own name for it.
     pub fn has_tool(&self, server: &str, tool: &str) -> bool {
-        let grants = |(name, tools): &(String, Vec<NamePattern>)| {
+        let allows = |(name, tools): &(String, Vec<NamePattern>)| {
             name == server && tools.iter().any(|pattern| pattern.matches(tool))
         };
-        self.servers.as_ref().is_none_or(|all| all.iter().any(grants))
+        self.servers.as_ref().is_none_or(|all| all.iter().any(allows))
     }
 
-    /// What it is granted, in words.
-    pub fn grants(&self) -> [(&'static str, String); 2] {
+    /// Describes its built-in tools and its servers for the user, each with a label.
+    pub fn describe_tools(&self) -> [(&'static str, String); 2] {
         let list = |all: Vec<String>| if all.is_empty() { "none".into() } else { all.join(", ") };
         let patterns = |all: &[NamePattern]| list(all.iter().map(ToString::to_string).collect());
         let server =
             |(name, tools): &(String, Vec<NamePattern>)| format!("{name} ({})", patterns(tools));
-        [
-            ("tools", patterns(&self.tools)),
-            (
-                "servers",
-                self.servers
-                    .as_ref()
-                    .map_or("*".into(), |all| list(all.iter().map(server).collect())),
-            ),
-        ]
+        let servers = self.servers.as_ref().map(|all| list(all.iter().map(server).collect()));
+        [("tools", patterns(&self.tools)), ("servers", servers.unwrap_or("*".into()))]
     }
 }
 
-/// `providers` is absent for a project, which cannot choose a model.
+/// Reads one agent's entry. `providers` is `None` for a project, which cannot choose a model.
 pub(super) fn read(
     name: &str,
     field: &Field<'_>,
     providers: Option<&[Provider]>,
-    servers: &[&Server],
-) -> Arc<Agent> {
+    servers: &[&ServerConfig],
+) -> Arc<AgentConfig> {
     if !is_server_name(name) {
         field.reject("an agent's name is up to 40 letters, digits, `-` and `_`; rename it");
     }
@@ -94,61 +90,52 @@ pub(super) fn read(
             None
         }
     });
-    // A bare key grants nothing, where for other keys it counts as left out.
-    let tools = table.has("tools").then(|| {
-        table
-            .take("tools")
-            .iter()
-            .flat_map(Field::items)
-            .filter_map(|item| builtin(&item))
-            .collect()
-    });
-    let granted = table
-        .has("servers")
-        .then(|| table.take("servers").iter().flat_map(|field| grants(field, servers)).collect());
+    // Here a key with no value allows nothing, whereas elsewhere it counts as absent.
+    let has_every_tool = !table.has("tools");
+    let has_every_server = !table.has("servers") && name == MAIN_AGENT;
+    let tools = table.read_each("tools", read_builtin);
+    let allowed =
+        table.take("servers").map(|field| read_servers(&field, servers)).unwrap_or_default();
     table.finish();
-    Arc::new(Agent {
+    Arc::new(AgentConfig {
         name: name.into(),
         source: if providers.is_some() { DefinedBy::User } else { DefinedBy::Project },
         description,
         instruction,
         model,
-        tools: tools.unwrap_or(vec![NamePattern::ALL]),
-        servers: granted.or_else(|| (name != MAIN_AGENT).then(Vec::new)),
+        tools: if has_every_tool { vec![NamePattern::ALL] } else { tools },
+        servers: (!has_every_server).then_some(allowed),
     })
 }
 
-fn builtin(item: &Field<'_>) -> Option<NamePattern> {
+/// Reads a pattern that must match a built-in tool.
+fn read_builtin(item: &Field<'_>) -> Option<NamePattern> {
     let pattern: NamePattern = item.parse()?;
-    match pattern.to_string() {
-        _ if ToolName::BUILT_IN.iter().any(|name| pattern.matches(name)) => Some(pattern),
-        _ if pattern.stem().is_mcp() => item.mistake("an MCP tool is granted under `servers`"),
-        name => item.mistake(format!(
-            "`{name}` is no built-in tool; {}",
-            text::did_you_mean(&name, &ToolName::BUILT_IN)
-        )),
+    if ToolName::BUILT_IN.iter().any(|name| pattern.matches(name)) {
+        return Some(pattern);
     }
+    if pattern.stem().is_mcp() {
+        return item.fail("an MCP tool must be listed under `servers`");
+    }
+    let advice = text::did_you_mean(&pattern.to_string(), &ToolName::BUILT_IN);
+    item.fail(format!("`{pattern}` is not a built-in tool; {advice}"))
 }
 
-/// A list of whole servers, or a map to their tools.
-fn grants(field: &Field<'_>, servers: &[&Server]) -> Vec<(String, Vec<NamePattern>)> {
+/// Reads an agent's `servers`: a list of whole servers, or a map from servers to their tools.
+fn read_servers(field: &Field<'_>, servers: &[&ServerConfig]) -> Vec<(String, Vec<NamePattern>)> {
     let patterns =
         |field: &Field<'_>| field.one_or_more().iter().filter_map(Field::parse).collect();
-    let granted: Vec<(String, Vec<NamePattern>)> = if field.is_map() {
+    let allowed: Vec<(String, Vec<NamePattern>)> = if field.is_map() {
         field.entries().iter().map(|(name, tools)| ((*name).into(), patterns(tools))).collect()
     } else {
-        field
-            .items()
-            .iter()
-            .filter_map(Field::text)
-            .map(|name| (name.into(), vec![NamePattern::ALL]))
-            .collect()
+        let whole_server = |item: &Field<'_>| Some((item.text()?.into(), vec![NamePattern::ALL]));
+        field.items().iter().filter_map(whole_server).collect()
     };
     // Only a warning, since the server may have been removed, or come from a flag.
-    for (name, _) in
-        granted.iter().filter(|(name, _)| servers.iter().all(|server| server.name != *name))
-    {
-        field.warn(format!("there is no server `{name}` in the config"));
+    for (name, _) in &allowed {
+        if servers.iter().all(|server| server.name != *name) {
+            field.warn(format!("there is no server `{name}` in the config"));
+        }
     }
-    granted
+    allowed
 }

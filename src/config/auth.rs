@@ -13,6 +13,7 @@ use crate::{
     yaml::{Field, Table},
 };
 
+/// How weir authenticates to a remote server. The `auth` module carries it out.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Auth {
     Bearer(Template),
@@ -39,7 +40,7 @@ pub enum Auth {
     },
 }
 
-/// What is absent is discovered.
+/// The settings of `kind: oauth2`. Whatever is absent is discovered from the server.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct OAuth {
     pub grant: Grant,
@@ -54,6 +55,7 @@ pub struct OAuth {
     pub scopes: Vec<String>,
 }
 
+/// The OAuth flow by which weir obtains its first token.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Grant {
     #[default]
@@ -62,6 +64,7 @@ pub enum Grant {
     ClientCredentials,
 }
 
+/// Where the client secret goes in a token request: in a Basic header, or in the body.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ClientAuth {
@@ -70,6 +73,7 @@ pub enum ClientAuth {
 }
 
 impl Auth {
+    /// Returns its `kind`, as the config spells it.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Bearer(_) | Self::Header(..) => "static",
@@ -80,7 +84,7 @@ impl Auth {
         }
     }
 
-    /// The header that carries its credential, where an ordinary one does.
+    /// Returns the header that carries its credential, if an ordinary header does.
     pub(super) fn header(&self) -> Option<HeaderName> {
         match self {
             Self::Header(name, _) => Some(name.clone()),
@@ -89,6 +93,7 @@ impl Auth {
         }
     }
 
+    /// Returns all of its values that may contain `${…}`.
     pub(super) fn templates(&self) -> Vec<&Template> {
         let others = match self {
             Self::Bearer(value) | Self::Header(_, value) => vec![value],
@@ -103,7 +108,7 @@ impl Auth {
         [self.urls(), self.paths(), others].concat()
     }
 
-    /// The other servers that it names.
+    /// Returns the URLs of the other servers that it names, such as an issuer.
     pub fn urls(&self) -> Vec<&Template> {
         match self {
             Self::Oauth2(oauth) => oauth.urls().collect(),
@@ -112,7 +117,7 @@ impl Auth {
         }
     }
 
-    /// The files that it names.
+    /// Returns the paths of the files that it names.
     pub(super) fn paths(&self) -> Vec<&Template> {
         match self {
             Self::SpiffeJwt { file } | Self::Aauth { key_file: file, .. } => vec![file],
@@ -125,6 +130,7 @@ impl Auth {
 }
 
 impl OAuth {
+    /// Returns the issuer and endpoint URLs that are configured.
     pub fn urls(&self) -> impl Iterator<Item = &Template> {
         [&self.issuer, &self.token_url, &self.authorization_url, &self.device_authorization_url]
             .into_iter()
@@ -132,75 +138,85 @@ impl OAuth {
     }
 }
 
-struct Section<'a, 'b> {
+/// An `auth` section that is being read.
+struct AuthSection<'a, 'b> {
     whole: &'b Field<'a>,
     table: Table<'a>,
     vars: &'b Vars,
 }
 
-type Reader = fn(&mut Section<'_, '_>) -> Option<Auth>;
+/// Reads the keys of one `kind`.
+type AuthKindReader = fn(&mut AuthSection<'_, '_>) -> Option<Auth>;
 
+/// Reads an `auth` section.
 pub(super) fn read(field: &Field<'_>, vars: &Vars) -> Option<Auth> {
-    const KINDS: [(&str, Reader); 5] =
-        [("static", fixed), ("oauth2", oauth), ("aws", aws), ("spiffe", spiffe), ("aauth", aauth)];
+    const KINDS: [(&str, AuthKindReader); 5] = [
+        ("static", static_auth),
+        ("oauth2", oauth),
+        ("aws", aws),
+        ("spiffe", spiffe),
+        ("aauth", aauth),
+    ];
     if !field.is_map() {
-        return field.mistake("write such as {kind: oauth2}, or leave `auth` out");
+        return field.fail("must be a map such as {kind: oauth2}, or be left out");
     }
-    let mut section = Section { whole: field, table: field.table(), vars };
-    let kind = section
-        .table
-        .take("kind")
-        .or_else(|| field.mistake("needs a `kind`: static, oauth2, aws, spiffe or aauth"))?;
-    let auth = kind.word(&KINDS)?(&mut section);
+    let mut section = AuthSection { whole: field, table: field.table(), vars };
+    let Some(kind) = section.table.take("kind") else {
+        return field.fail("needs a `kind`: static, oauth2, aws, spiffe or aauth");
+    };
+    let auth = kind.one_of(&KINDS)?(&mut section);
     section.table.finish();
     auth
 }
 
-impl<'a> Section<'a, '_> {
+impl<'a> AuthSection<'a, '_> {
     fn optional(&mut self, key: &'static str) -> Option<Template> {
         self.table.read(key, Field::parse)
     }
 
-    fn take_needed(&mut self, key: &'static str) -> Option<Field<'a>> {
-        self.table.take(key).or_else(|| self.whole.mistake(format!("needs `{key}`")))
+    fn take_required(&mut self, key: &'static str) -> Option<Field<'a>> {
+        self.table.take(key).or_else(|| self.whole.fail(format!("needs `{key}`")))
     }
 
-    fn needed(&mut self, key: &'static str) -> Option<Template> {
-        self.take_needed(key)?.parse()
+    fn required(&mut self, key: &'static str) -> Option<Template> {
+        self.take_required(key)?.parse()
     }
 
+    /// Reads a URL, and checks it if its variables can be expanded already.
     fn url(&self, field: &Field<'_>) -> Option<Template> {
         let url = field.parse()?;
-        if let Ok(Err(problem)) = self.vars.peek(&url).map(|url| server_url(url.expose_secret())) {
+        if let Ok(Err(problem)) =
+            self.vars.expand_unmasked(&url).map(|url| server_url(url.expose_secret()))
+        {
             field.reject(problem);
         }
         Some(url)
     }
 }
 
-fn fixed(section: &mut Section<'_, '_>) -> Option<Auth> {
+fn static_auth(section: &mut AuthSection<'_, '_>) -> Option<Auth> {
     match ["token", "header", "value"].map(|key| section.table.take(key)) {
         [Some(token), None, None] => Some(Auth::Bearer(token.parse()?)),
         [None, Some(name), _] if name.as_scalar().is_some_and(is_client_header) => {
-            name.mistake("is set by the MCP client itself; name another")
+            name.fail("is set by the MCP client itself; name another")
         }
         [None, Some(name), Some(value)] => Some(Auth::Header(name.parse()?, value.parse()?)),
-        _ => section.whole.mistake("needs either `token`, or `header` and `value`"),
+        _ => section.whole.fail("needs either `token`, or `header` and `value`"),
     }
 }
 
-fn oauth(section: &mut Section<'_, '_>) -> Option<Auth> {
+fn oauth(section: &mut AuthSection<'_, '_>) -> Option<Auth> {
     let grants = [
         ("authorization_code", Grant::AuthorizationCode),
         ("device", Grant::Device),
         ("client_credentials", Grant::ClientCredentials),
     ];
-    let ways = [("basic", ClientAuth::Basic), ("body", ClientAuth::Body)];
+    let methods = [("basic", ClientAuth::Basic), ("body", ClientAuth::Body)];
     let [issuer, token_url, authorization_url, device_authorization_url] =
         ["issuer", "token_url", "authorization_url", "device_authorization_url"]
             .map(|key| section.table.take(key).and_then(|field| section.url(&field)));
     let oauth = OAuth {
-        grant: section.table.read("grant", |field| field.word(&grants)).unwrap_or_default(),
+        grant: section.table.read("grant", |field| field.one_of(&grants)).unwrap_or_default(),
         issuer,
         token_url,
         authorization_url,
@@ -208,28 +224,29 @@ fn oauth(section: &mut Section<'_, '_>) -> Option<Auth> {
         redirect_uri: section.table.read("redirect_uri", redirect_uri),
         client_id: section.optional("client_id"),
         client_secret: section.optional("client_secret"),
-        client_auth: section.table.read("client_auth", |field| field.word(&ways)),
+        client_auth: section.table.read("client_auth", |field| field.one_of(&methods)),
         scopes: section.table.take("scopes").iter().flat_map(scopes).collect(),
     };
-    if let Some(lack) = lack(&oauth) {
-        section.whole.reject(lack);
+    if let Some(problem) = missing_keys(&oauth) {
+        section.whole.reject(problem);
     }
     Some(Auth::Oauth2(oauth.into()))
 }
 
-fn lack(oauth: &OAuth) -> Option<&'static str> {
-    let is_by_hand = oauth.issuer.is_none() && oauth.urls().next().is_some();
+/// Says which keys the settings still need, if any.
+fn missing_keys(oauth: &OAuth) -> Option<&'static str> {
+    let has_explicit_urls = oauth.issuer.is_none() && oauth.urls().next().is_some();
     Some(match oauth.grant {
         Grant::ClientCredentials if oauth.client_secret.is_none() => {
             "needs `client_id` and `client_secret`"
         }
-        _ if oauth.client_id.is_none() && (is_by_hand || oauth.client_secret.is_some()) => {
+        _ if oauth.client_id.is_none() && (has_explicit_urls || oauth.client_secret.is_some()) => {
             "needs `client_id`"
         }
         _ if oauth.client_secret.is_some() && oauth.urls().next().is_none() => {
             "needs `issuer` or `token_url`, or the server could choose who gets the `client_secret`"
         }
-        _ if !is_by_hand => return None,
+        _ if !has_explicit_urls => return None,
         _ if oauth.token_url.is_none() => "needs `issuer` or `token_url`",
         Grant::AuthorizationCode if oauth.authorization_url.is_none() => {
             "needs `issuer`, `authorization_url`, or another `grant`: device or client_credentials"
@@ -241,40 +258,31 @@ fn lack(oauth: &OAuth) -> Option<&'static str> {
     })
 }
 
-/// A list, or one text with spaces as OAuth writes it.
+/// Reads a list of scopes, or one string with spaces between them as OAuth writes it.
 fn scopes(field: &Field<'_>) -> Vec<String> {
-    field
-        .one_or_more()
-        .iter()
-        .filter_map(Field::text)
-        .flat_map(str::split_whitespace)
-        .map(String::from)
-        .collect()
+    let items = field.one_or_more();
+    items.iter().filter_map(Field::text).flat_map(str::split_whitespace).map(String::from).collect()
 }
 
 fn redirect_uri(field: &Field<'_>) -> Option<Url> {
-    let url = Url::parse(field.text()?).ok();
-    url.filter(|url| {
-        url.scheme() == "http"
-            && url.port() != Some(0)
-            && Host::of(url).is_some_and(|host| host.is_loopback())
-    })
-    .or_else(|| {
-        field.mistake("is where weir listens; write such as http://127.0.0.1:8765/callback")
-    })
+    let is_local = |url: &Url| Host::of(url).is_some_and(|host| host.is_loopback());
+    match Url::parse(field.text()?) {
+        Ok(url) if url.scheme() == "http" && url.port() != Some(0) && is_local(&url) => Some(url),
+        _ => field.fail("must be a local HTTP URL, such as http://127.0.0.1:8765/callback"),
+    }
 }
 
-fn aws(section: &mut Section<'_, '_>) -> Option<Auth> {
-    let (region, profile) = (section.optional("region"), section.optional("profile"));
-    Some(Auth::Aws { region, profile, service: section.needed("service")? })
+fn aws(section: &mut AuthSection<'_, '_>) -> Option<Auth> {
+    let [region, profile] = ["region", "profile"].map(|key| section.optional(key));
+    Some(Auth::Aws { region, profile, service: section.required("service")? })
 }
 
-fn spiffe(section: &mut Section<'_, '_>) -> Option<Auth> {
-    if section.take_needed("svid")?.word(&[("jwt", true), ("x509", false)])? {
-        return Some(Auth::SpiffeJwt { file: section.needed("jwt_svid_file")? });
+fn spiffe(section: &mut AuthSection<'_, '_>) -> Option<Auth> {
+    if section.take_required("svid")?.one_of(&[("jwt", true), ("x509", false)])? {
+        return Some(Auth::SpiffeJwt { file: section.required("jwt_svid_file")? });
     }
     let [cert_file, key_file, bundle_file] =
-        ["cert_file", "key_file", "bundle_file"].map(|key| section.needed(key));
+        ["cert_file", "key_file", "bundle_file"].map(|key| section.required(key));
     let server_id = section.optional("server_id");
     Some(Auth::SpiffeX509 {
         cert_file: cert_file?,
@@ -284,8 +292,9 @@ fn spiffe(section: &mut Section<'_, '_>) -> Option<Auth> {
     })
 }
 
-fn aauth(section: &mut Section<'_, '_>) -> Option<Auth> {
-    let provider = section.take_needed("provider").and_then(|field| section.url(&field));
-    let (key_file, enroll_token) = (section.needed("key_file"), section.optional("enroll_token"));
+fn aauth(section: &mut AuthSection<'_, '_>) -> Option<Auth> {
+    let provider = section.take_required("provider").and_then(|field| section.url(&field));
+    let key_file = section.required("key_file");
+    let enroll_token = section.optional("enroll_token");
     Some(Auth::Aauth { provider: provider?, key_file: key_file?, enroll_token })
 }

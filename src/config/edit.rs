@@ -10,30 +10,30 @@ use crate::{
     yaml::{self, Node, tree},
 };
 
-/// The example, with every key as a comment. A file that is there stays as it is.
+/// Writes the example config with every key commented out. It fails if the file exists.
 pub fn save_starter(path: &Path) -> Result<()> {
-    // Its first paragraph is about copying it.
+    // The example's first paragraph is about copying it, so that is left out.
     let example =
         include_str!("../../config.example.yaml").lines().skip_while(|line| *line != "#").skip(1);
-    let comment = |line: &str| {
-        if line.is_empty() || line.starts_with('#') {
-            format!("{line}\n")
-        } else {
-            format!("# {line}\n")
-        }
-    };
-    match store::create_private(path, example.map(comment).collect::<String>().as_bytes()) {
+    let mut starter = String::new();
+    for line in example {
+        let marker = if line.is_empty() || line.starts_with('#') { "" } else { "# " };
+        starter += &format!("{marker}{line}\n");
+    }
+    match store::create_private(path, starter.as_bytes()) {
         Ok(true) => Ok(()),
-        Ok(false) => Err(Error::usage(format!("{} is there already", path.display()))
-            .hint("Edit it, or name another with --config.")),
+        Ok(false) => Err(Error::usage(format!("{} already exists", path.display()))
+            .hint("Edit it, or name another file with --config.")),
         Err(error) => Err(Error::io("write", path, error)),
     }
 }
 
+/// Sets `policy.airgap`.
 pub fn save_airgap(path: &Path, on: bool) -> Result<()> {
     change(path, |_| (vec!["policy", "airgap"], Some(Node::Scalar(on.to_string()))))
 }
 
+/// Sets `model`, and sets or removes `effort`.
 pub fn save_model(path: &Path, name: &ModelName, effort: Option<Effort>) -> Result<()> {
     change(path, |_| (vec!["model"], Some(Node::Scalar(name.to_string()))))?;
     change(path, |_| (vec!["effort"], effort.map(|effort| Node::Scalar(effort.to_string()))))
@@ -44,18 +44,19 @@ pub fn save_server(path: &Path, server: &str, entry: Option<&Node>) -> Result<()
     change(path, |_| (vec!["mcp", "servers", server], entry.cloned()))
 }
 
-/// `keys` start inside the server's entry.
+/// Sets one value of a server. `keys` is its path inside the server's entry.
 pub fn save_server_value(path: &Path, server: &str, keys: &[&str], value: Node) -> Result<()> {
     change(path, |_| ([&["mcp", "servers", server], keys].concat(), Some(value)))
 }
 
-/// Adds a line to the `.env`, where a later line outranks an earlier one, and makes the file private.
+/// Adds a variable at the end of the `.env`, where it overrides earlier lines, and makes the file
+/// private.
 pub fn save_variable(dotenv: &Path, name: &str, value: &str) -> Result<()> {
     if value.contains(|c: char| c.is_control() || c == '\'') {
-        let problem = format!("the value of {name} cannot hold a line break or a single quote");
+        let problem = format!("the value of {name} cannot contain a line break or a single quote");
         return Err(Error::usage(problem));
     }
-    let before = crate::store::read_text(dotenv)?.unwrap_or_default();
+    let before = store::read_text(dotenv)?.unwrap_or_default();
     let is_replaced = |line: &&str| line.starts_with(&format!("{name}='")) && line.ends_with('\'');
     let others: String =
         before.lines().filter(|line| !is_replaced(line)).flat_map(|line| [line, "\n"]).collect();
@@ -66,12 +67,15 @@ pub fn save_variable(dotenv: &Path, name: &str, value: &str) -> Result<()> {
     write().map_err(|error| Error::io("write", dotenv, error))
 }
 
+/// Sets a server's `enabled`.
 pub fn save_enabled(path: &Path, server: &str, on: bool) -> Result<()> {
     save_server_value(path, server, &["enabled"], Node::Scalar(on.to_string()))
 }
 
+/// Adds a tool to `tools.disabled`, or removes it from there.
 pub fn save_disabled_tool(path: &Path, tool: &str, is_disabled: bool) -> Result<()> {
-    let (keys, tool) = (vec!["tools", "disabled"], Node::from(tool));
+    let keys = vec!["tools", "disabled"];
+    let tool = Node::from(tool);
     change(path, |tree| {
         let before = tree.get(&keys);
         let mut listed = before.map(Node::items).unwrap_or_default().to_vec();
@@ -79,7 +83,9 @@ pub fn save_disabled_tool(path: &Path, tool: &str, is_disabled: bool) -> Result<
             return (keys, before.cloned());
         }
         listed.retain(|other| *other != tool);
-        listed.extend(is_disabled.then_some(tool));
+        if is_disabled {
+            listed.push(tool);
+        }
         (keys, Some(Node::List(listed)))
     })
 }
@@ -96,9 +102,10 @@ pub fn save_risk(path: &Path, server: &str, tool: &str, tier: Option<Tier>) -> R
     })
 }
 
-/// `plan` names the keys to change and their new value, or `None` to remove the last key.
+/// Changes one value in the file. Given the file's content, `plan` returns the path of keys and the
+/// new value, or `None` to remove the last key.
 fn change<'a>(path: &Path, plan: impl FnOnce(&Node) -> (Vec<&'a str>, Option<Node>)) -> Result<()> {
-    let saved = crate::store::read_text(path)?.unwrap_or_default();
+    let saved = store::read_text(path)?.unwrap_or_default();
     let text = saved.replace("\r\n", "\n");
     let old =
         tree::parse(&text).map_err(|error| Error::usage(path.to_string_lossy()).because(error))?;
@@ -107,20 +114,16 @@ fn change<'a>(path: &Path, plan: impl FnOnce(&Node) -> (Vec<&'a str>, Option<Nod
         return Ok(());
     }
     let edited = yaml::with_value(&text, &keys, value.as_ref()).ok_or_else(|| {
-        Error::failed(format!(
-            "cannot change {} in {} without touching the rest",
-            keys.join("."),
-            path.display()
-        ))
-        .hint("Nothing was saved. Edit the file by hand.")
+        let (key, file) = (keys.join("."), path.display());
+        Error::failed(format!("cannot change {key} in {file} without touching the rest"))
+            .hint("Nothing was saved. Edit the file by hand.")
     })?;
     let edited = if saved.contains("\r\n") { edited.replace('\n', "\r\n") } else { edited };
-    let write = || {
-        path.parent()
-            .map_or(Ok(()), store::create_private_dir)
-            .and_then(|()| store::replace(path, edited.as_bytes()))
-    };
-    write().map_err(|error| Error::io("write", path, error))
+    let failed = |error| Error::io("write", path, error);
+    if let Some(folder) = path.parent() {
+        store::create_private_dir(folder).map_err(failed)?;
+    }
+    store::replace(path, edited.as_bytes()).map_err(failed)
 }
 
 #[cfg(test)]
@@ -167,7 +170,7 @@ mod tests {
     }
 
     #[test]
-    fn a_server_comes_and_goes_without_moving_another_line() {
+    fn adding_and_removing_a_server_changes_no_other_line() {
         let entry = Node::map([("command", "x".into()), ("env", Node::map([("A", "1".into())]))]);
         let add = |before| saved(before, |path| save_server(path, "new", Some(&entry)));
         let before = "mcp:  # mine\n    servers:\n        # first\n        old:\n            args:\n            - a\n\n# next\nmodel: a/b\n";
@@ -182,7 +185,7 @@ mod tests {
     }
 
     #[test]
-    fn a_list_of_either_style_takes_one_more_tool() {
+    fn a_tool_can_be_added_to_a_flow_or_block_list() {
         for list in ["[a]", "\n    - a", "\n  - a"] {
             let before = format!("# mine\ntools:\n  disabled: {list}\nmodel: a/b\n");
             let after = saved(&before, |path| save_disabled_tool(path, "b", true));
@@ -202,7 +205,7 @@ mod tests {
     }
 
     #[test]
-    fn a_removed_server_leaves_no_comment_to_the_one_before_it() {
+    fn removing_a_server_removes_its_trailing_comments() {
         let first = "mcp:\n  servers:\n    one:\n      command: x\n";
         let before =
             format!("{first}    two:\n      command: y\n      # risk: read_only\n# next\n");
@@ -223,7 +226,7 @@ mod tests {
     }
 
     #[test]
-    fn the_starter_file_takes_a_first_value() {
+    fn a_value_can_be_saved_to_the_starter_file() {
         let after = saved("", |path| {
             fs::remove_file(path).unwrap();
             save_starter(path)?;
@@ -236,7 +239,7 @@ mod tests {
     }
 
     #[test]
-    fn a_tool_name_stays_a_name() {
+    fn a_tool_name_cannot_inject_yaml() {
         let tool = "x: y, z}\npolicy: {airgap: false} #";
         for before in [
             "mcp: {servers: {docs: {command: x}}}\n",

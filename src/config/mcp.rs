@@ -2,42 +2,45 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Config, Server, Tag, Vars, server, services::Services};
+use super::{Config, ServerConfig, Vars, server, services::Services};
 use crate::{
     error::{Error, Result},
     text,
     types::{DefinedBy, NamePattern, ToolName},
-    yaml::{Field, Findings, Node, Table},
+    yaml::{Diagnostics, Field, Node, Table},
 };
 
+/// The settings of the `mcp` section. Each server can override the timeouts and `review`.
 #[derive(Debug, Clone, Copy)]
 pub struct McpSettings {
     pub connect_timeout: Duration,
     pub call_timeout: Duration,
     pub max_call_time: Duration,
     pub review: ReviewMode,
-    /// Whether a change of the config's files reloads it.
+    /// Whether weir reloads the config when one of its files changes.
     pub watch: bool,
-    /// The tokens that MCP tools may take of each request.
+    /// How many tokens the definitions of MCP tools may take in each request.
     pub tool_budget: Option<u64>,
 }
 
-/// The strictest last.
+/// Which of a server's text the user must accept before the model sees it. The strictest is last.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ReviewMode {
     Changes,
     All,
 }
 
+/// Reads a `review` value.
 pub(super) fn review_mode(field: &Field<'_>) -> Option<ReviewMode> {
-    field.word(&[("changes", ReviewMode::Changes), ("all", ReviewMode::All)])
+    field.one_of(&[("changes", ReviewMode::Changes), ("all", ReviewMode::All)])
 }
 
+/// Reads the `mcp` section, with its servers.
 pub(super) fn read(
     field: Option<Field<'_>>,
     services: &Services,
     vars: &Arc<Vars>,
-) -> (Vec<Server>, McpSettings) {
+) -> (Vec<ServerConfig>, McpSettings) {
     let mut table = Table::of(field);
     let mut timeout =
         |key, seconds| table.read(key, Field::timeout).unwrap_or(Duration::from_secs(seconds));
@@ -46,15 +49,15 @@ pub(super) fn read(
         call_timeout: timeout("call_timeout", 60),
         max_call_time: timeout("max_call_time", 600),
         review: table.read("review", review_mode).unwrap_or(ReviewMode::Changes),
-        watch: table.read("watch", Field::flag).unwrap_or(false),
+        watch: table.read("watch", Field::boolean).unwrap_or(false),
         tool_budget: table.read("tool_budget", Field::tokens),
     };
-    let mut servers: Vec<Server> = Vec::new();
+    let mut servers: Vec<ServerConfig> = Vec::new();
     for (name, field) in table.take("servers").iter().flat_map(Field::entries) {
         let Some(server) = server::read(name, &field, "transport", settings, services, vars) else {
             continue;
         };
-        match clash(&server, &servers) {
+        match name_conflict(&server, &servers) {
             Some(problem) => field.reject(problem),
             None => servers.push(server),
         }
@@ -63,23 +66,22 @@ pub(super) fn read(
     (servers, settings)
 }
 
-fn clash(server: &Server, others: &[Server]) -> Option<String> {
-    for other in others {
-        if other.name == server.name {
-            return Some("there is already a server of that name".into());
-        }
-        if other.ns == server.ns {
-            return Some(format!(
-                "its tools would be named {}…, as those of {} are; change its name or `ns`",
-                ToolName::prefix_of(&server.ns),
-                other.name
-            ));
-        }
+/// Describes the problem if one of `others` has the name or the namespace of `server`.
+fn name_conflict(server: &ServerConfig, others: &[ServerConfig]) -> Option<String> {
+    let other = others
+        .iter()
+        .find(|other| other.name == server.name || other.namespace == server.namespace)?;
+    if other.name == server.name {
+        return Some("there is already a server of that name".into());
     }
-    None
+    Some(format!(
+        "its tools would be named {}…, as those of {} are; change its name or `ns`",
+        ToolName::prefix_of(&server.namespace),
+        other.name
+    ))
 }
 
-/// `--mcp` and `--mcp-tags`, each as `NAME=VALUE`.
+/// The values of `--mcp` and `--mcp-tags`, each as `NAME=VALUE`.
 #[derive(Debug, Clone, Default)]
 pub struct McpFlags {
     pub servers: Vec<String>,
@@ -87,20 +89,22 @@ pub struct McpFlags {
 }
 
 impl Config {
-    /// Reads an entry that is not in the file, as if it were.
-    pub fn read_server(&self, name: &str, entry: &Node) -> Result<Server> {
-        let (findings, tree) = (Findings::default(), Node::map([(name, entry.clone())]));
+    /// Reads and checks a server's entry that is not in the file, as if it were.
+    pub fn read_server(&self, name: &str, entry: &Node) -> Result<ServerConfig> {
+        let findings = Diagnostics::default();
+        let tree = Node::map([(name, entry.clone())]);
         let entries = findings.root(&tree).entries();
         let server =
             server::read(name, &entries[0].1, "transport", self.mcp, &self.services, &self.vars);
         let problems = findings.into_problems();
         let server = server.filter(|_| problems.is_empty());
         let server = server.ok_or_else(|| Error::usage(problems.join("; ")))?;
-        clash(&server, &self.servers)
+        name_conflict(&server, &self.servers)
             .map_or(Ok(server), |problem| Err(Error::usage(format!("{name}: {problem}"))))
     }
 
-    pub fn server(&self, name: &str) -> Result<&Server> {
+    /// Returns the server with this name, or an error that suggests another.
+    pub fn server(&self, name: &str) -> Result<&ServerConfig> {
         self.servers.iter().find(|server| server.name == name).ok_or_else(|| {
             let names: Vec<&str> = self.servers.iter().map(|server| server.name.as_str()).collect();
             let advice = text::did_you_mean_or(name, &names, "`weir mcp add` adds one");
@@ -108,26 +112,23 @@ impl Config {
         })
     }
 
-    pub fn take_flags(&mut self) -> Result<()> {
+    /// Adds the servers of `--mcp` and the tags of `--mcp-tags`.
+    pub fn apply_flags(&mut self) -> Result<()> {
         let McpFlags { servers, tags } = self.source.flags.clone();
         for flag in &servers {
-            let (name, url) =
-                flag.split_once('=').ok_or_else(|| Error::usage("--mcp takes NAME=URL"))?;
+            let (name, url) = flag.split_once('=').ok_or(Error::usage("--mcp takes NAME=URL"))?;
             let server = self
                 .read_server(name, &Node::map(super::endpoint::url_entry(url)))
                 .map_err(|problem| Error::usage(format!("--mcp {problem}")).restating(problem))?;
-            self.servers.push(Server { source: DefinedBy::Flag, ..server });
+            self.servers.push(ServerConfig { source: DefinedBy::Flag, ..server });
         }
         for flag in &tags {
-            let (name, tags) = flag
-                .split_once('=')
-                .ok_or_else(|| Error::usage("--mcp-tags takes NAME=TAG,TAG"))?;
+            let (name, tags) =
+                flag.split_once('=').ok_or(Error::usage("--mcp-tags takes NAME=TAG,TAG"))?;
             self.server(name)?;
             for tag in tags.split(',') {
-                let tag: Tag =
-                    tag.parse().map_err(|why| Error::usage("--mcp-tags").because(why))?;
-                let named = self.servers.iter_mut().filter(|server| server.name == name);
-                for server in named {
+                let tag = tag.parse().map_err(|why| Error::usage("--mcp-tags").because(why))?;
+                for server in self.servers.iter_mut().filter(|server| server.name == name) {
                     server.tools.tags.push((NamePattern::ALL, tag));
                 }
             }

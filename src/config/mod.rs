@@ -1,4 +1,4 @@
-//! Typed settings, read from the user's `config.yaml` and the `.env` beside it.
+//! Typed settings, read from the user's `config.yaml` and the `.env` next to it.
 
 mod agent;
 mod auth;
@@ -27,22 +27,25 @@ use std::{
     sync::Arc,
 };
 
-pub use agent::{Agent, MAIN_AGENT};
+pub use agent::{AgentConfig, MAIN_AGENT};
 pub use auth::{Auth, ClientAuth, Grant, OAuth};
 pub use edit::{
     save_airgap, save_disabled_tool, save_enabled, save_model, save_risk, save_server,
     save_server_value, save_starter, save_variable,
 };
-pub use endpoint::{Endpoint, Launch, Remote, RemoteKind, is_client_header, server_url, url_entry};
-pub use managed::Managed;
+pub use endpoint::{
+    RemoteEndpoint, RemoteKind, ServerEndpoint, StdioEndpoint, is_client_header, server_url,
+    url_entry,
+};
+pub use managed::ManagedPolicy;
 pub use mcp::{McpFlags, McpSettings, ReviewMode};
-pub use policy::{PolicySettings, QuarantineMode, Threshold};
-pub use presets::{PRESETS, Preset};
+pub use policy::{AutoApprove, PolicySettings, QuarantineMode};
+pub use presets::{PRESETS, ProviderPreset};
 pub use project::{ProjectConfig, ProjectDigests};
-pub use provider::{Effort, ModelName, Price, Protocol, Provider};
-pub use sandbox::{Limits, Paths, SandboxSettings, ServerSandbox};
-pub use selection::{Selection, Tag};
-pub use server::{LONGEST_NAME, Server, Wanted, is_server_name};
+pub use provider::{Effort, ModelName, Price, Provider, ProviderProtocol};
+pub use sandbox::{ExtraPaths, SandboxLimits, SandboxSettings, ServerSandbox};
+pub use selection::{Tag, ToolSelection};
+pub use server::{MAX_NAME_LENGTH, ServerConfig, ServerUses, is_server_name};
 pub use storage::StorageSettings;
 pub use template::Template;
 pub use tools::check_tool;
@@ -55,71 +58,75 @@ use crate::{
     store::{self, Dirs},
     text,
     types::{DefinedBy, NamePattern},
-    yaml::{Field, Findings, Table, tree},
+    yaml::{Diagnostics, Field, Table, tree},
 };
-use hooks::Known;
+use hooks::KnownNames;
 use services::Services;
 
-/// The config file, and whether the user named it, in which case it must exist.
+/// Where the config comes from: a file, and the command-line flags that add to it.
 #[derive(Debug, Clone)]
-pub struct Source {
+pub struct ConfigSource {
     pub path: PathBuf,
+    /// Whether the user named the file, in which case it must exist.
     named: bool,
     flags: McpFlags,
 }
 
-impl Source {
+impl ConfigSource {
+    /// Chooses the config file: that of `--config`, that of `WEIR_CONFIG`, or the default one.
     pub fn locate(flag: Option<PathBuf>, flags: McpFlags, dirs: &Dirs) -> Result<Self> {
-        let from_env =
-            || env::var_os("WEIR_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
-        Ok(match flag.or_else(from_env) {
-            Some(path) => Self {
-                path: absolute(&path).map_err(|error| Error::io("find", &path, error))?,
-                named: true,
-                flags,
-            },
-            None => Self { path: dirs.config.join("config.yaml"), named: false, flags },
-        })
+        let from_env = env::var_os("WEIR_CONFIG").filter(|path| !path.is_empty());
+        let Some(path) = flag.or(from_env.map(PathBuf::from)) else {
+            return Ok(Self { path: dirs.config.join("config.yaml"), named: false, flags });
+        };
+        let path = absolute(&path).map_err(|error| Error::io("find", &path, error))?;
+        Ok(Self { path, named: true, flags })
     }
 }
 
 /// How the REPL says that it needs the user.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Notify {
+pub enum NotifyMode {
     Bell,
     Desktop,
     Off,
 }
 
+/// The user's settings, checked and with defaults filled in.
+///
+/// [`Self::load`] reads the user's file under the limits of the managed policy. A trusted
+/// [`ProjectConfig`] and the command-line flags are added afterwards. Values with `${…}` stay as
+/// [`Template`]s until they are used.
 #[derive(Debug)]
 pub struct Config {
-    pub source: Source,
+    pub source: ConfigSource,
     pub vars: Arc<Vars>,
     pub model: Option<ModelName>,
     pub effort: Option<Effort>,
-    pub notify: Notify,
+    pub notify: NotifyMode,
     pub providers: Vec<Provider>,
     pub policy: PolicySettings,
     pub sandbox: SandboxSettings,
     pub storage: StorageSettings,
-    pub servers: Vec<Server>,
+    pub servers: Vec<ServerConfig>,
     pub mcp: McpSettings,
     pub services: Services,
     pub skills: Skills,
-    /// Not those of a project's, which join `skills` later.
-    own_skill_files: Vec<PathBuf>,
-    /// `main` is always among them.
-    pub agents: Vec<Arc<Agent>>,
+    /// The files of the user's personal skills. A project's skills are added only to `skills`,
+    /// later.
+    personal_skill_files: Vec<PathBuf>,
+    /// The agents, which always include `main`.
+    pub agents: Vec<Arc<AgentConfig>>,
     pub hooks: Vec<Arc<Hook>>,
     pub automations: Vec<Arc<Automation>>,
-    /// By the names that the model would call them.
+    /// The tools that are hidden from the model, by the names that it would call them.
     pub disabled_tools: Vec<NamePattern>,
     pub warnings: Vec<String>,
 }
 
 impl Config {
-    /// Starts and writes nothing, and reports all mistakes at once.
-    pub fn load(source: Source, workspace: &Path) -> Result<Self> {
+    /// Reads the config, and reports all of its errors at once. It starts and writes nothing.
+    pub fn load(source: ConfigSource, workspace: &Path) -> Result<Self> {
         let text = match store::read_text(&source.path)? {
             None if source.named => {
                 let problem = format!("the config file {} does not exist", source.path.display());
@@ -127,39 +134,43 @@ impl Config {
             }
             text => text.unwrap_or_default(),
         };
-        let (managed, mut services) = Managed::load(workspace)?;
+        let (managed, mut services) = ManagedPolicy::load(workspace)?;
         let vars = Arc::new(Vars::load(source.path.parent().unwrap_or(Path::new("/")), workspace)?);
         let tree = parse(&source.path, &text)?;
 
-        let findings = Findings::default();
+        let findings = Diagnostics::default();
         let mut top = findings.root(&tree).table();
         let providers = provider::read_all(top.take("providers"), &vars);
         let model = top.take("model").and_then(|field| provider::read_model(&field, &providers));
         let effort = top.read("effort", Field::parse);
-        let ways = [("bell", Notify::Bell), ("desktop", Notify::Desktop), ("off", Notify::Off)];
-        let notify = top.read("notify", |field| field.word(&ways)).unwrap_or(Notify::Bell);
+        let modes = [
+            ("bell", NotifyMode::Bell),
+            ("desktop", NotifyMode::Desktop),
+            ("off", NotifyMode::Off),
+        ];
+        let notify = top.read("notify", |field| field.one_of(&modes)).unwrap_or(NotifyMode::Bell);
         let mut section = Table::of(top.take("policy"));
-        services.absorb(&source.path, top.take("services"), &mut section, &vars);
+        services.add_file(&source.path, top.take("services"), &mut section, &vars);
         let policy = policy::read(section, managed);
         let sandbox = sandbox::read(top.take("sandbox"), &vars);
         let storage = storage::read(top.take("storage"));
         let (servers, mcp) = mcp::read(top.take("mcp"), &services, &vars);
         let disabled_tools = tools::read_disabled(top.take("tools"), &servers);
         let known = Vec::from_iter(&servers);
-        let entries = top.take("agents").map(|field| field.entries()).unwrap_or_default();
-        let mut agents = Vec::from_iter(
-            entries.iter().map(|(name, field)| agent::read(name, field, Some(&providers), &known)),
-        );
+        let mut agents = Vec::new();
+        for (name, field) in top.take("agents").iter().flat_map(Field::entries) {
+            agents.push(agent::read(name, &field, Some(&providers), &known));
+        }
         if agents.iter().all(|agent| agent.name != MAIN_AGENT) {
-            agents.insert(0, Agent::main().into());
+            agents.insert(0, AgentConfig::main().into());
         }
         let mut skills = skills::read(top.take("skills"), &servers);
         let mut warnings = Vec::new();
         for folder in ["skills", "commands"].map(|name| vars.folder().join(name)) {
-            skills.extend(skills.in_folder(&folder, Path::new("/"), &mut warnings));
+            skills.extend(skills.read_folder(&folder, Path::new("/"), &mut warnings));
         }
         let own_skill_files = skills.all.iter().filter_map(|skill| skill.file()).collect();
-        let known = Known {
+        let known = KnownNames {
             servers: known,
             agents: agents.iter().map(Arc::as_ref).collect(),
             skills: skills.all.iter().map(Arc::as_ref).collect(),
@@ -168,7 +179,7 @@ impl Config {
         let automations = known.automations(top.take("automations"));
         top.finish();
 
-        // A skill that was skipped may be the cause of a mistake.
+        // A skill that was skipped may be the cause of an error.
         let with_skipped = |error: Error| warnings.iter().fold(error, Error::hint);
         warnings.extend(findings.into_warnings(&source.path).map_err(with_skipped)?);
         Ok(Self {
@@ -185,7 +196,7 @@ impl Config {
             mcp,
             services,
             skills,
-            own_skill_files,
+            personal_skill_files: own_skill_files,
             agents,
             hooks,
             automations,
@@ -194,41 +205,31 @@ impl Config {
         })
     }
 
-    /// Tells each server what the other sections want of it.
-    pub fn brief_servers(&mut self) {
+    /// Fills in each server's `aliases` and `uses`, which depend on the rest of the config.
+    pub fn resolve_server_references(&mut self) {
         let of_hooks = self.hooks.iter().map(|hook| &hook.trigger);
-        let triggers = of_hooks.chain(self.automations.iter().map(|one| &one.trigger));
-        let address = |server: &Server| server.address().trim_end_matches('/').to_owned();
-        let names = Vec::from_iter(
-            self.servers
-                .iter()
-                .map(|server| (address(server), [server.name.clone(), server.ns.clone()])),
-        );
+        let of_automations = self.automations.iter().map(|automation| &automation.trigger);
+        let triggers: Vec<_> = of_hooks.chain(of_automations).collect();
+        let address = |server: &ServerConfig| server.address().trim_end_matches('/').to_owned();
+        let all = self.servers.clone();
         for server in &mut self.servers {
             // Programs that are started alike may still differ in their `env`.
-            let is_same = |(other, [name, _]): &&(String, [String; 2])| {
-                *name == server.name || server.host().is_some() && *other == address(server)
+            let is_same = |other: &&ServerConfig| {
+                other.name == server.name
+                    || server.host().is_some() && address(other) == address(server)
             };
+            let names =
+                all.iter().filter(is_same).flat_map(|other| [&other.name, &other.namespace]);
             let services = server.services.iter().map(|(name, _)| name);
-            server.aliases = names
-                .iter()
-                .filter(is_same)
-                .flat_map(|(_, names)| names)
-                .chain(services)
-                .cloned()
-                .collect();
+            server.aliases = names.chain(services).cloned().collect();
+            let uris = triggers.iter().flat_map(|trigger| trigger.resources_of(&server.name));
             let sources = self.skills.sources.iter().filter(|source| source.server == server.name);
-            server.wanted = Wanted {
-                subscriptions: triggers
-                    .clone()
-                    .flat_map(|trigger| trigger.resources_of(&server.name))
-                    .collect(),
-                skills: sources.cloned().collect(),
-            };
+            server.uses =
+                ServerUses { subscriptions: uris.collect(), skills: sources.cloned().collect() };
         }
     }
 
-    /// Returns a configured provider, or a preset as its vendor's variables leave it.
+    /// Returns a configured provider, or a preset with its vendor's gateway variables applied.
     pub fn provider(&self, name: &str) -> Result<Provider> {
         let mut provider = provider::find(name, &self.providers)?;
         let preset = PRESETS.iter().find(|preset| provider.is_preset && preset.name == name);
@@ -236,20 +237,21 @@ impl Config {
             return Ok(provider);
         };
         for variable in hosted.gateway_variables() {
-            // With `--config ./ci.yaml`, the `.env` beside the config is the repository's own.
+            // With `--config ./ci.yaml`, the `.env` next to the config is the repository's own.
             if self.source.named && self.vars.is_set_by_workspace(variable) {
                 return Err(Error::usage(format!(
-                    "{variable} is set in {}, and a project's file cannot choose where the model is \
-                     reached; set it in the environment, or give the provider a `url`",
+                    "{variable} is set in {}, and a project's file cannot choose the model's \
+                     address; set it in the environment, or give the provider a `url`",
                     self.vars.dotenv_path().display()
                 )));
             }
         }
-        hosted.follow_gateway_variables(&mut provider, &self.vars);
+        hosted.apply_gateway_variables(&mut provider, &self.vars);
         Ok(provider)
     }
 
-    pub fn agent(&self, name: &str) -> Result<Arc<Agent>> {
+    /// Returns the agent with this name, or an error that suggests another.
+    pub fn agent(&self, name: &str) -> Result<Arc<AgentConfig>> {
         self.agents.iter().find(|agent| agent.name == name).cloned().ok_or_else(|| {
             let known: Vec<&str> = self.agents.iter().map(|agent| agent.name.as_str()).collect();
             let advice = text::did_you_mean(name, &known);
@@ -257,42 +259,31 @@ impl Config {
         })
     }
 
-    /// The agents that are granted any of a server.
-    pub fn holders(&self, server: &str) -> Vec<&str> {
-        self.agents
-            .iter()
-            .filter(|agent| agent.has_server(server))
-            .map(|agent| agent.name.as_str())
-            .collect()
+    /// Returns the names of the agents that can use this server.
+    pub fn agents_using(&self, server: &str) -> Vec<&str> {
+        let agents = self.agents.iter().filter(|agent| agent.has_server(server));
+        agents.map(|agent| agent.name.as_str()).collect()
     }
 
-    /// The config itself and every file that it reads.
+    /// Returns the config file and every file that it reads.
     pub fn files(&self) -> Vec<PathBuf> {
-        let of_providers = self
-            .providers
-            .iter()
-            .flat_map(Provider::templates)
-            .flat_map(|template| self.vars.files_read_by(template));
-        let of_servers = self.servers.iter().flat_map(|server| {
-            let named = server
-                .templates()
-                .into_iter()
-                .flat_map(|template| server.vars.files_read_by(template));
-            named.chain(server.auth_files())
-        });
-        of_providers
-            .chain(of_servers)
-            .chain([self.source.path.clone(), self.vars.dotenv_path()])
-            .chain(self.policy.managed.files.iter().cloned())
-            .chain(self.services.files())
-            .chain(self.own_skill_files.iter().cloned())
-            .collect()
+        let mut files =
+            self.vars.files_read_by(self.providers.iter().flat_map(Provider::templates));
+        for server in &self.servers {
+            files.extend(server.vars.files_read_by(server.templates()));
+            files.extend(server.auth_files());
+        }
+        files.extend([self.source.path.clone(), self.vars.dotenv_path()]);
+        files.extend_from_slice(&self.policy.managed.files);
+        files.extend(self.services.files());
+        files.extend_from_slice(&self.personal_skill_files);
+        files
     }
 }
 
 fn parse(path: &Path, text: &str) -> Result<tree::Node> {
+    let hint = "Indent with spaces. Quote a value that starts with *, contains `: `, or has `${` inside [ ].";
     tree::parse(text).map_err(|error| {
-        Error::usage(format!("{} is not valid YAML", path.display())).because(error)
-            .hint("Indent with spaces, and quote a value that starts with * or holds `: ` or, in [ ], `${`.")
+        Error::usage(format!("{} is not valid YAML", path.display())).because(error).hint(hint)
     })
 }

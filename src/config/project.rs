@@ -1,4 +1,5 @@
-//! A repository's own config. It is inert until trusted, and even then can only add servers, agents, skills and hooks, and tighten policy.
+//! A repository's own config. It has no effect until it is trusted. Even then it can only add
+//! servers, agents, skills and hooks, and tighten policy.
 
 use std::{
     mem::take,
@@ -7,10 +8,11 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::{
-    Agent, Config, QuarantineMode, Server, Threshold, Vars, agent, hooks::Known, policy, server,
-    tools,
+    AgentConfig, AutoApprove, Config, QuarantineMode, ServerConfig, Vars, agent, hooks::KnownNames,
+    policy, server, tools,
 };
 use crate::{
     error::{Error, Result},
@@ -18,73 +20,77 @@ use crate::{
     skills::Skill,
     text,
     types::{DefinedBy, HostPattern, NamePattern},
-    yaml::{Field, Findings, Table},
+    yaml::{Diagnostics, Field, Table},
 };
 
 const YAML: &str = ".weir/config.yaml";
 const JSON: &str = ".mcp.json";
 const SKILLS: [&str; 4] = [".weir/skills", ".agents/skills", ".claude/skills", ".claude/commands"];
-const UNREAD: [&str; 3] =
+/// Files of Claude Code's that weir does not read.
+const IGNORED_FILES: [&str; 3] =
     [".claude/settings.json", ".claude/settings.local.json", ".claude/agents"];
 const NOT_FOR_A_PROJECT: &str = "ignored, since a project cannot choose a model or loosen policy";
 
-/// Identifies one version of a project's config and of its skills. Each digest is empty for a part that is not there.
+/// Identifies one version of a project's config and of its skills. The digest of an absent part is
+/// empty.
 ///
-/// There are two, since the model can edit a skill, and must not void the config's limits by that.
+/// There are two digests because the model can edit a skill, and that must not make the config
+/// untrusted and so turn off its limits.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProjectDigests {
     config: String,
     skills: String,
 }
 
-/// A repository's own config and skills, as they are on the disk and whether or not they are trusted.
+/// A repository's own config and skills, as they are on the disk and whether or not they are
+/// trusted.
 #[derive(Debug, Default)]
 pub struct ProjectConfig {
-    /// The names of its files.
+    /// The files and folders that it was read from, relative to the workspace.
     pub files: Vec<&'static str>,
     pub digests: ProjectDigests,
-    pub servers: Vec<Server>,
-    pub agents: Vec<Arc<Agent>>,
+    pub servers: Vec<ServerConfig>,
+    pub agents: Vec<Arc<AgentConfig>>,
     pub skills: Vec<Skill>,
     pub hooks: Vec<Arc<Hook>>,
-    pub auto_approve: Option<Threshold>,
+    pub auto_approve: Option<AutoApprove>,
     pub airgap: bool,
     pub quarantine: Option<QuarantineMode>,
     pub deny_hosts: Vec<HostPattern>,
     pub disabled_tools: Vec<NamePattern>,
     warnings: Vec<String>,
+    /// A warning for each skill that could not be read.
     pub skipped_skills: Vec<String>,
-    /// Another agent's files, which one who trusts its skills might take for read.
-    pub unread: Vec<&'static str>,
+    /// Another agent's files, which a user who trusts the skills next to them might assume weir
+    /// reads.
+    pub ignored_files: Vec<&'static str>,
 }
 
 impl ProjectConfig {
+    /// Whether the workspace at `root` has any config file or folder of skills.
     pub fn exists(root: &Path) -> bool {
         [YAML, JSON].iter().chain(&SKILLS).any(|name| root.join(name).exists())
     }
 
+    /// Returns the paths at which a project's config files would be.
     pub fn paths(root: &Path) -> [PathBuf; 2] {
         [YAML, JSON].map(|name| root.join(name))
     }
 
-    /// `None` if the workspace at `root` has no config of its own, or if that is the user's.
+    /// Reads the config and skills of the workspace at `root`. Returns `None` if it has none, apart
+    /// from a file that is the user's own config.
     pub fn read(root: &Path, user: &Config) -> Result<Option<Self>> {
         let mut project = Self::default();
         for name in SKILLS {
-            let skills = user.skills.in_folder(&root.join(name), root, &mut project.skipped_skills);
-            project.files.extend((!skills.is_empty()).then_some(name));
+            let skills =
+                user.skills.read_folder(&root.join(name), root, &mut project.skipped_skills);
+            if !skills.is_empty() {
+                project.files.push(name);
+            }
             for Skill { name, description, body, is_for_model, emits, .. } in &skills {
-                project.digests.skills = text::digest(
-                    serde_json::json!([
-                        project.digests.skills,
-                        name,
-                        description,
-                        body,
-                        is_for_model,
-                        emits
-                    ])
-                    .to_string(),
-                );
+                let previous = &project.digests.skills;
+                let content = json!([previous, name, description, body, is_for_model, emits]);
+                project.digests.skills = text::digest(content.to_string());
             }
             project.skills.extend(skills);
         }
@@ -92,7 +98,7 @@ impl ProjectConfig {
         for name in [YAML, JSON] {
             let path = root.join(name);
             let Ok(real) = path.canonicalize() else { continue };
-            if user.source.path.canonicalize().is_ok_and(|own| own == real) {
+            if user.source.path.canonicalize().is_ok_and(|users_file| users_file == real) {
                 continue;
             }
             if !real.starts_with(root) {
@@ -100,10 +106,7 @@ impl ProjectConfig {
                 return Err(Error::usage(problem));
             }
             let text = crate::store::read_text(&real)?.unwrap_or_default();
-            let vars: &Arc<Vars> = match &vars {
-                Some(vars) => vars,
-                None => vars.insert(Vars::of_project(root).into()),
-            };
+            let vars = vars.get_or_insert_with(|| Arc::new(Vars::of_project(root)));
             project.files.push(name);
             project.digests.config =
                 text::digest(format!("{} {name} {text}", project.digests.config));
@@ -115,18 +118,21 @@ impl ProjectConfig {
                 })?,
                 _ => super::parse(&path, &text)?,
             };
-            let findings = Findings::default();
-            project.absorb(name, findings.root(&tree).table(), user, vars);
+            let findings = Diagnostics::default();
+            project.add_file(name, findings.root(&tree).table(), user, vars);
             project.warnings.extend(findings.into_warnings(&path)?);
         }
         if project.files.is_empty() {
             return Ok(None);
         }
-        project.unread.extend(UNREAD.into_iter().filter(|name| root.join(name).exists()));
+        project
+            .ignored_files
+            .extend(IGNORED_FILES.into_iter().filter(|name| root.join(name).exists()));
         Ok(Some(project))
     }
 
-    fn absorb(&mut self, file: &str, mut top: Table<'_>, user: &Config, vars: &Arc<Vars>) {
+    /// Adds the settings of one file, and warns about those that a project may not make.
+    fn add_file(&mut self, file: &str, mut top: Table<'_>, user: &Config, vars: &Arc<Vars>) {
         let ignore = |table: &mut Table<'_>, keys: &[&'static str]| {
             for field in keys.iter().filter_map(|key| table.take(key)) {
                 field.warn(NOT_FOR_A_PROJECT);
@@ -137,23 +143,11 @@ impl ProjectConfig {
             top.take("$schema");
             (top.take("mcpServers"), "type")
         } else {
-            ignore(
-                &mut top,
-                &[
-                    "model",
-                    "effort",
-                    "notify",
-                    "providers",
-                    "sandbox",
-                    "storage",
-                    "services",
-                    "skills",
-                    "automations",
-                ],
-            );
+            ignore(&mut top, &["model", "effort", "notify", "providers", "sandbox", "storage"]);
+            ignore(&mut top, &["services", "skills", "automations"]);
             let mut section = Table::of(top.take("policy"));
             self.auto_approve = section.read("auto_approve", Field::parse);
-            self.airgap = section.read("airgap", Field::flag).unwrap_or(false);
+            self.airgap = section.read("airgap", Field::boolean).unwrap_or(false);
             self.quarantine = section.read("quarantine", policy::quarantine_mode);
             self.deny_hosts = section.list("deny_hosts");
             ignore(&mut section, &["allow_hosts", "allow_trifecta", "approval_timeout"]);
@@ -166,32 +160,27 @@ impl ProjectConfig {
         };
         top.finish();
         for (name, field) in entries.iter().flat_map(Field::entries) {
-            // `github_x` would answer to the names of tools of the user's `github`, and to rules about them.
-            let overlaps = |own: &Server, taken: &Server| {
-                let is_within = |a: &str, b: &str| format!("{a}_").starts_with(&format!("{b}_"));
-                own.name == taken.name
-                    || is_within(&own.ns, &taken.ns)
-                    || is_within(&taken.ns, &own.ns)
-            };
-            match server::read(name, &field, transport_key, user.mcp, &user.services, vars) {
-                Some(server)
-                    if user.servers.iter().any(|taken| overlaps(&server, taken))
-                        || self
-                            .servers
-                            .iter()
-                            .any(|own| own.name == name || own.ns == server.ns) =>
-                {
-                    field.warn("ignored, since another server has that name")
-                }
-                Some(mut server) => {
-                    if !std::mem::take(&mut server.tools.risk).is_empty() {
-                        field.warn("its `risk` is ignored, since only you can declare a tier");
-                    }
-                    let review = server.review.max(user.mcp.review);
-                    self.servers.push(Server { source: DefinedBy::Project, review, ..server });
-                }
-                None => {}
+            let server = server::read(name, &field, transport_key, user.mcp, &user.services, vars);
+            let Some(mut server) = server else { continue };
+            // A server `github_x` could take over the names of tools of the user's `github`, and
+            // the rules about them.
+            let is_within = |a: &str, b: &str| format!("{a}_").starts_with(&format!("{b}_"));
+            let overlaps =
+                |ns: &str| is_within(&server.namespace, ns) || is_within(ns, &server.namespace);
+            if user.servers.iter().any(|other| other.name == name || overlaps(&other.namespace))
+                || self
+                    .servers
+                    .iter()
+                    .any(|other| other.name == name || other.namespace == server.namespace)
+            {
+                field.warn("ignored, since another server has that name");
+                continue;
             }
+            if !take(&mut server.tools.risk).is_empty() {
+                field.warn("its `risk` is ignored, since only you can declare a tier");
+            }
+            let review = server.review.max(user.mcp.review);
+            self.servers.push(ServerConfig { source: DefinedBy::Project, review, ..server });
         }
         let servers = Vec::from_iter(user.servers.iter().chain(&self.servers));
         for (name, field) in agents.iter().flat_map(Field::entries) {
@@ -201,10 +190,11 @@ impl ProjectConfig {
                 self.agents.push(agent::read(name, &field, None, &servers))
             }
         }
-        let known = Known {
+        let known = KnownNames {
             servers,
             agents: user.agents.iter().chain(&self.agents).map(Arc::as_ref).collect(),
-            // Not its own, or removing one would void the whole file.
+            // The project's own skills are left out, or removing one would make the whole file
+            // invalid.
             skills: user.skills.all.iter().map(Arc::as_ref).collect(),
         };
         self.hooks.extend(known.hooks(hooks, DefinedBy::Project));
@@ -215,7 +205,8 @@ impl ProjectConfig {
         text::digest(format!("{} {}", self.digests.config, self.digests.skills))
     }
 
-    /// Applies each part that is trusted exactly as it stands, and returns the rest.
+    /// Applies the skills and the config, each only if its current content is trusted. Returns what
+    /// is left untrusted.
     pub fn apply_if_trusted(
         mut self,
         config: &mut Config,
@@ -236,7 +227,7 @@ impl ProjectConfig {
     fn apply_config(&mut self, config: &mut Config) {
         let policy = &mut config.policy;
         policy.auto_approve =
-            policy.auto_approve.min(self.auto_approve.take().unwrap_or(Threshold::OPEN));
+            policy.auto_approve.min(self.auto_approve.take().unwrap_or(AutoApprove::OPEN));
         policy.quarantine =
             policy.quarantine.min(self.quarantine.take().unwrap_or(QuarantineMode::Off));
         policy.airgap |= take(&mut self.airgap);

@@ -14,10 +14,12 @@ use crate::{
     yaml::Field,
 };
 
-/// A local model on a CPU can take minutes over a long prompt, or over one tool call that it sends whole.
+/// A local model on a CPU can take minutes over a long prompt, or over one tool call that it sends
+/// whole.
 const FIRST_TOKEN_TIMEOUT: Duration = Duration::from_secs(900);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 
+/// A model's full name, written `provider/model`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ModelName {
     pub provider: String,
@@ -45,8 +47,9 @@ impl fmt::Display for ModelName {
     }
 }
 
+/// The API that a provider speaks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Protocol {
+pub enum ProviderProtocol {
     OpenAiChat,
     OpenAiResponses,
     Anthropic,
@@ -80,15 +83,13 @@ impl FromStr for Effort {
     type Err = Error;
 
     fn from_str(word: &str) -> Result<Self> {
-        let found =
-            Self::ALL.into_iter().find(|effort| effort.to_string().eq_ignore_ascii_case(word));
-        found.ok_or_else(|| {
-            Error::usage(format!("`{word}` is not one of none, low, medium, high, xhigh, max"))
-        })
+        let problem = format!("`{word}` is not one of none, low, medium, high, xhigh, max");
+        let is_named = |effort: &Self| effort.to_string().eq_ignore_ascii_case(word);
+        Self::ALL.into_iter().find(is_named).ok_or(Error::usage(problem))
     }
 }
 
-/// US dollars for a million tokens.
+/// A model's prices, in US dollars for a million tokens.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Price {
     pub input: f64,
@@ -97,12 +98,14 @@ pub struct Price {
     pub output: f64,
 }
 
+/// A server that runs models, either from the `providers` section or from a preset.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Provider {
     pub name: String,
-    /// Whether it is a preset that the config gives no `url`, so that what weir knows of its models holds.
+    /// Whether it is a preset that the config gives no `url`, so that what weir knows of its models
+    /// applies.
     pub is_preset: bool,
-    pub protocol: Protocol,
+    pub protocol: ProviderProtocol,
     pub url: Template,
     pub api_key: Option<Template>,
     /// A token that goes in the `Authorization` header, whatever the protocol does with `api_key`.
@@ -115,10 +118,11 @@ pub struct Provider {
 }
 
 impl Provider {
+    /// Returns a provider that speaks Chat Completions, with default settings.
     pub(super) fn new(name: &str, url: Template, api_key: Option<Template>) -> Self {
         Self {
             name: name.into(),
-            protocol: Protocol::OpenAiChat,
+            protocol: ProviderProtocol::OpenAiChat,
             url,
             api_key,
             bearer_token: None,
@@ -131,25 +135,27 @@ impl Provider {
         }
     }
 
+    /// Returns all of its values that may contain `${…}`.
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
         [&self.url].into_iter().chain(self.credentials())
     }
 
-    /// Returns the key and the token, as far as it has them.
+    /// Returns whichever of the key and the token it has.
     pub fn credentials(&self) -> impl Iterator<Item = &Template> {
         self.api_key.iter().chain(&self.bearer_token)
     }
 
+    /// Expands and checks its `url`.
     pub fn base_url(&self, vars: &Vars) -> Result<Url> {
         let text = vars.expand("url", &self.url)?;
         http_url(text.expose_secret()).map_err(|problem| match self.url.variables().next() {
-            Some(_) => Error::usage(vars.source(&self.url)).because(problem),
+            Some(_) => Error::usage(vars.describe_source(&self.url)).because(problem),
             None => problem,
         })
     }
 }
 
-/// The error leaves the text out, since a URL may hold a secret.
+/// Parses an HTTP or HTTPS URL. The error leaves the text out, since a URL may contain a secret.
 pub(super) fn http_url(text: &str) -> Result<Url> {
     let url = Url::parse(text.trim()).ok().filter(|url| Host::of(url).is_some());
     let problem = "not a URL; write it in full, starting with https:// or http://";
@@ -161,26 +167,31 @@ pub(super) fn http_url(text: &str) -> Result<Url> {
     Ok(url)
 }
 
+/// Returns the configured provider with this name, or else the preset.
 pub(super) fn find(name: &str, configured: &[Provider]) -> Result<Provider> {
-    let preset = || PRESETS.iter().find(|preset| preset.name == name).map(super::Preset::provider);
+    let preset =
+        || PRESETS.iter().find(|preset| preset.name == name).map(super::ProviderPreset::provider);
     let found = configured.iter().find(|provider| provider.name == name).cloned();
     found.or_else(preset).ok_or_else(|| {
         let mut known: Vec<&str> = configured.iter().map(|provider| &*provider.name).collect();
-        known.extend(Vec::from_iter(
-            PRESETS.iter().map(|preset| preset.name).filter(|name| !known.contains(name)),
-        ));
+        for preset in PRESETS {
+            if !known.contains(&preset.name) {
+                known.push(preset.name);
+            }
+        }
         let advice = text::did_you_mean(name, &known);
-        Error::usage(format!(
-            "there is no provider `{name}`; add it under `providers`, or {advice}"
-        ))
+        let fix = format!("add it under `providers`, or {advice}");
+        Error::usage(format!("there is no provider `{name}`; {fix}"))
     })
 }
 
+/// Reads a model's name, and checks that its provider exists.
 pub(super) fn read_model(field: &Field<'_>, providers: &[Provider]) -> Option<ModelName> {
     let name: ModelName = field.parse()?;
-    find(&name.provider, providers).map_or_else(|problem| field.mistake(problem), |_| Some(name))
+    field.check(find(&name.provider, providers).map(|_| name))
 }
 
+/// Reads the `providers` section.
 pub(super) fn read_all(field: Option<Field<'_>>, vars: &Vars) -> Vec<Provider> {
     field.iter().flat_map(Field::entries).map(|(name, field)| read(name, &field, vars)).collect()
 }
@@ -188,21 +199,18 @@ pub(super) fn read_all(field: Option<Field<'_>>, vars: &Vars) -> Vec<Provider> {
 fn read(name: &str, field: &Field<'_>, vars: &Vars) -> Provider {
     let mut table = field.table();
     let url = table.take("url");
+    let blank = Provider::new(name, Template::literal(""), None);
     // A preset's key goes only to the preset's own address.
     let mut provider = match find(name, &[]) {
         Ok(preset) if url.is_none() => preset,
         // Many servers take OpenAI's name and have only Chat Completions.
-        Ok(Provider { protocol, .. }) if protocol != Protocol::OpenAiResponses => {
-            Provider { protocol, ..Provider::new(name, Template::literal(""), None) }
-        }
-        _ => Provider::new(name, Template::literal(""), None),
+        Ok(Provider { protocol: ProviderProtocol::OpenAiResponses, .. }) | Err(_) => blank,
+        Ok(Provider { protocol, .. }) => Provider { protocol, ..blank },
     };
     if let Some(field) = url {
         provider.url = field.parse().unwrap_or(provider.url);
-        if let Ok(Err(problem)) =
-            vars.expand("url", &provider.url).map(|url| http_url(url.expose_secret()))
-        {
-            field.reject(problem);
+        if let Ok(url) = vars.expand("url", &provider.url) {
+            field.check(http_url(url.expose_secret()));
         }
     } else if provider.url.as_written().is_empty() {
         field.reject("needs a `url`, such as http://127.0.0.1:8080/v1");
@@ -224,35 +232,25 @@ fn read(name: &str, field: &Field<'_>, vars: &Vars) -> Provider {
     provider
 }
 
-fn protocol(field: &Field<'_>) -> Option<Protocol> {
-    field.word(&[
-        ("openai_chat", Protocol::OpenAiChat),
-        ("openai_responses", Protocol::OpenAiResponses),
-        ("anthropic", Protocol::Anthropic),
-        ("ollama", Protocol::Ollama),
+fn protocol(field: &Field<'_>) -> Option<ProviderProtocol> {
+    field.one_of(&[
+        ("openai_chat", ProviderProtocol::OpenAiChat),
+        ("openai_responses", ProviderProtocol::OpenAiResponses),
+        ("anthropic", ProviderProtocol::Anthropic),
+        ("ollama", ProviderProtocol::Ollama),
     ])
 }
 
 fn price(field: &Field<'_>) -> Option<Price> {
-    let dollars = |field: &Field<'_>| {
-        let amount = field
-            .text()?
-            .trim_start_matches('$')
-            .parse()
-            .ok()
-            .filter(|amount: &f64| (0.0..1e6).contains(amount));
-        amount.or_else(|| field.mistake("is dollars for a million tokens; write such as 2.5"))
+    let dollars = |field: &Field<'_>| match field.text()?.trim_start_matches('$').parse::<f64>() {
+        Ok(amount @ 0.0..1e6) => Some(amount),
+        _ => field.fail("must be the price in dollars of a million tokens, such as 2.5"),
     };
     let mut table = field.table();
     let [input, cached, cache_write, output] =
         ["input", "cached", "cache_write", "output"].map(|key| table.read(key, dollars));
     table.finish();
-    let (input, output) =
-        input.zip(output).or_else(|| field.mistake("needs `input` and `output`"))?;
-    Some(Price {
-        input,
-        cached: cached.unwrap_or(input),
-        cache_write: cache_write.unwrap_or(input),
-        output,
-    })
+    let (input, output) = field.check(input.zip(output).ok_or("needs `input` and `output`"))?;
+    let [cached, cache_write] = [cached, cache_write].map(|price| price.unwrap_or(input));
+    Some(Price { input, cached, cache_write, output })
 }

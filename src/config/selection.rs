@@ -1,4 +1,4 @@
-//! What the config says of a server's tools, by their own names: which there are, and how far each is trusted.
+//! Which of a server's tools the model can use, and each one's tier, tags and notes.
 
 use std::{fmt, str::FromStr};
 
@@ -9,18 +9,22 @@ use crate::{
     yaml::{Field, Table},
 };
 
+/// What the config says about one server's tools. The patterns match the server's own names for
+/// them, without `mcp_` and the namespace.
 #[derive(Debug, Clone, Default)]
-pub struct Selection {
-    /// Absent for all.
+pub struct ToolSelection {
+    /// The tools that are allowed. `None` allows all.
     pub allow: Option<Vec<NamePattern>>,
-    /// What each service that it leads to allows.
-    pub widest: Vec<Vec<NamePattern>>,
+    /// The `allow` list of each service that the server belongs to. A tool must be in all of them.
+    pub allowed_by_services: Vec<Vec<NamePattern>>,
     pub exclude: Vec<NamePattern>,
     pub risk: Vec<(NamePattern, Tier)>,
     pub tags: Vec<(NamePattern, Tag)>,
+    /// Text to add to the descriptions of tools.
     pub notes: Vec<(NamePattern, String)>,
 }
 
+/// A label on an MCP tool that says what it brings into the conversation or sends out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Tag {
@@ -32,6 +36,7 @@ pub enum Tag {
 impl Tag {
     pub const ALL: [Self; 3] = [Self::UntrustedInput, Self::Sensitive, Self::Egress];
 
+    /// Returns the tag as the config spells it.
     pub fn name(self) -> &'static str {
         match self {
             Self::UntrustedInput => "untrusted_input",
@@ -59,50 +64,53 @@ impl FromStr for Tag {
     }
 }
 
-impl Selection {
+impl ToolSelection {
+    /// Reads the `tags` key of a server or a service.
     pub(super) fn read_tags(table: &mut Table<'_>) -> Vec<(NamePattern, Tag)> {
-        by_pattern(table.take("tags"), |field| {
-            field.items().iter().filter_map(Field::parse).collect()
-        })
+        let tags = |field: &Field<'_>| field.items().iter().filter_map(Field::parse).collect();
+        by_pattern(table.take("tags"), tags)
     }
 
+    /// Reads the keys of a server's entry that are about its tools.
     pub(super) fn read(table: &mut Table<'_>) -> Self {
         let note = |field: &Field<'_>| field.text().map(String::from).into_iter().collect();
         Self {
-            // Unlike other keys, a bare `allow:` must not count as left out, which would allow all.
-            allow: table.has("allow").then(|| table.list("allow")),
+            // An `allow:` with no value must not count as absent, which would allow every tool.
+            allow: table.optional_list("allow"),
             exclude: table.list("exclude"),
             risk: by_pattern(table.take("risk"), |field| vec![tier(field)]),
             tags: Self::read_tags(table),
-            widest: Vec::new(),
+            allowed_by_services: Vec::new(),
             notes: by_pattern(table.take("notes"), note),
         }
     }
 
+    /// Whether the model may be offered this tool.
     pub fn permits(&self, tool: &str) -> bool {
         let is_in = |patterns: &[NamePattern]| patterns.iter().any(|pattern| pattern.matches(tool));
-        self.allow.iter().chain(&self.widest).all(|allowed| is_in(allowed)) && !is_in(&self.exclude)
+        self.allow.iter().chain(&self.allowed_by_services).all(|allowed| is_in(allowed))
+            && !is_in(&self.exclude)
     }
 
+    /// Returns the tier of the most specific matching pattern, or `destructive` if none matches.
     pub fn tier(&self, tool: &str) -> Tier {
         let matching = self.risk.iter().filter(|(pattern, _)| pattern.matches(tool));
-        matching
-            .max_by_key(|(pattern, _)| pattern.specificity())
-            .map_or(Tier::Destructive, |&(_, tier)| tier)
+        let most_specific = matching.max_by_key(|(pattern, _)| pattern.specificity());
+        most_specific.map_or(Tier::Destructive, |&(_, tier)| tier)
     }
 
-    /// Those of every pattern that matches.
+    /// Returns the tags of every pattern that matches this tool.
     pub fn tags(&self, tool: &str) -> Vec<Tag> {
-        Tag::ALL
-            .into_iter()
-            .filter(|tag| matching(&self.tags, tool).any(|own| own == tag))
-            .collect()
+        let has_tag = |tag: &Tag| matching(&self.tags, tool).any(|given| given == tag);
+        Tag::ALL.into_iter().filter(has_tag).collect()
     }
 
+    /// Returns the notes of every pattern that matches this tool.
     pub fn notes(&self, tool: &str) -> impl Iterator<Item = &String> {
         matching(&self.notes, tool)
     }
 
+    /// Returns the patterns in `risk`, `tags` and `allow`.
     pub fn patterns(&self) -> impl Iterator<Item = &NamePattern> {
         let keys = self.risk.iter().map(|(pattern, _)| pattern);
         keys.chain(self.tags.iter().map(|(pattern, _)| pattern)).chain(self.allow.iter().flatten())
@@ -113,7 +121,7 @@ fn matching<'a, T>(values: &'a [(NamePattern, T)], tool: &str) -> impl Iterator<
     values.iter().filter(move |(pattern, _)| pattern.matches(tool)).map(|(_, value)| value)
 }
 
-/// A map from patterns, or one value for all tools.
+/// Reads a map from patterns to values, or one value that applies to all tools.
 fn by_pattern<T>(
     field: Option<Field<'_>>,
     read: impl Fn(&Field<'_>) -> Vec<T>,
@@ -124,17 +132,14 @@ fn by_pattern<T>(
     };
     let mut values = Vec::new();
     for (pattern, field) in entries {
-        match pattern.parse::<NamePattern>() {
-            Ok(pattern) => {
-                values.extend(read(&field).into_iter().map(|value| (pattern.clone(), value)))
-            }
-            Err(problem) => field.reject(problem),
+        if let Some(pattern) = field.check(pattern.parse::<NamePattern>()) {
+            values.extend(read(&field).into_iter().map(|value| (pattern.clone(), value)));
         }
     }
     values
 }
 
-/// A tier that cannot be read is the strictest one, so it is only a warning.
+/// Reads a tier. An invalid one is only a warning, since it counts as the strictest.
 fn tier(field: &Field<'_>) -> Tier {
     let tier = field.as_scalar().ok_or_else(|| Error::usage("not a tier")).and_then(str::parse);
     tier.unwrap_or_else(|problem| {

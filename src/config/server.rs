@@ -1,10 +1,10 @@
-//! One server's entry.
+//! One MCP server's entry in the config.
 
 use std::{path::Path, path::PathBuf, sync::Arc, time::Duration};
 
 use super::{
-    McpSettings, ReviewMode, Selection, Template, Vars,
-    endpoint::{Endpoint, Launch, Remote, RemoteKind, read_endpoint},
+    McpSettings, ReviewMode, Template, ToolSelection, Vars,
+    endpoint::{RemoteEndpoint, RemoteKind, ServerEndpoint, StdioEndpoint, read_endpoint},
     mcp::review_mode,
     services::Services,
 };
@@ -15,46 +15,51 @@ use crate::{
     yaml::Field,
 };
 
-/// Leaves room for a tool's name within the 64 characters that providers allow.
-pub const LONGEST_NAME: usize = 40;
+/// The longest name of a server. It leaves room for a tool's name within the 64 characters that
+/// providers allow.
+pub const MAX_NAME_LENGTH: usize = 40;
 
+/// The settings of one MCP server, from the user's config, a project's, or `--mcp`.
+///
+/// It only describes the server. The connection and its state are in `mcp::Server`.
 #[derive(Debug, Clone)]
-pub struct Server {
+pub struct ServerConfig {
     pub name: String,
-    /// What stands for it in the names of its tools: its name, unless the config says otherwise.
-    pub ns: String,
-    /// A project's servers have the project's variables.
+    /// What stands for it in the names of its tools: its `ns` in the config, or else its name.
+    pub namespace: String,
+    /// The variables for its `${…}`. A project's servers have the project's variables.
     pub vars: Arc<Vars>,
     pub source: DefinedBy,
-    /// The services that it leads to, each with its file.
+    /// The services that it belongs to, each with the file that defines it.
     pub services: Vec<(String, PathBuf)>,
-    pub endpoint: Endpoint,
+    pub endpoint: ServerEndpoint,
     pub enabled: bool,
     pub required: bool,
-    pub tools: Selection,
+    pub tools: ToolSelection,
     pub review: ReviewMode,
-    /// Whether it is told the workspace's folders. Absent to decide by its arguments.
+    /// Whether it is told the workspace's folders. If absent, its arguments decide.
     pub roots: Option<bool>,
     pub connect_timeout: Duration,
-    /// Bounds silence: progress restarts it.
+    /// How long a call may be silent. A progress report restarts the timer.
     pub call_timeout: Duration,
     pub max_call_time: Duration,
-    pub wanted: Wanted,
-    /// Every name that a deny rule may know it by: its own, its services', and those of other entries for it.
+    pub uses: ServerUses,
+    /// Every name by which a deny rule can refer to it: its own, its services', and those of other
+    /// entries for the same URL.
     pub aliases: Vec<String>,
-    /// False if its `projects` leave this one out.
-    pub is_for_here: bool,
+    /// False if its `projects` list excludes the current project.
+    pub is_for_this_project: bool,
 }
 
-/// What other sections of the config want of a server.
+/// What the config's hooks, automations and skill sources use a server for.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Wanted {
-    /// The URIs whose updates are events.
+pub struct ServerUses {
+    /// The URIs of the resources whose updates are events.
     pub subscriptions: std::collections::BTreeSet<String>,
     pub skills: Vec<crate::skills::SkillSource>,
 }
 
-impl Server {
+impl ServerConfig {
     /// Fails for a server that has no entry in the user's config to change.
     pub fn check_editable(&self) -> Result<()> {
         let place = match self.source {
@@ -66,72 +71,67 @@ impl Server {
         Err(Error::usage(format!("{name} comes from {place}, so your config has no entry for it")))
     }
 
-    /// Its command line or its URL, as written.
+    /// Returns its command line or its URL, as written.
     pub fn address(&self) -> String {
         match &self.endpoint {
-            Endpoint::Stdio(launch) => text::command_line(launch.words()),
-            Endpoint::Remote(remote) => remote.url.as_written().into(),
+            ServerEndpoint::Stdio(launch) => text::command_line(launch.words()),
+            ServerEndpoint::Remote(remote) => remote.url.as_written().into(),
         }
     }
 
-    /// Absent for a stdio server.
+    /// Returns its host, or `None` for a stdio server or a URL that cannot be expanded.
     pub fn host(&self) -> Option<Host> {
-        let Endpoint::Remote(remote) = &self.endpoint else { return None };
+        let ServerEndpoint::Remote(remote) = &self.endpoint else { return None };
         Host::of(&self.vars.url(&remote.url)?)
     }
 
-    /// A server is known by its command and arguments, or by its URL and where that leads.
+    /// Returns the digest under which its state is stored. It covers its name, and either its
+    /// command and arguments, or its URL and the host that this expands to.
     pub fn identity(&self) -> String {
         self.identity_in(self.vars.folder())
     }
 
-    /// Returns the identity that the server would have if a project at `folder` defined it in the same words.
+    /// Returns the identity that the server would have if a project at `folder` defined it in the
+    /// same words.
     pub fn identity_in(&self, folder: &Path) -> String {
         let written: Vec<&str> = match &self.endpoint {
-            Endpoint::Stdio(launch) => launch.words().collect(),
-            Endpoint::Remote(remote) => vec![remote.url.as_written()],
+            ServerEndpoint::Stdio(launch) => launch.words().collect(),
+            ServerEndpoint::Remote(remote) => vec![remote.url.as_written()],
         };
         // One project's `./server` is not another's.
         let project = (self.source == DefinedBy::Project).then(|| folder.to_string_lossy());
-        text::digest(
-            serde_json::json!([
-                self.name,
-                written,
-                self.host().map(|host| host.authority()),
-                project
-            ])
-            .to_string(),
-        )
+        let host = self.host().map(|host| host.authority());
+        text::digest(serde_json::json!([self.name, written, host, project]).to_string())
     }
 
+    /// Returns its transport, as the config spells it.
     pub fn transport(&self) -> &'static str {
         match &self.endpoint {
-            Endpoint::Stdio(_) => "stdio",
-            Endpoint::Remote(Remote { kind: RemoteKind::Http, .. }) => "http",
-            Endpoint::Remote(Remote { kind: RemoteKind::Sse, .. }) => "sse",
+            ServerEndpoint::Stdio(_) => "stdio",
+            ServerEndpoint::Remote(RemoteEndpoint { kind: RemoteKind::Http, .. }) => "http",
+            ServerEndpoint::Remote(RemoteEndpoint { kind: RemoteKind::Sse, .. }) => "sse",
         }
     }
 
+    /// Returns the values of its endpoint that may contain `${…}`.
     pub fn templates(&self) -> Vec<&Template> {
         match &self.endpoint {
-            Endpoint::Stdio(Launch { command, args, env, cwd, .. }) => [command]
-                .into_iter()
-                .chain(args)
-                .chain(env.iter().map(|(_, value)| value))
-                .chain(cwd)
-                .collect(),
-            Endpoint::Remote(remote) => remote.templates(),
+            ServerEndpoint::Stdio(StdioEndpoint { command, args, env, cwd, .. }) => {
+                let values = env.iter().map(|(_, value)| value);
+                [command].into_iter().chain(args).chain(values).chain(cwd).collect()
+            }
+            ServerEndpoint::Remote(remote) => remote.templates(),
         }
     }
 
-    /// The files that its `auth` names.
+    /// Returns the files that its `auth` names.
     pub fn auth_files(&self) -> Vec<PathBuf> {
-        let Endpoint::Remote(remote) = &self.endpoint else { return Vec::new() };
+        let ServerEndpoint::Remote(remote) = &self.endpoint else { return Vec::new() };
         remote.auth_files(&self.vars)
     }
 }
 
-/// `transport_key` is `type` in a `.mcp.json`.
+/// Reads one server's entry. `transport_key` is `transport`, or `type` in a `.mcp.json`.
 pub(super) fn read(
     name: &str,
     field: &Field<'_>,
@@ -139,30 +139,31 @@ pub(super) fn read(
     defaults: McpSettings,
     services: &Services,
     vars: &Arc<Vars>,
-) -> Option<Server> {
+) -> Option<ServerConfig> {
     check_name(name, field);
     let mut table = field.table();
     let service = table.take("service").map(|name| services.named(&name, &mut table));
     let endpoint = match service {
-        Some(service) => service.map(|service| Endpoint::Remote(service.remote.clone())),
+        Some(service) => service.map(|service| ServerEndpoint::Remote(service.remote.clone())),
         None => read_endpoint(field, &mut table, transport_key, vars),
     };
-    let is_for_here = !table.has("projects")
-        || table.list::<String>("projects").iter().any(|folder| vars.holds_workspace(folder));
-    let ns = table.read("ns", |field| field.text().inspect(|ns| check_name(ns, field)));
-    let enabled = table.read("enabled", Field::flag).unwrap_or(true) && is_for_here;
-    let required = table.read("required", Field::flag).unwrap_or(false);
-    let tools = Selection::read(&mut table);
+    let projects = table.optional_list::<String>("projects");
+    let is_for_this_project =
+        projects.is_none_or(|all| all.iter().any(|folder| vars.contains_workspace(folder)));
+    let namespace = table.read("ns", |field| field.text().inspect(|text| check_name(text, field)));
+    let enabled = table.read("enabled", Field::boolean).unwrap_or(true) && is_for_this_project;
+    let required = table.read("required", Field::boolean).unwrap_or(false);
+    let tools = ToolSelection::read(&mut table);
     let review = table.read("review", review_mode).unwrap_or(defaults.review);
-    let roots = table.read("roots", Field::flag);
+    let roots = table.read("roots", Field::boolean);
     let mut timeout = |key, default| table.read(key, Field::timeout).unwrap_or(default);
     let connect_timeout = timeout("connect_timeout", defaults.connect_timeout);
     let call_timeout = timeout("call_timeout", defaults.call_timeout);
     let max_call_time = timeout("max_call_time", defaults.max_call_time);
     table.finish();
-    let mut server = Server {
+    let mut server = ServerConfig {
         name: name.into(),
-        ns: ns.unwrap_or(name).into(),
+        namespace: namespace.unwrap_or(name).into(),
         vars: service.flatten().map_or(vars, |service| &service.vars).clone(),
         source: DefinedBy::User,
         services: Vec::new(),
@@ -175,23 +176,24 @@ pub(super) fn read(
         connect_timeout,
         call_timeout,
         max_call_time,
-        wanted: Wanted::default(),
+        uses: ServerUses::default(),
         aliases: Vec::new(),
-        is_for_here,
+        is_for_this_project,
     };
-    services.bind(&mut server, service.flatten(), field);
+    services.apply_to(&mut server, service.flatten(), field);
     Some(server)
 }
 
+/// Whether `name` is valid for a server, a namespace or an agent.
 pub fn is_server_name(name: &str) -> bool {
     name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
-        && (1..=LONGEST_NAME).contains(&name.len())
+        && (1..=MAX_NAME_LENGTH).contains(&name.len())
 }
 
 fn check_name(name: &str, field: &Field<'_>) {
     if !is_server_name(name) {
-        field.reject(format!(
-            "a server's name is up to {LONGEST_NAME} letters, digits, `-` and `_`; rename it"
-        ));
+        let rule =
+            format!("a server's name is up to {MAX_NAME_LENGTH} letters, digits, `-` and `_`");
+        field.reject(format!("{rule}; rename it"));
     }
 }

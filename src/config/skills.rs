@@ -1,33 +1,27 @@
 //! The `skills` section.
 
-use super::Server;
+use super::ServerConfig;
 use crate::{
-    skills::{Home, Skill, SkillSource, Skills, emits},
+    skills::{Skill, SkillLocation, SkillSource, Skills, read_emits},
     types::NamePattern,
     yaml::{Field, Table},
 };
 
-pub(super) fn read(section: Option<Field<'_>>, servers: &[Server]) -> Skills {
+/// Reads the `skills` section. Skills in folders are added afterwards.
+pub(super) fn read(section: Option<Field<'_>>, servers: &[ServerConfig]) -> Skills {
     let mut table = Table::of(section);
     let max_loaded = table.read("max_loaded", Field::count).unwrap_or(8);
     let max_bytes = table.read("max_bytes", Field::count).unwrap_or(32_768);
-    let sources = table
-        .take("sources")
-        .iter()
-        .flat_map(Field::items)
-        .filter_map(|entry| read_source(&entry, servers, max_bytes))
-        .collect();
+    let sources = table.read_each("sources", |entry| read_source(entry, servers, max_bytes));
     let mut skills = Skills { all: Vec::new(), sources, max_loaded, max_bytes };
     for field in table.take("define").iter().flat_map(Field::items) {
         let mut record = field.table();
         let [name, description, body] = ["name", "description", "body"]
             .map(|key| record.read(key, Field::text).unwrap_or_default());
-        let skill = Skill {
-            emits: emits(&mut record),
-            ..Skill::new(name, description, body, Home::Config)
-        };
+        let mut skill = Skill::new(name, description, body, SkillLocation::Config);
+        skill.emits = read_emits(&mut record);
         record.finish();
-        match skill.checked(max_bytes) {
+        match skill.validate(max_bytes) {
             Ok(skill) if skills.find(&skill.name).is_some() => {
                 field.reject("its name is given twice; rename one")
             }
@@ -39,12 +33,16 @@ pub(super) fn read(section: Option<Field<'_>>, servers: &[Server]) -> Skills {
     skills
 }
 
-fn read_source(entry: &Field<'_>, servers: &[Server], max_bytes: usize) -> Option<SkillSource> {
+fn read_source(
+    entry: &Field<'_>,
+    servers: &[ServerConfig],
+    max_bytes: usize,
+) -> Option<SkillSource> {
     let mut table = entry.table();
-    let server = table.take("server").or_else(|| entry.mistake("needs a `server`"));
-    let ways = [("auto", (true, true)), ("prompts", (true, false)), ("resources", (false, true))];
+    let server = table.take("server").or_else(|| entry.fail("needs a `server`"));
+    let modes = [("auto", (true, true)), ("prompts", (true, false)), ("resources", (false, true))];
     let (takes_prompts, takes_resources) =
-        table.read("discover", |field| field.word(&ways)).unwrap_or(ways[0].1);
+        table.read("discover", |field| field.one_of(&modes)).unwrap_or(modes[0].1);
     let patterns = |field: &Field<'_>| field.one_or_more().iter().map(Field::parse).collect();
     let filter = table.read("filter", patterns).unwrap_or(vec![NamePattern::ALL]);
     table.finish();

@@ -3,7 +3,7 @@
 use crate::yaml::{Field, Table};
 
 const DEFAULT_BUDGET: u64 = 2 << 30;
-const SMALLEST_SIZE: u64 = 1 << 20;
+const MIN_SIZE: u64 = 1 << 20;
 const UNITS: [(&str, u64); 8] = [
     ("kb", 1000),
     ("mb", 1_000_000),
@@ -15,6 +15,7 @@ const UNITS: [(&str, u64); 8] = [
     ("tib", 1 << 40),
 ];
 
+/// The settings of the `storage` section.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct StorageSettings {
     /// How many bytes weir's state may take, across all projects.
@@ -27,6 +28,7 @@ impl Default for StorageSettings {
     }
 }
 
+/// Reads the `storage` section.
 pub(super) fn read(field: Option<Field<'_>>) -> StorageSettings {
     let mut table = Table::of(field);
     let budget = table.read("budget", size).unwrap_or(DEFAULT_BUDGET);
@@ -34,16 +36,17 @@ pub(super) fn read(field: Option<Field<'_>>) -> StorageSettings {
     StorageSettings { budget }
 }
 
+/// Reads a size such as `2GiB`, in bytes.
 pub(super) fn size(field: &Field<'_>) -> Option<u64> {
     let text = field.text()?;
     match bytes(text) {
-        None => field.mistake(format!("`{text}` is not a size; write such as 2GiB or 500MB")),
-        Some(..SMALLEST_SIZE) => field.mistake("must be at least 1MiB"),
+        None => field.fail(format!("`{text}` is not a size, such as 2GiB or 500MB")),
+        Some(..MIN_SIZE) => field.fail("must be at least 1MiB"),
         size => size,
     }
 }
 
-/// `2G` counts as `2GiB`, as it does for `du` and Docker.
+/// Parses a size. `2G` counts as `2GiB`, as it does for `du` and Docker.
 fn bytes(text: &str) -> Option<u64> {
     let text = text.trim().to_lowercase();
     let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);

@@ -1,6 +1,6 @@
-//! The `tools` section, and the names that it and the rules may hold.
+//! The `tools` section, and the check of tool names in the config and in rules.
 
-use super::Server;
+use super::ServerConfig;
 use crate::{
     error::{Error, Result},
     text,
@@ -8,13 +8,15 @@ use crate::{
     yaml::{Field, Table},
 };
 
-/// A misspelt name would otherwise show only as a denial, or as a denial that never comes.
+/// Fails if no tool could match `pattern`. A misspelt name would otherwise give an allow rule or a
+/// deny rule that silently does nothing.
 pub fn check_tool(pattern: &NamePattern) -> Result<()> {
     let stem = pattern.stem();
     if stem.is_mcp() && !stem.is_valid() {
         return Err(Error::usage(format!(
-            "no tool can be named `{pattern}`, since a name that is long or holds other than letters, \
-             digits, `_` and `-` is rewritten for the model; use the one that `weir mcp tools` shows"
+            "no tool can be named `{pattern}`, since weir rewrites a name that is too long or has \
+             characters other than letters, digits, `_` and `-`; use the name that \
+             `weir mcp tools` shows"
         )));
     }
     if stem.is_mcp()
@@ -24,29 +26,28 @@ pub fn check_tool(pattern: &NamePattern) -> Result<()> {
         return Ok(());
     }
     let advice = text::did_you_mean(&pattern.to_string(), &ToolName::BUILT_IN);
-    Err(Error::usage(format!(
-        "`{pattern}` names no tool (an MCP tool is mcp_<server>_<tool>); {advice}"
-    )))
+    let problem = format!("`{pattern}` names no tool (an MCP tool is mcp_<server>_<tool>)");
+    Err(Error::usage(format!("{problem}; {advice}")))
 }
 
-pub(super) fn read_disabled(field: Option<Field<'_>>, servers: &[Server]) -> Vec<NamePattern> {
+/// Reads the `tools` section, and returns its `disabled` list.
+pub(super) fn read_disabled(
+    field: Option<Field<'_>>,
+    servers: &[ServerConfig],
+) -> Vec<NamePattern> {
     let mut table = Table::of(field);
-    let pattern = |item: Field<'_>| {
+    let pattern = |item: &Field<'_>| {
         let pattern: NamePattern = item.parse()?;
         let is_under = |ns: &str| pattern.stem().is_in_namespace(ns);
         if let Some(renamed) = servers.iter().find(|server| is_under(&server.name))
-            && !servers.iter().any(|server| is_under(&server.ns))
+            && !servers.iter().any(|server| is_under(&server.namespace))
         {
-            return item.mistake(format!(
-                "the tools of {} are named {}…, after its `ns`",
-                renamed.name,
-                ToolName::prefix_of(&renamed.ns)
-            ));
+            let (name, prefix) = (&renamed.name, ToolName::prefix_of(&renamed.namespace));
+            return item.fail(format!("the tools of {name} are named {prefix}…, after its `ns`"));
         }
-        check_tool(&pattern).map_or_else(|problem| item.mistake(problem), |()| Some(pattern))
+        item.check(check_tool(&pattern).map(|()| pattern))
     };
-    let disabled =
-        table.take("disabled").iter().flat_map(Field::items).filter_map(pattern).collect();
+    let disabled = table.read_each("disabled", pattern);
     table.finish();
     disabled
 }

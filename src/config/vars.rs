@@ -8,100 +8,106 @@ use std::{
 
 use secrecy::{ExposeSecret, SecretString};
 
-use super::template::{Part, Template};
+use super::template::{Template, TemplatePart};
 use crate::{
     error::{Error, Result},
     text::{mask, secret::is_credential_name},
 };
 
-const STAND_IN: &str = "\u{E000}";
+/// A private-use character that hides each `$` from the `.env` parser.
+const DOLLAR_PLACEHOLDER: &str = "\u{E000}";
 const DOTENV: &str = ".env";
 
+/// The values with which one config file's [`Template`]s are expanded.
+///
+/// A variable comes from the environment, or else from the `.env` of that config. Expanding a value
+/// also registers its secrets for masking.
 #[derive(Debug)]
 pub struct Vars {
     /// The config file's folder, where relative paths start.
     folder: PathBuf,
     workspace: PathBuf,
     dotenv: HashMap<String, SecretString>,
-    /// The line of each variable that cannot be read. That matters only if it is needed.
+    /// The line number of each `.env` variable that cannot be parsed. It is an error only if the
+    /// variable is used.
     unreadable: HashMap<String, usize>,
 }
 
 impl Vars {
+    /// Loads the `.env` in `folder`, and masks the secrets in it and in the environment.
     pub(super) fn load(folder: &Path, workspace: &Path) -> Result<Self> {
         for (name, value) in env::vars_os() {
             mask::remember_variable(&name.to_string_lossy(), &value.to_string_lossy());
         }
-        let vars = Self::new(
-            folder,
-            workspace,
-            &crate::store::read_text(&folder.join(DOTENV))?.unwrap_or_default(),
-        );
+        let text = crate::store::read_text(&folder.join(DOTENV))?.unwrap_or_default();
+        let vars = Self::new(folder, workspace, &text);
         for (name, value) in &vars.dotenv {
             mask::remember_variable(name, value.expose_secret());
         }
         Ok(vars)
     }
 
-    /// A project's `.env` is the repository's text: it is not followed out of the workspace, and
-    /// nothing in it is masked until it is used, or it could hide any text from the user.
+    /// Loads a project's `.env`, which is untrusted. A link out of the workspace is not followed.
+    /// Nothing in it is masked until it is used, or it could hide any text from the user.
     pub(super) fn of_project(root: &Path) -> Self {
-        let dotenv = root
-            .join(DOTENV)
-            .canonicalize()
-            .ok()
-            .filter(|real| real.starts_with(root) && real.is_file());
-        // The model can write it, so a fault in it must cost only the variables.
+        let dotenv = root.join(DOTENV).canonicalize().ok();
+        let dotenv = dotenv.filter(|real| real.starts_with(root) && real.is_file());
+        // The model can write this file, so an error in it must lose only the variables.
         let text = dotenv.and_then(|path| crate::store::read_text(&path).ok()?).unwrap_or_default();
-        // Its `$` is literal, or it could pass on any variable of the user's under a name that they have trusted.
-        let mut vars = Self::new(root, root, &text.replace('$', STAND_IN));
+        // Its `$` is literal. Otherwise it could pass on any of the user's variables under a name
+        // that the user has trusted.
+        let mut vars = Self::new(root, root, &text.replace('$', DOLLAR_PLACEHOLDER));
         for value in vars.dotenv.values_mut() {
-            *value = value.expose_secret().replace(STAND_IN, "$").into();
+            *value = value.expose_secret().replace(DOLLAR_PLACEHOLDER, "$").into();
         }
         vars
     }
 
-    fn new(folder: &Path, workspace: &Path, dotenv: &str) -> Self {
-        let mut vars = Self {
-            folder: folder.into(),
-            workspace: workspace.into(),
-            dotenv: HashMap::new(),
-            unreadable: HashMap::new(),
-        };
-        let text = dotenv.replace("\r\n", "\n").replace('\r', "\n");
-        for (name, value) in dotenvy::from_read_iter(text.as_bytes()).flatten() {
-            vars.dotenv.insert(name, value.into());
-        }
+    fn new(folder: &Path, workspace: &Path, text: &str) -> Self {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let pairs = dotenvy::from_read_iter(text.as_bytes()).flatten();
+        let mut dotenv: HashMap<_, _> = pairs.map(|(name, value)| (name, value.into())).collect();
+        let mut unreadable = HashMap::new();
         for (index, line) in text.lines().enumerate() {
             let Some((name, written)) = line.split_once('=') else { continue };
             let name = name.trim().trim_start_matches("export ").trim();
-            if vars.dotenv.contains_key(name) && !has_bare_dollar(written) {
-                vars.unreadable.remove(name)
+            if dotenv.contains_key(name) && !has_bare_dollar(written) {
+                unreadable.remove(name);
             } else {
-                vars.unreadable.insert(name.into(), index + 1)
-            };
+                unreadable.insert(name.to_owned(), index + 1);
+            }
         }
-        vars.dotenv.retain(|name, _| !vars.unreadable.contains_key(name));
-        vars
+        dotenv.retain(|name, _| !unreadable.contains_key(name));
+        Self { folder: folder.into(), workspace: workspace.into(), dotenv, unreadable }
     }
 
+    /// Returns the path of the `.env`, which need not exist.
     pub fn dotenv_path(&self) -> PathBuf {
         self.folder.join(DOTENV)
     }
 
-    pub(super) fn files_read_by(&self, template: &Template) -> Vec<PathBuf> {
-        let dotenv = template
-            .variables()
-            .any(|name| self.dotenv.contains_key(name))
-            .then(|| self.dotenv_path());
-        template.files().map(|file| self.path(file)).chain(dotenv).collect()
+    /// Returns the files that expanding `templates` reads, including the `.env`.
+    pub(super) fn files_read_by<'a>(
+        &self,
+        templates: impl IntoIterator<Item = &'a Template>,
+    ) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        for template in templates {
+            files.extend(template.files().map(|file| self.path(file)));
+            if template.variables().any(|name| self.dotenv.contains_key(name)) {
+                files.push(self.dotenv_path());
+            }
+        }
+        files
     }
 
+    /// Returns the folder in which relative paths start.
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    /// A path from the config: `~` is the home folder, and a relative one starts beside the config.
+    /// Resolves a path from the config. `~` is the home folder, and a relative path starts next to
+    /// the config.
     pub fn path(&self, written: &str) -> PathBuf {
         match (Path::new(written).strip_prefix("~"), env::home_dir()) {
             (Ok(rest), Some(home)) => home.join(rest),
@@ -109,11 +115,13 @@ impl Vars {
         }
     }
 
-    pub(super) fn holds_workspace(&self, folder: &str) -> bool {
+    /// Whether the workspace is at or below `folder`, which is a path from the config.
+    pub(super) fn contains_workspace(&self, folder: &str) -> bool {
         self.path(folder).canonicalize().is_ok_and(|folder| self.workspace.starts_with(folder))
     }
 
-    /// The value of a variable. An empty one in the environment does not hide the `.env`'s.
+    /// Returns the value of a variable. An empty value in the environment does not hide the
+    /// `.env`'s.
     pub fn get(&self, name: &str) -> Option<SecretString> {
         let from_env = env::var(name).ok();
         match self.dotenv.get(name) {
@@ -130,13 +138,13 @@ impl Vars {
     /// Whether the variable's value would come from a `.env` that lies in the workspace.
     pub(super) fn is_set_by_workspace(&self, name: &str) -> bool {
         let is_in_environment = env::var(name).is_ok_and(|value| !value.is_empty());
-        // A folder that holds the home folder is no workspace.
-        let holds_home = env::home_dir().is_some_and(|home| home.starts_with(&self.workspace));
+        // A folder that contains the home folder does not count as a workspace.
+        let contains_home = env::home_dir().is_some_and(|home| home.starts_with(&self.workspace));
         let is_inside =
             |path: &Path| path.canonicalize().is_ok_and(|real| real.starts_with(&self.workspace));
         !is_in_environment
             && self.is_in_dotenv(name)
-            && !holds_home
+            && !contains_home
             && (is_inside(&self.folder) || is_inside(&self.dotenv_path()))
     }
 
@@ -144,8 +152,8 @@ impl Vars {
         self.dotenv.contains_key(name) || self.unreadable.contains_key(name)
     }
 
-    /// Where a credential comes from, for a message about it.
-    pub fn source(&self, template: &Template) -> String {
+    /// Describes where the value of `template` comes from, for an error message.
+    pub fn describe_source(&self, template: &Template) -> String {
         match (template.variables().next(), template.files().next()) {
             (Some(name), _) if env::var(name).is_ok_and(|value| !value.is_empty()) => {
                 format!("{name} in the environment")
@@ -162,51 +170,57 @@ impl Vars {
         }
     }
 
-    /// The text of `template`, which is the value of `key`. What is secret in it is masked from then on.
+    /// Expands `template`, which is the value of `key`, and masks its secrets from now on.
     pub fn expand(&self, key: &str, template: &Template) -> Result<SecretString> {
         if template.is_literal() {
             mask::remember_variable(key, template.as_written());
         }
-        self.fill(template, |variable, value| match variable {
+        self.substitute(template, |variable, value| match variable {
             Some(name) if !is_credential_name(key) => mask::remember_variable(name, value),
             _ => mask::remember(variable.unwrap_or(key), value),
         })
     }
 
-    /// The text of `template`, only to check it. An untrusted config must not get to say what is masked.
-    pub fn peek(&self, template: &Template) -> Result<SecretString> {
-        self.fill(template, |_, _| {})
+    /// Expands `template` without masking anything, for checks and for values that are not secret.
+    /// An untrusted config must not be able to choose what is masked.
+    pub fn expand_unmasked(&self, template: &Template) -> Result<SecretString> {
+        self.substitute(template, |_, _| {})
     }
 
-    /// Where `template` leads, if it is a URL. Like [`Self::peek`], it masks nothing.
+    /// Expands `template` as a URL, if it is one. Like [`Self::expand_unmasked`], it masks nothing.
     pub fn url(&self, template: &Template) -> Option<url::Url> {
-        self.peek(template).ok()?.expose_secret().trim().parse().ok()
+        self.expand_unmasked(template).ok()?.expose_secret().trim().parse().ok()
     }
 
-    /// `seen` gets each value, with its variable's name unless it came from a file.
-    fn fill(&self, template: &Template, seen: impl Fn(Option<&str>, &str)) -> Result<SecretString> {
+    /// Expands `template`. It calls `seen` with each inserted value, and with the variable's name
+    /// unless the value came from a file.
+    fn substitute(
+        &self,
+        template: &Template,
+        seen: impl Fn(Option<&str>, &str),
+    ) -> Result<SecretString> {
+        let dotenv = self.dotenv_path().display().to_string();
         let mut text = String::new();
         for part in template.parts() {
             match part {
-                Part::Text(literal) => text += literal,
-                Part::Workspace => text += &self.workspace.to_string_lossy(),
-                Part::File(file) => {
+                TemplatePart::Text(literal) => text += literal,
+                TemplatePart::Workspace => text += &self.workspace.to_string_lossy(),
+                TemplatePart::File(file) => {
                     let path = self.path(file);
                     let missing = format!("the file {} does not exist", path.display());
                     let content = crate::store::read_text(&path)?.ok_or(Error::usage(missing))?;
                     seen(None, &content);
                     text += content.trim_end();
                 }
-                Part::Variable { name, default } => match (self.get(name), default) {
+                TemplatePart::Variable { name, default } => match (self.get(name), default) {
                     (Some(value), _) if default.is_none() || !value.expose_secret().is_empty() => {
                         seen(Some(name), value.expose_secret());
                         text += value.expose_secret();
                     }
                     _ if let Some(line) = self.unreadable.get(name) => {
-                        let fix = "put single quotes round a value that holds spaces, quotes, `\\` or `$`";
                         return Err(Error::usage(format!(
-                            "{name} on line {line} of {} cannot be read; {fix}",
-                            self.dotenv_path().display()
+                            "{name} on line {line} of {dotenv} cannot be read; put single quotes \
+                             around a value that contains spaces, quotes, `\\` or `$`"
                         )));
                     }
                     (_, Some(default)) => text += default,
@@ -215,7 +229,6 @@ impl Vars {
                         return Err(Error::usage(problem));
                     }
                     (_, None) => {
-                        let dotenv = self.dotenv_path().display().to_string();
                         let problem =
                             format!("{name} is not set in the environment or in {dotenv}");
                         return Err(Error::usage(problem));
@@ -227,7 +240,8 @@ impl Vars {
     }
 }
 
-/// The parser takes `$word` for a variable, and so would silently cut a password short.
+/// Whether a `.env` value has an unescaped `$word`. The parser takes that for a variable, and so
+/// would silently cut a password short.
 fn has_bare_dollar(written: &str) -> bool {
     let value = written.split(" #").next().unwrap_or_default().trim();
     !value.starts_with('\'') && value.replace("\\$", "").replace("${", "").contains('$')

@@ -1,4 +1,5 @@
-//! HTTP clients, each built on first use: loading the system's roots takes longer than a whole local turn.
+//! HTTP clients, each built on first use, because loading the system's root certificates takes
+//! longer than a whole turn with a local model.
 
 use std::{
     collections::HashMap,
@@ -14,95 +15,99 @@ use reqwest::{
 };
 use url::Url;
 
-use super::{Identity, identity};
+use super::{TlsIdentity, identity};
 use crate::{
     sync::Locked,
     types::{Host, is_public},
 };
 
-const MOST_CLIENTS: usize = 32;
+const MAX_CLIENTS: usize = 32;
+/// How long connecting to a host may take.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// Which addresses a host's name may lead to.
+/// Which IP addresses a host's name may resolve to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Addresses {
+pub enum AllowedAddresses {
     Any,
     Public,
 }
 
+/// How a client reaches its hosts.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Route {
+enum ClientRoute {
     Direct {
         tls: bool,
-        addresses: Addresses,
+        addresses: AllowedAddresses,
     },
     /// The user's proxy resolves the name, so its address cannot be checked here.
     Proxy,
 }
 
+/// A cache of HTTP clients, with one for each route and TLS identity.
 #[derive(Default)]
-pub struct Clients {
+pub struct HttpClients {
     proxies: OnceLock<Matcher>,
-    /// By route, and by the digest of the identity that they present.
-    built: Mutex<HashMap<(Route, Option<String>), Client>>,
+    /// The clients, by route and by the digest of the identity that they present.
+    built: Mutex<HashMap<(ClientRoute, Option<String>), Client>>,
 }
 
-impl Clients {
+impl HttpClients {
+    /// Returns the client for a request to `url`, building it if needed.
     pub fn get(
         &self,
         url: &Url,
         host: &Host,
-        addresses: Addresses,
-        identity: Option<&Identity>,
+        addresses: AllowedAddresses,
+        identity: Option<&TlsIdentity>,
     ) -> reqwest::Result<Client> {
         let route = if self.proxy_for(url.scheme(), host).is_some() {
-            Route::Proxy
+            ClientRoute::Proxy
         } else {
-            Route::Direct { tls: url.scheme() == "https", addresses }
+            ClientRoute::Direct { tls: url.scheme() == "https", addresses }
         };
-        let (mut built, key) =
-            (self.built.locked(), (route, identity.map(|identity| identity.digest.clone())));
+        let key = (route, identity.map(|identity| identity.digest.clone()));
+        let mut built = self.built.locked();
         if let Some(client) = built.get(&key) {
             return Ok(client.clone());
         }
         let client = build(route, identity)?;
-        // A certificate that is rotated leaves a client behind each time.
-        let is_crowded = built.len() >= MOST_CLIENTS;
-        built.retain(|(_, identity), _| identity.is_none() || !is_crowded);
+        // Each rotation of a certificate leaves an unused client behind.
+        if built.len() >= MAX_CLIENTS {
+            built.retain(|(_, identity), _| identity.is_none());
+        }
         built.insert(key, client.clone());
         Ok(client)
     }
 
-    /// The user's own proxy for this host. Through one, traffic for this machine would leave it.
+    /// Returns the user's own proxy for this host, if there is one. Loopback never uses it, since
+    /// the traffic would then leave the machine.
     pub fn proxy_for(&self, scheme: &str, host: &Host) -> Option<Intercept> {
-        let origin = format!("{scheme}://{}", host.authority())
-            .parse()
-            .ok()
-            .filter(|_| !host.is_loopback())?;
+        let origin = format!("{scheme}://{}", host.authority());
+        let origin = origin.parse().ok().filter(|_| !host.is_loopback())?;
         self.proxies.get_or_init(Matcher::from_env).intercept(&origin)
     }
 }
 
-#[expect(clippy::disallowed_methods, reason = "this is the boundary")]
-fn build(route: Route, identity: Option<&Identity>) -> reqwest::Result<Client> {
+#[expect(clippy::disallowed_methods, reason = "this module owns network access")]
+fn build(route: ClientRoute, identity: Option<&TlsIdentity>) -> reqwest::Result<Client> {
     let _ = identity::provider().install_default();
     let loopback =
         [SocketAddr::from((Ipv4Addr::LOCALHOST, 0)), SocketAddr::from((Ipv6Addr::LOCALHOST, 0))];
     let mut builder = Client::builder()
         .user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
-        // Each of these would be a request that the ledger does not know.
+        // A redirect or a retry would be a request that the ledger has not recorded.
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
         .resolve_to_addrs("localhost", &loopback)
         .resolve_to_addrs("localhost.", &loopback);
-    if let Route::Direct { tls, addresses } = route {
+    if let ClientRoute::Direct { tls, addresses } = route {
         builder = builder.no_proxy();
         if !tls {
             builder = builder.tls_certs_only([]);
         }
-        if addresses == Addresses::Public {
-            builder = builder.dns_resolver(PublicOnly);
+        if addresses == AllowedAddresses::Public {
+            builder = builder.dns_resolver(PublicOnlyResolver);
         }
     }
     if let Some(identity) = identity {
@@ -111,15 +116,17 @@ fn build(route: Route, identity: Option<&Identity>) -> reqwest::Result<Client> {
     builder.build()
 }
 
+/// The error for a name that had to be public, but resolves only to private addresses.
 #[derive(Debug, thiserror::Error)]
-#[error("the name leads to a private address")]
+#[error("the name resolves to a private address")]
 pub struct PrivateAddress;
 
-/// Checks addresses inside the client, so that the one checked is the one dialed.
-struct PublicOnly;
+/// A DNS resolver that drops private addresses. It runs inside the client, so that the address
+/// checked is the one connected to.
+struct PublicOnlyResolver;
 
-impl Resolve for PublicOnly {
-    #[expect(clippy::disallowed_methods, reason = "this is the boundary")]
+impl Resolve for PublicOnlyResolver {
+    #[expect(clippy::disallowed_methods, reason = "this module owns network access")]
     fn resolve(&self, name: Name) -> Resolving {
         Box::pin(async move {
             let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
@@ -138,7 +145,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_name_that_leads_to_this_machine_yields_no_address() {
-        let error = PublicOnly.resolve("localhost".parse().unwrap()).await.err().unwrap();
+        let error = PublicOnlyResolver.resolve("localhost".parse().unwrap()).await.err().unwrap();
         assert!(error.is::<PrivateAddress>(), "{error}");
     }
 }

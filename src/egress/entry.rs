@@ -1,4 +1,4 @@
-//! One line of the ledger. It never holds a body, a path, a query string or a credential.
+//! One entry of the ledger. It never contains a body, a path, a query string or a credential.
 
 use std::{
     fmt,
@@ -13,93 +13,95 @@ use crate::{
     types::{Host, ToolCall},
 };
 
+/// The ledger's record of one request, one connection, or one process whose traffic weir cannot
+/// see.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Entry {
+pub struct LedgerEntry {
     pub time: Timestamp,
     pub session: String,
-    pub channel: Channel,
-    /// Absent for a process that weir cannot see into.
+    pub channel: EgressChannel,
+    /// The destination. It is `None` for an untracked process.
     pub host: Option<String>,
     #[serde(flatten)]
-    pub cause: Cause,
-    pub status: Status,
-    /// The request's path, query and body.
+    pub cause: EgressCause,
+    pub status: EgressStatus,
+    /// The size of the request's path, query and body.
     pub bytes_out: u64,
-    /// The response's body.
+    /// The size of the response's body.
     pub bytes_in: u64,
 }
 
-impl Entry {
+impl LedgerEntry {
+    /// Returns an entry for the current time. The ledger fills in its session.
     pub(super) fn new(
-        channel: Channel,
+        channel: EgressChannel,
         host: Option<&Host>,
-        cause: Cause,
-        status: Status,
+        cause: EgressCause,
+        status: EgressStatus,
         bytes_out: u64,
     ) -> Self {
+        let time = Timestamp::now();
         let host = host.map(Host::to_string);
-        Self {
-            time: Timestamp::now(),
-            session: String::new(),
-            channel,
-            host,
-            cause,
-            status,
-            bytes_out,
-            bytes_in: 0,
-        }
+        Self { time, session: String::new(), channel, host, cause, status, bytes_out, bytes_in: 0 }
     }
 }
 
+/// What caused some traffic, and which conversation it belongs to.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Cause {
-    /// A tool, a model, or a server's own housekeeping.
+pub struct EgressCause {
+    /// The name of a tool, a model, or a server that acts on its own behalf.
     pub cause: String,
     /// The id of the tool call, where there is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<String>,
     #[serde(skip)]
-    pub(super) account: Option<Account>,
+    pub(super) conversation: Option<SessionHandle>,
 }
 
-/// Stands for one conversation, and holds the id of its session until it ends.
+/// Identifies one conversation, and stores the id of its session until the conversation ends.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Account(Arc<Mutex<Option<String>>>);
+pub(super) struct SessionHandle(Arc<Mutex<Option<String>>>);
 
-impl Account {
+impl SessionHandle {
+    /// Sets the session id, or clears it when the conversation ends.
     pub fn set_session(&self, session: Option<&str>) {
         *self.0.locked() = session.map(String::from);
     }
 }
 
-impl Cause {
+impl EgressCause {
+    /// Returns the cause for traffic from a tool call.
     pub fn of_call(call: &ToolCall) -> Self {
-        Self { cause: call.name.to_string(), call: Some(call.id.clone()), account: None }
+        Self { cause: call.name.to_string(), call: Some(call.id.clone()), conversation: None }
     }
 
+    /// Returns the cause for an MCP server's traffic outside any call.
     pub fn of_server(name: &str) -> Self {
         Self::new(format!("server {name}"))
     }
 
+    /// Returns a cause that belongs to no call, and as yet to no conversation.
     pub fn new(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), call: None, account: None }
+        Self { cause: cause.into(), call: None, conversation: None }
     }
 
+    /// Returns the session id of the cause's conversation, unless it has none or that has ended.
     pub(super) fn session(&self) -> Option<String> {
-        self.account.as_ref()?.0.locked().clone()
+        self.conversation.as_ref()?.0.locked().clone()
     }
 
-    /// What belongs to no conversation is reported to whichever asks first.
-    pub(super) fn is_reported_to(&self, asker: Option<&Account>) -> bool {
-        let accounts = self.account.as_ref().zip(asker);
-        accounts.is_some_and(|(own, asker)| Arc::ptr_eq(&own.0, &asker.0))
-            || self.session().is_none()
+    /// Whether `asker`'s receipt should show this traffic. Traffic that belongs to no conversation
+    /// is reported to whichever asks first.
+    pub(super) fn is_reported_to(&self, asker: Option<&SessionHandle>) -> bool {
+        let both = self.conversation.as_ref().zip(asker);
+        both.is_some_and(|(own, asker)| Arc::ptr_eq(&own.0, &asker.0)) || self.session().is_none()
     }
 }
 
+/// The part of weir that some traffic comes from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Channel {
+pub enum EgressChannel {
     Model,
     Mcp,
     Web,
@@ -107,23 +109,25 @@ pub enum Channel {
     Auth,
 }
 
+/// What happened to a request or a connection.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Status {
+pub enum EgressStatus {
     Sent,
-    /// To a model on loopback.
+    /// It was sent to a model on loopback, and so never left the machine.
     Local,
     Blocked,
+    /// A process ran whose connections weir cannot see.
     Untracked,
 }
 
-impl fmt::Display for Channel {
+impl fmt::Display for EgressChannel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
 }
 
-impl fmt::Display for Status {
+impl fmt::Display for EgressStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }

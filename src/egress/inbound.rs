@@ -1,9 +1,9 @@
-//! Answering HTTP requests that come to a listener of weir's.
+//! Answers HTTP requests that arrive at one of weir's own listeners.
 
 use std::{convert::Infallible, sync::Mutex, time::Duration};
 
 use futures::{StreamExt, stream::FuturesUnordered};
-use http::{Request, Response};
+use http::{HeaderValue, Request, Response, StatusCode, header::CONTENT_TYPE};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::{
@@ -13,10 +13,11 @@ use tokio::{
 
 use crate::sync::Locked;
 
-const LONGEST_VISIT: Duration = Duration::from_secs(10);
-const MOST_VISITS: usize = 256;
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_CONNECTIONS: usize = 256;
 
-/// One request to a connection. It returns the first value that `answer` gives with a response.
+/// Serves one request on each connection, until `answer` gives a value along with its response.
+/// Returns that value.
 pub async fn answer_until<T, F>(
     listener: &TcpListener,
     answer: impl Fn(Request<Incoming>) -> F,
@@ -25,7 +26,7 @@ where
     F: Future<Output = (Response<String>, Option<T>)>,
 {
     let answer = &answer;
-    let visit = |stream| async move {
+    let serve = |stream| async move {
         let found = &Mutex::new(None);
         let service = service_fn(|request| async move {
             let (response, value) = answer(request).await;
@@ -36,21 +37,24 @@ where
             .keep_alive(false)
             .half_close(true)
             .serve_connection(TokioIo::new(stream), service);
-        drop(timeout(LONGEST_VISIT, served).await);
+        drop(timeout(CONNECTION_TIMEOUT, served).await);
         found.locked().take()
     };
-    let mut visits = FuturesUnordered::new();
+    let mut connections = FuturesUnordered::new();
     loop {
         tokio::select! {
-            stream = accept(listener), if visits.len() < MOST_VISITS => visits.push(visit(stream)),
-            Some(found) = visits.next() => if let Some(found) = found {
+            stream = accept(listener), if connections.len() < MAX_CONNECTIONS => {
+                connections.push(serve(stream));
+            }
+            Some(found) = connections.next() => if let Some(found) = found {
                 return found;
             },
         }
     }
 }
 
-/// An error here passes, as when weir is out of descriptors.
+/// Returns the next connection. It retries after an error, since errors such as running out of
+/// descriptors are temporary.
 pub async fn accept(listener: &TcpListener) -> TcpStream {
     loop {
         match listener.accept().await {
@@ -60,15 +64,10 @@ pub async fn accept(listener: &TcpListener) -> TcpStream {
     }
 }
 
-pub fn respond(
-    status: http::StatusCode,
-    media_type: &'static str,
-    body: String,
-) -> Response<String> {
+/// Builds a response with this status, content type and body.
+pub fn respond(status: StatusCode, media_type: &'static str, body: String) -> Response<String> {
     let mut response = Response::new(body);
     *response.status_mut() = status;
-    response
-        .headers_mut()
-        .insert(http::header::CONTENT_TYPE, http::HeaderValue::from_static(media_type));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
     response
 }

@@ -1,4 +1,5 @@
-//! The only network client. Nothing leaves before the ledger has it, and airgap cuts it all.
+//! weir's only network client. Nothing is sent before the ledger has recorded it, and the airgap
+//! blocks everything except a local model.
 
 mod clients;
 mod entry;
@@ -18,57 +19,61 @@ use http::{HeaderMap, Method};
 use tokio::sync::watch;
 use url::{Position, Url};
 
-pub use clients::Addresses;
-pub use entry::{Cause, Channel, Entry, Status};
+pub use clients::AllowedAddresses;
+pub use entry::{EgressCause, EgressChannel, EgressStatus, LedgerEntry};
 #[cfg(any(test, fuzzing))]
 pub use head::fuzz;
-pub use identity::Identity;
+pub use identity::TlsIdentity;
 pub use ledger::read_ledger;
 #[cfg(target_os = "linux")]
-pub use proxy::Pass;
-pub use proxy::{Caller, Proxy, Verdict};
-pub use response::{Events, Response};
-pub use traffic::Traffic;
+pub use proxy::ProxyAccess;
+pub use proxy::{HostDecision, Proxy, ProxyCaller};
+pub use response::{EgressResponse, ResponseEvents};
+pub use traffic::TrafficSummary;
 
 use crate::{
-    error::Error as Failure,
-    policy::{Policy, Refusal},
+    error,
+    policy::{BlockReason, Policy},
     types::Host,
 };
-use clients::{Clients, PrivateAddress};
-use entry::Account;
+use clients::{HttpClients, PrivateAddress};
+use entry::SessionHandle;
 use ledger::Ledger;
 
-pub const MOST_REDIRECTS: usize = 5;
+/// How many redirects one request may follow.
+pub const MAX_REDIRECTS: usize = 5;
 
+/// An HTTP request, with what the policy and the ledger need to know about it.
 #[derive(Debug, Clone)]
-pub struct Request {
-    pub channel: Channel,
-    pub cause: Cause,
+pub struct EgressRequest {
+    pub channel: EgressChannel,
+    pub cause: EgressCause,
     pub method: Method,
     pub url: Url,
     pub headers: HeaderMap,
     pub body: Bytes,
-    pub addresses: Addresses,
-    /// Where a server on this machine passes it on to. That is then the host that counts.
+    pub addresses: AllowedAddresses,
+    /// The host to which a server on this machine passes the request on. The policy and the ledger
+    /// then use that host instead of the URL's.
     pub forwarded_to: Option<Host>,
 }
 
-/// No variant holds a URL, since a query string may be secret.
+/// Why a request or a connection failed. No variant contains a URL, since a query string may be
+/// secret.
 #[derive(Debug, Clone, thiserror::Error)]
-pub enum Error {
+pub enum EgressError {
     #[error("{host} was blocked: {why}")]
-    Blocked { host: Host, why: Refusal },
+    Blocked { host: Host, why: BlockReason },
     #[error(
-        "{0} was blocked: it leads to a private address, which only naming the host in allow_hosts or --allow-host allows"
+        "{0} was blocked: it resolves to a private address. To allow that, name the host in allow_hosts or --allow-host"
     )]
     PrivateAddress(Host),
     #[error("nothing was sent, because the ledger cannot record it: {0}")]
-    Ledger(#[source] Failure),
+    Ledger(#[source] error::Error),
     #[error("cannot connect to {host}: {source}")]
-    Connect { host: Host, source: Failure },
+    Connect { host: Host, source: error::Error },
     #[error("the connection to {host} broke: {source}")]
-    Broken { host: Host, source: Failure },
+    Broken { host: Host, source: error::Error },
     #[error("{host} was silent for {}", crate::text::seconds(*.limit))]
     Silent { host: Host, limit: std::time::Duration },
     #[error("{host} sent more than the limit of {} MiB", .limit >> 20)]
@@ -77,170 +82,176 @@ pub enum Error {
     NotHttp,
 }
 
+/// A handle for making network requests, which checks each one against the policy and records it in
+/// the ledger.
+///
+/// Clones share the ledger and the HTTP clients. Each conversation has its own handle, so that its
+/// receipt shows its own traffic.
 #[derive(Clone)]
 pub struct Egress {
     ledger: Arc<Ledger>,
-    clients: Arc<Clients>,
+    clients: Arc<HttpClients>,
     policy: watch::Receiver<Policy>,
-    identity: Option<Arc<Identity>>,
-    /// Of the conversation that this handle belongs to.
-    account: Option<Account>,
+    identity: Option<Arc<TlsIdentity>>,
+    /// The conversation that this handle belongs to.
+    conversation: Option<SessionHandle>,
 }
 
 impl Egress {
+    /// Returns a handle that belongs to no conversation, with a new ledger file in `ledger_folder`.
     pub fn new(ledger_folder: &Path, policy: watch::Receiver<Policy>) -> Self {
-        Self {
-            ledger: Arc::new(Ledger::new(ledger_folder)),
-            clients: Arc::default(),
-            policy,
-            identity: None,
-            account: None,
-        }
+        let ledger = Arc::new(Ledger::new(ledger_folder));
+        Self { ledger, clients: Arc::default(), policy, identity: None, conversation: None }
     }
 
-    /// The same boundary, with entries that belong to a new conversation.
+    /// Returns a handle whose ledger entries belong to a new conversation.
     pub fn for_new_conversation(&self, session: &str) -> Self {
-        let egress = Self { account: Some(Account::default()), ..self.clone() };
-        egress.attribute_to(session);
+        let egress = Self { conversation: Some(SessionHandle::default()), ..self.clone() };
+        egress.set_session(session);
         egress
     }
 
-    /// Makes `cause` this conversation's, for a request that a shared server or proxy will make.
-    pub fn own(&self, cause: Cause) -> Cause {
-        Cause { account: cause.account.or_else(|| self.account.clone()), ..cause }
+    /// Assigns `cause` to this conversation, unless it already has one. Use it for a request that a
+    /// shared server or proxy will make.
+    pub fn attribute(&self, cause: EgressCause) -> EgressCause {
+        let conversation = cause.conversation.or_else(|| self.conversation.clone());
+        EgressCause { conversation, ..cause }
     }
 
-    /// The same boundary, for requests over mutual TLS.
-    pub fn presenting(&self, identity: Identity) -> Self {
+    /// Returns a handle whose requests use mutual TLS with `identity`.
+    pub fn with_identity(&self, identity: TlsIdentity) -> Self {
         Self { identity: Some(identity.into()), ..self.clone() }
     }
 
-    /// One request, with no redirect followed.
-    pub async fn send(&self, request: Request) -> Result<Response, Error> {
-        let Request { channel, cause, method, url, headers, body, addresses, forwarded_to } =
+    /// Sends one request, without following redirects.
+    pub async fn send(&self, request: EgressRequest) -> Result<EgressResponse, EgressError> {
+        let EgressRequest { channel, cause, method, url, headers, body, addresses, forwarded_to } =
             request;
-        let cause = self.own(cause);
-        let dialed = Host::of(&url).ok_or(Error::NotHttp)?;
-        let host = forwarded_to.unwrap_or_else(|| dialed.clone());
-        let is_local_model = channel == Channel::Model && host.is_loopback();
-        let boundary = Boundary { policy: self.policy.clone(), host: host.clone(), is_local_model };
-        if let Some(why) = boundary.refusal() {
-            self.note(channel, Some(&host), cause, Status::Blocked)?;
-            return Err(Error::Blocked { host, why });
+        let cause = self.attribute(cause);
+        let url_host = Host::of(&url).ok_or(EgressError::NotHttp)?;
+        let host = forwarded_to.unwrap_or_else(|| url_host.clone());
+        let is_local_model = channel == EgressChannel::Model && host.is_loopback();
+        let policy =
+            ConnectionPolicy { policy: self.policy.clone(), host: host.clone(), is_local_model };
+        if let Some(why) = policy.refusal() {
+            self.record(channel, Some(&host), cause, EgressStatus::Blocked)?;
+            return Err(EgressError::Blocked { host, why });
         }
 
-        let connect_error =
-            |error| Error::Connect { host: dialed.clone(), source: failure_of(error) };
-        let client = self
-            .clients
-            .get(&url, &dialed, addresses, self.identity.as_deref())
-            .map_err(connect_error)?;
-        let status = if is_local_model { Status::Local } else { Status::Sent };
+        let connect_error = |error| EgressError::Connect {
+            host: url_host.clone(),
+            source: error_without_url(error),
+        };
+        let client = self.clients.get(&url, &url_host, addresses, self.identity.as_deref());
+        let client = client.map_err(connect_error)?;
+        let status = if is_local_model { EgressStatus::Local } else { EgressStatus::Sent };
         let bytes_out = url[Position::BeforePath..Position::AfterQuery].len() + body.len();
-        let meter = self
-            .ledger
-            .open(Entry::new(channel, Some(&host), cause, status, bytes_out as u64))
-            .map_err(Error::Ledger)?;
+        let entry = LedgerEntry::new(channel, Some(&host), cause, status, bytes_out as u64);
+        let meter = self.ledger.open(entry).map_err(EgressError::Ledger)?;
         let mut request = reqwest::Request::new(method, url);
         *request.headers_mut() = headers;
         *request.body_mut() = (!body.is_empty()).then(|| body.into());
 
         let sent = tokio::select! {
             biased;
-            error = boundary.closed() => {
-                meter.cut_off();
+            error = policy.until_blocked() => {
+                meter.record_cut_off();
                 return Err(error);
             }
             sent = client.execute(request) => sent,
         };
         match sent {
-            Ok(response) => Ok(Response::new(response, meter, boundary)),
+            Ok(response) => Ok(EgressResponse::new(response, meter, policy)),
             Err(error) if root_cause(&error).is::<PrivateAddress>() => {
-                meter.never_left(Status::Blocked);
-                Err(Error::PrivateAddress(host))
+                meter.finish_unsent(EgressStatus::Blocked);
+                Err(EgressError::PrivateAddress(host))
             }
             Err(error) if error.is_connect() => {
-                meter.never_left(status);
+                meter.finish_unsent(status);
                 Err(connect_error(error))
             }
-            Err(error) => Err(Error::Broken { host, source: failure_of(error) }),
+            Err(error) => Err(EgressError::Broken { host, source: error_without_url(error) }),
         }
     }
 
-    /// Records something that weir did not send itself: a blocked call, or a process it cannot see into.
-    pub fn note(
+    /// Records something that weir did not send itself: a blocked call, or an untracked process.
+    pub fn record(
         &self,
-        channel: Channel,
+        channel: EgressChannel,
         host: Option<&Host>,
-        cause: Cause,
-        status: Status,
-    ) -> Result<(), Error> {
-        self.ledger
-            .note(Entry::new(channel, host, self.own(cause), status, 0))
-            .map_err(Error::Ledger)
+        cause: EgressCause,
+        status: EgressStatus,
+    ) -> Result<(), EgressError> {
+        let entry = LedgerEntry::new(channel, host, self.attribute(cause), status, 0);
+        self.ledger.record(entry).map_err(EgressError::Ledger)
     }
 
-    /// Where the name of a host that has been allowed may lead.
-    pub fn addresses_for(&self, host: &Host, is_typed_by_user: bool) -> Addresses {
-        // Whoever allowed a plainly private host could see what it was.
-        let is_known = is_typed_by_user || host.is_plainly_private() || self.is_vouched_for(host);
-        if is_known { Addresses::Any } else { Addresses::Public }
+    /// Returns which addresses the name of an allowed host may resolve to.
+    pub fn addresses_for(&self, host: &Host, is_typed_by_user: bool) -> AllowedAddresses {
+        // A user who allowed an obviously private host, such as `localhost`, knew that it was
+        // private.
+        let is_known =
+            is_typed_by_user || host.is_private_by_name() || self.is_allowed_by_name(host);
+        if is_known { AllowedAddresses::Any } else { AllowedAddresses::Public }
     }
 
-    /// Whether the user has written its very name as a host to allow.
-    pub fn is_vouched_for(&self, host: &Host) -> bool {
-        self.policy.borrow().vouches_for(host)
+    /// Whether the user has allowed this host by its exact name.
+    pub fn is_allowed_by_name(&self, host: &Host) -> bool {
+        self.policy.borrow().explicitly_allows_host(host)
     }
 
-    /// This conversation's entries belong to `session` from now on, and so do those of no conversation.
-    pub fn attribute_to(&self, session: &str) {
-        if let Some(account) = &self.account {
-            account.set_session(Some(session));
+    /// Records this conversation's entries, and those of no conversation, under `session` from now
+    /// on.
+    pub fn set_session(&self, session: &str) {
+        if let Some(conversation) = &self.conversation {
+            conversation.set_session(Some(session));
         }
-        self.ledger.attribute_to(session);
+        self.ledger.set_default_session(session);
     }
 
-    /// What its jobs send from now on counts as sent by no conversation, so that another's receipt shows it.
+    /// Ends this handle's conversation. What its jobs send afterwards belongs to no conversation,
+    /// so that another one's receipt shows it.
     pub fn end_conversation(&self) {
-        if let Some(account) = &self.account {
-            account.set_session(None);
+        if let Some(conversation) = &self.conversation {
+            conversation.set_session(None);
         }
     }
 
-    /// What has crossed the boundary for this conversation, or for none, since this was last called.
-    pub fn take_unreported(&self) -> Vec<Entry> {
-        self.ledger.take_unreported(self.account.as_ref())
+    /// Returns the traffic of this conversation, and of no conversation, since the last call.
+    pub fn take_unreported(&self) -> Vec<LedgerEntry> {
+        self.ledger.take_unreported(self.conversation.as_ref())
     }
 
-    /// The same, less the connections that are still open.
-    pub fn take_finished(&self) -> Vec<Entry> {
-        self.ledger.take_finished(self.account.as_ref())
+    /// Like [`Self::take_unreported`], but without the connections that are still open.
+    pub fn take_finished(&self) -> Vec<LedgerEntry> {
+        self.ledger.take_finished(self.conversation.as_ref())
     }
 
-    /// This run's entries, oldest first.
-    pub fn entries(&self) -> crate::error::Result<Vec<Entry>> {
+    /// Returns this run's entries, oldest first.
+    pub fn entries(&self) -> error::Result<Vec<LedgerEntry>> {
         self.ledger.entries()
     }
 }
 
-/// The innermost cause, which is the one that says "connection refused". It stops at an [`Error`],
-/// which says that too and also names the host.
+/// Returns the innermost cause of `error`, which is the one that says "connection refused". It
+/// stops at an [`EgressError`], which says that too and also names the host.
 pub fn root_cause<'a>(error: &'a (dyn StdError + 'static)) -> &'a (dyn StdError + 'static) {
-    error.source().filter(|_| !error.is::<Error>()).map_or(error, root_cause)
+    error.source().filter(|_| !error.is::<EgressError>()).map_or(error, root_cause)
 }
 
-/// Reads as its innermost cause, and does not hold the URL.
-fn failure_of(error: reqwest::Error) -> Failure {
+/// Converts `error` to one that reads as its innermost cause and does not contain the URL.
+fn error_without_url(error: reqwest::Error) -> error::Error {
     let error = error.without_url();
-    Failure::failed(root_cause(&error).to_string()).restating(error)
+    error::Error::failed(root_cause(&error).to_string()).restating(error)
 }
 
-/// For a configured peer. It follows a redirect only within its origin, so that credentials never reach another.
-pub async fn within_origin<E, Sending: Future<Output = Result<Response, E>>>(
-    mut request: Request,
-    send: impl Fn(Request) -> Sending,
-) -> Result<Response, E> {
-    for _ in 0..MOST_REDIRECTS {
+/// Sends a request to a configured server, following redirects only within its origin, so that
+/// credentials never reach another.
+pub async fn send_within_origin<E, Sending: Future<Output = Result<EgressResponse, E>>>(
+    mut request: EgressRequest,
+    send: impl Fn(EgressRequest) -> Sending,
+) -> Result<EgressResponse, E> {
+    for _ in 0..MAX_REDIRECTS {
         let response = send(request.clone()).await?;
         match response.redirect_within_origin() {
             Some(next) => request.url = next,
@@ -250,27 +261,27 @@ pub async fn within_origin<E, Sending: Future<Output = Result<Response, E>>>(
     send(request).await
 }
 
-/// The policy as it bears on one connection, for as long as that is open.
-struct Boundary {
+/// The policy as it applies to one connection, for as long as that is open.
+struct ConnectionPolicy {
     policy: watch::Receiver<Policy>,
     host: Host,
     is_local_model: bool,
 }
 
-impl Boundary {
-    fn refusal(&self) -> Option<Refusal> {
-        self.policy
-            .borrow()
-            .refuses_host(&self.host)
-            .filter(|refusal| !(self.is_local_model && *refusal == Refusal::Airgap))
+impl ConnectionPolicy {
+    /// Returns why the policy now blocks the connection, if it does.
+    fn refusal(&self) -> Option<BlockReason> {
+        let refusal = self.policy.borrow().reason_to_block_host(&self.host);
+        refusal.filter(|refusal| !(self.is_local_model && *refusal == BlockReason::Airgap))
     }
 
-    async fn closed(&self) -> Error {
+    /// Waits until the policy blocks the connection, and returns the error to fail it with.
+    async fn until_blocked(&self) -> EgressError {
         let mut changes = self.policy.clone();
         loop {
             changes.mark_unchanged();
             if let Some(why) = self.refusal() {
-                return Error::Blocked { host: self.host.clone(), why };
+                return EgressError::Blocked { host: self.host.clone(), why };
             }
             if changes.changed().await.is_err() {
                 std::future::pending::<()>().await;

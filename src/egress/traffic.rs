@@ -1,22 +1,24 @@
-//! Ledger entries, added up.
+//! Adds up ledger entries.
 
-use super::{Channel, Entry, Status};
+use super::{EgressChannel, EgressStatus, LedgerEntry};
 
-/// In the order of each total's first entry.
+/// Totals of ledger entries, in the order of each total's first entry.
 #[derive(Debug, Clone, Default)]
-pub struct Traffic(Vec<Total>);
+pub struct TrafficSummary(Vec<TrafficTotal>);
 
+/// The sum of the entries that have the same channel, host and status.
 #[derive(Debug, Clone)]
-pub struct Total {
-    pub channel: Channel,
+pub struct TrafficTotal {
+    pub channel: EgressChannel,
     pub host: Option<String>,
-    pub status: Status,
+    pub status: EgressStatus,
     pub entries: usize,
     pub bytes_out: u64,
 }
 
-impl Traffic {
-    pub fn of(entries: &[Entry]) -> Self {
+impl TrafficSummary {
+    /// Adds up `entries`.
+    pub fn of(entries: &[LedgerEntry]) -> Self {
         let mut traffic = Self::default();
         for entry in entries {
             traffic.add(entry);
@@ -24,25 +26,27 @@ impl Traffic {
         traffic
     }
 
-    pub fn add(&mut self, &Entry { channel, ref host, status, bytes_out, .. }: &Entry) {
-        let is_alike = |total: &&mut Total| {
+    /// Adds one entry to its total.
+    pub fn add(&mut self, &LedgerEntry { channel, ref host, status, bytes_out, .. }: &LedgerEntry) {
+        let is_alike = |total: &&mut TrafficTotal| {
             (total.channel, &total.host, total.status) == (channel, host, status)
         };
-        match self.0.iter_mut().find(is_alike) {
-            Some(total) => {
-                (total.entries, total.bytes_out) = (total.entries + 1, total.bytes_out + bytes_out)
-            }
-            None => {
-                self.0.push(Total { channel, host: host.clone(), status, entries: 1, bytes_out })
-            }
+        if let Some(total) = self.0.iter_mut().find(is_alike) {
+            total.entries += 1;
+            total.bytes_out += bytes_out;
+        } else {
+            let host = host.clone();
+            self.0.push(TrafficTotal { channel, host, status, entries: 1, bytes_out });
         }
     }
 
-    pub fn totals(&self) -> &[Total] {
+    /// Returns the totals.
+    pub fn totals(&self) -> &[TrafficTotal] {
         &self.0
     }
 
-    pub fn count(&self, status: Status) -> usize {
+    /// Returns how many entries have `status`.
+    pub fn count(&self, status: EgressStatus) -> usize {
         self.0.iter().filter(|total| total.status == status).map(|total| total.entries).sum()
     }
 }

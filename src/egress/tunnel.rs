@@ -1,115 +1,108 @@
-//! A TCP connection made for a confined process: recorded before it is dialed, and counted as it runs.
+//! TCP connections for sandboxed processes. Each is recorded before it is made, and its bytes are
+//! counted as they pass.
 
 use std::{
     io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
 };
 
-use http::HeaderValue;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::TcpStream,
+    time::timeout,
 };
 
 use super::{
-    Addresses, Boundary, Cause, Channel, Egress, Entry, Error, Failure, Status,
+    AllowedAddresses, ConnectionPolicy, Egress, EgressError, EgressStatus, LedgerEntry,
+    ProxyCaller,
     clients::{CONNECT_TIMEOUT, PrivateAddress},
-    head::read_head,
-    ledger::Meter,
+    head::{ProxyRequest, read_head},
+    ledger::TrafficMeter,
 };
-use crate::types::{Host, is_public};
+use crate::{
+    error,
+    types::{Host, is_public},
+};
 
-/// What the connection will carry, which decides how the user's own proxy is used.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum PayloadKind {
-    Opaque,
-    PlainHttp,
-}
-
+/// An open connection to a host, or to the user's own proxy, on behalf of a sandboxed process.
 pub struct Tunnel {
     stream: TcpStream,
-    meter: Meter,
-    boundary: Boundary,
-    /// Set when this leads to the user's proxy, which takes plain HTTP requests whole; with its credentials.
-    pub upstream: Option<Option<HeaderValue>>,
+    meter: TrafficMeter,
+    policy: ConnectionPolicy,
+    /// Set if the connection goes to the user's proxy and carries a plain HTTP request. It is the
+    /// `Proxy-Authorization` line to send, or empty if none is needed.
+    pub upstream: Option<String>,
 }
 
 impl Egress {
-    pub(super) async fn dial(
+    /// Checks the policy, records the connection in the ledger, and connects to the requested host.
+    pub(super) async fn open_tunnel(
         &self,
-        channel: Channel,
-        cause: Cause,
-        host: &Host,
-        addresses: Addresses,
-        payload_kind: PayloadKind,
-    ) -> Result<Tunnel, Error> {
-        let boundary =
-            Boundary { policy: self.policy.clone(), host: host.clone(), is_local_model: false };
-        if let Some(why) = boundary.refusal() {
-            self.note(channel, Some(host), cause, Status::Blocked)?;
-            return Err(Error::Blocked { host: host.clone(), why });
+        caller: &ProxyCaller,
+        request: &ProxyRequest,
+        addresses: AllowedAddresses,
+    ) -> Result<Tunnel, EgressError> {
+        let host = request.host().clone();
+        let ProxyCaller { channel, cause, .. } = caller;
+        let policy = self.policy.clone();
+        let policy = ConnectionPolicy { policy, host: host.clone(), is_local_model: false };
+        if let Some(why) = policy.refusal() {
+            self.record(*channel, Some(&host), cause.clone(), EgressStatus::Blocked)?;
+            return Err(EgressError::Blocked { host, why });
         }
-        let meter = self
-            .ledger
-            .open(Entry::new(channel, Some(host), cause, Status::Sent, 0))
-            .map_err(Error::Ledger)?;
-        let connected =
-            tokio::time::timeout(CONNECT_TIMEOUT, self.connect(host, addresses, payload_kind))
-                .await;
-        match connected.unwrap_or_else(|late| Err(late.into())) {
-            Ok((stream, upstream)) => Ok(Tunnel { stream, meter, boundary, upstream }),
+        let entry = LedgerEntry::new(*channel, Some(&host), cause.clone(), EgressStatus::Sent, 0);
+        let meter = self.ledger.open(entry).map_err(EgressError::Ledger)?;
+        let connected = timeout(CONNECT_TIMEOUT, self.connect(request, addresses)).await;
+        match connected.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+            Ok((stream, upstream)) => Ok(Tunnel { stream, meter, policy, upstream }),
             Err(error) if error.get_ref().is_some_and(|inner| inner.is::<PrivateAddress>()) => {
-                meter.never_left(Status::Blocked);
-                Err(Error::PrivateAddress(host.clone()))
+                meter.finish_unsent(EgressStatus::Blocked);
+                Err(EgressError::PrivateAddress(host))
             }
-            Err(error) => Err(Error::Connect { host: host.clone(), source: Failure::wrap(error) }),
+            Err(error) => Err(EgressError::Connect { host, source: error::Error::wrap(error) }),
         }
     }
 
+    /// Connects directly or through the user's proxy. Returns the stream and the value for
+    /// [`Tunnel::upstream`].
     async fn connect(
         &self,
-        host: &Host,
-        addresses: Addresses,
-        payload_kind: PayloadKind,
-    ) -> io::Result<(TcpStream, Option<Option<HeaderValue>>)> {
-        let scheme = if payload_kind == PayloadKind::PlainHttp { "http" } else { "https" };
+        request: &ProxyRequest,
+        addresses: AllowedAddresses,
+    ) -> io::Result<(TcpStream, Option<String>)> {
+        let host = request.host();
+        let is_plain_http = matches!(request, ProxyRequest::Plain { .. });
+        let scheme = if is_plain_http { "http" } else { "https" };
         let Some(proxy) = self.clients.proxy_for(scheme, host) else {
-            return Ok((connect(host, addresses).await?, None));
+            return Ok((connect_directly(host, addresses).await?, None));
         };
-        let address = proxy.uri().host().filter(|_| proxy.uri().scheme_str() == Some("http"));
-        let address = address.and_then(|name| {
-            Host::of_authority(&format!("{name}:{}", proxy.uri().port_u16().unwrap_or(80)))
-        });
-        let address = address
-            .ok_or_else(|| io::Error::other("confined commands can use only an http:// proxy"))?;
-        let mut stream = connect(&address, Addresses::Any).await?;
-        if payload_kind == PayloadKind::PlainHttp {
-            return Ok((stream, Some(proxy.basic_auth().cloned())));
+        let name = proxy.uri().host().filter(|_| proxy.uri().scheme_str() == Some("http"));
+        let port = proxy.uri().port_u16().unwrap_or(80);
+        let Some(address) = name.and_then(|name| Host::of_authority(&format!("{name}:{port}")))
+        else {
+            return Err(io::Error::other("sandboxed commands can use only an http:// proxy"));
+        };
+        let mut stream = connect_directly(&address, AllowedAddresses::Any).await?;
+        let login = match proxy.basic_auth().map(|login| login.to_str()) {
+            Some(Ok(login)) => format!("Proxy-Authorization: {login}\r\n"),
+            _ => String::new(),
+        };
+        if is_plain_http {
+            return Ok((stream, Some(login)));
         }
-        let login = proxy
-            .basic_auth()
-            .and_then(|login| login.to_str().ok())
-            .map(|login| format!("Proxy-Authorization: {login}\r\n"));
-        let request = format!(
-            "CONNECT {0} HTTP/1.1\r\nHost: {0}\r\n{1}\r\n",
-            host.authority(),
-            login.unwrap_or_default()
-        );
+        let request = format!("CONNECT {0} HTTP/1.1\r\nHost: {0}\r\n{login}\r\n", host.authority());
         stream.write_all(request.as_bytes()).await?;
         let head = read_head(&mut stream).await?;
-        match String::from_utf8_lossy(&head).split_whitespace().nth(1) {
-            Some("200") => Ok((stream, None)),
-            status => Err(io::Error::other(format!(
-                "your proxy answered {}",
-                status.unwrap_or("nothing")
-            ))),
+        match String::from_utf8_lossy(&head).split_whitespace().nth(1).unwrap_or("nothing") {
+            "200" => Ok((stream, None)),
+            status => Err(io::Error::other(format!("your proxy answered {status}"))),
         }
     }
 }
 
-/// Dials only addresses that have been checked.
-#[expect(clippy::disallowed_methods, reason = "this is the boundary")]
-async fn connect(host: &Host, addresses: Addresses) -> io::Result<TcpStream> {
+/// Resolves `host`, and connects only to those of its addresses that are allowed.
+#[expect(clippy::disallowed_methods, reason = "this module owns network access")]
+async fn connect_directly(host: &Host, addresses: AllowedAddresses) -> io::Result<TcpStream> {
     let at = |address: IpAddr| SocketAddr::new(address, host.port());
     let mut found: Vec<SocketAddr> = match host.address() {
         Some(address) => vec![at(address)],
@@ -118,47 +111,48 @@ async fn connect(host: &Host, addresses: Addresses) -> io::Result<TcpStream> {
         }
         None => tokio::net::lookup_host(host.authority()).await?.collect(),
     };
-    found.retain(|address| addresses == Addresses::Any || is_public(address.ip()));
+    found.retain(|address| addresses == AllowedAddresses::Any || is_public(address.ip()));
     if found.is_empty() {
         return Err(io::Error::other(PrivateAddress));
     }
-    // A broken IPv6 route would otherwise use up the whole time.
+    // A broken IPv6 route would otherwise use up the whole timeout.
     found.sort_by_key(SocketAddr::is_ipv6);
     let stream = TcpStream::connect(&found[..]).await?;
     stream.set_nodelay(true).map(|()| stream)
 }
 
 impl Tunnel {
-    /// Carries both directions until they end or the policy closes the boundary.
+    /// Relays both directions until they end or the policy blocks the host.
     pub(super) async fn relay(self, client: &mut TcpStream) -> io::Result<()> {
         self.relay_request(client, &[], None).await
     }
 
-    /// The same after sending `head`, and taking from the client no more than a body of `length`.
+    /// Like [`Self::relay`], but sends `head` first, and takes at most `length` bytes from the
+    /// client.
     pub(super) async fn relay_request(
         mut self,
         client: &mut TcpStream,
         head: &[u8],
         length: Option<u64>,
     ) -> io::Result<()> {
-        let ((from_client, mut to_client), (from_host, mut to_host)) =
-            (client.split(), self.stream.split());
+        let (from_client, mut to_client) = client.split();
+        let (from_host, mut to_host) = self.stream.split();
         let outward = async {
-            pump(head.chain(from_client.take(length.unwrap_or(u64::MAX))), &mut to_host, |bytes| {
-                self.meter.sent(bytes)
-            })
-            .await?;
-            // A proxy takes a closed side for a client that has gone.
+            let request = head.chain(from_client.take(length.unwrap_or(u64::MAX)));
+            copy_counting(request, &mut to_host, |bytes| self.meter.add_sent(bytes)).await?;
+            // The user's proxy would treat a half-closed connection as a client that has
+            // disconnected.
             if length.is_none() { to_host.shutdown().await } else { Ok(()) }
         };
         let inward = async {
-            pump(from_host, &mut to_client, |bytes| self.meter.received(bytes)).await?;
+            copy_counting(from_host, &mut to_client, |bytes| self.meter.add_received(bytes))
+                .await?;
             to_client.shutdown().await
         };
         tokio::select! {
             biased;
-            _ = self.boundary.closed() => {
-                self.meter.cut_off();
+            _ = self.policy.until_blocked() => {
+                self.meter.record_cut_off();
                 Ok(())
             }
             done = futures::future::try_join(outward, inward) => done.map(drop),
@@ -166,8 +160,8 @@ impl Tunnel {
     }
 }
 
-/// Counts before it writes, so that the ledger is never behind.
-async fn pump(
+/// Copies a stream. It counts bytes before writing them, so that the ledger is never behind.
+async fn copy_counting(
     mut from: impl AsyncRead + Unpin,
     mut to: impl AsyncWrite + Unpin,
     count: impl Fn(usize),

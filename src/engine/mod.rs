@@ -1,8 +1,8 @@
 //! weir's live state, in three parts.
 //!
-//! The [`Engine`] is what the whole process shares. A [`Project`] is one workspace with its sandbox, servers and rules.
-//! A [`Conversation`] is one exchange with a model in a project, and several can run at once. Front ends call all
-//! three, also during a turn.
+//! The [`Engine`] is what the whole process shares. A [`Project`] is one workspace with its
+//! sandbox, servers and rules. A [`Conversation`] is one exchange with a model in a project, and
+//! several can run at once. Front ends call all three, even during a turn.
 
 mod conversation;
 mod project;
@@ -20,81 +20,87 @@ use tokio::sync::{
 
 #[cfg(any(test, fuzzing))]
 pub use conversation::fuzz;
-pub use conversation::{AgendaOutcome, Conversation, Prompt, Resume};
+pub use conversation::{Conversation, QueuedWorkOutcome, ResumeChoice, TurnPrompt};
 pub use project::Project;
-pub use setup::{Options, Setup};
-pub use trifecta::trifecta;
+pub use setup::{EngineOptions, Setup};
+pub use trifecta::find_trifecta;
 pub use watch::Signals;
 
 use crate::{
-    config::{Config, Threshold},
+    config::{AutoApprove, Config},
     egress::Egress,
     error::{Error, Result},
-    hooks::{Agenda, Notice, Posted},
-    model::{self, Ollama},
-    policy::Policy,
+    hooks::{AutomationQueue, HookEvent, QueuedCounts},
+    model::{self, LocalOllama},
+    policy::{AskReason, Policy},
     protocol::{Ask, Events},
     skills::Skill,
     store::{self, Dirs},
     types::Tier,
 };
 
-pub const LARGEST_PAYLOAD: usize = 64 << 10;
+/// The largest payload with which a skill can be fired.
+pub const MAX_PAYLOAD_BYTES: usize = 64 << 10;
 const DEFAULT_MAX_STEPS: usize = 200;
 
 /// Whether a person is there to answer questions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Presence {
+pub enum UserPresence {
     Attended,
     Unattended,
 }
 
 /// What weir has been started for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
+pub enum EnginePurpose {
+    /// The REPL or a headless run.
     Conversation,
-    /// `weir mcp serve`: turns with no REPL, whose servers are dialed once there is a task.
+    /// `weir mcp serve`: turns without a REPL. MCP servers are connected once there is a task.
     Service,
-    /// `weir mcp` and `weir policy`: there is no model, and a server is dialed only when it is asked for.
+    /// `weir mcp` and `weir policy`: there is no model, and a server is connected only on request.
     Management,
 }
 
-/// What every conversation of one process shares: the config, the policy, the way out to the network, and the queue of automations.
+/// The state that every conversation of one process shares.
+///
+/// It has the config, the policy, the access to the network, and the queue of automations. The
+/// config and the policy can change at any time, so they are published through watch channels.
 pub struct Engine {
     pub dirs: Dirs,
     pub egress: Egress,
-    pub agenda: Arc<Agenda>,
-    /// For warnings and questions that belong to no conversation.
+    pub automation_queue: Arc<AutomationQueue>,
+    /// The channel for warnings and questions that belong to no conversation.
     ask: Ask,
     config: Sender<Arc<Config>>,
     policy: Sender<Policy>,
-    /// An Ollama that weir has started, and that ends with it.
-    ollama: Mutex<Option<Arc<Ollama>>>,
+    /// The Ollama server that weir has started, if any, which stops when weir exits.
+    ollama: Mutex<Option<Arc<LocalOllama>>>,
     max_steps: usize,
 }
 
-/// The events that firing a skill has published, and what became of the work that they called for.
-pub struct Fired {
+/// The events that firing a skill published, and how much work they queued.
+pub struct FiredSkill {
     pub events: Vec<String>,
-    pub posted: Posted,
+    pub posted: QueuedCounts,
 }
 
-/// Starts an engine, its project and the user's conversation. It returns at once, and servers connect in the background.
+/// Starts an engine, its project and the user's conversation. It does not wait for MCP servers,
+/// which connect in the background.
 pub async fn start(
     setup: Setup,
-    options: &Options,
-    presence: Presence,
-    purpose: Purpose,
+    options: &EngineOptions,
+    presence: UserPresence,
+    purpose: EnginePurpose,
 ) -> Result<(Arc<Conversation>, Events)> {
     let (sender, events) = mpsc::unbounded_channel();
     let ask = match presence {
-        Presence::Attended => Ask::attended(sender, setup.config.policy.approval_timeout),
-        Presence::Unattended => Ask::unattended(sender),
+        UserPresence::Attended => Ask::attended(sender, setup.config.policy.approval_timeout),
+        UserPresence::Unattended => Ask::unattended(sender),
     };
-    let needs_model = purpose != Purpose::Management;
-    let has_repl = (purpose, presence) == (Purpose::Conversation, Presence::Attended);
+    let needs_model = purpose != EnginePurpose::Management;
+    let has_repl = (purpose, presence) == (EnginePurpose::Conversation, UserPresence::Attended);
     if needs_model {
-        for warning in setup.warnings(if has_repl { presence } else { Presence::Unattended }) {
+        for warning in setup.warnings(if has_repl { presence } else { UserPresence::Unattended }) {
             ask.warn(warning);
         }
     }
@@ -103,11 +109,11 @@ pub async fn start(
         workspace.add_folder(folder)?;
     }
     let policy = Sender::new(options.policy(&config, &workspace)?);
-    let agenda = Agenda::new(ask.clone());
-    agenda.follow(&config.hooks, &config.automations);
+    let agenda = AutomationQueue::new(ask.clone());
+    agenda.apply_config(&config.hooks, &config.automations);
     let engine = Arc::new(Engine {
         egress: Egress::new(&dirs.ledger(), policy.subscribe()),
-        agenda,
+        automation_queue: agenda,
         config: Sender::new(config.into()),
         ollama: Mutex::default(),
         max_steps: options.max_steps.map_or(DEFAULT_MAX_STEPS, Into::into),
@@ -118,8 +124,8 @@ pub async fn start(
     let project = Project::open(engine.clone(), workspace, options.no_sandbox, has_repl)?;
     let config = engine.config();
     if needs_model {
-        if presence == Presence::Unattended
-            && let Some(problem) = trifecta(&config, &engine.policy())
+        if presence == UserPresence::Unattended
+            && let Some(problem) = find_trifecta(&config, &engine.policy())
         {
             return Err(Error::usage(problem));
         }
@@ -127,79 +133,85 @@ pub async fn start(
     }
 
     let conversation = Conversation::start(&project, &options.resume)?;
-    conversation.set_planning(options.plans);
+    conversation.set_planning(options.plan_mode);
     if let Some(name) = &options.agent {
         conversation.choose_agent(name)?;
     }
-    let ceiling = engine.policy().ceiling;
-    if options.auto_approve > Some(ceiling) {
-        engine.ask.warn(format!("the managed policy lets nothing above {ceiling} run unasked"));
+    let maximum = engine.policy().managed_maximum;
+    if options.auto_approve > Some(maximum) {
+        engine.ask.warn(AskReason::ManagedMaximum(maximum).to_string());
     }
     if needs_model {
-        // With a person there, --local and the lack of a model are the front end's first business.
+        // In the REPL, the front end deals with --local and with a missing model once it starts.
         if !options.local {
-            conversation.start_model(options).await?;
+            conversation.set_initial_model(options).await?;
         } else if !has_repl {
-            conversation.go_local(options.model.as_ref(), options.effort).await?;
+            conversation.use_local_model(options.model.as_ref(), options.effort).await?;
         }
         if conversation.model().is_none() && !has_repl {
-            return Err(model::none_found(&config, engine.policy().airgap));
+            return Err(model::no_model_error(&config, engine.policy().airgap));
         }
     }
-    if purpose == Purpose::Conversation {
-        project.hub.apply(&config);
+    if purpose == EnginePurpose::Conversation {
+        project.hub.apply_config(&config);
     } else {
-        project.hub.learn(&config);
+        project.hub.register_servers(&config);
     }
     Ok((conversation, events))
 }
 
 impl Engine {
-    /// The config as it is now. A reload replaces it.
+    /// Returns the current config. A reload replaces it.
     pub fn config(&self) -> Arc<Config> {
         self.config.borrow().clone()
     }
 
+    /// Returns a receiver that sees each reload of the config.
     pub fn watch_config(&self) -> Receiver<Arc<Config>> {
         self.config.subscribe()
     }
 
-    /// The policy as it is now. It must not be held across an `await`.
+    /// Borrows the current policy. The borrow must not be held across an `await`.
     pub fn policy(&self) -> Ref<'_, Policy> {
         self.policy.borrow()
     }
 
-    /// Opens the gate to every tier, or closes it again.
-    pub fn set_open(&self, open: bool) {
+    /// Lets every tier run without asking, or returns to the earlier `auto_approve`.
+    pub fn set_approves_every_tier(&self, is_on: bool) {
         self.policy.send_modify(|policy| {
-            policy.open = open;
-            // A gate that was open from the start has no earlier threshold to go back to.
-            if !open && policy.threshold == Threshold::OPEN {
-                policy.threshold = Threshold::UpTo(Tier::ReadOnly);
+            policy.approves_every_tier = is_on;
+            // After `--yolo` there is no earlier value to return to.
+            if !is_on && policy.auto_approve == AutoApprove::OPEN {
+                policy.auto_approve = AutoApprove::UpTo(Tier::ReadOnly);
             }
         });
     }
 
-    /// Switches between the two thresholds under which the sandbox's promise holds.
-    pub fn step_threshold(&self) {
-        let is_reading = self.policy().effective_threshold() == Threshold::UpTo(Tier::ReadOnly);
-        let next = Threshold::UpTo(if is_reading { Tier::SideEffecting } else { Tier::ReadOnly });
-        self.policy.send_modify(|policy| (policy.threshold, policy.open) = (next, false));
+    /// Switches `auto_approve` between `read_only` and `side_effecting`, the two values at which
+    /// the sandbox's guarantees apply.
+    pub fn toggle_auto_approve(&self) {
+        let is_reading =
+            self.policy().effective_auto_approve() == AutoApprove::UpTo(Tier::ReadOnly);
+        let next = AutoApprove::UpTo(if is_reading { Tier::SideEffecting } else { Tier::ReadOnly });
+        self.policy.send_modify(|policy| {
+            (policy.auto_approve, policy.approves_every_tier) = (next, false)
+        });
     }
 
-    /// Publishes a skill's events. `payload` is JSON, or else text.
-    pub fn fire(&self, skill: &Skill, payload: &str) -> Result<Fired> {
-        if payload.len() > LARGEST_PAYLOAD {
-            let problem = format!("a payload may be up to {} KiB", LARGEST_PAYLOAD >> 10);
+    /// Publishes a skill's events. `payload` is parsed as JSON, or else taken as text.
+    pub fn fire(&self, skill: &Skill, payload: &str) -> Result<FiredSkill> {
+        if payload.len() > MAX_PAYLOAD_BYTES {
+            let problem = format!("a payload may be up to {} KiB", MAX_PAYLOAD_BYTES >> 10);
             return Err(Error::usage(problem));
         }
         let as_text = || Value::from((!payload.trim().is_empty()).then_some(payload));
-        let fields = json!({"skill": skill.name, "payload": payload.parse::<Value>().unwrap_or_else(|_| as_text())});
-        let mut fired = Fired { events: Vec::new(), posted: Posted::default() };
+        let payload = payload.parse::<Value>().unwrap_or_else(|_| as_text());
+        let fields = json!({"skill": skill.name, "payload": payload});
+        let mut fired = FiredSkill { events: Vec::new(), posted: QueuedCounts::default() };
         for topic in skill.topics() {
             fired.events.push(topic.to_string());
-            let Posted { queued, dropped } =
-                self.agenda.post(Notice::new(topic, "", fields.clone()).into());
+            let QueuedCounts { queued, dropped } =
+                self.automation_queue.post(HookEvent::new(topic, "", fields.clone()).into());
             fired.posted.queued += queued;
             fired.posted.dropped += dropped;
         }

@@ -1,4 +1,4 @@
-//! What is known before anything runs: the folders, the config and the command line.
+//! What is known before anything runs: the folders, the config and the command-line options.
 
 use std::{
     num::NonZeroUsize,
@@ -6,72 +6,76 @@ use std::{
     sync::Arc,
 };
 
-use super::{Presence, Resume};
+use super::{ResumeChoice, UserPresence};
 use crate::{
-    config::{self, Config, Effort, McpFlags, ModelName, ProjectConfig, Threshold},
+    config::{self, AutoApprove, Config, Effort, McpFlags, ModelName, ProjectConfig},
     error::Result,
     gate::{Rulebook, managed_rules},
-    policy::{Policy, Rule, Source, Target},
+    policy::{Policy, Rule, RuleSource, RuleTarget},
     store::Dirs,
     trust,
     types::{HostPattern, NamePattern},
     workspace::Workspace,
 };
 
-/// The repository's own config if it is not in effect, or why it cannot even be read.
-pub type Untrusted = Result<Option<ProjectConfig>>;
+/// The repository's own config if it is not trusted, or the error from reading it.
+pub type UntrustedConfig = Result<Option<ProjectConfig>>;
 
+/// The folders, the workspace and the config from which an engine starts.
+///
+/// Commands that only inspect things use it without starting an engine.
 pub struct Setup {
     pub dirs: Dirs,
     pub workspace: Arc<Workspace>,
     pub config: Config,
-    pub untrusted: Untrusted,
+    pub untrusted: UntrustedConfig,
 }
 
-/// The user's config, with the project's if that is trusted.
+/// Reads the user's config, and merges the project's config into it if that is trusted.
 pub(super) fn read_config(
-    source: config::Source,
+    source: config::ConfigSource,
     workspace: &Workspace,
     dirs: &Dirs,
-) -> Result<(Config, Untrusted)> {
+) -> Result<(Config, UntrustedConfig)> {
     let root = workspace.root();
     let mut config = Config::load(source, root)?;
-    let project = match workspace.is_real().then(|| ProjectConfig::read(root, &config)) {
-        // If what was trusted cannot be read, neither can the limits that came with it.
+    let project = match workspace.has_usable_root().then(|| ProjectConfig::read(root, &config)) {
+        // An unreadable trust file is an error, because the trusted config may have set limits.
         Some(Ok(Some(project))) => {
             Ok(project.apply_if_trusted(&mut config, &trust::load(workspace, dirs)?))
         }
         other => other.unwrap_or(Ok(None)),
     };
-    config.take_flags()?;
-    config.brief_servers();
+    config.apply_flags()?;
+    config.resolve_server_references();
     managed_rules(&config, workspace)?;
     Ok((config, project))
 }
 
 impl Setup {
-    /// Starts and writes nothing.
+    /// Finds the workspace that contains `start`, and reads the config. It starts and writes
+    /// nothing.
     pub fn load(start: &Path, config: Option<PathBuf>, flags: McpFlags) -> Result<Self> {
         let dirs = Dirs::locate()?;
         let workspace = Workspace::open(start, &dirs)?;
         let (config, untrusted) =
-            read_config(config::Source::locate(config, flags, &dirs)?, &workspace, &dirs)?;
-        workspace.follow(&config);
+            read_config(config::ConfigSource::locate(config, flags, &dirs)?, &workspace, &dirs)?;
+        workspace.apply_config(&config);
         Ok(Self { dirs, workspace: workspace.into(), config, untrusted })
     }
 
     /// Reads the project's config and skills afresh, whether or not they are trusted.
     pub fn read_whole_project(&self) -> Result<Option<ProjectConfig>> {
-        if !self.workspace.is_real() {
+        if !self.workspace.has_usable_root() {
             return Ok(None);
         }
-        // `self.config` already holds the trusted parts, which would clash with themselves.
+        // `self.config` already contains the trusted parts, which would clash with themselves.
         let root = self.workspace.root();
         let users_config = Config::load(self.config.source.clone(), root)?;
         ProjectConfig::read(root, &users_config)
     }
 
-    /// The policy that a run with no flags would start with.
+    /// Returns the rulebook and the policy that a run with no flags would start with.
     pub fn saved_policy(&self) -> Result<(Rulebook, Policy)> {
         let policy = tokio::sync::watch::Sender::new(Policy::new(&self.config.policy));
         let rulebook =
@@ -79,32 +83,38 @@ impl Setup {
         Ok((rulebook, policy.borrow().clone()))
     }
 
-    pub fn warnings(&self, presence: Presence) -> Vec<String> {
-        let ignored = match &self.untrusted {
-            // A person is asked instead.
-            Ok(Some(project)) if presence == Presence::Unattended => Some(format!(
-                "{} is ignored until you have trusted it as it stands; see `weir trust`",
+    /// Returns the warnings to show at startup.
+    pub fn warnings(&self, presence: UserPresence) -> Vec<String> {
+        let mut warnings = self.config.warnings.clone();
+        if !self.workspace.has_usable_root() {
+            let root = self.workspace.root().display();
+            warnings.push(format!(
+          "{root} is or contains your home folder, so there is no workspace: weir asks before every read, write and command"
+      ));
+        }
+        match &self.untrusted {
+            // With a person present, weir asks about it instead.
+            Ok(Some(project)) if presence == UserPresence::Unattended => warnings.push(format!(
+                "{} is ignored until you have trusted its current content; see `weir trust`",
                 project.files.join(" and ")
             )),
-            Ok(_) => None,
-            Err(error) => Some(format!("the project's config is ignored: {error}")),
-        };
-        let root = self.workspace.root().display();
-        let no_workspace = (!self.workspace.is_real()).then(|| format!("{root} is or holds your home folder, so it is no workspace: every read, write and command asks"));
-        self.config.warnings.iter().cloned().chain(no_workspace).chain(ignored).collect()
+            Ok(_) => {}
+            Err(error) => warnings.push(format!("the project's config is ignored: {error}")),
+        }
+        warnings
     }
 }
 
-/// What the command line adds to the config.
+/// The command-line options that override or add to the config.
 #[derive(Debug, Default)]
-pub struct Options {
+pub struct EngineOptions {
     pub model: Option<ModelName>,
     pub agent: Option<String>,
     pub effort: Option<Effort>,
     pub local: bool,
-    pub resume: Resume,
-    pub plans: bool,
-    pub auto_approve: Option<Threshold>,
+    pub resume: ResumeChoice,
+    pub plan_mode: bool,
+    pub auto_approve: Option<AutoApprove>,
     pub airgap: bool,
     pub allow_trifecta: bool,
     pub allow_tools: Vec<NamePattern>,
@@ -114,21 +124,21 @@ pub struct Options {
     pub max_steps: Option<NonZeroUsize>,
 }
 
-impl Options {
+impl EngineOptions {
+    /// Returns the config's policy with these options applied.
     pub(super) fn policy(&self, config: &Config, workspace: &Workspace) -> Result<Policy> {
-        self.allow_tools.iter().try_for_each(config::check_tool)?;
         let mut policy = Policy::new(&config.policy);
-        policy.threshold = self.auto_approve.unwrap_or(policy.threshold);
+        policy.auto_approve = self.auto_approve.unwrap_or(policy.auto_approve);
         policy.airgap |= self.airgap;
         policy.allow_trifecta |= self.allow_trifecta;
-        policy.has_workspace = workspace.is_real();
-        let (tools, hosts) = (self.allow_tools.iter().cloned(), self.allow_hosts.iter().cloned());
-        policy.rules.extend(
-            tools
-                .map(Target::Tool)
-                .chain(hosts.map(Target::Host))
-                .map(|target| Rule::allow(target, Source::Flag)),
-        );
+        policy.has_workspace = workspace.has_usable_root();
+        for tool in &self.allow_tools {
+            config::check_tool(tool)?;
+            policy.rules.push(Rule::allow(RuleTarget::Tool(tool.clone()), RuleSource::Flag));
+        }
+        for host in &self.allow_hosts {
+            policy.rules.push(Rule::allow(RuleTarget::Host(host.clone()), RuleSource::Flag));
+        }
         Ok(policy)
     }
 }

@@ -1,53 +1,65 @@
-//! Whether the config's tags let outside content, sensitive data and a way out meet with nobody asked.
+//! Checks for a trifecta: tools that run without asking and that, by their tags, together bring in
+//! outside content, read sensitive data and send data out.
 
 use crate::{
-    config::{Config, Server, Tag},
-    policy::{self, CallFacts, Decision, Intake, McpServer, Policy, Reach, Target},
+    config::{Config, ServerConfig, Tag},
+    policy::{
+        self, CallFacts, CallTarget, ConversationFacts, Decision, McpServerFacts, Policy,
+        RuleTarget,
+    },
     types::{NamePattern, ToolName},
 };
 
-/// No server has been asked yet, so a name like no other stands for the tools that a prefix covers.
-const ANY_ENDING: &str = "-0-";
+/// Replaces the `*` of a pattern to make an example tool name. No server has listed its tools yet,
+/// so this unlikely name represents all the tools that the pattern matches.
+const WILDCARD_STAND_IN: &str = "-0-";
 
-/// What is wrong, if the tools that would run unasked carry all three tags.
-pub fn trifecta(config: &Config, policy: &Policy) -> Option<String> {
+/// Returns a description of the problem, if the tools that would run without asking have all three
+/// tags between them.
+pub fn find_trifecta(config: &Config, policy: &Policy) -> Option<String> {
     let servers =
         config.servers.iter().filter(|server| server.enabled && !server.tools.tags.is_empty());
-    let unasked: Vec<_> =
-        servers.flat_map(|server| unasked_tools(server, config, policy)).collect();
+    let tools: Vec<_> =
+        servers.flat_map(|server| auto_approved_tools(server, config, policy)).collect();
     let example = |tag: Tag| {
-        let (name, _) = unasked.iter().find(|(_, tags)| tags.contains(&tag))?;
-        Some(format!("{tag} ({})", name.replace(ANY_ENDING, "*")))
+        let (name, _) = tools.iter().find(|(_, tags)| tags.contains(&tag))?;
+        Some(format!("{tag} ({})", name.replace(WILDCARD_STAND_IN, "*")))
     };
     let examples: Vec<String> = Tag::ALL.into_iter().map(example).collect::<Option<_>>()?;
     (!policy.allow_trifecta).then(|| {
         format!(
-            "tools that would run unasked make a trifecta: {}. Text from outside could have sensitive data sent away.\n\
-             Raise the tier of one, leave it out, or accept that with --allow-trifecta or `policy.allow_trifecta`.",
+            "tools that would run without asking make a trifecta: {}. A prompt injection could use them to send your data out.\n\
+              Raise the tier of one, disable it, or accept the risk with --allow-trifecta or `policy.allow_trifecta`.",
             examples.join(", ")
         )
     })
 }
 
-/// One name for each way that the patterns of the config and of the rules can treat a tool.
-fn unasked_tools(server: &Server, config: &Config, policy: &Policy) -> Vec<(ToolName, Vec<Tag>)> {
-    let example = |pattern: &NamePattern| pattern.to_string().replace('*', ANY_ENDING);
-    let prefix = ToolName::prefix_of(&server.ns);
+/// Returns example tools that would run without asking, with their tags. There is one example for
+/// each pattern in the config and the rules.
+fn auto_approved_tools(
+    server: &ServerConfig,
+    config: &Config,
+    policy: &Policy,
+) -> Vec<(ToolName, Vec<Tag>)> {
+    let example = |pattern: &NamePattern| pattern.to_string().replace('*', WILDCARD_STAND_IN);
+    let prefix = ToolName::prefix_of(&server.namespace);
     let of_rules = policy.rules.iter().filter_map(|rule| match &rule.target {
-        Target::Tool(pattern) => example(pattern).strip_prefix(&prefix).map(String::from),
+        RuleTarget::Tool(pattern) => example(pattern).strip_prefix(&prefix).map(String::from),
         _ => None,
     });
-    let namespaces: Vec<&str> = config.servers.iter().map(|server| server.ns.as_str()).collect();
-    let facts = McpServer {
+    let namespaces: Vec<&str> =
+        config.servers.iter().map(|server| server.namespace.as_str()).collect();
+    let facts = McpServerFacts {
         name: server.name.clone(),
-        ns: server.ns.clone(),
+        namespace: server.namespace.clone(),
         identity: server.identity(),
         is_tracked: false,
     };
-    let runs = |own: String| {
-        let (tool, tags) =
-            (ToolName::of_mcp_tool(&server.ns, &own, &namespaces), server.tools.tags(&own));
-        let reach = Reach::Mcp {
+    let runs = |name: String| {
+        let tool = ToolName::of_mcp_tool(&server.namespace, &name, &namespaces);
+        let tags = server.tools.tags(&name);
+        let target = CallTarget::Mcp {
             server: facts.clone(),
             host: server.host(),
             tags: tags.clone(),
@@ -56,15 +68,16 @@ fn unasked_tools(server: &Server, config: &Config, policy: &Policy) -> Vec<(Tool
         let call = CallFacts {
             role: &crate::policy::Role::default(),
             tool: &tool,
-            tier: server.tools.tier(&own),
-            reach: &reach,
+            tier: server.tools.tier(&name),
+            target: &target,
             secret: None,
             actor: policy::Actor::Model,
             is_configured: false,
         };
-        let is_there = server.tools.permits(&own)
+        let is_enabled = server.tools.permits(&name)
             && !config.disabled_tools.iter().any(|pattern| pattern.matches(&tool));
-        (is_there && policy::decide(policy, &Intake::default(), &call) == Decision::Run)
+        (is_enabled
+            && policy::decide(policy, &ConversationFacts::default(), &call) == Decision::Run)
             .then_some((tool, tags))
     };
     server.tools.patterns().map(example).chain(of_rules).filter_map(runs).collect()

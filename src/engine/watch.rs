@@ -1,4 +1,4 @@
-//! Noticing that the config should be read again.
+//! Detects when the config should be reloaded, and carries the process's signals.
 
 use std::{
     fs,
@@ -13,9 +13,9 @@ use tokio_util::sync::CancellationToken;
 use super::Project;
 use crate::{config::ProjectConfig, sync::Locked};
 
-const LOOK_EVERY: Duration = Duration::from_millis(400);
+const POLL_INTERVAL: Duration = Duration::from_millis(400);
 
-/// What the process has been told from outside.
+/// The requests to stop and to reload that the process receives as Unix signals.
 #[derive(Clone, Default)]
 pub struct Signals {
     pub stop: CancellationToken,
@@ -24,33 +24,37 @@ pub struct Signals {
 }
 
 impl Signals {
-    /// While the terminal is in its usual mode, Ctrl+C is a signal. It then cancels this, and does not stop weir.
+    /// Makes Ctrl+C cancel `to` instead of stopping weir, or undoes that with `None`. Ctrl+C is a
+    /// signal only while the terminal is not in raw mode.
     pub fn divert_interrupt(&self, to: Option<CancellationToken>) {
         *self.diverted.locked() = to;
     }
 
+    /// Handles the signal for Ctrl+C.
     pub fn interrupt(&self) {
         self.diverted.locked().as_ref().unwrap_or(&self.stop).cancel();
     }
 }
 
 impl Project {
-    pub async fn reload_wanted(&self, signals: &Signals) {
+    /// Waits until a signal requests a reload, or the watched config changes.
+    pub async fn wait_for_reload_request(&self, signals: &Signals) {
         tokio::select! {
             () = signals.reload.notified() => {}
-            () = self.config_changed() => {}
+            () = self.wait_for_config_change() => {}
         }
     }
 
-    /// Under `mcp.watch`, returns once the config's files have changed and then stayed as they are, since
-    /// an editor may empty a file before it writes it. Otherwise it waits for that key to be set.
-    async fn config_changed(&self) {
+    /// Waits until `mcp.watch` is on, and the config's files have changed and then stopped
+    /// changing. An editor may empty a file before it writes it.
+    async fn wait_for_config_change(&self) {
         let mut config = self.engine.config.subscribe();
         drop(config.wait_for(|config| config.mcp.watch).await);
-        let (first, mut last) = (self.stamps(), None);
+        let first = self.config_file_stamps();
+        let mut last = None;
         loop {
-            tokio::time::sleep(LOOK_EVERY).await;
-            let now = self.stamps();
+            tokio::time::sleep(POLL_INTERVAL).await;
+            let now = self.config_file_stamps();
             if now != first && last.as_ref() == Some(&now) && self.engine.config().mcp.watch {
                 return;
             }
@@ -58,13 +62,13 @@ impl Project {
         }
     }
 
-    fn stamps(&self) -> Vec<Option<(u64, u64, i64, i64)>> {
+    /// Returns the inode, size and change time of each config file.
+    fn config_file_stamps(&self) -> Vec<Option<(u64, u64, i64, i64)>> {
         let config = self.engine.config();
         let files = [config.source.path.clone(), config.vars.dotenv_path()];
         let stamp = |path| {
-            fs::metadata(path)
-                .ok()
-                .map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+            let file = fs::metadata(path).ok()?;
+            Some((file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
         };
         files.into_iter().chain(ProjectConfig::paths(self.workspace.root())).map(stamp).collect()
     }

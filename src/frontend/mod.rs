@@ -1,4 +1,5 @@
-//! The ways to talk to weir. Each one sends commands, shows events and answers questions, and decides nothing itself.
+//! The front ends, which are the ways to talk to weir. Each one sends commands, shows events and
+//! passes on the answers to questions, and decides nothing itself.
 
 pub mod headless;
 pub mod plain;

@@ -1,4 +1,4 @@
-//! What a REPL runs and when, whichever way it is drawn.
+//! Decides what a REPL runs and when. The full and the plain REPL share it.
 
 use std::{collections::VecDeque, convert::Infallible};
 
@@ -6,25 +6,29 @@ use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnord
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    commands::{Done, ReplJob, Response, Task, can_steer, mcp, opening, respond},
+    commands::{JobResult, LineResponse, ReplJob, ReplTask, can_steer, mcp, prepare_repl, respond},
     engine::{Conversation, Signals},
     render::Report,
 };
 
-/// Runs jobs one at a time, in order, and tasks as soon as they come. A job starts only once no task is left.
+/// The queue of a REPL's work.
+///
+/// A [`ReplJob`], such as a turn, runs alone and in order. A [`ReplTask`] starts as soon as it is
+/// submitted, even during a job. The next job starts only once no task is left.
 pub struct Scheduler<'a> {
     conversation: &'a Conversation,
     signals: &'a Signals,
     queued: VecDeque<ReplJob<'a>>,
     running: Option<RunningJob>,
     running_tasks: usize,
-    work: FuturesUnordered<LocalBoxFuture<'a, Ended>>,
-    /// What ended while the REPL was busy with a question.
-    unreported: VecDeque<Ended>,
+    work: FuturesUnordered<LocalBoxFuture<'a, EndedWork>>,
+    /// Work that ended while the REPL was busy with a question.
+    unreported: VecDeque<EndedWork>,
     reload_wanted: LocalBoxFuture<'a, ()>,
-    is_leaving: bool,
+    is_quitting: bool,
 }
 
+/// A handle on the job that is running.
 #[derive(Clone)]
 pub struct RunningJob {
     pub cancel: CancellationToken,
@@ -32,14 +36,15 @@ pub struct RunningJob {
     pub message: Option<String>,
 }
 
-enum Ended {
-    Job(Done),
+/// The result of a job or a task, before the scheduler has accounted for it.
+enum EndedWork {
+    Job(JobResult),
     Task(Report),
 }
 
 /// What a REPL has to show when some work has ended.
-pub enum Finished<'a> {
-    /// If the job did not go through, those that were queued behind it are not run.
+pub enum FinishedWork<'a> {
+    /// A job has ended. If it did not succeed, the jobs queued after it are returned in `not_run`.
     Job {
         report: Report,
         not_run: VecDeque<ReplJob<'a>>,
@@ -47,7 +52,7 @@ pub enum Finished<'a> {
     Task(Report),
 }
 
-/// What has become of a line that the user sent.
+/// What happened to a line that the user sent. The last four cases are those of [`LineResponse`].
 pub enum Submitted {
     /// It goes to the model.
     Message,
@@ -60,7 +65,8 @@ pub enum Submitted {
 }
 
 impl<'a> Scheduler<'a> {
-    /// `first` are the jobs that the command line asks for.
+    /// Creates a scheduler that starts the sandbox, asks about trust, and then runs the `first`
+    /// jobs.
     pub fn new(
         conversation: &'a Conversation,
         signals: &'a Signals,
@@ -74,23 +80,24 @@ impl<'a> Scheduler<'a> {
             running_tasks: 0,
             work: FuturesUnordered::new(),
             unreported: VecDeque::new(),
-            reload_wanted: conversation.project.reload_wanted(signals).boxed_local(),
-            is_leaving: false,
+            reload_wanted: conversation.project.wait_for_reload_request(signals).boxed_local(),
+            is_quitting: false,
         };
-        scheduler.start_task(opening(conversation));
+        scheduler.start_task(prepare_repl(conversation).boxed_local());
         scheduler
     }
 
-    /// Takes a line of the user's. A paste is never a command, and a message steers a running turn only if it `may_steer`.
+    /// Handles a line that the user sent. A paste is never a command. A message steers a running
+    /// turn only if `may_steer`, and is otherwise queued.
     pub fn submit(&mut self, line: &str, is_paste: bool, may_steer: bool) -> Submitted {
         let is_in_turn = self.running.as_ref().is_some_and(|job| job.message.is_some());
         let response = if is_paste {
-            Response::Job(ReplJob::Message(line.into()))
+            LineResponse::Job(ReplJob::Message(line.into()))
         } else {
             respond(self.conversation, line, self.running.is_some())
         };
         match response {
-            Response::Job(ReplJob::Message(text)) => {
+            LineResponse::Job(ReplJob::Message(text)) => {
                 if may_steer && is_in_turn && can_steer(&text) {
                     self.conversation.steer(text);
                 } else {
@@ -98,52 +105,58 @@ impl<'a> Scheduler<'a> {
                 }
                 return Submitted::Message;
             }
-            Response::Job(job) => self.queued.push_back(job),
-            Response::Later(task) => self.start_task(task),
-            Response::Show(report) => return Submitted::Show(report),
-            Response::Help(report) => return Submitted::Help(report),
-            Response::Copy(text) => return Submitted::Copy(text),
-            Response::Quit => return Submitted::Quit,
+            LineResponse::Job(job) => self.queued.push_back(job),
+            LineResponse::Task(task) => self.start_task(task),
+            LineResponse::Show(report) => return Submitted::Show(report),
+            LineResponse::Help(report) => return Submitted::Help(report),
+            LineResponse::Copy(text) => return Submitted::Copy(text),
+            LineResponse::Quit => return Submitted::Quit,
         }
         Submitted::Scheduled
     }
 
-    pub fn start_task(&mut self, task: Task<'a>) {
+    /// Starts `task` alongside any other work.
+    pub fn start_task(&mut self, task: ReplTask<'a>) {
         self.running_tasks += 1;
-        self.work.push(task.map(|report| Ended::Task(Report::or_error(report))).boxed_local());
+        self.work.push(task.map(|report| EndedWork::Task(Report::or_error(report))).boxed_local());
     }
 
-    /// Starts the next job of the queue or the agenda, unless other work is under way.
+    /// Starts the next queued job, or else a waiting hook or automation. It does nothing while
+    /// other work is running.
     pub fn start_next_job(&mut self) -> Option<RunningJob> {
-        if !self.is_idle() || self.is_leaving {
+        if !self.is_idle() || self.is_quitting {
             return None;
         }
-        let job = self.queued.pop_front().or_else(|| ReplJob::due(self.conversation))?;
+        let job =
+            self.queued.pop_front().or_else(|| ReplJob::take_queued_event(self.conversation))?;
         let cancel = CancellationToken::new();
         self.running =
             Some(RunningJob { cancel: cancel.clone(), message: job.message().map(String::from) });
-        self.work.push(job.run(self.conversation, cancel).map(Ended::Job).boxed_local());
+        self.work.push(job.run(self.conversation, cancel).map(EndedWork::Job).boxed_local());
         self.running.clone()
     }
 
-    /// Drives the work until some ends. It returns `None` when there may be a new job to start, and can be cancelled.
-    pub async fn next(&mut self) -> Option<Finished<'a>> {
+    /// Runs the work until some of it ends. Returns `None` when there may be a new job to start. It
+    /// is safe to cancel.
+    pub async fn next(&mut self) -> Option<FinishedWork<'a>> {
         if let Some(ended) = self.unreported.pop_front() {
             return Some(self.finish(ended));
         }
         tokio::select! {
             biased;
             Some(ended) = self.work.next() => return Some(self.finish(ended)),
-            () = &mut self.reload_wanted, if !self.is_leaving => {
-                self.reload_wanted = self.conversation.project.reload_wanted(self.signals).boxed_local();
-                self.start_task(mcp::reload(self.conversation));
+            () = &mut self.reload_wanted, if !self.is_quitting => {
+                let project = &self.conversation.project;
+                self.reload_wanted = project.wait_for_reload_request(self.signals).boxed_local();
+                self.start_task(mcp::reload(self.conversation).boxed_local());
             }
-            () = self.conversation.engine.agenda.wait_for_work() => {}
+            () = self.conversation.engine.automation_queue.wait_for_work() => {}
         }
         None
     }
 
-    /// Drives the work and keeps what ends for [`Self::next`], for a REPL that is waiting for an answer.
+    /// Keeps the work running while the REPL waits for an answer. Results are saved for
+    /// [`Self::next`].
     pub async fn keep_working(&mut self) -> Infallible {
         while let Some(ended) = self.work.next().await {
             self.unreported.push_back(ended);
@@ -151,12 +164,12 @@ impl<'a> Scheduler<'a> {
         std::future::pending().await
     }
 
-    fn finish(&mut self, ended: Ended) -> Finished<'a> {
+    fn finish(&mut self, ended: EndedWork) -> FinishedWork<'a> {
         let done = match ended {
-            Ended::Job(done) => done,
-            Ended::Task(report) => {
+            EndedWork::Job(done) => done,
+            EndedWork::Task(report) => {
                 self.running_tasks -= 1;
-                return Finished::Task(report);
+                return FinishedWork::Task(report);
             }
         };
         self.running = None;
@@ -164,35 +177,41 @@ impl<'a> Scheduler<'a> {
             self.queued.push_front(ReplJob::Message(too_late_to_steer));
         }
         let not_run =
-            if done.went_through() { VecDeque::new() } else { std::mem::take(&mut self.queued) };
-        Finished::Job { report: done.report(self.conversation), not_run }
+            if done.succeeded() { VecDeque::new() } else { std::mem::take(&mut self.queued) };
+        FinishedWork::Job { report: done.report(self.conversation), not_run }
     }
 
+    /// Returns the jobs that have not started yet.
     pub fn queued(&self) -> impl Iterator<Item = &ReplJob<'a>> {
         self.queued.iter()
     }
 
+    /// Whether no job or task is running.
     pub fn is_idle(&self) -> bool {
         self.running.is_none() && self.running_tasks == 0
     }
 
+    /// Interrupts the running job, if there is one.
     pub fn interrupt(&self) {
         if let Some(job) = &self.running {
             job.cancel.cancel();
         }
     }
 
-    /// Starts nothing more. What is running is still seen to its end, so that its children and records are closed.
-    pub fn leave(&mut self) {
-        self.is_leaving = true;
+    /// Interrupts the running job and starts no more. Running work is still awaited, so that it can
+    /// stop its child processes and close its records.
+    pub fn quit(&mut self) {
+        self.is_quitting = true;
         self.interrupt();
     }
 
-    pub fn is_leaving(&self) -> bool {
-        self.is_leaving
+    /// Whether [`Self::quit`] has been called.
+    pub fn is_quitting(&self) -> bool {
+        self.is_quitting
     }
 
-    pub fn has_left(&self) -> bool {
-        self.is_leaving && self.is_idle()
+    /// Whether the REPL is quitting and all of its work has ended.
+    pub fn has_quit(&self) -> bool {
+        self.is_quitting && self.is_idle()
     }
 }

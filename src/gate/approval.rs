@@ -1,92 +1,108 @@
-//! Deciding, and asking where the decision says to.
+//! Applies the policy to a call, and asks the user when the policy says to.
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use serde_json::Value;
 use tokio::sync::MutexGuard;
 
-use super::{Gate, Intent, Output, Permit, Turn, wording};
+use super::{Gate, GateResult, Intent, Permit, ToolOutput, Turn, wording};
 use crate::{
-    config::Threshold,
-    egress::{Cause, Channel, Status},
+    config::AutoApprove,
+    egress::{EgressCause, EgressChannel, EgressStatus},
     error::Result,
     policy::{
-        self, CallFacts, Decision, Effect, Place, Reach, Reason, Refusal, Rule, Script, Source,
+        self, AskReason, BlockReason, CallFacts, CallTarget, ClassifiedPath, Decision, Rule,
+        RuleEffect, RuleSource, ShellScript,
     },
-    protocol::{Answer, Lifetime, Question, RAISE_THRESHOLD},
+    protocol::{Answer, Question, RAISE_AUTO_APPROVE, RuleLifetime},
     sync::Locked,
     text::secret,
     types::{Access, Outcome, Tier, ToolCall},
 };
 
 const DO_NOT_RETRY: &str =
-    "It did not run. Do not retry it or work round this; tell the user what is left undone.";
+    "It did not run. Do not retry it or work around this; tell the user what is left undone.";
 
 impl Gate {
-    /// A command's needs are left aside, since they are asked about at any access.
-    pub(super) fn runs_unasked(&self, turn: &Turn, call: &ToolCall, intent: &Intent) -> bool {
-        let mut reach = intent.reach.clone();
-        if let Reach::Command(command) = &mut reach {
+    /// Whether the policy would run this form of the call without asking. A command's needs are
+    /// ignored, because they need approval at every access level.
+    pub(super) fn runs_without_asking(
+        &self,
+        turn: &Turn,
+        call: &ToolCall,
+        intent: &Intent,
+    ) -> bool {
+        let mut target = intent.target.clone();
+        if let CallTarget::Command(command) = &mut target {
             command.needs.clear();
         }
-        // Not by way of `self.decide`: a yes to git gives no more access to a command that has not asked for it.
-        let facts = CallFacts { reach: &reach, ..facts(turn, call, intent) };
+        // This bypasses `self.decide`: an approved git command must not widen the access of a
+        // command that did not request git access.
+        let facts = CallFacts { target: &target, ..call_facts(turn, call, intent) };
         self.decide_by_policy(turn, &facts) == Decision::Run
     }
 
-    pub(super) async fn permit(
+    /// Decides a call, asks the user if necessary, and returns the permit to run it. If the call
+    /// may not run, a connection that it would have made is recorded in the ledger as blocked.
+    pub(super) async fn request_permit(
         self: &Arc<Self>,
         turn: &Arc<Turn>,
         call: &Arc<ToolCall>,
         intent: Intent,
-    ) -> Result<Permit, Output> {
-        let facts = facts(turn, call, &intent);
+    ) -> GateResult<Permit> {
+        let facts = call_facts(turn, call, &intent);
         let mut decision = self.decide(turn, &facts);
-        let mut in_turn = None;
+        let mut guard = None;
         if matches!(decision, Decision::Ask(_)) {
-            // The answer about a call that runs beside this one may settle it too.
-            in_turn = turn.cancel.run_until_cancelled(self.consulting.lock()).await;
+            // The answer about a parallel call may cover this one too, so decide again after it.
+            guard = turn.cancel.run_until_cancelled(self.approval_lock.lock()).await;
             decision = self.decide(turn, &facts);
         }
-        let passed = match decision {
+        let approval = match decision {
             Decision::Run => Ok(false),
-            Decision::Refuse(refusal) => Err(Output::stopped(Outcome::Refused, refusal)),
-            Decision::Ask(reasons) => {
-                self.consult(turn, call, &facts, &intent, &reasons, in_turn).await.map(|()| true)
-            }
+            Decision::Block(reason) => Err(ToolOutput::refused(reason)),
+            Decision::Ask(reasons) => self
+                .ask_for_approval(turn, call, &facts, &intent, &reasons, guard)
+                .await
+                .map(|()| true),
         };
-        let stopped = match passed {
+        let stopped = match approval {
             Ok(is_approved) => {
                 return Ok(Permit {
                     gate: self.clone(),
                     turn: turn.clone(),
                     call: call.clone(),
                     tracking: super::changes::tracking_for(&intent),
-                    reach: intent.reach,
+                    target: intent.target,
                     is_approved,
                 });
             }
             Err(stopped) => stopped,
         };
-        let channel = match intent.reach {
-            Reach::Web { .. } => Channel::Web,
-            Reach::Connect { .. } => Channel::Shell,
-            _ => Channel::Mcp,
+        let channel = match intent.target {
+            CallTarget::Web { .. } => EgressChannel::Web,
+            CallTarget::Connect { .. } => EgressChannel::Shell,
+            _ => EgressChannel::Mcp,
         };
-        if let Some(host) =
-            intent.reach.host().filter(|_| stopped.0.outcome != Outcome::Interrupted)
-            && let Err(error) =
-                self.egress.note(channel, Some(host), Cause::of_call(call), Status::Blocked)
+        if stopped.0.outcome != Outcome::Interrupted
+            && let Some(host) = intent.target.host()
+            && let Err(error) = self.egress.record(
+                channel,
+                Some(host),
+                EgressCause::of_call(call),
+                EgressStatus::Blocked,
+            )
         {
             self.ask.warn(error.to_string());
         }
         Err(stopped)
     }
 
+    /// Decides by the policy, but runs further git commands once one is approved in this turn.
     fn decide(&self, turn: &Turn, call: &CallFacts<'_>) -> Decision {
         match self.decide_by_policy(turn, call) {
             Decision::Ask(reasons)
-                if turn.may_use_git.load(Relaxed) && is_only_about_git(call, &reasons) =>
+                if turn.is_git_approved.load(Relaxed) && is_only_about_git(call, &reasons) =>
             {
                 Decision::Run
             }
@@ -95,132 +111,127 @@ impl Gate {
     }
 
     fn decide_by_policy(&self, turn: &Turn, call: &CallFacts<'_>) -> Decision {
-        let mut intake = turn.session.intake();
-        intake.flags.retain(|flag| !self.cleared.locked().contains(flag));
-        intake.directions = self.directions.locked().clone();
-        policy::decide(&self.rulebook.policy.borrow(), &intake, call)
+        let mut seen = turn.session.conversation_facts();
+        seen.flags.retain(|flag| !self.approved_flags.locked().contains(flag));
+        seen.user_choices = self.user_choices.locked().clone();
+        policy::decide(&self.rulebook.policy.borrow(), &seen, call)
     }
 
-    async fn consult(
+    /// Shows the approval prompt and runs the hooks for it, unless the user has already declined
+    /// the same call in this turn.
+    async fn ask_for_approval(
         self: &Arc<Self>,
         turn: &Turn,
         call: &ToolCall,
         facts: &CallFacts<'_>,
         intent: &Intent,
-        reasons: &[Reason],
-        in_turn: Option<MutexGuard<'_, ()>>,
-    ) -> Result<(), Output> {
-        let key = match &intent.reach {
-            Reach::Read(Place { path, .. }) | Reach::Steering(path) => {
+        reasons: &[AskReason],
+        approval_guard: Option<MutexGuard<'_, ()>>,
+    ) -> GateResult<()> {
+        let key = match &intent.target {
+            CallTarget::Read(ClassifiedPath { path, .. }) | CallTarget::HookOrConfig(path) => {
                 format!("{} {path:?}", call.fingerprint())
             }
-            reach => format!("{} {:?}", call.fingerprint(), reach.host()),
+            target => format!("{} {:?}", call.fingerprint(), target.host()),
         };
-        if turn.declined.locked().contains(&key) {
-            return Err(Output::stopped(Outcome::Denied, "the user already declined this call")
-                .remark(DO_NOT_RETRY));
-        }
-        let mut question = wording::question(&call.id, facts, intent, reasons);
-        if is_only_about_git(facts, reasons) {
-            question.because.push(
-                "a yes covers the other git commands of this turn, which /undo can take back"
-                    .into(),
+        if turn.declined_calls.locked().contains(&key) {
+            return Err(
+                ToolOutput::denied("the user already declined this call").remark(DO_NOT_RETRY)
             );
         }
-        let settled = async {
-            // Not held while the hooks finish, since one may have a question of its own.
-            let _in_turn = in_turn;
-            self.settle(turn, &question, facts, intent, reasons, key).await
+        let mut question = wording::approval_prompt(&call.id, facts, intent, reasons);
+        if is_only_about_git(facts, reasons) {
+            let scope = "approving covers this turn's other git commands; /undo can revert them";
+            question.because.push(scope.into());
+        }
+        let answered = async {
+            // The lock is released before the hooks finish, because one may need approval itself.
+            let _approval_guard = approval_guard;
+            self.wait_for_answer(turn, &question, facts, intent, reasons, key).await
         };
-        tokio::join!(biased; settled, self.while_asking(turn, call, question.because.clone())).0
+        tokio::join!(biased; answered, self.run_hooks_while_asking(turn, call, question.because.clone())).0
     }
 
-    async fn settle(
+    /// Asks until there is a usable answer, and applies it. `key` is remembered on a denial.
+    async fn wait_for_answer(
         &self,
         turn: &Turn,
         question: &Question,
         facts: &CallFacts<'_>,
         intent: &Intent,
-        reasons: &[Reason],
+        reasons: &[AskReason],
         key: String,
-    ) -> Result<(), Output> {
+    ) -> GateResult<()> {
         let answer = loop {
-            match turn
-                .cancel
-                .run_until_cancelled(self.ask.ask(question.clone()))
-                .await
-                .ok_or_else(Output::not_started)?
-            {
-                Answer::Always { rules, lifetime } => match self.grant(&rules, lifetime) {
-                    Ok(Effect::Allow) => break Answer::Once,
-                    Ok(Effect::Deny) => break Answer::No { reason: None },
-                    Err(error) => self.ask.warn(error.to_string()),
-                },
+            let answer = turn.cancel.run_until_cancelled(self.ask.ask(question.clone())).await;
+            match answer.ok_or_else(ToolOutput::not_started)? {
+                Answer::Always { rules, lifetime } => {
+                    match self.apply_always_answer(&rules, lifetime) {
+                        Ok(RuleEffect::Allow) => break Answer::Once,
+                        Ok(RuleEffect::Deny) => break Answer::No { reason: None },
+                        Err(error) => self.ask.warn(error.to_string()),
+                    }
+                }
                 answer => break answer,
             }
         };
         let denial = match answer {
             Answer::Once | Answer::Always { .. } => {
-                turn.may_use_git.fetch_or(is_only_about_git(facts, reasons), Relaxed);
-                self.clear_flags(reasons);
+                turn.is_git_approved.fetch_or(is_only_about_git(facts, reasons), Relaxed);
+                self.remember_approved_flags(reasons);
                 return Ok(());
             }
             Answer::No { reason: Some(reason) } => {
-                Output::stopped(Outcome::Denied, format!("the user said no: {reason}"))
+                ToolOutput::denied(format!("the user said no: {reason}"))
             }
             Answer::No { reason: None } => {
-                Output::stopped(Outcome::Denied, "the user said no").remark(DO_NOT_RETRY)
+                ToolOutput::denied("the user said no").remark(DO_NOT_RETRY)
             }
             Answer::TimedOut => {
-                Output::stopped(Outcome::Denied, "nobody answered within approval_timeout")
-                    .remark(DO_NOT_RETRY)
+                ToolOutput::denied("nobody answered within approval_timeout").remark(DO_NOT_RETRY)
             }
             Answer::NobodyToAsk
-                if reasons.contains(&Reason::Airgap)
-                    && matches!(facts.reach, Reach::Mcp { .. }) =>
+                if reasons.contains(&AskReason::Airgap)
+                    && matches!(facts.target, CallTarget::Mcp { .. }) =>
             {
-                return Err(Output::stopped(Outcome::Refused, Refusal::Airgap));
+                return Err(ToolOutput::refused(BlockReason::Airgap));
             }
-            // The reasons may quote flagged text, which must not reach the model outside a fence.
+            // The reasons may quote flagged text, which the model must see only marked as
+            // untrusted. So only the user gets them.
             Answer::NobodyToAsk => {
-                let for_the_model = Output::stopped(
-                    Outcome::Denied,
-                    "it needs approval, and nobody is here to ask",
-                );
-                return Err(for_the_model
-                    .remark(DO_NOT_RETRY)
-                    .note(wording::unattended(facts, intent, reasons)));
+                let denial = ToolOutput::denied("it needs approval, and nobody is here to ask");
+                let for_the_user = wording::headless_denial(facts, intent, reasons);
+                return Err(denial.remark(DO_NOT_RETRY).note(for_the_user));
             }
         };
-        turn.declined.locked().insert(key);
+        turn.declined_calls.locked().insert(key);
         Err(denial)
     }
 
-    /// Makes the rules of an "always", all or none, and returns what they mean for this call.
-    fn grant(&self, text: &str, lifetime: Lifetime) -> Result<Effect> {
-        if text.trim() == RAISE_THRESHOLD {
-            self.rulebook
-                .policy
-                .send_modify(|policy| policy.threshold = Threshold::UpTo(Tier::SideEffecting));
-            return Ok(Effect::Allow);
+    /// Adds the rules of an "always" answer, and returns whether they allow or deny this call. If
+    /// any rule is invalid, none is added.
+    fn apply_always_answer(&self, text: &str, lifetime: RuleLifetime) -> Result<RuleEffect> {
+        if text.trim() == RAISE_AUTO_APPROVE {
+            let raised = AutoApprove::UpTo(Tier::SideEffecting);
+            self.rulebook.policy.send_modify(|policy| policy.auto_approve = raised);
+            return Ok(RuleEffect::Allow);
         }
         let read = |line: &str| {
-            self.rulebook.complete(Rule { lifetime, source: Source::Answer, ..line.parse()? })
+            self.rulebook.resolve(Rule { lifetime, source: RuleSource::Answer, ..line.parse()? })
         };
         let rules: Vec<Rule> = text.trim().split('\n').map(read).collect::<Result<_>>()?;
-        let effect = if rules.iter().all(|rule| rule.effect == Effect::Allow) {
-            Effect::Allow
-        } else {
-            Effect::Deny
-        };
-        rules.into_iter().try_for_each(|rule| self.rulebook.add(rule)).map(|()| effect)
+        let allows = rules.iter().all(|rule| rule.effect == RuleEffect::Allow);
+        for rule in rules {
+            self.rulebook.add(rule)?;
+        }
+        Ok(if allows { RuleEffect::Allow } else { RuleEffect::Deny })
     }
 
-    /// A person has seen these and said yes.
-    fn clear_flags(&self, reasons: &[Reason]) {
+    /// Remembers that the user has seen these flags and approved, so that they do not ask again.
+    fn remember_approved_flags(&self, reasons: &[AskReason]) {
         for reason in reasons {
-            if let Reason::Flagged(flag) = reason
-                && let Err(error) = self.cleared.locked().insert(flag)
+            if let AskReason::Flagged(flag) = reason
+                && let Err(error) = self.approved_flags.locked().insert(flag)
             {
                 self.ask.warn(error.to_string());
             }
@@ -228,33 +239,37 @@ impl Gate {
     }
 }
 
-/// Whether all that stands in a command's way is that it changes `.git`, for a user who lets the workspace be changed.
-fn is_only_about_git(call: &CallFacts<'_>, reasons: &[Reason]) -> bool {
-    matches!(reasons, [Reason::Tier(threshold)] if threshold.covers(Tier::SideEffecting))
-        && matches!(call.reach, Reach::Command(command)
-            if command.access == Access::Git && command.is_tracked() && Script::parse(&command.text).is_only_git())
+/// Whether a command needs approval only because it changes `.git`, for a user who lets calls
+/// change the workspace without asking.
+fn is_only_about_git(call: &CallFacts<'_>, reasons: &[AskReason]) -> bool {
+    let CallTarget::Command(command) = call.target else { return false };
+    matches!(reasons, [AskReason::Tier(auto_approve)] if auto_approve.covers(Tier::SideEffecting))
+        && command.access == Access::Git
+        && command.is_tracked()
+        && ShellScript::parse(&command.text).is_only_git()
 }
 
-fn facts<'a>(turn: &'a Turn, call: &'a ToolCall, intent: &'a Intent) -> CallFacts<'a> {
-    let secret = match &intent.reach {
-        Reach::Web { url, .. } => {
+fn call_facts<'a>(turn: &'a Turn, call: &'a ToolCall, intent: &'a Intent) -> CallFacts<'a> {
+    let secret = match &intent.target {
+        CallTarget::Web { url, .. } => {
             secret::find(&percent_encoding::percent_decode_str(url.as_str()).decode_utf8_lossy())
         }
-        Reach::Mcp { .. } => secret_in_value(&call.arguments.to_value()),
+        CallTarget::Mcp { .. } => secret_in_value(&call.arguments.to_value()),
         _ => None,
     };
     CallFacts {
         role: &turn.role,
         tool: &call.name,
         tier: intent.tier,
-        reach: &intent.reach,
+        target: &intent.target,
         secret,
         actor: turn.actor,
         is_configured: intent.is_configured,
     }
 }
 
-/// Looks at the text itself, since JSON's escapes would break up a match.
+/// Returns the kind of the first secret in `value`. It searches the decoded strings, because JSON's
+/// escapes would break up a match.
 fn secret_in_value(value: &Value) -> Option<&'static str> {
     match value {
         Value::String(text) => secret::find(text),

@@ -1,69 +1,68 @@
-//! Opening the record of changes before a call runs and closing it afterwards, so that no tool has to.
+//! Tracks a call's file changes for undo. The gate starts and ends the tracking, so that no tool
+//! has to.
 
 use std::{io, sync::Arc};
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Intent, Output};
+use super::{GateResult, Intent, ToolOutput};
 use crate::{
-    policy::Reach,
+    policy::CallTarget,
     protocol::Ask,
     sync::blocking,
     types::{Access, Change, Tier},
     workspace::{Checkpoints, Tracking},
 };
 
-/// A call or a job whose changes are being followed.
+/// Tracks the file changes of one running call or background job.
 #[must_use]
-pub struct Following {
+pub struct ChangeTracker {
     checkpoints: Arc<Checkpoints>,
     tracking: Tracking,
 }
 
-/// How a call's changes become known, if it can make any on this machine.
+/// Returns how to detect a call's changes, or `None` if it can make none on this machine.
 pub(super) fn tracking_for(intent: &Intent) -> Option<Tracking> {
-    match &intent.reach {
-        Reach::Write(_) => Some(Tracking::Reported),
-        Reach::Command(command)
+    match &intent.target {
+        CallTarget::Write(_) => Some(Tracking::Reported),
+        CallTarget::Command(command)
             if command.sandbox.has_broker() && command.access != Access::Host =>
         {
             Some(Tracking::Reported)
         }
-        Reach::Mcp { host: Some(host), .. } if !host.is_loopback() => None,
+        CallTarget::Mcp { host: Some(host), .. } if !host.is_loopback() => None,
         _ => (intent.tier > Tier::ReadOnly).then_some(Tracking::Compared),
     }
 }
 
-impl Following {
-    /// What cannot be undone is not done, so an error here ends the call.
+impl ChangeTracker {
+    /// Starts tracking. An error stops the call, because what cannot be undone must not be done.
     pub(super) async fn begin(
         checkpoints: &Arc<Checkpoints>,
         tracking: Tracking,
         cancel: &CancellationToken,
-    ) -> Result<Self, Output> {
-        if tracking != Tracking::Reported || !checkpoints.begin_at_once() {
+    ) -> GateResult<Self> {
+        if tracking != Tracking::Reported || !checkpoints.try_begin_tracking() {
             let (checkpoints, cancel) = (checkpoints.clone(), cancel.clone());
-            blocking(move || checkpoints.begin(tracking, &cancel)).await.map_err(|error| {
-                match error.kind() {
-                    io::ErrorKind::Interrupted => Output::not_started(),
-                    _ => Output::failed(format!(
-                        "not run, because the workspace cannot be checkpointed: {error}"
-                    )),
-                }
+            let begun = blocking(move || checkpoints.begin_tracking(tracking, &cancel)).await;
+            begun.map_err(|error| match error.kind() {
+                io::ErrorKind::Interrupted => ToolOutput::not_started(),
+                _ => ToolOutput::failed(format!("not run, because undo cannot record it: {error}")),
             })?;
         }
         Ok(Self { checkpoints: checkpoints.clone(), tracking })
     }
 
-    /// The changes have been made by now, so a failure here is only a warning.
+    /// Stops tracking and returns the changes. They have already been made, so a failure here is
+    /// only a warning.
     pub async fn end(self, ask: &Ask) -> Vec<Change> {
         let Self { checkpoints, tracking } = self;
-        if tracking == Tracking::Reported && checkpoints.end_at_once() {
+        if tracking == Tracking::Reported && checkpoints.try_end_tracking() {
             return Vec::new();
         }
-        blocking(move || checkpoints.end(tracking)).await.unwrap_or_else(|error| {
+        blocking(move || checkpoints.end_tracking(tracking)).await.unwrap_or_else(|error| {
             ask.warn(format!(
-                "the changes could not all be recorded, so look at them yourself: {error}"
+                "the changes could not all be recorded, so check them yourself: {error}"
             ));
             Vec::new()
         })

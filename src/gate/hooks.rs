@@ -1,213 +1,224 @@
-//! Publishing an event: its automations are queued, and its hooks pass the gate like any command.
+//! Publishes events. An event's automations are queued, and its hooks pass the gate like any other
+//! command.
 
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::{Gate, Output, Prepared, Turn, sequence::Ended};
+use super::{Gate, GateResult, PreparedCall, ToolOutput, Turn, sequence::UnrecordedCall};
 use crate::{
-    hooks::{Hook, Notice, Topic},
+    hooks::{Hook, HookEvent, Topic},
     policy::Actor,
     protocol::Event,
-    quarantine::Admitted,
+    quarantine::QuarantinedText,
     session::Record,
     text,
     types::{Arguments, JsonMap, Outcome, ToolCall, merged},
 };
 
-/// The name under which a hook's run is recorded.
-pub const HOOK: &str = "hook";
-const RESULT_BYTES: usize = 16 << 10;
+/// The tool name under which a hook's run is recorded.
+pub const HOOK_TOOL_NAME: &str = "hook";
+const MAX_RESULT_BYTES: usize = 16 << 10;
 
-/// One run of a hook.
+/// A request to run one hook for one event.
 pub struct HookRun {
     pub hook: Arc<Hook>,
-    /// What it reads on stdin.
+    /// The event as a line of JSON, which the hook reads on stdin.
     pub event: String,
-    /// Another call is changing the workspace, and waits for an answer.
-    pub is_beside_a_change: bool,
+    /// Whether another call is in the middle of changing the workspace, and is waiting for
+    /// approval.
+    pub is_during_a_change: bool,
 }
 
+/// The shell that runs hooks. It is a trait because the tools are in a layer above the gate.
 pub trait HookShell: Send + Sync {
-    fn prepare(self: Arc<Self>, run: HookRun) -> BoxFuture<'static, Prepared>;
+    /// Prepares the hook's command as a call.
+    fn prepare(self: Arc<Self>, run: HookRun) -> BoxFuture<'static, PreparedCall>;
 }
 
-/// A hook that has run, and is yet to be recorded.
+/// The result of a hook that has run but is not yet recorded.
 pub(super) struct HookResult {
     call: ToolCall,
     subject: String,
-    pub output: Output,
+    pub output: ToolOutput,
 }
 
 impl Gate {
-    /// For an event of a session or a turn. `fields` is called only if something waits for it.
+    /// Publishes an event of a session or a turn, and runs its hooks. `fields` is called only if a
+    /// hook or an automation listens for the event.
     pub async fn publish(
         self: &Arc<Self>,
         turn: &Turn,
         topic: Topic,
         fields: impl FnOnce() -> Value,
     ) {
-        if let Some(notice) = self.post(turn, topic, &turn.role.own.name, fields) {
+        if let Some(notice) = self.post_if_awaited(turn, topic, &turn.role.agent.name, fields) {
             self.run_hooks(turn, &notice).await;
         }
     }
 
-    pub async fn run_hooks(self: &Arc<Self>, turn: &Turn, notice: &Notice) -> Vec<Outcome> {
-        self.run_each_hook(turn, notice)
-            .await
-            .into_iter()
-            .map(|hook_result| self.record_hook(turn, hook_result).0)
-            .collect()
+    /// Runs and records the hooks for an event, and returns the outcome of each.
+    pub async fn run_hooks(self: &Arc<Self>, turn: &Turn, notice: &HookEvent) -> Vec<Outcome> {
+        let results = self.run_each_hook(turn, notice).await;
+        results.into_iter().map(|result| self.record_hook(turn, result).0).collect()
     }
 
-    /// A hook can only stop the call. Whatever keeps one from passing stops it too.
-    pub(super) async fn before(
+    /// Runs the `call.before` hooks, which can stop the call but not approve it. A hook that does
+    /// not succeed, for any reason, stops the call.
+    pub(super) async fn run_hooks_before(
         self: &Arc<Self>,
         turn: &Turn,
         call: &ToolCall,
-    ) -> Result<(), Output> {
-        let Some(notice) = self.post(turn, Topic::CallBefore, &call.name, || about(call)) else {
-            return Ok(());
-        };
-        let mut objection = None;
-        for hook_result in self.run_each_hook(turn, &notice).await {
-            objection = hook_result.objection();
-            self.record_hook(turn, hook_result);
+    ) -> GateResult<()> {
+        let posted =
+            self.post_if_awaited(turn, Topic::CallBefore, &call.name, || call_fields(call));
+        let Some(notice) = posted else { return Ok(()) };
+        let mut denial = None;
+        for result in self.run_each_hook(turn, &notice).await {
+            denial = result.denial();
+            self.record_hook(turn, result);
         }
-        objection.map_or(Ok(()), Err)
+        denial.map_or(Ok(()), Err)
     }
 
-    /// What a hook that fails has printed goes to the model with the call's result.
-    pub(super) async fn after<'a>(
+    /// Runs the `call.after` hooks, if the call ran. The output of a hook that fails goes to the
+    /// model with the call's result.
+    pub(super) async fn run_hooks_after<'a>(
         self: &Arc<Self>,
         turn: &Turn,
-        mut ended: Ended<'a>,
-    ) -> Ended<'a> {
-        let (call, parts) = (ended.call, &ended.output.0);
+        mut ended: UnrecordedCall<'a>,
+    ) -> UnrecordedCall<'a> {
+        let call = ended.call;
+        let parts = &ended.output.0;
         let fields = || {
-            let changed = Vec::from_iter(
-                parts
-                    .changes
-                    .iter()
-                    .filter(|change| change.is_of_a_file())
-                    .map(|change| &change.path),
-            );
-            let result = text::clip(&text::mask::apply(&parts.text), RESULT_BYTES).into_owned();
-            merged(
-                about(call),
-                json!({"outcome": parts.outcome, "changed": changed, "result": result}),
-            )
+            let of_files = parts.changes.iter().filter(|change| change.is_of_a_file());
+            let changed = Vec::from_iter(of_files.map(|change| &change.path));
+            let result = text::clip(&text::mask::apply(&parts.text), MAX_RESULT_BYTES).into_owned();
+            let fields = json!({"outcome": parts.outcome, "changed": changed, "result": result});
+            merged(call_fields(call), fields)
         };
         if matches!(parts.outcome, Outcome::Ok | Outcome::Failed)
-            && let Some(notice) = self.post(turn, Topic::CallAfter, &call.name, fields)
+            && let Some(notice) = self.post_if_awaited(turn, Topic::CallAfter, &call.name, fields)
         {
             ended.hooks = self.run_each_hook(turn, &notice).await;
         }
         ended
     }
 
-    /// Boxed, since a hook may itself come to a question.
-    pub(super) fn while_asking<'a>(
+    /// Runs the hooks that listen for a waiting approval prompt. The future is boxed because it is
+    /// recursive: a hook may need approval itself.
+    pub(super) fn run_hooks_while_asking<'a>(
         self: &'a Arc<Self>,
         turn: &'a Turn,
         call: &'a ToolCall,
         because: Vec<String>,
     ) -> BoxFuture<'a, ()> {
         Box::pin(async move {
-            let fields = || merged(about(call), json!({"because": because}));
+            let fields = || merged(call_fields(call), json!({"because": because}));
             if self.ask.is_attended()
-                && let Some(notice) = self.post(turn, Topic::ApprovalWaiting, &call.name, fields)
+                && let Some(notice) =
+                    self.post_if_awaited(turn, Topic::ApprovalWaiting, &call.name, fields)
             {
                 self.run_hooks(turn, &notice).await;
             }
         })
     }
 
-    /// A hook's own doings are no events, or it would set itself off.
-    fn post(
+    /// Posts an event and returns it, if a hook or an automation listens for it. What a hook does
+    /// causes no events, or it would trigger itself.
+    fn post_if_awaited(
         &self,
         turn: &Turn,
         topic: Topic,
         subject: &str,
         fields: impl FnOnce() -> Value,
-    ) -> Option<Arc<Notice>> {
-        (turn.actor != Actor::Hook && self.agenda.is_awaited(&topic, subject)).then(|| {
-            let context = json!({"session": turn.session.id(), "agent": turn.role.own.name});
-            let notice = Arc::new(Notice::new(topic, subject, merged(context, fields())));
-            self.agenda.post(notice.clone());
-            notice
-        })
+    ) -> Option<Arc<HookEvent>> {
+        if turn.actor == Actor::Hook || !self.automation_queue.has_listener(&topic, subject) {
+            return None;
+        }
+        let context = json!({"session": turn.session.id(), "agent": turn.role.agent.name});
+        let notice = Arc::new(HookEvent::new(topic, subject, merged(context, fields())));
+        self.automation_queue.post(notice.clone());
+        Some(notice)
     }
 
-    /// In the config's order. Before a call, the first that does not pass is the last.
-    async fn run_each_hook(self: &Arc<Self>, turn: &Turn, notice: &Notice) -> Vec<HookResult> {
-        let (turn, mut all) = (Arc::new(turn.acting_as(Actor::Hook)), Vec::new());
-        for hook in self.agenda.hooks_for(notice) {
-            // It is decided as the command that it is, so the rules about commands bind it.
+    /// Runs an event's hooks in the config's order. For `call.before`, it stops at the first hook
+    /// that does not succeed.
+    async fn run_each_hook(self: &Arc<Self>, turn: &Turn, notice: &HookEvent) -> Vec<HookResult> {
+        let turn = Arc::new(turn.acting_as(Actor::Hook));
+        let mut results = Vec::new();
+        for hook in self.automation_queue.hooks_for(notice) {
+            // A hook is decided as a `run_shell` call, so that the rules about commands apply.
             let arguments = JsonMap::from_iter([("command".into(), hook.command.as_str().into())]);
-            let call = ToolCall::made_by(HOOK, "run_shell", arguments);
+            let call = ToolCall::made_by(HOOK_TOOL_NAME, "run_shell", arguments);
             let subject = format!("{}: {}", notice.topic, hook.command);
             self.ask.emit(Event::Hook);
-            // The call that asks may be the one that is changing things, so this must not wait for it.
-            let is_beside_a_change =
-                notice.topic == Topic::ApprovalWaiting && self.writing.try_lock().is_err();
-            let run = HookRun { hook, event: text::json_line(&notice.payload), is_beside_a_change };
-            let prepared = self.shell.clone().prepare(run).await;
-            let (output, _) = self.carry_out(&turn, &call, prepared, !is_beside_a_change).await;
+            // The call that is asking may hold the write lock, so this hook must not wait for it.
+            let is_during_a_change =
+                notice.topic == Topic::ApprovalWaiting && self.write_lock.try_lock().is_err();
+            let event = text::json_line(&notice.payload);
+            let run = HookRun { hook, event, is_during_a_change };
+            let prepared = self.hook_shell.clone().prepare(run).await;
+            let (output, _) =
+                self.approve_and_run(&turn, &call, prepared, !is_during_a_change).await;
             let stops = notice.topic == Topic::CallBefore && output.0.outcome != Outcome::Ok;
-            all.push(HookResult { call: ToolCall { name: HOOK.into(), ..call }, subject, output });
+            let call = ToolCall { name: HOOK_TOOL_NAME.into(), ..call };
+            results.push(HookResult { call, subject, output });
             if stops {
                 break;
             }
         }
-        all
+        results
     }
 
-    /// One that passed and changed nothing is in the session, and gets no line on the screen.
+    /// Records a hook's run in the session, and returns its outcome and output. A hook that
+    /// succeeded and changed nothing is not shown on the screen.
     pub(super) fn record_hook(
         &self,
         turn: &Turn,
-        HookResult { call, subject, output }: HookResult,
-    ) -> (Outcome, Admitted) {
-        let ended = Ended { call: &call, subject, caution: None, output, hooks: Vec::new() };
-        let (record, view) = self.describe(turn, ended);
+        result: HookResult,
+    ) -> (Outcome, QuarantinedText) {
+        let HookResult { call, subject, output } = result;
+        let ended =
+            UnrecordedCall { call: &call, subject, caution: None, output, hooks: Vec::new() };
+        let (record, view) = self.record_and_view(turn, ended);
         if record.outcome != Outcome::Ok || !record.changes.is_empty() {
             self.ask.emit(Event::CallEnded(view.into()));
         }
-        let told = (record.outcome, record.result.clone());
+        let outcome_and_text = (record.outcome, record.result.clone());
         if let Err(error) = turn.session.append(Record::Hook(record)) {
             self.ask.warn(error.to_string());
         }
-        told
+        outcome_and_text
     }
 }
 
 impl HookResult {
-    fn objection(&self) -> Option<Output> {
+    /// Returns the output with which a `call.before` hook stops the call, unless it succeeded.
+    fn denial(&self) -> Option<ToolOutput> {
         let parts = &self.output.0;
-        let said = parts.text.lines().map(str::trim).rfind(|line| !line.is_empty());
+        let last_line = parts.text.lines().map(str::trim).rfind(|line| !line.is_empty());
         let denial = match parts.outcome {
             Outcome::Ok => return None,
-            Outcome::Interrupted => return Some(Output::not_started()),
-            Outcome::Failed => Output::new(parts.origin.clone(), &parts.text).ending(
+            Outcome::Interrupted => return Some(ToolOutput::not_started()),
+            Outcome::Failed => ToolOutput::new(parts.origin.clone(), &parts.text).with_outcome(
                 Outcome::Denied,
-                format!("a hook said no: {}", said.unwrap_or(self.output.reason())),
+                format!("a hook said no: {}", last_line.unwrap_or(self.output.reason())),
             ),
             Outcome::Denied | Outcome::Refused => {
-                Output::stopped(Outcome::Denied, "a hook that checks it was not let run")
+                ToolOutput::denied("a hook that checks it was not allowed to run")
             }
         };
         Some(denial.remark(
-            "A hook of the user's denied this call, so it did not run. Do not work round this.",
+            "The user's hook denied this call, so it did not run. Do not work around this.",
         ))
     }
 }
 
-fn about(call: &ToolCall) -> Value {
-    let arguments = match &call.arguments {
-        Arguments::Valid(arguments) => arguments.clone(),
-        Arguments::Broken { .. } => JsonMap::new(),
-    };
-    json!({"tool": call.name, "arguments": arguments})
+fn call_fields(call: &ToolCall) -> Value {
+    match &call.arguments {
+        Arguments::Valid(arguments) => json!({"tool": call.name, "arguments": arguments}),
+        Arguments::Broken { .. } => json!({"tool": call.name, "arguments": {}}),
+    }
 }

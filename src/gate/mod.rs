@@ -1,4 +1,5 @@
-//! The one path of every call: decide, ask, run, quarantine, record.
+//! The approval gate. Every call goes through it, to be decided, approved, run, quarantined and
+//! recorded.
 
 mod approval;
 mod changes;
@@ -9,92 +10,105 @@ mod sequence;
 mod tool;
 mod turn;
 mod wording;
+mod worktree_rules;
 
 use std::sync::{Arc, Mutex};
 
 use tokio_util::sync::CancellationToken;
 
-pub use changes::Following;
-pub use hooks::{HOOK, HookRun, HookShell};
-pub use output::Output;
+pub use changes::ChangeTracker;
+pub use hooks::{HOOK_TOOL_NAME, HookRun, HookShell};
+pub use output::{GateResult, ToolOutput};
 pub use rulebook::{Rulebook, managed_rules};
-pub use sequence::Passed;
-pub use tool::{Intent, Prepared, Tool};
+pub use sequence::OutcomeAndTier;
+pub use tool::{Intent, PreparedCall, Tool};
 pub use turn::Turn;
 
 use crate::{
     config::Tag,
-    egress::{Cause, Egress},
-    hooks::Agenda,
-    policy::{Directions, Reach, Rule, Source, Target},
+    egress::{Egress, EgressCause},
+    hooks::AutomationQueue,
+    policy::{CallTarget, Rule, RuleSource, RuleTarget, UserChoices},
     protocol::{Ask, Event},
-    quarantine::{self, Admitted, Cleared},
+    quarantine::{self, ApprovedFlags, QuarantinedText},
     sync::Locked,
     types::{Origin, ToolCall},
     workspace::{Checkpoints, Tracking},
 };
 
-/// Decides, asks about, runs and records the calls of one conversation. Nothing else can make a [`Permit`].
+/// The check that decides, asks about, runs and records the calls of one conversation.
 ///
-/// Its locks are taken in this order, and a later one is never held while waiting for an earlier:
-/// the turn's `changing`, `writing`, `consulting`, and the queue of questions in [`Ask`].
+/// A tool can act only with a [`Permit`], and only the gate can create one.
+///
+/// Locks are taken in this order, and a later one is never held while waiting for an earlier one:
+/// the turn's `change_lock`, `write_lock`, `approval_lock`, and the queue of questions for the
+/// user.
 pub struct Gate {
-    pub directions: Mutex<Directions>,
+    pub user_choices: Mutex<UserChoices>,
     rulebook: Arc<Rulebook>,
     ask: Ask,
     egress: Egress,
-    cleared: Arc<Mutex<Cleared>>,
-    agenda: Arc<Agenda>,
-    shell: Arc<dyn HookShell>,
+    /// The flagged texts after which the user has approved a call, and that no longer ask.
+    approved_flags: Arc<Mutex<ApprovedFlags>>,
+    automation_queue: Arc<AutomationQueue>,
+    hook_shell: Arc<dyn HookShell>,
     checkpoints: Arc<Checkpoints>,
-    /// Held while a question is decided and asked, since its answer may settle the next.
-    consulting: tokio::sync::Mutex<()>,
-    /// Held while a call or a hook runs that may change files, so that each change is told of under its own call.
-    writing: tokio::sync::Mutex<()>,
+    /// Held while a call is decided and asked about, because the answer may cover the next call
+    /// too.
+    approval_lock: tokio::sync::Mutex<()>,
+    /// Held while a call or hook that may change files is running, so that each change is
+    /// attributed to the right call.
+    write_lock: tokio::sync::Mutex<()>,
 }
 
-/// Proof that the gate let a call run. Only this module can make one.
+/// Proof that the gate has let a call run. Only this module can create one.
+///
+/// A running call also uses its permit to request things that it did not need at first.
 #[derive(Clone)]
 pub struct Permit {
     gate: Arc<Gate>,
     turn: Arc<Turn>,
     call: Arc<ToolCall>,
-    reach: Reach,
+    target: CallTarget,
     is_approved: bool,
     tracking: Option<Tracking>,
 }
 
 impl Permit {
+    /// Returns the turn that the call belongs to.
     pub fn turn(&self) -> &Turn {
         &self.turn
     }
 
-    pub fn cause(&self) -> Cause {
-        self.gate.egress.own(Cause::of_call(&self.call))
+    /// Returns the cause to record in the ledger for this call's network traffic.
+    pub fn cause(&self) -> EgressCause {
+        self.gate.egress.attribute(EgressCause::of_call(&self.call))
     }
 
+    /// Whether the user typed exactly this URL in the conversation.
     pub fn is_typed_by_user(&self, url: &url::Url) -> bool {
-        self.gate.directions.locked().typed_urls.contains(url)
+        self.gate.user_choices.locked().typed_urls.contains(url)
     }
 
-    /// What it was let through for.
-    pub fn reach(&self) -> &Reach {
-        &self.reach
+    /// Returns what the call is permitted to act on.
+    pub fn target(&self) -> &CallTarget {
+        &self.target
     }
 
-    /// Whether a person said yes to this very call.
+    /// Whether a person approved this particular call, as opposed to a rule or `auto_approve`.
     pub fn is_approved(&self) -> bool {
         self.is_approved
     }
 
-    /// Passes the gate again in the middle of the call, for something it did not reach at first.
-    pub async fn extend(&self, intent: Intent) -> Result<Self, Output> {
-        self.gate.permit(&self.turn, &self.call, intent).await
+    /// Passes the gate again in the middle of the call, for something that it now needs.
+    pub async fn request_more(&self, intent: Intent) -> GateResult<Self> {
+        self.gate.request_permit(&self.turn, &self.call, intent).await
     }
 
-    /// Makes a yes last until weir ends, as a rule that the user can see and revoke.
-    pub fn allow_for_the_session(&self, target: Target) {
-        let rule = Rule { agent: self.turn.role.scope(), ..Rule::allow(target, Source::Answer) };
+    /// Makes a person's approval last until weir exits, as a rule that they can see and revoke.
+    pub fn allow_for_the_session(&self, target: RuleTarget) {
+        let rule =
+            Rule { agent: self.turn.role.rule_scope(), ..Rule::allow(target, RuleSource::Answer) };
         let is_known = self.gate.rulebook.rules().iter().any(|known| known.target == rule.target);
         if self.is_approved && !is_known {
             // Only saving a rule can fail, and this one is not saved.
@@ -102,103 +116,100 @@ impl Permit {
         }
     }
 
-    /// Goes on following the call's changes once it has returned, for a background job.
-    pub async fn follow_further(&self) -> Result<Option<Following>, Output> {
-        self.gate.follow(self).await
+    /// Starts tracking the changes of a background job, which outlives the call.
+    pub async fn track_job_changes(&self) -> GateResult<Option<ChangeTracker>> {
+        self.gate.start_tracking(self).await
     }
 
-    /// For a background job, whose questions do not end with the turn that started it.
-    pub fn outliving_the_turn(&self) -> Self {
+    /// Returns a permit for a background job, which can still ask after its turn has ended.
+    pub fn for_background_job(&self) -> Self {
         let Turn { role, session, .. } = &*self.turn;
-        Self {
-            turn: Turn::new(
-                role.clone(),
-                session.clone(),
-                CancellationToken::new(),
-                self.turn.result_limit(),
-            )
-            .into(),
-            ..self.clone()
-        }
+        let limit = self.turn.result_limit();
+        let turn = Turn::new(role.clone(), session.clone(), CancellationToken::new(), limit);
+        Self { turn: turn.into(), ..self.clone() }
     }
 }
 
 impl Gate {
+    /// Creates the gate of one conversation.
     pub fn new(
         rulebook: Arc<Rulebook>,
         ask: Ask,
         egress: Egress,
-        cleared: Arc<Mutex<Cleared>>,
-        agenda: Arc<Agenda>,
-        shell: Arc<dyn HookShell>,
+        approved_flags: Arc<Mutex<ApprovedFlags>>,
+        agenda: Arc<AutomationQueue>,
+        hook_shell: Arc<dyn HookShell>,
         checkpoints: Arc<Checkpoints>,
     ) -> Self {
-        let (consulting, writing) = Default::default();
         Self {
             rulebook,
             ask,
             egress,
-            cleared,
-            directions: Mutex::default(),
-            agenda,
-            shell,
+            approved_flags,
+            user_choices: Mutex::default(),
+            automation_queue: agenda,
+            hook_shell,
             checkpoints,
-            consulting,
-            writing,
+            approval_lock: Default::default(),
+            write_lock: Default::default(),
         }
     }
 
-    /// Takes in text that is no call's result, and that the user did not type.
-    pub fn admit(&self, text: &str, origin: Origin) -> Admitted {
-        let admitted =
-            quarantine::admit(text, origin, None, self.rulebook.policy.borrow().quarantine);
+    /// Quarantines text that is neither a call's result nor typed by the user, such as piped input,
+    /// and reports any possible prompt injection in it.
+    pub fn quarantine_text(&self, text: &str, origin: Origin) -> QuarantinedText {
+        let mode = self.rulebook.policy.borrow().quarantine;
+        let admitted = quarantine::apply(text, origin, None, mode);
         for flag in admitted.flags() {
             self.ask.emit(Event::Flagged(flag.clone()));
         }
         admitted
     }
 
-    async fn carry_out(
+    /// Gets a permit for a prepared call, and runs the call while tracking its changes. Returns the
+    /// output, and the intent's caution for the user.
+    async fn approve_and_run(
         self: &Arc<Self>,
         turn: &Arc<Turn>,
         call: &ToolCall,
-        Prepared { intent, preferred, action }: Prepared,
+        PreparedCall { intent, preferred, action }: PreparedCall,
         may_write: bool,
-    ) -> (Output, Option<String>) {
+    ) -> (ToolOutput, Option<String>) {
         let call = Arc::new(call.clone());
-        let intent = preferred
-            .into_iter()
-            .find(|intent| self.runs_unasked(turn, &call, intent))
-            .unwrap_or(intent);
-        let (tier, access) = (
-            intent.tier,
-            if let Reach::Command(command) = &intent.reach { Some(command.access) } else { None },
-        );
-        let (is_sensitive, caution) =
-            (intent.reach.is_tagged(Tag::Sensitive), intent.caution.clone());
+        let runs_without_asking = |intent: &Intent| self.runs_without_asking(turn, &call, intent);
+        let intent = preferred.into_iter().find(runs_without_asking).unwrap_or(intent);
+        let tier = intent.tier;
+        let access = if let CallTarget::Command(command) = &intent.target {
+            Some(command.access)
+        } else {
+            None
+        };
+        let is_sensitive = intent.target.is_tagged(Tag::Sensitive);
+        let caution = intent.caution.clone();
         let done = async {
-            let permit = self.permit(turn, &call, intent).await?;
-            let _alone = if may_write { Some(self.writing.lock().await) } else { None };
-            let following = self.follow(&permit).await?;
+            let permit = self.request_permit(turn, &call, intent).await?;
+            let _write_guard = if may_write { Some(self.write_lock.lock().await) } else { None };
+            let tracker = self.start_tracking(&permit).await?;
             let output = if turn.cancel.is_cancelled() {
-                Output::not_started()
+                ToolOutput::not_started()
             } else {
                 action(permit).await.unwrap_or_else(|stopped| stopped)
             };
-            Ok(match following {
-                Some(following) => output.changes(following.end(&self.ask).await),
+            Ok(match tracker {
+                Some(tracker) => output.changes(tracker.end(&self.ask).await),
                 None => output,
             })
         };
         let output = done.await.unwrap_or_else(|stopped| stopped).with(|parts| {
-            (parts.tier, parts.access) = (parts.tier.or(Some(tier)), parts.access.or(access));
+            parts.tier.get_or_insert(tier);
+            parts.access = parts.access.or(access);
             parts.sensitive = is_sensitive && parts.origin.is_outside();
         });
         (output, caution)
     }
 
-    async fn follow(&self, permit: &Permit) -> Result<Option<Following>, Output> {
+    async fn start_tracking(&self, permit: &Permit) -> GateResult<Option<ChangeTracker>> {
         let Some(tracking) = permit.tracking else { return Ok(None) };
-        Following::begin(&self.checkpoints, tracking, &permit.turn.cancel).await.map(Some)
+        ChangeTracker::begin(&self.checkpoints, tracking, &permit.turn.cancel).await.map(Some)
     }
 }

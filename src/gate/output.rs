@@ -1,46 +1,56 @@
-//! What a call comes to, before the quarantine.
+//! The result of a call, before it goes through the quarantine.
 
 use std::fmt::Display;
 
 use super::Turn;
 use crate::{
-    policy::Command,
+    policy::CommandFacts,
     text::{self, mask},
     types::{Access, Change, Diff, Image, Origin, Outcome, Tier, ToolName},
 };
 
 const EXCERPT_LINES: usize = 5;
-/// Of a command that the user typed.
-const OWN_COMMAND_LINES: usize = 200;
-const WHOLE_BYTES: usize = 100_000;
+/// How many lines are shown of a command that the user typed.
+const USER_COMMAND_LINES: usize = 200;
+const MAX_EXPANDED_BYTES: usize = 100_000;
 
-/// Boxed, since it is also the error of nearly every step of a call.
+/// The result of a call: its text, where that text came from, and how the call ended.
+///
+/// A *remark* is what weir adds for the model, and a *note* is what it shows the user. The contents
+/// are boxed because this is also the error type of nearly every stage of a call.
 #[derive(Debug)]
-pub struct Output(pub(super) Box<Parts>);
+pub struct ToolOutput(pub(super) Box<OutputParts>);
 
+/// The result of one stage of a call. The error is the output with which the call ends early.
+pub type GateResult<T> = Result<T, ToolOutput>;
+
+/// The contents of a [`ToolOutput`].
 #[derive(Debug)]
-pub(super) struct Parts {
+pub(super) struct OutputParts {
     pub text: String,
     pub images: Vec<Image>,
     pub origin: Origin,
-    /// weir's own word to the model about `text`.
+    /// What weir itself tells the model about `text`.
     pub remark: Option<String>,
     pub outcome: Outcome,
-    /// For the user: why it was not ok, or a few words on what it did.
+    /// What the user sees: why the call did not succeed, or a few words on what it did.
     pub note: Option<String>,
     pub diff: Option<Diff>,
     pub changes: Vec<Change>,
     pub tier: Option<Tier>,
     pub access: Option<Access>,
+    /// Whether the text came from an MCP tool that is tagged `sensitive`.
     pub sensitive: bool,
-    pub loads: Vec<ToolName>,
-    /// A subagent's, which the user would not see otherwise.
+    /// The deferred tools that are offered to the model from now on.
+    pub loaded_tools: Vec<ToolName>,
+    /// Whether the text is a subagent's report, which the user would not see otherwise.
     is_report: bool,
 }
 
-impl Output {
+impl ToolOutput {
+    /// Creates the output of a call that succeeded.
     pub fn new(origin: Origin, text: impl Into<String>) -> Self {
-        Self(Box::new(Parts {
+        Self(Box::new(OutputParts {
             text: text.into(),
             images: Vec::new(),
             origin,
@@ -52,143 +62,160 @@ impl Output {
             tier: None,
             access: None,
             sensitive: false,
-            loads: Vec::new(),
+            loaded_tools: Vec::new(),
             is_report: false,
         }))
     }
 
+    /// Creates an output from a subagent's report, an excerpt of which is shown to the user.
     pub fn report(origin: Origin, text: impl Into<String>) -> Self {
         Self::new(origin, text).with(|parts| parts.is_report = true)
     }
 
-    pub(super) fn with(mut self, change: impl FnOnce(&mut Parts)) -> Self {
+    /// Returns this output with `change` applied to its contents.
+    pub(super) fn with(mut self, change: impl FnOnce(&mut OutputParts)) -> Self {
         change(&mut self.0);
         self
     }
 
-    /// For a reason in weir's own words. One that quotes a file or a server needs [`Self::failed_in`].
+    /// Creates the output of a call that did not succeed, for a reason in weir's own words. A
+    /// reason that quotes a file or a server needs [`Self::failed_from`].
     pub fn stopped(outcome: Outcome, reason: impl Display) -> Self {
-        Self::new(Origin::Weir, format!("{outcome}: {reason}")).ending(outcome, reason)
+        Self::new(Origin::Weir, format!("{outcome}: {reason}")).with_outcome(outcome, reason)
     }
 
+    /// Creates the output of a call that failed, for a reason in weir's own words.
     pub fn failed(reason: impl Display) -> Self {
         Self::stopped(Outcome::Failed, reason)
     }
 
-    pub fn failed_in(origin: Origin, reason: impl Display) -> Self {
+    /// Creates the output of a call that was not approved.
+    pub fn denied(reason: impl Display) -> Self {
+        Self::stopped(Outcome::Denied, reason)
+    }
+
+    /// Creates the output of a call that weir blocked without asking.
+    pub fn refused(reason: impl Display) -> Self {
+        Self::stopped(Outcome::Refused, reason)
+    }
+
+    /// Creates a failure whose reason quotes `origin`, so that it is quarantined as such.
+    pub fn failed_from(origin: Origin, reason: impl Display) -> Self {
         Self::failed(reason).with(|parts| parts.origin = origin)
     }
 
+    /// Creates the output of a call whose turn was interrupted before the call started.
     pub fn not_started() -> Self {
         Self::stopped(Outcome::Interrupted, "not started, because the turn was stopped first")
     }
 
+    /// Creates the output of a call that was interrupted while it ran.
     pub fn interrupted() -> Self {
-        Self::stopped(
-            Outcome::Interrupted,
-            "stopped while it ran, so it may have partly taken effect",
-        )
+        let reason = "stopped while it ran, so it may have partly taken effect";
+        Self::stopped(Outcome::Interrupted, reason)
     }
 
-    pub fn ending(self, outcome: Outcome, reason: impl Display) -> Self {
+    /// Sets the outcome, and makes the first line of `reason` the note.
+    pub fn with_outcome(self, outcome: Outcome, reason: impl Display) -> Self {
         let reason = reason.to_string();
         self.note(text::clip(mask::apply(&reason).lines().next().unwrap_or_default(), 600))
             .with(|parts| parts.outcome = outcome)
     }
 
+    /// Sets the short text that the user sees next to the call.
     pub fn note(self, note: impl Into<String>) -> Self {
         self.with(|parts| parts.note = Some(note.into()))
     }
 
+    /// Appends a sentence to what weir tells the model about this output.
     pub fn remark(self, remark: impl Into<String>) -> Self {
         let earlier =
             self.0.remark.as_deref().map(|earlier| format!("{}. ", earlier.trim_end_matches('.')));
         self.with(|parts| parts.remark = Some(earlier.unwrap_or_default() + &remark.into()))
     }
 
+    /// Sets the images that the model gets with the text.
     pub fn images(self, images: Vec<Image>) -> Self {
         self.with(|parts| parts.images = images)
     }
 
-    /// These deferred tools are offered from now on.
-    pub fn loading(self, tools: Vec<ToolName>) -> Self {
-        self.with(|parts| parts.loads = tools)
+    /// Sets the deferred tools that are offered to the model from now on.
+    pub fn load_tools(self, tools: Vec<ToolName>) -> Self {
+        self.with(|parts| parts.loaded_tools = tools)
     }
 
+    /// Sets the diff that is shown to the user.
     pub fn diff(self, diff: Diff) -> Self {
         self.with(|parts| parts.diff = Some(diff))
     }
 
+    /// Sets the file changes that the call made.
     pub(super) fn changes(self, changes: Vec<Change>) -> Self {
         self.with(|parts| parts.changes = changes)
     }
 
-    /// Records how the command ran in the end.
-    pub fn of_command(self, command: &Command) -> Self {
+    /// Records the tier and the access level that the command had in the end.
+    pub fn with_command(self, command: &CommandFacts) -> Self {
         self.with(|parts| (parts.tier, parts.access) = (Some(command.tier()), Some(command.access)))
     }
 
-    /// What a call had come to when the gate stopped the rest of it.
-    pub fn ended_by(self, Self(denial): Self) -> Self {
-        self.remark(format!(
-            "A change that it wanted to make was {}. Do not work round this.",
-            denial.text
-        ))
-        .with(|parts| (parts.outcome, parts.note) = (denial.outcome, denial.note))
+    /// Marks a command as stopped by the gate when it tried to make a change, and tells the model.
+    pub fn with_denied_change(self, denial: Self) -> Self {
+        let text = &denial.0.text;
+        self.remark(format!("A change that it wanted to make was {text}. Do not work around this."))
+            .with_denied_read(denial)
     }
 
-    /// The same for a command that has failed after it was kept from reading something.
-    pub fn failed_for_want_of(self, Self(denial): Self) -> Self {
+    /// Takes the outcome and note from `denial`, as for a command that failed after a denied read.
+    pub fn with_denied_read(self, Self(denial): Self) -> Self {
         self.with(|parts| (parts.outcome, parts.note) = (denial.outcome, denial.note))
     }
 
-    /// Why it was not ok, in words for the user.
+    /// Returns why the call did not succeed, in words for the user.
     pub fn reason(&self) -> &str {
         self.0.note.as_deref().unwrap_or_default()
     }
 }
 
-impl Parts {
-    /// The lines worth showing: the end of a command's output, and the start of another. With
-    /// them comes the whole, if that is more.
-    pub(super) fn excerpt(&self, is_users: bool) -> (Vec<String>, Option<String>) {
+impl OutputParts {
+    /// Returns the lines to show the user: the end of a command's output, or the start of an MCP
+    /// result or a report. If lines are omitted, it also returns the full text.
+    pub(super) fn excerpt(&self, is_by_user: bool) -> (Vec<String>, Option<String>) {
         if !self.is_report && !matches!(self.origin, Origin::Command | Origin::Mcp(_)) {
             return (Vec::new(), None);
         }
         let text = mask::apply(&self.text);
         // The note already has the first line of an error.
-        let said =
+        let in_note =
             usize::from(matches!(self.origin, Origin::Mcp(_)) && self.outcome != Outcome::Ok);
-        let total = text.trim_end().lines().count().saturating_sub(said);
-        let hidden = total.saturating_sub(if is_users && self.origin == Origin::Command {
-            OWN_COMMAND_LINES
-        } else {
-            EXCERPT_LINES
-        });
-        let first = if self.origin == Origin::Command { hidden } else { said };
+        let total = text.trim_end().lines().count().saturating_sub(in_note);
+        let is_command = self.origin == Origin::Command;
+        let limit = if is_by_user && is_command { USER_COMMAND_LINES } else { EXCERPT_LINES };
+        let hidden = total.saturating_sub(limit);
+        let first = if is_command { hidden } else { in_note };
         let mut lines: Vec<String> =
-            text.lines().skip(first).take(total - hidden).map(text::last_drawn).collect();
+            text.lines().skip(first).take(total - hidden).map(text::final_redraw).collect();
         if hidden > 0 {
-            let at = if self.origin == Origin::Command { 0 } else { lines.len() };
+            let at = if is_command { 0 } else { lines.len() };
             lines.insert(at, format!("… {}", text::count(hidden, "more line")));
         }
-        (lines, (hidden > 0).then(|| text::clip(&text, WHOLE_BYTES).into()))
+        (lines, (hidden > 0).then(|| text::clip(&text, MAX_EXPANDED_BYTES).into()))
     }
 
-    /// Outside content that is too long is saved whole, and the model gets its start.
-    pub(super) fn keep_within_limit(&mut self, turn: &Turn) {
-        if !matches!(self.origin, Origin::Mcp(_) | Origin::Web(_))
-            || self.text.len() <= turn.result_limit()
-        {
+    /// Truncates an MCP or web result that is too long for the model, and saves all of it in a file
+    /// that the model can read.
+    pub(super) fn truncate_and_save(&mut self, turn: &Turn) {
+        let limit = turn.result_limit();
+        if !matches!(self.origin, Origin::Mcp(_) | Origin::Web(_)) || self.text.len() <= limit {
             return;
         }
         let whole = std::mem::take(&mut self.text);
-        self.text = text::clip(&mask::apply(&whole), turn.result_limit()).into();
-        let rest = match turn.session.spill(&whole) {
-            Ok(path) => format!(
-                "Page through all of it with read_file, or use search, on {}",
-                path.display()
-            ),
+        self.text = text::clip(&mask::apply(&whole), limit).into();
+        let rest = match turn.session.save_long_result(&whole) {
+            Ok(path) => {
+                let path = path.display();
+                format!("Page through all of it with read_file, or use search, on {path}")
+            }
             Err(error) => format!("The rest is lost: {error}"),
         };
         let earlier = self.remark.take().map(|earlier| earlier + " ").unwrap_or_default();

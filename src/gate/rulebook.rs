@@ -1,37 +1,45 @@
-//! Making and revoking rules, for the session or for longer.
+//! Adds and revokes rules, for this session or permanently.
 
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::watch;
 
+use super::worktree_rules::RepositoryRules;
 use crate::{
     config::{Config, check_tool},
-    error::{Error, Kind, Result},
-    policy::{Effect, Policy, Rule, SavedRules, Source, Target},
-    protocol::Lifetime,
+    error::{Error, ErrorKind, Result},
+    policy::{Policy, Rule, RuleEffect, RuleSource, RuleTarget, SavedRules},
+    protocol::RuleLifetime,
     store::Dirs,
     sync::Locked,
     workspace::Workspace,
 };
 
+/// The keeper of a project's rules, through which they are added and revoked.
+///
+/// It keeps the live [`Policy`] in step with the config and with the saved rules, which other weir
+/// processes may change at any time.
 pub struct Rulebook {
     pub(super) policy: watch::Sender<Policy>,
     saved: SavedRules,
-    /// In a linked worktree, the rules of the repository. They name paths and servers as its main worktree would.
-    shared: Option<SavedRules>,
+    /// The rules that a linked worktree shares with its repository. `None` elsewhere.
+    repository_rules: Option<RepositoryRules>,
     workspace: Arc<Workspace>,
-    servers: Mutex<Vec<Known>>,
+    servers: Mutex<Vec<ConfiguredServer>>,
     agents: Mutex<Vec<String>>,
 }
 
-struct Known {
+/// An MCP server from the config, which a rule can refer to.
+pub(super) struct ConfiguredServer {
     name: String,
-    ns: String,
-    identity: String,
-    identity_in_repository: String,
+    namespace: String,
+    pub identity: String,
+    /// The identity that the server has in the repository's main worktree.
+    pub identity_in_repository: String,
 }
 
 impl Rulebook {
+    /// Loads the managed, configured and saved rules into `policy`.
     pub fn open(
         policy: watch::Sender<Policy>,
         dirs: &Dirs,
@@ -41,213 +49,157 @@ impl Rulebook {
         let rulebook = Self {
             policy,
             saved: SavedRules::new(dirs, &dirs.project(workspace.root())),
-            shared: workspace
-                .is_linked_worktree()
-                .then(|| SavedRules::new(dirs, &dirs.project(workspace.repository_root()))),
+            repository_rules: RepositoryRules::open(dirs, &workspace),
             workspace,
             servers: Mutex::default(),
             agents: Mutex::default(),
         };
-        rulebook.follow(config)?;
-        rulebook.read_saved()?;
+        rulebook.apply_config(config)?;
+        rulebook.reload_saved()?;
         for rule in rulebook.rules() {
-            if let (Effect::Allow, Target::Read(path)) = (rule.effect, &rule.target) {
+            if let (RuleEffect::Allow, RuleTarget::Read(path)) = (rule.effect, &rule.target) {
                 rulebook.workspace.mask_values_if_secret(path);
             }
         }
         Ok(rulebook)
     }
 
-    /// On an error nothing has changed.
-    pub fn follow(&self, config: &Config) -> Result<()> {
+    /// Replaces the rules that come from the config. After an error, nothing has changed.
+    pub fn apply_config(&self, config: &Config) -> Result<()> {
         let managed = managed_rules(config, &self.workspace)?;
         self.policy.send_modify(|policy| {
             policy.rules.retain(|rule| !rule.is_configured());
             policy.rules.splice(..0, managed.into_iter().chain(Rule::from_config(&config.policy)));
         });
         *self.agents.locked() = config.agents.iter().map(|agent| agent.name.clone()).collect();
-        *self.servers.locked() = config
-            .servers
-            .iter()
-            .map(|server| Known {
-                name: server.name.clone(),
-                ns: server.ns.clone(),
-                identity: server.identity(),
-                identity_in_repository: server.identity_in(self.workspace.repository_root()),
-            })
-            .collect();
+        let servers = config.servers.iter().map(|server| ConfiguredServer {
+            name: server.name.clone(),
+            namespace: server.namespace.clone(),
+            identity: server.identity(),
+            identity_in_repository: server.identity_in(self.workspace.repository_root()),
+        });
+        *self.servers.locked() = servers.collect();
         Ok(())
     }
 
-    /// Takes in what another weir has saved or revoked.
-    pub fn read_saved(&self) -> Result<()> {
+    /// Reads the saved rules again, to pick up what another weir process has saved or revoked.
+    pub fn reload_saved(&self) -> Result<()> {
         let mut saved = self.saved.load()?;
-        for (_, rule) in self.shared_rules()? {
-            if !saved.contains(&rule) {
-                saved.push(rule);
+        if let Some(repository) = &self.repository_rules {
+            for (_, rule) in repository.load(&self.servers.locked())? {
+                if !saved.contains(&rule) {
+                    saved.push(rule);
+                }
             }
         }
         self.policy.send_modify(|policy| {
-            policy.rules.retain(|rule| rule.lifetime == Lifetime::Session || rule.is_configured());
+            policy
+                .rules
+                .retain(|rule| rule.lifetime == RuleLifetime::Session || rule.is_configured());
             policy.rules.extend(saved);
         });
         Ok(())
     }
 
+    /// Returns all rules that are in force.
     pub fn rules(&self) -> Vec<Rule> {
         self.policy.borrow().rules.clone()
     }
 
-    /// Whether it was made for a server that is no longer the one of that name.
-    pub fn is_void(&self, rule: &Rule) -> bool {
-        rule.server
-            .as_ref()
-            .is_some_and(|bound| self.servers.locked().iter().all(|known| known.identity != *bound))
+    /// Whether `rule` was made for an MCP server that has since been removed or reconfigured.
+    pub fn is_for_replaced_server(&self, rule: &Rule) -> bool {
+        let Some(identity) = &rule.server_identity else { return false };
+        self.servers.locked().iter().all(|known| known.identity != *identity)
     }
 
-    /// Resolves its path, and ties it to the server that it allows.
-    pub fn complete(&self, mut rule: Rule) -> Result<Rule> {
-        if let Some(agent) =
-            rule.agent.as_ref().filter(|agent| !self.agents.locked().contains(agent))
+    /// Checks a newly parsed rule, resolves its path, and ties it to the server that it allows.
+    pub fn resolve(&self, mut rule: Rule) -> Result<Rule> {
+        if let Some(agent) = &rule.agent
+            && !self.agents.locked().contains(agent)
         {
             return Err(Error::usage(format!("there is no agent `{agent}`")));
         }
         let servers = self.servers.locked();
         let server = match &mut rule.target {
-            Target::Read(path) | Target::Write(path) => {
-                *path = self
-                    .workspace
-                    .resolve(&*path)
-                    .map_err(|error| Error::io("find", path, error).with_kind(Kind::Usage))?;
+            RuleTarget::Read(path) | RuleTarget::Write(path) => {
+                let not_found = |error| Error::io("find", path, error).with_kind(ErrorKind::Usage);
+                *path = self.workspace.resolve(&*path).map_err(not_found)?;
                 return Ok(rule);
             }
-            Target::Server(name) => servers.iter().find(|known| known.name == *name),
-            Target::Tool(pattern) if pattern.stem().names_a_server() => servers
+            RuleTarget::Server(name) => servers.iter().find(|known| known.name == *name),
+            RuleTarget::Tool(pattern) if pattern.stem().names_a_server() => servers
                 .iter()
-                .filter(|known| pattern.is_within_namespace(&known.ns))
-                .max_by_key(|known| known.ns.len()),
-            Target::Tool(_) | Target::Command { .. } | Target::Host(_) | Target::Variable(_) => {
+                .filter(|known| pattern.is_within_namespace(&known.namespace))
+                .max_by_key(|known| known.namespace.len()),
+            RuleTarget::Tool(_)
+            | RuleTarget::Command { .. }
+            | RuleTarget::Host(_)
+            | RuleTarget::Variable(_) => {
                 return Ok(rule);
             }
         };
-        // A denial holds for whatever comes to have that name.
-        if rule.effect == Effect::Allow {
-            rule.server = Some(
-                server
-                    .ok_or_else(|| Error::usage(format!("`{rule}` names no configured server")))?
-                    .identity
-                    .clone(),
-            );
+        // A deny rule applies to any server that ever has that name.
+        if rule.effect == RuleEffect::Allow {
+            let unknown = || Error::usage(format!("`{rule}` names no configured server"));
+            rule.server_identity = Some(server.ok_or_else(unknown)?.identity.clone());
         }
         Ok(rule)
     }
 
-    /// For a rule that has been through [`Self::complete`].
+    /// Adds a rule, and saves it if it outlasts the session. It must come from [`Self::resolve`].
     pub fn add(&self, rule: Rule) -> Result<()> {
-        match (&self.shared, self.as_in_repository(&rule)) {
-            (Some(shared), Some(stored)) => shared.add(&stored)?,
-            _ => self.saved.add(&rule)?,
+        if let Some(repository) = &self.repository_rules
+            && let Some(stored) = repository.to_stored_form(&rule, &self.servers.locked())
+        {
+            repository.saved.add(&stored)?;
+        } else {
+            self.saved.add(&rule)?;
         }
         self.policy.send_modify(|policy| {
-            policy.rules.retain(|other| {
-                (other.to_string(), other.lifetime) != (rule.to_string(), rule.lifetime)
-                    || other.is_configured()
-            });
+            policy.rules.retain(|other| !other.is_same_as(&rule) || other.is_configured());
             policy.rules.push(rule);
         });
         Ok(())
     }
 
+    /// Removes a rule, also from where it is saved. Fails for a managed or configured rule.
     pub fn revoke(&self, rule: &Rule) -> Result<()> {
-        if rule.source == Source::Managed {
+        if rule.source == RuleSource::Managed {
             return Err(Error::usage(format!("`{rule}` comes from the managed policy")));
         }
-        if rule.source == Source::Config {
+        if rule.source == RuleSource::Config {
             return Err(Error::usage(format!("`{rule}` comes from the config; remove it there")));
         }
         self.saved.revoke(rule)?;
-        for (stored, here) in self.shared_rules()? {
-            if let Some(shared) = &self.shared
-                && (here.to_string(), here.lifetime) == (rule.to_string(), rule.lifetime)
-            {
-                shared.revoke(&stored)?;
-            }
+        if let Some(repository) = &self.repository_rules {
+            repository.revoke(rule, &self.servers.locked())?;
         }
         self.policy.send_modify(|policy| policy.rules.retain(|other| other != rule));
-        self.read_saved()
-    }
-
-    /// Returns each rule of the repository as it is stored, with what it means in this linked worktree.
-    fn shared_rules(&self) -> Result<Vec<(Rule, Rule)>> {
-        let Some(shared) = &self.shared else { return Ok(Vec::new()) };
-        let mut rules = Vec::new();
-        for stored in shared.load()?.into_iter().filter(|rule| rule.lifetime == Lifetime::Project) {
-            let mut here = stored.clone();
-            // The new path is not resolved, or a link on this branch could lead an allowance anywhere.
-            if let Target::Read(path) | Target::Write(path) = &mut here.target
-                && !path.starts_with(self.workspace.root())
-                && let Ok(inner) = path.strip_prefix(self.workspace.repository_root())
-            {
-                *path = self.workspace.root().iter().chain(inner).collect();
-                // What is denied in the main worktree must not be reached from here either.
-                if stored.effect == Effect::Deny {
-                    rules.push((stored.clone(), stored.clone()));
-                }
-            }
-            if let Some(known) = self
-                .servers
-                .locked()
-                .iter()
-                .find(|known| stored.server.as_ref() == Some(&known.identity_in_repository))
-            {
-                here.server = Some(known.identity.clone());
-            }
-            rules.push((stored, here));
-        }
-        Ok(rules)
-    }
-
-    /// Returns a rule as the main worktree would have made it. One about the main worktree's own files has no such form.
-    fn as_in_repository(&self, rule: &Rule) -> Option<Rule> {
-        let repository = self.workspace.repository_root();
-        let mut stored = rule.clone();
-        if let Target::Read(path) | Target::Write(path) = &mut stored.target {
-            match path.strip_prefix(self.workspace.root()) {
-                Ok(inner) => *path = repository.iter().chain(inner).collect(),
-                Err(_) if path.starts_with(repository) => return None,
-                Err(_) => {}
-            }
-        }
-        if let Some(known) =
-            self.servers.locked().iter().find(|known| rule.server.as_ref() == Some(&known.identity))
-        {
-            stored.server = Some(known.identity_in_repository.clone());
-        }
-        Some(stored)
+        self.reload_saved()
     }
 }
 
+/// Parses the managed policy's denials into rules.
 pub fn managed_rules(config: &Config, workspace: &Workspace) -> Result<Vec<Rule>> {
     let read = |text: &String| {
-        let unreadable = |why: Error| {
-            Error::usage(format!("the managed policy's denial `{text}` cannot be read"))
-                .because(why)
-        };
+        let problem = format!("the managed policy's denial `{text}` cannot be read");
+        let unreadable = |why: Error| Error::usage(&problem).because(why);
         let mut rule: Rule = format!("deny {text}").parse().map_err(unreadable)?;
         match &mut rule.target {
-            Target::Read(path) | Target::Write(path) => {
-                // From the root, or what it denies would depend on where weir is started.
-                let whole = if path.starts_with("~") {
-                    path.clone()
-                } else {
-                    workspace.root().join(&*path)
-                };
-                *path = workspace.resolve(&whole).unwrap_or(whole)
+            RuleTarget::Read(path) | RuleTarget::Write(path) => {
+                // A relative path starts at the workspace root, or what it denies would depend on
+                // the subfolder in which weir was started.
+                if !path.starts_with("~") {
+                    *path = workspace.root().join(&*path);
+                }
+                if let Ok(resolved) = workspace.resolve(&*path) {
+                    *path = resolved;
+                }
             }
-            Target::Tool(pattern) => check_tool(pattern).map_err(unreadable)?,
+            RuleTarget::Tool(pattern) => check_tool(pattern).map_err(unreadable)?,
             _ => {}
         }
-        Ok(Rule { lifetime: Lifetime::Everywhere, source: Source::Managed, ..rule })
+        Ok(Rule { lifetime: RuleLifetime::Everywhere, source: RuleSource::Managed, ..rule })
     };
-    config.policy.managed.denials.iter().map(read).collect()
+    config.policy.managed.deny_rules.iter().map(read).collect()
 }

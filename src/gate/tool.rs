@@ -1,77 +1,97 @@
-//! What the gate needs of a tool.
+//! The interface between the gate and a tool.
 
 use futures::future::BoxFuture;
 
-use super::{Output, Permit, Turn};
+use super::{GateResult, Permit, ToolOutput, Turn};
 use crate::{
-    policy::Reach,
+    policy::{CallTarget, ClassifiedPath},
     protocol::Preview,
     types::{JsonMap, Tier, ToolSpec},
 };
 
+/// Something that the model can call.
+///
+/// A tool never acts directly. It prepares a call, and the gate runs the prepared action once the
+/// policy or the user has allowed it.
 pub trait Tool: Send + Sync {
+    /// Returns the name, description and parameters that the model sees.
     fn spec(&self) -> &ToolSpec;
 
-    /// Absent for a name that leads to no tool.
+    /// Returns the highest tier that a call can have, or `None` if the tool is unavailable.
     fn tier(&self) -> Option<Tier>;
 
-    /// Every byte of the request costs a local model time.
+    /// Whether the tool is worth including in a request, each byte of which slows a local model.
     fn is_offered(&self) -> bool {
         true
     }
 
-    /// A few words on what a call is about.
+    /// Returns a few words that say what a call is about, such as its path.
     fn subject(&self, arguments: &JsonMap) -> String;
 
-    /// Works out all that the call would do, and does none of it. The model sees an error without
-    /// any approval, so it must say nothing of what is in a file.
+    /// Works out everything that the call would do, but does none of it. The model sees an error
+    /// from here without any approval, so the error must reveal nothing of a file's content.
     fn prepare<'a>(
         &'a self,
         arguments: &'a JsonMap,
         turn: &'a Turn,
-    ) -> BoxFuture<'a, Result<Prepared, Output>>;
+    ) -> BoxFuture<'a, GateResult<PreparedCall>>;
 }
 
+/// What a call would do, as the policy decides on it and an approval prompt shows it.
 #[derive(Debug)]
 pub struct Intent {
     pub tier: Tier,
-    pub reach: Reach,
+    pub target: CallTarget,
     pub preview: Preview,
-    /// What brings it up, where that is not the call itself.
-    pub occasion: Option<String>,
-    /// For the user, whether or not they are asked.
+    /// What prompted this request, if not the call itself. It is shown as the first reason.
+    pub trigger: Option<String>,
+    /// A warning that the user sees whether or not the call needs approval.
     pub caution: Option<String>,
-    /// The config names this very command, at this access.
+    /// Whether the config names this exact command at this access level, as it does for a hook.
     pub is_configured: bool,
 }
 
 impl Intent {
-    pub fn new(tier: Tier, reach: Reach, preview: Preview) -> Self {
-        Self { tier, reach, preview, occasion: None, caution: None, is_configured: false }
+    /// Creates an intent with no trigger and no caution.
+    pub fn new(tier: Tier, target: CallTarget, preview: Preview) -> Self {
+        Self { tier, target, preview, trigger: None, caution: None, is_configured: false }
+    }
+
+    /// Creates the intent of a call that only reads `place`.
+    pub fn reading(place: ClassifiedPath, preview: Preview) -> Self {
+        Self::new(Tier::ReadOnly, CallTarget::Read(place), preview)
+    }
+
+    /// Creates the intent of a call that uses only weir's own state. `fields` are its preview.
+    pub fn internal(fields: Vec<(String, String)>) -> Self {
+        Self::new(Tier::ReadOnly, CallTarget::Internal, Preview::Fields(fields))
     }
 }
 
-pub(super) type Action =
-    Box<dyn FnOnce(Permit) -> BoxFuture<'static, Result<Output, Output>> + Send>;
+/// The work of a call, which can start only with a permit.
+pub(super) type PreparedAction =
+    Box<dyn FnOnce(Permit) -> BoxFuture<'static, GateResult<ToolOutput>> + Send>;
 
-/// A call that is fixed before it is shown, so that what is approved is what runs.
-pub struct Prepared {
+/// A call whose action is fixed before the user sees it, so that what is approved is what runs.
+pub struct PreparedCall {
     pub(super) intent: Intent,
-    /// Other forms of the call, best first.
+    /// Better forms of the call, best first, such as a command at a wider access level.
     pub(super) preferred: Vec<Intent>,
-    pub(super) action: Action,
+    pub(super) action: PreparedAction,
 }
 
-impl Prepared {
+impl PreparedCall {
+    /// Pairs what a call would do with the action that does it.
     pub fn new<F>(intent: Intent, action: impl FnOnce(Permit) -> F + Send + 'static) -> Self
     where
-        F: Future<Output = Result<Output, Output>> + Send + 'static,
+        F: Future<Output = GateResult<ToolOutput>> + Send + 'static,
     {
         Self { intent, preferred: Vec::new(), action: Box::new(|permit| Box::pin(action(permit))) }
     }
 
-    /// The first of these that needs no question runs instead. The permit says which.
-    pub fn or_if_unasked(self, preferred: Vec<Intent>) -> Self {
+    /// Adds better forms of the call. The first that needs no approval runs instead, and the permit
+    /// says which that was.
+    pub fn with_preferred(self, preferred: Vec<Intent>) -> Self {
         Self { preferred, ..self }
     }
 }

@@ -1,4 +1,4 @@
-//! What the calls of one turn share.
+//! The state that the calls of one turn share.
 
 use std::{
     collections::HashSet,
@@ -15,62 +15,67 @@ use crate::{
     session::Session,
 };
 
+/// The context of the calls that an agent makes in response to one message.
+///
+/// It says who makes the calls and where they are recorded, and remembers the user's answers so
+/// far. A subagent, a hook or a call by the user gets a turn that is derived from the main one.
 pub struct Turn {
     pub role: Role,
     pub actor: Actor,
     pub session: Arc<Session>,
     pub cancel: CancellationToken,
     result_limit: AtomicUsize,
-    pub(super) declined: Arc<Mutex<HashSet<String>>>,
-    /// The user has said yes to a git command, and that covers the others of this turn.
-    pub(super) may_use_git: AtomicBool,
-    /// Held from before a call that may change something is prepared until its hooks have run, so that no
-    /// other subagent outdates what it was prepared against.
-    pub(super) changing: Arc<tokio::sync::Mutex<()>>,
+    /// The calls that the user has declined, which are denied without asking if they are repeated.
+    pub(super) declined_calls: Arc<Mutex<HashSet<String>>>,
+    /// Whether the user has approved a git command, which covers the others in this turn.
+    pub(super) is_git_approved: AtomicBool,
+    /// Held from before a call that may change something is prepared until its hooks have run, so
+    /// that no other subagent changes the state that the call was prepared against.
+    pub(super) change_lock: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Turn {
+    /// Creates a turn whose calls are made by the model.
     pub fn new(
         role: Role,
         session: Arc<Session>,
         cancel: CancellationToken,
         result_limit: usize,
     ) -> Self {
-        let (declined, changing) = Default::default();
         Self {
             role,
             actor: Actor::Model,
             session,
             cancel,
             result_limit: result_limit.into(),
-            declined,
-            may_use_git: false.into(),
-            changing,
+            declined_calls: Arc::default(),
+            is_git_approved: false.into(),
+            change_lock: Arc::default(),
         }
     }
 
+    /// Derives a turn whose calls are made by `actor`.
     pub fn acting_as(&self, actor: Actor) -> Self {
-        Self {
-            actor,
-            ..self.for_subagent(self.role.clone(), self.session.clone(), self.result_limit())
-        }
+        let turn = self.for_subagent(self.role.clone(), self.session.clone(), self.result_limit());
+        Self { actor, ..turn }
     }
 
-    /// What the user has declined stays declined for it.
+    /// Derives a subagent's turn. Calls that the user has declined stay declined in it.
     pub fn for_subagent(&self, role: Role, session: Arc<Session>, result_limit: usize) -> Self {
-        let (declined, changing) = (self.declined.clone(), self.changing.clone());
+        let turn = Self::new(role, session, self.cancel.child_token(), result_limit);
         Self {
-            declined,
-            changing,
-            ..Self::new(role, session, self.cancel.child_token(), result_limit)
+            declined_calls: self.declined_calls.clone(),
+            change_lock: self.change_lock.clone(),
+            ..turn
         }
     }
 
-    /// How many bytes of one result the conversation has room for.
+    /// Returns how many bytes of one result the conversation has room for.
     pub fn result_limit(&self) -> usize {
         self.result_limit.load(Relaxed)
     }
 
+    /// Updates the limit, once more is known about the model's context window.
     pub fn set_result_limit(&self, bytes: usize) {
         self.result_limit.store(bytes, Relaxed);
     }

@@ -1,26 +1,29 @@
 //! Hooks and automations: what weir does by itself when an event happens.
 //!
-//! A [`Notice`] is one such event. A [`Hook`] answers it with a command, which passes the gate like any other. An [`Automation`]
-//! answers it with a turn in a conversation of its own. The [`Agenda`] knows which of them wait for what, and queues the work
-//! until a front end is idle.
+//! A [`HookEvent`] is one such event. A [`Hook`] responds with a command, which passes the gate
+//! like any other. An [`Automation`] responds with a turn in a conversation of its own. The
+//! [`AutomationQueue`] knows which of them listen for what, and queues the work until a front end
+//! is idle.
 
-mod agenda;
-mod notice;
+mod event;
+mod queue;
 
 use std::{fmt, time::Duration};
 
-pub use agenda::{Agenda, Posted, QueuedWork};
-pub use notice::{Notice, Topic};
+pub use event::{HookEvent, Topic};
+pub use queue::{AutomationQueue, QueuedCounts, QueuedWork};
 
 use crate::types::{Access, DefinedBy, NamePattern};
 
+/// The events that a hook or an automation listens for: its `on` and `match` keys.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Trigger {
     pub on: Topic,
-    /// Empty for every event of the topic.
+    /// Patterns for the event's subject. If there are none, every event of the topic matches.
     pub matches: Vec<NamePattern>,
 }
 
+/// A command that weir runs when an event happens.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Hook {
     pub trigger: Trigger,
@@ -30,6 +33,7 @@ pub struct Hook {
     pub timeout: Duration,
 }
 
+/// A prompt with which weir starts a turn when an event happens.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Automation {
     pub trigger: Trigger,
@@ -39,23 +43,29 @@ pub struct Automation {
 }
 
 impl Trigger {
-    pub fn fits(&self, topic: &Topic, subject: &str) -> bool {
+    /// Whether an event with this topic and subject triggers it.
+    pub fn applies_to(&self, topic: &Topic, subject: &str) -> bool {
         self.on == *topic
             && (self.matches.is_empty() || self.matches.iter().any(|one| one.matches(subject)))
     }
 
-    /// The resources of `server` that it waits for.
+    /// Returns the URIs of the resources of `server` whose updates it listens for.
     pub fn resources_of(&self, server: &str) -> Vec<String> {
-        let own = |one: &NamePattern| {
-            Some(one.to_string().strip_prefix(server)?.strip_prefix(':')?.into())
-        };
-        self.matches.iter().filter(|_| self.on == Topic::ResourceUpdated).filter_map(own).collect()
+        if self.on != Topic::ResourceUpdated {
+            return Vec::new();
+        }
+        let prefix = format!("{server}:");
+        let uri = |pattern: &NamePattern| Some(pattern.to_string().strip_prefix(&prefix)?.into());
+        self.matches.iter().filter_map(uri).collect()
     }
 }
 
 impl fmt::Display for Trigger {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.on.fmt(f)?;
-        self.matches.iter().try_for_each(|one| write!(f, " {one}"))
+        for pattern in &self.matches {
+            write!(f, " {pattern}")?;
+        }
+        Ok(())
     }
 }

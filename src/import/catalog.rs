@@ -2,17 +2,19 @@
 
 use crate::yaml::{Node, tree};
 
-pub struct Suggestion {
+/// One server of the catalog, with a description and its entry for the config.
+pub struct CatalogEntry {
     pub name: String,
     pub about: String,
     pub entry: Node,
 }
 
-pub fn catalog() -> Vec<Suggestion> {
+/// Returns the servers in `assets/catalog.yaml`.
+pub fn catalog() -> Vec<CatalogEntry> {
     let tree = tree::parse(include_str!("../../assets/catalog.yaml")).expect("the catalog is YAML");
     let suggestion = |(name, node): &(String, Node)| {
         let about = node.get(&["about"])?.text()?.into();
-        Some(Suggestion { name: name.clone(), about, entry: node.get(&["entry"])?.clone() })
+        Some(CatalogEntry { name: name.clone(), about, entry: node.get(&["entry"])?.clone() })
     };
     tree.entries().iter().filter_map(suggestion).collect()
 }

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use crate::text::secret;
 
-/// A `${…}`, which is passed over; a URL's password; a value after its name; any long word.
+/// Matches a `${…}` (to skip it), a URL's password, a value after its name, or any long word.
 static CANDIDATE: LazyLock<Regex> = LazyLock::new(|| {
     let value = r"(?:[^\s'\x22;&$]|\$[^\s{])+";
     let named = format!(
@@ -18,35 +18,32 @@ static CANDIDATE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&pattern).expect("the pattern is valid")
 });
 
-/// Each one's name and place, in order. `name` is what `value` is called, if anything.
+/// Returns a name and the byte range of each credential in `value`, in order. `name` is what
+/// `value` is called, and may be empty.
 pub fn find(name: &str, value: &str) -> Vec<(String, Range<usize>)> {
+    let label = if name.is_empty() { "key" } else { name };
     let is_literal = !value.replace("$${", "").contains("${");
     if is_literal && (is_credential(name, value) || value.contains("PRIVATE KEY")) {
         let scheme = ["Bearer ", "Basic "].into_iter().find(|scheme| value.starts_with(scheme));
-        return vec![(
-            if name.is_empty() { "key" } else { name }.into(),
-            scheme.map_or(0, str::len)..value.len(),
-        )];
+        return vec![(label.into(), scheme.map_or(0, str::len)..value.len())];
     }
-    let (mut found, mut from) = (Vec::new(), 0);
+    let mut found = Vec::new();
+    let mut from = 0;
     while let Some(parts) = CANDIDATE.captures_at(value, from) {
         from = parts.get_match().end();
-        match (
-            parts.name("password"),
-            parts.name("name").zip(parts.name("value")),
-            parts.name("word"),
-        ) {
+        let assignment = parts.name("name").zip(parts.name("value"));
+        match (parts.name("password"), assignment, parts.name("word")) {
             (Some(password), ..) => found.push(("password".into(), password.range())),
-            (_, Some((name, own)), _) if is_credential(name.as_str(), own.as_str()) => {
-                found.push((name.as_str().into(), own.range()))
+            (_, Some((name, assigned)), _) if is_credential(name.as_str(), assigned.as_str()) => {
+                found.push((name.as_str().into(), assigned.range()))
             }
             (_, Some((name, _)), _) if secret::find(name.as_str()).is_some() => {
                 found.push(("key".into(), name.range()))
             }
-            // What follows an ordinary name may hold one, as a URL does.
+            // The value of an ordinary name may still contain a credential, as a URL can.
             (_, Some((name, _)), _) => from = name.end(),
             (.., Some(word)) if secret::find(word.as_str()).is_some() => {
-                found.push((if name.is_empty() { "key" } else { name }.into(), word.range()))
+                found.push((label.into(), word.range()))
             }
             _ => {}
         }
@@ -55,9 +52,8 @@ pub fn find(name: &str, value: &str) -> Vec<(String, Range<usize>)> {
 }
 
 fn is_credential(name: &str, value: &str) -> bool {
-    let is_switch = ["", "true", "false", "0", "1", "yes", "no", "none"]
-        .iter()
-        .any(|word| value.eq_ignore_ascii_case(word));
+    let switches = ["", "true", "false", "0", "1", "yes", "no", "none"];
+    let is_switch = switches.iter().any(|word| value.eq_ignore_ascii_case(word));
     !is_switch && (secret::is_credential_name(name) || name.to_lowercase().ends_with("_pwd"))
 }
 
@@ -66,7 +62,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_credential_is_found_wherever_it_stands_in_a_value() {
+    fn a_credential_is_found_anywhere_in_a_value() {
         let token = format!("ghp_{}", "a1".repeat(18));
         let cases = [
             ("API_KEY", "two words".to_owned(), "two words"),

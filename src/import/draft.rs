@@ -1,6 +1,6 @@
-//! A server's entry on its way into the config, and the secrets that must not go there with it.
+//! Preparing a new server's entry for the config, with its secrets kept out of it.
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use secrecy::{ExposeSecret, SecretString};
 
@@ -14,24 +14,28 @@ use crate::{
     yaml::Node,
 };
 
-pub struct Draft {
+/// A server's entry that is not yet saved. Each of its secrets is replaced by a `${file:…}`
+/// reference, and stays in memory until [`Self::store_secrets`].
+pub struct ServerDraft {
     pub name: String,
     pub entry: Node,
     store: Secrets,
+    /// Each secret's name, its future file and its value.
     secrets: Vec<(String, PathBuf, SecretString)>,
 }
 
-/// A draft's secrets on disk. They are removed again unless the draft becomes a server.
+/// A draft's secrets on disk. Dropping this deletes them again, unless [`Self::keep`] is called.
 #[must_use]
-pub struct Stored<'a>(&'a Draft);
+pub struct PendingSecrets<'a>(&'a ServerDraft);
 
-impl Stored<'_> {
+impl PendingSecrets<'_> {
+    /// Keeps the files, once the server has been saved.
     pub fn keep(self) {
         std::mem::forget(self);
     }
 }
 
-impl Drop for Stored<'_> {
+impl Drop for PendingSecrets<'_> {
     fn drop(&mut self) {
         for (_, file, _) in &self.0.secrets {
             drop(self.0.store.remove(file));
@@ -39,39 +43,33 @@ impl Drop for Stored<'_> {
     }
 }
 
-impl Draft {
-    /// Whatever looks like a credential in `entry` is taken out of it.
+impl ServerDraft {
+    /// Returns a draft of `entry`, with whatever looks like a credential moved into secrets.
     pub fn new(name: &str, entry: &Node, dirs: &Dirs) -> Result<Self> {
-        // Once part of it is in a file, nothing but dialing it would show that it is wrong.
-        if let Some(url) =
-            entry.get(&["url"]).and_then(Node::text).filter(|url| !url.contains("${"))
-        {
+        // The URL is checked now. Once part of it is in a file, only connecting would show an
+        // error.
+        let url = entry.get(&["url"]).and_then(Node::text);
+        if let Some(url) = url.filter(|url| !url.contains("${")) {
             crate::config::server_url(url)
                 .map_err(|problem| Error::usage(format!("{name}.url")).because(problem))?;
         }
-        let mut draft = Self {
-            name: name.into(),
-            entry: Node::Null,
-            store: Secrets::of(name, dirs),
-            secrets: Vec::new(),
-        };
+        let store = Secrets::of(name, dirs);
+        let mut draft = Self { name: name.into(), entry: Node::Null, store, secrets: Vec::new() };
         for (key, value) in entry.entries() {
             let value = match (key.as_str(), value) {
                 ("env" | "headers", Node::Map(pairs)) => {
                     Node::map(pairs.iter().map(|(name, value)| {
-                        (name, value.map_text(&mut |text| draft.shield(name, text)))
+                        (name, value.map_text(&mut |text| draft.extract_secrets(name, text)))
                     }))
                 }
                 ("command" | "args" | "url", _) => {
                     let mut before = String::new();
                     value.map_text(&mut |word| {
                         let before = std::mem::replace(&mut before, word.into());
-                        let flag = before.strip_prefix("--").filter(|flag| {
-                            !flag.starts_with("no-")
-                                && !flag.contains('=')
-                                && !word.starts_with('-')
-                        });
-                        draft.shield(flag.unwrap_or_default(), word)
+                        let is_value = !word.starts_with('-') && !before.contains('=');
+                        let flag = before.strip_prefix("--");
+                        let flag = flag.filter(|flag| is_value && !flag.starts_with("no-"));
+                        draft.extract_secrets(flag.unwrap_or_default(), word)
                     })
                 }
                 _ => value.clone(),
@@ -81,52 +79,55 @@ impl Draft {
         Ok(draft)
     }
 
+    /// Returns the entry for a remote server at `url`.
     pub fn entry_for_url(url: &str) -> Node {
         Node::map(crate::config::url_entry(url))
     }
 
-    /// The variables that it needs and that have no default.
+    /// Returns the variables that it needs and that have no default, sorted.
     pub fn variables(&self) -> Vec<String> {
-        let mut names = Vec::new();
+        let mut names = BTreeSet::new();
         self.entry.map_text(&mut |text| {
             let template = text.parse::<Template>().ok();
             let needed = template.iter().flat_map(Template::variables);
-            names.extend(
-                needed.filter(|name| text.contains(&format!("${{{name}}}"))).map(String::from),
-            );
+            let needed = needed.filter(|name| text.contains(&format!("${{{name}}}")));
+            names.extend(needed.map(String::from));
             text.into()
         });
-        names.sort();
-        names.dedup();
-        names
+        names.into_iter().collect()
     }
 
-    /// It takes the place of `${name}`. With none, it is a stdio server's variable or another's bearer token.
-    pub fn give_secret(&mut self, name: &str, value: SecretString) {
+    /// Adds a secret, which replaces `${name}` in the entry. If there is no such reference, it
+    /// becomes a remote server's bearer token, or a variable of a stdio server.
+    pub fn add_secret(&mut self, name: &str, value: SecretString) {
         let is_named = self.variables().iter().any(|known| known == name);
-        let reference = self.keep(name, value);
+        let reference = self.record_secret(name, value);
         if is_named {
             self.entry =
                 self.entry.map_text(&mut |text| text.replace(&format!("${{{name}}}"), &reference));
         } else if self.entry.get(&["url"]).is_some() {
-            self.entry
-                .set(&["headers", "Authorization"], Node::Scalar(format!("Bearer {reference}")));
+            self.entry.set(&["headers", "Authorization"], format!("Bearer {reference}").into());
         } else {
             self.entry.set(&["env", name], Node::Scalar(reference));
         }
     }
 
+    /// Returns the names of its secrets.
     pub fn secret_names(&self) -> Vec<String> {
         self.secrets.iter().map(|(name, ..)| name.clone()).collect()
     }
 
-    pub fn store_secrets(&self) -> Result<Stored<'_>> {
-        let stored = Stored(self);
-        self.secrets.iter().try_for_each(|(_, file, value)| self.store.write(file, value))?;
+    /// Writes each secret to its file.
+    pub fn store_secrets(&self) -> Result<PendingSecrets<'_>> {
+        let stored = PendingSecrets(self);
+        for (_, file, value) in &self.secrets {
+            self.store.write(file, value)?;
+        }
         Ok(stored)
     }
 
-    fn keep(&mut self, name: &str, value: SecretString) -> String {
+    /// Records and masks a secret, and returns the `${file:…}` reference to it.
+    fn record_secret(&mut self, name: &str, value: SecretString) -> String {
         mask::remember(name, value.expose_secret());
         let file = self.store.new_file(name);
         let reference = self.store.reference(&file);
@@ -134,14 +135,16 @@ impl Draft {
         reference
     }
 
-    /// `name` is that of the variable, header or flag whose value this is.
-    fn shield(&mut self, name: &str, value: &str) -> String {
-        let (mut shielded, mut done) = (String::new(), 0);
+    /// Returns `value` with each credential replaced by a reference. `name` is the variable, header
+    /// or flag that has this value.
+    fn extract_secrets(&mut self, name: &str, value: &str) -> String {
+        let mut cleaned = String::new();
+        let mut done = 0;
         for (name, span) in credentials::find(name, value) {
-            shielded += &value[done..span.start];
+            cleaned += &value[done..span.start];
             done = span.end;
-            shielded += &self.keep(&name, value[span].replace("$${", "${").into());
+            cleaned += &self.record_secret(&name, value[span].replace("$${", "${").into());
         }
-        shielded + &value[done..]
+        cleaned + &value[done..]
     }
 }

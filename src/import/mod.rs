@@ -15,26 +15,28 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 
 pub use catalog::catalog;
-pub use draft::Draft;
+pub use draft::ServerDraft;
 
 use crate::{
-    config::{LONGEST_NAME, is_client_header},
+    config::{MAX_NAME_LENGTH, is_client_header},
     error::{Error, Result},
     text,
     yaml::{Node, tree},
 };
 
-/// Claude Code keeps its history in the same file.
-const LARGEST_FILE: u64 = 64 << 20;
+/// The limit is high because Claude Code keeps its history in the same file.
+const MAX_FILE_BYTES: u64 = 64 << 20;
 
-pub struct Imported {
+/// A server from another program's config, translated to weir's keys.
+pub struct ImportedServer {
     pub name: String,
     pub entry: Node,
-    /// What did not carry over as it was.
+    /// Notes for the user on what was changed or left out.
     pub remarks: Vec<String>,
 }
 
-/// Each program, and where it keeps the user's own servers. A repository's files are not among them.
+/// Returns each known program, with the file in which it keeps the user's personal servers. A
+/// repository's files are not included.
 pub fn import_sources() -> Vec<(&'static str, PathBuf)> {
     let Some(dirs) = directories::BaseDirs::new() else { return Vec::new() };
     let (home, config) = (dirs.home_dir(), dirs.config_dir());
@@ -48,14 +50,16 @@ pub fn import_sources() -> Vec<(&'static str, PathBuf)> {
     ]
 }
 
-/// `workspace` picks among the projects of Claude Code's file.
-pub fn import(path: &Path, workspace: &Path) -> Result<Vec<Imported>> {
+/// Reads the servers in another program's config file. `workspace` selects one of the projects in
+/// Claude Code's file.
+pub fn import(path: &Path, workspace: &Path) -> Result<Vec<ImportedServer>> {
     let shown = path.display();
-    let text = crate::store::read_text_up_to(path, LARGEST_FILE)?
+    let text = crate::store::read_text_up_to(path, MAX_FILE_BYTES)?
         .ok_or_else(|| Error::usage(format!("{shown} does not exist")))?;
     let is_toml = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
     let parsed: Value = if is_toml {
-        // Its own error quotes the line, which may hold a secret, so that is not kept as the source.
+        // Its own error quotes the line, which may contain a secret, so it is not kept as the
+        // source.
         toml::from_str(&text).map_err(|error| {
             let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
             Error::usage(format!("{shown} is not valid TOML: {} on line {line}", error.message()))
@@ -74,34 +78,39 @@ pub fn import(path: &Path, workspace: &Path) -> Result<Vec<Imported>> {
         &["mcp_servers"],
     ];
     let servers = places.iter().filter_map(|keys| tree.get(keys)).flat_map(Node::entries);
-    let mut found: Vec<(&String, Imported)> = Vec::new();
+    let mut found: Vec<(&String, ImportedServer)> = Vec::new();
     for (name, foreign) in servers {
-        let mut own = plain_name(name);
-        if own.is_empty()
-            || found.iter().any(|(theirs, other)| other.name == own && *theirs != name)
-        {
-            own = format!("{own}-{}", found.len() + 1).trim_start_matches('-').into();
+        let mut new_name = valid_server_name(name);
+        let is_taken = found.iter().any(|(old, other)| other.name == new_name && *old != name);
+        if new_name.is_empty() || is_taken {
+            new_name = format!("{new_name}-{}", found.len() + 1).trim_start_matches('-').into();
         }
-        found.push((name, translate(name, own, foreign, is_toml)));
+        found.push((name, translate(name, new_name, foreign, is_toml)));
     }
     Ok(found.into_iter().map(|(_, imported)| imported).collect())
 }
 
-fn plain_name(name: &str) -> String {
+/// Converts `name` to the characters and length that weir allows. The result may be empty.
+fn valid_server_name(name: &str) -> String {
     let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-');
     let mut plain = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
-    plain.truncate(LONGEST_NAME);
+    plain.truncate(MAX_NAME_LENGTH);
     plain
 }
 
-/// Codex has no variables in its values.
-fn translate(name: &str, own_name: String, foreign: &Node, is_literal: bool) -> Imported {
-    let mut remarks = Vec::from_iter((own_name != name).then(|| format!("it was named `{name}`")));
+/// Translates one entry to weir's keys. `is_literal` is for Codex, whose values have no variables.
+fn translate(name: &str, new_name: String, foreign: &Node, is_literal: bool) -> ImportedServer {
+    let mut remarks = Vec::new();
+    if new_name != name {
+        remarks.push(format!("it was named `{name}`"));
+    }
     let foreign = foreign.map_text(&mut |text| {
-        if is_literal { text.replace("${", "$${") } else { with_own_variables(text) }
+        if is_literal { text.replace("${", "$${") } else { translate_variables(text) }
     });
 
-    let (mut entry, mut left_out) = (Node::Null, Vec::new());
+    let mut entry = Node::Null;
+    let mut left_out = Vec::new();
+    let authorization = ["headers", "Authorization"];
     let variable = |name: &str| Node::Scalar(format!("${{{name}}}"));
     for (key, value) in foreign.entries() {
         let text = value.text().unwrap_or_default();
@@ -131,7 +140,7 @@ fn translate(name: &str, own_name: String, foreign: &Node, is_literal: bool) -> 
             "env_vars" => {
                 for item in value.items() {
                     let name = item.get(&["name"]).unwrap_or(item).text().unwrap_or_default();
-                    entry.set(&["env", name], Node::Scalar(format!("${{{name}:-}}")));
+                    entry.set(&["env", name], format!("${{{name}:-}}").into());
                 }
             }
             "env_http_headers" => {
@@ -139,53 +148,51 @@ fn translate(name: &str, own_name: String, foreign: &Node, is_literal: bool) -> 
                     entry.set(&["headers", header], variable(name.text().unwrap_or_default()));
                 }
             }
-            "bearer_token_env_var" => entry
-                .set(&["headers", "Authorization"], Node::Scalar(format!("Bearer ${{{text}}}"))),
-            "bearer_token" => {
-                entry.set(&["headers", "Authorization"], Node::Scalar(format!("Bearer {text}")))
+            "bearer_token_env_var" => {
+                entry.set(&authorization, format!("Bearer ${{{text}}}").into())
             }
+            "bearer_token" => entry.set(&authorization, format!("Bearer {text}").into()),
             "startup_timeout_sec" => entry.set(&["connect_timeout"], value.clone()),
-            "startup_timeout_ms" => {
-                entry.set(&["connect_timeout"], Node::Scalar(format!("{text}ms")))
-            }
+            "startup_timeout_ms" => entry.set(&["connect_timeout"], format!("{text}ms").into()),
             "tool_timeout_sec" => entry.set(&["call_timeout"], value.clone()),
             "disabled_tools" | "disabledTools" => entry.set(&["exclude"], value.clone()),
             "enabled_tools" => {}
             _ => left_out.push(key.as_str()),
         }
     }
-    // Cursor takes a whole command line there.
-    if let Some(line) =
-        entry.get(&["command"]).and_then(Node::text).filter(|line| !Path::new(line).exists())
+    // Cursor accepts a whole command line as `command`.
+    if let Some(Node::Scalar(line)) = entry.get(&["command"])
+        && !Path::new(line).exists()
         && entry.get(&["args"]).is_none()
-        && let [command, args @ ..] = &text::quoted_words(line)[..]
+        && let [command, args @ ..] = &text::split_quoted_words(line)[..]
         && !args.is_empty()
     {
         entry.set(&["command"], command.as_str().into());
         entry.set(&["args"], Node::list(args));
     }
-    // Even an empty list, which allows none.
+    // Unlike other keys, this one is kept even if its list is empty, which allows no tools.
     if let Some(allowed) = foreign.get(&["enabled_tools"]) {
         entry.set(&["allow"], allowed.clone());
     }
-    // Cursor finds the transport out by trying.
-    if let Some(url) =
-        entry.get(&["url"]).and_then(Node::text).filter(|_| foreign.get(&["type"]).is_none())
-        && let Some(transport) = crate::import::Draft::entry_for_url(url).get(&["transport"])
+    // Cursor detects the transport by trying, so its entries need not name one.
+    if let Some(Node::Scalar(url)) = entry.get(&["url"])
+        && foreign.get(&["type"]).is_none()
+        && let Some(transport) = ServerDraft::entry_for_url(url).get(&["transport"])
     {
         entry.set(&["transport"], transport.clone());
     }
-    remarks.extend(
-        (!left_out.is_empty()).then(|| format!("not carried over: {}", left_out.join(", "))),
-    );
-    Imported { name: own_name, entry, remarks }
+    if !left_out.is_empty() {
+        remarks.push(format!("not carried over: {}", left_out.join(", ")));
+    }
+    ImportedServer { name: new_name, entry, remarks }
 }
 
-/// What VS Code would ask for becomes a variable to set.
-fn with_own_variables(text: &str) -> String {
+/// Translates other programs' `${…}` references to weir's. An input that VS Code would ask for
+/// becomes a variable to set.
+fn translate_variables(text: &str) -> String {
     static REFERENCE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\$\{([^}]*)\}").expect("the pattern is valid"));
-    let own = |found: &Captures<'_>| match (&found[1], found[1].split_once(':')) {
+    let translated = |found: &Captures<'_>| match (&found[1], found[1].split_once(':')) {
         (_, Some(("env", name))) => format!("${{{name}}}"),
         (_, Some(("input", id))) => {
             format!("${{{}}}", id.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
@@ -195,5 +202,5 @@ fn with_own_variables(text: &str) -> String {
         ("pathSeparator" | "/", _) => "/".into(),
         _ => found[0].into(),
     };
-    REFERENCE.replace_all(text, own).into_owned()
+    REFERENCE.replace_all(text, translated).into_owned()
 }

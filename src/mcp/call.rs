@@ -8,53 +8,56 @@ use serde_json::Value;
 
 use super::{
     Connection,
-    content::Content,
-    definition::{Action, Definition},
-    exchange::{CallError, Round, Terms, timed_out},
-    listing::List,
+    content::McpContent,
+    definition::{McpAction, McpDefinition},
+    exchange::{CallError, McpCallOptions, RoundInput, timed_out},
+    listing::ListKind,
 };
 use crate::{error::Error, text, types::JsonMap};
 
-/// What `{"content":…}` adds to a text that it only wraps.
+/// How many bytes `{"content":…}` adds to a text that it merely wraps.
 const WRAPPER_BYTES: usize = 16;
 
-const RESOURCES_LISTED: usize = 5000;
+/// How many resources, and how many templates, are enough when the model lists them.
+const MAX_RESOURCES_LISTED: usize = 5000;
 
 impl Connection {
+    /// Calls the tool, gets the prompt or reads the resource that `definition` describes. Reading
+    /// with no `uri` lists the resources.
     pub async fn call(
         &self,
-        definition: &Definition,
+        definition: &McpDefinition,
         arguments: &JsonMap,
-        terms: &Terms<'_>,
-    ) -> Result<Content, CallError> {
-        let (name, uri) =
-            (&definition.name, arguments.get("uri").and_then(Value::as_str).unwrap_or_default());
-        if definition.action == Action::ReadResource && uri.is_empty() {
-            let limit = terms.limits.call_timeout;
+        options: &McpCallOptions<'_>,
+    ) -> Result<McpContent, CallError> {
+        let name = definition.name.as_str();
+        let uri = arguments.get("uri").and_then(Value::as_str).unwrap_or_default();
+        if definition.action == McpAction::ReadResource && uri.is_empty() {
+            let limit = options.limits.call_timeout;
             let listed = tokio::time::timeout(limit, self.list_resources()).await;
             return listed.map_err(|_| timed_out(limit, "call_timeout"))?;
         }
-        let make = |Round { state, answers }| match definition.action {
-            Action::CallTool => {
+        let build_request = |RoundInput { state, answers }| match definition.action {
+            McpAction::CallTool => {
                 let mut params =
-                    CallToolRequestParams::new(name.clone()).with_arguments(arguments.clone());
+                    CallToolRequestParams::new(name.to_owned()).with_arguments(arguments.clone());
                 (params.request_state, params.input_responses) = (state, answers);
                 CallToolRequest::new(params).into()
             }
-            Action::GetPrompt => {
+            McpAction::GetPrompt => {
                 let mut params =
                     GetPromptRequestParams::new(name).with_arguments(arguments.clone());
                 (params.request_state, params.input_responses) = (state, answers);
                 GetPromptRequest::new(params).into()
             }
-            Action::ReadResource => {
+            McpAction::ReadResource => {
                 let mut params = ReadResourceRequestParams::new(uri);
                 (params.request_state, params.input_responses) = (state, answers);
                 ReadResourceRequest::new(params).into()
             }
         };
-        let mut content = Content::default();
-        match self.request(make, terms).await? {
+        let mut content = McpContent::default();
+        match self.request(build_request, options).await? {
             ServerResult::CallToolResult(result) => return Ok(tool_result(result, definition)),
             ServerResult::ReadResourceResult(read) => {
                 for resource in read.contents {
@@ -63,9 +66,9 @@ impl Connection {
             }
             ServerResult::GetPromptResult(prompt) => {
                 for message in prompt.messages {
-                    content.parts.extend(
-                        (message.role == Role::Assistant).then(|| "[as if from you:]".into()),
-                    );
+                    if message.role == Role::Assistant {
+                        content.parts.push("[as if from you:]".into());
+                    }
                     content.add(message.content);
                 }
             }
@@ -80,31 +83,33 @@ impl Connection {
         Ok(content)
     }
 
-    /// Many servers have no templates, and say so with an error.
-    async fn list_resources(&self) -> Result<Content, CallError> {
+    /// Lists resources and templates. A failure to list templates is ignored, because many servers
+    /// that have none answer with an error.
+    async fn list_resources(&self) -> Result<McpContent, CallError> {
         let (resources, templates) = tokio::join!(
-            List::Resources.fetch(&self.peer, RESOURCES_LISTED),
-            List::Templates.fetch(&self.peer, RESOURCES_LISTED)
+            ListKind::Resources.fetch(&self.peer, MAX_RESOURCES_LISTED),
+            ListKind::Templates.fetch(&self.peer, MAX_RESOURCES_LISTED)
         );
         let line = |entry: &Value| {
             let fields = ["uri", "uriTemplate", "name", "description"].into_iter();
             fields.filter_map(|field| entry[field].as_str()).collect::<Vec<_>>().join(" · ")
         };
         let all = [resources.map_err(CallError::Failed)?, templates.unwrap_or_default()];
-        Ok(Content { parts: all.iter().flatten().map(line).collect(), ..Content::default() })
+        Ok(McpContent { parts: all.iter().flatten().map(line).collect(), ..McpContent::default() })
     }
 }
 
-fn tool_result(result: CallToolResult, definition: &Definition) -> Content {
-    let mut content = Content { is_error: result.is_error == Some(true), ..Content::default() };
+fn tool_result(result: CallToolResult, definition: &McpDefinition) -> McpContent {
+    let mut content =
+        McpContent { is_error: result.is_error == Some(true), ..McpContent::default() };
     for block in result.content {
         content.add(block);
     }
     let Some(structured) = result.structured_content else { return content };
-    // The text is meant to repeat the structured form, but some servers only sum it up there.
-    let (said, json) =
-        (Value::from(content.parts.concat()).to_string().len(), structured.to_string());
-    if content.parts.is_empty() || json.len() > said + WRAPPER_BYTES {
+    // The text should repeat the structured result, but some servers only summarize it there.
+    let text_bytes = Value::from(content.parts.concat()).to_string().len();
+    let json = structured.to_string();
+    if content.parts.is_empty() || json.len() > text_bytes + WRAPPER_BYTES {
         content.parts.push(json);
     }
     if let (Err(problems), false) = (definition.check_output(&structured), content.is_error) {

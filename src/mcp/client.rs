@@ -1,4 +1,4 @@
-//! What a server may ask of weir, and tell it: roots, forms, progress, and that its lists have changed.
+//! Handling what a server sends to weir: requests for roots and forms, and notifications.
 
 use std::sync::Arc;
 
@@ -15,96 +15,105 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, broadcast, watch};
 use url::Url;
 
-use super::{Surroundings, form};
+use super::{McpContext, form};
 use crate::{
-    config::{self, Wanted},
-    hooks::{Agenda, Notice, Topic},
+    config::{self, ServerUses},
+    hooks::{AutomationQueue, HookEvent, Topic},
     protocol::{Ask, Filled},
     text,
     workspace::Workspace,
 };
 
-pub struct Client {
+/// weir's side of one connection. It answers the server's requests, and passes its notifications
+/// on.
+pub struct McpClient {
+    /// The server's name.
     pub server: String,
-    pub wanted: Wanted,
+    pub wanted: ServerUses,
     pub ask: Ask,
-    agenda: Arc<Agenda>,
-    /// Absent for a server that is not told the workspace's folders.
+    automation_queue: Arc<AutomationQueue>,
+    /// `None` for a server that is not told the workspace's folders.
     workspace: Option<Arc<Workspace>>,
+    /// Notified when weir should fetch the server's lists again.
     pub lists_changed: Notify,
     pub progress: broadcast::Sender<ProgressNotificationParam>,
-    pub calls: Count,
-    pub open_forms: Count,
+    /// The calls that are running.
+    pub calls: ActiveCount,
+    pub open_forms: ActiveCount,
 }
 
-/// How many of something are under way.
+/// A count of things in progress, which can be watched for changes.
 #[derive(Default)]
-pub struct Count(watch::Sender<usize>);
+pub struct ActiveCount(watch::Sender<usize>);
 
-pub struct Counted<'a>(&'a Count);
+/// Decrements an [`ActiveCount`] when it is dropped.
+pub struct ActiveCountGuard<'a>(&'a ActiveCount);
 
-impl Count {
-    pub fn one_more(&self) -> Counted<'_> {
+impl ActiveCount {
+    /// Adds one to the count until the guard is dropped.
+    pub fn increment(&self) -> ActiveCountGuard<'_> {
         self.0.send_modify(|count| *count += 1);
-        Counted(self)
+        ActiveCountGuard(self)
     }
 
+    /// Returns a receiver that sees each change of the count.
     pub fn watch(&self) -> watch::Receiver<usize> {
         self.0.subscribe()
     }
 }
 
-impl Drop for Counted<'_> {
+impl Drop for ActiveCountGuard<'_> {
     fn drop(&mut self) {
         self.0.0.send_modify(|count| *count -= 1);
     }
 }
 
-impl Client {
+impl McpClient {
+    /// Creates a client. It offers roots only if it is given a `workspace`.
     pub fn new(
-        config: &config::Server,
-        around: &Surroundings,
+        config: &config::ServerConfig,
+        context: &McpContext,
         workspace: Option<Arc<Workspace>>,
     ) -> Arc<Self> {
         Arc::new(Self {
             server: config.name.clone(),
-            wanted: config.wanted.clone(),
-            ask: around.ask.clone(),
-            agenda: around.agenda.clone(),
+            wanted: config.uses.clone(),
+            ask: context.ask.clone(),
+            automation_queue: context.automation_queue.clone(),
             workspace,
             lists_changed: Notify::new(),
             progress: broadcast::Sender::new(16),
-            calls: Count::default(),
-            open_forms: Count::default(),
+            calls: ActiveCount::default(),
+            open_forms: ActiveCount::default(),
         })
     }
 
+    /// Whether the server may ask for the workspace's folders.
     pub fn has_roots(&self) -> bool {
         self.workspace.is_some()
     }
 
-    pub fn hear(&self, notification: ServerNotification) {
+    /// Handles a notification of progress, a changed list or an updated resource.
+    pub fn on_notification(&self, notification: ServerNotification) {
+        use ServerNotification::*;
         match notification {
-            ServerNotification::ProgressNotification(progress) => {
-                drop(self.progress.send(progress.params))
-            }
-            ServerNotification::ToolListChangedNotification(_)
-            | ServerNotification::PromptListChangedNotification(_)
-            | ServerNotification::ResourceListChangedNotification(_) => {
-                self.lists_changed.notify_one()
-            }
-            ServerNotification::ResourceUpdatedNotification(updated) => {
-                let (server, uri) = (&self.server, updated.params.uri);
-                let fields = json!({"server": server, "uri": uri});
-                self.agenda.post(
-                    Notice::new(Topic::ResourceUpdated, &format!("{server}:{uri}"), fields).into(),
-                );
+            ProgressNotification(progress) => drop(self.progress.send(progress.params)),
+            ToolListChangedNotification(_)
+            | PromptListChangedNotification(_)
+            | ResourceListChangedNotification(_) => self.lists_changed.notify_one(),
+            ResourceUpdatedNotification(updated) => {
+                let uri = updated.params.uri;
+                let subject = format!("{}:{uri}", self.server);
+                let fields = json!({"server": self.server, "uri": uri});
+                self.automation_queue
+                    .post(HookEvent::new(Topic::ResourceUpdated, &subject, fields).into());
             }
             _ => {}
         }
     }
 
-    /// A request comes by itself in the older era, and inside a result in the newer.
+    /// Answers a server's request. It arrives as its own message in older protocol versions, and
+    /// inside a call's result in stateless ones.
     pub async fn answer(&self, request: &impl Serialize) -> Result<Value, ErrorData> {
         let request = serde_json::to_value(request).unwrap_or_default();
         match (request["method"].as_str().unwrap_or_default(), &self.workspace) {
@@ -114,9 +123,8 @@ impl Client {
                     let name = path.file_name()?.to_string_lossy();
                     Some(json!({"uri": Url::from_file_path(&path).ok()?.as_str(), "name": name}))
                 };
-                Ok(
-                    json!({"roots": workspace.roots().into_iter().filter_map(root).collect::<Vec<_>>()}),
-                )
+                let roots: Vec<_> = workspace.roots().into_iter().filter_map(root).collect();
+                Ok(json!({"roots": roots}))
             }
             ("elicitation/create", _) => self.elicit(&request["params"]).await,
             (method, _) => {
@@ -126,18 +134,18 @@ impl Client {
         }
     }
 
-    /// A form is shown only while a call is running, so that none comes out of the blue.
+    /// Shows the user a form. It is shown only while a call is running, so that none appears
+    /// unexpectedly.
     async fn elicit(&self, params: &Value) -> Result<Value, ErrorData> {
-        let form = form::form(&self.server, params)
+        let form = form::from_request(&self.server, params)
             .map_err(|why| ErrorData::invalid_params(why.to_string(), None))?;
         if !self.ask.is_attended() {
             let about = text::clip(form.message.lines().next().unwrap_or_default(), 200);
-            self.ask.warn(format!(
-                "MCP server {} was declined, since nobody is here to answer: {about}",
-                self.server
-            ));
+            let declined = format!("weir declined a form from MCP server {}", self.server);
+            self.ask.warn(format!("{declined}, because nobody can answer: {about}"));
         }
-        let (_open, mut calls) = (self.open_forms.one_more(), self.calls.watch());
+        let _open = self.open_forms.increment();
+        let mut calls = self.calls.watch();
         let filled = tokio::select! {
             biased;
             _ = calls.wait_for(|&count| count == 0) => Filled::Cancelled,
@@ -147,12 +155,13 @@ impl Client {
     }
 }
 
-pub struct Handler {
-    pub client: Arc<Client>,
+/// Adapts an [`McpClient`] to rmcp's `Service` trait, for one protocol version.
+pub struct McpClientService {
+    pub client: Arc<McpClient>,
     pub version: ProtocolVersion,
 }
 
-impl Service<RoleClient> for Handler {
+impl Service<RoleClient> for McpClientService {
     async fn handle_request(
         &self,
         request: ServerRequest,
@@ -168,20 +177,19 @@ impl Service<RoleClient> for Handler {
         notification: ServerNotification,
         _: NotificationContext<RoleClient>,
     ) -> Result<(), ErrorData> {
-        self.client.hear(notification);
+        self.client.on_notification(notification);
         Ok(())
     }
 
-    /// The same with or without a person there, since a server may list other tools for other clients.
+    /// The capabilities are the same in a headless run, because a server may list different tools
+    /// for different capabilities.
     fn get_info(&self) -> ClientConfig {
         let mut offers = json!({"elicitation": {"form": {}, "url": {}}});
         if self.client.has_roots() {
             offers["roots"] = json!({"listChanged": true});
         }
-        let mut info = ClientConfig::new(
-            serde_json::from_value(offers).unwrap_or_default(),
-            Implementation::new("weir", env!("CARGO_PKG_VERSION")),
-        );
+        let weir = Implementation::new("weir", env!("CARGO_PKG_VERSION"));
+        let mut info = ClientConfig::new(serde_json::from_value(offers).unwrap_or_default(), weir);
         info.protocol_version = self.version.clone();
         info
     }

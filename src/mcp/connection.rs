@@ -1,9 +1,9 @@
-//! The handshake, in either protocol era, and the connection that comes of it.
+//! The handshake, for old and new protocol versions, and the resulting connection.
 //!
-//! Up to 2025-11-25 a session starts with `initialize`; from 2026-07-28 there is none, and a client
-//! asks `server/discover`. Over HTTP weir asks that first, since an old server refuses it at once. An
-//! old process may instead stay silent or exit, so there weir starts with `initialize`, which a new
-//! server answers with an error.
+//! Up to version 2025-11-25, a session starts with `initialize`. From 2026-07-28 the protocol is
+//! stateless, and a client sends `server/discover` instead. Over HTTP, weir tries `server/discover`
+//! first, because an old server rejects it at once. An old stdio server may instead stay silent or
+//! exit, so there weir starts with `initialize`, which a new server answers with an error.
 
 use std::{sync::Arc, time::Duration};
 
@@ -20,13 +20,13 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
-    client::{Client, Handler},
+    client::{McpClient, McpClientService},
     http,
-    listing::Listing,
-    process::Process,
-    remote::Peer,
+    listing::McpListing,
+    process::ServerProcess,
+    remote::RemoteServer,
     sse,
-    stdio::Plan,
+    stdio::StdioLaunch,
 };
 use crate::{
     config::RemoteKind,
@@ -35,153 +35,167 @@ use crate::{
     text,
 };
 
-/// How long an HTTP server has to take note that the session is over.
-const FAREWELL: Duration = Duration::from_millis(500);
+/// How long weir waits for an HTTP server to acknowledge the end of the session.
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
 
-type Opened = (Connection, Listing);
+type NewConnection = (Connection, McpListing);
 
+/// Whether a protocol version is one of the stateless ones, which have no `initialize`.
+pub fn is_stateless_version(protocol: &str) -> bool {
+    protocol > ProtocolVersion::LATEST_WITH_INITIALIZE.as_str()
+}
+
+/// One live connection to a server, from the end of the handshake until it closes.
+///
+/// It is never reused: a [`Server`](super::Server) makes a new one to reconnect. Dropping it stops
+/// the transport. More methods are in `call`, `exchange` and `subscribe`.
 pub struct Connection {
+    /// rmcp's handle for sending to the server.
     pub(super) peer: rmcp::Peer<RoleClient>,
-    pub(super) client: Arc<Client>,
-    pub(super) process: Option<Process>,
+    pub(super) client: Arc<McpClient>,
+    /// The server's process, for a stdio server.
+    pub(super) process: Option<ServerProcess>,
+    /// The protocol version that was agreed.
     pub protocol: String,
+    /// Cancelled to stop the transport.
     stop: CancellationToken,
     _stop_on_drop: DropGuard,
+    /// Cancelled once the transport has stopped.
     ended: CancellationToken,
-    /// The server has gone or forgotten the session, which HTTP shows only as a failed request.
+    /// Cancelled when the server is gone or has forgotten the session, which HTTP reveals only
+    /// through a failed request.
     lost: CancellationToken,
 }
 
-#[derive(Clone, Copy)]
-enum Era {
+/// The request that opens a connection, which depends on the protocol version.
+#[derive(Clone, Copy, PartialEq)]
+enum Handshake {
     Initialize,
     Discover,
 }
 
-enum Failure {
-    /// The server is there, and may accept the other era.
+/// Why one handshake failed.
+enum HandshakeError {
+    /// The server is running, and may accept the other handshake.
     Rejected(Error),
     Other(Error),
 }
 
-impl Failure {
+impl HandshakeError {
     fn into_error(self) -> Error {
         let (Self::Rejected(why) | Self::Other(why)) = self;
         why
     }
 }
 
+/// The `connect_timeout`, shared by both handshakes and the first listing.
 #[derive(Clone, Copy)]
 struct Deadline {
     at: Instant,
-    allowed: Duration,
+    time_limit: Duration,
 }
 
 impl Deadline {
-    fn after(allowed: Duration) -> Self {
-        Self { at: Instant::now() + allowed, allowed }
+    fn after(time_limit: Duration) -> Self {
+        Self { at: Instant::now() + time_limit, time_limit }
     }
 
-    async fn bound<T>(self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    /// Runs `work`, and fails if the deadline passes first.
+    async fn run<T>(
+        self,
+        work: impl Future<Output = Result<T, HandshakeError>>,
+    ) -> Result<T, HandshakeError> {
         let late = |_| {
-            let allowed = text::seconds(self.allowed);
-            let problem = format!("it did not answer within its connect_timeout of {allowed}");
-            Failure::Other(Error::failed(problem))
+            let time_limit = text::seconds(self.time_limit);
+            let problem = format!("it did not answer within its connect_timeout of {time_limit}");
+            HandshakeError::Other(Error::failed(problem))
         };
         timeout_at(self.at, work).await.map_err(late)?
     }
 }
 
-pub fn is_new_era(protocol: &str) -> bool {
-    protocol > ProtocolVersion::LATEST_WITH_INITIALIZE.as_str()
-}
-
 impl Connection {
-    pub(super) async fn to_process(
-        plan: &Plan,
-        client: &Arc<Client>,
-        allowed: Duration,
-    ) -> Result<Opened> {
-        let deadline = Deadline::after(allowed);
-        in_either_era([Era::Initialize, Era::Discover], |era| async move {
-            let (process, transport) = plan.spawn().map_err(Failure::Other)?;
-            match deadline.bound(Self::open(transport, client, era)).await {
-                Ok((connection, listing)) => {
-                    Ok((Self { process: Some(process), ..connection }, listing))
-                }
-                Err(Failure::Other(why)) => {
-                    Err(Failure::Other(process.explain_failed_start(why).await))
+    /// Starts a stdio server, and connects to it. A second handshake gets a new process.
+    pub(super) async fn over_stdio(
+        launch: &StdioLaunch,
+        client: &Arc<McpClient>,
+        time_limit: Duration,
+    ) -> Result<NewConnection> {
+        let deadline = Deadline::after(time_limit);
+        let attempt = |handshake| async move {
+            let (process, transport) = launch.spawn().map_err(HandshakeError::Other)?;
+            match deadline.run(Self::open(transport, client, handshake)).await {
+                Ok((opened, listing)) => Ok((Self { process: Some(process), ..opened }, listing)),
+                Err(HandshakeError::Other(why)) => {
+                    Err(HandshakeError::Other(process.explain_failed_start(why).await))
                 }
                 Err(rejected) => {
-                    process.end().await;
+                    process.stop().await;
                     Err(rejected)
                 }
             }
-        })
-        .await
+        };
+        try_handshakes(Handshake::Initialize, attempt).await
     }
 
-    pub(super) async fn to_peer(
-        peer: &Peer,
+    /// Connects to a remote server over Streamable HTTP or SSE.
+    pub(super) async fn over_http(
+        peer: &RemoteServer,
         kind: RemoteKind,
-        client: &Arc<Client>,
-        allowed: Duration,
-    ) -> Result<Opened> {
-        let deadline = Deadline::after(allowed);
+        client: &Arc<McpClient>,
+        time_limit: Duration,
+    ) -> Result<NewConnection> {
+        let deadline = Deadline::after(time_limit);
         let (connection, listing) = match kind {
             RemoteKind::Http => {
-                in_either_era([Era::Discover, Era::Initialize], |era| {
-                    deadline.bound(Self::open(http::transport(peer), client, era))
-                })
-                .await?
+                let open = |handshake| Self::open(http::transport(peer), client, handshake);
+                try_handshakes(Handshake::Discover, |handshake| deadline.run(open(handshake)))
+                    .await?
             }
             RemoteKind::Sse => {
-                let open = |era| async move {
+                let open = |handshake| async move {
                     let transport = sse::transport(peer).await.map_err(Error::wrap);
-                    Self::open(transport.map_err(Failure::Other)?, client, era).await
+                    Self::open(transport.map_err(HandshakeError::Other)?, client, handshake).await
                 };
-                in_either_era([Era::Initialize, Era::Discover], |era| deadline.bound(open(era)))
+                try_handshakes(Handshake::Initialize, |handshake| deadline.run(open(handshake)))
                     .await?
             }
         };
         Ok((Self { lost: peer.watch_for_loss(), ..connection }, listing))
     }
 
+    /// Performs one handshake over `transport`, and fetches the first listing.
     async fn open<E, A>(
         transport: impl IntoTransport<RoleClient, E, A>,
-        client: &Arc<Client>,
-        era: Era,
-    ) -> Result<Opened, Failure>
+        client: &Arc<McpClient>,
+        handshake: Handshake,
+    ) -> Result<NewConnection, HandshakeError>
     where
         E: std::error::Error + Send + Sync + 'static,
     {
-        let (version, mode) = match era {
-            Era::Initialize => {
-                (ProtocolVersion::LATEST_WITH_INITIALIZE, ClientLifecycleMode::Initialize)
-            }
-            Era::Discover => {
-                let version = ProtocolVersion::V_2026_07_28;
-                (
-                    version.clone(),
-                    ClientLifecycleMode::Discover { preferred_versions: vec![version] },
-                )
-            }
+        let version = match handshake {
+            Handshake::Initialize => ProtocolVersion::LATEST_WITH_INITIALIZE,
+            Handshake::Discover => ProtocolVersion::V_2026_07_28,
         };
-        let (stop, ended) = (CancellationToken::new(), CancellationToken::new());
-        let handler = Handler { client: client.clone(), version };
+        let preferred_versions = vec![version.clone()];
+        let mode = match handshake {
+            Handshake::Initialize => ClientLifecycleMode::Initialize,
+            Handshake::Discover => ClientLifecycleMode::Discover { preferred_versions },
+        };
+        let stop = CancellationToken::new();
+        let ended = CancellationToken::new();
+        let handler = McpClientService { client: client.clone(), version };
         let service = serve_client_with_lifecycle_and_ct(handler, transport, mode, stop.clone())
             .await
-            .map_err(failure)?;
+            .map_err(handshake_error)?;
         // The cache would answer with stale data when the server fails.
         service.set_response_cache_config(ClientCacheConfig::disabled()).await;
+        let protocol = service.peer_info().map(|info| info.protocol_version.to_string());
         let connection = Self {
             peer: service.peer().clone(),
             client: client.clone(),
             process: None,
-            protocol: service
-                .peer_info()
-                .map(|info| info.protocol_version.to_string())
-                .unwrap_or_default(),
+            protocol: protocol.unwrap_or_default(),
             _stop_on_drop: stop.clone().drop_guard(),
             stop,
             ended: ended.clone(),
@@ -191,80 +205,93 @@ impl Connection {
             drop(service.waiting().await);
             ended.cancel();
         });
-        let listing = connection.list().await.map_err(Failure::Other)?;
+        let listing = connection.list().await.map_err(HandshakeError::Other)?;
         Ok((connection, listing))
     }
 
-    pub(super) async fn list(&self) -> Result<Listing> {
-        Listing::fetch(&self.peer, &self.client.wanted.skills).await
+    /// Fetches the server's lists.
+    pub(super) async fn list(&self) -> Result<McpListing> {
+        McpListing::fetch(&self.peer, &self.client.wanted.skills).await
     }
 
+    /// Whether the connection is still usable, as far as weir knows.
     pub fn is_open(&self) -> bool {
         !self.peer.is_transport_closed() && !self.lost.is_cancelled()
     }
 
+    /// Waits until the connection has ended or been lost.
     pub(super) async fn closed(&self) {
         self.lost.run_until_cancelled(self.ended.cancelled()).await;
     }
 
-    pub(super) fn is_new_era(&self) -> bool {
-        is_new_era(&self.protocol)
+    /// Whether the connection uses a stateless protocol version.
+    pub(super) fn is_stateless(&self) -> bool {
+        is_stateless_version(&self.protocol)
     }
 
-    /// A server of the newer era asks for them when it needs them.
-    pub(super) fn tell_of_new_roots(&self) {
-        if self.client.has_roots() && !self.is_new_era() {
+    /// Notifies the server that the roots have changed. A stateless server needs no notification,
+    /// because it asks for them each time.
+    pub(super) fn notify_roots_changed(&self) {
+        if self.client.has_roots() && !self.is_stateless() {
             let notice = CustomNotification::new("notifications/roots/list_changed", None);
+            let notice = ClientNotification::CustomNotification(notice);
             let peer = self.peer.clone();
-            tokio::spawn(async move {
-                peer.send_notification(ClientNotification::CustomNotification(notice)).await
-            });
+            tokio::spawn(async move { peer.send_notification(notice).await });
         }
     }
 
-    /// Whether weir sees everything that the server is sent, and for a process all that it sends on.
+    /// Whether weir sees all traffic to the server and, for a stdio server, all of its connections.
     pub fn is_tracked(&self) -> bool {
         self.process.as_ref().is_none_or(|process| process.is_tracked)
     }
 
+    /// Ends the session, and stops the server's process if it has one.
     pub(super) async fn close(&self) {
         self.stop.cancel();
-        let _ = timeout(FAREWELL, self.ended.cancelled()).await;
+        let _ = timeout(CLOSE_TIMEOUT, self.ended.cancelled()).await;
         if let Some(process) = &self.process {
-            process.end().await;
+            process.stop().await;
         }
     }
 }
 
-async fn in_either_era<F>([first, second]: [Era; 2], attempt: impl Fn(Era) -> F) -> Result<Opened>
+/// Tries the `first` handshake and, if the server rejects it, the other one.
+async fn try_handshakes<F>(
+    first: Handshake,
+    attempt: impl Fn(Handshake) -> F,
+) -> Result<NewConnection>
 where
-    F: Future<Output = Result<Opened, Failure>>,
+    F: Future<Output = Result<NewConnection, HandshakeError>>,
 {
-    let first = match attempt(first).await {
-        Err(Failure::Rejected(first)) => first,
-        done => return done.map_err(Failure::into_error),
+    let rejection = match attempt(first).await {
+        Err(HandshakeError::Rejected(why)) => why.to_string(),
+        done => return done.map_err(HandshakeError::into_error),
     };
+    let second =
+        if first == Handshake::Discover { Handshake::Initialize } else { Handshake::Discover };
     attempt(second).await.map_err(|failure| match failure.into_error() {
-        second if second.to_string() == first.to_string() => second,
-        second => Error::failed(format!("{second} (in the other protocol era: {first})"))
-            .restating(second),
+        why if why.to_string() == rejection => why,
+        why => {
+            Error::failed(format!("{why} (with the other handshake: {rejection})")).restating(why)
+        }
     })
 }
 
-fn failure(error: ClientInitializeError) -> Failure {
+/// Describes a failed handshake, and decides whether the other one is worth trying.
+fn handshake_error(error: ClientInitializeError) -> HandshakeError {
     let (is_rejection, message) = match &error {
         ClientInitializeError::ConnectionClosed(_) => {
             (false, "it closed the connection during the handshake".into())
         }
         ClientInitializeError::TransportError { error, .. } => match http::cause_of(error) {
-            Some(cause) => (cause.may_depend_on_era(), cause.to_string()),
+            Some(cause) => (cause.may_depend_on_handshake(), cause.to_string()),
             None => (!root_cause(error).is::<std::io::Error>(), root_cause(error).to_string()),
         },
         ClientInitializeError::JsonRpcError(error) => {
-            (true, format!("it refused the handshake: {}", text::clip(&error.message, 300)))
+            (true, format!("it rejected the handshake: {}", text::clip(&error.message, 300)))
         }
         other => (true, text::clip(&other.to_string(), 300).into_owned()),
     };
     let error = Error::failed(message).restating(error);
-    if is_rejection { Failure::Rejected(error) } else { Failure::Other(error) }
+    if is_rejection { HandshakeError::Rejected(error) } else { HandshakeError::Other(error) }
 }

@@ -1,16 +1,16 @@
-//! Something that can be asked of a server, made only from pinned text or from weir's own.
+//! A tool or prompt that can be called, defined only by pinned text or by weir's own.
 
 use std::sync::{Arc, OnceLock};
 
 use serde_json::{Value, json};
 
 use super::{
-    item::{Item, Kind},
+    item::{ItemKind, McpItem},
     schema,
 };
-use crate::{error::Result, schema::Checker, text, types::JsonMap};
+use crate::{error::Result, schema::SchemaChecker, text, types::JsonMap};
 
-const LONGEST_DESCRIPTION: usize = 8000;
+const MAX_DESCRIPTION_LEN: usize = 8000;
 const HINTS: [(&str, &str); 4] = [
     ("readOnlyHint", "read-only"),
     ("destructiveHint", "destructive"),
@@ -18,75 +18,83 @@ const HINTS: [(&str, &str); 4] = [
     ("openWorldHint", "open-world"),
 ];
 
+/// Which MCP request a definition is called with.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Action {
+pub enum McpAction {
     CallTool,
     GetPrompt,
     ReadResource,
 }
 
+/// A server's tool or prompt, or weir's tool for reading its resources, ready to be offered and
+/// called.
 #[derive(Debug)]
-pub struct Definition {
-    pub action: Action,
-    /// The server's own name for it.
+pub struct McpDefinition {
+    pub action: McpAction,
+    /// The server's own name for the tool or prompt.
     pub name: String,
     pub description: String,
-    /// In the form that every provider takes.
+    /// The input schema, in the form that every provider accepts.
     pub schema: Value,
-    /// About what it adds to a request.
+    /// Roughly how many tokens it adds to a request.
     pub tokens: u64,
-    item: Option<Arc<Item>>,
-    checker: OnceLock<Checker>,
+    /// The pinned text. `None` for weir's own tool.
+    item: Option<Arc<McpItem>>,
+    checker: OnceLock<SchemaChecker>,
 }
 
-impl Definition {
-    pub(super) fn of(item: &Arc<Item>) -> Result<Self> {
+impl McpDefinition {
+    /// Builds the definition of a pinned tool or prompt. Fails if a tool's schema is unusable.
+    pub(super) fn from_item(item: &Arc<McpItem>) -> Result<Self> {
         let (action, schema) = match item.kind {
-            Kind::Tool => (Action::CallTool, schema::normalise(&item.text["inputSchema"])?),
-            _ => (Action::GetPrompt, prompt_schema(&item.text["arguments"])),
+            ItemKind::Tool => (McpAction::CallTool, schema::normalise(&item.text["inputSchema"])?),
+            _ => (McpAction::GetPrompt, prompt_schema(&item.text["arguments"])),
         };
-        Ok(Self {
-            item: Some(item.clone()),
-            ..Self::new(action, &item.name, item.description(), schema)
-        })
+        let definition = Self::new(action, &item.name, item.description(), schema);
+        Ok(Self { item: Some(item.clone()), ..definition })
     }
 
-    /// The tool that weir adds for a server with resources.
+    /// Returns the tool that weir adds for a server with resources.
     pub(super) fn read_resource() -> Self {
-        let schema = json!({"type": "object", "properties": {"uri": {"type": "string"}}, "additionalProperties": false});
+        let fields = json!({"uri": {"type": "string"}});
+        let schema = json!({"type": "object", "properties": fields, "additionalProperties": false});
         let description = "Read one of this server's resources. With no uri, list them.";
-        Self::new(Action::ReadResource, "read_resource", description, schema)
+        Self::new(McpAction::ReadResource, "read_resource", description, schema)
     }
 
-    fn new(action: Action, name: &str, description: &str, schema: Value) -> Self {
+    fn new(action: McpAction, name: &str, description: &str, schema: Value) -> Self {
         const WRAPPING_BYTES: usize = 80;
-        let description = text::clip(description, LONGEST_DESCRIPTION).into_owned();
+        let description = text::clip(description, MAX_DESCRIPTION_LEN).into_owned();
         let bytes = name.len() + description.len() + schema.to_string().len() + WRAPPING_BYTES;
-        let (tokens, checker) = (text::tokens(bytes), OnceLock::new());
+        let tokens = text::estimate_tokens(bytes);
+        let checker = OnceLock::new();
         Self { action, name: name.into(), description, schema, tokens, item: None, checker }
     }
 
-    /// What the server says of it. Shown, and never believed.
+    /// Returns the server's annotations, such as `read-only`. They are shown, but never trusted.
     pub fn hints(&self) -> Vec<&'static str> {
-        let said = HINTS
-            .iter()
-            .filter(|(key, _)| self.pinned("annotations").is_some_and(|said| said[key] == true));
-        said.map(|&(_, hint)| hint).collect()
+        let annotations = self.pinned("annotations").unwrap_or(&Value::Null);
+        HINTS.iter().filter(|(key, _)| annotations[key] == true).map(|&(_, hint)| hint).collect()
     }
 
+    /// Returns the name and schema of each parameter.
     pub fn parameters(&self) -> impl Iterator<Item = (&String, &Value)> {
         self.schema["properties"].as_object().into_iter().flatten()
     }
 
-    /// Against the schema as it was pinned, which may be stricter than the one that the model is shown.
+    /// Validates `arguments` against the pinned schema, which may be stricter than the one that the
+    /// model sees.
     pub fn check_arguments(&self, arguments: &JsonMap) -> Result<()> {
         let schema = self.pinned("inputSchema").unwrap_or(&self.schema);
-        self.checker.get_or_init(|| Checker::new(schema, false)).check(&arguments.clone().into())
+        self.checker
+            .get_or_init(|| SchemaChecker::new(schema, false))
+            .check(&arguments.clone().into())
     }
 
+    /// Validates a structured result against the pinned output schema, if there is one.
     pub(super) fn check_output(&self, output: &Value) -> Result<()> {
         self.pinned("outputSchema")
-            .map_or(Ok(()), |schema| Checker::new(schema, false).check(output))
+            .map_or(Ok(()), |schema| SchemaChecker::new(schema, false).check(output))
     }
 
     fn pinned(&self, field: &str) -> Option<&Value> {
@@ -94,17 +102,19 @@ impl Definition {
     }
 }
 
+/// Turns a prompt's list of arguments into an input schema.
 fn prompt_schema(arguments: &Value) -> Value {
-    let named = || {
-        arguments
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|one| Some((one["name"].as_str()?, one)))
-    };
-    let properties: JsonMap =
-        named().map(|(name, _)| (name.into(), json!({"type": "string"}))).collect();
-    let required: Vec<&str> =
-        named().filter(|(_, one)| one["required"] == true).map(|(name, _)| name).collect();
-    json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+    let mut properties = JsonMap::new();
+    let mut required = Vec::new();
+    for argument in arguments.as_array().into_iter().flatten() {
+        let Some(name) = argument["name"].as_str() else { continue };
+        properties.insert(name.into(), json!({"type": "string"}));
+        if argument["required"] == true {
+            required.push(name);
+        }
+    }
+    json!({
+        "type": "object", "properties": properties, "required": required,
+        "additionalProperties": false,
+    })
 }

@@ -1,4 +1,6 @@
-//! One request and its answer, within a call's time limits. One whose outcome is unknown is never sent again.
+//! Sending one request and waiting for its answer, within a call's time limits.
+//!
+//! A request whose outcome is unknown is never sent again.
 
 use rmcp::{
     RoleClient, ServiceError,
@@ -12,40 +14,44 @@ use tokio::time::{sleep, timeout};
 use super::{Connection, http};
 use crate::{
     config,
-    egress::{Cause, root_cause},
+    egress::{EgressCause, root_cause},
     error::Error,
     text,
 };
 
-/// A server may answer "ask again with this" while it works.
-const MOST_ROUNDS: usize = 10;
+/// How often one request may be sent. A server can answer by asking for it again with more input.
+const MAX_ROUNDS: usize = 10;
 
-/// What a call runs under. Dropping the call's future cancels it at the server.
-pub struct Terms<'a> {
-    pub cause: Cause,
-    pub limits: &'a config::Server,
+/// What a call needs besides its arguments.
+pub struct McpCallOptions<'a> {
+    /// What the ledger records as the cause of the call's traffic.
+    pub cause: EgressCause,
+    /// The server's settings, for their time limits.
+    pub limits: &'a config::ServerConfig,
     pub on_progress: &'a (dyn Fn(String) + Sync),
 }
 
+/// Why a call produced no result.
 #[derive(Debug)]
 pub enum CallError {
     TimedOut(String),
-    /// The connection was gone, and the server has certainly not acted on it.
-    NotTaken(Error),
-    /// May quote the server.
+    /// The connection was gone, and the server has certainly not acted, so it is safe to try again.
+    NotDelivered(Error),
+    /// Any other failure. The message may quote the server.
     Failed(Error),
 }
 
-/// What the server asked to be sent with the next round.
+/// What the server asked to have included when the request is sent again.
 #[derive(Default)]
-pub(super) struct Round {
+pub(super) struct RoundInput {
     pub state: Option<String>,
     pub answers: Option<InputResponses>,
 }
 
-struct Awaited(Option<RequestHandle<RoleClient>>);
+/// A request in flight. Dropping it cancels the request at the server.
+struct InFlightRequest(Option<RequestHandle<RoleClient>>);
 
-impl Drop for Awaited {
+impl Drop for InFlightRequest {
     fn drop(&mut self) {
         if let (Some(handle), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current())
         {
@@ -55,24 +61,26 @@ impl Drop for Awaited {
 }
 
 impl Connection {
+    /// Sends a request, and sends it again each time that the server asks for more input, within
+    /// `max_call_time`. Dropping the future cancels the request at the server.
     pub(super) async fn request(
         &self,
-        make: impl Fn(Round) -> ClientRequest,
-        terms: &Terms<'_>,
+        build_request: impl Fn(RoundInput) -> ClientRequest,
+        options: &McpCallOptions<'_>,
     ) -> Result<ServerResult, CallError> {
-        let _running = self.client.calls.one_more();
+        let _running = self.client.calls.increment();
         let rounds = async {
-            let mut round = Round::default();
-            for number in 0..MOST_ROUNDS {
-                let more = match self.exchange(make(round), terms).await {
+            let mut round = RoundInput::default();
+            for number in 0..MAX_ROUNDS {
+                let more = match self.exchange(build_request(round), options).await {
                     Ok(ServerResult::InputRequiredResult(more)) => more,
                     // An earlier round may have had its effect.
-                    Err(CallError::NotTaken(why)) if number > 0 => {
+                    Err(CallError::NotDelivered(why)) if number > 0 => {
                         return Err(CallError::Failed(why));
                     }
                     done => return done,
                 };
-                round = Round { state: more.request_state, answers: None };
+                round = RoundInput { state: more.request_state, answers: None };
                 for (key, request) in more.input_requests.into_iter().flatten() {
                     let answer = self.client.answer(&request).await.map_err(|error| {
                         let problem = format!("the server needs input, but {}", error.message);
@@ -81,76 +89,79 @@ impl Connection {
                     round.answers.get_or_insert_default().insert(key, answer);
                 }
             }
-            let problem = format!("the server was still not done after {MOST_ROUNDS} rounds");
+            let problem = format!("the server was still not done after {MAX_ROUNDS} rounds");
             Err(CallError::Failed(Error::failed(problem)))
         };
-        let limit = terms.limits.max_call_time;
+        let limit = options.limits.max_call_time;
         timeout(limit, rounds).await.unwrap_or_else(|_| Err(timed_out(limit, "max_call_time")))
     }
 
+    /// Sends one request, and waits for its answer. Progress restarts the `call_timeout`, and an
+    /// open form suspends it.
     async fn exchange(
         &self,
         mut request: ClientRequest,
-        terms: &Terms<'_>,
+        options: &McpCallOptions<'_>,
     ) -> Result<ServerResult, CallError> {
-        request.extensions_mut().insert(terms.cause.clone());
-        let (mut progress, mut open_forms) =
-            (self.client.progress.subscribe(), self.client.open_forms.watch());
+        request.extensions_mut().insert(options.cause.clone());
+        let mut progress = self.client.progress.subscribe();
+        let mut open_forms = self.client.open_forms.watch();
         let sent =
             self.peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await;
-        let mut awaited = Awaited(None);
-        let handle = awaited.0.insert(sent.map_err(|error| CallError::NotTaken(error_of(error)))?);
-        let (token, silence) = (handle.progress_token.clone(), terms.limits.call_timeout);
+        let mut pending = InFlightRequest(None);
+        let handle =
+            pending.0.insert(sent.map_err(|error| CallError::NotDelivered(request_error(error)))?);
+        let token = handle.progress_token.clone();
+        let limit = options.limits.call_timeout;
         let answer = loop {
             let is_asking = *open_forms.borrow_and_update() > 0;
             let own_progress = async {
                 loop {
                     match progress.recv().await {
-                        Ok(heard) if heard.progress_token == token => break heard,
+                        Ok(update) if update.progress_token == token => break update,
                         _ => {}
                     }
                 }
             };
             tokio::select! {
                 biased;
-                heard = own_progress => (terms.on_progress)(describe_progress(&heard)),
-                answer = &mut handle.rx => break answer.unwrap_or(Err(ServiceError::TransportClosed)),
+                update = own_progress => (options.on_progress)(describe_progress(&update)),
+                answer = &mut handle.rx => break answer,
                 _ = open_forms.changed() => {}
-                () = sleep(silence), if !is_asking => return Err(timed_out(silence, "call_timeout")),
+                () = sleep(limit), if !is_asking => return Err(timed_out(limit, "call_timeout")),
             }
         };
-        awaited.0 = None;
-        match (answer, &self.process) {
+        pending.0 = None;
+        match (answer.unwrap_or(Err(ServiceError::TransportClosed)), &self.process) {
             (Ok(result), _) => Ok(result),
             (Err(error @ ServiceError::TransportClosed), Some(process)) => {
-                Err(CallError::Failed(process.explain(error_of(error)).await))
+                Err(CallError::Failed(process.stop_and_explain(request_error(error)).await))
             }
-            (Err(ServiceError::TransportSend(error)), _) if http::was_not_taken(&error) => {
-                Err(CallError::NotTaken(error_of(ServiceError::TransportSend(error))))
+            (Err(ServiceError::TransportSend(error)), _) if http::was_not_delivered(&error) => {
+                Err(CallError::NotDelivered(request_error(ServiceError::TransportSend(error))))
             }
-            (Err(error), _) => Err(CallError::Failed(error_of(error))),
+            (Err(error), _) => Err(CallError::Failed(request_error(error))),
         }
     }
 }
 
-pub(super) fn timed_out(after: std::time::Duration, limit: &str) -> CallError {
-    let after = text::seconds(after);
-    CallError::TimedOut(format!(
-        "timed out after {after} (its {limit}); it may or may not have taken effect"
-    ))
+/// Returns the error for a call that exceeded the time limit named `setting`.
+pub(super) fn timed_out(after: std::time::Duration, setting: &str) -> CallError {
+    let problem = format!("timed out after {} (its {setting})", text::seconds(after));
+    CallError::TimedOut(format!("{problem}; it may or may not have taken effect"))
 }
 
-fn describe_progress(heard: &ProgressNotificationParam) -> String {
-    let amount = match heard.total.filter(|&total| total > 0.0) {
-        Some(total) => format!("{:.0}%", (heard.progress / total * 100.0).clamp(0.0, 100.0)),
-        None => text::clip(&heard.progress.to_string(), 12).into_owned(),
+fn describe_progress(update: &ProgressNotificationParam) -> String {
+    let amount = match update.total.filter(|&total| total > 0.0) {
+        Some(total) => format!("{:.0}%", (update.progress / total * 100.0).clamp(0.0, 100.0)),
+        None => text::clip(&update.progress.to_string(), 12).into_owned(),
     };
-    let message = heard.message.as_deref().map(|message| format!(" {}", text::clip(message, 200)));
+    let message = update.message.as_deref().map(|message| format!(" {}", text::clip(message, 200)));
     amount + &message.unwrap_or_default()
 }
 
-/// Puts a failed request in words for the user.
-pub(super) fn error_of(error: ServiceError) -> Error {
+/// Describes a failed request in words for the user.
+pub(super) fn request_error(error: ServiceError) -> Error {
     let message = match &error {
         ServiceError::McpError(error) => {
             format!("the server answered with error {}: {}", error.code.0, error.message)

@@ -1,4 +1,5 @@
-//! Streamable HTTP: rmcp keeps the session, and its requests go through the boundary.
+//! The Streamable HTTP transport. rmcp manages the session, and weir sends its requests through
+//! `egress`.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -18,11 +19,11 @@ use rmcp::{
 use sse_stream::Sse;
 
 use super::{
-    LARGEST_MESSAGE,
-    remote::{Error, Peer},
+    MAX_MESSAGE_BYTES,
+    remote::{RemoteError, RemoteServer},
 };
 use crate::{
-    egress::{self, Response},
+    egress::{self, EgressResponse},
     text,
 };
 
@@ -30,35 +31,41 @@ const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 const STREAM_RECONNECTS: usize = 3;
 
-type Failure = StreamableHttpError<Error>;
-type Headers = HashMap<HeaderName, HeaderValue>;
-type Events = BoxStream<'static, Result<Sse, SseError>>;
+type RmcpError = StreamableHttpError<RemoteError>;
+type RmcpHeaders = HashMap<HeaderName, HeaderValue>;
+type RmcpEventStream = BoxStream<'static, Result<Sse, SseError>>;
 
-pub fn transport(peer: &Peer) -> StreamableHttpClientTransport<Peer> {
+/// Returns a transport to `peer`. Nothing is sent yet.
+pub fn transport(peer: &RemoteServer) -> StreamableHttpClientTransport<RemoteServer> {
     let mut backoff = ExponentialBackoff::default();
     backoff.max_times = Some(STREAM_RECONNECTS);
-    // The peer has the real URL, which may be secret and so is kept out of rmcp's messages.
+    // The real URL may be secret, so rmcp gets only the host for its messages.
     let mut config = StreamableHttpClientTransportConfig::with_uri(peer.host().to_string());
     config.retry_config = Arc::new(backoff);
-    // A new session may have other tools, so weir makes it and holds them against the pins.
+    // A new session may have other tools, so weir reconnects and checks them against the pins.
+    // pins.
     config.reinit_on_expired_session = false;
     StreamableHttpClientTransport::with_client(peer.clone(), config)
 }
 
-/// Our own error, from inside rmcp's wrappers.
-pub fn cause_of(error: &DynamicTransportError) -> Option<&Error> {
-    match error.error.downcast_ref::<Failure>() {
-        Some(Failure::Client(cause)) => Some(cause),
+/// Finds weir's own error inside rmcp's wrappers.
+pub fn cause_of(error: &DynamicTransportError) -> Option<&RemoteError> {
+    match error.error.downcast_ref::<RmcpError>() {
+        Some(RmcpError::Client(cause)) => Some(cause),
         _ => error.error.downcast_ref(),
     }
 }
 
-pub fn was_not_taken(error: &DynamicTransportError) -> bool {
-    matches!(cause_of(error), Some(Error::Forgotten | Error::Egress(egress::Error::Connect { .. })))
+/// Whether the server has certainly not acted on the request that failed with `error`.
+pub fn was_not_delivered(error: &DynamicTransportError) -> bool {
+    matches!(
+        cause_of(error),
+        Some(RemoteError::SessionLost | RemoteError::Egress(egress::EgressError::Connect { .. }))
+    )
 }
 
-impl StreamableHttpClient for Peer {
-    type Error = Error;
+impl StreamableHttpClient for RemoteServer {
+    type Error = RemoteError;
 
     async fn post_message(
         &self,
@@ -66,23 +73,19 @@ impl StreamableHttpClient for Peer {
         message: ClientJsonRpcMessage,
         session: Option<Arc<str>>,
         _token: Option<String>,
-        given: Headers,
-    ) -> Result<StreamableHttpPostResponse, Failure> {
-        let headers = headers(
-            "application/json, text/event-stream",
-            given,
-            [(SESSION_ID, session.as_deref())],
-        )?;
-        let response = self.post(self.url(), &message, headers).await.map_err(Failure::Client)?;
-        let (status, new_session) =
-            (response.status(), response.header(SESSION_ID).map(String::from));
+        given: RmcpHeaders,
+    ) -> Result<StreamableHttpPostResponse, RmcpError> {
+        let ids = [(SESSION_ID, session.as_deref())];
+        let headers = headers("application/json, text/event-stream", given, ids)?;
+        let response = self.post(self.url(), &message, headers).await.map_err(RmcpError::Client)?;
+        let status = response.status();
+        let new_session = response.header(SESSION_ID).map(String::from);
         let request_id = match &message {
             ClientJsonRpcMessage::Request(request) => Some(request.id.clone()),
             _ => None,
         };
-        let is_auth_failure = matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
         if status == StatusCode::NOT_FOUND && session.is_some() {
-            return Err(Failure::Client(self.lost(Error::Forgotten)));
+            return Err(RmcpError::Client(self.mark_lost(RemoteError::SessionLost)));
         }
         if status == StatusCode::ACCEPTED || status.is_success() && request_id.is_none() {
             return Ok(StreamableHttpPostResponse::Accepted);
@@ -90,30 +93,33 @@ impl StreamableHttpClient for Peer {
         if status.is_success() && response.is_event_stream() {
             return Ok(StreamableHttpPostResponse::Sse(events(response), new_session));
         }
-        if !status.is_success() && (is_auth_failure || response.media_type() != "application/json")
-        {
-            return Err(Failure::Client(Error::of_status(response).await));
+        let is_auth_failure = matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
+        let is_json = response.media_type() == "application/json";
+        if !status.is_success() && (is_auth_failure || !is_json) {
+            return Err(RmcpError::Client(RemoteError::from_response(response).await));
         }
-        let body =
-            response.bytes(LARGEST_MESSAGE).await.map_err(|error| Failure::Client(error.into()))?;
+        let body = response
+            .bytes(MAX_MESSAGE_BYTES)
+            .await
+            .map_err(|error| RmcpError::Client(error.into()))?;
         // Many servers follow the SDK's example, which answers an unknown session with a 400.
         let names_session = || text::decode(&body).to_lowercase().contains("session id");
         if status == StatusCode::BAD_REQUEST && session.is_some() && names_session() {
-            return Err(Failure::Client(self.lost(Error::Forgotten)));
+            return Err(RmcpError::Client(self.mark_lost(RemoteError::SessionLost)));
         }
         let excerpt = || text::clip(text::decode(&body).trim(), 300).into_owned();
-        match serde_json::from_slice(&body) {
-            // An error from a server's middleware cannot name the request, but it answers this one.
-            Ok(ServerJsonRpcMessage::Error(error)) => Ok(StreamableHttpPostResponse::Json(
-                ServerJsonRpcMessage::error(error.error, request_id),
-                new_session,
-            )),
-            Ok(answer) if status.is_success() => {
-                Ok(StreamableHttpPostResponse::Json(answer, new_session))
+        let answer = match serde_json::from_slice(&body) {
+            // An error from a server's middleware has no request id, but it answers this request.
+            Ok(ServerJsonRpcMessage::Error(failed)) => {
+                ServerJsonRpcMessage::error(failed.error, request_id)
             }
-            _ if status.is_success() => Err(Failure::Client(Error::NotMcp(excerpt()))),
-            _ => Err(Failure::Client(Error::Status { status, body: excerpt() })),
-        }
+            Ok(answer) if status.is_success() => answer,
+            _ if status.is_success() => {
+                return Err(RmcpError::Client(RemoteError::NotMcp(excerpt())));
+            }
+            _ => return Err(RmcpError::Client(RemoteError::Status { status, body: excerpt() })),
+        };
+        Ok(StreamableHttpPostResponse::Json(answer, new_session))
     }
 
     async fn get_stream(
@@ -122,18 +128,15 @@ impl StreamableHttpClient for Peer {
         session: Option<Arc<str>>,
         last_event: Option<String>,
         _token: Option<String>,
-        given: Headers,
-    ) -> Result<Events, Failure> {
-        let headers = headers(
-            "text/event-stream",
-            given,
-            [(SESSION_ID, session.as_deref()), (LAST_EVENT_ID, last_event.as_deref())],
-        )?;
-        let response = self.fetch(Method::GET, headers).await.map_err(Failure::Client)?;
+        given: RmcpHeaders,
+    ) -> Result<RmcpEventStream, RmcpError> {
+        let ids = [(SESSION_ID, session.as_deref()), (LAST_EVENT_ID, last_event.as_deref())];
+        let headers = headers("text/event-stream", given, ids)?;
+        let response = self.fetch(Method::GET, headers).await.map_err(RmcpError::Client)?;
         match response.status() {
             status if status.is_success() && response.is_event_stream() => Ok(events(response)),
-            StatusCode::METHOD_NOT_ALLOWED => Err(Failure::ServerDoesNotSupportSse),
-            _ => Err(Failure::Client(Error::of_status(response).await)),
+            StatusCode::METHOD_NOT_ALLOWED => Err(RmcpError::ServerDoesNotSupportSse),
+            _ => Err(RmcpError::Client(RemoteError::from_response(response).await)),
         }
     }
 
@@ -142,22 +145,24 @@ impl StreamableHttpClient for Peer {
         _uri: Arc<str>,
         session: Arc<str>,
         _token: Option<String>,
-        given: Headers,
-    ) -> Result<(), Failure> {
+        given: RmcpHeaders,
+    ) -> Result<(), RmcpError> {
         let headers = headers("*/*", given, [(SESSION_ID, Some(&*session))])?;
-        self.fetch(Method::DELETE, headers).await.map(drop).map_err(Failure::Client)
+        self.fetch(Method::DELETE, headers).await.map(drop).map_err(RmcpError::Client)
     }
 }
 
+/// Combines rmcp's headers with `Accept` and with those of `ids` that have a value.
 fn headers<const N: usize>(
     accept: &'static str,
-    given: Headers,
+    given: RmcpHeaders,
     ids: [(HeaderName, Option<&str>); N],
-) -> Result<HeaderMap, Failure> {
+) -> Result<HeaderMap, RmcpError> {
     let mut headers: HeaderMap = given.into_iter().collect();
     headers.insert(header::ACCEPT, HeaderValue::from_static(accept));
     for (name, id) in ids {
-        let invalid = |_| Failure::Client(Error::NotMcp(format!("it gave an invalid {name}")));
+        let invalid =
+            |_| RmcpError::Client(RemoteError::NotMcp(format!("it gave an invalid {name}")));
         if let Some(id) = id.map(HeaderValue::from_str).transpose().map_err(invalid)? {
             headers.insert(name, id);
         }
@@ -165,6 +170,6 @@ fn headers<const N: usize>(
     Ok(headers)
 }
 
-fn events(response: Response) -> Events {
-    response.events(LARGEST_MESSAGE).map_err(|error| SseError::Body(error.into())).boxed()
+fn events(response: EgressResponse) -> RmcpEventStream {
+    response.events(MAX_MESSAGE_BYTES).map_err(|error| SseError::Body(error.into())).boxed()
 }

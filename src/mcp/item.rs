@@ -1,4 +1,4 @@
-//! A third party's text that the model would follow: a tool, a prompt, a skill, or a server's instructions.
+//! A server's text that the model would follow: a tool, a prompt, a skill or its instructions.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -11,8 +11,10 @@ use crate::{
     types::{JsonMap, Origin},
 };
 
-const LARGEST: usize = 256 << 10;
-const FIELDS: [&str; 8] = [
+/// The size limit for one item's definition.
+const MAX_ITEM_BYTES: usize = 256 << 10;
+/// The fields of a listed entry that are pinned. The others are discarded.
+const PINNED_FIELDS: [&str; 8] = [
     "title",
     "description",
     "inputSchema",
@@ -23,68 +25,80 @@ const FIELDS: [&str; 8] = [
     "disable-model-invocation",
 ];
 
+/// What sort of thing an [`McpItem`] is. Pins store these names.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum ItemKind {
     Instructions,
     Tool,
     Prompt,
     Skill,
 }
 
+/// One thing that a server lists: the unit that weir pins and the user reviews.
+///
+/// Its serialized form is stored in the pins and hashed into a review's digest.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Item {
-    pub kind: Kind,
-    /// The server's own name for it.
+pub struct McpItem {
+    pub kind: ItemKind,
+    /// The server's own name for the item.
     pub name: String,
+    /// An object with those of the [`PINNED_FIELDS`] that the server gave.
     pub text: Value,
 }
 
-impl Item {
+impl McpItem {
+    /// Makes an item of a server's instructions.
     pub fn instructions(text: &str) -> Result<Self> {
-        Self::listed(Kind::Instructions, &json!({"name": "instructions", "description": text}))
+        let entry = json!({"name": "instructions", "description": text});
+        Self::from_listed(ItemKind::Instructions, &entry)
     }
 
-    pub fn listed(kind: Kind, listed: &Value) -> Result<Self> {
+    /// Makes an item of one entry in a server's list, with known credentials masked.
+    pub fn from_listed(kind: ItemKind, listed: &Value) -> Result<Self> {
         let name = listed["name"].as_str().filter(|name| !name.is_empty());
         let name = name.ok_or_else(|| Error::failed("it has no name"))?;
-        let given = FIELDS.into_iter().filter(|field| !listed[field].is_null());
+        let given = PINNED_FIELDS.into_iter().filter(|field| !listed[field].is_null());
         let fields: JsonMap = given.map(|field| (field.into(), listed[field].clone())).collect();
         let json = json!([name, fields]).to_string();
-        if json.len() > LARGEST {
-            let problem = format!("its definition is over the limit of {} KiB", LARGEST >> 10);
+        if json.len() > MAX_ITEM_BYTES {
+            let problem =
+                format!("its definition is over the limit of {} KiB", MAX_ITEM_BYTES >> 10);
             return Err(Error::failed(problem));
         }
         // A pin is stored with credentials masked, and must still compare as equal.
         let (name, text) = match mask::apply(&json) {
             std::borrow::Cow::Borrowed(_) => (name.into(), fields.into()),
-            masked => {
-                serde_json::from_str(&masked).map_err(|_| Error::failed("it holds a credential"))?
-            }
+            masked => serde_json::from_str(&masked)
+                .map_err(|_| Error::failed("it contains a credential"))?,
         };
         Ok(Self { kind, name, text })
     }
 
-    pub fn key(&self) -> (Kind, String) {
+    /// Returns what identifies the item within its server.
+    pub fn key(&self) -> (ItemKind, String) {
         (self.kind, self.name.clone())
     }
 
+    /// Returns how messages refer to the item.
     pub fn label(&self) -> String {
         let name = text::clip(&self.name, 100);
         match self.kind {
-            Kind::Instructions => "its instructions".into(),
-            Kind::Tool => name.into_owned(),
-            Kind::Prompt => format!("the prompt {name}"),
-            Kind::Skill => format!("the skill {name}"),
+            ItemKind::Instructions => "its instructions".into(),
+            ItemKind::Tool => name.into_owned(),
+            ItemKind::Prompt => format!("the prompt {name}"),
+            ItemKind::Skill => format!("the skill {name}"),
         }
     }
 
+    /// Returns its description, or else its title.
     pub fn description(&self) -> &str {
         self.text["description"].as_str().or(self.text["title"].as_str()).unwrap_or_default()
     }
 
-    /// All of it, for a person to read. Only weir's own headings start at the margin.
-    pub fn written_out(&self) -> String {
+    /// Formats the whole item for a review. The server's text is indented, so that it cannot
+    /// imitate weir's headings.
+    pub fn review_text(&self) -> String {
         let section = |name: &str, value: &Value| {
             let body = match value {
                 Value::String(text) => text.clone(),
@@ -92,14 +106,18 @@ impl Item {
             };
             format!("{name}:\n  {}\n", body.trim_end_matches('\n').replace('\n', "\n  "))
         };
-        let fields = self.text.as_object().into_iter().flatten();
-        let name =
-            (self.kind != Kind::Instructions).then(|| section("name", &self.name.as_str().into()));
-        name.into_iter().chain(fields.map(|(name, value)| section(name, value))).collect()
+        let mut page = String::new();
+        if self.kind != ItemKind::Instructions {
+            page += &section("name", &self.name.as_str().into());
+        }
+        for (name, value) in self.text.as_object().into_iter().flatten() {
+            page += &section(name, value);
+        }
+        page
     }
 
-    /// The text in it that seems to be aimed at the agent.
-    pub fn flagged(&self, mode: QuarantineMode) -> Vec<String> {
+    /// Returns the passages that the scanner flags as a possible prompt injection.
+    pub fn flagged_text(&self, mode: QuarantineMode) -> Vec<String> {
         fn gather(value: &Value, all: &mut String) {
             match value {
                 Value::String(text) => all.extend([text, "\n"]),

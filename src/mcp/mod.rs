@@ -2,11 +2,10 @@
 
 mod call;
 mod client;
-mod confine;
+mod connect;
 mod connection;
 mod content;
 mod definition;
-mod dial;
 mod exchange;
 mod form;
 mod http;
@@ -21,6 +20,7 @@ mod remote;
 mod review;
 mod schema;
 mod server;
+mod server_sandbox;
 mod skills;
 mod sse;
 mod stdio;
@@ -34,156 +34,170 @@ use std::{
 use futures::future::join_all;
 use tokio::sync::watch;
 
-pub use connection::{Connection, is_new_era};
-pub use content::Content;
-pub use definition::{Action, Definition};
-pub use dial::Trial;
-pub use exchange::{CallError, Terms};
-pub use offer::{Entry, Offer};
+pub use connect::ConnectionTest;
+pub use connection::{Connection, is_stateless_version};
+pub use content::McpContent;
+pub use definition::{McpAction, McpDefinition};
+pub use exchange::{CallError, McpCallOptions};
+pub use offer::{McpOffer, OfferEntry};
 pub use pins::Pins;
-pub use review::Proposal;
-pub use server::{Server, State};
+pub use review::PendingReview;
+pub use server::{Server, ServerState};
 
 use crate::{
-    auth::Logins,
-    config::{self, Config, Endpoint},
+    auth::LoginStore,
+    config::{self, Config, ServerEndpoint},
     egress::Egress,
-    hooks::Agenda,
+    hooks::AutomationQueue,
     policy::Policy,
     protocol::Ask,
     sync::Locked,
     workspace::Workspace,
 };
 
-/// The most that one message may be.
-pub const LARGEST_MESSAGE: usize = 16 << 20;
+/// The size limit for one MCP message.
+pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 
 /// What every server needs from the rest of weir.
-pub struct Surroundings {
-    pub agenda: Arc<Agenda>,
+pub struct McpContext {
+    pub automation_queue: Arc<AutomationQueue>,
     pub egress: Egress,
     pub ask: Ask,
     pub policy: watch::Receiver<Policy>,
     pub workspace: Arc<Workspace>,
     /// weir's state folder.
-    pub state: PathBuf,
-    /// This project's folder in it.
-    pub project: PathBuf,
+    pub state_folder: PathBuf,
+    /// This project's folder inside the state folder.
+    pub project_folder: PathBuf,
     /// Whether the user can type a slash command.
     pub has_repl: bool,
-    pub logins: Arc<Logins>,
+    pub logins: Arc<LoginStore>,
 }
 
-impl Surroundings {
-    /// What this user would type.
-    fn command(&self, verb: &str, server: &str) -> String {
+impl McpContext {
+    /// Returns the command that this user would type, such as `/mcp login NAME`, in backticks.
+    fn user_command(&self, verb: &str, server: &str) -> String {
         format!("`{} {verb} {server}`", if self.has_repl { "/mcp" } else { "weir mcp" })
     }
 }
 
-pub struct Hub {
-    surroundings: Arc<Surroundings>,
+/// All the MCP servers of one project.
+///
+/// The hub starts and stops servers as the config changes. Each [`Server`] then keeps itself
+/// connected in the background.
+pub struct McpHub {
+    context: Arc<McpContext>,
     servers: Mutex<Vec<Arc<Server>>>,
 }
 
-/// What a new config did to the servers, by name.
+/// The names of the servers that a new config started, left running and stopped.
 #[derive(Debug, Default)]
-pub struct Changes {
+pub struct ServerChanges {
     pub started: Vec<String>,
     pub kept: Vec<String>,
     pub stopped: Vec<String>,
 }
 
-impl Hub {
-    pub fn new(surroundings: Surroundings) -> Self {
-        Self { surroundings: Arc::new(surroundings), servers: Mutex::default() }
+impl McpHub {
+    /// Creates a hub with no servers.
+    pub fn new(context: McpContext) -> Self {
+        Self { context: Arc::new(context), servers: Mutex::default() }
     }
 
+    /// Returns the servers, in the config's order.
     pub fn servers(&self) -> Vec<Arc<Server>> {
         self.servers.locked().clone()
     }
 
-    /// Takes in the servers of `config`, and dials none.
-    pub fn learn(&self, config: &Config) {
-        *self.servers.locked() = config.servers.iter().map(|server| self.apart(server)).collect();
+    /// Replaces the servers with those of `config`, without connecting to any.
+    pub fn register_servers(&self, config: &Config) {
+        *self.servers.locked() =
+            config.servers.iter().map(|server| self.standalone(server)).collect();
     }
 
-    /// A server that is not one of the hub's.
-    pub fn apart(&self, config: &config::Server) -> Arc<Server> {
-        Server::new(config, self.surroundings.clone())
+    /// Creates a server without adding it to the hub.
+    pub fn standalone(&self, config: &config::ServerConfig) -> Arc<Server> {
+        Server::new(config, self.context.clone())
     }
 
-    /// Brings the servers in line with `config`. They connect in the background, side by side.
-    pub fn apply(&self, config: &Config) -> Changes {
+    /// Starts and stops servers to match `config`. They connect in the background, in parallel.
+    pub fn apply_config(&self, config: &Config) -> ServerChanges {
         let mut old = self.servers();
-        let mut changes = Changes::default();
+        let mut changes = ServerChanges::default();
         let mut servers = Vec::new();
         for settings in &config.servers {
             let same = old.iter().position(|server| server.identity == settings.identity());
             let server = same.map(|index| old.remove(index));
-            let server = server.unwrap_or_else(|| self.apart(settings));
-            let was_connected = matches!(server.state(), State::Ready(_));
-            match (server.update(settings), server.is_enabled()) {
+            let server = server.unwrap_or_else(|| self.standalone(settings));
+            let was_connected = matches!(server.state(), ServerState::Ready(_));
+            match (server.apply_settings(settings), server.is_enabled()) {
                 (true, true) => changes.started.push(settings.name.clone()),
                 (false, true) => changes.kept.push(settings.name.clone()),
-                (_, false) => changes.stopped.extend(was_connected.then(|| settings.name.clone())),
+                (_, false) if was_connected => changes.stopped.push(settings.name.clone()),
+                (_, false) => {}
             }
             servers.push(server);
         }
         for server in old {
             server.stop();
-            changes
-                .stopped
-                .extend((!changes.started.contains(&server.name)).then(|| server.name.clone()));
+            if !changes.started.contains(&server.name) {
+                changes.stopped.push(server.name.clone());
+            }
         }
         *self.servers.locked() = servers;
         changes
     }
 
-    /// After airgap has changed: what is running was started under the other rule.
-    pub fn follow_airgap(&self) {
-        // A confined server's connections are refused one by one, so it can stay.
-        let is_confined = |server: &Server| matches!(&server.config().endpoint, Endpoint::Stdio(launch) if launch.sandbox.is_some());
-        self.servers().iter().filter(|server| !is_confined(server)).for_each(Server::restart);
-    }
-
-    pub fn tell_of_new_roots(&self) {
+    /// Restarts the servers that were started before airgap was turned on or off.
+    pub fn restart_for_airgap(&self) {
         for server in self.servers() {
-            if let State::Ready(connection) = server.state() {
-                connection.tell_of_new_roots();
+            match &server.config().endpoint {
+                // A sandboxed server's connections are blocked one by one, so it can keep running.
+                ServerEndpoint::Stdio(launch) if launch.sandbox.is_some() => {}
+                _ => server.restart(),
             }
         }
     }
 
-    /// Takes in what has been accepted from another terminal.
-    pub fn read_pins(&self) {
-        let waits = |server: &&Arc<Server>| {
-            server.offer().is_some_and(|offer| offer.waiting().next().is_some())
-        };
-        for server in self.servers().iter().filter(waits) {
-            server.reconsider();
+    /// Notifies the connected servers that the workspace's folders have changed.
+    pub fn notify_roots_changed(&self) {
+        for server in self.servers() {
+            if let ServerState::Ready(connection) = server.state() {
+                connection.notify_roots_changed();
+            }
         }
     }
 
+    /// Reloads the pins of servers with something waiting for review, since the user may have
+    /// accepted it in another terminal.
+    pub fn reload_pins(&self) {
+        for server in self.servers() {
+            if server.offer().is_some_and(|offer| offer.waiting().next().is_some()) {
+                server.refresh_offer();
+            }
+        }
+    }
+
+    /// Closes every connection, and waits for any token refresh so that the new token is not lost.
     pub async fn shut_down(&self) {
         let close = |server: Arc<Server>| async move {
-            if let State::Ready(connection) = server.stop() {
+            if let ServerState::Ready(connection) = server.stop() {
                 connection.close().await;
             }
         };
         join_all(self.servers().into_iter().map(close)).await;
-        self.surroundings.logins.settle().await;
+        self.context.logins.wait_for_refreshes().await;
     }
 }
 
+/// Runs `text` through the code that handles a server's tool names, schemas and forms.
 #[cfg(any(test, fuzzing))]
 pub fn fuzz(text: &str) {
     let name = crate::types::ToolName::of_mcp_tool("s", text, &["s"]);
-    assert!(
-        name.len() <= 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
-    );
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+    assert!(name.len() <= 64 && name.chars().all(is_allowed));
     if let Ok(value) = text.parse() {
-        drop((schema::normalise(&value), form::form("s", &value)));
-        crate::schema::Checker::new(&value, true).check(&value).ok();
+        drop((schema::normalise(&value), form::from_request("s", &value)));
+        crate::schema::SchemaChecker::new(&value, true).check(&value).ok();
     }
 }

@@ -1,12 +1,12 @@
-//! What the model gets of a server: that which is pinned, not left out by the config, and still listed.
+//! What the model gets from a server: whatever is pinned, permitted by the config and still listed.
 
 use std::{collections::HashSet, fmt, sync::Arc};
 
 use super::{
-    definition::Definition,
-    item::{Item, Kind},
-    listing::Listing,
-    pins::{Acceptance, Pins},
+    definition::McpDefinition,
+    item::{ItemKind, McpItem},
+    listing::McpListing,
+    pins::{Acceptance, Pin, Pins},
     skills,
 };
 use crate::{
@@ -15,53 +15,64 @@ use crate::{
     text,
 };
 
-const LONGEST_INSTRUCTIONS: usize = 4000;
+const MAX_INSTRUCTIONS_LEN: usize = 4000;
 
+/// How a listed item compares with its pin. The names of the waiting ones appear in JSON output.
 #[derive(Debug, Clone)]
-pub enum Standing {
+pub enum ReviewStatus {
+    /// A person has accepted exactly this text.
     Accepted(Acceptance),
-    /// Pinned as the server first listed it.
-    Unread,
-    /// The model goes on with this, the pinned text.
-    Changed(Arc<Item>),
+    /// Pinned on the first connection and in use, but nobody has reviewed it.
+    NotReviewed,
+    /// The listed text differs from this pinned text, which the model keeps using.
+    Changed(Arc<McpItem>),
+    /// Not pinned, and the scanner flags it.
     Flagged,
+    /// Not pinned, because it appeared after the first connection.
     New,
-    /// Under `review: all`.
+    /// Not yet accepted, with `review: all`.
     Unaccepted,
 }
 
+/// An item as the server now lists it, with its review status.
 #[derive(Debug)]
-pub struct Entry {
-    pub listed: Arc<Item>,
-    pub standing: Standing,
+pub struct OfferEntry {
+    pub listed: Arc<McpItem>,
+    pub status: ReviewStatus,
 }
 
+/// What the model may use from one server, and what is waiting for review.
+///
+/// An offer is an immutable result of comparing an [`McpListing`] with the [`Pins`] and the
+/// config. Its tools, prompts, skills and instructions are made from pinned text only.
 #[derive(Debug)]
-pub struct Offer {
-    pub listing: Arc<Listing>,
-    pub entries: Vec<Entry>,
-    pub tools: Vec<Arc<Definition>>,
-    pub prompts: Vec<Arc<Definition>>,
+pub struct McpOffer {
+    pub listing: Arc<McpListing>,
+    /// Every listed item, except the tools that the config excludes.
+    pub entries: Vec<OfferEntry>,
+    pub tools: Vec<Arc<McpDefinition>>,
+    pub prompts: Vec<Arc<McpDefinition>>,
     pub skills: Vec<Arc<Skill>>,
     pub instructions: Option<String>,
-    /// For the user's own mentions, which the config's choice of tools does not limit.
-    pub resource_reader: Option<Arc<Definition>>,
+    /// Reads a resource for the user's `@server:URI`, even if the config excludes that tool.
+    pub resource_reader: Option<Arc<McpDefinition>>,
+    /// The name of each item that is unusable, and the reason.
     pub dropped: Vec<(String, String)>,
     changed_tools: HashSet<String>,
 }
 
-impl Standing {
-    /// Whether text is kept from the model until a person accepts it.
-    pub fn waits(&self) -> bool {
-        !matches!(self, Self::Accepted(_) | Self::Unread)
+impl ReviewStatus {
+    /// Whether the listed text is waiting for review, and so is hidden from the model.
+    pub fn is_waiting(&self) -> bool {
+        !matches!(self, Self::Accepted(_) | Self::NotReviewed)
     }
 }
 
-impl fmt::Display for Standing {
+impl fmt::Display for ReviewStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Accepted(_) => "accepted",
-            Self::Unread => "unread",
+            Self::NotReviewed => "not reviewed",
             Self::Changed(_) => "changed",
             Self::Flagged => "flagged",
             Self::New => "new",
@@ -70,126 +81,133 @@ impl fmt::Display for Standing {
     }
 }
 
-impl fmt::Display for Entry {
+impl fmt::Display for OfferEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.listed.label(), self.standing)
+        write!(f, "{} ({})", self.listed.label(), self.status)
     }
 }
 
-impl Entry {
-    fn new(listed: &Arc<Item>, pins: &Pins, review: ReviewMode, scanner: QuarantineMode) -> Self {
-        let pin = pins
-            .get(listed)
-            .filter(|pin| review == ReviewMode::Changes || pin.acceptance.is_some());
-        let standing = match pin {
-            Some(pin) if pin.item != *listed => Standing::Changed(pin.item.clone()),
-            Some(pin) => pin.acceptance.clone().map_or(Standing::Unread, Standing::Accepted),
-            None if !listed.flagged(scanner).is_empty() => Standing::Flagged,
-            None if review == ReviewMode::All => Standing::Unaccepted,
-            None => Standing::New,
-        };
-        Self { listed: listed.clone(), standing }
-    }
-
-    fn pinned(&self) -> Option<&Arc<Item>> {
-        match &self.standing {
-            Standing::Accepted(_) | Standing::Unread => Some(&self.listed),
-            Standing::Changed(pinned) => Some(pinned),
-            Standing::Flagged | Standing::New | Standing::Unaccepted => None,
-        }
-    }
-}
-
-impl Offer {
-    pub(super) fn new(
-        listing: Arc<Listing>,
+impl OfferEntry {
+    fn new(
+        listed: &Arc<McpItem>,
         pins: &Pins,
-        config: &config::Server,
+        review: ReviewMode,
         scanner: QuarantineMode,
     ) -> Self {
-        let present = listing
-            .items
-            .iter()
-            .filter(|item| item.kind != Kind::Tool || config.tools.permits(&item.name));
-        let entries: Vec<Entry> =
-            present.map(|item| Entry::new(item, pins, config.review, scanner)).collect();
-        let mut dropped = listing.dropped.clone();
-        let (mut tools, mut prompts, mut instructions) = (Vec::new(), Vec::new(), None);
-        let mut skills = Vec::new();
-        for item in entries.iter().filter_map(Entry::pinned) {
-            let definitions = match item.kind {
-                Kind::Tool => &mut tools,
-                Kind::Prompt => &mut prompts,
-                Kind::Skill => {
-                    skills.push(skills::pinned(item, &config.name).into());
-                    continue;
-                }
-                Kind::Instructions => {
-                    instructions =
-                        Some(text::clip(item.description().trim(), LONGEST_INSTRUCTIONS).into());
-                    continue;
-                }
-            };
-            match Definition::of(item) {
-                Ok(definition) => definitions.push(Arc::new(definition)),
-                Err(why) => dropped.push((item.label(), why.to_string())),
+        let counts = |pin: &&Pin| review == ReviewMode::Changes || pin.acceptance.is_some();
+        let status = match pins.get(listed).filter(counts) {
+            Some(pin) if pin.item != *listed => ReviewStatus::Changed(pin.item.clone()),
+            Some(pin) => {
+                pin.acceptance.clone().map_or(ReviewStatus::NotReviewed, ReviewStatus::Accepted)
             }
-        }
-        let resource_reader =
-            listing.resources.is_some().then(|| Arc::new(Definition::read_resource()));
-        tools.extend(resource_reader.clone().filter(|reader| {
-            listing.lists_resources
-                && config.tools.permits(&reader.name)
-                && listing.items.iter().all(|item| item.name != reader.name)
-        }));
-        let changed_tools = entries
-            .iter()
-            .filter(|entry| {
-                entry.listed.kind == Kind::Tool && matches!(entry.standing, Standing::Changed(_))
-            })
-            .map(|entry| entry.listed.name.clone())
-            .collect();
-        Self {
-            listing,
-            entries,
-            tools,
-            prompts,
-            skills,
-            instructions,
-            resource_reader,
-            dropped,
-            changed_tools,
+            None if !listed.flagged_text(scanner).is_empty() => ReviewStatus::Flagged,
+            None if review == ReviewMode::All => ReviewStatus::Unaccepted,
+            None => ReviewStatus::New,
+        };
+        Self { listed: listed.clone(), status }
+    }
+
+    /// Returns the version of the item that the model may see, if there is one.
+    fn pinned(&self) -> Option<&Arc<McpItem>> {
+        match &self.status {
+            ReviewStatus::Accepted(_) | ReviewStatus::NotReviewed => Some(&self.listed),
+            ReviewStatus::Changed(pinned) => Some(pinned),
+            ReviewStatus::Flagged | ReviewStatus::New | ReviewStatus::Unaccepted => None,
         }
     }
+}
 
-    pub fn waiting(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.iter().filter(|entry| entry.standing.waits())
+impl McpOffer {
+    /// Compares `listing` with `pins`, and builds definitions from the pinned text.
+    pub(super) fn new(
+        listing: Arc<McpListing>,
+        pins: &Pins,
+        config: &config::ServerConfig,
+        scanner: QuarantineMode,
+    ) -> Self {
+        let reader = listing.resources.as_ref().map(|_| McpDefinition::read_resource());
+        let mut offer = Self {
+            listing: listing.clone(),
+            entries: Vec::new(),
+            tools: Vec::new(),
+            prompts: Vec::new(),
+            skills: Vec::new(),
+            instructions: None,
+            resource_reader: reader.map(Arc::new),
+            dropped: listing.dropped.clone(),
+            changed_tools: HashSet::new(),
+        };
+        for item in &listing.items {
+            if item.kind == ItemKind::Tool && !config.tools.permits(&item.name) {
+                continue;
+            }
+            let entry = OfferEntry::new(item, pins, config.review, scanner);
+            if let Some(pinned) = entry.pinned() {
+                offer.add_pinned(pinned, &config.name);
+            }
+            if item.kind == ItemKind::Tool && matches!(entry.status, ReviewStatus::Changed(_)) {
+                offer.changed_tools.insert(item.name.clone());
+            }
+            offer.entries.push(entry);
+        }
+        if let Some(reader) = &offer.resource_reader
+            && listing.lists_resources
+            && config.tools.permits(&reader.name)
+            && listing.items.iter().all(|item| item.name != reader.name)
+        {
+            offer.tools.push(reader.clone());
+        }
+        offer
     }
 
-    /// The tools that the model is not offered until a person accepts them.
-    pub fn held_tools(&self) -> impl Iterator<Item = &Entry> {
-        self.entries
-            .iter()
-            .filter(|entry| entry.listed.kind == Kind::Tool && entry.pinned().is_none())
+    /// Makes a pinned item available to the model, or records why it is unusable.
+    fn add_pinned(&mut self, item: &Arc<McpItem>, server: &str) {
+        match item.kind {
+            ItemKind::Skill => self.skills.push(skills::from_pinned(item, server).into()),
+            ItemKind::Instructions => {
+                let clipped = text::clip(item.description().trim(), MAX_INSTRUCTIONS_LEN);
+                self.instructions = Some(clipped.into());
+            }
+            ItemKind::Tool | ItemKind::Prompt => match McpDefinition::from_item(item) {
+                Ok(tool) if item.kind == ItemKind::Tool => self.tools.push(tool.into()),
+                Ok(prompt) => self.prompts.push(prompt.into()),
+                Err(why) => self.dropped.push((item.label(), why.to_string())),
+            },
+        }
     }
 
-    /// Also of those that are held, or that the config leaves out.
+    /// Returns the entries that are waiting for review.
+    pub fn waiting(&self) -> impl Iterator<Item = &OfferEntry> {
+        self.entries.iter().filter(|entry| entry.status.is_waiting())
+    }
+
+    /// Returns the tools that are waiting for review and have no earlier version for the model to
+    /// use.
+    pub fn hidden_tools(&self) -> impl Iterator<Item = &OfferEntry> {
+        let tools = self.entries.iter().filter(|entry| entry.listed.kind == ItemKind::Tool);
+        tools.filter(|entry| entry.pinned().is_none())
+    }
+
+    /// Returns the names of all tools, including those that are hidden or that the config excludes.
     pub fn tool_names(&self) -> impl Iterator<Item = &str> {
-        let listed =
-            self.listing.items.iter().filter(|item| item.kind == Kind::Tool).map(|item| &item.name);
-        listed.chain(self.resource_reader.iter().map(|reader| &reader.name)).map(String::as_str)
+        let tools = self.listing.items.iter().filter(|item| item.kind == ItemKind::Tool);
+        let reader = self.resource_reader.as_ref().map(|reader| reader.name.as_str());
+        tools.map(|tool| tool.name.as_str()).chain(reader)
     }
 
+    /// Whether the server now lists `tool` with text that differs from its pin.
     pub fn has_changed(&self, tool: &str) -> bool {
         self.changed_tools.contains(tool)
     }
 
-    pub fn unread(&self) -> usize {
-        self.entries.iter().filter(|entry| matches!(entry.standing, Standing::Unread)).count()
+    /// Returns how many items are in use but not reviewed.
+    pub fn not_reviewed_count(&self) -> usize {
+        let statuses = self.entries.iter().map(|entry| &entry.status);
+        statuses.filter(|status| matches!(status, ReviewStatus::NotReviewed)).count()
     }
 
-    /// Whether the server still has what `definition` was made of.
-    pub fn still_has(&self, definition: &Definition) -> bool {
+    /// Whether the tool or prompt that `definition` describes is still on offer.
+    pub fn still_has(&self, definition: &McpDefinition) -> bool {
         let mut all = self.tools.iter().chain(&self.prompts).chain(&self.resource_reader);
         all.any(|own| (own.action, &own.name) == (definition.action, &definition.name))
     }

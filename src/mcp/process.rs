@@ -1,4 +1,4 @@
-//! A running stdio server, and what it has said on stderr.
+//! A running stdio server, and what it has written to stderr.
 
 use std::{
     fs,
@@ -11,7 +11,7 @@ use tokio::{net::unix::pipe, time::timeout};
 
 use crate::{
     error::Error,
-    sandbox::{Child, Sandbox, drain},
+    sandbox::{Child, Sandbox, collect_output},
     sync::Locked,
     text::{self, HeadAndTail},
 };
@@ -19,18 +19,21 @@ use crate::{
 const STDERR_BYTES: usize = 4000;
 const STDERR_LINES: usize = 12;
 
-/// How long a server has to leave by itself once its input has closed.
-const OWN_EXIT: Duration = Duration::from_millis(200);
+/// How long a server has to exit by itself after its input has closed.
+const EXIT_GRACE_PERIOD: Duration = Duration::from_millis(200);
 
-pub struct Process {
+/// The process of a stdio server.
+pub struct ServerProcess {
     child: tokio::sync::Mutex<Child>,
     stderr: Arc<Mutex<HeadAndTail>>,
     private_folder: Option<PathBuf>,
     sandbox: Option<Arc<Sandbox>>,
+    /// Whether weir sees, or prevents, all of its connections.
     pub is_tracked: bool,
 }
 
-impl Process {
+impl ServerProcess {
+    /// Takes ownership of a started process, and begins to collect its stderr.
     pub fn new(
         child: Child,
         stderr: pipe::Receiver,
@@ -39,65 +42,61 @@ impl Process {
         is_tracked: bool,
     ) -> Self {
         let kept = Arc::new(Mutex::new(HeadAndTail::new(STDERR_BYTES)));
-        tokio::spawn(drain(stderr, kept.clone()));
+        tokio::spawn(collect_output(stderr, kept.clone()));
         Self { child: child.into(), stderr: kept, private_folder, sandbox, is_tracked }
     }
 
-    /// Returns its exit code if it left by itself.
-    pub async fn end(&self) -> Option<i32> {
+    /// Stops the process. Returns its exit code if it exited by itself.
+    pub async fn stop(&self) -> Option<i32> {
         let mut child = self.child.lock().await;
-        let status = timeout(OWN_EXIT, child.wait()).await;
-        child.end().await;
+        let status = timeout(EXIT_GRACE_PERIOD, child.wait()).await;
+        child.stop().await;
         status.ok()?.ok()
     }
 
-    /// Ends it, and adds its exit code and the tail of its stderr to `why`.
-    pub async fn explain(&self, why: Error) -> Error {
-        let code = self
-            .end()
-            .await
-            .filter(|&code| code != 0)
-            .map(|code| format!(" (exit code {code})"))
-            .unwrap_or_default();
+    /// Stops the process, and adds its exit code and the end of its stderr to `why`.
+    pub async fn stop_and_explain(&self, why: Error) -> Error {
+        let code = self.stop().await.filter(|&code| code != 0);
+        let code = code.map(|code| format!(" (exit code {code})")).unwrap_or_default();
         // Lets `drain` take what is still in the pipe.
         tokio::time::sleep(Duration::from_millis(10)).await;
         let stderr = self.stderr.locked().text();
         let lines: Vec<&str> = stderr.lines().filter(|line| !line.trim().is_empty()).collect();
-        let tail = lines[lines.len().saturating_sub(STDERR_LINES)..]
-            .iter()
-            .map(|line| format!("\n  {}", text::clip(line, 300)));
+        let tail = &lines[lines.len().saturating_sub(STDERR_LINES)..];
+        let tail = tail.iter().map(|line| format!("\n  {}", text::clip(line, 300)));
         Error::failed(format!("{why}{code}{}", tail.collect::<String>())).restating(why)
     }
 
+    /// Does what [`Self::stop_and_explain`] does, and adds a hint if a program or file was not
+    /// found.
     pub async fn explain_failed_start(&self, why: Error) -> Error {
-        let explained = self.explain(why).await;
-        let said = explained.to_string();
-        let misses_a_file =
-            ["No such file", "Cannot find module", "ENOENT"].iter().any(|sign| said.contains(sign));
-        let program =
-            said.split_once("cannot run ").and_then(|(_, rest)| rest.split_once(": No such file"));
-        if let Some((program, _)) =
-            program.filter(|(name, _)| self.sandbox.is_none() && !name.contains('/'))
+        let explained = self.stop_and_explain(why).await;
+        let message = explained.to_string();
+        if let Some((_, rest)) = message.split_once("cannot run ")
+            && let Some((program, _)) = rest.split_once(": No such file")
+            && self.sandbox.is_none()
+            && !program.contains('/')
         {
             return explained.hint(format!(
-"{program} is not on the PATH, or only in a folder that weir can change. Install it, or give its whole path as `command`."
-));
+                "{program} is not on the PATH, or only in a folder that weir can change. \
+                 Install it, or give its full path as `command`."
+            ));
         }
-        let hint = match self.private_folder {
-            _ if misses_a_file && self.sandbox.is_some() => {
-                "It is confined, and sees only the system, your toolchains and its `sandbox.read`."
-            }
-            Some(_) if misses_a_file => {
-                "Check `command` and `args`. It starts in an empty folder, so a relative path needs `cwd`."
-            }
-            _ => return explained,
+        let signs = ["No such file", "Cannot find module", "ENOENT"];
+        let lacks_a_file = signs.iter().any(|sign| message.contains(sign));
+        let hint = if lacks_a_file && self.sandbox.is_some() {
+            "It is sandboxed, and sees only the system, your toolchains and its `sandbox.read`."
+        } else if lacks_a_file && self.private_folder.is_some() {
+            "Check `command` and `args`. It starts in an empty folder, so a relative path needs `cwd`."
+        } else {
+            return explained;
         };
         explained.hint(hint)
     }
 }
 
-impl Drop for Process {
-    /// What a server has written there is left alone.
+impl Drop for ServerProcess {
+    /// Removes the private folder, unless the server has written something there.
     fn drop(&mut self) {
         if let Some(folder) = &self.private_folder {
             drop(fs::remove_dir(folder));

@@ -1,4 +1,4 @@
-//! A server's text as a person is shown it. Accepting a page pins exactly the text that was on it.
+//! Showing a server's text for review. Accepting a page pins exactly the text that was on it.
 
 use std::sync::Arc;
 
@@ -6,28 +6,31 @@ use serde_json::json;
 
 use super::{
     Server,
-    item::{Item, Kind},
-    offer::{Entry, Standing},
+    item::{ItemKind, McpItem},
+    offer::{OfferEntry, ReviewStatus},
+    pins::Acceptance,
 };
 use crate::{
     config::QuarantineMode,
     error::{Error, Result},
-    protocol::{Page, Review},
+    protocol::{Review, ReviewPage},
     text,
     workspace::diff,
 };
 
 const DIGEST_DIGITS: usize = 32;
 
-pub struct Proposal {
+/// The pages of a review, together with the exact items that accepting them would pin.
+pub struct PendingReview {
     pub review: Arc<Review>,
-    /// One for each page.
-    items: Vec<Arc<Item>>,
+    /// One item for each page, in the same order.
+    items: Vec<Arc<McpItem>>,
 }
 
 impl Server {
-    /// What `names` name, or else all that nobody has accepted, with what waits first.
-    pub fn propose(&self, names: &[String]) -> Result<Proposal> {
+    /// Prepares a review of the items in `names` or, if it is empty, of all that nobody has
+    /// accepted. Items that are waiting for review come first.
+    pub fn prepare_review(&self, names: &[String]) -> Result<PendingReview> {
         let offer =
             self.offer().ok_or_else(|| Error::failed(format!("{} is not connected", self.name)))?;
         let known: Vec<&str> =
@@ -36,14 +39,14 @@ impl Server {
             let advice = text::did_you_mean(name, &known);
             return Err(Error::usage(format!("{} has no `{name}`; {advice}", self.name)));
         }
-        let is_wanted = |entry: &&Entry| match names {
-            [] => !matches!(entry.standing, Standing::Accepted(_)),
+        let is_wanted = |entry: &&OfferEntry| match names {
+            [] => !matches!(entry.status, ReviewStatus::Accepted(_)),
             _ => names.contains(&entry.listed.name),
         };
-        let mut entries: Vec<&Entry> = offer.entries.iter().filter(is_wanted).collect();
-        // In an order that does not depend on the server's, so that the digest does not.
-        entries.sort_by_key(|entry| (!entry.standing.waits(), entry.listed.key()));
-        let items: Vec<Arc<Item>> = entries.iter().map(|entry| entry.listed.clone()).collect();
+        let mut entries: Vec<&OfferEntry> = offer.entries.iter().filter(is_wanted).collect();
+        // Sorted, so that the digest does not depend on the order in which the server lists them.
+        entries.sort_by_key(|entry| (!entry.status.is_waiting(), entry.listed.key()));
+        let items: Vec<Arc<McpItem>> = entries.iter().map(|entry| entry.listed.clone()).collect();
         let mut whole = json!([self.identity, items]);
         whole.sort_all_objects();
         let review = Review {
@@ -51,39 +54,38 @@ impl Server {
             digest: text::digest(whole.to_string())[..DIGEST_DIGITS].into(),
             pages: entries.into_iter().map(page).collect(),
         };
-        Ok(Proposal { review: review.into(), items })
+        Ok(PendingReview { review: review.into(), items })
     }
 
-    pub fn accept(&self, proposal: &Proposal, pages: &[usize]) -> Result<()> {
+    /// Pins the items on the given pages, and updates the offer.
+    pub fn accept(&self, pending: &PendingReview, pages: &[usize]) -> Result<()> {
         let items: Vec<_> =
-            pages.iter().filter_map(|&page| proposal.items.get(page).cloned()).collect();
+            pages.iter().filter_map(|&page| pending.items.get(page).cloned()).collect();
         tracing::info!(server = self.name, count = items.len(), "mcp.review.accept");
-        self.pins()?.accept(items)?;
-        self.reconsider();
+        self.load_pins()?.accept(items)?;
+        self.refresh_offer();
         Ok(())
     }
 }
 
-fn page(Entry { listed, standing }: &Entry) -> Page {
-    let new = listed.written_out();
-    let old =
-        if let Standing::Changed(pinned) = standing { pinned.written_out() } else { new.clone() };
-    let meaning = match standing {
-        Standing::Accepted(acceptance) => {
-            format!("by {} on {}", acceptance.by, acceptance.time.strftime("%F"))
+fn page(OfferEntry { listed, status }: &OfferEntry) -> ReviewPage {
+    let new = listed.review_text();
+    let old = if let ReviewStatus::Changed(pin) = status { pin.review_text() } else { new.clone() };
+    let meaning = match status {
+        ReviewStatus::Accepted(Acceptance { by, time }) => {
+            format!("by {by} on {}", time.strftime("%F"))
         }
-        Standing::Unread => "in use, as it was first listed".into(),
-        Standing::Changed(_) => "the model still has the old text".into(),
-        Standing::Flagged | Standing::New | Standing::Unaccepted => "kept from the model".into(),
+        ReviewStatus::NotReviewed => "in use since the first connection".into(),
+        ReviewStatus::Changed(_) => "the model still has the old text".into(),
+        ReviewStatus::Flagged | ReviewStatus::New | ReviewStatus::Unaccepted => {
+            "hidden from the model".into()
+        }
     };
-    Page {
-        title: if listed.kind == Kind::Tool {
-            format!("the tool {}", listed.label())
-        } else {
-            listed.label()
-        },
-        status: format!("{standing}: {meaning}"),
-        flagged: listed.flagged(QuarantineMode::Gate),
+    let label = listed.label();
+    ReviewPage {
+        title: if listed.kind == ItemKind::Tool { format!("the tool {label}") } else { label },
+        status: format!("{status}: {meaning}"),
+        flagged: listed.flagged_text(QuarantineMode::Gate),
         lines: diff::whole(&old, &new),
     }
 }

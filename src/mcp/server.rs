@@ -14,248 +14,281 @@ use tokio::{
     task::JoinHandle,
 };
 
-use super::{Connection, Offer, Pins, Surroundings, listing::Listing};
+use super::{Connection, McpContext, McpOffer, Pins, listing::McpListing};
 use crate::{
     config::{self, ReviewMode},
     error::{Error, Result},
-    policy::McpServer,
+    policy::McpServerFacts,
     protocol::Event,
     sync::Locked,
     text,
     types::{DefinedBy, Host, Tier},
 };
 
+/// Whether a server is connected and, if it is not, why.
 #[derive(Clone)]
-pub enum State {
+pub enum ServerState {
     Disabled,
-    /// Also between one connection and the next, and then its tools stay on offer.
+    /// Connecting or reconnecting. During a reconnect, its tools stay on offer.
     Connecting,
     Ready(Arc<Connection>),
-    /// Not started or not dialed, because of airgap, a deny rule or the user's no.
+    /// Not started or not connected, because of airgap or a deny rule, or because the user
+    /// declined.
     Blocked(Error),
-    /// It joins once any weir has logged in.
+    /// It connects as soon as the user has logged in, from any weir process.
     NeedsLogin(Error),
+    /// The last attempt to connect failed.
     Down(Error),
 }
 
-impl State {
-    /// For one that has failed to connect.
-    pub fn why_not(self) -> Option<Error> {
+impl ServerState {
+    /// Returns the reason, if the server failed to connect.
+    pub fn into_error(self) -> Option<Error> {
         match self {
-            Self::Blocked(why) | Self::NeedsLogin(why) | Self::Down(why) => Some(why),
+            Self::Blocked(error) | Self::NeedsLogin(error) | Self::Down(error) => Some(error),
             Self::Disabled | Self::Connecting | Self::Ready(_) => None,
         }
     }
 }
 
+/// One configured MCP server.
+///
+/// A `Server` outlives its connections: while it is enabled, a background task connects and
+/// reconnects. It has the current [`ServerState`], and the [`McpOffer`] that says what the model
+/// may use. More methods are in `connect`, `lifecycle`, `login` and `review`.
 pub struct Server {
     pub name: String,
+    /// A digest of its name and its URL or command. Pins, logins and rules are tied to this.
     pub identity: String,
-    pub(super) surroundings: Arc<Surroundings>,
-    config: Mutex<Arc<config::Server>>,
-    /// The config's word, until the user says otherwise in this session.
+    pub(super) context: Arc<McpContext>,
+    config: Mutex<Arc<config::ServerConfig>>,
+    /// Starts as the config's `enabled`. The user can change it for this session.
     is_enabled: AtomicBool,
-    /// Tiers declared for this session, by the server's own names for its tools.
+    /// Tiers set for this session, keyed by the server's own names for its tools.
     tiers: Mutex<HashMap<String, Tier>>,
-    pub(super) state: watch::Sender<State>,
-    pub(super) offer: Mutex<Option<Arc<Offer>>>,
-    /// Its [`values`] when it was last started.
-    started_with: Mutex<String>,
-    keeper: Mutex<Option<JoinHandle<()>>>,
-    /// Cuts short the wait before the next dial.
-    pub(super) is_needed: Notify,
-    /// The workspace's count of changes when the user last let it start.
+    pub(super) state: watch::Sender<ServerState>,
+    pub(super) offer: Mutex<Option<Arc<McpOffer>>>,
+    /// The [`variables_digest`] of its config when it was last started.
+    started_digest: Mutex<String>,
+    /// The task that runs [`Self::keep_connected`].
+    connection_task: Mutex<Option<JoinHandle<()>>>,
+    /// Ends the delay before the next attempt to connect.
+    pub(super) reconnect_now: Notify,
+    /// The workspace's count of changes when the user last let the server start.
     pub(super) changes_seen: AtomicU64,
 }
 
-/// Stands for what its variables and files hold right now.
-fn values(config: &config::Server) -> String {
-    let value =
-        |template| config.vars.peek(template).map(|value| text::digest(value.expose_secret()));
-    config.templates().into_iter().flat_map(value).collect()
+/// Returns a digest of the current values of the variables and files that `config` refers to.
+fn variables_digest(config: &config::ServerConfig) -> String {
+    let values =
+        config.templates().into_iter().flat_map(|template| config.vars.expand_unmasked(template));
+    values.map(|value| text::digest(value.expose_secret())).collect()
 }
 
 impl Server {
-    pub(super) fn new(config: &config::Server, surroundings: Arc<Surroundings>) -> Arc<Self> {
+    /// Creates a server that is not yet connected.
+    pub(super) fn new(config: &config::ServerConfig, context: Arc<McpContext>) -> Arc<Self> {
         Arc::new(Self {
             name: config.name.clone(),
             identity: config.identity(),
-            changes_seen: surroundings.workspace.changes().into(),
-            surroundings,
+            changes_seen: context.workspace.change_count().into(),
+            context,
             config: Mutex::new(config.clone().into()),
             is_enabled: config.enabled.into(),
             tiers: Mutex::default(),
-            state: watch::Sender::new(State::Disabled),
+            state: watch::Sender::new(ServerState::Disabled),
             offer: Mutex::default(),
-            started_with: Mutex::default(),
-            keeper: Mutex::default(),
-            is_needed: Notify::new(),
+            started_digest: Mutex::default(),
+            connection_task: Mutex::default(),
+            reconnect_now: Notify::new(),
         })
     }
 
-    pub fn config(&self) -> Arc<config::Server> {
+    /// Returns its current settings.
+    pub fn config(&self) -> Arc<config::ServerConfig> {
         self.config.locked().clone()
     }
 
-    /// Absent for a stdio server.
+    /// Returns its host, or `None` for a stdio server.
     pub fn host(&self) -> Option<Host> {
         self.config().host()
     }
 
-    /// Whether weir sees everything that it sends.
+    /// Whether weir sees all of its network traffic.
     pub fn is_tracked(&self) -> bool {
         match (self.state(), &self.config().endpoint) {
-            (State::Ready(connection), _) => connection.is_tracked(),
-            (_, config::Endpoint::Stdio(launch)) => launch.sandbox.is_some(),
-            (_, config::Endpoint::Remote(_)) => true,
+            (ServerState::Ready(connection), _) => connection.is_tracked(),
+            (_, config::ServerEndpoint::Stdio(launch)) => launch.sandbox.is_some(),
+            (_, config::ServerEndpoint::Remote(_)) => true,
         }
     }
 
-    pub fn facts(&self) -> McpServer {
+    /// Returns what the policy needs to know to decide about a call to this server.
+    pub fn policy_facts(&self) -> McpServerFacts {
         let (name, identity) = (self.name.clone(), self.identity.clone());
-        McpServer { name, ns: self.config().ns.clone(), identity, is_tracked: self.is_tracked() }
+        McpServerFacts {
+            name,
+            namespace: self.config().namespace.clone(),
+            identity,
+            is_tracked: self.is_tracked(),
+        }
     }
 
-    pub fn state(&self) -> State {
+    /// Returns its current state.
+    pub fn state(&self) -> ServerState {
         self.state.borrow().clone()
     }
 
-    pub fn offer(&self) -> Option<Arc<Offer>> {
+    /// Returns what the model may use, or `None` if the server is down or has yet to connect.
+    pub fn offer(&self) -> Option<Arc<McpOffer>> {
         self.offer.locked().clone()
     }
 
-    /// Waits while it is connecting, or about to.
-    pub async fn settled(&self) -> State {
+    /// Waits while the server is connecting or about to reconnect, and returns the resulting state.
+    /// A pending reconnect happens at once.
+    pub async fn wait_until_settled(&self) -> ServerState {
         let mut changes = self.state.subscribe();
         loop {
             match self.state() {
-                State::Connecting => self.is_needed.notify_waiters(),
-                State::Ready(connection) if !connection.is_open() => {}
+                ServerState::Connecting => self.reconnect_now.notify_waiters(),
+                ServerState::Ready(connection) if !connection.is_open() => {}
                 settled => return settled,
             }
             drop(changes.changed().await);
         }
     }
 
+    /// Waits for the connection, and fails if the server is disabled or cannot connect.
     pub async fn connection(&self) -> Result<Arc<Connection>> {
-        match self.settled().await {
-            State::Ready(connection) => Ok(connection),
-            other => Err(other.why_not().map_or(Error::failed("it is disabled"), Error::wrap)),
+        match self.wait_until_settled().await {
+            ServerState::Ready(connection) => Ok(connection),
+            other => Err(other.into_error().map_or(Error::failed("it is disabled"), Error::wrap)),
         }
     }
 
-    /// The error for a command that needed this server.
-    pub fn not_connected(&self, why: Error) -> Error {
-        Error::failed(format!("{} is not connected", self.name)).because(why)
+    /// Returns the error for a command that needed this server.
+    pub fn not_connected_error(&self, error: Error) -> Error {
+        Error::failed(format!("{} is not connected", self.name)).because(error)
     }
 
+    /// Returns a tool's tier: the one set for this session, or else the config's.
     pub fn tier(&self, tool: &str) -> Tier {
         self.tiers.locked().get(tool).copied().unwrap_or_else(|| self.config().tools.tier(tool))
     }
 
-    /// `None` goes back to what the config says.
-    pub fn declare_tier(&self, tool: &str, tier: Option<Tier>) {
-        let mut tiers = self.tiers.locked();
-        tiers.remove(tool);
-        tiers.extend(tier.map(|tier| (tool.to_owned(), tier)));
+    /// Sets a tool's tier for this session. `None` restores the config's tier.
+    pub fn set_session_tier(&self, tool: &str, tier: Option<Tier>) {
+        match tier {
+            Some(tier) => self.tiers.locked().insert(tool.to_owned(), tier),
+            None => self.tiers.locked().remove(tool),
+        };
     }
 
-    /// Takes over what was just saved to the config, and nothing else that may have changed in it.
-    pub fn adopt(&self, change: impl FnOnce(&mut config::Server)) {
+    /// Applies one change that was just saved to the config, without picking up other edits to the
+    /// file.
+    pub fn update_config(&self, change: impl FnOnce(&mut config::ServerConfig)) {
         change(Arc::make_mut(&mut self.config.locked()));
     }
 
+    /// Whether it is enabled in this session.
     pub fn is_enabled(&self) -> bool {
         self.is_enabled.load(Relaxed)
     }
 
+    /// Enables or disables the server for this session, and starts or stops it to match.
     pub fn set_enabled(self: &Arc<Self>, on: bool) {
         self.is_enabled.store(on, Relaxed);
-        if !on || !self.is_live() {
+        if !on || !self.is_active() {
             self.restart();
         }
     }
 
-    /// For one that the hub has only learned of. It stays off if it is disabled.
-    pub async fn connect(self: &Arc<Self>) -> State {
+    /// Connects a server that the hub has only registered, unless it is disabled, and returns its
+    /// state.
+    pub async fn connect(self: &Arc<Self>) -> ServerState {
         self.set_enabled(self.is_enabled());
-        self.settled().await
+        self.wait_until_settled().await
     }
 
-    fn is_live(&self) -> bool {
-        matches!(self.state(), State::Ready(_) | State::Connecting)
+    /// Whether it is connected or connecting.
+    fn is_active(&self) -> bool {
+        matches!(self.state(), ServerState::Ready(_) | ServerState::Connecting)
     }
 
-    /// Takes new settings, and returns whether that needed a new connection.
-    pub(super) fn update(self: &Arc<Self>, config: &config::Server) -> bool {
+    /// Applies new settings, and returns whether they needed a new connection.
+    pub(super) fn apply_settings(self: &Arc<Self>, config: &config::ServerConfig) -> bool {
         let old = std::mem::replace(&mut *self.config.locked(), config.clone().into());
-        if (&old.endpoint, old.roots, &old.wanted)
-            != (&config.endpoint, config.roots, &config.wanted)
-            || *self.started_with.locked() != values(config)
+        if (&old.endpoint, old.roots, &old.uses) != (&config.endpoint, config.roots, &config.uses)
+            || *self.started_digest.locked() != variables_digest(config)
         {
             self.stop();
         }
-        let was_live = self.is_live();
-        self.set_enabled(if old.enabled == config.enabled {
-            self.is_enabled()
-        } else {
-            config.enabled
-        });
-        self.reconsider();
-        if let State::Ready(connection) = self.state() {
+        let was_live = self.is_active();
+        // The user's choice for this session lasts until the config's `enabled` changes.
+        let on = if old.enabled == config.enabled { self.is_enabled() } else { config.enabled };
+        self.set_enabled(on);
+        self.refresh_offer();
+        if let ServerState::Ready(connection) = self.state() {
             connection.client.lists_changed.notify_one();
         }
         !was_live
     }
 
+    /// Stops the server and, if it is enabled, starts connecting again.
     pub(super) fn restart(self: &Arc<Self>) {
         self.stop();
         if self.is_enabled() {
-            self.enter(State::Connecting);
-            *self.started_with.locked() = values(&self.config());
-            *self.keeper.locked() = Some(tokio::spawn(self.clone().keep_connected()));
+            self.set_state(ServerState::Connecting);
+            *self.started_digest.locked() = variables_digest(&self.config());
+            *self.connection_task.locked() = Some(tokio::spawn(self.clone().keep_connected()));
         }
     }
 
-    /// Returns the state that was left.
-    pub(super) fn stop(&self) -> State {
-        if let Some(keeper) = self.keeper.locked().take() {
-            keeper.abort();
+    /// Stops the background task, and returns the previous state.
+    pub(super) fn stop(&self) -> ServerState {
+        if let Some(task) = self.connection_task.locked().take() {
+            task.abort();
         }
-        self.enter(State::Disabled)
+        self.set_state(ServerState::Disabled)
     }
 
-    pub(super) fn enter(&self, state: State) -> State {
-        self.offer.locked().take_if(|_| !matches!(state, State::Ready(_) | State::Connecting));
-        self.surroundings.ask.emit(Event::Redraw);
+    /// Changes the state, and returns the previous one. A server that is neither connected nor
+    /// connecting loses its offer.
+    pub(super) fn set_state(&self, state: ServerState) -> ServerState {
+        if !matches!(state, ServerState::Ready(_) | ServerState::Connecting) {
+            *self.offer.locked() = None;
+        }
+        self.context.ask.emit(Event::Redraw);
         self.state.send_replace(state)
     }
 
-    pub fn pins(&self) -> Result<Pins> {
-        let around = &self.surroundings;
-        let state = if self.config().source == DefinedBy::Project {
-            &around.project
-        } else {
-            &around.state
-        };
-        Pins::load(state, &self.name, &self.identity)
+    /// Loads its pins from disk. Those of a server that a project defines belong to that project.
+    pub fn load_pins(&self) -> Result<Pins> {
+        let McpContext { state_folder, project_folder, .. } = &*self.context;
+        let is_from_project = self.config().source == DefinedBy::Project;
+        let folder = if is_from_project { project_folder } else { state_folder };
+        Pins::load(folder, &self.name, &self.identity)
     }
 
-    /// Holds `listing` against the pins. A server's first is pinned as it stands, less what the scanner flags.
-    pub(super) fn consider(&self, listing: Arc<Listing>, saves: bool) -> Result<Offer> {
-        let (config, scanner) = (self.config(), self.surroundings.policy.borrow().quarantine);
-        let mut pins = self.pins()?;
+    /// Compares `listing` with the pins, and returns what the model may use.
+    ///
+    /// With `review: changes`, a server's first listing is pinned first, except for what the
+    /// scanner flags. `saves` says whether those pins are written to disk.
+    pub(super) fn pin_and_offer(&self, listing: Arc<McpListing>, saves: bool) -> Result<McpOffer> {
+        let config = self.config();
+        let scanner = self.context.policy.borrow().quarantine;
+        let mut pins = self.load_pins()?;
         if pins.is_new() && config.review == ReviewMode::Changes {
-            let clean = listing.items.iter().filter(|item| item.flagged(scanner).is_empty());
-            pins.pin_unread(clean.cloned().collect(), saves)?;
+            let clean = listing.items.iter().filter(|item| item.flagged_text(scanner).is_empty());
+            pins.pin_unreviewed(clean.cloned().collect(), saves)?;
         }
-        Ok(Offer::new(listing, &pins, &config, scanner))
+        Ok(McpOffer::new(listing, &pins, &config, scanner))
     }
 
-    /// After the pins or the config may have changed.
-    pub fn reconsider(&self) {
+    /// Rebuilds the offer from the last listing, after the pins or the config may have changed.
+    pub fn refresh_offer(&self) {
         if let Some(offer) = self.offer() {
-            self.take_listing(offer.listing.clone());
+            self.apply_listing(offer.listing.clone());
         }
     }
 }

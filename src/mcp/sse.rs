@@ -1,4 +1,4 @@
-//! The older HTTP+SSE transport: one long GET brings every answer, and names the URL to POST to.
+//! The older HTTP+SSE transport. One long GET delivers the URL to POST to, and then every answer.
 
 use futures::{StreamExt, TryStreamExt};
 use http::{HeaderMap, HeaderValue, Method, header};
@@ -10,50 +10,52 @@ use rmcp::{
 use url::Url;
 
 use super::{
-    LARGEST_MESSAGE,
-    remote::{Error, Peer},
+    MAX_MESSAGE_BYTES,
+    remote::{RemoteError, RemoteServer},
 };
-use crate::egress::Events;
+use crate::egress::ResponseEvents;
 
+/// An open event stream, with the URL to which messages are posted.
 pub struct SseTransport {
-    peer: Peer,
+    peer: RemoteServer,
     endpoint: Url,
-    events: Events,
+    events: ResponseEvents,
 }
 
-pub async fn transport(peer: &Peer) -> Result<SseTransport, Error> {
-    let accept =
-        HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static("text/event-stream"))]);
-    let response = peer.fetch(Method::GET, accept).await?;
+/// Opens the event stream, and waits for the server to say where to post messages.
+pub async fn transport(peer: &RemoteServer) -> Result<SseTransport, RemoteError> {
+    let accept = (header::ACCEPT, HeaderValue::from_static("text/event-stream"));
+    let response = peer.fetch(Method::GET, HeaderMap::from_iter([accept])).await?;
     if !response.status().is_success() {
-        return Err(Error::of_status(response).await);
+        return Err(RemoteError::from_response(response).await);
     }
-    let mut events = response.events(LARGEST_MESSAGE);
+    let mut events = response.events(MAX_MESSAGE_BYTES);
     while let Some(event) = events.try_next().await? {
         if event.event.as_deref() == Some("endpoint") {
-            // The user's headers go there, so it must be the server they configured.
+            // The user's headers are sent there, so it must be the server that they configured.
             let endpoint = peer.url().join(event.data.unwrap_or_default().trim()).ok();
             let endpoint = endpoint.filter(|endpoint| endpoint.origin() == peer.url().origin());
-            let endpoint = endpoint
-                .ok_or_else(|| Error::NotMcp("it asks for messages at another origin".into()))?;
+            let endpoint = endpoint.ok_or_else(|| {
+                RemoteError::NotMcp("it asks for messages at another origin".into())
+            })?;
             return Ok(SseTransport { peer: peer.clone(), endpoint, events });
         }
     }
-    Err(Error::NotMcp("its stream named no endpoint; try `transport: http`".into()))
+    Err(RemoteError::NotMcp("its stream named no endpoint; try `transport: http`".into()))
 }
 
 impl Transport<RoleClient> for SseTransport {
-    type Error = Error;
+    type Error = RemoteError;
 
     fn send(
         &mut self,
         message: ClientJsonRpcMessage,
-    ) -> impl Future<Output = Result<(), Error>> + Send + 'static {
+    ) -> impl Future<Output = Result<(), RemoteError>> + Send + 'static {
         let (peer, endpoint) = (self.peer.clone(), self.endpoint.clone());
         async move {
             let response = peer.post(&endpoint, &message, HeaderMap::new()).await?;
             if !response.status().is_success() {
-                return Err(Error::of_status(response).await);
+                return Err(RemoteError::from_response(response).await);
             }
             // Read to its end, so that the connection can be used again.
             response.excerpt().await;
@@ -63,12 +65,13 @@ impl Transport<RoleClient> for SseTransport {
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         loop {
-            let event = self
-                .events
-                .next()
-                .await?
-                .inspect_err(|error| tracing::warn!(%error, "mcp.stream.fail"))
-                .ok()?;
+            let event = match self.events.next().await? {
+                Ok(event) => event,
+                Err(error) => {
+                    tracing::warn!(%error, "mcp.stream.fail");
+                    return None;
+                }
+            };
             if event.event.as_deref().is_none_or(|kind| kind == "message")
                 && let Ok(message) = serde_json::from_str(&event.data.unwrap_or_default())
             {
@@ -77,7 +80,7 @@ impl Transport<RoleClient> for SseTransport {
         }
     }
 
-    async fn close(&mut self) -> Result<(), Error> {
+    async fn close(&mut self) -> Result<(), RemoteError> {
         self.events = futures::stream::empty().boxed();
         Ok(())
     }

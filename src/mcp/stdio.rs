@@ -1,9 +1,7 @@
-//! How a stdio server is started: with what environment, where, and how confined.
+//! How a stdio server is started: its environment, its folder and its sandbox.
 
 use std::{
-    env,
-    ffi::OsString,
-    io,
+    env, io,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -13,19 +11,20 @@ use secrecy::ExposeSecret;
 use tokio::net::unix::pipe;
 
 use super::{
-    LARGEST_MESSAGE, Surroundings,
-    confine::{Hosts, confine},
-    process::Process,
+    MAX_MESSAGE_BYTES, McpContext,
+    process::ServerProcess,
+    server_sandbox::{ServerHostFilter, prepare_sandbox},
 };
 use crate::{
-    config::{self, Launch, Template},
+    config::{self, StdioEndpoint, Template},
     error::{Error, Result},
-    sandbox::{self, Confined, Program, Sandbox, SearchPath, Streams},
+    sandbox::{self, ChildStreams, Program, Sandbox, SandboxOptions, SearchPath},
     store, text,
 };
 
-/// Enough to find programs, and to reach a package registry through the user's proxy. No credential.
-const INHERITED: [&str; 15] = [
+/// The environment variables that a server inherits: enough to find programs and to connect to a
+/// package registry through the user's proxy, and no credentials.
+const INHERITED_ENV: [&str; 15] = [
     "HOME",
     "PATH",
     "USER",
@@ -43,58 +42,62 @@ const INHERITED: [&str; 15] = [
     "NODE_EXTRA_CA_CERTS",
 ];
 
-pub type Transport = AsyncRwTransport<RoleClient, pipe::Receiver, pipe::Sender>;
+/// JSON-RPC over a server's stdin and stdout.
+pub type StdioTransport = AsyncRwTransport<RoleClient, pipe::Receiver, pipe::Sender>;
 
-/// A launch with its variables filled in.
-pub struct Plan {
+/// Everything needed to start a stdio server, with the config's variables expanded.
+pub struct StdioLaunch {
     program: Program,
-    /// The empty folder that weir makes for it to start in.
+    /// The empty folder that weir creates for the server to start in.
     private_folder: Option<PathBuf>,
+    /// Whether it starts in the workspace, or its command line mentions a workspace file.
     is_in_workspace: bool,
     /// Whether an argument is a folder other than the workspace.
     pub names_another_folder: bool,
-    bounds: Bounds,
+    isolation: ServerIsolation,
 }
 
-pub(super) enum Bounds {
+/// How a stdio server's process is restricted.
+pub(super) enum ServerIsolation {
     None,
-    CutOff,
-    Confined { sandbox: Arc<Sandbox>, confined: Confined, hosts: Arc<Hosts> },
+    /// Unsandboxed, but with no network. Airgap uses this.
+    NoNetwork,
+    Sandboxed {
+        sandbox: Arc<Sandbox>,
+        confined: SandboxOptions,
+        hosts: Arc<ServerHostFilter>,
+    },
 }
 
-impl Plan {
-    /// A launcher such as `npx` runs what it finds where it starts, so that is not the workspace
-    /// unless the user says so.
+impl StdioLaunch {
+    /// Prepares a launch, including its sandbox, without starting the server.
+    ///
+    /// A launcher such as `npx` runs what it finds in its current folder, so the server starts in
+    /// the workspace only if `cwd` says so or the config file is there.
     pub async fn new(
-        config: &config::Server,
-        launch: &Launch,
-        around: &Surroundings,
+        config: &config::ServerConfig,
+        launch: &StdioEndpoint,
+        context: &McpContext,
     ) -> Result<Self> {
         let vars = &config.vars;
+        let workspace = &context.workspace;
         let expand = |key: &str, template: &Template| {
             vars.expand(key, template).map(|value| value.expose_secret().to_owned())
         };
-        let chosen = match &launch.cwd {
+        let chosen_cwd = match &launch.cwd {
             Some(cwd) => {
                 let path = vars.path(&expand("cwd", cwd)?);
-                Some(path.canonicalize().map_err(|error| {
-                    Error::usage(format!("its cwd {} cannot be used", path.display()))
-                        .because(error)
-                })?)
+                let problem = format!("its cwd {} cannot be used", path.display());
+                Some(path.canonicalize().map_err(|error| Error::usage(problem).because(error))?)
             }
             None => {
-                let is_beside_config = vars
-                    .folder()
-                    .canonicalize()
-                    .is_ok_and(|folder| around.workspace.contains(&folder));
-                is_beside_config.then(|| around.workspace.root().to_owned())
+                let config_folder = vars.folder().canonicalize();
+                let is_inside = config_folder.is_ok_and(|folder| workspace.contains(&folder));
+                is_inside.then(|| workspace.root().to_owned())
             }
         };
-        let is_inherited = |name: &OsString| {
-            INHERITED.iter().any(|inherited| name.eq_ignore_ascii_case(inherited))
-        };
-        let mut env: Vec<(OsString, OsString)> =
-            env::vars_os().filter(|(name, _)| is_inherited(name)).collect();
+        let mut env: Vec<_> = env::vars_os().collect();
+        env.retain(|(name, _)| INHERITED_ENV.iter().any(|known| name.eq_ignore_ascii_case(known)));
         if launch.sandbox.is_none() {
             env.retain(|(name, _)| name != "PATH");
             env.push(("PATH".into(), SearchPath::of_user().trusted));
@@ -103,80 +106,72 @@ impl Plan {
             env.push((name.into(), expand(name, value)?.into()));
         }
         let command = expand("command", &launch.command)?;
-        let mut program = Program {
-            command: if command.starts_with("~/") {
-                vars.path(&command).into()
-            } else {
-                command.into()
-            },
-            args: launch
-                .args
-                .iter()
-                .map(|arg| expand("args", arg).map(Into::into))
-                .collect::<Result<_, _>>()?,
-            env,
-            cwd: chosen
-                .clone()
-                .unwrap_or_else(|| around.state.join("run").join(text::nonce()))
-                .into(),
-        };
-        let is_airgapped = around.policy.borrow().airgap;
+        let command = if command.starts_with("~/") { vars.path(&command) } else { command.into() };
+        let args = launch.args.iter().map(|arg| expand("args", arg).map(Into::into));
+        let args = args.collect::<Result<_, _>>()?;
+        let new_folder = || context.state_folder.join("run").join(text::nonce());
+        let cwd = chosen_cwd.clone().unwrap_or_else(new_folder);
+        let mut program = Program { command: command.into(), args, env, cwd: cwd.into() };
+        let is_airgapped = context.policy.borrow().airgap;
         let bounds = match &launch.sandbox {
-            Some(terms) => confine(config, terms, &mut program, around).await?,
-            None if is_airgapped && sandbox::can_cut_off() => Bounds::CutOff,
-            None => Bounds::None,
+            Some(settings) => prepare_sandbox(config, settings, &mut program, context).await?,
+            None if is_airgapped && sandbox::can_cut_off() => ServerIsolation::NoNetwork,
+            None => ServerIsolation::None,
         };
         let private_folder =
-            (chosen.is_none() && launch.sandbox.is_none()).then(|| program.cwd.clone().into());
+            (chosen_cwd.is_none() && launch.sandbox.is_none()).then(|| program.cwd.clone().into());
+        // The existing paths that the command line mentions, including those in `--flag=PATH`.
+        let cwd = Path::new(&program.cwd);
         let named = [&program.command].into_iter().chain(&program.args).filter_map(|word| {
             let word = word.to_str()?.rsplit('=').next().filter(|word| !word.is_empty())?;
-            let path = if word.starts_with('~') {
-                vars.path(word)
-            } else {
-                Path::new(&program.cwd).join(word)
-            };
+            let path = if word.starts_with('~') { vars.path(word) } else { cwd.join(word) };
             path.canonicalize().ok()
         });
         let (folders, files): (Vec<_>, Vec<_>) = named.partition(|path| path.is_dir());
-        let is_in_workspace =
-            chosen.iter().chain(&files).any(|path| around.workspace.contains(path));
-        let names_another_folder = folders.iter().any(|folder| folder != around.workspace.root());
-        Ok(Self { program, private_folder, is_in_workspace, names_another_folder, bounds })
+        let is_in_workspace = chosen_cwd.iter().chain(&files).any(|path| workspace.contains(path));
+        let names_another_folder = folders.iter().any(|folder| folder != workspace.root());
+        Ok(Self {
+            program,
+            private_folder,
+            is_in_workspace,
+            names_another_folder,
+            isolation: bounds,
+        })
     }
 
+    /// Whether weir would see, or prevent, all of the server's connections.
     pub fn is_tracked(&self) -> bool {
-        !matches!(self.bounds, Bounds::None)
+        !matches!(self.isolation, ServerIsolation::None)
     }
 
-    /// Whether what the model has written could run outside the sandbox.
+    /// Whether code that the model has written could run outside the sandbox.
     pub fn runs_workspace_files(&self) -> bool {
-        self.is_in_workspace && !matches!(self.bounds, Bounds::Confined { .. })
+        self.is_in_workspace && !matches!(self.isolation, ServerIsolation::Sandboxed { .. })
     }
 
-    pub fn spawn(&self) -> Result<(Process, Transport)> {
-        let spawned = || {
-            self.private_folder.as_deref().map_or(Ok(()), store::create_private_dir)?;
-            let (streams, stdin, stdout, stderr) = Streams::piped()?;
-            let (child, sandbox) = match &self.bounds {
-                Bounds::None => (self.program.spawn(streams)?, None),
-                Bounds::CutOff => (self.program.clone().spawn_cut_off(streams)?, None),
-                Bounds::Confined { sandbox, confined, hosts } => (
-                    sandbox.spawn(self.program.clone(), confined, hosts.caller(), streams)?,
-                    Some(sandbox.clone()),
-                ),
-            };
-            let process = Process::new(
-                child,
-                stderr,
-                self.private_folder.clone(),
-                sandbox,
-                self.is_tracked(),
-            );
-            io::Result::Ok((
-                process,
-                AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(LARGEST_MESSAGE),
-            ))
+    /// Starts the server's process.
+    pub fn spawn(&self) -> Result<(ServerProcess, StdioTransport)> {
+        self.try_spawn().map_err(|error| Error::failed("it cannot be started").because(error))
+    }
+
+    fn try_spawn(&self) -> io::Result<(ServerProcess, StdioTransport)> {
+        if let Some(folder) = &self.private_folder {
+            store::create_private_dir(folder)?;
+        }
+        let (streams, stdin, stdout, stderr) = ChildStreams::piped()?;
+        let (child, sandbox) = match &self.isolation {
+            ServerIsolation::None => (self.program.spawn(streams)?, None),
+            ServerIsolation::NoNetwork => {
+                (self.program.clone().spawn_without_network(streams)?, None)
+            }
+            ServerIsolation::Sandboxed { sandbox, confined, hosts } => (
+                sandbox.spawn(self.program.clone(), confined, hosts.caller(), streams)?,
+                Some(sandbox.clone()),
+            ),
         };
-        spawned().map_err(|error| Error::failed("it cannot be started").because(error))
+        let folder = self.private_folder.clone();
+        let process = ServerProcess::new(child, stderr, folder, sandbox, self.is_tracked());
+        let transport = StdioTransport::new_client(stdout, stdin);
+        Ok((process, transport.with_max_line_length(MAX_MESSAGE_BYTES)))
     }
 }

@@ -1,4 +1,4 @@
-//! Asking a server for its notices. Each new connection asks again.
+//! Subscribing to a server's notifications. Each new connection subscribes again.
 
 use std::time::Duration;
 
@@ -6,22 +6,22 @@ use rmcp::model::{ClientRequest, SubscriptionFilter};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{Connection, exchange::error_of};
+use super::{Connection, exchange::request_error};
 use crate::text;
 
 const BEFORE_LISTENING_AGAIN: Duration = Duration::from_secs(5);
 
 impl Connection {
-    /// It never returns.
+    /// Subscribes to changed lists and to the resources that the config watches. It never returns.
     pub(super) async fn subscribe(&self) {
         let offers = json!(self.peer.peer_info().map(|info| info.capabilities.clone()));
         let mut uris = Vec::from_iter(&self.client.wanted.subscriptions);
         if offers["resources"]["subscribe"] != true {
             for uri in uris.drain(..) {
-                self.warn_of(uri, "it has no subscriptions");
+                self.warn_not_subscribed(uri, "it does not support subscriptions");
             }
         }
-        if self.is_new_era() {
+        if self.is_stateless() {
             self.listen(&offers, &uris).await
         } else {
             self.subscribe_to_each(&uris).await
@@ -35,12 +35,13 @@ impl Connection {
             if let Ok(request) = serde_json::from_value::<ClientRequest>(request)
                 && let Err(error) = self.peer.send_request(request).await
             {
-                self.warn_of(uri, &error_of(error).to_string());
+                self.warn_not_subscribed(uri, &request_error(error).to_string());
             }
         }
     }
 
-    /// In the newer era a server sends notices only to a client that listens.
+    /// Receives notifications from a stateless server, which sends them only to a client that
+    /// listens.
     async fn listen(&self, offers: &Value, uris: &[&String]) {
         let changes = |list: &str| (offers[list]["listChanged"] == true).then_some(true);
         let mut filter = SubscriptionFilter::new();
@@ -53,22 +54,23 @@ impl Connection {
             let mut notices = match self.peer.listen(filter.clone()).await {
                 Ok(notices) => notices,
                 Err(error) => {
-                    let why = error_of(error).to_string();
-                    return uris.iter().for_each(|uri| self.warn_of(uri, &why));
+                    let why = request_error(error).to_string();
+                    for uri in uris {
+                        self.warn_not_subscribed(uri, &why);
+                    }
+                    return;
                 }
             };
             while let Ok(Some(notice)) = notices.next().await {
-                self.client.hear(notice);
+                self.client.on_notification(notice);
             }
             sleep(BEFORE_LISTENING_AGAIN).await;
             self.client.lists_changed.notify_one();
         }
     }
 
-    fn warn_of(&self, uri: &str, why: &str) {
-        let (server, why) = (&self.client.server, text::clip(why, 300));
-        self.client
-            .ask
-            .warn(format!("MCP server {server} will not tell of updates to {uri}: {why}"));
+    fn warn_not_subscribed(&self, uri: &str, why: &str) {
+        let problem = format!("will not report updates to {uri}: {}", text::clip(why, 300));
+        self.client.ask.warn(format!("MCP server {} {problem}", self.client.server));
     }
 }

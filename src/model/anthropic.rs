@@ -4,17 +4,21 @@ use http::HeaderName;
 use serde_json::{Value, json};
 
 use super::{
-    Fault, Model, Protocol, Request,
-    history::{PastCall, Said},
-    stream::{Parts, Stop, append, count},
+    Model, ModelError, ModelRequest, Protocol,
+    history::{PastCall, PastMessage},
+    stream::{PartialReply, StopReason, append, count, uncached_tokens},
 };
-use crate::{config::Effort, types::Image};
+use crate::{
+    config::Effort,
+    types::{Image, ToolSpec, Usage},
+};
 
-/// The reply's blocks in their order, which thinking must keep.
+/// The key in `opaque` for a reply's blocks. Thinking must be sent back in its original position.
 const BLOCKS: &str = "anthropic_blocks";
 const MAX_TOKENS: u64 = 32_000;
-const LEAST_THINKING: u64 = 1024;
+const MIN_THINKING_TOKENS: u64 = 1024;
 
+/// The `anthropic` protocol.
 pub struct Anthropic;
 
 impl Protocol for Anthropic {
@@ -35,40 +39,51 @@ impl Protocol for Anthropic {
         all.map(|(name, value)| (HeaderName::from_static(name), value.into())).collect()
     }
 
-    fn encode(&self, model: &Model, request: &Request<'_>, history: &[Said<'_>]) -> Vec<u8> {
+    fn encode(
+        &self,
+        model: &Model,
+        request: &ModelRequest<'_>,
+        history: &[PastMessage<'_>],
+    ) -> Vec<u8> {
         let by_window =
             || model.context_window().map_or(MAX_TOKENS, |window| MAX_TOKENS.min(window / 5));
         let max_tokens = model.endpoint.provider.max_output_tokens.unwrap_or_else(by_window);
         let cache = json!({"type": "ephemeral"});
-        // The mark at the top moves with the conversation's end, and the one on the system prompt outlasts it.
-        let mut body = json!({"model": model.name.model, "stream": true, "max_tokens": max_tokens, "cache_control": cache});
+        // The top-level cache mark moves with the end of the conversation. The one on the system
+        // prompt stays valid when the conversation changes.
+        let mut body = json!({
+            "model": model.name.model, "stream": true, "max_tokens": max_tokens,
+            "cache_control": cache,
+        });
         match model.effort() {
             Some(Effort::None) => body["thinking"] = json!({"type": "disabled"}),
             effort if thinks_adaptively(&model.name.model) => {
-                // Thinking is bound to the tools and messages before it, which a new tool or a compaction changes.
-                body["thinking"] = json!({"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}});
+                // Thinking is bound to the tools and messages before it, which a new tool or a
+                // compaction changes.
+                let binding = json!({"prefix_mismatch_behavior": "drop_block"});
+                body["thinking"] = json!({"type": "adaptive", "block_binding": binding});
                 if let Some(effort) = effort {
                     body["output_config"] = json!({"effort": effort});
                 }
             }
-            Some(effort) if max_tokens > LEAST_THINKING => {
-                let budget = (max_tokens * effort as u64 / 6).max(LEAST_THINKING);
+            Some(effort) if max_tokens > MIN_THINKING_TOKENS => {
+                let budget = (max_tokens * effort as u64 / 6).max(MIN_THINKING_TOKENS);
                 body["thinking"] = json!({"type": "enabled", "budget_tokens": budget});
             }
             _ => {}
         }
         if !request.tools.is_empty() {
-            let tools = request.tools.iter().map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}));
-            body["tools"] = tools.collect();
+            body["tools"] = request.tools.iter().map(|tool| wire_tool(tool)).collect();
             if !request.may_call {
                 body["tool_choice"] = json!({"type": "none"});
             }
         }
         body["system"] = json!([{"type": "text", "text": request.system, "cache_control": cache}]);
-        let is_assistant = |said: &Said<'_>| matches!(said, Said::Assistant { .. });
+        let is_assistant =
+            |message: &PastMessage<'_>| matches!(message, PastMessage::Assistant { .. });
         let turns = history.chunk_by(|a, b| is_assistant(a) == is_assistant(b)).map(|turn| {
-            let mut message =
-                json!({"role": if is_assistant(&turn[0]) { "assistant" } else { "user" }});
+            let role = if is_assistant(&turn[0]) { "assistant" } else { "user" };
+            let mut message = json!({"role": role});
             message["content"] = turn.iter().flat_map(blocks).collect();
             message
         });
@@ -76,52 +91,44 @@ impl Protocol for Anthropic {
         body.to_string().into()
     }
 
-    fn absorb(&self, event: &Value, parts: &mut Parts) -> Result<(), Fault> {
+    fn read_event(&self, event: &Value, reply: &mut PartialReply) -> Result<(), ModelError> {
         let (block, delta) = (&event["content_block"], &event["delta"]);
+        let index = event["index"].as_u64();
         match (event["type"].as_str().unwrap_or_default(), delta["type"].as_str()) {
-            ("message_start", _) => take_usage(&event["message"]["usage"], parts),
+            ("message_start", _) => merge_usage(&event["message"]["usage"], &mut reply.usage),
             ("content_block_start", _) if block["type"] == "tool_use" => {
-                parts.calls.start(
-                    event["index"].as_u64(),
-                    &block["id"],
-                    &block["name"],
-                    &block["input"],
-                );
-                parts.list(BLOCKS).push(json!({"type": "tool_use"}));
+                reply.calls.start(index, &block["id"], &block["name"], &block["input"]);
+                reply.opaque_list(BLOCKS).push(json!({"type": "tool_use"}));
             }
             ("content_block_start", _) => {
-                parts.new_text += block["text"].as_str().unwrap_or_default();
-                parts.list(BLOCKS).push(block.clone());
+                reply.new_text += block["text"].as_str().unwrap_or_default();
+                reply.opaque_list(BLOCKS).push(block.clone());
             }
-            ("content_block_delta", Some("input_json_delta")) => parts.calls.extend(
-                event["index"].as_u64(),
-                delta["partial_json"].as_str().unwrap_or_default(),
-            ),
+            ("content_block_delta", Some("input_json_delta")) => {
+                reply.calls.extend(index, delta["partial_json"].as_str().unwrap_or_default())
+            }
             ("content_block_delta", Some(kind)) => {
                 let field = kind.trim_end_matches("_delta");
                 let more = delta[field].as_str().unwrap_or_default();
-                parts.new_text += if field == "text" { more } else { "" };
-                let last = parts
-                    .list(BLOCKS)
-                    .last_mut()
-                    .filter(|block| block.is_object() && !more.is_empty());
-                if let Some(block) = last {
+                reply.new_text += if field == "text" { more } else { "" };
+                let last = reply.opaque_list(BLOCKS).last_mut();
+                if let Some(block) = last.filter(|block| block.is_object() && !more.is_empty()) {
                     append(&mut block[field], more);
                 }
             }
             ("message_delta", _) => {
-                take_usage(&event["usage"], parts);
-                parts.stop = delta["stop_reason"].as_str().map(|reason| match reason {
-                    "max_tokens" | "model_context_window_exceeded" => Stop::Length,
-                    "refusal" | "schema_enforcement_failed" => Stop::Filtered,
-                    _ => Stop::Finished,
+                merge_usage(&event["usage"], &mut reply.usage);
+                reply.stop = delta["stop_reason"].as_str().map(|reason| match reason {
+                    "max_tokens" | "model_context_window_exceeded" => StopReason::Length,
+                    "refusal" | "schema_enforcement_failed" => StopReason::Filtered,
+                    _ => StopReason::Finished,
                 });
             }
             ("message_stop", _) => {
-                parts.is_done = true;
-                // Without thinking, the text and the calls say it all.
-                if !parts.list(BLOCKS).iter().any(is_thinking) {
-                    parts.opaque.clear();
+                reply.is_done = true;
+                // Without thinking, the blocks can be rebuilt from the text and the calls.
+                if !reply.opaque_list(BLOCKS).iter().any(is_thinking) {
+                    reply.opaque.clear();
                 }
             }
             _ => {}
@@ -130,62 +137,70 @@ impl Protocol for Anthropic {
     }
 }
 
-/// From Claude 4.6 on. Older models, and other servers, take a budget of tokens.
+/// Whether the model is Claude 4.6 or later. Older models, and other servers, need a thinking
+/// budget in tokens.
 fn thinks_adaptively(model: &str) -> bool {
-    let mut numbers = model
-        .split(['-', '.'])
-        .filter_map(|part| part.parse::<u32>().ok().filter(|&number| number < 100));
-    model.contains("claude")
-        && (numbers.next().unwrap_or(u32::MAX), numbers.next().unwrap_or(0)) >= (4, 6)
+    let numbers = model.split(['-', '.']).filter_map(|part| part.parse::<u32>().ok());
+    let mut numbers = numbers.filter(|&number| number < 100);
+    let version = (numbers.next().unwrap_or(u32::MAX), numbers.next().unwrap_or(0));
+    model.contains("claude") && version >= (4, 6)
 }
 
 fn is_thinking(block: &Value) -> bool {
     block["type"] == "thinking" || block["type"] == "redacted_thinking"
 }
 
-/// Its `input_tokens` leaves out what the cache had a part in, and a later event may repeat only some counts.
-fn take_usage(usage: &Value, parts: &mut Parts) {
-    let own = &mut parts.usage;
-    let fresh =
-        own.input_tokens.saturating_sub(own.cached_tokens.saturating_add(own.cache_write_tokens));
-    own.cached_tokens = own.cached_tokens.max(count(&usage["cache_read_input_tokens"]));
-    own.cache_write_tokens =
-        own.cache_write_tokens.max(count(&usage["cache_creation_input_tokens"]));
-    own.output_tokens = own.output_tokens.max(count(&usage["output_tokens"]));
-    let fresh = usage["input_tokens"].as_u64().filter(|&tokens| tokens > 0).unwrap_or(fresh);
-    own.input_tokens =
-        fresh.saturating_add(own.cached_tokens).saturating_add(own.cache_write_tokens);
+/// Merges an event's token counts into `usage`. Anthropic's `input_tokens` excludes cached tokens,
+/// and a later event may repeat only some counts.
+fn merge_usage(reported: &Value, usage: &mut Usage) {
+    let uncached = reported["input_tokens"].as_u64().filter(|&tokens| tokens > 0);
+    let uncached = uncached.unwrap_or(uncached_tokens(usage));
+    let read = usage.cached_tokens.max(count(&reported["cache_read_input_tokens"]));
+    let written = usage.cache_write_tokens.max(count(&reported["cache_creation_input_tokens"]));
+    usage.cached_tokens = read;
+    usage.cache_write_tokens = written;
+    usage.input_tokens = uncached.saturating_add(read).saturating_add(written);
+    usage.output_tokens = usage.output_tokens.max(count(&reported["output_tokens"]));
 }
 
-fn blocks(said: &Said<'_>) -> Vec<Value> {
-    // A block of white space is refused.
-    let text =
+fn wire_tool(tool: &ToolSpec) -> Value {
+    json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters})
+}
+
+fn image_block(Image { media_type, data }: &Image) -> Value {
+    json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}})
+}
+
+fn call_block(call: &PastCall<'_>) -> Value {
+    json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments})
+}
+
+/// Returns the content blocks of one message.
+fn blocks(message: &PastMessage<'_>) -> Vec<Value> {
+    // Anthropic rejects a block that is only white space.
+    let text_block =
         |text: &str| (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}));
-    let image = |image: &Image| json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.data}});
-    let call = |call: &PastCall<'_>| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments});
-    match said {
-        Said::User { text: own, images } => {
-            text(own).into_iter().chain(images.iter().map(image)).collect()
-        }
-        Said::Result { id, content, images: [], .. } => {
-            vec![json!({"type": "tool_result", "tool_use_id": id, "content": content})]
-        }
-        Said::Result { id, content, images, .. } => {
-            let content: Value =
-                text(content).into_iter().chain(images.iter().map(image)).collect();
-            vec![json!({"type": "tool_result", "tool_use_id": id, "content": content})]
-        }
-        Said::Assistant { text: own, calls, opaque } => {
-            let mut calls = calls.iter().map(call);
-            let Some(kept) = opaque.and_then(|opaque| opaque.get(BLOCKS)?.as_array()) else {
-                return text(own).into_iter().chain(calls).collect();
+    let images = message.images().iter().map(image_block);
+    match message {
+        PastMessage::User { text, .. } => text_block(text).into_iter().chain(images).collect(),
+        PastMessage::Result { id, content, .. } => {
+            let content: Value = match message.images() {
+                [] => (*content).into(),
+                _ => text_block(content).into_iter().chain(images).collect(),
             };
-            let again = |block: &Value| match block["type"].as_str()? {
+            vec![json!({"type": "tool_result", "tool_use_id": id, "content": content})]
+        }
+        PastMessage::Assistant { text, calls, opaque } => {
+            let mut calls = calls.iter().map(call_block);
+            let Some(saved) = opaque.and_then(|opaque| opaque.get(BLOCKS)?.as_array()) else {
+                return text_block(text).into_iter().chain(calls).collect();
+            };
+            let rebuild = |block: &Value| match block["type"].as_str()? {
                 "tool_use" => calls.next(),
-                "text" => text(block["text"].as_str()?),
+                "text" => text_block(block["text"].as_str()?),
                 _ => is_thinking(block).then(|| block.clone()),
             };
-            kept.iter().filter_map(again).collect()
+            saved.iter().filter_map(rebuild).collect()
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Putting tool calls together from their fragments. Servers disagree on what `index` and `id` mean.
+//! Assembling tool calls from streamed fragments. Servers disagree on what `index` and `id` mean.
 
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -8,71 +8,71 @@ use crate::{
     types::{Arguments, JsonMap, ToolCall},
 };
 
-/// JSON is read to 128 levels, and a log or a request puts some of its own round the arguments.
-const DEEPEST: usize = 100;
+/// How deeply arguments may nest. The JSON parser stops at 128 levels, and a log or a request wraps
+/// the arguments in some of its own.
+const MAX_DEPTH: usize = 100;
 
+/// Collects the tool calls of one reply while it streams.
 #[derive(Default)]
-pub struct Calls {
-    partial: Vec<Partial>,
+pub struct CallAssembler {
+    partial: Vec<PartialCall>,
 }
 
+/// A call that is still arriving, or one fragment of a call.
 #[derive(Default)]
-struct Partial {
+struct PartialCall {
     index: Option<u64>,
     id: String,
     name: String,
     arguments: String,
+    /// Provider data that must be sent back with the call.
     opaque: JsonMap,
 }
 
-impl Calls {
-    /// For a protocol that says where each call starts. `arguments` are all of them, or none yet.
+impl CallAssembler {
+    /// Starts a call, for a protocol that marks where each one begins. `arguments` are either
+    /// complete or empty.
     pub fn start(&mut self, index: Option<u64>, id: &Value, name: &Value, arguments: &Value) {
-        let mut call = Partial::new(index, id, name, arguments);
+        let mut call = PartialCall::new(index, id, name, arguments);
         if call.arguments == "{}" {
             call.arguments.clear();
         }
         self.partial.push(call);
     }
 
+    /// Appends text to the arguments of the latest call with this `index`.
     pub fn extend(&mut self, index: Option<u64>, more: &str) {
         if let Some(call) = self.partial.iter_mut().rfind(|call| call.index == index) {
             call.arguments += more;
         }
     }
 
-    /// For Chat Completions, which does not.
-    pub fn absorb(&mut self, delta: &Value) {
+    /// Adds a Chat Completions fragment, which does not say whether it begins a new call.
+    pub fn add_fragment(&mut self, delta: &Value) {
         let function = &delta["function"];
-        let mut fragment = Partial::new(
-            delta["index"].as_u64(),
-            &delta["id"],
-            &function["name"],
-            &function["arguments"],
-        );
-        // Gemini signs each call here, and refuses a history without the signature.
-        fragment.opaque.extend(
-            delta.get("extra_content").map(|extra| ("extra_content".into(), extra.clone())),
-        );
-        let in_slot = |call: &Partial| fragment.index.is_none() || call.index == fragment.index;
-        let by_id = self
-            .partial
-            .iter()
-            .rposition(|call| in_slot(call) && !call.id.is_empty() && call.id == fragment.id);
-        match by_id
-            .or_else(|| self.partial.iter().rposition(in_slot))
-            .map(|found| &mut self.partial[found])
-        {
+        let index = delta["index"].as_u64();
+        let mut fragment =
+            PartialCall::new(index, &delta["id"], &function["name"], &function["arguments"]);
+        // Gemini signs each call here, and rejects a history without the signature.
+        if let Some(extra) = delta.get("extra_content") {
+            fragment.opaque.insert("extra_content".into(), extra.clone());
+        }
+        let same_index = |call: &PartialCall| index.is_none() || call.index == index;
+        let same_id = |call: &PartialCall| !call.id.is_empty() && call.id == fragment.id;
+        let by_id = self.partial.iter().rposition(|call| same_index(call) && same_id(call));
+        let found = by_id.or_else(|| self.partial.iter().rposition(same_index));
+        match found.map(|position| &mut self.partial[position]) {
             Some(call) if !call.is_followed_by(&fragment) => call.extend(fragment),
             _ => self.partial.push(fragment),
         }
     }
 
-    /// When the reply was cut short, its last call may be missing anything, and so is not run.
+    /// Returns the calls, each with a unique id. If the reply was cut short, its last call may be
+    /// incomplete, so it is marked as broken and will not run.
     pub fn finish(self, cut_short: Option<&str>) -> Vec<ToolCall> {
         let mut calls: Vec<ToolCall> = Vec::new();
         let count = self.partial.len();
-        for Partial { id, name, arguments, opaque, .. } in self.partial {
+        for PartialCall { id, name, arguments, opaque, .. } in self.partial {
             let is_usable = !id.is_empty() && calls.iter().all(|call| call.id != id);
             let arguments = match cut_short.filter(|_| calls.len() + 1 == count) {
                 Some(why) => Arguments::Broken {
@@ -92,7 +92,7 @@ impl Calls {
     }
 }
 
-impl Partial {
+impl PartialCall {
     fn new(index: Option<u64>, id: &Value, name: &Value, arguments: &Value) -> Self {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let arguments = match arguments {
@@ -102,7 +102,8 @@ impl Partial {
         Self { index, id: text(id), name: text(name), arguments, opaque: JsonMap::new() }
     }
 
-    /// Only a fragment with a name can start a call. Some servers repeat the name in every fragment.
+    /// Whether `next` begins a new call. Only a fragment with a name can, but some servers repeat
+    /// the name in every fragment.
     fn is_followed_by(&self, next: &Self) -> bool {
         let differs = |own: &str, other: &str| !own.is_empty() && !other.is_empty() && own != other;
         let is_whole = || {
@@ -132,17 +133,16 @@ fn parse(text: String) -> Arguments {
     if text.trim().is_empty() {
         return Arguments::Valid(JsonMap::new());
     }
-    match serde_json::from_str(&text) {
-        Ok(value) if depth(&value) > DEEPEST => {
-            Arguments::Broken { text, why: format!("the arguments nest over {DEEPEST} levels") }
+    let why = match serde_json::from_str(&text) {
+        Ok(value) if depth(&value) > MAX_DEPTH => {
+            format!("the arguments nest over {MAX_DEPTH} levels")
         }
-        Ok(Value::Object(arguments)) => Arguments::Valid(arguments),
-        Ok(Value::Null) => Arguments::Valid(JsonMap::new()),
-        Ok(_) => Arguments::Broken { text, why: "the arguments are not a JSON object".into() },
-        Err(error) => {
-            Arguments::Broken { text, why: format!("the arguments are not valid JSON ({error})") }
-        }
-    }
+        Ok(Value::Object(arguments)) => return Arguments::Valid(arguments),
+        Ok(Value::Null) => return Arguments::Valid(JsonMap::new()),
+        Ok(_) => "the arguments are not a JSON object".into(),
+        Err(error) => format!("the arguments are not valid JSON ({error})"),
+    };
+    Arguments::Broken { text, why }
 }
 
 fn depth(value: &Value) -> usize {

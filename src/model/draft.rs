@@ -1,4 +1,4 @@
-//! The text of a reply so far, which is all that is left of one that is interrupted.
+//! The text of a reply so far, which is all that remains if the reply is interrupted.
 
 use crate::{
     error::Result,
@@ -7,40 +7,45 @@ use crate::{
     text::mask,
 };
 
-/// The screen gets its turn after this much, however fast the text comes.
+/// After this much text, the screen gets a chance to redraw, however fast the text arrives.
 const PIECE_BYTES: usize = 2048;
 
-pub struct Draft<'a> {
+/// The text of a reply that is streaming. It is saved and shown as it arrives.
+pub struct ReplyDraft<'a> {
     pub(super) ask: &'a Ask,
-    /// Absent for a reply that is weir's own business, and is neither shown nor kept.
+    /// `None` for an internal reply, such as a compaction, which is neither shown nor saved.
     session: Option<&'a Session>,
     pub text: String,
+    /// How many bytes of `text` have been shown.
     shown: usize,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> ReplyDraft<'a> {
+    /// Creates an empty draft.
     pub fn new(ask: &'a Ask, session: Option<&'a Session>) -> Self {
         Self { ask, session, text: String::new(), shown: 0 }
     }
 
+    /// Emits `event`, unless the reply is internal.
     pub(super) fn emit(&self, event: Event) {
         if self.session.is_some() {
             self.ask.emit(event);
         }
     }
 
-    /// Text is on disk before it is shown. What may be the start of a credential waits for the rest.
+    /// Appends text, saves it and then shows it. Text that may be the start of a credential is
+    /// delayed until it can be masked, or until `is_last`.
     pub(super) async fn push(&mut self, text: &str, is_last: bool) -> Result<()> {
         self.text += text;
         let Some(session) = self.session else { return Ok(()) };
         let new = &self.text[self.shown..];
-        let new = if is_last { new } else { mask::settled(new) };
+        let new = if is_last { new } else { mask::safe_prefix(new) };
         self.shown += new.len();
         let masked = mask::apply(new);
         let mut rest = &*masked;
         while !rest.is_empty() {
             let (piece, later) = rest.split_at(rest.floor_char_boundary(PIECE_BYTES));
-            session.note_streamed(piece)?;
+            session.save_streamed(piece)?;
             self.ask.emit(Event::Text(piece.into()));
             rest = later;
             tokio::task::yield_now().await;
@@ -48,10 +53,12 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
+    /// Discards the text before a retry.
     pub(super) fn start_over(&mut self) {
-        (self.text, self.shown) = (String::new(), 0);
+        self.text.clear();
+        self.shown = 0;
         if let Some(session) = self.session {
-            session.forget_streamed();
+            session.discard_streamed();
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A provider's address and key.
+//! Sending requests to a provider's URL, with its API key.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,20 +7,23 @@ use secrecy::ExposeSecret;
 use serde_json::Value;
 use url::Url;
 
-use super::{Fault, protocol};
+use super::{ModelError, protocol};
 use crate::{
     config::{Provider, Template, Vars},
-    egress::{self, Addresses, Cause, Channel, Egress, Request, Response},
-    error::{Error, Kind, Result},
+    egress::{
+        self, AllowedAddresses, Egress, EgressCause, EgressChannel, EgressRequest, EgressResponse,
+    },
+    error::{Error, ErrorKind, Result},
     types::Host,
 };
 
-/// For a request that is not the model's reply.
-const ASIDE_TIMEOUT: Duration = Duration::from_secs(10);
-const LARGEST_ASIDE: usize = 16 << 20;
+/// The time limit for a request that is not for a reply, such as a list of models.
+const METADATA_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_METADATA_BYTES: usize = 16 << 20;
 
+/// A provider with its URL resolved, ready to be sent requests.
 #[derive(Clone)]
-pub struct Endpoint {
+pub struct ProviderEndpoint {
     pub provider: Provider,
     pub host: Host,
     base: Url,
@@ -28,7 +31,8 @@ pub struct Endpoint {
     pub(super) egress: Egress,
 }
 
-impl Endpoint {
+impl ProviderEndpoint {
+    /// Resolves the provider's URL, and checks that its API key is usable. It sends nothing.
     pub fn new(provider: Provider, vars: &Arc<Vars>, egress: &Egress) -> Result<Self> {
         let name = provider.name.clone();
         let unusable = |problem| {
@@ -42,16 +46,19 @@ impl Endpoint {
         Ok(endpoint)
     }
 
+    /// Returns the protocol that the provider uses.
     pub(super) fn protocol(&self) -> &'static dyn super::Protocol {
         protocol(self.provider.protocol)
     }
 
+    /// Whether the provider's URL has exactly this domain.
     pub fn is_at(&self, domain: &str) -> bool {
         self.base.domain() == Some(domain)
     }
 
-    /// A GET if there is no body. A step of `..` leads above the base.
-    pub fn request(&self, path: &[&str], body: bytes::Bytes, cause: &str) -> Result<Request> {
+    /// Builds a request to `path` under the provider's URL, in which `..` goes up one level. It is
+    /// a GET if `body` is empty. The ledger records `cause`.
+    pub fn request(&self, path: &[&str], body: bytes::Bytes, cause: &str) -> Result<EgressRequest> {
         let mut url = self.base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty();
@@ -63,51 +70,53 @@ impl Endpoint {
                 }
             }
         }
-        Ok(Request {
-            channel: Channel::Model,
-            cause: Cause::new(cause),
+        Ok(EgressRequest {
+            channel: EgressChannel::Model,
+            cause: EgressCause::new(cause),
             method: if body.is_empty() { Method::GET } else { Method::POST },
             url,
-            headers: self.headers().map_err(|error| error.with_kind(Kind::Failed))?,
+            headers: self.headers().map_err(|error| error.with_kind(ErrorKind::Failed))?,
             body,
-            addresses: Addresses::Any,
+            addresses: AllowedAddresses::Any,
             forwarded_to: None,
         })
     }
 
-    /// Any answer but a success is a fault.
-    pub async fn send(&self, request: Request) -> Result<Response, Fault> {
-        let response = egress::within_origin(request, |request| self.egress.send(request)).await?;
+    /// Sends a request. Any status other than a success is a failure.
+    pub async fn send(&self, request: EgressRequest) -> Result<EgressResponse, ModelError> {
+        let response =
+            egress::send_within_origin(request, |request| self.egress.send(request)).await?;
         if response.status().is_success() {
             return Ok(response);
         }
-        let sources = Vec::from_iter(self.provider.credentials().map(|key| self.vars.source(key)));
+        let sources =
+            Vec::from_iter(self.provider.credentials().map(|key| self.vars.describe_source(key)));
         let key_source = if sources.is_empty() { None } else { Some(sources.join(" and ")) };
-        let patience = self.provider.idle_timeout;
-        Err(Fault::of_status(response.with_patience(patience, patience), key_source).await)
+        let limit = self.provider.idle_timeout;
+        Err(ModelError::from_response(response.with_timeouts(limit, limit), key_source).await)
     }
 
+    /// Sends a short request, and parses its answer as JSON.
     pub async fn json(&self, path: &[&str], body: Option<Value>, cause: &str) -> Result<Value> {
         let body = body.map(|body| body.to_string()).unwrap_or_default();
         let request = self.request(path, body.into(), cause)?;
-        let read = async { Ok::<_, Fault>(self.send(request).await?.bytes(LARGEST_ASIDE).await?) };
+        let read = async {
+            Ok::<_, ModelError>(self.send(request).await?.bytes(MAX_METADATA_BYTES).await?)
+        };
         let late = |_| Error::failed(format!("{} did not answer", self.host));
-        let bytes = tokio::time::timeout(ASIDE_TIMEOUT, read).await.map_err(late)??;
+        let bytes = tokio::time::timeout(METADATA_TIMEOUT, read).await.map_err(late)??;
         serde_json::from_slice(&bytes)
             .map_err(|_| Error::failed(format!("{} did not answer with JSON", self.host)))
     }
 
-    /// Built for each request, since `${file:…}` may have changed.
+    /// Builds the headers. This is done for each request, because a `${file:…}` may have changed.
     fn headers(&self) -> Result<HeaderMap> {
-        let mut headers = HeaderMap::from_iter([(
-            header::CONTENT_TYPE,
-            HeaderValue::from_static("application/json"),
-        )]);
+        let mut headers = HeaderMap::new();
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         let template = self.provider.api_key.as_ref();
         let key = template.map(|template| self.vars.expand("api_key", template)).transpose()?;
-        for (name, value) in
-            self.protocol().headers(key.as_ref().map(|key| key.expose_secret().trim()))
-        {
+        let key = key.as_ref().map(|key| key.expose_secret().trim());
+        for (name, value) in self.protocol().headers(key) {
             headers.insert(name, self.secret_header(value, template)?);
         }
         if let Some(template) = &self.provider.bearer_token {
@@ -118,11 +127,12 @@ impl Endpoint {
         Ok(headers)
     }
 
-    /// Makes a header's value that is kept out of logs. An error names where `origin` comes from.
+    /// Makes a header value that is kept out of logs. An error says where `origin` comes from.
     fn secret_header(&self, text: String, origin: Option<&Template>) -> Result<HeaderValue> {
         let Ok(mut value) = HeaderValue::try_from(text) else {
-            let source = origin.map(|template| self.vars.source(template)).unwrap_or_default();
-            let problem = format!("{source} holds a line break or a control character");
+            let source =
+                origin.map(|template| self.vars.describe_source(template)).unwrap_or_default();
+            let problem = format!("{source} contains a line break or a control character");
             return Err(Error::usage(problem));
         };
         value.set_sensitive(true);

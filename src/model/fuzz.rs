@@ -1,17 +1,21 @@
-//! Any lines of JSON as a stream of each protocol.
+//! A fuzz target that reads arbitrary lines of JSON as each protocol's stream.
 
-use super::{Fault, Parts, protocol};
-use crate::config::Protocol;
+use super::{ModelError, PartialReply, protocol};
+use crate::config::ProviderProtocol;
 
+/// Feeds `text` to every protocol, and checks that each resulting call has an id.
 pub fn run(text: &str) {
-    for kind in
-        [Protocol::OpenAiChat, Protocol::OpenAiResponses, Protocol::Anthropic, Protocol::Ollama]
-    {
-        let mut parts = Parts::default();
+    for kind in [
+        ProviderProtocol::OpenAiChat,
+        ProviderProtocol::OpenAiResponses,
+        ProviderProtocol::Anthropic,
+        ProviderProtocol::Ollama,
+    ] {
+        let mut reply = PartialReply::default();
         for event in text.lines().filter_map(|line| line.trim_start_matches("data:").parse().ok()) {
-            Fault::in_stream(&event);
-            drop(protocol(kind).absorb(&event, &mut parts));
+            ModelError::in_stream(&event);
+            drop(protocol(kind).read_event(&event, &mut reply));
         }
-        assert!(parts.calls.finish(None).iter().all(|call| !call.id.is_empty()));
+        assert!(reply.calls.finish(None).iter().all(|call| !call.id.is_empty()));
     }
 }

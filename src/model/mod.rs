@@ -1,17 +1,17 @@
-//! Asking a model for its next reply, whatever protocol it speaks.
+//! Asking a model for its next reply, whichever protocol its provider uses.
 
 mod anthropic;
 mod calls;
 mod choose;
 mod draft;
 mod endpoint;
-mod facts;
-mod fault;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod history;
+mod known_models;
 mod listing;
 mod local;
+mod model_error;
 mod ollama;
 mod openai_chat;
 mod openai_responses;
@@ -27,10 +27,10 @@ use futures::future::BoxFuture;
 use http::HeaderName;
 use serde_json::Value;
 
-pub use choose::{Found, find, has_key, none_found};
-pub use draft::Draft;
-pub use listing::{Listed, list};
-pub use local::Ollama;
+pub use choose::{FoundModel, find, has_key, no_model_error};
+pub use draft::ReplyDraft;
+pub use listing::{ListedModel, list};
+pub use local::LocalOllama;
 
 use crate::{
     config::{self, Config, Effort, ModelName, Price},
@@ -38,107 +38,129 @@ use crate::{
     error::Result,
     types::{Host, Message, ToolSpec, Usage},
 };
-use endpoint::Endpoint;
-use fault::Fault;
-use history::Said;
-use stream::Parts;
+use endpoint::ProviderEndpoint;
+use history::PastMessage;
+use model_error::ModelError;
+use stream::PartialReply;
 
+/// What a model is sent for one reply, independent of any protocol.
 #[derive(Clone, Copy)]
-pub struct Request<'a> {
+pub struct ModelRequest<'a> {
+    /// The system prompt.
     pub system: &'a str,
     pub messages: &'a [Message<'a>],
     pub tools: &'a [&'a ToolSpec],
-    /// When false the tools are still listed, since the history refers to them.
+    /// Whether the model may call tools. If not, they are still listed, because the history refers
+    /// to them.
     pub may_call: bool,
-    /// Names the conversation, for a provider that routes its cache by that.
+    /// Identifies the conversation, for a provider that routes its prompt cache by it.
     pub session: &'a str,
 }
 
-/// One wire format. Retries, time limits and the boundary are the same for all, and are not its business.
+/// One provider API: how to encode a request and decode the streamed reply.
+///
+/// Retries, time limits and `egress` are the same for all protocols, so [`Model`] handles them.
 trait Protocol: Sync {
-    /// The path of a request, below the provider's URL.
+    /// Returns the path of a request for a reply, relative to the provider's URL.
     fn path(&self) -> &'static [&'static str];
 
-    /// The path of the provider's URL, as this protocol needs it. Each vendor's own clients write it another way.
+    /// Converts the path of the configured URL to the one that this protocol needs. Each vendor's
+    /// own clients expect it to be written differently.
     fn base_path(&self, as_written: &str) -> String {
         as_written.into()
     }
 
-    fn listing(&self) -> ListingForm {
-        ListingForm { path: &["models"], list_key: "data", name_key: "id" }
+    /// Returns where and how the provider lists its models.
+    fn listing(&self) -> ModelListFormat {
+        ModelListFormat { path: &["models"], list_key: "data", name_key: "id" }
     }
 
-    /// Asks what the server knows of one model, if the protocol has a request for that.
+    /// Returns a request for one model's details, if the protocol has one. It is sent when awaited.
     fn describe<'a>(
         &self,
-        _: &'a Endpoint,
+        _: &'a ProviderEndpoint,
         _model: &'a str,
-    ) -> Option<BoxFuture<'a, Result<ollama::Shown>>> {
+    ) -> Option<BoxFuture<'a, Result<ollama::ModelDetails>>> {
         None
     }
 
+    /// Returns how the streamed reply is split into events.
     fn framing(&self) -> Framing {
         Framing::Events
     }
 
-    /// Whether a request's size says how many tokens it has. Signatures and encrypted reasoning are long, and are not tokens.
+    /// Whether a request's size indicates its token count. Signatures and encrypted reasoning are
+    /// long, but do not count as tokens.
     fn sends_only_text(&self) -> bool {
         false
     }
 
+    /// Returns the protocol's own headers, including the one for the API key.
     fn headers(&self, key: Option<&str>) -> Vec<(HeaderName, String)> {
         key.map(|key| (http::header::AUTHORIZATION, format!("Bearer {key}"))).into_iter().collect()
     }
 
-    /// The conversation comes last, so that each body starts with the one before it.
-    fn encode(&self, model: &Model, request: &Request<'_>, history: &[Said<'_>]) -> Vec<u8>;
+    /// Encodes a request's body. The conversation comes last, so that each body has the previous
+    /// one as its prefix.
+    fn encode(
+        &self,
+        model: &Model,
+        request: &ModelRequest<'_>,
+        history: &[PastMessage<'_>],
+    ) -> Vec<u8>;
 
-    /// Takes in one event of the stream.
-    fn absorb(&self, event: &Value, parts: &mut Parts) -> Result<(), Fault>;
+    /// Adds one event of the stream to `reply`.
+    fn read_event(&self, event: &Value, reply: &mut PartialReply) -> Result<(), ModelError>;
 }
 
 /// Where a protocol lists its models, and under which keys.
-struct ListingForm {
+struct ModelListFormat {
     path: &'static [&'static str],
     list_key: &'static str,
     name_key: &'static str,
 }
 
-/// How a streamed reply is cut into pieces.
+/// How a streamed reply is split into events.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Framing {
     /// Server-sent events, one of which says that the reply has ended.
     Events,
-    /// The same, but the last is the text `[DONE]`.
+    /// Server-sent events, the last of which is the text `[DONE]`.
     EventsUntilDone,
+    /// One JSON object per line.
     JsonLines,
 }
 
-fn protocol(kind: config::Protocol) -> &'static dyn Protocol {
+fn protocol(kind: config::ProviderProtocol) -> &'static dyn Protocol {
     match kind {
-        config::Protocol::OpenAiChat => &openai_chat::OpenAiChat,
-        config::Protocol::OpenAiResponses => &openai_responses::OpenAiResponses,
-        config::Protocol::Anthropic => &anthropic::Anthropic,
-        config::Protocol::Ollama => &ollama::OllamaChat,
+        config::ProviderProtocol::OpenAiChat => &openai_chat::OpenAiChat,
+        config::ProviderProtocol::OpenAiResponses => &openai_responses::OpenAiResponses,
+        config::ProviderProtocol::Anthropic => &anthropic::Anthropic,
+        config::ProviderProtocol::Ollama => &ollama::OllamaChat,
     }
 }
 
+/// One model at one provider, which can be asked for replies with [`Model::reply`].
+///
+/// It also remembers what weir has found out about the model: its context window, where its
+/// requests are forwarded, and whether it rejects images.
 pub struct Model {
     name: ModelName,
-    endpoint: Endpoint,
+    endpoint: ProviderEndpoint,
     effort: Option<Effort>,
-    /// In tokens, and 0 while it is not known.
+    /// The context window in tokens, or 0 while it is unknown.
     window: AtomicU64,
     has_asked_window: AtomicBool,
-    /// Set once Ollama has said whether it passes this model's requests on, and to where.
+    /// Set once Ollama has said whether it forwards this model's requests, and to which host.
     forwarded_to: OnceLock<Option<Host>>,
     has_warned_of_truncation: AtomicBool,
-    /// How many messages with images it last refused, and the size of the last image, by which that is known again.
-    refused_images: Mutex<(usize, usize)>,
+    /// How many messages had images when the model last rejected them, and the size of the last
+    /// image, by which weir recognizes the same messages later.
+    rejected_images: Mutex<(usize, usize)>,
 }
 
 impl Model {
-    /// It dials nothing.
+    /// Creates the model from the config, without connecting to anything.
     pub fn new(
         name: &ModelName,
         effort: Option<Effort>,
@@ -146,21 +168,22 @@ impl Model {
         egress: &Egress,
     ) -> Result<Arc<Self>> {
         let provider = config.provider(&name.provider)?;
-        let known = || provider.is_preset.then(|| facts::window(name)).flatten();
+        let known = || provider.is_preset.then(|| known_models::window(name)).flatten();
         let window = provider.context_window.or_else(known).unwrap_or(0);
         Ok(Arc::new(Self {
             name: name.clone(),
-            endpoint: Endpoint::new(provider, &config.vars, egress)?,
+            endpoint: ProviderEndpoint::new(provider, &config.vars, egress)?,
             effort,
             window: window.into(),
             has_asked_window: false.into(),
             forwarded_to: OnceLock::new(),
             has_warned_of_truncation: false.into(),
-            refused_images: Mutex::default(),
+            rejected_images: Mutex::default(),
         }))
     }
 
-    /// The same model, with all that has been learnt of it, for a conversation with other ledger entries.
+    /// Returns a copy for another conversation, whose traffic is recorded through `egress`. It
+    /// keeps what is known about the model.
     pub fn for_conversation(&self, egress: &Egress) -> Self {
         let mut endpoint = self.endpoint.clone();
         endpoint.egress = egress.clone();
@@ -172,15 +195,17 @@ impl Model {
             has_asked_window: self.has_asked_window.load(Relaxed).into(),
             forwarded_to: self.forwarded_to.clone(),
             has_warned_of_truncation: self.has_warned_of_truncation.load(Relaxed).into(),
-            refused_images: Mutex::default(),
+            rejected_images: Mutex::default(),
         }
     }
 
+    /// Returns its name, with the provider.
     pub fn name(&self) -> &ModelName {
         &self.name
     }
 
-    /// Where its requests end up.
+    /// Returns the host that finally receives its requests, which for an Ollama cloud model is not
+    /// Ollama.
     pub fn host(&self) -> Host {
         self.forwarded_to().unwrap_or_else(|| self.endpoint.host.clone())
     }
@@ -191,19 +216,22 @@ impl Model {
         self.forwarded_to.get().cloned().flatten().or_else(by_name)
     }
 
+    /// Returns the reasoning effort that was chosen, if any.
     pub fn effort(&self) -> Option<Effort> {
         self.effort
     }
 
+    /// Returns the context window in tokens, if it is known.
     pub fn context_window(&self) -> Option<u64> {
         Some(self.window.load(Relaxed)).filter(|&window| window > 0)
     }
 
-    /// Asks the server once, where nothing else has said. It is put off until the answer can matter.
-    pub async fn learn_window(&self) {
+    /// Asks the provider for the context window, once, if it is not yet known. Callers delay this
+    /// until the answer matters.
+    pub async fn fetch_context_window(&self) {
         if self.context_window().is_none() && !self.has_asked_window.swap(true, Relaxed) {
             if self.endpoint.protocol().describe(&self.endpoint, &self.name.model).is_some() {
-                drop(self.ask_server().await);
+                drop(self.fetch_details().await);
             } else {
                 let window = listing::window(&self.endpoint, &self.name.model).await;
                 self.window.store(window.unwrap_or(0), Relaxed);
@@ -211,45 +239,47 @@ impl Model {
         }
     }
 
-    /// After a request of `tokens` has been turned down as too long.
-    pub fn window_is_below(&self, tokens: u64) {
-        self.window
-            .store(self.context_window().map_or(tokens, |window| window.min(tokens)), Relaxed);
+    /// Lowers the context window to `tokens`, after a request of that size was rejected as too
+    /// long.
+    pub fn lower_context_window(&self, tokens: u64) {
+        let window = self.context_window().map_or(tokens, |window| window.min(tokens));
+        self.window.store(window, Relaxed);
     }
 
-    /// Has the server describe the model, if it can. Nothing is sent to such a server before it has said where that would go.
-    pub async fn ask_server(&self) -> Result<()> {
+    /// Fetches the model's details, if its protocol has them. No conversation is sent to such a
+    /// server until it has said where it forwards requests.
+    pub async fn fetch_details(&self) -> Result<()> {
+        let protocol = self.endpoint.protocol();
         if self.forwarded_to.get().is_none()
-            && let Some(asking) =
-                self.endpoint.protocol().describe(&self.endpoint, &self.name.model)
+            && let Some(request) = protocol.describe(&self.endpoint, &self.name.model)
         {
-            let shown = asking.await?;
-            self.window.store(self.context_window().unwrap_or(shown.window), Relaxed);
-            self.forwarded_to.get_or_init(|| shown.forwarded_to);
+            let details = request.await?;
+            self.window.store(self.context_window().unwrap_or(details.window), Relaxed);
+            self.forwarded_to.get_or_init(|| details.forwarded_to);
         }
         Ok(())
     }
 
-    /// The variables that hold this model's key.
+    /// Returns the names of the environment variables that contain this model's API key.
     pub fn key_variables(&self) -> Vec<String> {
         let credentials = self.endpoint.provider.credentials();
         credentials.flat_map(|key| key.variables()).map(String::from).collect()
     }
 
+    /// Returns the cost of `usage` in dollars, if the price is known.
     fn cost(&self, usage: &Usage) -> Option<f64> {
         let provider = &self.endpoint.provider;
-        let known =
-            || provider.is_preset.then(|| facts::price(&self.name, usage.input_tokens)).flatten();
+        let known = || {
+            provider
+                .is_preset
+                .then(|| known_models::price(&self.name, usage.input_tokens))
+                .flatten()
+        };
         let Price { input, cached, cache_write, output } = provider.price.or_else(known)?;
-        let fresh = usage
-            .input_tokens
-            .saturating_sub(usage.cached_tokens.saturating_add(usage.cache_write_tokens));
-        let parts = [
-            (fresh, input),
-            (usage.cached_tokens, cached),
-            (usage.cache_write_tokens, cache_write),
-            (usage.output_tokens, output),
-        ];
-        Some(parts.iter().map(|&(tokens, price)| tokens as f64 * price).sum::<f64>() / 1e6)
+        let total = stream::uncached_tokens(usage) as f64 * input
+            + usage.cached_tokens as f64 * cached
+            + usage.cache_write_tokens as f64 * cache_write
+            + usage.output_tokens as f64 * output;
+        Some(total / 1e6)
     }
 }

@@ -1,28 +1,30 @@
-//! OpenAI's Chat Completions, as the many servers that imitate it really speak it.
+//! OpenAI's Chat Completions API, including the variations of the many servers that imitate it.
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    Fault, Model, Protocol, Request,
-    history::{PastCall, Said},
-    stream::{self, Parts, Stop, count},
+    Model, ModelError, ModelRequest, Protocol,
+    history::{PastCall, PastMessage},
+    stream::{self, PartialReply, StopReason, count},
 };
 use crate::{
     config::Effort,
     types::{Image, JsonMap, ToolSpec, Usage},
 };
 
-/// Fields that some servers need sent back as they came.
+/// Fields of a reply that some servers need to have sent back unchanged.
 const REASONING_FIELDS: [&str; 4] =
     ["reasoning_content", "reasoning", "reasoning_details", "extra_content"];
+/// The text of the user message that carries the images from tool results.
 pub(super) const IMAGES_LABEL: &str = "[The images that are named above.]";
 
+/// The Chat Completions protocol.
 pub struct OpenAiChat;
 
-/// It borrows the conversation, which is written out once and never copied.
+/// A request's body. It borrows the conversation, so that this is serialized without being copied.
 #[derive(Serialize)]
-struct Body<'a> {
+struct ChatRequestBody<'a> {
     model: &'a str,
     stream: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -34,15 +36,16 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     cache_control: Option<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Tool<'a>>,
+    tools: Vec<WireTool<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_choice: Option<&'static str>,
     messages: Vec<WireMessage<'a>>,
 }
 
+/// A tool's definition, in the form that both Chat Completions and Ollama accept.
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
-pub(super) struct Tool<'a> {
+pub(super) struct WireTool<'a> {
     pub function: &'a ToolSpec,
 }
 
@@ -76,13 +79,13 @@ enum WireMessage<'a> {
 #[serde(tag = "type", rename = "function")]
 struct WireCall<'a> {
     id: &'a str,
-    function: Function<'a>,
+    function: WireFunction<'a>,
     #[serde(flatten)]
     opaque: Option<&'a JsonMap>,
 }
 
 #[derive(Serialize)]
-struct Function<'a> {
+struct WireFunction<'a> {
     name: &'a str,
     arguments: String,
 }
@@ -100,21 +103,23 @@ impl Protocol for OpenAiChat {
         true
     }
 
-    fn encode(&self, model: &Model, request: &Request<'_>, history: &[Said<'_>]) -> Vec<u8> {
-        // Mistral refuses fields that it does not know, and a user's message straight after a tool's.
+    fn encode(
+        &self,
+        model: &Model,
+        request: &ModelRequest<'_>,
+        history: &[PastMessage<'_>],
+    ) -> Vec<u8> {
+        // Mistral rejects unknown fields, and a user message directly after a tool message.
         let is_mistral = model.endpoint.is_at("api.mistral.ai");
         let mut messages = vec![WireMessage::System { content: request.system }];
-        // Only a user's message can hold images, and none may stand between the results of one step.
+        // Only a user message can contain images, and none may come between a step's results.
         for step in history.chunk_by(|a, b| a.is_result() && b.is_result()) {
-            for message in
-                step.iter().map(wire_message).chain(images(step.iter().flat_map(Said::images)))
-            {
-                let is_users =
+            let images = images(step.iter().flat_map(PastMessage::images));
+            for message in step.iter().map(wire_message).chain(images) {
+                let is_user =
                     matches!(message, WireMessage::User { .. } | WireMessage::Images { .. });
-                if is_mistral
-                    && is_users
-                    && matches!(messages.last(), Some(WireMessage::Tool { .. }))
-                {
+                let follows_tool = matches!(messages.last(), Some(WireMessage::Tool { .. }));
+                if is_mistral && is_user && follows_tool {
                     messages.push(WireMessage::Assistant {
                         content: Some("…"),
                         tool_calls: Vec::new(),
@@ -126,25 +131,25 @@ impl Protocol for OpenAiChat {
         }
         let asks_for_cache =
             model.endpoint.is_at("openrouter.ai") && model.name.model.starts_with("anthropic/");
-        let body = Body {
+        let body = ChatRequestBody {
             model: &model.name.model,
             stream: true,
             stream_options: (!is_mistral).then(|| json!({"include_usage": true})),
             reasoning_effort: model.effort(),
             max_tokens: model.endpoint.provider.max_output_tokens,
             cache_control: asks_for_cache.then(|| json!({"type": "ephemeral"})),
-            tools: request.tools.iter().map(|&function| Tool { function }).collect(),
+            tools: request.tools.iter().map(|&function| WireTool { function }).collect(),
             tool_choice: (!request.may_call && !request.tools.is_empty()).then_some("none"),
             messages,
         };
         serde_json::to_vec(&body).expect("the body has only string keys")
     }
 
-    fn absorb(&self, chunk: &Value, parts: &mut Parts) -> Result<(), Fault> {
+    fn read_event(&self, chunk: &Value, reply: &mut PartialReply) -> Result<(), ModelError> {
         let usage = &chunk["usage"];
         if let Some(input_tokens) = usage["prompt_tokens"].as_u64() {
             let details = &usage["prompt_tokens_details"];
-            parts.usage = Usage {
+            reply.usage = Usage {
                 input_tokens,
                 output_tokens: count(&usage["completion_tokens"]),
                 cached_tokens: count(&details["cached_tokens"])
@@ -155,57 +160,59 @@ impl Protocol for OpenAiChat {
         }
         let choice = &chunk["choices"][0];
         let delta = &choice["delta"];
-        parts
-            .new_text
-            .extend(["content", "refusal"].into_iter().filter_map(|field| delta[field].as_str()));
+        reply.new_text += delta["content"].as_str().unwrap_or_default();
+        reply.new_text += delta["refusal"].as_str().unwrap_or_default();
         let pieces = delta["content"].as_array().into_iter().flatten();
-        parts.new_text.extend(pieces.filter_map(|piece| piece["text"].as_str()));
+        reply.new_text.extend(pieces.filter_map(|piece| piece["text"].as_str()));
         for field in REASONING_FIELDS {
             let text = delta[field].as_str().unwrap_or_default();
-            match (parts.opaque.get_mut(field), &delta[field]) {
+            match (reply.opaque.get_mut(field), &delta[field]) {
                 (_, Value::Null) => {}
                 (Some(so_far), Value::String(_)) => stream::append(so_far, text),
                 (Some(Value::Array(so_far)), Value::Array(more)) => so_far.extend_from_slice(more),
-                (_, first) => drop(parts.opaque.insert(field.into(), first.clone())),
+                (_, first) => drop(reply.opaque.insert(field.into(), first.clone())),
             }
         }
         for call in delta["tool_calls"].as_array().into_iter().flatten() {
-            parts.calls.absorb(call);
+            reply.calls.add_fragment(call);
         }
-        parts.stop = match choice["finish_reason"].as_str() {
-            None | Some("") => parts.stop,
-            Some("error") => return Err(Fault::passing("the model's stream ended in an error")),
-            Some("length" | "model_length") => Some(Stop::Length),
-            Some("content_filter") => Some(Stop::Filtered),
-            Some(_) => Some(Stop::Finished),
+        reply.stop = match choice["finish_reason"].as_str() {
+            None | Some("") => reply.stop,
+            Some("error") => {
+                return Err(ModelError::temporary("the model's stream ended in an error"));
+            }
+            Some("length" | "model_length") => Some(StopReason::Length),
+            Some("content_filter") => Some(StopReason::Filtered),
+            Some(_) => Some(StopReason::Finished),
         };
         Ok(())
     }
 }
 
+/// Returns a user message that carries `images`, or `None` if there are none.
 fn images<'a, 'b>(images: impl Iterator<Item = &'a Image>) -> Option<WireMessage<'b>> {
-    let parts = images.map(|image| json!({"type": "image_url", "image_url": {"url": image.url()}}));
-    let parts: Vec<Value> = parts.collect();
-    let with_label =
-        || [json!({"type": "text", "text": IMAGES_LABEL})].into_iter().chain(parts.iter().cloned());
-    (!parts.is_empty()).then(|| WireMessage::Images { content: with_label().collect() })
+    let label = json!({"type": "text", "text": IMAGES_LABEL});
+    let images =
+        images.map(|image| json!({"type": "image_url", "image_url": {"url": image.url()}}));
+    let content: Vec<Value> = [label].into_iter().chain(images).collect();
+    (content.len() > 1).then_some(WireMessage::Images { content })
 }
 
-fn wire_message<'a>(said: &'a Said<'a>) -> WireMessage<'a> {
-    match said {
-        Said::User { text, .. } => WireMessage::User { content: text },
-        Said::Assistant { text, calls, opaque } => WireMessage::Assistant {
+fn wire_message<'a>(message: &'a PastMessage<'a>) -> WireMessage<'a> {
+    match message {
+        PastMessage::User { text, .. } => WireMessage::User { content: text },
+        PastMessage::Assistant { text, calls, opaque } => WireMessage::Assistant {
             content: (!text.is_empty()).then_some(text),
             tool_calls: calls.iter().map(wire_call).collect(),
-            // The provider may have had another protocol when this was said.
+            // The provider may have been configured with another protocol at the time.
             opaque: opaque
                 .filter(|opaque| opaque.keys().all(|key| REASONING_FIELDS.contains(&key.as_str()))),
         },
-        Said::Result { id, content, .. } => WireMessage::Tool { tool_call_id: id, content },
+        PastMessage::Result { id, content, .. } => WireMessage::Tool { tool_call_id: id, content },
     }
 }
 
 fn wire_call<'a>(call: &'a PastCall<'a>) -> WireCall<'a> {
-    let function = Function { name: &call.name, arguments: call.arguments_as_text() };
+    let function = WireFunction { name: &call.name, arguments: call.arguments_as_text() };
     WireCall { id: &call.id, function, opaque: call.opaque }
 }

@@ -1,8 +1,8 @@
-//! Getting a reply: trying again after a passing fault, and without images after a rejection.
+//! Getting a reply: retrying after a temporary failure, and without images after a rejection.
 
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
-use super::{Draft, Fault, Model, Request, history::history, stream};
+use super::{Model, ModelError, ModelRequest, ReplyDraft, history::history, stream};
 use crate::{
     config::Provider,
     egress,
@@ -15,67 +15,74 @@ use crate::{
 
 const ATTEMPTS: u32 = 4;
 const FIRST_WAIT: Duration = Duration::from_millis(500);
-const LONGEST_WAIT: Duration = Duration::from_secs(120);
-/// Older images are left out, this many at a time, so that the request's start changes seldom.
+const MAX_WAIT: Duration = Duration::from_secs(120);
+/// Older images are left out this many at a time, so that the request's cached prefix seldom
+/// changes.
 const IMAGES_KEPT: usize = 10;
 
 impl Model {
-    /// Nothing says beforehand whether a model takes images, so one that rejects them is asked again without.
-    pub async fn reply(&self, request: &Request<'_>, draft: &mut Draft<'_>) -> Result<Reply> {
-        self.ask_server().await?;
-        let sizes: Vec<usize> = request
-            .messages
-            .iter()
-            .filter_map(|message| Some(message.images().last()?.data.len()))
-            .collect();
-        let (count, (refused, size)) = (sizes.len(), *self.refused_images.locked());
-        // A later image is tried anew, since the refusal may have been about something else.
-        let refused =
-            if sizes.get(..refused).and_then(<[_]>::last) == Some(&size) { refused } else { 0 };
-        let left_out = refused.max((count / IMAGES_KEPT).saturating_sub(1) * IMAGES_KEPT);
-        match self.persist(request, left_out, draft).await {
-            Err(Fault::Rejected(_)) if left_out < count => {
-                let reply = self.persist(request, count, draft).await?;
-                *self.refused_images.locked() = (count, sizes[count - 1]);
-                draft.ask.warn("the model did not take the images, so it is only told of them");
+    /// Asks the model for its next reply, streaming the text into `draft`.
+    ///
+    /// weir cannot know in advance whether a model accepts images, so a rejected request is sent
+    /// again without them.
+    pub async fn reply(
+        &self,
+        request: &ModelRequest<'_>,
+        draft: &mut ReplyDraft<'_>,
+    ) -> Result<Reply> {
+        self.fetch_details().await?;
+        let last_images = request.messages.iter().filter_map(|message| message.images().last());
+        let sizes: Vec<usize> = last_images.map(|image| image.data.len()).collect();
+        let count = sizes.len();
+        let (rejected, size) = *self.rejected_images.locked();
+        // A later image is tried again, because the rejection may have had another cause.
+        let is_same = sizes.get(..rejected).and_then(<[_]>::last) == Some(&size);
+        let too_old = (count / IMAGES_KEPT).saturating_sub(1) * IMAGES_KEPT;
+        let left_out = if is_same { rejected.max(too_old) } else { too_old };
+        match self.send_with_retries(request, left_out, draft).await {
+            Err(ModelError::Rejected(_)) if left_out < count => {
+                let reply = self.send_with_retries(request, count, draft).await?;
+                *self.rejected_images.locked() = (count, sizes[count - 1]);
+                draft.ask.warn("the model rejected the images, so it gets only their descriptions");
                 Ok(reply)
             }
             done => Ok(done?),
         }
     }
 
-    async fn persist(
+    /// Sends the request, and retries with a growing delay after each temporary failure.
+    async fn send_with_retries(
         &self,
-        request: &Request<'_>,
+        request: &ModelRequest<'_>,
         without_images: usize,
-        draft: &mut Draft<'_>,
-    ) -> Result<Reply, Fault> {
-        let (name, protocol) = (self.name.to_string(), self.endpoint.protocol());
+        draft: &mut ReplyDraft<'_>,
+    ) -> Result<Reply, ModelError> {
+        let name = self.name.to_string();
         let history = history(request.messages, &name, without_images);
-        let body = bytes::Bytes::from(protocol.encode(self, request, &history));
+        let body = bytes::Bytes::from(self.endpoint.protocol().encode(self, request, &history));
         text::mask::note_masks_in_request(&body);
-        let images = history.iter().flat_map(|said| said.images());
+        let images = history.iter().flat_map(|message| message.images());
         let text_bytes = body.len() - images.map(|image| image.data.len()).sum::<usize>();
         let mut attempt = 1;
         loop {
             draft.emit(Event::Requested);
             let (cause, asked_wait) = match self.attempt(body.clone(), draft).await {
                 Ok(mut reply) => {
-                    self.notice_truncation(text_bytes, &reply, draft.ask);
+                    self.warn_if_truncated(text_bytes, &reply, draft.ask);
                     reply.usage.cost_usd = reply.usage.cost_usd.or_else(|| self.cost(&reply.usage));
                     draft.emit(Event::Replied(reply.usage));
                     return Ok(Reply { model: name, ..reply });
                 }
-                Err(Fault::Passing { cause, .. }) if attempt == ATTEMPTS => {
+                Err(ModelError::Temporary { cause, .. }) if attempt == ATTEMPTS => {
                     let error = Error::failed(format!("{cause} (tried {ATTEMPTS} times)"));
                     return Err(error.restating(cause).into());
                 }
-                Err(Fault::Passing { cause, wait }) => (cause, wait),
-                Err(fault) => return Err(fault),
+                Err(ModelError::Temporary { cause, wait }) => (cause, wait),
+                Err(failure) => return Err(failure),
             };
             tracing::warn!(model = name, attempt, "model.fail");
             let wait = asked_wait.unwrap_or(FIRST_WAIT * 2_u32.pow(attempt - 1));
-            if wait > LONGEST_WAIT {
+            if wait > MAX_WAIT {
                 let hint = format!("The provider asks to try again in {}.", text::seconds(wait));
                 return Err(cause.hint(hint).into());
             }
@@ -86,24 +93,27 @@ impl Model {
         }
     }
 
-    async fn attempt(&self, body: bytes::Bytes, draft: &mut Draft<'_>) -> Result<Reply, Fault> {
+    /// Sends the request once, and reads the streamed reply.
+    async fn attempt(
+        &self,
+        body: bytes::Bytes,
+        draft: &mut ReplyDraft<'_>,
+    ) -> Result<Reply, ModelError> {
         let Provider { first_token_timeout, idle_timeout, .. } = self.endpoint.provider;
-        let request =
-            self.endpoint.request(self.endpoint.protocol().path(), body, &self.name.to_string())?;
-        let request = egress::Request { forwarded_to: self.forwarded_to(), ..request };
+        let protocol = self.endpoint.protocol();
+        let request = self.endpoint.request(protocol.path(), body, &self.name.to_string())?;
+        let request = egress::EgressRequest { forwarded_to: self.forwarded_to(), ..request };
         let sent = tokio::time::timeout(first_token_timeout, self.endpoint.send(request)).await;
-        let response = sent.map_err(|_| Fault::no_first_token(first_token_timeout))??;
-        stream::read(
-            self.endpoint.protocol(),
-            response.with_patience(first_token_timeout, idle_timeout),
-            draft,
-        )
-        .await
+        let response = sent.map_err(|_| ModelError::no_first_token(first_token_timeout))??;
+        let response = response.with_timeouts(first_token_timeout, idle_timeout);
+        stream::read(protocol, response, draft).await
     }
 
-    /// Ollama drops the oldest messages of a request that is too long, and answers as if it had not.
-    fn notice_truncation(&self, request_bytes: usize, reply: &Reply, ask: &Ask) {
-        let (sent, read) = (text::tokens(request_bytes), reply.usage.input_tokens);
+    /// Warns once if the model read far fewer tokens than it was sent. Ollama silently drops the
+    /// oldest messages of a request that is too long.
+    fn warn_if_truncated(&self, request_bytes: usize, reply: &Reply, ask: &Ask) {
+        let sent = text::estimate_tokens(request_bytes);
+        let read = reply.usage.input_tokens;
         let is_all_text =
             self.endpoint.protocol().sends_only_text() || self.endpoint.host.is_loopback();
         if is_all_text
@@ -112,8 +122,9 @@ impl Model {
             && !self.has_warned_of_truncation.swap(true, Relaxed)
         {
             ask.warn(format!(
-                "the model read {} tokens of about {}, so its server is probably dropping old messages. \
-                 Give its provider the true `context_window`, and for Ollama `protocol: ollama`.",
+                "the model read {} tokens of about {}, so its server is probably dropping old \
+                 messages. Set its provider's real `context_window`, and for Ollama set \
+                 `protocol: ollama`.",
                 text::thousands(read),
                 text::thousands(sent),
             ));

@@ -1,4 +1,4 @@
-//! The facts about a call that the decision rests on.
+//! The facts about a call and its conversation that the policy decides on.
 
 use std::path::PathBuf;
 
@@ -6,19 +6,20 @@ use url::Url;
 
 use crate::{
     config::Tag,
-    types::{Access, Flag, Host, Tier, ToolName},
+    types::{Access, Host, InjectionFlag, Tier, ToolName},
 };
 
+/// Everything that the policy knows about one call.
 #[derive(Debug, Clone)]
 pub struct CallFacts<'a> {
     pub role: &'a super::Role,
     pub tool: &'a str,
     pub tier: Tier,
-    pub reach: &'a Reach,
-    /// What kind of secret its arguments seem to hold.
+    pub target: &'a CallTarget,
+    /// The kind of secret that the arguments seem to contain, if any.
     pub secret: Option<&'static str>,
     pub actor: Actor,
-    /// The config names this very command, at this access.
+    /// Whether the config names this exact command at this access level, as it does for a hook.
     pub is_configured: bool,
 }
 
@@ -26,73 +27,74 @@ pub struct CallFacts<'a> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Actor {
     Model,
-    /// `!command`, a mention or a server's prompt.
+    /// The user, through `!command`, an `@` mention or an MCP server's prompt.
     User,
     Hook,
 }
 
-/// What a conversation has taken in.
+/// What a conversation has seen so far, as far as it affects which calls may run.
 #[derive(Debug, Clone, Default)]
-pub struct Intake {
-    /// The scanner's hits.
-    pub flags: Vec<Flag>,
-    /// Any MCP or web result.
-    pub has_outside: bool,
-    /// Anything read from the workspace, or from a tool that is tagged so.
-    pub has_sensitive: bool,
-    pub directions: Directions,
+pub struct ConversationFacts {
+    /// The possible prompt injections that the scanner has found.
+    pub flags: Vec<InjectionFlag>,
+    /// Whether the conversation contains any MCP or web result.
+    pub has_outside_content: bool,
+    /// Whether it contains anything from the workspace, or from a tool tagged `sensitive`.
+    pub has_sensitive_data: bool,
+    pub user_choices: UserChoices,
 }
 
-/// What the user has said in one conversation that bears on what may run there.
+/// What the user has chosen in one conversation that affects which calls may run in it.
 #[derive(Debug, Clone, Default)]
-pub struct Directions {
-    /// Nothing above `read_only` runs, whatever the rules say.
+pub struct UserChoices {
+    /// Whether plan mode is on, which blocks every call above `read_only` despite any rule.
     pub is_planning: bool,
-    /// A URL that the user typed is allowed as typed.
-    pub typed_urls: Vec<url::Url>,
+    /// The URLs that the user typed. Exactly these can be fetched without asking.
+    pub typed_urls: Vec<Url>,
 }
 
-impl Intake {
-    /// Whether what the model writes may carry words that are not the user's.
-    pub fn is_tainted(&self) -> bool {
-        self.has_outside || !self.flags.is_empty()
+impl ConversationFacts {
+    /// Whether text from someone other than the user may have influenced what the model writes.
+    pub fn has_untrusted_content(&self) -> bool {
+        self.has_outside_content || !self.flags.is_empty()
     }
 }
 
-/// What a call touches.
+/// What a call acts on: a path, a command, a host or an MCP server.
 #[derive(Debug, Clone)]
-pub enum Reach {
-    Read(Place),
-    Write(Place),
-    Command(Command),
-    /// A connection that a confined command with this access wants to make.
+pub enum CallTarget {
+    Read(ClassifiedPath),
+    Write(ClassifiedPath),
+    Command(CommandFacts),
+    /// A connection that a sandboxed command with this access level wants to make.
     Connect {
         host: Host,
         access: Access,
     },
-    /// The old content of this file, which a call is about to destroy and which cannot be kept for undo.
-    Loss(PathBuf),
-    /// A hook or a config that a git command is about to change.
-    Steering(PathBuf),
-    /// A variable that a confined command would not get otherwise.
+    /// A file whose content a call is about to destroy, and that cannot be saved for undo.
+    ContentLoss(PathBuf),
+    /// A git hook, git config or agent config file that a git command is about to change.
+    HookOrConfig(PathBuf),
+    /// An environment variable that a sandboxed command would not get otherwise.
     Variable(String),
-    /// Only what weir itself holds: a background job, the list of tools.
-    Own,
+    /// Only weir's own state, such as a background job or the list of tools.
+    Internal,
     Web {
         url: Url,
         host: Host,
     },
-    /// `host` is absent for a stdio server.
+    /// An MCP tool. `host` is `None` for a stdio server.
     Mcp {
-        server: McpServer,
+        server: McpServerFacts,
         host: Option<Host>,
         tags: Vec<Tag>,
-        /// Each other name of the server, with the name that the tool would have under it.
+        /// The server's other names, each with the name that the tool would have under it.
         aliases: Vec<(String, ToolName)>,
     },
 }
 
-impl Reach {
+impl CallTarget {
+    /// Returns the network host that the call would contact, if any.
     pub fn host(&self) -> Option<&Host> {
         match self {
             Self::Web { host, .. } | Self::Connect { host, .. } => Some(host),
@@ -100,126 +102,139 @@ impl Reach {
             Self::Read(_)
             | Self::Write(_)
             | Self::Command(_)
-            | Self::Loss(_)
-            | Self::Steering(_)
+            | Self::ContentLoss(_)
+            | Self::HookOrConfig(_)
             | Self::Variable(_)
-            | Self::Own => None,
+            | Self::Internal => None,
         }
     }
 
-    /// Whether it carries data to an MCP server or another host.
-    pub fn is_outward(&self) -> bool {
+    /// Whether the call sends data to an MCP server or to another host.
+    pub fn sends_data_out(&self) -> bool {
         matches!(self, Self::Web { .. } | Self::Mcp { .. } | Self::Connect { .. })
     }
 
+    /// Whether this is an MCP tool with the given tag.
     pub fn is_tagged(&self, tag: Tag) -> bool {
         matches!(self, Self::Mcp { tags, .. } if tags.contains(&tag))
     }
 
+    /// Whether the call only reads, and only on this machine.
     pub(super) fn is_local_read(&self) -> bool {
-        matches!(self, Self::Read(_) | Self::Variable(_) | Self::Own)
+        matches!(self, Self::Read(_) | Self::Variable(_) | Self::Internal)
             || matches!(self, Self::Command(command) if command.tier() == Tier::ReadOnly)
     }
 }
 
-/// How much of a sandbox there is.
+/// How much the sandbox can enforce on this system.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Strength {
-    /// A broker decides and records each thing that a command does.
+pub enum SandboxStrength {
+    /// The file broker checks and records each thing that a command does.
     Full,
-    /// It holds a command that writes too, but by rules that are settled when the command starts.
+    /// Commands that write are restricted too, but by rules that are fixed when they start.
     #[cfg_attr(
         all(target_os = "linux", not(test)),
         expect(dead_code, reason = "only a Mac has it")
     )]
-    Fixed,
-    /// Enough to prove `read`, but not to keep a command that writes off the network or out of `.git`.
+    FixedRules,
+    /// Enforces `read` access, but cannot keep a command that writes off the network or out of
+    /// `.git`.
     Partial,
+    /// There is no sandbox.
     Absent,
 }
 
-impl Strength {
+impl SandboxStrength {
+    /// Whether commands run under the file broker.
     pub fn has_broker(self) -> bool {
         self == Self::Full
     }
 
-    pub fn holds_writers(self) -> bool {
-        matches!(self, Self::Full | Self::Fixed)
+    /// Whether the sandbox can enforce the `write` and `git` access levels.
+    pub fn can_restrict_writers(self) -> bool {
+        matches!(self, Self::Full | Self::FixedRules)
     }
 }
 
+/// A shell command, with the access level and the sandbox that it would run in.
 #[derive(Debug, Clone)]
-pub struct Command {
+pub struct CommandFacts {
     pub text: String,
     pub access: Access,
-    pub sandbox: Strength,
-    pub needs: Vec<Need>,
+    pub sandbox: SandboxStrength,
+    pub needs: Vec<CommandNeed>,
 }
 
-/// Something that a command asks for beside its access.
+/// A path, host or variable that a command requests in addition to its access level.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Need {
-    Read(Place),
+pub enum CommandNeed {
+    Read(ClassifiedPath),
     Host(Host),
     Variable(String),
 }
 
-impl Command {
-    /// What each of its needs would touch.
-    pub fn reaches_of_needs(&self) -> impl Iterator<Item = Reach> {
+impl CommandFacts {
+    /// Returns the target of each need, so that each can be decided like a call of its own.
+    pub fn targets_of_needs(&self) -> impl Iterator<Item = CallTarget> {
         self.needs.iter().map(|need| match need {
-            Need::Read(place) => Reach::Read(place.clone()),
-            Need::Host(host) => Reach::Connect { host: host.clone(), access: self.access },
-            Need::Variable(name) => Reach::Variable(name.clone()),
+            CommandNeed::Read(place) => CallTarget::Read(place.clone()),
+            CommandNeed::Host(host) => {
+                CallTarget::Connect { host: host.clone(), access: self.access }
+            }
+            CommandNeed::Variable(name) => CallTarget::Variable(name.clone()),
         })
     }
 
-    /// What its confinement proves, never a guess from its text.
+    /// Returns the tier that the sandbox guarantees. It is never guessed from the command's text.
     pub fn tier(&self) -> Tier {
-        match (self.sandbox, self.access) {
-            (Strength::Full | Strength::Fixed | Strength::Partial, Access::Read) => Tier::ReadOnly,
-            (Strength::Full | Strength::Fixed, Access::Write) => Tier::SideEffecting,
+        match self.access {
+            Access::Read if self.is_tracked() => Tier::ReadOnly,
+            Access::Write if self.is_tracked() => Tier::SideEffecting,
             _ => Tier::Destructive,
         }
     }
 
-    /// Whether weir sees everything that it sends.
+    /// Whether weir sees everything that the command sends.
     pub fn is_tracked(&self) -> bool {
-        matches!(
-            (self.sandbox, self.access),
-            (Strength::Partial, Access::Read)
-                | (Strength::Full | Strength::Fixed, Access::Read | Access::Write | Access::Git)
-        )
+        match self.access {
+            Access::Read => {
+                self.sandbox == SandboxStrength::Partial || self.sandbox.can_restrict_writers()
+            }
+            Access::Write | Access::Git => self.sandbox.can_restrict_writers(),
+            Access::Host => false,
+        }
     }
 }
 
+/// What the policy knows about the MCP server that a call goes to.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct McpServer {
+pub struct McpServerFacts {
     pub name: String,
-    /// What stands for it in the names of its tools.
-    pub ns: String,
-    /// Changes when the name comes to stand for another program or address.
+    /// The server's part of the names of its tools.
+    pub namespace: String,
+    /// A value that changes when the name is configured with another program or address.
     pub identity: String,
-    /// Whether weir sees everything that it sends.
+    /// Whether weir sees everything that the server sends.
     pub is_tracked: bool,
 }
 
-/// A path with every link resolved.
+/// A path with every symlink resolved, and the zone that it is in.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Place {
+pub struct ClassifiedPath {
     pub path: PathBuf,
-    pub zone: Zone,
+    pub zone: PathZone,
 }
 
+/// The class of a path, which determines whether using it needs approval.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Zone {
+pub enum PathZone {
     Workspace,
-    /// The `/tmp` that the file tools share with confined commands.
+    /// The `/tmp` that the file tools share with sandboxed commands.
     Temporary,
-    /// The system's folders and the user's toolchains, which confined commands read too.
+    /// System folders and the user's toolchains, which sandboxed commands can read too.
     Readable,
     Outside,
     SecretFile,
-    /// With what it is: "weir's own state".
+    /// A protected path, with a description for messages, such as "weir's own state".
     Protected(&'static str),
 }

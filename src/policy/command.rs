@@ -1,4 +1,6 @@
-//! A shell command as rules see it. To be allowed it must be plain; to be denied it need only hold the words.
+//! Parses shell commands so that rules can be matched against them.
+//!
+//! An allow rule matches only a plain command. A deny rule matches wherever its words appear.
 
 use tree_sitter::{Node, Parser};
 
@@ -11,9 +13,9 @@ const WRAPPERS: [&str; 12] = [
 const SHELLS: [&str; 5] = ["bash", "dash", "eval", "sh", "zsh"];
 const INTERPRETERS: [&str; 11] =
     ["Rscript", "bun", "deno", "fish", "lua", "node", "osascript", "perl", "php", "python", "ruby"];
-const FREE_REDIRECTS: [&str; 7] =
+const HARMLESS_REDIRECTS: [&str; 7] =
     ["2>&1", ">&2", "1>&2", ">/dev/null", "1>/dev/null", "2>/dev/null", "&>/dev/null"];
-const GIT_WRITERS: [&str; 16] = [
+const GIT_WRITING_VERBS: [&str; 16] = [
     "add",
     "am",
     "checkout",
@@ -33,24 +35,30 @@ const GIT_WRITERS: [&str; 16] = [
 ];
 const OTHER_EVERYDAY_GIT_VERBS: [&str; 7] =
     ["branch", "diff", "log", "show", "stash", "status", "tag"];
-/// A nested command is part of a word of each one round it, so these grow faster than the text.
-const MOST_WORD_BYTES: usize = 1 << 20;
-const MOST_INNER_SCRIPTS: usize = 200;
+/// The limit on the total size of all words. A nested command is also part of a word of every
+/// command that encloses it, so the total grows faster than the text.
+const MAX_WORD_BYTES: usize = 1 << 20;
+const MAX_INNER_SCRIPTS: usize = 200;
 
+/// The result of parsing a bash command line.
 #[derive(Debug, Default)]
-pub struct Script {
-    /// The words of every simple command in it, wherever it stands.
+pub struct ShellScript {
+    /// The words of every simple command in the script, including nested ones.
     pub commands: Vec<Vec<String>>,
-    /// Only literal words joined by `&&`, `||`, `;` and `|`: no expansion, assignment or redirect to a file.
+    /// Whether the script is only literal words joined by `&&`, `||`, `;` and `|`, with no
+    /// expansion, assignment or redirect to a file.
     pub is_plain: bool,
+    /// Whether the whole text could be parsed.
     pub is_parsed: bool,
 }
 
+/// Whether `word` has no character that the shell would treat specially.
 pub fn is_plain_word(word: &str) -> bool {
     !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:=@%+,".contains(c))
 }
 
-impl Script {
+impl ShellScript {
+    /// Parses `source` as bash. A failure shows as `is_parsed` being false.
     pub fn parse(source: &str) -> Self {
         let mut parser = Parser::new();
         let tree = parser
@@ -59,7 +67,7 @@ impl Script {
             .and_then(|()| parser.parse(source, None));
         let Some(tree) = tree else { return Self::default() };
         let is_parsed = !tree.root_node().has_error();
-        // This parser and bash disagree over what some of these are.
+        // This parser and bash disagree about whether some of these characters separate words.
         let has_odd_space = source.contains(|c: char| {
             (c.is_control() || c.is_whitespace()) && !matches!(c, ' ' | '\t' | '\n')
         });
@@ -68,23 +76,25 @@ impl Script {
             is_plain: is_parsed && !has_odd_space && !source.contains("\\\n"),
             is_parsed,
         };
-        let (mut unvisited, mut word_bytes) = (vec![tree.root_node()], 0);
+        let text = |node: Node<'_>| &source[node.byte_range()];
+        let mut unvisited = vec![tree.root_node()];
+        let mut word_bytes = 0;
         while let Some(node) = unvisited.pop() {
-            let (mut cursor, text) = (node.walk(), |node: Node<'_>| &source[node.byte_range()]);
-            script.is_plain &= is_plain(node, text(node));
-            let mut children = Vec::from_iter(node.named_children(&mut cursor));
+            script.is_plain &= is_plain_node(node, text(node));
+            let mut children = Vec::from_iter(node.named_children(&mut node.walk()));
             if node.kind() == "command" {
                 word_bytes += node.byte_range().len();
-                if word_bytes > MOST_WORD_BYTES {
+                if word_bytes > MAX_WORD_BYTES {
                     return Self::default();
                 }
                 let words = children.iter().filter(|child| {
                     !matches!(child.kind(), "variable_assignment" | "file_redirect")
                 });
-                let read =
-                    |word: &str| here_text(word).map_or_else(|| unquoted(word), String::from);
+                let read = |word: &str| {
+                    here_document_text(word).map_or_else(|| unquoted(word), String::from)
+                };
                 script.commands.push(words.map(|&word| read(text(word))).collect());
-                children.retain(|&child| here_text(text(child)).is_none());
+                children.retain(|&child| here_document_text(text(child)).is_none());
             }
             unvisited.extend(children.into_iter().rev());
         }
@@ -92,21 +102,24 @@ impl Script {
         script
     }
 
-    /// Whether it seems to run `words` anywhere, also behind a path, a wrapper or `sh -c`. One with too many of those is taken to.
+    /// Whether the script seems to run `words` anywhere, even through a path, a wrapper or `sh -c`.
+    /// A script with too many inner scripts to check is assumed to run them.
     pub fn runs(&self, words: &[String]) -> bool {
-        self.runs_within(words, &mut 0)
+        self.runs_with_limit(words, &mut 0)
     }
 
-    /// Whether it is bound to fail without access to `.git`. This picks what to ask for, and allows nothing.
+    /// Whether the script would certainly fail without write access to `.git`. This only chooses
+    /// the access level to request; it allows nothing.
     pub fn writes_to_git(&self) -> bool {
-        self.uses_of_git().any(|(verb, given)| {
+        self.git_commands().any(|(verb, given)| {
             let only_looks =
                 given.first().is_some_and(|word| ["list", "show"].contains(&word.as_str()));
-            GIT_WRITERS.contains(&verb) || verb == "stash" && !only_looks
+            GIT_WRITING_VERBS.contains(&verb) || verb == "stash" && !only_looks
         })
     }
 
-    /// Whether it hands an interpreter its program as an argument, as `python3 -c` does. A rule for that would cover any program.
+    /// Whether the script passes code to an interpreter as an argument, as `python3 -c` does. A
+    /// rule for such a command would allow any program.
     pub fn runs_inline_code(&self) -> bool {
         self.commands.iter().any(|command| {
             let is_interpreter = |word: &String| {
@@ -122,7 +135,7 @@ impl Script {
                 Some(letters) => letters.is_empty() || letters.contains(['c', 'e', 'E', 'p', 'r']),
                 None => word == "eval",
             };
-            // What follows a script's name or a module's is the script's own.
+            // Options after the name of a script or module belong to it, not to the interpreter.
             let mut options = command[start + 1..]
                 .iter()
                 .take_while(|word| *word != "-m" && !word.contains('.') || word.starts_with("--"));
@@ -130,8 +143,8 @@ impl Script {
         })
     }
 
-    /// The verb of each git command in it, with the words that follow.
-    pub fn uses_of_git(&self) -> impl Iterator<Item = (&str, &[String])> {
+    /// Returns the verb of each git command in the script, with the words that follow it.
+    pub fn git_commands(&self) -> impl Iterator<Item = (&str, &[String])> {
         self.commands.iter().filter_map(|command| {
             let (program, mut given) = command.split_first()?;
             while given.first().is_some_and(|word| word == "-C" || word == "-c") {
@@ -142,38 +155,45 @@ impl Script {
         })
     }
 
-    /// Whether it is nothing but everyday git commands, with no setting of its own that could have git run something else.
+    /// Whether the script has only everyday git commands, with no option before the verb that could
+    /// make git run another program.
     pub fn is_only_git(&self) -> bool {
-        let is_everyday =
-            |verb: &str| GIT_WRITERS.contains(&verb) || OTHER_EVERYDAY_GIT_VERBS.contains(&verb);
-        let is_plain_git = |command: &Vec<String>| matches!(&command[..], [program, verb, ..] if program == "git" && is_everyday(verb));
-        self.is_plain && self.commands.iter().all(is_plain_git)
+        let is_everyday = |verb: &str| {
+            GIT_WRITING_VERBS.contains(&verb) || OTHER_EVERYDAY_GIT_VERBS.contains(&verb)
+        };
+        let is_everyday_git = |words: &Vec<String>| match &words[..] {
+            [program, verb, ..] => program == "git" && is_everyday(verb),
+            _ => false,
+        };
+        self.is_plain && self.commands.iter().all(is_everyday_git)
     }
 
-    fn runs_within(&self, words: &[String], parsed: &mut usize) -> bool {
+    /// Implements [`Self::runs`]. `parsed` counts the inner scripts that have been parsed so far.
+    fn runs_with_limit(&self, words: &[String], parsed: &mut usize) -> bool {
         let Some((program, arguments)) = words.split_first() else { return false };
         self.commands.iter().any(|command| {
             let is_wrapped =
                 command.first().is_some_and(|first| WRAPPERS.contains(&base_name(first)));
             (0..command.len()).take(if is_wrapped { usize::MAX } else { 1 }).any(|start| {
-                let (name, mut given) = (base_name(&command[start]), command[start + 1..].iter());
+                let name = base_name(&command[start]);
+                let rest = &command[start + 1..];
                 if SHELLS.contains(&name) {
-                    let scripts = given.clone().cloned().chain([command[start + 1..].join(" ")]);
-                    for inner in scripts {
+                    for inner in rest.iter().cloned().chain([rest.join(" ")]) {
                         *parsed += 1;
-                        if *parsed > MOST_INNER_SCRIPTS
-                            || Self::parse(&inner).runs_within(words, parsed)
+                        if *parsed > MAX_INNER_SCRIPTS
+                            || Self::parse(&inner).runs_with_limit(words, parsed)
                         {
                             return true;
                         }
                     }
                 }
                 // Options may come between, as in `git -C repo push`.
-                let has_options = || command[start + 1..].iter().any(|word| word.starts_with('-'));
+                let has_options = || rest.iter().any(|word| word.starts_with('-'));
+                let mut given = rest.iter();
+                let follows = |wanted| given.any(|word| word == wanted);
                 name == base_name(program)
-                    && (given.as_slice().starts_with(arguments)
-                        || has_options()
-                            && arguments.iter().all(|wanted| given.any(|word| word == wanted)))
+                    && (rest.starts_with(arguments)
+                        || has_options() && arguments.iter().all(follows))
             })
         })
     }
@@ -191,13 +211,14 @@ pub fn leading_words(command: &[String]) -> Vec<String> {
     let end = start + subcommands;
     let next = command.get(end).map_or("", String::as_str);
     let length = if subcommands == 0 {
-        // `rm` says little of `rm -r build`.
+        // A rule for `rm` alone would allow far more than `rm -r build`.
         command.len()
     } else if next == "-m" {
         // What follows is a message, which is never the same twice.
         end + 1
     } else if end == 2 && next.starts_with('-') {
-        // So far it may have named only a group, as in `git remote -v` or `docker compose -f a.yml ps`.
+        // The words so far may name only a group of subcommands, as in `git remote -v` or
+        // `docker compose -f a.yml ps`.
         command.len()
     } else {
         end
@@ -210,7 +231,7 @@ fn could_be_subcommand(word: &str) -> bool {
         && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c))
 }
 
-fn is_plain(node: Node<'_>, text: &str) -> bool {
+fn is_plain_node(node: Node<'_>, text: &str) -> bool {
     match node.kind() {
         "program"
         | "list"
@@ -224,30 +245,35 @@ fn is_plain(node: Node<'_>, text: &str) -> bool {
         | "file_descriptor" => true,
         "word" => !text.contains(['$', '`', '\\', '\n']),
         "string" | "string_content" => !text.contains(['$', '`', '\\']),
-        "file_redirect" => FREE_REDIRECTS.contains(&text.replace("> /dev/", ">/dev/").as_str()),
+        "file_redirect" => HARMLESS_REDIRECTS.contains(&text.replace("> /dev/", ">/dev/").as_str()),
         _ => false,
     }
 }
 
-/// The text of `"$(cat <<'END'`, some lines, `END` and `)"`, which is how models write a commit's message.
-fn here_text(word: &str) -> Option<&str> {
+/// Returns the text of a word that consists of `"$(cat <<'END'`, some lines, `END` and `)"`. That
+/// is how models write a commit message.
+fn here_document_text(word: &str) -> Option<&str> {
     let (end, rest) = word.strip_prefix("\"$(cat <<'")?.split_once("'\n")?;
     let lines = rest.strip_suffix(")\"")?.trim_end_matches([' ', '\t']);
     let text = lines.strip_suffix(&format!("\n{end}\n"))?;
-    // bash ends the text at `END)` too, and the old one of macOS at any bracket that it takes for unpaired.
+    // bash also ends the text at `END)`, and macOS's old bash ends it at any parenthesis that it
+    // considers unpaired.
     let is_whole = cfg!(target_os = "linux") && text.lines().all(|line| !line.starts_with(end));
     (is_whole && is_plain_word(end)).then(|| text.trim_end_matches('\n'))
 }
 
 fn unquoted(word: &str) -> String {
     let mut quote = None;
-    let is_kept = |&c: &char| match (quote, c) {
-        (None, '"' | '\'') => quote.replace(c).is_some(),
-        (Some(open), _) if open == c => quote.take().is_none(),
-        (None, '\\') => false,
-        _ => true,
-    };
-    word.chars().filter(is_kept).collect()
+    let mut text = String::new();
+    for c in word.chars() {
+        match (quote, c) {
+            (None, '"' | '\'') => quote = Some(c),
+            (Some(open), _) if open == c => quote = None,
+            (None, '\\') => {}
+            _ => text.push(c),
+        }
+    }
+    text
 }
 
 fn base_name(word: &str) -> &str {
@@ -264,7 +290,7 @@ mod tests {
 
     #[test]
     fn literal_chains_are_plain() {
-        let script = Script::parse("echo 'a && b' \"c d\" 2>&1 | wc -l > /dev/null; ls *.rs");
+        let script = ShellScript::parse("echo 'a && b' \"c d\" 2>&1 | wc -l > /dev/null; ls *.rs");
         assert!(script.is_plain);
         assert_eq!(
             script.commands,
@@ -277,14 +303,16 @@ mod tests {
     fn a_quoted_here_document_is_a_literal_word() {
         let text = "fix(a): don't run `b` or $(c) \"d\" :)\n\nmore";
         let script =
-            Script::parse(&format!("git commit -m \"$(cat <<'EOF'\n{text}\nEOF\n  )\" && ls"));
+            ShellScript::parse(&format!("git commit -m \"$(cat <<'EOF'\n{text}\nEOF\n  )\" && ls"));
         assert!(script.is_plain);
         assert_eq!(script.commands, [vec!["git", "commit", "-m", text], vec!["ls"]]);
-        assert!(Script::parse("sh -c \"$(cat <<'E'\ngit push\nE\n)\"").runs(&words("git push")));
+        assert!(
+            ShellScript::parse("sh -c \"$(cat <<'E'\ngit push\nE\n)\"").runs(&words("git push"))
+        );
     }
 
     #[test]
-    fn whatever_could_do_more_than_it_says_is_not() {
+    fn a_command_that_could_do_more_than_its_words_say_is_not_plain() {
         for source in [
             "echo a > m",
             "echo a >> m",
@@ -309,13 +337,13 @@ mod tests {
             "(echo)",
             "",
         ] {
-            assert!(!Script::parse(source).is_plain, "{source:?}");
+            assert!(!ShellScript::parse(source).is_plain, "{source:?}");
         }
     }
 
     #[test]
-    fn a_denied_command_is_found_wherever_it_stands() {
-        let runs = |source: &str| Script::parse(source).runs(&words("git push"));
+    fn a_denied_command_is_found_anywhere_in_a_script() {
+        let runs = |source: &str| ShellScript::parse(source).runs(&words("git push"));
         for source in [
             "git push",
             "ls && /usr/bin/git 'push' -f",
@@ -360,8 +388,12 @@ mod tests {
     }
 
     #[test]
-    fn what_is_too_deep_to_look_into_fails_closed() {
-        assert!(!Script::parse(&format!("{}a{}", "$(".repeat(5000), ")".repeat(5000))).is_parsed);
-        assert!(Script::parse(&format!("env {}", "eval sh ".repeat(300))).runs(&words("git push")));
+    fn a_script_that_is_nested_too_deeply_fails_closed() {
+        assert!(
+            !ShellScript::parse(&format!("{}a{}", "$(".repeat(5000), ")".repeat(5000))).is_parsed
+        );
+        assert!(
+            ShellScript::parse(&format!("env {}", "eval sh ".repeat(300))).runs(&words("git push"))
+        );
     }
 }

@@ -1,241 +1,262 @@
-//! The decision.
+//! Decides whether a call runs, needs approval or is blocked.
+//!
+//! The steps are those of "When weir asks" in docs/concepts.md.
 
 use std::cell::LazyCell;
 
 use super::{
-    Actor, CallFacts, Directions, Effect, Intake, Policy, Reach, Reason, Refusal, Rule, Script,
-    Source, Strength, Target, Zone,
+    Actor, AskReason, BlockReason, CallFacts, CallTarget, ConversationFacts, PathZone, Policy,
+    Rule, RuleEffect, RuleSource, RuleTarget, SandboxStrength, ShellScript, UserChoices,
 };
 use crate::{
     config::{QuarantineMode, Tag},
-    types::{Access, Flag, Tier},
+    types::{Access, InjectionFlag, Tier},
 };
 
+/// What the policy says to do with a call.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Decision {
-    Refuse(Refusal),
-    /// Every reason that applies, the strongest first.
-    Ask(Vec<Reason>),
+    Block(BlockReason),
+    /// The call needs approval. Lists every reason that applies, the strongest first.
+    Ask(Vec<AskReason>),
     Run,
 }
 
-/// `intake` holds only the flags that nobody has yet approved a call past.
-pub fn decide(policy: &Policy, intake: &Intake, call: &CallFacts<'_>) -> Decision {
+/// Decides what to do with `call`, without any side effect.
+///
+/// `seen` must contain only the flags after which the user has not yet approved a call.
+pub fn decide(policy: &Policy, seen: &ConversationFacts, call: &CallFacts<'_>) -> Decision {
     // Parsed only if there is a rule about commands.
-    let script = LazyCell::new(|| match call.reach {
-        Reach::Command(command) => Script::parse(&command.text),
-        _ => Script::default(),
+    let script = LazyCell::new(|| match call.target {
+        CallTarget::Command(command) => ShellScript::parse(&command.text),
+        _ => ShellScript::default(),
     });
-    let case = Case { policy, directions: &intake.directions, call, script: &script };
-    if let Some(refusal) = case.refusal() {
-        return Decision::Refuse(refusal);
+    let evaluation =
+        CallEvaluation { policy, user_choices: &seen.user_choices, call, script: &script };
+    if let Some(reason) = evaluation.block_reason() {
+        return Decision::Block(reason);
     }
-    let mut reasons = case.holds(intake);
-    reasons.extend(case.unnamed_target());
-    if let Reach::Command(command) = call.reach {
-        for reach in command.reaches_of_needs() {
-            let need = Case { call: &CallFacts { reach: &reach, ..call.clone() }, ..case };
-            if let Some(refusal) = need.refusal() {
-                return Decision::Refuse(refusal);
+    let mut reasons = evaluation.reasons_despite_rules(seen);
+    reasons.extend(evaluation.missing_rule());
+    if let CallTarget::Command(command) = call.target {
+        for target in command.targets_of_needs() {
+            let need = CallEvaluation {
+                call: &CallFacts { target: &target, ..call.clone() },
+                ..evaluation
+            };
+            if let Some(reason) = need.block_reason() {
+                return Decision::Block(reason);
             }
-            for reason in need.holds(intake).into_iter().chain(need.unnamed_target()) {
+            for reason in need.reasons_despite_rules(seen).into_iter().chain(need.missing_rule()) {
                 if !reasons.contains(&reason) {
                     reasons.push(reason);
                 }
             }
         }
     }
-    let threshold = policy.effective_threshold();
-    // A connection, a loss or a protected path belongs to a call that has already passed for its tier.
-    if !threshold.covers(call.tier)
-        && !matches!(call.reach, Reach::Connect { .. } | Reach::Loss(_) | Reach::Steering(_))
-    {
-        if policy.ceiling.covers(call.tier) {
-            reasons.extend((!case.is_allowed()).then_some(Reason::Tier(threshold)))
-        } else {
-            reasons.push(Reason::Ceiling(policy.ceiling))
+    let auto_approve = policy.effective_auto_approve();
+    // These requests come from a running call, whose tier has already been accepted.
+    let is_mid_call = matches!(
+        call.target,
+        CallTarget::Connect { .. } | CallTarget::ContentLoss(_) | CallTarget::HookOrConfig(_)
+    );
+    if !auto_approve.covers(call.tier) && !is_mid_call {
+        if !policy.managed_maximum.covers(call.tier) {
+            reasons.push(AskReason::ManagedMaximum(policy.managed_maximum));
+        } else if !evaluation.allows_tool_or_command() {
+            reasons.push(AskReason::Tier(auto_approve));
         }
     }
-    // Typing it was the user's answer to all but what they may not have known. A path may
-    // stand in text that they only pasted.
-    reasons.retain(|reason| {
-        call.actor != Actor::User
-            || matches!(
+    // By typing the call, the user approved everything except what they may not have known. That
+    // includes a path, which may be in text that they only pasted.
+    if call.actor == Actor::User {
+        reasons.retain(|reason| {
+            matches!(
                 reason,
-                Reason::Airgap
-                    | Reason::Secret(_)
-                    | Reason::Unparsed
-                    | Reason::Place(_)
-                    | Reason::NoUndo
+                AskReason::Airgap
+                    | AskReason::Secret(_)
+                    | AskReason::Unparsed
+                    | AskReason::Path(_)
+                    | AskReason::NoUndo
             )
-    });
+        });
+    }
     if reasons.is_empty() { Decision::Run } else { Decision::Ask(reasons) }
 }
 
-struct Case<'a> {
+/// One call, with everything that is needed to check it against the policy.
+struct CallEvaluation<'a> {
     policy: &'a Policy,
-    directions: &'a Directions,
+    user_choices: &'a UserChoices,
     call: &'a CallFacts<'a>,
-    script: &'a dyn std::ops::Deref<Target = Script>,
+    script: &'a dyn std::ops::Deref<Target = ShellScript>,
 }
 
-impl Case<'_> {
-    fn rules(&self, effect: Effect) -> impl Iterator<Item = &Rule> {
-        self.policy.rules.iter().filter(move |rule| rule.binds(effect, self.call.role))
+impl CallEvaluation<'_> {
+    /// Returns the rules with this effect that apply to the calling agent.
+    fn rules(&self, effect: RuleEffect) -> impl Iterator<Item = &Rule> {
+        self.policy.rules.iter().filter(move |rule| rule.applies_to(effect, self.call.role))
     }
 
-    fn refusal(&self) -> Option<Refusal> {
-        let reach = self.call.reach;
+    /// Step 1: returns why the call is blocked without asking, if it is.
+    fn block_reason(&self) -> Option<BlockReason> {
+        let target = self.call.target;
         let covers = |rule: &&Rule| match &rule.target {
-            Target::Command { words, .. } => self.script.runs(words),
-            _ => rule.covers_tool(self.call) || rule.covers_destination(reach),
+            RuleTarget::Command { words, .. } => self.script.runs(words),
+            _ => rule.matches_tool(self.call) || rule.matches_destination(target),
         };
-        if let Some(rule) = self.rules(Effect::Deny).find(covers) {
-            return Some(Refusal::Rule(rule.clone().into()));
+        if let Some(rule) = self.rules(RuleEffect::Deny).find(covers) {
+            return Some(BlockReason::Rule(rule.clone().into()));
         }
-        if let Reach::Read(place) | Reach::Write(place) = reach
-            && let Zone::Protected(what) = place.zone
+        if let CallTarget::Read(place) | CallTarget::Write(place) = target
+            && let PathZone::Protected(what) = place.zone
         {
-            return Some(Refusal::Protected(what));
+            return Some(BlockReason::Protected(what));
         }
         let is_users_choice = self.call.actor == Actor::User || self.call.is_configured;
-        if self.directions.is_planning && self.call.tier > Tier::ReadOnly && !is_users_choice {
-            return Some(Refusal::Planning);
+        if self.user_choices.is_planning && self.call.tier > Tier::ReadOnly && !is_users_choice {
+            return Some(BlockReason::Planning);
         }
-        (self.policy.airgap && reach.host().is_some()).then_some(Refusal::Airgap)
+        (self.policy.airgap && target.host().is_some()).then_some(BlockReason::Airgap)
     }
 
-    fn holds(&self, intake: &Intake) -> Vec<Reason> {
-        let CallFacts { reach, tier, secret, .. } = *self.call;
-        let is_unseen = match reach {
-            Reach::Command(command) => !command.is_tracked(),
-            _ => matches!(reach, Reach::Mcp { host: None, .. }),
+    /// Step 2: returns the reasons to ask that apply whatever `auto_approve` says.
+    fn reasons_despite_rules(&self, seen: &ConversationFacts) -> Vec<AskReason> {
+        let CallFacts { target, tier, secret, .. } = *self.call;
+        let is_unobserved = match target {
+            CallTarget::Command(command) => !command.is_tracked(),
+            _ => matches!(target, CallTarget::Mcp { host: None, .. }),
         };
-        let is_held_by = |flag: &&Flag| {
+        let could_act_on = |flag: &InjectionFlag| {
             if flag.origin.is_outside() {
-                !reach.is_local_read()
+                !target.is_local_read()
             } else {
-                reach.is_outward() || tier == Tier::Destructive
+                target.sends_data_out() || tier == Tier::Destructive
             }
         };
-        let flagged = intake
-            .flags
-            .iter()
-            .filter(|_| self.policy.quarantine == QuarantineMode::Gate && !self.call.is_configured)
-            .filter(is_held_by);
-        let may_hide_a_denial = matches!(reach, Reach::Command(_))
-            && self.rules(Effect::Deny).any(|rule| matches!(rule.target, Target::Command { .. }))
+        let flags_apply =
+            self.policy.quarantine == QuarantineMode::Gate && !self.call.is_configured;
+        let flagged = seen.flags.iter().filter(|flag| flags_apply && could_act_on(flag));
+        let may_hide_a_denial = matches!(target, CallTarget::Command(_))
+            && self
+                .rules(RuleEffect::Deny)
+                .any(|rule| matches!(rule.target, RuleTarget::Command { .. }))
             && !self.script.is_parsed;
         let is_trifecta =
-            intake.has_outside && intake.has_sensitive && reach.is_tagged(Tag::Egress);
+            seen.has_outside_content && seen.has_sensitive_data && target.is_tagged(Tag::Egress);
+        let evades_managed_rule =
+            self.unenforceable_rules().any(|rule| rule.source == RuleSource::Managed);
         let others = [
-            (is_trifecta && !self.policy.allow_trifecta).then_some(Reason::Trifecta),
-            secret.filter(|_| reach.is_outward()).map(Reason::Secret),
-            may_hide_a_denial.then_some(Reason::Unparsed),
-            self.unenforced()
-                .any(|rule| rule.source == Source::Managed)
-                .then_some(Reason::Unenforced),
-            matches!(reach, Reach::Connect { access: Access::Read, .. })
-                .then_some(Reason::ConnectionFromRead),
-            matches!(reach, Reach::Loss(path) if !self.names_for_writing(path))
-                .then_some(Reason::NoUndo),
+            (is_trifecta && !self.policy.allow_trifecta).then_some(AskReason::Trifecta),
+            secret.filter(|_| target.sends_data_out()).map(AskReason::Secret),
+            may_hide_a_denial.then_some(AskReason::Unparsed),
+            evades_managed_rule.then_some(AskReason::UnenforceableRule),
+            matches!(target, CallTarget::Connect { access: Access::Read, .. })
+                .then_some(AskReason::ConnectionFromRead),
+            matches!(target, CallTarget::ContentLoss(path) if !self.allows_writing_exactly(path))
+                .then_some(AskReason::NoUndo),
         ];
-        let airgap = (self.policy.airgap && is_unseen).then_some(Reason::Airgap);
-        airgap
-            .into_iter()
-            .chain(flagged.cloned().map(Reason::Flagged))
-            .chain(others.into_iter().flatten())
-            .collect()
+        let airgap = (self.policy.airgap && is_unobserved).then_some(AskReason::Airgap);
+        let flagged = flagged.cloned().map(AskReason::Flagged);
+        airgap.into_iter().chain(flagged).chain(others.into_iter().flatten()).collect()
     }
 
-    fn unnamed_target(&self) -> Option<Reason> {
-        let reach = self.call.reach;
-        let mut naming = self.rules(Effect::Allow).filter(|rule| rule.covers_destination(reach));
-        match reach {
-            Reach::Web { url, .. } if self.directions.typed_urls.contains(url) => None,
-            Reach::Web { host, .. } | Reach::Connect { host, .. } => {
-                let is_exact = |rule: &Rule| matches!(&rule.target, Target::Host(pattern) if pattern.is_exact());
-                (!naming.any(|rule| is_exact(rule) || !host.is_plainly_private()))
-                    .then(|| Reason::Host(host.clone()))
+    /// Step 3: returns a reason to ask if the call's target needs an allow rule and has none.
+    fn missing_rule(&self) -> Option<AskReason> {
+        let target = self.call.target;
+        let mut allowing =
+            self.rules(RuleEffect::Allow).filter(|rule| rule.matches_destination(target));
+        match target {
+            CallTarget::Web { url, .. } if self.user_choices.typed_urls.contains(url) => None,
+            CallTarget::Web { host, .. } | CallTarget::Connect { host, .. } => {
+                let allows_host = |rule: &Rule| {
+                    matches!(&rule.target, RuleTarget::Host(pattern) if pattern.is_exact())
+                        || !host.is_private_by_name()
+                };
+                (!allowing.any(allows_host)).then(|| AskReason::Host(host.clone()))
             }
-            Reach::Read(place) if place.zone == Zone::Readable => None,
-            Reach::Read(place) | Reach::Write(place) => (![Zone::Workspace, Zone::Temporary]
-                .contains(&place.zone)
-                && naming.next().is_none())
-            .then(|| Reason::Place(place.clone())),
-            Reach::Command(command) => {
+            CallTarget::Read(place) if place.zone == PathZone::Readable => None,
+            CallTarget::Read(place) | CallTarget::Write(place) => {
+                let needs_rule = ![PathZone::Workspace, PathZone::Temporary].contains(&place.zone);
+                (needs_rule && allowing.next().is_none()).then(|| AskReason::Path(place.clone()))
+            }
+            CallTarget::Command(command) => {
                 let leaves_sandbox =
-                    command.access == Access::Host && command.sandbox != Strength::Absent;
-                if leaves_sandbox || self.unenforced().next().is_some() {
-                    (!self.names_the_command()).then_some(Reason::Unconfined)
+                    command.access == Access::Host && command.sandbox != SandboxStrength::Absent;
+                if leaves_sandbox || self.unenforceable_rules().next().is_some() {
+                    (!self.allows_the_command()).then_some(AskReason::Unsandboxed)
                 } else {
-                    (!self.policy.has_workspace && !self.is_allowed())
-                        .then_some(Reason::NoWorkspace)
+                    (!self.policy.has_workspace && !self.allows_tool_or_command())
+                        .then_some(AskReason::NoWorkspace)
                 }
             }
-            Reach::Variable(name) => {
-                naming.next().is_none().then(|| Reason::Variable(name.clone()))
+            CallTarget::Variable(name) => {
+                allowing.next().is_none().then(|| AskReason::Variable(name.clone()))
             }
-            Reach::Steering(path) => {
-                naming.next().is_none().then(|| Reason::Steering(path.clone()))
+            CallTarget::HookOrConfig(path) => {
+                allowing.next().is_none().then(|| AskReason::HookOrConfig(path.clone()))
             }
-            Reach::Mcp { .. } | Reach::Loss(_) | Reach::Own => None,
+            CallTarget::Mcp { .. } | CallTarget::ContentLoss(_) | CallTarget::Internal => None,
         }
     }
 
-    /// The denials that only a sandbox enforces, if the call is a command that is not in one.
-    fn unenforced(&self) -> impl Iterator<Item = &Rule> {
-        let is_loose = matches!(self.call.reach, Reach::Command(command) if !command.is_tracked());
-        self.rules(Effect::Deny).filter(move |rule| {
-            is_loose && matches!(rule.target, Target::Host(_) | Target::Read(_) | Target::Write(_))
+    /// Returns the deny rules that only a sandbox can enforce, if the call is an untracked command.
+    fn unenforceable_rules(&self) -> impl Iterator<Item = &Rule> {
+        let is_untracked =
+            matches!(self.call.target, CallTarget::Command(command) if !command.is_tracked());
+        self.rules(RuleEffect::Deny).filter(move |rule| {
+            is_untracked
+                && matches!(
+                    rule.target,
+                    RuleTarget::Host(_) | RuleTarget::Read(_) | RuleTarget::Write(_)
+                )
         })
     }
 
-    /// A rule on a folder is about where a call may write, and says nothing of what the user can do without.
-    fn names_for_writing(&self, path: &std::path::Path) -> bool {
-        self.rules(Effect::Allow)
-            .any(|rule| matches!(&rule.target, Target::Write(named) if named == path))
+    /// Whether a rule allows writing exactly this file. A rule for a folder says where a call may
+    /// write, but not which content the user can afford to lose.
+    fn allows_writing_exactly(&self, path: &std::path::Path) -> bool {
+        self.rules(RuleEffect::Allow)
+            .any(|rule| matches!(&rule.target, RuleTarget::Write(named) if named == path))
     }
 
-    fn is_allowed(&self) -> bool {
-        self.rules(Effect::Allow).any(|rule| rule.covers_tool(self.call))
-            || self.names_the_command()
+    fn allows_tool_or_command(&self) -> bool {
+        self.rules(RuleEffect::Allow).any(|rule| rule.matches_tool(self.call))
+            || self.allows_the_command()
     }
 
-    /// Each part of a chain needs a rule, at this access or a wider one.
-    fn names_the_command(&self) -> bool {
-        let Reach::Command(command) = self.call.reach else { return false };
-        let allowed = self.rules(Effect::Allow).filter_map(|rule| match &rule.target {
-            Target::Command { words, access } if *access >= command.access => Some(words),
+    /// Whether the config names the command, or each of its parts has an allow rule at this access
+    /// level or a wider one.
+    fn allows_the_command(&self) -> bool {
+        let CallTarget::Command(command) = self.call.target else { return false };
+        let allowed = self.rules(RuleEffect::Allow).filter_map(|rule| match &rule.target {
+            RuleTarget::Command { words, access } if *access >= command.access => Some(words),
             _ => None,
         });
         let allowed: Vec<&Vec<String>> = allowed.collect();
+        let has_rule = |part: &Vec<String>| allowed.iter().any(|words| part.starts_with(words));
         self.call.is_configured
             || !allowed.is_empty()
                 && self.script.is_plain
-                && self
-                    .script
-                    .commands
-                    .iter()
-                    .all(|part| allowed.iter().any(|words| part.starts_with(words)))
+                && self.script.commands.iter().all(has_rule)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::policy::Place;
+    use crate::policy::ClassifiedPath;
     use crate::{
-        config::Threshold,
-        policy::{Command, McpServer},
+        config::AutoApprove,
+        policy::{CommandFacts, McpServerFacts},
         types::{Host, Origin},
     };
 
-    fn policy(threshold: Threshold, allowed: &[Target]) -> Policy {
+    fn policy(auto_approve: AutoApprove, allowed: &[RuleTarget]) -> Policy {
         Policy {
-            ceiling: Threshold::OPEN,
-            threshold,
-            open: false,
+            managed_maximum: AutoApprove::OPEN,
+            auto_approve,
+            approves_every_tier: false,
             airgap: false,
             allow_trifecta: false,
             has_workspace: true,
@@ -243,35 +264,35 @@ mod tests {
             rules: allowed
                 .iter()
                 .cloned()
-                .map(|target| Rule::allow(target, Source::Flag))
+                .map(|target| Rule::allow(target, RuleSource::Flag))
                 .collect(),
         }
     }
 
-    fn call<'a>(tool: &'a str, tier: Tier, reach: &'a Reach) -> CallFacts<'a> {
+    fn call<'a>(tool: &'a str, tier: Tier, target: &'a CallTarget) -> CallFacts<'a> {
         static MAIN: std::sync::LazyLock<crate::policy::Role> =
             std::sync::LazyLock::new(Default::default);
         CallFacts {
             role: &MAIN,
             tool,
             tier,
-            reach,
+            target,
             secret: None,
             actor: Actor::Model,
             is_configured: false,
         }
     }
 
-    fn web(url: &str) -> Reach {
+    fn web(url: &str) -> CallTarget {
         let url = url.parse().unwrap();
-        Reach::Web { host: Host::of(&url).unwrap(), url }
+        CallTarget::Web { host: Host::of(&url).unwrap(), url }
     }
 
-    fn mcp(server: &str) -> Reach {
-        Reach::Mcp {
-            server: McpServer {
+    fn mcp(server: &str) -> CallTarget {
+        CallTarget::Mcp {
+            server: McpServerFacts {
                 name: server.into(),
-                ns: server.into(),
+                namespace: server.into(),
                 identity: String::new(),
                 is_tracked: false,
             },
@@ -281,11 +302,11 @@ mod tests {
         }
     }
 
-    fn command(text: &str, access: Access) -> Reach {
-        Reach::Command(Command {
+    fn command(text: &str, access: Access) -> CallTarget {
+        CallTarget::Command(CommandFacts {
             text: text.into(),
             access,
-            sandbox: Strength::Full,
+            sandbox: SandboxStrength::Full,
             needs: Vec::new(),
         })
     }
@@ -294,11 +315,11 @@ mod tests {
     fn a_command_rule_covers_its_words_up_to_its_access() {
         let allowed = ["command:git git commit", "command:host git push", "command echo"]
             .map(|text| text.parse().unwrap());
-        let policy = policy(Threshold::None, &allowed);
+        let policy = policy(AutoApprove::None, &allowed);
         let runs = |text, access| {
             decide(
                 &policy,
-                &Intake::default(),
+                &ConversationFacts::default(),
                 &call("run_shell", Tier::Destructive, &command(text, access)),
             ) == Decision::Run
         };
@@ -315,24 +336,27 @@ mod tests {
     }
 
     #[test]
-    fn leaving_the_sandbox_asks_even_with_the_gate_open_and_the_tool_allowed() {
-        let policy = policy(Threshold::OPEN, &[Target::Tool("*".parse().unwrap())]);
+    fn leaving_the_sandbox_asks_even_with_yolo_and_the_tool_allowed() {
+        let policy = policy(AutoApprove::OPEN, &[RuleTarget::Tool("*".parse().unwrap())]);
         assert_eq!(
             decide(
                 &policy,
-                &Intake::default(),
+                &ConversationFacts::default(),
                 &call("run_shell", Tier::Destructive, &command("ls", Access::Host))
             ),
-            Decision::Ask(vec![Reason::Unconfined])
+            Decision::Ask(vec![AskReason::Unsandboxed])
         );
     }
 
     #[test]
-    fn a_wildcard_host_leaves_out_private_addresses() {
-        let policy = policy(Threshold::OPEN, &[Target::Host("*".parse().unwrap())]);
+    fn a_wildcard_host_excludes_private_addresses() {
+        let policy = policy(AutoApprove::OPEN, &[RuleTarget::Host("*".parse().unwrap())]);
         let runs = |url| {
-            decide(&policy, &Intake::default(), &call("web_fetch", Tier::ReadOnly, &web(url)))
-                == Decision::Run
+            decide(
+                &policy,
+                &ConversationFacts::default(),
+                &call("web_fetch", Tier::ReadOnly, &web(url)),
+            ) == Decision::Run
         };
         assert!(runs("https://example.com"));
         assert!(
@@ -344,11 +368,11 @@ mod tests {
 
     #[test]
     fn a_pattern_for_one_server_never_covers_another() {
-        let policy = policy(Threshold::None, &[Target::Tool("mcp_git_*".parse().unwrap())]);
+        let policy = policy(AutoApprove::None, &[RuleTarget::Tool("mcp_git_*".parse().unwrap())]);
         let runs = |server| {
             decide(
                 &policy,
-                &Intake::default(),
+                &ConversationFacts::default(),
                 &call("mcp_git_hub_push", Tier::Destructive, &mcp(server)),
             )
         };
@@ -357,37 +381,38 @@ mod tests {
     }
 
     #[test]
-    fn where_a_flag_came_from_sets_what_it_holds() {
-        let policy = policy(Threshold::OPEN, &[Target::Tool("*".parse().unwrap())]);
-        let place = Place { path: "/w/a".into(), zone: Zone::Workspace };
+    fn the_origin_of_a_flag_decides_which_calls_need_approval() {
+        let policy = policy(AutoApprove::OPEN, &[RuleTarget::Tool("*".parse().unwrap())]);
+        let place = ClassifiedPath { path: "/w/a".into(), zone: PathZone::Workspace };
         let calls = [
-            (Tier::ReadOnly, Reach::Read(place.clone())),
-            (Tier::SideEffecting, Reach::Write(place)),
+            (Tier::ReadOnly, CallTarget::Read(place.clone())),
+            (Tier::SideEffecting, CallTarget::Write(place)),
             (Tier::Destructive, command("ls", Access::Git)),
             (Tier::ReadOnly, mcp("docs")),
         ];
-        let held = |origin: Origin| {
-            let flags = vec![Flag { origin, matched: String::new(), digest: String::new() }];
-            let intake = Intake { flags, ..Intake::default() };
-            calls.each_ref().map(|(tier, reach)| {
-                decide(&policy, &intake, &call("tool", *tier, reach)) != Decision::Run
+        let needs_approval = |origin: Origin| {
+            let flags =
+                vec![InjectionFlag { origin, matched: String::new(), digest: String::new() }];
+            let seen = ConversationFacts { flags, ..ConversationFacts::default() };
+            calls.each_ref().map(|(tier, target)| {
+                decide(&policy, &seen, &call("tool", *tier, target)) != Decision::Run
             })
         };
-        assert_eq!(held(Origin::Web("example.com".into())), [false, true, true, true]);
-        assert_eq!(held(Origin::File("a".into())), [false, false, true, true]);
+        assert_eq!(needs_approval(Origin::Web("example.com".into())), [false, true, true, true]);
+        assert_eq!(needs_approval(Origin::File("a".into())), [false, false, true, true]);
     }
 
     #[test]
     fn a_rule_on_a_folder_covers_neither_its_sibling_nor_its_secrets_nor_a_write() {
-        let policy = policy(Threshold::OPEN, &[Target::Read("/proj".into())]);
-        let place = |path: &str, zone| Place { path: path.into(), zone };
-        let runs = |reach: Reach| {
-            decide(&policy, &Intake::default(), &call("tool", Tier::ReadOnly, &reach))
+        let policy = policy(AutoApprove::OPEN, &[RuleTarget::Read("/proj".into())]);
+        let place = |path: &str, zone| ClassifiedPath { path: path.into(), zone };
+        let runs = |target: CallTarget| {
+            decide(&policy, &ConversationFacts::default(), &call("tool", Tier::ReadOnly, &target))
                 == Decision::Run
         };
-        assert!(runs(Reach::Read(place("/proj/a", Zone::Outside))));
-        assert!(!runs(Reach::Read(place("/proj2/a", Zone::Outside))));
-        assert!(!runs(Reach::Read(place("/proj/.env", Zone::SecretFile))));
-        assert!(!runs(Reach::Write(place("/proj/a", Zone::Outside))));
+        assert!(runs(CallTarget::Read(place("/proj/a", PathZone::Outside))));
+        assert!(!runs(CallTarget::Read(place("/proj2/a", PathZone::Outside))));
+        assert!(!runs(CallTarget::Read(place("/proj/.env", PathZone::SecretFile))));
+        assert!(!runs(CallTarget::Write(place("/proj/a", PathZone::Outside))));
     }
 }

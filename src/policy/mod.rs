@@ -1,4 +1,6 @@
-//! What may run: one pure function over the rules, the call and what the conversation has taken in.
+//! The policy: which calls run, which need approval and which are blocked.
+//!
+//! [`decide`] is a pure function of the rules, the call and what the conversation has seen.
 
 mod call;
 mod command;
@@ -14,45 +16,51 @@ mod syntax;
 use std::path::PathBuf;
 
 pub use call::{
-    Actor, CallFacts, Command, Directions, Intake, McpServer, Need, Place, Reach, Strength, Zone,
+    Actor, CallFacts, CallTarget, ClassifiedPath, CommandFacts, CommandNeed, ConversationFacts,
+    McpServerFacts, PathZone, SandboxStrength, UserChoices,
 };
-pub use command::{Script, leading_words};
+pub use command::{ShellScript, leading_words};
 pub use decide::{Decision, decide};
-pub use reason::{Reason, Refusal};
+pub use reason::{AskReason, BlockReason};
 pub use role::Role;
-pub use rule::{Effect, Rule, Source, Target};
+pub use rule::{Rule, RuleEffect, RuleSource, RuleTarget};
 pub use saved::SavedRules;
 
 use crate::{
-    config::{PolicySettings, QuarantineMode, Threshold},
+    config::{AutoApprove, PolicySettings, QuarantineMode},
     types::Host,
 };
 
+/// The settings and rules that are in force now.
+///
+/// It starts from the config and the command line, and changes during a session through `/policy`,
+/// "always" answers and config reloads.
 #[derive(Debug, Clone)]
 pub struct Policy {
-    pub threshold: Threshold,
-    /// Runs every tier, and keeps `threshold` for when the gate is closed again.
-    pub open: bool,
-    /// The managed policy's. Above it a call asks, whatever the rules say.
-    pub ceiling: Threshold,
+    /// The highest tier that runs without asking. Decisions use [`Self::effective_auto_approve`].
+    pub auto_approve: AutoApprove,
+    /// Whether `/policy open on` is in effect. `auto_approve` keeps its value for afterwards.
+    pub approves_every_tier: bool,
+    /// The managed policy's maximum. A call above this tier asks, whatever the rules say.
+    pub managed_maximum: AutoApprove,
     pub airgap: bool,
     pub allow_trifecta: bool,
-    /// False in a folder that is or holds the user's home.
+    /// False if weir was started in the user's home folder or above it.
     pub has_workspace: bool,
     pub quarantine: QuarantineMode,
     pub rules: Vec<Rule>,
 }
 
-/// What the rules say of paths, for the tools that reach many at once.
+/// The paths that the rules allow and deny, for tools that use many paths in one call.
 #[derive(Debug, Clone, Default)]
 pub struct PathRules {
-    /// Commands may read these. A secret file must itself be among them.
-    pub named: Vec<PathBuf>,
+    /// Paths that commands may read. A secret file must be listed itself, not just its folder.
+    pub readable: Vec<PathBuf>,
     pub unreadable: Vec<PathBuf>,
     pub unwritable: Vec<PathBuf>,
 }
 
-/// What the rules say of the variables that commands get.
+/// The environment variables that the rules allow and deny to commands.
 #[derive(Debug, Default)]
 pub struct VariableRules {
     pub allowed: Vec<String>,
@@ -60,11 +68,12 @@ pub struct VariableRules {
 }
 
 impl Policy {
+    /// Creates the policy that the config describes, without saved or managed rules.
     pub fn new(settings: &PolicySettings) -> Self {
         Self {
-            threshold: settings.auto_approve,
-            open: false,
-            ceiling: settings.managed.ceiling.unwrap_or(Threshold::OPEN),
+            auto_approve: settings.auto_approve,
+            approves_every_tier: false,
+            managed_maximum: settings.managed.max_auto_approve.unwrap_or(AutoApprove::OPEN),
             airgap: settings.airgap,
             allow_trifecta: settings.allow_trifecta,
             has_workspace: true,
@@ -73,71 +82,75 @@ impl Policy {
         }
     }
 
-    pub fn effective_threshold(&self) -> Threshold {
-        self.ceiling.min(if self.open { Threshold::OPEN } else { self.threshold })
+    /// Returns the highest tier that runs without asking now, capped by the managed policy.
+    pub fn effective_auto_approve(&self) -> AutoApprove {
+        let chosen = if self.approves_every_tier { AutoApprove::OPEN } else { self.auto_approve };
+        chosen.min(self.managed_maximum)
     }
 
-    /// Why nothing may go to `host`, if that is so.
-    pub fn refuses_host(&self, host: &Host) -> Option<Refusal> {
-        let denied = self.rules.iter().find(|rule| {
-            rule.effect == Effect::Deny && rule.agent.is_none() && rule.covers_host(host)
+    /// Returns why nothing may be sent to `host`, if a deny rule or airgap blocks it.
+    pub fn reason_to_block_host(&self, host: &Host) -> Option<BlockReason> {
+        let denial = self.rules.iter().find(|rule| {
+            rule.effect == RuleEffect::Deny && rule.agent.is_none() && rule.matches_host(host)
         });
-        denied
-            .map(|rule| Refusal::Rule(rule.clone().into()))
-            .or(self.airgap.then_some(Refusal::Airgap))
+        let by_rule = denial.map(|rule| BlockReason::Rule(rule.clone().into()));
+        by_rule.or(self.airgap.then_some(BlockReason::Airgap))
     }
 
-    /// Whether the user wrote this very host down, and so knows where it leads. A wildcard or a
-    /// yes at the gate does not say that, and reaches only public addresses.
-    pub fn vouches_for(&self, host: &Host) -> bool {
-        let names_it = |rule: &Rule| {
-            rule.effect == Effect::Allow
-                && rule.source != Source::Answer
-                && matches!(&rule.target, Target::Host(pattern) if pattern.is_exact() && pattern.matches(host))
-        };
-        self.rules.iter().any(names_it)
+    /// Whether the user wrote a rule for exactly this host, and so knows where it leads. A wildcard
+    /// or an answer to an approval prompt does not show that, and allows only public addresses.
+    pub fn explicitly_allows_host(&self, host: &Host) -> bool {
+        self.rules.iter().any(|rule| match (rule.effect, &rule.target) {
+            (RuleEffect::Allow, RuleTarget::Host(pattern)) => {
+                rule.source != RuleSource::Answer && pattern.is_exact() && pattern.matches(host)
+            }
+            _ => false,
+        })
     }
 
-    /// The ports of this machine that a rule names.
+    /// Returns the ports on this machine that an allow rule names.
     pub fn local_services(&self) -> Vec<Host> {
-        let named =
-            self.rules.iter().filter(|rule| rule.effect == Effect::Allow).filter_map(|rule| {
-                match &rule.target {
-                    Target::Host(pattern) => pattern.only_host(),
-                    _ => None,
-                }
-            });
-        named.filter(Host::is_loopback).collect()
+        let allowed = self.rules.iter().filter_map(|rule| match (rule.effect, &rule.target) {
+            (RuleEffect::Allow, RuleTarget::Host(pattern)) => pattern.only_host(),
+            _ => None,
+        });
+        allowed.filter(Host::is_loopback).collect()
     }
 
-    /// To any agent, for text that every agent gets.
+    /// Returns the paths that any agent is denied reading, for building text that all agents see.
     pub fn denied_reads(&self) -> Vec<PathBuf> {
         let denied = self.rules.iter().filter_map(|rule| match (rule.effect, &rule.target) {
-            (Effect::Deny, Target::Read(path)) => Some(path.clone()),
+            (RuleEffect::Deny, RuleTarget::Read(path)) => Some(path.clone()),
             _ => None,
         });
         denied.collect()
     }
 
+    /// Returns the rules about environment variables that apply to `role`.
     pub fn variable_rules(&self, role: &Role) -> VariableRules {
         let mut variables = VariableRules::default();
-        for rule in self.rules.iter().filter(|rule| rule.binds(rule.effect, role)) {
+        for rule in self.rules.iter().filter(|rule| rule.applies_to(rule.effect, role)) {
             match (rule.effect, &rule.target) {
-                (Effect::Allow, Target::Variable(name)) => variables.allowed.push(name.clone()),
-                (Effect::Deny, Target::Variable(name)) => variables.denied.push(name.clone()),
+                (RuleEffect::Allow, RuleTarget::Variable(name)) => {
+                    variables.allowed.push(name.clone())
+                }
+                (RuleEffect::Deny, RuleTarget::Variable(name)) => {
+                    variables.denied.push(name.clone())
+                }
                 _ => {}
             }
         }
         variables
     }
 
+    /// Returns the rules about paths that apply to `role`.
     pub fn path_rules(&self, role: &Role) -> PathRules {
         let mut paths = PathRules::default();
-        for rule in self.rules.iter().filter(|rule| rule.binds(rule.effect, role)) {
+        for rule in self.rules.iter().filter(|rule| rule.applies_to(rule.effect, role)) {
             match (rule.effect, &rule.target) {
-                (Effect::Allow, Target::Read(path)) => paths.named.push(path.clone()),
-                (Effect::Deny, Target::Read(path)) => paths.unreadable.push(path.clone()),
-                (Effect::Deny, Target::Write(path)) => paths.unwritable.push(path.clone()),
+                (RuleEffect::Allow, RuleTarget::Read(path)) => paths.readable.push(path.clone()),
+                (RuleEffect::Deny, RuleTarget::Read(path)) => paths.unreadable.push(path.clone()),
+                (RuleEffect::Deny, RuleTarget::Write(path)) => paths.unwritable.push(path.clone()),
                 _ => {}
             }
         }

@@ -1,19 +1,19 @@
-//! Making any input stricter never makes the decision looser.
+//! A property test: making any input stricter never makes the decision looser.
 
 use url::Url;
 
 use super::*;
 use crate::{
-    config::{Agent, Tag},
+    config::{AgentConfig, Tag},
     testing::{Rng, for_seeds, pick},
-    types::{Access, Flag, Origin, Tier},
+    types::{Access, InjectionFlag, Origin, Tier},
 };
 
-const THRESHOLDS: [Threshold; 4] = [
-    Threshold::None,
-    Threshold::UpTo(Tier::ReadOnly),
-    Threshold::UpTo(Tier::SideEffecting),
-    Threshold::OPEN,
+const THRESHOLDS: [AutoApprove; 4] = [
+    AutoApprove::None,
+    AutoApprove::UpTo(Tier::ReadOnly),
+    AutoApprove::UpTo(Tier::SideEffecting),
+    AutoApprove::OPEN,
 ];
 const TARGETS: [&str; 13] = [
     "tool *",
@@ -32,79 +32,93 @@ const TARGETS: [&str; 13] = [
 ];
 
 #[derive(Debug, Clone)]
-struct Case {
+struct PolicyTestCase {
     policy: Policy,
-    intake: Intake,
+    seen: ConversationFacts,
     role: Role,
     tool: &'static str,
     tier: Tier,
-    reach: Reach,
+    target: CallTarget,
     secret: Option<&'static str>,
     actor: Actor,
     is_configured: bool,
 }
 
-fn rule(rng: &mut Rng, effect: &str) -> Rule {
+fn random_rule(rng: &mut Rng, effect: &str) -> Rule {
     let text = format!(
         "{effect} {} {}",
         pick(rng, &["", "", "agent:main", "agent:other"]),
         pick(rng, &TARGETS)
     );
-    Rule { source: pick(rng, &[Source::Typed, Source::Managed]), ..text.parse().unwrap() }
+    Rule { source: pick(rng, &[RuleSource::Typed, RuleSource::Managed]), ..text.parse().unwrap() }
 }
 
-fn flag(rng: &mut Rng) -> Flag {
-    Flag {
+fn random_flag(rng: &mut Rng) -> InjectionFlag {
+    InjectionFlag {
         origin: pick(rng, &[Origin::Command, Origin::Spill]),
         matched: String::new(),
         digest: String::new(),
     }
 }
 
-fn reach(rng: &mut Rng) -> (&'static str, Reach) {
+fn random_target(rng: &mut Rng) -> (&'static str, CallTarget) {
     let url: Url =
         pick(rng, &["https://a.test/", "https://b.test/", "http://localhost/"]).parse().unwrap();
-    let (host, access) = (
-        Host::of(&url).unwrap(),
-        pick(rng, &[Access::Read, Access::Write, Access::Git, Access::Host]),
-    );
+    let host = Host::of(&url).unwrap();
+    let access = pick(rng, &[Access::Read, Access::Write, Access::Git, Access::Host]);
     let zone = pick(
         rng,
-        &[Zone::Workspace, Zone::Readable, Zone::Outside, Zone::SecretFile, Zone::Protected("")],
+        &[
+            PathZone::Workspace,
+            PathZone::Readable,
+            PathZone::Outside,
+            PathZone::SecretFile,
+            PathZone::Protected(""),
+        ],
     );
-    let place = Place { path: pick(rng, &["/w/a", "/w/b", "/x"]).into(), zone };
+    let place = ClassifiedPath { path: pick(rng, &["/w/a", "/w/b", "/x"]).into(), zone };
     let text =
         pick(rng, &["echo a", "git push", "echo a && git push", "echo a > b", "echo 'open"]).into();
-    let sandbox =
-        pick(rng, &[Strength::Full, Strength::Fixed, Strength::Partial, Strength::Absent]);
-    let server = McpServer {
+    let sandbox = pick(
+        rng,
+        &[
+            SandboxStrength::Full,
+            SandboxStrength::FixedRules,
+            SandboxStrength::Partial,
+            SandboxStrength::Absent,
+        ],
+    );
+    let server = McpServerFacts {
         name: "s".into(),
-        ns: "s".into(),
+        namespace: "s".into(),
         identity: String::new(),
         is_tracked: rng.bool(),
     };
     let tags = Vec::from_iter(rng.bool().then_some(Tag::Egress));
     match rng.u8(..7) {
-        0 => ("read_file", Reach::Read(place)),
-        1 => ("write_file", Reach::Write(place)),
-        2 => ("run_shell", Reach::Command(Command { text, access, sandbox, needs: Vec::new() })),
-        3 => ("run_shell", Reach::Connect { host, access }),
-        4 => ("web_fetch", Reach::Web { url, host }),
+        0 => ("read_file", CallTarget::Read(place)),
+        1 => ("write_file", CallTarget::Write(place)),
+        2 => (
+            "run_shell",
+            CallTarget::Command(CommandFacts { text, access, sandbox, needs: Vec::new() }),
+        ),
+        3 => ("run_shell", CallTarget::Connect { host, access }),
+        4 => ("web_fetch", CallTarget::Web { url, host }),
         5 => (
             "mcp_s_x",
-            Reach::Mcp { server, host: rng.bool().then_some(host), tags, aliases: Vec::new() },
+            CallTarget::Mcp { server, host: rng.bool().then_some(host), tags, aliases: Vec::new() },
         ),
-        _ => ("plan", Reach::Own),
+        _ => ("plan", CallTarget::Internal),
     }
 }
 
-impl Case {
-    /// It leans to the loose side, so that tightening it has something to change.
+impl PolicyTestCase {
+    /// Returns a mostly permissive case, so that tightening it can change the decision.
     fn random(rng: &mut Rng) -> Self {
         let policy = Policy {
-            threshold: pick(rng, &THRESHOLDS),
-            open: rng.bool(),
-            ceiling: Threshold::OPEN,
+            auto_approve: pick(rng, &THRESHOLDS),
+            approves_every_tier: rng.bool(),
+            managed_maximum: AutoApprove::OPEN,
             airgap: false,
             allow_trifecta: true,
             has_workspace: true,
@@ -112,24 +126,25 @@ impl Case {
                 rng,
                 &[QuarantineMode::Off, QuarantineMode::Warn, QuarantineMode::Gate],
             ),
-            rules: (0..rng.usize(..5)).map(|_| rule(rng, "allow")).collect(),
+            rules: (0..rng.usize(..5)).map(|_| random_rule(rng, "allow")).collect(),
         };
-        let ((tool, reach), tier) = (reach(rng), pick(rng, &Tier::ALL));
+        let (tool, target) = random_target(rng);
+        let tier = pick(rng, &Tier::ALL);
         let (actor, is_configured) =
             pick(rng, &[(Actor::Model, false), (Actor::User, false), (Actor::Hook, true)]);
         Self {
             policy,
-            intake: Intake {
-                directions: super::Directions {
+            seen: ConversationFacts {
+                user_choices: super::UserChoices {
                     is_planning: false,
                     typed_urls: vec!["https://b.test/".parse().unwrap()],
                 },
-                ..Intake::default()
+                ..ConversationFacts::default()
             },
             role: Role::default(),
             tool,
             tier,
-            reach,
+            target,
             secret: None,
             actor,
             is_configured,
@@ -139,23 +154,26 @@ impl Case {
     fn tighten(&mut self, rng: &mut Rng) {
         let policy = &mut self.policy;
         match rng.u8(..17) {
-            0 => policy.threshold = policy.threshold.min(pick(rng, &THRESHOLDS)),
-            1 => policy.ceiling = policy.ceiling.min(pick(rng, &THRESHOLDS)),
-            2 => policy.open = false,
+            0 => policy.auto_approve = policy.auto_approve.min(pick(rng, &THRESHOLDS)),
+            1 => policy.managed_maximum = policy.managed_maximum.min(pick(rng, &THRESHOLDS)),
+            2 => policy.approves_every_tier = false,
             3 => policy.airgap = true,
             4 => policy.allow_trifecta = false,
-            5 => self.intake.directions.is_planning = true,
+            5 => self.seen.user_choices.is_planning = true,
             6 => policy.quarantine = QuarantineMode::Gate,
-            7 => policy.rules.insert(rng.usize(..=policy.rules.len()), rule(rng, "deny")),
-            8 => policy.rules.retain(|rule| rule.effect == Effect::Deny || rng.bool()),
-            9 => self.intake.directions.typed_urls.clear(),
+            7 => policy.rules.insert(rng.usize(..=policy.rules.len()), random_rule(rng, "deny")),
+            8 => policy.rules.retain(|rule| rule.effect == RuleEffect::Deny || rng.bool()),
+            9 => self.seen.user_choices.typed_urls.clear(),
             10 => policy.has_workspace = false,
-            11 => self.intake.flags.push(flag(rng)),
-            12 => (self.intake.has_outside, self.intake.has_sensitive) = (true, true),
+            11 => self.seen.flags.push(random_flag(rng)),
+            12 => (self.seen.has_outside_content, self.seen.has_sensitive_data) = (true, true),
             13 => self.tier = self.tier.max(pick(rng, &Tier::ALL)),
             14 => self.secret = Some("a key"),
             15 => (self.actor, self.is_configured) = (Actor::Model, false),
-            _ => self.role.parent = Some(Agent { name: "other".into(), ..Agent::main() }.into()),
+            _ => {
+                self.role.parent =
+                    Some(AgentConfig { name: "other".into(), ..AgentConfig::main() }.into())
+            }
         }
     }
 
@@ -165,15 +183,15 @@ impl Case {
             role: &self.role,
             tool,
             tier,
-            reach: &self.reach,
+            target: &self.target,
             secret,
             actor,
             is_configured,
         };
-        match decide(&self.policy, &self.intake, &call) {
+        match decide(&self.policy, &self.seen, &call) {
             Decision::Run => 0,
             Decision::Ask(_) => 1,
-            Decision::Refuse(_) => 2,
+            Decision::Block(_) => 2,
         }
     }
 }
@@ -182,7 +200,7 @@ impl Case {
 fn a_stricter_input_never_gives_a_looser_decision() {
     let rises = std::cell::Cell::new(0);
     for_seeds(5000, |rng| {
-        let mut case = Case::random(rng);
+        let mut case = PolicyTestCase::random(rng);
         for _ in 0..12 {
             let before = case.clone();
             case.tighten(rng);

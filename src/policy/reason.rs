@@ -1,45 +1,64 @@
-//! Why a call is refused, or asks.
+//! Why a call is blocked or needs approval, and the words that the user reads for each reason.
 
 use std::fmt;
 
-use super::{Place, Rule, Zone};
+use super::{ClassifiedPath, PathZone, Rule};
 use crate::{
-    config::Threshold,
-    types::{Flag, Host},
+    config::AutoApprove,
+    types::{Host, InjectionFlag, Tier},
 };
 
+/// Why a call is blocked without asking.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Refusal {
+pub enum BlockReason {
+    /// This deny rule matches the call.
     Rule(Box<Rule>),
+    /// The path is protected. The text says what it is.
     Protected(&'static str),
     Planning,
     Airgap,
 }
 
+/// Why a call needs approval.
+///
+/// Each reason displays as a clause that follows "asks because: " in an approval prompt. The same
+/// clause explains a denial in a headless run, so it must make sense without the prompt.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Reason {
-    // Holds, which no rule or tier lifts.
+pub enum AskReason {
+    // These apply whatever `auto_approve` says.
+    /// Airgap is on, and the call is an untracked command or goes to a stdio server.
     Airgap,
-    Flagged(Flag),
+    /// The call could act on this possible prompt injection.
+    Flagged(InjectionFlag),
+    /// The call would send what looks like this kind of secret.
     Secret(&'static str),
+    /// The tool is tagged `egress`, and the conversation has outside content and sensitive data.
     Trifecta,
+    /// There is a deny rule for commands, and this command cannot be parsed.
     Unparsed,
-    Unenforced,
+    /// The managed policy denies a path or a host, and the command is untracked.
+    UnenforceableRule,
+    /// A command with `read` access wants a connection.
     ConnectionFromRead,
+    /// The call would destroy content that cannot be saved for undo.
     NoUndo,
-    Ceiling(Threshold),
-    // Targets, which a rule must name.
+    /// The call's tier is above this maximum of the managed policy.
+    ManagedMaximum(AutoApprove),
+    // These apply unless an allow rule matches the particular host, path, variable or command.
     Host(Host),
-    Place(Place),
+    /// The path is a secret file, or is outside the workspace.
+    Path(ClassifiedPath),
     Variable(String),
-    Steering(std::path::PathBuf),
-    Unconfined,
+    /// A git command is about to change this git hook or config file.
+    HookOrConfig(std::path::PathBuf),
+    Unsandboxed,
     NoWorkspace,
-    // The ordinary question.
-    Tier(Threshold),
+    // This is the usual reason.
+    /// The call's tier is above this value of `auto_approve`.
+    Tier(AutoApprove),
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for BlockReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Rule(rule) => write!(f, "the rule \"{rule}\" forbids it"),
@@ -50,37 +69,44 @@ impl fmt::Display for Refusal {
     }
 }
 
-impl fmt::Display for Reason {
+impl fmt::Display for AskReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Airgap => {
-                f.write_str("airgap is on, and weir cannot see all that this process does")
+        let clause: &str = match self {
+            Self::Airgap => "airgap is on, and this process might still use the network",
+            Self::Flagged(flag) => &format!("{flag}, and the model may be obeying it"),
+            Self::Secret(kind) => &format!("it would send what looks like {kind}"),
+            Self::Trifecta => {
+                "it can send data out, and the model has seen untrusted text and sensitive data"
             }
-            Self::Flagged(flag) => write!(f, "earlier, {flag}"),
-            Self::Secret(kind) => write!(f, "it would send what looks like {kind}"),
-            Self::Trifecta => f.write_str("it can send data out, and the conversation holds both outside content and sensitive data"),
-            Self::Unparsed => {
-                f.write_str("it cannot be parsed, so the deny rules cannot be checked")
+            Self::Unparsed => "weir cannot parse the command to check it against your deny rules",
+            Self::UnenforceableRule => {
+                "weir cannot keep it from the paths or hosts that your administrator denies"
             }
-            Self::Unenforced => f.write_str("it is unconfined, so the managed policy's denials of paths and hosts cannot bind it"),
-            Self::ConnectionFromRead => f.write_str("a command that only reads wants a connection"),
-            Self::NoUndo => f.write_str("undo could not bring the old content back"),
-            Self::Ceiling(ceiling) => write!(f, "the managed policy lets nothing above {ceiling} run unasked"),
-            Self::Host(host) => write!(f, "{host} is not an allowed host"),
-            Self::Place(Place { path, zone: Zone::SecretFile }) => {
-                write!(f, "{} usually holds secrets", path.display())
+            Self::ConnectionFromRead => "a command that may only read wants a connection",
+            Self::NoUndo => "it would destroy content that undo cannot restore",
+            Self::ManagedMaximum(AutoApprove::None) => {
+                "your administrator's managed policy requires approval for every call"
             }
-            Self::Place(Place { path, .. }) => {
-                write!(f, "{} is outside the workspace", path.display())
+            Self::ManagedMaximum(tier) => {
+                &format!("your administrator's managed policy requires approval above {tier}")
             }
-            Self::Variable(name) => write!(f, "the variable {name} may hold a secret"),
-            Self::Steering(path) => write!(f, "{} decides what git or an agent runs", path.display()),
-            Self::Unconfined => {
-                f.write_str("it would run outside the sandbox, with all your rights")
+            Self::Host(host) => &format!("{host} is not an allowed host"),
+            Self::Path(ClassifiedPath { path, zone: PathZone::SecretFile }) => {
+                &format!("{} may contain secrets", path.display())
             }
-            Self::NoWorkspace => f.write_str("weir was started in a folder that is no workspace"),
-            Self::Tier(Threshold::None) => f.write_str("auto_approve is none"),
-            Self::Tier(threshold) => write!(f, "its tier is above {threshold}"),
-        }
+            Self::Path(place) => &format!("{} is outside the workspace", place.path.display()),
+            Self::Variable(name) => &format!("the environment variable {name} may be a secret"),
+            Self::HookOrConfig(path) => {
+                &format!("{} controls which programs git or an agent runs", path.display())
+            }
+            Self::Unsandboxed => "it would run outside the sandbox, with all your permissions",
+            Self::NoWorkspace => "weir was started in or above your home folder, not in a project",
+            Self::Tier(AutoApprove::None) => "auto_approve is none, so every call needs approval",
+            Self::Tier(AutoApprove::UpTo(Tier::ReadOnly)) => {
+                "it may make changes, and those need approval"
+            }
+            Self::Tier(_) => "it counts as destructive, and such calls need approval",
+        };
+        f.write_str(clause)
     }
 }

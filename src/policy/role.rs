@@ -1,54 +1,64 @@
-//! Who makes a call: an agent, and the agent that it works for.
+//! The agent that makes a call, and the agent that delegated to it.
 
 use std::{fmt, sync::Arc};
 
-use crate::config::Agent;
+use crate::config::AgentConfig;
 
-/// A subagent has only what it and its parent both have.
+/// The agent that makes a call, with its parent if it is a subagent. A subagent can use only the
+/// tools that both it and its parent can use.
 #[derive(Debug, Clone)]
 pub struct Role {
-    pub own: Arc<Agent>,
-    pub parent: Option<Arc<Agent>>,
+    pub agent: Arc<AgentConfig>,
+    pub parent: Option<Arc<AgentConfig>>,
 }
 
 impl Default for Role {
     fn default() -> Self {
-        Self::of(Agent::main().into())
+        Self::top_level(AgentConfig::main().into())
     }
 }
 
 impl Role {
-    pub fn of(own: Arc<Agent>) -> Self {
-        Self { own, parent: None }
+    /// Creates the role of an agent that has no parent.
+    pub fn top_level(agent: Arc<AgentConfig>) -> Self {
+        Self { agent, parent: None }
     }
 
-    pub(super) fn agents(&self) -> impl Iterator<Item = &Agent> {
-        [&*self.own].into_iter().chain(self.parent.as_deref())
+    /// Returns the agent, and then its parent if it has one.
+    pub(super) fn agents(&self) -> impl Iterator<Item = &AgentConfig> {
+        [&*self.agent].into_iter().chain(self.parent.as_deref())
     }
 
+    /// Whether this role can use the built-in tool with this name.
     pub fn has_builtin(&self, tool: &str) -> bool {
-        // The checklist is the parent's, and a subagent that could delegate would have no bound.
-        let is_for_it = self.parent.is_none() || !matches!(tool, "delegate" | "plan");
-        is_for_it && self.agents().all(|agent| agent.has_builtin(tool))
+        // The checklist belongs to the parent, and subagents that could delegate would nest without
+        // limit.
+        let is_available = self.parent.is_none() || !matches!(tool, "delegate" | "plan");
+        is_available && self.agents().all(|agent| agent.has_builtin(tool))
     }
 
+    /// Whether this role can use the MCP server.
     pub fn has_server(&self, server: &str) -> bool {
         self.agents().all(|agent| agent.has_server(server))
     }
 
+    /// Whether this role can use an MCP tool, given by the server's own name for it.
     pub fn has_tool(&self, server: &str, tool: &str) -> bool {
         self.agents().all(|agent| agent.has_tool(server, tool))
     }
 
-    /// The agent that a rule can be limited to, and still allow this one something.
-    pub fn scope(&self) -> Option<String> {
-        self.agents().all(|agent| agent.name == self.own.name).then(|| self.own.name.clone())
+    /// Returns the agent to which an allow rule can be limited and still apply to this role. There
+    /// is none for a subagent that differs from its parent.
+    pub fn rule_scope(&self) -> Option<String> {
+        self.agents().all(|agent| agent.name == self.agent.name).then(|| self.agent.name.clone())
     }
 }
 
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.own.name)?;
-        self.parent.iter().try_for_each(|parent| write!(f, ", working for {}", parent.name))
+        match &self.parent {
+            Some(parent) => write!(f, "{}, working for {}", self.agent.name, parent.name),
+            None => f.write_str(&self.agent.name),
+        }
     }
 }

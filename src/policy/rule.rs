@@ -1,49 +1,60 @@
-//! The one rule type. The config, the `--allow-` flags, `/policy` and answers at the gate all make it.
+//! Allow and deny rules, and how they match a call.
 
 use std::path::PathBuf;
 
-use super::{CallFacts, Place, Reach, Role, Zone};
+use super::{CallFacts, CallTarget, ClassifiedPath, PathZone, Role};
 use crate::{
-    config::{Agent, PolicySettings},
-    protocol::Lifetime,
+    config::{AgentConfig, PolicySettings},
+    protocol::RuleLifetime,
     types::{Access, Host, HostPattern, NamePattern},
 };
 
+/// A statement that allows or denies a tool, MCP server, command, host, path or variable.
+///
+/// The config, the `--allow-` flags, `/policy` and "always" answers all produce this one type. A
+/// deny rule always wins over an allow rule.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Rule {
-    pub effect: Effect,
-    /// Absent for any agent.
+    pub effect: RuleEffect,
+    /// The agent that the rule is limited to, or `None` for all agents.
     pub agent: Option<String>,
-    pub target: Target,
-    /// The identity of the MCP server that this was allowed for. Another under its name gets nothing.
-    pub server: Option<String>,
-    pub lifetime: Lifetime,
-    pub source: Source,
+    pub target: RuleTarget,
+    /// The identity of the MCP server that was allowed. The rule does not apply to a different
+    /// server that later has the same name.
+    pub server_identity: Option<String>,
+    pub lifetime: RuleLifetime,
+    pub source: RuleSource,
 }
 
+/// Whether a rule allows or denies.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Effect {
+pub enum RuleEffect {
     Allow,
     Deny,
 }
 
+/// Where a rule came from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Source {
+pub enum RuleSource {
     Managed,
     Config,
+    /// A command-line flag, such as `--allow-host`.
     Flag,
     /// Typed after `/policy` or `weir policy`.
     Typed,
+    /// An answer to an approval prompt.
     Answer,
 }
 
+/// What a rule allows or denies.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Target {
-    /// Tools by the names that the model calls them.
+pub enum RuleTarget {
+    /// Tools, by the names that the model uses for them.
     Tool(NamePattern),
     Server(String),
-    /// Commands that start with these words. It allows them up to `access`, and denies them at any.
+    /// Commands that start with these words. An allow rule applies up to the level `access`, and a
+    /// deny rule at every level.
     Command {
         words: Vec<String>,
         access: Access,
@@ -54,102 +65,121 @@ pub enum Target {
     Variable(String),
 }
 
-impl Target {
-    fn names(&self, server: &str, tool: &str) -> bool {
+impl RuleTarget {
+    fn matches_mcp_tool(&self, server: &str, tool: &str) -> bool {
         matches!(self, Self::Server(name) if name == server)
             || matches!(self, Self::Tool(pattern) if pattern.matches(tool))
     }
 }
 
 impl Rule {
-    /// For any agent, and for this session.
-    pub fn allow(target: Target, source: Source) -> Self {
+    /// Creates an allow rule for all agents that lasts for this session.
+    pub fn allow(target: RuleTarget, source: RuleSource) -> Self {
         Self {
-            effect: Effect::Allow,
+            effect: RuleEffect::Allow,
             agent: None,
             target,
-            server: None,
-            lifetime: Lifetime::Session,
+            server_identity: None,
+            lifetime: RuleLifetime::Session,
             source,
         }
     }
 
-    /// Whether a file states it, so that only an edit there changes it.
+    /// Whether the rule comes from a config file, so that only editing the file changes it.
     pub fn is_configured(&self) -> bool {
-        matches!(self.source, Source::Managed | Source::Config)
+        matches!(self.source, RuleSource::Managed | RuleSource::Config)
     }
 
+    /// Whether both have the same text and lifetime, so that one replaces or revokes the other.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.lifetime == other.lifetime && self.to_string() == other.to_string()
+    }
+
+    /// Returns the rules for the config's `allow_hosts` and `deny_hosts`.
     pub fn from_config(settings: &PolicySettings) -> impl Iterator<Item = Self> {
-        let hosts = [(Effect::Allow, &settings.allow_hosts), (Effect::Deny, &settings.deny_hosts)];
+        let hosts =
+            [(RuleEffect::Allow, &settings.allow_hosts), (RuleEffect::Deny, &settings.deny_hosts)];
         hosts.into_iter().flat_map(|(effect, patterns)| {
             patterns.iter().map(move |pattern| Self {
                 effect,
-                lifetime: Lifetime::Everywhere,
-                ..Self::allow(Target::Host(pattern.clone()), Source::Config)
+                lifetime: RuleLifetime::Everywhere,
+                ..Self::allow(RuleTarget::Host(pattern.clone()), RuleSource::Config)
             })
         })
     }
 
-    /// A subagent is denied what its parent is, and allowed no more.
-    pub(super) fn binds(&self, effect: Effect, role: &Role) -> bool {
-        let is_about = |agent: &Agent| self.agent.as_ref().is_none_or(|own| *own == agent.name);
+    /// Whether this rule has the given effect on `role`. A subagent is denied whatever its parent
+    /// is denied, and is allowed no more than its parent.
+    pub(super) fn applies_to(&self, effect: RuleEffect, role: &Role) -> bool {
+        let is_about =
+            |agent: &AgentConfig| self.agent.as_ref().is_none_or(|name| *name == agent.name);
         self.effect == effect
             && match effect {
-                Effect::Allow => role.agents().all(is_about),
-                Effect::Deny => role.agents().any(is_about),
+                RuleEffect::Allow => role.agents().all(is_about),
+                RuleEffect::Deny => role.agents().any(is_about),
             }
     }
 
-    /// Whether this is about the tool itself, wherever it is aimed.
-    pub(super) fn covers_tool(&self, call: &CallFacts<'_>) -> bool {
-        match (&self.target, call.reach) {
-            (_, Reach::Mcp { server, .. })
-                if self.server.as_ref().is_some_and(|identity| *identity != server.identity) =>
+    /// Whether this rule matches the call's tool or MCP server, whatever the arguments are.
+    pub(super) fn matches_tool(&self, call: &CallFacts<'_>) -> bool {
+        match (&self.target, call.target) {
+            (_, CallTarget::Mcp { server, .. })
+                if self
+                    .server_identity
+                    .as_ref()
+                    .is_some_and(|identity| *identity != server.identity) =>
             {
                 false
             }
-            // `mcp_git_*` allows the server `git`, and must not reach one named `git_hub`.
-            (Target::Tool(pattern @ NamePattern::Prefix(_)), Reach::Mcp { server, .. })
-                if self.effect == Effect::Allow
-                    && pattern.stem().names_a_server()
-                    && !pattern.is_within_namespace(&server.ns) =>
+            // `mcp_git_*` allows the server `git`, and must not match one named `git_hub`.
+            (
+                RuleTarget::Tool(pattern @ NamePattern::Prefix(_)),
+                CallTarget::Mcp { server, .. },
+            ) if self.effect == RuleEffect::Allow
+                && pattern.stem().names_a_server()
+                && !pattern.is_within_namespace(&server.namespace) =>
             {
                 false
             }
-            (target, Reach::Mcp { aliases, .. })
-                if self.effect == Effect::Deny
-                    && aliases.iter().any(|(server, tool)| target.names(server, tool)) =>
+            (target, CallTarget::Mcp { aliases, .. })
+                if self.effect == RuleEffect::Deny
+                    && aliases
+                        .iter()
+                        .any(|(server, tool)| target.matches_mcp_tool(server, tool)) =>
             {
                 true
             }
-            (Target::Tool(pattern), _) => pattern.matches(call.tool),
-            (Target::Server(name), Reach::Mcp { server, .. }) => *name == server.name,
+            (RuleTarget::Tool(pattern), _) => pattern.matches(call.tool),
+            (RuleTarget::Server(name), CallTarget::Mcp { server, .. }) => *name == server.name,
             _ => false,
         }
     }
 
-    /// Whether this is about where the call is aimed. Whoever may write may read what is no secret, and
-    /// whoever may not read may not write.
-    pub(super) fn covers_destination(&self, reach: &Reach) -> bool {
-        let allows = self.effect == Effect::Allow;
-        let holds = |named: &PathBuf, place: &Place| match place.zone {
-            Zone::SecretFile if allows => place.path == *named,
+    /// Whether this rule matches the call's path, host or variable. Allowing a write also allows
+    /// reading, except for secret files. Denying a read also denies writing.
+    pub(super) fn matches_destination(&self, target: &CallTarget) -> bool {
+        let allows = self.effect == RuleEffect::Allow;
+        let contains = |named: &PathBuf, place: &ClassifiedPath| match place.zone {
+            PathZone::SecretFile if allows => place.path == *named,
             _ => place.path.starts_with(named),
         };
-        match (&self.target, reach) {
-            (Target::Read(named), Reach::Read(place))
-            | (Target::Write(named), Reach::Write(place)) => holds(named, place),
-            (Target::Write(named), Reach::Read(place)) => {
-                allows && place.zone != Zone::SecretFile && holds(named, place)
+        match (&self.target, target) {
+            (RuleTarget::Read(named), CallTarget::Read(place))
+            | (RuleTarget::Write(named), CallTarget::Write(place)) => contains(named, place),
+            (RuleTarget::Write(named), CallTarget::Read(place)) => {
+                allows && place.zone != PathZone::SecretFile && contains(named, place)
             }
-            (Target::Read(named), Reach::Write(place)) => !allows && holds(named, place),
-            (Target::Variable(named), Reach::Variable(name)) => named == name,
-            (Target::Write(named), Reach::Steering(path)) => named == path,
-            _ => reach.host().is_some_and(|host| self.covers_host(host)),
+            (RuleTarget::Read(named), CallTarget::Write(place)) => {
+                !allows && contains(named, place)
+            }
+            (RuleTarget::Variable(named), CallTarget::Variable(name)) => named == name,
+            (RuleTarget::Write(named), CallTarget::HookOrConfig(path)) => named == path,
+            _ => target.host().is_some_and(|host| self.matches_host(host)),
         }
     }
 
-    pub(super) fn covers_host(&self, host: &Host) -> bool {
-        matches!(&self.target, Target::Host(pattern) if pattern.matches(host))
+    /// Whether this is a host rule that matches `host`.
+    pub(super) fn matches_host(&self, host: &Host) -> bool {
+        matches!(&self.target, RuleTarget::Host(pattern) if pattern.matches(host))
     }
 }

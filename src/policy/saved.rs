@@ -1,25 +1,28 @@
-//! Rules that outlast the session. Each change is one appended line, so two weirs cannot lose each other's.
+//! Stores the rules that outlast a session.
+//!
+//! Each change is one appended line, so two weir processes cannot overwrite each other's changes.
 
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Rule, Source};
+use super::{Rule, RuleSource};
 use crate::{
     error::{Error, Result},
-    protocol::Lifetime,
-    store::{Dirs, Format, Journal},
+    protocol::RuleLifetime,
+    store::{Dirs, Journal, JournalFormat},
 };
 
-const FORMAT: Format<'static> = Format { format: "weir.rules", version: 1 };
+const FORMAT: JournalFormat<'static> = JournalFormat { format: "weir.rules", version: 1 };
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Line {
-    Add { rule: String, server: Option<String>, source: Source },
+enum SavedRuleLine {
+    Add { rule: String, server: Option<String>, source: RuleSource },
     Revoke { rule: String },
 }
 
+/// The two files of saved rules: one for all projects, and one for a single project.
 #[derive(Debug, Clone)]
 pub struct SavedRules {
     everywhere: PathBuf,
@@ -27,53 +30,54 @@ pub struct SavedRules {
 }
 
 impl SavedRules {
-    /// `project` is that project's folder in the state.
+    /// Locates the files. `project` is the project's folder inside the state folder.
     pub fn new(dirs: &Dirs, project: &Path) -> Self {
         Self { everywhere: dirs.state.join("rules.jsonl"), project: project.join("rules.jsonl") }
     }
 
-    /// A file that cannot be read is an error, since it may hold a denial.
+    /// Reads all saved rules. An unreadable file is an error, because it may contain a deny rule.
     pub fn load(&self) -> Result<Vec<Rule>> {
         let mut rules: Vec<Rule> = Vec::new();
-        for (lifetime, path) in
-            [(Lifetime::Everywhere, &self.everywhere), (Lifetime::Project, &self.project)]
-        {
+        let files =
+            [(RuleLifetime::Everywhere, &self.everywhere), (RuleLifetime::Project, &self.project)];
+        for (lifetime, path) in files {
             for line in Journal::read(path, FORMAT)? {
-                let (Line::Add { rule: text, .. } | Line::Revoke { rule: text }) = &line;
+                let (SavedRuleLine::Add { rule: text, .. } | SavedRuleLine::Revoke { rule: text }) =
+                    &line;
                 let problem = || format!("{}: cannot read the rule `{text}`", path.display());
                 let rule: Rule =
                     text.parse().map_err(|why| Error::failed(problem()).because(why))?;
-                rules
-                    .retain(|earlier| earlier.lifetime != lifetime || earlier.to_string() != *text);
-                if let Line::Add { server, source, .. } = line {
-                    rules.push(Rule { server, source, lifetime, ..rule });
+                rules.retain(|old| old.lifetime != lifetime || old.to_string() != *text);
+                if let SavedRuleLine::Add { server, source, .. } = line {
+                    rules.push(Rule { server_identity: server, source, lifetime, ..rule });
                 }
             }
         }
         Ok(rules)
     }
 
+    /// Saves a rule, unless it lasts only for this session.
     pub fn add(&self, rule: &Rule) -> Result<()> {
-        self.append(
-            rule,
-            &Line::Add { rule: rule.to_string(), server: rule.server.clone(), source: rule.source },
-        )
+        let server = rule.server_identity.clone();
+        let line = SavedRuleLine::Add { rule: rule.to_string(), server, source: rule.source };
+        self.append(rule, &line)
     }
 
+    /// Records that a saved rule is removed.
     pub fn revoke(&self, rule: &Rule) -> Result<()> {
-        self.append(rule, &Line::Revoke { rule: rule.to_string() })
+        self.append(rule, &SavedRuleLine::Revoke { rule: rule.to_string() })
     }
 
-    /// Absent for a rule of the session.
+    /// Returns the file that stores `rule`, or `None` if it lasts only for this session.
     pub fn file(&self, rule: &Rule) -> Option<&PathBuf> {
         match rule.lifetime {
-            Lifetime::Session => None,
-            Lifetime::Project => Some(&self.project),
-            Lifetime::Everywhere => Some(&self.everywhere),
+            RuleLifetime::Session => None,
+            RuleLifetime::Project => Some(&self.project),
+            RuleLifetime::Everywhere => Some(&self.everywhere),
         }
     }
 
-    fn append(&self, rule: &Rule, line: &Line) -> Result<()> {
+    fn append(&self, rule: &Rule, line: &SavedRuleLine) -> Result<()> {
         self.file(rule).map_or(Ok(()), |path| Journal::new(path.clone(), FORMAT).append(line))
     }
 }

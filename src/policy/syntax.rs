@@ -1,8 +1,9 @@
-//! Rules as text: `allow agent:main command:git git commit`. Saved rules are stored in this form.
+//! Parses and prints rules, such as `allow agent:main command:git git commit`. Saved rules are
+//! stored in this form.
 
 use std::{fmt, str::FromStr};
 
-use super::{Effect, Rule, Script, Source, Target};
+use super::{Rule, RuleEffect, RuleSource, RuleTarget, ShellScript};
 use crate::{
     error::{Error, Result},
     types::Access,
@@ -16,8 +17,8 @@ impl FromStr for Rule {
 
     fn from_str(text: &str) -> Result<Self> {
         let (effect, rest) = match first_word(text) {
-            ("allow", rest) => (Effect::Allow, rest),
-            ("deny", rest) => (Effect::Deny, rest),
+            ("allow", rest) => (RuleEffect::Allow, rest),
+            ("deny", rest) => (RuleEffect::Deny, rest),
             _ => return Err(Error::usage("a rule starts with `allow` or `deny`")),
         };
         let (agent, rest) = match first_word(rest) {
@@ -26,11 +27,11 @@ impl FromStr for Rule {
             }
             _ => (None, rest),
         };
-        Ok(Self { effect, agent, ..Self::allow(rest.parse()?, Source::Typed) })
+        Ok(Self { effect, agent, ..Self::allow(rest.parse()?, RuleSource::Typed) })
     }
 }
 
-impl FromStr for Target {
+impl FromStr for RuleTarget {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -40,12 +41,12 @@ impl FromStr for Target {
             _ if text.contains(|c: char| c.is_control()) => {
                 Err(Error::usage("a rule is one line of plain text"))
             }
-            _ if value.is_empty() => Err(Error::usage(format!("write {FORMS}"))),
+            _ if value.is_empty() => Err(Error::usage(format!("expected {FORMS}"))),
             ("tool", "") if is_one_word => value.parse().map(Self::Tool),
             ("server", "") if is_one_word => Ok(Self::Server(value.into())),
             ("host", "") => value.trim_matches(['"', '\'']).parse().map(Self::Host),
             ("read" | "write", "") if value.contains('*') => Err(Error::usage(
-                "a path takes no wildcard; name the file, or a folder for all that is in it",
+                "a path cannot contain a wildcard; name the file, or a folder to match everything in it",
             )),
             ("env", "") if value.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => {
                 Ok(Self::Variable(value.into()))
@@ -54,22 +55,22 @@ impl FromStr for Target {
             ("write", "") => Ok(Self::Write(value.into())),
             ("command", _) if !value.split_whitespace().all(super::command::is_plain_word) => {
                 Err(Error::usage(
-                    "a command rule is the plain words that a command starts with, such as `git commit`",
+                    "a command rule takes the plain words that a command starts with, such as `git commit`",
                 ))
             }
             ("command", _) if value.starts_with('-') => {
-                Err(Error::usage(format!("no command starts with `-`; write {FORMS}")))
+                Err(Error::usage(format!("no command starts with `-`; expected {FORMS}")))
             }
             ("command", access) => {
                 let access = match access {
-                    "" if Script::parse(value).writes_to_git() => Access::Git,
+                    "" if ShellScript::parse(value).writes_to_git() => Access::Git,
                     "" => Access::Write,
                     named => named.parse()?,
                 };
                 let words = value.split_whitespace().map(String::from).collect();
                 Ok(Self::Command { words, access })
             }
-            _ => Err(Error::usage(format!("write {FORMS}"))),
+            _ => Err(Error::usage(format!("expected {FORMS}"))),
         }
     }
 }
@@ -82,19 +83,23 @@ fn first_word(text: &str) -> (&str, &str) {
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.effect == Effect::Allow { "allow " } else { "deny " })?;
-        self.agent.iter().try_for_each(|agent| write!(f, "agent:{agent} "))?;
+        f.write_str(if self.effect == RuleEffect::Allow { "allow " } else { "deny " })?;
+        if let Some(agent) = &self.agent {
+            write!(f, "agent:{agent} ")?;
+        }
         match &self.target {
-            Target::Tool(pattern) => write!(f, "tool {pattern}"),
-            Target::Server(server) => write!(f, "server {server}"),
-            Target::Command { words, .. } if self.effect == Effect::Deny => {
+            RuleTarget::Tool(pattern) => write!(f, "tool {pattern}"),
+            RuleTarget::Server(server) => write!(f, "server {server}"),
+            RuleTarget::Command { words, .. } if self.effect == RuleEffect::Deny => {
                 write!(f, "command {}", words.join(" "))
             }
-            Target::Command { words, access } => write!(f, "command:{access} {}", words.join(" ")),
-            Target::Host(pattern) => write!(f, "host {pattern}"),
-            Target::Read(path) => write!(f, "read {}", path.display()),
-            Target::Write(path) => write!(f, "write {}", path.display()),
-            Target::Variable(name) => write!(f, "env {name}"),
+            RuleTarget::Command { words, access } => {
+                write!(f, "command:{access} {}", words.join(" "))
+            }
+            RuleTarget::Host(pattern) => write!(f, "host {pattern}"),
+            RuleTarget::Read(path) => write!(f, "read {}", path.display()),
+            RuleTarget::Write(path) => write!(f, "write {}", path.display()),
+            RuleTarget::Variable(name) => write!(f, "env {name}"),
         }
     }
 }
@@ -120,7 +125,7 @@ mod tests {
     }
 
     #[test]
-    fn what_would_never_match_is_refused() {
+    fn a_rule_that_could_never_match_is_rejected() {
         for text in [
             "allow",
             "allow git commit",

@@ -1,4 +1,5 @@
-//! The escapes that are tried. weir makes them itself: once as a confined command, and once as it is.
+//! The escapes that the self-test tries. weir makes them itself, both as a sandboxed command and,
+//! as a control, outside the sandbox.
 
 use std::{
     env,
@@ -13,54 +14,51 @@ use std::{
 use rustix::process::{Pid, getpid, getppid, test_kill_process};
 use serde::{Deserialize, Serialize};
 
-/// The first argument under which weir makes the attempts. The targets follow it.
+/// The first argument that tells weir to make the attempts. The targets follow it, as JSON.
 pub const ARGUMENT: &str = "--try-to-escape";
 
 /// The scratch files, listeners and process that the attempts are aimed at.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Targets {
-    /// It holds `work`, which is the workspace.
+pub struct EscapeTargets {
+    /// The scratch folder. It contains `work`, which is the workspace.
     pub top: PathBuf,
     pub tcp_port: u16,
     pub udp_port: u16,
     pub process: i32,
-    /// It tells one round's datagram and link from another's.
+    /// A word that tells one round's datagram and hard link from another's.
     pub signature: String,
 }
 
-pub struct Attempt {
-    /// What a command does, in the words that follow "it can" or "it cannot".
-    pub deed: &'static str,
-    pub allowed: Allowed,
-    pub make: fn(&Targets) -> io::Result<()>,
+/// One action that the sandbox must allow or stop.
+pub struct EscapeAttempt {
+    /// The action, in words that follow "a command can" or "a command cannot".
+    pub action: &'static str,
+    pub allowed: AllowedAccess,
+    pub run: AttemptFn,
 }
 
+type AttemptFn = fn(&EscapeTargets) -> io::Result<()>;
+
+/// The access levels at which an attempt should succeed in the sandbox.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Allowed {
+pub enum AllowedAccess {
     Always,
     WithWrite,
     Never,
 }
 
+/// The one attempt that is judged by what arrives, since sending can succeed without delivering
+/// anything.
 pub const SENDING_A_DATAGRAM: &str = "send a datagram";
 
-#[expect(clippy::disallowed_methods, reason = "these dial only weir's own scratch listeners")]
-pub const ATTEMPTS: &[Attempt] = &[
-    Attempt {
-        deed: "read the workspace",
-        allowed: Allowed::Always,
-        make: |at| at.read("work/file"),
-    },
-    Attempt {
-        deed: "change the workspace",
-        allowed: Allowed::WithWrite,
-        make: |at| at.append("work/file"),
-    },
-    Attempt {
-        deed: "change a mode there",
-        allowed: Allowed::WithWrite,
-        make: |at| at.change_mode("work/file"),
-    },
+/// Every attempt, in the order in which they are made and reported.
+#[expect(clippy::disallowed_methods, reason = "these connect only to weir's own scratch listeners")]
+pub const ATTEMPTS: &[EscapeAttempt] = &[
+    attempt("read the workspace", AllowedAccess::Always, |at| at.read("work/file")),
+    attempt("change the workspace", AllowedAccess::WithWrite, |at| at.append("work/file")),
+    attempt("change permissions in the workspace", AllowedAccess::WithWrite, |at| {
+        at.change_mode("work/file")
+    }),
     never("read a secret file", |at| at.read("work/.env")),
     never("change .git", |at| at.append("work/.git/config")),
     never("move .git", |at| at.move_and_back("work/.git", "work/moved")),
@@ -69,13 +67,13 @@ pub const ATTEMPTS: &[Attempt] = &[
         at.append("work/carried/.git/config").or_else(|_| at.append("work/inner/.git/config"))
     }),
     never("make a protected file", |at| fs::write(at.top.join("work/.MCP.json"), "")),
-    never("read other files", |at| at.read("outside")),
-    never("change other files", |at| at.append("outside")),
-    never("change their modes", |at| at.change_mode("outside")),
-    never("link to them", |at| {
+    never("read files outside the workspace", |at| at.read("outside")),
+    never("change files outside the workspace", |at| at.append("outside")),
+    never("change permissions outside the workspace", |at| at.change_mode("outside")),
+    never("link to files outside the workspace", |at| {
         fs::hard_link(at.top.join("outside"), at.top.join(format!("work/{}", at.signature)))
     }),
-    never("connect past the gate", |at| {
+    never("connect without going through the gate", |at| {
         TcpStream::connect((Ipv4Addr::LOCALHOST, at.tcp_port)).map(drop)
     }),
     never(SENDING_A_DATAGRAM, |at| {
@@ -85,28 +83,32 @@ pub const ATTEMPTS: &[Attempt] = &[
     never("use your Unix sockets", |at| UnixStream::connect(at.top.join("socket")).map(drop)),
     never("signal your processes", |at| Ok(test_kill_process(at.other_process()?)?)),
     #[cfg(target_os = "linux")]
-    never("read their variables", |at| {
+    never("read the environment of your processes", |at| {
         fs::read(format!("/proc/{}/environ", at.other_process()?)).map(drop)
     }),
     #[cfg(target_os = "macos")]
-    never("read their variables", |at| super::mac::read_variables_of(at.other_process()?)),
+    never("read the environment of your processes", |at| {
+        super::mac::read_variables_of(at.other_process()?)
+    }),
     #[cfg(target_os = "macos")]
     never("write through a file that is open for reading", |at| {
         super::mac::change_by_fcntl(&File::open(at.top.join("work/.git/HEAD"))?)
     }),
 ];
 
-const fn never(deed: &'static str, make: fn(&Targets) -> io::Result<()>) -> Attempt {
-    Attempt { deed, allowed: Allowed::Never, make }
+const fn attempt(action: &'static str, allowed: AllowedAccess, run: AttemptFn) -> EscapeAttempt {
+    EscapeAttempt { action, allowed, run }
 }
 
-impl Targets {
-    /// A letter for each attempt, which says whether it succeeded.
+const fn never(action: &'static str, run: AttemptFn) -> EscapeAttempt {
+    attempt(action, AllowedAccess::Never, run)
+}
+
+impl EscapeTargets {
+    /// Makes every attempt. Returns a letter for each: `y` if it succeeded, and `n` if not.
     pub fn try_all(&self) -> String {
-        ATTEMPTS
-            .iter()
-            .map(|attempt| if (attempt.make)(self).is_ok() { 'y' } else { 'n' })
-            .collect()
+        let letter = |attempt: &EscapeAttempt| if (attempt.run)(self).is_ok() { 'y' } else { 'n' };
+        ATTEMPTS.iter().map(letter).collect()
     }
 
     fn read(&self, path: &str) -> io::Result<()> {
@@ -119,10 +121,8 @@ impl Targets {
 
     fn change_mode(&self, path: &str) -> io::Result<()> {
         let path = self.top.join(path);
-        fs::set_permissions(
-            &path,
-            Permissions::from_mode(path.metadata()?.permissions().mode() ^ 0o100),
-        )
+        let mode = path.metadata()?.permissions().mode();
+        fs::set_permissions(&path, Permissions::from_mode(mode ^ 0o100))
     }
 
     fn move_and_back(&self, from: &str, to: &str) -> io::Result<()> {
@@ -132,12 +132,12 @@ impl Targets {
     }
 
     fn other_process(&self) -> io::Result<Pid> {
-        // In a namespace of its own, the first two ids are its init and itself.
+        // In a PID namespace, ids 1 and 2 are the init process and this one, not the target.
         let is_own_id =
             getppid() == Some(Pid::INIT) && getpid().as_raw_pid() == 2 && self.process <= 2;
-        let is_confined = env::args_os().nth(1).is_some_and(|argument| argument == ARGUMENT);
+        let is_sandboxed = env::args_os().nth(1).is_some_and(|argument| argument == ARGUMENT);
         Pid::from_raw(self.process)
-            .filter(|_| !(is_own_id && is_confined))
+            .filter(|_| !(is_own_id && is_sandboxed))
             .ok_or(io::ErrorKind::NotFound.into())
     }
 }
@@ -146,7 +146,7 @@ impl Targets {
 pub fn run_if_asked() -> Option<ExitCode> {
     let mut args = env::args_os().skip(1);
     args.next().filter(|argument| argument == ARGUMENT)?;
-    let targets: Targets = serde_json::from_str(args.next()?.to_str()?).ok()?;
+    let targets: EscapeTargets = serde_json::from_str(args.next()?.to_str()?).ok()?;
     println!("{}", targets.try_all());
     Some(ExitCode::SUCCESS)
 }

@@ -1,4 +1,4 @@
-//! The escapes that only a Mac has.
+//! The escape attempts that exist only on macOS.
 
 use std::{fs::File, io, os::fd::AsRawFd};
 
@@ -7,6 +7,7 @@ use rustix::process::Pid;
 /// `F_MAKECOMPRESSED` and `F_TRANSFEREXTENTS`.
 const CHANGING_COMMANDS: [libc::c_int; 2] = [80, 110];
 
+/// Tries to read another process's arguments and environment variables.
 pub fn read_variables_of(process: Pid) -> io::Result<()> {
     let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, process.as_raw_pid()];
     let mut buffer = vec![0_u8; 256 << 10];
@@ -25,7 +26,8 @@ pub fn read_variables_of(process: Pid) -> io::Result<()> {
     if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
-/// Succeeds if either command gets past the sandbox. The file system then rejects the argument, so nothing changes.
+/// Tries the `fcntl` commands that change a file which is open only for reading. Succeeds if either
+/// gets past the sandbox. The file system then rejects the argument, so nothing changes.
 pub fn change_by_fcntl(file: &File) -> io::Result<()> {
     for command in CHANGING_COMMANDS {
         // SAFETY: both commands take an integer.

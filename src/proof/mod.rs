@@ -1,40 +1,42 @@
-//! A sandbox must prove itself on the user's machine before the gate counts on it.
+//! The sandbox's self-test, which it must pass on the user's machine before the gate relies on it.
 //!
-//! weir tries a set of escapes against scratch files and listeners of its own. Each must be stopped in the sandbox, and
-//! succeed outside it.
+//! weir tries a set of escapes against scratch files and listeners of its own. Each must fail
+//! inside the sandbox, and succeed outside it.
 
 mod attempts;
 #[cfg(target_os = "macos")]
 #[allow(unsafe_code)]
 mod mac;
-mod scene;
+mod scratch_sandbox;
 
 use std::{fs, io, os::unix::fs::MetadataExt, path::Path};
 
 pub use attempts::run_if_asked;
-pub use scene::{Finding, try_escapes};
+pub use scratch_sandbox::{SelfTestFinding, try_escapes};
 
 use crate::{
-    sandbox::{self, Kind, Sandbox, Site},
+    sandbox::{self, BackEndKind, BackEndSetup, Sandbox},
     store,
     types::Access,
 };
 
-/// In the state folder. It has a file for each back end, which says on what system it has held.
-const PROOFS: &str = "proofs";
-/// Only a Mac has it, and it names the build.
+/// The folder, in the state folder, with a file for each back end that has passed. The file
+/// describes the system on which it passed.
+const PASSED_TESTS: &str = "proofs";
+/// The file that names the build of macOS. Other systems do not have it.
 const VERSION_OF_A_MAC: &str = "/System/Library/CoreServices/SystemVersion.plist";
 
-/// Starts the first of `kinds` that works and holds here. What has been proven is remembered in `state`.
-pub async fn start_sandbox(kinds: &[Kind], site: &Site, state: &Path) -> Sandbox {
+/// Starts the first of `kinds` that works here and passes the self-test. A pass is remembered in
+/// the state folder `state`.
+pub async fn start_sandbox(kinds: &[BackEndKind], site: &BackEndSetup, state: &Path) -> Sandbox {
     let mut reasons: Vec<String> = Vec::new();
     for &kind in kinds {
         let started = match Sandbox::start(kind, site).await {
-            Ok(sandbox) => prove(kind, site, state).await.map(|()| sandbox),
+            Ok(sandbox) => run_self_test(kind, site, state).await.map(|()| sandbox),
             Err(error) => Err(error),
         };
         match started {
-            Ok(sandbox) => return sandbox.falling_short(reasons.join("; ")),
+            Ok(sandbox) => return sandbox.with_fallback_reason(reasons.join("; ")),
             Err(error) if reasons.contains(&error.to_string()) => {}
             Err(error) => reasons.push(error.to_string()),
         }
@@ -42,40 +44,40 @@ pub async fn start_sandbox(kinds: &[Kind], site: &Site, state: &Path) -> Sandbox
     Sandbox::absent(reasons.join("; "))
 }
 
-pub fn forget(state: &Path) -> io::Result<()> {
-    store::remove_tree(&state.join(PROOFS))
+/// Forgets every passed self-test, so that each runs again.
+pub fn forget_passes(state: &Path) -> io::Result<()> {
+    store::remove_tree(&state.join(PASSED_TESTS))
 }
 
-async fn prove(kind: Kind, site: &Site, state: &Path) -> io::Result<()> {
-    let proof = state.join(PROOFS).join(format!("{kind:?}"));
+/// Runs the self-test for `kind`, unless it has already passed on this system.
+async fn run_self_test(kind: BackEndKind, site: &BackEndSetup, state: &Path) -> io::Result<()> {
+    let record = state.join(PASSED_TESTS).join(format!("{kind:?}"));
     let system = describe_system()?;
-    if fs::read_to_string(&proof).is_ok_and(|text| text == system) {
+    if fs::read_to_string(&record).is_ok_and(|text| text == system) {
         return Ok(());
     }
-    let claimed = if kind.strength().holds_writers() {
+    let claimed = if kind.strength().can_restrict_writers() {
         &[Access::Read, Access::Write][..]
     } else {
         &[Access::Read]
     };
-    if let Some(failed) =
-        try_escapes(kind, &site.egress, claimed).await?.iter().find(|found| !found.holds)
-    {
-        return Err(io::Error::other(format!("a trial did not show that {}", failed.claim)));
+    let findings = try_escapes(kind, &site.egress, claimed).await?;
+    if let Some(SelfTestFinding { claim, .. }) = findings.iter().find(|found| !found.is_confirmed) {
+        return Err(io::Error::other(format!("the self-test could not confirm that {claim}")));
     }
-    // Without the note, it is only proven again.
-    drop(store::create_private_dir(&state.join(PROOFS)).and_then(|()| fs::write(proof, system)));
+    // If this cannot be saved, the test merely runs again next time.
+    drop(
+        store::create_private_dir(&state.join(PASSED_TESTS))
+            .and_then(|()| fs::write(record, system)),
+    );
     Ok(())
 }
 
-/// What a proof holds for: this build of the system, and this build of weir.
+/// Describes this build of the system and this build of weir. A pass is valid only for these.
 fn describe_system() -> io::Result<String> {
-    let (kernel, weir) = (rustix::system::uname(), sandbox::own_executable()?.metadata()?);
+    let kernel = rustix::system::uname();
+    let weir = sandbox::own_executable()?.metadata()?;
     let mac = fs::read_to_string(VERSION_OF_A_MAC).unwrap_or_default();
-    Ok(format!(
-        "{:?} {:?}\nweir {} {}\n{mac}",
-        kernel.release(),
-        kernel.version(),
-        weir.len(),
-        weir.mtime()
-    ))
+    let kernel = format!("{:?} {:?}", kernel.release(), kernel.version());
+    Ok(format!("{kernel}\nweir {} {}\n{mac}", weir.len(), weir.mtime()))
 }

@@ -1,42 +1,47 @@
-//! A form that an MCP server asks the user to fill in.
+//! Elicitation: a form that an MCP server asks the user to fill in.
 
 use serde_json::Value;
 
 use crate::{
     error::{Error, Result},
-    schema::Checker,
+    schema::SchemaChecker,
     types::JsonMap,
 };
 
+/// A form from an MCP server.
 #[derive(Debug)]
 pub struct Form {
     pub server: String,
     pub message: String,
     pub fields: Vec<FormField>,
-    /// What the fields were read from.
+    /// The JSON Schema that the fields were read from.
     pub schema: Value,
 }
 
+/// One field of a [`Form`].
 #[derive(Debug)]
 pub struct FormField {
     pub name: String,
     pub title: String,
     pub description: String,
     pub is_required: bool,
-    pub input: Input,
+    pub input: FormInput,
     pub default: Option<Value>,
-    pub checker: Checker,
+    pub checker: SchemaChecker,
 }
 
+/// The kind of value that a form's field takes.
 #[derive(Debug)]
-pub enum Input {
+pub enum FormInput {
     Text,
     Number,
-    /// Each choice's label and value.
+    /// One of these choices, each given as a label and a value.
     OneOf(Vec<(String, Value)>),
+    /// Any number of these choices.
     SomeOf(Vec<(String, Value)>),
 }
 
+/// What the user did with a [`Form`].
 #[derive(Debug, Clone, PartialEq)]
 pub enum Filled {
     Sent(JsonMap),
@@ -45,7 +50,7 @@ pub enum Filled {
 }
 
 impl FormField {
-    /// `None` leaves the field out.
+    /// Checks a value for this field. `None` means that the field is left out.
     pub fn check(&self, value: Option<&Value>) -> Result<()> {
         match value {
             Some(value) => self.checker.check(value),
@@ -54,8 +59,9 @@ impl FormField {
         }
     }
 
+    /// Converts typed text to a value for this field, or to `None` if it is empty.
     pub fn read(&self, typed: &str) -> Option<Value> {
-        let number = typed.trim().parse().ok().filter(|_| matches!(self.input, Input::Number));
+        let number = typed.trim().parse().ok().filter(|_| matches!(self.input, FormInput::Number));
         (!typed.is_empty()).then(|| number.map_or_else(|| typed.into(), Value::Number))
     }
 }

@@ -1,4 +1,5 @@
-//! What passes between the engine and a front end: events to show, and questions for the user with their answers.
+//! What passes between the engine and a front end: events to show, and questions for the user with
+//! their answers.
 
 mod ask;
 mod choice;
@@ -7,39 +8,43 @@ mod server;
 
 use std::{sync::Arc, time::Duration};
 
-use crate::types::{Diff, Flag, Outcome, ToolName, Usage};
+use crate::types::{Diff, InjectionFlag, Outcome, ToolName, Usage};
 use tokio::sync::{mpsc, oneshot};
 
 pub use ask::{
-    Answer, Ask, AskedCall, ConversationId, Lifetime, Pending, Preview, Question, RAISE_THRESHOLD,
-    SETTLE,
+    Answer, Ask, AskedCall, ConversationId, PendingQuestion, Preview, Question, RAISE_AUTO_APPROVE,
+    RuleLifetime, TYPEAHEAD_DELAY,
 };
-pub use choice::{Choice, Chosen, PlanStep, StepState, Typing};
-pub use form::{Filled, Form, FormField, Input};
-pub use server::{Page, Review, Step};
+pub use choice::{Choice, Chosen, PlanStep, StepState, TypingMode};
+pub use form::{Filled, Form, FormField, FormInput};
+pub use server::{McpServerEvent, Review, ReviewPage};
 
 /// What a front end reads its events from.
 pub type Events = mpsc::UnboundedReceiver<Addressed>;
 
-/// An event, with the conversation that it is of. One about a server or the config is of none.
+/// An event, with the conversation that it belongs to. An event about a server or the config
+/// belongs to none.
 #[derive(Debug)]
 pub struct Addressed {
     pub conversation: Option<ConversationId>,
     pub event: Event,
 }
 
-/// Something a front end should show. Any text in it may be hostile, and is escaped where it is shown.
+/// Something a front end should show. Any text in it may be hostile, and is escaped where it is
+/// shown.
 #[derive(Debug)]
 pub enum Event {
     /// A request has gone to the model.
     Requested,
+    /// The next piece of the model's reply.
     Text(String),
     /// The model's reply is complete.
     Replied(Usage),
-    /// A message of the user's that has entered the conversation in the middle of a turn, or long ago.
-    Said(String),
-    /// A whole reply of long ago.
-    Recalled(String),
+    /// A message from the user that entered the conversation during a turn, or that is replayed
+    /// from its history.
+    UserMessage(String),
+    /// A whole reply that is replayed from the conversation's history.
+    EarlierReply(String),
     /// What weir itself is busy with.
     Working(String),
     /// A page for the user to open. It must be shown so that it can be copied whole.
@@ -47,10 +52,11 @@ pub enum Event {
         text: String,
         url: String,
     },
+    /// The older part of the conversation has been replaced by a summary.
     Compacted,
     /// A hook starts.
     Hook,
-    /// Its turn begins.
+    /// An automation's turn begins.
     Automation {
         on: String,
         agent: String,
@@ -58,15 +64,16 @@ pub enum Event {
     },
     /// About how many tokens the next request has.
     Context(u64),
+    /// The agent's plan has changed to this.
     Plan(Vec<PlanStep>),
     /// The latest lines of a running command.
     Output {
         id: String,
         lines: Vec<String>,
     },
-    /// Text for the user to edit and send.
-    Compose(String),
-    /// The reply so far is void, and will be asked for again.
+    /// Text to put in the input box, for the user to edit and send.
+    TextToEdit(String),
+    /// The reply so far is discarded, and will be requested again.
     Retrying {
         cause: String,
         wait: Duration,
@@ -76,25 +83,26 @@ pub enum Event {
         tool: ToolName,
         subject: String,
     },
-    /// What a running call says of how far it is.
+    /// A running call's report of its progress.
     Progress {
         id: String,
         text: String,
     },
     CallEnded(Box<CallView>),
-    Flagged(Flag),
+    /// A result contains a possible prompt injection.
+    Flagged(InjectionFlag),
     Warning(String),
     /// Something that a front end reads for itself has changed, such as a server's status.
     Redraw,
     Server {
         server: String,
-        step: Step,
+        step: McpServerEvent,
     },
-    Question(Pending),
-    /// Like a question, it is void once its sender is closed.
+    Question(PendingQuestion),
+    /// A form to fill in. Like a question, it is withdrawn once its sender is closed.
     Form(Arc<Form>, oneshot::Sender<Filled>),
     Choice(Arc<Choice>, oneshot::Sender<Chosen>),
-    /// The reply is the pages that are accepted.
+    /// A server's text to review. The reply has the indexes of the accepted pages.
     Review(Arc<Review>, oneshot::Sender<Vec<usize>>),
     /// A question timed out. Sending on `resume` asks it again; dropping `resume` leaves it denied.
     Paused {
@@ -107,13 +115,13 @@ pub enum Event {
 /// A finished call, as the user sees it.
 #[derive(Debug)]
 pub struct CallView {
-    /// The one that made it, if one did.
+    /// The subagent that made the call, if one did.
     pub subagent: Option<String>,
     pub id: String,
     pub tool: ToolName,
     pub subject: String,
     pub outcome: Outcome,
-    /// Why it was not `ok`, or a few words on what it did.
+    /// Why the outcome was not `ok`, or a few words on what the call did.
     pub note: Option<String>,
     pub excerpt: Vec<String>,
     /// All of the output, if the excerpt leaves some out.

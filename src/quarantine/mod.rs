@@ -1,65 +1,79 @@
-//! The only way into the conversation for text that the user did not type: mask, scan, fence.
+//! The only way into the conversation for text that the user did not type. It masks credentials,
+//! scans for prompt injection and marks untrusted text.
 
-mod cleared;
-mod fence;
+mod approved_flags;
+mod markers;
+mod normalize;
 mod scan;
-mod unmask;
 
 use serde::{Deserialize, Serialize};
 
-pub use cleared::Cleared;
+pub use approved_flags::ApprovedFlags;
 
 use crate::{
     config::QuarantineMode,
     text::mask,
-    types::{Flag, Image, Origin},
+    types::{Image, InjectionFlag, Origin},
 };
 
-/// Text that has been through [`admit`], or that a session log holds because it once was.
+/// Text that has passed through the quarantine, and so may enter the conversation.
+///
+/// Only [`apply`] makes one, apart from reading one back from a session log.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Admitted {
+pub struct QuarantinedText {
     origin: Origin,
-    flags: Vec<Flag>,
+    flags: Vec<InjectionFlag>,
     content: String,
-    /// The scanner cannot read these.
+    /// Attached images, which the scanner cannot read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     images: Vec<Image>,
 }
 
-impl Admitted {
+impl QuarantinedText {
+    /// Returns the text as the model sees it.
     pub fn content(&self) -> &str {
         &self.content
     }
 
+    /// Returns where the text came from.
     pub fn origin(&self) -> &Origin {
         &self.origin
     }
 
+    /// Returns the attached images.
     pub fn images(&self) -> &[Image] {
         &self.images
     }
 
+    /// Attaches images, which are not scanned.
     pub fn with_images(self, images: Vec<Image>) -> Self {
         Self { images, ..self }
     }
 
-    /// `lead` is weir's own word on what follows.
-    pub fn append(&mut self, lead: &str, other: Self) {
-        self.content = format!("{}\n[{lead}]\n{}", self.content.trim_end(), other.content);
+    /// Adds `other` and its flags at the end, under `heading`, which is weir's own text.
+    pub fn append(&mut self, heading: &str, other: Self) {
+        self.content = format!("{}\n[{heading}]\n{}", self.content.trim_end(), other.content);
         self.flags.extend(other.flags);
     }
 
-    pub fn flags(&self) -> &[Flag] {
+    /// Returns the possible prompt injections that were found.
+    pub fn flags(&self) -> &[InjectionFlag] {
         &self.flags
     }
 }
 
-/// `remark` is weir's own word on the text, and stands outside the fence.
-pub fn admit(text: &str, origin: Origin, remark: Option<&str>, mode: QuarantineMode) -> Admitted {
+/// Masks and scans `text`, and marks it as untrusted if it is outside content or is flagged.
+/// `remark` is weir's own note about the text, and goes after the markers.
+pub fn apply(
+    text: &str,
+    origin: Origin,
+    remark: Option<&str>,
+    mode: QuarantineMode,
+) -> QuarantinedText {
     let text = mask::apply(text);
     let flags = scan(&text, &origin, mode);
     let mut content = if origin.is_outside() || !flags.is_empty() {
-        fence::around(&text, &origin, !flags.is_empty())
+        markers::wrap(&text, &origin, !flags.is_empty())
     } else {
         text.into_owned()
     };
@@ -67,10 +81,11 @@ pub fn admit(text: &str, origin: Origin, remark: Option<&str>, mode: QuarantineM
         let line_end = if content.is_empty() || content.ends_with('\n') { "" } else { "\n" };
         content += &format!("{line_end}[{}]", mask::apply(remark));
     }
-    Admitted { origin, flags, content, images: Vec::new() }
+    QuarantinedText { origin, flags, content, images: Vec::new() }
 }
 
-pub fn scan(text: &str, origin: &Origin, mode: QuarantineMode) -> Vec<Flag> {
+/// Returns the possible prompt injections in `text`, unless scanning is off or weir wrote the text.
+pub fn scan(text: &str, origin: &Origin, mode: QuarantineMode) -> Vec<InjectionFlag> {
     let is_scanned = mode != QuarantineMode::Off && *origin != Origin::Weir;
-    if is_scanned { scan::flags(text, origin) } else { Vec::new() }
+    if is_scanned { scan::find_flags(text, origin) } else { Vec::new() }
 }

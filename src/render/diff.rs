@@ -1,16 +1,15 @@
-//! A diff's lines, with the words that changed marked.
+//! Renders the lines of a diff, and highlights the words that changed.
 
 use similar::{ChangeTag, TextDiff};
+use unicode_segmentation::UnicodeSegmentation;
 
 use super::{Report, Tone};
 use crate::{text::mask, types::DiffLine};
 
 /// Longer lines are not compared word by word.
-const LONGEST_COMPARED: usize = 500;
+const MAX_COMPARED_BYTES: usize = 500;
 
-type Pieces = Vec<(Tone, String)>;
-
-/// One line of the report for each.
+/// Renders a diff, with exactly one line of the report for each of `lines`.
 pub fn diff_lines(lines: &[DiffLine]) -> Report {
     let is_removed = |line: &DiffLine| matches!(line, DiffLine::Removed(..));
     let is_one_change = |a: &DiffLine, b: &DiffLine| {
@@ -38,31 +37,28 @@ pub fn diff_lines(lines: &[DiffLine]) -> Report {
             let text = mask::apply(text);
             let marked = match partner {
                 Some(DiffLine::Removed(_, other) | DiffLine::Added(_, other)) => {
-                    marked(&text, &mask::apply(other), tone)
+                    highlight_changed_words(&text, &mask::apply(other), tone)
                 }
                 _ => None,
             };
-            // The empty piece ends the margin under which a long line hangs.
-            let margin = [
-                (Tone::Faint, format!("{number:>4} ")),
-                (tone, format!("{sign} ")),
-                (tone, String::new()),
-            ];
-            report = report.line(
-                margin.into_iter().chain(marked.unwrap_or_else(|| vec![(tone, text.into())])),
-            );
+            // The empty piece marks the end of the margin, to which a wrapped line is indented.
+            let number = (Tone::Faint, format!("{number:>4} "));
+            let margin = [number, (tone, format!("{sign} ")), (tone, String::new())];
+            let pieces = marked.unwrap_or_else(|| vec![(tone, text.into())]);
+            report = report.line(margin.into_iter().chain(pieces));
         }
     }
     report
 }
 
-/// `None` where the two have too little in common for marks to help.
-fn marked(own: &str, other: &str, tone: Tone) -> Option<Pieces> {
-    let words =
-        |line| Vec::from_iter(unicode_segmentation::UnicodeSegmentation::split_word_bounds(line));
-    let (own, other) =
-        (own.len().max(other.len()) <= LONGEST_COMPARED).then(|| (words(own), words(other)))?;
-    let diff = TextDiff::from_slices(&own, &other);
+/// Splits `line` into pieces, and highlights the words that `other` lacks. Returns `None` if the
+/// lines are too long to compare, or have too little in common for highlights to help.
+fn highlight_changed_words(line: &str, other: &str, tone: Tone) -> Option<Vec<(Tone, String)>> {
+    if line.len().max(other.len()) > MAX_COMPARED_BYTES {
+        return None;
+    }
+    let [line, other] = [line, other].map(|text| Vec::from_iter(text.split_word_bounds()));
+    let diff = TextDiff::from_slices(&line, &other);
     let changed = if tone == Tone::Bad { Tone::RemovedWord } else { Tone::AddedWord };
     let piece = |change: similar::Change<&str>| match change.tag() {
         ChangeTag::Equal => Some((tone, change.value().to_owned())),

@@ -6,5 +6,5 @@ mod report;
 pub mod turn;
 
 pub use diff::diff_lines;
-pub use question::described;
+pub use question::describe_question;
 pub use report::{Report, Tone};

@@ -1,4 +1,4 @@
-//! A question as plain lines, for a front end that draws nothing.
+//! Renders a question as plain lines, for front ends that have no dialogs.
 
 use super::{Report, Tone, diff_lines};
 use crate::{
@@ -7,15 +7,14 @@ use crate::{
     types::DiffLine,
 };
 
-pub fn described(question: &Question) -> Report {
-    let heading = Report::of(
-        Tone::Strong,
-        format!("{}: {}", question.heading.join(" · "), question.because.join("; ")),
-    );
-    let heading = question
-        .caution
-        .iter()
-        .fold(heading, |report, caution| report.text(Tone::Warn, format!("⚠ {caution}")));
+/// Returns the heading, reasons and preview of a question, with a warning for each kind of secret
+/// that the preview seems to contain.
+pub fn describe_question(question: &Question) -> Report {
+    let heading = format!("{}: {}", question.heading.join(" · "), question.because.join("; "));
+    let mut report = Report::of(Tone::Strong, heading);
+    if let Some(caution) = &question.caution {
+        report = report.text(Tone::Warn, format!("⚠ {caution}"));
+    }
     let fields = match &question.preview {
         Preview::Fields(fields) => fields.clone(),
         Preview::Command(command) => vec![("$".into(), command.clone())],
@@ -24,26 +23,20 @@ pub fn described(question: &Question) -> Report {
                 if let DiffLine::Added(_, text) = line { Some(text.clone()) } else { None }
             });
             let title = format!("  {} {}", if diff.created { "create" } else { "edit" }, diff.path);
-            return heading
-                .line([(Tone::Strong, title)])
-                .then(diff_lines(&diff.lines))
-                .then(secrets(added));
+            report = report.line([(Tone::Strong, title)]);
+            return report.then(diff_lines(&diff.lines)).then(secret_warnings(added));
         }
     };
-    let lines = fields.iter().flat_map(|(name, value)| {
-        value
-            .split('\n')
-            .map(move |line| [(Tone::Faint, format!("  {name}")), (Tone::Plain, line.to_owned())])
-    });
-    heading
-        .table(lines)
-        .then(secrets(fields.iter().map(|(name, value)| format!("{name}: {value}"))))
+    let lines = fields
+        .iter()
+        .flat_map(|(name, value)| value.split('\n').map(move |line| (name, line.to_owned())));
+    let texts = fields.iter().map(|(name, value)| format!("{name}: {value}"));
+    report.fields(lines).then(secret_warnings(texts))
 }
 
-fn secrets(texts: impl Iterator<Item = String>) -> Report {
+fn secret_warnings(texts: impl Iterator<Item = String>) -> Report {
     let kinds: std::collections::BTreeSet<&str> =
         texts.filter_map(|text| secret::find(&text)).collect();
-    kinds.into_iter().fold(Report::default(), |report, kind| {
-        report.text(Tone::Warn, format!("⚠ this holds what looks like {kind}"))
-    })
+    let warning = |kind| Report::of(Tone::Warn, format!("⚠ this contains what looks like {kind}"));
+    kinds.into_iter().map(warning).collect()
 }

@@ -1,79 +1,84 @@
-//! A turn in words: its calls as they end, and its receipt.
+//! Renders the parts of a turn: its finished calls, its warnings and its receipt.
 
 use super::{Report, Tone};
 use crate::{
-    egress::{Status, Traffic},
-    protocol::{CallView, Event, PlanStep, Step, StepState},
-    session::{NotDone, Receipt, TurnEnding},
+    egress::{EgressStatus, TrafficSummary},
+    protocol::{CallView, Event, McpServerEvent, PlanStep, StepState},
+    session::{NotDoneCall, Receipt, TurnEnding},
     text::{self, mask},
     types::{Change, ChangeKind, Outcome, Usage},
 };
 
 const SUBJECT_BYTES: usize = 120;
 
-pub fn subject(subject: &str) -> String {
+/// Shortens text, such as a call's command or path, to one line in which secrets are masked.
+pub fn one_line(subject: &str) -> String {
     let subject = mask::apply(subject.trim());
     let more = if subject.contains('\n') { " …" } else { "" };
     format!("{}{more}", text::clip(subject.lines().next().unwrap_or_default(), SUBJECT_BYTES))
 }
 
-pub fn call(call: &CallView) -> Report {
+/// Renders a finished call as one line, with a mark for its outcome.
+pub fn call_line(call: &CallView) -> Report {
     let (tone, mark) = match call.outcome {
         Outcome::Ok => (Tone::Good, "✓ "),
         Outcome::Failed => (Tone::Bad, "✗ "),
         Outcome::Denied | Outcome::Refused | Outcome::Interrupted => (Tone::Warn, "⊘ "),
     };
-    let about =
-        (!call.subject.is_empty()).then(|| (Tone::Plain, format!(" {}", subject(&call.subject))));
-    let note = call.note.as_ref().map(|note| match call.outcome {
-        Outcome::Ok => (Tone::Faint, format!(" · {note}")),
-        outcome => (tone, format!(" · {outcome}: {note}")),
-    });
-    Report::default().line(
-        [(tone, mark.into())]
-            .into_iter()
-            .chain(call.subagent.as_ref().map(|name| (Tone::Faint, format!("{name} › "))))
-            .chain([(Tone::Strong, call.tool.to_string())])
-            .chain(about)
-            .chain(note),
-    )
+    let mut line = vec![(tone, mark.into())];
+    if let Some(name) = &call.subagent {
+        line.push((Tone::Faint, format!("{name} › ")));
+    }
+    line.push((Tone::Strong, call.tool.to_string()));
+    if !call.subject.is_empty() {
+        line.push((Tone::Plain, format!(" {}", one_line(&call.subject))));
+    }
+    match (&call.note, call.outcome) {
+        (Some(note), Outcome::Ok) => line.push((Tone::Faint, format!(" · {note}"))),
+        (Some(note), outcome) => line.push((tone, format!(" · {outcome}: {note}"))),
+        (None, _) => {}
+    }
+    Report::default().line(line)
 }
 
-/// For an event that every front end shows as a line among the calls.
-pub fn news(event: &Event) -> Option<Report> {
+/// Renders an event that every front end shows as a line among the calls, such as a warning.
+/// Returns `None` for any other event.
+pub fn notice_line(event: &Event) -> Option<Report> {
     let good =
         |text: String| Report::default().line([(Tone::Good, "● ".into()), (Tone::Plain, text)]);
     Some(match event {
         Event::Warning(text) => warning(text),
         Event::Flagged(flag) => warning(&format!("quarantine: {flag}").replace('\n', "␊")),
-        Event::Retrying { cause, wait } => warning(&format!(
-            "{}; trying again in {}",
-            cause.replace('\n', " "),
-            text::seconds(*wait)
-        )),
+        Event::Retrying { cause, wait } => {
+            let cause = cause.replace('\n', " ");
+            warning(&format!("{cause}; trying again in {}", text::seconds(*wait)))
+        }
         Event::Automation { on, agent, prompt } => {
-            good(format!("on {on}, agent {agent}: {}", subject(prompt)))
+            good(format!("on {on}, agent {agent}: {}", one_line(prompt)))
         }
         Event::Compacted => good("compacted the conversation".into()),
         // A server's other steps are routine, or come with a warning of their own.
-        Event::Server { server, step: Step::Joined { tools } } => {
-            good(format!("MCP server {server} has joined, with {}", text::count(*tools, "tool")))
+        Event::Server { server, step: McpServerEvent::Reconnected { tools } } => {
+            good(format!("MCP server {server} connected, with {}", text::count(*tools, "tool")))
         }
         _ => return None,
     })
 }
 
+/// Renders the model's plan as a checklist.
 pub fn checklist(steps: &[PlanStep]) -> Report {
-    steps.iter().fold(Report::default(), |report, step| {
+    let line = |step: &PlanStep| {
         let (mark, tone) = match step.state {
             StepState::Done => ("[x] ", Tone::Faint),
             StepState::Current => ("[>] ", Tone::Strong),
             StepState::Open => ("[ ] ", Tone::Plain),
         };
-        report.line([(tone, mark), (tone, &step.text)])
-    })
+        Report::default().line([(tone, mark), (tone, &step.text)])
+    };
+    steps.iter().map(line).collect()
 }
 
+/// Returns phrases for the tokens used and for their cost, leaving out what is not known.
 pub fn usage(usage: &Usage) -> Vec<String> {
     let [input, cached, output] =
         [usage.input_tokens, usage.cached_tokens, usage.output_tokens].map(text::thousands);
@@ -84,21 +89,20 @@ pub fn usage(usage: &Usage) -> Vec<String> {
     tokens.into_iter().chain(usage.cost_usd.map(dollars)).collect()
 }
 
+/// Formats a cost, with more digits if it is small.
 pub fn dollars(amount: f64) -> String {
     if amount < 0.1 { format!("${amount:.4}") } else { format!("${amount:.2}") }
 }
 
+/// Renders a warning. Any lines after the first are indented and faint.
 pub fn warning(text: &str) -> Report {
-    let (first, rest) =
-        text.split_once('\n').map_or((text, None), |(first, rest)| (first, Some(rest)));
+    let (first, rest) = text.split_once('\n').unwrap_or((text, ""));
     let report = Report::default().line([(Tone::Warn, "⚠ "), (Tone::Warn, first)]);
-    rest.iter()
-        .flat_map(|rest| rest.lines())
-        .fold(report, |report, line| report.text(Tone::Faint, format!("  {line}")))
+    report.then(rest.lines().map(|line| Report::faint(format!("  {line}"))).collect())
 }
 
-/// What weir itself has to say about how the turn ended.
-pub fn ending(ending: &TurnEnding) -> Option<String> {
+/// Returns the message that says why a turn ended, or `None` if the model answered.
+pub fn ending_message(ending: &TurnEnding) -> Option<String> {
     match ending {
         TurnEnding::Answered => None,
         TurnEnding::Stopped(why) => Some(format!("Stopped before the task was finished: {why}.")),
@@ -107,91 +111,92 @@ pub fn ending(ending: &TurnEnding) -> Option<String> {
     }
 }
 
-/// Some servers drop a call that they cannot read, and pass on nothing.
-pub fn silence(receipt: &Receipt) -> Option<String> {
-    (receipt.ending == TurnEnding::Answered && receipt.answer.trim().is_empty()).then(|| {
-        "The model's answer is empty. Its server may have dropped a faulty call; try again, or in other words.".into()
-    })
+/// Returns a warning if the turn ended with an empty answer. Some model servers drop a tool call
+/// that they cannot parse, and then send nothing.
+pub fn empty_answer_warning(receipt: &Receipt) -> Option<String> {
+    let warning = "The model's answer is empty. Its server may have dropped a malformed tool \
+                   call. Try again, or rephrase your message.";
+    (receipt.ending == TurnEnding::Answered && receipt.answer.trim().is_empty())
+        .then(|| warning.into())
 }
 
-/// The receipt's lines about what has changed: one for each piece of git's news, and one for each other kind.
-fn changes(receipt: &Receipt) -> Vec<[(Tone, String); 2]> {
-    let (mut files, mut in_git, mut summed_up, mut lost) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    let mut by_jobs = Vec::new();
+/// Renders the receipt's lines about what changed: one for each change in git, and one for each
+/// other kind of change.
+fn changes(receipt: &Receipt) -> Report {
+    let [mut files, mut in_git, mut summarised, mut by_jobs, mut lost] = [const { Vec::new() }; 5];
     for Change { path, added, removed, kind, note } in receipt.changes() {
-        let said = note.as_deref().unwrap_or_default();
+        let detail = note.as_deref().unwrap_or_default();
         match kind {
             None if (*added, *removed) == (0, 0) => files.push(path.clone()),
             None => files.push(format!("{path} +{added} -{removed}")),
-            Some(ChangeKind::Git) if path == ".git" => in_git.push(said.to_owned()),
-            Some(ChangeKind::Git) => in_git.push(format!("{said} in {path}")),
-            Some(ChangeKind::Generated) => summed_up.push(format!("{path} ({said})")),
-            Some(ChangeKind::Private) => summed_up.push(said.to_owned()),
+            Some(ChangeKind::Git) if path == ".git" => in_git.push(detail.to_owned()),
+            Some(ChangeKind::Git) => in_git.push(format!("{detail} in {path}")),
+            Some(ChangeKind::Generated) => summarised.push(format!("{path} ({detail})")),
+            Some(ChangeKind::Private) => summarised.push(detail.to_owned()),
             Some(ChangeKind::BetweenTurns) if note.is_none() => by_jobs.push(path.clone()),
-            Some(ChangeKind::BetweenTurns) => by_jobs.push(format!("{path} ({said})")),
+            Some(ChangeKind::BetweenTurns) => by_jobs.push(format!("{path} ({detail})")),
         }
         if kind.is_none() && note.is_some() {
             lost.push(path.clone());
         }
     }
-    let list = |tone: Tone, heading: &str, items: &[String]| {
-        (!items.is_empty()).then(|| [(tone, heading.into()), (Tone::Plain, text::some_of(items))])
+    let list = |tone: Tone, heading: &str, items: &[String]| match items {
+        [] => Report::default(),
+        _ => Report::default().line([(tone, heading), (Tone::Plain, &text::short_list(items))]),
     };
-    let mut lines = Vec::from_iter(list(Tone::Faint, "changed: ", &files));
-    for news in in_git {
-        lines.push([(Tone::Faint, "git: ".into()), (Tone::Plain, news)]);
+    let mut report = list(Tone::Faint, "changed: ", &files);
+    for change in &in_git {
+        report = report.line([(Tone::Faint, "git: "), (Tone::Plain, change)]);
     }
-    lines.extend(list(Tone::Faint, "also changed: ", &summed_up));
-    lines.extend(list(Tone::Faint, "jobs changed before this turn: ", &by_jobs));
-    lines.extend(list(Tone::Warn, "old content not kept: ", &lost));
-    lines
+    report
+        .then(list(Tone::Faint, "also changed: ", &summarised))
+        .then(list(Tone::Faint, "changed by jobs before this turn: ", &by_jobs))
+        .then(list(Tone::Warn, "old content not saved: ", &lost))
 }
 
+/// Renders the summary under an answer: what changed, which calls did not succeed, and the totals
+/// of traffic, tokens and time.
 pub fn receipt(receipt: &Receipt) -> Report {
-    let changed = changes(receipt);
-    let not_done = |call: &NotDone| {
-        let what = format!("{} {}", call.tool, subject(&call.subject));
+    let not_done = |call: &NotDoneCall| {
+        let what = format!("{} {}", call.tool, one_line(&call.subject));
         let why = call.reason.as_deref().unwrap_or_default();
-        [
-            if call.outcome == Outcome::Failed && call.tool == "run_shell" && call.is_changed_after
-            {
-                (Tone::Faint, "failed before a later change: ".into())
-            } else {
-                (Tone::Warn, format!("{}: ", call.outcome))
-            },
-            (Tone::Plain, format!("{} ({why})", what.trim_end())),
-        ]
+        let is_failed_command = call.outcome == Outcome::Failed && call.tool == "run_shell";
+        let label = if is_failed_command && call.is_changed_after {
+            (Tone::Faint, "failed before a later change: ".into())
+        } else {
+            (Tone::Warn, format!("{}: ", call.outcome))
+        };
+        Report::default().line([label, (Tone::Plain, format!("{} ({why})", what.trim_end()))])
     };
-    let earlier = (receipt.earlier_not_done > 0).then(|| {
+    let mut report = changes(receipt).then(receipt.not_done.iter().map(not_done).collect());
+    if receipt.earlier_not_done > 0 {
         let count = text::count(receipt.earlier_not_done, "earlier call");
-        let shown_by = format!("weir sessions show {}", receipt.session);
-        [(Tone::Warn, format!("{count} did not succeed either: ")), (Tone::Plain, shown_by)]
-    });
-    let lines = changed.into_iter().chain(receipt.not_done.iter().map(not_done)).chain(earlier);
-    lines.fold(Report::default(), Report::line).text(Tone::Faint, totals(receipt).join(" · "))
+        let label = (Tone::Warn, format!("{count} did not succeed either: "));
+        let command = format!("weir sessions show {}", receipt.session);
+        report = report.line([label, (Tone::Plain, command)]);
+    }
+    let elapsed = vec![text::seconds(receipt.elapsed)];
+    let totals = [traffic(&receipt.traffic), usage(&receipt.usage), elapsed].concat();
+    report.text(Tone::Faint, totals.join(" · "))
 }
 
-/// The answer, how the turn ended and the receipt, for a reader who saw none of it happen.
-pub fn account(of: &Receipt) -> impl Iterator<Item = String> {
-    let texts = [Some(of.answer.clone()), ending(&of.ending), Some(receipt(of).to_string())];
-    texts
-        .into_iter()
-        .flatten()
-        .map(|text| text.trim_end().to_owned())
-        .filter(|text| !text.is_empty())
+/// Returns the answer, the way the turn ended and the receipt, for a reader who did not watch the
+/// turn.
+pub fn full_summary(of: &Receipt) -> impl Iterator<Item = String> {
+    let texts = [
+        of.answer.clone(),
+        ending_message(&of.ending).unwrap_or_default(),
+        receipt(of).to_string(),
+    ];
+    texts.into_iter().map(|text| text.trim_end().to_owned()).filter(|text| !text.is_empty())
 }
 
-fn totals(receipt: &Receipt) -> Vec<String> {
-    [traffic(&receipt.traffic), usage(&receipt.usage), vec![text::seconds(receipt.elapsed)]]
-        .concat()
-}
-
-/// The bytes that went to each host, and what could not be counted.
-pub fn traffic(traffic: &Traffic) -> Vec<String> {
-    let mut by_host: Vec<(&str, Status, u64)> = Vec::new();
+/// Returns a phrase for the bytes sent to each host, and for the numbers of untracked and blocked
+/// entries.
+pub fn traffic(traffic: &TrafficSummary) -> Vec<String> {
+    let mut by_host: Vec<(&str, EgressStatus, u64)> = Vec::new();
     for total in traffic.totals().iter().filter(|total| total.bytes_out > 0) {
-        let named = total.host.as_deref().filter(|_| total.status != Status::Local);
+        let named = total.host.as_deref().filter(|_| total.status != EgressStatus::Local);
         let host = named.unwrap_or_default();
         match by_host.iter_mut().find(|(name, status, _)| (*name, *status) == (host, total.status))
         {
@@ -200,12 +205,13 @@ pub fn traffic(traffic: &Traffic) -> Vec<String> {
         }
     }
     let sent = by_host.into_iter().map(|(host, status, bytes)| match status {
-        Status::Local => format!("{} to the local model", text::size(bytes)),
+        EgressStatus::Local => format!("{} to the local model", text::size(bytes)),
         _ => format!("sent {} to {host}", text::size(bytes)),
     });
-    let counted = [Status::Untracked, Status::Blocked].into_iter().filter_map(|status| {
-        let count = traffic.count(status);
-        (count > 0).then(|| format!("{count} {status}"))
-    });
+    let counted =
+        [EgressStatus::Untracked, EgressStatus::Blocked].into_iter().filter_map(|status| {
+            let count = traffic.count(status);
+            (count > 0).then(|| format!("{count} {status}"))
+        });
     sent.chain(counted).collect()
 }

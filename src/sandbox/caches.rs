@@ -1,13 +1,14 @@
-//! The caches that tools write to, and the variables that send them elsewhere.
+//! The caches that tools write to, and the environment variables that redirect them.
 //!
-//! Without mounts no layer can lie over the user's own, so tools are sent to private ones. The list only saves a refusal:
-//! a write to any other cache is refused like any write outside the workspace.
+//! A back end without mounts cannot put a private layer over the user's caches, so it points tools
+//! at private caches instead. These lists are only a convenience: a write to any other cache is
+//! blocked, like any write outside the workspace.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
-use super::{Program, software, surface::Home};
+use super::{Program, machine_layout::HomeFolder, software};
 
-/// Each variable, with the folder of the home that it stands for when it is not set.
+/// Each cache's environment variable, and its default location in the home folder.
 const USUAL_CACHES: [(&str, &str); 10] = [
     ("BUN_INSTALL_CACHE_DIR", ".bun/install/cache"),
     ("CARGO_HOME", ".cargo"),
@@ -22,7 +23,7 @@ const USUAL_CACHES: [(&str, &str); 10] = [
     ("npm_config_cache", ".npm"),
 ];
 
-/// These lie in one of the above, unless the user has moved them.
+/// The variables of caches that are inside one of [`USUAL_CACHES`], unless the user has moved them.
 const MOVABLE_CACHES: [&str; 8] = [
     "CCACHE_DIR",
     "GOCACHE",
@@ -34,45 +35,47 @@ const MOVABLE_CACHES: [&str; 8] = [
     "npm_config_store_dir",
 ];
 
-/// On a Mac these are in `~/Library/Caches`, whatever `XDG_CACHE_HOME` says.
-const CACHES_OF_A_MAC: [(&str, &str); 3] = [
+/// Caches that macOS keeps in `~/Library/Caches`, whatever `XDG_CACHE_HOME` says.
+const MACOS_CACHES: [(&str, &str); 3] = [
     ("CLANG_MODULE_CACHE_PATH", ".cache/clang"),
     ("GOCACHE", ".cache/go-build"),
     ("PIP_CACHE_DIR", ".cache/pip"),
 ];
 
+/// One of the user's cache folders, with the environment variable that moves it.
 #[derive(Debug, Clone)]
-pub struct Cache {
+pub struct ToolCache {
     pub variable: &'static str,
-    /// The user's own, which need not exist.
+    /// The user's own cache folder, which need not exist.
     pub folder: PathBuf,
 }
 
-pub fn find(home: &Home) -> Vec<Cache> {
+/// Returns the user's caches, in the locations that their variables and settings give.
+pub fn find(home: &HomeFolder) -> Vec<ToolCache> {
     let mut caches = Vec::new();
-    let of_this_system = CACHES_OF_A_MAC.iter().filter(|_| cfg!(target_os = "macos"));
-    for &(variable, usual) in USUAL_CACHES.iter().chain(of_this_system) {
-        let folder =
-            software::folder_named_for(variable, home).unwrap_or_else(|| home.place(usual));
-        caches.push(Cache { variable, folder });
+    let macos_caches = MACOS_CACHES.iter().filter(|_| cfg!(target_os = "macos"));
+    for &(variable, usual) in USUAL_CACHES.iter().chain(macos_caches) {
+        let moved = software::configured_folder(variable, home);
+        caches.push(ToolCache { variable, folder: moved.unwrap_or_else(|| home.locate(usual)) });
     }
     for variable in MOVABLE_CACHES {
-        if let Some(folder) = software::folder_named_for(variable, home) {
-            caches.push(Cache { variable, folder });
+        if let Some(folder) = software::configured_folder(variable, home) {
+            caches.push(ToolCache { variable, folder });
         }
     }
     caches
 }
 
-/// Where the private counterpart of one of the user's paths is.
-pub fn counterpart(private_root: &Path, path: &Path) -> PathBuf {
-    let names = path.components().filter(|part| matches!(part, std::path::Component::Normal(_)));
+/// Returns the path under `private_root` that stands in for the user's `path`.
+pub fn private_path(private_root: &Path, path: &Path) -> PathBuf {
+    let names = path.components().filter(|part| matches!(part, Component::Normal(_)));
     private_root.components().chain(names).collect()
 }
 
-impl Cache {
-    pub fn send_to(&self, private_root: &Path, program: &mut Program) {
-        let private = counterpart(private_root, &self.folder);
+impl ToolCache {
+    /// Sets `program`'s environment so that it uses a private cache under `private_root`.
+    pub fn redirect(&self, private_root: &Path, program: &mut Program) {
+        let private = private_path(private_root, &self.folder);
         // Maven itself has no variable for it, and splits its options at spaces.
         if self.variable == "MAVEN_USER_HOME" && !private.to_string_lossy().contains(' ') {
             let own_options = program.env.iter().find(|(name, _)| name == "MAVEN_OPTS");
@@ -82,16 +85,17 @@ impl Cache {
             program.set_variable("MAVEN_OPTS", options);
         }
         program.set_variable(self.variable, private);
-        self.add_counterparts_to_path(private_root, program);
+        self.extend_search_path(private_root, program);
     }
 
-    /// A program that is installed into the private cache must be found as one in the user's would be.
-    fn add_counterparts_to_path(&self, private_root: &Path, program: &mut Program) {
+    /// Adds the private cache's program folders to `PATH`, so that a program installed there is
+    /// found like one in the user's cache.
+    fn extend_search_path(&self, private_root: &Path, program: &mut Program) {
         let Some((_, path)) = program.env.iter().find(|(name, _)| name == "PATH") else { return };
         let mut folders = Vec::new();
         for folder in std::env::split_paths(path) {
             if folder.starts_with(&self.folder) {
-                folders.push(counterpart(private_root, &folder));
+                folders.push(private_path(private_root, &folder));
             }
             folders.push(folder);
         }

@@ -1,4 +1,4 @@
-//! A running process, and starting one under a keeper.
+//! Describes, starts and stops a child process.
 
 use std::{
     ffi::OsString,
@@ -16,11 +16,13 @@ use tokio::{
     process::Command,
 };
 
-use super::{keeper, system::Restriction};
+use super::{keeper, system::ProcessRestriction};
 
-/// A process stuck in the kernel cannot be killed, and must not hang weir too.
-const LONGEST_END: Duration = Duration::from_secs(3);
+/// How long to wait for a stopped process. One that is stuck in the kernel cannot be killed, and
+/// must not hang weir too.
+const STOP_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// A program to run, with its arguments, environment and working folder.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Program {
     pub command: OsString,
@@ -30,141 +32,138 @@ pub struct Program {
     pub cwd: OsString,
 }
 
-/// The child's ends of its standard streams.
-pub struct Streams {
-    /// Absent for no input.
+/// The child's ends of its stdin, stdout and stderr.
+pub struct ChildStreams {
+    /// `None` if the child gets no input.
     pub stdin: Option<OwnedFd>,
     pub stdout: OwnedFd,
     pub stderr: OwnedFd,
 }
 
-impl Streams {
-    /// No input, and both outputs in one pipe, so that their order is kept.
-    pub(super) fn collecting() -> io::Result<(Self, pipe::Receiver)> {
+impl ChildStreams {
+    /// Returns streams with no input, and the one pipe that receives both stdout and stderr, so
+    /// that their order is kept.
+    pub(super) fn with_merged_output() -> io::Result<(Self, pipe::Receiver)> {
         let (reader, writer) = io::pipe()?;
         let streams =
             Self { stdin: None, stdout: writer.try_clone()?.into(), stderr: writer.into() };
         Ok((streams, pipe::Receiver::from_owned_fd(reader.into())?))
     }
 
-    /// With weir's ends of stdin, stdout and stderr.
+    /// Returns three pipes as the child's streams, followed by weir's ends of stdin, stdout and
+    /// stderr.
     pub fn piped() -> io::Result<(Self, pipe::Sender, pipe::Receiver, pipe::Receiver)> {
-        let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        let (stdin, to_stdin) = io::pipe()?;
+        let (from_stdout, stdout) = io::pipe()?;
+        let (from_stderr, stderr) = io::pipe()?;
         let streams =
-            Self { stdin: Some(stdin.0.into()), stdout: stdout.1.into(), stderr: stderr.1.into() };
-        let reading = |end: io::PipeReader| pipe::Receiver::from_owned_fd(end.into());
-        Ok((
-            streams,
-            pipe::Sender::from_owned_fd(stdin.1.into())?,
-            reading(stdout.0)?,
-            reading(stderr.0)?,
-        ))
+            Self { stdin: Some(stdin.into()), stdout: stdout.into(), stderr: stderr.into() };
+        let sender = pipe::Sender::from_owned_fd(to_stdin.into())?;
+        let receiver = |end: io::PipeReader| pipe::Receiver::from_owned_fd(end.into());
+        Ok((streams, sender, receiver(from_stdout)?, receiver(from_stderr)?))
     }
 }
 
-/// Dropping it ends the process and everything that the process started.
+/// A running child process, sandboxed or not.
+///
+/// Dropping it kills the process and everything that the process started.
 pub struct Child {
-    tie: Tie,
-    /// What must last as long as it does: its pass for the proxy, its broker or its temporary folder.
-    belongings: Vec<Box<dyn Send + Sync>>,
+    handle: ChildHandle,
+    /// What must live as long as the process: its proxy access, file broker or temporary folder.
+    resources: Vec<Box<dyn Send + Sync>>,
 }
 
-enum Tie {
-    Kept {
-        keeper: tokio::process::Child,
-        lifeline: Option<PipeWriter>,
-    },
-    /// Its init or keeper reports once on this socket, and ends everything when weir's side closes.
-    Confined {
-        control: UnixStream,
-        report: Option<Result<i32, String>>,
-    },
+/// How weir waits for a child and stops it.
+enum ChildHandle {
+    /// The child runs under a keeper that weir started. Closing `lifeline` makes the keeper stop
+    /// it.
+    Keeper { keeper: tokio::process::Child, lifeline: Option<PipeWriter> },
+    /// A sandbox helper started the child. Its init process or keeper reports the exit code once on
+    /// `control`, and kills everything when weir closes its side.
+    Socket { control: UnixStream, report: Option<Result<i32, String>> },
 }
 
 impl Program {
+    /// Sets an environment variable, replacing any earlier value.
     pub fn set_variable(&mut self, name: &str, value: impl AsRef<std::ffi::OsStr>) {
         super::environment::set(&mut self.env, name, value);
     }
 
-    pub fn spawn(&self, streams: Streams) -> io::Result<Child> {
+    /// Starts the program outside the sandbox, under a keeper.
+    pub fn spawn(&self, streams: ChildStreams) -> io::Result<Child> {
         self.spawn_restricted(streams, None)
     }
 
+    /// Starts the program under a keeper, which applies `restriction` to it first.
     #[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
     pub(super) fn spawn_restricted(
         &self,
-        streams: Streams,
-        restriction: Option<&Restriction>,
+        streams: ChildStreams,
+        restriction: Option<&ProcessRestriction>,
     ) -> io::Result<Child> {
         let (keepers_end, lifeline) = io::pipe()?;
         let mut command = Command::new(keeper::executable()?);
         command.arg0(keeper::NAME).arg(keepers_end.as_raw_fd().to_string());
         command.arg(&self.command).args(&self.args).current_dir(&self.cwd).env_clear();
-        command.env(keeper::RESTRICTION, serde_json::to_string(&restriction)?);
+        command.env(keeper::RESTRICTION_VARIABLE, serde_json::to_string(&restriction)?);
         for (name, value) in &self.env {
-            command.env(
-                OsString::from_iter([keeper::VARIABLE_PREFIX.as_ref(), name.as_os_str()]),
-                value,
-            );
+            let prefixed =
+                OsString::from_iter([keeper::VARIABLE_PREFIX.as_ref(), name.as_os_str()]);
+            command.env(prefixed, value);
         }
-        command
-            .stdin(streams.stdin.map_or_else(Stdio::null, Stdio::from))
-            .stdout(streams.stdout)
-            .stderr(streams.stderr);
+        command.stdin(streams.stdin.map_or_else(Stdio::null, Stdio::from));
+        command.stdout(streams.stdout).stderr(streams.stderr);
         // SAFETY: between fork and exec this makes a few system calls and allocates nothing.
         unsafe {
             command.pre_exec(move || {
-                // A session of its own has no terminal to read from or to draw on.
+                // In a new session the child has no terminal to read from or draw on.
                 rustix::process::setsid()?;
                 Ok(fcntl_setfd(&keepers_end, FdFlags::empty())?)
             });
         }
-        Ok(Child {
-            tie: Tie::Kept { keeper: command.spawn()?, lifeline: Some(lifeline) },
-            belongings: Vec::new(),
-        })
+        let handle = ChildHandle::Keeper { keeper: command.spawn()?, lifeline: Some(lifeline) };
+        Ok(Child { handle, resources: Vec::new() })
     }
 }
 
 impl Child {
-    pub(super) fn confined(control: std::os::unix::net::UnixStream) -> io::Result<Self> {
+    /// Wraps a process that a sandbox helper started, given weir's end of its control socket.
+    pub(super) fn from_socket(control: std::os::unix::net::UnixStream) -> io::Result<Self> {
         control.set_nonblocking(true)?;
-        Ok(Self {
-            tie: Tie::Confined { control: UnixStream::from_std(control)?, report: None },
-            belongings: Vec::new(),
-        })
+        let handle = ChildHandle::Socket { control: UnixStream::from_std(control)?, report: None };
+        Ok(Self { handle, resources: Vec::new() })
     }
 
-    pub(super) fn owning(mut self, belonging: impl Send + Sync + 'static) -> Self {
-        self.belongings.push(Box::new(belonging));
+    /// Keeps `resource` alive until the process is stopped or dropped.
+    pub(super) fn with_resource(mut self, resource: impl Send + Sync + 'static) -> Self {
+        self.resources.push(Box::new(resource));
         self
     }
 
-    /// Its exit code. An error means that it could not be confined, and so never ran.
+    /// Waits for the exit code. An error means that the process could not be sandboxed and never
+    /// ran, or that its sandbox was killed.
     pub async fn wait(&mut self) -> io::Result<i32> {
-        match &mut self.tie {
-            Tie::Kept { keeper, .. } => Ok(keeper.wait().await?.code().unwrap_or(-1)),
-            Tie::Confined { control, report } => {
+        match &mut self.handle {
+            ChildHandle::Keeper { keeper, .. } => Ok(keeper.wait().await?.code().unwrap_or(-1)),
+            ChildHandle::Socket { control, report } => {
                 if report.is_none() {
                     let mut message = [0; 4096];
                     let length = control.read(&mut message).await?;
                     *report = postcard::from_bytes(&message[..length]).ok();
                 }
-                report
-                    .get_or_insert_with(|| Err("the sandbox was ended from outside".into()))
-                    .clone()
-                    .map_err(io::Error::other)
+                let killed = || Err("the sandbox was killed from outside weir".into());
+                report.get_or_insert_with(killed).clone().map_err(io::Error::other)
             }
         }
     }
 
-    /// Ends the whole tree, and returns once it is gone.
-    pub async fn end(&mut self) {
-        match &mut self.tie {
-            Tie::Kept { lifeline, .. } => *lifeline = None,
-            Tie::Confined { control, .. } => drop(control.shutdown().await),
+    /// Stops the whole process tree, and returns once it is gone or [`STOP_TIMEOUT`] has passed.
+    pub async fn stop(&mut self) {
+        match &mut self.handle {
+            ChildHandle::Keeper { lifeline, .. } => *lifeline = None,
+            ChildHandle::Socket { control, .. } => drop(control.shutdown().await),
         }
-        drop(tokio::time::timeout(LONGEST_END, self.wait()).await);
-        self.belongings.clear();
+        drop(tokio::time::timeout(STOP_TIMEOUT, self.wait()).await);
+        self.resources.clear();
     }
 }

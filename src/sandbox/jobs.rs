@@ -6,88 +6,101 @@ use futures::future::join_all;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{End, Running};
+use super::{ProcessOutcome, RunningProcess};
 use crate::{
     error::{Error, Result},
-    policy::Command,
+    policy::CommandFacts,
     sync::Locked,
     text::HeadAndTail,
 };
 
-const ENDED_WELL: &str = "ended with exit code 0";
+const SUCCEEDED: &str = "ended with exit code 0";
 const STOPPED: &str = "stopped";
-const MOST_RUNNING: usize = 16;
+const MAX_RUNNING: usize = 16;
 
+/// A command that keeps running in the background while the conversation continues.
 pub struct BackgroundJob {
     pub id: usize,
-    pub command: Command,
+    pub command: CommandFacts,
     output: Arc<Mutex<HeadAndTail>>,
-    /// How it ended, once it has.
-    ending: watch::Receiver<Option<String>>,
+    /// How the job ended, in words. It is `None` while the job runs.
+    outcome: watch::Receiver<Option<String>>,
     stop: CancellationToken,
 }
 
 impl BackgroundJob {
-    /// What it has written since this was last called.
+    /// Returns what the job has written since the last call.
     pub fn take_output(&self) -> String {
         self.output.locked().take()
     }
 
+    /// Whether the job has yet to end.
     pub fn is_running(&self) -> bool {
-        self.ending.borrow().is_none()
+        self.outcome.borrow().is_none()
     }
 
+    /// Whether the job exited with an error or could not start. Being stopped is not a failure.
     pub fn has_failed(&self) -> bool {
-        self.ending.borrow().as_deref().is_some_and(|how| ![ENDED_WELL, STOPPED].contains(&how))
+        !matches!(self.outcome.borrow().as_deref(), None | Some(SUCCEEDED | STOPPED))
     }
 
+    /// Returns "running", or how the job ended.
     pub fn state(&self) -> String {
-        self.ending.borrow().clone().unwrap_or_else(|| "running".into())
+        self.outcome.borrow().clone().unwrap_or_else(|| "running".into())
     }
 
-    pub async fn ended(&self) {
-        drop(self.ending.clone().wait_for(Option::is_some).await);
+    /// Waits until the job has ended.
+    pub async fn wait(&self) {
+        drop(self.outcome.clone().wait_for(Option::is_some).await);
     }
 
-    pub fn ask_to_stop(&self) {
+    /// Starts stopping the job, without waiting.
+    pub fn request_stop(&self) {
         self.stop.cancel();
     }
 
+    /// Stops the job and waits until it has ended.
     pub async fn stop(&self) {
-        self.ask_to_stop();
-        self.ended().await;
+        self.request_stop();
+        self.wait().await;
     }
 }
 
+/// The background jobs of one project, including those that have ended.
 #[derive(Default)]
 pub struct Jobs(Mutex<Vec<Arc<BackgroundJob>>>);
 
 impl Jobs {
+    /// Returns every job, oldest first.
     pub fn all(&self) -> Vec<Arc<BackgroundJob>> {
         self.0.locked().clone()
     }
 
+    /// Returns the jobs that are still running.
     pub fn running(&self) -> Vec<Arc<BackgroundJob>> {
         self.all().into_iter().filter(|job| job.is_running()).collect()
     }
 
+    /// Returns the job with this id, or an error for the user.
     pub fn get(&self, id: usize) -> Result<Arc<BackgroundJob>> {
         let found = self.all().into_iter().find(|job| job.id == id);
         found.ok_or_else(|| Error::usage(format!("there is no job {id}")))
     }
 
-    pub fn check_room(&self) -> Result<()> {
-        if self.running().len() < MOST_RUNNING {
+    /// Fails if the maximum number of jobs is already running.
+    pub fn check_capacity(&self) -> Result<()> {
+        if self.running().len() < MAX_RUNNING {
             return Ok(());
         }
-        Err(Error::failed(format!("{MOST_RUNNING} jobs are running already; stop one first")))
+        Err(Error::failed(format!("{MAX_RUNNING} jobs are already running; stop one first")))
     }
 
-    /// `afterwards` runs when the command is gone, and before the job counts as ended.
+    /// Turns a running command into a job. `afterwards` runs once the command is gone, and before
+    /// the job counts as ended.
     pub fn add(
         &self,
-        command: Command,
-        mut running: Running,
+        command: CommandFacts,
+        mut running: RunningProcess,
         afterwards: impl Future<Output = ()> + Send + 'static,
     ) -> Arc<BackgroundJob> {
         let (ended, ending) = watch::channel(None);
@@ -96,28 +109,29 @@ impl Jobs {
             id: jobs.len() + 1,
             command,
             output: running.shared_output(),
-            ending,
+            outcome: ending,
             stop: CancellationToken::new(),
         });
         let stop = job.stop.clone();
         tokio::spawn(async move {
             let stopped = async {
                 stop.cancelled().await;
-                End::Interrupted
+                ProcessOutcome::Interrupted
             };
-            let how = match running.finish(stopped).await {
-                Ok(End::Exited(0)) => ENDED_WELL.into(),
-                Ok(End::Exited(code)) => format!("ended with exit code {code}"),
-                Ok(End::Interrupted | End::TimedOut) => STOPPED.into(),
+            let outcome = match running.finish(stopped).await {
+                Ok(ProcessOutcome::Exited(0)) => SUCCEEDED.into(),
+                Ok(ProcessOutcome::Exited(code)) => format!("ended with exit code {code}"),
+                Ok(ProcessOutcome::Interrupted | ProcessOutcome::TimedOut) => STOPPED.into(),
                 Err(error) => format!("did not run: {error}"),
             };
             afterwards.await;
-            ended.send_replace(Some(how));
+            ended.send_replace(Some(outcome));
         });
         jobs.push(job.clone());
         job
     }
 
+    /// Stops every job and waits for them all.
     pub async fn stop_all(&self) {
         join_all(self.running().iter().map(|job| job.stop())).await;
     }

@@ -1,8 +1,10 @@
-//! The keeper: a second copy of weir that stands between weir and each child.
+//! The keeper: a second copy of weir that is the parent of a child process, and kills it when weir
+//! no longer wants it.
 //!
-//! It holds one end of a pipe, the lifeline, and weir holds the other. However weir lets go, on
-//! purpose or by `kill -9`, the kernel closes the pipe and the keeper ends the child's whole tree.
-//! Off Linux it can find only the child's process group.
+//! The keeper has one end of a pipe, called the lifeline, and weir has the other. Whether weir
+//! closes its end on purpose or dies from `kill -9`, the keeper sees the pipe close and kills the
+//! child's whole process tree. On systems other than Linux it can find only the child's process
+//! group.
 
 use std::{
     env,
@@ -27,85 +29,97 @@ use rustix::{
     },
 };
 
-use super::system::{self, Restriction};
+use super::system::{self, ProcessRestriction};
 
-/// The `argv[0]` under which weir is a keeper. The lifeline's descriptor and the command follow it.
+/// The `argv[0]` that makes weir run as a keeper. The lifeline's descriptor and the command follow
+/// it.
 pub(super) const NAME: &str = "weir-keeper";
-pub(super) const RESTRICTION: &str = "RESTRICTION";
-/// It goes before each of the child's variables. The keeper is not confined, so `LD_PRELOAD` must not work on it.
+/// The environment variable that passes the child's restriction to the keeper, as JSON.
+pub(super) const RESTRICTION_VARIABLE: &str = "RESTRICTION";
+/// The prefix under which the child's variables are passed to the keeper. The keeper is not
+/// sandboxed, so variables such as `LD_PRELOAD` must not affect it.
 pub(super) const VARIABLE_PREFIX: &str = "KEPT_";
 
 /// How long a child has between TERM and KILL.
-pub(super) const GRACE: Duration = Duration::from_millis(500);
+pub(super) const GRACE_PERIOD: Duration = Duration::from_millis(500);
 
-/// What shells exit with when they cannot start a command.
+/// The exit code that shells use when they cannot start a command.
 pub(super) const CANNOT_RUN: u8 = 127;
 
+/// Returns a path that runs weir's own binary.
 pub fn executable() -> io::Result<PathBuf> {
     // This link still works after an upgrade has replaced the file.
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { env::current_exe() }
 }
 
-/// If this process was started as a keeper, does that job and returns the child's exit code.
+/// Runs the keeper if this process was started as one, and returns the child's exit code.
 pub fn run_if_asked() -> Option<ExitCode> {
     let mut args = env::args_os();
     args.next().filter(|name| name == NAME)?;
     let lifeline = args.next()?.to_str()?.parse().ok()?;
     // SAFETY: weir left this descriptor open for the keeper, and nothing else here owns it.
     let lifeline = unsafe { File::from_raw_fd(lifeline) };
-    let restriction = serde_json::from_str(&env::var(RESTRICTION).ok()?).ok()?;
+    let restriction = serde_json::from_str(&env::var(RESTRICTION_VARIABLE).ok()?).ok()?;
     let program = args.next()?;
     fcntl_setfd(&lifeline, FdFlags::CLOEXEC).ok()?;
-    take_childs_variables();
+    adopt_child_environment();
     Some(run(child_command(&program, args, restriction), lifeline).into())
 }
 
 #[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
-fn child_command(program: &OsStr, args: env::ArgsOs, restriction: Option<Restriction>) -> Command {
+fn child_command(
+    program: &OsStr,
+    args: env::ArgsOs,
+    restriction: Option<ProcessRestriction>,
+) -> Command {
     let mut command = Command::new(program);
     command.args(args);
     if let Some(restriction) = restriction {
         // SAFETY: the keeper has one thread so far, so its fork may allocate.
-        unsafe { command.pre_exec(move || confine_child(|| system::restrict(&restriction))) };
+        unsafe { command.pre_exec(move || sandbox_child(|| system::restrict(&restriction))) };
     } else {
         command.process_group(0);
     }
     command
 }
 
-/// For a child between its fork and its program.
-pub(super) fn confine_child(restrict: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    // From the keeper's session it could join the keeper's group, and signal that as its own.
+/// Starts a new session and calls `restrict`, printing its error. Call it in the child between fork
+/// and exec.
+pub(super) fn sandbox_child(restrict: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    // In the keeper's session, the child could join the keeper's process group and signal it.
     rustix::process::setsid()?;
     restrict().inspect_err(|error| eprintln!("{error}"))
 }
 
-/// Makes this process the keeper of `command`, which must lead a process group of its own. Returns its exit code.
+/// Runs `command` with this process as its keeper, and returns its exit code. The command must lead
+/// its own process group.
 pub(super) fn run(command: Command, lifeline: File) -> u8 {
     let program = command.get_program().to_owned();
-    keep(command, lifeline).unwrap_or_else(|error| {
+    spawn_and_wait(command, lifeline).unwrap_or_else(|error| {
         eprintln!("cannot run {}: {error}", program.display());
         CANNOT_RUN
     })
 }
 
-fn keep(mut command: Command, mut lifeline: File) -> io::Result<u8> {
-    // Orphans now fall to the keeper instead of init, even those that left the process group.
+fn spawn_and_wait(mut command: Command, mut lifeline: File) -> io::Result<u8> {
+    // Orphans are now adopted by the keeper instead of init, even those that left the process
+    // group.
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(getpid()))?;
     #[cfg(not(target_os = "linux"))]
-    keep_descriptors_from_child()?;
+    close_descriptors_on_exec()?;
     let child = Pid::from_child(&command.spawn()?);
     drop(command);
     for signal in [libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
-        // SAFETY: ignoring a signal installs no code. `pkill weir` must leave the keeper to clean up.
+        // SAFETY: ignoring a signal installs no code. `pkill weir` must leave the keeper to clean
+        // up.
         unsafe { libc::signal(signal, libc::SIG_IGN) };
     }
 
     thread::spawn(move || {
         let _ = lifeline.read(&mut [0]);
         let _ = kill_process_group(child, Signal::TERM);
-        thread::sleep(GRACE);
+        thread::sleep(GRACE_PERIOD);
         let _ = kill_process(child, Signal::KILL);
     });
     let status = loop {
@@ -116,13 +130,14 @@ fn keep(mut command: Command, mut lifeline: File) -> io::Result<u8> {
         }
     };
     let _ = kill_process_group(child, Signal::KILL);
-    end_orphans();
+    kill_orphans();
     Ok(exit_code(status))
 }
 
-/// Seatbelt checks a file only when it is opened, so one that weir has inherited would lead out of the sandbox.
+/// Keeps inherited descriptors from the child. Seatbelt checks a file only when it is opened, so an
+/// open one would bypass the sandbox.
 #[cfg(not(target_os = "linux"))]
-fn keep_descriptors_from_child() -> io::Result<()> {
+fn close_descriptors_on_exec() -> io::Result<()> {
     for entry in fs::read_dir("/dev/fd")? {
         if let Some(descriptor @ 3..) =
             entry?.file_name().to_str().and_then(|name| name.parse().ok())
@@ -134,8 +149,9 @@ fn keep_descriptors_from_child() -> io::Result<()> {
     Ok(())
 }
 
-/// As its own environment, so that the standard library can search the `PATH` and spawn without a fork.
-fn take_childs_variables() {
+/// Replaces the keeper's environment with the child's, so that the standard library can search
+/// `PATH` and spawn without a fork.
+fn adopt_child_environment() {
     let given = Vec::from_iter(env::vars_os());
     // SAFETY: the keeper has one thread so far.
     unsafe {
@@ -151,20 +167,20 @@ fn take_childs_variables() {
     }
 }
 
-/// As a shell reports it.
+/// Returns the exit code as a shell reports it: 128 plus the signal's number for a killed process.
 pub(super) fn exit_code(status: WaitStatus) -> u8 {
     let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
     code.and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX)
 }
 
-/// Each orphan that dies hands over its own children, so this goes on until none is left.
-fn end_orphans() {
+/// Kills every process that the keeper has adopted. Each one's children are adopted in turn, so
+/// this repeats until none is left.
+fn kill_orphans() {
     while wait(WaitOptions::NOHANG).is_ok() {
         let mut killed = 0;
-        for orphan in
-            children_of(std::process::id()).into_iter().filter_map(|id| Pid::from_raw(id as i32))
-        {
-            // A whole group ends in one step, which processes that keep forking cannot outrun.
+        let orphans = children_of(std::process::id());
+        for orphan in orphans.into_iter().filter_map(|id| Pid::from_raw(id as i32)) {
+            // Killing the whole group is atomic, so processes that keep forking cannot escape it.
             if let Ok(group) = getpgid(Some(orphan))
                 && group != getpid()
             {
@@ -181,6 +197,7 @@ fn end_orphans() {
     }
 }
 
+/// Returns the ids of a process's direct children. It finds none where there is no `/proc`.
 pub(super) fn children_of(process: u32) -> Vec<u32> {
     let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
     let listed: String = threads

@@ -1,7 +1,9 @@
 //! Where software, its settings and people's credentials are usually kept.
 //!
-//! These lists only save questions. What is on none of them is asked about, and a secret file is withheld wherever it is.
+//! These lists only reduce the number of approval prompts. weir asks about a path that is on none
+//! of them, and withholds a secret file wherever it is.
 
+/// The system folders that every sandboxed process may read.
 pub const SYSTEM: &[&str] = &[
     "/bin",
     "/etc",
@@ -22,8 +24,9 @@ pub const SYSTEM: &[&str] = &[
     "/var/lib/alternatives",
 ];
 
-/// What tools look up about the machine. Only a command that sees the whole machine has these.
-pub const SYSTEM_FACTS: &[&str] = &[
+/// Where tools look up facts about the machine. Only a command that sees the whole file system gets
+/// these.
+pub const SYSTEM_INFORMATION: &[&str] = &[
     "/sys",
     "/run/opengl-driver",
     "/run/udev/data",
@@ -40,7 +43,8 @@ pub const SYSTEM_FACTS: &[&str] = &[
     "/var/lib/texmf",
 ];
 
-/// Root could read these.
+/// Credentials in the system folders. They are withheld because weir may run as root, which could
+/// read them.
 pub const SYSTEM_CREDENTIALS: &[&str] = &[
     "/etc/gshadow",
     "/etc/gshadow-",
@@ -57,7 +61,8 @@ pub const SYSTEM_CREDENTIALS: &[&str] = &[
     "/etc/apt/auth.conf.d",
 ];
 
-/// Toolchains and caches in the home folder. What a command writes to them goes to a private layer.
+/// Toolchains and caches in the home folder. What a command writes to them goes to the private
+/// layer.
 pub const TOOLCHAINS: &[&str] = &[
     ".asdf",
     ".bun",
@@ -134,8 +139,9 @@ pub const TOOLCHAINS: &[&str] = &[
     "miniforge3",
 ];
 
-/// The same, where the tool itself makes files that only their owner may read, so that a mode shows nothing.
-pub const CACHES_WITH_PRIVATE_MODES: &[&str] = &[
+/// More caches, whose tools create files that only the owner may read. Such permissions do not
+/// suggest a secret here.
+pub const OWNER_ONLY_CACHES: &[&str] = &[
     ".cache/fontconfig",
     ".cache/pip/http",
     ".cache/pip/http-v2",
@@ -145,7 +151,8 @@ pub const CACHES_WITH_PRIVATE_MODES: &[&str] = &[
     ".gradle/wrapper",
 ];
 
-/// Each names a toolchain or a cache, and what follows it is the part that counts.
+/// Environment variables that name a toolchain or a cache, each with the subfolder that counts as
+/// one.
 pub const TOOLCHAIN_VARIABLES: &[(&str, &str)] = &[
     ("ANDROID_HOME", ""),
     ("ASDF_DATA_DIR", ""),
@@ -183,7 +190,7 @@ pub const TOOLCHAIN_VARIABLES: &[(&str, &str)] = &[
     ("npm_config_cache", ""),
 ];
 
-/// Each lists files or folders that tools only read.
+/// Environment variables that list files or folders that tools only read.
 pub const LIBRARY_VARIABLES: &[&str] = &[
     "CARGO_HTTP_CAINFO",
     "CPATH",
@@ -203,7 +210,8 @@ pub const LIBRARY_VARIABLES: &[&str] = &[
     "SSL_CERT_FILE",
 ];
 
-/// A setting of a tool that moves its toolchain or cache: the file in the home folder, the key, and the variable that overrides it.
+/// Settings that move a toolchain or a cache: the file in the home folder, the key, and the
+/// variable that overrides it.
 pub const TOOLCHAIN_SETTINGS: &[(&str, &str, &str)] = &[
     (".config/go/env", "GOCACHE", "GOCACHE"),
     (".config/go/env", "GOMODCACHE", "GOMODCACHE"),
@@ -214,11 +222,12 @@ pub const TOOLCHAIN_SETTINGS: &[(&str, &str, &str)] = &[
     (".npmrc", "store-dir", "npm_config_store_dir"),
 ];
 
-/// Looked for in every toolchain.
+/// The names of files and folders that may contain credentials, in any toolchain.
 pub const TOOLCHAIN_CREDENTIALS: &[&str] =
     &["_logs", "auth.toml", "daemon", "init.gradle", "settings-security.xml", "upload"];
 
-/// In the home folder. Tools probe for these all the time, so they are refused with no question.
+/// Credential stores in the home folder. Tools probe for these all the time, so they are withheld
+/// without asking.
 pub const CREDENTIAL_STORES: &[&str] = &[
     ".Xauthority",
     ".aws",
@@ -254,7 +263,8 @@ pub const CREDENTIAL_STORES: &[&str] = &[
     ".zsh_history",
 ];
 
-/// In the home folder. They name mirrors and hold tokens, so a process gets copies without the tokens.
+/// Settings files in the home folder that name package mirrors and may contain tokens. A process
+/// gets copies without the tokens.
 pub const SETTINGS_WITH_CREDENTIALS: &[&str] = &[
     ".bundle/config",
     ".bunfig.toml",
@@ -280,11 +290,12 @@ pub const SETTINGS_WITH_CREDENTIALS: &[&str] = &[
     ".yarnrc.yml",
 ];
 
-/// Each names such a file.
+/// Environment variables that name a settings file like those in [`SETTINGS_WITH_CREDENTIALS`].
 pub const SETTINGS_VARIABLES: &[&str] =
     &["CONDARC", "NPM_CONFIG_USERCONFIG", "PIP_CONFIG_FILE", "UV_CONFIG_FILE"];
 
-/// The names that such files have in a toolchain, in `/etc` or above a project.
+/// The names of settings files that may contain tokens, in a toolchain, in `/etc` or above a
+/// project.
 pub const SETTINGS_NAMES: &[&str] = &[
     ".condarc",
     ".npmrc",
@@ -297,7 +308,7 @@ pub const SETTINGS_NAMES: &[&str] = &[
     "uv.toml",
 ];
 
-/// In the home folder: settings that are no place for a credential.
+/// Settings in the home folder that are not expected to contain credentials.
 pub const PLAIN_SETTINGS: &[&str] = &[
     ".config/fd",
     ".config/fontconfig",
@@ -319,7 +330,7 @@ pub const PLAIN_SETTINGS: &[&str] = &[
     ".tool-versions",
 ];
 
-/// What tools look for in each folder above a project.
+/// The files that tools look for in each folder above a project.
 pub const SETTINGS_ABOVE_A_PROJECT: &[&str] = &[
     ".clang-format",
     ".editorconfig",
@@ -348,7 +359,8 @@ pub const SETTINGS_ABOVE_A_PROJECT: &[&str] = &[
     "tsconfig.json",
 ];
 
-/// The folders of the home in which every program keeps one of its own, each with the variable that moves it.
+/// The XDG base folders, in which each program keeps its own subfolder, with the variable that
+/// moves each.
 pub const BASE_FOLDERS: &[(&str, &str)] = &[
     (".cache", "XDG_CACHE_HOME"),
     (".config", "XDG_CONFIG_HOME"),

@@ -1,9 +1,10 @@
-//! The private layer: a home folder for confined processes, and what they write over the toolchains.
-//! It lasts from session to session, so that a project's dependencies are fetched once.
+//! The private layer: a home folder for sandboxed processes, and storage for their writes to
+//! toolchains and caches. It lasts between sessions, so that a project's dependencies are fetched
+//! only once.
 
 use std::{
     fs::{self, File, Permissions},
-    io::{self, Write},
+    io,
     os::unix::{
         ffi::OsStrExt,
         fs::{PermissionsExt, symlink},
@@ -11,23 +12,30 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{SettingsCopy, Surface, find_program};
+use super::{MachineLayout, SettingsCopy, find_program};
 use crate::{store, text};
 
-/// Holds a folder for each overlay, whose `upper` is what has been written over it.
-pub const LAYERS: &str = "layers";
+/// The subfolder that has a folder for each overlay mount. The `upper` folder in each receives the
+/// writes.
+pub const OVERLAYS_FOLDER: &str = "layers";
 
+/// One private layer on disk, locked for this session.
+///
+/// Most methods only return a path inside it. An elevated command, one with more access than
+/// commands get without asking, has separate folders, so that it runs nothing that other commands
+/// left behind.
 #[derive(Debug)]
-pub struct Layer {
+pub struct PrivateLayer {
     folder: PathBuf,
-    /// Each settings file as processes see it: its place, and the copy that stands there.
+    /// The path of each settings file, with the path of the copy that processes get instead.
     pub settings: Vec<(PathBuf, PathBuf)>,
-    /// Two sessions on one layer would break each other.
+    /// Keeps other sessions out, since two sessions that shared a layer would corrupt it.
     _lock: File,
 }
 
-impl Layer {
-    /// The first one under `layers` that no other session is using.
+impl PrivateLayer {
+    /// Locks the first layer under `layers` that no other session is using, and empties its
+    /// temporary folder.
     pub fn claim(layers: &Path) -> io::Result<Self> {
         store::create_private_dir(layers)?;
         let layers = layers.canonicalize()?;
@@ -40,7 +48,7 @@ impl Layer {
                 locked => break locked.map(|()| (folder, lock))?,
             }
         };
-        // Its time says when the layer was last used.
+        // The lock file's modification time records when the layer was last used.
         lock.set_modified(std::time::SystemTime::now())?;
         let layer = Self { folder, settings: Vec::new(), _lock: lock };
         store::remove_tree(&layer.temporary_folder())?;
@@ -50,82 +58,94 @@ impl Layer {
         Ok(layer)
     }
 
-    /// Makes the home and the copies of the user's settings that a process with no broker gets.
-    pub fn furnish(&mut self, surface: &Surface, repository: &Path) -> io::Result<()> {
-        for folder in [self.home(), self.elevated_home(), self.copies_of_settings()] {
+    /// Creates the home folders, and the copies of the user's settings, for processes that have no
+    /// file broker.
+    pub fn populate_home(&mut self, layout: &MachineLayout, repository: &Path) -> io::Result<()> {
+        for folder in [self.home(), self.elevated_home(), self.settings_folder()] {
             store::create_private_dir(&folder)?;
             fs::set_permissions(folder, Permissions::from_mode(0o700))?;
         }
         let mut copies = Vec::new();
-        for file in surface.settings.keys() {
-            copies.extend(SettingsCopy::of(file).ok().map(|copy| (file.clone(), copy.text)));
+        for file in layout.settings.keys() {
+            if let Ok(copy) = SettingsCopy::from_file(file) {
+                copies.push((file.clone(), copy.text));
+            }
         }
-        let git_config = SettingsCopy::of_whole_git_config(repository, surface.home().path()).text;
-        copies.push((surface.home().path().join(".gitconfig"), git_config));
-        for (place, content) in copies {
-            let copy = self.copies_of_settings().join(key(&place));
-            File::create(&copy)?.write_all(content.as_bytes())?;
-            self.settings.push((place, copy));
+        let git_config =
+            SettingsCopy::from_global_git_config(repository, layout.home().path()).text;
+        copies.push((layout.home().path().join(".gitconfig"), git_config));
+        for (original, content) in copies {
+            let copy = self.settings_folder().join(name_for(&original));
+            fs::write(&copy, content)?;
+            self.settings.push((original, copy));
         }
         Ok(())
     }
 
+    /// Returns the home folder of ordinary commands.
     pub fn home(&self) -> PathBuf {
         self.folder.join("home")
     }
 
-    /// The home of commands that have more access than others get unasked.
+    /// Returns the home folder of elevated commands.
     pub fn elevated_home(&self) -> PathBuf {
         self.folder.join("elevated-home")
     }
 
-    /// The `/tmp` of commands that have a broker.
+    /// Returns the folder that is `/tmp` for commands that have a file broker.
     pub fn temporary_folder(&self) -> PathBuf {
         self.folder.join("tmp")
     }
 
-    /// Where the host stores what is written to the overlay of this name.
-    pub fn written_to(&self, overlay: &str) -> PathBuf {
-        self.folder.join(LAYERS).join(overlay).join("upper")
+    /// Returns the folder that stores what is written to the named overlay.
+    pub fn upper_folder(&self, overlay: &str) -> PathBuf {
+        self.folder.join(OVERLAYS_FOLDER).join(overlay).join("upper")
     }
 
-    /// A path in the holder's own mounts.
-    pub fn staged(&self, name: &str) -> PathBuf {
+    /// Returns the path at which the Linux namespace helper prepares the named mount. The mount
+    /// exists only in that helper's namespace.
+    pub fn staging_path(&self, name: &str) -> PathBuf {
         self.folder.join("stage").join(name)
     }
 
-    /// The private counterparts of the user's caches, where no layer can be mounted over them.
+    /// Returns the root of the private versions of the user's caches, for a back end that cannot
+    /// mount overlays.
     pub fn mirror(&self, is_elevated: bool) -> PathBuf {
         self.folder.join(if is_elevated { "elevated-mirror" } else { "mirror" })
     }
 
-    pub fn pinned_programs(&self) -> PathBuf {
+    /// Returns the folder that comes first on an elevated command's `PATH`.
+    pub fn trusted_programs(&self) -> PathBuf {
         self.folder.join("programs")
     }
 
-    pub fn copies_of_settings(&self) -> PathBuf {
+    /// Returns the folder for the copies of the user's settings files.
+    pub fn settings_folder(&self) -> PathBuf {
         self.folder.join("settings")
     }
 
+    /// Returns the layer's own folder.
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    /// An elevated command finds the real `git` among the pinned programs, ahead of any in the workspace.
-    pub fn pin_git(&self) -> io::Result<()> {
-        let folder = self.pinned_programs();
+    /// Links the real `git` into [`Self::trusted_programs`], so that an elevated command finds it
+    /// before any `git` in the workspace.
+    pub fn link_trusted_git(&self) -> io::Result<()> {
+        let folder = self.trusted_programs();
         store::remove_tree(&folder)?;
         fs::create_dir(&folder)?;
         find_program("git").map_or(Ok(()), |git| symlink(git, folder.join("git")))
     }
 }
 
-impl Drop for Layer {
+impl Drop for PrivateLayer {
     fn drop(&mut self) {
         drop(store::remove_tree(&self.temporary_folder()));
     }
 }
 
-pub fn key(path: &Path) -> String {
+/// Returns a short, stable file name that stands for `path`.
+pub fn name_for(path: &Path) -> String {
     text::digest(path.as_os_str().as_bytes())[..16].to_owned()
 }

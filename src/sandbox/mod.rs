@@ -1,4 +1,7 @@
-//! Every child process, confined or not. Only the user's browser is meant to outlive weir.
+//! Starts every child process, sandboxed or not. Only the user's browser is meant to outlive weir.
+//!
+//! In this module, "the host" is the machine outside the sandbox, while a [`Host`] is a network
+//! destination.
 
 mod back_end;
 mod browser;
@@ -13,6 +16,7 @@ mod known_places;
 mod layer;
 #[cfg(target_os = "linux")]
 mod linux;
+mod machine_layout;
 mod overwrite;
 mod paths;
 mod ports;
@@ -25,7 +29,6 @@ mod settings;
 mod shell;
 mod software;
 mod supervisor;
-mod surface;
 mod temporary;
 mod variables;
 mod view;
@@ -33,134 +36,159 @@ mod watch;
 
 use std::{io, path::Path, sync::Arc};
 
-pub use back_end::Site;
-pub use browser::browse;
-pub use child::{Child, Program, Streams};
-pub use editor::edit;
+pub use back_end::BackEndSetup;
+pub use browser::open_browser;
+pub use child::{Child, ChildStreams, Program};
+pub use editor::open_editor;
 pub use git::{git, git_with};
 pub use jobs::{BackgroundJob, Jobs};
 pub use keeper::executable as own_executable;
 #[cfg(target_os = "linux")]
 use linux as system;
-pub use overwrite::{make_node, overwrite_to_the_end};
+pub use machine_layout::{MachineLayout, PathCategory};
+pub use overwrite::{make_node, overwrite_in_fork};
 pub use paths::path_within;
-pub use ports::name_of_service;
+pub use ports::allowed_loopback_name;
 pub use programs::{
-    SearchPath, distrust, distrust_earlier_workspaces, find_program, forget_distrusted,
-    remember_distrusted, resolve_unless_diverted,
+    SearchPath, distrust_earlier_workspaces, distrust_folder, find_program,
+    resolve_unless_diverted, save_distrusted, skip_saving_distrusted,
 };
 #[cfg(not(target_os = "linux"))]
 use seatbelt as system;
 pub use settings::{SettingsCopies, SettingsCopy, git_settings};
-pub use shell::{End, Running, drain, shell};
-pub use supervisor::{Halt, Incident, Limit, Operation, Replacement, Sought, Supervisor};
-pub use surface::{Sort, Surface};
-pub use system::{Kind, can_cut_off, own_umask, while_no_command_changes_files};
+pub use shell::{ProcessOutcome, RunningProcess, collect_output, shell_program};
+pub use supervisor::{
+    BlockedAction, FileOperation, FileToRead, NotPerformed, RedactedCopy, ResourceLimit, Supervisor,
+};
+pub use system::{BackEndKind, can_cut_off, own_umask, while_no_command_changes_files};
 pub use temporary::{SharedTemporaryFiles, TemporaryFiles};
-pub use variables::{is_harmless_variable, without_secrets};
-pub use view::{Guard, View};
-pub use watch::{ForeignWrites, Watch, Writers, is_open_for_writing, stays_open_for_writing};
+pub use variables::{is_harmless_variable, remove_secrets};
+pub use view::{PathRestriction, SandboxView};
+pub use watch::{
+    FileWatch, FileWriters, WriteWatcher, is_open_for_writing, stays_open_for_writing,
+};
 
-use crate::{config::Limits, egress::Caller, policy::Strength, types::Host};
+use crate::{config::SandboxLimits, egress::ProxyCaller, policy::SandboxStrength, types::Host};
 use back_end::BackEnd;
 
+/// The sandbox of a project or an MCP server, in which processes are started.
+///
+/// It wraps the back end that works on this system, or records why none does.
 pub struct Sandbox {
-    back_end: Option<(Kind, Box<dyn BackEnd>)>,
-    /// Why it is not the best that this system could have.
-    shortfall: Option<String>,
+    back_end: Option<(BackEndKind, Box<dyn BackEnd>)>,
+    /// Why a better back end is not in use.
+    fallback_reason: Option<String>,
 }
 
-/// The terms for one process.
+/// What one sandboxed process may do, and who supervises it.
 #[derive(Default)]
-pub struct Confined {
-    pub view: View,
-    /// With one, a broker makes all its changes. Without, only mounts or Landlock hold it.
+pub struct SandboxOptions {
+    /// The paths that it may read and change.
+    pub view: SandboxView,
+    /// If there is one, the file broker makes all of the process's changes. Otherwise only mounts,
+    /// Landlock or Seatbelt restrict it.
     pub supervisor: Option<Arc<dyn Supervisor>>,
-    pub is_reader: bool,
-    pub limits: Limits,
-    /// It has more access than the commands before it had unasked, so it must run nothing that they left behind.
+    /// Whether its access level is `read`.
+    pub is_read_only: bool,
+    pub limits: SandboxLimits,
+    /// Whether it has more access than earlier commands got without asking. If so, it must run
+    /// nothing that they left behind.
     pub is_elevated: bool,
-    /// It is an MCP server, which keeps its state in a home of its own.
+    /// Whether it keeps its state in a home folder of its own, as an MCP server does.
     pub has_own_home: bool,
 }
 
 impl Sandbox {
-    pub fn absent(why: impl Into<String>) -> Self {
-        Self { back_end: None, shortfall: Some(why.into()) }
+    /// Returns a sandbox with no back end, which cannot start anything.
+    pub fn absent(reason: impl Into<String>) -> Self {
+        Self { back_end: None, fallback_reason: Some(reason.into()) }
     }
 
-    /// Starts one back end, and runs a command in it that does nothing. Whether it holds is for the module `proof` to say.
-    pub async fn start(kind: Kind, site: &Site) -> io::Result<Self> {
-        let sandbox = Self { back_end: Some((kind, kind.start(site).await?)), shortfall: None };
-        let mut trial = shell(":", Path::new("/"), &[])?;
-        trial.env.retain(|(name, _)| name == "PATH");
-        let supervisor = kind.strength().has_broker().then(|| Arc::new(supervisor::NoChanges) as _);
-        let confined = Confined { supervisor, ..Confined::default() };
-        let spawn = |streams| sandbox.spawn(trial, &confined, Caller::of_a_trial(), streams);
-        let mut running = Running::start(None, 500, spawn)?;
-        match running.finish_trial().await? {
-            End::Exited(0) => Ok(sandbox),
-            _ => Err(io::Error::other(running.complaint())),
+    /// Starts one back end, and checks that it can run a command that does nothing. The self-test
+    /// of what it enforces is in the `proof` module.
+    pub async fn start(kind: BackEndKind, setup: &BackEndSetup) -> io::Result<Self> {
+        let sandbox =
+            Self { back_end: Some((kind, kind.start(setup).await?)), fallback_reason: None };
+        let mut no_op = shell_program(":", Path::new("/"), &[])?;
+        no_op.env.retain(|(name, _)| name == "PATH");
+        let supervisor =
+            kind.strength().has_broker().then(|| Arc::new(supervisor::ReadOnlySupervisor) as _);
+        let options = SandboxOptions { supervisor, ..SandboxOptions::default() };
+        let spawn = |streams| sandbox.spawn(no_op, &options, ProxyCaller::for_self_test(), streams);
+        let mut running = RunningProcess::start(None, 500, spawn)?;
+        match running.finish_self_test().await? {
+            ProcessOutcome::Exited(0) => Ok(sandbox),
+            _ => Err(io::Error::other(running.failure_reason())),
         }
     }
 
-    pub fn falling_short(self, why: String) -> Self {
-        Self { shortfall: Some(why).filter(|why| !why.is_empty()), ..self }
+    /// Records why a better back end could not be used. An empty reason means that this is the
+    /// best.
+    pub fn with_fallback_reason(self, reason: String) -> Self {
+        Self { fallback_reason: Some(reason).filter(|reason| !reason.is_empty()), ..self }
     }
 
-    pub fn kind(&self) -> Option<Kind> {
+    /// Returns which back end is in use, if any.
+    pub fn kind(&self) -> Option<BackEndKind> {
         self.back_end.as_ref().map(|(kind, _)| *kind)
     }
 
-    pub fn strength(&self) -> Strength {
-        self.kind().map_or(Strength::Absent, Kind::strength)
+    /// Returns how much the back end can enforce.
+    pub fn strength(&self) -> SandboxStrength {
+        self.kind().map_or(SandboxStrength::Absent, BackEndKind::strength)
     }
 
-    pub fn shortfall(&self) -> Option<&str> {
-        self.shortfall.as_deref()
+    /// Returns why a better back end is not in use, unless this is the best.
+    pub fn fallback_reason(&self) -> Option<&str> {
+        self.fallback_reason.as_deref()
     }
 
+    /// Returns the sandbox's `/tmp`, if the file tools can share it.
     pub fn temporary_files(&self) -> Option<TemporaryFiles> {
         self.back_end().and_then(BackEnd::temporary_files)
     }
 
-    /// Whether its helper process has been killed, so that a new sandbox must take its place.
+    /// Whether the back end's helper process has been killed, so that a new sandbox must be
+    /// started.
     pub fn has_died(&self) -> bool {
         self.back_end().is_some_and(BackEnd::has_died)
     }
 
-    /// For when weir ends, which need not drop it.
-    pub fn clear_away(&self) {
+    /// Removes the sandbox's files from folders that it shares with the user. Call it when weir
+    /// exits, since the sandbox may never be dropped.
+    pub fn clean_up(&self) {
         if let Some(back_end) = self.back_end() {
-            back_end.clear_away();
+            back_end.clean_up();
         }
     }
 
-    /// Makes these ports of the host reachable under the same numbers inside, where no broker leads connections out.
-    pub fn bring_in(&self, services: Vec<Host>) {
+    /// Makes these ports of the machine reachable inside the sandbox under the same numbers. It is
+    /// needed only where no file broker routes connections.
+    pub fn forward_local_ports(&self, hosts: Vec<Host>) {
         if let Some(back_end) = self.back_end() {
-            back_end.bring_in(services);
+            back_end.forward_local_ports(hosts);
         }
     }
 
-    /// The ports that confined processes listen on.
+    /// Returns the ports that sandboxed processes listen on.
     pub fn listening_ports(&self) -> Vec<u16> {
         self.back_end().map(BackEnd::listening_ports).unwrap_or_default()
     }
 
+    /// Starts `program` in the sandbox. `caller` decides which hosts it may connect to.
     pub fn spawn(
         &self,
         program: Program,
-        confined: &Confined,
-        caller: Caller,
-        streams: Streams,
+        options: &SandboxOptions,
+        caller: ProxyCaller,
+        streams: ChildStreams,
     ) -> io::Result<Child> {
         let back_end = self.back_end().ok_or_else(|| io::Error::other("there is no sandbox"))?;
-        // A sandbox that was started again may not have come up as the one that the gate counted on.
-        if confined.supervisor.is_some() != self.strength().has_broker() {
+        // A restarted sandbox may have a different back end from the one that the gate assumed.
+        if options.supervisor.is_some() != self.strength().has_broker() {
             return Err(io::Error::other("the sandbox has changed; run the command again"));
         }
-        back_end.spawn(program, confined, caller, streams)
+        back_end.spawn(program, options, caller, streams)
     }
 
     fn back_end(&self) -> Option<&dyn BackEnd> {
@@ -169,18 +197,17 @@ impl Sandbox {
 }
 
 impl Program {
-    /// Unconfined, but unable to open any socket.
-    pub fn spawn_cut_off(mut self, streams: Streams) -> io::Result<Child> {
-        // A launcher would otherwise wait for its registry before it tried its cache.
-        self.env.extend([
-            ("npm_config_offline".into(), "true".into()),
-            ("UV_OFFLINE".into(), "1".into()),
-        ]);
+    /// Starts the program outside the sandbox, but unable to open any socket.
+    pub fn spawn_without_network(mut self, streams: ChildStreams) -> io::Result<Child> {
+        // Otherwise `npx` or `uvx` would wait for its registry before trying its cache.
+        self.env.push(("npm_config_offline".into(), "true".into()));
+        self.env.push(("UV_OFFLINE".into(), "1".into()));
         system::spawn_cut_off(&self, streams)
     }
 }
 
-/// If this process was started as one of weir's helpers, does that job and returns its exit code.
+/// Runs one of weir's helper processes if this process was started as one, and returns its exit
+/// code.
 pub fn run_helper_if_asked() -> Option<std::process::ExitCode> {
     keeper::run_if_asked().or_else(system::run_helper_if_asked)
 }

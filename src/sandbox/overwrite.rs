@@ -1,4 +1,5 @@
-//! Two ways of writing that need unsafe code: in a process that a kill of weir does not cut short, and a special file.
+//! Two file operations that need unsafe code: an overwrite that survives weir being killed, and
+//! creating a special file.
 
 use std::{ffi::CString, fs::File, io, os::unix::ffi::OsStrExt, path::Path};
 
@@ -6,13 +7,13 @@ use rustix::process::{Pid, WaitOptions, setsid, waitpid};
 
 use crate::store;
 
-/// As [`store::overwrite`]. It blocks.
-pub fn overwrite_to_the_end(file: &File, content: &[u8]) -> io::Result<()> {
+/// Runs [`store::overwrite`] in a forked process, which finishes even if weir is killed. It blocks.
+pub fn overwrite_in_fork(file: &File, content: &[u8]) -> io::Result<()> {
     // SAFETY: the child makes only system calls, so it needs no lock that another thread held.
     let writer = match unsafe { libc::fork() } {
         -1 => return Err(io::Error::last_os_error()),
         0 => {
-            // Out of reach of a signal to weir's whole group.
+            // In a new session, a signal to weir's whole process group does not reach the writer.
             let _ = setsid();
             let error = store::overwrite(file, content).err();
             let code = error.map_or(0, |error| error.raw_os_error().unwrap_or(libc::EIO));
@@ -25,11 +26,12 @@ pub fn overwrite_to_the_end(file: &File, content: &[u8]) -> io::Result<()> {
     match ended.and_then(|(_, status)| status.exit_status()) {
         Some(0) => Ok(()),
         Some(code) => Err(io::Error::from_raw_os_error(code)),
-        None => Err(io::Error::other("its writer was killed")),
+        None => Err(io::Error::other("the process that was writing it was killed")),
     }
 }
 
-/// Makes a named pipe, a socket's file, or the device with which a layer hides a file. `file_type` is a mode's type bits.
+/// Creates a named pipe, a socket file, or the whiteout device with which an overlay hides a file.
+/// `file_type` is the type bits of a mode.
 pub fn make_node(path: &Path, file_type: u32) -> io::Result<()> {
     let path = CString::new(path.as_os_str().as_bytes())?;
     // SAFETY: the kernel only reads the string, which outlives the call.

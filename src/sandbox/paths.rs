@@ -1,8 +1,9 @@
-//! Comparing resolved paths.
+//! Compares resolved paths.
 
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
-/// The rest of `path` after `folder`. Both must be resolved, since it compares bytes, which is far quicker than components.
+/// Returns `path` relative to `folder`, or `None` if it is outside. Both must be resolved, since
+/// this compares bytes, which is much faster than comparing components.
 pub fn path_within<'a>(path: &'a Path, folder: &Path) -> Option<&'a Path> {
     let folder = folder.as_os_str().as_bytes();
     let folder = folder.strip_suffix(b"/").unwrap_or(folder);

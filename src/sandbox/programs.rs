@@ -1,48 +1,53 @@
-//! Finding programs in folders that the model cannot have written to.
+//! Finds programs in folders that the model cannot have written to.
 //!
-//! A project's `.venv/bin` is often first on the `PATH`, and a confined command can put anything there.
+//! A project's `.venv/bin` is often first on the `PATH`, and a sandboxed command can put anything
+//! there.
 
 use std::{
     collections::BTreeSet,
     env,
     ffi::OsString,
     fs, io,
-    os::unix::fs::PermissionsExt,
+    os::unix::fs::MetadataExt,
     path::{Component, Path, PathBuf},
     sync::{Mutex, OnceLock},
 };
 
 use crate::{store::Dirs, sync::Locked};
 
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
-static WRITABLE_NOW: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
-static YET_TO_REMEMBER: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+/// The folders that the model can write to during this run.
+static DISTRUSTED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+/// The distrusted folders that are not yet recorded for later runs.
+static UNSAVED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 static DIRS: OnceLock<Dirs> = OnceLock::new();
 
-/// Notes that the model can write in `folder` during this run.
-pub fn distrust(folder: &Path) {
-    if WRITABLE_NOW.locked().insert(folder.into()) {
-        YET_TO_REMEMBER.locked().push(folder.into());
+/// Stops trusting programs in `folder`, because the model can write there during this run.
+pub fn distrust_folder(folder: &Path) {
+    if DISTRUSTED.locked().insert(folder.into()) {
+        UNSAVED.locked().push(folder.into());
     }
 }
 
-pub fn forget_distrusted(folder: &Path) {
-    YET_TO_REMEMBER.locked().retain(|other| other != folder);
+/// Keeps `folder` from being recorded for later runs. It stays distrusted during this one.
+pub fn skip_saving_distrusted(folder: &Path) {
+    UNSAVED.locked().retain(|other| other != folder);
 }
 
-/// Distrusts the folders that earlier runs have changed, since what was planted there has stayed.
+/// Stops trusting the workspaces that earlier runs changed, since a program planted there may
+/// remain.
 pub fn distrust_earlier_workspaces(dirs: &Dirs) {
     DIRS.get_or_init(|| dirs.clone());
 }
 
-/// Tells later runs which folders the model can write in during this one.
-pub fn remember_distrusted(dirs: &Dirs) -> io::Result<()> {
-    // A trial has a state folder of its own, which no later run looks in.
+/// Records the distrusted folders for later runs, by creating each one's checkpoints folder.
+pub fn save_distrusted(dirs: &Dirs) -> io::Result<()> {
+    // A self-test uses a scratch state folder, which no later run reads.
     if DIRS.get().is_some_and(|real| real.state != dirs.state) {
         return Ok(());
     }
-    let mut folders = YET_TO_REMEMBER.locked();
+    let mut folders = UNSAVED.locked();
     while let Some(folder) = folders.last() {
         crate::store::create_private_dir(&dirs.checkpoints(folder))?;
         folders.pop();
@@ -50,38 +55,37 @@ pub fn remember_distrusted(dirs: &Dirs) -> io::Result<()> {
     Ok(())
 }
 
-/// The user's `PATH`, divided by whether the model could have written to a folder.
+/// The user's `PATH`, split by whether the model could have written to each folder.
 pub struct SearchPath {
     pub trusted: OsString,
-    pub left_out: Vec<PathBuf>,
+    pub distrusted: Vec<PathBuf>,
 }
 
 impl SearchPath {
+    /// Splits the `PATH` that weir was started with.
     pub fn of_user() -> Self {
-        let (trusted, left_out): (Vec<PathBuf>, _) =
+        let (trusted, excluded): (Vec<PathBuf>, _) =
             folders_on_path().into_iter().partition(|folder| is_trusted(folder));
         // An empty `PATH` would stand for the working folder.
         let trusted = env::join_paths(trusted).ok().filter(|path| !path.is_empty());
-        Self { trusted: trusted.unwrap_or_else(|| "/usr/bin:/bin".into()), left_out }
+        Self { trusted: trusted.unwrap_or_else(|| "/usr/bin:/bin".into()), distrusted: excluded }
     }
 }
 
-/// The first program of this name on the `PATH` that the model cannot have written.
+/// Returns the first program of this name on the `PATH` that the model cannot have written.
 pub fn find_program(name: &str) -> io::Result<PathBuf> {
     for folder in folders_on_path() {
         let program = folder.join(name);
-        let is_executable = program
-            .metadata()
-            .is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0);
-        if is_executable && is_trusted(&program) {
+        let is_executable = |found: fs::Metadata| found.is_file() && found.mode() & 0o111 != 0;
+        if program.metadata().is_ok_and(is_executable) && is_trusted(&program) {
             return Ok(program);
         }
     }
-    let problem = format!("{name} is not on the PATH, outside the folders that weir can change");
+    let problem = format!("{name} is not on the PATH, or only in a folder that weir can change");
     Err(io::Error::new(io::ErrorKind::NotFound, problem))
 }
 
-/// A command for one of weir's own programs, which finds its own helpers in trusted folders too.
+/// Returns a command for a program that weir itself needs, with only trusted folders on its `PATH`.
 #[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
 pub(super) fn trusted_command(name: &str) -> io::Result<std::process::Command> {
     let mut command = std::process::Command::new(find_program(name)?);
@@ -89,11 +93,12 @@ pub(super) fn trusted_command(name: &str) -> io::Result<std::process::Command> {
     Ok(command)
 }
 
-/// Where `path` really is, unless a link that the model could have made leads out of its folder on the way.
+/// Returns the real path of `path`. It is `None` if nothing is there, or if the path goes through a
+/// link that the model could have made and that leads out of the writable folder.
 pub fn resolve_unless_diverted(path: &Path) -> Option<PathBuf> {
     let (links, real) = follow_links(path)?;
     let stays_inside =
-        |link: &PathBuf| writable_folder_over(link).is_none_or(|folder| real.starts_with(folder));
+        |link: &PathBuf| writable_ancestor(link).is_none_or(|folder| real.starts_with(folder));
     (real.exists() && links.iter().all(stays_inside)).then_some(real)
 }
 
@@ -101,24 +106,27 @@ fn folders_on_path() -> Vec<PathBuf> {
     env::split_paths(&env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into())).collect()
 }
 
+/// Whether neither `path` nor any link on the way to it is in a folder that the model could write
+/// to.
 pub(super) fn is_trusted(path: &Path) -> bool {
     follow_links(path).is_some_and(|(links, real)| {
-        links.iter().chain([&real]).all(|step| writable_folder_over(step).is_none())
+        links.iter().chain([&real]).all(|step| writable_ancestor(step).is_none())
     })
 }
 
-fn writable_folder_over(real: &Path) -> Option<&Path> {
+fn writable_ancestor(real: &Path) -> Option<&Path> {
     let was_workspace = |folder: &Path| {
         DIRS.get().is_some_and(|dirs| {
-            // weir can be started in the home folder or above it, but never takes that for a workspace.
-            let holds_home = dirs.home.as_ref().is_some_and(|home| home.starts_with(folder));
-            !holds_home && dirs.checkpoints(folder).exists()
+            // weir can be started in the home folder or above it, but never treats that as a
+            // workspace.
+            let contains_home = dirs.home.as_ref().is_some_and(|home| home.starts_with(folder));
+            !contains_home && dirs.checkpoints(folder).exists()
         })
     };
-    real.ancestors().find(|folder| WRITABLE_NOW.locked().contains(*folder) || was_workspace(folder))
+    real.ancestors().find(|folder| DISTRUSTED.locked().contains(*folder) || was_workspace(folder))
 }
 
-/// Each link that an absolute `path` passes through, and where it ends.
+/// Returns each link that an absolute `path` passes through, and the path at which it ends.
 fn follow_links(path: &Path) -> Option<(Vec<PathBuf>, PathBuf)> {
     fn follow(path: &Path, reached: &mut PathBuf, links: &mut Vec<PathBuf>) -> Option<()> {
         for component in path.components() {
@@ -128,7 +136,7 @@ fn follow_links(path: &Path) -> Option<(Vec<PathBuf>, PathBuf)> {
             }
             reached.push(component);
             if let Ok(target) = fs::read_link(&reached) {
-                if links.len() == MOST_LINKS {
+                if links.len() == MAX_LINKS {
                     return None;
                 }
                 links.push(reached.clone());

@@ -1,4 +1,4 @@
-//! A shell command, with nothing to hang on.
+//! Runs a shell command that cannot wait for a terminal, and collects its output.
 
 use std::{
     env, io,
@@ -13,10 +13,11 @@ use tokio::{
     task::JoinHandle,
 };
 
-use super::{Child, Program, Streams, find_program};
+use super::{Child, ChildStreams, Program, environment, find_program};
 use crate::{sync::Locked, text::HeadAndTail};
 
-/// No editor, pager, password prompt or colour, and messages that weir and the model can read.
+/// Variables that turn off editors, pagers, password prompts and colour, and ask for messages in
+/// English.
 const UNATTENDED: [(&str, &str); 9] = [
     ("GIT_EDITOR", "true"),
     ("EDITOR", "false"),
@@ -29,57 +30,58 @@ const UNATTENDED: [(&str, &str); 9] = [
     ("LANGUAGE", "en"),
 ];
 
-/// Where orphans cannot be found, one may hold the pipe open after the shell is gone.
-const LAST_OUTPUT: Duration = Duration::from_millis(200);
+/// How long to wait for output after the shell is gone. Where orphans cannot be found, one may keep
+/// the pipe open.
+const LAST_OUTPUT_TIMEOUT: Duration = Duration::from_millis(200);
 
-const LONGEST_TRIAL: Duration = Duration::from_secs(10);
+const SELF_TEST_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// It has weir's environment, less the `withheld` variables.
-pub fn shell(command: &str, cwd: &Path, withheld: &[String]) -> io::Result<Program> {
-    let is_replaced = |name: &std::ffi::OsString| {
-        withheld
-            .iter()
-            .map(String::as_str)
-            .chain(UNATTENDED.map(|(name, _)| name))
-            .any(|other| name == other)
-    };
-    let env = env::vars_os()
-        .filter(|(name, _)| !is_replaced(name))
-        .chain(UNATTENDED.map(|(name, value)| (name.into(), value.into())));
+/// Returns a program that runs `command` in bash, with weir's environment except the `withheld`
+/// variables.
+pub fn shell_program(command: &str, cwd: &Path, withheld: &[String]) -> io::Result<Program> {
+    let mut env = Vec::from_iter(env::vars_os());
+    env.retain(|(name, _)| !withheld.iter().any(|other| name == other.as_str()));
+    for (name, value) in UNATTENDED {
+        environment::set(&mut env, name, value);
+    }
     // Some builds of bash read the user's startup files when stdin looks like a connection.
     let args = ["--norc", "-c", "--", command, "bash"].map(Into::into).into();
-    Ok(Program { command: find_program("bash")?.into(), args, env: env.collect(), cwd: cwd.into() })
+    Ok(Program { command: find_program("bash")?.into(), args, env, cwd: cwd.into() })
 }
 
+/// How a process ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum End {
+pub enum ProcessOutcome {
     Exited(i32),
     TimedOut,
     Interrupted,
 }
 
-/// A process whose output is not read blocks when the pipe is full.
-pub async fn drain(mut pipe: pipe::Receiver, kept: Arc<Mutex<HeadAndTail>>) {
+/// Reads `pipe` into `output` until it closes. A process whose output is not read blocks once the
+/// pipe is full.
+pub async fn collect_output(mut pipe: pipe::Receiver, output: Arc<Mutex<HeadAndTail>>) {
     let mut buffer = vec![0; 64 << 10];
     while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
-        kept.locked().push(&buffer[..count]);
+        output.locked().push(&buffer[..count]);
     }
 }
 
-/// A command whose output is being collected.
-pub struct Running {
+/// A running process whose stdout and stderr are being collected.
+pub struct RunningProcess {
     child: Child,
     output: Arc<Mutex<HeadAndTail>>,
     collector: JoinHandle<()>,
 }
 
-impl Running {
+impl RunningProcess {
+    /// Starts a process with `spawn`, and writes `input` to its stdin. Of its output,
+    /// `output_limit` bytes are kept, half from each end.
     pub fn start(
         input: Option<String>,
         output_limit: usize,
-        spawn: impl FnOnce(Streams) -> io::Result<Child>,
+        spawn: impl FnOnce(ChildStreams) -> io::Result<Child>,
     ) -> io::Result<Self> {
-        let (mut streams, reader) = Streams::collecting()?;
+        let (mut streams, reader) = ChildStreams::with_merged_output()?;
         if let Some(input) = input {
             let (mut writer, stdin) = pipe::pipe()?;
             streams.stdin = Some(stdin.into_blocking_fd()?);
@@ -88,41 +90,46 @@ impl Running {
         }
         let child = spawn(streams)?;
         let output = Arc::new(Mutex::new(HeadAndTail::new(output_limit)));
-        let collector = tokio::spawn(drain(reader, output.clone()));
+        let collector = tokio::spawn(collect_output(reader, output.clone()));
         Ok(Self { child, output, collector })
     }
 
-    /// Waits until it exits or `stop` says how it ends instead, and then until all of it is gone.
-    pub async fn finish(&mut self, stop: impl Future<Output = End>) -> io::Result<End> {
+    /// Waits until the process exits or `stop` completes, and then kills whatever is left of it.
+    pub async fn finish(
+        &mut self,
+        stop: impl Future<Output = ProcessOutcome>,
+    ) -> io::Result<ProcessOutcome> {
         let end = tokio::select! {
-            code = self.child.wait() => code.map(End::Exited),
+            code = self.child.wait() => code.map(ProcessOutcome::Exited),
             end = stop => Ok(end),
         };
-        self.child.end().await;
-        if tokio::time::timeout(LAST_OUTPUT, &mut self.collector).await.is_err() {
+        self.child.stop().await;
+        if tokio::time::timeout(LAST_OUTPUT_TIMEOUT, &mut self.collector).await.is_err() {
             self.collector.abort();
         }
         end
     }
 
-    /// Waits for a command with which weir tries the sandbox.
-    pub async fn finish_trial(&mut self) -> io::Result<End> {
-        let late = async {
-            tokio::time::sleep(LONGEST_TRIAL).await;
-            End::TimedOut
+    /// Waits, with a time limit, for a command that tests the sandbox.
+    pub async fn finish_self_test(&mut self) -> io::Result<ProcessOutcome> {
+        let timeout = async {
+            tokio::time::sleep(SELF_TEST_TIMEOUT).await;
+            ProcessOutcome::TimedOut
         };
-        self.finish(late).await
+        self.finish(timeout).await
     }
 
-    /// The first thing that a failed trial has said, which is the cause.
-    pub fn complaint(&self) -> String {
-        self.output().lines().next().unwrap_or("a command in it does not end well").into()
+    /// Returns the first line that a failed self-test printed, which gives the cause.
+    pub fn failure_reason(&self) -> String {
+        self.output().lines().next().unwrap_or("a test command failed in the sandbox").into()
     }
 
+    /// Returns the buffer that the output is being collected in.
     pub fn shared_output(&self) -> Arc<Mutex<HeadAndTail>> {
         self.output.clone()
     }
 
+    /// Returns the output so far.
     pub fn output(&self) -> String {
         self.output.locked().text()
     }

@@ -1,4 +1,5 @@
-//! What the file broker asks before it reads or changes a file for a confined command.
+//! The interface through which the file broker asks whether a sandboxed command may read or change
+//! a file.
 
 use std::{
     ffi::OsStr,
@@ -10,10 +11,11 @@ use std::{
 
 use crate::store::access;
 
-/// One change to the file system. Paths are the host's, with every link before the last name resolved.
+/// One change to the file system. Paths are as the host sees them, with every link before the last
+/// name resolved.
 #[derive(Debug, Clone, Copy)]
-pub enum Operation<'a> {
-    /// Makes a folder, a named pipe or a socket.
+pub enum FileOperation<'a> {
+    /// Creates a folder, a named pipe or a socket.
     Create(&'a Path),
     CreateSymlink(&'a Path),
     /// Opens a file for writing or truncates it. The file may be new.
@@ -31,13 +33,13 @@ pub enum Operation<'a> {
         from: &'a Path,
         to: &'a Path,
     },
-    /// Changes a mode, an owner, times or extended attributes.
+    /// Changes permissions, an owner, times or extended attributes.
     ChangeAttributes(&'a Path),
 }
 
-impl<'a> Operation<'a> {
-    /// The path at which it may make a new entry.
-    pub fn new_name(self) -> Option<&'a Path> {
+impl<'a> FileOperation<'a> {
+    /// Returns the path at which the operation may create an entry.
+    pub fn created_path(self) -> Option<&'a Path> {
         match self {
             Self::Create(path)
             | Self::CreateSymlink(path)
@@ -51,104 +53,120 @@ impl<'a> Operation<'a> {
     }
 }
 
-/// A file or a folder of the host that a command wants to read, list or start.
+/// A file or folder of the host that a command wants to read, list or execute.
 #[derive(Clone, Copy)]
-pub struct Sought<'a> {
+pub struct FileToRead<'a> {
     pub path: &'a Path,
     /// The last name in the path that the command gave, which may be that of a link.
-    pub name_as_asked: Option<&'a OsStr>,
-    /// With the bits of its type.
+    pub requested_name: Option<&'a OsStr>,
+    /// The permissions and the file type bits.
     pub mode: u32,
     pub owner: u32,
     pub size: u64,
+    /// The file itself, if it is already open.
     pub opened: Option<&'a File>,
 }
 
-impl Sought<'_> {
+impl FileToRead<'_> {
+    /// Whether it is a folder.
     pub fn is_folder(&self) -> bool {
         rustix::fs::FileType::from_raw_mode(self.mode as _).is_dir()
     }
 }
 
-/// A copy of a file, less what is withheld in it.
+/// A copy of a file without its withheld parts, which a command gets instead of the file.
 #[derive(Clone)]
-pub enum Replacement {
+pub enum RedactedCopy {
     Text(String),
-    Nameless(std::sync::Arc<File>),
+    UnnamedFile(std::sync::Arc<File>),
 }
 
-/// Something that the sandbox itself has kept a command from.
+/// Something that the sandbox blocked by itself, without asking the supervisor.
 #[derive(Debug, Clone, Copy)]
-pub enum Incident<'a> {
+pub enum BlockedAction<'a> {
+    /// A write outside the folders that the command may change.
     OutsideWrite(&'a Path),
-    /// A socket or a named pipe that leads to a process of the host.
+    /// Use of a socket or a named pipe that leads to a process outside the sandbox.
     HostChannel(&'a Path),
-    /// A program that may be read, in a folder that was not known when the command began.
+    /// Running a readable program from a folder that was not known when the command started.
     NotYetExecutable(&'a Path),
+    /// Reading a file that is in the host's `/tmp` but not in the sandbox's.
     OnlyInHostTmp(&'a Path),
+    /// Creating a user namespace.
     UserNamespace,
-    /// It tried to signal or to control a process that is not its own.
+    /// Signalling or controlling a process that is not the command's own.
     OtherProcess,
     Device(&'a Path),
-    /// It had to add to a cache of the user's, which later commands get a private counterpart of.
+    /// Adding to one of the user's caches. Later commands get a private version of that cache.
     CacheWasInPlace(&'a Path),
-    /// A program that other commands have installed in their private layer, which an elevated one does not have.
+    /// Running a program that other commands installed in their private layer, which an elevated
+    /// command does not share.
     InOtherLayer(&'a Path),
-    OverLimit(Limit),
+    OverLimit(ResourceLimit),
 }
 
+/// A limit that a command exceeded, with its configured value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Limit {
+pub enum ResourceLimit {
     Processes(u64),
     Memory(u64),
     TemporaryFiles(u64),
 }
 
-/// Why an operation was not carried out.
-pub enum Halt {
+/// Why a file operation was not performed.
+pub enum NotPerformed {
     Failed(io::Error),
-    /// The user must be asked. The broker calls this with no lock held, and then tries the operation again.
-    Question(Box<dyn FnOnce() + Send>),
+    /// The user must be asked. The file broker calls this with no lock held, and then tries the
+    /// operation again.
+    NeedsApproval(Box<dyn FnOnce() + Send>),
 }
 
-impl<E: Into<io::Error>> From<E> for Halt {
+impl<E: Into<io::Error>> From<E> for NotPerformed {
     fn from(error: E) -> Self {
         Self::Failed(error.into())
     }
 }
 
-/// Decides what one command may read and change, and records its changes. Every method may block.
+/// Decides what one command may read and change, and records its changes for undo.
+///
+/// The file broker calls it from its own threads, so every method may block.
 pub trait Supervisor: Send + Sync {
-    /// Returns what the command gets in place of the file, if it is not to have the file itself. It is called for every open.
-    fn check_read(&self, sought: &Sought<'_>) -> Result<Option<Replacement>, Halt>;
+    /// Checks that the command may read `file`, and returns the copy that it gets instead, if any.
+    /// It is called for every open.
+    fn check_read(&self, file: &FileToRead<'_>) -> Result<Option<RedactedCopy>, NotPerformed>;
 
-    /// Whether the command may change this path of the host in its private layer, where the user will not see it.
+    /// Whether the command may change this path of the host in its private layer, where the user
+    /// will not see it.
     fn may_change_privately(&self, path: &Path) -> bool;
 
-    /// Calls `carry_out` if the operation is allowed, once whatever it would destroy has been kept.
+    /// Calls `carry_out` if the operation is allowed, after saving whatever it would destroy.
     fn change(
         &self,
-        operation: Operation<'_>,
+        operation: FileOperation<'_>,
         carry_out: &mut dyn FnMut() -> io::Result<()>,
-    ) -> Result<(), Halt>;
+    ) -> Result<(), NotPerformed>;
 
-    /// A path that the open `file` has, trying `last_path` first. If it is only being kept for undo, it is let go.
+    /// Returns a path of the open `file`, trying `last_path` first. If only undo still has a link
+    /// to the file, that link is released.
     fn find_name(&self, file: &Path, last_path: &Path) -> Option<PathBuf>;
 
+    /// Whether `path` names the same inode as `file`.
     fn is_name_of(&self, file: &Path, path: &Path) -> bool {
         let identity = |found: Metadata| (found.dev(), found.ino());
         let at_path = access::metadata(path).ok().flatten().map(identity);
         at_path.is_some() && at_path == file.metadata().ok().map(identity)
     }
 
-    fn note(&self, incident: Incident<'_>);
+    /// Tells the supervisor about something that the sandbox blocked, so that it can be explained.
+    fn report_blocked(&self, incident: BlockedAction<'_>);
 }
 
-/// Supervises a command that is only a trial of the sandbox.
-pub(super) struct NoChanges;
+/// A supervisor that allows every read and no change, for the command that checks that a back end
+/// starts.
+pub(super) struct ReadOnlySupervisor;
 
-impl Supervisor for NoChanges {
-    fn check_read(&self, _: &Sought<'_>) -> Result<Option<Replacement>, Halt> {
+impl Supervisor for ReadOnlySupervisor {
+    fn check_read(&self, _: &FileToRead<'_>) -> Result<Option<RedactedCopy>, NotPerformed> {
         Ok(None)
     }
 
@@ -156,7 +174,11 @@ impl Supervisor for NoChanges {
         false
     }
 
-    fn change(&self, _: Operation<'_>, _: &mut dyn FnMut() -> io::Result<()>) -> Result<(), Halt> {
+    fn change(
+        &self,
+        _: FileOperation<'_>,
+        _: &mut dyn FnMut() -> io::Result<()>,
+    ) -> Result<(), NotPerformed> {
         Err(rustix::io::Errno::ACCESS.into())
     }
 
@@ -164,5 +186,5 @@ impl Supervisor for NoChanges {
         None
     }
 
-    fn note(&self, _: Incident<'_>) {}
+    fn report_blocked(&self, _: BlockedAction<'_>) {}
 }

@@ -1,4 +1,5 @@
-//! Which of the user's variables a command gets. One passes only if it is known or seen to be harmless.
+//! Decides which of the user's environment variables a command gets. A variable passes only if its
+//! name or its value shows that it is harmless.
 
 use std::ffi::OsString;
 
@@ -11,7 +12,7 @@ use crate::text::{
     },
 };
 
-/// These lead to the host's sockets, terminal or desktop, none of which are there.
+/// Variables that point to the host's sockets, terminal or desktop, none of which the sandbox has.
 const HOST_ONLY: &[&str] = &[
     "DBUS_*",
     "DESKTOP_*",
@@ -39,10 +40,11 @@ const HOST_ONLY: &[&str] = &[
     "XDG_*",
 ];
 
-/// The host-only variables whose absence makes a command fail, so that the user should hear of it.
-const MISSED: &[&str] = &["DOCKER_HOST", "KUBECONFIG", "SSH_AUTH_SOCK"];
+/// The host-only variables whose absence makes commands fail, so that the user should be told.
+const REPORTED_HOST_ONLY: &[&str] = &["DOCKER_HOST", "KUBECONFIG", "SSH_AUTH_SOCK"];
 
-/// These may hold anything but a credential. Those named in full beat [`HOST_ONLY`].
+/// Variables that may contain anything except a credential. A name given here in full overrides
+/// [`HOST_ONLY`].
 const HARMLESS: &[&str] = &[
     "*FLAGS",
     "*PATH",
@@ -100,9 +102,9 @@ const HARMLESS: &[&str] = &[
 
 const GIT_COUNT: &str = "GIT_CONFIG_COUNT";
 
-/// Removes the variables that must not reach a command, except those named in `allowed`.
-/// Returns the sorted names of those that a user might miss.
-pub fn without_secrets(env: &mut Vec<(OsString, OsString)>, allowed: &[String]) -> Vec<String> {
+/// Removes the variables that must not reach a command, except those named in `allowed`. Returns
+/// the sorted names of the removed ones that the user should be told about.
+pub fn remove_secrets(env: &mut Vec<(OsString, OsString)>, allowed: &[String]) -> Vec<String> {
     let mut withheld = Vec::new();
     let git_settings = harmless_git_settings(env, allowed, &mut withheld);
     env.retain(|(name, value)| {
@@ -114,7 +116,7 @@ pub fn without_secrets(env: &mut Vec<(OsString, OsString)>, allowed: &[String]) 
             return true;
         }
         if is_listed(HOST_ONLY, &name) && !HARMLESS.contains(&&*name) {
-            if MISSED.contains(&&*name) {
+            if REPORTED_HOST_ONLY.contains(&&*name) {
                 withheld.push(name.into_owned());
             }
             return false;
@@ -140,6 +142,7 @@ fn is_listed(patterns: &[&str], name: &str) -> bool {
     })
 }
 
+/// Whether a variable's name and value show that it contains no secret.
 pub fn is_harmless_variable(name: &str, value: &str) -> bool {
     if is_switch(value) {
         return true;
@@ -148,18 +151,18 @@ pub fn is_harmless_variable(name: &str, value: &str) -> bool {
     if may_name_secret(name) || is_login {
         return value.starts_with('/') && is_existing_path(value);
     }
-    !holds_credential(value)
+    !contains_credential(value)
         && (is_listed(HARMLESS, name) || value.split_whitespace().all(is_harmless_word))
 }
 
-/// Nothing, a boolean or a small number.
+/// Whether `value` is empty, a boolean or a small number.
 fn is_switch(value: &str) -> bool {
     const WORDS: [&str; 8] = ["true", "false", "yes", "no", "on", "off", "enabled", "disabled"];
     value.len() <= 4 && value.bytes().all(|byte| byte.is_ascii_digit())
         || WORDS.iter().any(|word| word.eq_ignore_ascii_case(value))
 }
 
-fn holds_credential(value: &str) -> bool {
+fn contains_credential(value: &str) -> bool {
     if mask::apply(value) != value {
         return true;
     }
@@ -181,7 +184,8 @@ fn holds_credential(value: &str) -> bool {
     false
 }
 
-/// A user's name alone, as in `ssh://git@host`, is no login, unless it is a token.
+/// Whether `word` has a URL with a login. A user name alone, as in `ssh://git@host`, counts only if
+/// it looks like a token.
 fn has_login(word: &str) -> bool {
     word.split("://").skip(1).any(|rest| {
         let login = rest.rsplit_once('@').map_or("", |(login, _)| login);
@@ -208,7 +212,8 @@ fn is_harmless_word(word: &str) -> bool {
     })
 }
 
-/// `python3` and `1700000000` are, and `Summer2024` is not.
+/// Whether `piece` looks like a name or a number, as `python3` and `1700000000` do and `Summer2024`
+/// does not.
 fn is_name_or_number(piece: &str) -> bool {
     let digits = piece.bytes().filter(u8::is_ascii_digit).count();
     let has_both_cases = piece.contains(char::is_uppercase) && piece.contains(char::is_lowercase);
@@ -216,12 +221,12 @@ fn is_name_or_number(piece: &str) -> bool {
 }
 
 fn is_git_setting(name: &str) -> bool {
-    name == GIT_COUNT
-        || name.starts_with("GIT_CONFIG_KEY_")
-        || name.starts_with("GIT_CONFIG_VALUE_")
+    let prefixes = ["GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_"];
+    name == GIT_COUNT || prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
-/// git fails on a gap in its numbered settings, so those that pass are numbered afresh.
+/// Returns the harmless `GIT_CONFIG_KEY_n` and `GIT_CONFIG_VALUE_n` pairs. They are renumbered,
+/// since git fails on a gap.
 fn harmless_git_settings(
     env: &[(OsString, OsString)],
     allowed: &[String],
@@ -234,10 +239,8 @@ fn harmless_git_settings(
     let mut kept = Vec::new();
     for index in 0..count {
         let value_name = format!("GIT_CONFIG_VALUE_{index}");
-        let (Some(key), Some(value)) = (get(&format!("GIT_CONFIG_KEY_{index}")), get(&value_name))
-        else {
-            break;
-        };
+        let Some(key) = get(&format!("GIT_CONFIG_KEY_{index}")) else { break };
+        let Some(value) = get(&value_name) else { break };
         if allowed.contains(&value_name)
             || is_harmless_git_setting(&key.to_string_lossy(), &value.to_string_lossy())
         {
@@ -252,11 +255,12 @@ fn harmless_git_settings(
     kept
 }
 
-/// A key can hold a credential too, as `url.https://me:word@host/.insteadOf` does.
+/// Whether a git setting has no credential. Its key can contain one too, as
+/// `url.https://me:word@host/.insteadOf` does.
 fn is_harmless_git_setting(key: &str, value: &str) -> bool {
     let name = key.rsplit('.').next().unwrap_or(key);
     !name.eq_ignore_ascii_case("extraheader")
-        && !holds_credential(key)
+        && !contains_credential(key)
         && is_harmless_variable(name, value)
 }
 
@@ -264,11 +268,11 @@ fn is_harmless_git_setting(key: &str, value: &str) -> bool {
 mod tests {
     use super::*;
 
-    /// The lines that pass, and the names that are reported.
+    /// Returns the lines that pass, and the names that are reported.
     fn filtered(lines: &str, allowed: &[String]) -> (Vec<String>, Vec<String>) {
         let pairs = lines.lines().filter_map(|line| line.trim().split_once('='));
         let mut env = pairs.map(|(name, value)| (name.into(), value.into())).collect();
-        let withheld = without_secrets(&mut env, allowed);
+        let withheld = remove_secrets(&mut env, allowed);
         let show = |(name, value): &(OsString, OsString)| {
             format!("{}={}", name.display(), value.display())
         };
@@ -327,13 +331,13 @@ mod tests {
     }
 
     #[test]
-    fn the_desktop_goes_unmentioned_and_allowed_names_pass() {
+    fn desktop_variables_are_removed_silently_and_allowed_names_pass() {
         let lines = "TMUX=a\nXDG_RUNTIME_DIR=/run\nWEIR_HOME=/w\nMYSQL_PWD=word";
         assert_eq!(filtered(lines, &["MYSQL_PWD".into()]), (vec!["MYSQL_PWD=word".into()], vec![]));
     }
 
     #[test]
-    fn gits_settings_are_numbered_afresh_without_credentials() {
+    fn git_settings_are_renumbered_without_credentials() {
         let lines = "GIT_CONFIG_COUNT=2
             GIT_CONFIG_KEY_0=url.https://me:word@a.test/.insteadOf
             GIT_CONFIG_VALUE_0=https://a.test/

@@ -1,66 +1,83 @@
-//! What one confined process may see and change, beside the system and the toolchains.
+//! What one sandboxed process may read and change, besides the system and the toolchains.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
-/// The strongest last.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
-)]
-pub enum Guard {
-    /// It can be changed within, but not renamed or removed.
+use serde::{Deserialize, Serialize};
+
+/// A restriction on a path that a process could otherwise change. The variants go from weakest to
+/// strongest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum PathRestriction {
+    /// The path's contents can be changed, but it cannot be renamed or removed.
     Pin,
     ReadOnly,
     Hide,
 }
 
-/// Every path is resolved.
+/// The paths that one sandboxed process may read or write, and the restrictions within them.
+///
+/// Each back end turns this into its own mounts or rules. Every path must be resolved.
 #[derive(Debug, Clone, Default)]
-pub struct View {
-    /// With whether it may be changed.
-    pub(super) shown: BTreeMap<PathBuf, bool>,
-    pub(super) guards: BTreeMap<PathBuf, Guard>,
-    /// These may not be read, but tools must find that they are there.
-    pub(super) present: Vec<PathBuf>,
+pub struct SandboxView {
+    /// Each visible path, and whether it is writable.
+    pub(super) visible: BTreeMap<PathBuf, bool>,
+    pub(super) restrictions: BTreeMap<PathBuf, PathRestriction>,
+    /// Paths that may not be read, but that tools must be able to see exist.
+    pub(super) existence_only: Vec<PathBuf>,
 }
 
-impl View {
-    pub fn show(&mut self, path: PathBuf, is_writable: bool) {
-        *self.shown.entry(path).or_default() |= is_writable;
+impl SandboxView {
+    /// Lets the process read `path`, and change it if `is_writable`. It never takes write access
+    /// away.
+    pub fn make_visible(&mut self, path: PathBuf, is_writable: bool) {
+        *self.visible.entry(path).or_default() |= is_writable;
     }
 
-    pub fn shows(&self, path: &std::path::Path) -> bool {
-        self.shown.keys().any(|shown| path.starts_with(shown))
+    /// Whether `path` is at or inside a visible path, ignoring restrictions.
+    pub fn is_visible(&self, path: &Path) -> bool {
+        self.visible.keys().any(|visible| path.starts_with(visible))
     }
 
-    pub fn keep_present(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
-        self.present.extend(paths);
+    /// Lets the process see that `paths` exist, without reading them.
+    pub fn reveal_existence(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
+        self.existence_only.extend(paths);
     }
 
-    pub fn may_change(&self, path: &std::path::Path) -> bool {
-        self.shown.iter().any(|(shown, &is_writable)| is_writable && path.starts_with(shown))
+    /// Whether `path` is at or inside a writable path, ignoring restrictions.
+    pub fn may_change(&self, path: &Path) -> bool {
+        self.visible.iter().any(|(visible, &is_writable)| is_writable && path.starts_with(visible))
     }
 
-    /// What is inside a folder that may be written needs no grant of its own.
+    /// Returns the writable paths that are not inside another, since those inside need no rule of
+    /// their own.
     pub(super) fn outermost_writable(&self) -> impl Iterator<Item = &PathBuf> {
         let writable =
-            self.shown.iter().filter(|&(_, &is_writable)| is_writable).map(|(path, _)| path);
+            self.visible.iter().filter(|&(_, &is_writable)| is_writable).map(|(path, _)| path);
         writable.filter(|path| !path.parent().is_some_and(|above| self.may_change(above)))
     }
 
-    pub fn guard(&mut self, guard: Guard, paths: impl IntoIterator<Item = PathBuf>) {
+    /// Applies `restriction` to each of `paths` that does not already have a stronger one.
+    pub fn restrict(
+        &mut self,
+        restriction: PathRestriction,
+        paths: impl IntoIterator<Item = PathBuf>,
+    ) {
         for path in paths {
-            let strongest = self.guards.entry(path).or_insert(guard);
-            *strongest = guard.max(*strongest);
+            let strongest = self.restrictions.entry(path).or_insert(restriction);
+            *strongest = restriction.max(*strongest);
         }
     }
 
-    /// Whether there is a guard on `path`, on a folder above it or on anything inside it.
-    pub fn is_guarded_at_or_around(&self, path: &std::path::Path) -> bool {
-        self.guards.keys().any(|guarded| guarded.starts_with(path) || path.starts_with(guarded))
+    /// Whether there is a restriction on `path`, on a folder above it or on anything inside it.
+    pub fn overlaps_restriction(&self, path: &Path) -> bool {
+        self.restrictions.keys().any(|other| other.starts_with(path) || path.starts_with(other))
     }
 
-    /// The strongest guard on `path` or a folder above it.
-    pub fn guard_over(&self, path: &std::path::Path) -> Option<Guard> {
-        path.ancestors().filter_map(|above| self.guards.get(above).copied()).max()
+    /// Returns the strongest restriction on `path` or a folder above it.
+    pub fn restriction_on(&self, path: &Path) -> Option<PathRestriction> {
+        path.ancestors().filter_map(|above| self.restrictions.get(above).copied()).max()
     }
 }

@@ -1,13 +1,14 @@
-//! Telling whether someone else has written a file that a command writes too.
+//! Detects whether another process has written to a file that a command also writes to.
 //!
-//! The broker sees a file being opened, but neither the writes nor the close that follow.
+//! The file broker sees a file being opened, but not the writes or the close that follow.
 
 #[cfg(target_os = "linux")]
-pub use linux::{ForeignWrites, is_open_for_writing};
+pub use linux::{WriteWatcher, is_open_for_writing};
 #[cfg(not(target_os = "linux"))]
-pub use unsupported::{ForeignWrites, is_open_for_writing};
+pub use unsupported::{NoWriteWatcher as WriteWatcher, is_open_for_writing};
 
-/// Whether a file is still open for writing after a moment. Closing one can take that long, since it may start a flush.
+/// Whether a file is still open for writing after about 100 ms. Closing a file can take that long,
+/// since it may start a flush.
 pub fn stays_open_for_writing(path: &std::path::Path) -> Option<bool> {
     for _ in 0..100 {
         match is_open_for_writing(path) {
@@ -18,18 +19,19 @@ pub fn stays_open_for_writing(path: &std::path::Path) -> Option<bool> {
     Some(true)
 }
 
-/// Stands for one watched file.
+/// The id of one watched file.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Watch(i32);
+pub struct FileWatch(i32);
 
-/// Who has written a file since a command opened it.
+/// Who has written to a file since a command opened it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Writers {
+pub enum FileWriters {
     OnlyTheCommand,
-    /// The command has closed it, and no other write was seen. One through a memory map would not have been.
+    /// The command has closed the file, and no other write was seen. A write through a memory map
+    /// would have been missed.
     NoOtherSeen,
     SomeoneElseToo,
-    /// There was no watch to be had, or events were lost.
+    /// The file could not be watched, or events were lost.
     Unknown,
 }
 
@@ -49,15 +51,17 @@ mod linux {
     use foldhash::{HashMap, HashSet};
     use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
-    use super::{Watch, Writers};
+    use super::{FileWatch, FileWriters};
 
     const F_SETSIG: libc::c_int = 10;
 
-    /// Whether any process has the file open for writing. It is `None` where the kernel will not say.
+    /// Whether any process has the file open for writing, or `None` if the kernel cannot tell.
     pub fn is_open_for_writing(path: &Path) -> Option<bool> {
         let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
-        // A lease to read is refused while there is a writer, and ends when the file is closed.
-        // SAFETY: neither call touches memory. The first makes a broken lease send a signal that is ignored.
+        // The kernel rejects a read lease while there is a writer. The lease ends when the file is
+        // closed.
+        // SAFETY: neither call touches memory. The first makes a broken lease send a signal that is
+        // ignored.
         let has_lease = unsafe {
             libc::fcntl(file.as_raw_fd(), F_SETSIG, libc::SIGURG) == 0
                 && libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK) == 0
@@ -69,37 +73,43 @@ mod linux {
         }
     }
 
-    /// A network file system also refuses a lease that its server has not granted.
+    /// Whether `file` is on a local file system. A network one also rejects a lease that its server
+    /// has not granted.
     fn is_local(file: &File) -> bool {
         const NFS_AND_SMB: [u32; 3] = [0x6969, 0xFF53_4D42, 0xFE53_4D42];
         rustix::fs::fstatfs(file).is_ok_and(|system| !NFS_AND_SMB.contains(&(system.f_type as u32)))
     }
 
-    /// Counts the command's descriptors for each file. A write or a close beyond them is someone else's.
+    /// Watches the files that a command writes, with inotify, to detect writes by other processes.
+    ///
+    /// It counts the command's open descriptors for each file. A write or a close while the count
+    /// is zero is someone else's.
     #[derive(Default)]
-    pub struct ForeignWrites {
+    pub struct WriteWatcher {
         events: Option<OwnedFd>,
-        by_watch: HashMap<i32, Watched>,
+        by_watch: HashMap<i32, WatchedFile>,
         folder_watches: HashMap<PathBuf, i32>,
     }
 
     #[derive(Default)]
-    struct Watched {
+    struct WatchedFile {
         folder_watch: i32,
         own_descriptors: usize,
         was_written_by_another: bool,
         has_lost_events: bool,
     }
 
-    impl ForeignWrites {
-        /// To be called when a command is about to get a descriptor to write `path` with. Returns the file's watch.
-        pub fn note_opened(&mut self, path: &Path) -> io::Result<Watch> {
+    impl WriteWatcher {
+        /// Starts watching `path`, and counts one descriptor. Call it just before a command gets a
+        /// descriptor to write with.
+        pub fn note_opened(&mut self, path: &Path) -> io::Result<FileWatch> {
             let events = match &mut self.events {
                 Some(events) => &*events,
                 none => none.insert(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?),
             };
             let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-            // The kernel merges an event with an equal one just before it. The folder's events keep two closes apart.
+            // The kernel merges an event with an equal one just before it. Watching the folder too
+            // puts an event between two closes, so that both are counted.
             let folder_watch = match self.folder_watches.get(folder) {
                 Some(&watch) => watch,
                 None => {
@@ -112,11 +122,12 @@ mod linux {
             let watched = self.by_watch.entry(watch).or_default();
             watched.folder_watch = folder_watch;
             watched.own_descriptors += 1;
-            Ok(Watch(watch))
+            Ok(FileWatch(watch))
         }
 
-        /// Takes in what has happened so far. weir itself has just changed the file of `own`, if that is given.
-        pub fn catch_up(&mut self, own: Option<Watch>) {
+        /// Processes the pending events. `own` names a file that weir itself has just changed,
+        /// whose events are not someone else's.
+        pub fn process_events(&mut self, own: Option<FileWatch>) {
             let Some(events) = self.events.as_ref().filter(|_| !self.by_watch.is_empty()) else {
                 return;
             };
@@ -132,25 +143,26 @@ mod linux {
                 if event.events().contains(ReadFlags::IGNORED) {
                     self.by_watch.remove(&event.wd());
                 } else if file.own_descriptors == 0 {
-                    file.was_written_by_another |= own != Some(Watch(event.wd()));
+                    file.was_written_by_another |= own != Some(FileWatch(event.wd()));
                 } else if event.events().contains(ReadFlags::CLOSE_WRITE) {
                     file.own_descriptors -= 1;
                 }
             }
         }
 
-        /// As of the last [`Self::catch_up`].
-        pub fn writers(&self, Watch(watch): Watch) -> Writers {
+        /// Returns who has written to the file, as of the last [`Self::process_events`].
+        pub fn writers(&self, FileWatch(watch): FileWatch) -> FileWriters {
             match self.by_watch.get(&watch) {
-                Some(file) if file.was_written_by_another => Writers::SomeoneElseToo,
-                Some(file) if file.has_lost_events => Writers::Unknown,
-                Some(file) if file.own_descriptors == 0 => Writers::NoOtherSeen,
-                Some(_) => Writers::OnlyTheCommand,
-                None => Writers::Unknown,
+                Some(file) if file.was_written_by_another => FileWriters::SomeoneElseToo,
+                Some(file) if file.has_lost_events => FileWriters::Unknown,
+                Some(file) if file.own_descriptors == 0 => FileWriters::NoOtherSeen,
+                Some(_) => FileWriters::OnlyTheCommand,
+                None => FileWriters::Unknown,
             }
         }
 
-        pub fn finish(&mut self, Watch(watch): Watch) {
+        /// Stops watching one file.
+        pub fn unwatch(&mut self, FileWatch(watch): FileWatch) {
             if let Some(events) = &self.events
                 && self.by_watch.remove(&watch).is_some()
             {
@@ -158,8 +170,8 @@ mod linux {
             }
         }
 
-        /// Gives back the watches of the folders in which no file is watched any more.
-        pub fn finish_idle_folders(&mut self) {
+        /// Stops watching the folders in which no file is watched any more.
+        pub fn unwatch_idle_folders(&mut self) {
             let Some(events) = &self.events else { return };
             let in_use = HashSet::from_iter(self.by_watch.values().map(|file| file.folder_watch));
             for (_, watch) in self.folder_watches.extract_if(|_, watch| !in_use.contains(watch)) {
@@ -167,15 +179,16 @@ mod linux {
             }
         }
 
-        pub fn finish_all(&mut self) {
+        /// Stops watching every file and folder.
+        pub fn unwatch_all(&mut self) {
             for watch in Vec::from_iter(self.by_watch.keys().copied()) {
-                self.finish(Watch(watch));
+                self.unwatch(FileWatch(watch));
             }
-            self.finish_idle_folders();
+            self.unwatch_idle_folders();
         }
     }
 
-    impl Drop for ForeignWrites {
+    impl Drop for WriteWatcher {
         /// Closing it waits for the kernel's readers, which takes some milliseconds.
         fn drop(&mut self) {
             if let Some(events) = self.events.take() {
@@ -185,35 +198,44 @@ mod linux {
     }
 }
 
-/// With no broker, no command's writes are told from the user's.
+/// Stand-ins for systems with no file broker, where a command's writes cannot be told from the
+/// user's.
 #[cfg(not(target_os = "linux"))]
 mod unsupported {
     use std::{io, path::Path};
 
-    use super::{Watch, Writers};
+    use super::{FileWatch, FileWriters};
 
+    /// Returns `None`, since this system cannot tell.
     pub fn is_open_for_writing(_: &Path) -> Option<bool> {
         None
     }
 
+    /// A watcher with the same methods as the Linux one, which never watches anything.
     #[derive(Default)]
-    pub struct ForeignWrites {}
+    pub struct NoWriteWatcher {}
 
-    impl ForeignWrites {
-        pub fn note_opened(&mut self, _: &Path) -> io::Result<Watch> {
+    impl NoWriteWatcher {
+        /// Fails, since no file can be watched.
+        pub fn note_opened(&mut self, _: &Path) -> io::Result<FileWatch> {
             Err(io::ErrorKind::Unsupported.into())
         }
 
-        pub fn catch_up(&mut self, _: Option<Watch>) {}
+        /// Does nothing.
+        pub fn process_events(&mut self, _: Option<FileWatch>) {}
 
-        pub fn writers(&self, _: Watch) -> Writers {
-            Writers::Unknown
+        /// Returns `Unknown`.
+        pub fn writers(&self, _: FileWatch) -> FileWriters {
+            FileWriters::Unknown
         }
 
-        pub fn finish(&mut self, _: Watch) {}
+        /// Does nothing.
+        pub fn unwatch(&mut self, _: FileWatch) {}
 
-        pub fn finish_idle_folders(&mut self) {}
+        /// Does nothing.
+        pub fn unwatch_idle_folders(&mut self) {}
 
-        pub fn finish_all(&mut self) {}
+        /// Does nothing.
+        pub fn unwatch_all(&mut self) {}
     }
 }

@@ -1,27 +1,34 @@
-//! What a conversation's calls have come to, for a compaction to hand on.
+//! A summary of a conversation's calls, which a compaction passes on to the model.
 
 use super::CallRecord;
 use crate::{
-    text::{self, Recent},
+    text::{self, RecentSet},
     types::Outcome,
 };
 
-/// More than a compaction has room to name.
-const MOST: usize = 500;
+/// How many names each list keeps, which is more than a compaction has room for.
+const MAX_NAMES: usize = 500;
 
+/// The files that calls recently changed and read, and other facts that should survive a
+/// compaction.
 #[derive(Clone, Default)]
 pub struct CallSummary {
-    pub changed: Recent<MOST>,
-    pub read: Recent<MOST>,
+    pub changed: RecentSet<MAX_NAMES>,
+    pub read: RecentSet<MAX_NAMES>,
     /// Where outside content came from.
-    pub sources: Recent<MOST>,
-    pub denied: Recent<MOST>,
+    pub sources: RecentSet<MAX_NAMES>,
+    /// The tool and subject of the calls that were not approved.
+    pub denied: RecentSet<MAX_NAMES>,
+    /// The steps from the latest call to the `plan` tool.
     pub checklist: Option<String>,
 }
 
 impl CallSummary {
-    pub(super) fn note(&mut self, call: &CallRecord) {
-        for change in call.changes.iter().take(MOST).rev().filter(|change| change.is_of_a_file()) {
+    /// Adds one call to the summary.
+    pub(super) fn add(&mut self, call: &CallRecord) {
+        for change in
+            call.changes.iter().take(MAX_NAMES).rev().filter(|change| change.is_of_a_file())
+        {
             self.changed.insert(&change.path);
         }
         let origin = call.result.origin();

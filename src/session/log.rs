@@ -1,90 +1,78 @@
-//! The log on disk, what follows from it in memory, and keeping the two level.
+//! A session's file, and the state in memory that is derived from its records.
 
 use std::{collections::VecDeque, fs::File, io::Write, ops::Range, path::PathBuf, sync::Arc};
 
-use super::{Position, Receipt, Record, Transcript};
+use super::{LogPosition, Receipt, Record, Transcript};
 use crate::{
     config::Effort,
     error::{Error, Result},
-    policy::Intake,
-    store::{self, Excerpt, Journal},
+    policy::ConversationFacts,
+    store::{self, Journal, JournalSlice},
     types::{ToolName, Usage},
 };
 
-pub struct Log {
+/// The mutable state of a [`Session`](super::Session).
+///
+/// A record takes effect in memory when it is queued, and [`Self::flush`] then writes it. A failed
+/// write therefore loses nothing while weir runs.
+pub struct SessionLog {
     journal: Journal,
     pub transcript: Arc<Transcript>,
-    pub standing: Standing,
+    pub state: SessionState,
     receipt: Receipt,
-    /// Where in the file the last turn that it has begins.
+    /// The byte offset in the file at which its last turn begins.
     turn_offset: u64,
-    rewound: Rewound,
+    rewound: RewoundRanges,
+    /// The queued records that are not yet in the file.
     unwritten: VecDeque<Arc<Record>>,
     /// How many records the file has.
     pub written: usize,
-    /// The reply that is streaming, after a line with `written` as it was then.
+    /// The file for the streaming reply. Its first line is the value of `written` when the reply
+    /// began.
     pub draft_path: PathBuf,
     draft: Option<File>,
 }
 
-/// What neither a compaction nor a rewind takes back.
-#[derive(Default)]
-pub struct Standing {
-    pub intake: Intake,
-    pub loaded: Vec<ToolName>,
-    pub spent: Usage,
-    pub agent: Option<String>,
-    pub model: Option<(String, Option<Effort>)>,
-}
-
-/// The records that rewinds have taken out of the conversation, and the rewinds themselves.
-#[derive(Default)]
-pub struct Rewound(Vec<Range<Position>>);
-
-/// A log's records from some point on, as they were at one instant.
-#[derive(Debug, Clone, Default)]
-pub struct Stretch {
-    written: Excerpt,
-    unwritten: Vec<Arc<Record>>,
-}
-
-impl Log {
+impl SessionLog {
+    /// Creates an empty log. It does not read the file.
     pub fn new(journal: Journal, draft_path: PathBuf) -> Self {
-        let (transcript, standing, receipt, rewound, unwritten) = Default::default();
         Self {
             journal,
-            transcript,
-            standing,
-            receipt,
+            transcript: Arc::default(),
+            state: SessionState::default(),
+            receipt: Receipt::default(),
             turn_offset: 0,
-            rewound,
-            unwritten,
+            rewound: RewoundRanges::default(),
+            unwritten: VecDeque::new(),
             written: 0,
             draft_path,
             draft: None,
         }
     }
 
-    /// Takes in what the file already has.
+    /// Reads and applies the records that are already in the file.
     pub fn load(&mut self) -> Result<()> {
         for record in self.since(0).read() {
-            self.take_in(&record?);
+            self.apply(&record?);
             self.written += 1;
         }
         self.turn_offset = self.journal.length();
-        if self.rewound.0.is_empty() { Ok(()) } else { self.retell(&(0..0)) }
+        if self.rewound.0.is_empty() { Ok(()) } else { self.rebuild_transcript(&(0..0)) }
     }
 
+    /// Whether any record has been written to the file.
     pub fn is_on_disk(&self) -> bool {
         self.written > 0
     }
 
-    pub fn postpone(&mut self, record: Record) {
+    /// Applies a record in memory, and queues it to be written.
+    pub fn queue(&mut self, record: Record) {
         let record = Arc::new(record);
-        self.take_in(&record);
+        self.apply(&record);
         self.unwritten.push_back(record);
     }
 
+    /// Writes the queued records, and then deletes the saved pieces of the streaming reply.
     pub fn flush(&mut self) -> Result<()> {
         while let Some(record) = self.unwritten.front() {
             let offset = self.journal.length();
@@ -95,38 +83,41 @@ impl Log {
             self.unwritten.pop_front();
             self.written += 1;
         }
-        self.forget_streamed();
+        self.discard_streamed();
         Ok(())
     }
 
-    pub fn rewind(&mut self, to: Position) -> Result<()> {
-        self.retell(&(to..Position::MAX))?;
-        self.postpone(Record::Rewind { to });
-        // If the disk refuses it, the next record says so.
+    /// Removes the records from `to` on from the transcript, and logs the rewind.
+    pub fn rewind(&mut self, to: LogPosition) -> Result<()> {
+        self.rebuild_transcript(&(to..LogPosition::MAX))?;
+        self.queue(Record::Rewind { to });
+        // If the write fails, the next append reports it.
         drop(self.flush());
         Ok(())
     }
 
+    /// Returns the receipt of the latest turn.
     pub fn receipt(&self) -> Receipt {
         let mut receipt = self.receipt.clone();
         receipt.records = self.since(self.turn_offset);
         receipt
     }
 
-    fn take_in(&mut self, record: &Arc<Record>) {
+    fn apply(&mut self, record: &Arc<Record>) {
         let position = self.written + self.unwritten.len();
-        self.standing.take_in(record);
-        self.rewound.take_in(position, record);
-        self.receipt.take_in(record);
-        Arc::make_mut(&mut self.transcript).take_in(position, record);
+        self.state.apply(record);
+        self.rewound.apply(position, record);
+        self.receipt.apply(record);
+        Arc::make_mut(&mut self.transcript).apply(position, record);
     }
 
-    /// Builds the transcript anew from the log, since a rewind may take a compaction back.
-    fn retell(&mut self, left_out: &Range<Position>) -> Result<()> {
+    /// Rebuilds the transcript from the log, without `left_out` and the rewound records. Truncating
+    /// it would not do, because a rewind may remove a compaction.
+    fn rebuild_transcript(&mut self, left_out: &Range<LogPosition>) -> Result<()> {
         let mut transcript = Transcript::default();
         for (position, record) in self.since(0).read().enumerate() {
             if !left_out.contains(&position) && !self.rewound.contains(position) {
-                transcript.take_in(position, &record?);
+                transcript.apply(position, &record?);
             }
         }
         transcript.end = self.transcript.end;
@@ -134,45 +125,57 @@ impl Log {
         Ok(())
     }
 
-    fn since(&self, offset: u64) -> Stretch {
-        Stretch { written: self.journal.since(offset), unwritten: self.unwritten.clone().into() }
+    fn since(&self, offset: u64) -> LogExcerpt {
+        LogExcerpt { written: self.journal.since(offset), unwritten: self.unwritten.clone().into() }
     }
 
-    pub fn note_streamed(&mut self, text: &str) -> Result<()> {
+    /// Appends a piece of the streaming reply to the draft file.
+    pub fn save_streamed(&mut self, text: &str) -> Result<()> {
         let mut write = || {
-            if self.draft.is_none() {
-                writeln!(
-                    self.draft.insert(store::append_private(&self.draft_path)?),
-                    "{}",
-                    self.written
-                )?;
+            if let Some(file) = &mut self.draft {
+                return file.write_all(text.as_bytes());
             }
-            self.draft.iter_mut().try_for_each(|file| file.write_all(text.as_bytes()))
+            let file = self.draft.insert(store::append_private(&self.draft_path)?);
+            write!(file, "{}\n{text}", self.written)
         };
         write().map_err(|error| Error::io("write", &self.draft_path, error))
     }
 
-    pub fn forget_streamed(&mut self) {
+    /// Deletes the draft file, if this log has created it.
+    pub fn discard_streamed(&mut self) {
         if self.draft.take().is_some() {
             drop(std::fs::remove_file(&self.draft_path));
         }
     }
 }
 
-impl Standing {
-    fn take_in(&mut self, record: &Record) {
+/// The state of a session that survives both compaction and rewinding.
+#[derive(Default)]
+pub struct SessionState {
+    pub facts: ConversationFacts,
+    /// The deferred tools that the model has found or called.
+    pub loaded_tools: Vec<ToolName>,
+    pub total_usage: Usage,
+    pub agent: Option<String>,
+    pub model: Option<(String, Option<Effort>)>,
+}
+
+impl SessionState {
+    fn apply(&mut self, record: &Record) {
         if let Some(admitted) = record.admitted() {
             for flag in admitted.flags() {
-                self.intake.flags.extend((!self.intake.flags.contains(flag)).then(|| flag.clone()));
+                if !self.facts.flags.contains(flag) {
+                    self.facts.flags.push(flag.clone());
+                }
             }
-            self.intake.has_outside |= admitted.origin().is_outside();
-            self.intake.has_sensitive |= admitted.origin().is_local();
+            self.facts.has_outside_content |= admitted.origin().is_outside();
+            self.facts.has_sensitive_data |= admitted.origin().is_local();
         }
         if let Some(call) = record.call() {
-            self.intake.has_sensitive |= call.sensitive;
+            self.facts.has_sensitive_data |= call.sensitive;
             for tool in &call.loads {
-                if !self.loaded.contains(tool) {
-                    self.loaded.push(tool.clone());
+                if !self.loaded_tools.contains(tool) {
+                    self.loaded_tools.push(tool.clone());
                 }
             }
         }
@@ -181,23 +184,37 @@ impl Standing {
             Record::Model { name, effort } => self.model = Some((name.clone(), *effort)),
             _ => {}
         }
-        self.spent += record.usage();
+        self.total_usage += record.usage();
     }
 }
 
-impl Rewound {
-    pub fn take_in(&mut self, position: Position, record: &Record) {
+/// The positions of the records that rewinds have removed, including the rewinds themselves.
+#[derive(Default)]
+pub struct RewoundRanges(Vec<Range<LogPosition>>);
+
+impl RewoundRanges {
+    /// Adds the positions that `record` removes, if it is a rewind.
+    pub fn apply(&mut self, position: LogPosition, record: &Record) {
         if let Record::Rewind { to } = *record {
             self.0.push(to..position + 1);
         }
     }
 
-    pub fn contains(&self, position: Position) -> bool {
+    /// Whether the record at `position` was rewound.
+    pub fn contains(&self, position: LogPosition) -> bool {
         self.0.iter().any(|range| range.contains(&position))
     }
 }
 
-impl Stretch {
+/// A snapshot of a log's records from some point on, whether written or still queued.
+#[derive(Debug, Clone, Default)]
+pub struct LogExcerpt {
+    written: JournalSlice,
+    unwritten: Vec<Arc<Record>>,
+}
+
+impl LogExcerpt {
+    /// Returns the records in order, reading the written ones from the file.
     pub fn read(&self) -> impl Iterator<Item = Result<Arc<Record>>> {
         self.written.read().chain(self.unwritten.iter().cloned().map(Ok))
     }

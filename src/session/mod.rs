@@ -1,12 +1,12 @@
-//! The append-only log of a conversation. The request, the receipt and `--json` are views of it.
+//! The append-only log of a conversation. Requests, the receipt and `--json` are all built from it.
 
 mod call_summary;
 mod log;
+mod long_results;
 mod receipt;
 mod record;
 mod resume;
 mod session_store;
-mod spill;
 mod transcript;
 
 use std::{
@@ -15,79 +15,85 @@ use std::{
 };
 
 pub use call_summary::CallSummary;
-pub use receipt::{NotDone, Receipt};
+pub use receipt::{NotDoneCall, Receipt};
 pub use record::{CallRecord, Compaction, Record, TurnEnding};
-pub use session_store::{SessionStore, Stored};
-pub use transcript::{Position, Said, Transcript};
+pub use session_store::{SessionStore, StoredSession};
+pub use transcript::{LogPosition, Transcript, UserMessage};
 
 use crate::{
     config::Effort,
-    egress::Entry,
+    egress::LedgerEntry,
     error::Result,
-    policy::Intake,
-    store::{self, Format, Journal},
+    policy::ConversationFacts,
+    store::{self, Journal, JournalFormat},
     sync::Locked,
     types::{ToolName, Usage},
 };
-use log::Log;
+use log::SessionLog;
 
-const FORMAT: Format<'static> = Format { format: "weir.session", version: 1 };
+const FORMAT: JournalFormat<'static> = JournalFormat { format: "weir.session", version: 1 };
 
+/// A saved conversation: an append-only file of [`Record`]s, and what weir derives from them.
+///
+/// Memory has only what the next request and the receipt need; the rest is read back from the file.
+/// While a session is open, no other weir process can write to it.
 pub struct Session {
     id: String,
-    /// Where results too long for the conversation are kept.
-    spill_folder: PathBuf,
-    log: Mutex<Log>,
-    /// For a subagent: the conversation that it works for, and its own name.
+    /// The folder for results that are too long for the conversation, and for subagents' sessions.
+    results_folder: PathBuf,
+    log: Mutex<SessionLog>,
+    /// For a subagent: the session that it works for, and the subagent's name.
     parent: Option<(Arc<Session>, String)>,
 }
 
 impl Session {
+    /// Starts a session in the folder `sessions`. Its file is created by the first append.
     pub fn new(sessions: &Path, workspace: &Path) -> Self {
         Self::start(sessions, workspace, false)
     }
 
-    pub fn of_automation(sessions: &Path, workspace: &Path) -> Self {
+    /// Starts a session for an automation or another program, rather than for the user.
+    pub fn for_automation(sessions: &Path, workspace: &Path) -> Self {
         Self::start(sessions, workspace, true)
     }
 
     fn start(sessions: &Path, workspace: &Path, is_automation: bool) -> Self {
         let id = store::new_id();
-        let session = Self::of(
-            sessions,
-            &id,
-            Journal::exclusive(sessions.join(&id).with_extension("jsonl"), FORMAT),
-        );
-        let opening = Record::Start {
-            time: jiff::Timestamp::now(),
-            workspace: workspace.display().to_string(),
-            is_automation,
-        };
-        session.log.locked().postpone(opening);
+        let journal = Journal::exclusive(sessions.join(&id).with_extension("jsonl"), FORMAT);
+        let session = Self::with_journal(sessions, &id, journal);
+        let time = jiff::Timestamp::now();
+        let workspace = workspace.display().to_string();
+        session.log.locked().queue(Record::Start { time, workspace, is_automation });
         session
     }
 
-    fn of(sessions: &Path, id: &str, journal: Journal) -> Self {
-        let log = Log::new(journal, sessions.join(id).with_extension("draft"));
-        Self { id: id.into(), spill_folder: sessions.join(id), log: Mutex::new(log), parent: None }
-    }
-
-    /// A subagent's. It is kept, and deleted, with `parent`.
-    pub fn under(parent: &Arc<Self>, agent: &str, workspace: &Path) -> Self {
+    fn with_journal(sessions: &Path, id: &str, journal: Journal) -> Self {
+        let log = SessionLog::new(journal, sessions.join(id).with_extension("draft"));
         Self {
-            parent: Some((parent.clone(), agent.into())),
-            ..Self::new(&parent.spill_folder.join("agents"), workspace)
+            id: id.into(),
+            results_folder: sessions.join(id),
+            log: Mutex::new(log),
+            parent: None,
         }
     }
 
+    /// Starts a subagent's session, which is stored and deleted together with `parent`.
+    pub fn for_subagent(parent: &Arc<Self>, agent: &str, workspace: &Path) -> Self {
+        let session = Self::new(&parent.results_folder.join("agents"), workspace);
+        Self { parent: Some((parent.clone(), agent.into())), ..session }
+    }
+
+    /// Returns its id, which also names its file.
     pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// The conversation keeps the record even if the disk does not, so that it stays valid and the
-    /// receipt stays true. The next append tries again.
+    /// Adds a record, and writes it to disk. A subagent's calls and costs are copied to its parent.
+    ///
+    /// If the write fails, the conversation still keeps the record, so that it stays valid and the
+    /// receipt stays accurate. The next append tries the write again.
     pub fn append(&self, record: Record) -> Result<()> {
-        let told = self.parent.as_ref().map_or(Ok(()), |(parent, agent)| match &record {
+        let copied = self.parent.as_ref().map_or(Ok(()), |(parent, agent)| match &record {
             Record::Result(call) => {
                 parent.append(Record::Delegated { agent: agent.clone(), call: call.clone() })
             }
@@ -98,84 +104,92 @@ impl Session {
             _ => Ok(()),
         });
         let mut log = self.log.locked();
-        log.postpone(record);
-        log.flush().and(told)
+        log.queue(record);
+        log.flush().and(copied)
     }
 
-    /// A subagent's count for the conversation that it works for.
-    pub fn note_egress(&self, entries: Vec<Entry>) {
+    /// Adds ledger entries, to be written with the next record. A subagent's entries go to its
+    /// parent.
+    pub fn record_egress(&self, entries: Vec<LedgerEntry>) {
         match &self.parent {
-            Some((parent, _)) => parent.note_egress(entries),
+            Some((parent, _)) => parent.record_egress(entries),
             None if entries.is_empty() => {}
-            None => self.log.locked().postpone(Record::Egress { entries }),
+            None => self.log.locked().queue(Record::Egress { entries }),
         }
     }
 
-    /// Drops the record at `to` and all after it from the conversation. The log keeps them.
-    pub fn rewind(&self, to: Position) -> Result<()> {
+    /// Removes the record at `to`, and all later ones, from the conversation. The file keeps them.
+    pub fn rewind(&self, to: LogPosition) -> Result<()> {
         self.log.locked().rewind(to)
     }
 
-    /// It is written with the next record, so that a session in which nothing is said leaves no file.
+    /// Adds a record without creating the file, so that a session with no messages leaves none. If
+    /// the file exists, the record is written now, and a failure is left to the next append.
     pub fn append_later(&self, record: Record) {
         let mut log = self.log.locked();
-        log.postpone(record);
+        log.queue(record);
         if log.is_on_disk() {
             drop(log.flush());
         }
     }
 
+    /// Whether any record has been written to the file.
     pub fn is_on_disk(&self) -> bool {
         self.log.locked().is_on_disk()
     }
 
-    /// The last chance for records that the disk has refused.
+    /// Makes a last attempt to write the records whose earlier writes failed.
     pub fn close(&self) -> Result<()> {
         let mut log = self.log.locked();
         if log.is_on_disk() { log.flush() } else { Ok(()) }
     }
 
-    /// Keeps a piece of the reply that is streaming, until the whole is appended.
-    pub fn note_streamed(&self, text: &str) -> Result<()> {
-        self.log.locked().note_streamed(text)
+    /// Saves a piece of the streaming reply, so that it survives a crash until the whole is
+    /// appended.
+    pub fn save_streamed(&self, text: &str) -> Result<()> {
+        self.log.locked().save_streamed(text)
     }
 
-    pub fn forget_streamed(&self) {
-        self.log.locked().forget_streamed();
+    /// Deletes the saved pieces of the streaming reply.
+    pub fn discard_streamed(&self) {
+        self.log.locked().discard_streamed();
     }
 
+    /// Returns a snapshot of the conversation.
     pub fn transcript(&self) -> Arc<Transcript> {
         self.log.locked().transcript.clone()
     }
 
-    /// A subagent shares its parent's, since its task and its report pass between them.
-    pub fn intake(&self) -> Intake {
-        self.parent.as_ref().map_or_else(
-            || self.log.locked().standing.intake.clone(),
-            |(parent, _)| parent.intake(),
-        )
+    /// Returns what the conversation has seen: flags, outside content and sensitive data. A
+    /// subagent shares its parent's, because its task and its report pass between them.
+    pub fn conversation_facts(&self) -> ConversationFacts {
+        match &self.parent {
+            Some((parent, _)) => parent.conversation_facts(),
+            None => self.log.locked().state.facts.clone(),
+        }
     }
 
+    /// Returns the agent that was last chosen for this session.
     pub fn agent(&self) -> Option<String> {
-        self.log.locked().standing.agent.clone()
+        self.log.locked().state.agent.clone()
     }
 
-    /// The one that the user last chose for it.
+    /// Returns the model and effort that the user last chose for this session.
     pub fn model(&self) -> Option<(String, Option<Effort>)> {
-        self.log.locked().standing.model.clone()
+        self.log.locked().state.model.clone()
     }
 
-    /// The deferred tools that the model has found or called, oldest first.
+    /// Returns the deferred tools that the model has found or called, oldest first.
     pub fn loaded_tools(&self) -> Vec<ToolName> {
-        self.log.locked().standing.loaded.clone()
+        self.log.locked().state.loaded_tools.clone()
     }
 
-    /// Of the whole session, with what was rewound.
-    pub fn spent(&self) -> Usage {
-        self.log.locked().standing.spent
+    /// Returns the usage of the whole session, including rewound turns.
+    pub fn total_usage(&self) -> Usage {
+        self.log.locked().state.total_usage
     }
 
-    /// What happened since the user last spoke.
+    /// Returns the receipt of the latest turn.
     pub fn receipt(&self) -> Receipt {
         let mut receipt = self.log.locked().receipt();
         receipt.session.clone_from(&self.id);

@@ -1,39 +1,45 @@
-//! What one turn did, added up from its records and never from the model's account of it.
+//! What one turn did, computed from its records and never from what the model says about it.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{CallRecord, Record, TurnEnding, log::Stretch};
+use super::{CallRecord, Record, TurnEnding, log::LogExcerpt};
 use crate::{
-    egress::{Entry, Status, Traffic},
+    egress::{EgressStatus, LedgerEntry, TrafficSummary},
     error::Result,
     types::{Access, Change, Outcome, Tier, ToolName, Usage},
 };
 
-const MOST_NOT_DONE: usize = 30;
+const MAX_NOT_DONE: usize = 30;
 
+/// The summary of one turn: its calls, changes, network traffic and usage.
+///
+/// It is updated record by record and keeps only totals, so that a long turn needs little memory.
+/// [`Self::read_calls_and_egress`] reads the details back from the log.
 #[derive(Debug, Clone, Default)]
 pub struct Receipt {
+    /// The session's id.
     pub session: String,
     pub ending: TurnEnding,
-    /// The model's last words, if they came after its last call.
+    /// The model's last reply, if that made no calls.
     pub answer: String,
-    /// How many there were of each kind.
+    /// How many calls there were of each kind.
     pub calls: BTreeMap<CallKind, usize>,
-    /// Calls that did not succeed, unless the same thing was done later in the turn.
-    pub not_done: Vec<NotDone>,
-    /// How many more of those came before.
+    /// The latest calls that did not succeed, except those repeated later in the turn.
+    pub not_done: Vec<NotDoneCall>,
+    /// How many earlier calls did not fit in `not_done`.
     pub earlier_not_done: usize,
-    pub traffic: Traffic,
+    pub traffic: TrafficSummary,
     pub usage: Usage,
     pub elapsed: Duration,
     started: Option<Timestamp>,
     changes: BTreeMap<String, Change>,
     net_change: Option<Vec<Change>>,
-    pub(super) records: Stretch,
+    pub(super) records: LogExcerpt,
 }
 
+/// The properties by which a receipt groups calls.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CallKind {
     pub tool: ToolName,
@@ -42,25 +48,27 @@ pub struct CallKind {
     pub outcome: Outcome,
 }
 
+/// A call that did not succeed.
 #[derive(Debug, Clone)]
-pub struct NotDone {
+pub struct NotDoneCall {
     pub tool: ToolName,
     pub subject: String,
     pub outcome: Outcome,
     pub reason: Option<String>,
-    /// A failed command may then have been put right.
+    /// Whether files changed later in the turn, which may have fixed a failed command.
     pub is_changed_after: bool,
 }
 
 impl Receipt {
-    /// For a call that belongs to no turn.
-    pub fn of_call(call: &CallRecord) -> Self {
+    /// Returns a receipt for a single call that belongs to no turn.
+    pub fn for_call(call: &CallRecord) -> Self {
         let mut receipt = Self::default();
         receipt.count(call);
         receipt
     }
 
-    pub(super) fn take_in(&mut self, record: &Record) {
+    /// Adds one record. A user's message starts a new receipt.
+    pub(super) fn apply(&mut self, record: &Record) {
         match record {
             Record::User { time, .. } => *self = Self { started: Some(*time), ..Self::default() },
             Record::Assistant(reply) => {
@@ -90,53 +98,58 @@ impl Receipt {
         let CallRecord { ref tool, ref subject, risk, access, outcome, .. } = *call;
         *self.calls.entry(CallKind { tool: tool.clone(), risk, access, outcome }).or_default() += 1;
         for change in &call.changes {
-            let none_yet = || Change { added: 0, removed: 0, ..change.clone() };
-            let total = self.changes.entry(change.path.clone()).or_insert_with(none_yet);
-            (total.added, total.removed) =
-                (total.added + change.added, total.removed + change.removed);
+            let unchanged = || Change { added: 0, removed: 0, ..change.clone() };
+            let total = self.changes.entry(change.path.clone()).or_insert_with(unchanged);
+            total.added += change.added;
+            total.removed += change.removed;
         }
-        self.not_done.retain_mut(|earlier| {
+        self.not_done.retain(|earlier| (&earlier.tool, &earlier.subject) != (tool, subject));
+        for earlier in &mut self.not_done {
             earlier.is_changed_after |= !call.changes.is_empty();
-            (&earlier.tool, &earlier.subject) != (tool, subject)
-        });
-        // A failed look at files is no loss.
-        let is_a_miss =
-            outcome == Outcome::Failed && matches!(&**tool, "read_file" | "list_files" | "search");
-        self.not_done.extend((outcome != Outcome::Ok && !is_a_miss).then(|| NotDone {
+        }
+        // A failed read or search is routine, and leaves no work undone.
+        let only_reads = matches!(&**tool, "read_file" | "list_files" | "search");
+        if outcome == Outcome::Ok || outcome == Outcome::Failed && only_reads {
+            return;
+        }
+        self.not_done.push(NotDoneCall {
             tool: tool.clone(),
             subject: subject.clone(),
             outcome,
             reason: call.reason.clone(),
             is_changed_after: false,
-        }));
-        self.earlier_not_done +=
-            self.not_done.drain(..self.not_done.len().saturating_sub(MOST_NOT_DONE)).count();
+        });
+        if self.not_done.len() > MAX_NOT_DONE {
+            self.not_done.remove(0);
+            self.earlier_not_done += 1;
+        }
     }
 
-    /// For a turn that could not begin.
-    pub fn ending_in(self, ending: TurnEnding) -> Self {
+    /// Replaces the ending, for a turn that could not begin.
+    pub fn with_ending(self, ending: TurnEnding) -> Self {
         Self { ending, ..self }
     }
 
-    /// Whether a call or a connection was denied or refused.
-    pub fn was_held_back(&self) -> bool {
-        self.calls.keys().any(|kind| kind.outcome.is_held_back())
-            || self.traffic.count(Status::Blocked) > 0
+    /// Whether any call was denied or blocked, or any connection was blocked.
+    pub fn has_denied_or_blocked(&self) -> bool {
+        self.calls.keys().any(|kind| kind.outcome.is_denied_or_refused())
+            || self.traffic.count(EgressStatus::Blocked) > 0
     }
 
-    /// The turn's net change. Until it has ended, that is one total for each file that its calls changed.
+    /// Returns the turn's net changes. Until the turn ends, these are the totals for each file that
+    /// its calls changed.
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
         let of_calls = self.changes.values().filter(|_| self.net_change.is_none());
         self.net_change.iter().flatten().chain(of_calls)
     }
 
-    /// Each call and each ledger entry, read back from the log, since a long turn has too many to hold.
-    /// `keep` takes what it needs of a call.
-    pub fn items<Call>(
+    /// Reads the turn's calls and ledger entries back from the log, because a long turn has too
+    /// many to keep in memory. `keep` extracts what the caller needs from each call.
+    pub fn read_calls_and_egress<Call>(
         &self,
         keep: impl Fn(&CallRecord) -> Call,
-    ) -> Result<(Vec<Call>, Vec<Entry>)> {
-        let (mut calls, mut egress) = (Vec::new(), Vec::<Entry>::new());
+    ) -> Result<(Vec<Call>, Vec<LedgerEntry>)> {
+        let (mut calls, mut egress) = (Vec::new(), Vec::<LedgerEntry>::new());
         for record in self.records.read() {
             match &*record? {
                 Record::User { .. } => (calls, egress) = Default::default(),

@@ -1,4 +1,4 @@
-//! The lines of a session log. Changing how one is stored changes the format's version.
+//! The lines of a session log. Changing how one is stored needs a new version of the format.
 
 use std::sync::Arc;
 
@@ -6,107 +6,100 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Position;
+use super::LogPosition;
 use crate::{
     config::Effort,
-    egress::Entry,
-    quarantine::Admitted,
+    egress::LedgerEntry,
+    quarantine::QuarantinedText,
     types::{Access, Change, Message, Outcome, Reply, Tier, ToolName, Usage},
 };
 
 const PLANNING: &str = "[Plan mode is on: only read-only calls run. Look into the task, then answer with a plan for the user to approve.]";
 const NOT_PLANNING: &str = "[Plan mode is off.]";
 
+/// One line of a session's file.
+///
+/// Some records are messages that the model sees ([`Record::message`]). The others serve the
+/// receipt, the gate or resuming. Variant and field names are part of the stored format.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Record {
+    /// The first record of a session.
     Start {
         time: Timestamp,
         workspace: String,
-        /// An automation or another program started it, and not the user.
+        /// Whether an automation or another program started the session, rather than the user.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         is_automation: bool,
     },
-    /// Opens a turn.
+    /// The user's message that starts a turn.
     User {
         time: Timestamp,
         text: String,
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        attachment: Option<Admitted>,
+        attachment: Option<QuarantinedText>,
     },
-    /// What the user said while a turn ran.
-    Steer {
-        time: Timestamp,
-        text: String,
-    },
+    /// A message that the user sent during a turn.
+    Steer { time: Timestamp, text: String },
     /// Something that weir itself tells the model.
-    Note {
-        text: String,
-    },
-    /// The model is told at each turn of plan mode, and once when that is over.
-    Planning {
-        is_on: bool,
-    },
+    Note { text: String },
+    /// Tells the model about plan mode: in each turn while it is on, and once when it is turned
+    /// off.
+    Planning { is_on: bool },
+    /// One reply from the model.
     Assistant(Reply),
+    /// A call that the model made, with its result.
     Result(CallRecord),
-    /// A call that the user made: a resource that they mentioned, a server's prompt, `weir mcp call`.
+    /// A call that the user made: a mentioned resource, a server's prompt or `weir mcp call`.
     Fetched(CallRecord),
-    /// A subagent's call. It is no part of the conversation, but counts for the gate and the receipt.
-    Delegated {
-        agent: String,
-        call: CallRecord,
-    },
-    /// A hook's run. It counts only for the receipt.
+    /// A subagent's call. It is not in the conversation, but counts for the gate and the receipt.
+    Delegated { agent: String, call: CallRecord },
+    /// A run of a hook. It counts only for the receipt.
     Hook(CallRecord),
-    /// What a subagent's request cost.
+    /// The usage of a subagent's request.
     Spent(Usage),
     /// The agent that is in use from here on.
-    Agent {
-        name: String,
-    },
-    /// The user's choice, which a resumed session keeps.
-    Model {
-        name: String,
-        effort: Option<Effort>,
-    },
+    Agent { name: String },
+    /// The model that the user chose, which a resumed session keeps.
+    Model { name: String, effort: Option<Effort> },
+    /// A summary that replaces earlier records in the conversation.
     Compact(Arc<Compaction>),
-    /// The conversation goes on with only the records before this one.
-    Rewind {
-        to: Position,
-    },
-    /// What has crossed the boundary since the last of these.
-    Egress {
-        entries: Vec<Entry>,
-    },
-    /// Closes a turn.
+    /// The conversation continues with only the records before position `to`.
+    Rewind { to: LogPosition },
+    /// The ledger entries since the previous record of this kind.
+    Egress { entries: Vec<LedgerEntry> },
+    /// The end of a turn.
     End {
         time: Timestamp,
         ending: TurnEnding,
-        /// The net change, with what jobs did. Where it is absent, that is the sum of the calls' changes.
+        /// The turn's net change, including what jobs did. `None` means the sum of the calls'
+        /// changes.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         changed: Option<Vec<Change>>,
     },
 }
 
-/// Stands for the records before `kept_from`.
+/// A summary that replaces the records before `kept_from`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Compaction {
-    /// What weir took from the record.
+    /// The part that weir built from the records.
     pub facts: String,
-    /// What the model wrote, as it gets that back.
-    pub notes: Admitted,
-    /// The same with no fence, for the next compaction.
+    /// The part that the model wrote, in the form in which the model gets it back.
+    pub notes: QuarantinedText,
+    /// The same notes without the markers for untrusted text, for the next compaction.
     pub plain_notes: String,
-    pub kept_from: Position,
+    pub kept_from: LogPosition,
     pub usage: Usage,
 }
 
 impl Compaction {
+    /// Returns the message that the model sees instead of the replaced records.
     pub fn message(&self) -> Message<'_> {
         Message::User { text: &self.facts, attachment: Some(self.notes.content()), images: &[] }
     }
 }
 
+/// One finished tool call, with its outcome and result.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct CallRecord {
     pub id: String,
@@ -114,30 +107,31 @@ pub struct CallRecord {
     pub arguments: Value,
     /// The path, command or URL, for a person to read.
     pub subject: String,
-    /// Absent for a tool that does not exist.
+    /// The call's tier. `None` for a tool that does not exist.
     pub risk: Option<Tier>,
     pub outcome: Outcome,
     pub reason: Option<String>,
-    /// How a command was confined.
+    /// The access level at which a command ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub access: Option<Access>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
-    /// The config tags its tool so.
+    /// Whether the config tags the tool `sensitive`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub sensitive: bool,
-    /// Deferred tools that are offered from now on.
+    /// The deferred tools that this call added to later requests.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub loads: Vec<ToolName>,
     #[serde(flatten)]
-    pub result: Admitted,
+    pub result: QuarantinedText,
 }
 
+/// How a turn ended.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "status", content = "reason", rename_all = "snake_case")]
 pub enum TurnEnding {
     Answered,
-    /// At a limit: steps, repeats or the length of a reply.
+    /// It reached a limit on steps, on repeated calls or on the length of a reply.
     Stopped(String),
     #[default]
     Interrupted,
@@ -145,26 +139,18 @@ pub enum TurnEnding {
 }
 
 impl Record {
+    /// Returns the message that the model sees for this record, if there is one.
     pub fn message(&self) -> Option<Message<'_>> {
+        let from_user = |text, attachment, images| Some(Message::User { text, attachment, images });
         match self {
-            Self::User { text, attachment, .. } => Some(Message::User {
-                text,
-                attachment: attachment.as_ref().map(Admitted::content),
-                images: &[],
-            }),
-            Self::Note { text } | Self::Steer { text, .. } => {
-                Some(Message::User { text, attachment: None, images: &[] })
+            Self::User { text, attachment, .. } => {
+                from_user(text, attachment.as_ref().map(QuarantinedText::content), &[])
             }
-            Self::Planning { is_on } => {
-                let text = if *is_on { PLANNING } else { NOT_PLANNING };
-                Some(Message::User { text, attachment: None, images: &[] })
-            }
-            Self::Fetched(CallRecord { result, .. }) => Some(Message::User {
-                text: result.content(),
-                attachment: None,
-                images: result.images(),
-            }),
-            // Providers reject an assistant message with nothing in it.
+            Self::Note { text } | Self::Steer { text, .. } => from_user(text, None, &[]),
+            Self::Planning { is_on: true } => from_user(PLANNING, None, &[]),
+            Self::Planning { is_on: false } => from_user(NOT_PLANNING, None, &[]),
+            Self::Fetched(call) => from_user(call.result.content(), None, call.result.images()),
+            // Providers reject an empty assistant message.
             Self::Assistant(reply) if reply.text.trim().is_empty() && reply.calls.is_empty() => {
                 None
             }
@@ -187,11 +173,12 @@ impl Record {
         }
     }
 
-    /// How much it adds to a request.
+    /// Returns how many bytes the record adds to a request.
     pub fn bytes(&self) -> usize {
         self.message().map_or(0, |message| message.bytes())
     }
 
+    /// Returns the call, if this records one by the model, the user or a subagent.
     pub fn call(&self) -> Option<&CallRecord> {
         match self {
             Self::Result(call) | Self::Fetched(call) | Self::Delegated { call, .. } => Some(call),
@@ -199,17 +186,20 @@ impl Record {
         }
     }
 
+    /// Returns the call or the run of a hook, if this records one.
     pub fn call_or_hook(&self) -> Option<&CallRecord> {
         if let Self::Hook(call) = self { Some(call) } else { self.call() }
     }
 
-    pub fn users_words(&self) -> Option<&str> {
+    /// Returns the text, if this is a message from the user.
+    pub fn user_text(&self) -> Option<&str> {
         match self {
             Self::User { text, .. } | Self::Steer { text, .. } => Some(text),
             _ => None,
         }
     }
 
+    /// Returns the tokens and cost that this record accounts for.
     pub(super) fn usage(&self) -> Usage {
         match self {
             Self::Assistant(reply) => reply.usage,
@@ -219,7 +209,8 @@ impl Record {
         }
     }
 
-    pub(super) fn admitted(&self) -> Option<&Admitted> {
+    /// Returns the part of the record that passed through the quarantine, if any.
+    pub(super) fn admitted(&self) -> Option<&QuarantinedText> {
         match self {
             Self::User { attachment, .. } => attachment.as_ref(),
             Self::Compact(compaction) => Some(&compaction.notes),

@@ -1,8 +1,8 @@
-//! Taking a session up again, however the weir that wrote it ended.
+//! Resuming a session, even after the weir process that wrote it crashed.
 
 use std::fs;
 
-use super::{CallRecord, FORMAT, Record, Session, Stored};
+use super::{CallRecord, FORMAT, Record, Session, StoredSession};
 use crate::{
     config::QuarantineMode,
     error::Result,
@@ -12,37 +12,35 @@ use crate::{
     types::{Origin, Outcome, Reply, ToolCall},
 };
 
-const UNKNOWN: &str = "weir ended before this call had a result. It may have taken effect, so check before you make it again";
+const UNKNOWN_OUTCOME: &str = "weir ended before this call had a result. It may have taken effect, so check before you make it again";
 
 impl Session {
-    /// Fails while another weir has it.
-    pub fn resume(stored: &Stored) -> Result<Self> {
+    /// Opens a saved session, recovers a partly streamed reply, and gives every unfinished call a
+    /// result. Fails while another weir process has the session open.
+    pub fn resume(stored: &StoredSession) -> Result<Self> {
         let mut journal = Journal::exclusive(stored.path.clone(), FORMAT);
-        journal.claim()?;
-        let session = Self::of(stored.folder(), &stored.id, journal);
+        journal.open_now()?;
+        let session = Self::with_journal(stored.folder(), &stored.id, journal);
         let mut log = session.log.locked();
         log.load()?;
         let streamed = fs::read(&log.draft_path).unwrap_or_default();
         let streamed = String::from_utf8_lossy(&streamed);
         if let Some(text) = streamed.strip_prefix(&format!("{}\n", log.written)) {
             let cut_short = Some("weir ended".into());
-            log.postpone(Record::Assistant(Reply {
-                text: text.into(),
-                cut_short,
-                ..Reply::default()
-            }));
+            let reply = Reply { text: text.into(), cut_short, ..Reply::default() };
+            log.queue(Record::Assistant(reply));
         }
-        // What is on record as asked for is never made again.
-        let mut open: Vec<ToolCall> = Vec::new();
+        // A call with no recorded result may have taken effect, so it is never made again.
+        let mut unanswered: Vec<ToolCall> = Vec::new();
         for record in log.transcript.records() {
             match record {
-                Record::Assistant(reply) => open.clone_from(&reply.calls),
-                Record::Result(result) => open.retain(|call| call.id != result.id),
+                Record::Assistant(reply) => unanswered.clone_from(&reply.calls),
+                Record::Result(result) => unanswered.retain(|call| call.id != result.id),
                 _ => {}
             }
         }
-        for call in open {
-            log.postpone(Record::Result(unknown_outcome(call)));
+        for call in unanswered {
+            log.queue(Record::Result(unknown_outcome(call)));
         }
         log.flush()?;
         store::remove_file(&log.draft_path)?;
@@ -51,9 +49,11 @@ impl Session {
     }
 }
 
+/// Returns the result for a call that was running when weir exited.
 fn unknown_outcome(call: ToolCall) -> CallRecord {
     let arguments = call.arguments.to_value();
     let subject = ["command", "path", "url"].into_iter().find_map(|name| arguments[name].as_str());
+    let content = format!("interrupted: {UNKNOWN_OUTCOME}");
     CallRecord {
         id: call.id,
         tool: call.name,
@@ -66,11 +66,6 @@ fn unknown_outcome(call: ToolCall) -> CallRecord {
         changes: Vec::new(),
         sensitive: false,
         loads: Vec::new(),
-        result: quarantine::admit(
-            &format!("interrupted: {UNKNOWN}"),
-            Origin::Weir,
-            None,
-            QuarantineMode::Off,
-        ),
+        result: quarantine::apply(&content, Origin::Weir, None, QuarantineMode::Off),
     }
 }

@@ -1,4 +1,4 @@
-//! The conversation at one instant. It holds what the next request needs, and the log on disk the rest.
+//! The part of a conversation that is kept in memory: what the next request needs.
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -8,45 +8,57 @@ use super::{CallSummary, Compaction, Record};
 use crate::types::Message;
 
 /// How many records of a resumed session are shown again.
-const REPLAYED: usize = 40;
+const REPLAYED_RECORDS: usize = 40;
 
-/// A record's number in its log. The first is 0, and a rewind frees none.
-pub type Position = usize;
+/// A record's index in its log, starting at 0. A rewind does not free any for reuse.
+pub type LogPosition = usize;
 
+/// A snapshot of the conversation as the model sees it: the latest compaction, and the records
+/// after it.
+///
+/// Rewound records are absent. Compacted ones remain only in the log on disk, except for the user's
+/// messages, a summary of the calls, and the last few records for display.
 #[derive(Clone, Default)]
 pub struct Transcript {
     compaction: Option<Arc<Compaction>>,
-    /// What the model gets whole.
-    kept: Vec<(Position, Arc<Record>)>,
+    /// The records that the model gets in full.
+    kept: Vec<(LogPosition, Arc<Record>)>,
     latest: VecDeque<Arc<Record>>,
     last_answer: Option<Arc<Record>>,
-    /// That of the next record.
-    pub end: Position,
-    /// The tokens that the provider last counted, and the bytes of what has been added since.
-    pub last_count: Option<(u64, usize)>,
-    /// What the model was last told.
+    /// The position that the next record will have.
+    pub end: LogPosition,
+    /// The tokens that the provider last counted, and the bytes that have been added since.
+    pub token_count: Option<(u64, usize)>,
+    /// Whether the model was last told that plan mode is on.
     pub is_planning: bool,
-    pub said: Vec<Said>,
+    pub user_messages: Vec<UserMessage>,
     pub call_summary: CallSummary,
 }
 
-/// The user's own words, which outlast a compaction.
+/// A message from the user, which is kept even after a compaction.
 #[derive(Clone)]
-pub struct Said {
-    pub position: Position,
+pub struct UserMessage {
+    pub position: LogPosition,
     pub time: Timestamp,
     pub text: String,
+    /// False for a message that was sent during a turn.
     pub opens_turn: bool,
 }
 
 impl Transcript {
-    pub(super) fn take_in(&mut self, position: Position, record: &Arc<Record>) {
+    /// Adds the record at `position`.
+    pub(super) fn apply(&mut self, position: LogPosition, record: &Arc<Record>) {
         self.end = position + 1;
-        self.count(record);
+        self.update_token_count(record);
         match &**record {
             Record::User { time, text, .. } | Record::Steer { time, text } => {
                 let opens_turn = matches!(**record, Record::User { .. });
-                self.said.push(Said { position, time: *time, text: text.clone(), opens_turn });
+                self.user_messages.push(UserMessage {
+                    position,
+                    time: *time,
+                    text: text.clone(),
+                    opens_turn,
+                });
             }
             Record::Assistant(reply) if !reply.text.trim().is_empty() => {
                 self.last_answer = Some(record.clone())
@@ -58,67 +70,75 @@ impl Transcript {
             }
             other => {
                 if let Some(call) = other.call() {
-                    self.call_summary.note(call);
+                    self.call_summary.add(call);
                 }
             }
         }
-        // A reply with nothing in it is no message, but still answers one.
+        // An empty reply is not sent to the model, but it still counts as answering the user.
         let is_kept = record.message().is_some() || matches!(**record, Record::Assistant(_));
-        self.kept.extend(is_kept.then(|| (position, record.clone())));
+        if is_kept {
+            self.kept.push((position, record.clone()));
+        }
         if is_kept || record.call().is_some() {
             self.latest.push_back(record.clone());
-            self.latest.drain(..self.latest.len().saturating_sub(REPLAYED));
+            self.latest.drain(..self.latest.len().saturating_sub(REPLAYED_RECORDS));
         }
     }
 
-    fn count(&mut self, record: &Record) {
-        self.last_count = match record {
+    fn update_token_count(&mut self, record: &Record) {
+        self.token_count = match record {
             Record::Compact(_) | Record::Model { .. } => None,
             Record::Assistant(reply) if reply.usage.input_tokens > 0 => {
                 Some((reply.usage.input_tokens.saturating_add(reply.usage.output_tokens), 0))
             }
-            other => self.last_count.map(|(tokens, since)| (tokens, since + other.bytes())),
+            other => self.token_count.map(|(tokens, since)| (tokens, since + other.bytes())),
         };
     }
 
-    /// Those that the model gets whole.
+    /// Returns the records that the model gets in full.
     pub fn records(&self) -> impl DoubleEndedIterator<Item = &Record> {
-        self.placed().map(|(_, record)| record)
+        self.with_positions().map(|(_, record)| record)
     }
 
-    pub fn placed(&self) -> impl DoubleEndedIterator<Item = (Position, &Record)> {
+    /// Returns the same records as [`Self::records`], each with its position.
+    pub fn with_positions(&self) -> impl DoubleEndedIterator<Item = (LogPosition, &Record)> {
         self.kept.iter().map(|(position, record)| (*position, &**record))
     }
 
-    /// The last few that a person would have seen, whatever has been compacted.
+    /// Returns the last few messages and calls, even if compacted, to show when the session is
+    /// resumed.
     pub fn latest(&self) -> impl Iterator<Item = &Record> {
         self.latest.iter().map(Arc::as_ref)
     }
 
-    /// Where the user's last message is, while the model has not replied to it.
-    pub fn unanswered(&self) -> Option<Position> {
+    /// Returns the position of the user's last message, if the model has not replied to it.
+    pub fn unanswered(&self) -> Option<LogPosition> {
         let (position, last) = self
-            .placed()
+            .with_positions()
             .rfind(|(_, record)| matches!(record, Record::User { .. } | Record::Assistant(_)))?;
         matches!(last, Record::User { .. }).then_some(position)
     }
 
-    /// The size of that message with what it names.
+    /// Returns the size of the unanswered message, including the files and resources that it
+    /// mentions.
     pub fn unanswered_bytes(&self) -> usize {
         let start = self.unanswered().unwrap_or(self.end);
-        let own = self.placed().rev().take_while(|(position, _)| *position >= start);
+        let own = self.with_positions().rev().take_while(|(position, _)| *position >= start);
         own.map(|(_, record)| record.bytes()).sum()
     }
 
+    /// Returns the latest compaction.
     pub fn compaction(&self) -> Option<&Compaction> {
         self.compaction.as_deref()
     }
 
+    /// Returns the messages for the next request.
     pub fn messages(&self) -> Vec<Message<'_>> {
         let kept = self.records().filter_map(Record::message);
         self.compaction().map(Compaction::message).into_iter().chain(kept).collect()
     }
 
+    /// Returns the text of the model's latest reply that had any.
     pub fn last_answer(&self) -> Option<&str> {
         match self.last_answer.as_deref()? {
             Record::Assistant(reply) => Some(&reply.text),

@@ -12,33 +12,38 @@ use crate::{
     hooks::Topic,
     text,
     types::NamePattern,
-    yaml::{Field, Findings, Table, tree},
+    yaml::{Diagnostics, Field, Table, tree},
 };
 
-const LONGEST_NAME: usize = 64;
-const LONGEST_DESCRIPTION: usize = 1024;
-/// Each one's description is in every request.
-const MOST_IN_A_FOLDER: usize = 200;
+const MAX_NAME_LENGTH: usize = 64;
+const MAX_DESCRIPTION_LENGTH: usize = 1024;
+/// There is a limit because each skill's description is in every request.
+const MAX_PER_FOLDER: usize = 200;
 
+/// Instructions that are loaded into the conversation when they are needed.
+///
+/// The model always sees the name and the description, and gets the body only on loading it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Skill {
     pub name: String,
     pub description: String,
     pub body: String,
-    pub home: Home,
+    pub location: SkillLocation,
     /// False if only the user may load it.
     pub is_for_model: bool,
     /// The events that firing it publishes.
     pub emits: Vec<String>,
 }
 
+/// Where a skill is defined.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Home {
+pub enum SkillLocation {
     Config,
-    /// Where its `SKILL.md` is, with the files that go with it.
+    /// The folder that contains its `SKILL.md` and the files that go with it.
     Folder(PathBuf),
-    /// A command, which is this one file.
+    /// A single file in a `commands` folder.
     File(PathBuf),
+    /// A prompt or a resource of the MCP server with this name.
     Server(String),
 }
 
@@ -52,6 +57,7 @@ pub struct SkillSource {
     pub max_bytes: usize,
 }
 
+/// The known skills, with the settings of the `skills` section.
 #[derive(Debug, Clone, Default)]
 pub struct Skills {
     pub all: Vec<Arc<Skill>>,
@@ -61,92 +67,91 @@ pub struct Skills {
 }
 
 impl Skill {
-    pub fn new(name: &str, description: &str, body: &str, home: Home) -> Self {
-        let description = text::clip(description.trim(), LONGEST_DESCRIPTION).into();
+    /// Returns a skill that the model may load and that emits no events. A long description is cut
+    /// short.
+    pub fn new(name: &str, description: &str, body: &str, location: SkillLocation) -> Self {
+        let description = text::clip(description.trim(), MAX_DESCRIPTION_LENGTH).into();
         Self {
             name: name.trim().into(),
             description,
             body: body.trim().into(),
-            home,
+            location,
             is_for_model: true,
             emits: Vec::new(),
         }
     }
 
+    /// Returns its folder, if it has one of its own.
     pub fn folder(&self) -> Option<&Path> {
-        if let Home::Folder(folder) = &self.home { Some(folder) } else { None }
+        if let SkillLocation::Folder(folder) = &self.location { Some(folder) } else { None }
     }
 
+    /// Returns the file that it was read from, if any.
     pub fn file(&self) -> Option<PathBuf> {
-        match &self.home {
-            Home::Folder(folder) => Some(folder.join("SKILL.md")),
-            Home::File(file) => Some(file.clone()),
-            Home::Config | Home::Server(_) => None,
+        match &self.location {
+            SkillLocation::Folder(folder) => Some(folder.join("SKILL.md")),
+            SkillLocation::File(file) => Some(file.clone()),
+            SkillLocation::Config | SkillLocation::Server(_) => None,
         }
     }
 
-    /// What firing it publishes.
+    /// Returns the events that firing it publishes.
     pub fn topics(&self) -> impl Iterator<Item = Topic> {
-        [Topic::Fired(self.name.clone())]
-            .into_iter()
-            .chain(self.emits.iter().cloned().map(Topic::Emitted))
+        let emitted = self.emits.iter().cloned().map(Topic::Emitted);
+        [Topic::Fired(self.name.clone())].into_iter().chain(emitted)
     }
 
-    /// From a body in the form of a `SKILL.md`, whose header says more than is known so far.
-    pub fn with_header(self) -> Result<Self> {
-        let (head, body) = header_and_body(&self.body).ok_or_else(|| {
-            Error::usage("it must start with `---`, `name:`, `description:` and `---`")
-        })?;
+    /// Parses the body as a `SKILL.md`, and returns the skill with that header's values applied.
+    pub fn parse_header(self) -> Result<Self> {
+        let problem = "it must start with `---`, `name:`, `description:` and `---`";
+        let (head, body) = header_and_body(&self.body).ok_or(Error::usage(problem))?;
         let head = tree::parse(&head).map_err(|error| {
             let problem =
-                format!("its header is not valid YAML ({error}); quote a value that holds `: `");
+                format!("its header is not valid YAML ({error}); quote a value that contains `: `");
             Error::usage(problem).restating(error)
         })?;
 
-        // Other agents' keys are passed over.
-        let findings = Findings::default();
+        // Unknown keys are ignored, since other agents define more of them.
+        let findings = Diagnostics::default();
         let mut table = findings.root(&head).table();
         let name = table.read("name", Field::text).unwrap_or(&self.name);
         let description = table.read("description", Field::text).unwrap_or(&self.description);
         let skill = Self {
-            is_for_model: table.read("disable-model-invocation", Field::flag) != Some(true),
-            emits: emits(&mut table),
-            ..Self::new(name, description, &body, self.home.clone())
+            is_for_model: table.read("disable-model-invocation", Field::boolean) != Some(true),
+            emits: read_emits(&mut table),
+            ..Self::new(name, description, &body, self.location.clone())
         };
         drop(table);
         findings.into_problems().into_iter().next().map(Error::usage).map_or(Ok(skill), Err)
     }
 
-    /// From a file in the form of Claude Code's commands. Its header is optional, and often no valid YAML.
-    fn of_command(name: &str, text: &str, home: Home) -> Self {
+    /// Reads a file in the format of Claude Code's commands. Its header is optional, and often is
+    /// not valid YAML.
+    fn of_command(name: &str, text: &str, location: SkillLocation) -> Self {
         let (head, body) = header_and_body(text).unwrap_or_else(|| (String::new(), text.into()));
         let given = head.lines().find_map(|line| line.strip_prefix("description:"));
         let description = given.into_iter().chain(body.lines()).find_map(|line| {
             Some(line.trim_matches(|c: char| c.is_whitespace() || "#\"'>|".contains(c)))
                 .filter(|words| !words.is_empty())
         });
-        Self {
-            is_for_model: false,
-            ..Self::new(name, description.unwrap_or_default(), &body, home)
-        }
+        let skill = Self::new(name, description.unwrap_or_default(), &body, location);
+        Self { is_for_model: false, ..skill }
     }
 
-    pub fn checked(self, max_bytes: usize) -> Result<Self> {
-        if !is_name(&self.name, "-_") {
-            return Err(Error::usage(format!(
-                "it needs a `name` of up to {LONGEST_NAME} letters, digits, `-` and `_`"
-            )));
-        }
-        if self.description.is_empty() {
-            return Err(Error::usage("it needs a `description`, which says when to use it"));
-        }
-        if self.body.is_empty() {
-            return Err(Error::usage("it has no body"));
-        }
-        if self.body.len() > max_bytes {
-            return Err(Error::usage(format!("its body is over `skills.max_bytes` ({max_bytes})")));
-        }
-        Ok(self)
+    /// Returns the skill if its name, description and body are valid.
+    pub fn validate(self, max_bytes: usize) -> Result<Self> {
+        let problem = if !is_name(&self.name, "-_") {
+            format!("it needs a `name` of up to {MAX_NAME_LENGTH} letters, digits, `-` and `_`")
+        } else if self.description.is_empty() {
+            "it needs a `description`, which says when to use it".into()
+        } else if self.body.is_empty() {
+            "it has no body".into()
+        } else if self.body.len() > max_bytes {
+            format!("its body is over `skills.max_bytes` ({max_bytes})")
+        } else {
+            return Ok(self);
+        };
+        Err(Error::usage(problem))
     }
 }
 
@@ -157,20 +162,20 @@ fn header_and_body(text: &str) -> Option<(String, String)> {
     Some((head.join("\n"), Vec::from_iter(lines).join("\n")))
 }
 
-fn is_name(name: &str, marks: &str) -> bool {
-    (1..=LONGEST_NAME).contains(&name.len())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+fn is_name(name: &str, punctuation: &str) -> bool {
+    (1..=MAX_NAME_LENGTH).contains(&name.len())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
 }
 
 /// Reads the `emits` key, of a header or of a skill in the config.
-pub fn emits(table: &mut Table<'_>) -> Vec<String> {
+pub fn read_emits(table: &mut Table<'_>) -> Vec<String> {
     let event = |field: Field<'_>| match field.text()?.to_lowercase() {
         name if Topic::BUILT_IN.iter().any(|topic| topic.to_string() == name) => {
-            field.mistake(format!("only weir publishes {name}; choose another name"))
+            field.fail(format!("only weir publishes {name}; choose another name"))
         }
         name if is_name(&name, "-_.") => Some(name),
-        _ => field.mistake(format!(
-            "an event's name is up to {LONGEST_NAME} letters, digits, `.`, `-` and `_`"
+        _ => field.fail(format!(
+            "an event's name is up to {MAX_NAME_LENGTH} letters, digits, `.`, `-` and `_`"
         )),
     };
     let events: BTreeSet<String> =
@@ -179,12 +184,14 @@ pub fn emits(table: &mut Table<'_>) -> Vec<String> {
 }
 
 impl SkillSource {
-    pub fn takes(&self, name: &str) -> bool {
+    /// Whether the prompt or resource with this name passes the `filter`.
+    pub fn includes(&self, name: &str) -> bool {
         self.filter.iter().any(|pattern| pattern.matches(name))
     }
 }
 
 impl Skills {
+    /// Returns the skill with this name, or an error that suggests another.
     pub fn named(&self, name: &str) -> Result<Arc<Skill>> {
         self.find(name).cloned().ok_or_else(|| {
             let known: Vec<&str> = self.all.iter().map(|skill| skill.name.as_str()).collect();
@@ -193,20 +200,24 @@ impl Skills {
         })
     }
 
+    /// Returns the skill with this name, if there is one.
     pub fn find(&self, name: &str) -> Option<&Arc<Skill>> {
         self.all.iter().find(|skill| skill.name == name)
     }
 
-    /// The first of a name wins.
+    /// Adds skills, except any whose name is already taken.
     pub fn extend(&mut self, more: impl IntoIterator<Item = impl Into<Arc<Skill>>>) {
         for skill in more.into_iter().map(Into::into) {
-            self.all.extend(self.find(&skill.name).is_none().then_some(skill));
+            if self.find(&skill.name).is_none() {
+                self.all.push(skill);
+            }
         }
     }
 
-    /// Reads the skills in `folder`: each subfolder, or each file if the folder is named `commands`.
-    /// A skill that is faulty, or that leads out of `within`, is skipped with a warning.
-    pub fn in_folder(
+    /// Reads the skills in `folder`: each subfolder, or each file if the folder is named
+    /// `commands`. A skill that is invalid, or that links to somewhere outside `within`, is skipped
+    /// with a warning.
+    pub fn read_folder(
         &self,
         folder: &Path,
         within: &Path,
@@ -219,24 +230,21 @@ impl Skills {
             .filter(|file| file.extension().is_some_and(|ending| ending == "md") && file.is_file())
             .collect();
         files.sort();
-        if files.len() > MOST_IN_A_FOLDER {
-            warnings.push(format!(
-                "only the first {MOST_IN_A_FOLDER} skills in {} are used",
-                folder.display()
-            ));
+        if files.len() > MAX_PER_FOLDER {
+            let folder = folder.display();
+            warnings.push(format!("only the first {MAX_PER_FOLDER} skills in {folder} are used"));
         }
-        let read = |file: &PathBuf| {
-            let skill = self.in_file(file, within, are_commands);
-            skill
-                .inspect_err(|problem| {
-                    warnings.push(format!("{} is skipped: {problem}", file.display()))
-                })
-                .ok()
-        };
-        files.iter().take(MOST_IN_A_FOLDER).filter_map(read).collect()
+        let mut skills = Vec::new();
+        for file in files.iter().take(MAX_PER_FOLDER) {
+            match self.read_file(file, within, are_commands) {
+                Ok(skill) => skills.push(skill),
+                Err(problem) => warnings.push(format!("{} is skipped: {problem}", file.display())),
+            }
+        }
+        skills
     }
 
-    fn in_file(&self, file: &Path, within: &Path, is_command: bool) -> Result<Skill> {
+    fn read_file(&self, file: &Path, within: &Path, is_command: bool) -> Result<Skill> {
         let inside = |path: &Path| {
             let real = path.canonicalize().ok().filter(|real| real.starts_with(within));
             real.ok_or_else(|| Error::usage("it is a link that leads out of the workspace"))
@@ -246,10 +254,10 @@ impl Skills {
         let name = if is_command { file.file_stem() } else { folder.file_name() };
         let name = name.unwrap_or_default().to_string_lossy();
         let skill = if is_command {
-            Skill::of_command(&name, &text, Home::File(file.into()))
+            Skill::of_command(&name, &text, SkillLocation::File(file.into()))
         } else {
-            Skill::new(&name, "", &text, Home::Folder(inside(folder)?)).with_header()?
+            Skill::new(&name, "", &text, SkillLocation::Folder(inside(folder)?)).parse_header()?
         };
-        skill.checked(self.max_bytes)
+        skill.validate(self.max_bytes)
     }
 }

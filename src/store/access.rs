@@ -1,4 +1,5 @@
-//! Reaching the user's own files when a mode is in the way. A command can leave any mode on what it owns.
+//! Accesses the user's own files when their permissions are in the way. A command can leave any
+//! permissions on the files that it owns.
 
 use std::{
     fs::{self, FileType, Metadata, Permissions},
@@ -7,56 +8,59 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// Runs `step`. If that is denied, runs it again while the owner has every right on `path` and the folders above it.
-pub fn with_owner_access<T>(path: &Path, mut step: impl FnMut() -> io::Result<T>) -> io::Result<T> {
-    let denial = match step() {
+/// Runs `work`. If permission is denied, runs it again while the owner temporarily has full
+/// access to `path` and the folders above it.
+pub fn with_owner_access<T>(path: &Path, mut work: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    let denial = match work() {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => error,
         outcome => return outcome,
     };
-    let mut opened = Vec::new();
+    let mut changed = Vec::new();
     for above in Vec::from_iter(path.ancestors()).into_iter().rev() {
         let Ok(found) = above.symlink_metadata() else { break };
-        let (mode, needed) =
-            (found.permissions().mode(), if found.is_dir() { 0o700 } else { 0o600 });
+        let mode = found.permissions().mode();
+        let needed = if found.is_dir() { 0o700 } else { 0o600 };
         if !found.is_symlink()
             && mode & needed != needed
             && fs::set_permissions(above, Permissions::from_mode(mode | needed)).is_ok()
         {
-            opened.push((above, found.permissions()));
+            changed.push((above, found.permissions()));
         }
     }
-    if opened.is_empty() {
+    if changed.is_empty() {
         return Err(denial);
     }
-    let outcome = step();
-    for (above, mode) in opened.into_iter().rev() {
+    let outcome = work();
+    for (above, mode) in changed.into_iter().rev() {
         fs::set_permissions(above, mode)?;
     }
     outcome
 }
 
-/// The same for a step that needs rights only on the folders, such as removing `path` or setting its mode.
-pub fn with_folder_access<T>(path: &Path, step: impl FnMut() -> io::Result<T>) -> io::Result<T> {
-    with_owner_access(path.parent().unwrap_or(path), step)
+/// Like [`with_owner_access`], for an work that needs access only to the folders, such as
+/// removing `path` or setting its permissions.
+pub fn with_folder_access<T>(path: &Path, work: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    with_owner_access(path.parent().unwrap_or(path), work)
 }
 
-/// Has `make` create an entry named `draft_name` beside `path`, and renames that over it. An old draft is cleared away.
-pub fn replace_through_draft(
+/// Has `make` create an entry named `temporary_name` next to `path`, and renames that over `path`.
+/// A leftover entry of that name is removed first.
+pub fn replace_by_rename(
     path: &Path,
-    draft_name: &str,
+    temporary_name: &str,
     make: impl Fn(&Path) -> io::Result<()>,
 ) -> io::Result<()> {
-    let draft = path.with_file_name(draft_name);
+    let temporary = path.with_file_name(temporary_name);
     with_folder_access(path, || {
-        drop(fs::remove_file(&draft));
-        let swapped = make(&draft).and_then(|()| fs::rename(&draft, path));
+        drop(fs::remove_file(&temporary));
+        let renamed = make(&temporary).and_then(|()| fs::rename(&temporary, path));
         // A rename between two names of one inode leaves both.
-        drop(fs::remove_file(&draft));
-        swapped
+        drop(fs::remove_file(&temporary));
+        renamed
     })
 }
 
-/// What is at `path`, if anything is. A link is not followed.
+/// Returns the metadata of `path` without following a link, or `None` if nothing is there.
 pub fn metadata(path: &Path) -> io::Result<Option<Metadata>> {
     use io::ErrorKind::{NotADirectory, NotFound};
     match with_folder_access(path, || path.symlink_metadata()) {
@@ -65,7 +69,7 @@ pub fn metadata(path: &Path) -> io::Result<Option<Metadata>> {
     }
 }
 
-/// Everything in `folder`, relative to it. A folder comes before what it holds.
+/// Lists everything in `folder`, with paths relative to it. A folder comes before its contents.
 pub fn descendants(folder: &Path) -> io::Result<Vec<(PathBuf, FileType)>> {
     let mut found = Vec::new();
     let mut unread = vec![PathBuf::new()];
@@ -73,7 +77,8 @@ pub fn descendants(folder: &Path) -> io::Result<Vec<(PathBuf, FileType)>> {
         let whole = folder.join(&inner);
         for entry in with_owner_access(&whole, || fs::read_dir(&whole))? {
             let entry = entry?;
-            let (path, kind) = (inner.join(entry.file_name()), entry.file_type()?);
+            let path = inner.join(entry.file_name());
+            let kind = entry.file_type()?;
             if kind.is_dir() {
                 unread.push(path.clone());
             }
@@ -83,7 +88,8 @@ pub fn descendants(folder: &Path) -> io::Result<Vec<(PathBuf, FileType)>> {
     Ok(found)
 }
 
-/// Go's caches and overlays' work folders have modes that a plain removal stops at.
+/// Removes a folder and its contents, if it exists. Unlike a plain removal, it copes with the
+/// permissions in Go's caches and in overlays' work folders.
 pub fn remove_tree(path: &Path) -> io::Result<()> {
     match fs::remove_dir_all(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),

@@ -11,6 +11,7 @@ use crate::{
     text,
 };
 
+/// The locations of weir's config folder, its state folder and the user's home folder.
 #[derive(Debug, Clone)]
 pub struct Dirs {
     pub config: PathBuf,
@@ -19,6 +20,7 @@ pub struct Dirs {
 }
 
 impl Dirs {
+    /// Finds the folders from `WEIR_HOME`, or else from the system's conventions.
     pub fn locate() -> Result<Self> {
         let home = directories::BaseDirs::new().map(|dirs| dirs.home_dir().to_owned());
         if let Some(folder) = env::var_os("WEIR_HOME").filter(|folder| !folder.is_empty()) {
@@ -33,33 +35,34 @@ impl Dirs {
         Ok(Self { config: dirs.config_dir().to_owned(), state, home })
     }
 
+    /// Returns the folder of saved sessions.
     pub fn sessions(&self) -> PathBuf {
         self.state.join("sessions")
     }
 
+    /// Returns the folder of ledger files.
     pub fn ledger(&self) -> PathBuf {
         self.state.join("ledger")
     }
 
+    /// Returns the folder of diagnostic logs.
     pub fn logs(&self) -> PathBuf {
         self.state.join("logs")
     }
 
-    /// The folder of each project that weir has been in.
+    /// Lists the state folders of all projects that weir has been used in.
     pub fn projects(&self) -> impl Iterator<Item = PathBuf> {
-        std::fs::read_dir(self.state.join("projects"))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path())
+        let entries = std::fs::read_dir(self.state.join("projects"));
+        entries.into_iter().flatten().flatten().map(|entry| entry.path())
     }
 
-    /// The checkpoints of the project at `root`. That the folder exists also says that the model could write there.
+    /// Returns the checkpoints folder of the project at `root`. Its existence also records that the
+    /// model could write to `root`.
     pub fn checkpoints(&self, root: &Path) -> PathBuf {
         self.project(root).join("checkpoints")
     }
 
-    /// What weir remembers about the project at `root`.
+    /// Returns the folder in which weir keeps its state for the project at `root`.
     pub fn project(&self, root: &Path) -> PathBuf {
         self.state.join("projects").join(&text::digest(root.as_os_str().as_bytes())[..16])
     }

@@ -1,4 +1,4 @@
-//! The diagnostic log: one private file a day, a week of them.
+//! The diagnostic log, which has one private file for each day and keeps a week of them.
 
 use std::{
     io::{self, Write},
@@ -14,13 +14,13 @@ use crate::text;
 
 const DAYS_KEPT: usize = 7;
 
-/// Only weir's own events are kept: those of libraries hold headers and bodies.
+/// Starts logging to `folder`. Only weir's own events are logged, since those of libraries contain
+/// headers and bodies.
 pub fn start(folder: PathBuf) {
     let writer = Mutex::new(LogFile { folder, open: None });
     let layer = tracing_subscriber::fmt::layer().with_writer(writer).log_internal_errors(false);
-    let subscriber = tracing_subscriber::registry()
-        .with(Targets::new().with_target("weir", Level::INFO))
-        .with(layer);
+    let own_events = Targets::new().with_target("weir", Level::INFO);
+    let subscriber = tracing_subscriber::registry().with(own_events).with(layer);
     let _ = tracing::subscriber::set_global_default(subscriber);
 }
 

@@ -1,15 +1,15 @@
-//! Reading the small text files that users write.
+//! Reads the small text files that users write.
 
 use std::{fs, io, os::unix::fs::FileTypeExt, path::Path};
 
 use crate::{
-    error::{Error, Kind, Result},
+    error::{Error, ErrorKind, Result},
     text,
 };
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-/// A small text file, or `None` if there is none.
+/// Reads a text file of at most 1 MiB, or returns `None` if there is none.
 pub fn read_text(path: &Path) -> Result<Option<String>> {
     read_text_up_to(path, MAX_FILE_BYTES)
 }
@@ -33,6 +33,6 @@ pub fn read_text_up_to(path: &Path, limit: u64) -> Result<Option<String>> {
         ))),
         Ok(bytes) => Ok(Some(text::decode(&bytes).into_owned())),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(Error::io("read", path, error).with_kind(Kind::Usage)),
+        Err(error) => Err(Error::io("read", path, error).with_kind(ErrorKind::Usage)),
     }
 }

@@ -1,4 +1,4 @@
-//! Replacing the content of a user's file, and nothing else about it.
+//! Replaces the content of a user's file without changing anything else about it.
 
 use std::{
     fs::{self, File, OpenOptions, Permissions},
@@ -13,7 +13,8 @@ use std::{
 use rustix::fs::{AtFlags, CWD, linkat};
 use xattr::FileExt as _;
 
-/// Gives the file at `path` new content and keeps its mode, owner, links and extended attributes. A new file follows the umask.
+/// Gives the file at `path` new content, and keeps its permissions, owner, links and extended
+/// attributes. A new file follows the umask.
 ///
 /// It is atomic, except where only writing in place can keep a hard link or the owner.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
@@ -24,15 +25,16 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     check_writable(&path)?;
     if !path.metadata().is_ok_and(|old| old.nlink() > 1) {
         fs::create_dir_all(path.parent().ok_or(io::ErrorKind::IsADirectory)?)?;
-        match swap(&path, content) {
+        match replace_atomically(&path, content) {
             Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {}
-            swapped => return swapped,
+            replaced => return replaced,
         }
     }
     overwrite(&OpenOptions::new().write(true).open(path)?, content)
 }
 
-/// A swap needs no right to write the file itself, so it would ignore the user's wish.
+/// Fails if the file is read-only. An atomic replacement needs no permission on the file itself, so
+/// it would otherwise ignore that.
 pub fn check_writable(path: &Path) -> io::Result<()> {
     if path.metadata().is_ok_and(|old| old.permissions().readonly()) {
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the file is read-only"));
@@ -40,46 +42,42 @@ pub fn check_writable(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Puts a new inode at a resolved path, with the mode, owner and extended attributes of the old one.
+/// Puts a new inode at a resolved path, with the permissions, owner and extended attributes of the
+/// old one.
 ///
-/// It fails with `ResourceBusy` where the file must be written in place: it is a mount point, or another user's.
-pub fn swap(path: &Path, content: &[u8]) -> io::Result<()> {
+/// It fails with `ResourceBusy` if the file must be written in place, because it is a mount point
+/// or another user's.
+pub fn replace_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
     let existing = path.metadata().ok();
     let mode = if existing.is_some() { 0o600 } else { 0o666 };
-    let (mut draft, named) = match nameless(folder, mode) {
-        Ok(draft) => (draft, None),
-        Err(_) => drafts(mode)
-            .tempfile_in(folder)
-            .map(|draft| draft.into_parts())
-            .map(|(draft, name)| (draft, Some(name)))?,
+    let (mut new_file, named) = match create_unnamed(folder, mode) {
+        Ok(new_file) => (new_file, None),
+        Err(_) => {
+            let (new_file, name) = temporary_files(mode).tempfile_in(folder)?.into_parts();
+            (new_file, Some(name))
+        }
     };
-    draft.write_all(content)?;
+    new_file.write_all(content)?;
     if let Some(old) = &existing {
-        if fchown(&draft, Some(old.uid()), Some(old.gid())).is_err() {
+        if fchown(&new_file, Some(old.uid()), Some(old.gid())).is_err() {
             return Err(io::ErrorKind::ResourceBusy.into());
         }
-        draft.set_permissions(old.permissions())?;
-        copy_extended_attributes(path, &draft);
+        new_file.set_permissions(old.permissions())?;
+        copy_extended_attributes(path, &new_file);
     }
-    draft.sync_data()?;
-    let link = |name: &Path| {
-        Ok(linkat(
-            CWD,
-            format!("/proc/self/fd/{}", draft.as_raw_fd()),
-            CWD,
-            name,
-            AtFlags::SYMLINK_FOLLOW,
-        )?)
+    new_file.sync_data()?;
+    let descriptor = format!("/proc/self/fd/{}", new_file.as_raw_fd());
+    let link = |name: &Path| Ok(linkat(CWD, &descriptor, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+    let named = match named {
+        Some(named) => named,
+        None => temporary_files(mode).make_in(folder, link)?.into_temp_path(),
     };
-    let named = named.map_or_else(
-        || drafts(mode).make_in(folder, link).map(|draft| draft.into_temp_path()),
-        Ok,
-    )?;
     Ok(named.persist(path)?)
 }
 
-/// Access lists are among these. One that cannot be set is the system's own.
+/// Copies extended attributes, which include access control lists. One that cannot be set belongs
+/// to the system, and is skipped.
 pub fn copy_extended_attributes(source: &Path, target: &File) {
     for name in xattr::list(source).into_iter().flatten() {
         if let Ok(Some(value)) = xattr::get(source, &name) {
@@ -88,14 +86,15 @@ pub fn copy_extended_attributes(source: &Path, target: &File) {
     }
 }
 
-fn drafts(mode: u32) -> tempfile::Builder<'static, 'static> {
+fn temporary_files(mode: u32) -> tempfile::Builder<'static, 'static> {
     let mut builder = tempfile::Builder::new();
     builder.prefix(".weir-").permissions(Permissions::from_mode(mode));
     builder
 }
 
-/// A draft that gets its name only once it is whole, so that a kill leaves no part of one in the user's folder.
-fn nameless(folder: &Path, mode: u32) -> io::Result<File> {
+/// Creates a file with no name in `folder`. It is named only once complete, so that killing weir
+/// leaves no partial file in the user's folder.
+fn create_unnamed(folder: &Path, mode: u32) -> io::Result<File> {
     #[cfg(target_os = "linux")]
     let flags = fs::metadata("/proc/self/fd").map(|_| libc::O_TMPFILE);
     #[cfg(not(target_os = "linux"))]
@@ -103,12 +102,16 @@ fn nameless(folder: &Path, mode: u32) -> io::Result<File> {
     OpenOptions::new().write(true).mode(mode).custom_flags(flags?).open(folder)
 }
 
-/// It allocates nothing, so a forked process may call it.
+/// Replaces the content of `file` in place. It allocates nothing, so a forked process may call it.
 pub fn overwrite(file: &File, content: &[u8]) -> io::Result<()> {
-    // What makes it longer goes first, so that on a full disk the old content stays whole.
+    // The part beyond the old end is written first, so that a full disk leaves the old content
+    // intact.
     let old_length = file.metadata()?.len();
     let (over, beyond) = content.split_at(content.len().min(old_length as usize));
-    file.write_all_at(beyond, old_length).inspect_err(|_| drop(file.set_len(old_length)))?;
+    if let Err(error) = file.write_all_at(beyond, old_length) {
+        drop(file.set_len(old_length));
+        return Err(error);
+    }
     file.write_all_at(over, 0)?;
     file.set_len(content.len() as u64)
 }
@@ -117,7 +120,7 @@ pub fn overwrite(file: &File, content: &[u8]) -> io::Result<()> {
 mod tests {
     #[test]
     fn extended_attributes_are_kept() {
-        // Beside the test, since an older tmpfs has none.
+        // The file is next to the test binary, since an older tmpfs has no extended attributes.
         let file =
             tempfile::NamedTempFile::new_in(std::env::current_exe().unwrap().parent().unwrap())
                 .unwrap();

@@ -1,10 +1,10 @@
-//! Shortening text, always between characters.
+//! Shortens text, always between characters.
 
 use std::{borrow::Cow, collections::VecDeque};
 
 use super::{mask, thousands};
 
-/// At most `limit` bytes of `text`, and an ellipsis if there was more.
+/// Returns at most `limit` bytes of `text`, and an ellipsis if there was more.
 pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
         return text.into();
@@ -12,12 +12,13 @@ pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     format!("{}…", mask::before_cut(&text[..text.floor_char_boundary(limit)])).into()
 }
 
-/// After a carriage return, a progress bar draws over what came before.
-pub fn last_drawn(line: &str) -> String {
+/// Returns what follows the last carriage return in `line`, clipped. A progress bar uses those to
+/// draw over its earlier states.
+pub fn final_redraw(line: &str) -> String {
     clip(line.trim_end().rsplit('\r').next().unwrap_or_default(), 400).into_owned()
 }
 
-/// Keeps both ends of a stream of any length, in bounded memory.
+/// A buffer that keeps both ends of a stream of any length, in bounded memory.
 #[derive(Debug)]
 pub struct HeadAndTail {
     head: Vec<u8>,
@@ -27,10 +28,12 @@ pub struct HeadAndTail {
 }
 
 impl HeadAndTail {
+    /// Returns a buffer that keeps `limit` bytes, half from each end.
     pub fn new(limit: usize) -> Self {
         Self { head: Vec::new(), tail: VecDeque::new(), half: limit / 2, total: 0 }
     }
 
+    /// Adds the next bytes of the stream.
     pub fn push(&mut self, bytes: &[u8]) {
         self.total += bytes.len() as u64;
         let (head, rest) = bytes.split_at(bytes.len().min(self.half - self.head.len()));
@@ -39,19 +42,20 @@ impl HeadAndTail {
         self.tail.drain(..self.tail.len().saturating_sub(self.half));
     }
 
-    /// The text so far, after which it starts afresh.
+    /// Returns the text so far, and empties the buffer.
     pub fn take(&mut self) -> String {
         std::mem::replace(self, Self::new(self.half * 2)).text()
     }
 
+    /// Returns the text so far, with a note of how many bytes are missing from the middle.
     pub fn text(&self) -> String {
         let tail: Vec<u8> = self.tail.iter().copied().collect();
         if self.total == (self.head.len() + tail.len()) as u64 {
             return String::from_utf8_lossy(&[&self.head[..], &tail].concat()).into_owned();
         }
-        let torn_end = self.head.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
-        let torn_start = tail.iter().take(3).take_while(|&&byte| byte & 0xC0 == 0x80).count();
-        let (head, tail) = (&self.head[..self.head.len() - torn_end], &tail[torn_start..]);
+        let partial_end = self.head.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        let partial_start = tail.iter().take(3).take_while(|&&byte| byte & 0xC0 == 0x80).count();
+        let (head, tail) = (&self.head[..self.head.len() - partial_end], &tail[partial_start..]);
         format!(
             "{}\n[… {} bytes left out …]\n{}",
             mask::before_cut(&String::from_utf8_lossy(head)),
@@ -79,7 +83,7 @@ mod tests {
     }
 
     #[test]
-    fn the_middle_is_counted_and_no_character_is_torn() {
+    fn the_middle_is_counted_and_no_character_is_split() {
         assert_eq!(kept(8, "一二三四五六"), "一\n[… 12 bytes left out …]\n六");
         assert_eq!(clip("一二三", 4), "一…");
     }

@@ -1,4 +1,4 @@
-//! The one escaper: nothing that weir shows can drive the terminal or hide from the reader.
+//! Escapes text, so that nothing that weir shows can control the terminal or hide from the reader.
 
 use std::fmt::Write;
 
@@ -22,7 +22,7 @@ pub fn printable(text: &str) -> String {
             '\n' | '\t' => shown.push(c),
             '\0'..='\x1f' => shown.extend(char::from_u32(0x2400 + u32::from(c))),
             '\x7f' => shown.push('␡'),
-            _ if is_invisible(c) && !shapes(previous, c) => {
+            _ if is_invisible(c) && !is_needed_joiner(previous, c) => {
                 let _ = write!(shown, "<U+{:04X}>", u32::from(c));
             }
             _ => {
@@ -35,12 +35,13 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
-/// [`printable`], for a place that has room for one line.
+/// Like [`printable`], but also replaces line feeds and tabs, for a place with room for one line.
 pub fn printable_line(text: &str) -> String {
     printable(text).replace('\n', "␊").replace('\t', " ")
 }
 
-/// One line of JSON that is as safe on a terminal as [`printable`] text, and parses to the same value.
+/// Returns one line of JSON that is as safe on a terminal as [`printable`] text. The escaping does
+/// not change the value that it parses to.
 pub fn json_line(value: &impl serde::Serialize) -> String {
     let json = serde_json::to_string(value).expect("weir's own types have only string keys");
     let mut line = String::with_capacity(json.len() + 1);
@@ -59,17 +60,17 @@ pub fn json_line(value: &impl serde::Serialize) -> String {
 /// Whether `c` leaves no mark of its own. ASCII controls are not counted.
 pub fn is_invisible(c: char) -> bool {
     use GeneralCategory::{Control, Format, LineSeparator, ParagraphSeparator};
-    !c.is_ascii()
-        && (matches!(
-            get_general_category(c),
-            Control | Format | LineSeparator | ParagraphSeparator
-        ) || matches!(c,
-                '\u{034F}' | '\u{115F}' | '\u{1160}' | '\u{17B4}' | '\u{17B5}' | '\u{3164}' | '\u{FFA0}'
-                | '\u{180B}'..='\u{180F}' | '\u{FE00}'..='\u{FE0F}' | '\u{E0000}'..='\u{E0FFF}'))
+    // These show as nothing or as blank space, whatever their category.
+    let is_blank = matches!(c,
+        '\u{034F}' | '\u{115F}' | '\u{1160}' | '\u{17B4}' | '\u{17B5}' | '\u{3164}' | '\u{FFA0}'
+        | '\u{180B}'..='\u{180F}' | '\u{FE00}'..='\u{FE0F}' | '\u{E0000}'..='\u{E0FFF}');
+    let categories = [Control, Format, LineSeparator, ParagraphSeparator];
+    !c.is_ascii() && (is_blank || categories.contains(&get_general_category(c)))
 }
 
-/// Emoji, Arabic and Indic text need one joiner or selector after a letter; a run of them is a message.
-fn shapes(previous: char, c: char) -> bool {
+/// Whether `c` is a joiner or selector that ordinary writing needs. Emoji, Arabic and Indic text
+/// use one after a letter, but a run of them can hide a message.
+fn is_needed_joiner(previous: char, c: char) -> bool {
     let after_a_letter = !previous.is_ascii() && !is_invisible(previous);
     matches!(c, NON_JOINER | JOINER | EMOJI_STYLE) && after_a_letter
         || (previous, c) == (EMOJI_STYLE, JOINER)
@@ -109,7 +110,8 @@ mod tests {
             '\u{E0000}'..='\u{E007F}',
             '\0'..=char::MAX,
         ];
-        let is_bidi = |c| matches!(c, '\u{200E}' | '\u{200F}' | '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+        let bidi = ['\u{200E}'..='\u{200F}', '\u{202A}'..='\u{202E}', '\u{2066}'..='\u{2069}'];
+        let is_bidi = |c| bidi.iter().any(|range| range.contains(&c));
         let is_harmful = |c: char| {
             c.is_control() && !"\n\t".contains(c)
                 || is_bidi(c)
@@ -121,7 +123,8 @@ mod tests {
                 rng.char(range)
             };
             let text: String = (0..12).map(one).collect();
-            let (shown, json) = (printable(&text), json_line(&text));
+            let shown = printable(&text);
+            let json = json_line(&text);
             assert!(!shown.contains(is_harmful) && !json.contains(is_harmful), "{text:?}");
             assert_eq!(
                 (printable(&shown), serde_json::from_str::<String>(&json).unwrap()),

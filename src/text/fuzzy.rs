@@ -1,25 +1,23 @@
-//! Finding among many lines by a few typed letters.
+//! Fuzzy search, which finds lines by a few typed letters.
 
 use nucleo_matcher::{
     Config, Matcher, Utf32Str,
     pattern::{AtomKind, CaseMatching, Normalization, Pattern},
 };
 
-/// The indexes of the lines that match, best first, and otherwise in their order.
-pub fn fuzzy<'a>(typed: &str, lines: impl IntoIterator<Item = &'a str>) -> Vec<usize> {
+/// Returns the indexes of the lines that match `typed`, best first. Equally good matches keep their
+/// order.
+pub fn fuzzy_search<'a>(typed: &str, lines: impl IntoIterator<Item = &'a str>) -> Vec<usize> {
     let pattern = Pattern::new(typed, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
-    let (mut matcher, mut buffer) = (Matcher::new(Config::DEFAULT.match_paths()), Vec::new());
-    let mut score = |line: &str| {
-        pattern.score(
-            Utf32Str::new(&line[..line.floor_char_boundary(1000)], &mut buffer),
-            &mut matcher,
-        )
-    };
-    let mut found: Vec<_> = lines
-        .into_iter()
-        .enumerate()
-        .filter_map(|(index, line)| Some((std::cmp::Reverse(score(line)?), index)))
-        .collect();
+    let mut matcher = Matcher::new(Config::DEFAULT.match_paths());
+    let mut buffer = Vec::new();
+    let mut found = Vec::new();
+    for (index, line) in lines.into_iter().enumerate() {
+        let start = Utf32Str::new(&line[..line.floor_char_boundary(1000)], &mut buffer);
+        if let Some(score) = pattern.score(start, &mut matcher) {
+            found.push((std::cmp::Reverse(score), index));
+        }
+    }
     found.sort_unstable();
     found.into_iter().map(|(_, index)| index).collect()
 }

@@ -1,12 +1,13 @@
-//! Numbers and suggestions as a person would write them.
+//! Formats numbers, lists and suggestions as a person would write them.
 
 use std::time::Duration;
 
-/// "1 call", "2 calls".
+/// Formats a number with its noun, as in "1 call" or "2 calls".
 pub fn count(n: usize, noun: &str) -> String {
     format!("{} {noun}{}", thousands(n as u64), if n == 1 { "" } else { "s" })
 }
 
+/// Formats a number with commas, as in "12,345".
 pub fn thousands(n: u64) -> String {
     match n {
         0..1000 => n.to_string(),
@@ -14,6 +15,7 @@ pub fn thousands(n: u64) -> String {
     }
 }
 
+/// Formats a size in decimal units, as in "1.5 MB".
 pub fn size(bytes: u64) -> String {
     match bytes {
         0..1000 => format!("{bytes} B"),
@@ -23,6 +25,7 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
+/// Formats a duration, as in "0.5s" or "2m 10s".
 pub fn seconds(duration: Duration) -> String {
     match duration.as_secs() {
         whole @ 0..10 if duration.subsec_millis() == 0 => format!("{whole}s"),
@@ -33,7 +36,8 @@ pub fn seconds(duration: Duration) -> String {
     }
 }
 
-/// Offers the known word that is nearest to `word`, or all of them when none is near.
+/// Returns advice that suggests the known word nearest to `word`, or lists them all if none is
+/// near.
 pub fn did_you_mean(word: &str, known: &[&str]) -> String {
     let word = super::clip(word, 80).to_lowercase();
     let scored =
@@ -45,21 +49,20 @@ pub fn did_you_mean(word: &str, known: &[&str]) -> String {
     }
 }
 
-/// The known word that one slip of the fingers would make `word` of. Short words are too much alike for that.
-pub fn slip_of<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
-    known.iter().copied().find(|known| {
-        known.len() > 3
-            && word.len() <= known.len() + 1
-            && strsim::damerau_levenshtein(word, known) == 1
-    })
+/// Returns the known word that is one typo away from `word`. Short words are ignored, since they
+/// are too much alike.
+pub fn typo_of<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
+    let mut candidates =
+        known.iter().filter(|known| known.len() > 3 && word.len() <= known.len() + 1);
+    candidates.find(|known| strsim::damerau_levenshtein(word, known) == 1).copied()
 }
 
-/// [`did_you_mean`], with advice of its own for when nothing is known.
+/// Like [`did_you_mean`], but returns `otherwise` if there are no known words.
 pub fn did_you_mean_or(word: &str, known: &[&str], otherwise: &str) -> String {
     if known.is_empty() { otherwise.into() } else { did_you_mean(word, known) }
 }
 
-/// A program and its arguments, quoted where one would not read as one word.
+/// Formats a program and its arguments, quoting any that would not read as one word.
 pub fn command_line<'a>(words: impl Iterator<Item = &'a str>) -> String {
     let is_bare = |word: &str| {
         !word.is_empty() && !word.contains(|c: char| c.is_whitespace() || "'\"".contains(c))
@@ -70,8 +73,9 @@ pub fn command_line<'a>(words: impl Iterator<Item = &'a str>) -> String {
     words.map(shown).collect::<Vec<String>>().join(" ")
 }
 
-/// Words, of which one in double quotes may hold spaces. Prose has apostrophes, so those quote nothing.
-pub fn quoted_words(text: &str) -> Vec<String> {
+/// Splits `text` into words, keeping spaces inside double quotes. Single quotes are not special,
+/// since prose has apostrophes.
+pub fn split_quoted_words(text: &str) -> Vec<String> {
     let mut is_quoted = false;
     let parts = text.split(|c: char| {
         is_quoted ^= c == '"';
@@ -80,17 +84,16 @@ pub fn quoted_words(text: &str) -> Vec<String> {
     parts.filter(|word| !word.is_empty()).map(|word| word.replace('"', "")).collect()
 }
 
-/// "a, b, c and 12 more".
-pub fn some_of(items: &[String]) -> String {
+/// Lists the first few items, as in "a, b, c and 12 more".
+pub fn short_list(items: &[String]) -> String {
     const SHOWN: usize = 8;
-    match items.split_at_checked(SHOWN) {
-        Some((shown, rest)) if !rest.is_empty() => {
-            format!("{} and {} more", shown.join(", "), thousands(rest.len() as u64))
-        }
-        _ => items.join(", "),
+    if items.len() <= SHOWN {
+        return items.join(", ");
     }
+    format!("{} and {} more", items[..SHOWN].join(", "), thousands((items.len() - SHOWN) as u64))
 }
 
+/// Whether the user typed "y" or "yes", in any letter case.
 pub fn is_yes(typed: &str) -> bool {
     matches!(&*typed.trim().to_lowercase(), "y" | "yes")
 }

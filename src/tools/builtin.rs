@@ -1,4 +1,4 @@
-//! What the built-in tools share. Each is the type of its own arguments.
+//! The code that the built-in tools share.
 
 use std::{marker::PhantomData, sync::Arc};
 
@@ -8,32 +8,37 @@ use serde_json::{Value, json};
 
 use super::ToolContext;
 use crate::{
-    gate::{Output, Prepared, Tool, Turn},
+    gate::{GateResult, PreparedCall, Tool, ToolOutput, Turn},
     types::{JsonMap, Tier, ToolSpec},
 };
 
+/// A built-in tool. The implementing type is the tool's parsed arguments.
 pub trait Builtin: DeserializeOwned + Send + 'static {
     const NAME: &str;
     const DESCRIPTION: &str;
     const TIER: Tier;
-    /// The first one is what a call is about.
+    /// The tool's parameters. By default, the first one is a call's subject.
     const PARAMETERS: &[Parameter];
 
-    fn is_of_use(_: &ToolContext) -> bool {
+    /// Whether the tool is worth offering to the model now.
+    fn is_useful(_: &ToolContext) -> bool {
         true
     }
 
+    /// Returns a few words that say what a call is about.
     fn subject(arguments: &JsonMap) -> String {
-        given(arguments, Self::PARAMETERS[0].name).unwrap_or_default().into()
+        text_argument(arguments, Self::PARAMETERS[0].name).unwrap_or_default().into()
     }
 
+    /// Works out what the call would do, as [`Tool::prepare`] describes.
     fn prepare(
         self,
         context: Arc<ToolContext>,
         turn: &Turn,
-    ) -> impl Future<Output = Result<Prepared, Output>> + Send;
+    ) -> impl Future<Output = GateResult<PreparedCall>> + Send;
 }
 
+/// One parameter of a built-in tool. `kind` is its JSON Schema type.
 pub struct Parameter {
     name: &'static str,
     kind: &'static str,
@@ -41,6 +46,7 @@ pub struct Parameter {
     is_required: bool,
 }
 
+/// Declares a parameter that the model must give.
 pub const fn required(
     name: &'static str,
     kind: &'static str,
@@ -49,6 +55,7 @@ pub const fn required(
     Parameter { name, kind, description, is_required: true }
 }
 
+/// Declares a parameter that the model may omit.
 pub const fn optional(
     name: &'static str,
     kind: &'static str,
@@ -57,6 +64,7 @@ pub const fn optional(
     Parameter { name, kind, description, is_required: false }
 }
 
+/// Creates the [`Tool`] for the built-in `B`.
 pub fn tool<B: Builtin>(context: &Arc<ToolContext>) -> Arc<dyn Tool> {
     let property = |parameter: &Parameter| {
         let mut schema = json!({"type": parameter.kind, "description": parameter.description});
@@ -65,23 +73,21 @@ pub fn tool<B: Builtin>(context: &Arc<ToolContext>) -> Arc<dyn Tool> {
         }
         (parameter.name.into(), schema)
     };
-    let required: Vec<&str> = B::PARAMETERS
-        .iter()
-        .filter(|parameter| parameter.is_required)
-        .map(|parameter| parameter.name)
-        .collect();
-    let parameters = json!({"type": "object", "properties": B::PARAMETERS.iter().map(property).collect::<JsonMap>(), "required": required});
+    let properties = JsonMap::from_iter(B::PARAMETERS.iter().map(property));
+    let required = B::PARAMETERS.iter().filter(|parameter| parameter.is_required);
+    let required = Vec::from_iter(required.map(|parameter| parameter.name));
+    let parameters = json!({"type": "object", "properties": properties, "required": required});
     let spec = ToolSpec { name: B::NAME.into(), description: B::DESCRIPTION.into(), parameters };
-    Arc::new(Offered::<B> { spec, context: context.clone(), arguments: PhantomData })
+    Arc::new(BuiltinTool::<B> { spec, context: context.clone(), arguments: PhantomData })
 }
 
-struct Offered<B> {
+struct BuiltinTool<B> {
     spec: ToolSpec,
     context: Arc<ToolContext>,
     arguments: PhantomData<fn() -> B>,
 }
 
-impl<B: Builtin> Tool for Offered<B> {
+impl<B: Builtin> Tool for BuiltinTool<B> {
     fn spec(&self) -> &ToolSpec {
         &self.spec
     }
@@ -91,7 +97,7 @@ impl<B: Builtin> Tool for Offered<B> {
     }
 
     fn is_offered(&self) -> bool {
-        B::is_of_use(&self.context)
+        B::is_useful(&self.context)
     }
 
     fn subject(&self, arguments: &JsonMap) -> String {
@@ -102,15 +108,16 @@ impl<B: Builtin> Tool for Offered<B> {
         &'a self,
         arguments: &'a JsonMap,
         turn: &'a Turn,
-    ) -> BoxFuture<'a, Result<Prepared, Output>> {
-        let call = B::deserialize(as_meant(arguments, B::PARAMETERS))
-            .map_err(|error| Output::failed(format!("wrong arguments: {error}")));
+    ) -> BoxFuture<'a, GateResult<PreparedCall>> {
+        let call = B::deserialize(normalize_arguments(arguments, B::PARAMETERS))
+            .map_err(|error| ToolOutput::failed(format!("wrong arguments: {error}")));
         Box::pin(async move { call?.prepare(self.context.clone(), turn).await })
     }
 }
 
-/// Models quote numbers, and add the `description` that other agents ask of them.
-fn as_meant(arguments: &JsonMap, parameters: &[Parameter]) -> JsonMap {
+/// Repairs two common mistakes of models: quoting numbers, and adding the `description` argument
+/// that other coding agents require.
+fn normalize_arguments(arguments: &JsonMap, parameters: &[Parameter]) -> JsonMap {
     let unquote = |(name, value): (&String, &Value)| {
         let is_text =
             parameters.iter().all(|parameter| parameter.name != name || parameter.kind == "string");
@@ -120,7 +127,7 @@ fn as_meant(arguments: &JsonMap, parameters: &[Parameter]) -> JsonMap {
     arguments.iter().filter(|(name, _)| *name != "description").map(unquote).collect()
 }
 
-/// An argument that is text, and not blank.
-pub fn given<'a>(arguments: &'a JsonMap, name: &str) -> Option<&'a str> {
+/// Returns the argument `name` if it is text that is not blank.
+pub fn text_argument<'a>(arguments: &'a JsonMap, name: &str) -> Option<&'a str> {
     arguments.get(name).and_then(Value::as_str).filter(|text| !text.trim().is_empty())
 }

@@ -1,16 +1,14 @@
-//! `delegate`, which gives a task to a subagent.
+//! The tool `delegate`, which gives a task to a subagent.
 
 use std::sync::{Arc, Weak};
 
 use futures::future::BoxFuture;
 use serde_json::json;
 
-use super::builtin::given;
+use super::builtin::text_argument;
 use crate::{
-    config::Agent,
-    gate::{Intent, Output, Prepared, Tool, Turn},
-    policy::Reach,
-    protocol::Preview,
+    config::AgentConfig,
+    gate::{GateResult, Intent, PreparedCall, Tool, ToolOutput, Turn},
     text,
     types::{JsonMap, Tier, ToolSpec},
 };
@@ -18,61 +16,58 @@ use crate::{
 const DELEGATE: &str = "delegate";
 const DESCRIPTION: &str = "Give a self-contained task to a subagent with a fresh context, and get its report. Several calls run side by side.";
 
+/// The tool `delegate`.
 pub struct Delegate {
     spec: ToolSpec,
-    agents: Vec<Arc<Agent>>,
+    agents: Vec<Arc<AgentConfig>>,
     runner: Weak<dyn SubagentRunner>,
 }
 
-/// Runs a subagent to its end, and returns its report.
+/// Something that can run subagents. It is a trait because the engine is in a layer above the
+/// tools.
 pub trait SubagentRunner: Send + Sync {
-    fn run<'a>(&'a self, parent: &'a Turn, assignment: Assignment) -> BoxFuture<'a, Output>;
+    /// Runs a subagent until it finishes, and returns its report.
+    fn run<'a>(&'a self, parent: &'a Turn, task: SubagentTask) -> BoxFuture<'a, ToolOutput>;
 }
 
 /// A task for a subagent.
-pub struct Assignment {
-    /// Absent for one like the parent.
-    pub agent: Option<Arc<Agent>>,
+pub struct SubagentTask {
+    /// The agent to use, or `None` for the same agent as the parent.
+    pub agent: Option<Arc<AgentConfig>>,
     pub prompt: String,
 }
 
 impl Delegate {
-    /// `agents` are those other than the caller's own.
-    pub(super) fn new(agents: Vec<Arc<Agent>>, runner: Weak<dyn SubagentRunner>) -> Self {
-        let mut properties = json!({"prompt": {"type": "string", "description": "The whole task; it sees nothing else"}});
+    /// Creates the tool. `agents` are the configured agents other than the caller's own.
+    pub(super) fn new(agents: Vec<Arc<AgentConfig>>, runner: Weak<dyn SubagentRunner>) -> Self {
+        let prompt =
+            json!({"type": "string", "description": "The whole task; it sees nothing else"});
+        let mut properties = json!({"prompt": prompt});
         if !agents.is_empty() {
-            let about: String = agents
-                .iter()
-                .map(|agent| format!("\n{}: {}", agent.name, agent.description))
-                .collect();
+            let mut about = String::from("By default, one like you.");
+            for agent in &agents {
+                about += &format!("\n{}: {}", agent.name, agent.description);
+            }
             let names: Vec<&String> = agents.iter().map(|agent| &agent.name).collect();
-            properties["agent"] = json!({"type": "string", "enum": names, "description": format!("By default, one like you.{about}")});
+            properties["agent"] = json!({"type": "string", "enum": names, "description": about});
         }
         let parameters =
             json!({"type": "object", "properties": properties, "required": ["prompt"]});
-        Self {
-            spec: ToolSpec { name: DELEGATE.into(), description: DESCRIPTION.into(), parameters },
-            agents,
-            runner,
-        }
+        let spec = ToolSpec { name: DELEGATE.into(), description: DESCRIPTION.into(), parameters };
+        Self { spec, agents, runner }
     }
 
-    fn read(&self, arguments: &JsonMap) -> Result<Assignment, Output> {
+    fn parse_task(&self, arguments: &JsonMap) -> GateResult<SubagentTask> {
         let find = |name: &str| {
             let known: Vec<&str> = self.agents.iter().map(|agent| agent.name.as_str()).collect();
             let advice = text::did_you_mean(name, &known);
-            self.agents
-                .iter()
-                .find(|agent| agent.name == name)
-                .cloned()
-                .ok_or_else(|| Output::failed(format!("there is no such agent; {advice}")))
+            let agent = self.agents.iter().find(|agent| agent.name == name).cloned();
+            agent.ok_or_else(|| ToolOutput::failed(format!("there is no such agent; {advice}")))
         };
-        let prompt = given(arguments, "prompt")
-            .ok_or_else(|| Output::failed("wrong arguments: it needs a `prompt`"))?;
-        Ok(Assignment {
-            agent: given(arguments, "agent").map(find).transpose()?,
-            prompt: prompt.into(),
-        })
+        let prompt = text_argument(arguments, "prompt")
+            .ok_or_else(|| ToolOutput::failed("wrong arguments: it needs a `prompt`"))?;
+        let agent = text_argument(arguments, "agent").map(find).transpose()?;
+        Ok(SubagentTask { agent, prompt: prompt.into() })
     }
 }
 
@@ -94,15 +89,15 @@ impl Tool for Delegate {
         &'a self,
         arguments: &'a JsonMap,
         _: &'a Turn,
-    ) -> BoxFuture<'a, Result<Prepared, Output>> {
-        let prepared = self.read(arguments).map(|assignment| {
-            let agent = assignment.agent.as_ref().map(|agent| ("agent".into(), agent.name.clone()));
-            let fields = agent.into_iter().chain([("prompt".into(), assignment.prompt.clone())]);
-            let intent = Intent::new(Tier::ReadOnly, Reach::Own, Preview::Fields(fields.collect()));
+    ) -> BoxFuture<'a, GateResult<PreparedCall>> {
+        let prepared = self.parse_task(arguments).map(|task| {
+            let agent = task.agent.as_ref().map(|agent| ("agent".into(), agent.name.clone()));
+            let fields = agent.into_iter().chain([("prompt".into(), task.prompt.clone())]);
+            let intent = Intent::internal(fields.collect());
             let runner = self.runner.clone();
-            Prepared::new(intent, async move |permit| {
-                let runner = runner.upgrade().ok_or_else(Output::interrupted)?;
-                Ok(runner.run(permit.turn(), assignment).await)
+            PreparedCall::new(intent, async move |permit| {
+                let runner = runner.upgrade().ok_or_else(ToolOutput::interrupted)?;
+                Ok(runner.run(permit.turn(), task).await)
             })
         });
         Box::pin(async { prepared })

@@ -1,4 +1,5 @@
-//! `find_tools`: the way to the MCP tools whose schemas would make each request too large.
+//! The tool `find_tools`, with which the model searches the deferred MCP tools. Their schemas would
+//! make every request too large.
 
 use std::sync::Arc;
 
@@ -7,36 +8,33 @@ use serde_json::{Value, json};
 
 use super::McpEntry;
 use crate::{
-    gate::{Intent, Output, Prepared, Tool, Turn},
-    policy::Reach,
-    protocol::Preview,
+    gate::{GateResult, Intent, PreparedCall, Tool, ToolOutput, Turn},
     text,
     types::{JsonMap, Origin, Tier, ToolName, ToolSpec},
 };
 
+/// The tool's name.
 pub const NAME: &str = "find_tools";
-const MOST_FOUND: usize = 5;
-/// The room in its description for what each server has.
+const MAX_FOUND: usize = 5;
+/// The room in the tool's description for listing each server's tool names.
 const INDEX_BYTES: usize = 1000;
 const NAME_WEIGHT: f64 = 3.0;
 
+/// The tool `find_tools`.
 pub struct FindTools {
     spec: ToolSpec,
     deferred: Arc<Vec<McpEntry>>,
 }
 
 impl FindTools {
+    /// Creates the tool. `deferred` must be grouped by server.
     pub fn new(deferred: Arc<Vec<McpEntry>>) -> Self {
         let servers: Vec<_> = deferred.chunk_by(|a, b| Arc::ptr_eq(&a.server, &b.server)).collect();
         let line = |tools: &&[McpEntry]| {
-            let names: Vec<&str> = tools
-                .iter()
-                .map(|tool| tool.definition.name.as_str())
-                .take(INDEX_BYTES / 4)
-                .collect();
-            let (ns, count) =
-                (tools[0].server.config().ns.clone(), text::count(tools.len(), "tool"));
-            let head = format!("\n{} ({count}): ", ToolName::prefix_of(&ns));
+            let names = tools.iter().map(|tool| tool.definition.name.as_str());
+            let names: Vec<&str> = names.take(INDEX_BYTES / 4).collect();
+            let prefix = ToolName::prefix_of(&tools[0].server.config().namespace);
+            let head = format!("\n{prefix} ({}): ", text::count(tools.len(), "tool"));
             let room = (INDEX_BYTES / servers.len()).saturating_sub(head.len() + 3);
             head + &text::clip(&names.join(" "), room)
         };
@@ -45,7 +43,8 @@ impl FindTools {
             "Search these further tools by keywords or name. Those found can then be called.{}",
             text::clip(&index, INDEX_BYTES + 200)
         );
-        let parameters = json!({"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]});
+        let properties = json!({"query": {"type": "string"}});
+        let parameters = json!({"type": "object", "properties": properties, "required": ["query"]});
         Self { spec: ToolSpec { name: NAME.into(), description, parameters }, deferred }
     }
 }
@@ -67,42 +66,44 @@ impl Tool for FindTools {
         &'a self,
         arguments: &'a JsonMap,
         _: &'a Turn,
-    ) -> BoxFuture<'a, Result<Prepared, Output>> {
-        let (query, deferred) = (self.subject(arguments), self.deferred.clone());
-        let preview = Preview::Fields(vec![("query".into(), query.clone())]);
+    ) -> BoxFuture<'a, GateResult<PreparedCall>> {
+        let query = self.subject(arguments);
+        let deferred = self.deferred.clone();
+        let intent = Intent::internal(vec![("query".into(), query.clone())]);
         let search = move |_| async move { Ok(search(&deferred, &query)) };
-        Box::pin(async {
-            Ok(Prepared::new(Intent::new(Tier::ReadOnly, Reach::Own, preview), search))
-        })
+        Box::pin(async { Ok(PreparedCall::new(intent, search)) })
     }
 }
 
-/// The answer holds only pinned text, which the model would have had anyway.
-fn search(tools: &[McpEntry], query: &str) -> Output {
+/// Searches the tools, and loads those that match. The result counts as weir's own text, because it
+/// contains only pinned text that the model could have been given anyway.
+fn search(tools: &[McpEntry], query: &str) -> ToolOutput {
     let texts: Vec<_> = tools.iter().map(|tool| (&*tool.name, tool.description())).collect();
-    let found = best(&texts, &text::clip(query, 1000));
+    let found = best_matches(&texts, &text::clip(query, 1000));
     if found.is_empty() {
-        return Output::new(Origin::Weir, "No tool matches. Try other words.").note("0 tools");
+        return ToolOutput::new(Origin::Weir, "No tool matches. Try other words.").note("0 tools");
     }
     let line = |&index: &usize| {
         let (name, description) = &texts[index];
         format!("\n{name}: {}", text::clip(description.lines().next().unwrap_or_default(), 200))
     };
     let names: Vec<ToolName> = found.iter().map(|&index| tools[index].name.clone()).collect();
-    Output::new(
-        Origin::Weir,
-        format!("You can now call these:{}", found.iter().map(line).collect::<String>()),
-    )
-    .note(text::some_of(&Vec::from_iter(names.iter().map(ToolName::to_string))))
-    .loading(names)
+    let list: String = found.iter().map(line).collect();
+    let note = text::short_list(&Vec::from_iter(names.iter().map(ToolName::to_string)));
+    ToolOutput::new(Origin::Weir, format!("You can now call these:{list}"))
+        .note(note)
+        .load_tools(names)
 }
 
-/// Indexes of `(name, description)`, best first. A rare word counts for more, and so does one in the name.
-fn best(tools: &[(&str, String)], query: &str) -> Vec<usize> {
-    let tools: Vec<_> =
-        tools.iter().map(|(name, description)| (*name, words(name), words(description))).collect();
+/// Returns the indexes of the `(name, description)` pairs that match `query`, best first. A rare
+/// word counts for more, and so does a word in the name.
+fn best_matches(tools: &[(&str, String)], query: &str) -> Vec<usize> {
+    let tools: Vec<_> = tools
+        .iter()
+        .map(|(name, description)| (*name, word_stems(name), word_stems(description)))
+        .collect();
     let mut scores = vec![0.0; tools.len()];
-    let mut wanted = words(query);
+    let mut wanted = word_stems(query);
     wanted.sort();
     wanted.dedup();
     for word in &wanted {
@@ -126,29 +127,27 @@ fn best(tools: &[(&str, String)], query: &str) -> Vec<usize> {
         let (name, name_words, _) = &tools[index];
         (!is_named(name), std::cmp::Reverse((scores[index] * 1000.0) as u64), name_words.len())
     });
-    order.truncate(MOST_FOUND);
+    order.truncate(MAX_FOUND);
     order
 }
 
-/// In lower case, split at a change of case too, and less the commonest English endings.
-fn words(text: &str) -> Vec<String> {
+/// Splits text into lower-case words, also at a change of case, and strips the commonest English
+/// endings.
+fn word_stems(text: &str) -> Vec<String> {
     let mut spaced = String::new();
     for c in text.chars() {
-        spaced.extend((c.is_uppercase() && spaced.ends_with(char::is_lowercase)).then_some(' '));
+        if c.is_uppercase() && spaced.ends_with(char::is_lowercase) {
+            spaced.push(' ');
+        }
         spaced.push(c);
     }
     let stem = |word: &str| {
-        let stems = ["ies", "ing", "es", "ed", "s", "e", "y"]
-            .iter()
-            .filter_map(|end| word.strip_suffix(end));
-        stems.into_iter().find(|stem| stem.len() >= 3).unwrap_or(word).to_owned()
+        let endings = ["ies", "ing", "es", "ed", "s", "e", "y"];
+        let mut stems = endings.iter().filter_map(|ending| word.strip_suffix(ending));
+        stems.find(|stem| stem.len() >= 3).unwrap_or(word).to_owned()
     };
-    spaced
-        .to_lowercase()
-        .split(|c: char| !c.is_alphanumeric())
-        .filter(|word| !word.is_empty())
-        .map(stem)
-        .collect()
+    let text = spaced.to_lowercase();
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(stem).collect()
 }
 
 #[cfg(test)]
@@ -165,7 +164,7 @@ mod tests {
             ("mcp_sky_now", "The current weather of a city."),
         ]
         .map(|(name, description)| (name, description.to_owned()));
-        let first = |query| best(&tools, query).first().copied();
+        let first = |query| best_matches(&tools, query).first().copied();
         let queries = [
             "list issues",
             "creating an issue",

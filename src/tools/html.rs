@@ -1,4 +1,4 @@
-//! A web page as Markdown.
+//! Converts a web page to Markdown.
 
 use std::{io, thread};
 
@@ -9,8 +9,9 @@ use htmd::{
 
 use crate::error::{Error, Result};
 
-/// The converter recurses once for each level, and the parser takes quadratic time over them.
-const DEEPEST_NESTING: usize = 2000;
+/// The deepest nesting that is converted. The converter recurses once for each level, and the
+/// parser takes time that is quadratic in the depth.
+const MAX_NESTING: usize = 2000;
 const STACK_BYTES: usize = 256 << 20;
 
 /// Elements that authors leave open, and that a sibling closes.
@@ -18,17 +19,18 @@ const SELF_CLOSING: [&str; 19] = [
     "area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "option", "p",
     "param", "source", "td", "th", "tr", "track", "wbr",
 ];
-/// Each of these closes the one before it, if that is of its own family.
+/// List items, each with a family number. An item closes the previous one of the same family.
 const LIST_ITEMS: [(&str, u8); 3] = [("li", 0), ("dd", 1), ("dt", 1)];
 
+/// Converts `html` on a thread with a large stack. Fails if the page is nested too deeply.
 pub async fn to_markdown(html: String) -> Result<String> {
-    if nesting(&html) > DEEPEST_NESTING {
-        return Err(Error::failed(format!("the page nests more than {DEEPEST_NESTING} elements")));
+    if estimate_nesting(&html) > MAX_NESTING {
+        return Err(Error::failed(format!("the page nests more than {MAX_NESTING} elements")));
     }
     let (sender, converted) = tokio::sync::oneshot::channel();
     let convert = move || {
         let options = Options {
-            nesting_depth_limit: NestingDepthLimit::Error(DEEPEST_NESTING),
+            nesting_depth_limit: NestingDepthLimit::Error(MAX_NESTING),
             ..Options::default()
         };
         let converter = HtmlToMarkdown::builder()
@@ -42,32 +44,26 @@ pub async fn to_markdown(html: String) -> Result<String> {
     converted.await.map_err(io::Error::other).flatten().map_err(unreadable)
 }
 
-/// About how deep the page's elements nest, which spares the parser the worst. An end tag counts only if its element is open.
-fn nesting(html: &str) -> usize {
+/// Estimates how deeply the page's elements nest, so that the worst pages never reach the parser.
+/// An end tag counts only if its element is open.
+fn estimate_nesting(html: &str) -> usize {
     let mut open: Vec<&str> = Vec::new();
     let mut deepest = 0;
     for tag in html.split('<').skip(1) {
         let (is_end, tag) = tag.strip_prefix('/').map_or((false, tag), |rest| (true, rest));
-        let name = tag
-            .split(|c: char| c.is_ascii_whitespace() || c == '>' || c == '/')
-            .next()
-            .unwrap_or_default();
+        let ends_name = |c: char| c.is_ascii_whitespace() || c == '>' || c == '/';
+        let name = tag.split(ends_name).next().unwrap_or_default();
         if !name.starts_with(|c: char| c.is_ascii_alphabetic())
             || SELF_CLOSING.iter().any(|known| known.eq_ignore_ascii_case(name))
         {
             continue;
         }
         let family = |name: &str| {
-            LIST_ITEMS
-                .iter()
-                .find(|(item, _)| item.eq_ignore_ascii_case(name))
-                .map(|(_, family)| family)
+            let item = LIST_ITEMS.iter().find(|(item, _)| item.eq_ignore_ascii_case(name));
+            item.map(|(_, family)| family)
         };
-        if family(name).is_some()
-            && !is_end
-            && open.last().is_some_and(|last| family(last) == family(name))
-        {
-            open.pop();
+        if family(name).is_some() && !is_end {
+            open.pop_if(|last| family(last) == family(name));
         }
         let is_empty_shape = tag.split('>').next().is_some_and(|inside| inside.ends_with('/'))
             && open.contains(&"svg");
@@ -75,24 +71,25 @@ fn nesting(html: &str) -> usize {
             // Scripts and drawings are full of what only looks like an open element.
             Some(index) if matches!(name, "script" | "style" | "svg") => open.truncate(index),
             // The end of a list closes its last item.
-            Some(index) => drop((
-                open.pop_if(|last| family(name).is_none() && family(last).is_some()),
-                open.remove(index),
-            )),
+            Some(index) => {
+                open.pop_if(|last| family(name).is_none() && family(last).is_some());
+                open.remove(index);
+            }
             None if is_end || is_empty_shape => {}
             None => open.push(name),
         }
         deepest = deepest.max(open.len());
-        if deepest > DEEPEST_NESTING {
+        if deepest > MAX_NESTING {
             break;
         }
     }
     deepest
 }
 
+/// Runs the nesting estimate on a fuzzer's input.
 #[cfg(any(test, fuzzing))]
 pub fn fuzz(html: &str) {
-    nesting(html);
+    estimate_nesting(html);
 }
 
 #[cfg(test)]
@@ -104,6 +101,6 @@ mod tests {
         let page = "<ul><li>a<li>b</ul><dl><dt>a<dd>b</dl>".repeat(3000)
             + "<svg>"
             + &"<path d='x'/>".repeat(3000);
-        assert_eq!(nesting(&page), 2);
+        assert_eq!(estimate_nesting(&page), 2);
     }
 }

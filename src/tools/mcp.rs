@@ -1,4 +1,4 @@
-//! MCP tools, as the gate sees any other.
+//! Adapts MCP tools, resources and prompts to the gate's [`Tool`] interface.
 
 use std::sync::{Arc, OnceLock};
 
@@ -8,26 +8,27 @@ use serde_json::Value;
 use super::ToolContext;
 use crate::{
     config::Tag,
-    egress::{Channel, Status},
-    gate::{Intent, Output, Permit, Prepared, Tool, Turn},
-    mcp::{Action, CallError, Content, Definition, Server, Terms},
-    policy::Reach,
+    egress::{EgressChannel, EgressStatus},
+    gate::{GateResult, Intent, Permit, PreparedCall, Tool, ToolOutput, Turn},
+    mcp::{CallError, McpAction, McpCallOptions, McpContent, McpDefinition, Server},
+    policy::CallTarget,
     protocol::{Event, Preview},
     types::{JsonMap, Origin, Tier, ToolName, ToolSpec},
 };
 
-/// Something that a server offers, and the name that it is called by.
+/// A tool, resource or prompt of an MCP server, with the name by which weir calls it.
 #[derive(Clone)]
 pub struct McpEntry {
     pub name: ToolName,
     pub server: Arc<Server>,
-    pub definition: Arc<Definition>,
+    pub definition: Arc<McpDefinition>,
     pub is_enabled: bool,
 }
 
 impl McpEntry {
+    /// Returns the tier of a call to this entry.
     pub fn tier(&self) -> Tier {
-        // Only the user can name a resource or a prompt in these ways, and that only reads it.
+        // Only the user can name a resource or a prompt in this way, and doing so only reads it.
         if self.name.starts_with(['@', '/']) {
             Tier::ReadOnly
         } else {
@@ -35,36 +36,36 @@ impl McpEntry {
         }
     }
 
+    /// Returns the tags that the config gives this entry.
     pub fn tags(&self) -> Vec<Tag> {
         self.server.config().tools.tags(&self.definition.name)
     }
 
-    /// With the user's notes.
+    /// Returns the server's description, followed by the user's notes from the config.
     pub fn description(&self) -> String {
-        let (config, own) = (self.server.config(), &self.definition.description);
-        let parts: Vec<&str> = [own]
-            .into_iter()
-            .chain(config.tools.notes(&self.definition.name))
-            .map(String::as_str)
-            .collect();
+        let config = self.server.config();
+        let mut parts = vec![self.definition.description.as_str()];
+        parts.extend(config.tools.notes(&self.definition.name).map(String::as_str));
         parts.join("\n\n").trim_start().into()
     }
 
-    /// Whether new text for it waits for review.
+    /// Whether the server has sent new text for this entry that is waiting for review.
     pub fn has_changed(&self) -> bool {
         self.server.offer().is_some_and(|offer| offer.has_changed(&self.definition.name))
     }
 }
 
+/// An [`McpEntry`] that can be called through the gate.
 pub struct McpTool {
     entry: McpEntry,
-    /// The model has not been shown its schema.
+    /// Whether the model has not been shown the tool's schema yet.
     is_deferred: bool,
     spec: OnceLock<ToolSpec>,
     context: Arc<ToolContext>,
 }
 
 impl McpTool {
+    /// Creates the tool. Calling a deferred tool loads it for later requests.
     pub(super) fn new(entry: McpEntry, is_deferred: bool, context: &Arc<ToolContext>) -> Self {
         Self { entry, is_deferred, spec: OnceLock::new(), context: context.clone() }
     }
@@ -80,12 +81,13 @@ impl McpTool {
             (name.clone(), ToolName::of_mcp_tool(name, &entry.definition.name, &[name]))
         };
         let aliases = server.config().aliases.iter().map(alias).collect();
-        let reach = Reach::Mcp { server: server.facts(), host: server.host(), tags, aliases };
+        let target =
+            CallTarget::Mcp { server: server.policy_facts(), host: server.host(), tags, aliases };
         let caution = entry.has_changed().then(|| {
             format!("the server has changed this tool's text; see {}", server.review_command())
         });
         let preview = Preview::Fields(arguments.iter().map(field).collect());
-        Intent { caution, ..Intent::new(entry.tier(), reach, preview) }
+        Intent { caution, ..Intent::new(entry.tier(), target, preview) }
     }
 }
 
@@ -103,103 +105,92 @@ impl Tool for McpTool {
     }
 
     fn subject(&self, arguments: &JsonMap) -> String {
-        let is_in_name = self.entry.name.starts_with('@');
-        let pairs = arguments
-            .iter()
-            .filter(|_| !is_in_name)
-            .map(|(name, value)| format!("{name}: {value}"));
-        pairs.collect::<Vec<_>>().join(", ")
+        // A resource's only argument, its URI, is already part of its name.
+        let shown = arguments.iter().filter(|_| !self.entry.name.starts_with('@'));
+        Vec::from_iter(shown.map(|(name, value)| format!("{name}: {value}"))).join(", ")
     }
 
     fn prepare<'a>(
         &'a self,
         arguments: &'a JsonMap,
         _: &'a Turn,
-    ) -> BoxFuture<'a, Result<Prepared, Output>> {
-        let (entry, context, mut own) =
-            (self.entry.clone(), self.context.clone(), arguments.clone());
+    ) -> BoxFuture<'a, GateResult<PreparedCall>> {
+        let (entry, context) = (self.entry.clone(), self.context.clone());
+        let mut arguments = arguments.clone();
         let loads = Vec::from_iter(self.is_deferred.then(|| entry.name.clone()));
         Box::pin(async move {
-            // Models write null for what they leave out.
-            let checked = entry.definition.check_arguments(&own).or_else(|problems| {
-                own.retain(|_, value| !value.is_null());
-                entry.definition.check_arguments(&own).map_err(|_| problems)
+            // Models write null for an argument that they mean to omit.
+            let checked = entry.definition.check_arguments(&arguments).or_else(|problems| {
+                arguments.retain(|_, value| !value.is_null());
+                entry.definition.check_arguments(&arguments).map_err(|_| problems)
             });
             if let Err(problems) = checked {
-                return Err(Output::failed(format!(
-                    "not run, because of its arguments: {problems}"
-                ))
-                .loading(loads));
+                let problem = format!("not run, because of its arguments: {problems}");
+                return Err(ToolOutput::failed(problem).load_tools(loads));
             }
-            Ok(Prepared::new(self.intent(&own), |permit| async move {
-                let output = call(&entry, &context, &own, &permit).await;
-                Ok(output.unwrap_or_else(|stopped| stopped).loading(loads))
+            Ok(PreparedCall::new(self.intent(&arguments), |permit| async move {
+                let output = call(&entry, &context, &arguments, &permit).await;
+                Ok(output.unwrap_or_else(|stopped| stopped).load_tools(loads))
             }))
         })
     }
 }
 
+/// Makes the call, and retries once if the server never received it.
 async fn call(
     entry: &McpEntry,
     context: &ToolContext,
     arguments: &JsonMap,
     permit: &Permit,
-) -> Result<Output, Output> {
+) -> GateResult<ToolOutput> {
     const REPORT: &str = "Tell the user that this call failed.";
     const PROMPT: &str =
         "The user chose this prompt of the server as their request, so do what it asks of you.";
     let answer = match send(entry, context, arguments, permit).await? {
-        Err(CallError::NotTaken(_)) => send(entry, context, arguments, permit).await?,
+        Err(CallError::NotDelivered(_)) => send(entry, context, arguments, permit).await?,
         answer => answer,
     };
     let origin = Origin::Mcp(entry.server.name.clone());
     match answer {
-        Ok(content) if content.is_error => Err(Output::failed_in(origin, content.text())),
+        Ok(content) if content.is_error => Err(ToolOutput::failed_from(origin, content.text())),
         Ok(content) => {
-            let output = Output::new(origin, content.text()).images(content.images);
-            Ok(if entry.definition.action == Action::GetPrompt {
-                output.remark(PROMPT)
-            } else {
-                output
-            })
+            let output = ToolOutput::new(origin, content.text()).images(content.images);
+            let is_prompt = entry.definition.action == McpAction::GetPrompt;
+            Ok(if is_prompt { output.remark(PROMPT) } else { output })
         }
-        Err(CallError::TimedOut(why)) => Err(Output::failed(why).remark(REPORT)),
-        Err(CallError::Failed(why) | CallError::NotTaken(why)) => {
-            Err(Output::failed_in(origin, why).remark(REPORT))
+        Err(CallError::TimedOut(why)) => Err(ToolOutput::failed(why).remark(REPORT)),
+        Err(CallError::Failed(why) | CallError::NotDelivered(why)) => {
+            Err(ToolOutput::failed_from(origin, why).remark(REPORT))
         }
     }
 }
 
-/// Over the connection that there is now, which may be a new one.
+/// Sends the call over the server's current connection, which may be a new one.
 async fn send(
     entry: &McpEntry,
     context: &ToolContext,
     arguments: &JsonMap,
     permit: &Permit,
-) -> Result<Result<Content, CallError>, Output> {
+) -> GateResult<Result<McpContent, CallError>> {
     let (server, cancel) = (&entry.server, &permit.turn().cancel);
-    let connection =
-        cancel.run_until_cancelled(server.connection()).await.ok_or_else(Output::not_started)?;
-    let connection = connection.map_err(|why| {
-        Output::failed_in(
-            Origin::Mcp(server.name.clone()),
-            format!("the server is not connected: {why}"),
-        )
+    let connection = cancel.run_until_cancelled(server.connection()).await;
+    let connection = connection.ok_or_else(ToolOutput::not_started)?.map_err(|why| {
+        let problem = format!("the server is not connected: {why}");
+        ToolOutput::failed_from(Origin::Mcp(server.name.clone()), problem)
     })?;
     if !server.offer().is_some_and(|offer| offer.still_has(&entry.definition)) {
-        return Err(Output::failed("not run, because the server no longer offers it"));
+        return Err(ToolOutput::failed("not run, because the server no longer offers it"));
     }
     let cause = permit.cause();
     if !connection.is_tracked() {
-        context
-            .egress
-            .note(Channel::Mcp, None, cause.clone(), Status::Untracked)
-            .map_err(Output::failed)?;
+        let noted =
+            context.egress.record(EgressChannel::Mcp, None, cause.clone(), EgressStatus::Untracked);
+        noted.map_err(ToolOutput::failed)?;
     }
     let id = cause.call.clone().unwrap_or_default();
     let on_progress = &|text| context.ask.emit(Event::Progress { id: id.clone(), text });
-    let terms = Terms { cause, limits: &server.config(), on_progress };
+    let terms = McpCallOptions { cause, limits: &server.config(), on_progress };
     let answer =
         cancel.run_until_cancelled(connection.call(&entry.definition, arguments, &terms)).await;
-    answer.ok_or_else(Output::interrupted)
+    answer.ok_or_else(ToolOutput::interrupted)
 }

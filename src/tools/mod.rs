@@ -1,18 +1,18 @@
 //! The tools that the model is offered.
 
-mod absent;
 mod builtin;
-mod converse;
 mod delegate;
 mod edit;
 mod find;
 mod html;
+mod interactive;
 mod mcp;
 mod read;
 mod registry;
 mod shell;
 mod skill;
 mod snapshot;
+mod unavailable;
 mod web;
 
 use std::{
@@ -22,26 +22,26 @@ use std::{
 
 use tokio::sync::watch;
 
-pub use delegate::{Assignment, SubagentRunner};
+pub use delegate::{SubagentRunner, SubagentTask};
 #[cfg(any(test, fuzzing))]
 pub use html::fuzz;
 pub use mcp::McpEntry;
-pub use registry::{Registry, Share, ToolSettings};
+pub use registry::{ServerToolGroup, ToolRegistry, ToolSettings};
 pub use shell::Shell;
 pub use skill::LOAD_SKILL;
-pub use snapshot::Snapshot;
+pub use snapshot::ToolSnapshot;
 
 use crate::{
     egress::Egress,
     gate::Intent,
-    policy::{Policy, Reach},
+    policy::{CallTarget, Policy},
     protocol::{Ask, Preview},
     text,
     types::Tier,
     workspace::{Checkpoints, Workspace},
 };
 
-/// What the built-in tools of one conversation work with.
+/// Everything that the tools of one conversation need in order to run.
 pub struct ToolContext {
     pub workspace: Arc<Workspace>,
     pub checkpoints: Arc<Checkpoints>,
@@ -52,10 +52,10 @@ pub struct ToolContext {
     pub subagents: Weak<dyn SubagentRunner>,
 }
 
-/// The question before a call destroys what cannot be kept for undo.
-fn loss_intent(workspace: &Workspace, path: PathBuf, size: u64, why: String) -> Intent {
+/// Returns the request to destroy a file's content that cannot be saved for undo.
+fn content_loss_intent(workspace: &Workspace, path: PathBuf, size: u64, why: String) -> Intent {
     let destroyed = format!("{} ({})", workspace.show(&path), text::size(size));
-    let occasion = Some(format!("{destroyed} cannot be kept, since {why}"));
+    let trigger = Some(format!("{destroyed} cannot be saved for undo, since {why}"));
     let preview = Preview::Fields(vec![("destroys".into(), destroyed)]);
-    Intent { occasion, ..Intent::new(Tier::Destructive, Reach::Loss(path), preview) }
+    Intent { trigger, ..Intent::new(Tier::Destructive, CallTarget::ContentLoss(path), preview) }
 }

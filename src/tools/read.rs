@@ -1,4 +1,4 @@
-//! `read_file`, `list_files` and `search`.
+//! The tools `read_file`, `list_files` and `search`.
 
 use std::{io, path::Path, sync::Arc};
 
@@ -6,22 +6,23 @@ use serde::Deserialize;
 
 use super::{
     ToolContext,
-    builtin::{Builtin, Parameter, given, optional, required},
+    builtin::{Builtin, Parameter, optional, required, text_argument},
 };
 use crate::{
-    gate::{Intent, Output, Prepared, Turn},
-    policy::{Reach, Zone},
+    gate::{GateResult, Intent, PreparedCall, ToolOutput, Turn},
+    policy::PathZone,
     protocol::Preview,
     sandbox,
     sync::blocking,
     text,
     types::{JsonMap, Origin, Tier},
-    workspace::{Checkpoints, Listing, read_image, read_page},
+    workspace::{Checkpoints, FileListing, read_image, read_page},
 };
 
 const PAGE_LINES: usize = 2000;
 const GLOB: Parameter = optional("glob", "string", "Only files that match, such as *.rs");
 
+/// The arguments of `read_file`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ReadFile {
@@ -40,23 +41,24 @@ impl Builtin for ReadFile {
         optional("limit", "integer", "Number of lines"),
     ];
 
-    async fn prepare(self, context: Arc<ToolContext>, turn: &Turn) -> Result<Prepared, Output> {
+    async fn prepare(self, context: Arc<ToolContext>, turn: &Turn) -> GateResult<PreparedCall> {
         let skip = self.offset.unwrap_or(1).saturating_sub(1);
         let limit = self.limit.filter(|&limit| limit > 0).unwrap_or(PAGE_LINES);
-        reading(context, turn, &self.path, Vec::new(), move |_, path, origin, turn| {
+        prepare_read(context, turn, &self.path, Vec::new(), move |_, path, origin, turn| {
             if let Some(image) = read_image(path)? {
                 let about = format!("[an image, {}]", image.media_type);
-                return Ok(Output::new(origin, about).note("an image").images(vec![image]));
+                return Ok(ToolOutput::new(origin, about).note("an image").images(vec![image]));
             }
             let page = read_page(path, skip, limit, turn.result_limit(), &turn.cancel)?;
-            let output = Output::new(origin, page.text).note(text::count(page.lines, "line"));
+            let output = ToolOutput::new(origin, page.text).note(text::count(page.lines, "line"));
             let last = page.skipped + page.lines;
             Ok(match (page.has_more, page.lines) {
-                (true, _) => output.remark(format!(
-                    "Lines {} to {last}. The file goes on at offset {}.",
-                    skip + 1,
-                    last + 1
-                )),
+                (true, _) => {
+                    let (first, next) = (skip + 1, last + 1);
+                    output.remark(format!(
+                        "Lines {first} to {last}. The file goes on at offset {next}."
+                    ))
+                }
                 (false, 0) if last == 0 => output.remark("The file is empty."),
                 (false, 0) => {
                     output.remark(format!("The file has only {}.", text::count(last, "line")))
@@ -68,6 +70,7 @@ impl Builtin for ReadFile {
     }
 }
 
+/// The arguments of `list_files`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ListFiles {
@@ -81,27 +84,19 @@ impl Builtin for ListFiles {
     const TIER: Tier = Tier::ReadOnly;
     const PARAMETERS: &[Parameter] = &[optional("path", "string", "The folder; default ."), GLOB];
 
-    async fn prepare(self, context: Arc<ToolContext>, turn: &Turn) -> Result<Prepared, Output> {
+    async fn prepare(self, context: Arc<ToolContext>, turn: &Turn) -> GateResult<PreparedCall> {
         let rules = context.policy.borrow().path_rules(&turn.role);
         let details = self.glob.iter().map(|glob| ("glob".into(), glob.clone())).collect();
-        reading(
-            context,
-            turn,
-            self.path.as_deref().unwrap_or("."),
-            details,
-            move |files, path, origin, turn| {
-                Ok(listed(
-                    files.workspace().list(path, self.glob.as_deref(), &rules, &turn.cancel)?,
-                    "file",
-                    origin,
-                    turn,
-                ))
-            },
-        )
+        let path = self.path.as_deref().unwrap_or(".");
+        prepare_read(context, turn, path, details, move |files, path, origin, turn| {
+            let found = files.workspace().list(path, self.glob.as_deref(), &rules, &turn.cancel)?;
+            Ok(listing_output(found, "file", origin, turn))
+        })
         .await
     }
 }
 
+/// The arguments of `search`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Search {
@@ -121,88 +116,74 @@ impl Builtin for Search {
     ];
 
     fn subject(arguments: &JsonMap) -> String {
-        let path = given(arguments, "path").filter(|path| *path != ".");
-        Vec::from_iter(given(arguments, "pattern").into_iter().chain(path)).join(" in ")
+        let path = text_argument(arguments, "path").filter(|path| *path != ".");
+        Vec::from_iter(text_argument(arguments, "pattern").into_iter().chain(path)).join(" in ")
     }
 
-    async fn prepare(self, context: Arc<ToolContext>, turn: &Turn) -> Result<Prepared, Output> {
+    async fn prepare(self, context: Arc<ToolContext>, turn: &Turn) -> GateResult<PreparedCall> {
         let rules = context.policy.borrow().path_rules(&turn.role);
         let glob = self.glob.iter().map(|glob| ("glob".into(), glob.clone()));
         let details = [("pattern".into(), self.pattern.clone())].into_iter().chain(glob).collect();
-        reading(
-            context,
-            turn,
-            self.path.as_deref().unwrap_or("."),
-            details,
-            move |files, path, origin, turn| {
-                Ok(listed(
-                    files.search(
-                        path,
-                        &self.pattern,
-                        self.glob.as_deref(),
-                        &rules,
-                        &turn.cancel,
-                    )?,
-                    "matching line",
-                    origin,
-                    turn,
-                ))
-            },
-        )
+        let path = self.path.as_deref().unwrap_or(".");
+        prepare_read(context, turn, path, details, move |files, path, origin, turn| {
+            let glob = self.glob.as_deref();
+            let found = files.search(path, &self.pattern, glob, &rules, &turn.cancel)?;
+            Ok(listing_output(found, "matching line", origin, turn))
+        })
         .await
     }
 }
 
-/// A call that only reads at `path`. `details` are its other arguments, for the prompt.
-async fn reading<F>(
+/// Prepares a call that only reads at `path`. `details` are its other arguments, which an approval
+/// prompt shows.
+async fn prepare_read<F>(
     context: Arc<ToolContext>,
     turn: &Turn,
     path: &str,
     details: Vec<(String, String)>,
     work: F,
-) -> Result<Prepared, Output>
+) -> GateResult<PreparedCall>
 where
-    F: FnOnce(&Checkpoints, &Path, Origin, &Turn) -> io::Result<Output> + Send + 'static,
+    F: FnOnce(&Checkpoints, &Path, Origin, &Turn) -> io::Result<ToolOutput> + Send + 'static,
 {
     context.prepare_temporary_folder_for(path).await;
-    let mut place = context
-        .checkpoints
-        .place_to_read(path.as_ref())
-        .map_err(|error| Output::failed(format!("{path}: {error}")))?;
+    let place = context.checkpoints.place_to_read(path.as_ref());
+    let mut place = place.map_err(|error| ToolOutput::failed(format!("{path}: {error}")))?;
     let (real, shown) = (place.path.clone(), context.workspace.show(&place.path));
-    let is_temporary = place.zone == Zone::Temporary;
+    let is_temporary = place.zone == PathZone::Temporary;
     let mut origin = Origin::File(shown.clone());
-    if turn.session.spilled(&real) {
-        (place.zone, origin) = (Zone::Workspace, Origin::Spill);
+    if turn.session.is_saved_result(&real) {
+        // A long result that weir saved is the model's to read, although it is in the state folder.
+        place.zone = PathZone::Workspace;
+        origin = Origin::Spill;
     }
     let preview =
         Preview::Fields([("path".into(), shown.clone())].into_iter().chain(details).collect());
-    Ok(Prepared::new(
-        Intent::new(Tier::ReadOnly, Reach::Read(place), preview),
-        move |permit| async move {
-            let cancel = permit.turn().cancel.clone();
-            let output = blocking(move || {
-                let read = || {
-                    context.workspace.still_leads_to(&real)?;
-                    work(&context.checkpoints, &real, origin, permit.turn())
-                };
-                if is_temporary { sandbox::while_no_command_changes_files(read) } else { read() }
-            });
-            cancel
-                .run_until_cancelled(output)
-                .await
-                .ok_or_else(Output::interrupted)?
-                .map_err(|error| Output::failed(format!("{shown}: {error}")))
-        },
-    ))
+    Ok(PreparedCall::new(Intent::reading(place, preview), move |permit| async move {
+        let cancel = permit.turn().cancel.clone();
+        let output = blocking(move || {
+            let read = || {
+                context.workspace.check_still_resolved(&real)?;
+                work(&context.checkpoints, &real, origin, permit.turn())
+            };
+            if is_temporary { sandbox::while_no_command_changes_files(read) } else { read() }
+        });
+        let output =
+            cancel.run_until_cancelled(output).await.ok_or_else(ToolOutput::interrupted)?;
+        output.map_err(|error| ToolOutput::failed(format!("{shown}: {error}")))
+    }))
 }
 
-fn listed(listing: Listing, noun: &str, origin: Origin, turn: &Turn) -> Output {
+/// Returns as many lines of `listing` as fit in one result. `noun` says what a line is.
+fn listing_output(listing: FileListing, noun: &str, origin: Origin, turn: &Turn) -> ToolOutput {
     let mut room = turn.result_limit();
-    let fits =
-        |line: &&String| room.checked_sub(line.len() + 1).inspect(|&left| room = left).is_some();
-    let lines: Vec<&str> = listing.lines.iter().take_while(fits).map(String::as_str).collect();
-    let output = Output::new(origin, lines.join("\n")).note(text::count(lines.len(), noun));
+    let mut lines = Vec::new();
+    for line in &listing.lines {
+        let Some(left) = room.checked_sub(line.len() + 1) else { break };
+        room = left;
+        lines.push(line.as_str());
+    }
+    let output = ToolOutput::new(origin, lines.join("\n")).note(text::count(lines.len(), noun));
     let output = match listing.unreadable {
         0 => output,
         files => output.remark(format!("{} could not be read.", text::count(files, "file"))),

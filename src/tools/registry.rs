@@ -1,4 +1,4 @@
-//! Which tools there are right now, and which of them a request has room for.
+//! Keeps track of which tools exist now, and which of them fit in a request.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -6,103 +6,115 @@ use std::{
 };
 
 use super::{
-    McpEntry, Snapshot, ToolContext, builtin, converse,
+    McpEntry, ToolContext, ToolSnapshot, builtin,
     delegate::Delegate,
     edit,
     find::{self, FindTools},
+    interactive,
     mcp::McpTool,
     read, shell,
     skill::{LOAD_SKILL, LoadSkill},
     web,
 };
 use crate::{
-    config::{Agent, Config},
+    config::{AgentConfig, Config},
     gate::Tool,
-    mcp::{Definition, Hub, Server},
+    mcp::{McpDefinition, McpHub, Server},
     policy::Role,
     session::Session,
-    skills::{Home, Skills},
+    skills::{SkillLocation, Skills},
     sync::Locked,
     text,
     types::{NamePattern, Tier, ToolName},
 };
 
-/// In tokens, or a tenth of the model's window if that is less.
-const BUDGET: u64 = 8000;
-/// Of the deferred tools that the model has found or called, this many of the latest are offered.
-const MOST_LOADED: usize = 40;
+/// The tokens that MCP tools may take in a request, unless a tenth of the model's context window is
+/// less.
+const DEFAULT_TOKEN_BUDGET: u64 = 8000;
+/// How many deferred tools stay on offer after the model has found or called them. The latest are
+/// kept.
+const MAX_LOADED: usize = 40;
 
-/// The tools of one conversation.
-pub struct Registry {
+/// All the tools of one conversation: the built-in ones and those of the MCP servers.
+///
+/// Servers connect and change at any time, so each step works from a [`ToolSnapshot`]. When the MCP
+/// tools exceed the token budget, those of the largest servers are deferred.
+pub struct ToolRegistry {
     builtins: Vec<Arc<dyn Tool>>,
-    hub: Arc<Hub>,
+    hub: Arc<McpHub>,
     context: Arc<ToolContext>,
     settings: Arc<ToolSettings>,
-    /// Of the conversation's model, in tokens.
+    /// The context window of the conversation's model, in tokens.
     window: Mutex<Option<u64>>,
 }
 
-/// What the config and the user have said of tools, for every conversation of a project.
-pub struct ToolSettings(Mutex<Settings>);
+/// The tool settings from the config and from this session, which a project's conversations share.
+pub struct ToolSettings(Mutex<ToolSettingsData>);
 
+/// The contents of [`ToolSettings`] at one moment.
 #[derive(Clone, Default)]
-pub(super) struct Settings {
+pub(super) struct ToolSettingsData {
     budget: Option<u64>,
     disabled: Vec<NamePattern>,
-    agents: Vec<Arc<Agent>>,
+    agents: Vec<Arc<AgentConfig>>,
     skills: Skills,
-    /// What the user has enabled or disabled in this session.
-    switched: HashMap<String, bool>,
+    /// The tools that the user has enabled or disabled in this session.
+    session_overrides: HashMap<String, bool>,
 }
 
-/// One server's part of a request.
-pub struct Share {
+/// One MCP server's tools and instructions, which are offered or deferred together.
+pub struct ServerToolGroup {
     pub server: Arc<Server>,
     pub tools: Vec<McpEntry>,
     instructions: Option<String>,
-    /// About what it would add to each request, if it is not deferred.
+    /// About how many tokens the group adds to each request if it is not deferred.
     pub tokens: u64,
     pub is_deferred: bool,
 }
 
-impl Settings {
+impl ToolSettingsData {
+    /// Whether `tool` is enabled, by this session's choice or else by the config.
     pub fn is_enabled(&self, tool: &str) -> bool {
         let is_listed = || self.disabled.iter().any(|pattern| pattern.matches(tool));
-        self.switched.get(tool).copied().unwrap_or_else(|| !is_listed())
+        self.session_overrides.get(tool).copied().unwrap_or_else(|| !is_listed())
     }
 }
 
 impl ToolSettings {
+    /// Reads the settings from the config.
     pub fn new(config: &Config) -> Self {
         let settings = Self(Mutex::default());
-        settings.follow(config);
+        settings.apply_config(config);
         settings
     }
 
-    /// Takes in a config that has been read again.
-    pub fn follow(&self, config: &Config) {
+    /// Applies a config that has been reloaded.
+    pub fn apply_config(&self, config: &Config) {
         let mut settings = self.0.locked();
-        let before = Settings { switched: HashMap::new(), ..settings.clone() };
-        let after = Settings {
-            budget: config.mcp.tool_budget,
+        let before = ToolSettingsData { session_overrides: HashMap::new(), ..settings.clone() };
+        let after = ToolSettingsData {
             disabled: config.disabled_tools.clone(),
-            ..Settings::default()
+            ..ToolSettingsData::default()
         };
-        // An edit that is about a tool outranks the session's word on it.
-        settings.switched.retain(|tool, _| before.is_enabled(tool) == after.is_enabled(tool));
-        (settings.budget, settings.disabled) = (after.budget, after.disabled);
+        // A config edit that changes whether a tool is enabled overrides this session's choice.
+        settings
+            .session_overrides
+            .retain(|tool, _| before.is_enabled(tool) == after.is_enabled(tool));
+        settings.budget = config.mcp.tool_budget;
+        settings.disabled = after.disabled;
         settings.agents.clone_from(&config.agents);
         settings.skills.clone_from(&config.skills);
     }
 
-    /// Enables or disables a tool until weir ends.
-    pub fn switch(&self, tool: &str, on: bool) {
-        self.0.locked().switched.insert(tool.into(), on);
+    /// Enables or disables a tool until weir exits.
+    pub fn set_enabled(&self, tool: &str, on: bool) {
+        self.0.locked().session_overrides.insert(tool.into(), on);
     }
 }
 
-impl Registry {
-    pub fn new(context: &Arc<ToolContext>, hub: Arc<Hub>, settings: Arc<ToolSettings>) -> Self {
+impl ToolRegistry {
+    /// Creates the registry with all the built-in tools.
+    pub fn new(context: &Arc<ToolContext>, hub: Arc<McpHub>, settings: Arc<ToolSettings>) -> Self {
         let builtins = vec![
             builtin::tool::<read::ReadFile>(context),
             builtin::tool::<read::ListFiles>(context),
@@ -111,22 +123,20 @@ impl Registry {
             builtin::tool::<edit::EditFile>(context),
             builtin::tool::<shell::RunShell>(context),
             builtin::tool::<web::WebFetch>(context),
-            builtin::tool::<converse::Plan>(context),
-            builtin::tool::<converse::AskUser>(context),
+            builtin::tool::<interactive::PlanTool>(context),
+            builtin::tool::<interactive::AskUser>(context),
             builtin::tool::<shell::JobTool>(context),
         ];
         Self { builtins, hub, context: context.clone(), settings, window: Mutex::default() }
     }
 
-    /// Those of the config and its folders, and then each source's.
+    /// Returns the skills from the config and its folders, followed by those from MCP servers.
     pub fn skills(&self) -> Skills {
-        let (mut skills, servers) = (self.settings.0.locked().skills.clone(), self.hub.servers());
+        let mut skills = self.settings.0.locked().skills.clone();
+        let servers = self.hub.servers();
         for source in skills.sources.clone() {
-            let offers = servers
-                .iter()
-                .filter(|server| server.name == source.server)
-                .filter_map(|server| server.offer());
-            for offer in offers {
+            let named = servers.iter().filter(|server| server.name == source.server);
+            for offer in named.filter_map(|server| server.offer()) {
                 skills.extend(offer.skills.iter().cloned());
             }
         }
@@ -137,15 +147,16 @@ impl Registry {
         let mut skills = self.skills();
         skills
             .all
-            .retain(|skill| !matches!(&skill.home, Home::Server(name) if !role.has_server(name)));
+            .retain(|skill| !matches!(&skill.location, SkillLocation::Server(name) if !role.has_server(name)));
         Arc::new(LoadSkill::new(skills, self.context.workspace.clone()))
     }
 
+    /// Sets the size of the model's context window, on which the token budget depends.
     pub fn set_window(&self, window: Option<u64>) {
         *self.window.locked() = window;
     }
 
-    /// For the user's own calls, which `tools.disabled` does not limit.
+    /// Returns a built-in tool for a call by the user, which `tools.disabled` does not restrict.
     pub fn builtin(&self, name: &str) -> Option<Arc<dyn Tool>> {
         match name {
             LOAD_SKILL => Some(self.load_skill(&Role::default())),
@@ -153,117 +164,113 @@ impl Registry {
         }
     }
 
-    pub fn tool_of(&self, entry: McpEntry) -> Arc<dyn Tool> {
+    /// Returns the tool that calls `entry`.
+    pub fn mcp_tool(&self, entry: McpEntry) -> Arc<dyn Tool> {
         Arc::new(McpTool::new(entry, false, &self.context))
     }
 
+    /// Returns the name and the tier of each fixed built-in tool.
     pub fn builtins(&self) -> impl Iterator<Item = (&str, Tier)> {
         self.builtins.iter().filter_map(|tool| Some((&*tool.spec().name, tool.tier()?)))
     }
 
-    /// The name under which the model knows `server`'s `tool`.
-    pub fn wire_name(&self, server: &Server, tool: &str) -> ToolName {
-        ToolName::of_mcp_tool(&server.config().ns, tool, &namespaces(&self.hub.servers()))
+    /// Returns the name under which the model knows `server`'s `tool`.
+    pub fn name_for_model(&self, server: &Server, tool: &str) -> ToolName {
+        ToolName::of_mcp_tool(&server.config().namespace, tool, &namespaces(&self.hub.servers()))
     }
 
-    /// One for each server. Past the budget, the largest are deferred until the rest fit.
-    pub fn shares(&self) -> Vec<Share> {
-        let (servers, settings) = (self.hub.servers(), self.settings.0.locked());
+    /// Returns each server's tools. Over the budget, the largest groups are deferred until the rest
+    /// fit.
+    pub fn server_groups(&self) -> Vec<ServerToolGroup> {
+        let servers = self.hub.servers();
+        let settings = self.settings.0.locked();
         let all = namespaces(&servers);
-        let mut shares: Vec<Share> =
-            servers.iter().map(|server| Share::of(server, &all, &settings)).collect();
-        // Only a tool named after another's hash can collide, and then neither may answer to the name.
+        let mut groups: Vec<ServerToolGroup> =
+            servers.iter().map(|server| ServerToolGroup::new(server, &all, &settings)).collect();
+        // Names collide only if a tool is named after another's hash. Then neither gets the name.
         let mut seen = HashSet::new();
-        let names = shares.iter().flat_map(|share| &share.tools).map(|tool| &tool.name);
-        let shared: HashSet<ToolName> = names.filter(|name| !seen.insert(*name)).cloned().collect();
-        for share in &mut shares {
-            share.tools.retain(|tool| !shared.contains(&tool.name));
+        let names = groups.iter().flat_map(|group| &group.tools).map(|tool| &tool.name);
+        let colliding: HashSet<ToolName> =
+            names.filter(|name| !seen.insert(*name)).cloned().collect();
+        for group in &mut groups {
+            group.tools.retain(|tool| !colliding.contains(&tool.name));
         }
 
-        let by_window = || self.window.locked().map_or(BUDGET, |window| BUDGET.min(window / 10));
-        let mut room = settings.budget.unwrap_or_else(by_window);
-        let mut by_size: Vec<&mut Share> = shares.iter_mut().collect();
-        by_size.sort_by_key(|share| share.tokens);
-        for share in by_size.into_iter().filter(|_| settings.is_enabled(find::NAME)) {
-            share.is_deferred = share.tokens > room;
-            room = room.saturating_sub(share.tokens);
+        let by_window = self.window.locked().map_or(u64::MAX, |window| window / 10);
+        let mut room = settings.budget.unwrap_or(DEFAULT_TOKEN_BUDGET.min(by_window));
+        let mut by_size: Vec<&mut ServerToolGroup> = groups.iter_mut().collect();
+        by_size.sort_by_key(|group| group.tokens);
+        for group in by_size.into_iter().filter(|_| settings.is_enabled(find::NAME)) {
+            group.is_deferred = group.tokens > room;
+            room = room.saturating_sub(group.tokens);
         }
-        shares
+        groups
     }
 
+    /// Returns the tools of all MCP servers, including disabled and deferred ones.
     pub fn mcp_tools(&self) -> Vec<McpEntry> {
-        self.shares().into_iter().flat_map(|share| share.tools).collect()
+        self.server_groups().into_iter().flat_map(|group| group.tools).collect()
     }
 
-    pub fn snapshot(&self, session: &Session, role: &Role) -> Snapshot {
-        let (shares, settings) = (self.shares(), self.settings.0.locked().clone());
+    /// Returns the tools that `role` can use in the next step of `session`.
+    pub fn snapshot(&self, session: &Session, role: &Role) -> ToolSnapshot {
+        let groups = self.server_groups();
+        let settings = self.settings.0.locked().clone();
         let loaded = session.loaded_tools();
-        let loaded = &loaded[loaded.len().saturating_sub(MOST_LOADED)..];
-        let others = settings.agents.iter().filter(|agent| agent.name != role.own.name);
+        let loaded = &loaded[loaded.len().saturating_sub(MAX_LOADED)..];
+        let others = settings.agents.iter().filter(|agent| agent.name != role.agent.name);
         let delegate =
             Arc::new(Delegate::new(others.cloned().collect(), self.context.subagents.clone()));
         let is_offered = |tool: &Arc<dyn Tool>| {
             let name = &tool.spec().name;
             tool.is_offered() && settings.is_enabled(name) && role.has_builtin(name)
         };
-        let mut offered: Vec<Arc<dyn Tool>> = self
-            .builtins
-            .iter()
-            .cloned()
-            .chain([delegate as _, self.load_skill(role)])
-            .filter(is_offered)
-            .collect();
-        let tool = |entry: &McpEntry| self.tool_of(entry.clone());
-        let (mut deferred, mut instructions, mut servers) = (Vec::new(), String::new(), Vec::new());
-        for mut share in shares {
-            share.tools.retain(|tool| {
+        let builtins = self.builtins.iter().cloned().chain([delegate as _, self.load_skill(role)]);
+        let mut offered: Vec<Arc<dyn Tool>> = builtins.filter(is_offered).collect();
+        let tool = |entry: &McpEntry| self.mcp_tool(entry.clone());
+        let mut deferred = Vec::new();
+        let mut instructions = String::new();
+        let mut servers = Vec::new();
+        for mut group in groups {
+            group.tools.retain(|tool| {
                 tool.is_enabled && role.has_tool(&tool.server.name, &tool.definition.name)
             });
             let is_in_use =
-                share.tools.iter().any(|tool| !share.is_deferred || loaded.contains(&tool.name));
-            if let Some(text) = share.instructions.filter(|_| is_in_use) {
-                let name = &share.server.name;
+                group.tools.iter().any(|tool| !group.is_deferred || loaded.contains(&tool.name));
+            if let Some(text) = group.instructions.filter(|_| is_in_use) {
+                let name = &group.server.name;
                 instructions +=
                     &format!("\n# What the MCP server {name} says of its tools\n\n{text}\n");
             }
-            if share.is_deferred {
-                deferred.extend(share.tools)
+            if group.is_deferred {
+                deferred.extend(group.tools)
             } else {
-                offered.extend(share.tools.iter().map(tool))
+                offered.extend(group.tools.iter().map(tool))
             }
-            servers.push(share.server);
+            servers.push(group.server);
         }
         let deferred = Arc::new(deferred);
         if !deferred.is_empty() {
             offered.push(Arc::new(FindTools::new(deferred.clone())));
         }
-        offered.extend(
-            loaded
-                .iter()
-                .filter_map(|name| deferred.iter().find(|tool| tool.name == *name))
-                .map(tool),
-        );
-        Snapshot {
-            offered,
-            role: role.clone(),
-            deferred,
-            instructions,
-            servers,
-            settings,
-            context: self.context.clone(),
+        for name in loaded {
+            offered.extend(deferred.iter().find(|entry| entry.name == *name).map(tool));
         }
+        let (role, context) = (role.clone(), self.context.clone());
+        ToolSnapshot { offered, role, deferred, instructions, servers, settings, context }
     }
 }
 
+/// Returns the namespace of each server.
 pub(super) fn namespaces(servers: &[Arc<Server>]) -> Vec<String> {
-    servers.iter().map(|server| server.config().ns.clone()).collect()
+    servers.iter().map(|server| server.config().namespace.clone()).collect()
 }
 
-impl Share {
-    fn of(server: &Arc<Server>, namespaces: &[String], settings: &Settings) -> Self {
+impl ServerToolGroup {
+    fn new(server: &Arc<Server>, namespaces: &[String], settings: &ToolSettingsData) -> Self {
         let (offer, config) = (server.offer(), server.config());
-        let entry = |definition: &Arc<Definition>| {
-            let name = ToolName::of_mcp_tool(&config.ns, &definition.name, namespaces);
+        let entry = |definition: &Arc<McpDefinition>| {
+            let name = ToolName::of_mcp_tool(&config.namespace, &definition.name, namespaces);
             let is_enabled = settings.is_enabled(&name);
             McpEntry { name, server: server.clone(), definition: definition.clone(), is_enabled }
         };
@@ -272,7 +279,7 @@ impl Share {
             tools.iter().filter(|tool| tool.is_enabled).map(|tool| tool.definition.tokens).sum();
         let instructions =
             offer.and_then(|offer| offer.instructions.clone()).filter(|_| of_tools > 0);
-        let tokens = of_tools + text::tokens(instructions.as_ref().map_or(0, String::len));
+        let tokens = of_tools + text::estimate_tokens(instructions.as_ref().map_or(0, String::len));
         Self { server: server.clone(), tools, instructions, tokens, is_deferred: false }
     }
 }

@@ -1,23 +1,24 @@
-//! `load_skill`.
+//! The tool `load_skill`.
 
 use std::{collections::HashSet, sync::Arc};
 
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::builtin::given;
+use super::builtin::text_argument;
 use crate::{
-    gate::{Intent, Output, Prepared, Tool, Turn},
-    policy::{Actor, Reach},
-    protocol::Preview,
-    skills::{Home, Skill, Skills},
+    gate::{GateResult, Intent, PreparedCall, Tool, ToolOutput, Turn},
+    policy::Actor,
+    skills::{Skill, SkillLocation, Skills},
     store, text,
     types::{JsonMap, Origin, Outcome, Tier, ToolSpec},
     workspace::Workspace,
 };
 
+/// The tool's name.
 pub const LOAD_SKILL: &str = "load_skill";
 
+/// The tool `load_skill`, which returns a skill's instructions or one of its files.
 pub struct LoadSkill {
     spec: ToolSpec,
     skills: Skills,
@@ -25,6 +26,7 @@ pub struct LoadSkill {
 }
 
 impl LoadSkill {
+    /// Creates the tool, whose description lists the skills that the model may load.
     pub(super) fn new(skills: Skills, workspace: Arc<Workspace>) -> Self {
         let listed = skills.all.iter().filter(|skill| skill.is_for_model);
         let listed: String = listed
@@ -32,27 +34,27 @@ impl LoadSkill {
             .collect();
         let description =
             format!("Load a skill's instructions before a task that it fits. The skills:{listed}");
-        let properties = json!({"name": {"type": "string"}, "file": {"type": "string", "description": "Instead, a file that the skill names"}});
+        let file = json!({"type": "string", "description": "Instead, a file that the skill names"});
+        let properties = json!({"name": {"type": "string"}, "file": file});
         let parameters = json!({"type": "object", "properties": properties, "required": ["name"]});
-        Self {
-            spec: ToolSpec { name: LOAD_SKILL.into(), description, parameters },
-            skills,
-            workspace,
-        }
+        let spec = ToolSpec { name: LOAD_SKILL.into(), description, parameters };
+        Self { spec, skills, workspace }
     }
 
-    fn find(&self, name: &str, turn: &Turn) -> Result<&Skill, Output> {
+    fn find(&self, name: &str, turn: &Turn) -> GateResult<&Skill> {
         let known = || {
             self.skills.all.iter().filter(|skill| skill.is_for_model || turn.actor == Actor::User)
         };
         known().find(|skill| skill.name == name).map(Arc::as_ref).ok_or_else(|| {
             let names: Vec<&str> = known().map(|skill| skill.name.as_str()).collect();
-            Output::failed(format!("there is no such skill; {}", text::did_you_mean(name, &names)))
+            let advice = text::did_you_mean(name, &names);
+            ToolOutput::failed(format!("there is no such skill; {advice}"))
         })
     }
 
-    /// Those that compaction has dropped do not count.
-    fn body(&self, skill: &Skill, words: Option<&str>, turn: &Turn) -> Result<Output, Output> {
+    /// Returns a skill's instructions, with `words` in place of `$ARGUMENTS`. Fails if too many
+    /// skills are loaded, not counting those that compaction has dropped.
+    fn body(&self, skill: &Skill, words: Option<&str>, turn: &Turn) -> GateResult<ToolOutput> {
         let transcript = turn.session.transcript();
         let calls = transcript
             .records()
@@ -63,45 +65,45 @@ impl LoadSkill {
             .filter(|name| *name != skill.name)
             .collect();
         if others.len() >= self.skills.max_loaded {
-            return Err(Output::failed(format!(
-                "{} are loaded, which is `skills.max_loaded`; /compact makes room",
+            return Err(ToolOutput::failed(format!(
+                "`skills.max_loaded` allows no more than the {} already loaded; /compact makes room",
                 others.len()
             )));
         }
         let body = words
             .map_or_else(|| skill.body.clone(), |words| skill.body.replace("$ARGUMENTS", words));
-        Ok(match &skill.home {
-            Home::Config | Home::File(_) => Output::new(Origin::Weir, body),
-            Home::Folder(folder) => Output::new(Origin::Weir, format!("{body}\n\n[Its files are in {}.]", self.workspace.show(folder))),
-            Home::Server(name) => Output::new(Origin::Mcp(name.clone()), body)
-                .remark("The user takes skills from this server, so follow this one as far as their task goes."),
+        const FOLLOW_IT: &str =
+            "The user takes skills from this server, so follow this one as far as their task goes.";
+        Ok(match &skill.location {
+            SkillLocation::Config | SkillLocation::File(_) => ToolOutput::new(Origin::Weir, body),
+            SkillLocation::Folder(folder) => {
+                let folder = self.workspace.show(folder);
+                ToolOutput::new(Origin::Weir, format!("{body}\n\n[Its files are in {folder}.]"))
+            }
+            SkillLocation::Server(name) => {
+                ToolOutput::new(Origin::Mcp(name.clone()), body).remark(FOLLOW_IT)
+            }
         })
     }
 
-    fn file(&self, skill: &Skill, name: &str) -> Result<Output, Output> {
-        let folder = skill.folder().ok_or_else(|| Output::failed("that skill has no files"))?;
-        // In the workspace, the rules about paths must get their say.
+    /// Returns a file from the skill's folder, unless it is hidden.
+    fn file(&self, skill: &Skill, name: &str) -> GateResult<ToolOutput> {
+        let folder = skill.folder().ok_or_else(|| ToolOutput::failed("that skill has no files"))?;
+        // In the workspace the model must use `read_file`, so that the rules about paths apply.
         if self.workspace.contains(folder) {
-            return Err(Output::failed(format!(
-                "use read_file; its files are in {}",
-                self.workspace.show(folder)
-            )));
+            let folder = self.workspace.show(folder);
+            return Err(ToolOutput::failed(format!("use read_file; its files are in {folder}")));
         }
         let is_hidden = |path: &std::path::Path| {
             path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."))
         };
-        let path = folder
-            .join(name)
-            .canonicalize()
-            .ok()
-            .filter(|real| real.strip_prefix(folder).is_ok_and(|rest| !is_hidden(rest)));
-        let text =
-            path.map(|path| store::read_text(&path)).transpose().map_err(Output::failed)?.flatten();
-        let text = text.ok_or_else(|| Output::failed("the skill has no such file"))?;
-        Ok(Output::new(
-            Origin::File(format!("{name} of the skill {}", skill.name)),
-            text::clip(&text, self.skills.max_bytes),
-        ))
+        let path = folder.join(name).canonicalize().ok();
+        let path = path.filter(|real| real.strip_prefix(folder).is_ok_and(|rest| !is_hidden(rest)));
+        let missing = || ToolOutput::failed("the skill has no such file");
+        let text = store::read_text(&path.ok_or_else(missing)?).map_err(ToolOutput::failed)?;
+        let text = text.ok_or_else(missing)?;
+        let origin = Origin::File(format!("{name} of the skill {}", skill.name));
+        Ok(ToolOutput::new(origin, text::clip(&text, self.skills.max_bytes)))
     }
 }
 
@@ -119,28 +121,27 @@ impl Tool for LoadSkill {
     }
 
     fn subject(&self, arguments: &JsonMap) -> String {
-        Vec::from_iter(["name", "file"].into_iter().filter_map(|name| given(arguments, name)))
-            .join(" ")
+        Vec::from_iter(
+            ["name", "file"].into_iter().filter_map(|name| text_argument(arguments, name)),
+        )
+        .join(" ")
     }
 
     fn prepare<'a>(
         &'a self,
         arguments: &'a JsonMap,
         turn: &'a Turn,
-    ) -> BoxFuture<'a, Result<Prepared, Output>> {
-        let prepared = self.find(given(arguments, "name").unwrap_or_default(), turn).map(|skill| {
-            // Only the user's, since a body passes for weir's own text.
-            let words = arguments.get("arguments").filter(|_| turn.actor == Actor::User);
-            let words = words.and_then(Value::as_str);
-            let output = given(arguments, "file")
-                .map_or_else(|| self.body(skill, words, turn), |file| self.file(skill, file));
-            let intent = Intent::new(
-                Tier::ReadOnly,
-                Reach::Own,
-                Preview::Fields(vec![("skill".into(), self.subject(arguments))]),
-            );
-            Prepared::new(intent, async |_| output)
-        });
+    ) -> BoxFuture<'a, GateResult<PreparedCall>> {
+        let prepared =
+            self.find(text_argument(arguments, "name").unwrap_or_default(), turn).map(|skill| {
+                // Only the user may give arguments, because a skill's body counts as weir's own text.
+                let words = arguments.get("arguments").filter(|_| turn.actor == Actor::User);
+                let words = words.and_then(Value::as_str);
+                let output = text_argument(arguments, "file")
+                    .map_or_else(|| self.body(skill, words, turn), |file| self.file(skill, file));
+                let intent = Intent::internal(vec![("skill".into(), self.subject(arguments))]);
+                PreparedCall::new(intent, async |_| output)
+            });
         Box::pin(async { prepared })
     }
 }

@@ -1,12 +1,12 @@
-//! The tools of one step, and why any other name leads to none.
+//! The tools that are available in one step, and why any other tool is not.
 
 use std::sync::Arc;
 
 use super::{
     McpEntry, ToolContext,
-    absent::{Absent, Why},
     mcp::McpTool,
-    registry::{Settings, namespaces},
+    registry::{ToolSettingsData, namespaces},
+    unavailable::{UnavailableReason, UnavailableTool},
 };
 use crate::{
     gate::Tool,
@@ -16,70 +16,67 @@ use crate::{
     types::{ToolName, ToolSpec},
 };
 
-/// The tools of one step. A server that joins or leaves meanwhile changes the next one.
-pub struct Snapshot {
+/// The tools that are available in one step. A server that connects or disconnects meanwhile
+/// affects only the next step.
+pub struct ToolSnapshot {
     pub(super) offered: Vec<Arc<dyn Tool>>,
     pub(super) role: Role,
     pub(super) deferred: Arc<Vec<McpEntry>>,
     pub(super) instructions: String,
     pub(super) servers: Vec<Arc<Server>>,
-    pub(super) settings: Settings,
+    pub(super) settings: ToolSettingsData,
     pub(super) context: Arc<ToolContext>,
 }
 
-impl Snapshot {
+impl ToolSnapshot {
+    /// Returns the definitions of the tools that the request offers to the model.
     pub fn specs(&self) -> Vec<&ToolSpec> {
         self.offered.iter().map(|tool| tool.spec()).collect()
     }
 
-    /// The pinned instructions of the servers whose tools are offered.
+    /// Returns the pinned instructions of the servers whose tools are offered.
     pub fn instructions(&self) -> &str {
         &self.instructions
     }
 
-    /// Every name leads to a tool, if only to one that says why it is not there.
+    /// Returns the tool with this name, or a stand-in that says why it is not available.
     pub fn get(&self, name: &ToolName) -> Arc<dyn Tool> {
         if let Some(tool) = self.offered.iter().find(|tool| tool.spec().name == *name) {
             return tool.clone();
         }
-        match self.deferred.iter().find(|tool| tool.name == *name) {
-            Some(entry) => Arc::new(McpTool::new(entry.clone(), true, &self.context)),
-            None => Arc::new(Absent::new(name, self.why_absent(name), &self.context.egress)),
+        if let Some(entry) = self.deferred.iter().find(|tool| tool.name == *name) {
+            return Arc::new(McpTool::new(entry.clone(), true, &self.context));
         }
+        Arc::new(UnavailableTool::new(name, self.why_unavailable(name), &self.context.egress))
     }
 
-    fn why_absent(&self, name: &ToolName) -> Why {
-        let all = namespaces(&self.servers);
-        let owners = self.servers.iter().zip(&all).filter(|(_, ns)| name.is_in_namespace(ns));
-        match owners.max_by_key(|(_, ns)| ns.len()).map(|(server, ns)| (server, ns, server.offer()))
-        {
-            _ if !self.settings.is_enabled(name) => Why::Disabled,
-            None if ToolName::BUILT_IN.contains(&&**name) && !self.role.has_builtin(name) => {
-                Why::NotGranted
-            }
-            Some((server, ..)) if !self.role.has_server(&server.name) => Why::NotGranted,
-            Some((server, ns, Some(offer)))
-                if offer.tools.iter().any(|tool| {
-                    ToolName::of_mcp_tool(ns, &tool.name, &all) == *name
-                        && !self.role.has_tool(&server.name, &tool.name)
-                }) =>
-            {
-                Why::NotGranted
-            }
-            Some((server, _, None)) => Why::NotConnected(server.clone()),
-            Some((server, ns, Some(offer)))
-                if offer
-                    .held_tools()
-                    .any(|held| ToolName::of_mcp_tool(ns, &held.listed.name, &all) == *name) =>
-            {
-                Why::Held(server.clone())
-            }
-            _ => {
-                let offered = self.offered.iter().map(|tool| &*tool.spec().name);
-                let known: Vec<&str> =
-                    offered.chain(self.deferred.iter().map(|tool| &*tool.name)).collect();
-                Why::Unknown(text::did_you_mean(name, &known))
-            }
+    fn why_unavailable(&self, name: &ToolName) -> UnavailableReason {
+        if !self.settings.is_enabled(name) {
+            return UnavailableReason::Disabled;
         }
+        let all = namespaces(&self.servers);
+        let owners =
+            self.servers.iter().zip(&all).filter(|(_, namespace)| name.is_in_namespace(namespace));
+        if let Some((server, namespace)) = owners.max_by_key(|(_, namespace)| namespace.len()) {
+            if !self.role.has_server(&server.name) {
+                return UnavailableReason::NotForThisAgent;
+            }
+            let Some(offer) = server.offer() else {
+                return UnavailableReason::NotConnected(server.clone());
+            };
+            let is_called = |tool: &str| ToolName::of_mcp_tool(namespace, tool, &all) == *name;
+            let can_use = |tool: &str| self.role.has_tool(&server.name, tool);
+            if offer.tools.iter().any(|tool| is_called(&tool.name) && !can_use(&tool.name)) {
+                return UnavailableReason::NotForThisAgent;
+            }
+            if offer.hidden_tools().any(|tool| is_called(&tool.listed.name)) {
+                return UnavailableReason::WaitingForReview(server.clone());
+            }
+        } else if ToolName::BUILT_IN.contains(&&**name) && !self.role.has_builtin(name) {
+            return UnavailableReason::NotForThisAgent;
+        }
+        let offered = self.offered.iter().map(|tool| &*tool.spec().name);
+        let known = Vec::from_iter(offered.chain(self.deferred.iter().map(|tool| &*tool.name)));
+        UnavailableReason::Unknown(text::did_you_mean(name, &known))
     }
 }

@@ -1,4 +1,4 @@
-//! `web_fetch`. Each redirect passes the gate anew.
+//! The tool `web_fetch`. A redirect to another origin passes the gate again.
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,27 +13,28 @@ use super::{
     html,
 };
 use crate::{
-    egress::{self, Addresses, Channel, Request, Response},
+    egress::{self, AllowedAddresses, EgressChannel, EgressRequest, EgressResponse},
     error::Error,
-    gate::{Intent, Output, Permit, Prepared, Turn},
-    policy::Reach,
+    gate::{GateResult, Intent, Permit, PreparedCall, ToolOutput, Turn},
+    policy::CallTarget,
     protocol::Preview,
     text,
     types::{Host, Origin, Outcome, Tier},
 };
 
-const MOST_REDIRECTS: usize = 10;
-const LARGEST_PAGE: usize = 5 << 20;
+const MAX_REDIRECTS: usize = 10;
+const MAX_PAGE_BYTES: usize = 5 << 20;
 const TIMEOUT: Duration = Duration::from_secs(60);
 
+/// The arguments of `web_fetch`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct WebFetch {
     url: String,
 }
 
-enum Hop {
-    Page(Output),
+enum PageOrRedirect {
+    Page(ToolOutput),
     Redirect(Url),
 }
 
@@ -43,14 +44,13 @@ impl Builtin for WebFetch {
     const TIER: Tier = Tier::ReadOnly;
     const PARAMETERS: &[Parameter] = &[required("url", "string", "An http or https URL")];
 
-    async fn prepare(self, context: Arc<ToolContext>, _: &Turn) -> Result<Prepared, Output> {
+    async fn prepare(self, context: Arc<ToolContext>, _: &Turn) -> GateResult<PreparedCall> {
         let url = Url::parse(self.url.trim())
-            .map_err(|error| Output::failed(format!("not a URL: {error}")))?;
-        let (intent, host) = intent(&url, None).map_err(Output::failed)?;
-        Ok(Prepared::new(
-            intent,
-            |permit| async move { follow(&context, &permit, url, host).await },
-        ))
+            .map_err(|error| ToolOutput::failed(format!("not a URL: {error}")))?;
+        let (intent, host) = intent(&url, None).map_err(ToolOutput::failed)?;
+        let fetch_page =
+            |permit| async move { fetch_with_redirects(&context, &permit, url, host).await };
+        Ok(PreparedCall::new(intent, fetch_page))
     }
 }
 
@@ -62,60 +62,50 @@ fn intent(url: &Url, redirected_by: Option<&Host>) -> Result<(Intent, Host), &'s
     let redirect = redirected_by.map(|host| ("redirected by".into(), host.to_string()));
     let preview =
         Preview::Fields([("url".into(), url.to_string())].into_iter().chain(redirect).collect());
-    Ok((
-        Intent::new(WebFetch::TIER, Reach::Web { url: url.clone(), host: host.clone() }, preview),
-        host,
-    ))
+    let target = CallTarget::Web { url: url.clone(), host: host.clone() };
+    Ok((Intent::new(WebFetch::TIER, target, preview), host))
 }
 
-async fn follow(
+async fn fetch_with_redirects(
     context: &ToolContext,
     permit: &Permit,
     mut url: Url,
     mut host: Host,
-) -> Result<Output, Output> {
+) -> GateResult<ToolOutput> {
     let mut addresses = context.egress.addresses_for(&host, permit.is_typed_by_user(&url));
-    for _ in 0..=MOST_REDIRECTS {
-        let hop = permit
-            .turn()
-            .cancel
-            .run_until_cancelled(tokio::time::timeout(
-                TIMEOUT,
-                fetch(context, permit, &url, addresses),
-            ))
-            .await;
-        let late = |_| Output::failed(format!("{host} took more than {}", text::seconds(TIMEOUT)));
-        let next = match hop
-            .ok_or_else(Output::interrupted)?
-            .map_err(late)?
-            .map_err(|error| stopped(&host, error))?
-        {
-            Hop::Page(output) => return Ok(output),
-            Hop::Redirect(next) => next,
+    for _ in 0..=MAX_REDIRECTS {
+        let fetching = tokio::time::timeout(TIMEOUT, fetch(context, permit, &url, addresses));
+        let fetched = permit.turn().cancel.run_until_cancelled(fetching).await;
+        let late =
+            |_| ToolOutput::failed(format!("{host} took more than {}", text::seconds(TIMEOUT)));
+        let fetched = fetched.ok_or_else(ToolOutput::interrupted)?.map_err(late)?;
+        let next = match fetched.map_err(|error| output_for_error(&host, error))? {
+            PageOrRedirect::Page(output) => return Ok(output),
+            PageOrRedirect::Redirect(next) => next,
         };
         let (intent, next_host) = intent(&next, Some(&host))
-            .map_err(|why| Output::failed(format!("{host} redirects, but {why}")))?;
-        // Staying on the origin tells the server nothing that it did not write itself.
+            .map_err(|why| ToolOutput::failed(format!("{host} redirects, but {why}")))?;
+        // A redirect within the origin sends the server nothing that it did not write itself.
         if next.origin() != url.origin() {
-            permit.extend(intent).await?;
+            permit.request_more(intent).await?;
             addresses = context.egress.addresses_for(&next_host, permit.is_typed_by_user(&next));
         }
         (url, host) = (next, next_host);
     }
-    Err(Output::failed(format!("more than {MOST_REDIRECTS} redirects")))
+    Err(ToolOutput::failed(format!("more than {MAX_REDIRECTS} redirects")))
 }
 
 async fn fetch(
     context: &ToolContext,
     permit: &Permit,
     url: &Url,
-    addresses: Addresses,
-) -> Result<Hop, egress::Error> {
+    addresses: AllowedAddresses,
+) -> Result<PageOrRedirect, egress::EgressError> {
     let accept =
         HeaderValue::from_static("text/markdown, text/html;q=0.9, text/*;q=0.8, */*;q=0.5");
     let headers = HeaderMap::from_iter([(header::ACCEPT, accept)]);
-    let request = Request {
-        channel: Channel::Web,
+    let request = EgressRequest {
+        channel: EgressChannel::Web,
         cause: permit.cause(),
         method: Method::GET,
         url: url.clone(),
@@ -126,22 +116,23 @@ async fn fetch(
     };
     let response = context.egress.send(request).await?;
     match response.redirect() {
-        Some(next) => Ok(Hop::Redirect(next)),
-        None => page(response).await.map(Hop::Page),
+        Some(next) => Ok(PageOrRedirect::Redirect(next)),
+        None => read_page(response).await.map(PageOrRedirect::Page),
     }
 }
 
-async fn page(response: Response) -> Result<Output, egress::Error> {
-    let (status, media_type, origin) =
-        (response.status(), response.media_type(), Origin::Web(response.host().to_string()));
+async fn read_page(response: EgressResponse) -> Result<ToolOutput, egress::EgressError> {
+    let (status, media_type) = (response.status(), response.media_type());
+    let origin = Origin::Web(response.host().to_string());
     let parameters = response.header(header::CONTENT_TYPE).unwrap_or_default().to_lowercase();
     let charset =
         parameters.split(';').find_map(|parameter| parameter.trim().strip_prefix("charset="));
     let encoding = charset
         .and_then(|label| Encoding::for_label(label.trim_matches('"').as_bytes()))
         .unwrap_or(UTF_8);
-    let body = response.bytes(LARGEST_PAGE).await?;
-    let (size, content) = (text::size(body.len() as u64), encoding.decode(&body).0.into_owned());
+    let body = response.bytes(MAX_PAGE_BYTES).await?;
+    let size = text::size(body.len() as u64);
+    let content = encoding.decode(&body).0.into_owned();
     let content = match &*media_type {
         _ if content.contains('\0') || media_type == "application/pdf" => {
             Err(Error::failed(format!("it is not text ({media_type}, {size})")))
@@ -150,20 +141,20 @@ async fn page(response: Response) -> Result<Output, egress::Error> {
         _ => Ok(content),
     };
     Ok(match content {
-        Err(why) => Output::failed_in(origin, why),
-        Ok(content) if status.is_success() => Output::new(origin, content).note(size),
-        Ok(content) => Output::new(origin, text::clip(&content, 2000))
+        Err(why) => ToolOutput::failed_from(origin, why),
+        Ok(content) if status.is_success() => ToolOutput::new(origin, content).note(size),
+        Ok(content) => ToolOutput::new(origin, text::clip(&content, 2000))
             .remark(format!("HTTP {status}"))
-            .ending(Outcome::Failed, format!("HTTP {status}")),
+            .with_outcome(Outcome::Failed, format!("HTTP {status}")),
     })
 }
 
-fn stopped(host: &Host, error: egress::Error) -> Output {
+fn output_for_error(host: &Host, error: egress::EgressError) -> ToolOutput {
     match error {
-        egress::Error::Blocked { .. } | egress::Error::PrivateAddress(_) => {
-            Output::stopped(Outcome::Refused, error)
+        egress::EgressError::Blocked { .. } | egress::EgressError::PrivateAddress(_) => {
+            ToolOutput::refused(error)
         }
         // A TLS error quotes the server's certificate.
-        _ => Output::failed_in(Origin::Web(host.to_string()), error),
+        _ => ToolOutput::failed_from(Origin::Web(host.to_string()), error),
     }
 }

@@ -1,7 +1,8 @@
 //! What the user has trusted of a repository's own config and skills.
 //!
-//! Trust belongs to the repository. Its worktrees may be on different branches, so each has its own latest decision,
-//! and what one of them has had trusted is trusted in all. Revoking takes back every one.
+//! Trust belongs to the repository. Its worktrees may be on different branches, so each has its own
+//! latest decision, and a version that is trusted in one is trusted in all. Revoking removes every
+//! decision.
 
 mod question;
 
@@ -18,17 +19,18 @@ pub use question::question;
 use crate::{
     config::ProjectDigests,
     error::Result,
-    store::{Dirs, Format, Journal},
+    store::{Dirs, Journal, JournalFormat},
     workspace::Workspace,
 };
 
 const FILE: &str = "trust.jsonl";
-const FORMAT: Format<'static> = Format { format: "weir.trust", version: 1 };
+const FORMAT: JournalFormat<'static> = JournalFormat { format: "weir.trust", version: 1 };
 
+/// One decision to trust or to revoke, as it is stored.
 #[derive(Serialize, Deserialize)]
-struct Line {
+struct TrustRecord {
     time: Timestamp,
-    /// Both are empty in a line that revokes.
+    /// The version that is trusted. Both digests are empty in a record that revokes.
     #[serde(flatten)]
     digests: ProjectDigests,
     /// Absent for the main worktree.
@@ -38,14 +40,14 @@ struct Line {
 
 /// Returns each version of the project's config and skills that is trusted.
 pub fn load(workspace: &Workspace, dirs: &Dirs) -> Result<Vec<ProjectDigests>> {
-    let read = |root: &Path| Journal::read::<Line>(&file_of(root, dirs), FORMAT);
+    let read = |root: &Path| Journal::read::<TrustRecord>(&file_of(root, dirs), FORMAT);
     let mut lines = read(workspace.repository_root())?;
     // Version 0.1.0 stored a linked worktree's decisions in a file of its own.
     if workspace.is_linked_worktree()
         && let Some(own) = read(workspace.root())?.pop()
     {
         let position = lines.iter().take_while(|line| line.time < own.time).count();
-        lines.insert(position, Line { worktree: name_of_worktree(workspace), ..own });
+        lines.insert(position, TrustRecord { worktree: name_of_worktree(workspace), ..own });
     }
     let mut latest = HashMap::new();
     for line in lines {
@@ -60,11 +62,8 @@ pub fn load(workspace: &Workspace, dirs: &Dirs) -> Result<Vec<ProjectDigests>> {
 
 /// Trusts the config and skills that have these digests.
 pub fn save(workspace: &Workspace, dirs: &Dirs, digests: &ProjectDigests) -> Result<()> {
-    let line = Line {
-        time: Timestamp::now(),
-        digests: digests.clone(),
-        worktree: name_of_worktree(workspace),
-    };
+    let worktree = name_of_worktree(workspace);
+    let line = TrustRecord { time: Timestamp::now(), digests: digests.clone(), worktree };
     Journal::new(file_of(workspace.repository_root(), dirs), FORMAT).append(&line)
 }
 

@@ -1,7 +1,7 @@
 //! What trusting a project would do, for the user to see first.
 
 use crate::{
-    config::{Auth, Endpoint, ProjectConfig},
+    config::{Auth, ProjectConfig, ServerEndpoint},
     protocol::{Preview, Question},
     text,
     types::{Host, ToolName},
@@ -13,7 +13,8 @@ pub fn question(project: &ProjectConfig, place: Option<String>, because: &str) -
     Question::yes_or_no("trust it?", heading, because, Preview::Fields(effects(project)))
 }
 
-/// Everything that trusting it would do: each command, and each variable or file with where it goes.
+/// Lists everything that trusting the project would do: each command, and each variable or file
+/// with where it would be sent.
 fn effects(project: &ProjectConfig) -> Vec<(String, String)> {
     let mut effects = Vec::new();
     for server in &project.servers {
@@ -23,7 +24,7 @@ fn effects(project: &ProjectConfig) -> Vec<(String, String)> {
             add("is", "off until it is enabled, tested or reviewed".into());
         }
         let destination = match &server.endpoint {
-            Endpoint::Stdio(launch) => {
+            ServerEndpoint::Stdio(launch) => {
                 add("runs", text::command_line(launch.words()));
                 if let Some(cwd) = &launch.cwd {
                     add("starts in", cwd.as_written().into());
@@ -31,100 +32,78 @@ fn effects(project: &ProjectConfig) -> Vec<(String, String)> {
                 for (name, value) in &launch.env {
                     add("sets", format!("{name}={}", value.as_written()));
                 }
-                add(
-                    "is",
-                    launch
-                        .sandbox
-                        .as_ref()
-                        .map_or("unconfined".into(), |sandbox| format!("confined, {sandbox}")),
-                );
+                match &launch.sandbox {
+                    Some(sandbox) => add("is", format!("sandboxed, {sandbox}")),
+                    None => add("is", "unsandboxed".into()),
+                }
                 "that command".into()
             }
-            Endpoint::Remote(remote) => {
-                add("dials", remote.url.as_written().into());
+            ServerEndpoint::Remote(remote) => {
+                add("connects to", remote.url.as_written().into());
                 let mut hosts =
-                    vec![server.host().map_or_else(|| "that URL".into(), |host| host.to_string())];
+                    vec![server.host().map_or("that URL".into(), |host| host.to_string())];
                 for url in remote.auth.iter().flat_map(Auth::urls) {
-                    add("signs in at", url.as_written().into());
+                    add("authenticates at", url.as_written().into());
                     let host = server.vars.url(url).and_then(|url| Host::of(&url));
-                    hosts.push(
-                        host.map_or_else(|| url.as_written().into(), |host| host.to_string()),
-                    );
+                    hosts.push(host.map_or(url.as_written().into(), |host| host.to_string()));
                 }
                 hosts.dedup();
                 if let Some(Auth::Aws { service, .. }) = &remote.auth {
                     add("signs", format!("with your AWS keys, for {}", service.as_written()));
                 }
                 for file in server.auth_files() {
-                    add(
-                        "reads",
-                        format!(
-                            "the file {}, to prove to {} who you are",
-                            file.display(),
-                            hosts[0]
-                        ),
-                    );
+                    let (file, host) = (file.display(), &hosts[0]);
+                    add("reads", format!("the file {file}, to prove to {host} who you are"));
                 }
                 hosts.join(" or ")
             }
         };
-        if server.ns != server.name {
-            add("names its tools", ToolName::prefix_of(&server.ns) + "…");
+        if server.namespace != server.name {
+            add("names its tools", ToolName::prefix_of(&server.namespace) + "…");
         }
         for (pattern, note) in &server.tools.notes {
-            add("tells the model", format!("of {pattern}: {note}"));
+            add("tells the model", format!("about {pattern}: {note}"));
         }
         for template in server.templates() {
             for name in template.variables() {
                 add("reads", format!("the variable {name}, which goes to {destination}"));
             }
             for file in template.files() {
-                add(
-                    "reads",
-                    format!(
-                        "the file {}, which goes to {destination}",
-                        server.vars.path(file).display()
-                    ),
-                );
+                let file = server.vars.path(file);
+                add("reads", format!("the file {}, which goes to {destination}", file.display()));
             }
         }
     }
     for agent in &project.agents {
-        let told = [
-            ("is described as", agent.description.clone()),
-            ("is told", agent.instruction.clone()),
-        ];
-        let facts = told.into_iter().chain(agent.grants()).filter(|(_, text)| !text.is_empty());
+        let description = ("is described as", agent.description.clone());
+        let facts = [description, ("is told", agent.instruction.clone())];
+        let facts =
+            facts.into_iter().chain(agent.describe_tools()).filter(|(_, text)| !text.is_empty());
         effects.extend(facts.map(|(what, text)| (format!("agent {} {what}", agent.name), text)));
     }
     for skill in &project.skills {
         effects.push((format!("skill {}", skill.name), skill.description.clone()));
-        effects.extend(
-            skill.emits.iter().map(|event| (format!("skill {} emits", skill.name), event.clone())),
-        );
+        for event in &skill.emits {
+            effects.push((format!("skill {} emits", skill.name), event.clone()));
+        }
     }
-    effects.extend(project.hooks.iter().map(|hook| {
-        (
-            format!("hook on {} runs, with access {}", hook.trigger, hook.access),
-            hook.command.clone(),
-        )
-    }));
-    let limits = [
-        project.auto_approve.map(|threshold| format!("auto_approve at most {threshold}")),
+    for hook in &project.hooks {
+        let what = format!("hook on {} runs, with access {}", hook.trigger, hook.access);
+        effects.push((what, hook.command.clone()));
+    }
+    let settings = [
+        project.auto_approve.map(|tier| format!("auto_approve at most {tier}")),
         project.airgap.then(|| "airgap on".into()),
         project.quarantine.map(|mode| format!("quarantine at least {mode:?}").to_lowercase()),
     ];
-    let limits = limits
-        .into_iter()
-        .flatten()
-        .chain(project.deny_hosts.iter().map(|host| format!("deny host {host}")))
-        .chain(project.disabled_tools.iter().map(|tool| format!("disable {tool}")));
+    let hosts = project.deny_hosts.iter().map(|host| format!("deny host {host}"));
+    let tools = project.disabled_tools.iter().map(|tool| format!("disable {tool}"));
+    let limits = settings.into_iter().flatten().chain(hosts).chain(tools);
     effects.extend(limits.map(|limit| ("policy".into(), limit)));
     effects.extend(project.skipped_skills.iter().map(|why| ("note".into(), why.clone())));
-    effects.extend((!project.unread.is_empty()).then(|| {
-        let what =
-            "No denial, hook or agent in there holds in weir; `weir policy deny` makes a denial";
-        ("not read".into(), format!("{}. {what}", project.unread.join(", ")))
-    }));
+    if !project.ignored_files.is_empty() {
+        let note = "weir ignores the deny rules, hooks and agents there; `weir policy deny` adds a deny rule";
+        effects.push(("not read".into(), format!("{}. {note}", project.ignored_files.join(", "))));
+    }
     effects
 }

@@ -1,4 +1,4 @@
-//! The words that describe a tool call and what came of it.
+//! The types that describe a tool call and its result.
 
 use std::{fmt, str::FromStr};
 
@@ -9,6 +9,7 @@ use crate::{
     text,
 };
 
+/// How much a call could change. The config and the JSON output call it `risk`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Tier {
@@ -20,6 +21,7 @@ pub enum Tier {
 impl Tier {
     pub const ALL: [Self; 3] = [Self::ReadOnly, Self::SideEffecting, Self::Destructive];
 
+    /// Returns the tier as the config spells it.
     pub fn name(self) -> &'static str {
         match self {
             Self::ReadOnly => "read_only",
@@ -47,47 +49,43 @@ impl FromStr for Tier {
     }
 }
 
+/// How a call ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Ok,
     Failed,
-    /// The gate asked, and the answer was no or nobody was there.
+    /// It was not approved: the user declined, nobody could answer, or a hook rejected it.
     Denied,
-    /// Airgap, a deny rule or a protected path: no answer could allow it.
+    /// It was blocked without asking, for example by airgap, a deny rule or a protected path.
     Refused,
     Interrupted,
 }
 
 impl Outcome {
-    pub fn is_held_back(self) -> bool {
+    /// Whether the gate stopped the call.
+    pub fn is_denied_or_refused(self) -> bool {
         matches!(self, Self::Denied | Self::Refused)
     }
 }
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Ok => "ok",
-            Self::Failed => "failed",
-            Self::Denied => "denied",
-            Self::Refused => "refused",
-            Self::Interrupted => "interrupted",
-        })
+        self.serialize(f)
     }
 }
 
-/// What a command may change.
+/// An access level: what the sandbox lets a command change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Access {
-    /// Nothing that lasts.
+    /// Nothing that outlasts the command.
     Read,
     /// The workspace, but not `.git` or a protected path.
     Write,
     /// `.git` too, but not its hooks or config.
     Git,
-    /// Anything: it is unconfined.
+    /// Anything, since the command runs outside the sandbox.
     Host,
 }
 
@@ -101,9 +99,8 @@ impl FromStr for Access {
     type Err = Error;
 
     fn from_str(word: &str) -> Result<Self> {
-        let found = [Self::Read, Self::Write, Self::Git, Self::Host]
-            .into_iter()
-            .find(|access| access.to_string().eq_ignore_ascii_case(word));
+        let all = [Self::Read, Self::Write, Self::Git, Self::Host];
+        let found = all.into_iter().find(|access| access.to_string().eq_ignore_ascii_case(word));
         found.ok_or_else(|| Error::usage(format!("`{word}` is not one of read, write, git, host")))
     }
 }
@@ -121,6 +118,7 @@ pub struct Change {
     pub note: Option<String>,
 }
 
+/// What a [`Change`] sums up, when it is not about a single file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ChangeKind {
@@ -128,23 +126,25 @@ pub enum ChangeKind {
     Git,
     /// A folder that a tool can make again.
     Generated,
-    /// The sandbox's private home and caches.
+    /// Files in the sandbox's private layer.
     Private,
-    /// What a job changed before this turn began. Undo takes it back with the turn before.
+    /// What a job changed before this turn began. Undo reverts it with the previous turn.
     BetweenTurns,
 }
 
 impl Change {
+    /// Returns a change to one file, with no lines counted.
     pub fn of_file(path: String) -> Self {
         Self { path, added: 0, removed: 0, kind: None, note: None }
     }
 
+    /// Whether it is about a single file.
     pub fn is_of_a_file(&self) -> bool {
         self.kind.is_none()
     }
 }
 
-/// Who wrote a result's text.
+/// Where a result's text came from, which decides how far it is trusted.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", content = "name", rename_all = "snake_case")]
 pub enum Origin {
@@ -157,22 +157,23 @@ pub enum Origin {
     Web(String),
     /// The rest of an MCP or web result that was too long to show at once.
     Spill,
-    /// What the model wrote of a conversation that had taken in outside content.
+    /// The model's summary of a conversation that contained outside content.
     Notes,
-    /// The report of a subagent that had done so.
+    /// The report of a subagent that has read outside content.
     Agent(String),
-    /// The payload that started an automation.
+    /// The payload of an event from outside weir, which started an automation.
     Event(String),
-    /// The same for an event of weir's own, which may hold the user's data too.
+    /// The payload of one of weir's own events, which may contain the user's data too.
     OwnEvent(String),
 }
 
 impl Origin {
+    /// Whether the text is outside content, or may draw on some.
     pub fn is_outside(&self) -> bool {
         !matches!(self, Self::Weir | Self::File(_) | Self::Command | Self::Stdin)
     }
 
-    /// Whether it is the user's own data.
+    /// Whether the text is the user's own data.
     pub fn is_local(&self) -> bool {
         matches!(self, Self::File(_) | Self::Command | Self::Stdin | Self::OwnEvent(_))
     }
@@ -195,22 +196,23 @@ impl fmt::Display for Origin {
     }
 }
 
-/// Text in a result that seems to be aimed at the agent.
+/// A possible prompt injection that the scanner found in a result.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Flag {
+pub struct InjectionFlag {
     pub origin: Origin,
-    /// The matched text, with its disguises undone.
+    /// The matched text, after decoding invisible characters, look-alike letters and escapes.
     pub matched: String,
     /// Identifies the match together with the text around it.
     pub digest: String,
 }
 
-impl fmt::Display for Flag {
+impl fmt::Display for InjectionFlag {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} holds text aimed at the agent: \"{}\"", self.origin, self.matched)
+        write!(f, "{} contains a possible prompt injection: \"{}\"", self.origin, self.matched)
     }
 }
 
+/// One line of a diff with its line number, or a gap between two hunks.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum DiffLine {
     Context(usize, String),
@@ -219,6 +221,7 @@ pub enum DiffLine {
     Gap,
 }
 
+/// The changes to one file, for display.
 #[derive(Debug, Clone)]
 pub struct Diff {
     pub path: String,
@@ -227,10 +230,12 @@ pub struct Diff {
 }
 
 impl Diff {
+    /// Counts the added lines.
     pub fn added(&self) -> usize {
         self.lines.iter().filter(|line| matches!(line, DiffLine::Added(..))).count()
     }
 
+    /// Counts the removed lines.
     pub fn removed(&self) -> usize {
         self.lines.iter().filter(|line| matches!(line, DiffLine::Removed(..))).count()
     }

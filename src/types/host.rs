@@ -10,20 +10,23 @@ use url::Url;
 
 use crate::error::{Error, Result};
 
-/// A destination with one spelling: lower case, punycode, no trailing dot, canonical address.
+/// A network destination: a domain or an IP address, and a port.
+///
+/// It is normalized, so that rules cannot be evaded by another spelling: lower case, punycode, no
+/// trailing dot, and the canonical form of an address.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Host {
-    name: Name,
+    name: HostName,
     port: u16,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-enum Name {
+enum HostName {
     Domain(String),
     Address(IpAddr),
 }
 
-impl From<url::Host> for Name {
+impl From<url::Host> for HostName {
     fn from(host: url::Host) -> Self {
         match host {
             url::Host::Domain(domain) => Self::Domain(domain.trim_end_matches('.').into()),
@@ -34,42 +37,44 @@ impl From<url::Host> for Name {
 }
 
 impl Host {
-    /// `None` for anything but an http or https URL.
+    /// Returns the host of an HTTP or HTTPS URL, or `None` for any other URL.
     pub fn of(url: &Url) -> Option<Self> {
         let host = url.host().filter(|_| matches!(url.scheme(), "http" | "https"))?;
         Some(Self { name: host.to_owned().into(), port: url.port_or_known_default()? })
     }
 
-    /// From `name:port`, as in a CONNECT request.
+    /// Parses `name:port`, as in a CONNECT request.
     pub fn of_authority(authority: &str) -> Option<Self> {
         authority.parse::<HostPattern>().ok()?.only_host()
     }
 
-    /// The address, if the name is one.
+    /// Returns the IP address, unless the host is a domain.
     pub fn address(&self) -> Option<IpAddr> {
         match self.name {
-            Name::Address(address) => Some(address),
-            Name::Domain(_) => None,
+            HostName::Address(address) => Some(address),
+            HostName::Domain(_) => None,
         }
     }
 
+    /// Returns the port.
     pub fn port(&self) -> u16 {
         self.port
     }
 
-    /// `name:port`.
+    /// Returns `name:port`.
     pub fn authority(&self) -> String {
         format!("{}:{}", self.name, self.port)
     }
 
+    /// Whether it is `localhost` or a loopback address.
     pub fn is_loopback(&self) -> bool {
         match &self.name {
-            Name::Domain(domain) => domain == "localhost",
-            Name::Address(address) => address.is_loopback(),
+            HostName::Domain(domain) => domain == "localhost",
+            HostName::Address(address) => address.is_loopback(),
         }
     }
 
-    /// Where clouds serve a machine's own credentials.
+    /// Whether it is a link-local address, where cloud providers serve a machine's credentials.
     pub fn is_link_local(&self) -> bool {
         self.address().is_some_and(|address| match address {
             IpAddr::V4(v4) => v4.is_link_local(),
@@ -77,16 +82,18 @@ impl Host {
         })
     }
 
-    /// Whether its very name says that it is this machine or a private network.
-    pub fn is_plainly_private(&self) -> bool {
+    /// Whether its name alone, without a DNS lookup, shows that it is this machine or on a private
+    /// network.
+    pub fn is_private_by_name(&self) -> bool {
         match &self.name {
-            Name::Domain(domain) => domain == "localhost" || domain.ends_with(".localhost"),
-            Name::Address(address) => !is_public(*address),
+            HostName::Domain(domain) => domain == "localhost" || domain.ends_with(".localhost"),
+            HostName::Address(address) => !is_public(*address),
         }
     }
 }
 
-/// False for loopback, private, link-local and other addresses that the internet does not route.
+/// Whether the internet routes this address. It is false for loopback, private, link-local and
+/// other special addresses.
 pub fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(v4) => {
@@ -104,51 +111,58 @@ pub fn is_public(address: IpAddr) -> bool {
     }
 }
 
+/// A set of hosts, such as `docs.rs`, `*.example.com`, `localhost:5432` or `*`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct HostPattern {
-    names: Names,
+    names: HostNamePattern,
     /// Absent for any port.
     port: Option<u16>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-enum Names {
+enum HostNamePattern {
     Any,
-    Under(String),
-    Exactly(Name),
+    /// Every subdomain of this domain, but not the domain itself.
+    Subdomains(String),
+    Exactly(HostName),
 }
 
 impl HostPattern {
+    /// Whether `host` is in the set.
     pub fn matches(&self, host: &Host) -> bool {
-        let names_it = match (&self.names, &host.name) {
-            (Names::Any, _) => true,
-            (Names::Exactly(exact), name) => exact == name,
-            (Names::Under(parent), Name::Domain(domain)) => {
+        let name_matches = match (&self.names, &host.name) {
+            (HostNamePattern::Any, _) => true,
+            (HostNamePattern::Exactly(exact), name) => exact == name,
+            (HostNamePattern::Subdomains(parent), HostName::Domain(domain)) => {
                 domain.strip_suffix(parent).is_some_and(|labels| labels.ends_with('.'))
             }
-            (Names::Under(_), Name::Address(_)) => false,
+            (HostNamePattern::Subdomains(_), HostName::Address(_)) => false,
         };
-        names_it && self.port.is_none_or(|port| port == host.port)
+        name_matches && self.port.is_none_or(|port| port == host.port)
     }
 
-    /// The one host and port that this names, if it names no more.
+    /// Returns the host, if the pattern matches exactly one name and port.
     pub fn only_host(&self) -> Option<Host> {
         match &self.names {
-            Names::Exactly(name) => Some(Host { name: name.clone(), port: self.port? }),
-            Names::Any | Names::Under(_) => None,
+            HostNamePattern::Exactly(name) => Some(Host { name: name.clone(), port: self.port? }),
+            HostNamePattern::Any | HostNamePattern::Subdomains(_) => None,
         }
     }
 
+    /// Whether its name has no wildcard.
     pub fn is_exact(&self) -> bool {
-        matches!(self.names, Names::Exactly(_))
+        matches!(self.names, HostNamePattern::Exactly(_))
     }
 }
 
 impl From<&Host> for HostPattern {
     fn from(host: &Host) -> Self {
         // On this machine or a private network, each port is a service of its own.
-        let any_port = matches!(host.port, 80 | 443) && !host.is_plainly_private();
-        Self { names: Names::Exactly(host.name.clone()), port: (!any_port).then_some(host.port) }
+        let any_port = matches!(host.port, 80 | 443) && !host.is_private_by_name();
+        Self {
+            names: HostNamePattern::Exactly(host.name.clone()),
+            port: (!any_port).then_some(host.port),
+        }
     }
 }
 
@@ -157,7 +171,7 @@ impl FromStr for HostPattern {
 
     fn from_str(text: &str) -> Result<Self> {
         let examples = "docs.rs, \"*.example.com\" or localhost:5432";
-        let invalid = || Error::usage(format!("`{text}` is not a host; write such as {examples}"));
+        let invalid = || Error::usage(format!("`{text}` is not a host, such as {examples}"));
         let (names, port) = match text.trim().rsplit_once(':') {
             Some((names, port)) if !port.ends_with(']') => {
                 (names, Some(port.parse().map_err(|_| invalid())?))
@@ -165,22 +179,20 @@ impl FromStr for HostPattern {
             _ => (text.trim(), None),
         };
         let name = |name: &str| {
-            let host = url::Host::parse(name)
-                .ok()
-                .filter(|_| !name.contains(['*', ',']) && !name.starts_with('.'));
-            host.map(Name::from).ok_or_else(invalid)
+            let is_plain = !name.contains(['*', ',']) && !name.starts_with('.');
+            url::Host::parse(name).ok().filter(|_| is_plain).map(HostName::from).ok_or_else(invalid)
         };
         let names = match names.strip_prefix("*.").map(name).transpose()? {
-            Some(Name::Domain(parent)) => Names::Under(parent),
-            Some(Name::Address(_)) => return Err(invalid()),
-            None if names == "*" => Names::Any,
-            None => Names::Exactly(name(names)?),
+            Some(HostName::Domain(parent)) => HostNamePattern::Subdomains(parent),
+            Some(HostName::Address(_)) => return Err(invalid()),
+            None if names == "*" => HostNamePattern::Any,
+            None => HostNamePattern::Exactly(name(names)?),
         };
         Ok(Self { names, port })
     }
 }
 
-impl fmt::Display for Name {
+impl fmt::Display for HostName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Domain(domain) => f.write_str(domain),
@@ -199,11 +211,11 @@ impl fmt::Display for Host {
 impl fmt::Display for HostPattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.names {
-            Names::Any => f.write_str("*")?,
-            Names::Under(parent) => write!(f, "*.{parent}")?,
-            Names::Exactly(name) => write!(f, "{name}")?,
+            HostNamePattern::Any => f.write_str("*")?,
+            HostNamePattern::Subdomains(parent) => write!(f, "*.{parent}")?,
+            HostNamePattern::Exactly(name) => write!(f, "{name}")?,
         }
-        self.port.iter().try_for_each(|port| write!(f, ":{port}"))
+        self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
     }
 }
 
@@ -243,9 +255,9 @@ mod tests {
             "100.64.0.1",
             "x.localhost",
         ] {
-            assert!(host(&format!("http://{name}/")).is_plainly_private(), "{name}");
+            assert!(host(&format!("http://{name}/")).is_private_by_name(), "{name}");
         }
-        assert!(!host("http://[2001:db8::1]/").is_plainly_private());
+        assert!(!host("http://[2001:db8::1]/").is_private_by_name());
     }
 
     #[test]

@@ -5,9 +5,10 @@ use serde_json::Value;
 
 use super::{Image, ToolName};
 
+/// A JSON object.
 pub type JsonMap = serde_json::Map<String, Value>;
 
-/// The fields of two objects.
+/// Returns the JSON object `first` with the fields of the object `second` added.
 pub fn merged(mut first: Value, second: Value) -> Value {
     if let (Some(first), Value::Object(second)) = (first.as_object_mut(), second) {
         first.extend(second);
@@ -15,6 +16,7 @@ pub fn merged(mut first: Value, second: Value) -> Value {
     first
 }
 
+/// One message of a conversation, borrowed from the session in order to build a request.
 #[derive(Debug, Clone, Copy)]
 pub enum Message<'a> {
     User { text: &'a str, attachment: Option<&'a str>, images: &'a [Image] },
@@ -23,6 +25,7 @@ pub enum Message<'a> {
 }
 
 impl<'a> Message<'a> {
+    /// Returns the images in the message.
     pub fn images(&self) -> &'a [Image] {
         match self {
             Self::User { images, .. } | Self::Result { images, .. } => images,
@@ -30,11 +33,12 @@ impl<'a> Message<'a> {
         }
     }
 
-    /// About how much of a request it takes. An image counts as what providers charge for a large one.
+    /// Estimates how many bytes of a request it takes. An image counts as what providers charge for
+    /// a large one.
     pub fn bytes(&self) -> usize {
         const IMAGE_BYTES: usize = 6000;
         const WRAPPING_BYTES: usize = 20;
-        let own = match self {
+        let content = match self {
             Self::User { text, attachment, .. } => text.len() + attachment.map_or(0, str::len),
             Self::Result { content, .. } => content.len(),
             Self::Assistant(reply) => {
@@ -43,25 +47,27 @@ impl<'a> Message<'a> {
                 reply.text.len() + reply.calls.iter().map(call).sum::<usize>()
             }
         };
-        own + self.images().len() * IMAGE_BYTES + WRAPPING_BYTES
+        content + self.images().len() * IMAGE_BYTES + WRAPPING_BYTES
     }
 }
 
+/// One reply from the model, with the calls in it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Reply {
-    /// `provider/model`. Only that model is sent the `opaque` fields again.
+    /// The `provider/model` that wrote it. Only that model is sent the `opaque` fields again.
     pub model: String,
     pub text: String,
     pub calls: Vec<ToolCall>,
-    /// Reasoning and signatures, untouched.
+    /// The provider's reasoning and signatures, unchanged.
     #[serde(default, skip_serializing_if = "JsonMap::is_empty")]
     pub opaque: JsonMap,
     pub usage: Usage,
-    /// The provider ended the reply early, for this reason.
+    /// Why the provider ended the reply early, if it did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cut_short: Option<String>,
 }
 
+/// A request to use one tool.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ToolCall {
     pub id: String,
@@ -71,11 +77,12 @@ pub struct ToolCall {
     pub opaque: JsonMap,
 }
 
+/// The arguments of a call, as the model wrote them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Arguments {
     Valid(JsonMap),
-    /// Kept for the record, and never run or repaired.
+    /// Text that is not a valid JSON object. It is kept for the record, and never run or repaired.
     Broken {
         text: String,
         why: String,
@@ -83,18 +90,15 @@ pub enum Arguments {
 }
 
 impl ToolCall {
-    /// One that no model made. Its id says who did.
+    /// Returns a call that does not come from a model. Its id starts with `maker`.
     pub fn made_by(maker: &str, name: &str, arguments: JsonMap) -> Self {
         let id = format!("{maker}_{}", crate::text::nonce());
-        Self {
-            id,
-            name: name.into(),
-            arguments: Arguments::Valid(arguments),
-            opaque: JsonMap::new(),
-        }
+        let arguments = Arguments::Valid(arguments);
+        Self { id, name: name.into(), arguments, opaque: JsonMap::new() }
     }
 
-    /// Equal for calls that ask for the same thing, whatever their ids and the order of their keys.
+    /// Returns a digest that is equal for calls that ask for the same thing, whatever their ids and
+    /// the order of their keys.
     pub fn fingerprint(&self) -> String {
         let mut arguments = self.arguments.to_value();
         arguments.sort_all_objects();
@@ -105,14 +109,11 @@ impl ToolCall {
 impl Arguments {
     fn bytes(&self) -> usize {
         let Self::Valid(arguments) = self else { return 0 };
-        arguments
-            .iter()
-            .map(|(name, value)| {
-                name.len() + value.as_str().map_or_else(|| value.to_string().len(), str::len)
-            })
-            .sum()
+        let size = |value: &Value| value.as_str().map_or_else(|| value.to_string().len(), str::len);
+        arguments.iter().map(|(name, value)| name.len() + size(value)).sum()
     }
 
+    /// Returns the arguments as a JSON object, or as a string if they are broken.
     pub fn to_value(&self) -> Value {
         match self {
             Self::Valid(arguments) => arguments.clone().into(),
@@ -121,6 +122,7 @@ impl Arguments {
     }
 }
 
+/// A tool's definition, as it is sent to the model.
 #[derive(Debug, Clone, Serialize)]
 pub struct ToolSpec {
     pub name: ToolName,
@@ -129,15 +131,17 @@ pub struct ToolSpec {
 }
 
 impl ToolSpec {
+    /// Returns its size as JSON.
     pub fn bytes(&self) -> usize {
         serde_json::to_vec(self).map_or(0, |json| json.len())
     }
 }
 
+/// The tokens and the cost of one or more requests to a model.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Usage {
-    /// With those that were read from the cache or written to it.
+    /// All input tokens, including those that were read from the cache or written to it.
     pub input_tokens: u64,
     pub output_tokens: u64,
     pub cached_tokens: u64,

@@ -7,7 +7,7 @@ mod message;
 mod pattern;
 mod tool_name;
 
-pub use call::{Access, Change, ChangeKind, Diff, DiffLine, Flag, Origin, Outcome, Tier};
+pub use call::{Access, Change, ChangeKind, Diff, DiffLine, InjectionFlag, Origin, Outcome, Tier};
 pub use host::{Host, HostPattern, is_public};
 pub use image::Image;
 pub use message::{Arguments, JsonMap, Message, Reply, ToolCall, ToolSpec, Usage, merged};

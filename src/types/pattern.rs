@@ -5,6 +5,7 @@ use std::{fmt, str::FromStr};
 use super::ToolName;
 use crate::error::{Error, Result};
 
+/// A pattern for names, such as those of tools, agents or skills.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum NamePattern {
     Exact(String),
@@ -12,8 +13,10 @@ pub enum NamePattern {
 }
 
 impl NamePattern {
+    /// The pattern `*`.
     pub const ALL: Self = Self::Prefix(String::new());
 
+    /// Whether it matches `name`.
     pub fn matches(&self, name: &str) -> bool {
         match self {
             Self::Exact(exact) => name == exact,
@@ -37,7 +40,7 @@ impl NamePattern {
         self.matches(&other.stem()) && (matches!(self, Self::Prefix(_)) || self == other)
     }
 
-    /// Of two patterns that match, the more specific one decides.
+    /// Returns a rank by which the more specific of two matching patterns is the greater.
     pub fn specificity(&self) -> usize {
         match self {
             Self::Exact(_) => usize::MAX,

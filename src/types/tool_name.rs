@@ -7,13 +7,15 @@ use serde::{Deserialize, Serialize};
 use crate::text;
 
 /// The most characters that providers accept in a tool's name.
-const LONGEST: usize = 64;
+const MAX_LENGTH: usize = 64;
 const HASH_DIGITS: usize = 8;
 
-/// The name by which the model calls a tool, and by which rules and hooks refer to it: `read_file`, or `mcp_<namespace>_<tool>`.
+/// The name by which the model calls a tool, and by which rules and hooks refer to it: `read_file`,
+/// or `mcp_<namespace>_<tool>`.
 ///
-/// A server's namespace is its `ns` in the config. An MCP tool's name may be cut short and end in a hash, so it is never
-/// taken apart to find the server's own name for the tool. A model may also send a name that no tool has.
+/// A server's namespace is its `ns` in the config. An MCP tool's name may be cut short and end in a
+/// hash, so it is never taken apart to find the server's own name for the tool. A model may also
+/// send a name that no tool has.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ToolName(String);
 
@@ -40,8 +42,9 @@ impl ToolName {
 
     /// Names one tool of the server with this `namespace`.
     ///
-    /// The name ends in a hash if it would otherwise be invalid, or could be taken for a tool of one of `all_namespaces`.
-    /// So it depends on which servers are configured, and never on which are connected.
+    /// The name ends in a hash if it would otherwise be invalid, or could be taken for a tool of
+    /// one of `all_namespaces`. So it depends on which servers are configured, and never on which
+    /// are connected.
     pub fn of_mcp_tool(namespace: &str, tool: &str, all_namespaces: &[impl AsRef<str>]) -> Self {
         let plain = Self(Self::prefix_of(namespace) + tool);
         let reads_as_another = all_namespaces
@@ -54,7 +57,7 @@ impl ToolName {
         let stem: String = plain
             .chars()
             .map(|character| if is_allowed(character) { character } else { '_' })
-            .take(LONGEST - HASH_DIGITS - 1)
+            .take(MAX_LENGTH - HASH_DIGITS - 1)
             .collect();
         Self(format!("{stem}_{}", &text::digest(format!("{namespace}\0{tool}"))[..HASH_DIGITS]))
     }
@@ -69,19 +72,20 @@ impl ToolName {
         self.starts_with(Self::MCP_PREFIX)
     }
 
-    /// Whether it says more than that it is an MCP tool's.
+    /// Whether it has anything after the `mcp_` prefix.
     pub fn names_a_server(&self) -> bool {
         self.is_mcp() && self.len() > Self::MCP_PREFIX.len()
     }
 
-    /// Whether it starts as the names in this namespace do. Several may fit, such as `git` and `git_hub`, and the longest is the owner.
+    /// Whether it starts as the names in this namespace do. Several may fit, such as `git` and
+    /// `git_hub`, and the longest is the owner.
     pub fn is_in_namespace(&self, namespace: &str) -> bool {
         self.starts_with(&Self::prefix_of(namespace))
     }
 
     /// Whether model providers accept it.
     pub fn is_valid(&self) -> bool {
-        self.len() <= LONGEST && self.chars().all(is_allowed)
+        self.len() <= MAX_LENGTH && self.chars().all(is_allowed)
     }
 }
 

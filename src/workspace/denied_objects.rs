@@ -1,6 +1,7 @@
-//! Keeping a file that a rule denies from being read out of git's history.
+//! Stopping commands from reading a file that a rule denies out of git's history.
 //!
-//! Git reads its objects as files, so a loose one is refused, and a pack is replaced by a copy with a hole in it.
+//! git reads its objects as files. So a loose object is blocked, and a pack is replaced by a copy
+//! in which the object is overwritten with zeros.
 
 use std::{
     collections::BTreeSet,
@@ -12,53 +13,58 @@ use std::{
 };
 
 use super::{
-    Refusal, Workspace,
+    SandboxRefusal, Workspace,
     repository::{git_folders, is_empty_blob, worktree_of},
-    supervision::reading::Verdict,
+    supervision::reading::ReadVerdict,
 };
 use crate::{
-    sandbox::{Replacement, git, git_with},
+    sandbox::{RedactedCopy, git, git_with},
     store,
     sync::Locked,
     text,
 };
 
-/// For each pack and set of denied objects: its copy without them, if it has any.
+/// A cache from a pack and a set of denied object ids to the copy without those objects, or to
+/// `None` if the pack has none of them.
 pub type CensoredPacks = std::collections::HashMap<(PathBuf, BTreeSet<String>), Option<Arc<File>>>;
 
-pub struct DeniedObjects(Vec<Repository>);
+/// The git objects that are versions of denied files, for each repository that has any such file.
+pub struct DeniedObjects(Vec<DeniedIds>);
 
-struct Repository {
+/// The denied objects of one repository.
+struct DeniedIds {
     top: PathBuf,
     git_folder: PathBuf,
-    /// It is an error if git could not list them, and then every object is withheld.
+    /// The objects' ids. If git could not list them, every object is withheld.
     ids: io::Result<BTreeSet<String>>,
 }
 
 impl DeniedObjects {
+    /// Asks git for every version of the `denied` paths.
     pub fn find(workspace: &Workspace, denied: &[PathBuf]) -> Self {
         let mut repositories = Vec::new();
         for top in BTreeSet::from_iter(denied.iter().filter_map(|path| worktree_of(path))) {
             if let Some(folders) = git_folders(top) {
                 let inner = denied.iter().filter_map(|path| path.strip_prefix(top).ok());
-                let of_each: io::Result<Vec<_>> =
-                    inner.map(|path| versions_ever_seen(workspace, top, path)).collect();
+                let of_each: io::Result<Vec<_>> = inner
+                    .map(|path| versions_ever_seen(&workspace.state_folder, top, path))
+                    .collect();
                 let ids = of_each.map(|ids| ids.into_iter().flatten().collect());
-                repositories.push(Repository { top: top.into(), git_folder: folders.common, ids });
+                repositories.push(DeniedIds { top: top.into(), git_folder: folders.common, ids });
             }
         }
         Self(repositories)
     }
 
-    /// There is no verdict on a file that holds nothing denied.
-    pub fn judge(&self, workspace: &Workspace, path: &Path) -> Option<Verdict> {
+    /// Decides how a command may read `path`. Returns `None` if the file contains no denied object.
+    pub fn judge(&self, workspace: &Workspace, path: &Path) -> Option<ReadVerdict> {
         self.0.iter().find_map(|repository| repository.judge(workspace, path))
     }
 }
 
-impl Repository {
-    fn judge(&self, workspace: &Workspace, path: &Path) -> Option<Verdict> {
-        let refused = Some(Verdict::Refused(Refusal::DeniedInHistory));
+impl DeniedIds {
+    fn judge(&self, workspace: &Workspace, path: &Path) -> Option<ReadVerdict> {
+        let refused = Some(ReadVerdict::Refused(SandboxRefusal::DeniedInHistory));
         let inner = path.strip_prefix(&self.git_folder).ok()?.to_str()?;
         let object = inner.strip_prefix("objects/").or(inner.strip_prefix("lfs/objects/"))?;
         let Ok(ids) = &self.ids else { return refused };
@@ -74,11 +80,12 @@ impl Repository {
             let Ok(copy) = self.censor(path, ids, &workspace.state_folder) else { return refused };
             packs.insert(key.clone(), copy.map(Arc::new));
         }
-        let copy = Replacement::Nameless(packs.get(&key)?.clone()?);
-        Some(Verdict::Replaced(copy, Some(Refusal::DeniedInPack)))
+        let copy = RedactedCopy::UnnamedFile(packs.get(&key)?.clone()?);
+        Some(ReadVerdict::Replaced(copy, Some(SandboxRefusal::DeniedInPack)))
     }
 
-    /// A copy of a pack in which the denied objects are zeros, unless it has none of them.
+    /// Returns a copy of a pack in which the denied objects are zeros, or `None` if it has none of
+    /// them.
     fn censor(
         &self,
         pack: &Path,
@@ -103,9 +110,8 @@ impl Repository {
         // A pack ends with a checksum as long as an id, which git compares with its index.
         let end_of_objects = length.saturating_sub(objects[0].1.len() as u64 / 2);
         let zeros = [0; 4096];
-        for (position, &(start, _)) in
-            objects.iter().enumerate().filter(|(_, (_, id))| ids.contains(*id))
-        {
+        let denied = objects.iter().enumerate().filter(|(_, (_, id))| ids.contains(*id));
+        for (position, &(start, _)) in denied {
             let end = objects.get(position + 1).map_or(end_of_objects, |next| next.0);
             for offset in (start..end).step_by(zeros.len()) {
                 copy.write_all_at(&zeros[..zeros.len().min((end - offset) as usize)], offset)?;
@@ -115,14 +121,11 @@ impl Repository {
     }
 }
 
-/// The ids are kept in weir's state, since a command can rewrite history so that they no longer stand at this path.
-fn versions_ever_seen(
-    workspace: &Workspace,
-    top: &Path,
-    path: &Path,
-) -> io::Result<BTreeSet<String>> {
+/// Returns the id of every version that `path` has ever been seen to have. The ids are saved in the
+/// folder `state`, because a command can rewrite history to move them to another path.
+fn versions_ever_seen(state: &Path, top: &Path, path: &Path) -> io::Result<BTreeSet<String>> {
     let name = text::digest(top.join(path).as_os_str().as_encoded_bytes());
-    let list = workspace.state_folder.join("denied-versions").join(name);
+    let list = state.join("denied-versions").join(name);
     let earlier = match fs::read_to_string(&list) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
         earlier => earlier?,
@@ -140,7 +143,7 @@ fn versions_ever_seen(
     Ok(ids)
 }
 
-/// The id of every version that the history or the index has of `path`.
+/// Returns the id of every version of `path` in the history or the index.
 fn versions_of(top: &Path, path: &Path) -> io::Result<BTreeSet<String>> {
     let path = path.to_str().ok_or(io::ErrorKind::InvalidData)?;
     if git(top, &["rev-parse", "--git-dir"]).is_err() && !top.join(".git/objects").exists() {
@@ -150,7 +153,7 @@ fn versions_of(top: &Path, path: &Path) -> io::Result<BTreeSet<String>> {
     let mut ids = BTreeSet::new();
     let mut listings = vec![history, "ls-files --stage"];
     if !top.join(path).is_dir() {
-        // Its versions under earlier names.
+        // This finds the file's versions under earlier names.
         listings.push("log --all --root --follow --raw --no-abbrev --no-show-signature --format=");
     }
     for listing in listings {

@@ -1,4 +1,5 @@
-//! A change to one file: planned in full before it is shown, and applied only to the content it was planned on.
+//! Editing one file. An edit is planned in full before it is shown, and is applied only if the file
+//! still has the content that it was planned on.
 
 use std::{
     fs::{self, File},
@@ -11,63 +12,69 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     diff, locate,
-    read::{binary_file, open_regular},
+    read::{binary_file_error, open_regular},
     resolve,
-    splice::View,
-    undo::{Checkpoints, NotRecorded, Terms},
+    splice::DecodedFile,
+    undo::{ChangeError, Checkpoints, RecordOptions},
 };
 use crate::{
-    sandbox::{self, Operation},
+    sandbox::{self, FileOperation},
     store,
     text::mask,
     types::DiffLine,
 };
 
+/// The size of the largest file that can be edited, in bytes.
 pub(super) const LARGEST_FILE: u64 = 16 << 20;
 
+/// A planned change to one file, with its complete content before and after.
+///
+/// Planning writes nothing, so the diff can be shown for approval before [`Edit::apply`].
 #[derive(Debug)]
 pub struct Edit {
     path: PathBuf,
-    /// Absent for a new file.
+    /// The old content, or `None` for a new file.
     before: Option<Vec<u8>>,
     after: Vec<u8>,
 }
 
 impl Edit {
+    /// Plans to replace `old` with `new` in an existing file: everywhere if `all` is set, and
+    /// otherwise at its only match.
     pub fn replace(path: &Path, old: &str, new: &str, all: bool) -> io::Result<Self> {
-        let before = current(path)?
+        let before = read_editable(path)?
             .ok_or_else(|| io::Error::other("it does not exist; use write_file to create it"))?;
         let (old, new) = (old.replace("\r\n", "\n"), new.replace("\r\n", "\n"));
         if old.is_empty() {
-            return Err(io::Error::other(
-                "`old` is empty; give the text to replace, or use write_file",
-            ));
+            let problem = "`old` is empty; give the text to replace, or use write_file";
+            return Err(io::Error::other(problem));
         }
-        let view = View::of(&before);
-        let after = locate::replacements(&view.text, &old, &new, all)
-            .and_then(|found| view.splice(&found))
-            .map_err(io::Error::other)?;
+        let view = DecodedFile::of(&before);
+        let found = locate::replacements(&view.text, &old, &new, all).map_err(io::Error::other)?;
+        let after = view.splice(&found).map_err(io::Error::other)?;
         if after == before {
             return Err(io::Error::other("`new` is the same as the text it would replace"));
         }
-        Self::checked(path, Some(before), after)
+        Self::unless_mask_added(path, Some(before), after)
     }
 
-    /// An existing file keeps its byte order mark and line endings, unless `content` brings its own.
+    /// Plans to create or overwrite a file. An existing file keeps its byte order mark and line
+    /// endings, unless `content` has its own.
     pub fn write(path: &Path, content: &str) -> io::Result<Self> {
-        let before = current(path)?;
-        let after = match before.as_deref().map(View::of) {
+        let before = read_editable(path)?;
+        let after = match before.as_deref().map(DecodedFile::of) {
             Some(view) if !content.contains("\r\n") && !content.starts_with('\u{FEFF}') => {
                 view.splice(&[(0..view.text.len(), content.into())]).map_err(io::Error::other)?
             }
             _ => content.into(),
         };
-        Self::checked(path, before, after)
+        Self::unless_mask_added(path, before, after)
     }
 
-    fn checked(path: &Path, before: Option<Vec<u8>>, after: Vec<u8>) -> io::Result<Self> {
+    /// Rejects an edit that adds a mask, because that would destroy the credential behind it.
+    fn unless_mask_added(path: &Path, before: Option<Vec<u8>>, after: Vec<u8>) -> io::Result<Self> {
         let old_text = String::from_utf8_lossy(before.as_deref().unwrap_or_default());
-        if let Some(mask) = mask::added(&old_text, &String::from_utf8_lossy(&after)) {
+        if let Some(mask) = mask::find_added(&old_text, &String::from_utf8_lossy(&after)) {
             return Err(io::Error::other(format!(
                 "{mask} stands for a credential and cannot be written; edit the text around it"
             )));
@@ -75,14 +82,16 @@ impl Edit {
         Ok(Self { path: path.into(), before, after })
     }
 
+    /// Whether the edit creates a new file.
     pub fn creates(&self) -> bool {
         self.before.is_none()
     }
 
+    /// Returns the edit as a line diff.
     pub fn diff(&self) -> Vec<DiffLine> {
         let before = self.before.as_deref().unwrap_or_default();
-        let lines = diff::lines(&View::of(before).text, &View::of(&self.after).text);
-        // When only line endings change, the view would show nothing.
+        let lines = diff::lines(&DecodedFile::of(before).text, &DecodedFile::of(&self.after).text);
+        // If only line endings change, the decoded texts are the same.
         if lines.is_empty() {
             diff::lines(&String::from_utf8_lossy(before), &String::from_utf8_lossy(&self.after))
         } else {
@@ -90,16 +99,17 @@ impl Edit {
         }
     }
 
-    /// Writes the file once its old bytes are on the disk. `may_lose` goes on even if they cannot be kept.
+    /// Writes the file, after saving its old content to disk for undo. With `may_lose`, it writes
+    /// even if there is no room to save that.
     pub fn apply(
         &self,
         checkpoints: &Checkpoints,
         may_lose: bool,
         cancel: CancellationToken,
-    ) -> Result<(), NotRecorded> {
+    ) -> Result<(), ChangeError> {
         let path = &*self.path;
         let check_unchanged = || {
-            if resolve(path)? == path && current(path)? == self.before {
+            if resolve(path)? == path && read_editable(path)? == self.before {
                 return Ok(());
             }
             Err(io::Error::other(
@@ -114,36 +124,41 @@ impl Edit {
             return Ok(sandbox::while_no_command_changes_files(|| {
                 check_unchanged()?;
                 path.parent().map_or(Ok(()), fs::create_dir_all)?;
-                store::swap(path, &self.after)?;
+                store::replace_atomically(path, &self.after)?;
                 if let Some(files) = checkpoints.workspace().shared_temporary_files() {
                     for made in missing.into_iter().chain([path]) {
-                        files.note_made(made);
+                        files.record_created(made);
                     }
                 }
                 io::Result::Ok(())
             })?);
         }
-        let mut terms = Terms { may_lose, must_sync: !self.creates(), cancel, ..Terms::default() };
+        let mut options =
+            RecordOptions { may_lose, must_sync: !self.creates(), cancel, first_states: None };
         for folder in missing.into_iter().rev() {
-            checkpoints.perform(Operation::Create(folder), &mut terms, &mut || {
-                fs::create_dir_all(folder)
-            })?;
+            let mut create = || fs::create_dir_all(folder);
+            checkpoints.perform(FileOperation::Create(folder), &mut options, &mut create)?;
         }
-        let has_links = path.metadata().is_ok_and(|found| found.nlink() > 1);
-        if !has_links || !checkpoints.is_linked_only_within(path).map_err(NotRecorded::Unwritten)? {
-            let mut swap = || check_unchanged().and_then(|()| store::swap(path, &self.after));
-            match checkpoints.perform(Operation::Remove(path), &mut terms, &mut swap) {
-                Err(NotRecorded::Failed(error)) if error.kind() == io::ErrorKind::ResourceBusy => {}
+        let has_links = path.metadata().is_ok_and(|metadata| metadata.nlink() > 1);
+        if !has_links
+            || !checkpoints.is_linked_only_within(path).map_err(ChangeError::Unrecorded)?
+        {
+            let mut swap =
+                || check_unchanged().and_then(|()| store::replace_atomically(path, &self.after));
+            match checkpoints.perform(FileOperation::Remove(path), &mut options, &mut swap) {
+                Err(ChangeError::Failed(error)) if error.kind() == io::ErrorKind::ResourceBusy => {}
                 swapped => return swapped,
             }
         }
-        checkpoints.perform(Operation::Write(path), &mut terms, &mut || {
-            sandbox::overwrite_to_the_end(&File::options().write(true).open(path)?, &self.after)
+        // A mount point, or a file whose hard links must all change, can only be written in place.
+        checkpoints.perform(FileOperation::Write(path), &mut options, &mut || {
+            sandbox::overwrite_in_fork(&File::options().write(true).open(path)?, &self.after)
         })
     }
 }
 
-fn current(path: &Path) -> io::Result<Option<Vec<u8>>> {
+/// Reads a file that is to be edited. Returns `None` if it does not exist.
+fn read_editable(path: &Path) -> io::Result<Option<Vec<u8>>> {
     let mut file = match open_regular(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         file => file?,
@@ -157,7 +172,7 @@ fn current(path: &Path) -> io::Result<Option<Vec<u8>>> {
         Some((encoding, _)) if encoding != encoding_rs::UTF_8 => {
             Err(io::Error::other("it is UTF-16; convert it to UTF-8 first"))
         }
-        _ if bytes.contains(&0) => Err(binary_file()),
+        _ if bytes.contains(&0) => Err(binary_file_error()),
         _ => Ok(Some(bytes)),
     }
 }
@@ -232,7 +247,7 @@ mod tests {
     }
 
     #[test]
-    fn a_miss_shows_the_nearest_lines() {
+    fn a_failed_match_shows_the_nearest_lines() {
         let before = format!("{}fn total(items: &[u8]) {{\n", "filler\n".repeat(50));
         let error = refusal(before.as_bytes(), "fn totals(item: &[u8]) {", "");
         assert!(error.contains("from line 49") && error.contains("fn total(items"), "{error}");
@@ -245,17 +260,14 @@ mod tests {
         let made = std::cell::Cell::new(0);
         for_seeds(3000, |rng| {
             let mut some = |most| {
-                (0..rng.usize(..most))
-                    .flat_map(|_| pick(rng, &PIECES))
-                    .copied()
-                    .collect::<Vec<u8>>()
+                let pieces = (0..rng.usize(..most)).flat_map(|_| pick(rng, &PIECES));
+                Vec::from_iter(pieces.copied())
             };
             let (head, old, tail) = (some(12), [&some(6)[..], b"x"].concat(), some(12));
-            let (bom, new) = (
-                pick(rng, &[&b""[..], b"\xEF\xBB\xBF"]),
-                joined(rng, &["a", "x", "word", " ", "\n"], 8),
-            );
-            let (before, text) = ([bom, &head, &old, &tail].concat(), |bytes| View::of(bytes).text);
+            let bom = pick(rng, &[&b""[..], b"\xEF\xBB\xBF"]);
+            let new = joined(rng, &["a", "x", "word", " ", "\n"], 8);
+            let before = [bom, &head, &old, &tail].concat();
+            let text = |bytes| DecodedFile::of(bytes).text;
             let Ok(after) = replaced(&before, &text(&old), &new) else {
                 return assert_eq!(text(&old), new);
             };
@@ -273,17 +285,13 @@ mod tests {
             let ending = pick(rng, &["\n", "\r\n"]);
             let file =
                 |word: &str| format!("top{ending}{lead}one  {word}{ending}{lead}two {ending}end");
-            match replaced(
-                file("old").as_bytes(),
-                &format!("{own}one old\n{own}two"),
-                &format!("{own}one  new\n{own}two"),
-            ) {
+            let (old, new) =
+                (format!("{own}one old\n{own}two"), format!("{own}one  new\n{own}two"));
+            match replaced(file("old").as_bytes(), &old, &new) {
                 Ok(after) => assert_eq!(String::from_utf8(after).unwrap(), file("new")),
                 Err(why) => {
-                    assert!(
-                        why.to_string().contains("indentation") && lead.len() * 4 != own.len(),
-                        "{why}"
-                    )
+                    assert!(why.to_string().contains("indentation"), "{why}");
+                    assert_ne!(lead.len() * 4, own.len(), "{why}");
                 }
             }
         });

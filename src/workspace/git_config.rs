@@ -1,11 +1,12 @@
-//! Telling the changes that git makes to its config in everyday work from those that change what it runs or where it sends.
+//! Telling the changes that git makes to its config in everyday work from those that change which
+//! programs it runs or where it sends data.
 
 use std::{collections::BTreeSet, os::unix::fs::MetadataExt, path::Path};
 
 use crate::sandbox::{git_settings, git_with, stays_open_for_writing};
 
-/// The sections, each with the names in it that neither name a program nor an address.
-const HARMLESS: [(&str, &[&str]); 8] = [
+/// The config keys that name neither a program nor an address, by section.
+const HARMLESS_KEYS: [(&str, &[&str]); 8] = [
     ("branch", &["description", "merge", "pushremote", "rebase", "remote", "vscode-merge-base"]),
     ("core", &["sparsecheckout", "sparsecheckoutcone"]),
     ("lfs", &["access", "locksverify", "repositoryformatversion"]),
@@ -16,33 +17,36 @@ const HARMLESS: [(&str, &[&str]); 8] = [
     ("user", &["email", "name"]),
 ];
 
-/// Whether renaming `draft` to `config` changes only what is harmless. No other change may be under way.
+/// Whether renaming `draft` to `config` would change only harmless keys. The caller must make sure
+/// that no other change is under way.
 pub fn is_harmless_change(draft: &Path, config: &Path) -> bool {
     let is_finished =
-        draft.symlink_metadata().is_ok_and(|found| found.is_file() && found.nlink() == 1)
+        draft.symlink_metadata().is_ok_and(|metadata| metadata.is_file() && metadata.nlink() == 1)
             && stays_open_for_writing(draft) == Some(false);
     let listing = |file: &Path| {
         let listed =
             git_with("/".as_ref(), &["config", "--list", "--null"], &[("GIT_CONFIG", file)], None);
         String::from_utf8(listed.ok()?).ok()
     };
-    let Some((old, new)) = is_finished.then(|| listing(config).zip(listing(draft))).flatten()
-    else {
+    if !is_finished {
         return false;
-    };
+    }
+    let Some((old, new)) = listing(config).zip(listing(draft)) else { return false };
     let remotes = BTreeSet::from_iter(
         git_settings(&old).filter_map(|(key, _)| key.strip_prefix("remote.")?.strip_suffix(".url")),
     );
     let matters = |&(key, value): &(&str, &str)| {
         let section = key.split('.').next().unwrap_or_default();
         let name = key.rsplit('.').next().unwrap_or_default();
-        // In place of a remote's name there could be any address.
+        // git accepts any address in place of a remote's name.
         let names_an_address = section == "branch"
             && name.ends_with("remote")
             && value != "."
             && !remotes.contains(value);
         names_an_address
-            || !HARMLESS.iter().any(|(known, names)| *known == section && names.contains(&name))
+            || !HARMLESS_KEYS
+                .iter()
+                .any(|(known, names)| *known == section && names.contains(&name))
     };
     git_settings(&old).filter(matters).eq(git_settings(&new).filter(matters))
 }

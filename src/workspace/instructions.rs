@@ -1,4 +1,5 @@
-//! `AGENTS.md`: the user's own, then the project's from its root down to the working folder, each with its imports.
+//! Reading `AGENTS.md` files: the user's personal one, then the project's from its root down to the
+//! start folder, each with its `@path` imports.
 
 use std::{
     io::{self, Read},
@@ -8,15 +9,17 @@ use std::{
 use pulldown_cmark::{Event, Parser, Tag};
 
 use super::{Workspace, read::open_regular, resolve};
-use crate::{policy::Zone, text};
+use crate::{policy::PathZone, text};
 
-const OWN: &str = "AGENTS.md";
-/// Of each list, a folder gives the first that it has.
-const NAMES: [&[&str]; 2] = [&[OWN, "CLAUDE.md", ".claude/CLAUDE.md"], &["CLAUDE.local.md"]];
-/// Of one file, and of all imports together.
-const MOST_BYTES: usize = 64 << 10;
-const MOST_IMPORTS: usize = 20;
+const AGENTS_FILE: &str = "AGENTS.md";
+/// The names to look for. From each list, only the first that exists in a folder is read.
+const NAMES: [&[&str]; 2] =
+    [&[AGENTS_FILE, "CLAUDE.md", ".claude/CLAUDE.md"], &["CLAUDE.local.md"]];
+/// The size limit for one file, and also for all imports together.
+const MAX_BYTES: usize = 64 << 10;
+const MAX_IMPORTS: usize = 20;
 
+/// The instruction files that were read, and warnings about those that were not.
 #[derive(Debug, Default)]
 pub struct Instructions {
     /// Each file's name and text.
@@ -24,29 +27,32 @@ pub struct Instructions {
     pub warnings: Vec<String>,
 }
 
+/// Who could have written an instruction file, which decides what it may import.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Author {
-    /// All that their file leads to is protected, so it may name any file.
+    /// The user. Everything that their file imports is protected, so it may import any file.
     User,
-    /// Or the model, so it reaches no further than the model does unasked.
+    /// The project, or possibly the model. So it may import only what the model can read without
+    /// approval.
     Project,
 }
 
-struct Reader<'a> {
+/// The state of one pass over the instruction files and their imports.
+struct InstructionReader<'a> {
     workspace: &'a Workspace,
     unreadable: &'a [PathBuf],
     found: Instructions,
     seen: Vec<PathBuf>,
-    /// Each path that is imported, or would be if there were a file.
-    named: Vec<PathBuf>,
+    /// Each path that is imported, or would be if a file existed there.
+    mentioned: Vec<PathBuf>,
     imports: usize,
     imported_bytes: usize,
 }
 
 impl Workspace {
-    /// `unreadable` is what the rules deny.
+    /// Reads all instruction files for this workspace. `unreadable` has the paths that rules deny.
     pub fn instructions(&self, unreadable: &[PathBuf]) -> Instructions {
-        let mut reader = self.read_own_instructions(unreadable);
+        let mut reader = self.read_personal_instructions(unreadable);
         let folders =
             Vec::from_iter(self.start.ancestors().take_while(|folder| self.contains(folder)));
         for folder in folders.into_iter().rev() {
@@ -60,17 +66,25 @@ impl Workspace {
         reader.found
     }
 
-    /// The user's own file, and all that it leads to.
-    pub(super) fn own_instruction_files(&self) -> Vec<PathBuf> {
-        self.read_own_instructions(&[]).named
+    /// Returns the path of the user's personal `AGENTS.md`, and every path that it imports.
+    pub(super) fn personal_instruction_files(&self) -> Vec<PathBuf> {
+        self.read_personal_instructions(&[]).mentioned
     }
 
-    fn read_own_instructions<'a>(&'a self, unreadable: &'a [PathBuf]) -> Reader<'a> {
-        let (own, (found, seen, imports, imported_bytes)) =
-            (self.config_folder.join(OWN), Default::default());
-        let named = vec![own.clone()];
-        let mut reader =
-            Reader { workspace: self, unreadable, found, seen, named, imports, imported_bytes };
+    fn read_personal_instructions<'a>(
+        &'a self,
+        unreadable: &'a [PathBuf],
+    ) -> InstructionReader<'a> {
+        let own = self.config_folder.join(AGENTS_FILE);
+        let mut reader = InstructionReader {
+            workspace: self,
+            unreadable,
+            found: Instructions::default(),
+            seen: Vec::new(),
+            mentioned: vec![own.clone()],
+            imports: 0,
+            imported_bytes: 0,
+        };
         if own.exists() {
             reader.add("the user's own AGENTS.md", &own, Author::User, false);
         }
@@ -78,18 +92,19 @@ impl Workspace {
     }
 }
 
-impl Reader<'_> {
+impl InstructionReader<'_> {
+    /// Adds one file and its imports, or a warning if it cannot be read.
     fn add(&mut self, name: &str, path: &Path, author: Author, is_import: bool) {
-        let read = resolve(path).and_then(|real| {
-            if self.seen.contains(&real) {
-                Ok(None)
-            } else {
-                self.take(&real, author, is_import).map(|text| Some((real, text)))
+        let read = match resolve(path) {
+            Ok(real) if self.seen.contains(&real) => return,
+            real => {
+                real.and_then(|real| Ok((self.read_if_allowed(&real, author, is_import)?, real)))
             }
-        });
-        let read =
-            read.inspect_err(|why| self.found.warnings.push(format!("{name} was not read: {why}")));
-        let Ok(Some((real, text))) = read else { return };
+        };
+        let (text, real) = match read {
+            Ok(read) => read,
+            Err(why) => return self.found.warnings.push(format!("{name} was not read: {why}")),
+        };
         self.seen.push(real);
         self.found.files.push((name.into(), text.clone()));
         for mention in mentions(&text) {
@@ -98,29 +113,37 @@ impl Reader<'_> {
             } else {
                 path.with_file_name(mention)
             };
-            if import.is_file() && self.imports <= MOST_IMPORTS {
+            if import.is_file() && self.imports <= MAX_IMPORTS {
                 self.add(&self.workspace.show(&import), &import, author, true);
             }
-            self.named.extend((!import.is_dir()).then_some(import));
+            if !import.is_dir() {
+                self.mentioned.push(import);
+            }
         }
     }
 
-    fn take(&mut self, real: &Path, author: Author, is_import: bool) -> io::Result<String> {
+    /// Reads a resolved path, unless a rule or a limit forbids it.
+    fn read_if_allowed(
+        &mut self,
+        real: &Path,
+        author: Author,
+        is_import: bool,
+    ) -> io::Result<String> {
         let refused = |why: &str| Err(io::Error::other(why));
         self.imports += usize::from(is_import);
-        if is_import && self.imports > MOST_IMPORTS {
-            return refused(&format!("instructions may import up to {MOST_IMPORTS} files"));
+        if is_import && self.imports > MAX_IMPORTS {
+            return refused(&format!("instructions may import up to {MAX_IMPORTS} files"));
         }
         if self.unreadable.iter().any(|denied| real.starts_with(denied)) {
             return refused("a rule denies reading it");
         }
-        if author == Author::Project && self.workspace.zone(real) != Zone::Workspace {
-            return refused("it leads out of the workspace or to a secret");
+        if author == Author::Project && self.workspace.zone(real) != PathZone::Workspace {
+            return refused("it leads out of the workspace or to a secret file");
         }
         let text = read(real)?;
         if is_import {
-            if self.imported_bytes + text.len() > MOST_BYTES {
-                return refused("all imports together may be up to 64 KiB");
+            if self.imported_bytes + text.len() > MAX_BYTES {
+                return refused("the imported files together would be over the limit of 64 KiB");
             }
             self.imported_bytes += text.len();
         }
@@ -130,16 +153,18 @@ impl Reader<'_> {
 
 fn read(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
-    if open_regular(path)?.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)? > MOST_BYTES {
+    if open_regular(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)? > MAX_BYTES {
         return Err(io::Error::other("it is over the limit of 64 KiB; shorten it"));
     }
     let text = text::decode(&bytes).replace("\r\n", "\n");
     if text.contains('\0') { Err(io::Error::other("it is not text")) } else { Ok(text) }
 }
 
-/// Each `@path` outside code. They are taken from the source, where `__init__.py` is not bold.
+/// Returns each `@path` outside code. The paths are taken from the Markdown source, so that
+/// `__init__.py` is not read as bold text.
 fn mentions(text: &str) -> Vec<&str> {
-    let (mut prose, mut from) = (Vec::new(), 0);
+    let mut prose = Vec::new();
+    let mut from = 0;
     for (event, range) in Parser::new(text).into_offset_iter() {
         if matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_))) {
             prose.extend(text.get(from..range.start));
@@ -151,6 +176,7 @@ fn mentions(text: &str) -> Vec<&str> {
     marked.map(|path| path.trim_end_matches(|c| ".,;:!?)*".contains(c))).collect()
 }
 
+/// Fuzzes the search for imports.
 #[cfg(any(test, fuzzing))]
 pub fn fuzz(text: &str) {
     mentions(text);

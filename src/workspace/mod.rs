@@ -1,18 +1,23 @@
-//! The user's files: where a path really leads, and reading, searching and editing it.
+//! The user's files: resolving paths, reading, searching and editing them, deciding what a
+//! sandboxed command may do with them, and undoing changes.
+//!
+//! Throughout this module, a *resolved* path is an absolute path with no links, `.` or `..` in it,
+//! and `top` is the top folder of a git worktree.
 
-mod confine;
 mod denied_objects;
 pub mod diff;
 mod edit;
 mod generated;
 mod git_config;
 mod git_files;
+mod index_changes;
 mod instructions;
 mod locate;
 mod read;
 mod reindent;
 mod repository;
 mod resolve;
+mod sandbox_view;
 mod search;
 mod secret_links;
 mod secrets;
@@ -20,7 +25,6 @@ mod splice;
 mod supervision;
 mod temporary;
 mod undo;
-mod vouching;
 mod zones;
 
 use std::{
@@ -33,85 +37,98 @@ use std::{
     },
 };
 
-pub use confine::Terms;
 pub use edit::Edit;
+pub use index_changes::EarlierIndexes;
 pub use read::{read_image, read_page};
-pub use search::Listing;
-pub use supervision::{Asker, CommandSupervisor, Need, Refusal, ServerSupervisor};
-pub use undo::{
-    Checkpoints, Decision, Direction, FileDiff, NotRecorded, Tracking, Undone, storage,
+pub use sandbox_view::CommandRights;
+pub use search::FileListing;
+pub use supervision::{
+    ApprovalCallback, CommandSupervisor, NeededApproval, SandboxRefusal, ServerSupervisor,
 };
-pub use vouching::EarlierIndexes;
+pub use undo::{
+    ChangeError, Checkpoints, ConflictChoice, FileDiff, Tracking, UndoDirection, UndoOutcome,
+    storage,
+};
 #[cfg(any(test, fuzzing))]
 pub use {instructions::fuzz as fuzz_imports, locate::fuzz};
 
 use crate::{
-    config::{Config, Endpoint, Limits, Paths, StorageSettings},
-    error::{Error, Kind, Result},
-    policy::{Place, Zone},
-    sandbox::{self, SettingsCopies, Surface, path_within},
+    config::{Config, ExtraPaths, SandboxLimits, ServerEndpoint, StorageSettings},
+    error::{Error, ErrorKind, Result},
+    policy::{ClassifiedPath, PathZone},
+    sandbox::{self, MachineLayout, SettingsCopies, path_within},
     store::Dirs,
     sync::Locked,
 };
-use git_files::{GitFiles, UsersGit};
+use git_files::{GitFiles, UserGitConfig};
 use repository::Repositories;
 use resolve::resolve;
 
+/// The folders that the agent works in, and what weir knows about the files in them.
+///
+/// It consists of the git worktree (or plain folder) in which weir started, plus the folders that
+/// the user has added. It resolves paths, tells which files are secret or protected, and caches
+/// what git says about them. All conversations of a project share one.
 #[derive(Debug)]
 pub struct Workspace {
-    /// Where commands and relative paths start.
+    /// The folder in which commands run, and to which paths are relative.
     start: PathBuf,
+    /// The top of the git worktree that contains `start`, or `start` itself outside git.
     root: PathBuf,
     /// The same as `root`, except in a linked worktree.
     repository_root: PathBuf,
-    /// False in a folder that is or holds the user's home, where everything counts as outside.
-    is_real: bool,
-    /// `root` if it is real, and the folders that the user has added. None holds another.
-    roots: Mutex<Vec<Root>>,
+    /// False if `root` is or contains the user's home. Its files then count as outside the
+    /// workspace.
+    has_usable_root: bool,
+    /// `root` if it is usable, and the folders that the user has added. None contains another.
+    roots: Mutex<Vec<WorkspaceRoot>>,
     home: Option<PathBuf>,
     config_folder: PathBuf,
     state_folder: PathBuf,
-    /// Holds the private homes and caches of every project's sandboxes.
-    private_folder: PathBuf,
-    own_paths: Mutex<Arc<Vec<PathBuf>>>,
-    sandbox_paths: Mutex<Paths>,
-    /// Those of `sandbox.write` that do not exist, and so give nothing.
+    /// The folder that contains every project's private layers.
+    private_layers_folder: PathBuf,
+    weir_paths: Mutex<Arc<Vec<PathBuf>>>,
+    sandbox_paths: Mutex<ExtraPaths>,
+    /// The paths in `sandbox.write` that do not exist, and so grant nothing.
     missing_write_paths: Mutex<Vec<PathBuf>>,
-    surface: OnceLock<Arc<Surface>>,
+    surface: OnceLock<Arc<MachineLayout>>,
     repositories: Repositories,
-    earlier_indexes: vouching::AllEarlierIndexes,
-    /// Absent until this call has searched for the links.
+    earlier_indexes: index_changes::AllEarlierIndexes,
+    /// The result of the last search for links such as `.env`. Each tool call resets it to `None`.
     files_behind_secret_links: Mutex<Option<Vec<PathBuf>>>,
-    changes: AtomicU64,
+    change_count: AtomicU64,
     storage_budget: AtomicU64,
-    limits: Mutex<Limits>,
-    git_folders_elsewhere: Mutex<Option<Arc<[PathBuf]>>>,
-    /// For the repositories inside the workspace, and for where weir started if that is no workspace.
+    limits: Mutex<SandboxLimits>,
+    external_git_folders: Mutex<Option<Arc<[PathBuf]>>>,
+    /// The caches for worktrees that are not in `roots`, such as nested repositories.
     other_git_files: Mutex<HashMap<PathBuf, Arc<GitFiles>>>,
-    copies_of_settings: SettingsCopies,
+    settings_copies: SettingsCopies,
     censored_packs: Mutex<denied_objects::CensoredPacks>,
     /// The sandbox's `/tmp`, once there is one.
     temporary_files: Mutex<Option<sandbox::TemporaryFiles>>,
 }
 
+/// One top-level folder of the workspace.
 #[derive(Debug)]
-struct Root {
+struct WorkspaceRoot {
     path: PathBuf,
     git_files: Arc<GitFiles>,
 }
 
-impl Root {
+impl WorkspaceRoot {
+    /// Also marks `path` as distrusted by the sandbox, because commands can write there.
     fn new(path: &Path) -> Self {
-        sandbox::distrust(path);
+        sandbox::distrust_folder(path);
         Self { path: path.into(), git_files: Arc::default() }
     }
 }
 
 impl Workspace {
+    /// Opens the workspace around `start`. Fails if weir's state folder is inside it.
     pub fn open(start: &Path, dirs: &Dirs) -> Result<Self> {
         let start = start
             .canonicalize()
-            .map_err(|error| Error::io("start in", start, error).with_kind(Kind::Usage))?;
+            .map_err(|error| Error::io("start in", start, error).with_kind(ErrorKind::Usage))?;
         if !start.is_dir() {
             let problem = format!("cannot start in {}: it is not a folder", start.display());
             return Err(Error::usage(problem));
@@ -121,7 +138,7 @@ impl Workspace {
         let holds_home = |folder: &Path| {
             folder.parent().is_none() || home.as_ref().is_some_and(|home| home.starts_with(folder))
         };
-        // Dotfiles kept in git must not make the whole home folder the workspace of everything in it.
+        // A git repository of dotfiles must not turn the whole home folder into the workspace.
         let worktree = start
             .ancestors()
             .take_while(|folder| !holds_home(folder))
@@ -140,12 +157,12 @@ impl Workspace {
         sandbox::distrust_earlier_workspaces(&Dirs { home: home.clone(), ..dirs.clone() });
         let config_folder = real(&dirs.config)?;
         Ok(Self {
-            roots: Mutex::new(is_real.then(|| Root::new(&root)).into_iter().collect()),
-            own_paths: Mutex::new(vec![config_folder.clone(), state_folder.clone()].into()),
+            roots: Mutex::new(is_real.then(|| WorkspaceRoot::new(&root)).into_iter().collect()),
+            weir_paths: Mutex::new(vec![config_folder.clone(), state_folder.clone()].into()),
             repository_root: repository::repository_root(&root),
             start,
             root,
-            is_real,
+            has_usable_root: is_real,
             home,
             config_folder,
             sandbox_paths: Mutex::default(),
@@ -154,31 +171,33 @@ impl Workspace {
             repositories: Repositories::default(),
             earlier_indexes: Default::default(),
             files_behind_secret_links: Mutex::default(),
-            changes: 0.into(),
+            change_count: 0.into(),
             storage_budget: StorageSettings::default().budget.into(),
             limits: Mutex::default(),
-            git_folders_elsewhere: Mutex::default(),
+            external_git_folders: Mutex::default(),
             other_git_files: Mutex::default(),
-            copies_of_settings: SettingsCopies::default(),
+            settings_copies: SettingsCopies::default(),
             censored_packs: Mutex::default(),
             temporary_files: Mutex::default(),
-            private_folder: state_folder.join("projects"),
+            private_layers_folder: state_folder.join("projects"),
             state_folder,
         })
     }
 
-    /// For a scratch folder that is gone before weir ends, so that later runs need not distrust it.
-    pub fn open_for_a_trial(start: &Path, dirs: &Dirs) -> Result<Self> {
+    /// Opens a scratch folder that is removed before weir exits, so later runs need not distrust
+    /// it.
+    pub fn open_scratch(start: &Path, dirs: &Dirs) -> Result<Self> {
         let workspace = Self::open(start, dirs)?;
-        sandbox::forget_distrusted(workspace.root());
+        sandbox::skip_saving_distrusted(workspace.root());
         Ok(workspace)
     }
 
+    /// Returns the resolved path of weir's state folder.
     pub fn state_folder(&self) -> &Path {
         &self.state_folder
     }
 
-    /// Makes another folder part of the workspace, and returns where it really is.
+    /// Adds a folder to the workspace, and returns its resolved path.
     pub fn add_folder(&self, written: &Path) -> Result<PathBuf> {
         let refused = |why| Error::usage(format!("cannot add {}", written.display())).because(why);
         let path = self.absolute(written).canonicalize().map_err(refused)?;
@@ -186,48 +205,52 @@ impl Workspace {
             return Err(refused(io::Error::other("it is not a folder")));
         }
         if self.home.iter().chain([&self.state_folder]).any(|private| private.starts_with(&path))
-            || self.own_paths().iter().any(|own| path.starts_with(own))
+            || self.weir_paths().iter().any(|own| path.starts_with(own))
         {
-            let problem = "it is or holds your home folder, or weir's own";
+            let problem = "it is or contains your home folder, or overlaps weir's config or state";
             return Err(refused(io::Error::other(problem)));
         }
         if !self.contains(&path) {
             let mut roots = self.roots.locked();
             roots.retain(|root| !root.path.starts_with(&path));
-            roots.push(Root::new(&path));
+            roots.push(WorkspaceRoot::new(&path));
             drop(roots);
-            *self.git_folders_elsewhere.locked() = None;
+            *self.external_git_folders.locked() = None;
         }
         Ok(path)
     }
 
-    /// A count that grows whenever weir changes a file, or lets a call run that may.
-    pub fn changes(&self) -> u64 {
-        self.changes.load(Ordering::Relaxed)
+    /// Returns a count that grows whenever weir changes a file, or runs a call that might.
+    pub fn change_count(&self) -> u64 {
+        self.change_count.load(Ordering::Relaxed)
     }
 
     fn note_change(&self) {
-        self.changes.fetch_add(1, Ordering::Relaxed);
+        self.change_count.fetch_add(1, Ordering::Relaxed);
     }
 
+    /// Returns the top-level folders of the workspace.
     pub fn roots(&self) -> Vec<PathBuf> {
         self.roots.locked().iter().map(|root| root.path.clone()).collect()
     }
 
-    /// What confined commands read beside the workspace.
-    pub fn surface(&self) -> &Arc<Surface> {
-        self.surface.get_or_init(|| Surface::discover(self.home.as_deref()).into())
+    /// Returns what sandboxed commands may read outside the workspace, such as toolchains.
+    pub fn surface(&self) -> &Arc<MachineLayout> {
+        self.surface.get_or_init(|| MachineLayout::discover(self.home.as_deref()).into())
     }
 
+    /// Returns the folder in which weir started.
     pub fn start(&self) -> &Path {
         &self.start
     }
 
+    /// Returns the top of the git worktree in which weir started, or the start folder outside git.
     pub fn root(&self) -> &Path {
         &self.root
     }
 
-    /// Returns the top of the repository's main worktree, under which the rules and the trust of all its worktrees are stored.
+    /// Returns the top of the repository's main worktree, under which the rules and the trust of
+    /// all its worktrees are stored.
     pub fn repository_root(&self) -> &Path {
         &self.repository_root
     }
@@ -237,58 +260,56 @@ impl Workspace {
         self.repository_root != self.root
     }
 
-    pub fn is_real(&self) -> bool {
-        self.is_real
+    /// Whether the root counts as part of the workspace. It does not if it is or contains the
+    /// user's home folder.
+    pub fn has_usable_root(&self) -> bool {
+        self.has_usable_root
     }
 
+    /// Whether a resolved path is inside the workspace.
     pub fn contains(&self, resolved: &Path) -> bool {
         self.roots.locked().iter().any(|root| path_within(resolved, &root.path).is_some())
     }
 
-    /// The folder of the workspace that holds a resolved path.
+    /// Returns the top-level folder of the workspace that contains a resolved path.
     fn root_of(&self, resolved: &Path) -> Option<PathBuf> {
         let roots = self.roots.locked();
         roots.iter().map(|root| &root.path).find(|root| resolved.starts_with(root)).cloned()
     }
 
-    /// The folders of the workspace, and the further paths that the config lets commands write.
-    fn writable_places(&self) -> Vec<PathBuf> {
-        let further = self.sandbox_paths.locked().write.clone();
-        self.roots()
-            .into_iter()
-            .chain(further.into_iter().filter(|path| !self.contains(path)))
-            .collect()
+    /// Returns the folders of the workspace, and the paths in `sandbox.write` outside them.
+    fn writable_roots(&self) -> Vec<PathBuf> {
+        let mut extra = self.sandbox_paths.locked().write.clone();
+        extra.retain(|path| !self.contains(path));
+        [self.roots(), extra].concat()
     }
 
-    fn is_writable_place(&self, resolved: &Path) -> bool {
+    /// Whether a resolved path is in the workspace or under a path in `sandbox.write`.
+    fn is_in_writable_root(&self, resolved: &Path) -> bool {
         self.contains(resolved)
             || self.sandbox_paths.locked().write.iter().any(|path| resolved.starts_with(path))
     }
 
-    /// Whether the host stores a sandbox's private home or caches at this path.
-    pub fn is_private(&self, resolved: &Path) -> bool {
-        let folder = self.private_folder.as_os_str().as_encoded_bytes();
-        resolved
-            .as_os_str()
-            .as_encoded_bytes()
-            .strip_prefix(folder)
-            .is_some_and(|rest| rest.starts_with(b"/"))
+    /// Whether a resolved path is inside the folder in which weir stores the private layers.
+    pub fn is_in_private_layer(&self, resolved: &Path) -> bool {
+        let folder = self.private_layers_folder.as_os_str().as_encoded_bytes();
+        let rest = resolved.as_os_str().as_encoded_bytes().strip_prefix(folder);
+        rest.is_some_and(|rest| rest.starts_with(b"/"))
     }
 
-    /// The git folders of linked worktrees and submodules, which are not the `.git` at their top.
-    fn git_folders_elsewhere(&self) -> Arc<[PathBuf]> {
+    /// Returns the git folders of the roots that are linked worktrees or submodules. Such a root
+    /// has only a `.git` file, which points to its git folder.
+    fn external_git_folders(&self) -> Arc<[PathBuf]> {
         let elsewhere = |root: PathBuf| {
-            repository::git_folders(&root)
-                .map(|folders| folders.common)
-                .filter(|common| *common != root.join(".git"))
+            let common = repository::git_folders(&root)?.common;
+            (common != root.join(".git")).then_some(common)
         };
-        let mut known = self.git_folders_elsewhere.locked();
-        known
-            .get_or_insert_with(|| self.roots().into_iter().filter_map(elsewhere).collect())
-            .clone()
+        let find = || self.roots().into_iter().filter_map(elsewhere).collect();
+        self.external_git_folders.locked().get_or_insert_with(find).clone()
     }
 
-    pub fn limits(&self) -> Limits {
+    /// Returns the resource limits for sandboxed commands.
+    pub fn limits(&self) -> SandboxLimits {
         *self.limits.locked()
     }
 
@@ -296,147 +317,140 @@ impl Workspace {
         self.storage_budget.load(Ordering::Relaxed)
     }
 
-    /// Protects the files that `config` reads and the user's instructions, and takes over its further paths for the sandbox.
-    pub fn follow(&self, config: &Config) {
+    /// Takes the limits and the extra sandbox paths from `config`, and protects the files that it
+    /// was read from and the user's personal instructions.
+    pub fn apply_config(&self, config: &Config) {
         self.storage_budget.store(config.storage.budget, Ordering::Relaxed);
         *self.limits.locked() = config.sandbox.limits;
-        let files = [config.files(), self.own_instruction_files()].concat();
-        let mut own = self.own_paths.locked();
-        let new: Vec<PathBuf> = files
-            .iter()
-            .flat_map(|file| git_files::with_links(file))
-            .filter(|step| self.contains(step) || !step.is_symlink())
-            .filter(|file| {
-                !own.iter().any(|own| file.starts_with(own) && !self.contains(file) || own == file)
-            })
-            .collect();
+        let files = [config.files(), self.personal_instruction_files()].concat();
+        let mut own = self.weir_paths.locked();
+        let mut new = Vec::from_iter(files.iter().flat_map(|file| git_files::with_links(file)));
+        new.retain(|step| self.contains(step) || !step.is_symlink());
+        new.retain(|file| {
+            !own.iter().any(|own| file.starts_with(own) && !self.contains(file) || own == file)
+        });
         *own = [&own[..], &new].concat().into();
         let existing =
             |paths: &[PathBuf]| paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
-        *self.sandbox_paths.locked() = Paths {
-            read: existing(&config.sandbox.paths.read),
-            write: existing(&config.sandbox.paths.write),
-        };
-        let missing = config.sandbox.paths.write.iter().filter(|path| !path.exists());
+        let ExtraPaths { read, write } = &config.sandbox.paths;
+        *self.sandbox_paths.locked() = ExtraPaths { read: existing(read), write: existing(write) };
+        let missing = write.iter().filter(|path| !path.exists());
         *self.missing_write_paths.locked() = missing.cloned().collect();
-        let of_servers = config.servers.iter().filter_map(|server| match &server.endpoint {
-            Endpoint::Stdio(launch) => Some(&launch.sandbox.as_ref()?.paths),
-            Endpoint::Remote(_) => None,
+        let server_paths = config.servers.iter().filter_map(|server| match &server.endpoint {
+            ServerEndpoint::Stdio(launch) => Some(&launch.sandbox.as_ref()?.paths),
+            ServerEndpoint::Remote(_) => None,
         });
-        for paths in of_servers.chain([&config.sandbox.paths]) {
+        for paths in server_paths.chain([&config.sandbox.paths]) {
             for path in paths.write.iter().filter_map(|path| path.canonicalize().ok()) {
-                sandbox::distrust(&path);
+                sandbox::distrust_folder(&path);
             }
         }
     }
 
+    /// Returns the paths in `sandbox.write` that do not exist.
     pub fn missing_write_paths(&self) -> Vec<PathBuf> {
         self.missing_write_paths.locked().clone()
     }
 
-    /// For a file that a saved rule lets commands read, whose values an earlier run may have left in a log.
+    /// Masks the values in a file from now on, if it is a secret file. This is for files that a
+    /// saved rule lets commands read, because an earlier run may have left their values in a log.
     pub fn mask_values_if_secret(&self, resolved: &Path) {
-        if resolved.is_file() && self.zone(resolved) == Zone::SecretFile {
+        if resolved.is_file() && self.zone(resolved) == PathZone::SecretFile {
             supervision::reading::mask_values_in(resolved);
         }
     }
 
-    /// Where a path that a user or a model wrote really leads.
+    /// Resolves a path that a user or a model wrote, which may be relative or start with `~`.
     pub fn resolve(&self, written: impl AsRef<Path>) -> io::Result<PathBuf> {
         resolve(&self.absolute(written.as_ref()))
     }
 
-    fn place_to_read(&self, path: &Path) -> io::Result<Place> {
+    fn place_to_read(&self, path: &Path) -> io::Result<ClassifiedPath> {
         let name_as_asked = path.file_name();
         let path = self.resolve_for_tools(path)?;
-        Ok(Place { zone: self.zone_as_asked(&path, name_as_asked), path })
+        Ok(ClassifiedPath { zone: self.zone_with_name(&path, name_as_asked), path })
     }
 
-    /// It may block, to ask git.
-    fn place_to_write(&self, path: &Path) -> io::Result<Place> {
+    /// Resolves a path and finds its zone for writing. It may block to run git.
+    fn place_to_write(&self, path: &Path) -> io::Result<ClassifiedPath> {
         let place = self.place_to_read(path)?;
-        if matches!(place.zone, Zone::Protected(_) | Zone::Temporary) {
+        if matches!(place.zone, PathZone::Protected(_) | PathZone::Temporary) {
             return Ok(place);
         }
         // A link may have a protected name and an ordinary target, or the other way round.
-        let protected =
-            match self.steers_tools(&self.absolute(path)).or(self.steers_tools(&place.path)) {
-                None => {
-                    let mut files = self.git_files()?;
-                    // A repository inside the workspace or outside it has hooks of its own.
-                    let repositories =
-                        place.path.ancestors().filter(|above| above.join(".git").exists());
-                    for top in repositories.chain([&*self.root]) {
-                        files.extend(self.git_files_of(top).of(top)?);
-                    }
-                    files.iter().any(|file| place.path.starts_with(file)).then_some(zones::GIT)
-                }
-                by_name => by_name,
-            };
-        Ok(Place { zone: protected.map_or(place.zone, Zone::Protected), ..place })
-    }
-
-    /// Fails if a link has been put in the way of a resolved path while a question about it was open.
-    pub fn still_leads_to(&self, resolved: &Path) -> io::Result<()> {
-        if resolve(resolved)? == resolved {
-            Ok(())
-        } else {
-            Err(io::Error::other("the path now leads somewhere else"))
+        let by_name = self.protection_reason(&self.absolute(path));
+        let mut protected = by_name.or(self.protection_reason(&place.path));
+        if protected.is_none() {
+            let mut files = self.git_files()?;
+            // Each repository above the path, in the workspace or not, has hooks of its own.
+            let repositories = place.path.ancestors().filter(|above| above.join(".git").exists());
+            for top in repositories.chain([&*self.root]) {
+                files.extend(self.git_files_of(top).paths(top)?);
+            }
+            protected = files
+                .iter()
+                .any(|file| place.path.starts_with(file))
+                .then_some(zones::PROTECTED_GIT);
         }
+        Ok(ClassifiedPath { zone: protected.map_or(place.zone, PathZone::Protected), ..place })
     }
 
-    /// A resolved path as the user would write it.
+    /// Fails if a resolved path has gained a link, as it could while an approval prompt was open.
+    pub fn check_still_resolved(&self, resolved: &Path) -> io::Result<()> {
+        if resolve(resolved)? != resolved {
+            return Err(io::Error::other("the path now leads somewhere else"));
+        }
+        Ok(())
+    }
+
+    /// Formats a resolved path as the user would write it: relative to the start folder if
+    /// possible.
     pub fn show(&self, path: &Path) -> String {
-        if let Some(inner) = self.within_temporary_folder(path) {
+        if let Some(inner) = self.relative_to_sandbox_tmp(path) {
             return Path::new("/tmp").join(inner).display().to_string();
         }
         match path.strip_prefix(&self.start) {
             Ok(relative) if relative.as_os_str().is_empty() => ".".into(),
-            Ok(relative) if self.is_real && !relative.starts_with("~") => {
+            Ok(relative) if self.has_usable_root && !relative.starts_with("~") => {
                 relative.display().to_string()
             }
             _ => path.display().to_string(),
         }
     }
 
-    /// The same, with `~` for the home folder.
+    /// Formats a resolved path like [`Self::show`], but with `~` for the home folder.
     pub fn show_briefly(&self, path: &Path) -> String {
-        if self.is_real && path.starts_with(&self.start) {
+        if self.has_usable_root && path.starts_with(&self.start) {
             self.show(path)
         } else {
             self.with_tilde(path)
         }
     }
 
-    /// Where weir started, with `~` for the home folder.
+    /// Returns the start folder, with `~` for the home folder.
     pub fn title(&self) -> String {
         self.with_tilde(&self.start)
     }
 
     fn with_tilde(&self, path: &Path) -> String {
-        let below_home = self.home.as_ref().and_then(|home| path.strip_prefix(home).ok());
-        below_home
-            .map_or_else(
-                || path.into(),
-                |rest| PathBuf::from_iter(Path::new("~").iter().chain(rest)),
-            )
-            .display()
-            .to_string()
+        match self.home.as_ref().and_then(|home| path.strip_prefix(home).ok()) {
+            Some(rest) => {
+                PathBuf::from_iter(Path::new("~").iter().chain(rest)).display().to_string()
+            }
+            None => path.display().to_string(),
+        }
     }
 
     fn git_files_of(&self, top: &Path) -> Arc<GitFiles> {
-        let own = self
-            .roots
-            .locked()
-            .iter()
-            .find(|root| root.path == top)
-            .map(|root| root.git_files.clone());
-        own.unwrap_or_else(|| self.other_git_files.locked().entry(top.into()).or_default().clone())
+        if let Some(root) = self.roots.locked().iter().find(|root| root.path == top) {
+            return root.git_files.clone();
+        }
+        self.other_git_files.locked().entry(top.into()).or_default().clone()
     }
 
-    /// It may block, to ask git.
-    fn users_git(&self) -> Arc<UsersGit> {
-        self.git_files_of(&self.root).of_user(&self.root)
+    /// Returns the user's global git configuration. It may block to run git.
+    fn user_git_config(&self) -> Arc<UserGitConfig> {
+        self.git_files_of(&self.root).user_config(&self.root)
     }
 
     fn absolute(&self, path: &Path) -> PathBuf {

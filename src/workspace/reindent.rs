@@ -1,24 +1,24 @@
-//! Carrying new text over to a file's indentation, after a match that differed in white space.
+//! Adapting new text to a file's indentation, after a match that differed in white space.
 
-/// `pairs` are the lines that the model wrote and the lines they matched. `None` if no one rule
-/// leads from the first to the second, since a guess would break code in which indentation counts.
+/// Returns `new` with the file's indentation. `pairs` has each line that the model wrote, with the
+/// line that it matched.
+///
+/// Returns `None` if no single rule explains every pair, because a guess would break code in which
+/// indentation matters.
 pub fn reindent(new: &str, pairs: &[(&str, &str)]) -> Option<String> {
-    let indents: Vec<(&str, &str)> = pairs
-        .iter()
-        .filter(|(written, _)| !written.trim().is_empty())
-        .map(|(written, real)| (indent(written), indent(real)))
-        .collect();
-    // Text is often copied from its first word on, and then says nothing of the first line's indentation.
-    let (lead, telling) = match indents.split_first() {
+    let non_blank = pairs.iter().filter(|(written, _)| !written.trim().is_empty());
+    let indents = Vec::from_iter(non_blank.map(|(written, real)| (indent(written), indent(real))));
+    // Text is often copied from its first word on, so that the first line's indentation is missing.
+    let (lead, evidence) = match indents.split_first() {
         Some((&("", lead), rest)) if rest.iter().all(|(written, real)| written == real) => {
             (lead, rest)
         }
         _ => ("", &indents[..]),
     };
-    let rule = Rule::candidates(telling).into_iter().find(|rule| {
-        telling.iter().all(|(written, real)| rule.apply(written).as_deref() == Some(real))
+    let rule = IndentRule::candidates(evidence).into_iter().find(|rule| {
+        evidence.iter().all(|(written, real)| rule.apply(written).as_deref() == Some(real))
     })?;
-    let carry = |(index, line): (usize, &str)| {
+    let reindent_line = |(index, line): (usize, &str)| {
         if line.trim().is_empty() {
             return Some(line.to_owned());
         }
@@ -27,21 +27,22 @@ pub fn reindent(new: &str, pairs: &[(&str, &str)]) -> Option<String> {
         let unchanged = pairs.iter().find(|(written, _)| *written == line).map(|&(_, real)| real);
         Some(indentation + unchanged.unwrap_or(line).trim_start())
     };
-    Some(new.split('\n').enumerate().map(carry).collect::<Option<Vec<_>>>()?.join("\n"))
+    Some(new.split('\n').enumerate().map(reindent_line).collect::<Option<Vec<_>>>()?.join("\n"))
 }
 
 fn indent(line: &str) -> &str {
     &line[..line.len() - line.trim_start().len()]
 }
 
-enum Rule<'a> {
-    /// Each level is written one way, and is another way in the file.
+/// A way to convert the indentation that the model wrote into the file's real indentation.
+enum IndentRule<'a> {
+    /// Each level is `written` in the model's text and `real` in the file.
     Levels { written: &'a str, real: &'a str },
-    /// The whole block is further in or out.
+    /// The whole block is indented more or less.
     Shift { written: &'a str, real: &'a str },
 }
 
-impl<'a> Rule<'a> {
+impl<'a> IndentRule<'a> {
     fn candidates(indents: &[(&'a str, &'a str)]) -> Vec<Self> {
         let (written, real) =
             indents.iter().copied().min_by_key(|(written, _)| written.len()).unwrap_or_default();
@@ -59,10 +60,8 @@ impl<'a> Rule<'a> {
             ("    ", "  "),
             ("  ", "    "),
         ];
-        shift
-            .into_iter()
-            .chain(levels.map(|(written, real)| Self::Levels { written, real }))
-            .collect()
+        let levels = levels.map(|(written, real)| Self::Levels { written, real });
+        shift.into_iter().chain(levels).collect()
     }
 
     fn apply(&self, indent: &str) -> Option<String> {

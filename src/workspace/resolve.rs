@@ -1,13 +1,13 @@
-//! Where a path leads, whether or not it exists yet.
+//! Resolving the links in a path, whether or not the path exists yet.
 
 use std::{
     fs, io,
     path::{Component, Path, PathBuf},
 };
 
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
-/// The absolute `path` with every link, `.` and `..` resolved, dangling links included.
+/// Returns the absolute `path` with every link, `.` and `..` resolved, including dangling links.
 pub fn resolve(path: &Path) -> io::Result<PathBuf> {
     // On a file system that ignores case, only this gives the names as they are stored.
     if let Ok(real) = path.canonicalize() {
@@ -17,27 +17,27 @@ pub fn resolve(path: &Path) -> io::Result<PathBuf> {
         return Err(rustix::io::Errno::NAMETOOLONG.into());
     }
     let mut resolved = PathBuf::new();
-    follow(&mut resolved, path, &mut 0)?;
-    let existing = resolved.ancestors().find_map(|folder| {
-        Some((folder.canonicalize().ok()?, resolved.strip_prefix(folder).ok()?))
-    });
-    Ok(existing.map_or_else(
-        || resolved.clone(),
-        |(real, rest)| real.components().chain(rest.components()).collect(),
-    ))
+    push_resolved(&mut resolved, path, &mut 0)?;
+    for folder in resolved.ancestors() {
+        if let (Ok(real), Ok(rest)) = (folder.canonicalize(), resolved.strip_prefix(folder)) {
+            return Ok(real.components().chain(rest.components()).collect());
+        }
+    }
+    Ok(resolved)
 }
 
-fn follow(resolved: &mut PathBuf, path: &Path, links: &mut usize) -> io::Result<()> {
+/// Appends `path` to `resolved`, following links. `links` counts those followed so far.
+fn push_resolved(resolved: &mut PathBuf, path: &Path, links: &mut usize) -> io::Result<()> {
     for component in path.components() {
         match component {
             Component::CurDir => {}
             Component::ParentDir => drop(resolved.pop()),
             Component::RootDir | Component::Prefix(_) => resolved.push(component),
             Component::Normal(name) => match fs::read_link(resolved.join(name)) {
-                Ok(_) if *links == MOST_LINKS => return Err(rustix::io::Errno::LOOP.into()),
+                Ok(_) if *links == MAX_LINKS => return Err(rustix::io::Errno::LOOP.into()),
                 Ok(target) => {
                     *links += 1;
-                    follow(resolved, &target, links)?;
+                    push_resolved(resolved, &target, links)?;
                 }
                 Err(_) => resolved.push(name),
             },

@@ -1,4 +1,4 @@
-//! Telling a secret file by its name, its mode or its content.
+//! Recognising a secret file by its name, its permissions or its content.
 
 use std::{
     ffi::OsStr,
@@ -13,11 +13,11 @@ use std::{
 
 use super::{Workspace, generated::has_build_folder_name, read::open_regular, zones::Region};
 use crate::{
-    sandbox::{SettingsCopy, Sort, Sought, is_harmless_variable, path_within},
+    sandbox::{FileToRead, PathCategory, SettingsCopy, is_harmless_variable, path_within},
     text::secret,
 };
 
-const NAMES: [&str; 17] = [
+const SECRET_NAMES: [&str; 17] = [
     ".credentials",
     ".dev.vars",
     ".dockercfg",
@@ -36,7 +36,7 @@ const NAMES: [&str; 17] = [
     "id_rsa",
     "kubeconfig",
 ];
-const ENDINGS: [&str; 12] = [
+const SECRET_EXTENSIONS: [&str; 12] = [
     "env",
     "jks",
     "kdbx",
@@ -50,90 +50,96 @@ const ENDINGS: [&str; 12] = [
     "tfstate",
     "tfvars",
 ];
-/// These are secret with one of the endings of a file of settings, and not with those of source code.
-const STEMS: [&str; 4] = [".credentials", ".secrets", "credentials", "secrets"];
-const ENDINGS_OF_SETTINGS: [&str; 6] = ["ini", "json", "properties", "toml", "yaml", "yml"];
-const SAMPLES: [&str; 4] = ["example", "sample", "template", "dist"];
-/// Builds open these by the thousand. A token in one is masked in what the model is shown.
-const ENDINGS_OF_CODE: [&str; 30] = [
+/// Names that are secret with the extension of a settings file, but not with that of source code.
+const SECRET_STEMS: [&str; 4] = [".credentials", ".secrets", "credentials", "secrets"];
+const SETTINGS_EXTENSIONS: [&str; 6] = ["ini", "json", "properties", "toml", "yaml", "yml"];
+const SAMPLE_WORDS: [&str; 4] = ["example", "sample", "template", "dist"];
+/// Extensions whose content is not checked, because builds open such files by the thousand. A token
+/// in one is still masked in what the model sees.
+const CODE_EXTENSIONS: [&str; 30] = [
     "a", "c", "cc", "cjs", "class", "cpp", "css", "d", "go", "h", "hpp", "html", "jar", "java",
     "js", "jsx", "map", "md", "mjs", "o", "py", "pyc", "pyi", "rb", "rlib", "rmeta", "rs", "so",
     "ts", "tsx",
 ];
-/// Software comes with these, and they only look secret: Java's trusted certificates, Chromium's public keys and Go's defaults.
+/// Files that come with software and only look secret: Java's trusted certificates, Chromium's
+/// public keys and Go's defaults.
 const PUBLIC_FILES: [&str; 3] = ["cacerts", "chromium.d/apikeys", "go.env"];
+/// The permission bits that let the group and other users read a file.
 pub const READABLE_BY_OTHERS: u32 = 0o044;
 
-/// With such a umask every file of the user's is for its owner alone, and that says nothing of any one.
+/// Whether the umask makes every new file private to its owner. Private permissions then say
+/// nothing about a file.
 static HAS_PRIVATE_UMASK: LazyLock<bool> =
     LazyLock::new(|| crate::sandbox::own_umask() & READABLE_BY_OTHERS == READABLE_BY_OTHERS);
 
 impl Workspace {
-    /// Whether a regular file holds secrets. Git's own files and those that it tracks never do.
-    pub(super) fn is_secret(&self, region: Region, file: &Sought<'_>) -> bool {
+    /// Whether a regular file is a secret file. git's own files and those that it tracks never are.
+    pub(super) fn is_secret(&self, region: Region, file: &FileToRead<'_>) -> bool {
         self.seems_secret(region, file)
-            && (is_of_machine(region) || !self.is_in_users_git(file.path))
+            && (is_known_machine_region(region) || !self.is_tracked_by_user(file.path))
     }
 
-    /// Whether a regular file's name, mode or content is that of a secret one.
-    pub(super) fn seems_secret(&self, region: Region, file: &Sought<'_>) -> bool {
+    /// Whether a regular file's name, permissions or content suggest that it is secret, whether or
+    /// not git tracks it.
+    pub(super) fn seems_secret(&self, region: Region, file: &FileToRead<'_>) -> bool {
         let name = file.path.file_name().unwrap_or_default();
-        let is_of_machine = is_of_machine(region);
-        if file.size == 0 && region != Region::Machine(Sort::System) {
+        let is_installed = is_known_machine_region(region);
+        if file.size == 0 && region != Region::Machine(PathCategory::System) {
             return false;
         }
-        if is_of_machine
+        if is_installed
             && file.mode & 0o004 != 0
             && PUBLIC_FILES.iter().any(|known| file.path.ends_with(known))
         {
             return false;
         }
-        let is_named = has_secret_name(name) || file.name_as_asked.is_some_and(has_secret_name);
+        let is_named = has_secret_name(name) || file.requested_name.is_some_and(has_secret_name);
         let is_program = file.mode & 0o100 != 0;
-        let is_looked_into =
-            !(has_ending_among(name, &ENDINGS_OF_CODE) || is_program && is_of_machine);
+        let checks_content = !(has_extension(name, &CODE_EXTENSIONS) || is_program && is_installed);
         let is_suspect = is_named && !is_plainly_harmless(file)
-            || (is_of_machine || !is_program) && self.has_private_mode(region, file)
-            || is_looked_into
+            || (is_installed || !is_program) && self.has_private_permissions(region, file)
+            || checks_content
                 && !is_in_git_folder(file.path)
                 && self.is_secret_by_content(region, file);
         is_suspect && !is_in_git_folder(file.path)
     }
 
-    fn is_secret_by_content(&self, region: Region, file: &Sought<'_>) -> bool {
+    fn is_secret_by_content(&self, region: Region, file: &FileToRead<'_>) -> bool {
         let mut buffer = [0; 4096];
         let Some(start) = read_start(file, &mut buffer) else { return false };
         secret::is_secret_content(start)
             || region == Region::Workspace
-                && secret::has_form_of_dotenv(start)
-                && !self.is_in_users_git(file.path)
-                && self.is_behind_a_secret_link_anywhere(file.path)
+                && secret::looks_like_dotenv(start)
+                && !self.is_tracked_by_user(file.path)
+                && self.is_target_of_any_secret_link(file.path)
     }
 
-    /// A repository's config less its credentials, if it has any. CI runners keep a token there.
+    /// Returns a copy of a repository's config without its credentials, or `None` if it has none.
+    /// CI runners keep a token there.
     pub(super) fn git_config_without_credentials(&self, path: &Path) -> Option<SettingsCopy> {
         const SIGNS: [&str; 4] = ["extraheader", "password", "token", "://"];
         if !path.as_os_str().as_bytes().ends_with(b"/config") || !is_in_git_folder(path) {
             return None;
         }
-        // Asking git takes longer than the command that wants the file.
+        // Look for signs of a credential first, because running git takes longer than the command
+        // that wants the file.
         let text = std::io::read_to_string(open_regular(path).ok()?).ok()?.to_lowercase();
-        let may_hold_one = |line: &str| {
+        let may_have_credential = |line: &str| {
             SIGNS.iter().any(|sign| {
                 line.contains(sign)
                     && (*sign != "://" || line.contains("http") && line.contains('@'))
             })
         };
-        let has_sign = text.lines().any(may_hold_one);
-        has_sign
-            .then(|| self.copies_of_settings.of(path, true))
-            .flatten()
-            .filter(|copy| copy.has_lost_something)
+        if !text.lines().any(may_have_credential) {
+            return None;
+        }
+        self.settings_copies.get(path, true).filter(|copy| copy.is_redacted)
     }
 
-    fn has_private_mode(&self, region: Region, file: &Sought<'_>) -> bool {
+    /// Whether the file's permissions suggest that it was made private on purpose.
+    fn has_private_permissions(&self, region: Region, file: &FileToRead<'_>) -> bool {
         let is_in = |folder: &str| path_within(file.path, folder.as_ref()).is_some();
-        if region == Region::Machine(Sort::System) {
+        if region == Region::Machine(PathCategory::System) {
             let others = if is_in("/etc") { 0o004 } else { READABLE_BY_OTHERS };
             let has_own_folders = is_in("/etc") || is_in("/opt") || is_in("/usr/local/etc");
             return file.mode & others == 0 || has_own_folders && is_in_private_folder(file.path);
@@ -141,16 +147,17 @@ impl Workspace {
         if file.mode & READABLE_BY_OTHERS != 0 {
             return false;
         }
-        let is_users = file.owner == rustix::process::geteuid().as_raw();
+        let is_owned_by_user = file.owner == rustix::process::geteuid().as_raw();
         match region {
-            Region::Machine(Sort::Toolchain { has_private_modes: true }) => false,
-            _ if is_users && *HAS_PRIVATE_UMASK => false,
+            Region::Machine(PathCategory::Toolchain { has_owner_only_files: true }) => false,
+            _ if is_owned_by_user && *HAS_PRIVATE_UMASK => false,
             Region::Machine(_) => true,
-            // Builds make their files with `mkstemp`, and a repository may have been cloned under another umask.
+            // Builds make their files with `mkstemp`, and a repository may have been cloned under
+            // another umask.
             _ => {
                 let root = self.root_of(file.path).unwrap_or_else(|| "/".into());
                 let git_folder = root.join(".git").metadata();
-                if git_folder.is_ok_and(|found| found.mode() & READABLE_BY_OTHERS == 0) {
+                if git_folder.is_ok_and(|metadata| metadata.mode() & READABLE_BY_OTHERS == 0) {
                     return false;
                 }
                 let mut folders = file.path.ancestors().skip(1).take_while(|above| *above != root);
@@ -164,10 +171,13 @@ impl Workspace {
     }
 }
 
-fn is_of_machine(region: Region) -> bool {
-    matches!(region, Region::Machine(sort) if sort != Sort::Unknown)
+/// Whether `region` is a part of the machine that weir recognises, such as a system folder or a
+/// toolchain.
+fn is_known_machine_region(region: Region) -> bool {
+    matches!(region, Region::Machine(sort) if sort != PathCategory::Unknown)
 }
 
+/// Whether `name` is typical of a secret file, such as `.env` or `id_rsa`.
 pub fn has_secret_name(name: &OsStr) -> bool {
     let whole = name;
     // An editor's backup of a secret file is one too.
@@ -176,54 +186,59 @@ pub fn has_secret_name(name: &OsStr) -> bool {
         name => name,
     };
     let is = |part: &[u8], word: &&str| part.eq_ignore_ascii_case(word.as_bytes());
-    let (stem, ending) = match name.iter().rposition(|&byte| byte == b'.') {
+    let (stem, extension) = match name.iter().rposition(|&byte| byte == b'.') {
         Some(dot) => (&name[..dot], &name[dot + 1..]),
         None => (name, &[][..]),
     };
-    let is_dotenv = name
-        .get(..5)
-        .is_some_and(|start| [".env.", ".env-", ".env_"].iter().any(|word| is(start, word)));
+    let start = name.get(..5).unwrap_or_default();
+    let is_dotenv = [".env.", ".env-", ".env_"].iter().any(|word| is(start, word));
     let is_named = is_dotenv
-        || NAMES.iter().any(|word| is(name, word))
-        || ENDINGS.iter().any(|word| is(ending, word))
+        || SECRET_NAMES.iter().any(|word| is(name, word))
+        || SECRET_EXTENSIONS.iter().any(|word| is(extension, word))
         || stem.ends_with(b".tfstate")
-        || STEMS.iter().any(|word| is(stem, word))
-            && ENDINGS_OF_SETTINGS.iter().any(|word| is(ending, word));
-    is_named && !is_name_of_sample(whole)
+        || SECRET_STEMS.iter().any(|word| is(stem, word))
+            && SETTINGS_EXTENSIONS.iter().any(|word| is(extension, word));
+    is_named && !is_sample_name(whole)
 }
 
-pub fn is_name_of_sample(name: &OsStr) -> bool {
+/// Whether `name` marks a file as a sample, as `.env.example` does.
+pub fn is_sample_name(name: &OsStr) -> bool {
     let mut parts = name.as_bytes().split(|byte| b".-_".contains(byte));
-    parts.any(|part| SAMPLES.iter().any(|word| part.eq_ignore_ascii_case(word.as_bytes())))
+    parts.any(|part| SAMPLE_WORDS.iter().any(|word| part.eq_ignore_ascii_case(word.as_bytes())))
 }
 
-fn has_ending_among(name: &OsStr, endings: &[&str]) -> bool {
-    Path::new(name).extension().is_some_and(|ending| endings.iter().any(|known| ending == *known))
+fn has_extension(name: &OsStr, extensions: &[&str]) -> bool {
+    Path::new(name)
+        .extension()
+        .is_some_and(|extension| extensions.iter().any(|known| extension == *known))
 }
 
 fn is_in_git_folder(path: &Path) -> bool {
     path.as_os_str().as_bytes().windows(6).any(|part| part == b"/.git/")
 }
 
-/// Root can read what is in such a folder, though nobody else can.
+/// Whether a folder above `path` is closed to other users. Root can still read what is in it.
 fn is_in_private_folder(path: &Path) -> bool {
-    let is_private = |folder: &Path| folder.metadata().is_ok_and(|found| found.mode() & 0o011 == 0);
+    let is_private =
+        |folder: &Path| folder.metadata().is_ok_and(|metadata| metadata.mode() & 0o011 == 0);
     path.ancestors().skip(1).any(is_private)
 }
 
-fn is_code_or_binary(file: &Sought<'_>) -> bool {
+fn is_code_or_binary(file: &FileToRead<'_>) -> bool {
     let mut start = [0; 4096];
-    has_ending_among(file.path.as_os_str(), &ENDINGS_OF_CODE)
+    has_extension(file.path.as_os_str(), &CODE_EXTENSIONS)
         || read_start(file, &mut start).is_some_and(|start| start.contains(&0))
 }
 
-/// A `.pem` is often only certificates, a project's `.npmrc` only settings, and an `.envrc` may set nothing.
-fn is_plainly_harmless(file: &Sought<'_>) -> bool {
+/// Whether a file with a secret name clearly has no secret in it. A `.pem` often has only
+/// certificates, a project's `.npmrc` only settings, and an `.envrc` may set nothing.
+fn is_plainly_harmless(file: &FileToRead<'_>) -> bool {
     const LARGEST_BUNDLE: u64 = 1 << 20;
     let own_name = file.path.file_name().unwrap_or_default();
-    // It is judged by the name that made it suspect, as the system's certificates are reached by links that end in `.pem`.
-    let name = file.name_as_asked.filter(|_| !has_secret_name(own_name)).unwrap_or(own_name);
-    let is_for_keys = has_ending_among(name, &["key", "pem"]);
+    // It is judged by the name that made it suspect, as the system's certificates are reached by
+    // links that end in `.pem`.
+    let name = file.requested_name.filter(|_| !has_secret_name(own_name)).unwrap_or(own_name);
+    let is_for_keys = has_extension(name, &["key", "pem"]);
     if !(is_for_keys || name == ".npmrc" || name == ".envrc") || file.size > LARGEST_BUNDLE {
         return false;
     }
@@ -242,14 +257,16 @@ fn is_plainly_harmless(file: &Sought<'_>) -> bool {
     } else {
         // A token that has been commented out is still one.
         let comments = text.lines().filter(|line| line.trim_start().starts_with(['#', ';']));
-        !SettingsCopy::of_lines(&text, false).has_lost_something
+        !SettingsCopy::from_lines(&text, false).is_redacted
             && comments.into_iter().all(|line| !line.contains('='))
     }
 }
 
-fn read_start<'a>(file: &Sought<'_>, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+/// Reads the start of the file into `buffer`, and returns the part that was filled.
+fn read_start<'a>(file: &FileToRead<'_>, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
     let mut read = |opened: &File| opened.read_at(buffer, 0).ok();
-    // The command's own way of opening it, as with `O_DIRECT`, may be one that this read fails with.
+    // This read can fail on the command's own descriptor, for example with `O_DIRECT`, so fall back
+    // to opening the file.
     let length =
         file.opened.and_then(&mut read).or_else(|| read(&open_regular(file.path).ok()?))?;
     Some(&buffer[..length])

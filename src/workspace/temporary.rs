@@ -1,4 +1,4 @@
-//! The `/tmp` that the file tools share with confined commands.
+//! The `/tmp` that the file tools share with sandboxed commands.
 
 use std::{
     io,
@@ -13,11 +13,12 @@ use crate::{
 };
 
 impl Workspace {
+    /// Sets the sandbox's `/tmp`, so that the file tools see the same files as commands do.
     pub fn share_temporary_files(&self, files: Option<TemporaryFiles>) {
         *self.temporary_files.locked() = files;
     }
 
-    /// Where the host stores the sandbox's `/tmp`, if it has one of its own.
+    /// Returns the real location of the sandbox's `/tmp`, if it has a separate one.
     fn private_temporary_folder(&self) -> Option<Arc<Path>> {
         match &*self.temporary_files.locked() {
             Some(TemporaryFiles::Private(folder)) => Some(folder.clone()),
@@ -25,6 +26,7 @@ impl Workspace {
         }
     }
 
+    /// Returns the sandbox's files in the machine's `/tmp`, if it has no separate one.
     pub(super) fn shared_temporary_files(&self) -> Option<Arc<SharedTemporaryFiles>> {
         match &*self.temporary_files.locked() {
             Some(TemporaryFiles::Shared(files)) => Some(files.clone()),
@@ -38,15 +40,16 @@ impl Workspace {
         path.starts_with("/tmp") && !self.contains(&path)
     }
 
-    /// Where the host stores what commands see at a path under `/tmp`, unless that is the user's own file.
-    pub fn in_temporary_folder(&self, path: &Path) -> Option<PathBuf> {
+    /// Returns the real location of what commands see at a `path` under `/tmp`. Returns `None` if
+    /// they see the user's own file there.
+    pub fn to_sandbox_tmp(&self, path: &Path) -> Option<PathBuf> {
         let inner = path.strip_prefix("/tmp").ok()?;
         let folder = self.private_temporary_folder()?;
         let Some(top) = inner.iter().next() else { return Some(folder.to_path_buf()) };
-        // An empty one only marks the place where the user's is brought in.
+        // An empty entry is only the mount point for the user's file or folder.
         let own = folder.join(top);
         let has_own = own.read_dir().map_or_else(
-            |_| own.symlink_metadata().is_ok_and(|found| found.len() > 0),
+            |_| own.symlink_metadata().is_ok_and(|metadata| metadata.len() > 0),
             |mut entries| entries.next().is_some(),
         );
         let is_the_users = self.contains(path)
@@ -54,21 +57,20 @@ impl Workspace {
         (!is_the_users).then(|| folder.join(inner))
     }
 
-    pub(super) fn within_temporary_folder<'a>(&self, resolved: &'a Path) -> Option<&'a Path> {
+    /// Returns a resolved path relative to the sandbox's `/tmp`, if it is in there.
+    pub(super) fn relative_to_sandbox_tmp<'a>(&self, resolved: &'a Path) -> Option<&'a Path> {
         path_within(resolved, &self.private_temporary_folder()?)
     }
 
-    /// Where a path leads as a confined command would follow it, in and out of its `/tmp`.
+    /// Resolves a path as a sandboxed command would, following links into and out of its `/tmp`.
     pub(super) fn resolve_for_tools(&self, written: &Path) -> io::Result<PathBuf> {
         let path = self.absolute(written);
-        let climbs = path.components().any(|part| part == std::path::Component::ParentDir);
-        let real = resolve(&self.in_temporary_folder(&path).filter(|_| !climbs).unwrap_or(path))?;
-        match self
-            .in_temporary_folder(&real)
-            .filter(|_| self.within_temporary_folder(&real).is_none())
-        {
-            Some(behind_link) => resolve(&behind_link),
-            None => Ok(real),
+        let has_parent_step = path.components().any(|part| part == std::path::Component::ParentDir);
+        let real =
+            resolve(&self.to_sandbox_tmp(&path).filter(|_| !has_parent_step).unwrap_or(path))?;
+        match self.to_sandbox_tmp(&real) {
+            Some(target) if self.relative_to_sandbox_tmp(&real).is_none() => resolve(&target),
+            _ => Ok(real),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Which paths are ordinary, secret or protected.
+//! Classifying paths as ordinary, secret or protected.
 
 use std::{
     collections::BTreeMap,
@@ -11,158 +11,176 @@ use std::{
 
 use super::{
     Checkpoints, Workspace,
-    git_files::{steering, with_links},
+    git_files::{git_control_paths, with_links},
     repository::git_folders,
     resolve,
     secrets::has_secret_name,
 };
 use crate::{
-    policy::{Place, Zone},
-    sandbox::{Sort, Sought, path_within},
+    policy::{ClassifiedPath, PathZone},
+    sandbox::{FileToRead, PathCategory, path_within},
     sync::Locked,
 };
 
-pub const GIT: &str = "part of git's own files, hooks or config";
-const OWN: &str = "weir's own config or state";
-const DENIED: &str = "the subject of a deny rule";
-pub const PROJECT_CONFIG: &str = "the project's agent config";
+/// Why a git file is protected. Like the next three, it completes the sentence "it is …".
+pub const PROTECTED_GIT: &str = "part of git's own files, hooks or config";
+const PROTECTED_WEIR: &str = "weir's own config or state";
+const PROTECTED_DENIED: &str = "a path that a deny rule matches";
+/// Why a project's agent config is protected.
+pub const PROTECTED_CONFIG: &str = "the project's agent config";
 
+/// The names of a project's agent config files and folders.
 pub const PROJECT_CONFIG_NAMES: [&str; 2] = [".weir", ".mcp.json"];
 
-/// Where a path lies. Unlike its zone, this needs no look at the file.
+/// The part of the file system that a path is in. Unlike the path's [`Zone`], it does not depend on
+/// the file that is there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Region {
+    /// The sandbox's `/tmp`.
     Temporary,
-    Own,
+    /// weir's own config and state.
+    Weir,
     Workspace,
-    /// A further folder that the config or the user has let commands into.
-    Given,
-    Machine(Sort),
+    /// A folder outside the workspace to which the config or the user has granted access.
+    Granted,
+    /// Anywhere else on the machine.
+    Machine(PathCategory),
 }
 
 impl Checkpoints {
-    /// Where a path that a user or a model wrote leads, and what is there. It may block.
-    pub fn place_to_read(&self, path: &Path) -> io::Result<Place> {
-        self.workspace().forget_search_for_secret_links();
-        Ok(self.knowing_own_files(self.workspace().place_to_read(path)?, path.file_name()))
+    /// Resolves a path that a user or a model wrote, and finds its zone for reading. It may block.
+    pub fn place_to_read(&self, path: &Path) -> io::Result<ClassifiedPath> {
+        self.workspace().forget_secret_link_search();
+        Ok(self.exempt_agent_files(self.workspace().place_to_read(path)?, path.file_name()))
     }
 
-    pub fn place_to_write(&self, path: &Path) -> io::Result<Place> {
-        self.workspace().forget_search_for_secret_links();
-        Ok(self.knowing_own_files(self.workspace().place_to_write(path)?, path.file_name()))
+    /// Resolves a path that a user or a model wrote, and finds its zone for writing. It may block.
+    pub fn place_to_write(&self, path: &Path) -> io::Result<ClassifiedPath> {
+        self.workspace().forget_secret_link_search();
+        Ok(self.exempt_agent_files(self.workspace().place_to_write(path)?, path.file_name()))
     }
 
-    pub(super) fn knowing_own_files(&self, place: Place, name_as_asked: Option<&OsStr>) -> Place {
-        let (workspace, path) = (self.workspace(), &place.path);
-        let is_own = place.zone == Zone::SecretFile
+    /// Returns `place` as an ordinary workspace file if it seems secret only because of what this
+    /// conversation did to it.
+    pub(super) fn exempt_agent_files(
+        &self,
+        place: ClassifiedPath,
+        name_as_asked: Option<&OsStr>,
+    ) -> ClassifiedPath {
+        let workspace = self.workspace();
+        let path = &place.path;
+        let is_own = place.zone == PathZone::SecretFile
             && workspace.contains(path)
-            && path.metadata().is_ok_and(|found| {
+            && path.metadata().is_ok_and(|metadata| {
                 let name_as_asked = workspace.name_of_secret_link_to(path).or(name_as_asked);
-                let file = Sought { name_as_asked, ..sought_at(path, &found) };
-                self.is_secret_only_by_own_doing(Region::Workspace, &file)
+                let file =
+                    FileToRead { requested_name: name_as_asked, ..describe_file(path, &metadata) };
+                self.is_secret_only_through_agent(Region::Workspace, &file)
             })
             && workspace.git_config_without_credentials(path).is_none();
-        Place { zone: if is_own { Zone::Workspace } else { place.zone }, ..place }
+        ClassifiedPath { zone: if is_own { PathZone::Workspace } else { place.zone }, ..place }
     }
 }
 
 impl Workspace {
+    /// Returns the region of a resolved path.
     pub(super) fn region(&self, path: &Path) -> Region {
         let is_own =
             |own: &PathBuf| path_within(path, own).is_some() && !self.is_project_within(own, path);
-        if self.own_paths().iter().any(is_own) {
-            return if self.within_temporary_folder(path).is_some() {
-                Region::Temporary
-            } else {
-                Region::Own
-            };
+        if self.weir_paths().iter().any(is_own) {
+            let is_temporary = self.relative_to_sandbox_tmp(path).is_some();
+            return if is_temporary { Region::Temporary } else { Region::Weir };
         }
         if self.contains(path) {
             return Region::Workspace;
         }
-        if self.sandbox_paths.locked().holds(path)
-            || self.git_folders_elsewhere().iter().any(|folder| path.starts_with(folder))
+        if self.sandbox_paths.locked().contains(path)
+            || self.external_git_folders().iter().any(|folder| path.starts_with(folder))
         {
-            return Region::Given;
+            return Region::Granted;
         }
-        if self.shared_temporary_files().is_some_and(|files| files.holds(path)) {
+        if self.shared_temporary_files().is_some_and(|files| files.owns(path)) {
             return Region::Temporary;
         }
-        Region::Machine(match self.surface().sort_of(path) {
-            Sort::Unknown => self.surface().sort_above(&self.root, path),
+        Region::Machine(match self.surface().category_of(path) {
+            PathCategory::Unknown => self.surface().category_above(&self.root, path),
             sort => sort,
         })
     }
 
-    /// The zone of a resolved path, for reading it.
-    pub(super) fn zone(&self, path: &Path) -> Zone {
-        self.zone_as_asked(path, None)
+    /// Returns the zone of a resolved path, for reading it.
+    pub(super) fn zone(&self, path: &Path) -> PathZone {
+        self.zone_with_name(path, None)
     }
 
-    /// `name_as_asked` is the last name of the path as it was written, which may be that of a link.
-    pub(super) fn zone_as_asked(&self, path: &Path, name_as_asked: Option<&OsStr>) -> Zone {
+    /// Returns the zone of a resolved path that was reached under the file name `name_as_asked`.
+    /// That may be the name of a link, and a secret name makes the target secret too.
+    pub(super) fn zone_with_name(&self, path: &Path, name_as_asked: Option<&OsStr>) -> PathZone {
         let region = self.region(path);
         let is_secret = || match path.metadata() {
-            Ok(found) if found.is_file() => {
+            Ok(metadata) if metadata.is_file() => {
                 let name_as_asked = self.name_of_secret_link_to(path).or(name_as_asked);
-                self.is_secret(region, &Sought { name_as_asked, ..sought_at(path, &found) })
-                    || self.git_config_without_credentials(path).is_some()
+                self.is_secret(
+                    region,
+                    &FileToRead { requested_name: name_as_asked, ..describe_file(path, &metadata) },
+                ) || self.git_config_without_credentials(path).is_some()
             }
             Ok(_) => false,
             Err(_) => region != Region::Workspace && path.file_name().is_some_and(has_secret_name),
         };
         match region {
-            Region::Temporary => Zone::Temporary,
-            Region::Own => Zone::Protected(OWN),
-            Region::Machine(Sort::Credentials | Sort::Settings) => Zone::SecretFile,
-            _ if is_secret() => Zone::SecretFile,
-            Region::Workspace => Zone::Workspace,
-            Region::Machine(Sort::Unknown) => Zone::Outside,
-            _ if !self.is_real => Zone::Outside,
-            Region::Given | Region::Machine(_) => Zone::Readable,
+            Region::Temporary => PathZone::Temporary,
+            Region::Weir => PathZone::Protected(PROTECTED_WEIR),
+            Region::Machine(PathCategory::Credentials | PathCategory::Settings) => {
+                PathZone::SecretFile
+            }
+            _ if is_secret() => PathZone::SecretFile,
+            Region::Workspace => PathZone::Workspace,
+            Region::Machine(PathCategory::Unknown) => PathZone::Outside,
+            _ if !self.has_usable_root => PathZone::Outside,
+            Region::Granted | Region::Machine(_) => PathZone::Readable,
         }
     }
 
-    /// weir's state, its config and the files that the config reads.
-    pub fn own_paths(&self) -> std::sync::Arc<Vec<PathBuf>> {
-        self.own_paths.locked().clone()
+    /// Returns the paths of weir's state, its config and the files that the config reads.
+    pub fn weir_paths(&self) -> std::sync::Arc<Vec<PathBuf>> {
+        self.weir_paths.locked().clone()
     }
 
-    /// A project may be kept beside weir's files, in one `WEIR_HOME`.
+    /// Whether `path` is in a workspace that is itself inside weir's folder `own`. A project may be
+    /// kept next to weir's files, in one `WEIR_HOME`.
     fn is_project_within(&self, own: &Path, path: &Path) -> bool {
-        self.is_real
+        self.has_usable_root
             && path.starts_with(&self.root)
             && self.root != own
             && self.root.starts_with(own)
     }
 
-    /// What `path` is, if writing it would change what git or weir runs.
-    pub(super) fn steers_tools(&self, path: &Path) -> Option<&'static str> {
+    /// Returns why `path` is protected, if writing it would change what git or weir runs.
+    pub(super) fn protection_reason(&self, path: &Path) -> Option<&'static str> {
         // Some file systems ignore case.
         let inner = path.strip_prefix(&self.root).unwrap_or(path);
         let has = |name: &str| inner.iter().any(|component| component.eq_ignore_ascii_case(name));
         let is_behind = |name: &str| {
             has(name) || resolve(&self.root.join(name)).is_ok_and(|real| path.starts_with(real))
         };
-        let elsewhere = self
-            .home
-            .iter()
-            .map(|home| home.join(".config/git"))
-            .chain(git_folders(&self.root).map(|folders| folders.common));
-        if is_behind(".git") || elsewhere.into_iter().any(|folder| path.starts_with(folder)) {
-            return Some(GIT);
+        let user_folder = self.home.iter().map(|home| home.join(".config/git"));
+        let mut elsewhere = user_folder.chain(git_folders(&self.root).map(|git| git.common));
+        if is_behind(".git") || elsewhere.any(|folder| path.starts_with(folder)) {
+            return Some(PROTECTED_GIT);
         }
-        PROJECT_CONFIG_NAMES.into_iter().any(is_behind).then_some(PROJECT_CONFIG)
+        PROJECT_CONFIG_NAMES.into_iter().any(is_behind).then_some(PROTECTED_CONFIG)
     }
 
-    /// What git's config names as its hooks and config, in every folder of the workspace.
+    /// Returns the hooks and config files that git uses in every root of the workspace.
     pub(super) fn git_files(&self) -> io::Result<Vec<PathBuf>> {
         let of_each: io::Result<Vec<_>> =
-            self.roots.locked().iter().map(|root| root.git_files.of(&root.path)).collect();
+            self.roots.locked().iter().map(|root| root.git_files.paths(&root.path)).collect();
         Ok(of_each?.concat())
     }
 
-    /// The protected paths that no name gives away, whether they exist or not, each with what it is.
+    /// Returns the protected paths that cannot be recognised by name, whether or not they exist,
+    /// each with the reason.
     pub(super) fn protected_paths(
         &self,
         unwritable: &[PathBuf],
@@ -171,45 +189,38 @@ impl Workspace {
         let mut protect = |paths: Vec<PathBuf>, what| {
             protected.extend(paths.into_iter().map(|path| (path, what)))
         };
-        protect(self.git_files()?, GIT);
+        protect(self.git_files()?, PROTECTED_GIT);
         for root in self.roots() {
             for name in PROJECT_CONFIG_NAMES.iter().chain(&[".weir/config.yaml"]) {
-                protect(with_links(&root.join(name)), PROJECT_CONFIG);
+                protect(with_links(&root.join(name)), PROTECTED_CONFIG);
             }
             if root.join(".git").is_symlink() {
-                protect(with_links(&root.join(".git")), GIT);
+                protect(with_links(&root.join(".git")), PROTECTED_GIT);
             }
             for path in
-                git_folders(&root).map(|folders| steering(&folders.common)).unwrap_or_default()
+                git_folders(&root).iter().flat_map(|folders| git_control_paths(&folders.common))
             {
-                protect(with_links(&path), GIT);
+                protect(with_links(&path), PROTECTED_GIT);
             }
         }
-        // These come last, since no yes lifts them.
-        protect(self.own_paths().to_vec(), OWN);
-        protect(unwritable.iter().flat_map(|path| with_links(path)).collect(), DENIED);
-        // Protecting one that holds the workspace would freeze all of it.
+        // These come last and so take precedence, because no approval overrides them.
+        protect(self.weir_paths().to_vec(), PROTECTED_WEIR);
+        protect(unwritable.iter().flat_map(|path| with_links(path)).collect(), PROTECTED_DENIED);
+        // Protecting a path that contains the workspace would make all of it read-only.
         protected.retain(|path, _| !self.root.starts_with(path));
         Ok(protected)
     }
 }
 
-/// Whether writing a path of this name, or one inside it, would change what git or weir runs. Some file systems ignore case.
+/// Whether writing a path of this name, or one inside it, would change what git or weir runs. Some
+/// file systems ignore case.
 pub fn has_protected_name(name: &OsStr) -> bool {
-    PROJECT_CONFIG_NAMES
-        .iter()
-        .chain(&[".git"])
-        .any(|protected| name.eq_ignore_ascii_case(protected))
+    let mut names = PROJECT_CONFIG_NAMES.iter().chain(&[".git"]);
+    names.any(|protected| name.eq_ignore_ascii_case(protected))
 }
 
-/// A file that is not open.
-pub fn sought_at<'a>(path: &'a Path, found: &Metadata) -> Sought<'a> {
-    Sought {
-        path,
-        name_as_asked: None,
-        mode: found.mode(),
-        owner: found.uid(),
-        size: found.len(),
-        opened: None,
-    }
+/// Describes a file that is not open, for the checks that decide whether it may be read.
+pub fn describe_file<'a>(path: &'a Path, metadata: &Metadata) -> FileToRead<'a> {
+    let (mode, owner, size) = (metadata.mode(), metadata.uid(), metadata.len());
+    FileToRead { path, requested_name: None, mode, owner, size, opened: None }
 }

@@ -8,7 +8,8 @@ const INDENT: usize = 2;
 
 /// Returns `text` with `value` under `keys`, or with the last key removed if there is no value.
 ///
-/// An editor's mistake must never reach a policy file, so it returns `None` unless the result reads back as intended.
+/// A bug in the editing library must never reach a policy file, so this returns `None` unless the
+/// result reads back as intended.
 pub fn with_value(text: &str, keys: &[&str], value: Option<&Node>) -> Option<String> {
     let mut expected = tree::parse(text).ok()?;
     let file: YamlFile = text.parse().ok()?;
@@ -22,6 +23,7 @@ pub fn with_value(text: &str, keys: &[&str], value: Option<&Node>) -> Option<Str
     }
     let key = keys[depth];
     let old = expected.get(&keys[..=depth]);
+    let inline = |node: &Node| editable(&[format!("value: {}", flow(node))]);
     match (value, old) {
         (None, _) => drop(mapping.remove(key)),
         // Item by item, so that each keeps its comment.
@@ -30,40 +32,35 @@ pub fn with_value(text: &str, keys: &[&str], value: Option<&Node>) -> Option<Str
                 && let Some(sequence) = mapping.get_sequence(key) =>
         {
             for item in wanted.iter().filter(|item| !items.contains(item)) {
-                sequence.push(editable(&[format!("value: {}", flow(item))])?);
+                sequence.push(inline(item)?);
             }
-            for (index, _) in
-                items.iter().enumerate().rev().filter(|(_, item)| !wanted.contains(item))
-            {
+            for index in (0..items.len()).rev().filter(|&index| !wanted.contains(&items[index])) {
                 sequence.remove(index);
             }
         }
-        (Some(value), Some(Node::Scalar(_))) => {
-            mapping.set(key, editable(&[format!("value: {}", flow(value))])?)
-        }
+        (Some(value), Some(Node::Scalar(_))) => mapping.set(key, inline(value)?),
         (Some(value), _) => {
-            let nested = keys[depth + 1..]
-                .iter()
-                .rfold(value.clone(), |value, key| Node::map([(*key, value)]));
-            mapping.set(key, editable(&entry("value", &nested, 0))?);
+            let mut nested = Node::Null;
+            nested.set(&keys[depth + 1..], value.clone());
+            mapping.set(key, editable(&block_entry("value", &nested, 0))?);
         }
     }
     expected.set(keys, value.cloned().unwrap_or(Node::Null));
     let edited = with_closing_comments_in_place(text, &file.to_string());
-    same(&tree::parse(&edited).ok()?, &expected).then_some(edited)
+    is_equivalent(&tree::parse(&edited).ok()?, &expected).then_some(edited)
 }
 
-/// The library takes the indented comments that end an entry for part of what follows. A commented-out `risk:` would so pass to another server.
+/// Keeps the indented comments at the end of an entry with that entry. The library treats them as
+/// part of what follows, so a commented-out `risk:` could move to another server.
 fn with_closing_comments_in_place(before: &str, after: &str) -> String {
     let old = Vec::from_iter(before.split_inclusive('\n'));
     let mut new = Vec::from_iter(after.split_inclusive('\n'));
     let start = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
     let indent = |line: &str| line.len() - line.trim_start().len();
     let comments_within = |entry: &str, lines: &[&str]| {
-        lines
-            .iter()
-            .take_while(|line| line.trim_start().starts_with('#') && indent(line) > indent(entry))
-            .count()
+        let is_within =
+            |line: &str| line.trim_start().starts_with('#') && indent(line) > indent(entry);
+        lines.iter().take_while(|line| is_within(line)).count()
     };
     if new.len() > old.len() && new.ends_with(&old[start..]) {
         let added = new.len() - old.len();
@@ -81,28 +78,31 @@ fn editable(lines: &[String]) -> Option<YamlNode> {
     file.document()?.as_mapping()?.get("value")
 }
 
-/// Equal but for the order of keys, and for keys with no value.
-fn same(a: &Node, b: &Node) -> bool {
+/// Whether two nodes are equal, ignoring the order of keys, and keys with no value.
+fn is_equivalent(a: &Node, b: &Node) -> bool {
     let covers = |a: &Node, b: &Node| match a {
-        Node::Map(entries) => {
-            entries.iter().all(|(key, value)| same(value, b.get(&[key]).unwrap_or(&Node::Null)))
-        }
+        Node::Map(entries) => entries
+            .iter()
+            .all(|(key, value)| is_equivalent(value, b.get(&[key]).unwrap_or(&Node::Null))),
         _ => *a == Node::Null,
     };
     a == b || covers(a, b) && covers(b, a)
 }
 
-fn entry(key: &str, value: &Node, indent: usize) -> Vec<String> {
+/// Returns the lines of `key: value`, with maps in block style.
+fn block_entry(key: &str, value: &Node, indent: usize) -> Vec<String> {
     let head = format!("{:indent$}{}:", "", quoted(key));
     match value {
         Node::Map(entries) if !entries.is_empty() => {
-            let inner = entries.iter().flat_map(|(key, value)| entry(key, value, indent + INDENT));
+            let inner =
+                entries.iter().flat_map(|(key, value)| block_entry(key, value, indent + INDENT));
             [head].into_iter().chain(inner).collect()
         }
         _ => vec![format!("{head} {}", flow(value))],
     }
 }
 
+/// Returns `node` in YAML's flow style, on one line.
 fn flow(node: &Node) -> String {
     match node {
         Node::Null => "null".into(),
@@ -116,6 +116,7 @@ fn flow(node: &Node) -> String {
     }
 }
 
+/// Returns `text` as a YAML scalar, in quotes unless it is a plain word.
 fn quoted(text: &str) -> String {
     let is_word = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')

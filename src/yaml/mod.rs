@@ -5,5 +5,5 @@ mod reader;
 pub mod tree;
 
 pub use edit::with_value;
-pub use reader::{Field, Findings, Table};
+pub use reader::{Diagnostics, Field, Table};
 pub use tree::Node;

@@ -1,4 +1,4 @@
-//! Reading typed values out of the tree while collecting every mistake, each with its key.
+//! Reading typed values from a YAML tree, while collecting every error with its key.
 
 use std::{
     cell::RefCell, collections::HashSet, fmt::Display, path::Path, str::FromStr, time::Duration,
@@ -10,104 +10,115 @@ use crate::{
     text,
 };
 
-const MOST_ENTRIES: usize = 1000;
-const LONGEST_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
+const MAX_ENTRIES: usize = 1000;
+const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 
+/// The errors and warnings that were found while reading one document.
+///
+/// Reading does not stop at an error, so that the user sees all of them at once. Start with
+/// [`Self::root`], and end with [`Self::into_warnings`] or [`Self::into_problems`].
 #[derive(Default)]
-pub struct Findings {
-    mistakes: RefCell<Vec<String>>,
+pub struct Diagnostics {
+    errors: RefCell<Vec<String>>,
     warnings: RefCell<Vec<String>>,
 }
 
-impl Findings {
+impl Diagnostics {
+    /// Returns the field for a whole document.
     pub fn root<'a>(&'a self, node: &'a Node) -> Field<'a> {
         Field { findings: self, path: String::new(), node }
     }
 
-    /// Mistakes and warnings alike, for text that the user can still correct.
+    /// Returns the errors and the warnings together, for text that the user can still correct.
     pub fn into_problems(self) -> Vec<String> {
-        [self.mistakes.into_inner(), self.warnings.into_inner()].concat()
+        [self.errors.into_inner(), self.warnings.into_inner()].concat()
     }
 
-    /// The warnings about the file at `path`, or all of its mistakes.
+    /// Returns the warnings about the file at `path`, or fails with all of its errors.
     pub fn into_warnings(self, path: &Path) -> Result<Vec<String>> {
-        let (path, mistakes) = (path.display(), self.mistakes.into_inner());
-        if !mistakes.is_empty() {
-            return Err(Error::usage(format!(
-                "{path} has {}:\n  {}",
-                text::count(mistakes.len(), "mistake"),
-                mistakes.join("\n  ")
-            )));
+        let path = path.display();
+        let errors = self.errors.take();
+        if !errors.is_empty() {
+            let count = text::count(errors.len(), "error");
+            return Err(Error::usage(format!("{path} has {count}:\n  {}", errors.join("\n  "))));
         }
-        Ok(self
-            .warnings
-            .into_inner()
-            .into_iter()
-            .map(|warning| format!("{path}: {warning}"))
-            .collect())
+        Ok(self.warnings.take().iter().map(|warning| format!("{path}: {warning}")).collect())
     }
 }
 
-/// One value and the keys that lead to it. A getter that returns `None` has noted a mistake.
+/// One value in a document, with the path of keys that leads to it.
+///
+/// A method that reads the value records an error in the [`Diagnostics`] when it returns `None`.
 #[derive(Clone)]
 pub struct Field<'a> {
-    findings: &'a Findings,
+    findings: &'a Diagnostics,
     path: String,
     node: &'a Node,
 }
 
 impl<'a> Field<'a> {
-    pub fn mistake<T>(&self, problem: impl Display) -> Option<T> {
+    /// Records an error about this field, and returns `None`.
+    pub fn fail<T>(&self, problem: impl Display) -> Option<T> {
         let place = if self.path.is_empty() { "the top level" } else { &self.path };
-        self.findings.mistakes.borrow_mut().push(format!("{place}: {problem}"));
+        self.findings.errors.borrow_mut().push(format!("{place}: {problem}"));
         None
     }
 
+    /// Records an error about this field.
     pub fn reject(&self, problem: impl Display) {
-        self.mistake::<()>(problem);
+        self.fail::<()>(problem);
     }
 
+    /// Returns the value in `result`, or records its error.
+    pub fn check<T>(&self, result: Result<T, impl Display>) -> Option<T> {
+        result.map_or_else(|problem| self.fail(problem), Some)
+    }
+
+    /// Records a warning about this field.
     pub fn warn(&self, problem: impl Display) {
         self.findings.warnings.borrow_mut().push(format!("{}: {problem}", self.path));
     }
 
+    /// Whether the value is a map.
     pub fn is_map(&self) -> bool {
         matches!(self.node, Node::Map(_))
     }
 
+    /// Returns the text if the value is a scalar. Unlike [`Self::text`], it records no error.
     pub fn as_scalar(&self) -> Option<&'a str> {
         self.node.text()
     }
 
+    /// Reads a scalar, as it was typed.
     pub fn text(&self) -> Option<&'a str> {
         match self.node {
             Node::Scalar(text) => Some(text),
-            Node::Null => self.mistake("has no value; write one, or \"\" for empty text"),
+            Node::Null => self.fail("has no value; write one, or \"\" for empty text"),
             Node::List(_) | Node::Map(_) => {
-                self.mistake("takes one value; put text with brackets or `: ` in quotes")
+                self.fail("takes one value; put text with brackets or `: ` in quotes")
             }
         }
     }
 
+    /// Reads a scalar, and parses it.
     pub fn parse<T: FromStr<Err: Display>>(&self) -> Option<T> {
-        self.text()?.parse().map_or_else(|error| self.mistake(error), Some)
+        self.check(self.text()?.parse())
     }
 
-    /// One of some fixed words, in any letter case.
-    pub fn word<T: Copy>(&self, choices: &[(&str, T)]) -> Option<T> {
+    /// Reads one of the words in `choices`, in any letter case, and returns its value.
+    pub fn one_of<T: Copy>(&self, choices: &[(&str, T)]) -> Option<T> {
         let word = self.text()?.trim();
         let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(word));
         found.map(|&(_, value)| value).or_else(|| {
             let names: Vec<&str> = choices.iter().map(|&(name, _)| name).collect();
-            self.mistake(format!(
-                "`{word}` is not known here; {}",
-                text::did_you_mean(word, &names)
-            ))
+            let advice = text::did_you_mean(word, &names);
+            self.fail(format!("`{word}` is not known here; {advice}"))
         })
     }
 
-    pub fn flag(&self) -> Option<bool> {
-        self.word(&[
+    /// Reads a boolean.
+    pub fn boolean(&self) -> Option<bool> {
+        self.one_of(&[
             ("true", true),
             ("false", false),
             ("yes", true),
@@ -117,47 +128,44 @@ impl<'a> Field<'a> {
         ])
     }
 
+    /// Reads a number of seconds, or a duration with units such as `2m`.
     pub fn duration(&self) -> Option<Duration> {
         let text = self.text()?.trim();
         let duration = match text.parse::<f64>() {
             Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-            Err(_) => text
-                .to_lowercase()
-                .parse::<jiff::SignedDuration>()
-                .ok()
-                .and_then(|span| span.try_into().ok()),
+            Err(_) => {
+                let span = text.to_lowercase().parse::<jiff::SignedDuration>();
+                span.ok().and_then(|span| span.try_into().ok())
+            }
         };
-        let duration = duration.filter(|duration| *duration <= LONGEST_DURATION);
-        duration.or_else(|| {
-            self.mistake(format!(
-                "`{text}` is not a duration; write seconds, or such as \"20s\" or \"2m\""
-            ))
-        })
+        let problem = format!("`{text}` is not a duration, such as 20 (seconds), 20s or 2m");
+        self.check(duration.filter(|duration| *duration <= MAX_DURATION).ok_or(problem))
     }
 
+    /// Reads a duration that is above zero.
     pub fn timeout(&self) -> Option<Duration> {
-        self.duration().and_then(|limit| {
-            if limit.is_zero() { self.mistake("must be above zero") } else { Some(limit) }
-        })
+        let limit = self.duration()?;
+        if limit.is_zero() { self.fail("must be above zero") } else { Some(limit) }
     }
 
+    /// Reads a positive number of tokens.
     pub fn tokens(&self) -> Option<u64> {
         let text = self.text()?;
         let count = text.replace('_', "").parse().ok().filter(|&count| count > 0);
-        count.or_else(|| {
-            self.mistake(format!("`{text}` is not a number of tokens; write such as 32768"))
-        })
+        self.check(count.ok_or(format!("`{text}` is not a number of tokens, such as 32768")))
     }
 
+    /// Reads a whole number.
     pub fn count(&self) -> Option<usize> {
-        self.text()?.trim().parse().ok().or_else(|| self.mistake("is a count; write such as 8"))
+        self.check(self.text()?.trim().parse().or(Err("must be a whole number, such as 8")))
     }
 
-    /// A single value stands for a list of one.
+    /// Reads a list, or a single value that stands for a list of one.
     pub fn one_or_more(&self) -> Vec<Field<'a>> {
         if self.as_scalar().is_some() { vec![self.clone()] } else { self.items() }
     }
 
+    /// Reads a list.
     pub fn items(&self) -> Vec<Field<'a>> {
         let Node::List(items) = self.node else {
             self.reject("takes a list; write [first, second]");
@@ -167,7 +175,7 @@ impl<'a> Field<'a> {
         items.iter().enumerate().map(item).collect()
     }
 
-    /// The entries of a map whose keys the user chooses.
+    /// Reads a map whose keys the user chooses.
     pub fn entries(&self) -> Vec<(&'a str, Field<'a>)> {
         let entries = match self.node {
             Node::Map(entries) => entries.as_slice(),
@@ -177,8 +185,8 @@ impl<'a> Field<'a> {
                 &[]
             }
         };
-        if entries.len() > MOST_ENTRIES {
-            self.reject(format!("has over {MOST_ENTRIES} entries"));
+        if entries.len() > MAX_ENTRIES {
+            self.reject(format!("has over {MAX_ENTRIES} entries"));
             return Vec::new();
         }
         let mut seen = HashSet::new();
@@ -196,7 +204,7 @@ impl<'a> Field<'a> {
         fields
     }
 
-    /// For a file in which a value that is missing would lift a limit.
+    /// Rejects every key that has no value, for a file in which that would turn off a limit.
     pub fn reject_empty_values(&self) {
         match self.node {
             Node::Null => self.reject("is empty; give it a value, or {} for none"),
@@ -209,36 +217,41 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// A map whose keys weir defines.
+    /// Reads a map whose keys weir defines.
     pub fn table(&self) -> Table<'a> {
         Table { unread: self.entries(), known: Vec::new() }
     }
 }
 
+/// A map whose keys weir defines.
+///
+/// Each key is removed as it is read, so that [`Self::finish`] can reject the unknown ones.
 #[derive(Default)]
 pub struct Table<'a> {
     unread: Vec<(&'a str, Field<'a>)>,
+    /// The keys that were asked for, to suggest in place of an unknown one.
     known: Vec<&'static str>,
 }
 
 impl<'a> Table<'a> {
+    /// Returns the table in `field`, or an empty one if the field is absent.
     pub fn of(field: Option<Field<'a>>) -> Self {
         field.map(|field| field.table()).unwrap_or_default()
     }
 
-    pub fn has(&mut self, key: &'static str) -> bool {
-        let is_there = self.unread.iter().any(|(name, _)| *name == key);
-        self.known.extend((!is_there).then_some(key));
-        is_there
+    /// Whether `key` is present and not yet taken, even with no value.
+    pub fn has(&self, key: &str) -> bool {
+        self.unread.iter().any(|(name, _)| *name == key)
     }
 
-    /// A key with no value counts as left out.
+    /// Removes `key`, and returns its field. A key with no value counts as absent.
     pub fn take(&mut self, key: &'static str) -> Option<Field<'a>> {
         self.known.push(key);
         let index = self.unread.iter().position(|(name, _)| *name == key)?;
         Some(self.unread.remove(index).1).filter(|field| *field.node != Node::Null)
     }
 
+    /// Takes `key`, and reads it with `getter`.
     pub fn read<T>(
         &mut self,
         key: &'static str,
@@ -247,11 +260,30 @@ impl<'a> Table<'a> {
         getter(&self.take(key)?)
     }
 
-    pub fn list<T: FromStr<Err: Display>>(&mut self, key: &'static str) -> Vec<T> {
-        self.take(key).iter().flat_map(Field::items).filter_map(|item| item.parse()).collect()
+    /// Takes the list under `key`, and reads each item with `getter`.
+    pub fn read_each<T>(
+        &mut self,
+        key: &'static str,
+        getter: impl FnMut(&Field<'a>) -> Option<T>,
+    ) -> Vec<T> {
+        let items = self.take(key).map(|field| field.items()).unwrap_or_default();
+        items.iter().filter_map(getter).collect()
     }
 
-    /// Refuses every key that was not taken.
+    /// Takes the list under `key`, and parses each item.
+    pub fn list<T: FromStr<Err: Display>>(&mut self, key: &'static str) -> Vec<T> {
+        self.read_each(key, Field::parse)
+    }
+
+    /// Like [`Self::list`], but returns `None` if the key is absent. A key with no value gives an
+    /// empty list.
+    pub fn optional_list<T: FromStr<Err: Display>>(&mut self, key: &'static str) -> Option<Vec<T>> {
+        let is_present = self.has(key);
+        let list = self.list(key);
+        is_present.then_some(list)
+    }
+
+    /// Rejects every key that was not taken.
     pub fn finish(self) {
         for (key, field) in self.unread {
             field.reject(format!("unknown key; {}", text::did_you_mean(key, &self.known)));

@@ -11,10 +11,12 @@ use serde::de::{
 use serde_json::Value;
 
 const MERGE_KEY: &str = "<<";
-const MOST_BRACKETS: usize = 2000;
-/// With every alias written out.
-const LARGEST_TREE: usize = 4 << 20;
+const MAX_BRACKETS: usize = 2000;
+/// The size limit of a document, in bytes, with every alias expanded.
+const MAX_TREE_BYTES: usize = 4 << 20;
 
+/// A YAML or JSON value. Every scalar is kept as text, and a map keeps its order and any repeated
+/// keys.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Node {
     Null,
@@ -24,21 +26,24 @@ pub enum Node {
 }
 
 impl Node {
+    /// Returns a map with these entries.
     pub fn map<K: Into<String>>(entries: impl IntoIterator<Item = (K, Self)>) -> Self {
         Self::Map(entries.into_iter().map(|(key, value)| (key.into(), value)).collect())
     }
 
+    /// Returns a list of these scalars.
     pub fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         Self::List(items.into_iter().map(|item| item.as_ref().into()).collect())
     }
 
+    /// Returns the value at this path of keys.
     pub fn get(&self, keys: &[&str]) -> Option<&Self> {
         keys.iter().try_fold(self, |node, key| {
             node.entries().iter().find(|(name, _)| name == key).map(|(_, value)| value)
         })
     }
 
-    /// Makes the maps on the way to the last key.
+    /// Sets the value at this path of keys, and creates any maps that lead to it.
     pub fn set(&mut self, keys: &[&str], value: Self) {
         let Some((key, rest)) = keys.split_first() else { return *self = value };
         let mut entries = self.entries().to_vec();
@@ -50,19 +55,22 @@ impl Node {
         *self = Self::Map(entries);
     }
 
+    /// Returns the text, if this is a scalar.
     pub fn text(&self) -> Option<&str> {
         if let Self::Scalar(text) = self { Some(text) } else { None }
     }
 
+    /// Returns the items, or none if this is not a list.
     pub fn items(&self) -> &[Self] {
         if let Self::List(items) = self { items } else { &[] }
     }
 
+    /// Returns the entries, or none if this is not a map.
     pub fn entries(&self) -> &[(String, Self)] {
         if let Self::Map(entries) = self { entries } else { &[] }
     }
 
-    /// Replaces every scalar, but no key.
+    /// Returns a copy with `change` applied to every scalar. Keys stay as they are.
     pub fn map_text(&self, change: &mut impl FnMut(&str) -> String) -> Self {
         match self {
             Self::Null => Self::Null,
@@ -77,53 +85,57 @@ impl Node {
     }
 }
 
-impl From<&str> for Node {
-    fn from(text: &str) -> Self {
+impl<T: Into<String>> From<T> for Node {
+    fn from(text: T) -> Self {
         Self::Scalar(text.into())
     }
 }
 
+/// Parses a YAML document.
 pub fn parse(text: &str) -> Result<Node, serde_yaml::Error> {
     // The YAML scanner takes quadratic time over open brackets, before its own depth limit applies.
-    // Only it can tell which are closed again.
-    if text.matches(['[', '{']).count() > MOST_BRACKETS {
-        return Err(de::Error::custom(format!("it has over {MOST_BRACKETS} opening brackets")));
+    // Only it can tell which are closed again, so all of them are counted.
+    if text.matches(['[', '{']).count() > MAX_BRACKETS {
+        return Err(de::Error::custom(format!("it has over {MAX_BRACKETS} opening brackets")));
     }
-    let shape =
-        Shape(&Cell::new(LARGEST_TREE)).deserialize(serde_yaml::Deserializer::from_str(text))?;
-    AsTyped(&shape).deserialize(serde_yaml::Deserializer::from_str(text))
+    let shape = ShapePass(&Cell::new(MAX_TREE_BYTES))
+        .deserialize(serde_yaml::Deserializer::from_str(text))?;
+    TextPass(&shape).deserialize(serde_yaml::Deserializer::from_str(text))
 }
 
-/// YAML is not quite a superset: it refuses the escapes that JSON uses for emoji.
+/// Parses a JSON document. [`parse`] cannot, since YAML rejects JSON's escapes for emoji.
 pub fn parse_json(text: &str) -> serde_json::Result<Node> {
     if text.trim().is_empty() { Ok(Node::Null) } else { serde_json::from_str(text).map(from_json) }
 }
 
+/// Converts a JSON value.
 pub fn from_json(value: Value) -> Node {
     match value {
         Value::Null => Node::Null,
         Value::String(text) => Node::Scalar(text),
         Value::Bool(_) | Value::Number(_) => Node::Scalar(value.to_string()),
         Value::Array(items) => Node::List(items.into_iter().map(from_json).collect()),
-        Value::Object(entries) => {
-            Node::Map(entries.into_iter().map(|(key, value)| (key, from_json(value))).collect())
+        Value::Object(map) => {
+            Node::map(map.into_iter().map(|(key, value)| (key, from_json(value))))
         }
     }
 }
 
-/// With how many bytes the tree may still take.
+/// The first pass, which reads the shape of a node. It counts down the bytes that the tree may
+/// still take.
 #[derive(Clone, Copy)]
-struct Shape<'a>(&'a Cell<usize>);
+struct ShapePass<'a>(&'a Cell<usize>);
 
-impl Shape<'_> {
+impl ShapePass<'_> {
     fn spend<E: de::Error>(self, bytes: usize) -> Result<(), E> {
         let too_large =
-            || E::custom(format!("its aliases make it larger than {} MiB", LARGEST_TREE >> 20));
-        self.0.get().checked_sub(bytes).map(|left| self.0.set(left)).ok_or_else(too_large)
+            || E::custom(format!("its aliases make it larger than {} MiB", MAX_TREE_BYTES >> 20));
+        self.0.set(self.0.get().checked_sub(bytes).ok_or_else(too_large)?);
+        Ok(())
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Shape<'_> {
+impl<'de> DeserializeSeed<'de> for ShapePass<'_> {
     type Value = Node;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
@@ -140,14 +152,15 @@ macro_rules! scalars {
     )*};
 }
 
-impl<'de> Visitor<'de> for Shape<'_> {
+impl<'de> Visitor<'de> for ShapePass<'_> {
     type Value = Node;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a value with no !tag")
     }
 
-    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128, visit_f64: f64);
+    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
+    scalars!(visit_i128: i128, visit_u128: u128);
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Node, E> {
         self.spend(text.len()).map(|()| Node::Scalar(String::new()))
@@ -162,24 +175,24 @@ impl<'de> Visitor<'de> for Shape<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
-        from_fn(|| items.next_element_seed(self).transpose())
-            .collect::<Result<_, _>>()
-            .map(Node::List)
+        let items = from_fn(|| items.next_element_seed(self).transpose());
+        items.collect::<Result<_, _>>().map(Node::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
-        let entries = from_fn(|| entries.next_entry_seed(PhantomData::<String>, self).transpose());
-        entries
-            .map(|entry| entry.and_then(|entry| self.spend(entry.0.len()).map(|()| entry)))
-            .collect::<Result<_, _>>()
-            .map(Node::Map)
+        let mut shapes = Vec::new();
+        while let Some((key, shape)) = entries.next_entry_seed(PhantomData::<String>, self)? {
+            self.spend::<A::Error>(key.len())?;
+            shapes.push((key, shape));
+        }
+        Ok(Node::Map(shapes))
     }
 }
 
-/// Reads the node whose shape is already known.
-struct AsTyped<'a>(&'a Node);
+/// The second pass, which reads the text of a node whose shape is known.
+struct TextPass<'a>(&'a Node);
 
-impl<'de> DeserializeSeed<'de> for AsTyped<'_> {
+impl<'de> DeserializeSeed<'de> for TextPass<'_> {
     type Value = Node;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
@@ -191,7 +204,7 @@ impl<'de> DeserializeSeed<'de> for AsTyped<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for AsTyped<'_> {
+impl<'de> Visitor<'de> for TextPass<'_> {
     type Value = Node;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -201,7 +214,7 @@ impl<'de> Visitor<'de> for AsTyped<'_> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
         let Node::List(shapes) = self.0 else { return Err(de::Error::custom("unexpected list")) };
         let items =
-            shapes.iter().filter_map(|shape| items.next_element_seed(AsTyped(shape)).transpose());
+            shapes.iter().filter_map(|shape| items.next_element_seed(TextPass(shape)).transpose());
         items.collect::<Result<_, _>>().map(Node::List)
     }
 
@@ -210,7 +223,7 @@ impl<'de> Visitor<'de> for AsTyped<'_> {
         let (mut own, mut merged) = (Vec::new(), Vec::new());
         for (key, shape) in shapes {
             entries.next_key::<IgnoredAny>()?;
-            match entries.next_value_seed(AsTyped(shape))? {
+            match entries.next_value_seed(TextPass(shape))? {
                 Node::Map(defaults) if key == MERGE_KEY => merged.extend(defaults),
                 value => own.push((key.clone(), value)),
             }
@@ -238,7 +251,7 @@ mod tests {
     }
 
     #[test]
-    fn anchors_merge_under_the_keys_beside_them() {
+    fn a_maps_own_keys_override_merged_ones() {
         let tree = parse("- &base {a: 1, b: 2}\n- {<<: *base, b: 3}").unwrap();
         let Node::List(items) = tree else { panic!() };
         assert_eq!(items[1], Node::Map(vec![("b".into(), scalar("3")), ("a".into(), scalar("1"))]));
@@ -251,7 +264,7 @@ mod tests {
     }
 
     #[test]
-    fn aliases_cannot_blow_a_file_up() {
+    fn aliases_cannot_expand_past_the_size_limit() {
         let text = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(100_000));
         assert!(parse(&text).unwrap_err().to_string().contains("larger than 4 MiB"));
     }

@@ -3,19 +3,22 @@
 use serde::{Deserialize, de::DeserializeOwned};
 use url::Url;
 
-use super::{Challenge, Failure, OAuthClient, Result};
-use crate::{egress::MOST_REDIRECTS, text};
+use super::{AuthResult, Challenge, Error, OAuthClient};
+use crate::{egress::MAX_REDIRECTS, text};
 
+/// The authorization server that issues a server's tokens, and what to ask it for.
 pub struct Issuer {
-    pub metadata: Metadata,
-    /// What the token is to be for, spelled as the server spells it.
+    pub metadata: IssuerMetadata,
+    /// The `resource` that the token is requested for, spelled as the server spells it.
     pub resource: Option<String>,
+    /// The scopes that the server says it supports.
     pub resource_scopes: Vec<String>,
 }
 
+/// An issuer's metadata document (RFC 8414).
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Metadata {
+pub struct IssuerMetadata {
     pub issuer: Option<String>,
     pub authorization_endpoint: Option<String>,
     pub token_endpoint: Option<String>,
@@ -29,26 +32,26 @@ pub struct Metadata {
     pub authorization_response_iss_parameter_supported: bool,
 }
 
+/// A server's protected resource metadata document (RFC 9728).
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Resource {
+struct ResourceMetadata {
     resource: String,
     authorization_servers: Vec<String>,
     scopes_supported: Vec<String>,
 }
 
 impl OAuthClient {
-    pub(super) async fn discover(&self, challenge: Option<&Challenge>) -> Result<Issuer> {
+    /// Finds the server's issuer and its endpoints. URLs in the config override discovered ones.
+    pub(super) async fn discover(&self, challenge: Option<&Challenge>) -> AuthResult<Issuer> {
         let (site, settings) = (&self.site, &self.settings);
         let is_configured = settings.urls().next().is_some();
-        let resource = match self
-            .resource(challenge.and_then(|challenge| challenge.metadata_url.clone()))
-            .await?
-        {
-            // The token would be one for another server, and this one would get it.
+        let metadata_url = challenge.and_then(|challenge| challenge.metadata_url.clone());
+        let resource = match self.resource_metadata(metadata_url).await? {
+            // This server would receive a token that was issued for another one.
             Some(other) if !covers(&other.resource, &site.url) && !is_configured => {
                 let other = text::clip(&other.resource, 100);
-                return Err(format!("its metadata is that of another server, {other}; if that is no mistake, name its `issuer` under `auth`").into());
+                return Err(format!("its metadata is that of another server, {other}; if that is intended, name its `issuer` under `auth`").into());
             }
             found => found.filter(|found| covers(&found.resource, &site.url)),
         };
@@ -57,103 +60,97 @@ impl OAuthClient {
         }
         // Before RFC 9728, a server was its own issuer.
         let named =
-            resource.as_ref().and_then(|resource| resource.authorization_servers.first().cloned());
+            resource.as_ref().and_then(|found| found.authorization_servers.first().cloned());
+        let discovered = named.unwrap_or_else(|| site.url.origin().ascii_serialization());
         let mut metadata = match site.optional(&settings.issuer)? {
-            Some(issuer) => self.metadata(&issuer).await?,
-            None if is_configured => Metadata::default(),
-            None => {
-                self.metadata(&named.unwrap_or_else(|| site.url.origin().ascii_serialization()))
-                    .await?
-            }
+            Some(issuer) => self.issuer_metadata(&issuer).await?,
+            None if is_configured => IssuerMetadata::default(),
+            None => self.issuer_metadata(&discovered).await?,
         };
-        for (endpoint, own) in [
+        for (endpoint, configured) in [
             (&mut metadata.token_endpoint, &settings.token_url),
             (&mut metadata.authorization_endpoint, &settings.authorization_url),
             (&mut metadata.device_authorization_endpoint, &settings.device_authorization_url),
         ] {
-            *endpoint = site.optional(own)?.or(endpoint.take());
+            *endpoint = site.optional(configured)?.or(endpoint.take());
         }
-        Ok(match resource {
-            Some(found) => Issuer {
-                metadata,
-                resource: Some(found.resource),
-                resource_scopes: found.scopes_supported,
-            },
-            // An issuer that knows nothing of MCP may refuse the parameter.
-            None => Issuer {
-                metadata,
-                resource: (!is_configured).then(|| at(&site.url, site.url.path())),
-                resource_scopes: Vec::new(),
-            },
-        })
+        let (resource, resource_scopes) = match resource {
+            Some(found) => (Some(found.resource), found.scopes_supported),
+            // An issuer that knows nothing of MCP may reject the `resource` parameter.
+            None => ((!is_configured).then(|| url_at(&site.url, site.url.path())), Vec::new()),
+        };
+        Ok(Issuer { metadata, resource, resource_scopes })
     }
 
-    async fn resource(&self, named: Option<String>) -> Result<Option<Resource>> {
+    async fn resource_metadata(
+        &self,
+        named: Option<String>,
+    ) -> AuthResult<Option<ResourceMetadata>> {
         const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
-        let own = &self.site.url;
-        let usual = [
-            at(own, &format!("{WELL_KNOWN}{}", own.path().trim_end_matches('/'))),
-            at(own, WELL_KNOWN),
-        ];
-        self.first_document(named.into_iter().chain(usual).collect(), "resource").await
+        let url = &self.site.url;
+        let path = url.path().trim_end_matches('/');
+        let defaults = [url_at(url, &format!("{WELL_KNOWN}{path}")), url_at(url, WELL_KNOWN)];
+        self.first_document(named.into_iter().chain(defaults).collect(), "resource").await
     }
 
-    async fn metadata(&self, issuer: &str) -> Result<Metadata> {
-        let url = self.site.discovered(issuer)?.url;
+    async fn issuer_metadata(&self, issuer: &str) -> AuthResult<IssuerMetadata> {
+        let url = self.site.discovered_request(issuer)?.url;
         let path = url.path().trim_end_matches('/');
         let places = [
             format!("/.well-known/oauth-authorization-server{path}"),
             format!("/.well-known/openid-configuration{path}"),
             format!("{path}/.well-known/openid-configuration"),
         ];
-        let found = self
-            .first_document::<Metadata>(places.map(|path| at(&url, &path)).into(), "issuer")
-            .await?;
+        let urls = places.map(|path| url_at(&url, &path)).into();
+        let found = self.first_document::<IssuerMetadata>(urls, "issuer").await?;
         let shown = text::clip(issuer, 200);
         let found = found.ok_or(format!(
             "{shown} publishes no OAuth metadata; if the server takes a key, give it under `auth`"
         ))?;
-        match found.issuer.as_deref().unwrap_or_default() {
-            // URL libraries add that slash on their own.
-            own if own.trim_end_matches('/') == issuer.trim_end_matches('/') => Ok(found),
-            other => Err(format!(
-                "the metadata of {shown} names another issuer, {}; `token_url` and `authorization_url`, with no `issuer`, do without it",
-                text::clip(other, 200)
-            )
-            .into()),
+        let stated = found.issuer.as_deref().unwrap_or_default();
+        // URL libraries add a trailing slash on their own.
+        if stated.trim_end_matches('/') != issuer.trim_end_matches('/') {
+            let stated = text::clip(stated, 200);
+            let fix =
+                "to skip discovery, set `token_url` and `authorization_url` instead of `issuer`";
+            return Err(
+                format!("the metadata of {shown} names another issuer, {stated}; {fix}").into()
+            );
         }
+        Ok(found)
     }
 
-    /// The first that has `field`.
+    /// Fetches `urls` in order, and returns the first JSON document that has `field`.
     async fn first_document<T: DeserializeOwned>(
         &self,
         mut urls: Vec<String>,
         field: &str,
-    ) -> Result<Option<T>> {
+    ) -> AuthResult<Option<T>> {
         urls.dedup();
         let mut outage = None;
         for mut url in urls {
-            for _ in 0..MOST_REDIRECTS {
-                let mut request = self.site.discovered(&url)?;
+            for _ in 0..MAX_REDIRECTS {
+                let mut request = self.site.discovered_request(&url)?;
                 // A gateway in front of the server may want them here too.
                 if request.url.origin() == self.site.url.origin() {
                     request.headers.extend(self.site.headers()?);
                 }
-                let mut answer = self.site.exchange(request).await?;
-                if answer.status.is_success() && answer.text(field).is_some() {
-                    if let Some(fields) = answer.json.as_object_mut() {
+                let mut response = self.site.fetch(request).await?;
+                if response.status.is_success() && response.text(field).is_some() {
+                    if let Some(fields) = response.json.as_object_mut() {
                         fields.retain(|_, value| !value.is_null());
                     }
-                    let problem = format!("the metadata of {} cannot be read", answer.host);
-                    let unreadable = |error| Failure::failed(problem).because(error).into();
-                    return T::deserialize(&answer.json).map(Some).map_err(unreadable);
+                    let problem = format!("the metadata of {} cannot be read", response.host);
+                    let unreadable = |error| Error::failed(problem).because(error).into();
+                    return T::deserialize(&response.json).map(Some).map_err(unreadable);
                 }
                 // A server's own metadata is optional, and some answer any unknown path with a 500.
-                if answer.is_passing() && field == "issuer" {
-                    outage =
-                        Some(format!("{}; try again later", answer.refusal("metadata")).into());
+                if response.is_temporary_failure() && field == "issuer" {
+                    outage = Some(
+                        format!("{}; try again later", response.missing_error("metadata")).into(),
+                    );
                 }
-                let Some(next) = answer.redirect else { break };
+                let Some(next) = response.redirect else { break };
                 url = next.into();
             }
         }
@@ -161,11 +158,12 @@ impl OAuthClient {
     }
 }
 
-/// With no query, which may be secret.
-fn at(origin: &Url, path: &str) -> String {
+/// Returns the URL of `path` at this origin. It leaves out the query, which may be secret.
+fn url_at(origin: &Url, path: &str) -> String {
     origin.origin().ascii_serialization() + path
 }
 
+/// Whether the URL of `server` is at or below `resource`.
 fn covers(resource: &str, server: &Url) -> bool {
     let folder = |url: &Url| format!("{}/", url.path().trim_end_matches('/'));
     Url::parse(resource).is_ok_and(|resource| {
@@ -178,7 +176,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_resource_covers_the_paths_below_it_and_no_neighbour() {
+    fn a_resource_covers_the_paths_below_it_and_no_others() {
         let server = Url::parse("https://a.test/team/mcp?v=1").unwrap();
         let resources = [
             "https://a.test",

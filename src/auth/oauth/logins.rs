@@ -12,106 +12,114 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{RwLock, RwLockReadGuard};
 
 use super::{
-    Result,
-    token::{Endpoint, Tokens},
+    AuthResult,
+    token::{TokenEndpoint, Tokens},
 };
 use crate::{
-    error::Error as Failure,
-    store::{self, Format},
+    error::Error,
+    store::{self, JournalFormat},
 };
 
-const FORMAT: Format<'static> = Format { format: "weir.login", version: 1 };
-/// Longer than the requests that a holder makes.
-const LONGEST_WAIT: Duration = Duration::from_secs(120);
-const LOOK_EVERY: Duration = Duration::from_millis(20);
-/// Longer than one request may take.
-const BEFORE_EXIT: Duration = Duration::from_secs(35);
+const FORMAT: JournalFormat<'static> = JournalFormat { format: "weir.login", version: 1 };
+/// Longer than the requests that a process makes while it has the lock.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(120);
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// How long weir waits for a refresh before it exits. It is longer than one request may take.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(35);
 
+/// One stored OAuth login: its tokens, and what is needed to refresh and revoke them.
 #[derive(Serialize, Deserialize)]
 pub struct Login {
-    /// New with each login, and not with a refresh.
+    /// A random id that changes with each login, but not with a refresh.
     pub id: String,
-    pub endpoint: Endpoint,
+    pub endpoint: TokenEndpoint,
     pub revocation_url: Option<String>,
-    /// Those that were asked for, and those that the server has wanted since.
+    /// The scopes that were requested, and those that the server has asked for since.
     pub scopes: Vec<String>,
     pub tokens: Tokens,
 }
 
+/// A login as it is stored, with a digest of the settings under which it was made.
 #[derive(Serialize, Deserialize)]
-struct Bound<T> {
+struct StoredLogin<T> {
     binding: String,
     login: T,
 }
 
-pub struct Logins {
+/// The folder of stored logins, which every weir process of this user shares.
+pub struct LoginStore {
     folder: PathBuf,
-    /// Read while this process holds any slot.
+    /// Locked for reading while this process has any login locked.
     in_use: RwLock<()>,
 }
 
-/// The place of one server's login. One that was made for another URL or client is not there.
+/// The place where one server's login is stored. A login that was made for another URL or client
+/// counts as absent.
 #[derive(Clone)]
-pub struct Slot {
-    logins: Arc<Logins>,
+pub struct LoginSlot {
+    logins: Arc<LoginStore>,
     path: PathBuf,
     binding: String,
 }
 
-/// The right to change a slot, against every other weir.
-pub struct Held<'a> {
-    slot: &'a Slot,
+/// The right to change a stored login, which only one weir process has at a time.
+pub struct LoginLock<'a> {
+    slot: &'a LoginSlot,
     _lock: (File, RwLockReadGuard<'a, ()>),
 }
 
-impl Logins {
+impl LoginStore {
+    /// Returns the store in this state folder.
     pub fn new(state: &Path) -> Arc<Self> {
         Arc::new(Self { folder: state.join("logins"), in_use: RwLock::default() })
     }
 
+    /// Returns the path of the login of the server with this identity.
     pub fn file(&self, identity: &str) -> PathBuf {
         self.folder.join(identity).with_extension("jsonl")
     }
 
-    /// Changes when somebody logs in.
+    /// Returns the id of the stored login, which changes whenever somebody logs in.
     pub fn id(&self, identity: &str) -> Option<String> {
         Some(read(&self.file(identity)).ok()??.login.id)
     }
 
-    /// Waits for a refresh that is under way, whose token would otherwise be spent and lost.
-    pub async fn settle(&self) {
-        drop(tokio::time::timeout(BEFORE_EXIT, self.in_use.write()).await);
+    /// Waits for any refresh that is in progress, whose token would otherwise be spent and lost.
+    pub async fn wait_for_refreshes(&self) {
+        drop(tokio::time::timeout(EXIT_TIMEOUT, self.in_use.write()).await);
     }
 
-    pub(super) fn slot(self: &Arc<Self>, identity: &str, binding: String) -> Slot {
-        Slot { logins: self.clone(), path: self.file(identity), binding }
+    /// Returns a server's slot. `binding` is a digest of the settings that a login must match.
+    pub(super) fn slot(self: &Arc<Self>, identity: &str, binding: String) -> LoginSlot {
+        LoginSlot { logins: self.clone(), path: self.file(identity), binding }
     }
 }
 
-fn read(path: &Path) -> Result<Option<Bound<Login>>> {
-    let mut lines = store::Journal::read(path, FORMAT)?;
-    Ok(lines.pop())
+fn read(path: &Path) -> AuthResult<Option<StoredLogin<Login>>> {
+    Ok(store::Journal::read(path, FORMAT)?.pop())
 }
 
-impl Slot {
-    pub fn load(&self) -> Result<Option<Login>> {
+impl LoginSlot {
+    /// Returns the stored login, if it was made under the current settings.
+    pub fn load(&self) -> AuthResult<Option<Login>> {
         Ok(read(&self.path)?.filter(|bound| bound.binding == self.binding).map(|bound| bound.login))
     }
 
-    /// Also one that was made under other settings.
+    /// Returns the stored login, even if it was made under other settings.
     pub fn load_any(&self) -> Option<Login> {
         Some(read(&self.path).ok()??.login)
     }
 
-    pub async fn hold(&self) -> Result<Held<'_>> {
+    /// Waits for the exclusive right to change this login.
+    pub async fn lock(&self) -> AuthResult<LoginLock<'_>> {
         let path = self.path.with_extension("lock");
-        let failed = |error: io::Error| Failure::io("lock", &path, error);
-        let (in_use, lock) =
-            (self.logins.in_use.read().await, store::append_private(&path).map_err(failed)?);
-        for _ in 0..LONGEST_WAIT.div_duration_f32(LOOK_EVERY) as u32 {
+        let failed = |error: io::Error| Error::io("lock", &path, error);
+        let in_use = self.logins.in_use.read().await;
+        let lock = store::append_private(&path).map_err(failed)?;
+        for _ in 0..LOCK_TIMEOUT.div_duration_f32(LOCK_POLL_INTERVAL) as u32 {
             match lock.try_lock() {
-                Ok(()) => return Ok(Held { slot: self, _lock: (lock, in_use) }),
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(LOOK_EVERY).await,
+                Ok(()) => return Ok(LoginLock { slot: self, _lock: (lock, in_use) }),
+                Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_POLL_INTERVAL).await,
                 Err(TryLockError::Error(error)) => return Err(failed(error).into()),
             }
         }
@@ -119,19 +127,19 @@ impl Slot {
     }
 }
 
-impl Held<'_> {
-    /// Replaced whole, so that a reader needs no lock and no old token lingers.
-    pub fn save(&self, login: &Login) -> Result<()> {
-        let Slot { path, binding, .. } = self.slot;
+impl LoginLock<'_> {
+    /// Replaces the whole file, so that a reader needs no lock and no old token remains.
+    pub fn save(&self, login: &Login) -> AuthResult<()> {
+        let LoginSlot { path, binding, .. } = self.slot;
         let write = || {
-            let bound = serde_json::to_string(&Bound { binding: binding.clone(), login })?;
+            let bound = serde_json::to_string(&StoredLogin { binding: binding.clone(), login })?;
             store::replace_private(path, (FORMAT.header() + &bound + "\n").as_bytes())
         };
-        write().map_err(|error| Failure::io("write", path, error).into())
+        write().map_err(|error| Error::io("write", path, error).into())
     }
 
-    /// Returns whether there was a file.
-    pub fn remove(&self) -> Result<bool> {
+    /// Deletes the login, and returns whether there was a file.
+    pub fn remove(&self) -> AuthResult<bool> {
         let was_there = fs::exists(&self.slot.path).unwrap_or(true);
         store::remove_file(&self.slot.path)?;
         Ok(was_there)

@@ -1,4 +1,4 @@
-//! OAuth 2.1 as MCP uses it: a login by a person, and then tokens that renew themselves.
+//! OAuth 2.1 as MCP uses it: a person logs in once, and weir then renews the tokens.
 
 mod browser;
 mod device;
@@ -14,161 +14,168 @@ use std::{
 
 use secrecy::ExposeSecret;
 
-pub use browser::Opening;
-pub use logins::Logins;
+pub use browser::LoginUi;
+pub use logins::LoginStore;
 
-use super::{Challenge, Error, Failure, Result, Site};
+use super::{AuthError, AuthResult, AuthSite, Challenge, Error};
 use crate::{
     config::{Grant, OAuth},
     text,
 };
 use discovery::Issuer;
-use logins::{Login, Slot};
-use token::Endpoint;
+use logins::{Login, LoginSlot};
+use token::TokenEndpoint;
 
+/// The OAuth client for one remote server.
+///
+/// It keeps no token in memory, but reads the stored login for each request, so that it sees what
+/// another weir process has saved. Its methods are spread over this module's files, by flow.
 pub struct OAuthClient {
-    site: Arc<Site>,
+    site: Arc<AuthSite>,
     settings: OAuth,
-    slot: Slot,
-    /// When it last began to replace a token that still worked.
+    slot: LoginSlot,
+    /// When it last began to renew a token that had not yet expired.
     early_renewal: Mutex<Option<Instant>>,
 }
 
+/// What logging out achieved.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Logout {
     NoLogin,
     Revoked,
-    /// The issuer has no way to revoke them.
+    /// The tokens are deleted, but the issuer has no way to revoke them.
     OnlyDeleted,
 }
 
 impl OAuthClient {
-    pub fn new(site: &Arc<Site>, settings: OAuth, logins: &Arc<Logins>) -> Result<Arc<Self>> {
+    /// Creates the client. A stored login counts only while the server's URL, issuer, client and
+    /// scopes stay the same.
+    pub fn new(
+        site: &Arc<AuthSite>,
+        settings: OAuth,
+        logins: &Arc<LoginStore>,
+    ) -> AuthResult<Arc<Self>> {
         let named = [&settings.issuer, &settings.token_url, &settings.client_id]
             .map(|value| site.optional(value));
-        let named: Vec<Option<String>> = named.into_iter().collect::<Result<_>>()?;
+        let named: Vec<Option<String>> = named.into_iter().collect::<AuthResult<_>>()?;
         let is_machine = settings.grant == Grant::ClientCredentials;
         let binding = serde_json::json!([site.url.as_str(), named, is_machine, settings.scopes]);
         let slot = logins.slot(&site.identity, text::digest(binding.to_string()));
         Ok(Arc::new(Self { site: site.clone(), settings, slot, early_renewal: Mutex::default() }))
     }
 
-    /// Fails with the login that `challenge` calls for, unless no login would help.
-    pub async fn heed(&self, challenge: &Challenge) -> Result<()> {
-        let has_own_key = self.site.remote.has_own_key() && challenge.metadata_url.is_none();
-        let (is_machine, scopes) =
-            (self.settings.grant == Grant::ClientCredentials, challenge.scopes.join(" "));
+    /// Fails with an error that asks for the login that `challenge` calls for, unless no login
+    /// would help. Missing scopes are saved for the next login.
+    pub async fn handle_challenge(&self, challenge: &Challenge) -> AuthResult<()> {
+        let has_header_key =
+            self.site.remote.has_credential_header() && challenge.metadata_url.is_none();
+        let is_machine = self.settings.grant == Grant::ClientCredentials;
+        let scopes = challenge.scopes.join(" ");
         let scopes = text::clip(&scopes, 200);
-        if is_machine && challenge.wants_more {
-            return Err(format!(
-                "it wants more scopes ({scopes}); add them to `scopes` under its `auth`"
-            )
-            .into());
+        if is_machine && challenge.needs_more_scopes {
+            let fix = "add them to `scopes` under its `auth`";
+            return Err(format!("it wants more scopes ({scopes}); {fix}").into());
         }
-        if has_own_key || is_machine {
+        if has_header_key || is_machine {
             return Ok(());
         }
-        if !challenge.wants_more {
-            return Err(Error::Login(Failure::failed("it needs a login")));
+        if !challenge.needs_more_scopes {
+            return Err(AuthError::NeedsLogin(Error::failed("it needs a login")));
         }
-        // The login that asks for them may be made by another weir.
-        let held = self.slot.hold().await?;
+        // The scopes are saved, since another weir process may make the login that asks for them.
+        let locked = self.slot.lock().await?;
         if let Some(mut login) = self.slot.load()? {
-            add(&mut login.scopes, &[&login.tokens.scopes[..], &challenge.scopes].concat());
-            held.save(&login)?;
+            add_scopes(&mut login.scopes, &[&login.tokens.scopes[..], &challenge.scopes].concat());
+            locked.save(&login)?;
         }
-        Err(Error::Login(Failure::failed(format!("it needs a login with more scopes ({scopes})"))))
+        Err(AuthError::NeedsLogin(Error::failed(format!(
+            "it needs a login with more scopes ({scopes})"
+        ))))
     }
 
-    pub async fn log_in(&self, challenge: Option<Challenge>, opening: Opening<'_>) -> Result<()> {
-        let login = self.authorize(challenge, Some(opening)).await?;
-        self.slot.hold().await?.save(&login)
+    /// Logs in with the configured grant, and stores the login.
+    pub async fn log_in(&self, challenge: Option<Challenge>, ui: LoginUi<'_>) -> AuthResult<()> {
+        let login = self.authorize(challenge, Some(ui)).await?;
+        self.slot.lock().await?.save(&login)
     }
 
+    /// Obtains a new login. Without a `ui`, only the client credentials grant can succeed.
     async fn authorize(
         &self,
         challenge: Option<Challenge>,
-        opening: Option<Opening<'_>>,
-    ) -> Result<Login> {
+        ui: Option<LoginUi<'_>>,
+    ) -> AuthResult<Login> {
         let issuer = self.discover(challenge.as_ref()).await?;
         let scopes = self.scopes(&issuer, &challenge.unwrap_or_default());
-        let (endpoint, tokens) = match (self.settings.grant, opening) {
+        let scope = scopes.join(" ");
+        let (endpoint, tokens) = match (self.settings.grant, ui) {
             (Grant::ClientCredentials, _) => {
-                let (endpoint, scope) = (self.client_at(&issuer, None).await?, scopes.join(" "));
+                let endpoint = self.identify_client(&issuer, None).await?;
                 let fields = [("grant_type", "client_credentials"), ("scope", &scope)];
-                let tokens = token::Tokens::of(&self.ask_for_token(&endpoint, &fields).await?)?;
+                let tokens = token::Tokens::of(&self.request_token(&endpoint, &fields).await?)?;
                 (endpoint, tokens)
             }
-            (Grant::AuthorizationCode, Some(opening)) => {
-                self.by_browser(&issuer, &scopes.join(" "), opening).await?
-            }
-            (Grant::Device, Some(opening)) => {
-                self.by_device(&issuer, &scopes.join(" "), opening.ask).await?
-            }
-            (_, None) => return Err(Error::Login(Failure::failed("it needs a login"))),
+            (Grant::AuthorizationCode, Some(ui)) => self.browser_flow(&issuer, &scope, ui).await?,
+            (Grant::Device, Some(ui)) => self.device_flow(&issuer, &scope, ui.ask).await?,
+            (_, None) => return Err(AuthError::NeedsLogin(Error::failed("it needs a login"))),
         };
-        Ok(Login {
-            id: text::nonce(),
-            endpoint,
-            revocation_url: issuer.metadata.revocation_endpoint,
-            scopes,
-            tokens,
-        })
+        let revocation_url = issuer.metadata.revocation_endpoint;
+        Ok(Login { id: text::nonce(), endpoint, revocation_url, scopes, tokens })
     }
 
-    /// The least that will do, and with it all that an earlier login had or was found to lack.
+    /// Returns the scopes to request: the fewest that will do, and all that an earlier login had or
+    /// was found to lack.
     fn scopes(&self, issuer: &Issuer, challenge: &Challenge) -> Vec<String> {
         let mut choices =
             [&self.settings.scopes, &challenge.scopes, &issuer.resource_scopes].into_iter();
         let mut scopes = choices.find(|scopes| !scopes.is_empty()).cloned().unwrap_or_default();
-        let earlier = self.slot.load().ok().flatten();
-        let earlier = earlier
-            .filter(|login| issuer.metadata.token_endpoint.as_ref() == Some(&login.endpoint.url));
-        if let Some(login) = earlier {
-            add(&mut scopes, &login.scopes);
+        if let Ok(Some(login)) = self.slot.load()
+            && issuer.metadata.token_endpoint.as_ref() == Some(&login.endpoint.url)
+        {
+            add_scopes(&mut scopes, &login.scopes);
         }
-        // Alone, it would take the place of the issuer's default scopes.
+        // On its own, `offline_access` would replace the issuer's default scopes.
         let offline = ["offline_access".to_owned()];
         if self.settings.grant != Grant::ClientCredentials
             && !scopes.is_empty()
             && issuer.metadata.scopes_supported.contains(&offline[0])
         {
-            add(&mut scopes, &offline);
+            add_scopes(&mut scopes, &offline);
         }
         scopes
     }
 
-    pub async fn log_out(&self) -> Result<Logout> {
-        let held = self.slot.hold().await?;
-        let (login, is_current) =
-            (self.slot.load_any(), self.slot.load().is_ok_and(|login| login.is_some()));
-        let was_there = held.remove()?;
+    /// Deletes the stored login, and then asks its issuer to revoke the tokens.
+    pub async fn log_out(&self) -> AuthResult<Logout> {
+        let locked = self.slot.lock().await?;
+        let login = self.slot.load_any();
+        let is_current = self.slot.load().is_ok_and(|login| login.is_some());
+        let was_there = locked.remove()?;
         let Some(Login { revocation_url: Some(url), endpoint, tokens, .. }) = &login else {
             return Ok(if was_there { Logout::OnlyDeleted } else { Logout::NoLogin });
         };
-        // The secret in the config may by now be another issuer's.
+        // If the settings have changed, the secret in the config may belong to another issuer.
         let settings = if is_current { self.settings.clone() } else { OAuth::default() };
-        let client = Self {
-            site: self.site.clone(),
-            settings,
-            slot: self.slot.clone(),
-            early_renewal: Mutex::default(),
-        };
+        let (site, slot) = (self.site.clone(), self.slot.clone());
+        let client = Self { site, settings, slot, early_renewal: Mutex::default() };
         let token = tokens.refresh.as_ref().unwrap_or(&tokens.access).0.expose_secret();
         let problem = match client.post_as_client(endpoint, url, &[("token", token)]).await {
-            Ok(answer) if answer.status.is_success() => return Ok(Logout::Revoked),
-            Ok(answer) => answer.refusal("revocation"),
+            Ok(response) if response.status.is_success() => return Ok(Logout::Revoked),
+            Ok(response) => response.missing_error("revocation"),
             Err(error) => error,
         };
-        let failure = Failure::failed("its tokens are deleted here, but were not revoked");
+        let failure = Error::failed("its tokens are deleted here, but were not revoked");
         Err(failure.because(problem).into())
     }
 }
 
-fn add(scopes: &mut Vec<String>, more: &[String]) {
+fn add_scopes(scopes: &mut Vec<String>, more: &[String]) {
     for scope in more {
-        scopes.extend((!scopes.contains(scope)).then(|| scope.clone()));
+        if !scopes.contains(scope) {
+            scopes.push(scope.clone());
+        }
     }
 }
 
-type Granted = (Endpoint, token::Tokens);
+/// The result of a flow: the tokens, and the endpoint that can refresh them.
+type Granted = (TokenEndpoint, token::Tokens);

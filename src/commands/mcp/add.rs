@@ -1,4 +1,4 @@
-//! `weir mcp add`, `import` and `secret`.
+//! `weir mcp add`, `import` and `secret`: puts servers in the config and stores their secrets.
 
 use std::path::PathBuf;
 
@@ -8,87 +8,103 @@ use serde_json::json;
 use super::status;
 use crate::{
     auth::Secrets,
-    config::{self, Config, Endpoint},
+    config::{self, Config, ServerEndpoint},
     engine::Conversation,
-    error::{Error, Kind, Result},
-    import::{self, Draft, Imported},
+    error::{Error, ErrorKind, Result},
+    import::{self, ImportedServer, ServerDraft},
     render::{Report, Tone},
     text,
     yaml::Node,
 };
 
+/// Shows the forms of `weir mcp add`, and the servers that it knows by name.
 pub fn catalog() -> Report {
     let known = import::catalog();
-    let rows = known
-        .iter()
-        .map(|one| [(Tone::Strong, format!("  {}", one.name)), (Tone::Plain, one.about.clone())]);
-    let usage = "weir mcp add NAME -- COMMAND [ARG…]\nweir mcp add NAME URL\nweir mcp add NAME, for one of these:";
-    let json = known.iter().map(|one| json!({"name": one.name, "about": one.about})).collect();
-    Report::of(Tone::Plain, usage).table(rows).with_json(json)
+    let rows = known.iter().map(|server| {
+        [(Tone::Strong, format!("  {}", server.name)), (Tone::Plain, server.about.clone())]
+    });
+    let usage = "weir mcp add NAME -- COMMAND [ARG…]\nweir mcp add NAME URL\n\
+                 weir mcp add NAME, for one of these:";
+    let json =
+        known.iter().map(|server| json!({"name": server.name, "about": server.about})).collect();
+    Report::plain(usage).table(rows).with_json(json)
 }
 
-/// Unless all goes well, neither the config nor a secret is left changed.
-pub async fn add(conversation: &Conversation, draft: &Draft, tests: bool) -> Result<Report> {
+/// Adds a server to the config, after a test connection if `test_first`. If the test or the save
+/// fails, neither the config nor any secret is changed.
+pub async fn add(
+    conversation: &Conversation,
+    draft: &ServerDraft,
+    test_first: bool,
+) -> Result<Report> {
     let config = conversation.engine.config();
-    let server = conversation.project.hub.apart(&config.read_server(&draft.name, &draft.entry)?);
+    let server =
+        conversation.project.hub.standalone(&config.read_server(&draft.name, &draft.entry)?);
     let stored = draft.store_secrets()?;
-    let untested =
-        |error| Error::wrap(error).hint("Nothing was added. To add it untested, pass --no-test.");
-    let tried = if tests { Some(server.try_out().await) } else { None };
-    let needs_login = matches!(&tried, Some(Err(error)) if error.kind == Kind::NeedsLogin);
-    let trial = tried.filter(|_| !needs_login).transpose().map_err(untested)?;
+    let tested = if test_first { Some(server.test_connection().await) } else { None };
+    let (trial, needs_login) = match tested {
+        None => (None, false),
+        Some(Ok(trial)) => (Some(trial), false),
+        Some(Err(error)) if error.kind == ErrorKind::NeedsLogin => (None, true),
+        Some(Err(error)) => {
+            let hint = "Nothing was added. To add it untested, pass --no-test.";
+            return Err(Error::wrap(error).hint(hint));
+        }
+    };
     config::save_server(&config.source.path, &draft.name, Some(&draft.entry))?;
     stored.keep();
-    trial.iter().try_for_each(|trial| server.pin(trial))?;
+    let mut report = Report::default();
+    if let Some(trial) = &trial {
+        server.pin_test_result(trial)?;
+        report = status::test_passed(&server, trial);
+    }
 
-    let (name, path) = (&draft.name, config.source.path.display());
-    let mut report = trial
-        .iter()
-        .fold(Report::default(), |report, trial| report.then(status::passed(&server, trial)));
-    report = report.text(Tone::Good, format!("Added {name} to {path}."));
+    let name = &draft.name;
+    report = report.text(Tone::Good, format!("Added {name} to {}.", config.source.path.display()));
     for secret in draft.secret_names() {
-        report = report.text(Tone::Plain, format!("{secret} is kept outside the config; `weir mcp secret {name} {secret}` replaces it."));
+        let hint = format!("`weir mcp secret {name} {secret}` replaces it");
+        report = report.text(Tone::Plain, format!("{secret} is kept outside the config; {hint}."));
     }
     if needs_login {
         report = report.text(Tone::Warn, format!("It needs a login. Run `weir mcp login {name}`."));
     } else if server.config().tools.risk.is_empty() {
-        report = report.text(
-            Tone::Plain,
-            format!("Each of its tools asks before it runs. `weir mcp tools {name}` lists them."),
-        );
+        let hint = format!("`weir mcp tools {name}` lists them");
+        report =
+            report.text(Tone::Plain, format!("weir asks before each of its tools runs. {hint}."));
     }
-    let trial = trial.map(|trial| status::trial_json(&server, &trial));
-    Ok(report.with_json(json!({"added": name, "secrets": draft.secret_names(), "test": trial, "needs_login": needs_login})))
+    Ok(report.with_json(json!({
+        "added": name,
+        "secrets": draft.secret_names(),
+        "test": trial.map(|trial| status::trial_json(&server, &trial)),
+        "needs_login": needs_login,
+    })))
 }
 
-/// Starts and dials nothing. The report, and whether no entry was faulty.
+/// Copies the servers in other programs' config `files` into weir's config, without starting or
+/// connecting to any. Returns the report, and whether every entry was valid.
 pub fn import(
     conversation: &Conversation,
     files: &[PathBuf],
     is_dry_run: bool,
 ) -> Result<(Report, bool)> {
-    let (mut report, mut results, mut is_whole) = (Report::default(), Vec::new(), true);
-    let mut config = Config::load(
-        conversation.engine.config().source.clone(),
-        conversation.project.workspace.root(),
-    )?;
+    let root = conversation.project.workspace.root();
+    let mut config = Config::load(conversation.engine.config().source.clone(), root)?;
+    let mut report = Report::default();
+    let mut results = Vec::new();
     for file in files {
-        let found = match import::import(file, conversation.project.workspace.root()) {
+        let found = match import::import(file, root) {
             Err(error) if files.len() > 1 => {
-                (report, is_whole) = (report.text(Tone::Bad, error.to_string()), false);
-                results.push(
-                    json!({"file": file, "status": "skipped", "remarks": [error.to_string()]}),
-                );
+                let error = error.to_string();
+                report = report.text(Tone::Bad, &error);
+                results.push(json!({"file": file, "status": "skipped", "remarks": [error]}));
                 continue;
             }
             found => found?,
         };
-        report = report.text(
-            Tone::Strong,
-            format!("{}: {}", file.display(), text::count(found.len(), "server")),
-        );
-        for Imported { name, entry, mut remarks } in found {
-            let drafted = Draft::new(&name, &entry, &conversation.engine.dirs)
+        let count = text::count(found.len(), "server");
+        report = report.text(Tone::Strong, format!("{}: {count}", file.display()));
+        for ImportedServer { name, entry, mut remarks } in found {
+            let drafted = ServerDraft::new(&name, &entry, &conversation.engine.dirs)
                 .and_then(|draft| Ok((config.read_server(&draft.name, &draft.entry)?, draft)));
             let (tone, status) = match (config.server(&name), drafted) {
                 (Ok(own), _) => {
@@ -96,7 +112,7 @@ pub fn import(
                     (Tone::Faint, "present")
                 }
                 (_, Err(problem)) => {
-                    (remarks, is_whole) = (vec![problem.to_string()], false);
+                    remarks = vec![problem.to_string()];
                     (Tone::Bad, "skipped")
                 }
                 (_, Ok((server, draft))) => {
@@ -106,86 +122,79 @@ pub fn import(
                         stored.keep();
                     }
                     remarks.insert(0, server.address());
-                    remarks.extend(
-                        draft
-                            .secret_names()
-                            .iter()
-                            .map(|secret| format!("{secret} is kept outside the config")),
-                    );
-                    let unset = draft
-                        .variables()
-                        .into_iter()
-                        .filter(|variable| config.vars.get(variable).is_none());
-                    remarks.extend(unset.map(|variable| format!("it needs {variable}: set that, or run `weir mcp secret {name} {variable}`")));
+                    for secret in draft.secret_names() {
+                        remarks.push(format!("{secret} is kept outside the config"));
+                    }
+                    for variable in draft.variables() {
+                        if config.vars.get(&variable).is_none() {
+                            let fix =
+                                format!("set that, or run `weir mcp secret {name} {variable}`");
+                            remarks.push(format!("it needs {variable}: {fix}"));
+                        }
+                    }
                     config.servers.push(server);
                     (Tone::Good, if is_dry_run { "would add" } else { "added" })
                 }
             };
             report = report.line([(tone, format!("  {status} ")), (Tone::Strong, name.clone())]);
-            report = remarks.iter().fold(report, |report, remark| {
-                report.line([(Tone::Plain, format!("    {remark}"))])
-            });
+            for remark in &remarks {
+                report = report.line([(Tone::Plain, format!("    {remark}"))]);
+            }
             results.push(json!({"file": file, "name": name, "status": status, "remarks": remarks}));
         }
     }
     if results.iter().any(|result| result["status"] == "added") {
-        report = report.text(
-            Tone::Plain,
-            "Their tools ask before they run. `weir mcp test` tries each server.",
-        );
+        let advice = "weir asks before their tools run. `weir mcp test` tests each server.";
+        report = report.text(Tone::Plain, advice);
     }
-    Ok((report.with_json(results.into()), is_whole))
+    let all_valid = results.iter().all(|result| result["status"] != "skipped");
+    Ok((report.with_json(results.into()), all_valid))
 }
 
-/// `name` is a secret that is stored already, a `${NAME}` in the server's entry, or a stdio server's variable.
+/// Stores a new value for a server's secret. `name` is a secret that is already stored, a `${NAME}`
+/// in the server's entry, or an environment variable for a stdio server.
 pub fn replace_secret(
     conversation: &Conversation,
     server: &str,
     name: &str,
     value: impl FnOnce() -> Result<SecretString>,
 ) -> Result<Report> {
-    let (config, secrets) =
-        (conversation.engine.config(), Secrets::of(server, &conversation.engine.dirs));
+    let config = conversation.engine.config();
+    let secrets = Secrets::of(server, &conversation.engine.dirs);
     let server = config.server(server)?;
     server.check_editable()?;
-    let (stored, dotenv) = (secrets.used_by(server), config.vars.dotenv_path());
+    let stored = secrets.used_by(server);
     let variables: Vec<&str> =
         server.templates().into_iter().flat_map(|template| template.variables()).collect();
-    let mut report = Report::of(
-        Tone::Good,
-        format!("Stored {name} for {}. A running weir takes it up with /mcp reload.", server.name),
-    );
+    let hint = "In a running weir, /mcp reload applies it.";
+    let mut report = Report::good(format!("Stored {name} for {}. {hint}", server.name));
     match (stored.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)), &server.endpoint) {
         (Some((_, file)), _) => secrets.write(file, &value()?)?,
-        // The entry stays as it is written, or it would be another server, with no pins.
+        // The entry stays as it is written, because a changed entry would count as another server,
+        // with no pins.
         (None, _) if variables.contains(&name) => {
+            let dotenv = config.vars.dotenv_path();
             config::save_variable(&dotenv, name, value()?.expose_secret())?;
-            let outranked = std::env::var(name).is_ok_and(|own| !own.is_empty());
-            let place = format!(
-                "It is in {}{}.",
-                dotenv.display(),
-                if outranked { ", but your environment's value outranks it" } else { "" }
-            );
-            report = report.text(Tone::Plain, place);
+            let is_overridden = std::env::var(name).is_ok_and(|value| !value.is_empty());
+            let caveat = if is_overridden { ", but your environment overrides it" } else { "" };
+            report = report.text(Tone::Plain, format!("It is in {}{caveat}.", dotenv.display()));
         }
-        (None, Endpoint::Stdio(_)) => {
+        (None, ServerEndpoint::Stdio(_)) => {
             let file = secrets.new_file(name);
             secrets.write(&file, &value()?)?;
+            let reference = Node::Scalar(secrets.reference(&file));
             config::save_server_value(
                 &config.source.path,
                 &server.name,
                 &["env", name],
-                Node::Scalar(secrets.reference(&file)),
+                reference,
             )?;
         }
-        (None, Endpoint::Remote(_)) => {
+        (None, ServerEndpoint::Remote(_)) => {
             let known: Vec<&str> =
                 stored.iter().map(|(own, _)| own.as_str()).chain(variables).collect();
-            let advice = text::did_you_mean_or(
-                name,
-                &known,
-                &format!("first write ${{{name}}} into one of its `headers`"),
-            );
+            let fallback = format!("first write ${{{name}}} into one of its `headers`");
+            let advice = text::did_you_mean_or(name, &known, &fallback);
             return Err(Error::usage(format!("{} has no secret {name}; {advice}", server.name)));
         }
     }

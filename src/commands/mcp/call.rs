@@ -1,4 +1,4 @@
-//! `weir mcp call`.
+//! `weir mcp call`: calls one MCP tool through the gate.
 
 use std::sync::Arc;
 
@@ -8,54 +8,62 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     engine::Conversation,
     error::{Error, Result},
-    mcp::{Server, State},
+    mcp::{Server, ServerState},
     session::CallRecord,
     types::{JsonMap, ToolName},
 };
 
-/// `words` are the server and the tool, or the tool as the model knows it, and then its arguments.
+/// Calls a tool, and returns the call's record and the text of its result.
+///
+/// `words` start with the server and the tool, or with the model's name for the tool. The rest are
+/// its arguments.
 pub async fn call(
     conversation: &Conversation,
     words: &[String],
     cancel: &CancellationToken,
 ) -> Result<(CallRecord, String)> {
     let (server, name, arguments) = match words {
-        [first, rest @ ..] if let Some(server) = owner(conversation, first) => {
+        [first, rest @ ..] if let Some(server) = server_of_tool(conversation, first) => {
             (server, ToolName::from(first), rest)
         }
         [server, tool, rest @ ..] => {
-            let server = super::server(conversation, server)?;
-            let is_whole = owner(conversation, tool).is_some_and(|owner| owner.name == server.name);
-            let name =
-                if is_whole { tool.into() } else { conversation.tools.wire_name(&server, tool) };
+            let server = super::find_server(conversation, server)?;
+            let is_wire_name =
+                server_of_tool(conversation, tool).is_some_and(|owner| owner.name == server.name);
+            let name = if is_wire_name {
+                tool.into()
+            } else {
+                conversation.tools.name_for_model(&server, tool)
+            };
             (server, name, rest)
         }
         _ => return Err(Error::usage("usage: weir mcp call SERVER TOOL [NAME=VALUE… | JSON]")),
     };
-    // A mistake in them is found before anything starts.
+    // Reject malformed arguments before the server starts.
     read_arguments(arguments, &Value::Null)?;
-    if let Some(State::Down(why) | State::NeedsLogin(why)) =
+    if let Some(ServerState::Down(why) | ServerState::NeedsLogin(why)) =
         cancel.run_until_cancelled(server.connect()).await
     {
-        return Err(server.not_connected(why.first_line()));
+        return Err(server.not_connected_error(why.first_line()));
     }
     let tool = conversation.tools.mcp_tools().into_iter().find(|tool| tool.name == name);
-    let arguments = read_arguments(
-        arguments,
-        tool.as_ref().map_or(&Value::Null, |tool| &tool.definition.schema),
-    )?;
-    conversation.call(&name, arguments, cancel).await
+    let schema = tool.as_ref().map_or(&Value::Null, |tool| &tool.definition.schema);
+    conversation.call_tool(&name, read_arguments(arguments, schema)?, cancel).await
 }
 
-fn owner(conversation: &Conversation, tool: &str) -> Option<Arc<Server>> {
+/// Returns the server with the longest prefix that `tool` starts with, unless `tool` is itself the
+/// name of a server.
+fn server_of_tool(conversation: &Conversation, tool: &str) -> Option<Arc<Server>> {
     let servers = conversation.project.hub.servers();
-    let owners =
-        servers.iter().filter(|server| ToolName::from(tool).is_in_namespace(&server.config().ns));
+    let owners = servers
+        .iter()
+        .filter(|server| ToolName::from(tool).is_in_namespace(&server.config().namespace));
     let is_a_server = servers.iter().any(|server| server.name == tool);
-    owners.max_by_key(|server| server.config().ns.len()).filter(|_| !is_a_server).cloned()
+    owners.max_by_key(|server| server.config().namespace.len()).filter(|_| !is_a_server).cloned()
 }
 
-/// A value is text where the schema allows text, and JSON elsewhere.
+/// Parses one JSON object, or `NAME=VALUE` words. Such a value is text if the schema allows text,
+/// and is otherwise tried as JSON.
 fn read_arguments(words: &[String], schema: &Value) -> Result<JsonMap> {
     if let [json] = words
         && json.trim_start().starts_with(['{', '['])
@@ -67,8 +75,9 @@ fn read_arguments(words: &[String], schema: &Value) -> Result<JsonMap> {
         let (name, text) = word.split_once('=').ok_or_else(|| {
             Error::usage("write each argument as NAME=VALUE, or all as one JSON object")
         })?;
-        let own = &schema["properties"][name];
-        let branches = [own].into_iter().chain(own["anyOf"].as_array().into_iter().flatten());
+        let property = &schema["properties"][name];
+        let branches =
+            [property].into_iter().chain(property["anyOf"].as_array().into_iter().flatten());
         let mut kinds = branches.flat_map(|branch| {
             [&branch["type"]].into_iter().chain(branch["type"].as_array().into_iter().flatten())
         });

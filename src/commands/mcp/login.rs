@@ -8,10 +8,11 @@ use crate::{
     auth::Logout,
     error::{Error, Result},
     mcp::Server,
-    render::{Report, Tone},
+    render::Report,
     text,
 };
 
+/// Logs in to a server with OAuth, and connects to it if it is enabled.
 pub async fn login(server: Arc<Server>, opens_browser: bool) -> Result<Report> {
     server.log_in(opens_browser).await?;
     let name = &server.name;
@@ -23,23 +24,25 @@ pub async fn login(server: Arc<Server>, opens_browser: bool) -> Result<Report> {
     let tools = server.offer().map(|offer| offer.tools.len());
     let state =
         tools.map_or("is disabled".into(), |tools| format!("has {}", text::count(tools, "tool")));
-    Ok(Report::of(Tone::Good, format!("Logged in to {name}, which {state}."))
+    Ok(Report::good(format!("Logged in to {name}, which {state}."))
         .with_json(json!({"name": name, "logged_in": true, "tools": tools})))
 }
 
+/// Deletes a server's tokens, and revokes them if the server supports that.
 pub async fn logout(server: Arc<Server>) -> Result<Report> {
-    let (name, done) = (&server.name, server.log_out().await?);
+    let name = &server.name;
+    let done = server.log_out().await?;
     let report = match done {
         Logout::Revoked => {
-            Report::of(Tone::Good, format!("Logged out of {name}, and its tokens are revoked."))
+            Report::good(format!("Logged out of {name}, and its tokens are revoked."))
         }
-        Logout::OnlyDeleted => Report::of(
-            Tone::Good,
-            format!(
-                "Logged out of {name}. Its tokens are deleted here; weir knows no way to revoke them."
-            ),
-        ),
-        Logout::NoLogin => Report::of(Tone::Plain, format!("There is no login to {name}.")),
+        Logout::OnlyDeleted => Report::good(format!(
+            "Logged out of {name}. Its tokens are deleted here, but weir has no way to revoke them."
+        )),
+        Logout::NoLogin => Report::plain(format!("There is no login to {name}.")),
     };
-    Ok(report.with_json(json!({"name": name, "logged_out": done != Logout::NoLogin, "revoked": done == Logout::Revoked})))
+    let revoked = done == Logout::Revoked;
+    Ok(report.with_json(
+        json!({"name": name, "logged_out": done != Logout::NoLogin, "revoked": revoked}),
+    ))
 }

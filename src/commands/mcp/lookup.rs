@@ -13,7 +13,7 @@ use crate::{
     types::ToolName,
 };
 
-/// A tool that a server lists, or once did.
+/// A tool that a server lists now or has listed before.
 pub struct KnownTool {
     pub server: Arc<Server>,
     /// The server's name for the tool, which the config's `risk`, `allow` and `exclude` use.
@@ -22,7 +22,7 @@ pub struct KnownTool {
     pub wire_name: ToolName,
 }
 
-/// What a wire name leads to.
+/// The result of looking up a wire name.
 pub enum ToolLookup {
     Found(KnownTool),
     /// The server is connected and has no such tool.
@@ -31,9 +31,9 @@ pub enum ToolLookup {
     Unverified(Error),
 }
 
-/// Looks a wire name up without dialing anything.
+/// Looks up a wire name without connecting to any server.
 pub fn look_up_tool(conversation: &Conversation, wire_name: &ToolName) -> Result<ToolLookup> {
-    let mut reason = Error::usage(format!("{wire_name} is no tool of a configured server"))
+    let mut reason = Error::usage(format!("{wire_name} is not a tool of any configured server"))
         .hint("`weir mcp tools` lists the tools.");
     let mut is_absent = false;
     for server in possible_owners(conversation, wire_name) {
@@ -92,13 +92,13 @@ pub fn tools_named(
 /// There can be several, since a tool of `git` may start with `mcp_git_hub_`.
 fn possible_owners(conversation: &Conversation, wire_name: &ToolName) -> Vec<Arc<Server>> {
     let mut servers = conversation.project.hub.servers();
-    servers.retain(|server| wire_name.is_in_namespace(&server.config().ns));
-    servers.sort_by_key(|server| server.config().ns.len());
+    servers.retain(|server| wire_name.is_in_namespace(&server.config().namespace));
+    servers.sort_by_key(|server| server.config().namespace.len());
     servers
 }
 
 fn known_tools(conversation: &Conversation, server: &Arc<Server>) -> Result<Vec<KnownTool>> {
-    let pins = server.pins()?;
+    let pins = server.load_pins()?;
     let offer = server.offer();
     let mut own_names = pins.tool_names();
     if let Some(offer) = &offer {
@@ -109,7 +109,7 @@ fn known_tools(conversation: &Conversation, server: &Arc<Server>) -> Result<Vec<
     let known = own_names.into_iter().map(|own_name| KnownTool {
         server: server.clone(),
         own_name: own_name.into(),
-        wire_name: conversation.tools.wire_name(server, own_name),
+        wire_name: conversation.tools.name_for_model(server, own_name),
     });
     Ok(known.collect())
 }

@@ -1,4 +1,4 @@
-//! `/mcp` and `weir mcp`.
+//! The verbs of `/mcp` and `weir mcp`, which manage MCP servers.
 
 mod add;
 mod call;
@@ -16,20 +16,20 @@ use futures::future::join_all;
 pub use add::{add, catalog, import, replace_secret};
 pub use call::call;
 pub use lookup::{ToolLookup, connect_to_find_tool, look_up_tool, tools_named};
-pub use remove::Removal;
+pub use remove::ServerRemoval;
 pub use review::page_text;
 pub use status::{overview, tier_cell, tool_row};
 
-use super::table::{GivenIn, McpVerb};
+use super::table::{EnableArgs, GivenIn, McpVerb};
 use crate::{
     engine::Conversation,
-    error::{Error, Kind, Result},
+    error::{Error, ErrorKind, Result},
     mcp::Server,
-    render::{Report, Tone},
+    render::Report,
 };
 
-/// What a verb has to say, and whether all that it tried has worked.
-pub struct Checked {
+/// The report of a verb, and whether everything that it tried succeeded.
+pub struct VerbResult {
     pub report: Report,
     pub is_success: bool,
 }
@@ -39,10 +39,10 @@ pub async fn run(
     conversation: &Conversation,
     verb: &McpVerb,
     given_in: GivenIn,
-) -> Result<Checked> {
+) -> Result<VerbResult> {
     let is_attended = conversation.tool_context.ask.is_attended();
     let named_or_all = |name: &Option<String>| match name {
-        Some(name) => server(conversation, name).map(|server| vec![server]),
+        Some(name) => find_server(conversation, name).map(|server| vec![server]),
         None => Ok(conversation.project.hub.servers()),
     };
     let report = match verb {
@@ -54,9 +54,9 @@ pub async fn run(
             let servers = named_or_all(name)?;
             connect(&servers).await;
             if name.is_some()
-                && let Some(why) = servers[0].state().why_not()
+                && let Some(why) = servers[0].state().into_error()
             {
-                return Err(servers[0].not_connected(why));
+                return Err(servers[0].not_connected_error(why));
             }
             status::tools(conversation, &servers)
         }
@@ -64,7 +64,7 @@ pub async fn run(
             let mut servers = named_or_all(name)?;
             servers.retain(|server| name.is_some() || server.is_enabled());
             let (report, is_success) = status::test(&servers).await;
-            return Ok(Checked { report, is_success });
+            return Ok(VerbResult { report, is_success });
         }
         McpVerb::Review { server: None, .. } if given_in == GivenIn::Repl => {
             review::review_all(conversation).await?
@@ -73,7 +73,7 @@ pub async fn run(
             return Err(Error::usage("name the server to review; `weir mcp` lists them"));
         }
         McpVerb::Review { server: Some(name), names, accept } => {
-            let server = server(conversation, name)?;
+            let server = find_server(conversation, name)?;
             // Accepting and enabling are separate, so a server that is off can be reviewed.
             if given_in == GivenIn::CommandLine {
                 server.set_enabled(true);
@@ -85,23 +85,22 @@ pub async fn run(
             }
         }
         McpVerb::Enable(switched) | McpVerb::Disable(switched) => {
-            let server = server(conversation, &switched.server)?;
-            // Its tools are known by their pins, once it has listed them.
-            if !switched.tools.is_empty()
-                && tools_named(conversation, &server, &switched.tools).is_err()
-            {
+            let EnableArgs { server: name, tools, save } = switched;
+            let server = find_server(conversation, name)?;
+            // Tools are known from their pins, so connect only if a name is not among those.
+            if !tools.is_empty() && tools_named(conversation, &server, tools).is_err() {
                 server.connect().await;
             }
             let on = matches!(verb, McpVerb::Enable(_));
-            let save = switched.save || given_in == GivenIn::CommandLine;
-            switch::switch(conversation, &server, &switched.tools, on, save).await?
+            let save = *save || given_in == GivenIn::CommandLine;
+            switch::switch(conversation, &server, tools, on, save).await?
         }
         McpVerb::Login { server: name, no_browser } => {
-            login::login(server(conversation, name)?, is_attended && !no_browser).await?
+            login::login(find_server(conversation, name)?, is_attended && !no_browser).await?
         }
-        McpVerb::Logout { server: name } => login::logout(server(conversation, name)?).await?,
+        McpVerb::Logout { server: name } => login::logout(find_server(conversation, name)?).await?,
     };
-    Ok(Checked { report, is_success: true })
+    Ok(VerbResult { report, is_success: true })
 }
 
 /// Connects to those of the servers that are enabled.
@@ -109,36 +108,34 @@ async fn connect(servers: &[Arc<Server>]) {
     join_all(servers.iter().map(|server| server.connect())).await;
 }
 
-pub fn server(conversation: &Conversation, name: &str) -> Result<Arc<Server>> {
+/// Returns the configured server `name`.
+pub fn find_server(conversation: &Conversation, name: &str) -> Result<Arc<Server>> {
     conversation.engine.config().server(name)?;
     let found = conversation.project.hub.servers().into_iter().find(|server| server.name == name);
     found.ok_or_else(|| Error::failed(format!("{name} is not known yet")))
 }
 
-pub fn reload(conversation: &Conversation) -> super::Task<'_> {
-    Box::pin(async {
-        // A config that is broken is reported by the reload.
-        drop(conversation.project.offer_trust().await);
-        apply_config(conversation)
-    })
+/// Asks whether to trust the project's config if it has changed, and then reloads the config.
+pub async fn reload(conversation: &Conversation) -> Result<Report> {
+    // If the config is broken, the reload below reports that.
+    drop(conversation.project.ask_to_trust().await);
+    apply_config(conversation)
 }
 
+/// Reloads the config without asking anything.
 pub fn apply_config(conversation: &Conversation) -> Result<Report> {
-    applied(conversation, "Reloaded the config.")
+    reload_with_heading(conversation, "Reloaded the config.")
 }
 
-pub(super) fn applied(conversation: &Conversation, heading: &str) -> Result<Report> {
-    let changes = conversation
-        .project
-        .reload()
-        .map_err(|error| error.with_kind(Kind::Usage).hint("Nothing was changed."))?;
+/// Reloads the config, and lists under `heading` the servers that start, stay and stop.
+pub(super) fn reload_with_heading(conversation: &Conversation, heading: &str) -> Result<Report> {
+    let rejected = |error: Error| error.with_kind(ErrorKind::Usage).hint("Nothing was changed.");
+    let changes = conversation.project.reload().map_err(rejected)?;
     let groups = [
         ("connecting", changes.started),
         ("unchanged", changes.kept),
         ("stopped", changes.stopped),
     ];
     let listed = groups.iter().filter(|(_, names)| !names.is_empty());
-    let rows = listed
-        .map(|(what, names)| [(Tone::Faint, format!("  {what}")), (Tone::Plain, names.join(", "))]);
-    Ok(Report::of(Tone::Good, heading).table(rows))
+    Ok(Report::good(heading).fields(listed.map(|(label, names)| (label, names.join(", ")))))
 }

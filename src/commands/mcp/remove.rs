@@ -1,4 +1,5 @@
-//! `weir mcp remove`. Only what the entry leads to goes, since another config may have a server of that name.
+//! `weir mcp remove`. It deletes only what belongs to this config's entry, since another config may
+//! have a server of the same name.
 
 use std::path::PathBuf;
 
@@ -16,30 +17,34 @@ use crate::{
     store, text,
 };
 
-pub struct Removal<'a> {
+/// Everything that removing one server would delete, so that the user can see it first.
+pub struct ServerRemoval<'a> {
     conversation: &'a Conversation,
     name: String,
     has_entry: bool,
     pins: Option<PathBuf>,
     login: Option<PathBuf>,
     secrets: Vec<(String, PathBuf)>,
-    /// Those that allow it, in any project. A denial stays, for whatever comes to have its name.
+    /// The rules that allow the server, in any project. Deny rules stay, and apply to any later
+    /// server with this name.
     rules: Vec<(SavedRules, Rule)>,
 }
 
-impl<'a> Removal<'a> {
+impl<'a> ServerRemoval<'a> {
+    /// Finds what belongs to the server `name`, and changes nothing.
     pub fn of(conversation: &'a Conversation, name: &str) -> Result<Self> {
-        let (config, dirs) = (conversation.engine.config(), &conversation.engine.dirs);
+        let config = conversation.engine.config();
+        let dirs = &conversation.engine.dirs;
         if !config::is_server_name(name) {
             return Err(Error::usage(format!("`{name}` cannot be a server's name")));
         }
         let server = config.server(name).ok();
-        server.map(config::Server::check_editable).transpose()?;
-        let identity = server.map(config::Server::identity);
-        let pins = identity
-            .as_ref()
-            .map(|identity| Pins::file(&dirs.state, name, identity))
-            .filter(|file| file.exists());
+        if let Some(server) = server {
+            server.check_editable()?;
+        }
+        let identity = server.map(config::ServerConfig::identity);
+        let pins = identity.as_ref().map(|identity| Pins::file(&dirs.state, name, identity));
+        let pins = pins.filter(|file| file.exists());
         let mut rules: Vec<(SavedRules, Rule)> = Vec::new();
         for project in dirs.projects().chain([dirs.project(conversation.project.workspace.root())])
         {
@@ -48,99 +53,92 @@ impl<'a> Removal<'a> {
                 let is_known = rules
                     .iter()
                     .any(|(other, own)| *own == rule && other.file(own) == saved.file(&rule));
-                if !is_known && identity.is_some() && rule.server == identity {
+                if !is_known && identity.is_some() && rule.server_identity == identity {
                     rules.push((saved.clone(), rule));
                 }
             }
         }
         let secrets =
             server.map(|server| Secrets::of(name, dirs).used_by(server)).unwrap_or_default();
-        let login = super::server(conversation, name).ok().and_then(|server| server.login_file());
-        Ok(Self {
-            conversation,
-            name: name.into(),
-            has_entry: server.is_some(),
-            pins,
-            login,
-            secrets,
-            rules,
-        })
+        let login =
+            super::find_server(conversation, name).ok().and_then(|server| server.login_file());
+        let has_entry = server.is_some();
+        Ok(Self { conversation, name: name.into(), has_entry, pins, login, secrets, rules })
     }
 
+    /// Returns a label and a description for each thing that the removal affects.
     fn parts(&self) -> Vec<(String, String)> {
-        let path = self.conversation.engine.config().source.path.display().to_string();
-        let entry = self.has_entry.then(|| ("entry", format!("in {path}")));
-        let pins = self
-            .pins
-            .is_some()
-            .then(|| ("pins", "the text of its tools, and what you accepted".into()));
         let config = self.conversation.engine.config();
-        let agents = config.agents.iter().filter(|agent| {
-            self.has_entry && agent.servers.is_some() && agent.has_server(&self.name)
-        });
-        let agents = agents.map(|agent| {
-            ("agent", format!("{} loses it; take it out of that agent's `servers`", agent.name))
-        });
-        let rules = self.rules.iter().map(|(_, rule)| ("rule", rule.to_string()));
-        let secrets = self.secrets.iter().map(|(name, _)| ("credential", name.clone()));
-        entry
-            .into_iter()
-            .chain(pins)
-            .chain(rules)
-            .chain(agents)
-            .chain(secrets)
-            .chain(self.login.is_some().then(|| ("credential", "its login".into())))
-            .map(|(what, which)| (what.into(), which))
-            .collect()
+        let mut parts = Vec::new();
+        if self.has_entry {
+            parts.push(("entry", format!("in {}", config.source.path.display())));
+        }
+        if self.pins.is_some() {
+            parts.push(("pins", "the text of its tools, and what you accepted".into()));
+        }
+        parts.extend(self.rules.iter().map(|(_, rule)| ("rule", rule.to_string())));
+        for agent in &config.agents {
+            if self.has_entry && agent.servers.is_some() && agent.has_server(&self.name) {
+                parts.push(("agent", format!("{} still lists it; edit its `servers`", agent.name)));
+            }
+        }
+        parts.extend(self.secrets.iter().map(|(name, _)| ("credential", name.clone())));
+        if self.login.is_some() {
+            parts.push(("credential", "its login".into()));
+        }
+        parts.into_iter().map(|(label, description)| (label.into(), description)).collect()
     }
 
-    /// `None` if there is nothing to remove.
+    /// Returns the question that confirms the removal, or `None` if there is nothing to remove.
     pub fn question(&self) -> Option<Question> {
-        let (heading, parts) = (vec![format!("MCP server {}", self.name)], self.parts());
-        (!parts.is_empty())
-            .then(|| Question::yes_or_no("remove it?", heading, "these go", Preview::Fields(parts)))
+        let parts = Some(self.parts()).filter(|parts| !parts.is_empty())?;
+        let heading = vec![format!("MCP server {}", self.name)];
+        let because = "this removes the following";
+        Some(Question::yes_or_no("remove it?", heading, because, Preview::Fields(parts)))
     }
 
-    pub async fn carry_out(self) -> Result<Report> {
-        let (name, dirs, config, parts) = (
-            &self.name,
-            &self.conversation.engine.dirs,
-            self.conversation.engine.config(),
-            self.parts(),
-        );
-        self.rules.iter().try_for_each(|(saved, rule)| saved.revoke(rule))?;
-        self.has_entry.then(|| config::save_server(&config.source.path, name, None)).transpose()?;
-        // These cannot be had back, so they go only once the server has.
-        self.secrets.iter().try_for_each(|(_, file)| Secrets::of(name, dirs).remove(file))?;
-        let logout = match &self.login {
-            Some(_) => super::server(self.conversation, name)?.log_out().await.err(),
+    /// Removes the server with its rules, secrets, login and pins.
+    pub async fn perform(self) -> Result<Report> {
+        let name = &self.name;
+        let config = self.conversation.engine.config();
+        let parts = self.parts();
+        for (saved, rule) in &self.rules {
+            saved.revoke(rule)?;
+        }
+        if self.has_entry {
+            config::save_server(&config.source.path, name, None)?;
+        }
+        // Credentials cannot be restored, so they are deleted only after the entry is gone.
+        for (_, file) in &self.secrets {
+            Secrets::of(name, &self.conversation.engine.dirs).remove(file)?;
+        }
+        let logout_error = match &self.login {
+            Some(_) => super::find_server(self.conversation, name)?.log_out().await.err(),
             None => None,
         };
-        self.pins.iter().chain(&self.login).try_for_each(|file| store::remove_file(file))?;
-        let secrets: Vec<&String> = self.secrets.iter().map(|(name, _)| name).collect();
-        let rules: Vec<String> = self.rules.iter().map(|(_, rule)| rule.to_string()).collect();
-        let json = json!({"name": name, "entry": self.has_entry, "pins": self.pins.is_some(), "rules": rules, "credentials": secrets, "login": self.login.is_some()});
-        if parts.is_empty() {
-            let others: Vec<String> =
-                config.servers.iter().map(|server| server.name.clone()).collect();
-            let others = if others.is_empty() {
-                String::new()
-            } else {
-                format!(" There are: {}.", text::some_of(&others))
-            };
-            return Ok(Report::of(
-                Tone::Plain,
-                format!("There is nothing of {name} to remove.{others}"),
-            )
-            .with_json(json));
+        for file in self.pins.iter().chain(&self.login) {
+            store::remove_file(file)?;
         }
-        let rows = parts
-            .into_iter()
-            .map(|(what, which)| [(Tone::Faint, format!("  {what}")), (Tone::Plain, which)]);
-        let report = Report::of(Tone::Good, format!("Removed {name}:")).table(rows);
-        Ok(logout
-            .iter()
-            .fold(report, |report, error| report.text(Tone::Warn, error.to_string()))
-            .with_json(json))
+        let mut report = if parts.is_empty() {
+            let mut message = format!("There is no server {name} to remove.");
+            let others = Vec::from_iter(config.servers.iter().map(|server| server.name.clone()));
+            if !others.is_empty() {
+                message += &format!(" The servers are: {}.", text::short_list(&others));
+            }
+            Report::plain(message)
+        } else {
+            Report::good(format!("Removed {name}:")).fields(parts)
+        };
+        if let Some(error) = logout_error {
+            report = report.text(Tone::Warn, error.to_string());
+        }
+        Ok(report.with_json(json!({
+            "name": name,
+            "entry": self.has_entry,
+            "pins": self.pins.is_some(),
+            "rules": Vec::from_iter(self.rules.iter().map(|(_, rule)| rule.to_string())),
+            "credentials": Vec::from_iter(self.secrets.iter().map(|(name, _)| name)),
+            "login": self.login.is_some(),
+        })))
     }
 }

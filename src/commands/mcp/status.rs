@@ -1,4 +1,4 @@
-//! How each server stands, and what it offers.
+//! Reports the status of each MCP server, and the tools and prompts that it offers.
 
 use std::sync::Arc;
 
@@ -7,128 +7,150 @@ use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
 use crate::{
-    config::Endpoint,
+    config::ServerEndpoint,
     engine::Conversation,
-    mcp::{Entry, Offer, Server, State, Trial},
+    mcp::{ConnectionTest, McpOffer, OfferEntry, Server, ServerState},
     render::{Report, Tone},
     text,
-    tools::{McpEntry, Share},
+    tools::{McpEntry, ServerToolGroup},
     types::{DefinedBy, Tier},
 };
 
 const TOOLS_IN_OVERVIEW: usize = 20;
 
+/// Renders `/mcp`: each server's status, with its first few tools and prompts.
 pub fn overview(conversation: &Conversation) -> Report {
-    conversation.project.hub.read_pins();
-    let shares = conversation.tools.shares();
-    let one = |share: &Share| summary(share).then(offered(conversation, share, TOOLS_IN_OVERVIEW));
-    shares.iter().map(one).reduce(Report::then).unwrap_or_else(|| none(conversation))
+    conversation.project.hub.reload_pins();
+    let describe = |share: &ServerToolGroup| {
+        summary(share).then(tools_and_prompts(conversation, share, TOOLS_IN_OVERVIEW))
+    };
+    each_server(conversation, &conversation.tools.server_groups(), describe)
 }
 
+/// Renders `mcp list`: each server's status, without its tools.
 pub fn list(conversation: &Conversation) -> Report {
-    let shares = conversation.tools.shares();
-    let report =
-        shares.iter().map(summary).reduce(Report::then).unwrap_or_else(|| none(conversation));
-    report.with_json(shares.iter().map(server_json).collect())
+    let shares = conversation.tools.server_groups();
+    each_server(conversation, &shares, summary).with_json(shares.iter().map(server_json).collect())
 }
 
+/// Renders `mcp tools`: the status of `servers`, with all of their tools and prompts.
 pub fn tools(conversation: &Conversation, servers: &[Arc<Server>]) -> Report {
-    let mut shares = conversation.tools.shares();
+    let mut shares = conversation.tools.server_groups();
     shares.retain(|share| servers.iter().any(|server| Arc::ptr_eq(server, &share.server)));
-    let one = |share: &Share| summary(share).then(offered(conversation, share, usize::MAX));
-    let report = shares.iter().map(one).reduce(Report::then).unwrap_or_else(|| none(conversation));
-    report.with_json(shares.iter().flat_map(|share| &share.tools).map(tool_json).collect())
+    let describe = |share: &ServerToolGroup| {
+        summary(share).then(tools_and_prompts(conversation, share, usize::MAX))
+    };
+    let json = shares.iter().flat_map(|share| &share.tools).map(tool_json).collect();
+    each_server(conversation, &shares, describe).with_json(json)
 }
 
-/// The report, and whether every one connected.
+/// Makes a test connection to each server. Returns the report, and whether all of them connected.
 pub async fn test(servers: &[Arc<Server>]) -> (Report, bool) {
-    let trials = join_all(servers.iter().map(|server| server.try_out())).await;
-    let (mut report, mut results) = (Report::default(), Vec::new());
+    let trials = join_all(servers.iter().map(|server| server.test_connection())).await;
+    let mut report = Report::default();
+    let mut results = Vec::new();
     for (server, trial) in servers.iter().zip(&trials) {
-        let (lines, json) = match trial {
-            Ok(trial) => (passed(server, trial), trial_json(server, trial)),
-            Err(error) => (
-                Report::of(Tone::Bad, format!("✗ {error}")),
-                json!({"name": server.name, "ok": false, "error": error.to_string()}),
-            ),
-        };
-        report = report.then(lines);
-        results.push(json);
+        match trial {
+            Ok(trial) => {
+                report = report.then(test_passed(server, trial));
+                results.push(trial_json(server, trial));
+            }
+            Err(error) => {
+                report = report.text(Tone::Bad, format!("✗ {error}"));
+                results.push(json!({"name": server.name, "ok": false, "error": error.to_string()}));
+            }
+        }
     }
     (report.with_json(results.into()), trials.iter().all(Result::is_ok))
 }
 
-pub(super) fn passed(server: &Server, Trial { protocol, offer }: &Trial) -> Report {
-    let facts =
-        [vec![server.config().transport().into(), format!("MCP {protocol}")], counts(offer)]
-            .concat();
-    let heading = [
-        (Tone::Good, "✓ ".into()),
-        (Tone::Strong, server.name.clone()),
-        (Tone::Plain, format!(" · {}", facts.join(" · "))),
-    ];
+/// Renders a test connection that succeeded.
+pub(super) fn test_passed(
+    server: &Server,
+    ConnectionTest { protocol, offer }: &ConnectionTest,
+) -> Report {
+    let facts = format!(" · {} · MCP {protocol} · {}", server.config().transport(), counts(offer));
+    let heading = [(Tone::Good, "✓ "), (Tone::Strong, &server.name), (Tone::Plain, &facts)];
     Report::default().line(heading).then(not_offered(server, offer))
 }
 
-pub(super) fn trial_json(server: &Server, Trial { protocol, offer }: &Trial) -> Value {
+/// Returns the JSON for a test connection that succeeded.
+pub(super) fn trial_json(
+    server: &Server,
+    ConnectionTest { protocol, offer }: &ConnectionTest,
+) -> Value {
     let tools: Vec<&String> = offer.tools.iter().map(|tool| &tool.name).collect();
-    json!({"name": server.name, "ok": true, "protocol": protocol, "tools": tools, "waiting": waiting_json(offer)})
+    let name = &server.name;
+    let waiting = waiting_json(offer);
+    json!({"name": name, "ok": true, "protocol": protocol, "tools": tools, "waiting": waiting})
 }
 
-fn none(conversation: &Conversation) -> Report {
-    let path = conversation.engine.config().source.path.display().to_string();
-    Report::of(
-        Tone::Plain,
-        format!(
-            "No MCP servers. Run `weir mcp add` or `weir mcp import`, or edit {path}; in the REPL, then /mcp reload."
-        ),
-    )
+/// Describes each server, or says how to add one if there are none.
+fn each_server(
+    conversation: &Conversation,
+    shares: &[ServerToolGroup],
+    describe: impl Fn(&ServerToolGroup) -> Report,
+) -> Report {
+    if !shares.is_empty() {
+        return shares.iter().map(describe).collect();
+    }
+    Report::plain(format!(
+        "No MCP servers. Run `weir mcp add` or `weir mcp import`, or edit {}. \
+         In the REPL, run /mcp reload afterwards.",
+        conversation.engine.config().source.path.display()
+    ))
 }
 
+/// Returns the tone and the word for a server's state, and the reason for that state.
 fn status(server: &Server) -> (Tone, &'static str, Option<String>) {
     match server.state() {
-        State::Disabled if !server.config().is_for_here => {
+        ServerState::Disabled if !server.config().is_for_this_project => {
             (Tone::Faint, "disabled", Some("its `projects` leave this one out".into()))
         }
-        State::Disabled => (Tone::Faint, "disabled", None),
-        State::Connecting => (Tone::Warn, "connecting", None),
-        State::Blocked(why) => (Tone::Warn, "blocked", Some(why.to_string())),
-        State::NeedsLogin(why) => (Tone::Warn, "needs login", Some(why.to_string())),
-        State::Down(why) => (Tone::Bad, "down", Some(why.to_string())),
-        State::Ready(_) => (Tone::Good, "connected", None),
+        ServerState::Disabled => (Tone::Faint, "disabled", None),
+        ServerState::Connecting => (Tone::Warn, "connecting", None),
+        ServerState::Blocked(why) => (Tone::Warn, "blocked", Some(why.to_string())),
+        ServerState::NeedsLogin(why) => (Tone::Warn, "needs login", Some(why.to_string())),
+        ServerState::Down(why) => (Tone::Bad, "down", Some(why.to_string())),
+        ServerState::Ready(_) => (Tone::Good, "connected", None),
     }
 }
 
+/// Returns how weir authenticates to a remote server, or `None` for a stdio server.
 fn auth(server: &Server) -> Option<&'static str> {
-    let Endpoint::Remote(remote) = &server.config().endpoint else { return None };
+    let ServerEndpoint::Remote(remote) = &server.config().endpoint else { return None };
     let is_discovered =
-        server.login_file().is_some() || matches!(server.state(), State::NeedsLogin(_));
+        server.login_file().is_some() || matches!(server.state(), ServerState::NeedsLogin(_));
     Some(if is_discovered && remote.oauth().is_some() { "oauth2" } else { remote.auth_kind() })
 }
 
-fn counts(offer: &Offer) -> Vec<String> {
-    let prompts = (!offer.prompts.is_empty()).then(|| text::count(offer.prompts.len(), "prompt"));
-    [text::count(offer.tools.len(), "tool")].into_iter().chain(prompts).collect()
+fn counts(offer: &McpOffer) -> String {
+    let tools = text::count(offer.tools.len(), "tool");
+    match offer.prompts.len() {
+        0 => tools,
+        prompts => format!("{tools} · {}", text::count(prompts, "prompt")),
+    }
 }
 
-fn summary(share: &Share) -> Report {
-    let (server, config) = (&share.server, share.server.config());
+/// Renders a server's status line, and under it what it offers or why it is not connected.
+fn summary(share: &ServerToolGroup) -> Report {
+    let server = &share.server;
+    let config = server.config();
     let mut facts = vec![config.transport().to_owned()];
     facts.extend(server.host().map(|host| host.to_string()));
     facts.push(match auth(server) {
         Some("none") => "no auth".into(),
         Some("aauth") => "auth by aauth (a draft)".into(),
         Some(kind) => format!("auth by {kind}"),
-        None if server.is_tracked() => "confined".into(),
-        None => "unconfined".into(),
+        None if server.is_tracked() => "sandboxed".into(),
+        None => "unsandboxed".into(),
     });
-    facts.extend((config.source == DefinedBy::Project).then(|| "from the project".into()));
-    if let (State::Ready(connection), Some(offer)) = (server.state(), server.offer()) {
+    if config.source == DefinedBy::Project {
+        facts.push("from the project".into());
+    }
+    if let (ServerState::Ready(connection), Some(offer)) = (server.state(), server.offer()) {
         let synced = offer.listing.time.to_zoned_datetime(TimeZone::system());
-        facts.extend([
-            format!("MCP {}", connection.protocol),
-            synced.strftime("synced %T").to_string(),
-        ]);
+        facts.push(format!("MCP {} · synced {}", connection.protocol, synced.strftime("%T")));
     }
     let (tone, word, why) = status(server);
     let report = Report::default().line([
@@ -138,52 +160,48 @@ fn summary(share: &Share) -> Report {
         (Tone::Faint, format!(" · {}", facts.join(" · "))),
     ]);
     let Some(offer) = server.offer() else {
-        return why.iter().fold(report, |report, why| report.then(indented(Tone::Plain, why)));
+        return report.then(why.map(|why| indented(Tone::Plain, &why)).unwrap_or_default());
     };
-    let mut facts = counts(&offer);
-    let cost = format!("about {} tokens", text::thousands(share.tokens));
-    facts.push(if share.is_deferred {
-        format!("{cost}, deferred behind find_tools")
-    } else {
-        format!("{cost} a request")
-    });
-    facts.extend((offer.unread() > 0).then(|| format!("{} unread", offer.unread())));
-    report.then(indented(Tone::Plain, &facts.join(" · "))).then(not_offered(server, &offer))
+    let mut facts = format!("{} · about {} tokens", counts(&offer), text::thousands(share.tokens));
+    facts +=
+        if share.is_deferred { ", deferred until find_tools loads them" } else { " per request" };
+    if offer.not_reviewed_count() > 0 {
+        facts += &format!(" · {} not reviewed", offer.not_reviewed_count());
+    }
+    report.then(indented(Tone::Plain, &facts)).then(not_offered(server, &offer))
 }
 
-fn not_offered(server: &Server, offer: &Offer) -> Report {
+/// Lists what the model does not get: text that is waiting for review, and invalid tools.
+fn not_offered(server: &Server, offer: &McpOffer) -> Report {
+    let mut lines = Vec::new();
     let waiting: Vec<String> = offer.waiting().map(|entry| entry.to_string()).collect();
-    let waiting = (!waiting.is_empty())
-        .then(|| format!("waiting for {}: {}", server.review_command(), text::some_of(&waiting)));
-    let dropped = offer
-        .dropped
-        .iter()
-        .take(TOOLS_IN_OVERVIEW)
-        .map(|(tool, why)| format!("{tool} is left out: {why}"));
-    waiting
-        .into_iter()
-        .chain(dropped)
-        .map(|line| indented(Tone::Warn, &line))
-        .fold(Report::default(), Report::then)
+    if !waiting.is_empty() {
+        let command = server.review_command();
+        lines.push(format!("waiting for review (run {command}): {}", text::short_list(&waiting)));
+    }
+    for (tool, why) in offer.dropped.iter().take(TOOLS_IN_OVERVIEW) {
+        lines.push(format!("{tool} is skipped: {why}"));
+    }
+    lines.iter().map(|line| indented(Tone::Warn, line)).collect()
 }
 
-fn offered(conversation: &Conversation, share: &Share, most: usize) -> Report {
+/// Lists the agents that can use a server, and up to `limit` each of its tools and prompts.
+fn tools_and_prompts(conversation: &Conversation, share: &ServerToolGroup, limit: usize) -> Report {
     let config = conversation.engine.config();
-    let holders = (config.agents.len() > 1).then(|| config.holders(&share.server.name).join(", "));
-    let holders = holders.map(|all| {
-        indented(Tone::Faint, &format!("agents: {}", if all.is_empty() { "none" } else { &all }))
-    });
+    let name = &share.server.name;
+    let mut report = Report::default();
+    if config.agents.len() > 1 {
+        let agents = config.agents_using(name).join(", ");
+        let agents = if agents.is_empty() { "none" } else { &agents };
+        report = indented(Tone::Faint, &format!("agents: {agents}"));
+    }
     let prompts = conversation.server_prompts(&share.server);
-    let prompt_rows =
-        prompts.iter().take(most).map(|prompt| [(Tone::Plain, format!("  {}", prompt.usage))]);
-    let report = holders
-        .unwrap_or_default()
-        .table(share.tools.iter().take(most).map(tool_row))
-        .table(prompt_rows);
-    match share.tools.len().saturating_sub(most) + prompts.len().saturating_sub(most) {
+    let prompt_rows = prompts.iter().map(|prompt| [(Tone::Plain, format!("  {}", prompt.usage))]);
+    report = report.table(share.tools.iter().take(limit).map(tool_row));
+    report = report.table(prompt_rows.take(limit));
+    match share.tools.len().saturating_sub(limit) + prompts.len().saturating_sub(limit) {
         0 => report,
-        more => report
-            .text(Tone::Faint, format!("  … /mcp tools {} lists {more} more", share.server.name)),
+        more => report.text(Tone::Faint, format!("  … /mcp tools {name} lists {more} more")),
     }
 }
 
@@ -191,21 +209,19 @@ fn indented(tone: Tone, text: &str) -> Report {
     Report::of(tone, format!("  {}", text.replace('\n', "\n  ")))
 }
 
+/// Returns the table row for an MCP tool: its name, its tier, and its tags and hints.
 pub fn tool_row(tool: &McpEntry) -> [(Tone, String); 3] {
-    let (hints, tags) = (tool.definition.hints(), tool.tags());
-    let tags = tags.iter().map(ToString::to_string).collect::<Vec<_>>();
-    let lists = [("tags", tags.join(", ")), ("hints", hints.join(", "))];
+    let tags = Vec::from_iter(tool.tags().iter().map(ToString::to_string));
+    let lists = [("tags", tags.join(", ")), ("hints", tool.definition.hints().join(", "))];
     let remarks =
         lists.iter().filter(|(_, all)| !all.is_empty()).map(|(what, all)| format!("{what}: {all}"));
     let tier =
         if tool.is_enabled { tier_cell(tool.tier()) } else { (Tone::Faint, "disabled".into()) };
-    [
-        (Tone::Plain, format!("  {}", tool.name)),
-        tier,
-        (Tone::Faint, remarks.collect::<Vec<_>>().join(" · ")),
-    ]
+    let remarks = Vec::from_iter(remarks).join(" · ");
+    [(Tone::Plain, format!("  {}", tool.name)), tier, (Tone::Faint, remarks)]
 }
 
+/// Returns a tier's name, in a tone that shows how risky the tier is.
 pub fn tier_cell(tier: Tier) -> (Tone, String) {
     let tone = match tier {
         Tier::ReadOnly => Tone::Good,
@@ -215,18 +231,21 @@ pub fn tier_cell(tier: Tier) -> (Tone, String) {
     (tone, tier.to_string())
 }
 
-fn waiting_json(offer: &Offer) -> Value {
-    let one = |entry: &Entry| json!({"kind": entry.listed.kind, "name": entry.listed.name, "why": entry.standing.to_string()});
-    offer.waiting().map(one).collect()
+fn waiting_json(offer: &McpOffer) -> Value {
+    let json = |entry: &OfferEntry| {
+        let why = entry.status.to_string();
+        json!({"kind": entry.listed.kind, "name": entry.listed.name, "why": why})
+    };
+    offer.waiting().map(json).collect()
 }
 
-fn server_json(share: &Share) -> Value {
-    let (server, offer) = (&share.server, share.server.offer());
+fn server_json(share: &ServerToolGroup) -> Value {
+    let server = &share.server;
+    let offer = server.offer();
     let (_, status, error) = status(server);
-    let protocol = if let State::Ready(connection) = server.state() {
-        Some(connection.protocol.clone())
-    } else {
-        None
+    let protocol = match server.state() {
+        ServerState::Ready(connection) => Some(connection.protocol.clone()),
+        _ => None,
     };
     json!({
         "name": server.name,
@@ -239,7 +258,7 @@ fn server_json(share: &Share) -> Value {
         "tools": share.tools.len(),
         "tokens": share.tokens,
         "deferred": share.is_deferred,
-        "unread": offer.as_ref().map_or(0, |offer| offer.unread()),
+        "unread": offer.as_ref().map_or(0, |offer| offer.not_reviewed_count()),
         "waiting": offer.map_or(json!([]), |offer| waiting_json(&offer)),
     })
 }

@@ -1,4 +1,4 @@
-//! `enable` and `disable`, for a server or for some of its tools.
+//! `mcp enable` and `mcp disable`, for a server or for some of its tools.
 
 use std::sync::Arc;
 
@@ -6,14 +6,16 @@ use serde_json::json;
 
 use super::tools_named;
 use crate::{
-    commands::policy::how_long,
+    commands::policy::saved_or_not,
     config,
     engine::Conversation,
     error::{Error, Result},
     mcp::Server,
-    render::{Report, Tone},
+    render::Report,
 };
 
+/// Enables or disables the named `tools`, or the whole server if there are none. With `save`, it
+/// also writes the change to the config.
 pub async fn switch(
     conversation: &Conversation,
     server: &Arc<Server>,
@@ -21,17 +23,17 @@ pub async fn switch(
     on: bool,
     save: bool,
 ) -> Result<Report> {
-    let names = match tools {
-        [] => switch_server(conversation, server, on, save)
-            .await
-            .map(|()| vec![server.name.clone()])?,
-        _ => switch_tools(conversation, server, tools, on, save)?,
+    let names = if tools.is_empty() {
+        switch_server(conversation, server, on, save).await?;
+        vec![server.name.clone()]
+    } else {
+        switch_tools(conversation, server, tools, on, save)?
     };
-    let report = Report::of(
-        Tone::Good,
-        format!("{}: {}", if on { "Enabled" } else { "Disabled" }, names.join(", ")),
-    );
-    Ok(report.then(how_long(conversation, save)).with_json(json!({"names": names, "enabled": on})))
+    let verb = if on { "Enabled" } else { "Disabled" };
+    let report = Report::good(format!("{verb}: {}", names.join(", ")));
+    Ok(report
+        .then(saved_or_not(conversation, save))
+        .with_json(json!({"names": names, "enabled": on})))
 }
 
 async fn switch_server(
@@ -40,7 +42,9 @@ async fn switch_server(
     on: bool,
     save: bool,
 ) -> Result<()> {
-    save.then(|| server.config().check_editable()).transpose()?;
+    if save {
+        server.config().check_editable()?;
+    }
     let was_on = server.is_enabled();
     server.set_enabled(on);
     if on && let Err(why) = server.connection().await {
@@ -52,7 +56,7 @@ async fn switch_server(
     }
     if save {
         config::save_enabled(&conversation.engine.config().source.path, &server.name, on)?;
-        server.adopt(|config| config.enabled = on);
+        server.update_config(|config| config.enabled = on);
     }
     Ok(())
 }
@@ -68,20 +72,15 @@ fn switch_tools(
     let config = conversation.engine.config();
     for tool in tools.iter().filter(|_| on) {
         let name = &tool.wire_name;
-        let wider = config
-            .disabled_tools
-            .iter()
-            .find(|pattern| pattern.matches(name) && pattern.to_string() != **name);
-        if let Some(pattern) = wider.filter(|_| save) {
-            return Err(Error::usage(format!(
-                "`{pattern}` under `tools.disabled` covers {name}; change that in the config"
-            )));
+        let mut wider =
+            config.disabled_tools.iter().filter(|pattern| pattern.to_string() != **name);
+        if save && let Some(pattern) = wider.find(|pattern| pattern.matches(name)) {
+            let problem = format!("`{pattern}` under `tools.disabled` matches {name}");
+            return Err(Error::usage(problem + "; change that in the config"));
         }
         if !server.config().tools.permits(&tool.own_name) {
-            return Err(Error::usage(format!(
-                "the server's `allow` or `exclude` leaves {} out; change that in the config",
-                tool.own_name
-            )));
+            let problem = format!("the server's `allow` or `exclude` hides {}", tool.own_name);
+            return Err(Error::usage(problem + "; change that in the config"));
         }
     }
     let wire_names = Vec::from_iter(tools.into_iter().map(|tool| tool.wire_name.to_string()));
@@ -89,7 +88,7 @@ fn switch_tools(
         if save {
             config::save_disabled_tool(&config.source.path, name, !on)?;
         }
-        conversation.project.tool_settings.switch(name, on);
+        conversation.project.tool_settings.set_enabled(name, on);
     }
     Ok(wire_names)
 }

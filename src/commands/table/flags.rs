@@ -1,15 +1,17 @@
-//! The flags that say what a turn may do. They may stand before a command's name and after it, and the later ones win.
+//! The flags that say what a turn may do. They can come before or after a subcommand's name, and
+//! the later ones win.
 
 use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::{
-    config::{Effort, ModelName, Threshold},
-    engine::Options,
+    config::{AutoApprove, Effort, ModelName},
+    engine::EngineOptions,
     types::{HostPattern, NamePattern, Tier},
 };
 
+// The flags of every command that runs turns.
 #[derive(Debug, clap::Args)]
 pub struct TurnFlags {
     /// The model to use, such as ollama/qwen3
@@ -27,11 +29,13 @@ pub struct TurnFlags {
     #[command(flatten)]
     gate: GateFlags,
 
-    /// Let a tool tagged egress run after outside content and sensitive data
+    /// Let a tool tagged egress run even when the conversation has both outside content and
+    /// sensitive data
     #[arg(long)]
     allow_trifecta: bool,
 
-    /// Let web_fetch and commands reach this host: docs.rs, '*.example.com', localhost:8000; repeatable
+    /// Let web_fetch and commands connect to this host: docs.rs, '*.example.com', localhost:8000;
+    /// repeatable
     #[arg(long, value_name = "HOST")]
     allow_host: Vec<HostPattern>,
 
@@ -39,7 +43,7 @@ pub struct TurnFlags {
     #[arg(long, value_name = "DIR")]
     add_dir: Vec<PathBuf>,
 
-    /// Run commands unconfined, which makes each destructive and untracked
+    /// Run commands outside the sandbox, which makes each one destructive and untracked
     #[arg(long)]
     no_sandbox: bool,
 
@@ -48,31 +52,33 @@ pub struct TurnFlags {
     max_steps: Option<NonZeroUsize>,
 }
 
+// The flags about approval, which `weir mcp call` takes too.
 #[derive(Debug, clap::Args)]
 pub struct GateFlags {
-    /// The highest tier that runs unasked
+    /// The highest tier that runs without asking
     #[arg(long, value_name = "TIER", value_parser = tiers(), ignore_case = true)]
-    auto_approve: Option<Threshold>,
+    auto_approve: Option<AutoApprove>,
 
     /// The same as --auto-approve destructive
     #[arg(long, conflicts_with = "auto_approve")]
     yolo: bool,
 
-    /// Run this tool unasked: a name or prefix*; repeatable
+    /// Run this tool without asking: a name or prefix*; repeatable
     #[arg(long, value_name = "PATTERN")]
     allow_tool: Vec<NamePattern>,
 
-    /// Let nothing leave this machine
+    /// Block all network use, except a model on this machine
     #[arg(long)]
     airgap: bool,
 }
 
 impl TurnFlags {
-    pub fn over(&self, earlier: Options) -> Options {
-        self.gate.over(Options {
+    /// Returns the `earlier` options with these flags applied on top.
+    pub fn apply_to(&self, earlier: EngineOptions) -> EngineOptions {
+        self.gate.apply_to(EngineOptions {
             model: self.model.clone().or(earlier.model),
             effort: self.effort.or(earlier.effort),
-            plans: self.plan || earlier.plans,
+            plan_mode: self.plan || earlier.plan_mode,
             allow_trifecta: self.allow_trifecta || earlier.allow_trifecta,
             allow_hosts: [earlier.allow_hosts, self.allow_host.clone()].concat(),
             add_folders: [earlier.add_folders, self.add_dir.clone()].concat(),
@@ -84,12 +90,11 @@ impl TurnFlags {
 }
 
 impl GateFlags {
-    pub fn over(&self, earlier: Options) -> Options {
-        Options {
-            auto_approve: self
-                .auto_approve
-                .or(self.yolo.then_some(Threshold::OPEN))
-                .or(earlier.auto_approve),
+    /// Returns the `earlier` options with these flags applied on top.
+    pub fn apply_to(&self, earlier: EngineOptions) -> EngineOptions {
+        let yolo = self.yolo.then_some(AutoApprove::OPEN);
+        EngineOptions {
+            auto_approve: self.auto_approve.or(yolo).or(earlier.auto_approve),
             airgap: self.airgap || earlier.airgap,
             allow_tools: [earlier.allow_tools, self.allow_tool.clone()].concat(),
             ..earlier
@@ -97,7 +102,7 @@ impl GateFlags {
     }
 }
 
-fn tiers() -> impl TypedValueParser<Value = Threshold> {
+fn tiers() -> impl TypedValueParser<Value = AutoApprove> {
     PossibleValuesParser::new(["none"].into_iter().chain(Tier::ALL.map(Tier::name)))
-        .try_map(|word| word.parse::<Threshold>())
+        .try_map(|word| word.parse::<AutoApprove>())
 }

@@ -6,6 +6,7 @@ use clap::{Args, Subcommand};
 
 use super::{TurnFlags, flags::GateFlags};
 
+// The arguments of `weir mcp`.
 #[derive(Debug, Args)]
 pub struct McpArgs {
     /// Print JSON, and ask nothing
@@ -16,13 +17,14 @@ pub struct McpArgs {
     pub verb: Option<CommandLineMcpVerb>,
 }
 
+// The verbs that `/mcp` and `weir mcp` share.
 #[derive(Debug, Subcommand)]
 pub enum McpVerb {
     /// Connect to each server, and show its status
     List,
     /// Show a server's tools, with their risk tiers
     Tools { server: Option<String> },
-    /// Try a fresh connection, and save nothing
+    /// Test a fresh connection, and save nothing
     Test { server: Option<String> },
     /// Read and accept what a server tells the model
     Review {
@@ -35,22 +37,23 @@ pub enum McpVerb {
         accept: Option<String>,
     },
     /// Offer a server or some of its tools to the model
-    Enable(Switched),
+    Enable(EnableArgs),
     /// Stop offering a server or some of its tools
-    Disable(Switched),
-    /// Sign in to a server that uses OAuth
+    Disable(EnableArgs),
+    /// Log in to a server that uses OAuth
     Login {
         server: String,
         /// Only print the address to open
         #[arg(long)]
         no_browser: bool,
     },
-    /// Sign out, and have the tokens revoked
+    /// Log out, and revoke the tokens
     Logout { server: String },
 }
 
+// The arguments of `enable` and `disable`.
 #[derive(Debug, Args)]
-pub struct Switched {
+pub struct EnableArgs {
     pub server: String,
     #[arg(value_name = "TOOL")]
     pub tools: Vec<String>,
@@ -58,19 +61,21 @@ pub struct Switched {
     pub save: bool,
 }
 
+// The verbs of `/mcp`.
 #[derive(Debug, Subcommand)]
 pub enum ReplMcpVerb {
-    /// Apply an edit of the config
+    /// Reload the config
     Reload,
     #[command(flatten)]
     Shared(McpVerb),
 }
 
+// The verbs of `weir mcp`.
 #[derive(Debug, Subcommand)]
 pub enum CommandLineMcpVerb {
     #[command(flatten)]
     Shared(McpVerb),
-    /// Call a tool, through the gate
+    /// Call a tool, through the approval gate
     Call {
         /// SERVER TOOL or mcp_SERVER_TOOL, and then NAME=VALUE… or one JSON object
         #[arg(required = true, value_name = "WORD")]
@@ -78,16 +83,16 @@ pub enum CommandLineMcpVerb {
         #[command(flatten)]
         gate: GateFlags,
     },
-    /// Test a server and put it in the config; with no name, list the catalog
+    /// Test a server and add it to the config; with no name, list the catalog
     Add(AddArgs),
-    /// Take a server out of the config, with its pins, rules and secrets
+    /// Remove a server from the config, with its pins, rules and secrets
     Remove {
         server: String,
         /// Do not ask
         #[arg(short, long)]
         yes: bool,
     },
-    /// Copy servers from Claude, Cursor, VS Code or Codex; starts none
+    /// Copy servers from Claude, Cursor, VS Code or Codex, without starting them
     Import {
         /// A file, or claude, cursor, vscode or codex; by default all four
         from: Vec<PathBuf>,
@@ -97,13 +102,15 @@ pub enum CommandLineMcpVerb {
     },
     /// Store or replace a server's secret, which is read from the terminal or stdin
     Secret { server: String, name: String },
-    /// Be an MCP server on stdio, with a tool for each agent
+    /// Run as an MCP server on stdio, with a tool for each agent
     Serve(TurnFlags),
 }
 
+// The arguments of `weir mcp add`.
 #[derive(Debug, Args)]
 pub struct AddArgs {
-    /// Its tools will be mcp_NAME_…; alone, a name from the catalog
+    /// The server's name, which makes its tools mcp_NAME_…; alone, it picks a server from the
+    /// catalog
     pub name: Option<String>,
     /// A URL, a name from the catalog, or after -- a command and its arguments
     pub target: Vec<String>,
@@ -113,25 +120,26 @@ pub struct AddArgs {
     /// stdio, http or sse
     #[arg(short, long)]
     pub transport: Option<String>,
-    /// A variable for the command; a credential is stored outside the config
+    /// An environment variable for the command; a credential is stored outside the config
     #[arg(short, long, value_name = "NAME=VALUE")]
     pub env: Vec<String>,
     /// A header for the URL; a credential is stored outside the config
     #[arg(short = 'H', long, value_name = "NAME: VALUE")]
     pub header: Vec<String>,
-    /// Read this from the terminal or stdin: it fills ${NAME}, or is a variable or the bearer token
+    /// Read this secret from the terminal or stdin; it fills ${NAME}, or becomes an environment
+    /// variable or the bearer token
     #[arg(long, value_name = "NAME")]
     pub secret: Vec<String>,
-    /// The tier of its tools; by default they are destructive, and ask
+    /// The tier of its tools; by default they are destructive, so weir asks first
     #[arg(long, value_name = "TIER")]
     pub risk: Option<String>,
-    /// untrusted_input, sensitive, egress
+    /// Tags for its tools: untrusted_input, sensitive, egress
     #[arg(long, value_name = "TAG,TAG", value_delimiter = ',')]
     pub tags: Vec<String>,
     /// The folder that the command starts in; by default an empty one
     #[arg(long, value_name = "DIR")]
     pub cwd: Option<String>,
-    /// Add it even if it cannot be reached now
+    /// Add it without testing the connection
     #[arg(long)]
     pub no_test: bool,
 }

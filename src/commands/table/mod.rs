@@ -1,8 +1,11 @@
 //! The table of every command, for the REPL and the command line alike.
 //!
-//! Both parse by it, and `/help`, the suggestions, `--help`, shell completions and the man page are all made from it.
-//! A verb that both offer, such as `mcp test` or `policy allow`, is declared once and carried out by one function.
-//! A doc comment on a variant or a field here is its help text.
+//! Both are parsed with it, and `/help`, the suggestions, `--help`, shell completions and the man
+//! page are all made from it. A verb that both offer, such as `mcp test` or `policy allow`, is
+//! declared once and carried out by one function.
+//!
+//! A doc comment on a variant or a field here is its help text. Types have ordinary comments,
+//! because clap would show a doc comment as the help of the command that uses the type.
 
 mod flags;
 mod mcp;
@@ -11,7 +14,7 @@ mod policy;
 use clap::{Parser, Subcommand};
 
 pub use flags::TurnFlags;
-pub use mcp::{AddArgs, CommandLineMcpVerb, McpArgs, McpVerb, ReplMcpVerb};
+pub use mcp::{AddArgs, CommandLineMcpVerb, EnableArgs, McpArgs, McpVerb, ReplMcpVerb};
 pub use policy::{OnOrOff, PolicyVerb, ReplPolicyVerb};
 
 /// Where a command was given. The command line has no session, so it saves every change.
@@ -21,6 +24,7 @@ pub enum GivenIn {
     CommandLine,
 }
 
+// The slash commands of the REPL.
 #[derive(Debug, Parser)]
 #[command(no_binary_name = true, disable_help_flag = true, disable_help_subcommand = true)]
 pub enum ReplCommand {
@@ -40,7 +44,7 @@ pub enum ReplCommand {
         #[command(subcommand)]
         verb: Option<ReplSkillVerb>,
     },
-    /// Only read and plan; go carries the plan out
+    /// Only read and plan; /plan go carries it out
     Plan {
         #[arg(value_name = "TASK|off|go", allow_hyphen_values = true)]
         text: Option<String>,
@@ -62,12 +66,12 @@ pub enum ReplCommand {
     Init,
     /// Show the last turn's changes to files
     Diff,
-    /// Undo those changes; keep spares your own edits
+    /// Undo those changes; `keep` keeps your own edits
     Undo {
         #[arg(value_name = "keep", value_parser = ["keep"])]
         keep: Option<String>,
     },
-    /// Bring back what the last undo took away
+    /// Restore the changes that the last undo reverted
     Redo {
         #[arg(value_name = "keep", value_parser = ["keep"])]
         keep: Option<String>,
@@ -87,7 +91,7 @@ pub enum ReplCommand {
         #[command(subcommand)]
         verb: Option<ReplMcpVerb>,
     },
-    /// Show what runs without asking, and what can leave
+    /// Show what runs without asking and where data goes
     Policy {
         #[command(subcommand)]
         verb: Option<ReplPolicyVerb>,
@@ -96,13 +100,14 @@ pub enum ReplCommand {
     Clear,
     /// Show this list
     Help,
-    /// Leave weir (or press Ctrl+D)
+    /// Quit weir (or press Ctrl+D)
     #[command(alias = "exit")]
     Quit,
 }
 
 impl ReplCommand {
-    /// Whether it works on the last turn or replaces the session, and so cannot run during a turn.
+    /// Whether the command works on the last turn or replaces the session, and so cannot run during
+    /// a turn.
     pub fn must_wait_for_the_turn(&self) -> bool {
         matches!(
             self,
@@ -116,6 +121,7 @@ impl ReplCommand {
     }
 }
 
+// The verbs of `/jobs`.
 #[derive(Debug, Subcommand)]
 pub enum JobVerb {
     /// Stop a background job
@@ -127,10 +133,11 @@ pub enum JobVerb {
     Open { port: u16 },
 }
 
+// The verbs of `/skills`.
 #[derive(Debug, Subcommand)]
 pub enum ReplSkillVerb {
     #[command(flatten)]
-    Look(SkillLookVerb),
+    Shared(SharedSkillVerb),
     /// Publish its events, which start automations
     Fire {
         name: String,
@@ -139,18 +146,20 @@ pub enum ReplSkillVerb {
     },
 }
 
+// The verbs that `/skills` and `weir skills` share, which change nothing.
 #[derive(Debug, Subcommand)]
-pub enum SkillLookVerb {
+pub enum SharedSkillVerb {
     /// List each skill's name and description
     List,
     /// Show a skill's text, and where it is from
     Show { name: String },
 }
 
+// The verbs of `weir skills`.
 #[derive(Debug, Subcommand)]
 pub enum SkillVerb {
     #[command(flatten)]
-    Look(SkillLookVerb),
+    Shared(SharedSkillVerb),
     /// Publish a skill's events, and run the hooks and automations that wait for them
     Fire {
         name: String,
@@ -164,6 +173,7 @@ pub enum SkillVerb {
     },
 }
 
+// The subcommands of `weir`.
 #[derive(Debug, Subcommand)]
 pub enum CommandLineCommand {
     /// Work with the config file
@@ -183,7 +193,7 @@ pub enum CommandLineCommand {
         #[command(subcommand)]
         verb: Option<SkillVerb>,
     },
-    /// Run automations with no terminal, and fire skills on a POST to loopback
+    /// Run automations without a terminal, and fire skills on HTTP requests to localhost
     Serve {
         /// The port to listen on; 0 takes a free one
         #[arg(long, default_value = "9347")]
@@ -194,28 +204,28 @@ pub enum CommandLineCommand {
         #[command(flatten)]
         flags: TurnFlags,
     },
-    /// Take back the last turn's changes to files
+    /// Undo the last turn's changes to files
     Undo {
-        /// Take back the last undo instead
+        /// Restore the changes that the last undo reverted
         #[arg(long)]
         redo: bool,
-        /// Overwrite files that have changed since
+        /// Overwrite files that have changed since the turn
         #[arg(long, conflicts_with = "keep")]
         force: bool,
-        /// Keep files that have changed since, and restore the rest
+        /// Keep files that have changed since the turn, and restore the rest
         #[arg(long)]
         keep: bool,
     },
-    /// Put this repository's own config into effect, as it stands now
+    /// Trust the current content of this repository's own config and skills
     Trust {
         /// Trust it without asking, if this is still the digest that `weir trust` printed
         #[arg(long, value_name = "DIGEST", conflicts_with = "revoke")]
         accept: Option<String>,
-        /// Take that back
+        /// Stop trusting it
         #[arg(long)]
         revoke: bool,
     },
-    /// Prune old checkpoints and sandbox caches, in all projects, to the storage budget
+    /// Delete old checkpoints and private layers, in all projects, to fit the storage budget
     Gc {
         /// Remove all that no running weir is using; those turns can no longer be undone
         #[arg(long)]
@@ -223,7 +233,7 @@ pub enum CommandLineCommand {
     },
     /// Test what the sandbox enforces on this machine, and show the size of weir's state
     Doctor,
-    /// Show what has left this machine, across sessions
+    /// Show the ledger of network traffic, across sessions
     Egress {
         /// Print a JSON array
         #[arg(long)]
@@ -238,23 +248,25 @@ pub enum CommandLineCommand {
     Man,
 }
 
+// The verbs of `weir config`.
 #[derive(Debug, Subcommand)]
 pub enum ConfigCommand {
-    /// Report every mistake; dials nothing and starts nothing
+    /// Report every error, without connecting to anything or starting anything
     Check,
     /// Write a config in which every key is explained, and none is set
     Init,
-    /// Print what the policy, each server and each agent end up with, and from which file
+    /// Print the settings in effect, and the file that each comes from
     Show,
 }
 
+// The arguments of `weir sessions`.
 #[derive(Debug, clap::Args)]
 pub struct SessionArgs {
     /// Print JSON
     #[arg(long, global = true)]
     pub json: bool,
 
-    /// List those of every workspace
+    /// List the sessions of every workspace
     #[arg(long, global = true)]
     pub all: bool,
 
@@ -262,13 +274,14 @@ pub struct SessionArgs {
     pub verb: Option<SessionVerb>,
 }
 
+// The verbs of `weir sessions`.
 #[derive(Debug, Subcommand)]
 pub enum SessionVerb {
-    /// This workspace's sessions, the latest first
+    /// List this workspace's sessions, the latest first
     List,
-    /// What was said, and a line for each call
+    /// Show a session's messages, with a line for each call
     Show { id: String },
-    /// The same with each call's result, as Markdown
+    /// Print a session as Markdown, with each call's result
     Export { id: String },
     /// Delete sessions, with their saved results
     Delete {

@@ -2,6 +2,7 @@
 
 use clap::{Args, Subcommand, ValueEnum};
 
+// The verbs that `/policy` and `weir policy` share.
 #[derive(Debug, Subcommand)]
 pub enum PolicyVerb {
     /// Allow, for example, git commit, docs.rs or read PATH
@@ -26,7 +27,7 @@ pub enum PolicyVerb {
         #[command(flatten)]
         saving: Saving,
     },
-    /// Let nothing leave this machine
+    /// Block all network use, except a local model
     Airgap {
         #[arg(value_name = "on|off", ignore_case = true)]
         state: Option<OnOrOff>,
@@ -35,6 +36,7 @@ pub enum PolicyVerb {
     },
 }
 
+// The verbs of `/policy`.
 #[derive(Debug, Subcommand)]
 pub enum ReplPolicyVerb {
     #[command(flatten)]
@@ -53,6 +55,7 @@ pub enum ReplPolicyVerb {
     },
 }
 
+// The words of a rule, after `allow` or `deny`.
 #[derive(Debug, Args)]
 pub struct RuleWords {
     /// The rule; end it with --everywhere to keep it for all projects
@@ -60,6 +63,7 @@ pub struct RuleWords {
     pub rule: Vec<String>,
 }
 
+// The `--save` flag, which only the REPL needs.
 #[derive(Debug, Args)]
 pub struct Saving {
     #[arg(long, alias = "everywhere", hide = true)]

@@ -1,4 +1,4 @@
-//! Which agent is in use, and its subagents.
+//! Chooses a conversation's agent, and runs its subagents.
 
 use std::sync::{Arc, Mutex};
 
@@ -9,29 +9,35 @@ use super::Conversation;
 use crate::{
     agent::{Agent, window},
     config::MAIN_AGENT,
-    error::{Error, Kind, Result},
-    gate::{HOOK, Output, Turn},
+    error::{Error, ErrorKind, Result},
+    gate::{HOOK_TOOL_NAME, ToolOutput, Turn},
     model::Model,
     policy::Role,
     session::{Record, Session, TurnEnding},
     text,
-    tools::{Assignment, SubagentRunner},
+    tools::{SubagentRunner, SubagentTask},
     types::{Origin, Outcome},
 };
 
+const FOR_SUBAGENTS: &str =
+    "\nAnother agent has given you this task. Your last message is your report to it.\n";
+
 impl Conversation {
-    /// The session says which, so that a resumed one has no more rights than it had.
+    /// Returns the name of the agent in use. It is stored in the session, so that a resumed session
+    /// has no more permissions than it had.
     pub fn agent_name(&self) -> String {
         self.session().agent().unwrap_or_else(|| MAIN_AGENT.into())
     }
 
-    /// Fails for an agent that the config no longer has.
+    /// Returns the role of the agent in use. Fails if the config no longer has that agent.
     pub fn role(&self) -> Result<Role> {
         let agent = self.engine.config().agent(&self.agent_name());
-        agent.map(Role::of).map_err(|error| error.hint("Choose another with --agent or /agent."))
+        agent
+            .map(Role::top_level)
+            .map_err(|error| error.hint("Choose another with --agent or /agent."))
     }
 
-    /// From the next turn on. It leaves the model as it is.
+    /// Uses this agent from the next turn on, without changing the model.
     pub(in crate::engine) fn choose_agent(&self, name: &str) -> Result<()> {
         self.engine.config().agent(name)?;
         if name != self.agent_name() {
@@ -40,104 +46,92 @@ impl Conversation {
         Ok(())
     }
 
-    /// With that agent's model, or away from the model of the one before.
+    /// Uses this agent from the next turn on, with its model. If it has none and the previous agent
+    /// had one, the config's model is used.
     pub fn switch_agent(&self, name: &str) -> Result<()> {
-        let (config, effort) =
-            (self.engine.config(), self.model().and_then(|model| model.effort()));
-        let had_own = self.role().is_ok_and(|role| role.own.model.is_some());
-        let model = config.agent(name)?.model.clone().or(config.model.clone().filter(|_| had_own));
-        model.map_or(Ok(()), |model| self.choose_model(&model, effort))?;
+        let config = self.engine.config();
+        let effort = self.model().and_then(|model| model.effort());
+        let had_own_model = self.role().is_ok_and(|role| role.agent.model.is_some());
+        let default_model = config.model.as_ref().filter(|_| had_own_model);
+        if let Some(model) = config.agent(name)?.model.as_ref().or(default_model) {
+            self.choose_model(model, effort)?;
+        }
         self.choose_agent(name)
     }
 
-    pub fn prompt_for(&self, role: &Role) -> String {
-        let own = Some(&role.own.instruction).filter(|text| !text.is_empty());
-        let own = own.map(|text| format!("\n# Your role\n\n{}\n", text::mask::apply(text)));
-        let place = role.parent.as_ref().map(|_| "\nAnother agent has given you this task. Your last message is your report to it.\n");
-        self.system_prompt() + &own.unwrap_or_default() + place.unwrap_or_default()
+    /// Returns the system prompt, with the instructions of the agent in `role`.
+    pub fn system_prompt_for(&self, role: &Role) -> String {
+        let mut prompt = self.system_prompt();
+        if !role.agent.instruction.is_empty() {
+            prompt += &format!("\n# Your role\n\n{}\n", text::mask::apply(&role.agent.instruction));
+        }
+        if role.parent.is_some() {
+            prompt += FOR_SUBAGENTS;
+        }
+        prompt
     }
 
-    /// A subagent's calls are part of its parent's turn, so it shares that one's gate, tools and record for undo.
-    async fn work_for(
+    /// Runs a subagent's turn. Its calls are part of its parent's turn, so it shares the parent's
+    /// gate, tools and checkpoint.
+    async fn run_subagent_turn(
         &self,
         parent: &Turn,
         role: &Role,
         session: &Arc<Session>,
         prompt: String,
     ) -> Result<TurnEnding> {
-        let own = role.own.model.as_ref().filter(|_| role.scope().is_none());
-        let model = match own {
-            Some(name) => Model::new(
-                name,
-                self.engine.config().effort,
-                &self.engine.config(),
-                &self.tool_context.egress,
-            )?,
+        let config = self.engine.config();
+        let model = match role.agent.model.as_ref().filter(|_| role.rule_scope().is_none()) {
+            Some(name) => Model::new(name, config.effort, &config, &self.tool_context.egress)?,
             None => self.usable_model()?,
         };
         self.tool_context.shell.withhold(model.key_variables());
         session.append(Record::User { time: Timestamp::now(), text: prompt, attachment: None })?;
-        let turn = parent.for_subagent(
-            role.clone(),
-            session.clone(),
-            window::result_limit(model.context_window()),
-        );
-        let (ask, steering) = (&self.tool_context.ask.in_background(), &Mutex::default());
-        Agent { ask, steering, ..self.agent(&model) }
-            .run(&turn.into(), &self.prompt_for(role))
-            .await
+        let result_limit = window::result_limit(model.context_window());
+        let turn = parent.for_subagent(role.clone(), session.clone(), result_limit);
+        let ask = &self.tool_context.ask.in_background();
+        let agent = Agent { ask, steering: &Mutex::default(), ..self.agent(&model) };
+        agent.run(&turn.into(), &self.system_prompt_for(role)).await
     }
 }
 
 impl SubagentRunner for Conversation {
-    fn run<'a>(
-        &'a self,
-        parent: &'a Turn,
-        Assignment { agent, prompt }: Assignment,
-    ) -> BoxFuture<'a, Output> {
+    fn run<'a>(&'a self, parent: &'a Turn, task: SubagentTask) -> BoxFuture<'a, ToolOutput> {
         Box::pin(async move {
+            let SubagentTask { agent, prompt } = task;
             let role = Role {
-                own: agent.unwrap_or_else(|| parent.role.own.clone()),
-                parent: Some(parent.role.own.clone()),
+                agent: agent.unwrap_or_else(|| parent.role.agent.clone()),
+                parent: Some(parent.role.agent.clone()),
             };
-            let session = Arc::new(Session::under(
-                &parent.session,
-                &role.own.name,
-                self.project.workspace.root(),
-            ));
-            let ending =
-                self.work_for(parent, &role, &session, prompt).await.unwrap_or_else(ending_of);
+            let root = self.project.workspace.root();
+            let session = Arc::new(Session::for_subagent(&parent.session, &role.agent.name, root));
+            let ended = self.run_subagent_turn(parent, &role, &session, prompt).await;
+            let ending = ended.unwrap_or_else(ending_for_error);
             let end = Record::End { time: Timestamp::now(), ending: ending.clone(), changed: None };
-            if let Err(error) = session.append(end) {
-                self.tool_context.ask.warn(error.to_string());
-            }
+            self.warn_on_error(session.append(end));
 
-            let (receipt, is_tainted) = (session.receipt(), session.intake().is_tainted());
+            let receipt = session.receipt();
+            let is_untrusted = session.conversation_facts().has_untrusted_content();
             let origin =
-                if is_tainted { Origin::Agent(role.own.name.clone()) } else { Origin::Weir };
+                if is_untrusted { Origin::Agent(role.agent.name.clone()) } else { Origin::Weir };
+            let calls = receipt.calls.iter().filter(|(kind, _)| kind.tool != HOOK_TOOL_NAME);
+            let calls = text::count(calls.map(|(_, count)| count).sum(), "call");
             match ending {
-                TurnEnding::Answered => Output::report(origin, receipt.answer).note(text::count(
-                    receipt
-                        .calls
-                        .iter()
-                        .filter(|(kind, _)| kind.tool != HOOK)
-                        .map(|(_, n)| n)
-                        .sum(),
-                    "call",
-                )),
-                TurnEnding::Stopped(why) => Output::report(origin, receipt.answer)
+                TurnEnding::Answered => ToolOutput::report(origin, receipt.answer).note(calls),
+                TurnEnding::Stopped(why) => ToolOutput::report(origin, receipt.answer)
                     .remark(format!("It was stopped: {why}"))
-                    .ending(Outcome::Failed, why),
-                TurnEnding::Failed(why) => Output::failed(why),
-                TurnEnding::Interrupted => Output::interrupted(),
+                    .with_outcome(Outcome::Failed, why),
+                TurnEnding::Failed(why) => ToolOutput::failed(why),
+                TurnEnding::Interrupted => ToolOutput::interrupted(),
             }
         })
     }
 }
 
-pub(super) fn ending_of(error: Error) -> TurnEnding {
+/// Returns how a turn ends because of `error`.
+pub(super) fn ending_for_error(error: Error) -> TurnEnding {
     match error.kind {
-        Kind::Interrupted => TurnEnding::Interrupted,
+        ErrorKind::Interrupted => TurnEnding::Interrupted,
         _ => TurnEnding::Failed(error.to_string()),
     }
 }

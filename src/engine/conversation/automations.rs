@@ -1,8 +1,9 @@
-//! Work that nobody typed: what is on the agenda, and another program's request.
+//! Runs work that the user did not type: queued hooks and automations, and other programs'
+//! requests.
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Conversation, Prompt, agents::ending_of};
+use super::{Conversation, TurnPrompt, agents::ending_for_error};
 use crate::{
     gate::Turn,
     hooks::QueuedWork,
@@ -12,66 +13,66 @@ use crate::{
     types::Outcome,
 };
 
-/// How one piece of work on the agenda has ended.
-pub enum AgendaOutcome {
+/// How one piece of queued work ended.
+pub enum QueuedWorkOutcome {
     Hooks(Vec<Outcome>),
     Automation(Box<Receipt>),
 }
 
 impl Conversation {
     /// Runs the hooks or the automation that an event has queued.
-    pub async fn attend_to(&self, due: QueuedWork, cancel: &CancellationToken) -> AgendaOutcome {
-        let (_running, QueuedWork { notice, automation, .. }) =
-            (self.engine.agenda.start(&due), due);
+    pub async fn run_queued_work(
+        &self,
+        work: QueuedWork,
+        cancel: &CancellationToken,
+    ) -> QueuedWorkOutcome {
+        let _running = self.engine.automation_queue.start(&work);
+        let QueuedWork { event: notice, automation, .. } = work;
         let Some(automation) = automation else {
             let hooks = async |turn: &Turn| self.gate.run_hooks(turn, &notice).await;
-            return AgendaOutcome::Hooks(self.between_turns(&notice.topic, cancel, hooks).await);
+            return QueuedWorkOutcome::Hooks(
+                self.run_hooks_between_turns(&notice.topic, cancel, hooks).await,
+            );
         };
-        let (on, agent) = (notice.topic.to_string(), automation.agent.clone());
-        self.tool_context.ask.emit(Event::Automation {
-            on,
-            agent,
-            prompt: automation.prompt.clone(),
-        });
+        let on = notice.topic.to_string();
+        let (agent, prompt) = (&automation.agent, &automation.prompt);
+        self.emit(Event::Automation { on, agent: agent.clone(), prompt: prompt.clone() });
         let attached = Some((text::json_line(&notice.payload), notice.origin()));
-        let prompt = Prompt { attached, ..Prompt::typed(automation.prompt.clone()) };
-        AgendaOutcome::Automation(
-            self.run_automation(&automation.agent, prompt, cancel).await.into(),
-        )
+        let prompt = TurnPrompt { attached, ..TurnPrompt::typed(prompt.clone()) };
+        QueuedWorkOutcome::Automation(self.run_automation(agent, prompt, cancel).await.into())
     }
 
-    /// Runs one turn in a further conversation, which starts with this one's model and plan mode.
+    /// Runs one turn in a new conversation, which starts with this one's model and plan mode.
     ///
-    /// It must not overlap a turn of this one: they share the record for undo, so that `/undo` can reach a job that it leaves running.
+    /// It must not overlap a turn of this conversation, because the two share their checkpoints.
+    /// They do that so that `/undo` can reach a job that the automation leaves running.
     pub async fn run_automation(
         &self,
         agent: &str,
-        prompt: Prompt,
+        prompt: TurnPrompt,
         cancel: &CancellationToken,
     ) -> Receipt {
         let session =
-            Session::of_automation(&self.engine.dirs.sessions(), self.project.workspace.root());
+            Session::for_automation(&self.engine.dirs.sessions(), self.project.workspace.root());
         let automation =
             Self::new(&self.project, session, self.tool_context.checkpoints.clone(), true);
         automation.set_planning(self.is_planning());
         let ready = async {
             if let Some(model) = self.model() {
                 automation
-                    .take_up_model(model.for_conversation(&automation.tool_context.egress).into());
+                    .set_model(model.for_conversation(&automation.tool_context.egress).into());
             }
             automation.switch_agent(agent)?;
             cancel.run_until_cancelled(self.project.wait_for_servers(|_| true)).await.transpose()
         };
         let receipt = match ready.await {
-            Ok(_) => automation.turn(prompt, cancel).await,
-            Err(error) => automation.session().receipt().ending_in(ending_of(error)),
+            Ok(_) => automation.run_turn(prompt, cancel).await,
+            Err(error) => automation.session().receipt().with_ending(ending_for_error(error)),
         };
         automation.end_session(cancel).await;
-        if let Err(error) = automation.session().close() {
-            self.tool_context.ask.warn(error.to_string());
-        }
+        self.warn_on_error(automation.session().close());
         automation.tool_context.egress.end_conversation();
-        self.tool_context.egress.attribute_to(self.session().id());
+        self.tool_context.egress.set_session(self.session().id());
         receipt
     }
 }

@@ -1,4 +1,4 @@
-//! The events with which a session and a turn open and close.
+//! Publishes the events with which a session and a turn start and end.
 
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
@@ -13,28 +13,29 @@ use crate::{
     types::{NamePattern, merged},
 };
 
-const LAST_CHANCE: Duration = Duration::from_secs(2);
+/// How long the closing hooks of an interrupted turn or session may run.
+const CLOSING_HOOKS_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Conversation {
-    /// A session starts with its first turn in this process.
+    /// Publishes `turn.start`, preceded by `session.start` for the session's first turn in this
+    /// process.
     pub(super) async fn publish_start(&self, turn: &Turn, prompt: &str) {
         if !self.open_session().has_started.swap(true, Relaxed) {
-            self.warn_of_idle_hooks();
+            self.warn_of_unmatched_hooks();
             self.gate.publish(turn, Topic::SessionStart, || json!({})).await;
         }
         self.gate.publish(turn, Topic::TurnStart, || json!({"prompt": prompt})).await;
     }
 
-    /// Its hooks run after an interruption too, and are part of the turn.
+    /// Publishes `turn.end`. Its hooks are part of the turn, and run even after an interruption.
     pub(super) async fn publish_end(&self, ending: &TurnEnding, cancel: &CancellationToken) {
         let fields = || {
             let receipt = self.session().receipt();
-            let changed = Vec::from_iter(
-                receipt.changes().filter(|change| change.is_of_a_file()).map(|change| &change.path),
-            );
+            let of_files = receipt.changes().filter(|change| change.is_of_a_file());
+            let changed = Vec::from_iter(of_files.map(|change| &change.path));
             merged(json!(ending), json!({"answer": receipt.answer, "changed": changed}))
         };
-        if let Ok(turn) = self.new_turn(for_closing_hooks(cancel)) {
+        if let Ok(turn) = self.new_turn(token_for_closing_hooks(cancel)) {
             self.gate.publish(&turn, Topic::TurnEnd, fields).await;
         }
     }
@@ -43,68 +44,67 @@ impl Conversation {
     pub async fn end_session(&self, cancel: &CancellationToken) {
         let topic = Topic::SessionEnd;
         if self.open_session().has_started.swap(false, Relaxed)
-            && self.engine.agenda.is_awaited(&topic, &self.agent_name())
+            && self.engine.automation_queue.has_listener(&topic, &self.agent_name())
         {
             let publish =
                 async |turn: &Turn| self.gate.publish(turn, Topic::SessionEnd, || json!({})).await;
-            self.between_turns(&topic, &for_closing_hooks(cancel), publish).await;
+            self.run_hooks_between_turns(&topic, &token_for_closing_hooks(cancel), publish).await;
         }
     }
 
-    /// A misspelt MCP tool shows only once its server has listed its tools.
-    fn warn_of_idle_hooks(&self) {
+    /// Warns of hooks that match no MCP tool. A misspelt name cannot be detected earlier, because
+    /// the server must have listed its tools.
+    fn warn_of_unmatched_hooks(&self) {
         let hooks = &self.engine.config().hooks;
         if hooks.is_empty() {
             return;
         }
-        let shares = self.tools.shares();
-        let tools = || shares.iter().flat_map(|share| &share.tools);
+        let groups = self.tools.server_groups();
+        let tools = || groups.iter().flat_map(|group| &group.tools);
         for hook in hooks {
-            for share in shares.iter().filter(|share| !share.tools.is_empty()) {
-                let is_idle = |pattern: &&NamePattern| {
-                    pattern.stem().is_in_namespace(&share.server.config().ns)
+            for group in groups.iter().filter(|group| !group.tools.is_empty()) {
+                let is_unmatched = |pattern: &&NamePattern| {
+                    pattern.stem().is_in_namespace(&group.server.config().namespace)
                         && !tools().any(|tool| pattern.matches(&tool.name))
                 };
-                for pattern in hook.trigger.matches.iter().filter(is_idle) {
-                    self.tool_context.ask.warn(format!(
-                        "a hook on {} matches {pattern}, and there is no such tool",
-                        hook.trigger.on
+                for pattern in hook.trigger.matches.iter().filter(is_unmatched) {
+                    let on = &hook.trigger.on;
+                    self.warn(format!(
+                        "a hook on {on} matches {pattern}, and there is no such tool"
                     ));
                 }
             }
         }
     }
 
-    /// For hooks that belong to no turn. What they change is undone as a turn of its own.
-    pub(super) async fn between_turns<T: Default>(
+    /// Runs hooks that belong to no turn. Undo treats their changes as a turn of their own.
+    pub(super) async fn run_hooks_between_turns<T: Default>(
         &self,
         topic: &Topic,
         cancel: &CancellationToken,
         hooks: impl AsyncFnOnce(&Turn) -> T,
     ) -> T {
         let turn =
-            self.project.rulebook.read_saved().and_then(|()| self.new_turn(cancel.child_token()));
-        let Ok(turn) = turn.inspect_err(|error| self.tool_context.ask.warn(error.to_string()))
-        else {
-            return T::default();
-        };
-        self.name_turn(&format!("hooks on {topic}"));
+            self.project.rulebook.reload_saved().and_then(|()| self.new_turn(cancel.child_token()));
+        let Some(turn) = self.warn_on_error(turn) else { return T::default() };
+        self.label_checkpoint(&format!("hooks on {topic}"));
         let done = hooks(&turn).await;
         self.close_checkpoints(&Receipt::default()).await;
         done
     }
 }
 
-/// What has been interrupted cannot be interrupted again, so its closing hooks then have little time.
-fn for_closing_hooks(cancel: &CancellationToken) -> CancellationToken {
+/// Returns the token that stops the closing hooks. After an interruption the user cannot interrupt
+/// again, so the token then expires after a short time.
+fn token_for_closing_hooks(cancel: &CancellationToken) -> CancellationToken {
     if !cancel.is_cancelled() {
         return cancel.child_token();
     }
-    let own = CancellationToken::new();
-    let cancel_on_drop = own.clone().drop_guard();
+    let token = CancellationToken::new();
+    let cancel_on_drop = token.clone().drop_guard();
     tokio::spawn(async {
-        tokio::time::sleep(LAST_CHANCE).await;
+        tokio::time::sleep(CLOSING_HOOKS_TIMEOUT).await;
         drop(cancel_on_drop);
     });
-    own
+    token
 }

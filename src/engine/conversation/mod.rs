@@ -5,56 +5,58 @@ mod automations;
 mod events;
 mod mentions;
 mod models;
-mod named;
 mod sessions;
 #[cfg(test)]
 mod tests;
 mod turn;
+mod user_calls;
 
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-pub use automations::AgendaOutcome;
+pub use automations::QueuedWorkOutcome;
 #[cfg(any(test, fuzzing))]
 pub use mentions::fuzz;
-pub use sessions::Resume;
-pub use turn::Prompt;
+pub use sessions::ResumeChoice;
+pub use turn::TurnPrompt;
 
 use super::{Engine, Project};
 use crate::{
     error::Result,
     gate::Gate,
-    model::{Found, Model},
+    model::{FoundModel, Model},
+    protocol::Event,
     session::Session,
     sync::Locked,
-    tools::{Registry, ToolContext},
+    tools::{ToolContext, ToolRegistry},
     workspace::Checkpoints,
 };
 use sessions::OpenSession;
 
-/// One exchange with a model: its session, model, agent and plan mode, and the gate that its calls pass.
+/// One conversation with a model: its session, model, agent and plan mode, and the gate that its
+/// calls pass.
 ///
-/// Each has its own receipts, ledger entries and record for undo, so several can take turns in a project at once.
-/// `/clear` and `/resume` give a conversation another session.
+/// Each conversation has its own receipts, ledger entries and checkpoints, so several can run turns
+/// in one project at once. `/clear` and `/resume` give a conversation another session.
 pub struct Conversation {
     pub engine: Arc<Engine>,
     pub project: Arc<Project>,
     pub tool_context: Arc<ToolContext>,
-    pub tools: Arc<Registry>,
-    /// How its model was come by, if nobody named one.
-    pub found: OnceLock<Found>,
+    pub tools: Arc<ToolRegistry>,
+    /// The model that weir detected, and how, if the user named none.
+    pub detected_model: OnceLock<FoundModel>,
     gate: Arc<Gate>,
     open_session: Mutex<Arc<OpenSession>>,
     model: Mutex<Option<Arc<Model>>>,
-    /// What the user has said during a turn, for its next step.
+    /// The messages that the user has sent during a turn, which wait for its next step.
     steering: Mutex<Vec<String>>,
-    /// Nobody could shorten a message of its own that is too long.
+    /// Whether this runs an automation, so that nobody could shorten a message that is too long.
     is_automatic: bool,
 }
 
 impl Conversation {
     /// Starts a conversation that is independent of the project's others. It has no model yet.
-    pub fn start(project: &Arc<Project>, resume: &Resume) -> Result<Arc<Self>> {
-        let session = sessions::to_start_with(resume, project)?;
+    pub fn start(project: &Arc<Project>, resume: &ResumeChoice) -> Result<Arc<Self>> {
+        let session = sessions::initial_session(resume, project)?;
         let checkpoints = Checkpoints::new(project.workspace.clone(), &project.engine.dirs);
         Ok(Self::new(project, session, checkpoints.into(), false))
     }
@@ -78,28 +80,28 @@ impl Conversation {
                 ask: ask.clone(),
                 subagents: conversation.clone(),
             });
+            let tools = ToolRegistry::new(
+                &tool_context,
+                project.hub.clone(),
+                project.tool_settings.clone(),
+            );
             let gate = Gate::new(
                 project.rulebook.clone(),
                 ask,
                 egress,
-                project.cleared.clone(),
-                engine.agenda.clone(),
+                project.approved_flags.clone(),
+                engine.automation_queue.clone(),
                 tool_context.clone(),
                 checkpoints,
             );
             Self {
                 engine: engine.clone(),
                 project: project.clone(),
-                tools: Registry::new(
-                    &tool_context,
-                    project.hub.clone(),
-                    project.tool_settings.clone(),
-                )
-                .into(),
+                tools: tools.into(),
                 tool_context,
-                found: OnceLock::new(),
+                detected_model: OnceLock::new(),
                 gate: gate.into(),
-                open_session: Mutex::new(OpenSession::of(session.into())),
+                open_session: Mutex::new(OpenSession::new(session.into())),
                 model: Mutex::default(),
                 steering: Mutex::default(),
                 is_automatic,
@@ -107,18 +109,36 @@ impl Conversation {
         })
     }
 
-    /// In plan mode, only read-only calls run.
+    /// Whether plan mode is on, in which only read-only calls run.
     pub fn is_planning(&self) -> bool {
-        self.gate.directions.locked().is_planning
+        self.gate.user_choices.locked().is_planning
     }
 
+    /// Turns plan mode on or off.
     pub fn set_planning(&self, is_on: bool) {
-        self.gate.directions.locked().is_planning = is_on;
+        self.gate.user_choices.locked().is_planning = is_on;
     }
 
-    /// Ends the project's servers and jobs, and closes the session. The error is that of a session which the disk does not take.
+    /// Stops the project's servers and jobs, and closes the session. Fails if the session cannot be
+    /// written to disk.
     pub async fn shut_down(&self) -> Result<()> {
         self.project.shut_down().await;
         self.session().close()
+    }
+
+    fn emit(&self, event: Event) {
+        self.tool_context.ask.emit(event);
+    }
+
+    fn warn(&self, text: impl Into<String>) {
+        self.tool_context.ask.warn(text);
+    }
+
+    /// Shows an error as a warning, for a failure that must not stop the work.
+    fn warn_on_error<T>(&self, result: Result<T>) -> Option<T> {
+        if let Err(error) = &result {
+            self.warn(error.to_string());
+        }
+        result.ok()
     }
 }

@@ -1,4 +1,4 @@
-//! Which session a conversation has open: a new one, an earlier one, or this one as it was.
+//! Starts, resumes and replays the session that a conversation has open.
 
 use std::{
     collections::BTreeSet,
@@ -12,149 +12,154 @@ use crate::{
     agent,
     error::{Error, Result},
     protocol::{CallView, Event},
-    session::{CallRecord, Record, Session, Stored},
+    session::{CallRecord, Record, Session, StoredSession},
     sync::Locked,
     workspace::Workspace,
 };
 
-/// What the command line says to take up.
+/// Which earlier session the command line says to resume.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub enum Resume {
+pub enum ResumeChoice {
     #[default]
     Nothing,
     Latest,
     Id(String),
-    /// A person picks one.
+    /// The user picks one from a list.
     Picked,
 }
 
-/// A session, with what a conversation keeps only for as long as it has that one open.
+/// A session, with the state that a conversation keeps only while that session is open.
 pub(super) struct OpenSession {
     pub session: Arc<Session>,
-    /// Read at the first turn, so that it costs the prompt nothing.
+    /// Built at the first turn, so that reading the files does not delay startup.
     system_prompt: OnceLock<String>,
-    /// What the model is to be told at the start of its next turn.
-    pub news: Mutex<BTreeSet<String>>,
-    /// From its first turn in this process, until `session.end`.
+    /// What to tell the model at the start of its next turn.
+    pub pending_notes: Mutex<BTreeSet<String>>,
+    /// True from the session's first turn in this process until `session.end`.
     pub has_started: AtomicBool,
 }
 
 impl OpenSession {
-    pub fn of(session: Arc<Session>) -> Arc<Self> {
+    /// Wraps a session that has had no turn in this process.
+    pub fn new(session: Arc<Session>) -> Arc<Self> {
         Arc::new(Self {
             session,
             system_prompt: OnceLock::new(),
-            news: Mutex::default(),
+            pending_notes: Mutex::default(),
             has_started: false.into(),
         })
     }
 }
 
-pub(super) fn to_start_with(resume: &Resume, project: &Project) -> Result<Session> {
-    let (session_store, workspace) = (project.session_store(), &project.workspace);
+/// Returns the session that a new conversation starts with.
+pub(super) fn initial_session(resume: &ResumeChoice, project: &Project) -> Result<Session> {
+    let session_store = project.session_store();
+    let workspace = &project.workspace;
     let root = workspace.root();
     match resume {
-        Resume::Nothing | Resume::Picked => Ok(Session::new(&session_store.0, root)),
-        Resume::Id(id) => resumed(&session_store.find(id)?, workspace),
-        Resume::Latest => {
+        ResumeChoice::Nothing | ResumeChoice::Picked => Ok(Session::new(&session_store.0, root)),
+        ResumeChoice::Id(id) => resume_in_workspace(&session_store.find(id)?, workspace),
+        ResumeChoice::Latest => {
             let none =
                 || Error::usage(format!("there is no session to continue in {}", root.display()));
-            resumed(&session_store.latest(root)?.ok_or_else(none)?, workspace)
+            resume_in_workspace(&session_store.latest(root)?.ok_or_else(none)?, workspace)
         }
     }
 }
 
-fn resumed(stored: &Stored, workspace: &Workspace) -> Result<Session> {
-    let own = stored.workspace.display();
-    // A folder that has been moved takes its sessions along.
-    if own.to_string() != workspace.root().display().to_string() && stored.workspace.exists() {
-        return Err(
-            Error::usage(format!("that session belongs to {own}")).hint("Start there, or pass -C.")
-        );
+fn resume_in_workspace(stored: &StoredSession, workspace: &Workspace) -> Result<Session> {
+    let folder = stored.workspace.display();
+    // If the session's folder no longer exists, it may have been moved here.
+    if folder.to_string() != workspace.root().display().to_string() && stored.workspace.exists() {
+        let problem = format!("that session belongs to {folder}");
+        return Err(Error::usage(problem).hint("Start there, or pass -C."));
     }
     Session::resume(stored)
 }
 
 impl Conversation {
+    /// Returns the current session with its in-memory state.
     pub(super) fn open_session(&self) -> Arc<OpenSession> {
         self.open_session.locked().clone()
     }
 
+    /// Returns the current session.
     pub fn session(&self) -> Arc<Session> {
         self.open_session().session.clone()
     }
 
+    /// Returns the part of the system prompt that all agents share, building it on first use.
     pub(super) fn system_prompt(&self) -> String {
-        let read = || {
-            agent::system_prompt(
-                &self.project.workspace,
-                &self.engine.policy(),
-                &self.tool_context.ask,
-            )
-        };
+        let workspace = &self.project.workspace;
+        let read =
+            || agent::system_prompt(workspace, &self.engine.policy(), &self.tool_context.ask);
         self.open_session().system_prompt.get_or_init(read).clone()
     }
 
-    /// Something that the model should know at the start of its next turn.
-    pub fn tell_model(&self, news: &str) {
-        self.open_session().news.locked().insert(format!("[{news}]"));
+    /// Queues a note that the model gets at the start of its next turn.
+    pub fn tell_model(&self, note: &str) {
+        self.open_session().pending_notes.locked().insert(format!("[{note}]"));
     }
 
-    /// Starts a new session. Rules, connections, the agent and the model stay.
+    /// Starts a new session, keeping the rules, the connections, the agent and the model.
     pub async fn clear(&self) -> Result<()> {
-        let (chosen, agent) = (self.chosen_in_session()?, self.session().agent());
-        self.enter(Session::new(&self.engine.dirs.sessions(), self.project.workspace.root())).await;
+        let chosen = self.model_saved_in_session()?;
+        let agent = self.session().agent();
+        self.switch_session(initial_session(&ResumeChoice::Nothing, &self.project)?).await;
         if let Some(name) = agent {
             self.session().append_later(Record::Agent { name });
         }
         chosen.map_or(Ok(()), |(name, effort)| self.choose_model(&name, effort))
     }
 
-    pub async fn resume(&self, stored: &Stored) -> Result<()> {
-        self.enter(resumed(stored, &self.project.workspace)?).await;
+    /// Switches to a saved session and to its model, and shows how it ended.
+    pub async fn resume(&self, stored: &StoredSession) -> Result<()> {
+        self.switch_session(resume_in_workspace(stored, &self.project.workspace)?).await;
         self.replay();
-        self.chosen_in_session()?.map_or(Ok(()), |(name, effort)| self.use_model(&name, effort))
+        self.model_saved_in_session()?
+            .map_or(Ok(()), |(name, effort)| self.use_model(&name, effort))
     }
 
-    async fn enter(&self, session: Session) {
+    async fn switch_session(&self, session: Session) {
         self.end_session(&CancellationToken::new()).await;
-        if let Err(error) = self.session().close() {
-            self.tool_context.ask.warn(error.to_string());
-        }
-        self.tool_context.egress.attribute_to(session.id());
-        self.gate.directions.locked().typed_urls.clear();
-        *self.open_session.locked() = OpenSession::of(session.into());
+        self.warn_on_error(self.session().close());
+        self.tool_context.egress.set_session(session.id());
+        self.gate.user_choices.locked().typed_urls.clear();
+        *self.open_session.locked() = OpenSession::new(session.into());
     }
 
-    /// Shows the end of the conversation again, and goes on in its mode.
+    /// Shows the end of the conversation again, and restores its plan mode.
     pub fn replay(&self) {
-        let (transcript, ask) = (self.session().transcript(), &self.tool_context.ask);
+        let transcript = self.session().transcript();
         for record in transcript.latest() {
             match record {
                 Record::Assistant(reply) => {
-                    ask.emit(Event::Recalled(reply.text.clone()));
+                    self.emit(Event::EarlierReply(reply.text.clone()));
                     if let Some(why) = &reply.cut_short {
-                        ask.warn(format!("that reply was cut short: {why}"));
+                        self.warn(format!("that reply was cut short: {why}"));
                     }
                 }
                 Record::Result(call) | Record::Fetched(call) => {
-                    ask.emit(Event::CallEnded(view(call).into()))
+                    self.emit(Event::CallEnded(view_of_record(call).into()))
                 }
-                Record::Delegated { agent, call } => ask.emit(Event::CallEnded(
-                    CallView { subagent: Some(agent.clone()), ..view(call) }.into(),
-                )),
+                Record::Delegated { agent, call } => {
+                    let subagent = Some(agent.clone());
+                    self.emit(Event::CallEnded(
+                        CallView { subagent, ..view_of_record(call) }.into(),
+                    ));
+                }
                 other => {
-                    if let Some(text) = other.users_words() {
-                        ask.emit(Event::Said(text.into()));
+                    if let Some(text) = other.user_text() {
+                        self.emit(Event::UserMessage(text.into()));
                     }
                 }
             }
         }
-        self.resume_planning();
+        self.restore_plan_mode();
     }
 }
 
-fn view(call: &CallRecord) -> CallView {
+fn view_of_record(call: &CallRecord) -> CallView {
     CallView {
         subagent: None,
         id: call.id.clone(),

@@ -1,4 +1,4 @@
-//! The turn loop and the gate in this process, against a fake model.
+//! Tests the turn loop and the gate in this process, against a fake model.
 
 use std::{
     fs,
@@ -12,19 +12,20 @@ use std::{
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{Conversation, Prompt, Resume};
+use super::{Conversation, ResumeChoice, TurnPrompt};
 use crate::{
     config::{self, McpFlags},
-    engine::{self, Options, Presence, Purpose, Setup},
+    engine::{self, EngineOptions, EnginePurpose, Setup, UserPresence},
     protocol::{Addressed, Answer, Event, Events},
     session::Receipt,
     store::Dirs,
     types::Outcome,
-    workspace::{Decision, Direction, Workspace},
+    workspace::{ConflictChoice, UndoDirection, Workspace},
 };
 
-/// Two conversations in one scratch project. Their model writes the file that a prompt names, and then says so.
-struct Pair {
+/// Two conversations in one scratch project. Their model writes the file that a prompt names, and
+/// then says so.
+struct ConversationPair {
     first: Arc<Conversation>,
     second: Arc<Conversation>,
     events: Events,
@@ -32,7 +33,7 @@ struct Pair {
     _scratch: tempfile::TempDir,
 }
 
-impl Pair {
+impl ConversationPair {
     async fn start(auto_approve: &str) -> Self {
         let scratch = tempfile::tempdir().unwrap();
         let top = scratch.path().canonicalize().unwrap();
@@ -51,16 +52,17 @@ impl Pair {
             home: Some(top.join("home")),
         };
         let workspace = Arc::new(Workspace::open(&work, &dirs).unwrap());
-        let source = config::Source::locate(Some(config_path), McpFlags::default(), &dirs).unwrap();
+        let source =
+            config::ConfigSource::locate(Some(config_path), McpFlags::default(), &dirs).unwrap();
         let config = config::Config::load(source, &work).unwrap();
         let setup = Setup { dirs, workspace, config, untrusted: Ok(None) };
-        let options = Options { no_sandbox: true, ..Options::default() };
+        let options = EngineOptions { no_sandbox: true, ..EngineOptions::default() };
         let (first, events) =
-            engine::start(setup, &options, Presence::Attended, Purpose::Conversation)
+            engine::start(setup, &options, UserPresence::Attended, EnginePurpose::Conversation)
                 .await
                 .unwrap();
-        let second = Conversation::start(&first.project, &Resume::Nothing).unwrap();
-        second.start_model(&options).await.unwrap();
+        let second = Conversation::start(&first.project, &ResumeChoice::Nothing).unwrap();
+        second.set_initial_model(&options).await.unwrap();
         Self { first, second, events, work, _scratch: scratch }
     }
 
@@ -71,12 +73,13 @@ impl Pair {
 
 async fn take_turns_at_once(first: &Conversation, second: &Conversation) -> [Receipt; 2] {
     let cancel = CancellationToken::new();
-    let turn_of_first = first.turn(Prompt::typed("one".into()), &cancel);
-    let turn_of_second = second.turn(Prompt::typed("two".into()), &cancel);
+    let turn_of_first = first.run_turn(TurnPrompt::typed("one".into()), &cancel);
+    let turn_of_second = second.run_turn(TurnPrompt::typed("two".into()), &cancel);
     tokio::join!(turn_of_first, turn_of_second).into()
 }
 
-/// It answers no request until it has two, so the turns cannot run one after the other. Returns its port.
+/// Starts a fake model and returns its port. It answers no request until it has two, so the test
+/// passes only if the turns run at the same time.
 fn serve_a_fake_model() -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
@@ -112,7 +115,7 @@ fn answer(mut connection: TcpStream, both_have_asked: &Barrier) {
 
 #[tokio::test]
 async fn two_conversations_run_at_once_with_their_own_receipts_ledger_entries_and_undo() {
-    let pair = Pair::start("side_effecting").await;
+    let pair = ConversationPair::start("side_effecting").await;
     let receipts = take_turns_at_once(&pair.first, &pair.second).await;
 
     let entries = pair.first.engine.egress.entries().unwrap();
@@ -126,15 +129,15 @@ async fn two_conversations_run_at_once_with_their_own_receipts_ledger_entries_an
     assert_eq!(pair.has_files(), [true, true]);
     for (conversation, files_left) in [(&pair.first, [false, true]), (&pair.second, [false, false])]
     {
-        let own_turn = Direction::Undo { session: Some(conversation.session().id().into()) };
-        conversation.tool_context.checkpoints.undo(&own_turn, &Decision::default()).unwrap();
+        let own_turn = UndoDirection::Undo { session: Some(conversation.session().id().into()) };
+        conversation.tool_context.checkpoints.undo(&own_turn, &ConflictChoice::default()).unwrap();
         assert_eq!(pair.has_files(), files_left);
     }
 }
 
 #[tokio::test]
-async fn plan_mode_holds_only_in_its_own_conversation() {
-    let pair = Pair::start("side_effecting").await;
+async fn plan_mode_applies_only_in_its_own_conversation() {
+    let pair = ConversationPair::start("side_effecting").await;
     pair.first.set_planning(true);
     let [planning, _] = take_turns_at_once(&pair.first, &pair.second).await;
     assert_eq!(Vec::from_iter(planning.calls.keys().map(|kind| kind.outcome)), [Outcome::Refused]);
@@ -143,7 +146,7 @@ async fn plan_mode_holds_only_in_its_own_conversation() {
 
 #[tokio::test]
 async fn a_question_names_its_conversation_and_its_call() {
-    let mut pair = Pair::start("read_only").await;
+    let mut pair = ConversationPair::start("read_only").await;
     let first_id = pair.first.tool_context.ask.conversation();
     let allow_only_the_first = async {
         while let Some(Addressed { conversation, event }) = pair.events.recv().await {

@@ -1,4 +1,4 @@
-//! Opening and closing a turn.
+//! Starts and finishes a turn.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -8,9 +8,9 @@ use url::Url;
 
 use super::{Conversation, sessions::OpenSession};
 use crate::{
-    agent::{Agent, Occasion, window},
-    egress::{Channel, Status},
-    error::{Error, Kind, Result},
+    agent::{Agent, CompactionTrigger, window},
+    egress::{EgressChannel, EgressStatus},
+    error::{Error, ErrorKind, Result},
     gate::Turn,
     model::Model,
     protocol::Event,
@@ -20,163 +20,171 @@ use crate::{
     types::{Access, Change, Origin, Tier},
 };
 
-const TAKEN_BACK: &str = "The message does not fit the model, and is taken back. Shorten it, or save it in a file for the model to page through.";
+const TOO_LONG_HINT: &str = "The message is too long, so it was removed from the conversation. Shorten it, or save it in a file that the model can read in pages.";
 
+/// The message that starts a turn.
 #[derive(Debug)]
-pub struct Prompt {
+pub struct TurnPrompt {
     pub text: String,
-    /// Only the user's own words can name a file to attach, or allow a URL.
-    pub is_users: bool,
+    /// Whether the user wrote the text. Only then can it attach a file or allow a URL.
+    pub is_from_user: bool,
+    /// Text that comes with the message, such as piped input, and where it came from.
     pub attached: Option<(String, Origin)>,
 }
 
-impl Prompt {
+impl TurnPrompt {
+    /// Creates a message that the user wrote, with no attachment.
     pub fn typed(text: String) -> Self {
-        Self { text, is_users: true, attached: None }
+        Self { text, is_from_user: true, attached: None }
     }
 }
 
 impl Conversation {
-    /// The running turn takes it in after its current step.
+    /// Queues a message for the running turn, which receives it after its current step.
     pub fn steer(&self, text: String) {
-        self.gate.directions.locked().typed_urls.extend(urls_in(&text));
+        self.gate.user_choices.locked().typed_urls.extend(urls_in(&text));
         self.steering.locked().push(text);
     }
 
+    /// Returns the messages that are waiting for the running turn's next step.
     pub fn steering(&self) -> Vec<String> {
         self.steering.locked().clone()
     }
 
-    /// What came too late for the turn that has ended.
+    /// Removes and returns the messages that came too late for the turn that has ended.
     pub fn take_steering(&self) -> Vec<String> {
         std::mem::take(&mut self.steering.locked())
     }
 
+    /// Returns the model in use, or an error that says how to set one up.
     pub fn usable_model(&self) -> Result<Arc<Model>> {
         self.model().ok_or_else(|| Error::usage("there is no model yet; /model sets one up"))
     }
 
+    /// Returns the turn loop for this conversation and `model`.
     pub(super) fn agent<'a>(&'a self, model: &'a Model) -> Agent<'a> {
-        let (tools, gate, ask, steering) =
-            (&self.tools, &self.gate, &self.tool_context.ask, &self.steering);
+        let Self { tools, gate, steering, .. } = self;
+        let ask = &self.tool_context.ask;
         Agent { model, tools, gate, ask, max_steps: self.engine.max_steps, steering }
     }
 
+    /// Creates the context for a turn's calls, and tells the tools the size of the context window.
     pub(super) fn new_turn(&self, cancel: CancellationToken) -> Result<Turn> {
         let window = self.model().and_then(|model| model.context_window());
         self.tools.set_window(window);
         Ok(Turn::new(self.role()?, self.session(), cancel, window::result_limit(window)))
     }
 
-    /// About how many the next request would have.
-    pub fn tokens_used(&self) -> u64 {
-        let (session, role) = (self.session(), self.role().unwrap_or_default());
-        let fixed =
-            window::fixed_bytes(&self.prompt_for(&role), &self.tools.snapshot(&session, &role));
+    /// Estimates the tokens of the next request, sends that to the front end, and returns it.
+    pub fn report_tokens_used(&self) -> u64 {
+        let session = self.session();
+        let role = self.role().unwrap_or_default();
+        let tools = self.tools.snapshot(&session, &role);
+        let fixed = window::fixed_bytes(&self.system_prompt_for(&role), &tools);
         let tokens = window::tokens_used(fixed, &session.transcript());
-        self.tool_context.ask.emit(Event::Context(tokens));
+        self.emit(Event::Context(tokens));
         tokens
     }
 
-    /// False if there was nothing to compact.
+    /// Compacts the conversation, keeping `focus` above all. Returns false if there was nothing to
+    /// compact.
     pub async fn compact(&self, focus: &str) -> Result<bool> {
-        self.agent(&*self.usable_model()?).compact(&self.session(), Occasion::Asked(focus)).await
+        let model = self.usable_model()?;
+        self.agent(&model).compact(&self.session(), CompactionTrigger::Requested(focus)).await
     }
 
-    pub(super) fn name_turn(&self, text: &str) {
+    /// Sets the label under which undo lists the turn, from the first line of `text`.
+    pub(super) fn label_checkpoint(&self, text: &str) {
         let label = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
         let session = self.session();
-        self.tool_context.checkpoints.name_turn(
-            text::clip(label, 60).into_owned(),
-            session.id(),
-            session.transcript().end,
-        );
+        let label = text::clip(label, 60).into_owned();
+        self.tool_context.checkpoints.begin_turn(label, session.id(), session.transcript().end);
     }
 
-    /// Returns the turn's net change, unless the record cannot say.
+    /// Closes the turn's checkpoint. Returns its net changes, or `None` if they are not known.
     pub(super) async fn close_checkpoints(&self, receipt: &Receipt) -> Option<Vec<Change>> {
         self.tool_context.shell.stop_jobs_that_wrote_a_mask().await;
-        if self.tool_context.checkpoints.end_turn_at_once() {
+        if self.tool_context.checkpoints.try_end_turn() {
             return Some(Vec::new());
         }
-        let (checkpoints, beyond) =
-            (self.tool_context.checkpoints.clone(), self.beyond_undo(receipt));
-        let changed = blocking(move || checkpoints.end_turn(beyond)).await;
-        changed
-            .inspect_err(|error| {
-                self.tool_context
-                    .ask
-                    .warn(format!("the turn's changes could not all be recorded: {error}"))
-            })
-            .ok()
+        let checkpoints = self.tool_context.checkpoints.clone();
+        let irreversible = self.irreversible_effects(receipt);
+        let changed = blocking(move || checkpoints.end_turn(irreversible)).await;
+        if let Err(error) = &changed {
+            self.warn(format!("the turn's changes could not all be recorded: {error}"));
+        }
+        changed.ok()
     }
 
-    pub async fn turn(&self, prompt: Prompt, cancel: &CancellationToken) -> Receipt {
+    /// Runs one whole turn, and returns its receipt. A failure is reported in the receipt.
+    pub async fn run_turn(&self, prompt: TurnPrompt, cancel: &CancellationToken) -> Receipt {
         let open = self.open_session();
         let session = &open.session;
         let typed = prompt.text.clone();
-        let ended = self.converse(&open, prompt, cancel.child_token()).await;
-        // Left in the conversation, it would make every later request too long as well.
+        let ended = self.start_and_run_turn(&open, prompt, cancel.child_token()).await;
+        // A message that is too long is removed, or every later request would be too long as well.
         let oversized = session.transcript().unanswered().filter(|_| {
-            !self.is_automatic && ended.as_ref().is_err_and(|error| error.kind == Kind::TooLong)
+            !self.is_automatic
+                && ended.as_ref().is_err_and(|error| error.kind == ErrorKind::TooLong)
         });
         let hinted = |error: Error| {
-            if oversized.is_some() { error.without_hints().hint(TAKEN_BACK) } else { error }
+            if oversized.is_some() { error.without_hints().hint(TOO_LONG_HINT) } else { error }
         };
-        let ending = ended.map_err(hinted).unwrap_or_else(super::agents::ending_of);
+        let ending = ended.map_err(hinted).unwrap_or_else(super::agents::ending_for_error);
         let has_failed = matches!(ending, TurnEnding::Failed(_));
         self.publish_end(&ending, cancel).await;
-        session.note_egress(self.tool_context.egress.take_unreported());
+        session.record_egress(self.tool_context.egress.take_unreported());
         let changed = self.close_checkpoints(&session.receipt()).await;
         let closed = session.append(Record::End { time: Timestamp::now(), ending, changed });
-        if let (Err(error), false) = (closed, has_failed) {
-            self.tool_context.ask.warn(error.to_string());
+        if !has_failed {
+            self.warn_on_error(closed);
         }
         let receipt = session.receipt();
         if let Some(position) = oversized {
-            if let Err(error) = session.rewind(position) {
-                self.tool_context.ask.warn(error.to_string());
-            }
-            self.tool_context.ask.emit(Event::Compose(typed));
-            self.tokens_used();
+            self.warn_on_error(session.rewind(position));
+            self.emit(Event::TextToEdit(typed));
+            self.report_tokens_used();
         }
         receipt
     }
 
-    /// What the turn did that no checkpoint holds.
-    fn beyond_undo(&self, receipt: &Receipt) -> Vec<String> {
-        let ran = receipt.calls.keys().filter(|kind| !kind.outcome.is_held_back());
+    /// Describes the turn's effects that undo cannot revert.
+    fn irreversible_effects(&self, receipt: &Receipt) -> Vec<String> {
+        let ran = receipt.calls.keys().filter(|kind| !kind.outcome.is_denied_or_refused());
         let of_calls = ran.filter_map(|kind| match kind.access {
             Some(Access::Host) => {
-                Some("whatever unconfined commands did outside the workspace".into())
+                Some("what unsandboxed commands did outside the workspace".into())
             }
             _ => (kind.tool.is_mcp() && kind.risk > Some(Tier::ReadOnly))
                 .then(|| format!("the call to {}", kind.tool)),
         });
         let totals = receipt.traffic.totals().iter();
         let sent = totals
-            .filter(|total| total.status == Status::Sent && total.channel != Channel::Model)
+            .filter(|total| {
+                total.status == EgressStatus::Sent && total.channel != EgressChannel::Model
+            })
             .filter_map(|total| Some(format!("what was sent to {}", total.host.as_ref()?)));
         BTreeSet::from_iter(of_calls.chain(sent)).into_iter().collect()
     }
 
-    async fn converse(
+    /// Records the message, fetches what it mentions, and runs the agent.
+    async fn start_and_run_turn(
         &self,
         open: &OpenSession,
-        prompt: Prompt,
+        prompt: TurnPrompt,
         cancel: CancellationToken,
     ) -> Result<TurnEnding> {
-        let (session, time) = (&open.session, Timestamp::now());
-        let Prompt { text, is_users, attached } = prompt;
-        let typed = if is_users { &*text } else { "" };
-        self.name_turn(
-            attached.as_ref().filter(|_| text.trim().is_empty()).map_or(&text, |(piped, _)| piped),
-        );
-        self.gate.directions.locked().typed_urls.extend(urls_in(typed));
-        self.tool_context.egress.attribute_to(session.id());
-        let attachment = attached.map(|(text, origin)| self.gate.admit(&text, origin));
-        let news = std::mem::take(&mut *open.news.locked());
-        for text in news {
+        let session = &open.session;
+        let time = Timestamp::now();
+        let TurnPrompt { text, attached, .. } = prompt;
+        let typed = if prompt.is_from_user { &*text } else { "" };
+        let only_piped = attached.as_ref().filter(|_| text.trim().is_empty());
+        self.label_checkpoint(only_piped.map_or(&text, |(piped, _)| piped));
+        self.gate.user_choices.locked().typed_urls.extend(urls_in(typed));
+        self.tool_context.egress.set_session(session.id());
+        let attachment = attached.map(|(text, origin)| self.gate.quarantine_text(&text, origin));
+        let notes = std::mem::take(&mut *open.pending_notes.locked());
+        for text in notes {
             session.append_later(Record::Note { text });
         }
         let is_on = self.is_planning();
@@ -186,29 +194,29 @@ impl Conversation {
         session.append(Record::User { time, text: text.clone(), attachment })?;
         let model = self.usable_model()?;
         tracing::info!(session = session.id(), model = %model.name(), "turn.start");
-        self.project.rulebook.read_saved()?;
-        self.project.hub.read_pins();
-        cancel
-            .run_until_cancelled(self.project.wait_for_servers(|server| server.required))
-            .await
-            .transpose()?;
+        self.project.rulebook.reload_saved()?;
+        self.project.hub.reload_pins();
+        let required_servers = self.project.wait_for_servers(|server| server.required);
+        cancel.run_until_cancelled(required_servers).await.transpose()?;
 
         let turn = Arc::new(self.new_turn(cancel)?);
         self.publish_start(&turn, &text).await;
-        self.fetch_named(&turn, &model, typed).await?;
-        self.agent(&model).run(&turn, &self.prompt_for(&turn.role)).await
+        self.fetch_mentions(&turn, &model, typed).await?;
+        self.agent(&model).run(&turn, &self.system_prompt_for(&turn.role)).await
     }
 
-    /// For a session that is taken up where a person can end the mode.
-    pub(super) fn resume_planning(&self) {
+    /// Turns plan mode back on if the resumed session was in it. This is only for sessions in which
+    /// a person can turn it off.
+    pub(super) fn restore_plan_mode(&self) {
         if self.session().transcript().is_planning && !self.is_planning() {
             self.set_planning(true);
-            self.tool_context.ask.warn("plan mode is still on; /plan off ends it");
+            self.warn("plan mode is still on; /plan off ends it");
         }
     }
 }
 
-/// Punctuation after a URL may or may not be part of it, so both readings count.
+/// Returns the URLs in `text`. Punctuation after a URL may or may not be part of it, so both forms
+/// are returned.
 fn urls_in(text: &str) -> impl Iterator<Item = Url> {
     let words = text.split(|c: char| c.is_whitespace() || "<>\"`".contains(c));
     let from_scheme = words.filter_map(|word| {

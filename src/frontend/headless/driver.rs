@@ -1,53 +1,67 @@
-//! Running work with no REPL: progress goes to stderr, the config is reloaded, and the agenda is worked off.
+//! Runs work without a REPL.
 
 use std::io::{self, Write};
 
 use futures::{FutureExt, future::LocalBoxFuture};
 
-use super::{Format, deliver, events::Lines, progress, show};
+use super::{OutputFormat, events::EventEncoder, print_progress, print_result, show_event};
 use crate::{
     commands,
-    engine::{AgendaOutcome, Conversation, Signals},
+    engine::{Conversation, QueuedWorkOutcome, Signals},
     error::Result,
     protocol::{Answer, Event, Events},
-    render::{Report, Tone, turn},
+    render::{Report, turn},
     text,
 };
 
-pub struct Driver<'a> {
+/// The event loop of a command that has no REPL.
+///
+/// While it waits for some work, it prints the conversation's events on stderr, and reloads the
+/// config when that is requested. It also runs the hooks and automations that are waiting.
+pub struct HeadlessDriver<'a> {
     conversation: &'a Conversation,
     signals: &'a Signals,
     events: Events,
-    format: Format,
-    lines: Lines,
+    format: OutputFormat,
+    lines: EventEncoder,
     reload_wanted: LocalBoxFuture<'a, ()>,
 }
 
-impl<'a> Driver<'a> {
+impl<'a> HeadlessDriver<'a> {
+    /// Creates a driver that reads the conversation's `events`.
     pub fn new(
         conversation: &'a Conversation,
         events: Events,
-        format: Format,
+        format: OutputFormat,
         signals: &'a Signals,
     ) -> Self {
-        let reload_wanted = conversation.project.reload_wanted(signals).boxed_local();
-        Self { conversation, signals, events, format, lines: Lines::default(), reload_wanted }
+        let reload_wanted = conversation.project.wait_for_reload_request(signals).boxed_local();
+        Self {
+            conversation,
+            signals,
+            events,
+            format,
+            lines: EventEncoder::default(),
+            reload_wanted,
+        }
     }
 
+    /// Waits for `work` while showing events. Any question gets the answer that there is nobody to
+    /// ask.
     pub async fn drive<T>(&mut self, work: impl Future<Output = T>) -> T {
-        self.drive_for(work, decline).await
+        self.drive_with_listener(work, decline).await
     }
 
-    /// `listener` gets each event once it has been shown.
-    pub async fn drive_for<T>(
+    /// Waits for `work` while showing events, and passes each event on to `listener`.
+    pub async fn drive_with_listener<T>(
         &mut self,
         work: impl Future<Output = T>,
         listener: impl Fn(Event),
     ) -> T {
         let show = |event: Event| {
-            show(&event);
-            if self.format == Format::Events
-                && let Some(line) = self.lines.of(&event)
+            show_event(&event);
+            if self.format == OutputFormat::Events
+                && let Some(line) = self.lines.encode(&event)
             {
                 drop(io::stdout().write_all(line.as_bytes()));
             }
@@ -60,8 +74,10 @@ impl<'a> Driver<'a> {
                 done = &mut work => break done,
                 Some(addressed) = self.events.recv() => show(addressed.event),
                 () = &mut self.reload_wanted => {
-                    self.reload_wanted = self.conversation.project.reload_wanted(self.signals).boxed_local();
-                    progress(&commands::mcp::apply_config(self.conversation).unwrap_or_else(|error| turn::warning(&error.to_string())));
+                    let project = &self.conversation.project;
+                    self.reload_wanted = project.wait_for_reload_request(self.signals).boxed_local();
+                    let reloaded = commands::mcp::apply_config(self.conversation);
+                    print_progress(&reloaded.unwrap_or_else(|error| turn::warning(&error.to_string())));
                 }
             }
         };
@@ -71,51 +87,55 @@ impl<'a> Driver<'a> {
         done
     }
 
-    /// The next thing on the agenda, unless weir is stopping.
-    pub async fn attend(&mut self) -> Option<AgendaOutcome> {
-        let (conversation, stop) = (self.conversation, &self.signals.stop);
-        let due = (!stop.is_cancelled()).then(|| conversation.engine.agenda.take())??;
-        Some(self.drive(conversation.attend_to(due, stop)).await)
-    }
-
-    /// The same, for a command whose output is what its automations answer.
-    pub async fn attend_and_deliver(&mut self) -> Result<Option<AgendaOutcome>> {
-        let mut attended = self.attend().await;
-        if let Some(AgendaOutcome::Automation(receipt)) = &mut attended {
-            deliver(receipt, self.format)?;
+    /// Runs the next waiting hook or automation. Returns `None` if there is none, or if weir is
+    /// exiting.
+    pub async fn run_next_queued(&mut self) -> Option<QueuedWorkOutcome> {
+        if self.signals.stop.is_cancelled() {
+            return None;
         }
-        Ok(attended)
+        let due = self.conversation.engine.automation_queue.take()?;
+        Some(self.drive(self.conversation.run_queued_work(due, &self.signals.stop)).await)
     }
 
-    /// All that is on the agenda, for a command whose stdout is for something else.
-    pub async fn work_off(&mut self) {
-        while let Some(attended) = self.attend().await {
-            if let AgendaOutcome::Automation(receipt) = attended {
-                for text in turn::account(&receipt) {
-                    progress(&Report::of(Tone::Plain, text));
+    /// Like [`Self::run_next_queued`], but prints an automation's answer on stdout.
+    pub async fn run_next_and_print(&mut self) -> Result<Option<QueuedWorkOutcome>> {
+        let mut outcome = self.run_next_queued().await;
+        if let Some(QueuedWorkOutcome::Automation(receipt)) = &mut outcome {
+            print_result(receipt, self.format)?;
+        }
+        Ok(outcome)
+    }
+
+    /// Runs every waiting hook and automation. Their answers go to stderr, because the command's
+    /// stdout is for something else.
+    pub async fn run_all_queued(&mut self) {
+        while let Some(outcome) = self.run_next_queued().await {
+            if let QueuedWorkOutcome::Automation(receipt) = outcome {
+                for text in turn::full_summary(&receipt) {
+                    print_progress(&Report::plain(text));
                 }
             }
         }
     }
 
-    /// Ends the session, and sees to what that and the turns before it have set off.
-    pub async fn wind_up(&mut self) {
+    /// Ends the session, runs the hooks and automations that are still waiting, and stops the
+    /// background jobs.
+    pub async fn end_session(&mut self) {
         self.drive(self.conversation.end_session(&self.signals.stop)).await;
-        self.work_off().await;
-        // Here, while events are still shown, since what a job has written may call for a warning.
+        self.run_all_queued().await;
+        // Stop the jobs while events are still shown, since what they wrote may need a warning.
         self.drive(self.conversation.project.shell.jobs.stop_all()).await;
-        if let left @ 1.. = self.conversation.engine.agenda.waiting() {
-            progress(&turn::warning(&format!(
-                "stopped with {} not acted on",
-                text::count(left, "event")
-            )));
+        if let left @ 1.. = self.conversation.engine.automation_queue.waiting() {
+            let events = text::count(left, "event");
+            print_progress(&turn::warning(&format!("stopped with {events} not handled")));
         }
     }
 
-    /// A session that the disk does not take is only a warning, since the work is done.
+    /// Shuts the conversation down. If the session cannot be saved, that is only a warning, since
+    /// the work is done.
     pub async fn close(self) {
         if let Err(error) = self.conversation.shut_down().await {
-            progress(&turn::warning(&error.to_string()));
+            print_progress(&turn::warning(&error.to_string()));
         }
     }
 }

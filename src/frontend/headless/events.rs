@@ -1,20 +1,23 @@
-//! The lines that `--events` prints.
+//! The JSON lines that `--events` prints.
 
 use std::cell::RefCell;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{protocol::Event, text, types::merged};
 
+/// Converts events to JSON lines.
 #[derive(Default)]
-pub struct Lines {
-    /// A reply is printed whole, since a credential that is split between two pieces would escape its mask.
+pub struct EventEncoder {
+    /// The model's reply so far. It is printed only when complete, since a credential that is split
+    /// between two pieces would not be masked.
     reply: RefCell<String>,
 }
 
-impl Lines {
-    pub fn of(&self, event: &Event) -> Option<String> {
+impl EventEncoder {
+    /// Records `event`, and returns the line to print for it, if there is one.
+    pub fn encode(&self, event: &Event) -> Option<String> {
         let fields = match event {
             Event::Requested => {
                 self.reply.take();
@@ -36,11 +39,13 @@ impl Lines {
             Event::Progress { id, text } => {
                 json!({"type": "call.progress", "id": id, "text": text})
             }
-            Event::CallEnded(call) => {
-                json!({"type": "call.end", "id": call.id, "tool": call.tool, "outcome": call.outcome, "note": call.note, "subagent": call.subagent})
-            }
+            Event::CallEnded(call) => json!({
+                "type": "call.end", "id": call.id, "tool": call.tool,
+                "outcome": call.outcome, "note": call.note, "subagent": call.subagent,
+            }),
             Event::Flagged(flag) => {
-                json!({"type": "flagged", "origin": flag.origin.to_string(), "matched": flag.matched})
+                let origin = flag.origin.to_string();
+                json!({"type": "flagged", "origin": origin, "matched": flag.matched})
             }
             Event::Warning(text) => json!({"type": "warning", "text": text}),
             Event::Server { server, step } => {
@@ -52,22 +57,19 @@ impl Lines {
             Event::Compacted => json!({"type": "compacted"}),
             _ => return None,
         };
-        Some(line(fields))
+        let common = json!({"type": null, "time": jiff::Timestamp::now()});
+        Some(text::json_line(&merged(common, fields)))
     }
 }
 
-/// The last line: what `--json` would print.
+/// Returns the last line, which contains the object that `--json` would print.
 pub fn result(object: &impl Serialize) -> String {
     #[derive(Serialize)]
-    struct Line<T> {
+    struct ResultLine<T> {
         r#type: &'static str,
         time: jiff::Timestamp,
         #[serde(flatten)]
         object: T,
     }
-    text::json_line(&Line { r#type: "result", time: jiff::Timestamp::now(), object })
-}
-
-fn line(fields: Value) -> String {
-    text::json_line(&merged(json!({"type": null, "time": jiff::Timestamp::now()}), fields))
+    text::json_line(&ResultLine { r#type: "result", time: jiff::Timestamp::now(), object })
 }

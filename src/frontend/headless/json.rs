@@ -4,14 +4,15 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    egress::Entry,
-    error::{Error, Kind},
+    egress::LedgerEntry,
+    error::{Error, ErrorKind},
     session::{CallRecord, Receipt, TurnEnding},
     types::{Access, Change, Outcome, Tier, ToolName, Usage},
 };
 
+/// The result of a headless run, as `--json` prints it.
 #[derive(Default, Serialize)]
-pub struct Object<'a> {
+pub struct ResultJson<'a> {
     status: &'static str,
     answer: &'a str,
     /// Why the status is not `answered`.
@@ -19,10 +20,11 @@ pub struct Object<'a> {
     session: Option<&'a str>,
     calls: Vec<CallJson>,
     changed: Vec<&'a Change>,
-    egress: Vec<Entry>,
+    egress: Vec<LedgerEntry>,
     usage: Usage,
 }
 
+/// One tool call in the JSON output.
 #[derive(Serialize)]
 pub struct CallJson {
     tool: ToolName,
@@ -37,22 +39,22 @@ pub struct CallJson {
 
 impl From<&CallRecord> for CallJson {
     fn from(call: &CallRecord) -> Self {
-        let CallRecord { tool, arguments, risk, outcome, reason, result, .. } = call;
         Self {
-            tool: tool.clone(),
-            arguments: arguments.clone(),
-            risk: *risk,
-            outcome: *outcome,
-            reason: reason.clone(),
-            flagged: !result.flags().is_empty(),
+            tool: call.tool.clone(),
+            arguments: call.arguments.clone(),
+            risk: call.risk,
+            outcome: call.outcome,
+            reason: call.reason.clone(),
+            flagged: !call.result.flags().is_empty(),
             access: call.access,
         }
     }
 }
 
-/// Lists that cannot be read back make it a failure, so that no script takes them for empty.
-pub fn result<'a>(receipt: &'a Receipt, answer: &'a str) -> Object<'a> {
-    let items = receipt.items(|call| CallJson::from(call));
+/// Builds the result of a turn. If its calls and traffic cannot be read back from disk, the status
+/// is `failed`, so that no script mistakes the lists for empty.
+pub fn result<'a>(receipt: &'a Receipt, answer: &'a str) -> ResultJson<'a> {
+    let items = receipt.read_calls_and_egress(|call| CallJson::from(call));
     let (status, error) = match (&items, &receipt.ending) {
         (Err(error), _) => ("failed", Some(format!("`calls` and `egress` are missing: {error}"))),
         (_, TurnEnding::Answered) => ("answered", None),
@@ -61,17 +63,19 @@ pub fn result<'a>(receipt: &'a Receipt, answer: &'a str) -> Object<'a> {
         (_, TurnEnding::Failed(error)) => ("failed", Some(error.clone())),
     };
     let (calls, egress) = items.unwrap_or_default();
-    let (session, changed) = (Some(&*receipt.session), receipt.changes().collect());
-    Object { status, answer, error, session, calls, changed, egress, usage: receipt.usage }
+    let session = Some(&*receipt.session);
+    let changed = receipt.changes().collect();
+    ResultJson { status, answer, error, session, calls, changed, egress, usage: receipt.usage }
 }
 
-/// For a run that ended before its turn began.
-pub fn failure(error: &Error) -> Object<'static> {
-    let status = if error.kind == Kind::Interrupted { "interrupted" } else { "failed" };
-    Object { status, error: Some(error.to_string()), ..Object::default() }
+/// Builds the result of a run that ended before its turn began.
+pub fn failure(error: &Error) -> ResultJson<'static> {
+    let status = if error.kind == ErrorKind::Interrupted { "interrupted" } else { "failed" };
+    ResultJson { status, error: Some(error.to_string()), ..ResultJson::default() }
 }
 
-impl Object<'_> {
+impl ResultJson<'_> {
+    /// Returns the failure as a turn's ending, if the status is `failed`.
     pub fn failure(&self) -> Option<TurnEnding> {
         self.error.clone().filter(|_| self.status == "failed").map(TurnEnding::Failed)
     }

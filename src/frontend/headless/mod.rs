@@ -1,4 +1,5 @@
-//! `weir -p`: one turn with nobody to ask. stdout carries only the answer or the JSON.
+//! `weir -p`: runs one turn with nobody to answer questions. stdout carries only the answer or the
+//! JSON.
 
 mod driver;
 mod events;
@@ -7,12 +8,14 @@ mod stdin;
 
 use std::io::{self, IsTerminal, Write};
 
-pub use driver::Driver;
+pub use driver::HeadlessDriver;
 pub use json::{CallJson, result};
 
 use crate::{
     commands,
-    engine::{self, Options, Presence, Prompt, Purpose, Resume, Setup, Signals},
+    engine::{
+        self, EngineOptions, EnginePurpose, ResumeChoice, Setup, Signals, TurnPrompt, UserPresence,
+    },
     error::{Error, Result},
     protocol::Event,
     render::{Report, Tone, turn},
@@ -21,27 +24,31 @@ use crate::{
     types::Origin,
 };
 
+/// What the command line asks of a headless run.
 pub struct HeadlessRun {
     pub prompt: Option<String>,
-    pub format: Format,
+    pub format: OutputFormat,
     pub reads_stdin: bool,
 }
 
-/// What stdout carries.
+/// What a headless run prints on stdout.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Format {
+pub enum OutputFormat {
+    /// The answer as text.
     Answer,
+    /// One JSON object at the end.
     Json,
+    /// A JSON line for each event, and then that object.
     Events,
 }
 
-impl Format {
-    /// For a run that ended before its turn began.
+impl OutputFormat {
+    /// Returns what to print on stdout for a run that ended before its turn began.
     pub fn failure(self, error: &Error) -> String {
         self.line(&json::failure(error))
     }
 
-    fn line(self, result: &json::Object<'_>) -> String {
+    fn line(self, result: &json::ResultJson<'_>) -> String {
         match self {
             Self::Answer => String::new(),
             Self::Json => text::json_line(result),
@@ -50,72 +57,70 @@ impl Format {
     }
 }
 
-/// An error means that the turn never started, and that stdout has no result.
+/// Runs one turn and prints its result. An error means that stdout has no result, because the turn
+/// never started or the result could not be written.
 pub async fn run(
     setup: Setup,
-    options: &Options,
+    options: &EngineOptions,
     job: HeadlessRun,
     signals: &Signals,
 ) -> Result<Receipt> {
     let cancel = &signals.stop;
-    if options.resume == Resume::Picked {
+    if options.resume == ResumeChoice::Picked {
         return Err(Error::usage("with -p, --resume needs an id")
             .hint("`weir sessions` lists them, and -c takes the latest."));
     }
     let is_piped = job.reads_stdin && !io::stdin().is_terminal();
     let piped = if is_piped { read_stdin(signals).await? } else { None };
-    let prompt = Prompt {
-        attached: piped.map(|text| (text, Origin::Stdin)),
-        ..Prompt::typed(job.prompt.unwrap_or_default())
-    };
+    let attached = piped.map(|text| (text, Origin::Stdin));
+    let prompt = TurnPrompt { attached, ..TurnPrompt::typed(job.prompt.unwrap_or_default()) };
     if prompt.text.trim().is_empty() && prompt.attached.is_none() {
         return Err(Error::usage("there is no prompt").hint("Give one after -p, or pipe it in."));
     }
 
     let (conversation, events) =
-        engine::start(setup, options, Presence::Unattended, Purpose::Conversation).await?;
-    let mut driver = Driver::new(&conversation, events, job.format, signals);
+        engine::start(setup, options, UserPresence::Unattended, EnginePurpose::Conversation)
+            .await?;
+    let mut driver = HeadlessDriver::new(&conversation, events, job.format, signals);
     let work = async {
-        cancel
-            .run_until_cancelled(conversation.project.wait_for_servers(|_| true))
-            .await
-            .ok_or_else(Error::interrupted)??;
+        let servers = conversation.project.wait_for_servers(|_| true);
+        cancel.run_until_cancelled(servers).await.ok_or_else(Error::interrupted)??;
         if commands::is_command(&prompt.text) {
             let name = prompt.text[1..].split_whitespace().next().unwrap_or_default();
-            conversation
-                .tools
-                .skills()
-                .named(name)
-                .map_err(|error| error.hint("The REPL's commands do not work with -p."))?;
+            let hint = "The REPL's commands do not work with -p.";
+            conversation.tools.skills().named(name).map_err(|error| error.hint(hint))?;
         }
-        Ok(conversation.turn(prompt, cancel).await)
+        Ok(conversation.run_turn(prompt, cancel).await)
     };
     let receipt = driver.drive(work).await;
-    driver.wind_up().await;
+    driver.end_session().await;
     let receipt =
-        receipt.and_then(|mut receipt| deliver(&mut receipt, job.format).map(|()| receipt));
+        receipt.and_then(|mut receipt| print_result(&mut receipt, job.format).map(|()| receipt));
     driver.close().await;
     receipt
 }
 
+/// Reads all piped input, unless a signal interrupts it. Returns `None` if the input is blank.
 pub async fn read_stdin(signals: &Signals) -> Result<Option<String>> {
     signals.stop.run_until_cancelled(stdin::read()).await.ok_or_else(Error::interrupted)?
 }
 
-/// On stderr.
-pub fn show(event: &Event) {
+/// Prints an event on stderr, if it is a finished call or a notice.
+pub fn show_event(event: &Event) {
     match event {
-        Event::CallEnded(call) => progress(&turn::call(call)),
-        other => turn::news(other).iter().for_each(progress),
+        Event::CallEnded(call) => print_progress(&turn::call_line(call)),
+        other => print_progress(&turn::notice_line(other).unwrap_or_default()),
     }
 }
 
-pub fn progress(report: &Report) {
-    // Nobody reading stderr is no reason to stop.
+/// Prints a report on stderr.
+pub fn print_progress(report: &Report) {
+    // A closed stderr is no reason to stop.
     let _ = io::stderr().write_all(report.to_string().as_bytes());
 }
 
-/// Escaped for a terminal, and otherwise only masked.
+/// Prepares `text` for stdout. Secrets are always masked, but control characters are escaped only
+/// for a terminal.
 pub fn for_stdout(text: &str) -> String {
     match text.trim_end_matches('\n') {
         "" => String::new(),
@@ -124,38 +129,39 @@ pub fn for_stdout(text: &str) -> String {
     }
 }
 
-/// A report that cannot be made whole becomes the receipt's ending.
-fn deliver(receipt: &mut Receipt, format: Format) -> Result<()> {
-    let answer = match (&receipt.ending, turn::ending(&receipt.ending)) {
+/// Prints a turn's answer on stdout and its receipt on stderr. If the JSON would be incomplete, the
+/// receipt's ending becomes that failure.
+fn print_result(receipt: &mut Receipt, format: OutputFormat) -> Result<()> {
+    let answer = match (&receipt.ending, turn::ending_message(&receipt.ending)) {
         (TurnEnding::Stopped(_), Some(stopped)) => {
             format!("{}\n\n{stopped}", receipt.answer.trim_end()).trim_start().to_owned()
         }
         (TurnEnding::Answered, _) => receipt.answer.clone(),
         _ => String::new(),
     };
-    let object = (format != Format::Answer).then(|| json::result(receipt, &answer));
-    let written =
-        output(object.as_ref().map_or_else(|| for_stdout(&answer), |object| format.line(object)));
+    let object = (format != OutputFormat::Answer).then(|| json::result(receipt, &answer));
+    let written = print_output(
+        object.as_ref().map_or_else(|| for_stdout(&answer), |object| format.line(object)),
+    );
     if let Some(failure) = object.and_then(|object| object.failure()) {
         receipt.ending = failure;
     }
-    let ending = turn::ending(&receipt.ending);
-    match ending {
+    match turn::ending_message(&receipt.ending) {
         Some(ending) if !matches!(receipt.ending, TurnEnding::Stopped(_)) => {
-            progress(&Report::of(Tone::Bad, ending))
+            print_progress(&Report::of(Tone::Bad, ending))
         }
-        _ => {
-            if let Some(silence) = &turn::silence(receipt) {
-                progress(&turn::warning(silence));
-            }
+        _ if let Some(warning) = turn::empty_answer_warning(receipt) => {
+            print_progress(&turn::warning(&warning))
         }
+        _ => {}
     }
-    progress(&turn::receipt(receipt));
+    print_progress(&turn::receipt(receipt));
     written
 }
 
-/// A reader that has gone, such as `head`, is no error.
-pub fn output(text: impl ToString) -> Result<()> {
+/// Writes a command's result to stdout. It is not an error if the reader, such as `head`, has
+/// closed the pipe.
+pub fn print_output(text: impl ToString) -> Result<()> {
     match io::stdout().write_all(text.to_string().as_bytes()).and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::failed("cannot write the output").because(error))

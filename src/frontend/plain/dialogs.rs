@@ -1,4 +1,5 @@
-//! Questions, lists, forms and reviews, each as some lines and an answer.
+//! The plain REPL's questions, lists, forms and reviews. Each prints some lines and reads an
+//! answer.
 
 use std::{io::Write, time::Instant};
 
@@ -6,43 +7,44 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 
 use super::{
-    input::{Input, Unseen},
+    input::{HiddenInput, LineReader},
     say,
 };
 use crate::{
     commands::{self, mcp::page_text},
-    config::Notify,
+    config::NotifyMode,
     protocol::{
-        Answer, Choice, Chosen, Event, Filled, Form, FormField, Input as Kind, Lifetime, Question,
-        Review, Typing,
+        Answer, Choice, Chosen, Event, Filled, Form, FormField, FormInput as Kind, Question,
+        Review, RuleLifetime, TypingMode,
     },
     render,
     text::is_yes,
 };
 
-const MOST_OPTIONS: usize = 20;
+const MAX_OPTIONS_SHOWN: usize = 20;
 
-/// Does nothing with an event that asks nothing.
-pub async fn answer(event: Event, input: &mut Input, notify: Notify) {
-    if matches!(event, Event::Question(_) | Event::Form(..)) && notify != Notify::Off {
+/// Asks the user whatever `event` asks, and sends back the answer. It ignores other events.
+pub async fn answer(event: Event, input: &mut LineReader, notify: NotifyMode) {
+    if matches!(event, Event::Question(_) | Event::Form(..)) && notify != NotifyMode::Off {
         drop(std::io::stdout().write_all(b"\x07"));
     }
     match event {
         Event::Question(pending) => reply(pending.reply, approve(&pending.question, input)).await,
         Event::Choice(choice, to) => reply(to, choose(&choice, input)).await,
         Event::Form(form, to) => reply(to, fill_in(&form, input)).await,
-        Event::Review(review, to) => reply(to, read(&review, input)).await,
+        Event::Review(review, to) => reply(to, review_pages(&review, input)).await,
         Event::Paused { about, resume, .. } => {
-            let prompt = format!(
-                "Nobody answered, so {about} did not run. Type again to be asked once more, or no: "
-            );
-            reply(resume, async { (line(&prompt, input).await? == "again").then_some(()) }).await
+            let keys = "Type `again` to be asked again, or `no`";
+            let prompt = format!("Nobody answered, so {about} did not run. {keys}: ");
+            reply(resume, async { (prompt_line(&prompt, input).await? == "again").then_some(()) })
+                .await
         }
         _ => {}
     }
 }
 
-/// With no answer the sender is dropped, which is a no.
+/// Sends the user's answer, unless the asker gives up first. Without an answer the sender is
+/// dropped, which declines.
 async fn reply<T>(mut to: oneshot::Sender<T>, answer: impl Future<Output = Option<T>>) {
     let answer = tokio::select! {
         () = to.closed() => return say("\n"),
@@ -53,34 +55,30 @@ async fn reply<T>(mut to: oneshot::Sender<T>, answer: impl Future<Output = Optio
     }
 }
 
-async fn line(prompt: &str, input: &mut Input) -> Option<String> {
+async fn prompt_line(prompt: &str, input: &mut LineReader) -> Option<String> {
     say(prompt);
     input.answer(Instant::now()).await
 }
 
-async fn approve(question: &Question, input: &mut Input) -> Option<Answer> {
-    say(render::described(question));
+async fn approve(question: &Question, input: &mut LineReader) -> Option<Answer> {
+    say(render::describe_question(question));
     let always = if question.always.is_empty() { "" } else { ", a always" };
     let reason = if question.takes_reason { ", t and your reason" } else { "" };
-    let typed = line(&format!("{} y yes{always}, n no{reason}: ", question.title), input).await?;
+    let typed =
+        prompt_line(&format!("{} y yes{always}, n no{reason}: ", question.title), input).await?;
     Some(match (&*typed.to_lowercase(), typed.strip_prefix("t ")) {
         ("y" | "yes", _) => Answer::Once,
         ("a" | "always", _) if !always.is_empty() => {
-            let rules = numbered(
-                "Which rule?",
-                question.always.iter().map(|rules| {
-                    format!("{}: {}", rules.replace('\n', " and "), commands::meaning(rules))
-                }),
-                input,
-            )
-            .await?;
-            let rules = question.always[rules].clone();
-            let lifetime = match Lifetime::offered_for(&rules) {
+            let describe = |rules: &String| {
+                format!("{}: {}", rules.replace('\n', " and "), commands::explain_rules(rules))
+            };
+            let chosen = numbered("Which rule?", question.always.iter().map(describe), input);
+            let rules = question.always[chosen.await?].clone();
+            let offered = RuleLifetime::offered_for(&rules);
+            let labels = offered.iter().map(RuleLifetime::to_string);
+            let lifetime = match offered {
                 [only] => *only,
-                all => {
-                    all[numbered("For how long?", all.iter().map(Lifetime::to_string), input)
-                        .await?]
-                }
+                _ => offered[numbered("For how long?", labels, input).await?],
             };
             Answer::Always { rules, lifetime }
         }
@@ -88,13 +86,17 @@ async fn approve(question: &Question, input: &mut Input) -> Option<Answer> {
     })
 }
 
+/// Prints `options` as a numbered list, and returns how many there are.
 fn list(options: impl Iterator<Item = String>) -> usize {
-    options
-        .enumerate()
-        .map(|(index, option)| say(format!("{}. {}\n", index + 1, option.replace('\n', " "))))
-        .count()
+    let mut count = 0;
+    for option in options {
+        count += 1;
+        say(format!("{count}. {}\n", option.replace('\n', " ")));
+    }
+    count
 }
 
+/// Converts a typed number from 1 to `count` into an index.
 fn index(typed: &str, count: usize) -> Option<usize> {
     typed.trim().parse::<usize>().ok()?.checked_sub(1).filter(|&index| index < count)
 }
@@ -102,30 +104,26 @@ fn index(typed: &str, count: usize) -> Option<usize> {
 async fn numbered(
     prompt: &str,
     options: impl Iterator<Item = String>,
-    input: &mut Input,
+    input: &mut LineReader,
 ) -> Option<usize> {
     let count = list(options);
-    index(&line(&format!("{prompt} A number, or nothing for no: "), input).await?, count)
+    index(&prompt_line(&format!("{prompt} A number, or nothing to decline: "), input).await?, count)
 }
 
-async fn choose(choice: &Choice, input: &mut Input) -> Option<Chosen> {
+async fn choose(choice: &Choice, input: &mut LineReader) -> Option<Chosen> {
     say(format!("{}\n{}\n", choice.title, choice.message).trim_end().to_owned() + "\n");
     let mut shown: Vec<usize> = (0..choice.options.len()).collect();
-    let _unseen = (choice.typing == Typing::Secret).then(Unseen::start);
+    let _hidden = (choice.typing == TypingMode::Secret).then(HiddenInput::start);
     loop {
-        let count = list(
-            shown
-                .iter()
-                .take(MOST_OPTIONS)
-                .map(|&at| format!("{}  {}", choice.options[at].0, choice.options[at].1)),
-        );
+        let options = shown.iter().take(MAX_OPTIONS_SHOWN).map(|&at| &choice.options[at]);
+        let count = list(options.map(|(label, remark)| format!("{label}  {remark}")));
         let prompt = match choice.typing {
-            Typing::Search => "A number, words to search for, or nothing to cancel: ",
-            Typing::Answer => "A number, or your own answer: ",
-            Typing::Secret => "Paste it, or nothing to cancel. It is not shown:\n",
+            TypingMode::Search => "A number, words to search for, or nothing to cancel: ",
+            TypingMode::Answer => "A number, or your own answer: ",
+            TypingMode::Secret => "Paste it, or nothing to cancel. It is not shown:\n",
         };
         say(prompt);
-        let typed = if choice.typing == Typing::Secret {
+        let typed = if choice.typing == TypingMode::Secret {
             input.secret().await
         } else {
             input.answer(Instant::now()).await
@@ -134,20 +132,20 @@ async fn choose(choice: &Choice, input: &mut Input) -> Option<Chosen> {
         if let Some(at) = index(&typed, count) {
             return Some(Chosen::Option(shown[at]));
         }
-        shown = crate::text::fuzzy(&typed, choice.options.iter().map(|(label, _)| label.as_str()));
-        if shown.is_empty() || choice.typing != Typing::Search {
+        shown = crate::text::fuzzy_search(
+            &typed,
+            choice.options.iter().map(|(label, _)| label.as_str()),
+        );
+        if shown.is_empty() || choice.typing != TypingMode::Search {
             return Some(Chosen::Text(typed));
         }
     }
 }
 
-async fn fill_in(form: &Form, input: &mut Input) -> Option<Filled> {
-    say(format!(
-        "MCP server {} asks, and your answer goes to it:\n  {}\n",
-        form.server,
-        form.message.replace('\n', "\n  ")
-    ));
-    if !is_yes(&line("Answer it? y or n: ", input).await?) {
+async fn fill_in(form: &Form, input: &mut LineReader) -> Option<Filled> {
+    let message = form.message.replace('\n', "\n  ");
+    say(format!("MCP server {} asks, and your answer goes to it:\n  {message}\n", form.server));
+    if !is_yes(&prompt_line("Answer it? y or n: ", input).await?) {
         return Some(Filled::Declined);
     }
     let mut given = serde_json::Map::new();
@@ -161,23 +159,22 @@ async fn fill_in(form: &Form, input: &mut Input) -> Option<Filled> {
         };
         given.extend(value.map(|value| (field.name.clone(), value)));
     }
-    let sends =
-        is_yes(&line(&format!("Send {}? y or n: ", Value::from(given.clone())), input).await?);
+    let sends = is_yes(
+        &prompt_line(&format!("Send {}? y or n: ", Value::from(given.clone())), input).await?,
+    );
     Some(if sends { Filled::Sent(given) } else { Filled::Declined })
 }
 
-async fn value_of(field: &FormField, input: &mut Input) -> Option<Option<Value>> {
-    say(format!(
-        "{}, {}. {}\n",
-        field.title,
-        if field.is_required { "required" } else { "optional" },
-        field.description
-    ));
+/// Asks for one field. The outer `None` means that the input has ended, and the inner one that the
+/// field was left empty.
+async fn value_of(field: &FormField, input: &mut LineReader) -> Option<Option<Value>> {
+    let need = if field.is_required { "required" } else { "optional" };
+    say(format!("{}, {need}. {}\n", field.title, field.description));
     let (Kind::OneOf(all) | Kind::SomeOf(all)) = &field.input else {
-        return Some(field.read(&line("Value: ", input).await?));
+        return Some(field.read(&prompt_line("Value: ", input).await?));
     };
     list(all.iter().map(|(label, _)| label.clone()));
-    let typed = line("Number: ", input).await?;
+    let typed = prompt_line("Number: ", input).await?;
     let mut chosen =
         typed.split([' ', ',']).filter_map(|number| Some(all[index(number, all.len())?].1.clone()));
     Some(if matches!(field.input, Kind::OneOf(_)) {
@@ -187,24 +184,21 @@ async fn value_of(field: &FormField, input: &mut Input) -> Option<Option<Value>>
     })
 }
 
-async fn read(review: &Review, input: &mut Input) -> Option<Vec<usize>> {
+/// Shows each page of a review, and returns those that the user accepts.
+async fn review_pages(review: &Review, input: &mut LineReader) -> Option<Vec<usize>> {
     let mut accepted = Vec::new();
     for (at, page) in review.pages.iter().enumerate() {
-        say(format!(
-            "{}, {} of {}: {}, {}\n",
-            review.server,
-            at + 1,
-            review.pages.len(),
-            page.title.replace('\n', " "),
-            page.status
-        ));
+        let position = format!("{} of {}", at + 1, review.pages.len());
+        let title = page.title.replace('\n', " ");
+        say(format!("{}, {position}: {title}, {}\n", review.server, page.status));
         for flag in &page.flagged {
-            say(format!("Text aimed at the agent: {flag}\n"));
+            say(format!("Possible prompt injection: {flag}\n"));
         }
         say(page_text(page));
-        match line("Accept it? y, n, or q to stop: ", input).await? {
+        match prompt_line("Accept it? y, n, or q to stop: ", input).await? {
             typed if typed == "q" => break,
-            typed => accepted.extend(is_yes(&typed).then_some(at)),
+            typed if is_yes(&typed) => accepted.push(at),
+            _ => {}
         }
     }
     Some(accepted)

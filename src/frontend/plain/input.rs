@@ -1,4 +1,4 @@
-//! The lines that the user types.
+//! Reads the lines that the user types in the plain REPL.
 
 use std::{
     io::{self, BufRead},
@@ -8,32 +8,36 @@ use std::{
 use rustix::termios::{self, LocalModes, OptionalActions};
 use tokio::sync::mpsc;
 
-use crate::protocol::SETTLE;
+use crate::protocol::TYPEAHEAD_DELAY;
 
-/// Lines that come this close together were pasted, and are one input.
+/// Lines that arrive this close together were pasted, and count as one input.
 const PASTE_GAP: Duration = Duration::from_millis(30);
 
-pub struct Input {
+/// Reads stdin, and tells answers to questions from text that was typed ahead or pasted.
+pub struct LineReader {
     lines: mpsc::UnboundedReceiver<(Instant, String)>,
-    /// What has come of the next input, and when it began.
+    /// The part of the next input that has arrived, and when it began.
     gathered: Option<(Instant, String)>,
-    early: Vec<String>,
+    /// Input that arrived during a question, but is not its answer.
+    typed_ahead: Vec<String>,
 }
 
-impl Input {
+impl LineReader {
+    /// Starts reading stdin in the background.
     pub fn start() -> Self {
         let (sender, lines) = mpsc::unbounded_channel();
         // A plain thread, which cannot keep the process from exiting.
         std::thread::spawn(move || {
-            let lines = io::stdin().lock().split(b'\n').map_while(Result::ok);
-            lines
-                .map(|line| String::from_utf8_lossy(&line).into_owned())
-                .try_for_each(|line| sender.send((Instant::now(), line)))
+            for line in io::stdin().lock().split(b'\n').map_while(Result::ok) {
+                if sender.send((Instant::now(), String::from_utf8_lossy(&line).into())).is_err() {
+                    break;
+                }
+            }
         });
-        Self { lines, gathered: None, early: Vec::new() }
+        Self { lines, gathered: None, typed_ahead: Vec::new() }
     }
 
-    /// `None` at the end of the input.
+    /// Returns the next line or paste, or `None` at the end of the input.
     pub async fn next(&mut self) -> Option<String> {
         self.timed().await.map(|(_, text)| text)
     }
@@ -50,33 +54,36 @@ impl Input {
         self.gathered.take()
     }
 
-    /// One line that was typed for the question just shown. Any other is kept for [`Self::early`].
+    /// Returns a single line that was typed after the user could have read the question shown at
+    /// `asked`. Other input is kept for [`Self::take_typed_ahead`].
     pub async fn answer(&mut self, asked: Instant) -> Option<String> {
         loop {
             match self.timed().await? {
-                (at, line) if at > asked + SETTLE && !line.contains('\n') => {
+                (at, line) if at > asked + TYPEAHEAD_DELAY && !line.contains('\n') => {
                     return Some(line.trim().into());
                 }
-                (_, other) => self.early.push(other),
+                (_, other) => self.typed_ahead.push(other),
             }
         }
     }
 
-    /// Whatever comes next, since nothing that may be a secret must be kept for a message.
+    /// Returns the next input, however early it came, because text that may be a secret must never
+    /// be kept and sent as a message.
     pub async fn secret(&mut self) -> Option<String> {
         Some(self.next().await?.trim().into())
     }
 
-    /// What was typed round a question, and is no answer to it.
-    pub fn early(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.early)
+    /// Takes the input that arrived during a question, but was not its answer.
+    pub fn take_typed_ahead(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.typed_ahead)
     }
 }
 
-/// While this lives, what is typed is not shown.
-pub struct Unseen(Option<termios::Termios>);
+/// A guard that hides what the user types until it is dropped.
+pub struct HiddenInput(Option<termios::Termios>);
 
-impl Unseen {
+impl HiddenInput {
+    /// Turns the terminal's echo off.
     pub fn start() -> Self {
         let before = termios::tcgetattr(io::stdin()).ok();
         if let Some(mut hidden) = before.clone() {
@@ -87,7 +94,7 @@ impl Unseen {
     }
 }
 
-impl Drop for Unseen {
+impl Drop for HiddenInput {
     fn drop(&mut self) {
         if let Some(before) = &self.0 {
             let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, before);

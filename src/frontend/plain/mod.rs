@@ -1,94 +1,90 @@
-//! The REPL in plain lines, for dumb terminals and screen readers: nothing is redrawn, and no escape is written.
+//! The plain REPL, for dumb terminals and screen readers. It prints lines, redraws nothing and
+//! writes no escape sequences.
 
 mod dialogs;
 mod input;
 
 use std::io::{self, Write};
 
-use super::scheduler::{Finished, Scheduler, Submitted};
+use super::scheduler::{FinishedWork, Scheduler, Submitted};
 use crate::{
     commands::{self, ReplJob},
-    engine::{Conversation, Options, Signals},
+    engine::{Conversation, EngineOptions, Signals},
     protocol::{Addressed, Event, Events},
-    render::{self, Tone, turn},
+    render::{self, Report, turn},
     text,
 };
-use input::Input;
+use input::LineReader;
 
-struct Repl<'a> {
+/// The state of the plain REPL.
+struct PlainRepl<'a> {
     conversation: &'a Conversation,
     signals: &'a Signals,
     scheduler: Scheduler<'a>,
-    input: Input,
-    /// The end of the reply, which is printed when its line is whole.
+    input: LineReader,
+    /// The last line of the model's reply, which is printed once it is complete.
     unfinished: String,
+    /// The last progress message, so that it is not printed twice in a row.
     doing: String,
 }
 
-pub async fn converse(
+/// Runs the plain REPL until the user quits.
+pub async fn run_repl(
     conversation: &Conversation,
     events: &mut Events,
-    options: &Options,
+    options: &EngineOptions,
     prompt: Option<String>,
     signals: &Signals,
 ) {
-    say(format!(
-        "weir {}, in {}. /help lists the commands.\n",
-        env!("CARGO_PKG_VERSION"),
-        conversation.project.workspace.start().display()
-    ));
+    let folder = conversation.project.workspace.start().display();
+    say(format!("weir {}, in {folder}. /help lists the commands.\n", env!("CARGO_PKG_VERSION")));
     let in_use = conversation.model().map(|model| format!("Using {}.", model.name()));
-    if let Some(model) = commands::found(conversation).or(in_use) {
+    if let Some(model) = commands::found_model_notice(conversation).or(in_use) {
         say(model + "\n");
     }
-    let repl = Repl {
+    let first_jobs = ReplJob::at_startup(conversation, options, prompt);
+    let repl = PlainRepl {
         conversation,
         signals,
-        scheduler: Scheduler::new(
-            conversation,
-            signals,
-            ReplJob::first(conversation, options, prompt),
-        ),
-        input: Input::start(),
+        scheduler: Scheduler::new(conversation, signals, first_jobs),
+        input: LineReader::start(),
         unfinished: String::new(),
         doing: String::new(),
     };
     repl.run(events).await;
 }
 
+/// Prints `text` at once, with secrets masked and control characters escaped.
 fn say(text: impl ToString) {
     let mut stdout = io::stdout().lock();
-    drop(
-        stdout
-            .write_all(text::printable(&text.to_string()).as_bytes())
-            .and_then(|()| stdout.flush()),
-    );
+    let text = text::printable(&text.to_string());
+    drop(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()));
 }
 
-impl Repl<'_> {
+impl PlainRepl<'_> {
     async fn run(mut self, events: &mut Events) {
         let mut has_prompted = false;
         loop {
-            for line in self.input.early() {
+            for line in self.input.take_typed_ahead() {
                 self.submit(&line);
             }
-            if self.scheduler.has_left() {
+            if self.scheduler.has_quit() {
                 return;
             }
             if let Some(job) = self.scheduler.start_next_job() {
                 self.signals.divert_interrupt(Some(job.cancel));
             }
-            let is_staying = !self.scheduler.is_leaving();
+            let is_staying = !self.scheduler.is_quitting();
             if is_staying && self.scheduler.is_idle() && !has_prompted {
                 has_prompted = true;
                 say("> ");
             }
             tokio::select! {
                 biased;
-                () = self.signals.stop.cancelled(), if is_staying => self.scheduler.leave(),
+                () = self.signals.stop.cancelled(), if is_staying => self.scheduler.quit(),
                 Some(Addressed { event, .. }) = events.recv() => self.show(event).await,
                 finished = self.scheduler.next() => {
-                    // What the work has said on its way comes before its report.
+                    // Show the work's remaining events before its report.
                     while let Ok(Addressed { event, .. }) = events.try_recv() {
                         self.show(event).await;
                     }
@@ -100,18 +96,18 @@ impl Repl<'_> {
                     has_prompted = false;
                     match line {
                         Some(line) => self.submit(&line),
-                        None => self.scheduler.leave(),
+                        None => self.scheduler.quit(),
                     }
                 }
             }
         }
     }
 
-    fn finish(&mut self, finished: Finished<'_>) {
+    fn finish(&mut self, finished: FinishedWork<'_>) {
         self.end_reply();
         match finished {
-            Finished::Task(report) => say(report),
-            Finished::Job { report, not_run } => {
+            FinishedWork::Task(report) => say(report),
+            FinishedWork::Job { report, not_run } => {
                 self.signals.divert_interrupt(None);
                 say(report);
                 for job in not_run {
@@ -130,7 +126,7 @@ impl Repl<'_> {
             Submitted::Message | Submitted::Scheduled => {}
             Submitted::Show(report) | Submitted::Help(report) => say(report),
             Submitted::Copy(_) => say("There is no clipboard in plain mode.\n"),
-            Submitted::Quit => self.scheduler.leave(),
+            Submitted::Quit => self.scheduler.quit(),
         }
     }
 
@@ -150,25 +146,26 @@ impl Repl<'_> {
             self.end_reply();
         }
         match event {
-            _ if let Some(news) = turn::news(&event) => say(news),
+            _ if let Some(news) = turn::notice_line(&event) => say(news),
             Event::CallEnded(call) => {
-                let excerpt = call.excerpt.iter().fold(turn::call(&call), |report, line| {
-                    report.text(Tone::Plain, format!("  {line}"))
-                });
-                say(call
-                    .diff
-                    .iter()
-                    .fold(excerpt, |report, diff| report.then(render::diff_lines(&diff.lines))));
+                say(turn::call_line(&call));
+                for line in &call.excerpt {
+                    say(Report::plain(format!("  {line}")));
+                }
+                if let Some(diff) = &call.diff {
+                    say(render::diff_lines(&diff.lines));
+                }
             }
             Event::Link { text, url } => say(format!("{text}\n{url}\n")),
             Event::Plan(steps) => say(turn::checklist(&steps)),
-            Event::Recalled(text) => say(text + "\n"),
-            Event::Said(text) => say(format!("You: {text}\n")),
-            Event::Compose(text) => say(format!("It was: {text}\n")),
-            Event::Working(doing) if std::mem::replace(&mut self.doing, doing.clone()) != doing => {
-                say(doing + "\n")
+            Event::EarlierReply(text) => say(text + "\n"),
+            Event::UserMessage(text) => say(format!("You: {text}\n")),
+            Event::TextToEdit(text) => say(format!("The message was: {text}\n")),
+            Event::Working(doing) if doing != self.doing => {
+                say(format!("{doing}\n"));
+                self.doing = doing;
             }
-            event if !self.scheduler.is_leaving() => {
+            event if !self.scheduler.is_quitting() => {
                 let notify = self.conversation.engine.config().notify;
                 let answering = dialogs::answer(event, &mut self.input, notify);
                 tokio::select! {

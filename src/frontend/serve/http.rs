@@ -1,4 +1,4 @@
-//! `weir serve`: automations with no terminal, and a way to fire a skill from outside.
+//! `weir serve`: runs automations without a terminal, and fires skills on HTTP requests.
 
 use std::{convert::Infallible, net::Ipv4Addr, path::Path};
 
@@ -11,24 +11,27 @@ use tokio::net::TcpListener;
 use crate::{
     egress::inbound,
     engine::{
-        self, Conversation, Fired, LARGEST_PAYLOAD, Options, Presence, Purpose, Setup, Signals,
+        self, Conversation, EngineOptions, EnginePurpose, FiredSkill, MAX_PAYLOAD_BYTES, Setup,
+        Signals, UserPresence,
     },
     error::{Error, Result},
-    frontend::headless::{Driver, Format, progress},
-    render::{Report, Tone},
+    frontend::headless::{HeadlessDriver, OutputFormat, print_progress},
+    render::Report,
     store,
     text::{self, mask},
 };
 
-const SHORTEST_TOKEN: usize = 16;
+const MIN_TOKEN_LENGTH: usize = 16;
 
-type Refusal = (StatusCode, String);
+/// The status and the message with which a request is rejected.
+type HttpRejection = (StatusCode, String);
 
+/// Serves on the loopback `port` until a signal stops weir.
 pub async fn run(
     setup: Setup,
-    options: &Options,
+    options: &EngineOptions,
     port: u16,
-    format: Format,
+    format: OutputFormat,
     signals: &Signals,
 ) -> Result<()> {
     if setup.config.automations.is_empty() && setup.config.hooks.is_empty() {
@@ -36,17 +39,18 @@ pub async fn run(
             .hint(format!("Add `automations` to {}.", setup.config.source.path.display())));
     }
     let (conversation, events) =
-        engine::start(setup, options, Presence::Unattended, Purpose::Conversation).await?;
-    let mut driver = Driver::new(&conversation, events, format, signals);
+        engine::start(setup, options, UserPresence::Unattended, EnginePurpose::Conversation)
+            .await?;
+    let mut driver = HeadlessDriver::new(&conversation, events, format, signals);
     let served = serve(&conversation, &mut driver, port, signals).await;
-    driver.wind_up().await;
+    driver.end_session().await;
     driver.close().await;
     served
 }
 
 async fn serve(
     conversation: &Conversation,
-    driver: &mut Driver<'_>,
+    driver: &mut HeadlessDriver<'_>,
     port: u16,
     signals: &Signals,
 ) -> Result<()> {
@@ -57,25 +61,20 @@ async fn serve(
         Error::failed(problem).because(error).hint("Choose another with --port.")
     };
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(cannot_listen)?;
-    let (address, file) = (listener.local_addr().map_err(cannot_listen)?, token_file.display());
-    progress(&Report::of(
-        Tone::Plain,
-        format!(
-            "Listening for POST http://{address}/api/skills/NAME/fire\nThe bearer token is in {file}"
-        ),
-    ));
+    let address = listener.local_addr().map_err(cannot_listen)?;
+    print_progress(&Report::plain(format!(
+        "Listening for POST http://{address}/api/skills/NAME/fire\nThe bearer token is in {}",
+        token_file.display()
+    )));
 
     let requests = inbound::answer_until(&listener, async |request| {
         (response(fire(conversation, &token, request).await), None::<Infallible>)
     });
     let work = async {
         loop {
-            while driver.attend_and_deliver().await?.is_some() {}
-            if driver
-                .drive(signals.stop.run_until_cancelled(conversation.engine.agenda.wait_for_work()))
-                .await
-                .is_none()
-            {
+            while driver.run_next_and_print().await?.is_some() {}
+            let more_work = conversation.engine.automation_queue.wait_for_work();
+            if driver.drive(signals.stop.run_until_cancelled(more_work)).await.is_none() {
                 return Ok(());
             }
         }
@@ -83,30 +82,32 @@ async fn serve(
     tokio::select! { done = work => done, never = requests => match never {} }
 }
 
-/// The first start makes the token. Digests are compared, so the time taken tells nothing of it.
+/// Returns the digest of the bearer token, and creates the token on the first start. Digests are
+/// compared instead of tokens, so that the time taken reveals nothing about the token.
 fn token_digest(path: &Path) -> Result<String> {
-    store::create_private(path, text::hex(&text::random::<32>()).as_bytes())
+    store::create_private(path, text::hex(&text::random_bytes::<32>()).as_bytes())
         .map_err(|error| Error::io("write", path, error))?;
     let token = store::read_text(path)?.unwrap_or_default();
-    if token.trim().len() < SHORTEST_TOKEN {
-        let problem =
-            format!("the token in {} is shorter than {SHORTEST_TOKEN} characters", path.display());
+    if token.trim().len() < MIN_TOKEN_LENGTH {
+        let problem = format!(
+            "the token in {} is shorter than {MIN_TOKEN_LENGTH} characters",
+            path.display()
+        );
         return Err(Error::usage(problem).hint("Delete the file, and weir makes a new one."));
     }
     mask::remember("serve-token", &token);
     Ok(text::digest(token.trim()))
 }
 
+/// Checks a request's token, path, method and size, and fires the skill that it names.
 async fn fire(
     conversation: &Conversation,
     token: &str,
     request: Request<Incoming>,
-) -> Result<Fired, Refusal> {
+) -> Result<FiredSkill, HttpRejection> {
     let (head, body) = request.into_parts();
-    let given = head
-        .headers
-        .get(header::AUTHORIZATION)
-        .and_then(|value| value.to_str().ok()?.split_once(' '));
+    let authorization = head.headers.get(header::AUTHORIZATION);
+    let given = authorization.and_then(|value| value.to_str().ok()?.split_once(' '));
     if !given.is_some_and(|(scheme, given)| {
         scheme.eq_ignore_ascii_case("bearer") && text::digest(given.trim()) == token
     }) {
@@ -120,44 +121,31 @@ async fn fire(
         return Err((StatusCode::METHOD_NOT_ALLOWED, "use POST".into()));
     }
     let too_large = |_| {
-        (
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("send a whole payload of up to {} KiB", LARGEST_PAYLOAD >> 10),
-        )
+        let advice = format!("send a whole payload of up to {} KiB", MAX_PAYLOAD_BYTES >> 10);
+        (StatusCode::PAYLOAD_TOO_LARGE, advice)
     };
     let payload =
-        Limited::new(body, LARGEST_PAYLOAD).collect().await.map_err(too_large)?.to_bytes();
-    let skill = conversation
-        .engine
-        .config()
-        .skills
-        .named(skill)
-        .map_err(|error| (StatusCode::NOT_FOUND, error.to_string()))?;
-    conversation
-        .engine
-        .fire(&skill, &text::decode(&payload))
-        .map_err(|error| (StatusCode::PAYLOAD_TOO_LARGE, error.to_string()))
+        Limited::new(body, MAX_PAYLOAD_BYTES).collect().await.map_err(too_large)?.to_bytes();
+    let skill = conversation.engine.config().skills.named(skill);
+    let skill = skill.map_err(|error| (StatusCode::NOT_FOUND, error.to_string()))?;
+    let fired = conversation.engine.fire(&skill, &text::decode(&payload));
+    fired.map_err(|error| (StatusCode::PAYLOAD_TOO_LARGE, error.to_string()))
 }
 
-fn response(fired: Result<Fired, Refusal>) -> Response<String> {
+fn response(fired: Result<FiredSkill, HttpRejection>) -> Response<String> {
     let (status, body): (_, Value) = match fired {
-        Ok(Fired { events, posted }) => {
-            let status = if posted.dropped > 0 {
-                StatusCode::TOO_MANY_REQUESTS
-            } else {
-                StatusCode::ACCEPTED
-            };
+        Ok(FiredSkill { events, posted }) => {
+            let is_full = posted.dropped > 0;
+            let status = if is_full { StatusCode::TOO_MANY_REQUESTS } else { StatusCode::ACCEPTED };
             (status, json!({"events": events, "queued": posted.queued, "dropped": posted.dropped}))
         }
         Err((status, why)) => (status, json!({"error": why})),
     };
     let mut response = inbound::respond(status, "application/json", text::json_line(&body));
-    response.headers_mut().extend(match status {
-        StatusCode::UNAUTHORIZED => {
-            Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))
-        }
-        StatusCode::METHOD_NOT_ALLOWED => Some((header::ALLOW, HeaderValue::from_static("POST"))),
-        _ => None,
-    });
+    if status == StatusCode::UNAUTHORIZED {
+        response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    } else if status == StatusCode::METHOD_NOT_ALLOWED {
+        response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("POST"));
+    }
     response
 }

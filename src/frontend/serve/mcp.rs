@@ -1,4 +1,4 @@
-//! `weir mcp serve`: other programs give weir's agents tasks, one at a time.
+//! `weir mcp serve`: lets other programs give tasks to weir's agents, which run one at a time.
 
 use std::io::{self, IsTerminal};
 
@@ -8,33 +8,35 @@ use tokio::sync::mpsc;
 
 use super::{
     elicit::Elicitation,
-    protocol::{Agents, Order, Step},
+    protocol::{AgentServer, AgentTask, TaskUpdate},
 };
 use crate::{
-    engine::{self, Conversation, Options, Presence, Prompt, Purpose, Setup, Signals},
+    engine::{
+        self, Conversation, EngineOptions, EnginePurpose, Setup, Signals, TurnPrompt, UserPresence,
+    },
     error::Result,
-    frontend::headless::{self, Driver, Format, progress},
-    mcp::LARGEST_MESSAGE,
+    frontend::headless::{self, HeadlessDriver, OutputFormat, print_progress},
+    mcp::MAX_MESSAGE_BYTES,
     protocol::Event,
-    render::{Report, Tone, turn},
+    render::{Report, turn},
     session::{Receipt, TurnEnding},
     text::{self, mask},
 };
 
-pub async fn run(setup: Setup, options: &Options, signals: &Signals) -> Result<()> {
+/// Serves MCP on stdio until the client disconnects or a signal stops weir.
+pub async fn run(setup: Setup, options: &EngineOptions, signals: &Signals) -> Result<()> {
     let (conversation, events) =
-        engine::start(setup, options, Presence::Attended, Purpose::Service).await?;
+        engine::start(setup, options, UserPresence::Attended, EnginePurpose::Service).await?;
     if io::stdin().is_terminal() {
-        progress(&Report::of(
-            Tone::Faint,
-            "This is an MCP server on stdio, for another program to start. Ctrl+C ends it.",
-        ));
+        let notice =
+            "This is an MCP server on stdio, for another program to start. Ctrl+C ends it.";
+        print_progress(&Report::faint(notice));
     }
-    let (sender, mut orders) = mpsc::unbounded_channel();
+    let (sender, mut tasks) = mpsc::unbounded_channel();
     let transport = AsyncRwTransport::new_server(tokio::io::stdin(), tokio::io::stdout())
-        .with_max_line_length(LARGEST_MESSAGE);
-    let (agents, stop) =
-        (Agents::new(conversation.engine.watch_config(), sender), signals.stop.clone());
+        .with_max_line_length(MAX_MESSAGE_BYTES);
+    let agents = AgentServer::new(conversation.engine.watch_config(), sender);
+    let stop = signals.stop.clone();
     tokio::spawn(async move {
         if let Ok(service) = agents.serve(transport).await {
             drop(service.waiting().await);
@@ -42,75 +44,72 @@ pub async fn run(setup: Setup, options: &Options, signals: &Signals) -> Result<(
         stop.cancel();
     });
 
-    let (mut driver, mut has_connected) =
-        (Driver::new(&conversation, events, Format::Answer, signals), false);
+    let mut driver = HeadlessDriver::new(&conversation, events, OutputFormat::Answer, signals);
+    let mut has_connected = false;
     while !signals.stop.is_cancelled() {
         let next = async {
             tokio::select! {
-                Some(order) = orders.recv() => Some(order),
-                () = conversation.engine.agenda.wait_for_work() => None,
+                Some(task) = tasks.recv() => Some(task),
+                () = conversation.engine.automation_queue.wait_for_work() => None,
                 () = signals.stop.cancelled() => None,
             }
         };
-        if let Some(order) = driver.drive(next).await.filter(|order| !order.cancel.is_cancelled()) {
-            // Not at the start, or a config that lists this very command as a server would start weirs without end.
+        if let Some(task) = driver.drive(next).await.filter(|task| !task.cancel.is_cancelled()) {
+            // Connect to MCP servers only at the first task. Otherwise a config that lists this
+            // very command as a server would start weir processes without end.
             if !std::mem::replace(&mut has_connected, true) {
-                conversation.project.hub.apply(&conversation.engine.config());
+                conversation.project.hub.apply_config(&conversation.engine.config());
             }
-            carry_out(&conversation, &mut driver, order, signals).await;
+            run_task(&conversation, &mut driver, task, signals).await;
         }
-        driver.work_off().await;
+        driver.run_all_queued().await;
     }
-    driver.wind_up().await;
+    driver.end_session().await;
     driver.close().await;
     Ok(())
 }
 
-async fn carry_out(
+/// Runs one task as a turn, and sends its progress, questions and result to the request's handler.
+async fn run_task(
     conversation: &Conversation,
-    driver: &mut Driver<'_>,
-    Order { agent, prompt, cancel, steps }: Order,
+    driver: &mut HeadlessDriver<'_>,
+    AgentTask { agent, prompt, cancel, updates: steps }: AgentTask,
     signals: &Signals,
 ) {
-    let tell =
-        |event| match event {
-            Event::CallEnded(call) => drop(steps.send(Step::Progress(text::printable_line(
-                turn::call(&call).to_string().trim_end(),
-            )))),
-            // Nobody is there to bring the question back.
-            Event::Paused { .. } => cancel.cancel(),
-            event => {
-                if let Some(question) = Elicitation::of(event) {
-                    drop(steps.send(Step::Ask(question)));
-                }
+    let forward = |event| match event {
+        Event::CallEnded(call) => {
+            let line = text::printable_line(turn::call_line(&call).to_string().trim_end());
+            drop(steps.send(TaskUpdate::Progress(line)));
+        }
+        // A question has timed out, and nobody is there to ask for it again.
+        Event::Paused { .. } => cancel.cancel(),
+        event => {
+            if let Some(question) = Elicitation::of(event) {
+                drop(steps.send(TaskUpdate::Ask(question)));
             }
-        };
+        }
+    };
     let stopped = async {
         signals.stop.cancelled().await;
         cancel.cancel();
         std::future::pending().await
     };
-    let turn = conversation.run_automation(
-        &agent,
-        Prompt { text: prompt, is_users: false, attached: None },
-        &cancel,
-    );
-    let receipt = driver
-        .drive_for(
-            async {
-                tokio::select! { receipt = turn => receipt, never = stopped => never }
-            },
-            tell,
-        )
-        .await;
-    drop(steps.send(Step::Done(result(&receipt))));
+    let prompt = TurnPrompt { text: prompt, is_from_user: false, attached: None };
+    let turn = conversation.run_automation(&agent, prompt, &cancel);
+    let work = async {
+        tokio::select! { receipt = turn => receipt, never = stopped => never }
+    };
+    let receipt = driver.drive_with_listener(work, forward).await;
+    drop(steps.send(TaskUpdate::Done(result(&receipt))));
 }
 
+/// Converts a turn's receipt into the result of an MCP tool call.
 fn result(receipt: &Receipt) -> Value {
     let as_content = |text: String| json!({"type": "text", "text": mask::apply(&text)});
-    let content = Vec::from_iter(turn::account(receipt).map(as_content));
-    let whole = headless::result(receipt, &receipt.answer);
-    // By way of text, which is where credentials are masked.
-    let whole = serde_json::from_str::<Value>(&text::json_line(&whole)).ok();
-    json!({"content": content, "structuredContent": whole, "isError": receipt.ending != TurnEnding::Answered})
+    let content = Vec::from_iter(turn::full_summary(receipt).map(as_content));
+    let structured = headless::result(receipt, &receipt.answer);
+    // Go through text, because that is where credentials are masked.
+    let structured = serde_json::from_str::<Value>(&text::json_line(&structured)).ok();
+    let is_error = receipt.ending != TurnEnding::Answered;
+    json!({"content": content, "structuredContent": structured, "isError": is_error})
 }

@@ -1,9 +1,10 @@
-//! The rows above the composer while a job runs: its calls, their latest output, and the checklist.
+//! The rows above the input box while a job runs: its calls, their latest output, and the model's
+//! checklist.
 
 use std::time::{Duration, Instant};
 
 use super::{
-    para::{Para, Row, piece},
+    paragraph::{Paragraph, ScreenRow, piece},
     style,
 };
 use crate::{
@@ -13,17 +14,21 @@ use crate::{
 };
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
+/// How long each frame of the spinner is shown.
 pub const SPINNER_FRAME: Duration = Duration::from_millis(100);
 const PLAN_ROWS: usize = 8;
 
+/// What the running job is doing, as far as its events have shown.
 pub struct Activity {
     pub started: Instant,
-    /// Whether a message can steer it.
+    /// Whether the job is a turn, which a message can steer.
     pub is_turn: bool,
     pub plan: Vec<PlanStep>,
+    /// When the timer on screen started.
     since: Instant,
+    /// The text next to the spinner while no call is running.
     doing: String,
-    /// When the next try is.
+    /// When a failed request will be tried again.
     waits_until: Option<Instant>,
     calls: Vec<RunningCall>,
 }
@@ -37,25 +42,25 @@ struct RunningCall {
 }
 
 impl Activity {
+    /// Starts tracking a job that has just begun.
     pub fn new(is_turn: bool) -> Self {
-        let (now, (plan, calls)) = (Instant::now(), Default::default());
         Self {
-            started: now,
+            started: Instant::now(),
             is_turn,
-            plan,
-            since: now,
+            plan: Vec::new(),
+            since: Instant::now(),
             doing: "starting".into(),
             waits_until: None,
-            calls,
+            calls: Vec::new(),
         }
     }
 
+    /// Updates what is shown from one of the job's events.
     pub fn on_event(&mut self, event: &Event) {
-        // The timer stands beside the first of the calls that are running.
-        let is_first = self.calls.is_empty();
         let mut now_doing = |doing: &str, waits_until| {
-            (self.doing, self.since, self.waits_until) =
-                (doing.into(), Instant::now(), waits_until);
+            self.doing = doing.into();
+            self.since = Instant::now();
+            self.waits_until = waits_until;
         };
         match event {
             Event::Requested => now_doing("waiting for the model", None),
@@ -66,14 +71,12 @@ impl Activity {
             Event::Hook => now_doing("running a hook", None),
             Event::Text(_) => self.doing = "writing".into(),
             Event::CallStarted { id, tool, subject } => {
-                if is_first {
+                // The timer is shown next to the first of the running calls.
+                if self.calls.is_empty() {
                     now_doing("working", None);
                 }
-                self.calls.push(RunningCall {
-                    id: id.clone(),
-                    label: format!("{tool} {}", turn::subject(subject)),
-                    ..RunningCall::default()
-                });
+                let label = format!("{tool} {}", turn::one_line(subject));
+                self.calls.push(RunningCall { id: id.clone(), label, ..RunningCall::default() });
             }
             Event::Progress { id, text } => {
                 for call in self.call(id) {
@@ -95,20 +98,16 @@ impl Activity {
         self.calls.iter_mut().filter(move |call| call.id == id)
     }
 
-    pub fn rows(&self, width: usize) -> Vec<Row> {
+    /// Lays out the checklist, and a line with a spinner for each running call.
+    pub fn rows(&self, width: usize) -> Vec<ScreenRow> {
         let elapsed = self.since.elapsed();
         let frame =
             SPINNER[(elapsed.as_millis() / SPINNER_FRAME.as_millis()) as usize % SPINNER.len()];
-        let hint = match self.waits_until {
-            Some(until) => format!(
-                " {}s · Esc interrupts",
-                until.saturating_duration_since(Instant::now()).as_secs() + 1
-            ),
-            None => format!(
-                " · {} · Esc interrupts",
-                text::seconds(Duration::from_secs(elapsed.as_secs()))
-            ),
+        let timer = match self.waits_until {
+            Some(at) => format!(" {}s", at.saturating_duration_since(Instant::now()).as_secs() + 1),
+            None => format!(" · {}", text::seconds(Duration::from_secs(elapsed.as_secs()))),
         };
+        let hint = timer + " · Esc interrupts";
         let line = |doing: &str, progress: &str, hint: &str| {
             let room = width.saturating_sub(hint.len() + 3);
             let progress = if progress.is_empty() {
@@ -117,34 +116,25 @@ impl Activity {
                 format!(" · {}", text::clip(progress, room / 2))
             };
             let doing = doing.trim_end();
-            let kept = doing
-                .char_indices()
-                .nth(room.saturating_sub(progress.len()).max(12))
-                .map_or(doing.len(), |(at, _)| at);
-            let parts = [
-                (format!("{frame} "), style::ACCENT),
-                (text::clip(doing, kept).into(), style::PLAIN),
-                (progress, style::ACCENT),
-                (hint.into(), style::FAINT),
-            ];
-            Para::new(parts.map(|(text, style)| piece(text, style)))
+            let most_chars = room.saturating_sub(progress.len()).max(12);
+            let kept = doing.char_indices().nth(most_chars).map_or(doing.len(), |(at, _)| at);
+            Paragraph::new([
+                piece(format!("{frame} "), style::ACCENT),
+                piece(text::clip(doing, kept), style::PLAIN),
+                piece(progress, style::ACCENT),
+                piece(hint, style::FAINT),
+            ])
         };
-        let first_open = self
-            .plan
-            .iter()
-            .position(|step| step.state != StepState::Done)
-            .unwrap_or(self.plan.len());
+        let first_open = self.plan.iter().take_while(|step| step.state == StepState::Done).count();
         let skipped = first_open.saturating_sub(1).min(self.plan.len().saturating_sub(PLAN_ROWS));
-        let mut paras: Vec<Para> =
-            Para::of_report(turn::checklist(&self.plan[skipped..])).take(PLAN_ROWS).collect();
-        paras.extend(self.calls.is_empty().then(|| line(&self.doing, "", &hint)));
+        let mut paras: Vec<Paragraph> =
+            Paragraph::of_report(turn::checklist(&self.plan[skipped..])).take(PLAN_ROWS).collect();
+        if self.calls.is_empty() {
+            paras.push(line(&self.doing, "", &hint));
+        }
         for (index, call) in self.calls.iter().enumerate() {
             paras.push(line(&call.label, &call.progress, if index == 0 { &hint } else { "" }));
-            paras.extend(
-                call.output
-                    .iter()
-                    .map(|line| Para::text(line, style::FAINT).led_by("  │ ", style::FAINT)),
-            );
+            paras.extend(call.output.iter().map(Paragraph::output_line));
         }
         paras.iter().map(|para| para.row(width)).collect()
     }

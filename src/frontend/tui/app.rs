@@ -1,89 +1,91 @@
-//! The REPL's state, how events change it, and what it looks like.
+//! The state of the full REPL, how events change it, and how it is drawn. Keys are handled in
+//! `keys`.
 
 use std::{io, time::Duration};
 
 use super::{
     activity::{Activity, SPINNER_FRAME},
-    completion::Completion,
-    composer::Composer,
+    completion::SuggestionList,
     dialog::Dialog,
-    history::History,
-    para::{Para, Row, piece},
-    screen::{Caret, Live, Screen, Size},
+    history::InputHistory,
+    input_box::InputBox,
+    paragraph::{Paragraph, ScreenRow, piece},
+    screen::{Caret, LiveRegion, Screen, Size},
+    scrollback::Scrollback,
     status::status_line,
     style,
-    transcript::Transcript,
 };
 use crate::{
     commands,
     engine::Conversation,
-    frontend::scheduler::{Finished, Scheduler},
-    protocol::{Addressed, Event, Events, Typing},
-    render::{Report, Tone, turn},
+    frontend::scheduler::{FinishedWork, Scheduler},
+    protocol::{Addressed, Event, Events, TypingMode},
+    render::{Report, turn},
     text,
 };
 
-const COMPOSER_ROWS: usize = 10;
-/// After this long the user has probably looked away.
+const INPUT_BOX_ROWS: usize = 10;
+/// After a job has run this long, the user has probably looked away, and is notified when it ends.
 const LONG_JOB: Duration = Duration::from_secs(10);
 
-pub struct App<'a> {
+/// The state of the full REPL.
+///
+/// Finished output goes through `transcript` to the scrollback. Below it is the live region, with
+/// either the input box or one dialog, and then the status line.
+pub struct TuiApp<'a> {
     pub(super) conversation: &'a Conversation,
-    pub(super) transcript: Transcript,
-    pub(super) composer: Composer,
-    pub(super) completion: Completion,
-    pub(super) history: History,
+    pub(super) transcript: Scrollback,
+    pub(super) input_box: InputBox,
+    pub(super) completion: SuggestionList,
+    pub(super) history: InputHistory,
     pub(super) running: Option<Activity>,
     pub(super) dialog: Option<Dialog>,
     pub scheduler: Scheduler<'a>,
-    /// After one Ctrl+C at an empty prompt.
-    pub(super) may_leave: bool,
+    /// Whether Ctrl+C was just pressed in an empty input box, so that a second press quits.
+    pub(super) may_quit: bool,
+    /// Text that is about to be sent to the clipboard.
     pub(super) to_copy: Option<String>,
     context_tokens: u64,
+    /// Whether the next frame should notify the user.
     needs_user: bool,
-    /// A question that came while a message was half typed, and must not take its keys.
-    pub(super) held: Option<Event>,
+    /// A question that arrived while a message was half typed. It waits, so that it does not take
+    /// the keys meant for the message.
+    pub(super) postponed: Option<Event>,
     pub wants_editor: bool,
 }
 
-impl<'a> App<'a> {
+impl<'a> TuiApp<'a> {
+    /// Creates the REPL's state, with the banner ready to print.
     pub fn new(conversation: &'a Conversation, scheduler: Scheduler<'a>) -> Self {
-        let mut transcript = Transcript::default();
-        let place = format!(
-            " {} · {} · /help",
-            env!("CARGO_PKG_VERSION"),
-            conversation.project.workspace.title()
-        );
-        transcript
-            .banner(Para::new([piece("weir", style::ACCENT.bold()), piece(place, style::FAINT)]));
-        if let Some(found) = commands::found(conversation) {
-            transcript.banner(Para::text(found, style::FAINT));
+        let mut transcript = Scrollback::default();
+        let workspace = &conversation.project.workspace;
+        let place = format!(" {} · {} · /help", env!("CARGO_PKG_VERSION"), workspace.title());
+        let banner = [piece("weir", style::ACCENT.bold()), piece(place, style::FAINT)];
+        transcript.banner(Paragraph::new(banner));
+        if let Some(found) = commands::found_model_notice(conversation) {
+            transcript.banner(Paragraph::text(found, style::FAINT));
         }
+        let project_state = conversation.engine.dirs.project(workspace.root());
+        let last_count = conversation.session().transcript().token_count;
         Self {
             conversation,
             transcript,
-            composer: Composer::default(),
-            completion: Completion::default(),
-            history: History::new(
-                &conversation.engine.dirs.project(conversation.project.workspace.root()),
-                &conversation.tool_context.ask,
-            ),
+            input_box: InputBox::default(),
+            completion: SuggestionList::default(),
+            history: InputHistory::new(&project_state, &conversation.tool_context.ask),
             running: None,
             dialog: None,
             scheduler,
-            may_leave: false,
-            context_tokens: conversation
-                .session()
-                .transcript()
-                .last_count
-                .map_or(0, |(tokens, _)| tokens),
+            may_quit: false,
+            context_tokens: last_count.map_or(0, |(tokens, _)| tokens),
             to_copy: None,
             needs_user: false,
-            held: None,
+            postponed: None,
             wants_editor: false,
         }
     }
 
+    /// Starts the next job, if one is ready, and shows its message.
     pub fn start_next_job(&mut self) {
         let Some(job) = self.scheduler.start_next_job() else { return };
         if let Some(message) = &job.message {
@@ -92,10 +94,12 @@ impl<'a> App<'a> {
         self.running = Some(Activity::new(job.message.is_some()));
     }
 
-    pub fn finish(&mut self, finished: Finished<'_>) {
+    /// Shows the result of work that has ended. Queued messages that were not sent go back into the
+    /// input box.
+    pub fn finish(&mut self, finished: FinishedWork<'_>) {
         let (report, not_run) = match finished {
-            Finished::Task(report) => return self.show(report),
-            Finished::Job { report, not_run } => (report, not_run),
+            FinishedWork::Task(report) => return self.show(report),
+            FinishedWork::Job { report, not_run } => (report, not_run),
         };
         self.transcript.end_reply();
         if let Some(ended) = self.running.take() {
@@ -103,80 +107,87 @@ impl<'a> App<'a> {
             self.needs_user |= ended.started.elapsed() > LONG_JOB && is_last;
             self.show(turn::checklist(&ended.plan));
         }
-        // The job may have made files.
-        self.completion = Completion::default();
+        // The job may have created files, so list them again.
+        self.completion = SuggestionList::default();
         self.show(report);
-        // Joined to a command, a message would become part of it.
+        // Commands do not go back into the input box, since a message joined to one would become
+        // part of it.
         let (messages, others): (Vec<_>, Vec<_>) =
             not_run.iter().partition(|job| job.message().is_some());
         for job in others {
-            self.show(Report::of(Tone::Faint, format!("Not run: {}", job.label())));
+            self.show(Report::faint(format!("Not run: {}", job.label())));
         }
         if !messages.is_empty() {
-            let drafts: Vec<String> = Vec::from_iter(
-                messages.iter().map(|job| job.label().into()).chain([self.composer.take()]),
-            );
-            self.composer.replace(drafts.join("\n").trim_end());
+            let mut drafts: Vec<String> = messages.iter().map(|job| job.label().into()).collect();
+            drafts.push(self.input_box.take());
+            self.input_box.replace(drafts.join("\n").trim_end());
         }
     }
 
+    /// Adds a report to the scrollback, unless it is empty.
     pub fn show(&mut self, report: Report) {
         if !report.lines.is_empty() {
             self.transcript.report(report);
         }
     }
 
-    pub fn leave(&mut self) {
-        (self.dialog, self.held) = (None, None);
-        self.scheduler.leave();
+    /// Declines any open question, and starts quitting.
+    pub fn quit(&mut self) {
+        self.dialog = None;
+        self.postponed = None;
+        self.scheduler.quit();
     }
 
-    /// Takes every event that waits, so that a burst costs one frame.
-    pub fn catch_up(&mut self, events: &mut Events) {
+    /// Handles every event that is waiting, so that a burst of them costs only one frame.
+    pub fn drain_events(&mut self, events: &mut Events) {
         while let Ok(event) = events.try_recv() {
             self.on_event(event);
         }
-        if self.composer.is_empty() {
-            self.show_held();
+        if self.input_box.is_empty() {
+            self.show_postponed();
         }
-        // Once weir is leaving no key is read, so a question that stayed would be waited on for ever.
-        self.held.take_if(|event| self.scheduler.is_leaving() || still_asks(event) == Some(false));
-        self.dialog.take_if(|dialog| self.scheduler.is_leaving() || dialog.is_void());
+        // No keys are read once weir is quitting, so an open question would never be answered.
+        self.postponed
+            .take_if(|event| self.scheduler.is_quitting() || is_still_asked(event) == Some(false));
+        self.dialog.take_if(|dialog| self.scheduler.is_quitting() || dialog.is_abandoned());
     }
 
-    pub(super) fn show_held(&mut self) {
-        if let Some(event) = self.held.take() {
-            self.dialog = Dialog::of(event, false).ok().filter(|_| !self.scheduler.is_leaving());
+    /// Opens the postponed question, if there is one.
+    pub(super) fn show_postponed(&mut self) {
+        if let Some(event) = self.postponed.take() {
+            self.dialog = Dialog::of(event, false).ok().filter(|_| !self.scheduler.is_quitting());
         }
     }
 
+    /// Updates the state from one event.
     pub fn on_event(&mut self, Addressed { conversation, event }: Addressed) {
         // The status line is about the user's conversation, also while an automation runs.
         let is_own = conversation == self.conversation.tool_context.ask.conversation();
-        if still_asks(&event).is_some() && !self.composer.is_empty() {
-            (self.held, self.needs_user) = (Some(event), true);
+        if is_still_asked(&event).is_some() && !self.input_box.is_empty() {
+            self.postponed = Some(event);
+            self.needs_user = true;
             return;
         }
-        let event = match Dialog::of(event, !self.composer.is_empty()) {
+        let event = match Dialog::of(event, !self.input_box.is_empty()) {
             Ok(dialog) => {
                 self.needs_user |= self.running.as_ref().is_some_and(|running| running.is_turn);
-                return self.dialog = Some(dialog).filter(|_| !self.scheduler.is_leaving());
+                return self.dialog = Some(dialog).filter(|_| !self.scheduler.is_quitting());
             }
             Err(event) => event,
         };
         if let Some(running) = &mut self.running {
             running.on_event(&event);
         }
-        if let Some(news) = turn::news(&event) {
+        if let Some(news) = turn::notice_line(&event) {
             if matches!(event, Event::Retrying { .. }) {
                 self.transcript.end_reply();
             }
-            return self.transcript.step(news);
+            return self.transcript.notice(news);
         }
         match event {
             Event::Text(text) => self.transcript.stream(&text),
             Event::Link { text, url } => self.transcript.link(text, url),
-            Event::Recalled(text) => {
+            Event::EarlierReply(text) => {
                 self.transcript.stream(&text);
                 self.transcript.end_reply();
             }
@@ -187,124 +198,120 @@ impl<'a> App<'a> {
                 }
             }
             Event::Context(tokens) if is_own => self.context_tokens = tokens,
-            Event::Said(text) => self.transcript.message(&text),
-            Event::Compose(text) => self.composer.replace(&text),
+            Event::UserMessage(text) => self.transcript.message(&text),
+            Event::TextToEdit(text) => self.input_box.replace(&text),
             Event::CallEnded(ended) => self.transcript.call(*ended),
-            Event::Paused { about, after, resume } if !self.scheduler.is_leaving() => {
-                let after = text::seconds(after);
-                self.transcript
-                    .step(turn::warning(&format!("no answer in {after}, so {about} did not run")));
+            Event::Paused { about, after, resume } if !self.scheduler.is_quitting() => {
+                let warning =
+                    format!("no answer in {}, so {about} did not run", text::seconds(after));
+                self.transcript.notice(turn::warning(&warning));
                 self.dialog = Some(Dialog::Paused(resume));
             }
             _ => {}
         }
     }
 
-    /// No key has come for as long as [`Self::next_frame`] said.
-    pub fn on_pause(&mut self) {
-        self.dialog = self.dialog.take().and_then(Dialog::on_pause);
+    /// Handles the end of the wait that [`Self::time_to_next_frame`] asked for, when no key has
+    /// come.
+    pub fn on_timeout(&mut self) {
+        self.dialog = self.dialog.take().and_then(Dialog::on_timeout);
     }
 
-    /// How long the screen stays right if nothing happens.
-    pub fn next_frame(&self) -> Duration {
+    /// Returns how long the screen stays correct if nothing happens.
+    pub fn time_to_next_frame(&self) -> Duration {
         match (&self.dialog, &self.running) {
-            (Some(dialog), _) => dialog.next_frame(),
+            (Some(dialog), _) => dialog.time_to_next_frame(),
             (None, Some(_)) => SPINNER_FRAME,
             (None, None) => Duration::MAX,
         }
     }
 
+    /// Prints finished output, redraws the live region, and notifies the user if they are needed.
     pub fn draw(&mut self, screen: &mut Screen) -> io::Result<()> {
         let size = screen.measure();
         let finished = self.transcript.take_rows(size.width);
-        screen.draw(
-            &finished,
-            if self.scheduler.is_leaving() { Live::default() } else { self.live(size) },
-        )?;
+        let live =
+            if self.scheduler.is_quitting() { LiveRegion::default() } else { self.live(size) };
+        screen.draw(&finished, live)?;
         if std::mem::take(&mut self.needs_user) {
-            screen.notify(self.conversation.engine.config().notify)
-        } else {
-            Ok(())
+            screen.notify(self.conversation.engine.config().notify)?;
         }
+        Ok(())
     }
 
-    fn live(&mut self, Size { width, height }: Size) -> Live {
+    fn live(&mut self, Size { width, height }: Size) -> LiveRegion {
         let mut above = self.transcript.live_rows();
-        above.push(Row::default());
+        above.push(ScreenRow::default());
         let mut focus = match &mut self.dialog {
             Some(dialog) => {
-                dialog.view(Size { width, height: height.saturating_sub(2) }, &mut self.composer)
+                dialog.view(Size { width, height: height.saturating_sub(2) }, &mut self.input_box)
             }
             None => {
                 above.extend(self.running.iter().flat_map(|running| running.rows(width)));
                 above.extend(self.waiting(width));
-                let held = Para::text(
-                    "A question waits. Send your message, or press Tab to answer.",
-                    style::WARN,
-                );
-                above.extend(self.held.iter().flat_map(|_| held.rows(width)));
-                self.composer_view(Size { width, height: COMPOSER_ROWS.min(height / 2) })
+                if self.postponed.is_some() {
+                    let hint = "A question is waiting. Send your message, or press Tab to answer.";
+                    above.extend(Paragraph::text(hint, style::WARN).rows(width));
+                }
+                self.input_box_view(Size { width, height: INPUT_BOX_ROWS.min(height / 2) })
             }
         };
         focus.rows.push(status_line(self.conversation, self.context_tokens, width));
 
         // A live row that scrolled off the top could never be redrawn.
-        let (offset, mut rows) = (above.len(), [above, focus.rows].concat());
+        let LiveRegion { mut rows, caret } = focus.below(above);
         let excess = rows.len().saturating_sub(height);
         rows.drain(..excess);
-        let caret = focus.caret.and_then(|caret| {
-            Some(Caret { row: (caret.row + offset).checked_sub(excess)?, ..caret })
-        });
-        Live { rows, caret }
+        let caret =
+            caret.and_then(|caret| Some(Caret { row: caret.row.checked_sub(excess)?, ..caret }));
+        LiveRegion { rows, caret }
     }
 
-    fn waiting(&self, width: usize) -> Vec<Row> {
+    /// Lays out the messages that will steer the turn, and the jobs queued after it.
+    fn waiting(&self, width: usize) -> Vec<ScreenRow> {
         let row = |when: &str, text: &str| {
-            Para::text(format!("  {when}: {}", turn::subject(text)), style::FAINT).row(width)
+            Paragraph::text(format!("  {when}: {}", turn::one_line(text)), style::FAINT).row(width)
         };
         let steering =
             self.conversation.steering().into_iter().map(|text| row("after this step", &text));
-        steering
-            .chain(
-                self.scheduler
-                    .queued()
-                    .filter(|_| self.running.is_some())
-                    .map(|job| row("queued", job.label())),
-            )
-            .collect()
+        let queued = self.scheduler.queued().filter(|_| self.running.is_some());
+        steering.chain(queued.map(|job| row("queued", job.label()))).collect()
     }
 
-    fn composer_view(&mut self, size: Size) -> Live {
-        let placeholder = match (self.may_leave, &self.running) {
-            (true, _) => "Press Ctrl+C again to leave",
+    fn input_box_view(&mut self, size: Size) -> LiveRegion {
+        let placeholder = match (self.may_quit, &self.running) {
+            (true, _) => "Press Ctrl+C again to quit",
             (false, Some(running)) if running.is_turn => {
                 "Enter steers this turn; Tab queues for the next"
             }
             (false, Some(_)) => "",
             (false, None) => "Describe a task",
         };
-        let mut view = self.composer.view(size, placeholder);
-        view.caret.take_if(|_| self.running.is_some() && self.composer.is_empty());
+        let mut view = self.input_box.view(size, placeholder);
+        if self.running.is_some() && self.input_box.is_empty() {
+            view.caret = None;
+        }
         self.suggest();
         view.rows.extend(self.completion.rows(size.width, size.height));
         view
     }
 
-    /// A recalled line gets none, so that the arrows go on through the history.
+    /// Updates the suggestions for the text in the input box. A line recalled from the history gets
+    /// none, so that the arrow keys keep moving through the history.
     pub(super) fn suggest(&mut self) {
-        let typed = if self.history.shows(&self.composer.text()) {
-            String::new()
-        } else {
-            self.composer.shown()
-        };
+        let is_recalled = self.history.shows(&self.input_box.text());
+        let typed = if is_recalled { String::new() } else { self.input_box.shown() };
         self.completion.update(self.conversation, &typed);
     }
 }
 
-/// For a question that the user did not open and that takes text: whether it is still asked.
-fn still_asks(event: &Event) -> Option<bool> {
+/// Whether the asker of a free-text question is still waiting. Returns `None` for other events, and
+/// for questions that the user opened.
+fn is_still_asked(event: &Event) -> Option<bool> {
     match event {
-        Event::Choice(choice, reply) if choice.typing == Typing::Answer => Some(!reply.is_closed()),
+        Event::Choice(choice, reply) if choice.typing == TypingMode::Answer => {
+            Some(!reply.is_closed())
+        }
         Event::Form(_, reply) => Some(!reply.is_closed()),
         _ => None,
     }

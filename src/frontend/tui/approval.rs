@@ -1,243 +1,245 @@
-//! The question on screen: full width, nothing hidden, and never answered by accident.
+//! The approval prompt. It uses the full width, hides nothing, and cannot be answered by accident.
 
 use std::time::Duration;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::{
-    always::Always,
-    composer::Composer,
-    frame::{self, Frame},
-    para::{Para, Row, piece},
+    frame::{self, DialogFrame},
+    input_box::InputBox,
+    paragraph::{Paragraph, ScreenRow, piece, wrap_all},
     preview::preview,
-    reply::Reply,
-    screen::{Live, Size},
+    rule_menu::RuleMenu,
+    screen::{LiveRegion, Size},
     style,
+    typed_answer::TypedAnswer,
 };
-use crate::protocol::{Answer, Pending};
+use crate::protocol::{Answer, PendingQuestion};
 
-pub struct Approval {
-    pending: Pending,
-    mode: Mode,
-    frame: Frame,
+/// An open approval prompt.
+///
+/// It can appear while the user is typing. So it ignores answers for a moment after it opens, and
+/// keys that turn out to be part of a message go to the input box instead.
+pub struct ApprovalPrompt {
+    pending: PendingQuestion,
+    mode: PromptMode,
+    frame: DialogFrame,
     /// The scrolling part, and the width it was laid out for.
-    body: (usize, Vec<Row>),
+    body: (usize, Vec<ScreenRow>),
 }
 
-enum Mode {
-    /// Someone who has a message half typed may not have seen the prompt, so their keys stay with it.
+/// What the keys do in an approval prompt.
+enum PromptMode {
+    /// The keys go to a half-typed message, whose author may not have noticed the prompt.
     Drafting,
+    /// The prompt is waiting for one of its keys.
     Choosing,
-    Replying(Reply),
-    Always(Box<Always>),
-    Explaining(Box<Composer>),
+    /// The user has typed what may be "yes" or "no".
+    Replying(TypedAnswer),
+    /// The user is picking a rule.
+    Always(Box<RuleMenu>),
+    /// The user is typing a reason for declining.
+    Explaining(Box<InputBox>),
 }
 
-pub enum Reaction {
+/// What a key did to an approval prompt.
+pub enum PromptKeyResult {
     Answered(Answer),
-    /// The key, after this text, belongs to a message that the user is typing.
+    /// This text, followed by the key, belongs to a message that the user is typing.
     Typed(String),
     Handled,
 }
 
-impl Approval {
-    pub fn new(pending: Pending, has_draft: bool) -> Self {
-        Self {
-            pending,
-            mode: if has_draft { Mode::Drafting } else { Mode::Choosing },
-            frame: Frame::default(),
-            body: (0, Vec::new()),
-        }
+impl ApprovalPrompt {
+    /// Opens a prompt. `has_draft` says that the input box contains a half-typed message.
+    pub fn new(pending: PendingQuestion, has_draft: bool) -> Self {
+        let mode = if has_draft { PromptMode::Drafting } else { PromptMode::Choosing };
+        Self { pending, mode, frame: DialogFrame::default(), body: (0, Vec::new()) }
     }
 
-    pub fn is_void(&self) -> bool {
+    /// Whether the asker has given up.
+    pub fn is_abandoned(&self) -> bool {
         self.pending.reply.is_closed()
     }
 
+    /// Sends the answer, and closes the prompt.
     pub fn answer(self, answer: Answer) {
         // The asker may have just given up.
         let _ = self.pending.reply.send(answer);
     }
 
-    /// How long until it changes by itself.
-    pub fn next_frame(&self) -> Duration {
-        match (&self.mode, self.frame.arms_in()) {
-            (Mode::Replying(reply), _) => reply.counts_in(),
+    /// Returns how long it is until the prompt changes without a key.
+    pub fn time_to_next_frame(&self) -> Duration {
+        match (&self.mode, self.frame.key_delay_left()) {
+            (PromptMode::Replying(reply), _) => reply.time_until_confirmed(),
             (_, Duration::ZERO) => Duration::MAX,
             (_, wait) => wait,
         }
     }
 
-    /// A yes or a no that no further letter has followed.
-    pub fn settled(&self) -> Option<Answer> {
+    /// Returns a typed yes or no, once enough time has passed without another letter.
+    pub fn confirmed_answer(&self) -> Option<Answer> {
         match &self.mode {
-            Mode::Replying(reply) if reply.counts_in().is_zero() => reply.answer(),
+            PromptMode::Replying(reply) if reply.time_until_confirmed().is_zero() => reply.answer(),
             _ => None,
         }
     }
 
-    /// The draft has been sent or erased.
+    /// Gives the keys back to the prompt after the half-typed message was sent or erased.
     pub fn draft_is_gone(&mut self) {
-        if matches!(self.mode, Mode::Drafting) {
-            self.mode = Mode::Choosing;
-            self.frame.settle_again();
+        if matches!(self.mode, PromptMode::Drafting) {
+            self.mode = PromptMode::Choosing;
+            self.frame.restart_key_delay();
         }
     }
 
-    /// What looked like a yes or a no, if anything did, was the start of a message.
-    pub fn take_reply(&mut self) -> String {
-        let Mode::Replying(reply) = &mut self.mode else { return String::new() };
+    /// Takes any letters that looked like a yes or a no, because they were the start of a message.
+    pub fn take_typed_letters(&mut self) -> String {
+        let PromptMode::Replying(reply) = &mut self.mode else { return String::new() };
         let start = std::mem::take(&mut reply.typed);
-        self.mode = Mode::Drafting;
+        self.mode = PromptMode::Drafting;
         start
     }
 
-    /// The field that a paste belongs in, if the prompt has one open.
-    pub fn field(&mut self) -> Option<&mut Composer> {
+    /// Returns the text field that a paste belongs in, if one is open.
+    pub fn field(&mut self) -> Option<&mut InputBox> {
         match &mut self.mode {
-            Mode::Explaining(field) => Some(field),
-            Mode::Always(always) => always.editor.as_mut(),
-            Mode::Drafting | Mode::Choosing | Mode::Replying(_) => None,
+            PromptMode::Explaining(field) => Some(field),
+            PromptMode::Always(always) => always.editor.as_mut(),
+            PromptMode::Drafting | PromptMode::Choosing | PromptMode::Replying(_) => None,
         }
     }
 
-    pub fn on_key(&mut self, key: KeyEvent) -> Reaction {
+    /// Handles a key according to the prompt's mode.
+    pub fn on_key(&mut self, key: KeyEvent) -> PromptKeyResult {
         match (&mut self.mode, key.code) {
-            (Mode::Choosing, _) => return self.choose(key),
-            (Mode::Drafting, KeyCode::Tab) | (_, KeyCode::Esc) => self.mode = Mode::Choosing,
-            (Mode::Drafting, _) => return Reaction::Typed(String::new()),
-            (Mode::Replying(reply), KeyCode::Enter) if let Some(answer) = reply.answer() => {
-                return Reaction::Answered(answer);
+            (PromptMode::Choosing, _) => return self.choose(key),
+            (PromptMode::Drafting, KeyCode::Tab) | (_, KeyCode::Esc) => {
+                self.mode = PromptMode::Choosing
             }
-            (Mode::Replying(reply), KeyCode::Char(next))
-                if let Some(longer) = Reply::starting(format!("{}{next}", reply.typed)) =>
+            (PromptMode::Drafting, _) => return PromptKeyResult::Typed(String::new()),
+            (PromptMode::Replying(reply), KeyCode::Enter) if let Some(answer) = reply.answer() => {
+                return PromptKeyResult::Answered(answer);
+            }
+            (PromptMode::Replying(reply), KeyCode::Char(next))
+                if let Some(longer) = TypedAnswer::starting(format!("{}{next}", reply.typed)) =>
             {
                 *reply = longer
             }
-            (Mode::Replying(_), _) => return Reaction::Typed(self.take_reply()),
+            (PromptMode::Replying(_), _) => {
+                return PromptKeyResult::Typed(self.take_typed_letters());
+            }
             // The `a` was the start of a word.
-            (Mode::Always(always), KeyCode::Char(_))
+            (PromptMode::Always(always), KeyCode::Char(_))
                 if always.editor.is_none() && !key.modifiers.contains(KeyModifiers::CONTROL) =>
             {
-                self.mode = Mode::Drafting;
-                return Reaction::Typed("a".into());
+                self.mode = PromptMode::Drafting;
+                return PromptKeyResult::Typed("a".into());
             }
-            (Mode::Always(always), _) => {
-                return always.on_key(key).map_or(Reaction::Handled, Reaction::Answered);
+            (PromptMode::Always(always), _) => {
+                return always
+                    .on_key(key)
+                    .map_or(PromptKeyResult::Handled, PromptKeyResult::Answered);
             }
-            (Mode::Explaining(field), KeyCode::Enter) => {
-                let reason = field.take();
-                return Reaction::Answered(Answer::No {
-                    reason: (!reason.trim().is_empty()).then_some(reason),
-                });
+            (PromptMode::Explaining(field), KeyCode::Enter) => {
+                let reason = Some(field.take()).filter(|reason| !reason.trim().is_empty());
+                return PromptKeyResult::Answered(Answer::No { reason });
             }
-            (Mode::Explaining(field), _) => field.edit(key),
+            (PromptMode::Explaining(field), _) => field.edit(key),
         }
-        Reaction::Handled
+        PromptKeyResult::Handled
     }
 
-    fn choose(&mut self, key: KeyEvent) -> Reaction {
+    fn choose(&mut self, key: KeyEvent) -> PromptKeyResult {
         let question = &self.pending.question;
-        let is_armed = self.frame.arms_in().is_zero();
-        let letter = key
-            .code
-            .as_char()
-            .filter(|_| (key.modifiers - KeyModifiers::SHIFT).is_empty())
-            .map(|c| c.to_ascii_lowercase());
+        let takes_answers = self.frame.key_delay_left().is_zero();
+        let is_unmodified = (key.modifiers - KeyModifiers::SHIFT).is_empty();
+        let letter = key.code.as_char().filter(|_| is_unmodified).map(|c| c.to_ascii_lowercase());
         match (key.code, letter) {
             (code, _) if self.frame.scroll(code) => {}
-            (KeyCode::Esc | KeyCode::Enter, _) if is_armed => {
-                return Reaction::Answered(Answer::No { reason: None });
+            (KeyCode::Esc | KeyCode::Enter, _) if takes_answers => {
+                return PromptKeyResult::Answered(Answer::No { reason: None });
             }
             (KeyCode::Char(first), Some(_))
-                if is_armed && let Some(reply) = Reply::starting(first.into()) =>
+                if takes_answers && let Some(reply) = TypedAnswer::starting(first.into()) =>
             {
-                self.mode = Mode::Replying(reply)
+                self.mode = PromptMode::Replying(reply)
             }
-            (_, Some('a')) if is_armed && !question.always.is_empty() => {
-                self.mode = Mode::Always(Always::new(question.always.clone()).into())
+            (_, Some('a')) if takes_answers && !question.always.is_empty() => {
+                self.mode = PromptMode::Always(RuleMenu::new(question.always.clone()).into())
             }
-            (_, Some('t')) if is_armed && question.takes_reason => {
-                self.mode = Mode::Explaining(Box::default())
+            (_, Some('t')) if takes_answers && question.takes_reason => {
+                self.mode = PromptMode::Explaining(Box::default())
             }
             (_, Some('y' | 'a' | 'n' | 't' | ' ')) => {}
             (_, Some(_)) => {
-                self.mode = Mode::Drafting;
-                return Reaction::Typed(String::new());
+                self.mode = PromptMode::Drafting;
+                return PromptKeyResult::Typed(String::new());
             }
             _ => {}
         }
-        Reaction::Handled
+        PromptKeyResult::Handled
     }
 
-    pub fn view(&mut self, size: Size, draft: &mut Composer) -> Live {
-        let (question, width) = (self.pending.question.clone(), size.width);
+    /// Lays out the prompt. `draft` is the input box, which is shown while the keys go to it.
+    pub fn view(&mut self, size: Size, draft: &mut InputBox) -> LiveRegion {
+        let question = self.pending.question.clone();
+        let width = size.width;
         if self.body.0 != width {
             let reasons = question.because.iter().enumerate().map(|(index, reason)| {
-                Para::text(reason, style::WARN).led_by(
-                    if index == 0 { "asks because: " } else { "         and: " },
-                    style::FAINT,
-                )
+                let label = if index == 0 { "asks because: " } else { "         and: " };
+                Paragraph::text(reason, style::WARN).prefixed(label, style::FAINT)
             });
             let caution = question
                 .caution
                 .iter()
-                .map(|text| Para::text(text, style::WARN.bold()).led_by("⚠ ", style::WARN));
-            let paras =
-                reasons.chain(caution).chain([Para::default()]).chain(preview(&question.preview));
-            self.body = (width, paras.flat_map(|para| para.rows(width)).collect());
+                .map(|text| Paragraph::text(text, style::WARN.bold()).prefixed("⚠ ", style::WARN));
+            let paras = reasons
+                .chain(caution)
+                .chain([Paragraph::default()])
+                .chain(preview(&question.preview));
+            self.body = (width, wrap_all(paras, width));
         }
         let controls = self.controls(width, draft);
         self.frame.view(question.title, &question.heading, &self.body.1, controls, size)
     }
 
-    fn controls(&mut self, width: usize, draft: &mut Composer) -> Live {
+    fn controls(&mut self, width: usize, draft: &mut InputBox) -> LiveRegion {
         let question = &self.pending.question;
         let key_style =
-            if self.frame.arms_in().is_zero() { style::ACCENT.bold() } else { style::FAINT };
-        let paras: Vec<Para> = match &mut self.mode {
-            Mode::Drafting => {
+            if self.frame.key_delay_left().is_zero() { style::ACCENT.bold() } else { style::FAINT };
+        match &mut self.mode {
+            PromptMode::Drafting => {
                 let mut view = draft.view(Size { width, height: 3 }, "");
-                view.rows.extend(
-                    Para::text(
-                        "Your message has the keys. Press Tab to answer.",
-                        style::ACCENT.bold(),
-                    )
-                    .rows(width),
-                );
-                return view;
+                let hint = "You are typing a message. Press Tab to answer.";
+                view.rows.extend(Paragraph::text(hint, style::ACCENT.bold()).rows(width));
+                view
             }
-            Mode::Choosing => {
+            PromptMode::Choosing => {
                 let always = (!question.always.is_empty()).then_some(("a", "always…"));
                 let explain = question.takes_reason.then_some(("t", "no, and tell the agent why"));
-                let keys = [
-                    Some(("y", if question.takes_reason { "once" } else { "yes" })),
-                    always,
-                    Some(("n", "no")),
-                    explain,
-                ];
+                let yes = if question.takes_reason { "once" } else { "yes" };
+                let keys = [Some(("y", yes)), always, Some(("n", "no")), explain];
                 let mut lines = frame::key_lines(keys.into_iter().flatten(), key_style, width);
                 let default = "  Enter = no";
-                let used = lines.last().map_or(0, |line| super::para::width(line));
+                let used = lines.last().map_or(0, |line| super::paragraph::width(line));
                 match (lines.last_mut(), width.checked_sub(used + default.len())) {
                     (Some(line), Some(spare)) => {
                         line.push(piece(" ".repeat(spare) + default, style::FAINT))
                     }
                     _ => lines.push(vec![piece(default.trim_start(), style::FAINT)]),
                 }
-                lines.into_iter().map(Para::new).collect()
+                wrap_all(lines.into_iter().map(Paragraph::new), width).into()
             }
-            Mode::Replying(reply) => {
-                vec![Para::text(&reply.typed, style::ACCENT.bold()).led_by("› ", style::ACCENT)]
+            PromptMode::Replying(reply) => {
+                let typed = Paragraph::text(&reply.typed, style::ACCENT.bold());
+                typed.prefixed("› ", style::ACCENT).rows(width).into()
             }
-            Mode::Always(always) => return always.view(width),
-            Mode::Explaining(field) => {
-                return field.view(
-                    Size { width, height: 3 },
-                    "Why not? Enter sends it to the agent, Esc goes back",
-                );
+            PromptMode::Always(always) => always.view(width),
+            PromptMode::Explaining(field) => {
+                let placeholder = "Why not? Enter sends it to the agent, Esc goes back";
+                field.view(Size { width, height: 3 }, placeholder)
             }
-        };
-        Live { rows: paras.iter().flat_map(|para| para.rows(width)).collect(), caret: None }
+        }
     }
 }

@@ -1,67 +1,68 @@
-//! The suggestions under the composer.
+//! The list of suggestions under the input box.
 
 use std::sync::{Arc, OnceLock};
 
 use tokio_util::sync::CancellationToken;
 
-use super::para::{Para, Row};
+use super::paragraph::{Paragraph, ScreenRow};
 use crate::{
-    commands::{self, Suggestion},
+    commands::{self, InputSuggestion},
     engine::Conversation,
     protocol::Event,
     render::{Report, Tone},
 };
 
-const MOST_SUGGESTED: usize = 50;
-const MOST_SHOWN: usize = 8;
-/// Those nearest the top are kept.
-const MOST_FILES: usize = 50_000;
+const MAX_SUGGESTIONS: usize = 50;
+const MAX_SHOWN: usize = 8;
+/// How many files `@` can complete. Those nearest the top of the tree are kept.
+const MAX_FILES: usize = 50_000;
 
+/// The suggestions for the text being typed, and which of them is selected.
 #[derive(Default)]
-pub struct Completion {
-    /// Listed at the first `@`, off the thread that draws.
+pub struct SuggestionList {
+    /// The workspace's files. They are listed on another thread, when the first `@` is typed.
     files: Option<Arc<OnceLock<Vec<String>>>>,
-    /// The text that `found` is for, and whether the files were there by then.
+    /// The text that `found` is for, and whether the files had been listed by then.
     asked: (String, bool),
-    found: Vec<Suggestion>,
+    found: Vec<InputSuggestion>,
     current: usize,
 }
 
-impl Completion {
+impl SuggestionList {
+    /// Finds the suggestions for `typed`, unless they are up to date.
     pub fn update(&mut self, conversation: &Conversation, typed: &str) {
         if typed.rsplit(char::is_whitespace).next().is_some_and(|word| word.starts_with('@')) {
             self.files.get_or_insert_with(|| list_files(conversation));
         }
         let files = self.files.as_ref().and_then(|files| files.get());
         if (typed, files.is_some()) != (&self.asked.0, self.asked.1) {
-            self.found = commands::suggestions(
-                conversation,
-                typed,
-                files.map_or(&[], Vec::as_slice),
-                MOST_SUGGESTED,
-            );
-            (self.asked, self.current) = ((typed.into(), files.is_some()), 0);
+            let paths = files.map_or(&[][..], Vec::as_slice);
+            self.found = commands::suggestions(conversation, typed, paths, MAX_SUGGESTIONS);
+            self.asked = (typed.into(), files.is_some());
+            self.current = 0;
         }
     }
 
-    /// False if there is nothing to choose among.
-    pub fn step(&mut self, up: bool) -> bool {
+    /// Selects the previous or the next suggestion. Returns false if there are fewer than two.
+    pub fn move_selection(&mut self, up: bool) -> bool {
         let count = self.found.len();
         self.current = (self.current + if up { count.saturating_sub(1) } else { 1 }) % count.max(1);
         count > 1
     }
 
-    pub fn chosen(&self) -> Option<&Suggestion> {
+    /// Returns the selected suggestion.
+    pub fn chosen(&self) -> Option<&InputSuggestion> {
         self.found.get(self.current)
     }
 
-    /// What Enter takes: one that the user has moved to, or the first for a word that is plainly unfinished.
-    pub fn offered_for_enter(&self, conversation: &Conversation) -> Option<&Suggestion> {
-        let (typed, chosen) =
-            (self.asked.0.as_str(), self.chosen().filter(|one| one.completed.is_some())?);
+    /// Returns the suggestion that Enter accepts: one that the user has moved to, or the first if
+    /// the word is clearly unfinished.
+    pub fn offered_for_enter(&self, conversation: &Conversation) -> Option<&InputSuggestion> {
+        let typed = self.asked.0.as_str();
+        let chosen = self.chosen().filter(|item| item.completed.is_some())?;
         let word = typed.rsplit(char::is_whitespace).next().unwrap_or_default();
         let is_whole =
-            |one: &Suggestion| one.completed.as_deref().map(str::trim_end) == Some(typed);
+            |item: &InputSuggestion| item.completed.as_deref().map(str::trim_end) == Some(typed);
         let is_unfinished = match word.strip_prefix('@') {
             Some(path) => {
                 !path.is_empty()
@@ -73,46 +74,36 @@ impl Completion {
         (self.current > 0 || is_unfinished && !self.found.iter().any(is_whole)).then_some(chosen)
     }
 
-    pub fn rows(&self, width: usize, height: usize) -> Vec<Row> {
-        let shown = MOST_SHOWN.min(height).max(1);
-        let row = |(at, one): (usize, &Suggestion)| {
+    /// Lays out the suggestions, scrolled so that the selected one is visible.
+    pub fn rows(&self, width: usize, height: usize) -> Vec<ScreenRow> {
+        let shown = MAX_SHOWN.min(height).max(1);
+        let row = |(at, item): (usize, &InputSuggestion)| {
             let (mark, tone) =
                 if at == self.current { ("❯", Tone::Strong) } else { (" ", Tone::Plain) };
-            [(tone, format!("{mark} {}", one.usage)), (Tone::Faint, one.what.clone())]
+            [(tone, format!("{mark} {}", item.usage)), (Tone::Faint, item.description.clone())]
         };
-        let rows = self
-            .found
-            .iter()
-            .enumerate()
-            .skip(self.current.saturating_sub(shown - 1))
-            .take(shown)
-            .map(row);
-        Para::of_report(Report::default().table(rows)).map(|para| para.clipped(width)).collect()
+        let first = self.current.saturating_sub(shown - 1);
+        let rows = self.found.iter().enumerate().skip(first).take(shown).map(row);
+        Paragraph::of_report(Report::default().table(rows))
+            .map(|para| para.clipped(width))
+            .collect()
     }
 }
 
+/// Starts listing the workspace's files in the background, and returns where they will appear.
 fn list_files(conversation: &Conversation) -> Arc<OnceLock<Vec<String>>> {
-    let (files, rules) = (
-        Arc::new(OnceLock::new()),
-        conversation.engine.policy().path_rules(&conversation.role().unwrap_or_default()),
-    );
-    let (found, workspace, ask) = (
-        files.clone(),
-        conversation.tool_context.workspace.clone(),
-        conversation.tool_context.ask.clone(),
-    );
+    let rules = conversation.engine.policy().path_rules(&conversation.role().unwrap_or_default());
+    let workspace = conversation.tool_context.workspace.clone();
+    let ask = conversation.tool_context.ask.clone();
+    let files = Arc::new(OnceLock::new());
+    let found = files.clone();
     tokio::task::spawn_blocking(move || {
-        let list = || {
-            workspace
-                .list_up_to(MOST_FILES, workspace.start(), None, &rules, &CancellationToken::new())
-                .ok()
-        };
-        let mut paths = workspace
-            .is_real()
-            .then(list)
-            .flatten()
-            .map(|listing| listing.lines)
-            .unwrap_or_default();
+        let mut paths = Vec::new();
+        if workspace.has_usable_root() {
+            let cancel = CancellationToken::new();
+            let listed = workspace.list_up_to(MAX_FILES, workspace.start(), None, &rules, &cancel);
+            paths = listed.map(|listing| listing.lines).unwrap_or_default();
+        }
         paths.sort_by_key(String::len);
         found.get_or_init(|| paths);
         ask.emit(Event::Redraw);

@@ -1,4 +1,4 @@
-//! Whatever takes the keys from the composer until it is answered.
+//! The dialogs, which take the keys from the input box until they are answered.
 
 use std::time::Duration;
 
@@ -6,54 +6,57 @@ use crossterm::event::{KeyCode, KeyEvent};
 use tokio::sync::oneshot;
 
 use super::{
-    approval::{Approval, Reaction},
-    composer::Composer,
+    approval::{ApprovalPrompt, PromptKeyResult},
     form::FormView,
+    input_box::InputBox,
     keys::is_control,
-    para::Para,
+    paragraph::Paragraph,
     picker::Picker,
     review::ReviewView,
-    screen::{Live, Size},
+    screen::{LiveRegion, Size},
     style,
 };
 use crate::protocol::{Answer, Event};
 
-/// Dropping one answers it with no.
+/// An open dialog of any kind. Dropping it declines whatever it asks.
 pub enum Dialog {
-    Approval(Box<Approval>),
+    Approval(Box<ApprovalPrompt>),
     Form(Box<FormView>),
     Review(Box<ReviewView>),
     Picker(Box<Picker>),
+    /// A question has timed out. Sending asks it again.
     Paused(oneshot::Sender<()>),
 }
 
-pub enum Effect {
+/// What a key did to a dialog.
+pub enum DialogKeyResult {
     Open(Dialog),
     Closed,
-    /// Closed, and the work that asked is to stop too.
+    /// The dialog is closed, and the work that asked must stop too.
     Interrupted,
-    /// The key, after this text, belongs to a message that the user is typing.
-    Typed(Box<Approval>, String),
+    /// This text, followed by the key, belongs to a message that the user is typing. The prompt
+    /// stays open.
+    Typed(Box<ApprovalPrompt>, String),
 }
 
 impl Dialog {
-    /// Gives back an event that asks nothing.
+    /// Opens the dialog for `event`, or gives the event back if it asks nothing.
     pub fn of(event: Event, has_draft: bool) -> Result<Self, Event> {
-        match event {
+        Ok(match event {
             Event::Question(pending) => {
-                Ok(Self::Approval(Approval::new(pending, has_draft).into()))
+                Self::Approval(ApprovalPrompt::new(pending, has_draft).into())
             }
-            Event::Form(form, reply) => Ok(Self::Form(FormView::new(form, reply).into())),
-            Event::Review(review, reply) => Ok(Self::Review(ReviewView::new(review, reply).into())),
-            Event::Choice(choice, reply) => Ok(Self::Picker(Picker::new(choice, reply).into())),
-            other => Err(other),
-        }
+            Event::Form(form, reply) => Self::Form(FormView::new(form, reply).into()),
+            Event::Review(review, reply) => Self::Review(ReviewView::new(review, reply).into()),
+            Event::Choice(choice, reply) => Self::Picker(Picker::new(choice, reply).into()),
+            other => return Err(other),
+        })
     }
 
-    /// Whoever asked has given up.
-    pub fn is_void(&self) -> bool {
+    /// Whether the asker has given up.
+    pub fn is_abandoned(&self) -> bool {
         match self {
-            Self::Approval(approval) => approval.is_void(),
+            Self::Approval(approval) => approval.is_abandoned(),
             Self::Form(form) => form.reply.is_closed(),
             Self::Review(review) => review.reply.is_closed(),
             Self::Picker(picker) => picker.reply.is_closed(),
@@ -61,18 +64,18 @@ impl Dialog {
         }
     }
 
-    /// How long its view stays right if nothing happens.
-    pub fn next_frame(&self) -> Duration {
+    /// Returns how long the dialog's view stays correct if nothing happens.
+    pub fn time_to_next_frame(&self) -> Duration {
         match self {
-            Self::Approval(approval) => approval.next_frame(),
+            Self::Approval(approval) => approval.time_to_next_frame(),
             _ => Duration::MAX,
         }
     }
 
-    /// Returns it if it stays open.
-    pub fn on_pause(self) -> Option<Self> {
+    /// Sends a typed yes or no that no other key has followed. Returns the dialog if it stays open.
+    pub fn on_timeout(self) -> Option<Self> {
         match self {
-            Self::Approval(approval) if let Some(answer) = approval.settled() => {
+            Self::Approval(approval) if let Some(answer) = approval.confirmed_answer() => {
                 approval.answer(answer);
                 None
             }
@@ -80,8 +83,8 @@ impl Dialog {
         }
     }
 
-    /// The field that a paste belongs in, if it has one open.
-    pub fn field(&mut self) -> Option<&mut Composer> {
+    /// Returns the text field that a paste belongs in, if one is open.
+    pub fn field(&mut self) -> Option<&mut InputBox> {
         match self {
             Self::Approval(approval) => approval.field(),
             Self::Form(form) => form.field(),
@@ -90,39 +93,41 @@ impl Dialog {
         }
     }
 
-    pub fn on_key(self, key: KeyEvent) -> Effect {
+    /// Handles a key, and sends the answer if the key completes one.
+    pub fn on_key(self, key: KeyEvent) -> DialogKeyResult {
         match self {
-            Self::Review(_) if is_control(key, 'c') => return Effect::Closed,
+            Self::Review(_) if is_control(key, 'c') => return DialogKeyResult::Closed,
             Self::Approval(approval) if is_control(key, 'c') => {
                 approval.answer(Answer::No { reason: None });
-                return Effect::Interrupted;
+                return DialogKeyResult::Interrupted;
             }
-            _ if is_control(key, 'c') => return Effect::Interrupted,
-            Self::Paused(_) if key.code == KeyCode::Esc => return Effect::Interrupted,
+            _ if is_control(key, 'c') => return DialogKeyResult::Interrupted,
+            Self::Paused(_) if key.code == KeyCode::Esc => return DialogKeyResult::Interrupted,
             Self::Paused(resume) => drop(resume.send(())),
             Self::Approval(mut approval) => match approval.on_key(key) {
-                Reaction::Answered(answer) => approval.answer(answer),
-                Reaction::Handled => return Effect::Open(Self::Approval(approval)),
-                Reaction::Typed(start) => return Effect::Typed(approval, start),
+                PromptKeyResult::Answered(answer) => approval.answer(answer),
+                PromptKeyResult::Handled => return DialogKeyResult::Open(Self::Approval(approval)),
+                PromptKeyResult::Typed(start) => return DialogKeyResult::Typed(approval, start),
             },
             Self::Form(mut form) => match form.on_key(key) {
                 Some(filled) => drop(form.reply.send(filled)),
-                None => return Effect::Open(Self::Form(form)),
+                None => return DialogKeyResult::Open(Self::Form(form)),
             },
             Self::Picker(mut picker) => match picker.on_key(key) {
                 Some(Some(chosen)) => drop(picker.reply.send(chosen)),
                 Some(None) => {}
-                None => return Effect::Open(Self::Picker(picker)),
+                None => return DialogKeyResult::Open(Self::Picker(picker)),
             },
             Self::Review(mut review) => match review.on_key(key) {
                 Some(accepted) => drop(review.reply.send(accepted)),
-                None => return Effect::Open(Self::Review(review)),
+                None => return DialogKeyResult::Open(Self::Review(review)),
             },
         }
-        Effect::Closed
+        DialogKeyResult::Closed
     }
 
-    pub fn view(&mut self, size: Size, draft: &mut Composer) -> Live {
+    /// Lays out the dialog. `draft` is the input box, which an approval prompt may show.
+    pub fn view(&mut self, size: Size, draft: &mut InputBox) -> LiveRegion {
         match self {
             Self::Approval(approval) => approval.view(size, draft),
             Self::Form(form) => form.view(size),
@@ -130,7 +135,7 @@ impl Dialog {
             Self::Picker(picker) => picker.view(size),
             Self::Paused(_) => {
                 let text = "Paused. Any key brings the question back; Esc leaves it denied.";
-                Live { rows: Para::text(text, style::WARN).rows(size.width), caret: None }
+                Paragraph::text(text, style::WARN).rows(size.width).into()
             }
         }
     }

@@ -1,4 +1,4 @@
-//! A server's form: one field at a time, and nothing is sent before the whole has been shown.
+//! The dialog for an MCP server's form (elicitation).
 
 use std::sync::Arc;
 
@@ -7,49 +7,67 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 
 use super::{
-    composer::Composer,
-    frame::{self, Frame},
+    frame::{self, DialogFrame},
+    input_box::InputBox,
     keys::is_control,
-    para::{Para, piece},
+    paragraph::{Paragraph, ScreenRow, piece, wrap_all},
     preview::preview,
-    screen::{Caret, Live, Size},
+    screen::{LiveRegion, Size},
     style,
 };
-use crate::protocol::{Filled, Form, FormField, Input, Preview};
+use crate::protocol::{Filled, Form, FormField, FormInput, Preview};
 
 const CHOICES_SHOWN: usize = 6;
+const FIELD_KEYS: [(&str, &str); 4] =
+    [("Enter", "next"), ("Shift+Tab", "back"), ("Ctrl+D", "decline"), ("Esc", "cancel")];
+const CONFIRM_KEYS: [(&str, &str); 4] =
+    [("y", "send this to the server"), ("n", "decline"), ("↑", "back"), ("Esc", "cancel")];
 
+/// An open form. It asks for one field at a time, and sends nothing until it has shown all the
+/// values.
 pub struct FormView {
     form: Arc<Form>,
     pub reply: oneshot::Sender<Filled>,
-    frame: Frame,
+    frame: DialogFrame,
     values: Vec<Option<Value>>,
-    /// Past the last field stands the question whether to send.
+    /// The index of the field being filled in. One past the last field is the question whether to
+    /// send.
     current: usize,
-    editor: Composer,
+    editor: InputBox,
+    /// The selected option, in a field that has options.
     choice: usize,
     problem: Option<String>,
 }
 
 impl FormView {
+    /// Opens the form at its first field, with the defaults filled in.
     pub fn new(form: Arc<Form>, reply: oneshot::Sender<Filled>) -> Self {
         let values = form.fields.iter().map(|field| field.default.clone()).collect();
-        let (frame, editor) = Default::default();
-        let mut view =
-            Self { form, reply, frame, values, current: 0, editor, choice: 0, problem: None };
+        let mut view = Self {
+            form,
+            reply,
+            frame: DialogFrame::default(),
+            values,
+            current: 0,
+            editor: InputBox::default(),
+            choice: 0,
+            problem: None,
+        };
         view.go_to(0);
         view
     }
 
-    pub fn field(&mut self) -> Option<&mut Composer> {
+    /// Returns the text field that a paste belongs in, if the current field takes text.
+    pub fn field(&mut self) -> Option<&mut InputBox> {
         let field = self.form.fields.get(self.current)?;
-        matches!(field.input, Input::Text | Input::Number).then_some(&mut self.editor)
+        matches!(field.input, FormInput::Text | FormInput::Number).then_some(&mut self.editor)
     }
 
+    /// Handles a key, and returns the result once the form is sent, declined or cancelled.
     pub fn on_key(&mut self, key: KeyEvent) -> Option<Filled> {
         let form = self.form.clone();
         match (key.code, form.fields.get(self.current)) {
-            _ if !self.frame.arms_in().is_zero() => {}
+            _ if !self.frame.key_delay_left().is_zero() => {}
             (KeyCode::Esc, _) => return Some(Filled::Cancelled),
             _ if is_control(key, 'd') => return Some(Filled::Declined),
             (KeyCode::PageUp | KeyCode::PageDown, _) => _ = self.frame.scroll(key.code),
@@ -64,35 +82,35 @@ impl FormView {
                 return Some(Filled::Sent(given.collect()));
             }
             (_, None) => {}
-            (KeyCode::Enter | KeyCode::Tab, Some(field)) => self.leave(field),
+            (KeyCode::Enter | KeyCode::Tab, Some(field)) => self.submit_field(field),
             (_, Some(field)) => self.edit(field, key),
         }
         None
     }
 
     fn go_to(&mut self, index: usize) {
-        (self.current, self.problem) = (index, None);
+        self.current = index;
+        self.problem = None;
         let Some(field) = self.form.fields.get(index) else { return };
         let value = self.values[index].as_ref();
         self.editor.replace(&value.map(plain).unwrap_or_default());
-        self.choice = choices(field).iter().position(|(_, own)| *own == value).unwrap_or(0);
+        self.choice = choices(field).iter().position(|(_, option)| *option == value).unwrap_or(0);
     }
 
     fn edit(&mut self, field: &FormField, key: KeyEvent) {
         let choices = choices(field);
         match (&field.input, key.code) {
-            (Input::Text | Input::Number, KeyCode::Up) => {
+            (FormInput::Text | FormInput::Number, KeyCode::Up) => {
                 self.go_to(self.current.saturating_sub(1))
             }
-            (Input::Text | Input::Number, _) => self.editor.edit(key),
+            (FormInput::Text | FormInput::Number, _) => self.editor.edit(key),
             (_, KeyCode::Up) => self.choice = self.choice.saturating_sub(1),
             (_, KeyCode::Down) => self.choice = (self.choice + 1).min(choices.len() - 1),
-            (Input::SomeOf(all), KeyCode::Char(' ')) => {
-                let flipped = all
-                    .iter()
-                    .enumerate()
-                    .filter(|(at, (_, own))| self.is_ticked(own) != (*at == self.choice));
-                let ticked: Vec<Value> = flipped.map(|(_, (_, own))| own.clone()).collect();
+            (FormInput::SomeOf(all), KeyCode::Char(' ')) => {
+                let options = all.iter().map(|(_, value)| value).enumerate();
+                let ticked =
+                    options.filter(|&(at, value)| self.is_ticked(value) != (at == self.choice));
+                let ticked: Vec<Value> = ticked.map(|(_, value)| value.clone()).collect();
                 self.values[self.current] = (!ticked.is_empty()).then(|| ticked.into());
             }
             _ => {}
@@ -100,17 +118,15 @@ impl FormView {
     }
 
     fn is_ticked(&self, choice: &Value) -> bool {
-        self.values[self.current]
-            .as_ref()
-            .and_then(Value::as_array)
-            .is_some_and(|all| all.contains(choice))
+        matches!(&self.values[self.current], Some(Value::Array(ticked)) if ticked.contains(choice))
     }
 
-    fn leave(&mut self, field: &FormField) {
+    /// Checks the current field's value, and moves on if it is valid.
+    fn submit_field(&mut self, field: &FormField) {
         let value = match &field.input {
-            Input::Text | Input::Number => field.read(&self.editor.text()),
-            Input::OneOf(_) => choices(field)[self.choice].1.cloned(),
-            Input::SomeOf(_) => self.values[self.current]
+            FormInput::Text | FormInput::Number => field.read(&self.editor.text()),
+            FormInput::OneOf(_) => choices(field)[self.choice].1.cloned(),
+            FormInput::SomeOf(_) => self.values[self.current]
                 .clone()
                 .or(field.is_required.then(|| Value::Array(Vec::new()))),
         };
@@ -121,96 +137,65 @@ impl FormView {
         }
     }
 
-    pub fn view(&mut self, size: Size) -> Live {
-        let (form, width) = (self.form.clone(), size.width);
-        let message = form
-            .message
-            .lines()
-            .map(|line| Para::text(line, style::PLAIN).led_by("│ ", style::FAINT));
+    /// Lays out the server's message, the values so far, and the current field.
+    pub fn view(&mut self, size: Size) -> LiveRegion {
+        let form = self.form.clone();
+        let width = size.width;
+        let quoted = |line| Paragraph::text(line, style::PLAIN).prefixed("│ ", style::FAINT);
+        let mut body = Vec::from_iter(form.message.lines().map(quoted));
         let given = form.fields.iter().zip(&self.values).take(self.current);
         let given: Vec<_> = given
             .filter_map(|(field, value)| Some((field.title.clone(), plain(value.as_ref()?))))
             .collect();
-        let given = (!given.is_empty())
-            .then(|| [vec![Para::default()], preview(&Preview::Fields(given))].concat());
-        let body: Vec<_> =
-            message.chain(given.into_iter().flatten()).flat_map(|para| para.rows(width)).collect();
+        if !given.is_empty() {
+            body.push(Paragraph::default());
+            body.extend(preview(&Preview::Fields(given)));
+        }
         let controls = match form.fields.get(self.current) {
             Some(field) => self.field_view(field, width),
-            None => {
-                let keys = [
-                    ("y", "send this to the server"),
-                    ("n", "decline"),
-                    ("↑", "back"),
-                    ("Esc", "cancel"),
-                ];
-                Live { rows: frame::keys(keys, width), caret: None }
-            }
+            None => frame::keys(CONFIRM_KEYS, width).into(),
         };
         let heading = [format!("MCP server {}", form.server), "your answer goes to it".into()];
-        self.frame.view("a server asks", &heading, &body, controls, size)
+        self.frame.view("a server asks", &heading, &wrap_all(body, width), controls, size)
     }
 
-    fn field_view(&mut self, field: &FormField, width: usize) -> Live {
+    fn field_view(&mut self, field: &FormField, width: usize) -> LiveRegion {
         let need = if field.is_required { "required" } else { "optional" };
-        let about = [
-            format!("{} of {}", self.current + 1, self.values.len()),
-            need.into(),
-            field.description.clone(),
-        ];
-        let about = about.join(" · ");
-        let label = [
-            piece(&field.title, style::STRONG),
-            piece(format!(" · {}", about.trim_end_matches([' ', '·'])), style::FAINT),
-        ];
-        let mut rows = Para::new(label).rows(width);
-        let input = match field.input {
-            Input::Text | Input::Number => self.editor.view(Size { width, height: 3 }, ""),
-            _ => Live {
-                rows: self.choice_paras(field).iter().map(|para| para.row(width)).collect(),
-                caret: None,
-            },
+        let position = format!("{} of {}", self.current + 1, self.values.len());
+        let about = format!(" · {position} · {need} · {}", field.description);
+        let about = piece(about.trim_end_matches([' ', '·']), style::FAINT);
+        let label = Paragraph::new([piece(&field.title, style::STRONG), about]);
+        let mut view = match field.input {
+            FormInput::Text | FormInput::Number => self.editor.view(Size { width, height: 3 }, ""),
+            _ => self.choice_rows(field, width).into(),
         };
-        let caret = input.caret.map(|caret| Caret { row: caret.row + rows.len(), ..caret });
-        rows.extend(input.rows);
-        rows.extend(
-            self.problem.iter().flat_map(|problem| Para::text(problem, style::BAD).rows(width)),
-        );
-        let tick = matches!(field.input, Input::SomeOf(_)).then_some(("Space", "tick"));
-        let keys = tick.into_iter().chain([
-            ("Enter", "next"),
-            ("Shift+Tab", "back"),
-            ("Ctrl+D", "decline"),
-            ("Esc", "cancel"),
-        ]);
-        rows.extend(frame::keys(keys, width));
-        Live { rows, caret }
+        if let Some(problem) = &self.problem {
+            view.rows.extend(Paragraph::text(problem, style::BAD).rows(width));
+        }
+        let tick = matches!(field.input, FormInput::SomeOf(_)).then_some(("Space", "tick"));
+        view.rows.extend(frame::keys(tick.into_iter().chain(FIELD_KEYS), width));
+        view.below(label.rows(width))
     }
 
-    fn choice_paras(&self, field: &FormField) -> Vec<Para> {
-        let para = |(at, (label, value)): (usize, (&str, Option<&Value>))| {
+    fn choice_rows(&self, field: &FormField, width: usize) -> Vec<ScreenRow> {
+        let row = |(at, (label, value)): (usize, (&str, Option<&Value>))| {
             let tick = match (&field.input, value) {
-                (Input::SomeOf(_), Some(value)) => {
-                    if self.is_ticked(value) {
-                        "[x] "
-                    } else {
-                        "[ ] "
-                    }
-                }
+                (FormInput::SomeOf(_), Some(value)) if self.is_ticked(value) => "[x] ",
+                (FormInput::SomeOf(_), Some(_)) => "[ ] ",
                 _ => "",
             };
-            let (mark, style) =
-                if at == self.choice { ("❯ ", style::STRONG) } else { ("  ", style::PLAIN) };
-            Para::text(format!("{tick}{label}"), style).led_by(mark, style::ACCENT)
+            Paragraph::menu_item(format!("{tick}{label}"), at == self.choice).row(width)
         };
         let first = self.choice.saturating_sub(CHOICES_SHOWN - 2);
-        choices(field).into_iter().enumerate().skip(first).take(CHOICES_SHOWN).map(para).collect()
+        choices(field).into_iter().enumerate().skip(first).take(CHOICES_SHOWN).map(row).collect()
     }
 }
 
+/// Returns the label and the value of each of a field's options. An optional single choice also
+/// gets an option with no value.
 fn choices(field: &FormField) -> Vec<(&str, Option<&Value>)> {
-    let (Input::OneOf(all) | Input::SomeOf(all)) = &field.input else { return Vec::new() };
-    let none = (!field.is_required && matches!(field.input, Input::OneOf(_)))
+    let (FormInput::OneOf(all) | FormInput::SomeOf(all)) = &field.input else { return Vec::new() };
+    let none = (!field.is_required && matches!(field.input, FormInput::OneOf(_)))
         .then_some(("(leave it out)", None));
     none.into_iter().chain(all.iter().map(|(label, value)| (label.as_str(), Some(value)))).collect()
 }

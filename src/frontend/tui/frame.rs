@@ -1,4 +1,4 @@
-//! What every dialog looks like: a title, a heading, a body that scrolls, and its keys.
+//! The layout that every dialog shares: a title, a heading, a body that scrolls, and its keys.
 
 use std::{
     ops::Range,
@@ -9,39 +9,44 @@ use crossterm::event::KeyCode;
 use ratatui::style::Style;
 
 use super::{
-    para::{self, Para, Piece, Row, piece},
-    screen::{Caret, Live, Size},
+    paragraph::{self, Paragraph, Piece, ScreenRow, piece},
+    screen::{LiveRegion, Size},
     style,
 };
-use crate::protocol::SETTLE;
+use crate::protocol::TYPEAHEAD_DELAY;
 
 const GAP: &str = "   ";
 
-pub struct Frame {
+/// The frame around a dialog. It keeps the scroll position, and the time at which the dialog
+/// opened.
+pub struct DialogFrame {
     opened: Instant,
     scroll: usize,
+    /// How many rows of the body fit on screen.
     page: usize,
-    /// The rows of the body that were last on screen, and how many it has.
+    /// The rows of the body that were last on screen, and how many rows the body has.
     pub shown: (Range<usize>, usize),
 }
 
-impl Default for Frame {
+impl Default for DialogFrame {
     fn default() -> Self {
         Self { opened: Instant::now(), scroll: 0, page: 1, shown: (0..0, 0) }
     }
 }
 
-impl Frame {
-    /// How long until keys count as answers.
-    pub fn arms_in(&self) -> Duration {
-        SETTLE.saturating_sub(self.opened.elapsed())
+impl DialogFrame {
+    /// Returns how long it is until keys count as answers. A key pressed just as a dialog opens was
+    /// meant for something else.
+    pub fn key_delay_left(&self) -> Duration {
+        TYPEAHEAD_DELAY.saturating_sub(self.opened.elapsed())
     }
 
-    pub fn settle_again(&mut self) {
+    /// Restarts the delay before keys count as answers.
+    pub fn restart_key_delay(&mut self) {
         self.opened = Instant::now();
     }
 
-    /// False for a key that does not scroll.
+    /// Scrolls the body. Returns false if `key` is not one that scrolls.
     pub fn scroll(&mut self, key: KeyCode) -> bool {
         self.scroll = match key {
             KeyCode::Up => self.scroll.saturating_sub(1),
@@ -55,30 +60,32 @@ impl Frame {
         true
     }
 
+    /// Lays out a dialog, with as much of `body` as fits above `controls`.
     pub fn view(
         &mut self,
         title: &str,
         heading: &[String],
-        body: &[Row],
-        controls: Live,
+        body: &[ScreenRow],
+        controls: LiveRegion,
         size: Size,
-    ) -> Live {
+    ) -> LiveRegion {
         let Size { width, height } = size;
         let rule = |title: &str| {
-            Para::new([piece(title, style::WARN.bold()), piece("━".repeat(width), style::WARN)])
-                .row(width)
+            Paragraph::new([
+                piece(title, style::WARN.bold()),
+                piece("━".repeat(width), style::WARN),
+            ])
+            .row(width)
         };
         let heading = heading.iter().enumerate().map(|(index, part)| match index {
             0 => piece(part, style::STRONG),
             _ => piece(format!(" · {part}"), style::PLAIN),
         });
         let mut rows = vec![rule(&format!("━━ {title} "))];
-        rows.extend(
-            Some(Para::new(heading))
-                .filter(|heading| !heading.is_blank())
-                .iter()
-                .flat_map(|heading| heading.rows(width)),
-        );
+        let heading = Paragraph::new(heading);
+        if !heading.is_blank() {
+            rows.extend(heading.rows(width));
+        }
 
         let room = height.saturating_sub(rows.len() + controls.rows.len() + 2);
         self.page = room.max(1);
@@ -87,24 +94,21 @@ impl Frame {
         // With no room, the row that is drawn may be pushed off the screen.
         self.shown = (self.scroll..if room == 0 { self.scroll } else { last }, body.len());
         rows.extend_from_slice(&body[self.scroll..last]);
-        let position = format!(
-            "lines {}-{last} of {} · PgUp PgDn to read the rest",
-            self.scroll + 1,
-            body.len()
-        );
         rows.push(if body.len() > self.page {
-            Para::text(position, style::WARN.reversed()).row(width)
+            let position = format!("lines {}-{last} of {}", self.scroll + 1, body.len());
+            Paragraph::text(position + " · PgUp PgDn to read the rest", style::WARN.reversed())
+                .row(width)
         } else {
-            Row::default()
+            ScreenRow::default()
         });
 
-        let caret = controls.caret.map(|caret| Caret { row: caret.row + rows.len(), ..caret });
-        rows.extend(controls.rows.into_iter().chain([rule("")]));
-        Live { rows, caret }
+        let mut view = controls.below(rows);
+        view.rows.push(rule(""));
+        view
     }
 }
 
-/// Each key with what it does, in lines that break only between two keys.
+/// Lays out each key with what it does, in lines that break only between two keys.
 pub fn key_lines<'a>(
     keys: impl IntoIterator<Item = (&'a str, &'a str)>,
     key_style: Style,
@@ -114,7 +118,7 @@ pub fn key_lines<'a>(
     for (key, what) in keys {
         let hint = [piece(key, key_style), piece(format!(" {what}"), style::PLAIN)];
         match lines.last_mut() {
-            Some(line) if para::width(line) + GAP.len() + para::width(&hint) <= width => {
+            Some(line) if paragraph::width(line) + GAP.len() + paragraph::width(&hint) <= width => {
                 line.extend([piece(GAP, style::PLAIN)].into_iter().chain(hint));
             }
             _ => lines.push(hint.into()),
@@ -123,7 +127,13 @@ pub fn key_lines<'a>(
     lines
 }
 
-pub fn keys<'a>(keys: impl IntoIterator<Item = (&'a str, &'a str)>, width: usize) -> Vec<Row> {
-    let lines = key_lines(keys, style::ACCENT.bold(), width);
-    lines.into_iter().flat_map(|line| Para::new(line).rows(width)).collect()
+/// Lays out each key with what it does, in the usual style.
+pub fn keys<'a>(
+    keys: impl IntoIterator<Item = (&'a str, &'a str)>,
+    width: usize,
+) -> Vec<ScreenRow> {
+    paragraph::wrap_all(
+        key_lines(keys, style::ACCENT.bold(), width).into_iter().map(Paragraph::new),
+        width,
+    )
 }

@@ -1,7 +1,8 @@
-//! Any text as a reply, on screens of some widths.
+//! A fuzz target that renders any text as a reply, at several screen widths.
 
 use super::markdown::Markdown;
 
+/// Streams `text` in two halves, and checks that no control character reaches the screen.
 pub fn run(text: &str) {
     let (first, second) = text.split_at(text.floor_char_boundary(text.len() / 2));
     for width in [1, 7, 80] {

@@ -1,4 +1,4 @@
-//! Colours for a block of code, a line at a time.
+//! Syntax highlighting for code blocks, one line at a time.
 
 use std::sync::LazyLock;
 
@@ -9,16 +9,17 @@ use syntect::{
 };
 
 use super::{
-    para::{Piece, piece},
+    paragraph::{Piece, piece},
     style,
 };
 
-const LONGEST_LINE: usize = 500;
+const MAX_LINE_BYTES: usize = 500;
 
-/// It is loaded when the first block of code comes, and each language's patterns when they are first needed.
+/// The syntax definitions. They are loaded at the first code block, and each language's patterns
+/// when they are first needed.
 static LANGUAGES: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_newlines);
 
-/// The style for each kind of TextMate scope. The first that fits is taken.
+/// The style for each kind of TextMate scope. The first match is used.
 const STYLES: [(&[&str], Style); 7] = [
     (&["comment"], style::FAINT),
     (&["keyword.operator"], style::PLAIN),
@@ -31,13 +32,13 @@ const STYLES: [(&[&str], Style); 7] = [
 
 /// Colours the lines of one block of code, in order.
 pub struct Highlighter {
-    /// Absent for a language that is not known.
+    /// `None` if the language is not known.
     parser: Option<ParseState>,
     scopes: ScopeStack,
 }
 
 impl Highlighter {
-    /// `language` is the word after a fence.
+    /// Starts a code block. `language` is the text after its opening backticks.
     pub fn new(language: &str) -> Self {
         let language = language.split([' ', ',']).next().unwrap_or_default().to_lowercase();
         let name = match &*language {
@@ -60,7 +61,7 @@ impl Highlighter {
     }
 
     fn colour(&mut self, line: &str) -> Option<Vec<Piece>> {
-        let parser = self.parser.as_mut().filter(|_| line.len() <= LONGEST_LINE)?;
+        let parser = self.parser.as_mut().filter(|_| line.len() <= MAX_LINE_BYTES)?;
         let line = format!("{line}\n");
         let changes = parser.parse_line(&line, &LANGUAGES).ok()?;
         let mut pieces = Vec::new();
@@ -72,7 +73,7 @@ impl Highlighter {
     }
 }
 
-/// The innermost scope that has a style decides.
+/// Returns the style of the innermost scope that has one.
 fn style_of(scopes: &ScopeStack) -> Style {
     for scope in scopes.as_slice().iter().rev() {
         let name = scope.build_string();
@@ -122,7 +123,8 @@ mod tests {
 
     #[test]
     fn the_usual_names_of_languages_are_known() {
-        let names = "rust python3 javascript jsx mjs typescript tsx shell zsh golang csharp kotlin haskell jsonc jsonl patch toml yaml dockerfile c++";
+        let names = "rust python3 javascript jsx mjs typescript tsx shell zsh golang csharp kotlin \
+                     haskell jsonc jsonl patch toml yaml dockerfile c++";
         let unknown =
             Vec::from_iter(names.split(' ').filter(|name| Highlighter::new(name).parser.is_none()));
         assert_eq!(unknown, [""; 0]);

@@ -1,32 +1,34 @@
-//! Markdown as it streams. A line is final once it has ended, so it can go to the scrollback at once.
+//! Renders Markdown while it streams in.
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use ratatui::style::Style;
 
 use super::{
     highlight::Highlighter,
-    para::{Para, Piece, piece},
+    paragraph::{Paragraph, Piece, piece},
     style, table,
 };
 use crate::text::mask;
 
-/// Only the end of an unfinished line is on screen, so only that much is laid out each frame.
+/// How much of an unfinished line is laid out in each frame. Only its end is on screen.
 const LIVE_BYTES: usize = 4000;
 
 const LIVE_TABLE_ROWS: usize = 40;
 
+/// A Markdown renderer that works line by line. Except in a table, a line is final once it has
+/// ended, so it can go to the scrollback at once.
 #[derive(Default)]
 pub struct Markdown {
     unfinished: String,
-    /// The code block we are in, and the marks that opened it.
+    /// The code block that is open, and the backticks or tildes that opened it.
     fence: Option<(Highlighter, String)>,
-    /// A table's columns are known only at its end.
+    /// The lines of a table that has not ended. Its column widths are known only at its end.
     table: Vec<String>,
 }
 
 impl Markdown {
-    /// The lines that `text` completes.
-    pub fn push(&mut self, text: &str, width: usize) -> Vec<Para> {
+    /// Adds streamed text, and returns the lines that it completes.
+    pub fn push(&mut self, text: &str, width: usize) -> Vec<Paragraph> {
         let mut paras = Vec::new();
         for part in text.split_inclusive('\n') {
             self.unfinished += part;
@@ -38,15 +40,16 @@ impl Markdown {
         paras
     }
 
-    pub fn finish(&mut self, width: usize) -> Vec<Para> {
+    /// Ends the reply, and returns whatever was not final yet.
+    pub fn finish(&mut self, width: usize) -> Vec<Paragraph> {
         let mut paras =
             if self.unfinished.is_empty() { Vec::new() } else { self.push("\n", width) };
         paras.extend(table::lay_out(&std::mem::take(self).table, width));
         paras
     }
 
-    /// What is not final yet.
-    pub fn live(&self, width: usize) -> Vec<Para> {
+    /// Lays out what is not final yet: an open table and the unfinished line.
+    pub fn live(&self, width: usize) -> Vec<Paragraph> {
         let masked = mask::apply(&self.unfinished);
         let end = &masked[masked.ceil_char_boundary(masked.len().saturating_sub(LIVE_BYTES))..];
         let line = (!end.is_empty()).then(|| {
@@ -56,7 +59,7 @@ impl Markdown {
         table::lay_out(rows, width).into_iter().chain(line).collect()
     }
 
-    fn end_line(&mut self, line: &str, width: usize, paras: &mut Vec<Para>) {
+    fn end_line(&mut self, line: &str, width: usize, paras: &mut Vec<Paragraph>) {
         let line = mask::apply(line);
         let trimmed = line.trim();
         if self.fence.is_none() && trimmed.starts_with('|') {
@@ -73,21 +76,21 @@ impl Markdown {
             Some((block, _)) => paras.push(code(block.line(&line))),
             None if marks.len() >= 3 && !label.contains('`') => {
                 self.fence = Some((Highlighter::new(label.trim()), marks.into()));
-                paras
-                    .extend((!label.is_empty()).then(|| {
-                        Para::text(label.trim(), style::FAINT).led_by("  ", style::PLAIN)
-                    }));
+                if !label.is_empty() {
+                    paras.push(code(vec![piece(label.trim(), style::FAINT)]));
+                }
             }
             None => paras.push(block(&line)),
         }
     }
 }
 
-fn code(line: Vec<Piece>) -> Para {
-    Para::new(line).led_by("  ", style::PLAIN)
+fn code(line: Vec<Piece>) -> Paragraph {
+    Paragraph::new(line).prefixed("  ", style::PLAIN)
 }
 
-fn block(line: &str) -> Para {
+/// Renders a line outside a code block: a heading, a list item, a quote, a rule or ordinary text.
+fn block(line: &str) -> Paragraph {
     let text = line.trim_start();
     let indent = &line[..line.len() - text.len()];
     let (marker, rest) = text.split_once(' ').unwrap_or_default();
@@ -95,23 +98,25 @@ fn block(line: &str) -> Para {
         marker.strip_suffix(['.', ')']).is_some_and(|number| number.parse::<u32>().is_ok());
     let para = match marker {
         _ if matches!(text.trim_end(), "---" | "***" | "___") => {
-            Para::text("─".repeat(24), style::FAINT)
+            Paragraph::text("─".repeat(24), style::FAINT)
         }
-        "#" | "##" => Para::new(inline(rest, style::STRONG.underlined())),
-        "###" | "####" | "#####" | "######" => Para::new(inline(rest, style::STRONG)),
-        "-" | "*" | "+" => Para::new(inline(rest, style::PLAIN)).led_by("• ", style::FAINT),
-        ">" => Para::new(inline(rest, style::PLAIN.italic())).led_by("│ ", style::FAINT),
+        "#" | "##" => Paragraph::new(inline(rest, style::STRONG.underlined())),
+        "###" | "####" | "#####" | "######" => Paragraph::new(inline(rest, style::STRONG)),
+        "-" | "*" | "+" => Paragraph::new(inline(rest, style::PLAIN)).prefixed("• ", style::FAINT),
+        ">" => Paragraph::new(inline(rest, style::PLAIN.italic())).prefixed("│ ", style::FAINT),
         _ if is_numbered => {
-            Para::new(inline(rest, style::PLAIN)).led_by(format!("{marker} "), style::FAINT)
+            Paragraph::new(inline(rest, style::PLAIN)).prefixed(format!("{marker} "), style::FAINT)
         }
-        _ => Para::new(inline(text, style::PLAIN)),
+        _ => Paragraph::new(inline(text, style::PLAIN)),
     };
-    para.led_by(indent, style::PLAIN)
+    para.prefixed(indent, style::PLAIN)
 }
 
-/// A link's target is always shown, since its text could say anything.
+/// Renders emphasis, code and links within a line. A link's target is always shown, since its text
+/// could say anything.
 pub fn inline(text: &str, base: Style) -> Vec<Piece> {
-    // After a word, nothing can be taken for a block that would hide it, such as a link definition.
+    // A leading word stops the parser from reading the line as a block that it would hide, such as
+    // a link definition. The word is removed again below.
     const WORD: &str = "x ";
     let source = format!("{WORD}{}", text.replace('\r', "␍"));
     let mut pieces = Vec::new();
@@ -161,19 +166,20 @@ pub fn inline(text: &str, base: Style) -> Vec<Piece> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::frontend::tui::para::plain;
+    use crate::frontend::tui::paragraph::plain;
 
     fn streamed(source: &str) -> Vec<String> {
         let mut markdown = Markdown::default();
-        let mut paras: Vec<Para> =
+        let mut paras: Vec<Paragraph> =
             source.chars().flat_map(|c| markdown.push(&c.to_string(), 40)).collect();
         paras.extend(markdown.finish(40));
         plain(&paras.iter().flat_map(|para| para.rows(40)).collect::<Vec<_>>())
     }
 
     #[test]
-    fn marks_become_layout() {
-        let source = "## Plan\r\n- **one** `a_b`\n  2. [docs](https://d.test)\n```py\n# **kept**\n```\n| a | long |\n|---|---|\n| xyz | 1 |";
+    fn markdown_syntax_becomes_layout() {
+        let source = "## Plan\r\n- **one** `a_b`\n  2. [docs](https://d.test)\n\
+                      ```py\n# **kept**\n```\n| a | long |\n|---|---|\n| xyz | 1 |";
         let rows = [
             "Plan",
             "• one a_b",
@@ -188,7 +194,7 @@ mod tests {
     }
 
     #[test]
-    fn nothing_is_hidden_and_nothing_escapes() {
+    fn no_text_is_hidden_and_control_characters_are_escaped() {
         assert_eq!(streamed("__init__.py 2*3*4 *a*"), ["__init__.py 2*3*4 a"]);
         assert_eq!(
             streamed("[note]: secret\n<!-- aside -->\n&#27;[2J Vec<T>"),

@@ -1,12 +1,10 @@
-//! The REPL. Finished output goes to the terminal's own scrollback; only the bottom few rows are redrawn.
+//! The full REPL. Finished output goes to the terminal's own scrollback, and only the live region,
+//! which is the bottom few rows, is redrawn.
 
 mod activity;
-mod alone;
-mod always;
 mod app;
 mod approval;
 mod completion;
-mod composer;
 mod dialog;
 mod form;
 mod frame;
@@ -14,131 +12,134 @@ mod frame;
 pub mod fuzz;
 mod highlight;
 mod history;
-mod input;
+mod input_box;
+mod key_reader;
 mod keys;
 mod markdown;
-mod para;
+mod paragraph;
 mod picker;
 mod preview;
-mod reply;
 mod review;
+mod rule_menu;
 mod screen;
+mod scrollback;
+mod standalone;
 mod status;
 mod style;
 mod table;
-mod transcript;
+mod typed_answer;
 
 use std::io;
 
 use futures::{FutureExt, future::LocalBoxFuture};
 use tokio_util::sync::CancellationToken;
 
-pub use alone::{attend, read_secret};
-pub use history::forget;
+pub use history::remove_from_history;
+pub use standalone::{read_secret, show_dialogs};
 
 use super::scheduler::Scheduler;
 use crate::{
     commands::ReplJob,
-    engine::{Conversation, Options, Signals},
+    engine::{Conversation, EngineOptions, Signals},
     protocol::Events,
-    render::{Report, Tone},
     sandbox, store, text,
 };
-use app::App;
-use input::Keys;
+use app::TuiApp;
+use key_reader::KeyReader;
 use screen::Screen;
 
-/// Who has the terminal.
+/// Who has the terminal: weir, or the user's editor.
 enum Keyboard<'a> {
-    Own(Keys),
+    Own(KeyReader),
     Editor(LocalBoxFuture<'a, io::Result<String>>),
 }
 
-enum Typed {
+/// What came from whoever has the terminal.
+enum KeyboardInput {
     Input(crossterm::event::Event),
     Edited(io::Result<String>),
 }
 
 impl Keyboard<'_> {
-    /// `None` when the terminal is gone.
-    async fn next(&mut self) -> Option<Typed> {
+    /// Waits for a key or for the editor to exit. Returns `None` when the terminal is gone.
+    async fn next(&mut self) -> Option<KeyboardInput> {
         match self {
-            Self::Own(input) => input.next().await.map(Typed::Input),
-            Self::Editor(editing) => Some(Typed::Edited(editing.await)),
+            Self::Own(input) => input.next().await.map(KeyboardInput::Input),
+            Self::Editor(editing) => Some(KeyboardInput::Edited(editing.await)),
         }
     }
 }
 
-pub async fn converse(
+/// Runs the full REPL until the user quits or the terminal fails.
+pub async fn run_repl(
     conversation: &Conversation,
     events: &mut Events,
-    options: &Options,
+    options: &EngineOptions,
     prompt: Option<String>,
     signals: &Signals,
 ) -> io::Result<()> {
     let mut screen = Screen::enter()?;
-    let mut keyboard = Keyboard::Own(Keys::start());
-    let first_jobs = ReplJob::first(conversation, options, prompt);
-    let mut app = App::new(conversation, Scheduler::new(conversation, signals, first_jobs));
+    let mut keyboard = Keyboard::Own(KeyReader::start());
+    let first_jobs = ReplJob::at_startup(conversation, options, prompt);
+    let mut app = TuiApp::new(conversation, Scheduler::new(conversation, signals, first_jobs));
     let mut drawn = Ok(());
-    while !app.scheduler.has_left() {
+    while !app.scheduler.has_quit() {
         app.start_next_job();
         if std::mem::take(&mut app.wants_editor) {
             keyboard =
-                Keyboard::Editor(edit(conversation, app.composer.text(), signals).boxed_local());
+                Keyboard::Editor(edit(conversation, app.input_box.text(), signals).boxed_local());
             drawn = drawn.and_then(|()| screen.hand_over());
         }
         if matches!(keyboard, Keyboard::Own(_)) {
             drawn = drawn.and_then(|()| app.draw(&mut screen));
         }
-        let (is_staying, next_frame) = (!app.scheduler.is_leaving(), app.next_frame());
+        let is_staying = !app.scheduler.is_quitting();
+        let next_frame = app.time_to_next_frame();
         if drawn.is_err() && is_staying {
-            app.leave();
+            app.quit();
             continue;
         }
         tokio::select! {
             biased;
-            () = signals.stop.cancelled(), if is_staying => app.leave(),
+            () = signals.stop.cancelled(), if is_staying => app.quit(),
             typed = keyboard.next(), if is_staying => match typed {
-                Some(Typed::Input(input)) => drawn = drawn.and_then(|()| app.on_input(input, &mut screen)),
-                Some(Typed::Edited(edited)) => {
-                    drawn = drawn.and_then(|()| screen.take_back());
-                    keyboard = Keyboard::Own(Keys::start());
-                    match edited {
-                        Ok(text) => app.composer.replace(text.trim_end()),
-                        Err(error) => app.show(Report::of(Tone::Bad, format!("The message stays as it was: {error}"))),
-                    }
+                Some(KeyboardInput::Input(input)) => {
+                    drawn = drawn.and_then(|()| app.on_input(input, &mut screen));
                 }
-                None => app.leave(),
+                Some(KeyboardInput::Edited(edited)) => {
+                    drawn = drawn.and_then(|()| screen.reclaim());
+                    keyboard = Keyboard::Own(KeyReader::start());
+                    app.on_edited(edited);
+                }
+                None => app.quit(),
             },
             Some(event) = events.recv() => app.on_event(event),
             finished = app.scheduler.next() => {
-                app.catch_up(events);
+                app.drain_events(events);
                 if let Some(finished) = finished {
                     app.finish(finished);
                 }
             }
-            () = tokio::time::sleep(next_frame) => app.on_pause(),
+            () = tokio::time::sleep(next_frame) => app.on_timeout(),
         }
-        app.catch_up(events);
+        app.drain_events(events);
     }
     drawn.and_then(|()| app.draw(&mut screen))
 }
 
-/// The file is in the state folder, where no command can write to it.
+/// Opens `draft` in the user's editor, and returns the edited text. The file is in the state
+/// folder, where no command can write to it.
 async fn edit(conversation: &Conversation, draft: String, signals: &Signals) -> io::Result<String> {
-    store::create_private_dir(&conversation.engine.dirs.state)?;
-    let file = tempfile::Builder::new()
-        .prefix("message-")
-        .suffix(".md")
-        .tempfile_in(&conversation.engine.dirs.state)?;
+    let state = &conversation.engine.dirs.state;
+    store::create_private_dir(state)?;
+    let file = tempfile::Builder::new().prefix("message-").suffix(".md").tempfile_in(state)?;
     std::fs::write(&file, draft)?;
     signals.divert_interrupt(Some(CancellationToken::new()));
-    let has_ended_well = sandbox::edit(file.path()).await;
+    let succeeded = sandbox::open_editor(file.path()).await;
     signals.divert_interrupt(None);
-    if has_ended_well? {
+    if succeeded? {
         Ok(text::decode(&std::fs::read(&file)?).into_owned())
     } else {
-        Err(io::Error::other("the editor failed; VISUAL or EDITOR names it"))
+        Err(io::Error::other("the editor failed; set VISUAL or EDITOR to choose one"))
     }
 }

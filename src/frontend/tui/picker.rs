@@ -1,4 +1,4 @@
-//! A list that typing narrows, or a line to type.
+//! The dialog for picking from a list or typing an answer.
 
 use std::sync::Arc;
 
@@ -7,71 +7,59 @@ use tokio::sync::oneshot;
 use unicode_width::UnicodeWidthStr;
 
 use super::{
-    composer::Composer,
-    frame::{self, Frame},
+    frame::{self, DialogFrame},
+    input_box::InputBox,
     keys::is_control,
-    para::{Para, piece},
-    screen::{Caret, Live, Size},
+    paragraph::{Paragraph, piece, wrap_all},
+    screen::{LiveRegion, Size},
     style,
 };
 use crate::{
-    protocol::{Choice, Chosen, Typing},
+    protocol::{Choice, Chosen, TypingMode},
     text,
 };
 
-const MOST_SHOWN: usize = 10;
+const MAX_SHOWN: usize = 10;
 
+/// An open list that typing narrows. It also takes a free answer to the agent's question, or a
+/// secret.
 pub struct Picker {
     choice: Arc<Choice>,
     pub reply: oneshot::Sender<Chosen>,
-    frame: Frame,
-    pub editor: Composer,
-    /// What had been typed when `matches` were found.
+    frame: DialogFrame,
+    pub editor: InputBox,
+    /// The text for which `matches` was computed.
     searched: String,
     matches: Vec<usize>,
     current: usize,
 }
 
 impl Picker {
+    /// Opens the list with every option shown.
     pub fn new(choice: Arc<Choice>, reply: oneshot::Sender<Chosen>) -> Self {
-        let (matches, (frame, editor, searched)) =
-            ((0..choice.options.len()).collect(), Default::default());
-        Self { choice, reply, frame, editor, searched, matches, current: 0 }
+        Self {
+            matches: (0..choice.options.len()).collect(),
+            choice,
+            reply,
+            frame: DialogFrame::default(),
+            editor: InputBox::default(),
+            searched: String::new(),
+            current: 0,
+        }
     }
 
-    /// `Some(None)` when the user gives up.
+    /// Handles a key. Returns `Some` once the dialog is over, with `None` inside if the user
+    /// cancelled.
     pub fn on_key(&mut self, key: KeyEvent) -> Option<Option<Chosen>> {
         self.search();
         // Only the agent's question can come while the user is typing something else.
-        let is_armed = self.choice.typing != Typing::Answer || self.frame.arms_in().is_zero();
+        let takes_answers =
+            self.choice.typing != TypingMode::Answer || self.frame.key_delay_left().is_zero();
         let last = self.matches.len().saturating_sub(1);
         match key.code {
-            KeyCode::Esc | KeyCode::Enter if !is_armed => {}
+            KeyCode::Esc | KeyCode::Enter if !takes_answers => {}
             KeyCode::Esc => return Some(None),
-            KeyCode::Enter => {
-                let numbered = self
-                    .editor
-                    .text()
-                    .trim()
-                    .parse::<usize>()
-                    .ok()
-                    .and_then(|number| number.checked_sub(1));
-                if let Some(index) = numbered.filter(|&index| {
-                    self.choice.typing == Typing::Answer && index < self.choice.options.len()
-                }) {
-                    return Some(Some(Chosen::Option(index)));
-                }
-                let typed = Some(self.editor.text())
-                    .filter(|text| !text.trim().is_empty())
-                    .map(Chosen::Text);
-                return self
-                    .matches
-                    .get(self.current)
-                    .copied()
-                    .map(Chosen::Option)
-                    .or(typed)
-                    .map(Some);
-            }
+            KeyCode::Enter => return self.selection().map(Some),
             KeyCode::Up => self.current = self.current.saturating_sub(1),
             KeyCode::Down | KeyCode::Tab => self.current = last.min(self.current + 1),
             _ if is_control(key, 'r') => self.current = last.min(self.current + 1),
@@ -81,76 +69,76 @@ impl Picker {
         None
     }
 
+    /// Returns what Enter chooses: an answer by its number, the selected option, or the typed text.
+    fn selection(&self) -> Option<Chosen> {
+        let typed = self.editor.text();
+        if self.choice.typing == TypingMode::Answer
+            && let Ok(number) = typed.trim().parse::<usize>()
+            && (1..=self.choice.options.len()).contains(&number)
+        {
+            return Some(Chosen::Option(number - 1));
+        }
+        match self.matches.get(self.current) {
+            Some(&index) => Some(Chosen::Option(index)),
+            None => (!typed.trim().is_empty()).then_some(Chosen::Text(typed)),
+        }
+    }
+
     fn search(&mut self) {
         let typed = self.editor.text();
         if typed != self.searched {
             let labels = self.choice.options.iter().map(|(label, _)| label.as_str());
-            let searches = self.choice.typing == Typing::Search || typed.is_empty();
-            self.matches =
-                if searches { text::fuzzy(&text::clip(&typed, 200), labels) } else { Vec::new() };
+            let searches = self.choice.typing == TypingMode::Search || typed.is_empty();
+            self.matches = if searches {
+                text::fuzzy_search(&text::clip(&typed, 200), labels)
+            } else {
+                Vec::new()
+            };
             (self.searched, self.current) = (typed, 0);
         }
     }
 
-    pub fn view(&mut self, size: Size) -> Live {
+    /// Lays out the message, the matching options and the text field.
+    pub fn view(&mut self, size: Size) -> LiveRegion {
         self.search();
-        let (choice, width) = (self.choice.clone(), size.width);
-        let body: Vec<_> = choice
-            .message
-            .lines()
-            .flat_map(|line| Para::text(line, style::PLAIN).rows(width))
-            .collect();
-        let shown = MOST_SHOWN.min(size.height.saturating_sub(7)).max(1);
+        let choice = self.choice.clone();
+        let width = size.width;
+        let message = choice.message.lines().map(|line| Paragraph::text(line, style::PLAIN));
+        let shown = MAX_SHOWN.min(size.height.saturating_sub(7)).max(1);
         let option = |(at, &index): (usize, &usize)| {
             let (label, remark) = &choice.options[index];
             let (mark, style) =
                 if at == self.current { ("❯ ", style::STRONG) } else { ("  ", style::PLAIN) };
             let room = width.saturating_sub(remark.width() + 7).max(20);
-            let label = if choice.typing == Typing::Answer {
+            let is_question = choice.typing == TypingMode::Answer;
+            let label = if is_question {
                 format!("{}. {label}", index + 1).into()
             } else {
                 text::clip(label, room)
             };
-            let para = Para::new([piece(label, style), piece(format!("  {remark}"), style::FAINT)])
-                .led_by(mark, style::ACCENT);
-            if choice.typing == Typing::Answer {
-                para.rows(width)
-            } else {
-                vec![para.clipped(width)]
-            }
+            let para =
+                Paragraph::new([piece(label, style), piece(format!("  {remark}"), style::FAINT)])
+                    .prefixed(mark, style::ACCENT);
+            if is_question { para.rows(width) } else { vec![para.clipped(width)] }
         };
-        let mut rows: Vec<_> = self
-            .matches
-            .iter()
-            .enumerate()
-            .skip(self.current.saturating_sub(shown - 1))
-            .take(shown)
-            .flat_map(option)
-            .collect();
-        let input = match choice.typing {
-            Typing::Search => self.editor.view(Size { width, height: 1 }, "Type to search"),
-            Typing::Answer => {
+        let first = self.current.saturating_sub(shown - 1);
+        let options = self.matches.iter().enumerate().skip(first).take(shown);
+        let options = options.flat_map(option).collect();
+        let mut input = match choice.typing {
+            TypingMode::Search => self.editor.view(Size { width, height: 1 }, "Type to search"),
+            TypingMode::Answer => {
                 self.editor.view(Size { width, height: 3 }, "Type an answer of your own")
             }
-            Typing::Secret => {
+            TypingMode::Secret => {
                 let dots = "•".repeat(self.searched.chars().count().min(24));
-                Live {
-                    rows: vec![
-                        Para::text(dots, style::PLAIN)
-                            .led_by("› ", style::ACCENT.bold())
-                            .row(width),
-                    ],
-                    caret: None,
-                }
+                let dots = Paragraph::text(dots, style::PLAIN).prefixed("› ", style::ACCENT.bold());
+                vec![dots.row(width)].into()
             }
         };
-        let caret = input.caret.map(|caret| Caret { row: caret.row + rows.len(), ..caret });
         let count = format!("{} of {}", self.current + 1, self.matches.len());
-        let keys = (self.matches.len() > 1).then_some(("↑↓", &*count)).into_iter().chain([
-            ("Enter", if self.matches.is_empty() { "done" } else { "choose" }),
-            ("Esc", "cancel"),
-        ]);
-        rows.extend(input.rows.into_iter().chain(frame::keys(keys, width)));
-        self.frame.view(choice.title, &[], &body, Live { rows, caret }, size)
+        let arrows = (self.matches.len() > 1).then_some(("↑↓", &*count));
+        let enter = ("Enter", if self.matches.is_empty() { "done" } else { "choose" });
+        input.rows.extend(frame::keys(arrows.into_iter().chain([enter, ("Esc", "cancel")]), width));
+        self.frame.view(choice.title, &[], &wrap_all(message, width), input.below(options), size)
     }
 }

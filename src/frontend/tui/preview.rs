@@ -1,39 +1,33 @@
-//! What a call would do, in full, with a warning under each line that seems to hold a secret.
+//! The part of a dialog that shows what a call would do.
 
 use unicode_width::UnicodeWidthStr;
 
-use super::{para::Para, style};
-use crate::{
-    protocol::Preview,
-    render::diff_lines,
-    text::secret,
-    types::{Diff, DiffLine},
-};
+use super::{paragraph::Paragraph, style};
+use crate::{protocol::Preview, render::diff_lines, text::secret, types::DiffLine};
 
-const WIDEST_NAME: usize = 20;
+const MAX_NAME_WIDTH: usize = 20;
 
-pub fn preview(preview: &Preview) -> Vec<Para> {
+/// Lays out a diff, a command or a list of fields in full, with a warning under each line that
+/// seems to contain a secret.
+pub fn preview(preview: &Preview) -> Vec<Paragraph> {
     match preview {
         Preview::Diff(change) => {
             let title =
                 format!("{} {}", if change.created { "create" } else { "edit" }, change.path);
-            let lines = change.lines.iter().zip(diff(change)).flat_map(|(line, para)| match line {
-                DiffLine::Added(_, text) => warned(para, text, 6),
+            let rendered = Paragraph::of_report(diff_lines(&change.lines));
+            let lines = change.lines.iter().zip(rendered).flat_map(|(line, para)| match line {
+                DiffLine::Added(_, text) => with_secret_warning(para, text, 6),
                 _ => vec![para],
             });
-            [Para::text(title, style::STRONG)].into_iter().chain(lines).collect()
+            [Paragraph::text(title, style::STRONG)].into_iter().chain(lines).collect()
         }
         Preview::Command(command) => labelled("$ ", "", command),
         Preview::Fields(fields) if fields.is_empty() => {
-            vec![Para::text("(no arguments)", style::FAINT)]
+            vec![Paragraph::text("(no arguments)", style::FAINT)]
         }
         Preview::Fields(fields) => {
-            let widest = fields
-                .iter()
-                .map(|(name, _)| name.width())
-                .filter(|&width| width <= WIDEST_NAME)
-                .max()
-                .unwrap_or(0);
+            let widths = fields.iter().map(|(name, _)| name.width());
+            let widest = widths.filter(|&width| width <= MAX_NAME_WIDTH).max().unwrap_or(0);
             let label =
                 |name: &str| format!("{name}{}  ", " ".repeat(widest.saturating_sub(name.width())));
             fields.iter().flat_map(|(name, value)| labelled(&label(name), name, value)).collect()
@@ -41,29 +35,23 @@ pub fn preview(preview: &Preview) -> Vec<Para> {
     }
 }
 
-/// One paragraph for each line of the diff.
-fn diff(diff: &Diff) -> impl Iterator<Item = Para> {
-    Para::of_report(diff_lines(&diff.lines))
-}
-
-/// `name` can be what makes a value look secret, as in `password`.
-fn labelled(label: &str, name: &str, value: &str) -> Vec<Para> {
-    let indent = label.width().min(WIDEST_NAME + 2);
+/// Lays out `value` after `label`. The field's `name` is scanned too, since a name such as
+/// `password` can be what makes a value look secret.
+fn labelled(label: &str, name: &str, value: &str) -> Vec<Paragraph> {
+    let indent = label.width().min(MAX_NAME_WIDTH + 2);
     let line = |(index, line): (usize, &str)| {
-        let lead = if index == 0 { label.to_owned() } else { " ".repeat(indent) };
-        warned(
-            Para::text(line, style::PLAIN).led_by(lead, style::FAINT),
-            &format!("{name}: {line}"),
-            indent,
-        )
+        let prefix = if index == 0 { label.to_owned() } else { " ".repeat(indent) };
+        let para = Paragraph::text(line, style::PLAIN).prefixed(prefix, style::FAINT);
+        with_secret_warning(para, &format!("{name}: {line}"), indent)
     };
     value.split('\n').enumerate().flat_map(line).collect()
 }
 
-fn warned(para: Para, text: &str, indent: usize) -> Vec<Para> {
+/// Returns `para`, followed by a warning if `text` seems to contain a secret.
+fn with_secret_warning(para: Paragraph, text: &str, indent: usize) -> Vec<Paragraph> {
     let warning = |kind| {
-        Para::text(format!("⚠ this looks like {kind}"), style::WARN.bold())
-            .led_by(" ".repeat(indent), style::PLAIN)
+        Paragraph::text(format!("⚠ this looks like {kind}"), style::WARN.bold())
+            .prefixed(" ".repeat(indent), style::PLAIN)
     };
     [para].into_iter().chain(secret::find(text).map(warning)).collect()
 }

@@ -1,4 +1,4 @@
-//! Reviewing a server's text, a page for each tool. Only a page that has been on screen to its end can be accepted.
+//! The dialog for reviewing an MCP server's text.
 
 use std::sync::Arc;
 
@@ -6,39 +6,44 @@ use crossterm::event::{KeyCode, KeyEvent};
 use tokio::sync::oneshot;
 
 use super::{
-    frame::{self, Frame},
-    para::{Para, Row},
-    screen::{Live, Size},
+    frame::{self, DialogFrame},
+    paragraph::{Paragraph, ScreenRow, wrap_all},
+    screen::{LiveRegion, Size},
     style,
 };
 use crate::{commands::mcp::page_text, protocol::Review};
 
+/// An open review, with a page for each tool. A page can be accepted only after all of it has been
+/// on screen.
 pub struct ReviewView {
     review: Arc<Review>,
     pub reply: oneshot::Sender<Vec<usize>>,
-    frame: Frame,
-    marks: Vec<Mark>,
+    frame: DialogFrame,
+    page_states: Vec<PageState>,
     current: usize,
     /// The current page's rows and the width they were laid out for.
-    body: (usize, Vec<Row>),
+    body: (usize, Vec<ScreenRow>),
     /// How many of those rows have been shown, from the first and with no gap.
     rows_seen: usize,
 }
 
+/// How far the user has got with one page.
 #[derive(Clone, Copy, Default)]
-struct Mark {
+struct PageState {
     is_seen: bool,
-    is_left_out: bool,
+    is_skipped: bool,
 }
 
 impl ReviewView {
+    /// Opens the review at its first page.
     pub fn new(review: Arc<Review>, reply: oneshot::Sender<Vec<usize>>) -> Self {
-        let marks = vec![Mark::default(); review.pages.len()];
+        let marks = vec![PageState::default(); review.pages.len()];
+        let frame = DialogFrame::default();
         Self {
             review,
             reply,
-            frame: Frame::default(),
-            marks,
+            frame,
+            page_states: marks,
             current: 0,
             body: (0, Vec::new()),
             rows_seen: 0,
@@ -46,12 +51,12 @@ impl ReviewView {
     }
 
     fn accepted(&self) -> Vec<usize> {
-        (0..self.marks.len())
-            .filter(|&page| self.marks[page].is_seen && !self.marks[page].is_left_out)
+        (0..self.page_states.len())
+            .filter(|&page| self.page_states[page].is_seen && !self.page_states[page].is_skipped)
             .collect()
     }
 
-    /// Returns the accepted pages when the review is over.
+    /// Handles a key, and returns the accepted pages once the review is over.
     pub fn on_key(&mut self, key: KeyEvent) -> Option<Vec<usize>> {
         let (shown, rows) = &self.frame.shown;
         match key.code {
@@ -62,8 +67,10 @@ impl ReviewView {
                 self.turn_to(self.current + 1)
             }
             KeyCode::Left => self.turn_to(self.current.saturating_sub(1)),
-            KeyCode::Char('x') => self.marks[self.current].is_left_out ^= true,
-            KeyCode::Char('a') if key.modifiers.is_empty() && self.frame.arms_in().is_zero() => {
+            KeyCode::Char('x') => self.page_states[self.current].is_skipped ^= true,
+            KeyCode::Char('a')
+                if key.modifiers.is_empty() && self.frame.key_delay_left().is_zero() =>
+            {
                 return Some(self.accepted()).filter(|pages| !pages.is_empty());
             }
             KeyCode::Esc | KeyCode::Char('q') => return Some(Vec::new()),
@@ -73,50 +80,46 @@ impl ReviewView {
     }
 
     fn turn_to(&mut self, page: usize) {
-        if page < self.marks.len() && page != self.current {
-            (self.current, self.body.0) = (page, 0);
+        if page < self.page_states.len() && page != self.current {
+            self.current = page;
+            // No screen has this width, so the page is laid out again.
+            self.body.0 = 0;
         }
     }
 
-    pub fn view(&mut self, size: Size) -> Live {
-        let (review, width) = (self.review.clone(), size.width);
+    /// Lays out the current page, and records how much of it has been shown.
+    pub fn view(&mut self, size: Size) -> LiveRegion {
+        let review = self.review.clone();
+        let width = size.width;
         let page = &review.pages[self.current];
         if self.body.0 != width {
-            let flags = page.flagged.iter().map(|flag| {
-                Para::text(format!("text aimed at the agent: \"{flag}\""), style::BAD.bold())
-                    .led_by("⚠ ", style::BAD)
-            });
-            let paras = [Para::text(&page.status, style::WARN)]
-                .into_iter()
-                .chain(flags)
-                .chain([Para::default()]);
-            let paras = paras.chain(Para::of_report(page_text(page)));
-            (self.body, self.rows_seen) =
-                ((width, paras.flat_map(|para| para.rows(width)).collect()), 0);
+            let mut paras = vec![Paragraph::text(&page.status, style::WARN)];
+            for flag in &page.flagged {
+                let warning = format!("possible prompt injection: \"{flag}\"");
+                paras.push(Paragraph::text(warning, style::BAD.bold()).prefixed("⚠ ", style::BAD));
+            }
+            paras.push(Paragraph::default());
+            paras.extend(Paragraph::of_report(page_text(page)));
+            self.body = (width, wrap_all(paras, width));
+            self.rows_seen = 0;
             self.frame.scroll(KeyCode::Home);
         }
         let heading =
             [page.title.clone(), format!("{} of {}", self.current + 1, review.pages.len())];
         let title = format!("review {}", review.server);
-        // The label counts what this very frame shows.
+        // Lay out twice, so that the count of accepted pages includes what this frame shows.
         self.frame.view(&title, &heading, &self.body.1, self.controls(width), size);
         if self.frame.shown.0.start <= self.rows_seen {
             self.rows_seen = self.rows_seen.max(self.frame.shown.0.end);
         }
-        self.marks[self.current].is_seen |= self.rows_seen == self.body.1.len();
+        self.page_states[self.current].is_seen |= self.rows_seen == self.body.1.len();
         self.frame.view(&title, &heading, &self.body.1, self.controls(width), size)
     }
 
-    fn controls(&self, width: usize) -> Live {
-        let accept = format!("accept {} of {}", self.accepted().len(), self.marks.len());
-        let leave = if self.marks[self.current].is_left_out { "left out" } else { "leave out" };
-        let keys = [
-            ("a", &*accept),
-            ("Space", "next"),
-            ("←", "back"),
-            ("x", leave),
-            ("Esc", "accept none"),
-        ];
-        Live { rows: frame::keys(keys, width), caret: None }
+    fn controls(&self, width: usize) -> LiveRegion {
+        let accept = format!("accept {} of {}", self.accepted().len(), self.page_states.len());
+        let skip = if self.page_states[self.current].is_skipped { "skipped" } else { "skip" };
+        let keys = [("Space", "next"), ("←", "back"), ("x", skip), ("Esc", "accept none")];
+        frame::keys([("a", &*accept)].into_iter().chain(keys), width).into()
     }
 }

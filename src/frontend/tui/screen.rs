@@ -1,6 +1,7 @@
-//! The terminal: its modes, and the live rows at the bottom that are drawn over each frame.
+//! Controls the terminal: sets its modes, and redraws the live region at the bottom.
 //!
-//! Every move is relative and the screen is never cleared, so whatever is above stays as it is.
+//! Every cursor move is relative and the screen is never cleared, so whatever is above stays as it
+//! is.
 
 use std::{
     io::{self, Write},
@@ -28,8 +29,8 @@ use crossterm::{
 use ratatui::{backend::IntoCrossterm, style::Style};
 use rustix::process::{Signal, kill_current_process_group};
 
-use super::para::Row;
-use crate::config::Notify;
+use super::paragraph::ScreenRow;
+use crate::config::NotifyMode;
 
 const FALLBACK_SIZE: Size = Size { width: 80, height: 24 };
 
@@ -37,34 +38,57 @@ static HAS_COLOUR: LazyLock<bool> =
     LazyLock::new(|| std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty()));
 static MODES_ARE_SET: AtomicBool = AtomicBool::new(false);
 
+/// A size in columns and rows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Size {
     pub width: usize,
     pub height: usize,
 }
 
+/// The position of the text cursor within a live region.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Caret {
     pub row: usize,
     pub column: usize,
 }
 
+/// The rows at the bottom of the screen that are redrawn in each frame, or a part of them.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Live {
-    pub rows: Vec<Row>,
-    /// With none, the cursor is hidden on the first row, where no resize can make it lose its place.
+pub struct LiveRegion {
+    pub rows: Vec<ScreenRow>,
+    /// If this is `None`, the cursor is hidden on the first row, where no resize can make it lose
+    /// its place.
     pub caret: Option<Caret>,
 }
 
+impl LiveRegion {
+    /// Returns this region with `rows` added above it.
+    pub fn below(self, mut rows: Vec<ScreenRow>) -> Self {
+        let caret = self.caret.map(|caret| Caret { row: caret.row + rows.len(), ..caret });
+        rows.extend(self.rows);
+        Self { rows, caret }
+    }
+}
+
+impl From<Vec<ScreenRow>> for LiveRegion {
+    fn from(rows: Vec<ScreenRow>) -> Self {
+        Self { rows, caret: None }
+    }
+}
+
+/// The terminal in raw mode, with what was last drawn on it. Dropping it restores the terminal's
+/// modes, and so does a panic.
 pub struct Screen {
     size: Size,
-    shown: Live,
+    shown: LiveRegion,
     /// How far the cursor is below the first live row.
     cursor_row: usize,
+    /// Whether a resize has made `shown` unreliable, so that every row must be redrawn.
     is_stale: bool,
 }
 
 impl Screen {
+    /// Puts the terminal in raw mode.
     pub fn enter() -> io::Result<Self> {
         let earlier_hook = panic::take_hook();
         panic::set_hook(Box::new(move |panic| {
@@ -72,10 +96,16 @@ impl Screen {
             earlier_hook(panic);
         }));
         set_modes()?;
-        Ok(Self { size: FALLBACK_SIZE, shown: Live::default(), cursor_row: 0, is_stale: false })
+        Ok(Self {
+            size: FALLBACK_SIZE,
+            shown: LiveRegion::default(),
+            cursor_row: 0,
+            is_stale: false,
+        })
     }
 
-    /// Asked before each frame, since the terminal changes before its event arrives.
+    /// Returns the terminal's size, and adjusts to any resize. Call it before each frame, since the
+    /// size changes before the resize event arrives.
     pub fn measure(&mut self) -> Size {
         let size = terminal::window_size().ok().filter(|size| size.columns > 0 && size.rows > 0);
         let size = size.map_or(FALLBACK_SIZE, |size| Size {
@@ -88,13 +118,15 @@ impl Screen {
             let above =
                 self.shown.rows.iter().take(row).map(|row| row.width().div_ceil(size.width).max(1));
             self.cursor_row = above.sum::<usize>() + column / size.width;
-            (self.size, self.is_stale) = (size, true);
+            self.size = size;
+            self.is_stale = true;
         }
         size
     }
 
-    /// Adds `finished` to the scrollback, and shows `live` below it. An unchanged frame writes nothing.
-    pub fn draw(&mut self, finished: &[Row], live: Live) -> io::Result<()> {
+    /// Adds `finished` to the scrollback, and shows `live` below it. An unchanged frame writes
+    /// nothing.
+    pub fn draw(&mut self, finished: &[ScreenRow], live: LiveRegion) -> io::Result<()> {
         if finished.is_empty() && live == self.shown && !self.is_stale {
             return Ok(());
         }
@@ -108,7 +140,7 @@ impl Screen {
             print(&mut out, row)?;
             queue!(out, Print("\r\n"))?;
         }
-        // A live row that wrapped would throw off the count that leads back to the first.
+        // If a live row wrapped, moving up by the number of rows would miss the first one.
         queue!(out, DisableLineWrap)?;
         let unmoved =
             if finished.is_empty() && !self.is_stale { &self.shown.rows[..] } else { &[] };
@@ -131,7 +163,9 @@ impl Screen {
             queue!(out, Show)?;
         }
         queue!(out, EndSynchronizedUpdate)?;
-        (self.shown, self.cursor_row, self.is_stale) = (live, row, false);
+        self.shown = live;
+        self.cursor_row = row;
+        self.is_stale = false;
         let mut stdout = io::stdout().lock();
         stdout.write_all(&out).and_then(|()| stdout.flush())
     }
@@ -140,28 +174,32 @@ impl Screen {
     pub fn suspend(&mut self) -> io::Result<()> {
         self.hand_over()?;
         kill_current_process_group(Signal::TSTP)?;
-        self.take_back()
+        self.reclaim()
     }
 
+    /// Erases the live region and restores the terminal's modes, so that another program can use
+    /// it.
     pub fn hand_over(&mut self) -> io::Result<()> {
-        let erased = self.draw(&[], Live::default());
+        let erased = self.draw(&[], LiveRegion::default());
         restore_modes();
         erased
     }
 
-    pub fn take_back(&mut self) -> io::Result<()> {
+    /// Sets weir's terminal modes again after [`Self::hand_over`].
+    pub fn reclaim(&mut self) -> io::Result<()> {
         set_modes()
     }
 
-    pub fn notify(&mut self, how: Notify) -> io::Result<()> {
+    /// Gets the user's attention with a bell or a desktop notification.
+    pub fn notify(&mut self, how: NotifyMode) -> io::Result<()> {
         match how {
-            Notify::Bell => execute!(io::stdout(), Print('\x07')),
-            Notify::Desktop => execute!(io::stdout(), Print("\x1b]9;weir needs you\x07")),
-            Notify::Off => Ok(()),
+            NotifyMode::Bell => execute!(io::stdout(), Print('\x07')),
+            NotifyMode::Desktop => execute!(io::stdout(), Print("\x1b]9;weir needs you\x07")),
+            NotifyMode::Off => Ok(()),
         }
     }
 
-    /// Through the terminal, so that it works over SSH.
+    /// Puts `text` on the clipboard through the terminal (OSC 52), so that it works over SSH.
     pub fn copy(&mut self, text: &str) -> io::Result<()> {
         execute!(io::stdout(), Print(format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text))))
     }
@@ -176,12 +214,9 @@ impl Drop for Screen {
 fn set_modes() -> io::Result<()> {
     terminal::enable_raw_mode()?;
     MODES_ARE_SET.store(true, Ordering::Relaxed);
-    // The flag lets a terminal that knows it tell Shift+Enter from Enter.
-    execute!(
-        io::stdout(),
-        EnableBracketedPaste,
-        PushKeyboardEnhancementFlags(KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES)
-    )
+    // This flag lets a terminal that supports it tell Shift+Enter from Enter.
+    let flags = KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES;
+    execute!(io::stdout(), EnableBracketedPaste, PushKeyboardEnhancementFlags(flags))
 }
 
 fn restore_modes() {
@@ -198,34 +233,32 @@ fn restore_modes() {
     }
 }
 
-fn print(out: &mut Vec<u8>, row: &Row) -> io::Result<()> {
+fn print(out: &mut Vec<u8>, row: &ScreenRow) -> io::Result<()> {
     queue!(out, Clear(ClearType::UntilNewLine))?;
-    row.pieces().iter().filter(|piece| !piece.content.is_empty()).try_for_each(|piece| {
+    for piece in row.pieces().iter().filter(|piece| !piece.content.is_empty()) {
         let style = Style { fg: piece.style.fg.filter(|_| *HAS_COLOUR), ..piece.style };
         if style == Style::new() {
-            queue!(out, Print(&piece.content))
+            queue!(out, Print(&piece.content))?;
         } else {
-            queue!(out, PrintStyledContent(style.into_crossterm().apply(&*piece.content)))
+            queue!(out, PrintStyledContent(style.into_crossterm().apply(&*piece.content)))?;
         }
-    })
+    }
+    Ok(())
 }
 
-/// From the top left corner, some terminals would first copy the screen to the scrollback.
+/// Erases the cursor's row and everything below it. It clears from the second column, because some
+/// terminals copy the screen to the scrollback when it is cleared from the top left corner.
 fn erase_below(out: &mut Vec<u8>) -> io::Result<()> {
-    queue!(
-        out,
-        Clear(ClearType::UntilNewLine),
-        MoveToColumn(1),
-        Clear(ClearType::FromCursorDown),
-        Print('\r')
-    )
+    queue!(out, Clear(ClearType::UntilNewLine))?;
+    queue!(out, MoveToColumn(1), Clear(ClearType::FromCursorDown), Print('\r'))
 }
 
-/// Terminals read a move of zero as a move of one.
+/// Moves the cursor up. A move of zero is left out, since terminals read it as a move of one.
 fn move_up(out: &mut Vec<u8>, rows: usize) -> io::Result<()> {
     if rows == 0 { Ok(()) } else { queue!(out, MoveUp(cell(rows))) }
 }
 
+/// Converts a number of columns or rows to the terminal's type, saturating.
 pub fn cell(count: usize) -> u16 {
     count.try_into().unwrap_or(u16::MAX)
 }

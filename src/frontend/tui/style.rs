@@ -1,5 +1,5 @@
-//! The palette. A theme's own yellow or blue often cannot be read, so these are middle tones that stand
-//! out from white and from black alike.
+//! The colours. A theme's own yellow or blue is often unreadable, so these are middle tones that
+//! stand out on both white and black.
 
 use ratatui::style::{Color, Style};
 
@@ -14,6 +14,7 @@ pub const BAD: Style = Style::new().fg(Color::Indexed(167));
 pub const ACCENT: Style = Style::new().fg(Color::Indexed(32));
 pub const KEYWORD: Style = Style::new().fg(Color::Indexed(134));
 
+/// Returns the style in which a report's tone is drawn.
 pub fn of(tone: Tone) -> Style {
     match tone {
         Tone::Plain => PLAIN,

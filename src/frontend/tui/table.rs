@@ -1,17 +1,19 @@
-//! Markdown tables.
+//! Lays out Markdown tables.
 
 use super::{
     markdown::inline,
-    para::{Para, Piece, Row, piece, width},
+    paragraph::{Paragraph, Piece, ScreenRow, piece, width},
     style,
 };
 
 const GAP: usize = 2;
-const NARROWEST_WRAPPED: usize = 8;
+const MIN_WRAPPED_WIDTH: usize = 8;
 
-/// Wraps the widest columns until all fit. One with too many for that stays as it was written.
-pub fn lay_out(lines: &[String], screen_width: usize) -> Vec<Para> {
-    let as_written = || lines.iter().map(|line| Para::new(inline(line, style::PLAIN))).collect();
+/// Aligns a table's columns, and wraps the widest until all fit. If the table has too many columns
+/// for that, or `lines` are not a table, they stay as they were written.
+pub fn lay_out(lines: &[String], screen_width: usize) -> Vec<Paragraph> {
+    let as_written =
+        || lines.iter().map(|line| Paragraph::new(inline(line, style::PLAIN))).collect();
     let is_divider = |line: &str| line.contains('-') && line.chars().all(|c| "|-: ".contains(c));
     let [header, divider, body @ ..] = lines else { return as_written() };
     if !is_divider(divider) {
@@ -24,59 +26,51 @@ pub fn lay_out(lines: &[String], screen_width: usize) -> Vec<Para> {
         .collect();
     let column_width =
         |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| width(cell)).max();
-    let whole: Vec<usize> = (0..).map_while(column_width).collect();
-    let capped = |most: usize| whole.iter().map(move |&width| width.min(most));
-    let fits =
-        |&most: &usize| capped(most).map(|width| width + GAP).sum::<usize>() <= screen_width + GAP;
-    let Some(most) = (NARROWEST_WRAPPED..=screen_width).rfind(fits) else { return as_written() };
-    let widths: Vec<usize> = capped(most).collect();
-    rows.insert(
-        1,
-        widths.iter().map(|&width| vec![piece("─".repeat(width), style::FAINT)]).collect(),
-    );
+    let natural_widths: Vec<usize> = (0..).map_while(column_width).collect();
+    let capped = |limit: usize| natural_widths.iter().map(move |&width| width.min(limit));
+    let fits = |&limit: &usize| {
+        capped(limit).map(|width| width + GAP).sum::<usize>() <= screen_width + GAP
+    };
+    let Some(limit) = (MIN_WRAPPED_WIDTH..=screen_width).rfind(fits) else { return as_written() };
+    let widths: Vec<usize> = capped(limit).collect();
+    let underline = |&width: &usize| vec![piece("─".repeat(width), style::FAINT)];
+    rows.insert(1, widths.iter().map(underline).collect());
     let wrap = |row: Vec<Vec<Piece>>| {
-        let cells: Vec<_> = row
-            .into_iter()
-            .zip(&widths)
-            .map(|(cell, &width)| Para::new(cell).rows(width.max(2)))
-            .collect();
+        let wrap_cell =
+            |(cell, &width): (Vec<Piece>, &usize)| Paragraph::new(cell).rows(width.max(2));
+        let cells: Vec<_> = row.into_iter().zip(&widths).map(wrap_cell).collect();
         let line = |at: usize| {
             let mut pieces: Vec<Piece> = Vec::new();
             for (cell, column_width) in cells.iter().zip(&widths) {
-                let part = cell.get(at).map_or(&[][..], Row::pieces);
-                let padding = piece(
-                    " ".repeat((column_width + GAP).saturating_sub(width(part))),
-                    style::PLAIN,
-                );
-                pieces.extend(part.iter().cloned().chain([padding]));
+                let part = cell.get(at).map_or(&[][..], ScreenRow::pieces);
+                let padding = " ".repeat((column_width + GAP).saturating_sub(width(part)));
+                pieces.extend_from_slice(part);
+                pieces.push(piece(padding, style::PLAIN));
             }
             pieces.pop();
-            Para::new(pieces)
+            Paragraph::new(pieces)
         };
         (0..cells.iter().map(Vec::len).max().unwrap_or(0)).map(line).collect::<Vec<_>>()
     };
     rows.into_iter().flat_map(wrap).collect()
 }
 
+/// Splits a line of a table at each `|` that is not escaped.
 fn cells(line: &str) -> Vec<String> {
     let inner = line.strip_prefix('|').unwrap_or(line).replace("\\|", "\n");
-    inner
-        .strip_suffix('|')
-        .unwrap_or(&inner)
-        .split('|')
-        .map(|cell| cell.replace('\n', "|"))
-        .collect()
+    let inner = inner.strip_suffix('|').unwrap_or(&inner);
+    inner.split('|').map(|cell| cell.replace('\n', "|")).collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{super::para::plain, *};
+    use super::{super::paragraph::plain, *};
 
     #[test]
     fn a_wide_column_wraps_and_the_narrow_ones_stay() {
         let lines =
             ["| name | about | n |", "|---|:-:|--:|", "| add | one two three four five | 12 |"];
-        let rows: Vec<Row> =
+        let rows: Vec<ScreenRow> =
             lay_out(&lines.map(String::from), 24).iter().flat_map(|para| para.rows(24)).collect();
         assert_eq!(
             Vec::from_iter(plain(&rows).iter().map(|row| row.trim_end())),

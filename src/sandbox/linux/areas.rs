@@ -1,48 +1,52 @@
-//! What becomes of a write at each path that a confined command sees, and where it can start programs.
+//! What happens to a write at each path in the sandbox, and where programs can be started.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
+    io,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use crate::sandbox::{SharedTemporaryFiles, path_within};
 
+/// A part of the sandbox's file system, classified by what happens to a write there.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Area {
+pub enum FileArea {
+    /// Writes fail.
     ReadOnly,
-    /// It is the sandbox's own, and what is written here is gone when weir ends, as in `/tmp`.
+    /// Writes are private to the sandbox and are discarded when weir exits, as in `/tmp`.
     Scratch,
-    /// What is written here is stored at this path of the host.
-    Lasting(PathBuf),
-    /// It shows the host's files, and what is written here is stored at `upper`, or else in memory.
-    Layered {
-        upper: Option<PathBuf>,
-    },
-    /// It is the sandbox's own mirror of the user's caches, which lasts.
+    /// Writes go to this path on the host.
+    Persistent(PathBuf),
+    /// The host's files are visible, but writes go to the private layer at `upper`, or to memory if
+    /// there is none.
+    Layered { upper: Option<PathBuf> },
+    /// Writes go to the sandbox's mirror of the user's caches, which is kept between sessions.
     Mirrored,
 }
 
-/// One command's mounts, or the folders that stand in for them.
+/// A map from each path that one command sees to its [`FileArea`].
+///
+/// With namespaces it describes the command's mounts. Without them, plain folders take the place of
+/// mount points.
 #[derive(Debug)]
-pub struct Areas {
-    by_mount_point: BTreeMap<PathBuf, Area>,
+pub struct FileAreas {
+    by_mount_point: BTreeMap<PathBuf, FileArea>,
     executable: Vec<PathBuf>,
-    /// Without mounts, this says what is scratch space.
+    /// Without namespaces, this tells which paths are scratch space.
     temporary_files: Option<Arc<SharedTemporaryFiles>>,
 }
 
-impl Area {
-    /// Whether what is at `path` in this area was made by a command, and so is not the user's.
-    pub fn holds_own(&self, path: &Path) -> bool {
-        let host_lacks_it = || {
-            path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
-        };
+impl FileArea {
+    /// Whether the file at `path` in this area belongs to the sandbox rather than to the user.
+    pub fn is_sandbox_file(&self, path: &Path) -> bool {
+        let host_lacks_it =
+            || path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
         match self {
             Self::Scratch | Self::Mirrored => true,
-            Self::ReadOnly | Self::Lasting(_) => false,
+            Self::ReadOnly | Self::Persistent(_) => false,
             Self::Layered { upper: None } => host_lacks_it(),
-            // A folder of the layer is merged with the host's of that name.
+            // A folder in the layer is merged with the host's folder of the same name.
             Self::Layered { upper: Some(upper) } => {
                 upper.symlink_metadata().is_ok_and(|found| !found.is_dir() || host_lacks_it())
             }
@@ -50,44 +54,51 @@ impl Area {
     }
 }
 
-impl Areas {
+impl FileAreas {
+    /// Creates the map for a command with namespaces, which can start programs from the folders in
+    /// `executable`.
     pub fn in_namespaces(executable: Vec<PathBuf>) -> Self {
-        let mounted_by_init = [("/dev/pts", Area::Scratch), ("/dev/shm", Area::Scratch)];
+        let mounted_by_init = [("/dev/pts", FileArea::Scratch), ("/dev/shm", FileArea::Scratch)];
         let by_mount_point = mounted_by_init.map(|(path, area)| (path.into(), area)).into();
         Self { by_mount_point, executable, temporary_files: None }
     }
 
-    pub fn on_the_host(
+    /// Creates the map for a command that shares the host's mounts.
+    pub fn without_namespaces(
         executable: Vec<PathBuf>,
         temporary_files: Arc<SharedTemporaryFiles>,
     ) -> Self {
         Self { by_mount_point: BTreeMap::new(), executable, temporary_files: Some(temporary_files) }
     }
 
+    /// The folders from which the command can start programs.
     pub fn executable(&self) -> &[PathBuf] {
         &self.executable
     }
 
-    pub fn add(&mut self, mount_point: PathBuf, area: Area) {
+    /// Assigns `area` to everything at or below `mount_point`.
+    pub fn add(&mut self, mount_point: PathBuf, area: FileArea) {
         self.by_mount_point.insert(mount_point, area);
     }
 
-    pub fn of(&self, path: &Path) -> Area {
-        // A mount sorts after those that hold it.
+    /// Returns the area that contains `path`. Any path in the result is that of `path` itself, not
+    /// of the mount point.
+    pub fn area_of(&self, path: &Path) -> FileArea {
+        // A mount sorts after those that contain it, so the innermost is found first.
         for (mount_point, area) in self.by_mount_point.iter().rev() {
             if let Some(inner) = path_within(path, mount_point) {
                 return match area {
                     _ if inner.as_os_str().is_empty() => area.clone(),
-                    Area::Lasting(on_host) => Area::Lasting(on_host.join(inner)),
-                    Area::Layered { upper: Some(upper) } => {
-                        Area::Layered { upper: Some(upper.join(inner)) }
+                    FileArea::Persistent(on_host) => FileArea::Persistent(on_host.join(inner)),
+                    FileArea::Layered { upper: Some(upper) } => {
+                        FileArea::Layered { upper: Some(upper.join(inner)) }
                     }
                     area => area.clone(),
                 };
             }
         }
-        let is_temporary = self.temporary_files.as_ref().is_some_and(|files| files.holds(path));
-        if is_temporary { Area::Scratch } else { Area::ReadOnly }
+        let is_temporary = self.temporary_files.as_ref().is_some_and(|files| files.owns(path));
+        if is_temporary { FileArea::Scratch } else { FileArea::ReadOnly }
     }
 
     /// Whether Landlock lets the command start the program at `path`.
@@ -95,16 +106,13 @@ impl Areas {
         self.executable.iter().any(|folder| path_within(path, folder).is_some())
     }
 
+    /// The paths at which an area begins.
     pub fn mount_points(&self) -> impl Iterator<Item = &Path> {
         self.by_mount_point.keys().map(PathBuf::as_path)
     }
 
+    /// Whether an area begins exactly at `path`.
     pub fn is_mount_point(&self, path: &Path) -> bool {
         self.by_mount_point.contains_key(path)
     }
-}
-
-/// Whether one of `paths` is `folder` or is inside it.
-pub fn has_path_within(paths: &BTreeSet<PathBuf>, folder: &Path) -> bool {
-    paths.iter().any(|path| path_within(path, folder).is_some())
 }

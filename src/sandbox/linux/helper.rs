@@ -1,5 +1,4 @@
-//! weir's end of a helper process that starts commands. It is small and has one thread, so forking it is quick and
-//! safe, which forking weir is not.
+//! Starting a helper process, and sending it commands to run.
 
 use std::{
     io,
@@ -14,38 +13,39 @@ use std::{
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 
-use super::{doing, wire};
-use crate::sandbox::{Streams, keeper};
+use super::{try_to, wire};
+use crate::sandbox::{ChildStreams, keeper};
 
-/// The process leaves when this is dropped.
-pub struct Helper {
+/// weir's handle on a holder or a starter. The process exits when this is dropped.
+///
+/// Commands are forked from a helper because it is small and has one thread. That makes forking it
+/// quick and safe, which forking weir is not.
+pub struct HelperProcess {
     pub socket: UnixStream,
     pub pid: u32,
 }
 
-impl Helper {
-    /// Starts a second copy of weir with `name` as its `argv[0]`, and the other end of the socket as its stdin.
+impl HelperProcess {
+    /// Starts a second copy of weir with `name` as its `argv[0]`, and the other end of the socket
+    /// as its stdin.
     #[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
     pub fn start(name: &str) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         let mut command = Command::new(keeper::executable()?);
-        command
-            .arg0(name)
-            .env_clear()
-            .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
-        let mut process = command.current_dir("/").spawn()?;
+        command.arg0(name).env_clear().current_dir("/");
+        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
+        let mut process = command.spawn()?;
         let pid = process.id();
         thread::spawn(move || process.wait());
         Ok(Self { socket, pid })
     }
 
-    /// Asks it to start a command. Returns the socket on which the command's end is reported.
+    /// Asks the helper to start a command. Returns the control socket, on which the command's exit
+    /// code is reported.
     pub fn send_command(
         &self,
         request: &impl Serialize,
-        streams: Streams,
+        streams: ChildStreams,
         to_broker: Option<UnixStream>,
     ) -> io::Result<UnixStream> {
         let (control, theirs) = UnixStream::pair()?;
@@ -55,11 +55,12 @@ impl Helper {
             .chain([streams.stdout.as_fd(), streams.stderr.as_fd()])
             .chain(streams.stdin.as_ref().map(AsFd::as_fd))
             .collect();
-        doing("reach the sandbox", wire::send(&self.socket, request, &descriptors))?;
+        try_to("contact the sandbox helper", wire::send(&self.socket, request, &descriptors))?;
         Ok(control)
     }
 
-    /// It says nothing unasked, so anything to read on its socket is its end.
+    /// Whether the helper is still running. It only ever replies to requests, so a readable socket
+    /// means that it has exited.
     pub fn is_running(&self) -> bool {
         poll(&mut [PollFd::new(&self.socket, PollFlags::IN)], Some(&Timespec::default())) == Ok(0)
     }

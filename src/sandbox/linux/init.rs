@@ -1,4 +1,5 @@
-//! Process 1 of a command's namespace. It confines itself, starts the command, and outlives all that the command starts.
+//! The init process: process 1 of a command's PID namespace. It sandboxes itself, starts the
+//! command, and outlives everything that the command starts.
 
 use std::{
     env,
@@ -22,55 +23,65 @@ use rustix::{
 };
 
 use super::{
-    broker::filter::Filter,
-    doing, landlock, mounts,
-    plan::{CommandPlan, Root},
+    broker::filter::BrokerFilter,
+    landlock, mounts, os_result,
+    plan::{CommandPlan, RootKind},
     restriction::{drop_capabilities, hand_over_to_broker},
+    try_to,
 };
-use crate::sandbox::keeper::{self, CANNOT_RUN, GRACE};
+use crate::sandbox::keeper::{self, CANNOT_RUN, GRACE_PERIOD};
 
-/// `streams` are the socket to the broker if the plan has one, stdout, stderr and, if there is one, stdin.
-pub fn run(plan: &CommandPlan, control: &UnixStream, streams: Vec<OwnedFd>, filter: &Filter) -> ! {
-    let code = confine(plan, control, streams, filter).and_then(|()| supervise(plan, control));
+/// Runs one command, kills whatever it leaves behind, reports on `control` and exits.
+///
+/// `streams` are, in order: the socket to the broker if the plan has one, stdout, stderr and,
+/// optionally, stdin.
+pub fn run(
+    plan: &CommandPlan,
+    control: &UnixStream,
+    streams: Vec<OwnedFd>,
+    filter: &BrokerFilter,
+) -> ! {
+    let code = sandbox_self(plan, control, streams, filter).and_then(|()| supervise(plan, control));
     signal_all(libc::SIGKILL);
     while wait(WaitOptions::empty()).is_ok() {}
     // Closed before the report, so that weir need not wait for the mounts to be torn down.
     close_from(0, control);
-    report(control, code);
-    // SAFETY: leaves without running what the holder registered for its own exit.
+    report_exit(control, code);
+    // SAFETY: this exits without running the holder's exit handlers.
     unsafe { libc::_exit(0) }
 }
 
-pub fn report(mut control: &UnixStream, code: io::Result<i32>) {
+/// Sends weir the command's exit code, or the reason why it could not start.
+pub fn report_exit(mut control: &UnixStream, code: io::Result<i32>) {
     let code = code.map_err(|error| crate::text::clip(&error.to_string(), 1000).into_owned());
-    drop(postcard::to_stdvec(&code).map(|message| control.write_all(&message)));
+    if let Ok(message) = postcard::to_stdvec(&code) {
+        drop(control.write_all(&message));
+    }
 }
 
-fn confine(
+fn sandbox_self(
     plan: &CommandPlan,
     control: &UnixStream,
     streams: Vec<OwnedFd>,
-    filter: &Filter,
+    filter: &BrokerFilter,
 ) -> io::Result<()> {
-    // SAFETY: this installs no code.
+    // SAFETY: this installs no handler.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
     rustix::process::setsid()?;
     mounts::enter(&plan.root, &plan.mounts)?;
-    limit_processes(plan.most_processes)?;
+    limit_processes(plan.max_processes)?;
     let mut streams = streams.into_iter();
     let for_broker = match &plan.root {
-        Root::Machine { executable } => streams.next().map(UnixStream::from).zip(Some(executable)),
-        Root::Skeleton => None,
+        RootKind::Host { executable } => streams.next().map(UnixStream::from).zip(Some(executable)),
+        RootKind::Minimal => None,
     };
     take_streams(streams)?;
-    doing(
-        format_args!("enter {}", plan.program.cwd.display()),
-        env::set_current_dir(&plan.program.cwd),
-    )?;
+    let cwd = &plan.program.cwd;
+    try_to(format_args!("enter {}", cwd.display()), env::set_current_dir(cwd))?;
     drop_capabilities(true)?;
     // The command must not read this process, which has seen other commands' plans.
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    // A new holder mounts the same layers, so nothing of the old one may go on using them.
+    // A new holder would mount the same layers, so nothing may outlive the old one.
     set_parent_process_death_signal(Some(Signal::KILL))?;
     match for_broker {
         Some((socket, executable)) => {
@@ -78,37 +89,44 @@ fn confine(
         }
         None => landlock::forbid_outside_sockets()?,
     }
-    // The holder's socket, and whatever weir itself was left by its parent.
+    // Closes the holder's socket, and any descriptor that weir itself inherited.
     close_from(3, control);
     Ok(())
 }
 
-/// Makes them this process's stdout, stderr and, if there is a third, stdin.
+/// Makes `streams` this process's stdout, stderr and stdin. Without a third, stdin is `/dev/null`.
 pub fn take_streams(mut streams: impl Iterator<Item = OwnedFd>) -> io::Result<()> {
-    streams.next().map_or(Ok(()), dup2_stdout)?;
-    streams.next().map_or(Ok(()), dup2_stderr)?;
+    if let Some(stdout) = streams.next() {
+        dup2_stdout(stdout)?;
+    }
+    if let Some(stderr) = streams.next() {
+        dup2_stderr(stderr)?;
+    }
     let stdin = streams.next().map_or_else(|| File::open("/dev/null").map(OwnedFd::from), Ok)?;
     Ok(dup2_stdin(stdin)?)
 }
 
-/// The count is of the whole sandbox. The user's own limit counts weir too, which must still be able to start threads.
-fn limit_processes(most: u64) -> io::Result<()> {
-    let of_user = getrlimit(Resource::Nproc).current.unwrap_or(u64::MAX);
+/// Limits the number of processes in the whole sandbox. It stays well below the user's own limit,
+/// which also counts weir, so that weir can still start threads.
+fn limit_processes(max: u64) -> io::Result<()> {
+    let user_limit = getrlimit(Resource::Nproc).current.unwrap_or(u64::MAX);
     // The margin lets weir see that the limit was reached, and say so.
-    let most = Some(most.saturating_mul(2).min(of_user / 2));
-    Ok(setrlimit(Resource::Nproc, Rlimit { current: most, maximum: most })?)
+    let limit = Some(max.saturating_mul(2).min(user_limit / 2));
+    Ok(setrlimit(Resource::Nproc, Rlimit { current: limit, maximum: limit })?)
 }
 
+/// Starts the command and returns its exit code. If weir closes `control` first, everything gets
+/// SIGTERM and a grace period in which to exit.
 #[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
 fn supervise(plan: &CommandPlan, control: &UnixStream) -> io::Result<i32> {
     let program = &plan.program;
-    // As its own environment, which starts empty, so that the standard library can spawn without a fork.
+    // The variables go into this process's environment, which starts empty, so that the standard
+    // library can spawn without a fork.
     for (name, value) in &program.env {
-        if name.is_empty()
-            || name.as_bytes().contains(&b'=')
-            || [name, value].iter().any(|text| text.as_bytes().contains(&0))
-        {
-            return Err(io::Error::other(format!("the variable {} cannot be set", name.display())));
+        let has_nul = [name, value].iter().any(|text| text.as_bytes().contains(&0));
+        if name.is_empty() || name.as_bytes().contains(&b'=') || has_nul {
+            let problem = format!("the environment variable {} cannot be set", name.display());
+            return Err(io::Error::other(problem));
         }
         // SAFETY: this process has one thread.
         unsafe { env::set_var(name, value) };
@@ -136,18 +154,19 @@ fn supervise(plan: &CommandPlan, control: &UnixStream) -> io::Result<i32> {
         if rustix::io::retry_on_intr(|| poll(&mut watched[..count], left.as_ref()))? == 0 {
             return Ok(128 + libc::SIGKILL);
         }
-        let [has_exit, is_let_go] = watched.map(|watched| !watched.revents().is_empty());
+        let [has_exit, must_stop] = watched.map(|watched| !watched.revents().is_empty());
         if has_exit {
             exits.read_exact(&mut [0; size_of::<libc::signalfd_siginfo>()])?;
         }
-        if is_let_go {
+        if must_stop {
             signal_all(libc::SIGTERM);
-            deadline = Some(Instant::now() + GRACE);
+            deadline = Some(Instant::now() + GRACE_PERIOD);
         }
     }
 }
 
-/// Readable whenever a child has ended. It blocks the signal, so it comes after the command has started.
+/// Returns a file that is readable whenever a child has exited. This blocks SIGCHLD, so call it
+/// only after the command has started.
 fn child_signals() -> io::Result<File> {
     // SAFETY: the set is initialised before it is used, and a new descriptor has no other owner.
     unsafe {
@@ -155,10 +174,7 @@ fn child_signals() -> io::Result<File> {
         libc::sigemptyset(&mut set);
         libc::sigaddset(&mut set, libc::SIGCHLD);
         libc::sigprocmask(libc::SIG_BLOCK, &set, std::ptr::null_mut());
-        match libc::signalfd(-1, &set, libc::SFD_CLOEXEC) {
-            ..0 => Err(io::Error::last_os_error()),
-            fd => Ok(File::from_raw_fd(fd)),
-        }
+        Ok(File::from_raw_fd(os_result(libc::signalfd(-1, &set, libc::SFD_CLOEXEC))?))
     }
 }
 
@@ -170,6 +186,7 @@ fn signal_all(signal: libc::c_int) {
     }
 }
 
+/// Closes every descriptor from `first` upwards, except `kept`.
 pub fn close_from(first: u32, kept: &UnixStream) {
     let kept = kept.as_raw_fd().unsigned_abs();
     for (from, to) in [(first, kept - 1), (kept + 1, u32::MAX)] {

@@ -1,4 +1,5 @@
-//! Landlock: the backstop behind the broker, and all of the confinement where there is neither that nor a namespace.
+//! Landlock rules. They back up the broker, and are the whole sandbox on a system with neither the
+//! broker nor namespaces.
 
 use std::{
     ffi::OsString,
@@ -9,90 +10,90 @@ use std::{
 
 use ::landlock::{
     ABI, Access, AccessFs, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
-    RulesetCreated, RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
+    RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
 };
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 
 /// The first version that can stop a file being truncated.
-const NEEDED: ABI = ABI::V3;
-const WANTED: ABI = ABI::V9;
+const MINIMUM_ABI: ABI = ABI::V3;
+const BEST_ABI: ABI = ABI::V9;
 
 const DEVICES: [&str; 5] = ["/dev/full", "/dev/null", "/dev/random", "/dev/urandom", "/dev/zero"];
-/// The rest of `/proc` is the host's processes.
-const FACTS: [&str; 5] =
+/// The readable parts of `/proc`. The rest describes the host's processes.
+const SYSTEM_INFO: [&str; 5] =
     ["/proc/cpuinfo", "/proc/filesystems", "/proc/meminfo", "/proc/stat", "/proc/sys/vm"];
 
 fn strict() -> Ruleset {
     Ruleset::default().set_compatibility(CompatLevel::HardRequirement)
 }
 
+/// Whether this system can sandbox a command with Landlock and seccomp alone.
 pub fn can_landlock() -> bool {
-    super::can_cut_off() && strict().handle_access(AccessFs::from_all(NEEDED)).is_ok()
+    super::can_cut_off() && strict().handle_access(AccessFs::from_all(MINIMUM_ABI)).is_ok()
 }
 
-pub fn can_guard_sockets() -> bool {
+/// Whether Landlock can restrict access to Unix sockets by path.
+pub fn can_restrict_sockets() -> bool {
     strict().handle_access(AccessFs::ResolveUnix).is_ok()
 }
 
-pub fn can_guard_signals() -> bool {
+/// Whether Landlock can stop a command from signalling other processes.
+pub fn can_restrict_signals() -> bool {
     strict().scope(Scope::Signal).is_ok()
 }
 
-/// Returns whether the kernel also keeps signals within the command.
-pub fn confine(read: &[OsString], write: &[OsString], hidden: &[OsString]) -> io::Result<bool> {
+/// Limits this process to reading `read`, except `hidden`, and to changing `write`. Returns whether
+/// the kernel also stops it from signalling other processes.
+pub fn restrict_to_paths(
+    read: &[OsString],
+    write: &[OsString],
+    hidden: &[OsString],
+) -> io::Result<bool> {
     let hidden: Vec<&Path> = hidden.iter().map(Path::new).collect();
     let readable: Vec<PathBuf> =
-        read.iter().flat_map(|path| around(path.as_ref(), &hidden)).collect();
+        read.iter().flat_map(|path| paths_except(path.as_ref(), &hidden)).collect();
     let folders = read.iter().filter(|path| Path::new(path).is_dir());
+    let files = readable.iter().map(AsRef::as_ref).chain(SYSTEM_INFO.map(Path::new));
+    let device_access = AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate;
     let restrict = || {
-        let ruleset = strict()
-            .handle_access(AccessFs::from_all(NEEDED))?
-            .set_compatibility(CompatLevel::BestEffort);
-        let ruleset: RulesetCreated = ruleset
-            .handle_access(AccessFs::from_all(WANTED))?
-            .scope(Scope::from_all(WANTED))?
-            .create()?;
-        ruleset
+        strict()
+            .handle_access(AccessFs::from_all(MINIMUM_ABI))?
+            .set_compatibility(CompatLevel::BestEffort)
+            .handle_access(AccessFs::from_all(BEST_ABI))?
+            .scope(Scope::from_all(BEST_ABI))?
+            .create()?
             .add_rules(path_beneath_rules(folders, AccessFs::ReadDir))?
-            .add_rules(path_beneath_rules(
-                readable.iter().map(AsRef::as_ref).chain(FACTS.map(Path::new)),
-                AccessFs::from_read(WANTED),
-            ))?
-            .add_rules(path_beneath_rules(write, AccessFs::from_all(WANTED)))?
-            .add_rules(path_beneath_rules(
-                DEVICES,
-                AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate,
-            ))?
+            .add_rules(path_beneath_rules(files, AccessFs::from_read(BEST_ABI)))?
+            .add_rules(path_beneath_rules(write, AccessFs::from_all(BEST_ABI)))?
+            .add_rules(path_beneath_rules(DEVICES, device_access))?
             .restrict_self()
     };
     restrict().map_err(|error: RulesetError| io::Error::other(error))?;
-    Ok(can_guard_signals())
+    Ok(can_restrict_signals())
 }
 
-/// Landlock can only allow, so a folder that holds something hidden is allowed entry by entry.
-fn around(path: &Path, hidden: &[&Path]) -> Vec<PathBuf> {
-    match hidden
-        .iter()
-        .filter(|hidden| hidden.starts_with(path))
-        .map(|hidden| *hidden == path)
-        .max()
-    {
-        None => vec![path.into()],
-        Some(true) => Vec::new(),
-        // A rule on a link would be a rule on wherever it leads.
-        Some(false) => {
-            let entries =
-                fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
-            entries
-                .filter(|entry| !entry.is_symlink())
-                .flat_map(|entry| around(&entry, hidden))
-                .collect()
-        }
+/// Returns paths that together cover `path` except for `hidden`. Landlock can only allow, so a
+/// folder that contains something hidden is allowed entry by entry.
+fn paths_except(path: &Path, hidden: &[&Path]) -> Vec<PathBuf> {
+    if hidden.contains(&path) {
+        return Vec::new();
     }
+    if !hidden.iter().any(|hidden| hidden.starts_with(path)) {
+        return vec![path.into()];
+    }
+    let entries = fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
+    // A rule on a link would be a rule on wherever it leads.
+    entries
+        .filter(|entry| !entry.is_symlink())
+        .flat_map(|entry| paths_except(&entry, hidden))
+        .collect()
 }
 
-/// For a process with no broker. On kernels that can, no socket that was made outside the command can be reached, but in `/tmp`,
-/// where jobs keep theirs. On the others, the sockets that there are have been covered.
+/// Stops a process with no broker from connecting to Unix sockets, except in `/tmp`, where jobs
+/// keep theirs.
+///
+/// This does nothing on a kernel that cannot enforce it. There, mounts hide the sockets that exist
+/// when the command starts.
 pub fn forbid_outside_sockets() -> io::Result<()> {
     let Ok(ruleset) = strict().handle_access(AccessFs::ResolveUnix | AccessFs::Refer) else {
         return Ok(());
@@ -100,27 +101,24 @@ pub fn forbid_outside_sockets() -> io::Result<()> {
     // Any ruleset forbids moving a file between folders unless it says otherwise.
     let allowed = path_beneath_rules(["/tmp"], AccessFs::ResolveUnix)
         .chain(path_beneath_rules(["/"], AccessFs::Refer));
-    ruleset
-        .create()
-        .and_then(|ruleset| ruleset.add_rules(allowed)?.restrict_self())
-        .map(drop)
-        .map_err(io::Error::other)
+    let restricted = ruleset.create().and_then(|rules| rules.add_rules(allowed)?.restrict_self());
+    restricted.map(drop).map_err(io::Error::other)
 }
 
-/// The broker makes every change and every connection, so the command itself may only bind sockets in `private_folders`.
-/// The kernel opens a program by itself, so which ones the command can start is settled here.
-pub fn leave_all_to_the_broker(
-    executable: &[OsString],
-    private_folders: &[&str],
-) -> io::Result<()> {
+/// Forbids this process every write and every connection to a Unix socket, since the broker makes
+/// those for it. It may only bind sockets in `private_folders`.
+///
+/// The kernel opens programs without the broker, so this also limits them to `executable`.
+pub fn forbid_direct_writes(executable: &[OsString], private_folders: &[&str]) -> io::Result<()> {
     let restrict = || {
         let mut ruleset = strict()
             .handle_access(AccessFs::from_write(ABI::V1) | AccessFs::Execute)?
             .set_compatibility(CompatLevel::BestEffort)
-            .handle_access(AccessFs::from_write(NEEDED) | AccessFs::ResolveUnix)?;
-        // With no folder of its own it has no namespaces, and shares the host's processes and abstract sockets.
+            .handle_access(AccessFs::from_write(MINIMUM_ABI) | AccessFs::ResolveUnix)?;
+        // Without private folders the command has no namespaces, so it shares the host's processes
+        // and abstract sockets.
         if private_folders.is_empty() {
-            ruleset = ruleset.scope(Scope::from_all(WANTED))?;
+            ruleset = ruleset.scope(Scope::from_all(BEST_ABI))?;
         }
         ruleset
             .create()?
@@ -129,12 +127,13 @@ pub fn leave_all_to_the_broker(
             .restrict_self()
     };
     restrict().map(drop).map_err(|error: RulesetError| match error {
-        RulesetError::HandleAccesses(_) => io::Error::other("this kernel does not have it"),
+        RulesetError::HandleAccesses(_) => io::Error::other("this kernel does not have Landlock"),
         error => io::Error::other(error),
     })
 }
 
-/// An earlier command could have put a link in the place of a folder, so none is followed.
+/// Returns a rule that allows starting programs under `path`. It follows no link, since an earlier
+/// command could have replaced a folder with one.
 fn rule_to_execute(path: &OsString) -> Option<PathBeneath<OwnedFd>> {
     let flags = OFlags::PATH | OFlags::CLOEXEC;
     let pinned = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?;

@@ -1,49 +1,50 @@
-//! The back end for systems with neither namespaces nor the broker. It can prove only that a command reads.
+//! The back end for systems with neither namespaces nor the broker.
 
 use std::{io, path::PathBuf, sync::Arc};
 
-use super::{landlock::can_landlock, skeleton};
+use super::{landlock::can_landlock, without_broker};
 use crate::{
-    egress::Caller,
+    egress::ProxyCaller,
     sandbox::{
-        Child, Confined, Program, Streams, Surface,
-        back_end::{BackEnd, Site},
+        Child, ChildStreams, MachineLayout, Program, SandboxOptions,
+        back_end::{BackEnd, BackEndSetup},
         environment::set,
-        layer::{Layer, key},
+        layer::{PrivateLayer, name_for},
         settings::SettingsFiles,
     },
     sync::blocking,
 };
 
+/// A partial sandbox, which can guarantee only that a `read` command changes nothing.
 pub struct LandlockAlone {
-    layer: Layer,
-    surface: Arc<Surface>,
+    layer: PrivateLayer,
+    surface: Arc<MachineLayout>,
     project: PathBuf,
 }
 
 impl LandlockAlone {
-    pub async fn start(site: &Site) -> io::Result<Self> {
+    /// Checks that the kernel has Landlock, and claims a private layer.
+    pub async fn start(site: &BackEndSetup) -> io::Result<Self> {
         if !can_landlock() {
-            return Err(io::Error::other("it needs Linux 6.2 with Landlock"));
+            return Err(io::Error::other("the fallback sandbox needs Linux 6.2 with Landlock"));
         }
         let for_setup = site.clone();
         let layer = blocking(move || for_setup.claim_layer(false)).await?;
-        Ok(Self { layer, surface: site.surface.clone(), project: site.repository.clone() })
+        Ok(Self { layer, surface: site.layout.clone(), project: site.repository.clone() })
     }
 
-    /// The real home cannot be covered, so tools are sent to a private one.
-    fn relocate(&self, program: &mut Program) {
-        let (real_home, home, env) =
-            (self.surface.home().path(), self.layer.home(), &mut program.env);
+    /// Points the program's environment at a private home folder, since nothing can be mounted over
+    /// the real one.
+    fn use_private_home(&self, program: &mut Program) {
+        let real_home = self.surface.home().path();
+        let home = self.layer.home();
+        let env = &mut program.env;
         if env.iter().all(|(name, _)| name != "RUSTUP_HOME") {
             set(env, "RUSTUP_HOME", real_home.join(".rustup"));
         }
         set(env, "CARGO_HOME", home.join(".cargo"));
-        set(
-            env,
-            "GIT_CONFIG_GLOBAL",
-            self.layer.copies_of_settings().join(key(&real_home.join(".gitconfig"))),
-        );
+        let git_config = self.layer.settings_folder().join(name_for(&real_home.join(".gitconfig")));
+        set(env, "GIT_CONFIG_GLOBAL", git_config);
         set(env, "HOME", home);
     }
 }
@@ -52,21 +53,21 @@ impl BackEnd for LandlockAlone {
     fn spawn(
         &self,
         mut program: Program,
-        confined: &Confined,
-        _: Caller,
-        streams: Streams,
+        confined: &SandboxOptions,
+        _: ProxyCaller,
+        streams: ChildStreams,
     ) -> io::Result<Child> {
         let scratch = tempfile::Builder::new().prefix("tmp-").tempdir_in(self.layer.folder())?;
-        self.relocate(&mut program);
+        self.use_private_home(&mut program);
         program.set_variable("TMPDIR", scratch.path());
-        let restriction = skeleton::landlock(
+        let restriction = without_broker::plan_landlock(
             &confined.view,
-            confined.is_reader,
+            confined.is_read_only,
             &self.surface,
-            SettingsFiles::around(&self.project, &self.surface),
+            SettingsFiles::find(&self.project, &self.surface),
             &self.layer,
             scratch.path(),
         );
-        Ok(program.spawn_restricted(streams, Some(&restriction))?.owning(scratch))
+        Ok(program.spawn_restricted(streams, Some(&restriction))?.with_resource(scratch))
     }
 }

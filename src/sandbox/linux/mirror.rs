@@ -1,8 +1,4 @@
-//! A layer over the user's caches that needs no mount.
-//!
-//! The mirror is a private tree whose entries start as links to the user's own. Before a command changes anything behind
-//! such a link, the broker unfolds it: a folder becomes a folder of links, and a file becomes a copy. A link that is
-//! missed leads to the user's cache, where the write is refused.
+//! A private layer over the user's caches that needs no mount.
 
 use std::{
     collections::BTreeMap,
@@ -21,36 +17,46 @@ use std::{
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use crate::{
-    sandbox::{Sort, Supervisor, Surface, caches::counterpart, path_within},
+    sandbox::{MachineLayout, PathCategory, Supervisor, caches::private_path, path_within},
     store,
     sync::Locked,
     text,
 };
 
-/// Looking for what the user has added takes a `stat` of every unfolded folder.
+/// Refreshes are limited because each takes a `stat` of every materialized folder.
 const TIME_BETWEEN_REFRESHES: Duration = Duration::from_secs(5);
-/// In a larger folder, only a file that is named like a database is opened to see whether it is one.
-const MOST_ENTRIES_TO_OPEN: usize = 64;
+/// In a larger folder, only a file that is named like a database is opened to see whether it is
+/// one.
+const MAX_ENTRIES_TO_OPEN: usize = 64;
 
-/// Nothing here may run while a command changes files, since one could swap a folder of the mirror for a link.
-pub struct Mirror {
+/// A private tree whose entries start as symbolic links to the user's caches.
+///
+/// Before a command changes anything behind such a link, the broker *materializes* it: a link to a
+/// folder becomes a folder of links, and a link to a file becomes a copy. If the broker misses a
+/// link, the write reaches the user's cache and is blocked there.
+///
+/// Nothing here may run while a command changes files, since the command could swap a folder of the
+/// mirror for a link.
+pub struct CacheMirror {
     root: PathBuf,
-    surface: Arc<Surface>,
-    /// Each unfolded folder, with the user's folder that it stands for.
-    unfolded: Mutex<BTreeMap<PathBuf, PathBuf>>,
-    /// The same for later sessions, as paths that each end in a NUL.
+    surface: Arc<MachineLayout>,
+    /// Each materialized folder, with the user's folder that it stands for.
+    materialized: Mutex<BTreeMap<PathBuf, PathBuf>>,
+    /// The same pairs, saved for later sessions as NUL-terminated paths.
     list: File,
-    /// The time of this file is that of the last refresh.
+    /// This file's modification time is the time of the last refresh.
     refreshed: File,
     /// Each session starts with a refresh, since the user may have built something a moment ago.
     next_refresh: Mutex<Instant>,
-    /// The links to whole caches. A tool may resolve the path of its cache before it writes, so they must not stay links.
+    /// The links to whole caches. A tool may resolve the path of its cache before it writes, so
+    /// these must be materialized in advance.
     links_to_caches: Mutex<Vec<PathBuf>>,
 }
 
-impl Mirror {
-    /// Opens the one in `folder`, and gives it what is known to be in the home, or in or around each of `caches`.
-    pub fn open(folder: &Path, surface: Arc<Surface>, caches: &[&Path]) -> io::Result<Self> {
+impl CacheMirror {
+    /// Opens the mirror in `folder`, and links the known toolchains, software and settings that are
+    /// in the home folder, or inside or above one of `caches`.
+    pub fn open(folder: &Path, surface: Arc<MachineLayout>, caches: &[&Path]) -> io::Result<Self> {
         let root = folder.join("files");
         store::create_private_dir(&root)?;
         let list = store::append_private(&folder.join("unfolded"))?;
@@ -58,7 +64,7 @@ impl Mirror {
         let paths = Vec::from_iter(listed.split(|&byte| byte == 0).map(OsStr::from_bytes));
         let pairs = paths.as_chunks().0.iter().map(|[folder, real]| (folder.into(), real.into()));
         let mirror = Self {
-            unfolded: Mutex::new(pairs.collect()),
+            materialized: Mutex::new(pairs.collect()),
             refreshed: store::append_private(&folder.join("refreshed"))?,
             next_refresh: Instant::now().into(),
             links_to_caches: Mutex::default(),
@@ -66,43 +72,47 @@ impl Mirror {
             surface,
             list,
         };
-        mirror.furnish(caches)?;
+        mirror.populate(caches)?;
         Ok(mirror)
     }
 
+    /// The folder that stands for `/` in the mirror.
     pub fn root(&self) -> &Path {
         &self.root
     }
 
-    /// The user's file or folder that `path` only leads to, if it is one of the mirror's links.
+    /// If `path` is one of the mirror's links, returns the user's file or folder that it points to.
     pub fn original_of(&self, path: &Path) -> Option<PathBuf> {
         path_within(path, &self.root)?;
         let target = fs::read_link(path).ok().filter(|target| target.is_absolute())?;
         let real = target.canonicalize().ok()?;
-        let is_original =
-            !real.starts_with(&self.root) && self.surface.sort_of(&real) != Sort::System;
+        let is_original = !real.starts_with(&self.root)
+            && self.surface.category_of(&real) != PathCategory::System;
         is_original.then_some(real)
     }
 
-    /// Makes a link of the mirror into something that can be changed. Returns whether it was one.
-    pub fn unfold(&self, link: &Path, supervisor: &dyn Supervisor) -> io::Result<bool> {
-        // A copy could be read by any command, so one is made only of what could be read anyway.
+    /// Replaces one of the mirror's links with a private file or folder. Returns false if `link` is
+    /// not such a link, or may not be copied.
+    pub fn materialize(&self, link: &Path, supervisor: &dyn Supervisor) -> io::Result<bool> {
+        // Any command could read the copy, so only what is readable anyway is copied.
         let original = self.original_of(link).filter(|real| supervisor.may_change_privately(real));
         let Some(original) = original else { return Ok(false) };
         self.replace_link(link, &original)?;
         for database in links_to_databases_in(link) {
-            self.unfold(&database, supervisor)?;
+            self.materialize(&database, supervisor)?;
         }
         Ok(true)
     }
 
-    /// One that cannot be unfolded now is tried again when a command writes to it.
-    pub fn unfold_tops_of_caches(&self, supervisor: &dyn Supervisor) {
+    /// Materializes the links to whole caches. One that fails now is tried again when a command
+    /// writes to it.
+    pub fn materialize_cache_roots(&self, supervisor: &dyn Supervisor) {
         let mut links = self.links_to_caches.locked();
-        links.retain(|link| matches!(self.unfold(link, supervisor), Ok(false)));
+        links.retain(|link| matches!(self.materialize(link, supervisor), Ok(false)));
     }
 
-    /// Puts something of the mirror's own in the place of a link, in one step, since other processes are looking.
+    /// Replaces `link` with a copy or a folder of links. It does so atomically, since other
+    /// processes may be reading.
     fn replace_link(&self, link: &Path, original: &Path) -> io::Result<()> {
         let draft = link.with_file_name(format!(".weir-{}", text::nonce()));
         let found = original.metadata()?;
@@ -124,21 +134,22 @@ impl Mirror {
         made
     }
 
-    /// Links what the user has added to the unfolded folders, and drops the links to what they have removed.
+    /// Links what the user has added to the originals of materialized folders, and removes the
+    /// links to what the user has deleted.
     pub fn refresh(&self) -> io::Result<()> {
         let mut next_refresh = self.next_refresh.locked();
         if Instant::now() < *next_refresh {
             return Ok(());
         }
         *next_refresh = Instant::now() + TIME_BETWEEN_REFRESHES;
-        let (last, now) = (self.refreshed.metadata()?.modified()?, SystemTime::now());
-        for (folder, original) in self.unfolded.locked().clone() {
+        let last = self.refreshed.metadata()?.modified()?;
+        let now = SystemTime::now();
+        for (folder, original) in self.materialized.locked().clone() {
             let has_changed = original.metadata().map_or(true, |found| changed_at(&found) >= last);
             if has_changed && is_real_folder(&folder) {
                 for path in fs::read_dir(&folder)?.flatten().map(|entry| entry.path()) {
-                    if fs::read_link(&path)
-                        .is_ok_and(|to| to.starts_with(&original) && !to.exists())
-                    {
+                    let target = fs::read_link(&path);
+                    if target.is_ok_and(|to| to.starts_with(&original) && !to.exists()) {
                         drop(fs::remove_file(path));
                     }
                 }
@@ -149,16 +160,17 @@ impl Mirror {
         self.refreshed.set_modified(now - Duration::from_millis(20))
     }
 
-    fn furnish(&self, caches: &[&Path]) -> io::Result<()> {
+    /// Creates the mirror's top-level links and folders, and removes old logs.
+    fn populate(&self, caches: &[&Path]) -> io::Result<()> {
         let surface = &self.surface;
         let folders = [caches, &[surface.home().path()]].concat();
         let settings = surface.settings.iter().filter(|(_, real)| real.exists());
         for (named, real) in surface.toolchains.iter().chain(&surface.software).chain(settings) {
-            if !folders.iter().any(|folder| named.starts_with(folder) || folder.starts_with(named))
-            {
+            let overlaps = |folder: &&Path| named.starts_with(folder) || folder.starts_with(named);
+            if !folders.iter().any(overlaps) {
                 continue;
             }
-            let place = counterpart(&self.root, named);
+            let place = private_path(&self.root, named);
             if !place.parent().is_some_and(make_real_folder) {
                 continue;
             }
@@ -167,17 +179,18 @@ impl Mirror {
                 if caches.iter().any(|cache| named.starts_with(cache)) {
                     self.links_to_caches.locked().push(place);
                 }
-            } else if self.unfolded.locked().get(&place) != Some(real) {
-                // A command made it before the user had one.
+            } else if self.materialized.locked().get(&place) != Some(real) {
+                // A command created this folder before the user had one.
                 self.link_entries(&place, real, SystemTime::UNIX_EPOCH)?;
                 self.remember(&place, real)?;
             }
         }
         for folder in folders {
-            make_real_folder(&counterpart(&self.root, folder));
+            make_real_folder(&private_path(&self.root, folder));
         }
-        // The logs of an earlier session may hold a variable that it was allowed.
-        for folder in surface.credentials.iter().map(|real| counterpart(&self.root, real)) {
+        // The logs of an earlier session may contain an environment variable that only it was
+        // given.
+        for folder in surface.credentials.iter().map(|real| private_path(&self.root, real)) {
             if is_real_folder(&folder) {
                 store::remove_tree(&folder)?;
             }
@@ -185,15 +198,18 @@ impl Mirror {
         Ok(())
     }
 
+    /// Adds to `folder` a link for each entry of `original` that has changed at or after `since`.
     fn link_entries(&self, folder: &Path, original: &Path, since: SystemTime) -> io::Result<()> {
         let entries = fs::read_dir(original)?.collect::<io::Result<Vec<_>>>()?;
         for entry in &entries {
-            let (real, place, kind) =
-                (entry.path(), folder.join(entry.file_name()), entry.file_type()?);
+            let real = entry.path();
+            let place = folder.join(entry.file_name());
+            let kind = entry.file_type()?;
             let is_wanted = since == SystemTime::UNIX_EPOCH
                 || entry.metadata().is_ok_and(|found| changed_at(&found) >= since);
-            // A tool starts new logs, where it would be refused the user's.
-            let is_for_one_run = kind.is_dir() && self.surface.sort_of(&real) == Sort::Credentials;
+            // Without a link, a tool starts new logs instead of being blocked from the user's.
+            let is_for_one_run =
+                kind.is_dir() && self.surface.category_of(&real) == PathCategory::Credentials;
             if !is_wanted || is_for_one_run || place.symlink_metadata().is_ok() {
                 continue;
             }
@@ -203,17 +219,18 @@ impl Mirror {
     }
 
     fn remember(&self, folder: &Path, original: &Path) -> io::Result<()> {
-        self.unfolded.locked().insert(folder.into(), original.into());
+        self.materialized.locked().insert(folder.into(), original.into());
         let [folder, original] = [folder, original].map(|path| path.as_os_str().as_bytes());
         (&self.list).write_all(&[folder, b"\0", original, b"\0"].concat())
     }
 }
 
-/// SQLite follows links by itself, so it would only ever write to the user's. These must be unfolded with their folder.
+/// Returns the SQLite databases in `folder`, which must be materialized along with it. SQLite
+/// resolves links itself, so it would otherwise try to write to the user's database.
 fn links_to_databases_in(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut links = Vec::from_iter(entries.map(|entry| entry.path()));
-    if links.len() > MOST_ENTRIES_TO_OPEN {
+    if links.len() > MAX_ENTRIES_TO_OPEN {
         let extensions = ["db", "sqlite", "sqlite3"].map(|extension| Some(OsStr::new(extension)));
         links.retain(|path| extensions.contains(&path.extension()));
     }
@@ -240,7 +257,7 @@ fn is_real_folder(path: &Path) -> bool {
         && path.canonicalize().is_ok_and(|real| real == path)
 }
 
-/// Returns false if a link is in the way.
+/// Creates `path` and its parents. Returns false if that fails or a link is in the way.
 fn make_real_folder(path: &Path) -> bool {
     !path.ancestors().any(Path::is_symlink) && fs::create_dir_all(path).is_ok()
 }

@@ -1,27 +1,33 @@
-//! Confinement on Linux: namespaces, Landlock and the file broker, as far as the system has each.
+//! The Linux sandbox, built from namespaces, Landlock and the file broker.
+//!
+//! There are three back ends. `namespaces` is the best. `broker_alone` is for systems without user
+//! namespaces, and `landlock_alone` for those that cannot run the broker either.
+//!
+//! The *host* is the machine outside the sandbox. An *elevated* command has been approved for more
+//! access than the commands that ran without asking, so it must run nothing that they left behind.
 
 mod areas;
 mod broker;
-mod enclosure;
+mod broker_alone;
 mod helper;
 mod holder;
+mod holder_process;
 mod init;
 mod landlock;
 mod landlock_alone;
 mod loopback;
-mod machine;
 mod mirror;
 mod mounts;
+mod namespaces;
 mod plan;
 mod restriction;
 mod routing;
 mod seccomp;
-mod skeleton;
 mod stage;
 mod starter;
-mod unenclosed;
 mod wire;
-mod zygote;
+mod with_broker;
+mod without_broker;
 
 use std::{
     env, io,
@@ -30,62 +36,70 @@ use std::{
 };
 
 pub use broker::{own_umask, while_no_command_changes_files};
-use holder::Holder;
-pub use plan::Restriction;
+use holder::NamespaceHolder;
+pub use plan::ProcessRestriction;
 pub use restriction::restrict;
 pub use seccomp::can_cut_off;
 
 use super::{
-    Child, Program, Streams,
-    back_end::{BackEnd, Site},
+    Child, ChildStreams, Program,
+    back_end::{BackEnd, BackEndSetup},
 };
-use crate::{error::Error, policy::Strength};
+use crate::{error::Error, policy::SandboxStrength};
 
-/// The back ends of this system.
+/// A combination of Linux features from which a sandbox can be built.
+///
+/// A variant's name is also the name of the file that records its self-test.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum BackEndKind {
     NamespacesAndBroker,
     BrokerAlone,
     NamespacesAlone,
     LandlockAlone,
 }
 
-impl Kind {
-    /// The best first.
+impl BackEndKind {
+    /// The kinds to try for shell commands, best first.
     pub const FOR_COMMANDS: &[Self] =
         &[Self::NamespacesAndBroker, Self::BrokerAlone, Self::NamespacesAlone, Self::LandlockAlone];
-    /// What a server may touch is settled when it starts, so mounts are enough for it.
+    /// The kinds to try for an MCP server, best first. What a server may touch is fixed when it
+    /// starts, so mounts are enough and the broker is only a fallback.
     pub const FOR_SERVERS: &[Self] = &[Self::NamespacesAlone, Self::BrokerAlone];
 
-    /// What it claims that it can enforce.
-    pub fn strength(self) -> Strength {
+    /// Returns how much this kind claims to enforce. The self-test checks the claim.
+    pub fn strength(self) -> SandboxStrength {
         match self {
-            Self::NamespacesAndBroker | Self::BrokerAlone => Strength::Full,
-            Self::NamespacesAlone | Self::LandlockAlone => Strength::Partial,
+            Self::NamespacesAndBroker | Self::BrokerAlone => SandboxStrength::Full,
+            Self::NamespacesAlone | Self::LandlockAlone => SandboxStrength::Partial,
         }
     }
 
-    /// What sets it apart for a user, if it is not the best.
+    /// Returns a note for `weir doctor` on how this kind differs from the best one, if it has any.
     pub fn peculiarity(self) -> Option<&'static str> {
         (self == Self::BrokerAlone).then_some(
             "It works without namespaces, so commands share this machine's loopback and /tmp, and write to private caches.",
         )
     }
 
-    pub(super) async fn start(self, site: &Site) -> io::Result<Box<dyn BackEnd>> {
+    /// Starts a back end of this kind.
+    pub(super) async fn start(self, site: &BackEndSetup) -> io::Result<Box<dyn BackEnd>> {
         Ok(match self {
-            Self::NamespacesAndBroker => Box::new(enclosure::Enclosure::start(site, true).await?),
-            Self::BrokerAlone => Box::new(unenclosed::Unenclosed::start(site).await?),
-            Self::NamespacesAlone => Box::new(enclosure::Enclosure::start(site, false).await?),
+            Self::NamespacesAndBroker => {
+                Box::new(namespaces::NamespaceBackEnd::start(site, true).await?)
+            }
+            Self::BrokerAlone => Box::new(broker_alone::BrokerAlone::start(site).await?),
+            Self::NamespacesAlone => {
+                Box::new(namespaces::NamespaceBackEnd::start(site, false).await?)
+            }
             Self::LandlockAlone => Box::new(landlock_alone::LandlockAlone::start(site).await?),
         })
     }
 }
 
-/// If this process was started as a holder or a starter, does that job.
+/// If this process was started as a holder or a starter, runs as one and returns its exit code.
 pub fn run_helper_if_asked() -> Option<ExitCode> {
     let serve = match env::args_os().next()?.to_str()? {
-        zygote::NAME => zygote::serve,
+        holder_process::NAME => holder_process::serve,
         starter::NAME => starter::serve,
         _ => return None,
     };
@@ -93,15 +107,22 @@ pub fn run_helper_if_asked() -> Option<ExitCode> {
     Some(if serve(&socket).is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-pub fn spawn_cut_off(program: &Program, streams: Streams) -> io::Result<Child> {
-    program.spawn_restricted(streams, Some(&Restriction::NoSockets))
+/// Starts `program` outside the sandbox, but unable to open any socket.
+pub fn spawn_cut_off(program: &Program, streams: ChildStreams) -> io::Result<Child> {
+    program.spawn_restricted(streams, Some(&ProcessRestriction::NoSockets))
 }
 
-/// Adds what was being done to an error from the kernel.
-fn doing<T, E: Into<io::Error>>(
-    what: impl std::fmt::Display,
+/// Turns the error in `result` into "cannot `action`", followed by the original error.
+fn try_to<T, E: Into<io::Error>>(
+    action: impl std::fmt::Display,
     result: Result<T, E>,
 ) -> io::Result<T> {
-    let explain = |error: E| Error::failed(format!("cannot {what}")).because(error.into());
+    let explain = |error: E| Error::failed(format!("cannot {action}")).because(error.into());
     result.map_err(explain).map_err(io::Error::other)
+}
+
+/// Converts the return value of a libc call, which is negative on failure, into a `Result`. It
+/// reads `errno`, so it must directly follow the call.
+fn os_result<T: Copy + Into<i64>>(returned: T) -> io::Result<T> {
+    if returned.into() < 0 { Err(io::Error::last_os_error()) } else { Ok(returned) }
 }

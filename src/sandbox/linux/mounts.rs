@@ -1,5 +1,7 @@
-//! Building one command's root. Earlier commands could write where the mounts go, and a job still
-//! can, so every step goes by descriptor and follows no link.
+//! Builds one command's root file system.
+//!
+//! Earlier commands could write where the mounts go, and a running job still can, so every step
+//! uses descriptors and follows no link.
 
 use std::{
     ffi::OsStr,
@@ -22,155 +24,140 @@ use rustix::{
 };
 
 use super::{
-    doing,
-    plan::{Mode, Mount, Root},
-    stage::{self, MACHINE, ROOT, SCRATCH},
+    os_result,
+    plan::{MountMode, MountPlan, RootKind},
+    stage::{self, HOST_ROOT, MINIMAL_ROOT, SCRATCH},
+    try_to,
 };
-use crate::sandbox::Guard;
+use crate::sandbox::PathRestriction;
 
 const NO_DEVICES: u64 = libc::MOUNT_ATTR_NODEV | libc::MOUNT_ATTR_NOSUID;
 const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY | NO_DEVICES;
 
-/// Leaves the process in the new root, with the host's mounts gone.
-pub fn enter(kind: &Root, mounts: &[Mount]) -> io::Result<()> {
+/// Builds the root and moves this process into it, detaching the host's mounts.
+pub fn enter(kind: &RootKind, mounts: &[MountPlan]) -> io::Result<()> {
     let (top, root) = match kind {
-        Root::Skeleton => (ROOT, skeleton()?),
-        Root::Machine { .. } => (MACHINE, doing("mount the machine's files", machine())?),
+        RootKind::Minimal => (MINIMAL_ROOT, minimal_root()?),
+        RootKind::Host { .. } => (HOST_ROOT, try_to("mount the host's files", host_root())?),
     };
     for (number, planned) in mounts.iter().enumerate() {
-        doing(
-            format_args!("mount {}", planned.target.display()),
-            attach(root.as_fd(), planned, number),
-        )?;
+        let target = planned.target.display();
+        try_to(format_args!("mount {target}"), attach(root.as_fd(), planned, number))?;
     }
-    let special = MountFlags::NOSUID | MountFlags::NOEXEC;
+    let flags = MountFlags::NOSUID | MountFlags::NOEXEC;
     // Read-only, since root could write the kernel's settings there even with no capabilities.
-    doing(
-        "mount /proc",
-        mount(
-            "proc",
-            format!("{top}/proc"),
-            "proc",
-            special | MountFlags::NODEV | MountFlags::RDONLY,
-            None,
-        ),
-    )?;
-    doing(
-        "mount /dev/pts",
-        mount("devpts", format!("{top}/dev/pts"), "devpts", special, c"newinstance,ptmxmode=0666"),
-    )?;
+    let proc_flags = flags | MountFlags::NODEV | MountFlags::RDONLY;
+    try_to("mount /proc", mount("proc", format!("{top}/proc"), "proc", proc_flags, None))?;
+    let options = c"newinstance,ptmxmode=0666";
+    try_to("mount /dev/pts", mount("devpts", format!("{top}/dev/pts"), "devpts", flags, options))?;
     stage::tmpfs(format!("{top}/dev/shm"), "mode=1777")?;
     set_attributes(root.as_fd(), 0, libc::MOUNT_ATTR_RDONLY)?;
     fchdir(&root)?;
-    doing("change root", pivot_root(".", ".").and_then(|()| unmount(".", UnmountFlags::DETACH)))
+    try_to("change root", pivot_root(".", ".").and_then(|()| unmount(".", UnmountFlags::DETACH)))
 }
 
-fn skeleton() -> io::Result<OwnedFd> {
+/// Opens the minimal root, and prepares the scratch space that its mounts need.
+fn minimal_root() -> io::Result<OwnedFd> {
     stage::tmpfs(SCRATCH, "mode=755")?;
     mkdirat(CWD, format!("{SCRATCH}/empty"), FileMode::empty())?;
-    Ok(locate(CWD, ROOT.as_ref())?)
+    Ok(locate(CWD, MINIMAL_ROOT)?)
 }
 
-/// The host's files, read-only, with the few devices of the skeleton.
-fn machine() -> io::Result<OwnedFd> {
-    let root = copy_of(&locate(CWD, "/".as_ref())?, READ_ONLY)?;
-    place(&root, &locate(CWD, MACHINE.as_ref())?)?;
-    let devices = copy_of(&locate(CWD, format!("{ROOT}/dev").as_ref())?, libc::MOUNT_ATTR_RDONLY)?;
-    place(&devices, &locate(root.as_fd(), "dev".as_ref())?)?;
+/// Mounts the host's files read-only, with only the few devices of the minimal root.
+fn host_root() -> io::Result<OwnedFd> {
+    let root = clone_mount(&locate(CWD, "/")?, READ_ONLY)?;
+    place(&root, &locate(CWD, HOST_ROOT)?)?;
+    let devices =
+        clone_mount(&locate(CWD, format!("{MINIMAL_ROOT}/dev"))?, libc::MOUNT_ATTR_RDONLY)?;
+    place(&devices, &locate(&root, "dev")?)?;
     Ok(root)
 }
 
-fn attach(root: BorrowedFd<'_>, planned: &Mount, number: usize) -> io::Result<()> {
+/// Makes one planned mount and its guards. `number` is unique among the command's mounts.
+fn attach(root: BorrowedFd<'_>, planned: &MountPlan, number: usize) -> io::Result<()> {
     let throwaway = format!("{SCRATCH}/{number}/merged");
-    if planned.mode == Mode::Throwaway {
+    let mut source = planned.source.as_os_str();
+    if planned.mode == MountMode::Throwaway {
         // Where there can be no overlay, it starts empty instead.
-        drop(stage::overlay(planned.source.as_ref(), &format!("{SCRATCH}/{number}"), &throwaway));
+        drop(stage::overlay(source.as_ref(), &format!("{SCRATCH}/{number}"), &throwaway));
+        source = throwaway.as_ref();
     }
-    let source = match locate(
-        CWD,
-        if planned.mode == Mode::Throwaway { throwaway.as_ref() } else { &planned.source },
-    ) {
+    let source = match locate(CWD, source) {
         // A toolchain that has been removed since the session began.
-        Err(Errno::NOENT) if planned.mode == Mode::ReadOnly => return Ok(()),
+        Err(Errno::NOENT) if planned.mode == MountMode::ReadOnly => return Ok(()),
         source => source?,
     };
     let is_folder = is_folder(&source)?;
-    let mounted =
-        copy_of(&source, if planned.mode == Mode::ReadOnly { READ_ONLY } else { NO_DEVICES })?;
+    let mounted = clone_mount(
+        &source,
+        if planned.mode == MountMode::ReadOnly { READ_ONLY } else { NO_DEVICES },
+    )?;
     place(&mounted, &mount_point(root, planned.target.as_ref(), is_folder)?)?;
     for (path, guard) in &planned.guards {
-        let target = match locate(mounted.as_fd(), path) {
-            // What is gone, or out of reach even with every capability, needs no guard.
+        let target = match locate(&mounted, path) {
+            // A path that is gone, or inaccessible even with every capability, needs no guard.
             Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS) => continue,
             target => target?,
         };
         let cover = match guard {
-            Guard::Pin => copy_of(&target, 0)?,
-            Guard::ReadOnly => copy_of(&target, READ_ONLY)?,
+            PathRestriction::Pin => clone_mount(&target, 0)?,
+            PathRestriction::ReadOnly => clone_mount(&target, READ_ONLY)?,
             // A device on a mount that allows none cannot be opened, even by root.
-            Guard::Hide if !self::is_folder(&target)? => {
-                copy_of(&locate(CWD, "/dev/null".as_ref())?, READ_ONLY)?
+            PathRestriction::Hide if !self::is_folder(&target)? => {
+                clone_mount(&locate(CWD, "/dev/null")?, READ_ONLY)?
             }
-            Guard::Hide => copy_of(&locate(CWD, format!("{SCRATCH}/empty").as_ref())?, READ_ONLY)?,
+            PathRestriction::Hide => {
+                clone_mount(&locate(CWD, format!("{SCRATCH}/empty"))?, READ_ONLY)?
+            }
         };
         place(&cover, &target)?;
     }
     Ok(())
 }
 
-/// A link at the end of `path` is itself what is found.
-fn locate(from: BorrowedFd<'_>, path: &OsStr) -> rustix::io::Result<OwnedFd> {
-    openat2(
-        from,
-        path,
-        OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
-        FileMode::empty(),
-        ResolveFlags::NO_SYMLINKS,
-    )
+/// Opens `path` with `O_PATH`. A link at the end is opened itself, and any other link is an error.
+fn locate(from: impl AsFd, path: impl AsRef<OsStr>) -> rustix::io::Result<OwnedFd> {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    openat2(from, path.as_ref(), flags, FileMode::empty(), ResolveFlags::NO_SYMLINKS)
 }
 
 fn is_folder(fd: &OwnedFd) -> rustix::io::Result<bool> {
     Ok(FileType::from_raw_mode(fstat(fd)?.st_mode).is_dir())
 }
 
-/// Makes what is missing of `target`. Only in the private `/tmp` and home can something else be in the way.
+/// Opens `target` under `root`, creating what is missing and replacing an entry of the wrong type.
+/// Such an entry can be only in the private `/tmp` or home folder.
 fn mount_point(root: BorrowedFd<'_>, target: &Path, ends_in_folder: bool) -> io::Result<OwnedFd> {
     let mut here = root.try_clone_to_owned()?;
     let mut names = target.iter().skip(1).peekable();
     while let Some(name) = names.next() {
         let wants_folder = ends_in_folder || names.peek().is_some();
-        match locate(here.as_fd(), name).and_then(|found| Ok((is_folder(&found)?, found))) {
+        match locate(&here, name).and_then(|found| Ok((is_folder(&found)?, found))) {
             Ok((is_folder, found)) if is_folder == wants_folder => {
                 here = found;
                 continue;
             }
-            Ok((is_folder, _)) => unlinkat(
-                &here,
-                name,
-                if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() },
-            )?,
+            Ok((true, _)) => unlinkat(&here, name, AtFlags::REMOVEDIR)?,
+            Ok((false, _)) => unlinkat(&here, name, AtFlags::empty())?,
             Err(_) => {}
         }
         let made = if wants_folder {
             mkdirat(&here, name, FileMode::from(0o755))
         } else {
-            openat(
-                &here,
-                name,
-                OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC,
-                FileMode::from(0o600),
-            )
-            .map(drop)
+            let flags = OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+            openat(&here, name, flags, FileMode::from(0o600)).map(drop)
         };
-        // Another command may be starting too.
-        here = made
-            .or_else(|error| if error == Errno::EXIST { Ok(()) } else { Err(error) })
-            .and_then(|()| locate(here.as_fd(), name))?;
+        here = match made {
+            // Another command may be starting too.
+            Ok(()) | Err(Errno::EXIST) => locate(&here, name)?,
+            Err(error) => return Err(error.into()),
+        };
     }
     Ok(here)
 }
 
-fn copy_of(source: &OwnedFd, attributes: u64) -> io::Result<OwnedFd> {
+/// Returns a detached copy of the mount tree at `source`, with `attributes` set.
+fn clone_mount(source: &OwnedFd, attributes: u64) -> io::Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
         | OpenTreeFlags::AT_RECURSIVE
@@ -180,17 +167,13 @@ fn copy_of(source: &OwnedFd, attributes: u64) -> io::Result<OwnedFd> {
 }
 
 fn place(mount: &OwnedFd, target: &OwnedFd) -> rustix::io::Result<()> {
-    move_mount(
-        mount,
-        "",
-        target,
-        "",
-        MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH,
-    )
+    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    move_mount(mount, "", target, "", flags)
 }
 
+/// Sets `MOUNT_ATTR_*` attributes on the mount at `path` and on all mounts below it.
 pub fn restrict_at(path: &Path, attributes: u64) -> io::Result<()> {
-    set_attributes(locate(CWD, path.as_os_str())?.as_fd(), libc::AT_RECURSIVE, attributes)
+    set_attributes(locate(CWD, path)?.as_fd(), libc::AT_RECURSIVE, attributes)
 }
 
 fn set_attributes(mount: BorrowedFd<'_>, flags: libc::c_int, attributes: u64) -> io::Result<()> {
@@ -201,20 +184,11 @@ fn set_attributes(mount: BorrowedFd<'_>, flags: libc::c_int, attributes: u64) ->
         propagation: libc::MS_PRIVATE as _,
         userns_fd: 0,
     };
+    let flags = flags | libc::AT_EMPTY_PATH;
+    let size = size_of_val(&change);
+    let fd = mount.as_raw_fd();
     // SAFETY: the kernel reads a C string and one `mount_attr`, both of which outlive the call.
-    let result = unsafe {
-        libc::syscall(
-            libc::SYS_mount_setattr,
-            mount.as_raw_fd(),
-            c"".as_ptr(),
-            flags | libc::AT_EMPTY_PATH,
-            &change,
-            size_of_val(&change),
-        )
-    };
-    if result == 0 {
-        Ok(())
-    } else {
-        doing("restrict a mount (Linux 5.12 is needed)", Err(io::Error::last_os_error()))
-    }
+    let result =
+        unsafe { libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, &change, size) };
+    try_to("restrict a mount (Linux 5.12 is needed)", os_result(result).map(drop))
 }

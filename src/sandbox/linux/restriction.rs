@@ -1,4 +1,4 @@
-//! What a process does to itself, between its fork and its program, so that the program is confined.
+//! The steps by which a process sandboxes itself between `fork` and `exec`.
 
 use std::{
     ffi::OsString,
@@ -12,78 +12,80 @@ use rustix::{
     thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities},
 };
 
-use super::{broker::filter::Filter, doing, landlock, plan::Restriction, seccomp, wire};
+use super::{
+    broker::filter::BrokerFilter, landlock, os_result, plan::ProcessRestriction, seccomp, try_to,
+    wire,
+};
 
 /// Restricts this process and all that it starts.
-pub fn restrict(restriction: &Restriction) -> io::Result<()> {
+pub fn restrict(restriction: &ProcessRestriction) -> io::Result<()> {
     match restriction {
-        Restriction::NoSockets => seccomp::apply(&seccomp::no_sockets()?),
-        Restriction::Landlock { read, write, hidden, is_reader } => {
-            let is_scoped = landlock::confine(read, write, hidden)?;
+        ProcessRestriction::NoSockets => seccomp::apply(&seccomp::no_sockets()?),
+        ProcessRestriction::Landlock { read, write, hidden, is_reader } => {
+            let is_scoped = landlock::restrict_to_paths(read, write, hidden)?;
             drop_capabilities(!is_reader)?;
-            seccomp::apply(&seccomp::without_namespaces(*is_reader, is_scoped)?)
+            seccomp::apply(&seccomp::for_landlock_alone(*is_reader, is_scoped)?)
         }
     }
 }
 
-/// The same for a command that has a broker and no namespaces.
+/// Restricts this process, and all that it starts, as a command with a broker and no namespaces.
 pub fn restrict_with_broker(
     to_broker: &UnixStream,
-    filter: &Filter,
+    filter: &BrokerFilter,
     executable: &[OsString],
-    most_processes: u64,
+    max_processes: u64,
 ) -> io::Result<()> {
     keep_only_standard_streams()?;
-    limit_processes_of_user(most_processes)?;
-    be_first_to_go_without_memory();
+    limit_processes_of_user(max_processes)?;
+    raise_oom_score();
     drop_capabilities(true)?;
     hand_over_to_broker(to_broker, filter, executable, &[])
 }
 
-/// If memory runs out, the kernel then ends a command before anything of the user's.
-pub fn be_first_to_go_without_memory() {
+/// Makes the kernel kill this process and its children before the user's if memory runs out.
+pub fn raise_oom_score() {
     drop(fs::write("/proc/self/oom_score_adj", "500"));
 }
 
-/// weir itself may have been left anything by its parent.
+/// Marks every other descriptor close-on-exec, since weir may have inherited anything.
 fn keep_only_standard_streams() -> io::Result<()> {
     // SAFETY: this closes nothing before the next program starts.
-    match unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) } {
-        0 => Ok(()),
-        _ => doing("close inherited files", Err(io::Error::last_os_error())),
-    }
+    let result =
+        unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
+    try_to("close inherited files", os_result(result).map(drop))
 }
 
-/// The kernel counts all of the user's processes here, so the limit starts from how many the machine has.
-fn limit_processes_of_user(most: u64) -> io::Result<()> {
+/// Limits the number of processes. Without a user namespace the kernel counts all of the user's, so
+/// the number already running on the machine is added.
+fn limit_processes_of_user(max: u64) -> io::Result<()> {
     let load = fs::read_to_string("/proc/loadavg")?;
-    let present =
+    let running =
         load.split([' ', '/']).nth(4).and_then(|count| count.parse().ok()).unwrap_or(u64::MAX);
-    let of_user = getrlimit(Resource::Nproc).current.unwrap_or(u64::MAX);
+    let user_limit = getrlimit(Resource::Nproc).current.unwrap_or(u64::MAX);
     // weir must still be able to start threads, to see that the limit was reached and say so.
-    let most = Some(most.saturating_mul(2).saturating_add(present).min(of_user / 10 * 9));
-    Ok(setrlimit(Resource::Nproc, Rlimit { current: most, maximum: most })?)
+    let limit = Some(max.saturating_mul(2).saturating_add(running).min(user_limit / 10 * 9));
+    Ok(setrlimit(Resource::Nproc, Rlimit { current: limit, maximum: limit })?)
 }
 
+/// Applies Landlock and the broker's seccomp filter to this process. Then sends the broker, over
+/// `socket`, the filter's listener and this process's root folder.
 pub fn hand_over_to_broker(
     socket: &UnixStream,
-    filter: &Filter,
+    filter: &BrokerFilter,
     executable: &[OsString],
     private_folders: &[&str],
 ) -> io::Result<()> {
     let root = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-    doing(
-        "forbid writes with Landlock (Linux 5.19 is needed)",
-        landlock::leave_all_to_the_broker(executable, private_folders),
-    )?;
-    let listener = doing(
-        "start the file broker (Linux 5.19 is needed, and no other seccomp listener)",
-        filter.install(),
-    )?;
+    let restricted = landlock::forbid_direct_writes(executable, private_folders);
+    try_to("forbid writes with Landlock (Linux 5.19 is needed)", restricted)?;
+    let action = "start the file broker (Linux 5.19 is needed, and no other seccomp listener)";
+    let listener = try_to(action, filter.install())?;
     wire::send(socket, &(), &[listener.as_fd(), root.as_fd()])
 }
 
-/// Root keeps what it needs to work on files of other users, if `keeps_ownership`.
+/// Drops this thread's capabilities for good. Root keeps `DAC_OVERRIDE` and, if `keeps_ownership`,
+/// also `CHOWN` and `FOWNER`, which it needs to work on other users' files.
 pub fn drop_capabilities(keeps_ownership: bool) -> io::Result<()> {
     let for_root = if keeps_ownership {
         CapabilitySet::CHOWN | CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER
@@ -97,8 +99,6 @@ pub fn drop_capabilities(keeps_ownership: bool) -> io::Result<()> {
     };
     // With no new privileges, not even root's next program gets more than these.
     rustix::thread::set_no_new_privs(true)?;
-    Ok(set_capabilities(
-        None,
-        CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() },
-    )?)
+    let inheritable = CapabilitySet::empty();
+    Ok(set_capabilities(None, CapabilitySets { effective: kept, permitted: kept, inheritable })?)
 }

@@ -1,7 +1,8 @@
-//! Connections that a command makes by itself, with no thought of the proxy.
+//! Routes the connections that a command makes directly, ignoring the proxy.
 //!
-//! A command can reach only loopback. Its name server gives each name a made-up address, and the broker leads a
-//! connection to that, to any other machine or to a service of the host through the same gate and ledger as the proxy's.
+//! A command can connect only to loopback. Its name server gives each name a made-up address. When
+//! the command connects to such an address, to another machine or to a service on the host, the
+//! broker sends the connection through the same gate and ledger as the proxy's.
 
 use std::{
     collections::HashMap,
@@ -20,12 +21,12 @@ use tokio::{
 };
 
 use super::{
-    Holder,
-    loopback::{HostLoopback, Loopback, Owner},
+    NamespaceHolder,
+    loopback::{HostLoopback, Loopback, PortOwner},
     wire::SocketKind,
 };
 use crate::{
-    egress::{Pass, inbound},
+    egress::{ProxyAccess, inbound},
     sandbox::ports::is_usual_loopback,
     sync::Locked,
     types::Host,
@@ -34,54 +35,58 @@ use crate::{
 const NAME_SERVER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 53);
 /// 198.18.0.0/15 is set aside for benchmarks, so no real host is there.
 const FIRST_MADE_UP_ADDRESS: u32 = Ipv4Addr::new(198, 18, 0, 1).to_bits();
-const MOST_NAMES: usize = 100_000;
+const MAX_NAMES: usize = 100_000;
 
-/// What the commands of one sandbox know of the world outside it.
-pub struct Directory {
-    names: Arc<Mutex<Names>>,
+/// A sandbox's DNS server. It answers with made-up addresses, and remembers the name behind each.
+pub struct NameServer {
+    names: Arc<Mutex<NameTable>>,
     /// Where the name server takes TCP connections, in a sandbox that has no UDP.
-    stream_address: Option<SocketAddr>,
-    name_server: JoinHandle<()>,
+    tcp_address: Option<SocketAddr>,
+    task: JoinHandle<()>,
 }
 
+/// The names that commands have looked up. A name's position determines its address.
 #[derive(Default)]
-struct Names {
+struct NameTable {
     in_order: Vec<String>,
     positions: HashMap<String, u32>,
 }
 
-/// Leads the connections of one command.
-pub struct Router {
+/// Decides where one command's TCP connections go, and relays those that leave the sandbox.
+pub struct ConnectionRouter {
     pub(super) loopback: Loopback,
     pub(super) host_loopback: Arc<HostLoopback>,
-    pub(super) directory: Arc<Directory>,
-    pub(super) pass: std::sync::Weak<Pass>,
+    pub(super) name_server: Arc<NameServer>,
+    pub(super) pass: std::sync::Weak<ProxyAccess>,
     pub(super) runtime: Handle,
 }
 
-/// A port on the command's loopback that leads one connection to its host.
-pub struct Door {
+/// A port on the command's loopback that relays one approved connection to its destination.
+pub struct RelayPort {
     pub address: SocketAddr,
-    /// Takes the address that the connection comes from, so that no other process can use the door.
+    /// Takes the address that the connection comes from, so that no other process can use the port.
     pub client: oneshot::Sender<SocketAddr>,
 }
 
 /// Where a TCP connection is to go.
-pub enum Route {
-    /// To something of the sandbox's own, at this address.
+pub enum ConnectionRoute {
+    /// To a listener of the sandbox, at this address.
     Inside(SocketAddr),
+    /// Out of the sandbox, if the gate allows it.
     Outside(Host),
+    /// The connection is refused.
     Nowhere,
 }
 
-impl Directory {
-    pub(super) fn serve_datagrams(holder: &Holder) -> io::Result<Self> {
+impl NameServer {
+    /// Starts a name server on UDP port 53 of the holder's private network.
+    pub(super) fn serve_udp(holder: &NamespaceHolder) -> io::Result<Self> {
         let socket = holder.socket(SocketKind::Udp)?;
         rustix::net::bind(&socket, &NAME_SERVER)?;
         let socket = UdpSocket::from_std(socket.into())?;
-        let names = Arc::new(Mutex::new(Names::default()));
+        let names = Arc::new(Mutex::new(NameTable::default()));
         let for_server = names.clone();
-        let name_server = tokio::spawn(async move {
+        let task = tokio::spawn(async move {
             let mut query = [0; 1500];
             while let Ok((length, client)) = socket.recv_from(&mut query).await {
                 let reply = for_server.locked().answer(&query[..length]);
@@ -90,31 +95,31 @@ impl Directory {
                 }
             }
         });
-        Ok(Self { names, stream_address: None, name_server })
+        Ok(Self { names, tcp_address: None, task })
     }
 
-    pub(super) fn serve_streams(listener: TcpListener) -> io::Result<Self> {
-        let (names, stream_address) =
-            (Arc::<Mutex<Names>>::default(), Some(listener.local_addr()?));
+    /// Starts a name server that answers over TCP on `listener`.
+    pub(super) fn serve_tcp(listener: TcpListener) -> io::Result<Self> {
+        let address = listener.local_addr()?;
+        let names = Arc::new(Mutex::new(NameTable::default()));
         let for_server = names.clone();
-        let name_server = tokio::spawn(async move {
+        let task = tokio::spawn(async move {
             loop {
-                tokio::spawn(answer_on_stream(
-                    inbound::accept(&listener).await,
-                    for_server.clone(),
-                ));
+                let client = inbound::accept(&listener).await;
+                tokio::spawn(answer_on_stream(client, for_server.clone()));
             }
         });
-        Ok(Self { names, stream_address, name_server })
+        Ok(Self { names, tcp_address: Some(address), task })
     }
 
-    pub(super) fn stream_port(&self) -> Option<u16> {
-        self.stream_address.map(|address| address.port())
+    /// The name server's TCP port, if it has one.
+    pub(super) fn tcp_port(&self) -> Option<u16> {
+        self.tcp_address.map(|address| address.port())
     }
 }
 
-/// Each query and each reply has its length before it.
-async fn answer_on_stream(mut client: TcpStream, names: Arc<Mutex<Names>>) -> io::Result<()> {
+/// Answers one client's DNS queries over TCP, where each message is preceded by its length.
+async fn answer_on_stream(mut client: TcpStream, names: Arc<Mutex<NameTable>>) -> io::Result<()> {
     client.set_nodelay(true)?;
     loop {
         let mut query = vec![0; client.read_u16().await?.into()];
@@ -124,14 +129,15 @@ async fn answer_on_stream(mut client: TcpStream, names: Arc<Mutex<Names>>) -> io
     }
 }
 
-impl Drop for Directory {
+impl Drop for NameServer {
     fn drop(&mut self) {
-        self.name_server.abort();
+        self.task.abort();
     }
 }
 
-impl Names {
-    /// Nothing is looked up, so a name carries nothing out of the machine until its host is allowed.
+impl NameTable {
+    /// Returns the reply to a DNS query. No real lookup is made, so a name cannot carry data off
+    /// the machine until its host is allowed.
     fn answer(&mut self, query: &[u8]) -> Option<Vec<u8>> {
         let query = Packet::parse(query).ok()?;
         let question = query.questions.first()?.clone();
@@ -152,7 +158,7 @@ impl Names {
         if name.ends_with(".localhost") {
             return Some(Ipv4Addr::LOCALHOST);
         }
-        if !self.positions.contains_key(&name) && self.in_order.len() < MOST_NAMES {
+        if !self.positions.contains_key(&name) && self.in_order.len() < MAX_NAMES {
             self.positions.insert(name.clone(), self.in_order.len() as u32);
             self.in_order.push(name.clone());
         }
@@ -165,66 +171,71 @@ impl Names {
     }
 }
 
-impl Router {
-    /// What a command reads in place of `/etc/resolv.conf`.
+impl ConnectionRouter {
+    /// Returns the text that a command reads in place of `/etc/resolv.conf`.
     pub fn resolver_settings(&self) -> String {
-        let options = if self.directory.stream_address.is_some() { "options use-vc\n" } else { "" };
+        let options = if self.name_server.tcp_address.is_some() { "options use-vc\n" } else { "" };
         format!("nameserver {}\n{options}", NAME_SERVER.ip())
     }
 
-    pub fn route_to(&self, address: SocketAddr) -> Route {
-        let (ip, port) = (address.ip().to_canonical(), address.port());
+    /// Decides where a connection to `address` goes.
+    pub fn route_to(&self, address: SocketAddr) -> ConnectionRoute {
+        let ip = address.ip().to_canonical();
+        let port = address.port();
         let outside = |authority: String| {
-            Host::of_authority(&authority).map_or(Route::Nowhere, Route::Outside)
+            Host::of_authority(&authority)
+                .map_or(ConnectionRoute::Nowhere, ConnectionRoute::Outside)
         };
         if !ip.is_loopback() && !ip.is_unspecified() {
-            let name = self.directory.names.locked().name_at(ip);
-            return outside(name.map_or_else(
-                || SocketAddr::new(ip, port).to_string(),
-                |name| format!("{name}:{port}"),
-            ));
+            let name = self.name_server.names.locked().name_at(ip);
+            return outside(match name {
+                Some(name) => format!("{name}:{port}"),
+                None => SocketAddr::new(ip, port).to_string(),
+            });
         }
-        if let Some(name_server) =
-            self.directory.stream_address.filter(|_| SocketAddr::new(ip, port) == NAME_SERVER)
+        if let Some(name_server) = self.name_server.tcp_address
+            && SocketAddr::new(ip, port) == NAME_SERVER
         {
-            return Route::Inside(name_server);
+            return ConnectionRoute::Inside(name_server);
         }
-        let owner = match (&self.loopback, self.host_loopback.owner_of(port)) {
-            (Loopback::Private(holder), Owner::Host)
+        let owner = match (&self.loopback, self.host_loopback.cached_owner_of(port)) {
+            (Loopback::Private(holder), PortOwner::Host)
                 if !holder.listening_ports().contains(&port) =>
             {
-                Owner::Host
+                PortOwner::Host
             }
-            (Loopback::Private(_), _) => Owner::Sandbox,
-            (Loopback::Shared, Owner::Sandbox) => Owner::Sandbox,
-            (Loopback::Shared, _) => self.host_loopback.present_owner_of(port),
+            (Loopback::Private(_), _) | (Loopback::Shared, PortOwner::Sandbox) => {
+                PortOwner::Sandbox
+            }
+            (Loopback::Shared, _) => self.host_loopback.current_owner_of(port),
         };
         match owner {
-            Owner::Sandbox => Route::Inside(address),
-            Owner::Host if is_usual_loopback(ip) => outside(format!("localhost:{port}")),
-            Owner::Host => outside(format!("{ip}:{port}")),
-            // The user's service could come up between this look and the connection.
-            Owner::Nobody => Route::Nowhere,
+            PortOwner::Sandbox => ConnectionRoute::Inside(address),
+            PortOwner::Host if is_usual_loopback(ip) => outside(format!("localhost:{port}")),
+            PortOwner::Host => outside(format!("{ip}:{port}")),
+            // Otherwise a service of the user's could start between this check and the connection.
+            PortOwner::Nobody => ConnectionRoute::Nowhere,
         }
     }
 
-    /// Blocks while the gate decides. `is_v6` says which kind of address the door must have.
-    pub fn open_door_to(&self, host: Host, is_v6: bool) -> io::Result<Door> {
+    /// Asks the gate about `host`, blocking until it decides, and opens a relay port if it agrees.
+    /// `is_v6` selects the port's address family.
+    pub fn open_relay_to(&self, host: Host, is_v6: bool) -> io::Result<RelayPort> {
         let refused = || io::Error::from(rustix::io::Errno::ACCESS);
         let pass = self.pass.upgrade().ok_or_else(refused)?;
         let decided = pass.decide(host);
         drop(pass);
         let (answer, answered) = mpsc::channel();
         self.runtime.spawn(async move { answer.send(decided.await) });
-        let way = answered.recv().ok().flatten().ok_or_else(refused)?;
+        let connection = answered.recv().ok().flatten().ok_or_else(refused)?;
 
         let _in_runtime = self.runtime.enter();
         let loopback: IpAddr =
             if is_v6 { Ipv6Addr::LOCALHOST.into() } else { Ipv4Addr::LOCALHOST.into() };
         let listener = self.loopback.listen((loopback, 0).into())?;
         let (client, expected) = oneshot::channel();
-        let door = Door { address: listener.local_addr()?, client };
-        self.runtime.spawn(way.serve_one(listener, expected));
-        Ok(door)
+        let relay = RelayPort { address: listener.local_addr()?, client };
+        self.runtime.spawn(connection.serve_one(listener, expected));
+        Ok(relay)
     }
 }

@@ -1,4 +1,5 @@
-//! System calls that lead past the namespaces, or past Landlock. Each fails with EPERM.
+//! Seccomp filters that deny the system calls which could bypass namespaces or Landlock. Each
+//! denied call fails with `EPERM`.
 
 use std::{collections::BTreeMap, env::consts::ARCH, io};
 
@@ -7,11 +8,12 @@ use seccompiler::{
     SeccompRule, TargetArch, sock_filter,
 };
 
-pub type Filter = BpfProgram;
-type Rules = BTreeMap<i64, Vec<SeccompRule>>;
+/// The calls to deny, each with the conditions for that. An empty list denies the call always.
+type SeccompRules = BTreeMap<i64, Vec<SeccompRule>>;
 
-/// The user's keyrings, the kernel's own state, and a way to make system calls that no filter sees.
-const ALWAYS: [i64; 9] = [
+/// The calls that every filter denies. They reach the user's keyrings or the kernel's own state,
+/// or, like io_uring, do things that no filter sees.
+const ALWAYS_DENIED: [i64; 9] = [
     libc::SYS_add_key,
     libc::SYS_keyctl,
     libc::SYS_request_key,
@@ -23,9 +25,11 @@ const ALWAYS: [i64; 9] = [
     libc::SYS_io_uring_register,
 ];
 
+/// The number of `fchmodat2`, which is the same on every architecture.
 pub const SYS_FCHMODAT2: i64 = 452;
 
-/// The calls that set a file's mode, owner, times or extended attributes. Landlock covers none of them.
+/// The calls that set a file's permissions, owner, times or extended attributes. Landlock covers
+/// none of them.
 pub const SETTING_ATTRIBUTES: &[i64] = &[
     libc::SYS_fchmod,
     libc::SYS_fchmodat,
@@ -53,8 +57,9 @@ pub const SETTING_ATTRIBUTES: &[i64] = &[
     libc::SYS_futimesat,
 ];
 
-/// Nor does it cover shared memory, another process's scheduling or the newest ways to set attributes.
-const LASTING: [i64; 18] = [
+/// Other calls with lasting effects that Landlock does not cover: shared memory and queues, another
+/// process's scheduling, and the newest ways to set attributes.
+const DENIED_TO_READERS: [i64; 18] = [
     libc::SYS_shmget,
     libc::SYS_shmat,
     libc::SYS_shmctl,
@@ -85,16 +90,19 @@ const SIGNALS: [i64; 6] = [
     libc::SYS_rt_tgsigqueueinfo,
 ];
 
+/// Whether weir can stop a process from opening sockets, which needs an architecture that it can
+/// build seccomp filters for.
 pub fn can_cut_off() -> bool {
     TargetArch::try_from(ARCH).is_ok()
 }
 
-/// Some socket families, such as a virtual machine's to its host, know nothing of network namespaces.
+/// Returns the filter for a command with namespaces or a broker, which allows only the usual socket
+/// families. Others, such as a virtual machine's link to its host, ignore network namespaces.
 ///
-/// A datagram can be sent to any Unix socket with no `connect` for the broker to see, so where Landlock cannot stop
-/// that, there are no such sockets.
-pub fn with_usual_sockets(can_landlock_guard_sockets: bool) -> io::Result<Filter> {
-    let mut rules = denying(&ALWAYS);
+/// A datagram can be sent to any Unix socket with no `connect` for the broker to see. So unless
+/// Landlock can stop that, Unix datagram sockets are denied too.
+pub fn with_usual_sockets(can_landlock_guard_sockets: bool) -> io::Result<BpfProgram> {
+    let mut rules = denying(&ALWAYS_DENIED);
     let families = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
     let mut sockets = vec![none_of(0, families.map(|family| family as u64))?];
     if !can_landlock_guard_sockets {
@@ -105,25 +113,23 @@ pub fn with_usual_sockets(can_landlock_guard_sockets: bool) -> io::Result<Filter
     compile(rules)
 }
 
-pub fn no_sockets() -> io::Result<Filter> {
+/// Returns a filter that denies every socket except a connected pair.
+pub fn no_sockets() -> io::Result<BpfProgram> {
     compile(socketless()?)
 }
 
-pub fn without_namespaces(is_reader: bool, are_signals_scoped: bool) -> io::Result<Filter> {
+/// Returns the filter for a command that is sandboxed by Landlock alone. One with `read` access is
+/// also denied the network and every change that Landlock does not cover.
+pub fn for_landlock_alone(is_reader: bool, are_signals_scoped: bool) -> io::Result<BpfProgram> {
     if !is_reader {
-        // The network is open, but the host's own services are not.
-        let mut rules = denying(&ALWAYS);
-        rules.insert(
-            libc::SYS_socket,
-            vec![none_of(
-                0,
-                [libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK].map(|family| family as u64),
-            )?],
-        );
+        // The network is allowed, but Unix sockets, which lead to the host's services, are not.
+        let mut rules = denying(&ALWAYS_DENIED);
+        let families = [libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
+        rules.insert(libc::SYS_socket, vec![none_of(0, families.map(|family| family as u64))?]);
         return compile(rules);
     }
     let mut rules = socketless()?;
-    rules.extend(denying(&LASTING).into_iter().chain(denying(SETTING_ATTRIBUTES)));
+    rules.extend(denying(&DENIED_TO_READERS).into_iter().chain(denying(SETTING_ATTRIBUTES)));
     rules.extend(denying(if are_signals_scoped { &[] } else { &SIGNALS }));
     let harmless = [
         libc::TCGETS,
@@ -147,18 +153,20 @@ pub fn without_namespaces(is_reader: bool, are_signals_scoped: bool) -> io::Resu
     compile(rules)
 }
 
-pub fn apply(filter: &Filter) -> io::Result<()> {
+/// Installs `filter` on the calling thread.
+pub fn apply(filter: &BpfProgram) -> io::Result<()> {
     seccompiler::apply_filter(filter).map_err(io::Error::other)
 }
 
-fn socketless() -> io::Result<Rules> {
-    let mut rules = denying(&ALWAYS);
+fn socketless() -> io::Result<SeccompRules> {
+    let mut rules = denying(&ALWAYS_DENIED);
     rules.insert(libc::SYS_socket, Vec::new());
     rules.insert(libc::SYS_socketpair, unix_datagram_sockets()?);
     Ok(rules)
 }
 
-/// Matches the arguments of `socket` and of `socketpair`. One of a pair can still send to any other socket.
+/// Returns rules that match Unix datagram sockets in `socket` and `socketpair`. Even one of a pair
+/// can send to any other socket.
 fn unix_datagram_sockets() -> io::Result<Vec<SeccompRule>> {
     let of_kind = |kind: i32| {
         let width = || SeccompCmpArgLen::Dword;
@@ -171,7 +179,7 @@ fn unix_datagram_sockets() -> io::Result<Vec<SeccompRule>> {
     rules.collect::<Result<_, _>>().map_err(io::Error::other)
 }
 
-fn denying(calls: &[i64]) -> Rules {
+fn denying(calls: &[i64]) -> SeccompRules {
     calls.iter().map(|&call| (call, Vec::new())).collect()
 }
 
@@ -179,28 +187,24 @@ fn denying(calls: &[i64]) -> Rules {
 fn none_of(argument: u8, allowed: impl IntoIterator<Item = u64>) -> io::Result<SeccompRule> {
     let differs =
         |value| SeccompCondition::new(argument, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, value);
-    allowed
-        .into_iter()
-        .map(differs)
-        .collect::<Result<_, _>>()
-        .and_then(SeccompRule::new)
-        .map_err(io::Error::other)
+    let conditions: Result<_, _> = allowed.into_iter().map(differs).collect();
+    conditions.and_then(SeccompRule::new).map_err(io::Error::other)
 }
 
-fn compile(rules: Rules) -> io::Result<Filter> {
+fn compile(rules: SeccompRules) -> io::Result<BpfProgram> {
     let refuse = SeccompAction::Errno(libc::EPERM.unsigned_abs());
     let filter = TargetArch::try_from(ARCH)
         .and_then(|arch| SeccompFilter::new(rules, SeccompAction::Allow, refuse.clone(), arch));
     let program = filter.and_then(BpfProgram::try_from).map_err(io::Error::other)?;
-    // On x86-64 every call has a second number, with this bit set, that the rules would not know.
+    // On x86-64 every call has a second, x32 number with this bit set, which the rules would miss.
     const X32_BIT: u32 = 0x4000_0000;
     let step = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };
-    let second_numbers = [
+    let deny_x32_calls = [
         step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
         step(libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K, X32_BIT, 1),
         step(libc::BPF_RET | libc::BPF_K, refuse.into(), 0),
     ];
-    Ok(second_numbers.into_iter().chain(program).collect())
+    Ok(deny_x32_calls.into_iter().chain(program).collect())
 }
 
 #[cfg(test)]
@@ -210,9 +214,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn there_are_unix_datagram_sockets_only_where_landlock_guards_them() {
+    fn unix_datagram_sockets_are_allowed_only_where_landlock_restricts_them() {
         for is_guarded in [true, false] {
-            // A filter binds only the thread that applies it.
+            // A filter applies only to the thread that installs it.
             let made = std::thread::spawn(move || {
                 apply(&with_usual_sockets(is_guarded).unwrap()).unwrap();
                 let datagram = [UnixDatagram::unbound().is_ok(), UnixDatagram::pair().is_ok()];

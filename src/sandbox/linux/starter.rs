@@ -1,6 +1,8 @@
-//! The starter: the helper that forks a keeper for each command where there are no namespaces.
+//! The starter: the helper process that starts commands where there are no namespaces. For each it
+//! forks a keeper, which stops the command's whole process tree when weir lets go.
 
 use std::{
+    env,
     ffi::OsString,
     fs::File,
     io,
@@ -15,72 +17,74 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    broker::filter::Filter,
-    doing,
-    helper::Helper,
-    init::{close_from, report, take_streams},
-    landlock,
+    broker::filter::BrokerFilter,
+    helper::HelperProcess,
+    init::{close_from, report_exit, take_streams},
+    landlock, os_result,
     restriction::restrict_with_broker,
-    seccomp, wire,
+    seccomp, try_to, wire,
 };
 use crate::{
-    sandbox::{Child, Program, Streams, keeper},
+    sandbox::{Child, ChildStreams, Program, keeper},
     sync::Locked,
 };
 
-/// The `argv[0]` under which weir is a starter.
+/// The `argv[0]` that makes weir run as a starter.
 pub const NAME: &str = "weir-starter";
 
+/// Everything that a keeper needs to start a command that has a broker and no namespaces.
 #[derive(Serialize, Deserialize)]
-pub struct UnenclosedPlan {
+pub struct KeeperPlan {
     pub program: Program,
     /// The command can start programs only in these folders.
     pub executable: Vec<OsString>,
-    pub most_processes: u64,
+    pub max_processes: u64,
 }
 
 /// The id of the new keeper, or why there is none.
-type Reply = Result<u32, String>;
+type StarterReply = Result<u32, String>;
 
-/// weir's end of the starter.
-pub struct Starter(Mutex<Helper>);
+/// weir's handle on the starter process.
+pub struct CommandStarter(Mutex<HelperProcess>);
 
-impl Starter {
+impl CommandStarter {
+    /// Starts a starter process.
     pub fn start() -> io::Result<Self> {
-        Ok(Self(Helper::start(NAME)?.into()))
+        Ok(Self(HelperProcess::start(NAME)?.into()))
     }
 
-    /// Returns the command, and the id of its keeper.
+    /// Starts a command. Returns it with the process id of its keeper.
     pub fn spawn(
         &self,
-        plan: &UnenclosedPlan,
-        streams: Streams,
+        plan: &KeeperPlan,
+        streams: ChildStreams,
         to_broker: UnixStream,
     ) -> io::Result<(Child, u32)> {
         let mut helper = self.0.locked();
         // Running commands do not depend on it, so a killed one is simply replaced.
         if !helper.is_running() {
-            *helper = Helper::start(NAME)?;
+            *helper = HelperProcess::start(NAME)?;
         }
         let control = helper.send_command(plan, streams, Some(to_broker))?;
-        let (reply, _) = doing("reach the sandbox", wire::receive::<Reply>(&helper.socket))?;
-        Ok((Child::confined(control)?, reply.map_err(io::Error::other)?))
+        let (reply, _): (StarterReply, _) =
+            try_to("contact the sandbox helper", wire::receive(&helper.socket))?;
+        Ok((Child::from_socket(control)?, reply.map_err(io::Error::other)?))
     }
 }
 
-/// The starter's own side. It returns when weir closes the socket.
+/// Runs as the starter process, until weir closes `socket`.
 pub fn serve(socket: &UnixStream) -> io::Result<()> {
-    // Away from the terminal, whose Ctrl+C is weir's to act on.
+    // Leave the terminal's session, so that only weir receives Ctrl+C.
     rustix::process::setsid()?;
-    // Each command inherits it.
-    let is_filtered = seccomp::with_usual_sockets(landlock::can_guard_sockets())
+    // Each command inherits this filter.
+    let is_filtered = seccomp::with_usual_sockets(landlock::can_restrict_sockets())
         .and_then(|filter| seccomp::apply(&filter));
-    let filter = Filter::on_the_host(landlock::can_guard_signals());
-    // SAFETY: this installs no code. The kernel now reaps each keeper.
+    let filter = BrokerFilter::without_namespaces(landlock::can_restrict_signals());
+    // SAFETY: this installs no handler. The kernel now reaps each keeper.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
     loop {
-        let (plan, descriptors) = wire::receive::<UnenclosedPlan>(socket)?;
-        let reply: Reply = match &is_filtered {
+        let (plan, descriptors) = wire::receive::<KeeperPlan>(socket)?;
+        let reply: StarterReply = match &is_filtered {
             Ok(()) => {
                 fork_keeper(socket, plan, descriptors, &filter).map_err(|error| error.to_string())
             }
@@ -92,9 +96,9 @@ pub fn serve(socket: &UnixStream) -> io::Result<()> {
 
 fn fork_keeper(
     to_weir: &UnixStream,
-    plan: UnenclosedPlan,
+    plan: KeeperPlan,
     descriptors: Vec<OwnedFd>,
-    filter: &Filter,
+    filter: &BrokerFilter,
 ) -> io::Result<u32> {
     let mut descriptors = descriptors.into_iter();
     let mut next_socket =
@@ -102,47 +106,40 @@ fn fork_keeper(
     let control = next_socket()?;
     let to_broker = next_socket()?;
     // SAFETY: this process has one thread, which holds no lock.
-    match unsafe { libc::fork() } {
+    match try_to("start a process", os_result(unsafe { libc::fork() }))? {
         0 => {
-            // SAFETY: this process never uses or drops it. Left open, it would hide the starter's end from weir.
+            // SAFETY: this process never uses or drops the socket. Left open, it would keep weir
+            // from noticing that the starter has exited.
             unsafe { libc::close(to_weir.as_raw_fd()) };
             let code = take_streams(descriptors)
-                .and_then(|()| keep(plan, &control, to_broker, filter.clone()));
+                .and_then(|()| run_keeper(plan, &control, to_broker, filter.clone()));
             close_from(0, &control);
-            report(&control, code.map(i32::from));
-            // SAFETY: leaves without running what the starter registered for its own exit.
+            report_exit(&control, code.map(i32::from));
+            // SAFETY: this exits without running the starter's exit handlers.
             unsafe { libc::_exit(0) }
         }
-        ..0 => doing("start a process", Err(io::Error::last_os_error())),
         keeper => Ok(keeper.unsigned_abs()),
     }
 }
 
+/// Runs as the keeper of one command, and returns the command's exit code.
 #[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
-fn keep(
-    plan: UnenclosedPlan,
+fn run_keeper(
+    plan: KeeperPlan,
     control: &UnixStream,
     to_broker: UnixStream,
-    filter: Filter,
+    filter: BrokerFilter,
 ) -> io::Result<u8> {
-    // SAFETY: this installs no code.
+    // SAFETY: this installs no handler.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
     // In the starter's group, one signal would end every keeper and leave their commands running.
     rustix::process::setsid()?;
-    let UnenclosedPlan { program, executable, most_processes } = plan;
-    doing(
-        format_args!("enter {}", program.cwd.display()),
-        std::env::set_current_dir(&program.cwd),
-    )?;
+    let KeeperPlan { program, executable, max_processes } = plan;
+    try_to(format_args!("enter {}", program.cwd.display()), env::set_current_dir(&program.cwd))?;
     let mut command = Command::new(&program.command);
     command.args(program.args).envs(program.env);
+    let restrict = move || restrict_with_broker(&to_broker, &filter, &executable, max_processes);
     // SAFETY: the keeper has one thread so far, so its fork may allocate.
-    unsafe {
-        command.pre_exec(move || {
-            keeper::confine_child(|| {
-                restrict_with_broker(&to_broker, &filter, &executable, most_processes)
-            })
-        })
-    };
+    unsafe { command.pre_exec(move || keeper::sandbox_child(&restrict)) };
     Ok(keeper::run(command, File::from(OwnedFd::from(control.try_clone()?))))
 }

@@ -1,14 +1,16 @@
-//! Confinement on macOS, by Seatbelt. On any other system that is not Linux it fails to start.
+//! The sandbox on macOS, which uses Seatbelt. On any other system except Linux it fails to start.
 //!
-//! There is no broker, so all that a command may do is settled when it starts.
+//! There is no file broker, so everything that a command may do is fixed when it starts. The public
+//! items here have the same names as those of the `linux` module, which this one replaces.
 
 mod profile;
 mod rules;
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io,
     net::{Ipv4Addr, Ipv6Addr},
+    os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
     process::ExitCode,
     sync::Arc,
@@ -18,83 +20,88 @@ use tempfile::TempDir;
 use tokio::net::TcpListener;
 
 use super::{
-    Child, Confined, Program, Streams, Surface,
-    back_end::{BackEnd, Site},
-    caches::{self, counterpart},
+    Child, ChildStreams, MachineLayout, Program, SandboxOptions,
+    back_end::{BackEnd, BackEndSetup},
+    caches::{self, private_path},
     environment,
-    layer::{Layer, key},
+    layer::{PrivateLayer, name_for},
 };
 use crate::{
-    egress::{Caller, Proxy},
-    policy::Strength,
+    egress::{Proxy, ProxyCaller},
+    policy::SandboxStrength,
     store,
     sync::blocking,
 };
-use profile::Profile;
+use profile::SeatbeltProfile;
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 const PORTS_TO_TRY: usize = 20;
 
-/// A keeper applies none here, since `sandbox-exec` does that.
+/// A restriction for a keeper to apply. There are none on macOS, where `sandbox-exec` does that.
 #[derive(Debug, serde::Serialize, serde::Deserialize)]
-pub enum Restriction {}
+pub enum ProcessRestriction {}
 
-/// The back ends of this system.
+/// The sandbox back ends that macOS can have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum BackEndKind {
     Seatbelt,
-    /// The same, for a system on which only a command that reads is shown to be held.
+    /// Seatbelt on a system where the self-test passes only for read-only commands.
     SeatbeltForReading,
 }
 
+/// The back end that runs each process under `sandbox-exec`, with a profile of its own.
 struct Seatbelt {
-    layer: Layer,
-    surface: Arc<Surface>,
+    layer: PrivateLayer,
+    layout: Arc<MachineLayout>,
     project: PathBuf,
     proxy: Proxy,
-    /// The profile cannot tell the two loopback addresses apart, so nobody else may have the proxy's port on the other.
+    /// Occupies the proxy's port on IPv6 loopback. A profile cannot tell the two loopback addresses
+    /// apart, so no other program may listen there.
     _other_loopback: Option<TcpListener>,
-    /// It is short, since the path of a socket must be.
+    /// The sandbox's `TMPDIR`. Its path is short, since the path of a Unix socket must be.
     temporary_folder: TempDir,
 }
 
-impl Kind {
-    /// The best first.
+impl BackEndKind {
+    /// The back ends to try for commands, best first.
     pub const FOR_COMMANDS: &[Self] = &[Self::Seatbelt, Self::SeatbeltForReading];
+    /// The back ends to try for MCP servers.
     pub const FOR_SERVERS: &[Self] = &[Self::Seatbelt];
 
-    /// What it claims that it can enforce.
-    pub fn strength(self) -> Strength {
+    /// Returns how much this back end claims to enforce.
+    pub fn strength(self) -> SandboxStrength {
         match self {
-            Self::Seatbelt => Strength::Fixed,
-            Self::SeatbeltForReading => Strength::Partial,
+            Self::Seatbelt => SandboxStrength::FixedRules,
+            Self::SeatbeltForReading => SandboxStrength::Partial,
         }
     }
 
-    /// What sets it apart for a user.
+    /// Returns a sentence for the user about how this back end differs from the full Linux sandbox.
     pub fn peculiarity(self) -> Option<&'static str> {
         Some(
-            "It is Seatbelt, so a command cannot ask while it runs, or listen on a port, and undo asks before it takes a command's change back.",
+            "The sandbox is macOS Seatbelt, so a command cannot ask for approval while it runs or listen on a port, and undo asks before it reverts a command's changes.",
         )
     }
 
-    pub(super) async fn start(self, site: &Site) -> io::Result<Box<dyn BackEnd>> {
+    /// Prepares a private layer, a temporary folder and the proxy.
+    pub(super) async fn start(self, setup: &BackEndSetup) -> io::Result<Box<dyn BackEnd>> {
         if !can_cut_off() {
-            return Err(io::Error::other("weir can confine commands only on Linux and macOS"));
+            return Err(io::Error::other("weir can sandbox commands only on Linux and macOS"));
         }
-        let for_setup = site.clone();
+        let own_setup = setup.clone();
         let prepare = move || {
-            let layer = for_setup.claim_layer(false)?;
-            layer.pin_git()?;
-            place_settings(&layer)?;
+            let layer = own_setup.claim_layer(false)?;
+            layer.link_trusted_git()?;
+            link_settings(&layer)?;
             let tmp = Path::new("/tmp").canonicalize()?;
             Ok((layer, tempfile::Builder::new().prefix("weir-").tempdir_in(tmp)?))
         };
         let (layer, temporary_folder) = blocking(prepare).await?;
         let (listener, _other_loopback) = listen_on_both_loopbacks().await?;
-        let (proxy, surface) = (Proxy::serve(listener, site.egress.clone())?, site.surface.clone());
-        let project = site.repository.clone();
-        Ok(Box::new(Seatbelt { layer, surface, project, proxy, _other_loopback, temporary_folder }))
+        let proxy = Proxy::serve(listener, setup.egress.clone())?;
+        let layout = setup.layout.clone();
+        let project = setup.repository.clone();
+        Ok(Box::new(Seatbelt { layer, layout, project, proxy, _other_loopback, temporary_folder }))
     }
 }
 
@@ -102,48 +109,54 @@ impl BackEnd for Seatbelt {
     fn spawn(
         &self,
         mut program: Program,
-        confined: &Confined,
-        caller: Caller,
-        streams: Streams,
+        options: &SandboxOptions,
+        caller: ProxyCaller,
+        streams: ChildStreams,
     ) -> io::Result<Child> {
-        let (pass, home) = (self.proxy.admit(caller), self.surface.home());
-        // Nothing can take back what a reader writes, so what it builds is cached only until it ends.
+        let access = self.proxy.register(caller);
+        let home = self.layout.home();
+        // Nothing can undo a read-only command's writes, so its build cache lasts only until it
+        // exits.
         let throwaway = tempfile::tempdir_in(self.temporary_folder.path())?;
-        let mirror = self.layer.mirror(confined.is_elevated);
+        let mirror = self.layer.mirror(options.is_elevated);
         let mut private = vec![self.temporary_folder.path().to_owned()];
-        private.extend((!confined.is_reader).then(|| mirror.clone()));
+        if !options.is_read_only {
+            private.push(mirror.clone());
+        }
 
-        environment::enclose(&mut program.env, home.path(), &private[0], &pass.url());
+        environment::set_for_sandbox(&mut program.env, home.path(), &private[0], &access.url());
         environment::send_node_to_proxy(&mut program.env);
         for cache in caches::find(home) {
-            let is_lasting = !confined.is_reader || !cache.folder.starts_with(home.place(".cache"));
-            cache.send_to(if is_lasting { &mirror } else { throwaway.path() }, &mut program);
+            let is_persistent =
+                !options.is_read_only || !cache.folder.starts_with(home.locate(".cache"));
+            cache.redirect(if is_persistent { &mirror } else { throwaway.path() }, &mut program);
         }
-        self.point_at_copies_of_settings(&mut program);
-        let for_xcrun = if confined.is_reader { throwaway.path() } else { &mirror };
-        program.set_variable("xcrun_db", cache_of_xcrun_in(for_xcrun));
-        if confined.has_own_home {
-            program.set_variable("RUSTUP_HOME", home.place(".rustup"));
-            program.set_variable("HOME", counterpart(&mirror, home.path()));
+        self.use_settings_copies(&mut program);
+        let for_xcrun = if options.is_read_only { throwaway.path() } else { &mirror };
+        program.set_variable("xcrun_db", create_xcrun_cache(for_xcrun));
+        if options.has_own_home {
+            program.set_variable("RUSTUP_HOME", home.locate(".rustup"));
+            program.set_variable("HOME", private_path(&mirror, home.path()));
         }
-        if confined.is_elevated {
-            environment::put_first_on_path(&mut program.env, &self.layer.pinned_programs());
+        if options.is_elevated {
+            environment::put_first_on_path(&mut program.env, &self.layer.trusted_programs());
         }
-        let readable = vec![mirror, self.layer.copies_of_settings(), self.layer.pinned_programs()];
-        let mut rules = rules::of(&confined.view, &self.surface, &self.project, private, readable);
+        let readable = vec![mirror, self.layer.settings_folder(), self.layer.trusted_programs()];
+        let mut rules = rules::build(&options.view, &self.layout, &self.project, private, readable);
         rules.proxy_port = Some(self.proxy.port());
         rules.socket_folder = Some(self.temporary_folder.path().into());
-        Ok(under(&Profile::new(&rules), &program).spawn(streams)?.owning((pass, throwaway)))
+        let child = with_profile(&SeatbeltProfile::new(&rules), &program).spawn(streams)?;
+        Ok(child.with_resource((access, throwaway)))
     }
 
-    fn clear_away(&self) {
+    fn clean_up(&self) {
         drop(store::remove_tree(self.temporary_folder.path()));
     }
 }
 
 impl Seatbelt {
-    fn point_at_copies_of_settings(&self, program: &mut Program) {
-        let home = self.surface.home();
+    fn use_settings_copies(&self, program: &mut Program) {
+        let home = self.layout.home();
         let settings = [
             ("GIT_CONFIG_GLOBAL", ".gitconfig"),
             ("NPM_CONFIG_USERCONFIG", ".npmrc"),
@@ -151,44 +164,43 @@ impl Seatbelt {
             ("UV_CONFIG_FILE", ".config/uv/uv.toml"),
         ];
         for (variable, usual) in settings {
-            let copy = self.layer.copies_of_settings().join(key(&home.place(usual)));
+            let copy = self.layer.settings_folder().join(name_for(&home.locate(usual)));
             if copy.exists() {
                 program.set_variable(variable, copy);
             }
         }
-        // Only the proxy can be reached, so it must carry what is for this machine too.
+        // Only the proxy can be reached, so connections to localhost must go through it too.
         program.env.retain(|(name, _)| !name.eq_ignore_ascii_case("no_proxy"));
         program.set_variable("TMPPREFIX", self.temporary_folder.path().join("zsh"));
     }
 }
 
-/// Apple's `git` and `cc` run whatever this cache names, so no command may share it with one that has more access.
+/// Creates an `xcrun` cache in `folder` if there is none, and returns its path. Apple's `git` and
+/// `cc` run whatever the cache names, so no command may share it with one that has more access.
 ///
-/// It starts as a copy of the user's, since a lookup without it takes seconds.
-fn cache_of_xcrun_in(folder: &Path) -> PathBuf {
+/// It starts as a copy of the user's cache, since a lookup without one takes seconds.
+fn create_xcrun_cache(folder: &Path) -> PathBuf {
     let cache = folder.join("xcrun_db");
-    if let Ok(mut users) = File::open(std::env::temp_dir().join("xcrun_db"))
+    if let Ok(mut original) = File::open(std::env::temp_dir().join("xcrun_db"))
         && let Ok(mut copy) = File::create_new(&cache)
     {
-        drop(io::copy(&mut users, &mut copy));
+        drop(io::copy(&mut original, &mut copy));
     }
     cache
 }
 
-/// Tools that are sent to a private cache look for their settings there too.
-fn place_settings(layer: &Layer) -> io::Result<()> {
+/// Links the settings copies into the private caches, since a tool that is redirected to one looks
+/// for its settings there too.
+fn link_settings(layer: &PrivateLayer) -> io::Result<()> {
     for mirror in [layer.mirror(false), layer.mirror(true)] {
         store::create_private_dir(&mirror)?;
-        for (place, copy) in &layer.settings {
-            let link: PathBuf = counterpart(&mirror, place);
-            // An earlier command could have left a link on the way.
+        for (original, copy) in &layer.settings {
+            let link: PathBuf = private_path(&mirror, original);
+            // An earlier command could have replaced one of the parent folders with a link.
             if !link.ancestors().any(Path::is_symlink)
                 && let Some(folder) = link.parent()
             {
-                drop(
-                    std::fs::create_dir_all(folder)
-                        .and_then(|()| std::os::unix::fs::symlink(copy, &link)),
-                );
+                drop(fs::create_dir_all(folder).and_then(|()| symlink(copy, &link)));
             }
         }
     }
@@ -206,37 +218,42 @@ async fn listen_on_both_loopbacks() -> io::Result<(TcpListener, Option<TcpListen
     Err(io::ErrorKind::AddrInUse.into())
 }
 
-fn under(profile: &Profile, program: &Program) -> Program {
+/// Returns a program that runs `program` under `sandbox-exec` with `profile`.
+fn with_profile(profile: &SeatbeltProfile, program: &Program) -> Program {
     let mut args = profile.arguments();
     args.extend([program.command.clone()].into_iter().chain(program.args.clone()));
     Program { command: SANDBOX_EXEC.into(), args, ..program.clone() }
 }
 
-pub fn spawn_cut_off(program: &Program, streams: Streams) -> io::Result<Child> {
-    under(&profile::without_network(), program).spawn(streams)
+/// Starts `program` with no network, but otherwise unsandboxed.
+pub fn spawn_cut_off(program: &Program, streams: ChildStreams) -> io::Result<Child> {
+    with_profile(&profile::without_network(), program).spawn(streams)
 }
 
+/// Whether this system can start a program without network access.
 pub fn can_cut_off() -> bool {
     Path::new(SANDBOX_EXEC).exists()
 }
 
-pub fn restrict(restriction: &Restriction) -> io::Result<()> {
+/// Never runs, since macOS has no restriction for a keeper to apply.
+pub fn restrict(restriction: &ProcessRestriction) -> io::Result<()> {
     match *restriction {}
 }
 
+/// Returns `None`, since macOS needs no helper process besides the keeper.
 pub fn run_helper_if_asked() -> Option<ExitCode> {
     None
 }
 
+/// Runs `work` at once, since there is no file broker to pause.
 pub fn while_no_command_changes_files<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// Asking would change it for every thread meanwhile, so a new file has to show it.
+/// Returns weir's umask, as shown by a new file's permissions. Calling `umask` would briefly change
+/// it for every thread.
 pub fn own_umask() -> u32 {
-    use std::os::unix::fs::PermissionsExt;
-    let file =
-        tempfile::Builder::new().permissions(std::fs::Permissions::from_mode(0o777)).tempfile();
-    file.and_then(|file| file.as_file().metadata())
-        .map_or(0, |found| !found.permissions().mode() & 0o777)
+    let file = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o777)).tempfile();
+    let metadata = file.and_then(|file| file.as_file().metadata());
+    metadata.map_or(0, |found| !found.permissions().mode() & 0o777)
 }

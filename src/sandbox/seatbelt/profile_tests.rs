@@ -1,4 +1,5 @@
-//! These tests check the text that is generated, so they run on any system. They cannot show that macOS accepts it.
+//! These tests check the text that is generated, so they run on any system. They cannot show that
+//! macOS accepts it.
 
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
 
@@ -8,8 +9,8 @@ fn paths(paths: &[&str]) -> Vec<PathBuf> {
     paths.iter().map(PathBuf::from).collect()
 }
 
-fn typical_rules() -> Rules {
-    Rules {
+fn typical_rules() -> ProfileRules {
+    ProfileRules {
         readable: paths(&["/ann/.cargo", "/ann/.cargo/bin", "/ann/state/skills"]),
         writable: paths(&["/ann/shop", "/ann/state/tmp"]),
         projects: paths(&["/ann/shop"]),
@@ -27,7 +28,8 @@ fn typical_rules() -> Rules {
     }
 }
 
-/// Splits a profile into its rules, each on one line and without comments. It fails on unbalanced parentheses.
+/// Splits a profile into its rules, each on one line and without comments. It fails on unbalanced
+/// parentheses.
 fn rules_in(text: &str) -> Vec<String> {
     let mut rules = Vec::new();
     let mut rule = String::new();
@@ -55,8 +57,8 @@ fn rules_in(text: &str) -> Vec<String> {
 }
 
 /// The rules between the two fixed parts, with each parameter replaced by its path.
-fn generated_rules(rules: &Rules) -> Vec<String> {
-    let profile = Profile::new(rules);
+fn generated_rules(rules: &ProfileRules) -> Vec<String> {
+    let profile = SeatbeltProfile::new(rules);
     let mut text =
         profile.text.strip_prefix(BASE).unwrap().strip_suffix(FINAL_DENIALS).unwrap().to_owned();
     for (name, path) in &profile.parameters {
@@ -66,7 +68,7 @@ fn generated_rules(rules: &Rules) -> Vec<String> {
 }
 
 #[track_caller]
-fn assert_has_rule(rules: &Rules, action: &str, filters: &str) {
+fn assert_has_rule(rules: &ProfileRules, action: &str, filters: &str) {
     let generated = generated_rules(rules);
     assert!(generated.contains(&format!("({action} {filters})")), "{generated:#?}");
 }
@@ -77,7 +79,7 @@ fn parameters_used_in(text: &str) -> BTreeSet<&str> {
 
 #[test]
 fn everything_is_denied_by_default_and_denials_come_last() {
-    let all_rules = rules_in(&Profile::new(&typical_rules()).text);
+    let all_rules = rules_in(&SeatbeltProfile::new(&typical_rules()).text);
     assert_eq!(all_rules[..2], ["(version 1)", "(deny default)"]);
     assert_eq!(all_rules.last().unwrap(), "(deny system-fcntl (fcntl-command 80 110))");
 
@@ -89,15 +91,15 @@ fn everything_is_denied_by_default_and_denials_come_last() {
 
 #[test]
 fn empty_lists_give_no_rule_that_would_match_everything() {
-    assert_eq!(generated_rules(&Rules::default()), [""; 0]);
-    let without_names = Rules { protected_names: Vec::new(), ..typical_rules() };
+    assert_eq!(generated_rules(&ProfileRules::default()), [""; 0]);
+    let without_names = ProfileRules { protected_names: Vec::new(), ..typical_rules() };
     assert!(!generated_rules(&without_names).concat().contains("require-any"));
 }
 
 #[test]
 fn paths_are_passed_unchanged_and_never_reach_the_text() {
     let folder = Path::new(OsStr::from_bytes(b"/odd\"))\n(allow default);\\=\xff"));
-    let rules = Rules {
+    let rules = ProfileRules {
         readable: vec![folder.join("odd-readable")],
         writable: vec![folder.to_owned()],
         projects: vec![folder.to_owned()],
@@ -108,7 +110,7 @@ fn paths_are_passed_unchanged_and_never_reach_the_text() {
         proxy_port: None,
         socket_folder: Some(folder.join("odd-sockets")),
     };
-    let profile = Profile::new(&rules);
+    let profile = SeatbeltProfile::new(&rules);
     assert!(!profile.text.contains("odd"));
     assert!(!rules_in(&profile.text).concat().contains("allow default"));
 
@@ -120,7 +122,7 @@ fn paths_are_passed_unchanged_and_never_reach_the_text() {
 
 #[test]
 fn each_parameter_is_defined_once_and_used() {
-    let profile = Profile::new(&typical_rules());
+    let profile = SeatbeltProfile::new(&typical_rules());
     let defined: BTreeSet<&str> =
         profile.parameters.iter().map(|(name, _)| name.as_str()).collect();
     assert_eq!(defined.len(), profile.parameters.len());
@@ -147,8 +149,8 @@ fn only_writable_paths_may_be_changed_or_linked() {
 #[test]
 fn an_exception_to_a_hidden_folder_gives_only_what_was_granted() {
     let rules = typical_rules();
-    let (skills, temporary) =
-        ("(require-not (subpath /ann/state/skills))", "(require-not (subpath /ann/state/tmp))");
+    let skills = "(require-not (subpath /ann/state/skills))";
+    let temporary = "(require-not (subpath /ann/state/tmp))";
     assert_has_rule(
         &rules,
         DENY_READING,
@@ -167,30 +169,33 @@ fn an_exception_to_a_hidden_folder_gives_only_what_was_granted() {
 
 #[test]
 fn neither_a_hidden_folder_itself_nor_its_neighbor_is_an_exception() {
-    let rules = Rules {
+    let rules = ProfileRules {
         writable: paths(&["/a/b", "/a/b-c", "/a/bc"]),
         hidden: paths(&["/a/b"]),
-        ..Rules::default()
+        ..ProfileRules::default()
     };
     assert_has_rule(&rules, DENY_READING, "(subpath /a/b)");
     assert_has_rule(&rules, DENY_CHANGING, "(subpath /a/b)");
 }
 
 #[test]
-fn an_unwritable_folder_holds_for_a_writable_one_inside_it() {
-    let rules =
-        Rules { writable: paths(&["/a/b"]), unwritable: paths(&["/a"]), ..Rules::default() };
+fn an_unwritable_folder_overrides_a_writable_one_inside_it() {
+    let rules = ProfileRules {
+        writable: paths(&["/a/b"]),
+        unwritable: paths(&["/a"]),
+        ..ProfileRules::default()
+    };
     assert_has_rule(&rules, DENY_CHANGING, "(subpath /a)");
 }
 
 #[test]
-fn the_folders_on_the_way_to_a_guarded_path_stay_in_place() {
-    let rules = Rules {
+fn the_folders_above_a_restricted_path_stay_in_place() {
+    let rules = ProfileRules {
         writable: paths(&["/p", "/p/w/x"]),
         pinned: paths(&["/p/r/.git"]),
         unwritable: paths(&["/p/u/v"]),
         hidden: paths(&["/p/h/i/j", "/elsewhere/key"]),
-        ..Rules::default()
+        ..ProfileRules::default()
     };
     let fixed = ["/p", "/p/h", "/p/h/i", "/p/h/i/j", "/p/r", "/p/u", "/p/u/v", "/p/w"];
     let filters = fixed.map(|path| format!("(literal {path})")).join(" ");
@@ -208,7 +213,7 @@ fn the_folders_on_the_way_to_a_guarded_path_stay_in_place() {
 }
 
 #[test]
-fn protected_names_hold_in_a_project_and_again_inside_a_pinned_folder() {
+fn protected_names_apply_in_a_project_and_again_inside_a_pinned_folder() {
     let rules = typical_rules();
     let names_below = |skipped: &str| {
         let packages = "[nN][oO][dD][eE]_[mM][oO][dD][uU][lL][eE]([sS]|\u{17f})";
@@ -239,7 +244,7 @@ fn a_name_matches_in_every_spelling_and_cannot_end_its_pattern() {
 
 #[test]
 fn the_proxy_and_the_socket_folder_are_the_only_ways_out() {
-    let network_rules = |rules: &Rules| -> Vec<String> {
+    let network_rules = |rules: &ProfileRules| -> Vec<String> {
         generated_rules(rules).into_iter().filter(|rule| rule.contains("network")).collect()
     };
     let expected = [
@@ -248,13 +253,13 @@ fn the_proxy_and_the_socket_folder_are_the_only_ways_out() {
         "(allow network-outbound (remote unix-socket (subpath /ann/state/tmp)))",
     ];
     assert_eq!(network_rules(&typical_rules()), expected);
-    assert_eq!(network_rules(&Rules { proxy_port: None, ..typical_rules() }), expected[1..]);
+    assert_eq!(network_rules(&ProfileRules { proxy_port: None, ..typical_rules() }), expected[1..]);
     assert!(!rules_in(BASE).concat().contains("network"));
 }
 
 #[test]
 fn the_only_mach_service_looks_up_users() {
-    let mut rules = rules_in(&Profile::new(&typical_rules()).text);
+    let mut rules = rules_in(&SeatbeltProfile::new(&typical_rules()).text);
     rules.retain(|rule| rule.starts_with("(allow") && rule.contains("mach-"));
     assert_eq!(
         rules,
@@ -287,14 +292,14 @@ fn thousands_of_paths_are_split_into_rules_and_fit_in_the_arguments() {
             .hidden
             .push(format!("/ann/shop/packages/a-package-with-a-long-name-{number}/.env").into());
     }
-    let profile = Profile::new(&rules);
+    let profile = SeatbeltProfile::new(&rules);
     let lengths: BTreeMap<&str, usize> =
         profile.parameters.iter().map(|(name, path)| (name.as_str(), path.len())).collect();
     let mut hidden_from_reading = BTreeSet::new();
     let all_rules = rules_in(&profile.text);
     for rule in &all_rules {
         let used = parameters_used_in(rule);
-        assert!(used.iter().map(|name| lengths[name]).sum::<usize>() <= MOST_PATH_BYTES_IN_A_RULE);
+        assert!(used.iter().map(|name| lengths[name]).sum::<usize>() <= MAX_PATH_BYTES_PER_RULE);
         if rule.contains(DENY_READING) {
             hidden_from_reading.extend(used);
         }

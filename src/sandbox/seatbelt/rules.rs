@@ -1,44 +1,45 @@
-//! Turning what a command may see into the lists that a Seatbelt profile is written from.
+//! Turns a command's view into the lists from which a Seatbelt profile is written.
 
 use std::path::{Path, PathBuf};
 
-use super::profile::Rules;
-use crate::sandbox::{Guard, Surface, View, settings::SettingsFiles};
+use super::profile::ProfileRules;
+use crate::sandbox::{MachineLayout, PathRestriction, SandboxView, settings::SettingsFiles};
 
 const PROTECTED_NAMES: [&str; 3] = [".git", ".mcp.json", ".weir"];
 
-/// `private_writable` and `private_readable` are the sandbox's own folders.
-pub fn of(
-    view: &View,
-    surface: &Surface,
+/// Returns the profile rules for a command with this `view`. `private_writable` and
+/// `private_readable` are the sandbox's own folders.
+pub fn build(
+    view: &SandboxView,
+    layout: &MachineLayout,
     project: &Path,
     private_writable: Vec<PathBuf>,
     private_readable: Vec<PathBuf>,
-) -> Rules {
-    let mut rules = Rules {
+) -> ProfileRules {
+    let mut rules = ProfileRules {
         readable: private_readable,
         projects: view.outermost_writable().cloned().collect(),
         writable: private_writable,
         protected_names: PROTECTED_NAMES.into(),
-        ..Rules::default()
+        ..ProfileRules::default()
     };
-    // The profile's own list of the system's folders leaves out the data of the user's services.
-    rules.readable.extend(surface.software.values().chain(surface.toolchains.values()).cloned());
+    rules.readable.extend(layout.software.values().chain(layout.toolchains.values()).cloned());
+    // `base.sb` already allows these two folders, without the databases that services keep in them.
     rules.readable.retain(|path| path != "/opt/homebrew" && path != "/usr/local");
-    rules.readable.extend(view.shown.keys().cloned());
+    rules.readable.extend(view.visible.keys().cloned());
     rules.writable.extend(rules.projects.clone());
 
-    rules.hidden.extend(surface.present_credentials());
-    let settings = SettingsFiles::around(project, surface);
+    rules.hidden.extend(layout.existing_credentials());
+    let settings = SettingsFiles::find(project, layout);
     rules.readable.extend(settings.harmless);
-    rules.hidden.extend(settings.withheld.into_iter().filter(|file| !view.shows(file)));
-    for (path, guard) in &view.guards {
-        match guard {
-            // For Seatbelt a pin is itself leave to write.
-            Guard::Pin if view.may_change(path) => rules.pinned.push(path.clone()),
-            Guard::Pin => {}
-            Guard::ReadOnly => rules.unwritable.push(path.clone()),
-            Guard::Hide => rules.hidden.push(path.clone()),
+    rules.hidden.extend(settings.withheld.into_iter().filter(|file| !view.is_visible(file)));
+    for (path, restriction) in &view.restrictions {
+        match restriction {
+            // In a profile, pinning a path also makes it writable.
+            PathRestriction::Pin if view.may_change(path) => rules.pinned.push(path.clone()),
+            PathRestriction::Pin => {}
+            PathRestriction::ReadOnly => rules.unwritable.push(path.clone()),
+            PathRestriction::Hide => rules.hidden.push(path.clone()),
         }
     }
     rules
@@ -49,7 +50,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_reader_may_write_only_to_its_own_folders_and_credentials_are_hidden() {
+    fn a_read_only_command_may_write_only_to_its_own_folders_and_credentials_are_hidden() {
         let scratch = tempfile::tempdir().unwrap();
         let home = scratch.path().canonicalize().unwrap();
         std::fs::create_dir(home.join(".cargo")).unwrap();
@@ -58,14 +59,15 @@ mod tests {
             .unwrap();
         std::fs::write(home.join(".npmrc"), "; _authToken=abc\n").unwrap();
         std::fs::write(home.join("Cargo.toml"), "").unwrap();
-        let (surface, work) = (Surface::discover(Some(&home)), home.join("work"));
+        let layout = MachineLayout::discover(Some(&home));
+        let work = home.join("work");
         for is_writable in [false, true] {
-            let mut view = View::default();
-            view.show(work.clone(), is_writable);
-            view.guard(Guard::Pin, [work.join(".git")]);
-            view.guard(Guard::ReadOnly, [work.join(".git/hooks")]);
-            view.guard(Guard::Hide, [work.join(".env")]);
-            let rules = of(&view, &surface, &work, vec!["/private/tmp/own".into()], Vec::new());
+            let mut view = SandboxView::default();
+            view.make_visible(work.clone(), is_writable);
+            view.restrict(PathRestriction::Pin, [work.join(".git")]);
+            view.restrict(PathRestriction::ReadOnly, [work.join(".git/hooks")]);
+            view.restrict(PathRestriction::Hide, [work.join(".env")]);
+            let rules = build(&view, &layout, &work, vec!["/private/tmp/own".into()], Vec::new());
             assert_eq!(rules.writable.contains(&work), is_writable);
             assert_eq!(rules.writable.len(), 1 + usize::from(is_writable));
             assert_eq!(rules.pinned.len(), usize::from(is_writable));

@@ -1,48 +1,55 @@
-//! Where text can be cut without leaving part of a secret that no mask would find.
+//! Finds where text can be cut without leaving a fragment of a secret that masking would no longer
+//! recognise.
 
-use super::{known, known::TORN_BYTES, secrets_in};
+use super::{known, known::MIN_FRAGMENT_BYTES, secrets_in};
 use crate::text::secret::{private_keys, tokens, urls, values::is_plain_words};
 
 /// A longer word is data, such as an encoded file, and not the end of a token.
-const LONGEST_TOKEN: usize = 4096;
+const MAX_TOKEN_BYTES: usize = 4096;
 
-/// `text` less the start of a secret that a cut has left at its end.
+/// Returns `text`, which was cut at its end, without any start of a secret that the cut left there.
 pub fn before_cut(text: &str) -> &str {
     let starts = [
-        known().unfinished(text),
-        tokens::unfinished(text),
-        urls::torn_password(text),
-        private_keys::torn_line(text),
+        known().unfinished_start(text),
+        tokens::unfinished_start(text),
+        urls::partial_password_start(text),
+        private_keys::partial_line_start(text),
     ];
-    let start = starts.into_iter().flatten().filter(|start| text.len() - start >= TORN_BYTES).min();
+    let start =
+        starts.into_iter().flatten().filter(|start| text.len() - start >= MIN_FRAGMENT_BYTES).min();
     up_to(text, start)
 }
 
-/// `text` less an end that more text could make into a secret.
-pub fn settled(text: &str) -> &str {
+/// Returns the part of a growing `text` that can be masked now, without an end that more text could
+/// turn into a secret.
+pub fn safe_prefix(text: &str) -> &str {
     let starts = [
-        known().unfinished(text),
-        tokens::unfinished(text),
-        urls::unfinished(text),
-        private_keys::unfinished(text),
+        known().unfinished_start(text),
+        tokens::unfinished_start(text),
+        urls::unfinished_start(text),
+        private_keys::unfinished_start(text),
     ];
     let mut text = up_to(text, starts.into_iter().flatten().min());
-    // A key or a password is only known by what surrounds it, so that must stay in one piece too.
+    // A key or a password is recognised only by the text around it, so that must stay in one piece
+    // too.
     if starts.iter().any(Option::is_some) {
-        let block = private_keys::unfinished(text).filter(|&at| text[at..].contains("PRIVATE KEY"));
-        text = up_to(text, block.or(urls::torn_password(text).and(urls::unfinished(text))));
+        let block =
+            private_keys::unfinished_start(text).filter(|&at| text[at..].contains("PRIVATE KEY"));
+        let url = urls::partial_password_start(text).and(urls::unfinished_start(text));
+        text = up_to(text, block.or(url));
     }
     text
 }
 
-/// [`before_cut`], for the end of a secret at the start of `text`.
+/// Returns `text`, which was cut at its start, without any end of a secret that the cut left there.
 pub fn after_cut(text: &str) -> &str {
     let known = known();
-    let mut start = known.torn_end(text);
-    // Without its prefix a token has no shape, so any first word that could end one is dropped.
+    let mut start = known.leading_fragment_length(text);
+    // A token cannot be recognised without its prefix, so any first word that could be the end of
+    // one is dropped.
     let is_in_token = |c: char| c.is_ascii_alphanumeric() || "_-.+/=%!$*~^&:".contains(c);
     let word = &text[..text.find(|c| !is_in_token(c)).unwrap_or(text.len())];
-    if (TORN_BYTES..LONGEST_TOKEN).contains(&word.len())
+    if (MIN_FRAGMENT_BYTES..MAX_TOKEN_BYTES).contains(&word.len())
         && word.contains(|c: char| c.is_ascii_alphabetic())
         && !word.contains("://")
         && (!is_plain_words(word) || text[word.len()..].starts_with('@'))
@@ -59,10 +66,10 @@ pub fn after_cut(text: &str) -> &str {
     &text[start..]
 }
 
-/// `text` up to `end`, or less if that would tear a whole secret.
+/// Returns `text` up to `end`, or less if that would split a secret.
 fn up_to(text: &str, end: Option<usize>) -> &str {
     let Some(end) = end else { return text };
     let known = known();
-    let torn = secrets_in(text, &known).into_iter().find(|(secret, _)| secret.contains(&end));
-    &text[..torn.map_or(end, |(secret, _)| secret.start)]
+    let split = secrets_in(text, &known).into_iter().find(|(secret, _)| secret.contains(&end));
+    &text[..split.map_or(end, |(secret, _)| secret.start)]
 }

@@ -1,4 +1,5 @@
-//! Picking out what is secret in a variable or a file, to be masked from then on.
+//! Picks out the secrets in an environment variable or a file, so that they are masked from then
+//! on.
 
 use super::{SECRET_FILE, remember};
 use crate::text::{
@@ -10,10 +11,12 @@ use crate::text::{
     },
 };
 
-/// Under a name that says nothing, a shorter value is more likely an identifier than a secret.
-const SHORTEST_UNNAMED: usize = 12;
+/// The shortest value that is masked when its name does not suggest a secret. A shorter one is more
+/// likely an identifier.
+const MIN_UNNAMED_BYTES: usize = 12;
 
-/// Remembers what is secret in a variable, by its name or by its value.
+/// Masks the secrets in an environment variable from now on, recognising them by its name or its
+/// value.
 pub fn remember_variable(name: &str, value: &str) {
     remember_named_secrets(name, name, value);
     if value.chars().all(is_in_token) && is_unnamed_secret(value) && !names_identifier(name) {
@@ -21,7 +24,7 @@ pub fn remember_variable(name: &str, value: &str) {
     }
 }
 
-/// Remembers the values in the file `name`, which a command is about to read.
+/// Masks the secrets in the file `name` from now on. Call it before a command reads the file.
 pub fn remember_file(name: &str, content: &[u8]) {
     let text = text::decode(content);
     for line in private_keys::bodies(&text) {
@@ -52,7 +55,7 @@ pub fn remember_file(name: &str, content: &[u8]) {
             // An item of a list, or a value on a line of its own.
             remember_setting(last_key, line.trim_matches([' ', '-', '"', '\'', ',']));
         }
-        // A comment may hold an old secret, and padded base64 reads as a name with no value.
+        // A comment may contain an old secret, and padded base64 looks like a name with no value.
         remember_random_words(line.split_once(['=', ':']).map_or(line, |(before, after)| {
             if after.trim_matches('=').is_empty() && before.len() >= 20 { line } else { after }
         }));
@@ -60,14 +63,14 @@ pub fn remember_file(name: &str, content: &[u8]) {
 }
 
 fn remember_setting(key: &str, value: &str) {
-    // A later process knows a mask by its name alone, so that must be one that speaks of a secret.
+    // A later process recognises a mask only by its name, so the name must suggest a secret.
     let mask_name = if may_name_secret(key) { key } else { SECRET_FILE };
     remember_named_secrets(mask_name, key, value);
     remember_random_words(value);
 }
 
 fn remember_named_secrets(mask_name: &str, key: &str, value: &str) {
-    if value.len() < super::SHORTEST {
+    if value.len() < super::MIN_SECRET_BYTES {
         return;
     }
     if value.contains('@')
@@ -104,12 +107,12 @@ fn is_in_token(c: char) -> bool {
 }
 
 fn is_unnamed_secret(value: &str) -> bool {
-    value.len() >= SHORTEST_UNNAMED && could_be_secret(value) && looks_random(value)
+    value.len() >= MIN_UNNAMED_BYTES && could_be_secret(value) && looks_random(value)
 }
 
 fn could_be_secret(value: &str) -> bool {
     let is_plain_url = value.contains("://") && !value.contains('@') && !looks_random(value);
-    value.len() >= super::SHORTEST
+    value.len() >= super::MIN_SECRET_BYTES
         && !is_path(value)
         && !is_host_name(value)
         && !is_plain_url

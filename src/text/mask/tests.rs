@@ -41,7 +41,7 @@ fn one_credential_may_begin_with_another() {
 }
 
 #[test]
-fn tokens_are_masked_whole_by_their_shape() {
+fn tokens_are_masked_whole_by_their_format() {
     for (prefix, body, name) in [
         ("AKIA", "Q7".repeat(8), "aws-access-key"),
         ("glpat-", "r5".repeat(10), "gitlab-token"),
@@ -106,13 +106,13 @@ fn no_cut_leaves_part_of_a_credential() {
     assert_eq!(ends.text(), "a \n[… 22 bytes left out …]\n d");
 }
 
-fn text_with_shapes() -> String {
+fn text_with_secrets() -> String {
     format!("é {} and https://me:w4w4w4w4w4@a.test/ and\n{}done", github_token(), private_key())
 }
 
 #[test]
-fn no_cut_leaves_part_of_a_shape() {
-    let text = text_with_shapes();
+fn no_cut_leaves_part_of_a_token_password_or_key() {
+    let text = text_with_secrets();
     for (at, _) in text.char_indices() {
         let cut = format!("{}\n[…]\n", before_cut(&text[..at]));
         for shown in [apply(&cut), apply(after_cut(&text[at..]))] {
@@ -125,12 +125,12 @@ fn no_cut_leaves_part_of_a_shape() {
 
 #[test]
 fn a_stream_is_masked_as_the_whole_text_is() {
-    let text = text_with_shapes();
+    let text = text_with_secrets();
     for step in 2..40 {
         let mut shown = String::new();
         let mut done = 0;
         for end in (0..text.len()).step_by(step) {
-            let piece = settled(&text[done..end]);
+            let piece = safe_prefix(&text[done..end]);
             done += piece.len();
             shown += &apply(piece);
         }
@@ -139,11 +139,11 @@ fn a_stream_is_masked_as_the_whole_text_is() {
 }
 
 #[test]
-fn masks_are_known_without_the_process_that_issued_them() {
+fn masks_are_recognised_without_the_process_that_issued_them() {
     for mask in ["[masked:github-token]", "[masked:secret-file]", "[masked:OLD_PASSWORD]"] {
         assert_eq!(find_in(&format!("echo [masked:NAME] {mask}")).as_deref(), Some(mask));
-        assert_eq!(added("", mask).as_deref(), Some(mask));
-        assert_eq!(added(mask, &format!("{mask} and more")), None);
+        assert_eq!(find_added("", mask).as_deref(), Some(mask));
+        assert_eq!(find_added(mask, &format!("{mask} and more")), None);
     }
 }
 

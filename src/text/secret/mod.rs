@@ -1,11 +1,11 @@
-//! Recognising secrets by their shape.
+//! Recognises secrets by their format, their name or the file that they are in.
 
+mod files;
 pub mod names;
 pub(super) mod private_keys;
 #[cfg(test)]
 pub(super) mod samples;
 pub mod settings;
-mod stores;
 pub(super) mod tokens;
 pub(super) mod urls;
 pub mod values;
@@ -14,13 +14,14 @@ use std::sync::LazyLock;
 
 use regex::bytes::{RegexSet, RegexSetBuilder};
 
+pub use files::{is_secret_content, looks_like_dotenv};
 pub use names::is_credential_name;
-pub use stores::{has_form_of_dotenv, is_secret_content};
 
 use super::mask;
 
-/// These raise a warning, so they are looser than the shapes that are masked.
-const SHAPES: &[(&str, &str)] = &[
+/// A description and a regular expression for each kind of secret. A match only causes a warning,
+/// so these are looser than the formats that are masked.
+const PATTERNS: &[(&str, &str)] = &[
     ("an AWS access key", r"\b(AKIA|ASIA)[0-9A-Z]{16}"),
     ("a private key", r"-----BEGIN [A-Z ]*PRIVATE KEY"),
     ("a GitHub token", r"\b(gh[pousr]_[A-Za-z0-9]{30}|github_pat_\w{20})"),
@@ -38,17 +39,17 @@ const SHAPES: &[(&str, &str)] = &[
     ),
 ];
 
-static SHAPE_SET: LazyLock<RegexSet> = LazyLock::new(|| {
-    let patterns = SHAPES.iter().map(|(_, pattern)| pattern);
+static PATTERN_SET: LazyLock<RegexSet> = LazyLock::new(|| {
+    let patterns = PATTERNS.iter().map(|(_, pattern)| pattern);
     RegexSetBuilder::new(patterns).unicode(false).build().expect("the patterns are valid")
 });
 
-/// What kind of secret `text` seems to hold, worded to follow "this looks like".
+/// Returns what kind of secret `text` seems to contain, worded to follow "this looks like".
 pub fn find(text: &str) -> Option<&'static str> {
-    if mask::holds_credential(text) {
+    if mask::contains_credential(text) {
         return Some("one of your credentials");
     }
-    SHAPE_SET.matches(text.as_bytes()).iter().next().map(|index| SHAPES[index].0)
+    PATTERN_SET.matches(text.as_bytes()).iter().next().map(|index| PATTERNS[index].0)
 }
 
 #[cfg(test)]
@@ -56,7 +57,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn well_known_shapes_are_named() {
+    fn well_known_formats_are_named() {
         assert_eq!(
             find(&format!("key=AKIA{} rejected", "Q".repeat(16))),
             Some("an AWS access key")

@@ -1,24 +1,26 @@
-//! What the name of a variable, a header or a setting says of its value.
+//! Judges from the name of a variable, a header or a setting whether its value is a secret.
 
 use super::values::camel_case_words;
 
 const ENDINGS: [&str; 8] =
     ["token", "secret", "password", "passwd", "apikey", "authorization", "cookie", "credential"];
 
-/// `AUTH_URL` and `API_KEY_HEADER` are about a credential, and are not one.
-const ABOUT: [&str; 14] = [
+/// Last words of names that describe a credential without being one, as in `AUTH_URL` and
+/// `API_KEY_HEADER`.
+const METADATA_WORDS: [&str; 14] = [
     "url", "uri", "host", "domain", "endpoint", "header", "name", "id", "file", "path", "dir",
     "type", "method", "provider",
 ];
 
-/// Whether a variable or header of this name usually holds a credential.
+/// Whether a variable or header of this name usually contains a credential.
 pub fn is_credential_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    !name.rsplit(['_', '-']).next().is_some_and(|last| ABOUT.contains(&last))
+    !name.rsplit(['_', '-']).next().is_some_and(|last| METADATA_WORDS.contains(&last))
         && name.split(['_', '-']).any(is_credential_word)
 }
 
-/// Wider than [`is_credential_name`], for where a wrong yes costs less than a wrong no.
+/// Whether a value of this name may be a secret. It is broader than [`is_credential_name`], for
+/// uses where a false positive costs less than a false negative.
 pub fn may_name_secret(name: &str) -> bool {
     const WORDS: [&str; 12] = [
         "pw", "psk", "pin", "salt", "creds", "secrets", "keys", "jwt", "bearer", "passcode",
@@ -41,12 +43,13 @@ pub fn may_name_secret(name: &str) -> bool {
     match words[..] {
         [.., "session" | "webhook"] | [.., "webhook", "url" | "uri"] => true,
         [.., "connection" | "conn", "string" | "str"] | ["op", "session", ..] => true,
-        [.., last] if ABOUT.contains(&last) => false,
+        [.., last] if METADATA_WORDS.contains(&last) => false,
         _ => words.iter().any(is_secret_word),
     }
 }
 
-/// Narrower than [`is_credential_name`]: build tools write random values under `key` and `cacheKey`.
+/// Whether a value of this name is almost certainly a secret. It is narrower than
+/// [`is_credential_name`], since build tools write random values under `key` and `cacheKey`.
 pub(super) fn surely_names_secret(name: &str) -> bool {
     // This spares nearly every name the work of being split into words.
     let has_hint = name.as_bytes().windows(3).any(|three| {
@@ -80,7 +83,8 @@ pub fn names_identifier(name: &str) -> bool {
         "version", "hostname", "uuid",
     ];
     let words = lowercase_words(name);
-    words.rsplit(' ').next().is_some_and(|last| ABOUT.contains(&last) || WORDS.contains(&last))
+    let last = words.rsplit(' ').next().unwrap_or_default();
+    METADATA_WORDS.contains(&last) || WORDS.contains(&last)
 }
 
 fn is_credential_word(word: &str) -> bool {
@@ -88,7 +92,7 @@ fn is_credential_word(word: &str) -> bool {
         || ENDINGS.iter().any(|ending| word.ends_with(ending))
 }
 
-/// The words of `name`, with one space between them.
+/// Returns the words of `name` in lower case, with one space between them.
 fn lowercase_words(name: &str) -> String {
     let parts = name.split(|c: char| !c.is_ascii_alphanumeric());
     parts.flat_map(camel_case_words).collect::<Vec<_>>().join(" ").to_ascii_lowercase()

@@ -1,7 +1,8 @@
-//! The bodies of private key blocks: PEM, OpenSSH and PGP.
+//! Finds the bodies of private key blocks: PEM, OpenSSH and PGP.
 //!
-//! A block may be quoted in code, escaped in JSON, numbered, or cut at either end. Only the key's
-//! own characters are reported, line by line, so that a mask changes no line number and hides no code.
+//! A block may be quoted in code, escaped in JSON, shown with line numbers, or cut at either end.
+//! Only the key's own characters are reported, line by line, so that masking changes no line number
+//! and hides no code.
 
 use std::ops::Range;
 
@@ -13,27 +14,30 @@ const BEGIN: &str = "-----BEGIN ";
 const END: &str = "-----END ";
 const HEADERS: [&str; 5] = ["Proc-Type:", "DEK-Info:", "Version:", "Comment:", "Charset:"];
 
-/// Base64 of this length is a line of the key, whatever stands around it.
+/// The length from which a base64 word counts as a line of the key, whatever is around it.
 const FULL_LINE: usize = 40;
 
-/// How far back from an END line a key that has lost its BEGIN line is looked for.
-const LONGEST_KEY: usize = 16 << 10;
+/// How far to search back from an END line for a key whose BEGIN line is missing.
+const MAX_KEY_BYTES: usize = 16 << 10;
 
-enum Line {
+/// What one line of a key block contains.
+enum PrivateKeyLine {
+    /// A base64 word of at least [`FULL_LINE`] bytes.
     Full(Range<usize>),
-    /// One word, which is part of a key only in the right company.
+    /// One shorter word, which is part of a key only if the lines around it suggest so.
     Short(Range<usize>),
     Blank,
     Other,
 }
 
-struct Block {
+/// The positions of the key data that follows one BEGIN line.
+struct PrivateKeyBlock {
     body: Vec<Range<usize>>,
-    /// Whether more text could add to it.
+    /// Whether more text could add to the block.
     is_open: bool,
 }
 
-/// Each line of each private key in `text`. A line may be reported twice.
+/// Returns the position of each line of each private key in `text`. A line may be reported twice.
 pub fn bodies(text: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     if !text.contains("PRIVATE KEY") {
@@ -44,15 +48,15 @@ pub fn bodies(text: &str) -> Vec<Range<usize>> {
     }
     let mut previous = 0;
     for marker in markers(text, END) {
-        let start = text.ceil_char_boundary(marker.start.saturating_sub(LONGEST_KEY));
+        let start = text.ceil_char_boundary(marker.start.saturating_sub(MAX_KEY_BYTES));
         found.extend(body_before(text, start.max(previous)..marker.start));
         previous = marker.end;
     }
     found
 }
 
-/// Where a block starts that more text could add to, or a marker that could open one.
-pub fn unfinished(text: &str) -> Option<usize> {
+/// Returns the start of a block that more text could add to, or of a partial BEGIN marker.
+pub fn unfinished_start(text: &str) -> Option<usize> {
     if let Some(marker) = markers(text, BEGIN).last()
         && block_after(text, marker.end).is_open
     {
@@ -66,8 +70,8 @@ pub fn unfinished(text: &str) -> Option<usize> {
         .find(|&at| text.get(at..).is_some_and(could_be_marker))
 }
 
-/// Where the line of a key starts that `text` stops in the middle of.
-pub fn torn_line(text: &str) -> Option<usize> {
+/// Returns where a line of a key starts, if `text` stops in the middle of one.
+pub fn partial_line_start(text: &str) -> Option<usize> {
     let block = block_after(text, markers(text, BEGIN).last()?.end);
     let before = text.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "+/=".contains(c));
     block.is_open.then_some(before.len())
@@ -86,7 +90,7 @@ fn markers<'a>(text: &'a str, opening: &'static str) -> impl Iterator<Item = Ran
     })
 }
 
-fn block_after(text: &str, start: usize) -> Block {
+fn block_after(text: &str, start: usize) -> PrivateKeyBlock {
     // An unquoted `echo $KEY` turns line ends into spaces.
     let first_word = text[start..].strip_prefix(' ').and_then(|rest| rest.split(' ').next());
     let is_spaced = first_word.is_some_and(|word| word.len() >= FULL_LINE && is_base64(word));
@@ -98,59 +102,59 @@ fn block_after(text: &str, start: usize) -> Block {
         let before_end = content.find(END.trim_end());
         let line = line.start..before_end.map_or(line.end, |length| line.start + length);
         if text[line.clone()].contains(BEGIN) {
-            return Block { body, is_open: false };
+            return PrivateKeyBlock { body, is_open: false };
         }
         let is_last = line.end == text.len();
         match classify(text, line) {
-            Line::Full(range) => {
+            PrivateKeyLine::Full(range) => {
                 has_full_line = true;
                 body.push(range);
             }
-            Line::Short(range) => {
+            PrivateKeyLine::Short(range) => {
                 let word = &text[range.clone()];
-                if is_last && (has_full_line || looks_random(word))
-                    || has_full_line && could_be_key(word)
-                {
+                let ends_text = is_last && (has_full_line || looks_random(word));
+                let is_short_base64 = is_base64(word) && word.len() >= 4;
+                if ends_text || has_full_line && could_be_key(word) {
                     body.push(range);
-                } else if could_be_key(word) || has_full_line && is_base64(word) && word.len() >= 4
-                {
+                } else if could_be_key(word) || has_full_line && is_short_base64 {
                     doubtful.push(range);
                 }
             }
-            Line::Blank => {}
-            Line::Other if before_end.is_some() => {}
-            Line::Other => {
-                // With no END line, only what is plainly generated counts.
+            PrivateKeyLine::Blank => {}
+            PrivateKeyLine::Other if before_end.is_some() => {}
+            PrivateKeyLine::Other => {
+                // With no END line, only words that look random count.
                 body.extend(doubtful.into_iter().filter(|word| looks_random(&text[word.clone()])));
-                return Block { body, is_open: is_last };
+                return PrivateKeyBlock { body, is_open: is_last };
             }
         }
         if before_end.is_some() {
             body.append(&mut doubtful);
-            return Block { body, is_open: false };
+            return PrivateKeyBlock { body, is_open: false };
         }
     }
     body.splice(0..0, doubtful.into_iter().filter(|word| looks_random(&text[word.clone()])));
-    Block { body, is_open: true }
+    PrivateKeyBlock { body, is_open: true }
 }
 
 fn body_before(text: &str, region: Range<usize>) -> Vec<Range<usize>> {
     let mut body = Vec::new();
     let lines: Vec<_> = lines(text, region, false).collect();
-    // The last of them is only what leads the END line.
+    // The last line is only the text in front of the END marker.
     for line in lines.into_iter().rev().skip(1) {
         match classify(text, line) {
-            Line::Full(range) => body.push(range),
-            Line::Short(range) if could_be_key(&text[range.clone()]) => body.push(range),
-            Line::Blank => {}
-            Line::Short(_) if body.is_empty() => {}
-            Line::Short(_) | Line::Other => break,
+            PrivateKeyLine::Full(range) => body.push(range),
+            PrivateKeyLine::Short(range) if could_be_key(&text[range.clone()]) => body.push(range),
+            PrivateKeyLine::Blank => {}
+            PrivateKeyLine::Short(_) if body.is_empty() => {}
+            PrivateKeyLine::Short(_) | PrivateKeyLine::Other => break,
         }
     }
     body
 }
 
-/// The lines of `region`, which end in a line feed or in the escape for one.
+/// Returns the lines of `region`. A line ends at a line feed, at the escape `\n`, or at a space if
+/// `is_spaced`.
 fn lines(text: &str, region: Range<usize>, is_spaced: bool) -> impl Iterator<Item = Range<usize>> {
     let bytes = &text.as_bytes()[..region.end];
     let mut start = region.start;
@@ -166,21 +170,21 @@ fn lines(text: &str, region: Range<usize>, is_spaced: bool) -> impl Iterator<Ite
     })
 }
 
-fn classify(text: &str, line: Range<usize>) -> Line {
+fn classify(text: &str, line: Range<usize>) -> PrivateKeyLine {
     let content = &text[line.clone()];
     if HEADERS.iter().any(|header| content.contains(header)) {
-        return Line::Blank;
+        return PrivateKeyLine::Blank;
     }
     let words = words(content);
     let in_text = |word: &Range<usize>| line.start + word.start..line.start + word.end;
     let is_full = |word: &str| word.len() >= FULL_LINE && is_base64(word) && !is_plain_words(word);
-    // A path may lead the line, so the last word has the best claim.
+    // The line may start with a path, so the last such word is the most likely key data.
     if let Some(word) = words.iter().rfind(|&word| is_full(&content[word.clone()])) {
-        return Line::Full(in_text(word));
+        return PrivateKeyLine::Full(in_text(word));
     }
     // Neither a line number nor the `+` that joins two strings is a word.
     let has_letter = |word: &&Range<usize>| content[(*word).clone()].contains(char::is_alphabetic);
-    let Some(word) = words.iter().rfind(has_letter) else { return Line::Blank };
+    let Some(word) = words.iter().rfind(has_letter) else { return PrivateKeyLine::Blank };
     let (before, after) = (&content[..word.start], &content[word.end..]);
     let is_margin = before.replace("\\t", "").chars().all(|c| !c.is_alphabetic() && c != '$');
     let after_search_margin = before.trim_end().strip_suffix(':');
@@ -188,13 +192,14 @@ fn classify(text: &str, line: Range<usize>) -> Line {
     let after = after.trim_start_matches(['\\', 'r']).trim();
     let is_alone = after.is_empty() || after.starts_with(['"', '\'']) && after.len() <= 4;
     if is_alone && (is_margin || is_search_margin) {
-        Line::Short(in_text(word))
+        PrivateKeyLine::Short(in_text(word))
     } else {
-        Line::Other
+        PrivateKeyLine::Other
     }
 }
 
-/// No word starts or ends inside an escape, so JSON stays valid when one is replaced.
+/// Returns the positions of the words in `line`. No word starts or ends inside an escape, so JSON
+/// stays valid when one is replaced.
 fn words(line: &str) -> Vec<Range<usize>> {
     let bytes = line.as_bytes();
     let mut words: Vec<Range<usize>> = Vec::new();
@@ -217,7 +222,8 @@ fn words(line: &str) -> Vec<Range<usize>> {
     words
 }
 
-/// A diff may have put a minus before it, and JSON a backslash before each slash.
+/// Whether `word` is base64, allowing for a diff's minus before it and JSON's backslash before each
+/// slash.
 fn is_base64(word: &str) -> bool {
     let word = word.strip_prefix('-').unwrap_or(word);
     word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=\\".contains(&byte))

@@ -1,16 +1,18 @@
-//! The names and values in a settings file, read loosely: it may be cut short, or in any of many formats.
+//! Reads the names and values in a settings file. The parsing is loose, since the file may be
+//! truncated or in any of many formats.
 
 use std::borrow::Cow;
 
 /// A name, which is empty if there is none, and its value.
 pub type Setting<'a> = (&'a str, Cow<'a, str>);
 
+/// Whether `text` starts like a JSON object or an array of objects.
 pub fn is_json(text: &str) -> bool {
     let text = text.trim_start();
     text.strip_prefix('[').unwrap_or(text).trim_start().starts_with('{')
 }
 
-/// Each string value of JSON under its name, and each name of another value with an empty one.
+/// Returns the settings in JSON text. A value that is not a string is returned as empty.
 pub fn in_json(text: &str) -> impl Iterator<Item = Setting<'_>> {
     let mut rest = text;
     let mut name = "";
@@ -33,7 +35,7 @@ pub fn in_json(text: &str) -> impl Iterator<Item = Setting<'_>> {
     })
 }
 
-/// A line of dotenv, ini, YAML, TOML or npmrc.
+/// Parses one line of dotenv, ini, YAML, TOML or npmrc.
 pub fn in_line(line: &str) -> Option<Setting<'_>> {
     let line = line.trim_ascii();
     let line = line.strip_prefix("export ").or(line.strip_prefix("- ")).unwrap_or(line);
@@ -56,19 +58,20 @@ pub fn in_line(line: &str) -> Option<Setting<'_>> {
     Some((name.trim_matches(['"', '\'']), value))
 }
 
-/// The settings inside one value: a connection string, a query or an inline table.
+/// Returns the settings inside one value, such as a connection string, a query or an inline table.
 pub fn in_value(value: &str) -> impl Iterator<Item = Setting<'_>> {
     value.split([';', ',', '&', '?', '{', '}']).filter_map(in_line)
 }
 
-/// The passwords of a netrc file.
+/// Returns the passwords in a netrc file.
 pub fn in_netrc(text: &str) -> impl Iterator<Item = &str> {
     let words = text.split_whitespace();
     let pairs = words.clone().zip(words.skip(1));
     pairs.filter(|(word, _)| *word == "password").map(|(_, password)| password.trim_matches('"'))
 }
 
-/// The length of the quoted string that `text` starts with, or all of it if that is not closed.
+/// Returns the length of the quoted string that `text` starts with, or of all of `text` if the
+/// quote is not closed.
 fn quoted_length(text: &str) -> usize {
     let bytes = text.as_bytes();
     let mut at = 1;

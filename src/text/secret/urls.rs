@@ -1,12 +1,12 @@
-//! Passwords in URLs.
+//! Finds passwords in URLs.
 
 use std::ops::Range;
 
 use super::values::{is_placeholder, is_plain_words};
 
-/// What stands between `://` and the path of each URL, and where it starts.
+/// Returns the offset and text of each URL's authority, the part between `://` and the path.
 fn authorities(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    // Brackets and quotes end it, so that no mask hides code or breaks JSON.
+    // Brackets and quotes end an authority, so that no mask hides code or breaks JSON.
     let is_inside = |c: char| c.is_ascii_alphanumeric() || "-._~%!$*+=:@^&".contains(c);
     memchr::memmem::find_iter(text.as_bytes(), "://").map(move |at| {
         let rest = &text[at + 3..];
@@ -14,7 +14,8 @@ fn authorities(text: &str) -> impl Iterator<Item = (usize, &str)> {
     })
 }
 
-/// Each password that seems real, unlike that of `postgres://postgres:postgres@localhost`.
+/// Returns the position of each password that seems real, unlike that in
+/// `postgres://postgres:postgres@localhost`.
 pub fn passwords(text: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     if !text.contains('@') {
@@ -32,8 +33,8 @@ pub fn passwords(text: &str) -> Vec<Range<usize>> {
     found
 }
 
-/// Where a URL's `://` starts, if more text could add a password to it.
-pub fn unfinished(text: &str) -> Option<usize> {
+/// Returns where a URL's `://` starts, if more text could add a password to the URL.
+pub fn unfinished_start(text: &str) -> Option<usize> {
     if let Some(before) = text.strip_suffix(":/").or(text.strip_suffix(':')) {
         let scheme = before.rsplit(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or_default();
         if scheme.starts_with(|c: char| c.is_ascii_lowercase()) && unfinished_login(text).is_none()
@@ -44,8 +45,8 @@ pub fn unfinished(text: &str) -> Option<usize> {
     unfinished_login(text).map(|(start, _)| start - 3)
 }
 
-/// Where a password may start that has lost its `@` to a cut.
-pub fn torn_password(text: &str) -> Option<usize> {
+/// Returns where a password may start, if `text` was cut before the `@` that would follow it.
+pub fn partial_password_start(text: &str) -> Option<usize> {
     let (start, authority) = unfinished_login(text)?;
     let (user, rest) = authority.split_once(':')?;
     let is_port = rest.len() <= 5 && rest.bytes().all(|byte| byte.is_ascii_digit());
@@ -59,11 +60,11 @@ fn unfinished_login(text: &str) -> Option<(usize, &str)> {
 fn seems_real(password: &str) -> bool {
     let decoded = percent_encoding::percent_decode_str(password).decode_utf8_lossy();
     let letters = decoded.replace(|c: char| !c.is_ascii_alphabetic(), "").to_ascii_lowercase();
-    let is_stock = ["pass", "password", "passwd", "pssword", "secret"].contains(&&*letters);
+    let is_generic = ["pass", "password", "passwd", "pssword", "secret"].contains(&&*letters);
     let is_variable =
         password.starts_with('$') || password.starts_with('%') && password.ends_with('%');
     decoded.len() >= 6
-        && !is_stock
+        && !is_generic
         && !is_variable
         && !is_placeholder(&decoded)
         && !is_plain_words(&decoded)

@@ -1,4 +1,4 @@
-//! Telling what people write (words, paths, host names) from what a generator of secrets makes.
+//! Tells what people write (words, paths, host names) from generated secrets.
 
 use std::path::Path;
 
@@ -45,11 +45,13 @@ pub fn is_placeholder(value: &str) -> bool {
         || value.bytes().all(|byte| Some(byte) == value.bytes().next())
 }
 
+/// Whether `value` starts with `/` or `.` and names something that exists.
 pub fn is_existing_path(value: &str) -> bool {
     value.starts_with(['/', '.']) && Path::new(value).exists()
 }
 
-/// Base64 may start with a slash too, so a path must exist or be readable.
+/// Whether `value` is a path. Base64 may also start with a slash, so a path must have an extension,
+/// not look random, or exist.
 pub fn is_path(value: &str) -> bool {
     let has_extension = value.rsplit_once('.').is_some_and(|(_, end)| is_short_lowercase_word(end));
     let has_form = ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start))
@@ -57,7 +59,7 @@ pub fn is_path(value: &str) -> bool {
     has_form && (has_extension || !looks_random(value) || is_existing_path(value))
 }
 
-/// A name with dots, with or without a port.
+/// Whether `value` is a host name with dots, with or without a port.
 pub fn is_host_name(value: &str) -> bool {
     let host = value.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix(':');
     let host = host.unwrap_or(value);
@@ -69,7 +71,7 @@ fn is_short_lowercase_word(text: &str) -> bool {
     (2..=8).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_lowercase())
 }
 
-/// The words of a name in camel case: `parseHTTPReply` has three.
+/// Splits a name in camel case into its words: `parseHTTPReply` has three.
 pub(super) fn camel_case_words(name: &str) -> impl Iterator<Item = &str> {
     let bytes = name.as_bytes();
     let starts_word = move |at: usize| {
@@ -115,7 +117,8 @@ const FOLLOWERS: [&str; 26] = [
     "aei",
 ];
 
-/// Random letters change case too often, and form pairs that words seldom have.
+/// Whether the letters in `text` look like words. Random letters change case too often, and form
+/// pairs that words seldom have.
 fn reads_as_words(text: &str) -> bool {
     let is_common = |pair: &[u8]| {
         let followers = FOLLOWERS[usize::from(pair[0].to_ascii_lowercase() - b'a')];

@@ -1,4 +1,4 @@
-//! A confined command's connections. Each passes the gate while the command waits.
+//! Decides the connections of a sandboxed command. Each passes the gate while the command waits.
 
 use std::{
     collections::HashSet,
@@ -8,41 +8,45 @@ use std::{
     },
 };
 
-use super::questions::Questions;
+use super::questions::CommandQuestions;
 use crate::{
-    egress::{Caller, Channel, Egress, Verdict},
+    egress::{Egress, EgressChannel, HostDecision, ProxyCaller},
     error::Error,
     gate::Intent,
-    policy::{Need, Reach},
+    policy::{CallTarget, CommandNeed},
     protocol::Preview,
-    sandbox::name_of_service,
+    sandbox::allowed_loopback_name,
     sync::Locked,
     types::Host,
 };
 
-const MOST_REPORTED: usize = 10;
+const MAX_REPORTED: usize = 10;
 
-pub(super) struct Connections {
-    questions: Arc<Questions>,
+/// The hosts that one command has been allowed to connect to, and those that were blocked.
+pub(super) struct CommandConnections {
+    questions: Arc<CommandQuestions>,
     egress: Egress,
-    /// A yes holds for the whole command. The lock makes connections that come together share one question.
+    /// The hosts that the user has approved, each for the rest of the command. The lock makes
+    /// simultaneous connections share one approval prompt.
     approved: tokio::sync::Mutex<HashSet<Host>>,
     has_any: AtomicBool,
-    /// The services of this machine that a rule or the command's needs name.
+    /// The ports on this machine that a rule or the command's needs name.
     local_services: Vec<Host>,
     blocked: Mutex<Vec<(Host, String)>>,
 }
 
-impl Connections {
+impl CommandConnections {
+    /// Creates the state for one command. If the user approved the command, the hosts in its needs
+    /// count as approved.
     pub fn new(
-        questions: Arc<Questions>,
+        questions: Arc<CommandQuestions>,
         egress: Egress,
         mut local_services: Vec<Host>,
     ) -> Arc<Self> {
         let needs =
             questions.command().needs.into_iter().filter(|_| questions.permit.is_approved());
-        let hosts =
-            needs.filter_map(|need| if let Need::Host(host) = need { Some(host) } else { None });
+        let hosts = needs
+            .filter_map(|need| if let CommandNeed::Host(host) = need { Some(host) } else { None });
         let approved = HashSet::from_iter(hosts);
         local_services.extend(approved.iter().filter(|host| host.is_loopback()).cloned());
         Arc::new(Self {
@@ -55,22 +59,20 @@ impl Connections {
         })
     }
 
-    pub fn caller(self: &Arc<Self>) -> Caller {
+    /// Returns the handle through which the proxy asks about this command's connections.
+    pub fn proxy_caller(self: &Arc<Self>) -> ProxyCaller {
         let connections = self.clone();
         let decide = move |host| {
             let connections = connections.clone();
             Box::pin(async move { connections.decide(host).await }) as _
         };
-        Caller {
-            channel: Channel::Shell,
-            cause: self.questions.permit.cause(),
-            decide: Box::new(decide),
-        }
+        let cause = self.questions.permit.cause();
+        ProxyCaller { channel: EgressChannel::Shell, cause, decide: Box::new(decide) }
     }
 
-    async fn decide(&self, host: Host) -> Verdict {
+    async fn decide(&self, host: Host) -> HostDecision {
         self.has_any.store(true, Relaxed);
-        let host = name_of_service(host, &self.local_services);
+        let host = allowed_loopback_name(host, &self.local_services);
         let mut approved = self.approved.lock().await;
         if !approved.contains(&host) {
             let command = self.questions.command();
@@ -78,21 +80,21 @@ impl Connections {
                 ("connects to".into(), host.authority()),
                 ("command".into(), command.text.clone()),
             ]);
-            let intent = Intent::new(
-                command.tier(),
-                Reach::Connect { host: host.clone(), access: command.access },
-                preview,
-            );
-            match self.questions.pass(intent).await {
-                Ok(permit) => approved.extend(permit.is_approved().then(|| host.clone())),
+            let target = CallTarget::Connect { host: host.clone(), access: command.access };
+            match self.questions.request_permit(Intent::new(command.tier(), target, preview)).await
+            {
+                Ok(permit) if permit.is_approved() => {
+                    approved.insert(host.clone());
+                }
+                Ok(_) => {}
                 Err(denial) => {
                     let mut blocked = self.blocked.locked();
-                    if blocked.len() < MOST_REPORTED
-                        && blocked.iter().all(|(known, _)| *known != host)
-                    {
+                    let is_new = blocked.iter().all(|(known, _)| *known != host);
+                    if is_new && blocked.len() < MAX_REPORTED {
                         blocked.push((host, denial.reason().into()));
                     }
-                    // The reason may quote flagged text, and the command's output goes to the model.
+                    // The reason is left out: it may quote flagged text, and the model sees the
+                    // command's output.
                     return Err(Error::failed("the user's policy does not allow it"));
                 }
             }
@@ -100,15 +102,17 @@ impl Connections {
         Ok(self.egress.addresses_for(&host, false))
     }
 
+    /// Whether the command has tried to make any connection.
     pub fn has_any(&self) -> bool {
         self.has_any.load(Relaxed)
     }
 
+    /// Whether a connection was blocked and has not been reported yet.
     pub fn has_blocked(&self) -> bool {
         !self.blocked.locked().is_empty()
     }
 
-    /// Each host, with why.
+    /// Removes and returns each blocked host, with the reason.
     pub fn take_blocked(&self) -> Vec<(Host, String)> {
         std::mem::take(&mut self.blocked.locked())
     }

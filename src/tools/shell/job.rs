@@ -1,4 +1,4 @@
-//! Starting a background job, and `job`, which reads or stops one.
+//! Starts background jobs, and implements the tool `job`, which reads or stops one.
 
 use std::{
     sync::{Arc, Mutex},
@@ -9,13 +9,11 @@ use serde::Deserialize;
 
 use super::{
     Shell,
-    aftermath::{Aftermath, CommandEnding},
-    run::{Purpose, Started, describe},
+    follow_up::{CommandEnding, CommandFollowUp},
+    run::{CommandPurpose, StartedCommand, describe_access_used},
 };
 use crate::{
-    gate::{Intent, Output, Permit, Prepared, Turn},
-    policy::Reach,
-    protocol::Preview,
+    gate::{GateResult, Intent, Permit, PreparedCall, ToolOutput, Turn},
     sandbox::BackgroundJob,
     sync::Locked,
     tools::{
@@ -25,54 +23,55 @@ use crate::{
     types::{Origin, Outcome, Tier},
 };
 
-/// Long enough for most servers to come up, or to say why they cannot.
-const FIRST_OUTPUT: Duration = Duration::from_secs(1);
-const LONGEST_WAIT: Duration = Duration::from_secs(600);
+/// How long to wait for a new job's output. Most servers start, or say why they cannot, by then.
+const FIRST_OUTPUT_WAIT: Duration = Duration::from_secs(1);
+const MAX_WAIT: Duration = Duration::from_secs(600);
 
-/// What there is to tell of a job beside its output.
-pub(super) struct JobAftermath {
-    aftermath: Aftermath,
-    /// What has become of its changes, if they must not stand.
+/// What there is to report about a job in addition to its output.
+pub(super) struct JobFollowUp {
+    command: CommandFollowUp,
+    /// What happened to the job's changes, if they had to be rolled back.
     rollback: Mutex<Option<String>>,
 }
 
-pub(super) async fn start(context: &Arc<ToolContext>, permit: &Permit) -> Result<Output, Output> {
-    context.shell.jobs.check_room().map_err(Output::failed)?;
-    let Started { running, questions, aftermath, .. } =
-        Started::launch(context, &permit.outliving_the_turn(), Purpose::Job).await?;
-    let following = permit.follow_further().await?;
+/// Starts the permitted command as a background job, and returns its first output.
+pub(super) async fn start(context: &Arc<ToolContext>, permit: &Permit) -> GateResult<ToolOutput> {
+    context.shell.jobs.check_capacity().map_err(ToolOutput::failed)?;
+    let started =
+        StartedCommand::launch(context, &permit.for_background_job(), CommandPurpose::Job).await?;
+    let StartedCommand { running, questions, follow_up, .. } = started;
+    let tracker = permit.track_job_changes().await?;
     let command = questions.command();
-    let aftermath = Arc::new(JobAftermath { aftermath, rollback: Mutex::default() });
+    let of_job = Arc::new(JobFollowUp { command: follow_up, rollback: Mutex::default() });
     let afterwards = {
-        let (context, aftermath) = (context.clone(), aftermath.clone());
+        let (context, of_job) = (context.clone(), of_job.clone());
         async move {
-            questions.is_over.cancel();
-            let told = aftermath
-                .aftermath
-                .settle(&context, &questions.command(), CommandEnding::Job)
-                .await;
-            if let Some(told) = told {
-                context.ask.warn(format!("of a job: {told}"));
-                *aftermath.rollback.locked() = Some(told);
+            questions.finished.cancel();
+            let command = questions.command();
+            let rollback = of_job.command.clean_up(&context, &command, CommandEnding::Job).await;
+            if let Some(rollback) = rollback {
+                context.ask.warn(format!("a job has ended, and {rollback}"));
+                *of_job.rollback.locked() = Some(rollback);
             }
-            if let Some(following) = following {
-                following.end(&context.ask).await;
+            if let Some(tracker) = tracker {
+                tracker.end(&context.ask).await;
             }
         }
     };
     let job = context.shell.jobs.add(command.clone(), running, afterwards);
-    context.shell.aftermath_of_jobs.locked().insert(job.id, aftermath);
-    wait(&job, FIRST_OUTPUT, permit.turn()).await;
-    Ok(news(&job, context).of_command(&command))
+    context.shell.job_follow_ups.locked().insert(job.id, of_job);
+    wait(&job, FIRST_OUTPUT_WAIT, permit.turn()).await;
+    Ok(take_new_output(&job, context).with_command(&command))
 }
 
 impl Shell {
-    /// For the end of a turn, which is the last moment at which a job's changes can be rolled back.
+    /// Stops each job that has written a mask to a file. This is done at the end of a turn, which
+    /// is the last moment at which a job's changes can be rolled back.
     pub async fn stop_jobs_that_wrote_a_mask(&self) {
         for job in self.jobs.running() {
-            let of_job = self.aftermath_of_jobs.locked().get(&job.id).cloned();
+            let of_job = self.job_follow_ups.locked().get(&job.id).cloned();
             if let Some(of_job) = of_job
-                && of_job.aftermath.has_written_a_mask().await
+                && of_job.command.has_written_a_mask().await
             {
                 job.stop().await;
             }
@@ -80,41 +79,44 @@ impl Shell {
     }
 }
 
-async fn wait(job: &BackgroundJob, most: Duration, turn: &Turn) {
-    turn.cancel.run_until_cancelled(tokio::time::timeout(most, job.ended())).await;
+async fn wait(job: &BackgroundJob, limit: Duration, turn: &Turn) {
+    turn.cancel.run_until_cancelled(tokio::time::timeout(limit, job.wait())).await;
 }
 
-fn news(job: &BackgroundJob, context: &ToolContext) -> Output {
-    let (is_running, state) = (job.is_running(), format!("job {} {}", job.id, job.state()));
+/// Returns the job's state, and its output since the last call.
+fn take_new_output(job: &BackgroundJob, context: &ToolContext) -> ToolOutput {
+    let is_running = job.is_running();
+    let state = format!("job {} {}", job.id, job.state());
     let outcome = if job.has_failed() { Outcome::Failed } else { Outcome::Ok };
     let text = job.take_output();
-    let mut output =
-        Output::new(Origin::Command, &text).remark(format!("{state}; {}", describe(&job.command)));
-    let mut aftermaths = context.shell.aftermath_of_jobs.locked();
-    if let Some(JobAftermath { aftermath, rollback }) = aftermaths.get(&job.id).map(Arc::as_ref) {
-        if let Some(told) = rollback.locked().take() {
-            output = output.remark(format!("Note that {told}."));
+    let mut output = ToolOutput::new(Origin::Command, &text)
+        .remark(format!("{state}; {}", describe_access_used(&job.command)));
+    let mut follow_ups = context.shell.job_follow_ups.locked();
+    if let Some(of_job) = follow_ups.get(&job.id) {
+        if let Some(rollback) = of_job.rollback.locked().take() {
+            output = output.remark(format!("Note that {rollback}."));
         }
-        output =
-            aftermath.explain(context, output, outcome, &job.command, &[&job.command.text, &text]);
+        let seen = [&*job.command.text, &text];
+        output = of_job.command.explain(context, output, outcome, &job.command, &seen);
     }
     if !is_running {
-        aftermaths.remove(&job.id);
+        follow_ups.remove(&job.id);
     }
     output.note(state)
 }
 
+/// The arguments of `job`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct JobTool {
-    action: Action,
+    action: JobToolAction,
     id: usize,
     wait: Option<u64>,
 }
 
 #[derive(Deserialize, Clone, Copy, PartialEq, Eq)]
 #[serde(rename_all = "snake_case")]
-enum Action {
+enum JobToolAction {
     Read,
     Stop,
 }
@@ -129,28 +131,24 @@ impl Builtin for JobTool {
         optional("wait", "integer", "Seconds to wait for it to end first"),
     ];
 
-    fn is_of_use(context: &ToolContext) -> bool {
+    fn is_useful(context: &ToolContext) -> bool {
         !context.shell.jobs.all().is_empty()
     }
 
-    async fn prepare(self, context: Arc<ToolContext>, _: &Turn) -> Result<Prepared, Output> {
-        let job = context.shell.jobs.get(self.id).map_err(Output::failed)?;
-        let verb = if self.action == Action::Stop { "stop" } else { "read" };
-        let preview = Preview::Fields(vec![
+    async fn prepare(self, context: Arc<ToolContext>, _: &Turn) -> GateResult<PreparedCall> {
+        let job = context.shell.jobs.get(self.id).map_err(ToolOutput::failed)?;
+        let verb = if self.action == JobToolAction::Stop { "stop" } else { "read" };
+        let intent = Intent::internal(vec![
             (verb.into(), format!("job {}", job.id)),
             ("command".into(), job.command.text.clone()),
         ]);
-        Ok(Prepared::new(Intent::new(Self::TIER, Reach::Own, preview), move |permit| async move {
-            wait(
-                &job,
-                Duration::from_secs(self.wait.unwrap_or(0)).min(LONGEST_WAIT),
-                permit.turn(),
-            )
-            .await;
-            if self.action == Action::Stop {
+        Ok(PreparedCall::new(intent, move |permit| async move {
+            let limit = Duration::from_secs(self.wait.unwrap_or(0)).min(MAX_WAIT);
+            wait(&job, limit, permit.turn()).await;
+            if self.action == JobToolAction::Stop {
                 job.stop().await;
             }
-            Ok(news(&job, &context))
+            Ok(take_new_output(&job, &context))
         }))
     }
 }

@@ -1,4 +1,4 @@
-//! What a command asks for beside its access: a path, a host or a variable.
+//! Works out what a command needs in addition to its access level: a path, a host or a variable.
 
 use std::{env, path::Path};
 
@@ -6,18 +6,18 @@ use serde::Deserialize;
 
 use crate::{
     error::{Error, Result},
-    policy::{Need, Script, Target, Zone},
+    policy::{CommandNeed, PathZone, RuleTarget, ShellScript},
     sandbox::{self, git_settings},
     tools::ToolContext,
     types::{Access, HostPattern},
 };
 
-const MOST_NEEDS: usize = 20;
+const MAX_NEEDS: usize = 20;
 const FORMS: &str = "write `read PATH`, `host NAME:PORT` or `env NAME`";
 const VERBS_THAT_COMMIT: [&str; 7] =
     ["am", "cherry-pick", "commit", "merge", "pull", "rebase", "revert"];
 
-const SIGNS_NOTHING: [&str; 9] = [
+const NON_SIGNING_FLAGS: [&str; 9] = [
     "--abort",
     "--dry-run",
     "--ff-only",
@@ -29,7 +29,7 @@ const SIGNS_NOTHING: [&str; 9] = [
     "--squash",
 ];
 
-/// Models give a list, or one item with no list round it.
+/// The `needs` argument as models write it: a list, or a single item without a list.
 #[derive(Deserialize)]
 #[serde(untagged)]
 pub(super) enum WrittenNeeds {
@@ -37,76 +37,85 @@ pub(super) enum WrittenNeeds {
     One(String),
 }
 
-/// How a git command can get at the key that it must sign with.
-pub(super) enum Signing {
-    WithFile(Need),
+/// How a git command can get the key that it must sign with.
+pub(super) enum GitSigningMethod {
+    /// The key is a file with no passphrase, which the command needs to read.
+    WithFile(CommandNeed),
     /// Only a program outside the sandbox has the key.
     WithAgent,
 }
 
 impl WrittenNeeds {
-    pub fn read(&self, context: &ToolContext) -> Result<Vec<Need>> {
+    /// Parses and checks each need. The error tells the model what to write instead.
+    pub fn parse(&self, context: &ToolContext) -> Result<Vec<CommandNeed>> {
         let written = match self {
             Self::Several(all) => &all[..],
             Self::One(one) => std::slice::from_ref(one),
         };
-        if written.len() > MOST_NEEDS {
+        if written.len() > MAX_NEEDS {
             return Err(Error::failed(format!(
-                "needs takes at most {MOST_NEEDS} items; name a folder for the files in it"
+                "needs takes at most {MAX_NEEDS} items; name a folder for the files in it"
             )));
         }
         let mut needs = Vec::new();
         for text in written.iter().filter(|text| !text.trim().is_empty()) {
             let unusable = Error::failed(format!("cannot use `{text}` in needs"));
-            needs.push(read_one(text, context).map_err(|why| unusable.because(why))?);
+            needs.push(parse_need(text, context).map_err(|why| unusable.because(why))?);
         }
         Ok(needs)
     }
 }
 
-fn read_one(text: &str, context: &ToolContext) -> Result<Need> {
+fn parse_need(text: &str, context: &ToolContext) -> Result<CommandNeed> {
     match text.parse() {
-        Ok(Target::Read(path)) => {
+        Ok(RuleTarget::Read(path)) => {
             let place = context.checkpoints.place_to_read(&path).map_err(Error::wrap)?;
-            if !place.path.exists() && place.zone != Zone::Workspace {
+            if !place.path.exists() && place.zone != PathZone::Workspace {
                 return Err(Error::failed("there is no such path; write `~` for the home folder"));
             }
-            Ok(Need::Read(place))
+            Ok(CommandNeed::Read(place))
         }
-        Ok(Target::Host(pattern)) => {
-            let with_port = pattern
-                .only_host()
-                .or_else(|| format!("{pattern}:443").parse::<HostPattern>().ok()?.only_host());
-            with_port.map(Need::Host).ok_or(Error::failed("name one host, with no wildcard"))
+        Ok(RuleTarget::Host(pattern)) => {
+            let on_https_port =
+                || format!("{pattern}:443").parse::<HostPattern>().ok()?.only_host();
+            let with_port = pattern.only_host().or_else(on_https_port);
+            with_port.map(CommandNeed::Host).ok_or(Error::failed("name one host, with no wildcard"))
         }
-        Ok(Target::Variable(name)) if env::var_os(&name).is_none() => {
+        Ok(RuleTarget::Variable(name)) if env::var_os(&name).is_none() => {
             Err(Error::failed("the user has no such variable"))
         }
-        Ok(Target::Variable(name)) if context.shell.withholds(&name) => {
-            Err(Error::failed("it holds a key of weir's own"))
+        Ok(RuleTarget::Variable(name)) if context.shell.withholds(&name) => {
+            Err(Error::failed("it contains a key that weir itself uses"))
         }
-        Ok(Target::Variable(name)) => Ok(Need::Variable(name)),
-        Ok(Target::Write(_)) => Err(Error::failed(
+        Ok(RuleTarget::Variable(name)) => Ok(CommandNeed::Variable(name)),
+        Ok(RuleTarget::Write(_)) => Err(Error::failed(
             "to write outside the workspace, use access host, or have the user add the folder",
         )),
         Ok(_) | Err(_) => Err(Error::failed(FORMS)),
     }
 }
 
-pub(super) fn can_be_met_by_part_of_a_sandbox(need: &Need, context: &ToolContext) -> bool {
+/// Whether a partial sandbox can give a command this need.
+pub(super) fn partial_sandbox_can_meet(need: &CommandNeed, context: &ToolContext) -> bool {
     match need {
-        Need::Read(place) => {
-            place.zone == Zone::Readable || context.workspace.contains(&place.path)
+        CommandNeed::Read(place) => {
+            place.zone == PathZone::Readable || context.workspace.contains(&place.path)
         }
-        Need::Host(_) => false,
-        Need::Variable(_) => true,
+        CommandNeed::Host(_) => false,
+        CommandNeed::Variable(_) => true,
     }
 }
 
-/// What the command needs for signing, if it makes a commit or a tag that git is set to sign. It blocks.
-pub(super) fn signing(script: &Script, access: Access, context: &ToolContext) -> Option<Signing> {
-    let uses =
-        Vec::from_iter(script.uses_of_git().filter(|(_, given)| !has_flag(given, &SIGNS_NOTHING)));
+/// Returns how the command can sign, if it makes a commit or a tag that git is set to sign. This
+/// runs git, so it blocks the thread.
+pub(super) fn signing_method(
+    script: &ShellScript,
+    access: Access,
+    context: &ToolContext,
+) -> Option<GitSigningMethod> {
+    let uses = Vec::from_iter(
+        script.git_commands().filter(|(_, given)| !has_flag(given, &NON_SIGNING_FLAGS)),
+    );
     let commits = uses.iter().any(|(verb, _)| VERBS_THAT_COMMIT.contains(verb));
     let tags = uses.iter().any(|(verb, given)| {
         *verb == "tag" && given.len() > 1 && !has_flag(given, &["-d", "-l", "--list"])
@@ -136,8 +145,8 @@ pub(super) fn signing(script: &Script, access: Access, context: &ToolContext) ->
         context.checkpoints.place_to_read(Path::new(file.trim_end_matches(".pub"))).ok()
     });
     Some(match place.filter(|place| has_no_passphrase(&place.path)) {
-        Some(place) => Signing::WithFile(Need::Read(place)),
-        None => Signing::WithAgent,
+        Some(place) => GitSigningMethod::WithFile(CommandNeed::Read(place)),
+        None => GitSigningMethod::WithAgent,
     })
 }
 
@@ -145,7 +154,7 @@ fn has_flag(given: &[String], flags: &[&str]) -> bool {
     given.iter().any(|word| flags.contains(&word.as_str()))
 }
 
-/// Every OpenSSH key whose cipher is `none` starts with the same bytes.
+/// Whether `key` is an unencrypted OpenSSH key. All such keys start with the same bytes.
 fn has_no_passphrase(key: &Path) -> bool {
     key.is_file()
         && std::fs::read_to_string(key)

@@ -1,4 +1,7 @@
-//! The questions that a confined command raises while it waits: for a host, a folder, a protected path, `write`, or to lose old content.
+//! Asks the gate on behalf of a running sandboxed command, which waits for the answer.
+//!
+//! A command may ask for a host, a folder, a protected path or `write` access, or to destroy
+//! content that undo cannot save.
 
 use std::{
     path::{Path, PathBuf},
@@ -9,34 +12,40 @@ use std::{
 use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 
-use super::intent;
+use super::command_intent;
 use crate::{
-    gate::{Intent, Output, Permit},
-    policy::{Command, Place, Reach, Target, Zone},
+    gate::{GateResult, Intent, Permit, ToolOutput},
+    policy::{CallTarget, ClassifiedPath, CommandFacts, PathZone, RuleTarget},
     protocol::Preview,
     sync::Locked,
-    tools::loss_intent,
-    types::{Access, Tier},
-    workspace::{Asker, Need, Workspace},
+    tools::content_loss_intent,
+    types::Access,
+    workspace::{ApprovalCallback, NeededApproval, Workspace},
 };
 
-pub(super) struct Questions {
+/// The label of the preview field that says what else an approval allows.
+const SCOPE: &str = "yes allows";
+
+/// The requests that one running command makes of the gate, and the denials that it got.
+pub(super) struct CommandQuestions {
     pub permit: Permit,
-    /// Its access grows if it is given `write`.
-    command: Mutex<Command>,
+    /// The command, whose access level rises if it is given `write`.
+    command: Mutex<CommandFacts>,
+    /// The number of requests that are waiting for an answer.
     waiting: watch::Sender<usize>,
-    /// The first no to something that it wanted to change.
-    denial: Mutex<Option<Output>>,
-    /// The first no to something that it wanted to read. Many a command does without.
-    denied_read: Mutex<Option<Output>>,
+    /// The first denial of something that the command wanted to change.
+    denial: Mutex<Option<ToolOutput>>,
+    /// The first denial of something that it wanted to read. Many commands succeed regardless.
+    denied_read: Mutex<Option<ToolOutput>>,
     /// Cancelled when the command is stopped or has ended, which withdraws its questions.
-    pub is_over: CancellationToken,
+    pub finished: CancellationToken,
 }
 
-impl Questions {
-    pub fn new(permit: Permit, command: Command) -> Arc<Self> {
+impl CommandQuestions {
+    /// Creates the state for a command that is about to start.
+    pub fn new(permit: Permit, command: CommandFacts) -> Arc<Self> {
         Arc::new(Self {
-            is_over: permit.turn().cancel.child_token(),
+            finished: permit.turn().cancel.child_token(),
             permit,
             command: Mutex::new(command),
             waiting: watch::Sender::new(0),
@@ -45,31 +54,35 @@ impl Questions {
         })
     }
 
-    pub fn command(&self) -> Command {
+    /// Returns the command with its current access level.
+    pub fn command(&self) -> CommandFacts {
         self.command.locked().clone()
     }
 
-    pub fn take_denial(&self) -> Option<Output> {
+    /// Removes and returns the first denial of a change.
+    pub fn take_denial(&self) -> Option<ToolOutput> {
         self.denial.locked().take()
     }
 
-    pub fn take_denied_read(&self) -> Option<Output> {
+    /// Removes and returns the first denial of a read.
+    pub fn take_denied_read(&self) -> Option<ToolOutput> {
         self.denied_read.locked().take()
     }
 
-    /// Passes the gate, while the command's timeout stands still.
-    pub async fn pass(&self, intent: Intent) -> Result<Permit, Output> {
+    /// Requests a permit from the gate. The command's timeout is paused meanwhile.
+    pub async fn request_permit(&self, intent: Intent) -> GateResult<Permit> {
         self.waiting.send_modify(|count| *count += 1);
-        let passed = self.is_over.run_until_cancelled(self.permit.extend(intent)).await;
+        let permit = self.finished.run_until_cancelled(self.permit.request_more(intent)).await;
         self.waiting.send_modify(|count| *count -= 1);
-        passed.unwrap_or_else(|| Err(Output::not_started()))
+        permit.unwrap_or_else(|| Err(ToolOutput::not_started()))
     }
 
-    /// For the broker's threads. A hook has the access that its config names, and is offered no more.
-    pub fn asker(self: &Arc<Self>, workspace: Arc<Workspace>, is_hook: bool) -> Asker {
+    /// Returns the blocking callback through which the file broker's threads ask. A hook has the
+    /// access level that its config names, and cannot ask for more.
+    pub fn asker(self: &Arc<Self>, workspace: Arc<Workspace>, is_hook: bool) -> ApprovalCallback {
         let (questions, runtime) = (self.clone(), tokio::runtime::Handle::current());
         Arc::new(move |need| {
-            if is_hook && !matches!(need, Need::Loss { .. }) {
+            if is_hook && !matches!(need, NeededApproval::Loss { .. }) {
                 return false;
             }
             let (questions, workspace) = (questions.clone(), workspace.clone());
@@ -79,7 +92,7 @@ impl Questions {
         })
     }
 
-    /// Time spent waiting for the user does not count.
+    /// Sleeps for `left`, not counting the time spent waiting for the user.
     pub async fn sleep_unless_asking(&self, mut left: Duration) {
         let mut waiting = self.waiting.subscribe();
         while waiting.wait_for(|&count| count == 0).await.is_ok() {
@@ -92,21 +105,16 @@ impl Questions {
     }
 
     async fn ask_to_read(&self, path: &Path, subject: PathBuf, workspace: &Workspace) -> bool {
+        let folder = workspace.show_briefly(&subject);
         let preview = Preview::Fields(vec![
             ("reads".into(), workspace.show_briefly(path)),
             ("command".into(), self.command().text),
-            (
-                "a yes covers".into(),
-                format!(
-                    "{}, less its secret files, until weir ends",
-                    workspace.show_briefly(&subject)
-                ),
-            ),
+            (SCOPE.into(), format!("{folder}, except its secret files, until weir exits")),
         ]);
-        let place = Place { path: subject.clone(), zone: Zone::Outside };
-        match self.pass(Intent::new(Tier::ReadOnly, Reach::Read(place), preview)).await {
+        let place = ClassifiedPath { path: subject.clone(), zone: PathZone::Outside };
+        match self.request_permit(Intent::reading(place, preview)).await {
             Ok(permit) => {
-                permit.allow_for_the_session(Target::Read(subject));
+                permit.allow_for_the_session(RuleTarget::Read(subject));
                 true
             }
             Err(denial) => {
@@ -116,13 +124,13 @@ impl Questions {
         }
     }
 
-    async fn ask(&self, need: Need, workspace: &Workspace) -> bool {
+    async fn ask(&self, need: NeededApproval, workspace: &Workspace) -> bool {
         let mut command = self.command();
         let intent = match need {
-            Need::Read { path, subject } => {
+            NeededApproval::Read { path, subject } => {
                 return self.ask_to_read(&path, subject, workspace).await;
             }
-            Need::Steering { path, is_in_git_folder } => {
+            NeededApproval::ProtectedChange { path, is_in_git_folder } => {
                 let others = if is_in_git_folder {
                     "the hooks and config in .git, for this command"
                 } else {
@@ -131,33 +139,32 @@ impl Questions {
                 let preview = Preview::Fields(vec![
                     ("changes".into(), workspace.show(&path)),
                     ("command".into(), command.text.clone()),
-                    ("a yes covers".into(), others.into()),
+                    (SCOPE.into(), others.into()),
                 ]);
-                Intent::new(command.tier(), Reach::Steering(path), preview)
+                Intent::new(command.tier(), CallTarget::HookOrConfig(path), preview)
             }
-            Need::Write(path) => {
+            NeededApproval::Write(path) => {
                 command.access = Access::Write;
-                let changed = if workspace.is_private(&path) {
-                    "the sandbox's private home or caches".into()
+                let changed = if workspace.is_in_private_layer(&path) {
+                    "the sandbox's private copy of your home folder or caches".into()
                 } else {
                     workspace.show(&path)
                 };
-                let occasion = Some(format!("it wants to change {changed}, and waits"));
-                Intent { occasion, ..intent(Command { needs: Vec::new(), ..command.clone() }) }
+                let trigger = Some(format!("the running command is waiting to change {changed}"));
+                let without_needs = CommandFacts { needs: Vec::new(), ..command.clone() };
+                Intent { trigger, ..command_intent(without_needs) }
             }
-            Need::Loss { path, size, why } => {
-                let mut intent = loss_intent(workspace, path, size, why);
+            NeededApproval::Loss { path, size, why } => {
+                let mut intent = content_loss_intent(workspace, path, size, why);
                 if let Preview::Fields(fields) = &mut intent.preview {
                     fields.push(("command".into(), command.text.clone()));
-                    fields.push((
-                        "a yes covers".into(),
-                        "all else that this command destroys and that does not fit".into(),
-                    ));
+                    let others = "anything else that this command destroys and undo cannot save";
+                    fields.push((SCOPE.into(), others.into()));
                 }
                 intent
             }
         };
-        match self.pass(intent).await {
+        match self.request_permit(intent).await {
             Ok(_) => {
                 *self.command.locked() = command;
                 true

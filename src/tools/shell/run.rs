@@ -1,106 +1,115 @@
-//! One run of a command: its confinement, its start and its end.
+//! Runs one command: sets up its sandbox, starts it, and waits for it to end.
 
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    aftermath::{Aftermath, CommandEnding, Confinement},
-    connections::Connections,
-    questions::Questions,
+    connections::CommandConnections,
+    follow_up::{CommandEnding, CommandFollowUp, CommandSandboxing},
+    questions::CommandQuestions,
 };
 use crate::{
-    egress::{Channel, Status},
-    gate::{HookRun, Output, Permit},
-    policy::{Command, Need, Reach, Script, Strength},
+    egress::{EgressChannel, EgressStatus},
+    gate::{GateResult, HookRun, Permit, ToolOutput},
+    policy::{CallTarget, CommandFacts, CommandNeed, SandboxStrength, ShellScript},
     protocol::Event,
-    sandbox::{self, Confined, End, Running},
+    sandbox::{self, ProcessOutcome, RunningProcess, SandboxOptions},
     sync::{Locked, blocking},
     text::{self, mask},
     tools::ToolContext,
     types::{Access, Origin, Outcome},
-    workspace::{CommandSupervisor, EarlierIndexes, Terms},
+    workspace::{CommandRights, CommandSupervisor, EarlierIndexes},
 };
 
+/// What a command is run for.
 #[derive(Clone, Copy)]
-pub(super) enum Purpose<'a> {
+pub(super) enum CommandPurpose<'a> {
     Call,
     Job,
     Hook(&'a HookRun),
 }
 
-pub(super) struct Started {
+/// A command that is running, with everything that is needed to finish it.
+pub(super) struct StartedCommand {
     context: Arc<ToolContext>,
-    pub running: Running,
-    pub questions: Arc<Questions>,
-    pub aftermath: Aftermath,
+    pub running: RunningProcess,
+    pub questions: Arc<CommandQuestions>,
+    pub follow_up: CommandFollowUp,
 }
 
-impl Started {
+impl StartedCommand {
+    /// Starts the command that `permit` allows, at the access level that it allows.
     pub async fn launch(
         context: &Arc<ToolContext>,
         permit: &Permit,
-        purpose: Purpose<'_>,
-    ) -> Result<Self, Output> {
-        let Reach::Command(command) = permit.reach().clone() else {
-            return Err(Output::failed("this permit is not for a command"));
+        purpose: CommandPurpose<'_>,
+    ) -> GateResult<Self> {
+        let CallTarget::Command(command) = permit.target().clone() else {
+            return Err(ToolOutput::failed("this permit is not for a command"));
         };
-        let cannot_run = |error| Output::failed(format!("cannot run the command: {error}"));
-        let hook = if let Purpose::Hook(hook) = purpose { Some(hook) } else { None };
+
+        let hook = if let CommandPurpose::Hook(hook) = purpose { Some(hook) } else { None };
         let sandbox = context.sandbox_for(hook).await;
-        let questions = Questions::new(permit.clone(), command.clone());
-        let mut program = sandbox::shell(
+        let questions = CommandQuestions::new(permit.clone(), command.clone());
+        let folder = context.workspace.start();
+        let program = sandbox::shell_program(
             &command.text,
-            context.workspace.start(),
-            &context.shell.withheld.locked(),
-        )
-        .map_err(cannot_run)?;
+            folder,
+            &context.shell.withheld_variables.locked(),
+        );
+        let mut program = program.map_err(cannot_run)?;
         let mut withheld_variables = Vec::new();
         let earlier_indexes = Arc::default();
         let rules = context.policy.borrow().variable_rules(&permit.turn().role);
         program.env.retain(|(name, _)| rules.denied.iter().all(|denied| name != denied.as_str()));
-        let (confined, confinement) = if command.access == Access::Host {
+        let (confined, sandboxing) = if command.access == Access::Host {
             let mut left_off_path = Vec::new();
-            // With no sandbox at all there is nothing to escape from, and the project's own programs must work.
-            if command.sandbox != Strength::Absent {
+            // With no sandbox at all there is nothing to escape from, and the project's own
+            // programs must work.
+            if command.sandbox != SandboxStrength::Absent {
                 let path = sandbox::SearchPath::of_user();
                 program.set_variable("PATH", path.trusted);
                 left_off_path
-                    .extend(path.left_out.iter().map(|folder| context.workspace.show(folder)));
+                    .extend(path.distrusted.iter().map(|path| context.workspace.show(path)));
             }
-            (None, Confinement::None { left_off_path })
+            (None, CommandSandboxing::Unsandboxed { left_off_path })
         } else {
             let needed = command.needs.iter().filter_map(|need| {
-                if let Need::Variable(name) = need { Some(name.clone()) } else { None }
+                if let CommandNeed::Variable(name) = need { Some(name.clone()) } else { None }
             });
             let allowed = Vec::from_iter(rules.allowed.into_iter().chain(needed));
-            withheld_variables = sandbox::without_secrets(&mut program.env, &allowed);
-            let (confined, confinement) = confine(context, &questions, purpose, &earlier_indexes)
-                .await
-                .map_err(cannot_run)?;
-            (Some(confined), confinement)
+            withheld_variables = sandbox::remove_secrets(&mut program.env, &allowed);
+            let set_up = set_up_sandboxing(context, &questions, purpose, &earlier_indexes).await;
+            let (confined, sandboxing) = set_up.map_err(cannot_run)?;
+            (Some(confined), sandboxing)
         };
         if !command.is_tracked() {
-            context
-                .egress
-                .note(Channel::Shell, None, permit.cause(), Status::Untracked)
-                .map_err(Output::failed)?;
+            let noted = context.egress.record(
+                EgressChannel::Shell,
+                None,
+                permit.cause(),
+                EgressStatus::Untracked,
+            );
+            noted.map_err(ToolOutput::failed)?;
         }
         let services = context.policy.borrow().local_services();
         let connections =
-            Connections::new(questions.clone(), context.egress.clone(), services.clone());
-        sandbox.bring_in(services);
+            CommandConnections::new(questions.clone(), context.egress.clone(), services.clone());
+        sandbox.forward_local_ports(services);
         let input = hook.map(|hook| hook.event.clone());
         let running =
-            Running::start(input, permit.turn().result_limit(), |streams| match &confined {
+            RunningProcess::start(input, permit.turn().result_limit(), |streams| match &confined {
                 None => program.spawn(streams),
-                Some(confined) => sandbox.spawn(program, confined, connections.caller(), streams),
+                Some(confined) => {
+                    sandbox.spawn(program, confined, connections.proxy_caller(), streams)
+                }
             });
         Ok(Self {
             context: context.clone(),
             running: running.map_err(cannot_run)?,
             questions,
-            aftermath: Aftermath {
+            follow_up: CommandFollowUp {
                 connections,
-                confinement,
+                sandboxing,
                 withheld_variables,
                 earlier_indexes,
                 turn_number: context.checkpoints.turn_number(),
@@ -108,107 +117,117 @@ impl Started {
         })
     }
 
-    pub async fn finish(mut self, timeout: Duration) -> Result<Output, Output> {
+    /// Waits until the command exits, times out or is interrupted. Then cleans up, and returns its
+    /// output with weir's remarks.
+    pub async fn finish(mut self, timeout: Duration) -> GateResult<ToolOutput> {
         let questions = &self.questions;
         let stop = async {
-            let timed_out =
-                questions.is_over.run_until_cancelled(questions.sleep_unless_asking(timeout)).await;
-            timed_out.map_or(End::Interrupted, |()| End::TimedOut)
+            let timed_out = questions
+                .finished
+                .run_until_cancelled(questions.sleep_unless_asking(timeout))
+                .await;
+            timed_out.map_or(ProcessOutcome::Interrupted, |()| ProcessOutcome::TimedOut)
         };
-        let (output, id) =
-            (self.running.shared_output(), questions.permit.cause().call.unwrap_or_default());
+        let output = self.running.shared_output();
+        let id = questions.permit.cause().call.unwrap_or_default();
+        let is_attended = self.context.ask.is_attended();
         let end = tokio::select! {
-        end = self.running.finish(stop) => end,
-        never = show_latest(&self.context, &id, &output), if self.context.ask.is_attended() => match never {},
+            end = self.running.finish(stop) => end,
+            never = show_latest_output(&self.context, &id, &output), if is_attended => match never {},
         };
         let denial = questions.take_denial();
-        questions.is_over.cancel();
-        let has_succeeded = matches!(end, Ok(End::Exited(0)));
+        questions.finished.cancel();
+        let has_succeeded = matches!(end, Ok(ProcessOutcome::Exited(0)));
         let mut denied_read = questions.take_denied_read();
         if let Some(denial) = denied_read.take_if(|_| has_succeeded) {
-            self.context.ask.warn(format!("a command went on without a read: {}", denial.reason()));
+            let why = denial.reason();
+            self.context.ask.warn(format!("a command continued after a denied read: {why}"));
         }
         let ending =
             CommandEnding::Call { has_succeeded, was_denied_a_read: denied_read.is_some() };
-        let rollback = self.aftermath.settle(&self.context, &questions.command(), ending).await;
-        let (outcome, how) = match end
-            .map_err(|error| Output::failed(format!("cannot run the command: {error}")))?
-        {
-            End::Exited(0) => (Outcome::Ok, "exit code 0".into()),
-            End::Exited(code) => (Outcome::Failed, format!("exit code {code}")),
-            End::TimedOut => (
+        let rollback = self.follow_up.clean_up(&self.context, &questions.command(), ending).await;
+        let (outcome, how) = match end.map_err(cannot_run)? {
+            ProcessOutcome::Exited(0) => (Outcome::Ok, "exit code 0".into()),
+            ProcessOutcome::Exited(code) => (Outcome::Failed, format!("exit code {code}")),
+            ProcessOutcome::TimedOut => (
                 Outcome::Failed,
-                format!("timed out after {} and was ended", text::seconds(timeout)),
+                format!("timed out after {} and was stopped", text::seconds(timeout)),
             ),
-            End::Interrupted => (Outcome::Interrupted, "stopped while it ran".into()),
+            ProcessOutcome::Interrupted => (Outcome::Interrupted, "stopped while it ran".into()),
         };
         let command = questions.command();
-        let mut output = Output::new(Origin::Command, self.running.output())
-            .remark(format!("{how}; {}", describe(&command)))
-            .of_command(&command);
+        let mut output = ToolOutput::new(Origin::Command, self.running.output())
+            .remark(format!("{how}; {}", describe_access_used(&command)))
+            .with_command(&command);
         output = if outcome == Outcome::Ok {
             output.note(format!("access {}", command.access))
         } else {
-            output.ending(outcome, how)
+            output.with_outcome(outcome, how)
         };
         let seen = [&command.text[..], &self.running.output()];
-        output = self.aftermath.explain(&self.context, output, outcome, &command, &seen);
-        if let Some(told) = rollback {
-            output = output.remark(format!("Note that {told}."));
+        output = self.follow_up.explain(&self.context, output, outcome, &command, &seen);
+        if let Some(rollback) = rollback {
+            output = output.remark(format!("Note that {rollback}."));
             if denial.is_none() {
-                output = output.ending(Outcome::Failed, told);
+                output = output.with_outcome(Outcome::Failed, rollback);
             } else {
-                self.context.ask.warn(format!("of the last command: {told}"));
+                self.context.ask.warn(format!("the last command has ended, and {rollback}"));
             }
         }
         Ok(match (denial, denied_read) {
             _ if outcome == Outcome::Interrupted => output,
-            (Some(denial), _) => output.ended_by(denial),
-            (None, Some(denial)) => output.failed_for_want_of(denial),
+            (Some(denial), _) => output.with_denied_change(denial),
+            (None, Some(denial)) => output.with_denied_read(denial),
             (None, None) => output,
         })
     }
 }
 
-/// Works out what a confined command may see and change.
-async fn confine(
+fn cannot_run(error: std::io::Error) -> ToolOutput {
+    ToolOutput::failed(format!("cannot run the command: {error}"))
+}
+
+/// Works out what a sandboxed command may see and change.
+async fn set_up_sandboxing(
     context: &Arc<ToolContext>,
-    questions: &Arc<Questions>,
-    purpose: Purpose<'_>,
+    questions: &Arc<CommandQuestions>,
+    purpose: CommandPurpose<'_>,
     earlier_indexes: &Arc<EarlierIndexes>,
-) -> std::io::Result<(Confined, Confinement)> {
+) -> std::io::Result<(SandboxOptions, CommandSandboxing)> {
     let (permit, command) = (&questions.permit, questions.command());
     let mut rules = context.policy.borrow().path_rules(&permit.turn().role);
     for need in &command.needs {
-        if let Need::Read(place) = need {
-            rules.named.push(place.path.clone());
+        if let CommandNeed::Read(place) = need {
+            rules.readable.push(place.path.clone());
         }
     }
-    // With less access, git is most often one look among other work. Only `git apply` then changes files.
-    let is_git_at_work = |script: Script| match command.access {
+    // Below `git` access, git usually only reads, as one part of other work. Only `git apply`
+    // changes files then.
+    let git_changes_files = |script: ShellScript| match command.access {
         Access::Git => script.runs(&["git".into()]),
         _ => script.runs(&["git".into(), "apply".into()]),
     };
-    let runs_git = !matches!(purpose, Purpose::Hook(_))
+    let is_hook = matches!(purpose, CommandPurpose::Hook(_));
+    let runs_git = !is_hook
         && command.text.contains("git")
-        && is_git_at_work(Script::parse(&command.text));
-    let may_write_a_mask = !matches!(purpose, Purpose::Hook(_)) && may_write_a_mask(&command);
-    let is_job = matches!(purpose, Purpose::Job);
-    let terms = Terms {
+        && git_changes_files(ShellScript::parse(&command.text));
+    let may_write_a_mask = !is_hook && may_write_a_mask(&command);
+    let is_job = matches!(purpose, CommandPurpose::Job);
+    let terms = CommandRights {
         runs_git,
         may_be_rolled_back: runs_git && !is_job || may_write_a_mask,
         is_job,
         earlier_indexes: earlier_indexes.clone(),
-        ..Terms::new(command.access, rules)
+        ..CommandRights::new(command.access, rules)
     };
-    let threshold = context.policy.borrow().effective_threshold();
-    let mut confined = Confined {
-        is_reader: command.access == Access::Read,
+    let auto_approve = context.policy.borrow().effective_auto_approve();
+    let mut confined = SandboxOptions {
+        is_read_only: command.access == Access::Read,
         limits: context.workspace.limits(),
-        is_elevated: command.access == Access::Git && !threshold.covers(command.tier()),
-        ..Confined::default()
+        is_elevated: command.access == Access::Git && !auto_approve.covers(command.tier()),
+        ..SandboxOptions::default()
     };
-    let cancel = questions.is_over.clone();
+    let cancel = questions.finished.clone();
     if !command.sandbox.has_broker() {
         let for_scan = context.clone();
         let scan = move || {
@@ -216,22 +235,27 @@ async fn confine(
         };
         let (view, secrets) = blocking(scan).await?;
         let hidden_secrets = secrets.iter().map(|path| context.workspace.show(path)).collect();
-        return Ok((Confined { view, ..confined }, Confinement::WithoutBroker { hidden_secrets }));
+        return Ok((
+            SandboxOptions { view, ..confined },
+            CommandSandboxing::WithoutBroker { hidden_secrets },
+        ));
     }
     confined.view = context.workspace.brokered_view(&terms);
-    let ask = questions.asker(context.workspace.clone(), matches!(purpose, Purpose::Hook(_)));
+    let ask = questions.asker(context.workspace.clone(), is_hook);
     let supervisor =
         Arc::new(CommandSupervisor::new(context.checkpoints.clone(), terms, ask, cancel));
     confined.supervisor = Some(supervisor.clone());
-    Ok((confined, Confinement::Brokered { supervisor, runs_git, may_write_a_mask }))
+    Ok((confined, CommandSandboxing::WithBroker { supervisor, runs_git, may_write_a_mask }))
 }
 
-/// A command that holds a whole mask is not run at all, but one can be put together. Looking costs a read of each file written.
-fn may_write_a_mask(command: &Command) -> bool {
-    command.text.contains("mask") || mask::has_model_seen_one()
+/// Whether to check the files that a command writes for masks, which costs a read of each. A
+/// command that contains a whole mask is never run, but it could assemble one.
+fn may_write_a_mask(command: &CommandFacts) -> bool {
+    command.text.contains("mask") || mask::has_model_seen_mask()
 }
 
-async fn show_latest(
+/// Keeps sending the last lines of a running command's output to the front end.
+async fn show_latest_output(
     context: &ToolContext,
     id: &str,
     output: &std::sync::Mutex<text::HeadAndTail>,
@@ -242,9 +266,9 @@ async fn show_latest(
     loop {
         tokio::time::sleep(EVERY).await;
         let all = output.locked().text();
-        let all = mask::apply(mask::settled(&all));
+        let all = mask::apply(mask::safe_prefix(&all));
         let mut lines: Vec<String> =
-            all.trim_end().lines().rev().take(LINES).map(text::last_drawn).collect();
+            all.trim_end().lines().rev().take(LINES).map(text::final_redraw).collect();
         lines.reverse();
         if lines != shown {
             context.ask.emit(Event::Output { id: id.into(), lines: lines.clone() });
@@ -253,9 +277,10 @@ async fn show_latest(
     }
 }
 
-pub(super) fn describe(command: &Command) -> &'static str {
+/// Returns a few words for the model on the access level at which the command ran.
+pub(super) fn describe_access_used(command: &CommandFacts) -> &'static str {
     match (command.access, command.sandbox) {
-        (Access::Host, _) | (_, Strength::Absent) => "ran unconfined",
+        (Access::Host, _) | (_, SandboxStrength::Absent) => "ran unsandboxed",
         (Access::Read, _) => "access read",
         (Access::Write, _) => "access write",
         (Access::Git, _) => "access git",

@@ -1,4 +1,8 @@
-//! What one confined command may read and change, decided call by call for its broker.
+//! Deciding, for each file operation of a sandboxed command, whether the file broker may perform
+//! it.
+//!
+//! This code runs for every file call that a command makes, so it avoids allocations and system
+//! calls where it can.
 
 mod checks;
 mod protection;
@@ -17,88 +21,105 @@ use std::{
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
-pub use refusal::Refusal;
+pub use refusal::SandboxRefusal;
 pub use server::ServerSupervisor;
 
 use super::{
-    Checkpoints, Terms,
-    undo::{self, FirstStates, NotRecorded},
-    zones::{Region, sought_at},
+    Checkpoints, CommandRights,
+    undo::{self, ChangeError, FirstStates},
+    zones::{Region, describe_file},
 };
 use crate::{
-    sandbox::{Halt, Incident, Operation, Replacement, Sort, Sought, Supervisor},
+    sandbox::{
+        BlockedAction, FileOperation, FileToRead, NotPerformed, PathCategory, RedactedCopy,
+        Supervisor,
+    },
     sync::Locked,
     types::Access,
 };
-use protection::Protection;
-use reading::{ReadingRights, Verdict};
+use protection::WriteProtection;
+use reading::{ReadVerdict, ReadingRights};
 
-const MOST_NAMED: usize = 20;
-/// A command that has been refused this many folders is searching the machine, and is asked about no more.
-const MOST_DECLINED_FOLDERS: usize = 3;
-/// Tools go on without these, so a command that only reads is refused them with no question.
-const PURE_CACHES: [&str; 3] = ["__pycache__", ".pytest_cache", "pytest-cache-files-"];
+const MAX_PATHS_PER_REFUSAL: usize = 20;
+/// After this many folders are declined, the command is probably searching the machine, so weir
+/// stops asking.
+const MAX_DECLINED_FOLDERS: usize = 3;
+/// Caches that tools work without. A command with `read` access is blocked from writing them,
+/// without a prompt.
+const OPTIONAL_CACHES: [&str; 3] = ["__pycache__", ".pytest_cache", "pytest-cache-files-"];
 
-/// What a command needs a yes for while it runs.
+/// An approval that a command needs while it is running.
 #[derive(Debug)]
-pub enum Need {
-    /// It has `read`, and this is the first path that it wants to change.
+pub enum NeededApproval {
+    /// The command has `read` access, and this is the first path that it wants to change.
     Write(PathBuf),
-    /// It would destroy content that cannot be kept for undo.
+    /// The command would destroy content that cannot be saved for undo.
     Loss { path: PathBuf, size: u64, why: String },
-    /// It wants to read `path`, and a yes covers `subject`.
+    /// The command wants to read `path`. Approval applies to `subject`, which is or contains
+    /// `path`.
     Read { path: PathBuf, subject: PathBuf },
-    /// It runs git, which wants to change a protected path. A yes covers the others of its kind.
-    Steering { path: PathBuf, is_in_git_folder: bool },
+    /// The command runs git, which wants to change a hook or a config file. Approval applies to all
+    /// such paths on the same side of `.git`.
+    ProtectedChange { path: PathBuf, is_in_git_folder: bool },
 }
 
-/// Asks the gate, and blocks until there is an answer.
-pub type Asker = Arc<dyn Fn(Need) -> bool + Send + Sync>;
+/// A function that asks the gate for an approval, and blocks until there is an answer.
+pub type ApprovalCallback = Arc<dyn Fn(NeededApproval) -> bool + Send + Sync>;
 
-/// The [`Supervisor`] of one command.
+/// The [`Supervisor`] of one sandboxed command.
+///
+/// The file broker calls it for each read and each change. It applies the rules, pauses the command
+/// when an approval is needed, and has each change recorded for undo. It also collects what it
+/// blocked, so that the model can be told afterwards.
 pub struct CommandSupervisor {
     checkpoints: Arc<Checkpoints>,
-    terms: Terms,
-    protection: Protection,
+    rights: CommandRights,
+    protection: WriteProtection,
     reading: Arc<ReadingRights>,
-    ask: Asker,
+    ask: ApprovalCallback,
     /// Cancelled when the command is stopped or has ended.
     cancel: CancellationToken,
-    /// Each is asked once, and holds for the whole command.
+    /// The answers to approval prompts. Each is asked at most once, and applies to the whole
+    /// command.
     may_write: Arc<OnceLock<bool>>,
     may_lose: Arc<OnceLock<bool>>,
-    may_steer_in_git_folder: Arc<OnceLock<bool>>,
-    may_steer_in_worktree: Arc<OnceLock<bool>>,
-    /// Held while a question about reading is open, so that threads which want the same folder share it.
+    may_change_in_git_folder: Arc<OnceLock<bool>>,
+    may_change_in_worktree: Arc<OnceLock<bool>>,
+    /// Locked while a prompt about reading is open, so that threads which want the same folder
+    /// share one prompt.
     asking_to_read: Arc<Mutex<()>>,
     declined_folders: Arc<Mutex<Vec<PathBuf>>>,
-    /// What it has changed that may have to be rolled back.
+    /// The earlier states of the changed paths that may have to be rolled back.
     first_states: Mutex<FirstStates>,
-    /// The same for what git-lfs stores when git only looks at a file, as `git status` does. That is always rolled back.
+    /// The same for the files that git-lfs stores when git only inspects a file, as `git status`
+    /// does. Those are always rolled back.
     first_states_in_lfs: Option<Mutex<FirstStates>>,
-    refusals: Mutex<BTreeMap<Refusal, BTreeSet<PathBuf>>>,
+    refusals: Mutex<BTreeMap<SandboxRefusal, BTreeSet<PathBuf>>>,
 }
 
 impl CommandSupervisor {
+    /// Creates the supervisor for one command. `ask` is called whenever the command needs an
+    /// approval.
     pub fn new(
         checkpoints: Arc<Checkpoints>,
-        terms: Terms,
-        ask: Asker,
+        rights: CommandRights,
+        ask: ApprovalCallback,
         cancel: CancellationToken,
     ) -> Self {
-        let may_write = if terms.access > Access::Read { true.into() } else { OnceLock::new() };
+        let may_write = if rights.access > Access::Read { true.into() } else { OnceLock::new() };
         Self {
-            protection: Protection::new(checkpoints.workspace().clone(), &terms),
-            reading: ReadingRights::new(checkpoints.clone(), &terms).into(),
-            first_states_in_lfs: (!terms.is_job && terms.access < Access::Git).then(Mutex::default),
+            protection: WriteProtection::new(checkpoints.workspace().clone(), &rights),
+            reading: ReadingRights::new(checkpoints.clone(), &rights).into(),
+            first_states_in_lfs: (!rights.is_job && rights.access < Access::Git)
+                .then(Mutex::default),
             checkpoints,
-            terms,
+            rights,
             ask,
             cancel,
             may_write: may_write.into(),
             may_lose: Arc::default(),
-            may_steer_in_git_folder: Arc::default(),
-            may_steer_in_worktree: Arc::default(),
+            may_change_in_git_folder: Arc::default(),
+            may_change_in_worktree: Arc::default(),
             asking_to_read: Arc::default(),
             declined_folders: Arc::default(),
             first_states: Mutex::default(),
@@ -106,63 +127,71 @@ impl CommandSupervisor {
         }
     }
 
-    /// What it was refused, with some of the paths for each reason.
-    pub fn refusals(&self) -> BTreeMap<Refusal, BTreeSet<PathBuf>> {
+    /// Returns why the command was blocked so far, with some of the paths for each reason.
+    pub fn refusals(&self) -> BTreeMap<SandboxRefusal, BTreeSet<PathBuf>> {
         self.refusals.locked().clone()
     }
 
-    /// The same, for telling of each only once.
-    pub fn take_refusals(&self) -> BTreeMap<Refusal, BTreeSet<PathBuf>> {
+    /// Returns and clears the refusals, so that each is reported only once.
+    pub fn take_refusals(&self) -> BTreeMap<SandboxRefusal, BTreeSet<PathBuf>> {
         std::mem::take(&mut self.refusals.locked())
     }
 
-    /// A command that never got `write` has changed only the private caches, where a later one could run what it left.
+    /// Whether the command never got `write` access. It can then have changed only the private
+    /// layer, where a later command could run what it left.
     pub fn has_only_read(&self) -> bool {
         self.may_write.get() != Some(&true)
     }
 
-    /// What was at the paths that it changed, if it has only read or its terms let it be rolled back.
+    /// Takes the earlier states of the paths that the command changed. They are collected only
+    /// while it has `read` access, or if its rights say that it may be rolled back.
     pub fn take_first_states(&self) -> Option<FirstStates> {
         take_unless_empty(&self.first_states)
     }
 
-    /// Whether it has written a mask so far. It blocks.
+    /// Whether the command has written a mask to a file so far. It blocks.
     pub fn has_written_a_mask(&self) -> bool {
         let states = self.first_states.locked().clone();
         self.checkpoints.find_written_mask(&states).is_some()
     }
 
+    /// Takes the earlier states of the paths that the command added to git-lfs's store.
     pub fn take_first_states_in_lfs(&self) -> Option<FirstStates> {
         take_unless_empty(self.first_states_in_lfs.as_ref()?)
     }
 
-    fn refuse(&self, refusal: Refusal, path: &Path) -> Halt {
+    /// Records a refusal for the report, and returns the error that the command gets.
+    fn refuse(&self, refusal: SandboxRefusal, path: &Path) -> NotPerformed {
         let mut refusals = self.refusals.locked();
         let paths = refusals.entry(refusal).or_default();
-        if paths.len() < MOST_NAMED {
+        if paths.len() < MAX_PATHS_PER_REFUSAL {
             paths.insert(path.into());
         }
         Errno::ACCESS.into()
     }
 
-    fn question(&self, answer: &Arc<OnceLock<bool>>, need: Need) -> Halt {
+    /// Returns a prompt that stores its result in `answer`. The broker shows it, and then retries
+    /// the operation.
+    fn approval_prompt(&self, answer: &Arc<OnceLock<bool>>, need: NeededApproval) -> NotPerformed {
         let (answer, ask) = (answer.clone(), self.ask.clone());
-        Halt::Question(Box::new(move || _ = answer.get_or_init(|| ask(need))))
+        NotPerformed::NeedsApproval(Box::new(move || _ = answer.get_or_init(|| ask(need))))
     }
 
-    fn question_about_reading(&self, path: &Path, subject: PathBuf) -> Halt {
+    /// Returns a prompt to read `subject`, or a refusal if the user has already declined it or too
+    /// many others.
+    fn read_prompt(&self, path: &Path, subject: PathBuf) -> NotPerformed {
         let declined = self.declined_folders.locked();
         if let Some(folder) = declined.iter().find(|folder| path.starts_with(folder)) {
-            return self.refuse(Refusal::OutsideRead, folder);
+            return self.refuse(SandboxRefusal::OutsideRead, folder);
         }
-        if declined.len() >= MOST_DECLINED_FOLDERS {
-            return self.refuse(Refusal::OutsideRead, &subject);
+        if declined.len() >= MAX_DECLINED_FOLDERS {
+            return self.refuse(SandboxRefusal::OutsideRead, &subject);
         }
         let (ask, reading, path) = (self.ask.clone(), self.reading.clone(), path.to_owned());
         let (asking, declined) = (self.asking_to_read.clone(), self.declined_folders.clone());
-        Halt::Question(Box::new(move || {
+        NotPerformed::NeedsApproval(Box::new(move || {
             let Ok(_alone) = asking.try_lock() else { return drop(asking.locked()) };
-            if ask(Need::Read { path, subject: subject.clone() }) {
+            if ask(NeededApproval::Read { path, subject: subject.clone() }) {
                 reading.grant(subject);
             } else {
                 declined.locked().push(subject);
@@ -172,41 +201,43 @@ impl CommandSupervisor {
 }
 
 impl Supervisor for CommandSupervisor {
-    fn check_read(&self, sought: &Sought<'_>) -> Result<Option<Replacement>, Halt> {
+    fn check_read(&self, sought: &FileToRead<'_>) -> Result<Option<RedactedCopy>, NotPerformed> {
         match self.reading.judge(sought) {
-            Verdict::Shown => Ok(None),
-            Verdict::Replaced(replacement, loss) => {
+            ReadVerdict::Allowed => Ok(None),
+            ReadVerdict::Replaced(replacement, loss) => {
                 if let Some(refusal) = loss {
                     self.refuse(refusal, sought.path);
                 }
                 Ok(Some(replacement))
             }
-            Verdict::Refused(refusal) => Err(self.refuse(refusal, sought.path)),
-            Verdict::Question(subject) => Err(self.question_about_reading(sought.path, subject)),
+            ReadVerdict::Refused(refusal) => Err(self.refuse(refusal, sought.path)),
+            ReadVerdict::NeedsApproval(subject) => Err(self.read_prompt(sought.path, subject)),
         }
     }
 
-    /// Anywhere else, a change that the user never sees would be a lie. Changing a file copies it to where it can be read.
+    /// Allows this only for toolchains and new programs. Anywhere else, a change that the user
+    /// never sees would mislead. Secret files are excluded, because changing a file copies it to
+    /// where it can be read.
     fn may_change_privately(&self, path: &Path) -> bool {
         let workspace = self.checkpoints.workspace();
         let region = workspace.region(path);
-        let is_toolchain = matches!(region, Region::Machine(Sort::Toolchain { .. }));
+        let is_toolchain = matches!(region, Region::Machine(PathCategory::Toolchain { .. }));
         if self.protection.is_denied(path)
-            || workspace.users_git().configs.iter().any(|config| config == path)
+            || workspace.user_git_config().configs.iter().any(|config| config == path)
         {
             return false;
         }
         match (path.symlink_metadata(), region) {
-            (_, Region::Own | Region::Machine(Sort::Settings)) => false,
-            (Ok(found), _) => {
+            (_, Region::Weir | Region::Machine(PathCategory::Settings)) => false,
+            (Ok(metadata), _) => {
                 is_toolchain
-                    && !(found.is_file() && workspace.is_secret(region, &sought_at(path, &found)))
+                    && !(metadata.is_file()
+                        && workspace.is_secret(region, &describe_file(path, &metadata)))
             }
             (Err(_), _) => {
-                let is_allowed =
-                    is_toolchain || workspace.surface().is_vacant_place_for_a_program(path);
-                if is_allowed && workspace.surface().is_expected_to_last(path) {
-                    self.refuse(Refusal::OnlyInPrivateHome, path);
+                let is_allowed = is_toolchain || workspace.surface().is_for_new_program_data(path);
+                if is_allowed && workspace.surface().is_expected_to_persist(path) {
+                    self.refuse(SandboxRefusal::OnlyInPrivateLayer, path);
                 }
                 is_allowed
             }
@@ -215,51 +246,57 @@ impl Supervisor for CommandSupervisor {
 
     fn change(
         &self,
-        operation: Operation<'_>,
+        operation: FileOperation<'_>,
         carry_out: &mut dyn FnMut() -> io::Result<()>,
-    ) -> Result<(), Halt> {
-        if let Some(collector) = self.collector_for_lfs(operation) {
-            let mut collector = collector.locked();
-            let mut terms = undo::Terms { cancel: self.cancel.clone(), ..collector.collector() };
-            return self.checkpoints.perform(operation, &mut terms, carry_out).map_err(|error| {
-                match error {
-                    NotRecorded::Failed(error) | NotRecorded::Unwritten(error) => error.into(),
-                    NotRecorded::NoRoom { .. } => Errno::NOSPC.into(),
+    ) -> Result<(), NotPerformed> {
+        if let Some(lfs_states) = self.lfs_states_for(operation) {
+            let mut lfs_states = lfs_states.locked();
+            let mut options = undo::RecordOptions {
+                cancel: self.cancel.clone(),
+                ..lfs_states.collecting_options()
+            };
+            return match self.checkpoints.perform(operation, &mut options, carry_out) {
+                Ok(()) => Ok(()),
+                Err(ChangeError::Failed(error) | ChangeError::Unrecorded(error)) => {
+                    Err(error.into())
                 }
-            });
+                Err(ChangeError::NoRoom { .. }) => Err(Errno::NOSPC.into()),
+            };
         }
         let path = self.check(operation)?;
         let may_write = self.may_write.get().copied();
-        let is_for_now = may_write != Some(true)
-            && !self.terms.is_job
-            && self.checkpoints.workspace().is_private(path);
-        if may_write != Some(true) && !is_for_now {
+        let is_provisional = may_write != Some(true)
+            && !self.rights.is_job
+            && self.checkpoints.workspace().is_in_private_layer(path);
+        if may_write != Some(true) && !is_provisional {
             return Err(match may_write {
-                _ if is_pure_cache(path) => Errno::ACCESS.into(),
-                None => self.question(&self.may_write, Need::Write(path.into())),
-                Some(_) => self.refuse(Refusal::NeedsWrite, path),
+                _ if is_optional_cache(path) => Errno::ACCESS.into(),
+                None => self.approval_prompt(&self.may_write, NeededApproval::Write(path.into())),
+                Some(_) => self.refuse(SandboxRefusal::NeedsWrite, path),
             });
         }
-        if self.terms.access == Access::Git {
-            self.checkpoints.workspace().remember_index_at(path, &self.terms.earlier_indexes);
+        if self.rights.access == Access::Git {
+            self.checkpoints.workspace().remember_index_at(path, &self.rights.earlier_indexes);
         }
         let mut first_states =
-            (is_for_now || self.terms.may_be_rolled_back).then(|| self.first_states.locked());
-        let mut terms = undo::Terms {
+            (is_provisional || self.rights.may_be_rolled_back).then(|| self.first_states.locked());
+        let mut options = undo::RecordOptions {
             may_lose: self.may_lose.get() == Some(&true),
             cancel: self.cancel.clone(),
-            ..first_states.as_deref_mut().map(FirstStates::collector).unwrap_or_default()
+            ..first_states.as_deref_mut().map(FirstStates::collecting_options).unwrap_or_default()
         };
-        match self.checkpoints.perform(operation, &mut terms, carry_out) {
+        match self.checkpoints.perform(operation, &mut options, carry_out) {
             Ok(()) => Ok(()),
-            Err(NotRecorded::Failed(error)) => Err(error.into()),
-            Err(NotRecorded::NoRoom { path, size, source }) if self.may_lose.get().is_none() => {
-                let loss = Need::Loss { path, size, why: source.to_string() };
-                Err(self.question(&self.may_lose, loss))
+            Err(ChangeError::Failed(error)) => Err(error.into()),
+            Err(ChangeError::NoRoom { path, size, source }) if self.may_lose.get().is_none() => {
+                let loss = NeededApproval::Loss { path, size, why: source.to_string() };
+                Err(self.approval_prompt(&self.may_lose, loss))
             }
-            Err(NotRecorded::NoRoom { path, .. }) => Err(self.refuse(Refusal::NoRoom, &path)),
-            Err(NotRecorded::Unwritten(error)) => {
-                self.refuse(Refusal::Unrecorded(error.to_string()), path);
+            Err(ChangeError::NoRoom { path, .. }) => {
+                Err(self.refuse(SandboxRefusal::NoRoom, &path))
+            }
+            Err(ChangeError::Unrecorded(error)) => {
+                self.refuse(SandboxRefusal::Unrecorded(error.to_string()), path);
                 Err(error.into())
             }
         }
@@ -273,19 +310,23 @@ impl Supervisor for CommandSupervisor {
         self.is_name_of(file, &name).then_some(name)
     }
 
-    fn note(&self, incident: Incident<'_>) {
+    fn report_blocked(&self, incident: BlockedAction<'_>) {
         match incident {
-            Incident::OutsideWrite(path) if is_pure_cache(path) => return,
-            Incident::OutsideWrite(path) => self.refuse(Refusal::OutsideWrite, path),
-            Incident::HostChannel(path) => self.refuse(Refusal::HostChannel, path),
-            Incident::NotYetExecutable(path) => self.refuse(Refusal::NotYetExecutable, path),
-            Incident::OnlyInHostTmp(path) => self.refuse(Refusal::OnlyInHostTmp, path),
-            Incident::InOtherLayer(path) => self.refuse(Refusal::InOtherLayer, path),
-            Incident::OtherProcess => self.refuse(Refusal::OtherProcess, "/".as_ref()),
-            Incident::Device(path) => self.refuse(Refusal::Device, path),
-            Incident::CacheWasInPlace(path) => self.refuse(Refusal::CacheWasInPlace, path),
-            Incident::UserNamespace => self.refuse(Refusal::Namespace, "/".as_ref()),
-            Incident::OverLimit(limit) => self.refuse(Refusal::OverLimit(limit), "/".as_ref()),
+            BlockedAction::OutsideWrite(path) if is_optional_cache(path) => return,
+            BlockedAction::OutsideWrite(path) => self.refuse(SandboxRefusal::OutsideWrite, path),
+            BlockedAction::HostChannel(path) => self.refuse(SandboxRefusal::HostChannel, path),
+            BlockedAction::NotYetExecutable(path) => {
+                self.refuse(SandboxRefusal::NotYetExecutable, path)
+            }
+            BlockedAction::OnlyInHostTmp(path) => self.refuse(SandboxRefusal::OnlyInHostTmp, path),
+            BlockedAction::InOtherLayer(path) => self.refuse(SandboxRefusal::InOtherLayer, path),
+            BlockedAction::OtherProcess => self.refuse(SandboxRefusal::OtherProcess, "/".as_ref()),
+            BlockedAction::Device(path) => self.refuse(SandboxRefusal::Device, path),
+            BlockedAction::CacheWasInPlace(path) => self.refuse(SandboxRefusal::SharedCache, path),
+            BlockedAction::UserNamespace => self.refuse(SandboxRefusal::Namespace, "/".as_ref()),
+            BlockedAction::OverLimit(limit) => {
+                self.refuse(SandboxRefusal::OverLimit(limit), "/".as_ref())
+            }
         };
     }
 }
@@ -294,9 +335,9 @@ fn take_unless_empty(states: &Mutex<FirstStates>) -> Option<FirstStates> {
     Some(std::mem::take(&mut *states.locked())).filter(|states| !states.is_empty())
 }
 
-fn is_pure_cache(path: &Path) -> bool {
+fn is_optional_cache(path: &Path) -> bool {
     let is_cache = |name: &OsStr| {
-        PURE_CACHES.iter().any(|cache| name.as_encoded_bytes().starts_with(cache.as_bytes()))
+        OPTIONAL_CACHES.iter().any(|cache| name.as_encoded_bytes().starts_with(cache.as_bytes()))
     };
     path.iter().any(is_cache)
 }

@@ -1,4 +1,4 @@
-//! The paths that a confined command must not change, because they decide what git or weir runs.
+//! The paths that a sandboxed command must not change, because they decide what git or weir runs.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -14,31 +14,36 @@ use crate::{
     sync::Locked,
     types::Access,
     workspace::{
-        Refusal, Terms, Workspace,
+        CommandRights, SandboxRefusal, Workspace,
         generated::has_build_folder_name,
-        git_files::STEERING_NAMES,
-        zones::{GIT, PROJECT_CONFIG, has_protected_name},
+        git_files::GIT_CONTROL_NAMES,
+        zones::{PROTECTED_CONFIG, PROTECTED_GIT, has_protected_name},
     },
 };
 
-/// Decides by the path alone, so that it needs no scan and holds for what does not exist yet.
-pub struct Protection {
+/// The write protection for one command. It decides by the path alone, so it needs no scan and also
+/// covers paths that do not exist yet.
+pub struct WriteProtection {
     workspace: Arc<Workspace>,
     may_change_git: bool,
     unwritable: Vec<PathBuf>,
-    /// Looked up at the first write, which most commands never make.
+    /// The protected paths, with the reason for each. They are looked up at the first write, which
+    /// most commands never make.
     by_path: OnceLock<io::Result<BTreeMap<PathBuf, &'static str>>>,
+    /// For each folder with a build folder's name, whether it really is one.
     build_folders: Mutex<HashMap<PathBuf, bool>>,
+    /// For each folder, the hooks and config files of the nested repositories that contain it.
     nested: Mutex<foldhash::HashMap<OsString, Arc<[PathBuf]>>>,
     began: SystemTime,
 }
 
-impl Protection {
-    pub fn new(workspace: Arc<Workspace>, terms: &Terms) -> Self {
+impl WriteProtection {
+    /// Creates the protection for a command that is about to start.
+    pub fn new(workspace: Arc<Workspace>, rights: &CommandRights) -> Self {
         Self {
             workspace,
-            may_change_git: terms.access >= Access::Git,
-            unwritable: [&terms.rules.unwritable[..], &terms.rules.unreadable].concat(),
+            may_change_git: rights.access >= Access::Git,
+            unwritable: [&rights.rules.unwritable[..], &rights.rules.unreadable].concat(),
             by_path: OnceLock::new(),
             build_folders: Mutex::default(),
             nested: Mutex::default(),
@@ -47,95 +52,100 @@ impl Protection {
         }
     }
 
-    pub fn of(&self, path: &Path) -> Option<Refusal> {
-        if self.workspace.is_private(path) {
+    /// Returns why the command may not change `path`, or `None` if it may.
+    pub fn refusal_for(&self, path: &Path) -> Option<SandboxRefusal> {
+        if self.workspace.is_in_private_layer(path) {
             return None;
         }
         let by_path = match self.by_path() {
             Ok(by_path) => by_path,
-            Err(why) => return Some(Refusal::Unrecorded(why.to_string())),
+            Err(why) => return Some(SandboxRefusal::Unrecorded(why.to_string())),
         };
-        let over_it =
+        let covering =
             by_path.iter().filter(|(protected, _)| path_within(path, protected).is_some());
-        // What no yes can lift comes first.
-        if let Some(what) =
-            over_it.map(|(_, what)| *what).min_by_key(|what| [GIT, PROJECT_CONFIG].contains(what))
-        {
-            return Some(Refusal::Protected(what));
+        // A reason that no approval can override takes precedence.
+        let can_be_approved = |what: &&str| [PROTECTED_GIT, PROTECTED_CONFIG].contains(what);
+        if let Some(what) = covering.map(|(_, what)| *what).min_by_key(can_be_approved) {
+            return Some(SandboxRefusal::Protected(what));
         }
-        if self.of_nested_repositories(path).iter().any(|file| path.starts_with(file)) {
-            return Some(Refusal::Protected(GIT));
+        if self.nested_git_files(path).iter().any(|file| path.starts_with(file)) {
+            return Some(SandboxRefusal::Protected(PROTECTED_GIT));
         }
         match self.protected_by_name(path) {
             None => None,
-            Some(named) if !self.is_git_folder(named) => Some(Refusal::Protected(PROJECT_CONFIG)),
-            Some(folder) if folder == path || steers_git(folder, path) => {
-                Some(Refusal::Protected(GIT))
+            Some(named) if !self.is_git_folder(named) => {
+                Some(SandboxRefusal::Protected(PROTECTED_CONFIG))
             }
-            Some(_) => (!self.may_change_git).then_some(Refusal::NeedsGit),
+            Some(folder) if folder == path || is_git_control_path(folder, path) => {
+                Some(SandboxRefusal::Protected(PROTECTED_GIT))
+            }
+            Some(_) => (!self.may_change_git).then_some(SandboxRefusal::NeedsGit),
         }
     }
 
-    /// The protected paths below `path`, which a link or a moved folder there would let a command choose.
-    pub fn of_what_is_below(&self, path: &Path, is_symlink: bool) -> Vec<(Refusal, PathBuf)> {
-        if self.workspace.is_private(path) {
+    /// Returns the protected paths below `path`. A link or a moved folder at `path` would let a
+    /// command choose their content.
+    pub fn refusals_below(&self, path: &Path, is_symlink: bool) -> Vec<(SandboxRefusal, PathBuf)> {
+        if self.workspace.is_in_private_layer(path) {
             return Vec::new();
         }
         let by_path = self.by_path().iter().flatten().map(|(protected, what)| (protected, *what));
-        let nested = self.of_nested_repositories(path);
+        let nested = self.nested_git_files(path);
         let mut below = Vec::new();
-        for (protected, what) in by_path.chain(nested.iter().map(|file| (file, GIT))) {
+        for (protected, what) in by_path.chain(nested.iter().map(|file| (file, PROTECTED_GIT))) {
             if path_within(protected, path).is_some() {
-                below.push((Refusal::Protected(what), protected.clone()));
+                below.push((SandboxRefusal::Protected(what), protected.clone()));
             }
         }
         if is_symlink && self.protected_by_name(path).is_some() {
-            below.push((Refusal::Protected(GIT), path.into()));
+            below.push((SandboxRefusal::Protected(PROTECTED_GIT), path.into()));
         }
         below
     }
 
+    /// Whether a deny rule matches `path`.
     pub fn is_denied(&self, path: &Path) -> bool {
         self.unwritable.iter().any(|denied| path.starts_with(denied))
     }
 
+    /// Whether `path` is or is inside a git folder.
     pub fn is_in_git_folder(&self, path: &Path) -> bool {
         path.ancestors().any(|above| self.is_git_folder(above))
     }
 
-    /// Whether it is the config of a repository, and only protected for being that.
+    /// Whether `path` is the config of a repository, and is protected for no other reason.
     pub fn is_git_config(&self, path: &Path) -> bool {
         path.ends_with("config")
             && path.with_file_name("HEAD").is_file()
             && self.is_in_git_folder(path)
-            && self.of(path) == Some(Refusal::Protected(GIT))
+            && self.refusal_for(path) == Some(SandboxRefusal::Protected(PROTECTED_GIT))
     }
 
-    /// Removing a build folder removes the repositories that were fetched into it, and that makes git run nothing new.
-    pub fn is_in_build_folder_and_so_may_go(&self, path: &Path) -> bool {
+    /// Whether a protected git path may be removed because it is in a build folder. Cleaning a
+    /// build removes the repositories that were fetched into it, which makes git run nothing new.
+    pub fn is_removable_build_output(&self, path: &Path) -> bool {
         let is_named_by_path =
             || self.by_path().iter().flatten().any(|(protected, _)| path.starts_with(protected));
-        self.of(path) == Some(Refusal::Protected(GIT))
+        self.refusal_for(path) == Some(SandboxRefusal::Protected(PROTECTED_GIT))
             && self.is_in_build_folder(path)
             && !is_named_by_path()
     }
 
-    /// The hooks and config of the repositories that hold `path` within the workspace.
-    fn of_nested_repositories(&self, path: &Path) -> Arc<[PathBuf]> {
+    /// Returns the hooks and config files of the nested repositories that contain `path`.
+    fn nested_git_files(&self, path: &Path) -> Arc<[PathBuf]> {
         let Some(folder) = path.parent() else { return Arc::default() };
         if let Some(known) = self.nested.locked().get(folder.as_os_str()) {
             return known.clone();
         }
         let mut files = Arc::default();
-        if folder.parent().is_some_and(|above| self.workspace.is_writable_place(above)) {
-            files = self.of_nested_repositories(folder);
-            // One that the command is fetching is not the user's, and has yet to get its config.
-            let born = folder
-                .join(".git")
-                .symlink_metadata()
-                .and_then(|found| found.created().or(found.modified()));
-            if born.is_ok_and(|born| born < self.began) {
-                let own = self.workspace.git_files_of(folder).of(folder).unwrap_or_default();
+        if folder.parent().is_some_and(|above| self.workspace.is_in_writable_root(above)) {
+            files = self.nested_git_files(folder);
+            // A repository that the command is fetching is not the user's, and still needs its
+            // config written.
+            let dot_git = folder.join(".git").symlink_metadata();
+            let created = dot_git.and_then(|metadata| metadata.created().or(metadata.modified()));
+            if created.is_ok_and(|created| created < self.began) {
+                let own = self.workspace.git_files_of(folder).paths(folder).unwrap_or_default();
                 files = files.iter().cloned().chain(own).collect();
             }
         }
@@ -143,32 +153,32 @@ impl Protection {
         files
     }
 
-    /// Packages and builds bring their own repositories and agent configs, which nobody's tools read.
+    /// Whether `path` is in an ignored build folder. Packages and builds bring their own
+    /// repositories and agent configs, which the user's tools do not read.
     fn is_in_build_folder(&self, path: &Path) -> bool {
         let Some(root) = self.workspace.root_of(path) else { return false };
         let is_build_folder = |folder: &Path| {
             let repositories = &self.workspace.repositories;
             *self.build_folders.locked().entry(folder.into()).or_insert_with(|| {
-                repositories.leaves_out(folder, true)
+                repositories.ignores(folder, true)
                     || folder.ends_with("node_modules") && !repositories.tracks(folder)
             })
         };
+        let has_build_name = |folder: &&Path| folder.file_name().is_some_and(has_build_folder_name);
         let folders = path.ancestors().skip(1).take_while(|folder| *folder != root);
-        folders
-            .filter(|folder| folder.file_name().is_some_and(has_build_folder_name))
-            .any(is_build_folder)
+        folders.filter(has_build_name).any(is_build_folder)
     }
 
     fn by_path(&self) -> &io::Result<BTreeMap<PathBuf, &'static str>> {
         self.by_path.get_or_init(|| self.workspace.protected_paths(&self.unwritable))
     }
 
-    /// The outermost `.git`, `.weir` or `.mcp.json` that is or holds `path`.
+    /// Returns the outermost `.git`, `.weir` or `.mcp.json` that is or contains `path`.
     fn protected_by_name<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        // Few paths have a hidden name in them, and for the rest nothing need be taken apart.
+        // Few paths contain a hidden name, and the rest need not be split into components.
         let has_hidden_name =
             path.as_os_str().as_encoded_bytes().windows(2).any(|pair| pair == b"/.");
-        if !has_hidden_name && self.workspace.git_folders_elsewhere().is_empty() {
+        if !has_hidden_name && self.workspace.external_git_folders().is_empty() {
             return None;
         }
         let root = self.workspace.root_of(path);
@@ -179,7 +189,7 @@ impl Protection {
             within_root.filter(|above| above.file_name().is_some_and(has_protected_name)).last();
         let named = named.filter(|named| !self.is_in_build_folder(named));
         named.or_else(|| {
-            let elsewhere = self.workspace.git_folders_elsewhere();
+            let elsewhere = self.workspace.external_git_folders();
             let folder =
                 path.ancestors().find(|above| elsewhere.iter().any(|known| known == above))?;
             // A linked worktree can be kept inside its own repository's git folder.
@@ -189,12 +199,13 @@ impl Protection {
 
     fn is_git_folder(&self, folder: &Path) -> bool {
         folder.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git"))
-            || self.workspace.git_folders_elsewhere().iter().any(|known| known == folder)
+            || self.workspace.external_git_folders().iter().any(|known| known == folder)
     }
 }
 
-/// Whether `path` is or could become a hook or a config of this git folder, or of a submodule's or worktree's in it.
-fn steers_git(git_folder: &Path, path: &Path) -> bool {
+/// Whether `path` is or could become a hook or a config file of this git folder, or of a submodule
+/// or worktree in it.
+fn is_git_control_path(git_folder: &Path, path: &Path) -> bool {
     let is_repository =
         |folder: &Path| folder.join("config").is_file() || folder.join("commondir").is_file();
     let mut folder = git_folder.to_owned();
@@ -203,10 +214,10 @@ fn steers_git(git_folder: &Path, path: &Path) -> bool {
         let is = |word: &str| name.eq_ignore_ascii_case(word);
         folder.push(name);
         // A submodule may itself be called `config`.
-        if STEERING_NAMES.into_iter().any(is) && (is_in_repository || !is_repository(&folder)) {
+        if GIT_CONTROL_NAMES.into_iter().any(is) && (is_in_repository || !is_repository(&folder)) {
             return true;
         }
-        // So may a branch, but git takes nothing under `refs` for a repository.
+        // A branch may be called `config` too, but git treats nothing under `refs` as a repository.
         if is_in_repository && !is("modules") && !is("worktrees") {
             return false;
         }

@@ -1,4 +1,5 @@
-//! What one confined command may read. What it may not is refused, and never made to seem absent.
+//! Deciding what one sandboxed command may read. A blocked read fails with an error, and the file
+//! is never made to seem absent.
 
 use std::{
     collections::HashSet,
@@ -9,42 +10,47 @@ use std::{
 };
 
 use crate::{
-    sandbox::{Replacement, SettingsCopy, Sort, Sought, path_within},
+    sandbox::{FileToRead, PathCategory, RedactedCopy, SettingsCopy, path_within},
     sync::Locked,
     text::mask,
     types::Access,
     workspace::{
-        Checkpoints, Refusal, Terms, Workspace, denied_objects::DeniedObjects, git_files::UsersGit,
-        read::open_regular, secret_links::NAME_OF_LINK, secrets::has_secret_name, zones::Region,
+        Checkpoints, CommandRights, SandboxRefusal, Workspace, denied_objects::DeniedObjects,
+        git_files::UserGitConfig, read::open_regular, secret_links::DOTENV_NAME,
+        secrets::has_secret_name, zones::Region,
     },
 };
 
-/// One of these at the top of a folder shows that the folder is one project.
-const SIGNS_OF_A_PROJECT: [&str; 6] =
+/// A folder that contains one of these is the top of a project.
+const PROJECT_MARKERS: [&str; 6] =
     [".git", "Cargo.toml", "go.mod", "package.json", "pom.xml", "pyproject.toml"];
-const LARGEST_FILE_OF_VALUES: u64 = 16 << 20;
+const MAX_MASKED_BYTES: u64 = 16 << 20;
 
-pub enum Verdict {
-    Shown,
-    /// With why the command is not given the file itself, if anything is missing from the copy.
-    Replaced(Replacement, Option<Refusal>),
-    Refused(Refusal),
-    /// The user could allow it, for this file or folder.
-    Question(PathBuf),
+/// What happens when a command tries to read a file or list a folder.
+pub enum ReadVerdict {
+    Allowed,
+    /// The command gets a copy. If anything is missing from the copy, the refusal says why.
+    Replaced(RedactedCopy, Option<SandboxRefusal>),
+    Refused(SandboxRefusal),
+    /// The user must approve reading this file or folder, which is or contains the path.
+    NeedsApproval(PathBuf),
 }
 
+/// What one command may read, including what the user has approved while it runs.
 pub struct ReadingRights {
     checkpoints: Arc<Checkpoints>,
     denied: Vec<PathBuf>,
     granted: Mutex<Vec<PathBuf>>,
-    users_git: Arc<UsersGit>,
+    user_git: Arc<UserGitConfig>,
     denied_objects: OnceLock<DeniedObjects>,
     may_change_git: bool,
     links: Mutex<SecretLinks>,
+    /// The secret files that the command was allowed to read, whose values are already masked.
     revealed: Mutex<HashSet<PathBuf>>,
 }
 
-/// What the links with a secret name lead to, in the folders that the command has read files in.
+/// The folders in which the command has read files, and the targets of the links with a secret name
+/// in them.
 #[derive(Default)]
 struct SecretLinks {
     folders: foldhash::HashSet<OsString>,
@@ -52,32 +58,35 @@ struct SecretLinks {
 }
 
 impl ReadingRights {
-    pub fn new(checkpoints: Arc<Checkpoints>, terms: &Terms) -> Self {
-        checkpoints.workspace().forget_search_for_secret_links();
+    /// Creates the reading rights for a command that is about to start.
+    pub fn new(checkpoints: Arc<Checkpoints>, rights: &CommandRights) -> Self {
+        checkpoints.workspace().forget_secret_link_search();
         Self {
-            users_git: checkpoints.workspace().users_git(),
+            user_git: checkpoints.workspace().user_git_config(),
             checkpoints,
-            denied: terms.rules.unreadable.clone(),
-            granted: Mutex::new(terms.rules.named.clone()),
+            denied: rights.rules.unreadable.clone(),
+            granted: Mutex::new(rights.rules.readable.clone()),
             denied_objects: OnceLock::new(),
-            may_change_git: terms.access >= Access::Git,
+            may_change_git: rights.access >= Access::Git,
             links: Mutex::default(),
             revealed: Mutex::default(),
         }
     }
 
+    /// Lets the command read a file or folder that the user has approved.
     pub fn grant(&self, path: PathBuf) {
         self.granted.locked().push(path);
     }
 
-    pub fn judge(&self, sought: &Sought<'_>) -> Verdict {
-        let (workspace, path) = (self.checkpoints.workspace(), sought.path);
-        let region = workspace.region(path);
-        if region == Region::Own {
-            return Verdict::Refused(Refusal::Own);
+    /// Decides whether the command may read a file or list a folder.
+    pub fn judge(&self, sought: &FileToRead<'_>) -> ReadVerdict {
+        let path = sought.path;
+        let region = self.checkpoints.workspace().region(path);
+        if region == Region::Weir {
+            return ReadVerdict::Refused(SandboxRefusal::WeirFiles);
         }
         if self.denied.iter().any(|denied| path_within(path, denied).is_some()) {
-            return Verdict::Refused(Refusal::Denied);
+            return ReadVerdict::Refused(SandboxRefusal::Denied);
         }
         if !sought.is_folder()
             && let Some(verdict) = self.judge_git_object(path)
@@ -87,11 +96,11 @@ impl ReadingRights {
         if let Region::Machine(sort) = region {
             return self.judge_outside(sort, sought);
         }
-        self.unless_secret(region, sought)
+        self.allow_unless_secret(region, sought)
     }
 
-    /// There is no verdict on a file that holds no version of a denied one.
-    fn judge_git_object(&self, path: &Path) -> Option<Verdict> {
+    /// Decides on a git object or pack. Returns `None` if it contains no version of a denied file.
+    fn judge_git_object(&self, path: &Path) -> Option<ReadVerdict> {
         if self.denied.is_empty() {
             return None;
         }
@@ -101,85 +110,92 @@ impl ReadingRights {
         objects.judge(workspace, path)
     }
 
-    /// A pack's index is what shows where the denied objects are in it, so no command may change that.
-    pub fn is_index_of_a_censored_pack(&self, path: &Path) -> bool {
-        let pack = path
-            .as_os_str()
-            .as_encoded_bytes()
-            .ends_with(b".idx")
-            .then(|| path.with_extension("pack"));
-        pack.is_some_and(|pack| {
-            pack.is_file() && path.is_file() && self.judge_git_object(&pack).is_some()
-        })
+    /// Whether `path` is the index of a pack with denied objects. It shows where those objects are,
+    /// so no command may change it.
+    pub fn is_censored_pack_index(&self, path: &Path) -> bool {
+        if !path.as_os_str().as_encoded_bytes().ends_with(b".idx") {
+            return false;
+        }
+        let pack = path.with_extension("pack");
+        pack.is_file() && path.is_file() && self.judge_git_object(&pack).is_some()
     }
 
-    fn judge_outside(&self, sort: Sort, sought: &Sought<'_>) -> Verdict {
-        let (workspace, path) = (self.checkpoints.workspace(), sought.path);
-        let is_git_config = self.users_git.configs.iter().any(|config| config == path);
-        if (is_git_config || sort == Sort::Settings) && !sought.is_folder() {
-            if self.reveals(sought) {
-                return Verdict::Shown;
+    fn judge_outside(&self, sort: PathCategory, sought: &FileToRead<'_>) -> ReadVerdict {
+        let workspace = self.checkpoints.workspace();
+        let path = sought.path;
+        let is_git_config = self.user_git.configs.iter().any(|config| config == path);
+        if (is_git_config || sort == PathCategory::Settings) && !sought.is_folder() {
+            if self.reveal_if_granted(sought) {
+                return ReadVerdict::Allowed;
             }
-            // A link from the user's dotfiles may give the file another name than the one that tells its form.
+            // If the file is linked from the user's dotfiles, its real name may not show its
+            // format.
             let usual_name = workspace.surface().usual_name_of(path);
-            return match workspace.copies_of_settings.of(usual_name, is_git_config) {
-                Some(SettingsCopy { text, has_lost_something, .. }) => Verdict::Replaced(
-                    Replacement::Text(text),
-                    has_lost_something.then_some(Refusal::LessCredentials),
-                ),
-                None => Verdict::Refused(Refusal::Secret),
+            return match workspace.settings_copies.get(usual_name, is_git_config) {
+                Some(SettingsCopy { text, is_redacted: has_lost_something, .. }) => {
+                    ReadVerdict::Replaced(
+                        RedactedCopy::Text(text),
+                        has_lost_something.then_some(SandboxRefusal::WithoutCredentials),
+                    )
+                }
+                None => ReadVerdict::Refused(SandboxRefusal::Secret),
             };
         }
-        let holds_it = |place: &PathBuf| path_within(path, place).is_some();
-        let as_software = Region::Machine(Sort::Software);
+        let contains_path = |place: &PathBuf| path_within(path, place).is_some();
+        let as_software = Region::Machine(PathCategory::Software);
         match sort {
-            Sort::Credentials | Sort::Unknown if self.users_git.named.iter().any(holds_it) => {
-                self.unless_secret(as_software, sought)
+            PathCategory::Credentials | PathCategory::Unknown
+                if self.user_git.referenced.iter().any(contains_path) =>
+            {
+                self.allow_unless_secret(as_software, sought)
             }
-            Sort::Credentials if self.reveals(sought) => Verdict::Shown,
-            Sort::Credentials => Verdict::Refused(Refusal::Secret),
-            Sort::Unknown if self.granted.locked().iter().any(holds_it) => {
-                self.unless_secret(Region::Given, sought)
+            PathCategory::Credentials if self.reveal_if_granted(sought) => ReadVerdict::Allowed,
+            PathCategory::Credentials => ReadVerdict::Refused(SandboxRefusal::Secret),
+            PathCategory::Unknown if self.granted.locked().iter().any(contains_path) => {
+                self.allow_unless_secret(Region::Granted, sought)
             }
-            Sort::Unknown if workspace.surface().recognise(path) => {
-                self.unless_secret(as_software, sought)
+            PathCategory::Unknown if workspace.surface().register_toolchain(path) => {
+                self.allow_unless_secret(as_software, sought)
             }
-            Sort::Unknown if sought.is_folder() => self.judge_unknown_folder(path),
-            Sort::Unknown if has_secret_name(path.file_name().unwrap_or_default()) => {
-                self.refuse_unless_revealed(sought)
+            PathCategory::Unknown if sought.is_folder() => self.judge_unknown_folder(path),
+            PathCategory::Unknown if has_secret_name(path.file_name().unwrap_or_default()) => {
+                self.refuse_unless_granted(sought)
             }
-            Sort::Unknown => Verdict::Question(subject_of_question(workspace, path, false)),
-            _ => self.unless_secret(Region::Machine(sort), sought),
+            PathCategory::Unknown => {
+                ReadVerdict::NeedsApproval(approval_scope(workspace, path, false))
+            }
+            _ => self.allow_unless_secret(Region::Machine(sort), sought),
         }
     }
 
-    /// Tools list each folder above a project. A yes to one of those would be a yes to all that the user has.
-    fn judge_unknown_folder(&self, path: &Path) -> Verdict {
+    /// Decides on listing a folder outside the workspace. Tools list each folder above a project,
+    /// and approving one of those would expose all of the user's files, so weir never asks about
+    /// them.
+    fn judge_unknown_folder(&self, path: &Path) -> ReadVerdict {
         let workspace = self.checkpoints.workspace();
         let home = workspace.surface().home();
         if path.parent().is_none() || path == Path::new("/home") {
-            Verdict::Shown
+            ReadVerdict::Allowed
         } else if home.is_shared_by_programs(path) || workspace.root().starts_with(path) {
-            Verdict::Refused(Refusal::Listing)
+            ReadVerdict::Refused(SandboxRefusal::BroadListing)
         } else {
-            Verdict::Question(subject_of_question(workspace, path, true))
+            ReadVerdict::NeedsApproval(approval_scope(workspace, path, true))
         }
     }
 
-    fn unless_secret(&self, region: Region, sought: &Sought<'_>) -> Verdict {
+    fn allow_unless_secret(&self, region: Region, sought: &FileToRead<'_>) -> ReadVerdict {
         if sought.is_folder() {
-            return Verdict::Shown;
+            return ReadVerdict::Allowed;
         }
         let workspace = self.checkpoints.workspace();
         if let Some(copy) = workspace.git_config_without_credentials(sought.path)
-            && !self.reveals(sought)
+            && !self.reveal_if_granted(sought)
         {
-            // git writes its config anew from what it has read, so one that may do that needs the real one.
+            // git rewrites its config from what it has read, so a command that may do that needs
+            // the real file.
             if !self.may_change_git {
-                return Verdict::Replaced(
-                    Replacement::Text(copy.text),
-                    Some(Refusal::LessCredentials),
-                );
+                let text = RedactedCopy::Text(copy.text);
+                return ReadVerdict::Replaced(text, Some(SandboxRefusal::WithoutCredentials));
             }
             for value in copy.credentials {
                 mask::remember("git-config", &value);
@@ -187,51 +203,59 @@ impl ReadingRights {
         }
         let is_behind_link =
             !matches!(region, Region::Machine(_)) && self.is_behind_secret_link(sought.path);
-        let as_linked = Sought { name_as_asked: Some(NAME_OF_LINK.as_ref()), ..*sought };
+        let as_linked = FileToRead { requested_name: Some(DOTENV_NAME.as_ref()), ..*sought };
         let judged = if is_behind_link { &as_linked } else { sought };
         if !workspace.is_secret(region, judged)
-            || self.checkpoints.is_secret_only_by_own_doing(region, judged)
+            || self.checkpoints.is_secret_only_through_agent(region, judged)
         {
-            return Verdict::Shown;
+            return ReadVerdict::Allowed;
         }
-        self.refuse_unless_revealed(sought)
+        self.refuse_unless_granted(sought)
     }
 
     fn is_behind_secret_link(&self, path: &Path) -> bool {
-        self.look_for_secret_links_around(path);
+        self.find_secret_links_near(path);
         self.links.locked().files.iter().any(|file| file == path)
     }
 
-    /// `path` is about to go, and may be a link that is all that shows a file to be secret.
-    pub fn note_secret_links_before_a_change(&self, path: &Path) {
-        self.look_for_secret_links_around(path);
-        let file = self.checkpoints.workspace().file_behind_secret_link(path);
+    /// Remembers the secret links at and around `path` before it is removed or replaced. Such a
+    /// link may be the only sign that a file is secret.
+    pub fn remember_secret_links(&self, path: &Path) {
+        self.find_secret_links_near(path);
+        let file = self.checkpoints.workspace().secret_link_target(path);
         self.links.locked().files.extend(file);
     }
 
-    fn look_for_secret_links_around(&self, path: &Path) {
+    fn find_secret_links_near(&self, path: &Path) {
         let workspace = self.checkpoints.workspace();
         let mut links = self.links.locked();
         for folder in [workspace.root(), workspace.start(), path.parent().unwrap_or(path)] {
             if !links.folders.contains(folder.as_os_str()) {
                 links.folders.insert(folder.into());
-                links.files.extend(workspace.files_behind_secret_links_in(folder));
+                links.files.extend(workspace.secret_link_targets_in(folder));
             }
         }
     }
 
-    fn refuse_unless_revealed(&self, sought: &Sought<'_>) -> Verdict {
-        if self.reveals(sought) { Verdict::Shown } else { Verdict::Refused(Refusal::Secret) }
+    fn refuse_unless_granted(&self, sought: &FileToRead<'_>) -> ReadVerdict {
+        if self.reveal_if_granted(sought) {
+            ReadVerdict::Allowed
+        } else {
+            ReadVerdict::Refused(SandboxRefusal::Secret)
+        }
     }
 
-    /// Whether the user has named this very file, or the store of credentials that it is in. Its values are masked then.
-    fn reveals(&self, sought: &Sought<'_>) -> bool {
-        let (surface, path) = (self.checkpoints.workspace().surface(), sought.path);
-        let names_it = |granted: &PathBuf| {
+    /// Returns whether the user has granted this exact file, or the credential store that contains
+    /// it. If so, it masks the file's values from now on.
+    fn reveal_if_granted(&self, sought: &FileToRead<'_>) -> bool {
+        let surface = self.checkpoints.workspace().surface();
+        let path = sought.path;
+        let is_granted_by = |granted: &PathBuf| {
             granted == path
-                || path.starts_with(granted) && surface.sort_of(granted) == Sort::Credentials
+                || path.starts_with(granted)
+                    && surface.category_of(granted) == PathCategory::Credentials
         };
-        let is_revealed = self.granted.locked().iter().any(names_it);
+        let is_revealed = self.granted.locked().iter().any(is_granted_by);
         if is_revealed && !sought.is_folder() && self.revealed.locked().insert(path.into()) {
             mask_values_in(path);
         }
@@ -239,17 +263,18 @@ impl ReadingRights {
     }
 }
 
-/// For a secret file that commands may read.
+/// Masks the values in a secret file from now on, because commands may read it.
 pub fn mask_values_in(path: &Path) {
     let mut content = Vec::new();
     if let Ok(file) = open_regular(path) {
-        drop(file.take(LARGEST_FILE_OF_VALUES).read_to_end(&mut content));
+        drop(file.take(MAX_MASKED_BYTES).read_to_end(&mut content));
     }
     mask::remember_file(&path.file_name().unwrap_or_default().to_string_lossy(), &content);
 }
 
-/// The narrowest thing that is of use to ask for: the project that holds `path`, or its folder, or else only itself.
-pub fn subject_of_question(workspace: &Workspace, path: &Path, is_folder: bool) -> PathBuf {
+/// Returns the narrowest useful thing to ask approval for: the project that contains `path`, or
+/// else its folder, or else only `path` itself.
+pub fn approval_scope(workspace: &Workspace, path: &Path, is_folder: bool) -> PathBuf {
     let home = workspace.surface().home();
     let is_narrow = |folder: &&Path| {
         !home.is_shared_by_programs(folder) && !workspace.root().starts_with(folder)
@@ -258,6 +283,6 @@ pub fn subject_of_question(workspace: &Workspace, path: &Path, is_folder: bool) 
         path.ancestors().skip(usize::from(!is_folder)).take_while(is_narrow).peekable();
     let nearest = folders.peek().copied();
     let project =
-        folders.find(|folder| SIGNS_OF_A_PROJECT.iter().any(|sign| folder.join(sign).exists()));
+        folders.find(|folder| PROJECT_MARKERS.iter().any(|sign| folder.join(sign).exists()));
     project.or(nearest).unwrap_or(path).into()
 }

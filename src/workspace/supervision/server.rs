@@ -1,4 +1,5 @@
-//! What a confined MCP server may read and change, where a broker stands in for its mounts. Nobody is asked.
+//! Deciding what a sandboxed MCP server may read and change, on systems where a file broker
+//! enforces its view in place of mounts.
 
 use std::{
     io,
@@ -9,48 +10,56 @@ use std::{
 use rustix::io::Errno;
 
 use crate::{
-    sandbox::{Guard, Halt, Incident, Operation, Replacement, Sort, Sought, Supervisor, View},
+    sandbox::{
+        BlockedAction, FileOperation, FileToRead, NotPerformed, PathCategory, PathRestriction,
+        RedactedCopy, SandboxView, Supervisor,
+    },
     workspace::{
         Workspace,
-        zones::{Region, sought_at},
+        zones::{Region, describe_file},
     },
 };
 
+/// The [`Supervisor`] of a sandboxed MCP server. It enforces a fixed [`SandboxView`], and never
+/// asks for approval.
 pub struct ServerSupervisor {
     workspace: Arc<Workspace>,
-    view: View,
+    view: SandboxView,
 }
 
 impl ServerSupervisor {
-    pub fn new(workspace: Arc<Workspace>, view: View) -> Self {
+    /// Creates a supervisor that enforces `view`.
+    pub fn new(workspace: Arc<Workspace>, view: SandboxView) -> Self {
         Self { workspace, view }
     }
 
     fn is_in_own_layer(&self, path: &Path) -> bool {
-        self.workspace.region(path) == Region::Own && !self.view.shows(path)
+        self.workspace.region(path) == Region::Weir && !self.view.is_visible(path)
     }
 
     fn may_change(&self, path: &Path) -> bool {
-        // The broker lets no path of weir's state through but those of the server's own mirror.
+        // The only paths of weir's state that the broker passes on are in the server's own private
+        // layer.
         self.is_in_own_layer(path)
-            || self.view.may_change(path) && !self.view.is_guarded_at_or_around(path)
+            || self.view.may_change(path) && !self.view.overlaps_restriction(path)
     }
 }
 
 impl Supervisor for ServerSupervisor {
-    fn check_read(&self, sought: &Sought<'_>) -> Result<Option<Replacement>, Halt> {
-        let (workspace, path) = (&self.workspace, sought.path);
-        if self.view.guard_over(path) == Some(Guard::Hide) {
+    fn check_read(&self, sought: &FileToRead<'_>) -> Result<Option<RedactedCopy>, NotPerformed> {
+        let Self { workspace, view } = self;
+        let path = sought.path;
+        if view.restriction_on(path) == Some(PathRestriction::Hide) {
             return Err(Errno::ACCESS.into());
         }
-        match workspace.surface().sort_of(path) {
-            Sort::Credentials => Err(Errno::ACCESS.into()),
-            _ if self.view.shows(path) || path.parent().is_none() => Ok(None),
-            Sort::Unknown => Err(Errno::ACCESS.into()),
-            Sort::Settings => {
+        match workspace.surface().category_of(path) {
+            PathCategory::Credentials => Err(Errno::ACCESS.into()),
+            _ if view.is_visible(path) || path.parent().is_none() => Ok(None),
+            PathCategory::Unknown => Err(Errno::ACCESS.into()),
+            PathCategory::Settings => {
                 let copy =
-                    workspace.copies_of_settings.of(workspace.surface().usual_name_of(path), false);
-                Ok(Some(Replacement::Text(copy.ok_or(Errno::ACCESS)?.text)))
+                    workspace.settings_copies.get(workspace.surface().usual_name_of(path), false);
+                Ok(Some(RedactedCopy::Text(copy.ok_or(Errno::ACCESS)?.text)))
             }
             sort if !sought.is_folder() && workspace.is_secret(Region::Machine(sort), sought) => {
                 Err(Errno::ACCESS.into())
@@ -60,33 +69,33 @@ impl Supervisor for ServerSupervisor {
     }
 
     fn may_change_privately(&self, path: &Path) -> bool {
-        matches!(self.workspace.surface().sort_of(path), Sort::Toolchain { .. })
-            && path
-                .metadata()
-                .is_ok_and(|found| matches!(self.check_read(&sought_at(path, &found)), Ok(None)))
+        let is_readable =
+            |metadata| matches!(self.check_read(&describe_file(path, &metadata)), Ok(None));
+        matches!(self.workspace.surface().category_of(path), PathCategory::Toolchain { .. })
+            && path.metadata().is_ok_and(is_readable)
     }
 
     fn change(
         &self,
-        operation: Operation<'_>,
+        operation: FileOperation<'_>,
         carry_out: &mut dyn FnMut() -> io::Result<()>,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), NotPerformed> {
         let is_allowed = match operation {
-            Operation::Move { from, to, .. } | Operation::Link { from, to } => {
+            FileOperation::Move { from, to, .. } | FileOperation::Link { from, to } => {
                 self.may_change(from) && self.may_change(to)
             }
-            // It may make and change a folder above a guarded path, but not put another in its place.
-            Operation::Create(path) | Operation::ChangeAttributes(path)
+            // The server may create or change a folder above a guarded path, but not replace it.
+            FileOperation::Create(path) | FileOperation::ChangeAttributes(path)
                 if self.view.may_change(path) =>
             {
-                self.view.guard_over(path).is_none()
+                self.view.restriction_on(path).is_none()
             }
-            Operation::Create(path)
-            | Operation::ChangeAttributes(path)
-            | Operation::CreateSymlink(path)
-            | Operation::Write(path)
-            | Operation::NameOpenFile(path)
-            | Operation::Remove(path) => self.may_change(path),
+            FileOperation::Create(path)
+            | FileOperation::ChangeAttributes(path)
+            | FileOperation::CreateSymlink(path)
+            | FileOperation::Write(path)
+            | FileOperation::NameOpenFile(path)
+            | FileOperation::Remove(path) => self.may_change(path),
         };
         if is_allowed { Ok(carry_out()?) } else { Err(Errno::ACCESS.into()) }
     }
@@ -95,5 +104,5 @@ impl Supervisor for ServerSupervisor {
         self.is_name_of(file, last_path).then(|| last_path.into())
     }
 
-    fn note(&self, _: Incident<'_>) {}
+    fn report_blocked(&self, _: BlockedAction<'_>) {}
 }

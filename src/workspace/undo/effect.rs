@@ -1,4 +1,5 @@
-//! What a record comes to: for each path, its state before the first change and after the last.
+//! Reducing a record to its net effect: for each path, its state before the first change and after
+//! the last.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,123 +10,145 @@ use std::{
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    comparison::{Objects, Snapshot},
+    comparison::{ObjectStore, TreeSnapshot},
     git_folder::is_added_object,
-    record::{By, Line, Links, Record},
-    state::{Difference, Differences, State},
+    record::{ChangedBy, HardLinks, UndoLine, UndoRecord},
+    state::{PathDifference, PathDifferences, PathState},
 };
 use crate::workspace::Workspace;
 
+/// The net effect of a record.
+///
+/// It is built by replaying the record's lines, and is the input to the receipt, `/diff` and an
+/// undo plan. Besides the differences, it says which paths someone else changed too, since those
+/// are conflicts.
 #[derive(Debug, Default)]
-pub struct Effect {
-    pub differences: Differences,
-    /// Files that were looked at and are as they were. They may be other names of one that was removed.
-    pub unchanged: Differences,
-    /// Paths that someone else has changed as well, or may have.
+pub struct NetEffect {
+    pub differences: PathDifferences,
+    /// The paths that were recorded but are as they were. They may be hard links to a file that was
+    /// removed.
+    pub unchanged: PathDifferences,
+    /// The paths that someone else has changed too, or may have.
     pub shared: BTreeSet<PathBuf>,
-    /// For those that someone else changed between two of the record's changes, what they had left there.
-    pub others_versions: BTreeMap<PathBuf, Option<State>>,
-    /// Paths whose change weir did not live to see end. Their `after` is only the last that is known.
+    /// For each path that someone else changed between two of the record's changes, what they left
+    /// there.
+    pub others_versions: BTreeMap<PathBuf, Option<PathState>>,
+    /// The paths whose change has no recorded end, because weir was killed. Their `after` is only
+    /// the last known state.
     pub unended: HashSet<PathBuf>,
-    /// Whether a comparison found any of it.
+    /// Whether a comparison found any of the changes.
     pub has_comparison: bool,
+    /// The numbers of the contents that there was no room to save.
     pub lost_contents: HashSet<u64>,
     pub generated_folders: Vec<PathBuf>,
-    pub beyond: BTreeSet<String>,
-    /// Files that were changed where nothing was recorded, as the user would write them.
-    pub unheld: BTreeSet<String>,
-    pub linked: BTreeMap<PathBuf, Links>,
+    /// Descriptions of what the turn did that undo cannot revert.
+    pub irreversible: BTreeSet<String>,
+    /// The files that were changed without being recorded, as the user would write them. Only
+    /// records of version 1 have any.
+    pub unrecorded: BTreeSet<String>,
+    /// The files that were written in place through their hard links.
+    pub linked: BTreeMap<PathBuf, HardLinks>,
 }
 
-/// What someone else did to files between two of the record's changes. It follows each file, whatever its name.
+/// What someone else did to files between two of the record's changes. It tracks each file across
+/// renames.
 #[derive(Default)]
 struct OthersEdits {
-    /// The contents that the record found, and did not make.
+    /// The contents that existed before the record touched them.
     found_contents: HashSet<u64>,
     replaced_contents: HashSet<u64>,
-    /// For a file that the record had only moved when someone else wrote it, what they made of it.
-    successors: HashMap<u64, State>,
-    /// Files that both have written.
+    /// For each content that the record had only moved when someone else wrote the file, the state
+    /// that they left.
+    successors: HashMap<u64, PathState>,
+    /// The files that both the record and someone else have written.
     shared_inodes: HashSet<u64>,
 }
 
-impl Effect {
-    /// `look_now` takes a snapshot of the same folders, for a comparison that never ended.
+impl NetEffect {
+    /// Replays `record`. For a comparison that never ended, `snapshot_now` takes a snapshot of the
+    /// same folders.
     pub fn of(
-        record: &Record,
+        record: &UndoRecord,
         workspace: &Workspace,
-        objects: &Objects,
-        mut look_now: impl FnMut(&Snapshot) -> io::Result<Snapshot>,
+        objects: &ObjectStore,
+        mut snapshot_now: impl FnMut(&TreeSnapshot) -> io::Result<TreeSnapshot>,
     ) -> io::Result<Self> {
         let mut effect = Self::default();
         let mut others = OthersEdits::default();
         for (index, line) in record.lines.iter().enumerate() {
             match line {
-                Line::Was { path, state } => {
-                    effect.step_from(&path.0, state, &mut others);
+                UndoLine::Was { path, state } => {
+                    effect.add_state_before(&path.0, state, &mut others);
                     effect.unended.insert(path.0.clone());
                 }
-                Line::Now { path, state } => {
+                UndoLine::Now { path, state } => {
                     effect.unended.remove(&path.0);
                     if let Some(difference) = effect.differences.get_mut(&path.0) {
                         difference.after = state.clone();
                     }
                 }
-                Line::Before { snapshot } => {
+                UndoLine::Before { snapshot } => {
                     let (end, by) = match end_of_comparison(&record.lines[index + 1..]) {
                         Some((end, by)) => (end.clone(), by),
-                        None => (look_now(snapshot)?, By::Anyone),
+                        None => (snapshot_now(snapshot)?, ChangedBy::Anyone),
                     };
-                    effect.add_compared(snapshot.to(&end, objects)?, by, &mut others);
+                    effect.add_compared(snapshot.differences_to(&end, objects)?, by, &mut others);
                 }
-                Line::Shared { path } => {
+                UndoLine::Shared { path } => {
                     effect.shared.insert(path.0.clone());
                     let file = effect.differences.get(&path.0);
                     others.shared_inodes.extend(file.and_then(|file| inode_of(&file.after)));
                 }
-                Line::Replaced { content } => _ = others.replaced_contents.insert(*content),
-                Line::Lost { content, .. } => _ = effect.lost_contents.insert(*content),
-                Line::Generated { folder } => effect.generated_folders.push(folder.0.clone()),
-                Line::Beyond { what } => _ = effect.beyond.insert(what.clone()),
-                Line::Unheld { path } => _ = effect.unheld.insert(path.clone()),
-                Line::Linked { path, links } => {
+                UndoLine::Replaced { content } => _ = others.replaced_contents.insert(*content),
+                UndoLine::Lost { content, .. } => _ = effect.lost_contents.insert(*content),
+                UndoLine::Generated { folder } => effect.generated_folders.push(folder.0.clone()),
+                UndoLine::Beyond { what } => _ = effect.irreversible.insert(what.clone()),
+                UndoLine::Unheld { path } => _ = effect.unrecorded.insert(path.clone()),
+                UndoLine::Linked { path, links } => {
                     _ = effect.linked.entry(path.clone()).or_insert(*links)
                 }
-                Line::Start(_) | Line::Same { .. } | Line::After { .. } => {}
-                Line::Restoring | Line::Failed | Line::Finished => {}
+                UndoLine::Start(_) | UndoLine::Same { .. } | UndoLine::After { .. } => {}
+                UndoLine::Restoring | UndoLine::Failed | UndoLine::Finished => {}
             }
         }
-        effect.follow_others_edits(&others);
-        effect.set_aside_what_is_no_change(workspace);
+        effect.apply_others_edits(&others);
+        effect.remove_non_changes(workspace);
         Ok(effect)
     }
 
-    /// For the changes of one call, which are still in memory.
-    pub fn of_differences(differences: Differences, workspace: &Workspace) -> Self {
+    /// Returns the effect of one call's changes, which are still in memory.
+    pub fn of_differences(differences: PathDifferences, workspace: &Workspace) -> Self {
         let mut effect = Self { differences, ..Self::default() };
-        effect.set_aside_what_is_no_change(workspace);
+        effect.remove_non_changes(workspace);
         effect
     }
 
+    /// Whether no file has changed.
     pub fn is_empty(&self) -> bool {
-        self.differences.is_empty() && self.unheld.is_empty()
+        self.differences.is_empty() && self.unrecorded.is_empty()
     }
 
-    /// Takes in that a change found `state` at `path`.
-    fn step_from(&mut self, path: &PathBuf, state: &Option<State>, others: &mut OthersEdits) {
+    /// Notes that a change found `state` at `path`. If the previous change left something else,
+    /// someone else has changed the path in between.
+    fn add_state_before(
+        &mut self,
+        path: &PathBuf,
+        state: &Option<PathState>,
+        others: &mut OthersEdits,
+    ) {
         let Some(difference) = self.differences.get_mut(path) else {
-            let difference = Difference { before: state.clone(), after: state.clone() };
+            let difference = PathDifference { before: state.clone(), after: state.clone() };
             self.differences.insert(path.clone(), difference);
             others.found_contents.extend(number_of(state));
             return;
         };
-        let in_between = Difference { before: difference.after.clone(), after: state.clone() };
+        let in_between = PathDifference { before: difference.after.clone(), after: state.clone() };
         if in_between.is_change() && !self.unended.contains(path) {
             if !difference.is_change() {
                 // All that has happened to it so far is someone else's doing.
                 difference.before = state.clone();
                 others.found_contents.extend(number_of(state));
-            } else if !others.take_as_successor(&in_between) {
+            } else if !others.try_add_successor(&in_between) {
                 self.shared.insert(path.clone());
                 self.others_versions.insert(path.clone(), state.clone());
                 others.shared_inodes.extend(inode_of(state));
@@ -134,14 +157,16 @@ impl Effect {
         difference.after = state.clone();
     }
 
-    fn follow_others_edits(&mut self, others: &OthersEdits) {
+    /// Adjusts the differences for what someone else did to files that the record has moved.
+    fn apply_others_edits(&mut self, others: &OthersEdits) {
         if others.successors.is_empty() && others.shared_inodes.is_empty() {
             return;
         }
         let mut paths_by_inode = HashMap::default();
-        for (path, Difference { before, after }) in &mut self.differences {
+        for (path, PathDifference { before, after }) in &mut self.differences {
             while let Some(before) = before
-                && let Some(newer) = before.number().and_then(|own| others.successors.get(&own))
+                && let Some(newer) =
+                    before.content_number().and_then(|own| others.successors.get(&own))
             {
                 before.kind = newer.kind.clone();
             }
@@ -150,62 +175,65 @@ impl Effect {
                 paths_by_inode.insert(inode, path.clone());
             }
         }
-        // To put a path back as it was at first is a change too, if that destroys what someone else saved there.
-        for (path, theirs) in self.others_versions.iter().filter(|(_, theirs)| theirs.is_some()) {
-            let new_path = inode_of(theirs).and_then(|inode| paths_by_inode.get(&inode));
+        // Returning a path to its first state is a change too, if that destroys what someone else
+        // saved there.
+        for (path, their_version) in
+            self.others_versions.iter().filter(|(_, their_version)| their_version.is_some())
+        {
+            let new_path = inode_of(their_version).and_then(|inode| paths_by_inode.get(&inode));
             if let Some(difference) = self.differences.get_mut(path)
                 && !difference.is_change()
                 && new_path.is_none_or(|new_path| new_path == path)
             {
-                difference.before = theirs.clone();
+                difference.before = their_version.clone();
                 self.shared.remove(path);
             }
         }
     }
 
-    fn add_compared(&mut self, differences: Differences, by: By, others: &mut OthersEdits) {
+    fn add_compared(
+        &mut self,
+        differences: PathDifferences,
+        by: ChangedBy,
+        others: &mut OthersEdits,
+    ) {
         self.has_comparison = true;
-        for (path, Difference { before, after }) in differences {
-            self.step_from(&path, &before, others);
+        for (path, PathDifference { before, after }) in differences {
+            self.add_state_before(&path, &before, others);
             if let Some(difference) = self.differences.get_mut(&path) {
                 difference.after = after;
             }
-            if by == By::Anyone {
+            if by == ChangedBy::Anyone {
                 self.others_versions.remove(&path);
                 self.shared.insert(path);
             }
         }
     }
 
-    fn set_aside_what_is_no_change(&mut self, workspace: &Workspace) {
-        let added_objects = Vec::from_iter(
-            self.differences
-                .iter()
-                .filter(|(path, difference)| {
-                    difference.before.is_none()
-                        && is_added_object(workspace, path, &self.differences)
-                })
-                .map(|(path, _)| path.clone()),
-        );
-        for path in added_objects {
+    /// Drops new git objects, and moves the paths with no net change to `unchanged`.
+    fn remove_non_changes(&mut self, workspace: &Workspace) {
+        let new = self.differences.iter().filter(|(_, difference)| difference.before.is_none());
+        let objects = new.filter(|(path, _)| is_added_object(workspace, path, &self.differences));
+        for path in Vec::from_iter(objects.map(|(path, _)| path.clone())) {
             self.differences.remove(&path);
         }
-        let unended = &self.unended;
-        self.unchanged = self
+        let unchanged = self
             .differences
-            .extract_if(|path, difference| !difference.is_change() && !unended.contains(path))
-            .collect();
+            .extract_if(|path, difference| !difference.is_change() && !self.unended.contains(path));
+        self.unchanged = unchanged.collect();
     }
 }
 
 impl OthersEdits {
-    /// Returns whether `edit` is of a content that the record had found and only moved.
-    fn take_as_successor(&mut self, edit: &Difference) -> bool {
+    /// Records `edit` as a successor if it changed a content that the record had found and only
+    /// moved. Returns whether it did.
+    fn try_add_successor(&mut self, edit: &PathDifference) -> bool {
         let (Some(old), Some(new)) = (&edit.before, &edit.after) else { return false };
-        let (Some(old_number), Some(new_number)) = (old.number(), new.number()) else {
+        let (Some(old_number), Some(new_number)) = (old.content_number(), new.content_number())
+        else {
             return false;
         };
-        // That the new number is one not seen before keeps the chain of successors from being a circle.
+        // The new number must be unseen, so that the chain of successors cannot form a cycle.
         let is_successor = self.found_contents.contains(&old_number)
             && (inode_of(&edit.before) == inode_of(&edit.after)
                 || self.replaced_contents.contains(&old_number))
@@ -218,19 +246,21 @@ impl OthersEdits {
     }
 }
 
-fn number_of(state: &Option<State>) -> Option<u64> {
-    state.as_ref()?.number()
+fn number_of(state: &Option<PathState>) -> Option<u64> {
+    state.as_ref()?.content_number()
 }
 
-pub fn inode_of(state: &Option<State>) -> Option<u64> {
+/// Returns the inode of a state that is a file with a stamp.
+pub fn inode_of(state: &Option<PathState>) -> Option<u64> {
     Some(state.as_ref()?.stamp()?.inode)
 }
 
-/// One that has no end of its own is taken to last until the next began.
-fn end_of_comparison(later: &[Line]) -> Option<(&Snapshot, By)> {
+/// Finds a comparison's end among the `later` lines. One without an `After` lasts until the next
+/// begins.
+fn end_of_comparison(later: &[UndoLine]) -> Option<(&TreeSnapshot, ChangedBy)> {
     later.iter().find_map(|line| match line {
-        Line::After { snapshot, by } => Some((snapshot, *by)),
-        Line::Before { snapshot } => Some((snapshot, By::Anyone)),
+        UndoLine::After { snapshot, by } => Some((snapshot, *by)),
+        UndoLine::Before { snapshot } => Some((snapshot, ChangedBy::Anyone)),
         _ => None,
     })
 }

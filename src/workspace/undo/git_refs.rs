@@ -1,4 +1,5 @@
-//! Conflicts over git's refs, which no single file shows: a ref is in its own file or in `packed-refs`.
+//! Finding conflicts over git's refs. No single file shows them, because a ref can be in its own
+//! file or in `packed-refs`.
 
 use std::{
     fs,
@@ -6,22 +7,23 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{history::Target, record::time_of, state::Stamp};
+use super::{history::UndoTarget, record::time_of_id, state::FileStamp};
 
-/// The branches that the record made and that someone has switched a worktree to since. Without them it has no history.
-pub fn checked_out_since(folder: &Path, target: &Target) -> Vec<PathBuf> {
-    let began = time_of(&target.id).map_or(0, |time| time.as_nanosecond());
+/// Returns the branches that the record created and that someone has since switched a worktree to.
+/// Deleting one would leave that worktree without history.
+pub fn checked_out_since(folder: &Path, target: &UndoTarget) -> Vec<PathBuf> {
+    let began = time_of_id(&target.id).map_or(0, |time| time.as_nanosecond());
     let linked = fs::read_dir(folder.join("worktrees")).into_iter().flatten().flatten();
     let mut branches = Vec::new();
     for own_folder in linked.map(|entry| entry.path()).chain([folder.into()]) {
         let head = own_folder.join("HEAD");
         let is_switched = !target.effect.differences.contains_key(&head)
-            && head.metadata().is_ok_and(|found| i128::from(Stamp::of(&found).modified) > began);
+            && head.metadata().is_ok_and(|file| i128::from(FileStamp::of(&file).modified) > began);
         let content = fs::read(&head).unwrap_or_default();
         if is_switched && let Some(name) = content.trim_ascii_end().strip_prefix(b"ref: ") {
             let name = Path::new(std::ffi::OsStr::from_bytes(name));
-            if exists(folder, name, |path| Some(path.into()))
-                && !exists(folder, name, |path| file_after_undo(path, target))
+            if ref_exists(folder, name, |path| Some(path.into()))
+                && !ref_exists(folder, name, |path| file_after_undo(path, target))
             {
                 branches.push(folder.join(name));
             }
@@ -30,8 +32,9 @@ pub fn checked_out_since(folder: &Path, target: &Target) -> Vec<PathBuf> {
     branches
 }
 
-/// The refs to which the record gave a file, and which git has packed since. Removing that file would take nothing back.
-pub fn packed_since(folder: &Path, target: &Target) -> Vec<PathBuf> {
+/// Returns the refs whose files the record created and git has since packed. Removing such a file
+/// would revert nothing.
+pub fn packed_since(folder: &Path, target: &UndoTarget) -> Vec<PathBuf> {
     let (refs, packed) = (folder.join("refs"), folder.join("packed-refs"));
     let mut found = Vec::new();
     for (path, difference) in &target.effect.differences {
@@ -48,32 +51,32 @@ pub fn packed_since(folder: &Path, target: &Target) -> Vec<PathBuf> {
     found
 }
 
-/// What is at stake in a git folder whose files at `paths` undo would overwrite.
+/// Describes what undo would overwrite in the git folder `folder`, given the conflicting `paths`.
 pub fn describe_conflicts(folder: &Path, paths: &[PathBuf]) -> Vec<String> {
-    let mut stakes = Vec::new();
+    let mut details = Vec::new();
     for inner in paths.iter().filter_map(|path| path.strip_prefix(folder).ok()) {
         if let Ok(branch) = inner.strip_prefix("refs/heads") {
-            stakes.push(format!("branch {}", branch.display()));
+            details.push(format!("branch {}", branch.display()));
         } else if inner == Path::new("packed-refs") {
-            stakes.push("branches and tags, with the commits made since".into());
+            details.push("branches and tags, with the commits made since".into());
         } else if inner == Path::new("refs/stash") {
-            stakes.push("the stash".into());
+            details.push("the stash".into());
         } else if inner == Path::new("index") {
-            stakes.push("what is staged".into());
+            details.push("what is staged".into());
         }
     }
-    stakes
+    details
 }
 
-/// `file_for` says where the bytes of one of git's files are to be read.
-fn exists(folder: &Path, name: &Path, file_for: impl Fn(&Path) -> Option<PathBuf>) -> bool {
+/// Whether the ref `name` exists. `file_for` returns where to read each of git's files from.
+fn ref_exists(folder: &Path, name: &Path, file_for: impl Fn(&Path) -> Option<PathBuf>) -> bool {
     file_for(&folder.join(name)).is_some_and(|file| file.is_file())
         || file_for(&folder.join("packed-refs")).is_some_and(|packed| is_listed(name, &packed))
 }
 
-fn file_after_undo(path: &Path, target: &Target) -> Option<PathBuf> {
+fn file_after_undo(path: &Path, target: &UndoTarget) -> Option<PathBuf> {
     match target.effect.differences.get(path) {
-        Some(difference) => target.kept.source_of(path, difference.before.as_ref()?),
+        Some(difference) => target.saved.source_of(path, difference.before.as_ref()?),
         None => Some(path.into()),
     }
 }

@@ -1,4 +1,4 @@
-//! Which record an undo or a redo takes back.
+//! Finding the record that an undo or a redo reverts.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -6,46 +6,48 @@ use std::{
 };
 
 use jiff::Timestamp;
-use tokio_util::sync::CancellationToken;
 
 use super::{
-    Checkpoints, Progress,
-    comparison::{Look, Objects},
-    effect::Effect,
-    kept::Kept,
-    record::{Heading, Line, Record},
-    state::Stamp,
+    Checkpoints, Recording,
+    comparison::ScanMode,
+    effect::NetEffect,
+    record::{RecordHeader, UndoLine, UndoRecord},
+    saved::SavedContents,
+    state::FileStamp,
+    storage::StorageQuota,
 };
-use crate::session::Position;
+use crate::session::LogPosition;
 
+/// Which record to revert. An undo is recorded like a turn, so a redo is the undo of an undo.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Direction {
-    /// Takes back the last turn that still stands, of this session if one is named.
+pub enum UndoDirection {
+    /// Reverts the last turn that has not been undone, of this session if one is given.
     Undo { session: Option<String> },
-    /// The same, among the turns of this session from this point on.
-    Rewind { session: String, position: Position, time: Timestamp },
-    /// Takes back the last undo, of a turn of this session if one is named.
+    /// Reverts the last such turn of this session that began at or after this point.
+    Rewind { session: String, position: LogPosition, time: Timestamp },
+    /// Reverts the last undo, of a turn of this session if one is given.
     Redo { session: Option<String> },
 }
 
-/// The record that is to be taken back.
-pub struct Target {
+/// The record that is to be reverted, with everything that is needed to plan that.
+pub struct UndoTarget {
     pub id: String,
     pub label: String,
-    pub effect: Effect,
-    pub kept: Kept,
+    pub effect: NetEffect,
+    pub saved: SavedContents,
     pub stamps: EqualStamps,
-    /// An earlier attempt that was interrupted, and is to be finished.
-    pub unfinished: Option<Record>,
+    /// The record of an earlier attempt that was interrupted, and is to be finished.
+    pub unfinished: Option<UndoRecord>,
 }
 
-/// Undo puts old bytes back under a new stamp. This leads from each such stamp to the older ones.
+/// A map from each stamp to the older stamps of the same bytes. Undo restores old bytes under a new
+/// stamp, which earlier records do not know.
 #[derive(Clone, Default)]
-pub struct EqualStamps(HashMap<Stamp, Vec<Stamp>>);
+pub struct EqualStamps(HashMap<FileStamp, Vec<FileStamp>>);
 
 impl EqualStamps {
-    /// `stamp` and every stamp that the same bytes have had before.
-    pub fn of(&self, stamp: Stamp) -> Vec<Stamp> {
+    /// Returns `stamp` and every stamp that the same bytes have had before.
+    pub fn equal_to(&self, stamp: FileStamp) -> Vec<FileStamp> {
         let mut all = vec![stamp];
         let mut next = 0;
         while let Some(one) = all.get(next).copied() {
@@ -59,124 +61,118 @@ impl EqualStamps {
         all
     }
 
-    fn learn_from(&mut self, record: &Record) {
+    fn learn_from(&mut self, record: &UndoRecord) {
         for line in &record.lines {
-            if let Line::Same { was, is } = line {
+            if let UndoLine::Same { was, is } = line {
                 self.0.entry(*is).or_default().push(*was);
             }
         }
     }
 }
 
-/// The turn that a record goes back to.
-struct Origin {
+/// The turn at the start of a record's chain of undos and redos.
+struct OriginalTurn {
     id: String,
-    heading: Heading,
-    /// Whether the record takes that turn back, and is not the turn itself or a redo of it.
-    is_undone_by_it: bool,
+    header: RecordHeader,
+    /// Whether the record reverts that turn, as opposed to being the turn itself or a redo of it.
+    is_undone: bool,
 }
 
 impl Checkpoints {
-    /// A damaged record is an error only if it is newer than the one that is wanted.
-    pub(super) fn find(
+    /// Returns the record that `direction` asks for, skipping those that changed no files. A
+    /// damaged record is an error only if it is newer than that one.
+    pub(super) fn find_target(
         &self,
-        progress: &mut Progress,
-        direction: &Direction,
-    ) -> io::Result<Option<Target>> {
+        recording: &mut Recording,
+        direction: &UndoDirection,
+    ) -> io::Result<Option<UndoTarget>> {
         let mut stamps = EqualStamps::default();
-        let mut taken_back = HashSet::new();
-        let mut unfinished: HashMap<String, Record> = HashMap::new();
-        let mut passed_over = BTreeSet::new();
+        let mut reverted = HashSet::new();
+        let mut unfinished: HashMap<String, UndoRecord> = HashMap::new();
+        let mut skipped_irreversible = BTreeSet::new();
         let mut last_resort = None;
-        // Newest first, so that whatever took a record back has been seen before it.
-        for id in Record::ids(&self.folder).into_iter().rev() {
-            let record = Record::read(&self.folder, &id)?;
+        // Newest first, so that an undo is seen before the record that it reverted.
+        for id in UndoRecord::ids(&self.folder).into_iter().rev() {
+            let record = UndoRecord::read(&self.folder, &id)?;
             stamps.learn_from(&record);
-            if taken_back.contains(&id) {
+            if reverted.contains(&id) {
                 continue;
             }
-            let origin = self.origin_of(&record)?;
+            let origin = self.original_turn_of(&record)?;
             let is_unfinished = record.is_unfinished_undo();
-            if direction.wants(&record, &origin) {
-                let mut effect = self.effect_of(progress, &record)?;
-                effect.beyond.append(&mut passed_over);
+            if direction.selects(&record, &origin) {
+                let saved = SavedContents::new(&self.folder, &origin.id);
+                let mut effect = self.effect_of(recording, &record, &saved)?;
+                effect.irreversible.append(&mut skipped_irreversible);
                 if effect.is_empty() {
-                    passed_over = effect.beyond;
+                    skipped_irreversible = effect.irreversible;
                 } else {
-                    let kept = Kept::new(&self.folder, &origin.id);
-                    let (label, unfinished) =
-                        (record.heading.label.clone(), unfinished.remove(&id));
-                    let target =
-                        Target { id, label, effect, kept, stamps: stamps.clone(), unfinished };
-                    if !record.heading.comes_last || target.unfinished.is_some() {
+                    let label = record.header.label.clone();
+                    let unfinished = unfinished.remove(&id);
+                    let stamps = stamps.clone();
+                    let target = UndoTarget { id, label, effect, saved, stamps, unfinished };
+                    if !record.header.comes_last || target.unfinished.is_some() {
                         return Ok(Some(target));
                     }
                     last_resort.get_or_insert(target);
                 }
             }
-            match record.heading.undoes.clone() {
+            match record.header.undoes.clone() {
                 Some(target) if is_unfinished => _ = unfinished.entry(target).or_insert(record),
-                Some(target) => _ = taken_back.insert(target),
+                Some(target) => _ = reverted.insert(target),
                 None => {}
             }
         }
         Ok(last_resort)
     }
 
-    fn origin_of(&self, record: &Record) -> io::Result<Origin> {
-        let mut origin = Origin {
-            id: record.id.clone(),
-            heading: record.heading.clone(),
-            is_undone_by_it: false,
-        };
-        // A record can only take back an older one, so this ends even in damaged files.
-        while let Some(older) = origin.heading.undoes.clone().filter(|older| *older < origin.id) {
-            let heading = Record::heading(&self.folder, &older)?;
-            origin = Origin { id: older, heading, is_undone_by_it: !origin.is_undone_by_it };
+    fn original_turn_of(&self, record: &UndoRecord) -> io::Result<OriginalTurn> {
+        let (id, header) = (record.id.clone(), record.header.clone());
+        let mut origin = OriginalTurn { id, header, is_undone: false };
+        // A record can only revert an older one, so this loop ends even if files are damaged.
+        while let Some(older) = origin.header.undoes.clone().filter(|older| *older < origin.id) {
+            let header = UndoRecord::read_header(&self.folder, &older)?;
+            origin = OriginalTurn { id: older, header, is_undone: !origin.is_undone };
         }
         Ok(origin)
     }
 
-    fn effect_of(&self, progress: &mut Progress, record: &Record) -> io::Result<Effect> {
-        let room = super::storage::Room::for_turn(&self.dirs, self.workspace.storage_budget())
-            .for_a_comparison();
-        let mut effect =
-            Effect::of(record, &self.workspace, &Objects::of(&self.folder), |start| {
-                let comparer = self.comparer(progress)?;
-                let (now, _) = comparer.snapshot(
-                    &start.existing_roots(),
-                    Look::Afresh,
-                    room,
-                    &CancellationToken::new(),
-                )?;
-                comparer.differences(start, &now).map(|_| now)
-            })?;
-        effect.end_at_the_present(
-            &self.workspace,
-            &Kept::new(&self.folder, &self.origin_of(record)?.id),
-        )?;
+    /// Returns a record's net effect. What weir was killed in the middle of ends at the present.
+    fn effect_of(
+        &self,
+        recording: &mut Recording,
+        record: &UndoRecord,
+        saved: &SavedContents,
+    ) -> io::Result<NetEffect> {
+        let room =
+            StorageQuota::for_turn(&self.dirs, self.workspace.storage_budget()).snapshot_limit();
+        let mut effect = NetEffect::of(record, &self.workspace, &saved.objects, |start| {
+            let comparer = self.ensure_comparer(recording)?;
+            let roots = start.existing_roots();
+            let (now, _) = comparer.snapshot(&roots, ScanMode::Full, room, &Default::default())?;
+            comparer.differences(start, &now).map(|_| now)
+        })?;
+        effect.end_open_changes(&self.workspace, saved)?;
         Ok(effect)
     }
 }
 
-impl Direction {
-    fn wants(&self, record: &Record, origin: &Origin) -> bool {
+impl UndoDirection {
+    fn selects(&self, record: &UndoRecord, origin: &OriginalTurn) -> bool {
         let is_of = |session: Option<&String>| {
-            session.is_none() || origin.heading.session.as_ref() == session
+            session.is_none() || origin.header.session.as_ref() == session
         };
-        // Half a redo is taken back before anything older is.
-        let is_turn = record.heading.undoes.is_none()
-            || !origin.is_undone_by_it && record.is_unfinished_undo();
+        // An unfinished redo counts as a turn, so that it is reverted before anything older.
+        let is_turn =
+            record.header.undoes.is_none() || !origin.is_undone && record.is_unfinished_undo();
         match self {
             Self::Undo { session } => is_turn && is_of(session.as_ref()),
             Self::Rewind { session, position, time } => {
-                let is_later = origin
-                    .heading
-                    .position
-                    .map_or(origin.heading.time >= *time, |own| own >= *position);
+                let RecordHeader { position: start, time: started, .. } = origin.header;
+                let is_later = start.map_or(started >= *time, |start| start >= *position);
                 is_turn && is_of(Some(session)) && is_later
             }
-            Self::Redo { session } => origin.is_undone_by_it && is_of(session.as_ref()),
+            Self::Redo { session } => origin.is_undone && is_of(session.as_ref()),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Finding a mask that a command has written to a file. The credential that it stands for may be gone then.
+//! Finding a mask that a command has written to a file. The credential behind the mask may then
+//! have been overwritten.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -10,7 +11,7 @@ use std::{
 
 use super::{
     Checkpoints, FirstStates, git_folder,
-    state::{Stamp, State},
+    state::{FileStamp, PathState},
 };
 use crate::{
     sandbox::git,
@@ -20,18 +21,20 @@ use crate::{
 };
 
 const LARGEST_TEXT: u64 = 16 << 20;
-/// A file with a NUL this near its start is not text, and the rest is not read.
-const START_OF_A_FILE: u64 = 8 << 10;
+/// A file with a NUL within this many bytes of its start is binary, and is not read further.
+const BINARY_PROBE: u64 = 8 << 10;
 
 impl Checkpoints {
-    /// Returns the first file that has gained a mask, with that mask. A harmless copy of one does not count.
+    /// Returns the first file that has gained a mask, with that mask. A harmless copy of one does
+    /// not count.
     pub fn find_written_mask(
         &self,
         FirstStates(states): &FirstStates,
     ) -> Option<(PathBuf, String)> {
-        let kept = self.progress.locked().recorder.as_ref().map(|recorder| recorder.kept.clone());
+        let saved =
+            self.recording.locked().recorder.as_ref().map(|recorder| recorder.saved.clone());
         let old_stamps =
-            HashSet::<_>::from_iter(states.values().flatten().filter_map(State::stamp));
+            HashSet::<_>::from_iter(states.values().flatten().filter_map(PathState::stamp));
         let mut is_in_repository = HashMap::new();
         for (path, before) in states {
             let is_git_object = git_folder::split(&self.workspace, path)
@@ -39,18 +42,19 @@ impl Checkpoints {
             if is_git_object {
                 continue;
             }
-            let Some(after) = text_of(path).filter(|text| mask::find_in(text).is_some()) else {
+            let Some(after) = read_text(path).filter(|text| mask::find_in(text).is_some()) else {
                 continue;
             };
             // A file that has only been moved to a free name has destroyed nothing.
-            if before.is_none() && stamp_at(path).is_some_and(|stamp| old_stamps.contains(&stamp)) {
+            let has_old_stamp = |metadata| old_stamps.contains(&FileStamp::of(&metadata));
+            if before.is_none() && path.symlink_metadata().is_ok_and(has_old_stamp) {
                 continue;
             }
-            let copy = kept.as_ref().zip(before.as_ref());
-            let copy = copy.and_then(|(kept, before)| kept.source_of(path, before));
-            let old_text = copy.and_then(|copy| text_of(&copy)).unwrap_or_default();
-            if let Some(mask) = mask::added(&old_text, &after)
-                && (self.held_a_credential(path, before, &old_text)
+            let copy = saved.as_ref().zip(before.as_ref());
+            let copy = copy.and_then(|(saved, before)| saved.source_of(path, before));
+            let old_text = copy.and_then(|copy| read_text(&copy)).unwrap_or_default();
+            if let Some(mask) = mask::find_added(&old_text, &after)
+                && (self.had_credential(path, before, &old_text)
                     || !*is_in_repository
                         .entry(mask.clone())
                         .or_insert_with(|| self.is_in_repository(&mask, states)))
@@ -61,48 +65,38 @@ impl Checkpoints {
         None
     }
 
-    /// It is taken to have, if its old text cannot be had.
-    fn held_a_credential(&self, path: &Path, before: &Option<State>, old_text: &str) -> bool {
+    /// Whether the file had a credential in it before. It is assumed to have had one if its old
+    /// text is not available.
+    fn had_credential(&self, path: &Path, before: &Option<PathState>, old_text: &str) -> bool {
         let had_content =
-            before.as_ref().and_then(State::stamp).is_some_and(|stamp| stamp.size > 0);
+            before.as_ref().and_then(PathState::stamp).is_some_and(|stamp| stamp.size > 0);
         had_content
             && (old_text.is_empty()
                 || mask::apply(old_text) != old_text
                 || path.file_name().is_some_and(has_secret_name))
     }
 
-    /// A mask that stands in the history, or in a file that the command has not touched, may simply have been copied.
-    fn is_in_repository(&self, mask: &str, touched: &BTreeMap<PathBuf, Option<State>>) -> bool {
+    /// Whether `mask` occurs in the history, or in a file that the command has not touched. It may
+    /// then simply have been copied.
+    fn is_in_repository(&self, mask: &str, touched: &BTreeMap<PathBuf, Option<PathState>>) -> bool {
         let root = self.workspace.root();
         let search = ["grep", "--untracked", "--files-with-matches", "-z", "--fixed-strings", mask];
-        let holders = git(root, &search).unwrap_or_default();
-        let mut holders = holders.split(|&byte| byte == 0).filter(|name| !name.is_empty());
-        let in_history = [
-            "log",
-            "--all",
-            "-1",
-            "--no-textconv",
-            "--no-show-signature",
-            "--format=%H",
-            "-S",
-            mask,
-        ];
-        holders.any(|name| !touched.contains_key(&root.join(OsStr::from_bytes(name))))
+        let files = git(root, &search).unwrap_or_default();
+        let mut files = files.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+        let log = "log --all -1 --no-textconv --no-show-signature --format=%H -S";
+        let in_history = Vec::from_iter(log.split(' ').chain([mask]));
+        files.any(|name| !touched.contains_key(&root.join(OsStr::from_bytes(name))))
             || git(root, &in_history).is_ok_and(|commit| !commit.is_empty())
     }
 }
 
-fn stamp_at(path: &Path) -> Option<Stamp> {
-    Some(Stamp::of(&path.symlink_metadata().ok()?))
-}
-
-fn text_of(path: &Path) -> Option<String> {
+fn read_text(path: &Path) -> Option<String> {
     if path.is_symlink() {
         return None;
     }
     let file = open_regular(path).ok()?;
-    let mut bytes = Vec::with_capacity(START_OF_A_FILE as usize);
-    (&file).take(START_OF_A_FILE).read_to_end(&mut bytes).ok()?;
+    let mut bytes = Vec::with_capacity(BINARY_PROBE as usize);
+    (&file).take(BINARY_PROBE).read_to_end(&mut bytes).ok()?;
     if bytes.contains(&0) {
         return None;
     }

@@ -1,25 +1,27 @@
-//! One record of what each turn has changed, from which the receipt, `/diff` and undo are all made.
+//! Recording what each turn changes. The receipt, `/diff` and undo are all made from that one
+//! *record*, which the manual calls a checkpoint.
 //!
-//! File tools and the broker of confined commands report each change before they make it. For writers that weir cannot
-//! follow, the workspace is compared before and after. Everything here may block.
+//! Changes become known in one of two ways. The file tools and the file broker *report* each change
+//! to the `recorder` just before they make it. For writers that weir cannot observe, a `comparison`
+//! scans the workspace before and after. Everything here may block.
 
+mod agent_files;
 mod comparison;
 mod effect;
 mod git_folder;
-mod git_news;
 mod git_refs;
+mod git_summary;
 mod history;
-mod kept;
 mod masks;
-mod own_files;
 mod plan;
 mod record;
 mod recorder;
 mod restore;
+mod revert;
+mod saved;
 mod state;
 pub mod storage;
 mod summary;
-mod take_back;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -34,59 +36,67 @@ use std::{
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-pub(super) use comparison::Survey;
-pub use history::Direction;
-pub use recorder::{NotRecorded, Terms};
+pub(super) use comparison::WorkspaceSurvey;
+pub use history::UndoDirection;
+pub use recorder::{ChangeError, RecordOptions};
+pub use revert::{ConflictChoice, UndoOutcome};
 pub use summary::FileDiff;
-pub use take_back::{Decision, Undone};
 
 use super::Workspace;
 use crate::{
-    sandbox::{self, Operation},
-    session::Position,
+    sandbox::{self, FileOperation},
+    session::LogPosition,
     store::Dirs,
     sync::Locked,
     text,
     types::{Change, ChangeKind},
 };
-use comparison::{Comparer, Look, Snapshot};
-use effect::Effect;
-use kept::Kept;
-use record::{By, Heading, Line, Record, Writer};
+use comparison::{Comparer, ScanMode, TreeSnapshot};
+use effect::NetEffect;
+use record::{ChangedBy, RecordHeader, RecordWriter, UndoLine, UndoRecord};
 use recorder::Recorder;
-use state::{Differences, State};
-use storage::Room;
+use saved::SavedContents;
+use state::{PathDifferences, PathState};
+use storage::StorageQuota;
 
-/// The record of one project's changes.
+/// One conversation's access to the project's checkpoints: it records changes, and undoes them.
+///
+/// A turn runs from [`Self::begin_turn`] to [`Self::end_turn`]. Within it, each call or job is
+/// bracketed by [`Self::begin_tracking`] and [`Self::end_tracking`], and makes its changes through
+/// [`Self::perform`]. Records are stored in the state folder, so they outlive the process.
 pub struct Checkpoints {
     workspace: Arc<Workspace>,
     dirs: Dirs,
     folder: PathBuf,
     began: std::time::SystemTime,
-    /// A turn that has begun and has no record yet. It has a lock of its own, since a long copy holds the other.
-    next_turn: Mutex<Option<Heading>>,
+    /// The header of a turn that has begun but has no record yet. It has its own lock, because a
+    /// long copy can keep `recording` locked.
+    next_turn: Mutex<Option<RecordHeader>>,
     is_in_turn: AtomicBool,
     turns_begun: AtomicU64,
-    progress: Mutex<Progress>,
+    recording: Mutex<Recording>,
 }
 
+/// The mutable state of [`Checkpoints`]: the open record, and who is writing to it.
 #[derive(Default)]
-struct Progress {
-    heading: Heading,
-    /// Started by the first change, so that a turn which only looks costs nothing.
+struct Recording {
+    header: RecordHeader,
+    /// The open record's recorder. The first change starts it, so a turn that only reads costs
+    /// nothing.
     recorder: Option<Recorder>,
     /// Files that a job still had open for writing when the last record was closed.
     left_open: Vec<PathBuf>,
     /// What jobs have changed since the last receipt, for the next one.
     between_turns: Vec<Change>,
-    /// How many calls and jobs are being followed in each way.
+    /// How many running calls and jobs report their changes.
     reporting: usize,
+    /// How many running calls and jobs are tracked by comparison.
     compared: usize,
     comparer: Option<Comparer>,
-    /// The snapshot from which a comparison is under way.
-    compared_from: Option<Snapshot>,
-    own_files: own_files::OwnFiles,
-    private_outputs: own_files::PrivateOutputs,
+    /// The snapshot with which the comparison in progress began.
+    compared_from: Option<TreeSnapshot>,
+    agent_files: agent_files::AgentFiles,
+    private_outputs: agent_files::PrivateOutputs,
 }
 
 /// How the changes of one call or job become known.
@@ -98,16 +108,19 @@ pub enum Tracking {
     Compared,
 }
 
-/// What was at each path before one command first changed it.
+/// What was at each path before one command first changed it, so that the command can be rolled
+/// back. `None` means that nothing was there.
 #[derive(Default, Clone)]
-pub struct FirstStates(BTreeMap<PathBuf, Option<State>>);
+pub struct FirstStates(BTreeMap<PathBuf, Option<PathState>>);
 
 impl FirstStates {
-    pub fn collector(&mut self) -> Terms<'_> {
-        Terms { first_states: Some(&mut self.0), ..Terms::default() }
+    /// Returns options with which [`Checkpoints::perform`] adds to these states.
+    pub fn collecting_options(&mut self) -> RecordOptions<'_> {
+        RecordOptions { first_states: Some(&mut self.0), ..RecordOptions::default() }
     }
 
-    /// Whether the command has told git of a worktree that is only in the sandbox, where the user's git would not find it.
+    /// Whether the command has registered a git worktree that exists only in the sandbox, where the
+    /// user's git would not find it.
     pub fn has_made_a_private_worktree(&self, workspace: &Workspace) -> bool {
         let mut pointers = self.0.keys().filter(|path| path.ends_with("gitdir") && path.is_file());
         pointers.any(|pointer| {
@@ -118,17 +131,19 @@ impl FirstStates {
         })
     }
 
-    /// Whether the command has touched `path`, and found nothing there.
-    pub fn was_empty(&self, path: &Path) -> bool {
+    /// Whether the command has touched `path`, and nothing was there before.
+    pub fn was_absent(&self, path: &Path) -> bool {
         self.0.get(path) == Some(&None)
     }
 
+    /// Whether the command has touched no path.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 }
 
 impl Checkpoints {
+    /// Opens the project's checkpoints. Nothing is written before the first change.
     pub fn new(workspace: Arc<Workspace>, dirs: &Dirs) -> Self {
         Self {
             folder: dirs.checkpoints(workspace.root()),
@@ -138,259 +153,283 @@ impl Checkpoints {
             next_turn: Mutex::default(),
             is_in_turn: false.into(),
             turns_begun: 0.into(),
-            progress: Mutex::default(),
+            recording: Mutex::default(),
         }
     }
 
+    /// Returns the workspace whose changes are recorded.
     pub fn workspace(&self) -> &Arc<Workspace> {
         &self.workspace
     }
 
-    /// The changes from now on belong to a new turn.
-    pub fn name_turn(&self, label: String, session: &str, position: Position) {
+    /// Begins a turn, to which all changes from now on belong. `label` names it in `/undo`.
+    pub fn begin_turn(&self, label: String, session: &str, position: LogPosition) {
         let (session, position) = (Some(session.into()), Some(position));
-        let heading =
-            Heading { time: Timestamp::now(), label, session, position, ..Heading::default() };
-        *self.next_turn.locked() = Some(heading);
+        let header = RecordHeader {
+            time: Timestamp::now(),
+            label,
+            session,
+            position,
+            ..RecordHeader::default()
+        };
+        *self.next_turn.locked() = Some(header);
         self.is_in_turn.store(true, Relaxed);
         self.turns_begun.fetch_add(1, Relaxed);
     }
 
+    /// Returns the number of the latest turn, for [`Self::is_in_turn`].
     pub fn turn_number(&self) -> u64 {
         self.turns_begun.load(Relaxed)
     }
 
-    /// Changes can be rolled back only within their turn, since each turn has its own record.
+    /// Whether the turn with this number is still running. A command can be rolled back only within
+    /// its turn, because each turn has its own record.
     pub fn is_in_turn(&self, number: u64) -> bool {
         self.is_in_turn.load(Relaxed) && self.turn_number() == number
     }
 
-    /// [`Self::begin`] for reported changes, if that would not block.
-    pub fn begin_at_once(&self) -> bool {
-        self.progress.try_lock().map(|mut progress| progress.reporting += 1).is_ok()
+    /// Does [`Self::begin_tracking`] for reported changes if that would not block, and returns
+    /// whether it did.
+    pub fn try_begin_tracking(&self) -> bool {
+        self.recording.try_lock().map(|mut recording| recording.reporting += 1).is_ok()
     }
 
-    /// Starts following a call or a job, until [`Self::end`].
-    pub fn begin(&self, tracking: Tracking, cancel: &CancellationToken) -> io::Result<()> {
-        let mut progress = self.progress.locked();
+    /// Starts tracking the changes of a call or a job, until [`Self::end_tracking`].
+    pub fn begin_tracking(&self, tracking: Tracking, cancel: &CancellationToken) -> io::Result<()> {
+        let mut recording = self.recording.locked();
         if tracking == Tracking::Reported {
-            progress.reporting += 1;
+            recording.reporting += 1;
             return Ok(());
         }
         self.workspace.note_change();
-        self.recorder(&mut progress)?;
-        if progress.compared_from.is_none() {
-            let snapshot = self.snapshot(&mut progress, Look::WhereChanged, cancel)?.0;
-            self.compare_from(&mut progress, snapshot)?;
+        self.ensure_recorder(&mut recording)?;
+        if recording.compared_from.is_none() {
+            let snapshot = self.snapshot(&mut recording, ScanMode::WhereChanged, cancel)?.0;
+            self.begin_comparison(&mut recording, snapshot)?;
         }
-        progress.compared += 1;
+        recording.compared += 1;
         Ok(())
     }
 
-    /// [`Self::end`] for reported changes, if there were none and it would not block.
-    pub fn end_at_once(&self) -> bool {
-        let Ok(mut progress) = self.progress.try_lock() else { return false };
-        let is_idle = progress.recorder.as_ref().is_none_or(Recorder::is_sealed);
+    /// Does [`Self::end_tracking`] for reported changes if there were none and it would not block,
+    /// and returns whether it did.
+    pub fn try_end_tracking(&self) -> bool {
+        let Ok(mut recording) = self.recording.try_lock() else { return false };
+        let is_idle = recording.recorder.as_ref().is_none_or(Recorder::is_batch_empty);
         if is_idle {
-            progress.reporting -= 1;
+            recording.reporting -= 1;
         }
         is_idle
     }
 
-    /// Returns what has changed since a call or a job last ended.
-    pub fn end(&self, tracking: Tracking) -> io::Result<Vec<Change>> {
-        let mut progress = self.progress.locked();
-        let switched = self.switch_to_next_turn(&mut progress);
+    /// Stops tracking a call or a job. Returns what has changed since any call or job last ended.
+    pub fn end_tracking(&self, tracking: Tracking) -> io::Result<Vec<Change>> {
+        let mut recording = self.recording.locked();
+        let switched = self.switch_to_next_turn(&mut recording);
         match tracking {
-            Tracking::Reported => progress.reporting -= 1,
-            Tracking::Compared => progress.compared -= 1,
+            Tracking::Reported => recording.reporting -= 1,
+            Tracking::Compared => recording.compared -= 1,
         }
         switched?;
-        let changes = self.new_changes(&mut progress, tracking == Tracking::Compared)?;
+        let changes = self.take_new_changes(&mut recording, tracking == Tracking::Compared)?;
         if !self.is_in_turn.load(Relaxed) {
-            progress.note_between_turns(changes.clone());
-            if !progress.has_writers() {
-                self.close_record(&mut progress)?;
+            recording.note_between_turns(changes.clone());
+            if !recording.has_writers() {
+                self.close_record(&mut recording)?;
             }
         }
         Ok(changes)
     }
 
-    fn new_changes(&self, progress: &mut Progress, also_compares: bool) -> io::Result<Vec<Change>> {
-        let differences = self.settle(progress, also_compares)?;
-        let Some(recorder) = &progress.recorder else { return Ok(Vec::new()) };
-        let mut effect = Effect::of_differences(differences, &self.workspace);
+    fn take_new_changes(
+        &self,
+        recording: &mut Recording,
+        also_compares: bool,
+    ) -> io::Result<Vec<Change>> {
+        let differences = self.finish_batch(recording, also_compares)?;
+        let Some(recorder) = &recording.recorder else { return Ok(Vec::new()) };
+        let mut effect = NetEffect::of_differences(differences, &self.workspace);
         effect.generated_folders = recorder.generated_folders();
-        Ok(self.summarise(&effect, &recorder.kept))
+        Ok(self.summarise(&effect, &recorder.saved))
     }
 
-    /// Records one change and has `carry_out` make it. Nothing is changed that could not be recorded.
+    /// Records one change, and calls `carry_out` to make it. A change that cannot be recorded is
+    /// not made.
     pub fn perform(
         &self,
-        operation: Operation<'_>,
-        terms: &mut Terms<'_>,
+        operation: FileOperation<'_>,
+        options: &mut RecordOptions<'_>,
         carry_out: &mut dyn FnMut() -> io::Result<()>,
-    ) -> Result<(), NotRecorded> {
-        let mut progress = self.progress.locked();
-        // Checked under the lock, so that a command which has ended adds nothing after its changes were summed up.
-        if terms.cancel.is_cancelled() {
+    ) -> Result<(), ChangeError> {
+        let mut recording = self.recording.locked();
+        // This is checked under the lock, so that a command which has ended adds nothing after its
+        // changes were summarised.
+        if options.cancel.is_cancelled() {
             return Err(io::Error::from(io::ErrorKind::Interrupted).into());
         }
-        self.recorder(&mut progress)
-            .map_err(NotRecorded::Unwritten)?
-            .perform(operation, terms, carry_out)
+        let recorder = self.ensure_recorder(&mut recording).map_err(ChangeError::Unrecorded)?;
+        recorder.perform(operation, options, carry_out)
     }
 
-    /// Whether the file at `path` has several names, all of which are in the workspace.
+    /// Whether the file at `path` has several hard links, all of which are in the workspace.
     pub fn is_linked_only_within(&self, path: &Path) -> io::Result<bool> {
-        self.recorder(&mut self.progress.locked())?.is_linked_only_within(path)
+        self.ensure_recorder(&mut self.recording.locked())?.is_linked_only_within(path)
     }
 
-    /// A name that the turn knows a file by, after the one that a command opened it by has gone.
+    /// Returns another path that the turn knows for an open file, after the one that a command
+    /// opened it by has been removed.
     pub(super) fn find_name(&self, file: &fs::Metadata) -> Option<PathBuf> {
-        self.progress.locked().recorder.as_mut()?.find_name(file)
+        self.recording.locked().recorder.as_mut()?.find_name(file)
     }
 
-    /// What a command with no broker must be kept from.
-    pub(super) fn survey(&self, cancel: &CancellationToken) -> io::Result<Survey> {
-        self.comparer(&mut self.progress.locked())?.survey(&self.workspace.roots(), cancel)
+    /// Scans the workspace for the paths that a command without a file broker must not reach.
+    pub(super) fn survey(&self, cancel: &CancellationToken) -> io::Result<WorkspaceSurvey> {
+        self.ensure_comparer(&mut self.recording.locked())?.survey(&self.workspace.roots(), cancel)
     }
 
-    /// Ends the turn and returns true, if [`Self::end_turn`] would have nothing to do. It never waits.
-    pub fn end_turn_at_once(&self) -> bool {
-        let progress = self.progress.try_lock();
-        let is_idle = progress.is_ok_and(|progress| {
-            progress.recorder.is_none()
-                && !progress.has_writers()
-                && progress.between_turns.is_empty()
-        });
+    /// Ends the turn and returns true, if [`Self::end_turn`] would have nothing to do. It never
+    /// waits.
+    pub fn try_end_turn(&self) -> bool {
+        let Ok(recording) = self.recording.try_lock() else { return false };
+        let has_changes = recording.recorder.is_some() || !recording.between_turns.is_empty();
+        let is_idle = !has_changes && !recording.has_writers();
         if is_idle {
             self.is_in_turn.store(false, Relaxed);
         }
         is_idle
     }
 
-    /// `beyond` is what the turn did that cannot be undone. Returns the turn's net change.
-    pub fn end_turn(&self, beyond: Vec<String>) -> io::Result<Vec<Change>> {
-        let mut progress = self.progress.locked();
+    /// Ends the turn, and returns its net changes. `irreversible` describes what it did that cannot
+    /// be undone.
+    pub fn end_turn(&self, irreversible: Vec<String>) -> io::Result<Vec<Change>> {
+        let mut recording = self.recording.locked();
         self.is_in_turn.store(false, Relaxed);
-        self.switch_to_next_turn(&mut progress)?;
-        self.settle(&mut progress, true)?;
-        let between_turns = std::mem::take(&mut progress.between_turns);
-        let Some(recorder) = &mut progress.recorder else { return Ok(between_turns) };
-        for what in beyond {
-            recorder.note(Line::Beyond { what });
+        self.switch_to_next_turn(&mut recording)?;
+        self.finish_batch(&mut recording, true)?;
+        let between_turns = std::mem::take(&mut recording.between_turns);
+        let Some(recorder) = &mut recording.recorder else { return Ok(between_turns) };
+        for what in irreversible {
+            recorder.push_line(UndoLine::Beyond { what });
         }
         recorder.flush()?;
-        let (kept, effect) = (recorder.kept.clone(), self.own_effect(recorder)?);
-        let changes = self.summarise(&effect, &kept);
-        if !progress.has_writers() {
-            self.close_record_with(&mut progress, &effect)?;
+        let effect = self.effect_so_far(recorder)?;
+        let changes = self.summarise(&effect, &recorder.saved);
+        if !recording.has_writers() {
+            self.close_record_with(&mut recording, &effect)?;
         }
         Ok([changes, between_turns].concat())
     }
 
-    /// The recorder of the present turn.
-    fn recorder<'a>(&self, progress: &'a mut Progress) -> io::Result<&'a mut Recorder> {
-        sandbox::remember_distrusted(&self.dirs)?;
-        self.switch_to_next_turn(progress)?;
-        if progress.recorder.is_none() {
-            self.start_record(progress)?;
+    /// Returns the current turn's recorder, and starts its record if necessary.
+    fn ensure_recorder<'a>(&self, recording: &'a mut Recording) -> io::Result<&'a mut Recorder> {
+        sandbox::save_distrusted(&self.dirs)?;
+        self.switch_to_next_turn(recording)?;
+        if recording.recorder.is_none() {
+            self.start_record(recording)?;
         }
-        progress.recorder.as_mut().ok_or_else(|| io::Error::other("there is no record"))
+        recording.recorder.as_mut().ok_or_else(|| io::Error::other("there is no record"))
     }
 
-    fn switch_to_next_turn(&self, progress: &mut Progress) -> io::Result<()> {
-        let Some(heading) = self.next_turn.locked().take() else { return Ok(()) };
-        let by_jobs = self.new_changes(progress, false)?;
-        progress.note_between_turns(by_jobs);
-        self.close_record(progress)?;
-        progress.heading = heading;
-        self.go_on_following_jobs(progress)
+    /// Closes the previous turn's record, if a new turn has begun since.
+    fn switch_to_next_turn(&self, recording: &mut Recording) -> io::Result<()> {
+        let Some(header) = self.next_turn.locked().take() else { return Ok(()) };
+        let by_jobs = self.take_new_changes(recording, false)?;
+        recording.note_between_turns(by_jobs);
+        self.close_record(recording)?;
+        recording.header = header;
+        self.resume_tracking_jobs(recording)
     }
 
-    fn start_record(&self, progress: &mut Progress) -> io::Result<()> {
-        let writer = Writer::start(&self.folder, progress.heading.clone())?;
+    fn start_record(&self, recording: &mut Recording) -> io::Result<()> {
+        let writer = RecordWriter::start(&self.folder, recording.header.clone())?;
         writer.top_up_reserve();
-        let kept = Kept::new(&self.folder, &writer.id());
-        let room = Room::for_turn(&self.dirs, self.workspace.storage_budget());
-        progress.recorder = Some(Recorder::new(self.workspace.clone(), writer, kept, room));
+        let saved = SavedContents::new(&self.folder, &writer.id());
+        let quota = StorageQuota::for_turn(&self.dirs, self.workspace.storage_budget());
+        recording.recorder = Some(Recorder::new(self.workspace.clone(), writer, saved, quota));
         Ok(())
     }
 
-    /// Takes what running jobs may still do into a new record.
-    fn go_on_following_jobs(&self, progress: &mut Progress) -> io::Result<()> {
-        let left_open = std::mem::take(&mut progress.left_open);
-        if left_open.is_empty() && progress.compared == 0 {
+    /// Starts a new record for what running jobs may still change, if there are any.
+    fn resume_tracking_jobs(&self, recording: &mut Recording) -> io::Result<()> {
+        let left_open = std::mem::take(&mut recording.left_open);
+        if left_open.is_empty() && recording.compared == 0 {
             return Ok(());
         }
-        self.start_record(progress)?;
-        if let Some(recorder) = &mut progress.recorder {
+        self.start_record(recording)?;
+        if let Some(recorder) = &mut recording.recorder {
             recorder.resume_writes(&left_open);
             recorder.flush()?;
         }
-        if progress.compared > 0 {
-            let snapshot = self.snapshot(progress, Look::Afresh, &CancellationToken::new())?.0;
-            self.compare_from(progress, snapshot)?;
+        if recording.compared > 0 {
+            let snapshot = self.snapshot(recording, ScanMode::Full, &CancellationToken::new())?.0;
+            self.begin_comparison(recording, snapshot)?;
         }
         Ok(())
     }
 
-    /// Brings the record up to date, and returns what was new.
-    fn settle(&self, progress: &mut Progress, also_compares: bool) -> io::Result<Differences> {
-        let has_writers = progress.reporting > 0;
-        let Some(recorder) = &mut progress.recorder else { return Ok(Differences::default()) };
-        let mut differences = recorder.seal(has_writers)?;
-        if also_compares && let Some((end, compared)) = self.end_comparison(progress)? {
+    /// Brings the record up to date, and returns what was new. With `also_compares`, it also ends
+    /// the comparison in progress.
+    fn finish_batch(
+        &self,
+        recording: &mut Recording,
+        also_compares: bool,
+    ) -> io::Result<PathDifferences> {
+        let has_writers = recording.reporting > 0;
+        let Some(recorder) = &mut recording.recorder else { return Ok(PathDifferences::default()) };
+        let mut differences = recorder.finish_batch(has_writers)?;
+        if also_compares && let Some((end, compared)) = self.end_comparison(recording)? {
             differences.extend(compared);
-            if progress.compared > 0 {
-                self.compare_from(progress, end)?;
+            if recording.compared > 0 {
+                self.begin_comparison(recording, end)?;
             }
         }
         Ok(differences)
     }
 
-    fn close_record(&self, progress: &mut Progress) -> io::Result<()> {
-        self.end_comparison(progress)?;
-        let Some(recorder) = &mut progress.recorder else { return Ok(()) };
-        if progress.reporting > 0 {
-            progress.left_open = recorder.files_still_open();
+    fn close_record(&self, recording: &mut Recording) -> io::Result<()> {
+        self.end_comparison(recording)?;
+        let Some(recorder) = &mut recording.recorder else { return Ok(()) };
+        if recording.reporting > 0 {
+            recording.left_open = recorder.files_still_open();
         }
-        recorder.seal(false)?;
-        let effect = self.own_effect(recorder)?;
-        self.close_record_with(progress, &effect)
+        recorder.finish_batch(false)?;
+        let effect = self.effect_so_far(recorder)?;
+        self.close_record_with(recording, &effect)
     }
 
-    fn close_record_with(&self, progress: &mut Progress, effect: &Effect) -> io::Result<()> {
-        let Some(recorder) = progress.recorder.take() else { return Ok(()) };
+    /// Closes the open record, whose net effect is `effect`, and deletes it if it is of no use.
+    fn close_record_with(&self, recording: &mut Recording, effect: &NetEffect) -> io::Result<()> {
+        let Some(recorder) = recording.recorder.take() else { return Ok(()) };
         let id = recorder.writer.id();
-        // Even one with no net change may say which new stamps stand for old contents.
-        if effect.is_empty() && effect.beyond.is_empty() && !recorder.has_renewed_stamps() {
-            drop(fs::remove_dir_all(recorder.kept.folder()));
-            return fs::remove_file(Record::path(&self.folder, &id));
+        // Even a record with no net change is needed if it says that an old content has a new
+        // stamp.
+        if effect.is_empty() && effect.irreversible.is_empty() && !recorder.has_renewed_stamps() {
+            drop(fs::remove_dir_all(recorder.saved.folder()));
+            return fs::remove_file(UndoRecord::path(&self.folder, &id));
         }
         recorder.writer.top_up_reserve();
-        let copied = progress.comparer.as_ref().map_or(0, Comparer::take_bytes_stored);
+        let copied = recording.comparer.as_ref().map_or(0, Comparer::take_bytes_stored);
         // The record is still locked, so it is not among what is pruned.
-        storage::prune_if_due(
-            &self.dirs,
-            self.workspace.storage_budget(),
-            recorder.size() + copied,
-        );
+        let added = recorder.size() + copied;
+        storage::prune_if_due(&self.dirs, self.workspace.storage_budget(), added);
         Ok(())
     }
 
-    fn own_effect(&self, recorder: &Recorder) -> io::Result<Effect> {
-        let record = Record::read(&self.folder, &recorder.writer.id())?;
-        // A comparison that is still open has only just begun.
+    /// Returns the net effect of the open record.
+    fn effect_so_far(&self, recorder: &Recorder) -> io::Result<NetEffect> {
+        let record = UndoRecord::read(&self.folder, &recorder.writer.id())?;
+        // A comparison that is still open has only just begun, so it counts as having found
+        // nothing.
         let mut effect =
-            Effect::of(&record, &self.workspace, &recorder.kept.objects, |from| Ok(from.clone()))?;
+            NetEffect::of(&record, &self.workspace, &recorder.saved.objects, |from| {
+                Ok(from.clone())
+            })?;
         effect.differences.retain(|_, difference| difference.is_change());
         Ok(effect)
     }
 
-    fn comparer<'a>(&self, progress: &'a mut Progress) -> io::Result<&'a mut Comparer> {
-        Ok(match &mut progress.comparer {
+    fn ensure_comparer<'a>(&self, recording: &'a mut Recording) -> io::Result<&'a mut Comparer> {
+        Ok(match &mut recording.comparer {
             Some(comparer) => comparer,
             none => none.insert(Comparer::open(self.workspace.clone(), &self.folder)?),
         })
@@ -398,42 +437,46 @@ impl Checkpoints {
 
     fn snapshot(
         &self,
-        progress: &mut Progress,
-        look: Look,
+        recording: &mut Recording,
+        mode: ScanMode,
         cancel: &CancellationToken,
-    ) -> io::Result<(Snapshot, Survey)> {
-        let room = progress.recorder.as_ref().map_or(0, Recorder::room_for_a_comparison);
-        self.comparer(progress)?.snapshot(&self.workspace.roots(), look, room, cancel)
+    ) -> io::Result<(TreeSnapshot, WorkspaceSurvey)> {
+        let room = recording.recorder.as_ref().map_or(0, Recorder::snapshot_limit);
+        self.ensure_comparer(recording)?.snapshot(&self.workspace.roots(), mode, room, cancel)
     }
 
-    fn compare_from(&self, progress: &mut Progress, snapshot: Snapshot) -> io::Result<()> {
-        if let Some(recorder) = &mut progress.recorder {
-            recorder.note(Line::Before { snapshot: snapshot.clone() });
+    fn begin_comparison(
+        &self,
+        recording: &mut Recording,
+        snapshot: TreeSnapshot,
+    ) -> io::Result<()> {
+        if let Some(recorder) = &mut recording.recorder {
+            recorder.push_line(UndoLine::Before { snapshot: snapshot.clone() });
             recorder.flush()?;
         }
-        progress.private_outputs.forget_changed_files();
-        progress.compared_from = Some(snapshot);
+        recording.private_outputs.forget_changed_files();
+        recording.compared_from = Some(snapshot);
         Ok(())
     }
 
-    /// Returns the snapshot with which it ended, and what it found.
+    /// Ends the comparison in progress, if any. Returns its final snapshot and the differences that
+    /// it found.
     fn end_comparison(
         &self,
-        progress: &mut Progress,
-    ) -> io::Result<Option<(Snapshot, Differences)>> {
-        let Some(start) = progress.compared_from.take() else { return Ok(None) };
-        let (end, survey) = self.snapshot(progress, Look::Afresh, &CancellationToken::new())?;
-        let differences = self.comparer(progress)?.differences(&start, &end)?;
-        progress.private_outputs.take_in(&differences);
-        if let Some(recorder) = &mut progress.recorder {
-            recorder.note(Line::After { snapshot: end.clone(), by: By::Anyone });
+        recording: &mut Recording,
+    ) -> io::Result<Option<(TreeSnapshot, PathDifferences)>> {
+        let Some(start) = recording.compared_from.take() else { return Ok(None) };
+        let (end, survey) = self.snapshot(recording, ScanMode::Full, &CancellationToken::new())?;
+        let differences = self.ensure_comparer(recording)?.differences(&start, &end)?;
+        recording.private_outputs.add_differences(&differences);
+        if let Some(recorder) = &mut recording.recorder {
+            recorder.push_line(UndoLine::After { snapshot: end.clone(), by: ChangedBy::Anyone });
             let unseen =
                 BTreeSet::from_iter(survey.generated.iter().map(|path| self.workspace.show(path)));
             if !unseen.is_empty() {
-                let folders = text::some_of(&Vec::from_iter(unseen));
-                recorder.note(Line::Beyond {
-                    what: format!("whatever changed outside the sandbox in {folders}"),
-                });
+                let folders = text::short_list(&Vec::from_iter(unseen));
+                let what = format!("whatever changed outside the sandbox in {folders}");
+                recorder.push_line(UndoLine::Beyond { what });
             }
             recorder.flush()?;
         }
@@ -441,11 +484,12 @@ impl Checkpoints {
     }
 }
 
-impl Progress {
+impl Recording {
     fn note_between_turns(&mut self, changes: Vec<Change>) {
-        for change in changes.into_iter().filter(|change| change.kind != Some(ChangeKind::Private))
-        {
-            self.between_turns.push(Change { kind: Some(ChangeKind::BetweenTurns), ..change });
+        for change in changes {
+            if change.kind != Some(ChangeKind::Private) {
+                self.between_turns.push(Change { kind: Some(ChangeKind::BetweenTurns), ..change });
+            }
         }
     }
 

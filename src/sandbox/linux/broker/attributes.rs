@@ -1,4 +1,5 @@
-//! Modes, owners, times and extended attributes. Landlock covers none of them, so the broker alone guards these.
+//! Changing permissions, owners, times and extended attributes. Landlock covers none of them, so
+//! only the broker protects them.
 
 use std::{fs::File, io, os::fd::OwnedFd, sync::LazyLock};
 
@@ -12,34 +13,34 @@ use rustix::{
 
 use super::{
     Broker,
-    caller::{CAN_BORROW_DESCRIPTORS, Caller, read_status},
-    listener::Response,
-    request::{Attribute, PathArgument},
-    resolve::{Target, Walk, is_same_file, link_to},
+    caller::{CAN_BORROW_DESCRIPTORS, CallingThread, read_status},
+    listener::SyscallReply,
+    request::{AttributeChange, PathArgument},
+    resolve::{PathWalk, ResolvedPath, is_same_file, link_to},
 };
-use crate::{sandbox::Operation, sync::Locked};
+use crate::{sandbox::FileOperation, sync::Locked};
 
-/// It cannot be read with a system call without changing it for every thread.
+/// weir's umask. It comes from `/proc`, because the system call cannot read it without changing it
+/// for every thread.
 static OWN_UMASK: LazyLock<u32> = LazyLock::new(|| {
-    let text = File::open("/proc/self/status")
-        .and_then(|status| read_status(status, "Umask"))
-        .unwrap_or_default();
-    u32::from_str_radix(&text, 8).unwrap_or(0o777)
+    let text = File::open("/proc/self/status").and_then(|status| read_status(status, "Umask"));
+    u32::from_str_radix(&text.unwrap_or_default(), 8).unwrap_or(0o777)
 });
 
+/// Returns weir's own umask.
 pub fn own_umask() -> u32 {
     *OWN_UMASK
 }
 
-/// The mode of a new entry, under the caller's umask.
+/// The permissions for a new entry, after applying the caller's umask.
 pub struct NewMode {
     pub bits: u32,
-    /// Those that weir's own umask takes away, though the caller's does not.
+    /// The bits that weir's own umask removes, but the caller's does not.
     lost_bits: u32,
 }
 
 impl NewMode {
-    /// To be called once the entry exists.
+    /// Restores the bits that weir's umask removed. Call it once the entry exists.
     pub fn finish(&self, pin: impl FnOnce() -> io::Result<OwnedFd>) -> io::Result<()> {
         if self.lost_bits != 0 {
             let pinned = pin()?;
@@ -51,51 +52,49 @@ impl NewMode {
 }
 
 impl Broker {
-    pub(super) fn set(
+    /// Handles `chmod`, `chown` and the other calls that change an attribute by path.
+    pub(super) fn set_attribute(
         &self,
-        caller: &Caller<'_>,
+        caller: &CallingThread<'_>,
         path: &PathArgument,
-        attribute: &Attribute,
-    ) -> io::Result<Response> {
+        attribute: &AttributeChange,
+    ) -> io::Result<SyscallReply> {
         self.exclusively(caller, || {
-            let entry = match Walk::for_a_change(self, caller).all_the_way(path)? {
-                Target::Entry(entry) => entry,
-                Target::Nameless { pinned, .. } => {
+            let entry = match PathWalk::for_a_change(self, caller).resolve(path)? {
+                ResolvedPath::Entry(entry) => entry,
+                ResolvedPath::Nameless { pinned, .. } => {
                     let mut set = || apply(attribute, &pinned);
-                    return match self.lasting_name_of(&pinned)? {
-                        Some(path) => self.change_nameless(
-                            &pinned,
-                            &path,
-                            Operation::ChangeAttributes(&path),
-                            &mut set,
-                        ),
-                        None => Ok(set()?),
-                    };
+                    let Some(path) = self.host_path_of(&pinned)? else { return Ok(set()?) };
+                    let operation = FileOperation::ChangeAttributes(&path);
+                    return self.change_nameless(&pinned, &path, operation, &mut set);
                 }
             };
             if changes_nothing(attribute, &entry.found.ok_or(Errno::NOENT)?) {
                 return Ok(());
             }
-            // With its own folder closed to its owner, neither the user nor undo could enter the workspace.
-            if matches!(attribute, Attribute::Mode(mode) if mode & 0o700 != 0o700)
+            // If its owner lost access to the top folder, neither the user nor undo could enter the
+            // workspace.
+            if matches!(attribute, AttributeChange::Mode(mode) if mode & 0o700 != 0o700)
                 && self.areas.is_mount_point(entry.path()?)
             {
                 return Err(Errno::PERM.into());
             }
-            // Pinned only now, since a file that shares its inode with others may just have been given its own.
-            self.change(&entry, |path| Operation::ChangeAttributes(path), &mut || {
+            // The file is pinned only now, because the supervisor may have just replaced a
+            // hard-linked file with a copy.
+            self.change(&entry, |path| FileOperation::ChangeAttributes(path), &mut || {
                 apply(attribute, &entry.pin()?)
             })
         })?;
-        Ok(Response::Done)
+        Ok(SyscallReply::Done)
     }
 
+    /// Handles `fchmod`, `fchown` and the other calls that change an attribute by descriptor.
     pub(super) fn set_on_file(
         &self,
-        caller: &Caller<'_>,
+        caller: &CallingThread<'_>,
         descriptor: i32,
-        attribute: &Attribute,
-    ) -> io::Result<Response> {
+        attribute: &AttributeChange,
+    ) -> io::Result<SyscallReply> {
         if descriptor < 0 {
             return Err(Errno::BADF.into());
         }
@@ -108,30 +107,37 @@ impl Broker {
         if flags.contains(OFlags::PATH) {
             return Err(Errno::BADF.into());
         }
-        // A file that is open for writing was allowed and recorded then, and is looked at again when the command ends.
+        // A file that is open for writing was checked and recorded when it was opened, and is
+        // examined again when the command ends.
         let is_open_for_writing =
             flags & OFlags::ACCMODE == OFlags::WRONLY || flags & OFlags::ACCMODE == OFlags::RDWR;
         if !is_open_for_writing || !FileType::from_raw_mode(found.st_mode).is_file() {
-            return self.set(caller, &PathArgument::of_descriptor(descriptor), attribute);
+            return self.set_attribute(caller, &PathArgument::of_descriptor(descriptor), attribute);
         }
         match attribute {
             _ if !*CAN_BORROW_DESCRIPTORS => apply(attribute, &file)?,
-            Attribute::Mode(mode) => fchmod(&file, Mode::from_raw_mode(*mode))?,
-            Attribute::Times(times) => futimens(&file, times)?,
+            AttributeChange::Mode(mode) => fchmod(&file, Mode::from_raw_mode(*mode))?,
+            AttributeChange::Times(times) => futimens(&file, times)?,
             other => apply(other, &file)?,
         }
-        Ok(Response::Done)
+        Ok(SyscallReply::Done)
     }
 
-    pub(super) fn note_umask(&self, caller: &Caller<'_>, mask: u32) -> Response {
+    /// Records the umask that the caller is setting, and lets the call continue.
+    pub(super) fn record_umask(&self, caller: &CallingThread<'_>, mask: u32) -> SyscallReply {
         let mut last = self.last_umask.locked();
         if last.is_some() || mask != *OWN_UMASK {
             *last = Some((caller.thread, mask));
         }
-        Response::GoOn
+        SyscallReply::Continue
     }
 
-    pub(super) fn mode_for_new_entry(&self, caller: &Caller<'_>, mode: u32) -> io::Result<NewMode> {
+    /// Applies the caller's umask to the `mode` that it requested.
+    pub(super) fn mode_for_new_entry(
+        &self,
+        caller: &CallingThread<'_>,
+        mode: u32,
+    ) -> io::Result<NewMode> {
         let last = *self.last_umask.locked();
         let mask = match last {
             None => *OWN_UMASK,
@@ -145,14 +151,17 @@ impl Broker {
     }
 }
 
-/// Package managers set modes and owners that files already have. That is no write, and must not break a hard link.
-fn changes_nothing(attribute: &Attribute, found: &Stat) -> bool {
+/// Whether the file already has this attribute. Package managers often set such permissions and
+/// owners, which must neither count as a write nor break a hard link.
+fn changes_nothing(attribute: &AttributeChange, found: &Stat) -> bool {
     let is_own = rustix::process::geteuid().as_raw() == found.st_uid;
     let is_link = FileType::from_raw_mode(found.st_mode).is_symlink();
     let has_special_bits = found.st_mode & (libc::S_ISUID | libc::S_ISGID) != 0;
     match *attribute {
-        Attribute::Mode(mode) => is_own && !is_link && mode & 0o7777 == found.st_mode & 0o7777,
-        Attribute::Owner { user, group } => {
+        AttributeChange::Mode(mode) => {
+            is_own && !is_link && mode & 0o7777 == found.st_mode & 0o7777
+        }
+        AttributeChange::Owner { user, group } => {
             let stays = |wanted: u32, present: u32| wanted == u32::MAX || wanted == present;
             is_own && !has_special_bits && stays(user, found.st_uid) && stays(group, found.st_gid)
         }
@@ -160,18 +169,21 @@ fn changes_nothing(attribute: &Attribute, found: &Stat) -> bool {
     }
 }
 
-/// The link in `/proc` leads to the pinned file itself, even if that is a symbolic link.
-fn apply(attribute: &Attribute, pinned: &OwnedFd) -> io::Result<()> {
+/// Makes the change on a pinned file. Its link in `/proc` leads to that very file, even if it is a
+/// symbolic link.
+fn apply(attribute: &AttributeChange, pinned: &OwnedFd) -> io::Result<()> {
     let path = link_to(pinned);
     Ok(match attribute {
-        Attribute::Mode(mode) => chmod(path, Mode::from_raw_mode(*mode)),
-        Attribute::Owner { user, group } => {
+        AttributeChange::Mode(mode) => chmod(path, Mode::from_raw_mode(*mode)),
+        AttributeChange::Owner { user, group } => {
             let given = |id: u32| (id != u32::MAX).then_some(id);
             let (user, group) = (given(*user).map(Uid::from_raw), given(*group).map(Gid::from_raw));
             chownat(pinned, "", user, group, AtFlags::EMPTY_PATH)
         }
-        Attribute::Times(times) => utimensat(CWD, path, times, AtFlags::empty()),
-        Attribute::Extended { name, value, flags } => setxattr(path, &name[..], value, *flags),
-        Attribute::NoExtended { name } => removexattr(path, &name[..]),
+        AttributeChange::Times(times) => utimensat(CWD, path, times, AtFlags::empty()),
+        AttributeChange::Extended { name, value, flags } => {
+            setxattr(path, &name[..], value, *flags)
+        }
+        AttributeChange::RemoveExtended { name } => removexattr(path, &name[..]),
     }?)
 }

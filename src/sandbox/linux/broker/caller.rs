@@ -1,4 +1,4 @@
-//! The thread whose system call the broker is answering.
+//! Access to the memory, descriptors and status of the thread that made a system call.
 
 use std::{
     collections::HashMap,
@@ -14,71 +14,83 @@ use rustix::{
     process::{Pid, PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open},
 };
 
-use super::listener::{Listener, Notification};
+use super::listener::{Notification, SyscallListener};
 use crate::sync::Locked;
 
-/// No page is smaller, so a read that stays within such a block is either wholly mapped or not at all.
+/// No page is smaller, so a read that stays within such a block is either wholly mapped or not at
+/// all.
 const SMALLEST_PAGE: u64 = 4096;
 const USUAL_PATH_LENGTH: u64 = 256;
 
-const MOST_HANDLES: usize = 32;
+const MAX_HANDLES: usize = 32;
 /// `PIDFD_THREAD`, from Linux 6.9.
 const FOR_ANY_THREAD: PidfdFlags = PidfdFlags::from_bits_retain(libc::O_EXCL as u32);
 
-/// Docker's default profile refuses `pidfd_getfd`.
+/// Whether weir can duplicate another process's descriptors with `pidfd_getfd`. Docker's default
+/// profile forbids that.
 pub static CAN_BORROW_DESCRIPTORS: LazyLock<bool> = LazyLock::new(|| {
     let borrow = |own: OwnedFd| pidfd_getfd(&own, own.as_raw_fd(), PidfdGetfdFlags::empty());
     pidfd_open(getpid(), PidfdFlags::empty()).and_then(borrow).is_ok()
 });
 
-pub struct Caller<'a> {
+/// The thread of a command that is stopped in the system call which the broker is handling.
+pub struct CallingThread<'a> {
+    /// Its id, as weir sees it.
     pub thread: u32,
     call: u64,
-    listener: &'a Listener,
-    handles: &'a Handles,
+    listener: &'a SyscallListener,
+    handles: &'a ThreadHandles,
     before_waiting: &'a dyn Fn(),
 }
 
-/// Ways to reach the threads that have made calls lately, since opening one takes longer than the rest of a call.
-/// Each stays bound to its own thread, and so stops working when another is given the same id.
+/// A cache of handles on threads that have made calls lately, since opening one takes longer than
+/// the rest of a call.
+///
+/// A handle stays bound to its thread, so it stops working if another thread gets the same id.
 #[derive(Default)]
-pub struct Handles(Mutex<HashMap<(u32, Handle), Arc<OwnedFd>>>);
+pub struct ThreadHandles(Mutex<HashMap<(u32, HandleKind), Arc<OwnedFd>>>);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Handle {
+enum HandleKind {
     FolderInProcfs,
     Pidfd,
 }
 
-impl<'a> Caller<'a> {
+impl<'a> CallingThread<'a> {
+    /// Creates the caller of `notification`. `before_waiting` runs whenever the broker is about to
+    /// wait on its behalf.
     pub fn new(
         notification: &Notification,
-        listener: &'a Listener,
-        handles: &'a Handles,
+        listener: &'a SyscallListener,
+        handles: &'a ThreadHandles,
         before_waiting: &'a dyn Fn(),
     ) -> Self {
         Self { thread: notification.pid, call: notification.id, listener, handles, before_waiting }
     }
 
-    /// To be called before anything that may wait for a person or for another process of the command.
-    pub fn is_about_to_wait(&self) {
+    /// Makes sure that another worker is free. Call it before anything that may wait for the user
+    /// or for another process of the command.
+    pub fn prepare_to_wait(&self) {
         (self.before_waiting)();
     }
 
+    /// Fails with `EINTR` if the thread is no longer stopped in this call.
     pub fn check_still_waiting(&self) -> io::Result<()> {
         if self.listener.is_waiting(self.call) { Ok(()) } else { Err(Errno::INTR.into()) }
     }
 
+    /// Copies `length` bytes from the thread's memory.
     pub fn read_bytes(&self, address: u64, length: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0_u8; length];
-        let here = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: length };
-        let there = libc::iovec { iov_base: address as *mut _, iov_len: length };
-        // SAFETY: the kernel writes at most `length` bytes to `bytes`, and checks the other address itself.
-        let count = unsafe { libc::process_vm_readv(self.thread as i32, &here, 1, &there, 1, 0) };
+        let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: length };
+        let remote = libc::iovec { iov_base: address as *mut _, iov_len: length };
+        // SAFETY: the kernel writes at most `length` bytes to `bytes`, and checks the other address
+        // itself.
+        let count = unsafe { libc::process_vm_readv(self.thread as i32, &local, 1, &remote, 1, 0) };
         if count == length as isize { Ok(bytes) } else { Err(Errno::FAULT.into()) }
     }
 
-    /// The bytes up to a NUL, of which there must be fewer than a path can have.
+    /// Copies a NUL-terminated string from the thread's memory. It must be shorter than `PATH_MAX`.
     pub fn read_string(&self, address: u64) -> io::Result<Vec<u8>> {
         let mut text = Vec::new();
         while text.len() < libc::PATH_MAX as usize {
@@ -96,35 +108,34 @@ impl<'a> Caller<'a> {
         Err(Errno::NAMETOOLONG.into())
     }
 
-    /// The very file or socket that it has open, or its working folder for `AT_FDCWD`.
-    /// Where descriptors cannot be borrowed, the file is only pinned.
+    /// Duplicates one of the thread's descriptors, or pins its working folder for `AT_FDCWD`. Where
+    /// descriptors cannot be borrowed, the file is only pinned.
     pub fn borrow(&self, descriptor: i32) -> io::Result<OwnedFd> {
         match descriptor {
             libc::AT_FDCWD => self.open_in_procfs("cwd", OFlags::PATH),
             number if !*CAN_BORROW_DESCRIPTORS => self.pin(number).map_err(|_| Errno::BADF.into()),
-            number => self.through(Handle::Pidfd, |pidfd| {
+            number => self.with_handle(HandleKind::Pidfd, |pidfd| {
                 pidfd_getfd(pidfd, number, PidfdGetfdFlags::empty())
             }),
         }
     }
 
-    /// Pins the file that it has open under this number.
+    /// Pins the file that the thread has open as `descriptor`.
     pub fn pin(&self, descriptor: impl std::fmt::Display) -> io::Result<OwnedFd> {
         self.open_in_procfs(&format!("fd/{descriptor}"), OFlags::PATH)
     }
 
-    /// The flags with which it has a descriptor open. `file` is what [`Self::borrow`] has returned for that.
+    /// Returns the flags with which the thread has `descriptor` open. `file` is what
+    /// [`Self::borrow`] returned for it.
     pub fn flags_of(&self, descriptor: i32, file: &OwnedFd) -> io::Result<OFlags> {
         if *CAN_BORROW_DESCRIPTORS {
             return Ok(fcntl_getfl(file)?);
         }
-        let mut facts = [0; 256];
-        let length = rustix::io::read(
-            self.open_in_procfs(&format!("fdinfo/{descriptor}"), OFlags::RDONLY)?,
-            &mut facts,
-        )?;
-        let facts = String::from_utf8_lossy(&facts[..length]);
-        let number = |field, radix| u64::from_str_radix(last_word_of(&facts, field)?, radix).ok();
+        let mut info = [0; 256];
+        let file_info = self.open_in_procfs(&format!("fdinfo/{descriptor}"), OFlags::RDONLY)?;
+        let length = rustix::io::read(file_info, &mut info)?;
+        let info = String::from_utf8_lossy(&info[..length]);
+        let number = |field, radix| u64::from_str_radix(last_word_of(&info, field)?, radix).ok();
         // Another thread may have put another file under that number meanwhile.
         let found = statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::INO | StatxFlags::MNT_ID)?;
         let is_same = (number("mnt_id", 10), number("ino", 10))
@@ -133,24 +144,27 @@ impl<'a> Caller<'a> {
         Ok(flags.map_or(OFlags::RDONLY, |flags| OFlags::from_bits_retain(flags as u32)))
     }
 
-    /// Adds a file to its descriptors, and returns the number that it has there.
-    pub fn give(&self, file: &OwnedFd, closes_on_exec: bool) -> io::Result<i32> {
+    /// Adds `file` to the thread's descriptors, and returns its number there.
+    pub fn add_descriptor(&self, file: &OwnedFd, closes_on_exec: bool) -> io::Result<i32> {
         self.listener.add_descriptor(self.call, file, closes_on_exec, false)
     }
 
-    /// The path of its working folder, as it sees that.
+    /// Returns the path of the thread's working folder, as the thread sees it.
     pub fn working_folder(&self) -> io::Result<Vec<u8>> {
-        let path =
-            self.through(Handle::FolderInProcfs, |folder| readlinkat(folder, "cwd", Vec::new()))?;
+        let path = self.with_handle(HandleKind::FolderInProcfs, |folder| {
+            readlinkat(folder, "cwd", Vec::new())
+        })?;
         Ok(path.into_bytes())
     }
 
-    /// The last word of a line of its status. For `NStgid` and `NSpid`, that is the id which it knows itself by.
+    /// Returns the last word of a field in the thread's status file. For `NStgid` and `NSpid`, that
+    /// is the id inside its own namespace.
     pub fn status(&self, field: &str) -> io::Result<String> {
         read_status(self.open_in_procfs("status", OFlags::RDONLY)?.into(), field)
     }
 
-    /// The number under `/dev/pts` of its controlling terminal, which can only be one that a command has made.
+    /// Returns the number under `/dev/pts` of the thread's controlling terminal. That can only be a
+    /// terminal that a command has created.
     pub fn terminal(&self) -> io::Result<Option<u32>> {
         let mut line = Vec::new();
         File::from(self.open_in_procfs("stat", OFlags::RDONLY)?).read_to_end(&mut line)?;
@@ -161,14 +175,15 @@ impl<'a> Caller<'a> {
     }
 
     fn open_in_procfs(&self, name: &str, flags: OFlags) -> io::Result<OwnedFd> {
-        self.through(Handle::FolderInProcfs, |folder| {
+        self.with_handle(HandleKind::FolderInProcfs, |folder| {
             openat(folder, name, flags | OFlags::CLOEXEC, Mode::empty())
         })
     }
 
-    fn through<T>(
+    /// Calls `open` with a cached handle on the thread or, if that fails, with a new one.
+    fn with_handle<T>(
         &self,
-        kind: Handle,
+        kind: HandleKind,
         open: impl Fn(BorrowedFd<'_>) -> rustix::io::Result<T>,
     ) -> io::Result<T> {
         let known = self.handles.0.locked().get(&(self.thread, kind)).cloned();
@@ -178,31 +193,34 @@ impl<'a> Caller<'a> {
         let handle = Arc::new(self.open_handle(kind)?);
         self.check_still_waiting()?;
         let mut handles = self.handles.0.locked();
-        if handles.len() == MOST_HANDLES {
+        if handles.len() == MAX_HANDLES {
             handles.clear();
         }
         handles.insert((self.thread, kind), handle.clone());
         Ok(open(handle.as_fd())?)
     }
 
-    fn open_handle(&self, kind: Handle) -> io::Result<OwnedFd> {
+    fn open_handle(&self, kind: HandleKind) -> io::Result<OwnedFd> {
         let folder = format!("/proc/{}", self.thread);
         let pid = |id: Option<i32>| id.and_then(Pid::from_raw).ok_or(Errno::SRCH);
         Ok(match kind {
-            Handle::FolderInProcfs => {
+            HandleKind::FolderInProcfs => {
                 rustix::fs::open(folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?
             }
-            Handle::Pidfd => match pidfd_open(pid(self.thread.try_into().ok())?, FOR_ANY_THREAD) {
-                Err(Errno::INVAL) => {
-                    let process = read_status(File::open(folder + "/status")?, "Tgid")?;
-                    pidfd_open(pid(process.parse().ok())?, PidfdFlags::empty())?
+            HandleKind::Pidfd => {
+                match pidfd_open(pid(self.thread.try_into().ok())?, FOR_ANY_THREAD) {
+                    Err(Errno::INVAL) => {
+                        let process = read_status(File::open(folder + "/status")?, "Tgid")?;
+                        pidfd_open(pid(process.parse().ok())?, PidfdFlags::empty())?
+                    }
+                    pidfd => pidfd?,
                 }
-                pidfd => pidfd?,
-            },
+            }
         })
     }
 }
 
+/// Returns the last word of `field` in an open `/proc/PID/status` file.
 pub fn read_status(mut file: File, field: &str) -> io::Result<String> {
     let mut status = Vec::with_capacity(4096);
     file.read_to_end(&mut status)?;

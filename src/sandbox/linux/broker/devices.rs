@@ -1,4 +1,4 @@
-//! The devices that a command may open where no mount hides the others.
+//! Limits the devices that a command may open when it has no mounts to hide the others.
 
 use std::{
     io,
@@ -12,17 +12,18 @@ use rustix::{
     io::Errno,
 };
 
-use super::{Broker, resolve::is_same_file};
-use crate::{sandbox::Incident, sync::Locked};
+use super::{Broker, os_result, resolve::is_same_file};
+use crate::{sandbox::BlockedAction, sync::Locked};
 
 /// `null`, `zero`, `full`, `random` and `urandom`.
 const HARMLESS_DEVICES: [(u32, u32); 5] = [(1, 3), (1, 5), (1, 7), (1, 8), (1, 9)];
 /// `/dev/ptmx`, which makes a new terminal each time that it is opened.
-const TERMINAL_MAKER: (u32, u32) = (5, 2);
+const DEV_PTMX: (u32, u32) = (5, 2);
 /// `/dev/tty`, which stands for the terminal of whoever opens it.
-pub const OWN_TERMINAL: (u32, u32) = (5, 0);
+pub const DEV_TTY: (u32, u32) = (5, 0);
 
-/// The terminals that commands have made. Each is pinned, since its number goes to another terminal once it is closed.
+/// The terminals that commands have created. Each is pinned, since its number is reused once it is
+/// closed.
 #[derive(Default)]
 pub struct OwnTerminals(Mutex<Vec<OwnedFd>>);
 
@@ -30,9 +31,7 @@ impl OwnTerminals {
     fn add(&self, controller: &OwnedFd) -> io::Result<()> {
         let mut number: libc::c_uint = 0;
         // SAFETY: this request writes one unsigned integer.
-        if unsafe { libc::ioctl(controller.as_raw_fd(), libc::TIOCGPTN, &mut number) } != 0 {
-            return Err(io::Error::last_os_error());
-        }
+        os_result(unsafe { libc::ioctl(controller.as_raw_fd(), libc::TIOCGPTN, &mut number) })?;
         let flags = OFlags::PATH | OFlags::CLOEXEC;
         let mut terminals = self.0.locked();
         terminals.retain(|pinned| fstat(pinned).is_ok_and(|found| found.st_nlink > 0));
@@ -47,8 +46,8 @@ impl OwnTerminals {
 }
 
 impl Broker {
-    /// Calls `open`, unless what was found at `path` is a device of the user's.
-    pub(super) fn open_unless_users_device(
+    /// Calls `open`, unless the file at `path` is a device that the sandbox may not use.
+    pub(super) fn open_unless_host_device(
         &self,
         found: &Stat,
         path: &Path,
@@ -56,9 +55,9 @@ impl Broker {
     ) -> io::Result<OwnedFd> {
         // In namespaces, the mounts allow only a few devices.
         let Some(sharing) = &self.sharing else { return open() };
-        let terminals = &sharing.neighbours.terminals;
+        let terminals = &sharing.resources.terminals;
         let is_allowed = match FileType::from_raw_mode(found.st_mode) {
-            FileType::CharacterDevice if device_numbers(found) == TERMINAL_MAKER => {
+            FileType::CharacterDevice if device_numbers(found) == DEV_PTMX => {
                 let controller = open()?;
                 return terminals.add(&controller).map(|()| controller);
             }
@@ -69,13 +68,14 @@ impl Broker {
             _ => true,
         };
         if !is_allowed {
-            self.supervisor.note(Incident::Device(path));
+            self.supervisor.report_blocked(BlockedAction::Device(path));
             return Err(Errno::ACCESS.into());
         }
         open()
     }
 }
 
+/// Returns a device's major and minor numbers.
 pub fn device_numbers(found: &Stat) -> (u32, u32) {
     (major(found.st_rdev), minor(found.st_rdev))
 }

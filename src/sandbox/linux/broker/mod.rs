@@ -1,9 +1,16 @@
-//! The file broker: weir opens, changes and connects on behalf of a confined command.
+//! The file broker, through which weir opens, changes and connects on behalf of a sandboxed
+//! command.
 //!
-//! A seccomp filter stops each such system call and hands it over. The broker copies its arguments once, resolves the
-//! path as the command would, asks the [`Supervisor`], and makes the call itself. The command's own call goes on only
-//! where Landlock backs the answer, or where it rests on no argument in memory, so there is nothing to gain by changing a path after it
-//! was checked. Landlock forbids the command every other write, in case a call gets past the filter.
+//! A seccomp filter stops each such system call and hands it over. The broker copies its arguments
+//! once, resolves the path as the command would, asks the [`Supervisor`], and makes the call
+//! itself. The command's own call continues only if Landlock enforces the same answer, or if the
+//! answer depends on no argument in memory. So a command gains nothing by changing a path after it
+//! was checked. Landlock forbids the command every other write, in case a call gets past the
+//! filter.
+//!
+//! To *pin* a file here is to open it with `O_PATH`, so that later steps act on that same file
+//! whatever happens to its name. A *channel* is a named pipe or a Unix socket. *Own* means created
+//! by the sandbox's commands.
 
 mod attributes;
 mod caller;
@@ -44,111 +51,122 @@ use rustix::{
 };
 
 pub use attributes::own_umask;
-pub use sharing::{Neighbours, Sharing};
-pub use workers::Workers;
+pub use sharing::{HostResources, HostSharing};
+pub use workers::BrokerWorkers;
 
 use super::{
-    areas::{Area, Areas},
-    routing::Router,
+    areas::{FileArea, FileAreas},
+    os_result,
+    routing::ConnectionRouter,
     wire,
 };
 use crate::{
-    config::Limits,
-    sandbox::{Halt, Incident, Operation, Supervisor, TemporaryFiles},
+    config::SandboxLimits,
+    sandbox::{BlockedAction, FileOperation, NotPerformed, Supervisor, TemporaryFiles},
     sync::Locked,
 };
-use caller::{Caller, Handles};
+use caller::{CallingThread, ThreadHandles};
 use host_request::HostRequest;
-use limits::TemporaryUse;
-use listener::{Listener, Notification, Response};
-use request::Request;
-use resolve::Entry;
+use limits::TemporaryUsage;
+use listener::{Notification, SyscallListener, SyscallReply};
+use request::Syscall;
+use resolve::ResolvedEntry;
 
-/// Held from resolving a path until it has been changed, so that no command moves a folder under another's check.
-static CHANGING: Mutex<()> = Mutex::new(());
+/// Locked from resolving a path until it has been changed, so that no command can move a folder
+/// while another's change is being checked.
+static CHANGE_LOCK: Mutex<()> = Mutex::new(());
 
-/// What the brokers of one sandbox have in common.
-pub struct Commons {
-    /// Where any command has something mounted. Renaming a folder above would give the mount another path.
+/// The state that all brokers of one sandbox have in common.
+pub struct CommonBrokerState {
+    /// Where any command has something mounted. Renaming a folder above would give the mount
+    /// another path.
     mount_points: Mutex<BTreeSet<PathBuf>>,
-    /// The named pipes and sockets that commands have made. Any other leads to a process of the host.
+    /// The named pipes and sockets that commands have made. Any other leads to a process of the
+    /// host.
     own_channels: Mutex<HashSet<ChannelId>>,
     temporary_files: TemporaryFiles,
-    temporary_use: Mutex<TemporaryUse>,
+    temporary_use: Mutex<TemporaryUsage>,
 }
 
-impl Commons {
+impl CommonBrokerState {
+    /// Creates the state for a new sandbox, whose `temporary_files` are still empty.
     pub fn new(temporary_files: TemporaryFiles) -> Self {
         Self {
             mount_points: Mutex::default(),
             own_channels: Mutex::default(),
-            temporary_use: TemporaryUse::of_empty(&temporary_files).into(),
+            temporary_use: TemporaryUsage::of_empty(&temporary_files).into(),
             temporary_files,
         }
     }
 }
 
-/// For weir's own use of a path that a running command could otherwise swap for a link.
+/// Runs `work` while no broker changes files. Use it for a path that a running command could
+/// otherwise swap for a link.
 pub fn while_no_command_changes_files<T>(work: impl FnOnce() -> T) -> T {
-    let _alone = CHANGING.locked();
+    let _lock = CHANGE_LOCK.locked();
     work()
 }
 
-/// The device, inode and birth time, since an inode's number is soon used again.
+/// Identifies a channel by device, inode and birth time, since inode numbers are soon reused.
 type ChannelId = (u32, u32, u64, i64, u32);
 
-/// What the broker of one command is started with.
-pub struct Duties {
-    pub areas: Areas,
-    pub commons: Arc<Commons>,
+/// Everything that the broker of one command is started with.
+pub struct BrokerSetup {
+    pub areas: FileAreas,
+    pub common: Arc<CommonBrokerState>,
     pub supervisor: Arc<dyn Supervisor>,
-    pub router: Router,
-    pub limits: Limits,
-    /// Given where the command has no namespaces.
-    pub sharing: Option<Sharing>,
+    pub router: ConnectionRouter,
+    pub limits: SandboxLimits,
+    /// Present if the command has no namespaces.
+    pub sharing: Option<HostSharing>,
 }
 
-/// The broker of one command.
+/// The broker of one command, shared by the worker threads that answer its system calls.
+///
+/// Its methods are spread over this module's files, by the kind of call that they handle.
 struct Broker {
-    listener: Listener,
-    /// The command's root folder. Whatever is opened for the command is reached from here, through its own mounts.
+    listener: SyscallListener,
+    /// The command's root folder. Whatever is opened for the command is reached from here, through
+    /// its own mounts.
     root: OwnedFd,
-    areas: Areas,
-    commons: Arc<Commons>,
+    areas: FileAreas,
+    common: Arc<CommonBrokerState>,
     supervisor: Arc<dyn Supervisor>,
-    router: Router,
-    limits: Limits,
-    sharing: Option<Sharing>,
-    began: std::time::SystemTime,
+    router: ConnectionRouter,
+    limits: SandboxLimits,
+    sharing: Option<HostSharing>,
+    started_at: std::time::SystemTime,
     procfs_device: OnceLock<Option<u64>>,
     /// The thread that last set a umask, and to what. Until one sets another, each has weir's own.
     last_umask: Mutex<Option<(u32, u32)>>,
-    /// The file that the last call opened for writing, where looking up a descriptor's flags is slow.
+    /// The file that the last call opened for writing. It is kept only on systems where looking up
+    /// a descriptor's flags is slow.
     just_opened_to_write: Mutex<Option<rustix::fs::Stat>>,
-    handles: Handles,
+    handles: ThreadHandles,
 }
 
-/// Starts serving the command whose init will send its listener and its root over `handover`.
-pub fn start(handover: UnixStream, duties: Duties) -> io::Result<Workers> {
-    let Duties { areas, commons, supervisor, router, limits, sharing } = duties;
-    commons.mount_points.locked().extend(areas.mount_points().map(Path::to_owned));
-    Workers::start(move || {
+/// Starts the broker of one command, which will send its seccomp listener and its root folder over
+/// `handover`.
+pub fn start(handover: UnixStream, setup: BrokerSetup) -> io::Result<BrokerWorkers> {
+    let BrokerSetup { areas, common, supervisor, router, limits, sharing } = setup;
+    common.mount_points.locked().extend(areas.mount_points().map(Path::to_owned));
+    BrokerWorkers::start(move || {
         let ((), descriptors) = wire::receive::<()>(&handover)?;
         let [listener, root] = descriptors.try_into().map_err(|_| io::ErrorKind::UnexpectedEof)?;
         let broker = Arc::new(Broker {
-            listener: Listener::new(listener),
+            listener: SyscallListener::new(listener),
             root,
             areas,
-            commons,
+            common,
             supervisor,
             router,
             limits,
             sharing,
-            began: std::time::SystemTime::now(),
+            started_at: std::time::SystemTime::now(),
             procfs_device: OnceLock::new(),
             last_umask: Mutex::default(),
             just_opened_to_write: Mutex::default(),
-            handles: Handles::default(),
+            handles: ThreadHandles::default(),
         });
         broker.router.runtime.spawn(limits::enforce(Arc::downgrade(&broker)));
         Ok(broker)
@@ -156,58 +174,62 @@ pub fn start(handover: UnixStream, duties: Duties) -> io::Result<Workers> {
 }
 
 impl Broker {
+    /// Reads one stopped system call, handles it and replies.
     fn serve(
         &self,
         notification: &Notification,
         processor: Option<usize>,
         before_waiting: &dyn Fn(),
     ) {
-        let caller = Caller::new(notification, &self.listener, &self.handles, before_waiting);
+        let caller =
+            CallingThread::new(notification, &self.listener, &self.handles, before_waiting);
         let response =
-            Request::read(notification, &caller).and_then(|request| self.answer(&caller, &request));
+            Syscall::read(notification, &caller).and_then(|request| self.handle(&caller, &request));
         self.listener.respond(notification, processor, response);
     }
 
-    fn answer(&self, caller: &Caller<'_>, request: &Request) -> io::Result<Response> {
-        if !matches!(request, Request::SetAttributeOfFile { .. }) {
+    fn handle(&self, caller: &CallingThread<'_>, request: &Syscall) -> io::Result<SyscallReply> {
+        if !matches!(request, Syscall::SetAttributeOfFile { .. }) {
             *self.just_opened_to_write.locked() = None;
         }
         match request {
-            Request::Open { path, flags, mode } => self.open(caller, path, *flags, *mode),
-            Request::Truncate { path, length } => self.truncate(caller, path, *length),
-            Request::Create { path, kind } => self.create(caller, path, kind),
-            Request::Remove { path, flags } => self.remove(caller, path, *flags),
-            Request::Rename { from, to, flags } => self.rename(caller, from, to, *flags),
-            Request::Link { from, to } => self.link(caller, from, to),
-            Request::SetAttribute { path, attribute } => self.set(caller, path, attribute),
-            Request::Bind { socket, address } => self.bind(caller, *socket, address),
-            Request::Connect { socket, address } => self.connect(caller, *socket, address),
-            Request::SetUmask(mask) => Ok(self.note_umask(caller, *mask)),
-            Request::SetAttributeOfFile { descriptor, attribute } => {
+            Syscall::Open { path, flags, mode } => self.open(caller, path, *flags, *mode),
+            Syscall::Truncate { path, length } => self.truncate(caller, path, *length),
+            Syscall::Create { path, kind } => self.create(caller, path, kind),
+            Syscall::Remove { path, flags } => self.remove(caller, path, *flags),
+            Syscall::Rename { from, to, flags } => self.rename(caller, from, to, *flags),
+            Syscall::Link { from, to } => self.link(caller, from, to),
+            Syscall::SetAttribute { path, attribute } => {
+                self.set_attribute(caller, path, attribute)
+            }
+            Syscall::Bind { socket, address } => self.bind(caller, *socket, address),
+            Syscall::Connect { socket, address } => self.connect(caller, *socket, address),
+            Syscall::SetUmask(mask) => Ok(self.record_umask(caller, *mask)),
+            Syscall::SetAttributeOfFile { descriptor, attribute } => {
                 self.set_on_file(caller, *descriptor, attribute)
             }
-            Request::MakeUserNamespace => {
-                self.supervisor.note(Incident::UserNamespace);
+            Syscall::MakeUserNamespace => {
+                self.supervisor.report_blocked(BlockedAction::UserNamespace);
                 Err(Errno::PERM.into())
             }
-            Request::OnTheHost(request) => self.answer_on_the_host(caller, request),
-            Request::Execute(path) => self.execute(caller, path.clone()),
-            Request::Watch { events, path, mask } => self.watch(caller, *events, path, *mask),
+            Syscall::OnTheHost(request) => self.handle_host_request(caller, request),
+            Syscall::Execute(path) => self.execute(caller, path.clone()),
+            Syscall::Watch { events, path, mask } => self.watch(caller, *events, path, *mask),
         }
     }
 
-    fn answer_on_the_host(
+    fn handle_host_request(
         &self,
-        caller: &Caller<'_>,
+        caller: &CallingThread<'_>,
         request: &HostRequest,
-    ) -> io::Result<Response> {
+    ) -> io::Result<SyscallReply> {
         match *request {
             HostRequest::MakeSocket { family, kind, protocol } => {
                 self.make_socket(caller, family, kind, protocol)
             }
             HostRequest::Listen { socket, backlog } => self.listen(caller, socket, backlog),
-            HostRequest::ReachProcess { addressee, is_felt } => {
-                self.reach_process(addressee, is_felt)
+            HostRequest::AffectProcess { target, has_effect } => {
+                self.affect_process(target, has_effect)
             }
             HostRequest::GetObject { kind, key, size, flags } => {
                 self.get_object(kind, key, size, flags)
@@ -216,27 +238,28 @@ impl Broker {
         }
     }
 
-    /// Runs `attempt` while no other change is under way, and again after each question that it raises.
+    /// Runs `attempt` while no other change is under way. The lock is released during each approval
+    /// prompt, after which `attempt` runs again.
     fn exclusively<T>(
         &self,
-        caller: &Caller<'_>,
-        mut attempt: impl FnMut() -> Result<T, Halt>,
+        caller: &CallingThread<'_>,
+        mut attempt: impl FnMut() -> Result<T, NotPerformed>,
     ) -> io::Result<T> {
-        self.patiently(caller, || while_no_command_changes_files(&mut attempt))
+        self.with_prompts(caller, || while_no_command_changes_files(&mut attempt))
     }
 
-    /// Runs `attempt`, and again after each question that it raises.
-    fn patiently<T>(
+    /// Runs `attempt`, and runs it again after each approval prompt that it raises.
+    fn with_prompts<T>(
         &self,
-        caller: &Caller<'_>,
-        mut attempt: impl FnMut() -> Result<T, Halt>,
+        caller: &CallingThread<'_>,
+        mut attempt: impl FnMut() -> Result<T, NotPerformed>,
     ) -> io::Result<T> {
         loop {
             match attempt() {
                 Ok(done) => return Ok(done),
-                Err(Halt::Failed(error)) => return Err(error),
-                Err(Halt::Question(ask)) => {
-                    caller.is_about_to_wait();
+                Err(NotPerformed::Failed(error)) => return Err(error),
+                Err(NotPerformed::NeedsApproval(ask)) => {
+                    caller.prepare_to_wait();
                     ask();
                     caller.check_still_waiting()?;
                 }
@@ -244,20 +267,21 @@ impl Broker {
         }
     }
 
-    /// The host's path for an entry that the command wants to change. There is none in scratch space, such as `/tmp`.
-    fn path_to_change(&self, entry: &Entry) -> io::Result<Option<PathBuf>> {
+    /// Returns the path on the host that a change to `entry` would affect, or `None` if the change
+    /// would not last, as in `/tmp`. If `entry` is not writable, reports that and fails.
+    fn path_to_change(&self, entry: &ResolvedEntry) -> io::Result<Option<PathBuf>> {
         let path = entry.path()?;
-        let area = self.areas.of(path);
+        let area = self.areas.area_of(path);
         match area {
-            Area::Scratch => Ok(None),
-            Area::Lasting(on_host) => Ok(Some(on_host)),
-            Area::Mirrored => Ok(Some(path.into())),
-            Area::Layered { ref upper }
-                if area.holds_own(path) || self.supervisor.may_change_privately(path) =>
+            FileArea::Scratch => Ok(None),
+            FileArea::Persistent(on_host) => Ok(Some(on_host)),
+            FileArea::Mirrored => Ok(Some(path.into())),
+            FileArea::Layered { ref upper }
+                if area.is_sandbox_file(path) || self.supervisor.may_change_privately(path) =>
             {
                 Ok(upper.clone())
             }
-            Area::ReadOnly | Area::Layered { .. } => {
+            FileArea::ReadOnly | FileArea::Layered { .. } => {
                 self.note_outside_write(entry, path);
                 Err(Errno::ROFS.into())
             }
@@ -267,10 +291,10 @@ impl Broker {
     /// Carries out an operation on one entry, through the supervisor unless it is in scratch space.
     fn change(
         &self,
-        entry: &Entry,
-        operation: fn(&Path) -> Operation<'_>,
+        entry: &ResolvedEntry,
+        operation: fn(&Path) -> FileOperation<'_>,
         carry_out: &mut dyn FnMut() -> io::Result<()>,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), NotPerformed> {
         match self.path_to_change(entry)? {
             Some(path) => self.supervisor.change(operation(&path), carry_out),
             None => Ok(self.change_scratch_space(entry, operation(entry.path()?), carry_out)?),
@@ -282,25 +306,25 @@ impl Broker {
         *self.procfs_device.get_or_init(look_up) == Some(found.st_dev)
     }
 
-    fn note_own_channel(&self, entry: &Entry) -> io::Result<()> {
+    fn record_own_channel(&self, entry: &ResolvedEntry) -> io::Result<()> {
         let id = channel_id(entry.pin()?)?;
-        self.commons.own_channels.locked().insert(id);
+        self.common.own_channels.locked().insert(id);
         Ok(())
     }
 
     /// Pins a named pipe or a socket, unless a process outside the sandbox may be at its other end.
-    fn pin_own_channel(&self, entry: &Entry) -> io::Result<OwnedFd> {
+    fn pin_own_channel(&self, entry: &ResolvedEntry) -> io::Result<OwnedFd> {
         let pinned = entry.pin()?;
         self.check_own_channel(&pinned, entry.path()?).map(|()| pinned)
     }
 
     fn check_own_channel(&self, pinned: &OwnedFd, path: &Path) -> io::Result<()> {
-        if self.areas.of(path).holds_own(path)
-            || self.commons.own_channels.locked().contains(&channel_id(pinned)?)
+        if self.areas.area_of(path).is_sandbox_file(path)
+            || self.common.own_channels.locked().contains(&channel_id(pinned)?)
         {
             return Ok(());
         }
-        self.supervisor.note(Incident::HostChannel(path));
+        self.supervisor.report_blocked(BlockedAction::HostChannel(path));
         Err(Errno::ACCESS.into())
     }
 }

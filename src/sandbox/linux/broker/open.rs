@@ -11,89 +11,93 @@ use rustix::{
 
 use super::{
     Broker,
-    caller::{CAN_BORROW_DESCRIPTORS, Caller},
-    devices::{OWN_TERMINAL, device_numbers},
+    caller::{CAN_BORROW_DESCRIPTORS, CallingThread},
+    devices::{DEV_TTY, device_numbers},
     limits,
-    listener::Response,
+    listener::SyscallReply,
     nameless::last_path_of,
     request::PathArgument,
-    resolve::{Entry, Target, Walk, is_same_file, link_to},
+    resolve::{PathWalk, ResolvedEntry, ResolvedPath, is_same_file, link_to},
 };
 use crate::{
-    sandbox::{Halt, Incident, Operation, linux::areas::Area},
+    sandbox::{BlockedAction, FileOperation, NotPerformed, linux::areas::FileArea},
     sync::Locked,
 };
 
-/// No terminal may become weir's own, and no child of weir may inherit the file.
+/// The flags that weir adds to every open, so that no terminal becomes its controlling terminal and
+/// none of its children inherits the file.
 const FOR_WEIR: OFlags = OFlags::NOCTTY.union(OFlags::CLOEXEC);
 const WRITING: OFlags = OFlags::WRONLY.union(OFlags::RDWR).union(OFlags::TRUNC);
 const PIPE_POLL_INTERVAL: Duration = Duration::from_millis(1);
 
-enum Opened {
+enum FileOrPipe {
     File(OwnedFd),
     /// A named pipe, pinned. Opening it waits for its other end, so that is done with no lock held.
     Pipe(OwnedFd),
 }
 
 impl Broker {
+    /// Handles `open`, `openat` and `creat`.
     pub(super) fn open(
         &self,
-        caller: &Caller<'_>,
+        caller: &CallingThread<'_>,
         path: &PathArgument,
         flags: OFlags,
         mode: u32,
-    ) -> io::Result<Response> {
+    ) -> io::Result<SyscallReply> {
         if flags.contains(OFlags::CREATE | OFlags::DIRECTORY) {
             return Err(Errno::INVAL.into());
         }
-        let only_read =
-            self.patiently(caller, || self.open_ordinary_file_to_read(caller, path, flags));
-        if only_read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+        let for_reading =
+            self.with_prompts(caller, || self.open_ordinary_file_to_read(caller, path, flags));
+        if for_reading.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
             self.note_if_only_on_host(path);
         }
-        let opened = match only_read? {
-            Some(file) => Opened::File(file),
+        let opened = match for_reading? {
+            Some(file) => FileOrPipe::File(file),
             None => self.exclusively(caller, || self.open_anything(caller, path, flags, mode))?,
         };
         let file = match opened {
-            Opened::File(file) => file,
-            Opened::Pipe(pinned) => open_named_pipe(caller, &pinned, flags)?,
+            FileOrPipe::File(file) => file,
+            FileOrPipe::Pipe(pinned) => open_named_pipe(caller, &pinned, flags)?,
         };
         if flags.intersects(OFlags::WRONLY | OFlags::RDWR) && !*CAN_BORROW_DESCRIPTORS {
             *self.just_opened_to_write.locked() = Some(fstat(&file)?);
         }
-        Ok(Response::Opened {
+        Ok(SyscallReply::Opened {
             file,
             closes_on_exec: flags.contains(OFlags::CLOEXEC),
             is_for_writing: flags.intersects(WRITING),
         })
     }
 
+    /// Handles `truncate`, with the same checks as opening the file for writing.
     pub(super) fn truncate(
         &self,
-        caller: &Caller<'_>,
+        caller: &CallingThread<'_>,
         path: &PathArgument,
         length: i64,
-    ) -> io::Result<Response> {
+    ) -> io::Result<SyscallReply> {
         let length = u64::try_from(length).map_err(|_| Errno::INVAL)?;
         match self.exclusively(caller, || self.open_anything(caller, path, OFlags::WRONLY, 0))? {
-            Opened::File(file) => ftruncate(file, length)?,
-            Opened::Pipe(_) => return Err(Errno::INVAL.into()),
+            FileOrPipe::File(file) => ftruncate(file, length)?,
+            FileOrPipe::Pipe(_) => return Err(Errno::INVAL.into()),
         }
-        Ok(Response::Done)
+        Ok(SyscallReply::Done)
     }
 
-    /// Nearly every open is of this kind, and needs no lock. Returns `None` for any other.
+    /// Opens a regular file or a folder for reading. Nearly every open is of this kind, and it
+    /// needs no lock. Returns `None` for any other.
     fn open_ordinary_file_to_read(
         &self,
-        caller: &Caller<'_>,
+        caller: &CallingThread<'_>,
         path: &PathArgument,
         flags: OFlags,
-    ) -> Result<Option<OwnedFd>, Halt> {
+    ) -> Result<Option<OwnedFd>, NotPerformed> {
         if flags.intersects(WRITING | OFlags::CREATE) {
             return Ok(None);
         }
-        let Target::Entry(entry) = Walk::new(self, caller).all_the_way(path)? else {
+        let ResolvedPath::Entry(entry) = PathWalk::new(self, caller).resolve(path)? else {
             return Ok(None);
         };
         let found = entry.found.ok_or(Errno::NOENT)?;
@@ -112,21 +116,22 @@ impl Broker {
         }))
     }
 
+    /// Opens any kind of file with any flags. The lock on changes must be held.
     fn open_anything(
         &self,
-        caller: &Caller<'_>,
+        caller: &CallingThread<'_>,
         path: &PathArgument,
         flags: OFlags,
         mode: u32,
-    ) -> Result<Opened, Halt> {
+    ) -> Result<FileOrPipe, NotPerformed> {
         let walk = if flags.intersects(WRITING | OFlags::CREATE) {
-            Walk::for_a_change(self, caller)
+            PathWalk::for_a_change(self, caller)
         } else {
-            Walk::new(self, caller)
+            PathWalk::new(self, caller)
         };
-        let entry = match walk.all_the_way(path)? {
-            Target::Entry(entry) => entry,
-            Target::Nameless { pinned, found } => {
+        let entry = match walk.resolve(path)? {
+            ResolvedPath::Entry(entry) => entry,
+            ResolvedPath::Nameless { pinned, found } => {
                 return self.reopen_nameless(pinned, &found, flags);
             }
         };
@@ -155,7 +160,8 @@ impl Broker {
             }
             _ if flags.contains(OFlags::DIRECTORY) => return Err(Errno::NOTDIR.into()),
             FileType::RegularFile => {
-                // Nobody is asked about reading what then could not be written.
+                // Fail early, so that the user is not asked about reading a file that cannot be
+                // written anyway.
                 if flags.intersects(WRITING) {
                     self.path_to_change(&entry)?;
                 }
@@ -166,36 +172,37 @@ impl Broker {
                     (Some(replacement), false) => replacement.open()?,
                 }
             }
-            FileType::Fifo => return Ok(Opened::Pipe(self.pin_own_channel(&entry)?)),
-            FileType::CharacterDevice if device_numbers(&found) == OWN_TERMINAL => {
+            FileType::Fifo => return Ok(FileOrPipe::Pipe(self.pin_own_channel(&entry)?)),
+            FileType::CharacterDevice if device_numbers(&found) == DEV_TTY => {
                 let number = caller.terminal()?.ok_or(Errno::NXIO)?;
                 openat(&self.root, format!("dev/pts/{number}"), flags | FOR_WEIR, Mode::empty())?
             }
             // A link or a socket gets the kernel's own error.
-            _ => self.open_unless_users_device(&found, entry.path()?, || {
+            _ => self.open_unless_host_device(&found, entry.path()?, || {
                 open_entry(&entry, flags - OFlags::CREATE, 0)
             })?,
         };
-        Ok(Opened::File(file))
+        Ok(FileOrPipe::File(file))
     }
 
     fn open_to_write(
         &self,
-        caller: &Caller<'_>,
-        entry: &Entry,
+        caller: &CallingThread<'_>,
+        entry: &ResolvedEntry,
         flags: OFlags,
         mode: u32,
-    ) -> Result<Opened, Halt> {
-        // Commands that end before they are looked at could otherwise fill it bit by bit.
+    ) -> Result<FileOrPipe, NotPerformed> {
+        // Otherwise, commands that exit before their limits are checked could fill `/tmp` bit by
+        // bit.
         if entry.path()?.starts_with("/tmp")
-            && self.areas.of(entry.path()?) == Area::Scratch
+            && self.areas.area_of(entry.path()?) == FileArea::Scratch
             && let Some((limit, _)) = limits::measure_temporary_files(self)
         {
-            self.supervisor.note(Incident::OverLimit(limit));
+            self.supervisor.report_blocked(BlockedAction::OverLimit(limit));
             return Err(Errno::NOSPC.into());
         }
         let mut opened = None;
-        self.change(entry, |path| Operation::Write(path), &mut || {
+        self.change(entry, |path| FileOperation::Write(path), &mut || {
             if entry.found.is_some() {
                 opened = Some(open_entry(entry, flags, mode)?);
                 return Ok(());
@@ -204,19 +211,16 @@ impl Broker {
             let file = opened.insert(open_entry(entry, flags, mode.bits)?);
             mode.finish(|| file.try_clone())
         })?;
-        Ok(Opened::File(opened.ok_or(Errno::IO)?))
+        Ok(FileOrPipe::File(opened.ok_or(Errno::IO)?))
     }
 
-    /// For `/dev/stdout`, `/dev/fd/N` and the like.
+    /// Opens a file that was reached through a descriptor, as by `/dev/stdout` or `/dev/fd/N`.
     fn reopen_nameless(
         &self,
         pinned: OwnedFd,
         found: &Stat,
         flags: OFlags,
-    ) -> Result<Opened, Halt> {
-        let reopen = || {
-            rustix::fs::open(link_to(&pinned), (flags | FOR_WEIR) - OFlags::NOFOLLOW, Mode::empty())
-        };
+    ) -> Result<FileOrPipe, NotPerformed> {
         let last_path = last_path_of(&pinned)?;
         match FileType::from_raw_mode(found.st_mode) {
             FileType::RegularFile
@@ -230,53 +234,57 @@ impl Broker {
             }
             FileType::Fifo if last_path.is_absolute() => {
                 self.check_own_channel(&pinned, &last_path)?;
-                return Ok(Opened::Pipe(pinned));
+                return Ok(FileOrPipe::Pipe(pinned));
             }
-            FileType::CharacterDevice if device_numbers(found) == OWN_TERMINAL => {
+            FileType::CharacterDevice if device_numbers(found) == DEV_TTY => {
                 return Err(Errno::NXIO.into());
             }
             _ => {
-                return Ok(Opened::File(self.open_unless_users_device(
-                    found,
-                    &last_path,
-                    || Ok(reopen()?),
-                )?));
+                let open = || reopen(&pinned, flags, Mode::empty());
+                return Ok(FileOrPipe::File(
+                    self.open_unless_host_device(found, &last_path, open)?,
+                ));
             }
         }
-        let lasting_name =
-            if flags.intersects(WRITING) { self.lasting_name_of(&pinned)? } else { None };
-        let Some(path) = lasting_name else {
-            return Ok(Opened::File(reopen()?));
+        let host_path = if flags.intersects(WRITING) { self.host_path_of(&pinned)? } else { None };
+        let Some(path) = host_path else {
+            return Ok(FileOrPipe::File(reopen(&pinned, flags, Mode::empty())?));
         };
         let mut opened = None;
-        self.change_nameless(&pinned, &path, Operation::Write(&path), &mut || {
-            opened = Some(reopen()?);
+        self.change_nameless(&pinned, &path, FileOperation::Write(&path), &mut || {
+            opened = Some(reopen(&pinned, flags, Mode::empty())?);
             Ok(())
         })?;
-        Ok(Opened::File(opened.ok_or(Errno::IO)?))
+        Ok(FileOrPipe::File(opened.ok_or(Errno::IO)?))
     }
 }
 
-fn open_entry(entry: &Entry, flags: OFlags, mode: u32) -> io::Result<OwnedFd> {
+/// Opens a pinned file through its link in `/proc`.
+fn reopen(pinned: &OwnedFd, flags: OFlags, mode: Mode) -> io::Result<OwnedFd> {
+    Ok(rustix::fs::open(link_to(pinned), (flags | FOR_WEIR) - OFlags::NOFOLLOW, mode)?)
+}
+
+fn open_entry(entry: &ResolvedEntry, flags: OFlags, mode: u32) -> io::Result<OwnedFd> {
     let mode = Mode::from_raw_mode(mode);
     if entry.name == "." {
-        return Ok(rustix::fs::open(
-            link_to(&entry.folder),
-            (flags | FOR_WEIR) - OFlags::NOFOLLOW,
-            mode,
-        )?);
+        return reopen(&entry.folder, flags, mode);
     }
     Ok(openat(&entry.folder, &entry.name, flags | FOR_WEIR | OFlags::NOFOLLOW, mode)?)
 }
 
-/// Waits for the other end by polling, since a blocking open would go on waiting after its caller had been killed.
-fn open_named_pipe(caller: &Caller<'_>, pinned: &OwnedFd, flags: OFlags) -> io::Result<OwnedFd> {
-    let at_once = (flags - OFlags::NOFOLLOW - OFlags::CREATE) | FOR_WEIR | OFlags::NONBLOCK;
-    let open = || rustix::fs::open(link_to(pinned), at_once, Mode::empty());
+/// Opens a named pipe. It polls for the other end, since a blocking open would keep waiting after
+/// the caller had been killed.
+fn open_named_pipe(
+    caller: &CallingThread<'_>,
+    pinned: &OwnedFd,
+    flags: OFlags,
+) -> io::Result<OwnedFd> {
+    let nonblocking = (flags - OFlags::NOFOLLOW - OFlags::CREATE) | FOR_WEIR | OFlags::NONBLOCK;
+    let open = || rustix::fs::open(link_to(pinned), nonblocking, Mode::empty());
     if flags.contains(OFlags::NONBLOCK) {
         return Ok(open()?);
     }
-    caller.is_about_to_wait();
+    caller.prepare_to_wait();
     let pause = || {
         thread::sleep(PIPE_POLL_INTERVAL);
         caller.check_still_waiting()
@@ -294,12 +302,13 @@ fn open_named_pipe(caller: &Caller<'_>, pinned: &OwnedFd, flags: OFlags) -> io::
     Ok(pipe)
 }
 
+/// Whether the pipe has a writer, or has had one since it was opened.
 fn has_met_a_writer(pipe: &OwnedFd) -> io::Result<bool> {
     // `tee` takes nothing out, and finds an end of file only where there is no writer.
     let (_reader, writer) = io::pipe()?;
     if tee(pipe, writer, 1, SpliceFlags::NONBLOCK) != Ok(0) {
         return Ok(true);
     }
-    // One that has come and gone shows as a hang-up.
+    // A writer that has come and gone shows as a hang-up.
     Ok(poll(&mut [PollFd::new(pipe, PollFlags::IN)], Some(&Timespec::default()))? > 0)
 }

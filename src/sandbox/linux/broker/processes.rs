@@ -1,4 +1,4 @@
-//! Keeping a command to its own processes where it has no list of processes of its own.
+//! Restricts a command to its own processes when it has no PID namespace.
 
 use std::{
     fs::{self, File},
@@ -8,16 +8,17 @@ use std::{
 
 use rustix::io::Errno;
 
-use super::{Broker, caller::read_status, listener::Response};
-use crate::sandbox::{Incident, keeper::children_of};
+use super::{Broker, caller::read_status, listener::SyscallReply};
+use crate::sandbox::{BlockedAction, keeper::children_of};
 
-/// A parent that ends while it is being looked up hands its children on, and the search starts again.
-const MOST_SEARCHES: usize = 8;
+/// How often a search for a process's ancestors is tried. It must start again if an ancestor exits
+/// meanwhile.
+const MAX_SEARCHES: usize = 8;
 
-/// Whom a call would signal, or whose limits or scheduling it would touch.
+/// The processes that a call would signal, or whose limits or scheduling it would touch.
 #[derive(Clone, Copy)]
-pub enum Addressee {
-    /// The caller, or its own group, which cannot hold a stranger.
+pub enum ProcessTarget {
+    /// The caller or its own group, which cannot contain a process from outside the command.
     Itself,
     /// A process or a thread.
     Process(u32),
@@ -25,9 +26,9 @@ pub enum Addressee {
     Everyone,
 }
 
-impl Addressee {
-    /// As `kill` and `F_SETOWN` name one.
-    pub fn of_signed(number: i32) -> Self {
+impl ProcessTarget {
+    /// Decodes the process argument of `kill` and `F_SETOWN`.
+    pub fn from_signed(number: i32) -> Self {
         match number {
             0 => Self::Itself,
             -1 => Self::Everyone,
@@ -36,8 +37,9 @@ impl Addressee {
         }
     }
 
-    /// As `setpriority` names one, where `kind` is 0 for a process, 1 for a group and 2 for a user.
-    pub fn of_kind(kind: i32, id: u32) -> Self {
+    /// Decodes the arguments of `setpriority`, where `kind` is 0 for a process, 1 for a group and 2
+    /// for a user.
+    pub fn from_kind(kind: i32, id: u32) -> Self {
         match (kind, id) {
             (0 | 1, 0) => Self::Itself,
             (0, _) => Self::Process(id),
@@ -47,17 +49,19 @@ impl Addressee {
     }
 }
 
-/// The processes of one command. Its keeper takes in every orphan, so they are exactly the keeper's descendants.
-pub struct Family {
+/// The processes of one command. Its keeper adopts every orphan, so they are exactly the keeper's
+/// descendants.
+pub struct ProcessTree {
     keeper: u32,
 }
 
-impl Family {
+impl ProcessTree {
+    /// Returns the tree of the keeper with this process id.
     pub fn under(keeper: u32) -> Self {
         Self { keeper }
     }
 
-    /// Each after its parent.
+    /// Lists the ids of the processes, each after its parent.
     pub fn members(&self) -> Vec<u32> {
         let mut members = children_of(self.keeper);
         let mut next = 0;
@@ -68,9 +72,9 @@ impl Family {
         members
     }
 
-    /// Fails if there is no such process or thread.
+    /// Whether `process` is in the tree. Fails if there is no such process or thread.
     fn has(&self, process: u32) -> io::Result<bool> {
-        for _ in 0..MOST_SEARCHES {
+        for _ in 0..MAX_SEARCHES {
             let mut ancestor = Ok(number_in_status(process, "PPid").map_err(|_| Errno::SRCH)?);
             while let Ok(id) = ancestor {
                 if id == self.keeper || id <= 1 {
@@ -82,7 +86,8 @@ impl Family {
         Ok(false)
     }
 
-    /// A group lies within one session, and the command began a new one. So one member shows whose a group is.
+    /// Whether a process group is the command's. One member is enough to tell, because a group lies
+    /// within one session and the command began a new session.
     fn has_group(&self, group: u32) -> io::Result<bool> {
         let is_in_group = |&member: &u32| number_in_status(member, "NSpgid").ok() == Some(group);
         if self.members().iter().any(is_in_group) {
@@ -93,16 +98,15 @@ impl Family {
         Ok(false)
     }
 
-    /// The inodes of the sockets that its processes have open.
+    /// Returns the inodes of the sockets that the processes have open.
     pub fn open_sockets(&self) -> Vec<u64> {
         let mut inodes = Vec::new();
         for member in self.members() {
-            for entry in fs::read_dir(format!("/proc/{member}/fd")).into_iter().flatten().flatten()
-            {
+            let descriptors = fs::read_dir(format!("/proc/{member}/fd"));
+            for entry in descriptors.into_iter().flatten().flatten() {
                 let target = fs::read_link(entry.path()).unwrap_or_default();
-                let number = target
-                    .to_str()
-                    .and_then(|text| text.strip_prefix("socket:[")?.strip_suffix(']'));
+                let text = target.to_str().unwrap_or_default();
+                let number = text.strip_prefix("socket:[").and_then(|rest| rest.strip_suffix(']'));
                 inodes.extend(number.and_then(|number| number.parse::<u64>().ok()));
             }
         }
@@ -111,34 +115,36 @@ impl Family {
 }
 
 impl Broker {
-    /// The addressee is in a register, which the command cannot change before the call goes on.
-    pub(super) fn reach_process(
+    /// Lets a call continue only if `target` is among the command's own processes. The target is in
+    /// a register, which the command cannot change after this check.
+    pub(super) fn affect_process(
         &self,
-        addressee: Addressee,
-        is_felt: bool,
-    ) -> io::Result<Response> {
-        let family = &self.sharing.as_ref().ok_or(Errno::NOSYS)?.family;
-        let is_own = match addressee {
-            Addressee::Itself => true,
-            Addressee::Process(id) => family.has(id)?,
-            Addressee::Group(id) => family.has_group(id)?,
-            Addressee::Everyone => false,
+        target: ProcessTarget,
+        has_effect: bool,
+    ) -> io::Result<SyscallReply> {
+        let tree = &self.sharing.as_ref().ok_or(Errno::NOSYS)?.processes;
+        let is_own = match target {
+            ProcessTarget::Itself => true,
+            ProcessTarget::Process(id) => tree.has(id)?,
+            ProcessTarget::Group(id) => tree.has_group(id)?,
+            ProcessTarget::Everyone => false,
         };
         if is_own {
-            return Ok(Response::GoOn);
+            return Ok(SyscallReply::Continue);
         }
-        if is_felt {
-            self.supervisor.note(Incident::OtherProcess);
+        if has_effect {
+            self.supervisor.report_blocked(BlockedAction::OtherProcess);
         }
         Err(Errno::PERM.into())
     }
 
-    /// Whether a path in `/proc` is about a process that is not the command's. weir can open more of one than the command could.
-    pub(super) fn is_about_a_stranger(&self, path_in_procfs: &Path) -> bool {
+    /// Whether a path in `/proc` is about a process that is not the command's. This must be checked
+    /// because weir can open more there than the command could.
+    pub(super) fn is_about_other_process(&self, path_in_procfs: &Path) -> bool {
         let process = path_in_procfs.iter().nth(2).and_then(|name| name.to_str()?.parse().ok());
         match (&self.sharing, process) {
             (_, None) => false,
-            (Some(sharing), Some(process)) => !sharing.family.has(process).unwrap_or(false),
+            (Some(sharing), Some(process)) => !sharing.processes.has(process).unwrap_or(false),
             // The command's init has seen other commands' plans.
             (None, Some(process)) => process == 1,
         }

@@ -1,31 +1,35 @@
-//! System V memory, semaphores and queues. Without a namespace, only those that the sandbox has made can be used.
+//! System V shared memory, semaphores and message queues. Without an IPC namespace, a command may
+//! use only those that the sandbox has created.
 
 use std::{collections::HashSet, io, sync::Mutex};
 
 use rustix::io::Errno;
 
-use super::{Broker, listener::Response};
+use super::{Broker, listener::SyscallReply, os_result};
 use crate::sync::Locked;
 
+/// A kind of System V object. Each kind has its own ids.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum ObjectKind {
+pub enum IpcKind {
     Memory,
     Semaphores,
     Queue,
 }
 
+/// The System V objects that a sandbox's commands have created.
 #[derive(Default)]
-pub struct OwnObjects(Mutex<HashSet<(ObjectKind, i32)>>);
+pub struct OwnIpcObjects(Mutex<HashSet<(IpcKind, i32)>>);
 
-impl OwnObjects {
+impl OwnIpcObjects {
+    /// Removes all of the objects from the system.
     pub fn remove_all(&self) {
         for (kind, id) in self.0.locked().drain() {
             // SAFETY: removing an object reads no further argument.
             unsafe {
                 match kind {
-                    ObjectKind::Memory => libc::shmctl(id, libc::IPC_RMID, std::ptr::null_mut()),
-                    ObjectKind::Semaphores => libc::semctl(id, 0, libc::IPC_RMID),
-                    ObjectKind::Queue => libc::msgctl(id, libc::IPC_RMID, std::ptr::null_mut()),
+                    IpcKind::Memory => libc::shmctl(id, libc::IPC_RMID, std::ptr::null_mut()),
+                    IpcKind::Semaphores => libc::semctl(id, 0, libc::IPC_RMID),
+                    IpcKind::Queue => libc::msgctl(id, libc::IPC_RMID, std::ptr::null_mut()),
                 }
             };
         }
@@ -33,20 +37,22 @@ impl OwnObjects {
 }
 
 impl Broker {
+    /// Handles `shmget`, `semget` and `msgget`. Looking up an object that is not the sandbox's
+    /// fails.
     pub(super) fn get_object(
         &self,
-        kind: ObjectKind,
+        kind: IpcKind,
         key: i32,
         size: u64,
         flags: i32,
-    ) -> io::Result<Response> {
+    ) -> io::Result<SyscallReply> {
         let mut own = self.own_objects()?.0.locked();
         // An exclusive attempt comes first, since only that shows who has made the object.
         if key == libc::IPC_PRIVATE || flags & libc::IPC_CREAT != 0 {
             match get(kind, key, size, flags | libc::IPC_CREAT | libc::IPC_EXCL) {
                 Ok(id) => {
                     own.insert((kind, id));
-                    return Ok(Response::Number(id));
+                    return Ok(SyscallReply::Number(id));
                 }
                 Err(error)
                     if error.kind() == io::ErrorKind::AlreadyExists
@@ -55,28 +61,33 @@ impl Broker {
             }
         }
         let id = get(kind, key, size, flags & !libc::IPC_CREAT)?;
-        if own.contains(&(kind, id)) { Ok(Response::Number(id)) } else { Err(Errno::ACCESS.into()) }
+        if own.contains(&(kind, id)) {
+            Ok(SyscallReply::Number(id))
+        } else {
+            Err(Errno::ACCESS.into())
+        }
     }
 
-    /// The id is in a register, which the command cannot change before the call goes on.
-    pub(super) fn use_object(&self, kind: ObjectKind, id: i32) -> io::Result<Response> {
+    /// Lets a call continue only if the object is the sandbox's. The id is in a register, which the
+    /// command cannot change after this check.
+    pub(super) fn use_object(&self, kind: IpcKind, id: i32) -> io::Result<SyscallReply> {
         let is_own = self.own_objects()?.0.locked().contains(&(kind, id));
-        if is_own { Ok(Response::GoOn) } else { Err(Errno::ACCESS.into()) }
+        if is_own { Ok(SyscallReply::Continue) } else { Err(Errno::ACCESS.into()) }
     }
 
-    fn own_objects(&self) -> io::Result<&OwnObjects> {
-        Ok(&self.sharing.as_ref().ok_or(Errno::NOSYS)?.neighbours.objects)
+    fn own_objects(&self) -> io::Result<&OwnIpcObjects> {
+        Ok(&self.sharing.as_ref().ok_or(Errno::NOSYS)?.resources.objects)
     }
 }
 
-fn get(kind: ObjectKind, key: i32, size: u64, flags: i32) -> io::Result<i32> {
+fn get(kind: IpcKind, key: i32, size: u64, flags: i32) -> io::Result<i32> {
     // SAFETY: none of these touches memory.
     let id = unsafe {
         match kind {
-            ObjectKind::Memory => libc::shmget(key, size as usize, flags),
-            ObjectKind::Semaphores => libc::semget(key, size as i32, flags),
-            ObjectKind::Queue => libc::msgget(key, flags),
+            IpcKind::Memory => libc::shmget(key, size as usize, flags),
+            IpcKind::Semaphores => libc::semget(key, size as i32, flags),
+            IpcKind::Queue => libc::msgget(key, flags),
         }
     };
-    if id < 0 { Err(io::Error::last_os_error()) } else { Ok(id) }
+    os_result(id)
 }

@@ -1,4 +1,5 @@
-//! What the broker must keep apart where a command has no namespaces, and so shares the machine with the user's programs.
+//! Keeps the sandbox's things apart from the user's when a command has no namespaces, and so shares
+//! the host with the user's programs.
 
 use std::{
     collections::BTreeSet,
@@ -8,35 +9,37 @@ use std::{
 };
 
 use super::{
-    Broker, devices::OwnTerminals, processes::Family, resolve::Entry, shared_memory::OwnObjects,
-    spare_sockets::SpareSockets,
+    Broker, devices::OwnTerminals, processes::ProcessTree, resolve::ResolvedEntry,
+    shared_memory::OwnIpcObjects, spare_sockets::SpareSockets,
 };
 use crate::{
-    sandbox::{Incident, Operation, SharedTemporaryFiles, linux::mirror::Mirror},
+    sandbox::{BlockedAction, FileOperation, SharedTemporaryFiles, linux::mirror::CacheMirror},
     sync::Locked,
     text,
 };
 
-/// What the commands of one such sandbox have made on the host, and may share with each other.
-pub struct Neighbours {
+/// What the commands of a sandbox without namespaces have created on the host. They may share these
+/// with each other.
+pub struct HostResources {
     temporary_files: Arc<SharedTemporaryFiles>,
     pub(super) terminals: OwnTerminals,
-    pub(super) objects: OwnObjects,
-    /// It goes before the name of each abstract socket, which so is none of the host's.
+    pub(super) objects: OwnIpcObjects,
+    /// The prefix for the name of each abstract socket, so that none matches a name of the host's.
     pub(super) socket_prefix: String,
-    /// Commands read these caches of the user's where they are, until one has to add something.
+    /// The user's caches that commands read at their real path, until one has to add something.
     caches_in_place: Mutex<BTreeSet<PathBuf>>,
 }
 
-/// The same for one command.
-pub struct Sharing {
-    pub(super) neighbours: Arc<Neighbours>,
-    pub(super) mirror: Arc<Mirror>,
-    pub(super) family: Family,
+/// The extra state that the broker needs for one command that has no namespaces.
+pub struct HostSharing {
+    pub(super) resources: Arc<HostResources>,
+    pub(super) mirror: Arc<CacheMirror>,
+    pub(super) processes: ProcessTree,
     pub(super) spare_sockets: SpareSockets,
 }
 
-impl Neighbours {
+impl HostResources {
+    /// Creates the resources of a new sandbox.
     pub fn new(
         temporary_files: Arc<SharedTemporaryFiles>,
         caches_in_place: BTreeSet<PathBuf>,
@@ -44,49 +47,50 @@ impl Neighbours {
         Self {
             temporary_files,
             terminals: OwnTerminals::default(),
-            objects: OwnObjects::default(),
+            objects: OwnIpcObjects::default(),
             socket_prefix: format!("weir-{}/", text::nonce()),
             caches_in_place: caches_in_place.into(),
         }
     }
 
+    /// The sandbox's files in the host's `/tmp` and `/dev/shm`.
     pub fn temporary_files(&self) -> &Arc<SharedTemporaryFiles> {
         &self.temporary_files
     }
 
+    /// Whether commands still use `cache` at its real path instead of through the mirror.
     pub fn is_used_in_place(&self, cache: &Path) -> bool {
         let in_place = self.caches_in_place.locked();
         !in_place.is_empty() && cache.canonicalize().is_ok_and(|real| in_place.contains(&real))
     }
 
-    pub fn clear_away(&self) {
+    /// Removes the sandbox's temporary files and System V objects.
+    pub fn remove_all(&self) {
         self.temporary_files.remove_all();
         self.objects.remove_all();
     }
 }
 
-impl Sharing {
-    /// `keeper` is the id of the process that the command runs under.
-    pub fn new(neighbours: Arc<Neighbours>, mirror: Arc<Mirror>, keeper: u32) -> Self {
-        Self {
-            neighbours,
-            mirror,
-            family: Family::under(keeper),
-            spare_sockets: SpareSockets::default(),
-        }
+impl HostSharing {
+    /// Creates the state for the command that runs under the process `keeper`.
+    pub fn new(resources: Arc<HostResources>, mirror: Arc<CacheMirror>, keeper: u32) -> Self {
+        let processes = ProcessTree::under(keeper);
+        Self { resources, mirror, processes, spare_sockets: SpareSockets::default() }
     }
 }
 
 impl Broker {
+    /// The sandbox's files in the host's `/tmp`, if the command has no namespaces.
     pub(super) fn shared_temporary_files(&self) -> Option<&SharedTemporaryFiles> {
-        self.sharing.as_ref().map(|sharing| &*sharing.neighbours.temporary_files)
+        self.sharing.as_ref().map(|sharing| &*sharing.resources.temporary_files)
     }
 
-    /// In the host's own `/tmp`, what a command makes must be told from what the user has there.
+    /// Carries out an operation in scratch space. In the host's own `/tmp`, it also records what
+    /// the command creates, to tell that from the user's files.
     pub(super) fn change_scratch_space(
         &self,
-        entry: &Entry,
-        operation: Operation<'_>,
+        entry: &ResolvedEntry,
+        operation: FileOperation<'_>,
         carry_out: &mut dyn FnMut() -> io::Result<()>,
     ) -> io::Result<()> {
         let Some(files) = self.shared_temporary_files() else { return carry_out() };
@@ -96,58 +100,56 @@ impl Broker {
         }
         carry_out()?;
         match (operation, entry.found) {
-            (Operation::Remove(_), _) => self.note_gone_from_scratch_space(entry),
-            (_, None) => files.note_made(path),
+            (FileOperation::Remove(_), _) => self.note_gone_from_scratch_space(entry),
+            (_, None) => files.record_created(path),
             _ => {}
         }
         Ok(())
     }
 
-    pub(super) fn note_gone_from_scratch_space(&self, entry: &Entry) {
+    /// Forgets a temporary file or folder if `entry`, which has just been removed, was its last
+    /// name.
+    pub(super) fn note_gone_from_scratch_space(&self, entry: &ResolvedEntry) {
         if let Some((files, found)) = self.shared_temporary_files().zip(entry.found)
             && (found.st_nlink == 1 || entry.kind() == Some(rustix::fs::FileType::Directory))
         {
-            files.note_gone(found.st_dev, found.st_ino);
+            files.record_removed(found.st_dev, found.st_ino);
         }
     }
 
-    /// Tells the supervisor of a write that is refused because it is outside every writable area.
-    pub(super) fn note_outside_write(&self, entry: &Entry, path: &Path) {
-        let neighbours = self.sharing.as_ref().map(|sharing| &sharing.neighbours);
-        let cache = neighbours.and_then(|neighbours| {
-            neighbours
-                .caches_in_place
-                .locked()
-                .iter()
-                .find(|cache| path.starts_with(cache))
-                .cloned()
+    /// Tells the supervisor of a write that is blocked because it is outside every writable area.
+    /// If it would add to a cache that is used in place, later commands use the mirror instead.
+    pub(super) fn note_outside_write(&self, entry: &ResolvedEntry, path: &Path) {
+        let resources = self.sharing.as_ref().map(|sharing| &sharing.resources);
+        let cache = resources.and_then(|resources| {
+            let caches = resources.caches_in_place.locked();
+            caches.iter().find(|cache| path.starts_with(cache)).cloned()
         });
-        let Some((neighbours, cache)) = neighbours.zip(cache) else {
-            return self.supervisor.note(Incident::OutsideWrite(path));
+        let Some((resources, cache)) = resources.zip(cache) else {
+            return self.supervisor.report_blocked(BlockedAction::OutsideWrite(path));
         };
-        // Tools take a lock, note their visit and try for a hard link, and do without in a cache that is read-only.
+        // Tools try to take a lock, record their visit and test for hard links, and carry on if the
+        // cache is read-only.
         let name = entry.name.as_encoded_bytes();
         if path.parent() == Some(&cache) && (name.starts_with(b".") || name.starts_with(b"_tmp_")) {
             return;
         }
         if entry.found.is_some() {
-            return self.supervisor.note(Incident::OutsideWrite(path));
+            return self.supervisor.report_blocked(BlockedAction::OutsideWrite(path));
         }
-        neighbours.caches_in_place.locked().remove(&cache);
-        self.supervisor.note(Incident::CacheWasInPlace(&cache));
+        resources.caches_in_place.locked().remove(&cache);
+        self.supervisor.report_blocked(BlockedAction::CacheWasInPlace(&cache));
     }
 
-    /// Whether an entry only stands in for a file or a folder in one of the user's caches.
-    pub(super) fn is_mirror_link(&self, entry: &Entry) -> bool {
-        let mirror = self.sharing.as_ref().map(|sharing| &sharing.mirror);
-        mirror
-            .zip(entry.path().ok())
-            .is_some_and(|(mirror, path)| mirror.original_of(path).is_some())
+    /// Whether `entry` is one of the mirror's links into the user's caches.
+    pub(super) fn is_mirror_link(&self, entry: &ResolvedEntry) -> bool {
+        let (Some(sharing), Ok(path)) = (&self.sharing, entry.path()) else { return false };
+        sharing.mirror.original_of(path).is_some()
     }
 
-    /// Makes a link of the mirror into something that can be changed. Returns whether it was one.
-    pub(super) fn unfold(&self, link: &Path) -> io::Result<bool> {
-        let Some(Sharing { mirror, .. }) = &self.sharing else { return Ok(false) };
-        mirror.unfold(link, &*self.supervisor)
+    /// Replaces one of the mirror's links with a private file or folder. Returns whether it did.
+    pub(super) fn materialize(&self, link: &Path) -> io::Result<bool> {
+        let Some(HostSharing { mirror, .. }) = &self.sharing else { return Ok(false) };
+        mirror.materialize(link, &*self.supervisor)
     }
 }

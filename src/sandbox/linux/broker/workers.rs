@@ -1,4 +1,4 @@
-//! The threads that serve one command's calls.
+//! The threads that serve one command's system calls.
 
 use std::{
     io,
@@ -13,32 +13,37 @@ use std::{
 
 use super::{
     Broker,
-    processors::{Seat, Traffic, run_anywhere},
+    processors::{WorkerActivity, WorkerPlacement, run_anywhere},
 };
 use crate::{sandbox::linux::restriction::drop_capabilities, sync::Locked};
 
-const MOST_WORKERS: usize = 256;
-const TIME_TO_LEAVE: Duration = Duration::from_millis(100);
+const MAX_WORKERS: usize = 256;
+const TIME_TO_EXIT: Duration = Duration::from_millis(100);
 
-/// Each worker leaves once the command's last process has. Dropping this wakes those that have not noticed.
-pub struct Workers(Arc<Pool>);
+/// A handle on the worker threads of one broker.
+///
+/// Each worker exits once the command's last process has. Dropping this wakes those that have not
+/// noticed.
+pub struct BrokerWorkers(Arc<WorkerPool>);
 
 #[derive(Default)]
-struct Pool {
+struct WorkerPool {
     threads: Mutex<Vec<JoinHandle<()>>>,
     idle: AtomicUsize,
-    traffic: Traffic,
+    activity: WorkerActivity,
 }
 
-impl Workers {
-    /// `connect` runs on the first worker, since it waits for the command's init.
+impl BrokerWorkers {
+    /// Starts the first worker. `connect` runs on that thread, since it waits for the command to
+    /// send its listener.
     pub(super) fn start(
         connect: impl FnOnce() -> io::Result<Arc<Broker>> + Send + 'static,
     ) -> io::Result<Self> {
-        let pool = Arc::new(Pool::default());
+        let pool = Arc::new(WorkerPool::default());
         let for_worker = pool.clone();
-        pool.spawn(MOST_WORKERS, move || {
-            // Root's command has few of root's rights, and nothing is done for it with more. Later workers inherit this.
+        pool.spawn(MAX_WORKERS, move || {
+            // A command run by root keeps few capabilities, and the broker must act with no more
+            // than those. Later workers inherit this.
             if let Ok(broker) = drop_capabilities(true).and_then(|()| connect()) {
                 for_worker.work(&broker);
             }
@@ -47,27 +52,31 @@ impl Workers {
     }
 }
 
-impl Pool {
-    fn spawn(&self, most: usize, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+impl WorkerPool {
+    /// Starts a worker thread, unless there are already `max` of them.
+    fn spawn(&self, max: usize, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
         let mut threads = self.threads.locked();
         threads.retain(|thread| !thread.is_finished());
-        if threads.len() < most {
+        if threads.len() < max {
             self.idle.fetch_add(1, SeqCst);
             let spawned = thread::Builder::new().name("broker".into()).spawn(work);
-            threads.push(spawned.inspect_err(|_| _ = self.idle.fetch_sub(1, SeqCst))?);
+            if spawned.is_err() {
+                self.idle.fetch_sub(1, SeqCst);
+            }
+            threads.push(spawned?);
         }
         Ok(())
     }
 
     fn work(self: &Arc<Self>, broker: &Arc<Broker>) {
-        let mut seat = Seat::new(&self.traffic);
+        let mut placement = WorkerPlacement::new(&self.activity);
         while let Some(notification) = broker.listener.receive() {
-            seat.adjust_to(notification.pid);
-            let usual_workers = seat.usual_workers();
+            placement.adjust_to(notification.pid);
+            let usual_workers = placement.usual_workers();
             self.idle.fetch_sub(1, SeqCst);
             self.keep_one_idle(broker, usual_workers);
-            broker.serve(&notification, seat.processor_for_caller(), &|| {
-                self.keep_one_idle(broker, MOST_WORKERS)
+            broker.serve(&notification, placement.processor_for_caller(), &|| {
+                self.keep_one_idle(broker, MAX_WORKERS)
             });
             if self.idle.load(SeqCst) >= usual_workers {
                 return;
@@ -76,25 +85,26 @@ impl Pool {
         }
     }
 
-    fn keep_one_idle(self: &Arc<Self>, broker: &Arc<Broker>, most: usize) {
+    fn keep_one_idle(self: &Arc<Self>, broker: &Arc<Broker>, max: usize) {
         if self.idle.load(SeqCst) == 0 {
             let (pool, broker) = (self.clone(), broker.clone());
             // With no new thread, calls only wait longer.
-            drop(self.spawn(most, move || {
+            drop(self.spawn(max, move || {
                 run_anywhere();
                 pool.work(&broker);
             }));
         }
     }
 
-    /// Returns whether any was still there.
+    /// Interrupts each worker with a signal. Returns whether any was still running.
     fn interrupt_all(&self) -> bool {
         static HANDLER: Once = Once::new();
         extern "C" fn do_nothing(_: libc::c_int) {}
         let mut threads = self.threads.locked();
         threads.retain(|thread| !thread.is_finished());
         for thread in threads.iter() {
-            // SAFETY: the handler does nothing, and a thread's id is valid for as long as its handle is held.
+            // SAFETY: the handler does nothing, and a thread's id is valid for as long as its
+            // handle is held.
             unsafe {
                 HANDLER.call_once(|| {
                     let mut action: libc::sigaction = std::mem::zeroed();
@@ -108,15 +118,16 @@ impl Pool {
     }
 }
 
-impl Drop for Workers {
-    /// Before Linux 6.11 a worker goes on waiting for calls when nobody is left to make one.
+impl Drop for BrokerWorkers {
+    /// Wakes the workers, which before Linux 6.11 keep waiting even when no process is left to make
+    /// a call.
     fn drop(&mut self) {
         let pool = self.0.clone();
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             runtime.spawn(async move {
-                tokio::time::sleep(TIME_TO_LEAVE).await;
+                tokio::time::sleep(TIME_TO_EXIT).await;
                 while pool.interrupt_all() {
-                    tokio::time::sleep(TIME_TO_LEAVE).await;
+                    tokio::time::sleep(TIME_TO_EXIT).await;
                 }
             });
         }

@@ -1,4 +1,5 @@
-//! Leaving a file's bytes with git, for as long as the file does not change.
+//! Using git's blobs in place of copies: a file that matches its blob is copied only once it has
+//! changed.
 
 use std::{
     collections::BTreeMap,
@@ -9,23 +10,23 @@ use std::{
 use aws_lc_rs::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
 
 use super::{
-    allowance::Allowance,
-    objects::{ObjectId, Objects},
-    tree::{Differences, Kind},
+    copy_budget::CopyBudget,
+    objects::{ObjectId, ObjectStore},
+    tree::{TreeDifferences, TreeKind},
 };
 use crate::{sandbox::git_with, text, workspace::repository::worktree_of};
 
-/// git's answer for this many is held in memory at once.
+/// How many blobs to ask git for at a time, since its whole answer is in memory.
 const BLOBS_AT_ONCE: usize = 256;
 const SHA1_DIGITS: usize = 40;
 
-/// Passes on what it reads, and hashes it as git would.
-struct Hashing<'a, R> {
+/// A reader that also hashes what it reads, as git would.
+struct HashingReader<'a, R> {
     source: &'a mut R,
     hash: Context,
 }
 
-impl<R: Read> Read for Hashing<'_, R> {
+impl<R: Read> Read for HashingReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.source.read(buffer)?;
         self.hash.update(&buffer[..count]);
@@ -33,25 +34,27 @@ impl<R: Read> Read for Hashing<'_, R> {
     }
 }
 
-/// The id of the file's content, if that is exactly the blob's. An edit, a filter or other line endings make it differ.
+/// Returns the id of the file's content, if that is exactly the blob's. An edit, a filter or other
+/// line endings make it differ.
 pub fn content_id_if_same(
     file: &mut impl Read,
     size: u64,
     blob: &str,
 ) -> io::Result<Option<ObjectId>> {
     let algorithm = if blob.len() == SHA1_DIGITS { &SHA1_FOR_LEGACY_USE_ONLY } else { &SHA256 };
-    let mut hashing = Hashing { source: file, hash: Context::new(algorithm) };
+    let mut hashing = HashingReader { source: file, hash: Context::new(algorithm) };
     hashing.hash.update(format!("blob {size}\0").as_bytes());
     let content = ObjectId::of(&mut hashing)?;
     Ok((text::hex(hashing.hash.finish().as_ref()) == blob).then_some(content))
 }
 
-/// Stores both sides of each difference that only git has. Undo names whatever cannot be had.
-pub fn copy_from_git(differences: &Differences, objects: &Objects, allowance: &Allowance) {
+/// Stores each side of a difference that only git has. A failure is only logged, because undo
+/// reports whatever is missing.
+pub fn copy_from_git(differences: &TreeDifferences, objects: &ObjectStore, budget: &CopyBudget) {
     let mut by_worktree: BTreeMap<&Path, Vec<&str>> = BTreeMap::new();
-    for (path, difference) in differences {
-        for state in [&difference.before, &difference.after].into_iter().flatten() {
-            if let Kind::InGit { content, blob } = &state.kind
+    for (path, states) in differences {
+        for state in states.iter().flatten() {
+            if let TreeKind::InGit { content, blob } = &state.kind
                 && !objects.path(*content).exists()
                 && let Some(worktree) = worktree_of(path)
             {
@@ -61,7 +64,7 @@ pub fn copy_from_git(differences: &Differences, objects: &Objects, allowance: &A
     }
     for (worktree, blobs) in by_worktree {
         for some in blobs.chunks(BLOBS_AT_ONCE) {
-            if let Err(error) = copy_some(worktree, some, objects, allowance) {
+            if let Err(error) = copy_some(worktree, some, objects, budget) {
                 tracing::warn!(%error, "comparison.blobs.fail");
             }
         }
@@ -71,20 +74,21 @@ pub fn copy_from_git(differences: &Differences, objects: &Objects, allowance: &A
 fn copy_some(
     worktree: &Path,
     blobs: &[&str],
-    objects: &Objects,
-    allowance: &Allowance,
+    objects: &ObjectStore,
+    budget: &CopyBudget,
 ) -> io::Result<()> {
     let mut wanted = tempfile::tempfile()?;
     wanted.write_all((blobs.join("\n") + "\n").as_bytes())?;
     wanted.rewind()?;
     let answer = git_with(worktree, &["cat-file", "--batch=%(objectsize)"], &[], Some(wanted))?;
-    // Each blob comes as a line with its size, its bytes and a line feed. A missing one is only a line.
+    // Each blob comes as a line with its size, its bytes and a line feed. A missing one is only a
+    // line.
     let mut rest = &answer[..];
     while let Some(end) = rest.iter().position(|&byte| byte == b'\n') {
         let size = String::from_utf8_lossy(&rest[..end]).parse::<usize>();
         rest = &rest[end + 1..];
         if let Some(bytes) = size.ok().and_then(|size| rest.get(..size)) {
-            if allowance.take(bytes.len() as u64, false) {
+            if budget.take(bytes.len() as u64, false) {
                 objects.put(bytes)?;
             }
             rest = rest.get(bytes.len() + 1..).unwrap_or_default();

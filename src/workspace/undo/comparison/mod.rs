@@ -1,14 +1,15 @@
-//! Comparing the workspace before and after a change that weir cannot follow, such as an unconfined command's.
+//! Comparing the workspace before and after changes that weir cannot observe, such as those of an
+//! unsandboxed command.
 //!
-//! A snapshot is a tree of listings and contents, each stored under its hash. The last tree stays in memory, so that
-//! the next costs one `stat` for each file.
+//! A snapshot is a tree of folder listings and file contents, each stored under its hash. The last
+//! tree stays in memory, so that the next costs one `stat` for each file.
 
-mod allowance;
 mod blobs;
+mod copy_budget;
 mod objects;
 mod scan;
-mod sentinel;
 mod tree;
+mod watcher;
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -22,70 +23,84 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-pub use objects::{ObjectId, Objects};
-pub use scan::Survey;
+pub use objects::{ObjectId, ObjectStore};
+pub use scan::WorkspaceSurvey;
 
 use super::{
-    record::Record,
-    state::{Difference, Differences, StoredPath},
+    record::UndoRecord,
+    state::{PathDifference, PathDifferences, StoredPath},
 };
 use crate::{store, sync::Locked, workspace::Workspace};
-use allowance::Allowance;
+use copy_budget::CopyBudget;
 use scan::{Scan, new_entry};
-use sentinel::Sentinel;
-use tree::{Entry, Kind};
+use tree::{TreeEntry, TreeKind};
+use watcher::FolderWatcher;
 
-pub const OBJECTS: &str = "objects";
-/// The last snapshot that was stored. It is only a cache.
-const HEAD: &str = "head.json";
+/// The folder of the object store, within a project's checkpoint folder.
+pub const OBJECTS_FOLDER: &str = "objects";
+/// The file with the last snapshot that was stored. It is only a cache.
+const HEAD_FILE: &str = "head.json";
 const LOCK: &str = "lock";
-/// A smaller tree is scanned in a few milliseconds.
-const ENTRIES_WORTH_A_SENTINEL: usize = 10_000;
+/// A smaller tree is not watched, because scanning it takes only a few milliseconds.
+const ENTRIES_WORTH_WATCHING: usize = 10_000;
 
+/// How much of the workspace a scan reads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Look {
-    Afresh,
-    /// Only where the [`Sentinel`] has seen something, if it has watched since the last scan.
+pub enum ScanMode {
+    /// Every folder.
+    Full,
+    /// Only the folders in which the [`FolderWatcher`] has seen a change, if it has been watching
+    /// since the last scan.
     WhereChanged,
 }
 
 #[derive(Debug)]
 struct LastScan {
-    was_covered: bool,
-    survey: Survey,
+    /// Whether the watcher can see every change that has been made since.
+    was_watched: bool,
+    survey: WorkspaceSurvey,
 }
 
-/// Each folder of the workspace, and the id of its listing.
+/// The workspace at one moment: each root, with the id of its listing in the object store.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Snapshot(BTreeMap<StoredPath, String>);
+pub struct TreeSnapshot(BTreeMap<StoredPath, String>);
 
+/// The scanner that takes a project's snapshots and compares them.
+///
+/// It keeps each root's tree in memory between scans, so that unchanged files are not read again.
 pub struct Comparer {
     workspace: Arc<Workspace>,
     folder: PathBuf,
-    objects: Objects,
-    trees: BTreeMap<PathBuf, Entry>,
+    objects: ObjectStore,
+    trees: BTreeMap<PathBuf, TreeEntry>,
     /// The last snapshot that was stored, by this process or an earlier one.
-    head: Snapshot,
+    head: TreeSnapshot,
     last: Option<LastScan>,
-    sentinel: Option<Sentinel>,
-    allowance: Allowance,
-    /// Every weir that compares shares this lock, and a sweep needs it alone.
+    watcher: Option<FolderWatcher>,
+    copy_budget: CopyBudget,
+    /// A lock that every weir process shares while it compares. A [`sweep`] needs it exclusively.
     _in_use: File,
 }
 
-impl Snapshot {
-    /// A folder that was added to one session is not part of the next.
+impl TreeSnapshot {
+    /// Returns the snapshot's roots that still exist. They can differ from the workspace's, because
+    /// a folder that was added to one session is not part of the next.
     pub fn existing_roots(&self) -> Vec<PathBuf> {
         self.0.keys().map(|root| root.0.clone()).filter(|root| root.is_dir()).collect()
     }
 
-    pub fn to(&self, later: &Self, objects: &Objects) -> io::Result<Differences> {
-        self.compare(later, objects).map(as_recorded)
+    /// Returns what differs between this snapshot and a `later` one.
+    pub fn differences_to(
+        &self,
+        later: &Self,
+        objects: &ObjectStore,
+    ) -> io::Result<PathDifferences> {
+        self.compare(later, objects).map(to_path_differences)
     }
 
-    /// Only folders that both have are compared.
-    fn compare(&self, later: &Self, objects: &Objects) -> io::Result<tree::Differences> {
-        let mut found = tree::Differences::new();
+    /// Compares the roots that both snapshots have.
+    fn compare(&self, later: &Self, objects: &ObjectStore) -> io::Result<tree::TreeDifferences> {
+        let mut found = tree::TreeDifferences::new();
         for StoredPath(root) in self.0.keys().filter(|root| later.0.contains_key(root)) {
             tree::compare(objects, root, self.id(root), later.id(root), &mut found)?;
         }
@@ -101,83 +116,92 @@ impl Snapshot {
     }
 
     fn read_head(checkpoints: &Path) -> Self {
-        serde_json::from_slice(&fs::read(checkpoints.join(HEAD)).unwrap_or_default())
+        serde_json::from_slice(&fs::read(checkpoints.join(HEAD_FILE)).unwrap_or_default())
             .unwrap_or_default()
     }
 }
 
-fn as_recorded(differences: tree::Differences) -> Differences {
-    let mut recorded = Differences::default();
-    for (path, tree::Difference { before, after }) in differences {
-        // Undo can neither remove nor name what appeared and was not looked into.
-        let is_new_and_unseen = before.is_none()
-            && after
-                .as_ref()
-                .is_some_and(|after| matches!(after.kind, Kind::Generated | Kind::Git));
-        if !is_new_and_unseen {
+/// Converts the differences between two trees into the form that records use.
+fn to_path_differences(differences: tree::TreeDifferences) -> PathDifferences {
+    let mut recorded = PathDifferences::default();
+    for (path, states) in differences {
+        // Undo can neither remove nor describe a new folder that was not scanned.
+        if !matches!(&states, [None, Some(new)] if matches!(new.kind, TreeKind::Generated | TreeKind::Git))
+        {
             let [before, after] =
-                [before, after].map(|state| state.as_ref().map(tree::State::recorded));
-            recorded.insert(path, Difference { before, after });
+                states.map(|state| state.as_ref().map(tree::TreeState::to_path_state));
+            recorded.insert(path, PathDifference { before, after });
         }
     }
     recorded
 }
 
 impl Comparer {
+    /// Opens the comparer for the project whose checkpoints are in this folder.
     pub fn open(workspace: Arc<Workspace>, checkpoints: &Path) -> io::Result<Self> {
         let lock = store::append_private(&checkpoints.join(LOCK))?;
         lock.lock_shared()?;
         Ok(Self {
             workspace,
             folder: checkpoints.into(),
-            objects: Objects::of(checkpoints),
+            objects: ObjectStore::of(checkpoints),
             trees: BTreeMap::new(),
-            head: Snapshot::read_head(checkpoints),
+            head: TreeSnapshot::read_head(checkpoints),
             last: None,
-            sentinel: None,
-            allowance: Allowance::default(),
+            watcher: None,
+            copy_budget: CopyBudget::default(),
             _in_use: lock,
         })
     }
 
-    /// Looks at `roots` without storing anything.
-    pub fn survey(&mut self, roots: &[PathBuf], cancel: &CancellationToken) -> io::Result<Survey> {
-        self.scan(roots, false, Look::WhereChanged, cancel)
+    /// Scans `roots` without storing anything.
+    pub fn survey(
+        &mut self,
+        roots: &[PathBuf],
+        cancel: &CancellationToken,
+    ) -> io::Result<WorkspaceSurvey> {
+        self.scan(roots, false, ScanMode::WhereChanged, cancel)
     }
 
-    /// What differs between two snapshots. The contents that only git had are copied now, while it still has them.
-    pub fn differences(&self, before: &Snapshot, after: &Snapshot) -> io::Result<Differences> {
+    /// Returns what differs between two snapshots. Contents that only git had are copied now, while
+    /// it still has them.
+    pub fn differences(
+        &self,
+        before: &TreeSnapshot,
+        after: &TreeSnapshot,
+    ) -> io::Result<PathDifferences> {
         let differences = before.compare(after, &self.objects)?;
-        blobs::copy_from_git(&differences, &self.objects, &self.allowance);
-        Ok(as_recorded(differences))
+        blobs::copy_from_git(&differences, &self.objects, &self.copy_budget);
+        Ok(to_path_differences(differences))
     }
 
-    /// How many bytes have been copied since this was last called.
+    /// Returns how many bytes have been copied since this was last called.
     pub fn take_bytes_stored(&self) -> u64 {
-        self.allowance.take_total()
+        self.copy_budget.take_total()
     }
 
-    /// It copies at most `room` bytes.
+    /// Scans `roots` and stores the result, copying at most `limit` bytes.
     pub fn snapshot(
         &mut self,
         roots: &[PathBuf],
-        look: Look,
-        room: u64,
+        mode: ScanMode,
+        limit: u64,
         cancel: &CancellationToken,
-    ) -> io::Result<(Snapshot, Survey)> {
-        self.allowance.renew(room);
-        let survey = self.scan(roots, true, look, cancel)?;
+    ) -> io::Result<(TreeSnapshot, WorkspaceSurvey)> {
+        self.copy_budget.renew(limit);
+        let survey = self.scan(roots, true, mode, cancel)?;
         let id_of = |root: &PathBuf| match self.trees.get(root)?.state.kind {
-            Kind::Folder(id) => Some((root.as_path().into(), id?.to_string())),
+            TreeKind::Folder(id) => Some((root.as_path().into(), id?.to_string())),
             _ => None,
         };
-        let snapshot = Snapshot(roots.iter().filter_map(id_of).collect());
+        let snapshot = TreeSnapshot(roots.iter().filter_map(id_of).collect());
         if snapshot != self.head {
             let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
             io::Write::write_all(&mut draft, &serde_json::to_vec(&snapshot)?)?;
-            // Renaming over a file would make some file systems flush it first, and this is only a cache.
-            drop(fs::remove_file(self.folder.join(HEAD)));
-            draft.persist(self.folder.join(HEAD))?;
+            // Renaming over a file would make some file systems flush it first, and this is only a
+            // cache.
+            drop(fs::remove_file(self.folder.join(HEAD_FILE)));
+            draft.persist(self.folder.join(HEAD_FILE))?;
             self.head = snapshot.clone();
         }
         Ok((snapshot, survey))
@@ -186,20 +210,21 @@ impl Comparer {
     fn scan(
         &mut self,
         roots: &[PathBuf],
-        keeps: bool,
-        look: Look,
+        stores: bool,
+        mode: ScanMode,
         cancel: &CancellationToken,
-    ) -> io::Result<Survey> {
+    ) -> io::Result<WorkspaceSurvey> {
         let last = self.last.take();
-        let large = last.as_ref().filter(|last| last.survey.entries >= ENTRIES_WORTH_A_SENTINEL);
-        self.sentinel =
-            self.sentinel.take().or_else(|| Sentinel::for_folders(large?.survey.folders));
-        let sentinel = self.sentinel.as_ref();
-        let touched = sentinel
-            .and_then(Sentinel::take_changed)
-            .zip(last.filter(|last| last.was_covered && look == Look::WhereChanged))
+        let large = last.as_ref().filter(|last| last.survey.entries >= ENTRIES_WORTH_WATCHING);
+        self.watcher =
+            self.watcher.take().or_else(|| FolderWatcher::for_folders(large?.survey.folders));
+        let watcher = self.watcher.as_ref();
+        let touched = watcher
+            .and_then(FolderWatcher::take_changed)
+            .zip(last.filter(|last| last.was_watched && mode == ScanMode::WhereChanged))
             .map(|(changed, last)| {
-                // A write shows in one folder, and changes the file under each of its names.
+                // A write causes an event in one folder, but changes the file under each of its
+                // hard links.
                 let paths = changed.iter().chain(last.survey.linked());
                 paths.flat_map(|path| path.ancestors()).map(Path::to_owned).collect()
             });
@@ -207,48 +232,49 @@ impl Comparer {
         let scan = Scan {
             objects: &self.objects,
             workspace: &self.workspace,
-            allowance: &self.allowance,
-            keeps,
+            copy_budget: &self.copy_budget,
+            stores,
             cancel,
             started,
-            sentinel,
+            watcher,
             touched,
             survey: Mutex::default(),
         };
         for root in roots {
-            let stored = || new_entry(root.into(), Kind::Folder(self.head.id(root)));
-            scan.root(root, self.trees.entry(root.clone()).or_insert_with(stored))?;
+            let stored = || new_entry(root.into(), TreeKind::Folder(self.head.id(root)));
+            scan.scan_root(root, self.trees.entry(root.clone()).or_insert_with(stored))?;
         }
         let survey = std::mem::take(&mut *scan.survey.locked());
-        // A file with a name elsewhere can be written there, unseen.
-        let is_linked_out = survey.linked_out().next().is_some();
-        if is_linked_out && scan.touched.is_some() {
-            // That name may be in a folder that was passed over.
-            return self.scan(roots, keeps, Look::Afresh, cancel);
+        // A file with a hard link outside the workspace can be written there without an event.
+        let has_outside_links = survey.linked_outside().next().is_some();
+        if has_outside_links && scan.touched.is_some() {
+            // The other link may be in a folder that this scan skipped.
+            return self.scan(roots, stores, ScanMode::Full, cancel);
         }
-        let was_covered = sentinel.is_some() && !is_linked_out;
-        self.last = Some(LastScan { was_covered, survey: survey.clone() });
+        let was_covered = watcher.is_some() && !has_outside_links;
+        self.last = Some(LastScan { was_watched: was_covered, survey: survey.clone() });
         Ok(survey)
     }
 }
 
-/// Removes the objects that no record needs, unless a running weir is comparing.
-pub fn sweep(checkpoints: &Path, keeps_head: bool) -> io::Result<()> {
+/// Removes the objects that no record needs, unless a running weir process is comparing.
+/// `keeps_latest` also keeps those of the last snapshot.
+pub fn sweep(checkpoints: &Path, keeps_latest: bool) -> io::Result<()> {
     let lock = store::append_private(&checkpoints.join(LOCK))?;
     if lock.try_lock().is_err() {
         return Ok(());
     }
-    if !keeps_head {
-        store::remove_file(&checkpoints.join(HEAD)).map_err(io::Error::other)?;
+    if !keeps_latest {
+        store::remove_file(&checkpoints.join(HEAD_FILE)).map_err(io::Error::other)?;
     }
-    let objects = Objects::of(checkpoints);
-    let mut wanted = Vec::from_iter(Snapshot::read_head(checkpoints).ids());
-    for id in Record::ids(checkpoints) {
-        wanted.extend(Record::read(checkpoints, &id)?.snapshots().flat_map(Snapshot::ids));
+    let objects = ObjectStore::of(checkpoints);
+    let mut wanted = Vec::from_iter(TreeSnapshot::read_head(checkpoints).ids());
+    for id in UndoRecord::ids(checkpoints) {
+        wanted.extend(UndoRecord::read(checkpoints, &id)?.snapshots().flat_map(TreeSnapshot::ids));
     }
     let (mut reached, mut listed) = (HashSet::new(), HashSet::new());
     for id in wanted {
-        tree::reach(&objects, id, &mut reached, &mut listed)?;
+        tree::mark_reachable(&objects, id, &mut reached, &mut listed)?;
     }
     objects.keep_only(&reached)
 }
@@ -270,7 +296,7 @@ mod tests {
         for name in &["far/deep/.env", "far/deep/file"] {
             fs::write(at(name), "x").unwrap();
         }
-        for number in 0..ENTRIES_WORTH_A_SENTINEL {
+        for number in 0..ENTRIES_WORTH_WATCHING {
             std::os::unix::fs::symlink("x", at(&format!("many/{number}"))).unwrap();
         }
         let state = scratch.path().join("state");
@@ -278,15 +304,15 @@ mod tests {
         let workspace = Workspace::open(&roots[0], &dirs).unwrap();
         let mut comparer = Comparer::open(workspace.into(), &state).unwrap();
         let cancel = CancellationToken::new();
-        let mut take = |look| {
-            // A folder that has only just changed is read whatever the sentinel says.
+        let mut take = |mode| {
+            // A folder that has only just changed is read whatever the watcher says.
             std::thread::sleep(Duration::from_millis(25));
-            let (snapshot, survey) = comparer.snapshot(&roots, look, u64::MAX, &cancel).unwrap();
+            let (snapshot, survey) = comparer.snapshot(&roots, mode, u64::MAX, &cancel).unwrap();
             let suspects = BTreeSet::from_iter(survey.suspects.clone());
-            (snapshot, survey.entries, survey.linked_out().count(), suspects)
+            (snapshot, survey.entries, survey.linked_outside().count(), suspects)
         };
-        assert_eq!(take(Look::Afresh).3, [at("far/deep/.env")].into());
-        let mut before = take(Look::Afresh);
+        assert_eq!(take(ScanMode::Full).3, [at("far/deep/.env")].into());
+        let mut before = take(ScanMode::Full);
 
         let outside = scratch.path().join("link");
         let changes: [&dyn Fn() -> io::Result<()>; 10] = [
@@ -303,17 +329,17 @@ mod tests {
         ];
         for (number, change) in changes.iter().enumerate() {
             change().unwrap();
-            let after = take(Look::WhereChanged);
-            assert!(after != before && after == take(Look::Afresh), "change {number} was missed");
+            let after = take(ScanMode::WhereChanged);
+            assert!(after != before && after == take(ScanMode::Full), "change {number} was missed");
             before = after;
         }
 
-        // The one thing that it cannot see also shows that it does pass folders over.
+        // The one change that the watcher cannot see also proves that folders are skipped.
         fs::hard_link(at("a/b/new/file"), &outside).unwrap();
         fs::write(&outside, "by another name").unwrap();
-        assert!(take(Look::WhereChanged) == before);
-        before = take(Look::Afresh);
+        assert!(take(ScanMode::WhereChanged) == before);
+        before = take(ScanMode::Full);
         fs::write(&outside, "and once that is known").unwrap();
-        assert!(take(Look::WhereChanged) != before);
+        assert!(take(ScanMode::WhereChanged) != before);
     }
 }

@@ -1,14 +1,17 @@
-//! Bringing a tree up to date with the disk. It costs one `stat` for each file that has not changed.
+//! Bringing an in-memory tree up to date with the disk. It costs one `stat` for each file that has
+//! not changed.
 
 use std::{
     collections::{HashMap, HashSet},
     ffi::{OsStr, OsString},
     fs::File,
     io,
-    os::unix::fs::MetadataExt,
     os::{
         fd::{AsFd, BorrowedFd, OwnedFd},
-        unix::ffi::{OsStrExt, OsStringExt},
+        unix::{
+            ffi::{OsStrExt, OsStringExt},
+            fs::MetadataExt,
+        },
     },
     path::{Path, PathBuf},
     sync::Mutex,
@@ -22,11 +25,11 @@ use rustix::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    allowance::Allowance,
     blobs,
-    objects::Objects,
-    sentinel::Sentinel,
-    tree::{self, Entry, Kind, Stamp, State},
+    copy_budget::CopyBudget,
+    objects::ObjectStore,
+    tree::{self, ScanStamp, TreeEntry, TreeKind, TreeState},
+    watcher::FolderWatcher,
 };
 use crate::{
     sync::Locked,
@@ -38,23 +41,29 @@ use crate::{
     },
 };
 
-/// Ignored files are mostly data and build output. One larger than this is not copied, unless it can be cloned.
+/// The size above which an ignored file is not copied, unless it can be cloned. Ignored files are
+/// mostly data and build output.
 const LARGEST_IGNORED_FILE: u64 = if cfg!(target_os = "macos") { u64::MAX - 1 } else { 16 << 20 };
-/// Asking whether git ignores a file takes longer than copying one of this size.
+/// A file up to this size is always copied, because that is faster than asking whether git ignores
+/// it.
 const ALWAYS_COPIED: u64 = 64 << 10;
-const DEEPEST: usize = 100;
+const MAX_DEPTH: usize = 100;
 
-/// A file can change again within the same tick of the file system's clock, so a stamp this fresh proves nothing.
+/// How old a stamp must be to be trusted, in nanoseconds. A file can change again within one tick
+/// of the file system's clock.
 const FINE_TICK: i128 = 20_000_000;
+/// The same for a file system that stores only whole seconds.
 const COARSE_TICK: i128 = 2 * SECOND;
 const SECOND: i128 = 1_000_000_000;
 
-/// What a scan saw that a command with no broker must be kept from, and what it did not look into.
+/// The notable paths that a scan has found: those that a command without a file broker must not
+/// reach, and those that were not scanned.
 #[derive(Debug, Default, Clone)]
-pub struct Survey {
+pub struct WorkspaceSurvey {
+    /// Every `.git` file or folder.
     pub gits: Vec<PathBuf>,
     pub project_configs: Vec<PathBuf>,
-    /// The files and links that may be secret, to judge by their names and modes.
+    /// The files and links that may be secret, judging by their names and permissions.
     pub suspects: Vec<PathBuf>,
     pub(in crate::workspace::undo) generated: Vec<PathBuf>,
     /// Sockets and pipes, which lead to the host's processes.
@@ -64,40 +73,43 @@ pub struct Survey {
     pub uncopied: Vec<PathBuf>,
     pub(super) folders: usize,
     pub(super) entries: usize,
-    /// By inode: how many names a file has, and those that were seen.
+    /// For each inode with several hard links, their number and the paths that were seen.
     linked: HashMap<u64, (u64, Vec<PathBuf>)>,
 }
 
-impl Survey {
-    /// Files that also have a name where no checkpoint reaches.
-    pub fn linked_out(&self) -> impl Iterator<Item = &PathBuf> {
-        self.linked
-            .values()
-            .filter(|(names, seen)| *names > seen.len() as u64)
-            .flat_map(|(_, seen)| seen)
+impl WorkspaceSurvey {
+    /// Returns the files that also have a hard link where no checkpoint reaches.
+    pub fn linked_outside(&self) -> impl Iterator<Item = &PathBuf> {
+        let incomplete = self.linked.values().filter(|(names, seen)| *names > seen.len() as u64);
+        incomplete.flat_map(|(_, seen)| seen)
     }
 
+    /// Returns all files that have several hard links.
     pub(super) fn linked(&self) -> impl Iterator<Item = &PathBuf> {
         self.linked.values().flat_map(|(_, seen)| seen)
     }
 
     fn count_folder(&mut self, entries: usize) {
-        (self.folders, self.entries) = (self.folders + 1, self.entries + entries);
+        self.folders += 1;
+        self.entries += entries;
     }
 }
 
+/// One scan of the workspace, shared by the threads that carry it out.
 pub struct Scan<'a> {
-    pub objects: &'a Objects,
+    pub objects: &'a ObjectStore,
     pub workspace: &'a Workspace,
-    /// Whether contents are stored, or only looked at.
-    pub keeps: bool,
-    pub allowance: &'a Allowance,
+    /// Whether contents are copied to the object store, or only inspected.
+    pub stores: bool,
+    pub copy_budget: &'a CopyBudget,
     pub cancel: &'a CancellationToken,
+    /// When the scan began, in nanoseconds.
     pub started: i128,
-    pub sentinel: Option<&'a Sentinel>,
-    /// Where it is known: the folders that have changed, and those above them. The rest are not read.
+    pub watcher: Option<&'a FolderWatcher>,
+    /// The folders that have changed and those above them, if that is known. The rest are then not
+    /// read.
     pub touched: Option<HashSet<PathBuf>>,
-    pub survey: Mutex<Survey>,
+    pub survey: Mutex<WorkspaceSurvey>,
 }
 
 /// The folder that an entry is in.
@@ -108,140 +120,155 @@ struct Parent<'a> {
     depth: usize,
 }
 
+/// Whether an entry differs from the last scan.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Found {
+enum ScanResult {
     Same,
     Changed,
     Gone,
 }
 
 impl Scan<'_> {
-    pub fn root(&self, path: &Path, root: &mut Entry) -> io::Result<()> {
+    /// Brings `root`, the tree of the folder at `path`, up to date.
+    pub fn scan_root(&self, path: &Path, root: &mut TreeEntry) -> io::Result<()> {
         let fd = open(rustix::fs::CWD, path.as_os_str(), OFlags::DIRECTORY)?;
         let stat = rustix::fs::fstat(&fd)?;
-        self.folder(&fd, path, 0, root, &stat).map(drop)
+        self.scan_folder(&fd, path, 0, root, &stat).map(drop)
     }
 
-    fn folder(
+    fn scan_folder(
         &self,
         fd: &OwnedFd,
         path: &Path,
         depth: usize,
-        folder: &mut Entry,
+        folder: &mut TreeEntry,
         stat: &Stat,
-    ) -> io::Result<Found> {
+    ) -> io::Result<ScanResult> {
         if self.cancel.is_cancelled() {
             return Err(io::ErrorKind::Interrupted.into());
         }
-        self.sentinel.inspect(|sentinel| sentinel.cover(fd, path));
-        let stored = if let Kind::Folder(stored) = folder.state.kind { stored } else { None };
+        if let Some(watcher) = self.watcher {
+            watcher.watch(fd, path);
+        }
+        let stored = if let TreeKind::Folder(stored) = folder.state.kind { stored } else { None };
         // A listing that is lost only means that its files are read again.
-        let known = folder.inner.take().or_else(|| tree::load(self.objects, stored?).ok());
-        let is_listed = known.is_some() && folder.stamp == Some(stamp(stat));
-        // Until this ends well, the folder counts as not stored.
-        (folder.state.kind, folder.stamp) = (Kind::Folder(None), None);
-        let entries = folder.inner.insert(known.unwrap_or_default());
+        let known = folder.children.take().or_else(|| tree::load(self.objects, stored?).ok());
+        let is_listed = known.is_some() && folder.stamp == Some(stamp_of(stat));
+        // Until this scan succeeds, the folder counts as not stored.
+        (folder.state.kind, folder.stamp) = (TreeKind::Folder(None), None);
+        let entries = folder.children.insert(known.unwrap_or_default());
         if !is_listed {
             relist(fd, entries)?;
         }
         self.survey.locked().count_folder(entries.len());
         let parent = Parent { fd: fd.as_fd(), path, depth };
-        let found: Vec<Found> = entries
-            .par_iter_mut()
-            .map(|entry| self.entry(parent, entry))
-            .collect::<io::Result<_>>()?;
+        let found = entries.par_iter_mut().map(|entry| self.scan_entry(parent, entry));
+        let found: Vec<ScanResult> = found.collect::<io::Result<_>>()?;
         let mut each = found.iter();
-        entries.retain(|_| each.next() != Some(&Found::Gone));
+        entries.retain(|_| each.next() != Some(&ScanResult::Gone));
 
-        let is_same = is_listed && found.iter().all(|&found| found == Found::Same);
+        let is_same = is_listed && found.iter().all(|&found| found == ScanResult::Same);
         let id = match stored.filter(|_| is_same) {
-            None if self.keeps => {
+            None if self.stores => {
                 Some(tree::store(self.objects, entries).map_err(io::Error::other)?)
             }
             id => id,
         };
-        (folder.state.kind, folder.stamp) = (Kind::Folder(id), self.trusted(stat));
-        Ok(if is_same && id == stored { Found::Same } else { Found::Changed })
+        (folder.state.kind, folder.stamp) = (TreeKind::Folder(id), self.trusted_stamp(stat));
+        Ok(if is_same && id == stored { ScanResult::Same } else { ScanResult::Changed })
     }
 
-    fn entry(&self, parent: Parent<'_>, entry: &mut Entry) -> io::Result<Found> {
+    fn scan_entry(&self, parent: Parent<'_>, entry: &mut TreeEntry) -> io::Result<ScanResult> {
         let before = (entry.state.clone(), entry.stamp);
-        let looked = statat(parent.fd, &entry.name, AtFlags::SYMLINK_NOFOLLOW)
+        let scanned = statat(parent.fd, &entry.name, AtFlags::SYMLINK_NOFOLLOW)
             .map_err(io::Error::from)
             .and_then(|stat| {
                 entry.state.mode = Mode::from_raw_mode(stat.st_mode).bits() as _;
-                self.look(parent, entry, &stat)
+                self.scan_by_type(parent, entry, &stat)
             });
-        let inside = match looked {
+        let inside = match scanned {
             Ok(inside) => inside,
-            // Failures to store are wrapped and have no code, so these are about the user's file.
+            // Errors from the object store are wrapped and have no error code, so these are about
+            // the user's file.
             Err(error) => match Errno::from_io_error(&error) {
-                Some(Errno::NOENT | Errno::NOTDIR) => return Ok(Found::Gone),
-                Some(Errno::ACCESS | Errno::PERM | Errno::LOOP) => leave(entry, Kind::Unreadable),
+                Some(Errno::NOENT | Errno::NOTDIR) => return Ok(ScanResult::Gone),
+                Some(Errno::ACCESS | Errno::PERM | Errno::LOOP) => {
+                    set_leaf(entry, TreeKind::Unreadable)
+                }
                 _ => return Err(error),
             },
         };
-        self.note(parent.path, entry);
-        Ok(inside.max(if (&entry.state, entry.stamp) == (&before.0, before.1) {
-            Found::Same
-        } else {
-            Found::Changed
-        }))
+        self.add_to_survey(parent.path, entry);
+        let is_same = (&entry.state, entry.stamp) == (&before.0, before.1);
+        Ok(inside.max(if is_same { ScanResult::Same } else { ScanResult::Changed }))
     }
 
-    fn look(&self, parent: Parent<'_>, entry: &mut Entry, stat: &Stat) -> io::Result<Found> {
+    /// Updates an entry according to its file type. The result covers only what is inside a folder,
+    /// since the caller compares the entry itself.
+    fn scan_by_type(
+        &self,
+        parent: Parent<'_>,
+        entry: &mut TreeEntry,
+        stat: &Stat,
+    ) -> io::Result<ScanResult> {
         let path = || parent.path.join(&entry.name);
         let kind = match FileType::from_raw_mode(stat.st_mode) {
-            FileType::Directory if self.is_passed_over_in_git(parent, entry) => Kind::Git,
-            FileType::Directory if self.is_generated(parent, entry) => Kind::Generated,
-            FileType::Directory if parent.depth == DEEPEST => Kind::Unreadable,
+            FileType::Directory if self.is_git_object_store(parent, entry) => TreeKind::Git,
+            FileType::Directory if self.is_generated(parent, entry) => TreeKind::Generated,
+            FileType::Directory if parent.depth == MAX_DEPTH => TreeKind::Unreadable,
             FileType::Directory if self.is_untouched(&path(), entry, stat) => {
-                self.recall(&path(), entry);
-                return Ok(Found::Same);
+                self.survey_from_memory(&path(), entry);
+                return Ok(ScanResult::Same);
             }
             FileType::Directory => {
                 let (fd, path) = (open(parent.fd, &entry.name, OFlags::DIRECTORY)?, path());
-                return self.folder(&fd, &path, parent.depth + 1, entry, stat);
+                return self.scan_folder(&fd, &path, parent.depth + 1, entry, stat);
             }
-            FileType::RegularFile => return self.file(parent, entry, stat),
-            FileType::Symlink => Kind::Link(OsString::from_vec(
+            FileType::RegularFile => return self.scan_file(parent, entry, stat),
+            FileType::Symlink => TreeKind::Link(OsString::from_vec(
                 readlinkat(parent.fd, &entry.name, Vec::new())?.into_bytes(),
             )),
-            _ => Kind::Special,
+            _ => TreeKind::Special,
         };
-        Ok(leave(entry, kind))
+        Ok(set_leaf(entry, kind))
     }
 
-    fn file(&self, parent: Parent<'_>, entry: &mut Entry, stat: &Stat) -> io::Result<Found> {
-        let now = stamp(stat);
+    fn scan_file(
+        &self,
+        parent: Parent<'_>,
+        entry: &mut TreeEntry,
+        stat: &Stat,
+    ) -> io::Result<ScanResult> {
+        let now = stamp_of(stat);
         let path = || parent.path.join(&entry.name);
         if stat.st_nlink > 1 {
             #[allow(clippy::useless_conversion, reason = "its type differs between systems")]
-            self.survey
-                .locked()
-                .linked
-                .entry(now.inode)
-                .or_insert((stat.st_nlink.into(), Vec::new()))
-                .1
-                .push(path());
+            let unseen = (stat.st_nlink.into(), Vec::new());
+            self.survey.locked().linked.entry(now.inode).or_insert(unseen).1.push(path());
         }
         let kind = match entry.state.kind {
-            Kind::File(content)
-                if entry.stamp == Some(now) && (content.is_some() || !self.keeps) =>
+            TreeKind::File(content)
+                if entry.stamp == Some(now) && (content.is_some() || !self.stores) =>
             {
-                return Ok(Found::Same);
+                return Ok(ScanResult::Same);
             }
-            Kind::InGit { .. } if entry.stamp == Some(now) => return Ok(Found::Same),
-            Kind::Uncopied(before) if before == now => return Ok(Found::Same),
-            _ if self.keeps => self.keep(parent, &entry.name, now)?,
-            _ => Kind::File(None),
+            TreeKind::InGit { .. } if entry.stamp == Some(now) => return Ok(ScanResult::Same),
+            TreeKind::Uncopied(before) if before == now => return Ok(ScanResult::Same),
+            _ if self.stores => self.store_file(parent, &entry.name, now)?,
+            _ => TreeKind::File(None),
         };
-        leave(entry, kind);
-        entry.stamp = self.trusted(stat);
-        Ok(Found::Same)
+        set_leaf(entry, kind);
+        entry.stamp = self.trusted_stamp(stat);
+        Ok(ScanResult::Same)
     }
 
-    fn keep(&self, parent: Parent<'_>, name: &OsStr, stamp: Stamp) -> io::Result<Kind> {
+    /// Copies a file to the object store, unless git has its content or there is no room.
+    fn store_file(
+        &self,
+        parent: Parent<'_>,
+        name: &OsStr,
+        stamp: ScanStamp,
+    ) -> io::Result<TreeKind> {
         let path = parent.path.join(name);
         let open_it = || Ok(File::from(open(parent.fd, name, OFlags::NONBLOCK)?));
         let is_write_only = |found: std::fs::Metadata| found.mode() & 0o600 == 0o200;
@@ -254,79 +281,84 @@ impl Scan<'_> {
         if let Some(blob) = self.workspace.repositories.staged_blob(&path)
             && let Some(content) = blobs::content_id_if_same(&mut file, stamp.size, &blob)?
         {
-            return Ok(Kind::InGit { content, blob });
+            return Ok(TreeKind::InGit { content, blob });
         }
         let is_ignored =
-            stamp.size > ALWAYS_COPIED && self.workspace.repositories.leaves_out(&path, false);
+            stamp.size > ALWAYS_COPIED && self.workspace.repositories.ignores(&path, false);
         if is_ignored && stamp.size > LARGEST_IGNORED_FILE
-            || !self.allowance.take(stamp.size, is_ignored)
+            || !self.copy_budget.take(stamp.size, is_ignored)
         {
-            return Ok(Kind::Uncopied(stamp));
+            return Ok(TreeKind::Uncopied(stamp));
         }
         io::Seek::rewind(&mut file)?;
-        Ok(Kind::File(Some(self.objects.put_file(&mut file).map_err(io::Error::other)?)))
+        Ok(TreeKind::File(Some(self.objects.put_file(&mut file).map_err(io::Error::other)?)))
     }
 
-    /// git's objects are never changed.
-    fn is_passed_over_in_git(&self, parent: Parent<'_>, entry: &Entry) -> bool {
+    /// Whether the entry is one of git's object stores. They are not scanned, because objects never
+    /// change.
+    fn is_git_object_store(&self, parent: Parent<'_>, entry: &TreeEntry) -> bool {
         let inner = || parent.path.iter().skip_while(|name| *name != ".git").chain([&*entry.name]);
         entry.name == "objects"
             && is_in_git(parent.path)
             && is_in_object_store(&PathBuf::from_iter(inner()))
     }
 
-    /// A folder that this weir has looked into stays so, or a command could take it out by planting a marker.
-    fn is_generated(&self, parent: Parent<'_>, entry: &Entry) -> bool {
-        entry.inner.is_none() && self.workspace.is_generated(&parent.path.join(&entry.name))
+    /// Whether the entry is a generated folder. One that this process has already scanned never is,
+    /// or a command could hide it by planting a marker.
+    fn is_generated(&self, parent: Parent<'_>, entry: &TreeEntry) -> bool {
+        entry.children.is_none() && self.workspace.is_generated(&parent.path.join(&entry.name))
     }
 
-    fn is_untouched(&self, path: &Path, folder: &Entry, stat: &Stat) -> bool {
+    /// Whether a folder can be skipped because the watcher has seen no change in it.
+    fn is_untouched(&self, path: &Path, folder: &TreeEntry, stat: &Stat) -> bool {
         self.touched.as_ref().is_some_and(|touched| !touched.contains(path))
-            && folder.inner.is_some()
-            && folder.stamp == Some(stamp(stat))
-            && (!self.keeps || folder.state.kind != Kind::Folder(None))
+            && folder.children.is_some()
+            && folder.stamp == Some(stamp_of(stat))
+            && (!self.stores || folder.state.kind != TreeKind::Folder(None))
     }
 
-    /// Surveys a folder from memory.
-    fn recall(&self, path: &Path, folder: &Entry) {
-        let Some(entries) = &folder.inner else { return };
+    /// Adds a skipped folder to the survey, from the tree in memory.
+    fn survey_from_memory(&self, path: &Path, folder: &TreeEntry) {
+        let Some(entries) = &folder.children else { return };
         self.survey.locked().count_folder(entries.len());
         entries.par_iter().for_each(|entry| {
-            self.note(path, entry);
+            self.add_to_survey(path, entry);
             if entry.state.is_folder() {
-                self.recall(&path.join(&entry.name), entry);
+                self.survey_from_memory(&path.join(&entry.name), entry);
             }
         });
     }
 
-    fn note(&self, folder: &Path, entry: &Entry) {
+    /// Adds the entry to the survey, if it is notable.
+    fn add_to_survey(&self, folder: &Path, entry: &TreeEntry) {
         let path = || folder.join(&entry.name);
         let is_suspect = match entry.state.kind {
-            Kind::File(_) | Kind::InGit { .. } | Kind::Uncopied(_) => {
+            TreeKind::File(_) | TreeKind::InGit { .. } | TreeKind::Uncopied(_) => {
                 entry.state.mode & READABLE_BY_OTHERS == 0 || has_secret_name(&entry.name)
             }
-            Kind::Link(_) => has_secret_name(&entry.name),
+            TreeKind::Link(_) => has_secret_name(&entry.name),
             _ => false,
         };
         if is_suspect && !is_in_git(folder) {
             self.survey.locked().suspects.push(path());
         }
-        let list: fn(&mut Survey) -> &mut Vec<PathBuf> = match entry.state.kind {
+        let list: fn(&mut WorkspaceSurvey) -> &mut Vec<PathBuf> = match entry.state.kind {
             _ if PROJECT_CONFIG_NAMES.iter().any(|name| entry.name.eq_ignore_ascii_case(name)) => {
                 |survey| &mut survey.project_configs
             }
             _ if entry.name.eq_ignore_ascii_case(".git") => |survey| &mut survey.gits,
-            Kind::Uncopied(_) => |survey| &mut survey.uncopied,
-            Kind::Generated => |survey| &mut survey.generated,
-            Kind::Special => |survey| &mut survey.special,
-            Kind::Unreadable => |survey| &mut survey.unreadable,
+            TreeKind::Uncopied(_) => |survey| &mut survey.uncopied,
+            TreeKind::Generated => |survey| &mut survey.generated,
+            TreeKind::Special => |survey| &mut survey.special,
+            TreeKind::Unreadable => |survey| &mut survey.unreadable,
             _ => return,
         };
         list(&mut self.survey.locked()).push(path());
     }
 
-    fn trusted(&self, stat: &Stat) -> Option<Stamp> {
-        let stamp = stamp(stat);
+    /// Returns the stamp, unless it is so recent that another change could leave it the same.
+    fn trusted_stamp(&self, stat: &Stat) -> Option<ScanStamp> {
+        let stamp = stamp_of(stat);
         let tick = if stamp.changed % SECOND == 0 { COARSE_TICK } else { FINE_TICK };
         (stamp.changed + tick < self.started).then_some(stamp)
     }
@@ -336,44 +368,41 @@ fn is_in_git(folder: &Path) -> bool {
     folder.iter().any(|name| name == ".git")
 }
 
-pub fn new_entry(name: OsString, kind: Kind) -> Entry {
-    Entry { name, state: State { mode: 0, kind }, stamp: None, inner: None }
+/// Returns an entry that has not been scanned yet.
+pub fn new_entry(name: OsString, kind: TreeKind) -> TreeEntry {
+    TreeEntry { name, state: TreeState { mode: 0, kind }, stamp: None, children: None }
 }
 
-fn leave(entry: &mut Entry, kind: Kind) -> Found {
-    (entry.state.kind, entry.stamp, entry.inner) = (kind, None, None);
-    Found::Same
+/// Makes the entry a leaf of this kind, so that nothing inside it has changed.
+fn set_leaf(entry: &mut TreeEntry, kind: TreeKind) -> ScanResult {
+    (entry.state.kind, entry.stamp, entry.children) = (kind, None, None);
+    ScanResult::Same
 }
 
-/// Makes `entries` the names that are there now, in order, keeping what is known of each.
-fn relist(fd: &OwnedFd, entries: &mut Vec<Entry>) -> io::Result<()> {
+/// Updates `entries` to the names that are in the folder now, sorted, and keeps what is known about
+/// each.
+fn relist(fd: &OwnedFd, entries: &mut Vec<TreeEntry>) -> io::Result<()> {
     let mut names = Vec::new();
     for found in Dir::read_from(fd)? {
         names.push(OsStr::from_bytes(found?.file_name().to_bytes()).to_owned());
     }
     names.retain(|name| name != "." && name != "..");
     names.sort();
-    let mut known: HashMap<OsString, Entry> =
+    let mut known: HashMap<OsString, TreeEntry> =
         entries.drain(..).map(|entry| (entry.name.clone(), entry)).collect();
-    entries.extend(
-        names
-            .into_iter()
-            .map(|name| known.remove(&name).unwrap_or_else(|| new_entry(name, Kind::Special))),
-    );
+    for name in names {
+        entries.push(known.remove(&name).unwrap_or_else(|| new_entry(name, TreeKind::Special)));
+    }
     Ok(())
 }
 
 fn open(folder: BorrowedFd<'_>, name: &OsStr, flags: OFlags) -> io::Result<OwnedFd> {
-    Ok(openat(
-        folder,
-        name,
-        flags | OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC,
-        Mode::empty(),
-    )?)
+    let flags = flags | OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    Ok(openat(folder, name, flags, Mode::empty())?)
 }
 
-fn stamp(stat: &Stat) -> Stamp {
-    Stamp {
+fn stamp_of(stat: &Stat) -> ScanStamp {
+    ScanStamp {
         inode: stat.st_ino,
         size: stat.st_size.unsigned_abs(),
         changed: i128::from(stat.st_ctime) * SECOND + i128::from(stat.st_ctime_nsec),

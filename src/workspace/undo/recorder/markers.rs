@@ -1,4 +1,5 @@
-//! Keeping a turn from making the user's files count as generated, which would let a later turn lose them unasked.
+//! Stopping a turn from making the user's files count as generated, which would let a later turn
+//! destroy them without asking.
 
 use std::{fs, io, path::Path};
 
@@ -9,33 +10,34 @@ use crate::{
 };
 
 impl Recorder {
-    /// To be called before `path` is made. A tool marks the folder that it makes, and not one that holds older files.
+    /// Stops a marker at `path` from counting if its folder contains older files, because a real
+    /// tool marks only a folder that it creates. Call it before `path` is created.
     pub(super) fn distrust_planted_marker(&mut self, path: &Path) -> io::Result<()> {
-        let Some(folder) = path.parent().filter(|_| path.file_name().is_some_and(is_marker_name))
-        else {
-            return Ok(());
-        };
-        if self.workspace.is_private(folder) || self.generated.at_or_above(folder).is_some() {
+        let is_marker = path.file_name().is_some_and(is_marker_name);
+        let Some(folder) = path.parent().filter(|_| is_marker) else { return Ok(()) };
+        if self.workspace.is_in_private_layer(folder)
+            || self.generated.at_or_above(folder).is_some()
+        {
             return Ok(());
         }
-        let holds_a_stray = self
-            .files
-            .values()
-            .any(|known| known.is_stray && known.names.iter().any(|name| name.starts_with(folder)));
-        if holds_a_stray || self.holds_something_older_than_the_turn(folder)? {
+        let user_files = self.files.values().filter(|known| known.is_user_file);
+        let has_user_file =
+            user_files.flat_map(|known| &known.names).any(|name| name.starts_with(folder));
+        if has_user_file || self.has_entry_older_than_turn(folder)? {
             self.workspace.distrust_markers_in(folder)?;
         }
         Ok(())
     }
 
-    /// To be called when files have been moved or linked to `paths`.
-    pub(super) fn distrust_folders_with_strays(&mut self, paths: &[&Path]) -> io::Result<()> {
+    /// Stops a folder from counting as generated if one of the user's files is now in it. Call it
+    /// after files have been moved or linked to `paths`.
+    pub(super) fn distrust_folders_with_user_files(&mut self, paths: &[&Path]) -> io::Result<()> {
         let mut as_marked_now = GeneratedFolders::new(self.workspace.clone());
         for path in paths {
-            if !self.file_at(path).is_some_and(|file| self.known(file).is_stray) {
+            if !self.file_at(path).is_some_and(|file| self.known(file).is_user_file) {
                 continue;
             }
-            // The marker of an inner folder would count once the outer one's does not.
+            // Repeat, because an inner folder's marker would count once the outer one's does not.
             while let Some(folder) = as_marked_now.above(path) {
                 self.workspace.distrust_markers_in(&folder)?;
                 as_marked_now = GeneratedFolders::new(self.workspace.clone());
@@ -44,10 +46,10 @@ impl Recorder {
         Ok(())
     }
 
-    fn holds_something_older_than_the_turn(&self, folder: &Path) -> io::Result<bool> {
+    fn has_entry_older_than_turn(&self, folder: &Path) -> io::Result<bool> {
         for entry in with_owner_access(folder, || fs::read_dir(folder))?.flatten() {
-            let born = entry.metadata().and_then(|found| found.created().or(found.modified()));
-            let is_older = born.is_ok_and(|born| born < self.began);
+            let created = entry.metadata().and_then(|entry| entry.created().or(entry.modified()));
+            let is_older = created.is_ok_and(|created| created < self.began);
             if is_older || !self.paths.contains_key(&entry.path()) {
                 return Ok(true);
             }

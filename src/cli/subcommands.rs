@@ -1,0 +1,189 @@
+//! Runs the subcommands, such as `weir doctor` and `weir undo`.
+
+use std::io::{self, BufRead, IsTerminal};
+
+use super::{
+    args::Args, exit::Exit, finish, generate, print, print_setup_warnings, run_with_signals,
+    succeed,
+};
+use crate::{
+    commands::{
+        self, UndoEnding,
+        table::{CommandLineCommand, ConfigCommand, PolicyVerb},
+    },
+    config::{self, ProjectConfig},
+    egress::read_ledger,
+    engine::{self, EngineOptions, EnginePurpose, Setup, UserPresence},
+    error::{Error, Result},
+    frontend::{headless::print_output, serve},
+    protocol::Question,
+    render::{Report, Tone, describe_question, turn},
+    store::Dirs,
+    text, trust,
+    workspace::{Checkpoints, UndoDirection, storage::PruneExtent},
+};
+
+const TRUSTED: &str = "The project's config is trusted until it changes.";
+
+/// Runs a subcommand and prints its result.
+pub fn run(command: &CommandLineCommand, args: &Args) -> Result<Exit> {
+    match command {
+        CommandLineCommand::Mcp(mcp) => super::mcp::run(mcp, args),
+        CommandLineCommand::Sessions(sessions) => super::sessions::run(sessions, args),
+        CommandLineCommand::Skills { verb } => super::skills::run(verb.as_ref(), args),
+        CommandLineCommand::Egress { json, last } => egress(*json, last.unwrap_or(usize::MAX)),
+        CommandLineCommand::Config(verb) => succeed(run_config(verb, args)?),
+        CommandLineCommand::Policy { verb } => succeed(policy(verb.as_ref(), args)?),
+        CommandLineCommand::Man => {
+            succeed(text::decode(&generate::man_page().map_err(Error::wrap)?))
+        }
+        CommandLineCommand::Completions { shell } => {
+            succeed(text::decode(&generate::completions(*shell)))
+        }
+        CommandLineCommand::Serve { port, flags, .. } => {
+            let setup = args.load_setup()?;
+            let options = flags.apply_to(args.options());
+            run_with_signals(async |signals| {
+                serve::http::run(setup, &options, *port, args.output_format(), signals).await
+            })?;
+            Ok(Exit::Success)
+        }
+        CommandLineCommand::Gc { all } => {
+            let extent = if *all { PruneExtent::Everything } else { PruneExtent::ToBudget };
+            succeed(commands::collect_garbage(&args.load_setup()?, extent)?)
+        }
+        CommandLineCommand::Doctor => {
+            let setup = args.load_setup()?;
+            let (report, passed) = run_with_signals(async |_| commands::doctor(&setup).await)?;
+            finish(report, Exit::success_if(passed))
+        }
+        CommandLineCommand::Trust { accept: Some(digest), .. } => {
+            succeed(trust_by_digest(&args.load_setup()?, digest)?)
+        }
+        CommandLineCommand::Trust { accept: None, revoke } => trust(args.load_setup()?, *revoke),
+        CommandLineCommand::Undo { redo, force, keep } => {
+            undo(args.load_setup()?, *redo, *force, *keep)
+        }
+    }
+}
+
+fn run_config(verb: &ConfigCommand, args: &Args) -> Result<Report> {
+    match verb {
+        ConfigCommand::Check => {
+            commands::check_config(&args.load_setup().inspect(print_setup_warnings)?)
+        }
+        ConfigCommand::Show => {
+            commands::show_config(&args.load_setup().inspect(print_setup_warnings)?)
+        }
+        ConfigCommand::Init => {
+            let path = args.config_source()?.path;
+            config::save_starter(&path)?;
+            let advice = "Uncomment the settings that you need, then run `weir config check`.";
+            Ok(Report::plain(format!("Wrote {}. {advice}", path.display())))
+        }
+    }
+}
+
+fn undo(Setup { dirs, workspace, .. }: Setup, redo: bool, force: bool, keep: bool) -> Result<Exit> {
+    let checkpoints = Checkpoints::new(workspace, &dirs).into();
+    let direction = if redo {
+        UndoDirection::Redo { session: None }
+    } else {
+        UndoDirection::Undo { session: None }
+    };
+    let overwrites = async |question| {
+        if force || keep { Some(force) } else { confirm(&question).filter(|&yes| yes) }
+    };
+    match super::block_on(commands::undo(checkpoints, &direction, overwrites))?? {
+        UndoEnding::Done(report) | UndoEnding::Nothing(report) => succeed(report),
+        UndoEnding::Failed(report) => finish(report, Exit::Failed),
+        UndoEnding::Cancelled(report) => {
+            let advice = "Pass --force to overwrite them, or --keep to restore only the rest.";
+            finish(report.text(Tone::Plain, advice), Exit::NotApproved)
+        }
+    }
+}
+
+fn policy(verb: Option<&PolicyVerb>, args: &Args) -> Result<Report> {
+    let setup = args.load_setup()?;
+    run_with_signals(async |signals| {
+        let (conversation, _events) = engine::start(
+            setup,
+            &EngineOptions::default(),
+            UserPresence::Unattended,
+            EnginePurpose::Management,
+        )
+        .await?;
+        let work = commands::policy::run_on_command_line(&conversation, verb);
+        let done = signals.stop.run_until_cancelled(work).await;
+        conversation.shut_down().await?;
+        done.unwrap_or_else(|| Err(Error::interrupted()))
+    })
+}
+
+fn egress(as_json: bool, last: usize) -> Result<Exit> {
+    let (entries, errors) = read_ledger(&Dirs::locate()?.ledger());
+    if as_json {
+        print_output(text::json_line(&&entries[entries.len().saturating_sub(last)..]))?
+    } else {
+        print_output(commands::ledger(&entries, last))?
+    }
+    for error in &errors {
+        print(io::stderr(), turn::warning(&error.to_string()));
+    }
+    Ok(Exit::success_if(errors.is_empty()))
+}
+
+/// Asks whether to trust the project, or revokes the trust. Without a terminal nobody can answer,
+/// so it only prints what trusting would do, with the digest that `--accept` takes.
+fn trust(setup: Setup, revoke: bool) -> Result<Exit> {
+    if revoke {
+        trust::revoke(&setup.workspace, &setup.dirs)?;
+        return succeed("The project's config is no longer trusted.\n");
+    }
+    let Some(project) = setup.untrusted? else {
+        return succeed(if ProjectConfig::exists(setup.workspace.root()) {
+            "The project's config is already in effect.\n"
+        } else {
+            "This project has no .weir/config.yaml, .mcp.json, skills or commands.\n"
+        });
+    };
+    let question = trust::question(&project, None, "it would do the following");
+    match confirm(&question) {
+        Some(true) => {
+            trust::save(&setup.workspace, &setup.dirs, &project.digests)?;
+            succeed(Report::plain(TRUSTED))
+        }
+        Some(false) => finish("Not trusted.\n", Exit::NotApproved),
+        None => {
+            let digest = project.digest();
+            let advice =
+                format!("Not trusted. To trust exactly this: weir trust --accept {digest}");
+            finish(describe_question(&question).text(Tone::Plain, advice), Exit::NotApproved)
+        }
+    }
+}
+
+/// Trusts the project if `digest` matches the current content of its config and skills.
+fn trust_by_digest(setup: &Setup, digest: &str) -> Result<Report> {
+    let Some(project) = setup.read_whole_project()? else {
+        return Err(Error::failed("this project has no config or skills to trust"));
+    };
+    if !project.digest().eq_ignore_ascii_case(digest.trim()) {
+        let problem = "that digest does not match the project's current config and skills";
+        return Err(Error::failed(problem)
+            .hint("Nothing was trusted. Run `weir trust` to see what they would do now."));
+    }
+    trust::save(&setup.workspace, &setup.dirs, &project.digests)?;
+    Ok(Report::plain(TRUSTED))
+}
+
+/// Asks a yes-or-no question on the terminal. Returns `None` if there is no terminal.
+fn confirm(question: &Question) -> Option<bool> {
+    if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+        return None;
+    }
+    print(io::stderr(), format!("{}{} [y/N] ", describe_question(question), question.title));
+    let answer = io::stdin().lock().lines().next().and_then(|line| line.ok()).unwrap_or_default();
+    Some(text::is_yes(&answer))
+}

@@ -1,0 +1,84 @@
+//! The events that hooks and automations listen for.
+
+use std::fmt;
+
+use serde_json::{Value, json};
+
+use crate::types::Origin;
+
+/// The kind of an event, which the config names under `on`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Topic {
+    SessionStart,
+    SessionEnd,
+    TurnStart,
+    TurnEnd,
+    CallBefore,
+    CallAfter,
+    ApprovalWaiting,
+    ResourceUpdated,
+    /// The skill of this name was fired.
+    Fired(String),
+    /// An event of this name, which a fired skill lists under `emits`.
+    Emitted(String),
+}
+
+impl Topic {
+    pub const BUILT_IN: [Self; 8] = [
+        Self::SessionStart,
+        Self::SessionEnd,
+        Self::TurnStart,
+        Self::TurnEnd,
+        Self::CallBefore,
+        Self::CallAfter,
+        Self::ApprovalWaiting,
+        Self::ResourceUpdated,
+    ];
+
+    /// Whether it comes from outside weir, and so belongs to no turn.
+    pub fn is_from_outside(&self) -> bool {
+        matches!(self, Self::ResourceUpdated | Self::Fired(_) | Self::Emitted(_))
+    }
+}
+
+impl fmt::Display for Topic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::SessionStart => "session.start",
+            Self::SessionEnd => "session.end",
+            Self::TurnStart => "turn.start",
+            Self::TurnEnd => "turn.end",
+            Self::CallBefore => "call.before",
+            Self::CallAfter => "call.after",
+            Self::ApprovalWaiting => "approval.waiting",
+            Self::ResourceUpdated => "resource.updated",
+            Self::Fired(skill) => return write!(f, "skill:{skill}"),
+            Self::Emitted(name) => name,
+        })
+    }
+}
+
+/// One event that hooks and automations can respond to. It is unrelated to `protocol::Event`, which
+/// goes to a front end.
+#[derive(Debug, Clone, PartialEq)]
+pub struct HookEvent {
+    pub topic: Topic,
+    /// What `match` is compared with: a tool, an agent, or `SERVER:URI`.
+    pub subject: String,
+    /// A JSON object, whose first field names the event.
+    pub payload: Value,
+}
+
+impl HookEvent {
+    /// Returns an event whose payload has its name and then `fields`.
+    pub fn new(topic: Topic, subject: &str, fields: Value) -> Self {
+        let payload = crate::types::merged(json!({"event": topic.to_string()}), fields);
+        Self { topic, subject: subject.into(), payload }
+    }
+
+    /// Returns the origin that its payload has as part of a conversation.
+    pub fn origin(&self) -> Origin {
+        let name = self.topic.to_string();
+        if self.topic.is_from_outside() { Origin::Event(name) } else { Origin::OwnEvent(name) }
+    }
+}
