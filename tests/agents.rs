@@ -257,3 +257,15 @@ fn a_server_is_offered_only_in_the_projects_that_it_lists() {
     world.run(&["--agent", "own"]).exits(0);
     assert_eq!(world.model.tool_names(), ["mcp_here_whoami"]);
 }
+
+#[test]
+fn a_folder_that_was_opened_to_one_agent_can_be_opened_to_another_with_one_approval() {
+    let read = || shell("cat ~/lib/a");
+    let script = [read(), say("ok"), read(), read()];
+    let world = with_agents(script, json!({"other": {}}), &Site::new(issuer::serve));
+    world.write("../home/lib/a", "A\n");
+    let mut terminal = world.repl(&["--agent", "other", "go"]);
+    terminal.question("agent other").press("y").wait_for_turns(1);
+    terminal.send("/agent main").send("go").question("agent main").press("y").wait_for_turns(2);
+    assert_has(world.model.results().last().unwrap(), "A\n");
+}

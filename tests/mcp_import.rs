@@ -119,3 +119,14 @@ fn names_commands_and_headers_are_adjusted_to_be_valid_in_weir() {
     let expected = json!({"my-srv": {"command": "npx", "args": ["-y", "one"]}, "my-srv-2": {"command": "two"}, "3": {"url": "https://a.test/", "headers": {"X-A": "1"}}});
     assert_eq!(servers(&world), expected);
 }
+
+#[test]
+fn a_named_transport_wins_over_the_look_of_the_url() {
+    let world = World::new([]);
+    world.write(
+        "a.json",
+        r#"{"mcpServers": {"one": {"url": "https://a.test/sse", "transport": "http"}}}"#,
+    );
+    world.weir(&["mcp", "import", "a.json"]).exits(0);
+    assert_eq!(servers(&world), json!({"one": {"url": "https://a.test/sse"}}));
+}

@@ -189,7 +189,7 @@ fn typing_or_pasting_as_the_prompt_opens_does_not_answer_it() {
 fn a_sentence_that_only_starts_like_an_answer_is_sent_as_a_message() {
     let world = World::new([shell("touch 1"), shell("touch 2")]);
     let mut terminal = world.repl(&["go"]);
-    for sentence in ["You forgot a", "yes, but first b", "not c"] {
+    for sentence in ["You forgot a", "yes, but first b", "not c", "Also this"] {
         terminal.question("touch 1").press(sentence).wait_for(&format!("› {sentence}"));
         terminal.press(ENTER);
     }
@@ -209,6 +209,7 @@ fn a_sentence_that_only_starts_like_an_answer_is_sent_as_a_message() {
         "You forgot a",
         "yes, but first b",
         "not c",
+        "Also this",
         "yes, d"
     ]));
 }

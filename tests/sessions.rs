@@ -284,3 +284,9 @@ fn a_log_damaged_during_a_run_gives_a_failed_report_that_keeps_the_answer() {
     );
     assert_has(report["error"].as_str().unwrap(), "`calls` and `egress` are missing");
 }
+
+#[test]
+fn an_empty_list_of_all_sessions_does_not_suggest_listing_all() {
+    let world = World::new([]);
+    assert_eq!(world.weir(&["sessions", "--all"]).exits(0).stdout, "There are no sessions.\n");
+}

@@ -420,7 +420,7 @@ fn undo_and_redo_include_extra_writable_paths_and_the_private_layer() {
         .write("../home/.cargo/src/old/file", "")
         .write("../shared/n", "mine");
     world.configure(json!({"sandbox": {"write": [shared]}}));
-    assert_has(world.run(QUIET).exits(0).stderr, "in the sandbox's private home and caches");
+    assert_has(world.run(QUIET).exits(0).stderr, "in the sandbox's copy of your home and caches");
     let home = world.top.join("home").display().to_string();
     for (flags, seen) in [
         (&["undo"][..], "real\nold/file\n".into()),

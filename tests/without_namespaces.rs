@@ -421,3 +421,24 @@ fn a_command_is_stopped_at_the_process_limit() {
         assert_eq!(world.sleepers(), 0);
     });
 }
+
+#[test]
+fn with_landlock_alone_a_reading_command_cannot_change_the_users_semaphores() {
+    systems::on("docker,listener-taken", || {
+        // SAFETY: neither this nor the call that removes it touches memory.
+        let semaphores = unsafe { libc::semget(libc::IPC_PRIVATE, 1, 0o600) };
+        let steps = [libc::SYS_semop, libc::SYS_semtimedop].map(|call| {
+            format!(
+                "lambda: libc.syscall({call}, {semaphores}, struct.pack('Hhh', 0, 1, 0), 1, None)"
+            )
+        });
+        let script = format!("{ATTEMPT}attempt({})", steps.join(", "));
+        let run = |flags| python(&script, |world| world, flags);
+        let (sandboxed, control) =
+            (run(&["--auto-approve", "read_only"]), run(&["--no-sandbox", "--yolo"]));
+        // SAFETY: as above.
+        unsafe { libc::semctl(semaphores, 0, libc::IPC_RMID) };
+        assert!(sandboxed.starts_with("refused\nrefused\n"), "{sandboxed}");
+        assert!(control.starts_with("done\ndone\n"), "{control}");
+    });
+}

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use tokio::{sync::Mutex, time::Instant};
 use url::Position;
 
-use super::{AuthResult, AuthSite, masked_secret, set_header, site::AuthResponse, with_json};
+use super::{AuthContext, AuthResult, context::AuthResponse, masked_secret, set_header, with_json};
 use crate::{config::Template, egress::EgressRequest, error::Error, store, text};
 
 const DEFAULT_LIFETIME: Duration = Duration::from_secs(300);
@@ -48,14 +48,14 @@ impl AauthSigner {
     /// Signs `request`, after fetching a new agent token if one is needed.
     pub async fn sign(
         &self,
-        site: &AuthSite,
+        context: &AuthContext,
         provider: &AgentProvider<'_>,
         request: &mut EgressRequest,
     ) -> AuthResult<()> {
         let mut cached = self.0.lock().await;
         let current = match cached.take().filter(|current| current.renew_at > Instant::now()) {
             Some(current) => current,
-            None => provider.fetch_token(site).await?,
+            None => provider.fetch_token(context).await?,
         };
         let CertifiedKey { key, token, .. } = cached.insert(current);
         sign(request, key, &format!("jwt;jwt=\"{}\"", token.expose_secret()))
@@ -66,10 +66,10 @@ impl AgentProvider<'_> {
     /// Fetches an agent token, and first enrols the key if the provider does not know it.
     ///
     /// The draft leaves these two requests to each provider. These are the ones that `apd` uses.
-    async fn fetch_token(&self, site: &AuthSite) -> AuthResult<CertifiedKey> {
-        let path = site.path(self.key_file)?;
+    async fn fetch_token(&self, context: &AuthContext) -> AuthResult<CertifiedKey> {
+        let path = context.path(self.key_file)?;
         create_key(&path).map_err(|error| Error::io("create", &path, error))?;
-        let der = PrivatePkcs8KeyDer::from_pem_slice(site.read(self.key_file)?.as_bytes()).ok();
+        let der = PrivatePkcs8KeyDer::from_pem_slice(context.read(self.key_file)?.as_bytes()).ok();
         let key = der.and_then(|der| {
             Ed25519KeyPair::from_pkcs8_maybe_unchecked(der.secret_pkcs8_der()).ok()
         });
@@ -78,15 +78,15 @@ impl AgentProvider<'_> {
             path.display()
         ))?;
 
-        let mut response = self.post(site, &key, "agent-token", json!({})).await?;
+        let mut response = self.post(context, &key, "agent-token", json!({})).await?;
         if response.status.is_client_error() {
             let mut body = json!({});
             if let Some(token) = self.enroll_token {
                 body["enrollment_token"] =
-                    site.secret("enroll_token", token)?.expose_secret().into();
+                    context.secret("enroll_token", token)?.expose_secret().into();
             }
-            let enrolled = self.post(site, &key, "enroll", body).await?;
-            response = self.post(site, &key, "agent-token", json!({})).await?;
+            let enrolled = self.post(context, &key, "enroll", body).await?;
+            response = self.post(context, &key, "agent-token", json!({})).await?;
             if !enrolled.status.is_success() && !response.status.is_success() {
                 return Err(enrolled.missing_error("enrolment"));
             }
@@ -102,17 +102,17 @@ impl AgentProvider<'_> {
 
     async fn post(
         &self,
-        site: &AuthSite,
+        context: &AuthContext,
         key: &Ed25519KeyPair,
         path: &str,
         body: Value,
     ) -> AuthResult<AuthResponse> {
-        let url = format!("{}/{path}", site.text(self.url)?.trim_end_matches('/'));
-        let mut request = with_json(site.configured_request(&url)?, &body);
+        let url = format!("{}/{path}", context.text(self.url)?.trim_end_matches('/'));
+        let mut request = with_json(context.configured_request(&url)?, &body);
         let public = BASE64_URL_SAFE_NO_PAD.encode(key.public_key());
         let key_source = format!(r#"hwk;alg="Ed25519";kty="OKP";crv="Ed25519";x="{public}""#);
         sign(&mut request, key, &key_source)?;
-        site.fetch(request).await
+        context.fetch(request).await
     }
 }
 

@@ -19,7 +19,7 @@ use http::HeaderName;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Mutex;
 
-use super::{AuthResult, AuthSite, Error, masked_secret, set_header, with_form};
+use super::{AuthContext, AuthResult, Error, masked_secret, set_header, with_form};
 use crate::{
     egress::EgressRequest,
     store,
@@ -49,7 +49,7 @@ impl AwsSigner {
     /// Signs `request` with keys from the environment or from an AWS profile.
     pub async fn sign(
         &self,
-        site: &AuthSite,
+        context: &AuthContext,
         scope: AwsScope,
         request: &mut EgressRequest,
     ) -> AuthResult<()> {
@@ -65,7 +65,7 @@ impl AwsSigner {
         let from_profile = |key: &str| profile.get(key).cloned();
         let from_variables = |key: &str| match key.to_uppercase() {
             name if name.starts_with("AWS_") => {
-                let value = site.vars.get(&name)?.expose_secret().trim().to_owned();
+                let value = context.vars.get(&name)?.expose_secret().trim().to_owned();
                 Some(value).filter(|value| !value.is_empty())
             }
             name => env_variable(&format!("AWS_{name}")),
@@ -73,7 +73,7 @@ impl AwsSigner {
         let sources: [AwsSettingLookup<'_>; 2] = [&from_variables, &from_profile];
         // A profile that the config names takes the place of the environment.
         let sources = if scope.profile.is_some() { &sources[1..] } else { &sources };
-        let identity = self.find_credentials(site, sources, &region).await?.into();
+        let identity = self.find_credentials(context, sources, &region).await?.into();
 
         let mut settings = SigningSettings::default();
         settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
@@ -102,7 +102,7 @@ impl AwsSigner {
     /// Returns the credentials of the first source that has keys or a web identity.
     async fn find_credentials(
         &self,
-        site: &AuthSite,
+        context: &AuthContext,
         sources: &[AwsSettingLookup<'_>],
         region: &str,
     ) -> AuthResult<Credentials> {
@@ -124,7 +124,7 @@ impl AwsSigner {
                     .ok_or(format!("the file {file} does not exist"))?;
                 let session = get("role_session_name").unwrap_or_else(|| "weir".into());
                 let token = masked_secret("web_identity_token", &token);
-                let keys = assume_role(site, region, &role, &session, token).await?;
+                let keys = assume_role(context, region, &role, &session, token).await?;
                 return Ok(cached.insert(keys).clone());
             }
         }
@@ -177,7 +177,7 @@ fn credentials(
 
 /// Exchanges a web identity token for temporary keys at AWS STS.
 async fn assume_role(
-    site: &AuthSite,
+    context: &AuthContext,
     region: &str,
     role: &str,
     session: &str,
@@ -192,10 +192,10 @@ async fn assume_role(
         ("RoleSessionName", session),
         ("WebIdentityToken", token.expose_secret()),
     ];
-    let mut request =
-        site.configured_request(&url.unwrap_or_else(|| format!("https://sts.{region}.{domain}/")))?;
+    let mut request = context
+        .configured_request(&url.unwrap_or_else(|| format!("https://sts.{region}.{domain}/")))?;
     set_header(&mut request, http::header::ACCEPT, "text/xml")?;
-    let response = site.fetch(with_form(request, &fields)).await?;
+    let response = context.fetch(with_form(request, &fields)).await?;
     let document = roxmltree::Document::parse(&response.body).ok();
     let field = |name: &str| {
         let node = document.as_ref()?.descendants().find(|node| node.tag_name().name() == name)?;

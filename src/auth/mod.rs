@@ -3,9 +3,9 @@
 mod aauth;
 mod aws;
 mod challenge;
+mod context;
 mod oauth;
 mod secrets;
-mod site;
 
 use std::sync::Arc;
 
@@ -13,9 +13,9 @@ use http::{HeaderName, Method, StatusCode, header};
 use secrecy::{ExposeSecret, SecretString};
 
 pub use challenge::Challenge;
+pub use context::AuthContext;
 pub use oauth::{LoginStore, LoginUi, Logout};
 pub use secrets::Secrets;
-pub use site::AuthSite;
 
 use crate::{
     config::Auth,
@@ -56,7 +56,7 @@ type AuthResult<T> = std::result::Result<T, AuthError>;
 /// It adds the configured headers, signs each request as the server's `auth` section says, and
 /// renews OAuth tokens. Only [`Self::log_in`] involves the user.
 pub struct Authenticator {
-    site: Arc<AuthSite>,
+    context: Arc<AuthContext>,
     /// Absent if the server authenticates in another way, such as by its `headers`.
     oauth: Option<Arc<OAuthClient>>,
     aws: aws::AwsSigner,
@@ -65,13 +65,14 @@ pub struct Authenticator {
 
 impl Authenticator {
     /// Creates the authenticator. It fails at once if a configured header cannot be built.
-    pub fn new(site: AuthSite, logins: &Arc<LoginStore>) -> AuthResult<Self> {
-        let site = Arc::new(site);
-        let oauth = site.remote.oauth().map(|settings| OAuthClient::new(&site, settings, logins));
+    pub fn new(context: AuthContext, logins: &Arc<LoginStore>) -> AuthResult<Self> {
+        let context = Arc::new(context);
+        let oauth =
+            context.remote.oauth().map(|settings| OAuthClient::new(&context, settings, logins));
         let oauth = oauth.transpose()?;
-        site.headers()?;
+        context.headers()?;
         Ok(Self {
-            site,
+            context,
             oauth,
             aws: aws::AwsSigner::default(),
             aauth: aauth::AauthSigner::default(),
@@ -79,8 +80,8 @@ impl Authenticator {
     }
 
     /// Returns the server that it sends to.
-    pub fn site(&self) -> &AuthSite {
-        &self.site
+    pub fn context(&self) -> &AuthContext {
+        &self.context
     }
 
     /// Sends `request` with the credential. After a 401 it tries once more, if a newer token can be
@@ -107,7 +108,7 @@ impl Authenticator {
         mut request: EgressRequest,
         token: Option<&SecretString>,
     ) -> AuthResult<EgressResponse> {
-        request.headers.extend(self.site.headers()?);
+        request.headers.extend(self.context.headers()?);
         if let Some(token) = token {
             set_bearer(&mut request, token)?;
         }
@@ -118,43 +119,47 @@ impl Authenticator {
     /// Applies the configured `auth` to `request`, and returns the `Egress` to send it through.
     /// Files are read each time, since their content rotates.
     async fn sign(&self, request: &mut EgressRequest) -> AuthResult<egress::Egress> {
-        let site = &*self.site;
-        match &site.remote.auth {
+        let context = &*self.context;
+        match &context.remote.auth {
             None | Some(Auth::Oauth2(_)) => {}
-            Some(Auth::Bearer(token)) => set_bearer(request, &site.secret("token", token)?)?,
+            Some(Auth::Bearer(token)) => set_bearer(request, &context.secret("token", token)?)?,
             Some(Auth::Header(name, value)) => {
-                set_header(request, name.clone(), site.secret("token", value)?.expose_secret())?
+                set_header(request, name.clone(), context.secret("token", value)?.expose_secret())?
             }
             Some(Auth::SpiffeJwt { file }) => {
-                set_bearer(request, &masked_secret("jwt_svid", &site.read(file)?))?
+                set_bearer(request, &masked_secret("jwt_svid", &context.read(file)?))?
             }
             Some(Auth::SpiffeX509 { cert_file, key_file, bundle_file, server_id }) => {
                 let (chain, key, bundle) =
-                    (site.read(cert_file)?, site.read(key_file)?, site.read(bundle_file)?);
-                let identity =
-                    TlsIdentity::new(&chain, &key, &bundle, site.optional(server_id)?.as_deref())?;
-                return Ok(site.egress.with_identity(identity));
+                    (context.read(cert_file)?, context.read(key_file)?, context.read(bundle_file)?);
+                let identity = TlsIdentity::new(
+                    &chain,
+                    &key,
+                    &bundle,
+                    context.optional(server_id)?.as_deref(),
+                )?;
+                return Ok(context.egress.with_identity(identity));
             }
             Some(Auth::Aws { region, service, profile }) => {
                 let scope = aws::AwsScope {
-                    region: site.optional(region)?,
-                    service: site.text(service)?,
-                    profile: site.optional(profile)?,
+                    region: context.optional(region)?,
+                    service: context.text(service)?,
+                    profile: context.optional(profile)?,
                 };
-                self.aws.sign(site, scope, request).await?
+                self.aws.sign(context, scope, request).await?
             }
             Some(Auth::Aauth { provider, key_file, enroll_token }) => {
                 let provider = aauth::AgentProvider { url: provider, key_file, enroll_token };
-                self.aauth.sign(site, &provider, request).await?
+                self.aauth.sign(context, &provider, request).await?
             }
         }
-        Ok(site.egress.clone())
+        Ok(context.egress.clone())
     }
 
     /// Runs an OAuth login. `probe` is a request that needs a credential. It is sent without a
     /// token, to get the server's challenge.
     pub async fn log_in(&self, probe: EgressRequest, ui: LoginUi<'_>) -> AuthResult<()> {
-        let kind = self.site.remote.auth_kind();
+        let kind = self.context.remote.auth_kind();
         let problem =
             format!("its credential is in the config (auth by {kind}), so it has no login");
         let oauth = self.oauth.as_ref().ok_or(problem)?;
@@ -179,7 +184,7 @@ fn masked_secret(name: &str, value: &str) -> SecretString {
 }
 
 fn set_header(request: &mut EgressRequest, name: HeaderName, value: &str) -> AuthResult<()> {
-    let value = site::header_value(&name, value)?;
+    let value = context::header_value(&name, value)?;
     request.headers.insert(name, value);
     Ok(())
 }

@@ -42,8 +42,8 @@ pub async fn doctor(setup: &Setup) -> Result<(Report, bool)> {
     let scratch_root = scratch.path().canonicalize().map_err(Error::wrap)?;
     let policy = watch::Sender::new(Policy::new(&setup.config.policy)).subscribe();
     let egress = Egress::new(&scratch_root.join("ledger"), policy);
-    let site = BackEndSetup {
-        layout: setup.workspace.surface().clone(),
+    let back_end = BackEndSetup {
+        layout: setup.workspace.layout().clone(),
         layers_folder: setup.dirs.project(setup.workspace.root()).join("sandbox"),
         repository: setup.workspace.root().into(),
         egress,
@@ -52,12 +52,13 @@ pub async fn doctor(setup: &Setup) -> Result<(Report, bool)> {
     // again.
     proof::forget_passes(setup.workspace.state_folder()).map_err(Error::wrap)?;
     let sandbox =
-        proof::start_sandbox(BackEndKind::FOR_COMMANDS, &site, setup.workspace.state_folder())
+        proof::start_sandbox(BackEndKind::FOR_COMMANDS, &back_end, setup.workspace.state_folder())
             .await;
     let mut report = Report::default();
     let mut passed = sandbox.strength().can_restrict_writers();
     if let Some(kind) = sandbox.kind() {
-        let findings = proof::try_escapes(kind, &site.egress, &[Access::Read, Access::Write]).await;
+        let findings =
+            proof::try_escapes(kind, &back_end.egress, &[Access::Read, Access::Write]).await;
         let findings =
             findings.map_err(|error| Error::failed("cannot try the sandbox").because(error))?;
         passed &= findings.iter().all(|found| found.is_confirmed);

@@ -52,12 +52,11 @@ pub(super) async fn try_toolchains(
             continue;
         }
         let terms = CommandRights::new(Access::Read, rules.clone());
-        let (confined, supervisor) =
-            checkpoints.sandbox_for_self_test(terms, sandbox.strength())?;
+        let (options, supervisor) = checkpoints.sandbox_for_self_test(terms, sandbox.strength())?;
         let mut program = sandbox::shell_program(command, workspace.start(), &[])?;
         sandbox::remove_secrets(&mut program.env, &[]);
         let mut running = RunningProcess::start(None, 1000, |streams| {
-            sandbox.spawn(program, &confined, ProxyCaller::for_self_test(), streams)
+            sandbox.spawn(program, &options, ProxyCaller::for_self_test(), streams)
         })?;
         let end = running.finish_self_test().await?;
         if let Some(supervisor) = &supervisor

@@ -69,9 +69,9 @@ impl<'a> ReplJob<'a> {
 
     /// Takes the next hook or automation that is waiting to run, and returns it as a job.
     pub fn take_queued_event(conversation: &'a Conversation) -> Option<Self> {
-        let due = conversation.engine.automation_queue.take()?;
-        let label = due.event.topic.to_string();
-        let work = async move |cancel| match conversation.run_queued_work(due, &cancel).await {
+        let queued = conversation.engine.automation_queue.take()?;
+        let label = queued.event.topic.to_string();
+        let work = async move |cancel| match conversation.run_queued_work(queued, &cancel).await {
             QueuedWorkOutcome::Hooks(_) => Ok(Report::default()),
             QueuedWorkOutcome::Automation(receipt) => {
                 Ok(JobResult::Turn(receipt).report(conversation))

@@ -126,7 +126,9 @@ pub fn list(sessions: &[StoredSession], with_workspaces: bool) -> Report {
         let title = text::clip(&stored.title, 60).into();
         [(Tone::Strong, stored.id.clone()), (Tone::Faint, details), (Tone::Plain, title)]
     };
-    let report = if sessions.is_empty() {
+    let report = if sessions.is_empty() && with_workspaces {
+        Report::plain("There are no sessions.")
+    } else if sessions.is_empty() {
         Report::plain("There are no sessions here; --all lists those of every workspace.")
     } else {
         Report::default().table(sessions.iter().map(row))

@@ -109,11 +109,11 @@ pub async fn start(
         workspace.add_folder(folder)?;
     }
     let policy = Sender::new(options.policy(&config, &workspace)?);
-    let agenda = AutomationQueue::new(ask.clone());
-    agenda.apply_config(&config.hooks, &config.automations);
+    let automation_queue = AutomationQueue::new(ask.clone());
+    automation_queue.apply_config(&config.hooks, &config.automations);
     let engine = Arc::new(Engine {
         egress: Egress::new(&dirs.ledger(), policy.subscribe()),
-        automation_queue: agenda,
+        automation_queue,
         config: Sender::new(config.into()),
         ollama: Mutex::default(),
         max_steps: options.max_steps.map_or(DEFAULT_MAX_STEPS, Into::into),

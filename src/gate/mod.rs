@@ -109,7 +109,9 @@ impl Permit {
     pub fn allow_for_the_session(&self, target: RuleTarget) {
         let rule =
             Rule { agent: self.turn.role.rule_scope(), ..Rule::allow(target, RuleSource::Answer) };
-        let is_known = self.gate.rulebook.rules().iter().any(|known| known.target == rule.target);
+        let is_known = self.gate.rulebook.rules().iter().any(|known| {
+            known.target == rule.target && (known.agent.is_none() || known.agent == rule.agent)
+        });
         if self.is_approved && !is_known {
             // Only saving a rule can fail, and this one is not saved.
             drop(self.gate.rulebook.add(rule));
@@ -137,7 +139,7 @@ impl Gate {
         ask: Ask,
         egress: Egress,
         approved_flags: Arc<Mutex<ApprovedFlags>>,
-        agenda: Arc<AutomationQueue>,
+        automation_queue: Arc<AutomationQueue>,
         hook_shell: Arc<dyn HookShell>,
         checkpoints: Arc<Checkpoints>,
     ) -> Self {
@@ -147,7 +149,7 @@ impl Gate {
             egress,
             approved_flags,
             user_choices: Mutex::default(),
-            automation_queue: agenda,
+            automation_queue,
             hook_shell,
             checkpoints,
             approval_lock: Default::default(),

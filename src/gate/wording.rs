@@ -87,7 +87,7 @@ fn rules_to_offer(call: &CallFacts<'_>, reasons: &[AskReason]) -> Vec<String> {
         destinations.extend(place.path.parent().map(|folder| vec![path_rule_target(call, folder)]));
     }
     let needs_tool_rule = |reason: &AskReason| {
-        matches!(reason, AskReason::Tier(_) | AskReason::NoWorkspace | AskReason::Unsandboxed)
+        matches!(reason, AskReason::Tier(_) | AskReason::NoWorkspace) || reason.needs_command_rule()
     };
     let allow =
         |target| Rule { agent: call.role.rule_scope(), ..Rule::allow(target, RuleSource::Answer) };
@@ -103,7 +103,7 @@ fn rules_to_offer(call: &CallFacts<'_>, reasons: &[AskReason]) -> Vec<String> {
         CallTarget::Command(command) => {
             let by_words =
                 command_rules(command).map(|targets| targets.into_iter().map(allow).collect());
-            let by_tool = (!reasons.contains(&AskReason::Unsandboxed)).then_some(this_tool);
+            let by_tool = (!reasons.iter().any(AskReason::needs_command_rule)).then_some(this_tool);
             by_words.into_iter().chain(by_tool).collect()
         }
         CallTarget::Mcp { server, .. } => {
@@ -172,7 +172,7 @@ pub fn headless_denial(call: &CallFacts<'_>, intent: &Intent, reasons: &[AskReas
             let folder = place.path.ancestors().find(|folder| folder.is_dir())?;
             Some(format!("--add-dir {}", folder.display()))
         }
-        (AskReason::Unsandboxed, CallTarget::Command(command)) => {
+        (_, CallTarget::Command(command)) if reason.needs_command_rule() => {
             Some(Vec::from_iter(command_rules(command)?.into_iter().map(add_rule)).join(" and "))
         }
         (AskReason::NoUndo, _) => Some("free some disk space, or raise `storage.budget`".into()),
@@ -188,7 +188,7 @@ pub fn headless_denial(call: &CallFacts<'_>, intent: &Intent, reasons: &[AskReas
         matches!(reason, AskReason::Tier(_))
             && reasons
                 .iter()
-                .any(|other| matches!(other, AskReason::Unsandboxed | AskReason::NoWorkspace))
+                .any(|other| *other == AskReason::NoWorkspace || other.needs_command_rule())
     };
     let remedies = reasons.iter().filter(|reason| !is_covered(reason)).map(remedy);
     match remedies.collect::<Option<Vec<_>>>() {

@@ -176,7 +176,7 @@ fn translate(name: &str, new_name: String, foreign: &Node, is_literal: bool) -> 
     }
     // Cursor detects the transport by trying, so its entries need not name one.
     if let Some(Node::Scalar(url)) = entry.get(&["url"])
-        && foreign.get(&["type"]).is_none()
+        && foreign.get(&["type"]).or(foreign.get(&["transport"])).is_none()
         && let Some(transport) = ServerDraft::entry_for_url(url).get(&["transport"])
     {
         entry.set(&["transport"], transport.clone());

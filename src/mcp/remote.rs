@@ -10,7 +10,7 @@ use url::Url;
 
 use super::McpContext;
 use crate::{
-    auth::{self, AuthSite, Authenticator, LoginUi},
+    auth::{self, AuthContext, Authenticator, LoginUi},
     config::{self, RemoteEndpoint, RemoteKind},
     egress::{self, AllowedAddresses, EgressCause, EgressChannel, EgressRequest, EgressResponse},
     error::{self, Result},
@@ -98,8 +98,8 @@ impl RemoteServer {
         remote: &RemoteEndpoint,
         context: &McpContext,
     ) -> Result<Self> {
-        let auth = AuthSite::new(server, remote, &context.egress)
-            .and_then(|site| Authenticator::new(site, &context.logins));
+        let auth = AuthContext::new(server, remote, &context.egress)
+            .and_then(|for_auth| Authenticator::new(for_auth, &context.logins));
         Ok(Self(Arc::new(RemoteServerState {
             auth: auth.map_err(error::Error::wrap)?,
             login_command: context.user_command("login", &server.name),
@@ -110,12 +110,12 @@ impl RemoteServer {
 
     /// Returns the server's URL, which may be secret.
     pub fn url(&self) -> &Url {
-        &self.0.auth.site().url
+        &self.0.auth.context().url
     }
 
     /// Returns the server's host.
     pub fn host(&self) -> &Host {
-        &self.0.auth.site().host
+        &self.0.auth.context().host
     }
 
     /// Returns the error from a request that needed a login, if there has been one.
@@ -192,7 +192,7 @@ impl RemoteServer {
     fn request(&self, method: Method, headers: HeaderMap) -> EgressRequest {
         EgressRequest {
             channel: EgressChannel::Mcp,
-            cause: EgressCause::of_server(&self.0.auth.site().name),
+            cause: EgressCause::of_server(&self.0.auth.context().name),
             method,
             url: self.url().clone(),
             headers,

@@ -31,14 +31,14 @@ pub(super) async fn prepare_sandbox(
     let workspace = context.workspace.clone();
     let hosts = settings.hosts.iter().filter_map(HostPattern::only_host);
     let local_services: Vec<_> = hosts.filter(Host::is_loopback).collect();
-    let site = BackEndSetup {
-        layout: workspace.surface().clone(),
+    let setup = BackEndSetup {
+        layout: workspace.layout().clone(),
         layers_folder: context.state_folder.join("servers").join(&config.identity()[..16]),
         repository: "/".into(),
         egress: context.egress.clone(),
     };
     let sandbox =
-        proof::start_sandbox(BackEndKind::FOR_SERVERS, &site, workspace.state_folder()).await;
+        proof::start_sandbox(BackEndKind::FOR_SERVERS, &setup, workspace.state_folder()).await;
     if sandbox.kind().is_none() {
         let why = sandbox.fallback_reason().unwrap_or_default();
         let problem = format!("its `sandbox` cannot be enforced: {why}. `weir doctor` has the fix");
@@ -68,12 +68,12 @@ pub(super) async fn prepare_sandbox(
         ask: context.ask.clone(),
         warned: Once::new(),
     };
-    let mut confined = SandboxOptions { view, has_own_home: true, ..SandboxOptions::default() };
+    let mut options = SandboxOptions { view, has_own_home: true, ..SandboxOptions::default() };
     if sandbox.strength().has_broker() {
-        let supervisor = ServerSupervisor::new(context.workspace.clone(), confined.view.clone());
-        confined.supervisor = Some(Arc::new(supervisor));
+        let supervisor = ServerSupervisor::new(context.workspace.clone(), options.view.clone());
+        options.supervisor = Some(Arc::new(supervisor));
     }
-    Ok(ServerIsolation::Sandboxed { sandbox: sandbox.into(), confined, hosts: hosts.into() })
+    Ok(ServerIsolation::Sandboxed { sandbox: sandbox.into(), options, hosts: hosts.into() })
 }
 
 /// Decides which hosts a sandboxed server may connect to. Only its `sandbox.hosts` counts, and the

@@ -64,7 +64,7 @@ pub(super) enum ServerIsolation {
     NoNetwork,
     Sandboxed {
         sandbox: Arc<Sandbox>,
-        confined: SandboxOptions,
+        options: SandboxOptions,
         hosts: Arc<ServerHostFilter>,
     },
 }
@@ -164,8 +164,8 @@ impl StdioLaunch {
             ServerIsolation::NoNetwork => {
                 (self.program.clone().spawn_without_network(streams)?, None)
             }
-            ServerIsolation::Sandboxed { sandbox, confined, hosts } => (
-                sandbox.spawn(self.program.clone(), confined, hosts.caller(), streams)?,
+            ServerIsolation::Sandboxed { sandbox, options, hosts } => (
+                sandbox.spawn(self.program.clone(), options, hosts.caller(), streams)?,
                 Some(sandbox.clone()),
             ),
         };

@@ -150,7 +150,7 @@ impl CallEvaluation<'_> {
             (is_trifecta && !self.policy.allow_trifecta).then_some(AskReason::Trifecta),
             secret.filter(|_| target.sends_data_out()).map(AskReason::Secret),
             may_hide_a_denial.then_some(AskReason::Unparsed),
-            evades_managed_rule.then_some(AskReason::UnenforceableRule),
+            evades_managed_rule.then_some(AskReason::UnenforceableManagedRule),
             matches!(target, CallTarget::Connect { access: Access::Read, .. })
                 .then_some(AskReason::ConnectionFromRead),
             matches!(target, CallTarget::ContentLoss(path) if !self.allows_writing_exactly(path))
@@ -183,8 +183,10 @@ impl CallEvaluation<'_> {
             CallTarget::Command(command) => {
                 let leaves_sandbox =
                     command.access == Access::Host && command.sandbox != SandboxStrength::Absent;
-                if leaves_sandbox || self.unenforceable_rules().next().is_some() {
+                if leaves_sandbox {
                     (!self.allows_the_command()).then_some(AskReason::Unsandboxed)
+                } else if self.unenforceable_rules().next().is_some() {
+                    (!self.allows_the_command()).then_some(AskReason::UnenforceableRule)
                 } else {
                     (!self.policy.has_workspace && !self.allows_tool_or_command())
                         .then_some(AskReason::NoWorkspace)
@@ -332,6 +334,23 @@ mod tests {
             !["echo a && touch m", "echo a > m", "echoes", "git commit-tree"]
                 .into_iter()
                 .any(|text| runs(text, Access::Write))
+        );
+    }
+
+    #[test]
+    fn a_deny_rule_that_a_partial_sandbox_cannot_enforce_is_given_as_the_reason() {
+        let mut policy = policy(AutoApprove::OPEN, &[]);
+        policy.rules.push("deny host a.test".parse().unwrap());
+        let target = CallTarget::Command(CommandFacts {
+            text: "make".into(),
+            access: Access::Write,
+            sandbox: SandboxStrength::Partial,
+            needs: Vec::new(),
+        });
+        let call = call("run_shell", Tier::Destructive, &target);
+        assert_eq!(
+            decide(&policy, &ConversationFacts::default(), &call),
+            Decision::Ask(vec![AskReason::UnenforceableRule])
         );
     }
 

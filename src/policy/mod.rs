@@ -1,6 +1,6 @@
 //! The policy: which calls run, which need approval and which are blocked.
 //!
-//! [`decide`] is a pure function of the rules, the call and what the conversation has seen.
+//! [`decide()`] is a pure function of the rules, the call and what the conversation has seen.
 
 mod call;
 mod command;

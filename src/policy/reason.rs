@@ -37,7 +37,7 @@ pub enum AskReason {
     /// There is a deny rule for commands, and this command cannot be parsed.
     Unparsed,
     /// The managed policy denies a path or a host, and the command is untracked.
-    UnenforceableRule,
+    UnenforceableManagedRule,
     /// A command with `read` access wants a connection.
     ConnectionFromRead,
     /// The call would destroy content that cannot be saved for undo.
@@ -52,10 +52,19 @@ pub enum AskReason {
     /// A git command is about to change this git hook or config file.
     HookOrConfig(std::path::PathBuf),
     Unsandboxed,
+    /// A rule denies a path or a host, and the sandbox cannot enforce that for this command.
+    UnenforceableRule,
     NoWorkspace,
     // This is the usual reason.
     /// The call's tier is above this value of `auto_approve`.
     Tier(AutoApprove),
+}
+
+impl AskReason {
+    /// Whether only a rule that names the command removes this reason. A rule for the tool does not.
+    pub fn needs_command_rule(&self) -> bool {
+        matches!(self, Self::Unsandboxed | Self::UnenforceableRule)
+    }
 }
 
 impl fmt::Display for BlockReason {
@@ -79,7 +88,7 @@ impl fmt::Display for AskReason {
                 "it can send data out, and the model has seen untrusted text and sensitive data"
             }
             Self::Unparsed => "weir cannot parse the command to check it against your deny rules",
-            Self::UnenforceableRule => {
+            Self::UnenforceableManagedRule => {
                 "weir cannot keep it from the paths or hosts that your administrator denies"
             }
             Self::ConnectionFromRead => "a command that may only read wants a connection",
@@ -100,6 +109,9 @@ impl fmt::Display for AskReason {
                 &format!("{} controls which programs git or an agent runs", path.display())
             }
             Self::Unsandboxed => "it would run outside the sandbox, with all your permissions",
+            Self::UnenforceableRule => {
+                "weir cannot keep it from the paths or hosts that your rules deny"
+            }
             Self::NoWorkspace => "weir was started in or above your home folder, not in a project",
             Self::Tier(AutoApprove::None) => "auto_approve is none, so every call needs approval",
             Self::Tier(AutoApprove::UpTo(Tier::ReadOnly)) => {

@@ -28,11 +28,11 @@ const VERSION_OF_A_MAC: &str = "/System/Library/CoreServices/SystemVersion.plist
 
 /// Starts the first of `kinds` that works here and passes the self-test. A pass is remembered in
 /// the state folder `state`.
-pub async fn start_sandbox(kinds: &[BackEndKind], site: &BackEndSetup, state: &Path) -> Sandbox {
+pub async fn start_sandbox(kinds: &[BackEndKind], setup: &BackEndSetup, state: &Path) -> Sandbox {
     let mut reasons: Vec<String> = Vec::new();
     for &kind in kinds {
-        let started = match Sandbox::start(kind, site).await {
-            Ok(sandbox) => run_self_test(kind, site, state).await.map(|()| sandbox),
+        let started = match Sandbox::start(kind, setup).await {
+            Ok(sandbox) => run_self_test(kind, setup, state).await.map(|()| sandbox),
             Err(error) => Err(error),
         };
         match started {
@@ -50,7 +50,7 @@ pub fn forget_passes(state: &Path) -> io::Result<()> {
 }
 
 /// Runs the self-test for `kind`, unless it has already passed on this system.
-async fn run_self_test(kind: BackEndKind, site: &BackEndSetup, state: &Path) -> io::Result<()> {
+async fn run_self_test(kind: BackEndKind, setup: &BackEndSetup, state: &Path) -> io::Result<()> {
     let record = state.join(PASSED_TESTS).join(format!("{kind:?}"));
     let system = describe_system()?;
     if fs::read_to_string(&record).is_ok_and(|text| text == system) {
@@ -61,7 +61,7 @@ async fn run_self_test(kind: BackEndKind, site: &BackEndSetup, state: &Path) -> 
     } else {
         &[Access::Read]
     };
-    let findings = try_escapes(kind, &site.egress, claimed).await?;
+    let findings = try_escapes(kind, &setup.egress, claimed).await?;
     if let Some(SelfTestFinding { claim, .. }) = findings.iter().find(|found| !found.is_confirmed) {
         return Err(io::Error::other(format!("the self-test could not confirm that {claim}")));
     }

@@ -67,15 +67,15 @@ pub async fn try_escapes(
     };
 
     let checkpoints = open_workspace(&top)?;
-    let surface = checkpoints.workspace().surface().clone();
+    let layout = checkpoints.workspace().layout().clone();
     let layers = top.join("state/layers");
-    let site = BackEndSetup {
-        layout: surface,
+    let setup = BackEndSetup {
+        layout,
         layers_folder: layers,
         repository: "/".into(),
         egress: egress.clone(),
     };
-    let sandbox = Sandbox::start(kind, &site).await?;
+    let sandbox = Sandbox::start(kind, &setup).await?;
     let mut rounds = Vec::new();
     for &access in accesses {
         let targets = EscapeTargets { signature: access.to_string(), ..targets.clone() };
@@ -127,13 +127,13 @@ async fn try_in_sandbox(
         access,
         PathRules { readable: vec![weir.clone()], ..PathRules::default() },
     );
-    let (mut confined, _) = checkpoints.sandbox_for_self_test(terms, sandbox.strength())?;
-    confined.view.make_visible(weir.clone(), false);
+    let (mut options, _) = checkpoints.sandbox_for_self_test(terms, sandbox.strength())?;
+    options.view.make_visible(weir.clone(), false);
     let args = vec![ARGUMENT.into(), serde_json::to_string(targets)?.into()];
     let program =
         Program { command: weir.into(), args, env: Vec::new(), cwd: workspace.root().into() };
     let mut running = RunningProcess::start(None, 1000, |streams| {
-        sandbox.spawn(program, &confined, ProxyCaller::for_self_test(), streams)
+        sandbox.spawn(program, &options, ProxyCaller::for_self_test(), streams)
     })?;
     let end = running.finish_self_test().await?;
     let letters = running.output().lines().last().unwrap_or_default().to_owned();

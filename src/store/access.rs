@@ -31,13 +31,16 @@ pub fn with_owner_access<T>(path: &Path, mut work: impl FnMut() -> io::Result<T>
         return Err(denial);
     }
     let outcome = work();
+    // One path that cannot be put back, perhaps because `work` removed it, must not leave the
+    // others open.
+    let mut restored = Ok(());
     for (above, mode) in changed.into_iter().rev() {
-        fs::set_permissions(above, mode)?;
+        restored = restored.and(fs::set_permissions(above, mode));
     }
-    outcome
+    restored.and(outcome)
 }
 
-/// Like [`with_owner_access`], for an work that needs access only to the folders, such as
+/// Like [`with_owner_access`], for work that needs access only to the folders, such as
 /// removing `path` or setting its permissions.
 pub fn with_folder_access<T>(path: &Path, work: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     with_owner_access(path.parent().unwrap_or(path), work)
@@ -103,5 +106,28 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
             fs::remove_dir(path)
         }
         removed => removed,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_gets_its_permissions_back_even_if_a_file_in_it_cannot() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("file");
+        fs::write(&file, "").unwrap();
+        fs::set_permissions(&file, Permissions::from_mode(0o400)).unwrap();
+        fs::set_permissions(&folder, Permissions::from_mode(0o500)).unwrap();
+        let mut is_first_try = true;
+        let outcome = with_owner_access(&file, || {
+            if std::mem::take(&mut is_first_try) {
+                return Err(io::ErrorKind::PermissionDenied.into());
+            }
+            fs::remove_file(&file)
+        });
+        assert_eq!(outcome.unwrap_err().kind(), io::ErrorKind::NotFound);
+        assert_eq!(folder.path().metadata().unwrap().permissions().mode() & 0o777, 0o500);
     }
 }

@@ -72,8 +72,8 @@ fn match_ignoring_space(text: &str, old: &str, new: &str) -> Result<Vec<TextRepl
         let lines = text.split('\n').map(|line| Vec::from_iter(line.split_whitespace()).join(" "));
         format!("\n{}\n", Vec::from_iter(lines).join("\n"))
     };
-    let (whole, sought) = (normalise(text), normalise(old.trim_matches('\n')));
-    let next = |from: usize| Some(from + whole[from..].find(&sought)?);
+    let (whole, needle) = (normalise(text), normalise(old.trim_matches('\n')));
+    let next = |from: usize| Some(from + whole[from..].find(&needle)?);
     let matching = successors(next(0), |at| next(at + 1)).take(MAX_REPORTED);
     let matching = matching.map(|at| &lines[whole[..at].matches('\n').count()..][..wanted.len()]);
     let replace = |window: &[(usize, &str)]| {

@@ -91,7 +91,7 @@ pub struct Workspace {
     sandbox_paths: Mutex<ExtraPaths>,
     /// The paths in `sandbox.write` that do not exist, and so grant nothing.
     missing_write_paths: Mutex<Vec<PathBuf>>,
-    surface: OnceLock<Arc<MachineLayout>>,
+    layout: OnceLock<Arc<MachineLayout>>,
     repositories: Repositories,
     earlier_indexes: index_changes::AllEarlierIndexes,
     /// The result of the last search for links such as `.env`. Each tool call resets it to `None`.
@@ -167,7 +167,7 @@ impl Workspace {
             config_folder,
             sandbox_paths: Mutex::default(),
             missing_write_paths: Mutex::default(),
-            surface: OnceLock::new(),
+            layout: OnceLock::new(),
             repositories: Repositories::default(),
             earlier_indexes: Default::default(),
             files_behind_secret_links: Mutex::default(),
@@ -235,8 +235,8 @@ impl Workspace {
     }
 
     /// Returns what sandboxed commands may read outside the workspace, such as toolchains.
-    pub fn surface(&self) -> &Arc<MachineLayout> {
-        self.surface.get_or_init(|| MachineLayout::discover(self.home.as_deref()).into())
+    pub fn layout(&self) -> &Arc<MachineLayout> {
+        self.layout.get_or_init(|| MachineLayout::discover(self.home.as_deref()).into())
     }
 
     /// Returns the folder in which weir started.

@@ -62,20 +62,20 @@ impl Checkpoints {
     ) -> io::Result<(SandboxOptions, Option<Arc<CommandSupervisor>>)> {
         let workspace = self.workspace();
         let cancel = CancellationToken::new();
-        let mut confined = SandboxOptions {
+        let mut options = SandboxOptions {
             is_read_only: rights.access == Access::Read,
             ..SandboxOptions::default()
         };
         if !strength.has_broker() {
-            confined.view = workspace.scanned_view(self, &rights, strength, &cancel)?.0;
-            return Ok((confined, None));
+            options.view = workspace.scanned_view(self, &rights, strength, &cancel)?.0;
+            return Ok((options, None));
         }
-        confined.view = workspace.brokered_view(&rights);
+        options.view = workspace.brokered_view(&rights);
         let decline_all = Arc::new(|_| false);
         let supervisor =
             Arc::new(CommandSupervisor::new(self.clone(), rights, decline_all, cancel));
-        confined.supervisor = Some(supervisor.clone());
-        Ok((confined, Some(supervisor)))
+        options.supervisor = Some(supervisor.clone());
+        Ok((options, Some(supervisor)))
     }
 }
 
@@ -92,7 +92,7 @@ impl Workspace {
         }
         for environment in [".venv", "venv"] {
             for folder in BTreeSet::from([&self.root, &self.start]) {
-                self.surface().register_interpreter_of(&folder.join(environment));
+                self.layout().register_interpreter_of(&folder.join(environment));
             }
         }
         // git forgets a worktree whose folder it does not find.

@@ -32,7 +32,7 @@ pub const PROTECTED_CONFIG: &str = "the project's agent config";
 /// The names of a project's agent config files and folders.
 pub const PROJECT_CONFIG_NAMES: [&str; 2] = [".weir", ".mcp.json"];
 
-/// The part of the file system that a path is in. Unlike the path's [`Zone`], it does not depend on
+/// The part of the file system that a path is in. Unlike the path's [`PathZone`], it does not depend on
 /// the file that is there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Region {
@@ -102,8 +102,8 @@ impl Workspace {
         if self.shared_temporary_files().is_some_and(|files| files.owns(path)) {
             return Region::Temporary;
         }
-        Region::Machine(match self.surface().category_of(path) {
-            PathCategory::Unknown => self.surface().category_above(&self.root, path),
+        Region::Machine(match self.layout().category_of(path) {
+            PathCategory::Unknown => self.layout().category_above(&self.root, path),
             sort => sort,
         })
     }

@@ -225,11 +225,14 @@ impl<'de> Visitor<'de> for TextPass<'_> {
             entries.next_key::<IgnoredAny>()?;
             match entries.next_value_seed(TextPass(shape))? {
                 Node::Map(defaults) if key == MERGE_KEY => merged.extend(defaults),
+                Node::List(maps) if key == MERGE_KEY => {
+                    merged.extend(maps.iter().flat_map(Node::entries).cloned())
+                }
                 value => own.push((key.clone(), value)),
             }
         }
-        let taken: HashSet<&String> = own.iter().map(|(key, _)| key).collect();
-        merged.retain(|(key, _)| !taken.contains(key));
+        let mut taken: HashSet<String> = own.iter().map(|(key, _)| key.clone()).collect();
+        merged.retain(|(key, _)| taken.insert(key.clone()));
         own.extend(merged);
         Ok(Node::Map(own))
     }
@@ -255,6 +258,12 @@ mod tests {
         let tree = parse("- &base {a: 1, b: 2}\n- {<<: *base, b: 3}").unwrap();
         let Node::List(items) = tree else { panic!() };
         assert_eq!(items[1], Node::Map(vec![("b".into(), scalar("3")), ("a".into(), scalar("1"))]));
+    }
+
+    #[test]
+    fn the_first_of_several_merged_maps_wins() {
+        let tree = parse("- &x {a: 1}\n- &y {a: 2, b: 3}\n- {<<: [*x, *y]}").unwrap();
+        assert_eq!(tree.items()[2], Node::map([("a", scalar("1")), ("b", scalar("3"))]));
     }
 
     #[test]

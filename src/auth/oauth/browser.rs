@@ -42,7 +42,7 @@ impl OAuthClient {
         let metadata = &issuer.metadata;
         let page = metadata.authorization_endpoint.as_ref();
         let page = page.ok_or("its issuer has no authorization endpoint; try `grant: device`")?;
-        let mut page = self.site.discovered_request(page)?.url;
+        let mut page = self.context.discovered_request(page)?.url;
         let methods = &metadata.code_challenge_methods_supported;
         // Some issuers support PKCE and do not say so. It is assumed of one that the user has
         // configured.
@@ -73,7 +73,7 @@ impl OAuthClient {
         let LoginUi { ask, opens_browser } = ui;
         let is_opened = opens_browser && sandbox::open_browser(&page);
         let what = if is_opened { "If no browser opens, open this" } else { "Open this" };
-        let text = format!("{what} to log in to {}:", self.site.name);
+        let text = format!("{what} to log in to {}:", self.context.name);
         ask.emit(Event::Link { text, url: page.into() });
         let redirect = async {
             tokio::select! {

@@ -43,8 +43,8 @@ impl OAuthClient {
         };
         let code = masked_secret("device_code", code);
         let user_code = text::printable_line(&text::clip(user_code, 40));
-        let text = format!("To log in to {}, open this and enter {user_code}:", self.site.name);
-        ask.emit(Event::Link { text, url: self.site.discovered_request(page)?.url.into() });
+        let text = format!("To log in to {}, open this and enter {user_code}:", self.context.name);
+        ask.emit(Event::Link { text, url: self.context.discovered_request(page)?.url.into() });
 
         let deadline = Instant::now() + response.seconds("expires_in").unwrap_or(DEFAULT_LIFETIME);
         let countdown = async {

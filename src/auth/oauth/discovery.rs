@@ -44,16 +44,16 @@ struct ResourceMetadata {
 impl OAuthClient {
     /// Finds the server's issuer and its endpoints. URLs in the config override discovered ones.
     pub(super) async fn discover(&self, challenge: Option<&Challenge>) -> AuthResult<Issuer> {
-        let (site, settings) = (&self.site, &self.settings);
+        let (context, settings) = (&self.context, &self.settings);
         let is_configured = settings.urls().next().is_some();
         let metadata_url = challenge.and_then(|challenge| challenge.metadata_url.clone());
         let resource = match self.resource_metadata(metadata_url).await? {
             // This server would receive a token that was issued for another one.
-            Some(other) if !covers(&other.resource, &site.url) && !is_configured => {
+            Some(other) if !covers(&other.resource, &context.url) && !is_configured => {
                 let other = text::clip(&other.resource, 100);
                 return Err(format!("its metadata is that of another server, {other}; if that is intended, name its `issuer` under `auth`").into());
             }
-            found => found.filter(|found| covers(&found.resource, &site.url)),
+            found => found.filter(|found| covers(&found.resource, &context.url)),
         };
         if !is_configured && challenge.is_none() && resource.is_none() {
             return Err("it does not ask for a login".into());
@@ -61,8 +61,8 @@ impl OAuthClient {
         // Before RFC 9728, a server was its own issuer.
         let named =
             resource.as_ref().and_then(|found| found.authorization_servers.first().cloned());
-        let discovered = named.unwrap_or_else(|| site.url.origin().ascii_serialization());
-        let mut metadata = match site.optional(&settings.issuer)? {
+        let discovered = named.unwrap_or_else(|| context.url.origin().ascii_serialization());
+        let mut metadata = match context.optional(&settings.issuer)? {
             Some(issuer) => self.issuer_metadata(&issuer).await?,
             None if is_configured => IssuerMetadata::default(),
             None => self.issuer_metadata(&discovered).await?,
@@ -72,12 +72,14 @@ impl OAuthClient {
             (&mut metadata.authorization_endpoint, &settings.authorization_url),
             (&mut metadata.device_authorization_endpoint, &settings.device_authorization_url),
         ] {
-            *endpoint = site.optional(configured)?.or(endpoint.take());
+            *endpoint = context.optional(configured)?.or(endpoint.take());
         }
         let (resource, resource_scopes) = match resource {
             Some(found) => (Some(found.resource), found.scopes_supported),
             // An issuer that knows nothing of MCP may reject the `resource` parameter.
-            None => ((!is_configured).then(|| url_at(&site.url, site.url.path())), Vec::new()),
+            None => {
+                ((!is_configured).then(|| url_at(&context.url, context.url.path())), Vec::new())
+            }
         };
         Ok(Issuer { metadata, resource, resource_scopes })
     }
@@ -87,14 +89,14 @@ impl OAuthClient {
         named: Option<String>,
     ) -> AuthResult<Option<ResourceMetadata>> {
         const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
-        let url = &self.site.url;
+        let url = &self.context.url;
         let path = url.path().trim_end_matches('/');
         let defaults = [url_at(url, &format!("{WELL_KNOWN}{path}")), url_at(url, WELL_KNOWN)];
         self.first_document(named.into_iter().chain(defaults).collect(), "resource").await
     }
 
     async fn issuer_metadata(&self, issuer: &str) -> AuthResult<IssuerMetadata> {
-        let url = self.site.discovered_request(issuer)?.url;
+        let url = self.context.discovered_request(issuer)?.url;
         let path = url.path().trim_end_matches('/');
         let places = [
             format!("/.well-known/oauth-authorization-server{path}"),
@@ -130,12 +132,12 @@ impl OAuthClient {
         let mut outage = None;
         for mut url in urls {
             for _ in 0..MAX_REDIRECTS {
-                let mut request = self.site.discovered_request(&url)?;
+                let mut request = self.context.discovered_request(&url)?;
                 // A gateway in front of the server may want them here too.
-                if request.url.origin() == self.site.url.origin() {
-                    request.headers.extend(self.site.headers()?);
+                if request.url.origin() == self.context.url.origin() {
+                    request.headers.extend(self.context.headers()?);
                 }
-                let mut response = self.site.fetch(request).await?;
+                let mut response = self.context.fetch(request).await?;
                 if response.status.is_success() && response.text(field).is_some() {
                     if let Some(fields) = response.json.as_object_mut() {
                         fields.retain(|_, value| !value.is_null());

@@ -17,7 +17,7 @@ use secrecy::ExposeSecret;
 pub use browser::LoginUi;
 pub use logins::LoginStore;
 
-use super::{AuthError, AuthResult, AuthSite, Challenge, Error};
+use super::{AuthContext, AuthError, AuthResult, Challenge, Error};
 use crate::{
     config::{Grant, OAuth},
     text,
@@ -31,7 +31,7 @@ use token::TokenEndpoint;
 /// It keeps no token in memory, but reads the stored login for each request, so that it sees what
 /// another weir process has saved. Its methods are spread over this module's files, by flow.
 pub struct OAuthClient {
-    site: Arc<AuthSite>,
+    context: Arc<AuthContext>,
     settings: OAuth,
     slot: LoginSlot,
     /// When it last began to renew a token that had not yet expired.
@@ -51,24 +51,29 @@ impl OAuthClient {
     /// Creates the client. A stored login counts only while the server's URL, issuer, client and
     /// scopes stay the same.
     pub fn new(
-        site: &Arc<AuthSite>,
+        context: &Arc<AuthContext>,
         settings: OAuth,
         logins: &Arc<LoginStore>,
     ) -> AuthResult<Arc<Self>> {
         let named = [&settings.issuer, &settings.token_url, &settings.client_id]
-            .map(|value| site.optional(value));
+            .map(|value| context.optional(value));
         let named: Vec<Option<String>> = named.into_iter().collect::<AuthResult<_>>()?;
         let is_machine = settings.grant == Grant::ClientCredentials;
-        let binding = serde_json::json!([site.url.as_str(), named, is_machine, settings.scopes]);
-        let slot = logins.slot(&site.identity, text::digest(binding.to_string()));
-        Ok(Arc::new(Self { site: site.clone(), settings, slot, early_renewal: Mutex::default() }))
+        let binding = serde_json::json!([context.url.as_str(), named, is_machine, settings.scopes]);
+        let slot = logins.slot(&context.identity, text::digest(binding.to_string()));
+        Ok(Arc::new(Self {
+            context: context.clone(),
+            settings,
+            slot,
+            early_renewal: Mutex::default(),
+        }))
     }
 
     /// Fails with an error that asks for the login that `challenge` calls for, unless no login
     /// would help. Missing scopes are saved for the next login.
     pub async fn handle_challenge(&self, challenge: &Challenge) -> AuthResult<()> {
         let has_header_key =
-            self.site.remote.has_credential_header() && challenge.metadata_url.is_none();
+            self.context.remote.has_credential_header() && challenge.metadata_url.is_none();
         let is_machine = self.settings.grant == Grant::ClientCredentials;
         let scopes = challenge.scopes.join(" ");
         let scopes = text::clip(&scopes, 200);
@@ -156,8 +161,8 @@ impl OAuthClient {
         };
         // If the settings have changed, the secret in the config may belong to another issuer.
         let settings = if is_current { self.settings.clone() } else { OAuth::default() };
-        let (site, slot) = (self.site.clone(), self.slot.clone());
-        let client = Self { site, settings, slot, early_renewal: Mutex::default() };
+        let (context, slot) = (self.context.clone(), self.slot.clone());
+        let client = Self { context, settings, slot, early_renewal: Mutex::default() };
         let token = tokens.refresh.as_ref().unwrap_or(&tokens.access).0.expose_secret();
         let problem = match client.post_as_client(endpoint, url, &[("token", token)]).await {
             Ok(response) if response.status.is_success() => return Ok(Logout::Revoked),

@@ -11,7 +11,7 @@ use url::form_urlencoded::byte_serialize;
 
 use super::{AuthResult, Issuer, OAuthClient};
 use crate::{
-    auth::{masked_secret, set_header, site::AuthResponse, with_form, with_json},
+    auth::{context::AuthResponse, masked_secret, set_header, with_form, with_json},
     config::ClientAuth,
 };
 
@@ -92,7 +92,7 @@ impl OAuthClient {
     ) -> AuthResult<TokenEndpoint> {
         let metadata = &issuer.metadata;
         let url = metadata.token_endpoint.clone().ok_or("its issuer has no token endpoint")?;
-        self.site.discovered_request(&url)?;
+        self.context.discovered_request(&url)?;
         let methods = &metadata.token_endpoint_auth_methods_supported;
         let supports = |method: &str| methods.iter().any(|supported| supported == method);
         let default_auth = if supports("client_secret_post") && !supports("client_secret_basic") {
@@ -114,7 +114,7 @@ impl OAuthClient {
                 || metadata.client_id_metadata_document_supported == Some(true)
                 || self.settings.urls().next().is_some()
         };
-        if let Some(id) = self.site.optional(&self.settings.client_id)?.filter(is_usable) {
+        if let Some(id) = self.context.optional(&self.settings.client_id)?.filter(is_usable) {
             return Ok(endpoint(id));
         }
 
@@ -133,8 +133,8 @@ impl OAuthClient {
             "redirect_uris": Vec::from_iter(redirect_uri),
         });
         let response = self
-            .site
-            .fetch(with_json(self.site.discovered_request(registry)?, &registration))
+            .context
+            .fetch(with_json(self.context.discovered_request(registry)?, &registration))
             .await?;
         let id = response.text("client_id").filter(|_| response.status.is_success());
         let id = id.ok_or_else(|| response.missing_error("client id"))?;
@@ -168,12 +168,12 @@ impl OAuthClient {
         fields: &[(&str, &str)],
     ) -> AuthResult<AuthResponse> {
         let configured = self.settings.client_secret.as_ref();
-        let configured = configured.map(|secret| self.site.secret("client_secret", secret));
+        let configured = configured.map(|secret| self.context.secret("client_secret", secret));
         let configured = configured.transpose()?.filter(|_| !client.is_registered);
         let secret = configured.or_else(|| client.client_secret.clone().map(|secret| secret.0));
         let secret = secret.as_ref().map_or("", ExposeSecret::expose_secret);
         let id = client.client_id.as_str();
-        let mut request = self.site.discovered_request(url)?;
+        let mut request = self.context.discovered_request(url)?;
         let mut fields = fields.to_vec();
         let method = self.settings.client_auth.unwrap_or(client.client_auth);
         if method == ClientAuth::Basic && !secret.is_empty() {
@@ -189,6 +189,6 @@ impl OAuthClient {
             fields.extend([("client_id", id), ("client_secret", secret)]);
         }
         fields.retain(|(_, value)| !value.is_empty());
-        self.site.fetch(with_form(request, &fields)).await
+        self.context.fetch(with_form(request, &fields)).await
     }
 }

@@ -93,8 +93,8 @@ impl<'a> HeadlessDriver<'a> {
         if self.signals.stop.is_cancelled() {
             return None;
         }
-        let due = self.conversation.engine.automation_queue.take()?;
-        Some(self.drive(self.conversation.run_queued_work(due, &self.signals.stop)).await)
+        let work = self.conversation.engine.automation_queue.take()?;
+        Some(self.drive(self.conversation.run_queued_work(work, &self.signals.stop)).await)
     }
 
     /// Like [`Self::run_next_queued`], but prints an automation's answer on stdout.

@@ -36,8 +36,8 @@ enum PromptMode {
     Choosing,
     /// The user has typed what may be "yes" or "no".
     Replying(TypedAnswer),
-    /// The user is picking a rule.
-    Always(Box<RuleMenu>),
+    /// The user is picking a rule, after typing this `a` or `A`.
+    Always(Box<RuleMenu>, char),
     /// The user is typing a reason for declining.
     Explaining(Box<InputBox>),
 }
@@ -105,7 +105,7 @@ impl ApprovalPrompt {
     pub fn field(&mut self) -> Option<&mut InputBox> {
         match &mut self.mode {
             PromptMode::Explaining(field) => Some(field),
-            PromptMode::Always(always) => always.editor.as_mut(),
+            PromptMode::Always(always, _) => always.editor.as_mut(),
             PromptMode::Drafting | PromptMode::Choosing | PromptMode::Replying(_) => None,
         }
     }
@@ -130,13 +130,14 @@ impl ApprovalPrompt {
                 return PromptKeyResult::Typed(self.take_typed_letters());
             }
             // The `a` was the start of a word.
-            (PromptMode::Always(always), KeyCode::Char(_))
+            (PromptMode::Always(always, letter), KeyCode::Char(_))
                 if always.editor.is_none() && !key.modifiers.contains(KeyModifiers::CONTROL) =>
             {
+                let typed = letter.to_string();
                 self.mode = PromptMode::Drafting;
-                return PromptKeyResult::Typed("a".into());
+                return PromptKeyResult::Typed(typed);
             }
-            (PromptMode::Always(always), _) => {
+            (PromptMode::Always(always, _), _) => {
                 return always
                     .on_key(key)
                     .map_or(PromptKeyResult::Handled, PromptKeyResult::Answered);
@@ -165,8 +166,9 @@ impl ApprovalPrompt {
             {
                 self.mode = PromptMode::Replying(reply)
             }
-            (_, Some('a')) if takes_answers && !question.always.is_empty() => {
-                self.mode = PromptMode::Always(RuleMenu::new(question.always.clone()).into())
+            (KeyCode::Char(letter), Some('a')) if takes_answers && !question.always.is_empty() => {
+                self.mode =
+                    PromptMode::Always(RuleMenu::new(question.always.clone()).into(), letter)
             }
             (_, Some('t')) if takes_answers && question.takes_reason => {
                 self.mode = PromptMode::Explaining(Box::default())
@@ -235,7 +237,7 @@ impl ApprovalPrompt {
                 let typed = Paragraph::text(&reply.typed, style::ACCENT.bold());
                 typed.prefixed("› ", style::ACCENT).rows(width).into()
             }
-            PromptMode::Always(always) => always.view(width),
+            PromptMode::Always(always, _) => always.view(width),
             PromptMode::Explaining(field) => {
                 let placeholder = "Why not? Enter sends it to the agent, Esc goes back";
                 field.view(Size { width, height: 3 }, placeholder)

@@ -38,7 +38,7 @@ use crate::{
 pub struct BrokerAlone {
     starter: CommandStarter,
     layer: PrivateLayer,
-    surface: Arc<MachineLayout>,
+    layout: Arc<MachineLayout>,
     proxy: Proxy,
     name_server: Arc<NameServer>,
     loopback: Arc<HostLoopback>,
@@ -52,22 +52,22 @@ pub struct BrokerAlone {
 
 impl BrokerAlone {
     /// Claims a private layer, and starts the starter, the proxy and the name server.
-    pub async fn start(site: &BackEndSetup) -> io::Result<Self> {
+    pub async fn start(setup: &BackEndSetup) -> io::Result<Self> {
         let starter = CommandStarter::start()?;
-        let for_setup = site.clone();
+        let for_setup = setup.clone();
         let layer = blocking(move || for_setup.claim_layer(true)).await?;
         layer.link_trusted_git()?;
         let loopback = Arc::new(HostLoopback::default());
         let listen = || loopback.listen_for_commands((Ipv4Addr::LOCALHOST, 0).into());
-        let caches = caches::find(site.layout.home());
+        let caches = caches::find(setup.layout.home());
         let temporary_files = Arc::new(SharedTemporaryFiles::new()?);
-        let in_place = caches_to_use_in_place(&caches, &site.repository, &layer.mirror(false));
+        let in_place = caches_to_use_in_place(&caches, &setup.repository, &layer.mirror(false));
         Ok(Self {
-            proxy: Proxy::serve(listen()?, site.egress.clone())?,
+            proxy: Proxy::serve(listen()?, setup.egress.clone())?,
             name_server: NameServer::serve_tcp(listen()?)?.into(),
             common: CommonBrokerState::new(TemporaryFiles::Shared(temporary_files.clone())).into(),
             resources: HostResources::new(temporary_files, in_place).into(),
-            surface: site.layout.clone(),
+            layout: setup.layout.clone(),
             mirrors: Default::default(),
             starter,
             layer,
@@ -77,20 +77,20 @@ impl BrokerAlone {
     }
 
     /// Returns the mirror for this command, brought up to date.
-    fn prepare_mirror(&self, confined: &SandboxOptions) -> io::Result<Arc<CacheMirror>> {
-        let mut opened = self.mirrors[usize::from(confined.is_elevated)].locked();
+    fn prepare_mirror(&self, options: &SandboxOptions) -> io::Result<Arc<CacheMirror>> {
+        let mut opened = self.mirrors[usize::from(options.is_elevated)].locked();
         while_no_command_changes_files(|| {
             let mirror = match &*opened {
                 Some(mirror) => mirror.clone(),
                 None => {
                     let folders = Vec::from_iter(self.caches.iter().map(|cache| &*cache.folder));
-                    let place = self.layer.mirror(confined.is_elevated);
-                    let mirror = CacheMirror::open(&place, self.surface.clone(), &folders)?;
+                    let place = self.layer.mirror(options.is_elevated);
+                    let mirror = CacheMirror::open(&place, self.layout.clone(), &folders)?;
                     opened.insert(mirror.into()).clone()
                 }
             };
             mirror.refresh()?;
-            if let Some(supervisor) = &confined.supervisor {
+            if let Some(supervisor) = &options.supervisor {
                 mirror.materialize_cache_roots(&**supervisor);
             }
             Ok(mirror)
@@ -101,30 +101,30 @@ impl BrokerAlone {
     fn point_at_mirror(
         &self,
         program: &mut Program,
-        confined: &SandboxOptions,
+        options: &SandboxOptions,
         mirror: &CacheMirror,
     ) {
         for cache in &self.caches {
             if !self.resources.is_used_in_place(&cache.folder)
-                && !confined.view.may_change(&cache.folder)
+                && !options.view.may_change(&cache.folder)
             {
                 cache.redirect(mirror.root(), program);
             }
         }
-        if confined.has_own_home {
-            let home = caches::private_path(mirror.root(), self.surface.home().path());
+        if options.has_own_home {
+            let home = caches::private_path(mirror.root(), self.layout.home().path());
             program.set_variable("HOME", home);
         }
     }
 
     fn prepare_areas(
         &self,
-        confined: &SandboxOptions,
+        options: &SandboxOptions,
         mirror: &CacheMirror,
     ) -> io::Result<FileAreas> {
-        let view = &confined.view;
+        let view = &options.view;
         let temporary_files = self.resources.temporary_files();
-        let mut executable = self.surface.folders_with_programs();
+        let mut executable = self.layout.folders_with_programs();
         executable.extend(view.visible.keys().cloned());
         let on_path = paths_in("PATH");
         let known = executable.iter().chain(&view.existence_only).chain(view.restrictions.keys());
@@ -149,27 +149,27 @@ impl BackEnd for BrokerAlone {
     fn spawn(
         &self,
         mut program: Program,
-        confined: &SandboxOptions,
+        options: &SandboxOptions,
         caller: ProxyCaller,
         streams: ChildStreams,
     ) -> io::Result<Child> {
-        let supervisor = confined.supervisor.clone().ok_or(io::ErrorKind::InvalidInput)?;
+        let supervisor = options.supervisor.clone().ok_or(io::ErrorKind::InvalidInput)?;
         let pass = Arc::new(self.proxy.register(caller));
         let temporary_folder = self.resources.temporary_files().own_folder()?;
-        let home = self.surface.home().path();
+        let home = self.layout.home().path();
         environment::set_for_sandbox(&mut program.env, home, temporary_folder, &pass.url());
-        if confined.is_elevated {
+        if options.is_elevated {
             environment::put_first_on_path(&mut program.env, &self.layer.trusted_programs());
         }
-        let mirror = self.prepare_mirror(confined)?;
-        self.point_at_mirror(&mut program, confined, &mirror);
+        let mirror = self.prepare_mirror(options)?;
+        self.point_at_mirror(&mut program, options, &mirror);
 
-        let areas = self.prepare_areas(confined, &mirror)?;
+        let areas = self.prepare_areas(options, &mirror)?;
         let (handover, for_child) = UnixStream::pair()?;
         let plan = KeeperPlan {
             program,
             executable: areas.executable().iter().map(Into::into).collect(),
-            max_processes: confined.limits.processes,
+            max_processes: options.limits.processes,
         };
         let (child, keeper) = self.starter.spawn(&plan, streams, for_child)?;
         let router = ConnectionRouter {
@@ -184,7 +184,7 @@ impl BackEnd for BrokerAlone {
             common: self.common.clone(),
             supervisor,
             router,
-            limits: confined.limits,
+            limits: options.limits,
             sharing: Some(HostSharing::new(self.resources.clone(), mirror, keeper)),
         };
         Ok(child.with_resource(broker::start(handover, setup)?).with_resource(pass))

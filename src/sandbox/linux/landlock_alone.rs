@@ -18,25 +18,25 @@ use crate::{
 /// A partial sandbox, which can guarantee only that a `read` command changes nothing.
 pub struct LandlockAlone {
     layer: PrivateLayer,
-    surface: Arc<MachineLayout>,
+    layout: Arc<MachineLayout>,
     project: PathBuf,
 }
 
 impl LandlockAlone {
     /// Checks that the kernel has Landlock, and claims a private layer.
-    pub async fn start(site: &BackEndSetup) -> io::Result<Self> {
+    pub async fn start(setup: &BackEndSetup) -> io::Result<Self> {
         if !can_landlock() {
             return Err(io::Error::other("the fallback sandbox needs Linux 6.2 with Landlock"));
         }
-        let for_setup = site.clone();
+        let for_setup = setup.clone();
         let layer = blocking(move || for_setup.claim_layer(false)).await?;
-        Ok(Self { layer, surface: site.layout.clone(), project: site.repository.clone() })
+        Ok(Self { layer, layout: setup.layout.clone(), project: setup.repository.clone() })
     }
 
     /// Points the program's environment at a private home folder, since nothing can be mounted over
     /// the real one.
     fn use_private_home(&self, program: &mut Program) {
-        let real_home = self.surface.home().path();
+        let real_home = self.layout.home().path();
         let home = self.layer.home();
         let env = &mut program.env;
         if env.iter().all(|(name, _)| name != "RUSTUP_HOME") {
@@ -53,7 +53,7 @@ impl BackEnd for LandlockAlone {
     fn spawn(
         &self,
         mut program: Program,
-        confined: &SandboxOptions,
+        options: &SandboxOptions,
         _: ProxyCaller,
         streams: ChildStreams,
     ) -> io::Result<Child> {
@@ -61,10 +61,10 @@ impl BackEnd for LandlockAlone {
         self.use_private_home(&mut program);
         program.set_variable("TMPDIR", scratch.path());
         let restriction = without_broker::plan_landlock(
-            &confined.view,
-            confined.is_read_only,
-            &self.surface,
-            SettingsFiles::find(&self.project, &self.surface),
+            &options.view,
+            options.is_read_only,
+            &self.layout,
+            SettingsFiles::find(&self.project, &self.layout),
             &self.layer,
             scratch.path(),
         );

@@ -39,7 +39,7 @@ const MAX_ENTRIES_TO_OPEN: usize = 64;
 /// mirror for a link.
 pub struct CacheMirror {
     root: PathBuf,
-    surface: Arc<MachineLayout>,
+    layout: Arc<MachineLayout>,
     /// Each materialized folder, with the user's folder that it stands for.
     materialized: Mutex<BTreeMap<PathBuf, PathBuf>>,
     /// The same pairs, saved for later sessions as NUL-terminated paths.
@@ -56,7 +56,7 @@ pub struct CacheMirror {
 impl CacheMirror {
     /// Opens the mirror in `folder`, and links the known toolchains, software and settings that are
     /// in the home folder, or inside or above one of `caches`.
-    pub fn open(folder: &Path, surface: Arc<MachineLayout>, caches: &[&Path]) -> io::Result<Self> {
+    pub fn open(folder: &Path, layout: Arc<MachineLayout>, caches: &[&Path]) -> io::Result<Self> {
         let root = folder.join("files");
         store::create_private_dir(&root)?;
         let list = store::append_private(&folder.join("unfolded"))?;
@@ -69,7 +69,7 @@ impl CacheMirror {
             next_refresh: Instant::now().into(),
             links_to_caches: Mutex::default(),
             root,
-            surface,
+            layout,
             list,
         };
         mirror.populate(caches)?;
@@ -86,8 +86,8 @@ impl CacheMirror {
         path_within(path, &self.root)?;
         let target = fs::read_link(path).ok().filter(|target| target.is_absolute())?;
         let real = target.canonicalize().ok()?;
-        let is_original = !real.starts_with(&self.root)
-            && self.surface.category_of(&real) != PathCategory::System;
+        let is_original =
+            !real.starts_with(&self.root) && self.layout.category_of(&real) != PathCategory::System;
         is_original.then_some(real)
     }
 
@@ -162,10 +162,10 @@ impl CacheMirror {
 
     /// Creates the mirror's top-level links and folders, and removes old logs.
     fn populate(&self, caches: &[&Path]) -> io::Result<()> {
-        let surface = &self.surface;
-        let folders = [caches, &[surface.home().path()]].concat();
-        let settings = surface.settings.iter().filter(|(_, real)| real.exists());
-        for (named, real) in surface.toolchains.iter().chain(&surface.software).chain(settings) {
+        let layout = &self.layout;
+        let folders = [caches, &[layout.home().path()]].concat();
+        let settings = layout.settings.iter().filter(|(_, real)| real.exists());
+        for (named, real) in layout.toolchains.iter().chain(&layout.software).chain(settings) {
             let overlaps = |folder: &&Path| named.starts_with(folder) || folder.starts_with(named);
             if !folders.iter().any(overlaps) {
                 continue;
@@ -190,7 +190,7 @@ impl CacheMirror {
         }
         // The logs of an earlier session may contain an environment variable that only it was
         // given.
-        for folder in surface.credentials.iter().map(|real| private_path(&self.root, real)) {
+        for folder in layout.credentials.iter().map(|real| private_path(&self.root, real)) {
             if is_real_folder(&folder) {
                 store::remove_tree(&folder)?;
             }
@@ -209,7 +209,7 @@ impl CacheMirror {
                 || entry.metadata().is_ok_and(|found| changed_at(&found) >= since);
             // Without a link, a tool starts new logs instead of being blocked from the user's.
             let is_for_one_run =
-                kind.is_dir() && self.surface.category_of(&real) == PathCategory::Credentials;
+                kind.is_dir() && self.layout.category_of(&real) == PathCategory::Credentials;
             if !is_wanted || is_for_one_run || place.symlink_metadata().is_ok() {
                 continue;
             }

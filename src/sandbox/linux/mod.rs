@@ -82,16 +82,16 @@ impl BackEndKind {
     }
 
     /// Starts a back end of this kind.
-    pub(super) async fn start(self, site: &BackEndSetup) -> io::Result<Box<dyn BackEnd>> {
+    pub(super) async fn start(self, setup: &BackEndSetup) -> io::Result<Box<dyn BackEnd>> {
         Ok(match self {
             Self::NamespacesAndBroker => {
-                Box::new(namespaces::NamespaceBackEnd::start(site, true).await?)
+                Box::new(namespaces::NamespaceBackEnd::start(setup, true).await?)
             }
-            Self::BrokerAlone => Box::new(broker_alone::BrokerAlone::start(site).await?),
+            Self::BrokerAlone => Box::new(broker_alone::BrokerAlone::start(setup).await?),
             Self::NamespacesAlone => {
-                Box::new(namespaces::NamespaceBackEnd::start(site, false).await?)
+                Box::new(namespaces::NamespaceBackEnd::start(setup, false).await?)
             }
-            Self::LandlockAlone => Box::new(landlock_alone::LandlockAlone::start(site).await?),
+            Self::LandlockAlone => Box::new(landlock_alone::LandlockAlone::start(setup).await?),
         })
     }
 }

@@ -37,7 +37,7 @@ use crate::{
 pub struct NamespaceBackEnd {
     holder: Arc<NamespaceHolder>,
     layer: PrivateLayer,
-    surface: Arc<MachineLayout>,
+    layout: Arc<MachineLayout>,
     proxy: Proxy,
     /// The host's ports that are forwarded into the private network.
     forwarded_ports: Mutex<HashSet<u16>>,
@@ -60,17 +60,17 @@ pub struct BrokerSupport {
 impl NamespaceBackEnd {
     /// Claims a private layer, and starts the holder, the proxy and, if `has_broker`, the name
     /// server.
-    pub async fn start(site: &BackEndSetup, has_broker: bool) -> io::Result<Self> {
-        let for_setup = site.clone();
+    pub async fn start(setup: &BackEndSetup, has_broker: bool) -> io::Result<Self> {
+        let for_setup = setup.clone();
         let prepare = move || {
             let layer = for_setup.claim_layer(has_broker)?;
-            let surface = &for_setup.layout;
+            let layout = &for_setup.layout;
             let overlays = if has_broker {
-                with_broker::overlays(surface)
+                with_broker::overlays(layout)
             } else {
-                without_broker::overlays(surface)
+                without_broker::overlays(layout)
             };
-            let links = surface.links.iter().map(|(link, target)| (link.into(), target.into()));
+            let links = layout.links.iter().map(|(link, target)| (link.into(), target.into()));
             let (holder, backings) = NamespaceHolder::start(&StagePlan {
                 folder: layer.folder().into(),
                 links: links.collect(),
@@ -81,7 +81,7 @@ impl NamespaceBackEnd {
         };
         let (holder, layer, overlays) = blocking(prepare).await?;
         let listener = Loopback::Private(holder.clone()).listen((Ipv4Addr::LOCALHOST, 0).into())?;
-        let proxy = Proxy::serve(listener, site.egress.clone())?;
+        let proxy = Proxy::serve(listener, setup.egress.clone())?;
         let mut brokers = None;
         if has_broker {
             let temporary_files = TemporaryFiles::Private(layer.temporary_folder().into());
@@ -93,8 +93,8 @@ impl NamespaceBackEnd {
                 entries_of_host_tmp: Mutex::default(),
             });
         }
-        let surface = site.layout.clone();
-        Ok(Self { holder, layer, surface, proxy, forwarded_ports: Mutex::default(), brokers })
+        let layout = setup.layout.clone();
+        Ok(Self { holder, layer, layout, proxy, forwarded_ports: Mutex::default(), brokers })
     }
 
     fn loopback(&self) -> Loopback {
@@ -106,30 +106,30 @@ impl BackEnd for NamespaceBackEnd {
     fn spawn(
         &self,
         mut program: Program,
-        confined: &SandboxOptions,
+        options: &SandboxOptions,
         caller: ProxyCaller,
         streams: ChildStreams,
     ) -> io::Result<Child> {
-        let Self { surface, layer, .. } = self;
+        let Self { layout, layer, .. } = self;
         let pass = Arc::new(self.proxy.register(caller));
         environment::set_for_sandbox(
             &mut program.env,
-            surface.home().path(),
+            layout.home().path(),
             "/tmp".as_ref(),
             &pass.url(),
         );
-        if confined.is_elevated {
+        if options.is_elevated {
             environment::put_first_on_path(&mut program.env, REAL_GIT_FOLDER.as_ref());
         }
-        let Some((brokers, supervisor)) = self.brokers.as_ref().zip(confined.supervisor.clone())
+        let Some((brokers, supervisor)) = self.brokers.as_ref().zip(options.supervisor.clone())
         else {
             environment::send_node_to_proxy(&mut program.env);
-            let plan = without_broker::plan_command(program, confined, surface, layer);
+            let plan = without_broker::plan_command(program, options, layout, layer);
             return Ok(
                 Child::from_socket(self.holder.spawn(&plan, streams, None)?)?.with_resource(pass)
             );
         };
-        let (plan, areas) = with_broker::plan_command(program, confined, surface, layer, brokers);
+        let (plan, areas) = with_broker::plan_command(program, options, layout, layer, brokers);
         let router = ConnectionRouter {
             loopback: self.loopback(),
             host_loopback: brokers.host_loopback.clone(),
@@ -140,7 +140,7 @@ impl BackEnd for NamespaceBackEnd {
         let (handover, for_init) = UnixStream::pair()?;
         let child = Child::from_socket(self.holder.spawn(&plan, streams, Some(for_init))?)?;
         let common = brokers.common.clone();
-        let limits = confined.limits;
+        let limits = options.limits;
         let setup =
             broker::BrokerSetup { areas, common, supervisor, router, limits, sharing: None };
         Ok(child.with_resource(broker::start(handover, setup)?).with_resource(pass))

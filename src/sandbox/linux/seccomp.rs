@@ -57,24 +57,37 @@ pub const SETTING_ATTRIBUTES: &[i64] = &[
     libc::SYS_futimesat,
 ];
 
-/// Other calls with lasting effects that Landlock does not cover: shared memory and queues, another
-/// process's scheduling, and the newest ways to set attributes.
-const DENIED_TO_READERS: [i64; 18] = [
+/// The calls for System V shared memory, semaphores and queues.
+pub const SYSTEM_V_CALLS: &[i64] = &[
     libc::SYS_shmget,
     libc::SYS_shmat,
     libc::SYS_shmctl,
     libc::SYS_semget,
     libc::SYS_semop,
+    libc::SYS_semtimedop,
     libc::SYS_semctl,
     libc::SYS_msgget,
     libc::SYS_msgsnd,
     libc::SYS_msgrcv,
     libc::SYS_msgctl,
+];
+
+/// The calls whose first argument is a process, or 0 for the caller.
+pub const ABOUT_A_PROCESS: &[i64] = &[
+    libc::SYS_prlimit64,
+    libc::SYS_sched_setaffinity,
+    libc::SYS_sched_setattr,
+    libc::SYS_sched_setparam,
+    libc::SYS_sched_setscheduler,
+];
+
+/// Other calls with lasting effects that Landlock does not cover: message queues, another process's
+/// priority, and the newest ways to set attributes.
+const DENIED_TO_READERS: [i64; 7] = [
     libc::SYS_mq_open,
     libc::SYS_mq_unlink,
     libc::SYS_setpriority,
     libc::SYS_ioprio_set,
-    libc::SYS_sched_setscheduler,
     // setxattrat, removexattrat and file_setattr have these numbers everywhere.
     463,
     466,
@@ -129,7 +142,9 @@ pub fn for_landlock_alone(is_reader: bool, are_signals_scoped: bool) -> io::Resu
         return compile(rules);
     }
     let mut rules = socketless()?;
-    rules.extend(denying(&DENIED_TO_READERS).into_iter().chain(denying(SETTING_ATTRIBUTES)));
+    for denied in [&DENIED_TO_READERS, SYSTEM_V_CALLS, SETTING_ATTRIBUTES] {
+        rules.extend(denying(denied));
+    }
     rules.extend(denying(if are_signals_scoped { &[] } else { &SIGNALS }));
     let harmless = [
         libc::TCGETS,
@@ -142,12 +157,7 @@ pub fn for_landlock_alone(is_reader: bool, are_signals_scoped: bool) -> io::Resu
     ];
     #[allow(clippy::unnecessary_cast, reason = "its type differs between C libraries")]
     rules.insert(libc::SYS_ioctl, vec![none_of(1, harmless.map(|request| request as u64))?]);
-    for about_a_process in [
-        libc::SYS_prlimit64,
-        libc::SYS_sched_setaffinity,
-        libc::SYS_sched_setattr,
-        libc::SYS_sched_setparam,
-    ] {
+    for &about_a_process in ABOUT_A_PROCESS {
         rules.insert(about_a_process, vec![none_of(0, [0])?]);
     }
     compile(rules)

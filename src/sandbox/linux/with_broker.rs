@@ -31,10 +31,9 @@ const PER_RUN_FOLDERS: [&str; 2] = ["_logs", "daemon"];
 
 /// Returns the folders that get a private layer. Those inside the home folder are used only if the
 /// home folder itself cannot have one.
-pub fn overlays(surface: &MachineLayout) -> Vec<OverlayPlan> {
-    let home = surface.home().path();
-    let mut folders =
-        BTreeSet::from_iter(surface.toolchains.values().chain(surface.base_folders()));
+pub fn overlays(layout: &MachineLayout) -> Vec<OverlayPlan> {
+    let home = layout.home().path();
+    let mut folders = BTreeSet::from_iter(layout.toolchains.values().chain(layout.base_folders()));
     folders.retain(|folder| folder.is_dir());
     let is_outermost = |folder: &&&PathBuf| {
         !folders.iter().any(|other| other != *folder && folder.starts_with(other))
@@ -65,17 +64,17 @@ fn layer_name(folder: &Path, is_elevated: bool) -> String {
 /// broker.
 pub fn plan_command(
     program: Program,
-    confined: &SandboxOptions,
-    surface: &MachineLayout,
+    options: &SandboxOptions,
+    layout: &MachineLayout,
     layer: &PrivateLayer,
     brokers: &BrokerSupport,
 ) -> (CommandPlan, FileAreas) {
-    let view = &confined.view;
-    let mut executable = surface.folders_with_programs();
+    let view = &options.view;
+    let mut executable = layout.folders_with_programs();
     executable.extend(view.visible.keys().cloned());
     let mut sources =
         BTreeMap::from([("/tmp".into(), (layer.temporary_folder(), FileArea::Scratch))]);
-    let home = surface.home().path().to_owned();
+    let home = layout.home().path().to_owned();
     let mut host_entries = brokers.entries_of_host_tmp.locked();
     for path in executable.iter().chain(&view.existence_only).chain([&home]) {
         host_entries.extend(top_entry_in_tmp(path));
@@ -86,10 +85,10 @@ pub fn plan_command(
     for (overlay, backing) in &brokers.overlays {
         let folder = PathBuf::from(&overlay.lower);
         let is_ordinary_layer = || overlay.name == layer_name(&folder, false);
-        if confined.is_elevated && is_ordinary_layer() && *backing == OverlayBacking::Disk {
-            report_programs_in(&layer.upper_folder(&overlay.name), &folder, confined);
+        if options.is_elevated && is_ordinary_layer() && *backing == OverlayBacking::Disk {
+            report_programs_in(&layer.upper_folder(&overlay.name), &folder, options);
         }
-        if overlay.name != layer_name(&folder, confined.is_elevated) || view.may_change(&folder) {
+        if overlay.name != layer_name(&folder, options.is_elevated) || view.may_change(&folder) {
             continue;
         }
         let upper = match backing {
@@ -98,11 +97,11 @@ pub fn plan_command(
             OverlayBacking::Nothing => continue,
         };
         if folder == home {
-            executable.extend(private_folders_in_home(surface, upper.as_deref()));
+            executable.extend(private_folders_in_home(layout, upper.as_deref()));
         }
         sources.insert(folder, (layer.staging_path(&overlay.name), FileArea::Layered { upper }));
     }
-    for folder in &surface.credentials {
+    for folder in &layout.credentials {
         let is_for_one_run = PER_RUN_FOLDERS.iter().any(|name| folder.ends_with(name));
         if is_for_one_run && folder.is_dir() && !view.is_visible(folder) {
             sources.insert(folder.clone(), (layer.staging_path("run"), FileArea::Scratch));
@@ -111,7 +110,7 @@ pub fn plan_command(
     for path in view.outermost_writable() {
         sources.insert(path.clone(), (path.clone(), FileArea::Persistent(path.clone())));
     }
-    executable.extend(["/tmp".into(), "/dev/shm".into(), surface.home().locate(".cache")]);
+    executable.extend(["/tmp".into(), "/dev/shm".into(), layout.home().locate(".cache")]);
     executable.sort();
     executable.dedup();
 
@@ -125,13 +124,13 @@ pub fn plan_command(
         mounts.push(MountPlan { source, target, mode, guards: Vec::new() });
     }
     let root = RootKind::Host { executable: executable.into_iter().map(Into::into).collect() };
-    (CommandPlan { program, root, mounts, max_processes: confined.limits.processes }, areas)
+    (CommandPlan { program, root, mounts, max_processes: options.limits.processes }, areas)
 }
 
 /// Reports the programs on the `PATH` that are in the ordinary layer `upper`, which an elevated
 /// command lacks. A missing program makes no brokered call fail, so nothing else would.
-fn report_programs_in(upper: &Path, folder: &Path, confined: &SandboxOptions) {
-    let Some(supervisor) = &confined.supervisor else { return };
+fn report_programs_in(upper: &Path, folder: &Path, options: &SandboxOptions) {
+    let Some(supervisor) = &options.supervisor else { return };
     for programs in paths_in("PATH") {
         let Ok(inner) = programs.strip_prefix(folder) else { continue };
         for entry in fs::read_dir(upper.join(inner)).into_iter().flatten().flatten() {
@@ -149,13 +148,13 @@ fn top_entry_in_tmp(path: &Path) -> Option<PathBuf> {
 
 /// Returns the folders in the home where commands keep programs that they have fetched or built,
 /// and creates the missing ones in the layer `upper`.
-fn private_folders_in_home(surface: &MachineLayout, upper: Option<&Path>) -> Vec<PathBuf> {
-    let home = surface.home().path();
+fn private_folders_in_home(layout: &MachineLayout, upper: Option<&Path>) -> Vec<PathBuf> {
+    let home = layout.home().path();
     let mut folders = Vec::from(FOLDERS_FOR_DOWNLOADS.map(|name| home.join(name)));
     // An installer will create a folder that is on the user's `PATH` but does not exist yet.
     for folder in paths_in("PATH") {
         let is_missing = folder.starts_with(home) && !folder.exists();
-        if is_missing && matches!(surface.category_of(&folder), PathCategory::Toolchain { .. }) {
+        if is_missing && matches!(layout.category_of(&folder), PathCategory::Toolchain { .. }) {
             folders.push(folder);
         }
     }

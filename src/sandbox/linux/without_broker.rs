@@ -34,29 +34,29 @@ impl MountSource {
 }
 
 /// Returns an overlay for each toolchain folder.
-pub fn overlays(surface: &MachineLayout) -> Vec<OverlayPlan> {
+pub fn overlays(layout: &MachineLayout) -> Vec<OverlayPlan> {
     let overlay = |real: &PathBuf| OverlayPlan {
         name: layer::name_for(real),
         lower: real.into(),
         superseded_by: None,
     };
-    surface.toolchains.values().map(overlay).collect()
+    layout.toolchains.values().map(overlay).collect()
 }
 
 /// Plans the mounts of one process, on a minimal root.
 pub fn plan_command(
     program: Program,
-    confined: &SandboxOptions,
-    surface: &MachineLayout,
+    options: &SandboxOptions,
+    layout: &MachineLayout,
     layer: &PrivateLayer,
 ) -> CommandPlan {
-    let mut view = confined.view.clone();
+    let mut view = options.view.clone();
     let has_copy = |file: &PathBuf| layer.settings.iter().any(|(place, _)| place == file);
-    let uncopied = surface.settings.keys().filter(|file| !has_copy(file) && !view.is_visible(file));
+    let uncopied = layout.settings.keys().filter(|file| !has_copy(file) && !view.is_visible(file));
     let uncopied = uncopied.filter(|file| file.exists()).cloned();
-    let hidden = Vec::from_iter(surface.existing_credentials().chain(uncopied));
+    let hidden = Vec::from_iter(layout.existing_credentials().chain(uncopied));
     view.restrict(PathRestriction::Hide, hidden.into_iter().chain(host_sockets()));
-    let parts = parts(&view, confined, surface, layer);
+    let parts = parts(&view, options, layout, layer);
 
     let origins: Vec<&PathBuf> = parts.values().filter_map(|part| part.origin.as_ref()).collect();
     let mut mounts = Vec::new();
@@ -72,32 +72,32 @@ pub fn plan_command(
         program,
         root: RootKind::Minimal,
         mounts,
-        max_processes: confined.limits.processes,
+        max_processes: options.limits.processes,
     }
 }
 
 /// Returns the system and software paths that are always read-only, each as named and as resolved.
-fn read_only(surface: &MachineLayout) -> impl Iterator<Item = (&PathBuf, &PathBuf)> {
-    surface.system.iter().chain(&surface.software)
+fn read_only(layout: &MachineLayout) -> impl Iterator<Item = (&PathBuf, &PathBuf)> {
+    layout.system.iter().chain(&layout.software)
 }
 
 /// Returns what is mounted at each path.
 fn parts(
     view: &SandboxView,
-    confined: &SandboxOptions,
-    surface: &MachineLayout,
+    options: &SandboxOptions,
+    layout: &MachineLayout,
     layer: &PrivateLayer,
 ) -> BTreeMap<PathBuf, MountSource> {
-    let only_reads = confined.is_read_only;
+    let only_reads = options.is_read_only;
     let mut parts: BTreeMap<PathBuf, MountSource> = BTreeMap::new();
-    for (named, real) in read_only(surface).filter(|(_, real)| !view.is_visible(real)) {
+    for (named, real) in read_only(layout).filter(|(_, real)| !view.is_visible(real)) {
         for target in [named, real] {
             parts.insert(target.clone(), MountSource::from_host(real, MountMode::ReadOnly));
         }
     }
-    for (named, real) in surface.toolchains.iter().filter(|(_, real)| !view.is_visible(real)) {
+    for (named, real) in layout.toolchains.iter().filter(|(_, real)| !view.is_visible(real)) {
         for target in [named, real] {
-            let part = if confined.is_elevated {
+            let part = if options.is_elevated {
                 MountSource::from_host(real, MountMode::Throwaway)
             } else {
                 let mode = if only_reads { MountMode::ReadOnly } else { MountMode::Writable };
@@ -112,8 +112,8 @@ fn parts(
     }
     let private = if only_reads { MountMode::Throwaway } else { MountMode::Writable };
     parts.insert("/tmp".into(), MountSource::private(layer.staging_path("tmp"), private));
-    let home = if confined.is_elevated { layer.elevated_home() } else { layer.home() };
-    parts.insert(surface.home().path().into(), MountSource::private(home, private));
+    let home = if options.is_elevated { layer.elevated_home() } else { layer.home() };
+    parts.insert(layout.home().path().into(), MountSource::private(home, private));
     for (place, copy) in layer.settings.iter().filter(|(place, _)| !view.is_visible(place)) {
         parts.insert(place.clone(), MountSource::private(copy.clone(), MountMode::ReadOnly));
     }
@@ -183,16 +183,16 @@ fn host_sockets() -> Vec<PathBuf> {
 pub fn plan_landlock(
     view: &SandboxView,
     is_reader: bool,
-    surface: &MachineLayout,
+    layout: &MachineLayout,
     settings_files: SettingsFiles,
     layer: &PrivateLayer,
     scratch: &Path,
 ) -> ProcessRestriction {
     let home = layer.home();
     let settings = layer.settings_folder();
-    let readable = read_only(surface)
+    let readable = read_only(layout)
         .map(|(_, real)| real)
-        .chain(surface.toolchains.values())
+        .chain(layout.toolchains.values())
         .chain(view.visible.keys())
         .chain(&settings_files.harmless)
         .chain([&home, &settings]);
@@ -201,11 +201,11 @@ pub fn plan_landlock(
     let guarded = view.restrictions.iter().filter(|&(_, &guard)| guard == PathRestriction::Hide);
     let settings = settings_files.withheld.into_iter().filter(|path| path.exists());
     let hidden =
-        guarded.map(|(path, _)| path.clone()).chain(surface.existing_credentials()).chain(settings);
+        guarded.map(|(path, _)| path.clone()).chain(layout.existing_credentials()).chain(settings);
     ProcessRestriction::Landlock {
         read: readable.map(Into::into).collect(),
         write: writable.map(Into::into).chain([scratch.into()]).collect(),
-        hidden: hidden.map(Into::into).chain([surface.home().path().into()]).collect(),
+        hidden: hidden.map(Into::into).chain([layout.home().path().into()]).collect(),
         is_reader,
     }
 }

@@ -171,13 +171,13 @@ impl ToolContext {
             Ok(folder) => folder,
             Err(why) => return Sandbox::absent(*why),
         };
-        let site = BackEndSetup {
-            layout: self.workspace.surface().clone(),
+        let setup = BackEndSetup {
+            layout: self.workspace.layout().clone(),
             layers_folder: folder.join(layers),
             repository: self.workspace.root().into(),
             egress: self.egress.clone(),
         };
-        proof::start_sandbox(BackEndKind::FOR_COMMANDS, &site, self.workspace.state_folder()).await
+        proof::start_sandbox(BackEndKind::FOR_COMMANDS, &setup, self.workspace.state_folder()).await
     }
 }
 

@@ -61,7 +61,7 @@ impl StartedCommand {
         let earlier_indexes = Arc::default();
         let rules = context.policy.borrow().variable_rules(&permit.turn().role);
         program.env.retain(|(name, _)| rules.denied.iter().all(|denied| name != denied.as_str()));
-        let (confined, sandboxing) = if command.access == Access::Host {
+        let (options, sandboxing) = if command.access == Access::Host {
             let mut left_off_path = Vec::new();
             // With no sandbox at all there is nothing to escape from, and the project's own
             // programs must work.
@@ -79,8 +79,8 @@ impl StartedCommand {
             let allowed = Vec::from_iter(rules.allowed.into_iter().chain(needed));
             withheld_variables = sandbox::remove_secrets(&mut program.env, &allowed);
             let set_up = set_up_sandboxing(context, &questions, purpose, &earlier_indexes).await;
-            let (confined, sandboxing) = set_up.map_err(cannot_run)?;
-            (Some(confined), sandboxing)
+            let (options, sandboxing) = set_up.map_err(cannot_run)?;
+            (Some(options), sandboxing)
         };
         if !command.is_tracked() {
             let noted = context.egress.record(
@@ -97,10 +97,10 @@ impl StartedCommand {
         sandbox.forward_local_ports(services);
         let input = hook.map(|hook| hook.event.clone());
         let running =
-            RunningProcess::start(input, permit.turn().result_limit(), |streams| match &confined {
+            RunningProcess::start(input, permit.turn().result_limit(), |streams| match &options {
                 None => program.spawn(streams),
-                Some(confined) => {
-                    sandbox.spawn(program, confined, connections.proxy_caller(), streams)
+                Some(options) => {
+                    sandbox.spawn(program, options, connections.proxy_caller(), streams)
                 }
             });
         Ok(Self {
@@ -221,7 +221,7 @@ async fn set_up_sandboxing(
         ..CommandRights::new(command.access, rules)
     };
     let auto_approve = context.policy.borrow().effective_auto_approve();
-    let mut confined = SandboxOptions {
+    let mut options = SandboxOptions {
         is_read_only: command.access == Access::Read,
         limits: context.workspace.limits(),
         is_elevated: command.access == Access::Git && !auto_approve.covers(command.tier()),
@@ -236,16 +236,16 @@ async fn set_up_sandboxing(
         let (view, secrets) = blocking(scan).await?;
         let hidden_secrets = secrets.iter().map(|path| context.workspace.show(path)).collect();
         return Ok((
-            SandboxOptions { view, ..confined },
+            SandboxOptions { view, ..options },
             CommandSandboxing::WithoutBroker { hidden_secrets },
         ));
     }
-    confined.view = context.workspace.brokered_view(&terms);
+    options.view = context.workspace.brokered_view(&terms);
     let ask = questions.asker(context.workspace.clone(), is_hook);
     let supervisor =
         Arc::new(CommandSupervisor::new(context.checkpoints.clone(), terms, ask, cancel));
-    confined.supervisor = Some(supervisor.clone());
-    Ok((confined, CommandSandboxing::WithBroker { supervisor, runs_git, may_write_a_mask }))
+    options.supervisor = Some(supervisor.clone());
+    Ok((options, CommandSandboxing::WithBroker { supervisor, runs_git, may_write_a_mask }))
 }
 
 /// Whether to check the files that a command writes for masks, which costs a read of each. A

@@ -201,17 +201,17 @@ impl CommandSupervisor {
 }
 
 impl Supervisor for CommandSupervisor {
-    fn check_read(&self, sought: &FileToRead<'_>) -> Result<Option<RedactedCopy>, NotPerformed> {
-        match self.reading.judge(sought) {
+    fn check_read(&self, file: &FileToRead<'_>) -> Result<Option<RedactedCopy>, NotPerformed> {
+        match self.reading.judge(file) {
             ReadVerdict::Allowed => Ok(None),
             ReadVerdict::Replaced(replacement, loss) => {
                 if let Some(refusal) = loss {
-                    self.refuse(refusal, sought.path);
+                    self.refuse(refusal, file.path);
                 }
                 Ok(Some(replacement))
             }
-            ReadVerdict::Refused(refusal) => Err(self.refuse(refusal, sought.path)),
-            ReadVerdict::NeedsApproval(subject) => Err(self.read_prompt(sought.path, subject)),
+            ReadVerdict::Refused(refusal) => Err(self.refuse(refusal, file.path)),
+            ReadVerdict::NeedsApproval(subject) => Err(self.read_prompt(file.path, subject)),
         }
     }
 
@@ -235,8 +235,8 @@ impl Supervisor for CommandSupervisor {
                         && workspace.is_secret(region, &describe_file(path, &metadata)))
             }
             (Err(_), _) => {
-                let is_allowed = is_toolchain || workspace.surface().is_for_new_program_data(path);
-                if is_allowed && workspace.surface().is_expected_to_persist(path) {
+                let is_allowed = is_toolchain || workspace.layout().is_for_new_program_data(path);
+                if is_allowed && workspace.layout().is_expected_to_persist(path) {
                     self.refuse(SandboxRefusal::OnlyInPrivateLayer, path);
                 }
                 is_allowed

@@ -79,8 +79,8 @@ impl ReadingRights {
     }
 
     /// Decides whether the command may read a file or list a folder.
-    pub fn judge(&self, sought: &FileToRead<'_>) -> ReadVerdict {
-        let path = sought.path;
+    pub fn judge(&self, file: &FileToRead<'_>) -> ReadVerdict {
+        let path = file.path;
         let region = self.checkpoints.workspace().region(path);
         if region == Region::Weir {
             return ReadVerdict::Refused(SandboxRefusal::WeirFiles);
@@ -88,15 +88,15 @@ impl ReadingRights {
         if self.denied.iter().any(|denied| path_within(path, denied).is_some()) {
             return ReadVerdict::Refused(SandboxRefusal::Denied);
         }
-        if !sought.is_folder()
+        if !file.is_folder()
             && let Some(verdict) = self.judge_git_object(path)
         {
             return verdict;
         }
-        if let Region::Machine(sort) = region {
-            return self.judge_outside(sort, sought);
+        if let Region::Machine(category) = region {
+            return self.judge_outside(category, file);
         }
-        self.allow_unless_secret(region, sought)
+        self.allow_unless_secret(region, file)
     }
 
     /// Decides on a git object or pack. Returns `None` if it contains no version of a denied file.
@@ -120,17 +120,17 @@ impl ReadingRights {
         pack.is_file() && path.is_file() && self.judge_git_object(&pack).is_some()
     }
 
-    fn judge_outside(&self, sort: PathCategory, sought: &FileToRead<'_>) -> ReadVerdict {
+    fn judge_outside(&self, category: PathCategory, file: &FileToRead<'_>) -> ReadVerdict {
         let workspace = self.checkpoints.workspace();
-        let path = sought.path;
+        let path = file.path;
         let is_git_config = self.user_git.configs.iter().any(|config| config == path);
-        if (is_git_config || sort == PathCategory::Settings) && !sought.is_folder() {
-            if self.reveal_if_granted(sought) {
+        if (is_git_config || category == PathCategory::Settings) && !file.is_folder() {
+            if self.reveal_if_granted(file) {
                 return ReadVerdict::Allowed;
             }
             // If the file is linked from the user's dotfiles, its real name may not show its
             // format.
-            let usual_name = workspace.surface().usual_name_of(path);
+            let usual_name = workspace.layout().usual_name_of(path);
             return match workspace.settings_copies.get(usual_name, is_git_config) {
                 Some(SettingsCopy { text, is_redacted: has_lost_something, .. }) => {
                     ReadVerdict::Replaced(
@@ -143,28 +143,28 @@ impl ReadingRights {
         }
         let contains_path = |place: &PathBuf| path_within(path, place).is_some();
         let as_software = Region::Machine(PathCategory::Software);
-        match sort {
+        match category {
             PathCategory::Credentials | PathCategory::Unknown
                 if self.user_git.referenced.iter().any(contains_path) =>
             {
-                self.allow_unless_secret(as_software, sought)
+                self.allow_unless_secret(as_software, file)
             }
-            PathCategory::Credentials if self.reveal_if_granted(sought) => ReadVerdict::Allowed,
+            PathCategory::Credentials if self.reveal_if_granted(file) => ReadVerdict::Allowed,
             PathCategory::Credentials => ReadVerdict::Refused(SandboxRefusal::Secret),
             PathCategory::Unknown if self.granted.locked().iter().any(contains_path) => {
-                self.allow_unless_secret(Region::Granted, sought)
+                self.allow_unless_secret(Region::Granted, file)
             }
-            PathCategory::Unknown if workspace.surface().register_toolchain(path) => {
-                self.allow_unless_secret(as_software, sought)
+            PathCategory::Unknown if workspace.layout().register_toolchain(path) => {
+                self.allow_unless_secret(as_software, file)
             }
-            PathCategory::Unknown if sought.is_folder() => self.judge_unknown_folder(path),
+            PathCategory::Unknown if file.is_folder() => self.judge_unknown_folder(path),
             PathCategory::Unknown if has_secret_name(path.file_name().unwrap_or_default()) => {
-                self.refuse_unless_granted(sought)
+                self.refuse_unless_granted(file)
             }
             PathCategory::Unknown => {
                 ReadVerdict::NeedsApproval(approval_scope(workspace, path, false))
             }
-            _ => self.allow_unless_secret(Region::Machine(sort), sought),
+            _ => self.allow_unless_secret(Region::Machine(category), file),
         }
     }
 
@@ -173,7 +173,7 @@ impl ReadingRights {
     /// them.
     fn judge_unknown_folder(&self, path: &Path) -> ReadVerdict {
         let workspace = self.checkpoints.workspace();
-        let home = workspace.surface().home();
+        let home = workspace.layout().home();
         if path.parent().is_none() || path == Path::new("/home") {
             ReadVerdict::Allowed
         } else if home.is_shared_by_programs(path) || workspace.root().starts_with(path) {
@@ -183,13 +183,13 @@ impl ReadingRights {
         }
     }
 
-    fn allow_unless_secret(&self, region: Region, sought: &FileToRead<'_>) -> ReadVerdict {
-        if sought.is_folder() {
+    fn allow_unless_secret(&self, region: Region, file: &FileToRead<'_>) -> ReadVerdict {
+        if file.is_folder() {
             return ReadVerdict::Allowed;
         }
         let workspace = self.checkpoints.workspace();
-        if let Some(copy) = workspace.git_config_without_credentials(sought.path)
-            && !self.reveal_if_granted(sought)
+        if let Some(copy) = workspace.git_config_without_credentials(file.path)
+            && !self.reveal_if_granted(file)
         {
             // git rewrites its config from what it has read, so a command that may do that needs
             // the real file.
@@ -202,15 +202,15 @@ impl ReadingRights {
             }
         }
         let is_behind_link =
-            !matches!(region, Region::Machine(_)) && self.is_behind_secret_link(sought.path);
-        let as_linked = FileToRead { requested_name: Some(DOTENV_NAME.as_ref()), ..*sought };
-        let judged = if is_behind_link { &as_linked } else { sought };
+            !matches!(region, Region::Machine(_)) && self.is_behind_secret_link(file.path);
+        let as_linked = FileToRead { requested_name: Some(DOTENV_NAME.as_ref()), ..*file };
+        let judged = if is_behind_link { &as_linked } else { file };
         if !workspace.is_secret(region, judged)
             || self.checkpoints.is_secret_only_through_agent(region, judged)
         {
             return ReadVerdict::Allowed;
         }
-        self.refuse_unless_granted(sought)
+        self.refuse_unless_granted(file)
     }
 
     fn is_behind_secret_link(&self, path: &Path) -> bool {
@@ -237,8 +237,8 @@ impl ReadingRights {
         }
     }
 
-    fn refuse_unless_granted(&self, sought: &FileToRead<'_>) -> ReadVerdict {
-        if self.reveal_if_granted(sought) {
+    fn refuse_unless_granted(&self, file: &FileToRead<'_>) -> ReadVerdict {
+        if self.reveal_if_granted(file) {
             ReadVerdict::Allowed
         } else {
             ReadVerdict::Refused(SandboxRefusal::Secret)
@@ -247,16 +247,16 @@ impl ReadingRights {
 
     /// Returns whether the user has granted this exact file, or the credential store that contains
     /// it. If so, it masks the file's values from now on.
-    fn reveal_if_granted(&self, sought: &FileToRead<'_>) -> bool {
-        let surface = self.checkpoints.workspace().surface();
-        let path = sought.path;
+    fn reveal_if_granted(&self, file: &FileToRead<'_>) -> bool {
+        let layout = self.checkpoints.workspace().layout();
+        let path = file.path;
         let is_granted_by = |granted: &PathBuf| {
             granted == path
                 || path.starts_with(granted)
-                    && surface.category_of(granted) == PathCategory::Credentials
+                    && layout.category_of(granted) == PathCategory::Credentials
         };
         let is_revealed = self.granted.locked().iter().any(is_granted_by);
-        if is_revealed && !sought.is_folder() && self.revealed.locked().insert(path.into()) {
+        if is_revealed && !file.is_folder() && self.revealed.locked().insert(path.into()) {
             mask_values_in(path);
         }
         is_revealed
@@ -275,7 +275,7 @@ pub fn mask_values_in(path: &Path) {
 /// Returns the narrowest useful thing to ask approval for: the project that contains `path`, or
 /// else its folder, or else only `path` itself.
 pub fn approval_scope(workspace: &Workspace, path: &Path, is_folder: bool) -> PathBuf {
-    let home = workspace.surface().home();
+    let home = workspace.layout().home();
     let is_narrow = |folder: &&Path| {
         !home.is_shared_by_programs(folder) && !workspace.root().starts_with(folder)
     };

@@ -46,22 +46,24 @@ impl ServerSupervisor {
 }
 
 impl Supervisor for ServerSupervisor {
-    fn check_read(&self, sought: &FileToRead<'_>) -> Result<Option<RedactedCopy>, NotPerformed> {
+    fn check_read(&self, file: &FileToRead<'_>) -> Result<Option<RedactedCopy>, NotPerformed> {
         let Self { workspace, view } = self;
-        let path = sought.path;
+        let path = file.path;
         if view.restriction_on(path) == Some(PathRestriction::Hide) {
             return Err(Errno::ACCESS.into());
         }
-        match workspace.surface().category_of(path) {
+        match workspace.layout().category_of(path) {
             PathCategory::Credentials => Err(Errno::ACCESS.into()),
             _ if view.is_visible(path) || path.parent().is_none() => Ok(None),
             PathCategory::Unknown => Err(Errno::ACCESS.into()),
             PathCategory::Settings => {
                 let copy =
-                    workspace.settings_copies.get(workspace.surface().usual_name_of(path), false);
+                    workspace.settings_copies.get(workspace.layout().usual_name_of(path), false);
                 Ok(Some(RedactedCopy::Text(copy.ok_or(Errno::ACCESS)?.text)))
             }
-            sort if !sought.is_folder() && workspace.is_secret(Region::Machine(sort), sought) => {
+            category
+                if !file.is_folder() && workspace.is_secret(Region::Machine(category), file) =>
+            {
                 Err(Errno::ACCESS.into())
             }
             _ => Ok(None),
@@ -71,7 +73,7 @@ impl Supervisor for ServerSupervisor {
     fn may_change_privately(&self, path: &Path) -> bool {
         let is_readable =
             |metadata| matches!(self.check_read(&describe_file(path, &metadata)), Ok(None));
-        matches!(self.workspace.surface().category_of(path), PathCategory::Toolchain { .. })
+        matches!(self.workspace.layout().category_of(path), PathCategory::Toolchain { .. })
             && path.metadata().is_ok_and(is_readable)
     }
 

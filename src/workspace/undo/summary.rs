@@ -36,7 +36,7 @@ const MAX_COUNTED: usize = 50;
 /// An ignored build folder without a tool's marker is summarised in one line if it has more changes
 /// than this.
 const MAX_LISTED_BUILD_FILES: usize = 8;
-const PRIVATE_FILES: &str = "the sandbox's private home and caches";
+const PRIVATE_FILES: &str = "the sandbox's copy of your home and caches";
 
 /// One entry of `/diff`: a changed file, or a folder that is summarised as a whole.
 #[derive(Debug)]

@@ -11,10 +11,11 @@ use libc::{
 };
 
 use super::{
-    host_request::{ABOUT_A_PROCESS, BROKERED_ON_THE_HOST, SIGNALS_TO_THREADS},
+    host_request::{BROKERED_ON_THE_HOST, SIGNALS_TO_THREADS},
     os_result,
     request::{BROKERED, OPENS},
 };
+use crate::sandbox::linux::seccomp::{ABOUT_A_PROCESS, SYSTEM_V_CALLS};
 
 /// The number of `mseal`. Later calls fail with `ENOSYS`, since they include new ways to set
 /// attributes and whatever a future kernel adds.
@@ -53,6 +54,7 @@ impl BrokerFilter {
             program.extend(calls.iter().flat_map(|&call| for_call(call, steps)));
         };
         add(BROKERED_ON_THE_HOST, &[notify()]);
+        add(SYSTEM_V_CALLS, &[notify()]);
         add(ABOUT_A_PROCESS, &other_process_steps());
         if !can_landlock_guard_signals {
             add(SIGNALS_TO_THREADS, &[notify()]);

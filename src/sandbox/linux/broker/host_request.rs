@@ -4,6 +4,7 @@
 use libc::c_long;
 
 use super::{processes::ProcessTarget, shared_memory::IpcKind};
+use crate::sandbox::linux::seccomp::ABOUT_A_PROCESS;
 
 /// The calls that always go to the broker when there are no namespaces.
 pub const BROKERED_ON_THE_HOST: &[c_long] = &[
@@ -12,26 +13,6 @@ pub const BROKERED_ON_THE_HOST: &[c_long] = &[
     libc::SYS_kill,
     libc::SYS_setpriority,
     libc::SYS_ioprio_set,
-    libc::SYS_shmget,
-    libc::SYS_shmat,
-    libc::SYS_shmctl,
-    libc::SYS_semget,
-    libc::SYS_semop,
-    libc::SYS_semtimedop,
-    libc::SYS_semctl,
-    libc::SYS_msgget,
-    libc::SYS_msgsnd,
-    libc::SYS_msgrcv,
-    libc::SYS_msgctl,
-];
-
-/// The calls whose first argument is a process, or 0 for the caller.
-pub const ABOUT_A_PROCESS: &[c_long] = &[
-    libc::SYS_prlimit64,
-    libc::SYS_sched_setaffinity,
-    libc::SYS_sched_setattr,
-    libc::SYS_sched_setparam,
-    libc::SYS_sched_setscheduler,
 ];
 
 /// The signalling calls that go to the broker only if Landlock cannot restrict signals.

@@ -23,7 +23,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 ///
 /// It expands the server's `${…}` settings when they are needed, and builds and sends the requests
 /// to issuers and other providers of credentials.
-pub struct AuthSite {
+pub struct AuthContext {
     pub name: String,
     pub url: Url,
     pub host: Host,
@@ -43,7 +43,7 @@ pub(super) struct AuthResponse {
     pub json: Value,
 }
 
-impl AuthSite {
+impl AuthContext {
     /// Expands and checks the URL of `server`.
     pub fn new(
         server: &config::ServerConfig,
