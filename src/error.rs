@@ -12,6 +12,12 @@ pub enum ErrorKind {
     Failed,
     /// The request does not fit the model's context window.
     TooLong,
+    /// The request has more bytes than the model's server takes.
+    TooManyBytes,
+    /// The model's server has turned the request down, for a reason that weir does not recognise.
+    Rejected,
+    /// The model or its provider has declined to answer, because of what the conversation says.
+    Declined,
     /// The command line or the config is wrong.
     Usage,
     /// A `required` server is not available.

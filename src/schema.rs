@@ -39,6 +39,11 @@ impl SchemaChecker {
         Self(compile(as_latest).or_else(|| compile(schema.clone())))
     }
 
+    /// Whether the schema could be compiled, so that it really checks values.
+    pub fn is_compiled(&self) -> bool {
+        self.0.is_some()
+    }
+
     /// Checks `value`. The error lists the first few problems, each with its place.
     pub fn check(&self, value: &Value) -> Result<()> {
         let mut problems = Vec::new();

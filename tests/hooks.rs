@@ -147,26 +147,44 @@ fn a_hook_connects_only_to_allowed_hosts() {
     assert_eq!(site.requests().len(), 1);
 }
 
+/// Whether a hook with this access runs under a managed policy and these flags.
+fn hook_runs(access: &str, managed: &str, flags: &[&str]) -> bool {
+    let world = World::new([]);
+    let file = world.top.join("managed.yaml");
+    let world = world.with_env("WEIR_MANAGED_POLICY", file.to_str().unwrap());
+    world.write(file, managed).configure(
+        json!({"hooks": [{"on": "turn.start", "command": "touch made", "access": access}]}),
+    );
+    assert_eq!(world.run(flags).code, if world.has("made") { 0 } else { 3 });
+    world.has("made")
+}
+
 #[test]
-fn deny_rules_airgap_the_managed_policy_and_a_missing_sandbox_block_a_hook() {
-    let runs = |access: &str, managed: &str, flags: &[&str]| {
-        let world = World::new([]);
-        let file = world.top.join("managed.yaml");
-        let world = world.with_env("WEIR_MANAGED_POLICY", file.to_str().unwrap());
-        world.write(file, managed).configure(
-            json!({"hooks": [{"on": "turn.start", "command": "touch made", "access": access}]}),
-        );
-        assert_eq!(world.run(flags).code, if world.has("made") { 0 } else { 3 });
-        world.has("made")
-    };
-    assert!(runs("write", "{}", &["--plan"]) && runs("host", "{}", &[]));
-    assert!(!runs("write", "policy: {deny: [command touch]}", &["--yolo"]));
-    assert!(!runs("write", "policy: {deny: [tool run_shell]}", &["--yolo"]));
-    assert!(!runs("write", "policy: {auto_approve: read_only}", &["--yolo"]));
-    assert!(!runs("host", "policy: {airgap: true}", &["--yolo"]));
-    assert!(!runs("host", "{}", &["--airgap", "--yolo"]));
-    assert!(!runs("write", "{}", &["--no-sandbox"]));
-    assert!(!runs("host", "policy: {deny: [write made]}", &["--yolo"]));
+fn a_hook_needs_no_approval_even_in_plan_mode() {
+    assert!(hook_runs("write", "{}", &["--plan"]) && hook_runs("host", "{}", &[]));
+}
+
+#[test]
+fn a_deny_rule_blocks_a_hook() {
+    assert!(!hook_runs("write", "policy: {deny: [command touch]}", &["--yolo"]));
+    assert!(!hook_runs("write", "policy: {deny: [tool run_shell]}", &["--yolo"]));
+    assert!(!hook_runs("host", "policy: {deny: [write made]}", &["--yolo"]));
+}
+
+#[test]
+fn the_managed_maximum_tier_applies_to_a_hook() {
+    assert!(!hook_runs("write", "policy: {auto_approve: read_only}", &["--yolo"]));
+}
+
+#[test]
+fn airgap_blocks_a_hook_outside_the_sandbox() {
+    assert!(!hook_runs("host", "policy: {airgap: true}", &["--yolo"]));
+    assert!(!hook_runs("host", "{}", &["--airgap", "--yolo"]));
+}
+
+#[test]
+fn a_hook_that_is_meant_for_the_sandbox_does_not_run_without_one() {
+    assert!(!hook_runs("write", "{}", &["--no-sandbox"]));
 }
 
 #[test]
@@ -175,7 +193,7 @@ fn a_projects_hook_runs_only_once_trusted_and_only_in_the_sandbox() {
     world.write(".weir/config.yaml", "hooks: [{on: turn.end, command: 'touch made ../home/out', access: host}]\nautomations: [{on: turn.end, prompt: more}]");
     world.run(&[]).exits(0);
     assert!(!world.has("made"));
-    assert_has(world.trust(), "hook on turn.end runs, with access write");
+    assert_has(world.trust(), "runs `touch made ../home/out`, with write access");
     world.run(&[]);
     assert!(world.has("made") && !world.has("../home/out"));
     assert_eq!(world.model.requests().len(), 2);

@@ -139,8 +139,9 @@ fn excluding_the_egress_tools_ends_a_trifecta_that_a_rule_allowed() {
 
 #[test]
 fn five_hundred_tools_are_deferred_until_the_model_finds_or_calls_them() {
-    let call_first_found =
-        Step::then(|request| call(&tool_names(request)[10], json!({"city": "Oslo"})));
+    let call_first_found = Step::then(|request| {
+        call("call_tool", json!({"name": tool_names(request).pop(), "arguments": {"city": "Oslo"}}))
+    });
     let script = [
         say("bare"),
         call("find_tools", json!({"query": "weather forecasts"})),
@@ -172,6 +173,7 @@ fn five_hundred_tools_are_deferred_until_the_model_finds_or_calls_them() {
     assert_has(&world.model.results()[1], "ran outlook with {\"city\":\"Oslo\"}");
     assert_has(&world.model.results()[2], "ran filler_77");
     assert_eq!(world.mcp_tools(), ["small_work", "t_outlook", "t_filler_77"]);
+    assert_eq!(world.model.requests()[1]["tools"], world.model.requests()[4]["tools"]);
     assert_has(world.weir(&["mcp", "list"]).stdout, "tokens, deferred until find_tools loads them");
 }
 

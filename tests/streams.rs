@@ -150,9 +150,9 @@ fn a_busy_provider_is_retried_a_bounded_number_of_times() {
         World::new([busy(429), busy(529)]).run(&[]).exits(0).stderr,
         "answered 529: busy; trying again in 0s",
     );
-    let world = World::new((0..9).map(|_| busy(503)));
-    assert_has(world.run(&[]).exits(1).stdout, "busy (tried 4 times)");
-    assert_eq!(world.model.requests().len(), 4);
+    let world = World::new((0..20).map(|_| busy(503)));
+    assert_has(world.run(&[]).exits(1).stdout, "busy (tried 10 times)");
+    assert_eq!(world.model.requests().len(), 10);
 }
 
 #[test]
@@ -162,7 +162,7 @@ fn an_error_that_a_retry_cannot_fix_is_reported_at_once() {
             Step::Status(429, "", r#"{"error": {"message": "no", "code": "insufficient_quota"}}"#),
             "quota is spent",
         ),
-        (Step::Status(429, "retry-after: 86400\r\n", ""), "try again in 1440m"),
+        (Step::Status(429, "retry-after: 86400\r\n", ""), ", in 24h 0m."),
         (
             Step::Status(401, "", r#"{"error": {"message": "bad key model-key-0123456789"}}"#),
             "It comes from MODEL_KEY in the environment",

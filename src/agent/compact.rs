@@ -6,7 +6,7 @@ use std::{fmt::Write, sync::Arc};
 
 use super::{Agent, window::BYTES_PER_TOKEN};
 use crate::{
-    error::Result,
+    error::{Error, ErrorKind, Result},
     model::{ModelRequest, ReplyDraft},
     protocol::Event,
     session::{CallSummary, Compaction, LogPosition, Record, Session, Transcript},
@@ -27,19 +27,24 @@ const MAX_RESULT_BYTES: usize = 1500;
 pub enum CompactionTrigger<'a> {
     /// The context window is nearly full. The latest steps are kept unchanged.
     NearlyFull,
-    /// The provider rejected the request as too long. Only an unanswered message is kept.
+    /// The provider rejected the request as too long. Only what the model has not yet seen is kept.
     Overflow,
     /// The user ran `/compact`. The text says what they want the summary to keep.
     Requested(&'a str),
 }
 
 impl Agent<'_> {
+    /// Returns about how many bytes a request has room for.
+    pub(super) fn room_in_bytes(&self) -> usize {
+        self.model.working_window().unwrap_or(ASSUMED_WINDOW).min(1 << 24) as usize
+            * BYTES_PER_TOKEN
+    }
+
     /// Replaces the older part of `session` with a summary. Returns false, and does nothing, if
     /// that would gain too little.
     pub async fn compact(&self, session: &Session, trigger: CompactionTrigger<'_>) -> Result<bool> {
         self.model.fetch_context_window().await;
-        let room = self.model.context_window().unwrap_or(ASSUMED_WINDOW).min(1 << 24) as usize
-            * BYTES_PER_TOKEN;
+        let room = self.room_in_bytes();
         let transcript = session.transcript();
         let (kept_bytes, minimum_gain, focus) = match trigger {
             CompactionTrigger::NearlyFull => (MAX_KEPT_BYTES.min(room / 5), room / 8, ""),
@@ -70,11 +75,24 @@ impl Agent<'_> {
                 "The notes so far:\n{notes}\n\nThe next part of the conversation:\n{part}{focus}\n\nWrite the new notes."
             );
             let messages = &[Message::User { text: &text, attachment: None, images: &[] }];
-            let session = session.id();
-            let request =
-                ModelRequest { system: PROMPT, messages, tools: &[], may_call: false, session };
+            let request = ModelRequest {
+                system: PROMPT,
+                messages,
+                tools: &[],
+                may_call: false,
+                session: session.id(),
+            };
             let reply = self.model.reply(&request, &mut ReplyDraft::new(self.ask, None)).await?;
+            self.budget.add(&reply.usage);
             usage += reply.usage;
+            if reply.is_declined {
+                session.append(Record::Spent(usage))?;
+                let problem = format!(
+                    "the conversation was not compacted, because {}",
+                    reply.cut_short.unwrap_or_default()
+                );
+                return Err(Error::new(ErrorKind::Declined, problem));
+            }
             if !reply.text.trim().is_empty() {
                 notes = text::clip(reply.text.trim(), MAX_NOTES_BYTES.min(room / 8)).into();
             }
@@ -97,15 +115,18 @@ impl Agent<'_> {
 }
 
 /// Returns the position after which about `bytes` remain. It never separates a call from its
-/// result.
+/// result, and keeps the results that the model has not yet seen.
 fn first_kept_position(transcript: &Transcript, bytes: usize) -> LogPosition {
     let mut kept_from = transcript.end;
     let mut total = 0;
     let mut is_answered = false;
     for (position, record) in transcript.with_positions().rev() {
         total += record.bytes();
+        let has_unseen_results =
+            !is_answered && matches!(record, Record::Assistant(reply) if !reply.calls.is_empty());
         is_answered |= matches!(record, Record::Assistant(_));
         match record {
+            _ if has_unseen_results => kept_from = position,
             Record::User { .. } | Record::Steer { .. } if !is_answered => kept_from = position,
             _ if total > bytes && is_answered => break,
             Record::User { .. } | Record::Assistant(_) => kept_from = position,
@@ -129,14 +150,14 @@ fn split_into_parts<'a>(records: impl Iterator<Item = &'a Record>, limit: usize)
             Record::Assistant(reply) if !reply.text.trim().is_empty() => {
                 format!("agent: {}", reply.text)
             }
-            Record::Result(call) | Record::Fetched(call) => {
+            Record::Result(call) | Record::Fetched(call) | Record::Check(call) => {
                 let arguments = call.arguments.to_string();
-                let result = head_and_tail(call.result.content(), MAX_RESULT_BYTES);
+                let result = text::head_and_tail(call.result.content(), MAX_RESULT_BYTES);
                 format!("call: {} {}\nresult: {result}", call.tool, text::clip(&arguments, 400))
             }
             _ => continue,
         };
-        let line = head_and_tail(&line, limit);
+        let line = text::head_and_tail(&line, limit);
         if parts.last().is_some_and(|part| !part.is_empty() && part.len() + line.len() > limit) {
             parts.push(String::new());
         }
@@ -147,14 +168,6 @@ fn split_into_parts<'a>(records: impl Iterator<Item = &'a Record>, limit: usize)
     parts
 }
 
-/// Shortens `text` by dropping its middle. The end is kept because it often has the error, and has
-/// the quarantine's closing marker.
-fn head_and_tail(text: &str, limit: usize) -> String {
-    let mut kept = text::HeadAndTail::new(limit);
-    kept.push(text.as_bytes());
-    kept.text()
-}
-
 /// Returns the part of the summary that weir writes itself. `room` is the number of bytes for the
 /// user's messages: the first one, and as many of the latest as fit.
 fn facts_from_records(transcript: &Transcript, kept_from: LogPosition, room: usize) -> String {
@@ -162,7 +175,7 @@ fn facts_from_records(transcript: &Transcript, kept_from: LogPosition, room: usi
     let messages = Vec::from_iter(said.map(|said| &*said.text).filter(|text| !text.is_empty()));
     let mut room_left = room / 2;
     let mut latest = Vec::new();
-    for text in messages.iter().skip(1).rev().map(|text| head_and_tail(text, room / 3)) {
+    for text in messages.iter().skip(1).rev().map(|text| text::head_and_tail(text, room / 3)) {
         let Some(left) = room_left.checked_sub(text.len()) else { break };
         room_left = left;
         latest.push(text);
@@ -170,7 +183,7 @@ fn facts_from_records(transcript: &Transcript, kept_from: LogPosition, room: usi
     let mut facts = String::from(
         "[The conversation was compacted. This is from weir's record of it.]\nThe user asked:\n",
     );
-    let first = messages.first().map(|first| head_and_tail(first, room / 2));
+    let first = messages.first().map(|first| text::head_and_tail(first, room / 2));
     for text in first.iter().chain(latest.iter().rev()) {
         let _ = writeln!(facts, "- {text}");
     }

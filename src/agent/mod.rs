@@ -1,37 +1,54 @@
 //! The turn loop: build the request, stream the reply, pass each call through the gate, and repeat.
 
+mod answer;
+mod budget;
 mod compact;
+mod drop_results;
+mod fit;
+mod output_schema;
 mod prompt;
 mod repeats;
+mod request_start;
 pub mod window;
 
 use std::sync::{Arc, Mutex};
 
+pub use budget::Budget;
 pub use compact::CompactionTrigger;
-pub use prompt::system_prompt;
+pub use output_schema::OutputSchema;
+pub use prompt::{PromptFacts, read_instructions};
+pub use request_start::{new_request_start, tell_of_changed_sections};
 
 use crate::{
     error::{Error, ErrorKind, Result},
     gate::{Gate, Turn},
     model::{Model, ModelRequest, ReplyDraft},
     protocol::{Answer, Ask, Event, Preview, Question},
-    session::{Record, TurnEnding},
+    session::{PromptSection, Record, RequestStart, TurnEnding},
     sync::Locked,
     text,
     tools::{ToolRegistry, ToolSnapshot},
-    types::Reply,
+    types::{Reply, ToolCall},
 };
-use repeats::RepeatedFailures;
+use answer::HandedBack;
+use repeats::RepeatedCalls;
 
 /// The loop that runs one turn, with the model, the tools and the gate that it uses.
 ///
 /// It borrows everything from a conversation, and is created anew for each turn. The agents that
 /// the user configures are a different type, in [`crate::config`].
+#[derive(Clone, Copy)]
 pub struct Agent<'a> {
     pub model: &'a Model,
     pub tools: &'a ToolRegistry,
     pub gate: &'a Arc<Gate>,
     pub ask: &'a Ask,
+    /// Returns the system prompt's sections as they are now.
+    pub prompt_sections: &'a (dyn Fn() -> Vec<PromptSection> + Sync),
+    pub budget: &'a Budget,
+    /// The command that checks the model's changes when it answers.
+    pub check: Option<&'a str>,
+    pub output_schema: Option<&'a OutputSchema>,
     /// The number of steps after which the user is asked whether to continue.
     pub max_steps: usize,
     /// The messages that the user has sent since the last step.
@@ -41,37 +58,61 @@ pub struct Agent<'a> {
 impl Agent<'_> {
     /// Runs steps until the model answers without a call, or the turn is stopped. The user's
     /// message must already be the last record in the turn's session.
-    pub async fn run(&self, turn: &Arc<Turn>, system: &str) -> Result<TurnEnding> {
-        let mut repeats = RepeatedFailures::default();
+    pub async fn run(&self, turn: &Arc<Turn>) -> Result<TurnEnding> {
+        let mut repeats = RepeatedCalls::default();
+        let mut handed_back = HandedBack::default();
         let mut steps = 0;
         loop {
+            if let Some(why) = self.budget.reason_to_stop() {
+                return Ok(TurnEnding::Stopped(why));
+            }
             let tools = self.tools.snapshot(&turn.session, &turn.role);
-            let reply = self.compact_and_reply(turn, system, &tools).await?;
-            let (calls, cut_short) = (reply.calls.clone(), reply.cut_short.clone());
-            let written = turn.session.append(Record::Assistant(reply));
+            let reply = self.fit_and_reply(turn, &tools).await?;
+            let written = turn.session.append(Record::Assistant(reply.clone()));
             // Calls that cannot be recorded do not run, but each still gets a result.
             if written.is_err() {
                 turn.cancel.cancel();
             }
-            let with_tools = Vec::from_iter(calls.iter().map(|call| (call, tools.get(&call.name))));
-            let outcomes = self.gate.run_model_calls(turn, &with_tools).await;
-            for (call, outcome) in calls.iter().zip(written.and(outcomes)?) {
-                repeats.record(call, outcome);
+            let ran = self.run_calls(turn, &reply.calls, &tools, &mut repeats).await;
+            written.and(ran)?;
+            if !reply.calls.is_empty() {
+                handed_back.empty = 0;
+            } else if let Some(ending) = self.review_answer(turn, &reply, &mut handed_back).await? {
+                return Ok(ending);
             }
             steps += 1;
-            if calls.is_empty() {
-                return Ok(cut_short.map_or(TurnEnding::Answered, TurnEnding::Stopped));
-            }
             self.append_steering(turn)?;
             if let Some(why) = repeats.reason_to_stop() {
-                return self.wrap_up(turn, system, why).await;
+                return self.wrap_up(turn, why).await;
             }
             if steps % self.max_steps == 0 && !self.ask_to_continue(turn, steps).await {
                 let limit = text::count(steps, "step");
                 let why = format!("it reached the limit of {limit} (--max-steps)");
-                return self.wrap_up(turn, system, why).await;
+                return self.wrap_up(turn, why).await;
             }
         }
+    }
+
+    /// Passes one reply's calls through the gate.
+    async fn run_calls(
+        &self,
+        turn: &Arc<Turn>,
+        calls: &[ToolCall],
+        tools: &ToolSnapshot,
+        repeats: &mut RepeatedCalls,
+    ) -> Result<()> {
+        turn.set_result_limit(window::result_limit_in_step(
+            self.model.working_window(),
+            calls.len(),
+        ));
+        let calls = Vec::from_iter(calls.iter().map(|call| tools.resolve(call)));
+        let endings = self.gate.run_model_calls(turn, &calls).await?;
+        for ((call, _), ending) in calls.iter().zip(&endings) {
+            if let Some(text) = repeats.record(call, ending) {
+                turn.session.append(Record::Note { text })?;
+            }
+        }
+        Ok(())
     }
 
     fn append_steering(&self, turn: &Turn) -> Result<()> {
@@ -83,75 +124,14 @@ impl Agent<'_> {
         Ok(())
     }
 
-    /// Gets the model's next reply. It compacts a conversation that is about to outgrow the context
-    /// window, or that the provider rejects as too long.
-    async fn compact_and_reply(
-        &self,
-        turn: &Turn,
-        system: &str,
-        tools: &ToolSnapshot,
-    ) -> Result<Reply> {
-        let fixed_bytes = window::fixed_bytes(system, tools);
-        let used = || window::tokens_used(fixed_bytes, &turn.session.transcript());
-        let compact = async |trigger| {
-            let compacting = self.compact(&turn.session, trigger);
-            turn.cancel.run_until_cancelled(compacting).await.unwrap_or(Ok(false))
-        };
-        let mut tokens = used();
-        if tokens > window::ALWAYS_FITS {
-            turn.cancel.run_until_cancelled(self.model.fetch_context_window()).await;
-        }
-        let unanswered = text::estimate_tokens(turn.session.transcript().unanswered_bytes());
-        // The instructions and the tools are in every request. If they alone are too large, the
-        // message is not to blame.
-        let fixed = text::estimate_tokens(fixed_bytes);
-        let room =
-            self.model.context_window().map(|window| window.checked_sub(fixed).unwrap_or(window));
-        if let Some(room) = room.filter(|&room| unanswered > room) {
-            let (size, room) = (text::thousands(unanswered), text::thousands(room));
-            let problem = format!(
-                "the message has about {size} tokens, and the model's context window has room for {room}"
-            );
-            return Err(Error::new(ErrorKind::TooLong, problem));
-        }
-        if self
-            .model
-            .context_window()
-            .is_some_and(|window| tokens > window::compaction_threshold(window))
-            && compact(CompactionTrigger::NearlyFull).await?
-        {
-            tokens = used();
-        }
-        self.ask.emit(Event::Context(tokens));
-        let reply = match self.reply(turn, system, tools, true).await {
-            Err(error) if error.kind == ErrorKind::TooLong => {
-                self.model.lower_context_window(tokens.max(window::ALWAYS_FITS));
-                if compact(CompactionTrigger::Overflow).await? {
-                    self.reply(turn, system, tools, true).await
-                } else {
-                    Err(error)
-                }
-            }
-            reply => reply,
-        };
-        turn.set_result_limit(window::result_limit(self.model.context_window()));
-        reply
-    }
-
     /// Streams one reply. Text that was shown before an interruption or a failure stays in the
     /// conversation.
-    async fn reply(
-        &self,
-        turn: &Turn,
-        system: &str,
-        tools: &ToolSnapshot,
-        may_call: bool,
-    ) -> Result<Reply> {
+    async fn reply(&self, turn: &Turn, start: &RequestStart, may_call: bool) -> Result<Reply> {
         let transcript = turn.session.transcript();
-        let system = &format!("{system}{}", tools.instructions());
+        let (system, tools) = (&start.system_prompt(), &Vec::from_iter(&start.tools));
         let messages = &transcript.messages();
-        let session = turn.session.id();
-        let request = ModelRequest { system, messages, tools: &tools.specs(), may_call, session };
+        let request =
+            ModelRequest { system, messages, tools, may_call, session: turn.session.id() };
         let mut draft = ReplyDraft::new(self.ask, Some(&turn.session));
         let reply = turn.cancel.run_until_cancelled(self.model.reply(&request, &mut draft)).await;
         let reply = reply.unwrap_or_else(|| Err(Error::interrupted()));
@@ -161,7 +141,13 @@ impl Agent<'_> {
             let partial = Reply { model, text: draft.text, cut_short, ..Reply::default() };
             turn.session.append(Record::Assistant(partial))?;
         }
-        reply
+        let reply = reply?;
+        self.budget.add(&reply.usage);
+        if reply.is_declined {
+            turn.session.append(Record::Spent(reply.usage))?;
+            return Err(Error::new(ErrorKind::Declined, reply.cut_short.unwrap_or_default()));
+        }
+        Ok(reply)
     }
 
     async fn ask_to_continue(&self, turn: &Turn, steps: usize) -> bool {
@@ -176,16 +162,19 @@ impl Agent<'_> {
 
     /// Stops the turn, and asks the model to say what is done and what is not. The turn counts as
     /// stopped whatever the model answers.
-    async fn wrap_up(&self, turn: &Turn, system: &str, why: String) -> Result<TurnEnding> {
+    async fn wrap_up(&self, turn: &Turn, why: String) -> Result<TurnEnding> {
         if turn.cancel.is_cancelled() {
             return Ok(TurnEnding::Interrupted);
+        }
+        if self.budget.reason_to_stop().is_some() {
+            return Ok(TurnEnding::Stopped(why));
         }
         let text = format!(
             "[weir has stopped this turn: {why}. Call no more tools. Tell the user what is done and what is not.]"
         );
         turn.session.append(Record::Note { text })?;
         let tools = self.tools.snapshot(&turn.session, &turn.role);
-        match self.reply(turn, system, &tools, false).await {
+        match self.reply(turn, &*self.request_start(turn, &tools)?, false).await {
             Ok(reply) => {
                 turn.session.append(Record::Assistant(Reply { calls: Vec::new(), ..reply }))?
             }

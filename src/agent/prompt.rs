@@ -1,25 +1,146 @@
-//! The system prompt. It stays the same throughout a conversation, so that providers can cache it.
+//! The sections of the system prompt: who the model is, where it works, and what it may do there.
 
 use std::env::consts::OS;
 
-use crate::{policy::Policy, protocol::Ask, text::mask, workspace::Workspace};
+use crate::{
+    config::AutoApprove,
+    policy::{Policy, Role, Rule},
+    protocol::Ask,
+    session::PromptSection,
+    text::{self, mask},
+    types::Tier,
+    workspace::Workspace,
+};
 
 const BASE: &str = include_str!("../../assets/system-prompt.md");
+const FOR_SUBAGENTS: &str =
+    "\nAnother agent has given you this task. Your last message is your report to it.\n";
+const SANDBOX: &str = "Commands run in a sandbox that withholds credentials, secret files such as .env, the user's other files and the network; ask for one with `needs`.";
+const MAX_RULES_BYTES: usize = 1500;
 
-/// Builds the system prompt from the base text, the environment and the instruction files.
-pub fn system_prompt(workspace: &Workspace, policy: &Policy, ask: &Ask) -> String {
-    let today = jiff::Timestamp::now().strftime("%F");
-    let folder = workspace.start().display();
-    let mut prompt = format!("{BASE}\nWorking folder: {folder}\nSystem: {OS}\nDate: {today}\n");
-    for added in workspace.roots().iter().filter(|root| *root != workspace.root()) {
-        prompt += &format!("Also in the workspace: {}\n", added.display());
+/// What the system prompt is made from.
+pub struct PromptFacts<'a> {
+    pub workspace: &'a Workspace,
+    pub policy: &'a Policy,
+    pub role: &'a Role,
+    /// The text of the instruction files, from [`read_instructions`].
+    pub instructions: &'a str,
+    /// The text of `--append-system-prompt`.
+    pub appended: &'a str,
+    pub has_sandbox: bool,
+    /// Whether a person is there to approve calls.
+    pub is_attended: bool,
+    /// The user's `check` command.
+    pub check: Option<&'a str>,
+}
+
+impl PromptFacts<'_> {
+    /// Returns the sections, those that seldom differ between sessions first. It is called before
+    /// each request, so it does no work that grows with the repository.
+    pub fn sections(&self) -> Vec<PromptSection> {
+        let today = jiff::Timestamp::now().strftime("%F");
+        let git = self.workspace.describe_git().map(|state| format!("Git: {state}\n"));
+        let appended = if self.appended.is_empty() {
+            String::new()
+        } else {
+            format!("\n{}\n", mask::apply(self.appended))
+        };
+        vec![
+            PromptSection::new("how to work", BASE),
+            PromptSection::new("the project's instructions", self.instructions),
+            PromptSection::new("your role", self.role_text()),
+            PromptSection::new("the user's further instructions", appended),
+            PromptSection::new("the workspace", self.place()),
+            PromptSection::new("git", git.unwrap_or_default()),
+            PromptSection::new("the date", format!("Date: {today}\n")),
+            PromptSection::new(
+                "permissions; rules that are not listed have lapsed",
+                self.permissions(),
+            ),
+        ]
     }
+
+    fn role_text(&self) -> String {
+        let mut text = String::new();
+        if !self.role.agent.instruction.is_empty() {
+            text += &format!("\n# Your role\n\n{}\n", mask::apply(&self.role.agent.instruction));
+        }
+        if self.role.parent.is_some() {
+            text += FOR_SUBAGENTS;
+        }
+        text
+    }
+
+    fn place(&self) -> String {
+        let (root, start) = (self.workspace.root(), self.workspace.start());
+        let mut text =
+            format!("\n# Where you are\n\nSystem: {OS}\nWorking folder: {}\n", start.display());
+        if start != root {
+            text += &format!("Workspace root: {}\n", root.display());
+        }
+        for added in self.workspace.roots().iter().filter(|folder| *folder != root) {
+            text += &format!("Also in the workspace: {}\n", added.display());
+        }
+        text
+    }
+
+    fn permissions(&self) -> String {
+        let highest = self.policy.effective_auto_approve().min(self.policy.managed_maximum);
+        let unasked = match (highest, self.has_sandbox) {
+            (AutoApprove::None, _) => "nothing",
+            (AutoApprove::UpTo(Tier::ReadOnly), true) => {
+                "reading, and commands that change nothing"
+            }
+            (AutoApprove::UpTo(Tier::ReadOnly), false) => "reading with the file tools",
+            (AutoApprove::UpTo(Tier::SideEffecting), true) => {
+                "edits and commands in the workspace, but not commits"
+            }
+            (AutoApprove::UpTo(Tier::SideEffecting), false) => {
+                "reading and editing with the file tools"
+            }
+            (AutoApprove::UpTo(Tier::Destructive), _) => {
+                "edits, commands and commits in the workspace"
+            }
+        };
+        let the_rest = if self.is_attended {
+            "The user is asked about the rest"
+        } else {
+            "The rest is denied, as nobody is there to ask"
+        };
+        let mut text = format!("Runs without asking: {unasked}. {the_rest}.\n");
+        let applies =
+            |rule: &&Rule| rule.agent.as_ref().is_none_or(|agent| *agent == self.role.agent.name);
+        let rules =
+            Vec::from_iter(self.policy.rules.iter().filter(applies).map(ToString::to_string));
+        if !rules.is_empty() {
+            let rules = text::printable_line(&rules.join("; "));
+            text += &format!("Rules: {}\n", text::clip(&rules, MAX_RULES_BYTES));
+        }
+        if self.has_sandbox {
+            text.extend([SANDBOX, "\n"]);
+        }
+        if self.policy.airgap {
+            text += "Airgap is on, so nothing can reach the network.\n";
+        }
+        if let Some(check) = self.check.filter(|_| self.role.parent.is_none()) {
+            text += &format!(
+                "When you finish, weir checks your changes with: {}\n",
+                mask::apply(check)
+            );
+        }
+        text
+    }
+}
+
+/// Reads the instruction files, such as `AGENTS.md`, and warns of those that it cannot use.
+pub fn read_instructions(workspace: &Workspace, policy: &Policy, ask: &Ask) -> String {
     let instructions = workspace.instructions(&policy.denied_reads());
+    let mut all = String::new();
     for (name, text) in instructions.files {
-        prompt += &format!("\n# Instructions from {name}\n\n{}\n", mask::apply(text.trim()));
+        all += &format!("\n# Instructions from {name}\n\n{}\n", mask::apply(text.trim()));
     }
     for warning in instructions.warnings {
         ask.warn(warning);
     }
-    prompt
+    all
 }

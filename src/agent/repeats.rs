@@ -1,31 +1,51 @@
-//! Detects a model that makes the same failing call over and over.
+//! Detects a model that makes the same call over and over.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
 use crate::{
-    gate::OutcomeAndTier,
+    gate::CallEnding,
     text::{self, RecentSet},
     types::{Outcome, Tier, ToolCall},
 };
 
 const MAX_FAILURES: usize = 3;
+/// The repeats of a successful call at which the model is told of them. It is not stopped, because
+/// it may be waiting for something.
+const REPEATS_TO_MENTION: [usize; 4] = [3, 10, 30, 100];
 /// How many calls are remembered. A longer loop is not detected.
 const REMEMBERED_CALLS: usize = 200;
 
-/// A counter of the identical calls that have failed in one turn.
+/// A counter of the identical calls in one turn.
 #[derive(Default)]
-pub struct RepeatedFailures {
+pub struct RepeatedCalls {
     /// The calls that have failed since anything last changed.
     failures: VecDeque<String>,
     /// The successful calls that may have changed something. Repeating one is not progress.
     changing_calls: RecentSet<REMEMBERED_CALLS>,
+    /// How often each call has succeeded with the same result since a file last changed.
+    successes: HashMap<String, usize>,
     /// The tool whose call has failed too often.
     stuck_on: Option<String>,
 }
 
-impl RepeatedFailures {
-    /// Records how a call ended.
-    pub fn record(&mut self, call: &ToolCall, OutcomeAndTier { outcome, tier }: OutcomeAndTier) {
+impl RepeatedCalls {
+    /// Records how a call ended. Returns a note for the model if it keeps getting the same result.
+    pub fn record(&mut self, call: &ToolCall, ending: &CallEnding) -> Option<String> {
+        self.record_failure(call, ending);
+        if !ending.changed.is_empty() || self.successes.len() > REMEMBERED_CALLS {
+            self.successes.clear();
+        }
+        if ending.outcome != Outcome::Ok {
+            return None;
+        }
+        let count = self.successes.entry(call.fingerprint() + &ending.result_digest).or_default();
+        *count += 1;
+        REPEATS_TO_MENTION.contains(count).then(|| {
+            format!("[You have made the same {} call {count} times, with the same result. Unless you are waiting for something, try another way or stop.]", call.name)
+        })
+    }
+
+    fn record_failure(&mut self, call: &ToolCall, &CallEnding { outcome, tier, .. }: &CallEnding) {
         let may_change = tier > Some(Tier::ReadOnly);
         match outcome {
             // A test that fails again after an edit is work, not a loop.

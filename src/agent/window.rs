@@ -1,6 +1,6 @@
 //! Estimates how full the model's context window is.
 
-use crate::{session::Transcript, text, tools::ToolSnapshot, types::Message};
+use crate::{session::Transcript, text, types::Message};
 
 /// A number of tokens that fits in any context window. Below it, the server is not asked for the
 /// window's size.
@@ -22,12 +22,6 @@ pub fn tokens_used(fixed_bytes: usize, transcript: &Transcript) -> u64 {
     }
 }
 
-/// Returns the size of what is in every request: the system prompt and the tools.
-pub fn fixed_bytes(system: &str, tools: &ToolSnapshot) -> usize {
-    let specs: usize = tools.specs().iter().map(|spec| spec.bytes()).sum();
-    system.len() + tools.instructions().len() + specs
-}
-
 /// Returns the number of tokens above which to compact. The rest of the window is for the reply.
 pub fn compaction_threshold(window: u64) -> u64 {
     window / 5 * 4
@@ -37,4 +31,12 @@ pub fn compaction_threshold(window: u64) -> u64 {
 pub fn result_limit(window: Option<u64>) -> usize {
     window.map_or(u64::MAX, |window| window / 4 * BYTES_PER_TOKEN as u64).clamp(3000, 40_000)
         as usize
+}
+
+/// Returns how many bytes each result of a step with this many calls may take. They share one
+/// budget, so that all of them fit in the next request and the model sees every one.
+pub fn result_limit_in_step(window: Option<u64>, calls: usize) -> usize {
+    let budget =
+        window.map_or(u64::MAX, |window| window / 5 * 2 * BYTES_PER_TOKEN as u64).min(160_000);
+    result_limit(window).min((budget as usize / calls.max(1)).max(1000))
 }

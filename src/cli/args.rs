@@ -16,7 +16,8 @@ use crate::{
 /// The list of exit codes in `--help` and the man page.
 pub const EXIT_CODES: &str = "Exit codes of -p:
   0 answered    1 failed    2 wrong usage or config    3 answered, but something was denied
-  4 stopped at a limit      6 a required server is missing      130 interrupted";
+  4 stopped at a limit    5 the check still fails    6 a required server is missing
+  130 interrupted";
 
 /// A terminal coding agent whose built-in and MCP tools all pass one approval gate.
 #[derive(Debug, Parser)]
@@ -40,6 +41,10 @@ pub struct Args {
     /// Do not read piped input
     #[arg(long, requires = "headless")]
     pub no_stdin: bool,
+
+    /// Make the answer JSON that matches the JSON Schema in this file
+    #[arg(long, value_name = "FILE", requires = "headless")]
+    pub output_schema: Option<PathBuf>,
 
     /// The agent to use, from `agents` in the config
     #[arg(long, value_name = "NAME")]
@@ -68,6 +73,10 @@ pub struct Args {
     #[arg(long, value_name = "NAME=URL")]
     mcp: Vec<String>,
 
+    /// Use the MCP servers in this file too, written as in .mcp.json; repeatable
+    #[arg(long, value_name = "FILE")]
+    mcp_config: Vec<PathBuf>,
+
     /// Tag a server's tools: untrusted_input, sensitive, egress; repeatable
     #[arg(long, value_name = "NAME=TAG,TAG")]
     mcp_tags: Vec<String>,
@@ -91,9 +100,41 @@ pub struct Args {
 }
 
 impl Args {
+    /// Parses the command line. An argument that starts with a dash is the prompt if it has several
+    /// words and is no flag, as a Markdown list is. A single such word stays an error, since it is
+    /// most likely a misspelt flag.
+    pub fn from_command_line() -> Result<Self, clap::Error> {
+        let mut words = Vec::from_iter(std::env::args_os());
+        let error = match Self::try_parse_from(&words) {
+            Err(error) if error.use_stderr() => error,
+            parsed => return parsed,
+        };
+        let is_a_sentence = |word: &std::ffi::OsString| {
+            let word = word.to_string_lossy();
+            word.split_once(char::is_whitespace)
+                .is_some_and(|(first, _)| first.starts_with('-') && !first.contains('='))
+        };
+        for position in
+            (1..words.len()).filter(|&position| is_a_sentence(&words[position])).collect::<Vec<_>>()
+        {
+            let sentence = words.remove(position);
+            if let Ok(args) = Self::try_parse_from(words.iter().chain([&"--".into(), &sentence]))
+                && args.command.is_none()
+            {
+                return Ok(args);
+            }
+            words.insert(position, sentence);
+        }
+        Err(error)
+    }
+
     /// Loads the config and finds the workspace.
     pub fn load_setup(&self) -> Result<Setup> {
-        let flags = McpFlags { servers: self.mcp.clone(), tags: self.mcp_tags.clone() };
+        let flags = McpFlags {
+            servers: self.mcp.clone(),
+            files: self.mcp_config.clone(),
+            tags: self.mcp_tags.clone(),
+        };
         Setup::load(&self.start, self.config.clone(), flags)
     }
 

@@ -3,7 +3,7 @@
 use crate::{
     engine::QueuedWorkOutcome,
     error::{Error, ErrorKind},
-    session::{Receipt, TurnEnding},
+    session::{CheckResult, Receipt, TurnEnding},
     types::Outcome,
 };
 
@@ -17,6 +17,8 @@ pub enum Exit {
     NotApproved = 3,
     /// A limit, such as `--max-steps`, stopped the work.
     LimitReached = 4,
+    /// The model answered, and the `check` command still fails.
+    CheckFailed = 5,
     MissingServer = 6,
     Interrupted = 130,
 }
@@ -57,7 +59,12 @@ impl From<&QueuedWorkOutcome> for Exit {
 impl From<&Error> for Exit {
     fn from(error: &Error) -> Self {
         match error.kind {
-            ErrorKind::Failed | ErrorKind::NeedsLogin | ErrorKind::TooLong => Self::Failed,
+            ErrorKind::Failed
+            | ErrorKind::NeedsLogin
+            | ErrorKind::TooLong
+            | ErrorKind::TooManyBytes
+            | ErrorKind::Rejected
+            | ErrorKind::Declined => Self::Failed,
             ErrorKind::Usage => Self::Usage,
             ErrorKind::MissingServer => Self::MissingServer,
             ErrorKind::Interrupted => Self::Interrupted,
@@ -68,6 +75,9 @@ impl From<&Error> for Exit {
 impl From<&Receipt> for Exit {
     fn from(receipt: &Receipt) -> Self {
         match receipt.ending {
+            TurnEnding::Answered if matches!(receipt.check(), Some((_, CheckResult::Failed))) => {
+                Self::CheckFailed
+            }
             TurnEnding::Answered if receipt.has_denied_or_blocked() => Self::NotApproved,
             TurnEnding::Answered => Self::Success,
             TurnEnding::Stopped(_) => Self::LimitReached,

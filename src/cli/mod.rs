@@ -18,9 +18,8 @@ use std::{
     process::ExitCode,
 };
 
-use clap::Parser;
-
 use crate::{
+    agent::OutputSchema,
     engine::{Setup, Signals, UserPresence},
     error::{Error, Result},
     frontend::headless::{self, HeadlessRun, OutputFormat},
@@ -35,7 +34,7 @@ pub fn main() -> ExitCode {
     if let Some(code) = sandbox::run_helper_if_asked().or_else(crate::proof::run_if_asked) {
         return code;
     }
-    let (result, format) = match Args::try_parse() {
+    let (result, format) = match Args::from_command_line() {
         Ok(args) => (run(&args), args.output_format()),
         Err(help) if !help.use_stderr() => help.exit(),
         Err(error) => {
@@ -69,8 +68,14 @@ fn run(args: &Args) -> Result<Exit> {
         None if args.headless => {
             let setup = args.load_setup()?;
             let prompt = args.prompt.clone();
-            let job =
-                HeadlessRun { prompt, format: args.output_format(), reads_stdin: !args.no_stdin };
+            let output_schema =
+                args.output_schema.as_deref().map(OutputSchema::read).transpose()?;
+            let job = HeadlessRun {
+                prompt,
+                output_schema,
+                format: args.output_format(),
+                reads_stdin: !args.no_stdin,
+            };
             run_with_signals(async |signals| {
                 Ok(Exit::from(&headless::run(setup, &args.options(), job, signals).await?))
             })

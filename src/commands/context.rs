@@ -17,11 +17,9 @@ pub async fn context(conversation: &Conversation) -> Result<Report> {
     let model = conversation.usable_model()?;
     let session = conversation.session();
     model.fetch_context_window().await;
-    let role = conversation.role()?;
-    let tools = conversation.tools.snapshot(&session, &role);
+    let start = conversation.request_start();
     let transcript = session.transcript();
-    let (mcp, built_in): (Vec<_>, Vec<_>) =
-        tools.specs().into_iter().partition(|spec| spec.name.is_mcp());
+    let (mcp, built_in): (Vec<_>, Vec<_>) = start.tools.iter().partition(|spec| spec.name.is_mcp());
     let bytes_of = |is_meant: fn(&Message<'_>) -> bool| {
         let records = transcript.records().filter(|record| record.call().is_none());
         let messages = records.filter_map(|record| record.message());
@@ -33,9 +31,9 @@ pub async fn context(conversation: &Conversation) -> Result<Report> {
     let mcp_bytes: usize = mcp.iter().map(|spec| spec.bytes()).sum();
     let compacted = transcript.compaction().map_or(0, |compaction| compaction.message().bytes());
     let parts: [(&str, usize); 7] = [
-        ("system prompt and instructions", conversation.system_prompt_for(&role).len()),
+        ("system prompt and instructions", start.system_prompt().len()),
         ("built-in tools", built_in.iter().map(|spec| spec.bytes()).sum()),
-        ("MCP tools", tools.instructions().len() + mcp_bytes),
+        ("MCP tools", mcp_bytes),
         ("compacted history", compacted),
         ("your messages", bytes_of(|message| matches!(message, Message::User { .. }))),
         ("the model's replies", bytes_of(|message| matches!(message, Message::Assistant(_)))),
@@ -59,7 +57,8 @@ pub async fn context(conversation: &Conversation) -> Result<Report> {
     let used = text::thousands(used);
     let heading = match model.context_window() {
         Some(size) => {
-            let [size, limit] = [size, window::compaction_threshold(size)].map(text::thousands);
+            let limit = window::compaction_threshold(model.working_window().unwrap_or(size));
+            let [size, limit] = [size, limit].map(text::thousands);
             format!("About {used} of {size} tokens; weir compacts the conversation at {limit}.")
         }
         None => format!(

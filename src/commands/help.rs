@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
-use clap::CommandFactory;
+use clap::{CommandFactory, Subcommand};
 
-use super::table::ReplCommand;
+use super::table::{CommandLineCommand, ReplCommand};
 use crate::{
     error::Error,
     render::{Report, Tone},
@@ -48,4 +48,28 @@ pub fn help() -> Report {
 pub fn usage(start: &str) -> Error {
     let usages = Vec::from_iter(completions(start).map(|(usage, _)| usage.as_str()));
     Error::usage(format!("usage: {}", usages.join("\n       ")))
+}
+
+/// Returns an error that points to the command line, if `line` starts with a command or a verb that
+/// exists only there.
+pub fn only_on_the_command_line(line: &str) -> Option<Error> {
+    let tables = (
+        ReplCommand::command(),
+        CommandLineCommand::augment_subcommands(clap::Command::new("weir")),
+    );
+    let (mut in_repl, mut on_command_line) = (&tables.0, &tables.1);
+    let mut command = String::from("weir");
+    for word in line.trim_start_matches('/').split_whitespace() {
+        on_command_line = on_command_line.find_subcommand(word)?;
+        command += &format!(" {word}");
+        match in_repl.find_subcommand(word) {
+            Some(inner) => in_repl = inner,
+            None => {
+                return Some(Error::usage(format!(
+                    "that is not a command of the REPL; run `{command}` in a shell"
+                )));
+            }
+        }
+    }
+    None
 }

@@ -246,5 +246,6 @@ fn declared_tiers(conversation: &Conversation) -> Report {
             rows.push([(Tone::Plain, name), (Tone::Plain, tier.to_string())]);
         }
     }
-    Report::default().table(rows).text(Tone::Faint, "Every other MCP tool is destructive.")
+    let others = "An MCP tool that you have not given a tier counts as destructive.";
+    Report::default().table(rows).text(Tone::Faint, others)
 }

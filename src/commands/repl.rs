@@ -60,7 +60,8 @@ pub fn respond<'a>(conversation: &'a Conversation, line: &str, is_busy: bool) ->
         Ok(command) => run(conversation, command, line),
         Err(_) if line.trim() == "/" => Ok(LineResponse::Help(help::help())),
         Err(_) if command_path.is_empty() => respond_to_unknown(conversation, line),
-        Err(_) => Err(help::usage(&format!("/{}", command_path.join(" ")))),
+        Err(_) => Err(help::only_on_the_command_line(line)
+            .unwrap_or_else(|| help::usage(&format!("/{}", command_path.join(" "))))),
     };
     response.unwrap_or_else(|error| LineResponse::Show(Report::or_error(Err(error))))
 }
@@ -100,6 +101,9 @@ fn respond_to_unknown<'a>(conversation: &Conversation, line: &str) -> Result<Lin
         COMMANDS_OF_OTHER_AGENTS.iter().find(|(names, _)| names.contains(&name))
     {
         return Err(Error::usage(*hint));
+    }
+    if let Some(error) = help::only_on_the_command_line(line) {
+        return Err(error);
     }
     let mut names =
         Vec::from_iter(help::completions("/").filter_map(|(usage, _)| usage.split(' ').next()));

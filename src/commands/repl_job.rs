@@ -126,7 +126,7 @@ impl JobResult {
         let tone =
             if matches!(receipt.ending, TurnEnding::Failed(_)) { Tone::Bad } else { Tone::Warn };
         let is_answered = receipt.ending == TurnEnding::Answered;
-        let ending = turn::ending_message(&receipt.ending).or(turn::empty_answer_warning(&receipt));
+        let ending = turn::ending_message(&receipt.ending);
         let report = ending.map(|ending| Report::of(tone, ending)).unwrap_or_default();
         let report = report.then(turn::receipt(&receipt));
         if is_answered && conversation.is_planning() {

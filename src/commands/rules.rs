@@ -114,7 +114,9 @@ pub fn revoke(rulebook: &Rulebook, number: &str) -> Result<Report> {
     let index = number.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
     let rule = index.and_then(|index| rulebook.rules().into_iter().nth(index));
     let rule = rule.ok_or_else(|| {
-        Error::usage(format!("there is no rule {number}; `rules` lists them with their numbers"))
+        Error::usage(format!(
+            "there is no rule {number}; `/policy rules` or `weir policy rules` lists their numbers"
+        ))
     })?;
     rulebook.revoke(&rule).map(|()| Report::plain(format!("Revoked: {rule}")))
 }

@@ -81,10 +81,11 @@ fn name_conflict(server: &ServerConfig, others: &[ServerConfig]) -> Option<Strin
     ))
 }
 
-/// The values of `--mcp` and `--mcp-tags`, each as `NAME=VALUE`.
+/// The values of `--mcp` and `--mcp-tags`, each as `NAME=VALUE`, and the files of `--mcp-config`.
 #[derive(Debug, Clone, Default)]
 pub struct McpFlags {
     pub servers: Vec<String>,
+    pub files: Vec<std::path::PathBuf>,
     pub tags: Vec<String>,
 }
 
@@ -112,9 +113,34 @@ impl Config {
         })
     }
 
-    /// Adds the servers of `--mcp` and the tags of `--mcp-tags`.
+    /// Adds the servers in a file of `--mcp-config`. The user has named it, so it needs no trust.
+    fn add_servers_from(&mut self, path: &std::path::Path) -> Result<()> {
+        let problem = |what: &str| Error::usage(format!("--mcp-config: {} {what}", path.display()));
+        let text = crate::store::read_text(path)?.ok_or_else(|| problem("does not exist"))?;
+        let tree = crate::yaml::tree::parse_json(&text)
+            .map_err(|error| problem("is not valid JSON").because(error))?;
+        let findings = Diagnostics::default();
+        let servers = findings.root(&tree).table().take("mcpServers");
+        for (name, field) in servers.ok_or_else(|| problem("has no `mcpServers`"))?.entries() {
+            if let Some(server) =
+                server::read(name, &field, "type", self.mcp, &self.services, &self.vars)
+            {
+                match name_conflict(&server, &self.servers) {
+                    Some(problem) => field.reject(problem),
+                    None => self.servers.push(ServerConfig { source: DefinedBy::Flag, ..server }),
+                }
+            }
+        }
+        self.warnings.extend(findings.into_warnings(path)?);
+        Ok(())
+    }
+
+    /// Adds the servers of `--mcp` and `--mcp-config`, and the tags of `--mcp-tags`.
     pub fn apply_flags(&mut self) -> Result<()> {
-        let McpFlags { servers, tags } = self.source.flags.clone();
+        let McpFlags { servers, files, tags } = self.source.flags.clone();
+        for path in &files {
+            self.add_servers_from(path)?;
+        }
         for flag in &servers {
             let (name, url) = flag.split_once('=').ok_or(Error::usage("--mcp takes NAME=URL"))?;
             let server = self

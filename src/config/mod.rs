@@ -104,6 +104,8 @@ pub struct Config {
     pub model: Option<ModelName>,
     pub effort: Option<Effort>,
     pub notify: NotifyMode,
+    /// The command that checks the model's changes.
+    pub check: Option<String>,
     pub providers: Vec<Provider>,
     pub policy: PolicySettings,
     pub sandbox: SandboxSettings,
@@ -143,6 +145,7 @@ impl Config {
         let providers = provider::read_all(top.take("providers"), &vars);
         let model = top.take("model").and_then(|field| provider::read_model(&field, &providers));
         let effort = top.read("effort", Field::parse);
+        let check = top.read("check", |field| field.text().map(String::from));
         let modes = [
             ("bell", NotifyMode::Bell),
             ("desktop", NotifyMode::Desktop),
@@ -188,6 +191,7 @@ impl Config {
             model,
             effort,
             notify,
+            check,
             providers,
             policy,
             sandbox,
@@ -277,6 +281,8 @@ impl Config {
         files.extend_from_slice(&self.policy.managed.files);
         files.extend(self.services.files());
         files.extend_from_slice(&self.personal_skill_files);
+        // A reload reads these again, so the model must not be able to change them.
+        files.extend(self.source.flags.files.iter().filter_map(|path| absolute(path).ok()));
         files
     }
 }

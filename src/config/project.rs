@@ -1,5 +1,5 @@
 //! A repository's own config. It has no effect until it is trusted. Even then it can only add
-//! servers, agents, skills and hooks, and tighten policy.
+//! servers, agents, skills, hooks and a check, and tighten policy.
 
 use std::{
     mem::take,
@@ -53,6 +53,7 @@ pub struct ProjectConfig {
     pub agents: Vec<Arc<AgentConfig>>,
     pub skills: Vec<Skill>,
     pub hooks: Vec<Arc<Hook>>,
+    pub check: Option<String>,
     pub auto_approve: Option<AutoApprove>,
     pub airgap: bool,
     pub quarantine: Option<QuarantineMode>,
@@ -145,6 +146,7 @@ impl ProjectConfig {
         } else {
             ignore(&mut top, &["model", "effort", "notify", "providers", "sandbox", "storage"]);
             ignore(&mut top, &["services", "skills", "automations"]);
+            self.check = top.read("check", |field| field.text().map(String::from));
             let mut section = Table::of(top.take("policy"));
             self.auto_approve = section.read("auto_approve", Field::parse);
             self.airgap = section.read("airgap", Field::boolean).unwrap_or(false);
@@ -236,6 +238,7 @@ impl ProjectConfig {
         config.servers.append(&mut self.servers);
         config.agents.append(&mut self.agents);
         config.hooks.append(&mut self.hooks);
+        config.check = self.check.take().or(config.check.take());
         config.warnings.append(&mut self.warnings);
     }
 }

@@ -27,6 +27,7 @@ pub use trifecta::find_trifecta;
 pub use watch::Signals;
 
 use crate::{
+    agent::Budget,
     config::{AutoApprove, Config},
     egress::Egress,
     error::{Error, Result},
@@ -76,6 +77,10 @@ pub struct Engine {
     /// The Ollama server that weir has started, if any, which stops when weir exits.
     ollama: Mutex<Option<Arc<LocalOllama>>>,
     max_steps: usize,
+    budget: Budget,
+    /// The command of `--check`, which overrides the config's.
+    check: Option<String>,
+    appended_prompt: String,
 }
 
 /// The events that firing a skill published, and how much work they queued.
@@ -117,6 +122,9 @@ pub async fn start(
         config: Sender::new(config.into()),
         ollama: Mutex::default(),
         max_steps: options.max_steps.map_or(DEFAULT_MAX_STEPS, Into::into),
+        budget: Budget::new(options.budget),
+        check: options.check.clone(),
+        appended_prompt: options.appended_prompt.clone().unwrap_or_default(),
         dirs,
         ask,
         policy,
@@ -164,6 +172,14 @@ impl Engine {
     /// Returns the current config. A reload replaces it.
     pub fn config(&self) -> Arc<Config> {
         self.config.borrow().clone()
+    }
+
+    /// Returns the command that checks the model's changes. An empty `--check` turns it off.
+    fn check_command(&self) -> Option<String> {
+        self.check
+            .clone()
+            .or_else(|| self.config().check.clone())
+            .filter(|command| !command.trim().is_empty())
     }
 
     /// Returns a receiver that sees each reload of the config.

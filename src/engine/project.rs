@@ -29,6 +29,8 @@ pub struct Project {
     pub hub: Arc<McpHub>,
     pub shell: Arc<Shell>,
     pub tool_settings: Arc<ToolSettings>,
+    /// Whether commands are meant to run in a sandbox.
+    pub(super) has_sandbox: bool,
     /// The flagged texts after which the user has approved a call, and that no longer ask.
     pub(super) approved_flags: Arc<Mutex<ApprovedFlags>>,
     pub(super) engine: Arc<Engine>,
@@ -68,6 +70,7 @@ impl Project {
         Ok(Arc::new(Self {
             rulebook: rulebook.into(),
             hub: hub.into(),
+            has_sandbox: layers.is_ok(),
             shell: Shell::new(layers).into(),
             tool_settings: ToolSettings::new(&config).into(),
             approved_flags: Arc::new(approved_flags.into()),

@@ -11,7 +11,7 @@ use crate::{
     config::{self, AutoApprove, Config, Effort, McpFlags, ModelName, ProjectConfig},
     error::Result,
     gate::{Rulebook, managed_rules},
-    policy::{Policy, Rule, RuleSource, RuleTarget},
+    policy::{Policy, Rule, RuleEffect, RuleSource, RuleTarget},
     store::Dirs,
     trust,
     types::{HostPattern, NamePattern},
@@ -118,10 +118,15 @@ pub struct EngineOptions {
     pub airgap: bool,
     pub allow_trifecta: bool,
     pub allow_tools: Vec<NamePattern>,
+    pub deny_tools: Vec<NamePattern>,
     pub allow_hosts: Vec<HostPattern>,
     pub add_folders: Vec<PathBuf>,
     pub no_sandbox: bool,
     pub max_steps: Option<NonZeroUsize>,
+    /// In US dollars.
+    pub budget: Option<f64>,
+    pub check: Option<String>,
+    pub appended_prompt: Option<String>,
 }
 
 impl EngineOptions {
@@ -135,6 +140,11 @@ impl EngineOptions {
         for tool in &self.allow_tools {
             config::check_tool(tool)?;
             policy.rules.push(Rule::allow(RuleTarget::Tool(tool.clone()), RuleSource::Flag));
+        }
+        for tool in &self.deny_tools {
+            config::check_tool(tool)?;
+            let allowing = Rule::allow(RuleTarget::Tool(tool.clone()), RuleSource::Flag);
+            policy.rules.push(Rule { effect: RuleEffect::Deny, ..allowing });
         }
         for host in &self.allow_hosts {
             policy.rules.push(Rule::allow(RuleTarget::Host(host.clone()), RuleSource::Flag));

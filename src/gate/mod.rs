@@ -3,6 +3,7 @@
 
 mod approval;
 mod changes;
+mod check;
 mod hooks;
 mod output;
 mod rulebook;
@@ -20,7 +21,7 @@ pub use changes::ChangeTracker;
 pub use hooks::{HOOK_TOOL_NAME, HookRun, HookShell};
 pub use output::{GateResult, ToolOutput};
 pub use rulebook::{Rulebook, managed_rules};
-pub use sequence::OutcomeAndTier;
+pub use sequence::CallEnding;
 pub use tool::{Intent, PreparedCall, Tool};
 pub use turn::Turn;
 

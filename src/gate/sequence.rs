@@ -19,11 +19,15 @@ use crate::{
 /// How many read-only calls of one step run at once.
 const MAX_PARALLEL_CALLS: usize = 8;
 
-/// How a call ended, and the tier that it had.
-#[derive(Debug, Clone, Copy)]
-pub struct OutcomeAndTier {
+/// What the turn loop needs to know of a call that has ended.
+#[derive(Debug, Clone)]
+pub struct CallEnding {
     pub outcome: Outcome,
     pub tier: Option<Tier>,
+    /// A digest of the result, which tells whether a repeated call has found anything new.
+    pub result_digest: String,
+    /// The paths that it changed, as the user sees them.
+    pub changed: Vec<String>,
 }
 
 /// A call that has finished but is not yet recorded.
@@ -46,8 +50,8 @@ impl Gate {
     pub async fn run_model_calls(
         self: &Arc<Self>,
         turn: &Arc<Turn>,
-        calls: &[(&ToolCall, Arc<dyn Tool>)],
-    ) -> Result<Vec<OutcomeAndTier>> {
+        calls: &[(ToolCall, Arc<dyn Tool>)],
+    ) -> Result<Vec<CallEnding>> {
         let only_reads = |tool: &dyn Tool| tool.tier() == Some(Tier::ReadOnly);
         let mut outcomes = Vec::new();
         let mut written = Ok(());
@@ -61,8 +65,15 @@ impl Gate {
             }
             let mut running = futures::stream::iter(waiting).buffered(MAX_PARALLEL_CALLS);
             while let Some(ended) = running.next().await {
+                let result_digest = text::digest(&ended.output.0.text);
                 let record = self.report_result(turn, ended);
-                outcomes.push(OutcomeAndTier { outcome: record.outcome, tier: record.risk });
+                let changed = record.changes.iter().map(|change| change.path.clone()).collect();
+                outcomes.push(CallEnding {
+                    outcome: record.outcome,
+                    tier: record.risk,
+                    result_digest,
+                    changed,
+                });
                 turn.session.record_egress(self.egress.take_finished());
                 written = written.and(turn.session.append(Record::Result(record)));
             }
@@ -132,7 +143,7 @@ impl Gate {
     }
 
     /// Shows the call's end, records the hooks that ran after it, and returns its own record.
-    fn report_result(&self, turn: &Turn, mut ended: UnrecordedCall<'_>) -> CallRecord {
+    pub(super) fn report_result(&self, turn: &Turn, mut ended: UnrecordedCall<'_>) -> CallRecord {
         let hooks = std::mem::take(&mut ended.hooks);
         let (mut record, view) = self.record_and_view(turn, ended);
         self.ask.emit(Event::CallEnded(view.into()));
@@ -172,6 +183,7 @@ impl Gate {
             changes: parts.changes,
             sensitive: parts.sensitive,
             loads: parts.loaded_tools,
+            is_shortened: false,
             result: quarantine::apply(&text, origin, remark.as_deref(), mode).with_images(images),
         };
         let (id, tool) = (call.id.clone(), call.name.clone());

@@ -4,7 +4,7 @@ use http::HeaderName;
 use serde_json::{Value, json};
 
 use super::{
-    Model, ModelError, ModelRequest, Protocol,
+    Model, ModelError, Protocol, RequestToEncode,
     history::{PastCall, PastMessage},
     stream::{PartialReply, StopReason, append, count, uncached_tokens},
 };
@@ -15,7 +15,11 @@ use crate::{
 
 /// The key in `opaque` for a reply's blocks. Thinking must be sent back in its original position.
 const BLOCKS: &str = "anthropic_blocks";
-const MAX_TOKENS: u64 = 32_000;
+/// The output limit of a model that weir does not know.
+const DEFAULT_OUTPUT_LIMIT: u64 = 32_000;
+/// The tools whose arguments can be long. Unless asked to stream them, Anthropic is silent until
+/// they are complete.
+const WRITING_TOOLS: [&str; 2] = ["write_file", "edit_file"];
 const MIN_THINKING_TOKENS: u64 = 1024;
 
 /// The `anthropic` protocol.
@@ -31,54 +35,67 @@ impl Protocol for Anthropic {
     }
 
     fn headers(&self, key: Option<&str>) -> Vec<(HeaderName, String)> {
-        let fixed = [
-            ("anthropic-version", "2023-06-01"),
-            ("anthropic-beta", "thinking-binding-controls-2026-08-01"),
-        ];
-        let all = fixed.into_iter().chain(key.map(|key| ("x-api-key", key)));
+        let all = [("anthropic-version", "2023-06-01")]
+            .into_iter()
+            .chain(key.map(|key| ("x-api-key", key)));
         all.map(|(name, value)| (HeaderName::from_static(name), value.into())).collect()
     }
 
-    fn encode(
-        &self,
-        model: &Model,
-        request: &ModelRequest<'_>,
-        history: &[PastMessage<'_>],
-    ) -> Vec<u8> {
-        let by_window =
-            || model.context_window().map_or(MAX_TOKENS, |window| MAX_TOKENS.min(window / 5));
-        let max_tokens = model.endpoint.provider.max_output_tokens.unwrap_or_else(by_window);
-        let cache = json!({"type": "ephemeral"});
+    fn beta_header(&self, model: &Model) -> Option<(&'static str, String)> {
+        let mut betas = String::from("thinking-binding-controls-2026-08-01");
+        if self.sends_progress_notes(model) {
+            betas += ",thinking-display-updates-2026-08-18";
+        }
+        thinks_adaptively(model).then_some(("anthropic-beta", betas))
+    }
+
+    fn output_limit(&self, model: &Model) -> Option<u64> {
+        let (limit, share_of_window) = match &model.known {
+            Some(known) => (known.output_limit, 3),
+            None => (DEFAULT_OUTPUT_LIMIT, 5),
+        };
+        let fitting =
+            model.context_window().map_or(limit, |window| limit.min(window / share_of_window));
+        Some(model.endpoint.provider.max_output_tokens.unwrap_or(fitting))
+    }
+
+    fn sends_progress_notes(&self, model: &Model) -> bool {
+        always_thinks(model)
+    }
+
+    fn is_keep_alive(&self, event: &Value) -> bool {
+        event["type"] == "ping"
+    }
+
+    fn encode(&self, input: &RequestToEncode<'_>) -> Vec<u8> {
+        let RequestToEncode { model, request, history, output_limit, .. } = *input;
+        let mut body =
+            json!({"model": model.name.model, "stream": true, "max_tokens": output_limit});
         // The top-level cache mark moves with the end of the conversation. The one on the system
         // prompt stays valid when the conversation changes.
-        let mut body = json!({
-            "model": model.name.model, "stream": true, "max_tokens": max_tokens,
-            "cache_control": cache,
-        });
-        match model.effort() {
-            Some(Effort::None) => body["thinking"] = json!({"type": "disabled"}),
-            effort if thinks_adaptively(&model.name.model) => {
-                // Thinking is bound to the tools and messages before it, which a new tool or a
-                // compaction changes.
-                let binding = json!({"prefix_mismatch_behavior": "drop_block"});
-                body["thinking"] = json!({"type": "adaptive", "block_binding": binding});
-                if let Some(effort) = effort {
-                    body["output_config"] = json!({"effort": effort});
-                }
-            }
-            Some(effort) if max_tokens > MIN_THINKING_TOKENS => {
-                let budget = (max_tokens * effort as u64 / 6).max(MIN_THINKING_TOKENS);
-                body["thinking"] = json!({"type": "enabled", "budget_tokens": budget});
-            }
-            _ => {}
-        }
+        let cache = json!({"type": "ephemeral"});
+        input.set(&mut body, "cache_control", &cache);
+        self.set_thinking(input, &mut body);
         if !request.tools.is_empty() {
-            body["tools"] = request.tools.iter().map(|tool| wire_tool(tool)).collect();
+            body["tools"] = request.tools.iter().map(|tool| wire_tool(input, tool)).collect();
             if !request.may_call {
-                body["tool_choice"] = json!({"type": "none"});
+                input.set(&mut body, "tool_choice", json!({"type": "none"}));
             }
         }
-        body["system"] = json!([{"type": "text", "text": request.system, "cache_control": cache}]);
+        body["system"] = json!([{"type": "text", "text": request.system}]);
+        input.set(&mut body["system"][0], "cache_control", &cache);
+        // The next batch of old results is dropped after the last one that is dropped now, so the
+        // request stays the same up to there.
+        let last_dropped = history
+            .iter()
+            .rfind(|message| matches!(message, PastMessage::Result { is_dropped: true, .. }));
+        let blocks = |message| {
+            let mut blocks = blocks(message);
+            if last_dropped.is_some_and(|last| std::ptr::eq(last, message)) {
+                input.set(&mut blocks[0], "cache_control", &cache);
+            }
+            blocks
+        };
         let is_assistant =
             |message: &PastMessage<'_>| matches!(message, PastMessage::Assistant { .. });
         let turns = history.chunk_by(|a, b| is_assistant(a) == is_assistant(b)).map(|turn| {
@@ -95,12 +112,21 @@ impl Protocol for Anthropic {
         let (block, delta) = (&event["content_block"], &event["delta"]);
         let index = event["index"].as_u64();
         match (event["type"].as_str().unwrap_or_default(), delta["type"].as_str()) {
-            ("message_start", _) => merge_usage(&event["message"]["usage"], &mut reply.usage),
+            ("message_start", _) => {
+                merge_usage(&event["message"]["usage"], &mut reply.usage);
+                reply.is_working_silently = true;
+            }
             ("content_block_start", _) if block["type"] == "tool_use" => {
+                // A note on the model's progress is the thinking block just before its call.
+                let before =
+                    reply.opaque_list(BLOCKS).last().and_then(|block| block["thinking"].as_str());
+                let note = before.filter(|note| !note.trim().is_empty()).map(String::from);
+                reply.new_notes.extend(note);
                 reply.calls.start(index, &block["id"], &block["name"], &block["input"]);
                 reply.opaque_list(BLOCKS).push(json!({"type": "tool_use"}));
             }
             ("content_block_start", _) => {
+                reply.is_working_silently = is_thinking(block);
                 reply.new_text += block["text"].as_str().unwrap_or_default();
                 reply.opaque_list(BLOCKS).push(block.clone());
             }
@@ -118,11 +144,10 @@ impl Protocol for Anthropic {
             }
             ("message_delta", _) => {
                 merge_usage(&event["usage"], &mut reply.usage);
-                reply.stop = delta["stop_reason"].as_str().map(|reason| match reason {
-                    "max_tokens" | "model_context_window_exceeded" => StopReason::Length,
-                    "refusal" | "schema_enforcement_failed" => StopReason::Filtered,
-                    _ => StopReason::Finished,
-                });
+                reply.stop = delta["stop_reason"].as_str().map(StopReason::named);
+                if let Some(StopReason::Declined(why)) = &mut reply.stop {
+                    *why += delta["stop_details"]["explanation"].as_str().unwrap_or_default();
+                }
             }
             ("message_stop", _) => {
                 reply.is_done = true;
@@ -137,13 +162,65 @@ impl Protocol for Anthropic {
     }
 }
 
+impl Anthropic {
+    /// Adds the parameters that say whether and how long the model thinks.
+    fn set_thinking(&self, input: &RequestToEncode<'_>, body: &mut Value) {
+        let (model, max_tokens) = (input.model, input.output_limit.unwrap_or_default());
+        let effort = match model.effort_to_send() {
+            Some(Effort::None) if always_thinks(model) => Some(Effort::Low),
+            effort => effort,
+        };
+        match effort {
+            Some(Effort::None) => input.set(body, "thinking", json!({"type": "disabled"})),
+            _ if thinks_adaptively(model) => {
+                let mut thinking = json!({"type": "adaptive"});
+                if !input.adaptations.rejects_beta_header {
+                    // Thinking is bound to the messages before it, which change when old results
+                    // are dropped or compacted.
+                    input.set(
+                        &mut thinking,
+                        "block_binding",
+                        json!({"prefix_mismatch_behavior": "drop_block"}),
+                    );
+                    if self.sends_progress_notes(model) {
+                        input.set(&mut thinking, "display", "updates");
+                    }
+                }
+                input.set(body, "thinking", thinking);
+                if let Some(effort) = effort {
+                    input.set(body, "output_config", json!({"effort": effort}));
+                }
+            }
+            Some(effort) if max_tokens > MIN_THINKING_TOKENS => {
+                let budget = (max_tokens * effort as u64 / 6).max(MIN_THINKING_TOKENS);
+                input.set(body, "thinking", json!({"type": "enabled", "budget_tokens": budget}));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Returns the version in the name of a Claude model. An alias without one is the latest.
+fn claude_version(name: &str) -> Option<(u32, u32)> {
+    let numbers = name.split(['-', '.']).filter_map(|part| part.parse::<u32>().ok());
+    let mut numbers = numbers.filter(|&number| number < 100);
+    name.contains("claude")
+        .then(|| (numbers.next().unwrap_or(u32::MAX), numbers.next().unwrap_or(0)))
+}
+
 /// Whether the model is Claude 4.6 or later. Older models, and other servers, need a thinking
 /// budget in tokens.
-fn thinks_adaptively(model: &str) -> bool {
-    let numbers = model.split(['-', '.']).filter_map(|part| part.parse::<u32>().ok());
-    let mut numbers = numbers.filter(|&number| number < 100);
-    let version = (numbers.next().unwrap_or(u32::MAX), numbers.next().unwrap_or(0));
-    model.contains("claude") && version >= (4, 6)
+fn thinks_adaptively(model: &Model) -> bool {
+    claude_version(&model.vendors_name()) >= Some((4, 6))
+}
+
+/// Whether the model rejects a request to turn its thinking off. The same models write their notes
+/// between calls as thinking.
+fn always_thinks(model: &Model) -> bool {
+    match model.known.as_ref().and_then(|known| known.efforts.as_ref()) {
+        Some(efforts) => thinks_adaptively(model) && !efforts.contains(&Effort::None),
+        None => claude_version(&model.vendors_name()) >= Some((5, 5)),
+    }
 }
 
 fn is_thinking(block: &Value) -> bool {
@@ -163,8 +240,12 @@ fn merge_usage(reported: &Value, usage: &mut Usage) {
     usage.output_tokens = usage.output_tokens.max(count(&reported["output_tokens"]));
 }
 
-fn wire_tool(tool: &ToolSpec) -> Value {
-    json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters})
+fn wire_tool(input: &RequestToEncode<'_>, tool: &ToolSpec) -> Value {
+    let mut wire = json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters});
+    if WRITING_TOOLS.contains(&&*tool.name) && thinks_adaptively(input.model) {
+        input.set(&mut wire, "eager_input_streaming", true);
+    }
+    wire
 }
 
 fn image_block(Image { media_type, data }: &Image) -> Value {
@@ -210,7 +291,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_version_in_a_name_says_how_it_thinks() {
+    fn the_version_is_read_from_a_claude_models_name() {
         let names = [
             "claude-opus-4-6",
             "claude-sonnet-5",
@@ -219,6 +300,7 @@ mod tests {
             "claude-3-7-sonnet",
             "qwen5",
         ];
-        assert_eq!(names.map(thinks_adaptively), [true, true, false, false, false, false]);
+        let versions = [Some((4, 6)), Some((5, 0)), Some((4, 5)), Some((4, 0)), Some((3, 7)), None];
+        assert_eq!(names.map(claude_version), versions);
     }
 }

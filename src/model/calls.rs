@@ -8,10 +8,6 @@ use crate::{
     types::{Arguments, JsonMap, ToolCall},
 };
 
-/// How deeply arguments may nest. The JSON parser stops at 128 levels, and a log or a request wraps
-/// the arguments in some of its own.
-const MAX_DEPTH: usize = 100;
-
 /// Collects the tool calls of one reply while it streams.
 #[derive(Default)]
 pub struct CallAssembler {
@@ -79,7 +75,7 @@ impl CallAssembler {
                     text: arguments,
                     why: format!("the call was cut off, because {why}"),
                 },
-                None => parse(arguments),
+                None => Arguments::parse(arguments),
             };
             calls.push(ToolCall {
                 id: if is_usable { id } else { format!("call_{}", text::nonce()) },
@@ -126,29 +122,5 @@ impl PartialCall {
         }
         self.arguments += &fragment.arguments;
         self.opaque.extend(fragment.opaque);
-    }
-}
-
-fn parse(text: String) -> Arguments {
-    if text.trim().is_empty() {
-        return Arguments::Valid(JsonMap::new());
-    }
-    let why = match serde_json::from_str(&text) {
-        Ok(value) if depth(&value) > MAX_DEPTH => {
-            format!("the arguments nest over {MAX_DEPTH} levels")
-        }
-        Ok(Value::Object(arguments)) => return Arguments::Valid(arguments),
-        Ok(Value::Null) => return Arguments::Valid(JsonMap::new()),
-        Ok(_) => "the arguments are not a JSON object".into(),
-        Err(error) => format!("the arguments are not valid JSON ({error})"),
-    };
-    Arguments::Broken { text, why }
-}
-
-fn depth(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
-        _ => 0,
     }
 }

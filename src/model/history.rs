@@ -11,9 +11,22 @@ static NO_ARGUMENTS: LazyLock<JsonMap> = LazyLock::new(JsonMap::new);
 ///
 /// `opaque` is provider data such as reasoning, and is present only for the model that produced it.
 pub enum PastMessage<'a> {
-    User { text: Cow<'a, str>, images: &'a [Image] },
-    Assistant { text: &'a str, calls: Vec<PastCall<'a>>, opaque: Option<&'a JsonMap> },
-    Result { id: Cow<'a, str>, tool: Cow<'a, str>, content: &'a str, images: &'a [Image] },
+    User {
+        text: Cow<'a, str>,
+        images: &'a [Image],
+    },
+    Assistant {
+        text: &'a str,
+        calls: Vec<PastCall<'a>>,
+        opaque: Option<&'a JsonMap>,
+    },
+    Result {
+        id: Cow<'a, str>,
+        tool: Cow<'a, str>,
+        content: &'a str,
+        images: &'a [Image],
+        is_dropped: bool,
+    },
 }
 
 /// A tool call in an earlier reply.
@@ -86,10 +99,10 @@ pub fn history<'a>(
             let opaque = is_own.then_some(&reply.opaque);
             PastMessage::Assistant { text: &reply.text, calls: calls.collect(), opaque }
         }
-        Message::Result { call_id, content, images } => {
+        Message::Result { call_id, content, images, is_dropped } => {
             let (id, tool) = unanswered.remove(call_id).unwrap_or((call_id.into(), "".into()));
             let content = if content.is_empty() { "(empty)" } else { content };
-            PastMessage::Result { id, tool, content, images: kept(images) }
+            PastMessage::Result { id, tool, content, images: kept(images), is_dropped }
         }
     };
     messages.iter().map(convert).collect()

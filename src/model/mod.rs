@@ -1,7 +1,9 @@
 //! Asking a model for its next reply, whichever protocol its provider uses.
 
+mod adaptations;
 mod anthropic;
 mod calls;
+mod chat_messages;
 mod choose;
 mod draft;
 mod endpoint;
@@ -16,7 +18,10 @@ mod ollama;
 mod openai_chat;
 mod openai_responses;
 mod reply;
+mod retries;
+mod retry_delay;
 mod stream;
+mod think_tags;
 
 use std::sync::{
     Arc, Mutex, OnceLock,
@@ -36,10 +41,13 @@ use crate::{
     config::{self, Config, Effort, ModelName, Price},
     egress::Egress,
     error::Result,
+    sync::Locked,
     types::{Host, Message, ToolSpec, Usage},
 };
+use adaptations::Adaptations;
 use endpoint::ProviderEndpoint;
 use history::PastMessage;
+use known_models::KnownModel;
 use model_error::ModelError;
 use stream::PartialReply;
 
@@ -55,6 +63,25 @@ pub struct ModelRequest<'a> {
     pub may_call: bool,
     /// Identifies the conversation, for a provider that routes its prompt cache by it.
     pub session: &'a str,
+}
+
+/// Everything from which a protocol encodes one request.
+struct RequestToEncode<'a> {
+    model: &'a Model,
+    request: &'a ModelRequest<'a>,
+    history: &'a [PastMessage<'a>],
+    adaptations: &'a Adaptations,
+    /// The most tokens to ask for, if the request should say.
+    output_limit: Option<u64>,
+}
+
+impl RequestToEncode<'_> {
+    /// Sets an optional parameter in the JSON object `body`, unless the server has rejected it.
+    fn set(&self, body: &mut Value, parameter: &str, value: impl serde::Serialize) {
+        if self.adaptations.accepts(parameter) {
+            body[parameter] = serde_json::json!(value);
+        }
+    }
 }
 
 /// One provider API: how to encode a request and decode the streamed reply.
@@ -102,12 +129,25 @@ trait Protocol: Sync {
 
     /// Encodes a request's body. The conversation comes last, so that each body has the previous
     /// one as its prefix.
-    fn encode(
-        &self,
-        model: &Model,
-        request: &ModelRequest<'_>,
-        history: &[PastMessage<'_>],
-    ) -> Vec<u8>;
+    fn encode(&self, input: &RequestToEncode<'_>) -> Vec<u8>;
+
+    /// Returns the name and the value of a header that turns on the features that `encode` uses.
+    fn beta_header(&self, _: &Model) -> Option<(&'static str, String)> {
+        None
+    }
+
+    /// Returns the most tokens to ask for. `None` leaves that to the server.
+    fn output_limit(&self, model: &Model) -> Option<u64> {
+        model.endpoint.provider.max_output_tokens
+    }
+
+    /// Whether the model writes notes on its progress that are neither reasoning nor its answer.
+    fn sends_progress_notes(&self, _: &Model) -> bool {
+        false
+    }
+
+    /// Whether an event only keeps the connection open, and so does not count as progress.
+    fn is_keep_alive(&self, event: &Value) -> bool;
 
     /// Adds one event of the stream to `reply`.
     fn read_event(&self, event: &Value, reply: &mut PartialReply) -> Result<(), ModelError>;
@@ -143,11 +183,13 @@ fn protocol(kind: config::ProviderProtocol) -> &'static dyn Protocol {
 /// One model at one provider, which can be asked for replies with [`Model::reply`].
 ///
 /// It also remembers what weir has found out about the model: its context window, where its
-/// requests are forwarded, and whether it rejects images.
+/// requests are forwarded, and what its server rejects.
 pub struct Model {
     name: ModelName,
     endpoint: ProviderEndpoint,
     effort: Option<Effort>,
+    known: Option<KnownModel>,
+    adaptations: Mutex<Adaptations>,
     /// The context window in tokens, or 0 while it is unknown.
     window: AtomicU64,
     has_asked_window: AtomicBool,
@@ -168,12 +210,16 @@ impl Model {
         egress: &Egress,
     ) -> Result<Arc<Self>> {
         let provider = config.provider(&name.provider)?;
-        let known = || provider.is_preset.then(|| known_models::window(name)).flatten();
-        let window = provider.context_window.or_else(known).unwrap_or(0);
+        let known = KnownModel::find(name);
+        // Another server may run a model of the same name with a smaller window.
+        let of_vendor = known.as_ref().filter(|_| provider.is_preset && is_hosted(&name.provider));
+        let window = provider.context_window.or(of_vendor.map(|known| known.window)).unwrap_or(0);
         Ok(Arc::new(Self {
             name: name.clone(),
             endpoint: ProviderEndpoint::new(provider, &config.vars, egress)?,
             effort,
+            known,
+            adaptations: Mutex::default(),
             window: window.into(),
             has_asked_window: false.into(),
             forwarded_to: OnceLock::new(),
@@ -191,12 +237,21 @@ impl Model {
             name: self.name.clone(),
             endpoint,
             effort: self.effort,
+            known: self.known.clone(),
+            adaptations: self.adaptations.locked().clone().into(),
             window: self.window.load(Relaxed).into(),
             has_asked_window: self.has_asked_window.load(Relaxed).into(),
             forwarded_to: self.forwarded_to.clone(),
             has_warned_of_truncation: self.has_warned_of_truncation.load(Relaxed).into(),
             rejected_images: Mutex::default(),
         }
+    }
+
+    /// Returns a copy whose context window is at most `tokens`.
+    pub fn with_context_window(&self, tokens: u64) -> Self {
+        let copy = self.for_conversation(&self.endpoint.egress);
+        copy.lower_context_window(tokens);
+        copy
     }
 
     /// Returns its name, with the provider.
@@ -219,6 +274,55 @@ impl Model {
     /// Returns the reasoning effort that was chosen, if any.
     pub fn effort(&self) -> Option<Effort> {
         self.effort
+    }
+
+    /// Returns the chosen effort, or the nearest one that the model takes.
+    fn effort_to_send(&self) -> Option<Effort> {
+        match &self.known {
+            Some(known) => known.nearest_effort(self.effort?),
+            None => self.effort,
+        }
+    }
+
+    /// Whether the provider is that of a preset, by its name or by its domain.
+    fn is_served_by(&self, preset: &str, domain: &str) -> bool {
+        self.endpoint.provider.name == preset || self.endpoint.is_at(domain)
+    }
+
+    /// Returns the model's name as its vendor writes it, whichever provider serves it.
+    fn vendors_name(&self) -> String {
+        known_models::vendors_name(&self.name.model)
+    }
+
+    /// Whether the model was trained to edit files with `apply_patch`, as OpenAI's are from GPT-5 on.
+    pub fn prefers_patches(&self) -> bool {
+        let name = self.vendors_name();
+        name.contains("codex")
+            || name
+                .strip_prefix("gpt-")
+                .is_some_and(|version| version.starts_with(['5', '6', '7', '8', '9']))
+    }
+
+    /// Returns the day on which its vendor retired the model, if that has passed.
+    pub fn retired_on(&self) -> Option<jiff::civil::Date> {
+        let today = jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC).date();
+        self.known_at_list_price()?.retires.filter(|day| *day <= today)
+    }
+
+    /// Returns what is known of the model, if a vendor or a cloud serves it at the list price. A
+    /// subscription has no price for a token, and OpenRouter reports its own.
+    fn known_at_list_price(&self) -> Option<&KnownModel> {
+        let provider = &self.endpoint.provider;
+        let has_list_prices =
+            is_hosted(&provider.name) && !matches!(&*provider.name, "chatgpt" | "openrouter");
+        self.known.as_ref().filter(|_| provider.is_preset && has_list_prices)
+    }
+
+    /// Returns how many tokens a request should stay below: the context window, or the size at which
+    /// the price rises if that is less.
+    pub fn working_window(&self) -> Option<u64> {
+        let step = self.known.as_ref().and_then(KnownModel::price_step);
+        self.context_window().into_iter().chain(step).min()
     }
 
     /// Returns the context window in tokens, if it is known.
@@ -268,18 +372,18 @@ impl Model {
 
     /// Returns the cost of `usage` in dollars, if the price is known.
     fn cost(&self, usage: &Usage) -> Option<f64> {
-        let provider = &self.endpoint.provider;
-        let known = || {
-            provider
-                .is_preset
-                .then(|| known_models::price(&self.name, usage.input_tokens))
-                .flatten()
-        };
-        let Price { input, cached, cache_write, output } = provider.price.or_else(known)?;
+        let listed = || self.known_at_list_price().map(|known| known.price(usage.input_tokens));
+        let Price { input, cached, cache_write, output } =
+            self.endpoint.provider.price.or_else(listed)?;
         let total = stream::uncached_tokens(usage) as f64 * input
             + usage.cached_tokens as f64 * cached
             + usage.cache_write_tokens as f64 * cache_write
             + usage.output_tokens as f64 * output;
         Some(total / 1e6)
     }
+}
+
+/// Whether the preset of this name runs on its vendor's servers.
+fn is_hosted(preset_name: &str) -> bool {
+    config::PRESETS.iter().any(|preset| preset.name == preset_name && preset.hosted.is_some())
 }

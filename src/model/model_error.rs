@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use http::{StatusCode, header};
+use http::StatusCode;
 use serde_json::Value;
 
+use super::retry_delay;
 use crate::{
     egress::{self, EgressResponse},
     error::{Error, ErrorKind},
@@ -14,28 +15,41 @@ use crate::{
 /// How providers say that an account has no credit left.
 const OUT_OF_QUOTA: [&str; 4] =
     ["insufficient_quota", "credit balance", "insufficient credits", "insufficient balance"];
-/// How providers say that a request exceeds the context window.
-const TOO_LONG: [&str; 9] = [
-    "context_length_exceeded",
-    "maximum context length",
-    "exceed_context_size",
-    "prompt is too long",
-    "exceeds the context",
-    "exceed context limit",
-    "exceeds the available context",
-    "exceeds the maximum number of tokens",
-    "request_too_large",
+/// A message that has a word from each of these two lists says that a request is too long.
+const WHAT_IS_TOO_LONG: [&str; 8] = [
+    "context",
+    "prompt",
+    "input is",
+    "input length",
+    "input token",
+    "token limit",
+    "many tokens",
+    "length of the messages",
 ];
+const HOW_IT_IS_TOO_LONG: [&str; 8] = [
+    "exceed",
+    "too long",
+    "too large",
+    "too many",
+    "longer than",
+    "greater than",
+    "maximum",
+    "reduce",
+];
+const TOO_LONG_HINT: &str =
+    "The conversation does not fit the model. Use /compact or /rewind, or start over with /clear.";
 
 /// A failed request to a model, classified by what weir should do next.
 #[derive(Debug)]
 pub enum ModelError {
-    /// Trying again could help. `wait` is the delay that the provider asked for.
+    /// Something broke, and may work at once when it is tried again.
     Temporary { cause: Error, wait: Option<Duration> },
+    /// The provider is overloaded or limits the rate. `wait` is the delay that it asked for.
+    Busy { cause: Error, wait: Option<Duration> },
     /// Trying again would not help.
     Permanent(Error),
-    /// The provider does not accept something in the request, which may be its images.
-    Rejected(Error),
+    /// The provider does not accept something in the request. `complaint` is all that it said.
+    Rejected { cause: Error, complaint: String },
 }
 
 impl ModelError {
@@ -53,64 +67,117 @@ impl ModelError {
     }
 
     /// Classifies an error event in a stream whose HTTP status was a success.
-    pub fn in_stream(error: &Value) -> Self {
-        let cause = format!("the model's stream ended in an error: {}", message(error));
-        Self::known_permanent(&cause, &error.to_string()).unwrap_or(Self::temporary(cause))
+    pub fn in_stream(event: &Value) -> Self {
+        let error = event.get("error").filter(|error| error.is_object()).unwrap_or(event);
+        let cause = format!("the model's stream ended in an error: {}", message(event));
+        let body = error.to_string();
+        Self::classify(status_of(error), cause, &body, retry_delay::in_body(&body))
     }
 
     /// Classifies an unsuccessful response. `key_source` says where the API key came from.
     pub async fn from_response(response: EgressResponse, key_source: Option<String>) -> Self {
         let status = response.status();
-        let wait = retry_after(&response);
+        let wait = retry_delay::in_headers(&response);
+        let should_retry = response.header("x-should-retry").and_then(|text| text.parse().ok());
         let answered = format!("{} answered {}", response.host(), status.as_u16());
         let body = response.excerpt().await;
+        let wait = wait.or_else(|| retry_delay::in_body(&body));
         let reason = serde_json::from_str(&body)
             .map_or_else(|_| text::clip(&body, 300).into_owned(), |json| message(&json));
         let fallback = status.canonical_reason().unwrap_or("no reason given");
         let cause = format!("{answered}: {}", if reason.is_empty() { fallback } else { &reason });
-        if let Some(permanent) = Self::known_permanent(&cause, &body) {
-            return permanent;
+        match (Self::classify(status, cause, &body, wait), should_retry) {
+            (Self::Temporary { cause, .. } | Self::Busy { cause, .. }, Some(false)) => {
+                Self::Permanent(cause)
+            }
+            (Self::Permanent(cause) | Self::Rejected { cause, .. }, Some(true)) => {
+                Self::Temporary { cause, wait }
+            }
+            (Self::Permanent(error), _) if let Some(hint) = hint_for(status, key_source) => {
+                Self::Permanent(error.hint(hint))
+            }
+            (failure, _) => failure,
         }
-        let error = Error::failed(cause);
-        let is_temporary = status.is_server_error()
-            || matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
-        let hint = match status {
-            // llama.cpp says this with a 500, and OpenRouter with a 404.
-            _ if reason.contains("image input") => return Self::Rejected(error),
-            _ if is_temporary => return Self::Temporary { cause: error, wait },
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => match key_source {
-                Some(source) => format!("Check the key. It comes from {source}."),
-                None => "No key was sent. Give the provider an `api_key`.".into(),
-            },
-            StatusCode::NOT_FOUND => {
-                "Check the model's name, and the provider's `protocol` and `url`, which usually \
-                 ends in /v1."
-                    .into()
-            }
-            _ if status.is_redirection() => {
-                "weir does not follow the provider's redirect. Correct its `url`.".into()
-            }
-            _ => return Self::Rejected(error),
-        };
-        Self::Permanent(error.hint(hint))
     }
 
-    /// Recognizes a spent quota and a request that is too long. Providers report both with statuses
-    /// that otherwise mean "try again".
-    fn known_permanent(cause: &str, body: &str) -> Option<Self> {
-        let body = body.to_lowercase();
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| body.contains(phrase));
-        let error = if says(&OUT_OF_QUOTA) {
-            Error::failed(cause).hint("The account's quota is spent, so waiting will not help.")
-        } else if says(&TOO_LONG) {
-            let hint = "The conversation does not fit the model. \
-                        Use /compact or /rewind, or start over with /clear.";
-            Error::new(ErrorKind::TooLong, cause).hint(hint)
-        } else {
-            return None;
-        };
-        Some(Self::Permanent(error))
+    fn classify(status: StatusCode, cause: String, body: &str, wait: Option<Duration>) -> Self {
+        let complaint = body.to_lowercase();
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| complaint.contains(phrase));
+        // A gateway's own deadline is a "context" too, and a limit on the rate counts tokens too.
+        let is_too_long = says(&WHAT_IS_TOO_LONG)
+            && says(&HOW_IT_IS_TOO_LONG)
+            && !says(&[
+                "deadline",
+                "rate limit",
+                "rate_limit",
+                "throttl",
+                "\"retrydelay\"",
+                "schema",
+            ]);
+        let cause = Error::failed(cause);
+        match status.as_u16() {
+            _ if says(&OUT_OF_QUOTA) => Self::Permanent(
+                cause.hint("The account's quota is spent, so waiting will not help."),
+            ),
+            // OpenAI forbids sending such a request again.
+            _ if says(&["misalignment_policy_violation"]) => Self::Permanent(cause),
+            // This is about bytes, usually those of images, and says nothing of the context window.
+            413 => {
+                let cause = cause.with_kind(ErrorKind::TooManyBytes).hint(TOO_LONG_HINT);
+                Self::Rejected { cause, complaint }
+            }
+            429 | 503 | 529 => Self::Busy { cause, wait },
+            401 | 403 => Self::Permanent(cause),
+            _ if is_too_long => {
+                Self::Permanent(cause.with_kind(ErrorKind::TooLong).hint(TOO_LONG_HINT))
+            }
+            // llama.cpp says this with a 500, and OpenRouter with a 404.
+            _ if says(&["image input", "invalid_image"]) => Self::Rejected { cause, complaint },
+            // A local server's chat template fails with a 500 on messages that it cannot take.
+            500 if says(&["role"]) => Self::Rejected { cause, complaint },
+            // The server could not parse the model's call, and the next one may be well formed.
+            _ if says(&["tool_use_failed", "output_parse_failed"]) => {
+                Self::Temporary { cause, wait }
+            }
+            408 | 409 | 500.. => Self::Temporary { cause, wait },
+            300..=399 | 402 | 404 => Self::Permanent(cause),
+            _ => Self::Rejected { cause: cause.with_kind(ErrorKind::Rejected), complaint },
+        }
     }
+}
+
+/// Returns the HTTP status that an error in a stream stands for.
+fn status_of(error: &Value) -> StatusCode {
+    let number = error["code"].as_u64().and_then(|code| u16::try_from(code).ok());
+    if let Some(status) = number.and_then(|number| StatusCode::from_u16(number).ok()) {
+        return status;
+    }
+    let labels = format!("{} {}", error["type"], error["code"]);
+    let says = |words: &[&str]| words.iter().any(|word| labels.contains(word));
+    if says(&["rate_limit", "overloaded", "slow_down", "usage_limit"]) {
+        StatusCode::TOO_MANY_REQUESTS
+    } else if says(&["request_too_large"]) {
+        StatusCode::PAYLOAD_TOO_LARGE
+    } else if says(&["authentication", "permission", "policy"]) {
+        StatusCode::FORBIDDEN
+    } else if says(&["invalid", "unsupported", "image"]) {
+        StatusCode::BAD_REQUEST
+    } else {
+        StatusCode::BAD_GATEWAY
+    }
+}
+
+/// Returns what the user can do about a response with this status.
+fn hint_for(status: StatusCode, key_source: Option<String>) -> Option<String> {
+    Some(match (status.as_u16(), key_source) {
+        (401 | 403, Some(source)) => format!("Check the key. It comes from {source}."),
+        (401 | 403, None) => "No key was sent. Give the provider an `api_key`.".into(),
+        (404, _) => "Check the model's name, and the provider's `protocol` and `url`, which \
+                     usually ends in /v1."
+            .into(),
+        (300..=399, _) => "weir does not follow the provider's redirect. Correct its `url`.".into(),
+        _ => return None,
+    })
 }
 
 impl From<Error> for ModelError {
@@ -122,7 +189,10 @@ impl From<Error> for ModelError {
 impl From<ModelError> for Error {
     fn from(failure: ModelError) -> Self {
         use ModelError::*;
-        let (Temporary { cause, .. } | Permanent(cause) | Rejected(cause)) = failure;
+        let (Temporary { cause, .. }
+        | Busy { cause, .. }
+        | Permanent(cause)
+        | Rejected { cause, .. }) = failure;
         cause
     }
 }
@@ -150,6 +220,12 @@ impl From<egress::EgressError> for ModelError {
 
 /// Finds the message in a provider's error body, wherever that provider puts it.
 fn message(json: &Value) -> String {
+    // OpenRouter's own message says only that the provider behind it has failed.
+    if let Some(raw) = json["metadata"]["raw"].as_str() {
+        let provider = json["metadata"]["provider_name"].as_str().unwrap_or("the provider");
+        let inner = serde_json::from_str(raw).unwrap_or_else(|_| Value::from(raw));
+        return format!("{} said: {}", text::clip(provider, 60), message(&inner));
+    }
     let error_object = json.get("error").filter(|error| error.is_object());
     let fields = ["message", "detail", "error"].map(|field| json.get(field));
     let mut candidates = [json.get(0), error_object].into_iter().chain(fields).flatten();
@@ -159,14 +235,4 @@ fn message(json: &Value) -> String {
         (_, Some(inner)) => message(inner),
         (_, None) => text::clip(&json.to_string(), 500).into_owned(),
     }
-}
-
-/// Reads the `Retry-After` header, which is either a number of seconds or a date.
-fn retry_after(response: &EgressResponse) -> Option<Duration> {
-    let value = response.header(header::RETRY_AFTER)?.trim();
-    if let Ok(seconds) = value.parse() {
-        return Duration::try_from_secs_f64(seconds).ok();
-    }
-    let date = jiff::fmt::rfc2822::parse(value).ok()?;
-    date.timestamp().duration_since(jiff::Timestamp::now()).try_into().ok()
 }

@@ -4,7 +4,7 @@ use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::{
-    Framing, Model, ModelError, ModelListFormat, ModelRequest, Protocol, ProviderEndpoint,
+    Framing, ModelError, ModelListFormat, Protocol, ProviderEndpoint, RequestToEncode,
     history::{PastCall, PastMessage},
     openai_chat::WireTool,
     stream::{PartialReply, StopReason, append, count},
@@ -48,21 +48,21 @@ impl Protocol for OllamaChat {
         true
     }
 
-    fn encode(
-        &self,
-        model: &Model,
-        request: &ModelRequest<'_>,
-        history: &[PastMessage<'_>],
-    ) -> Vec<u8> {
+    fn is_keep_alive(&self, chunk: &Value) -> bool {
+        chunk["done"] != true && super::openai_chat::says_nothing(&chunk["message"])
+    }
+
+    fn encode(&self, input: &RequestToEncode<'_>) -> Vec<u8> {
+        let RequestToEncode { model, request, history, .. } = *input;
         let options = json!({"num_ctx": model.context_window()});
         let mut body = json!({"model": model.name.model, "stream": true, "options": options});
-        if let Some(limit) = model.endpoint.provider.max_output_tokens {
+        if let Some(limit) = input.output_limit {
             body["options"]["num_predict"] = limit.into();
         }
-        match model.effort() {
+        match model.effort_to_send() {
             None => {}
-            Some(Effort::None) => body["think"] = false.into(),
-            Some(effort) => body["think"] = json!(effort.min(Effort::High)),
+            Some(Effort::None) => input.set(&mut body, "think", false),
+            Some(effort) => input.set(&mut body, "think", effort.min(Effort::High)),
         }
         // Ollama has no way to list tools while forbidding calls to them.
         if request.may_call && !request.tools.is_empty() {
@@ -88,8 +88,7 @@ impl Protocol for OllamaChat {
         if chunk["done"] == true {
             reply.usage.input_tokens = count(&chunk["prompt_eval_count"]);
             reply.usage.output_tokens = count(&chunk["eval_count"]);
-            let is_cut_short = chunk["done_reason"] == "length";
-            reply.stop = Some(if is_cut_short { StopReason::Length } else { StopReason::Finished });
+            reply.stop = chunk["done_reason"].as_str().map(StopReason::named);
             reply.is_done = true;
         }
         Ok(())

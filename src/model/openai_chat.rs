@@ -4,20 +4,17 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    Model, ModelError, ModelRequest, Protocol,
-    history::{PastCall, PastMessage},
+    Model, ModelError, Protocol, RequestToEncode,
+    chat_messages::{ChatMessage, MISTRAL_THINKING, REASONING_FIELDS, chat_messages},
     stream::{self, PartialReply, StopReason, count},
 };
 use crate::{
     config::Effort,
-    types::{Image, JsonMap, ToolSpec, Usage},
+    types::{ToolSpec, Usage},
 };
 
-/// Fields of a reply that some servers need to have sent back unchanged.
-const REASONING_FIELDS: [&str; 4] =
-    ["reasoning_content", "reasoning", "reasoning_details", "extra_content"];
-/// The text of the user message that carries the images from tool results.
-pub(super) const IMAGES_LABEL: &str = "[The images that are named above.]";
+/// The output limit for Groq, whose own is about 2,000 tokens. More would not fit most of its plans.
+const GROQ_OUTPUT_LIMIT: u64 = 16_384;
 
 /// The Chat Completions protocol.
 pub struct OpenAiChat;
@@ -25,21 +22,11 @@ pub struct OpenAiChat;
 /// A request's body. It borrows the conversation, so that this is serialized without being copied.
 #[derive(Serialize)]
 struct ChatRequestBody<'a> {
-    model: &'a str,
-    stream: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    stream_options: Option<Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reasoning_effort: Option<Effort>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    max_tokens: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    cache_control: Option<Value>,
+    #[serde(flatten)]
+    parameters: Value,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<WireTool<'a>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tool_choice: Option<&'static str>,
-    messages: Vec<WireMessage<'a>>,
+    messages: Vec<ChatMessage<'a>>,
 }
 
 /// A tool's definition, in the form that both Chat Completions and Ollama accept.
@@ -47,47 +34,6 @@ struct ChatRequestBody<'a> {
 #[serde(tag = "type", rename = "function")]
 pub(super) struct WireTool<'a> {
     pub function: &'a ToolSpec,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "role", rename_all = "lowercase")]
-enum WireMessage<'a> {
-    System {
-        content: &'a str,
-    },
-    User {
-        content: &'a str,
-    },
-    #[serde(rename = "user")]
-    Images {
-        content: Vec<Value>,
-    },
-    Assistant {
-        content: Option<&'a str>,
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        tool_calls: Vec<WireCall<'a>>,
-        #[serde(flatten)]
-        opaque: Option<&'a JsonMap>,
-    },
-    Tool {
-        tool_call_id: &'a str,
-        content: &'a str,
-    },
-}
-
-#[derive(Serialize)]
-#[serde(tag = "type", rename = "function")]
-struct WireCall<'a> {
-    id: &'a str,
-    function: WireFunction<'a>,
-    #[serde(flatten)]
-    opaque: Option<&'a JsonMap>,
-}
-
-#[derive(Serialize)]
-struct WireFunction<'a> {
-    name: &'a str,
-    arguments: String,
 }
 
 impl Protocol for OpenAiChat {
@@ -103,44 +49,26 @@ impl Protocol for OpenAiChat {
         true
     }
 
-    fn encode(
-        &self,
-        model: &Model,
-        request: &ModelRequest<'_>,
-        history: &[PastMessage<'_>],
-    ) -> Vec<u8> {
-        // Mistral rejects unknown fields, and a user message directly after a tool message.
-        let is_mistral = model.endpoint.is_at("api.mistral.ai");
-        let mut messages = vec![WireMessage::System { content: request.system }];
-        // Only a user message can contain images, and none may come between a step's results.
-        for step in history.chunk_by(|a, b| a.is_result() && b.is_result()) {
-            let images = images(step.iter().flat_map(PastMessage::images));
-            for message in step.iter().map(wire_message).chain(images) {
-                let is_user =
-                    matches!(message, WireMessage::User { .. } | WireMessage::Images { .. });
-                let follows_tool = matches!(messages.last(), Some(WireMessage::Tool { .. }));
-                if is_mistral && is_user && follows_tool {
-                    messages.push(WireMessage::Assistant {
-                        content: Some("…"),
-                        tool_calls: Vec::new(),
-                        opaque: None,
-                    });
-                }
-                messages.push(message);
-            }
-        }
-        let asks_for_cache =
-            model.endpoint.is_at("openrouter.ai") && model.name.model.starts_with("anthropic/");
+    fn output_limit(&self, model: &Model) -> Option<u64> {
+        let of_model = model.known.as_ref().map_or(u64::MAX, |known| known.output_limit);
+        let for_groq =
+            model.is_served_by("groq", "api.groq.com").then_some(GROQ_OUTPUT_LIMIT.min(of_model));
+        model.endpoint.provider.max_output_tokens.or(for_groq)
+    }
+
+    fn is_keep_alive(&self, chunk: &Value) -> bool {
+        let choice = &chunk["choices"][0];
+        chunk["usage"].is_null()
+            && is_empty(&choice["finish_reason"])
+            && says_nothing(&choice["delta"])
+    }
+
+    fn encode(&self, input: &RequestToEncode<'_>) -> Vec<u8> {
+        let tools = input.request.tools.iter().map(|&function| WireTool { function }).collect();
         let body = ChatRequestBody {
-            model: &model.name.model,
-            stream: true,
-            stream_options: (!is_mistral).then(|| json!({"include_usage": true})),
-            reasoning_effort: model.effort(),
-            max_tokens: model.endpoint.provider.max_output_tokens,
-            cache_control: asks_for_cache.then(|| json!({"type": "ephemeral"})),
-            tools: request.tools.iter().map(|&function| WireTool { function }).collect(),
-            tool_choice: (!request.may_call && !request.tools.is_empty()).then_some("none"),
-            messages,
+            parameters: parameters(input),
+            tools,
+            messages: chat_messages(input),
         };
         serde_json::to_vec(&body).expect("the body has only string keys")
     }
@@ -151,7 +79,9 @@ impl Protocol for OpenAiChat {
             let details = &usage["prompt_tokens_details"];
             reply.usage = Usage {
                 input_tokens,
-                output_tokens: count(&usage["completion_tokens"]),
+                // Gemini counts its thinking only in the total.
+                output_tokens: count(&usage["completion_tokens"])
+                    .max(count(&usage["total_tokens"]).saturating_sub(input_tokens)),
                 cached_tokens: count(&details["cached_tokens"])
                     .max(count(&usage["prompt_cache_hit_tokens"])),
                 cache_write_tokens: count(&details["cache_write_tokens"]),
@@ -162,57 +92,105 @@ impl Protocol for OpenAiChat {
         let delta = &choice["delta"];
         reply.new_text += delta["content"].as_str().unwrap_or_default();
         reply.new_text += delta["refusal"].as_str().unwrap_or_default();
-        let pieces = delta["content"].as_array().into_iter().flatten();
-        reply.new_text.extend(pieces.filter_map(|piece| piece["text"].as_str()));
+        for piece in delta["content"].as_array().into_iter().flatten() {
+            reply.new_text += piece["text"].as_str().unwrap_or_default();
+            for thought in piece["thinking"].as_array().into_iter().flatten() {
+                let so_far = reply.opaque.entry(MISTRAL_THINKING).or_insert(Value::Null);
+                stream::append(so_far, thought["text"].as_str().unwrap_or_default());
+            }
+        }
         for field in REASONING_FIELDS {
             let text = delta[field].as_str().unwrap_or_default();
             match (reply.opaque.get_mut(field), &delta[field]) {
                 (_, Value::Null) => {}
                 (Some(so_far), Value::String(_)) => stream::append(so_far, text),
-                (Some(Value::Array(so_far)), Value::Array(more)) => so_far.extend_from_slice(more),
+                (Some(Value::Array(_)) | None, Value::Array(fragments)) => {
+                    for fragment in fragments {
+                        add_reasoning_detail(reply.opaque_list(field), fragment);
+                    }
+                }
                 (_, first) => drop(reply.opaque.insert(field.into(), first.clone())),
             }
         }
         for call in delta["tool_calls"].as_array().into_iter().flatten() {
             reply.calls.add_fragment(call);
         }
-        reply.stop = match choice["finish_reason"].as_str() {
-            None | Some("") => reply.stop,
-            Some("error") => {
+        match choice["finish_reason"].as_str() {
+            None | Some("") => {}
+            Some("error" | "network_error" | "insufficient_system_resource") => {
                 return Err(ModelError::temporary("the model's stream ended in an error"));
             }
-            Some("length" | "model_length") => Some(StopReason::Length),
-            Some("content_filter") => Some(StopReason::Filtered),
-            Some(_) => Some(StopReason::Finished),
-        };
+            Some(reason) => reply.stop = Some(StopReason::named(reason)),
+        }
         Ok(())
     }
 }
 
-/// Returns a user message that carries `images`, or `None` if there are none.
-fn images<'a, 'b>(images: impl Iterator<Item = &'a Image>) -> Option<WireMessage<'b>> {
-    let label = json!({"type": "text", "text": IMAGES_LABEL});
-    let images =
-        images.map(|image| json!({"type": "image_url", "image_url": {"url": image.url()}}));
-    let content: Vec<Value> = [label].into_iter().chain(images).collect();
-    (content.len() > 1).then_some(WireMessage::Images { content })
-}
-
-fn wire_message<'a>(message: &'a PastMessage<'a>) -> WireMessage<'a> {
-    match message {
-        PastMessage::User { text, .. } => WireMessage::User { content: text },
-        PastMessage::Assistant { text, calls, opaque } => WireMessage::Assistant {
-            content: (!text.is_empty()).then_some(text),
-            tool_calls: calls.iter().map(wire_call).collect(),
-            // The provider may have been configured with another protocol at the time.
-            opaque: opaque
-                .filter(|opaque| opaque.keys().all(|key| REASONING_FIELDS.contains(&key.as_str()))),
-        },
-        PastMessage::Result { id, content, .. } => WireMessage::Tool { tool_call_id: id, content },
+/// Returns everything in a request but its tools and messages.
+fn parameters(input: &RequestToEncode<'_>) -> Value {
+    let RequestToEncode { model, request, .. } = *input;
+    let mut body = json!({"model": model.name.model, "stream": true});
+    // Mistral rejects this, and reports the usage unasked.
+    if !model.is_served_by("mistral", "api.mistral.ai") {
+        input.set(&mut body, "stream_options", json!({"include_usage": true}));
     }
+    if model.is_served_by("mistral", "api.mistral.ai") || model.endpoint.is_at("api.openai.com") {
+        input.set(&mut body, "prompt_cache_key", request.session);
+    }
+    match model.effort_to_send() {
+        Some(Effort::None) if model.is_served_by("deepseek", "api.deepseek.com") => {
+            input.set(&mut body, "thinking", json!({"type": "disabled"}))
+        }
+        Some(effort) => input.set(&mut body, "reasoning_effort", effort),
+        None => {}
+    }
+    if let Some(limit) = input.output_limit {
+        let name = if input.adaptations.accepts("max_tokens") {
+            "max_tokens"
+        } else {
+            "max_completion_tokens"
+        };
+        input.set(&mut body, name, limit);
+    }
+    // Claude caches only when asked. OpenRouter's routers and presets may lead to it too.
+    let name = &model.name.model;
+    let may_be_claude = name.contains("claude")
+        || ["anthropic/", "openrouter/", "@preset/"].iter().any(|start| name.contains(start));
+    if model.is_served_by("openrouter", "openrouter.ai") && may_be_claude {
+        input.set(&mut body, "cache_control", json!({"type": "ephemeral"}));
+    }
+    if !request.may_call && !request.tools.is_empty() {
+        input.set(&mut body, "tool_choice", "none");
+    }
+    body
 }
 
-fn wire_call<'a>(call: &'a PastCall<'a>) -> WireCall<'a> {
-    let function = WireFunction { name: &call.name, arguments: call.arguments_as_text() };
-    WireCall { id: &call.id, function, opaque: call.opaque }
+/// Whether a streamed piece of a message has nothing in it but its role.
+pub(super) fn says_nothing(delta: &Value) -> bool {
+    delta.as_object().into_iter().flatten().all(|(name, value)| name == "role" || is_empty(value))
+}
+
+fn is_empty(value: &Value) -> bool {
+    value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty)
+}
+
+/// Adds a fragment of OpenRouter's `reasoning_details`. The text of one block comes in many, and
+/// Claude accepts the block's signature only with the whole text.
+fn add_reasoning_detail(details: &mut Vec<Value>, fragment: &Value) {
+    let continues = |last: &&mut Value| {
+        matches!(fragment["type"].as_str(), Some("reasoning.text" | "reasoning.summary"))
+            && last["type"] == fragment["type"]
+            && last["index"] == fragment["index"]
+            && is_empty(&last["signature"])
+    };
+    let Some(last) = details.last_mut().filter(continues) else {
+        return details.push(fragment.clone());
+    };
+    for (name, value) in fragment.as_object().into_iter().flatten() {
+        match (name.as_str(), value) {
+            ("text" | "summary", Value::String(more)) => stream::append(&mut last[name], more),
+            _ if is_empty(&last[name]) => last[name] = value.clone(),
+            _ => {}
+        }
+    }
 }

@@ -4,12 +4,12 @@
 use serde_json::{Value, json};
 
 use super::{
-    Model, ModelError, ModelRequest, Protocol,
+    ModelError, Protocol, RequestToEncode,
+    chat_messages::IMAGES_LABEL,
     history::{PastCall, PastMessage},
-    openai_chat::IMAGES_LABEL,
     stream::{PartialReply, StopReason, count},
 };
-use crate::types::Usage;
+use crate::{config::Effort, types::Usage};
 
 /// The key in `opaque` for a reply's items. Reasoning must be sent back in its original position.
 const ITEMS: &str = "response_items";
@@ -22,25 +22,28 @@ impl Protocol for OpenAiResponses {
         &["responses"]
     }
 
-    fn encode(
-        &self,
-        model: &Model,
-        request: &ModelRequest<'_>,
-        history: &[PastMessage<'_>],
-    ) -> Vec<u8> {
-        let name = &model.name.model;
-        let mut body = json!({
-            "model": name, "stream": true, "store": false, "prompt_cache_key": request.session,
-        });
+    fn is_keep_alive(&self, event: &Value) -> bool {
+        let kind = event["type"].as_str().unwrap_or_default();
+        !kind.starts_with("response.") || kind == "response.in_progress"
+    }
+
+    fn encode(&self, input: &RequestToEncode<'_>) -> Vec<u8> {
+        let RequestToEncode { model, request, history, .. } = *input;
+        let mut body = json!({"model": model.name.model, "stream": true, "store": false});
+        input.set(&mut body, "prompt_cache_key", request.session);
         // A model that does not reason rejects a request for its reasoning.
+        let name = model.vendors_name();
         if !name.starts_with("gpt-4") && !name.starts_with("gpt-3") {
-            body["include"] = json!(["reasoning.encrypted_content"]);
+            input.set(&mut body, "include", ["reasoning.encrypted_content"]);
         }
-        if let Some(effort) = model.effort() {
-            body["reasoning"] = json!({"effort": effort});
+        // Some models do not reason at all unless they are given an effort.
+        let known = model.known.as_ref().filter(|known| known.efforts.is_some());
+        let by_default = || known?.nearest_effort(Effort::Medium);
+        if let Some(effort) = model.effort_to_send().or_else(by_default) {
+            input.set(&mut body, "reasoning", json!({"effort": effort}));
         }
-        if let Some(limit) = model.endpoint.provider.max_output_tokens {
-            body["max_output_tokens"] = limit.into();
+        if let Some(limit) = input.output_limit {
+            input.set(&mut body, "max_output_tokens", limit);
         }
         if !request.tools.is_empty() {
             // Strict mode would make every optional argument required.
@@ -52,13 +55,22 @@ impl Protocol for OpenAiResponses {
             });
             body["tools"] = tools.collect();
             if !request.may_call {
-                body["tool_choice"] = "none".into();
+                input.set(&mut body, "tool_choice", "none");
             }
         }
-        body["instructions"] = request.system.into();
-        let steps = history.chunk_by(|a, b| a.is_result() && b.is_result());
-        body["input"] =
-            steps.flat_map(|step| step.iter().flat_map(items).chain(images(step))).collect();
+        let mut all_items = Vec::new();
+        // OpenAI does not cache `instructions`, but other servers may not know the developer role.
+        let is_openais = model.endpoint.provider.is_preset
+            || name.starts_with("gpt-") && !name.starts_with("gpt-oss");
+        if is_openais && !input.adaptations.rejects_system_role {
+            all_items.push(json!({"role": "developer", "content": request.system}));
+        } else {
+            body["instructions"] = request.system.into();
+        }
+        for step in history.chunk_by(|a, b| a.is_result() && b.is_result()) {
+            all_items.extend(step.iter().flat_map(items).chain(images(step)));
+        }
+        body["input"] = all_items.into();
         body.to_string().into()
     }
 
@@ -68,11 +80,19 @@ impl Protocol for OpenAiResponses {
             "output_text.delta" | "refusal.delta" => {
                 reply.new_text += event["delta"].as_str().unwrap_or_default()
             }
+            "output_item.added" if item["type"] == "message" => {
+                if reply.opaque_list(ITEMS).iter().any(|earlier| earlier["type"] == "message") {
+                    reply.new_text += "\n\n";
+                }
+            }
+            "created" | "output_item.added" | "reasoning_summary_part.done" => {
+                reply.is_working_silently = true
+            }
             "output_item.done" if item["type"] == "function_call" => {
                 reply.calls.start(None, &item["call_id"], &item["name"], &item["arguments"]);
-                reply.opaque_list(ITEMS).push(json!({"type": "function_call"}));
+                reply.opaque_list(ITEMS).push(item.clone());
             }
-            "output_item.done" => reply.opaque_list(ITEMS).push(item.clone()),
+            "output_item.done" if item.is_object() => reply.opaque_list(ITEMS).push(item.clone()),
             "failed" => return Err(ModelError::in_stream(&response["error"])),
             "completed" | "incomplete" => {
                 let usage = &response["usage"];
@@ -85,26 +105,16 @@ impl Protocol for OpenAiResponses {
                     cost_usd: usage["cost"].as_f64(),
                 };
                 reply.stop = Some(match response["incomplete_details"]["reason"].as_str() {
-                    Some("content_filter") => StopReason::Filtered,
+                    Some(reason) => StopReason::named(reason),
                     None if event["type"] == "response.completed" => StopReason::Finished,
-                    _ => StopReason::Length,
+                    None => StopReason::Other("incomplete".into()),
                 });
                 reply.is_done = true;
-                // Without reasoning or phases, the items can be rebuilt from the text and calls.
-                let items = reply.opaque_list(ITEMS);
-                if items.iter().all(|item| item["type"] != "reasoning" && item["phase"].is_null()) {
-                    reply.opaque.clear();
-                }
             }
             _ => {}
         }
         Ok(())
     }
-}
-
-fn assistant_item(text: &str) -> Value {
-    let content = json!([{"type": "output_text", "text": text}]);
-    json!({"type": "message", "role": "assistant", "content": content})
 }
 
 fn call_item(call: &PastCall<'_>) -> Value {
@@ -120,30 +130,43 @@ fn items(message: &PastMessage<'_>) -> Vec<Value> {
             vec![json!({"type": "function_call_output", "call_id": id, "output": content})]
         }
         PastMessage::Assistant { text, calls, opaque } => {
-            let mut calls = calls.iter().map(call_item);
-            let Some(saved) = opaque.and_then(|opaque| opaque.get(ITEMS)?.as_array()) else {
-                let message = (!text.is_empty()).then(|| assistant_item(text));
-                return message.into_iter().chain(calls).collect();
-            };
-            let rebuild = |item: &Value| match item["type"].as_str()? {
-                "function_call" => calls.next(),
-                // With only an id, the server would look for what it was told not to store.
-                "reasoning" => item["encrypted_content"].is_string().then(|| item.clone()),
-                "message" => {
-                    let pieces = item["content"].as_array()?.iter();
-                    let texts = pieces
-                        .filter_map(|piece| piece["text"].as_str().or(piece["refusal"].as_str()));
-                    let mut message = assistant_item(&texts.collect::<String>());
-                    if let Some(phase) = item["phase"].as_str() {
-                        message["phase"] = phase.into();
-                    }
-                    Some(message)
+            match opaque.and_then(|opaque| opaque.get(ITEMS)?.as_array()) {
+                Some(saved) => items_as_they_came(saved, calls),
+                None => {
+                    let message =
+                        (!text.is_empty()).then(|| json!({"role": "assistant", "content": text}));
+                    message.into_iter().chain(calls.iter().map(call_item)).collect()
                 }
-                _ => None,
-            };
-            saved.iter().filter_map(rebuild).collect()
+            }
         }
     }
+}
+
+/// Returns the `saved` items of one of the model's own replies, changed only where the server would
+/// reject them.
+fn items_as_they_came(saved: &[Value], calls: &[PastCall<'_>]) -> Vec<Value> {
+    // With only an id, the server would look for what it was told not to store.
+    let is_unusable =
+        |item: &Value| item["type"] == "reasoning" && !item["encrypted_content"].is_string();
+    let lacks_reasoning = saved.iter().any(is_unusable);
+    let mut calls = calls.iter();
+    let mut items = Vec::new();
+    for mut item in saved.iter().filter(|item| !is_unusable(item)).cloned() {
+        if item["type"] == "function_call" {
+            let Some(call) = calls.next() else { continue };
+            item["call_id"] = json!(call.id);
+            item["name"] = json!(call.name);
+            if call.arguments.is_empty() || !item["arguments"].is_string() {
+                item["arguments"] = call.arguments_as_text().into();
+            }
+        }
+        // An item with an id is rejected without the reasoning that led to it.
+        if lacks_reasoning && let Some(fields) = item.as_object_mut() {
+            fields.shift_remove("id");
+        }
+        items.push(item);
+    }
+    items
 }
 
 /// Returns a user message that carries the images of `step`, or `None` if there are none.

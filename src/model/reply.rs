@@ -1,21 +1,23 @@
-//! Getting a reply: retrying after a temporary failure, and without images after a rejection.
+//! Getting a reply: retrying after a temporary failure, and adapting the request after a rejection.
 
-use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Model, ModelError, ModelRequest, ReplyDraft, history::history, stream};
+use bytes::Bytes;
+use http::HeaderValue;
+
+use super::{
+    Adaptations, Model, ModelError, ModelRequest, ReplyDraft, RequestToEncode, history::history,
+    retries::Retries, stream,
+};
 use crate::{
-    config::Provider,
     egress,
     error::{Error, Result},
     protocol::{Ask, Event},
-    sync::Locked,
+    sync::{Locked, sleep_while_awake},
     text,
     types::Reply,
 };
 
-const ATTEMPTS: u32 = 4;
-const FIRST_WAIT: Duration = Duration::from_millis(500);
-const MAX_WAIT: Duration = Duration::from_secs(120);
 /// Older images are left out this many at a time, so that the request's cached prefix seldom
 /// changes.
 const IMAGES_KEPT: usize = 10;
@@ -23,8 +25,9 @@ const IMAGES_KEPT: usize = 10;
 impl Model {
     /// Asks the model for its next reply, streaming the text into `draft`.
     ///
-    /// weir cannot know in advance whether a model accepts images, so a rejected request is sent
-    /// again without them.
+    /// weir cannot know in advance what a server accepts. So a rejected request is sent again
+    /// without the parameter that the server names, or else without its images. Only a change that
+    /// led to a reply is kept for later requests.
     pub async fn reply(
         &self,
         request: &ModelRequest<'_>,
@@ -39,74 +42,130 @@ impl Model {
         let is_same = sizes.get(..rejected).and_then(<[_]>::last) == Some(&size);
         let too_old = (count / IMAGES_KEPT).saturating_sub(1) * IMAGES_KEPT;
         let left_out = if is_same { rejected.max(too_old) } else { too_old };
-        match self.send_with_retries(request, left_out, draft).await {
-            Err(ModelError::Rejected(_)) if left_out < count => {
-                let reply = self.send_with_retries(request, count, draft).await?;
-                *self.rejected_images.locked() = (count, sizes[count - 1]);
-                draft.ask.warn("the model rejected the images, so it gets only their descriptions");
-                Ok(reply)
+        let mut without_images = left_out;
+        let mut adaptations = self.adaptations.locked().clone();
+        let mut changes = Vec::new();
+        loop {
+            let (body, text_bytes) = self.encode(request, without_images, &adaptations);
+            match self.send_with_retries(&body, &adaptations, draft).await {
+                Ok(reply) => {
+                    self.warn_if_truncated(text_bytes, &reply, draft.ask);
+                    if without_images > left_out {
+                        *self.rejected_images.locked() = (count, sizes[count - 1]);
+                        draft.ask.warn(
+                            "the model rejected the images, so it gets only their descriptions",
+                        );
+                    }
+                    if !changes.is_empty() {
+                        *self.adaptations.locked() = adaptations;
+                        let changes = changes.join(" and ");
+                        draft.ask.warn(format!(
+                            "the model's server rejected a request, so weir now {changes}"
+                        ));
+                    }
+                    return Ok(reply);
+                }
+                Err(ModelError::Rejected { cause, complaint }) => {
+                    let asked_output = self
+                        .endpoint
+                        .protocol()
+                        .output_limit(self)
+                        .map(|limit| adaptations.output_limit.unwrap_or(limit));
+                    let is_about_images = complaint.contains("image") && without_images < count;
+                    if !is_about_images
+                        && let Some(change) = adaptations.adapt(&complaint, &body, asked_output)
+                    {
+                        changes.push(change);
+                    } else if without_images < count {
+                        without_images = count;
+                    } else {
+                        return Err(cause);
+                    }
+                    if !draft.text.is_empty() {
+                        draft.start_over();
+                        draft.ask.emit(Event::Retrying {
+                            cause: cause.to_string(),
+                            wait: Default::default(),
+                        });
+                    }
+                }
+                Err(failure) => return Err(failure.into()),
             }
-            done => Ok(done?),
         }
+    }
+
+    /// Returns a request's body, and how many of its bytes are not images.
+    fn encode(
+        &self,
+        request: &ModelRequest<'_>,
+        without_images: usize,
+        adaptations: &Adaptations,
+    ) -> (Bytes, usize) {
+        let protocol = self.endpoint.protocol();
+        let history = &history(request.messages, &self.name.to_string(), without_images);
+        let output_limit =
+            protocol.output_limit(self).map(|limit| adaptations.output_limit.unwrap_or(limit));
+        let body = protocol.encode(&RequestToEncode {
+            model: self,
+            request,
+            history,
+            adaptations,
+            output_limit,
+        });
+        text::mask::note_masks_in_request(&body);
+        let images = history.iter().flat_map(|message| message.images());
+        let text_bytes = body.len() - images.map(|image| image.data.len()).sum::<usize>();
+        (body.into(), text_bytes)
     }
 
     /// Sends the request, and retries with a growing delay after each temporary failure.
     async fn send_with_retries(
         &self,
-        request: &ModelRequest<'_>,
-        without_images: usize,
+        body: &Bytes,
+        adaptations: &Adaptations,
         draft: &mut ReplyDraft<'_>,
     ) -> Result<Reply, ModelError> {
-        let name = self.name.to_string();
-        let history = history(request.messages, &name, without_images);
-        let body = bytes::Bytes::from(self.endpoint.protocol().encode(self, request, &history));
-        text::mask::note_masks_in_request(&body);
-        let images = history.iter().flat_map(|message| message.images());
-        let text_bytes = body.len() - images.map(|image| image.data.len()).sum::<usize>();
-        let mut attempt = 1;
+        let mut retries = Retries::default();
         loop {
             draft.emit(Event::Requested);
-            let (cause, asked_wait) = match self.attempt(body.clone(), draft).await {
+            match self.attempt(body.clone(), adaptations, draft).await {
                 Ok(mut reply) => {
-                    self.warn_if_truncated(text_bytes, &reply, draft.ask);
                     reply.usage.cost_usd = reply.usage.cost_usd.or_else(|| self.cost(&reply.usage));
                     draft.emit(Event::Replied(reply.usage));
-                    return Ok(Reply { model: name, ..reply });
+                    return Ok(Reply { model: self.name.to_string(), ..reply });
                 }
-                Err(ModelError::Temporary { cause, .. }) if attempt == ATTEMPTS => {
-                    let error = Error::failed(format!("{cause} (tried {ATTEMPTS} times)"));
-                    return Err(error.restating(cause).into());
+                Err(failure) => {
+                    retries.wait_after(failure, draft).await?;
                 }
-                Err(ModelError::Temporary { cause, wait }) => (cause, wait),
-                Err(failure) => return Err(failure),
-            };
-            tracing::warn!(model = name, attempt, "model.fail");
-            let wait = asked_wait.unwrap_or(FIRST_WAIT * 2_u32.pow(attempt - 1));
-            if wait > MAX_WAIT {
-                let hint = format!("The provider asks to try again in {}.", text::seconds(wait));
-                return Err(cause.hint(hint).into());
             }
-            draft.start_over();
-            draft.ask.emit(Event::Retrying { cause: cause.to_string(), wait });
-            tokio::time::sleep(wait).await;
-            attempt += 1;
         }
     }
 
     /// Sends the request once, and reads the streamed reply.
     async fn attempt(
         &self,
-        body: bytes::Bytes,
+        body: Bytes,
+        adaptations: &Adaptations,
         draft: &mut ReplyDraft<'_>,
     ) -> Result<Reply, ModelError> {
-        let Provider { first_token_timeout, idle_timeout, .. } = self.endpoint.provider;
         let protocol = self.endpoint.protocol();
         let request = self.endpoint.request(protocol.path(), body, &self.name.to_string())?;
-        let request = egress::EgressRequest { forwarded_to: self.forwarded_to(), ..request };
-        let sent = tokio::time::timeout(first_token_timeout, self.endpoint.send(request)).await;
-        let response = sent.map_err(|_| ModelError::no_first_token(first_token_timeout))??;
-        let response = response.with_timeouts(first_token_timeout, idle_timeout);
-        stream::read(protocol, response, draft).await
+        let mut request = egress::EgressRequest { forwarded_to: self.forwarded_to(), ..request };
+        if let Some((name, betas)) =
+            protocol.beta_header(self).filter(|_| !adaptations.rejects_beta_header)
+        {
+            // The user may have asked for further ones under `headers`.
+            let others = request.headers.get(name).and_then(|value| value.to_str().ok());
+            let all = others.map_or(betas.clone(), |others| format!("{betas},{others}"));
+            request.headers.insert(name, HeaderValue::try_from(all).map_err(Error::wrap)?);
+        }
+        let limit = self.endpoint.provider.first_token_timeout;
+        let response = tokio::select! {
+            biased;
+            response = self.endpoint.send(request) => response?,
+            () = sleep_while_awake(limit) => return Err(ModelError::no_first_token(limit)),
+        };
+        stream::read(self, response, draft).await
     }
 
     /// Warns once if the model read far fewer tokens than it was sent. Ollama silently drops the

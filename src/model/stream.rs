@@ -5,11 +5,16 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 
-use super::{Framing, ModelError, Protocol, ReplyDraft, calls::CallAssembler};
+use super::{
+    Framing, Model, ModelError, ReplyDraft,
+    calls::CallAssembler,
+    think_tags::{self, ThinkTagFilter},
+};
 use crate::{
-    egress::EgressResponse,
+    egress::{EgressError, EgressResponse},
     error::Error,
     protocol::Event,
+    sync::sleep_while_awake,
     text,
     types::{JsonMap, Reply, Usage},
 };
@@ -20,12 +25,40 @@ const MAX_STREAM_BYTES: usize = 64 << 20;
 /// longer wait.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(50);
 
+/// The key in `opaque` for reasoning that came as text, with its tags.
+pub const TAGGED_REASONING: &str = "tagged_reasoning";
+
 /// Why the model stopped generating.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub enum StopReason {
     Finished,
+    /// It stopped in order to have its calls run.
+    Called,
     Length,
-    Filtered,
+    /// It, or its provider's filter, declined to go on. The text is the explanation, if there is one.
+    Declined(String),
+    /// The provider gave this reason, which is not a usual end.
+    Other(String),
+}
+
+impl StopReason {
+    /// Interprets a provider's word for why a reply has ended.
+    pub fn named(word: &str) -> Self {
+        match &*word.to_lowercase() {
+            "stop" | "end_turn" | "stop_sequence" | "eos" | "eos_token" | "end" | "complete"
+            | "completed" => Self::Finished,
+            "tool_calls" | "tool_call" | "tool_use" | "function_call" => Self::Called,
+            "length"
+            | "model_length"
+            | "max_tokens"
+            | "max_output_tokens"
+            | "model_context_window_exceeded" => Self::Length,
+            "content_filter" | "refusal" | "safety" | "sensitive" | "prohibited_content" => {
+                Self::Declined(String::new())
+            }
+            _ => Self::Other(text::clip(word, 100).into()),
+        }
+    }
 }
 
 /// What the stream of one reply has delivered so far.
@@ -33,6 +66,10 @@ pub enum StopReason {
 pub struct PartialReply {
     /// The text that has not yet been passed to the draft.
     pub new_text: String,
+    /// The notes on the model's progress that have not yet been shown.
+    pub new_notes: Vec<String>,
+    /// Whether the model is doing something that it does not stream, such as hidden reasoning.
+    pub is_working_silently: bool,
     pub calls: CallAssembler,
     /// Provider data, such as reasoning, that must be sent back in later requests.
     pub opaque: JsonMap,
@@ -71,16 +108,20 @@ pub fn uncached_tokens(usage: &Usage) -> u64 {
 
 /// Reads a whole reply from `response`, passing its text to `draft` as it arrives.
 pub(super) async fn read(
-    protocol: &dyn Protocol,
+    model: &Model,
     response: EgressResponse,
     draft: &mut ReplyDraft<'_>,
 ) -> Result<Reply, ModelError> {
+    let (protocol, provider) = (model.endpoint.protocol(), &model.endpoint.provider);
+    let host = response.host().clone();
     let framing = protocol.framing();
     let media_type = response.media_type();
     let is_whole_json = media_type == "application/json" && framing != Framing::JsonLines;
     if media_type == "text/html" || is_whole_json {
         let problem = format!("{} did not stream its answer: ", response.host());
-        let error = Error::failed(problem + &text::clip(&response.excerpt().await, 300));
+        let excerpt =
+            response.with_timeouts(provider.idle_timeout, provider.idle_timeout).excerpt().await;
+        let error = Error::failed(problem + &text::clip(&excerpt, 300));
         return Err(error.hint("Check the provider's `url` and `protocol`.").into());
     }
     let mut events = match framing {
@@ -88,10 +129,18 @@ pub(super) async fn read(
         Framing::Events | Framing::EventsUntilDone => response.events(MAX_EVENT_BYTES),
     };
     let mut reply = PartialReply::default();
+    let mut think_tags = ThinkTagFilter::default();
     let mut bytes = 0;
-    while !reply.is_done
-        && let Some(event) = events.try_next().await?
-    {
+    let mut limit = provider.first_token_timeout;
+    let mut timer = std::pin::pin!(sleep_while_awake(limit));
+    while !reply.is_done {
+        let event = tokio::select! {
+            biased;
+            // The timer comes first, or a flood of keep-alives would starve it.
+            () = &mut timer => return Err(EgressError::Silent { host, limit }.into()),
+            event = events.try_next() => event?,
+        };
+        let Some(event) = event else { break };
         if bytes == 0 {
             draft.emit(Event::Working("thinking".into()));
         }
@@ -99,37 +148,72 @@ pub(super) async fn read(
         if bytes > MAX_STREAM_BYTES {
             return Err(Error::failed("the model's reply is over the limit of 64 MiB").into());
         }
-        match event.data.as_deref().map(str::trim) {
-            None | Some("") => {}
-            Some("[DONE]") if framing == Framing::EventsUntilDone => reply.is_done = true,
-            Some("[DONE]") => {}
-            Some(data) => {
-                let chunk: Value = serde_json::from_str(data).map_err(|_| {
-                    let data = text::clip(data, 200);
-                    ModelError::temporary(format!("part of the model's stream is not JSON: {data}"))
-                })?;
-                let is_error = !chunk["error"].is_null() || chunk["type"] == "error";
-                if is_error || event.event.as_deref() == Some("error") {
-                    return Err(ModelError::in_stream(&chunk));
-                }
-                protocol.read_event(&chunk, &mut reply)?;
-                draft.push(&std::mem::take(&mut reply.new_text), false).await?;
-            }
+        let data = event.data.as_deref().unwrap_or_default().trim();
+        if data.is_empty() || data == "[DONE]" {
+            reply.is_done = !data.is_empty() && framing == Framing::EventsUntilDone;
+            continue;
         }
+        let chunk: Value = serde_json::from_str(data).map_err(|_| {
+            let data = text::clip(data, 200);
+            ModelError::temporary(format!("part of the model's stream is not JSON: {data}"))
+        })?;
+        let is_error = !chunk["error"].is_null() || chunk["type"] == "error";
+        if is_error || event.event.as_deref() == Some("error") {
+            return Err(ModelError::in_stream(&chunk));
+        }
+        if protocol.is_keep_alive(&chunk) {
+            continue;
+        }
+        reply.is_working_silently = false;
+        protocol.read_event(&chunk, &mut reply)?;
+        draft.push(&think_tags.push(std::mem::take(&mut reply.new_text)), false).await?;
+        for note in reply.new_notes.drain(..).filter(|_| protocol.sends_progress_notes(model)) {
+            draft.emit(Event::ProgressNote(note));
+        }
+        limit = if reply.is_working_silently {
+            provider.first_token_timeout
+        } else {
+            provider.idle_timeout
+        };
+        timer.set(sleep_while_awake(limit));
     }
     if reply.is_done {
         let _ = tokio::time::timeout(DRAIN_TIMEOUT, events.next()).await;
     } else if reply.stop.is_none() {
         return Err(ModelError::temporary("the model's stream ended before its reply did"));
     }
-    draft.push("", true).await?;
-    let cut_short = match reply.stop {
-        Some(StopReason::Length) => Some("the reply reached the model's length limit"),
-        Some(StopReason::Filtered) => Some("the provider's content filter ended the reply"),
-        Some(StopReason::Finished) | None => None,
-    };
-    let PartialReply { calls, opaque, usage, .. } = reply;
-    let calls = calls.finish(cut_short);
-    let cut_short = cut_short.map(String::from);
-    Ok(Reply { text: draft.text.clone(), calls, opaque, usage, cut_short, ..Reply::default() })
+    draft.push(&think_tags.finish(), true).await?;
+    if !think_tags.held_back.is_empty() {
+        reply.opaque.insert(TAGGED_REASONING.into(), think_tags.held_back.into());
+    }
+    Ok(reply.finish(think_tags::after_lone_closing_tag(&draft.text).into()))
+}
+
+impl PartialReply {
+    /// Completes the reply, and notes why if it did not end as a reply should.
+    fn finish(self, text: String) -> Reply {
+        let Self { calls, opaque, usage, stop, .. } = self;
+        let at_length_limit = "the reply reached the model's length limit";
+        // After any other odd ending, a call whose arguments can be parsed is whole.
+        let calls = calls.finish((stop == Some(StopReason::Length)).then_some(at_length_limit));
+        let is_declined = matches!(stop, Some(StopReason::Declined(_)));
+        let cut_short = match stop {
+            Some(StopReason::Length) => Some(at_length_limit.into()),
+            Some(StopReason::Declined(why)) if why.is_empty() => {
+                Some("the model or its provider declined to go on".into())
+            }
+            Some(StopReason::Declined(why)) => Some(format!(
+                "the model or its provider declined to go on: {}",
+                text::clip(&why, 500)
+            )),
+            Some(StopReason::Other(why)) => {
+                Some(format!("the provider ended the reply early, with the reason `{why}`"))
+            }
+            Some(StopReason::Called) if calls.is_empty() => {
+                Some("the model made a call that did not arrive".into())
+            }
+            Some(StopReason::Called | StopReason::Finished) | None => None,
+        };
+        Reply { text, calls, opaque, usage, cut_short, is_declined, ..Reply::default() }
+    }
 }

@@ -38,6 +38,8 @@ pub enum Event {
     Requested,
     /// The next piece of the model's reply.
     Text(String),
+    /// A note that the model has written for the user between its calls.
+    ProgressNote(String),
     /// The model's reply is complete.
     Replied(Usage),
     /// A message from the user that entered the conversation during a turn, or that is replayed
@@ -54,6 +56,8 @@ pub enum Event {
     },
     /// The older part of the conversation has been replaced by a summary.
     Compacted,
+    /// This many old results have been dropped from the conversation.
+    DroppedResults(usize),
     /// A hook starts.
     Hook,
     /// An automation's turn begins.

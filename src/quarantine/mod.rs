@@ -56,6 +56,17 @@ impl QuarantinedText {
         self.flags.extend(other.flags);
     }
 
+    /// Returns the same result without its images, and with `content` for its text. That must be
+    /// weir's own words, or a part of this text that keeps its markers.
+    pub fn shortened_to(&self, content: &str) -> Self {
+        Self {
+            origin: self.origin.clone(),
+            flags: self.flags.clone(),
+            content: content.into(),
+            images: Vec::new(),
+        }
+    }
+
     /// Returns the possible prompt injections that were found.
     pub fn flags(&self) -> &[InjectionFlag] {
         &self.flags

@@ -4,7 +4,7 @@ use super::{Report, Tone};
 use crate::{
     egress::{EgressStatus, TrafficSummary},
     protocol::{CallView, Event, McpServerEvent, PlanStep, StepState},
-    session::{NotDoneCall, Receipt, TurnEnding},
+    session::{CheckResult, NotDoneCall, Receipt, TurnEnding},
     text::{self, mask},
     types::{Change, ChangeKind, Outcome, Usage},
 };
@@ -56,6 +56,11 @@ pub fn notice_line(event: &Event) -> Option<Report> {
         Event::Automation { on, agent, prompt } => {
             good(format!("on {on}, agent {agent}: {}", one_line(prompt)))
         }
+        Event::ProgressNote(note) => note.trim().lines().map(Report::faint).collect(),
+        Event::DroppedResults(count) => Report::faint(format!(
+            "dropped {} from the conversation",
+            text::count(*count, "old result")
+        )),
         Event::Compacted => good("compacted the conversation".into()),
         // A server's other steps are routine, or come with a warning of their own.
         Event::Server { server, step: McpServerEvent::Reconnected { tools } } => {
@@ -109,15 +114,6 @@ pub fn ending_message(ending: &TurnEnding) -> Option<String> {
         TurnEnding::Interrupted => Some("Interrupted.".into()),
         TurnEnding::Failed(error) => Some(format!("error: {error}")),
     }
-}
-
-/// Returns a warning if the turn ended with an empty answer. Some model servers drop a tool call
-/// that they cannot parse, and then send nothing.
-pub fn empty_answer_warning(receipt: &Receipt) -> Option<String> {
-    let warning = "The model's answer is empty. Its server may have dropped a malformed tool \
-                   call. Try again, or rephrase your message.";
-    (receipt.ending == TurnEnding::Answered && receipt.answer.trim().is_empty())
-        .then(|| warning.into())
 }
 
 /// Renders the receipt's lines about what changed: one for each change in git, and one for each
@@ -174,6 +170,14 @@ pub fn receipt(receipt: &Receipt) -> Report {
         let label = (Tone::Warn, format!("{count} did not succeed either: "));
         let command = format!("weir sessions show {}", receipt.session);
         report = report.line([label, (Tone::Plain, command)]);
+    }
+    if let Some((command, result)) = receipt.check() {
+        let label = match result {
+            CheckResult::Passed => (Tone::Good, "check passed: "),
+            CheckResult::Failed => (Tone::Bad, "check failed: "),
+            CheckResult::NotRun => (Tone::Warn, "check did not run on the final files: "),
+        };
+        report = report.line([label, (Tone::Plain, &one_line(command))]);
     }
     let elapsed = vec![text::seconds(receipt.elapsed)];
     let totals = [traffic(&receipt.traffic), usage(&receipt.usage), elapsed].concat();

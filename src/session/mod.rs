@@ -5,6 +5,7 @@ mod log;
 mod long_results;
 mod receipt;
 mod record;
+mod request_start;
 mod resume;
 mod session_store;
 mod transcript;
@@ -15,8 +16,9 @@ use std::{
 };
 
 pub use call_summary::CallSummary;
-pub use receipt::{NotDoneCall, Receipt};
-pub use record::{CallRecord, Compaction, Record, TurnEnding};
+pub use receipt::{CheckResult, NotDoneCall, Receipt};
+pub use record::{CallRecord, Compaction, Record, ShortenedResult, TurnEnding};
+pub use request_start::{PromptSection, RequestStart};
 pub use session_store::{SessionStore, StoredSession};
 pub use transcript::{LogPosition, Transcript, UserMessage};
 
@@ -31,7 +33,7 @@ use crate::{
 };
 use log::SessionLog;
 
-const FORMAT: JournalFormat<'static> = JournalFormat { format: "weir.session", version: 1 };
+const FORMAT: JournalFormat<'static> = JournalFormat { format: "weir.session", version: 2 };
 
 /// A saved conversation: an append-only file of [`Record`]s, and what weir derives from them.
 ///
@@ -98,7 +100,7 @@ impl Session {
                 parent.append(Record::Delegated { agent: agent.clone(), call: call.clone() })
             }
             Record::Hook(call) => parent.append(Record::Hook(call.clone())),
-            Record::Assistant(_) | Record::Compact(_) => {
+            Record::Assistant(_) | Record::Compact(_) | Record::Spent(_) => {
                 parent.append(Record::Spent(record.usage()))
             }
             _ => Ok(()),
@@ -187,6 +189,11 @@ impl Session {
     /// Returns the usage of the whole session, including rewound turns.
     pub fn total_usage(&self) -> Usage {
         self.log.locked().state.total_usage
+    }
+
+    /// Returns how the latest turn's `check` stands, if there is anything to check.
+    pub fn check_result(&self) -> Option<CheckResult> {
+        self.log.locked().check_result()
     }
 
     /// Returns the receipt of the latest turn.

@@ -24,6 +24,8 @@ pub struct Receipt {
     pub ending: TurnEnding,
     /// The model's last reply, if that made no calls.
     pub answer: String,
+    /// The answer as a value, if it had to match a schema.
+    pub output: Option<serde_json::Value>,
     /// How many calls there were of each kind.
     pub calls: BTreeMap<CallKind, usize>,
     /// The latest calls that did not succeed, except those repeated later in the turn.
@@ -33,10 +35,24 @@ pub struct Receipt {
     pub traffic: TrafficSummary,
     pub usage: Usage,
     pub elapsed: Duration,
+    /// The user's `check` command, if they have one.
+    pub check_command: Option<String>,
+    last_check: Option<Outcome>,
+    has_changed_since_check: bool,
     started: Option<Timestamp>,
     changes: BTreeMap<String, Change>,
     net_change: Option<Vec<Change>>,
     pub(super) records: LogExcerpt,
+}
+
+/// What is known of whether a turn's final files pass the user's `check` command.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckResult {
+    Passed,
+    Failed,
+    /// Files have changed since it last ran, or it was denied or interrupted.
+    NotRun,
 }
 
 /// The properties by which a receipt groups calls.
@@ -75,6 +91,13 @@ impl Receipt {
                 self.answer =
                     if reply.calls.is_empty() { reply.text.clone() } else { String::new() };
             }
+            Record::Check(call) => {
+                self.count(call);
+                // The receipt has a line of its own for the check.
+                self.not_done
+                    .retain(|other| other.tool != call.tool || other.outcome != Outcome::Failed);
+                (self.last_check, self.has_changed_since_check) = (Some(call.outcome), false);
+            }
             Record::Egress { entries } => {
                 for entry in entries {
                     self.traffic.add(entry);
@@ -98,6 +121,7 @@ impl Receipt {
         let CallRecord { ref tool, ref subject, risk, access, outcome, .. } = *call;
         *self.calls.entry(CallKind { tool: tool.clone(), risk, access, outcome }).or_default() += 1;
         for change in &call.changes {
+            self.has_changed_since_check |= change.is_of_a_file();
             let unchanged = || Change { added: 0, removed: 0, ..change.clone() };
             let total = self.changes.entry(change.path.clone()).or_insert_with(unchanged);
             total.added += change.added;
@@ -123,6 +147,21 @@ impl Receipt {
             self.not_done.remove(0);
             self.earlier_not_done += 1;
         }
+    }
+
+    /// Returns how the turn's final files stand with a check, or `None` if it changed none.
+    pub fn check_result(&self) -> Option<CheckResult> {
+        Some(match (self.has_changed_since_check, self.last_check) {
+            (false, None) => return None,
+            (false, Some(Outcome::Ok)) => CheckResult::Passed,
+            (false, Some(Outcome::Failed)) => CheckResult::Failed,
+            _ => CheckResult::NotRun,
+        })
+    }
+
+    /// Returns the user's `check` command and its result, if they have one and files changed.
+    pub fn check(&self) -> Option<(&str, CheckResult)> {
+        self.check_command.as_deref().zip(self.check_result())
     }
 
     /// Replaces the ending, for a turn that could not begin.

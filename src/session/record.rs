@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::LogPosition;
+use super::{LogPosition, RequestStart};
 use crate::{
     config::Effort,
     egress::LedgerEntry,
@@ -15,6 +15,7 @@ use crate::{
 };
 
 const PLANNING: &str = "[Plan mode is on: only read-only calls run. Look into the task, then answer with a plan for the user to approve.]";
+const CHECK_FAILED: &str = "[weir ran the user's check on your changes, and it failed. Fix the cause, or tell the user why you cannot.]";
 const NOT_PLANNING: &str = "[Plan mode is off.]";
 
 /// One line of a session's file.
@@ -43,6 +44,13 @@ pub enum Record {
     Steer { time: Timestamp, text: String },
     /// Something that weir itself tells the model.
     Note { text: String },
+    /// The system prompt and the tools with which every later request starts.
+    RequestStart(Arc<RequestStart>),
+    /// Tells the model that one `topic` of that start is out of date. `digest` identifies what now
+    /// holds.
+    Update { topic: String, digest: String, text: String },
+    /// Replaces the content of earlier results with something shorter.
+    Shortened { results: Vec<ShortenedResult> },
     /// Tells the model about plan mode: in each turn while it is on, and once when it is turned
     /// off.
     Planning { is_on: bool },
@@ -56,7 +64,9 @@ pub enum Record {
     Delegated { agent: String, call: CallRecord },
     /// A run of a hook. It counts only for the receipt.
     Hook(CallRecord),
-    /// The usage of a subagent's request.
+    /// A run of the user's `check` command. The model sees only one that failed.
+    Check(CallRecord),
+    /// The usage of a subagent's request, or of a reply that was discarded.
     Spent(Usage),
     /// The agent that is in use from here on.
     Agent { name: String },
@@ -99,6 +109,13 @@ impl Compaction {
     }
 }
 
+/// The new content of the result at `position`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ShortenedResult {
+    pub position: LogPosition,
+    pub content: String,
+}
+
 /// One finished tool call, with its outcome and result.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct CallRecord {
@@ -122,6 +139,9 @@ pub struct CallRecord {
     /// The deferred tools that this call added to later requests.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub loads: Vec<ToolName>,
+    /// Whether the result has been replaced by something shorter, which happens only in memory.
+    #[serde(skip)]
+    pub is_shortened: bool,
     #[serde(flatten)]
     pub result: QuarantinedText,
 }
@@ -146,10 +166,15 @@ impl Record {
             Self::User { text, attachment, .. } => {
                 from_user(text, attachment.as_ref().map(QuarantinedText::content), &[])
             }
-            Self::Note { text } | Self::Steer { text, .. } => from_user(text, None, &[]),
+            Self::Note { text } | Self::Steer { text, .. } | Self::Update { text, .. } => {
+                from_user(text, None, &[])
+            }
             Self::Planning { is_on: true } => from_user(PLANNING, None, &[]),
             Self::Planning { is_on: false } => from_user(NOT_PLANNING, None, &[]),
             Self::Fetched(call) => from_user(call.result.content(), None, call.result.images()),
+            Self::Check(call) if call.outcome == Outcome::Failed => {
+                from_user(CHECK_FAILED, Some(call.result.content()), &[])
+            }
             // Providers reject an empty assistant message.
             Self::Assistant(reply) if reply.text.trim().is_empty() && reply.calls.is_empty() => {
                 None
@@ -159,6 +184,7 @@ impl Record {
                 call_id: &call.id,
                 content: call.result.content(),
                 images: call.result.images(),
+                is_dropped: call.is_shortened,
             }),
             Self::Start { .. }
             | Self::End { .. }
@@ -166,6 +192,9 @@ impl Record {
             | Self::Agent { .. }
             | Self::Delegated { .. }
             | Self::Hook(_)
+            | Self::Check(_)
+            | Self::RequestStart(_)
+            | Self::Shortened { .. }
             | Self::Spent(_)
             | Self::Compact(_)
             | Self::Egress { .. }
@@ -178,10 +207,13 @@ impl Record {
         self.message().map_or(0, |message| message.bytes())
     }
 
-    /// Returns the call, if this records one by the model, the user or a subagent.
+    /// Returns the call, if this records one by the model, the user, a subagent or `check`.
     pub fn call(&self) -> Option<&CallRecord> {
         match self {
-            Self::Result(call) | Self::Fetched(call) | Self::Delegated { call, .. } => Some(call),
+            Self::Result(call)
+            | Self::Fetched(call)
+            | Self::Check(call)
+            | Self::Delegated { call, .. } => Some(call),
             _ => None,
         }
     }

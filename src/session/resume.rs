@@ -66,6 +66,7 @@ fn unknown_outcome(call: ToolCall) -> CallRecord {
         changes: Vec::new(),
         sensitive: false,
         loads: Vec::new(),
+        is_shortened: false,
         result: quarantine::apply(&content, Origin::Weir, None, QuarantineMode::Off),
     }
 }

@@ -1,10 +1,13 @@
 //! The part of a conversation that is kept in memory: what the next request needs.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 
-use super::{CallSummary, Compaction, Record};
+use super::{CallRecord, CallSummary, Compaction, Record, RequestStart, ShortenedResult};
 use crate::types::Message;
 
 /// How many records of a resumed session are shown again.
@@ -20,6 +23,10 @@ pub type LogPosition = usize;
 /// messages, a summary of the calls, and the last few records for display.
 #[derive(Clone, Default)]
 pub struct Transcript {
+    /// `None` until the first request.
+    pub request_start: Option<Arc<RequestStart>>,
+    /// For each topic that has changed since that start, the position and digest of its last update.
+    updates: HashMap<String, (LogPosition, String)>,
     compaction: Option<Arc<Compaction>>,
     /// The records that the model gets in full.
     kept: Vec<(LogPosition, Arc<Record>)>,
@@ -64,7 +71,22 @@ impl Transcript {
                 self.last_answer = Some(record.clone())
             }
             Record::Planning { is_on } => self.is_planning = *is_on,
+            Record::RequestStart(start) => {
+                self.request_start = Some(start.clone());
+                // The updates to an earlier start would contradict this one.
+                self.kept.retain(|(_, record)| !matches!(**record, Record::Update { .. }));
+                self.updates.clear();
+            }
+            Record::Update { topic, digest, .. } => {
+                self.updates.insert(topic.clone(), (position, digest.clone()));
+            }
+            Record::Shortened { results } => {
+                for result in results {
+                    self.shorten(result);
+                }
+            }
             Record::Compact(compaction) => {
+                self.updates.retain(|_, (position, _)| *position >= compaction.kept_from);
                 self.kept.retain(|(position, _)| *position >= compaction.kept_from);
                 self.compaction = Some(compaction.clone());
             }
@@ -85,9 +107,31 @@ impl Transcript {
         }
     }
 
+    fn shorten(&mut self, ShortenedResult { position, content }: &ShortenedResult) {
+        if let Ok(index) = self.kept.binary_search_by_key(position, |(position, _)| *position)
+            && let Record::Result(call) = &*self.kept[index].1
+        {
+            let result = call.result.shortened_to(content);
+            self.kept[index].1 =
+                Arc::new(Record::Result(CallRecord { result, is_shortened: true, ..call.clone() }));
+        }
+    }
+
+    /// Returns the digest of the last update on `topic` that the model can still see.
+    pub fn last_update(&self, topic: &str) -> Option<&str> {
+        self.updates.get(topic).map(|(_, digest)| &**digest)
+    }
+
+    /// Returns the position of the model's last reply. It has not yet seen the results after that.
+    pub fn last_reply_position(&self) -> LogPosition {
+        let last =
+            self.with_positions().rfind(|(_, record)| matches!(record, Record::Assistant(_)));
+        last.map_or(0, |(position, _)| position)
+    }
+
     fn update_token_count(&mut self, record: &Record) {
         self.token_count = match record {
-            Record::Compact(_) | Record::Model { .. } => None,
+            Record::Compact(_) | Record::Model { .. } | Record::Shortened { .. } => None,
             Record::Assistant(reply) if reply.usage.input_tokens > 0 => {
                 Some((reply.usage.input_tokens.saturating_add(reply.usage.output_tokens), 0))
             }

@@ -5,6 +5,7 @@ mod cut;
 mod escape;
 mod fuzzy;
 pub mod mask;
+mod middle;
 mod recent;
 pub mod secret;
 mod words;
@@ -14,6 +15,7 @@ use std::{borrow::Cow, fmt::Write};
 pub use cut::{HeadAndTail, clip, final_redraw};
 pub use escape::{is_invisible, json_line, printable, printable_line};
 pub use fuzzy::fuzzy_search;
+pub use middle::head_and_tail;
 pub use recent::RecentSet;
 pub use words::{
     command_line, count, did_you_mean, did_you_mean_or, is_yes, seconds, short_list, size,

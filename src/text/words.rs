@@ -31,6 +31,7 @@ pub fn seconds(duration: Duration) -> String {
         whole @ 0..10 if duration.subsec_millis() == 0 => format!("{whole}s"),
         0..10 => format!("{:.1}s", duration.as_secs_f64()),
         whole @ 10..60 => format!("{whole}s"),
+        whole @ 7200.. => format!("{}h {}m", whole / 3600, whole / 60 % 60),
         whole if whole % 60 == 0 => format!("{}m", whole / 60),
         whole => format!("{}m {}s", whole / 60, whole % 60),
     }
@@ -44,7 +45,7 @@ pub fn did_you_mean(word: &str, known: &[&str]) -> String {
         known.iter().map(|known| (strsim::jaro_winkler(&word, &known.to_lowercase()), known));
     match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((score, nearest)) if score > 0.8 => format!("did you mean `{nearest}`?"),
-        None => "there are none".into(),
+        None => "none exists yet".into(),
         _ => format!("use one of: {}", super::clip(&known.join(", "), 400)),
     }
 }

@@ -1,6 +1,7 @@
 //! The tools that the model is offered.
 
 mod builtin;
+mod call_tool;
 mod delegate;
 mod edit;
 mod find;
@@ -22,6 +23,7 @@ use std::{
 
 use tokio::sync::watch;
 
+pub use call_tool::CALL_TOOL;
 pub use delegate::{SubagentRunner, SubagentTask};
 #[cfg(any(test, fuzzing))]
 pub use html::fuzz;

@@ -7,6 +7,7 @@ use std::{
 
 use super::{
     McpEntry, ToolContext, ToolSnapshot, builtin,
+    call_tool::CallTool,
     delegate::Delegate,
     edit,
     find::{self, FindTools},
@@ -19,9 +20,9 @@ use super::{
 use crate::{
     config::{AgentConfig, Config},
     gate::Tool,
-    mcp::{McpDefinition, McpHub, Server},
+    mcp::{McpDefinition, McpHub, Server, ServerState},
     policy::Role,
-    session::Session,
+    session::{PromptSection, Session},
     skills::{SkillLocation, Skills},
     sync::Locked,
     text,
@@ -221,15 +222,16 @@ impl ToolRegistry {
         let others = settings.agents.iter().filter(|agent| agent.name != role.agent.name);
         let delegate =
             Arc::new(Delegate::new(others.cloned().collect(), self.context.subagents.clone()));
-        let is_offered = |tool: &Arc<dyn Tool>| {
+        let is_permitted = |tool: &Arc<dyn Tool>| {
             let name = &tool.spec().name;
-            tool.is_offered() && settings.is_enabled(name) && role.has_builtin(name)
+            settings.is_enabled(name) && role.has_builtin(name)
         };
         let builtins = self.builtins.iter().cloned().chain([delegate as _, self.load_skill(role)]);
-        let mut offered: Vec<Arc<dyn Tool>> = builtins.filter(is_offered).collect();
+        let (mut offered, not_offered): (Vec<_>, Vec<_>) =
+            builtins.filter(is_permitted).partition(|tool| tool.is_offered());
         let tool = |entry: &McpEntry| self.mcp_tool(entry.clone());
         let mut deferred = Vec::new();
-        let mut instructions = String::new();
+        let mut instructions = Vec::new();
         let mut servers = Vec::new();
         for mut group in groups {
             group.tools.retain(|tool| {
@@ -239,8 +241,8 @@ impl ToolRegistry {
                 group.tools.iter().any(|tool| !group.is_deferred || loaded.contains(&tool.name));
             if let Some(text) = group.instructions.filter(|_| is_in_use) {
                 let name = &group.server.name;
-                instructions +=
-                    &format!("\n# What the MCP server {name} says of its tools\n\n{text}\n");
+                let text = format!("\n# What the MCP server {name} says of its tools\n\n{text}\n");
+                instructions.push(PromptSection::new(format!("the MCP server {name}"), text));
             }
             if group.is_deferred {
                 deferred.extend(group.tools)
@@ -248,6 +250,13 @@ impl ToolRegistry {
                 offered.extend(group.tools.iter().map(tool))
             }
             servers.push(group.server);
+        }
+        // Any server may have more tools later.
+        let may_offer_tools = |server: &Arc<Server>| {
+            role.has_server(&server.name) && !matches!(server.state(), ServerState::Disabled)
+        };
+        if servers.iter().any(may_offer_tools) {
+            offered.push(Arc::new(CallTool::default()));
         }
         let deferred = Arc::new(deferred);
         if !deferred.is_empty() {
@@ -257,7 +266,16 @@ impl ToolRegistry {
             offered.extend(deferred.iter().find(|entry| entry.name == *name).map(tool));
         }
         let (role, context) = (role.clone(), self.context.clone());
-        ToolSnapshot { offered, role, deferred, instructions, servers, settings, context }
+        ToolSnapshot {
+            offered,
+            not_offered,
+            role,
+            deferred,
+            instructions,
+            servers,
+            settings,
+            context,
+        }
     }
 }
 

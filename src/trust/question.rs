@@ -88,8 +88,11 @@ fn effects(project: &ProjectConfig) -> Vec<(String, String)> {
         }
     }
     for hook in &project.hooks {
-        let what = format!("hook on {} runs, with access {}", hook.trigger, hook.access);
-        effects.push((what, hook.command.clone()));
+        let what = format!("runs `{}`, with {} access", hook.command, hook.access);
+        effects.push((format!("hook on {}", hook.trigger), what));
+    }
+    if let Some(command) = &project.check {
+        effects.push(("check".into(), format!("runs `{command}`, with write access")));
     }
     let settings = [
         project.auto_approve.map(|tier| format!("auto_approve at most {tier}")),

@@ -5,6 +5,10 @@ use serde_json::Value;
 
 use super::{Image, ToolName};
 
+/// How deeply arguments may nest. The JSON parser stops at 128 levels, and a log or a request wraps
+/// the arguments in some of its own.
+const MAX_DEPTH: usize = 100;
+
 /// A JSON object.
 pub type JsonMap = serde_json::Map<String, Value>;
 
@@ -19,9 +23,19 @@ pub fn merged(mut first: Value, second: Value) -> Value {
 /// One message of a conversation, borrowed from the session in order to build a request.
 #[derive(Debug, Clone, Copy)]
 pub enum Message<'a> {
-    User { text: &'a str, attachment: Option<&'a str>, images: &'a [Image] },
+    User {
+        text: &'a str,
+        attachment: Option<&'a str>,
+        images: &'a [Image],
+    },
     Assistant(&'a Reply),
-    Result { call_id: &'a str, content: &'a str, images: &'a [Image] },
+    /// `is_dropped` says that `content` is only the line that an old result has left behind.
+    Result {
+        call_id: &'a str,
+        content: &'a str,
+        images: &'a [Image],
+        is_dropped: bool,
+    },
 }
 
 impl<'a> Message<'a> {
@@ -65,6 +79,9 @@ pub struct Reply {
     /// Why the provider ended the reply early, if it did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cut_short: Option<String>,
+    /// Whether it was cut short by a refusal. Such a reply never enters the conversation.
+    #[serde(skip)]
+    pub is_declined: bool,
 }
 
 /// A request to use one tool.
@@ -107,6 +124,23 @@ impl ToolCall {
 }
 
 impl Arguments {
+    /// Parses the text that a model wrote. Empty text means no arguments.
+    pub fn parse(text: String) -> Self {
+        if text.trim().is_empty() {
+            return Self::Valid(JsonMap::new());
+        }
+        let why = match serde_json::from_str(&text) {
+            Ok(value) if depth(&value) > MAX_DEPTH => {
+                format!("the arguments nest over {MAX_DEPTH} levels")
+            }
+            Ok(Value::Object(arguments)) => return Self::Valid(arguments),
+            Ok(Value::Null) => return Self::Valid(JsonMap::new()),
+            Ok(_) => "the arguments are not a JSON object".into(),
+            Err(error) => format!("the arguments are not valid JSON ({error})"),
+        };
+        Self::Broken { text, why }
+    }
+
     fn bytes(&self) -> usize {
         let Self::Valid(arguments) = self else { return 0 };
         let size = |value: &Value| value.as_str().map_or_else(|| value.to_string().len(), str::len);
@@ -122,8 +156,16 @@ impl Arguments {
     }
 }
 
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
 /// A tool's definition, as it is sent to the model.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ToolSpec {
     pub name: ToolName,
     pub description: String,

@@ -10,6 +10,7 @@ mod edit;
 mod generated;
 mod git_config;
 mod git_files;
+mod git_state;
 mod index_changes;
 mod instructions;
 mod locate;

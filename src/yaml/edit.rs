@@ -28,8 +28,7 @@ pub fn with_value(text: &str, keys: &[&str], value: Option<&Node>) -> Option<Str
         (None, _) => drop(mapping.remove(key)),
         // Item by item, so that each keeps its comment.
         (Some(Node::List(wanted)), Some(Node::List(items)))
-            if !wanted.is_empty()
-                && let Some(sequence) = mapping.get_sequence(key) =>
+            if let Some(sequence) = mapping.get_sequence(key) =>
         {
             for item in wanted.iter().filter(|item| !items.contains(item)) {
                 sequence.push(inline(item)?);
@@ -46,8 +45,38 @@ pub fn with_value(text: &str, keys: &[&str], value: Option<&Node>) -> Option<Str
         }
     }
     expected.set(keys, value.cloned().unwrap_or(Node::Null));
-    let edited = with_closing_comments_in_place(text, &file.to_string());
+    let edited =
+        with_closing_comments_in_place(text, &without_added_brackets(text, &file.to_string()));
     is_equivalent(&tree::parse(&edited).ok()?, &expected).then_some(edited)
+}
+
+/// Takes out the `{}` or `[]` that the library writes for a block that has lost its last entry. An
+/// entry that the user later adds below them would not be valid YAML.
+fn without_added_brackets(before: &str, after: &str) -> String {
+    let old = Vec::from_iter(before.lines().map(str::trim_end));
+    let mut kept = String::new();
+    for line in after.split_inclusive('\n') {
+        let bare = ["{}", "[]"]
+            .iter()
+            .map(|brackets| line.replacen(brackets, "", 1))
+            .find(|bare| bare != line);
+        let without_spaces = |line: &str| line.split_whitespace().collect::<String>();
+        let original = |bare: &str| {
+            before.split_inclusive('\n').find(|old| {
+                without_spaces(old) == without_spaces(bare) && indent(old) == indent(bare)
+            })
+        };
+        match bare.filter(|_| !old.contains(&line.trim_end())) {
+            Some(bare) if bare.trim().is_empty() => {}
+            Some(bare) => kept += original(&bare).unwrap_or(line),
+            None => kept += line,
+        }
+    }
+    kept
+}
+
+fn indent(line: &str) -> usize {
+    line.len() - line.trim_start().len()
 }
 
 /// Keeps the indented comments at the end of an entry with that entry. The library treats them as
@@ -56,7 +85,6 @@ fn with_closing_comments_in_place(before: &str, after: &str) -> String {
     let old = Vec::from_iter(before.split_inclusive('\n'));
     let mut new = Vec::from_iter(after.split_inclusive('\n'));
     let start = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
-    let indent = |line: &str| line.len() - line.trim_start().len();
     let comments_within = |entry: &str, lines: &[&str]| {
         let is_within =
             |line: &str| line.trim_start().starts_with('#') && indent(line) > indent(entry);
@@ -78,13 +106,15 @@ fn editable(lines: &[String]) -> Option<YamlNode> {
     file.document()?.as_mapping()?.get("value")
 }
 
-/// Whether two nodes are equal, ignoring the order of keys, and keys with no value.
+/// Whether two nodes are equal, ignoring the order of keys, and keys with no value. An empty
+/// list and no value read the same in the config.
 fn is_equivalent(a: &Node, b: &Node) -> bool {
     let covers = |a: &Node, b: &Node| match a {
         Node::Map(entries) => entries
             .iter()
             .all(|(key, value)| is_equivalent(value, b.get(&[key]).unwrap_or(&Node::Null))),
-        _ => *a == Node::Null,
+        Node::List(items) => items.is_empty() && *b == Node::Null,
+        _ => *a == Node::Null && b.items().is_empty() && b.text().is_none(),
     };
     a == b || covers(a, b) && covers(b, a)
 }
@@ -122,4 +152,28 @@ fn quoted(text: &str) -> String {
         && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
         && !text.eq_ignore_ascii_case("null");
     if is_word { text.into() } else { serde_json::Value::from(text).to_string() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_that_loses_its_last_entry_keeps_its_comments_and_gets_no_brackets() {
+        let empty = Node::List(Vec::new());
+        for (before, keys, value, after) in [
+            (
+                "a:\n  b:\n    # why\n    - x\nc: 1\n",
+                ["a", "b"],
+                Some(&empty),
+                "a:\n  b:\n    # why\nc: 1\n",
+            ),
+            ("a:\n  b: [x]\n", ["a", "b"], Some(&empty), "a:\n  b: []\n"),
+            ("a:\n  b: {x: 1}\n  # c: 2\n", ["a", "b"], None, "a:\n  # c: 2\n"),
+            ("a:\n  # why\n  b:\n    x: 1\nc: 1\n", ["a", "b"], None, "a:\n  # why\nc: 1\n"),
+            ("a: # why\r\n  b: 1\r\n", ["a", "b"], None, "a: # why\r\n"),
+        ] {
+            assert_eq!(with_value(before, &keys, value).as_deref(), Some(after), "{before}");
+        }
+    }
 }

@@ -108,6 +108,15 @@ impl Model {
         tool_names(self.requests().last().unwrap())
     }
 
+    /// Panics unless each request has the tools and all the messages of the one before it.
+    pub fn assert_requests_only_grow(&self) {
+        for pair in self.requests().windows(2) {
+            assert_eq!(pair[0]["tools"], pair[1]["tools"]);
+            let [earlier, later] = [0, 1].map(|index| pair[index]["messages"].as_array().unwrap());
+            assert_eq!(earlier[..], later[..earlier.len()]);
+        }
+    }
+
     pub fn everything_sent(&self) -> String {
         self.site.requests().into_iter().map(|request| request.body).collect()
     }
@@ -144,13 +153,26 @@ pub fn ollama_says(text: &str) -> Step {
     )
 }
 
+/// The latest definition of each tool that a request lists, or describes in an update.
+pub fn tool_definitions(request: &Value) -> Vec<Value> {
+    let listed = request["tools"].as_array().unwrap().iter().map(|tool| tool["function"].clone());
+    let mut tools = Vec::from_iter(listed);
+    for message in request["messages"].as_array().unwrap() {
+        if let Some(update) =
+            message["content"].as_str().filter(|text| text.starts_with("[This tool "))
+        {
+            let tool: Value = update.split_once('\n').unwrap().1.parse().unwrap();
+            match tools.iter_mut().find(|known| known["name"] == tool["name"]) {
+                Some(known) => *known = tool,
+                None => tools.push(tool),
+            }
+        }
+    }
+    tools
+}
+
 pub fn tool_names(request: &Value) -> Vec<String> {
-    request["tools"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|tool| tool["function"]["name"].as_str().unwrap().to_owned())
-        .collect()
+    tool_definitions(request).iter().map(|tool| tool["name"].as_str().unwrap().to_owned()).collect()
 }
 
 fn perform(step: Step, request: &Value, socket: &mut TcpStream) {

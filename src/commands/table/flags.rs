@@ -50,6 +50,18 @@ pub struct TurnFlags {
     /// How many model replies one turn may take; by default 200
     #[arg(long, value_name = "N")]
     max_steps: Option<NonZeroUsize>,
+
+    /// Stop once the model has cost this many US dollars
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    budget: Option<f64>,
+
+    /// Run this when the model has changed files and answers, and hand a failure back to it
+    #[arg(long, value_name = "COMMAND")]
+    check: Option<String>,
+
+    /// Add this to the system prompt
+    #[arg(long = "append-system-prompt", value_name = "TEXT", allow_hyphen_values = true)]
+    appended_prompt: Option<String>,
 }
 
 // The flags about approval, which `weir mcp call` takes too.
@@ -66,6 +78,10 @@ pub struct GateFlags {
     /// Run this tool without asking: a name or prefix*; repeatable
     #[arg(long, value_name = "PATTERN")]
     allow_tool: Vec<NamePattern>,
+
+    /// Block this tool: a name or prefix*; repeatable
+    #[arg(long, value_name = "PATTERN")]
+    deny_tool: Vec<NamePattern>,
 
     /// Block all network use, except a model on this machine
     #[arg(long)]
@@ -84,6 +100,9 @@ impl TurnFlags {
             add_folders: [earlier.add_folders, self.add_dir.clone()].concat(),
             no_sandbox: self.no_sandbox || earlier.no_sandbox,
             max_steps: self.max_steps.or(earlier.max_steps),
+            budget: self.budget.or(earlier.budget),
+            check: self.check.clone().or(earlier.check),
+            appended_prompt: self.appended_prompt.clone().or(earlier.appended_prompt),
             ..earlier
         })
     }
@@ -97,6 +116,7 @@ impl GateFlags {
             auto_approve: self.auto_approve.or(yolo).or(earlier.auto_approve),
             airgap: self.airgap || earlier.airgap,
             allow_tools: [earlier.allow_tools, self.allow_tool.clone()].concat(),
+            deny_tools: [earlier.deny_tools, self.deny_tool.clone()].concat(),
             ..earlier
         }
     }
@@ -105,4 +125,11 @@ impl GateFlags {
 fn tiers() -> impl TypedValueParser<Value = AutoApprove> {
     PossibleValuesParser::new(["none"].into_iter().chain(Tier::ALL.map(Tier::name)))
         .try_map(|word| word.parse::<AutoApprove>())
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim().trim_start_matches('$').parse::<f64>().ok();
+    amount
+        .filter(|amount| amount.is_finite() && *amount > 0.0)
+        .ok_or("write an amount above zero, such as 2.50")
 }

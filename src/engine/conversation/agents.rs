@@ -19,9 +19,6 @@ use crate::{
     types::{Origin, Outcome},
 };
 
-const FOR_SUBAGENTS: &str =
-    "\nAnother agent has given you this task. Your last message is your report to it.\n";
-
 impl Conversation {
     /// Returns the name of the agent in use. It is stored in the session, so that a resumed session
     /// has no more permissions than it had.
@@ -59,18 +56,6 @@ impl Conversation {
         self.choose_agent(name)
     }
 
-    /// Returns the system prompt, with the instructions of the agent in `role`.
-    pub fn system_prompt_for(&self, role: &Role) -> String {
-        let mut prompt = self.system_prompt();
-        if !role.agent.instruction.is_empty() {
-            prompt += &format!("\n# Your role\n\n{}\n", text::mask::apply(&role.agent.instruction));
-        }
-        if role.parent.is_some() {
-            prompt += FOR_SUBAGENTS;
-        }
-        prompt
-    }
-
     /// Runs a subagent's turn. Its calls are part of its parent's turn, so it shares the parent's
     /// gate, tools and checkpoint.
     async fn run_subagent_turn(
@@ -90,8 +75,9 @@ impl Conversation {
         let result_limit = window::result_limit(model.context_window());
         let turn = parent.for_subagent(role.clone(), session.clone(), result_limit);
         let ask = &self.tool_context.ask.in_background();
-        let agent = Agent { ask, steering: &Mutex::default(), ..self.agent(&model) };
-        agent.run(&turn.into(), &self.system_prompt_for(role)).await
+        let sections = || self.prompt_sections(role);
+        let agent = Agent { ask, steering: &Mutex::default(), ..self.agent(&model, &sections) };
+        agent.run(&turn.into()).await
     }
 }
 
@@ -132,6 +118,7 @@ impl SubagentRunner for Conversation {
 pub(super) fn ending_for_error(error: Error) -> TurnEnding {
     match error.kind {
         ErrorKind::Interrupted => TurnEnding::Interrupted,
+        ErrorKind::Declined => TurnEnding::Stopped(error.to_string()),
         _ => TurnEnding::Failed(error.to_string()),
     }
 }

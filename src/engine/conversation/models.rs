@@ -70,6 +70,9 @@ impl Conversation {
     pub(super) fn set_model(&self, model: Arc<Model>) {
         self.tool_context.shell.withhold(model.key_variables());
         self.tools.set_window(model.context_window());
+        if let Some(day) = model.retired_on() {
+            self.warn(format!("{} was retired on {day}; choose another model", model.name()));
+        }
         *self.model.locked() = Some(model);
     }
 

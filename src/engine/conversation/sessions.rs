@@ -9,10 +9,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Conversation, Project};
 use crate::{
-    agent,
+    agent::{self, PromptFacts},
     error::{Error, Result},
+    policy::Role,
     protocol::{CallView, Event},
-    session::{CallRecord, Record, Session, StoredSession},
+    session::{CallRecord, PromptSection, Record, Session, StoredSession},
     sync::Locked,
     workspace::Workspace,
 };
@@ -31,8 +32,8 @@ pub enum ResumeChoice {
 /// A session, with the state that a conversation keeps only while that session is open.
 pub(super) struct OpenSession {
     pub session: Arc<Session>,
-    /// Built at the first turn, so that reading the files does not delay startup.
-    system_prompt: OnceLock<String>,
+    /// The instruction files, read at the first turn so that they do not delay startup.
+    instructions: OnceLock<String>,
     /// What to tell the model at the start of its next turn.
     pub pending_notes: Mutex<BTreeSet<String>>,
     /// True from the session's first turn in this process until `session.end`.
@@ -44,7 +45,7 @@ impl OpenSession {
     pub fn new(session: Arc<Session>) -> Arc<Self> {
         Arc::new(Self {
             session,
-            system_prompt: OnceLock::new(),
+            instructions: OnceLock::new(),
             pending_notes: Mutex::default(),
             has_started: false.into(),
         })
@@ -88,12 +89,24 @@ impl Conversation {
         self.open_session().session.clone()
     }
 
-    /// Returns the part of the system prompt that all agents share, building it on first use.
-    pub(super) fn system_prompt(&self) -> String {
-        let workspace = &self.project.workspace;
-        let read =
-            || agent::system_prompt(workspace, &self.engine.policy(), &self.tool_context.ask);
-        self.open_session().system_prompt.get_or_init(read).clone()
+    /// Returns the sections of the system prompt for the agent in `role`, as they are now.
+    pub fn prompt_sections(&self, role: &Role) -> Vec<PromptSection> {
+        let (workspace, ask) = (&self.project.workspace, &self.tool_context.ask);
+        let (open, check, policy) =
+            (self.open_session(), self.engine.check_command(), self.engine.policy());
+        let facts = PromptFacts {
+            workspace,
+            policy: &policy,
+            role,
+            instructions: open
+                .instructions
+                .get_or_init(|| agent::read_instructions(workspace, &policy, ask)),
+            appended: &self.engine.appended_prompt,
+            has_sandbox: self.project.has_sandbox,
+            is_attended: ask.is_attended(),
+            check: check.as_deref(),
+        };
+        facts.sections()
     }
 
     /// Queues a note that the model gets at the start of its next turn.
@@ -139,7 +152,7 @@ impl Conversation {
                         self.warn(format!("that reply was cut short: {why}"));
                     }
                 }
-                Record::Result(call) | Record::Fetched(call) => {
+                Record::Result(call) | Record::Fetched(call) | Record::Check(call) => {
                     self.emit(Event::CallEnded(view_of_record(call).into()))
                 }
                 Record::Delegated { agent, call } => {

@@ -6,21 +6,24 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::{Conversation, sessions::OpenSession};
+use super::{Conversation, agents::ending_for_error, sessions::OpenSession};
 use crate::{
-    agent::{Agent, CompactionTrigger, window},
+    agent::{self, Agent, CompactionTrigger, OutputSchema, window},
     egress::{EgressChannel, EgressStatus},
     error::{Error, ErrorKind, Result},
     gate::Turn,
     model::Model,
     protocol::Event,
-    session::{Receipt, Record, TurnEnding},
+    session::{PromptSection, Receipt, Record, RequestStart, TurnEnding},
     sync::{Locked, blocking},
     text,
     types::{Access, Change, Origin, Tier},
 };
 
 const TOO_LONG_HINT: &str = "The message is too long, so it was removed from the conversation. Shorten it, or save it in a file that the model can read in pages.";
+
+const DECLINED_HINT: &str =
+    "This turn was removed from the conversation, so that the rest of it can go on";
 
 /// The message that starts a turn.
 #[derive(Debug)]
@@ -30,12 +33,14 @@ pub struct TurnPrompt {
     pub is_from_user: bool,
     /// Text that comes with the message, such as piped input, and where it came from.
     pub attached: Option<(String, Origin)>,
+    /// The schema that the answer must match.
+    pub output_schema: Option<OutputSchema>,
 }
 
 impl TurnPrompt {
     /// Creates a message that the user wrote, with no attachment.
     pub fn typed(text: String) -> Self {
-        Self { text, is_from_user: true, attached: None }
+        Self { text, is_from_user: true, attached: None, output_schema: None }
     }
 }
 
@@ -62,10 +67,25 @@ impl Conversation {
     }
 
     /// Returns the turn loop for this conversation and `model`.
-    pub(super) fn agent<'a>(&'a self, model: &'a Model) -> Agent<'a> {
-        let Self { tools, gate, steering, .. } = self;
-        let ask = &self.tool_context.ask;
-        Agent { model, tools, gate, ask, max_steps: self.engine.max_steps, steering }
+    pub(super) fn agent<'a>(
+        &'a self,
+        model: &'a Model,
+        prompt_sections: &'a (dyn Fn() -> Vec<PromptSection> + Sync),
+    ) -> Agent<'a> {
+        let Self { tools, gate, steering, engine, .. } = self;
+        let (ask, budget, max_steps) = (&self.tool_context.ask, &engine.budget, engine.max_steps);
+        Agent {
+            model,
+            tools,
+            gate,
+            ask,
+            prompt_sections,
+            budget,
+            check: None,
+            output_schema: None,
+            max_steps,
+            steering,
+        }
     }
 
     /// Creates the context for a turn's calls, and tells the tools the size of the context window.
@@ -75,13 +95,26 @@ impl Conversation {
         Ok(Turn::new(self.role()?, self.session(), cancel, window::result_limit(window)))
     }
 
+    /// Returns the start of the session's requests, or what it would be if the first were made now.
+    pub fn request_start(&self) -> Arc<RequestStart> {
+        let session = self.session();
+        session.transcript().request_start.clone().unwrap_or_else(|| {
+            let role = self.role().unwrap_or_default();
+            let model = self.model().map(|model| model.name().to_string()).unwrap_or_default();
+            agent::new_request_start(
+                &role,
+                model,
+                self.prompt_sections(&role),
+                &self.tools.snapshot(&session, &role),
+            )
+            .into()
+        })
+    }
+
     /// Estimates the tokens of the next request, sends that to the front end, and returns it.
     pub fn report_tokens_used(&self) -> u64 {
-        let session = self.session();
-        let role = self.role().unwrap_or_default();
-        let tools = self.tools.snapshot(&session, &role);
-        let fixed = window::fixed_bytes(&self.system_prompt_for(&role), &tools);
-        let tokens = window::tokens_used(fixed, &session.transcript());
+        let tokens =
+            window::tokens_used(self.request_start().bytes(), &self.session().transcript());
         self.emit(Event::Context(tokens));
         tokens
     }
@@ -90,7 +123,9 @@ impl Conversation {
     /// compact.
     pub async fn compact(&self, focus: &str) -> Result<bool> {
         let model = self.usable_model()?;
-        self.agent(&model).compact(&self.session(), CompactionTrigger::Requested(focus)).await
+        self.agent(&model, &Vec::new)
+            .compact(&self.session(), CompactionTrigger::Requested(focus))
+            .await
     }
 
     /// Sets the label under which undo lists the turn, from the first line of `text`.
@@ -120,17 +155,35 @@ impl Conversation {
     pub async fn run_turn(&self, prompt: TurnPrompt, cancel: &CancellationToken) -> Receipt {
         let open = self.open_session();
         let session = &open.session;
-        let typed = prompt.text.clone();
-        let ended = self.start_and_run_turn(&open, prompt, cancel.child_token()).await;
-        // A message that is too long is removed, or every later request would be too long as well.
-        let oversized = session.transcript().unanswered().filter(|_| {
-            !self.is_automatic
-                && ended.as_ref().is_err_and(|error| error.kind == ErrorKind::TooLong)
-        });
-        let hinted = |error: Error| {
-            if oversized.is_some() { error.without_hints().hint(TOO_LONG_HINT) } else { error }
+        let first_position = session.transcript().end;
+        let ended = self.start_and_run_turn(&open, &prompt, cancel.child_token()).await;
+        // A message that is too long, or a turn that the model declines, is removed. Otherwise every
+        // later request would meet the same end.
+        let transcript = session.transcript();
+        let (taken_back, ending) = match ended {
+            Err(error) if self.is_automatic => (None, ending_for_error(error)),
+            Err(error)
+                if matches!(error.kind, ErrorKind::TooLong | ErrorKind::TooManyBytes)
+                    && let Some(position) = transcript.unanswered() =>
+            {
+                (Some(position), ending_for_error(error.without_hints().hint(TOO_LONG_HINT)))
+            }
+            Err(error) if error.kind == ErrorKind::Declined => {
+                let message = transcript
+                    .user_messages
+                    .iter()
+                    .find(|message| message.position >= first_position);
+                (
+                    message.map(|message| message.position),
+                    TurnEnding::Stopped(format!(
+                        "{}. {DECLINED_HINT}",
+                        error.to_string().trim_end_matches('.')
+                    )),
+                )
+            }
+            ended => (None, ended.unwrap_or_else(ending_for_error)),
         };
-        let ending = ended.map_err(hinted).unwrap_or_else(super::agents::ending_for_error);
+        drop(transcript);
         let has_failed = matches!(ending, TurnEnding::Failed(_));
         self.publish_end(&ending, cancel).await;
         session.record_egress(self.tool_context.egress.take_unreported());
@@ -139,10 +192,25 @@ impl Conversation {
         if !has_failed {
             self.warn_on_error(closed);
         }
-        let receipt = session.receipt();
-        if let Some(position) = oversized {
+        let mut receipt = session.receipt();
+        receipt.check_command = self.engine.check_command();
+        if let Some(schema) =
+            prompt.output_schema.filter(|_| receipt.ending == TurnEnding::Answered)
+        {
+            receipt.output = schema.parse(&receipt.answer).ok();
+            receipt.answer = receipt.output.iter().map(ToString::to_string).collect();
+        }
+        if let Some(position) = taken_back {
             self.warn_on_error(session.rewind(position));
-            self.emit(Event::TextToEdit(typed));
+            let changed = Vec::from_iter(receipt.changes().map(|change| change.path.clone()));
+            if !changed.is_empty() {
+                let text = format!(
+                    "[A turn was removed from the conversation here. Its changes remain: {}]",
+                    text::short_list(&changed)
+                );
+                session.append_later(Record::Note { text });
+            }
+            self.emit(Event::TextToEdit(prompt.text));
             self.report_tokens_used();
         }
         receipt
@@ -171,18 +239,26 @@ impl Conversation {
     async fn start_and_run_turn(
         &self,
         open: &OpenSession,
-        prompt: TurnPrompt,
+        prompt: &TurnPrompt,
         cancel: CancellationToken,
     ) -> Result<TurnEnding> {
         let session = &open.session;
         let time = Timestamp::now();
-        let TurnPrompt { text, attached, .. } = prompt;
-        let typed = if prompt.is_from_user { &*text } else { "" };
+        let TurnPrompt { text, attached, output_schema, .. } = prompt;
+        let typed = if prompt.is_from_user { text.as_str() } else { "" };
         let only_piped = attached.as_ref().filter(|_| text.trim().is_empty());
-        self.label_checkpoint(only_piped.map_or(&text, |(piped, _)| piped));
+        self.label_checkpoint(only_piped.map_or(text, |(piped, _)| piped));
         self.gate.user_choices.locked().typed_urls.extend(urls_in(typed));
         self.tool_context.egress.set_session(session.id());
-        let attachment = attached.map(|(text, origin)| self.gate.quarantine_text(&text, origin));
+        let attachment =
+            attached.as_ref().map(|(text, origin)| self.gate.quarantine_text(text, origin.clone()));
+        // What has changed since the last turn comes first, so that the user's message is the last.
+        if let Ok(role) = self.role() {
+            agent::tell_of_changed_sections(session, &self.prompt_sections(&role));
+        }
+        if let Some(schema) = output_schema {
+            self.tell_model(&schema.request());
+        }
         let notes = std::mem::take(&mut *open.pending_notes.locked());
         for text in notes {
             session.append_later(Record::Note { text });
@@ -200,9 +276,11 @@ impl Conversation {
         cancel.run_until_cancelled(required_servers).await.transpose()?;
 
         let turn = Arc::new(self.new_turn(cancel)?);
-        self.publish_start(&turn, &text).await;
+        self.publish_start(&turn, text).await;
         self.fetch_mentions(&turn, &model, typed).await?;
-        self.agent(&model).run(&turn, &self.system_prompt_for(&turn.role)).await
+        let (sections, check) = (|| self.prompt_sections(&turn.role), self.engine.check_command());
+        let (check, output_schema) = (check.as_deref(), output_schema.as_ref());
+        Agent { check, output_schema, ..self.agent(&model, &sections) }.run(&turn).await
     }
 
     /// Turns plan mode back on if the resumed session was in it. This is only for sessions in which

@@ -54,6 +54,8 @@ impl EventEncoder {
             Event::Automation { on, agent, .. } => {
                 json!({"type": "automation.start", "on": on, "agent": agent})
             }
+            Event::ProgressNote(text) => json!({"type": "model.note", "text": text}),
+            Event::DroppedResults(count) => json!({"type": "results.dropped", "count": count}),
             Event::Compacted => json!({"type": "compacted"}),
             _ => return None,
         };

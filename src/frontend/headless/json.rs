@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::{
     egress::LedgerEntry,
     error::{Error, ErrorKind},
-    session::{CallRecord, Receipt, TurnEnding},
+    session::{CallRecord, CheckResult, Receipt, TurnEnding},
     types::{Access, Change, Outcome, Tier, ToolName, Usage},
 };
 
@@ -22,6 +22,11 @@ pub struct ResultJson<'a> {
     changed: Vec<&'a Change>,
     egress: Vec<LedgerEntry>,
     usage: Usage,
+    /// The answer as a value, with `--output-schema`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    check: Option<CheckResult>,
 }
 
 /// One tool call in the JSON output.
@@ -65,7 +70,19 @@ pub fn result<'a>(receipt: &'a Receipt, answer: &'a str) -> ResultJson<'a> {
     let (calls, egress) = items.unwrap_or_default();
     let session = Some(&*receipt.session);
     let changed = receipt.changes().collect();
-    ResultJson { status, answer, error, session, calls, changed, egress, usage: receipt.usage }
+    let (output, check) = (receipt.output.as_ref(), receipt.check().map(|(_, result)| result));
+    ResultJson {
+        status,
+        answer,
+        error,
+        session,
+        calls,
+        changed,
+        egress,
+        usage: receipt.usage,
+        output,
+        check,
+    }
 }
 
 /// Builds the result of a run that ended before its turn began.

@@ -12,6 +12,7 @@ pub use driver::HeadlessDriver;
 pub use json::{CallJson, result};
 
 use crate::{
+    agent::OutputSchema,
     commands,
     engine::{
         self, EngineOptions, EnginePurpose, ResumeChoice, Setup, Signals, TurnPrompt, UserPresence,
@@ -29,6 +30,7 @@ pub struct HeadlessRun {
     pub prompt: Option<String>,
     pub format: OutputFormat,
     pub reads_stdin: bool,
+    pub output_schema: Option<OutputSchema>,
 }
 
 /// What a headless run prints on stdout.
@@ -73,7 +75,11 @@ pub async fn run(
     let is_piped = job.reads_stdin && !io::stdin().is_terminal();
     let piped = if is_piped { read_stdin(signals).await? } else { None };
     let attached = piped.map(|text| (text, Origin::Stdin));
-    let prompt = TurnPrompt { attached, ..TurnPrompt::typed(job.prompt.unwrap_or_default()) };
+    let prompt = TurnPrompt {
+        attached,
+        output_schema: job.output_schema,
+        ..TurnPrompt::typed(job.prompt.unwrap_or_default())
+    };
     if prompt.text.trim().is_empty() && prompt.attached.is_none() {
         return Err(Error::usage("there is no prompt").hint("Give one after -p, or pipe it in."));
     }
@@ -146,14 +152,10 @@ fn print_result(receipt: &mut Receipt, format: OutputFormat) -> Result<()> {
     if let Some(failure) = object.and_then(|object| object.failure()) {
         receipt.ending = failure;
     }
-    match turn::ending_message(&receipt.ending) {
-        Some(ending) if !matches!(receipt.ending, TurnEnding::Stopped(_)) => {
-            print_progress(&Report::of(Tone::Bad, ending))
-        }
-        _ if let Some(warning) = turn::empty_answer_warning(receipt) => {
-            print_progress(&turn::warning(&warning))
-        }
-        _ => {}
+    if let Some(ending) = turn::ending_message(&receipt.ending)
+        && !matches!(receipt.ending, TurnEnding::Stopped(_))
+    {
+        print_progress(&Report::of(Tone::Bad, ending));
     }
     print_progress(&turn::receipt(receipt));
     written

@@ -94,7 +94,7 @@ async fn run_task(
         cancel.cancel();
         std::future::pending().await
     };
-    let prompt = TurnPrompt { text: prompt, is_from_user: false, attached: None };
+    let prompt = TurnPrompt { is_from_user: false, ..TurnPrompt::typed(prompt) };
     let turn = conversation.run_automation(&agent, prompt, &cancel);
     let work = async {
         tokio::select! { receipt = turn => receipt, never = stopped => never }

@@ -1,0 +1,78 @@
+//! Deciding whether a reply without calls ends the turn, or goes back to the model.
+
+use super::Agent;
+use crate::{
+    error::{Error, Result},
+    gate::Turn,
+    session::{CheckResult, Record, TurnEnding},
+    types::{Outcome, Reply},
+};
+
+const MAX_EMPTY_REPLIES: usize = 2;
+/// How often a failed check, or an answer that does not match the schema, goes back to the model.
+const MAX_HANDED_BACK: usize = 3;
+
+/// How often an answer has gone back to the model in this turn, for each reason.
+#[derive(Default)]
+pub struct HandedBack {
+    /// Counts only replies in a row.
+    pub empty: usize,
+    check: usize,
+    schema: usize,
+}
+
+impl Agent<'_> {
+    /// Returns how the turn ends with `reply`, or `None` if the model has been asked to go on.
+    pub(super) async fn review_answer(
+        &self,
+        turn: &Turn,
+        reply: &Reply,
+        counts: &mut HandedBack,
+    ) -> Result<Option<TurnEnding>> {
+        let hand_back = |text: String| turn.session.append(Record::Note { text }).map(|()| None);
+        if reply.text.trim().is_empty() {
+            counts.empty += 1;
+            if counts.empty <= MAX_EMPTY_REPLIES {
+                return hand_back(
+                    "[Your last reply arrived empty. Make your next call, or answer the user.]"
+                        .into(),
+                );
+            }
+            if reply.cut_short.is_none() {
+                let hint = "Its server may be dropping a malformed tool call. Try again, or rephrase your message.";
+                return Err(Error::failed(format!(
+                    "the model's reply was empty {} times",
+                    counts.empty
+                ))
+                .hint(hint));
+            }
+        }
+        if let Some(why) = &reply.cut_short {
+            return Ok(Some(TurnEnding::Stopped(why.clone())));
+        }
+        if let Some(command) =
+            self.check.filter(|_| turn.session.check_result() == Some(CheckResult::NotRun))
+        {
+            let outcome = self.gate.run_check(turn, command).await?;
+            if outcome == Outcome::Interrupted {
+                return Ok(Some(TurnEnding::Interrupted));
+            }
+            if outcome == Outcome::Failed && counts.check < MAX_HANDED_BACK {
+                counts.check += 1;
+                return Ok(None);
+            }
+        }
+        if let Some(Err(problem)) = self.output_schema.map(|schema| schema.parse(&reply.text)) {
+            counts.schema += 1;
+            if counts.schema > MAX_HANDED_BACK {
+                return Err(
+                    Error::failed("the answer does not match --output-schema").because(problem)
+                );
+            }
+            return hand_back(format!(
+                "[That answer does not match the schema: {problem}. Answer again, with nothing but the JSON.]"
+            ));
+        }
+        Ok(Some(TurnEnding::Answered))
+    }
+}
