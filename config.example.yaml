@@ -5,7 +5,8 @@
 # ${file:PATH} is a file's content, and ${WORKSPACE} is the root of the repository you are in.
 
 # provider/model. These providers need no entry below: anthropic, openai, gemini, openrouter,
-# deepseek, groq and mistral (with their usual key variable), and ollama, llamacpp and lmstudio.
+# deepseek, groq, mistral, azure, bedrock and vertex (with their usual variables), chatgpt (after
+# `weir login chatgpt`), and ollama, llamacpp and lmstudio. See docs/reference/providers.md.
 model: local/qwen3
 effort: medium                   # optional: none | low | medium | high | xhigh | max
 notify: bell                     # when weir needs you: bell | desktop | off
@@ -15,6 +16,9 @@ providers:
     protocol: openai_chat        # or openai_responses, anthropic, ollama
     url: http://127.0.0.1:8080/v1
     api_key: ${LOCAL_KEY:-none}
+    # api_key_command: pass show local     # instead of api_key; runs again after a 401
+    # auth: {kind: oauth2, issuer: "https://sso.example.com", client_id: weir}   # as for an MCP server
+    headers: {X-Team: blue}      # optional
     context_window: 32768        # optional: without it, weir asks the server
     max_output_tokens: 8000      # optional
     price: {input: 0, output: 0} # optional: US dollars for a million tokens

@@ -3,12 +3,7 @@
 //! The SDK's search for keys would open connections that bypass `egress`, so weir has a short
 //! search of its own.
 
-use std::{
-    collections::HashMap,
-    env,
-    path::{Path, PathBuf},
-    time::{Duration, SystemTime},
-};
+use std::time::{Duration, SystemTime};
 
 use aws_credential_types::Credentials;
 use aws_sigv4::{
@@ -21,6 +16,7 @@ use tokio::sync::Mutex;
 
 use super::{AuthContext, AuthResult, Error, masked_secret, set_header, with_form};
 use crate::{
+    config::{AwsProfile, aws_variable},
     egress::EgressRequest,
     store,
     text::{self, mask},
@@ -53,22 +49,15 @@ impl AwsSigner {
         scope: AwsScope,
         request: &mut EgressRequest,
     ) -> AuthResult<()> {
-        let name = scope.profile.clone().or_else(|| env_variable("AWS_PROFILE"));
-        let profile = read_profile(name.as_deref().unwrap_or("default"))?;
-        let region = scope.region.or_else(|| env_variable("AWS_REGION"));
-        let region = region.or_else(|| env_variable("AWS_DEFAULT_REGION"));
-        let region =
-            region.or(profile.get("region").cloned()).ok_or("its `auth` needs a `region`")?;
-        if !region.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
-            return Err(format!("`{region}` is not an AWS region").into());
-        }
-        let from_profile = |key: &str| profile.get(key).cloned();
+        let profile = AwsProfile::read(scope.profile.clone())?;
+        let region = profile.region(scope.region)?.ok_or("its `auth` needs a `region`")?;
+        let from_profile = |key: &str| profile.get(key);
         let from_variables = |key: &str| match key.to_uppercase() {
             name if name.starts_with("AWS_") => {
                 let value = context.vars.get(&name)?.expose_secret().trim().to_owned();
                 Some(value).filter(|value| !value.is_empty())
             }
-            name => env_variable(&format!("AWS_{name}")),
+            name => aws_variable(&format!("AWS_{name}")),
         };
         let sources: [AwsSettingLookup<'_>; 2] = [&from_variables, &from_profile];
         // A profile that the config names takes the place of the environment.
@@ -132,35 +121,6 @@ impl AwsSigner {
     }
 }
 
-/// Reads a variable from the environment only, since a project's `.env` must not choose which file
-/// is read, or where it is sent.
-fn env_variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-/// Reads the settings of a profile from AWS's `config` and `credentials` files.
-fn read_profile(name: &str) -> AuthResult<HashMap<String, String>> {
-    let in_config = if name == "default" { name.into() } else { format!("profile {name}") };
-    let mut settings = HashMap::new();
-    for (path_variable, file, section) in [
-        ("AWS_CONFIG_FILE", "config", &*in_config),
-        ("AWS_SHARED_CREDENTIALS_FILE", "credentials", name),
-    ] {
-        let default = || Some(env::home_dir()?.join(Path::new(".aws").join(file)));
-        let Some(path) = env_variable(path_variable).map(PathBuf::from).or_else(default) else {
-            continue;
-        };
-        let mut ini = configparser::ini::Ini::new_cs();
-        ini.set_inline_comment_symbols(Some(&[]));
-        let sections = ini.read(store::read_text(&path)?.unwrap_or_default());
-        let mut sections =
-            sections.map_err(|error| format!("{} cannot be read: {error}", path.display()))?;
-        let pairs = sections.remove(section).into_iter().flatten();
-        settings.extend(pairs.filter_map(|(key, value)| Some((key.to_lowercase(), value?))));
-    }
-    Ok(settings)
-}
-
 /// Builds credentials, and masks their secret parts from now on.
 fn credentials(
     id: &str,
@@ -184,7 +144,7 @@ async fn assume_role(
     token: SecretString,
 ) -> AuthResult<Credentials> {
     let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
-    let url = env_variable("AWS_ENDPOINT_URL_STS").or_else(|| env_variable("AWS_ENDPOINT_URL"));
+    let url = aws_variable("AWS_ENDPOINT_URL_STS").or_else(|| aws_variable("AWS_ENDPOINT_URL"));
     let fields = [
         ("Action", "AssumeRoleWithWebIdentity"),
         ("Version", "2011-06-15"),

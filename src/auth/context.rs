@@ -7,9 +7,9 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::Url;
 
-use super::{AuthError, AuthResult, Error};
+use super::{AuthError, AuthResult, Error, oauth::CHATGPT_IDENTITY};
 use crate::{
-    config::{self, RemoteEndpoint, Template, Vars},
+    config::{self, Platform, Provider, RemoteEndpoint, RemoteKind, Template, Vars},
     egress::{self, AllowedAddresses, Egress, EgressCause, EgressChannel, EgressRequest},
     store,
     text::{self, mask},
@@ -19,7 +19,7 @@ use crate::{
 const MAX_RESPONSE_BYTES: usize = 1 << 20;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// One remote MCP server, as authentication sees it.
+/// One remote MCP server or provider of models, as authentication sees it.
 ///
 /// It expands the server's `${…}` settings when they are needed, and builds and sends the requests
 /// to issuers and other providers of credentials.
@@ -27,7 +27,10 @@ pub struct AuthContext {
     pub name: String,
     pub url: Url,
     pub host: Host,
+    /// The name under which its login is stored.
     pub(super) identity: String,
+    /// What the ledger records as the cause of a request for a credential.
+    cause: EgressCause,
     pub(super) remote: RemoteEndpoint,
     pub(super) vars: Arc<Vars>,
     pub(super) egress: Egress,
@@ -57,8 +60,43 @@ impl AuthContext {
             host: Host::of(&url).ok_or("its url has no host")?,
             url,
             identity: server.identity(),
+            cause: EgressCause::of_server(&server.name),
             remote: remote.clone(),
             vars: server.vars.clone(),
+            egress: egress.clone(),
+        })
+    }
+
+    /// Creates the context for the `auth` of a provider whose API is at `url`. The provider's own
+    /// headers are left to the caller.
+    pub fn for_provider(
+        provider: &Provider,
+        url: &Url,
+        vars: &Arc<Vars>,
+        egress: &Egress,
+    ) -> AuthResult<Self> {
+        let url = config::server_url(url.as_str())
+            .map_err(|problem| Error::usage("its url").because(problem))?;
+        let host = Host::of(&url).ok_or("its url has no host")?;
+        let cause = format!("provider {}", provider.name);
+        let identity = match provider.platform {
+            Some(Platform::ChatGpt) => CHATGPT_IDENTITY.into(),
+            _ => text::digest(format!("{cause} {}", host.authority())),
+        };
+        let remote = RemoteEndpoint {
+            kind: RemoteKind::Http,
+            url: provider.url.clone(),
+            headers: Vec::new(),
+            auth: provider.auth.clone(),
+        };
+        Ok(Self {
+            name: provider.name.clone(),
+            url,
+            host,
+            identity,
+            cause: EgressCause::new(cause),
+            remote,
+            vars: vars.clone(),
             egress: egress.clone(),
         })
     }
@@ -109,7 +147,7 @@ impl AuthContext {
         let accept = (header::ACCEPT, HeaderValue::from_static("application/json"));
         Ok(EgressRequest {
             channel: EgressChannel::Auth,
-            cause: EgressCause::of_server(&self.name),
+            cause: self.cause.clone(),
             method: Method::GET,
             url: config::server_url(url).map_err(refused)?,
             headers: HeaderMap::from_iter([accept]),
@@ -168,6 +206,11 @@ impl AuthResponse {
         self.json[field].as_str().filter(|text| !text.is_empty())
     }
 
+    /// Returns the code of the error that it reports. OpenAI nests that in an object.
+    pub fn error_code(&self) -> Option<&str> {
+        self.text("error").or(self.json["error"]["code"].as_str())
+    }
+
     /// Whether the status says that the same request may succeed later.
     pub fn is_temporary_failure(&self) -> bool {
         self.status.is_server_error()
@@ -184,10 +227,9 @@ impl AuthResponse {
     /// that explain, since the rest may contain a token.
     pub fn missing_error(&self, wanted: &str) -> AuthError {
         let mut message = format!("{} gave no {wanted} ({})", self.host, self.status);
-        for field in ["error", "error_description", "detail"] {
-            if let Some(detail) = self.text(field) {
-                message += &format!(": {}", text::clip(&mask::apply(detail), 200));
-            }
+        let description = self.text("error_description").or(self.json["error"]["message"].as_str());
+        for detail in [self.error_code(), description, self.text("detail")].into_iter().flatten() {
+            message += &format!(": {}", text::clip(&mask::apply(detail), 200));
         }
         message.into()
     }

@@ -1,9 +1,11 @@
-//! Authenticating to remote MCP servers: static tokens, OAuth, AWS, SPIFFE and AAuth.
+//! Authenticating to remote MCP servers and to providers of models: static tokens, OAuth, AWS, SPIFFE,
+//! AAuth, and commands that print a key.
 
 mod aauth;
 mod aws;
 mod challenge;
 mod context;
+mod key_command;
 mod oauth;
 mod secrets;
 
@@ -14,6 +16,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 pub use challenge::Challenge;
 pub use context::AuthContext;
+pub use key_command::KeyCommand;
 pub use oauth::{LoginStore, LoginUi, Logout};
 pub use secrets::Secrets;
 
@@ -88,10 +91,10 @@ impl Authenticator {
     /// had. It never opens a browser or asks the user.
     pub async fn send(&self, request: EgressRequest) -> AuthResult<EgressResponse> {
         let Some(oauth) = &self.oauth else { return self.send_signed(request, None).await };
-        let mut token = oauth.token().await?;
+        let token = oauth.token().await?;
         let mut response = self.send_signed(request.clone(), token.as_ref()).await?;
         if response.status() == StatusCode::UNAUTHORIZED
-            && let Some(rejected) = token.take()
+            && let Some(rejected) = token
             && let Some(newer) = oauth.replace(rejected).await?
         {
             response = self.send_signed(request, Some(&newer)).await?;
@@ -100,6 +103,21 @@ impl Authenticator {
             oauth.handle_challenge(&challenge).await?;
         }
         Ok(response)
+    }
+
+    /// Like [`Self::send`], for a server that is known to need its credential. Nothing is sent
+    /// without a login, and a refusal of a fresh token is returned as it is, since another login
+    /// would not help.
+    pub async fn send_if_logged_in(&self, request: EgressRequest) -> AuthResult<EgressResponse> {
+        let Some(oauth) = &self.oauth else { return self.send_signed(request, None).await };
+        let needs_login = || AuthError::NeedsLogin(Error::failed("it needs a login"));
+        let token = oauth.token().await?.ok_or_else(needs_login)?;
+        let response = self.send_signed(request.clone(), Some(&token)).await?;
+        if response.status() != StatusCode::UNAUTHORIZED {
+            return Ok(response);
+        }
+        let newer = oauth.replace(token).await?.ok_or_else(needs_login)?;
+        self.send_signed(request, Some(&newer)).await
     }
 
     /// Sends `request`, and follows redirects within its origin, signing each one again.
@@ -163,6 +181,9 @@ impl Authenticator {
         let problem =
             format!("its credential is in the config (auth by {kind}), so it has no login");
         let oauth = self.oauth.as_ref().ok_or(problem)?;
+        if oauth.is_for_chatgpt() {
+            return oauth.log_in_to_chatgpt(ui).await;
+        }
         let challenge = Challenge::of(&self.send_signed(probe, None).await?);
         oauth.log_in(challenge, ui).await
     }

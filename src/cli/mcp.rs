@@ -9,7 +9,8 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    args::Args, exit::Exit, finish, mcp_add, print, print_setup_warnings, run_with_signals,
+    args::Args, dialogs::run_with_dialogs, exit::Exit, finish, mcp_add, print_setup_warnings,
+    run_with_signals,
 };
 use crate::{
     commands::{
@@ -18,7 +19,7 @@ use crate::{
     },
     engine::{self, Conversation, EnginePurpose, UserPresence},
     error::{Error, Result},
-    frontend::{headless, serve, tui},
+    frontend::{headless, serve},
     import::{self, ServerDraft},
     protocol::{Answer, Event},
     render::Report,
@@ -51,13 +52,10 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
         let (conversation, mut events) =
             engine::start(setup, &options, presence, EnginePurpose::Management).await?;
         // Only `call` shows every event. The other verbs' reports already say the same.
-        let show = |event: &Event| match (verb, event) {
-            (_, Event::Link { text, url }) => {
-                print(io::stderr(), text::printable(&format!("{text}\n{url}\n")))
+        let show = |event: &Event| {
+            if matches!(verb, CommandLineMcpVerb::Call { .. }) {
+                headless::show_event(event);
             }
-            (_, Event::Working(doing)) => print(io::stderr(), text::printable_line(doing) + "\n"),
-            (CommandLineMcpVerb::Call { .. }, _) => headless::show_event(event),
-            _ => {}
         };
         let work = async {
             let done = if let CommandLineMcpVerb::Call { words, .. } = verb {
@@ -68,17 +66,7 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
             done.filter(|done| done.is_ok() || !signals.stop.is_cancelled())
                 .unwrap_or_else(|| Err(Error::interrupted()))
         };
-        let done = tokio::select! {
-            biased;
-            Err(error) = tui::show_dialogs(&mut events, &signals.stop, show) => {
-                Err(Error::failed("the terminal failed").because(error))
-            }
-            () = signals.reload.notified() => Err(Error::interrupted()),
-            done = work => done,
-        };
-        while let Ok(addressed) = events.try_recv() {
-            show(&addressed.event);
-        }
+        let done = run_with_dialogs(work, &mut events, signals, show).await;
         conversation.shut_down().await.and(done)
     })?;
     let printed = match (json, verb, report.json["text"].as_str()) {

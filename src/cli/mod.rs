@@ -1,6 +1,7 @@
 //! Parses the command line, starts the right front end, and turns its result into an exit code.
 
 mod args;
+mod dialogs;
 mod exit;
 mod generate;
 mod mcp;

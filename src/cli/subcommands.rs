@@ -3,8 +3,8 @@
 use std::io::{self, BufRead, IsTerminal};
 
 use super::{
-    args::Args, exit::Exit, finish, generate, print, print_setup_warnings, run_with_signals,
-    succeed,
+    args::Args, dialogs::run_with_dialogs, exit::Exit, finish, generate, print,
+    print_setup_warnings, run_with_signals, succeed,
 };
 use crate::{
     commands::{
@@ -13,9 +13,12 @@ use crate::{
     },
     config::{self, ProjectConfig},
     egress::read_ledger,
-    engine::{self, EngineOptions, EnginePurpose, Setup, UserPresence},
+    engine::{self, Conversation, EngineOptions, EnginePurpose, Setup, UserPresence},
     error::{Error, Result},
-    frontend::{headless::print_output, serve},
+    frontend::{
+        headless::{self, print_output},
+        serve,
+    },
     protocol::Question,
     render::{Report, Tone, describe_question, turn},
     store::Dirs,
@@ -34,6 +37,15 @@ pub fn run(command: &CommandLineCommand, args: &Args) -> Result<Exit> {
         CommandLineCommand::Egress { json, last } => egress(*json, last.unwrap_or(usize::MAX)),
         CommandLineCommand::Config(verb) => succeed(run_config(verb, args)?),
         CommandLineCommand::Policy { verb } => succeed(policy(verb.as_ref(), args)?),
+        CommandLineCommand::Login(login) => succeed(manage_logins(args, async |conversation| {
+            commands::login::log_in(conversation, login).await
+        })?),
+        CommandLineCommand::Logout { provider } => {
+            let (report, is_success) = manage_logins(args, async |conversation| {
+                commands::login::log_out(conversation, provider.as_deref()).await
+            })?;
+            finish(report, Exit::success_if(is_success))
+        }
         CommandLineCommand::Man => {
             succeed(text::decode(&generate::man_page().map_err(Error::wrap)?))
         }
@@ -118,6 +130,23 @@ fn policy(verb: Option<&PolicyVerb>, args: &Args) -> Result<Report> {
         let done = signals.stop.run_until_cancelled(work).await;
         conversation.shut_down().await?;
         done.unwrap_or_else(|| Err(Error::interrupted()))
+    })
+}
+
+/// Runs `work` in a conversation without a model. In a terminal, it can ask the user questions.
+fn manage_logins<T>(args: &Args, work: impl AsyncFnOnce(&Conversation) -> Result<T>) -> Result<T> {
+    let setup = args.load_setup().inspect(print_setup_warnings)?;
+    let is_attended = io::stdin().is_terminal() && io::stdout().is_terminal();
+    let presence = if is_attended { UserPresence::Attended } else { UserPresence::Unattended };
+    run_with_signals(async |signals| {
+        let (conversation, mut events) =
+            engine::start(setup, &args.options(), presence, EnginePurpose::Management).await?;
+        let work = async {
+            let done = signals.stop.run_until_cancelled(work(&conversation)).await;
+            done.unwrap_or_else(|| Err(Error::interrupted()))
+        };
+        let done = run_with_dialogs(work, &mut events, signals, headless::show_event).await;
+        conversation.shut_down().await.and(done)
     })
 }
 

@@ -9,6 +9,7 @@ mod doctor_toolchains;
 mod egress;
 mod help;
 mod jobs;
+pub mod login;
 pub mod mcp;
 mod model;
 mod plan;

@@ -1,19 +1,32 @@
 //! Chooses the model: `/model`, `--local`, and the first run, when weir has no model yet.
 
-use super::{help::usage, pick_from_list, policy::saved_or_not};
+use super::{help::usage, login, pick_from_list, policy::saved_or_not, table::LoginArgs};
 use crate::{
-    config::{self, Effort, ModelName, PRESETS, ProviderPreset},
+    config::{self, CHATGPT, Effort, ModelName, PRESETS, ProviderPreset},
     engine::Conversation,
     error::{Error, Result},
     protocol::{Choice, Chosen, Event, TypingMode},
     render::{Report, Tone},
 };
 
-/// The ways to set up a model, each with a remark. [`set_up_model`] takes an index into this.
-const SETUP_OPTIONS: [(&str, &str); 2] = [
-    ("Paste an API key", "Anthropic, OpenAI, Gemini, OpenRouter and others"),
-    ("Go local", "with Ollama; the conversation stays on this machine"),
+/// A way to get a model that weir cannot use yet.
+#[derive(Clone, Copy)]
+enum SetupWay {
+    PasteKey,
+    Local,
+    ChatGpt,
+}
+
+/// The ways to set up a model, each with its label and a remark.
+const SETUP_OPTIONS: [(SetupWay, &str, &str); 3] = [
+    (SetupWay::PasteKey, "Paste an API key", "Anthropic, OpenAI, Gemini, OpenRouter and others"),
+    (SetupWay::Local, "Go local", "with Ollama; the conversation stays on this machine"),
+    (SetupWay::ChatGpt, "Continue with ChatGPT", "use your Plus or Pro plan"),
 ];
+
+fn setup_options() -> Vec<(String, String)> {
+    SETUP_OPTIONS.map(|(_, label, remark)| (label.into(), remark.into())).into()
+}
 
 /// Runs `/model`. `words` may name a model, a reasoning effort, or both. With none, the user picks
 /// from a list.
@@ -79,39 +92,41 @@ async fn pick(conversation: &Conversation) -> Result<Report> {
     let mut message = format!("In use: {}. You can also type any provider/model.", current.name());
     for answer in conversation.list_models().await {
         match answer {
-            Ok(models) => listed.extend(models),
+            Ok(models) => {
+                listed.extend(models.into_iter().map(|model| (model.name, model.is_local)))
+            }
             Err(error) => message += &format!("\n{error}"),
         }
     }
     // The current model comes first, so that Enter changes nothing.
-    listed.sort_by_key(|model| model.name != *current.name());
+    listed.retain(|(name, _)| name != current.name());
+    listed.insert(0, (current.name().clone(), current.host().is_loopback()));
     let mut options: Vec<_> = listed
         .iter()
-        .map(|model| (model.name.to_string(), if model.is_local { "local" } else { "" }.into()))
+        .map(|(name, is_local)| (name.to_string(), if *is_local { "local" } else { "" }.into()))
         .collect();
-    options.extend(SETUP_OPTIONS.map(|(way, about)| (way.into(), about.into())));
+    options.extend(setup_options());
     let name = match pick_from_list(conversation, "model", &message, options).await {
         None => return describe_model(conversation),
         Some(Chosen::Text(name)) => name,
         Some(Chosen::Option(index)) if let Some(way) = index.checked_sub(listed.len()) => {
             return set_up_model(conversation, way).await;
         }
-        Some(Chosen::Option(index)) => listed[index].name.to_string(),
+        Some(Chosen::Option(index)) => listed[index].0.to_string(),
     };
     switch(conversation, name.trim(), conversation.engine.config().effort).await?;
     let hint = "For this session; /model --save keeps it, and /model high sets the effort.";
     Ok(describe_model(conversation)?.text(Tone::Faint, hint))
 }
 
-/// Asks a user who has no model to paste an API key or to use a local model.
+/// Asks a user who has no model to paste an API key, to use a local model, or to log in.
 pub async fn first_run(conversation: &Conversation) -> Result<Report> {
     let found = if conversation.engine.policy().airgap {
         "Airgap is on, and no local model is running."
     } else {
         "No API key is set, and no local model is running."
     };
-    let options = SETUP_OPTIONS.map(|(way, about)| (way.into(), about.into())).into();
-    match pick_from_list(conversation, "weir needs a model", found, options).await {
+    match pick_from_list(conversation, "weir needs a model", found, setup_options()).await {
         Some(Chosen::Option(way)) => set_up_model(conversation, way).await,
         Some(Chosen::Text(key)) if ProviderPreset::of_key(key.trim()).is_some() => {
             use_key(conversation, key.trim()).await
@@ -124,10 +139,22 @@ fn no_model() -> Error {
     Error::usage("No model was chosen. /model asks again.")
 }
 
-async fn set_up_model(conversation: &Conversation, way: usize) -> Result<Report> {
-    if way == 1 {
-        return go_local(conversation, None, None).await;
+/// Sets up a model in the way that has this index in [`SETUP_OPTIONS`].
+async fn set_up_model(conversation: &Conversation, index: usize) -> Result<Report> {
+    match SETUP_OPTIONS[index].0 {
+        SetupWay::PasteKey => ask_for_key(conversation).await,
+        SetupWay::Local => go_local(conversation, None, None).await,
+        SetupWay::ChatGpt => {
+            let args =
+                LoginArgs { provider: CHATGPT.name.into(), no_browser: false, new_account: false };
+            let (logged_in, _) = login::log_in_to_provider(conversation, &args).await?;
+            conversation.choose_default_model(&CHATGPT)?;
+            Ok(logged_in.then(describe_model(conversation)?))
+        }
     }
+}
+
+async fn ask_for_key(conversation: &Conversation) -> Result<Report> {
     let dotenv = conversation.engine.config().vars.dotenv_path();
     let message = format!("It is saved in {}, which only you can read.", dotenv.display());
     let choice =
@@ -140,7 +167,7 @@ async fn set_up_model(conversation: &Conversation, way: usize) -> Result<Report>
 
 async fn use_key(conversation: &Conversation, key: &str) -> Result<Report> {
     let hosted: Vec<&ProviderPreset> =
-        PRESETS.iter().filter(|preset| preset.hosted.is_some()).collect();
+        PRESETS.iter().filter(|preset| preset.key_variable().is_some()).collect();
     let options = hosted.iter().map(|preset| (preset.name.into(), String::new())).collect();
     let message = "The key is sent only to that provider.";
     let ask_provider = pick_from_list(conversation, "whose key is it?", message, options);

@@ -18,7 +18,8 @@ use crate::{
 };
 
 /// Slash commands that other agents have, each with a hint about what to use in weir.
-const COMMANDS_OF_OTHER_AGENTS: [(&[&str], &str); 6] = [
+const COMMANDS_OF_OTHER_AGENTS: [(&[&str], &str); 7] = [
+    (&["/login", "/logout"], "/model offers to log in to ChatGPT, and `weir logout` logs out."),
     (&["/permissions", "/approvals", "/status"], "In weir that is /policy."),
     (&["/cost", "/usage"], "In weir that is /context."),
     (&["/new", "/reset"], "In weir that is /clear."),

@@ -1,4 +1,6 @@
-//! A server's `auth` section.
+//! The `auth` section of a remote MCP server or a provider.
+
+use std::path::PathBuf;
 
 use http::{HeaderName, header};
 use secrecy::ExposeSecret;
@@ -62,6 +64,8 @@ pub enum Grant {
     AuthorizationCode,
     Device,
     ClientCredentials,
+    /// Sign in with ChatGPT, which only the `chatgpt` preset uses.
+    ChatGpt,
 }
 
 /// Where the client secret goes in a token request: in a Basic header, or in the body.
@@ -117,8 +121,23 @@ impl Auth {
         }
     }
 
-    /// Returns the paths of the files that it names.
-    pub(super) fn paths(&self) -> Vec<&Template> {
+    /// Returns its one value that is secret, if it has one.
+    pub(super) fn secret(&self) -> Option<&Template> {
+        match self {
+            Self::Bearer(value) | Self::Header(_, value) => Some(value),
+            Self::Oauth2(oauth) => oauth.client_secret.as_ref(),
+            Self::Aauth { enroll_token, .. } => enroll_token.as_ref(),
+            Self::Aws { .. } | Self::SpiffeJwt { .. } | Self::SpiffeX509 { .. } => None,
+        }
+    }
+
+    /// Returns the files that it names.
+    pub(super) fn files(&self, vars: &Vars) -> Vec<PathBuf> {
+        let paths = self.paths().into_iter().filter_map(|path| vars.expand_unmasked(path).ok());
+        paths.map(|path| vars.path(path.expose_secret().trim())).collect()
+    }
+
+    fn paths(&self) -> Vec<&Template> {
         match self {
             Self::SpiffeJwt { file } | Self::Aauth { key_file: file, .. } => vec![file],
             Self::SpiffeX509 { cert_file, key_file, bundle_file, .. } => {

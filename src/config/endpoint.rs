@@ -84,12 +84,7 @@ impl RemoteEndpoint {
 
     /// Returns the files that its `auth` names.
     pub(super) fn auth_files(&self, vars: &Vars) -> Vec<PathBuf> {
-        let paths = self
-            .auth
-            .iter()
-            .flat_map(Auth::paths)
-            .filter_map(|path| vars.expand_unmasked(path).ok());
-        paths.map(|path| vars.path(path.expose_secret().trim())).collect()
+        self.auth.iter().flat_map(|auth| auth.files(vars)).collect()
     }
 
     /// Whether its credential is in its `headers`, and it has no `auth`.
@@ -180,7 +175,7 @@ pub(super) fn read_endpoint(
                 field.reject("is for a server with a `command`; remove it");
             }
             let headers = headers.iter().flat_map(Field::entries);
-            let headers: Vec<_> = headers.filter_map(read_header).collect();
+            let headers: Vec<_> = headers.filter_map(read_server_header).collect();
             let auth = auth.and_then(|field| auth::read(&field, vars));
             if let Some(header) = auth.as_ref().and_then(Auth::header)
                 && headers.iter().any(|(name, _)| *name == header)
@@ -220,17 +215,23 @@ pub fn is_client_header(name: &str) -> bool {
     CLIENT_HEADERS.contains(&name.as_str()) || name.starts_with("mcp-param-")
 }
 
-fn read_header((name, field): (&str, Field<'_>)) -> Option<(HeaderName, Template)> {
+/// Reads one entry of a `headers` map.
+pub(super) fn read_header(name: &str, field: &Field<'_>) -> Option<(HeaderName, Template)> {
     let Ok(header) = name.parse::<HeaderName>() else {
         return field.fail("is not a header's name; use letters, digits and `-`");
     };
-    if is_client_header(name) {
-        return field.fail("is set by the MCP client itself; remove it");
-    }
     let value: Template = field.parse()?;
     if value.as_written().contains(['\r', '\n']) {
         return field.fail("a header's value must be one line");
     }
+    Some((header, value))
+}
+
+fn read_server_header((name, field): (&str, Field<'_>)) -> Option<(HeaderName, Template)> {
+    if is_client_header(name) {
+        return field.fail("is set by the MCP client itself; remove it");
+    }
+    let (header, value) = read_header(name, &field)?;
     if value.is_literal()
         && (secret::is_credential_name(name) || secret::find(value.as_written()).is_some())
     {

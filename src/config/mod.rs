@@ -2,15 +2,18 @@
 
 mod agent;
 mod auth;
+mod aws_profile;
 mod edit;
 mod endpoint;
 mod hooks;
 mod managed;
 mod mcp;
+mod platforms;
 mod policy;
 mod presets;
 mod project;
 mod provider;
+mod provider_access;
 mod sandbox;
 mod selection;
 mod server;
@@ -29,6 +32,7 @@ use std::{
 
 pub use agent::{AgentConfig, MAIN_AGENT};
 pub use auth::{Auth, ClientAuth, Grant, OAuth};
+pub use aws_profile::{AwsProfile, aws_variable};
 pub use edit::{
     save_airgap, save_disabled_tool, save_enabled, save_model, save_risk, save_server,
     save_server_value, save_starter, save_variable,
@@ -39,8 +43,9 @@ pub use endpoint::{
 };
 pub use managed::ManagedPolicy;
 pub use mcp::{McpFlags, McpSettings, ReviewMode};
+pub use platforms::Platform;
 pub use policy::{AutoApprove, PolicySettings, QuarantineMode};
-pub use presets::{PRESETS, ProviderPreset};
+pub use presets::{CHATGPT, PRESETS, ProviderPreset};
 pub use project::{ProjectConfig, ProjectDigests};
 pub use provider::{Effort, ModelName, Price, Provider, ProviderProtocol};
 pub use sandbox::{ExtraPaths, SandboxLimits, SandboxSettings, ServerSandbox};
@@ -229,14 +234,14 @@ impl Config {
         }
     }
 
-    /// Returns a configured provider, or a preset with its vendor's gateway variables applied.
+    /// Returns a configured provider, or a preset with its vendor's variables applied.
     pub fn provider(&self, name: &str) -> Result<Provider> {
         let mut provider = provider::find(name, &self.providers)?;
-        let preset = PRESETS.iter().find(|preset| provider.is_preset && preset.name == name);
+        let preset = ProviderPreset::named(name).filter(|_| provider.is_preset);
         let Some(hosted) = preset.and_then(|preset| preset.hosted.as_ref()) else {
             return Ok(provider);
         };
-        for variable in hosted.gateway_variables() {
+        for variable in hosted.address_variables() {
             // With `--config ./ci.yaml`, the `.env` next to the config is the repository's own.
             if self.source.named && self.vars.is_set_by_workspace(variable) {
                 return Err(Error::usage(format!(
@@ -246,7 +251,7 @@ impl Config {
                 )));
             }
         }
-        hosted.apply_gateway_variables(&mut provider, &self.vars);
+        hosted.apply_variables(&mut provider, &self.vars).map_err(|why| provider.unusable(why))?;
         Ok(provider)
     }
 
@@ -269,6 +274,9 @@ impl Config {
     pub fn files(&self) -> Vec<PathBuf> {
         let mut files =
             self.vars.files_read_by(self.providers.iter().flat_map(Provider::templates));
+        for auth in self.providers.iter().filter_map(|provider| provider.auth.as_ref()) {
+            files.extend(auth.files(&self.vars));
+        }
         for server in &self.servers {
             files.extend(server.vars.files_read_by(server.templates()));
             files.extend(server.auth_files());

@@ -2,14 +2,15 @@
 
 use std::{fmt, str::FromStr, time::Duration};
 
+use http::HeaderName;
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{PRESETS, Template, Vars};
+use super::{Auth, PRESETS, Platform, ProviderPreset, Template, Vars, provider_access};
 use crate::{
     error::{Error, Result},
-    text::{self, mask},
+    text,
     types::Host,
     yaml::Field,
 };
@@ -105,11 +106,19 @@ pub struct Provider {
     /// Whether it is a preset that the config gives no `url`, so that what weir knows of its models
     /// applies.
     pub is_preset: bool,
+    /// The platform of its preset, unless the config gives it a `url`.
+    pub platform: Option<Platform>,
     pub protocol: ProviderProtocol,
     pub url: Template,
     pub api_key: Option<Template>,
     /// A token that goes in the `Authorization` header, whatever the protocol does with `api_key`.
     pub bearer_token: Option<Template>,
+    /// A shell command that prints the API key, in place of `api_key`.
+    pub api_key_command: Option<String>,
+    pub auth: Option<Auth>,
+    pub headers: Vec<(HeaderName, Template)>,
+    /// Further headers, as the vendor's variable gives them: one `Name: value` on each line.
+    pub(super) header_lines: Option<Template>,
     pub context_window: Option<u64>,
     pub max_output_tokens: Option<u64>,
     pub price: Option<Price>,
@@ -126,6 +135,11 @@ impl Provider {
             url,
             api_key,
             bearer_token: None,
+            api_key_command: None,
+            auth: None,
+            headers: Vec::new(),
+            header_lines: None,
+            platform: None,
             context_window: None,
             is_preset: false,
             max_output_tokens: None,
@@ -137,12 +151,15 @@ impl Provider {
 
     /// Returns all of its values that may contain `${…}`.
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
-        [&self.url].into_iter().chain(self.credentials())
+        let keys = self.api_key.iter().chain(&self.bearer_token);
+        let headers = self.headers.iter().map(|(_, value)| value).chain(&self.header_lines);
+        let auth = self.auth.iter().flat_map(Auth::templates);
+        [&self.url].into_iter().chain(keys).chain(headers).chain(auth)
     }
 
-    /// Returns whichever of the key and the token it has.
-    pub fn credentials(&self) -> impl Iterator<Item = &Template> {
-        self.api_key.iter().chain(&self.bearer_token)
+    /// Returns an error that says that the provider cannot be used, and why.
+    pub fn unusable(&self, why: impl std::error::Error + Send + Sync + 'static) -> Error {
+        Error::usage(format!("the provider `{}` cannot be used", self.name)).because(why)
     }
 
     /// Expands and checks its `url`.
@@ -169,8 +186,7 @@ pub(super) fn http_url(text: &str) -> Result<Url> {
 
 /// Returns the configured provider with this name, or else the preset.
 pub(super) fn find(name: &str, configured: &[Provider]) -> Result<Provider> {
-    let preset =
-        || PRESETS.iter().find(|preset| preset.name == name).map(super::ProviderPreset::provider);
+    let preset = || ProviderPreset::named(name).map(ProviderPreset::provider);
     let found = configured.iter().find(|provider| provider.name == name).cloned();
     found.or_else(preset).ok_or_else(|| {
         let mut known: Vec<&str> = configured.iter().map(|provider| &*provider.name).collect();
@@ -203,6 +219,8 @@ fn read(name: &str, field: &Field<'_>, vars: &Vars) -> Provider {
     // A preset's key goes only to the preset's own address.
     let mut provider = match find(name, &[]) {
         Ok(preset) if url.is_none() => preset,
+        // A server that is named after a platform is usually a gateway in front of it.
+        Ok(Provider { platform: Some(_), .. }) => blank,
         // Many servers take OpenAI's name and have only Chat Completions.
         Ok(Provider { protocol: ProviderProtocol::OpenAiResponses, .. }) | Err(_) => blank,
         Ok(Provider { protocol, .. }) => Provider { protocol, ..blank },
@@ -212,16 +230,11 @@ fn read(name: &str, field: &Field<'_>, vars: &Vars) -> Provider {
         if let Ok(url) = vars.expand("url", &provider.url) {
             field.check(http_url(url.expose_secret()));
         }
-    } else if provider.url.as_written().is_empty() {
+    } else if !provider.is_preset {
         field.reject("needs a `url`, such as http://127.0.0.1:8080/v1");
     }
-    if let Some(key) = table.read("api_key", Field::parse::<Template>) {
-        if key.is_literal() {
-            mask::remember("api_key", key.as_written());
-        }
-        provider.api_key = Some(key);
-    }
     provider.protocol = table.read("protocol", protocol).unwrap_or(provider.protocol);
+    provider_access::read(field, &mut table, &mut provider, vars);
     provider.context_window = table.read("context_window", Field::tokens);
     provider.max_output_tokens = table.read("max_output_tokens", Field::tokens);
     provider.price = table.read("price", price);

@@ -130,6 +130,11 @@ impl Vars {
         }
     }
 
+    /// Whether the variable is set to more than white space.
+    pub(super) fn has_value(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|value| !value.expose_secret().trim().is_empty())
+    }
+
     /// Whether the variable is set at all, even to a value that is empty or cannot be read.
     pub(super) fn is_set(&self, name: &str) -> bool {
         env::var_os(name).is_some() || self.is_in_dotenv(name)

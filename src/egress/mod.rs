@@ -125,14 +125,11 @@ impl Egress {
 
     /// Sends one request, without following redirects.
     pub async fn send(&self, request: EgressRequest) -> Result<EgressResponse, EgressError> {
-        let EgressRequest { channel, cause, method, url, headers, body, addresses, forwarded_to } =
-            request;
+        let policy = self.connection_policy(&request)?;
+        let (host, is_local_model) = (policy.host.clone(), policy.is_local_model);
+        let EgressRequest { channel, cause, method, url, headers, body, addresses, .. } = request;
         let cause = self.attribute(cause);
         let url_host = Host::of(&url).ok_or(EgressError::NotHttp)?;
-        let host = forwarded_to.unwrap_or_else(|| url_host.clone());
-        let is_local_model = channel == EgressChannel::Model && host.is_loopback();
-        let policy =
-            ConnectionPolicy { policy: self.policy.clone(), host: host.clone(), is_local_model };
         if let Some(why) = policy.refusal() {
             self.record(channel, Some(&host), cause, EgressStatus::Blocked)?;
             return Err(EgressError::Blocked { host, why });
@@ -172,6 +169,23 @@ impl Egress {
             }
             Err(error) => Err(EgressError::Broken { host, source: error_without_url(error) }),
         }
+    }
+
+    /// Whether the policy would now block `request`. Nothing is recorded.
+    pub fn would_block(&self, request: &EgressRequest) -> bool {
+        self.connection_policy(request).is_ok_and(|policy| policy.refusal().is_some())
+    }
+
+    /// Whether airgap is on.
+    pub fn is_airgap_on(&self) -> bool {
+        self.policy.borrow().airgap
+    }
+
+    fn connection_policy(&self, request: &EgressRequest) -> Result<ConnectionPolicy, EgressError> {
+        let host = request.forwarded_to.clone().or_else(|| Host::of(&request.url));
+        let host = host.ok_or(EgressError::NotHttp)?;
+        let is_local_model = request.channel == EgressChannel::Model && host.is_loopback();
+        Ok(ConnectionPolicy { policy: self.policy.clone(), host, is_local_model })
     }
 
     /// Records something that weir did not send itself: a blocked call, or an untracked process.

@@ -17,7 +17,7 @@ impl Server {
         let failed =
             |error| Error::failed(format!("weir did not log in to {}", self.name)).because(error);
         let (peer, remote) = self.remote_server()?;
-        let opening = LoginUi { ask: &self.context.ask, opens_browser };
+        let opening = LoginUi { ask: &self.context.ask, opens_browser, wants_new_account: false };
         peer.log_in(remote.kind, opening).await.map_err(failed)?;
         self.restart();
         Ok(())

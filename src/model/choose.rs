@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use super::{ProviderEndpoint, local};
 use crate::{
-    config::{Config, ModelName, PRESETS, ProviderPreset},
+    auth::LoginStore,
+    config::{Config, ModelName, PRESETS, Platform, ProviderPreset},
     egress::Egress,
     error::{Error, Result},
+    store::Dirs,
 };
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -18,7 +20,7 @@ pub struct FoundModel {
     pub how: String,
 }
 
-/// Looks for a hosted provider whose API key is set, unless airgap is on, and then for a local
+/// Looks for a hosted provider with a login or an API key, unless airgap is on, and then for a local
 /// server with a usable model.
 pub async fn find(config: &Config, airgap: bool, egress: &Egress) -> Result<Option<FoundModel>> {
     // A guess could send a hosted model what was meant for the user's own provider.
@@ -28,12 +30,10 @@ pub async fn find(config: &Config, airgap: bool, egress: &Egress) -> Result<Opti
     }
     for preset in PRESETS {
         if !airgap
-            && let Some(hosted) = &preset.hosted
-            && let Some(variable) = hosted.credential_variable(&config.vars)
+            && let Some(credential) = found_credential(preset, config)
+            && let Some(name) = preset.default_model()
         {
-            let name =
-                ModelName { provider: preset.name.into(), model: hosted.default_model.into() };
-            return Ok(Some(FoundModel { name, how: format!("by {variable}") }));
+            return Ok(Some(FoundModel { name, how: format!("by {credential}") }));
         }
     }
     for preset in ProviderPreset::local() {
@@ -46,21 +46,30 @@ pub async fn find(config: &Config, airgap: bool, egress: &Egress) -> Result<Opti
     Ok(None)
 }
 
-/// Whether a built-in provider is hosted and its API key is set.
-pub fn has_key(preset: &ProviderPreset, config: &Config) -> bool {
-    preset.hosted.as_ref().is_some_and(|hosted| hosted.credential_variable(&config.vars).is_some())
+/// Names the credential that shows that the user means to use this preset, if there is one.
+pub fn found_credential(preset: &ProviderPreset, config: &Config) -> Option<&'static str> {
+    if preset.platform() == Some(Platform::ChatGpt) {
+        let logins = LoginStore::new(&Dirs::locate().ok()?.state);
+        return logins.has_chatgpt_login().then_some("your login");
+    }
+    preset.credential_variable(&config.vars)
 }
 
 /// Returns the error that tells the user how to get a model.
 pub fn no_model_error(config: &Config, airgap: bool) -> Error {
-    let keys: Vec<&str> =
-        PRESETS.iter().filter_map(|preset| Some(preset.hosted.as_ref()?.key_variable)).collect();
+    let keys: Vec<&str> = PRESETS.iter().filter_map(ProviderPreset::key_variable).collect();
     let tried: Vec<String> =
         ProviderPreset::local().map(|preset| preset.provider().url.as_written().into()).collect();
     let (why, key_step) = if airgap {
         ("airgap rules out hosted models", String::new())
     } else {
-        ("no API key is set", format!("\n  - set one of {}", keys.join(", ")))
+        let steps = format!(
+            "\n  - set one of {}\
+             \n  - run weir login chatgpt, to use a ChatGPT Plus or Pro plan\
+             \n  - pass --model with azure/DEPLOYMENT, bedrock/MODEL or vertex/MODEL",
+            keys.join(", ")
+        );
+        ("no API key is set", steps)
     };
     let problem = format!("no model to use: {why}, and no model is served at {}", tried.join(", "));
     Error::usage(problem).hint(format!(

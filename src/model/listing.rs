@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{ModelListFormat, ProviderEndpoint, ollama};
 use crate::{
-    config::{Config, ModelName, Provider},
+    config::{Config, ModelName, Platform, Provider, ProviderPreset},
     egress::Egress,
     error::Result,
 };
@@ -15,6 +15,10 @@ const WINDOW_FIELDS: [&str; 5] =
 /// Words in the names of models that cannot hold a conversation.
 const NOT_FOR_CHAT: [&str; 8] =
     ["embed", "whisper", "tts", "dall-e", "moderation", "transcribe", "realtime", "gpt-image"];
+
+/// With a ChatGPT plan, the same path gives a list of another shape.
+const CHATGPT_LISTING: ModelListFormat =
+    ModelListFormat { path: &["models"], list_key: "models", name_key: "slug" };
 
 /// One model in a provider's list.
 #[derive(Debug, Clone)]
@@ -36,11 +40,24 @@ pub async fn list(
 
 /// Fetches the chat models at `endpoint`.
 pub(super) async fn list_at(endpoint: &ProviderEndpoint) -> Result<Vec<ListedModel>> {
-    let ModelListFormat { path, list_key, name_key } = endpoint.protocol().listing();
+    let ModelListFormat { path, list_key, name_key } = match endpoint.provider.platform {
+        None => endpoint.protocol().listing(),
+        Some(Platform::ChatGpt) => CHATGPT_LISTING,
+        // These APIs have no list of the models that an account can call.
+        Some(Platform::Azure | Platform::Bedrock | Platform::Vertex) => {
+            let preset = ProviderPreset::named(&endpoint.provider.name);
+            let default = preset.and_then(ProviderPreset::default_model);
+            let listed = default.map(|name| ListedModel { name, is_local: false, window: None });
+            return Ok(Vec::from_iter(listed));
+        }
+    };
+    let is_chatgpt = endpoint.provider.platform == Some(Platform::ChatGpt);
     let answer = endpoint.json(path, None, "listing models").await?;
     let listed = |model: &Value| {
         let id = model[name_key].as_str()?.trim_start_matches("models/");
-        NOT_FOR_CHAT.iter().all(|word| !id.contains(word)).then(|| ListedModel {
+        let is_hidden = is_chatgpt && model["visibility"] != "list";
+        let is_for_chat = NOT_FOR_CHAT.iter().all(|word| !id.contains(word));
+        (is_for_chat && !is_hidden).then(|| ListedModel {
             name: ModelName { provider: endpoint.provider.name.clone(), model: id.into() },
             is_local: endpoint.host.is_loopback()
                 && ollama::cloud_host(model).or_else(|| ollama::cloud_by_name(id)).is_none(),

@@ -3,6 +3,7 @@
 mod anthropic;
 mod calls;
 mod choose;
+mod credentials;
 mod draft;
 mod endpoint;
 #[cfg(any(test, fuzzing))]
@@ -11,12 +12,14 @@ mod history;
 mod known_models;
 mod listing;
 mod local;
+mod login;
 mod model_error;
 mod ollama;
 mod openai_chat;
 mod openai_responses;
 mod reply;
 mod stream;
+mod vertex;
 
 use std::sync::{
     Arc, Mutex, OnceLock,
@@ -27,10 +30,11 @@ use futures::future::BoxFuture;
 use http::HeaderName;
 use serde_json::Value;
 
-pub use choose::{FoundModel, find, has_key, no_model_error};
+pub use choose::{FoundModel, find, found_credential, no_model_error};
 pub use draft::ReplyDraft;
 pub use listing::{ListedModel, list};
 pub use local::LocalOllama;
+pub use login::{log_in, log_out};
 
 use crate::{
     config::{self, Config, Effort, ModelName, Price},

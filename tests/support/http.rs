@@ -64,7 +64,7 @@ impl Site {
     }
 }
 
-fn read(socket: &TcpStream) -> Option<Request> {
+pub fn read(socket: impl Read) -> Option<Request> {
     let mut reader = BufReader::new(socket);
     let mut lines =
         reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());

@@ -3,9 +3,11 @@ pub mod http;
 pub mod isolation;
 pub mod issuer;
 pub mod model;
+pub mod openai_issuer;
 pub mod servers;
 pub mod systems;
 pub mod terminal;
+pub mod vendors;
 pub mod world;
 
 use std::{

@@ -134,6 +134,7 @@ fn aside(target: &str, body: &str) -> Option<(u16, Value)> {
         "/api/show" if body.contains("talker") => (200, json!({"capabilities": ["completion"]})),
         "/api/show" => (200, shown),
         "/props" => (404, Value::Null),
+        _ if target.starts_with("/.well-known/") => (404, Value::Null),
         _ => return None,
     })
 }

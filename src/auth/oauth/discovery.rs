@@ -25,6 +25,7 @@ pub struct IssuerMetadata {
     pub device_authorization_endpoint: Option<String>,
     pub registration_endpoint: Option<String>,
     pub revocation_endpoint: Option<String>,
+    pub jwks_uri: Option<String>,
     pub scopes_supported: Vec<String>,
     pub code_challenge_methods_supported: Vec<String>,
     pub token_endpoint_auth_methods_supported: Vec<String>,
@@ -103,7 +104,15 @@ impl OAuthClient {
             format!("/.well-known/openid-configuration{path}"),
             format!("{path}/.well-known/openid-configuration"),
         ];
-        let urls = places.map(|path| url_at(&url, &path)).into();
+        self.issuer_metadata_at(issuer, places.map(|path| url_at(&url, &path)).into()).await
+    }
+
+    /// Fetches the first metadata document at `urls`, which must be that of `issuer`.
+    pub(super) async fn issuer_metadata_at(
+        &self,
+        issuer: &str,
+        urls: Vec<String>,
+    ) -> AuthResult<IssuerMetadata> {
         let found = self.first_document::<IssuerMetadata>(urls, "issuer").await?;
         let shown = text::clip(issuer, 200);
         let found = found.ok_or(format!(

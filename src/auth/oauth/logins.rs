@@ -1,4 +1,4 @@
-//! The stored logins: one private file for each server.
+//! The stored logins: one private file for each server or provider.
 
 use std::{
     fs::{self, File, TryLockError},
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{RwLock, RwLockReadGuard};
 
 use super::{
-    AuthResult,
+    AuthResult, CHATGPT_IDENTITY,
     token::{TokenEndpoint, Tokens},
 };
 use crate::{
@@ -26,6 +26,9 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(120);
 const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// How long weir waits for a refresh before it exits. It is longer than one request may take.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(35);
+
+/// Locked for reading while this process has any login locked.
+static IN_USE: RwLock<()> = RwLock::const_new(());
 
 /// One stored OAuth login: its tokens, and what is needed to refresh and revoke them.
 #[derive(Serialize, Deserialize)]
@@ -49,15 +52,12 @@ struct StoredLogin<T> {
 /// The folder of stored logins, which every weir process of this user shares.
 pub struct LoginStore {
     folder: PathBuf,
-    /// Locked for reading while this process has any login locked.
-    in_use: RwLock<()>,
 }
 
 /// The place where one server's login is stored. A login that was made for another URL or client
 /// counts as absent.
 #[derive(Clone)]
 pub struct LoginSlot {
-    logins: Arc<LoginStore>,
     path: PathBuf,
     binding: String,
 }
@@ -71,7 +71,7 @@ pub struct LoginLock<'a> {
 impl LoginStore {
     /// Returns the store in this state folder.
     pub fn new(state: &Path) -> Arc<Self> {
-        Arc::new(Self { folder: state.join("logins"), in_use: RwLock::default() })
+        Arc::new(Self { folder: state.join("logins") })
     }
 
     /// Returns the path of the login of the server with this identity.
@@ -84,14 +84,19 @@ impl LoginStore {
         Some(read(&self.file(identity)).ok()??.login.id)
     }
 
+    /// Whether the user has logged in to ChatGPT, and not logged out since.
+    pub fn has_chatgpt_login(&self) -> bool {
+        self.file(CHATGPT_IDENTITY).exists()
+    }
+
     /// Waits for any refresh that is in progress, whose token would otherwise be spent and lost.
     pub async fn wait_for_refreshes(&self) {
-        drop(tokio::time::timeout(EXIT_TIMEOUT, self.in_use.write()).await);
+        drop(tokio::time::timeout(EXIT_TIMEOUT, IN_USE.write()).await);
     }
 
     /// Returns a server's slot. `binding` is a digest of the settings that a login must match.
-    pub(super) fn slot(self: &Arc<Self>, identity: &str, binding: String) -> LoginSlot {
-        LoginSlot { logins: self.clone(), path: self.file(identity), binding }
+    pub(super) fn slot(&self, identity: &str, binding: String) -> LoginSlot {
+        LoginSlot { path: self.file(identity), binding }
     }
 }
 
@@ -105,6 +110,11 @@ impl LoginSlot {
         Ok(read(&self.path)?.filter(|bound| bound.binding == self.binding).map(|bound| bound.login))
     }
 
+    /// Returns the path of a further file in the folder of logins.
+    pub(super) fn sibling(&self, name: &str) -> PathBuf {
+        self.path.with_file_name(name)
+    }
+
     /// Returns the stored login, even if it was made under other settings.
     pub fn load_any(&self) -> Option<Login> {
         Some(read(&self.path).ok()??.login)
@@ -114,7 +124,7 @@ impl LoginSlot {
     pub async fn lock(&self) -> AuthResult<LoginLock<'_>> {
         let path = self.path.with_extension("lock");
         let failed = |error: io::Error| Error::io("lock", &path, error);
-        let in_use = self.logins.in_use.read().await;
+        let in_use = IN_USE.read().await;
         let lock = store::append_private(&path).map_err(failed)?;
         for _ in 0..LOCK_TIMEOUT.div_duration_f32(LOCK_POLL_INTERVAL) as u32 {
             match lock.try_lock() {
@@ -130,7 +140,7 @@ impl LoginSlot {
 impl LoginLock<'_> {
     /// Replaces the whole file, so that a reader needs no lock and no old token remains.
     pub fn save(&self, login: &Login) -> AuthResult<()> {
-        let LoginSlot { path, binding, .. } = self.slot;
+        let LoginSlot { path, binding } = self.slot;
         let write = || {
             let bound = serde_json::to_string(&StoredLogin { binding: binding.clone(), login })?;
             store::replace_private(path, (FORMAT.header() + &bound + "\n").as_bytes())

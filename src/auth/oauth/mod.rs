@@ -1,15 +1,17 @@
-//! OAuth 2.1 as MCP uses it: a person logs in once, and weir then renews the tokens.
+//! OAuth 2.1 as MCP and ChatGPT use it: a person logs in once, and weir then renews the tokens.
 
 mod browser;
+mod chatgpt;
 mod device;
 mod discovery;
+mod id_token;
 mod logins;
 mod renewal;
 mod token;
 
 use std::{
     sync::{Arc, Mutex},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use secrecy::ExposeSecret;
@@ -25,6 +27,11 @@ use crate::{
 use discovery::Issuer;
 use logins::{Login, LoginSlot};
 use token::TokenEndpoint;
+
+/// The name under which the login to ChatGPT is stored.
+pub(super) const CHATGPT_IDENTITY: &str = "chatgpt";
+/// How long to wait before each further attempt to revoke a token.
+const REVOCATION_DELAYS: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
 
 /// The OAuth client for one remote server.
 ///
@@ -122,7 +129,9 @@ impl OAuthClient {
             }
             (Grant::AuthorizationCode, Some(ui)) => self.browser_flow(&issuer, &scope, ui).await?,
             (Grant::Device, Some(ui)) => self.device_flow(&issuer, &scope, ui.ask).await?,
-            (_, None) => return Err(AuthError::NeedsLogin(Error::failed("it needs a login"))),
+            (Grant::ChatGpt, _) | (_, None) => {
+                return Err(AuthError::NeedsLogin(Error::failed("it needs a login")));
+            }
         };
         let revocation_url = issuer.metadata.revocation_endpoint;
         Ok(Login { id: text::nonce(), endpoint, revocation_url, scopes, tokens })
@@ -156,21 +165,44 @@ impl OAuthClient {
         let login = self.slot.load_any();
         let is_current = self.slot.load().is_ok_and(|login| login.is_some());
         let was_there = locked.remove()?;
-        let Some(Login { revocation_url: Some(url), endpoint, tokens, .. }) = &login else {
+        let Some(login) = login.filter(|login| login.revocation_url.is_some()) else {
             return Ok(if was_there { Logout::OnlyDeleted } else { Logout::NoLogin });
         };
         // If the settings have changed, the secret in the config may belong to another issuer.
         let settings = if is_current { self.settings.clone() } else { OAuth::default() };
         let (context, slot) = (self.context.clone(), self.slot.clone());
         let client = Self { context, settings, slot, early_renewal: Mutex::default() };
-        let token = tokens.refresh.as_ref().unwrap_or(&tokens.access).0.expose_secret();
-        let problem = match client.post_as_client(endpoint, url, &[("token", token)]).await {
-            Ok(response) if response.status.is_success() => return Ok(Logout::Revoked),
-            Ok(response) => response.missing_error("revocation"),
-            Err(error) => error,
+        let Err(problem) = client.revoke(&login).await else { return Ok(Logout::Revoked) };
+        let mut failure =
+            Error::failed("its tokens are deleted here, but were not revoked").because(problem);
+        if self.is_for_chatgpt() {
+            failure = failure.hint("To end its access, disconnect weir in ChatGPT's settings.");
+        }
+        Err(failure.into())
+    }
+
+    /// Asks the issuer to revoke the tokens of `login`, and tries again after a temporary failure.
+    async fn revoke(
+        &self,
+        Login { revocation_url, endpoint, tokens, .. }: &Login,
+    ) -> AuthResult<()> {
+        let url = revocation_url.as_ref().ok_or("its issuer cannot revoke tokens")?;
+        let (kind, token) = match &tokens.refresh {
+            Some(refresh) => ("refresh_token", refresh),
+            None => ("access_token", &tokens.access),
         };
-        let failure = Error::failed("its tokens are deleted here, but were not revoked");
-        Err(failure.because(problem).into())
+        let fields = [("token", token.0.expose_secret()), ("token_type_hint", kind)];
+        let mut delays = REVOCATION_DELAYS.into_iter();
+        loop {
+            let response = self.post_as_client(endpoint, url, &fields).await?;
+            if response.status.is_success() {
+                return Ok(());
+            }
+            match delays.next().filter(|_| response.is_temporary_failure()) {
+                Some(delay) => tokio::time::sleep(delay).await,
+                None => return Err(response.missing_error("revocation")),
+            }
+        }
     }
 }
 

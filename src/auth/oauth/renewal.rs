@@ -15,6 +15,17 @@ use crate::{config::Grant, sync::Locked};
 /// A token with less time left might expire on the way.
 const EXPIRY_MARGIN: Duration = Duration::from_secs(2);
 const EARLY_RENEWAL_INTERVAL: Duration = Duration::from_secs(30);
+/// The errors by which issuers say that a refresh token will never work again. The first is the
+/// standard's, the second is GitHub's, and the rest are OpenAI's.
+const SPENT_REFRESH_TOKEN: [&str; 7] = [
+    "invalid_grant",
+    "bad_refresh_token",
+    "invalid_refresh_token",
+    "token_expired",
+    "refresh_token_expired",
+    "refresh_token_invalidated",
+    "refresh_token_reused",
+];
 
 fn is_past(time: Option<Timestamp>) -> bool {
     time.is_some_and(|time| time <= Timestamp::now())
@@ -76,10 +87,10 @@ impl OAuthClient {
                     [("grant_type", "refresh_token"), ("refresh_token", refresh.0.expose_secret())];
                 let response = self.request_token(&login.endpoint, &fields).await?;
                 let is_revoked =
-                    match response.text("error").filter(|_| !response.is_temporary_failure()) {
-                        Some("invalid_grant" | "bad_refresh_token") => true,
+                    match response.error_code().filter(|_| !response.is_temporary_failure()) {
                         Some("invalid_client") => login.endpoint.is_registered,
-                        _ => false,
+                        Some(code) => SPENT_REFRESH_TOKEN.contains(&code),
+                        None => false,
                     };
                 if is_revoked {
                     return locked.save(&login).map(|()| None);

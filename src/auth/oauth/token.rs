@@ -49,6 +49,20 @@ pub struct TokenEndpoint {
     client_auth: ClientAuth,
 }
 
+impl TokenEndpoint {
+    /// Returns the endpoint of a client that the issuer has registered, and that has no secret.
+    pub(super) fn of_public_client(url: String, resource: &str, client_id: String) -> Self {
+        Self {
+            url,
+            resource: Some(resource.into()),
+            client_id,
+            is_registered: true,
+            client_secret: None,
+            client_auth: ClientAuth::Body,
+        }
+    }
+}
+
 /// The tokens that an issuer granted, and when they must be renewed.
 #[derive(Serialize, Deserialize)]
 pub struct Tokens {

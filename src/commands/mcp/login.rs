@@ -32,15 +32,7 @@ pub async fn login(server: Arc<Server>, opens_browser: bool) -> Result<Report> {
 pub async fn logout(server: Arc<Server>) -> Result<Report> {
     let name = &server.name;
     let done = server.log_out().await?;
-    let report = match done {
-        Logout::Revoked => {
-            Report::good(format!("Logged out of {name}, and its tokens are revoked."))
-        }
-        Logout::OnlyDeleted => Report::good(format!(
-            "Logged out of {name}. Its tokens are deleted here, but weir has no way to revoke them."
-        )),
-        Logout::NoLogin => Report::plain(format!("There is no login to {name}.")),
-    };
+    let report = crate::commands::login::describe_logout(name, done);
     let revoked = done == Logout::Revoked;
     Ok(report.with_json(
         json!({"name": name, "logged_out": done != Logout::NoLogin, "revoked": revoked}),

@@ -179,6 +179,13 @@ pub enum CommandLineCommand {
     /// Work with the config file
     #[command(subcommand)]
     Config(ConfigCommand),
+    /// Log in to ChatGPT to use your Plus or Pro plan, or to another provider that has a login
+    Login(LoginArgs),
+    /// Log out of a provider, and revoke the tokens
+    Logout {
+        /// By default, every provider
+        provider: Option<String>,
+    },
     /// List, add, test, review and call MCP servers
     Mcp(Box<McpArgs>),
     /// List, show, export and delete sessions
@@ -246,6 +253,21 @@ pub enum CommandLineCommand {
     Completions { shell: clap_complete::Shell },
     /// Print the man page
     Man,
+}
+
+// The arguments of `weir login`.
+#[derive(Debug, clap::Args)]
+pub struct LoginArgs {
+    /// chatgpt, or a provider in your config whose `auth` is oauth2
+    pub provider: String,
+
+    /// Only print the address to open
+    #[arg(long)]
+    pub no_browser: bool,
+
+    /// Use another ChatGPT account or workspace than last time
+    #[arg(long)]
+    pub new_account: bool,
 }
 
 // The verbs of `weir config`.

@@ -84,7 +84,8 @@ impl Conversation {
     pub async fn list_models(&self) -> Vec<Result<Vec<ListedModel>>> {
         let config = self.engine.config();
         let current = self.model().map(|model| model.name().provider.clone());
-        let with_keys = PRESETS.iter().filter(|preset| model::has_key(preset, &config));
+        let with_keys =
+            PRESETS.iter().filter(|preset| model::found_credential(preset, &config).is_some());
         let presets = with_keys.chain(ProviderPreset::local()).map(|preset| preset.name.to_owned());
         let mut names: Vec<String> = current.iter().cloned().collect();
         for name in config.providers.iter().map(|provider| provider.name.clone()).chain(presets) {
@@ -95,7 +96,7 @@ impl Conversation {
         let list = async |provider: Provider| {
             // A local server that simply is not running is not worth reporting.
             let is_a_guess = provider.is_preset
-                && provider.credentials().next().is_none()
+                && !provider.has_credential()
                 && Some(&provider.name) != current.as_ref();
             let name = provider.name.clone();
             let listing = model::list(provider, &config, &self.tool_context.egress);
@@ -110,12 +111,20 @@ impl Conversation {
 
     /// Saves an API key in the `.env` next to the config, and uses that provider's default model.
     pub fn save_api_key(&self, preset: &ProviderPreset, key: &str) -> Result<()> {
-        let needs_no_key = || Error::usage(format!("{} needs no key", preset.name));
-        let hosted = preset.hosted.as_ref().ok_or_else(needs_no_key)?;
-        config::save_variable(&self.engine.config().vars.dotenv_path(), hosted.key_variable, key)?;
+        let takes_no_key = || Error::usage(format!("{} takes no key", preset.name));
+        let variable = preset.key_variable().ok_or_else(takes_no_key)?;
+        config::save_variable(&self.engine.config().vars.dotenv_path(), variable, key)?;
         self.project.reload()?;
-        let name = ModelName { provider: preset.name.into(), model: hosted.default_model.into() };
-        self.choose_model(&name, self.engine.config().effort)
+        self.choose_default_model(preset)
+    }
+
+    /// Uses the default model of a hosted preset.
+    pub fn choose_default_model(&self, preset: &ProviderPreset) -> Result<()> {
+        let has_none = || Error::usage(format!("{} has no default model", preset.name));
+        self.choose_model(
+            &preset.default_model().ok_or_else(has_none)?,
+            self.engine.config().effort,
+        )
     }
 
     /// Uses a model from Ollama, which is started if necessary. It offers to pull a model if Ollama

@@ -40,6 +40,7 @@ const FORMATS: &[TokenFormat] = &[
     token("slack-webhook", &["hooks.slack.com/"], "/", 32..=ANY),
     token("discord-webhook", &["discord.com/api/webhooks/"], "/_-", 40..=ANY),
     token("google-api-key", &["AIza"], "_-", 35..=35),
+    token("google-api-key", &["AQ."], "_-", 40..=ANY),
     token("google-token", &["ya29.", "GOCSPX-"], "_-.", 24..=ANY),
     token("stripe-key", &["sk_live_", "rk_live_", "sk_test_", "rk_test_", "whsec_"], "", 16..=ANY),
     token("api-key", &["sk-"], "_-", 20..=ANY),
