@@ -213,7 +213,7 @@ fn airgap_stops_the_login_the_plan_and_the_revocation() {
     let (world, openai) = logged_in();
     let connections = openai.vendors.proxy.request_count();
     world.write(CONFIG, "policy: {airgap: true}");
-    assert_has(world.weir(&["login", "chatgpt"]).exits(1).stderr, "airgap is on");
+    assert_has(world.weir(&["login"]).exits(1).stderr, "airgap is on");
     assert_eq!(world.run(&ON_THE_PLAN).exits(1).egress("model"), ["blocked"]);
     assert_has(world.weir(&["logout"]).exits(1).stdout, "deleted here, but were not revoked");
     assert!(login_file(&world).is_none());

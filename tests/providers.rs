@@ -142,6 +142,7 @@ fn a_key_command_that_gives_no_key_is_explained_without_its_output() {
         ("cat key; echo the vault is locked >&2; exit 3", "code 3: the vault is locked"),
         ("true", "it printed nothing"),
         ("cat key; echo; echo user: me", "more than one word"),
+        ("echo clé", "not printable ASCII"),
         ("yes", "over 64 KiB"),
         ("no-such-program", "Its PATH leaves out"),
     ] {

@@ -86,8 +86,8 @@ impl KeyCommand<'_> {
         if key.expose_secret().is_empty() {
             return Err(Error::failed("it printed nothing"));
         }
-        if !key.expose_secret().chars().all(|c| c.is_ascii_graphic()) {
-            return Err(Error::failed("it printed more than one word of plain text")
+        if key.expose_secret().contains(char::is_whitespace) {
+            return Err(Error::failed("it printed more than one word")
                 .hint("It must print the key alone. `| head -n 1` keeps the first line."));
         }
         Ok(key)

@@ -1,5 +1,6 @@
 //! `weir login` and `weir logout`, for providers of models.
 
+use super::table::LoginArgs;
 use crate::{
     auth::{LoginUi, Logout},
     config::{CHATGPT, Platform},
@@ -8,8 +9,6 @@ use crate::{
     model,
     render::{Report, Tone},
 };
-
-use super::table::LoginArgs;
 
 const PLAN_NOTICE: &str = "Requests to chatgpt count against your ChatGPT plan. Manage that at \
     https://chatgpt.com/settings/usage";

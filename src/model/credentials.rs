@@ -172,7 +172,10 @@ fn bearer(token: &str) -> (HeaderName, String) {
 /// Makes a header value that is kept out of logs. An error names the value's `source`.
 fn secret_value(text: &str, source: impl Fn() -> String) -> Result<HeaderValue> {
     let Ok(mut value) = HeaderValue::from_str(text) else {
-        let problem = format!("{} contains a line break or a control character", source());
+        let problem = format!(
+            "{} contains a line break or another character that is not printable ASCII",
+            source()
+        );
         return Err(Error::usage(problem));
     };
     value.set_sensitive(true);

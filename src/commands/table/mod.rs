@@ -259,6 +259,7 @@ pub enum CommandLineCommand {
 #[derive(Debug, clap::Args)]
 pub struct LoginArgs {
     /// chatgpt, or a provider in your config whose `auth` is oauth2
+    #[arg(default_value = crate::config::CHATGPT.name)]
     pub provider: String,
 
     /// Only print the address to open
