@@ -5,6 +5,7 @@ mod anthropic;
 mod calls;
 mod chat_messages;
 mod choose;
+mod credentials;
 mod draft;
 mod endpoint;
 #[cfg(any(test, fuzzing))]
@@ -13,6 +14,7 @@ mod history;
 mod known_models;
 mod listing;
 mod local;
+mod login;
 mod model_error;
 mod ollama;
 mod openai_chat;
@@ -22,6 +24,7 @@ mod retries;
 mod retry_delay;
 mod stream;
 mod think_tags;
+mod vertex;
 
 use std::sync::{
     Arc, Mutex, OnceLock,
@@ -32,10 +35,11 @@ use futures::future::BoxFuture;
 use http::HeaderName;
 use serde_json::Value;
 
-pub use choose::{FoundModel, find, has_key, no_model_error};
+pub use choose::{FoundModel, find, found_credential, no_model_error};
 pub use draft::ReplyDraft;
 pub use listing::{ListedModel, list};
 pub use local::LocalOllama;
+pub use login::{log_in, log_out};
 
 use crate::{
     config::{self, Config, Effort, ModelName, Price},
