@@ -9,6 +9,7 @@
 # `weir login chatgpt`), and ollama, llamacpp and lmstudio. See docs/reference/providers.md.
 model: local/qwen3
 effort: medium                   # optional: none | low | medium | high | xhigh | max
+# check: cargo test              # run when the model has changed files and answers
 notify: bell                     # when weir needs you: bell | desktop | off
 
 providers:

@@ -85,6 +85,7 @@ fn instruction_files_are_read_personal_first_then_from_the_root_down() {
         .1
         .lines()
         .skip(1)
+        .take_while(|line| *line != "# Where you are")
         .filter(|line| !line.is_empty() && !line.starts_with('#'));
     assert_eq!(given.collect::<Vec<_>>(), ["first", "second", "line", "third"]);
     assert_has(run.stderr, "AGENTS.md was not read: it leads out");

@@ -255,7 +255,7 @@ fn a_server_is_offered_only_in_the_projects_that_it_lists() {
     let world = with_project_agents(&site);
     world.trust();
     world.run(&["--agent", "own"]).exits(0);
-    assert_eq!(world.model.tool_names(), ["mcp_here_whoami"]);
+    assert_eq!(world.model.tool_names(), ["mcp_here_whoami", "call_tool"]);
 }
 
 #[test]

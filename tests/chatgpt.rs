@@ -61,6 +61,21 @@ fn after_a_login_the_plan_is_used_with_no_config_even_beside_an_api_key() {
 }
 
 #[test]
+fn a_request_on_the_plan_has_its_tools_in_a_namespace_and_no_output_limit() {
+    let (world, openai) = logged_in();
+    world
+        .write(CONFIG, "providers: {chatgpt: {max_output_tokens: 5000}}")
+        .run(&ON_THE_PLAN)
+        .exits(0);
+    let body: Value = openai.vendors.last().body.parse().unwrap();
+    assert_eq!(
+        (&body["tools"][0]["type"], &body["tools"][0]["tools"][0]["name"]),
+        (&json!("namespace"), &json!("read_file"))
+    );
+    assert!(body["max_output_tokens"].is_null());
+}
+
+#[test]
 fn a_gateway_for_openai_never_gets_the_plans_token() {
     let (world, openai) = logged_in();
     let gateway = world.model.site.url("/v1");

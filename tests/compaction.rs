@@ -38,9 +38,11 @@ fn reads(count: usize) -> impl Iterator<Item = Step> {
 /// reads a long file, and ends by trying to send data out.
 fn after_a_long_task() -> (World, world::Run) {
     let write = |path: &str| call("write_file", json!({"path": path, "content": ""}));
+    // Unlike results, a call's arguments are never dropped.
+    let long_call = || call("write_file", json!({"path": "/tmp/notes", "content": "word ".repeat(500)}));
     let work = [write("early.rs"), call("mcp_t_fetch", json!({}))]
         .into_iter()
-        .chain(reads(30))
+        .chain(reads(30).flat_map(|read| [read, long_call()]))
         .chain([call("mcp_t_send", json!({}))]);
     let world = small_model(work.collect());
     world.write("long.txt", format!("{}\n", "word ".repeat(12)).repeat(2000));

@@ -219,7 +219,7 @@ fn reasoning_is_sent_back_only_to_the_same_model_even_after_a_resume() {
         let requests = world.model.requests();
         let expected = match protocol {
             "anthropic" => json!([{"type": "thinking", "thinking": "PRIVATE thought", "signature": "SEALED"}, {"type": "text", "text": "Looking."}, {"type": "tool_use", "id": "id:2", "name": "list_files", "input": {}}]).to_string(),
-            "openai_responses" => r#""encrypted_content":"SEALED"},{"type":"message","role":"assistant","content":[{"type":"output_text","text":"Looking."}],"phase":"commentary"},{"type":"function_call","call_id":"id:2""#.into(),
+            "openai_responses" => r#""encrypted_content":"SEALED"},{"type":"message","id":"msg_1","phase":"commentary","content":[{"type":"output_text","text":"Looking."}]},{"type":"function_call","call_id":"id:2""#.into(),
             _ => r#""content":"Looking.","thinking":"PRIVATE thought""#.into(),
         };
         for request in &requests[1..3] {

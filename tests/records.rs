@@ -30,17 +30,17 @@ fn the_session_log_is_named_after_its_session() {
 fn the_session_log_has_a_versioned_header_and_then_one_line_per_event() {
     let (world, _) = run_flagged_read();
     let log = json_lines(&world, "sessions");
-    assert_eq!(log[0], json!({"format": "weir.session", "version": 1}));
+    assert_eq!(log[0], json!({"format": "weir.session", "version": 2}));
     assert_eq!(
         log[1..].iter().map(|line| line["type"].as_str().unwrap()).collect::<Vec<_>>(),
-        ["start", "user", "assistant", "egress", "result", "assistant", "egress", "end"]
+        ["start", "user", "request_start", "assistant", "egress", "result", "assistant", "egress", "end"]
     );
 }
 
 #[test]
 fn the_session_log_has_each_result_with_its_origin_and_flags() {
     let (world, _) = run_flagged_read();
-    let result = &json_lines(&world, "sessions")[5];
+    let result = &json_lines(&world, "sessions")[6];
     assert_eq!(result["origin"], json!({"kind": "file", "name": "a"}));
     assert_eq!(result["flags"][0]["matched"], crate::quarantine::INJECTION);
     assert_eq!(result["content"], world.model.results()[0]);
@@ -50,7 +50,7 @@ fn the_session_log_has_each_result_with_its_origin_and_flags() {
 fn the_session_log_has_the_same_egress_entries_as_the_report() {
     let (world, run) = run_flagged_read();
     let log = json_lines(&world, "sessions");
-    assert_eq!(json!([log[4]["entries"][0], log[7]["entries"][0]]), run.json()["egress"]);
+    assert_eq!(json!([log[5]["entries"][0], log[8]["entries"][0]]), run.json()["egress"]);
 }
 
 #[test]

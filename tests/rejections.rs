@@ -1,6 +1,6 @@
 //! Requests that a server turns down, and replies that do not end as they should.
 
-use crate::support::{model::frame, *};
+use crate::support::{http::respond, model::frame, *};
 
 fn rejection(body: &'static str) -> Step {
     Step::Status(400, "", body)
@@ -132,6 +132,17 @@ fn a_provider_can_say_how_long_to_wait_and_whether_to_retry() {
 fn at_a_limit_on_usage_weir_says_when_it_lifts_and_offers_to_wait() {
     let world = World::new([Step::Status(429, "", r#"{"error": {"resets_in_seconds": 9000}}"#)]);
     world.repl(&["go"]).question(", in 2h 30m").press("y").wait_for("trying again in 2h 30m");
+}
+
+#[test]
+fn a_plans_limit_with_no_time_is_not_retried_unasked() {
+    let world = World::new([Step::Status(
+        429,
+        "",
+        r#"{"error": {"code": "subscription_sharing_usage_limit_exceeded"}}"#,
+    )]);
+    assert_has(world.run(&[]).exits(1).stderr, "does not say when the limit lifts");
+    assert_eq!(world.model.requests().len(), 1);
 }
 
 #[test]

@@ -161,6 +161,7 @@ fn a_steering_message_is_delivered_before_a_queued_one() {
     assert_eq!(last_message(&world), "now");
     // The turn has no further step, so this message starts the next turn.
     terminal.send("too late").wait_for("after this step: too late");
+    feed.send("ok".to_owned()).unwrap();
     drop(feed);
     terminal.wait_for_turns(3);
     let user_messages: Vec<Value> = world

@@ -36,7 +36,7 @@ fn what_has_changed_by_a_resume_is_added_to_the_conversation() {
     world.run(&["-c"]).exits(0);
     world.model.assert_requests_only_grow();
     let later = json!(world.model.last_messages()[1..]).to_string();
-    for news in ["Use spaces.", "on branch topic", "have lapsed"] {
+    for news in ["Use spaces.", "on branch topic", "has lapsed"] {
         assert_eq!(later.matches(news).count(), 1, "{news} in {later}");
     }
 }
@@ -51,9 +51,11 @@ fn a_headless_session_keeps_its_start_in_the_repl() {
 
 fn with_a_tool_that_came_later(later_call: Step) -> World {
     let world = World::new([say("first"), later_call]);
-    world.serve_live(json!({"tools": [tool("old", "Old.")]}), json!({"review": "off"}));
+    world.serve_live(json!({"tools": [tool("old", "Old.")]}), json!({}));
     world.run(&[]).exits(0);
     world.list(json!({"tools": [tool("new", "New.")]}));
+    let shown = world.weir(&["mcp", "review", "t"]).exits(0).stdout;
+    world.weir(&["mcp", "review", "t", "--accept", shown.split_whitespace().last().unwrap()]).exits(0);
     world
 }
 

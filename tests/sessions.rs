@@ -4,11 +4,12 @@ use std::{fs, sync::mpsc};
 
 use crate::support::{terminal::*, *};
 
-/// Returns the content of each message in the last request, except the system prompt.
+/// Returns the content of each message in the last request, except the system prompt and its updates.
 fn last_history(world: &World) -> Vec<String> {
     world.model.last_messages()[1..]
         .iter()
         .map(|message| message["content"].as_str().unwrap_or("(calls)").to_owned())
+        .filter(|text| !text.starts_with("[This replaces"))
         .collect()
 }
 

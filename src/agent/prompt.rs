@@ -15,7 +15,7 @@ use crate::{
 const BASE: &str = include_str!("../../assets/system-prompt.md");
 const FOR_SUBAGENTS: &str =
     "\nAnother agent has given you this task. Your last message is your report to it.\n";
-const SANDBOX: &str = "Commands run in a sandbox that withholds credentials, secret files such as .env, the user's other files and the network; ask for one with `needs`.";
+const SANDBOX: &str = "Commands run in a sandbox that withholds credentials, secret files such as .env, the user's other files and the network; ask for one with `needs`.\n";
 const MAX_RULES_BYTES: usize = 1500;
 
 /// What the system prompt is made from.
@@ -51,10 +51,11 @@ impl PromptFacts<'_> {
             PromptSection::new("your role", self.role_text()),
             PromptSection::new("the user's further instructions", appended),
             PromptSection::new("the workspace", self.place()),
+            PromptSection::new("commands", self.about_commands()),
             PromptSection::new("git", git.unwrap_or_default()),
             PromptSection::new("the date", format!("Date: {today}\n")),
             PromptSection::new(
-                "permissions; rules that are not listed have lapsed",
+                "what runs without asking; any other rule has lapsed",
                 self.permissions(),
             ),
         ]
@@ -116,9 +117,11 @@ impl PromptFacts<'_> {
             let rules = text::printable_line(&rules.join("; "));
             text += &format!("Rules: {}\n", text::clip(&rules, MAX_RULES_BYTES));
         }
-        if self.has_sandbox {
-            text.extend([SANDBOX, "\n"]);
-        }
+        text
+    }
+
+    fn about_commands(&self) -> String {
+        let mut text = String::from(if self.has_sandbox { SANDBOX } else { "" });
         if self.policy.airgap {
             text += "Airgap is on, so nothing can reach the network.\n";
         }

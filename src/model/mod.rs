@@ -217,7 +217,12 @@ impl Model {
         let known = KnownModel::find(name);
         // Another server may run a model of the same name with a smaller window.
         let of_vendor = known.as_ref().filter(|_| provider.is_preset && is_hosted(&name.provider));
-        let window = provider.context_window.or(of_vendor.map(|known| known.window)).unwrap_or(0);
+        let window_of = |known: &KnownModel| match provider.platform {
+            // A plan does not include the dearer, long requests.
+            Some(config::Platform::ChatGpt) => known.price_step().unwrap_or(known.window),
+            _ => known.window,
+        };
+        let window = provider.context_window.or(of_vendor.map(window_of)).unwrap_or(0);
         Ok(Arc::new(Self {
             name: name.clone(),
             endpoint: ProviderEndpoint::new(provider, &config.vars, egress)?,
@@ -286,6 +291,10 @@ impl Model {
             Some(known) => known.nearest_effort(self.effort?),
             None => self.effort,
         }
+    }
+
+    fn is_on_a_chatgpt_plan(&self) -> bool {
+        self.endpoint.provider.platform == Some(config::Platform::ChatGpt)
     }
 
     /// Whether the provider is that of a preset, by its name or by its domain.

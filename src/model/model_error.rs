@@ -46,6 +46,8 @@ pub enum ModelError {
     Temporary { cause: Error, wait: Option<Duration> },
     /// The provider is overloaded or limits the rate. `wait` is the delay that it asked for.
     Busy { cause: Error, wait: Option<Duration> },
+    /// The user has reached their plan's limit. `wait` is how long that lasts, if the provider says.
+    UsageLimit { cause: Error, wait: Option<Duration> },
     /// Trying again would not help.
     Permanent(Error),
     /// The provider does not accept something in the request. `complaint` is all that it said.
@@ -119,6 +121,11 @@ impl ModelError {
             _ if says(&OUT_OF_QUOTA) => Self::Permanent(
                 cause.hint("The account's quota is spent, so waiting will not help."),
             ),
+            _ if says(&["usage_limit_exceeded", "usage_limit_reached"]) => {
+                let cause =
+                    cause.hint("Your plan's usage is at https://chatgpt.com/settings/usage");
+                Self::UsageLimit { cause, wait }
+            }
             // OpenAI forbids sending such a request again.
             _ if says(&["misalignment_policy_violation"]) => Self::Permanent(cause),
             // This is about bytes, usually those of images, and says nothing of the context window.
@@ -154,11 +161,11 @@ fn status_of(error: &Value) -> StatusCode {
     }
     let labels = format!("{} {}", error["type"], error["code"]);
     let says = |words: &[&str]| words.iter().any(|word| labels.contains(word));
-    if says(&["rate_limit", "overloaded", "slow_down", "usage_limit"]) {
+    if says(&["rate_limit", "overloaded", "slow_down"]) {
         StatusCode::TOO_MANY_REQUESTS
     } else if says(&["request_too_large"]) {
         StatusCode::PAYLOAD_TOO_LARGE
-    } else if says(&["authentication", "permission", "policy"]) {
+    } else if says(&["authentication", "permission", "policy", "not_eligible", "not_authorized"]) {
         StatusCode::FORBIDDEN
     } else if says(&["invalid", "unsupported", "image"]) {
         StatusCode::BAD_REQUEST
@@ -191,6 +198,7 @@ impl From<ModelError> for Error {
         use ModelError::*;
         let (Temporary { cause, .. }
         | Busy { cause, .. }
+        | UsageLimit { cause, .. }
         | Permanent(cause)
         | Rejected { cause, .. }) = failure;
         cause

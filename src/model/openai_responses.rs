@@ -14,6 +14,8 @@ use crate::{config::Effort, types::Usage};
 /// The key in `opaque` for a reply's items. Reasoning must be sent back in its original position.
 const ITEMS: &str = "response_items";
 
+const NAMESPACE: &str = "weir";
+
 /// The Responses protocol.
 pub struct OpenAiResponses;
 
@@ -42,7 +44,9 @@ impl Protocol for OpenAiResponses {
         if let Some(effort) = model.effort_to_send().or_else(by_default) {
             input.set(&mut body, "reasoning", json!({"effort": effort}));
         }
-        if let Some(limit) = input.output_limit {
+        // A ChatGPT plan takes no output limit, and takes tools only in a namespace.
+        let is_on_a_plan = model.is_on_a_chatgpt_plan();
+        if let Some(limit) = input.output_limit.filter(|_| !is_on_a_plan) {
             input.set(&mut body, "max_output_tokens", limit);
         }
         if !request.tools.is_empty() {
@@ -54,6 +58,10 @@ impl Protocol for OpenAiResponses {
                 })
             });
             body["tools"] = tools.collect();
+            if is_on_a_plan {
+                let tools = body["tools"].take();
+                body["tools"] = json!([{"type": "namespace", "name": NAMESPACE, "description": "weir's tools", "tools": tools}]);
+            }
             if !request.may_call {
                 input.set(&mut body, "tool_choice", "none");
             }
@@ -70,6 +78,11 @@ impl Protocol for OpenAiResponses {
         for step in history.chunk_by(|a, b| a.is_result() && b.is_result()) {
             all_items.extend(step.iter().flat_map(items).chain(images(step)));
         }
+        for call in
+            all_items.iter_mut().filter(|item| is_on_a_plan && item["type"] == "function_call")
+        {
+            call["namespace"] = NAMESPACE.into();
+        }
         body["input"] = all_items.into();
         body.to_string().into()
     }
@@ -81,9 +94,9 @@ impl Protocol for OpenAiResponses {
                 reply.new_text += event["delta"].as_str().unwrap_or_default()
             }
             "output_item.added" if item["type"] == "message" => {
-                if reply.opaque_list(ITEMS).iter().any(|earlier| earlier["type"] == "message") {
-                    reply.new_text += "\n\n";
-                }
+                let is_first =
+                    reply.opaque_list(ITEMS).iter().all(|earlier| earlier["type"] != "message");
+                reply.new_text += if is_first { "" } else { "\n\n" };
             }
             "created" | "output_item.added" | "reasoning_summary_part.done" => {
                 reply.is_working_silently = true

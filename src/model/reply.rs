@@ -154,10 +154,7 @@ impl Model {
         if let Some((name, betas)) =
             protocol.beta_header(self).filter(|_| !adaptations.rejects_beta_header)
         {
-            // The user may have asked for further ones under `headers`.
-            let others = request.headers.get(name).and_then(|value| value.to_str().ok());
-            let all = others.map_or(betas.clone(), |others| format!("{betas},{others}"));
-            request.headers.insert(name, HeaderValue::try_from(all).map_err(Error::wrap)?);
+            request.headers.insert(name, HeaderValue::try_from(betas).map_err(Error::wrap)?);
         }
         let limit = self.endpoint.provider.first_token_timeout;
         let response = tokio::select! {

@@ -7,7 +7,7 @@ use jiff::{Timestamp, tz::TimeZone};
 use super::{ModelError, ReplyDraft};
 use crate::{
     error::Error,
-    protocol::{Answer, Ask, Event, Preview, Question},
+    protocol::{Answer, Event, Preview, Question},
     text,
 };
 
@@ -19,11 +19,16 @@ const LONGEST_OWN_WAIT: Duration = Duration::from_secs(30);
 /// A provider that asks for more than this has a limit on usage, and the user decides what to do.
 const LONGEST_UNASKED_WAIT: Duration = Duration::from_secs(120);
 
+/// How often weir tries again when it does not know when a limit on usage lifts.
+const PROBE_INTERVAL: Duration = Duration::from_secs(15 * 60);
+
 /// The failed attempts of one request.
 #[derive(Default)]
 pub struct Retries {
     broken: u32,
     busy: u32,
+    /// Whether the user has chosen to wait for a limit on usage to lift.
+    is_waiting_for_limit: bool,
 }
 
 impl Retries {
@@ -38,6 +43,9 @@ impl Retries {
                 (cause, wait, &mut self.broken, ATTEMPTS_WHEN_BROKEN)
             }
             ModelError::Busy { cause, wait } => (cause, wait, &mut self.busy, ATTEMPTS_WHEN_BUSY),
+            ModelError::UsageLimit { cause, wait } => {
+                return self.offer_to_wait(cause, wait, draft).await;
+            }
             ModelError::Permanent(_) | ModelError::Rejected { .. } => return Err(failure),
         };
         *attempts += 1;
@@ -46,14 +54,49 @@ impl Retries {
             return Err(error.restating(cause).into());
         }
         tracing::warn!(attempt = *attempts, "model.fail");
-        draft.start_over();
-        let ask = draft.ask;
         let wait = asked_wait.unwrap_or_else(|| own_wait(*attempts));
         if wait > LONGEST_UNASKED_WAIT {
-            return offer_to_wait(cause, wait, ask).await;
+            return self.offer_to_wait(cause, Some(wait), draft).await;
         }
-        ask.emit(Event::Retrying { cause: cause.to_string(), wait });
+        draft.start_over();
+        draft.ask.emit(Event::Retrying { cause: cause.to_string(), wait });
         tokio::time::sleep(wait).await;
+        Ok(())
+    }
+
+    /// Says when a limit on usage lifts, and waits until then if the user wants that.
+    async fn offer_to_wait(
+        &mut self,
+        cause: Error,
+        lasts: Option<Duration>,
+        draft: &mut ReplyDraft<'_>,
+    ) -> Result<(), ModelError> {
+        let wait = lasts.unwrap_or(PROBE_INTERVAL).max(FIRST_WAIT);
+        let Ok(next_try) = Timestamp::now().checked_add(wait) else { return Err(cause.into()) };
+        let time = next_try.to_zoned_datetime(TimeZone::system()).strftime("%H:%M on %a %-d %b");
+        let (when, plan) = match lasts {
+            Some(_) => (
+                format!("The limit lifts at {time}, in {}.", text::seconds(wait)),
+                "waits until then".into(),
+            ),
+            None => (
+                "The provider does not say when the limit lifts.".into(),
+                format!("tries again every {}", text::seconds(wait)),
+            ),
+        };
+        let heading = vec!["you have reached a limit on usage".into()];
+        let preview = Preview::Fields(vec![("weir".into(), plan)]);
+        let question = Question::yes_or_no("wait?", heading, format!("{cause}\n{when}"), preview);
+        if !self.is_waiting_for_limit && draft.ask.ask(question).await != Answer::Once {
+            return Err(cause.hint(when).into());
+        }
+        self.is_waiting_for_limit = true;
+        draft.start_over();
+        draft.ask.emit(Event::Retrying { cause: "the limit on usage has not lifted".into(), wait });
+        // The limit follows the calendar, which a timer does not while the machine sleeps.
+        while let Ok(left) = Duration::try_from(next_try.duration_since(Timestamp::now())) {
+            tokio::time::sleep(left.min(LONGEST_OWN_WAIT)).await;
+        }
         Ok(())
     }
 }
@@ -64,23 +107,4 @@ fn own_wait(attempt: u32) -> Duration {
     let [random] = text::random_bytes();
     let full = LONGEST_OWN_WAIT.min(FIRST_WAIT * 2_u32.pow(attempt - 1));
     full.mul_f64(1.0 - f64::from(random) / 1024.0)
-}
-
-/// Says when a limit on usage lifts, and waits until then if the user wants that.
-async fn offer_to_wait(cause: Error, wait: Duration, ask: &Ask) -> Result<(), ModelError> {
-    let Ok(lifts_at) = Timestamp::now().checked_add(wait) else { return Err(cause.into()) };
-    let time = lifts_at.to_zoned_datetime(TimeZone::system()).strftime("%H:%M on %a %-d %b");
-    let when = format!("at {time}, in {}", text::seconds(wait));
-    let preview = Preview::Fields(vec![("the limit lifts".into(), when.clone())]);
-    let heading = vec!["the model has reached a limit on usage".into()];
-    let question = Question::yes_or_no("wait?", heading, cause.to_string(), preview);
-    if ask.ask(question).await != Answer::Once {
-        return Err(cause.hint(format!("The limit lifts {when}.")).into());
-    }
-    ask.emit(Event::Retrying { cause: format!("the limit lifts at {time}"), wait });
-    // The limit follows the calendar, which a timer does not while the machine sleeps.
-    while let Ok(left) = Duration::try_from(lifts_at.duration_since(Timestamp::now())) {
-        tokio::time::sleep(left.min(LONGEST_OWN_WAIT)).await;
-    }
-    Ok(())
 }

@@ -169,7 +169,7 @@ pub enum SkillVerb {
         #[arg(long)]
         json: bool,
         #[command(flatten)]
-        flags: TurnFlags,
+        flags: Box<TurnFlags>,
     },
 }
 
