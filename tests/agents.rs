@@ -39,7 +39,7 @@ fn an_agent_is_limited_to_its_own_tools_even_after_a_resume() {
     for request in world.model.requests() {
         assert_eq!(
             (tool_names(&request), &request["model"]),
-            (vec!["read_file".into(), "mcp_t_whoami".into()], &json!("other"))
+            (vec!["read_file".into(), "mcp_t_whoami".into(), "call_tool".into()], &json!("other"))
         );
         assert_has(request["messages"][0].to_string(), "ONLY READ");
     }
