@@ -23,3 +23,16 @@ pub async fn blocking<T: Send + 'static>(
 ) -> io::Result<T> {
     tokio::task::spawn_blocking(work).await?
 }
+
+/// Waits until weir has been running for `duration`. Time for which it was suspended, by Ctrl+Z or
+/// by a closed lid, does not count.
+pub async fn sleep_while_awake(duration: std::time::Duration) {
+    const TICK: std::time::Duration = std::time::Duration::from_millis(250);
+    let mut left = duration;
+    // A suspension makes one tick last longer, and only the tick's own length is counted.
+    while !left.is_zero() {
+        let tick = left.min(TICK);
+        tokio::time::sleep(tick).await;
+        left -= tick;
+    }
+}

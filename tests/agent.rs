@@ -43,10 +43,11 @@ fn the_built_in_tools_are_offered_in_a_small_request() {
             "edit_file",
             "run_shell",
             "web_fetch",
+            "job",
             "delegate"
         ]
     );
-    assert!(sent[0].body.len() < 4500, "{}", sent[0].body.len());
+    assert!(sent[0].body.len() < 5400, "{}", sent[0].body.len());
 }
 
 /// A provider can then reuse its cache of the prompt.

@@ -34,13 +34,53 @@ fn a_server_in_a_job_answers_other_commands_until_it_is_stopped() {
 }
 
 #[test]
-fn the_job_tool_is_offered_only_once_a_job_has_started() {
-    let world = World::new([background("$SLEEP")]);
+fn starting_a_job_does_not_change_the_tool_list() {
+    let world = World::new([background("true")]);
     world.run(QUIET).exits(0);
-    assert!(
-        !model::tool_names(&world.model.requests()[0]).contains(&"job".into())
-            && world.model.tool_names().contains(&"job".into())
-    );
+    let requests = world.model.requests();
+    assert!(model::tool_names(&requests[0]).contains(&"job".into()));
+    assert_eq!(requests[0]["tools"], requests[1]["tools"]);
+}
+
+#[test]
+fn a_new_job_returns_its_first_output() {
+    let world = World::new([background("sleep 1.2; echo listening; $SLEEP")]);
+    world.run(QUIET).exits(0);
+    assert_eq!(world.model.results(), ["listening\n[job 1 running; access write]"]);
+}
+
+fn with_timeout(command: &str) -> Step {
+    call("run_shell", json!({"command": command, "timeout": 1}))
+}
+
+#[test]
+fn a_command_that_times_out_goes_on_as_a_job() {
+    let wait = call("job", json!({"action": "read", "id": 1, "wait": 30}));
+    let command = "echo first; until [ -e /tmp/go ]; do sleep 0.05; done; echo second";
+    let world = World::new([with_timeout(command), shell("touch /tmp/go"), wait]);
+    world.run(&[]).exits(0);
+    let results = world.model.results();
+    assert_has(&results[0], "first\n[job 1 running; access read. It timed out after 1s");
+    assert_eq!(results[2], "second\n[job 1 ended with exit code 0; access read]");
+}
+
+#[test]
+fn a_command_that_became_a_job_survives_the_interruption_of_its_turn() {
+    let command = "until [ -e go ]; do sleep 0.05; done; touch done";
+    let world = World::new([with_timeout(command), Step::Stall(String::new())]);
+    let mut terminal = world.repl(&["--auto-approve", "side_effecting", "go"]);
+    terminal.wait_for("goes on as job 1");
+    terminal.press(terminal::ESC).wait_for("Describe a task");
+    world.write("go", "");
+    wait_until("the job has acted", || world.has("done"));
+}
+
+#[test]
+fn a_command_whose_writes_must_be_discarded_is_stopped_at_its_timeout() {
+    let world =
+        World::lived_in([with_timeout("echo x > ~/planted; $SLEEP"), shell("ls ~/planted")]);
+    assert_eq!(world.run(&[]).outcomes(), ["failed", "failed"]);
+    assert_has(&world.model.results()[0], "timed out after 1s and was stopped");
 }
 
 #[test]

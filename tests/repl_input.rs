@@ -43,7 +43,7 @@ fn attaching_a_secret_file_needs_approval() {
 fn after_a_bang_command() -> (World, Terminal) {
     let world = World::new([]);
     let mut terminal = world.repl(&[]);
-    terminal.send("!echo made | tee ../outside file").wait_for("│ made");
+    terminal.send("!echo made | tee ../outside file").wait_for("\nmade\n");
     terminal
         .wait("the end of the command", |terminal| !terminal.screen().contains("Esc interrupts"));
     (world, terminal)

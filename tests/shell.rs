@@ -29,18 +29,32 @@ fn a_command_has_no_input_terminal_editor_or_pager_to_hang_on() {
 }
 
 #[test]
-fn a_timeout_stops_a_pipeline_that_ignores_sigterm_without_losing_its_output() {
+fn a_pipeline_that_timed_out_and_ignores_sigterm_ends_with_a_headless_run() {
     for (flags, how) in WITH_AND_WITHOUT_SANDBOX {
         let world = World::new([call(
             "run_shell",
             json!({"command": "trap '' TERM; echo so far; $SLEEP | $SLEEP", "timeout": 2}),
         )]);
         world.run(flags).exits(0);
-        assert_eq!(
-            (world.model.results(), world.sleepers()),
-            (vec![format!("so far\n[timed out after 2s and was stopped; {how}]")], 0)
+        assert_has(
+            &world.model.results()[0],
+            &format!("so far\n[job 1 running; {how}. It timed out after 2s"),
         );
+        assert_eq!(world.sleepers(), 0);
     }
+}
+
+#[test]
+fn time_spent_suspended_does_not_count_towards_a_timeout() {
+    let command = "touch started; until [ -e go ]; do sleep 0.05; done; sleep 0.2";
+    let world = World::new([call("run_shell", json!({"command": command, "timeout": 3}))]);
+    let child = world.start(QUIET);
+    wait_until("it has started", || world.has("started"));
+    signal(child.id(), rustix::process::Signal::STOP);
+    std::thread::sleep(std::time::Duration::from_millis(3200));
+    world.write("go", "");
+    signal(child.id(), rustix::process::Signal::CONT);
+    assert_eq!(world::Run::of(child).outcomes(), ["ok"]);
 }
 
 #[test]
@@ -58,10 +72,10 @@ fn even_a_daemon_does_not_outlive_a_killed_weir() {
 fn huge_output_is_cut_to_its_head_and_tail() {
     let world =
         World::new([shell("echo first; yes 日本語 | head -c 100000000; echo; echo the error")]);
-    world.run(&["--yolo"]).exits(0);
+    world.configure(json!({"storage": {"budget": "32MiB"}})).run(&["--yolo"]).exits(0);
     let result = &world.model.results()[0];
     assert!(result.starts_with("first\n") && result.len() < 41_000 && !result.contains('\u{FFFD}'));
-    assert_has(result, "[… 99,960,0");
+    assert_has(result, "[… 99,960,");
     assert_has(result, "the error\n[exit code 0");
 }
 

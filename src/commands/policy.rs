@@ -198,6 +198,8 @@ fn tiers(conversation: &Conversation) -> Report {
     let builtin = |(name, tier): (&str, Tier)| {
         let (tier, note) = if name == "run_shell" {
             ((Tone::Plain, "by access level".into()), "read, write, git or host")
+        } else if name == "job" {
+            (tier_cell(Tier::ReadOnly), "input has the job's tier")
         } else {
             (tier_cell(tier), "built in")
         };

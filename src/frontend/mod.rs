@@ -6,3 +6,4 @@ pub mod plain;
 mod scheduler;
 pub mod serve;
 pub mod tui;
+mod user_command;

@@ -10,8 +10,6 @@ use crate::{
 };
 
 const EXCERPT_LINES: usize = 5;
-/// How many lines are shown of a command that the user typed.
-const USER_COMMAND_LINES: usize = 200;
 const MAX_EXPANDED_BYTES: usize = 100_000;
 
 /// The result of a call: its text, where that text came from, and how the call ended.
@@ -45,6 +43,8 @@ pub(super) struct OutputParts {
     pub loaded_tools: Vec<ToolName>,
     /// Whether the text is a subagent's report, which the user would not see otherwise.
     is_report: bool,
+    /// Whether the user saw the text as it was written, and so needs no excerpt.
+    was_shown: bool,
 }
 
 impl ToolOutput {
@@ -64,6 +64,7 @@ impl ToolOutput {
             sensitive: false,
             loaded_tools: Vec::new(),
             is_report: false,
+            was_shown: false,
         }))
     }
 
@@ -134,6 +135,11 @@ impl ToolOutput {
         self.with(|parts| parts.remark = Some(earlier.unwrap_or_default() + &remark.into()))
     }
 
+    /// Records whether the user saw the text as it was written.
+    pub fn already_shown(self, was_shown: bool) -> Self {
+        self.with(|parts| parts.was_shown = was_shown)
+    }
+
     /// Sets the images that the model gets with the text.
     pub fn images(self, images: Vec<Image>) -> Self {
         self.with(|parts| parts.images = images)
@@ -180,8 +186,10 @@ impl ToolOutput {
 impl OutputParts {
     /// Returns the lines to show the user: the end of a command's output, or the start of an MCP
     /// result or a report. If lines are omitted, it also returns the full text.
-    pub(super) fn excerpt(&self, is_by_user: bool) -> (Vec<String>, Option<String>) {
-        if !self.is_report && !matches!(self.origin, Origin::Command | Origin::Mcp(_)) {
+    pub(super) fn excerpt(&self) -> (Vec<String>, Option<String>) {
+        if self.was_shown
+            || !self.is_report && !matches!(self.origin, Origin::Command | Origin::Mcp(_))
+        {
             return (Vec::new(), None);
         }
         let text = mask::apply(&self.text);
@@ -190,8 +198,7 @@ impl OutputParts {
             usize::from(matches!(self.origin, Origin::Mcp(_)) && self.outcome != Outcome::Ok);
         let total = text.trim_end().lines().count().saturating_sub(in_note);
         let is_command = self.origin == Origin::Command;
-        let limit = if is_by_user && is_command { USER_COMMAND_LINES } else { EXCERPT_LINES };
-        let hidden = total.saturating_sub(limit);
+        let hidden = total.saturating_sub(EXCERPT_LINES);
         let first = if is_command { hidden } else { in_note };
         let mut lines: Vec<String> =
             text.lines().skip(first).take(total - hidden).map(text::final_redraw).collect();

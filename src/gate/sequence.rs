@@ -8,7 +8,6 @@ use futures::{FutureExt, StreamExt};
 use super::{Gate, GateResult, Tool, ToolOutput, Turn, hooks::HookResult, output::OutputParts};
 use crate::{
     error::Result,
-    policy::Actor,
     protocol::{CallView, Event},
     quarantine,
     session::{CallRecord, Record},
@@ -155,7 +154,7 @@ impl Gate {
         ended: UnrecordedCall<'_>,
     ) -> (CallRecord, CallView) {
         let UnrecordedCall { call, subject, caution, output: ToolOutput(mut parts), .. } = ended;
-        let (excerpt, whole) = parts.excerpt(turn.actor == Actor::User);
+        let (excerpt, whole) = parts.excerpt();
         parts.truncate_and_save(turn);
         let OutputParts { text, images, origin, remark, outcome, note, diff, tier: risk, .. } =
             *parts;

@@ -149,6 +149,10 @@ impl Rule {
             {
                 true
             }
+            // Input to a job is a command too, although it comes through another tool.
+            (RuleTarget::Tool(pattern), CallTarget::Command(_)) if pattern.matches("run_shell") => {
+                true
+            }
             (RuleTarget::Tool(pattern), _) => pattern.matches(call.tool),
             (RuleTarget::Server(name), CallTarget::Mcp { server, .. }) => *name == server.name,
             _ => false,

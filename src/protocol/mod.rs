@@ -6,7 +6,7 @@ mod choice;
 mod form;
 mod server;
 
-use std::{sync::Arc, time::Duration};
+use std::{os::fd::OwnedFd, sync::Arc, time::Duration};
 
 use crate::types::{Diff, InjectionFlag, Outcome, ToolName, Usage};
 use tokio::sync::{mpsc, oneshot};
@@ -71,6 +71,8 @@ pub enum Event {
         id: String,
         lines: Vec<String>,
     },
+    /// A command that the user typed has started, and is to have their terminal until it ends.
+    UserCommand(UserCommandTerminal),
     /// Text to put in the input box, for the user to edit and send.
     TextToEdit(String),
     /// The reply so far is discarded, and will be requested again.
@@ -110,6 +112,15 @@ pub enum Event {
         after: Duration,
         resume: oneshot::Sender<()>,
     },
+}
+
+/// The pseudo-terminal of a command that the user typed, which a REPL connects to their own.
+#[derive(Debug)]
+pub struct UserCommandTerminal {
+    /// weir's side of the pseudo-terminal, which takes the user's keys.
+    pub controller: OwnedFd,
+    /// What the command writes. It closes when the command has ended.
+    pub output: mpsc::UnboundedReceiver<Vec<u8>>,
 }
 
 /// A finished call, as the user sees it.

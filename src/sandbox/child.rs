@@ -41,15 +41,6 @@ pub struct ChildStreams {
 }
 
 impl ChildStreams {
-    /// Returns streams with no input, and the one pipe that receives both stdout and stderr, so
-    /// that their order is kept.
-    pub(super) fn with_merged_output() -> io::Result<(Self, pipe::Receiver)> {
-        let (reader, writer) = io::pipe()?;
-        let streams =
-            Self { stdin: None, stdout: writer.try_clone()?.into(), stderr: writer.into() };
-        Ok((streams, pipe::Receiver::from_owned_fd(reader.into())?))
-    }
-
     /// Returns three pipes as the child's streams, followed by weir's ends of stdin, stdout and
     /// stderr.
     pub fn piped() -> io::Result<(Self, pipe::Sender, pipe::Receiver, pipe::Receiver)> {
@@ -116,7 +107,7 @@ impl Program {
         // SAFETY: between fork and exec this makes a few system calls and allocates nothing.
         unsafe {
             command.pre_exec(move || {
-                // In a new session the child has no terminal to read from or draw on.
+                // In a new session the child cannot read from or draw on the user's terminal.
                 rustix::process::setsid()?;
                 Ok(fcntl_setfd(&keepers_end, FdFlags::empty())?)
             });

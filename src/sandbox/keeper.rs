@@ -29,7 +29,10 @@ use rustix::{
     },
 };
 
-use super::system::{self, ProcessRestriction};
+use super::{
+    system::{self, ProcessRestriction},
+    terminal,
+};
 
 /// The `argv[0]` that makes weir run as a keeper. The lifeline's descriptor and the command follow
 /// it.
@@ -77,6 +80,9 @@ fn child_command(
     if let Some(restriction) = restriction {
         // SAFETY: the keeper has one thread so far, so its fork may allocate.
         unsafe { command.pre_exec(move || sandbox_child(|| system::restrict(&restriction))) };
+    } else if terminal::is_given() {
+        // SAFETY: between fork and exec this makes a few system calls and allocates nothing.
+        unsafe { command.pre_exec(terminal::start_session) };
     } else {
         command.process_group(0);
     }
@@ -87,7 +93,7 @@ fn child_command(
 /// and exec.
 pub(super) fn sandbox_child(restrict: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
     // In the keeper's session, the child could join the keeper's process group and signal it.
-    rustix::process::setsid()?;
+    terminal::start_session()?;
     restrict().inspect_err(|error| eprintln!("{error}"))
 }
 

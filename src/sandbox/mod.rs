@@ -10,7 +10,6 @@ mod child;
 mod editor;
 mod environment;
 mod git;
-mod jobs;
 mod keeper;
 mod known_places;
 mod layer;
@@ -30,6 +29,7 @@ mod shell;
 mod software;
 mod supervisor;
 mod temporary;
+mod terminal;
 mod variables;
 mod view;
 mod watch;
@@ -41,7 +41,6 @@ pub use browser::open_browser;
 pub use child::{Child, ChildStreams, Program};
 pub use editor::open_editor;
 pub use git::{git, git_with};
-pub use jobs::{BackgroundJob, Jobs};
 pub use keeper::executable as own_executable;
 #[cfg(target_os = "linux")]
 use linux as system;
@@ -56,12 +55,16 @@ pub use programs::{
 #[cfg(not(target_os = "linux"))]
 use seatbelt as system;
 pub use settings::{SettingsCopies, SettingsCopy, git_settings};
-pub use shell::{ProcessOutcome, RunningProcess, collect_output, shell_program};
+pub use shell::{
+    OutputSink, ProcessOutcome, ProcessStreams, RunningProcess, attended_shell_program,
+    collect_output, shell_program,
+};
 pub use supervisor::{
     BlockedAction, FileOperation, FileToRead, NotPerformed, RedactedCopy, ResourceLimit, Supervisor,
 };
 pub use system::{BackEndKind, can_cut_off, own_umask, while_no_command_changes_files};
 pub use temporary::{SharedTemporaryFiles, TemporaryFiles};
+pub use terminal::{Terminal, Typist};
 pub use variables::{is_harmless_variable, remove_secrets};
 pub use view::{PathRestriction, SandboxView};
 pub use watch::{

@@ -27,6 +27,8 @@ pub struct SandboxView {
     pub(super) restrictions: BTreeMap<PathBuf, PathRestriction>,
     /// Paths that may not be read, but that tools must be able to see exist.
     pub(super) existence_only: Vec<PathBuf>,
+    /// Visible folders to which the restrictions on the folders above them do not apply.
+    exceptions: Vec<PathBuf>,
 }
 
 impl SandboxView {
@@ -34,6 +36,12 @@ impl SandboxView {
     /// away.
     pub fn make_visible(&mut self, path: PathBuf, is_writable: bool) {
         *self.visible.entry(path).or_default() |= is_writable;
+    }
+
+    /// Lets the process read `folder`, even if it is inside a hidden folder.
+    pub fn make_visible_despite_restrictions(&mut self, folder: PathBuf) {
+        self.exceptions.push(folder.clone());
+        self.make_visible(folder, false);
     }
 
     /// Whether `path` is at or inside a visible path, ignoring restrictions.
@@ -78,6 +86,9 @@ impl SandboxView {
 
     /// Returns the strongest restriction on `path` or a folder above it.
     pub fn restriction_on(&self, path: &Path) -> Option<PathRestriction> {
+        if self.exceptions.iter().any(|folder| path.starts_with(folder)) {
+            return Some(PathRestriction::ReadOnly);
+        }
         path.ancestors().filter_map(|above| self.restrictions.get(above).copied()).max()
     }
 }

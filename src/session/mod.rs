@@ -6,6 +6,7 @@ mod long_results;
 mod receipt;
 mod record;
 mod resume;
+mod saved_output;
 mod session_store;
 mod transcript;
 
@@ -17,6 +18,7 @@ use std::{
 pub use call_summary::CallSummary;
 pub use receipt::{NotDoneCall, Receipt};
 pub use record::{CallRecord, Compaction, Record, TurnEnding};
+pub use saved_output::{OutputStore, SavedOutput};
 pub use session_store::{SessionStore, StoredSession};
 pub use transcript::{LogPosition, Transcript, UserMessage};
 

@@ -42,20 +42,27 @@ impl HeadAndTail {
         self.tail.drain(..self.tail.len().saturating_sub(self.half));
     }
 
-    /// Returns the text so far, and empties the buffer.
-    pub fn take(&mut self) -> String {
-        std::mem::replace(self, Self::new(self.half * 2)).text()
+    /// Returns how many bytes the stream has had, including those that are not kept.
+    pub fn total_bytes(&self) -> u64 {
+        self.total
     }
 
     /// Returns the text so far, with a note of how many bytes are missing from the middle.
     pub fn text(&self) -> String {
-        let tail: Vec<u8> = self.tail.iter().copied().collect();
-        if self.total == (self.head.len() + tail.len()) as u64 {
-            return String::from_utf8_lossy(&[&self.head[..], &tail].concat()).into_owned();
+        self.text_within(usize::MAX)
+    }
+
+    /// Does the same as [`Self::text`] with no more than `limit` bytes of the stream.
+    pub fn text_within(&self, limit: usize) -> String {
+        let kept: Vec<u8> = self.head.iter().chain(&self.tail).copied().collect();
+        if self.total == kept.len() as u64 && kept.len() <= limit {
+            return String::from_utf8_lossy(&kept).into_owned();
         }
-        let partial_end = self.head.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        let half = self.half.min(limit / 2);
+        let (head, tail) = (&kept[..half], &kept[kept.len() - half..]);
+        let partial_end = head.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
         let partial_start = tail.iter().take(3).take_while(|&&byte| byte & 0xC0 == 0x80).count();
-        let (head, tail) = (&self.head[..self.head.len() - partial_end], &tail[partial_start..]);
+        let (head, tail) = (&head[..head.len() - partial_end], &tail[partial_start..]);
         format!(
             "{}\n[… {} bytes left out …]\n{}",
             mask::before_cut(&String::from_utf8_lossy(head)),

@@ -7,6 +7,7 @@ mod fuzzy;
 pub mod mask;
 mod recent;
 pub mod secret;
+mod terminal_text;
 mod words;
 
 use std::{borrow::Cow, fmt::Write};
@@ -15,6 +16,7 @@ pub use cut::{HeadAndTail, clip, final_redraw};
 pub use escape::{is_invisible, json_line, printable, printable_line};
 pub use fuzzy::fuzzy_search;
 pub use recent::RecentSet;
+pub use terminal_text::TerminalText;
 pub use words::{
     command_line, count, did_you_mean, did_you_mean_or, is_yes, seconds, short_list, size,
     split_quoted_words, thousands, typo_of,

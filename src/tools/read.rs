@@ -156,6 +156,8 @@ where
         // A long result that weir saved is the model's to read, although it is in the state folder.
         place.zone = PathZone::Workspace;
         origin = Origin::Spill;
+    } else if turn.session.is_saved_output(&real) {
+        place.zone = PathZone::Workspace;
     }
     let preview =
         Preview::Fields([("path".into(), shown.clone())].into_iter().chain(details).collect());

@@ -313,7 +313,7 @@ impl Workspace {
         *self.limits.locked()
     }
 
-    fn storage_budget(&self) -> u64 {
+    pub fn storage_budget(&self) -> u64 {
         self.storage_budget.load(Ordering::Relaxed)
     }
 

@@ -35,6 +35,8 @@ pub struct CommandRights {
     /// Whether it runs in the background, in which case none of its changes is provisional.
     pub is_job: bool,
     pub earlier_indexes: Arc<EarlierIndexes>,
+    /// The folder with earlier commands' output, which is the only readable part of weir's state.
+    pub saved_output: Option<PathBuf>,
 }
 
 impl CommandRights {
@@ -48,6 +50,7 @@ impl CommandRights {
             may_be_rolled_back: false,
             is_job: false,
             earlier_indexes: Arc::default(),
+            saved_output: None,
         }
     }
 }
@@ -196,6 +199,11 @@ impl Workspace {
         }
         view.restrict(PathRestriction::Hide, self.weir_paths_to_hide());
         view.restrict(PathRestriction::Hide, rights.rules.unreadable.clone());
+        if let Some(folder) = &rights.saved_output
+            && !rights.rules.unreadable.iter().any(|denied| folder.starts_with(denied))
+        {
+            view.make_visible_despite_restrictions(folder.clone());
+        }
         view
     }
 

@@ -174,13 +174,13 @@ impl Conversation {
         Ok(())
     }
 
-    /// Runs a `!command` outside the sandbox, as the user's own shell would. The model sees the
-    /// result with the user's next message.
+    /// Runs a `!command` outside the sandbox and on the user's terminal, as their own shell would.
+    /// The model sees the result with the user's next message.
     pub async fn run_user_command(&self, command: &str, cancel: CancellationToken) -> Result<()> {
         let tool =
             self.tools.builtin("run_shell").ok_or_else(|| Error::failed("there is no shell"))?;
         let mut arguments = single_argument("command", command);
-        arguments.extend([("access".into(), "host".into()), ("timeout".into(), 3600.into())]);
+        arguments.extend([("access".into(), "host".into()), ("tty".into(), true.into())]);
         let remark = Some(format!("The user ran this themselves: {command}"));
         let turn = self.new_turn(cancel)?.acting_as(Actor::User);
         self.run_call_as_turn(&format!("!{command}"), turn, UserCall { tool, arguments, remark })

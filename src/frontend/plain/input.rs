@@ -1,14 +1,16 @@
 //! Reads the lines that the user types in the plain REPL.
 
 use std::{
-    io::{self, BufRead},
+    io::{self, BufRead, BufReader, Read},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
+use futures::Stream;
 use rustix::termios::{self, LocalModes, OptionalActions};
 use tokio::sync::mpsc;
 
-use crate::protocol::TYPEAHEAD_DELAY;
+use crate::{protocol::TYPEAHEAD_DELAY, sync::Locked};
 
 /// Lines that arrive this close together were pasted, and count as one input.
 const PASTE_GAP: Duration = Duration::from_millis(30);
@@ -20,21 +22,50 @@ pub struct LineReader {
     gathered: Option<(Instant, String)>,
     /// Input that arrived during a question, but is not its answer.
     typed_ahead: Vec<String>,
+    stdin: DivertibleStdin,
+}
+
+/// Stdin, whose bytes go to a channel instead of the reader for as long as that channel is open.
+#[derive(Clone, Default)]
+struct DivertibleStdin(Arc<Mutex<Option<mpsc::UnboundedSender<Vec<u8>>>>>);
+
+impl Read for DivertibleStdin {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let count = io::stdin().read(buffer)?;
+            let diversion = self.0.locked();
+            let is_diverted = count > 0
+                && diversion.as_ref().is_some_and(|to| to.send(buffer[..count].into()).is_ok());
+            if !is_diverted {
+                return Ok(count);
+            }
+        }
+    }
 }
 
 impl LineReader {
     /// Starts reading stdin in the background.
     pub fn start() -> Self {
         let (sender, lines) = mpsc::unbounded_channel();
+        let stdin = DivertibleStdin::default();
+        let reader = BufReader::new(stdin.clone());
         // A plain thread, which cannot keep the process from exiting.
         std::thread::spawn(move || {
-            for line in io::stdin().lock().split(b'\n').map_while(Result::ok) {
+            for line in reader.split(b'\n').map_while(Result::ok) {
                 if sender.send((Instant::now(), String::from_utf8_lossy(&line).into())).is_err() {
                     break;
                 }
             }
         });
-        Self { lines, gathered: None, typed_ahead: Vec::new() }
+        Self { lines, gathered: None, typed_ahead: Vec::new(), stdin }
+    }
+
+    /// Returns the bytes that the user types, for another program. No lines are read until the
+    /// stream is dropped.
+    pub fn raw_keys(&self) -> impl Stream<Item = Vec<u8>> + use<> {
+        let (sender, mut keys) = mpsc::unbounded_channel();
+        *self.stdin.0.locked() = Some(sender);
+        futures::stream::poll_fn(move |context| keys.poll_recv(context))
     }
 
     /// Returns the next line or paste, or `None` at the end of the input.

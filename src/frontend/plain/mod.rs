@@ -6,7 +6,10 @@ mod input;
 
 use std::io::{self, Write};
 
-use super::scheduler::{FinishedWork, Scheduler, Submitted};
+use super::{
+    scheduler::{FinishedWork, Scheduler, Submitted},
+    user_command,
+};
 use crate::{
     commands::{self, ReplJob},
     engine::{Conversation, EngineOptions, Signals},
@@ -161,6 +164,17 @@ impl PlainRepl<'_> {
             Event::EarlierReply(text) => say(text + "\n"),
             Event::UserMessage(text) => say(format!("You: {text}\n")),
             Event::TextToEdit(text) => say(format!("The message was: {text}\n")),
+            Event::UserCommand(terminal) => {
+                let relay = user_command::relay(terminal, self.input.raw_keys());
+                let relayed = tokio::select! {
+                    relayed = self.signals.stop.run_until_cancelled(relay) => relayed,
+                    never = self.scheduler.keep_working() => match never {},
+                };
+                if let Some(Err(error)) = relayed {
+                    self.scheduler.interrupt();
+                    say(format!("The command cannot have the terminal: {error}\n"));
+                }
+            }
             Event::Working(doing) if doing != self.doing => {
                 say(format!("{doing}\n"));
                 self.doing = doing;

@@ -19,7 +19,7 @@ use crate::{
     commands,
     engine::Conversation,
     frontend::scheduler::{FinishedWork, Scheduler},
-    protocol::{Addressed, Event, Events, TypingMode},
+    protocol::{Addressed, Event, Events, TypingMode, UserCommandTerminal},
     render::{Report, turn},
     text,
 };
@@ -52,6 +52,8 @@ pub struct TuiApp<'a> {
     /// the keys meant for the message.
     pub(super) postponed: Option<Event>,
     pub wants_editor: bool,
+    /// The terminal of a `!command` that has started, and is about to get the user's.
+    pub user_command: Option<UserCommandTerminal>,
 }
 
 impl<'a> TuiApp<'a> {
@@ -82,6 +84,7 @@ impl<'a> TuiApp<'a> {
             needs_user: false,
             postponed: None,
             wants_editor: false,
+            user_command: None,
         }
     }
 
@@ -199,6 +202,7 @@ impl<'a> TuiApp<'a> {
             }
             Event::Context(tokens) if is_own => self.context_tokens = tokens,
             Event::UserMessage(text) => self.transcript.message(&text),
+            Event::UserCommand(terminal) => self.user_command = Some(terminal),
             Event::TextToEdit(text) => self.input_box.replace(&text),
             Event::CallEnded(ended) => self.transcript.call(*ended),
             Event::Paused { about, after, resume } if !self.scheduler.is_quitting() => {

@@ -37,7 +37,7 @@ use tokio_util::sync::CancellationToken;
 pub use history::remove_from_history;
 pub use standalone::{read_secret, show_dialogs};
 
-use super::scheduler::Scheduler;
+use super::{scheduler::Scheduler, user_command};
 use crate::{
     commands::ReplJob,
     engine::{Conversation, EngineOptions, Signals},
@@ -48,24 +48,27 @@ use app::TuiApp;
 use key_reader::KeyReader;
 use screen::Screen;
 
-/// Who has the terminal: weir, or the user's editor.
+/// Who has the terminal: weir, the user's editor or a `!command`.
 enum Keyboard<'a> {
     Own(KeyReader),
     Editor(LocalBoxFuture<'a, io::Result<String>>),
+    Command(LocalBoxFuture<'a, io::Result<()>>),
 }
 
 /// What came from whoever has the terminal.
 enum KeyboardInput {
     Input(crossterm::event::Event),
     Edited(io::Result<String>),
+    CommandEnded(io::Result<()>),
 }
 
 impl Keyboard<'_> {
-    /// Waits for a key or for the editor to exit. Returns `None` when the terminal is gone.
+    /// Waits for a key, or for the other program to exit. Returns `None` when the terminal is gone.
     async fn next(&mut self) -> Option<KeyboardInput> {
         match self {
             Self::Own(input) => input.next().await.map(KeyboardInput::Input),
             Self::Editor(editing) => Some(KeyboardInput::Edited(editing.await)),
+            Self::Command(relay) => Some(KeyboardInput::CommandEnded(relay.await)),
         }
     }
 }
@@ -90,8 +93,16 @@ pub async fn run_repl(
                 Keyboard::Editor(edit(conversation, app.input_box.text(), signals).boxed_local());
             drawn = drawn.and_then(|()| screen.hand_over());
         }
-        if matches!(keyboard, Keyboard::Own(_)) {
+        // A quick command may have ended already, and its output belongs before its result.
+        if matches!(keyboard, Keyboard::Own(_)) && app.user_command.is_none() {
             drawn = drawn.and_then(|()| app.draw(&mut screen));
+        }
+        if matches!(keyboard, Keyboard::Own(_))
+            && let Some(terminal) = app.user_command.take()
+        {
+            let relay = async { user_command::relay(terminal, key_reader::raw_keys()?).await };
+            keyboard = Keyboard::Command(relay.boxed_local());
+            drawn = drawn.and_then(|()| screen.hand_over());
         }
         let is_staying = !app.scheduler.is_quitting();
         let next_frame = app.time_to_next_frame();
@@ -111,6 +122,10 @@ pub async fn run_repl(
                     keyboard = Keyboard::Own(KeyReader::start());
                     app.on_edited(edited);
                 }
+                Some(KeyboardInput::CommandEnded(relayed)) => {
+                    drawn = drawn.and(relayed).and_then(|()| screen.reclaim());
+                    keyboard = Keyboard::Own(KeyReader::start());
+                }
                 None => app.quit(),
             },
             Some(event) = events.recv() => app.on_event(event),
@@ -124,6 +139,7 @@ pub async fn run_repl(
         }
         app.drain_events(events);
     }
+    drop(keyboard);
     drawn.and_then(|()| app.draw(&mut screen))
 }
 

@@ -3,11 +3,12 @@
 
 use std::{
     env,
+    ffi::OsStr,
     fs::File,
     io::{self, Read, Write},
     os::{
         fd::{AsRawFd, FromRawFd, OwnedFd},
-        unix::{ffi::OsStrExt, net::UnixStream},
+        unix::{ffi::OsStrExt, net::UnixStream, process::CommandExt},
     },
     process::Command,
     time::Instant,
@@ -29,7 +30,10 @@ use super::{
     restriction::{drop_capabilities, hand_over_to_broker},
     try_to,
 };
-use crate::sandbox::keeper::{self, CANNOT_RUN, GRACE_PERIOD};
+use crate::sandbox::{
+    keeper::{self, CANNOT_RUN, GRACE_PERIOD},
+    terminal,
+};
 
 /// Runs one command, kills whatever it leaves behind, reports on `control` and exits.
 ///
@@ -68,7 +72,9 @@ fn sandbox_self(
     // SAFETY: this installs no handler.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
     rustix::process::setsid()?;
-    mounts::enter(&plan.root, &plan.mounts)?;
+    let terminal = streams.last().and_then(|last| rustix::termios::ttyname(last, []).ok());
+    let terminal = terminal.as_ref().map(|path| OsStr::from_bytes(path.as_bytes()));
+    mounts::enter(&plan.root, &plan.mounts, terminal)?;
     limit_processes(plan.max_processes)?;
     let mut streams = streams.into_iter();
     let for_broker = match &plan.root {
@@ -131,7 +137,12 @@ fn supervise(plan: &CommandPlan, control: &UnixStream) -> io::Result<i32> {
         // SAFETY: this process has one thread.
         unsafe { env::set_var(name, value) };
     }
-    let child = match Command::new(&program.command).args(&program.args).spawn() {
+    let mut command = Command::new(&program.command);
+    if terminal::is_given() {
+        // SAFETY: between fork and exec this makes a few system calls and allocates nothing.
+        unsafe { command.pre_exec(terminal::start_session) };
+    }
+    let child = match command.args(&program.args).spawn() {
         Ok(child) => Pid::from_child(&child),
         Err(error) => {
             eprintln!("cannot run {}: {error}", program.command.display());

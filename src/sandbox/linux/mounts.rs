@@ -26,7 +26,7 @@ use rustix::{
 use super::{
     os_result,
     plan::{MountMode, MountPlan, RootKind},
-    stage::{self, HOST_ROOT, MINIMAL_ROOT, SCRATCH},
+    stage::{self, GIVEN_TERMINAL, HOST_ROOT, MINIMAL_ROOT, SCRATCH},
     try_to,
 };
 use crate::sandbox::PathRestriction;
@@ -34,8 +34,9 @@ use crate::sandbox::PathRestriction;
 const NO_DEVICES: u64 = libc::MOUNT_ATTR_NODEV | libc::MOUNT_ATTR_NOSUID;
 const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY | NO_DEVICES;
 
-/// Builds the root and moves this process into it, detaching the host's mounts.
-pub fn enter(kind: &RootKind, mounts: &[MountPlan]) -> io::Result<()> {
+/// Builds the root and moves this process into it, detaching the host's mounts. `terminal` is the
+/// host's path of the command's terminal, if it has one.
+pub fn enter(kind: &RootKind, mounts: &[MountPlan], terminal: Option<&OsStr>) -> io::Result<()> {
     let (top, root) = match kind {
         RootKind::Minimal => (MINIMAL_ROOT, minimal_root()?),
         RootKind::Host { .. } => (HOST_ROOT, try_to("mount the host's files", host_root())?),
@@ -50,6 +51,10 @@ pub fn enter(kind: &RootKind, mounts: &[MountPlan]) -> io::Result<()> {
     try_to("mount /proc", mount("proc", format!("{top}/proc"), "proc", proc_flags, None))?;
     let options = c"newinstance,ptmxmode=0666";
     try_to("mount /dev/pts", mount("devpts", format!("{top}/dev/pts"), "devpts", flags, options))?;
+    if let Some(terminal) = terminal {
+        let device = clone_mount(&locate(CWD, terminal)?, libc::MOUNT_ATTR_RDONLY)?;
+        try_to("mount the terminal", place(&device, &locate(&root, GIVEN_TERMINAL)?))?;
+    }
     stage::tmpfs(format!("{top}/dev/shm"), "mode=1777")?;
     set_attributes(root.as_fd(), 0, libc::MOUNT_ATTR_RDONLY)?;
     fchdir(&root)?;

@@ -146,8 +146,13 @@ pub fn for_landlock_alone(is_reader: bool, are_signals_scoped: bool) -> io::Resu
         rules.extend(denying(denied));
     }
     rules.extend(denying(if are_signals_scoped { &[] } else { &SIGNALS }));
+    // The only terminal that such a command can have is its own.
     let harmless = [
         libc::TCGETS,
+        libc::TCSETS,
+        libc::TCSETSW,
+        libc::TCSETSF,
+        libc::TIOCSPGRP,
         libc::TIOCGWINSZ,
         libc::TIOCGPGRP,
         libc::FIONREAD,

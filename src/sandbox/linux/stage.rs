@@ -33,6 +33,8 @@ pub const MINIMAL_ROOT: &str = "stage/root";
 pub const HOST_ROOT: &str = "stage/machine";
 /// Each command mounts its own scratch space here.
 pub const SCRATCH: &str = "stage/scratch";
+/// Where a command finds the terminal that weir gave it, which is not in its own `/dev/pts`.
+pub const GIVEN_TERMINAL: &str = "dev/console";
 
 const DEVICES: [&str; 6] = ["full", "null", "random", "tty", "urandom", "zero"];
 const DEVICE_LINKS: [(&str, &str); 6] = [
@@ -61,6 +63,7 @@ pub fn build(stage: &StagePlan) -> io::Result<Vec<OverlayBacking>> {
     for folder in ["dev/pts", "dev/shm", "proc", "var", "../scratch", "../machine", git_folder] {
         fs::create_dir_all(root.join(folder))?;
     }
+    File::create(root.join(GIVEN_TERMINAL))?;
     for device in DEVICES {
         let inside = root.join("dev").join(device);
         File::create(&inside)?;

@@ -44,7 +44,7 @@ impl CommandConnections {
         mut local_services: Vec<Host>,
     ) -> Arc<Self> {
         let needs =
-            questions.command().needs.into_iter().filter(|_| questions.permit.is_approved());
+            questions.command().needs.into_iter().filter(|_| questions.permit().is_approved());
         let hosts = needs
             .filter_map(|need| if let CommandNeed::Host(host) = need { Some(host) } else { None });
         let approved = HashSet::from_iter(hosts);
@@ -66,7 +66,7 @@ impl CommandConnections {
             let connections = connections.clone();
             Box::pin(async move { connections.decide(host).await }) as _
         };
-        let cause = self.questions.permit.cause();
+        let cause = self.questions.permit().cause();
         ProxyCaller { channel: EgressChannel::Shell, cause, decide: Box::new(decide) }
     }
 

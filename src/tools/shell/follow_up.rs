@@ -63,6 +63,15 @@ impl CommandFollowUp {
         rollback
     }
 
+    /// Prepares a command that began as a call to go on as a job. Returns whether it can.
+    pub async fn try_to_become_job(&self) -> bool {
+        let CommandSandboxing::WithBroker { supervisor, .. } = &self.sandboxing else {
+            return true;
+        };
+        let supervisor = supervisor.clone();
+        blocking(move || Ok(supervisor.try_to_become_job())).await.unwrap_or(false)
+    }
+
     /// Whether the command has written a mask to a file. If that cannot be checked, it counts as
     /// yes.
     pub async fn has_written_a_mask(&self) -> bool {

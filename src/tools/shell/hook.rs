@@ -34,9 +34,10 @@ impl HookShell for ToolContext {
             let trigger = Some("it is a hook from the config".into());
             let intent = Intent { trigger, is_configured, ..command_intent(command) };
             PreparedCall::new(intent, async move |permit| {
-                let started =
+                let mut started =
                     StartedCommand::launch(&self, &permit, CommandPurpose::Hook(&run)).await?;
-                started.finish(run.hook.timeout).await
+                let end = started.wait(run.hook.timeout).await;
+                started.finish(end).await
             })
         })
     }

@@ -1,47 +1,41 @@
-//! The tool `run_shell`, and the sandboxes in which commands run.
+//! The tools `run_shell` and `job`, and the sandboxes in which commands run.
 
 mod connections;
 mod follow_up;
 mod hook;
+mod input;
 mod job;
+mod jobs;
+mod keys;
 mod needs;
+mod output;
 mod questions;
 mod refusals;
 mod run;
+mod run_shell;
+mod sandboxing;
+mod streams;
+mod waiting;
 
 use std::{
-    collections::HashMap,
     path::PathBuf,
     sync::{Arc, Mutex},
-    time::Duration,
 };
-
-use serde::Deserialize;
 
 pub(super) use job::JobTool;
+pub(super) use run_shell::RunShell;
 
-use super::{
-    ToolContext,
-    builtin::{Builtin, Parameter, optional, required},
-};
+use super::ToolContext;
 use crate::{
-    gate::{GateResult, HookRun, Intent, Permit, PreparedCall, ToolOutput, Turn},
+    gate::{HookRun, Intent},
     hooks::Topic,
-    policy::{CallTarget, CommandFacts, SandboxStrength, ShellScript},
+    policy::{CallTarget, CommandFacts, SandboxStrength},
     proof,
     protocol::Preview,
-    sandbox::{BackEndKind, BackEndSetup, Jobs, Sandbox},
-    sync::{Locked, blocking},
-    text::mask,
-    types::{Access, Tier},
+    sandbox::{BackEndKind, BackEndSetup, Sandbox},
+    sync::Locked,
 };
-use needs::{GitSigningMethod, WrittenNeeds};
-use run::{CommandPurpose, StartedCommand};
-
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
-/// The longest command. The operating system rejects an argument that is much longer.
-const MAX_COMMAND_BYTES: usize = 100_000;
-const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
+use jobs::Jobs;
 
 /// The sandboxes and background jobs that all the commands of a project share.
 pub struct Shell {
@@ -54,7 +48,6 @@ pub struct Shell {
     /// installed in the main sandbox's home folder or toolchains.
     before_hooks_sandbox: LazySandbox,
     pub jobs: Jobs,
-    job_follow_ups: Mutex<HashMap<usize, Arc<job::JobFollowUp>>>,
 }
 
 /// A sandbox that is started on first use, and restarted if its helper process has been killed.
@@ -93,7 +86,6 @@ impl Shell {
             sandbox: LazySandbox::default(),
             before_hooks_sandbox: LazySandbox::default(),
             jobs: Jobs::default(),
-            job_follow_ups: Mutex::default(),
         }
     }
 
@@ -114,6 +106,24 @@ impl Shell {
         {
             sandbox.clean_up();
         }
+    }
+
+    /// Stops each job that has written a mask to a file. This is done at the end of a turn, which
+    /// is the last moment at which a job's changes can be rolled back.
+    pub async fn stop_jobs_that_wrote_a_mask(&self) {
+        for job in self.jobs.running() {
+            if let Some(follow_up) = job.follow_up()
+                && follow_up.command.has_written_a_mask().await
+            {
+                job.stop().await;
+            }
+        }
+    }
+
+    /// Returns a sentence for the model about each job of this session that has ended without the
+    /// model knowing. Each is returned only once.
+    pub fn take_ended_job_notices(&self, session_id: &str) -> Vec<String> {
+        self.jobs.all().iter().filter_map(|job| job.take_end_notice(session_id)).collect()
     }
 
     /// Returns the main sandbox, if anything has needed it yet.
@@ -181,132 +191,7 @@ impl ToolContext {
     }
 }
 
-/// The arguments of `run_shell`.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RunShell {
-    command: String,
-    access: Option<String>,
-    needs: Option<WrittenNeeds>,
-    timeout: Option<f64>,
-    background: Option<bool>,
-}
-
-impl Builtin for RunShell {
-    const NAME: &str = "run_shell";
-    const DESCRIPTION: &str = "Run a bash command in a sandbox, in the working folder. It has no input, and whatever it starts ends with it.";
-    const TIER: Tier = Tier::Destructive;
-    const PARAMETERS: &[Parameter] = &[
-        required("command", "string", "The command"),
-        optional(
-            "access",
-            "string",
-            "read; write (the workspace); git (also .git, as for commit); host (no sandbox, as for git push or fetch, gh, ssh, docker)",
-        ),
-        optional(
-            "needs",
-            "array",
-            "Withheld things to ask for: `read PATH`, `host NAME:PORT`, `env NAME`",
-        ),
-        optional("timeout", "integer", "Seconds; default 120"),
-        optional("background", "boolean", "Keep it running as a job, as for a server"),
-    ];
-
-    async fn prepare(self, context: Arc<ToolContext>, _: &Turn) -> GateResult<PreparedCall> {
-        if self.command.trim().is_empty() {
-            return Err(ToolOutput::failed("the command is empty"));
-        }
-        if self.command.len() > MAX_COMMAND_BYTES {
-            let problem = "the command is over 100 kB; put it in a file, and run that";
-            return Err(ToolOutput::failed(problem));
-        }
-        if let Some(mask) = mask::find_in(&self.command) {
-            return Err(ToolOutput::failed(format!(
-                "not run: {mask} stands for a credential, which writing it would destroy; change only the text around it"
-            )));
-        }
-        let requested = self.access.as_deref().filter(|word| !word.is_empty());
-        let requested = requested.map(str::parse).transpose().map_err(ToolOutput::failed)?;
-        let sandbox = context.sandbox().await.strength();
-        // Parse only if necessary, because it takes as long as the rest of a small call.
-        let mentions_git = self.command.contains("git");
-        let script =
-            if mentions_git { ShellScript::parse(&self.command) } else { ShellScript::default() };
-        let (wider, mut access) = match (sandbox, requested) {
-            (SandboxStrength::Absent, _) => (&[][..], Access::Host),
-            (_, Some(access)) => (&[][..], access),
-            (_, None) if script.writes_to_git() => (&[][..], Access::Git),
-            (_, None) => (&[Access::Git, Access::Write][..], Access::Read),
-        };
-        let mut needs = Vec::new();
-        if let Some(written) = self.needs.as_ref().filter(|_| access != Access::Host) {
-            needs = written.parse(&context).map_err(ToolOutput::failed)?;
-        }
-        if sandbox == SandboxStrength::Partial
-            && !needs.iter().all(|need| needs::partial_sandbox_can_meet(need, &context))
-        {
-            return Err(ToolOutput::failed(
-                "not run: on this system the sandbox cannot allow a single host, or a path outside the workspace; use access host",
-            ));
-        }
-        let mut trigger = None;
-        if access == Access::Git && script.git_commands().next().is_some() {
-            let for_git = context.clone();
-            let signing =
-                blocking(move || Ok(needs::signing_method(&script, access, &for_git))).await;
-            if let Ok(Some(signing)) = signing {
-                trigger = Some("git is set to sign with your key".to_owned());
-                match signing {
-                    GitSigningMethod::WithFile(key) if sandbox.has_broker() => needs.push(key),
-                    _ => (access, needs) = (Access::Host, Vec::new()),
-                }
-            }
-        }
-        if access == Access::Host {
-            self.reject_sandbox_tmp_paths(&context)?;
-        }
-        let at = |&access: &Access| {
-            let command =
-                CommandFacts { text: self.command.clone(), access, sandbox, needs: needs.clone() };
-            Intent { trigger: trigger.clone(), ..command_intent(command) }
-        };
-        let intent = at(&access);
-        let wider = wider.iter().map(at).collect();
-        let run = |permit| async move { self.run(&context, permit).await };
-        Ok(PreparedCall::new(intent, run).with_preferred(wider))
-    }
-}
-
 fn command_intent(command: CommandFacts) -> Intent {
     let preview = Preview::Command(command.text.clone());
     Intent::new(command.tier(), CallTarget::Command(command), preview)
-}
-
-impl RunShell {
-    /// Fails if an unsandboxed command names a file in the sandbox's `/tmp`. It would see the
-    /// user's `/tmp` instead, and find a different file or none.
-    fn reject_sandbox_tmp_paths(&self, context: &ToolContext) -> GateResult<()> {
-        let words = self.command.split(|c: char| c.is_whitespace() || "\"'=<>;|&()@".contains(c));
-        for word in words.filter(|word| word.starts_with("/tmp/")) {
-            if let Some(stored) =
-                context.workspace.to_sandbox_tmp(word.as_ref()).filter(|path| path.is_file())
-            {
-                return Err(ToolOutput::failed(format!(
-                    "not run: {word} is in the sandbox's own /tmp; outside the sandbox, name it as {}",
-                    stored.display()
-                )));
-            }
-        }
-        Ok(())
-    }
-
-    async fn run(&self, context: &Arc<ToolContext>, permit: Permit) -> GateResult<ToolOutput> {
-        if self.background == Some(true) {
-            return job::start(context, &permit).await;
-        }
-        let requested = self.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        let requested = requested.filter(|requested| !requested.is_zero());
-        let timeout = requested.unwrap_or(DEFAULT_TIMEOUT).min(MAX_TIMEOUT);
-        StartedCommand::launch(context, &permit, CommandPurpose::Call).await?.finish(timeout).await
-    }
 }

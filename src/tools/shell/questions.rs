@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::{sync::watch, time::Instant};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::command_intent;
@@ -17,9 +17,9 @@ use crate::{
     gate::{GateResult, Intent, Permit, ToolOutput},
     policy::{CallTarget, ClassifiedPath, CommandFacts, PathZone, RuleTarget},
     protocol::Preview,
-    sync::Locked,
+    sync::{Locked, sleep_while_awake},
     tools::content_loss_intent,
-    types::Access,
+    types::{Access, Tier},
     workspace::{ApprovalCallback, NeededApproval, Workspace},
 };
 
@@ -28,9 +28,11 @@ const SCOPE: &str = "yes allows";
 
 /// The requests that one running command makes of the gate, and the denials that it got.
 pub(super) struct CommandQuestions {
-    pub permit: Permit,
+    permit: Mutex<Permit>,
     /// The command, whose access level rises if it is given `write`.
     command: Mutex<CommandFacts>,
+    /// What the user has approved for the rest of this command, beyond its access level.
+    approvals: Mutex<Vec<(Tier, CallTarget, Preview)>>,
     /// The number of requests that are waiting for an answer.
     waiting: watch::Sender<usize>,
     /// The first denial of something that the command wanted to change.
@@ -45,13 +47,42 @@ impl CommandQuestions {
     /// Creates the state for a command that is about to start.
     pub fn new(permit: Permit, command: CommandFacts) -> Arc<Self> {
         Arc::new(Self {
-            finished: permit.turn().cancel.child_token(),
-            permit,
+            finished: CancellationToken::new(),
+            permit: Mutex::new(permit),
+            approvals: Mutex::default(),
             command: Mutex::new(command),
             waiting: watch::Sender::new(0),
             denial: Mutex::default(),
             denied_read: Mutex::default(),
         })
+    }
+
+    /// Returns the permit through which the command asks.
+    pub fn permit(&self) -> Permit {
+        self.permit.locked().clone()
+    }
+
+    /// Lets the command go on asking after its turn has ended.
+    pub fn become_job(&self) {
+        let mut permit = self.permit.locked();
+        *permit = permit.for_background_job();
+    }
+
+    /// Prepares the command for the input that `permit` allows.
+    ///
+    /// The input could use whatever the user has approved for the command so far, so each of those
+    /// approvals passes the gate again. Later requests are then made in the name of the input, to
+    /// which a rule for the command does not apply.
+    pub async fn admit_input(&self, permit: &Permit) -> GateResult<()> {
+        let approvals = self.approvals.locked().clone();
+        for (tier, target, preview) in approvals {
+            let trigger = Some("the job has this approval, and its input could use it".into());
+            permit.request_more(Intent { trigger, ..Intent::new(tier, target, preview) }).await?;
+        }
+        if let CallTarget::Command(input) = permit.target() {
+            self.command.locked().text.clone_from(&input.text);
+        }
+        Ok(())
     }
 
     /// Returns the command with its current access level.
@@ -71,10 +102,18 @@ impl CommandQuestions {
 
     /// Requests a permit from the gate. The command's timeout is paused meanwhile.
     pub async fn request_permit(&self, intent: Intent) -> GateResult<Permit> {
+        let approval = (intent.tier, intent.target.clone(), intent.preview.clone());
         self.waiting.send_modify(|count| *count += 1);
-        let permit = self.finished.run_until_cancelled(self.permit.request_more(intent)).await;
+        let permit = self.finished.run_until_cancelled(self.permit().request_more(intent)).await;
         self.waiting.send_modify(|count| *count -= 1);
-        permit.unwrap_or_else(|| Err(ToolOutput::not_started()))
+        let permit = permit.unwrap_or_else(|| Err(ToolOutput::not_started()))?;
+        // An approved read becomes a rule, and approved writing becomes the access level.
+        if permit.is_approved()
+            && !matches!(permit.target(), CallTarget::Read(_) | CallTarget::Command(_))
+        {
+            self.approvals.locked().push(approval);
+        }
+        Ok(permit)
     }
 
     /// Returns the blocking callback through which the file broker's threads ask. A hook has the
@@ -92,15 +131,17 @@ impl CommandQuestions {
         })
     }
 
-    /// Sleeps for `left`, not counting the time spent waiting for the user.
-    pub async fn sleep_unless_asking(&self, mut left: Duration) {
+    /// Sleeps for `duration`, not counting the time spent suspended or waiting for the user.
+    pub async fn sleep_unless_asking(&self, duration: Duration) {
         let mut waiting = self.waiting.subscribe();
+        // This sleep advances only while it is polled.
+        let mut sleep = std::pin::pin!(sleep_while_awake(duration));
         while waiting.wait_for(|&count| count == 0).await.is_ok() {
-            let since = Instant::now();
-            if tokio::time::timeout(left, waiting.wait_for(|&count| count > 0)).await.is_err() {
-                return;
+            tokio::select! {
+                biased;
+                _ = waiting.wait_for(|&count| count > 0) => {}
+                () = &mut sleep => return,
             }
-            left = left.saturating_sub(since.elapsed());
         }
     }
 
@@ -166,7 +207,8 @@ impl CommandQuestions {
         };
         match self.request_permit(intent).await {
             Ok(_) => {
-                *self.command.locked() = command;
+                let mut current = self.command.locked();
+                current.access = current.access.max(command.access);
                 true
             }
             Err(denial) => {

@@ -1,23 +1,25 @@
 //! Runs one command: sets up its sandbox, starts it, and waits for it to end.
 
-use std::{sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use super::{
     connections::CommandConnections,
     follow_up::{CommandEnding, CommandFollowUp, CommandSandboxing},
+    output::CommandOutput,
     questions::CommandQuestions,
+    sandboxing::set_up_sandboxing,
+    streams::CommandStreams,
 };
 use crate::{
     egress::{EgressChannel, EgressStatus},
     gate::{GateResult, HookRun, Permit, ToolOutput},
-    policy::{CallTarget, CommandFacts, CommandNeed, SandboxStrength, ShellScript},
+    policy::{CallTarget, CommandFacts, CommandNeed, SandboxStrength},
     protocol::Event,
-    sandbox::{self, ProcessOutcome, RunningProcess, SandboxOptions},
-    sync::{Locked, blocking},
+    sandbox::{self, ProcessOutcome, RunningProcess, Terminal},
+    sync::Locked,
     text::{self, mask},
     tools::ToolContext,
-    types::{Access, Origin, Outcome},
-    workspace::{CommandRights, CommandSupervisor, EarlierIndexes},
+    types::{Access, Outcome},
 };
 
 /// What a command is run for.
@@ -25,13 +27,28 @@ use crate::{
 pub(super) enum CommandPurpose<'a> {
     Call,
     Job,
+    /// A job on a terminal, which the model can type into.
+    JobWithTerminal,
+    /// A `!command`, which the user types into.
+    UserCommand,
     Hook(&'a HookRun),
+}
+
+/// Why the wait for a command has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum WaitEnding {
+    Exited,
+    TimedOut(Duration),
+    Interrupted,
 }
 
 /// A command that is running, with everything that is needed to finish it.
 pub(super) struct StartedCommand {
-    context: Arc<ToolContext>,
-    pub running: RunningProcess,
+    pub context: Arc<ToolContext>,
+    pub running: RunningProcess<CommandOutput>,
+    /// The terminal that the model can type into, if there is one.
+    pub terminal: Option<Terminal>,
+    is_shown_to_user: bool,
     pub questions: Arc<CommandQuestions>,
     pub follow_up: CommandFollowUp,
 }
@@ -51,12 +68,17 @@ impl StartedCommand {
         let sandbox = context.sandbox_for(hook).await;
         let questions = CommandQuestions::new(permit.clone(), command.clone());
         let folder = context.workspace.start();
-        let program = sandbox::shell_program(
-            &command.text,
-            folder,
-            &context.shell.withheld_variables.locked(),
-        );
+        let shell_program = match purpose {
+            CommandPurpose::UserCommand => sandbox::attended_shell_program,
+            _ => sandbox::shell_program,
+        };
+        let program =
+            shell_program(&command.text, folder, &context.shell.withheld_variables.locked());
         let mut program = program.map_err(cannot_run)?;
+        if matches!(purpose, CommandPurpose::JobWithTerminal) {
+            // Python's newer prompt starts with a warning about a terminal that cannot redraw.
+            program.set_variable("PYTHON_BASIC_REPL", "1");
+        }
         let mut withheld_variables = Vec::new();
         let earlier_indexes = Arc::default();
         let rules = context.policy.borrow().variable_rules(&permit.turn().role);
@@ -95,17 +117,24 @@ impl StartedCommand {
         let connections =
             CommandConnections::new(questions.clone(), context.egress.clone(), services.clone());
         sandbox.forward_local_ports(services);
-        let input = hook.map(|hook| hook.event.clone());
-        let running =
-            RunningProcess::start(input, permit.turn().result_limit(), |streams| match &options {
-                None => program.spawn(streams),
-                Some(options) => {
-                    sandbox.spawn(program, options, connections.proxy_caller(), streams)
-                }
-            });
+        let CommandStreams { streams, source, terminal, for_user } =
+            CommandStreams::open(purpose).map_err(cannot_run)?;
+        let store = permit.turn().session.output_store(context.workspace.storage_budget());
+        let output = CommandOutput::new(source, store, permit.turn().result_limit());
+        let running = RunningProcess::start_on(streams, output, |streams| match &options {
+            None => program.spawn(streams),
+            Some(options) => sandbox.spawn(program, options, connections.proxy_caller(), streams),
+        });
+        let running = running.map_err(cannot_run)?;
+        let is_shown_to_user = for_user.is_some();
+        if let Some(for_user) = for_user {
+            context.ask.emit(Event::UserCommand(for_user));
+        }
         Ok(Self {
             context: context.clone(),
-            running: running.map_err(cannot_run)?,
+            running,
+            terminal,
+            is_shown_to_user,
             questions,
             follow_up: CommandFollowUp {
                 connections,
@@ -117,24 +146,35 @@ impl StartedCommand {
         })
     }
 
-    /// Waits until the command exits, times out or is interrupted. Then cleans up, and returns its
-    /// output with weir's remarks.
-    pub async fn finish(mut self, timeout: Duration) -> GateResult<ToolOutput> {
-        let questions = &self.questions;
-        let stop = async {
-            let timed_out = questions
-                .finished
-                .run_until_cancelled(questions.sleep_unless_asking(timeout))
-                .await;
-            timed_out.map_or(ProcessOutcome::Interrupted, |()| ProcessOutcome::TimedOut)
-        };
+    /// Waits until the command exits, times out or is interrupted, but does not stop it.
+    pub async fn wait(&mut self, timeout: Duration) -> WaitEnding {
+        let permit = self.questions.permit();
         let output = self.running.shared_output();
-        let id = questions.permit.cause().call.unwrap_or_default();
-        let is_attended = self.context.ask.is_attended();
-        let end = tokio::select! {
-            end = self.running.finish(stop) => end,
-            never = show_latest_output(&self.context, &id, &output), if is_attended => match never {},
+        let id = permit.cause().call.unwrap_or_default();
+        let shows_latest = self.context.ask.is_attended() && !self.is_shown_to_user;
+        tokio::select! {
+            biased;
+            () = self.running.wait_for_exit() => WaitEnding::Exited,
+            () = permit.turn().cancel.cancelled() => WaitEnding::Interrupted,
+            () = self.questions.sleep_unless_asking(timeout) => WaitEnding::TimedOut(timeout),
+            never = show_latest_output(&self.context, &id, &output), if shows_latest => match never {},
+        }
+    }
+
+    /// Stops whatever is left of the command, cleans up, and returns its output with weir's
+    /// remarks.
+    pub async fn finish(mut self, ending: WaitEnding) -> GateResult<ToolOutput> {
+        let questions = &self.questions;
+        if ending == WaitEnding::Interrupted {
+            questions.finished.cancel();
+        }
+        let stop = async {
+            if ending == WaitEnding::Exited {
+                std::future::pending::<()>().await;
+            }
+            ProcessOutcome::Interrupted
         };
+        let end = self.running.finish(stop).await;
         let denial = questions.take_denial();
         questions.finished.cancel();
         let has_succeeded = matches!(end, Ok(ProcessOutcome::Exited(0)));
@@ -143,28 +183,31 @@ impl StartedCommand {
             let why = denial.reason();
             self.context.ask.warn(format!("a command continued after a denied read: {why}"));
         }
-        let ending =
+        let as_call =
             CommandEnding::Call { has_succeeded, was_denied_a_read: denied_read.is_some() };
-        let rollback = self.follow_up.clean_up(&self.context, &questions.command(), ending).await;
-        let (outcome, how) = match end.map_err(cannot_run)? {
-            ProcessOutcome::Exited(0) => (Outcome::Ok, "exit code 0".into()),
-            ProcessOutcome::Exited(code) => (Outcome::Failed, format!("exit code {code}")),
-            ProcessOutcome::TimedOut => (
+        let rollback = self.follow_up.clean_up(&self.context, &questions.command(), as_call).await;
+        let (outcome, how) = match (end.map_err(cannot_run)?, ending) {
+            (ProcessOutcome::Exited(0), _) => (Outcome::Ok, "exit code 0".into()),
+            (ProcessOutcome::Exited(code), _) => (Outcome::Failed, format!("exit code {code}")),
+            (_, WaitEnding::TimedOut(timeout)) => (
                 Outcome::Failed,
                 format!("timed out after {} and was stopped", text::seconds(timeout)),
             ),
-            ProcessOutcome::Interrupted => (Outcome::Interrupted, "stopped while it ran".into()),
+            _ => (Outcome::Interrupted, "stopped while it ran".into()),
         };
         let command = questions.command();
-        let mut output = ToolOutput::new(Origin::Command, self.running.output())
-            .remark(format!("{how}; {}", describe_access_used(&command)))
+        let result_limit = questions.permit().turn().result_limit();
+        let taken = self.running.shared_output().locked().take(result_limit);
+        let mut output = taken
+            .to_result(&format!("{how}; {}", describe_access_used(&command)))
+            .already_shown(self.is_shown_to_user)
             .with_command(&command);
         output = if outcome == Outcome::Ok {
             output.note(format!("access {}", command.access))
         } else {
             output.with_outcome(outcome, how)
         };
-        let seen = [&command.text[..], &self.running.output()];
+        let seen = [&command.text[..], &taken.text];
         output = self.follow_up.explain(&self.context, output, outcome, &command, &seen);
         if let Some(rollback) = rollback {
             output = output.remark(format!("Note that {rollback}."));
@@ -183,89 +226,22 @@ impl StartedCommand {
     }
 }
 
-fn cannot_run(error: std::io::Error) -> ToolOutput {
+fn cannot_run(error: io::Error) -> ToolOutput {
     ToolOutput::failed(format!("cannot run the command: {error}"))
-}
-
-/// Works out what a sandboxed command may see and change.
-async fn set_up_sandboxing(
-    context: &Arc<ToolContext>,
-    questions: &Arc<CommandQuestions>,
-    purpose: CommandPurpose<'_>,
-    earlier_indexes: &Arc<EarlierIndexes>,
-) -> std::io::Result<(SandboxOptions, CommandSandboxing)> {
-    let (permit, command) = (&questions.permit, questions.command());
-    let mut rules = context.policy.borrow().path_rules(&permit.turn().role);
-    for need in &command.needs {
-        if let CommandNeed::Read(place) = need {
-            rules.readable.push(place.path.clone());
-        }
-    }
-    // Below `git` access, git usually only reads, as one part of other work. Only `git apply`
-    // changes files then.
-    let git_changes_files = |script: ShellScript| match command.access {
-        Access::Git => script.runs(&["git".into()]),
-        _ => script.runs(&["git".into(), "apply".into()]),
-    };
-    let is_hook = matches!(purpose, CommandPurpose::Hook(_));
-    let runs_git = !is_hook
-        && command.text.contains("git")
-        && git_changes_files(ShellScript::parse(&command.text));
-    let may_write_a_mask = !is_hook && may_write_a_mask(&command);
-    let is_job = matches!(purpose, CommandPurpose::Job);
-    let terms = CommandRights {
-        runs_git,
-        may_be_rolled_back: runs_git && !is_job || may_write_a_mask,
-        is_job,
-        earlier_indexes: earlier_indexes.clone(),
-        ..CommandRights::new(command.access, rules)
-    };
-    let auto_approve = context.policy.borrow().effective_auto_approve();
-    let mut options = SandboxOptions {
-        is_read_only: command.access == Access::Read,
-        limits: context.workspace.limits(),
-        is_elevated: command.access == Access::Git && !auto_approve.covers(command.tier()),
-        ..SandboxOptions::default()
-    };
-    let cancel = questions.finished.clone();
-    if !command.sandbox.has_broker() {
-        let for_scan = context.clone();
-        let scan = move || {
-            for_scan.workspace.scanned_view(&for_scan.checkpoints, &terms, command.sandbox, &cancel)
-        };
-        let (view, secrets) = blocking(scan).await?;
-        let hidden_secrets = secrets.iter().map(|path| context.workspace.show(path)).collect();
-        return Ok((
-            SandboxOptions { view, ..options },
-            CommandSandboxing::WithoutBroker { hidden_secrets },
-        ));
-    }
-    options.view = context.workspace.brokered_view(&terms);
-    let ask = questions.asker(context.workspace.clone(), is_hook);
-    let supervisor =
-        Arc::new(CommandSupervisor::new(context.checkpoints.clone(), terms, ask, cancel));
-    options.supervisor = Some(supervisor.clone());
-    Ok((options, CommandSandboxing::WithBroker { supervisor, runs_git, may_write_a_mask }))
-}
-
-/// Whether to check the files that a command writes for masks, which costs a read of each. A
-/// command that contains a whole mask is never run, but it could assemble one.
-fn may_write_a_mask(command: &CommandFacts) -> bool {
-    command.text.contains("mask") || mask::has_model_seen_mask()
 }
 
 /// Keeps sending the last lines of a running command's output to the front end.
 async fn show_latest_output(
     context: &ToolContext,
     id: &str,
-    output: &std::sync::Mutex<text::HeadAndTail>,
+    output: &std::sync::Mutex<CommandOutput>,
 ) -> std::convert::Infallible {
     const EVERY: Duration = Duration::from_millis(100);
     const LINES: usize = 6;
     let mut shown = Vec::new();
     loop {
         tokio::time::sleep(EVERY).await;
-        let all = output.locked().text();
+        let all = output.locked().peek();
         let all = mask::apply(mask::safe_prefix(&all));
         let mut lines: Vec<String> =
             all.trim_end().lines().rev().take(LINES).map(text::final_redraw).collect();

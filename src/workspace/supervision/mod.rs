@@ -15,7 +15,10 @@ use std::{
     ffi::OsStr,
     io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, OnceLock},
+    sync::{
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use rustix::io::Errno;
@@ -74,6 +77,8 @@ pub type ApprovalCallback = Arc<dyn Fn(NeededApproval) -> bool + Send + Sync>;
 pub struct CommandSupervisor {
     checkpoints: Arc<Checkpoints>,
     rights: CommandRights,
+    /// Whether the command is a job, which it may become after it has started.
+    is_job: AtomicBool,
     protection: WriteProtection,
     reading: Arc<ReadingRights>,
     ask: ApprovalCallback,
@@ -112,6 +117,7 @@ impl CommandSupervisor {
             reading: ReadingRights::new(checkpoints.clone(), &rights).into(),
             first_states_in_lfs: (!rights.is_job && rights.access < Access::Git)
                 .then(Mutex::default),
+            is_job: rights.is_job.into(),
             checkpoints,
             rights,
             ask,
@@ -141,6 +147,16 @@ impl CommandSupervisor {
     /// layer, where a later command could run what it left.
     pub fn has_only_read(&self) -> bool {
         self.may_write.get() != Some(&true)
+    }
+
+    /// Treats the command as a job from now on, and returns true, unless it has made changes that
+    /// must be gone before another command runs. It blocks.
+    pub fn try_to_become_job(&self) -> bool {
+        crate::sandbox::while_no_command_changes_files(|| {
+            let can_become_job = !self.has_only_read() || self.first_states.locked().is_empty();
+            self.is_job.store(can_become_job, Relaxed);
+            can_become_job
+        })
     }
 
     /// Takes the earlier states of the paths that the command changed. They are collected only
@@ -266,7 +282,7 @@ impl Supervisor for CommandSupervisor {
         let path = self.check(operation)?;
         let may_write = self.may_write.get().copied();
         let is_provisional = may_write != Some(true)
-            && !self.rights.is_job
+            && !self.is_job.load(Relaxed)
             && self.checkpoints.workspace().is_in_private_layer(path);
         if may_write != Some(true) && !is_provisional {
             return Err(match may_write {

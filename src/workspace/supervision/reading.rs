@@ -40,6 +40,7 @@ pub enum ReadVerdict {
 pub struct ReadingRights {
     checkpoints: Arc<Checkpoints>,
     denied: Vec<PathBuf>,
+    saved_output: Option<PathBuf>,
     granted: Mutex<Vec<PathBuf>>,
     user_git: Arc<UserGitConfig>,
     denied_objects: OnceLock<DeniedObjects>,
@@ -65,6 +66,7 @@ impl ReadingRights {
             user_git: checkpoints.workspace().user_git_config(),
             checkpoints,
             denied: rights.rules.unreadable.clone(),
+            saved_output: rights.saved_output.clone(),
             granted: Mutex::new(rights.rules.readable.clone()),
             denied_objects: OnceLock::new(),
             may_change_git: rights.access >= Access::Git,
@@ -82,11 +84,16 @@ impl ReadingRights {
     pub fn judge(&self, file: &FileToRead<'_>) -> ReadVerdict {
         let path = file.path;
         let region = self.checkpoints.workspace().region(path);
-        if region == Region::Weir {
+        let is_saved_output =
+            region == Region::Weir && path.parent() == self.saved_output.as_deref();
+        if region == Region::Weir && !is_saved_output {
             return ReadVerdict::Refused(SandboxRefusal::WeirFiles);
         }
         if self.denied.iter().any(|denied| path_within(path, denied).is_some()) {
             return ReadVerdict::Refused(SandboxRefusal::Denied);
+        }
+        if is_saved_output {
+            return ReadVerdict::Allowed;
         }
         if !file.is_folder()
             && let Some(verdict) = self.judge_git_object(path)

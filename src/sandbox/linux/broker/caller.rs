@@ -164,7 +164,7 @@ impl<'a> CallingThread<'a> {
     }
 
     /// Returns the number under `/dev/pts` of the thread's controlling terminal. That can only be a
-    /// terminal that a command has created.
+    /// terminal that weir created for a command, or that a command has created.
     pub fn terminal(&self) -> io::Result<Option<u32>> {
         let mut line = Vec::new();
         File::from(self.open_in_procfs("stat", OFlags::RDONLY)?).read_to_end(&mut line)?;

@@ -1,4 +1,5 @@
-//! Limits the devices that a command may open when it has no mounts to hide the others.
+//! Opens a command's terminal for it, and limits the other devices that it may open when it has no
+//! mounts to hide them.
 
 use std::{
     io,
@@ -8,12 +9,15 @@ use std::{
 };
 
 use rustix::{
-    fs::{FileType, Mode, OFlags, Stat, fstat, major, minor},
+    fs::{FileType, Mode, OFlags, Stat, fstat, major, minor, openat},
     io::Errno,
 };
 
-use super::{Broker, os_result, resolve::is_same_file};
-use crate::{sandbox::BlockedAction, sync::Locked};
+use super::{Broker, caller::CallingThread, os_result, resolve::is_same_file};
+use crate::{
+    sandbox::{BlockedAction, linux::stage::GIVEN_TERMINAL},
+    sync::Locked,
+};
 
 /// `null`, `zero`, `full`, `random` and `urandom`.
 const HARMLESS_DEVICES: [(u32, u32); 5] = [(1, 3), (1, 5), (1, 7), (1, 8), (1, 9)];
@@ -21,6 +25,8 @@ const HARMLESS_DEVICES: [(u32, u32); 5] = [(1, 3), (1, 5), (1, 7), (1, 8), (1, 9
 const DEV_PTMX: (u32, u32) = (5, 2);
 /// `/dev/tty`, which stands for the terminal of whoever opens it.
 pub const DEV_TTY: (u32, u32) = (5, 0);
+/// The major number of the terminals in `/dev/pts`.
+const PSEUDO_TERMINALS: u32 = 136;
 
 /// The terminals that commands have created. Each is pinned, since its number is reused once it is
 /// closed.
@@ -46,6 +52,35 @@ impl OwnTerminals {
 }
 
 impl Broker {
+    /// Whether a character device is `/dev/tty` or, in the host's `/dev/pts`, the caller's terminal.
+    pub(super) fn stands_for_own_terminal(
+        &self,
+        caller: &CallingThread<'_>,
+        found: &Stat,
+    ) -> io::Result<bool> {
+        Ok(match device_numbers(found) {
+            DEV_TTY => true,
+            (PSEUDO_TERMINALS, number) => {
+                self.sharing.is_some() && caller.terminal()? == Some(number)
+            }
+            _ => false,
+        })
+    }
+
+    /// Opens the caller's controlling terminal.
+    pub(super) fn open_own_terminal(
+        &self,
+        caller: &CallingThread<'_>,
+        flags: OFlags,
+    ) -> io::Result<OwnedFd> {
+        let number = caller.terminal()?.ok_or(Errno::NXIO)?;
+        let open = |path: &str| openat(&self.root, path, flags - OFlags::CREATE, Mode::empty());
+        match open(&format!("dev/pts/{number}")) {
+            Err(Errno::NOENT) if self.sharing.is_none() => Ok(open(GIVEN_TERMINAL)?),
+            opened => Ok(opened?),
+        }
+    }
+
     /// Calls `open`, unless the file at `path` is a device that the sandbox may not use.
     pub(super) fn open_unless_host_device(
         &self,

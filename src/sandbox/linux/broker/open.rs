@@ -173,9 +173,8 @@ impl Broker {
                 }
             }
             FileType::Fifo => return Ok(FileOrPipe::Pipe(self.pin_own_channel(&entry)?)),
-            FileType::CharacterDevice if device_numbers(&found) == DEV_TTY => {
-                let number = caller.terminal()?.ok_or(Errno::NXIO)?;
-                openat(&self.root, format!("dev/pts/{number}"), flags | FOR_WEIR, Mode::empty())?
+            FileType::CharacterDevice if self.stands_for_own_terminal(caller, &found)? => {
+                self.open_own_terminal(caller, flags | FOR_WEIR)?
             }
             // A link or a socket gets the kernel's own error.
             _ => self.open_unless_host_device(&found, entry.path()?, || {
