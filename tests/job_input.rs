@@ -49,6 +49,17 @@ fn each_step_of_a_debugger_is_one_call() {
 }
 
 #[test]
+fn a_partial_sandbox_gives_a_terminal_too() {
+    for system in ["listener-taken", "docker,listener-taken"] {
+        systems::on(system, || {
+            let world = World::new([on_terminal("python3 -q"), write("6 * 7")]);
+            world.run(&[]).exits(0);
+            assert_eq!(outputs(&world)[1], "42\n>>> \n");
+        });
+    }
+}
+
+#[test]
 fn a_command_can_open_its_terminal_by_each_of_its_names() {
     on_each_back_end(|flags| {
         let command = "echo a > /dev/tty; echo b > /dev/stderr; echo c > $(tty); read -p 'word: ' word < /dev/tty; echo $word";

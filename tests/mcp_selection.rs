@@ -140,7 +140,7 @@ fn excluding_the_egress_tools_ends_a_trifecta_that_a_rule_allowed() {
 #[test]
 fn five_hundred_tools_are_deferred_until_the_model_finds_or_calls_them() {
     let call_first_found =
-        Step::then(|request| call(&tool_names(request)[10], json!({"city": "Oslo"})));
+        Step::then(|request| call(&tool_names(request)[11], json!({"city": "Oslo"})));
     let script = [
         say("bare"),
         call("find_tools", json!({"query": "weather forecasts"})),

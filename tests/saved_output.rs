@@ -40,7 +40,10 @@ fn commands_and_file_tools_read_cut_output_without_asking() {
     };
     test(World::new);
     test(World::lived_in);
-    systems::on(DOCKER, || test(World::new));
+    // The last two have no file broker, and so hide weir's state in other ways.
+    for system in [DOCKER, "listener-taken", "docker,listener-taken"] {
+        systems::on(system, || test(World::new));
+    }
 }
 
 #[test]
