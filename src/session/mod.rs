@@ -7,6 +7,7 @@ mod receipt;
 mod record;
 mod request_start;
 mod resume;
+mod saved_output;
 mod session_store;
 mod transcript;
 
@@ -19,6 +20,7 @@ pub use call_summary::CallSummary;
 pub use receipt::{CheckResult, NotDoneCall, Receipt};
 pub use record::{CallRecord, Compaction, Record, ShortenedResult, TurnEnding};
 pub use request_start::{PromptSection, RequestStart};
+pub use saved_output::{OutputStore, SavedOutput};
 pub use session_store::{SessionStore, StoredSession};
 pub use transcript::{LogPosition, Transcript, UserMessage};
 

@@ -8,6 +8,7 @@ pub mod mask;
 mod middle;
 mod recent;
 pub mod secret;
+mod terminal_text;
 mod words;
 
 use std::{borrow::Cow, fmt::Write};
@@ -17,6 +18,7 @@ pub use escape::{is_invisible, json_line, printable, printable_line};
 pub use fuzzy::fuzzy_search;
 pub use middle::head_and_tail;
 pub use recent::RecentSet;
+pub use terminal_text::TerminalText;
 pub use words::{
     command_line, count, did_you_mean, did_you_mean_or, is_yes, seconds, short_list, size,
     split_quoted_words, thousands, typo_of,
