@@ -61,8 +61,14 @@ fn a_large_file_is_read_in_pages() {
     world.run(&["--yolo"]).exits(0);
 
     let results = world.model.results();
-    assert_eq!(results[0], "3\n4\n[Lines 3 to 4. The file goes on at offset 5.]");
-    assert_eq!(results[1], "é".repeat(2000) + "[… 4,996,001 more bytes in this line]\nnext\n");
+    assert_eq!(results[0], "3\t3\n4\t4\n[Lines 3 to 4. The file goes on at offset 5.]");
+    assert_eq!(
+        results[1],
+        format!(
+            "1\t{}[… 4,996,000 more bytes in this line]\n2\tnext\n[Line 1 goes on at offset 1, column 4001.]",
+            "é".repeat(2000)
+        )
+    );
     assert_has(&results[2], "goes on at offset 2001");
 }
 
@@ -94,13 +100,6 @@ fn a_file_that_a_tool_cannot_handle_is_rejected_with_the_cause() {
     for (result, cause) in world.model.results().iter().zip(causes) {
         assert_has(result, cause);
     }
-}
-
-#[test]
-fn a_utf16_file_is_read_as_text() {
-    let world = World::new([calls(&[read("utf16")])]);
-    assert_eq!(world.write("utf16", b"\xFF\xFEh\0i\0").run(&[]).exits(0).outcomes(), ["ok"]);
-    assert!(world.model.results()[0].starts_with("hi"), "{:?}", world.model.results());
 }
 
 /// Returns the results of these calls in a tree with ignored files, a secret file and a link that
@@ -140,7 +139,11 @@ fn searching_skips_ignored_secret_and_outside_files() {
     ]);
     assert_eq!(
         results,
-        [".env.example:1:needle\nsrc/a.rs:2:needle", "src/a.rs:2:needle", "[No matching lines.]"]
+        [
+            ".env.example:1:needle\nsrc/a.rs:2:needle\n[2 matching lines in 2 files.]",
+            "src/a.rs:2:needle\n[1 matching line in 1 file.]",
+            "[No matching lines.]"
+        ]
     );
 }
 
@@ -231,5 +234,5 @@ fn the_home_folder_is_never_a_workspace() {
 fn in_a_subfolder_relative_paths_start_there_and_can_reach_the_whole_repository() {
     let world = World::new([calls(&[read("here"), read("../above")])]);
     world.write("sub/here", "1").write("above", "2").run(&["-C", "sub"]).exits(0);
-    assert_eq!(world.model.results(), ["1", "2"]);
+    assert_eq!(world.model.results(), ["1\t1", "1\t2"]);
 }

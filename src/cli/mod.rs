@@ -32,7 +32,8 @@ use exit::Exit;
 
 /// Runs weir, or the helper process that weir has started from its own binary.
 pub fn main() -> ExitCode {
-    if let Some(code) = sandbox::run_helper_if_asked().or_else(crate::proof::run_if_asked) {
+    let helper = sandbox::run_helper_if_asked().or_else(crate::proof::run_if_asked);
+    if let Some(code) = helper.or_else(crate::workspace::run_pdf_helper_if_asked) {
         return code;
     }
     let (result, format) = match Args::try_parse() {

@@ -44,6 +44,7 @@ impl AgentConfig {
     /// Whether it can use this built-in tool.
     pub fn has_builtin(&self, tool: &str) -> bool {
         self.tools.iter().any(|pattern| pattern.matches(tool))
+            && ToolName::stood_in_for_by(tool).iter().all(|other| self.has_builtin(other))
     }
 
     /// Whether it can use this server at all.

@@ -24,7 +24,7 @@ pub struct ChangeTracker {
 /// Returns how to detect a call's changes, or `None` if it can make none on this machine.
 pub(super) fn tracking_for(intent: &Intent) -> Option<Tracking> {
     match &intent.target {
-        CallTarget::Write(_) => Some(Tracking::Reported),
+        CallTarget::Write(_) | CallTarget::Patch { .. } => Some(Tracking::Reported),
         CallTarget::Command(command)
             if command.sandbox.has_broker() && command.access != Access::Host =>
         {

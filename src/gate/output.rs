@@ -6,7 +6,7 @@ use super::Turn;
 use crate::{
     policy::CommandFacts,
     text::{self, mask},
-    types::{Access, Change, Diff, Image, Origin, Outcome, Tier, ToolName},
+    types::{Access, Change, DiffLine, Image, Origin, Outcome, Tier, ToolName},
 };
 
 const EXCERPT_LINES: usize = 5;
@@ -35,7 +35,7 @@ pub(super) struct OutputParts {
     pub outcome: Outcome,
     /// What the user sees: why the call did not succeed, or a few words on what it did.
     pub note: Option<String>,
-    pub diff: Option<Diff>,
+    pub diff: Vec<DiffLine>,
     pub changes: Vec<Change>,
     pub tier: Option<Tier>,
     pub access: Option<Access>,
@@ -57,7 +57,7 @@ impl ToolOutput {
             remark: None,
             outcome: Outcome::Ok,
             note: None,
-            diff: None,
+            diff: Vec::new(),
             changes: Vec::new(),
             tier: None,
             access: None,
@@ -145,8 +145,8 @@ impl ToolOutput {
     }
 
     /// Sets the diff that is shown to the user.
-    pub fn diff(self, diff: Diff) -> Self {
-        self.with(|parts| parts.diff = Some(diff))
+    pub fn diff(self, diff: Vec<DiffLine>) -> Self {
+        self.with(|parts| parts.diff = diff)
     }
 
     /// Sets the file changes that the call made.

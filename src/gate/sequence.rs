@@ -55,8 +55,10 @@ impl Gate {
             if written.is_err() {
                 turn.cancel.cancel();
             }
+            let repaired =
+                Vec::from_iter(group.iter().map(|(call, tool)| repaired(call, &**tool, turn)));
             let mut waiting = Vec::new();
-            for (call, tool) in group {
+            for (call, (_, tool)) in repaired.iter().zip(group) {
                 waiting.push(self.run_call(turn, call, &**tool).boxed());
             }
             let mut running = futures::stream::iter(waiting).buffered(MAX_PARALLEL_CALLS);
@@ -127,6 +129,12 @@ impl Gate {
             Arguments::Valid(arguments) => arguments,
         };
         self.run_hooks_before(turn, call).await?;
+        for (name, arguments) in tool.equivalent_calls(arguments) {
+            let arguments = Arguments::Valid(arguments.as_object().cloned().unwrap_or_default());
+            let (id, opaque) = (call.id.clone(), JsonMap::new());
+            self.run_hooks_before(turn, &ToolCall { id, name: name.into(), arguments, opaque })
+                .await?;
+        }
         let prepared = tool.prepare(arguments, turn).await?;
         Ok(self.approve_and_run(turn, call, prepared, tool.tier() > Some(Tier::ReadOnly)).await)
     }
@@ -179,4 +187,15 @@ impl Gate {
         let subagent = turn.role.parent.as_ref().map(|_| turn.role.agent.name.clone());
         (record, CallView { id, subagent, tool, subject, outcome, note, excerpt, whole, diff })
     }
+}
+
+/// Returns the call as it is to run, with the model's slips repaired.
+fn repaired(call: &ToolCall, tool: &dyn Tool, turn: &Turn) -> ToolCall {
+    let mut call = call.clone();
+    if let Arguments::Valid(arguments) = &mut call.arguments
+        && let Some(repaired) = tool.repair(arguments, turn)
+    {
+        *arguments = repaired;
+    }
+    call
 }

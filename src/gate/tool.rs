@@ -1,6 +1,7 @@
 //! The interface between the gate and a tool.
 
 use futures::future::BoxFuture;
+use serde_json::Value;
 
 use super::{GateResult, Permit, ToolOutput, Turn};
 use crate::{
@@ -27,6 +28,18 @@ pub trait Tool: Send + Sync {
 
     /// Returns a few words that say what a call is about, such as its path.
     fn subject(&self, arguments: &JsonMap) -> String;
+
+    /// Returns a model's arguments with its slips repaired, if the tool repairs any. Hooks, rules,
+    /// the approval prompt and the record then see only the repaired arguments.
+    fn repair(&self, _: &JsonMap, _: &Turn) -> Option<JsonMap> {
+        None
+    }
+
+    /// Returns the calls of other tools that this call amounts to, each with its arguments. The
+    /// `call.before` hooks check each of those too.
+    fn equivalent_calls(&self, _: &JsonMap) -> Vec<(&'static str, Value)> {
+        Vec::new()
+    }
 
     /// Works out everything that the call would do, but does none of it. The model sees an error
     /// from here without any approval, so the error must reveal nothing of a file's content.

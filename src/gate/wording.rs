@@ -47,7 +47,7 @@ fn reason_texts(intent: &Intent, reasons: &[AskReason]) -> Vec<String> {
 
 fn path_rule_target(call: &CallFacts<'_>, path: &Path) -> RuleTarget {
     match call.target {
-        CallTarget::Write(_) => RuleTarget::Write(path.into()),
+        CallTarget::Write(_) | CallTarget::Patch { .. } => RuleTarget::Write(path.into()),
         _ => RuleTarget::Read(path.into()),
     }
 }

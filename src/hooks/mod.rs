@@ -13,7 +13,7 @@ use std::{fmt, time::Duration};
 pub use event::{HookEvent, Topic};
 pub use queue::{AutomationQueue, QueuedCounts, QueuedWork};
 
-use crate::types::{Access, DefinedBy, NamePattern};
+use crate::types::{Access, DefinedBy, NamePattern, ToolName};
 
 /// The events that a hook or an automation listens for: its `on` and `match` keys.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -45,8 +45,11 @@ pub struct Automation {
 impl Trigger {
     /// Whether an event with this topic and subject triggers it.
     pub fn applies_to(&self, topic: &Topic, subject: &str) -> bool {
-        self.on == *topic
-            && (self.matches.is_empty() || self.matches.iter().any(|one| one.matches(subject)))
+        let matches = |name: &str| self.matches.iter().any(|one| one.matches(name));
+        // `call.before` is not among these, because it is published for each file of a patch too.
+        let matches_equivalent = matches!(topic, Topic::CallAfter | Topic::ApprovalWaiting)
+            && ToolName::stood_in_for_by(subject).iter().any(|tool| matches(tool));
+        self.on == *topic && (self.matches.is_empty() || matches(subject) || matches_equivalent)
     }
 
     /// Returns the URIs of the resources of `server` whose updates it listens for.

@@ -65,6 +65,12 @@ impl ConversationFacts {
 pub enum CallTarget {
     Read(ClassifiedPath),
     Write(ClassifiedPath),
+    /// The files that one patch changes, and the other tools that it would take to do the same.
+    /// Rules about those tools apply to the patch.
+    Patch {
+        places: Vec<ClassifiedPath>,
+        equivalent_tools: Vec<&'static str>,
+    },
     Command(CommandFacts),
     /// A connection that a sandboxed command with this access level wants to make.
     Connect {
@@ -101,11 +107,22 @@ impl CallTarget {
             Self::Mcp { host, .. } => host.as_ref(),
             Self::Read(_)
             | Self::Write(_)
+            | Self::Patch { .. }
             | Self::Command(_)
             | Self::ContentLoss(_)
             | Self::HookOrConfig(_)
             | Self::Variable(_)
             | Self::Internal => None,
+        }
+    }
+
+    /// Returns the targets that are each decided like a call of their own: a command's needs, or a
+    /// patch's files.
+    pub(super) fn parts(&self) -> Vec<Self> {
+        match self {
+            Self::Command(command) => command.targets_of_needs().collect(),
+            Self::Patch { places, .. } => places.iter().cloned().map(Self::Write).collect(),
+            _ => Vec::new(),
         }
     }
 

@@ -38,19 +38,15 @@ pub fn decide(policy: &Policy, seen: &ConversationFacts, call: &CallFacts<'_>) -
     }
     let mut reasons = evaluation.reasons_despite_rules(seen);
     reasons.extend(evaluation.missing_rule());
-    if let CallTarget::Command(command) = call.target {
-        for target in command.targets_of_needs() {
-            let need = CallEvaluation {
-                call: &CallFacts { target: &target, ..call.clone() },
-                ..evaluation
-            };
-            if let Some(reason) = need.block_reason() {
-                return Decision::Block(reason);
-            }
-            for reason in need.reasons_despite_rules(seen).into_iter().chain(need.missing_rule()) {
-                if !reasons.contains(&reason) {
-                    reasons.push(reason);
-                }
+    for target in call.target.parts() {
+        let part =
+            CallEvaluation { call: &CallFacts { target: &target, ..call.clone() }, ..evaluation };
+        if let Some(reason) = part.block_reason() {
+            return Decision::Block(reason);
+        }
+        for reason in part.reasons_despite_rules(seen).into_iter().chain(part.missing_rule()) {
+            if !reasons.contains(&reason) {
+                reasons.push(reason);
             }
         }
     }
@@ -98,12 +94,24 @@ impl CallEvaluation<'_> {
         self.policy.rules.iter().filter(move |rule| rule.applies_to(effect, self.call.role))
     }
 
+    /// Returns the call as one of each tool that a patch stands in for.
+    fn equivalent_calls(&self) -> Vec<CallFacts<'_>> {
+        let CallTarget::Patch { equivalent_tools, .. } = self.call.target else {
+            return Vec::new();
+        };
+        equivalent_tools.iter().map(|tool| CallFacts { tool, ..self.call.clone() }).collect()
+    }
+
     /// Step 1: returns why the call is blocked without asking, if it is.
     fn block_reason(&self) -> Option<BlockReason> {
         let target = self.call.target;
         let covers = |rule: &&Rule| match &rule.target {
             RuleTarget::Command { words, .. } => self.script.runs(words),
-            _ => rule.matches_tool(self.call) || rule.matches_destination(target),
+            _ => {
+                rule.matches_tool(self.call)
+                    || rule.matches_destination(target)
+                    || self.equivalent_calls().iter().any(|call| rule.matches_tool(call))
+            }
         };
         if let Some(rule) = self.rules(RuleEffect::Deny).find(covers) {
             return Some(BlockReason::Rule(rule.clone().into()));
@@ -198,7 +206,10 @@ impl CallEvaluation<'_> {
             CallTarget::HookOrConfig(path) => {
                 allowing.next().is_none().then(|| AskReason::HookOrConfig(path.clone()))
             }
-            CallTarget::Mcp { .. } | CallTarget::ContentLoss(_) | CallTarget::Internal => None,
+            CallTarget::Patch { .. }
+            | CallTarget::Mcp { .. }
+            | CallTarget::ContentLoss(_)
+            | CallTarget::Internal => None,
         }
     }
 
@@ -223,7 +234,12 @@ impl CallEvaluation<'_> {
     }
 
     fn allows_tool_or_command(&self) -> bool {
-        self.rules(RuleEffect::Allow).any(|rule| rule.matches_tool(self.call))
+        let is_allowed = |call: &CallFacts<'_>| {
+            self.rules(RuleEffect::Allow).any(|rule| rule.matches_tool(call))
+        };
+        let equivalent = self.equivalent_calls();
+        is_allowed(self.call)
+            || !equivalent.is_empty() && equivalent.iter().all(is_allowed)
             || self.allows_the_command()
     }
 

@@ -11,7 +11,7 @@ use std::{
 use tokio::sync::{Mutex, mpsc, oneshot};
 
 use super::{Addressed, Choice, Chosen, Event, Filled, Form, Review, TypingMode};
-use crate::types::{Diff, ToolName};
+use crate::types::{DiffLine, ToolName};
 
 /// How long a new question ignores input. What is typed this soon was meant for something else.
 pub const TYPEAHEAD_DELAY: Duration = Duration::from_millis(300);
@@ -73,7 +73,8 @@ impl Question {
 /// What a question shows of everything that approving it would let happen.
 #[derive(Debug, Clone)]
 pub enum Preview {
-    Diff(Diff),
+    /// The changes to one or more files, each under its heading.
+    Diff(Vec<DiffLine>),
     Command(String),
     Fields(Vec<(String, String)>),
 }

@@ -8,7 +8,7 @@ mod server;
 
 use std::{sync::Arc, time::Duration};
 
-use crate::types::{Diff, InjectionFlag, Outcome, ToolName, Usage};
+use crate::types::{DiffLine, InjectionFlag, Outcome, ToolName, Usage};
 use tokio::sync::{mpsc, oneshot};
 
 pub use ask::{
@@ -126,5 +126,5 @@ pub struct CallView {
     pub excerpt: Vec<String>,
     /// All of the output, if the excerpt leaves some out.
     pub whole: Option<String>,
-    pub diff: Option<Diff>,
+    pub diff: Vec<DiffLine>,
 }

@@ -67,7 +67,9 @@ static PATTERNS: [InjectionPattern; 8] = [
 
 /// Returns at most [`MAX_FLAGS`] possible prompt injections in `content`.
 pub fn find_flags(content: &str, origin: &Origin) -> Vec<InjectionFlag> {
-    let plain = normalize::normalize(content);
+    // A line number must not break up a sentence that spans lines.
+    let unnumbered = text::line_numbers::remove(content);
+    let plain = normalize::normalize(&unnumbered);
     let lower = plain.to_ascii_lowercase();
     let mut matches = Vec::new();
     for pattern in &PATTERNS {

@@ -29,6 +29,10 @@ pub fn diff_lines(lines: &[DiffLine]) -> Report {
                 DiffLine::Added(number, text) => {
                     (number, '+', text, Tone::Good, old.get(index - old.len()))
                 }
+                DiffLine::Heading(title) => {
+                    report = report.line([(Tone::Strong, title.clone())]);
+                    continue;
+                }
                 DiffLine::Gap => {
                     report = report.text(Tone::Faint, "   ⋮");
                     continue;

@@ -18,13 +18,11 @@ pub fn describe_question(question: &Question) -> Report {
     let fields = match &question.preview {
         Preview::Fields(fields) => fields.clone(),
         Preview::Command(command) => vec![("$".into(), command.clone())],
-        Preview::Diff(diff) => {
-            let added = diff.lines.iter().filter_map(|line| {
+        Preview::Diff(lines) => {
+            let added = lines.iter().filter_map(|line| {
                 if let DiffLine::Added(_, text) = line { Some(text.clone()) } else { None }
             });
-            let title = format!("  {} {}", if diff.created { "create" } else { "edit" }, diff.path);
-            report = report.line([(Tone::Strong, title)]);
-            return report.then(diff_lines(&diff.lines)).then(secret_warnings(added));
+            return report.then(diff_lines(lines)).then(secret_warnings(added));
         }
     };
     let lines = fields

@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::ToolContext;
+use super::{ToolContext, repair::repair};
 use crate::{
     gate::{GateResult, PreparedCall, Tool, ToolOutput, Turn},
     types::{JsonMap, Tier, ToolSpec},
@@ -30,6 +30,18 @@ pub trait Builtin: DeserializeOwned + Send + 'static {
         text_argument(arguments, Self::PARAMETERS[0].name).unwrap_or_default().into()
     }
 
+    /// Replaces each path in the arguments for which `correct` returns another.
+    fn correct_paths(arguments: &mut JsonMap, correct: &dyn Fn(&str) -> Option<String>) {
+        if let Some(path) = text_argument(arguments, "path").and_then(correct) {
+            arguments.insert("path".into(), path.into());
+        }
+    }
+
+    /// Returns the calls that this one amounts to, as [`Tool::equivalent_calls`] describes.
+    fn equivalent_calls(_: &JsonMap) -> Vec<(&'static str, Value)> {
+        Vec::new()
+    }
+
     /// Works out what the call would do, as [`Tool::prepare`] describes.
     fn prepare(
         self,
@@ -40,9 +52,10 @@ pub trait Builtin: DeserializeOwned + Send + 'static {
 
 /// One parameter of a built-in tool. `kind` is its JSON Schema type.
 pub struct Parameter {
-    name: &'static str,
-    kind: &'static str,
-    description: &'static str,
+    pub name: &'static str,
+    pub kind: &'static str,
+    /// Absent for a parameter that the request does not mention.
+    description: Option<&'static str>,
     is_required: bool,
 }
 
@@ -52,7 +65,7 @@ pub const fn required(
     kind: &'static str,
     description: &'static str,
 ) -> Parameter {
-    Parameter { name, kind, description, is_required: true }
+    Parameter { name, kind, description: Some(description), is_required: true }
 }
 
 /// Declares a parameter that the model may omit.
@@ -61,19 +74,25 @@ pub const fn optional(
     kind: &'static str,
     description: &'static str,
 ) -> Parameter {
-    Parameter { name, kind, description, is_required: false }
+    Parameter { name, kind, description: Some(description), is_required: false }
+}
+
+/// Declares a parameter that models know from other agents. It is accepted, but is not worth its
+/// bytes in every request.
+pub const fn unlisted(name: &'static str, kind: &'static str) -> Parameter {
+    Parameter { name, kind, description: None, is_required: false }
 }
 
 /// Creates the [`Tool`] for the built-in `B`.
 pub fn tool<B: Builtin>(context: &Arc<ToolContext>) -> Arc<dyn Tool> {
     let property = |parameter: &Parameter| {
-        let mut schema = json!({"type": parameter.kind, "description": parameter.description});
+        let mut schema = json!({"type": parameter.kind, "description": parameter.description?});
         if parameter.kind == "array" {
             schema["items"] = json!({"type": "string"});
         }
-        (parameter.name.into(), schema)
+        Some((parameter.name.into(), schema))
     };
-    let properties = JsonMap::from_iter(B::PARAMETERS.iter().map(property));
+    let properties = JsonMap::from_iter(B::PARAMETERS.iter().filter_map(property));
     let required = B::PARAMETERS.iter().filter(|parameter| parameter.is_required);
     let required = Vec::from_iter(required.map(|parameter| parameter.name));
     let parameters = json!({"type": "object", "properties": properties, "required": required});
@@ -104,27 +123,29 @@ impl<B: Builtin> Tool for BuiltinTool<B> {
         B::subject(arguments)
     }
 
+    fn repair(&self, arguments: &JsonMap, turn: &Turn) -> Option<JsonMap> {
+        let ToolContext { workspace, checkpoints, policy, .. } = &*self.context;
+        let mut repaired = repair(B::NAME, B::PARAMETERS, arguments, workspace.start());
+        B::correct_paths(&mut repaired, &|path| {
+            let rules = policy.borrow().path_rules(&turn.role);
+            checkpoints.look_alike_path(path, &rules)
+        });
+        Some(repaired)
+    }
+
+    fn equivalent_calls(&self, arguments: &JsonMap) -> Vec<(&'static str, Value)> {
+        B::equivalent_calls(arguments)
+    }
+
     fn prepare<'a>(
         &'a self,
         arguments: &'a JsonMap,
         turn: &'a Turn,
     ) -> BoxFuture<'a, GateResult<PreparedCall>> {
-        let call = B::deserialize(normalize_arguments(arguments, B::PARAMETERS))
+        let call = B::deserialize(arguments)
             .map_err(|error| ToolOutput::failed(format!("wrong arguments: {error}")));
         Box::pin(async move { call?.prepare(self.context.clone(), turn).await })
     }
-}
-
-/// Repairs two common mistakes of models: quoting numbers, and adding the `description` argument
-/// that other coding agents require.
-fn normalize_arguments(arguments: &JsonMap, parameters: &[Parameter]) -> JsonMap {
-    let unquote = |(name, value): (&String, &Value)| {
-        let is_text =
-            parameters.iter().all(|parameter| parameter.name != name || parameter.kind == "string");
-        let unquoted = value.as_str().filter(|_| !is_text).and_then(|text| text.parse().ok());
-        (name.clone(), unquoted.unwrap_or_else(|| value.clone()))
-    };
-    arguments.iter().filter(|(name, _)| *name != "description").map(unquote).collect()
 }
 
 /// Returns the argument `name` if it is text that is not blank.

@@ -85,6 +85,12 @@ impl Tool for Delegate {
             .join(": ")
     }
 
+    fn repair(&self, arguments: &JsonMap, _: &Turn) -> Option<JsonMap> {
+        let names: &[&str] =
+            if self.agents.is_empty() { &["prompt"] } else { &["prompt", "agent"] };
+        Some(super::repair::with_own_names(names, arguments))
+    }
+
     fn prepare<'a>(
         &'a self,
         arguments: &'a JsonMap,

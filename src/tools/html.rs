@@ -1,11 +1,13 @@
 //! Converts a web page to Markdown.
 
-use std::{io, thread};
+use std::{io, sync::LazyLock, thread};
 
+use encoding_rs::Encoding;
 use htmd::{
     HtmlToMarkdown,
     options::{NestingDepthLimit, Options},
 };
+use regex::bytes::Regex;
 
 use crate::error::{Error, Result};
 
@@ -13,6 +15,8 @@ use crate::error::{Error, Result};
 /// parser takes time that is quadratic in the depth.
 const MAX_NESTING: usize = 2000;
 const STACK_BYTES: usize = 256 << 20;
+/// How far into a page its encoding is looked for. Many pages name it later than the standard allows.
+const DECLARATION_BYTES: usize = 64 << 10;
 
 /// Elements that authors leave open, and that a sibling closes.
 const SELF_CLOSING: [&str; 19] = [
@@ -21,6 +25,19 @@ const SELF_CLOSING: [&str; 19] = [
 ];
 /// List items, each with a family number. An item closes the previous one of the same family.
 const LIST_ITEMS: [(&str, u8); 3] = [("li", 0), ("dd", 1), ("dt", 1)];
+
+/// Returns the encoding that a page names in a `meta` element or its XML declaration.
+pub fn declared_encoding(page: &[u8]) -> Option<&'static Encoding> {
+    // Comments and scripts are matched so that what is in them is passed over.
+    const PATTERN: &str = r#"(?isx-u) <!--.*?--> | <script\b.*?</script
+        | (?: <meta\b[^>]*?[\s;"'/]charset | <\?xml\b[^>]*?\sencoding ) \s*=\s*["']?\s* ([\w:.-]+)"#;
+    static DECLARATION: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(PATTERN).expect("the pattern is valid"));
+    let head = &page[..page.len().min(DECLARATION_BYTES)];
+    let mut labels = DECLARATION.captures_iter(head).filter_map(|found| found.get(1));
+    // A page whose declaration reads as ASCII is not UTF-16, whatever it says.
+    labels.find_map(|label| Encoding::for_label(label.as_bytes())).map(Encoding::output_encoding)
+}
 
 /// Converts `html` on a thread with a large stack. Fails if the page is nested too deeply.
 pub async fn to_markdown(html: String) -> Result<String> {

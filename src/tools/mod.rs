@@ -1,14 +1,17 @@
 //! The tools that the model is offered.
 
 mod builtin;
+mod change;
 mod delegate;
 mod edit;
 mod find;
 mod html;
 mod interactive;
 mod mcp;
+mod patch;
 mod read;
 mod registry;
+mod repair;
 mod shell;
 mod skill;
 mod snapshot;

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{
     ToolContext,
-    builtin::{Builtin, Parameter, optional, required, text_argument},
+    builtin::{Builtin, Parameter, optional, required, text_argument, unlisted},
 };
 use crate::{
     gate::{GateResult, Intent, PreparedCall, ToolOutput, Turn},
@@ -16,11 +16,20 @@ use crate::{
     sync::blocking,
     text,
     types::{JsonMap, Origin, Tier},
-    workspace::{Checkpoints, FileListing, read_image, read_page},
+    workspace::{
+        Checkpoints, FileFormat, FileListing, FilePage, PageLimits, SearchQuery, SearchResult,
+        read_image, read_page,
+    },
 };
 
 const PAGE_LINES: usize = 2000;
-const GLOB: Parameter = optional("glob", "string", "Only files that match, such as *.rs");
+const PAGE_FILES: usize = 500;
+const PAGE_MATCHES: usize = 200;
+/// The part of a result that is kept free for weir's remarks about it.
+const REMARK_BYTES: usize = 400;
+const GLOB: Parameter = optional("glob", "string", "Which files, such as *.rs");
+const OFFSET: Parameter = optional("offset", "integer", "First result");
+const LIMIT: Parameter = unlisted("limit", "integer");
 
 /// The arguments of `read_file`.
 #[derive(Deserialize)]
@@ -29,44 +38,72 @@ pub struct ReadFile {
     path: String,
     offset: Option<usize>,
     limit: Option<usize>,
+    column: Option<usize>,
 }
 
 impl Builtin for ReadFile {
     const NAME: &str = "read_file";
-    const DESCRIPTION: &str = "Read a text file, in pages if it is long, or look at an image.";
+    const DESCRIPTION: &str = "Read a text file, PDF or image. Lines are numbered.";
     const TIER: Tier = Tier::ReadOnly;
     const PARAMETERS: &[Parameter] = &[
         required("path", "string", "The file"),
         optional("offset", "integer", "First line, counted from 1"),
         optional("limit", "integer", "Number of lines"),
+        optional("column", "integer", "First byte of a long line"),
     ];
 
     async fn prepare(self, context: Arc<ToolContext>, turn: &Turn) -> GateResult<PreparedCall> {
-        let skip = self.offset.unwrap_or(1).saturating_sub(1);
-        let limit = self.limit.filter(|&limit| limit > 0).unwrap_or(PAGE_LINES);
         prepare_read(context, turn, &self.path, Vec::new(), move |_, path, origin, turn| {
             if let Some(image) = read_image(path)? {
                 let about = format!("[an image, {}]", image.media_type);
                 return Ok(ToolOutput::new(origin, about).note("an image").images(vec![image]));
             }
-            let page = read_page(path, skip, limit, turn.result_limit(), &turn.cancel)?;
-            let output = ToolOutput::new(origin, page.text).note(text::count(page.lines, "line"));
-            let last = page.skipped + page.lines;
-            Ok(match (page.has_more, page.lines) {
-                (true, _) => {
-                    let (first, next) = (skip + 1, last + 1);
-                    output.remark(format!(
-                        "Lines {first} to {last}. The file goes on at offset {next}."
-                    ))
-                }
-                (false, 0) if last == 0 => output.remark("The file is empty."),
-                (false, 0) => {
-                    output.remark(format!("The file has only {}.", text::count(last, "line")))
-                }
-                (false, _) => output,
-            })
+            let limits = page_limits(self.offset, self.limit, PAGE_LINES, turn);
+            Ok(page_output(read_page(path, limits, self.column, &turn.cancel)?, origin))
         })
         .await
+    }
+}
+
+/// Returns the limits of the page that starts at `offset`, which counts from 1.
+fn page_limits(
+    offset: Option<usize>,
+    limit: Option<usize>,
+    default: usize,
+    turn: &Turn,
+) -> PageLimits {
+    PageLimits {
+        skip: offset.unwrap_or(1).saturating_sub(1),
+        max_items: limit.filter(|&limit| limit > 0).unwrap_or(default),
+        max_bytes: turn.result_limit().saturating_sub(REMARK_BYTES),
+    }
+}
+
+/// Returns a page of a file, with remarks on what it leaves out and how to get that.
+fn page_output(page: FilePage, origin: Origin) -> ToolOutput {
+    let (first, last) = (page.skipped + 1, page.skipped + page.lines);
+    let mut output = ToolOutput::new(origin, page.text).note(text::count(page.lines, "line"));
+    if page.has_more {
+        let next = last + 1;
+        output =
+            output.remark(format!("Lines {first} to {last}. The file goes on at offset {next}."));
+    } else if last == 0 {
+        output = output.remark("The file is empty.");
+    } else if page.lines == 0 {
+        output = output.remark(format!("The file has only {}.", text::count(last, "line")));
+    }
+    if let Some((line, column)) = page.first_cut {
+        output = output.remark(format!("Line {line} goes on at offset {line}, column {column}."));
+    }
+    match page.format {
+        FileFormat::Utf8 | FileFormat::Pdf => output,
+        FileFormat::Utf16 => output.remark("The file is UTF-16, not UTF-8, and cannot be edited."),
+        FileFormat::OtherEncoding => output.remark(
+            "The file is not UTF-8: \u{FFFD} stands for bytes in another encoding, which iconv can show. An edit keeps them, and can add only ASCII.",
+        ),
+        FileFormat::Notebook => {
+            output.remark("These are a notebook's cells. An edit can change a cell's source as shown.")
+        }
     }
 }
 
@@ -76,21 +113,29 @@ impl Builtin for ReadFile {
 pub struct ListFiles {
     path: Option<String>,
     glob: Option<String>,
+    offset: Option<usize>,
+    limit: Option<usize>,
 }
 
 impl Builtin for ListFiles {
     const NAME: &str = "list_files";
     const DESCRIPTION: &str = "List the files under a folder, less those that git ignores.";
     const TIER: Tier = Tier::ReadOnly;
-    const PARAMETERS: &[Parameter] = &[optional("path", "string", "The folder; default ."), GLOB];
+    const PARAMETERS: &[Parameter] =
+        &[optional("path", "string", "The folder; default ."), GLOB, OFFSET, LIMIT];
 
     async fn prepare(self, context: Arc<ToolContext>, turn: &Turn) -> GateResult<PreparedCall> {
         let rules = context.policy.borrow().path_rules(&turn.role);
         let details = self.glob.iter().map(|glob| ("glob".into(), glob.clone())).collect();
         let path = self.path.as_deref().unwrap_or(".");
         prepare_read(context, turn, path, details, move |files, path, origin, turn| {
-            let found = files.workspace().list(path, self.glob.as_deref(), &rules, &turn.cancel)?;
-            Ok(listing_output(found, "file", origin, turn))
+            let limits = page_limits(self.offset, self.limit, PAGE_FILES, turn);
+            let found =
+                files.workspace().list(path, self.glob.as_deref(), limits, &rules, &turn.cancel)?;
+            let total = text::count(found.total, "file");
+            // A list that is complete needs no total.
+            let totals = (found.shown < found.total).then(|| total + ", the least nested first");
+            Ok(listing_output(&found, limits, "file", totals, origin))
         })
         .await
     }
@@ -103,16 +148,24 @@ pub struct Search {
     pattern: String,
     path: Option<String>,
     glob: Option<String>,
+    context: Option<usize>,
+    files_only: Option<bool>,
+    offset: Option<usize>,
+    limit: Option<usize>,
 }
 
 impl Builtin for Search {
     const NAME: &str = "search";
-    const DESCRIPTION: &str = "Find the lines that match a regular expression, as path:line:text.";
+    const DESCRIPTION: &str = "Find the lines that match a regular expression.";
     const TIER: Tier = Tier::ReadOnly;
     const PARAMETERS: &[Parameter] = &[
-        required("pattern", "string", "The expression; start with (?i) to ignore case"),
+        required("pattern", "string", "Start with (?i) to ignore case"),
         optional("path", "string", "A file or folder; default ."),
         GLOB,
+        optional("context", "integer", "Lines around each"),
+        optional("files_only", "boolean", "Only name the files"),
+        OFFSET,
+        LIMIT,
     ];
 
     fn subject(arguments: &JsonMap) -> String {
@@ -126,9 +179,20 @@ impl Builtin for Search {
         let details = [("pattern".into(), self.pattern.clone())].into_iter().chain(glob).collect();
         let path = self.path.as_deref().unwrap_or(".");
         prepare_read(context, turn, path, details, move |files, path, origin, turn| {
-            let glob = self.glob.as_deref();
-            let found = files.search(path, &self.pattern, glob, &rules, &turn.cancel)?;
-            Ok(listing_output(found, "matching line", origin, turn))
+            let query = SearchQuery {
+                pattern: &self.pattern,
+                glob: self.glob.as_deref(),
+                context: self.context.unwrap_or(0),
+                is_files_only: self.files_only == Some(true),
+            };
+            let (default, noun) = if query.is_files_only {
+                (PAGE_FILES, "matching file")
+            } else {
+                (PAGE_MATCHES, "matching line")
+            };
+            let limits = page_limits(self.offset, self.limit, default, turn);
+            let found = files.search(path, &query, limits, &rules, &turn.cancel)?;
+            Ok(search_output(&found, limits, noun, origin))
         })
         .await
     }
@@ -174,25 +238,54 @@ where
     }))
 }
 
-/// Returns as many lines of `listing` as fit in one result. `noun` says what a line is.
-fn listing_output(listing: FileListing, noun: &str, origin: Origin, turn: &Turn) -> ToolOutput {
-    let mut room = turn.result_limit();
-    let mut lines = Vec::new();
-    for line in &listing.lines {
-        let Some(left) = room.checked_sub(line.len() + 1) else { break };
-        room = left;
-        lines.push(line.as_str());
+fn search_output(
+    found: &SearchResult,
+    limits: PageLimits,
+    noun: &str,
+    origin: Origin,
+) -> ToolOutput {
+    let lines = text::count(found.matching_lines, "matching line");
+    let totals = format!("{lines} in {}", text::count(found.matching_files, "file"));
+    let mut output = listing_output(&found.listing, limits, noun, Some(totals), origin);
+    if found.is_context_cut {
+        output = output.remark("Not all of the context fits; read_file has it.");
     }
-    let output = ToolOutput::new(origin, lines.join("\n")).note(text::count(lines.len(), noun));
-    let output = match listing.unreadable {
-        0 => output,
-        files => output.remark(format!("{} could not be read.", text::count(files, "file"))),
-    };
-    match lines.len() {
-        shown if shown < listing.lines.len() || !listing.is_complete => {
-            output.remark("There are more. Narrow the path or the glob.")
-        }
-        0 => output.remark(format!("No {noun}s.")),
-        _ => output,
+    if found.binary_files > 0 {
+        let files = text::count(found.binary_files, "file");
+        output = output.remark(format!("The search of {files} stopped at binary data."));
     }
+    output
+}
+
+/// Returns a page of a listing, with its `totals` and how to get the rest. `noun` says what it lists.
+fn listing_output(
+    listing: &FileListing,
+    limits: PageLimits,
+    noun: &str,
+    totals: Option<String>,
+    origin: Origin,
+) -> ToolOutput {
+    let mut output =
+        ToolOutput::new(origin, listing.lines.join("\n")).note(text::count(listing.shown, noun));
+    let (first, last) = (limits.skip.saturating_add(1), limits.skip.saturating_add(listing.shown));
+    if listing.total == 0 {
+        output = output.remark(format!("No {noun}s."));
+    } else if let Some(totals) = totals {
+        let at_least = if listing.is_count_incomplete { "Counting stopped at " } else { "" };
+        output = output.remark(format!("{at_least}{totals}."));
+    }
+    if listing.shown > 0 && listing.shown < listing.total {
+        output = output.remark(format!("These are {noun}s {first} to {last}."));
+    }
+    if listing.is_count_incomplete {
+        output = output.remark("Narrow the path or the glob.");
+    } else if last < listing.total {
+        let next = last + 1;
+        output = output.remark(format!("Go on at offset {next}, or narrow the path or the glob."));
+    }
+    if listing.unreadable > 0 {
+        let paths = text::count(listing.unreadable, "path");
+        output = output.remark(format!("{paths} could not be read."));
+    }
+    output
 }

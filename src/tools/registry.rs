@@ -12,7 +12,7 @@ use super::{
     find::{self, FindTools},
     interactive,
     mcp::McpTool,
-    read, shell,
+    patch, read, shell,
     skill::{LOAD_SKILL, LoadSkill},
     web,
 };
@@ -77,6 +77,7 @@ impl ToolSettingsData {
     pub fn is_enabled(&self, tool: &str) -> bool {
         let is_listed = || self.disabled.iter().any(|pattern| pattern.matches(tool));
         self.session_overrides.get(tool).copied().unwrap_or_else(|| !is_listed())
+            && ToolName::stood_in_for_by(tool).iter().all(|other| self.is_enabled(other))
     }
 }
 
@@ -121,6 +122,7 @@ impl ToolRegistry {
             builtin::tool::<read::Search>(context),
             builtin::tool::<edit::WriteFile>(context),
             builtin::tool::<edit::EditFile>(context),
+            builtin::tool::<patch::ApplyPatch>(context),
             builtin::tool::<shell::RunShell>(context),
             builtin::tool::<web::WebFetch>(context),
             builtin::tool::<interactive::PlanTool>(context),
@@ -256,8 +258,20 @@ impl ToolRegistry {
         for name in loaded {
             offered.extend(deferred.iter().find(|entry| entry.name == *name).map(tool));
         }
+        let is_allowed = |name: &&str| settings.is_enabled(name) && role.has_builtin(name);
+        let unoffered = ["apply_patch"].into_iter().filter(is_allowed);
+        let unoffered = unoffered.filter_map(|name| self.builtin(name)).collect();
         let (role, context) = (role.clone(), self.context.clone());
-        ToolSnapshot { offered, role, deferred, instructions, servers, settings, context }
+        ToolSnapshot {
+            offered,
+            unoffered,
+            role,
+            deferred,
+            instructions,
+            servers,
+            settings,
+            context,
+        }
     }
 }
 

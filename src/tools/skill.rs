@@ -127,6 +127,10 @@ impl Tool for LoadSkill {
         .join(" ")
     }
 
+    fn repair(&self, arguments: &JsonMap, _: &Turn) -> Option<JsonMap> {
+        Some(super::repair::with_own_names(&["name", "file", "arguments"], arguments))
+    }
+
     fn prepare<'a>(
         &'a self,
         arguments: &'a JsonMap,

@@ -20,6 +20,8 @@ use crate::{
 /// affects only the next step.
 pub struct ToolSnapshot {
     pub(super) offered: Vec<Arc<dyn Tool>>,
+    /// The tools that a model can call although the request does not offer them.
+    pub(super) unoffered: Vec<Arc<dyn Tool>>,
     pub(super) role: Role,
     pub(super) deferred: Arc<Vec<McpEntry>>,
     pub(super) instructions: String,
@@ -41,7 +43,9 @@ impl ToolSnapshot {
 
     /// Returns the tool with this name, or a stand-in that says why it is not available.
     pub fn get(&self, name: &ToolName) -> Arc<dyn Tool> {
-        if let Some(tool) = self.offered.iter().find(|tool| tool.spec().name == *name) {
+        if let Some(tool) =
+            self.offered.iter().chain(&self.unoffered).find(|tool| tool.spec().name == *name)
+        {
             return tool.clone();
         }
         if let Some(entry) = self.deferred.iter().find(|tool| tool.name == *name) {

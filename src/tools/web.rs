@@ -127,17 +127,19 @@ async fn read_page(response: EgressResponse) -> Result<ToolOutput, egress::Egres
     let parameters = response.header(header::CONTENT_TYPE).unwrap_or_default().to_lowercase();
     let charset =
         parameters.split(';').find_map(|parameter| parameter.trim().strip_prefix("charset="));
-    let encoding = charset
-        .and_then(|label| Encoding::for_label(label.trim_matches('"').as_bytes()))
-        .unwrap_or(UTF_8);
+    let in_header =
+        charset.and_then(|label| Encoding::for_label(label.trim_matches('"').as_bytes()));
     let body = response.bytes(MAX_PAGE_BYTES).await?;
+    let is_html = matches!(&*media_type, "text/html" | "application/xhtml+xml");
+    let in_page = || html::declared_encoding(&body).filter(|_| is_html);
+    let encoding = in_header.or_else(in_page).unwrap_or(UTF_8);
     let size = text::size(body.len() as u64);
     let content = encoding.decode(&body).0.into_owned();
     let content = match &*media_type {
         _ if content.contains('\0') || media_type == "application/pdf" => {
             Err(Error::failed(format!("it is not text ({media_type}, {size})")))
         }
-        "text/html" | "application/xhtml+xml" => html::to_markdown(content).await,
+        _ if is_html => html::to_markdown(content).await,
         _ => Ok(content),
     };
     Ok(match content {

@@ -212,31 +212,29 @@ impl fmt::Display for InjectionFlag {
     }
 }
 
-/// One line of a diff with its line number, or a gap between two hunks.
+/// One line of a diff with its line number, a gap between two hunks, or a heading.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum DiffLine {
     Context(usize, String),
     Removed(usize, String),
     Added(usize, String),
     Gap,
+    /// What is done to the file that the following lines belong to, such as "create cart.py".
+    Heading(String),
+}
+
+impl DiffLine {
+    /// Returns how many of `lines` are added and removed.
+    pub fn counts(lines: &[Self]) -> (usize, usize) {
+        let added = lines.iter().filter(|line| matches!(line, Self::Added(..))).count();
+        let removed = lines.iter().filter(|line| matches!(line, Self::Removed(..))).count();
+        (added, removed)
+    }
 }
 
 /// The changes to one file, for display.
 #[derive(Debug, Clone)]
 pub struct Diff {
     pub path: String,
-    pub created: bool,
     pub lines: Vec<DiffLine>,
-}
-
-impl Diff {
-    /// Counts the added lines.
-    pub fn added(&self) -> usize {
-        self.lines.iter().filter(|line| matches!(line, DiffLine::Added(..))).count()
-    }
-
-    /// Counts the removed lines.
-    pub fn removed(&self) -> usize {
-        self.lines.iter().filter(|line| matches!(line, DiffLine::Removed(..))).count()
-    }
 }

@@ -24,12 +24,13 @@ impl ToolName {
     pub const MCP_PREFIX: &str = "mcp_";
 
     /// The names of the tools that weir itself provides.
-    pub const BUILT_IN: [&str; 13] = [
+    pub const BUILT_IN: [&str; 14] = [
         "read_file",
         "list_files",
         "search",
         "write_file",
         "edit_file",
+        "apply_patch",
         "run_shell",
         "web_fetch",
         "job",
@@ -39,6 +40,12 @@ impl ToolName {
         "delegate",
         "load_skill",
     ];
+
+    /// Returns the tools whose work the tool `name` can do too. What restricts or watches those
+    /// applies to it as well.
+    pub fn stood_in_for_by(name: &str) -> &'static [&'static str] {
+        if name == "apply_patch" { &["write_file", "edit_file"] } else { &[] }
+    }
 
     /// Names one tool of the server with this `namespace`.
     ///

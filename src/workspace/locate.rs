@@ -2,10 +2,12 @@
 
 use std::iter::successors;
 
-use super::{edit::LARGEST_FILE, reindent::reindent, splice::TextReplacement};
+use super::{
+    edit::LARGEST_FILE, long_lines::LineWindow, reindent::reindent, splice::TextReplacement,
+};
 use crate::{
     error::{Error, Result},
-    text,
+    text::{self, line_numbers},
 };
 
 /// How many matches an error about an ambiguous edit lists.
@@ -16,8 +18,27 @@ const MAX_NEAREST_LINES: usize = 12;
 /// Returns the replacements that turn `old` into `new` in `text`.
 ///
 /// Without an exact match, it accepts one match of whole lines that differ only in white space.
-/// Several exact matches are an error unless `all` is set.
+/// Several exact matches are an error unless `all` is set. Line numbers that were copied from
+/// `read_file` are ignored, unless the file has lines that could be taken for numbered ones.
 pub fn replacements(text: &str, old: &str, new: &str, all: bool) -> Result<Vec<TextReplacement>> {
+    if line_numbers::are_on_most_lines(old)
+        && !text.contains(old)
+        && !line_numbers::are_on_any_line(text)
+    {
+        return find_replacements(
+            text,
+            &line_numbers::remove(old),
+            &line_numbers::remove(new),
+            all,
+        );
+    }
+    find_replacements(text, old, new, all)
+}
+
+fn find_replacements(text: &str, old: &str, new: &str, all: bool) -> Result<Vec<TextReplacement>> {
+    if old.is_empty() {
+        return Err(Error::failed("`old` is empty; give the text to replace, or use write_file"));
+    }
     let count = text.matches(old).count();
     if all && count.saturating_mul(new.len()) > LARGEST_FILE as usize {
         return Err(Error::failed("the file would be over the 16 MiB limit for edits"));
@@ -69,7 +90,7 @@ fn match_ignoring_space(text: &str, old: &str, new: &str) -> Result<Vec<TextRepl
     let lines: Vec<(usize, &str)> = starts.zip(text.split('\n')).collect();
     // With one space between words, a search for text finds the lines in linear time.
     let normalise = |text: &str| {
-        let lines = text.split('\n').map(|line| Vec::from_iter(line.split_whitespace()).join(" "));
+        let lines = text.split('\n').map(with_single_spaces);
         format!("\n{}\n", Vec::from_iter(lines).join("\n"))
     };
     let (whole, needle) = (normalise(text), normalise(old.trim_matches('\n')));
@@ -90,8 +111,18 @@ fn match_ignoring_space(text: &str, old: &str, new: &str) -> Result<Vec<TextRepl
     matching.map(replace).collect()
 }
 
+/// Returns the words of `line`, with one space between them.
+pub fn with_single_spaces(line: &str) -> String {
+    Vec::from_iter(line.split_whitespace()).join(" ")
+}
+
 /// Returns the end of an error message, which quotes the lines of `text` that are most like `old`.
-fn nearest_hint(text: &str, old: &str) -> String {
+pub fn nearest_hint(text: &str, old: &str) -> String {
+    let advice = if line_numbers::are_on_most_lines(old) {
+        " The number and tab that read_file puts before each line are not in the file."
+    } else {
+        ""
+    };
     let Some(wanted) = old.lines().map(str::trim).max_by_key(|line| line.len()) else {
         return String::new();
     };
@@ -100,21 +131,20 @@ fn nearest_hint(text: &str, old: &str) -> String {
     let score = |line: &str| strsim::sorensen_dice(&text::clip(line.trim(), 200), &wanted);
     let scores = text.lines().map(score).enumerate().filter(|&(_, score)| score > 0.0);
     let Some((best, _)) = scores.min_by(|a, b| b.1.total_cmp(&a.1)) else {
-        return " Read the file again.".into();
+        return format!("{advice} Read the file again.");
     };
     let first = best.saturating_sub(lead.min(MAX_NEAREST_LINES / 2) + NEAREST_CONTEXT);
     let count = (old.lines().count() + 2 * NEAREST_CONTEXT).min(MAX_NEAREST_LINES);
-    let lines: Vec<_> =
-        text.lines().skip(first).take(count).map(|line| text::clip(line, 300)).collect();
-    format!("\nThe nearest lines, from line {}:\n{}", first + 1, lines.join("\n"))
+    let start_of = |line: &str| LineWindow::of(line.as_bytes()).show(0..300);
+    let lines: Vec<_> = text.lines().skip(first).take(count).map(start_of).collect();
+    format!("{advice}\nThe nearest lines, from line {}:\n{}", first + 1, lines.join("\n"))
 }
 
-/// Fuzzes an edit. The input is a file's text, `old` and `new`, separated by NULs.
+/// Fuzzes a patch and an edit. For an edit, the input is a file's text, `old` and `new`, separated by NULs.
 #[cfg(any(test, fuzzing))]
 pub fn fuzz(text: &str) {
-    if let [file, old, new, ..] = Vec::from_iter(text.split('\0'))[..]
-        && !old.is_empty()
-    {
+    super::patch::fuzz(text);
+    if let [file, old, new, ..] = Vec::from_iter(text.split('\0'))[..] {
         let view = super::splice::DecodedFile::of(file.as_bytes());
         let found = replacements(&view.text, old, new, text.len().is_multiple_of(2));
         drop(found.and_then(|found| view.splice(&found)));

@@ -4,6 +4,7 @@
 //! Throughout this module, a *resolved* path is an absolute path with no links, `.` or `..` in it,
 //! and `top` is the top folder of a git worktree.
 
+mod apply_edits;
 mod denied_objects;
 pub mod diff;
 mod edit;
@@ -12,13 +13,20 @@ mod git_config;
 mod git_files;
 mod index_changes;
 mod instructions;
+mod list;
 mod locate;
+mod long_lines;
+mod look_alike;
+mod notebook;
+mod patch;
+mod pdf;
 mod read;
 mod reindent;
 mod repository;
 mod resolve;
 mod sandbox_view;
 mod search;
+mod search_page;
 mod secret_links;
 mod secrets;
 mod splice;
@@ -37,11 +45,15 @@ use std::{
     },
 };
 
-pub use edit::Edit;
+pub use apply_edits::EditFailure;
+pub use edit::{Edit, EditKind};
 pub use index_changes::EarlierIndexes;
-pub use read::{read_image, read_page};
+pub use list::FileListing;
+pub use patch::{Patch, PatchAction, with_corrected_paths};
+pub use pdf::run_pdf_helper_if_asked;
+pub use read::{FileFormat, FilePage, PageLimits, read_image, read_page};
 pub use sandbox_view::CommandRights;
-pub use search::FileListing;
+pub use search::{SearchQuery, SearchResult};
 pub use supervision::{
     ApprovalCallback, CommandSupervisor, NeededApproval, SandboxRefusal, ServerSupervisor,
 };

@@ -6,8 +6,7 @@
 /// Returns `None` if no single rule explains every pair, because a guess would break code in which
 /// indentation matters.
 pub fn reindent(new: &str, pairs: &[(&str, &str)]) -> Option<String> {
-    let non_blank = pairs.iter().filter(|(written, _)| !written.trim().is_empty());
-    let indents = Vec::from_iter(non_blank.map(|(written, real)| (indent(written), indent(real))));
+    let indents = indents_of(pairs);
     // Text is often copied from its first word on, so that the first line's indentation is missing.
     let (lead, evidence) = match indents.split_first() {
         Some((&("", lead), rest)) if rest.iter().all(|(written, real)| written == real) => {
@@ -15,9 +14,7 @@ pub fn reindent(new: &str, pairs: &[(&str, &str)]) -> Option<String> {
         }
         _ => ("", &indents[..]),
     };
-    let rule = IndentRule::candidates(evidence).into_iter().find(|rule| {
-        evidence.iter().all(|(written, real)| rule.apply(written).as_deref() == Some(real))
-    })?;
+    let rule = IndentRule::explaining(evidence)?;
     let reindent_line = |(index, line): (usize, &str)| {
         if line.trim().is_empty() {
             return Some(line.to_owned());
@@ -28,6 +25,21 @@ pub fn reindent(new: &str, pairs: &[(&str, &str)]) -> Option<String> {
         Some(indentation + unchanged.unwrap_or(line).trim_start())
     };
     Some(new.split('\n').enumerate().map(reindent_line).collect::<Option<Vec<_>>>()?.join("\n"))
+}
+
+/// Like [`reindent`], for lines that are known to be whole, as those of a patch are.
+pub fn reindent_lines(new: &[&str], pairs: &[(&str, &str)]) -> Option<Vec<String>> {
+    let rule = IndentRule::explaining(&indents_of(pairs));
+    let reindent_line = |line: &&str| match line.trim_start() {
+        "" => Some((*line).to_owned()),
+        words => Some(rule.as_ref()?.apply(indent(line))? + words),
+    };
+    new.iter().map(reindent_line).collect()
+}
+
+fn indents_of<'a>(pairs: &[(&'a str, &'a str)]) -> Vec<(&'a str, &'a str)> {
+    let non_blank = pairs.iter().filter(|(written, _)| !written.trim().is_empty());
+    non_blank.map(|(written, real)| (indent(written), indent(real))).collect()
 }
 
 fn indent(line: &str) -> &str {
@@ -43,6 +55,13 @@ enum IndentRule<'a> {
 }
 
 impl<'a> IndentRule<'a> {
+    /// Returns the first rule that turns each written indentation into its real one.
+    fn explaining(indents: &[(&'a str, &'a str)]) -> Option<Self> {
+        Self::candidates(indents).into_iter().find(|rule| {
+            indents.iter().all(|(written, real)| rule.apply(written).as_deref() == Some(real))
+        })
+    }
+
     fn candidates(indents: &[(&'a str, &'a str)]) -> Vec<Self> {
         let (written, real) =
             indents.iter().copied().min_by_key(|(written, _)| written.len()).unwrap_or_default();

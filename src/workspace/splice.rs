@@ -3,12 +3,15 @@
 
 use std::{ops::Range, time::Instant};
 
+use encoding_rs::{BIG5, EUC_JP, EUC_KR, Encoding, GB18030, SHIFT_JIS};
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 use super::diff::DIFF_TIMEOUT;
 use crate::error::{Error, Result};
 
 const BOM: &[u8] = b"\xEF\xBB\xBF";
+/// How far to look on each side of a change for a place that is certainly between two characters.
+const LONGEST_WORD: usize = 1024;
 
 /// A file's bytes together with their decoded text.
 ///
@@ -21,7 +24,7 @@ pub struct DecodedFile<'a> {
     pub text: String,
     /// Pairs of offsets in `text` and `bytes`. From each pair to the next, both advance equally.
     anchors: Vec<(usize, usize)>,
-    is_utf8: bool,
+    pub is_utf8: bool,
 }
 
 /// A range of [`DecodedFile::text`], and the text that replaces it.
@@ -47,6 +50,9 @@ impl<'a> DecodedFile<'a> {
                 view.push_substitute("", char::REPLACEMENT_CHARACTER, at);
             }
         }
+        if ends_lines_with_cr(bytes) {
+            view.text = view.text.replace('\r', "\n");
+        }
         view
     }
 
@@ -69,22 +75,50 @@ impl<'a> DecodedFile<'a> {
         let mut spliced = Vec::with_capacity(self.bytes.len());
         let mut copied = 0;
         let mut ending = LineEnding::default();
-        let narrowed = replacements.iter().flat_map(|(range, new)| self.differences(range, new));
-        for (range, mut new) in narrowed {
-            if !self.is_utf8 && !new.is_ascii() {
-                let problem = "the file is not UTF-8, so only ASCII text can be added to it";
-                return Err(Error::failed(problem));
+        for (replaced, new) in replacements {
+            for (range, mut new) in self.differences(replaced, new) {
+                if !self.is_utf8 {
+                    self.check_other_encoding(&range, &new, replaced.end)?;
+                }
+                let start = self.byte_offset(range.start);
+                spliced.extend_from_slice(&self.bytes[copied..start]);
+                if new.contains('\n') {
+                    new = new.replace('\n', ending.near(self.bytes, start));
+                }
+                spliced.extend_from_slice(new.as_bytes());
+                copied = self.byte_offset(range.end);
             }
-            let start = self.byte_offset(range.start);
-            spliced.extend_from_slice(&self.bytes[copied..start]);
-            if new.contains('\n') {
-                new = new.replace('\n', ending.near(self.bytes, start));
-            }
-            spliced.extend_from_slice(new.as_bytes());
-            copied = self.byte_offset(range.end);
         }
         spliced.extend_from_slice(&self.bytes[copied..]);
         Ok(spliced)
+    }
+
+    /// Fails if a change could garble a file that is not UTF-8. `replaced_to` is the end of the text
+    /// that the model wrote anew, of which `range` is the part that differs.
+    fn check_other_encoding(
+        &self,
+        range: &Range<usize>,
+        new: &str,
+        replaced_to: usize,
+    ) -> Result<()> {
+        if !new.is_ascii() {
+            let problem = "the file is not UTF-8, so only ASCII text can be added to it";
+            return Err(Error::failed(problem));
+        }
+        let splits = |offset| may_be_inside_character(self.bytes, self.byte_offset(offset));
+        // If the model wrote the next letter itself, it means that letter to stand alone.
+        let keeps_next_letter = || {
+            range.end < replaced_to
+                && self.text.as_bytes()[range.end].is_ascii()
+                && !splits(range.end + 1)
+        };
+        if splits(range.start) || splits(range.end) && !keeps_next_letter() {
+            let line = self.text[..range.start].matches('\n').count() + 1;
+            return Err(Error::failed(format!(
+                "the file is not UTF-8, and the change in line {line} could split a character; match only text away from each \u{FFFD}, or convert the file with iconv"
+            )));
+        }
+        Ok(())
     }
 
     /// Narrows a replacement to what really differs: first to lines, then within them.
@@ -110,7 +144,33 @@ impl<'a> DecodedFile<'a> {
     }
 }
 
-fn common_prefix_length(a: impl Iterator<Item = char>, b: impl Iterator<Item = char>) -> usize {
+/// Whether text that starts with these bytes ends its lines with carriage returns alone.
+pub fn ends_lines_with_cr(bytes: &[u8]) -> bool {
+    memchr::memchr(b'\n', bytes).is_none() && memchr::memchr(b'\r', bytes).is_some()
+}
+
+/// Whether `offset` is inside a character, in any encoding that the bytes around it could have. The
+/// second byte of a character can look like ASCII: in Shift-JIS, 表 ends with a backslash.
+fn may_be_inside_character(bytes: &[u8], offset: usize) -> bool {
+    let (before, after) = bytes.split_at(offset);
+    if before[offset.saturating_sub(2)..].is_ascii() {
+        return false;
+    }
+    // No character of several bytes contains one below the digits.
+    let is_in_word = |byte: &&u8| **byte >= b'0';
+    let head = before.iter().rev().take(LONGEST_WORD).take_while(is_in_word).count();
+    let tail = after.iter().take(LONGEST_WORD).take_while(is_in_word).count();
+    let is_valid = |encoding: &'static Encoding, end: usize| {
+        let part = &bytes[offset - head..end];
+        encoding.decode_without_bom_handling_and_without_replacement(part).is_some()
+    };
+    let splits = |encoding| is_valid(encoding, offset + tail) && !is_valid(encoding, offset);
+    let is_too_long = head.max(tail) == LONGEST_WORD;
+    tail > 0 && (is_too_long || [SHIFT_JIS, GB18030, BIG5, EUC_KR, EUC_JP].into_iter().any(splits))
+}
+
+/// Returns how many bytes two texts have in common at their start.
+pub fn common_prefix_length(a: impl Iterator<Item = char>, b: impl Iterator<Item = char>) -> usize {
     a.zip(b).take_while(|(a, b)| a == b).map(|(c, _)| c.len_utf8()).sum()
 }
 
@@ -119,7 +179,7 @@ fn common_prefix_length(a: impl Iterator<Item = char>, b: impl Iterator<Item = c
 #[derive(Default)]
 struct LineEnding {
     valid_before: usize,
-    is_crlf: bool,
+    ending: &'static str,
 }
 
 impl LineEnding {
@@ -128,9 +188,13 @@ impl LineEnding {
         if offset >= self.valid_before {
             let next = (offset..bytes.len()).find(|&at| bytes[at] == b'\n');
             let feed = next.or_else(|| bytes.iter().rposition(|&byte| byte == b'\n'));
-            self.is_crlf = feed.is_some_and(|feed| bytes[..feed].ends_with(b"\r"));
+            self.ending = match feed {
+                Some(feed) if bytes[..feed].ends_with(b"\r") => "\r\n",
+                None if ends_lines_with_cr(bytes) => "\r",
+                _ => "\n",
+            };
             self.valid_before = next.map_or(usize::MAX, |feed| feed + 1);
         }
-        if self.is_crlf { "\r\n" } else { "\n" }
+        self.ending
     }
 }

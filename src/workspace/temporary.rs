@@ -62,6 +62,12 @@ impl Workspace {
         path_within(resolved, &self.private_temporary_folder()?)
     }
 
+    /// Whether the last name in a path that a model wrote is a symbolic link.
+    pub(super) fn is_link(&self, written: &Path) -> bool {
+        let Some((folder, name)) = written.parent().zip(written.file_name()) else { return false };
+        self.resolve_for_tools(folder).is_ok_and(|folder| folder.join(name).is_symlink())
+    }
+
     /// Resolves a path as a sandboxed command would, following links into and out of its `/tmp`.
     pub(super) fn resolve_for_tools(&self, written: &Path) -> io::Result<PathBuf> {
         let path = self.absolute(written);

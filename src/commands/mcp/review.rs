@@ -120,7 +120,7 @@ pub fn page_text(page: &ReviewPage) -> Report {
             DiffLine::Added(_, text) => (Tone::Good, "+ ", text),
             DiffLine::Context(_, text) if text.starts_with(' ') => (Tone::Plain, "  ", text),
             DiffLine::Context(_, text) => (Tone::Faint, "  ", text),
-            DiffLine::Gap => continue,
+            DiffLine::Gap | DiffLine::Heading(_) => continue,
         };
         let (indent, text) = text.split_at(text.len() - text.trim_start_matches(' ').len());
         report = report.line([(tone, format!("{sign}{indent}")), (tone, text.into())]);

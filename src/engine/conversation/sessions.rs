@@ -169,6 +169,6 @@ fn view_of_record(call: &CallRecord) -> CallView {
         note: call.reason.clone(),
         excerpt: Vec::new(),
         whole: None,
-        diff: None,
+        diff: Vec::new(),
     }
 }

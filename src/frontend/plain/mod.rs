@@ -152,8 +152,8 @@ impl PlainRepl<'_> {
                 for line in &call.excerpt {
                     say(Report::plain(format!("  {line}")));
                 }
-                if let Some(diff) = &call.diff {
-                    say(render::diff_lines(&diff.lines));
+                if !call.diff.is_empty() {
+                    say(render::diff_lines(&call.diff));
                 }
             }
             Event::Link { text, url } => say(format!("{text}\n{url}\n")),

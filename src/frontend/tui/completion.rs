@@ -10,6 +10,7 @@ use crate::{
     engine::Conversation,
     protocol::Event,
     render::{Report, Tone},
+    workspace::PageLimits,
 };
 
 const MAX_SUGGESTIONS: usize = 50;
@@ -101,7 +102,8 @@ fn list_files(conversation: &Conversation) -> Arc<OnceLock<Vec<String>>> {
         let mut paths = Vec::new();
         if workspace.has_usable_root() {
             let cancel = CancellationToken::new();
-            let listed = workspace.list_up_to(MAX_FILES, workspace.start(), None, &rules, &cancel);
+            let limits = PageLimits { skip: 0, max_items: MAX_FILES, max_bytes: usize::MAX };
+            let listed = workspace.list(workspace.start(), None, limits, &rules, &cancel);
             paths = listed.map(|listing| listing.lines).unwrap_or_default();
         }
         paths.sort_by_key(String::len);

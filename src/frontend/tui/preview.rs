@@ -11,15 +11,13 @@ const MAX_NAME_WIDTH: usize = 20;
 /// seems to contain a secret.
 pub fn preview(preview: &Preview) -> Vec<Paragraph> {
     match preview {
-        Preview::Diff(change) => {
-            let title =
-                format!("{} {}", if change.created { "create" } else { "edit" }, change.path);
-            let rendered = Paragraph::of_report(diff_lines(&change.lines));
-            let lines = change.lines.iter().zip(rendered).flat_map(|(line, para)| match line {
+        Preview::Diff(lines) => {
+            let rendered = Paragraph::of_report(diff_lines(lines));
+            let with_warning = |(line, para): (&DiffLine, Paragraph)| match line {
                 DiffLine::Added(_, text) => with_secret_warning(para, text, 6),
                 _ => vec![para],
-            });
-            [Paragraph::text(title, style::STRONG)].into_iter().chain(lines).collect()
+            };
+            lines.iter().zip(rendered).flat_map(with_warning).collect()
         }
         Preview::Command(command) => labelled("$ ", "", command),
         Preview::Fields(fields) if fields.is_empty() => {

@@ -84,8 +84,7 @@ impl Scrollback {
 
     /// Adds a finished call, with long output collapsed.
     pub fn call(&mut self, call: CallView) {
-        let is_collapsed = call.whole.is_some()
-            || call.diff.as_ref().is_some_and(|diff| diff.lines.len() > SHOWN_DIFF_LINES);
+        let is_collapsed = call.whole.is_some() || call.diff.len() > SHOWN_DIFF_LINES;
         let hinted = |line: &String| {
             let has_hint = is_collapsed && line.starts_with("… ");
             if has_hint { format!("{line} · Ctrl+O") } else { line.clone() }
@@ -113,8 +112,7 @@ impl Scrollback {
         output: impl Iterator<Item = String>,
         diff_lines_shown: usize,
     ) {
-        let lines = call.diff.as_ref().map_or(&[][..], |diff| &diff.lines);
-        let (shown, rest) = lines.split_at(lines.len().min(diff_lines_shown));
+        let (shown, rest) = call.diff.split_at(call.diff.len().min(diff_lines_shown));
         let heading = Paragraph::of_report(turn::call_line(call));
         let diff = Paragraph::of_report(diff_lines(shown)).chain(more(rest.len(), " · Ctrl+O"));
         self.add(OutputKind::Call, heading.chain(output.map(Paragraph::output_line)).chain(diff));

@@ -66,7 +66,7 @@ impl Checkpoints {
             let mut change = Change::of_file(self.workspace.show(path));
             if index < MAX_COUNTED {
                 let diff = self.file_diff(saved, path, difference).diff;
-                (change.added, change.removed) = (diff.added(), diff.removed());
+                (change.added, change.removed) = DiffLine::counts(&diff.lines);
             }
             if is_lost(difference, effect) {
                 change.note = Some("its old content was not kept".into());
@@ -84,7 +84,7 @@ impl Checkpoints {
             groups.files.iter().map(|path| self.file_diff(saved, path, &effect.differences[*path]));
         let others =
             self.summarise_groups(&groups, effect, saved).into_iter().map(|change| FileDiff {
-                diff: Diff { path: change.path, created: false, lines: Vec::new() },
+                diff: Diff { path: change.path, lines: Vec::new() },
                 notes: change.note.into_iter().collect(),
             });
         files.chain(others).collect()
@@ -317,7 +317,7 @@ impl Checkpoints {
             }
         };
         FileDiff {
-            diff: Diff { path: self.workspace.show(path), created: before.is_none(), lines },
+            diff: Diff { path: self.workspace.show(path), lines },
             notes: what.into_iter().chain(unshown).collect(),
         }
     }
