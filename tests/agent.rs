@@ -16,7 +16,7 @@ fn a_turn_runs_the_models_calls_in_order_and_prints_its_answer() {
     assert_eq!(run.stdout, "Fixed.\n");
     assert_eq!(
         world.model.results(),
-        ["return a - b\n", "Edited calc.py (+1 -1)", "return a + b\n[exit code 0; access git]"]
+        ["1\treturn a - b\n", "Edited calc.py (+1 -1)", "return a + b\n[exit code 0; access git]"]
     );
     assert_has(&run.stderr, "changed: calc.py +1 -1");
     assert_has(&run.stderr, "400 tokens in, 28 out");

@@ -207,7 +207,7 @@ fn a_rewind_past_a_compaction_restores_the_whole_conversation() {
     terminal.send("/rewind").wait_for("❯ second");
     terminal.press(terminal::ENTER).wait_for("Rewound");
     terminal.press(terminal::ENTER).wait_for_turns(3);
-    assert_eq!(world.model.results(), ["THE CONTENT"]);
+    assert_eq!(world.model.results(), ["1\tTHE CONTENT"]);
     assert_eq!(world.model.last_messages()[2]["tool_calls"][0]["function"]["name"], "read_file");
 
     // A later compaction skips the rewound messages, even after a resume.

@@ -256,7 +256,7 @@ fn the_file_tools_and_commands_share_a_private_tmp_on_disk() {
     let disk = world.program("stat", &["-fc", "%T", "../weir"]).output().unwrap().stdout;
     assert!(results[1].as_bytes().starts_with(&disk), "{}", results[1]);
     assert_has(&results[1], &format!("{users} is in the user's"));
-    assert_eq!(results[2], "TEXT");
+    assert_eq!(results[2], "1\tTEXT");
     assert_has(&results[4], "outside the sandbox, name it as ");
     assert!(!std::path::Path::new(&own).exists());
     assert!(world.state_files("projects").iter().all(|file| !file.ends_with("out")));

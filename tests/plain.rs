@@ -20,7 +20,7 @@ fn an_approval_prompt_shows_its_diff_without_escape_sequences() {
     let (_world, terminal) = at_an_approval_prompt([edit()]);
     assert_has(
         terminal.screen(),
-        "edit_file · side_effecting · agent main: it may make changes, and those need approval\n  edit a\n   1 - old\n   1 + new␛[2J",
+        "edit_file · side_effecting · agent main: it may make changes, and those need approval\nedit a\n   1 - old\n   1 + new␛[2J",
     );
     assert_lacks(terminal.bytes(), "\x1b");
 }

@@ -98,7 +98,11 @@ fn pdf(pages: &[&str]) -> Vec<u8> {
     let bad = Stream::new(dictionary! {"Subtype" => "Form", "Filter" => "Unknown"}, b"x".into());
     let forms =
         dictionary! {"Form" => document.add_object(form), "Bad" => document.add_object(bad)};
-    let resources = dictionary! {"Font" => dictionary! {"F" => font}, "XObject" => forms};
+    let program = document.add_object(Stream::new(dictionary! {}, b"dup 12 /fi put\n".into()));
+    let tex =
+        dictionary! {"Type" => "Font", "FontDescriptor" => dictionary! {"FontFile" => program}};
+    let resources =
+        dictionary! {"Font" => dictionary! {"F" => font, "TeX" => tex}, "XObject" => forms};
     let mut kids = Vec::<Object>::new();
     for content in pages {
         let content = document.add_object(Stream::new(dictionary! {}, content.as_bytes().into()));
@@ -124,6 +128,11 @@ fn a_pdf_is_read_as_words_and_lines() {
         read("menu.pdf", pdf(&[page])),
         "1\t[page 1 of 1]\n2\tCafé menu\n3\tTea\n4\tIn a form\n"
     );
+}
+
+#[test]
+fn a_ligature_in_a_pdf_is_read_and_an_unknown_symbol_is_marked() {
+    assert_has(read("a.pdf", pdf(&[r"BT /TeX 9 Tf (\014le \001) Tj ET"])), "\u{FB01}le \u{FFFD}");
 }
 
 #[test]
@@ -229,6 +238,7 @@ fn results_fit_a_small_limit_and_say_how_to_go_on() {
     let attempts = [
         ("read_file", json!({"path": "lines"})),
         ("read_file", json!({"path": "wide"})),
+        ("read_file", json!({"path": "latin"})),
         ("search", json!({"pattern": "word"})),
         ("search", json!({"pattern": "word", "path": "lines", "offset": 500, "context": 900})),
         ("list_files", json!({})),
@@ -237,6 +247,7 @@ fn results_fit_a_small_limit_and_say_how_to_go_on() {
         let world = World::new([call(tool, arguments)]);
         world.configure(json!({"providers": {"test": {"context_window": 4096}}}));
         world.write("lines", "word\n".repeat(2000)).write("wide", "word ".repeat(2000));
+        world.write("latin", [0xE9; 9000]);
         for index in 0..100 {
             world.write(format!("{index}{}", "-long".repeat(20)), "");
         }

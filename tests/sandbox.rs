@@ -275,7 +275,7 @@ fn add_dir_in_the_repl_adds_a_folder_to_the_workspace() {
     let world = World::new([call("read_file", json!({"path": "../a b/in"}))]);
     let mut terminal = world.write("../a b/in", "inside").repl(&[]);
     terminal.send("/add-dir ../a b").send("go").wait_for_turns(1);
-    assert_eq!(world.model.results(), ["inside"]);
+    assert_eq!(world.model.results(), ["1\tinside"]);
 }
 
 #[test]

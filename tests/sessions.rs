@@ -148,7 +148,7 @@ fn an_export_keeps_each_result_inside_its_code_block() {
         .to_owned();
     let page = world.weir(&["sessions", "export", &id]).exits(0).stdout;
     assert!(page.starts_with("# go\n"));
-    assert_has(page, "- ` read_file a.md `\n\n`````\n```\n## You\n````\n`````\n");
+    assert_has(page, "- ` read_file a.md `\n\n`````\n1\t```\n2\t## You\n3\t````\n`````\n");
 }
 
 #[test]

@@ -31,7 +31,7 @@ fn streams_captured_from_real_servers_are_understood() {
     let run = world.write("calc.py", "def add(a, b): return a - b\n").run(&["--yolo"]).exits(0);
     assert_eq!(run.outcomes(), ["ok"; 4]);
     assert_eq!(arguments(&run)[0], json!({"command": "ls -l"}));
-    assert_eq!(world.model.results()[2], "def add(a, b): return a + b\n");
+    assert_eq!(world.model.results()[2], "1\tdef add(a, b): return a + b\n");
     let usage = &run.json()["usage"];
     assert_eq!(
         [&usage["input_tokens"], &usage["output_tokens"]],
@@ -73,7 +73,7 @@ fn two_calls_stay_separate_however_they_are_numbered() {
             "stop",
         )]);
         world.write("a", "A").write("b", "B").run(&[]).exits(0);
-        assert_eq!(world.model.results(), ["A", "B"], "{fragments:?}");
+        assert_eq!(world.model.results(), ["1\tA", "1\tB"], "{fragments:?}");
         let messages = world.model.last_messages();
         let ids = [0, 1].map(|index| messages[2]["tool_calls"][index]["id"].as_str().unwrap());
         assert!(ids[0] != ids[1] && !ids.contains(&""), "{ids:?}");

@@ -87,7 +87,7 @@ fn commands_can_use_only_their_own_files_in_tmp_which_are_removed_when_weir_exit
         let outcomes = world.run(&[]).outcomes();
         let results = world.model.results();
         assert_eq!(outcomes[..3], ["ok"; 3], "{results:?}");
-        assert_eq!(results[2].trim(), "TEXTmore");
+        assert_eq!(results[2].trim(), "1\tTEXTmore");
         assert_has(&results[3], "which is the user's; use another name");
         assert_eq!(results[3].lines().count(), 7, "{}", results[3]);
         assert_lacks(world.model.everything_sent(), "kept-private");

@@ -35,7 +35,8 @@ impl Checkpoints {
         let place = self.place_to_read(&corrected).ok()?;
         // A user who wrote a rule about this name meant the same file.
         let as_written = workspace.resolve_for_tools(written.as_ref()).ok()?;
-        if rules.unreadable.iter().chain(&rules.unwritable).any(|rule| as_written.starts_with(rule)) {
+        if rules.unreadable.iter().chain(&rules.unwritable).any(|rule| as_written.starts_with(rule))
+        {
             return None;
         }
         let is_withheld = match place.zone {

@@ -164,7 +164,14 @@ pub fn read_page(
             return Err(io::Error::other(format!("line {number} has only {length}")));
         }
         let window = LineWindow { bytes: &line.kept, start: line.start, length: line.length };
-        let part = window.fit(wanted);
+        let is_utf8 = |part: &Range<usize>| {
+            str::from_utf8(&line.kept[part.start - line.start..part.end - line.start]).is_ok()
+        };
+        let mut part = window.fit(wanted);
+        if !is_utf8(&part) {
+            // Each byte may become a U+FFFD, which takes three.
+            part = window.fit(part.start..part.end.min(part.start + whole_page / 3));
+        }
         let shown = window.show(part.clone()) + if line.has_ending { "\n" } else { "" };
         let size = line_numbers::width(number) + shown.len();
         if size > room && page.lines > 0 {
@@ -175,7 +182,7 @@ pub fn read_page(
         if part.end < line.length {
             page.first_cut.get_or_insert((number, part.end + 1));
         }
-        if str::from_utf8(&line.kept[part.start - line.start..part.end - line.start]).is_err() {
+        if !is_utf8(&part) {
             page.format = FileFormat::OtherEncoding;
         }
         page.text += &shown;

@@ -153,7 +153,8 @@ pub fn ends_lines_with_cr(bytes: &[u8]) -> bool {
 /// second byte of a character can look like ASCII: in Shift-JIS, 表 ends with a backslash.
 fn may_be_inside_character(bytes: &[u8], offset: usize) -> bool {
     let (before, after) = bytes.split_at(offset);
-    if before[offset.saturating_sub(2)..].is_ascii() {
+    // With a byte order mark, the file is UTF-8 that is only damaged.
+    if bytes.starts_with(BOM) || before[offset.saturating_sub(2)..].is_ascii() {
         return false;
     }
     // No character of several bytes contains one below the digits.

@@ -114,7 +114,7 @@ fn an_edit_changes_what_it_names_and_no_other_byte() {
         let before = [bom, &head, &old, &tail].concat();
         let text = |bytes| DecodedFile::of(bytes).text;
         let Ok(after) = replaced(&before, &text(&old), &new) else {
-            return assert_eq!(text(&old), new);
+            return assert_eq!(text(&old), new, "{}", refusal(&before, &text(&old), &new));
         };
         assert_eq!(text(&after), text(&head) + &new + &text(&tail));
         assert!(after.starts_with(&[bom, &head].concat()) && after.ends_with(&tail));

@@ -32,17 +32,20 @@ pub fn replacements(text: &str, hunks: &[Hunk]) -> Result<Vec<TextReplacement>> 
         FileLines { lines: text.split_terminator('\n').collect(), forms: Default::default() };
     let mut changes = Vec::new();
     let mut next_line = 0;
+    let mut last_anchors: &[String] = &[];
     for (number, hunk) in (1..).zip(hunks) {
         let failure = |problem| {
             let hint = nearest_hint(text, &hunk.old_text());
             Error::failed(format!("hunk {number} {problem}, so no file was changed.{hint}"))
         };
-        let matched = file.locate(hunk, next_line).map_err(failure)?;
+        let matched = file.locate(hunk, next_line, last_anchors).map_err(failure)?;
         changes.extend(changes_of(hunk, &file.lines, &matched).map_err(failure)?);
-        next_line = next_line.max(matched.end);
-        if matched.is_empty() && matched.end == file.lines.len() {
-            // Lines that are appended say nothing about where the next hunk is.
-            next_line = 0;
+        // Lines that are appended say nothing about where the next hunk is.
+        if matched.start < file.lines.len() {
+            next_line = matched.end;
+        }
+        if !hunk.anchors.is_empty() {
+            last_anchors = &hunk.anchors;
         }
     }
     changes.sort_by_key(|(lines, _)| (lines.start, lines.end));
@@ -61,18 +64,30 @@ struct FileLines<'a> {
 impl FileLines<'_> {
     /// Returns the lines that a hunk expects, looking from the line `from` on. An error completes
     /// the sentence "hunk 2 …".
-    fn locate(&self, hunk: &Hunk, mut from: usize) -> Result<Range<usize>, &'static str> {
+    fn locate(
+        &self,
+        hunk: &Hunk,
+        mut from: usize,
+        last_anchors: &[String],
+    ) -> Result<Range<usize>, &'static str> {
         let mut has_lost_anchor = false;
         let mut anchor_line = None;
+        let mut old = hunk.lines_without(HunkLineKind::Added);
         for anchor in &hunk.anchors {
             // Models repeat an anchor for each hunk in the same function.
-            match self.find_anchor(anchor, from).or_else(|| self.find_anchor(anchor, 0)) {
-                Some(line) => (from, anchor_line) = (from.max(line + 1), Some(line)),
+            if last_anchors.contains(anchor)
+                && !old.is_empty()
+                && self.matches(&[anchor], from).is_empty()
+            {
+                continue;
+            }
+            let earliest = if anchor_line.is_none() { 0 } else { from };
+            match self.find_anchor(anchor, from).or_else(|| self.find_anchor(anchor, earliest)) {
+                Some(line) => (from, anchor_line) = (line + 1, Some(line)),
                 None => has_lost_anchor = true,
             }
         }
         let end = self.lines.len();
-        let mut old = hunk.lines_without(HunkLineKind::Added);
         if old.is_empty() {
             return match anchor_line {
                 _ if has_lost_anchor => Err("names a line after @@ that is not in the file"),
@@ -212,6 +227,15 @@ mod tests {
             patched(text, "@@ class B:\n class B:\n   def f():\n-    x\n+    y").unwrap(),
             expected
         );
+    }
+
+    #[test]
+    fn an_anchor_may_be_repeated_or_come_before_the_last_hunk() {
+        let text = "f:\nx\nx\ng:\ny\nx\n";
+        let repeated = patched(text, "@@ f:\n-x\n+1\n@@ f:\n-x\n+2");
+        assert_eq!(repeated.unwrap(), "f:\n1\n2\ng:\ny\nx\n");
+        let earlier = patched(text, "@@ g:\n-y\n+1\n@@ f:\n-x\n+2");
+        assert_eq!(earlier.unwrap(), "f:\n2\nx\ng:\n1\nx\n");
     }
 
     #[test]
