@@ -141,6 +141,16 @@ fn gpt_gets_the_system_prompt_as_a_message_and_its_own_items_as_they_came() {
 }
 
 #[test]
+fn gpt_is_offered_patches_in_place_of_edits() {
+    let world = World::new([]);
+    let editing_tools = |model| {
+        world.run(&["-m", model]).exits(0);
+        Vec::from_iter(world.model.tool_names().into_iter().filter(|name| name == "edit_file" || name == "apply_patch"))
+    };
+    assert_eq!([editing_tools("test/gpt-6.2-sol"), editing_tools("test/qwen3")], [["apply_patch"], ["edit_file"]]);
+}
+
+#[test]
 fn openrouters_reasoning_goes_back_in_whole_blocks() {
     let fragment = |fields: Value| json!({"reasoning_details": [fields]});
     let reply = calling_after(&[

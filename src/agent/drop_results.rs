@@ -5,10 +5,11 @@
 
 use super::Agent;
 use crate::{
-    error::Result,
+    error::{Error, Result},
     protocol::Event,
     session::{CallRecord, Record, Session, ShortenedResult},
     text,
+    types::Origin,
 };
 
 /// This much of the latest results stays whole, besides those that the model has not yet seen.
@@ -54,7 +55,7 @@ impl Agent<'_> {
         for (position, call) in old {
             results.push(ShortenedResult {
                 position,
-                content: format!("[Dropped to save space. {}]", how_to_get_again(session, call)?),
+                content: format!("[Dropped to save space. {}]", self.how_to_get_again(session, call)?),
             });
         }
         let count = results.len();
@@ -66,7 +67,7 @@ impl Agent<'_> {
 
     /// Halves the long results that the model has not yet seen. This is the last resort, when a
     /// server rejects a request that holds little else. Returns false if there are none.
-    pub(super) fn halve_unseen_results(session: &Session) -> Result<bool> {
+    pub(super) fn halve_unseen_results(&self, session: &Session) -> Result<bool> {
         let transcript = session.transcript();
         let last_reply = transcript.last_reply_position();
         let mut results = Vec::new();
@@ -79,7 +80,7 @@ impl Agent<'_> {
                 let part = text::head_and_tail(whole, whole.len() / 2);
                 let content = format!(
                     "{part}\n[Cut to fit the request. {}]",
-                    how_to_get_again(session, call)?
+                    self.how_to_get_again(session, call)?
                 );
                 results.push(ShortenedResult { position, content });
             }
@@ -90,13 +91,21 @@ impl Agent<'_> {
         }
         Ok(has_any)
     }
-}
 
-/// Tells the model how to get a result again. Any other call might do harm or give something else if
-/// it were repeated, so its result is saved in a file.
-fn how_to_get_again(session: &Session, call: &CallRecord) -> Result<String> {
-    if REPEATABLE.contains(&&*call.tool) {
-        return Ok("Repeat the call if you need it.".into());
+    /// Tells the model how to get a result again. Any call but a read might do harm or give something
+    /// else if it were repeated, so its result is saved in a file.
+    fn how_to_get_again(&self, session: &Session, call: &CallRecord) -> Result<String> {
+        if REPEATABLE.contains(&&*call.tool) {
+            return Ok("Repeat the call if you need it.".into());
+        }
+        let content = call.result.content();
+        let path = if *call.result.origin() == Origin::Command {
+            let store = session.output_store(self.tools.context().workspace.storage_budget());
+            let saved = store.create().and_then(|mut file| file.push(content).and_then(|()| file.finish()));
+            saved.map_err(|error| Error::failed("cannot save an old result").because(error))?.0
+        } else {
+            session.save_long_result(content)?
+        };
+        Ok(format!("It is in {}", path.display()))
     }
-    Ok(format!("It is in {}", session.save_long_result(call.result.content())?.display()))
 }

@@ -105,7 +105,7 @@ impl Agent<'_> {
                     .compact_in_turn(turn, tools, CompactionTrigger::Overflow)
                     .await
                     .unwrap_or(false),
-                _ => Self::halve_unseen_results(session)?,
+                _ => self.halve_unseen_results(session)?,
             };
             if !has_shrunk {
                 continue;

@@ -5,6 +5,7 @@ mod budget;
 mod compact;
 mod drop_results;
 mod fit;
+mod news;
 mod output_schema;
 mod prompt;
 mod repeats;
@@ -15,6 +16,7 @@ use std::sync::{Arc, Mutex};
 
 pub use budget::Budget;
 pub use compact::CompactionTrigger;
+pub use news::{NewsTime, tell_news};
 pub use output_schema::OutputSchema;
 pub use prompt::{PromptFacts, read_instructions};
 pub use request_start::{new_request_start, tell_of_changed_sections};
@@ -66,7 +68,7 @@ impl Agent<'_> {
             if let Some(why) = self.budget.reason_to_stop() {
                 return Ok(TurnEnding::Stopped(why));
             }
-            let tools = self.tools.snapshot(&turn.session, &turn.role);
+            let tools = self.tools.snapshot(&turn.session, &turn.role).for_model(self.model);
             let reply = self.fit_and_reply(turn, &tools).await?;
             let written = turn.session.append(Record::Assistant(reply.clone()));
             // Calls that cannot be recorded do not run, but each still gets a result.
@@ -93,7 +95,7 @@ impl Agent<'_> {
         }
     }
 
-    /// Passes one reply's calls through the gate.
+    /// Passes one reply's calls through the gate, and adds what else the model should know.
     async fn run_calls(
         &self,
         turn: &Arc<Turn>,
@@ -111,6 +113,10 @@ impl Agent<'_> {
             if let Some(text) = repeats.record(call, ending) {
                 turn.session.append(Record::Note { text })?;
             }
+        }
+        let changed = Vec::from_iter(endings.iter().flat_map(|ending| &ending.changed).map(String::as_str));
+        if !calls.is_empty() {
+            tell_news(self.tools.context(), &turn.session, NewsTime::AfterStep { changed: &changed });
         }
         Ok(())
     }
@@ -173,7 +179,7 @@ impl Agent<'_> {
             "[weir has stopped this turn: {why}. Call no more tools. Tell the user what is done and what is not.]"
         );
         turn.session.append(Record::Note { text })?;
-        let tools = self.tools.snapshot(&turn.session, &turn.role);
+        let tools = self.tools.snapshot(&turn.session, &turn.role).for_model(self.model);
         match self.reply(turn, &*self.request_start(turn, &tools)?, false).await {
             Ok(reply) => {
                 turn.session.append(Record::Assistant(Reply { calls: Vec::new(), ..reply }))?

@@ -5,8 +5,9 @@ use std::fmt::Display;
 use super::Turn;
 use crate::{
     policy::CommandFacts,
+    session::SeenFile,
     text::{self, mask},
-    types::{Access, Change, Diff, Image, Origin, Outcome, Tier, ToolName},
+    types::{Access, Change, DiffLine, Image, Origin, Outcome, Tier, ToolName},
 };
 
 const EXCERPT_LINES: usize = 5;
@@ -33,7 +34,7 @@ pub(super) struct OutputParts {
     pub outcome: Outcome,
     /// What the user sees: why the call did not succeed, or a few words on what it did.
     pub note: Option<String>,
-    pub diff: Option<Diff>,
+    pub diff: Vec<DiffLine>,
     pub changes: Vec<Change>,
     pub tier: Option<Tier>,
     pub access: Option<Access>,
@@ -41,6 +42,7 @@ pub(super) struct OutputParts {
     pub sensitive: bool,
     /// The deferred tools that are offered to the model from now on.
     pub loaded_tools: Vec<ToolName>,
+    pub seen: Vec<SeenFile>,
     /// Whether the text is a subagent's report, which the user would not see otherwise.
     is_report: bool,
     /// Whether the user saw the text as it was written, and so needs no excerpt.
@@ -57,12 +59,13 @@ impl ToolOutput {
             remark: None,
             outcome: Outcome::Ok,
             note: None,
-            diff: None,
+            diff: Vec::new(),
             changes: Vec::new(),
             tier: None,
             access: None,
             sensitive: false,
             loaded_tools: Vec::new(),
+            seen: Vec::new(),
             is_report: false,
             was_shown: false,
         }))
@@ -150,9 +153,14 @@ impl ToolOutput {
         self.with(|parts| parts.loaded_tools = tools)
     }
 
+    /// Sets the files whose content the model knows from this output.
+    pub fn seen(self, files: impl IntoIterator<Item = SeenFile>) -> Self {
+        self.with(|parts| parts.seen.extend(files))
+    }
+
     /// Sets the diff that is shown to the user.
-    pub fn diff(self, diff: Diff) -> Self {
-        self.with(|parts| parts.diff = Some(diff))
+    pub fn diff(self, diff: Vec<DiffLine>) -> Self {
+        self.with(|parts| parts.diff = diff)
     }
 
     /// Sets the file changes that the call made.

@@ -18,7 +18,7 @@ use std::{
 
 pub use call_summary::CallSummary;
 pub use receipt::{CheckResult, NotDoneCall, Receipt};
-pub use record::{CallRecord, Compaction, Record, ShortenedResult, TurnEnding};
+pub use record::{CallRecord, Compaction, Record, SeenFile, ShortenedResult, TurnEnding};
 pub use request_start::{PromptSection, RequestStart};
 pub use saved_output::{OutputStore, SavedOutput};
 pub use session_store::{SessionStore, StoredSession};

@@ -47,7 +47,7 @@ pub enum Record {
     /// The system prompt and the tools with which every later request starts.
     RequestStart(Arc<RequestStart>),
     /// Tells the model that one `topic` of that start is out of date. `digest` identifies what now
-    /// holds.
+    /// holds. The text is empty if the model knows that already.
     Update { topic: String, digest: String, text: String },
     /// Replaces the content of earlier results with something shorter.
     Shortened { results: Vec<ShortenedResult> },
@@ -139,11 +139,23 @@ pub struct CallRecord {
     /// The deferred tools that this call added to later requests.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub loads: Vec<ToolName>,
+    /// The files whose content the model knows from this call.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub seen: Vec<SeenFile>,
     /// Whether the result has been replaced by something shorter, which happens only in memory.
     #[serde(skip)]
     pub is_shortened: bool,
     #[serde(flatten)]
     pub result: QuarantinedText,
+}
+
+/// The version of a file that the model has read or written.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SeenFile {
+    /// The resolved path.
+    pub path: String,
+    /// The file's inode, and the seconds and nanoseconds of its change time.
+    pub version: (u64, i64, i64),
 }
 
 /// How a turn ended.
@@ -166,6 +178,7 @@ impl Record {
             Self::User { text, attachment, .. } => {
                 from_user(text, attachment.as_ref().map(QuarantinedText::content), &[])
             }
+            Self::Update { text, .. } if text.is_empty() => None,
             Self::Note { text } | Self::Steer { text, .. } | Self::Update { text, .. } => {
                 from_user(text, None, &[])
             }

@@ -7,7 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{CallRecord, CallSummary, Compaction, Record, RequestStart, ShortenedResult};
+use super::{CallRecord, CallSummary, Compaction, Record, RequestStart, SeenFile, ShortenedResult};
 use crate::types::Message;
 
 /// How many records of a resumed session are shown again.
@@ -40,6 +40,8 @@ pub struct Transcript {
     pub is_planning: bool,
     pub user_messages: Vec<UserMessage>,
     pub call_summary: CallSummary,
+    /// The last version of each file that the model has seen, the most recent last.
+    pub seen_files: Vec<SeenFile>,
 }
 
 /// A message from the user, which is kept even after a compaction.
@@ -94,6 +96,12 @@ impl Transcript {
                 if let Some(call) = other.call() {
                     self.call_summary.add(call);
                 }
+            }
+        }
+        if let Record::Result(call) | Record::Fetched(call) = &**record {
+            for file in &call.seen {
+                self.seen_files.retain(|earlier| earlier.path != file.path);
+                self.seen_files.push(file.clone());
             }
         }
         // An empty reply is not sent to the model, but it still counts as answering the user.

@@ -2,14 +2,18 @@
 
 mod builtin;
 mod call_tool;
+mod change;
 mod delegate;
 mod edit;
 mod find;
 mod html;
 mod interactive;
 mod mcp;
+mod patch;
 mod read;
 mod registry;
+mod repair;
+mod seen_files;
 mod shell;
 mod skill;
 mod snapshot;

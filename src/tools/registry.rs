@@ -13,7 +13,7 @@ use super::{
     find::{self, FindTools},
     interactive,
     mcp::McpTool,
-    read, shell,
+    patch, read, shell,
     skill::{LOAD_SKILL, LoadSkill},
     web,
 };
@@ -78,6 +78,7 @@ impl ToolSettingsData {
     pub fn is_enabled(&self, tool: &str) -> bool {
         let is_listed = || self.disabled.iter().any(|pattern| pattern.matches(tool));
         self.session_overrides.get(tool).copied().unwrap_or_else(|| !is_listed())
+            && ToolName::stood_in_for_by(tool).iter().all(|other| self.is_enabled(other))
     }
 }
 
@@ -122,6 +123,7 @@ impl ToolRegistry {
             builtin::tool::<read::Search>(context),
             builtin::tool::<edit::WriteFile>(context),
             builtin::tool::<edit::EditFile>(context),
+            builtin::tool::<patch::ApplyPatch>(context),
             builtin::tool::<shell::RunShell>(context),
             builtin::tool::<web::WebFetch>(context),
             builtin::tool::<interactive::PlanTool>(context),
@@ -129,6 +131,11 @@ impl ToolRegistry {
             builtin::tool::<shell::JobTool>(context),
         ];
         Self { builtins, hub, context: context.clone(), settings, window: Mutex::default() }
+    }
+
+    /// Returns what the tools run with.
+    pub fn context(&self) -> &ToolContext {
+        &self.context
     }
 
     /// Returns the skills from the config and its folders, followed by those from MCP servers.

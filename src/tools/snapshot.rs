@@ -12,6 +12,7 @@ use super::{
 use crate::{
     gate::Tool,
     mcp::{Server, ServerState},
+    model::Model,
     policy::Role,
     session::PromptSection,
     text,
@@ -36,6 +37,18 @@ impl ToolSnapshot {
     /// Returns the definitions of the tools that the model should know of.
     pub fn specs(&self) -> Vec<&ToolSpec> {
         self.offered.iter().map(|tool| tool.spec()).collect()
+    }
+
+    /// Offers `apply_patch` in place of `edit_file`, if `model` was trained on it.
+    pub fn for_model(mut self, model: &Model) -> Self {
+        let position = |tools: &[Arc<dyn Tool>], name| tools.iter().position(|tool| tool.spec().name == name);
+        if model.prefers_patches()
+            && let Some(edit) = position(&self.offered, "edit_file")
+            && let Some(patch) = position(&self.not_offered, "apply_patch")
+        {
+            std::mem::swap(&mut self.offered[edit], &mut self.not_offered[patch]);
+        }
+        self
     }
 
     /// Returns the pinned instructions of the servers whose tools are offered.

@@ -256,6 +256,7 @@ impl Conversation {
         if let Ok(role) = self.role() {
             agent::tell_of_changed_sections(session, &self.prompt_sections(&role));
         }
+        agent::tell_news(&self.tool_context, session, agent::NewsTime::StartOfTurn);
         if let Some(schema) = output_schema {
             self.tell_model(&schema.request());
         }
