@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 
 import bench_broker
+import bench_cost
 import bench_scanner
 import bench_terminal
 import bench_tree
@@ -16,6 +17,7 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     "start": bench_turn.start,
     "calls": bench_turn.calls,
     "long": bench_turn.long,
+    "cost": bench_cost.cost,
     "repl": bench_terminal.repl_times,
     "search": bench_tree.search,
     "workspace": bench_workspace.workspace,

@@ -22,8 +22,8 @@ EVERYTHING = str(PACKAGES / "node_modules/.bin/mcp-server-everything")
 
 
 @contextlib.contextmanager
-def listening(command: list[str], port: int) -> Iterator[None]:
-    env = {"PATH": os.environ["PATH"], "PORT": str(port)}
+def listening(command: list[str], port: int, **variables: str) -> Iterator[None]:
+    env = {"PATH": os.environ["PATH"], "PORT": str(port), **variables}
     with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             deadline = time.monotonic() + 60
@@ -86,6 +86,8 @@ class Relay(BaseHTTPRequestHandler):
             status, content = verdict
             answer = (content if isinstance(content, str) else json.dumps(content)).encode()
             self.send_response(status)
+            if answer.startswith((b"event: ", b"data: ")):
+                self.send_header("Content-Type", "text/event-stream")
             self.send_header("Content-Length", str(len(answer)))
             self.end_headers()
             self.wfile.write(answer)
