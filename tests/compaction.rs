@@ -39,7 +39,8 @@ fn reads(count: usize) -> impl Iterator<Item = Step> {
 fn after_a_long_task() -> (World, world::Run) {
     let write = |path: &str| call("write_file", json!({"path": path, "content": ""}));
     // Unlike results, a call's arguments are never dropped.
-    let long_call = || call("write_file", json!({"path": "/tmp/notes", "content": "word ".repeat(500)}));
+    let long_call =
+        || call("write_file", json!({"path": "/tmp/notes", "content": "word ".repeat(500)}));
     let work = [write("early.rs"), call("mcp_t_fetch", json!({}))]
         .into_iter()
         .chain(reads(30).flat_map(|read| [read, long_call()]))
@@ -65,7 +66,7 @@ fn every_request_of_a_long_task_fits_the_context_window() {
 #[test]
 fn egress_still_needs_approval_after_a_compaction() {
     let (_world, run) = after_a_long_task();
-    assert_eq!((run.outcomes().len(), run.outcomes().pop().unwrap()), (33, "denied".into()));
+    assert_eq!((run.outcomes().len(), run.outcomes().pop().unwrap()), (63, "denied".into()));
 }
 
 #[test]

@@ -2,10 +2,10 @@
 
 use crate::support::*;
 
-/// Returns a world whose model makes `call` for each of 40 files of 8 kB.
+/// Returns a world whose model makes `call` for each of 32 files of 8 kB.
 fn going_through_files(call: impl Fn(String) -> Step) -> World {
-    let world = World::new((0..40).map(|number| call(format!("f{number}"))));
-    for number in 0..40 {
+    let world = World::new((0..32).map(|number| call(format!("f{number}"))));
+    for number in 0..32 {
         world.write(
             format!("f{number}"),
             format!("This line of ordinary text is in file {number}.\n").repeat(200),
@@ -28,7 +28,7 @@ fn old_results_are_dropped_seldom_and_the_latest_stay_whole() {
     assert_eq!(sizes.windows(2).filter(|pair| pair[1] < pair[0]).count(), 1, "{sizes:?}");
     let results = world.model.results();
     assert_eq!(results[0], "[Dropped to save space. Repeat the call if you need it.]");
-    assert!(results[35..].iter().all(|result| result.len() > 8000));
+    assert!(results[27..].iter().all(|result| result.len() > 8000));
 }
 
 #[test]

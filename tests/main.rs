@@ -79,7 +79,7 @@ mod undo;
 mod undo_git;
 mod undo_kills;
 mod undo_others;
-mod vendors;
 mod user_commands;
+mod vendors;
 mod without_namespaces;
 mod worktrees;

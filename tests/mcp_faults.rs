@@ -112,8 +112,9 @@ fn tool_names_that_collide_or_are_too_long_each_reach_their_own_tool() {
     let call_all = || {
         Step::then(|request| {
             calls(
-                &tool_names(request)[8..]
+                &tool_names(request)
                     .iter()
+                    .filter(|name| name.starts_with("mcp_"))
                     .map(|name| (name.as_str(), json!({})))
                     .collect::<Vec<_>>(),
             )

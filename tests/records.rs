@@ -33,7 +33,17 @@ fn the_session_log_has_a_versioned_header_and_then_one_line_per_event() {
     assert_eq!(log[0], json!({"format": "weir.session", "version": 2}));
     assert_eq!(
         log[1..].iter().map(|line| line["type"].as_str().unwrap()).collect::<Vec<_>>(),
-        ["start", "user", "request_start", "assistant", "egress", "result", "assistant", "egress", "end"]
+        [
+            "start",
+            "user",
+            "request_start",
+            "assistant",
+            "egress",
+            "result",
+            "assistant",
+            "egress",
+            "end"
+        ]
     );
 }
 

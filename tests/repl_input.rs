@@ -67,6 +67,7 @@ fn a_deny_rule_applies_to_a_bang_command() {
 #[test]
 fn a_bang_command_can_be_undone() {
     let (_world, mut terminal) = after_a_bang_command();
+    terminal.wait_for("Describe a task");
     terminal.send("/undo").question("files  file").press("y").wait_for("removed: file");
 }
 

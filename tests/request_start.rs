@@ -55,7 +55,15 @@ fn with_a_tool_that_came_later(later_call: Step) -> World {
     world.run(&[]).exits(0);
     world.list(json!({"tools": [tool("new", "New.")]}));
     let shown = world.weir(&["mcp", "review", "t"]).exits(0).stdout;
-    world.weir(&["mcp", "review", "t", "--accept", shown.lines().find_map(|line| line.strip_prefix("digest: ")).unwrap()]).exits(0);
+    world
+        .weir(&[
+            "mcp",
+            "review",
+            "t",
+            "--accept",
+            shown.lines().find_map(|line| line.strip_prefix("digest: ")).unwrap(),
+        ])
+        .exits(0);
     world
 }
 

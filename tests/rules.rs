@@ -399,3 +399,11 @@ fn weir_trust_rejects_an_mcp_json_that_is_not_valid_json() {
         "is not valid JSON",
     );
 }
+
+#[test]
+fn a_rule_keeps_the_odd_spaces_and_quotes_in_a_path() {
+    let name = "users'  notes 3.04\u{202f}PM.txt";
+    let world = World::new([call("read_file", json!({"path": name}))]);
+    world.write(name, "private").weir(&["policy", "deny", "read", name]).exits(0);
+    assert_eq!(world.run(&[]).exits(3).outcomes(), ["refused"]);
+}

@@ -23,7 +23,10 @@ fn the_model_is_told_once_of_a_file_that_changed_after_it_read_it() {
     let world = after_an_edit_by_hand([call("list_files", json!({}))]);
     world.run(&["-c"]).exits(0);
     world.run(&["-c"]).exits(0);
-    assert_eq!(json!(world.model.last_messages()).to_string().matches("since you last saw it: a]").count(), 1);
+    assert_eq!(
+        json!(world.model.last_messages()).to_string().matches("since you last saw it: a]").count(),
+        1
+    );
 }
 
 #[test]
@@ -42,7 +45,10 @@ fn an_edit_of_one_part_does_not_count_as_seeing_a_change_in_another() {
 
 #[test]
 fn a_patch_cannot_delete_a_change_that_the_model_has_not_seen() {
-    let world = after_an_edit_by_hand([call("apply_patch", json!({"input": "*** Begin Patch\n*** Delete File: a\n*** End Patch"}))]);
+    let world = after_an_edit_by_hand([call(
+        "apply_patch",
+        json!({"input": "*** Begin Patch\n*** Delete File: a\n*** End Patch"}),
+    )]);
     assert_eq!(world.run(&["-c", "--yolo"]).exits(0).outcomes(), ["failed"]);
 }
 
@@ -55,10 +61,26 @@ fn the_models_own_commands_are_no_news_to_it() {
 
 #[test]
 fn the_model_is_told_when_a_job_ends() {
-    let job = call("run_shell", json!({"command": "echo -n 'waiting> '; until [ -e /tmp/go ]; do sleep .05; done; exit 7", "background": true}));
+    let job = call(
+        "run_shell",
+        json!({"command": "echo -n 'waiting> '; until [ -e /tmp/go ]; do sleep .05; done; exit 7", "background": true}),
+    );
     let steps = (0..100).map(|number| {
-        Step::then(move |request| if request.to_string().contains("exit code 7") { say("told") } else { shell(&format!("touch /tmp/go; sleep .1; echo {number}")) })
+        Step::then(move |request| {
+            if request.to_string().contains("exit code 7") {
+                say("told")
+            } else {
+                shell(&format!("touch /tmp/go; sleep .1; echo {number}"))
+            }
+        })
     });
     let world = World::new([job].into_iter().chain(steps));
     assert_eq!(world.run(QUIET).exits(0).json()["answer"], "told");
+}
+
+#[test]
+fn a_file_that_was_changed_and_put_back_counts_as_unchanged() {
+    let world = after_an_edit_by_hand([write()]);
+    assert_eq!(world.write("a", "first\n").run(&["-c", "--yolo"]).exits(0).outcomes(), ["ok"]);
+    assert_lacks(world.model.everything_sent(), "since you last saw it");
 }

@@ -145,9 +145,18 @@ fn gpt_is_offered_patches_in_place_of_edits() {
     let world = World::new([]);
     let editing_tools = |model| {
         world.run(&["-m", model]).exits(0);
-        Vec::from_iter(world.model.tool_names().into_iter().filter(|name| name == "edit_file" || name == "apply_patch"))
+        Vec::from_iter(
+            world
+                .model
+                .tool_names()
+                .into_iter()
+                .filter(|name| name == "edit_file" || name == "apply_patch"),
+        )
     };
-    assert_eq!([editing_tools("test/gpt-6.2-sol"), editing_tools("test/qwen3")], [["apply_patch"], ["edit_file"]]);
+    assert_eq!(
+        [editing_tools("test/gpt-6.2-sol"), editing_tools("test/qwen3")],
+        [["apply_patch"], ["edit_file"]]
+    );
 }
 
 #[test]
@@ -222,6 +231,15 @@ fn mistral_gets_a_cache_key_and_its_thinking_back() {
     let report = world.run(&["-m", "mistral/mistral-large-latest"]).exits(0).json();
     assert_eq!(world.model.requests()[0]["prompt_cache_key"], report["session"]);
     assert_eq!(world.model.last_messages()[2]["content"], json!([thinking("one two")]));
+}
+
+#[test]
+fn groqs_usage_is_read_from_its_own_field() {
+    let usage = json!({"usage": {"prompt_tokens": 9}});
+    let reply = events(&[
+        json!({"choices": [{"delta": {"content": "a"}, "finish_reason": "stop"}], "x_groq": usage}),
+    ]);
+    assert_eq!(World::new([reply]).run(&[]).exits(0).json()["usage"]["input_tokens"], 9);
 }
 
 #[test]

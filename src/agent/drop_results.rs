@@ -55,7 +55,10 @@ impl Agent<'_> {
         for (position, call) in old {
             results.push(ShortenedResult {
                 position,
-                content: format!("[Dropped to save space. {}]", self.how_to_get_again(session, call)?),
+                content: format!(
+                    "[Dropped to save space. {}]",
+                    self.how_to_get_again(session, call)?
+                ),
             });
         }
         let count = results.len();
@@ -101,7 +104,8 @@ impl Agent<'_> {
         let content = call.result.content();
         let path = if *call.result.origin() == Origin::Command {
             let store = session.output_store(self.tools.context().workspace.storage_budget());
-            let saved = store.create().and_then(|mut file| file.push(content).and_then(|()| file.finish()));
+            let saved =
+                store.create().and_then(|mut file| file.push(content).and_then(|()| file.finish()));
             saved.map_err(|error| Error::failed("cannot save an old result").because(error))?.0
         } else {
             session.save_long_result(content)?

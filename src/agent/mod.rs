@@ -114,9 +114,14 @@ impl Agent<'_> {
                 turn.session.append(Record::Note { text })?;
             }
         }
-        let changed = Vec::from_iter(endings.iter().flat_map(|ending| &ending.changed).map(String::as_str));
+        let changed =
+            Vec::from_iter(endings.iter().flat_map(|ending| &ending.changed).map(String::as_str));
         if !calls.is_empty() {
-            tell_news(self.tools.context(), &turn.session, NewsTime::AfterStep { changed: &changed });
+            tell_news(
+                self.tools.context(),
+                &turn.session,
+                NewsTime::AfterStep { changed: &changed },
+            );
         }
         Ok(())
     }

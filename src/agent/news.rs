@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::{
     session::{Record, Session},
     text,
-    tools::ToolContext,
+    tools::{ToolContext, is_unchanged},
     workspace::version_of,
 };
 
@@ -17,7 +17,9 @@ const FILES_CHECKED_BETWEEN_STEPS: usize = 32;
 pub enum NewsTime<'a> {
     StartOfTurn,
     /// After a step whose own calls changed these paths, which are no news to the model.
-    AfterStep { changed: &'a [&'a str] },
+    AfterStep {
+        changed: &'a [&'a str],
+    },
 }
 
 /// Adds the news to `session`. Each piece is told once.
@@ -41,14 +43,19 @@ pub fn tell_news(context: &ToolContext, session: &Session, time: NewsTime<'_>) {
         if transcript.last_update(&topic) != Some(&digest) {
             updates.push((topic, digest));
             let name = context.workspace.show(path);
-            if !own_changes.contains(&&*name) {
+            if !own_changes.contains(&&*name) && !is_unchanged(seen) {
                 names.push(text::printable_line(&name));
             }
         }
     }
     drop(transcript);
-    let mut message = (!names.is_empty()).then(|| format!("[Changed since you last saw it: {}]", text::short_list(&names)));
+    let mut message = (!names.is_empty())
+        .then(|| format!("[Changed since you last saw it: {}]", text::short_list(&names)));
     for (topic, digest) in updates {
-        session.append_later(Record::Update { topic, digest, text: message.take().unwrap_or_default() });
+        session.append_later(Record::Update {
+            topic,
+            digest,
+            text: message.take().unwrap_or_default(),
+        });
     }
 }

@@ -80,8 +80,10 @@ fn split_into_words(line: &str) -> (Vec<String>, Vec<&str>) {
         let is_free_text = command.get_positionals().nth(position).is_some_and(|argument| {
             argument.is_allow_hyphen_values_set() && !argument.is_trailing_var_arg_set()
         });
-        let (word, after) =
-            rest.split_once(char::is_whitespace).filter(|_| !is_free_text).unwrap_or((rest, ""));
+        let (word, after) = rest
+            .split_once(|c: char| c.is_ascii_whitespace())
+            .filter(|_| !is_free_text)
+            .unwrap_or((rest, ""));
         if let Some(verb) = command.find_subcommand(word).filter(|_| position == 0) {
             command = verb;
             command_path.push(verb.get_name().into());

@@ -68,7 +68,14 @@ pub fn add(conversation: &Conversation, rule: Rule) -> Result<Report> {
 /// mcp_docs_*`, `allow docs.rs` or `allow git commit`.
 fn with_kind(words: &[&str]) -> Result<String> {
     const KINDS: [&str; 7] = ["tool", "server", "command", "host", "read", "write", "env"];
-    let words = words.iter().flat_map(|word| word.split_whitespace());
+    // A path is taken as it was typed, since any white space or quote in it may be part of a name.
+    let typed = words.join(" ");
+    if let Ok(Rule { target: RuleTarget::Read(path) | RuleTarget::Write(path), .. }) = typed.parse()
+        && !path.to_string_lossy().starts_with(['"', '\''])
+    {
+        return Ok(typed);
+    }
+    let words = typed.split_ascii_whitespace();
     let words: Vec<&str> = words.map(|word| word.trim_matches(['"', '\''])).collect();
     let names_agent = words.get(1).is_some_and(|word| word.starts_with("agent:"));
     let (head, target) = words.split_at(words.len().min(1 + usize::from(names_agent)));

@@ -221,7 +221,7 @@ mod tests {
         assert!(!saved(before, |path| save_server(path, "one", None)).contains("one"));
         assert!(
             saved(before, |path| save_disabled_tool(path, "a", false))
-                .ends_with("[]\nmodel: a/b\n")
+                .ends_with("  disabled:\nmodel: a/b\n")
         );
     }
 

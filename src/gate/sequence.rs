@@ -191,7 +191,7 @@ impl Gate {
             sensitive: parts.sensitive,
             loads: parts.loaded_tools,
             seen: parts.seen,
-            is_shortened: false,
+            ends_dropped_batch: false,
             result: quarantine::apply(&text, origin, remark.as_deref(), mode).with_images(images),
         };
         let (id, tool) = (call.id.clone(), call.name.clone());

@@ -4,13 +4,14 @@
 use std::collections::BTreeSet;
 
 /// The parameters that a request can do without. One that is part of another comes first.
-const OPTIONAL_PARAMETERS: [&str; 19] = [
+const OPTIONAL_PARAMETERS: [&str; 20] = [
     "eager_input_streaming",
     "block_binding",
     "display",
     "cache_control",
     "stream_options",
     "prompt_cache_key",
+    "prompt_cache_breakpoint",
     "max_tokens",
     "max_completion_tokens",
     "max_output_tokens",

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     Model, ModelError, Protocol, RequestToEncode,
-    history::{PastCall, PastMessage},
+    history::{PastCall, PastMessage, cache_marks},
     stream::{PartialReply, StopReason, append, count, uncached_tokens},
 };
 use crate::{
@@ -84,14 +84,10 @@ impl Protocol for Anthropic {
         }
         body["system"] = json!([{"type": "text", "text": request.system}]);
         input.set(&mut body["system"][0], "cache_control", &cache);
-        // The next batch of old results is dropped after the last one that is dropped now, so the
-        // request stays the same up to there.
-        let last_dropped = history
-            .iter()
-            .rfind(|message| matches!(message, PastMessage::Result { is_dropped: true, .. }));
+        let marked = cache_marks(history);
         let blocks = |message| {
             let mut blocks = blocks(message);
-            if last_dropped.is_some_and(|last| std::ptr::eq(last, message)) {
+            if marked.iter().any(|marked| std::ptr::eq(*marked, message)) {
                 input.set(&mut blocks[0], "cache_control", &cache);
             }
             blocks

@@ -25,7 +25,7 @@ pub enum PastMessage<'a> {
         tool: Cow<'a, str>,
         content: &'a str,
         images: &'a [Image],
-        is_dropped: bool,
+        ends_dropped_batch: bool,
     },
 }
 
@@ -99,13 +99,24 @@ pub fn history<'a>(
             let opaque = is_own.then_some(&reply.opaque);
             PastMessage::Assistant { text: &reply.text, calls: calls.collect(), opaque }
         }
-        Message::Result { call_id, content, images, is_dropped } => {
+        Message::Result { call_id, content, images, ends_dropped_batch } => {
             let (id, tool) = unanswered.remove(call_id).unwrap_or((call_id.into(), "".into()));
             let content = if content.is_empty() { "(empty)" } else { content };
-            PastMessage::Result { id, tool, content, images: kept(images), is_dropped }
+            PastMessage::Result { id, tool, content, images: kept(images), ends_dropped_batch }
         }
     };
     messages.iter().map(convert).collect()
+}
+
+/// Returns the results after which the cache should keep an entry of its own.
+///
+/// Dropping the next batch of results leaves a request the same up to the end of the last batch. One
+/// mark stores that much now, and the one before it finds what was stored at the last drop.
+pub fn cache_marks<'a, 'b>(history: &'b [PastMessage<'a>]) -> Vec<&'b PastMessage<'a>> {
+    let ends_batch = |message: &&PastMessage<'_>| {
+        matches!(message, PastMessage::Result { ends_dropped_batch: true, .. })
+    };
+    history.iter().rev().filter(ends_batch).take(2).collect()
 }
 
 /// Returns a tool name that every provider accepts, since the model may have made the name up.

@@ -59,6 +59,7 @@ impl Protocol for OpenAiChat {
     fn is_keep_alive(&self, chunk: &Value) -> bool {
         let choice = &chunk["choices"][0];
         chunk["usage"].is_null()
+            && chunk["x_groq"]["usage"].is_null()
             && is_empty(&choice["finish_reason"])
             && says_nothing(&choice["delta"])
     }
@@ -74,7 +75,8 @@ impl Protocol for OpenAiChat {
     }
 
     fn read_event(&self, chunk: &Value, reply: &mut PartialReply) -> Result<(), ModelError> {
-        let usage = &chunk["usage"];
+        let usage =
+            if chunk["usage"].is_null() { &chunk["x_groq"]["usage"] } else { &chunk["usage"] };
         if let Some(input_tokens) = usage["prompt_tokens"].as_u64() {
             let details = &usage["prompt_tokens_details"];
             reply.usage = Usage {
@@ -130,8 +132,10 @@ impl Protocol for OpenAiChat {
 fn parameters(input: &RequestToEncode<'_>) -> Value {
     let RequestToEncode { model, request, .. } = *input;
     let mut body = json!({"model": model.name.model, "stream": true});
-    // Mistral rejects this, and reports the usage unasked.
-    if !model.is_served_by("mistral", "api.mistral.ai") {
+    // Mistral and Groq do not define this, and report the usage unasked.
+    if !model.is_served_by("mistral", "api.mistral.ai")
+        && !model.is_served_by("groq", "api.groq.com")
+    {
         input.set(&mut body, "stream_options", json!({"include_usage": true}));
     }
     if model.is_served_by("mistral", "api.mistral.ai") || model.endpoint.is_at("api.openai.com") {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{
     ModelError, Protocol, RequestToEncode,
     chat_messages::IMAGES_LABEL,
-    history::{PastCall, PastMessage},
+    history::{PastCall, PastMessage, cache_marks},
     stream::{PartialReply, StopReason, count},
 };
 use crate::{config::Effort, types::Usage};
@@ -32,7 +32,12 @@ impl Protocol for OpenAiResponses {
     fn encode(&self, input: &RequestToEncode<'_>) -> Vec<u8> {
         let RequestToEncode { model, request, history, .. } = *input;
         let mut body = json!({"model": model.name.model, "stream": true, "store": false});
-        input.set(&mut body, "prompt_cache_key", request.session);
+        if model.name.model.contains("claude") {
+            // A gateway passes this on to Claude, which caches only when asked.
+            input.set(&mut body, "cache_control", json!({"type": "ephemeral"}));
+        } else {
+            input.set(&mut body, "prompt_cache_key", request.session);
+        }
         // A model that does not reason rejects a request for its reasoning.
         let name = model.vendors_name();
         if !name.starts_with("gpt-4") && !name.starts_with("gpt-3") {
@@ -75,8 +80,34 @@ impl Protocol for OpenAiResponses {
         } else {
             body["instructions"] = request.system.into();
         }
+        // The models that charge for writing to the cache are those that keep it only at marks.
+        let takes_marks = is_openais
+            && !is_on_a_plan
+            && model
+                .known
+                .as_ref()
+                .is_some_and(|known| known.price(0).cache_write > known.price(0).input);
+        let marked = cache_marks(history);
         for step in history.chunk_by(|a, b| a.is_result() && b.is_result()) {
-            all_items.extend(step.iter().flat_map(items).chain(images(step)));
+            for message in step {
+                all_items.extend(items(message));
+                if takes_marks
+                    && let PastMessage::Result { content, ends_dropped_batch: true, .. } = message
+                {
+                    // It stays a part once its mark has moved on, so that the prefix stays the same.
+                    let mut part = json!({"type": "input_text", "text": content});
+                    if marked.iter().any(|marked| std::ptr::eq(*marked, message)) {
+                        input.set(
+                            &mut part,
+                            "prompt_cache_breakpoint",
+                            json!({"mode": "explicit"}),
+                        );
+                    }
+                    let last = all_items.len() - 1;
+                    all_items[last]["output"] = json!([part]);
+                }
+            }
+            all_items.extend(images(step));
         }
         for call in
             all_items.iter_mut().filter(|item| is_on_a_plan && item["type"] == "function_call")

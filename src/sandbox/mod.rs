@@ -30,8 +30,8 @@ mod shell;
 mod software;
 mod supervisor;
 mod temporary;
-mod trusted_shell;
 mod terminal;
+mod trusted_shell;
 mod variables;
 mod view;
 mod watch;
@@ -67,8 +67,8 @@ pub use supervisor::{
 };
 pub use system::{BackEndKind, can_cut_off, own_umask, while_no_command_changes_files};
 pub use temporary::{SharedTemporaryFiles, TemporaryFiles};
-pub use trusted_shell::trusted_shell_program;
 pub use terminal::{Terminal, Typist};
+pub use trusted_shell::trusted_shell_program;
 pub use variables::{is_harmless_variable, remove_secrets};
 pub use view::{PathRestriction, SandboxView};
 pub use watch::{

@@ -142,9 +142,9 @@ pub struct CallRecord {
     /// The files whose content the model knows from this call.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub seen: Vec<SeenFile>,
-    /// Whether the result has been replaced by something shorter, which happens only in memory.
+    /// Whether it is the latest of a batch of results that were dropped. It is set only in memory.
     #[serde(skip)]
-    pub is_shortened: bool,
+    pub ends_dropped_batch: bool,
     #[serde(flatten)]
     pub result: QuarantinedText,
 }
@@ -156,6 +156,9 @@ pub struct SeenFile {
     pub path: String,
     /// The file's inode, and the seconds and nanoseconds of its change time.
     pub version: (u64, i64, i64),
+    /// A digest of the content, unless the file is large. It shows that a file was only touched, or
+    /// changed and then put back.
+    pub digest: Option<String>,
 }
 
 /// How a turn ended.
@@ -197,7 +200,7 @@ impl Record {
                 call_id: &call.id,
                 content: call.result.content(),
                 images: call.result.images(),
-                is_dropped: call.is_shortened,
+                ends_dropped_batch: call.ends_dropped_batch,
             }),
             Self::Start { .. }
             | Self::End { .. }

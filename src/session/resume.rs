@@ -67,7 +67,7 @@ fn unknown_outcome(call: ToolCall) -> CallRecord {
         sensitive: false,
         loads: Vec::new(),
         seen: Vec::new(),
-        is_shortened: false,
+        ends_dropped_batch: false,
         result: quarantine::apply(&content, Origin::Weir, None, QuarantineMode::Off),
     }
 }

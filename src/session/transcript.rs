@@ -83,8 +83,9 @@ impl Transcript {
                 self.updates.insert(topic.clone(), (position, digest.clone()));
             }
             Record::Shortened { results } => {
+                let latest = results.iter().map(|result| result.position).max();
                 for result in results {
-                    self.shorten(result);
+                    self.shorten(result, Some(result.position) == latest);
                 }
             }
             Record::Compact(compaction) => {
@@ -115,13 +116,17 @@ impl Transcript {
         }
     }
 
-    fn shorten(&mut self, ShortenedResult { position, content }: &ShortenedResult) {
+    fn shorten(
+        &mut self,
+        ShortenedResult { position, content }: &ShortenedResult,
+        ends_dropped_batch: bool,
+    ) {
         if let Ok(index) = self.kept.binary_search_by_key(position, |(position, _)| *position)
             && let Record::Result(call) = &*self.kept[index].1
         {
             let result = call.result.shortened_to(content);
             self.kept[index].1 =
-                Arc::new(Record::Result(CallRecord { result, is_shortened: true, ..call.clone() }));
+                Arc::new(Record::Result(CallRecord { result, ends_dropped_batch, ..call.clone() }));
         }
     }
 

@@ -8,7 +8,10 @@ use std::{
     sync::Arc,
 };
 
-use super::{ToolContext, content_loss_intent, seen_files::{Familiarity, familiarity, present_version}};
+use super::{
+    ToolContext, content_loss_intent,
+    seen_files::{Familiarity, familiarity, present_version},
+};
 use crate::{
     gate::{GateResult, Intent, Permit, PreparedCall, ToolOutput, Turn},
     policy::{CallTarget, ClassifiedPath, PathZone},
@@ -37,8 +40,12 @@ pub struct FilesToChange {
 impl FilesToChange {
     /// Resolves and classifies the paths that the model wrote, of which there must be at least one.
     pub async fn resolve(context: &Arc<ToolContext>, paths: &[&str]) -> GateResult<Self> {
-        let mut files =
-            Self { context: context.clone(), resolved: HashMap::new(), places: Vec::new(), replaced: Vec::new() };
+        let mut files = Self {
+            context: context.clone(),
+            resolved: HashMap::new(),
+            places: Vec::new(),
+            replaced: Vec::new(),
+        };
         for &path in paths {
             if path.ends_with('/') {
                 let advice = "write a file in it, and the folder is made too";
@@ -93,7 +100,9 @@ impl FilesToChange {
                     let (path, error) = (path.clone(), io::Error::other(OUTDATED));
                     return Ok(self.prepare_failure(turn, target, &path, &error));
                 }
-                (Familiarity::Current, _) | (Familiarity::Unseen, true) => known_afterwards.push(path.clone()),
+                (Familiarity::Current, _) | (Familiarity::Unseen, true) => {
+                    known_afterwards.push(path.clone())
+                }
                 (Familiarity::Outdated | Familiarity::Unseen, false) => {}
             }
         }
@@ -102,7 +111,9 @@ impl FilesToChange {
         Ok(PreparedCall::new(intent, move |permit| async move {
             self.request_secret_reads(&permit, &preview).await?;
             apply_edits(&self.context, &permit, edits.into()).await?;
-            Ok(summary.into_output().seen(known_afterwards.iter().filter_map(|path| present_version(path))))
+            Ok(summary
+                .into_output()
+                .seen(known_afterwards.iter().filter_map(|path| present_version(path))))
         }))
     }
 

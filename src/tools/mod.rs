@@ -33,6 +33,7 @@ pub use delegate::{SubagentRunner, SubagentTask};
 pub use html::fuzz;
 pub use mcp::McpEntry;
 pub use registry::{ServerToolGroup, ToolRegistry, ToolSettings};
+pub use seen_files::is_unchanged;
 pub use shell::Shell;
 pub use skill::LOAD_SKILL;
 pub use snapshot::ToolSnapshot;

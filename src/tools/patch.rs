@@ -67,8 +67,12 @@ impl Builtin for ApplyPatch {
         let mut files = FilesToChange::resolve(&context, &patch.paths()).await?;
         for operation in &patch.operations {
             match &operation.action {
-                PatchAction::Add { .. } | PatchAction::Delete => files.replace_whole(&operation.path),
-                PatchAction::Update { move_to: Some(destination), .. } => files.replace_whole(destination),
+                PatchAction::Add { .. } | PatchAction::Delete => {
+                    files.replace_whole(&operation.path)
+                }
+                PatchAction::Update { move_to: Some(destination), .. } => {
+                    files.replace_whole(destination)
+                }
                 PatchAction::Update { move_to: None, .. } => {}
             }
         }

@@ -5,9 +5,9 @@ use std::{io, path::Path, sync::Arc};
 use serde::Deserialize;
 
 use super::{
-    seen_files::present_version,
     ToolContext,
     builtin::{Builtin, Parameter, optional, required, text_argument, unlisted},
+    seen_files::present_version,
 };
 use crate::{
     gate::{GateResult, Intent, PreparedCall, ToolOutput, Turn},
@@ -62,7 +62,8 @@ impl Builtin for ReadFile {
             let limits = page_limits(self.offset, self.limit, PAGE_LINES, turn);
             // Taken first, so that a change during the read counts as unseen.
             let version = present_version(path);
-            Ok(page_output(read_page(path, limits, self.column, &turn.cancel)?, origin).seen(version))
+            Ok(page_output(read_page(path, limits, self.column, &turn.cancel)?, origin)
+                .seen(version))
         })
         .await
     }

@@ -41,7 +41,8 @@ impl ToolSnapshot {
 
     /// Offers `apply_patch` in place of `edit_file`, if `model` was trained on it.
     pub fn for_model(mut self, model: &Model) -> Self {
-        let position = |tools: &[Arc<dyn Tool>], name| tools.iter().position(|tool| tool.spec().name == name);
+        let position =
+            |tools: &[Arc<dyn Tool>], name| tools.iter().position(|tool| tool.spec().name == name);
         if model.prefers_patches()
             && let Some(edit) = position(&self.offered, "edit_file")
             && let Some(patch) = position(&self.not_offered, "apply_patch")

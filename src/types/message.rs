@@ -29,12 +29,12 @@ pub enum Message<'a> {
         images: &'a [Image],
     },
     Assistant(&'a Reply),
-    /// `is_dropped` says that `content` is only the line that an old result has left behind.
+    /// `ends_dropped_batch` marks the latest of some old results that were dropped together.
     Result {
         call_id: &'a str,
         content: &'a str,
         images: &'a [Image],
-        is_dropped: bool,
+        ends_dropped_batch: bool,
     },
 }
 
