@@ -18,6 +18,8 @@ pub enum ErrorKind {
     Rejected,
     /// The model or its provider has declined to answer, because of what the conversation says.
     Declined,
+    /// No further request may be made, because of `--budget`.
+    OverBudget,
     /// The command line or the config is wrong.
     Usage,
     /// A `required` server is not available.

@@ -68,3 +68,20 @@ fn a_projects_check_runs_only_once_it_is_trusted() {
     world.run(QUIET).exits(0);
     assert!(world.has("checked"));
 }
+
+#[test]
+fn what_a_job_changes_is_checked_too() {
+    for command in ["echo wrong > a", "echo wrong > a; read -p 'still running> '"] {
+        let world = World::new([call("run_shell", json!({"command": command, "tty": true}))]);
+        assert_eq!(run_with_check(&world).exits(5).json()["check"], "failed", "{command}");
+    }
+}
+
+#[test]
+fn a_failed_check_is_repeated_after_a_fix_outside_the_workspace() {
+    let world = World::new([write("a"), say("done?"), shell("touch /tmp/fixed")]);
+    assert_eq!(
+        world.run(&[QUIET, &["--check", "test -e /tmp/fixed"]].concat()).exits(0).json()["check"],
+        "passed"
+    );
+}

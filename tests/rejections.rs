@@ -30,6 +30,13 @@ fn the_output_limit_is_renamed_or_lowered_as_the_server_asks() {
             "max_completion_tokens",
             16_000,
         ),
+        (400, "max_tokens is not supported with gpt-5-2025-08-07", "max_completion_tokens", 16_000),
+        (
+            400,
+            "max_tokens is too large. The maximum context length is 16384, and you sent 1300",
+            "max_tokens",
+            8000,
+        ),
         (400, "max_tokens: 16000 > 8192, which is the most allowed", "max_tokens", 8192),
         (
             413,
@@ -147,7 +154,7 @@ fn a_plans_limit_with_no_time_is_not_retried_unasked() {
 
 #[test]
 fn a_call_that_the_server_could_not_parse_is_asked_for_again() {
-    World::new([rejection(r#"{"error": {"code": "tool_use_failed"}}"#)]).run(&[]).exits(0);
+    World::new([rejection(r#"{"error": {"message": "Adjust your prompt", "code": "tool_use_failed", "failed_generation": "reduce(insufficient balance)"}}"#)]).run(&[]).exits(0);
 }
 
 #[test]
@@ -175,7 +182,7 @@ fn replies_that_stay_empty_fail_the_turn() {
 
 #[test]
 fn a_reply_that_ends_oddly_is_not_an_answer() {
-    for reason in ["abort", "tool_calls", "model_context_window_exceeded"] {
+    for reason in ["abort", "", "tool_calls", "model_context_window_exceeded"] {
         let world = World::new([chunks(&[json!({"content": "The first step is"})], reason)]);
         assert_eq!(world.run(&[]).exits(4).json()["status"], "stopped", "{reason}");
     }
@@ -227,4 +234,39 @@ fn keep_alives_do_not_defeat_the_timeouts() {
         world.configure(json!({"providers": {"slow": {"url": site.url("/v1"), limit: "300ms"}}}));
         assert_has(world.run(&["-m", "slow/m"]).exits(1).stderr, limit);
     }
+}
+
+#[test]
+fn a_server_that_is_never_satisfied_gets_only_a_few_requests() {
+    let world = World::new((0..99).map(|_| Step::Status(413, "", "Limit 8000, Requested 8020")));
+    world
+        .configure(json!({"providers": {"test": {"max_output_tokens": 16_000}}}))
+        .run(&[])
+        .exits(1);
+    assert_eq!(world.model.requests().len(), 7);
+}
+
+#[test]
+fn one_unexplained_rejection_does_not_shrink_the_conversation() {
+    let world = World::new([
+        call("read_file", json!({"path": "a"})),
+        listing(),
+        rejection("upstream hiccup"),
+    ]);
+    world.write("a", "This is a line of ordinary text.\n".repeat(600)).run(&[]).exits(0);
+    let requests = world.model.requests();
+    assert_eq!((requests.len(), &requests[2]), (4, &requests[3]));
+}
+
+#[test]
+fn a_refusal_in_its_own_field_is_not_an_answer() {
+    let world = World::new([chunks(&[json!({"refusal": "I cannot help."})], "stop")]);
+    assert_has(world.run(&[]).exits(4).stdout, "declined to go on: I cannot help.");
+}
+
+#[test]
+fn an_empty_summary_does_not_replace_the_conversation() {
+    let world = World::new([say("first answer"), say("")]);
+    world.run(&[]).exits(0);
+    world.repl(&["-c"]).send("/compact").wait_for("not compacted: the model wrote no summary");
 }

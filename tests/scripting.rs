@@ -108,3 +108,11 @@ fn a_budget_stops_a_run_whose_cost_is_not_known() {
     assert_has(world.run(&["--budget", "5"]).exits(4).stdout, "set the provider's `price`");
     assert_eq!(world.model.requests().len(), 1);
 }
+
+#[test]
+fn a_failed_attempt_counts_towards_the_budget() {
+    let broken = Step::Stream("data: {\"usage\": {\"prompt_tokens\": 5000}}\n\n".into());
+    let world = World::new([broken, call("list_files", json!({}))]);
+    world.configure(json!({"providers": {"test": {"price": {"input": 1000, "output": 0}}}}));
+    assert_eq!(world.run(&["--budget", "1"]).exits(4).json()["usage"]["input_tokens"], 5100);
+}

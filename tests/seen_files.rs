@@ -84,3 +84,39 @@ fn a_file_that_was_changed_and_put_back_counts_as_unchanged() {
     assert_eq!(world.write("a", "first\n").run(&["-c", "--yolo"]).exits(0).outcomes(), ["ok"]);
     assert_lacks(world.model.everything_sent(), "since you last saw it");
 }
+
+#[test]
+fn a_change_is_not_overwritten_in_a_file_that_the_model_knew_only_from_a_command() {
+    let world = World::new([shell("cat a"), say("ok"), write()]);
+    world.write("a", "first\n").run(&[]).exits(0);
+    assert_eq!(
+        world.write("a", "by hand\n").run(&["-c", "--yolo"]).exits(0).outcomes(),
+        ["failed"]
+    );
+}
+
+#[test]
+fn a_file_that_the_models_own_command_made_can_be_replaced() {
+    let world = World::new([shell("echo first > a"), write()]);
+    assert_eq!(world.run(QUIET).exits(0).outcomes(), ["ok", "ok"]);
+}
+
+#[test]
+fn a_read_that_the_model_has_not_seen_or_that_skips_the_change_does_not_count() {
+    let at_once = calls(&[
+        ("read_file", json!({"path": "a"})),
+        ("write_file", json!({"path": "a", "content": ""})),
+    ]);
+    let first_line = call("read_file", json!({"path": "a", "limit": 1}));
+    for script in [vec![at_once], vec![first_line, write()]] {
+        let world = after_an_edit_by_hand(script);
+        assert_eq!(world.run(&["-c", "--yolo"]).exits(0).outcomes(), ["ok", "failed"]);
+    }
+}
+
+#[test]
+fn a_subagent_cannot_overwrite_a_change_that_neither_it_nor_its_parent_has_seen() {
+    let world = after_an_edit_by_hand([call("delegate", json!({"prompt": "write a"})), write()]);
+    world.run(&["-c", "--yolo"]).exits(0);
+    assert_has(world.read("a"), "by hand");
+}

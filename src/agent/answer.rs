@@ -4,7 +4,7 @@ use super::Agent;
 use crate::{
     error::{Error, Result},
     gate::Turn,
-    session::{CheckResult, Record, TurnEnding},
+    session::{Record, TurnEnding},
     types::{Outcome, Reply},
 };
 
@@ -16,9 +16,18 @@ const MAX_HANDED_BACK: usize = 3;
 #[derive(Default)]
 pub struct HandedBack {
     /// Counts only replies in a row.
-    pub empty: usize,
+    empty: usize,
     check: usize,
     schema: usize,
+    /// Whether the model has made a call since its last answer.
+    has_made_calls: bool,
+}
+
+impl HandedBack {
+    /// Notes that the model has replied with calls.
+    pub fn note_calls(&mut self) {
+        (self.empty, self.has_made_calls) = (0, true);
+    }
 }
 
 impl Agent<'_> {
@@ -50,10 +59,11 @@ impl Agent<'_> {
         if let Some(why) = &reply.cut_short {
             return Ok(Some(TurnEnding::Stopped(why.clone())));
         }
-        if let Some(command) =
-            self.check.filter(|_| turn.session.check_result() == Some(CheckResult::NotRun))
+        if let Some(check) = self.check
+            && let Some(outcome) = check
+                .run_if_needed(self.gate, turn, std::mem::take(&mut counts.has_made_calls))
+                .await?
         {
-            let outcome = self.gate.run_check(turn, command).await?;
             if outcome == Outcome::Interrupted {
                 return Ok(Some(TurnEnding::Interrupted));
             }
@@ -62,15 +72,19 @@ impl Agent<'_> {
                 return Ok(None);
             }
         }
-        if let Some(Err(problem)) = self.output_schema.map(|schema| schema.parse(&reply.text)) {
+        if let Some(schema) = self.output_schema
+            && let Err(problem) = schema.parse(&reply.text)
+        {
             counts.schema += 1;
             if counts.schema > MAX_HANDED_BACK {
                 return Err(
                     Error::failed("the answer does not match --output-schema").because(problem)
                 );
             }
+            // The first request for it may have been compacted away.
             return hand_back(format!(
-                "[That answer does not match the schema: {problem}. Answer again, with nothing but the JSON.]"
+                "[That answer does not match: {problem}. {}]",
+                schema.request()
             ));
         }
         Ok(Some(TurnEnding::Answered))

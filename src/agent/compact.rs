@@ -82,19 +82,27 @@ impl Agent<'_> {
                 may_call: false,
                 session: session.id(),
             };
-            let reply = self.model.reply(&request, &mut ReplyDraft::new(self.ask, None)).await?;
-            self.budget.add(&reply.usage);
-            usage += reply.usage;
-            if reply.is_declined {
-                session.append(Record::Spent(usage))?;
-                let problem = format!(
-                    "the conversation was not compacted, because {}",
-                    reply.cut_short.unwrap_or_default()
-                );
-                return Err(Error::new(ErrorKind::Declined, problem));
-            }
-            if !reply.text.trim().is_empty() {
-                notes = text::clip(reply.text.trim(), MAX_NOTES_BYTES.min(room / 8)).into();
+            let reply =
+                self.request_reply(session, &request, &mut ReplyDraft::new(self.ask, None)).await;
+            let reply = reply.and_then(|reply| {
+                usage += reply.usage;
+                let is_empty = reply.text.trim().is_empty();
+                if is_empty {
+                    Err(Error::new(ErrorKind::Declined, "the model wrote no summary"))
+                } else {
+                    Ok(reply)
+                }
+            });
+            match reply {
+                Ok(reply) => {
+                    notes = text::clip(reply.text.trim(), MAX_NOTES_BYTES.min(room / 8)).into()
+                }
+                Err(error) => {
+                    session.append_later(Record::Spent(usage));
+                    return Err(
+                        Error::new(error.kind, "the conversation was not compacted").because(error)
+                    );
+                }
             }
         }
         let origin = if session.conversation_facts().has_untrusted_content() {

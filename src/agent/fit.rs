@@ -89,10 +89,17 @@ impl Agent<'_> {
         turn: &Turn,
         tools: &ToolSnapshot,
         start: &RequestStart,
-        rejection: Error,
+        mut rejection: Error,
         tokens: u64,
     ) -> Result<Reply> {
         let session = &turn.session;
+        // A guess must not cost the conversation, so first see whether the server was only unlucky.
+        if rejection.kind == ErrorKind::Rejected {
+            match self.reply(turn, start, true).await {
+                Err(error) if error.kind == ErrorKind::Rejected => {}
+                reply => return reply,
+            }
+        }
         let before = session.transcript().end;
         let window = tokens.max(window::ALWAYS_FITS);
         // The requests for a summary must fit too.
@@ -111,12 +118,16 @@ impl Agent<'_> {
                 continue;
             }
             match self.reply(turn, start, true).await {
-                Err(error) if error.kind == rejection.kind => {}
-                reply => {
-                    if reply.is_ok() && rejection.kind != ErrorKind::TooManyBytes {
+                Ok(reply) => {
+                    if rejection.kind != ErrorKind::TooManyBytes {
                         self.model.lower_context_window(window);
                     }
-                    return reply;
+                    return Ok(reply);
+                }
+                Err(error) if error.kind == rejection.kind => {}
+                Err(error) => {
+                    rejection = error;
+                    break;
                 }
             }
         }

@@ -2,6 +2,7 @@
 
 mod answer;
 mod budget;
+mod check;
 mod compact;
 mod drop_results;
 mod fit;
@@ -15,6 +16,7 @@ pub mod window;
 use std::sync::{Arc, Mutex};
 
 pub use budget::Budget;
+pub use check::TurnCheck;
 pub use compact::CompactionTrigger;
 pub use news::{NewsTime, tell_news};
 pub use output_schema::OutputSchema;
@@ -26,11 +28,11 @@ use crate::{
     gate::{Gate, Turn},
     model::{Model, ModelRequest, ReplyDraft},
     protocol::{Answer, Ask, Event, Preview, Question},
-    session::{PromptSection, Record, RequestStart, TurnEnding},
+    session::{PromptSection, Record, RequestStart, Session, TurnEnding},
     sync::Locked,
     text,
     tools::{ToolRegistry, ToolSnapshot},
-    types::{Reply, ToolCall},
+    types::{Reply, ToolCall, Usage},
 };
 use answer::HandedBack;
 use repeats::RepeatedCalls;
@@ -49,7 +51,7 @@ pub struct Agent<'a> {
     pub prompt_sections: &'a (dyn Fn() -> Vec<PromptSection> + Sync),
     pub budget: &'a Budget,
     /// The command that checks the model's changes when it answers.
-    pub check: Option<&'a str>,
+    pub check: Option<&'a TurnCheck>,
     pub output_schema: Option<&'a OutputSchema>,
     /// The number of steps after which the user is asked whether to continue.
     pub max_steps: usize,
@@ -65,9 +67,6 @@ impl Agent<'_> {
         let mut handed_back = HandedBack::default();
         let mut steps = 0;
         loop {
-            if let Some(why) = self.budget.reason_to_stop() {
-                return Ok(TurnEnding::Stopped(why));
-            }
             let tools = self.tools.snapshot(&turn.session, &turn.role).for_model(self.model);
             let reply = self.fit_and_reply(turn, &tools).await?;
             let written = turn.session.append(Record::Assistant(reply.clone()));
@@ -78,7 +77,7 @@ impl Agent<'_> {
             let ran = self.run_calls(turn, &reply.calls, &tools, &mut repeats).await;
             written.and(ran)?;
             if !reply.calls.is_empty() {
-                handed_back.empty = 0;
+                handed_back.note_calls();
             } else if let Some(ending) = self.review_answer(turn, &reply, &mut handed_back).await? {
                 return Ok(ending);
             }
@@ -144,18 +143,42 @@ impl Agent<'_> {
         let request =
             ModelRequest { system, messages, tools, may_call, session: turn.session.id() };
         let mut draft = ReplyDraft::new(self.ask, Some(&turn.session));
-        let reply = turn.cancel.run_until_cancelled(self.model.reply(&request, &mut draft)).await;
+        let reply = turn
+            .cancel
+            .run_until_cancelled(self.request_reply(&turn.session, &request, &mut draft))
+            .await;
         let reply = reply.unwrap_or_else(|| Err(Error::interrupted()));
-        if reply.is_err() && !draft.text.is_empty() {
+        if reply.as_ref().is_err_and(|error| error.kind != ErrorKind::Declined)
+            && !draft.text.is_empty()
+        {
             let model = self.model.name().to_string();
             let cut_short = Some("interrupted".into());
             let partial = Reply { model, text: draft.text, cut_short, ..Reply::default() };
             turn.session.append(Record::Assistant(partial))?;
         }
+        reply
+    }
+
+    /// Asks the model for a reply, within the budget. What is discarded is still paid for, so its
+    /// usage is recorded here.
+    async fn request_reply(
+        &self,
+        session: &Session,
+        request: &ModelRequest<'_>,
+        draft: &mut ReplyDraft<'_>,
+    ) -> Result<Reply> {
+        if let Some(why) = self.budget.reason_to_stop() {
+            return Err(Error::new(ErrorKind::OverBudget, why));
+        }
+        let reply = self.model.reply(request, draft).await;
+        if draft.discarded_usage != Usage::default() {
+            self.budget.add(&draft.discarded_usage);
+            session.append_later(Record::Spent(draft.discarded_usage));
+        }
         let reply = reply?;
         self.budget.add(&reply.usage);
         if reply.is_declined {
-            turn.session.append(Record::Spent(reply.usage))?;
+            session.append(Record::Spent(reply.usage))?;
             return Err(Error::new(ErrorKind::Declined, reply.cut_short.unwrap_or_default()));
         }
         Ok(reply)

@@ -36,7 +36,8 @@ pub fn tell_news(context: &ToolContext, session: &Session, time: NewsTime<'_>) {
     for seen in transcript.seen_files.iter().rev().take(limit) {
         let path = Path::new(&seen.path);
         let version = version_of(path);
-        if version == Some(seen.version) {
+        let is_read_again = transcript.read_in_this_step.iter().any(|read| read.path == seen.path);
+        if version == Some(seen.version) || is_read_again {
             continue;
         }
         let (topic, digest) = (format!("the file {}", seen.path), format!("{version:?}"));

@@ -15,7 +15,7 @@ use crate::{
 const BASE: &str = include_str!("../../assets/system-prompt.md");
 const FOR_SUBAGENTS: &str =
     "\nAnother agent has given you this task. Your last message is your report to it.\n";
-const SANDBOX: &str = "Commands run in a sandbox that withholds credentials, secret files such as .env, the user's other files and the network; ask for one with `needs`.\n";
+const SANDBOX: &str = "The sandbox withholds credentials, secret files, the user's other files and the network, unless you ask in `needs`.\n";
 const MAX_RULES_BYTES: usize = 1500;
 
 /// What the system prompt is made from.
@@ -106,7 +106,7 @@ impl PromptFacts<'_> {
         let the_rest = if self.is_attended {
             "The user is asked about the rest"
         } else {
-            "The rest is denied, as nobody is there to ask"
+            "The rest is denied"
         };
         let mut text = format!("Runs without asking: {unasked}. {the_rest}.\n");
         let applies =

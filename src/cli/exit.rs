@@ -65,6 +65,7 @@ impl From<&Error> for Exit {
             | ErrorKind::TooManyBytes
             | ErrorKind::Rejected
             | ErrorKind::Declined => Self::Failed,
+            ErrorKind::OverBudget => Self::LimitReached,
             ErrorKind::Usage => Self::Usage,
             ErrorKind::MissingServer => Self::MissingServer,
             ErrorKind::Interrupted => Self::Interrupted,
@@ -75,7 +76,7 @@ impl From<&Error> for Exit {
 impl From<&Receipt> for Exit {
     fn from(receipt: &Receipt) -> Self {
         match receipt.ending {
-            TurnEnding::Answered if matches!(receipt.check(), Some((_, CheckResult::Failed))) => {
+            TurnEnding::Answered if matches!(receipt.check, Some((_, CheckResult::Failed))) => {
                 Self::CheckFailed
             }
             TurnEnding::Answered if receipt.has_denied_or_blocked() => Self::NotApproved,

@@ -66,9 +66,12 @@ impl Adaptations {
             |name: &str| memchr::memmem::find(request, format!("\"{name}\":").as_bytes()).is_some();
         let first_time = |flag: &mut bool| !std::mem::replace(flag, true);
 
-        if let Some(limit) = asked_output.and_then(|asked| lower_output_limit(&words, asked)) {
+        if let Some(limit) = asked_output.and_then(|asked| lower_output_limit(&complaint, asked)) {
             self.output_limit = Some(limit);
             return Some(format!("asks for replies of at most {limit} tokens"));
+        }
+        if mentions("context") && mentions("max_tokens") {
+            return None;
         }
         if mentions("beta") && first_time(&mut self.rejects_beta_header) {
             return Some("uses no beta features".into());
@@ -96,18 +99,25 @@ impl Adaptations {
 }
 
 /// Returns the output limit that a complaint implies, if that is lower than the `asked` one.
-fn lower_output_limit(words: &[&str], asked: u64) -> Option<u64> {
+fn lower_output_limit(complaint: &str, asked: u64) -> Option<u64> {
+    // A dash stays in its word, so that the date in a model's name is not taken for a number.
+    let words = complaint.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-');
+    let words = Vec::from_iter(words.filter(|word| !word.is_empty()));
     let number_after = |label: &str| {
         words.windows(2).find_map(|pair| pair[1].parse::<u64>().ok().filter(|_| pair[0] == label))
     };
     // Groq counts the output limit towards the tokens that a plan allows in one minute.
     if let (Some(allowed), Some(requested)) = (number_after("limit"), number_after("requested")) {
-        let room = (asked + allowed).saturating_sub(requested);
+        let room = asked.saturating_sub(requested.saturating_sub(allowed));
         return (MIN_OUTPUT_TOKENS..asked).contains(&room).then_some(room);
     }
     let names = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
     if !names.iter().any(|name| words.contains(name)) {
         return None;
+    }
+    // The request and its reply do not fit together. Below this, it is the request that must shrink.
+    if words.contains(&"context") {
+        return Some(asked / 2).filter(|half| *half >= 4000);
     }
     let numbers = words.iter().filter_map(|word| word.parse().ok());
     numbers.filter(|number| (MIN_OUTPUT_TOKENS..asked).contains(number)).max()

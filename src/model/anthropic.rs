@@ -65,6 +65,8 @@ impl Protocol for Anthropic {
 
     fn is_keep_alive(&self, event: &Value) -> bool {
         event["type"] == "ping"
+            || event["type"] == "content_block_delta"
+                && super::openai_chat::says_nothing(&event["delta"])
     }
 
     fn encode(&self, input: &RequestToEncode<'_>) -> Vec<u8> {

@@ -5,6 +5,7 @@ use crate::{
     protocol::{Ask, Event},
     session::Session,
     text::mask,
+    types::Usage,
 };
 
 /// After this much text, the screen gets a chance to redraw, however fast the text arrives.
@@ -16,6 +17,8 @@ pub struct ReplyDraft<'a> {
     /// `None` for an internal reply, such as a compaction, which is neither shown nor saved.
     session: Option<&'a Session>,
     pub text: String,
+    /// The usage that failed attempts have reported.
+    pub discarded_usage: Usage,
     /// How many bytes of `text` have been shown.
     shown: usize,
 }
@@ -23,7 +26,7 @@ pub struct ReplyDraft<'a> {
 impl<'a> ReplyDraft<'a> {
     /// Creates an empty draft.
     pub fn new(ask: &'a Ask, session: Option<&'a Session>) -> Self {
-        Self { ask, session, text: String::new(), shown: 0 }
+        Self { ask, session, text: String::new(), discarded_usage: Usage::default(), shown: 0 }
     }
 
     /// Emits `event`, unless the reply is internal.

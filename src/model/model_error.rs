@@ -103,7 +103,7 @@ impl ModelError {
     }
 
     fn classify(status: StatusCode, cause: String, body: &str, wait: Option<Duration>) -> Self {
-        let complaint = body.to_lowercase();
+        let complaint = without_quoted_input(body).to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| complaint.contains(phrase));
         // A gateway's own deadline is a "context" too, and a limit on the rate counts tokens too.
         let is_too_long = says(&WHAT_IS_TOO_LONG)
@@ -113,11 +113,17 @@ impl ModelError {
                 "rate limit",
                 "rate_limit",
                 "throttl",
+                "please wait",
+                "too many requests",
                 "\"retrydelay\"",
                 "schema",
             ]);
         let cause = Error::failed(cause);
         match status.as_u16() {
+            // The server could not parse the model's call, and the next one may be well formed.
+            _ if says(&["tool_use_failed", "output_parse_failed"]) => {
+                Self::Temporary { cause, wait }
+            }
             _ if says(&OUT_OF_QUOTA) => Self::Permanent(
                 cause.hint("The account's quota is spent, so waiting will not help."),
             ),
@@ -128,29 +134,63 @@ impl ModelError {
             }
             // OpenAI forbids sending such a request again.
             _ if says(&["misalignment_policy_violation"]) => Self::Permanent(cause),
-            // This is about bytes, usually those of images, and says nothing of the context window.
-            413 => {
+            // This is about bytes, usually those of images, or about what a plan allows in one
+            // minute. It says nothing of the context window, and waiting does not help.
+            413 | 429
+                if status == StatusCode::PAYLOAD_TOO_LARGE || says(&["request too large"]) =>
+            {
                 let cause = cause.with_kind(ErrorKind::TooManyBytes).hint(TOO_LONG_HINT);
                 Self::Rejected { cause, complaint }
             }
             429 | 503 | 529 => Self::Busy { cause, wait },
             401 | 403 => Self::Permanent(cause),
             _ if is_too_long => {
-                Self::Permanent(cause.with_kind(ErrorKind::TooLong).hint(TOO_LONG_HINT))
+                let cause = cause.with_kind(ErrorKind::TooLong).hint(TOO_LONG_HINT);
+                // It may fit if it asks for a shorter reply.
+                if says(&["max_tokens", "max_completion_tokens"]) {
+                    Self::Rejected { cause, complaint }
+                } else {
+                    Self::Permanent(cause)
+                }
             }
             // llama.cpp says this with a 500, and OpenRouter with a 404.
             _ if says(&["image input", "invalid_image"]) => Self::Rejected { cause, complaint },
             // A local server's chat template fails with a 500 on messages that it cannot take.
             500 if says(&["role"]) => Self::Rejected { cause, complaint },
-            // The server could not parse the model's call, and the next one may be well formed.
-            _ if says(&["tool_use_failed", "output_parse_failed"]) => {
-                Self::Temporary { cause, wait }
-            }
             408 | 409 | 500.. => Self::Temporary { cause, wait },
             300..=399 | 402 | 404 => Self::Permanent(cause),
             _ => Self::Rejected { cause: cause.with_kind(ErrorKind::Rejected), complaint },
         }
     }
+}
+
+/// Returns an error's body without the parts of the request or the reply that it repeats, whose words
+/// say nothing about the error.
+fn without_quoted_input(body: &str) -> String {
+    const QUOTING_FIELDS: [&str; 2] = ["failed_generation", "input"];
+    fn remove_quotes(value: &mut Value) {
+        match value {
+            Value::Object(fields) => {
+                fields.retain(|name, _| !QUOTING_FIELDS.contains(&name.as_str()));
+                for inner in fields.values_mut() {
+                    remove_quotes(inner);
+                }
+            }
+            Value::Array(items) => {
+                for inner in items {
+                    remove_quotes(inner);
+                }
+            }
+            _ => {}
+        }
+    }
+    if let Ok(mut json) = serde_json::from_str(body) {
+        remove_quotes(&mut json);
+        return json.to_string();
+    }
+    // Only the start of a long body is read, which is not valid JSON.
+    let starts = QUOTING_FIELDS.iter().filter_map(|name| body.find(&format!("\"{name}\":")));
+    body[..starts.min().unwrap_or(body.len())].into()
 }
 
 /// Returns the HTTP status that an error in a stream stands for.

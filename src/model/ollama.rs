@@ -88,7 +88,8 @@ impl Protocol for OllamaChat {
         if chunk["done"] == true {
             reply.usage.input_tokens = count(&chunk["prompt_eval_count"]);
             reply.usage.output_tokens = count(&chunk["eval_count"]);
-            reply.stop = chunk["done_reason"].as_str().map(StopReason::named);
+            reply.stop =
+                Some(chunk["done_reason"].as_str().map_or(StopReason::Finished, StopReason::named));
             reply.is_done = true;
         }
         Ok(())

@@ -58,10 +58,7 @@ impl Protocol for OpenAiChat {
 
     fn is_keep_alive(&self, chunk: &Value) -> bool {
         let choice = &chunk["choices"][0];
-        chunk["usage"].is_null()
-            && chunk["x_groq"]["usage"].is_null()
-            && is_empty(&choice["finish_reason"])
-            && says_nothing(&choice["delta"])
+        is_empty(&choice["finish_reason"]) && says_nothing(&choice["delta"])
     }
 
     fn encode(&self, input: &RequestToEncode<'_>) -> Vec<u8> {
@@ -93,7 +90,7 @@ impl Protocol for OpenAiChat {
         let choice = &chunk["choices"][0];
         let delta = &choice["delta"];
         reply.new_text += delta["content"].as_str().unwrap_or_default();
-        reply.new_text += delta["refusal"].as_str().unwrap_or_default();
+        reply.refusal += delta["refusal"].as_str().unwrap_or_default();
         for piece in delta["content"].as_array().into_iter().flatten() {
             reply.new_text += piece["text"].as_str().unwrap_or_default();
             for thought in piece["thinking"].as_array().into_iter().flatten() {
@@ -169,9 +166,13 @@ fn parameters(input: &RequestToEncode<'_>) -> Value {
     body
 }
 
-/// Whether a streamed piece of a message has nothing in it but its role.
+/// Whether a streamed piece of a message has nothing in it but its role or type.
 pub(super) fn says_nothing(delta: &Value) -> bool {
-    delta.as_object().into_iter().flatten().all(|(name, value)| name == "role" || is_empty(value))
+    delta
+        .as_object()
+        .into_iter()
+        .flatten()
+        .all(|(name, value)| name == "role" || name == "type" || is_empty(value))
 }
 
 fn is_empty(value: &Value) -> bool {

@@ -26,7 +26,7 @@ impl Protocol for OpenAiResponses {
 
     fn is_keep_alive(&self, event: &Value) -> bool {
         let kind = event["type"].as_str().unwrap_or_default();
-        !kind.starts_with("response.") || kind == "response.in_progress"
+        !kind.starts_with("response.") || kind == "response.in_progress" || event["delta"] == ""
     }
 
     fn encode(&self, input: &RequestToEncode<'_>) -> Vec<u8> {
@@ -121,9 +121,8 @@ impl Protocol for OpenAiResponses {
     fn read_event(&self, event: &Value, reply: &mut PartialReply) -> Result<(), ModelError> {
         let (item, response) = (&event["item"], &event["response"]);
         match event["type"].as_str().unwrap_or_default().trim_start_matches("response.") {
-            "output_text.delta" | "refusal.delta" => {
-                reply.new_text += event["delta"].as_str().unwrap_or_default()
-            }
+            "refusal.delta" => reply.refusal += event["delta"].as_str().unwrap_or_default(),
+            "output_text.delta" => reply.new_text += event["delta"].as_str().unwrap_or_default(),
             "output_item.added" if item["type"] == "message" => {
                 let is_first =
                     reply.opaque_list(ITEMS).iter().all(|earlier| earlier["type"] != "message");

@@ -18,6 +18,8 @@ use crate::{
     types::Reply,
 };
 
+/// How many changes are tried on one request.
+const MAX_ADAPTATIONS: usize = 6;
 /// Older images are left out this many at a time, so that the request's cached prefix seldom
 /// changes.
 const IMAGES_KEPT: usize = 10;
@@ -73,6 +75,7 @@ impl Model {
                         .map(|limit| adaptations.output_limit.unwrap_or(limit));
                     let is_about_images = complaint.contains("image") && without_images < count;
                     if !is_about_images
+                        && changes.len() < MAX_ADAPTATIONS
                         && let Some(change) = adaptations.adapt(&complaint, &body, asked_output)
                     {
                         changes.push(change);
@@ -129,8 +132,7 @@ impl Model {
         loop {
             draft.emit(Event::Requested);
             match self.attempt(body.clone(), adaptations, draft).await {
-                Ok(mut reply) => {
-                    reply.usage.cost_usd = reply.usage.cost_usd.or_else(|| self.cost(&reply.usage));
+                Ok(reply) => {
                     draft.emit(Event::Replied(reply.usage));
                     return Ok(Reply { model: self.name.to_string(), ..reply });
                 }

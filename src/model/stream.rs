@@ -70,6 +70,8 @@ pub struct PartialReply {
     pub new_notes: Vec<String>,
     /// Whether the model is doing something that it does not stream, such as hidden reasoning.
     pub is_working_silently: bool,
+    /// The model's words for why it declines, where a protocol has a field for them.
+    pub refusal: String,
     pub calls: CallAssembler,
     /// Provider data, such as reasoning, that must be sent back in later requests.
     pub opaque: JsonMap,
@@ -112,6 +114,32 @@ pub(super) async fn read(
     response: EgressResponse,
     draft: &mut ReplyDraft<'_>,
 ) -> Result<Reply, ModelError> {
+    let mut reply = PartialReply::default();
+    let read = read_events(model, response, draft, &mut reply).await;
+    let mut usage = reply.usage;
+    usage.cost_usd = usage.cost_usd.or_else(|| model.cost(&usage));
+    if let Err(failure) = read {
+        if usage.input_tokens > 0 {
+            draft.discarded_usage += usage;
+        }
+        return Err(failure);
+    }
+    // Only a server that applies a model's template itself can leave half of the tags in the text.
+    let may_have_lone_tag = model.endpoint.protocol().sends_only_text() && model.known.is_none();
+    let text = if may_have_lone_tag {
+        think_tags::after_lone_closing_tag(&draft.text)
+    } else {
+        &draft.text
+    };
+    Ok(Reply { usage, ..reply.finish(text.into()) })
+}
+
+async fn read_events(
+    model: &Model,
+    response: EgressResponse,
+    draft: &mut ReplyDraft<'_>,
+    reply: &mut PartialReply,
+) -> Result<(), ModelError> {
     let (protocol, provider) = (model.endpoint.protocol(), &model.endpoint.provider);
     let host = response.host().clone();
     let framing = protocol.framing();
@@ -128,7 +156,6 @@ pub(super) async fn read(
         Framing::JsonLines => response.lines(MAX_EVENT_BYTES),
         Framing::Events | Framing::EventsUntilDone => response.events(MAX_EVENT_BYTES),
     };
-    let mut reply = PartialReply::default();
     let mut think_tags = ThinkTagFilter::default();
     let mut bytes = 0;
     let mut limit = provider.first_token_timeout;
@@ -161,11 +188,11 @@ pub(super) async fn read(
         if is_error || event.event.as_deref() == Some("error") {
             return Err(ModelError::in_stream(&chunk));
         }
+        reply.is_working_silently = false;
+        protocol.read_event(&chunk, reply)?;
         if protocol.is_keep_alive(&chunk) {
             continue;
         }
-        reply.is_working_silently = false;
-        protocol.read_event(&chunk, &mut reply)?;
         draft.push(&think_tags.push(std::mem::take(&mut reply.new_text)), false).await?;
         for note in reply.new_notes.drain(..).filter(|_| protocol.sends_progress_notes(model)) {
             draft.emit(Event::ProgressNote(note));
@@ -186,13 +213,14 @@ pub(super) async fn read(
     if !think_tags.held_back.is_empty() {
         reply.opaque.insert(TAGGED_REASONING.into(), think_tags.held_back.into());
     }
-    Ok(reply.finish(think_tags::after_lone_closing_tag(&draft.text).into()))
+    Ok(())
 }
 
 impl PartialReply {
     /// Completes the reply, and notes why if it did not end as a reply should.
     fn finish(self, text: String) -> Reply {
-        let Self { calls, opaque, usage, stop, .. } = self;
+        let Self { calls, opaque, usage, stop, refusal, .. } = self;
+        let stop = if refusal.is_empty() { stop } else { Some(StopReason::Declined(refusal)) };
         let at_length_limit = "the reply reached the model's length limit";
         // After any other odd ending, a call whose arguments can be parsed is whole.
         let calls = calls.finish((stop == Some(StopReason::Length)).then_some(at_length_limit));
@@ -211,6 +239,9 @@ impl PartialReply {
             }
             Some(StopReason::Called) if calls.is_empty() => {
                 Some("the model made a call that did not arrive".into())
+            }
+            None if calls.is_empty() => {
+                Some("the provider ended the reply without saying that it is complete".into())
             }
             Some(StopReason::Called | StopReason::Finished) | None => None,
         };

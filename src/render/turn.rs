@@ -171,7 +171,7 @@ pub fn receipt(receipt: &Receipt) -> Report {
         let command = format!("weir sessions show {}", receipt.session);
         report = report.line([label, (Tone::Plain, command)]);
     }
-    if let Some((command, result)) = receipt.check() {
+    if let Some((command, result)) = &receipt.check {
         let label = match result {
             CheckResult::Passed => (Tone::Good, "check passed: "),
             CheckResult::Failed => (Tone::Bad, "check failed: "),

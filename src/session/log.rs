@@ -103,11 +103,6 @@ impl SessionLog {
         receipt
     }
 
-    /// Returns how the latest turn's `check` stands, without copying the receipt.
-    pub fn check_result(&self) -> Option<super::CheckResult> {
-        self.receipt.check_result()
-    }
-
     fn apply(&mut self, record: &Arc<Record>) {
         let position = self.written + self.unwritten.len();
         self.state.apply(record);

@@ -87,6 +87,11 @@ impl Session {
         Self { parent: Some((parent.clone(), agent.into())), ..session }
     }
 
+    /// Returns the session that a subagent's session works for.
+    pub fn parent(&self) -> Option<&Self> {
+        self.parent.as_ref().map(|(parent, _)| &**parent)
+    }
+
     /// Returns its id, which also names its file.
     pub fn id(&self) -> &str {
         &self.id
@@ -191,11 +196,6 @@ impl Session {
     /// Returns the usage of the whole session, including rewound turns.
     pub fn total_usage(&self) -> Usage {
         self.log.locked().state.total_usage
-    }
-
-    /// Returns how the latest turn's `check` stands, if there is anything to check.
-    pub fn check_result(&self) -> Option<CheckResult> {
-        self.log.locked().check_result()
     }
 
     /// Returns the receipt of the latest turn.

@@ -35,10 +35,8 @@ pub struct Receipt {
     pub traffic: TrafficSummary,
     pub usage: Usage,
     pub elapsed: Duration,
-    /// The user's `check` command, if they have one.
-    pub check_command: Option<String>,
-    last_check: Option<Outcome>,
-    has_changed_since_check: bool,
+    /// The user's `check` command and its result, if they have one and files changed.
+    pub check: Option<(String, CheckResult)>,
     started: Option<Timestamp>,
     changes: BTreeMap<String, Change>,
     net_change: Option<Vec<Change>>,
@@ -51,7 +49,7 @@ pub struct Receipt {
 pub enum CheckResult {
     Passed,
     Failed,
-    /// Files have changed since it last ran, or it was denied or interrupted.
+    /// Files have changed since it last passed, or it was denied or interrupted.
     NotRun,
 }
 
@@ -96,7 +94,6 @@ impl Receipt {
                 // The receipt has a line of its own for the check.
                 self.not_done
                     .retain(|other| other.tool != call.tool || other.outcome != Outcome::Failed);
-                (self.last_check, self.has_changed_since_check) = (Some(call.outcome), false);
             }
             Record::Egress { entries } => {
                 for entry in entries {
@@ -121,7 +118,6 @@ impl Receipt {
         let CallRecord { ref tool, ref subject, risk, access, outcome, .. } = *call;
         *self.calls.entry(CallKind { tool: tool.clone(), risk, access, outcome }).or_default() += 1;
         for change in &call.changes {
-            self.has_changed_since_check |= change.is_of_a_file();
             let unchanged = || Change { added: 0, removed: 0, ..change.clone() };
             let total = self.changes.entry(change.path.clone()).or_insert_with(unchanged);
             total.added += change.added;
@@ -147,21 +143,6 @@ impl Receipt {
             self.not_done.remove(0);
             self.earlier_not_done += 1;
         }
-    }
-
-    /// Returns how the turn's final files stand with a check, or `None` if it changed none.
-    pub fn check_result(&self) -> Option<CheckResult> {
-        Some(match (self.has_changed_since_check, self.last_check) {
-            (false, None) => return None,
-            (false, Some(Outcome::Ok)) => CheckResult::Passed,
-            (false, Some(Outcome::Failed)) => CheckResult::Failed,
-            _ => CheckResult::NotRun,
-        })
-    }
-
-    /// Returns the user's `check` command and its result, if they have one and files changed.
-    pub fn check(&self) -> Option<(&str, CheckResult)> {
-        self.check_command.as_deref().zip(self.check_result())
     }
 
     /// Replaces the ending, for a turn that could not begin.

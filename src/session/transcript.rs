@@ -42,6 +42,8 @@ pub struct Transcript {
     pub call_summary: CallSummary,
     /// The last version of each file that the model has seen, the most recent last.
     pub seen_files: Vec<SeenFile>,
+    /// The files that the latest step has read, which the model is about to see.
+    pub read_in_this_step: Vec<SeenFile>,
 }
 
 /// A message from the user, which is kept even after a compaction.
@@ -99,12 +101,7 @@ impl Transcript {
                 }
             }
         }
-        if let Record::Result(call) | Record::Fetched(call) = &**record {
-            for file in &call.seen {
-                self.seen_files.retain(|earlier| earlier.path != file.path);
-                self.seen_files.push(file.clone());
-            }
-        }
+        self.update_seen_files(record);
         // An empty reply is not sent to the model, but it still counts as answering the user.
         let is_kept = record.message().is_some() || matches!(**record, Record::Assistant(_));
         if is_kept {
@@ -113,6 +110,28 @@ impl Transcript {
         if is_kept || record.call().is_some() {
             self.latest.push_back(record.clone());
             self.latest.drain(..self.latest.len().saturating_sub(REPLAYED_RECORDS));
+        }
+    }
+
+    fn update_seen_files(&mut self, record: &Record) {
+        let newly_seen = match record {
+            // The model sees what it has read only with its next request.
+            Record::Result(call) if call.changes.is_empty() => {
+                return self.read_in_this_step.extend_from_slice(&call.seen);
+            }
+            Record::Result(call) | Record::Fetched(call) => {
+                self.read_in_this_step
+                    .retain(|read| call.seen.iter().all(|newer| newer.path != read.path));
+                call.seen.clone()
+            }
+            Record::Assistant(_) | Record::User { .. } => {
+                std::mem::take(&mut self.read_in_this_step)
+            }
+            _ => return,
+        };
+        for file in newly_seen {
+            self.seen_files.retain(|earlier| earlier.path != file.path);
+            self.seen_files.push(file);
         }
     }
 

@@ -10,7 +10,7 @@ use std::{
 
 use super::{
     ToolContext, content_loss_intent,
-    seen_files::{Familiarity, familiarity, present_version},
+    seen_files::{has_unseen_change, present_version},
 };
 use crate::{
     gate::{GateResult, Intent, Permit, PreparedCall, ToolOutput, Turn},
@@ -22,7 +22,7 @@ use crate::{
     workspace::{ChangeError, Edit, EditFailure, EditKind, Workspace},
 };
 
-const OUTDATED: &str = "it has changed since you last saw it, and this would overwrite that change. Read it again first";
+const OUTDATED: &str = "it has a change that you have not seen, which this would overwrite. Read all of it first, or edit only the part that you mean";
 
 /// The edits of one call, or the resolved path of the file that cannot be edited and why not.
 pub type Planned = Result<Vec<Edit>, (PathBuf, io::Error)>;
@@ -92,18 +92,17 @@ impl FilesToChange {
             Ok(planned) => planned,
             Err((path, error)) => return Ok(self.prepare_failure(turn, target, &path, &error)),
         };
-        // After an edit, the model knows a file only if it knew the rest of it.
+        // Editing one part of a file does not show the model a change in another.
         let mut known_afterwards = Vec::new();
-        for ClassifiedPath { path, .. } in &self.places {
-            match (familiarity(&turn.session, path), self.replaced.contains(path)) {
-                (Familiarity::Outdated, true) => {
-                    let (path, error) = (path.clone(), io::Error::other(OUTDATED));
-                    return Ok(self.prepare_failure(turn, target, &path, &error));
-                }
-                (Familiarity::Current, _) | (Familiarity::Unseen, true) => {
-                    known_afterwards.push(path.clone())
-                }
-                (Familiarity::Outdated | Familiarity::Unseen, false) => {}
+        for ClassifiedPath { path, zone } in &self.places {
+            if *zone == PathZone::Temporary {
+                continue;
+            }
+            if !has_unseen_change(&turn.session, &self.context.workspace, path) {
+                known_afterwards.push(path.clone());
+            } else if self.replaced.contains(path) {
+                let (path, error) = (path.clone(), io::Error::other(OUTDATED));
+                return Ok(self.prepare_failure(turn, target, &path, &error));
             }
         }
         let preview = Preview::Diff(summary.preview.clone());

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::{
     ToolContext,
     builtin::{Builtin, Parameter, optional, required, text_argument, unlisted},
-    seen_files::present_version,
+    seen_files::{has_unseen_change, present_version},
 };
 use crate::{
     gate::{GateResult, Intent, PreparedCall, ToolOutput, Turn},
@@ -54,7 +54,7 @@ impl Builtin for ReadFile {
     ];
 
     async fn prepare(self, context: Arc<ToolContext>, turn: &Turn) -> GateResult<PreparedCall> {
-        prepare_read(context, turn, &self.path, Vec::new(), move |_, path, origin, turn| {
+        prepare_read(context, turn, &self.path, Vec::new(), move |files, path, origin, turn| {
             if let Some(image) = read_image(path)? {
                 let about = format!("[an image, {}]", image.media_type);
                 return Ok(ToolOutput::new(origin, about).note("an image").images(vec![image]));
@@ -62,8 +62,14 @@ impl Builtin for ReadFile {
             let limits = page_limits(self.offset, self.limit, PAGE_LINES, turn);
             // Taken first, so that a change during the read counts as unseen.
             let version = present_version(path);
-            Ok(page_output(read_page(path, limits, self.column, &turn.cancel)?, origin)
-                .seen(version))
+            let page = read_page(path, limits, self.column, &turn.cancel)?;
+            // Someone else's change may be in the part that a page leaves out.
+            let is_whole = page.skipped == 0
+                && !page.has_more
+                && page.first_cut.is_none()
+                && self.column.is_none();
+            let is_known = is_whole || !has_unseen_change(&turn.session, files.workspace(), path);
+            Ok(page_output(page, origin).seen(version.filter(|_| is_known)))
         })
         .await
     }

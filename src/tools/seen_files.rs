@@ -5,31 +5,33 @@ use std::path::Path;
 use crate::{
     session::{SeenFile, Session},
     text,
-    workspace::version_of,
+    workspace::{Workspace, version_of},
 };
 
 /// Reading one page of a larger file must not mean reading all of it.
 const MAX_DIGESTED_BYTES: u64 = 256 << 10;
 
-/// What the model knows of a file's present content.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Familiarity {
-    /// It has neither read nor written the file with a file tool, or there is no such file.
-    Unseen,
-    Current,
-    /// The file has changed since the model last saw it.
-    Outdated,
-}
-
-/// Returns what the model in `session` knows of the file at the resolved `path`.
-pub fn familiarity(session: &Session, path: &Path) -> Familiarity {
+/// Whether the file at the resolved `path` has a change that the model in `session` has not seen.
+pub fn has_unseen_change(session: &Session, workspace: &Workspace, path: &Path) -> bool {
+    let Some((_, seconds, nanoseconds)) = version_of(path) else { return false };
     let transcript = session.transcript();
-    let seen = transcript.seen_files.iter().rfind(|seen| seen.path == path.to_string_lossy());
-    match seen.filter(|_| path.exists()) {
-        None => Familiarity::Unseen,
-        Some(seen) if is_unchanged(seen) => Familiarity::Current,
-        Some(_) => Familiarity::Outdated,
+    if let Some(seen) =
+        transcript.seen_files.iter().rfind(|seen| seen.path == path.to_string_lossy())
+    {
+        return !is_unchanged(seen);
     }
+    if session.parent().is_some_and(|parent| has_unseen_change(parent, workspace, path)) {
+        return true;
+    }
+    // The model may know any other file from a search or a command. So what counts is whether
+    // someone else has changed it during the conversation.
+    let began = transcript
+        .user_messages
+        .first()
+        .map(|first| (first.time.as_second(), first.time.subsec_nanosecond().into()));
+    let name = workspace.show(path);
+    began.is_some_and(|began| (seconds, nanoseconds) > began)
+        && !transcript.call_summary.changed.newest_first().any(|changed| *changed == *name)
 }
 
 /// Returns the present version of the file at the resolved `path`, to be recorded as seen.

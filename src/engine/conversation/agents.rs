@@ -118,7 +118,7 @@ impl SubagentRunner for Conversation {
 pub(super) fn ending_for_error(error: Error) -> TurnEnding {
     match error.kind {
         ErrorKind::Interrupted => TurnEnding::Interrupted,
-        ErrorKind::Declined => TurnEnding::Stopped(error.to_string()),
+        ErrorKind::Declined | ErrorKind::OverBudget => TurnEnding::Stopped(error.to_string()),
         _ => TurnEnding::Failed(error.to_string()),
     }
 }

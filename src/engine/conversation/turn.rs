@@ -8,7 +8,7 @@ use url::Url;
 
 use super::{Conversation, agents::ending_for_error, sessions::OpenSession};
 use crate::{
-    agent::{self, Agent, CompactionTrigger, OutputSchema, window},
+    agent::{self, Agent, CompactionTrigger, OutputSchema, TurnCheck, window},
     egress::{EgressChannel, EgressStatus},
     error::{Error, ErrorKind, Result},
     gate::Turn,
@@ -156,7 +156,8 @@ impl Conversation {
         let open = self.open_session();
         let session = &open.session;
         let first_position = session.transcript().end;
-        let ended = self.start_and_run_turn(&open, &prompt, cancel.child_token()).await;
+        let mut check = None;
+        let ended = self.start_and_run_turn(&open, &prompt, &mut check, cancel.child_token()).await;
         // A message that is too long, or a turn that the model declines, is removed. Otherwise every
         // later request would meet the same end.
         let transcript = session.transcript();
@@ -187,13 +188,17 @@ impl Conversation {
         let has_failed = matches!(ending, TurnEnding::Failed(_));
         self.publish_end(&ending, cancel).await;
         session.record_egress(self.tool_context.egress.take_unreported());
+        let mut checked = None;
+        if let Some(check) = check {
+            checked = check.result().await.map(|result| (check.command, result));
+        }
         let changed = self.close_checkpoints(&session.receipt()).await;
         let closed = session.append(Record::End { time: Timestamp::now(), ending, changed });
         if !has_failed {
             self.warn_on_error(closed);
         }
         let mut receipt = session.receipt();
-        receipt.check_command = self.engine.check_command();
+        receipt.check = checked;
         if let Some(schema) =
             prompt.output_schema.filter(|_| receipt.ending == TurnEnding::Answered)
         {
@@ -235,11 +240,13 @@ impl Conversation {
         BTreeSet::from_iter(of_calls.chain(sent)).into_iter().collect()
     }
 
-    /// Records the message, fetches what it mentions, and runs the agent.
+    /// Records the message, fetches what it mentions, and runs the agent. It starts `check` if the user
+    /// has one.
     async fn start_and_run_turn(
         &self,
         open: &OpenSession,
         prompt: &TurnPrompt,
+        check: &mut Option<TurnCheck>,
         cancel: CancellationToken,
     ) -> Result<TurnEnding> {
         let session = &open.session;
@@ -279,8 +286,11 @@ impl Conversation {
         let turn = Arc::new(self.new_turn(cancel)?);
         self.publish_start(&turn, text).await;
         self.fetch_mentions(&turn, &model, typed).await?;
-        let (sections, check) = (|| self.prompt_sections(&turn.role), self.engine.check_command());
-        let (check, output_schema) = (check.as_deref(), output_schema.as_ref());
+        if let Some(command) = self.engine.check_command() {
+            *check = Some(TurnCheck::begin(command, self.tool_context.checkpoints.clone()).await?);
+        }
+        let sections = || self.prompt_sections(&turn.role);
+        let (check, output_schema) = (check.as_ref(), output_schema.as_ref());
         Agent { check, output_schema, ..self.agent(&model, &sections) }.run(&turn).await
     }
 

@@ -70,7 +70,8 @@ pub fn result<'a>(receipt: &'a Receipt, answer: &'a str) -> ResultJson<'a> {
     let (calls, egress) = items.unwrap_or_default();
     let session = Some(&*receipt.session);
     let changed = receipt.changes().collect();
-    let (output, check) = (receipt.output.as_ref(), receipt.check().map(|(_, result)| result));
+    let (output, check) =
+        (receipt.output.as_ref(), receipt.check.as_ref().map(|(_, result)| *result));
     ResultJson {
         status,
         answer,

@@ -92,6 +92,8 @@ struct Recording {
     reporting: usize,
     /// How many running calls and jobs are tracked by comparison.
     compared: usize,
+    /// How many batches of changes have included a file.
+    batches_with_files: u64,
     comparer: Option<Comparer>,
     /// The snapshot with which the comparison in progress began.
     compared_from: Option<TreeSnapshot>,
@@ -250,7 +252,19 @@ impl Checkpoints {
         let Some(recorder) = &recording.recorder else { return Ok(Vec::new()) };
         let mut effect = NetEffect::of_differences(differences, &self.workspace);
         effect.generated_folders = recorder.generated_folders();
-        Ok(self.summarise(&effect, &recorder.saved))
+        let changes = self.summarise(&effect, &recorder.saved);
+        recording.batches_with_files += u64::from(changes.iter().any(Change::is_of_a_file));
+        Ok(changes)
+    }
+
+    /// Returns a number that grows whenever a call, a hook or a job changes files. It includes what
+    /// running jobs have done so far.
+    pub fn count_file_changes(&self) -> io::Result<u64> {
+        let mut recording = self.recording.locked();
+        self.switch_to_next_turn(&mut recording)?;
+        let also_compares = recording.compared > 0;
+        self.take_new_changes(&mut recording, also_compares)?;
+        Ok(recording.batches_with_files)
     }
 
     /// Records one change, and calls `carry_out` to make it. A change that cannot be recorded is
