@@ -223,3 +223,12 @@ fn a_malformed_patch_fails_with_its_line() {
     }
     assert!(!world.has("b"));
 }
+
+#[test]
+fn a_hunk_changes_the_function_that_it_names() {
+    let before = "def test_ab():\n    return 1\n\ndef test_a(self):\n    return 1  \n\ndef g():\n    return 1\n";
+    let input = "*** Begin Patch\n*** Update File: a.py\n@@ def test_a\n-    return 1\n+    return 2\n*** End Patch";
+    let world = World::new([call("apply_patch", json!({"input": input}))]);
+    world.write("a.py", before).run(QUIET).exits(0);
+    assert_eq!(world.read("a.py"), before.replace("return 1  ", "return 2"));
+}

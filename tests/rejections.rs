@@ -270,3 +270,20 @@ fn an_empty_summary_does_not_replace_the_conversation() {
     world.run(&[]).exits(0);
     world.repl(&["-c"]).send("/compact").wait_for("not compacted: the model wrote no summary");
 }
+
+#[test]
+fn an_output_limit_that_was_lowered_to_fit_goes_back_up_once_the_conversation_is_shorter() {
+    let world = World::new([
+        say(&"word ".repeat(500)),
+        rejection("input length and max_tokens exceed context limit"),
+    ]);
+    world.configure(json!({"providers": {"test": {"max_output_tokens": 16_000}}}));
+    let mut terminal = world.repl(&["go"]);
+    terminal.wait_for_turns(1);
+    terminal.send("more").wait_for_turns(2);
+    terminal.send("/clear").send("anew");
+    wait_until("the next request", || world.model.requests().len() == 4);
+    let limits =
+        Vec::from_iter(world.model.requests().iter().map(|request| request["max_tokens"].clone()));
+    assert_eq!(limits, [16_000, 16_000, 8000, 16_000]);
+}

@@ -120,3 +120,40 @@ fn a_subagent_cannot_overwrite_a_change_that_neither_it_nor_its_parent_has_seen(
     world.run(&["-c", "--yolo"]).exits(0);
     assert_has(world.read("a"), "by hand");
 }
+
+#[test]
+fn a_change_by_hand_is_kept_whatever_the_model_has_done_to_the_file_without_reading_it() {
+    let edit = call("edit_file", json!({"path": "a", "old": "first", "new": "second"}));
+    for (before, after) in [
+        (shell("echo first > a"), shell("true")),
+        (shell("true"), edit),
+        (shell("true"), shell("sed -i s/first/second/ a")),
+    ] {
+        let world = World::new([before, say("ok"), after, write()]);
+        world.run(QUIET).exits(0);
+        world.write("a", "first\nby hand\n").run(&["-c", "--yolo"]).exits(0);
+        assert_has(world.read("a"), "by hand");
+    }
+}
+
+#[test]
+fn a_moved_file_keeps_its_unseen_change() {
+    let patch =
+        "*** Begin Patch\n*** Update File: a\n*** Move to: b\n@@\n-first\n+second\n*** End Patch";
+    let world = after_an_edit_by_hand([
+        call("apply_patch", json!({"input": patch})),
+        call("write_file", json!({"path": "b", "content": ""})),
+    ]);
+    assert_eq!(world.run(&["-c", "--yolo"]).exits(0).outcomes(), ["ok", "failed"]);
+}
+
+#[test]
+fn the_pages_of_a_changed_file_add_up() {
+    let line =
+        |number: usize| call("read_file", json!({"path": "a", "offset": number, "limit": 1}));
+    let world = after_an_edit_by_hand([line(2), write(), line(1), line(2), write()]);
+    assert_eq!(
+        world.run(&["-c", "--yolo"]).exits(0).outcomes(),
+        ["ok", "failed", "ok", "ok", "ok"]
+    );
+}

@@ -35,6 +35,8 @@ pub struct Adaptations {
     rejected_parameters: BTreeSet<&'static str>,
     /// The most output tokens that the server, or the user's plan, lets a request ask for.
     pub output_limit: Option<u64>,
+    /// The size of the conversation, if the output limit was lowered only to fit beside it.
+    pub limited_from_bytes: Option<usize>,
     pub rejects_beta_header: bool,
     /// Whether user and assistant messages must alternate.
     pub needs_alternating_roles: bool,

@@ -11,11 +11,11 @@ use super::{
 };
 use crate::{
     egress,
-    error::{Error, Result},
+    error::{Error, ErrorKind, Result},
     protocol::{Ask, Event},
     sync::{Locked, sleep_while_awake},
     text,
-    types::Reply,
+    types::{Message, Reply},
 };
 
 /// How many changes are tried on one request.
@@ -46,6 +46,11 @@ impl Model {
         let left_out = if is_same { rejected.max(too_old) } else { too_old };
         let mut without_images = left_out;
         let mut adaptations = self.adaptations.locked().clone();
+        let conversation_bytes = request.messages.iter().map(Message::bytes).sum();
+        if adaptations.limited_from_bytes.take_if(|bytes| conversation_bytes < *bytes).is_some() {
+            adaptations.output_limit = None;
+            *self.adaptations.locked() = adaptations.clone();
+        }
         let mut changes = Vec::new();
         loop {
             let (body, text_bytes) = self.encode(request, without_images, &adaptations);
@@ -79,6 +84,9 @@ impl Model {
                         && let Some(change) = adaptations.adapt(&complaint, &body, asked_output)
                     {
                         changes.push(change);
+                        if matches!(cause.kind, ErrorKind::TooLong | ErrorKind::TooManyBytes) {
+                            adaptations.limited_from_bytes = Some(conversation_bytes);
+                        }
                     } else if without_images < count {
                         without_images = count;
                     } else {

@@ -10,7 +10,7 @@ use std::{
 
 use super::{
     ToolContext, content_loss_intent,
-    seen_files::{has_unseen_change, present_version},
+    seen_files::{has_unseen_change, present_version, unknown_version},
 };
 use crate::{
     gate::{GateResult, Intent, Permit, PreparedCall, ToolOutput, Turn},
@@ -22,7 +22,7 @@ use crate::{
     workspace::{ChangeError, Edit, EditFailure, EditKind, Workspace},
 };
 
-const OUTDATED: &str = "it has a change that you have not seen, which this would overwrite. Read all of it first, or edit only the part that you mean";
+const OUTDATED: &str = "it has a change that you have not seen, which this would overwrite. Read all of it first, in pages if it is long";
 
 /// The edits of one call, or the resolved path of the file that cannot be edited and why not.
 pub type Planned = Result<Vec<Edit>, (PathBuf, io::Error)>;
@@ -92,17 +92,21 @@ impl FilesToChange {
             Ok(planned) => planned,
             Err((path, error)) => return Ok(self.prepare_failure(turn, target, &path, &error)),
         };
-        // Editing one part of a file does not show the model a change in another.
-        let mut known_afterwards = Vec::new();
-        for ClassifiedPath { path, zone } in &self.places {
-            if *zone == PathZone::Temporary {
-                continue;
-            }
-            if !has_unseen_change(&turn.session, &self.context.workspace, path) {
-                known_afterwards.push(path.clone());
-            } else if self.replaced.contains(path) {
-                let (path, error) = (path.clone(), io::Error::other(OUTDATED));
-                return Ok(self.prepare_failure(turn, target, &path, &error));
+        let is_outdated = |place: &&ClassifiedPath| {
+            place.zone != PathZone::Temporary
+                && has_unseen_change(&turn.session, &self.context.checkpoints, &place.path)
+        };
+        let outdated =
+            Vec::from_iter(self.places.iter().filter(is_outdated).map(|place| place.path.clone()));
+        if let Some(path) = outdated.iter().find(|path| self.replaced.contains(path)) {
+            return Ok(self.prepare_failure(turn, target, path, &io::Error::other(OUTDATED)));
+        }
+        // Editing one part of a file does not show the model a change in another, nor does moving it.
+        let mut unknown = outdated;
+        for edit in &edits {
+            if matches!(edit.kind(), EditKind::MoveFrom(source) if unknown.iter().any(|path| path == source))
+            {
+                unknown.push(edit.path().into());
             }
         }
         let preview = Preview::Diff(summary.preview.clone());
@@ -110,9 +114,14 @@ impl FilesToChange {
         Ok(PreparedCall::new(intent, move |permit| async move {
             self.request_secret_reads(&permit, &preview).await?;
             apply_edits(&self.context, &permit, edits.into()).await?;
-            Ok(summary
-                .into_output()
-                .seen(known_afterwards.iter().filter_map(|path| present_version(path))))
+            let seen = self.places.iter().filter_map(|ClassifiedPath { path, .. }| {
+                if unknown.contains(path) {
+                    Some(unknown_version(path))
+                } else {
+                    present_version(path)
+                }
+            });
+            Ok(summary.into_output().seen(seen))
         }))
     }
 

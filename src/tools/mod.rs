@@ -33,7 +33,7 @@ pub use delegate::{SubagentRunner, SubagentTask};
 pub use html::fuzz;
 pub use mcp::McpEntry;
 pub use registry::{ServerToolGroup, ToolRegistry, ToolSettings};
-pub use seen_files::is_unchanged;
+pub use seen_files::{ReadingProgress, is_unchanged};
 pub use shell::Shell;
 pub use skill::LOAD_SKILL;
 pub use snapshot::ToolSnapshot;
@@ -56,6 +56,7 @@ pub struct ToolContext {
     pub egress: Egress,
     pub policy: watch::Receiver<Policy>,
     pub ask: Ask,
+    pub reading_progress: ReadingProgress,
     pub subagents: Weak<dyn SubagentRunner>,
 }
 

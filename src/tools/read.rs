@@ -54,23 +54,30 @@ impl Builtin for ReadFile {
     ];
 
     async fn prepare(self, context: Arc<ToolContext>, turn: &Turn) -> GateResult<PreparedCall> {
-        prepare_read(context, turn, &self.path, Vec::new(), move |files, path, origin, turn| {
-            if let Some(image) = read_image(path)? {
-                let about = format!("[an image, {}]", image.media_type);
-                return Ok(ToolOutput::new(origin, about).note("an image").images(vec![image]));
-            }
-            let limits = page_limits(self.offset, self.limit, PAGE_LINES, turn);
-            // Taken first, so that a change during the read counts as unseen.
-            let version = present_version(path);
-            let page = read_page(path, limits, self.column, &turn.cancel)?;
-            // Someone else's change may be in the part that a page leaves out.
-            let is_whole = page.skipped == 0
-                && !page.has_more
-                && page.first_cut.is_none()
-                && self.column.is_none();
-            let is_known = is_whole || !has_unseen_change(&turn.session, files.workspace(), path);
-            Ok(page_output(page, origin).seen(version.filter(|_| is_known)))
-        })
+        prepare_read(
+            context.clone(),
+            turn,
+            &self.path,
+            Vec::new(),
+            move |files, path, origin, turn| {
+                if let Some(image) = read_image(path)? {
+                    let about = format!("[an image, {}]", image.media_type);
+                    return Ok(ToolOutput::new(origin, about).note("an image").images(vec![image]));
+                }
+                let limits = page_limits(self.offset, self.limit, PAGE_LINES, turn);
+                // Taken first, so that a change during the read counts as unseen.
+                let version = present_version(path);
+                let page = read_page(path, limits, self.column, &turn.cancel)?;
+                // Someone else's change may be in the part that a page leaves out.
+                let is_known = |file: &_| {
+                    self.column.is_none()
+                        && context.reading_progress.add_page(&turn.session, file, &page)
+                        || !has_unseen_change(&turn.session, files, path)
+                };
+                let version = version.filter(is_known);
+                Ok(page_output(page, origin).seen(version))
+            },
+        )
         .await
     }
 }
@@ -288,6 +295,9 @@ fn listing_output(
     }
     if listing.shown > 0 && listing.shown < listing.total {
         output = output.remark(format!("These are {noun}s {first} to {last}."));
+    }
+    if listing.shown == 0 && listing.total > 0 {
+        output = output.remark(format!("There is no {noun} at offset {first}."));
     }
     if listing.is_count_incomplete {
         output = output.remark("Narrow the path or the glob.");

@@ -78,6 +78,7 @@ impl Conversation {
                 egress: egress.clone(),
                 policy: engine.policy.subscribe(),
                 ask: ask.clone(),
+                reading_progress: Default::default(),
                 subagents: conversation.clone(),
             });
             let tools = ToolRegistry::new(

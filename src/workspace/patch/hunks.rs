@@ -105,8 +105,14 @@ impl FileLines<'_> {
         }
         let at_end = end.saturating_sub(old.len());
         let starts = [hunk.is_at_end_of_file.then_some(at_end), Some(from), anchor_line];
-        let first =
-            starts.into_iter().flatten().find_map(|from| self.matches(&old, from).first().copied());
+        // A loose match in the named block is a better one than an exact match in a later block.
+        let block = anchor_line
+            .filter(|_| !hunk.is_at_end_of_file)
+            .map(|line| from..self.end_of_block(line));
+        let in_block = block.and_then(|block| self.matches_within(&old, block).first().copied());
+        let first = in_block.or_else(|| {
+            starts.into_iter().flatten().find_map(|from| self.matches(&old, from).first().copied())
+        });
         let start = match first {
             Some(start) if !has_lost_anchor => start,
             _ => match self.matches(&old, 0)[..] {
@@ -122,9 +128,26 @@ impl FileLines<'_> {
         Ok(start..start + old.len())
     }
 
-    /// Returns the first line from `from` on that is `anchor`, or else that starts with it.
+    /// Returns the first line after `start` that is indented no further, and does not continue it.
+    fn end_of_block(&self, start: usize) -> usize {
+        let indent = |line: &str| line.len() - line.trim_start().len();
+        let ends_block = |line: &&str| {
+            indent(line) <= indent(self.lines[start])
+                && line.trim_start().starts_with(|c: char| !")]{".contains(c))
+        };
+        let length = self.lines[start + 1..].iter().position(ends_block);
+        length.map_or(self.lines.len(), |length| start + 1 + length)
+    }
+
+    /// Returns the first line from `from` on that is `anchor`, or else that starts with its words.
     fn find_anchor(&self, anchor: &str, from: usize) -> Option<usize> {
-        let starts_so = |&line: &usize| self.lines[line].trim_start().starts_with(anchor.trim());
+        let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
+        let starts_so = |&line: &usize| {
+            let rest = self.lines[line].trim_start().strip_prefix(anchor.trim());
+            rest.is_some_and(|rest| {
+                !(rest.starts_with(is_in_word) && anchor.trim().ends_with(is_in_word))
+            })
+        };
         let whole = self.matches(&[anchor], from).first().copied();
         whole.or_else(|| (from..self.lines.len()).find(starts_so))
     }
@@ -132,10 +155,15 @@ impl FileLines<'_> {
     /// Returns the first two places from the line `from` on at which `wanted` starts, in the
     /// strictest form that has any.
     fn matches(&self, wanted: &[&str], from: usize) -> Vec<usize> {
+        self.matches_within(wanted, from..self.lines.len())
+    }
+
+    /// Like [`Self::matches`], for the places that start within `starts`.
+    fn matches_within(&self, wanted: &[&str], starts: Range<usize>) -> Vec<usize> {
         for (to_form, lines) in FORMS.iter().zip(&self.forms) {
             let lines = lines.get_or_init(|| self.lines.iter().copied().map(to_form).collect());
             let wanted = Vec::from_iter(wanted.iter().copied().map(to_form));
-            let windows = (from..).zip(lines[from..].windows(wanted.len()));
+            let windows = starts.clone().zip(lines[starts.start..].windows(wanted.len()));
             let found = windows.filter(|(_, window)| *window == wanted).map(|(start, _)| start);
             let found = Vec::from_iter(found.take(2));
             if !found.is_empty() {

@@ -82,6 +82,14 @@ impl Checkpoints {
         has_own_mode && !self.is_secret_ignoring_mode(region, file)
     }
 
+    /// Whether this conversation created the file at `path`, and nobody else has changed it since.
+    pub fn is_made_by_agent(&self, path: &Path) -> bool {
+        let Ok(metadata) = path.metadata() else { return false };
+        let mut recording = self.recording.locked();
+        self.update_agent_files(&mut recording);
+        recording.agent_files.made.contains(&FileStamp::of(&metadata))
+    }
+
     /// Whether a file seems secret only because of permissions that it got during a comparison.
     ///
     /// This is for commands without a file broker, where weir cannot see who made a file. Programs
