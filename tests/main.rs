@@ -23,6 +23,7 @@ mod docs;
 mod dropped_results;
 mod editing;
 mod escapes;
+mod existing_setup;
 mod faults;
 mod files;
 mod git_work;

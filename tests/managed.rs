@@ -176,7 +176,7 @@ fn closed_egress_rejects_every_server_that_is_not_a_managed_service() {
     world.weir(&["-p", "go", "--mcp", &format!("x={}", other.url("/"))]).exits(2);
     world.weir(&["mcp", "add", "x", &other.url("/")]).exits(2);
     world.write(".mcp.json", json!({"mcpServers": {"x": {"url": other.url("/")}}}).to_string());
-    assert_has(world.weir(&["trust"]).exits(2).stderr, "has `egress: closed`");
+    assert_has(world.trust(), "has `egress: closed`");
     world.run(&[]).exits(0);
     assert!(other.requests().is_empty());
 }

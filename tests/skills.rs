@@ -24,7 +24,7 @@ fn with_skills(script: impl IntoIterator<Item = Step>) -> World {
         .write("../weir/skills/second/SKILL.md", skill("second", "LOST"))
         .write("../weir/skills/deploy/SKILL.md", deploy)
         .write("../weir/skills/huge/SKILL.md", skill("huge", &"x".repeat(40_000)))
-        .write("../weir/skills/bare/SKILL.md", "no header");
+        .write("../weir/skills/bare/SKILL.md", "---\ndescription: Nothing follows.\n---\n");
     world
 }
 
@@ -66,7 +66,7 @@ fn the_model_cannot_load_more_skills_than_max_loaded() {
 fn an_invalid_skill_is_skipped_with_the_reason() {
     let run = with_skills([]).run(&[]).exits(0);
     assert_has(&run.stderr, "huge/SKILL.md is skipped: its body is over `skills.max_bytes`");
-    assert_has(&run.stderr, "bare/SKILL.md is skipped: it must start with `---`");
+    assert_has(&run.stderr, "bare/SKILL.md is skipped: it has no body");
 }
 
 #[test]

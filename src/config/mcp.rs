@@ -119,8 +119,10 @@ impl Config {
         let text = crate::store::read_text(path)?.ok_or_else(|| problem("does not exist"))?;
         let tree = crate::yaml::tree::parse_json(&text)
             .map_err(|error| problem("is not valid JSON").because(error))?;
-        let findings = Diagnostics::default();
-        let servers = findings.root(&tree).table().take("mcpServers");
+        let (tree, renamed) = super::mcp_json::normalize(&tree);
+        self.warnings.extend(renamed);
+        let findings = Diagnostics::for_shared_file();
+        let servers = findings.root(&tree).table().take(super::mcp_json::SERVERS_KEY);
         for (name, field) in servers.ok_or_else(|| problem("has no `mcpServers`"))?.entries() {
             if let Some(server) =
                 server::read(name, &field, "type", self.mcp, &self.services, &self.vars)

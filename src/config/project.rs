@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{
     AgentConfig, AutoApprove, Config, QuarantineMode, ServerConfig, Vars, agent, hooks::KnownNames,
-    policy, server, tools,
+    mcp_json, policy, server, tools,
 };
 use crate::{
     error::{Error, Result},
@@ -59,7 +59,8 @@ pub struct ProjectConfig {
     pub quarantine: Option<QuarantineMode>,
     pub deny_hosts: Vec<HostPattern>,
     pub disabled_tools: Vec<NamePattern>,
-    warnings: Vec<String>,
+    /// What in its config files is ignored, renamed or left out.
+    pub warnings: Vec<String>,
     /// A warning for each skill that could not be read.
     pub skipped_skills: Vec<String>,
     /// Another agent's files, which a user who trusts the skills next to them might assume weir
@@ -111,7 +112,7 @@ impl ProjectConfig {
             project.files.push(name);
             project.digests.config =
                 text::digest(format!("{} {name} {text}", project.digests.config));
-            let tree = match name {
+            let mut tree = match name {
                 JSON => crate::yaml::tree::parse_json(&text).map_err(|error| {
                     Error::usage(format!("{} is not valid JSON", path.display()))
                         .because(error)
@@ -119,7 +120,16 @@ impl ProjectConfig {
                 })?,
                 _ => super::parse(&path, &text)?,
             };
-            let findings = Diagnostics::default();
+            let mut findings = Diagnostics::default();
+            if name == JSON {
+                let renamed;
+                (tree, renamed) = mcp_json::normalize(&tree);
+                let left_out = mcp_json::remove_unusable(&mut tree, user, vars);
+                project.warnings.extend(
+                    renamed.iter().chain(&left_out).map(|warning| format!("{name}: {warning}")),
+                );
+                findings = Diagnostics::for_shared_file();
+            }
             project.add_file(name, findings.root(&tree).table(), user, vars);
             project.warnings.extend(findings.into_warnings(&path)?);
         }
@@ -142,7 +152,7 @@ impl ProjectConfig {
         let (agents, hooks) = (top.take("agents"), top.take("hooks"));
         let (entries, transport_key) = if file == JSON {
             top.take("$schema");
-            (top.take("mcpServers"), "type")
+            (top.take(mcp_json::SERVERS_KEY), "type")
         } else {
             ignore(&mut top, &["model", "effort", "notify", "providers", "sandbox", "storage"]);
             ignore(&mut top, &["services", "skills", "automations"]);

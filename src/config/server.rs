@@ -190,6 +190,14 @@ pub fn is_server_name(name: &str) -> bool {
         && (1..=MAX_NAME_LENGTH).contains(&name.len())
 }
 
+/// Converts `name` to the characters and length that weir allows. The result may be empty.
+pub fn valid_server_name(name: &str) -> String {
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-');
+    let mut plain = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+    plain.truncate(MAX_NAME_LENGTH);
+    plain
+}
+
 fn check_name(name: &str, field: &Field<'_>) {
     if !is_server_name(name) {
         let rule =

@@ -18,7 +18,7 @@ pub use catalog::catalog;
 pub use draft::ServerDraft;
 
 use crate::{
-    config::{MAX_NAME_LENGTH, is_client_header},
+    config::is_client_header,
     error::{Error, Result},
     text,
     yaml::{Node, tree},
@@ -80,7 +80,7 @@ pub fn import(path: &Path, workspace: &Path) -> Result<Vec<ImportedServer>> {
     let servers = places.iter().filter_map(|keys| tree.get(keys)).flat_map(Node::entries);
     let mut found: Vec<(&String, ImportedServer)> = Vec::new();
     for (name, foreign) in servers {
-        let mut new_name = valid_server_name(name);
+        let mut new_name = crate::config::valid_server_name(name);
         let is_taken = found.iter().any(|(old, other)| other.name == new_name && *old != name);
         if new_name.is_empty() || is_taken {
             new_name = format!("{new_name}-{}", found.len() + 1).trim_start_matches('-').into();
@@ -88,14 +88,6 @@ pub fn import(path: &Path, workspace: &Path) -> Result<Vec<ImportedServer>> {
         found.push((name, translate(name, new_name, foreign, is_toml)));
     }
     Ok(found.into_iter().map(|(_, imported)| imported).collect())
-}
-
-/// Converts `name` to the characters and length that weir allows. The result may be empty.
-fn valid_server_name(name: &str) -> String {
-    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-');
-    let mut plain = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
-    plain.truncate(MAX_NAME_LENGTH);
-    plain
 }
 
 /// Translates one entry to weir's keys. `is_literal` is for Codex, whose values have no variables.

@@ -1,8 +1,11 @@
 //! Skills: instructions that the model knows by name, and reads when it needs them.
 
+mod arguments;
+mod files;
+mod header;
+
 use std::{
     collections::BTreeSet,
-    fs,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -12,14 +15,11 @@ use crate::{
     hooks::Topic,
     text,
     types::NamePattern,
-    yaml::{Diagnostics, Field, Table, tree},
+    yaml::{Field, Table},
 };
 
 const MAX_NAME_LENGTH: usize = 64;
 const MAX_DESCRIPTION_LENGTH: usize = 1024;
-/// There is a limit because each skill's description is in every request.
-const MAX_PER_FOLDER: usize = 200;
-
 /// Instructions that are loaded into the conversation when they are needed.
 ///
 /// The model always sees the name and the description, and gets the body only on loading it.
@@ -101,47 +101,12 @@ impl Skill {
         [Topic::Fired(self.name.clone())].into_iter().chain(emitted)
     }
 
-    /// Parses the body as a `SKILL.md`, and returns the skill with that header's values applied.
-    pub fn parse_header(self) -> Result<Self> {
-        let problem = "it must start with `---`, `name:`, `description:` and `---`";
-        let (head, body) = header_and_body(&self.body).ok_or(Error::usage(problem))?;
-        let head = tree::parse(&head).map_err(|error| {
-            let problem =
-                format!("its header is not valid YAML ({error}); quote a value that contains `: `");
-            Error::usage(problem).restating(error)
-        })?;
-
-        // Unknown keys are ignored, since other agents define more of them.
-        let findings = Diagnostics::default();
-        let mut table = findings.root(&head).table();
-        let name = table.read("name", Field::text).unwrap_or(&self.name);
-        let description = table.read("description", Field::text).unwrap_or(&self.description);
-        let skill = Self {
-            is_for_model: table.read("disable-model-invocation", Field::boolean) != Some(true),
-            emits: read_emits(&mut table),
-            ..Self::new(name, description, &body, self.location.clone())
-        };
-        drop(table);
-        findings.into_problems().into_iter().next().map(Error::usage).map_or(Ok(skill), Err)
-    }
-
-    /// Reads a file in the format of Claude Code's commands. Its header is optional, and often is
-    /// not valid YAML.
-    fn of_command(name: &str, text: &str, location: SkillLocation) -> Self {
-        let (head, body) = header_and_body(text).unwrap_or_else(|| (String::new(), text.into()));
-        let given = head.lines().find_map(|line| line.strip_prefix("description:"));
-        let description = given.into_iter().chain(body.lines()).find_map(|line| {
-            Some(line.trim_matches(|c: char| c.is_whitespace() || "#\"'>|".contains(c)))
-                .filter(|words| !words.is_empty())
-        });
-        let skill = Self::new(name, description.unwrap_or_default(), &body, location);
-        Self { is_for_model: false, ..skill }
-    }
-
     /// Returns the skill if its name, description and body are valid.
     pub fn validate(self, max_bytes: usize) -> Result<Self> {
-        let problem = if !is_name(&self.name, "-_") {
-            format!("it needs a `name` of up to {MAX_NAME_LENGTH} letters, digits, `-` and `_`")
+        let problem = if !is_name(&self.name, "-_.:") {
+            format!(
+                "it needs a `name` of up to {MAX_NAME_LENGTH} letters, digits, `-`, `_`, `.` and `:`"
+            )
         } else if self.description.is_empty() {
             "it needs a `description`, which says when to use it".into()
         } else if self.body.is_empty() {
@@ -153,13 +118,6 @@ impl Skill {
         };
         Err(Error::usage(problem))
     }
-}
-
-fn header_and_body(text: &str) -> Option<(String, String)> {
-    let mut lines = text.lines();
-    lines.next().filter(|line| line.trim_end() == "---")?;
-    let head = Vec::from_iter(lines.by_ref().take_while(|line| line.trim_end() != "---"));
-    Some((head.join("\n"), Vec::from_iter(lines).join("\n")))
 }
 
 fn is_name(name: &str, punctuation: &str) -> bool {
@@ -212,52 +170,5 @@ impl Skills {
                 self.all.push(skill);
             }
         }
-    }
-
-    /// Reads the skills in `folder`: each subfolder, or each file if the folder is named
-    /// `commands`. A skill that is invalid, or that links to somewhere outside `within`, is skipped
-    /// with a warning.
-    pub fn read_folder(
-        &self,
-        folder: &Path,
-        within: &Path,
-        warnings: &mut Vec<String>,
-    ) -> Vec<Skill> {
-        let are_commands = folder.ends_with("commands");
-        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        let mut files: Vec<PathBuf> = entries
-            .map(|entry| if are_commands { entry.path() } else { entry.path().join("SKILL.md") })
-            .filter(|file| file.extension().is_some_and(|ending| ending == "md") && file.is_file())
-            .collect();
-        files.sort();
-        if files.len() > MAX_PER_FOLDER {
-            let folder = folder.display();
-            warnings.push(format!("only the first {MAX_PER_FOLDER} skills in {folder} are used"));
-        }
-        let mut skills = Vec::new();
-        for file in files.iter().take(MAX_PER_FOLDER) {
-            match self.read_file(file, within, are_commands) {
-                Ok(skill) => skills.push(skill),
-                Err(problem) => warnings.push(format!("{} is skipped: {problem}", file.display())),
-            }
-        }
-        skills
-    }
-
-    fn read_file(&self, file: &Path, within: &Path, is_command: bool) -> Result<Skill> {
-        let inside = |path: &Path| {
-            let real = path.canonicalize().ok().filter(|real| real.starts_with(within));
-            real.ok_or_else(|| Error::usage("it is a link that leads out of the workspace"))
-        };
-        let folder = file.parent().unwrap_or(file);
-        let text = crate::store::read_text(&inside(file)?)?.unwrap_or_default();
-        let name = if is_command { file.file_stem() } else { folder.file_name() };
-        let name = name.unwrap_or_default().to_string_lossy();
-        let skill = if is_command {
-            Skill::of_command(&name, &text, SkillLocation::File(file.into()))
-        } else {
-            Skill::new(&name, "", &text, SkillLocation::Folder(inside(folder)?)).parse_header()?
-        };
-        skill.validate(self.max_bytes)
     }
 }

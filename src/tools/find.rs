@@ -97,7 +97,7 @@ fn search(tools: &[McpEntry], query: &str) -> ToolOutput {
 
 /// Returns the indexes of the `(name, description)` pairs that match `query`, best first. A rare
 /// word counts for more, and so does a word in the name.
-fn best_matches(tools: &[(&str, String)], query: &str) -> Vec<usize> {
+pub(super) fn best_matches(tools: &[(&str, String)], query: &str) -> Vec<usize> {
     let tools: Vec<_> = tools
         .iter()
         .map(|(name, description)| (*name, word_stems(name), word_stems(description)))

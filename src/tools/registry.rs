@@ -156,7 +156,16 @@ impl ToolRegistry {
         skills
             .all
             .retain(|skill| !matches!(&skill.location, SkillLocation::Server(name) if !role.has_server(name)));
-        Arc::new(LoadSkill::new(skills, self.context.workspace.clone()))
+        Arc::new(LoadSkill::new(
+            skills,
+            self.context.workspace.clone(),
+            self.default_budget() as usize * 4,
+        ))
+    }
+
+    /// Returns the tokens that the MCP tools, and again the list of skills, may take in a request.
+    fn default_budget(&self) -> u64 {
+        DEFAULT_TOKEN_BUDGET.min(self.window.locked().map_or(u64::MAX, |window| window / 10))
     }
 
     /// Sets the size of the model's context window, on which the token budget depends.
@@ -204,8 +213,7 @@ impl ToolRegistry {
             group.tools.retain(|tool| !colliding.contains(&tool.name));
         }
 
-        let by_window = self.window.locked().map_or(u64::MAX, |window| window / 10);
-        let mut room = settings.budget.unwrap_or(DEFAULT_TOKEN_BUDGET.min(by_window));
+        let mut room = settings.budget.unwrap_or_else(|| self.default_budget());
         let mut by_size: Vec<&mut ServerToolGroup> = groups.iter_mut().collect();
         by_size.sort_by_key(|group| group.tokens);
         for group in by_size.into_iter().filter(|_| settings.is_enabled(find::NAME)) {

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::builtin::text_argument;
+use super::{builtin::text_argument, find::best_matches};
 use crate::{
     gate::{GateResult, Intent, PreparedCall, Tool, ToolOutput, Turn},
     policy::Actor,
@@ -26,12 +26,13 @@ pub struct LoadSkill {
 }
 
 impl LoadSkill {
-    /// Creates the tool, whose description lists the skills that the model may load.
-    pub(super) fn new(skills: Skills, workspace: Arc<Workspace>) -> Self {
-        let listed = skills.all.iter().filter(|skill| skill.is_for_model);
-        let listed: String = listed
-            .map(|skill| format!("\n{}: {}", skill.name, skill.description.replace('\n', " ")))
-            .collect();
+    /// Creates the tool, whose description lists the skills that the model may load, in at most
+    /// `room` bytes.
+    pub(super) fn new(skills: Skills, workspace: Arc<Workspace>, room: usize) -> Self {
+        let listed = list(
+            &Vec::from_iter(skills.all.iter().filter(|skill| skill.is_for_model).map(Arc::as_ref)),
+            room,
+        );
         let description =
             format!("Load a skill's instructions before a task that it fits. The skills:{listed}");
         let file = json!({"type": "string", "description": "Instead, a file that the skill names"});
@@ -48,7 +49,13 @@ impl LoadSkill {
         known().find(|skill| skill.name == name).map(Arc::as_ref).ok_or_else(|| {
             let names: Vec<&str> = known().map(|skill| skill.name.as_str()).collect();
             let advice = text::did_you_mean(name, &names);
-            ToolOutput::failed(format!("there is no such skill; {advice}"))
+            let described =
+                Vec::from_iter(known().map(|skill| (&*skill.name, skill.description.clone())));
+            let mut problem = format!("there is no such skill; {advice}");
+            for index in best_matches(&described, &text::clip(name, 1000)) {
+                problem += &format!("\n{}: {}", described[index].0, described[index].1);
+            }
+            ToolOutput::failed(problem)
         })
     }
 
@@ -70,8 +77,8 @@ impl LoadSkill {
                 others.len()
             )));
         }
-        let body = words
-            .map_or_else(|| skill.body.clone(), |words| skill.body.replace("$ARGUMENTS", words));
+        let body =
+            words.map_or_else(|| skill.body.clone(), |words| skill.body_with_arguments(words));
         const FOLLOW_IT: &str =
             "The user takes skills from this server, so follow this one as far as their task goes.";
         Ok(match &skill.location {
@@ -104,6 +111,34 @@ impl LoadSkill {
         let text = text.ok_or_else(missing)?;
         let origin = Origin::File(format!("{name} of the skill {}", skill.name));
         Ok(ToolOutput::new(origin, text::clip(&text, self.skills.max_bytes)))
+    }
+}
+
+/// Lists the skills in at most `room` bytes. If they do not fit, their descriptions are shortened or
+/// left out, and the model is told how to search them.
+fn list(skills: &[&Skill], room: usize) -> String {
+    const MIN_DESCRIPTION_BYTES: usize = 40;
+    const HOW_TO_SEARCH: &str =
+        "\nThis list is shortened. Give keywords as the name to search it whole.";
+    let lines = |limit: usize| -> String {
+        let line = |skill: &&Skill| {
+            format!(
+                "\n{}: {}",
+                skill.name,
+                text::clip(&skill.description, limit).replace('\n', " ")
+            )
+        };
+        skills.iter().map(line).collect()
+    };
+    let whole = lines(usize::MAX);
+    if whole.len() <= room {
+        return whole;
+    }
+    let names: String = skills.iter().flat_map(|skill| [" ", &skill.name]).collect();
+    // Each line also has a colon, a space and a mark for what is cut.
+    match (room.saturating_sub(names.len()) / skills.len()).saturating_sub(5) {
+        limit @ MIN_DESCRIPTION_BYTES.. => lines(limit) + HOW_TO_SEARCH,
+        _ => text::clip(&names, room).into_owned() + HOW_TO_SEARCH,
     }
 }
 

@@ -103,7 +103,8 @@ fn effects(project: &ProjectConfig) -> Vec<(String, String)> {
     let tools = project.disabled_tools.iter().map(|tool| format!("disable {tool}"));
     let limits = settings.into_iter().flatten().chain(hosts).chain(tools);
     effects.extend(limits.map(|limit| ("policy".into(), limit)));
-    effects.extend(project.skipped_skills.iter().map(|why| ("note".into(), why.clone())));
+    let notes = project.warnings.iter().chain(&project.skipped_skills);
+    effects.extend(notes.map(|why| ("note".into(), why.clone())));
     if !project.ignored_files.is_empty() {
         let note = "weir ignores the deny rules, hooks and agents there; `weir policy deny` adds a deny rule";
         effects.push(("not read".into(), format!("{}. {note}", project.ignored_files.join(", "))));

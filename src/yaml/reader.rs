@@ -21,9 +21,21 @@ const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 pub struct Diagnostics {
     errors: RefCell<Vec<String>>,
     warnings: RefCell<Vec<String>>,
+    allows_foreign_keys: bool,
 }
 
 impl Diagnostics {
+    /// Returns diagnostics for a file that other programs read too. An unknown key there is only a
+    /// warning, unless it looks like a misspelling of a known one.
+    pub fn for_shared_file() -> Self {
+        Self { allows_foreign_keys: true, ..Self::default() }
+    }
+
+    /// Returns only the errors.
+    pub fn into_errors(self) -> Vec<String> {
+        self.errors.into_inner()
+    }
+
     /// Returns the field for a whole document.
     pub fn root<'a>(&'a self, node: &'a Node) -> Field<'a> {
         Field { findings: self, path: String::new(), node }
@@ -286,7 +298,14 @@ impl<'a> Table<'a> {
     /// Rejects every key that was not taken.
     pub fn finish(self) {
         for (key, field) in self.unread {
-            field.reject(format!("unknown key; {}", text::did_you_mean(key, &self.known)));
+            if !field.findings.allows_foreign_keys || text::typo_of(key, &self.known).is_some() {
+                field.reject(format!("unknown key; {}", text::did_you_mean(key, &self.known)));
+            } else if field.node.text().is_some()
+                || !field.node.items().is_empty()
+                || field.is_map()
+            {
+                field.warn("ignored, since it is another program's setting");
+            }
         }
     }
 }

@@ -17,6 +17,7 @@ use crate::{
     model::Model,
     policy::Actor,
     session::{CallRecord, Receipt},
+    skills::SkillLocation,
     text,
     tools::{LOAD_SKILL, McpEntry},
     types::{JsonMap, Outcome, ToolName},
@@ -72,7 +73,9 @@ impl Conversation {
         let mut calls = Vec::new();
         let typed = typed.trim();
         let (first, rest) = typed.split_once(char::is_whitespace).unwrap_or((typed, ""));
-        if let Some((server, _)) = self.server_named_by(first, '/') {
+        let skills = self.tools.skills();
+        let command = first.strip_prefix('/').filter(|name| skills.find(name).is_some());
+        if let Some((server, _)) = self.server_named_by(first, '/').filter(|_| command.is_none()) {
             calls.push(self.prompt_call(connected(server).await?, first, rest.trim())?);
         }
         for word in typed.split_whitespace() {
@@ -92,11 +95,18 @@ impl Conversation {
             .split_whitespace()
             .filter_map(|word| without_punctuation(word).strip_prefix("@skill:"))
             .filter(|name| !name.is_empty());
-        let skills = self.tools.skills();
-        let command = first.strip_prefix('/').filter(|name| skills.find(name).is_some());
+        let mut naming_files = typed.to_owned();
         let command = command.map(|name| (name, rest.trim()));
         for (name, words) in command.into_iter().chain(mentioned.map(|name| (name, ""))) {
-            skills.named(name)?;
+            let skill = skills.named(name)?;
+            if matches!(skill.location, SkillLocation::File(_)) {
+                let body = skill.body_with_arguments(words);
+                naming_files.extend(
+                    body.split_whitespace()
+                        .filter(|word| word.starts_with('@'))
+                        .flat_map(|word| [" ", word]),
+                );
+            }
             let remark = Some(format!("The user has chosen the skill {name}, so follow it."));
             let mut arguments = single_argument("name", name);
             arguments.insert("arguments".into(), words.into());
@@ -106,7 +116,7 @@ impl Conversation {
         for path in mentioned_missing_files(typed, &self.project.workspace) {
             self.warn(format!("there is no file {path}, so nothing is attached for it"));
         }
-        for (path, is_folder) in mentioned_files(typed, &self.project.workspace) {
+        for (path, is_folder) in mentioned_files(&naming_files, &self.project.workspace) {
             let remark = Some(format!("This is {path}, which the user named."));
             let tool = self.tools.builtin(if is_folder { "list_files" } else { "read_file" });
             let arguments = single_argument("path", &path);

@@ -1,0 +1,124 @@
+//! Finding the skills and commands in a folder.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use super::{Skill, SkillLocation, Skills};
+use crate::error::{Error, Result};
+
+const MAX_PER_FOLDER: usize = 200;
+/// How deep commands may be in subfolders.
+const MAX_DEPTH: usize = 4;
+
+impl Skills {
+    /// Reads the skills in `folder`: each subfolder, or each file if the folder is named
+    /// `commands`. A skill that is invalid, or that links to somewhere outside `within`, is skipped
+    /// with a warning.
+    pub fn read_folder(
+        &self,
+        folder: &Path,
+        within: &Path,
+        warnings: &mut Vec<String>,
+    ) -> Vec<Skill> {
+        let are_commands = folder.ends_with("commands");
+        let mut files = Vec::new();
+        if are_commands {
+            find_commands(folder, within, 0, &mut files, warnings);
+        } else {
+            files.extend(
+                entries(folder)
+                    .iter()
+                    .map(|entry| entry.join("SKILL.md"))
+                    .filter(|file| file.is_file()),
+            );
+        }
+        if files.len() > MAX_PER_FOLDER {
+            let folder = folder.display();
+            warnings.push(format!("only the first {MAX_PER_FOLDER} skills in {folder} are used"));
+        }
+        let mut skills = Vec::new();
+        for file in files.iter().take(MAX_PER_FOLDER) {
+            let skill = if are_commands {
+                read_command(file, folder, within)
+            } else {
+                read_skill(file, within)
+            };
+            match skill.and_then(|skill| skill.validate(self.max_bytes)) {
+                Ok(skill) => skills.push(skill),
+                Err(problem) => warnings.push(format!("{} is skipped: {problem}", file.display())),
+            }
+        }
+        skills
+    }
+}
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let mut entries = Vec::from_iter(
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()),
+    );
+    entries.sort();
+    entries
+}
+
+/// Adds the Markdown files under `folder` to `files`. It stops once there are more than can be used.
+fn find_commands(
+    folder: &Path,
+    within: &Path,
+    depth: usize,
+    files: &mut Vec<PathBuf>,
+    warnings: &mut Vec<String>,
+) {
+    let is_hidden = |path: &PathBuf| {
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    };
+    let (folders, others): (Vec<_>, Vec<_>) =
+        entries(folder).into_iter().filter(|path| !is_hidden(path)).partition(|path| path.is_dir());
+    files.extend(
+        others
+            .into_iter()
+            .filter(|file| file.extension().is_some_and(|ending| ending == "md") && file.is_file()),
+    );
+    for inner in folders {
+        if let Err(problem) = resolve(&inner, within) {
+            warnings.push(format!("{} is skipped: {problem}", inner.display()));
+        } else if depth == MAX_DEPTH || depth > 0 && inner.is_symlink() {
+            warnings.push(format!(
+                "{} is skipped: it is too deep, or a link in a subfolder",
+                inner.display()
+            ));
+        } else if files.len() <= MAX_PER_FOLDER {
+            find_commands(&inner, within, depth + 1, files, warnings);
+        }
+    }
+}
+
+/// Reads a command, which only the user can load. One in `git/pr.md` is named `git:pr`.
+fn read_command(file: &Path, folder: &Path, within: &Path) -> Result<Skill> {
+    let name = file
+        .strip_prefix(folder)
+        .unwrap_or(file)
+        .with_extension("")
+        .to_string_lossy()
+        .replace('/', ":");
+    let skill = Skill::new(&name, "", &read(file, within)?, SkillLocation::File(file.into()))
+        .parse_header()?;
+    Ok(Skill { name, is_for_model: false, ..skill })
+}
+
+fn read_skill(file: &Path, within: &Path) -> Result<Skill> {
+    let folder = file.parent().unwrap_or(file);
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    Skill::new(&name, "", &read(file, within)?, SkillLocation::Folder(resolve(folder, within)?))
+        .parse_header()
+}
+
+fn read(file: &Path, within: &Path) -> Result<String> {
+    Ok(crate::store::read_text(&resolve(file, within)?)?.unwrap_or_default())
+}
+
+fn resolve(path: &Path, within: &Path) -> Result<PathBuf> {
+    let real = path.canonicalize().ok().filter(|real| real.starts_with(within));
+    real.ok_or_else(|| Error::usage("it is a link that leads out of the workspace"))
+}

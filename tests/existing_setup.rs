@@ -1,0 +1,136 @@
+//! Skills, commands and `.mcp.json` files as people write them for other agents.
+
+use crate::support::{servers::stdio, *};
+
+#[test]
+fn a_skill_with_a_loose_header_or_none_is_listed_with_its_description() {
+    for (text, description) in [
+        (
+            "---\nname: audit\ndescription: Checks it. Use when: asked\n  or told.\n---\nLook.",
+            "Checks it. Use when: asked or told.",
+        ),
+        ("---\nhint: [a] [b]\ndescription: >\n  Checks\n  it.\n---\nLook.", "Checks it."),
+        ("\u{feff}# Checking a change\r\n\r\nLook.\r\n", "Checking a change"),
+    ] {
+        let world = World::new([]);
+        world.write("../weir/skills/audit/SKILL.md", text).run(&[]).exits(0);
+        assert_has(world.model.everything_sent(), &format!("audit: {description}\""));
+    }
+}
+
+#[test]
+fn a_loose_header_can_still_keep_a_skill_from_the_model() {
+    let world = World::new([]);
+    let text = "---\ndescription: Use when: asked\ndisable-model-invocation: true\n---\nDeploy.";
+    world.write("../weir/skills/deploy/SKILL.md", text).run(&[]).exits(0);
+    assert_lacks(world.model.everything_sent(), "deploy");
+}
+
+#[test]
+fn commands_in_subfolders_and_with_dots_can_be_run() {
+    for (file, command) in [("git/pr.md", "/git:pr"), ("kit.outline.md", "/kit.outline")] {
+        let world = World::new([]);
+        world
+            .write(format!("../weir/commands/{file}"), "Do the thing.")
+            .weir(&["-p", command])
+            .exits(0);
+        assert_has(world.model.everything_sent(), "Do the thing.");
+    }
+}
+
+#[test]
+fn a_commands_arguments_are_filled_in_by_position() {
+    let world = World::new([]);
+    world.write("../weir/commands/ticket.md", "<$0> <$ARGUMENTS[1]> <$2> <$ARGUMENTS>");
+    world.weir(&["-p", r#"/ticket 42 "dark $0""#]).exits(0);
+    assert_has(
+        world.model.last_messages()[2]["content"].as_str().unwrap(),
+        r#"<42> <dark $0> <$2> <42 "dark $0">"#,
+    );
+}
+
+#[test]
+fn a_file_that_a_command_names_is_attached_unless_it_is_secret() {
+    let world = World::new([]);
+    world
+        .write("../weir/commands/look.md", "Compare @$0 with @.env")
+        .write("a.py", "shown text")
+        .write(".env", "A=private text");
+    world.weir(&["-p", "/look a.py"]).exits(3);
+    assert_has(world.model.everything_sent(), "shown text");
+    assert_lacks(world.model.everything_sent(), "private text");
+}
+
+#[test]
+fn many_skills_stay_within_a_budget_and_can_be_searched() {
+    let world = World::new([call("load_skill", json!({"name": "zebra"}))]);
+    for number in 0..150 {
+        let topic = if number == 77 { "zebras" } else { "things" };
+        let description = format!("{} It is about {topic}.", "Use this when asked. ".repeat(10));
+        world.write(
+            format!("../weir/skills/s{number}/SKILL.md"),
+            format!("---\ndescription: {description}\n---\nDo it."),
+        );
+    }
+    world.configure(json!({"providers": {"test": {"context_window": 16_000}}})).run(&[]).exits(0);
+    assert!(world.model.requests()[0].to_string().len() < 13_000);
+    assert_has(&world.model.results()[0], "\ns77: Use this");
+}
+
+/// Trusts a project with this `.mcp.json`. Returns what that printed, and the servers whose tools the
+/// model then gets.
+fn with_mcp_json(file: impl FnOnce(Value) -> Value) -> (String, Vec<String>) {
+    let world = World::new([]);
+    let shown = world.write(".mcp.json", file(stdio(&world, ["odd", "plain"])).to_string()).trust();
+    world.run(&[]).exits(0);
+    (shown, world.mcp_tools())
+}
+
+#[test]
+fn other_programs_keys_are_ignored_and_named() {
+    let (shown, tools) = with_mcp_json(|mut entry| {
+        (entry["disabled"], entry["autoApprove"], entry["alwaysAllow"]) =
+            (false.into(), json!(["work"]), json!([]));
+        json!({"inputs": [], "mcpServers": {"s": entry}})
+    });
+    assert_eq!(tools, ["s_work"]);
+    assert!(shown.contains("autoApprove: ignored") && !shown.contains("alwaysAllow"), "{shown}");
+}
+
+#[test]
+fn a_server_that_another_program_has_disabled_stays_off() {
+    let (_, tools) =
+        with_mcp_json(|entry| json!({"mcpServers": {"s": servers::with(entry, "disabled", true)}}));
+    assert!(tools.is_empty());
+}
+
+#[test]
+fn servers_need_no_wrapper_and_may_have_dots_in_their_names() {
+    assert_eq!(with_mcp_json(|entry| json!({"acme.core": entry})).1, ["acme-core_work"]);
+}
+
+#[test]
+fn an_unusable_entry_costs_only_itself() {
+    let (shown, tools) = with_mcp_json(|entry| {
+        let misspelt = servers::with(entry.clone(), "sandbxo", json!({"hosts": []}));
+        json!({"mcpServers": {"empty": {}, "misspelt": misspelt, "s": entry}})
+    });
+    assert_eq!(tools, ["s_work"]);
+    assert!(
+        shown.contains("`empty` is left out") && shown.contains("did you mean `sandbox`"),
+        "{shown}"
+    );
+}
+
+#[test]
+fn other_names_for_the_transport_and_the_workspace_are_understood() {
+    let world = World::new([]);
+    let remote = servers::Remote::start(&world, "http", "new");
+    let servers = json!({
+        "far": {"type": "streamable-http", "url": remote.entry()["url"]},
+        "near": {"command": "touch", "args": ["${CLAUDE_PROJECT_DIR}/started"]},
+    });
+    world.write(".mcp.json", json!({"mcpServers": servers}).to_string()).trust();
+    world.run(&[]).exits(0);
+    assert!(world.has("started") && world.mcp_tools().contains(&"far_echo".into()));
+}
