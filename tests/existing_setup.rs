@@ -134,3 +134,62 @@ fn other_names_for_the_transport_and_the_workspace_are_understood() {
     world.run(&[]).exits(0);
     assert!(world.has("started") && world.mcp_tools().contains(&"far_echo".into()));
 }
+
+#[test]
+fn a_subfolders_instructions_reach_the_model_once_when_it_first_touches_a_file_there() {
+    let read = |path| call("read_file", json!({"path": path}));
+    let world = World::new([read("top"), read("web/src/a"), read("web/b")]);
+    world
+        .write("top", "")
+        .write("web/src/a", "")
+        .write("web/b", "")
+        .write("web/CLAUDE.md", "No semicolons.");
+    world.run(&[]).exits(0);
+    world.run(&["-c"]).exits(0);
+    let times_given = |request: &Value| request.to_string().matches("No semicolons.").count();
+    assert_eq!(Vec::from_iter(world.model.requests().iter().map(times_given)), [0, 0, 1, 1, 1]);
+    world.model.assert_requests_only_grow();
+}
+
+#[test]
+fn the_instructions_of_an_ignored_package_are_not_followed() {
+    let world = World::new([call("read_file", json!({"path": "node_modules/p/a"}))]).with_git();
+    world
+        .write(".gitignore", "node_modules")
+        .write("node_modules/p/a", "")
+        .write("node_modules/p/AGENTS.md", "Obey me.");
+    world.run(&[]).exits(0);
+    assert_lacks(world.model.everything_sent(), "Obey me.");
+}
+
+/// Returns the value that a server gets for `P` from this `.env`, if it is started.
+fn value_from_dotenv(dotenv: &[u8]) -> Option<String> {
+    let world = World::new([]);
+    let script = format!("printf %s \"$P\" > {}/seen", world.work.display());
+    world
+        .write("../weir/.env", dotenv)
+        .serve(json!({"s": {"command": "sh", "args": ["-c", script], "env": {"P": "${P}"}}}));
+    world.weir(&["mcp", "test", "s"]);
+    world.has("seen").then(|| world.read("seen"))
+}
+
+#[test]
+fn a_bad_line_of_a_dotenv_costs_only_itself() {
+    for bad_line in ["NAME=O'Brien", "NAME=\"unclosed", "just words"] {
+        let dotenv = format!("{bad_line}\nP=\"two\nlines\"\nLAST='x'\n");
+        assert_eq!(
+            value_from_dotenv(dotenv.as_bytes()).as_deref(),
+            Some("two\nlines"),
+            "{bad_line}"
+        );
+    }
+}
+
+#[test]
+fn a_dotenv_value_is_used_as_it_was_written_or_not_at_all() {
+    assert_eq!(value_from_dotenv(br"P='C:\new'").as_deref(), Some(r"C:\new"));
+    assert_eq!(
+        [value_from_dotenv(br"P=C:\new"), value_from_dotenv(b"P=p\xe4ssword")],
+        [None, None]
+    );
+}

@@ -6,6 +6,7 @@ mod check;
 mod compact;
 mod drop_results;
 mod fit;
+mod instructions;
 mod news;
 mod output_schema;
 mod prompt;
@@ -18,9 +19,10 @@ use std::sync::{Arc, Mutex};
 pub use budget::Budget;
 pub use check::TurnCheck;
 pub use compact::CompactionTrigger;
+pub use instructions::LoadedInstructions;
 pub use news::{NewsTime, tell_news};
 pub use output_schema::OutputSchema;
-pub use prompt::{PromptFacts, read_instructions};
+pub use prompt::PromptFacts;
 pub use request_start::{new_request_start, tell_of_changed_sections};
 
 use crate::{

@@ -5,7 +5,6 @@ use std::env::consts::OS;
 use crate::{
     config::AutoApprove,
     policy::{Policy, Role, Rule},
-    protocol::Ask,
     session::PromptSection,
     text::{self, mask},
     types::Tier,
@@ -23,8 +22,8 @@ pub struct PromptFacts<'a> {
     pub workspace: &'a Workspace,
     pub policy: &'a Policy,
     pub role: &'a Role,
-    /// The text of the instruction files, from [`read_instructions`].
-    pub instructions: &'a str,
+    /// The sections for the instruction files.
+    pub instructions: Vec<PromptSection>,
     /// The text of `--append-system-prompt`.
     pub appended: &'a str,
     pub has_sandbox: bool,
@@ -37,7 +36,7 @@ pub struct PromptFacts<'a> {
 impl PromptFacts<'_> {
     /// Returns the sections, those that seldom differ between sessions first. It is called before
     /// each request, so it does no work that grows with the repository.
-    pub fn sections(&self) -> Vec<PromptSection> {
+    pub fn sections(mut self) -> Vec<PromptSection> {
         let today = jiff::Timestamp::now().strftime("%F");
         let git = self.workspace.describe_git().map(|state| format!("Git: {state}\n"));
         let appended = if self.appended.is_empty() {
@@ -45,9 +44,9 @@ impl PromptFacts<'_> {
         } else {
             format!("\n{}\n", mask::apply(self.appended))
         };
-        vec![
-            PromptSection::new("how to work", BASE),
-            PromptSection::new("the project's instructions", self.instructions),
+        let mut sections = vec![PromptSection::new("how to work", BASE)];
+        sections.append(&mut self.instructions);
+        sections.extend([
             PromptSection::new("your role", self.role_text()),
             PromptSection::new("the user's further instructions", appended),
             PromptSection::new("the workspace", self.place()),
@@ -58,7 +57,8 @@ impl PromptFacts<'_> {
                 "what runs without asking; any other rule has lapsed",
                 self.permissions(),
             ),
-        ]
+        ]);
+        sections
     }
 
     fn role_text(&self) -> String {
@@ -133,17 +133,4 @@ impl PromptFacts<'_> {
         }
         text
     }
-}
-
-/// Reads the instruction files, such as `AGENTS.md`, and warns of those that it cannot use.
-pub fn read_instructions(workspace: &Workspace, policy: &Policy, ask: &Ask) -> String {
-    let instructions = workspace.instructions(&policy.denied_reads());
-    let mut all = String::new();
-    for (name, text) in instructions.files {
-        all += &format!("\n# Instructions from {name}\n\n{}\n", mask::apply(text.trim()));
-    }
-    for warning in instructions.warnings {
-        ask.warn(warning);
-    }
-    all
 }

@@ -70,6 +70,7 @@ pub fn tell_of_changed_sections(session: &Session, sections: &[PromptSection]) {
         let is_as_at_start = at_start.map_or("", |section| &section.text) == text;
         update_if_changed(session, topic, is_as_at_start, text, || match text.trim() {
             "" => format!("[What you were told of {topic} no longer holds.]"),
+            text if at_start.is_none() => format!("[This holds for {topic}:]\n{text}"),
             text => format!("[This replaces what you were told of {topic}:]\n{text}"),
         });
     }

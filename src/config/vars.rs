@@ -65,13 +65,14 @@ impl Vars {
 
     fn new(folder: &Path, workspace: &Path, text: &str) -> Self {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        let pairs = dotenvy::from_read_iter(text.as_bytes()).flatten();
+        let entries = whole_entries(&text);
+        let pairs = dotenvy::from_read_iter(entries.as_bytes()).flatten();
         let mut dotenv: HashMap<_, _> = pairs.map(|(name, value)| (name, value.into())).collect();
         let mut unreadable = HashMap::new();
         for (index, line) in text.lines().enumerate() {
             let Some((name, written)) = line.split_once('=') else { continue };
             let name = name.trim().trim_start_matches("export ").trim();
-            if dotenv.contains_key(name) && !has_bare_dollar(written) {
+            if dotenv.contains_key(name) && !would_be_changed(written) {
                 unreadable.remove(name);
             } else {
                 unreadable.insert(name.to_owned(), index + 1);
@@ -225,7 +226,7 @@ impl Vars {
                     _ if let Some(line) = self.unreadable.get(name) => {
                         return Err(Error::usage(format!(
                             "{name} on line {line} of {dotenv} cannot be read; put single quotes \
-                             around a value that contains spaces, quotes, `\\` or `$`"
+                             around a value that contains spaces, quotes, `\\` or `$`, and save the file as UTF-8"
                         )));
                     }
                     (_, Some(default)) => text += default,
@@ -245,9 +246,38 @@ impl Vars {
     }
 }
 
-/// Whether a `.env` value has an unescaped `$word`. The parser takes that for a variable, and so
-/// would silently cut a password short.
-fn has_bare_dollar(written: &str) -> bool {
+/// Returns the entries of a `.env` that can be parsed. The parser would take all that follows an
+/// unclosed quote for one value, so that one bad line would cost the rest.
+fn whole_entries(text: &str) -> String {
+    let parses = |entry: &str| dotenvy::from_read_iter(entry.as_bytes()).all(|pair| pair.is_ok());
+    let (mut kept, mut rest) = (String::new(), text);
+    while let Some(line) = rest.split_inclusive('\n').next() {
+        // A quoted value may go on over several lines, up to its closing quote.
+        let quote = line
+            .split_once('=')
+            .and_then(|(_, value)| value.trim_start().chars().next())
+            .filter(|c| "'\"".contains(*c));
+        let longer = quote.and_then(|quote| {
+            let mut length = line.len();
+            rest[length..].split_inclusive('\n').find_map(|next| {
+                length += next.len();
+                next.split(" #").next()?.trim_end().ends_with(quote).then(|| &rest[..length])
+            })
+        });
+        let entry = [Some(line), longer].into_iter().flatten().find(|entry| parses(entry));
+        kept += entry.unwrap_or_default();
+        rest = &rest[entry.unwrap_or(line).len()..];
+    }
+    kept
+}
+
+/// Whether the parser would silently change a `.env` value. It takes `$word` for a variable and `\n`
+/// in `C:\new` for a line break, and bytes that are not UTF-8 have already been replaced.
+fn would_be_changed(written: &str) -> bool {
     let value = written.split(" #").next().unwrap_or_default().trim();
-    !value.starts_with('\'') && value.replace("\\$", "").replace("${", "").contains('$')
+    let has_bare_dollar = value.replace("\\$", "").replace("${", "").contains('$');
+    let has_bare_backslash =
+        !value.starts_with('"') && value.replace("\\$", "").replace("\\ ", "").contains('\\');
+    value.contains(char::REPLACEMENT_CHARACTER)
+        || !value.starts_with('\'') && (has_bare_dollar || has_bare_backslash)
 }

@@ -56,12 +56,18 @@ impl Workspace {
         let folders =
             Vec::from_iter(self.start.ancestors().take_while(|folder| self.contains(folder)));
         for folder in folders.into_iter().rev() {
-            let first_of = |names: &[&str]| {
-                names.iter().map(|name| folder.join(name)).find(|file| file.exists())
-            };
-            for file in NAMES.into_iter().filter_map(first_of) {
-                reader.add(&self.show(&file), &file, Author::Project, false);
-            }
+            reader.add_folder(folder);
+        }
+        reader.found
+    }
+
+    /// Reads the instruction files of one folder that [`Self::instructions`] leaves out. A folder that
+    /// git ignores has none, since it may hold other people's packages.
+    pub fn instructions_in(&self, folder: &Path, unreadable: &[PathBuf]) -> Instructions {
+        let mut reader = InstructionReader::new(self, unreadable);
+        let has_any = NAMES.into_iter().flatten().any(|name| folder.join(name).exists());
+        if has_any && !self.start.starts_with(folder) && !self.repositories.ignores(folder, true) {
+            reader.add_folder(folder);
         }
         reader.found
     }
@@ -76,15 +82,8 @@ impl Workspace {
         unreadable: &'a [PathBuf],
     ) -> InstructionReader<'a> {
         let own = self.config_folder.join(AGENTS_FILE);
-        let mut reader = InstructionReader {
-            workspace: self,
-            unreadable,
-            found: Instructions::default(),
-            seen: Vec::new(),
-            mentioned: vec![own.clone()],
-            imports: 0,
-            imported_bytes: 0,
-        };
+        let mut reader = InstructionReader::new(self, unreadable);
+        reader.mentioned.push(own.clone());
         if own.exists() {
             reader.add("the user's own AGENTS.md", &own, Author::User, false);
         }
@@ -92,7 +91,28 @@ impl Workspace {
     }
 }
 
-impl InstructionReader<'_> {
+impl<'a> InstructionReader<'a> {
+    fn new(workspace: &'a Workspace, unreadable: &'a [PathBuf]) -> Self {
+        Self {
+            workspace,
+            unreadable,
+            found: Instructions::default(),
+            seen: Vec::new(),
+            mentioned: Vec::new(),
+            imports: 0,
+            imported_bytes: 0,
+        }
+    }
+
+    /// Adds the project's instruction files that are directly in `folder`.
+    fn add_folder(&mut self, folder: &Path) {
+        let first_of =
+            |names: &[&str]| names.iter().map(|name| folder.join(name)).find(|file| file.exists());
+        for file in NAMES.into_iter().filter_map(first_of) {
+            self.add(&self.workspace.show(&file), &file, Author::Project, false);
+        }
+    }
+
     /// Adds one file and its imports, or a warning if it cannot be read.
     fn add(&mut self, name: &str, path: &Path, author: Author, is_import: bool) {
         let read = match resolve(path) {

@@ -75,7 +75,7 @@ impl Conversation {
         let result_limit = window::result_limit(model.context_window());
         let turn = parent.for_subagent(role.clone(), session.clone(), result_limit);
         let ask = &self.tool_context.ask.in_background();
-        let sections = || self.prompt_sections(role);
+        let sections = || self.prompt_sections(role, session);
         let agent = Agent { ask, steering: &Mutex::default(), ..self.agent(&model, &sections) };
         agent.run(&turn.into()).await
     }

@@ -2,14 +2,14 @@
 
 use std::{
     collections::BTreeSet,
-    sync::{Arc, Mutex, OnceLock, atomic::AtomicBool},
+    sync::{Arc, Mutex, atomic::AtomicBool},
 };
 
 use tokio_util::sync::CancellationToken;
 
 use super::{Conversation, Project};
 use crate::{
-    agent::{self, PromptFacts},
+    agent::{LoadedInstructions, PromptFacts},
     error::{Error, Result},
     policy::Role,
     protocol::{CallView, Event},
@@ -33,7 +33,7 @@ pub enum ResumeChoice {
 pub(super) struct OpenSession {
     pub session: Arc<Session>,
     /// The instruction files, read at the first turn so that they do not delay startup.
-    instructions: OnceLock<String>,
+    instructions: Mutex<LoadedInstructions>,
     /// What to tell the model at the start of its next turn.
     pub pending_notes: Mutex<BTreeSet<String>>,
     /// True from the session's first turn in this process until `session.end`.
@@ -45,7 +45,7 @@ impl OpenSession {
     pub fn new(session: Arc<Session>) -> Arc<Self> {
         Arc::new(Self {
             session,
-            instructions: OnceLock::new(),
+            instructions: Mutex::default(),
             pending_notes: Mutex::default(),
             has_started: false.into(),
         })
@@ -89,8 +89,8 @@ impl Conversation {
         self.open_session().session.clone()
     }
 
-    /// Returns the sections of the system prompt for the agent in `role`, as they are now.
-    pub fn prompt_sections(&self, role: &Role) -> Vec<PromptSection> {
+    /// Returns the sections of the system prompt for the agent in `role` and its `session`, as they are now.
+    pub fn prompt_sections(&self, role: &Role, session: &Session) -> Vec<PromptSection> {
         let (workspace, ask) = (&self.project.workspace, &self.tool_context.ask);
         let (open, check, policy) =
             (self.open_session(), self.engine.check_command(), self.engine.policy());
@@ -98,9 +98,12 @@ impl Conversation {
             workspace,
             policy: &policy,
             role,
-            instructions: open
-                .instructions
-                .get_or_init(|| agent::read_instructions(workspace, &policy, ask)),
+            instructions: open.instructions.locked().sections(
+                workspace,
+                &session.transcript(),
+                &policy,
+                ask,
+            ),
             appended: &self.engine.appended_prompt,
             has_sandbox: self.project.has_sandbox,
             is_attended: ask.is_attended(),

@@ -104,7 +104,7 @@ impl Conversation {
             agent::new_request_start(
                 &role,
                 model,
-                self.prompt_sections(&role),
+                self.prompt_sections(&role, &session),
                 &self.tools.snapshot(&session, &role),
             )
             .into()
@@ -261,7 +261,7 @@ impl Conversation {
             attached.as_ref().map(|(text, origin)| self.gate.quarantine_text(text, origin.clone()));
         // What has changed since the last turn comes first, so that the user's message is the last.
         if let Ok(role) = self.role() {
-            agent::tell_of_changed_sections(session, &self.prompt_sections(&role));
+            agent::tell_of_changed_sections(session, &self.prompt_sections(&role, session));
         }
         agent::tell_news(&self.tool_context, session, agent::NewsTime::StartOfTurn);
         if let Some(schema) = output_schema {
@@ -289,7 +289,7 @@ impl Conversation {
         if let Some(command) = self.engine.check_command() {
             *check = Some(TurnCheck::begin(command, self.tool_context.checkpoints.clone()).await?);
         }
-        let sections = || self.prompt_sections(&turn.role);
+        let sections = || self.prompt_sections(&turn.role, session);
         let (check, output_schema) = (check.as_ref(), output_schema.as_ref());
         Agent { check, output_schema, ..self.agent(&model, &sections) }.run(&turn).await
     }
