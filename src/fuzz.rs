@@ -44,7 +44,7 @@ fn users_files(text: &str) {
     let source = ConfigSource::locate(Some(config.clone()), McpFlags::default(), &dirs)
         .expect("the path is absolute");
     drop(Config::load(source, folder.path()));
-    drop([import(&json, folder.path()), import(&toml, folder.path())]);
+    drop([import(&json, Some(folder.path())), import(&toml, None)]);
     drop(Skill::new("a", "", text, SkillLocation::Config).parse_header());
     drop(text.parse::<Template>());
     if let Ok(pattern) = text.parse::<HostPattern>() {

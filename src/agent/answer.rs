@@ -1,9 +1,12 @@
 //! Deciding whether a reply without calls ends the turn, or goes back to the model.
 
+use serde_json::json;
+
 use super::Agent;
 use crate::{
     error::{Error, Result},
     gate::Turn,
+    hooks::ClaudeEvent,
     session::{Record, TurnEnding},
     types::{Outcome, Reply},
 };
@@ -11,6 +14,7 @@ use crate::{
 const MAX_EMPTY_REPLIES: usize = 2;
 /// How often a failed check, or an answer that does not match the schema, goes back to the model.
 const MAX_HANDED_BACK: usize = 3;
+const MAX_HELD_BACK_BY_HOOKS: usize = 8;
 
 /// How often an answer has gone back to the model in this turn, for each reason.
 #[derive(Default)]
@@ -19,6 +23,7 @@ pub struct HandedBack {
     empty: usize,
     check: usize,
     schema: usize,
+    hooks: usize,
     /// Whether the model has made a call since its last answer.
     has_made_calls: bool,
 }
@@ -72,6 +77,16 @@ impl Agent<'_> {
                 return Ok(None);
             }
         }
+        if self.is_held_back_by_hook(turn, reply, counts.hooks > 0).await {
+            counts.hooks += 1;
+            if counts.hooks == MAX_HELD_BACK_BY_HOOKS {
+                return Ok(Some(TurnEnding::Stopped(format!(
+                    "a hook objected to {} answers",
+                    counts.hooks
+                ))));
+            }
+            return Ok(None);
+        }
         if let Some(schema) = self.output_schema
             && let Err(problem) = schema.parse(&reply.text)
         {
@@ -88,5 +103,13 @@ impl Agent<'_> {
             ));
         }
         Ok(Some(TurnEnding::Answered))
+    }
+
+    /// Runs the `Stop` or `SubagentStop` hooks, and returns whether one wants the model to go on.
+    async fn is_held_back_by_hook(&self, turn: &Turn, reply: &Reply, is_repeated: bool) -> bool {
+        let subagent = turn.role.parent.as_ref().map(|_| turn.role.agent.name.as_str());
+        let event = if subagent.is_some() { ClaudeEvent::SubagentStop } else { ClaudeEvent::Stop };
+        let fields = json!({"stop_hook_active": is_repeated, "last_assistant_message": reply.text, "agent_type": subagent});
+        self.gate.run_claude_hooks(turn, event, subagent, fields).await.is_some()
     }
 }

@@ -7,9 +7,11 @@ use std::{fmt::Write, sync::Arc};
 use super::{Agent, window::BYTES_PER_TOKEN};
 use crate::{
     error::{Error, ErrorKind, Result},
+    gate::Turn,
+    hooks::ClaudeEvent,
     model::{ModelRequest, ReplyDraft},
     protocol::Event,
-    session::{CallSummary, Compaction, LogPosition, Record, Session, Transcript},
+    session::{CallSummary, Compaction, LogPosition, Record, Transcript},
     text,
     types::{Message, Origin, Usage},
 };
@@ -40,9 +42,10 @@ impl Agent<'_> {
             * BYTES_PER_TOKEN
     }
 
-    /// Replaces the older part of `session` with a summary. Returns false, and does nothing, if
+    /// Replaces the older part of the turn's session with a summary. Returns false, and does nothing, if
     /// that would gain too little.
-    pub async fn compact(&self, session: &Session, trigger: CompactionTrigger<'_>) -> Result<bool> {
+    pub async fn compact(&self, turn: &Turn, trigger: CompactionTrigger<'_>) -> Result<bool> {
+        let session = &*turn.session;
         self.model.fetch_context_window().await;
         let room = self.room_in_bytes();
         let transcript = session.transcript();
@@ -62,6 +65,10 @@ impl Agent<'_> {
             return Ok(false);
         }
 
+        let cause =
+            if matches!(trigger, CompactionTrigger::Requested(_)) { "manual" } else { "auto" };
+        let fields = serde_json::json!({"trigger": cause, "custom_instructions": focus});
+        self.gate.run_claude_hooks(turn, ClaudeEvent::PreCompact, Some(cause), fields).await;
         self.ask.emit(Event::Working("compacting the conversation".into()));
         let mut notes =
             transcript.compaction().map(|earlier| earlier.plain_notes.clone()).unwrap_or_default();

@@ -145,7 +145,7 @@ impl Agent<'_> {
         tools: &ToolSnapshot,
         trigger: CompactionTrigger<'_>,
     ) -> Result<bool> {
-        match turn.cancel.run_until_cancelled(self.compact(&turn.session, trigger)).await {
+        match turn.cancel.run_until_cancelled(self.compact(turn, trigger)).await {
             Some(Ok(true)) => self.request_start(turn, tools).map(|_| true),
             Some(Err(error)) if error.kind == ErrorKind::Declined => {
                 self.ask.warn(error.to_string());

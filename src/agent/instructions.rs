@@ -6,6 +6,7 @@ use std::{
 };
 
 use crate::{
+    config::InstructionRule,
     policy::Policy,
     protocol::Ask,
     session::{PromptSection, Transcript},
@@ -13,61 +14,82 @@ use crate::{
     workspace::{Instructions, Workspace},
 };
 
-/// How many of the latest files are looked at for new folders. A step seldom touches more.
+/// How many of the latest files are looked at for new instructions. A step seldom touches more.
 const LATEST_FILES: usize = 64;
 
-/// The instructions that have been read. Each folder is read once, when it first matters.
+/// The instructions that have been read. Each file is read once, when it first matters.
 #[derive(Default)]
 pub struct LoadedInstructions {
-    /// The first is for the whole workspace, and each further one for a subfolder.
+    /// The first is for the whole workspace, and each further one for some of its files.
     sections: Vec<PromptSection>,
-    visited_folders: HashSet<PathBuf>,
+    /// The files that the model has touched with the folders above them.
+    visited: HashSet<PathBuf>,
+    /// The name of each file that has been read.
+    pub names: Vec<String>,
 }
 
 impl LoadedInstructions {
-    /// Returns the instructions for the workspace, and for each subfolder in which the model has
-    /// read or written a file.
+    /// Returns the instructions for the workspace, and those for each file that the model has read or
+    /// written.
     pub fn sections(
         &mut self,
         workspace: &Workspace,
         transcript: &Transcript,
+        instruction_rules: &[InstructionRule],
         policy: &Policy,
         ask: &Ask,
     ) -> Vec<PromptSection> {
+        let rules = policy.path_rules_of_all_agents();
         if self.sections.is_empty() {
-            let text = to_text(workspace.instructions(&policy.denied_reads()), ask);
+            let general =
+                Vec::from_iter(instruction_rules.iter().filter(|rule| rule.paths.is_empty()));
+            let text = self.join(workspace.instructions(&rules), ask)
+                + &self.join(workspace.instructions_of(&general, &rules), ask);
             self.sections.push(PromptSection::new("the project's instructions", text));
         }
         let latest = transcript.seen_files.iter().rev().take(LATEST_FILES);
-        for file in latest.chain(&transcript.read_in_this_step) {
-            let is_new = |folder: &&Path| {
-                !self.visited_folders.contains(*folder) && workspace.contains(folder)
+        for file in latest.chain(&transcript.read_in_this_step).map(|file| Path::new(&file.path)) {
+            let is_new = |path: &&Path| !self.visited.contains(*path) && workspace.contains(path);
+            let new_paths = Vec::from_iter(file.ancestors().take_while(is_new));
+            self.visited.extend(new_paths.iter().map(PathBuf::from));
+            for folder in new_paths.iter().skip(1).rev() {
+                let topic = format!("the files under {}", workspace.show(folder));
+                self.add_section(topic, workspace.instructions_in(folder, &rules), ask);
+            }
+            let Some(inner) =
+                new_paths.first().and_then(|file| file.strip_prefix(workspace.root()).ok())
+            else {
+                continue;
             };
-            let new_folders =
-                Vec::from_iter(Path::new(&file.path).ancestors().skip(1).take_while(is_new));
-            for folder in new_folders.into_iter().rev() {
-                self.visited_folders.insert(folder.into());
-                let text = to_text(workspace.instructions_in(folder, &policy.denied_reads()), ask);
-                if !text.is_empty() {
-                    self.sections.push(PromptSection::new(
-                        format!("the files under {}", workspace.show(folder)),
-                        text,
-                    ));
+            for rule in instruction_rules {
+                let topic = format!("the rule {}", workspace.show_briefly(&rule.file));
+                if self.sections.iter().all(|section| section.topic != topic)
+                    && rule.is_about(inner)
+                {
+                    self.add_section(topic, workspace.instructions_of(&[rule], &rules), ask);
                 }
             }
         }
         self.sections.clone()
     }
-}
 
-/// Joins the files, and warns of those that could not be used.
-fn to_text(instructions: Instructions, ask: &Ask) -> String {
-    for warning in instructions.warnings {
-        ask.warn(warning);
+    fn add_section(&mut self, topic: String, instructions: Instructions, ask: &Ask) {
+        let text = self.join(instructions, ask);
+        if !text.is_empty() {
+            self.sections.push(PromptSection::new(topic, text));
+        }
     }
-    let mut all = String::new();
-    for (name, text) in instructions.files {
-        all += &format!("\n# Instructions from {name}\n\n{}\n", mask::apply(text.trim()));
+
+    /// Joins the files, notes their names, and warns of those that could not be used.
+    fn join(&mut self, instructions: Instructions, ask: &Ask) -> String {
+        for warning in instructions.warnings {
+            ask.warn(warning);
+        }
+        let mut all = String::new();
+        for (name, text) in instructions.files {
+            all += &format!("\n# Instructions from {name}\n\n{}\n", mask::apply(text.trim()));
+            self.names.push(name);
+        }
+        all
     }
-    all
 }

@@ -19,7 +19,7 @@ use crate::{
         headless::{self, print_output},
         serve,
     },
-    protocol::Question,
+    protocol::{Answer, Question},
     render::{Report, Tone, describe_question, turn},
     store::Dirs,
     text, trust,
@@ -37,14 +37,19 @@ pub fn run(command: &CommandLineCommand, args: &Args) -> Result<Exit> {
         CommandLineCommand::Egress { json, last } => egress(*json, last.unwrap_or(usize::MAX)),
         CommandLineCommand::Config(verb) => succeed(run_config(verb, args)?),
         CommandLineCommand::Policy { verb } => succeed(policy(verb.as_ref(), args)?),
-        CommandLineCommand::Login(login) => succeed(manage_logins(args, async |conversation| {
+        CommandLineCommand::Login(login) => succeed(manage(args, async |conversation| {
             commands::login::log_in(conversation, login).await
         })?),
         CommandLineCommand::Logout { provider } => {
-            let (report, is_success) = manage_logins(args, async |conversation| {
+            let (report, is_success) = manage(args, async |conversation| {
                 commands::login::log_out(conversation, provider.as_deref()).await
             })?;
             finish(report, Exit::success_if(is_success))
+        }
+        CommandLineCommand::Import { yes } => {
+            let (report, exit) =
+                manage(args, async |conversation| import(conversation, *yes).await)?;
+            finish(report, exit)
         }
         CommandLineCommand::Man => {
             succeed(text::decode(&generate::man_page().map_err(Error::wrap)?))
@@ -134,7 +139,7 @@ fn policy(verb: Option<&PolicyVerb>, args: &Args) -> Result<Report> {
 }
 
 /// Runs `work` in a conversation without a model. In a terminal, it can ask the user questions.
-fn manage_logins<T>(args: &Args, work: impl AsyncFnOnce(&Conversation) -> Result<T>) -> Result<T> {
+fn manage<T>(args: &Args, work: impl AsyncFnOnce(&Conversation) -> Result<T>) -> Result<T> {
     let setup = args.load_setup().inspect(print_setup_warnings)?;
     let is_attended = io::stdin().is_terminal() && io::stdout().is_terminal();
     let presence = if is_attended { UserPresence::Attended } else { UserPresence::Unattended };
@@ -147,6 +152,31 @@ fn manage_logins<T>(args: &Args, work: impl AsyncFnOnce(&Conversation) -> Result
         };
         let done = run_with_dialogs(work, &mut events, signals, headless::show_event).await;
         conversation.shut_down().await.and(done)
+    })
+}
+
+/// Shows what `weir import` would bring over, and does it if the user agrees.
+async fn import(conversation: &Conversation, is_agreed: bool) -> Result<(Report, Exit)> {
+    let import = commands::SetupImport::plan(conversation)?;
+    if import.is_empty() {
+        let report = Report::plain("There is nothing new to bring over from Claude Code or Codex.");
+        return Ok((report.then(import.left_behind()), Exit::Success));
+    }
+    let answer = if is_agreed {
+        Answer::Once
+    } else {
+        conversation.tool_context.ask.ask(import.question()).await
+    };
+    Ok(match answer {
+        Answer::Once => {
+            let (report, is_complete) = import.perform(conversation);
+            (report, Exit::success_if(is_complete))
+        }
+        Answer::NobodyToAsk => {
+            let advice = "Nothing was brought over. To do it: weir import --yes";
+            (describe_question(&import.question()).text(Tone::Plain, advice), Exit::NotApproved)
+        }
+        _ => (Report::plain("Nothing was brought over."), Exit::NotApproved),
     })
 }
 
@@ -174,7 +204,7 @@ fn trust(setup: Setup, revoke: bool) -> Result<Exit> {
         return succeed(if ProjectConfig::exists(setup.workspace.root()) {
             "The project's config is already in effect.\n"
         } else {
-            "This project has no .weir/config.yaml, .mcp.json, skills or commands.\n"
+            "This project has no config, servers, hooks, agents, skills or commands of its own.\n"
         });
     };
     let question = trust::question(&project, None, "it would do the following");

@@ -2,6 +2,7 @@
 
 use crate::{
     agent::window,
+    config::MAIN_AGENT,
     engine::Conversation,
     error::Result,
     render::{Report, Tone, turn},
@@ -66,11 +67,55 @@ pub async fn context(conversation: &Conversation) -> Result<Report> {
         ),
     };
     let mut report = Report::of(Tone::Strong, heading).table(rows.chain(largest));
+    report = report.text(Tone::Strong, "Loaded").fields(loaded(conversation));
     let spent = turn::usage(&session.total_usage());
     if !spent.is_empty() {
         report = report.text(Tone::Faint, format!("This session: {}", spent.join(" · ")));
     }
     Ok(report)
+}
+
+/// Lists the instructions, skills, agents, hooks and other agents' rules that are in use.
+fn loaded(conversation: &Conversation) -> Vec<(&'static str, String)> {
+    let config = conversation.engine.config();
+    let instructions = conversation.loaded_instructions();
+    let rule_files = config
+        .instruction_rules
+        .iter()
+        .map(|rule| conversation.project.workspace.show_briefly(&rule.file));
+    let waiting = Vec::from_iter(rule_files.filter(|name| !instructions.contains(name)));
+    let skills = conversation.tools.skills().all;
+    let names_of = |is_for_model| {
+        skills
+            .iter()
+            .filter(|skill| skill.is_for_model == is_for_model)
+            .map(|skill| skill.name.clone())
+            .collect()
+    };
+    let agents =
+        config.agents.iter().map(|agent| agent.name.clone()).filter(|name| name != MAIN_AGENT);
+    let lists: [(&str, Vec<String>); 6] = [
+        ("once a file fits", waiting),
+        ("skills", names_of(true)),
+        ("commands", names_of(false)),
+        ("agents", agents.collect()),
+        ("hooks", config.hooks.iter().map(|hook| hook.trigger.to_string()).collect()),
+        (
+            "rules",
+            conversation.project.rulebook.describe_rules_of_other_agents().into_iter().collect(),
+        ),
+    ];
+    let mut rows = vec![(
+        "instructions",
+        if instructions.is_empty() { "none".into() } else { instructions.join(", ") },
+    )];
+    rows.extend(
+        lists
+            .iter()
+            .filter(|(_, all)| !all.is_empty())
+            .map(|(what, all)| (*what, text::short_list(all))),
+    );
+    rows
 }
 
 /// Replaces the conversation with a summary that pays most attention to `focus`.

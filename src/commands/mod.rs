@@ -8,6 +8,7 @@ mod doctor;
 mod doctor_toolchains;
 mod egress;
 mod help;
+mod import;
 mod jobs;
 pub mod login;
 pub mod mcp;
@@ -16,6 +17,7 @@ mod plan;
 pub mod policy;
 mod repl;
 mod repl_job;
+pub mod rewind;
 mod rules;
 pub mod sessions;
 mod show;
@@ -30,6 +32,7 @@ use futures::future::LocalBoxFuture;
 pub use check::check_config;
 pub use doctor::doctor;
 pub use egress::ledger;
+pub use import::SetupImport;
 pub use repl::{is_command, respond};
 pub use repl_job::{JobResult, ReplJob};
 pub use rules::explain_rules;
@@ -75,16 +78,28 @@ pub fn found_model_notice(conversation: &Conversation) -> Option<String> {
     Some(format!("Found {} {}. /model lists the others.", found.name, found.how))
 }
 
-/// Does what a REPL needs before its first turn: starts the sandbox, and asks whether to trust the
-/// project's config.
+/// Returns a notice that says which rules of other agents are in effect, if any are.
+pub fn other_agents_notice(conversation: &Conversation) -> Option<String> {
+    let notice = conversation.project.rulebook.describe_rules_of_other_agents()?;
+    Some(format!("{notice}. /policy rules lists them."))
+}
+
+/// Does what a REPL needs before its first turn: starts the sandbox, offers to import another agent's
+/// setup, and asks whether to trust the project's config.
 pub async fn prepare_repl(conversation: &Conversation) -> Result<Report> {
-    let (_, is_trusted) =
-        tokio::join!(conversation.tool_context.sandbox(), conversation.project.ask_to_trust());
-    if is_trusted? {
-        mcp::reload_with_heading(conversation, "The repository's config is in effect.")
-    } else {
-        Ok(Report::default())
-    }
+    let ask = async {
+        let imported = import::offer_at_first_run(conversation).await;
+        let imported = Report::or_error(imported.map(Option::unwrap_or_default));
+        if conversation.project.ask_to_trust().await? {
+            Ok(imported.then(mcp::reload_with_heading(
+                conversation,
+                "The repository's config is in effect.",
+            )?))
+        } else {
+            Ok(imported)
+        }
+    };
+    tokio::join!(conversation.tool_context.sandbox(), ask).1
 }
 
 /// Asks the user to pick from a list that typing narrows. Each option is a label and a remark.

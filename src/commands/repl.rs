@@ -4,7 +4,8 @@ use clap::{CommandFactory, Parser};
 use futures::FutureExt;
 
 use super::{
-    LineResponse, ReplJob, agents, context, help, jobs, mcp, model, plan, policy, sessions, skills,
+    LineResponse, ReplJob, agents, context, help, jobs, mcp, model, plan, policy, rewind, sessions,
+    skills,
     table::{GivenIn, McpVerb, ReplCommand, ReplMcpVerb, ReplSkillVerb},
     undo,
 };
@@ -151,7 +152,7 @@ fn run<'a>(
         ReplCommand::Resume { id } => {
             LineResponse::Task(sessions::resume(conversation, id).boxed_local())
         }
-        ReplCommand::Rewind => LineResponse::Task(sessions::rewind(conversation).boxed_local()),
+        ReplCommand::Rewind => LineResponse::Task(rewind::rewind(conversation).boxed_local()),
         ReplCommand::Copy => {
             let answer = conversation.session().transcript().last_answer().map(text::printable);
             LineResponse::Copy(

@@ -71,7 +71,7 @@ fn with_kind(words: &[&str]) -> Result<String> {
     // A path is taken as it was typed, since any white space or quote in it may be part of a name.
     let typed = words.join(" ");
     if let Ok(Rule { target: RuleTarget::Read(path) | RuleTarget::Write(path), .. }) = typed.parse()
-        && !path.to_string_lossy().starts_with(['"', '\''])
+        && !path.to_string().starts_with(['"', '\''])
     {
         return Ok(typed);
     }
@@ -108,10 +108,11 @@ pub fn list(rulebook: &Rulebook) -> Report {
             _ if rulebook.is_for_replaced_server(rule) => "inactive: its server has changed".into(),
             RuleSource::Managed => "from the managed policy".into(),
             RuleSource::Config => "from the config".into(),
+            RuleSource::OtherAgent => format!("from {}", rule.file.as_deref().unwrap_or_default()),
             RuleSource::Flag => "from the command line".into(),
             RuleSource::Typed | RuleSource::Answer => rule.lifetime.to_string(),
         };
-        let tone = if rule.effect == RuleEffect::Deny { Tone::Warn } else { Tone::Plain };
+        let tone = if rule.effect == RuleEffect::Allow { Tone::Plain } else { Tone::Warn };
         [(Tone::Faint, (index + 1).to_string()), (tone, rule.to_string()), (Tone::Faint, from)]
     }))
 }
@@ -140,9 +141,10 @@ pub fn explain_rules(rules: &str) -> String {
             RuleTarget::Command { words, .. } => {
                 format!("commands that start with `{}`", words.join(" "))
             }
+            RuleTarget::CommandPattern(pattern) => format!("commands like `{pattern}`"),
             RuleTarget::Host(host) => format!("connections to {host}"),
-            RuleTarget::Read(path) => format!("reading {}", path.display()),
-            RuleTarget::Write(path) => format!("writing {}", path.display()),
+            RuleTarget::Read(path) => format!("reading {path}"),
+            RuleTarget::Write(path) => format!("writing {path}"),
             RuleTarget::Variable(name) => format!("the variable {name} in commands"),
         };
         (what, rule.agent.map_or("any agent".into(), |agent| format!("the agent {agent}")))

@@ -100,7 +100,7 @@ pub async fn diff(conversation: &Conversation) -> Result<Report> {
 
 fn file_diff(FileDiff { mut diff, notes }: FileDiff) -> Report {
     let notes = notes.into_iter().map(|note| (Tone::Faint, format!(" · {note}")));
-    let title = Report::plain("").line([(Tone::Strong, diff.path)].into_iter().chain(notes));
+    let title = Report::plain("").line([(Tone::File, diff.path)].into_iter().chain(notes));
     for line in &mut diff.lines {
         if let DiffLine::Context(_, text) | DiffLine::Removed(_, text) | DiffLine::Added(_, text) =
             line

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use super::{AgentConfig, MAIN_AGENT, ServerConfig, check_tool};
 use crate::{
     error::{Error, Result},
-    hooks::{Automation, Hook, Topic, Trigger},
+    hooks::{Automation, Hook, HookTrigger, Topic, Trigger},
     skills::Skill,
     text,
     types::{Access, DefinedBy, NamePattern, ToolName},
@@ -39,7 +39,13 @@ impl KnownNames<'_> {
             let command = required_text(entry, table, "command");
             let access = table.read("access", access).unwrap_or(Access::Write);
             let timeout = table.read("timeout", Field::timeout).unwrap_or(HOOK_TIMEOUT);
-            Some(Hook { trigger: trigger?, source, command: command?, access, timeout })
+            Some(Hook {
+                trigger: HookTrigger::Own(trigger?),
+                source,
+                command: command?,
+                access,
+                timeout,
+            })
         })
     }
 

@@ -9,6 +9,7 @@ mod hooks;
 mod managed;
 mod mcp;
 mod mcp_json;
+pub mod other_agents;
 mod platforms;
 mod policy;
 mod presets;
@@ -44,6 +45,7 @@ pub use endpoint::{
 };
 pub use managed::ManagedPolicy;
 pub use mcp::{McpFlags, McpSettings, ReviewMode};
+pub use other_agents::{OtherAgentRule, instruction_rules::InstructionRule};
 pub use platforms::Platform;
 pub use policy::{AutoApprove, PolicySettings, QuarantineMode};
 pub use presets::{CHATGPT, PRESETS, ProviderPreset};
@@ -67,7 +69,14 @@ use crate::{
     yaml::{Diagnostics, Field, Table, tree},
 };
 use hooks::KnownNames;
+use other_agents::{
+    OtherAgentRestrictions, agents::read_agents, hooks::add_hooks, permission::PermissionContext,
+    read_settings,
+};
 use services::Services;
+
+/// The file next to the config that has the user's hooks in Claude Code's form.
+pub const HOOKS_FILE: &str = "hooks.json";
 
 /// Where the config comes from: a file, and the command-line flags that add to it.
 #[derive(Debug, Clone)]
@@ -87,6 +96,11 @@ impl ConfigSource {
         };
         let path = absolute(&path).map_err(|error| Error::io("find", &path, error))?;
         Ok(Self { path, named: true, flags })
+    }
+
+    /// Whether the user named the file.
+    pub fn is_named(&self) -> bool {
+        self.named
     }
 }
 
@@ -120,9 +134,10 @@ pub struct Config {
     pub mcp: McpSettings,
     pub services: Services,
     pub skills: Skills,
-    /// The files of the user's personal skills. A project's skills are added only to `skills`,
-    /// later.
-    personal_skill_files: Vec<PathBuf>,
+    /// The files of the user's personal skills, agents, rules and hooks.
+    personal_files: Vec<PathBuf>,
+    pub instruction_rules: Vec<InstructionRule>,
+    pub other_agents: OtherAgentRestrictions,
     /// The agents, which always include `main`.
     pub agents: Vec<Arc<AgentConfig>>,
     pub hooks: Vec<Arc<Hook>>,
@@ -170,21 +185,50 @@ impl Config {
         for (name, field) in top.take("agents").iter().flat_map(Field::entries) {
             agents.push(agent::read(name, &field, Some(&providers), &known));
         }
+        // Next to `--config ./ci.yaml`, folders with these names are the project's own sources.
+        let is_in_project = source.named && vars.folder().starts_with(workspace);
+        let folder = &if is_in_project { Dirs::locate()?.config } else { vars.folder().into() };
+        let anywhere = Path::new("/");
+        let mut warnings = Vec::new();
+        let (from_files, _) =
+            read_agents(&folder.join("agents"), anywhere, DefinedBy::User, &servers, &mut warnings);
+        for agent in from_files {
+            if agents.iter().all(|other| other.name != agent.name) {
+                agents.push(agent);
+            }
+        }
+        let instruction_rules = InstructionRule::read_all(
+            &folder.join("rules"),
+            anywhere,
+            DefinedBy::User,
+            &mut warnings,
+        );
         if agents.iter().all(|agent| agent.name != MAIN_AGENT) {
             agents.insert(0, AgentConfig::main().into());
         }
         let mut skills = skills::read(top.take("skills"), &servers);
-        let mut warnings = Vec::new();
         for folder in ["skills", "commands"].map(|name| vars.folder().join(name)) {
             skills.extend(skills.read_folder(&folder, Path::new("/"), &mut warnings));
         }
-        let own_skill_files = skills.all.iter().filter_map(|skill| skill.file()).collect();
+        let mut personal_files = Vec::from_iter(skills.all.iter().filter_map(|skill| skill.file()));
+        personal_files.extend(["agents", "rules", HOOKS_FILE].map(|name| folder.join(name)));
         let known = KnownNames {
             servers: known,
             agents: agents.iter().map(Arc::as_ref).collect(),
             skills: skills.all.iter().map(Arc::as_ref).collect(),
         };
-        let hooks = known.hooks(top.take("hooks"), DefinedBy::User);
+        let mut hooks = known.hooks(top.take("hooks"), DefinedBy::User);
+        if let Some(section) =
+            read_settings(&folder.join(HOOKS_FILE))?.as_ref().and_then(|file| file.get(&["hooks"]))
+        {
+            let context = PermissionContext {
+                project: workspace,
+                settings_folder: folder,
+                servers: &servers,
+            };
+            let notes = add_hooks(&mut hooks, section, DefinedBy::User, &context);
+            warnings.extend(notes.iter().map(|note| format!("{HOOKS_FILE}: {note}")));
+        }
         let automations = known.automations(top.take("automations"));
         top.finish();
 
@@ -206,7 +250,9 @@ impl Config {
             mcp,
             services,
             skills,
-            personal_skill_files: own_skill_files,
+            personal_files,
+            instruction_rules,
+            other_agents: OtherAgentRestrictions::default(),
             agents,
             hooks,
             automations,
@@ -217,7 +263,7 @@ impl Config {
 
     /// Fills in each server's `aliases` and `uses`, which depend on the rest of the config.
     pub fn resolve_server_references(&mut self) {
-        let of_hooks = self.hooks.iter().map(|hook| &hook.trigger);
+        let of_hooks = self.hooks.iter().filter_map(|hook| hook.trigger.own());
         let of_automations = self.automations.iter().map(|automation| &automation.trigger);
         let triggers: Vec<_> = of_hooks.chain(of_automations).collect();
         let address = |server: &ServerConfig| server.address().trim_end_matches('/').to_owned();
@@ -289,7 +335,8 @@ impl Config {
         files.extend([self.source.path.clone(), self.vars.dotenv_path()]);
         files.extend_from_slice(&self.policy.managed.files);
         files.extend(self.services.files());
-        files.extend_from_slice(&self.personal_skill_files);
+        files.extend_from_slice(&self.personal_files);
+        files.extend_from_slice(&self.other_agents.personal_files);
         // A reload reads these again, so the model must not be able to change them.
         files.extend(self.source.flags.files.iter().filter_map(|path| absolute(path).ok()));
         files

@@ -11,8 +11,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    AgentConfig, AutoApprove, Config, QuarantineMode, ServerConfig, Vars, agent, hooks::KnownNames,
-    mcp_json, policy, server, tools,
+    AgentConfig, AutoApprove, Config, InstructionRule, QuarantineMode, ServerConfig, Vars, agent,
+    hooks::KnownNames,
+    mcp_json,
+    other_agents::{
+        CLAUDE_SETTINGS, agents::read_agents, hooks::add_hooks, permission::PermissionContext,
+        read_settings,
+    },
+    policy, server, tools,
 };
 use crate::{
     error::{Error, Result},
@@ -20,26 +26,31 @@ use crate::{
     skills::Skill,
     text,
     types::{DefinedBy, HostPattern, NamePattern},
-    yaml::{Diagnostics, Field, Table},
+    yaml::{Diagnostics, Field, Node, Table},
 };
 
 const YAML: &str = ".weir/config.yaml";
 const JSON: &str = ".mcp.json";
 const SKILLS: [&str; 4] = [".weir/skills", ".agents/skills", ".claude/skills", ".claude/commands"];
-/// Files of Claude Code's that weir does not read.
-const IGNORED_FILES: [&str; 3] =
-    [".claude/settings.json", ".claude/settings.local.json", ".claude/agents"];
+const AGENTS: [&str; 2] = [".claude/agents", ".codex/agents"];
+const RULES: &str = ".claude/rules";
 const NOT_FOR_A_PROJECT: &str = "ignored, since a project cannot choose a model or loosen policy";
 
 /// Identifies one version of a project's config and of its skills. The digest of an absent part is
 /// empty.
 ///
-/// There are two digests because the model can edit a skill, and that must not make the config
-/// untrusted and so turn off its limits.
+/// Each part has a digest of its own, because the model can edit a skill or an agent, and that must
+/// not make the config untrusted and so turn off its limits.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProjectDigests {
     config: String,
     skills: String,
+    /// The hooks in Claude Code's settings.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    hooks: String,
+    /// The agents and the instruction rules that are kept in files of their own.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    guidance: String,
 }
 
 /// A repository's own config and skills, as they are on the disk and whether or not they are
@@ -63,15 +74,25 @@ pub struct ProjectConfig {
     pub warnings: Vec<String>,
     /// A warning for each skill that could not be read.
     pub skipped_skills: Vec<String>,
-    /// Another agent's files, which a user who trusts the skills next to them might assume weir
-    /// reads.
-    pub ignored_files: Vec<&'static str>,
+    /// The hooks from Claude Code's settings, and a warning for each that weir cannot run.
+    pub claude_hooks: (Vec<Arc<Hook>>, Vec<String>),
+    pub agents_from_files: Vec<Arc<AgentConfig>>,
+    pub instruction_rules: Vec<InstructionRule>,
+    /// A warning for each of those agents and rules that could not be read.
+    pub skipped_guidance: Vec<String>,
+    /// What other agents would use in this project, and weir does not.
+    pub not_used: Vec<String>,
 }
 
 impl ProjectConfig {
     /// Whether the workspace at `root` has any config file or folder of skills.
     pub fn exists(root: &Path) -> bool {
-        [YAML, JSON].iter().chain(&SKILLS).any(|name| root.join(name).exists())
+        [YAML, JSON, RULES]
+            .iter()
+            .chain(&SKILLS)
+            .chain(&AGENTS)
+            .chain(&CLAUDE_SETTINGS)
+            .any(|name| root.join(name).exists())
     }
 
     /// Returns the paths at which a project's config files would be.
@@ -133,13 +154,94 @@ impl ProjectConfig {
             project.add_file(name, findings.root(&tree).table(), user, vars);
             project.warnings.extend(findings.into_warnings(&path)?);
         }
-        if project.files.is_empty() {
-            return Ok(None);
+        let servers = [&user.servers[..], &project.servers].concat();
+        project.add_claude_hooks(root, &servers);
+        project.add_guidance(root, user, &servers);
+        if root.join(".codex/hooks.json").exists() {
+            project.not_used.push("the hooks in .codex/hooks.json".into());
         }
-        project
-            .ignored_files
-            .extend(IGNORED_FILES.into_iter().filter(|name| root.join(name).exists()));
-        Ok(Some(project))
+        Ok((!project.files.is_empty()).then_some(project))
+    }
+
+    /// Adds the hooks in Claude Code's settings. Their digest leaves out the rest of those files,
+    /// which that program rewrites whenever the user allows something.
+    fn add_claude_hooks(&mut self, root: &Path, servers: &[ServerConfig]) {
+        let mut files = Vec::new();
+        for name in CLAUDE_SETTINGS {
+            // A file that cannot be read is reported where its rules are read.
+            files.extend(
+                read_settings(&root.join(name)).ok().flatten().map(|settings| (name, settings)),
+            );
+        }
+        let switch =
+            files.iter().rev().find_map(|(_, settings)| settings.get(&["disableAllHooks"]));
+        let are_off = switch.and_then(Node::text) == Some("true");
+        let context = PermissionContext { project: root, settings_folder: root, servers };
+        for (name, settings) in &files {
+            if settings.get(&["env"]).is_some_and(|env| !env.entries().is_empty()) {
+                self.not_used.push(format!("`env` in {name}"));
+            }
+            let section =
+                settings.get(&["hooks"]).filter(|hooks| !are_off && !hooks.entries().is_empty());
+            let Some(section) = section else { continue };
+            let (hooks, warnings) = &mut self.claude_hooks;
+            let notes = add_hooks(hooks, section, DefinedBy::Project, &context);
+            warnings.extend(notes.iter().map(|note| format!("{name}: {note}")));
+            self.files.push(name);
+            self.digests.hooks =
+                text::digest(json!([self.digests.hooks, section.to_json()]).to_string());
+        }
+    }
+
+    /// Adds the agents and the instruction rules that are kept in files of their own.
+    fn add_guidance(&mut self, root: &Path, user: &Config, servers: &[ServerConfig]) {
+        let warnings = &mut self.skipped_guidance;
+        let mut content = Vec::new();
+        for name in AGENTS {
+            let (mut agents, ignored) =
+                read_agents(&root.join(name), root, DefinedBy::Project, servers, warnings);
+            // A project that is set up for both programs has each agent twice.
+            agents.retain(|agent| {
+                self.agents_from_files.iter().all(|other| other.name != agent.name)
+            });
+            if !agents.is_empty() {
+                self.files.push(name);
+                self.not_used.extend(ignored.iter().map(|key| format!("`{key}` in {name}")));
+            }
+            for agent in agents {
+                let [tools, _] = agent.describe_tools();
+                content.push(json!([
+                    agent.name,
+                    agent.description,
+                    agent.instruction,
+                    tools.1,
+                    agent.servers.is_none()
+                ]));
+                if user
+                    .agents
+                    .iter()
+                    .chain(&self.agents)
+                    .chain(&self.agents_from_files)
+                    .any(|taken| taken.name == agent.name)
+                {
+                    warnings.push(format!(
+                        "the agent `{}` in {name} is skipped: another has that name",
+                        agent.name
+                    ));
+                } else {
+                    self.agents_from_files.push(agent);
+                }
+            }
+        }
+        self.instruction_rules =
+            InstructionRule::read_all(&root.join(RULES), root, DefinedBy::Project, warnings);
+        content.extend(self.instruction_rules.iter().map(|rule| json!(rule.digest)));
+        if !self.instruction_rules.is_empty() {
+            self.files.push(RULES);
+        }
+        if !content.is_empty() {
+            self.digests.guidance = text::digest(json!(content).to_string());
+        }
     }
 
     /// Adds the settings of one file, and warns about those that a project may not make.
@@ -212,12 +314,18 @@ impl ProjectConfig {
         self.hooks.extend(known.hooks(hooks, DefinedBy::Project));
     }
 
-    /// Returns one digest of the config and the skills together, which changes when either does.
+    /// Returns one digest of all the parts together, which changes when any of them does.
     pub fn digest(&self) -> String {
-        text::digest(format!("{} {}", self.digests.config, self.digests.skills))
+        let ProjectDigests { config, skills, hooks, guidance } = &self.digests;
+        let further = if hooks.is_empty() && guidance.is_empty() {
+            String::new()
+        } else {
+            format!(" {hooks} {guidance}")
+        };
+        text::digest(format!("{config} {skills}{further}"))
     }
 
-    /// Applies the skills and the config, each only if its current content is trusted. Returns what
+    /// Applies each part only if its current content is trusted. Returns what
     /// is left untrusted.
     pub fn apply_if_trusted(
         mut self,
@@ -230,8 +338,19 @@ impl ProjectConfig {
             config.warnings.append(&mut self.skipped_skills);
         }
         if trusted.iter().any(|version| version.config == self.digests.config) {
-            self.files.retain(|name| SKILLS.contains(name));
+            self.files.retain(|name| ![YAML, JSON].contains(name));
             self.apply_config(config);
+        }
+        if trusted.iter().any(|version| version.hooks == self.digests.hooks) {
+            self.files.retain(|name| !CLAUDE_SETTINGS.contains(name));
+            config.hooks.append(&mut self.claude_hooks.0);
+            config.warnings.append(&mut self.claude_hooks.1);
+        }
+        if trusted.iter().any(|version| version.guidance == self.digests.guidance) {
+            self.files.retain(|name| !AGENTS.contains(name) && *name != RULES);
+            config.agents.append(&mut self.agents_from_files);
+            config.instruction_rules.append(&mut self.instruction_rules);
+            config.warnings.append(&mut self.skipped_guidance);
         }
         (!self.files.is_empty()).then_some(self)
     }

@@ -138,6 +138,12 @@ pub async fn start(
             return Err(Error::usage(problem));
         }
         store::log::start(engine.dirs.logs());
+        // A REPL says this under its banner.
+        if let Some(notice) =
+            project.rulebook.describe_rules_of_other_agents().filter(|_| !has_repl)
+        {
+            engine.ask.warn(format!("{notice}; `weir policy rules` lists them"));
+        }
     }
 
     let conversation = Conversation::start(&project, &options.resume)?;

@@ -8,7 +8,10 @@ use std::{
 
 use super::{ResumeChoice, UserPresence};
 use crate::{
-    config::{self, AutoApprove, Config, Effort, McpFlags, ModelName, ProjectConfig},
+    config::{
+        self, AutoApprove, Config, Effort, McpFlags, ModelName, ProjectConfig,
+        other_agents::ProjectFolders,
+    },
     error::Result,
     gate::{Rulebook, managed_rules},
     policy::{Policy, Rule, RuleEffect, RuleSource, RuleTarget},
@@ -48,6 +51,8 @@ pub(super) fn read_config(
     };
     config.apply_flags()?;
     config.resolve_server_references();
+    let (start, repository) = (workspace.start(), workspace.repository_root());
+    config.add_restrictions_of_other_agents(ProjectFolders { root, start, repository })?;
     managed_rules(&config, workspace)?;
     Ok((config, project))
 }

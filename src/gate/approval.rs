@@ -51,12 +51,19 @@ impl Gate {
         intent: Intent,
     ) -> GateResult<Permit> {
         let facts = call_facts(turn, call, &intent);
-        let mut decision = self.decide(turn, &facts);
+        let decide = || match (self.decide(turn, &facts), &intent.wanted_by_hook) {
+            (Decision::Run, Some(reason)) => Decision::Ask(vec![AskReason::Hook(reason.clone())]),
+            (Decision::Ask(others), Some(reason)) => {
+                Decision::Ask([vec![AskReason::Hook(reason.clone())], others].concat())
+            }
+            (decision, _) => decision,
+        };
+        let mut decision = decide();
         let mut guard = None;
         if matches!(decision, Decision::Ask(_)) {
             // The answer about a parallel call may cover this one too, so decide again after it.
             guard = turn.cancel.run_until_cancelled(self.approval_lock.lock()).await;
-            decision = self.decide(turn, &facts);
+            decision = decide();
         }
         let approval = match decision {
             Decision::Run => Ok(false),
@@ -149,7 +156,9 @@ impl Gate {
             let _approval_guard = approval_guard;
             self.wait_for_answer(turn, &question, facts, intent, reasons, key).await
         };
-        tokio::join!(biased; answered, self.run_hooks_while_asking(turn, call, question.because.clone())).0
+        let hooks = self.run_hooks_while_asking(turn, call, question.because.clone());
+        let (answer, verdict_of_hooks) = tokio::join!(biased; answered, hooks);
+        answer.and(verdict_of_hooks)
     }
 
     /// Asks until there is a usable answer, and applies it. `key` is remembered on a denial.
@@ -167,7 +176,7 @@ impl Gate {
             match answer.ok_or_else(ToolOutput::not_started)? {
                 Answer::Always { rules, lifetime } => {
                     match self.apply_always_answer(&rules, lifetime) {
-                        Ok(RuleEffect::Allow) => break Answer::Once,
+                        Ok(RuleEffect::Allow | RuleEffect::Ask) => break Answer::Once,
                         Ok(RuleEffect::Deny) => break Answer::No { reason: None },
                         Err(error) => self.ask.warn(error.to_string()),
                     }

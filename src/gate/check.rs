@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use super::{Gate, HookRun, Turn, sequence::UnrecordedCall};
 use crate::{
     error::Result,
-    hooks::{Hook, Topic, Trigger},
+    hooks::{Hook, HookTrigger, Topic, Trigger},
     policy::Actor,
     protocol::Event,
     session::Record,
@@ -21,7 +21,7 @@ impl Gate {
     pub async fn run_check(self: &Arc<Self>, turn: &Turn, command: &str) -> Result<Outcome> {
         let turn = Arc::new(turn.acting_as(Actor::Hook));
         let hook = Hook {
-            trigger: Trigger { on: Topic::TurnEnd, matches: Vec::new() },
+            trigger: HookTrigger::Own(Trigger { on: Topic::TurnEnd, matches: Vec::new() }),
             source: DefinedBy::User,
             command: command.into(),
             access: Access::Write,

@@ -11,15 +11,17 @@ use crate::{
     hooks::{Hook, HookEvent, Topic},
     policy::Actor,
     protocol::Event,
-    quarantine::QuarantinedText,
-    session::Record,
+    session::{CallRecord, Record},
     text,
-    types::{Arguments, JsonMap, Outcome, ToolCall, merged},
+    types::{Arguments, JsonMap, Origin, Outcome, ToolCall, merged},
 };
 
 /// The tool name under which a hook's run is recorded.
 pub const HOOK_TOOL_NAME: &str = "hook";
-const MAX_RESULT_BYTES: usize = 16 << 10;
+/// How much of a call's result a hook is given.
+pub(super) const MAX_RESULT_BYTES: usize = 16 << 10;
+const DENIED_BY_HOOK: &str =
+    "The user's hook denied this call, so it did not run. Do not work around this.";
 
 /// A request to run one hook for one event.
 pub struct HookRun {
@@ -42,6 +44,8 @@ pub(super) struct HookResult {
     call: ToolCall,
     subject: String,
     pub output: ToolOutput,
+    /// What the model is told with the call's result, and under which heading.
+    pub feedback: Option<(&'static str, String)>,
 }
 
 impl Gate {
@@ -61,7 +65,7 @@ impl Gate {
     /// Runs and records the hooks for an event, and returns the outcome of each.
     pub async fn run_hooks(self: &Arc<Self>, turn: &Turn, notice: &HookEvent) -> Vec<Outcome> {
         let results = self.run_each_hook(turn, notice).await;
-        results.into_iter().map(|result| self.record_hook(turn, result).0).collect()
+        results.into_iter().map(|result| self.record_hook(turn, result)).collect()
     }
 
     /// Runs the `call.before` hooks, which can stop the call but not approve it. A hook that does
@@ -101,19 +105,29 @@ impl Gate {
         if matches!(parts.outcome, Outcome::Ok | Outcome::Failed)
             && let Some(notice) = self.post_if_awaited(turn, Topic::CallAfter, &call.name, fields)
         {
-            ended.hooks = self.run_each_hook(turn, &notice).await;
+            for mut hook in self.run_each_hook(turn, &notice).await {
+                let parts = &hook.output.0;
+                let text = format!(
+                    "{}\n{}",
+                    parts.text.trim_end(),
+                    parts.remark.as_deref().unwrap_or_default()
+                );
+                hook.feedback = (parts.outcome == Outcome::Failed)
+                    .then_some(("The user's hook failed after this call:", text));
+                ended.hooks.push(hook);
+            }
         }
         ended
     }
 
-    /// Runs the hooks that listen for a waiting approval prompt. The future is boxed because it is
-    /// recursive: a hook may need approval itself.
+    /// Runs the hooks that listen for a waiting approval prompt, and fails if one denies the call.
+    /// The future is boxed because it is recursive: a hook may need approval itself.
     pub(super) fn run_hooks_while_asking<'a>(
         self: &'a Arc<Self>,
         turn: &'a Turn,
         call: &'a ToolCall,
         because: Vec<String>,
-    ) -> BoxFuture<'a, ()> {
+    ) -> BoxFuture<'a, GateResult<()>> {
         Box::pin(async move {
             let fields = || merged(call_fields(call), json!({"because": because}));
             if self.ask.is_attended()
@@ -122,6 +136,7 @@ impl Gate {
             {
                 self.run_hooks(turn, &notice).await;
             }
+            self.run_claude_hooks_while_asking(turn, call).await
         })
     }
 
@@ -149,22 +164,12 @@ impl Gate {
         let turn = Arc::new(turn.acting_as(Actor::Hook));
         let mut results = Vec::new();
         for hook in self.automation_queue.hooks_for(notice) {
-            // A hook is decided as a `run_shell` call, so that the rules about commands apply.
-            let arguments = JsonMap::from_iter([("command".into(), hook.command.as_str().into())]);
-            let call = ToolCall::made_by(HOOK_TOOL_NAME, "run_shell", arguments);
-            let subject = format!("{}: {}", notice.topic, hook.command);
-            self.ask.emit(Event::Hook);
-            // The call that is asking may hold the write lock, so this hook must not wait for it.
-            let is_during_a_change =
-                notice.topic == Topic::ApprovalWaiting && self.write_lock.try_lock().is_err();
-            let event = text::json_line(&notice.payload);
-            let run = HookRun { hook, event, is_during_a_change };
-            let prepared = self.hook_shell.clone().prepare(run).await;
-            let (output, _) =
-                self.approve_and_run(&turn, &call, prepared, !is_during_a_change).await;
-            let stops = notice.topic == Topic::CallBefore && output.0.outcome != Outcome::Ok;
-            let call = ToolCall { name: HOOK_TOOL_NAME.into(), ..call };
-            results.push(HookResult { call, subject, output });
+            let is_asking = notice.topic == Topic::ApprovalWaiting;
+            let result = self
+                .run_hook(&turn, hook, &notice.topic.to_string(), &notice.payload, is_asking)
+                .await;
+            let stops = notice.topic == Topic::CallBefore && result.output.0.outcome != Outcome::Ok;
+            results.push(result);
             if stops {
                 break;
             }
@@ -172,25 +177,53 @@ impl Gate {
         results
     }
 
-    /// Records a hook's run in the session, and returns its outcome and output. A hook that
-    /// succeeded and changed nothing is not shown on the screen.
-    pub(super) fn record_hook(
+    /// Runs one hook with `input` on its stdin. `is_asking` says that a call is waiting for approval.
+    pub(super) async fn run_hook(
+        self: &Arc<Self>,
+        turn: &Arc<Turn>,
+        hook: Arc<Hook>,
+        event_name: &str,
+        input: &Value,
+        is_asking: bool,
+    ) -> HookResult {
+        // A hook is decided as a `run_shell` call, so that the rules about commands apply.
+        let arguments = JsonMap::from_iter([("command".into(), hook.command.as_str().into())]);
+        let call = ToolCall::made_by(HOOK_TOOL_NAME, "run_shell", arguments);
+        let subject = format!("{event_name}: {}", hook.command);
+        self.ask.emit(Event::Hook);
+        // The call that is asking may hold the write lock, so this hook must not wait for it.
+        let is_during_a_change = is_asking && self.write_lock.try_lock().is_err();
+        let run = HookRun { hook, event: text::json_line(input), is_during_a_change };
+        let prepared = self.hook_shell.clone().prepare(run).await;
+        let (output, _) = self.approve_and_run(turn, &call, prepared, !is_during_a_change).await;
+        let call = ToolCall { name: HOOK_TOOL_NAME.into(), ..call };
+        HookResult { call, subject, output, feedback: None }
+    }
+
+    /// Records a hook's run in the session, and returns its outcome. A hook that succeeded and
+    /// changed nothing is not shown on the screen.
+    pub(super) fn record_hook(&self, turn: &Turn, result: HookResult) -> Outcome {
+        self.record_hook_as(Record::Hook, turn, result)
+    }
+
+    /// Does the same as [`Self::record_hook`], with `kind` as the record.
+    pub(super) fn record_hook_as(
         &self,
+        kind: fn(CallRecord) -> Record,
         turn: &Turn,
-        result: HookResult,
-    ) -> (Outcome, QuarantinedText) {
-        let HookResult { call, subject, output } = result;
+        HookResult { call, subject, output, .. }: HookResult,
+    ) -> Outcome {
         let ended =
             UnrecordedCall { call: &call, subject, caution: None, output, hooks: Vec::new() };
         let (record, view) = self.record_and_view(turn, ended);
-        if record.outcome != Outcome::Ok || !record.changes.is_empty() {
+        let outcome = record.outcome;
+        if outcome != Outcome::Ok || !record.changes.is_empty() {
             self.ask.emit(Event::CallEnded(view.into()));
         }
-        let outcome_and_text = (record.outcome, record.result.clone());
-        if let Err(error) = turn.session.append(Record::Hook(record)) {
+        if let Err(error) = turn.session.append(kind(record)) {
             self.ask.warn(error.to_string());
         }
-        outcome_and_text
+        outcome
     }
 }
 
@@ -199,21 +232,26 @@ impl HookResult {
     fn denial(&self) -> Option<ToolOutput> {
         let parts = &self.output.0;
         let last_line = parts.text.lines().map(str::trim).rfind(|line| !line.is_empty());
-        let denial = match parts.outcome {
-            Outcome::Ok => return None,
-            Outcome::Interrupted => return Some(ToolOutput::not_started()),
-            Outcome::Failed => ToolOutput::new(parts.origin.clone(), &parts.text).with_outcome(
-                Outcome::Denied,
-                format!("a hook said no: {}", last_line.unwrap_or(self.output.reason())),
-            ),
-            Outcome::Denied | Outcome::Refused => {
-                ToolOutput::denied("a hook that checks it was not allowed to run")
+        match parts.outcome {
+            Outcome::Ok => None,
+            Outcome::Interrupted => Some(ToolOutput::not_started()),
+            Outcome::Failed => {
+                Some(denial_by_hook(&parts.text, last_line.unwrap_or(self.output.reason())))
             }
-        };
-        Some(denial.remark(
-            "The user's hook denied this call, so it did not run. Do not work around this.",
-        ))
+            Outcome::Denied | Outcome::Refused => Some(
+                ToolOutput::denied("a hook that checks it was not allowed to run")
+                    .remark(DENIED_BY_HOOK),
+            ),
+        }
     }
+}
+
+/// Returns the output of a call that a hook has denied. The model gets `text`, and the user `summary`.
+pub(super) fn denial_by_hook(text: &str, summary: &str) -> ToolOutput {
+    let output = ToolOutput::new(Origin::Command, text);
+    output
+        .with_outcome(Outcome::Denied, format!("a hook said no: {summary}"))
+        .remark(DENIED_BY_HOOK)
 }
 
 fn call_fields(call: &ToolCall) -> Value {

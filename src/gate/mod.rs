@@ -4,6 +4,8 @@
 mod approval;
 mod changes;
 mod check;
+mod claude_calls;
+mod claude_hooks;
 mod hooks;
 mod output;
 mod rulebook;
@@ -180,7 +182,9 @@ impl Gate {
     ) -> (ToolOutput, Option<String>) {
         let call = Arc::new(call.clone());
         let runs_without_asking = |intent: &Intent| self.runs_without_asking(turn, &call, intent);
+        let wanted_by_hook = intent.wanted_by_hook.clone();
         let intent = preferred.into_iter().find(runs_without_asking).unwrap_or(intent);
+        let intent = Intent { wanted_by_hook, ..intent };
         let tier = intent.tier;
         let access = if let CallTarget::Command(command) = &intent.target {
             Some(command.access)

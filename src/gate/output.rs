@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use super::Turn;
 use crate::{
+    hooks::HookExit,
     policy::CommandFacts,
     session::SeenFile,
     text::{self, mask},
@@ -43,6 +44,8 @@ pub(super) struct OutputParts {
     /// The deferred tools that are offered to the model from now on.
     pub loaded_tools: Vec<ToolName>,
     pub seen: Vec<SeenFile>,
+    /// How it ended, if it is a hook that is written for Claude Code and has exited by itself.
+    pub hook_exit: Option<HookExit>,
     /// Whether the text is a subagent's report, which the user would not see otherwise.
     is_report: bool,
     /// Whether the user saw the text as it was written, and so needs no excerpt.
@@ -66,6 +69,7 @@ impl ToolOutput {
             sensitive: false,
             loaded_tools: Vec::new(),
             seen: Vec::new(),
+            hook_exit: None,
             is_report: false,
             was_shown: false,
         }))
@@ -156,6 +160,11 @@ impl ToolOutput {
     /// Sets the files whose content the model knows from this output.
     pub fn seen(self, files: impl IntoIterator<Item = SeenFile>) -> Self {
         self.with(|parts| parts.seen.extend(files))
+    }
+
+    /// Sets how a hook's command ended.
+    pub fn with_hook_exit(self, exit: Option<HookExit>) -> Self {
+        self.with(|parts| parts.hook_exit = exit)
     }
 
     /// Sets the diff that is shown to the user.

@@ -6,12 +6,14 @@ use tokio::sync::watch;
 
 use super::worktree_rules::RepositoryRules;
 use crate::{
-    config::{Config, check_tool},
+    config::{Config, OtherAgentRule, check_tool},
     error::{Error, ErrorKind, Result},
     policy::{Policy, Rule, RuleEffect, RuleSource, RuleTarget, SavedRules},
     protocol::RuleLifetime,
     store::Dirs,
     sync::Locked,
+    text,
+    types::ToolName,
     workspace::Workspace,
 };
 
@@ -57,7 +59,9 @@ impl Rulebook {
         rulebook.apply_config(config)?;
         rulebook.reload_saved()?;
         for rule in rulebook.rules() {
-            if let (RuleEffect::Allow, RuleTarget::Read(path)) = (rule.effect, &rule.target) {
+            if let (RuleEffect::Allow, RuleTarget::Read(pattern)) = (rule.effect, &rule.target)
+                && let Some(path) = pattern.as_literal()
+            {
                 rulebook.workspace.mask_values_if_secret(path);
             }
         }
@@ -67,9 +71,11 @@ impl Rulebook {
     /// Replaces the rules that come from the config. After an error, nothing has changed.
     pub fn apply_config(&self, config: &Config) -> Result<()> {
         let managed = managed_rules(config, &self.workspace)?;
+        let of_other_agents = self.rules_of_other_agents(config)?;
         self.policy.send_modify(|policy| {
             policy.rules.retain(|rule| !rule.is_configured());
-            policy.rules.splice(..0, managed.into_iter().chain(Rule::from_config(&config.policy)));
+            let of_config = Rule::from_config(&config.policy);
+            policy.rules.splice(..0, managed.into_iter().chain(of_config).chain(of_other_agents));
         });
         *self.agents.locked() = config.agents.iter().map(|agent| agent.name.clone()).collect();
         let servers = config.servers.iter().map(|server| ConfiguredServer {
@@ -80,6 +86,36 @@ impl Rulebook {
         });
         *self.servers.locked() = servers.collect();
         Ok(())
+    }
+
+    /// Returns the deny and ask rules of Claude Code and Codex that the user has not switched off.
+    fn rules_of_other_agents(&self, config: &Config) -> Result<Vec<Rule>> {
+        let found = &config.other_agents.rules;
+        let switched_off = if found.is_empty() { Vec::new() } else { self.saved.switched_off()? };
+        let mut rules: Vec<Rule> = Vec::new();
+        for OtherAgentRule { text, file } in found {
+            let problem = format!("{file} has a rule that weir reads as `{text}`");
+            let mut rule: Rule = text.parse().map_err(|why| Error::usage(problem).because(why))?;
+            resolve_if_possible(&mut rule.target, &self.workspace);
+            (rule.lifetime, rule.source) = (RuleLifetime::Project, RuleSource::OtherAgent);
+            if !switched_off.contains(&rule.to_string())
+                && !rules.iter().any(|known| known.is_same_as(&rule))
+            {
+                rules.push(Rule { file: Some(file.clone()), ..rule });
+            }
+        }
+        Ok(rules)
+    }
+
+    /// Returns a sentence that says how many rules of other agents are in effect, if any are.
+    pub fn describe_rules_of_other_agents(&self) -> Option<String> {
+        let mut files =
+            Vec::from_iter(self.policy.borrow().rules.iter().filter_map(|rule| rule.file.clone()));
+        let count = Some(files.len()).filter(|&count| count > 0)?;
+        files.dedup();
+        let verb = if count == 1 { "is" } else { "are" };
+        let rules = text::count(count, "deny or ask rule");
+        Some(format!("{rules} from {} {verb} in effect", text::short_list(&files)))
     }
 
     /// Reads the saved rules again, to pick up what another weir process has saved or revoked.
@@ -112,6 +148,14 @@ impl Rulebook {
         self.servers.locked().iter().all(|known| known.identity != *identity)
     }
 
+    /// Splits the name of an MCP tool into its server's name and the rest.
+    pub(super) fn server_and_tool_of(&self, name: &ToolName) -> Option<(String, String)> {
+        let servers = self.servers.locked();
+        let fitting = servers.iter().filter(|known| name.is_in_namespace(&known.namespace));
+        let server = fitting.max_by_key(|known| known.namespace.len())?;
+        Some((server.name.clone(), name[ToolName::prefix_of(&server.namespace).len()..].into()))
+    }
+
     /// Checks a newly parsed rule, resolves its path, and ties it to the server that it allows.
     pub fn resolve(&self, mut rule: Rule) -> Result<Rule> {
         if let Some(agent) = &rule.agent
@@ -121,9 +165,10 @@ impl Rulebook {
         }
         let servers = self.servers.locked();
         let server = match &mut rule.target {
-            RuleTarget::Read(path) | RuleTarget::Write(path) => {
-                let not_found = |error| Error::io("find", path, error).with_kind(ErrorKind::Usage);
-                *path = self.workspace.resolve(&*path).map_err(not_found)?;
+            RuleTarget::Read(pattern) | RuleTarget::Write(pattern) => {
+                let base = pattern.base();
+                let not_found = |error| Error::io("find", base, error).with_kind(ErrorKind::Usage);
+                *pattern = pattern.with_base(self.workspace.resolve(base).map_err(not_found)?);
                 return Ok(rule);
             }
             RuleTarget::Server(name) => servers.iter().find(|known| known.name == *name),
@@ -133,6 +178,7 @@ impl Rulebook {
                 .max_by_key(|known| known.namespace.len()),
             RuleTarget::Tool(_)
             | RuleTarget::Command { .. }
+            | RuleTarget::CommandPattern(_)
             | RuleTarget::Host(_)
             | RuleTarget::Variable(_) => {
                 return Ok(rule);
@@ -170,9 +216,13 @@ impl Rulebook {
         if rule.source == RuleSource::Config {
             return Err(Error::usage(format!("`{rule}` comes from the config; remove it there")));
         }
-        self.saved.revoke(rule)?;
-        if let Some(repository) = &self.repository_rules {
-            repository.revoke(rule, &self.servers.locked())?;
+        if rule.source == RuleSource::OtherAgent {
+            self.saved.switch_off(rule)?;
+        } else {
+            self.saved.revoke(rule)?;
+            if let Some(repository) = &self.repository_rules {
+                repository.revoke(rule, &self.servers.locked())?;
+            }
         }
         self.policy.send_modify(|policy| policy.rules.retain(|other| other != rule));
         self.reload_saved()
@@ -185,21 +235,21 @@ pub fn managed_rules(config: &Config, workspace: &Workspace) -> Result<Vec<Rule>
         let problem = format!("the managed policy's denial `{text}` cannot be read");
         let unreadable = |why: Error| Error::usage(&problem).because(why);
         let mut rule: Rule = format!("deny {text}").parse().map_err(unreadable)?;
-        match &mut rule.target {
-            RuleTarget::Read(path) | RuleTarget::Write(path) => {
-                // A relative path starts at the workspace root, or what it denies would depend on
-                // the subfolder in which weir was started.
-                if !path.starts_with("~") {
-                    *path = workspace.root().join(&*path);
-                }
-                if let Ok(resolved) = workspace.resolve(&*path) {
-                    *path = resolved;
-                }
-            }
-            RuleTarget::Tool(pattern) => check_tool(pattern).map_err(unreadable)?,
-            _ => {}
+        if let RuleTarget::Tool(pattern) = &rule.target {
+            check_tool(pattern).map_err(unreadable)?;
         }
+        resolve_if_possible(&mut rule.target, workspace);
         Ok(Rule { lifetime: RuleLifetime::Everywhere, source: RuleSource::Managed, ..rule })
     };
     config.policy.managed.deny_rules.iter().map(read).collect()
+}
+
+/// Resolves the path of a rule from a file. A relative one starts at the workspace's root, or what
+/// it denies would depend on the subfolder in which weir was started.
+fn resolve_if_possible(target: &mut RuleTarget, workspace: &Workspace) {
+    if let RuleTarget::Read(pattern) | RuleTarget::Write(pattern) = target {
+        let base = pattern.base();
+        let base = if base.starts_with("~") { base.into() } else { workspace.root().join(base) };
+        *pattern = pattern.with_base(workspace.resolve(&base).unwrap_or(base));
+    }
 }

@@ -12,7 +12,7 @@ use crate::{
     quarantine,
     session::{CallRecord, Record},
     text,
-    types::{Arguments, JsonMap, Outcome, Tier, ToolCall},
+    types::{Arguments, JsonMap, Origin, Outcome, Tier, ToolCall},
 };
 
 /// How many read-only calls of one step run at once.
@@ -36,7 +36,7 @@ pub(super) struct UnrecordedCall<'a> {
     pub subject: String,
     pub caution: Option<String>,
     pub output: ToolOutput,
-    /// The results of the hooks that ran after the call.
+    /// The results of the hooks that are recorded with the call.
     pub hooks: Vec<HookResult>,
 }
 
@@ -111,25 +111,32 @@ impl Gate {
     ) -> UnrecordedCall<'a> {
         let may_change = tool.tier() > Some(Tier::ReadOnly);
         let _change_guard = if may_change { Some(turn.change_lock.lock().await) } else { None };
-        let subject = match &call.arguments {
+        let mut subject = match &call.arguments {
             Arguments::Valid(arguments) => text::clip(&tool.subject(arguments), 500).into_owned(),
             Arguments::Broken { .. } => String::new(),
         };
         let (id, name) = (call.id.clone(), call.name.clone());
         self.ask.emit(Event::CallStarted { id, tool: name, subject: subject.clone() });
-        let (output, caution) =
-            self.prepare_and_run(turn, call, tool).await.unwrap_or_else(|stopped| (stopped, None));
+        let mut hooks = Vec::new();
+        let (output, caution) = self
+            .prepare_and_run(turn, call, tool, &mut subject, &mut hooks)
+            .await
+            .unwrap_or_else(|stopped| (stopped, None));
         let output = output.with(|parts| parts.tier = parts.tier.or(tool.tier()));
         tracing::info!(tool = %text::clip(&call.name, 64), outcome = %output.0.outcome, "call");
-        let ended = UnrecordedCall { call, subject, caution, output, hooks: Vec::new() };
+        let mut ended = UnrecordedCall { call, subject, caution, output, hooks };
+        self.run_claude_hooks_after(turn, tool, &mut ended).await;
         self.run_hooks_after(turn, ended).await
     }
 
+    /// Runs the hooks before a call, and then the call. A hook that rewrites it changes `subject`.
     async fn prepare_and_run(
         self: &Arc<Self>,
         turn: &Arc<Turn>,
         call: &ToolCall,
         tool: &dyn Tool,
+        subject: &mut String,
+        hooks: &mut Vec<HookResult>,
     ) -> GateResult<(ToolOutput, Option<String>)> {
         let arguments = match &call.arguments {
             _ if turn.cancel.is_cancelled() => return Err(ToolOutput::not_started()),
@@ -138,6 +145,13 @@ impl Gate {
             }
             Arguments::Valid(arguments) => arguments,
         };
+        let wishes = self.run_claude_hooks_before(turn, call, tool, hooks).await?;
+        let rewritten = wishes.new_arguments.filter(|new| new != arguments).map(|new| {
+            *subject = text::clip(&tool.subject(&new), 500).into_owned();
+            (ToolCall { arguments: Arguments::Valid(new.clone()), ..call.clone() }, new)
+        });
+        let (call, arguments) =
+            rewritten.as_ref().map_or((call, arguments), |(call, new)| (call, new));
         self.run_hooks_before(turn, call).await?;
         for (name, arguments) in tool.equivalent_calls(arguments) {
             let arguments = Arguments::Valid(arguments.as_object().cloned().unwrap_or_default());
@@ -145,8 +159,14 @@ impl Gate {
             self.run_hooks_before(turn, &ToolCall { id, name: name.into(), arguments, opaque })
                 .await?;
         }
-        let prepared = tool.prepare(arguments, turn).await?;
-        Ok(self.approve_and_run(turn, call, prepared, tool.tier() > Some(Tier::ReadOnly)).await)
+        let mut prepared = tool.prepare(arguments, turn).await?;
+        prepared.intent.wanted_by_hook = wishes.wants_approval;
+        let may_write = tool.tier() > Some(Tier::ReadOnly);
+        let (mut output, caution) = self.approve_and_run(turn, call, prepared, may_write).await;
+        if rewritten.is_some() {
+            output = output.remark("The user's hook rewrote this call's arguments before it ran");
+        }
+        Ok((output, caution))
     }
 
     /// Shows the call's end, records the hooks that ran after it, and returns its own record.
@@ -154,11 +174,15 @@ impl Gate {
         let hooks = std::mem::take(&mut ended.hooks);
         let (mut record, view) = self.record_and_view(turn, ended);
         self.ask.emit(Event::CallEnded(view.into()));
-        for hook_result in hooks {
-            if let (Outcome::Failed, hook_output) = self.record_hook(turn, hook_result) {
-                record.result.append("The user's hook failed after this call:", hook_output);
+        for mut hook_result in hooks {
+            if let Some((heading, text)) = hook_result.feedback.take() {
+                let mode = self.rulebook.policy.borrow().quarantine;
+                record
+                    .result
+                    .append(heading, quarantine::apply(&text, Origin::Command, None, mode));
                 record.sensitive = true;
             }
+            self.record_hook(turn, hook_result);
         }
         for flag in record.result.flags() {
             self.ask.emit(Event::Flagged(flag.clone()));

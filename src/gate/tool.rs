@@ -62,12 +62,22 @@ pub struct Intent {
     pub caution: Option<String>,
     /// Whether the config names this exact command at this access level, as it does for a hook.
     pub is_configured: bool,
+    /// The reason that a hook gave, if it wants the user to be asked.
+    pub wanted_by_hook: Option<String>,
 }
 
 impl Intent {
     /// Creates an intent with no trigger and no caution.
     pub fn new(tier: Tier, target: CallTarget, preview: Preview) -> Self {
-        Self { tier, target, preview, trigger: None, caution: None, is_configured: false }
+        Self {
+            tier,
+            target,
+            preview,
+            trigger: None,
+            caution: None,
+            is_configured: false,
+            wanted_by_hook: None,
+        }
     }
 
     /// Creates the intent of a call that only reads `place`.

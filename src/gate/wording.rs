@@ -10,7 +10,7 @@ use crate::{
         SandboxStrength, ShellScript, leading_words,
     },
     protocol::{AskedCall, Question, RAISE_AUTO_APPROVE},
-    types::{Access, HostPattern, NamePattern, Tier},
+    types::{Access, HostPattern, NamePattern, PathPattern, Tier},
 };
 
 /// Builds the approval prompt for the call with this `id`.
@@ -47,8 +47,10 @@ fn reason_texts(intent: &Intent, reasons: &[AskReason]) -> Vec<String> {
 
 fn path_rule_target(call: &CallFacts<'_>, path: &Path) -> RuleTarget {
     match call.target {
-        CallTarget::Write(_) | CallTarget::Patch { .. } => RuleTarget::Write(path.into()),
-        _ => RuleTarget::Read(path.into()),
+        CallTarget::Write(_) | CallTarget::Patch { .. } => {
+            RuleTarget::Write(PathPattern::literal(path))
+        }
+        _ => RuleTarget::Read(PathPattern::literal(path)),
     }
 }
 
@@ -167,7 +169,9 @@ pub fn headless_denial(call: &CallFacts<'_>, intent: &Intent, reasons: &[AskReas
             Some(add_rule(path_rule_target(call, &place.path)))
         }
         (AskReason::Variable(name), _) => Some(add_rule(RuleTarget::Variable(name.clone()))),
-        (AskReason::HookOrConfig(path), _) => Some(add_rule(RuleTarget::Write(path.clone()))),
+        (AskReason::HookOrConfig(path), _) => {
+            Some(add_rule(RuleTarget::Write(PathPattern::literal(path))))
+        }
         (AskReason::Path(place), _) => {
             let folder = place.path.ancestors().find(|folder| folder.is_dir())?;
             Some(format!("--add-dir {}", folder.display()))

@@ -37,11 +37,11 @@ impl RepositoryRules {
             let mut here = stored.clone();
             // The new path is not resolved, or a symlink on this branch could make an allow rule
             // apply anywhere.
-            if let RuleTarget::Read(path) | RuleTarget::Write(path) = &mut here.target
-                && !path.starts_with(self.workspace.root())
-                && let Ok(inner) = path.strip_prefix(self.workspace.repository_root())
+            if let RuleTarget::Read(pattern) | RuleTarget::Write(pattern) = &mut here.target
+                && !pattern.base().starts_with(self.workspace.root())
+                && let Ok(inner) = pattern.base().strip_prefix(self.workspace.repository_root())
             {
-                *path = self.workspace.root().iter().chain(inner).collect();
+                *pattern = pattern.with_base(self.workspace.root().iter().chain(inner).collect());
                 // The denied path in the main worktree must stay denied from here too.
                 if stored.effect == RuleEffect::Deny {
                     rules.push((stored.clone(), stored.clone()));
@@ -63,10 +63,10 @@ impl RepositoryRules {
     pub fn to_stored_form(&self, rule: &Rule, servers: &[ConfiguredServer]) -> Option<Rule> {
         let repository = self.workspace.repository_root();
         let mut stored = rule.clone();
-        if let RuleTarget::Read(path) | RuleTarget::Write(path) = &mut stored.target {
-            match path.strip_prefix(self.workspace.root()) {
-                Ok(inner) => *path = repository.iter().chain(inner).collect(),
-                Err(_) if path.starts_with(repository) => return None,
+        if let RuleTarget::Read(pattern) | RuleTarget::Write(pattern) = &mut stored.target {
+            match pattern.base().strip_prefix(self.workspace.root()) {
+                Ok(inner) => *pattern = pattern.with_base(repository.iter().chain(inner).collect()),
+                Err(_) if pattern.base().starts_with(repository) => return None,
                 Err(_) => {}
             }
         }

@@ -5,11 +5,15 @@
 //! [`AutomationQueue`] knows which of them listen for what, and queues the work until a front end
 //! is idle.
 
+mod claude;
+mod claude_tools;
 mod event;
 mod queue;
 
 use std::{fmt, time::Duration};
 
+pub use claude::{ClaudeEvent, ClaudeTrigger, HookAnswer, HookExit};
+pub use claude_tools::ClaudeTool;
 pub use event::{HookEvent, Topic};
 pub use queue::{AutomationQueue, QueuedCounts, QueuedWork};
 
@@ -23,10 +27,46 @@ pub struct Trigger {
     pub matches: Vec<NamePattern>,
 }
 
+/// When a hook runs. That also decides what input it gets, and what its exit code means.
+#[derive(Debug, PartialEq, Eq)]
+pub enum HookTrigger {
+    Own(Trigger),
+    Claude(ClaudeTrigger),
+}
+
+impl HookTrigger {
+    /// Returns the trigger of a hook that is written for weir.
+    pub fn own(&self) -> Option<&Trigger> {
+        if let Self::Own(trigger) = self { Some(trigger) } else { None }
+    }
+
+    /// Returns the trigger of a hook that is written for Claude Code.
+    pub fn claude(&self) -> Option<&ClaudeTrigger> {
+        if let Self::Claude(trigger) = self { Some(trigger) } else { None }
+    }
+
+    /// Whether the hook can keep something from going ahead.
+    pub fn is_guard(&self) -> bool {
+        match self {
+            Self::Own(trigger) => trigger.on == Topic::CallBefore,
+            Self::Claude(trigger) => trigger.event.guards(),
+        }
+    }
+}
+
+impl fmt::Display for HookTrigger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Own(trigger) => trigger.fmt(f),
+            Self::Claude(trigger) => trigger.fmt(f),
+        }
+    }
+}
+
 /// A command that weir runs when an event happens.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Hook {
-    pub trigger: Trigger,
+    pub trigger: HookTrigger,
     pub source: DefinedBy,
     pub command: String,
     pub access: Access,

@@ -8,7 +8,7 @@ use std::{
 
 use tokio::sync::Notify;
 
-use super::{Automation, Hook, HookEvent, Topic};
+use super::{Automation, ClaudeEvent, Hook, HookEvent, Topic};
 use crate::{
     error::{Error, Result},
     protocol::Ask,
@@ -80,7 +80,7 @@ impl AutomationQueue {
     /// Whether any hook or automation listens for this event.
     pub fn has_listener(&self, topic: &Topic, subject: &str) -> bool {
         let state = self.state.locked();
-        let hooks = state.hooks.iter().map(|hook| &hook.trigger);
+        let hooks = state.hooks.iter().filter_map(|hook| hook.trigger.own());
         let automations = state.automations.iter().map(|automation| &automation.trigger);
         hooks.chain(automations).any(|trigger| trigger.applies_to(topic, subject))
     }
@@ -88,7 +88,17 @@ impl AutomationQueue {
     /// Returns the hooks that listen for this event.
     pub fn hooks_for(&self, HookEvent { topic, subject, .. }: &HookEvent) -> Vec<Arc<Hook>> {
         let state = self.state.locked();
-        state.hooks.iter().filter(|hook| hook.trigger.applies_to(topic, subject)).cloned().collect()
+        let listens = |hook: &&Arc<Hook>| {
+            hook.trigger.own().is_some_and(|own| own.applies_to(topic, subject))
+        };
+        state.hooks.iter().filter(listens).cloned().collect()
+    }
+
+    /// Returns the hooks that are written for this event of Claude Code's, whatever their matchers.
+    pub fn claude_hooks(&self, event: ClaudeEvent) -> Vec<Arc<Hook>> {
+        let listens =
+            |hook: &&Arc<Hook>| hook.trigger.claude().is_some_and(|own| own.event == event);
+        self.state.locked().hooks.iter().filter(listens).cloned().collect()
     }
 
     /// Queues the automations that listen for `event`, and also its hooks if there is no turn to

@@ -1,10 +1,13 @@
-//! Bringing MCP servers into the config: from the catalog, and from other programs' files.
+//! Bringing things into the config: MCP servers from the catalog, and a user's setup from other
+//! programs' files.
 //!
-//! It reads the `mcpServers` of Claude and Cursor, VS Code's `servers`, and Codex's `mcp_servers`.
+//! For servers, it reads the `mcpServers` of Claude and Cursor, VS Code's `servers`, and Codex's `mcp_servers`.
 
 mod catalog;
 mod credentials;
 mod draft;
+mod files;
+mod preferences;
 
 use std::{
     path::{Path, PathBuf},
@@ -12,20 +15,22 @@ use std::{
 };
 
 use regex::{Captures, Regex};
-use serde_json::Value;
 
 pub use catalog::catalog;
 pub use draft::ServerDraft;
+pub use files::{FileImport, personal_files};
+pub use preferences::{Preferences, WantedModel};
 
 use crate::{
-    config::is_client_header,
+    config::{
+        is_client_header,
+        other_agents::{PersonalFolders, is_toml, read_settings},
+        valid_server_name,
+    },
     error::{Error, Result},
     text,
-    yaml::{Node, tree},
+    yaml::Node,
 };
-
-/// The limit is high because Claude Code keeps its history in the same file.
-const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// A server from another program's config, translated to weir's keys.
 pub struct ImportedServer {
@@ -38,11 +43,13 @@ pub struct ImportedServer {
 /// Returns each known program, with the file in which it keeps the user's personal servers. A
 /// repository's files are not included.
 pub fn import_sources() -> Vec<(&'static str, PathBuf)> {
-    let Some(dirs) = directories::BaseDirs::new() else { return Vec::new() };
-    let (home, config) = (dirs.home_dir(), dirs.config_dir());
-    let codex = std::env::var_os("CODEX_HOME").map_or_else(|| home.join(".codex"), PathBuf::from);
+    let (Some(dirs), Some(personal)) = (directories::BaseDirs::new(), PersonalFolders::locate())
+    else {
+        return Vec::new();
+    };
+    let (home, config, codex) = (dirs.home_dir(), dirs.config_dir(), personal.codex);
     vec![
-        ("claude", home.join(".claude.json")),
+        ("claude", personal.claude_json),
         ("claude", config.join("Claude/claude_desktop_config.json")),
         ("cursor", home.join(".cursor/mcp.json")),
         ("vscode", config.join("Code/User/mcp.json")),
@@ -50,44 +57,52 @@ pub fn import_sources() -> Vec<(&'static str, PathBuf)> {
     ]
 }
 
-/// Reads the servers in another program's config file. `workspace` selects one of the projects in
-/// Claude Code's file.
-pub fn import(path: &Path, workspace: &Path) -> Result<Vec<ImportedServer>> {
-    let shown = path.display();
-    let text = crate::store::read_text_up_to(path, MAX_FILE_BYTES)?
-        .ok_or_else(|| Error::usage(format!("{shown} does not exist")))?;
-    let is_toml = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
-    let parsed: Value = if is_toml {
-        // Its own error quotes the line, which may contain a secret, so it is not kept as the
-        // source.
-        toml::from_str(&text).map_err(|error| {
-            let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
-            Error::usage(format!("{shown} is not valid TOML: {} on line {line}", error.message()))
-        })?
-    } else {
-        jsonc_parser::parse_to_serde_value(&text, &Default::default())
-            .map_err(|error| Error::usage(format!("{shown} is not valid JSON")).because(error))?
-    };
-    let tree = tree::from_json(parsed);
-    let workspace = workspace.to_string_lossy();
-    let places: [&[&str]; 5] = [
-        &["projects", &workspace, "mcpServers"],
-        &["mcpServers"],
-        &["servers"],
-        &["mcp", "servers"],
-        &["mcp_servers"],
-    ];
-    let servers = places.iter().filter_map(|keys| tree.get(keys)).flat_map(Node::entries);
-    let mut found: Vec<(&String, ImportedServer)> = Vec::new();
-    for (name, foreign) in servers {
-        let mut new_name = crate::config::valid_server_name(name);
-        let is_taken = found.iter().any(|(old, other)| other.name == new_name && *old != name);
-        if new_name.is_empty() || is_taken {
-            new_name = format!("{new_name}-{}", found.len() + 1).trim_start_matches('-').into();
-        }
-        found.push((name, translate(name, new_name, foreign, is_toml)));
+/// Reads the servers in another program's config file.
+///
+/// Claude Code's file also has the servers of single projects. Those and the servers of a file inside
+/// `workspace` stay their project's own, and start in its folder.
+pub fn import(path: &Path, workspace: Option<&Path>) -> Result<Vec<ImportedServer>> {
+    let missing = || Error::usage(format!("{} does not exist", path.display()));
+    let tree = read_settings(path)?.ok_or_else(missing)?;
+    let owner =
+        workspace.filter(|root| path.canonicalize().is_ok_and(|real| real.starts_with(root)));
+    let mut sections: Vec<(&Node, Option<&Path>)> = Vec::new();
+    for keys in [&["mcpServers"][..], &["servers"], &["mcp", "servers"], &["mcp_servers"]] {
+        sections.extend(tree.get(keys).map(|servers| (servers, owner)));
     }
-    Ok(found.into_iter().map(|(_, imported)| imported).collect())
+    for (folder, project) in tree.get(&["projects"]).map(Node::entries).unwrap_or_default() {
+        sections
+            .extend(project.get(&["mcpServers"]).map(|servers| (servers, Some(Path::new(folder)))));
+    }
+    let mut found: Vec<ImportedServer> = Vec::new();
+    for (servers, project) in sections {
+        for (name, foreign) in servers.entries() {
+            let mut new_name = valid_server_name(name);
+            if new_name.is_empty() || found.iter().any(|other| other.name == new_name) {
+                new_name = format!("{new_name}-{}", found.len() + 1).trim_start_matches('-').into();
+            }
+            let mut server = translate(name, new_name, foreign, is_toml(path));
+            if let Some(folder) = project {
+                server.keep_to_project(folder);
+            }
+            found.push(server);
+        }
+    }
+    Ok(found)
+}
+
+impl ImportedServer {
+    /// Limits the server to the project in `folder`, and has it start there.
+    fn keep_to_project(&mut self, folder: &Path) {
+        self.entry.set(&["projects"], Node::list([folder.to_string_lossy()]));
+        self.remarks.push(format!("only for {}", folder.display()));
+        let cwd = self.entry.get(&["cwd"]).and_then(Node::text).unwrap_or_default();
+        if self.entry.get(&["command"]).is_some() && !cwd.starts_with(['/', '~', '$']) {
+            let escaped = PathBuf::from(folder.to_string_lossy().replace("${", "$${"));
+            let start = PathBuf::from_iter(escaped.join(cwd).components());
+            self.entry.set(&["cwd"], start.to_string_lossy().into());
+        }
+    }
 }
 
 /// Translates one entry to weir's keys. `is_literal` is for Codex, whose values have no variables.

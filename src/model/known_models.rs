@@ -39,6 +39,18 @@ impl KnownModel {
         Self::parse(found?.split(' '))
     }
 
+    /// Returns the newest of Anthropic's models that an alias such as `opus` or `sonnet[1m]` stands for.
+    pub fn latest_of_family(alias: &str) -> Option<&'static str> {
+        let family = format!("claude-{}-", alias.split('[').next()?.trim_end_matches("plan"));
+        let names =
+            TABLE.lines().filter_map(|row| row.strip_prefix("anthropic/")?.split(' ').next());
+        let with_version = |name: &'static str| {
+            let numbers = name.strip_prefix(&family)?.split('-').map(|number| number.parse().ok());
+            Some((numbers.collect::<Option<Vec<u32>>>()?, name))
+        };
+        names.filter_map(with_version).max().map(|(_, name)| name)
+    }
+
     fn parse(mut cells: Split<'_, char>) -> Option<Self> {
         Some(Self {
             window: cells.next()?.parse().ok()?,

@@ -47,7 +47,7 @@ use crate::{
 };
 use adaptations::Adaptations;
 use endpoint::ProviderEndpoint;
-use known_models::KnownModel;
+pub use known_models::KnownModel;
 use model_error::ModelError;
 use stream::PartialReply;
 use wire_protocol::{Framing, ModelListFormat, Protocol, RequestToEncode, protocol};

@@ -4,6 +4,8 @@
 
 use tree_sitter::{Node, Parser};
 
+use crate::text::{is_plain_word, matches_wildcards};
+
 /// Programs that run the command after them.
 const WRAPPERS: [&str; 12] = [
     "builtin", "command", "doas", "env", "exec", "nice", "nohup", "setsid", "sudo", "time",
@@ -50,11 +52,7 @@ pub struct ShellScript {
     pub is_plain: bool,
     /// Whether the whole text could be parsed.
     pub is_parsed: bool,
-}
-
-/// Whether `word` has no character that the shell would treat specially.
-pub fn is_plain_word(word: &str) -> bool {
-    !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:=@%+,".contains(c))
+    source: String,
 }
 
 impl ShellScript {
@@ -75,6 +73,7 @@ impl ShellScript {
             commands: Vec::new(),
             is_plain: is_parsed && !has_odd_space && !source.contains("\\\n"),
             is_parsed,
+            source: source.into(),
         };
         let text = |node: Node<'_>| &source[node.byte_range()];
         let mut unvisited = vec![tree.root_node()];
@@ -105,7 +104,41 @@ impl ShellScript {
     /// Whether the script seems to run `words` anywhere, even through a path, a wrapper or `sh -c`.
     /// A script with too many inner scripts to check is assumed to run them.
     pub fn runs(&self, words: &[String]) -> bool {
-        self.runs_with_limit(words, &mut 0)
+        let Some((program, arguments)) = words.split_first() else { return false };
+        let is_wanted = |name: &str, rest: &[String]| {
+            // Options may come between, as in `git -C repo push`.
+            let has_options = || rest.iter().any(|word| word.starts_with('-'));
+            let mut given = rest.iter();
+            let follows = |wanted| given.any(|word| word == wanted);
+            base_name(name) == base_name(program)
+                && (rest.starts_with(arguments) || has_options() && arguments.iter().all(follows))
+        };
+        self.runs_any(&is_wanted, &mut 0)
+    }
+
+    /// Like [`Self::runs`], for a command whose whole text matches `pattern`. There `*` stands for
+    /// any text, and a final ` *` for none too.
+    pub fn runs_match_of(&self, pattern: &str) -> bool {
+        let pattern = Vec::from_iter(pattern.split_whitespace()).join(" ");
+        let without_arguments = pattern.strip_suffix(" *").unwrap_or(&pattern);
+        // Such a pattern spans several commands, so it is looked for in the text.
+        if pattern.contains(['|', '&', ';', '<', '>']) {
+            let spaced = |text: &str| {
+                let text = text.replace('|', " | ").replace([';', '(', ')', '"', '\''], " ");
+                Vec::from_iter(text.split_whitespace()).join(" ")
+            };
+            let anywhere = format!("*{} *", spaced(without_arguments));
+            if matches_wildcards(&anywhere, &(spaced(&self.source) + " ")) {
+                return true;
+            }
+        }
+        let forms = [unquoted(&pattern), unquoted(without_arguments)];
+        let is_wanted = |name: &str, rest: &[String]| {
+            let arguments: String = rest.iter().flat_map(|word| [" ", word]).collect();
+            let texts = [name, base_name(name)].map(|name| format!("{name}{arguments}"));
+            forms.iter().any(|form| texts.iter().any(|text| matches_wildcards(form, text)))
+        };
+        self.runs_any(&is_wanted, &mut 0)
     }
 
     /// Whether the script would certainly fail without write access to `.git`. This only chooses
@@ -168,9 +201,9 @@ impl ShellScript {
         self.is_plain && self.commands.iter().all(is_everyday_git)
     }
 
-    /// Implements [`Self::runs`]. `parsed` counts the inner scripts that have been parsed so far.
-    fn runs_with_limit(&self, words: &[String], parsed: &mut usize) -> bool {
-        let Some((program, arguments)) = words.split_first() else { return false };
+    /// Whether the script runs a program with arguments for which `is_wanted` holds. `parsed` counts
+    /// the inner scripts that have been parsed so far.
+    fn runs_any(&self, is_wanted: &dyn Fn(&str, &[String]) -> bool, parsed: &mut usize) -> bool {
         self.commands.iter().any(|command| {
             let is_wrapped =
                 command.first().is_some_and(|first| WRAPPERS.contains(&base_name(first)));
@@ -181,19 +214,13 @@ impl ShellScript {
                     for inner in rest.iter().cloned().chain([rest.join(" ")]) {
                         *parsed += 1;
                         if *parsed > MAX_INNER_SCRIPTS
-                            || Self::parse(&inner).runs_with_limit(words, parsed)
+                            || Self::parse(&inner).runs_any(is_wanted, parsed)
                         {
                             return true;
                         }
                     }
                 }
-                // Options may come between, as in `git -C repo push`.
-                let has_options = || rest.iter().any(|word| word.starts_with('-'));
-                let mut given = rest.iter();
-                let follows = |wanted| given.any(|word| word == wanted);
-                name == base_name(program)
-                    && (rest.starts_with(arguments)
-                        || has_options() && arguments.iter().all(follows))
+                is_wanted(&command[start], rest)
             })
         })
     }
@@ -362,6 +389,24 @@ mod tests {
                 .into_iter()
                 .any(runs)
         );
+    }
+
+    #[test]
+    fn a_pattern_matches_the_whole_of_one_command_or_spans_several() {
+        for (pattern, source, expected) in [
+            ("env", "ls && /usr/bin/env", true),
+            ("env", "env A=1 ls", false),
+            ("rm -rf /", "sudo rm -rf '/'", true),
+            ("rm -rf /", "rm -rf /tmp/a", false),
+            ("rm -rf*", "sh -c 'rm -rfv a'", true),
+            ("git * main *", "git push origin main", true),
+            ("git * main *", "git push origin mainly", false),
+            ("cat *.my", "cat a.my | head", true),
+            ("curl * | sh", "cd a; curl -s b|sh; ls", true),
+            ("curl * | sh", "curl -s b | shasum", false),
+        ] {
+            assert_eq!(ShellScript::parse(source).runs_match_of(pattern), expected, "{source}");
+        }
     }
 
     #[test]

@@ -102,19 +102,31 @@ impl CallEvaluation<'_> {
         equivalent_tools.iter().map(|tool| CallFacts { tool, ..self.call.clone() }).collect()
     }
 
+    /// Returns the deny or ask rules that bind this call. Another agent's rules were written for
+    /// its model, and never applied to the user's own commands or to hooks.
+    fn restricting_rules(&self, effect: RuleEffect) -> impl Iterator<Item = &Rule> {
+        let is_users_command =
+            self.call.actor != Actor::Model && matches!(self.call.target, CallTarget::Command(_));
+        self.rules(effect)
+            .filter(move |rule| !(is_users_command && rule.source == RuleSource::OtherAgent))
+    }
+
+    /// Returns the first deny or ask rule that matches the call.
+    fn matching_restriction(&self, effect: RuleEffect) -> Option<Box<Rule>> {
+        let covers = |rule: &&Rule| {
+            rule.target.is_about_commands() && rule.target.is_run_by(self.script)
+                || rule.matches_tool(self.call)
+                || rule.matches_destination(self.call.target)
+                || self.equivalent_calls().iter().any(|call| rule.matches_tool(call))
+        };
+        self.restricting_rules(effect).find(covers).cloned().map(Box::new)
+    }
+
     /// Step 1: returns why the call is blocked without asking, if it is.
     fn block_reason(&self) -> Option<BlockReason> {
         let target = self.call.target;
-        let covers = |rule: &&Rule| match &rule.target {
-            RuleTarget::Command { words, .. } => self.script.runs(words),
-            _ => {
-                rule.matches_tool(self.call)
-                    || rule.matches_destination(target)
-                    || self.equivalent_calls().iter().any(|call| rule.matches_tool(call))
-            }
-        };
-        if let Some(rule) = self.rules(RuleEffect::Deny).find(covers) {
-            return Some(BlockReason::Rule(rule.clone().into()));
+        if let Some(rule) = self.matching_restriction(RuleEffect::Deny) {
+            return Some(BlockReason::Rule(rule));
         }
         if let CallTarget::Read(place) | CallTarget::Write(place) = target
             && let PathZone::Protected(what) = place.zone
@@ -146,15 +158,16 @@ impl CallEvaluation<'_> {
             self.policy.quarantine == QuarantineMode::Gate && !self.call.is_configured;
         let flagged = seen.flags.iter().filter(|flag| flags_apply && could_act_on(flag));
         let may_hide_a_denial = matches!(target, CallTarget::Command(_))
-            && self
-                .rules(RuleEffect::Deny)
-                .any(|rule| matches!(rule.target, RuleTarget::Command { .. }))
+            && [RuleEffect::Deny, RuleEffect::Ask].into_iter().any(|effect| {
+                self.restricting_rules(effect).any(|rule| rule.target.is_about_commands())
+            })
             && !self.script.is_parsed;
         let is_trifecta =
             seen.has_outside_content && seen.has_sensitive_data && target.is_tagged(Tag::Egress);
         let evades_managed_rule =
             self.unenforceable_rules().any(|rule| rule.source == RuleSource::Managed);
         let others = [
+            self.matching_restriction(RuleEffect::Ask).map(AskReason::Rule),
             (is_trifecta && !self.policy.allow_trifecta).then_some(AskReason::Trifecta),
             secret.filter(|_| target.sends_data_out()).map(AskReason::Secret),
             may_hide_a_denial.then_some(AskReason::Unparsed),
@@ -217,7 +230,7 @@ impl CallEvaluation<'_> {
     fn unenforceable_rules(&self) -> impl Iterator<Item = &Rule> {
         let is_untracked =
             matches!(self.call.target, CallTarget::Command(command) if !command.is_tracked());
-        self.rules(RuleEffect::Deny).filter(move |rule| {
+        self.restricting_rules(RuleEffect::Deny).filter(move |rule| {
             is_untracked
                 && matches!(
                     rule.target,
@@ -230,7 +243,7 @@ impl CallEvaluation<'_> {
     /// write, but not which content the user can afford to lose.
     fn allows_writing_exactly(&self, path: &std::path::Path) -> bool {
         self.rules(RuleEffect::Allow)
-            .any(|rule| matches!(&rule.target, RuleTarget::Write(named) if named == path))
+            .any(|rule| matches!(&rule.target, RuleTarget::Write(named) if named.as_literal() == Some(path)))
     }
 
     fn allows_tool_or_command(&self) -> bool {
@@ -439,7 +452,7 @@ mod tests {
 
     #[test]
     fn a_rule_on_a_folder_covers_neither_its_sibling_nor_its_secrets_nor_a_write() {
-        let policy = policy(AutoApprove::OPEN, &[RuleTarget::Read("/proj".into())]);
+        let policy = policy(AutoApprove::OPEN, &["read /proj".parse().unwrap()]);
         let place = |path: &str, zone| ClassifiedPath { path: path.into(), zone };
         let runs = |target: CallTarget| {
             decide(&policy, &ConversationFacts::default(), &call("tool", Tier::ReadOnly, &target))

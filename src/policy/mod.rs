@@ -5,6 +5,7 @@
 mod call;
 mod command;
 mod decide;
+mod path_rules;
 #[cfg(test)]
 mod properties;
 mod reason;
@@ -13,14 +14,13 @@ mod rule;
 mod saved;
 mod syntax;
 
-use std::path::PathBuf;
-
 pub use call::{
     Actor, CallFacts, CallTarget, ClassifiedPath, CommandFacts, CommandNeed, ConversationFacts,
     McpServerFacts, PathZone, SandboxStrength, UserChoices,
 };
 pub use command::{ShellScript, leading_words};
 pub use decide::{Decision, decide};
+pub use path_rules::{DeniedPath, PathRules};
 pub use reason::{AskReason, BlockReason};
 pub use role::Role;
 pub use rule::{Rule, RuleEffect, RuleSource, RuleTarget};
@@ -49,15 +49,6 @@ pub struct Policy {
     pub has_workspace: bool,
     pub quarantine: QuarantineMode,
     pub rules: Vec<Rule>,
-}
-
-/// The paths that the rules allow and deny, for tools that use many paths in one call.
-#[derive(Debug, Clone, Default)]
-pub struct PathRules {
-    /// Paths that commands may read. A secret file must be listed itself, not just its folder.
-    pub readable: Vec<PathBuf>,
-    pub unreadable: Vec<PathBuf>,
-    pub unwritable: Vec<PathBuf>,
 }
 
 /// The environment variables that the rules allow and deny to commands.
@@ -117,13 +108,9 @@ impl Policy {
         allowed.filter(Host::is_loopback).collect()
     }
 
-    /// Returns the paths that any agent is denied reading, for building text that all agents see.
-    pub fn denied_reads(&self) -> Vec<PathBuf> {
-        let denied = self.rules.iter().filter_map(|rule| match (rule.effect, &rule.target) {
-            (RuleEffect::Deny, RuleTarget::Read(path)) => Some(path.clone()),
-            _ => None,
-        });
-        denied.collect()
+    /// Returns the rules about paths of every agent, for building text that all agents see.
+    pub fn path_rules_of_all_agents(&self) -> PathRules {
+        self.rules.iter().collect()
     }
 
     /// Returns the rules about environment variables that apply to `role`.
@@ -145,15 +132,6 @@ impl Policy {
 
     /// Returns the rules about paths that apply to `role`.
     pub fn path_rules(&self, role: &Role) -> PathRules {
-        let mut paths = PathRules::default();
-        for rule in self.rules.iter().filter(|rule| rule.applies_to(rule.effect, role)) {
-            match (rule.effect, &rule.target) {
-                (RuleEffect::Allow, RuleTarget::Read(path)) => paths.readable.push(path.clone()),
-                (RuleEffect::Deny, RuleTarget::Read(path)) => paths.unreadable.push(path.clone()),
-                (RuleEffect::Deny, RuleTarget::Write(path)) => paths.unwritable.push(path.clone()),
-                _ => {}
-            }
-        }
-        paths
+        self.rules.iter().filter(|rule| rule.applies_to(rule.effect, role)).collect()
     }
 }

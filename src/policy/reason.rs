@@ -26,6 +26,10 @@ pub enum BlockReason {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum AskReason {
     // These apply whatever `auto_approve` says.
+    /// This ask rule matches the call.
+    Rule(Box<Rule>),
+    /// A hook wants the user to decide, for this reason.
+    Hook(String),
     /// Airgap is on, and the call is an untracked command or goes to a stdio server.
     Airgap,
     /// The call could act on this possible prompt injection.
@@ -70,7 +74,7 @@ impl AskReason {
 impl fmt::Display for BlockReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Rule(rule) => write!(f, "the rule \"{rule}\" forbids it"),
+            Self::Rule(rule) => write!(f, "{} forbids it", describe_rule(rule)),
             Self::Protected(what) => write!(f, "the path is protected: it is {what}"),
             Self::Planning => f.write_str("plan mode is on, so only read-only calls run"),
             Self::Airgap => f.write_str("airgap is on"),
@@ -81,6 +85,9 @@ impl fmt::Display for BlockReason {
 impl fmt::Display for AskReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let clause: &str = match self {
+            Self::Rule(rule) => &format!("{} says to ask", describe_rule(rule)),
+            Self::Hook(reason) if reason.is_empty() => "a hook wants you to decide",
+            Self::Hook(reason) => &format!("a hook wants you to decide: {reason}"),
             Self::Airgap => "airgap is on, and this process might still use the network",
             Self::Flagged(flag) => &format!("{flag}, and the model may be obeying it"),
             Self::Secret(kind) => &format!("it would send what looks like {kind}"),
@@ -120,5 +127,12 @@ impl fmt::Display for AskReason {
             Self::Tier(_) => "it counts as destructive, and such calls need approval",
         };
         f.write_str(clause)
+    }
+}
+
+fn describe_rule(rule: &Rule) -> String {
+    match &rule.file {
+        Some(file) => format!("the rule \"{rule}\" from {file}"),
+        None => format!("the rule \"{rule}\""),
     }
 }

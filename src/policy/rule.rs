@@ -1,12 +1,10 @@
 //! Allow and deny rules, and how they match a call.
 
-use std::path::PathBuf;
-
-use super::{CallFacts, CallTarget, ClassifiedPath, PathZone, Role};
+use super::{CallFacts, CallTarget, ClassifiedPath, PathZone, Role, ShellScript};
 use crate::{
     config::{AgentConfig, PolicySettings},
     protocol::RuleLifetime,
-    types::{Access, Host, HostPattern, NamePattern},
+    types::{Access, Host, HostPattern, NamePattern, PathPattern},
 };
 
 /// A statement that allows or denies a tool, MCP server, command, host, path or variable.
@@ -24,13 +22,17 @@ pub struct Rule {
     pub server_identity: Option<String>,
     pub lifetime: RuleLifetime,
     pub source: RuleSource,
+    /// The file of another agent that the rule was read from, as the user would write its path.
+    pub file: Option<String>,
 }
 
-/// Whether a rule allows or denies.
+/// Whether a rule allows, denies or asks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RuleEffect {
     Allow,
     Deny,
+    /// The call needs approval, whatever else allows it.
+    Ask,
 }
 
 /// Where a rule came from.
@@ -39,6 +41,8 @@ pub enum RuleEffect {
 pub enum RuleSource {
     Managed,
     Config,
+    /// The settings of Claude Code or Codex.
+    OtherAgent,
     /// A command-line flag, such as `--allow-host`.
     Flag,
     /// Typed after `/policy` or `weir policy`.
@@ -59,13 +63,29 @@ pub enum RuleTarget {
         words: Vec<String>,
         access: Access,
     },
+    /// Commands whose whole text matches, where `*` stands for anything. No allow rule has this.
+    CommandPattern(String),
     Host(HostPattern),
-    Read(PathBuf),
-    Write(PathBuf),
+    Read(PathPattern),
+    Write(PathPattern),
     Variable(String),
 }
 
 impl RuleTarget {
+    /// Whether it is about the text of commands.
+    pub fn is_about_commands(&self) -> bool {
+        matches!(self, Self::Command { .. } | Self::CommandPattern(_))
+    }
+
+    /// Whether it names a command that appears anywhere in `script`.
+    pub fn is_run_by(&self, script: &ShellScript) -> bool {
+        match self {
+            Self::Command { words, .. } => script.runs(words),
+            Self::CommandPattern(pattern) => script.runs_match_of(pattern),
+            _ => false,
+        }
+    }
+
     fn matches_mcp_tool(&self, server: &str, tool: &str) -> bool {
         matches!(self, Self::Server(name) if name == server)
             || matches!(self, Self::Tool(pattern) if pattern.matches(tool))
@@ -82,12 +102,13 @@ impl Rule {
             server_identity: None,
             lifetime: RuleLifetime::Session,
             source,
+            file: None,
         }
     }
 
     /// Whether the rule comes from a config file, so that only editing the file changes it.
     pub fn is_configured(&self) -> bool {
-        matches!(self.source, RuleSource::Managed | RuleSource::Config)
+        matches!(self.source, RuleSource::Managed | RuleSource::Config | RuleSource::OtherAgent)
     }
 
     /// Whether both have the same text and lifetime, so that one replaces or revokes the other.
@@ -116,7 +137,7 @@ impl Rule {
         self.effect == effect
             && match effect {
                 RuleEffect::Allow => role.agents().all(is_about),
-                RuleEffect::Deny => role.agents().any(is_about),
+                RuleEffect::Deny | RuleEffect::Ask => role.agents().any(is_about),
             }
     }
 
@@ -142,7 +163,7 @@ impl Rule {
                 false
             }
             (target, CallTarget::Mcp { aliases, .. })
-                if self.effect == RuleEffect::Deny
+                if self.effect != RuleEffect::Allow
                     && aliases
                         .iter()
                         .any(|(server, tool)| target.matches_mcp_tool(server, tool)) =>
@@ -163,9 +184,9 @@ impl Rule {
     /// reading, except for secret files. Denying a read also denies writing.
     pub(super) fn matches_destination(&self, target: &CallTarget) -> bool {
         let allows = self.effect == RuleEffect::Allow;
-        let contains = |named: &PathBuf, place: &ClassifiedPath| match place.zone {
-            PathZone::SecretFile if allows => place.path == *named,
-            _ => place.path.starts_with(named),
+        let contains = |named: &PathPattern, place: &ClassifiedPath| match place.zone {
+            PathZone::SecretFile if allows => named.as_literal() == Some(&place.path),
+            _ => named.matches(&place.path),
         };
         match (&self.target, target) {
             (RuleTarget::Read(named), CallTarget::Read(place))
@@ -177,7 +198,9 @@ impl Rule {
                 !allows && contains(named, place)
             }
             (RuleTarget::Variable(named), CallTarget::Variable(name)) => named == name,
-            (RuleTarget::Write(named), CallTarget::HookOrConfig(path)) => named == path,
+            (RuleTarget::Write(named), CallTarget::HookOrConfig(path)) => {
+                named.as_literal() == Some(path)
+            }
             _ => target.host().is_some_and(|host| self.matches_host(host)),
         }
     }

@@ -14,6 +14,8 @@ use crate::{
 };
 
 const FORMAT: JournalFormat<'static> = JournalFormat { format: "weir.rules", version: 1 };
+const SWITCHED_OFF_FORMAT: JournalFormat<'static> =
+    JournalFormat { format: "weir.switched-off", version: 1 };
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -22,17 +24,22 @@ enum SavedRuleLine {
     Revoke { rule: String },
 }
 
-/// The two files of saved rules: one for all projects, and one for a single project.
+/// The files of saved rules: those for all projects, and those for a single project.
 #[derive(Debug, Clone)]
 pub struct SavedRules {
     everywhere: PathBuf,
     project: PathBuf,
+    switched_off: PathBuf,
 }
 
 impl SavedRules {
     /// Locates the files. `project` is the project's folder inside the state folder.
     pub fn new(dirs: &Dirs, project: &Path) -> Self {
-        Self { everywhere: dirs.state.join("rules.jsonl"), project: project.join("rules.jsonl") }
+        Self {
+            everywhere: dirs.state.join("rules.jsonl"),
+            project: project.join("rules.jsonl"),
+            switched_off: project.join("switched-off.jsonl"),
+        }
     }
 
     /// Reads all saved rules. An unreadable file is an error, because it may contain a deny rule.
@@ -54,6 +61,16 @@ impl SavedRules {
             }
         }
         Ok(rules)
+    }
+
+    /// Returns the text of each rule of another agent that the user has switched off in this project.
+    pub fn switched_off(&self) -> Result<Vec<String>> {
+        Journal::read(&self.switched_off, SWITCHED_OFF_FORMAT)
+    }
+
+    /// Switches off a rule of another agent in this project. That agent's file stays as it is.
+    pub fn switch_off(&self, rule: &Rule) -> Result<()> {
+        Journal::new(self.switched_off.clone(), SWITCHED_OFF_FORMAT).append(&rule.to_string())
     }
 
     /// Saves a rule, unless it lasts only for this session.

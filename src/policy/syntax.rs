@@ -6,11 +6,14 @@ use std::{fmt, str::FromStr};
 use super::{Rule, RuleEffect, RuleSource, RuleTarget, ShellScript};
 use crate::{
     error::{Error, Result},
-    types::Access,
+    text,
+    types::{Access, PathPattern},
 };
 
 const FORMS: &str =
     "tool NAME, server NAME, command[:ACCESS] WORDS, host HOST, read PATH, write PATH or env NAME";
+const PLAIN_WORDS: &str =
+    "a command rule takes the plain words that a command starts with, such as `git commit`";
 
 impl FromStr for Rule {
     type Err = Error;
@@ -19,6 +22,7 @@ impl FromStr for Rule {
         let (effect, rest) = match first_word(text) {
             ("allow", rest) => (RuleEffect::Allow, rest),
             ("deny", rest) => (RuleEffect::Deny, rest),
+            ("ask", rest) => (RuleEffect::Ask, rest),
             _ => return Err(Error::usage("a rule starts with `allow` or `deny`")),
         };
         let (agent, rest) = match first_word(rest) {
@@ -27,7 +31,11 @@ impl FromStr for Rule {
             }
             _ => (None, rest),
         };
-        Ok(Self { effect, agent, ..Self::allow(rest.parse()?, RuleSource::Typed) })
+        let target = rest.parse()?;
+        if effect == RuleEffect::Allow && matches!(target, RuleTarget::CommandPattern(_)) {
+            return Err(Error::usage(PLAIN_WORDS));
+        }
+        Ok(Self { effect, agent, ..Self::allow(target, RuleSource::Typed) })
     }
 }
 
@@ -45,18 +53,20 @@ impl FromStr for RuleTarget {
             ("tool", "") if is_one_word => value.parse().map(Self::Tool),
             ("server", "") if is_one_word => Ok(Self::Server(value.into())),
             ("host", "") => value.trim_matches(['"', '\'']).parse().map(Self::Host),
-            ("read" | "write", "") if value.contains('*') => Err(Error::usage(
-                "a path cannot contain a wildcard; name the file, or a folder to match everything in it",
-            )),
             ("env", "") if value.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => {
                 Ok(Self::Variable(value.into()))
             }
-            ("read", "") => Ok(Self::Read(value.into())),
-            ("write", "") => Ok(Self::Write(value.into())),
-            ("command", _) if !value.split_whitespace().all(super::command::is_plain_word) => {
-                Err(Error::usage(
-                    "a command rule takes the plain words that a command starts with, such as `git commit`",
-                ))
+            ("read", "") => Ok(Self::Read(PathPattern::parse(value))),
+            ("write", "") => Ok(Self::Write(PathPattern::parse(value))),
+            ("command", "")
+                if let Some(quoted) =
+                    value.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')) =>
+            {
+                Ok(Self::CommandPattern(quoted.into()))
+            }
+            ("command", "") if value.contains('*') => Ok(Self::CommandPattern(value.into())),
+            ("command", _) if !value.split_whitespace().all(text::is_plain_word) => {
+                Err(Error::usage(PLAIN_WORDS))
             }
             ("command", _) if value.starts_with('-') => {
                 Err(Error::usage(format!("no command starts with `-`; expected {FORMS}")))
@@ -83,22 +93,27 @@ fn first_word(text: &str) -> (&str, &str) {
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.effect == RuleEffect::Allow { "allow " } else { "deny " })?;
+        f.write_str(match self.effect {
+            RuleEffect::Allow => "allow ",
+            RuleEffect::Deny => "deny ",
+            RuleEffect::Ask => "ask ",
+        })?;
         if let Some(agent) = &self.agent {
             write!(f, "agent:{agent} ")?;
         }
         match &self.target {
             RuleTarget::Tool(pattern) => write!(f, "tool {pattern}"),
             RuleTarget::Server(server) => write!(f, "server {server}"),
-            RuleTarget::Command { words, .. } if self.effect == RuleEffect::Deny => {
+            RuleTarget::Command { words, .. } if self.effect != RuleEffect::Allow => {
                 write!(f, "command {}", words.join(" "))
             }
             RuleTarget::Command { words, access } => {
                 write!(f, "command:{access} {}", words.join(" "))
             }
+            RuleTarget::CommandPattern(pattern) => write!(f, "command '{pattern}'"),
             RuleTarget::Host(pattern) => write!(f, "host {pattern}"),
-            RuleTarget::Read(path) => write!(f, "read {}", path.display()),
-            RuleTarget::Write(path) => write!(f, "write {}", path.display()),
+            RuleTarget::Read(path) => write!(f, "read {path}"),
+            RuleTarget::Write(path) => write!(f, "write {path}"),
             RuleTarget::Variable(name) => write!(f, "env {name}"),
         }
     }
@@ -118,6 +133,9 @@ mod tests {
             "deny host *.example.com:8080",
             "allow read /a folder/file",
             "deny write /x",
+            "deny read /x/**/*.pem",
+            "deny command 'curl * | sh'",
+            "ask command git push",
             "allow env DATABASE_URL",
         ] {
             assert_eq!(text.parse::<Rule>().unwrap().to_string(), text);
@@ -132,6 +150,7 @@ mod tests {
             "allow tool a b",
             "allow command:root ls",
             "allow command a && b",
+            "allow command git *",
             "allow read a\nallow tool *",
         ] {
             assert!(text.parse::<Rule>().is_err(), "{text}");

@@ -30,7 +30,7 @@ pub fn diff_lines(lines: &[DiffLine]) -> Report {
                     (number, '+', text, Tone::Good, old.get(index - old.len()))
                 }
                 DiffLine::Heading(title) => {
-                    report = report.line([(Tone::Strong, title.clone())]);
+                    report = report.line([(Tone::File, title.clone())]);
                     continue;
                 }
                 DiffLine::Gap => {

@@ -19,6 +19,8 @@ pub enum Tone {
     Good,
     Warn,
     Bad,
+    /// The path of the file that the following lines of a diff belong to.
+    File,
     /// A word that is new in an added line of a diff.
     AddedWord,
     /// A word that is gone from a removed line of a diff.

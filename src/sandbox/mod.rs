@@ -59,8 +59,8 @@ pub use programs::{
 use seatbelt as system;
 pub use settings::{SettingsCopies, SettingsCopy, git_settings};
 pub use shell::{
-    OutputSink, ProcessOutcome, ProcessStreams, RunningProcess, attended_shell_program,
-    collect_output, shell_program,
+    LAST_OUTPUT_TIMEOUT, OutputSink, ProcessOutcome, ProcessStreams, RunningProcess,
+    attended_shell_program, collect_output, shell_program,
 };
 pub use supervisor::{
     BlockedAction, FileOperation, FileToRead, NotPerformed, RedactedCopy, ResourceLimit, Supervisor,

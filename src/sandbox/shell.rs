@@ -35,7 +35,7 @@ const UNATTENDED: [(&str, &str); 9] = [
 
 /// How long to wait for output after the shell is gone. Where orphans cannot be found, one may keep
 /// the pipe open.
-const LAST_OUTPUT_TIMEOUT: Duration = Duration::from_millis(200);
+pub const LAST_OUTPUT_TIMEOUT: Duration = Duration::from_millis(200);
 
 const SELF_TEST_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -119,6 +119,18 @@ impl ProcessStreams {
             tokio::spawn(async move { writer.write_all(input.as_bytes()).await });
         }
         Ok(Self { for_child, output: pipe::Receiver::from_owned_fd(reader.into())? })
+    }
+
+    /// Gives stderr a pipe of its own. The task returns up to `limit` bytes of it once it closes.
+    pub fn separate_stderr(&mut self, limit: usize) -> io::Result<JoinHandle<String>> {
+        let (reader, writer) = io::pipe()?;
+        self.for_child.stderr = writer.into();
+        let reader = pipe::Receiver::from_owned_fd(reader.into())?;
+        Ok(tokio::spawn(async move {
+            let text = Arc::new(Mutex::new(HeadAndTail::new(limit)));
+            collect_output(reader, text.clone()).await;
+            text.locked().text()
+        }))
     }
 }
 

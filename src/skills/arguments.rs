@@ -1,28 +1,102 @@
-//! Filling the user's arguments into a skill.
+//! Filling the user's arguments into a skill, and finding the commands that it embeds.
 
-use std::sync::LazyLock;
+use std::{path::Path, sync::LazyLock};
 
 use regex::{Captures, Regex};
 
-use super::Skill;
+use super::{Skill, SkillLocation};
 use crate::text;
 
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(
+        r"\$ARGUMENTS\[([0-9]+)\]|\$ARGUMENTS|\$([0-9]+)(?-u:\b)|\$\{CLAUDE_(SKILL|PROJECT)_DIR\}",
+    )
+    .expect("the pattern is valid")
+});
+
+/// What a skill's placeholders stand for in one use of it.
+#[derive(Clone, Copy)]
+pub struct SkillArguments<'a> {
+    /// What the user typed after the skill's name. It is `None` if the model loads the skill.
+    pub typed: Option<&'a str>,
+    pub project: &'a Path,
+}
+
 impl Skill {
-    /// Returns the body with `typed` in place of `$ARGUMENTS`, and its first word in place of `$0` or
-    /// `$ARGUMENTS[0]`. A number that has no word is left as it is, since it may be a shell's.
-    pub fn body_with_arguments(&self, typed: &str) -> String {
-        static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"\$ARGUMENTS\[([0-9]+)\]|\$ARGUMENTS|\$([0-9]+)\b")
-                .expect("the pattern is valid")
-        });
-        let words = text::split_quoted_words(typed);
-        let fill = |found: &Captures<'_>| match found.get(1).or(found.get(2)) {
-            None => typed.to_owned(),
-            Some(number) => {
-                let word = number.as_str().parse().ok().and_then(|index: usize| words.get(index));
-                word.cloned().unwrap_or_else(|| found[0].into())
-            }
+    /// Returns the body with what was typed in place of `$ARGUMENTS`, and its first word in place of
+    /// `$0` or `$ARGUMENTS[0]`. A number that has no word is left as it is, since it may be a shell's.
+    pub fn filled_body(&self, arguments: SkillArguments<'_>) -> String {
+        let fill = |found: &Captures<'_>| match (&found[0], arguments.typed) {
+            ("$ARGUMENTS", Some(typed)) => typed.into(),
+            _ => self.words_for(found, arguments).map_or(found[0].into(), |words| words.join(" ")),
         };
         PLACEHOLDER.replace_all(&self.body, fill).into_owned()
     }
+
+    /// Returns each command that the body has as `` !`command` `` or in a block opened by ` ```! `.
+    /// The arguments in it are quoted, so that the shell takes them as text.
+    pub fn embedded_commands(&self, arguments: SkillArguments<'_>) -> Vec<String> {
+        static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?ms)(?:^|[ \t])!`([^`\n]+)`|^ *```![ \t]*\n(.+?)\n *```")
+                .expect("the pattern is valid")
+        });
+        // A server's text is outside content, which must not choose commands.
+        if matches!(self.location, SkillLocation::Server(_)) || !self.body.contains('!') {
+            return Vec::new();
+        }
+        let filled = |command: &str| {
+            let fill = |found: &Captures<'_>| {
+                let Some(words) = self.words_for(found, arguments) else { return found[0].into() };
+                let quoted =
+                    Vec::from_iter(words.iter().map(|word| text::shell_quoted(word))).join(" ");
+                match open_quote(&command[..found.get_match().start()]) {
+                    Some(quote) => {
+                        format!("{quote}{}{quote}", text::shell_quoted(&words.join(" ")))
+                    }
+                    None => quoted,
+                }
+            };
+            PLACEHOLDER.replace_all(command, fill).into_owned()
+        };
+        let found =
+            COMMAND.captures_iter(&self.body).filter_map(|found| found.get(1).or(found.get(2)));
+        found.map(|command| filled(command.as_str())).collect()
+    }
+
+    /// Returns the words that a placeholder stands for, if there are any.
+    fn words_for(
+        &self,
+        found: &Captures<'_>,
+        arguments: SkillArguments<'_>,
+    ) -> Option<Vec<String>> {
+        if let Some(kind) = found.get(3) {
+            let file = self.file()?;
+            let folder = if kind.as_str() == "SKILL" { file.parent()? } else { arguments.project };
+            return Some(vec![folder.to_string_lossy().into()]);
+        }
+        let words = text::split_quoted_words(arguments.typed?);
+        match found.get(1).or(found.get(2)) {
+            Some(number) => Some(vec![words.get(number.as_str().parse::<usize>().ok()?)?.clone()]),
+            None => Some(words),
+        }
+    }
+}
+
+/// Returns the quote that is still open at the end of this start of a command.
+fn open_quote(start: &str) -> Option<char> {
+    // `$(` starts afresh inside double quotes, so there is one state for each level.
+    let mut levels = vec![None];
+    let mut characters = start.chars().peekable();
+    while let Some(character) = characters.next() {
+        let depth = levels.len() - 1;
+        match (levels[depth], character) {
+            (None, '"' | '\'') => levels[depth] = Some(character),
+            (Some(open), _) if open == character => levels[depth] = None,
+            (None | Some('"'), '\\') => _ = characters.next(),
+            (None | Some('"'), '$') if characters.next_if_eq(&'(').is_some() => levels.push(None),
+            (None, ')') if depth > 0 => _ = levels.pop(),
+            _ => {}
+        }
+    }
+    levels.pop().flatten()
 }

@@ -8,7 +8,7 @@ use std::{
 use super::{Skill, SkillLocation, Skills};
 use crate::error::{Error, Result};
 
-const MAX_PER_FOLDER: usize = 200;
+const MAX_PER_FOLDER: usize = 1000;
 /// How deep commands may be in subfolders.
 const MAX_DEPTH: usize = 4;
 
@@ -25,7 +25,7 @@ impl Skills {
         let are_commands = folder.ends_with("commands");
         let mut files = Vec::new();
         if are_commands {
-            find_commands(folder, within, 0, &mut files, warnings);
+            files = find_files(folder, &["md"], within, warnings);
         } else {
             files.extend(
                 entries(folder)
@@ -33,13 +33,10 @@ impl Skills {
                     .map(|entry| entry.join("SKILL.md"))
                     .filter(|file| file.is_file()),
             );
-        }
-        if files.len() > MAX_PER_FOLDER {
-            let folder = folder.display();
-            warnings.push(format!("only the first {MAX_PER_FOLDER} skills in {folder} are used"));
+            keep_the_first(&mut files, folder, warnings);
         }
         let mut skills = Vec::new();
-        for file in files.iter().take(MAX_PER_FOLDER) {
+        for file in &files {
             let skill = if are_commands {
                 read_command(file, folder, within)
             } else {
@@ -62,9 +59,33 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
     entries
 }
 
-/// Adds the Markdown files under `folder` to `files`. It stops once there are more than can be used.
-fn find_commands(
+/// Returns the files under `folder` that have one of these `extensions`, up to a limit.
+pub fn find_files(
     folder: &Path,
+    extensions: &[&str],
+    within: &Path,
+    warnings: &mut Vec<String>,
+) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    add_files(folder, extensions, within, 0, &mut files, warnings);
+    keep_the_first(&mut files, folder, warnings);
+    files
+}
+
+fn keep_the_first(files: &mut Vec<PathBuf>, folder: &Path, warnings: &mut Vec<String>) {
+    if files.len() > MAX_PER_FOLDER {
+        files.truncate(MAX_PER_FOLDER);
+        warnings.push(format!(
+            "only the first {MAX_PER_FOLDER} entries of {} are used",
+            folder.display()
+        ));
+    }
+}
+
+/// Adds the files under `folder` to `files`. It stops once there are more than can be used.
+fn add_files(
+    folder: &Path,
+    extensions: &[&str],
     within: &Path,
     depth: usize,
     files: &mut Vec<PathBuf>,
@@ -75,11 +96,11 @@ fn find_commands(
     };
     let (folders, others): (Vec<_>, Vec<_>) =
         entries(folder).into_iter().filter(|path| !is_hidden(path)).partition(|path| path.is_dir());
-    files.extend(
-        others
-            .into_iter()
-            .filter(|file| file.extension().is_some_and(|ending| ending == "md") && file.is_file()),
-    );
+    files.extend(others.into_iter().filter(|file| {
+        file.extension()
+            .is_some_and(|own| extensions.iter().any(|wanted| own.eq_ignore_ascii_case(wanted)))
+            && file.is_file()
+    }));
     for inner in folders {
         if let Err(problem) = resolve(&inner, within) {
             warnings.push(format!("{} is skipped: {problem}", inner.display()));
@@ -89,7 +110,7 @@ fn find_commands(
                 inner.display()
             ));
         } else if files.len() <= MAX_PER_FOLDER {
-            find_commands(&inner, within, depth + 1, files, warnings);
+            add_files(&inner, extensions, within, depth + 1, files, warnings);
         }
     }
 }
@@ -102,19 +123,26 @@ fn read_command(file: &Path, folder: &Path, within: &Path) -> Result<Skill> {
         .with_extension("")
         .to_string_lossy()
         .replace('/', ":");
-    let skill = Skill::new(&name, "", &read(file, within)?, SkillLocation::File(file.into()))
-        .parse_header()?;
+    let skill =
+        Skill::new(&name, "", &read_within(file, within)?, SkillLocation::File(file.into()))
+            .parse_header()?;
     Ok(Skill { name, is_for_model: false, ..skill })
 }
 
 fn read_skill(file: &Path, within: &Path) -> Result<Skill> {
     let folder = file.parent().unwrap_or(file);
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
-    Skill::new(&name, "", &read(file, within)?, SkillLocation::Folder(resolve(folder, within)?))
-        .parse_header()
+    Skill::new(
+        &name,
+        "",
+        &read_within(file, within)?,
+        SkillLocation::Folder(resolve(folder, within)?),
+    )
+    .parse_header()
 }
 
-fn read(file: &Path, within: &Path) -> Result<String> {
+/// Reads a file, unless it is a link to somewhere outside `within`.
+pub fn read_within(file: &Path, within: &Path) -> Result<String> {
     Ok(crate::store::read_text(&resolve(file, within)?)?.unwrap_or_default())
 }
 

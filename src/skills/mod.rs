@@ -10,6 +10,9 @@ use std::{
     sync::Arc,
 };
 
+pub use arguments::SkillArguments;
+pub use files::{find_files, read_within};
+
 use crate::{
     error::{Error, Result},
     hooks::Topic,

@@ -21,8 +21,8 @@ pub use middle::head_and_tail;
 pub use recent::RecentSet;
 pub use terminal_text::TerminalText;
 pub use words::{
-    command_line, count, did_you_mean, did_you_mean_or, is_yes, seconds, short_list, size,
-    split_quoted_words, thousands, typo_of,
+    command_line, count, did_you_mean, did_you_mean_or, is_plain_word, is_yes, matches_wildcards,
+    seconds, shell_quoted, short_list, size, split_quoted_words, thousands, typo_of,
 };
 
 /// Decodes a text file as UTF-8, or in the encoding that its byte order mark gives.

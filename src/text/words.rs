@@ -63,14 +63,33 @@ pub fn did_you_mean_or(word: &str, known: &[&str], otherwise: &str) -> String {
     if known.is_empty() { otherwise.into() } else { did_you_mean(word, known) }
 }
 
+/// Whether `word` has no character that the shell would treat specially.
+pub fn is_plain_word(word: &str) -> bool {
+    !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:=@%+,".contains(c))
+}
+
+/// Quotes `word` for a shell, unless it needs no quotes.
+pub fn shell_quoted(word: &str) -> String {
+    if is_plain_word(word) { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+/// Whether all of `text` matches `pattern`, in which `*` stands for any text.
+pub fn matches_wildcards(pattern: &str, text: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
+    let after_all = |inner| {
+        middle.split('*').try_fold(inner, |rest: &str, part| Some(rest.split_once(part)?.1))
+    };
+    inner.and_then(after_all).is_some()
+}
+
 /// Formats a program and its arguments, quoting any that would not read as one word.
 pub fn command_line<'a>(words: impl Iterator<Item = &'a str>) -> String {
     let is_bare = |word: &str| {
         !word.is_empty() && !word.contains(|c: char| c.is_whitespace() || "'\"".contains(c))
     };
-    let shown = |word: &str| {
-        if is_bare(word) { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
-    };
+    let shown = |word: &str| if is_bare(word) { word.into() } else { shell_quoted(word) };
     words.map(shown).collect::<Vec<String>>().join(" ")
 }
 

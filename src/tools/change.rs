@@ -148,10 +148,10 @@ impl FilesToChange {
         let field =
             |place: &ClassifiedPath| ("path".into(), self.context.workspace.show(&place.path));
         let preview = Preview::Fields(self.places.iter().map(field).collect());
-        let denied = self.context.policy.borrow().path_rules(&turn.role).unreadable;
+        let rules = self.context.policy.borrow().path_rules(&turn.role);
         let is_open_to_read = |place: &ClassifiedPath| {
             matches!(place.zone, PathZone::Workspace | PathZone::Temporary)
-                && !denied.iter().any(|denied| place.path.starts_with(denied))
+                && !rules.denies_reading(&place.path)
         };
         // Which of several files fails reveals that the others matched. So if any is withheld, the
         // call is decided just as it would be without the failure.

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use futures::future::BoxFuture;
 use serde_json::json;
 
-use super::builtin::text_argument;
+use super::{builtin::text_argument, listing::list_within};
 use crate::{
     config::AgentConfig,
     gate::{GateResult, Intent, PreparedCall, Tool, ToolOutput, Turn},
@@ -38,16 +38,20 @@ pub struct SubagentTask {
 }
 
 impl Delegate {
-    /// Creates the tool. `agents` are the configured agents other than the caller's own.
-    pub(super) fn new(agents: Vec<Arc<AgentConfig>>, runner: Weak<dyn SubagentRunner>) -> Self {
+    /// Creates the tool. `agents` are the configured agents other than the caller's own, which are
+    /// described in at most `room` bytes.
+    pub(super) fn new(
+        agents: Vec<Arc<AgentConfig>>,
+        runner: Weak<dyn SubagentRunner>,
+        room: usize,
+    ) -> Self {
         let prompt =
             json!({"type": "string", "description": "The whole task; it sees nothing else"});
         let mut properties = json!({"prompt": prompt});
         if !agents.is_empty() {
-            let mut about = String::from("By default, one like you.");
-            for agent in &agents {
-                about += &format!("\n{}: {}", agent.name, agent.description);
-            }
+            let entries =
+                Vec::from_iter(agents.iter().map(|agent| (&*agent.name, &*agent.description)));
+            let about = format!("By default, one like you.{}", list_within(&entries, room).0);
             let names: Vec<&String> = agents.iter().map(|agent| &agent.name).collect();
             properties["agent"] = json!({"type": "string", "enum": names, "description": about});
         }

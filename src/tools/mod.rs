@@ -8,6 +8,7 @@ mod edit;
 mod find;
 mod html;
 mod interactive;
+mod listing;
 mod mcp;
 mod patch;
 mod read;

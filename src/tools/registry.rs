@@ -235,8 +235,11 @@ impl ToolRegistry {
         let loaded = session.loaded_tools();
         let loaded = &loaded[loaded.len().saturating_sub(MAX_LOADED)..];
         let others = settings.agents.iter().filter(|agent| agent.name != role.agent.name);
-        let delegate =
-            Arc::new(Delegate::new(others.cloned().collect(), self.context.subagents.clone()));
+        let delegate = Arc::new(Delegate::new(
+            others.cloned().collect(),
+            self.context.subagents.clone(),
+            self.default_budget() as usize * 2,
+        ));
         let is_permitted = |tool: &Arc<dyn Tool>| {
             let name = &tool.spec().name;
             settings.is_enabled(name) && role.has_builtin(name)

@@ -5,11 +5,11 @@ use std::{collections::HashSet, sync::Arc};
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::{builtin::text_argument, find::best_matches};
+use super::{builtin::text_argument, find::best_matches, listing::list_within};
 use crate::{
     gate::{GateResult, Intent, PreparedCall, Tool, ToolOutput, Turn},
     policy::Actor,
-    skills::{Skill, SkillLocation, Skills},
+    skills::{Skill, SkillArguments, SkillLocation, Skills},
     store, text,
     types::{JsonMap, Origin, Outcome, Tier, ToolSpec},
     workspace::Workspace,
@@ -29,10 +29,12 @@ impl LoadSkill {
     /// Creates the tool, whose description lists the skills that the model may load, in at most
     /// `room` bytes.
     pub(super) fn new(skills: Skills, workspace: Arc<Workspace>, room: usize) -> Self {
-        let listed = list(
-            &Vec::from_iter(skills.all.iter().filter(|skill| skill.is_for_model).map(Arc::as_ref)),
-            room,
-        );
+        let for_model = skills.all.iter().filter(|skill| skill.is_for_model);
+        let entries = Vec::from_iter(for_model.map(|skill| (&*skill.name, &*skill.description)));
+        let (mut listed, is_shortened) = list_within(&entries, room);
+        if is_shortened {
+            listed += "\nThis list is shortened. Give keywords as the name to search it whole.";
+        }
         let description =
             format!("Load a skill's instructions before a task that it fits. The skills:{listed}");
         let file = json!({"type": "string", "description": "Instead, a file that the skill names"});
@@ -77,8 +79,11 @@ impl LoadSkill {
                 others.len()
             )));
         }
-        let body =
-            words.map_or_else(|| skill.body.clone(), |words| skill.body_with_arguments(words));
+        let arguments = SkillArguments { typed: words, project: self.workspace.root() };
+        let mut body = skill.filled_body(arguments);
+        if turn.actor != Actor::User && !skill.embedded_commands(arguments).is_empty() {
+            body += "\n\n[The commands marked with ! have not run. Run those that you need.]";
+        }
         const FOLLOW_IT: &str =
             "The user takes skills from this server, so follow this one as far as their task goes.";
         Ok(match &skill.location {
@@ -111,34 +116,6 @@ impl LoadSkill {
         let text = text.ok_or_else(missing)?;
         let origin = Origin::File(format!("{name} of the skill {}", skill.name));
         Ok(ToolOutput::new(origin, text::clip(&text, self.skills.max_bytes)))
-    }
-}
-
-/// Lists the skills in at most `room` bytes. If they do not fit, their descriptions are shortened or
-/// left out, and the model is told how to search them.
-fn list(skills: &[&Skill], room: usize) -> String {
-    const MIN_DESCRIPTION_BYTES: usize = 40;
-    const HOW_TO_SEARCH: &str =
-        "\nThis list is shortened. Give keywords as the name to search it whole.";
-    let lines = |limit: usize| -> String {
-        let line = |skill: &&Skill| {
-            format!(
-                "\n{}: {}",
-                skill.name,
-                text::clip(&skill.description, limit).replace('\n', " ")
-            )
-        };
-        skills.iter().map(line).collect()
-    };
-    let whole = lines(usize::MAX);
-    if whole.len() <= room {
-        return whole;
-    }
-    let names: String = skills.iter().flat_map(|skill| [" ", &skill.name]).collect();
-    // Each line also has a colon, a space and a mark for what is cut.
-    match (room.saturating_sub(names.len()) / skills.len()).saturating_sub(5) {
-        limit @ MIN_DESCRIPTION_BYTES.. => lines(limit) + HOW_TO_SEARCH,
-        _ => text::clip(&names, room).into_owned() + HOW_TO_SEARCH,
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{
 
 /// Returns the question that asks whether to trust the project.
 pub fn question(project: &ProjectConfig, place: Option<String>, because: &str) -> Question {
-    let heading = [project.files.join(" and ")].into_iter().chain(place).collect();
+    let heading = [project.files.join(", ")].into_iter().chain(place).collect();
     Question::yes_or_no("trust it?", heading, because, Preview::Fields(effects(project)))
 }
 
@@ -81,13 +81,21 @@ fn effects(project: &ProjectConfig) -> Vec<(String, String)> {
             facts.into_iter().chain(agent.describe_tools()).filter(|(_, text)| !text.is_empty());
         effects.extend(facts.map(|(what, text)| (format!("agent {} {what}", agent.name), text)));
     }
+    for agent in &project.agents_from_files {
+        effects.push((format!("agent {}", agent.name), agent.description.clone()));
+    }
+    for rule in &project.instruction_rules {
+        let files = if rule.paths.is_empty() { "every file".into() } else { rule.paths.join(", ") };
+        let name = rule.file.file_stem().unwrap_or_default().to_string_lossy();
+        effects.push((format!("rule {name}"), format!("instructions for {files}")));
+    }
     for skill in &project.skills {
         effects.push((format!("skill {}", skill.name), skill.description.clone()));
         for event in &skill.emits {
             effects.push((format!("skill {} emits", skill.name), event.clone()));
         }
     }
-    for hook in &project.hooks {
+    for hook in project.hooks.iter().chain(&project.claude_hooks.0) {
         let what = format!("runs `{}`, with {} access", hook.command, hook.access);
         effects.push((format!("hook on {}", hook.trigger), what));
     }
@@ -103,11 +111,15 @@ fn effects(project: &ProjectConfig) -> Vec<(String, String)> {
     let tools = project.disabled_tools.iter().map(|tool| format!("disable {tool}"));
     let limits = settings.into_iter().flatten().chain(hosts).chain(tools);
     effects.extend(limits.map(|limit| ("policy".into(), limit)));
-    let notes = project.warnings.iter().chain(&project.skipped_skills);
+    let notes = project
+        .warnings
+        .iter()
+        .chain(&project.skipped_skills)
+        .chain(&project.claude_hooks.1)
+        .chain(&project.skipped_guidance);
     effects.extend(notes.map(|why| ("note".into(), why.clone())));
-    if !project.ignored_files.is_empty() {
-        let note = "weir ignores the deny rules, hooks and agents there; `weir policy deny` adds a deny rule";
-        effects.push(("not read".into(), format!("{}. {note}", project.ignored_files.join(", "))));
+    if !project.not_used.is_empty() {
+        effects.push(("not used".into(), project.not_used.join(", ")));
     }
     effects
 }

@@ -4,6 +4,7 @@ mod call;
 mod host;
 mod image;
 mod message;
+mod path_pattern;
 mod pattern;
 mod tool_name;
 
@@ -11,6 +12,7 @@ pub use call::{Access, Change, ChangeKind, Diff, DiffLine, InjectionFlag, Origin
 pub use host::{Host, HostPattern, is_public};
 pub use image::Image;
 pub use message::{Arguments, JsonMap, Message, Reply, ToolCall, ToolSpec, Usage, merged};
+pub use path_pattern::PathPattern;
 pub use pattern::NamePattern;
 pub use tool_name::ToolName;
 

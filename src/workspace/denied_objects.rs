@@ -5,8 +5,8 @@
 
 use std::{
     collections::BTreeSet,
-    fs::{self, File},
-    io::{self, Write},
+    fs::File,
+    io,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
     sync::Arc,
@@ -14,14 +14,15 @@ use std::{
 
 use super::{
     SandboxRefusal, Workspace,
-    repository::{git_folders, is_empty_blob, worktree_of},
+    denied_to_commands::DeniedToCommands,
+    denied_versions::versions_ever_seen,
+    repository::{git_folders, worktree_of},
     supervision::reading::ReadVerdict,
 };
 use crate::{
-    sandbox::{RedactedCopy, git, git_with},
-    store,
+    sandbox::{RedactedCopy, git_with},
     sync::Locked,
-    text,
+    types::PathPattern,
 };
 
 /// A cache from a pack and a set of denied object ids to the copy without those objects, or to
@@ -41,15 +42,16 @@ struct DeniedIds {
 
 impl DeniedObjects {
     /// Asks git for every version of the `denied` paths.
-    pub fn find(workspace: &Workspace, denied: &[PathBuf]) -> Self {
+    pub fn find(workspace: &Workspace, denied: &DeniedToCommands) -> Self {
+        let roots = workspace.roots();
+        let inner = denied.patterns().map(PathPattern::base);
+        let is_below_a_pattern =
+            |root: &&Path| denied.patterns().any(|pattern| root.starts_with(pattern.base()));
+        let outer = roots.iter().map(PathBuf::as_path).filter(is_below_a_pattern);
         let mut repositories = Vec::new();
-        for top in BTreeSet::from_iter(denied.iter().filter_map(|path| worktree_of(path))) {
+        for top in BTreeSet::from_iter(inner.chain(outer).filter_map(worktree_of)) {
             if let Some(folders) = git_folders(top) {
-                let inner = denied.iter().filter_map(|path| path.strip_prefix(top).ok());
-                let of_each: io::Result<Vec<_>> = inner
-                    .map(|path| versions_ever_seen(&workspace.state_folder, top, path))
-                    .collect();
-                let ids = of_each.map(|ids| ids.into_iter().flatten().collect());
+                let ids = versions_ever_seen(&workspace.state_folder, top, denied);
                 repositories.push(DeniedIds { top: top.into(), git_folder: folders.common, ids });
             }
         }
@@ -119,51 +121,4 @@ impl DeniedIds {
         }
         Ok(Some(copy))
     }
-}
-
-/// Returns the id of every version that `path` has ever been seen to have. The ids are saved in the
-/// folder `state`, because a command can rewrite history to move them to another path.
-fn versions_ever_seen(state: &Path, top: &Path, path: &Path) -> io::Result<BTreeSet<String>> {
-    let name = text::digest(top.join(path).as_os_str().as_encoded_bytes());
-    let list = state.join("denied-versions").join(name);
-    let earlier = match fs::read_to_string(&list) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
-        earlier => earlier?,
-    };
-    let mut ids = BTreeSet::from_iter(earlier.lines().map(String::from));
-    let mut new_lines = String::new();
-    for id in versions_of(top, path)? {
-        if ids.insert(id.clone()) {
-            new_lines += &format!("{id}\n");
-        }
-    }
-    if !new_lines.is_empty() {
-        store::append_private(&list)?.write_all(new_lines.as_bytes())?;
-    }
-    Ok(ids)
-}
-
-/// Returns the id of every version of `path` in the history or the index.
-fn versions_of(top: &Path, path: &Path) -> io::Result<BTreeSet<String>> {
-    let path = path.to_str().ok_or(io::ErrorKind::InvalidData)?;
-    if git(top, &["rev-parse", "--git-dir"]).is_err() && !top.join(".git/objects").exists() {
-        return Ok(BTreeSet::new());
-    }
-    let history = "log --all --reflog --full-history --root -m --raw --no-abbrev --no-renames --no-show-signature --format=";
-    let mut ids = BTreeSet::new();
-    let mut listings = vec![history, "ls-files --stage"];
-    if !top.join(path).is_dir() {
-        // This finds the file's versions under earlier names.
-        listings.push("log --all --root --follow --raw --no-abbrev --no-show-signature --format=");
-    }
-    for listing in listings {
-        let mut arguments = vec!["--literal-pathspecs"];
-        arguments.extend(listing.split(' ').chain(["--", path]));
-        for line in String::from_utf8_lossy(&git(top, &arguments)?).lines() {
-            let words = line.split('\t').next().unwrap_or_default().split(' ');
-            let is_id = |word: &&str| word.len() >= 40 && word.bytes().any(|digit| digit != b'0');
-            ids.extend(words.filter(is_id).filter(|id| !is_empty_blob(id)).map(String::from));
-        }
-    }
-    Ok(ids)
 }

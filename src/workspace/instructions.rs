@@ -9,12 +9,17 @@ use std::{
 use pulldown_cmark::{Event, Parser, Tag};
 
 use super::{Workspace, read::open_regular, resolve};
-use crate::{policy::PathZone, text};
+use crate::{
+    config::InstructionRule,
+    policy::{PathRules, PathZone},
+    text,
+    types::DefinedBy,
+};
 
 const AGENTS_FILE: &str = "AGENTS.md";
 /// The names to look for. From each list, only the first that exists in a folder is read.
 const NAMES: [&[&str]; 2] =
-    [&[AGENTS_FILE, "CLAUDE.md", ".claude/CLAUDE.md"], &["CLAUDE.local.md"]];
+    [&["AGENTS.override.md", AGENTS_FILE, "CLAUDE.md", ".claude/CLAUDE.md"], &["CLAUDE.local.md"]];
 /// The size limit for one file, and also for all imports together.
 const MAX_BYTES: usize = 64 << 10;
 const MAX_IMPORTS: usize = 20;
@@ -40,7 +45,7 @@ enum Author {
 /// The state of one pass over the instruction files and their imports.
 struct InstructionReader<'a> {
     workspace: &'a Workspace,
-    unreadable: &'a [PathBuf],
+    rules: &'a PathRules,
     found: Instructions,
     seen: Vec<PathBuf>,
     /// Each path that is imported, or would be if a file existed there.
@@ -50,9 +55,9 @@ struct InstructionReader<'a> {
 }
 
 impl Workspace {
-    /// Reads all instruction files for this workspace. `unreadable` has the paths that rules deny.
-    pub fn instructions(&self, unreadable: &[PathBuf]) -> Instructions {
-        let mut reader = self.read_personal_instructions(unreadable);
+    /// Reads all instruction files for this workspace.
+    pub fn instructions(&self, rules: &PathRules) -> Instructions {
+        let mut reader = self.read_personal_instructions(rules);
         let folders =
             Vec::from_iter(self.start.ancestors().take_while(|folder| self.contains(folder)));
         for folder in folders.into_iter().rev() {
@@ -63,8 +68,8 @@ impl Workspace {
 
     /// Reads the instruction files of one folder that [`Self::instructions`] leaves out. A folder that
     /// git ignores has none, since it may hold other people's packages.
-    pub fn instructions_in(&self, folder: &Path, unreadable: &[PathBuf]) -> Instructions {
-        let mut reader = InstructionReader::new(self, unreadable);
+    pub fn instructions_in(&self, folder: &Path, rules: &PathRules) -> Instructions {
+        let mut reader = InstructionReader::new(self, rules);
         let has_any = NAMES.into_iter().flatten().any(|name| folder.join(name).exists());
         if has_any && !self.start.starts_with(folder) && !self.repositories.ignores(folder, true) {
             reader.add_folder(folder);
@@ -72,17 +77,24 @@ impl Workspace {
         reader.found
     }
 
-    /// Returns the path of the user's personal `AGENTS.md`, and every path that it imports.
-    pub(super) fn personal_instruction_files(&self) -> Vec<PathBuf> {
-        self.read_personal_instructions(&[]).mentioned
+    /// Reads the files of these instruction rules.
+    pub fn instructions_of(&self, wanted: &[&InstructionRule], rules: &PathRules) -> Instructions {
+        let mut reader = InstructionReader::new(self, rules);
+        for InstructionRule { file, source, .. } in wanted {
+            let author = if *source == DefinedBy::User { Author::User } else { Author::Project };
+            reader.add(&self.show_briefly(file), file, author, false);
+        }
+        reader.found
     }
 
-    fn read_personal_instructions<'a>(
-        &'a self,
-        unreadable: &'a [PathBuf],
-    ) -> InstructionReader<'a> {
+    /// Returns the path of the user's personal `AGENTS.md`, and every path that it imports.
+    pub(super) fn personal_instruction_files(&self) -> Vec<PathBuf> {
+        self.read_personal_instructions(&PathRules::default()).mentioned
+    }
+
+    fn read_personal_instructions<'a>(&'a self, rules: &'a PathRules) -> InstructionReader<'a> {
         let own = self.config_folder.join(AGENTS_FILE);
-        let mut reader = InstructionReader::new(self, unreadable);
+        let mut reader = InstructionReader::new(self, rules);
         reader.mentioned.push(own.clone());
         if own.exists() {
             reader.add("the user's own AGENTS.md", &own, Author::User, false);
@@ -92,10 +104,10 @@ impl Workspace {
 }
 
 impl<'a> InstructionReader<'a> {
-    fn new(workspace: &'a Workspace, unreadable: &'a [PathBuf]) -> Self {
+    fn new(workspace: &'a Workspace, rules: &'a PathRules) -> Self {
         Self {
             workspace,
-            unreadable,
+            rules,
             found: Instructions::default(),
             seen: Vec::new(),
             mentioned: Vec::new(),
@@ -154,7 +166,7 @@ impl<'a> InstructionReader<'a> {
         if is_import && self.imports > MAX_IMPORTS {
             return refused(&format!("instructions may import up to {MAX_IMPORTS} files"));
         }
-        if self.unreadable.iter().any(|denied| real.starts_with(denied)) {
+        if self.rules.denies_reading(real) {
             return refused("a rule denies reading it");
         }
         if author == Author::Project && self.workspace.zone(real) != PathZone::Workspace {

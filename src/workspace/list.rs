@@ -93,7 +93,7 @@ impl Workspace {
         let is_blocked = &|path: &Path| match self.region(path) {
             Region::Weir => true,
             Region::Machine(PathCategory::Unknown) if is_from_readable => true,
-            _ => rules.unreadable.iter().any(|denied| path.starts_with(denied)),
+            _ => rules.denies_reading(path),
         };
         let unreadable = &AtomicUsize::new(0);
         WalkBuilder::new(top).hidden(false).require_git(false).build_parallel().run(|| {

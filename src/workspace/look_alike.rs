@@ -35,14 +35,13 @@ impl Checkpoints {
         let place = self.place_to_read(&corrected).ok()?;
         // A user who wrote a rule about this name meant the same file.
         let as_written = workspace.resolve_for_tools(written.as_ref()).ok()?;
-        if rules.unreadable.iter().chain(&rules.unwritable).any(|rule| as_written.starts_with(rule))
-        {
+        if rules.denies_writing(&as_written) {
             return None;
         }
         let is_withheld = match place.zone {
             PathZone::Protected(_) => true,
             PathZone::SecretFile if !workspace.contains(&place.path) => true,
-            _ => rules.unreadable.iter().any(|denied| place.path.starts_with(denied)),
+            _ => rules.denies_reading(&place.path),
         };
         let final_slash = if written.ends_with('/') { "/" } else { "" };
         (!is_withheld).then(|| format!("{}{final_slash}", corrected.display()))

@@ -6,12 +6,15 @@
 
 mod apply_edits;
 mod denied_objects;
+mod denied_to_commands;
+mod denied_versions;
 pub mod diff;
 mod edit;
 mod generated;
 mod git_config;
 mod git_files;
 mod git_state;
+mod hook_code;
 mod index_changes;
 mod instructions;
 mod list;
@@ -74,6 +77,7 @@ use crate::{
     sandbox::{self, MachineLayout, SettingsCopies, path_within},
     store::Dirs,
     sync::Locked,
+    types::PathPattern,
 };
 use git_files::{GitFiles, UserGitConfig};
 use repository::Repositories;
@@ -104,6 +108,10 @@ pub struct Workspace {
     private_layers_folder: PathBuf,
     weir_paths: Mutex<Arc<Vec<PathBuf>>>,
     sandbox_paths: Mutex<ExtraPaths>,
+    /// The code that hooks run, which the model may not change.
+    hook_code: Mutex<Vec<PathPattern>>,
+    /// The folders of the user's own skills, whose scripts commands may run.
+    skill_folders: Mutex<Vec<PathBuf>>,
     /// The paths in `sandbox.write` that do not exist, and so grant nothing.
     missing_write_paths: Mutex<Vec<PathBuf>>,
     layout: OnceLock<Arc<MachineLayout>>,
@@ -181,6 +189,8 @@ impl Workspace {
             home,
             config_folder,
             sandbox_paths: Mutex::default(),
+            hook_code: Mutex::default(),
+            skill_folders: Mutex::default(),
             missing_write_paths: Mutex::default(),
             layout: OnceLock::new(),
             repositories: Repositories::default(),
@@ -337,6 +347,15 @@ impl Workspace {
     pub fn apply_config(&self, config: &Config) {
         self.storage_budget.store(config.storage.budget, Ordering::Relaxed);
         *self.limits.locked() = config.sandbox.limits;
+        *self.hook_code.locked() =
+            config.hooks.iter().flat_map(|hook| self.code_of(hook)).collect();
+        // A skill's folder may be a link to anywhere.
+        let is_narrow = |folder: &&Path| {
+            let private = self.home.iter().chain([&self.config_folder, &self.state_folder]);
+            !self.contains(folder) && !private.into_iter().any(|inner| inner.starts_with(folder))
+        };
+        let skill_folders = config.skills.all.iter().filter_map(|skill| skill.folder());
+        *self.skill_folders.locked() = skill_folders.filter(is_narrow).map(PathBuf::from).collect();
         let files = [config.files(), self.personal_instruction_files()].concat();
         let mut own = self.weir_paths.locked();
         let mut new = Vec::from_iter(files.iter().flat_map(|file| git_files::with_links(file)));
@@ -360,6 +379,16 @@ impl Workspace {
                 sandbox::distrust_folder(&path);
             }
         }
+    }
+
+    /// Whether git tracks a resolved path, or anything under it.
+    pub fn is_tracked(&self, path: &Path) -> bool {
+        self.repositories.tracks(path)
+    }
+
+    /// Returns the folders of the skills that are kept outside the workspace.
+    pub fn skill_folders(&self) -> Vec<PathBuf> {
+        self.skill_folders.locked().clone()
     }
 
     /// Returns the paths in `sandbox.write` that do not exist.

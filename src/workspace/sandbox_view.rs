@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Checkpoints, CommandSupervisor, EarlierIndexes, Workspace,
+    denied_to_commands::DeniedToCommands,
     git_files::{GIT_CONTROL_NAMES, git_control_paths, with_links},
     repository::{git_folders, linked_worktrees},
 };
@@ -15,7 +16,7 @@ use crate::{
     policy::{PathRules, PathZone, SandboxStrength},
     sandbox::{PathRestriction, SandboxOptions, SandboxView},
     sync::Locked,
-    types::Access,
+    types::{Access, PathPattern},
 };
 
 /// What one sandboxed command is allowed to do, and how its changes are handled.
@@ -37,6 +38,10 @@ pub struct CommandRights {
     pub earlier_indexes: Arc<EarlierIndexes>,
     /// The folder with earlier commands' output, which is the only readable part of weir's state.
     pub saved_output: Option<PathBuf>,
+    /// The user's own skills and hook scripts, which it may read and run wherever they are kept.
+    pub lent: Vec<PathBuf>,
+    /// Whether it is a hook, which may keep its logs among the scripts of hooks.
+    pub is_hook: bool,
 }
 
 impl CommandRights {
@@ -51,6 +56,8 @@ impl CommandRights {
             is_job: false,
             earlier_indexes: Arc::default(),
             saved_output: None,
+            lent: Vec::new(),
+            is_hook: false,
         }
     }
 }
@@ -150,6 +157,8 @@ impl Workspace {
             PathRestriction::Hide,
             [secrets.clone(), survey.special, survey.unreadable].concat(),
         );
+        let unreadable = DeniedToCommands::new(&rights.rules.unreadable);
+        view.restrict(PathRestriction::Hide, unreadable.find_matches_of_globs(self));
         if is_writing {
             let pointers = survey.gits.into_iter().filter(|dot_git| !git_folders.contains(dot_git));
             let steering = git_folders.iter().flat_map(|folder| git_control_paths(folder));
@@ -167,7 +176,12 @@ impl Workspace {
                     inner_gits.into_iter().filter(|path| !path.exists()),
                 );
             }
-            let named = self.protected_paths(&rights.rules.unwritable)?.into_keys();
+            let unwritable = DeniedToCommands::new(&rights.rules.unwritable);
+            let hook_code = self.code_of_all_hooks();
+            for denied in [&unwritable, &hook_code] {
+                view.restrict(PathRestriction::ReadOnly, denied.find_matches_of_globs(self));
+            }
+            let named = self.protected_paths(&unwritable, &hook_code)?.into_keys();
             let can_guard = |path: &PathBuf| can_guard_missing || path.symlink_metadata().is_ok();
             view.restrict(PathRestriction::ReadOnly, named.filter(can_guard));
         }
@@ -198,11 +212,12 @@ impl Workspace {
             view.make_visible(path, false);
         }
         view.restrict(PathRestriction::Hide, self.weir_paths_to_hide());
-        view.restrict(PathRestriction::Hide, rights.rules.unreadable.clone());
-        if let Some(folder) = &rights.saved_output
-            && !rights.rules.unreadable.iter().any(|denied| folder.starts_with(denied))
-        {
-            view.make_visible_despite_restrictions(folder.clone());
+        let unreadable = DeniedToCommands::new(&rights.rules.unreadable);
+        view.restrict(PathRestriction::Hide, unreadable.literal_paths());
+        for path in rights.saved_output.iter().chain(&rights.lent) {
+            if !unreadable.contains(path) {
+                view.make_visible_despite_restrictions(path.clone());
+            }
         }
         view
     }
@@ -219,6 +234,13 @@ impl Workspace {
         }
         view.restrict(PathRestriction::Hide, self.weir_paths_to_hide());
         let at_top = [".git", ".weir", ".mcp.json"].map(|name| self.root.join(name));
+        let hook_code = self.hook_code.locked().clone();
+        let scripts = hook_code.iter().filter_map(PathPattern::as_literal).map(PathBuf::from);
+        let others = self.settings_of_other_agents().chain(scripts);
+        view.restrict(
+            PathRestriction::ReadOnly,
+            others.filter_map(|path| path.canonicalize().ok()),
+        );
         view.restrict(PathRestriction::ReadOnly, at_top.into_iter().chain(self.git_files()?));
         Ok(view)
     }

@@ -11,23 +11,29 @@ use std::{
 
 use super::{
     Checkpoints, Workspace,
+    denied_to_commands::DeniedToCommands,
     git_files::{git_control_paths, with_links},
     repository::git_folders,
     resolve,
     secrets::has_secret_name,
 };
 use crate::{
+    config::other_agents,
     policy::{ClassifiedPath, PathZone},
     sandbox::{FileToRead, PathCategory, path_within},
     sync::Locked,
 };
 
-/// Why a git file is protected. Like the next three, it completes the sentence "it is …".
+/// Why a git file is protected. Like the next four, it completes the sentence "it is …".
 pub const PROTECTED_GIT: &str = "part of git's own files, hooks or config";
 const PROTECTED_WEIR: &str = "weir's own config or state";
-const PROTECTED_DENIED: &str = "a path that a deny rule matches";
+/// Why a denied path is protected.
+pub const PROTECTED_DENIED: &str = "a path that a deny rule matches";
 /// Why a project's agent config is protected.
 pub const PROTECTED_CONFIG: &str = "the project's agent config";
+
+/// Why a hook's script is protected.
+pub const PROTECTED_HOOK: &str = "code that a hook runs or could load";
 
 /// The names of a project's agent config files and folders.
 pub const PROJECT_CONFIG_NAMES: [&str; 2] = [".weir", ".mcp.json"];
@@ -169,7 +175,21 @@ impl Workspace {
         if is_behind(".git") || elsewhere.any(|folder| path.starts_with(folder)) {
             return Some(PROTECTED_GIT);
         }
-        PROJECT_CONFIG_NAMES.into_iter().any(is_behind).then_some(PROTECTED_CONFIG)
+        let leads_here = |file: PathBuf| resolve(&file).is_ok_and(|real| path.starts_with(real));
+        if PROJECT_CONFIG_NAMES.into_iter().any(is_behind)
+            || self.settings_of_other_agents().any(leads_here)
+        {
+            return Some(PROTECTED_CONFIG);
+        }
+        let hook_code = self.hook_code.locked();
+        hook_code.iter().any(|pattern| pattern.matches(path)).then_some(PROTECTED_HOOK)
+    }
+
+    /// Returns the paths at which the project keeps other agents' rules and hooks.
+    pub(super) fn settings_of_other_agents(&self) -> impl Iterator<Item = PathBuf> {
+        let folders =
+            [&self.root].into_iter().chain((self.start != self.root).then_some(&self.start));
+        folders.flat_map(|folder| other_agents::PROJECT_SETTINGS.map(|name| folder.join(name)))
     }
 
     /// Returns the hooks and config files that git uses in every root of the workspace.
@@ -183,13 +203,18 @@ impl Workspace {
     /// each with the reason.
     pub(super) fn protected_paths(
         &self,
-        unwritable: &[PathBuf],
+        unwritable: &DeniedToCommands,
+        hook_code: &DeniedToCommands,
     ) -> io::Result<BTreeMap<PathBuf, &'static str>> {
         let mut protected = BTreeMap::new();
         let mut protect = |paths: Vec<PathBuf>, what| {
             protected.extend(paths.into_iter().map(|path| (path, what)))
         };
+        let with_all_links =
+            |paths: Vec<PathBuf>| paths.iter().flat_map(|path| with_links(path)).collect();
         protect(self.git_files()?, PROTECTED_GIT);
+        protect(with_all_links(hook_code.literal_paths()), PROTECTED_HOOK);
+        protect(with_all_links(self.settings_of_other_agents().collect()), PROTECTED_CONFIG);
         for root in self.roots() {
             for name in PROJECT_CONFIG_NAMES.iter().chain(&[".weir/config.yaml"]) {
                 protect(with_links(&root.join(name)), PROTECTED_CONFIG);
@@ -205,11 +230,16 @@ impl Workspace {
         }
         // These come last and so take precedence, because no approval overrides them.
         protect(self.weir_paths().to_vec(), PROTECTED_WEIR);
-        protect(unwritable.iter().flat_map(|path| with_links(path)).collect(), PROTECTED_DENIED);
+        protect(with_all_links(unwritable.literal_paths()), PROTECTED_DENIED);
         // Protecting a path that contains the workspace would make all of it read-only.
         protected.retain(|path, _| !self.root.starts_with(path));
         Ok(protected)
     }
+}
+
+/// Whether a git command may change a path that is protected for this reason, once the user agrees.
+pub fn git_may_change(reason: &str) -> bool {
+    [PROTECTED_GIT, PROTECTED_CONFIG, PROTECTED_HOOK].contains(&reason)
 }
 
 /// Whether writing a path of this name, or one inside it, would change what git or weir runs. Some

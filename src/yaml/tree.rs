@@ -65,9 +65,26 @@ impl Node {
         if let Self::List(items) = self { items } else { &[] }
     }
 
+    /// Returns the texts of a list, or the text of a scalar.
+    pub fn texts(&self) -> Vec<&str> {
+        self.items().iter().chain([self]).filter_map(Self::text).collect()
+    }
+
     /// Returns the entries, or none if this is not a map.
     pub fn entries(&self) -> &[(String, Self)] {
         if let Self::Map(entries) = self { entries } else { &[] }
+    }
+
+    /// Returns the same value as JSON, in which every scalar is a string.
+    pub fn to_json(&self) -> Value {
+        match self {
+            Self::Null => Value::Null,
+            Self::Scalar(text) => text.as_str().into(),
+            Self::List(items) => items.iter().map(Self::to_json).collect(),
+            Self::Map(entries) => {
+                entries.iter().map(|(key, value)| (key.clone(), value.to_json())).collect()
+            }
+        }
     }
 
     /// Returns a copy with `change` applied to every scalar. Keys stay as they are.

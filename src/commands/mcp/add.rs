@@ -1,6 +1,4 @@
-//! `weir mcp add`, `import` and `secret`: puts servers in the config and stores their secrets.
-
-use std::path::PathBuf;
+//! `weir mcp add` and `secret`: puts servers in the config and stores their secrets.
 
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
@@ -8,10 +6,10 @@ use serde_json::json;
 use super::status;
 use crate::{
     auth::Secrets,
-    config::{self, Config, ServerEndpoint},
+    config::{self, ServerEndpoint},
     engine::Conversation,
     error::{Error, ErrorKind, Result},
-    import::{self, ImportedServer, ServerDraft},
+    import::{self, ServerDraft},
     render::{Report, Tone},
     text,
     yaml::Node,
@@ -78,77 +76,6 @@ pub async fn add(
         "test": trial.map(|trial| status::trial_json(&server, &trial)),
         "needs_login": needs_login,
     })))
-}
-
-/// Copies the servers in other programs' config `files` into weir's config, without starting or
-/// connecting to any. Returns the report, and whether every entry was valid.
-pub fn import(
-    conversation: &Conversation,
-    files: &[PathBuf],
-    is_dry_run: bool,
-) -> Result<(Report, bool)> {
-    let root = conversation.project.workspace.root();
-    let mut config = Config::load(conversation.engine.config().source.clone(), root)?;
-    let mut report = Report::default();
-    let mut results = Vec::new();
-    for file in files {
-        let found = match import::import(file, root) {
-            Err(error) if files.len() > 1 => {
-                let error = error.to_string();
-                report = report.text(Tone::Bad, &error);
-                results.push(json!({"file": file, "status": "skipped", "remarks": [error]}));
-                continue;
-            }
-            found => found?,
-        };
-        let count = text::count(found.len(), "server");
-        report = report.text(Tone::Strong, format!("{}: {count}", file.display()));
-        for ImportedServer { name, entry, mut remarks } in found {
-            let drafted = ServerDraft::new(&name, &entry, &conversation.engine.dirs)
-                .and_then(|draft| Ok((config.read_server(&draft.name, &draft.entry)?, draft)));
-            let (tone, status) = match (config.server(&name), drafted) {
-                (Ok(own), _) => {
-                    remarks = vec![format!("the config already has it, as {}", own.address())];
-                    (Tone::Faint, "present")
-                }
-                (_, Err(problem)) => {
-                    remarks = vec![problem.to_string()];
-                    (Tone::Bad, "skipped")
-                }
-                (_, Ok((server, draft))) => {
-                    if !is_dry_run {
-                        let stored = draft.store_secrets()?;
-                        config::save_server(&config.source.path, &name, Some(&draft.entry))?;
-                        stored.keep();
-                    }
-                    remarks.insert(0, server.address());
-                    for secret in draft.secret_names() {
-                        remarks.push(format!("{secret} is kept outside the config"));
-                    }
-                    for variable in draft.variables() {
-                        if config.vars.get(&variable).is_none() {
-                            let fix =
-                                format!("set that, or run `weir mcp secret {name} {variable}`");
-                            remarks.push(format!("it needs {variable}: {fix}"));
-                        }
-                    }
-                    config.servers.push(server);
-                    (Tone::Good, if is_dry_run { "would add" } else { "added" })
-                }
-            };
-            report = report.line([(tone, format!("  {status} ")), (Tone::Strong, name.clone())]);
-            for remark in &remarks {
-                report = report.line([(Tone::Plain, format!("    {remark}"))]);
-            }
-            results.push(json!({"file": file, "name": name, "status": status, "remarks": remarks}));
-        }
-    }
-    if results.iter().any(|result| result["status"] == "added") {
-        let advice = "weir asks before their tools run. `weir mcp test` tests each server.";
-        report = report.text(Tone::Plain, advice);
-    }
-    let all_valid = results.iter().all(|result| result["status"] != "skipped");
-    Ok((report.with_json(results.into()), all_valid))
 }
 
 /// Stores a new value for a server's secret. `name` is a secret that is already stored, a `${NAME}`

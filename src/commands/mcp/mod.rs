@@ -2,6 +2,7 @@
 
 mod add;
 mod call;
+mod import;
 mod login;
 mod lookup;
 mod remove;
@@ -13,8 +14,9 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 
-pub use add::{add, catalog, import, replace_secret};
+pub use add::{add, catalog, replace_secret};
 pub use call::call;
+pub use import::{PlannedServer, ServerPlan, import};
 pub use lookup::{ToolLookup, connect_to_find_tool, look_up_tool, tools_named};
 pub use remove::ServerRemoval;
 pub use review::page_text;

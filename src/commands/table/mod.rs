@@ -186,6 +186,12 @@ pub enum CommandLineCommand {
         /// By default, every provider
         provider: Option<String>,
     },
+    /// Bring over your setup from Claude Code and Codex
+    Import {
+        /// Do it without asking
+        #[arg(short, long)]
+        yes: bool,
+    },
     /// List, add, test, review and call MCP servers
     Mcp(Box<McpArgs>),
     /// List, show, export and delete sessions

@@ -7,8 +7,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::Conversation;
 use crate::{
+    error::{Error, ErrorKind, Result},
     gate::Turn,
-    hooks::Topic,
+    hooks::{ClaudeEvent, Topic},
     session::{Receipt, TurnEnding},
     types::{NamePattern, merged},
 };
@@ -18,13 +19,36 @@ const CLOSING_HOOKS_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Conversation {
     /// Publishes `turn.start`, preceded by `session.start` for the session's first turn in this
-    /// process.
-    pub(super) async fn publish_start(&self, turn: &Turn, prompt: &str) {
+    /// process. Fails if a hook rejects the prompt.
+    pub(super) async fn publish_start(&self, turn: &Turn, prompt: &str) -> Result<()> {
         if !self.open_session().has_started.swap(true, Relaxed) {
             self.warn_of_unmatched_hooks();
             self.gate.publish(turn, Topic::SessionStart, || json!({})).await;
+            let source = if turn.session.transcript().user_messages.len() > 1 {
+                "resume"
+            } else {
+                "startup"
+            };
+            self.gate
+                .run_claude_hooks(
+                    turn,
+                    ClaudeEvent::SessionStart,
+                    Some(source),
+                    json!({"source": source}),
+                )
+                .await;
         }
-        self.gate.publish(turn, Topic::TurnStart, || json!({"prompt": prompt})).await;
+        let fields = || json!({"prompt": prompt});
+        if let Some(why) =
+            self.gate.run_claude_hooks(turn, ClaudeEvent::UserPromptSubmit, None, fields()).await
+        {
+            return Err(Error::new(
+                ErrorKind::Declined,
+                format!("a hook rejected the message: {why}"),
+            ));
+        }
+        self.gate.publish(turn, Topic::TurnStart, fields).await;
+        Ok(())
     }
 
     /// Publishes `turn.end`. Its hooks are part of the turn, and run even after an interruption.
@@ -44,10 +68,20 @@ impl Conversation {
     pub async fn end_session(&self, cancel: &CancellationToken) {
         let topic = Topic::SessionEnd;
         if self.open_session().has_started.swap(false, Relaxed)
-            && self.engine.automation_queue.has_listener(&topic, &self.agent_name())
+            && (self.engine.automation_queue.has_listener(&topic, &self.agent_name())
+                || self.gate.has_claude_hooks(ClaudeEvent::SessionEnd))
         {
-            let publish =
-                async |turn: &Turn| self.gate.publish(turn, Topic::SessionEnd, || json!({})).await;
+            let publish = async |turn: &Turn| {
+                self.gate.publish(turn, Topic::SessionEnd, || json!({})).await;
+                self.gate
+                    .run_claude_hooks(
+                        turn,
+                        ClaudeEvent::SessionEnd,
+                        None,
+                        json!({"reason": "other"}),
+                    )
+                    .await;
+            };
             self.run_hooks_between_turns(&topic, &token_for_closing_hooks(cancel), publish).await;
         }
     }
@@ -61,14 +95,14 @@ impl Conversation {
         }
         let groups = self.tools.server_groups();
         let tools = || groups.iter().flat_map(|group| &group.tools);
-        for hook in hooks {
+        for trigger in hooks.iter().filter_map(|hook| hook.trigger.own()) {
             for group in groups.iter().filter(|group| !group.tools.is_empty()) {
                 let is_unmatched = |pattern: &&NamePattern| {
                     pattern.stem().is_in_namespace(&group.server.config().namespace)
                         && !tools().any(|tool| pattern.matches(&tool.name))
                 };
-                for pattern in hook.trigger.matches.iter().filter(is_unmatched) {
-                    let on = &hook.trigger.on;
+                for pattern in trigger.matches.iter().filter(is_unmatched) {
+                    let on = &trigger.on;
                     self.warn(format!(
                         "a hook on {on} matches {pattern}, and there is no such tool"
                     ));

@@ -101,6 +101,7 @@ impl Conversation {
             instructions: open.instructions.locked().sections(
                 workspace,
                 &session.transcript(),
+                &self.engine.config().instruction_rules,
                 &policy,
                 ask,
             ),
@@ -110,6 +111,12 @@ impl Conversation {
             check: check.as_deref(),
         };
         facts.sections()
+    }
+
+    /// Returns the names of the instruction files that the model has been given in this session.
+    pub fn loaded_instructions(&self) -> Vec<String> {
+        self.prompt_sections(&self.role().unwrap_or_default(), &self.session());
+        self.open_session().instructions.locked().names.clone()
     }
 
     /// Queues a note that the model gets at the start of its next turn.

@@ -12,6 +12,7 @@ use crate::{
     egress::{EgressChannel, EgressStatus},
     error::{Error, ErrorKind, Result},
     gate::Turn,
+    hooks::ClaudeEvent,
     model::Model,
     protocol::Event,
     session::{PromptSection, Receipt, Record, RequestStart, TurnEnding},
@@ -123,9 +124,17 @@ impl Conversation {
     /// compact.
     pub async fn compact(&self, focus: &str) -> Result<bool> {
         let model = self.usable_model()?;
-        self.agent(&model, &Vec::new)
-            .compact(&self.session(), CompactionTrigger::Requested(focus))
-            .await
+        let turn = self.new_turn(CancellationToken::new())?;
+        let has_hooks = self.gate.has_claude_hooks(ClaudeEvent::PreCompact);
+        if has_hooks {
+            self.label_checkpoint("hooks on PreCompact");
+        }
+        let compacted =
+            self.agent(&model, &Vec::new).compact(&turn, CompactionTrigger::Requested(focus)).await;
+        if has_hooks {
+            self.close_checkpoints(&Receipt::default()).await;
+        }
+        compacted
     }
 
     /// Sets the label under which undo lists the turn, from the first line of `text`.
@@ -284,7 +293,7 @@ impl Conversation {
         cancel.run_until_cancelled(required_servers).await.transpose()?;
 
         let turn = Arc::new(self.new_turn(cancel)?);
-        self.publish_start(&turn, text).await;
+        self.publish_start(&turn, text).await?;
         self.fetch_mentions(&turn, &model, typed).await?;
         if let Some(command) = self.engine.check_command() {
             *check = Some(TurnCheck::begin(command, self.tool_context.checkpoints.clone()).await?);

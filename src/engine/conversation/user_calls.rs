@@ -17,13 +17,13 @@ use crate::{
     model::Model,
     policy::Actor,
     session::{CallRecord, Receipt},
-    skills::SkillLocation,
+    skills::{SkillArguments, SkillLocation},
     text,
     tools::{LOAD_SKILL, McpEntry},
     types::{JsonMap, Outcome, ToolName},
 };
 
-const MAX_MENTIONS: usize = 20;
+const MAX_MENTIONS: usize = 40;
 
 /// A prompt that an MCP server offers, which the user runs as `/server:prompt`.
 pub struct ServerPrompt {
@@ -99,8 +99,10 @@ impl Conversation {
         let command = command.map(|name| (name, rest.trim()));
         for (name, words) in command.into_iter().chain(mentioned.map(|name| (name, ""))) {
             let skill = skills.named(name)?;
+            let filled =
+                SkillArguments { typed: Some(words), project: self.project.workspace.root() };
             if matches!(skill.location, SkillLocation::File(_)) {
-                let body = skill.body_with_arguments(words);
+                let body = skill.filled_body(filled);
                 naming_files.extend(
                     body.split_whitespace()
                         .filter(|word| word.starts_with('@'))
@@ -112,6 +114,13 @@ impl Conversation {
             arguments.insert("arguments".into(), words.into());
             let tool = self.tools.builtin(LOAD_SKILL);
             calls.extend(tool.map(|tool| UserCall { tool, arguments, remark }));
+            for command in skill.embedded_commands(filled) {
+                let remark =
+                    Some(format!("This is the output of !`{command}` in the skill {name}"));
+                let (tool, arguments) =
+                    (self.tools.builtin("run_shell"), single_argument("command", &command));
+                calls.extend(tool.map(|tool| UserCall { tool, arguments, remark }));
+            }
         }
         for path in mentioned_missing_files(typed, &self.project.workspace) {
             self.warn(format!("there is no file {path}, so nothing is attached for it"));
@@ -123,7 +132,8 @@ impl Conversation {
             calls.extend(tool.map(|tool| UserCall { tool, arguments, remark }));
         }
         if calls.len() > MAX_MENTIONS {
-            let problem = format!("a message may name up to {MAX_MENTIONS} files and resources");
+            let problem =
+                format!("a message may name up to {MAX_MENTIONS} files, resources and commands");
             return Err(Error::usage(problem));
         }
         Ok(calls)
@@ -162,6 +172,7 @@ impl Conversation {
         model: &Model,
         typed: &str,
     ) -> Result<()> {
+        let as_model = Arc::new(turn.acting_as(Actor::Model));
         let turn = Arc::new(turn.acting_as(Actor::User));
         let calls = async {
             let calls = self.calls_in_message(typed).await?;
@@ -174,7 +185,9 @@ impl Conversation {
         };
         let calls = turn.cancel.run_until_cancelled(calls).await.transpose()?.unwrap_or_default();
         for UserCall { tool, arguments, remark } in calls {
-            let (record, _) = self.gate.run_user_call(&turn, &*tool, arguments, remark).await?;
+            // The user has not typed a skill's command, so it needs the same approval as the model's.
+            let turn = if tool.spec().name == "run_shell" { &as_model } else { &turn };
+            let (record, _) = self.gate.run_user_call(turn, &*tool, arguments, remark).await?;
             if record.tool.starts_with('/')
                 && !matches!(record.outcome, Outcome::Ok | Outcome::Interrupted)
             {

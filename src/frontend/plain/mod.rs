@@ -45,6 +45,9 @@ pub async fn run_repl(
     if let Some(model) = commands::found_model_notice(conversation).or(in_use) {
         say(model + "\n");
     }
+    if let Some(notice) = commands::other_agents_notice(conversation) {
+        say(notice + "\n");
+    }
     let first_jobs = ReplJob::at_startup(conversation, options, prompt);
     let repl = PlainRepl {
         conversation,

@@ -64,7 +64,10 @@ impl<'a> TuiApp<'a> {
         let place = format!(" {} · {} · /help", env!("CARGO_PKG_VERSION"), workspace.title());
         let banner = [piece("weir", style::ACCENT.bold()), piece(place, style::FAINT)];
         transcript.banner(Paragraph::new(banner));
-        if let Some(found) = commands::found_model_notice(conversation) {
+        for found in commands::found_model_notice(conversation)
+            .into_iter()
+            .chain(commands::other_agents_notice(conversation))
+        {
             transcript.banner(Paragraph::text(found, style::FAINT));
         }
         let project_state = conversation.engine.dirs.project(workspace.root());

@@ -18,7 +18,7 @@ pub const KEYWORD: Style = Style::new().fg(Color::Indexed(134));
 pub fn of(tone: Tone) -> Style {
     match tone {
         Tone::Plain => PLAIN,
-        Tone::Strong => STRONG,
+        Tone::Strong | Tone::File => STRONG,
         Tone::Faint => FAINT,
         Tone::Good => GOOD,
         Tone::Warn => WARN,

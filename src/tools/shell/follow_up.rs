@@ -63,6 +63,15 @@ impl CommandFollowUp {
         rollback
     }
 
+    /// Whether the sandbox is known to have refused the command a file or a connection.
+    pub fn was_refused_something(&self) -> bool {
+        let is_harmless = |refusal: &SandboxRefusal| {
+            matches!(refusal, SandboxRefusal::WithoutCredentials | SandboxRefusal::BroadListing)
+        };
+        self.connections.has_blocked()
+            || matches!(&self.sandboxing, CommandSandboxing::WithBroker { supervisor, .. } if !supervisor.refusals().keys().all(is_harmless))
+    }
+
     /// Prepares a command that began as a call to go on as a job. Returns whether it can.
     pub async fn try_to_become_job(&self) -> bool {
         let CommandSandboxing::WithBroker { supervisor, .. } = &self.sandboxing else {

@@ -42,8 +42,9 @@ impl JobTerminal {
 fn fixed_denials(context: &ToolContext, role: &Role) -> Vec<RuleTarget> {
     let policy = context.policy.borrow();
     let paths = policy.path_rules(role);
-    let mut denials = Vec::from_iter(paths.unreadable.into_iter().map(RuleTarget::Read));
-    denials.extend(paths.unwritable.into_iter().map(RuleTarget::Write));
+    let mut denials =
+        Vec::from_iter(paths.unreadable.into_iter().map(|denied| RuleTarget::Read(denied.pattern)));
+    denials.extend(paths.unwritable.into_iter().map(|denied| RuleTarget::Write(denied.pattern)));
     denials.extend(policy.variable_rules(role).denied.into_iter().map(RuleTarget::Variable));
     denials
 }

@@ -28,7 +28,6 @@ pub(super) use run_shell::RunShell;
 use super::ToolContext;
 use crate::{
     gate::{HookRun, Intent},
-    hooks::Topic,
     policy::{CallTarget, CommandFacts, SandboxStrength},
     proof,
     protocol::Preview,
@@ -44,7 +43,7 @@ pub struct Shell {
     /// The environment variables that no command inherits.
     withheld_variables: Mutex<Vec<String>>,
     sandbox: LazySandbox,
-    /// A separate sandbox for `call.before` hooks. They must not run anything that the model has
+    /// A separate sandbox for hooks that guard calls. They must not run anything that the model has
     /// installed in the main sandbox's home folder or toolchains.
     before_hooks_sandbox: LazySandbox,
     pub jobs: Jobs,
@@ -169,7 +168,7 @@ impl ToolContext {
     }
 
     async fn sandbox_for(&self, hook: Option<&HookRun>) -> Arc<Sandbox> {
-        if hook.is_some_and(|run| run.hook.trigger.on == Topic::CallBefore) {
+        if hook.is_some_and(|run| run.hook.trigger.is_guard()) {
             self.shell.before_hooks_sandbox.get_or_start(self.start_sandbox("guards")).await
         } else {
             self.sandbox().await

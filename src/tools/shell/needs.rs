@@ -68,8 +68,10 @@ impl WrittenNeeds {
 
 fn parse_need(text: &str, context: &ToolContext) -> Result<CommandNeed> {
     match text.parse() {
-        Ok(RuleTarget::Read(path)) => {
-            let place = context.checkpoints.place_to_read(&path).map_err(Error::wrap)?;
+        Ok(RuleTarget::Read(pattern)) => {
+            let has_wildcard = || Error::failed("name a file or a folder, with no wildcard");
+            let path = pattern.as_literal().ok_or_else(has_wildcard)?;
+            let place = context.checkpoints.place_to_read(path).map_err(Error::wrap)?;
             if !place.path.exists() && place.zone != PathZone::Workspace {
                 return Err(Error::failed("there is no such path; write `~` for the home folder"));
             }

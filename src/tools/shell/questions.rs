@@ -155,7 +155,9 @@ impl CommandQuestions {
         let place = ClassifiedPath { path: subject.clone(), zone: PathZone::Outside };
         match self.request_permit(Intent::reading(place, preview)).await {
             Ok(permit) => {
-                permit.allow_for_the_session(RuleTarget::Read(subject));
+                permit.allow_for_the_session(RuleTarget::Read(crate::types::PathPattern::literal(
+                    subject,
+                )));
                 true
             }
             Err(denial) => {

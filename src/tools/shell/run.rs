@@ -2,6 +2,8 @@
 
 use std::{io, sync::Arc, time::Duration};
 
+use tokio::task::JoinHandle;
+
 use super::{
     connections::CommandConnections,
     follow_up::{CommandEnding, CommandFollowUp, CommandSandboxing},
@@ -13,14 +15,17 @@ use super::{
 use crate::{
     egress::{EgressChannel, EgressStatus},
     gate::{GateResult, HookRun, Permit, ToolOutput},
+    hooks::HookExit,
     policy::{CallTarget, CommandFacts, CommandNeed, SandboxStrength},
     protocol::Event,
-    sandbox::{self, ProcessOutcome, RunningProcess, Terminal},
+    sandbox::{self, OutputSink, ProcessOutcome, RunningProcess, Terminal},
     sync::Locked,
     text::{self, mask},
     tools::ToolContext,
     types::{Access, Outcome},
 };
+
+const MAX_HOOK_STDERR_BYTES: usize = 10_000;
 
 /// What a command is run for.
 #[derive(Clone, Copy)]
@@ -49,6 +54,8 @@ pub(super) struct StartedCommand {
     /// The terminal that the model can type into, if there is one.
     pub terminal: Option<Terminal>,
     is_shown_to_user: bool,
+    /// What it writes to stderr, if that is kept apart from the rest of its output.
+    stderr: Option<JoinHandle<String>>,
     pub questions: Arc<CommandQuestions>,
     pub follow_up: CommandFollowUp,
 }
@@ -67,7 +74,10 @@ impl StartedCommand {
         let hook = if let CommandPurpose::Hook(hook) = purpose { Some(hook) } else { None };
         let sandbox = context.sandbox_for(hook).await;
         let questions = CommandQuestions::new(permit.clone(), command.clone());
-        let folder = context.workspace.start();
+        let is_claude_hook = hook.is_some_and(|run| run.hook.trigger.claude().is_some());
+        // Such a hook names its script by a path from the folder that has `.claude` in it.
+        let folder =
+            if is_claude_hook { context.workspace.root() } else { context.workspace.start() };
         let shell_program = match purpose {
             CommandPurpose::UserCommand => sandbox::attended_shell_program,
             _ => sandbox::shell_program,
@@ -78,6 +88,11 @@ impl StartedCommand {
         if matches!(purpose, CommandPurpose::JobWithTerminal) {
             // Python's newer prompt starts with a warning about a terminal that cannot redraw.
             program.set_variable("PYTHON_BASIC_REPL", "1");
+        }
+        if hook.is_some() {
+            // The folder of a hook's script is protected.
+            program.set_variable("PYTHONDONTWRITEBYTECODE", "1");
+            program.set_variable("CLAUDE_PROJECT_DIR", context.workspace.root());
         }
         let mut withheld_variables = Vec::new();
         let earlier_indexes = Arc::default();
@@ -117,8 +132,10 @@ impl StartedCommand {
         let connections =
             CommandConnections::new(questions.clone(), context.egress.clone(), services.clone());
         sandbox.forward_local_ports(services);
-        let CommandStreams { streams, source, terminal, for_user } =
+        let CommandStreams { mut streams, source, terminal, for_user } =
             CommandStreams::open(purpose).map_err(cannot_run)?;
+        let stderr = is_claude_hook.then(|| streams.separate_stderr(MAX_HOOK_STDERR_BYTES));
+        let stderr = stderr.transpose().map_err(cannot_run)?;
         let store = permit.turn().session.output_store(context.workspace.storage_budget());
         let output = CommandOutput::new(source, store, permit.turn().result_limit());
         let running = RunningProcess::start_on(streams, output, |streams| match &options {
@@ -135,6 +152,7 @@ impl StartedCommand {
             running,
             terminal,
             is_shown_to_user,
+            stderr,
             questions,
             follow_up: CommandFollowUp {
                 connections,
@@ -186,7 +204,8 @@ impl StartedCommand {
         let as_call =
             CommandEnding::Call { has_succeeded, was_denied_a_read: denied_read.is_some() };
         let rollback = self.follow_up.clean_up(&self.context, &questions.command(), as_call).await;
-        let (outcome, how) = match (end.map_err(cannot_run)?, ending) {
+        let end = end.map_err(cannot_run)?;
+        let (outcome, how) = match (end, ending) {
             (ProcessOutcome::Exited(0), _) => (Outcome::Ok, "exit code 0".into()),
             (ProcessOutcome::Exited(code), _) => (Outcome::Failed, format!("exit code {code}")),
             (_, WaitEnding::TimedOut(timeout)) => (
@@ -197,10 +216,20 @@ impl StartedCommand {
         };
         let command = questions.command();
         let result_limit = questions.permit().turn().result_limit();
+        let mut hook_exit = None;
+        if let (Some(stderr), ProcessOutcome::Exited(code)) = (self.stderr.take(), end) {
+            let stderr = tokio::time::timeout(sandbox::LAST_OUTPUT_TIMEOUT, stderr).await;
+            let stderr = stderr.ok().and_then(Result::ok).unwrap_or_default();
+            let stdout = self.running.shared_output().locked().peek();
+            self.running.shared_output().locked().receive(stderr.as_bytes());
+            let was_hindered = self.follow_up.was_refused_something();
+            hook_exit = Some(HookExit { code, stdout, stderr, was_hindered });
+        }
         let taken = self.running.shared_output().locked().take(result_limit);
         let mut output = taken
             .to_result(&format!("{how}; {}", describe_access_used(&command)))
             .already_shown(self.is_shown_to_user)
+            .with_hook_exit(hook_exit)
             .with_command(&command);
         output = if outcome == Outcome::Ok {
             output.note(format!("access {}", command.access))

@@ -41,12 +41,18 @@ pub(super) async fn set_up_sandboxing(
     let takes_input = matches!(purpose, CommandPurpose::JobWithTerminal);
     let may_write_a_mask = takes_input || !is_hook && may_write_a_mask(&command);
     let is_job = takes_input || matches!(purpose, CommandPurpose::Job);
+    let mut lent = context.workspace.skill_folders();
+    if let CommandPurpose::Hook(run) = purpose {
+        lent.extend(context.workspace.scripts_to_lend(&run.hook));
+    }
     let terms = CommandRights {
         runs_git,
         may_be_rolled_back: runs_git && !is_job || may_write_a_mask,
         is_job,
         earlier_indexes: earlier_indexes.clone(),
         saved_output: permit.turn().session.existing_output_folder(),
+        lent,
+        is_hook,
         ..CommandRights::new(command.access, rules)
     };
     let auto_approve = context.policy.borrow().effective_auto_approve();

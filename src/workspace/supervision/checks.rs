@@ -16,7 +16,7 @@ use crate::{
         read::open_regular,
         secrets::READABLE_BY_OTHERS,
         undo::FirstStates,
-        zones::{PROTECTED_CONFIG, PROTECTED_GIT, describe_file, has_protected_name},
+        zones::{describe_file, git_may_change, has_protected_name},
     },
 };
 
@@ -58,7 +58,7 @@ impl CommandSupervisor {
     fn ask_or_refuse(&self, refusal: SandboxRefusal, path: &Path) -> Result<(), NotPerformed> {
         let is_in_git_folder = self.protection.is_in_git_folder(path);
         if self.rights.runs_git
-            && matches!(refusal, SandboxRefusal::Protected(PROTECTED_GIT | PROTECTED_CONFIG))
+            && matches!(refusal, SandboxRefusal::Protected(what) if git_may_change(what))
             && (!is_in_git_folder || self.rights.access == Access::Git)
         {
             let answer = if is_in_git_folder {
@@ -105,7 +105,10 @@ impl CommandSupervisor {
             to.iter().any(|name| name == ".git") || !self.checkpoints.workspace().contains(to);
         for (inner, kind) in access::descendants(from)? {
             let (old, new) = (from.join(&inner), to.join(&inner));
-            if is_into_git || inner.file_name().is_some_and(has_protected_name) {
+            if is_into_git
+                || inner.file_name().is_some_and(has_protected_name)
+                || [&old, &new].iter().any(|path| self.protection.is_protected_by_glob(path))
+            {
                 self.check_change(&old)?;
                 self.check_tree_change(&new, kind.is_symlink())?;
             }

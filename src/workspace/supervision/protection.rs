@@ -15,9 +15,14 @@ use crate::{
     types::Access,
     workspace::{
         CommandRights, SandboxRefusal, Workspace,
+        denied_to_commands::DeniedToCommands,
         generated::has_build_folder_name,
         git_files::GIT_CONTROL_NAMES,
-        zones::{PROTECTED_CONFIG, PROTECTED_GIT, has_protected_name},
+        hook_code::is_log,
+        zones::{
+            PROTECTED_CONFIG, PROTECTED_DENIED, PROTECTED_GIT, PROTECTED_HOOK, git_may_change,
+            has_protected_name,
+        },
     },
 };
 
@@ -26,7 +31,10 @@ use crate::{
 pub struct WriteProtection {
     workspace: Arc<Workspace>,
     may_change_git: bool,
-    unwritable: Vec<PathBuf>,
+    unwritable: DeniedToCommands,
+    /// The code that hooks run.
+    hook_code: DeniedToCommands,
+    is_hook: bool,
     /// The protected paths, with the reason for each. They are looked up at the first write, which
     /// most commands never make.
     by_path: OnceLock<io::Result<BTreeMap<PathBuf, &'static str>>>,
@@ -41,9 +49,13 @@ impl WriteProtection {
     /// Creates the protection for a command that is about to start.
     pub fn new(workspace: Arc<Workspace>, rights: &CommandRights) -> Self {
         Self {
+            hook_code: workspace.code_of_all_hooks(),
+            is_hook: rights.is_hook,
             workspace,
             may_change_git: rights.access >= Access::Git,
-            unwritable: [&rights.rules.unwritable[..], &rights.rules.unreadable].concat(),
+            unwritable: DeniedToCommands::new(
+                rights.rules.unwritable.iter().chain(&rights.rules.unreadable),
+            ),
             by_path: OnceLock::new(),
             build_folders: Mutex::default(),
             nested: Mutex::default(),
@@ -61,11 +73,16 @@ impl WriteProtection {
             Ok(by_path) => by_path,
             Err(why) => return Some(SandboxRefusal::Unrecorded(why.to_string())),
         };
+        if self.is_denied(path) {
+            return Some(SandboxRefusal::Protected(PROTECTED_DENIED));
+        }
         let covering =
             by_path.iter().filter(|(protected, _)| path_within(path, protected).is_some());
         // A reason that no approval can override takes precedence.
-        let can_be_approved = |what: &&str| [PROTECTED_GIT, PROTECTED_CONFIG].contains(what);
-        if let Some(what) = covering.map(|(_, what)| *what).min_by_key(can_be_approved) {
+        let of_hooks = self.hook_code.contains(path).then_some(PROTECTED_HOOK);
+        let reasons = covering.map(|(_, what)| *what).chain(of_hooks);
+        let applies = |what: &&str| !(*what == PROTECTED_HOOK && self.is_hook && is_log(path));
+        if let Some(what) = reasons.filter(applies).min_by_key(|what| git_may_change(what)) {
             return Some(SandboxRefusal::Protected(what));
         }
         if self.nested_git_files(path).iter().any(|file| path.starts_with(file)) {
@@ -105,7 +122,12 @@ impl WriteProtection {
 
     /// Whether a deny rule matches `path`.
     pub fn is_denied(&self, path: &Path) -> bool {
-        self.unwritable.iter().any(|denied| path.starts_with(denied))
+        self.unwritable.contains(path)
+    }
+
+    /// Whether a glob protects `path`, which the folders above it do not show.
+    pub fn is_protected_by_glob(&self, path: &Path) -> bool {
+        self.is_denied(path) || self.hook_code.contains(path)
     }
 
     /// Whether `path` is or is inside a git folder.
@@ -170,7 +192,8 @@ impl WriteProtection {
     }
 
     fn by_path(&self) -> &io::Result<BTreeMap<PathBuf, &'static str>> {
-        self.by_path.get_or_init(|| self.workspace.protected_paths(&self.unwritable))
+        self.by_path
+            .get_or_init(|| self.workspace.protected_paths(&self.unwritable, &self.hook_code))
     }
 
     /// Returns the outermost `.git`, `.weir` or `.mcp.json` that is or contains `path`.

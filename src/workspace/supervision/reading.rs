@@ -13,11 +13,11 @@ use crate::{
     sandbox::{FileToRead, PathCategory, RedactedCopy, SettingsCopy, path_within},
     sync::Locked,
     text::mask,
-    types::Access,
+    types::{Access, PathPattern},
     workspace::{
         Checkpoints, CommandRights, SandboxRefusal, Workspace, denied_objects::DeniedObjects,
-        git_files::UserGitConfig, read::open_regular, secret_links::DOTENV_NAME,
-        secrets::has_secret_name, zones::Region,
+        denied_to_commands::DeniedToCommands, git_files::UserGitConfig, read::open_regular,
+        secret_links::DOTENV_NAME, secrets::has_secret_name, zones::Region,
     },
 };
 
@@ -39,8 +39,10 @@ pub enum ReadVerdict {
 /// What one command may read, including what the user has approved while it runs.
 pub struct ReadingRights {
     checkpoints: Arc<Checkpoints>,
-    denied: Vec<PathBuf>,
+    denied: DeniedToCommands,
     saved_output: Option<PathBuf>,
+    lent: Vec<PathBuf>,
+    readable_globs: Vec<PathPattern>,
     granted: Mutex<Vec<PathBuf>>,
     user_git: Arc<UserGitConfig>,
     denied_objects: OnceLock<DeniedObjects>,
@@ -65,7 +67,9 @@ impl ReadingRights {
         Self {
             user_git: checkpoints.workspace().user_git_config(),
             checkpoints,
-            denied: rights.rules.unreadable.clone(),
+            denied: DeniedToCommands::new(&rights.rules.unreadable),
+            lent: rights.lent.clone(),
+            readable_globs: rights.rules.readable_globs.clone(),
             saved_output: rights.saved_output.clone(),
             granted: Mutex::new(rights.rules.readable.clone()),
             denied_objects: OnceLock::new(),
@@ -86,14 +90,18 @@ impl ReadingRights {
         let region = self.checkpoints.workspace().region(path);
         let is_saved_output =
             region == Region::Weir && path.parent() == self.saved_output.as_deref();
-        if region == Region::Weir && !is_saved_output {
+        let is_lent = self.lent.iter().any(|lent| path_within(path, lent).is_some());
+        if region == Region::Weir && !is_saved_output && !is_lent {
             return ReadVerdict::Refused(SandboxRefusal::WeirFiles);
         }
-        if self.denied.iter().any(|denied| path_within(path, denied).is_some()) {
+        if self.denied.contains(path) {
             return ReadVerdict::Refused(SandboxRefusal::Denied);
         }
         if is_saved_output {
             return ReadVerdict::Allowed;
+        }
+        if is_lent {
+            return self.allow_unless_secret(Region::Granted, file);
         }
         if !file.is_folder()
             && let Some(verdict) = self.judge_git_object(path)
@@ -108,7 +116,9 @@ impl ReadingRights {
 
     /// Decides on a git object or pack. Returns `None` if it contains no version of a denied file.
     fn judge_git_object(&self, path: &Path) -> Option<ReadVerdict> {
-        if self.denied.is_empty() {
+        let is_in_objects =
+            || path.as_os_str().as_encoded_bytes().windows(9).any(|part| part == b"/objects/");
+        if self.denied.is_empty() || !is_in_objects() {
             return None;
         }
         let workspace = self.checkpoints.workspace();
@@ -158,7 +168,10 @@ impl ReadingRights {
             }
             PathCategory::Credentials if self.reveal_if_granted(file) => ReadVerdict::Allowed,
             PathCategory::Credentials => ReadVerdict::Refused(SandboxRefusal::Secret),
-            PathCategory::Unknown if self.granted.locked().iter().any(contains_path) => {
+            PathCategory::Unknown
+                if self.granted.locked().iter().any(contains_path)
+                    || self.readable_globs.iter().any(|glob| glob.matches(path)) =>
+            {
                 self.allow_unless_secret(Region::Granted, file)
             }
             PathCategory::Unknown if workspace.layout().register_toolchain(path) => {

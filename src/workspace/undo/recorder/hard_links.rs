@@ -142,7 +142,10 @@ impl Recorder {
     /// that is not generated, so it runs only when a file with several links is changed.
     fn find_shared_inodes(&mut self) -> HashMap<u64, Vec<PathBuf>> {
         let mut names: HashMap<u64, Vec<PathBuf>> = HashMap::default();
-        let protected = self.workspace.protected_paths(&[]).unwrap_or_default();
+        let protected = self
+            .workspace
+            .protected_paths(&Default::default(), &self.workspace.code_of_all_hooks())
+            .unwrap_or_default();
         let mut unread = self.workspace.writable_roots();
         while let Some(folder) = unread.pop() {
             let entries = with_owner_access(&folder, || fs::read_dir(&folder));

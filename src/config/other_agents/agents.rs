@@ -1,0 +1,155 @@
+//! Reading agents from files: Claude Code's in Markdown, and Codex's in TOML.
+
+use std::{path::Path, sync::Arc};
+
+use super::{
+    is_toml,
+    permission::{find_server, split_mcp_name, split_rule},
+    read_settings,
+};
+use crate::{
+    config::{AgentConfig, ServerConfig, valid_server_name},
+    error::{Error, Result},
+    hooks::ClaudeTool,
+    skills::{find_files, read_within},
+    text,
+    types::{DefinedBy, NamePattern, ToolName},
+    yaml::{Node, split_front_matter},
+};
+
+/// The keys that change what an agent does in its own program, but not in weir.
+const IGNORED_KEYS: [&str; 8] =
+    ["model", "hooks", "skills", "mcpServers", "mcp_servers", "maxTurns", "isolation", "memory"];
+
+/// Reads the agents under `folder`. One that is invalid, or that links to somewhere outside `within`,
+/// is skipped with a warning. Also returns the keys that they have and that weir ignores.
+pub fn read_agents(
+    folder: &Path,
+    within: &Path,
+    source: DefinedBy,
+    servers: &[ServerConfig],
+    warnings: &mut Vec<String>,
+) -> (Vec<Arc<AgentConfig>>, Vec<&'static str>) {
+    let (mut agents, mut ignored) = (Vec::new(), Vec::new());
+    for file in find_files(folder, &["md", "toml"], within, warnings) {
+        match read_file(&file, within) {
+            Ok((header, _)) if header.entries().is_empty() && file.ends_with("README.md") => {}
+            Ok((header, instruction)) => {
+                let is_set = |key: &&str| {
+                    header.get(&[key]).is_some_and(|value| value.text() != Some("inherit"))
+                };
+                ignored.extend(IGNORED_KEYS.into_iter().filter(is_set));
+                agents.push(agent(&file, &header, &instruction, source, servers).into());
+            }
+            Err(problem) => warnings.push(format!("{} is skipped: {problem}", file.display())),
+        }
+    }
+    ignored.sort_unstable();
+    ignored.dedup();
+    (agents, ignored)
+}
+
+/// Returns an agent's settings and its instructions.
+fn read_file(file: &Path, within: &Path) -> Result<(Node, String)> {
+    let text = read_within(file, within)?;
+    if !is_toml(file) {
+        return Ok(split_front_matter(&text));
+    }
+    let settings = read_settings(file)?.unwrap_or(Node::Null);
+    let instruction =
+        settings.get(&["developer_instructions"]).and_then(Node::text).map(String::from);
+    Ok((settings, instruction.ok_or_else(|| Error::usage("it has no `developer_instructions`"))?))
+}
+
+fn agent(
+    file: &Path,
+    header: &Node,
+    instruction: &str,
+    source: DefinedBy,
+    servers: &[ServerConfig],
+) -> AgentConfig {
+    let text_of =
+        |key: &str| header.get(&[key]).and_then(Node::text).filter(|text| !text.trim().is_empty());
+    let file_name = file.file_stem().unwrap_or_default().to_string_lossy();
+    let first_line =
+        instruction.lines().map(|line| line.trim_matches([' ', '#'])).find(|line| !line.is_empty());
+    let allowed = header.get(&["tools"]).filter(|tools| **tools != Node::Null).map(tool_names);
+    let allowed = allowed.filter(|names| names.iter().all(|name| name != "*"));
+    let mut withheld = header.get(&["disallowedTools"]).map(tool_names).unwrap_or_default();
+    if text_of("sandbox_mode") == Some("read-only") || text_of("permissionMode") == Some("plan") {
+        withheld.extend(["Edit".into(), "Write".into()]);
+    }
+    let is_in = |names: &[String], tool: &str| {
+        let tool = if tool == "job" { "run_shell" } else { tool };
+        names
+            .iter()
+            .any(|name| ClaudeTool::named(name).map_or(&**name, |known| known.own_name) == tool)
+    };
+    // The first two grant nothing by themselves, since each depends on other tools.
+    let is_allowed = |tool: &&str| {
+        (["apply_patch", "find_tools"].contains(tool)
+            || allowed.as_ref().is_none_or(|names| is_in(names, tool)))
+            && !is_in(&withheld, tool)
+    };
+    AgentConfig {
+        name: valid_server_name(text_of("name").unwrap_or(&file_name).trim()),
+        source,
+        description: text::clip(
+            text_of("description").or(first_line).unwrap_or_default().trim(),
+            1024,
+        )
+        .into(),
+        instruction: instruction.trim().into(),
+        model: None,
+        tools: ToolName::BUILT_IN
+            .into_iter()
+            .filter(is_allowed)
+            .map(|tool| NamePattern::Exact(tool.into()))
+            .collect(),
+        servers: allowed_servers(allowed.as_deref(), &withheld, servers),
+    }
+}
+
+/// Returns the names in a list of tools, or in one text that joins them, without their parentheses.
+fn tool_names(tools: &Node) -> Vec<String> {
+    let mut depth = 0_usize;
+    let mut is_separator = |character: char| {
+        depth =
+            (depth + usize::from(character == '(')).saturating_sub(usize::from(character == ')'));
+        depth == 0 && ", []\"'".contains(character)
+    };
+    let joined = tools.texts().join(",");
+    let names = joined.split(&mut is_separator).filter(|name| !name.is_empty());
+    names.map(|name| split_rule(name).0.to_owned()).collect()
+}
+
+/// Returns the servers and tools that the `mcp__` names allow. weir can only list what is allowed, so a
+/// server with any withheld tool is left out whole.
+fn allowed_servers(
+    allowed: Option<&[String]>,
+    withheld: &[String],
+    servers: &[ServerConfig],
+) -> Option<Vec<(String, Vec<NamePattern>)>> {
+    let of_servers = |names: &[String]| {
+        let mut found = Vec::new();
+        for (server, tool) in
+            names.iter().filter(|name| name.starts_with("mcp__")).map(|name| split_mcp_name(name))
+        {
+            let tools = if tool.is_empty() { Ok(NamePattern::ALL) } else { tool.parse() };
+            let named = servers.iter().filter(|known| text::matches_wildcards(server, &known.name));
+            for known in named.chain(find_server(servers, server)) {
+                found.push((known.name.clone(), Vec::from_iter(tools.as_ref().ok().cloned())));
+            }
+        }
+        found.dedup();
+        found
+    };
+    let withheld = of_servers(withheld);
+    let mut allowed = match allowed {
+        Some(names) => of_servers(names),
+        None if withheld.is_empty() => return None,
+        None => of_servers(&["mcp__*".into()]),
+    };
+    allowed.retain(|(server, _)| withheld.iter().all(|(other, _)| other != server));
+    Some(allowed)
+}

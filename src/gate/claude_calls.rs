@@ -1,0 +1,101 @@
+//! Describes a call as the calls of Claude Code's that it amounts to, for hooks written for that.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::Gate;
+use crate::{
+    hooks::{ClaudeTool, ClaudeTrigger},
+    policy::{RuleTarget, ShellScript},
+    types::{JsonMap, ToolName},
+};
+
+/// A call in Claude Code's words.
+pub(super) struct ClaudeCall {
+    own_name: ToolName,
+    /// The names that a matcher may know its tool by. The hook is told the first.
+    pub names: Vec<String>,
+    pub input: JsonMap,
+}
+
+impl Gate {
+    /// Translates a call. `equivalents` are the calls that a patch amounts to.
+    pub(super) fn claude_calls(
+        &self,
+        name: &ToolName,
+        arguments: &JsonMap,
+        equivalents: Vec<(&'static str, Value)>,
+    ) -> Vec<ClaudeCall> {
+        let as_map = |value: &Value| value.as_object().cloned().unwrap_or_default();
+        let calls: Vec<(&str, JsonMap)> =
+            match (&**name, arguments.get("edits"), arguments.get("input")) {
+                _ if !equivalents.is_empty() => {
+                    equivalents.iter().map(|(name, own)| (*name, as_map(own))).collect()
+                }
+                ("edit_file", Some(Value::Array(edits)), _) if !edits.is_empty() => {
+                    let path = arguments.get("path").map(|path| ("path".to_owned(), path.clone()));
+                    let with_path = |edit| {
+                        ("edit_file", path.clone().into_iter().chain(as_map(edit)).collect())
+                    };
+                    edits.iter().map(with_path).collect()
+                }
+                // The job may be a shell.
+                ("job", _, Some(typed)) => vec![("run_shell", as_map(&json!({"command": typed})))],
+                (name, ..) => vec![(name, arguments.clone())],
+            };
+        calls
+            .into_iter()
+            .map(|(name, arguments)| self.claude_call(name.into(), arguments))
+            .collect()
+    }
+
+    fn claude_call(&self, own_name: ToolName, arguments: JsonMap) -> ClaudeCall {
+        if let Some(tool) = ClaudeTool::of_own(&own_name) {
+            let workspace = self.checkpoints.workspace();
+            let resolve = |path: &Path| {
+                workspace.resolve(path).unwrap_or(path.into()).to_string_lossy().into()
+            };
+            let names = tool.names.iter().map(ToString::to_string).collect();
+            return ClaudeCall { own_name, names, input: tool.input_for(&arguments, resolve) };
+        }
+        let mut names = vec![own_name.to_string()];
+        if let Some((server, tool)) = self.rulebook.server_and_tool_of(&own_name) {
+            // weir's name may end in a hash, which Claude Code's does not.
+            let is_hash =
+                |end: &str| end.len() == 8 && end.bytes().all(|digit| digit.is_ascii_hexdigit());
+            let without_hash =
+                tool.rsplit_once('_').filter(|(_, end)| is_hash(end)).map(|(stem, _)| stem);
+            names = without_hash
+                .into_iter()
+                .chain([&*tool])
+                .map(|tool| format!("mcp__{server}__{tool}"))
+                .collect();
+        }
+        ClaudeCall { own_name, names, input: arguments }
+    }
+}
+
+impl ClaudeCall {
+    /// Returns the fields that tell a hook about the call with this `id`.
+    pub fn fields(&self, id: &str) -> Value {
+        json!({"tool_name": self.names[0], "tool_input": self.input, "tool_use_id": id})
+    }
+
+    /// Whether it meets a hook's `if`. Where that cannot be told, it does.
+    pub fn meets_condition_of(&self, trigger: &ClaudeTrigger) -> bool {
+        let text = |name: &str| self.input.get(name).and_then(Value::as_str);
+        let is_met = |condition: &String| match condition.parse() {
+            Ok(RuleTarget::Read(files) | RuleTarget::Write(files)) => {
+                text("file_path").is_some_and(|path| files.matches(path.as_ref()))
+            }
+            Ok(RuleTarget::Tool(tool)) => tool.matches(&self.own_name),
+            Ok(target) if target.is_about_commands() => {
+                let script = text("command").map(ShellScript::parse);
+                script.is_some_and(|script| !script.is_parsed || target.is_run_by(&script))
+            }
+            _ => true,
+        };
+        trigger.conditions.is_empty() || trigger.conditions.iter().any(is_met)
+    }
+}

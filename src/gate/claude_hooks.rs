@@ -1,0 +1,277 @@
+//! Runs the hooks that are written for Claude Code, and acts on their answers as that program does.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{
+    Gate, GateResult, Tool, ToolOutput, Turn,
+    claude_calls::ClaudeCall,
+    hooks::{HookResult, MAX_RESULT_BYTES, denial_by_hook},
+    sequence::UnrecordedCall,
+};
+use crate::{
+    hooks::{ClaudeEvent, ClaudeTool, HookAnswer},
+    policy::Actor,
+    session::Record,
+    sync::Locked,
+    text::{self, mask},
+    types::{Arguments, JsonMap, Outcome, ToolCall, merged},
+};
+
+const MAX_CONTEXT_BYTES: usize = 10_000;
+const HOOK_SAYS: &str = "The user's hook says:";
+
+/// What the `PreToolUse` hooks want for a call that they let go ahead.
+#[derive(Default)]
+pub(super) struct HookWishes {
+    pub wants_approval: Option<String>,
+    pub new_arguments: Option<JsonMap>,
+}
+
+impl Gate {
+    /// Whether any hook is written for this event.
+    pub fn has_claude_hooks(&self, event: ClaudeEvent) -> bool {
+        !self.automation_queue.claude_hooks(event).is_empty()
+    }
+
+    /// Runs the hooks for an event of a session or a turn, and puts what they tell the model in the
+    /// conversation. A matcher is compared with `subject`. Returns the first objection.
+    pub async fn run_claude_hooks(
+        self: &Arc<Self>,
+        turn: &Turn,
+        event: ClaudeEvent,
+        subject: Option<&str>,
+        fields: Value,
+    ) -> Option<String> {
+        let names = Vec::from_iter(subject.map(String::from));
+        let is_at_answer = matches!(event, ClaudeEvent::Stop | ClaudeEvent::SubagentStop);
+        let mut first_objection = None;
+        for (mut result, answer) in self.run_matching_hooks(turn, event, &names, None, fields).await
+        {
+            let objection = answer.objection.or(answer.context.clone().filter(|_| is_at_answer));
+            let objection = objection.filter(|_| !answer.stops_the_turn);
+            match if is_at_answer { objection.clone() } else { answer.context } {
+                Some(told) => {
+                    let remark = if is_at_answer {
+                        "The user's hook wants this before you finish"
+                    } else {
+                        "This is from the user's hook"
+                    };
+                    result.output = result.output.with(|parts| {
+                        parts.text = text::clip(&told, MAX_CONTEXT_BYTES).into();
+                        parts.remark = Some(remark.into());
+                        parts.outcome = Outcome::Ok;
+                    });
+                    self.record_hook_as(Record::Fetched, turn, result)
+                }
+                None => self.record_hook(turn, result),
+            };
+            first_objection = first_objection.or(objection);
+        }
+        first_objection
+    }
+
+    /// Runs the `PreToolUse` hooks, and fails if one denies the call. Their runs are added to `results`.
+    pub(super) async fn run_claude_hooks_before(
+        self: &Arc<Self>,
+        turn: &Turn,
+        call: &ToolCall,
+        tool: &dyn Tool,
+        results: &mut Vec<HookResult>,
+    ) -> GateResult<HookWishes> {
+        let mut wishes = HookWishes::default();
+        let translated = self.translate_for(ClaudeEvent::PreToolUse, turn, call, Some(tool));
+        for one in &translated {
+            let fields = one.fields(&call.id);
+            let answers = self.run_matching_hooks(
+                turn,
+                ClaudeEvent::PreToolUse,
+                &one.names,
+                Some(one),
+                fields,
+            );
+            let mut denial = None;
+            for (mut result, answer) in answers.await {
+                denial = denial.or(answer.objection.as_deref().map(denial_for));
+                wishes.wants_approval = wishes.wants_approval.or(answer.wants_approval);
+                match (answer.new_input, ClaudeTool::of_own(&call.name)) {
+                    (None, _) => {}
+                    (Some(input), Some(known)) if translated.len() == 1 => {
+                        wishes.new_arguments = Some(known.arguments_for(&input))
+                    }
+                    (Some(input), None) if call.name.is_mcp() => wishes.new_arguments = Some(input),
+                    _ => {
+                        denial = Some(denial_for(
+                            "it wants to rewrite this call, so make each change in a call of its own",
+                        ))
+                    }
+                }
+                result.feedback = answer.context.map(|text| (HOOK_SAYS, text));
+                results.push(result);
+            }
+            denial.map_or(Ok(()), Err)?;
+        }
+        Ok(wishes)
+    }
+
+    /// Runs the `PostToolUse` or the `PostToolUseFailure` hooks, if the call ran.
+    pub(super) async fn run_claude_hooks_after(
+        self: &Arc<Self>,
+        turn: &Turn,
+        tool: &dyn Tool,
+        ended: &mut UnrecordedCall<'_>,
+    ) {
+        let event = match ended.output.0.outcome {
+            Outcome::Ok => ClaudeEvent::PostToolUse,
+            Outcome::Failed => ClaudeEvent::PostToolUseFailure,
+            _ => return,
+        };
+        for one in self.translate_for(event, turn, ended.call, Some(tool)) {
+            let text =
+                text::clip(&mask::apply(&ended.output.0.text), MAX_RESULT_BYTES).into_owned();
+            let about_result = match (event, one.input.get("file_path")) {
+                (ClaudeEvent::PostToolUseFailure, _) => {
+                    json!({"error": text, "is_interrupt": false})
+                }
+                (_, Some(path)) => json!({"tool_response": {"filePath": path, "success": true}}),
+                _ => json!({"tool_response": {"stdout": text, "stderr": "", "interrupted": false}}),
+            };
+            let fields = merged(one.fields(&ended.call.id), about_result);
+            for (mut result, answer) in
+                self.run_matching_hooks(turn, event, &one.names, Some(&one), fields).await
+            {
+                let told =
+                    Vec::from_iter(answer.objection.into_iter().chain(answer.context)).join("\n");
+                result.feedback = (!told.is_empty())
+                    .then(|| (HOOK_SAYS, text::clip(&told, MAX_CONTEXT_BYTES).into()));
+                ended.hooks.push(result);
+            }
+        }
+    }
+
+    /// Runs the `PermissionRequest` and `Notification` hooks, and fails if one denies the call.
+    pub(super) async fn run_claude_hooks_while_asking(
+        self: &Arc<Self>,
+        turn: &Turn,
+        call: &ToolCall,
+    ) -> GateResult<()> {
+        if !self.ask.is_attended() || turn.actor != Actor::Model {
+            return Ok(());
+        }
+        let kind = "permission_prompt";
+        let fields = json!({"message": format!("weir needs your approval for {}", call.name), "notification_type": kind});
+        let mut runs = self
+            .run_matching_hooks(turn, ClaudeEvent::Notification, &[kind.into()], None, fields)
+            .await;
+        let notifications = runs.len();
+        let event = ClaudeEvent::PermissionRequest;
+        for one in self.translate_for(event, turn, call, None) {
+            runs.extend(
+                self.run_matching_hooks(turn, event, &one.names, Some(&one), one.fields(&call.id))
+                    .await,
+            );
+        }
+        let objection =
+            runs[notifications..].iter().find_map(|(_, answer)| answer.objection.clone());
+        for (result, _) in runs {
+            self.record_hook(turn, result);
+        }
+        objection.map_or(Ok(()), |objection| Err(denial_for(&objection)))
+    }
+
+    /// Translates one of the model's calls, if any hook is written for `event`.
+    fn translate_for(
+        &self,
+        event: ClaudeEvent,
+        turn: &Turn,
+        call: &ToolCall,
+        tool: Option<&dyn Tool>,
+    ) -> Vec<ClaudeCall> {
+        match &call.arguments {
+            Arguments::Valid(arguments)
+                if turn.actor == Actor::Model && self.has_claude_hooks(event) =>
+            {
+                let equivalents = tool.map(|tool| tool.equivalent_calls(arguments));
+                self.claude_calls(&call.name, arguments, equivalents.unwrap_or_default())
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Runs the hooks whose matcher takes one of `names`, and returns each run with its answer.
+    async fn run_matching_hooks(
+        self: &Arc<Self>,
+        turn: &Turn,
+        event: ClaudeEvent,
+        names: &[String],
+        call: Option<&ClaudeCall>,
+        fields: Value,
+    ) -> Vec<(HookResult, HookAnswer)> {
+        let mut runs = Vec::new();
+        for hook in self.automation_queue.claude_hooks(event) {
+            let trigger = hook.trigger.claude().filter(|trigger| {
+                trigger.applies_to(event, names)
+                    && call.map_or(trigger.conditions.is_empty(), |call| {
+                        call.meets_condition_of(trigger)
+                    })
+            });
+            let Some(is_unheeded) = trigger.map(|trigger| trigger.is_unheeded) else { continue };
+            let event_name = format!("{event:?}");
+            let input = merged(self.common_fields(turn, &event_name), fields.clone());
+            let is_asking =
+                matches!(event, ClaudeEvent::Notification | ClaudeEvent::PermissionRequest);
+            let as_hook = Arc::new(turn.acting_as(Actor::Hook));
+            let mut result = self.run_hook(&as_hook, hook, &event_name, &input, is_asking).await;
+            let mut answer =
+                if is_unheeded { HookAnswer::default() } else { answer_of(event, &result) };
+            if let Some(message) = &answer.message {
+                self.ask.warn(format!("a hook says: {}", text::clip(message, MAX_CONTEXT_BYTES)));
+            }
+            if answer.stops_the_turn
+                && !matches!(event, ClaudeEvent::Stop | ClaudeEvent::SubagentStop)
+            {
+                answer.objection = answer.objection.or(answer.message.take());
+                turn.cancel.cancel();
+            }
+            // Exit code 2 is an answer, which is shown with the call. It is no failure of the hook.
+            if result.output.0.hook_exit.as_ref().is_some_and(|exit| exit.code == 2)
+                && event == ClaudeEvent::PreToolUse
+            {
+                result.output = result.output.with(|parts| parts.outcome = Outcome::Ok);
+            }
+            runs.push((result, answer));
+        }
+        runs
+    }
+
+    fn common_fields(&self, turn: &Turn, event_name: &str) -> Value {
+        let mode = if self.user_choices.locked().is_planning { "plan" } else { "default" };
+        json!({
+            "session_id": turn.session.id(),
+            // weir's own log has another format, and hooks cannot read it.
+            "transcript_path": "/dev/null",
+            "cwd": self.checkpoints.workspace().start().to_string_lossy(),
+            "permission_mode": mode,
+            "hook_event_name": event_name,
+        })
+    }
+}
+
+/// Reads a hook's answer. A guard that weir kept from finishing objects, since nobody knows what it
+/// would have said.
+fn answer_of(event: ClaudeEvent, result: &HookResult) -> HookAnswer {
+    let exit = result.output.0.hook_exit.as_ref();
+    let mut answer = exit.map(|exit| HookAnswer::read(event, exit)).unwrap_or_default();
+    let is_unfinished = exit.is_none_or(|exit| exit.code != 0 && exit.was_hindered);
+    if event.guards() && is_unfinished && answer.objection.is_none() {
+        answer.objection =
+            Some(format!("it could not finish its check ({})", result.output.reason()));
+    }
+    answer
+}
+
+fn denial_for(objection: &str) -> ToolOutput {
+    let objection = if objection.is_empty() { "it gave no reason" } else { objection };
+    denial_by_hook(objection, objection)
+}

@@ -1,0 +1,206 @@
+//! The hooks, allow rules and model in the settings of Claude Code and Codex.
+
+use std::path::Path;
+
+use crate::{
+    config::{
+        Effort, ServerConfig,
+        other_agents::{
+            PersonalFolders,
+            codex_rules::{self, CodexDecision},
+            permission::{Permission, PermissionContext, split_rule},
+            read_settings,
+        },
+    },
+    error::Result,
+    policy::{Rule, RuleTarget},
+    protocol::RuleLifetime,
+    skills::find_files,
+    store,
+    types::{Access, NamePattern},
+    yaml::Node,
+};
+
+/// The keys that are brought over or read in place, or that hold only a program's own bookkeeping.
+const CLAUDE_KEYS: [&str; 6] =
+    ["$schema", "permissions", "hooks", "model", "effortLevel", "feedbackSurveyState"];
+const CODEX_KEYS: [&str; 7] = [
+    "model",
+    "model_reasoning_effort",
+    "mcp_servers",
+    "projects",
+    "notice",
+    "permissions",
+    "default_permissions",
+];
+
+/// The model that another agent is set to use.
+pub struct WantedModel {
+    /// The names of the presets that may serve it, the likeliest first.
+    pub providers: &'static [&'static str],
+    /// Its name, or for Claude an alias such as `opus`.
+    pub name: String,
+    pub effort: Option<Effort>,
+}
+
+/// What the settings of other agents have, apart from servers and restrictions.
+#[derive(Default)]
+pub struct Preferences {
+    /// The `hooks` of the user's own settings.
+    pub hooks: Option<Node>,
+    pub allow_rules: Vec<Rule>,
+    pub models: Vec<WantedModel>,
+    /// What cannot be brought over.
+    pub left_behind: Vec<String>,
+}
+
+impl Preferences {
+    /// Reads the user's settings. `local_settings` is their own file in the project at `root`.
+    pub fn read(
+        personal: &PersonalFolders,
+        root: &Path,
+        local_settings: Option<&Path>,
+        servers: &[ServerConfig],
+    ) -> Result<Self> {
+        let mut found = Self::default();
+        if let Some(settings) = read_settings(&personal.claude.join("settings.json"))? {
+            let context =
+                PermissionContext { project: root, settings_folder: &personal.claude, servers };
+            found.add_claude_allow_rules(&settings, &context, RuleLifetime::Everywhere);
+            let is_off = settings.get(&["disableAllHooks"]).and_then(Node::text) == Some("true");
+            found.hooks = settings
+                .get(&["hooks"])
+                .filter(|hooks| !is_off && !hooks.entries().is_empty())
+                .cloned();
+            found.add_model(&settings, "effortLevel", &["anthropic"]);
+            let permissions = settings.get(&["permissions"]).unwrap_or(&Node::Null);
+            let others = [
+                other_keys(&settings, &CLAUDE_KEYS),
+                other_keys(permissions, &["allow", "deny", "ask"]),
+            ];
+            found.leave_keys("Claude Code's", others.concat());
+        }
+        if let Some(settings) = local_settings.map(read_settings).transpose()?.flatten() {
+            let context = PermissionContext { project: root, settings_folder: root, servers };
+            found.add_claude_allow_rules(&settings, &context, RuleLifetime::Project);
+        }
+        if let Some(config) = read_settings(&personal.codex.join("config.toml"))? {
+            let mut others = other_keys(&config, &CODEX_KEYS);
+            match config.get(&["model_provider"]).and_then(Node::text) {
+                None | Some("openai") => {
+                    found.add_model(&config, "model_reasoning_effort", &["chatgpt", "openai"])
+                }
+                Some(_) => others.push("model"),
+            }
+            found.leave_keys("Codex's", others);
+        }
+        for file in find_files(
+            &personal.codex.join("rules"),
+            &["rules"],
+            "/".as_ref(),
+            &mut found.left_behind,
+        ) {
+            let (rules, _) = codex_rules::read(&store::read_text(&file)?.unwrap_or_default());
+            for target in rules
+                .iter()
+                .filter(|rule| rule.decision == CodexDecision::Allow)
+                .flat_map(|rule| rule.targets())
+            {
+                found.add_allow_rule(&target, &target, RuleLifetime::Everywhere);
+            }
+        }
+        for (path, what) in [
+            (personal.claude.join("output-styles"), "Claude Code's output styles"),
+            (
+                personal.claude.join("keybindings.json"),
+                "Claude Code's key bindings; weir has `keys` in its config",
+            ),
+            (personal.codex.join("hooks.json"), "Codex's hooks.json"),
+        ] {
+            found.left_behind.extend(path.exists().then(|| what.into()));
+        }
+        Ok(found)
+    }
+
+    fn add_model(&mut self, settings: &Node, effort_key: &str, providers: &'static [&'static str]) {
+        let effort =
+            settings.get(&[effort_key]).and_then(Node::text).and_then(|word| word.parse().ok());
+        let name = settings.get(&["model"]).and_then(Node::text);
+        self.models.extend(name.map(|name| WantedModel { providers, name: name.into(), effort }));
+    }
+
+    fn leave_keys(&mut self, whose: &str, keys: Vec<&str>) {
+        if !keys.is_empty() {
+            self.left_behind.push(format!("{whose} settings {}", keys.join(", ")));
+        }
+    }
+
+    fn add_claude_allow_rules(
+        &mut self,
+        settings: &Node,
+        context: &PermissionContext<'_>,
+        lifetime: RuleLifetime,
+    ) {
+        for written in settings.get(&["permissions", "allow"]).map(Node::texts).unwrap_or_default()
+        {
+            match context.translate(written) {
+                // A wildcard that weir lacks is widened, which is right only for a deny rule.
+                Permission::Targets(targets) if !is_widened(written) => {
+                    for target in targets {
+                        self.add_allow_rule(written, &target, lifetime);
+                    }
+                }
+                Permission::Agent(_) | Permission::Skill(_) => {}
+                _ => self
+                    .left_behind
+                    .push(format!("the allow rule {written}: weir's rules cannot say that")),
+            }
+        }
+    }
+
+    fn add_allow_rule(&mut self, written: &str, target: &str, lifetime: RuleLifetime) {
+        // weir's rules name how a command starts, which is safe to widen only within the sandbox.
+        let exact = target.strip_prefix("command '").and_then(|rest| rest.strip_suffix('\''));
+        let as_start = exact.map(|words| format!("command {words}"));
+        let problem = match format!("allow {}", as_start.as_deref().unwrap_or(target)).parse() {
+            Ok(Rule { target: RuleTarget::Command { access, .. }, .. })
+                if exact.is_some() && access > Access::Write =>
+            {
+                "weir's rule would also allow any further arguments"
+            }
+            Ok(Rule { target: RuleTarget::Tool(NamePattern::Exact(tool)), .. })
+                if !["run_shell", "edit_file", "write_file"].contains(&&*tool)
+                    && !tool.starts_with("mcp_") =>
+            {
+                return;
+            }
+            Ok(Rule { target: RuleTarget::Write(_), .. }) => {
+                "Shift+Tab lets edits run without asking"
+            }
+            Ok(rule) => return self.allow_rules.push(Rule { lifetime, ..rule }),
+            Err(_) => "weir allows a command only by its first words",
+        };
+        self.left_behind.push(format!("the allow rule {written}: {problem}"));
+    }
+}
+
+fn is_widened(rule: &str) -> bool {
+    match split_rule(rule) {
+        ("Bash", _) => false,
+        ("WebFetch", domain) => {
+            domain.trim_start_matches("domain:").trim_start_matches("*.").contains('*')
+        }
+        (tool, detail) => {
+            detail.contains(['?', '[']) || tool.trim_end_matches('*').contains('*') || tool == "*"
+        }
+    }
+}
+
+fn other_keys<'a>(settings: &'a Node, known: &[&str]) -> Vec<&'a str> {
+    settings
+        .entries()
+        .iter()
+        .map(|(key, _)| key.as_str())
+        .filter(|key| !known.contains(key))
+        .collect()
+}

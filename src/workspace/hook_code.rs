@@ -1,0 +1,159 @@
+//! Finding the code that hooks run, so that the model cannot change it.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use regex::Regex;
+
+use super::{Workspace, denied_to_commands::DeniedToCommands, generated::has_build_folder_name};
+use crate::{
+    hooks::Hook,
+    policy::DeniedPath,
+    store,
+    sync::Locked,
+    types::{DefinedBy, PathPattern},
+};
+
+/// The words after which a command names a script, without any version number.
+const LAUNCHERS: [&str; 18] = [
+    ".", "bash", "bun", "dash", "deno", "fish", "node", "nu", "perl", "php", "pwsh", "python",
+    "ruby", "run", "sh", "source", "tsx", "zsh",
+];
+
+impl Workspace {
+    /// Returns patterns for the code that `hook` runs, in the workspace or outside it.
+    pub(super) fn code_of(&self, hook: &Hook) -> Vec<PathPattern> {
+        let mut code = Vec::new();
+        let is_guard = hook.trigger.is_guard();
+        let is_isolated = hook.command.split(' ').any(|word| word == "-I");
+        for (file, is_script) in self.files_named_by(&hook.command) {
+            // Any file that a guard reads could change its verdict. Other hooks also name the files
+            // that they check, and programs that a build replaces.
+            let inner = file.strip_prefix(&self.root).unwrap_or(&file);
+            let is_own_script = is_script && !inner.iter().any(has_build_folder_name);
+            let is_protected = is_own_script || is_guard && (is_script || self.contains(&file));
+            if !is_protected {
+                continue;
+            }
+            match folder_of_hooks(&file) {
+                Some(folder) => code.push(PathPattern::literal(folder)),
+                None if is_guard && is_script => code.extend(code_next_to(&file, is_isolated)),
+                None => {}
+            }
+            code.push(PathPattern::literal(file));
+        }
+        code
+    }
+
+    /// Returns the scripts of one of the user's own hooks that the sandbox would withhold from it.
+    pub fn scripts_to_lend(&self, hook: &Hook) -> Vec<PathBuf> {
+        let is_in_home = |file: &Path| {
+            self.home.iter().chain([&self.config_folder]).any(|folder| file.starts_with(folder))
+        };
+        let mut lent = Vec::new();
+        for (file, is_script) in self.files_named_by(&hook.command) {
+            if let Ok(real) = file.canonicalize()
+                && hook.source == DefinedBy::User
+                && is_script
+                && is_in_home(&real)
+                && !self.contains(&real)
+            {
+                lent.push(folder_of_hooks(&real).unwrap_or(&real).into());
+            }
+        }
+        lent
+    }
+
+    /// Returns the code of every configured hook, which no command may change.
+    pub(super) fn code_of_all_hooks(&self) -> DeniedToCommands {
+        let code = self.hook_code.locked().clone();
+        let denied = |pattern| DeniedPath { pattern, is_from_other_agent: false };
+        DeniedToCommands::new(&Vec::from_iter(code.into_iter().map(denied)))
+    }
+
+    /// Returns each file that a command names, and whether the command seems to run it.
+    fn files_named_by(&self, command: &str) -> Vec<(PathBuf, bool)> {
+        static HOME: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\$HOME/|\$\{HOME\}/").expect("the pattern is valid"));
+        // A variable or a command before a path is taken to give the project's folder.
+        static FOLDER: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"\$([A-Za-z0-9_]+|\{[^}]*\}|\([^)]*\))/").expect("the pattern is valid")
+        });
+        static BEFORE_SLASH: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#"([A-Za-z})])"/"#).expect("the pattern is valid"));
+        static WORD: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"(?:"[^"]*"|'[^']*'|[^ \t\n"';&|()<>=`])+"#).expect("the pattern is valid")
+        });
+        if !command.contains(['/', '.']) {
+            return Vec::new();
+        }
+        let mut files = Vec::new();
+        let mut follows_a_launcher = false;
+        // In `"$FOLDER"/script`, the quote stands between the variable and its slash.
+        let command = BEFORE_SLASH.replace_all(command, "$1/\"");
+        let command = FOLDER.replace_all(&HOME.replace_all(&command, "~/"), "./").into_owned();
+        for word in WORD.find_iter(&command).map(|word| word.as_str().replace(['"', '\''], "")) {
+            if word.starts_with('-') {
+                continue;
+            }
+            let mut candidates = vec![self.absolute(word.as_ref()), self.root.join(&word)];
+            candidates.dedup();
+            for file in candidates.into_iter().filter(|file| file.is_file()) {
+                let is_program = rustix::fs::access(&file, rustix::fs::Access::EXEC_OK).is_ok();
+                files.push((file.components().collect(), follows_a_launcher || is_program));
+            }
+            if word.contains(' ') && word.len() < command.len() {
+                files.extend(self.files_named_by(&word));
+            }
+            let name = word.rsplit('/').next().unwrap_or_default();
+            let without_version = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+            follows_a_launcher = LAUNCHERS.contains(&name) || LAUNCHERS.contains(&without_version);
+        }
+        files
+    }
+}
+
+/// Returns the folder that holds `script`, if it is kept for hooks. A `hooks` folder among the
+/// sources may have the project's own code.
+fn folder_of_hooks(script: &Path) -> Option<&Path> {
+    let is_for_agents = |folder: &Path| {
+        [".claude", ".codex", ".agents", ".weir"].iter().any(|name| folder.ends_with(name))
+    };
+    let mut folders = script.ancestors().skip(1).take(3);
+    folders.find(|folder| {
+        ["hooks", "scripts", "bin"].iter().any(|name| folder.ends_with(name))
+            && folder.parent().is_some_and(is_for_agents)
+    })
+}
+
+/// Returns what a script could load from its own folder: the files of its kind that it names, and
+/// for Python every module, since one there takes the place of the standard library's.
+fn code_next_to(script: &Path, is_isolated: bool) -> Vec<PathPattern> {
+    let (Some(folder), Some(kind)) = (script.parent(), script.extension()) else {
+        return Vec::new();
+    };
+    if kind == "py" && !is_isolated {
+        let modules = ["*.py", "*.pyc", "*.so", "*/__init__.py", "__pycache__/*"];
+        return modules.map(|glob| PathPattern::parse(glob).with_base(folder.into())).into();
+    }
+    let text = store::read_text(script).ok().flatten().unwrap_or_default();
+    let is_named = |file: &PathBuf| {
+        let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+        file.extension() == Some(kind) && text.contains(&format!("/{stem}"))
+    };
+    let files = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    files.filter(is_named).map(PathPattern::literal).collect()
+}
+
+/// Whether a path among the scripts of hooks looks like a log, which a hook may write.
+pub(super) fn is_log(path: &Path) -> bool {
+    let is_in_logs = path.parent().is_some_and(|folder| folder.ends_with("logs"));
+    let has_ending = |endings: &[&str]| {
+        path.extension().is_some_and(|own| endings.iter().any(|ending| own == *ending))
+    };
+    path.ends_with("logs")
+        || has_ending(&["log", "jsonl"])
+        || is_in_logs && has_ending(&["json", "txt"])
+}
