@@ -35,7 +35,7 @@ pub use egress::ledger;
 pub use import::SetupImport;
 pub use repl::{is_command, respond};
 pub use repl_job::{JobResult, ReplJob};
-pub use rules::explain_rules;
+pub use rules::{explain_rules, explain_targets};
 pub use show::show_config;
 pub use storage::collect_garbage;
 pub use suggest::{InputSuggestion, suggestions};
@@ -70,6 +70,15 @@ pub enum LineResponse<'a> {
 /// needs a turn of its own.
 pub fn can_steer(message: &str) -> bool {
     !message.starts_with('/') && !message.split_whitespace().any(|word| word.starts_with('@'))
+}
+
+/// Whether `typed` is one of weir's own slash commands, or with `may_be_unfinished` the start of one.
+pub fn names_a_command(typed: &str, may_be_unfinished: bool) -> bool {
+    let (name, is_whole) =
+        typed.split_once(' ').map_or((typed, !may_be_unfinished), |(name, _)| (name, true));
+    typed.starts_with('/')
+        && help::completions(name)
+            .any(|(usage, _)| !is_whole || usage.split(' ').next() == Some(name))
 }
 
 /// Returns a notice that says which model weir found, if the user did not name one.

@@ -129,30 +129,32 @@ pub fn revoke(rulebook: &Rulebook, number: &str) -> Result<Report> {
     rulebook.revoke(&rule).map(|()| Report::plain(format!("Revoked: {rule}")))
 }
 
-/// Says in plain words what a choice under "always" would allow. `rules` has one rule on each line.
+/// Says in plain words what a choice under "always" would allow, and to whom. `rules` has one rule on
+/// each line.
 pub fn explain_rules(rules: &str) -> String {
-    let covers = |rule: Rule| {
-        let what = match rule.target {
-            RuleTarget::Tool(tool) if tool.matches("run_shell") => {
-                "every sandboxed command, even one that rewrites git's history".into()
-            }
-            RuleTarget::Tool(tool) => format!("every call of {tool}"),
-            RuleTarget::Server(server) => format!("every tool of {server}"),
-            RuleTarget::Command { words, .. } => {
-                format!("commands that start with `{}`", words.join(" "))
-            }
-            RuleTarget::CommandPattern(pattern) => format!("commands like `{pattern}`"),
-            RuleTarget::Host(host) => format!("connections to {host}"),
-            RuleTarget::Read(path) => format!("reading {path}"),
-            RuleTarget::Write(path) => format!("writing {path}"),
-            RuleTarget::Variable(name) => format!("the variable {name} in commands"),
-        };
-        (what, rule.agent.map_or("any agent".into(), |agent| format!("the agent {agent}")))
-    };
-    let (targets, agents): (Vec<String>, Vec<String>) =
-        rules.lines().filter_map(|line| line.parse().ok()).map(covers).unzip();
-    match agents.first() {
-        Some(agent) => format!("{}, for {agent}", targets.join(" and ")),
+    match rules.lines().find_map(|line| line.parse::<Rule>().ok()).map(|rule| rule.agent) {
+        Some(Some(agent)) => format!("{}, for the agent {agent}", explain_targets(rules)),
+        Some(None) => format!("{}, for any agent", explain_targets(rules)),
         None => "every edit, and every command that changes only the workspace".into(),
     }
+}
+
+/// Says in plain words what `rules` are about.
+pub fn explain_targets(rules: &str) -> String {
+    let explain = |rule: Rule| match rule.target {
+        RuleTarget::Tool(tool) if tool.matches("run_shell") => {
+            "every sandboxed command, even one that rewrites git's history".into()
+        }
+        RuleTarget::Tool(tool) => format!("every call of {tool}"),
+        RuleTarget::Server(server) => format!("every tool of {server}"),
+        RuleTarget::Command { words, .. } => {
+            format!("commands that start with `{}`", words.join(" "))
+        }
+        RuleTarget::CommandPattern(pattern) => format!("commands like `{pattern}`"),
+        RuleTarget::Host(host) => format!("connections to {host}"),
+        RuleTarget::Read(path) => format!("reading {path}"),
+        RuleTarget::Write(path) => format!("writing {path}"),
+        RuleTarget::Variable(name) => format!("the variable {name} in commands"),
+    };
+    Vec::from_iter(rules.lines().filter_map(|line| line.parse().ok()).map(explain)).join(" and ")
 }

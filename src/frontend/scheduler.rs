@@ -164,6 +164,20 @@ impl<'a> Scheduler<'a> {
         std::future::pending().await
     }
 
+    /// Like [`Self::keep_working`], but returns the report of the next task that ends.
+    pub async fn next_task_report(&mut self) -> Report {
+        while let Some(ended) = self.work.next().await {
+            match ended {
+                EndedWork::Task(report) => {
+                    self.running_tasks -= 1;
+                    return report;
+                }
+                job => self.unreported.push_back(job),
+            }
+        }
+        std::future::pending().await
+    }
+
     fn finish(&mut self, ended: EndedWork) -> FinishedWork<'a> {
         let done = match ended {
             EndedWork::Job(done) => done,

@@ -106,7 +106,7 @@ impl Gate {
     }
 
     /// Decides by the policy, but runs further git commands once one is approved in this turn.
-    fn decide(&self, turn: &Turn, call: &CallFacts<'_>) -> Decision {
+    pub(super) fn decide(&self, turn: &Turn, call: &CallFacts<'_>) -> Decision {
         match self.decide_by_policy(turn, call) {
             Decision::Ask(reasons)
                 if turn.is_git_approved.load(Relaxed) && is_only_about_git(call, &reasons) =>
@@ -146,6 +146,9 @@ impl Gate {
                 ToolOutput::denied("the user already declined this call").remark(DO_NOT_RETRY)
             );
         }
+        if let Some(answer) = turn.answer_to_batch_with(call, intent, reasons) {
+            return self.apply_answer(turn, answer, facts, intent, reasons, key);
+        }
         let mut question = wording::approval_prompt(&call.id, facts, intent, reasons);
         if is_only_about_git(facts, reasons) {
             let scope = "approving covers this turn's other git commands; /undo can revert them";
@@ -154,36 +157,54 @@ impl Gate {
         let answered = async {
             // The lock is released before the hooks finish, because one may need approval itself.
             let _approval_guard = approval_guard;
-            self.wait_for_answer(turn, &question, facts, intent, reasons, key).await
+            self.apply_answer(
+                turn,
+                self.wait_for_answer(turn, &question).await?,
+                facts,
+                intent,
+                reasons,
+                key,
+            )
         };
         let hooks = self.run_hooks_while_asking(turn, call, question.because.clone());
         let (answer, verdict_of_hooks) = tokio::join!(biased; answered, hooks);
         answer.and(verdict_of_hooks)
     }
 
-    /// Asks until there is a usable answer, and applies it. `key` is remembered on a denial.
-    async fn wait_for_answer(
+    /// Asks until there is a usable answer. The rules of an "always" are added, which makes it a yes
+    /// or a no.
+    pub(super) async fn wait_for_answer(
         &self,
         turn: &Turn,
         question: &Question,
+    ) -> GateResult<Answer> {
+        loop {
+            let answer = turn.cancel.run_until_cancelled(self.ask.ask(question.clone())).await;
+            match answer.ok_or_else(ToolOutput::not_started)? {
+                Answer::Always { rules, lifetime } => {
+                    match self.apply_always_answer(&rules, lifetime) {
+                        Ok(RuleEffect::Allow) => return Ok(Answer::Once),
+                        Ok(RuleEffect::Deny | RuleEffect::Ask) => {
+                            return Ok(Answer::No { reason: None });
+                        }
+                        Err(error) => self.ask.warn(error.to_string()),
+                    }
+                }
+                answer => return Ok(answer),
+            }
+        }
+    }
+
+    /// Lets the call run, or returns its denial. `key` is remembered on a denial.
+    fn apply_answer(
+        &self,
+        turn: &Turn,
+        answer: Answer,
         facts: &CallFacts<'_>,
         intent: &Intent,
         reasons: &[AskReason],
         key: String,
     ) -> GateResult<()> {
-        let answer = loop {
-            let answer = turn.cancel.run_until_cancelled(self.ask.ask(question.clone())).await;
-            match answer.ok_or_else(ToolOutput::not_started)? {
-                Answer::Always { rules, lifetime } => {
-                    match self.apply_always_answer(&rules, lifetime) {
-                        Ok(RuleEffect::Allow | RuleEffect::Ask) => break Answer::Once,
-                        Ok(RuleEffect::Deny) => break Answer::No { reason: None },
-                        Err(error) => self.ask.warn(error.to_string()),
-                    }
-                }
-                answer => break answer,
-            }
-        };
         let denial = match answer {
             Answer::Once | Answer::Always { .. } => {
                 turn.is_git_approved.fetch_or(is_only_about_git(facts, reasons), Relaxed);
@@ -193,7 +214,7 @@ impl Gate {
             Answer::No { reason: Some(reason) } => {
                 ToolOutput::denied(format!("the user said no: {reason}"))
             }
-            Answer::No { reason: None } => {
+            Answer::No { reason: None } | Answer::OneAtATime => {
                 ToolOutput::denied("the user said no").remark(DO_NOT_RETRY)
             }
             Answer::TimedOut => {
@@ -258,7 +279,12 @@ fn is_only_about_git(call: &CallFacts<'_>, reasons: &[AskReason]) -> bool {
         && ShellScript::parse(&command.text).is_only_git()
 }
 
-fn call_facts<'a>(turn: &'a Turn, call: &'a ToolCall, intent: &'a Intent) -> CallFacts<'a> {
+/// Gathers what the policy needs to know of a call.
+pub(super) fn call_facts<'a>(
+    turn: &'a Turn,
+    call: &'a ToolCall,
+    intent: &'a Intent,
+) -> CallFacts<'a> {
     let secret = match &intent.target {
         CallTarget::Web { url, .. } => {
             secret::find(&percent_encoding::percent_decode_str(url.as_str()).decode_utf8_lossy())

@@ -6,6 +6,7 @@ mod changes;
 mod check;
 mod claude_calls;
 mod claude_hooks;
+mod edit_batch;
 mod hooks;
 mod output;
 mod rulebook;

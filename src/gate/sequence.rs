@@ -5,18 +5,24 @@ use std::sync::Arc;
 
 use futures::{FutureExt, StreamExt};
 
-use super::{Gate, GateResult, Tool, ToolOutput, Turn, hooks::HookResult, output::OutputParts};
+use super::{
+    Gate, GateResult, Tool, ToolOutput, Turn, edit_batch::is_edit, hooks::HookResult,
+    output::OutputParts,
+};
 use crate::{
     error::Result,
     protocol::{CallView, Event},
     quarantine,
     session::{CallRecord, Record},
+    sync::Locked,
     text,
     types::{Arguments, JsonMap, Origin, Outcome, Tier, ToolCall},
 };
 
 /// How many read-only calls of one step run at once.
 const MAX_PARALLEL_CALLS: usize = 8;
+
+type CallWithTool = (ToolCall, Arc<dyn Tool>);
 
 /// What the turn loop needs to know of a call that has ended.
 #[derive(Debug, Clone)]
@@ -49,22 +55,32 @@ impl Gate {
     pub async fn run_model_calls(
         self: &Arc<Self>,
         turn: &Arc<Turn>,
-        calls: &[(ToolCall, Arc<dyn Tool>)],
+        calls: &[CallWithTool],
     ) -> Result<Vec<CallEnding>> {
         let only_reads = |tool: &dyn Tool| tool.tier() == Some(Tier::ReadOnly);
         let mut outcomes = Vec::new();
         let mut written = Ok(());
-        for group in calls.chunk_by(|(_, a), (_, b)| only_reads(&**a) && only_reads(&**b)) {
-            if written.is_err() {
-                turn.cancel.cancel();
+        let belong_together = |(one, one_tool): &CallWithTool, (next, next_tool): &CallWithTool| {
+            only_reads(&**one_tool) && only_reads(&**next_tool) || is_edit(one) && is_edit(next)
+        };
+        for group in calls.chunk_by(belong_together) {
+            let repaired = Vec::from_iter(
+                group.iter().map(|(call, tool)| (repaired(call, &**tool, turn), tool.clone())),
+            );
+            let are_edits = is_edit(&group[0].0);
+            turn.batch_answers.locked().clear();
+            if are_edits {
+                self.ask_about_edits_together(turn, &repaired).await;
             }
-            let repaired =
-                Vec::from_iter(group.iter().map(|(call, tool)| repaired(call, &**tool, turn)));
             let mut waiting = Vec::new();
-            for (call, (_, tool)) in repaired.iter().zip(group) {
+            for (call, tool) in &repaired {
                 waiting.push(self.run_call(turn, call, &**tool).boxed());
             }
-            let mut running = futures::stream::iter(waiting).buffered(MAX_PARALLEL_CALLS);
+            let mut running = futures::stream::iter(waiting).buffered(if are_edits {
+                1
+            } else {
+                MAX_PARALLEL_CALLS
+            });
             while let Some(ended) = running.next().await {
                 let result_digest = text::digest(&ended.output.0.text);
                 let record = self.report_result(turn, ended);
@@ -77,6 +93,9 @@ impl Gate {
                 });
                 turn.session.record_egress(self.egress.take_finished());
                 written = written.and(turn.session.append(Record::Result(record)));
+                if written.is_err() {
+                    turn.cancel.cancel();
+                }
             }
         }
         written.map(|()| outcomes)

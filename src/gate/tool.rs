@@ -60,6 +60,8 @@ pub struct Intent {
     pub trigger: Option<String>,
     /// A warning that the user sees whether or not the call needs approval.
     pub caution: Option<String>,
+    /// What an MCP server says that the tool does.
+    pub description: Option<String>,
     /// Whether the config names this exact command at this access level, as it does for a hook.
     pub is_configured: bool,
     /// The reason that a hook gave, if it wants the user to be asked.
@@ -75,6 +77,7 @@ impl Intent {
             preview,
             trigger: None,
             caution: None,
+            description: None,
             is_configured: false,
             wanted_by_hook: None,
         }

@@ -10,6 +10,7 @@ use std::{
 
 use tokio_util::sync::CancellationToken;
 
+use super::edit_batch::BatchAnswer;
 use crate::{
     policy::{Actor, Role},
     session::Session,
@@ -27,6 +28,8 @@ pub struct Turn {
     result_limit: AtomicUsize,
     /// The calls that the user has declined, which are denied without asking if they are repeated.
     pub(super) declined_calls: Arc<Mutex<HashSet<String>>>,
+    /// What the user has answered about the edits of the present step.
+    pub(super) batch_answers: Mutex<Vec<BatchAnswer>>,
     /// Whether the user has approved a git command, which covers the others in this turn.
     pub(super) is_git_approved: AtomicBool,
     /// Held from before a call that may change something is prepared until its hooks have run, so
@@ -49,6 +52,7 @@ impl Turn {
             cancel,
             result_limit: result_limit.into(),
             declined_calls: Arc::default(),
+            batch_answers: Mutex::default(),
             is_git_approved: false.into(),
             change_lock: Arc::default(),
         }

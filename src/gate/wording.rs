@@ -1,16 +1,18 @@
 //! The gate's text: the approval prompt, the rules that "always" offers, and the advice on how to
 //! allow a call that was denied in a headless run.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use super::Intent;
 use crate::{
+    config::{AutoApprove, MAIN_AGENT},
     policy::{
         AskReason, CallFacts, CallTarget, CommandFacts, PathZone, Rule, RuleSource, RuleTarget,
         SandboxStrength, ShellScript, leading_words,
     },
-    protocol::{AskedCall, Question, RAISE_AUTO_APPROVE},
-    types::{Access, HostPattern, NamePattern, PathPattern, Tier},
+    protocol::{AskedCall, Preview, Question, RAISE_AUTO_APPROVE},
+    text,
+    types::{Access, DiffLine, HostPattern, NamePattern, PathPattern, Tier},
 };
 
 /// Builds the approval prompt for the call with this `id`.
@@ -20,24 +22,105 @@ pub fn approval_prompt(
     intent: &Intent,
     reasons: &[AskReason],
 ) -> Question {
-    let destination = match call.target {
-        CallTarget::Command(command) => Some(describe_access(command).into()),
-        CallTarget::Mcp { host: None, server, .. } => {
-            Some(if server.is_tracked { "sandboxed" } else { "unsandboxed, untracked" }.into())
+    let mut heading = vec![question_about(call, intent)];
+    if call.role.parent.is_some() || call.role.agent.name != MAIN_AGENT {
+        heading.push(format!("agent {}", call.role));
+    }
+    match call.target {
+        CallTarget::Command(command) => heading.push(describe_access(command).into()),
+        CallTarget::Mcp { host, server, .. } => {
+            let place = if server.is_tracked {
+                "runs in the sandbox"
+            } else {
+                "runs outside the sandbox, unwatched"
+            };
+            heading.extend([
+                describe_tier(call.tier).into(),
+                host.as_ref().map_or(place.into(), |host| format!("sends to {host}")),
+            ])
         }
-        target => target.host().map(|host| format!("sends to {host}")),
+        CallTarget::Web { host, .. } => heading.push(format!("sends to {host}")),
+        _ => {}
+    }
+    let in_plain_words = |reason: &AskReason| match (reason, call.target) {
+        (AskReason::Tier(AutoApprove::None), _) => {
+            "you have told weir to ask before every call".into()
+        }
+        (AskReason::Tier(_), CallTarget::Write(_) | CallTarget::Patch { .. }) => {
+            "weir asks before it changes files".into()
+        }
+        (AskReason::Tier(_), CallTarget::Command(command)) if command.is_tracked() => {
+            let changed =
+                if command.access == Access::Git { "git's history or index" } else { "files" };
+            format!("weir asks before a command changes {changed}")
+        }
+        (AskReason::Tier(_), _) if call.tier == Tier::Destructive => {
+            "weir asks before a call that it may be unable to undo".into()
+        }
+        (AskReason::Tier(_), _) => "weir asks before a call that may make changes".into(),
+        (reason, _) => reason.to_string(),
     };
-    let mut heading = vec![call.tool.into(), call.tier.to_string(), format!("agent {}", call.role)];
-    heading.extend(destination);
     Question {
         call: Some(AskedCall { id: id.into(), tool: call.tool.into() }),
         title: "approve?",
         heading,
-        because: reason_texts(intent, reasons),
+        because: intent.trigger.iter().cloned().chain(reasons.iter().map(in_plain_words)).collect(),
         caution: intent.caution.clone(),
+        description: intent.description.clone(),
         preview: intent.preview.clone(),
+        can_be_split: false,
         always: rules_to_offer(call, reasons),
         takes_reason: true,
+    }
+}
+
+/// Asks about a call in a few words, such as "Edit cart.py?".
+fn question_about(call: &CallFacts<'_>, intent: &Intent) -> String {
+    let name_of =
+        |path: &Path| path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned();
+    match (call.target, &intent.preview) {
+        (CallTarget::Write(_) | CallTarget::Patch { .. }, Preview::Diff(lines)) => {
+            question_about_edits(lines)
+        }
+        (CallTarget::Write(place), _) => format!("Change {}?", name_of(&place.path)),
+        (CallTarget::Patch { .. }, _) => "Apply this patch?".into(),
+        (CallTarget::Read(place), _) => format!("Read {}?", name_of(&place.path)),
+        (CallTarget::Command(_), _) if call.tool == "job" => "Type this into a running job?".into(),
+        (CallTarget::Command(_), _) => "Run this command?".into(),
+        (CallTarget::Connect { host, .. }, _) => format!("Let this command connect to {host}?"),
+        (CallTarget::ContentLoss(path), _) => format!("Destroy the content of {}?", name_of(path)),
+        (CallTarget::HookOrConfig(path), _) => format!("Let git change {}?", name_of(path)),
+        (CallTarget::Variable(name), _) => format!("Give this command the variable {name}?"),
+        (CallTarget::Web { .. }, _) => "Fetch this page?".into(),
+        (CallTarget::Mcp { .. } | CallTarget::Internal, _) => format!("Call {}?", call.tool),
+    }
+}
+
+/// Asks about the changes in a diff, which has a heading such as "edit cart.py" for each.
+pub fn question_about_edits(lines: &[DiffLine]) -> String {
+    let headings = Vec::from_iter(
+        lines.iter().filter(|line| matches!(line, DiffLine::Heading(_))).map(DiffLine::text),
+    );
+    match headings[..] {
+        [only] => format!("{}{}?", only[..1].to_uppercase(), &only[1..]),
+        _ => {
+            let files = BTreeSet::from_iter(
+                headings.iter().filter_map(|heading| heading.split_once(' ')).map(|(_, file)| file),
+            );
+            format!(
+                "Make {} changes to {}?",
+                headings.len(),
+                text::short_list(&Vec::from_iter(files.into_iter().map(String::from)))
+            )
+        }
+    }
+}
+
+fn describe_tier(tier: Tier) -> &'static str {
+    match tier {
+        Tier::ReadOnly => "only reads",
+        Tier::SideEffecting => "may make changes",
+        Tier::Destructive => "may destroy data",
     }
 }
 
@@ -66,9 +149,9 @@ fn rule_target_for(call: &CallFacts<'_>, reason: &AskReason) -> Option<RuleTarge
 
 fn describe_access(command: &CommandFacts) -> &'static str {
     match (command.access, command.sandbox) {
-        (Access::Host, _) | (_, SandboxStrength::Absent) => "unsandboxed, untracked",
+        (Access::Host, _) | (_, SandboxStrength::Absent) => "runs outside the sandbox, unwatched",
         (Access::Read, _) => "may read the workspace",
-        (_, SandboxStrength::Partial) => "may change the workspace and .git, untracked",
+        (_, SandboxStrength::Partial) => "may change the workspace and .git, unwatched",
         (Access::Write, _) => "may change the workspace",
         (Access::Git, _) => "may change the workspace and .git",
     }

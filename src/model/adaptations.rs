@@ -4,10 +4,11 @@
 use std::collections::BTreeSet;
 
 /// The parameters that a request can do without. One that is part of another comes first.
-const OPTIONAL_PARAMETERS: [&str; 20] = [
+const OPTIONAL_PARAMETERS: [&str; 21] = [
     "eager_input_streaming",
     "block_binding",
     "display",
+    "summary",
     "cache_control",
     "stream_options",
     "prompt_cache_key",

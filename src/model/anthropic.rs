@@ -135,6 +135,7 @@ impl Protocol for Anthropic {
                 let field = kind.trim_end_matches("_delta");
                 let more = delta[field].as_str().unwrap_or_default();
                 reply.new_text += if field == "text" { more } else { "" };
+                reply.new_reasoning += if field == "thinking" { more } else { "" };
                 let last = reply.opaque_list(BLOCKS).last_mut();
                 if let Some(block) = last.filter(|block| block.is_object() && !more.is_empty()) {
                     append(&mut block[field], more);
@@ -183,6 +184,9 @@ impl Anthropic {
                     if self.sends_progress_notes(model) {
                         input.set(&mut thinking, "display", "updates");
                     }
+                }
+                if !self.sends_progress_notes(model) {
+                    input.set(&mut thinking, "display", "summarized");
                 }
                 input.set(body, "thinking", thinking);
                 if let Some(effort) = effort {

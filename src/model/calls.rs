@@ -4,6 +4,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::{
+    protocol::Event,
     text,
     types::{Arguments, JsonMap, ToolCall},
 };
@@ -12,6 +13,8 @@ use crate::{
 #[derive(Default)]
 pub struct CallAssembler {
     partial: Vec<PartialCall>,
+    /// A call that is collected only to show its progress, since its protocol sends it again whole.
+    announced: Option<PartialCall>,
 }
 
 /// A call that is still arriving, or one fragment of a call.
@@ -23,9 +26,36 @@ struct PartialCall {
     arguments: String,
     /// Provider data that must be sent back with the call.
     opaque: JsonMap,
+    /// How long its arguments were when its progress was last shown.
+    reported_bytes: usize,
 }
 
 impl CallAssembler {
+    /// Notes that a call has begun, which will be given to [`Self::start`] once it is complete.
+    pub fn announce(&mut self, name: &Value) {
+        self.announced = Some(PartialCall::new(None, &Value::Null, name, &Value::Null));
+    }
+
+    /// Appends text to the arguments of the announced call.
+    pub fn extend_announced(&mut self, more: &str) {
+        if let Some(call) = &mut self.announced {
+            call.arguments += more;
+        }
+    }
+
+    /// Returns how far the latest call has got, if it is long and has grown noticeably.
+    pub fn take_progress(&mut self) -> Option<Event> {
+        const STEP_BYTES: usize = 200;
+        let call = self.announced.as_mut().or(self.partial.last_mut())?;
+        let bytes = call.arguments.len();
+        if bytes < call.reported_bytes + call.reported_bytes / 50 + STEP_BYTES {
+            return None;
+        }
+        call.reported_bytes = bytes;
+        let subject = file_in(&call.arguments).unwrap_or_default();
+        Some(Event::CallStreaming { tool: call.name.as_str().into(), subject, bytes })
+    }
+
     /// Starts a call, for a protocol that marks where each one begins. `arguments` are either
     /// complete or empty.
     pub fn start(&mut self, index: Option<u64>, id: &Value, name: &Value, arguments: &Value) {
@@ -95,7 +125,14 @@ impl PartialCall {
             Value::Null | Value::String(_) => text(arguments),
             whole => whole.to_string(),
         };
-        Self { index, id: text(id), name: text(name), arguments, opaque: JsonMap::new() }
+        Self {
+            index,
+            id: text(id),
+            name: text(name),
+            arguments,
+            opaque: JsonMap::new(),
+            reported_bytes: 0,
+        }
     }
 
     /// Whether `next` begins a new call. Only a fragment with a name can, but some servers repeat
@@ -123,4 +160,14 @@ impl PartialCall {
         self.arguments += &fragment.arguments;
         self.opaque.extend(fragment.opaque);
     }
+}
+
+/// Returns the file that the unfinished arguments of a write or a patch are about, once they name it.
+fn file_in(arguments: &str) -> Option<String> {
+    let value_of = |key: &str| {
+        let after = arguments.split_once(key)?.1.trim_start().strip_prefix(':')?;
+        serde_json::Deserializer::from_str(after).into_iter().next()?.ok()
+    };
+    let in_patch = || Some(arguments.rsplit_once(" File: ")?.1.split_once("\\n")?.0.into());
+    value_of("\"path\"").or_else(|| value_of("\"file_path\"")).or_else(in_patch)
 }

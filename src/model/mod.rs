@@ -19,6 +19,7 @@ mod model_error;
 mod ollama;
 mod openai_chat;
 mod openai_responses;
+mod reasoning;
 mod reply;
 mod retries;
 mod retry_delay;
@@ -49,6 +50,7 @@ use adaptations::Adaptations;
 use endpoint::ProviderEndpoint;
 pub use known_models::KnownModel;
 use model_error::ModelError;
+pub use reasoning::reasoning_in;
 use stream::PartialReply;
 use wire_protocol::{Framing, ModelListFormat, Protocol, RequestToEncode, protocol};
 

@@ -79,6 +79,7 @@ impl Protocol for OllamaChat {
         reply.new_text += message["content"].as_str().unwrap_or_default();
         let thought = message[THINKING].as_str().unwrap_or_default();
         if !thought.is_empty() {
+            reply.new_reasoning += thought;
             append(reply.opaque.entry(THINKING).or_insert(Value::Null), thought);
         }
         for call in message["tool_calls"].as_array().into_iter().flatten() {

@@ -96,8 +96,12 @@ impl Protocol for OpenAiChat {
             for thought in piece["thinking"].as_array().into_iter().flatten() {
                 let so_far = reply.opaque.entry(MISTRAL_THINKING).or_insert(Value::Null);
                 stream::append(so_far, thought["text"].as_str().unwrap_or_default());
+                reply.new_reasoning += thought["text"].as_str().unwrap_or_default();
             }
         }
+        // Some servers send the same text under two names.
+        reply.new_reasoning +=
+            REASONING_FIELDS.iter().find_map(|field| delta[field].as_str()).unwrap_or_default();
         for field in REASONING_FIELDS {
             let text = delta[field].as_str().unwrap_or_default();
             match (reply.opaque.get_mut(field), &delta[field]) {

@@ -47,7 +47,11 @@ impl Protocol for OpenAiResponses {
         let known = model.known.as_ref().filter(|known| known.efforts.is_some());
         let by_default = || known?.nearest_effort(Effort::Medium);
         if let Some(effort) = model.effort_to_send().or_else(by_default) {
-            input.set(&mut body, "reasoning", json!({"effort": effort}));
+            let mut reasoning = json!({"effort": effort});
+            if effort != Effort::None {
+                input.set(&mut reasoning, "summary", "auto");
+            }
+            input.set(&mut body, "reasoning", reasoning);
         }
         // A ChatGPT plan takes no output limit, and takes tools only in a namespace.
         let is_on_a_plan = model.is_on_a_chatgpt_plan();
@@ -128,7 +132,18 @@ impl Protocol for OpenAiResponses {
                     reply.opaque_list(ITEMS).iter().all(|earlier| earlier["type"] != "message");
                 reply.new_text += if is_first { "" } else { "\n\n" };
             }
-            "created" | "output_item.added" | "reasoning_summary_part.done" => {
+            "reasoning_summary_text.delta" | "reasoning_text.delta" => {
+                reply.new_reasoning += event["delta"].as_str().unwrap_or_default()
+            }
+            "function_call_arguments.delta" => {
+                reply.calls.extend_announced(event["delta"].as_str().unwrap_or_default())
+            }
+            kind @ ("created" | "output_item.added" | "reasoning_summary_part.done") => {
+                if item["type"] == "function_call" {
+                    reply.calls.announce(&item["name"]);
+                } else if kind == "reasoning_summary_part.done" {
+                    reply.new_reasoning += "\n\n";
+                }
                 reply.is_working_silently = true
             }
             "output_item.done" if item["type"] == "function_call" => {

@@ -66,6 +66,8 @@ impl StopReason {
 pub struct PartialReply {
     /// The text that has not yet been passed to the draft.
     pub new_text: String,
+    /// The reasoning that has not yet been shown.
+    pub new_reasoning: String,
     /// The notes on the model's progress that have not yet been shown.
     pub new_notes: Vec<String>,
     /// Whether the model is doing something that it does not stream, such as hidden reasoning.
@@ -193,7 +195,15 @@ async fn read_events(
         if protocol.is_keep_alive(&chunk) {
             continue;
         }
-        draft.push(&think_tags.push(std::mem::take(&mut reply.new_text)), false).await?;
+        let answer = think_tags.push(std::mem::take(&mut reply.new_text));
+        let reasoning = std::mem::take(&mut reply.new_reasoning) + think_tags.take_new_reasoning();
+        if !reasoning.is_empty() && !protocol.sends_progress_notes(model) {
+            draft.emit(Event::Reasoning(reasoning));
+        }
+        draft.push(&answer, false).await?;
+        if let Some(progress) = reply.calls.take_progress() {
+            draft.emit(progress);
+        }
         for note in reply.new_notes.drain(..).filter(|_| protocol.sends_progress_notes(model)) {
             draft.emit(Event::ProgressNote(note));
         }

@@ -11,6 +11,8 @@ pub struct ThinkTagFilter {
     /// All the text before the answer: the reasoning, its tags, and the white space around them.
     pub held_back: String,
     state: FilterState,
+    /// How many bytes of `held_back` have been shown as reasoning.
+    shown: usize,
 }
 
 #[derive(Default)]
@@ -59,6 +61,20 @@ impl ThinkTagFilter {
             }
         }
         String::new()
+    }
+
+    /// Returns the reasoning that has arrived since the last call, without its tags.
+    pub fn take_new_reasoning(&mut self) -> &str {
+        let text = &self.held_back;
+        let is_in_use = |(opening, _): &(&str, &str)| text.trim_start().starts_with(opening);
+        let Some((opening, closing)) = TAGS.into_iter().find(is_in_use) else { return "" };
+        let start = self.shown.max(text.len() - text.trim_start().len() + opening.len());
+        // The closing tag may have arrived only in part.
+        let mut starts_of_closing = (1..=closing.len()).rev().map(|length| &closing[..length]);
+        let before_closing = starts_of_closing.find_map(|part| text.trim_end().strip_suffix(part));
+        let end = before_closing.map_or(text.len(), str::len);
+        self.shown = end.max(start);
+        &text[start..self.shown]
     }
 
     /// Returns any text that was held back only because it might have become an opening tag.

@@ -35,13 +35,17 @@ pub struct Question {
     pub call: Option<AskedCall>,
     /// The question itself, such as "approve?".
     pub title: &'static str,
-    /// Who asks for what: the tool first, then its tier, its agent and its destination.
+    /// What it is about, followed by details such as who asks and where data would go.
     pub heading: Vec<String>,
     /// The reasons for asking.
     pub because: Vec<String>,
     /// Something that the user should know, but that is not a reason for asking.
     pub caution: Option<String>,
+    /// What an MCP server says that the tool does.
+    pub description: Option<String>,
     pub preview: Preview,
+    /// Whether it is about several calls, which the user may want to decide one by one.
+    pub can_be_split: bool,
     /// The choices that "always" offers, narrowest first. One choice may have several rules, one on
     /// each line.
     pub always: Vec<String>,
@@ -63,6 +67,8 @@ impl Question {
             heading,
             because: vec![because.into()],
             caution: None,
+            description: None,
+            can_be_split: false,
             preview,
             always: Vec::new(),
             takes_reason: false,
@@ -74,7 +80,7 @@ impl Question {
 #[derive(Debug, Clone)]
 pub enum Preview {
     /// The changes to one or more files, each under its heading.
-    Diff(Vec<DiffLine>),
+    Diff(Arc<Vec<DiffLine>>),
     Command(String),
     Fields(Vec<(String, String)>),
 }
@@ -91,6 +97,8 @@ pub enum Answer {
     No {
         reason: Option<String>,
     },
+    /// The user wants a question for each of the calls.
+    OneAtATime,
     TimedOut,
     NobodyToAsk,
 }

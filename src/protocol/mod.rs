@@ -38,6 +38,14 @@ pub enum Event {
     Requested,
     /// The next piece of the model's reply.
     Text(String),
+    /// The next piece of the model's reasoning.
+    Reasoning(String),
+    /// The model is writing a long call, and has got this far. The subject is empty until it is known.
+    CallStreaming {
+        tool: ToolName,
+        subject: String,
+        bytes: usize,
+    },
     /// A note that the model has written for the user between its calls.
     ProgressNote(String),
     /// The model's reply is complete.

@@ -9,7 +9,8 @@ use crate::{text::mask, types::DiffLine};
 /// Longer lines are not compared word by word.
 const MAX_COMPARED_BYTES: usize = 500;
 
-/// Renders a diff, with exactly one line of the report for each of `lines`.
+/// Renders a diff, with exactly one line of the report for each of `lines`. A line of the
+/// file has its number, then its sign in the tone of the line, and then its text.
 pub fn diff_lines(lines: &[DiffLine]) -> Report {
     let is_removed = |line: &DiffLine| matches!(line, DiffLine::Removed(..));
     let is_one_change = |a: &DiffLine, b: &DiffLine| {
@@ -24,10 +25,12 @@ pub fn diff_lines(lines: &[DiffLine]) -> Report {
         let (old, new) = change.split_at(change.iter().take_while(|line| is_removed(line)).count());
         for (index, line) in change.iter().enumerate() {
             let (number, sign, text, tone, partner) = match line {
-                DiffLine::Context(number, text) => (number, ' ', text, Tone::Faint, None),
-                DiffLine::Removed(number, text) => (number, '-', text, Tone::Bad, new.get(index)),
+                DiffLine::Context(number, text) => (number, ' ', text, Tone::Unchanged, None),
+                DiffLine::Removed(number, text) => {
+                    (number, '-', text, Tone::Removed, partner_of(line, index, new))
+                }
                 DiffLine::Added(number, text) => {
-                    (number, '+', text, Tone::Good, old.get(index - old.len()))
+                    (number, '+', text, Tone::Added, partner_of(line, index - old.len(), old))
                 }
                 DiffLine::Heading(title) => {
                     report = report.line([(Tone::File, title.clone())]);
@@ -45,14 +48,30 @@ pub fn diff_lines(lines: &[DiffLine]) -> Report {
                 }
                 _ => None,
             };
-            // The empty piece marks the end of the margin, to which a wrapped line is indented.
-            let number = (Tone::Faint, format!("{number:>4} "));
-            let margin = [number, (tone, format!("{sign} ")), (tone, String::new())];
+            let margin = [(Tone::Faint, format!("{number:>4} ")), (tone, format!("{sign} "))];
             let pieces = marked.unwrap_or_else(|| vec![(tone, text.into())]);
             report = report.line(margin.into_iter().chain(pieces));
         }
     }
     report
+}
+
+/// Returns the line among `others` that the one at `position` of its side most likely became or was.
+/// That is the one near the same position that shares the longest start and end with it.
+fn partner_of<'a>(
+    line: &DiffLine,
+    position: usize,
+    others: &'a [DiffLine],
+) -> Option<&'a DiffLine> {
+    const REACH: usize = 3;
+    let own = line.text().trim();
+    let shared_bytes = |other: &&DiffLine| {
+        let (own, other) = (own.bytes(), other.text().trim().bytes());
+        let at_start = own.clone().zip(other.clone()).take_while(|(a, b)| a == b).count();
+        at_start + own.rev().zip(other.rev()).take_while(|(a, b)| a == b).count()
+    };
+    let near = others.iter().take(position + REACH + 1).skip(position.saturating_sub(REACH));
+    near.chain(others.get(position)).max_by_key(shared_bytes)
 }
 
 /// Splits `line` into pieces, and highlights the words that `other` lacks. Returns `None` if the
@@ -63,13 +82,20 @@ fn highlight_changed_words(line: &str, other: &str, tone: Tone) -> Option<Vec<(T
     }
     let [line, other] = [line, other].map(|text| Vec::from_iter(text.split_word_bounds()));
     let diff = TextDiff::from_slices(&line, &other);
-    let changed = if tone == Tone::Bad { Tone::RemovedWord } else { Tone::AddedWord };
+    let changed = if tone == Tone::Removed { Tone::RemovedWord } else { Tone::AddedWord };
     let piece = |change: similar::Change<&str>| match change.tag() {
         ChangeTag::Equal => Some((tone, change.value().to_owned())),
         ChangeTag::Delete => Some((changed, change.value().to_owned())),
         ChangeTag::Insert => None,
     };
-    (diff.ratio() > 0.5).then(|| diff.iter_all_changes().filter_map(piece).collect())
+    // Shared spaces make no two lines alike.
+    let is_word = |word: &&str| !word.trim().is_empty();
+    let kept = diff
+        .iter_all_changes()
+        .filter(|change| change.tag() == ChangeTag::Equal && is_word(&change.value()));
+    let is_alike =
+        kept.count() * 4 > line.iter().chain(&other).filter(|word| is_word(word)).count();
+    is_alike.then(|| diff.iter_all_changes().filter_map(piece).collect())
 }
 
 #[cfg(test)]

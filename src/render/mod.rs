@@ -1,10 +1,11 @@
 //! Turns calls, receipts, diffs and questions into a [`Report`], which any front end can draw.
 
+pub mod calls;
 mod diff;
 mod question;
 mod report;
 pub mod turn;
 
 pub use diff::diff_lines;
-pub use question::describe_question;
+pub use question::{describe_question, reasons_in_sentences};
 pub use report::{Report, Tone};

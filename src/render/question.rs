@@ -10,8 +10,13 @@ use crate::{
 /// Returns the heading, reasons and preview of a question, with a warning for each kind of secret
 /// that the preview seems to contain.
 pub fn describe_question(question: &Question) -> Report {
-    let heading = format!("{}: {}", question.heading.join(" · "), question.because.join("; "));
-    let mut report = Report::of(Tone::Strong, heading);
+    let heading = Report::of(Tone::Strong, question.heading.join(" · "));
+    let mut report = heading.text(Tone::Plain, reasons_in_sentences(question).join(" "));
+    if let Some(description) = &question.description {
+        report = report.text(Tone::Faint, "The server describes this tool as follows:");
+        report = report
+            .then(description.lines().map(|line| Report::plain(format!("│ {line}"))).collect());
+    }
     if let Some(caution) = &question.caution {
         report = report.text(Tone::Warn, format!("⚠ {caution}"));
     }
@@ -30,6 +35,25 @@ pub fn describe_question(question: &Question) -> Report {
         .flat_map(|(name, value)| value.split('\n').map(move |line| (name, line.to_owned())));
     let texts = fields.iter().map(|(name, value)| format!("{name}: {value}"));
     report.fields(lines).then(secret_warnings(texts))
+}
+
+/// Returns each reason for a question as a sentence. A name or a path that starts one keeps its case.
+pub fn reasons_in_sentences(question: &Question) -> Vec<String> {
+    const ORDINARY_STARTS: [&str; 9] =
+        ["a ", "airgap ", "approving ", "it ", "the ", "their ", "these ", "this ", "you"];
+    let sentence = |clause: &String| {
+        let is_ordinary = ORDINARY_STARTS.iter().any(|start| clause.starts_with(start));
+        let (first, rest) = clause.split_at(usize::from(is_ordinary));
+        let end = if clause.ends_with(['.', '?', ':']) {
+            ""
+        } else if clause.ends_with("following") {
+            ":"
+        } else {
+            "."
+        };
+        format!("{}{rest}{end}", first.to_uppercase())
+    };
+    question.because.iter().map(sentence).collect()
 }
 
 fn secret_warnings(texts: impl Iterator<Item = String>) -> Report {

@@ -21,6 +21,10 @@ pub enum Tone {
     Bad,
     /// The path of the file that the following lines of a diff belong to.
     File,
+    /// The text of a line of a diff.
+    Unchanged,
+    Added,
+    Removed,
     /// A word that is new in an added line of a diff.
     AddedWord,
     /// A word that is gone from a removed line of a diff.

@@ -10,6 +10,7 @@ use super::{LogPosition, RequestStart};
 use crate::{
     config::Effort,
     egress::LedgerEntry,
+    protocol::CallView,
     quarantine::QuarantinedText,
     types::{Access, Change, Message, Outcome, Reply, Tier, ToolName, Usage},
 };
@@ -147,6 +148,23 @@ pub struct CallRecord {
     pub ends_dropped_batch: bool,
     #[serde(flatten)]
     pub result: QuarantinedText,
+}
+
+impl CallRecord {
+    /// Returns the call as a front end shows it, without its output or its diff.
+    pub fn view(&self) -> CallView {
+        CallView {
+            subagent: None,
+            id: self.id.clone(),
+            tool: self.tool.clone(),
+            subject: self.subject.clone(),
+            outcome: self.outcome,
+            note: self.reason.clone(),
+            excerpt: Vec::new(),
+            whole: None,
+            diff: Vec::new(),
+        }
+    }
 }
 
 /// The version of a file that the model has read or written.

@@ -113,6 +113,8 @@ impl FilesToChange {
         let intent = Intent::new(self.tier(), target, preview.clone());
         Ok(PreparedCall::new(intent, move |permit| async move {
             self.request_secret_reads(&permit, &preview).await?;
+            // The output can then take the diff without a copy.
+            drop(preview);
             apply_edits(&self.context, &permit, edits.into()).await?;
             let seen = self.places.iter().filter_map(|ClassifiedPath { path, .. }| {
                 if unknown.contains(path) {
@@ -182,7 +184,7 @@ impl FilesToChange {
 #[derive(Default)]
 struct EditSummary {
     /// The diff of each file, under a heading.
-    preview: Vec<DiffLine>,
+    preview: Arc<Vec<DiffLine>>,
     /// One line for each file, for the model.
     done: Vec<String>,
     adds_line_numbers: bool,
@@ -196,6 +198,7 @@ impl EditSummary {
                 _ => None,
             }));
         let mut summary = Self::default();
+        let mut preview = Vec::new();
         for edit in edits {
             let path = workspace.show(edit.path());
             let (verb, past_tense, object) = match edit.kind() {
@@ -209,21 +212,21 @@ impl EditSummary {
             };
             let lines = edit.diff();
             summary.done.push(format!("{past_tense} {object} ({})", counts(&lines)));
-            summary.preview.push(DiffLine::Heading(format!("{verb} {object}")));
-            summary.preview.extend(lines);
+            preview.push(DiffLine::Heading(format!("{verb} {object}")));
+            preview.extend(lines);
             summary.adds_line_numbers |= edit.adds_line_numbers();
         }
-        summary
+        Self { preview: preview.into(), ..summary }
     }
 
-    fn into_output(mut self) -> ToolOutput {
+    fn into_output(self) -> ToolOutput {
+        let mut diff = Arc::unwrap_or_clone(self.preview);
         // The line for the call already names a single file.
         if self.done.len() == 1 {
-            self.preview.remove(0);
+            diff.remove(0);
         }
-        let output = ToolOutput::new(Origin::Weir, self.done.join("\n"))
-            .note(counts(&self.preview))
-            .diff(self.preview);
+        let output =
+            ToolOutput::new(Origin::Weir, self.done.join("\n")).note(counts(&diff)).diff(diff);
         if self.adds_line_numbers {
             return output.remark(
                 "Some new lines start with a number and a tab. If those are read_file's line numbers, remove them.",

@@ -16,6 +16,9 @@ use crate::{
     types::{JsonMap, Origin, Tier, ToolName, ToolSpec},
 };
 
+/// A longer description would push the arguments out of an approval prompt's first page.
+const MAX_SHOWN_DESCRIPTION_BYTES: usize = 300;
+
 /// A tool, resource or prompt of an MCP server, with the name by which weir calls it.
 #[derive(Clone)]
 pub struct McpEntry {
@@ -87,7 +90,10 @@ impl McpTool {
             format!("the server has changed this tool's text; see {}", server.review_command())
         });
         let preview = Preview::Fields(arguments.iter().map(field).collect());
-        Intent { caution, ..Intent::new(entry.tier(), target, preview) }
+        let description = Some(entry.definition.description.trim()).filter(|text| !text.is_empty());
+        let description =
+            description.map(|text| crate::text::clip(text, MAX_SHOWN_DESCRIPTION_BYTES).into());
+        Intent { caution, description, ..Intent::new(entry.tier(), target, preview) }
     }
 }
 

@@ -224,6 +224,28 @@ pub enum DiffLine {
 }
 
 impl DiffLine {
+    /// Returns its text, without a number or a sign.
+    pub fn text(&self) -> &str {
+        match self {
+            Self::Context(_, text)
+            | Self::Removed(_, text)
+            | Self::Added(_, text)
+            | Self::Heading(text) => text,
+            Self::Gap => "",
+        }
+    }
+
+    /// Returns a line of the same kind and number with another text.
+    pub fn with_text(&self, text: String) -> Self {
+        match *self {
+            Self::Context(number, _) => Self::Context(number, text),
+            Self::Removed(number, _) => Self::Removed(number, text),
+            Self::Added(number, _) => Self::Added(number, text),
+            Self::Gap => Self::Gap,
+            Self::Heading(_) => Self::Heading(text),
+        }
+    }
+
     /// Returns how many of `lines` are added and removed.
     pub fn counts(lines: &[Self]) -> (usize, usize) {
         let added = lines.iter().filter(|line| matches!(line, Self::Added(..))).count();

@@ -14,6 +14,13 @@ const OPERATIONS: [(&str, &str); 6] = [
 ];
 
 impl Workspace {
+    /// Returns the name of the branch, or the start of the commit's id if HEAD is detached.
+    pub fn branch(&self) -> Option<String> {
+        let head = store::read_text(&git_folders(self.root())?.own.join("HEAD")).ok()??;
+        let name = head.trim().strip_prefix("ref: refs/heads/").or(head.get(..7))?;
+        (name != ".invalid").then(|| name.into())
+    }
+
     /// Returns the branch and any unfinished operation, or `None` outside a repository. Uncommitted
     /// changes are left out, because finding them means looking at every file.
     pub fn describe_git(&self) -> Option<String> {

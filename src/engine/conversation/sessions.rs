@@ -13,7 +13,7 @@ use crate::{
     error::{Error, Result},
     policy::Role,
     protocol::{CallView, Event},
-    session::{CallRecord, PromptSection, Record, Session, StoredSession},
+    session::{PromptSection, Record, Session, StoredSession},
     sync::Locked,
     workspace::Workspace,
 };
@@ -163,13 +163,11 @@ impl Conversation {
                     }
                 }
                 Record::Result(call) | Record::Fetched(call) | Record::Check(call) => {
-                    self.emit(Event::CallEnded(view_of_record(call).into()))
+                    self.emit(Event::CallEnded(call.view().into()))
                 }
                 Record::Delegated { agent, call } => {
                     let subagent = Some(agent.clone());
-                    self.emit(Event::CallEnded(
-                        CallView { subagent, ..view_of_record(call) }.into(),
-                    ));
+                    self.emit(Event::CallEnded(CallView { subagent, ..call.view() }.into()));
                 }
                 other => {
                     if let Some(text) = other.user_text() {
@@ -179,19 +177,5 @@ impl Conversation {
             }
         }
         self.restore_plan_mode();
-    }
-}
-
-fn view_of_record(call: &CallRecord) -> CallView {
-    CallView {
-        subagent: None,
-        id: call.id.clone(),
-        tool: call.tool.clone(),
-        subject: call.subject.clone(),
-        outcome: call.outcome,
-        note: call.reason.clone(),
-        excerpt: Vec::new(),
-        whole: None,
-        diff: Vec::new(),
     }
 }

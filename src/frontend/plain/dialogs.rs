@@ -64,13 +64,16 @@ async fn approve(question: &Question, input: &mut LineReader) -> Option<Answer> 
     say(render::describe_question(question));
     let always = if question.always.is_empty() { "" } else { ", a always" };
     let reason = if question.takes_reason { ", t and your reason" } else { "" };
+    let split = if question.can_be_split { ", e each by itself" } else { "" };
     let typed =
-        prompt_line(&format!("{} y yes{always}, n no{reason}: ", question.title), input).await?;
+        prompt_line(&format!("{} y yes{always}{split}, n no{reason}: ", question.title), input)
+            .await?;
     Some(match (&*typed.to_lowercase(), typed.strip_prefix("t ")) {
         ("y" | "yes", _) => Answer::Once,
+        ("e" | "each", _) if question.can_be_split => Answer::OneAtATime,
         ("a" | "always", _) if !always.is_empty() => {
             let describe = |rules: &String| {
-                format!("{}: {}", rules.replace('\n', " and "), commands::explain_rules(rules))
+                format!("Allow {} ({})", commands::explain_rules(rules), rules.replace('\n', " + "))
             };
             let chosen = numbered("Which rule?", question.always.iter().map(describe), input);
             let rules = question.always[chosen.await?].clone();

@@ -10,7 +10,7 @@ use futures::Stream;
 use rustix::termios::{self, LocalModes, OptionalActions};
 use tokio::sync::mpsc;
 
-use crate::{protocol::TYPEAHEAD_DELAY, sync::Locked};
+use crate::{commands::names_a_command, protocol::TYPEAHEAD_DELAY, sync::Locked};
 
 /// Lines that arrive this close together were pasted, and count as one input.
 const PASTE_GAP: Duration = Duration::from_millis(30);
@@ -22,6 +22,8 @@ pub struct LineReader {
     gathered: Option<(Instant, String)>,
     /// Input that arrived during a question, but is not its answer.
     typed_ahead: Vec<String>,
+    /// Where a slash command goes that is typed at a question.
+    commands: mpsc::UnboundedSender<String>,
     stdin: DivertibleStdin,
 }
 
@@ -44,8 +46,8 @@ impl Read for DivertibleStdin {
 }
 
 impl LineReader {
-    /// Starts reading stdin in the background.
-    pub fn start() -> Self {
+    /// Starts reading stdin in the background. A slash command typed at a question goes to `commands`.
+    pub fn start(commands: mpsc::UnboundedSender<String>) -> Self {
         let (sender, lines) = mpsc::unbounded_channel();
         let stdin = DivertibleStdin::default();
         let reader = BufReader::new(stdin.clone());
@@ -57,7 +59,7 @@ impl LineReader {
                 }
             }
         });
-        Self { lines, gathered: None, typed_ahead: Vec::new(), stdin }
+        Self { lines, gathered: None, typed_ahead: Vec::new(), commands, stdin }
     }
 
     /// Returns the bytes that the user types, for another program. No lines are read until the
@@ -90,6 +92,9 @@ impl LineReader {
     pub async fn answer(&mut self, asked: Instant) -> Option<String> {
         loop {
             match self.timed().await? {
+                (_, line) if names_a_command(line.trim_end(), false) && !line.contains('\n') => {
+                    drop(self.commands.send(line))
+                }
                 (at, line) if at > asked + TYPEAHEAD_DELAY && !line.contains('\n') => {
                     return Some(line.trim().into());
                 }

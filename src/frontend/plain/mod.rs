@@ -6,6 +6,8 @@ mod input;
 
 use std::io::{self, Write};
 
+use tokio::sync::mpsc;
+
 use super::{
     scheduler::{FinishedWork, Scheduler, Submitted},
     user_command,
@@ -25,6 +27,8 @@ struct PlainRepl<'a> {
     signals: &'a Signals,
     scheduler: Scheduler<'a>,
     input: LineReader,
+    /// The slash commands that are typed while a question waits.
+    commands: mpsc::UnboundedReceiver<String>,
     /// The last line of the model's reply, which is printed once it is complete.
     unfinished: String,
     /// The last progress message, so that it is not printed twice in a row.
@@ -49,11 +53,13 @@ pub async fn run_repl(
         say(notice + "\n");
     }
     let first_jobs = ReplJob::at_startup(conversation, options, prompt);
+    let (command_sender, commands) = mpsc::unbounded_channel();
     let repl = PlainRepl {
         conversation,
         signals,
         scheduler: Scheduler::new(conversation, signals, first_jobs),
-        input: LineReader::start(),
+        input: LineReader::start(command_sender),
+        commands,
         unfinished: String::new(),
         doing: String::new(),
     };
@@ -72,7 +78,7 @@ impl PlainRepl<'_> {
         let mut has_prompted = false;
         loop {
             for line in self.input.take_typed_ahead() {
-                self.submit(&line);
+                submit(&mut self.scheduler, &line);
             }
             if self.scheduler.has_quit() {
                 return;
@@ -101,7 +107,7 @@ impl PlainRepl<'_> {
                 line = self.input.next(), if is_staying => {
                     has_prompted = false;
                     match line {
-                        Some(line) => self.submit(&line),
+                        Some(line) => submit(&mut self.scheduler, &line),
                         None => self.scheduler.quit(),
                     }
                 }
@@ -120,19 +126,6 @@ impl PlainRepl<'_> {
                     say(format!("Not sent: {}\n", job.label()));
                 }
             }
-        }
-    }
-
-    fn submit(&mut self, line: &str) {
-        if line.trim().is_empty() {
-            return;
-        }
-        // Several lines at once are a paste, which nobody has confirmed with Enter.
-        match self.scheduler.submit(line, line.trim_end().contains('\n'), true) {
-            Submitted::Message | Submitted::Scheduled => {}
-            Submitted::Show(report) | Submitted::Help(report) => say(report),
-            Submitted::Copy(_) => say("There is no clipboard in plain mode.\n"),
-            Submitted::Quit => self.scheduler.quit(),
         }
     }
 
@@ -185,12 +178,30 @@ impl PlainRepl<'_> {
             event if !self.scheduler.is_quitting() => {
                 let notify = self.conversation.engine.config().notify;
                 let answering = dialogs::answer(event, &mut self.input, notify);
-                tokio::select! {
-                    _ = self.signals.stop.run_until_cancelled(answering) => {}
-                    never = self.scheduler.keep_working() => match never {},
+                let mut answering =
+                    std::pin::pin!(self.signals.stop.run_until_cancelled(answering));
+                while !self.scheduler.is_quitting() {
+                    tokio::select! {
+                        _ = &mut answering => break,
+                        Some(command) = self.commands.recv() => submit(&mut self.scheduler, &command),
+                        report = self.scheduler.next_task_report() => say(report),
+                    }
                 }
             }
             _ => {}
         }
+    }
+}
+
+fn submit(scheduler: &mut Scheduler<'_>, line: &str) {
+    if line.trim().is_empty() {
+        return;
+    }
+    // Several lines at once are a paste, which nobody has confirmed with Enter.
+    match scheduler.submit(line, line.trim_end().contains('\n'), true) {
+        Submitted::Message | Submitted::Scheduled => {}
+        Submitted::Show(report) | Submitted::Help(report) => say(report),
+        Submitted::Copy(_) => say("There is no clipboard in plain mode.\n"),
+        Submitted::Quit => scheduler.quit(),
     }
 }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     protocol::{Event, PlanStep, StepState},
-    render::turn,
+    render::{calls, turn},
     text,
 };
 
@@ -49,7 +49,7 @@ impl Activity {
             is_turn,
             plan: Vec::new(),
             since: Instant::now(),
-            doing: "starting".into(),
+            doing: "Starting".into(),
             waits_until: None,
             calls: Vec::new(),
         }
@@ -63,19 +63,27 @@ impl Activity {
             self.waits_until = waits_until;
         };
         match event {
-            Event::Requested => now_doing("waiting for the model", None),
+            Event::Requested => now_doing("Waiting for the model", None),
             Event::Retrying { wait, .. } => {
-                now_doing("trying again in", Some(Instant::now() + *wait))
+                now_doing("Trying again in", Some(Instant::now() + *wait))
             }
-            Event::Working(doing) => self.doing.clone_from(doing),
-            Event::Hook => now_doing("running a hook", None),
-            Event::Text(_) => self.doing = "writing".into(),
+            Event::Working(doing) => self.doing = capitalised(doing),
+            Event::Reasoning(_) => self.doing = "Thinking".into(),
+            Event::CallStreaming { tool, subject, bytes } => {
+                self.doing = format!(
+                    "{} · {}",
+                    calls::running(tool, subject).trim_end(),
+                    text::size(*bytes as u64)
+                )
+            }
+            Event::Hook => now_doing("Running a hook", None),
+            Event::Text(_) => self.doing = "Writing".into(),
             Event::CallStarted { id, tool, subject } => {
                 // The timer is shown next to the first of the running calls.
                 if self.calls.is_empty() {
-                    now_doing("working", None);
+                    now_doing("Working", None);
                 }
-                let label = format!("{tool} {}", turn::one_line(subject));
+                let label = calls::running(tool, subject);
                 self.calls.push(RunningCall { id: id.clone(), label, ..RunningCall::default() });
             }
             Event::Progress { id, text } => {
@@ -138,4 +146,9 @@ impl Activity {
         }
         paras.iter().map(|para| para.row(width)).collect()
     }
+}
+
+fn capitalised(text: &str) -> String {
+    let (first, rest) = text.split_at(text.ceil_char_boundary(1));
+    first.to_uppercase() + rest
 }

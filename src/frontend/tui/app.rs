@@ -9,10 +9,11 @@ use super::{
     dialog::Dialog,
     history::InputHistory,
     input_box::InputBox,
+    pager::Pager,
     paragraph::{Paragraph, ScreenRow, piece},
     screen::{Caret, LiveRegion, Screen, Size},
     scrollback::Scrollback,
-    status::status_line,
+    status::{FRAME_COLUMNS, Status, framed},
     style,
 };
 use crate::{
@@ -45,7 +46,11 @@ pub struct TuiApp<'a> {
     pub(super) may_quit: bool,
     /// Text that is about to be sent to the clipboard.
     pub(super) to_copy: Option<String>,
-    context_tokens: u64,
+    status: Status,
+    /// The whole conversation, while the user pages through it.
+    pub(super) pager: Option<Pager>,
+    /// Whether the keys go to a command in the input box, although a dialog is open.
+    pub(super) is_typing_a_command: bool,
     /// Whether the next frame should notify the user.
     needs_user: bool,
     /// A question that arrived while a message was half typed. It waits, so that it does not take
@@ -61,15 +66,26 @@ impl<'a> TuiApp<'a> {
     pub fn new(conversation: &'a Conversation, scheduler: Scheduler<'a>) -> Self {
         let mut transcript = Scrollback::default();
         let workspace = &conversation.project.workspace;
-        let place = format!(" {} · {} · /help", env!("CARGO_PKG_VERSION"), workspace.title());
-        let banner = [piece("weir", style::ACCENT.bold()), piece(place, style::FAINT)];
-        transcript.banner(Paragraph::new(banner));
-        for found in commands::found_model_notice(conversation)
+        let version = concat!(" ", env!("CARGO_PKG_VERSION"));
+        transcript.banner(Paragraph::default());
+        transcript.banner(Paragraph::new([
+            piece("≈≈≈╮      ", style::ACCENT),
+            piece("weir", style::STRONG),
+            piece(version, style::FAINT),
+        ]));
+        let place = piece(format!("{} · /help", workspace.title()), style::FAINT);
+        transcript.banner(
+            Paragraph::new([place])
+                .prefixed("╰≈≈≈≈  ", style::ACCENT)
+                .prefixed("███", style::BORDER),
+        );
+        for notice in commands::found_model_notice(conversation)
             .into_iter()
             .chain(commands::other_agents_notice(conversation))
         {
-            transcript.banner(Paragraph::text(found, style::FAINT));
+            transcript.notice(Report::faint(notice));
         }
+        transcript.expand_hint = " · Ctrl+O".into();
         let project_state = conversation.engine.dirs.project(workspace.root());
         let last_count = conversation.session().transcript().token_count;
         Self {
@@ -82,7 +98,12 @@ impl<'a> TuiApp<'a> {
             dialog: None,
             scheduler,
             may_quit: false,
-            context_tokens: last_count.map_or(0, |(tokens, _)| tokens),
+            status: Status {
+                context_tokens: last_count.map_or(0, |(tokens, _)| tokens),
+                branch: workspace.branch(),
+            },
+            pager: None,
+            is_typing_a_command: false,
             to_copy: None,
             needs_user: false,
             postponed: None,
@@ -103,11 +124,14 @@ impl<'a> TuiApp<'a> {
     /// Shows the result of work that has ended. Queued messages that were not sent go back into the
     /// input box.
     pub fn finish(&mut self, finished: FinishedWork<'_>) {
+        self.status.branch = self.conversation.project.workspace.branch();
         let (report, not_run) = match finished {
             FinishedWork::Task(report) => return self.show(report),
             FinishedWork::Job { report, not_run } => (report, not_run),
         };
         self.transcript.end_reply();
+        self.transcript.end_reads();
+        let was_turn = self.running.as_ref().is_some_and(|running| running.is_turn);
         if let Some(ended) = self.running.take() {
             let is_last = self.scheduler.queued().next().is_none();
             self.needs_user |= ended.started.elapsed() > LONG_JOB && is_last;
@@ -115,7 +139,11 @@ impl<'a> TuiApp<'a> {
         }
         // The job may have created files, so list them again.
         self.completion = SuggestionList::default();
-        self.show(report);
+        if was_turn {
+            self.transcript.receipt(report);
+        } else {
+            self.show(report);
+        }
         // Commands do not go back into the input box, since a message joined to one would become
         // part of it.
         let (messages, others): (Vec<_>, Vec<_>) =
@@ -137,10 +165,21 @@ impl<'a> TuiApp<'a> {
         }
     }
 
+    /// Opens the whole conversation for paging, or closes it.
+    pub(super) fn toggle_transcript(&mut self) {
+        if self.pager.take().is_none() {
+            match Pager::open(self.conversation, &self.transcript.edits) {
+                Ok(pager) => self.pager = Some(pager),
+                Err(error) => self.show(Report::or_error(Err(error))),
+            }
+        }
+    }
+
     /// Declines any open question, and starts quitting.
     pub fn quit(&mut self) {
         self.dialog = None;
         self.postponed = None;
+        self.pager = None;
         self.scheduler.quit();
     }
 
@@ -156,6 +195,7 @@ impl<'a> TuiApp<'a> {
         self.postponed
             .take_if(|event| self.scheduler.is_quitting() || is_still_asked(event) == Some(false));
         self.dialog.take_if(|dialog| self.scheduler.is_quitting() || dialog.is_abandoned());
+        self.is_typing_a_command &= self.dialog.is_some();
     }
 
     /// Opens the postponed question, if there is one.
@@ -192,6 +232,8 @@ impl<'a> TuiApp<'a> {
         }
         match event {
             Event::Text(text) => self.transcript.stream(&text),
+            Event::Reasoning(text) => self.transcript.stream_reasoning(&text),
+            Event::CallStreaming { .. } => self.transcript.end_reply(),
             Event::Link { text, url } => self.transcript.link(text, url),
             Event::EarlierReply(text) => {
                 self.transcript.stream(&text);
@@ -200,14 +242,20 @@ impl<'a> TuiApp<'a> {
             Event::Replied(usage) => {
                 self.transcript.end_reply();
                 if is_own && usage.input_tokens > 0 {
-                    self.context_tokens = usage.input_tokens.saturating_add(usage.output_tokens);
+                    self.status.context_tokens =
+                        usage.input_tokens.saturating_add(usage.output_tokens);
                 }
             }
-            Event::Context(tokens) if is_own => self.context_tokens = tokens,
+            Event::Context(tokens) if is_own => self.status.context_tokens = tokens,
             Event::UserMessage(text) => self.transcript.message(&text),
             Event::UserCommand(terminal) => self.user_command = Some(terminal),
             Event::TextToEdit(text) => self.input_box.replace(&text),
-            Event::CallEnded(ended) => self.transcript.call(*ended),
+            Event::CallEnded(ended) => {
+                if ended.tool == "run_shell" {
+                    self.status.branch = self.conversation.project.workspace.branch();
+                }
+                self.transcript.call(*ended)
+            }
             Event::Paused { about, after, resume } if !self.scheduler.is_quitting() => {
                 let warning =
                     format!("no answer in {}, so {about} did not run", text::seconds(after));
@@ -236,10 +284,16 @@ impl<'a> TuiApp<'a> {
     /// Prints finished output, redraws the live region, and notifies the user if they are needed.
     pub fn draw(&mut self, screen: &mut Screen) -> io::Result<()> {
         let size = screen.measure();
-        let finished = self.transcript.take_rows(size.width);
-        let live =
-            if self.scheduler.is_quitting() { LiveRegion::default() } else { self.live(size) };
-        screen.draw(&finished, live)?;
+        screen.use_alternate_screen(self.pager.is_some())?;
+        if let Some(pager) = &mut self.pager {
+            screen
+                .draw(&[], pager.view(size, self.dialog.is_some() || self.postponed.is_some()))?;
+        } else {
+            let finished = self.transcript.take_rows(size.width);
+            let live =
+                if self.scheduler.is_quitting() { LiveRegion::default() } else { self.live(size) };
+            screen.draw(&finished, live)?;
+        }
         if std::mem::take(&mut self.needs_user) {
             screen.notify(self.conversation.engine.config().notify)?;
         }
@@ -249,7 +303,13 @@ impl<'a> TuiApp<'a> {
     fn live(&mut self, Size { width, height }: Size) -> LiveRegion {
         let mut above = self.transcript.live_rows();
         above.push(ScreenRow::default());
+        let command =
+            self.is_typing_a_command.then(|| self.input_box_view(Size { width, height: 3 }));
         let mut focus = match &mut self.dialog {
+            Some(dialog) if let Some(command) = command => {
+                let height = height.saturating_sub(command.rows.len() + 2);
+                command.below(dialog.view(Size { width, height }, &mut self.input_box).rows)
+            }
             Some(dialog) => {
                 dialog.view(Size { width, height: height.saturating_sub(2) }, &mut self.input_box)
             }
@@ -260,10 +320,13 @@ impl<'a> TuiApp<'a> {
                     let hint = "A question is waiting. Send your message, or press Tab to answer.";
                     above.extend(Paragraph::text(hint, style::WARN).rows(width));
                 }
+                if self.running.is_some() {
+                    above.push(ScreenRow::default());
+                }
                 self.input_box_view(Size { width, height: INPUT_BOX_ROWS.min(height / 2) })
             }
         };
-        focus.rows.push(status_line(self.conversation, self.context_tokens, width));
+        focus.rows.push(self.status.line(self.conversation, self.dialog.is_some(), width));
 
         // A live row that scrolled off the top could never be redrawn.
         let LiveRegion { mut rows, caret } = focus.below(above);
@@ -294,7 +357,11 @@ impl<'a> TuiApp<'a> {
             (false, Some(_)) => "",
             (false, None) => "Describe a task",
         };
-        let mut view = self.input_box.view(size, placeholder);
+        let inside = self
+            .input_box
+            .view(Size { width: size.width.saturating_sub(FRAME_COLUMNS), ..size }, placeholder);
+        let mut view =
+            framed(inside, self.conversation, [" · Shift+Tab", " ? for keys "], size.width);
         if self.running.is_some() && self.input_box.is_empty() {
             view.caret = None;
         }

@@ -5,16 +5,21 @@ use std::time::Duration;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::{
+    choices::{ChoiceEffect, ChoiceList},
+    document::{Document, Section},
     frame::{self, DialogFrame},
     input_box::InputBox,
-    paragraph::{Paragraph, ScreenRow, piece, wrap_all},
-    preview::preview,
+    paragraph::{Paragraph, ScreenRow, piece},
+    preview,
     rule_menu::RuleMenu,
     screen::{LiveRegion, Size},
     style,
     typed_answer::TypedAnswer,
 };
-use crate::protocol::{Answer, PendingQuestion};
+use crate::{
+    protocol::{Answer, PendingQuestion, Question, RAISE_AUTO_APPROVE, RuleLifetime},
+    render::reasons_in_sentences,
+};
 
 /// An open approval prompt.
 ///
@@ -24,8 +29,8 @@ pub struct ApprovalPrompt {
     pending: PendingQuestion,
     mode: PromptMode,
     frame: DialogFrame,
-    /// The scrolling part, and the width it was laid out for.
-    body: (usize, Vec<ScreenRow>),
+    choices: ChoiceList,
+    body: Document,
 }
 
 /// What the keys do in an approval prompt.
@@ -34,10 +39,10 @@ enum PromptMode {
     Drafting,
     /// The prompt is waiting for one of its keys.
     Choosing,
-    /// The user has typed what may be "yes" or "no".
+    /// The user has typed what may be "yes", "no" or a choice's number.
     Replying(TypedAnswer),
-    /// The user is picking a rule, after typing this `a` or `A`.
-    Always(Box<RuleMenu>, char),
+    /// The user is picking a rule, after typing this text.
+    Always(Box<RuleMenu>, String),
     /// The user is typing a reason for declining.
     Explaining(Box<InputBox>),
 }
@@ -45,6 +50,8 @@ enum PromptMode {
 /// What a key did to an approval prompt.
 pub enum PromptKeyResult {
     Answered(Answer),
+    /// The user has declined, and wants the turn to stop.
+    Stopped,
     /// This text, followed by the key, belongs to a message that the user is typing.
     Typed(String),
     Handled,
@@ -54,7 +61,19 @@ impl ApprovalPrompt {
     /// Opens a prompt. `has_draft` says that the input box contains a half-typed message.
     pub fn new(pending: PendingQuestion, has_draft: bool) -> Self {
         let mode = if has_draft { PromptMode::Drafting } else { PromptMode::Choosing };
-        Self { pending, mode, frame: DialogFrame::default(), body: (0, Vec::new()) }
+        let question = pending.question.clone();
+        let (choices, preview) = (ChoiceList::new(&question), preview::sections(&question.preview));
+        let introduction: Section = Box::new(move |_| introduction(&question));
+        let body = Document::new([introduction].into_iter().chain(preview).collect());
+        Self { pending, mode, frame: DialogFrame::default(), choices, body }
+    }
+
+    /// Returns the answer that stops the questions about edits, if that would settle this one.
+    pub fn answer_that_changes_mode(&self) -> Option<Answer> {
+        let rules =
+            self.pending.question.always.iter().find(|rules| *rules == RAISE_AUTO_APPROVE)?;
+        let answer = Answer::Always { rules: rules.clone(), lifetime: RuleLifetime::Session };
+        self.frame.key_delay_left().is_zero().then_some(answer)
     }
 
     /// Whether the asker has given up.
@@ -77,12 +96,25 @@ impl ApprovalPrompt {
         }
     }
 
-    /// Returns a typed yes or no, once enough time has passed without another letter.
-    pub fn confirmed_answer(&self) -> Option<Answer> {
-        match &self.mode {
-            PromptMode::Replying(reply) if reply.time_until_confirmed().is_zero() => reply.answer(),
-            _ => None,
-        }
+    /// Picks the choice whose key was typed, once enough time has passed without another key. Returns
+    /// the answer, if that choice is one.
+    pub fn confirm_typed_answer(&mut self) -> Option<Answer> {
+        let PromptMode::Replying(reply) = &self.mode else { return None };
+        self.pick(reply.effect.clone().filter(|_| reply.time_until_confirmed().is_zero())?)
+    }
+
+    /// Carries out a choice, and returns the answer if it is one.
+    fn pick(&mut self, effect: ChoiceEffect) -> Option<Answer> {
+        self.mode = match effect {
+            ChoiceEffect::Answer(answer) => return Some(answer),
+            ChoiceEffect::OpenRuleMenu => PromptMode::Always(self.rule_menu(), String::new()),
+            ChoiceEffect::Explain => PromptMode::Explaining(Box::default()),
+        };
+        None
+    }
+
+    fn rule_menu(&self) -> Box<RuleMenu> {
+        RuleMenu::new(self.pending.question.always.clone()).into()
     }
 
     /// Gives the keys back to the prompt after the half-typed message was sent or erased.
@@ -118,11 +150,16 @@ impl ApprovalPrompt {
                 self.mode = PromptMode::Choosing
             }
             (PromptMode::Drafting, _) => return PromptKeyResult::Typed(String::new()),
-            (PromptMode::Replying(reply), KeyCode::Enter) if let Some(answer) = reply.answer() => {
-                return PromptKeyResult::Answered(answer);
+            (PromptMode::Replying(reply), KeyCode::Enter)
+                if let Some(effect) = reply.effect.clone() =>
+            {
+                return self
+                    .pick(effect)
+                    .map_or(PromptKeyResult::Handled, PromptKeyResult::Answered);
             }
             (PromptMode::Replying(reply), KeyCode::Char(next))
-                if let Some(longer) = TypedAnswer::starting(format!("{}{next}", reply.typed)) =>
+                if let Some(longer) =
+                    TypedAnswer::starting(format!("{}{next}", reply.typed), &self.choices) =>
             {
                 *reply = longer
             }
@@ -133,7 +170,7 @@ impl ApprovalPrompt {
             (PromptMode::Always(always, letter), KeyCode::Char(_))
                 if always.editor.is_none() && !key.modifiers.contains(KeyModifiers::CONTROL) =>
             {
-                let typed = letter.to_string();
+                let typed = std::mem::take(letter);
                 self.mode = PromptMode::Drafting;
                 return PromptKeyResult::Typed(typed);
             }
@@ -157,23 +194,35 @@ impl ApprovalPrompt {
         let is_unmodified = (key.modifiers - KeyModifiers::SHIFT).is_empty();
         let letter = key.code.as_char().filter(|_| is_unmodified).map(|c| c.to_ascii_lowercase());
         match (key.code, letter) {
-            (code, _) if self.frame.scroll(code) => {}
-            (KeyCode::Esc | KeyCode::Enter, _) if takes_answers => {
+            (KeyCode::Up | KeyCode::Down, _) if key.modifiers.is_empty() && takes_answers => {
+                self.choices.move_selection(key.code == KeyCode::Up)
+            }
+            (code, _) if self.body.scroll(code) => {}
+            (KeyCode::Esc, _) if takes_answers && question.call.is_some() => {
+                return PromptKeyResult::Stopped;
+            }
+            (KeyCode::Esc, _) if takes_answers => {
                 return PromptKeyResult::Answered(Answer::No { reason: None });
             }
+            (KeyCode::Enter, _) if takes_answers => {
+                return self
+                    .pick(self.choices.selected())
+                    .map_or(PromptKeyResult::Handled, PromptKeyResult::Answered);
+            }
             (KeyCode::Char(first), Some(_))
-                if takes_answers && let Some(reply) = TypedAnswer::starting(first.into()) =>
+                if takes_answers
+                    && let Some(reply) = TypedAnswer::starting(first.into(), &self.choices) =>
             {
                 self.mode = PromptMode::Replying(reply)
             }
             (KeyCode::Char(letter), Some('a')) if takes_answers && !question.always.is_empty() => {
-                self.mode =
-                    PromptMode::Always(RuleMenu::new(question.always.clone()).into(), letter)
+                self.mode = PromptMode::Always(self.rule_menu(), letter.into())
             }
             (_, Some('t')) if takes_answers && question.takes_reason => {
                 self.mode = PromptMode::Explaining(Box::default())
             }
             (_, Some('y' | 'a' | 'n' | 't' | ' ')) => {}
+            (_, Some('1'..='9')) if !takes_answers => {}
             (_, Some(_)) => {
                 self.mode = PromptMode::Drafting;
                 return PromptKeyResult::Typed(String::new());
@@ -185,31 +234,36 @@ impl ApprovalPrompt {
 
     /// Lays out the prompt. `draft` is the input box, which is shown while the keys go to it.
     pub fn view(&mut self, size: Size, draft: &mut InputBox) -> LiveRegion {
-        let question = self.pending.question.clone();
-        let width = size.width;
-        if self.body.0 != width {
-            let reasons = question.because.iter().enumerate().map(|(index, reason)| {
-                let label = if index == 0 { "asks because: " } else { "         and: " };
-                Paragraph::text(reason, style::WARN).prefixed(label, style::FAINT)
-            });
-            let caution = question
-                .caution
-                .iter()
-                .map(|text| Paragraph::text(text, style::WARN.bold()).prefixed("⚠ ", style::WARN));
-            let paras = reasons
-                .chain(caution)
-                .chain([Paragraph::default()])
-                .chain(preview(&question.preview));
-            self.body = (width, wrap_all(paras, width));
-        }
+        let Size { width, height } = size;
         let controls = self.controls(width, draft);
-        self.frame.view(question.title, &question.heading, &self.body.1, controls, size)
+        let question = &self.pending.question;
+        let mut rows = vec![frame::rule(question.title, width)];
+        let heading = question.heading.iter().enumerate().map(|(index, part)| match index {
+            0 => piece(part, style::STRONG),
+            1 if question.call.is_some() => piece(format!("  {part}"), style::FAINT),
+            _ => piece(format!(" · {part}"), style::FAINT),
+        });
+        rows.extend(Paragraph::new(heading).rows(width));
+        let body =
+            self.body.view(width, height.saturating_sub(rows.len() + controls.rows.len() + 2));
+        rows.extend(body.rows);
+        rows.push(body.percent.map_or_else(ScreenRow::default, |percent| {
+            frame::scroll_notice(&format!("{percent}%"), width)
+        }));
+        let mut view = controls.below(rows);
+        view.rows.push(frame::rule("", width));
+        view
     }
 
     fn controls(&mut self, width: usize, draft: &mut InputBox) -> LiveRegion {
-        let question = &self.pending.question;
-        let key_style =
-            if self.frame.key_delay_left().is_zero() { style::ACCENT.bold() } else { style::FAINT };
+        let escape = if self.pending.question.call.is_some() {
+            "Esc denies and stops the turn"
+        } else {
+            "Esc declines"
+        };
+        let hint =
+            Paragraph::text(format!("  ↑↓ selects · Enter confirms · {escape}"), style::FAINT)
+                .clipped(width);
         match &mut self.mode {
             PromptMode::Drafting => {
                 let mut view = draft.view(Size { width, height: 3 }, "");
@@ -218,24 +272,17 @@ impl ApprovalPrompt {
                 view
             }
             PromptMode::Choosing => {
-                let always = (!question.always.is_empty()).then_some(("a", "always…"));
-                let explain = question.takes_reason.then_some(("t", "no, and tell the agent why"));
-                let yes = if question.takes_reason { "once" } else { "yes" };
-                let keys = [Some(("y", yes)), always, Some(("n", "no")), explain];
-                let mut lines = frame::key_lines(keys.into_iter().flatten(), key_style, width);
-                let default = "  Enter = no";
-                let used = lines.last().map_or(0, |line| super::paragraph::width(line));
-                match (lines.last_mut(), width.checked_sub(used + default.len())) {
-                    (Some(line), Some(spare)) => {
-                        line.push(piece(" ".repeat(spare) + default, style::FAINT))
-                    }
-                    _ => lines.push(vec![piece(default.trim_start(), style::FAINT)]),
-                }
-                wrap_all(lines.into_iter().map(Paragraph::new), width).into()
+                let choices = self.choices.rows(width, self.frame.key_delay_left().is_zero(), None);
+                LiveRegion::from(vec![hint]).below(choices)
             }
             PromptMode::Replying(reply) => {
-                let typed = Paragraph::text(&reply.typed, style::ACCENT.bold());
-                typed.prefixed("› ", style::ACCENT).rows(width).into()
+                let typed = Paragraph::text(&reply.typed, style::ACCENT.bold())
+                    .prefixed("› ", style::ACCENT);
+                LiveRegion::from(typed.rows(width)).below(self.choices.rows(
+                    width,
+                    true,
+                    reply.effect.as_ref(),
+                ))
             }
             PromptMode::Always(always, _) => always.view(width),
             PromptMode::Explaining(field) => {
@@ -244,4 +291,32 @@ impl ApprovalPrompt {
             }
         }
     }
+}
+
+/// Lays out why weir asks, and what else the user should know before the preview.
+fn introduction(question: &Question) -> Vec<Paragraph> {
+    let sentences = reasons_in_sentences(question);
+    let mut paras = Vec::from_iter(
+        sentences
+            .iter()
+            .flat_map(|sentence| sentence.lines())
+            .map(|line| Paragraph::text(line, style::WARN)),
+    );
+    paras.extend(
+        question
+            .caution
+            .iter()
+            .map(|text| Paragraph::text(text, style::WARN.bold()).prefixed("⚠ ", style::WARN)),
+    );
+    if let Some(description) = &question.description {
+        paras.extend([
+            Paragraph::default(),
+            Paragraph::text("The server describes this tool as follows:", style::FAINT),
+        ]);
+        paras.extend(description.lines().map(|line| {
+            Paragraph::text(line, style::PLAIN.italic()).prefixed("│ ", style::BORDER)
+        }));
+    }
+    paras.push(Paragraph::default());
+    paras
 }

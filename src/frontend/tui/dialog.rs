@@ -75,7 +75,10 @@ impl Dialog {
     /// Sends a typed yes or no that no other key has followed. Returns the dialog if it stays open.
     pub fn on_timeout(self) -> Option<Self> {
         match self {
-            Self::Approval(approval) if let Some(answer) = approval.confirmed_answer() => {
+            Self::Approval(mut approval) => {
+                let Some(answer) = approval.confirm_typed_answer() else {
+                    return Some(Self::Approval(approval));
+                };
                 approval.answer(answer);
                 None
             }
@@ -93,6 +96,15 @@ impl Dialog {
         }
     }
 
+    /// Whether a `/` typed now may start a command. An approval prompt passes all text on by itself.
+    pub fn lets_a_command_start(&mut self) -> bool {
+        match self {
+            Self::Approval(_) => false,
+            Self::Picker(picker) if picker.is_secret() => false,
+            _ => self.field().is_none_or(|field| field.is_empty()),
+        }
+    }
+
     /// Handles a key, and sends the answer if the key completes one.
     pub fn on_key(self, key: KeyEvent) -> DialogKeyResult {
         match self {
@@ -106,6 +118,10 @@ impl Dialog {
             Self::Paused(resume) => drop(resume.send(())),
             Self::Approval(mut approval) => match approval.on_key(key) {
                 PromptKeyResult::Answered(answer) => approval.answer(answer),
+                PromptKeyResult::Stopped => {
+                    approval.answer(Answer::No { reason: None });
+                    return DialogKeyResult::Interrupted;
+                }
                 PromptKeyResult::Handled => return DialogKeyResult::Open(Self::Approval(approval)),
                 PromptKeyResult::Typed(start) => return DialogKeyResult::Typed(approval, start),
             },

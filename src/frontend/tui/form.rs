@@ -11,7 +11,7 @@ use super::{
     input_box::InputBox,
     keys::is_control,
     paragraph::{Paragraph, ScreenRow, piece, wrap_all},
-    preview::preview,
+    preview,
     screen::{LiveRegion, Size},
     style,
 };
@@ -149,7 +149,11 @@ impl FormView {
             .collect();
         if !given.is_empty() {
             body.push(Paragraph::default());
-            body.extend(preview(&Preview::Fields(given)));
+            body.extend(
+                preview::sections(&Preview::Fields(given))
+                    .iter()
+                    .flat_map(|section| section(width)),
+            );
         }
         let controls = match form.fields.get(self.current) {
             Some(field) => self.field_view(field, width),

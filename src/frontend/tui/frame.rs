@@ -6,7 +6,6 @@ use std::{
 };
 
 use crossterm::event::KeyCode;
-use ratatui::style::Style;
 
 use super::{
     paragraph::{self, Paragraph, Piece, ScreenRow, piece},
@@ -70,18 +69,11 @@ impl DialogFrame {
         size: Size,
     ) -> LiveRegion {
         let Size { width, height } = size;
-        let rule = |title: &str| {
-            Paragraph::new([
-                piece(title, style::WARN.bold()),
-                piece("━".repeat(width), style::WARN),
-            ])
-            .row(width)
-        };
         let heading = heading.iter().enumerate().map(|(index, part)| match index {
             0 => piece(part, style::STRONG),
             _ => piece(format!(" · {part}"), style::PLAIN),
         });
-        let mut rows = vec![rule(&format!("━━ {title} "))];
+        let mut rows = vec![rule(title, width)];
         let heading = Paragraph::new(heading);
         if !heading.is_blank() {
             rows.extend(heading.rows(width));
@@ -96,27 +88,38 @@ impl DialogFrame {
         rows.extend_from_slice(&body[self.scroll..last]);
         rows.push(if body.len() > self.page {
             let position = format!("lines {}-{last} of {}", self.scroll + 1, body.len());
-            Paragraph::text(position + " · PgUp PgDn to read the rest", style::WARN.reversed())
-                .row(width)
+            scroll_notice(&position, width)
         } else {
             ScreenRow::default()
         });
 
         let mut view = controls.below(rows);
-        view.rows.push(rule(""));
+        view.rows.push(rule("", width));
         view
     }
 }
 
+/// Returns the full-width line above or below a dialog, with a `title` in it if there is one.
+pub fn rule(title: &str, width: usize) -> ScreenRow {
+    let title = if title.is_empty() { String::new() } else { format!("━━ {title} ") };
+    Paragraph::new([piece(title, style::WARN.bold()), piece("━".repeat(width), style::WARN)])
+        .row(width)
+}
+
+/// Returns the row which says that only a part of a dialog's body is on screen.
+pub fn scroll_notice(position: &str, width: usize) -> ScreenRow {
+    Paragraph::text(format!(" {position} · PgUp PgDn to read the rest "), style::WARN.reversed())
+        .row(width)
+}
+
 /// Lays out each key with what it does, in lines that break only between two keys.
-pub fn key_lines<'a>(
+pub fn keys<'a>(
     keys: impl IntoIterator<Item = (&'a str, &'a str)>,
-    key_style: Style,
     width: usize,
-) -> Vec<Vec<Piece>> {
+) -> Vec<ScreenRow> {
     let mut lines: Vec<Vec<Piece>> = Vec::new();
     for (key, what) in keys {
-        let hint = [piece(key, key_style), piece(format!(" {what}"), style::PLAIN)];
+        let hint = [piece(key, style::ACCENT.bold()), piece(format!(" {what}"), style::PLAIN)];
         match lines.last_mut() {
             Some(line) if paragraph::width(line) + GAP.len() + paragraph::width(&hint) <= width => {
                 line.extend([piece(GAP, style::PLAIN)].into_iter().chain(hint));
@@ -124,16 +127,5 @@ pub fn key_lines<'a>(
             _ => lines.push(hint.into()),
         }
     }
-    lines
-}
-
-/// Lays out each key with what it does, in the usual style.
-pub fn keys<'a>(
-    keys: impl IntoIterator<Item = (&'a str, &'a str)>,
-    width: usize,
-) -> Vec<ScreenRow> {
-    paragraph::wrap_all(
-        key_lines(keys, style::ACCENT.bold(), width).into_iter().map(Paragraph::new),
-        width,
-    )
+    paragraph::wrap_all(lines.into_iter().map(Paragraph::new), width)
 }

@@ -22,7 +22,7 @@ static LANGUAGES: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_ne
 /// The style for each kind of TextMate scope. The first match is used.
 const STYLES: [(&[&str], Style); 7] = [
     (&["comment"], style::FAINT),
-    (&["keyword.operator"], style::PLAIN),
+    (&["keyword.operator", "meta.generic-name"], style::PLAIN),
     (&["keyword", "storage", "entity.name.tag", "markup.heading", "meta.diff"], style::KEYWORD),
     (&["string", "markup.inserted"], style::GOOD),
     (&["constant", "entity.other.attribute-name"], style::WARN),
@@ -53,6 +53,17 @@ impl Highlighter {
         };
         let syntax = name.and_then(|name| LANGUAGES.find_syntax_by_token(name));
         Self { parser: syntax.map(ParseState::new), scopes: ScopeStack::new() }
+    }
+
+    /// Starts on the text of the file whose name ends `title`.
+    pub fn for_file(title: &str) -> Self {
+        let name = title.rsplit(['/', ' ']).next().unwrap_or_default();
+        Self::new(name.rsplit('.').next().unwrap_or_default())
+    }
+
+    /// Whether it knows the language.
+    pub fn has_colours(&self) -> bool {
+        self.parser.is_some()
     }
 
     /// Returns the next line in coloured pieces.

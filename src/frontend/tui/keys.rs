@@ -4,11 +4,7 @@ use std::io;
 
 use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
-use super::{
-    app::TuiApp,
-    dialog::{Dialog, DialogKeyResult},
-    screen::Screen,
-};
+use super::{app::TuiApp, dialog::Dialog, screen::Screen};
 use crate::{
     commands::pick_from_list,
     frontend::scheduler::Submitted,
@@ -38,6 +34,10 @@ impl TuiApp<'_> {
         match input {
             Input::Key(key) if key.kind == KeyEventKind::Release => {}
             Input::Key(key) if is_control(key, 'z') => screen.suspend()?,
+            Input::Key(key) if is_control(key, 't') => self.toggle_transcript(),
+            Input::Key(key) if self.pager.is_some() => {
+                _ = self.pager.take_if(|pager| !pager.on_key(key))
+            }
             Input::Key(key) => match self.dialog.take() {
                 Some(dialog) => self.dialog = self.dialog_key(dialog, key),
                 None => self.input_box_key(key),
@@ -64,25 +64,7 @@ impl TuiApp<'_> {
         }
     }
 
-    /// Passes a key to `dialog`, and returns the dialog if it stays open.
-    fn dialog_key(&mut self, dialog: Dialog, key: KeyEvent) -> Option<Dialog> {
-        match dialog.on_key(key) {
-            DialogKeyResult::Open(dialog) => return Some(dialog),
-            DialogKeyResult::Closed => {}
-            DialogKeyResult::Interrupted => self.scheduler.interrupt(),
-            DialogKeyResult::Typed(mut approval, start) => {
-                self.input_box.paste(&start);
-                self.input_box_key(key);
-                if self.input_box.is_empty() {
-                    approval.draft_is_gone();
-                }
-                return Some(Dialog::Approval(approval));
-            }
-        }
-        None
-    }
-
-    fn input_box_key(&mut self, key: KeyEvent) {
+    pub(super) fn input_box_key(&mut self, key: KeyEvent) {
         let may_leave = std::mem::take(&mut self.may_quit);
         self.suggest();
         match key.code {

@@ -1,19 +1,24 @@
 //! Renders Markdown while it streams in.
 
+use std::time::{Duration, Instant};
+
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use ratatui::style::Style;
 
 use super::{
     highlight::Highlighter,
     paragraph::{Paragraph, Piece, piece},
-    style, table,
+    style,
+    table::Table,
 };
 use crate::text::mask;
 
 /// How much of an unfinished line is laid out in each frame. Only its end is on screen.
 const LIVE_BYTES: usize = 4000;
 
-const LIVE_TABLE_ROWS: usize = 40;
+/// How many of an unfinished table's latest rows are shown, and how often they are laid out anew.
+const LIVE_TABLE_ROWS: usize = 10;
+const LIVE_TABLE_INTERVAL: Duration = Duration::from_millis(90);
 
 /// A Markdown renderer that works line by line. Except in a table, a line is final once it has
 /// ended, so it can go to the scrollback at once.
@@ -22,8 +27,10 @@ pub struct Markdown {
     unfinished: String,
     /// The code block that is open, and the backticks or tildes that opened it.
     fence: Option<(Highlighter, String)>,
-    /// The lines of a table that has not ended. Its column widths are known only at its end.
-    table: Vec<String>,
+    /// A table that has not ended. Its column widths are known only at its end.
+    table: Table,
+    /// Its latest rows, and when they were laid out.
+    live_table: Option<(Instant, Vec<Paragraph>)>,
 }
 
 impl Markdown {
@@ -44,28 +51,31 @@ impl Markdown {
     pub fn finish(&mut self, width: usize) -> Vec<Paragraph> {
         let mut paras =
             if self.unfinished.is_empty() { Vec::new() } else { self.push("\n", width) };
-        paras.extend(table::lay_out(&std::mem::take(self).table, width));
+        paras.extend(std::mem::take(self).table.lay_out(usize::MAX, width));
         paras
     }
 
     /// Lays out what is not final yet: an open table and the unfinished line.
-    pub fn live(&self, width: usize) -> Vec<Paragraph> {
+    pub fn live(&mut self, width: usize) -> Vec<Paragraph> {
         let masked = mask::apply(&self.unfinished);
         let end = &masked[masked.ceil_char_boundary(masked.len().saturating_sub(LIVE_BYTES))..];
-        let line = (!end.is_empty()).then(|| {
+        let is_next_row = !self.table.is_empty() && end.trim_start().starts_with('|');
+        let line = (!end.is_empty() && !is_next_row).then(|| {
             if self.fence.is_some() { code(vec![piece(end, style::PLAIN)]) } else { block(end) }
         });
-        let rows = &self.table[..self.table.len().min(LIVE_TABLE_ROWS)];
-        table::lay_out(rows, width).into_iter().chain(line).collect()
+        self.live_table
+            .take_if(|(time, _)| self.table.is_empty() || time.elapsed() > LIVE_TABLE_INTERVAL);
+        let lay_out = || (Instant::now(), self.table.lay_out(LIVE_TABLE_ROWS, width));
+        self.live_table.get_or_insert_with(lay_out).1.iter().cloned().chain(line).collect()
     }
 
     fn end_line(&mut self, line: &str, width: usize, paras: &mut Vec<Paragraph>) {
         let line = mask::apply(line);
         let trimmed = line.trim();
         if self.fence.is_none() && trimmed.starts_with('|') {
-            return self.table.push(trimmed.into());
+            return self.table.push(trimmed);
         }
-        paras.extend(table::lay_out(&std::mem::take(&mut self.table), width));
+        paras.extend(std::mem::take(&mut self.table).lay_out(usize::MAX, width));
         let mark = trimmed.chars().next().filter(|c| matches!(c, '`' | '~'));
         let (marks, label) =
             trimmed.split_at(trimmed.chars().take_while(|&c| Some(c) == mark).count());
@@ -75,10 +85,14 @@ impl Markdown {
             }
             Some((block, _)) => paras.push(code(block.line(&line))),
             None if marks.len() >= 3 && !label.contains('`') => {
-                self.fence = Some((Highlighter::new(label.trim()), marks.into()));
-                if !label.is_empty() {
+                let highlighter = Highlighter::new(label.trim());
+                // The colours stand for a language's name. Any other label is text like the rest.
+                if !label.is_empty()
+                    && (!highlighter.has_colours() || label.trim().contains([' ', ',']))
+                {
                     paras.push(code(vec![piece(label.trim(), style::FAINT)]));
                 }
+                self.fence = Some((highlighter, marks.into()));
             }
             None => paras.push(block(&line)),
         }
@@ -86,7 +100,7 @@ impl Markdown {
 }
 
 fn code(line: Vec<Piece>) -> Paragraph {
-    Paragraph::new(line).prefixed("  ", style::PLAIN)
+    Paragraph::new(line).prefixed("  ", style::PLAIN).filled(style::SURFACE)
 }
 
 /// Renders a line outside a code block: a heading, a list item, a quote, a rule or ordinary text.
@@ -98,12 +112,12 @@ fn block(line: &str) -> Paragraph {
         marker.strip_suffix(['.', ')']).is_some_and(|number| number.parse::<u32>().is_ok());
     let para = match marker {
         _ if matches!(text.trim_end(), "---" | "***" | "___") => {
-            Paragraph::text("─".repeat(24), style::FAINT)
+            Paragraph::text("─".repeat(24), style::BORDER)
         }
-        "#" | "##" => Paragraph::new(inline(rest, style::STRONG.underlined())),
+        "#" | "##" => Paragraph::new(inline(rest, style::ACCENT.bold())),
         "###" | "####" | "#####" | "######" => Paragraph::new(inline(rest, style::STRONG)),
         "-" | "*" | "+" => Paragraph::new(inline(rest, style::PLAIN)).prefixed("• ", style::FAINT),
-        ">" => Paragraph::new(inline(rest, style::PLAIN.italic())).prefixed("│ ", style::FAINT),
+        ">" => Paragraph::new(inline(rest, style::PLAIN.italic())).prefixed("│ ", style::BORDER),
         _ if is_numbered => {
             Paragraph::new(inline(rest, style::PLAIN)).prefixed(format!("{marker} "), style::FAINT)
         }
@@ -118,6 +132,9 @@ pub fn inline(text: &str, base: Style) -> Vec<Piece> {
     // A leading word stops the parser from reading the line as a block that it would hide, such as
     // a link definition. The word is removed again below.
     const WORD: &str = "x ";
+    if !text.contains(['*', '_', '`', '[', '<', '~', '&', '\\', '\r']) {
+        return vec![piece(text.trim_end(), base)];
+    }
     let source = format!("{WORD}{}", text.replace('\r', "␍"));
     let mut pieces = Vec::new();
     let mut styles = vec![base];
@@ -184,11 +201,12 @@ mod tests {
             "Plan",
             "• one a_b",
             "  2. docs (https://d.test)",
-            "  py",
             "  # **kept**",
-            "a    long",
-            "───  ────",
-            "xyz  1",
+            "╭─────┬──────╮",
+            "│ a   │ long │",
+            "├─────┼──────┤",
+            "│ xyz │ 1    │",
+            "╰─────┴──────╯",
         ];
         assert_eq!(streamed(source), rows);
     }

@@ -4,8 +4,13 @@
 mod activity;
 mod app;
 mod approval;
+mod blocks;
+mod choices;
 mod completion;
 mod dialog;
+mod dialog_keys;
+mod diff;
+mod document;
 mod form;
 mod frame;
 #[cfg(any(test, fuzzing))]
@@ -16,9 +21,12 @@ mod input_box;
 mod key_reader;
 mod keys;
 mod markdown;
+mod pager;
+mod palette;
 mod paragraph;
 mod picker;
 mod preview;
+mod reasoning;
 mod review;
 mod rule_menu;
 mod screen;

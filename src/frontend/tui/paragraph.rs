@@ -1,12 +1,18 @@
 //! Wraps lines of styled text into rows that fit the screen. This is the only way to make a
 //! [`ScreenRow`], so no text reaches the terminal unescaped.
 
-use ratatui::{style::Style, text::Span};
+use ratatui::{
+    style::{Color, Style},
+    text::Span,
+};
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
-use super::style;
-use crate::{render::Report, text};
+use super::{diff::DiffPainter, style};
+use crate::{
+    render::{Report, Tone},
+    text,
+};
 
 /// The fewest columns that a prefix must leave for the text after it.
 const MIN_TEXT_WIDTH: usize = 20;
@@ -17,17 +23,29 @@ pub type Piece = Span<'static>;
 /// One row of the screen. Its text is escaped, and fits the screen unless it came from
 /// [`Paragraph::unwrapped`].
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct ScreenRow(Vec<Piece>);
+pub struct ScreenRow {
+    pieces: Vec<Piece>,
+    /// The background of the whole row.
+    pub fill: Option<Color>,
+}
 
 impl ScreenRow {
     /// Returns the row's text.
     pub fn pieces(&self) -> &[Piece] {
-        &self.0
+        &self.pieces
     }
 
     /// Returns the row's width in columns.
     pub fn width(&self) -> usize {
-        width(&self.0)
+        width(&self.pieces)
+    }
+
+    /// Returns the row padded to `inner_width`, between two pieces of a frame.
+    pub fn between(mut self, left: Piece, inner_width: usize, right: Piece) -> Self {
+        let padding = piece(" ".repeat(inner_width.saturating_sub(self.width())), style::PLAIN);
+        self.pieces.insert(0, escaped(left));
+        self.pieces.extend([padding, escaped(right)]);
+        self
     }
 }
 
@@ -39,6 +57,7 @@ pub struct Paragraph {
     prefix: Vec<Piece>,
     body: Vec<Piece>,
     is_unwrapped: bool,
+    fill: Option<Color>,
 }
 
 /// Creates a run of text in one style.
@@ -71,12 +90,13 @@ impl Paragraph {
     pub fn menu_item(text: String, is_selected: bool) -> Self {
         let (mark, style) =
             if is_selected { ("❯ ", style::STRONG) } else { ("  ", style::PLAIN) };
-        Self::text(text, style).prefixed(mark, style::ACCENT)
+        let item = Self::text(text, style).prefixed(mark, style::ACCENT);
+        if is_selected { item.filled(style::SURFACE) } else { item }
     }
 
     /// Creates a line of a call's output.
     pub fn output_line(text: impl Into<String>) -> Self {
-        Self::text(text, style::FAINT).prefixed("  │ ", style::FAINT)
+        Self::text(text, style::FAINT).prefixed("  │ ", style::BORDER)
     }
 
     /// Adds `text` to the start of the prefix.
@@ -85,40 +105,59 @@ impl Paragraph {
         self
     }
 
+    /// Gives each of its rows this background.
+    pub fn filled(self, colour: Color) -> Self {
+        Self { fill: Some(colour), ..self }
+    }
+
     /// Leaves the wrapping to the terminal, so that the text is copied as one line. Use it only for
     /// the scrollback.
     pub fn unwrapped(self) -> Self {
         Self { is_unwrapped: true, ..self }
     }
 
-    /// Whether it contains only white space.
+    /// Whether it shows nothing but white space.
     pub fn is_blank(&self) -> bool {
-        self.prefix.iter().chain(&self.body).all(|piece| piece.content.trim().is_empty())
+        self.fill.is_none()
+            && self.prefix.iter().chain(&self.body).all(|piece| piece.content.trim().is_empty())
     }
 
-    /// Converts each line of a report. A line that wraps is indented to its last column, or else to
-    /// its own indentation.
+    /// Converts each line of a report.
     pub fn of_report(report: Report) -> impl Iterator<Item = Self> {
-        report.lines.into_iter().map(|line| {
-            let mut para =
-                Self::new(line.into_iter().map(|(tone, text)| piece(text, style::of(tone))));
-            let columns = para.body.iter().take_while(|piece| piece.content.ends_with(' ')).count();
-            para.prefix.extend(para.body.drain(..columns.min(para.body.len().saturating_sub(1))));
-            if let Some(first) = para.prefix.first_mut().or(para.body.first_mut()) {
-                let text = first.content.trim_start().to_owned();
-                let indent = " ".repeat(first.content.len() - text.len());
-                first.content = text.into();
-                para = para.prefixed(indent, style::PLAIN);
-            }
-            para
-        })
+        Self::of_report_about("", report)
+    }
+
+    /// Like [`Self::of_report`], for a report whose diff is of `file` unless it names another.
+    pub fn of_report_about(file: &str, report: Report) -> impl Iterator<Item = Self> + use<> {
+        let mut painter = DiffPainter::for_file(file);
+        report
+            .lines
+            .into_iter()
+            .map(move |line| painter.paint(&line).unwrap_or_else(|| Self::of_line(line)))
+    }
+
+    /// Converts a line. If it wraps, it is indented to its last column, or else to its own indentation.
+    fn of_line(line: Vec<(Tone, String)>) -> Self {
+        let mut para = Self::new(line.into_iter().map(|(tone, text)| piece(text, style::of(tone))));
+        let columns = para.body.iter().take_while(|piece| piece.content.ends_with(' ')).count();
+        para.prefix.extend(para.body.drain(..columns.min(para.body.len().saturating_sub(1))));
+        if let Some(first) = para.prefix.first_mut().or(para.body.first_mut()) {
+            let text = first.content.trim_start().to_owned();
+            let indent = " ".repeat(first.content.len() - text.len());
+            first.content = text.into();
+            para = para.prefixed(indent, style::PLAIN);
+        }
+        para
     }
 
     /// Wraps the paragraph. It breaks at a space where it can, and drops nothing but that one
     /// space.
     pub fn rows(&self, screen_width: usize) -> Vec<ScreenRow> {
-        if self.is_unwrapped {
-            return vec![self.row(usize::MAX)];
+        if self.is_unwrapped || width(&self.prefix) + width(&self.body) <= screen_width {
+            return vec![ScreenRow {
+                pieces: [&self.prefix[..], &self.body].concat(),
+                fill: self.fill,
+            }];
         }
         // The part of the prefix that would leave no room is wrapped with the rest.
         let leaves_room = |&count: &usize| {
@@ -141,12 +180,12 @@ impl Paragraph {
             let mut pieces = if rows.is_empty() {
                 prefix.to_vec()
             } else {
-                vec![piece(" ".repeat(width(prefix)), style::PLAIN)]
+                prefix.iter().map(continuation).collect()
             };
             for run in now.chunk_by(|a, b| a.1 == b.1) {
                 pieces.push(piece(String::from_iter(run.iter().map(|(cell, _)| *cell)), run[0].1));
             }
-            rows.push(ScreenRow(pieces));
+            rows.push(ScreenRow { pieces, fill: self.fill });
             rest = later;
         }
         rows
@@ -158,7 +197,7 @@ impl Paragraph {
             return self.row(screen_width);
         }
         let mut row = self.row(screen_width.saturating_sub(1));
-        row.0.push(piece("…", style::FAINT));
+        row.pieces.push(piece("…", style::FAINT));
         row
     }
 
@@ -174,7 +213,10 @@ impl Paragraph {
             let text: String = whole.content.graphemes(true).take_while(&mut fits).collect();
             piece(text, whole.style)
         };
-        ScreenRow(self.prefix.iter().chain(&self.body).map(cut).collect())
+        ScreenRow {
+            pieces: self.prefix.iter().chain(&self.body).map(cut).collect(),
+            fill: self.fill,
+        }
     }
 }
 
@@ -197,6 +239,15 @@ fn first_row<'a, 'b>(cells: Cells<'a, 'b>, room: usize) -> (Cells<'a, 'b>, Cells
     }
 }
 
+/// Returns what stands under a piece of a prefix in the later rows: a bar goes on, and the rest is blank.
+fn continuation(above: &Piece) -> Piece {
+    if above.content.trim() == "│" {
+        above.clone()
+    } else {
+        piece(" ".repeat(above.content.width()), style::PLAIN)
+    }
+}
+
 fn escaped(piece: Piece) -> Piece {
     Span::styled(text::printable_line(&piece.content.replace('\t', "    ")), piece.style)
 }
@@ -204,7 +255,7 @@ fn escaped(piece: Piece) -> Piece {
 /// Returns the text of each row, without styles.
 #[cfg(test)]
 pub fn plain(rows: &[ScreenRow]) -> Vec<String> {
-    rows.iter().map(|row| row.0.iter().map(|piece| &*piece.content).collect()).collect()
+    rows.iter().map(|row| row.pieces.iter().map(|piece| &*piece.content).collect()).collect()
 }
 
 #[cfg(test)]

@@ -48,6 +48,11 @@ impl Picker {
         }
     }
 
+    /// Whether what is typed must never be shown.
+    pub fn is_secret(&self) -> bool {
+        self.choice.typing == TypingMode::Secret
+    }
+
     /// Handles a key. Returns `Some` once the dialog is over, with `None` inside if the user
     /// cancelled.
     pub fn on_key(&mut self, key: KeyEvent) -> Option<Option<Chosen>> {

@@ -88,16 +88,20 @@ impl RuleMenu {
             return view;
         }
         let choice = |index: usize| {
-            Paragraph::menu_item(self.text(index).replace('\n', "  +  "), index == self.chosen)
+            let verb =
+                if self.denies && self.text(index).starts_with("deny") { "Deny" } else { "Allow" };
+            Paragraph::menu_item(
+                format!("{verb} {}", commands::explain_rules(&self.choices[index])),
+                index == self.chosen,
+            )
         };
         let help = Paragraph::text(
             "↑↓ rule · ←→ how long · Tab allow/deny · Ctrl+E edit · Enter confirm · Esc back",
             style::FAINT,
         );
-        let covers =
-            Paragraph::text(commands::explain_rules(&self.choices[self.chosen]), style::FAINT)
-                .prefixed("  covers ", style::FAINT);
-        let paras = (0..self.choices.len()).map(choice).chain([covers, lifetimes, help]);
+        let syntax = Paragraph::text(self.text(self.chosen).replace('\n', " + "), style::FAINT)
+            .prefixed("  rule: ", style::FAINT);
+        let paras = (0..self.choices.len()).map(choice).chain([syntax, lifetimes, help]);
         wrap_all(paras, width).into()
     }
 }

@@ -6,10 +6,7 @@
 use std::{
     io::{self, Write},
     panic,
-    sync::{
-        LazyLock,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::atomic::{AtomicBool, Ordering},
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -20,22 +17,20 @@ use crossterm::{
         PopKeyboardEnhancementFlags, PushKeyboardEnhancementFlags,
     },
     execute, queue,
-    style::{Attribute, Print, PrintStyledContent, SetAttribute},
+    style::{Attribute, Print, PrintStyledContent, ResetColor, SetAttribute, SetBackgroundColor},
     terminal::{
         self, BeginSynchronizedUpdate, Clear, ClearType, DisableLineWrap, EnableLineWrap,
-        EndSynchronizedUpdate,
+        EndSynchronizedUpdate, EnterAlternateScreen, LeaveAlternateScreen,
     },
 };
 use ratatui::{backend::IntoCrossterm, style::Style};
 use rustix::process::{Signal, kill_current_process_group};
 
-use super::paragraph::ScreenRow;
+use super::{palette::Palette, paragraph::ScreenRow};
 use crate::config::NotifyMode;
 
 const FALLBACK_SIZE: Size = Size { width: 80, height: 24 };
 
-static HAS_COLOUR: LazyLock<bool> =
-    LazyLock::new(|| std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty()));
 static MODES_ARE_SET: AtomicBool = AtomicBool::new(false);
 
 /// A size in columns and rows.
@@ -85,6 +80,8 @@ pub struct Screen {
     cursor_row: usize,
     /// Whether a resize has made `shown` unreliable, so that every row must be redrawn.
     is_stale: bool,
+    palette: Palette,
+    is_on_alternate_screen: bool,
 }
 
 impl Screen {
@@ -101,6 +98,8 @@ impl Screen {
             shown: LiveRegion::default(),
             cursor_row: 0,
             is_stale: false,
+            palette: Palette::from_environment(),
+            is_on_alternate_screen: false,
         })
     }
 
@@ -127,17 +126,21 @@ impl Screen {
     /// Adds `finished` to the scrollback, and shows `live` below it. An unchanged frame writes
     /// nothing.
     pub fn draw(&mut self, finished: &[ScreenRow], live: LiveRegion) -> io::Result<()> {
+        self.is_stale |= self.palette.update();
         if finished.is_empty() && live == self.shown && !self.is_stale {
             return Ok(());
         }
         let mut out = Vec::new();
         queue!(out, BeginSynchronizedUpdate, Hide, Print('\r'))?;
-        move_up(&mut out, self.cursor_row)?;
+        move_up(
+            &mut out,
+            if self.is_on_alternate_screen { self.size.height } else { self.cursor_row },
+        )?;
         if self.is_stale {
             erase_below(&mut out)?;
         }
         for row in finished {
-            print(&mut out, row)?;
+            print(&mut out, row, &mut self.palette)?;
             queue!(out, Print("\r\n"))?;
         }
         // If a live row wrapped, moving up by the number of rows would miss the first one.
@@ -147,7 +150,7 @@ impl Screen {
         for (index, row) in live.rows.iter().enumerate() {
             queue!(out, Print(if index == 0 { "" } else { "\r\n" }))?;
             if unmoved.get(index) != Some(row) {
-                print(&mut out, row)?;
+                print(&mut out, row, &mut self.palette)?;
             }
         }
         match live.rows.last() {
@@ -170,6 +173,20 @@ impl Screen {
         stdout.write_all(&out).and_then(|()| stdout.flush())
     }
 
+    /// Switches to a screen of its own that has no scrollback, or back from it.
+    pub fn use_alternate_screen(&mut self, is_wanted: bool) -> io::Result<()> {
+        if is_wanted == self.is_on_alternate_screen {
+            return Ok(());
+        }
+        self.draw(&[], LiveRegion::default())?;
+        self.is_on_alternate_screen = is_wanted;
+        if is_wanted {
+            execute!(io::stdout(), EnterAlternateScreen)
+        } else {
+            execute!(io::stdout(), LeaveAlternateScreen)
+        }
+    }
+
     /// Hands the terminal back to the shell until weir is continued.
     pub fn suspend(&mut self) -> io::Result<()> {
         self.hand_over()?;
@@ -180,7 +197,8 @@ impl Screen {
     /// Erases the live region and restores the terminal's modes, so that another program can use
     /// it.
     pub fn hand_over(&mut self) -> io::Result<()> {
-        let erased = self.draw(&[], LiveRegion::default());
+        let erased =
+            self.use_alternate_screen(false).and_then(|()| self.draw(&[], LiveRegion::default()));
         restore_modes();
         erased
     }
@@ -207,6 +225,7 @@ impl Screen {
 
 impl Drop for Screen {
     fn drop(&mut self) {
+        drop(self.use_alternate_screen(false));
         restore_modes();
     }
 }
@@ -233,10 +252,19 @@ fn restore_modes() {
     }
 }
 
-fn print(out: &mut Vec<u8>, row: &ScreenRow) -> io::Result<()> {
-    queue!(out, Clear(ClearType::UntilNewLine))?;
+fn print(out: &mut Vec<u8>, row: &ScreenRow, palette: &mut Palette) -> io::Result<()> {
+    // Erasing paints the rest of the row, without any spaces that a resize would wrap.
+    match palette.resolve(Style { bg: row.fill, ..Style::new() }).bg {
+        Some(fill) => queue!(
+            out,
+            SetBackgroundColor(fill.into_crossterm()),
+            Clear(ClearType::UntilNewLine),
+            ResetColor
+        )?,
+        None => queue!(out, Clear(ClearType::UntilNewLine))?,
+    }
     for piece in row.pieces().iter().filter(|piece| !piece.content.is_empty()) {
-        let style = Style { fg: piece.style.fg.filter(|_| *HAS_COLOUR), ..piece.style };
+        let style = palette.resolve(Style { bg: piece.style.bg.or(row.fill), ..piece.style });
         if style == Style::new() {
             queue!(out, Print(&piece.content))?;
         } else {
