@@ -12,6 +12,9 @@ effort: medium                   # optional: none | low | medium | high | xhigh 
 # check: cargo test              # run when the model has changed files and answers
 notify: bell                     # when weir needs you: bell | desktop | off
 
+keys:                            # the REPL's keys; docs/reference/keys.md lists the actions
+  new_line: [shift+enter, ctrl+j]
+
 providers:
   local:
     protocol: openai_chat        # or openai_responses, anthropic, ollama

@@ -42,7 +42,7 @@ pub use suggest::{InputSuggestion, suggestions};
 pub use undo::{UndoEnding, undo};
 
 use crate::{
-    engine::Conversation,
+    engine::{Conversation, image_labels},
     error::Result,
     protocol::{Choice, Chosen, TypingMode},
     render::Report,
@@ -69,7 +69,9 @@ pub enum LineResponse<'a> {
 /// Whether `message` can be passed to a running turn. One that uses a skill or attaches something
 /// needs a turn of its own.
 pub fn can_steer(message: &str) -> bool {
-    !message.starts_with('/') && !message.split_whitespace().any(|word| word.starts_with('@'))
+    !message.starts_with('/')
+        && !message.split_whitespace().any(|word| word.starts_with('@'))
+        && image_labels(message).is_empty()
 }
 
 /// Returns a notice that says which model weir found, if the user did not name one.

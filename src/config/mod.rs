@@ -6,6 +6,8 @@ mod aws_profile;
 mod edit;
 mod endpoint;
 mod hooks;
+mod key;
+mod keys;
 mod managed;
 mod mcp;
 mod mcp_json;
@@ -43,6 +45,8 @@ pub use endpoint::{
     RemoteEndpoint, RemoteKind, ServerEndpoint, StdioEndpoint, is_client_header, server_url,
     url_entry,
 };
+pub use key::Key;
+pub use keys::{ACTIONS, Action, KeyBindings};
 pub use managed::ManagedPolicy;
 pub use mcp::{McpFlags, McpSettings, ReviewMode};
 pub use other_agents::{OtherAgentRule, instruction_rules::InstructionRule};
@@ -124,6 +128,7 @@ pub struct Config {
     pub model: Option<ModelName>,
     pub effort: Option<Effort>,
     pub notify: NotifyMode,
+    pub keys: KeyBindings,
     /// The command that checks the model's changes.
     pub check: Option<String>,
     pub providers: Vec<Provider>,
@@ -173,6 +178,7 @@ impl Config {
             ("off", NotifyMode::Off),
         ];
         let notify = top.read("notify", |field| field.one_of(&modes)).unwrap_or(NotifyMode::Bell);
+        let keys = keys::read(top.take("keys"));
         let mut section = Table::of(top.take("policy"));
         services.add_file(&source.path, top.take("services"), &mut section, &vars);
         let policy = policy::read(section, managed);
@@ -241,6 +247,7 @@ impl Config {
             model,
             effort,
             notify,
+            keys,
             check,
             providers,
             policy,

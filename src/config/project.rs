@@ -257,7 +257,7 @@ impl ProjectConfig {
             (top.take(mcp_json::SERVERS_KEY), "type")
         } else {
             ignore(&mut top, &["model", "effort", "notify", "providers", "sandbox", "storage"]);
-            ignore(&mut top, &["services", "skills", "automations"]);
+            ignore(&mut top, &["services", "skills", "automations", "keys"]);
             self.check = top.read("check", |field| field.text().map(String::from));
             let mut section = Table::of(top.take("policy"));
             self.auto_approve = section.read("auto_approve", Field::parse);

@@ -11,7 +11,7 @@ use crate::{
     config::Effort,
     egress::LedgerEntry,
     quarantine::QuarantinedText,
-    types::{Access, Change, Message, Outcome, Reply, Tier, ToolName, Usage},
+    types::{Access, Change, Image, Message, Outcome, Reply, Tier, ToolName, Usage},
 };
 
 const PLANNING: &str = "[Plan mode is on: only read-only calls run. Look into the task, then answer with a plan for the user to approve.]";
@@ -39,6 +39,9 @@ pub enum Record {
         text: String,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         attachment: Option<QuarantinedText>,
+        /// The images that the user pasted into the message.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        images: Vec<Image>,
     },
     /// A message that the user sent during a turn.
     Steer { time: Timestamp, text: String },
@@ -178,8 +181,8 @@ impl Record {
     pub fn message(&self) -> Option<Message<'_>> {
         let from_user = |text, attachment, images| Some(Message::User { text, attachment, images });
         match self {
-            Self::User { text, attachment, .. } => {
-                from_user(text, attachment.as_ref().map(QuarantinedText::content), &[])
+            Self::User { text, attachment, images, .. } => {
+                from_user(text, attachment.as_ref().map(QuarantinedText::content), &images[..])
             }
             Self::Update { text, .. } if text.is_empty() => None,
             Self::Note { text } | Self::Steer { text, .. } | Self::Update { text, .. } => {

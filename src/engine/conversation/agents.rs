@@ -71,7 +71,12 @@ impl Conversation {
             None => self.usable_model()?,
         };
         self.tool_context.shell.withhold(model.key_variables());
-        session.append(Record::User { time: Timestamp::now(), text: prompt, attachment: None })?;
+        session.append(Record::User {
+            time: Timestamp::now(),
+            text: prompt,
+            attachment: None,
+            images: Vec::new(),
+        })?;
         let result_limit = window::result_limit(model.context_window());
         let turn = parent.for_subagent(role.clone(), session.clone(), result_limit);
         let ask = &self.tool_context.ask.in_background();

@@ -5,17 +5,22 @@ mod automations;
 mod events;
 mod mentions;
 mod models;
+mod pasted_images;
 mod sessions;
 #[cfg(test)]
 mod tests;
 mod turn;
 mod user_calls;
 
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, OnceLock, Weak},
+};
 
 pub use automations::QueuedWorkOutcome;
 #[cfg(any(test, fuzzing))]
 pub use mentions::fuzz;
+pub use pasted_images::image_labels;
 pub use sessions::ResumeChoice;
 pub use turn::TurnPrompt;
 
@@ -28,6 +33,7 @@ use crate::{
     session::Session,
     sync::Locked,
     tools::{ToolContext, ToolRegistry},
+    types::Image,
     workspace::Checkpoints,
 };
 use sessions::OpenSession;
@@ -49,6 +55,8 @@ pub struct Conversation {
     model: Mutex<Option<Arc<Model>>>,
     /// The messages that the user has sent during a turn, which wait for its next step.
     steering: Mutex<Vec<String>>,
+    /// The images that the user has pasted, by their labels.
+    pasted_images: Mutex<HashMap<String, Image>>,
     /// Whether this runs an automation, so that nobody could shorten a message that is too long.
     is_automatic: bool,
 }
@@ -105,6 +113,7 @@ impl Conversation {
                 open_session: Mutex::new(OpenSession::new(session.into())),
                 model: Mutex::default(),
                 steering: Mutex::default(),
+                pasted_images: Mutex::default(),
                 is_automatic,
             }
         })

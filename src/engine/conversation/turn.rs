@@ -284,7 +284,8 @@ impl Conversation {
         if is_on || session.transcript().is_planning {
             session.append_later(Record::Planning { is_on });
         }
-        session.append(Record::User { time, text: text.clone(), attachment })?;
+        let images = self.images_in(typed);
+        session.append(Record::User { time, text: text.clone(), attachment, images })?;
         let model = self.usable_model()?;
         tracing::info!(session = session.id(), model = %model.name(), "turn.start");
         self.project.rulebook.reload_saved()?;

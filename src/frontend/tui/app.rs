@@ -9,7 +9,9 @@ use super::{
     dialog::Dialog,
     history::InputHistory,
     input_box::InputBox,
+    keys::InterruptPress,
     paragraph::{Paragraph, ScreenRow, piece},
+    pasting::Pasting,
     screen::{Caret, LiveRegion, Screen, Size},
     scrollback::Scrollback,
     status::status_line,
@@ -52,6 +54,12 @@ pub struct TuiApp<'a> {
     /// the keys meant for the message.
     pub(super) postponed: Option<Event>,
     pub wants_editor: bool,
+    pub wants_suspend: bool,
+    /// Whether the list of keys is open under the input box.
+    pub(super) shows_keys: bool,
+    /// The last key, if it was the one that interrupts.
+    pub(super) last_interrupt: Option<InterruptPress>,
+    pub pasting: Pasting,
     /// The terminal of a `!command` that has started, and is about to get the user's.
     pub user_command: Option<UserCommandTerminal>,
 }
@@ -87,6 +95,10 @@ impl<'a> TuiApp<'a> {
             needs_user: false,
             postponed: None,
             wants_editor: false,
+            wants_suspend: false,
+            shows_keys: false,
+            last_interrupt: None,
+            pasting: Pasting::default(),
             user_command: None,
         }
     }
@@ -300,6 +312,7 @@ impl<'a> TuiApp<'a> {
         }
         self.suggest();
         view.rows.extend(self.completion.rows(size.width, size.height));
+        view.rows.extend(self.key_help_rows(size.width));
         view
     }
 

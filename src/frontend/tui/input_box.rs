@@ -129,6 +129,9 @@ impl InputBox {
         let steps = grapheme.map_or(1, |grapheme| grapheme.chars().count());
         match (key.code, key.modifiers) {
             (KeyCode::Char('u'), KeyModifiers::CONTROL) => _ = self.area.delete_line_by_head(),
+            // The text area would erase the line, and would type a letter that is pressed with Cmd.
+            (KeyCode::Char('j'), KeyModifiers::CONTROL) => {}
+            (_, held) if held.intersects(KeyModifiers::SUPER | KeyModifiers::META) => {}
             (KeyCode::Left, KeyModifiers::ALT) => self.area.move_cursor(CursorMove::WordBack),
             (KeyCode::Right, KeyModifiers::ALT) => self.area.move_cursor(CursorMove::WordForward),
             _ => {

@@ -13,10 +13,14 @@ pub mod fuzz;
 mod highlight;
 mod history;
 mod input_box;
+mod input_parser;
+mod key_codes;
+mod key_help;
 mod key_reader;
 mod keys;
 mod markdown;
 mod paragraph;
+mod pasting;
 mod picker;
 mod preview;
 mod review;
@@ -45,28 +49,28 @@ use crate::{
     sandbox, store, text,
 };
 use app::TuiApp;
-use key_reader::KeyReader;
+use key_reader::{Input, KeyReader};
 use screen::Screen;
 
 /// Who has the terminal: weir, the user's editor or a `!command`.
 enum Keyboard<'a> {
-    Own(KeyReader),
+    Own,
     Editor(LocalBoxFuture<'a, io::Result<String>>),
     Command(LocalBoxFuture<'a, io::Result<()>>),
 }
 
 /// What came from whoever has the terminal.
 enum KeyboardInput {
-    Input(crossterm::event::Event),
+    Input(Input),
     Edited(io::Result<String>),
     CommandEnded(io::Result<()>),
 }
 
 impl Keyboard<'_> {
     /// Waits for a key, or for the other program to exit. Returns `None` when the terminal is gone.
-    async fn next(&mut self) -> Option<KeyboardInput> {
+    async fn next(&mut self, keys: &mut KeyReader) -> Option<KeyboardInput> {
         match self {
-            Self::Own(input) => input.next().await.map(KeyboardInput::Input),
+            Self::Own => keys.next().await.map(KeyboardInput::Input),
             Self::Editor(editing) => Some(KeyboardInput::Edited(editing.await)),
             Self::Command(relay) => Some(KeyboardInput::CommandEnded(relay.await)),
         }
@@ -82,22 +86,32 @@ pub async fn run_repl(
     signals: &Signals,
 ) -> io::Result<()> {
     let mut screen = Screen::enter()?;
-    let mut keyboard = Keyboard::Own(KeyReader::start());
+    let mut keys = KeyReader::new()?;
+    if *screen::HAS_COLOUR {
+        keys.send_queries()?;
+    }
+    let mut keyboard = Keyboard::Own;
     let first_jobs = ReplJob::at_startup(conversation, options, prompt);
     let mut app = TuiApp::new(conversation, Scheduler::new(conversation, signals, first_jobs));
     let mut drawn = Ok(());
     while !app.scheduler.has_quit() {
         app.start_next_job();
+        if app.wants_suspend || app.wants_editor || app.user_command.is_some() {
+            keys.wait_for_replies().await;
+        }
+        if std::mem::take(&mut app.wants_suspend) {
+            drawn = drawn.and_then(|()| screen.suspend());
+        }
         if std::mem::take(&mut app.wants_editor) {
             keyboard =
                 Keyboard::Editor(edit(conversation, app.input_box.text(), signals).boxed_local());
             drawn = drawn.and_then(|()| screen.hand_over());
         }
         // A quick command may have ended already, and its output belongs before its result.
-        if matches!(keyboard, Keyboard::Own(_)) && app.user_command.is_none() {
+        if matches!(keyboard, Keyboard::Own) && app.user_command.is_none() {
             drawn = drawn.and_then(|()| app.draw(&mut screen));
         }
-        if matches!(keyboard, Keyboard::Own(_))
+        if matches!(keyboard, Keyboard::Own)
             && let Some(terminal) = app.user_command.take()
         {
             let relay = async { user_command::relay(terminal, key_reader::raw_keys()?).await };
@@ -113,21 +127,22 @@ pub async fn run_repl(
         tokio::select! {
             biased;
             () = signals.stop.cancelled(), if is_staying => app.quit(),
-            typed = keyboard.next(), if is_staying => match typed {
+            typed = keyboard.next(&mut keys), if is_staying => match typed {
                 Some(KeyboardInput::Input(input)) => {
                     drawn = drawn.and_then(|()| app.on_input(input, &mut screen));
                 }
                 Some(KeyboardInput::Edited(edited)) => {
                     drawn = drawn.and_then(|()| screen.reclaim());
-                    keyboard = Keyboard::Own(KeyReader::start());
+                    keyboard = Keyboard::Own;
                     app.on_edited(edited);
                 }
                 Some(KeyboardInput::CommandEnded(relayed)) => {
                     drawn = drawn.and(relayed).and_then(|()| screen.reclaim());
-                    keyboard = Keyboard::Own(KeyReader::start());
+                    keyboard = Keyboard::Own;
                 }
                 None => app.quit(),
             },
+            clipboard = app.pasting.finished() => app.on_clipboard(clipboard),
             Some(event) = events.recv() => app.on_event(event),
             finished = app.scheduler.next() => {
                 app.drain_events(events);
@@ -140,7 +155,9 @@ pub async fn run_repl(
         app.drain_events(events);
     }
     drop(keyboard);
-    drawn.and_then(|()| app.draw(&mut screen))
+    drawn = drawn.and_then(|()| app.draw(&mut screen));
+    keys.wait_for_replies().await;
+    drawn
 }
 
 /// Opens `draft` in the user's editor, and returns the edited text. The file is in the state

@@ -34,7 +34,8 @@ use crate::config::NotifyMode;
 
 const FALLBACK_SIZE: Size = Size { width: 80, height: 24 };
 
-static HAS_COLOUR: LazyLock<bool> =
+/// Whether the user has left colours on.
+pub static HAS_COLOUR: LazyLock<bool> =
     LazyLock::new(|| std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty()));
 static MODES_ARE_SET: AtomicBool = AtomicBool::new(false);
 
@@ -214,8 +215,9 @@ impl Drop for Screen {
 fn set_modes() -> io::Result<()> {
     terminal::enable_raw_mode()?;
     MODES_ARE_SET.store(true, Ordering::Relaxed);
-    // This flag lets a terminal that supports it tell Shift+Enter from Enter.
-    let flags = KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES;
+    // With these flags a terminal tells Shift+Enter from Enter, and names a key in any layout.
+    let flags = KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES
+        | KeyboardEnhancementFlags::REPORT_ALTERNATE_KEYS;
     execute!(io::stdout(), EnableBracketedPaste, PushKeyboardEnhancementFlags(flags))
 }
 

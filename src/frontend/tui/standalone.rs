@@ -2,17 +2,14 @@
 
 use std::io::{self, Read, Write};
 
-use crossterm::{
-    event::{Event as Input, KeyEventKind},
-    terminal,
-};
+use crossterm::terminal;
 use secrecy::SecretString;
 use tokio_util::sync::CancellationToken;
 
 use super::{
     dialog::{Dialog, DialogKeyResult},
     input_box::InputBox,
-    key_reader::KeyReader,
+    key_reader::{Input, KeyReader},
     screen::{LiveRegion, Screen, Size},
 };
 use crate::protocol::{Addressed, Event, Events};
@@ -24,9 +21,15 @@ pub async fn show_dialogs(
     stop: &CancellationToken,
     show: impl Fn(&Event),
 ) -> io::Result<()> {
+    // One reader serves all the dialogs, so that it keeps the keys that were typed ahead.
+    let mut reader = None;
     while let Some(Addressed { event, .. }) = events.recv().await {
         match Dialog::of(event, false) {
-            Ok(dialog) => run_dialog(dialog, stop).await?,
+            Ok(dialog) => {
+                let mut input = reader.take().map_or_else(KeyReader::new, Ok)?;
+                run_dialog(dialog, &mut input, stop).await?;
+                reader = Some(input);
+            }
             Err(event) => show(&event),
         }
     }
@@ -34,10 +37,13 @@ pub async fn show_dialogs(
 }
 
 /// Shows one dialog until it is answered or its asker gives up.
-async fn run_dialog(mut dialog: Dialog, stop: &CancellationToken) -> io::Result<()> {
+async fn run_dialog(
+    mut dialog: Dialog,
+    input: &mut KeyReader,
+    stop: &CancellationToken,
+) -> io::Result<()> {
     const POLL_INTERVAL: std::time::Duration = std::time::Duration::from_millis(100);
     let mut screen = ErasingScreen(Screen::enter()?);
-    let mut input = KeyReader::start();
     while !dialog.is_abandoned() {
         let Size { width, height } = screen.0.measure();
         let view = dialog.view(Size { width, height: height - 1 }, &mut InputBox::default());
@@ -48,7 +54,7 @@ async fn run_dialog(mut dialog: Dialog, stop: &CancellationToken) -> io::Result<
             continue;
         };
         match read.ok_or(io::ErrorKind::UnexpectedEof)? {
-            Input::Key(key) if key.kind != KeyEventKind::Release => match dialog.on_key(key) {
+            Input::Key(key) => match dialog.on_key(key) {
                 DialogKeyResult::Open(open) => dialog = open,
                 DialogKeyResult::Typed(mut approval, _) => {
                     approval.draft_is_gone();

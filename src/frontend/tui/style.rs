@@ -27,3 +27,8 @@ pub fn of(tone: Tone) -> Style {
         Tone::RemovedWord => BAD.bold().reversed(),
     }
 }
+
+/// Takes note of the terminal's background colour.
+pub fn set_background([red, green, blue]: [u8; 3]) {
+    tracing::debug!(red, green, blue, "terminal.background");
+}
