@@ -262,8 +262,6 @@ impl Conversation {
         let time = Timestamp::now();
         let TurnPrompt { text, attached, output_schema, .. } = prompt;
         let typed = if prompt.is_from_user { text.as_str() } else { "" };
-        let only_piped = attached.as_ref().filter(|_| text.trim().is_empty());
-        self.label_checkpoint(only_piped.map_or(text, |(piped, _)| piped));
         self.gate.user_choices.locked().typed_urls.extend(urls_in(typed));
         self.tool_context.egress.set_session(session.id());
         let attachment =
@@ -284,6 +282,9 @@ impl Conversation {
         if is_on || session.transcript().is_planning {
             session.append_later(Record::Planning { is_on });
         }
+        // A rewind finds the checkpoint by the position of the message, so no note may come between.
+        let only_piped = attached.as_ref().filter(|_| text.trim().is_empty());
+        self.label_checkpoint(only_piped.map_or(text, |(piped, _)| piped));
         let images = self.images_in(typed);
         session.append(Record::User { time, text: text.clone(), attachment, images })?;
         let model = self.usable_model()?;
