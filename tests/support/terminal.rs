@@ -39,7 +39,7 @@ pub struct Terminal {
 impl World {
     pub fn repl(&self, args: &[&str]) -> Terminal {
         let terminal = self.in_terminal(args, 80);
-        terminal.wait_for("context");
+        terminal.wait_for("─╯");
         terminal
     }
 
@@ -91,6 +91,12 @@ impl Terminal {
 
     pub fn send(&mut self, line: &str) -> &mut Self {
         self.press(line).press(ENTER)
+    }
+
+    /// Answers weir's question about the background, as a terminal does.
+    pub fn with_background(&mut self, [red, green, blue]: [u8; 3]) -> &mut Self {
+        self.wait("the question", |terminal| terminal.bytes().contains("\x1b]11;?"));
+        self.press(&format!("\x1b]11;rgb:{red:02x}/{green:02x}/{blue:02x}\x1b\\"))
     }
 
     pub fn paste(&mut self, text: &str) -> &mut Self {
@@ -150,13 +156,13 @@ impl Terminal {
     pub fn question(&mut self, about: &str) -> &mut Self {
         self.wait(about, |terminal| {
             let screen = terminal.screen();
-            let Some(keys) = screen.lines().position(|line| line.ends_with("Enter = no")) else {
+            let Some(keys) = screen.lines().position(|line| line.contains("1. Yes")) else {
                 return false;
             };
             let prompt = screen.rfind("━━ ").map_or("", |start| &screen[start..]);
             prompt.contains(about)
                 && terminal
-                    .inspect(|screen| screen.cell(keys as u16, 0).is_some_and(|cell| cell.bold()))
+                    .inspect(|screen| screen.cell(keys as u16, 2).is_some_and(|cell| cell.bold()))
         });
         self
     }

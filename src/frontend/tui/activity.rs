@@ -107,7 +107,7 @@ impl Activity {
     }
 
     /// Lays out the checklist, and a line with a spinner for each running call.
-    pub fn rows(&self, width: usize) -> Vec<ScreenRow> {
+    pub fn rows(&self, interrupt_hint: &str, width: usize) -> Vec<ScreenRow> {
         let elapsed = self.since.elapsed();
         let frame =
             SPINNER[(elapsed.as_millis() / SPINNER_FRAME.as_millis()) as usize % SPINNER.len()];
@@ -115,7 +115,7 @@ impl Activity {
             Some(at) => format!(" {}s", at.saturating_duration_since(Instant::now()).as_secs() + 1),
             None => format!(" · {}", text::seconds(Duration::from_secs(elapsed.as_secs()))),
         };
-        let hint = timer + " · Esc interrupts";
+        let hint = timer + interrupt_hint;
         let line = |doing: &str, progress: &str, hint: &str| {
             let room = width.saturating_sub(hint.len() + 3);
             let progress = if progress.is_empty() {

@@ -9,8 +9,10 @@ use super::{
     dialog::Dialog,
     history::InputHistory,
     input_box::InputBox,
+    keys::InterruptPress,
     pager::Pager,
     paragraph::{Paragraph, ScreenRow, piece},
+    pasting::Pasting,
     screen::{Caret, LiveRegion, Screen, Size},
     scrollback::Scrollback,
     status::{FRAME_COLUMNS, Status, framed},
@@ -18,6 +20,7 @@ use super::{
 };
 use crate::{
     commands,
+    config::Action,
     engine::Conversation,
     frontend::scheduler::{FinishedWork, Scheduler},
     protocol::{Addressed, Event, Events, TypingMode, UserCommandTerminal},
@@ -57,6 +60,12 @@ pub struct TuiApp<'a> {
     /// the keys meant for the message.
     pub(super) postponed: Option<Event>,
     pub wants_editor: bool,
+    pub wants_suspend: bool,
+    /// Whether the list of keys is open under the input box.
+    pub(super) shows_keys: bool,
+    /// The last key, if it was the one that interrupts.
+    pub(super) last_interrupt: Option<InterruptPress>,
+    pub pasting: Pasting,
     /// The terminal of a `!command` that has started, and is about to get the user's.
     pub user_command: Option<UserCommandTerminal>,
 }
@@ -85,7 +94,6 @@ impl<'a> TuiApp<'a> {
         {
             transcript.notice(Report::faint(notice));
         }
-        transcript.expand_hint = " · Ctrl+O".into();
         let project_state = conversation.engine.dirs.project(workspace.root());
         let last_count = conversation.session().transcript().token_count;
         Self {
@@ -108,6 +116,10 @@ impl<'a> TuiApp<'a> {
             needs_user: false,
             postponed: None,
             wants_editor: false,
+            wants_suspend: false,
+            shows_keys: false,
+            last_interrupt: None,
+            pasting: Pasting::default(),
             user_command: None,
         }
     }
@@ -165,14 +177,18 @@ impl<'a> TuiApp<'a> {
         }
     }
 
-    /// Opens the whole conversation for paging, or closes it.
-    pub(super) fn toggle_transcript(&mut self) {
-        if self.pager.take().is_none() {
-            match Pager::open(self.conversation, &self.transcript.edits) {
-                Ok(pager) => self.pager = Some(pager),
-                Err(error) => self.show(Report::or_error(Err(error))),
-            }
+    /// Opens the whole conversation for paging.
+    pub(super) fn open_transcript(&mut self) {
+        match Pager::open(self.conversation, &self.transcript.edits) {
+            Ok(pager) => self.pager = Some(pager),
+            Err(error) => self.show(Report::or_error(Err(error))),
         }
+    }
+
+    /// Returns `text` with the key for `action` in the place of `KEY`, or nothing if it has no key.
+    fn hint(&self, action: Action, text: &str) -> String {
+        let key = self.conversation.engine.config().keys.label(action);
+        key.map(|key| text.replace("KEY", &key)).unwrap_or_default()
     }
 
     /// Declines any open question, and starts quitting.
@@ -284,6 +300,7 @@ impl<'a> TuiApp<'a> {
     /// Prints finished output, redraws the live region, and notifies the user if they are needed.
     pub fn draw(&mut self, screen: &mut Screen) -> io::Result<()> {
         let size = screen.measure();
+        self.transcript.expand_hint = self.hint(Action::Expand, " · KEY");
         screen.use_alternate_screen(self.pager.is_some())?;
         if let Some(pager) = &mut self.pager {
             screen
@@ -303,6 +320,7 @@ impl<'a> TuiApp<'a> {
     fn live(&mut self, Size { width, height }: Size) -> LiveRegion {
         let mut above = self.transcript.live_rows();
         above.push(ScreenRow::default());
+        let interrupt_hint = self.hint(Action::Interrupt, " · KEY interrupts");
         let command =
             self.is_typing_a_command.then(|| self.input_box_view(Size { width, height: 3 }));
         let mut focus = match &mut self.dialog {
@@ -314,10 +332,15 @@ impl<'a> TuiApp<'a> {
                 dialog.view(Size { width, height: height.saturating_sub(2) }, &mut self.input_box)
             }
             None => {
-                above.extend(self.running.iter().flat_map(|running| running.rows(width)));
+                above.extend(
+                    self.running.iter().flat_map(|running| running.rows(&interrupt_hint, width)),
+                );
                 above.extend(self.waiting(width));
                 if self.postponed.is_some() {
-                    let hint = "A question is waiting. Send your message, or press Tab to answer.";
+                    let hint = self.hint(
+                        Action::Complete,
+                        "A question is waiting. Send your message, or press KEY to answer.",
+                    );
                     above.extend(Paragraph::text(hint, style::WARN).rows(width));
                 }
                 if self.running.is_some() {
@@ -350,23 +373,32 @@ impl<'a> TuiApp<'a> {
 
     fn input_box_view(&mut self, size: Size) -> LiveRegion {
         let placeholder = match (self.may_quit, &self.running) {
-            (true, _) => "Press Ctrl+C again to quit",
+            (true, _) => self.hint(Action::Cancel, "Press KEY again to quit"),
             (false, Some(running)) if running.is_turn => {
-                "Enter steers this turn; Tab queues for the next"
+                self.hint(Action::Send, "KEY steers this turn")
+                    + &self.hint(Action::Complete, "; KEY queues for the next")
             }
-            (false, Some(_)) => "",
-            (false, None) => "Describe a task",
+            (false, Some(_)) => String::new(),
+            (false, None) => "Describe a task".into(),
         };
         let inside = self
             .input_box
-            .view(Size { width: size.width.saturating_sub(FRAME_COLUMNS), ..size }, placeholder);
-        let mut view =
-            framed(inside, self.conversation, [" · Shift+Tab", " ? for keys "], size.width);
+            .view(Size { width: size.width.saturating_sub(FRAME_COLUMNS), ..size }, &placeholder);
+        let mut view = framed(
+            inside,
+            self.conversation,
+            [
+                &self.hint(Action::ToggleAutoApprove, " · KEY"),
+                &self.hint(Action::ShowKeys, " KEY for keys "),
+            ],
+            size.width,
+        );
         if self.running.is_some() && self.input_box.is_empty() {
             view.caret = None;
         }
         self.suggest();
         view.rows.extend(self.completion.rows(size.width, size.height));
+        view.rows.extend(self.key_help_rows(size.width));
         view
     }
 

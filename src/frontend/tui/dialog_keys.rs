@@ -7,7 +7,7 @@ use super::{
     dialog::{Dialog, DialogKeyResult},
     keys::is_control,
 };
-use crate::commands::names_a_command;
+use crate::{commands::names_a_command, config::Action};
 
 impl TuiApp<'_> {
     /// Passes a key to `dialog`, and returns the dialog if it stays open.
@@ -19,7 +19,10 @@ impl TuiApp<'_> {
             return self.command_key(dialog, key);
         }
         let dialog = match dialog {
-            Dialog::Approval(approval) if key.code == KeyCode::BackTab => {
+            Dialog::Approval(approval)
+                if key.code == KeyCode::BackTab
+                    || self.action_of(key) == Some(Action::ToggleAutoApprove) =>
+            {
                 let Some(answer) = approval.answer_that_changes_mode() else {
                     self.conversation.engine.toggle_auto_approve();
                     return Some(Dialog::Approval(approval));

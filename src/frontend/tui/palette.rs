@@ -20,6 +20,11 @@ pub fn set_background(colour: Rgb) {
     *BACKGROUND.locked() = Some(colour);
 }
 
+/// Whether the user has left colours on.
+pub fn wants_colour() -> bool {
+    env::var_os("NO_COLOR").is_none_or(|set| set.is_empty())
+}
+
 /// The role of a colour of text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ink {
@@ -107,7 +112,7 @@ impl Palette {
     /// Reads from the environment which colours the terminal has and the user wants.
     pub fn from_environment() -> Self {
         Self {
-            has_colour: env::var_os("NO_COLOR").is_none_or(|set| set.is_empty()),
+            has_colour: wants_colour(),
             has_true_colour: env::var("COLORTERM")
                 .is_ok_and(|kind| ["truecolor", "24bit"].contains(&&*kind)),
             background: None,

@@ -233,8 +233,9 @@ impl Drop for Screen {
 fn set_modes() -> io::Result<()> {
     terminal::enable_raw_mode()?;
     MODES_ARE_SET.store(true, Ordering::Relaxed);
-    // This flag lets a terminal that supports it tell Shift+Enter from Enter.
-    let flags = KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES;
+    // With these flags a terminal tells Shift+Enter from Enter, and names a key in any layout.
+    let flags = KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES
+        | KeyboardEnhancementFlags::REPORT_ALTERNATE_KEYS;
     execute!(io::stdout(), EnableBracketedPaste, PushKeyboardEnhancementFlags(flags))
 }
 

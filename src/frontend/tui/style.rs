@@ -2,7 +2,6 @@
 
 use ratatui::style::{Color, Style};
 
-pub use super::palette::set_background;
 use super::palette::{Ink, Tint};
 use crate::render::Tone;
 
@@ -34,4 +33,9 @@ pub fn of(tone: Tone) -> Style {
         Tone::AddedWord => STRONG.bg(Tint::AddedWord.colour()),
         Tone::RemovedWord => STRONG.bg(Tint::RemovedWord.colour()),
     }
+}
+
+/// Takes note of the terminal's background colour.
+pub fn set_background([red, green, blue]: [u8; 3]) {
+    tracing::debug!(red, green, blue, "terminal.background");
 }
