@@ -1,6 +1,6 @@
 //! How the full REPL shows a turn: diffs, calls, reasoning, the mode and the transcript.
 
-use crate::support::{terminal::*, *};
+use crate::support::{model::frame, terminal::*, *};
 
 const CTRL_O: &str = "\x0f";
 const CTRL_T: &str = "\x14";

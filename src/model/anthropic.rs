@@ -20,6 +20,7 @@ const DEFAULT_OUTPUT_LIMIT: u64 = 32_000;
 /// The tools whose arguments can be long. Unless asked to stream them, Anthropic is silent until
 /// they are complete.
 const WRITING_TOOLS: [&str; 2] = ["write_file", "edit_file"];
+const MAX_NOTE_BYTES: usize = 500;
 const MIN_THINKING_TOKENS: u64 = 1024;
 
 /// The `anthropic` protocol.
@@ -42,11 +43,8 @@ impl Protocol for Anthropic {
     }
 
     fn beta_header(&self, model: &Model) -> Option<(&'static str, String)> {
-        let mut betas = String::from("thinking-binding-controls-2026-08-01");
-        if self.sends_progress_notes(model) {
-            betas += ",thinking-display-updates-2026-08-18";
-        }
-        thinks_adaptively(model).then_some(("anthropic-beta", betas))
+        thinks_adaptively(model)
+            .then(|| ("anthropic-beta", "thinking-binding-controls-2026-08-01".into()))
     }
 
     fn output_limit(&self, model: &Model) -> Option<u64> {
@@ -115,16 +113,20 @@ impl Protocol for Anthropic {
                 reply.is_working_silently = true;
             }
             ("content_block_start", _) if block["type"] == "tool_use" => {
-                // A note on the model's progress is the thinking block just before its call.
+                // A note on the model's progress is the thinking block just before its call. Only
+                // its length tells it from reasoning.
                 let before =
                     reply.opaque_list(BLOCKS).last().and_then(|block| block["thinking"].as_str());
-                let note = before.filter(|note| !note.trim().is_empty()).map(String::from);
+                let note = before
+                    .filter(|note| (1..=MAX_NOTE_BYTES).contains(&note.trim().len()))
+                    .map(String::from);
                 reply.new_notes.extend(note);
                 reply.calls.start(index, &block["id"], &block["name"], &block["input"]);
                 reply.opaque_list(BLOCKS).push(json!({"type": "tool_use"}));
             }
             ("content_block_start", _) => {
                 reply.is_working_silently = is_thinking(block);
+                reply.new_reasoning += if is_thinking(block) { "\n\n" } else { "" };
                 reply.new_text += block["text"].as_str().unwrap_or_default();
                 reply.opaque_list(BLOCKS).push(block.clone());
             }
@@ -181,13 +183,8 @@ impl Anthropic {
                         "block_binding",
                         json!({"prefix_mismatch_behavior": "drop_block"}),
                     );
-                    if self.sends_progress_notes(model) {
-                        input.set(&mut thinking, "display", "updates");
-                    }
                 }
-                if !self.sends_progress_notes(model) {
-                    input.set(&mut thinking, "display", "summarized");
-                }
+                input.set(&mut thinking, "display", "summarized");
                 input.set(body, "thinking", thinking);
                 if let Some(effort) = effort {
                     input.set(body, "output_config", json!({"effort": effort}));

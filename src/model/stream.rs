@@ -197,7 +197,7 @@ async fn read_events(
         }
         let answer = think_tags.push(std::mem::take(&mut reply.new_text));
         let reasoning = std::mem::take(&mut reply.new_reasoning) + think_tags.take_new_reasoning();
-        if !reasoning.is_empty() && !protocol.sends_progress_notes(model) {
+        if !reasoning.is_empty() {
             draft.emit(Event::Reasoning(reasoning));
         }
         draft.push(&answer, false).await?;

@@ -86,7 +86,7 @@ impl<'a> TuiApp<'a> {
         transcript.banner(
             Paragraph::new([place])
                 .prefixed("╰≈≈≈≈  ", style::ACCENT)
-                .prefixed("███", style::BORDER),
+                .prefixed("▟█▙", style::ACCENT),
         );
         for notice in commands::found_model_notice(conversation)
             .into_iter()
@@ -239,6 +239,9 @@ impl<'a> TuiApp<'a> {
         };
         if let Some(running) = &mut self.running {
             running.on_event(&event);
+        }
+        if let Event::ProgressNote(note) = &event {
+            return self.transcript.progress_note(note);
         }
         if let Some(news) = turn::notice_line(&event) {
             if matches!(event, Event::Retrying { .. }) {

@@ -129,7 +129,8 @@ impl ChoiceList {
                 .then(|| Paragraph::text(detail, style::FAINT).prefixed("     ", style::PLAIN));
             for para in [line].into_iter().chain(below) {
                 rows.extend(
-                    if index == selected { para.filled(style::SURFACE) } else { para }.rows(width),
+                    if index == selected { para.filled(style::SELECTION) } else { para }
+                        .rows(width),
                 );
             }
         }

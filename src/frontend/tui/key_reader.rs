@@ -17,7 +17,7 @@ use tokio::{
 
 use super::{
     input_parser::{InputParser, Received, TerminalReply, Unfinished},
-    style,
+    palette,
 };
 use crate::sandbox;
 

@@ -41,6 +41,7 @@ pub enum Ink {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tint {
     Surface,
+    Selection,
     AddedRow,
     AddedWord,
     RemovedRow,
@@ -72,8 +73,14 @@ impl Ink {
 }
 
 impl Tint {
-    const ALL: [Self; 5] =
-        [Self::Surface, Self::AddedRow, Self::AddedWord, Self::RemovedRow, Self::RemovedWord];
+    const ALL: [Self; 6] = [
+        Self::Surface,
+        Self::Selection,
+        Self::AddedRow,
+        Self::AddedWord,
+        Self::RemovedRow,
+        Self::RemovedWord,
+    ];
 
     /// Returns a value that carries this role in the place of a colour.
     pub const fn colour(self) -> Color {
@@ -85,6 +92,7 @@ impl Tint {
     fn over(self, background: Rgb, has_true_colour: bool) -> Rgb {
         let (hue, strength, on_dark, on_light) = match self {
             Self::Surface => return mix(background, [128, 134, 144], 0.14),
+            Self::Selection => ([60, 140, 255], 0.26, [0, 0, 135], [175, 215, 255]),
             Self::AddedRow => ([40, 180, 80], 0.16, [0, 95, 0], [215, 255, 215]),
             Self::AddedWord => ([40, 180, 80], 0.40, [0, 135, 0], [135, 255, 135]),
             Self::RemovedRow => ([245, 70, 70], 0.16, [95, 0, 0], [255, 215, 215]),

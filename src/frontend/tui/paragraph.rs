@@ -91,7 +91,7 @@ impl Paragraph {
         let (mark, style) =
             if is_selected { ("❯ ", style::STRONG) } else { ("  ", style::PLAIN) };
         let item = Self::text(text, style).prefixed(mark, style::ACCENT);
-        if is_selected { item.filled(style::SURFACE) } else { item }
+        if is_selected { item.filled(style::SELECTION) } else { item }
     }
 
     /// Creates a line of a call's output.

@@ -12,8 +12,8 @@ use super::{
 use crate::{
     protocol::CallView,
     render::{Report, calls},
-    text,
-    types::DiffLine,
+    text::{self, mask},
+    types::{DiffLine, Outcome},
 };
 
 const SHOWN_DIFF_LINES: usize = 24;
@@ -123,6 +123,16 @@ impl Scrollback {
         self.reasoning.get_or_insert_default().text += text;
     }
 
+    /// Adds a note on the model's progress, which has streamed as the end of its reasoning.
+    pub fn progress_note(&mut self, note: &str) {
+        if let Some(Reasoning { text, .. }) = &mut self.reasoning {
+            text.truncate(text.strip_suffix(note).map_or(text.len(), str::len));
+        }
+        self.end_reply();
+        self.stream(note.trim());
+        self.end_reply();
+    }
+
     /// Adds the next piece of the model's reply.
     pub fn stream(&mut self, text: &str) {
         self.end_reasoning();
@@ -142,7 +152,7 @@ impl Scrollback {
     }
 
     /// Replaces the reasoning that was streaming with one line.
-    pub fn end_reasoning(&mut self) {
+    fn end_reasoning(&mut self) {
         if let Some(reasoning) =
             self.reasoning.take().filter(|reasoning| !reasoning.text.trim().is_empty())
         {
@@ -160,12 +170,16 @@ impl Scrollback {
             return self.reads.push(view);
         }
         let line_count = view.diff.len();
+        if view.tool.is_mcp() {
+            self.shorten_mcp_call(&mut view);
+        }
         view.diff = view.diff.iter().take(KEPT_DIFF_LINES).map(shortened).collect();
         let hinted = |line: &String| {
             let has_hint = view.whole.is_some() && line.starts_with("… ");
             if has_hint { format!("{line}{}", self.expand_hint) } else { line.clone() }
         };
-        let mut paras = blocks::call(&view, view.excerpt.iter().map(hinted), SHOWN_DIFF_LINES);
+        let excerpt = view.excerpt.iter().filter(|line| !line.trim().is_empty()).map(hinted);
+        let mut paras = blocks::call(&view, excerpt, SHOWN_DIFF_LINES);
         paras.extend(blocks::more(line_count.saturating_sub(SHOWN_DIFF_LINES), &self.expand_hint));
         self.add(if paras.len() == 1 { OutputKind::Line } else { OutputKind::Standalone }, paras);
 
@@ -176,6 +190,18 @@ impl Scrollback {
         }
         if call.view.whole.is_some() || line_count > SHOWN_DIFF_LINES {
             self.keep_collapsed(Collapsed::Call(call));
+        }
+    }
+
+    /// Leaves one row each for the arguments and the result, which is mostly JSON that few would read.
+    fn shorten_mcp_call(&self, view: &mut CallView) {
+        let room = self.width.saturating_sub(view.tool.len() + "✓ Called  …".len());
+        view.subject = text::clip(&mask::apply(&view.subject), room.max(20)).into();
+        if view.outcome == Outcome::Ok && view.excerpt.len() > 2 {
+            let whole = view.whole.get_or_insert_with(|| view.excerpt.join("\n"));
+            let words = Vec::from_iter(whole.split_whitespace().take(self.width)).join(" ");
+            let start = text::clip(&words, self.width.saturating_sub(self.expand_hint.len() + 8));
+            view.excerpt = vec![format!("{start}{}", self.expand_hint)];
         }
     }
 

@@ -16,8 +16,9 @@ pub const KEYWORD: Style = Ink::Keyword.style();
 /// For the lines of a frame or a table, which are no text.
 pub const BORDER: Style = Ink::Border.style();
 
-/// The background of the user's messages, of code, and of a selected choice.
+/// The background of the user's messages and of code.
 pub const SURFACE: Color = Tint::Surface.colour();
+pub const SELECTION: Color = Tint::Selection.colour();
 pub const ADDED_ROW: Color = Tint::AddedRow.colour();
 pub const REMOVED_ROW: Color = Tint::RemovedRow.colour();
 
@@ -33,9 +34,4 @@ pub fn of(tone: Tone) -> Style {
         Tone::AddedWord => STRONG.bg(Tint::AddedWord.colour()),
         Tone::RemovedWord => STRONG.bg(Tint::RemovedWord.colour()),
     }
-}
-
-/// Takes note of the terminal's background colour.
-pub fn set_background([red, green, blue]: [u8; 3]) {
-    tracing::debug!(red, green, blue, "terminal.background");
 }
