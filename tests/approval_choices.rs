@@ -27,12 +27,8 @@ fn a_digit_or_the_arrows_and_enter_pick_a_choice() {
 fn a_message_that_starts_with_a_digit_answers_nothing() {
     let world = one_by_one(&["a"]);
     let mut terminal = world.repl(&["go"]);
-    terminal
-        .question("Create a?")
-        .send("1 more thing")
-        .question("Create a?")
-        .press("n")
-        .wait_for_turns(1);
+    terminal.question("Create a?").press("1 more thing").wait_for("› 1 more thing");
+    terminal.press(ENTER).question("Create a?").press("n").wait_for_turns(1);
     assert!(!world.has("a"));
     assert_has(world.model.everything_sent(), "1 more thing");
 }
@@ -106,7 +102,7 @@ fn the_end_of_a_huge_diff_can_be_read() {
     let world = World::new([call("edit_file", everywhere)]);
     let text = "old\n".repeat(30_000) + &"old ".repeat(10_000) + "THE END\n";
     let mut terminal = world.write("a", text).repl(&["go"]);
-    terminal.question("0% · PgUp PgDn").press("\x1b[F").wait_for("new THE END");
+    terminal.question("0% · PgUp PgDn").press("\x1b[F").wait_for("+ THE END");
 }
 
 #[test]

@@ -207,7 +207,7 @@ fn a_hook_runs_for_each_approval_prompt_even_in_the_middle_of_a_command() {
     let world = World::new([call("run_shell", json!({"command": command, "access": "write"}))]);
     let hook = json!({"on": "approval.waiting", "command": "cat >> ../log", "access": "host"});
     let mut terminal = world.configure(json!({"hooks": [hook]})).repl(&["go"]);
-    for (asked, about) in [(1, "it may make changes"), (2, "connects to")] {
+    for (asked, about) in [(1, "weir asks before"), (2, "connects to")] {
         terminal.question(about);
         wait_until("the hook has run", || {
             world.read_or_empty("../log").matches('\n').count() == asked

@@ -20,7 +20,7 @@ fn an_approval_prompt_shows_its_diff_without_escape_sequences() {
     let (_world, terminal) = at_an_approval_prompt([edit()]);
     assert_has(
         terminal.screen(),
-        "edit_file · side_effecting · agent main: it may make changes, and those need approval\nedit a\n   1 - old\n   1 + new␛[2J",
+        "Edit a?\nweir asks before it changes files.\nedit a\n   1 - old\n   1 + new␛[2J",
     );
     assert_lacks(terminal.bytes(), "\x1b");
 }
@@ -43,7 +43,7 @@ fn an_edit_that_was_declined_can_be_approved_with_always_in_the_next_turn() {
     terminal.wait("the second prompt", |terminal| {
         terminal.transcript().matches("approve?").count() == 2
     });
-    terminal.settle().send("a").wait_for("1. allow agent:main tool edit_file");
+    terminal.settle().send("a").wait_for("1. Allow every call of edit_file, for the agent main");
     terminal.settle().send("1").wait_for("For how long?");
     terminal.settle().send("1").wait_for("Did\nit.\n");
     terminal.wait_for_turns(2);

@@ -21,8 +21,8 @@ fn an_answer_streams_as_markdown_below_the_earlier_output() {
     feed.send("de` \x1b[2J".into()).unwrap();
     drop(feed);
     terminal.wait_for_turns(1);
-    assert_has(terminal.screen(), "› hello\n\nPlan\n• bold and code ␛[2J\n\n");
-    assert!(terminal.screen().starts_with("earlier shell output\nweir "));
+    assert_has(terminal.screen(), "› hello\n\n● Plan\n  • bold and code ␛[2J\n\n");
+    assert!(terminal.screen().starts_with("earlier shell output\n\n≈≈≈╮      weir "));
 }
 
 #[test]
@@ -30,7 +30,7 @@ fn the_status_line_shows_how_full_the_context_window_is() {
     let world = World::new([]);
     let mut terminal =
         world.configure(json!({"providers": {"test": {"context_window": 1000}}})).repl(&[]);
-    terminal.wait_for("test/scripted · read_only · airgap off · context 0%");
+    terminal.wait_for("test/scripted · context 0%");
     terminal.send("hello").wait_for("context 11%");
 }
 
@@ -53,7 +53,7 @@ fn the_arrow_keys_recall_messages_from_an_earlier_session() {
 
     let mut terminal = world.repl(&[]);
     terminal.press("draft").press(UP).wait_for("› second");
-    terminal.press(UP).wait_for("› a\n  b");
+    terminal.press(UP).wait_for("│   b ");
     terminal.press(DOWN).press(DOWN).wait_for("› draft");
 }
 
@@ -61,7 +61,7 @@ fn the_arrow_keys_recall_messages_from_an_earlier_session() {
 fn a_paste_is_not_sent_until_the_user_presses_enter() {
     let world = World::new([]);
     let mut terminal = world.repl(&[]);
-    terminal.paste("one\r\ntwo\r\nthree\r\n").wait_for("› one\n  two\n  three\n");
+    terminal.paste("one\r\ntwo\r\nthree\r\n").wait_for("│   three");
     assert!(world.model.requests().is_empty());
     terminal.send("end").wait_for_turns(1);
     assert_eq!(last_message(&world), "one\ntwo\nthree\nend");
@@ -83,12 +83,12 @@ fn a_long_paste_is_shown_collapsed_but_sent_whole() {
 fn the_cursor_follows_wide_characters_that_wrap() {
     let world = World::new([]);
     let mut terminal = world.repl(&[]);
-    terminal.press(&"x".repeat(76)).press("日本").wait_for("x\n  日本\n");
+    terminal.press(&"x".repeat(72)).press("日本").wait_for("│   日本");
     terminal.wait("the cursor after them", |terminal| {
-        terminal.inspect(|screen| (screen.cursor_position().1, screen.hide_cursor())) == (6, false)
+        terminal.inspect(|screen| (screen.cursor_position().1, screen.hide_cursor())) == (8, false)
     });
     terminal.press(ENTER).wait_for_turns(1);
-    assert_eq!(last_message(&world), "x".repeat(76) + "日本");
+    assert_eq!(last_message(&world), "x".repeat(72) + "日本");
 }
 
 #[test]
@@ -114,8 +114,11 @@ fn each_streamed_line_appears_once_despite_twenty_resizes() {
     drop(feed);
     terminal.wait_for("to the local model");
     let transcript = terminal.transcript();
-    let lines: Vec<&str> =
-        transcript.lines().map(str::trim_end).filter(|line| line.starts_with("line ")).collect();
+    let lines: Vec<&str> = transcript
+        .lines()
+        .map(|line| line.trim_matches([' ', '●']))
+        .filter(|line| line.starts_with("line "))
+        .collect();
     assert_eq!(lines, (0..500).map(|line| format!("line {line}.")).collect::<Vec<_>>());
     assert!(transcript.starts_with("earlier shell output"));
     assert_lacks(transcript, "Esc interrupts");

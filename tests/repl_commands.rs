@@ -142,16 +142,16 @@ fn policy_open_cannot_be_saved() {
 fn policy_open_raises_auto_approve_until_it_is_turned_off() {
     let world = World::new([call("run_shell", json!({"command": "touch m"}))]);
     let mut terminal = world.repl(&["--auto-approve", "side_effecting"]);
-    terminal.send("/policy open on").wait_for("AUTO-APPROVE destructive");
+    terminal.send("/policy open on").wait_for("RUNS EVERYTHING");
     terminal.send("go").wait_for_turns(1);
-    terminal.send("/policy open off").wait_for("test/scripted · side_effecting");
+    terminal.send("/policy open off").wait_for("edits without asking");
     assert!(world.has("m"));
 }
 
 #[test]
 fn policy_open_off_after_yolo_returns_to_read_only() {
     let world = World::new([]);
-    world.repl(&["--yolo"]).send("/policy open off").wait_for("test/scripted · read_only");
+    world.repl(&["--yolo"]).send("/policy open off").wait_for("asks before changes");
 }
 
 #[test]
@@ -232,7 +232,7 @@ fn clear_starts_a_new_conversation() {
 fn a_declined_call_is_shown_with_its_arguments() {
     let world = World::new([call("search", json!({"pattern": "x", "path": "../outside"}))]);
     let mut terminal = world.repl(&["go"]);
-    terminal.question("outside").press("n").wait_for("⊘ search x in ../outside");
+    terminal.question("outside").press("n").wait_for("⊘ Did not search for x in ../outside");
     terminal.wait_for_turns(1);
 }
 

@@ -25,18 +25,21 @@ fn an_edit_waits_for_approval_with_its_diff_at_full_width() {
         let mut terminal = world
             .write("calc.py", "def add(a, b):\n    return a - b\n")
             .in_terminal(&["go"], width as u16);
-        let keys = "y once   a always…   n no   t no, and tell the agent why";
         let prompt = [
             &format!("{:━<width$}", "━━ approve? "),
-            "edit_file · side_effecting · agent main",
-            "asks because: it may make changes, and those need approval",
+            "Edit calc.py?",
+            "weir asks before it changes files.",
             "",
-            "edit calc.py",
             "   1   def add(a, b):",
             "   2 -     return a - b",
             "   2 +     return a + b",
             "",
-            &format!("{keys:<0$}Enter = no", width - 10),
+            "  1. Yes  y",
+            "  2. Yes, and stop asking about edits and sandboxed commands  Shift+Tab",
+            "  3. Yes, and choose what to allow, and for how long…  a",
+            "❯ 4. No  n",
+            "  5. No, and tell the agent why…  t",
+            "  ↑↓ selects · Enter confirms · Esc denies and stops the turn",
             &"━".repeat(width),
         ];
         assert_has(terminal.question("calc.py").screen(), &prompt.join("\n"));
@@ -47,17 +50,14 @@ fn an_edit_waits_for_approval_with_its_diff_at_full_width() {
 }
 
 #[test]
-fn n_enter_and_esc_each_decline() {
-    let world = World::new(["touch 1", "touch 2", "touch 3"].map(shell));
+fn n_and_enter_each_decline() {
+    let world = World::new(["touch 1", "touch 2"].map(shell));
     let mut terminal = world.repl(&["go"]);
-    for (command, key) in [("touch 1", "n"), ("touch 2", ENTER), ("touch 3", ESC)] {
-        terminal.question(command).press(key);
-    }
-    terminal.wait_for_turns(1);
-    for result in &world.model.results()[..3] {
+    terminal.question("touch 1").press("n").question("touch 2").press(ENTER).wait_for_turns(1);
+    for result in &world.model.results()[..2] {
         assert_has(result, "denied: the user said no");
     }
-    assert!(!["1", "2", "3"].iter().any(|name| world.has(name)));
+    assert!(!world.has("1") && !world.has("2"));
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn always_allows_exactly_the_rule_that_it_shows() {
     terminal
         .question("$ echo a")
         .press("a")
-        .wait_for("❯ allow agent:main command:git echo a\n  allow agent:main tool run_shell");
+        .wait_for("rule: allow agent:main command:git echo a\n");
     terminal
         .press(ENTER)
         .question("$ echo a && touch m")
@@ -121,7 +121,7 @@ fn always_on_an_edit_can_raise_auto_approve() {
     let world = World::new([fix(), call("write_file", json!({"path": "new", "content": ""}))]);
     let mut terminal = world.write("calc.py", "a - b").repl(&["go"]);
     terminal.question("calc.py").press("a").press(DOWN).press(ENTER).wait_for_turns(1);
-    terminal.wait_for("test/scripted · side_effecting");
+    terminal.wait_for("edits without asking");
     assert!(world.has("new"));
 }
 
@@ -141,12 +141,13 @@ fn at_an_mcp_prompt() -> (World, Remote, Terminal) {
 }
 
 #[test]
-fn an_mcp_prompt_shows_where_the_call_is_sent() {
+fn an_mcp_prompt_shows_the_tools_description_and_where_the_call_is_sent() {
     let (_world, remote, terminal) = at_an_mcp_prompt();
     assert_has(
         terminal.screen(),
-        &format!("mcp_t_echo · destructive · agent main · sends to 127.0.0.1:{}", remote.port),
+        &format!("Call mcp_t_echo?  may destroy data · sends to 127.0.0.1:{}", remote.port),
     );
+    assert_has(terminal.screen(), "describes this tool as follows:\n│ ");
 }
 
 #[test]
@@ -161,8 +162,8 @@ fn an_mcp_prompt_marks_an_argument_that_looks_like_a_secret() {
 #[test]
 fn wide_and_tall_arguments_can_be_read_in_full_before_the_call_is_sent() {
     let (world, _remote, mut terminal) = at_an_mcp_prompt();
-    assert_has(terminal.screen(), "wwEND");
-    assert_has(terminal.screen(), "of 69 · PgUp PgDn to read the rest");
+    assert_has(terminal.screen(), "% · PgUp PgDn to read the rest");
+    terminal.press("\x1b[6~").wait_for("wwEND");
     terminal.press("\x1b[F").wait_for("last ␛[1A<U+202E>");
     assert_lacks(world.read(LOG), "call");
     terminal.press("y").wait_for_turns(1);
@@ -263,7 +264,7 @@ fn a_redirect_gets_its_own_prompt_where_always_allows_the_new_host() {
     terminal
         .question("redirected by")
         .press("a")
-        .wait_for(&format!("❯ allow agent:main host {}", target.host));
+        .wait_for(&format!("rule: allow agent:main host {}", target.host));
     assert!(target.requests().is_empty());
     terminal.press(ENTER).wait_for_turns(1);
     assert_eq!(target.requests().len(), 2);
@@ -321,6 +322,6 @@ fn with_no_sandbox_always_is_not_offered_for_inline_code() {
     ] {
         let world = World::new([shell(command)]);
         let screen = world.repl(&["--no-sandbox", "go"]).question(command).screen();
-        assert_eq!(screen.contains("a always"), is_offered, "{screen}");
+        assert_eq!(screen.contains("choose what to allow"), is_offered, "{screen}");
     }
 }

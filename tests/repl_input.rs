@@ -60,7 +60,7 @@ fn a_bang_command_runs_outside_the_sandbox_without_asking() {
 fn a_deny_rule_applies_to_a_bang_command() {
     let world = World::new([]);
     let mut terminal = world.repl(&[]);
-    terminal.send("/policy deny touch").send("!touch m").wait_for("refused");
+    terminal.send("/policy deny touch").send("!touch m").wait_for("Did not run touch m");
     assert!(!world.has("m") && world.model.requests().is_empty());
 }
 
@@ -147,7 +147,7 @@ fn plan_mode_blocks_every_change_even_with_yolo() {
     ]);
     let mut terminal = world.repl(&["--plan", "--yolo", "--allow-tool", "*", "go"]);
     terminal.wait_for("/plan go carries this out");
-    assert!(!world.has("a") && !world.has("b") && terminal.screen().contains("· plan mode ·"));
+    assert!(!world.has("a") && !world.has("b") && terminal.screen().contains("╰─ plan mode"));
     assert!(world.model.results()[..2].iter().all(|result| result.contains("plan mode is on")));
     terminal.send("/plan go").wait_for_turns(2);
     assert!(world.has("a") && last_request(&world).contains("[Plan mode is off.]"));
@@ -219,5 +219,5 @@ fn enter_accepts_the_suggestion_for_an_unfinished_word() {
     terminal.press(ENTER).send("now").wait_for_turns(1);
     assert_has(last_request(&world), "NOTED");
     terminal.press("and @src").wait_for("❯ @src/notes.txt");
-    terminal.press(ENTER).wait_for("list_files src");
+    terminal.press(ENTER).wait_for("Listed src");
 }

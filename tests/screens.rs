@@ -6,7 +6,8 @@ use crate::support::{terminal::*, *};
 
 #[track_caller]
 fn assert_screen(name: &str, world: &World, terminal: &Terminal) {
-    let varying = regex::Regex::new(r"[⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏]|\d+(\.\d)?(s| kB)\b|context [\d,]+").unwrap();
+    let varying =
+        regex::Regex::new(r"[⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏]|\d+(\.\d)?(s| kB)\b|context [\d,]+|\S*/proj").unwrap();
     let screen = || {
         let screen = terminal.screen().replace(world.top.to_str().unwrap(), "");
         varying
@@ -45,9 +46,12 @@ fn the_approval_prompt_matches_its_snapshots_at_60_and_100_columns() {
         let marked: String = terminal.inspect(|screen| {
             let cells = (0..24)
                 .flat_map(|row| (0..columns).filter_map(move |column| screen.cell(row, column)));
-            cells.filter(|cell| cell.inverse()).map(|cell| cell.contents()).collect()
+            cells
+                .filter(|cell| cell.bold() && cell.bgcolor() != vt100::Color::Default)
+                .map(|cell| cell.contents())
+                .collect()
         });
-        assert_eq!(marked, "-+");
+        assert_eq!(marked, "-+4. No");
     }
 }
 

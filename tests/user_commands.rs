@@ -14,7 +14,9 @@ fn in_each_repl(test: impl Fn(&World, &mut Terminal)) {
 
 /// Sends a message once the command has ended, and returns all that the model was sent.
 fn sent_afterwards(world: &World, terminal: &mut Terminal) -> String {
-    terminal.wait("the command's result", |terminal| terminal.transcript().contains("run_shell"));
+    terminal.wait("the command's result", |terminal| {
+        ["run_shell", " Ran ", " Stopped "].iter().any(|mark| terminal.transcript().contains(mark))
+    });
     terminal.wait("the end of the command", |terminal| {
         let screen = terminal.screen();
         screen.contains("Describe a task") || screen.trim_end().ends_with('>')

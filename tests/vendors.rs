@@ -78,7 +78,7 @@ fn claudes_notes_between_calls_are_shown_and_are_not_the_answer() {
     let run = world.weir(&["-p", "-m", "anthropic/claude-sonnet-5-6", "go"]).exits(0);
     assert_eq!(
         (&*run.stdout, &world.model.requests()[0]["thinking"]["display"]),
-        ("done\n", &json!("updates"))
+        ("done\n", &json!("summarized"))
     );
     assert_has(run.stderr, "Now I look at the files.\n");
 }
@@ -102,7 +102,10 @@ fn a_gateway_that_rejects_anthropics_betas_gets_none() {
         [Step::Status(400, "", "invalid beta flag"), claude_says_done()],
     );
     world.run(&["-m", "gateway/claude-sonnet-5-6"]).exits(0);
-    assert_eq!(world.model.requests()[1]["thinking"], json!({"type": "adaptive"}));
+    assert_eq!(
+        world.model.requests()[1]["thinking"],
+        json!({"type": "adaptive", "display": "summarized"})
+    );
 }
 
 #[test]
