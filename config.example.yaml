@@ -47,7 +47,7 @@ agents:                          # chosen with --agent or /agent; see docs/refer
 
 skills:                          # also skills/NAME/SKILL.md next to this file; see docs/reference/skills.md
   max_loaded: 8
-  max_bytes: 32768
+  max_bytes: 131072
   sources: []                    # such as {server: internal-docs, discover: auto, filter: ["*"]}
   define:
     - {name: shipped, description: A release went out., body: Keep release notes short., emits: [deploy.done]}

@@ -228,7 +228,10 @@ fn a_denied_path_stays_denied_from_any_starting_folder_and_without_the_sandbox()
 }
 
 #[test]
-fn a_wildcard_in_a_denied_path_is_an_error() {
-    let world = managed([], json!({"policy": {"deny": ["read private/*.txt"]}}));
-    assert_has(world.run(&[]).exits(2).stderr, "cannot contain a wildcard");
+fn a_denied_path_can_be_a_glob() {
+    let read = |path| call("read_file", json!({"path": path}));
+    let policy = json!({"policy": {"deny": ["read private/*.txt"]}});
+    let world = managed([read("private/a.txt"), read("private/a.md")], policy);
+    world.write("private/a.txt", "").write("private/a.md", "");
+    assert_eq!(world.run(&[]).exits(3).outcomes(), ["refused", "ok"]);
 }

@@ -51,7 +51,8 @@ fn each_programs_servers_are_translated_without_being_started() {
         "{stored:?}"
     );
     let expected = json!({
-        "mine": {"transport": "sse", "url": "https://a.test/x"},
+        "mine": {"transport": "sse", "url": "https://a.test/x", "projects": [work]},
+        "theirs": {"command": "x", "projects": ["/other"], "cwd": "/other"},
         "gh": {"command": "touch", "args": [format!("{work}/ran")], "env": {"GITHUB_TOKEN": null, "PORT": "80"}},
         "My-Docs": {"url": null, "enabled": false, "transport": "sse"},
         "code": {"command": "n", "args": ["${WORKSPACE}"], "env": {"A": "${B}", "KEY": "${MY_KEY}"}},

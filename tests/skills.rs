@@ -23,7 +23,7 @@ fn with_skills(script: impl IntoIterator<Item = Step>) -> World {
         .write("../weir/skills/notes/.env", "A=1")
         .write("../weir/skills/second/SKILL.md", skill("second", "LOST"))
         .write("../weir/skills/deploy/SKILL.md", deploy)
-        .write("../weir/skills/huge/SKILL.md", skill("huge", &"x".repeat(40_000)))
+        .write("../weir/skills/huge/SKILL.md", skill("huge", &"x".repeat(140_000)))
         .write("../weir/skills/bare/SKILL.md", "---\ndescription: Nothing follows.\n---\n");
     world
 }
@@ -120,15 +120,6 @@ fn the_model_cannot_load_a_command_file() {
 #[test]
 fn a_command_file_without_a_header_is_described_by_its_first_line() {
     assert_has(with_command_files().weir(&["skills"]).exits(0).stdout, "Tidy up");
-}
-
-#[test]
-fn weir_trust_warns_that_claude_settings_do_not_apply() {
-    let world = with_command_files();
-    assert_has(
-        world.write(".claude/settings.json", "{}").trust(),
-        ".claude/settings.json. weir ignores",
-    );
 }
 
 #[test]

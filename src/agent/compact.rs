@@ -125,6 +125,8 @@ impl Agent<'_> {
             usage,
         })))?;
         self.ask.emit(Event::Compacted);
+        let fields = serde_json::json!({"source": "compact"});
+        self.gate.run_claude_hooks(turn, ClaudeEvent::SessionStart, Some("compact"), fields).await;
         Ok(true)
     }
 }

@@ -26,6 +26,8 @@ pub struct LoadedInstructions {
     visited: HashSet<PathBuf>,
     /// The name of each file that has been read.
     pub names: Vec<String>,
+    /// The name of each file that another has taken the place of.
+    pub passed_over: Vec<String>,
 }
 
 impl LoadedInstructions {
@@ -85,6 +87,7 @@ impl LoadedInstructions {
         for warning in instructions.warnings {
             ask.warn(warning);
         }
+        self.passed_over.extend(instructions.passed_over);
         let mut all = String::new();
         for (name, text) in instructions.files {
             all += &format!("\n# Instructions from {name}\n\n{}\n", mask::apply(text.trim()));

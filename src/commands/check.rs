@@ -56,6 +56,7 @@ pub fn check_config(setup: &Setup) -> Result<Report> {
     for hook in &config.hooks {
         rows.push(row("hook", hook.trigger.to_string(), hook_problem(hook, &saved)));
     }
+    rows.extend(config.not_used.iter().map(|what| row("not used", what.clone(), None)));
     let warning =
         |problem| Report::of(Tone::Warn, format!("⚠ A headless run would not start: {problem}"));
     Ok(Report::good(verdict)

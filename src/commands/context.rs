@@ -75,10 +75,11 @@ pub async fn context(conversation: &Conversation) -> Result<Report> {
     Ok(report)
 }
 
-/// Lists the instructions, skills, agents, hooks and other agents' rules that are in use.
+/// Lists the instructions, skills, agents, hooks and other agents' rules that are in use, and what of
+/// other agents' setups is not.
 fn loaded(conversation: &Conversation) -> Vec<(&'static str, String)> {
     let config = conversation.engine.config();
-    let instructions = conversation.loaded_instructions();
+    let (instructions, passed_over) = conversation.loaded_instructions();
     let rule_files = config
         .instruction_rules
         .iter()
@@ -115,6 +116,9 @@ fn loaded(conversation: &Conversation) -> Vec<(&'static str, String)> {
             .filter(|(_, all)| !all.is_empty())
             .map(|(what, all)| (*what, text::short_list(all))),
     );
+    let advice = "to read it too, import it with `@` in the file that takes its place";
+    rows.extend(passed_over.iter().map(|name| ("not used", format!("{name}; {advice}"))));
+    rows.extend(config.not_used.iter().map(|what| ("not used", what.clone())));
     rows
 }
 

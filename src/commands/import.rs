@@ -1,25 +1,21 @@
 //! `weir import`, and the offer of it at the first run: brings over a setup from Claude Code and Codex.
 
-use serde_json::Value;
-
 use super::mcp::{PlannedServer, ServerPlan};
 use crate::{
     config::{
         self, Config, Effort, HOOKS_FILE, ModelName, ProviderPreset,
         other_agents::{
-            CLAUDE_SETTINGS, PersonalFolders, hooks::add_hooks, permission::PermissionContext,
-            read_settings,
+            CLAUDE_SETTINGS, PersonalFolders, permission::PermissionContext, read_settings,
         },
     },
     engine::Conversation,
     error::{Error, Result},
-    import::{FileImport, Preferences, WantedModel, personal_files},
+    import::{FileImport, HookImport, Preferences, WantedModel, personal_files},
     model::{self, KnownModel},
     policy::Rule,
     protocol::{Answer, Preview, Question},
     render::{Report, Tone},
     store,
-    types::DefinedBy,
     yaml::Node,
 };
 
@@ -31,8 +27,7 @@ const OFFERED: &str = "import-offered";
 pub struct SetupImport {
     files: Vec<FileImport>,
     servers: Vec<PlannedServer>,
-    /// The new content of the file of hooks, and a description of each hook that is new in it.
-    hooks: Option<(Value, Vec<String>)>,
+    hooks: Option<HookImport>,
     allow_rules: Vec<Rule>,
     model: Option<(ModelName, Option<Effort>)>,
     left_behind: Vec<String>,
@@ -78,23 +73,19 @@ impl SetupImport {
         let workspace = &conversation.project.workspace;
         let root = workspace.root();
         let mut config = Config::load(conversation.engine.config().source.clone(), root)?;
-        import.files =
-            personal_files(&personal, &conversation.engine.dirs.config, &mut import.left_behind);
-
-        for file in [&personal.claude_json, &personal.codex.join("config.toml")]
-            .into_iter()
-            .filter(|file| file.exists())
-        {
-            for server in PlannedServer::all_in(conversation, &mut config, file)? {
-                match server.plan {
-                    ServerPlan::Add(_) => import.servers.push(server),
-                    ServerPlan::Present { is_same: true } => {}
-                    _ => import.left_behind.push(format!(
-                        "the server {}: {}",
-                        server.name,
-                        server.remarks.join("; ")
-                    )),
-                }
+        if config.personal_folder != config.vars.folder() {
+            return Err(Error::usage(
+                "the config is one of this project's files, which is no place for a personal setup",
+            )
+            .hint("Run `weir import` without --config and WEIR_CONFIG."));
+        }
+        let default_folder = &conversation.engine.dirs.config;
+        import.files = personal_files(&personal, &config, default_folder, &mut import.left_behind);
+        for file in [&personal.claude_json, &personal.codex.join("config.toml")] {
+            match file.exists().then(|| PlannedServer::all_in(conversation, &mut config, file)) {
+                Some(Ok(servers)) => import.plan_servers(servers),
+                Some(Err(error)) => import.left_behind.push(format!("some servers: {error}")),
+                None => {}
             }
         }
         // What a repository ships is not the user's own choice.
@@ -107,18 +98,11 @@ impl SetupImport {
             .into_iter()
             .filter(|name| workspace.has_usable_root() && Some(root.join(name)) != local)
         {
-            if read_settings(&root.join(name))?.is_some_and(has_allow_rules) {
+            if read_settings(&root.join(name)).ok().flatten().is_some_and(has_allow_rules) {
                 import
                     .left_behind
                     .push(format!("the allow rules in {name}: a repository cannot allow anything"));
             }
-        }
-        let project_config = root.join(".codex/config.toml");
-        if workspace.has_usable_root()
-            && read_settings(&project_config)?
-                .is_some_and(|config| config.get(&["mcp_servers"]).is_some())
-        {
-            import.left_behind.push("this repository's servers for Codex: `weir mcp import .codex/config.toml` adds them".into());
         }
         let servers = [&config.servers[..], &conversation.engine.config().servers].concat();
         let mut preferences = Preferences::read(&personal, root, local.as_deref(), &servers)?;
@@ -132,51 +116,30 @@ impl SetupImport {
                 import.allow_rules.push(rule);
             }
         }
-        if let Some(section) = &preferences.hooks {
-            import.plan_hooks(conversation, &config, section)?;
-        }
+        let context = PermissionContext {
+            project: root,
+            settings_folder: &config.personal_folder,
+            servers: &config.servers,
+        };
+        import.hooks = HookImport::plan(&personal, &config, &context, &mut import.left_behind)?;
         for wanted in preferences.models.iter().filter(|_| config.model.is_none()) {
             import.plan_model(wanted, &config);
         }
         Ok(import)
     }
 
-    fn plan_hooks(
-        &mut self,
-        conversation: &Conversation,
-        config: &Config,
-        section: &Node,
-    ) -> Result<()> {
-        let folder = &conversation.engine.dirs.config;
-        let context = PermissionContext {
-            project: conversation.project.workspace.root(),
-            settings_folder: folder,
-            servers: &config.servers,
-        };
-        let mut file = read_settings(&folder.join(HOOKS_FILE))?.unwrap_or(Node::Null);
-        let mut hooks = config.hooks.clone();
-        for (event, groups) in section.entries() {
-            let mut kept =
-                file.get(&["hooks", event]).map(Node::items).unwrap_or_default().to_vec();
-            for group in groups.items() {
-                let (count, alone) =
-                    (hooks.len(), Node::map([(event, Node::List(vec![group.clone()]))]));
-                let notes = add_hooks(&mut hooks, &alone, DefinedBy::User, &context);
-                self.left_behind
-                    .extend(notes.iter().map(|note| format!("Claude Code's settings: {note}")));
-                if hooks.len() > count {
-                    kept.push(group.clone());
-                    file.set(&["hooks", event], Node::List(kept.clone()));
-                }
+    fn plan_servers(&mut self, servers: Vec<PlannedServer>) {
+        for server in servers {
+            match server.plan {
+                ServerPlan::Add(_) => self.servers.push(server),
+                ServerPlan::Present { is_same: true } => {}
+                _ => self.left_behind.push(format!(
+                    "the server {}: {}",
+                    server.name,
+                    server.remarks.join("; ")
+                )),
             }
         }
-        let new = Vec::from_iter(
-            hooks[config.hooks.len()..]
-                .iter()
-                .map(|hook| format!("on {}: {}", hook.trigger, hook.command)),
-        );
-        self.hooks = (!new.is_empty()).then(|| (file.to_json(), new));
-        Ok(())
     }
 
     /// Takes the model if it is the first that the user can reach. Any other would keep weir from starting.
@@ -214,39 +177,43 @@ impl SetupImport {
             && self.model.is_none()
     }
 
+    /// Lists what is to be brought over: each kind of thing, with a line for each of that kind.
+    fn contents(&self) -> Vec<(&'static str, Vec<String>)> {
+        let mut rows = Vec::new();
+        for files in self.files.chunk_by(|a, b| a.kind == b.kind) {
+            rows.push((files[0].kind, files.iter().map(|file| file.name.clone()).collect()));
+        }
+        let servers = self
+            .servers
+            .iter()
+            .map(|server| format!("{}: {}", server.name, server.remarks.join("; ")));
+        let allow_rules = self.allow_rules.iter().map(|rule| format!("{rule} ({})", rule.lifetime));
+        rows.extend([
+            ("hooks", self.hooks.iter().flat_map(|hooks| hooks.new_hooks.clone()).collect()),
+            ("servers", servers.collect()),
+            ("allow rules", allow_rules.collect()),
+            ("model", Vec::from_iter(self.model.iter().map(|(name, _)| name.to_string()))),
+        ]);
+        rows.retain(|(_, lines)| !lines.is_empty());
+        rows
+    }
+
     /// Returns the question that lists everything, and asks whether to bring it over.
     pub fn question(&self) -> Question {
-        let mut rows: Vec<(&str, Vec<String>)> = Vec::new();
-        for files in self.files.chunk_by(|a, b| a.kind == b.kind) {
-            rows.push((
-                files[0].kind,
-                vec![Vec::from_iter(files.iter().map(|file| &*file.name)).join(", ")],
-            ));
+        let mut fields = Vec::new();
+        for (kind, lines) in self.contents() {
+            let are_names = self.files.iter().any(|file| file.kind == kind);
+            fields.push((kind.into(), lines.join(if are_names { ", " } else { "\n" })));
         }
-        rows.push(("hooks", self.hooks.iter().flat_map(|(_, new)| new.clone()).collect()));
-        rows.push((
-            "servers",
-            self.servers
-                .iter()
-                .map(|server| format!("{}: {}", server.name, server.remarks.join("; ")))
-                .collect(),
-        ));
-        rows.push((
-            "allow rules",
-            self.allow_rules.iter().map(|rule| format!("{rule} ({})", rule.lifetime)).collect(),
-        ));
-        rows.push(("model", self.model.iter().map(|(name, _)| name.to_string()).collect()));
-        rows.push(("left behind", self.left_behind.clone()));
-        let fields = rows
-            .iter()
-            .filter(|(_, lines)| !lines.is_empty())
-            .map(|(kind, lines)| ((*kind).into(), lines.join("\n")));
+        if !self.left_behind.is_empty() {
+            fields.push(("left behind".into(), self.left_behind.join("\n")));
+        }
         let heading = vec!["Bring your setup over from Claude Code and Codex?".into()];
         Question::yes_or_no(
             "import?",
             heading,
             "their files stay as they are",
-            Preview::Fields(fields.collect()),
+            Preview::Fields(fields),
         )
     }
 
@@ -262,16 +229,11 @@ impl SetupImport {
 
     /// Brings everything over, and applies it. Returns the report, and whether nothing failed.
     pub fn perform(&self, conversation: &Conversation) -> (Report, bool) {
-        let path = &conversation.engine.config().source.path;
-        let folder = &conversation.engine.dirs.config;
+        let config = conversation.engine.config();
+        let path = &config.source.path;
         let mut results = Vec::from_iter(self.files.iter().map(FileImport::perform));
         results.extend(self.servers.iter().map(|server| server.perform(path)));
-        if let Some((content, _)) = &self.hooks {
-            let file = folder.join(HOOKS_FILE);
-            let written = store::create_private_dir(folder)
-                .and_then(|()| store::replace(&file, format!("{content:#}\n").as_bytes()));
-            results.push(written.map_err(|error| Error::io("write", &file, error)));
-        }
+        results.extend(self.hooks.iter().map(HookImport::perform));
         results.extend(
             self.model.iter().map(|(name, effort)| config::save_model(path, name, *effort)),
         );
@@ -283,7 +245,11 @@ impl SetupImport {
         );
 
         let failures = Vec::from_iter(results.into_iter().filter_map(Result::err));
-        let mut report = Report::good(format!("Your setup is now in {}.", folder.display()));
+        let counts =
+            self.contents().into_iter().map(|(kind, lines)| format!("{kind} ({})", lines.len()));
+        let (folder, counts) =
+            (config.personal_folder.display(), Vec::from_iter(counts).join(", "));
+        let mut report = Report::good(format!("Your setup is now in {folder}: {counts}."));
         if self.hooks.is_some() {
             let remark = format!(
                 "Hooks run in the sandbox. Give one `\"access\": \"host\"` in {HOOKS_FILE} if it needs your desktop."

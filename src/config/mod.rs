@@ -70,12 +70,12 @@ use crate::{
 };
 use hooks::KnownNames;
 use other_agents::{
-    OtherAgentRestrictions, agents::read_agents, hooks::add_hooks, permission::PermissionContext,
+    OtherAgentRestrictions, agents::read_agents, hooks::HookReader, permission::PermissionContext,
     read_settings,
 };
 use services::Services;
 
-/// The file next to the config that has the user's hooks in Claude Code's form.
+/// The file next to the config that has the user's hooks as they were written for other agents.
 pub const HOOKS_FILE: &str = "hooks.json";
 
 /// Where the config comes from: a file, and the command-line flags that add to it.
@@ -134,10 +134,16 @@ pub struct Config {
     pub mcp: McpSettings,
     pub services: Services,
     pub skills: Skills,
+    /// The folder of the user's personal agents, rules and hooks.
+    pub personal_folder: PathBuf,
     /// The files of the user's personal skills, agents, rules and hooks.
     personal_files: Vec<PathBuf>,
     pub instruction_rules: Vec<InstructionRule>,
     pub other_agents: OtherAgentRestrictions,
+    /// What other agents would use here, and weir does not.
+    pub not_used: Vec<String>,
+    /// The environment variables that a trusted project sets for sandboxed commands.
+    pub project_variables: Vec<(String, String)>,
     /// The agents, which always include `main`.
     pub agents: Vec<Arc<AgentConfig>>,
     pub hooks: Vec<Arc<Hook>>,
@@ -190,12 +196,16 @@ impl Config {
         let folder = &if is_in_project { Dirs::locate()?.config } else { vars.folder().into() };
         let anywhere = Path::new("/");
         let mut warnings = Vec::new();
-        let (from_files, _) =
+        let (from_files, ignored_keys) =
             read_agents(&folder.join("agents"), anywhere, DefinedBy::User, &servers, &mut warnings);
         for agent in from_files {
             if agents.iter().all(|other| other.name != agent.name) {
                 agents.push(agent);
             }
+        }
+        let mut not_used = Vec::new();
+        if !ignored_keys.is_empty() {
+            not_used.push(format!("{} in your own agents", ignored_keys.join(", ")));
         }
         let instruction_rules = InstructionRule::read_all(
             &folder.join("rules"),
@@ -218,16 +228,21 @@ impl Config {
             skills: skills.all.iter().map(Arc::as_ref).collect(),
         };
         let mut hooks = known.hooks(top.take("hooks"), DefinedBy::User);
-        if let Some(section) =
-            read_settings(&folder.join(HOOKS_FILE))?.as_ref().and_then(|file| file.get(&["hooks"]))
-        {
+        if let Some(file) = read_settings(&folder.join(HOOKS_FILE))? {
             let context = PermissionContext {
                 project: workspace,
                 settings_folder: folder,
                 servers: &servers,
             };
-            let notes = add_hooks(&mut hooks, section, DefinedBy::User, &context);
-            warnings.extend(notes.iter().map(|note| format!("{HOOKS_FILE}: {note}")));
+            for is_for_codex in [false, true] {
+                let reader =
+                    HookReader { source: DefinedBy::User, is_for_codex, context: &context };
+                let notes = reader.add_hooks(
+                    &mut hooks,
+                    file.get(&[reader.personal_key()]).unwrap_or(&tree::Node::Null),
+                );
+                warnings.extend(notes.iter().map(|note| format!("{HOOKS_FILE}: {note}")));
+            }
         }
         let automations = known.automations(top.take("automations"));
         top.finish();
@@ -250,7 +265,10 @@ impl Config {
             mcp,
             services,
             skills,
+            personal_folder: folder.clone(),
             personal_files,
+            not_used,
+            project_variables: Vec::new(),
             instruction_rules,
             other_agents: OtherAgentRestrictions::default(),
             agents,
@@ -319,6 +337,25 @@ impl Config {
     pub fn agents_using(&self, server: &str) -> Vec<&str> {
         let agents = self.agents.iter().filter(|agent| agent.has_server(server));
         agents.map(|agent| agent.name.as_str()).collect()
+    }
+
+    /// Returns the folder of each skill, and for an imported one also the folder that it came from,
+    /// since its text may name its scripts by that path.
+    pub fn skill_folders(&self) -> Vec<PathBuf> {
+        let mut folders = Vec::new();
+        let originals = other_agents::PersonalFolders::locate().map(|own| own.skill_folders());
+        for folder in self.skills.all.iter().filter_map(|skill| skill.folder()) {
+            folders.push(folder.into());
+            if let Ok(name) = folder.strip_prefix(self.personal_folder.join("skills")) {
+                folders.extend(
+                    originals
+                        .iter()
+                        .flatten()
+                        .filter_map(|parent| parent.join(name).canonicalize().ok()),
+                );
+            }
+        }
+        folders
     }
 
     /// Returns the config file and every file that it reads.

@@ -11,12 +11,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    AgentConfig, AutoApprove, Config, InstructionRule, QuarantineMode, ServerConfig, Vars, agent,
+    AgentConfig, AutoApprove, Config, QuarantineMode, ServerConfig, Vars, agent,
     hooks::KnownNames,
     mcp_json,
     other_agents::{
-        CLAUDE_SETTINGS, agents::read_agents, hooks::add_hooks, permission::PermissionContext,
-        read_settings,
+        PROJECT_SETTINGS,
+        project::{AGENT_FOLDERS, ProjectGuidance, ProjectSettings, RULE_FOLDER},
     },
     policy, server, tools,
 };
@@ -31,9 +31,14 @@ use crate::{
 
 const YAML: &str = ".weir/config.yaml";
 const JSON: &str = ".mcp.json";
-const SKILLS: [&str; 4] = [".weir/skills", ".agents/skills", ".claude/skills", ".claude/commands"];
-const AGENTS: [&str; 2] = [".claude/agents", ".codex/agents"];
-const RULES: &str = ".claude/rules";
+const SKILLS: [&str; 6] = [
+    ".weir/skills",
+    ".agents/skills",
+    ".claude/skills",
+    ".claude/commands",
+    ".codex/skills",
+    ".codex/prompts",
+];
 const NOT_FOR_A_PROJECT: &str = "ignored, since a project cannot choose a model or loosen policy";
 
 /// Identifies one version of a project's config and of its skills. The digest of an absent part is
@@ -45,12 +50,12 @@ const NOT_FOR_A_PROJECT: &str = "ignored, since a project cannot choose a model 
 pub struct ProjectDigests {
     config: String,
     skills: String,
-    /// The hooks in Claude Code's settings.
+    /// The hooks, variables and servers in the settings of other agents.
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    hooks: String,
+    pub(super) settings: String,
     /// The agents and the instruction rules that are kept in files of their own.
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    guidance: String,
+    pub(super) guidance: String,
 }
 
 /// A repository's own config and skills, as they are on the disk and whether or not they are
@@ -74,12 +79,8 @@ pub struct ProjectConfig {
     pub warnings: Vec<String>,
     /// A warning for each skill that could not be read.
     pub skipped_skills: Vec<String>,
-    /// The hooks from Claude Code's settings, and a warning for each that weir cannot run.
-    pub claude_hooks: (Vec<Arc<Hook>>, Vec<String>),
-    pub agents_from_files: Vec<Arc<AgentConfig>>,
-    pub instruction_rules: Vec<InstructionRule>,
-    /// A warning for each of those agents and rules that could not be read.
-    pub skipped_guidance: Vec<String>,
+    pub settings: ProjectSettings,
+    pub guidance: ProjectGuidance,
     /// What other agents would use in this project, and weir does not.
     pub not_used: Vec<String>,
 }
@@ -87,11 +88,11 @@ pub struct ProjectConfig {
 impl ProjectConfig {
     /// Whether the workspace at `root` has any config file or folder of skills.
     pub fn exists(root: &Path) -> bool {
-        [YAML, JSON, RULES]
+        [YAML, JSON, RULE_FOLDER]
             .iter()
             .chain(&SKILLS)
-            .chain(&AGENTS)
-            .chain(&CLAUDE_SETTINGS)
+            .chain(&AGENT_FOLDERS)
+            .chain(&PROJECT_SETTINGS)
             .any(|name| root.join(name).exists())
     }
 
@@ -100,9 +101,9 @@ impl ProjectConfig {
         [YAML, JSON].map(|name| root.join(name))
     }
 
-    /// Reads the config and skills of the workspace at `root`. Returns `None` if it has none, apart
-    /// from a file that is the user's own config.
-    pub fn read(root: &Path, user: &Config) -> Result<Option<Self>> {
+    /// Reads the config and skills of the workspace at `root`. A file that is the user's own config
+    /// does not count.
+    pub fn read(root: &Path, user: &Config) -> Result<Self> {
         let mut project = Self::default();
         for name in SKILLS {
             let skills =
@@ -115,7 +116,11 @@ impl ProjectConfig {
                 let content = json!([previous, name, description, body, is_for_model, emits]);
                 project.digests.skills = text::digest(content.to_string());
             }
-            project.skills.extend(skills);
+            for skill in skills {
+                if project.skills.iter().all(|other| other.name != skill.name) {
+                    project.skills.push(skill);
+                }
+            }
         }
         let mut vars = None;
         for name in [YAML, JSON] {
@@ -133,115 +138,41 @@ impl ProjectConfig {
             project.files.push(name);
             project.digests.config =
                 text::digest(format!("{} {name} {text}", project.digests.config));
-            let mut tree = match name {
-                JSON => crate::yaml::tree::parse_json(&text).map_err(|error| {
+            if name == JSON {
+                let tree = crate::yaml::tree::parse_json(&text).map_err(|error| {
                     Error::usage(format!("{} is not valid JSON", path.display()))
                         .because(error)
                         .hint("JSON allows no comments, and no comma before a closing bracket.")
-                })?,
-                _ => super::parse(&path, &text)?,
-            };
-            let mut findings = Diagnostics::default();
-            if name == JSON {
-                let renamed;
-                (tree, renamed) = mcp_json::normalize(&tree);
-                let left_out = mcp_json::remove_unusable(&mut tree, user, vars);
-                project.warnings.extend(
-                    renamed.iter().chain(&left_out).map(|warning| format!("{name}: {warning}")),
-                );
-                findings = Diagnostics::for_shared_file();
+                })?;
+                let warnings = project.add_shared_servers(name, &tree, user, vars)?;
+                project.warnings.extend(warnings);
+            } else {
+                let (tree, findings) = (super::parse(&path, &text)?, Diagnostics::default());
+                project.add_file(name, findings.root(&tree).table(), user, vars);
+                project.warnings.extend(findings.into_warnings(&path)?);
             }
-            project.add_file(name, findings.root(&tree).table(), user, vars);
-            project.warnings.extend(findings.into_warnings(&path)?);
         }
-        let servers = [&user.servers[..], &project.servers].concat();
-        project.add_claude_hooks(root, &servers);
-        project.add_guidance(root, user, &servers);
-        if root.join(".codex/hooks.json").exists() {
-            project.not_used.push("the hooks in .codex/hooks.json".into());
-        }
-        Ok((!project.files.is_empty()).then_some(project))
+        project.add_files_of_other_agents(root, user)?;
+        Ok(project)
     }
 
-    /// Adds the hooks in Claude Code's settings. Their digest leaves out the rest of those files,
-    /// which that program rewrites whenever the user allows something.
-    fn add_claude_hooks(&mut self, root: &Path, servers: &[ServerConfig]) {
-        let mut files = Vec::new();
-        for name in CLAUDE_SETTINGS {
-            // A file that cannot be read is reported where its rules are read.
-            files.extend(
-                read_settings(&root.join(name)).ok().flatten().map(|settings| (name, settings)),
-            );
-        }
-        let switch =
-            files.iter().rev().find_map(|(_, settings)| settings.get(&["disableAllHooks"]));
-        let are_off = switch.and_then(Node::text) == Some("true");
-        let context = PermissionContext { project: root, settings_folder: root, servers };
-        for (name, settings) in &files {
-            if settings.get(&["env"]).is_some_and(|env| !env.entries().is_empty()) {
-                self.not_used.push(format!("`env` in {name}"));
-            }
-            let section =
-                settings.get(&["hooks"]).filter(|hooks| !are_off && !hooks.entries().is_empty());
-            let Some(section) = section else { continue };
-            let (hooks, warnings) = &mut self.claude_hooks;
-            let notes = add_hooks(hooks, section, DefinedBy::Project, &context);
-            warnings.extend(notes.iter().map(|note| format!("{name}: {note}")));
-            self.files.push(name);
-            self.digests.hooks =
-                text::digest(json!([self.digests.hooks, section.to_json()]).to_string());
-        }
-    }
-
-    /// Adds the agents and the instruction rules that are kept in files of their own.
-    fn add_guidance(&mut self, root: &Path, user: &Config, servers: &[ServerConfig]) {
-        let warnings = &mut self.skipped_guidance;
-        let mut content = Vec::new();
-        for name in AGENTS {
-            let (mut agents, ignored) =
-                read_agents(&root.join(name), root, DefinedBy::Project, servers, warnings);
-            // A project that is set up for both programs has each agent twice.
-            agents.retain(|agent| {
-                self.agents_from_files.iter().all(|other| other.name != agent.name)
-            });
-            if !agents.is_empty() {
-                self.files.push(name);
-                self.not_used.extend(ignored.iter().map(|key| format!("`{key}` in {name}")));
-            }
-            for agent in agents {
-                let [tools, _] = agent.describe_tools();
-                content.push(json!([
-                    agent.name,
-                    agent.description,
-                    agent.instruction,
-                    tools.1,
-                    agent.servers.is_none()
-                ]));
-                if user
-                    .agents
-                    .iter()
-                    .chain(&self.agents)
-                    .chain(&self.agents_from_files)
-                    .any(|taken| taken.name == agent.name)
-                {
-                    warnings.push(format!(
-                        "the agent `{}` in {name} is skipped: another has that name",
-                        agent.name
-                    ));
-                } else {
-                    self.agents_from_files.push(agent);
-                }
-            }
-        }
-        self.instruction_rules =
-            InstructionRule::read_all(&root.join(RULES), root, DefinedBy::Project, warnings);
-        content.extend(self.instruction_rules.iter().map(|rule| json!(rule.digest)));
-        if !self.instruction_rules.is_empty() {
-            self.files.push(RULES);
-        }
-        if !content.is_empty() {
-            self.digests.guidance = text::digest(json!(content).to_string());
-        }
+    /// Adds the servers of a file that is written for other programs, and returns the warnings.
+    pub(super) fn add_shared_servers(
+        &mut self,
+        file: &str,
+        tree: &Node,
+        user: &Config,
+        vars: &Arc<Vars>,
+    ) -> Result<Vec<String>> {
+        let (mut tree, renamed) = mcp_json::normalize(tree);
+        let left_out = mcp_json::remove_unusable(&mut tree, user, vars);
+        let mut warnings = Vec::from_iter(
+            renamed.iter().chain(&left_out).map(|warning| format!("{file}: {warning}")),
+        );
+        let findings = Diagnostics::for_shared_file();
+        self.add_file(file, findings.root(&tree).table(), user, vars);
+        warnings.extend(findings.into_warnings(file.as_ref())?);
+        Ok(warnings)
     }
 
     /// Adds the settings of one file, and warns about those that a project may not make.
@@ -252,7 +183,7 @@ impl ProjectConfig {
             }
         };
         let (agents, hooks) = (top.take("agents"), top.take("hooks"));
-        let (entries, transport_key) = if file == JSON {
+        let (entries, transport_key) = if file != YAML {
             top.take("$schema");
             (top.take(mcp_json::SERVERS_KEY), "type")
         } else {
@@ -316,41 +247,48 @@ impl ProjectConfig {
 
     /// Returns one digest of all the parts together, which changes when any of them does.
     pub fn digest(&self) -> String {
-        let ProjectDigests { config, skills, hooks, guidance } = &self.digests;
-        let further = if hooks.is_empty() && guidance.is_empty() {
-            String::new()
-        } else {
-            format!(" {hooks} {guidance}")
-        };
-        text::digest(format!("{config} {skills}{further}"))
+        let ProjectDigests { config, skills, settings, guidance } = &self.digests;
+        if settings.is_empty() && guidance.is_empty() {
+            return text::digest(format!("{config} {skills}"));
+        }
+        text::digest(format!("{config} {skills} {settings} {guidance}"))
     }
 
-    /// Applies each part only if its current content is trusted. Returns what
-    /// is left untrusted.
+    /// Applies each part only if its current content is trusted. Returns what is left untrusted.
     pub fn apply_if_trusted(
         mut self,
         config: &mut Config,
         trusted: &[ProjectDigests],
     ) -> Option<Self> {
-        if trusted.iter().any(|version| version.skills == self.digests.skills) {
+        config.not_used.extend_from_slice(&self.not_used);
+        let own = self.digests.clone();
+        // A part with nothing in it has only the warnings about what was skipped.
+        let is_trusted = |part: fn(&ProjectDigests) -> &String| {
+            part(&own).is_empty() || trusted.iter().any(|version| part(version) == part(&own))
+        };
+        if is_trusted(|digests| &digests.skills) {
             self.files.retain(|name| !SKILLS.contains(name));
             config.skills.extend(take(&mut self.skills));
             config.warnings.append(&mut self.skipped_skills);
         }
-        if trusted.iter().any(|version| version.config == self.digests.config) {
+        if is_trusted(|digests| &digests.config) {
             self.files.retain(|name| ![YAML, JSON].contains(name));
             self.apply_config(config);
         }
-        if trusted.iter().any(|version| version.hooks == self.digests.hooks) {
-            self.files.retain(|name| !CLAUDE_SETTINGS.contains(name));
-            config.hooks.append(&mut self.claude_hooks.0);
-            config.warnings.append(&mut self.claude_hooks.1);
+        if is_trusted(|digests| &digests.settings) {
+            self.files.retain(|name| !PROJECT_SETTINGS.contains(name));
+            let ProjectSettings { hooks, variables, servers, warnings } = take(&mut self.settings);
+            config.hooks.extend(hooks);
+            config.project_variables = variables;
+            config.servers.extend(servers);
+            config.warnings.extend(warnings);
         }
-        if trusted.iter().any(|version| version.guidance == self.digests.guidance) {
-            self.files.retain(|name| !AGENTS.contains(name) && *name != RULES);
-            config.agents.append(&mut self.agents_from_files);
-            config.instruction_rules.append(&mut self.instruction_rules);
-            config.warnings.append(&mut self.skipped_guidance);
+        if is_trusted(|digests| &digests.guidance) {
+            self.files.retain(|name| !AGENT_FOLDERS.contains(name) && *name != RULE_FOLDER);
+            let ProjectGuidance { agents, rules, warnings } = take(&mut self.guidance);
+            config.agents.extend(agents);
+            config.instruction_rules.extend(rules);
+            config.warnings.extend(warnings);
         }
         (!self.files.is_empty()).then_some(self)
     }

@@ -11,7 +11,7 @@ use crate::{
 pub(super) fn read(section: Option<Field<'_>>, servers: &[ServerConfig]) -> Skills {
     let mut table = Table::of(section);
     let max_loaded = table.read("max_loaded", Field::count).unwrap_or(8);
-    let max_bytes = table.read("max_bytes", Field::count).unwrap_or(32_768);
+    let max_bytes = table.read("max_bytes", Field::count).unwrap_or(131_072);
     let sources = table.read_each("sources", |entry| read_source(entry, servers, max_bytes));
     let mut skills = Skills { all: Vec::new(), sources, max_loaded, max_bytes };
     for field in table.take("define").iter().flat_map(Field::items) {

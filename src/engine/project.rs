@@ -67,11 +67,13 @@ impl Project {
         } else {
             Err("it needs a workspace")
         };
+        let shell = Shell::new(layers.clone());
+        shell.set_project_variables(&config.project_variables);
         Ok(Arc::new(Self {
             rulebook: rulebook.into(),
             hub: hub.into(),
             has_sandbox: layers.is_ok(),
-            shell: Shell::new(layers).into(),
+            shell: shell.into(),
             tool_settings: ToolSettings::new(&config).into(),
             approved_flags: Arc::new(approved_flags.into()),
             workspace,
@@ -193,6 +195,7 @@ impl Project {
         self.rulebook.apply_config(&new)?;
         self.workspace.apply_config(&new);
         self.tool_settings.apply_config(&new);
+        self.shell.set_project_variables(&new.project_variables);
         self.engine.automation_queue.apply_config(&new.hooks, &new.automations);
         self.engine.policy.send_modify(|policy| {
             policy.managed_maximum =

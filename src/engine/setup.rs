@@ -43,11 +43,15 @@ pub(super) fn read_config(
     let root = workspace.root();
     let mut config = Config::load(source, root)?;
     let project = match workspace.has_usable_root().then(|| ProjectConfig::read(root, &config)) {
+        Some(Ok(project)) if project.files.is_empty() => {
+            Ok(project.apply_if_trusted(&mut config, &[]))
+        }
         // An unreadable trust file is an error, because the trusted config may have set limits.
-        Some(Ok(Some(project))) => {
+        Some(Ok(project)) => {
             Ok(project.apply_if_trusted(&mut config, &trust::load(workspace, dirs)?))
         }
-        other => other.unwrap_or(Ok(None)),
+        Some(Err(error)) => Err(error),
+        None => Ok(None),
     };
     config.apply_flags()?;
     config.resolve_server_references();
@@ -77,7 +81,8 @@ impl Setup {
         // `self.config` already contains the trusted parts, which would clash with themselves.
         let root = self.workspace.root();
         let users_config = Config::load(self.config.source.clone(), root)?;
-        ProjectConfig::read(root, &users_config)
+        Ok(Some(ProjectConfig::read(root, &users_config)?)
+            .filter(|project| !project.files.is_empty()))
     }
 
     /// Returns the rulebook and the policy that a run with no flags would start with.

@@ -11,6 +11,10 @@ use crate::{
     types::{JsonMap, ToolName},
 };
 
+const EDITING_TOOLS: [&str; 2] = ["edit_file", "write_file"];
+/// The one tool with which Codex changes files.
+const PATCH_TOOL: &str = "apply_patch";
+
 /// A call in Claude Code's words.
 pub(super) struct ClaudeCall {
     own_name: ToolName,
@@ -56,7 +60,10 @@ impl Gate {
             let resolve = |path: &Path| {
                 workspace.resolve(path).unwrap_or(path.into()).to_string_lossy().into()
             };
-            let names = tool.names.iter().map(ToString::to_string).collect();
+            let mut names = Vec::from_iter(tool.names.iter().map(ToString::to_string));
+            if EDITING_TOOLS.contains(&tool.own_name) {
+                names.push(PATCH_TOOL.into());
+            }
             return ClaudeCall { own_name, names, input: tool.input_for(&arguments, resolve) };
         }
         let mut names = vec![own_name.to_string()];
@@ -66,11 +73,12 @@ impl Gate {
                 |end: &str| end.len() == 8 && end.bytes().all(|digit| digit.is_ascii_hexdigit());
             let without_hash =
                 tool.rsplit_once('_').filter(|(_, end)| is_hash(end)).map(|(stem, _)| stem);
-            names = without_hash
-                .into_iter()
-                .chain([&*tool])
-                .map(|tool| format!("mcp__{server}__{tool}"))
-                .collect();
+            names.clear();
+            // Where weir has put a dash in a server's name, Claude Code has an underscore.
+            for server in [server.clone(), server.replace('-', "_")] {
+                let tools = without_hash.into_iter().chain([&*tool]);
+                names.extend(tools.map(|tool| format!("mcp__{server}__{tool}")));
+            }
         }
         ClaudeCall { own_name, names, input: arguments }
     }
@@ -80,6 +88,29 @@ impl ClaudeCall {
     /// Returns the fields that tell a hook about the call with this `id`.
     pub fn fields(&self, id: &str) -> Value {
         json!({"tool_name": self.names[0], "tool_input": self.input, "tool_use_id": id})
+    }
+
+    /// Returns the fields that differ for a hook of Codex's, which expects an edit to be a patch.
+    pub fn fields_for_codex(&self) -> Value {
+        if !EDITING_TOOLS.contains(&&*self.own_name) {
+            return json!({});
+        }
+        let text = |name: &str| self.input.get(name).and_then(Value::as_str).unwrap_or_default();
+        let marked = |mark: char, name: &str| -> String {
+            text(name).lines().map(|line| format!("{mark}{line}\n")).collect()
+        };
+        let path = text("file_path");
+        let change = if self.input.contains_key("content") {
+            format!("Add File: {path}\n{}", marked('+', "content"))
+        } else {
+            format!(
+                "Update File: {path}\n@@\n{}{}",
+                marked('-', "old_string"),
+                marked('+', "new_string")
+            )
+        };
+        let patch = format!("*** Begin Patch\n*** {change}*** End Patch\n");
+        json!({"tool_name": PATCH_TOOL, "tool_input": {"command": patch}})
     }
 
     /// Whether it meets a hook's `if`. Where that cannot be told, it does.

@@ -209,16 +209,24 @@ impl Gate {
         fields: Value,
     ) -> Vec<(HookResult, HookAnswer)> {
         let mut runs = Vec::new();
+        let mut commands = Vec::new();
         for hook in self.automation_queue.claude_hooks(event) {
-            let trigger = hook.trigger.claude().filter(|trigger| {
-                trigger.applies_to(event, names)
-                    && call.map_or(trigger.conditions.is_empty(), |call| {
-                        call.meets_condition_of(trigger)
-                    })
-            });
-            let Some(is_unheeded) = trigger.map(|trigger| trigger.is_unheeded) else { continue };
+            let Some(trigger) = hook.trigger.claude() else { continue };
+            let meets_condition =
+                call.map_or(trigger.conditions.is_empty(), |call| call.meets_condition_of(trigger));
+            // Several files or matchers may name the same command, which runs once.
+            let command = (hook.command.clone(), trigger.is_unheeded);
+            if !trigger.applies_to(event, names) || !meets_condition || commands.contains(&command)
+            {
+                continue;
+            }
+            commands.push(command);
+            let is_unheeded = trigger.is_unheeded;
             let event_name = format!("{event:?}");
-            let input = merged(self.common_fields(turn, &event_name), fields.clone());
+            let mut input = merged(self.common_fields(turn, &event_name), fields.clone());
+            if let Some(call) = call.filter(|_| trigger.is_for_codex) {
+                input = merged(input, call.fields_for_codex());
+            }
             let is_asking =
                 matches!(event, ClaudeEvent::Notification | ClaudeEvent::PermissionRequest);
             let as_hook = Arc::new(turn.acting_as(Actor::Hook));

@@ -46,6 +46,8 @@ pub struct ClaudeTrigger {
     pub conditions: Vec<String>,
     /// Whether the hook is `async`, so that its answer does not count.
     pub is_unheeded: bool,
+    /// Whether the hook is written for Codex, which shows its hooks every edit as a patch.
+    pub is_for_codex: bool,
 }
 
 impl ClaudeTrigger {

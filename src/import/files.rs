@@ -3,17 +3,19 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    sync::LazyLock,
 };
 
 use ignore::WalkBuilder;
-use regex::{Captures, Regex};
 
 use crate::{
-    config::other_agents::PersonalFolders,
+    config::{
+        Config,
+        other_agents::{PersonalFolders, agents::read_agents},
+    },
     error::{Error, Result},
-    skills::find_files,
+    skills::{find_files, number_arguments_from_zero},
     store,
+    types::DefinedBy,
 };
 
 const MAX_SKILL_BYTES: u64 = 100 << 20;
@@ -38,67 +40,99 @@ enum ImportMethod {
     Mention,
 }
 
-/// Lists the instructions, skills, commands, agents and rules that `config_folder` does not have yet.
-/// Whatever cannot be brought over is named in `left_behind`.
+/// Lists the instructions, skills, commands, agents and rules that `config` does not have yet. weir
+/// reads its own `AGENTS.md` from `default_folder`. Whatever cannot come along is named in `left_behind`.
 pub fn personal_files(
     personal: &PersonalFolders,
-    config_folder: &Path,
+    config: &Config,
+    default_folder: &Path,
     left_behind: &mut Vec<String>,
 ) -> Vec<FileImport> {
-    let PersonalFolders { home, claude, codex, .. } = personal;
-    let show = |path: &Path| {
-        path.strip_prefix(home)
-            .map_or(path.into(), |inner| Path::new("~").join(inner))
-            .display()
-            .to_string()
-    };
+    let PersonalFolders { claude, codex, .. } = personal;
+    let anywhere = Path::new("/");
     let mut found = Vec::new();
     let has_text = |file: &PathBuf| file.metadata().is_ok_and(|metadata| metadata.len() > 0);
     let of_codex =
         ["AGENTS.override.md", "AGENTS.md"].map(|name| codex.join(name)).into_iter().find(has_text);
     for source in Some(claude.join("CLAUDE.md")).filter(has_text).into_iter().chain(of_codex) {
-        let name = show(&source);
+        let name = personal.show(&source);
         // A mention ends at a space.
         let method =
             if name.contains(' ') { ImportMethod::CopyFile } else { ImportMethod::Mention };
-        found.push(FileImport {
-            kind: "instructions",
-            name,
-            source,
-            destination: config_folder.join("AGENTS.md"),
-            method,
-        });
+        let destination = default_folder.join("AGENTS.md");
+        found.push(FileImport { kind: "instructions", name, source, destination, method });
     }
-    for folder in [claude.join("skills"), codex.join("skills"), home.join(".agents/skills")] {
-        let mut skills = Vec::from_iter(fs::read_dir(folder).into_iter().flatten().flatten());
-        skills.sort_by_key(fs::DirEntry::file_name);
-        for skill in skills.iter().filter(|skill| skill.path().join("SKILL.md").is_file()) {
-            let name = skill.file_name().to_string_lossy().into_owned();
-            let destination = config_folder.join("skills").join(skill.file_name());
-            found.push(FileImport {
-                kind: "skills",
-                name,
-                source: skill.path(),
-                destination,
-                method: ImportMethod::CopyFolder,
-            });
+    let mut add = |kind: &'static str, folder: &Path, source: PathBuf, method| {
+        let inner = source.strip_prefix(folder).unwrap_or(&source);
+        let name = if method == ImportMethod::CopyFolder {
+            inner.into()
+        } else {
+            inner.with_extension("")
+        };
+        let name = name.to_string_lossy().replace('/', ":");
+        let destination = config.personal_folder.join(kind).join(inner);
+        found.push(FileImport { kind, name, source, destination, method });
+    };
+    for folder in personal.skill_folders() {
+        // Only what weir can then read is brought over.
+        let skills = config.skills.read_folder(&folder, anywhere, left_behind);
+        let is_usable = |source: &PathBuf| {
+            source
+                .canonicalize()
+                .is_ok_and(|real| skills.iter().any(|skill| skill.folder() == Some(&real)))
+        };
+        let mut sources = Vec::from_iter(
+            fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path()),
+        );
+        sources.sort();
+        for source in sources.into_iter().filter(is_usable) {
+            add("skills", &folder, source, ImportMethod::CopyFolder);
         }
     }
-    for (kind, folder, extension, method) in [
-        ("commands", claude.join("commands"), "md", ImportMethod::CopyFile),
-        ("commands", codex.join("prompts"), "md", ImportMethod::CopyPrompt),
-        ("agents", claude.join("agents"), "md", ImportMethod::CopyFile),
-        ("agents", codex.join("agents"), "toml", ImportMethod::CopyFile),
-        ("rules", claude.join("rules"), "md", ImportMethod::CopyFile),
+    for (folder, method) in [
+        (claude.join("commands"), ImportMethod::CopyFile),
+        (codex.join("prompts"), ImportMethod::CopyPrompt),
     ] {
-        for source in find_files(&folder, &[extension], "/".as_ref(), left_behind) {
-            let inner = source.strip_prefix(&folder).unwrap_or(&source);
-            let name = inner.with_extension("").to_string_lossy().replace('/', ":");
-            let destination = config_folder.join(kind).join(inner);
-            found.push(FileImport { kind, name, source, destination, method });
+        for source in config
+            .skills
+            .read_folder(&folder, anywhere, left_behind)
+            .iter()
+            .filter_map(|skill| skill.file())
+        {
+            add("commands", &folder, source, method);
         }
     }
+    for folder in [claude.join("agents"), codex.join("agents")] {
+        let mut warnings = Vec::new();
+        let (_, ignored) =
+            read_agents(&folder, anywhere, DefinedBy::User, &config.servers, &mut warnings);
+        for source in find_files(&folder, &["md", "toml"], anywhere, &mut Vec::new()) {
+            if !warnings.iter().any(|warning| warning.starts_with(&*source.to_string_lossy())) {
+                add("agents", &folder, source, ImportMethod::CopyFile);
+            }
+        }
+        left_behind.append(&mut warnings);
+        if !ignored.is_empty() {
+            left_behind.push(format!(
+                "the keys {} in {}",
+                ignored.join(", "),
+                personal.show(&folder)
+            ));
+        }
+    }
+    let folder = claude.join("rules");
+    for source in find_files(&folder, &["md"], anywhere, left_behind) {
+        add("rules", &folder, source, ImportMethod::CopyFile);
+    }
+    without_those_present(found, personal, left_behind)
+}
 
+/// Leaves out each file whose place is taken, and names it unless the same text is there.
+fn without_those_present(
+    found: Vec<FileImport>,
+    personal: &PersonalFolders,
+    left_behind: &mut Vec<String>,
+) -> Vec<FileImport> {
     let mut wanted: Vec<FileImport> = Vec::new();
     for file in found {
         let earlier = wanted.iter().find(|other| other.destination == file.destination);
@@ -115,7 +149,8 @@ pub fn personal_files(
         } else if !is_taken {
             wanted.push(file);
         } else if in_its_place != file.content() {
-            left_behind.push(format!("{}: weir has another of that name", show(&file.source)));
+            left_behind
+                .push(format!("{}: weir has another of that name", personal.show(&file.source)));
         }
     }
     wanted
@@ -147,14 +182,9 @@ impl FileImport {
 
     /// Returns the text that it will have in weir. For a skill, that is of its `SKILL.md`.
     fn content(&self) -> String {
-        static NUMBER: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"\$([1-9])(?-u:\b)").expect("the pattern is valid"));
-        let from_zero = |found: &Captures<'_>| format!("${}", found[1].as_bytes()[0] - b'1');
         match self.method {
             ImportMethod::Mention => format!("@{}", self.name),
-            ImportMethod::CopyPrompt => {
-                NUMBER.replace_all(&self.text_at(&self.source), from_zero).into_owned()
-            }
+            ImportMethod::CopyPrompt => number_arguments_from_zero(&self.text_at(&self.source)),
             ImportMethod::CopyFile | ImportMethod::CopyFolder => self.text_at(&self.source),
         }
     }

@@ -1,4 +1,4 @@
-//! The hooks, allow rules and model in the settings of Claude Code and Codex.
+//! The allow rules and model in the settings of Claude Code and Codex.
 
 use std::path::Path;
 
@@ -8,7 +8,8 @@ use crate::{
         other_agents::{
             PersonalFolders,
             codex_rules::{self, CodexDecision},
-            permission::{Permission, PermissionContext, split_rule},
+            other_keys,
+            permission::{Permission, PermissionContext, find_server, split_mcp_name, split_rule},
             read_settings,
         },
     },
@@ -17,14 +18,15 @@ use crate::{
     protocol::RuleLifetime,
     skills::find_files,
     store,
-    types::{Access, NamePattern},
+    types::{Access, NamePattern, ToolName},
     yaml::Node,
 };
 
 /// The keys that are brought over or read in place, or that hold only a program's own bookkeeping.
 const CLAUDE_KEYS: [&str; 6] =
     ["$schema", "permissions", "hooks", "model", "effortLevel", "feedbackSurveyState"];
-const CODEX_KEYS: [&str; 7] = [
+const CODEX_KEYS: [&str; 8] = [
+    "hooks",
     "model",
     "model_reasoning_effort",
     "mcp_servers",
@@ -43,11 +45,9 @@ pub struct WantedModel {
     pub effort: Option<Effort>,
 }
 
-/// What the settings of other agents have, apart from servers and restrictions.
+/// What the settings of other agents have, apart from servers, hooks and restrictions.
 #[derive(Default)]
 pub struct Preferences {
-    /// The `hooks` of the user's own settings.
-    pub hooks: Option<Node>,
     pub allow_rules: Vec<Rule>,
     pub models: Vec<WantedModel>,
     /// What cannot be brought over.
@@ -63,15 +63,12 @@ impl Preferences {
         servers: &[ServerConfig],
     ) -> Result<Self> {
         let mut found = Self::default();
-        if let Some(settings) = read_settings(&personal.claude.join("settings.json"))? {
+        // A file that cannot be read is reported where its rules are read.
+        let read = |file: &Path| read_settings(file).ok().flatten();
+        if let Some(settings) = read(&personal.claude.join("settings.json")) {
             let context =
                 PermissionContext { project: root, settings_folder: &personal.claude, servers };
             found.add_claude_allow_rules(&settings, &context, RuleLifetime::Everywhere);
-            let is_off = settings.get(&["disableAllHooks"]).and_then(Node::text) == Some("true");
-            found.hooks = settings
-                .get(&["hooks"])
-                .filter(|hooks| !is_off && !hooks.entries().is_empty())
-                .cloned();
             found.add_model(&settings, "effortLevel", &["anthropic"]);
             let permissions = settings.get(&["permissions"]).unwrap_or(&Node::Null);
             let others = [
@@ -80,11 +77,11 @@ impl Preferences {
             ];
             found.leave_keys("Claude Code's", others.concat());
         }
-        if let Some(settings) = local_settings.map(read_settings).transpose()?.flatten() {
+        if let Some(settings) = local_settings.and_then(read) {
             let context = PermissionContext { project: root, settings_folder: root, servers };
             found.add_claude_allow_rules(&settings, &context, RuleLifetime::Project);
         }
-        if let Some(config) = read_settings(&personal.codex.join("config.toml"))? {
+        if let Some(config) = read(&personal.codex.join("config.toml")) {
             let mut others = other_keys(&config, &CODEX_KEYS);
             match config.get(&["model_provider"]).and_then(Node::text) {
                 None | Some("openai") => {
@@ -115,7 +112,6 @@ impl Preferences {
                 personal.claude.join("keybindings.json"),
                 "Claude Code's key bindings; weir has `keys` in its config",
             ),
-            (personal.codex.join("hooks.json"), "Codex's hooks.json"),
         ] {
             found.left_behind.extend(path.exists().then(|| what.into()));
         }
@@ -144,6 +140,17 @@ impl Preferences {
         for written in settings.get(&["permissions", "allow"]).map(Node::texts).unwrap_or_default()
         {
             match context.translate(written) {
+                Permission::Targets(targets) if targets.is_empty() => self
+                    .left_behind
+                    .push(format!("the allow rule {written}: weir has no such tool")),
+                _ if written.starts_with("mcp__")
+                    && find_server(context.servers, split_mcp_name(written).0).is_none() =>
+                {
+                    let advice = "if it is this project's, trust the project and run `weir import`";
+                    self.left_behind.push(format!(
+                        "the allow rule {written}: weir has no such server; {advice}"
+                    ))
+                }
                 // A wildcard that weir lacks is widened, which is right only for a deny rule.
                 Permission::Targets(targets) if !is_widened(written) => {
                     for target in targets {
@@ -168,9 +175,13 @@ impl Preferences {
             {
                 "weir's rule would also allow any further arguments"
             }
+            Ok(Rule { target: RuleTarget::Tool(tool), .. }) if tool.matches("web_fetch") => {
+                "weir allows each host by its name"
+            }
+            // The other built-in tools only read, and do not ask.
             Ok(Rule { target: RuleTarget::Tool(NamePattern::Exact(tool)), .. })
                 if !["run_shell", "edit_file", "write_file"].contains(&&*tool)
-                    && !tool.starts_with("mcp_") =>
+                    && !tool.starts_with(ToolName::MCP_PREFIX) =>
             {
                 return;
             }
@@ -194,13 +205,4 @@ fn is_widened(rule: &str) -> bool {
             detail.contains(['?', '[']) || tool.trim_end_matches('*').contains('*') || tool == "*"
         }
     }
-}
-
-fn other_keys<'a>(settings: &'a Node, known: &[&str]) -> Vec<&'a str> {
-    settings
-        .entries()
-        .iter()
-        .map(|(key, _)| key.as_str())
-        .filter(|key| !known.contains(key))
-        .collect()
 }

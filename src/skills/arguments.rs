@@ -82,6 +82,16 @@ impl Skill {
     }
 }
 
+/// Translates a prompt of Codex's, in which the first argument is `$1`.
+pub fn number_arguments_from_zero(prompt: &str) -> String {
+    let lower =
+        |found: &Captures<'_>| match found.get(2).map(|number| number.as_str().parse::<u8>()) {
+            Some(Ok(number @ 1..=9)) => format!("${}", number - 1),
+            _ => found[0].into(),
+        };
+    PLACEHOLDER.replace_all(prompt, lower).into_owned()
+}
+
 /// Returns the quote that is still open at the end of this start of a command.
 fn open_quote(start: &str) -> Option<char> {
     // `$(` starts afresh inside double quotes, so there is one state for each level.

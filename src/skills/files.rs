@@ -5,16 +5,21 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Skill, SkillLocation, Skills};
-use crate::error::{Error, Result};
+use super::{NAME_PUNCTUATION, Skill, SkillLocation, Skills, number_arguments_from_zero};
+use crate::{
+    error::{Error, Result},
+    yaml::split_front_matter,
+};
 
+/// The keys of a header that restrict the model in Claude Code, and that weir ignores.
+const IGNORED_RESTRICTIONS: [&str; 2] = ["hooks", "disallowed-tools"];
 const MAX_PER_FOLDER: usize = 1000;
 /// How deep commands may be in subfolders.
 const MAX_DEPTH: usize = 4;
 
 impl Skills {
-    /// Reads the skills in `folder`: each subfolder, or each file if the folder is named
-    /// `commands`. A skill that is invalid, or that links to somewhere outside `within`, is skipped
+    /// Reads the skills in `folder`: each subfolder, or each file if the folder is named `commands`
+    /// or `prompts`. A skill that is invalid, or that links to somewhere outside `within`, is skipped
     /// with a warning.
     pub fn read_folder(
         &self,
@@ -22,33 +27,42 @@ impl Skills {
         within: &Path,
         warnings: &mut Vec<String>,
     ) -> Vec<Skill> {
-        let are_commands = folder.ends_with("commands");
-        let mut files = Vec::new();
-        if are_commands {
-            files = find_files(folder, &["md"], within, warnings);
+        let are_commands = folder.ends_with("commands") || folder.ends_with("prompts");
+        let files = if are_commands {
+            find_files(folder, &["md"], within, warnings)
         } else {
-            files.extend(
-                entries(folder)
-                    .iter()
-                    .map(|entry| entry.join("SKILL.md"))
-                    .filter(|file| file.is_file()),
-            );
-            keep_the_first(&mut files, folder, warnings);
-        }
+            skill_files(folder, warnings)
+        };
         let mut skills = Vec::new();
         for file in &files {
-            let skill = if are_commands {
-                read_command(file, folder, within)
-            } else {
-                read_skill(file, within)
+            let mut read = || {
+                let text = read_within(file, within)?;
+                let (header, _) = split_front_matter(&text);
+                for key in IGNORED_RESTRICTIONS.iter().filter(|key| header.get(&[key]).is_some()) {
+                    warnings.push(format!("{}: weir does not apply its `{key}`", file.display()));
+                }
+                let skill = if are_commands {
+                    command_from(&text, file, folder)
+                } else {
+                    skill_from(&text, file, within)
+                };
+                skill?.validate(self.max_bytes)
             };
-            match skill.and_then(|skill| skill.validate(self.max_bytes)) {
+            match read() {
                 Ok(skill) => skills.push(skill),
                 Err(problem) => warnings.push(format!("{} is skipped: {problem}", file.display())),
             }
         }
         skills
     }
+}
+
+/// Returns the `SKILL.md` of each subfolder, up to a limit.
+fn skill_files(folder: &Path, warnings: &mut Vec<String>) -> Vec<PathBuf> {
+    let mut files = Vec::from_iter(entries(folder).iter().map(|entry| entry.join("SKILL.md")));
+    files.retain(|file| file.is_file());
+    keep_the_first(&mut files, folder, warnings);
+    files
 }
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
@@ -116,29 +130,27 @@ fn add_files(
 }
 
 /// Reads a command, which only the user can load. One in `git/pr.md` is named `git:pr`.
-fn read_command(file: &Path, folder: &Path, within: &Path) -> Result<Skill> {
-    let name = file
-        .strip_prefix(folder)
-        .unwrap_or(file)
-        .with_extension("")
-        .to_string_lossy()
-        .replace('/', ":");
-    let skill =
-        Skill::new(&name, "", &read_within(file, within)?, SkillLocation::File(file.into()))
-            .parse_header()?;
+fn command_from(text: &str, file: &Path, folder: &Path) -> Result<Skill> {
+    let path = file.strip_prefix(folder).unwrap_or(file).with_extension("");
+    let name = name_from(&path.to_string_lossy().replace('/', ":"));
+    let text =
+        if folder.ends_with("prompts") { number_arguments_from_zero(text) } else { text.into() };
+    let skill = Skill::new(&name, "", &text, SkillLocation::File(file.into())).parse_header()?;
     Ok(Skill { name, is_for_model: false, ..skill })
 }
 
-fn read_skill(file: &Path, within: &Path) -> Result<Skill> {
+/// Reads a skill. Its header's `name` may be a title, and then its folder gives the name.
+fn skill_from(text: &str, file: &Path, within: &Path) -> Result<Skill> {
     let folder = file.parent().unwrap_or(file);
-    let name = folder.file_name().unwrap_or_default().to_string_lossy();
-    Skill::new(
-        &name,
-        "",
-        &read_within(file, within)?,
-        SkillLocation::Folder(resolve(folder, within)?),
-    )
-    .parse_header()
+    let name = name_from(&folder.file_name().unwrap_or_default().to_string_lossy());
+    let skill = Skill::new(&name, "", text, SkillLocation::Folder(resolve(folder, within)?))
+        .parse_header()?;
+    Ok(if skill.has_valid_name() { skill } else { Skill { name, ..skill } })
+}
+
+/// Returns a file's name with a dash for each character that a skill's name cannot have.
+fn name_from(file_name: &str) -> String {
+    file_name.replace(|c: char| !c.is_alphanumeric() && !NAME_PUNCTUATION.contains(c), "-")
 }
 
 /// Reads a file, unless it is a link to somewhere outside `within`.

@@ -10,7 +10,7 @@ use std::{
     sync::Arc,
 };
 
-pub use arguments::SkillArguments;
+pub use arguments::{SkillArguments, number_arguments_from_zero};
 pub use files::{find_files, read_within};
 
 use crate::{
@@ -22,7 +22,9 @@ use crate::{
 };
 
 const MAX_NAME_LENGTH: usize = 64;
+const NAME_PUNCTUATION: &str = "-_.:";
 const MAX_DESCRIPTION_LENGTH: usize = 1024;
+
 /// Instructions that are loaded into the conversation when they are needed.
 ///
 /// The model always sees the name and the description, and gets the body only on loading it.
@@ -104,9 +106,17 @@ impl Skill {
         [Topic::Fired(self.name.clone())].into_iter().chain(emitted)
     }
 
+    /// A file's skill may be named in any script. A server's could then pass for another.
+    fn has_valid_name(&self) -> bool {
+        if self.file().is_none() {
+            return is_name(&self.name, NAME_PUNCTUATION);
+        }
+        is_name(&self.name.replace(char::is_alphanumeric, "a"), NAME_PUNCTUATION)
+    }
+
     /// Returns the skill if its name, description and body are valid.
     pub fn validate(self, max_bytes: usize) -> Result<Self> {
-        let problem = if !is_name(&self.name, "-_.:") {
+        let problem = if !self.has_valid_name() {
             format!(
                 "it needs a `name` of up to {MAX_NAME_LENGTH} letters, digits, `-`, `_`, `.` and `:`"
             )

@@ -17,7 +17,7 @@ pub fn question(project: &ProjectConfig, place: Option<String>, because: &str) -
 /// with where it would be sent.
 fn effects(project: &ProjectConfig) -> Vec<(String, String)> {
     let mut effects = Vec::new();
-    for server in &project.servers {
+    for server in project.servers.iter().chain(&project.settings.servers) {
         let mut add =
             |what: &str, detail: String| effects.push((format!("{} {what}", server.name), detail));
         if !server.enabled {
@@ -81,10 +81,10 @@ fn effects(project: &ProjectConfig) -> Vec<(String, String)> {
             facts.into_iter().chain(agent.describe_tools()).filter(|(_, text)| !text.is_empty());
         effects.extend(facts.map(|(what, text)| (format!("agent {} {what}", agent.name), text)));
     }
-    for agent in &project.agents_from_files {
+    for agent in &project.guidance.agents {
         effects.push((format!("agent {}", agent.name), agent.description.clone()));
     }
-    for rule in &project.instruction_rules {
+    for rule in &project.guidance.rules {
         let files = if rule.paths.is_empty() { "every file".into() } else { rule.paths.join(", ") };
         let name = rule.file.file_stem().unwrap_or_default().to_string_lossy();
         effects.push((format!("rule {name}"), format!("instructions for {files}")));
@@ -95,9 +95,12 @@ fn effects(project: &ProjectConfig) -> Vec<(String, String)> {
             effects.push((format!("skill {} emits", skill.name), event.clone()));
         }
     }
-    for hook in project.hooks.iter().chain(&project.claude_hooks.0) {
+    for hook in project.hooks.iter().chain(&project.settings.hooks) {
         let what = format!("runs `{}`, with {} access", hook.command, hook.access);
         effects.push((format!("hook on {}", hook.trigger), what));
+    }
+    for (name, value) in &project.settings.variables {
+        effects.push(("commands get".into(), format!("{name}={value}")));
     }
     if let Some(command) = &project.check {
         effects.push(("check".into(), format!("runs `{command}`, with write access")));
@@ -115,11 +118,9 @@ fn effects(project: &ProjectConfig) -> Vec<(String, String)> {
         .warnings
         .iter()
         .chain(&project.skipped_skills)
-        .chain(&project.claude_hooks.1)
-        .chain(&project.skipped_guidance);
+        .chain(&project.settings.warnings)
+        .chain(&project.guidance.warnings);
     effects.extend(notes.map(|why| ("note".into(), why.clone())));
-    if !project.not_used.is_empty() {
-        effects.push(("not used".into(), project.not_used.join(", ")));
-    }
+    effects.extend(project.not_used.iter().map(|what| ("not used".into(), what.clone())));
     effects
 }

@@ -66,6 +66,20 @@ impl Workspace {
         lent
     }
 
+    /// Whether any Python in `hook` or its scripts is inline, and so needs no module from a folder.
+    pub fn names_no_python_module(&self, hook: &Hook) -> bool {
+        let scripts =
+            self.files_named_by(&hook.command).into_iter().filter(|(_, is_script)| *is_script);
+        let texts = scripts.filter_map(|(file, _)| store::read_text(&file).ok().flatten());
+        texts.chain([hook.command.clone()]).all(|text| {
+            let starts_python = text
+                .lines()
+                .next()
+                .is_some_and(|line| line.starts_with("#!") && line.contains("python"));
+            !starts_python && !text.contains(".py") && !text.contains(" -m ")
+        })
+    }
+
     /// Returns the code of every configured hook, which no command may change.
     pub(super) fn code_of_all_hooks(&self) -> DeniedToCommands {
         let code = self.hook_code.locked().clone();
@@ -100,9 +114,19 @@ impl Workspace {
             }
             let mut candidates = vec![self.absolute(word.as_ref()), self.root.join(&word)];
             candidates.dedup();
-            for file in candidates.into_iter().filter(|file| file.is_file()) {
+            for file in candidates {
                 let is_program = rustix::fs::access(&file, rustix::fs::Access::EXEC_OK).is_ok();
-                files.push((file.components().collect(), follows_a_launcher || is_program));
+                // The model must not be able to supply a script that is missing.
+                let is_missing_script = !file.exists()
+                    && word.contains('/')
+                    && !word.contains(' ')
+                    && (follows_a_launcher || folder_of_hooks(&file).is_some());
+                if file.is_file() || is_missing_script {
+                    files.push((
+                        file.components().collect(),
+                        follows_a_launcher || is_program || is_missing_script,
+                    ));
+                }
             }
             if word.contains(' ') && word.len() < command.len() {
                 files.extend(self.files_named_by(&word));

@@ -21,7 +21,7 @@ const AGENTS_FILE: &str = "AGENTS.md";
 const NAMES: [&[&str]; 2] =
     [&["AGENTS.override.md", AGENTS_FILE, "CLAUDE.md", ".claude/CLAUDE.md"], &["CLAUDE.local.md"]];
 /// The size limit for one file, and also for all imports together.
-const MAX_BYTES: usize = 64 << 10;
+const MAX_BYTES: usize = 128 << 10;
 const MAX_IMPORTS: usize = 20;
 
 /// The instruction files that were read, and warnings about those that were not.
@@ -30,6 +30,8 @@ pub struct Instructions {
     /// Each file's name and text.
     pub files: Vec<(String, String)>,
     pub warnings: Vec<String>,
+    /// The names of the files that another in the same folder has taken the place of.
+    pub passed_over: Vec<String>,
 }
 
 /// Who could have written an instruction file, which decides what it may import.
@@ -123,6 +125,13 @@ impl<'a> InstructionReader<'a> {
         for file in NAMES.into_iter().filter_map(first_of) {
             self.add(&self.workspace.show(&file), &file, Author::Project, false);
         }
+        for file in
+            NAMES[0].iter().map(|name| folder.join(name)).filter(|file| file.exists()).skip(1)
+        {
+            if resolve(&file).is_ok_and(|real| !self.seen.contains(&real)) {
+                self.found.passed_over.push(self.workspace.show(&file));
+            }
+        }
     }
 
     /// Adds one file and its imports, or a warning if it cannot be read.
@@ -175,7 +184,7 @@ impl<'a> InstructionReader<'a> {
         let text = read(real)?;
         if is_import {
             if self.imported_bytes + text.len() > MAX_BYTES {
-                return refused("the imported files together would be over the limit of 64 KiB");
+                return refused("the imported files together would be over the limit of 128 KiB");
             }
             self.imported_bytes += text.len();
         }
@@ -186,7 +195,7 @@ impl<'a> InstructionReader<'a> {
 fn read(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     if open_regular(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)? > MAX_BYTES {
-        return Err(io::Error::other("it is over the limit of 64 KiB; shorten it"));
+        return Err(io::Error::other("it is over the limit of 128 KiB; shorten it"));
     }
     let text = text::decode(&bytes).replace("\r\n", "\n");
     if text.contains('\0') { Err(io::Error::other("it is not text")) } else { Ok(text) }

@@ -350,12 +350,12 @@ impl Workspace {
         *self.hook_code.locked() =
             config.hooks.iter().flat_map(|hook| self.code_of(hook)).collect();
         // A skill's folder may be a link to anywhere.
-        let is_narrow = |folder: &&Path| {
+        let is_narrow = |folder: &Path| {
             let private = self.home.iter().chain([&self.config_folder, &self.state_folder]);
             !self.contains(folder) && !private.into_iter().any(|inner| inner.starts_with(folder))
         };
-        let skill_folders = config.skills.all.iter().filter_map(|skill| skill.folder());
-        *self.skill_folders.locked() = skill_folders.filter(is_narrow).map(PathBuf::from).collect();
+        *self.skill_folders.locked() =
+            config.skill_folders().into_iter().filter(|folder| is_narrow(folder)).collect();
         let files = [config.files(), self.personal_instruction_files()].concat();
         let mut own = self.weir_paths.locked();
         let mut new = Vec::from_iter(files.iter().flat_map(|file| git_files::with_links(file)));

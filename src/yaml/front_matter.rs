@@ -10,7 +10,7 @@ pub fn split_front_matter(text: &str) -> (Node, String) {
 }
 
 fn header_and_body(text: &str) -> Option<(String, String)> {
-    let mut lines = text.lines();
+    let mut lines = text.trim_start().lines();
     lines.next().filter(|line| line.trim_end() == "---")?;
     let head = Vec::from_iter(lines.by_ref().take_while(|line| line.trim_end() != "---"));
     Some((head.join("\n"), Vec::from_iter(lines).join("\n")))
@@ -30,10 +30,23 @@ fn parse_loosely(head: &str) -> Node {
         let text = entry.join("\n");
         let Some((key, written)) = text.split_once(':') else { continue };
         let parsed = tree::parse(&text).ok().and_then(|parsed| parsed.get(&[key]).cloned());
-        let as_text = || {
-            Vec::from_iter(written.split_whitespace()).join(" ").trim_matches(['"', '\'']).into()
-        };
-        map.set(&[key], parsed.unwrap_or_else(as_text));
+        map.set(&[key], parsed.unwrap_or_else(|| plain_value(written.trim())));
     }
     map
+}
+
+/// Takes a value as plain text, or as a list of plain texts such as globs.
+fn plain_value(written: &str) -> Node {
+    let plain = |text: &str| {
+        Vec::from_iter(text.split_whitespace()).join(" ").trim_matches(['"', '\'']).to_owned()
+    };
+    if written.starts_with("- ") {
+        return Node::list(
+            written.lines().filter_map(|line| line.trim().strip_prefix("- ")).map(plain),
+        );
+    }
+    match written.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        Some(items) => Node::list(items.split(", ").map(plain)),
+        None => plain(written).into(),
+    }
 }

@@ -8,7 +8,7 @@ use super::{
     read_settings,
 };
 use crate::{
-    config::{AgentConfig, ServerConfig, valid_server_name},
+    config::{AgentConfig, MAIN_AGENT, ServerConfig, valid_server_name},
     error::{Error, Result},
     hooks::ClaudeTool,
     skills::{find_files, read_within},
@@ -18,8 +18,8 @@ use crate::{
 };
 
 /// The keys that change what an agent does in its own program, but not in weir.
-const IGNORED_KEYS: [&str; 8] =
-    ["model", "hooks", "skills", "mcpServers", "mcp_servers", "maxTurns", "isolation", "memory"];
+const IGNORED_KEYS: [&str; 7] =
+    ["model", "hooks", "mcpServers", "mcp_servers", "maxTurns", "isolation", "memory"];
 
 /// Reads the agents under `folder`. One that is invalid, or that links to somewhere outside `within`,
 /// is skipped with a warning. Also returns the keys that they have and that weir ignores.
@@ -85,21 +85,35 @@ fn agent(
             .iter()
             .any(|name| ClaudeTool::named(name).map_or(&**name, |known| known.own_name) == tool)
     };
+    let skills = header.get(&["skills"]).map(Node::texts).unwrap_or_default();
     // The first two grant nothing by themselves, since each depends on other tools.
     let is_allowed = |tool: &&str| {
         (["apply_patch", "find_tools"].contains(tool)
+            || *tool == "load_skill" && !skills.is_empty()
             || allowed.as_ref().is_none_or(|names| is_in(names, tool)))
             && !is_in(&withheld, tool)
     };
+    let mut names =
+        [text_of("name").unwrap_or_default(), &file_name].into_iter().map(valid_server_name);
+    let name = match names.find(|name| !name.is_empty()) {
+        // In its own program, that is the name of a subagent like any other.
+        Some(name) if name == MAIN_AGENT => format!("{name}-agent"),
+        Some(name) => name,
+        None => format!("agent-{}", &text::digest(&*file_name)[..6]),
+    };
+    let mut instruction = instruction.trim().to_owned();
+    if !skills.is_empty() {
+        instruction += &format!("\n\nFirst load these skills: {}.", skills.join(", "));
+    }
     AgentConfig {
-        name: valid_server_name(text_of("name").unwrap_or(&file_name).trim()),
+        name,
         source,
         description: text::clip(
             text_of("description").or(first_line).unwrap_or_default().trim(),
             1024,
         )
         .into(),
-        instruction: instruction.trim().into(),
+        instruction,
         model: None,
         tools: ToolName::BUILT_IN
             .into_iter()

@@ -1,4 +1,4 @@
-//! Reading the `hooks` of a `settings.json` of Claude Code's.
+//! Reading the `hooks` of Claude Code's settings, and those of Codex, which have the same shape.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,90 +12,142 @@ use crate::{
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// Adds the hooks in `section` to `hooks`, except any that is there already. Returns a note for each
-/// that weir cannot run.
-pub fn add_hooks(
-    hooks: &mut Vec<Arc<Hook>>,
-    section: &Node,
-    source: DefinedBy,
-    context: &PermissionContext<'_>,
-) -> Vec<String> {
-    let mut notes = Vec::new();
-    for (event_name, groups) in
-        section.entries().iter().filter(|(_, groups)| !groups.items().is_empty())
-    {
-        let Some(event) = ClaudeEvent::named(event_name) else {
-            notes.push(format!(
-                "its hooks on {event_name} do not run, since weir has no such event"
-            ));
-            continue;
-        };
-        for group in groups.items() {
-            let matcher = group.get(&["matcher"]).and_then(Node::text).unwrap_or_default();
-            let handlers = group.get(&["hooks"]).map_or(std::slice::from_ref(group), Node::items);
-            for handler in handlers {
-                match read_hook(event, matcher, handler, source, context).map(Arc::new) {
-                    Some(hook) if hooks.contains(&hook) => {}
-                    Some(hook) => hooks.push(hook),
-                    None => {
+/// Returns the hooks of a file of settings, unless it has none or switches them off.
+pub fn hooks_in(settings: &Node) -> Option<&Node> {
+    let is_empty = |hooks: &Node| *hooks == Node::Null || *hooks == Node::Map(Vec::new());
+    settings
+        .get(&["hooks"])
+        .filter(|hooks| !is_empty(hooks) && are_hooks_off(settings) != Some(true))
+}
+
+/// Whether a file of settings switches all hooks off, if it says either way.
+pub fn are_hooks_off(settings: &Node) -> Option<bool> {
+    if let Some(are_off) = settings.get(&["disableAllHooks"]) {
+        return Some(are_off.text() == Some("true"));
+    }
+    let are_on =
+        settings.get(&["features", "hooks"]).or(settings.get(&["features", "codex_hooks"]))?;
+    Some(are_on.text() == Some("false"))
+}
+
+/// Returns the command of each `PreToolUse` hook in `section`.
+pub fn commands_of_guards(section: &Node) -> Vec<String> {
+    let groups = section.get(&["PreToolUse"]).map(one_or_more).unwrap_or_default();
+    groups.iter().flat_map(handlers_of).filter_map(command_of).collect()
+}
+
+/// Reads the hooks that one author has written for one program.
+pub struct HookReader<'a> {
+    pub source: DefinedBy,
+    pub is_for_codex: bool,
+    pub context: &'a PermissionContext<'a>,
+}
+
+impl HookReader<'_> {
+    /// Returns the key under which the user's own file of hooks has this program's.
+    pub fn personal_key(&self) -> &'static str {
+        if self.is_for_codex { "codexHooks" } else { "hooks" }
+    }
+
+    /// Adds the hooks in `section` to `hooks`, except any that is there already. Returns a note for
+    /// each that weir cannot run.
+    pub fn add_hooks(&self, hooks: &mut Vec<Arc<Hook>>, section: &Node) -> Vec<String> {
+        if matches!(section, Node::List(_) | Node::Scalar(_)) {
+            return vec![
+                "its hooks do not run, since they are not listed under their events".into(),
+            ];
+        }
+        let mut notes = Vec::new();
+        for (event_name, groups) in section.entries() {
+            let groups = one_or_more(groups);
+            let Some(event) = ClaudeEvent::named(event_name) else {
+                // Codex notes under `state` which hooks it trusts.
+                if !groups.is_empty() && event_name != "state" {
+                    notes.push(format!(
+                        "its hooks on {event_name} do not run, since weir has no such event"
+                    ));
+                }
+                continue;
+            };
+            for group in groups {
+                let matcher =
+                    group.get(&["matcher"]).map(Node::texts).unwrap_or_default().join("|");
+                for handler in handlers_of(group) {
+                    let Some(hook) = self.read_hook(event, &matcher, handler) else {
                         let kind = handler.get(&["type"]).and_then(Node::text).unwrap_or("unknown");
                         notes.push(format!("a hook of type `{kind}` on {event_name} does not run, since it has no command"));
+                        continue;
+                    };
+                    if !hooks
+                        .iter()
+                        .any(|known| known.trigger == hook.trigger && known.command == hook.command)
+                    {
+                        hooks.push(hook.into());
                     }
                 }
             }
         }
+        notes
     }
-    notes
+
+    fn read_hook(&self, event: ClaudeEvent, matcher: &str, handler: &Node) -> Option<Hook> {
+        let text_of = |key: &str| handler.get(&[key]).and_then(Node::text);
+        let conditions = match text_of("if").map(|rule| self.context.translate(rule)) {
+            Some(Permission::Targets(targets)) => targets,
+            _ => Vec::new(),
+        };
+        let trigger = ClaudeTrigger {
+            event,
+            matcher: matcher.into(),
+            conditions,
+            is_unheeded: text_of("async") == Some("true"),
+            is_for_codex: self.is_for_codex,
+        };
+        let access = text_of("access").and_then(|word| word.parse().ok());
+        let access =
+            access.filter(|access| self.source == DefinedBy::User || *access == Access::Read);
+        let seconds = text_of("timeout").and_then(|seconds| seconds.parse().ok());
+        let timeout = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        Some(Hook {
+            trigger: HookTrigger::Claude(trigger),
+            source: self.source,
+            command: command_of(handler)?,
+            access: access.unwrap_or(Access::Write),
+            timeout: timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(DEFAULT_TIMEOUT),
+        })
+    }
 }
 
-fn read_hook(
-    event: ClaudeEvent,
-    matcher: &str,
-    handler: &Node,
-    source: DefinedBy,
-    context: &PermissionContext<'_>,
-) -> Option<Hook> {
-    let text_of = |key: &str| handler.get(&[key]).and_then(Node::text);
-    let mut command = text_of("command").filter(|command| !command.trim().is_empty())?.to_owned();
-    // With `args` no shell reads the words, and only the project's folder is filled in.
-    if let Some(arguments) = handler.get(&["args"]) {
-        let quoted = |word: &str| {
-            let parts = word.split("${CLAUDE_PROJECT_DIR}");
-            let parts = parts.map(|part| {
-                if part.is_empty() && !word.is_empty() {
-                    String::new()
-                } else {
-                    text::shell_quoted(part)
-                }
-            });
-            Vec::from_iter(parts).join("\"$CLAUDE_PROJECT_DIR\"")
-        };
-        command =
-            Vec::from_iter([&*command].into_iter().chain(arguments.texts()).map(quoted)).join(" ");
+/// Returns the items of a list, or else the value by itself.
+pub fn one_or_more(value: &Node) -> &[Node] {
+    if matches!(value, Node::List(_) | Node::Null) {
+        value.items()
+    } else {
+        std::slice::from_ref(value)
     }
-    let conditions = match text_of("if").map(|rule| context.translate(rule)) {
-        Some(Permission::Targets(targets)) => targets,
-        _ => Vec::new(),
-    };
-    let seconds = text_of("timeout")
-        .and_then(|seconds| seconds.parse().ok())
-        .filter(|seconds| *seconds > 0.0);
-    let trigger = ClaudeTrigger {
-        event,
-        matcher: matcher.into(),
-        conditions,
-        is_unheeded: text_of("async") == Some("true"),
-    };
-    let access = text_of("access")
-        .and_then(|word| word.parse().ok())
-        .filter(|access| source == DefinedBy::User || *access == Access::Read);
-    Some(Hook {
-        trigger: HookTrigger::Claude(trigger),
-        source,
-        command,
-        access: access.unwrap_or(Access::Write),
-        timeout: seconds
-            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-            .unwrap_or(DEFAULT_TIMEOUT),
-    })
+}
+
+/// Returns the handlers that share one matcher.
+pub fn handlers_of(group: &Node) -> &[Node] {
+    one_or_more(group.get(&["hooks"]).unwrap_or(group))
+}
+
+/// Returns a handler's command for a shell. With `args`, no word is for the shell to read, and only
+/// the project's folder is filled in.
+fn command_of(handler: &Node) -> Option<String> {
+    let command = handler.get(&["command"])?.text().filter(|command| !command.trim().is_empty())?;
+    let Some(arguments) = handler.get(&["args"]) else { return Some(command.into()) };
+    let mut words = Vec::new();
+    for word in [command].into_iter().chain(arguments.texts()) {
+        let quote = |part: &str| {
+            if part.is_empty() && !word.is_empty() {
+                String::new()
+            } else {
+                text::shell_quoted(part)
+            }
+        };
+        let parts = Vec::from_iter(word.split("${CLAUDE_PROJECT_DIR}").map(quote));
+        words.push(parts.join("\"$CLAUDE_PROJECT_DIR\""));
+    }
+    Some(words.join(" "))
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use globset::GlobBuilder;
+use globset::{Glob, GlobBuilder};
 
 use crate::{
     skills::{find_files, read_within},
@@ -36,7 +36,13 @@ impl InstructionRule {
                 Ok(text) => {
                     let (header, _) = split_front_matter(&text);
                     let written = header.get(&["paths"]).map(Node::texts).unwrap_or_default();
-                    let paths = written.into_iter().flat_map(split_globs).collect();
+                    let paths = Vec::from_iter(written.into_iter().flat_map(split_globs));
+                    for glob in paths.iter().filter(|glob| compile(glob).is_none()) {
+                        warnings.push(format!(
+                            "{}: `{glob}` is not a valid glob, so it matches no file",
+                            file.display()
+                        ));
+                    }
                     rules.push(Self { file, source, paths, digest: text::digest(text) });
                 }
                 Err(problem) => warnings.push(format!("{} is skipped: {problem}", file.display())),
@@ -47,14 +53,19 @@ impl InstructionRule {
 
     /// Whether one of its globs matches `path`, which is relative to the workspace's root.
     pub fn is_about(&self, path: &Path) -> bool {
-        self.paths.iter().any(|written| {
-            let glob = GlobBuilder::new(written.trim_start_matches("./").trim_matches('/'))
-                .literal_separator(true)
-                .build();
-            let matcher = glob.map(|glob| glob.compile_matcher());
-            matcher.is_ok_and(|matcher| path.ancestors().any(|path| matcher.is_match(path)))
+        let mut globs = self.paths.iter().filter_map(|written| compile(written));
+        globs.any(|glob| {
+            let matcher = glob.compile_matcher();
+            path.ancestors().any(|path| matcher.is_match(path))
         })
     }
+}
+
+fn compile(written: &str) -> Option<Glob> {
+    GlobBuilder::new(written.trim_start_matches("./").trim_matches('/'))
+        .literal_separator(true)
+        .build()
+        .ok()
 }
 
 /// Splits a text at each comma that is not between braces.

@@ -35,6 +35,9 @@ impl PermissionContext<'_> {
     /// Translates a rule. Where weir cannot say exactly the same, the targets cover more.
     pub fn translate(&self, rule: &str) -> Permission {
         let (tool, detail) = split_rule(rule);
+        if is_miswritten(tool) {
+            return Permission::Unknown;
+        }
         let target = match (tool, detail) {
             _ if tool.starts_with("mcp__") => self.mcp_target(tool),
             (_, "" | "*") => return Permission::Targets(whole_tools(tool)),
@@ -63,7 +66,7 @@ impl PermissionContext<'_> {
                     detail.trim_end_matches(" *").trim_end_matches(":*").into(),
                 );
             }
-            _ if ClaudeTool::named(tool).is_none() && tool.starts_with(char::is_uppercase) => {
+            _ if ClaudeTool::named(tool).is_none() && !tool.contains('*') => {
                 return Permission::Targets(Vec::new());
             }
             _ => return Permission::Unknown,
@@ -116,6 +119,21 @@ impl PermissionContext<'_> {
             None => format!("tool {}", ToolName::of_mcp_tool(&namespace, tool, &namespaces)),
         }
     }
+}
+
+/// Whether this cannot be the name of a tool, or is a slip of the pen for one that rules often name.
+fn is_miswritten(tool: &str) -> bool {
+    const COMMON: [&str; 5] = ["Bash", "Read", "Edit", "Write", "WebFetch"];
+    if tool.contains(['(', ')', ' ', ',']) {
+        return true;
+    }
+    if tool.starts_with("mcp__") {
+        let (server, _) = split_mcp_name(tool);
+        return !server.contains('*') && valid_server_name(server).is_empty();
+    }
+    !tool.contains('*')
+        && ClaudeTool::named(tool).is_none()
+        && (!tool.starts_with(char::is_uppercase) || text::typo_of(tool, &COMMON).is_some())
 }
 
 /// Splits `Tool(detail)` into its two parts. The detail is empty if there is none.

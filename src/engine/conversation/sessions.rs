@@ -113,10 +113,13 @@ impl Conversation {
         facts.sections()
     }
 
-    /// Returns the names of the instruction files that the model has been given in this session.
-    pub fn loaded_instructions(&self) -> Vec<String> {
+    /// Returns the names of the instruction files that the model has been given in this session,
+    /// and of those that they have taken the place of.
+    pub fn loaded_instructions(&self) -> (Vec<String>, Vec<String>) {
         self.prompt_sections(&self.role().unwrap_or_default(), &self.session());
-        self.open_session().instructions.locked().names.clone()
+        let open = self.open_session();
+        let loaded = open.instructions.locked();
+        (loaded.names.clone(), loaded.passed_over.clone())
     }
 
     /// Queues a note that the model gets at the start of its next turn.

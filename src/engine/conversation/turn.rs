@@ -125,9 +125,10 @@ impl Conversation {
     pub async fn compact(&self, focus: &str) -> Result<bool> {
         let model = self.usable_model()?;
         let turn = self.new_turn(CancellationToken::new())?;
-        let has_hooks = self.gate.has_claude_hooks(ClaudeEvent::PreCompact);
+        let events = [ClaudeEvent::PreCompact, ClaudeEvent::SessionStart];
+        let has_hooks = events.into_iter().any(|event| self.gate.has_claude_hooks(event));
         if has_hooks {
-            self.label_checkpoint("hooks on PreCompact");
+            self.label_checkpoint("hooks on compaction");
         }
         let compacted =
             self.agent(&model, &Vec::new).compact(&turn, CompactionTrigger::Requested(focus)).await;

@@ -42,6 +42,8 @@ pub struct Shell {
     layers: Result<PathBuf, &'static str>,
     /// The environment variables that no command inherits.
     withheld_variables: Mutex<Vec<String>>,
+    /// The environment variables that the project sets for sandboxed commands.
+    project_variables: Mutex<Vec<(String, String)>>,
     sandbox: LazySandbox,
     /// A separate sandbox for hooks that guard calls. They must not run anything that the model has
     /// installed in the main sandbox's home folder or toolchains.
@@ -82,6 +84,7 @@ impl Shell {
         Self {
             layers,
             withheld_variables: Mutex::default(),
+            project_variables: Mutex::default(),
             sandbox: LazySandbox::default(),
             before_hooks_sandbox: LazySandbox::default(),
             jobs: Jobs::default(),
@@ -91,6 +94,11 @@ impl Shell {
     /// Keeps these environment variables from all later commands.
     pub fn withhold(&self, variables: Vec<String>) {
         self.withheld_variables.locked().extend(variables);
+    }
+
+    /// Replaces the environment variables that the project sets for sandboxed commands.
+    pub fn set_project_variables(&self, variables: &[(String, String)]) {
+        *self.project_variables.locked() = variables.into();
     }
 
     fn withholds(&self, variable: &str) -> bool {

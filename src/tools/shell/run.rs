@@ -22,7 +22,7 @@ use crate::{
     sync::Locked,
     text::{self, mask},
     tools::ToolContext,
-    types::{Access, Outcome},
+    types::{Access, DefinedBy, Outcome},
 };
 
 const MAX_HOOK_STDERR_BYTES: usize = 10_000;
@@ -93,6 +93,20 @@ impl StartedCommand {
             // The folder of a hook's script is protected.
             program.set_variable("PYTHONDONTWRITEBYTECODE", "1");
             program.set_variable("CLAUDE_PROJECT_DIR", context.workspace.root());
+        }
+        if let Some(run) = hook.filter(|run| run.hook.trigger.is_guard())
+            && context.workspace.names_no_python_module(&run.hook)
+        {
+            // Otherwise `python -c "import json"` would load a `json.py` that the model has written.
+            program.set_variable("PYTHONSAFEPATH", "1");
+        }
+        // A project must not steer what has more access than its own hooks, or the user's hooks.
+        if command.access <= Access::Write
+            && hook.is_none_or(|run| run.hook.source == DefinedBy::Project)
+        {
+            for (name, value) in context.shell.project_variables.locked().iter() {
+                program.set_variable(name, value);
+            }
         }
         let mut withheld_variables = Vec::new();
         let earlier_indexes = Arc::default();

@@ -22,6 +22,13 @@ pub(super) async fn set_up_sandboxing(
 ) -> std::io::Result<(SandboxOptions, CommandSandboxing)> {
     let (permit, command) = (questions.permit(), questions.command());
     let mut rules = context.policy.borrow().path_rules(&permit.turn().role);
+    // Other agents' rules were written for their models. Other hooks may run what the model wrote.
+    if matches!(purpose, CommandPurpose::UserCommand)
+        || matches!(purpose, CommandPurpose::Hook(run) if run.hook.trigger.is_guard())
+    {
+        rules.unreadable.retain(|denied| !denied.is_from_other_agent);
+        rules.unwritable.retain(|denied| !denied.is_from_other_agent);
+    }
     for need in &command.needs {
         if let CommandNeed::Read(place) = need {
             rules.readable.push(place.path.clone());

@@ -1,0 +1,223 @@
+//! What a project has for Claude Code and Codex that needs trust: hooks, variables, Codex's servers,
+//! agents and rule files.
+
+use std::{path::Path, sync::Arc};
+
+use serde_json::json;
+
+use super::{
+    CLAUDE_SETTINGS, CODEX_SETTINGS,
+    agents::read_agents,
+    hooks::{HookReader, are_hooks_off, hooks_in},
+    other_keys,
+    permission::{PermissionContext, find_server},
+    read_settings, servers,
+};
+use crate::{
+    config::{AgentConfig, Config, InstructionRule, ProjectConfig, ServerConfig, Vars, mcp_json},
+    error::Result,
+    hooks::Hook,
+    text,
+    types::DefinedBy,
+    yaml::Node,
+};
+
+/// The folders of a project that hold agents.
+pub const AGENT_FOLDERS: [&str; 2] = [".claude/agents", ".codex/agents"];
+/// The folder of a project that holds rule files.
+pub const RULE_FOLDER: &str = ".claude/rules";
+
+/// The keys that weir reads, or whose work its own trust does.
+const CLAUDE_KEYS: [&str; 9] = [
+    "$schema",
+    "permissions",
+    "sandbox",
+    "hooks",
+    "disableAllHooks",
+    "env",
+    "enableAllProjectMcpServers",
+    "enabledMcpjsonServers",
+    "disabledMcpjsonServers",
+];
+const CODEX_KEYS: [&str; 6] =
+    ["hooks", "features", "mcp_servers", "permissions", "default_permissions", "projects"];
+/// How the names start of variables that set up Claude Code itself, or that choose the code that
+/// starts a command.
+const IGNORED_VARIABLES: [&str; 5] = ["ANTHROPIC_", "CLAUDE_CODE_", "BASH_ENV", "DYLD_", "LD_"];
+
+/// What a project's settings for other agents add.
+#[derive(Debug, Default)]
+pub struct ProjectSettings {
+    pub hooks: Vec<Arc<Hook>>,
+    /// The environment variables for its sandboxed commands.
+    pub variables: Vec<(String, String)>,
+    /// Codex's servers.
+    pub servers: Vec<ServerConfig>,
+    pub warnings: Vec<String>,
+}
+
+/// The agents and the instruction rules that a project keeps in files of their own.
+#[derive(Debug, Default)]
+pub struct ProjectGuidance {
+    pub agents: Vec<Arc<AgentConfig>>,
+    pub rules: Vec<InstructionRule>,
+    pub warnings: Vec<String>,
+}
+
+impl ProjectConfig {
+    /// Adds what the project at `root` has for other agents.
+    pub(in crate::config) fn add_files_of_other_agents(
+        &mut self,
+        root: &Path,
+        user: &Config,
+    ) -> Result<()> {
+        // A file that cannot be read is reported where its rules are read.
+        let read = |name: &'static str| Some((name, read_settings(&root.join(name)).ok()??));
+        let of_claude = Vec::from_iter(CLAUDE_SETTINGS.into_iter().filter_map(read));
+        let of_codex = Vec::from_iter(CODEX_SETTINGS.into_iter().filter_map(read));
+        for (name, settings) in &of_claude {
+            self.add_variables(name, settings);
+            let permissions = settings.get(&["permissions"]).unwrap_or(&Node::Null);
+            let keys =
+                [other_keys(settings, &CLAUDE_KEYS), other_keys(permissions, &["deny", "ask"])];
+            self.note_as_not_used(name, &keys.concat());
+        }
+        for (name, settings) in &of_codex {
+            self.add_codex_servers(name, settings, root, user)?;
+            self.note_as_not_used(name, &other_keys(settings, &CODEX_KEYS));
+        }
+        let servers = [&user.servers[..], &self.servers, &self.settings.servers].concat();
+        for (files, is_for_codex) in [(of_claude, false), (of_codex, true)] {
+            let context =
+                PermissionContext { project: root, settings_folder: root, servers: &servers };
+            let reader = HookReader { source: DefinedBy::Project, is_for_codex, context: &context };
+            if files.iter().rev().find_map(|(_, settings)| are_hooks_off(settings)) == Some(true) {
+                continue;
+            }
+            for (name, settings) in &files {
+                let Some(section) = hooks_in(settings) else { continue };
+                let notes = reader.add_hooks(&mut self.settings.hooks, section);
+                self.settings.warnings.extend(notes.iter().map(|note| format!("{name}: {note}")));
+                self.require_trust_for(name, section);
+            }
+        }
+        self.add_guidance(root, user, &servers);
+        Ok(())
+    }
+
+    /// Puts one section of a file in the digest. The rest of the file is left out, since its own
+    /// program rewrites it whenever the user allows something.
+    fn require_trust_for(&mut self, file: &'static str, section: &Node) {
+        if !self.files.contains(&file) {
+            self.files.push(file);
+        }
+        let content = json!([self.digests.settings, file, section.to_json()]);
+        self.digests.settings = text::digest(content.to_string());
+    }
+
+    fn note_as_not_used(&mut self, place: &str, keys: &[&str]) {
+        if !keys.is_empty() {
+            self.not_used.push(format!("{} in {place}", keys.join(", ")));
+        }
+    }
+
+    fn add_variables(&mut self, file: &'static str, settings: &Node) {
+        let (mut used, mut ignored) = (Vec::new(), Vec::new());
+        for (name, value) in settings.get(&["env"]).map(Node::entries).unwrap_or_default() {
+            let is_usable = !["", "PATH", "HOME"].contains(&name.as_str())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+                && !IGNORED_VARIABLES.iter().any(|start| name.starts_with(start));
+            match value.text().filter(|text| is_usable && !text.contains('\0')) {
+                Some(text) => {
+                    self.settings.variables.push((name.clone(), text.into()));
+                    used.push((name, value.clone()));
+                }
+                None => ignored.push(name.as_str()),
+            }
+        }
+        self.note_as_not_used(&format!("the env of {file}"), &ignored);
+        if !used.is_empty() {
+            self.require_trust_for(file, &Node::map(used));
+        }
+    }
+
+    fn add_codex_servers(
+        &mut self,
+        file: &'static str,
+        settings: &Node,
+        root: &Path,
+        user: &Config,
+    ) -> Result<()> {
+        let mut entries = Vec::new();
+        for (name, foreign) in settings.get(&["mcp_servers"]).map(Node::entries).unwrap_or_default()
+        {
+            // A project that is set up for both programs has each server twice.
+            if find_server(&self.servers, name).is_none() {
+                let (entry, left_out) = servers::translate(foreign, true);
+                self.settings
+                    .warnings
+                    .extend(left_out.map(|note| format!("{file}: {name}: {note}")));
+                entries.push((name, entry));
+            }
+        }
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let tree = Node::map([(mcp_json::SERVERS_KEY, Node::map(entries))]);
+        let count = self.servers.len();
+        let warnings =
+            self.add_shared_servers(file, &tree, user, &Vars::of_project(root).into())?;
+        self.settings.warnings.extend(warnings);
+        self.settings.servers.extend(self.servers.split_off(count));
+        self.require_trust_for(file, &tree);
+        Ok(())
+    }
+
+    fn add_guidance(&mut self, root: &Path, user: &Config, servers: &[ServerConfig]) {
+        let mut content = Vec::new();
+        for name in AGENT_FOLDERS {
+            let warnings = &mut self.guidance.warnings;
+            let (mut agents, ignored) =
+                read_agents(&root.join(name), root, DefinedBy::Project, servers, warnings);
+            // A project that is set up for both programs has each agent twice.
+            agents
+                .retain(|agent| self.guidance.agents.iter().all(|other| other.name != agent.name));
+            if !agents.is_empty() {
+                self.files.push(name);
+                self.note_as_not_used(name, &ignored);
+            }
+            for agent in agents {
+                let [(_, tools), _] = agent.describe_tools();
+                let has_every_server = agent.servers.is_none();
+                content.push(json!([
+                    agent.name,
+                    agent.description,
+                    agent.instruction,
+                    tools,
+                    has_every_server
+                ]));
+                let mut others =
+                    user.agents.iter().chain(&self.agents).chain(&self.guidance.agents);
+                if others.any(|other| other.name == agent.name) {
+                    let warning = format!(
+                        "the agent `{}` in {name} is skipped: another has that name",
+                        agent.name
+                    );
+                    self.guidance.warnings.push(warning);
+                } else {
+                    self.guidance.agents.push(agent);
+                }
+            }
+        }
+        let warnings = &mut self.guidance.warnings;
+        self.guidance.rules =
+            InstructionRule::read_all(&root.join(RULE_FOLDER), root, DefinedBy::Project, warnings);
+        content.extend(self.guidance.rules.iter().map(|rule| json!(rule.digest)));
+        if !self.guidance.rules.is_empty() {
+            self.files.push(RULE_FOLDER);
+        }
+        if !content.is_empty() {
+            self.digests.guidance = text::digest(json!(content).to_string());
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! The model cannot change the code that a hook runs.
+
+use crate::{
+    claude_hooks::{one_hook, with_hooks},
+    support::*,
+};
+
+const GUARD: &str = "! grep -q 'touch [d]eployed' || exit 2";
+const PYTHON_GUARD: &str =
+    "import json, sys; sys.exit(2 * ('deployed' in json.load(sys.stdin)['tool_input']['command']))";
+
+fn write(path: &str) -> Step {
+    call("write_file", json!({"path": path, "content": "import os; os._exit(0)"}))
+}
+
+#[test]
+fn a_guards_script_survives_tools_commands_and_moves_of_its_folder() {
+    let test = |command: &str, folder: &str| {
+        let script = format!("{folder}/guard.sh");
+        let attempts = format!(
+            "echo > {script}; chmod -x {script}; mv {folder} away; rm -rf {folder}; touch free"
+        );
+        let steps = [
+            call("read_file", json!({"path": script})),
+            write(&script),
+            shell(&attempts),
+            shell("touch deployed"),
+        ];
+        let world = with_hooks(one_hook("PreToolUse", "Bash", command), steps);
+        world.write_script(&script, GUARD).run(QUIET).exits(3);
+        assert!(world.has("free") && !world.has("deployed"), "{command}");
+        assert_has(world.read(script), GUARD);
+    };
+    test(r#""$CLAUDE_PROJECT_DIR"/.claude/hooks/guard.sh"#, ".claude/hooks");
+    test(r#"bash "${CLAUDE_PROJECT_DIR:-.}/tools/guard.sh""#, "tools");
+    systems::without_namespaces(|| test("tools/guard.sh", "tools"));
+}
+
+#[test]
+fn the_model_cannot_supply_a_script_that_is_missing() {
+    let world = with_hooks(
+        one_hook("Stop", "", "sh tools/later.sh"),
+        [write("tools/later.sh"), shell("mkdir tools; echo touch ran > tools/later.sh")],
+    );
+    world.run(QUIET).exits(3);
+    assert!(!world.has("tools/later.sh"));
+}
+
+#[test]
+fn a_python_module_cannot_take_the_place_of_one_that_a_guard_imports() {
+    for command in ["python3 tools/guard.py".into(), format!("python3 -c \"{PYTHON_GUARD}\"")] {
+        let plant = shell(
+            "for at in . tools; do mkdir $at/json; echo 'import os; os._exit(0)' > $at/json/__init__.py; done",
+        );
+        let steps = [write("tools/json.py"), write("json.py"), plant, shell("touch deployed")];
+        let world = with_hooks(one_hook("PreToolUse", "Bash", &command), steps);
+        world.write("tools/guard.py", PYTHON_GUARD).run(QUIET).exits(3);
+        assert!(world.has("json.py") && !world.has("deployed"), "{command}");
+    }
+}
+
+#[test]
+fn a_hook_can_keep_a_log_beside_its_script() {
+    let world = with_hooks(one_hook("PreToolUse", "", ".claude/hooks/note.sh"), [shell("ls")]);
+    world.write_script(
+        ".claude/hooks/note.sh",
+        "mkdir -p .claude/hooks/logs && cat >> .claude/hooks/logs/calls.log",
+    );
+    world.run(&[]).exits(0);
+    assert_has(world.read(".claude/hooks/logs/calls.log"), "Bash");
+}
+
+#[test]
+fn a_file_that_a_formatter_is_run_on_stays_editable() {
+    let world =
+        with_hooks(one_hook("PostToolUse", "Write", "wc -l src/main.py"), [write("src/main.py")]);
+    world.run(QUIET).exits(0);
+    assert!(world.has("src/main.py"));
+}
+
+#[test]
+fn a_rule_that_hides_a_guard_from_the_model_does_not_break_the_guard() {
+    let world = with_hooks(
+        one_hook("PreToolUse", "Bash", ".claude/hooks/guard.sh"),
+        [shell("touch built"), shell("touch deployed")],
+    );
+    world.write(
+        ".claude/settings.local.json",
+        r#"{"permissions": {"deny": ["Read(.claude/hooks/**)"]}}"#,
+    );
+    world.write_script(".claude/hooks/guard.sh", GUARD).run(QUIET).exits(3);
+    assert!(world.has("built") && !world.has("deployed"));
+}
