@@ -39,7 +39,7 @@ fn a_guards_script_survives_tools_commands_and_moves_of_its_folder() {
 #[test]
 fn the_model_cannot_supply_a_script_that_is_missing() {
     let world = with_hooks(
-        one_hook("Stop", "", "sh tools/later.sh"),
+        one_hook("Stop", "", "bash tools/later.sh"),
         [write("tools/later.sh"), shell("mkdir tools; echo touch ran > tools/later.sh")],
     );
     world.run(QUIET).exits(3);

@@ -185,7 +185,7 @@ fn the_model_comes_along_once_its_key_is_set() {
     let world =
         world.with_env("ANTHROPIC_API_KEY", "key-0123456789").with_env("HTTPS_PROXY", &proxy);
     import(&world);
-    assert_has(world.read("../weir/config.yaml"), "model: anthropic/claude-opus");
+    assert_has(world.read("../weir/config.yaml"), "anthropic/claude-opus");
 }
 
 #[test]

@@ -204,7 +204,7 @@ fn a_skill_whose_name_is_a_title_takes_its_folders() {
 }
 
 #[test]
-fn the_model_is_told_where_the_rest_of_a_long_skill_is() {
+fn a_long_skill_is_loaded_whole() {
     let text = format!("Long.\n{}", "One more line of advice.\n".repeat(3300));
     let world = trusting(
         ".claude/skills/long/SKILL.md",
@@ -212,7 +212,7 @@ fn the_model_is_told_where_the_rest_of_a_long_skill_is() {
         [call("load_skill", json!({"name": "long"}))],
     );
     assert_eq!(world.run(&[]).exits(0).outcomes(), ["ok"]);
-    assert_has(&world.model.results()[0], "read_file");
+    assert!(world.model.results()[0].starts_with(&text));
 }
 
 #[test]
@@ -282,4 +282,25 @@ fn a_projects_server_that_the_user_has_disabled_in_claude_code_stays_off() {
         .run(&[])
         .exits(0);
     assert!(!world.has("started"));
+}
+
+#[test]
+fn trust_that_the_first_release_stored_still_holds_and_covers_no_hook() {
+    let world = trusting(".weir/config.yaml", "policy: {airgap: true}", []);
+    let hooks = crate::claude_hooks::one_hook("Stop", "", "touch ran");
+    world
+        .write(".claude/skills/audit/SKILL.md", "---\nname: audit\ndescription: Audits.\n---\nLook.")
+        .write(".claude/commands/ship.md", "# Ship it.")
+        .write(".claude/settings.json", json!({"hooks": hooks}).to_string());
+    let file = world.state_files("projects").into_iter().find(|file| file.ends_with("trust.jsonl")).unwrap();
+    let header = world.read(&file).lines().next().unwrap().to_owned();
+    let decision = json!({
+        "time": "2026-12-31T12:00:00Z",
+        "config": "7984baca4b5059f445e8d295f76a3494689daca16ecaf9176dfa6f181b933761",
+        "skills": "f4f2a82771cd5bbbc3d286442c72768d54fe7e2a04664545c97824f6456150ce",
+    });
+    world.write(file, format!("{header}\n{decision}\n")).run(&[]).exits(0);
+    assert_has(world.weir(&["config", "check"]).stdout, "airgap on");
+    assert_has(world.model.everything_sent(), "audit: Audits.");
+    assert!(!world.has("ran"));
 }

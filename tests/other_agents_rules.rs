@@ -172,13 +172,13 @@ fn a_denied_mcp_tool_or_server_is_blocked() {
 }
 
 #[test]
-fn a_denied_domain_is_not_contacted() {
+fn a_denied_domain_is_closed_to_calls_but_not_to_weirs_own_model() {
     let site = Site::new(|_, socket| http::respond(socket, 200, "", "page"));
-    let world = denying(
-        &["WebFetch(domain:127.0.0.1)"],
-        [call("web_fetch", json!({"url": site.url("/")}))],
-    );
-    world.run(&["--allow-host", &site.host]).exits(3);
+    let fetch =
+        format!("python3 -c 'import urllib.request as r; r.urlopen(\"{}\")'", site.url("/"));
+    let script = [call("web_fetch", json!({"url": site.url("/")})), shell(&fetch)];
+    let world = denying(&["WebFetch(domain:127.0.0.1)"], script);
+    world.run(&["--allow-host", &site.host, "--yolo"]).exits(3);
     assert!(site.requests().is_empty());
 }
 
@@ -271,9 +271,12 @@ fn a_glob_in_weirs_own_rule_binds_commands_even_among_packages() {
 
 #[test]
 fn an_allow_rule_with_a_glob_covers_only_what_it_matches() {
-    let world = World::new([write("docs/a/b.md"), write("docs/b.txt"), write("c.md")]);
-    world.weir(&["policy", "allow", "write", "docs/**/*.md"]).exits(0);
-    assert_eq!(world.run(&[]).outcomes(), ["ok", "denied", "denied"]);
+    let world = World::lived_in(["../notes/a/b.md", "../notes/b.txt", "../c.md"].map(write));
+    world
+        .write("../notes/a/other", "")
+        .weir(&["policy", "allow", "write", "../notes/**/*.md"])
+        .exits(0);
+    assert_eq!(world.run(QUIET).outcomes(), ["ok", "denied", "denied"]);
 }
 
 #[test]

@@ -52,7 +52,8 @@ pub async fn run_on_command_line(
     };
     let tool = match verb {
         PolicyVerb::Allow(words) | PolicyVerb::Deny(words) => {
-            rules::mcp_tool_of(&rules::parse("allow", &words.rule, GivenIn::CommandLine)?)
+            // Every target is valid after `deny`, and only the target matters here.
+            rules::mcp_tool_of(&rules::parse("deny", &words.rule, GivenIn::CommandLine)?)
         }
         PolicyVerb::Risk { tool, .. } => tool.as_ref().map(ToolName::from),
         _ => None,

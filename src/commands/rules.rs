@@ -68,10 +68,15 @@ pub fn add(conversation: &Conversation, rule: Rule) -> Result<Report> {
 /// mcp_docs_*`, `allow docs.rs` or `allow git commit`.
 fn with_kind(words: &[&str]) -> Result<String> {
     const KINDS: [&str; 7] = ["tool", "server", "command", "host", "read", "write", "env"];
-    // A path is taken as it was typed, since any white space or quote in it may be part of a name.
+    // A path or a pattern is taken as it was typed, since white space and quotes count in it.
     let typed = words.join(" ");
     if let Ok(Rule { target: RuleTarget::Read(path) | RuleTarget::Write(path), .. }) = typed.parse()
         && !path.to_string().starts_with(['"', '\''])
+    {
+        return Ok(typed);
+    }
+    if let Ok(Rule { target: RuleTarget::CommandPattern(_), .. }) = typed.parse()
+        && typed.contains('*')
     {
         return Ok(typed);
     }

@@ -54,6 +54,8 @@ impl Gate {
             match if is_at_answer { objection.clone() } else { answer.context } {
                 Some(told) => {
                     let remark = if is_at_answer {
+                        let summary = text::clip(told.lines().next().unwrap_or_default(), 200);
+                        self.ask.warn(format!("a hook objects to the answer: {summary}"));
                         "The user's hook wants this before you finish"
                     } else {
                         "This is from the user's hook"

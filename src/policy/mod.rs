@@ -79,10 +79,14 @@ impl Policy {
         chosen.min(self.managed_maximum)
     }
 
-    /// Returns why nothing may be sent to `host`, if a deny rule or airgap blocks it.
+    /// Returns why nothing may be sent to `host`, if a deny rule or airgap blocks it. Another
+    /// agent's rule binds only calls, so that it cannot cut weir off from its model.
     pub fn reason_to_block_host(&self, host: &Host) -> Option<BlockReason> {
         let denial = self.rules.iter().find(|rule| {
-            rule.effect == RuleEffect::Deny && rule.agent.is_none() && rule.matches_host(host)
+            rule.effect == RuleEffect::Deny
+                && rule.agent.is_none()
+                && rule.source != RuleSource::OtherAgent
+                && rule.matches_host(host)
         });
         let by_rule = denial.map(|rule| BlockReason::Rule(rule.clone().into()));
         by_rule.or(self.airgap.then_some(BlockReason::Airgap))

@@ -22,7 +22,6 @@ use super::{
 use crate::{
     sandbox::{RedactedCopy, git_with},
     sync::Locked,
-    types::PathPattern,
 };
 
 /// A cache from a pack and a set of denied object ids to the copy without those objects, or to
@@ -43,13 +42,15 @@ struct DeniedIds {
 impl DeniedObjects {
     /// Asks git for every version of the `denied` paths.
     pub fn find(workspace: &Workspace, denied: &DeniedToCommands) -> Self {
-        let roots = workspace.roots();
-        let inner = denied.patterns().map(PathPattern::base);
+        let mut places = Vec::from_iter(denied.patterns().map(|pattern| pattern.base().to_owned()));
         let is_below_a_pattern =
-            |root: &&Path| denied.patterns().any(|pattern| root.starts_with(pattern.base()));
-        let outer = roots.iter().map(PathBuf::as_path).filter(is_below_a_pattern);
+            |root: &PathBuf| denied.patterns().any(|pattern| root.starts_with(pattern.base()));
+        places.extend(workspace.roots().into_iter().filter(is_below_a_pattern));
+        // A place may itself be the top of a repository, or be inside one.
+        let inner_paths = Vec::from_iter(places.iter().map(|place| place.join(".git")));
+        let tops = places.iter().chain(&inner_paths).filter_map(|path| worktree_of(path));
         let mut repositories = Vec::new();
-        for top in BTreeSet::from_iter(inner.chain(outer).filter_map(worktree_of)) {
+        for top in BTreeSet::from_iter(tops) {
             if let Some(folders) = git_folders(top) {
                 let ids = versions_ever_seen(&workspace.state_folder, top, denied);
                 repositories.push(DeniedIds { top: top.into(), git_folder: folders.common, ids });

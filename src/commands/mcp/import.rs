@@ -42,17 +42,16 @@ impl PlannedServer {
         for ImportedServer { name, entry, mut remarks } in
             import::import(file, Some(workspace.root()).filter(|_| workspace.has_usable_root()))?
         {
+            let own = config.server(&name).ok();
+            // An entry can be read only under a name that is free.
+            let free_name = if own.is_some() { "entry-to-compare" } else { &name };
             let drafted = ServerDraft::new(&name, &entry, &conversation.engine.dirs)
-                .and_then(|draft| Ok((config.read_server(&draft.name, &draft.entry)?, draft)));
-            let plan = match (config.server(&name), drafted) {
-                (Ok(own), drafted) => {
+                .and_then(|draft| Ok((config.read_server(free_name, &draft.entry)?, draft)));
+            let plan = match (own, drafted) {
+                (Some(own), drafted) => {
                     remarks = vec![format!("the config already has it, as {}", own.address())];
-                    let has_secrets = |draft: &ServerDraft| !draft.secret_names().is_empty();
-                    ServerPlan::Present {
-                        is_same: drafted.is_ok_and(|(new, draft)| {
-                            new.address() == own.address() || has_secrets(&draft)
-                        }),
-                    }
+                    let is_same = drafted.is_ok_and(|(new, _)| new.address() == own.address());
+                    ServerPlan::Present { is_same }
                 }
                 (_, Err(problem)) => {
                     remarks = vec![problem.to_string()];

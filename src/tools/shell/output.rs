@@ -131,7 +131,8 @@ impl CommandOutput {
         TakenOutput { text: ends.text_within(room), where_saved }
     }
 
-    fn add_text(&mut self, text: &str) {
+    /// Adds text to the output, even after the stream has closed.
+    pub fn add_text(&mut self, text: &str) {
         if self.ends.total_bytes() + text.len() as u64 > self.capacity as u64 {
             self.start_saving();
         }

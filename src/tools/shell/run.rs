@@ -18,7 +18,7 @@ use crate::{
     hooks::HookExit,
     policy::{CallTarget, CommandFacts, CommandNeed, SandboxStrength},
     protocol::Event,
-    sandbox::{self, OutputSink, ProcessOutcome, RunningProcess, Terminal},
+    sandbox::{self, ProcessOutcome, RunningProcess, Terminal},
     sync::Locked,
     text::{self, mask},
     tools::ToolContext,
@@ -235,7 +235,7 @@ impl StartedCommand {
             let stderr = tokio::time::timeout(sandbox::LAST_OUTPUT_TIMEOUT, stderr).await;
             let stderr = stderr.ok().and_then(Result::ok).unwrap_or_default();
             let stdout = self.running.shared_output().locked().peek();
-            self.running.shared_output().locked().receive(stderr.as_bytes());
+            self.running.shared_output().locked().add_text(&stderr);
             let was_hindered = self.follow_up.was_refused_something();
             hook_exit = Some(HookExit { code, stdout, stderr, was_hindered });
         }
