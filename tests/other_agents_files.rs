@@ -32,6 +32,7 @@ fn an_agent_is_offered_only_once_the_project_is_trusted() {
 fn an_agent_has_its_instructions_and_only_the_tools_that_it_lists() {
     for header in [
         "tools: Read, Grep",
+        "name: auditor\rtools: Read, Grep",
         "tools:\n  - Read\n  - Grep",
         "tools: [Read, Grep, Bash]\ndisallowedTools: Bash",
     ] {
@@ -289,10 +290,17 @@ fn trust_that_the_first_release_stored_still_holds_and_covers_no_hook() {
     let world = trusting(".weir/config.yaml", "policy: {airgap: true}", []);
     let hooks = crate::claude_hooks::one_hook("Stop", "", "touch ran");
     world
-        .write(".claude/skills/audit/SKILL.md", "---\nname: audit\ndescription: Audits.\n---\nLook.")
+        .write(
+            ".claude/skills/audit/SKILL.md",
+            "---\nname: audit\ndescription: Audits.\n---\nLook.",
+        )
         .write(".claude/commands/ship.md", "# Ship it.")
         .write(".claude/settings.json", json!({"hooks": hooks}).to_string());
-    let file = world.state_files("projects").into_iter().find(|file| file.ends_with("trust.jsonl")).unwrap();
+    let file = world
+        .state_files("projects")
+        .into_iter()
+        .find(|file| file.ends_with("trust.jsonl"))
+        .unwrap();
     let header = world.read(&file).lines().next().unwrap().to_owned();
     let decision = json!({
         "time": "2026-12-31T12:00:00Z",
@@ -303,4 +311,14 @@ fn trust_that_the_first_release_stored_still_holds_and_covers_no_hook() {
     assert_has(world.weir(&["config", "check"]).stdout, "airgap on");
     assert_has(world.model.everything_sent(), "audit: Audits.");
     assert!(!world.has("ran"));
+}
+
+#[test]
+fn a_long_instruction_file_is_read_whole() {
+    let world = World::new([]);
+    world
+        .write("CLAUDE.md", "One more line of advice.\n".repeat(3400) + "The end.")
+        .run(&[])
+        .exits(0);
+    assert_has(world.model.everything_sent(), "The end.");
 }

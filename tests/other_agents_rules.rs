@@ -117,7 +117,7 @@ fn a_file_that_may_not_be_edited_survives_tools_commands_and_moves_of_its_folder
 
 #[test]
 fn a_denied_command_is_blocked_in_each_form_of_rule() {
-    let codex = r#"prefix_rule(pattern = ["touch", ["a", "b"]], decision = "forbidden")"#;
+    let codex = "# why\rprefix_rule(pattern = ['touch', ['a', 'b']], decision = 'forbidden')";
     for (file, text) in [
         (SETTINGS, &*denials(&["Bash(touch a:*)"])),
         (SETTINGS, &denials(&["Bash(touch a *)"])),
@@ -284,4 +284,21 @@ fn a_typed_deny_rule_can_match_the_whole_text_of_a_command() {
     let world = World::new([shell("touch a.prod"), shell("touch a.test")]);
     world.weir(&["policy", "deny", "command", "touch *.prod"]).exits(0);
     assert_eq!(world.run(QUIET).outcomes(), ["refused", "ok"]);
+}
+
+#[test]
+fn git_goes_on_working_if_its_history_cannot_be_searched() {
+    let world = denying(
+        &["Read(*.ledger)"],
+        [shell("git cat-file -p HEAD:open; git cat-file -p HEAD:pay.ledger")],
+    );
+    world
+        .write("pay.ledger", PRIVATE)
+        .write("open", "public text")
+        .git(&["add", "."])
+        .git(&["commit", "-qm", "first"]);
+    // This makes every `git log` fail.
+    world.git(&["config", "log.diffMerges", "invalid"]).run(&[]);
+    assert_lacks(world.model.everything_sent(), PRIVATE);
+    assert_has(world.model.everything_sent(), "public text");
 }

@@ -69,10 +69,7 @@ use crate::{
     yaml::{Diagnostics, Field, Table, tree},
 };
 use hooks::KnownNames;
-use other_agents::{
-    OtherAgentRestrictions, agents::read_agents, hooks::HookReader, permission::PermissionContext,
-    read_settings,
-};
+use other_agents::{OtherAgentRestrictions, personal::PersonalSetup};
 use services::Services;
 
 /// The file next to the config that has the user's hooks as they were written for other agents.
@@ -194,25 +191,13 @@ impl Config {
         // Next to `--config ./ci.yaml`, folders with these names are the project's own sources.
         let is_in_project = source.named && vars.folder().starts_with(workspace);
         let folder = &if is_in_project { Dirs::locate()?.config } else { vars.folder().into() };
-        let anywhere = Path::new("/");
         let mut warnings = Vec::new();
-        let (from_files, ignored_keys) =
-            read_agents(&folder.join("agents"), anywhere, DefinedBy::User, &servers, &mut warnings);
-        for agent in from_files {
+        let personal = PersonalSetup::read(folder, workspace, &servers, &mut warnings)?;
+        for agent in personal.agents {
             if agents.iter().all(|other| other.name != agent.name) {
                 agents.push(agent);
             }
         }
-        let mut not_used = Vec::new();
-        if !ignored_keys.is_empty() {
-            not_used.push(format!("{} in your own agents", ignored_keys.join(", ")));
-        }
-        let instruction_rules = InstructionRule::read_all(
-            &folder.join("rules"),
-            anywhere,
-            DefinedBy::User,
-            &mut warnings,
-        );
         if agents.iter().all(|agent| agent.name != MAIN_AGENT) {
             agents.insert(0, AgentConfig::main().into());
         }
@@ -228,22 +213,7 @@ impl Config {
             skills: skills.all.iter().map(Arc::as_ref).collect(),
         };
         let mut hooks = known.hooks(top.take("hooks"), DefinedBy::User);
-        if let Some(file) = read_settings(&folder.join(HOOKS_FILE))? {
-            let context = PermissionContext {
-                project: workspace,
-                settings_folder: folder,
-                servers: &servers,
-            };
-            for is_for_codex in [false, true] {
-                let reader =
-                    HookReader { source: DefinedBy::User, is_for_codex, context: &context };
-                let notes = reader.add_hooks(
-                    &mut hooks,
-                    file.get(&[reader.personal_key()]).unwrap_or(&tree::Node::Null),
-                );
-                warnings.extend(notes.iter().map(|note| format!("{HOOKS_FILE}: {note}")));
-            }
-        }
+        hooks.extend(personal.hooks);
         let automations = known.automations(top.take("automations"));
         top.finish();
 
@@ -267,9 +237,9 @@ impl Config {
             skills,
             personal_folder: folder.clone(),
             personal_files,
-            not_used,
+            not_used: personal.not_used,
             project_variables: Vec::new(),
-            instruction_rules,
+            instruction_rules: personal.rules,
             other_agents: OtherAgentRestrictions::default(),
             agents,
             hooks,

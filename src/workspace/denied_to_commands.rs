@@ -31,6 +31,11 @@ impl DeniedToCommands {
         Self(denied.into_iter().filter(|denied| !is_spared(denied)).cloned().collect())
     }
 
+    /// Returns the part that comes from other agents' rules, or else the rest.
+    pub fn part(&self, is_from_other_agent: bool) -> Self {
+        Self::new(self.0.iter().filter(|denied| denied.is_from_other_agent == is_from_other_agent))
+    }
+
     /// Whether nothing is denied.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()

@@ -28,6 +28,31 @@ pub fn versions_ever_seen(
     top: &Path,
     denied: &DeniedToCommands,
 ) -> io::Result<BTreeSet<String>> {
+    let mut ids = BTreeSet::new();
+    for is_from_other_agent in [false, true] {
+        // Other agents' rules never covered history, so one that is too long to search must not stop git.
+        ids.extend(find_versions(
+            state,
+            top,
+            &denied.part(is_from_other_agent),
+            is_from_other_agent,
+        )?);
+    }
+    Ok(ids)
+}
+
+fn find_versions(
+    state: &Path,
+    top: &Path,
+    denied: &DeniedToCommands,
+    may_skip_history: bool,
+) -> io::Result<BTreeSet<String>> {
+    let patterns = Vec::from_iter(
+        denied.patterns().filter_map(|pattern| Some((pattern, pathspecs(pattern, top)?))),
+    );
+    if patterns.is_empty() {
+        return Ok(BTreeSet::new());
+    }
     let tips = match git(top, &["rev-list", "--all", "--reflog", "--no-walk"]) {
         Err(_) if !top.join(".git/objects").exists() && top.join(".git").is_dir() => {
             return Ok(BTreeSet::new());
@@ -36,25 +61,25 @@ pub fn versions_ever_seen(
     };
     let excluded: String =
         String::from_utf8_lossy(&tips).lines().map(|id| format!("^{id}\n")).collect();
-    let patterns = Vec::from_iter(
-        denied.patterns().filter_map(|pattern| Some((pattern, pathspecs(pattern, top)?))),
-    );
-    if patterns.is_empty() {
-        return Ok(BTreeSet::new());
-    }
     let all_pathspecs =
         Vec::from_iter(patterns.iter().flat_map(|(_, own)| own).map(String::as_str));
     let file_for = |what: &str| {
         state.join("denied-versions").join(text::digest(format!("{}\0{what}", top.display())))
     };
-    let searched = file_for(&all_pathspecs.join("\0"));
+    let searched = file_for(&format!("{may_skip_history}\0{}", all_pathspecs.join("\0")));
     let has_new_commits = read_if_present(&searched)? != excluded;
     let search = |options: &str, pathspecs: &[&str]| -> io::Result<Vec<Version>> {
         let earlier = File::open(&searched).ok();
         let from_earlier = if earlier.is_some() { " --ignore-missing --stdin" } else { "" };
         let words = format!("{LOG} {options}{from_earlier} --");
         let arguments = Vec::from_iter(words.split(' ').chain(pathspecs.iter().copied()));
-        Ok(versions_in_log(&String::from_utf8_lossy(&git_with(top, &arguments, &[], earlier)?)))
+        match git_with(top, &arguments, &[], earlier) {
+            Err(error) if may_skip_history => {
+                tracing::warn!(kind = %error.kind(), "git's history was not searched for denied files");
+                Ok(Vec::new())
+            }
+            log => Ok(versions_in_log(&String::from_utf8_lossy(&log?))),
+        }
     };
 
     let listing = git(top, &[&["ls-files", "--stage", "-z", "--"], &all_pathspecs[..]].concat())?;

@@ -20,8 +20,9 @@ const AGENTS_FILE: &str = "AGENTS.md";
 /// The names to look for. From each list, only the first that exists in a folder is read.
 const NAMES: [&[&str]; 2] =
     [&["AGENTS.override.md", AGENTS_FILE, "CLAUDE.md", ".claude/CLAUDE.md"], &["CLAUDE.local.md"]];
-/// The size limit for one file, and also for all imports together.
+/// The size limit for one file.
 const MAX_BYTES: usize = 128 << 10;
+const MAX_IMPORTED_BYTES: usize = 64 << 10;
 const MAX_IMPORTS: usize = 20;
 
 /// The instruction files that were read, and warnings about those that were not.
@@ -183,8 +184,8 @@ impl<'a> InstructionReader<'a> {
         }
         let text = read(real)?;
         if is_import {
-            if self.imported_bytes + text.len() > MAX_BYTES {
-                return refused("the imported files together would be over the limit of 128 KiB");
+            if self.imported_bytes + text.len() > MAX_IMPORTED_BYTES {
+                return refused("the imported files together would be over the limit of 64 KiB");
             }
             self.imported_bytes += text.len();
         }

@@ -10,6 +10,7 @@ pub fn split_front_matter(text: &str) -> (Node, String) {
 }
 
 fn header_and_body(text: &str) -> Option<(String, String)> {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let mut lines = text.trim_start().lines();
     lines.next().filter(|line| line.trim_end() == "---")?;
     let head = Vec::from_iter(lines.by_ref().take_while(|line| line.trim_end() != "---"));

@@ -40,7 +40,7 @@ impl CodexRule {
 pub fn read(text: &str) -> (Vec<CodexRule>, Vec<usize>) {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         let strings = r#""""(?s:.*?)"""|'{3}(?s:.*?)'{3}|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"#;
-        Regex::new(&format!(r"#.*|{strings}|[A-Za-z0-9_]+|[^ \t\r\n]"))
+        Regex::new(&format!(r"#[^\r\n]*|{strings}|[A-Za-z0-9_]+|[^ \t\r\n]"))
             .expect("the pattern is valid")
     });
     let tokens =

@@ -8,6 +8,7 @@ pub mod codex_rules;
 pub mod hooks;
 pub mod instruction_rules;
 pub mod permission;
+pub(super) mod personal;
 pub mod project;
 mod restrictions;
 pub mod servers;
