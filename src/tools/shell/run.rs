@@ -18,11 +18,11 @@ use crate::{
     hooks::HookExit,
     policy::{CallTarget, CommandFacts, CommandNeed, SandboxStrength},
     protocol::Event,
-    sandbox::{self, OutputSink, ProcessOutcome, RunningProcess, Terminal},
+    sandbox::{self, ProcessOutcome, RunningProcess, Terminal},
     sync::Locked,
     text::{self, mask},
     tools::ToolContext,
-    types::{Access, Outcome},
+    types::{Access, DefinedBy, Outcome},
 };
 
 const MAX_HOOK_STDERR_BYTES: usize = 10_000;
@@ -93,6 +93,20 @@ impl StartedCommand {
             // The folder of a hook's script is protected.
             program.set_variable("PYTHONDONTWRITEBYTECODE", "1");
             program.set_variable("CLAUDE_PROJECT_DIR", context.workspace.root());
+        }
+        if let Some(run) = hook.filter(|run| run.hook.trigger.is_guard())
+            && context.workspace.names_no_python_module(&run.hook)
+        {
+            // Otherwise `python -c "import json"` would load a `json.py` that the model has written.
+            program.set_variable("PYTHONSAFEPATH", "1");
+        }
+        // A project must not steer what has more access than its own hooks, or the user's hooks.
+        if command.access <= Access::Write
+            && hook.is_none_or(|run| run.hook.source == DefinedBy::Project)
+        {
+            for (name, value) in context.shell.project_variables.locked().iter() {
+                program.set_variable(name, value);
+            }
         }
         let mut withheld_variables = Vec::new();
         let earlier_indexes = Arc::default();
@@ -221,7 +235,7 @@ impl StartedCommand {
             let stderr = tokio::time::timeout(sandbox::LAST_OUTPUT_TIMEOUT, stderr).await;
             let stderr = stderr.ok().and_then(Result::ok).unwrap_or_default();
             let stdout = self.running.shared_output().locked().peek();
-            self.running.shared_output().locked().receive(stderr.as_bytes());
+            self.running.shared_output().locked().add_text(&stderr);
             let was_hindered = self.follow_up.was_refused_something();
             hook_exit = Some(HookExit { code, stdout, stderr, was_hindered });
         }
