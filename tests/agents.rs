@@ -101,7 +101,7 @@ fn the_mcp_command_lists_the_agents_that_can_use_a_server() {
     let world = with_agents([], json!({"writer": {"servers": ["u"]}}), &site);
     let mut terminal = world.repl(&[]);
     terminal.wait_for("mcp 2/2");
-    terminal.send("/mcp").wait_for("agents: main, writer");
+    terminal.send("/mcp tools u").wait_for("agents: main, writer");
 }
 
 /// Runs a turn whose subagent writes `a`, tries to delegate again, and reports.

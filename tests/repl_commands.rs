@@ -32,15 +32,16 @@ fn a_slow_server_does_not_block_a_turn() {
 #[test]
 fn mcp_shows_the_state_of_each_server() {
     let (_world, mut terminal) = with_servers_in_every_state();
-    terminal.send("/mcp").wait_for("● bad down");
-    for line in [
-        "● good connected · stdio · unsandboxed · MCP 2025-11-25 · synced",
-        "mcp_good_echo         read_only  hints: read-only",
-        "● slow connecting",
-        "● off disabled",
-    ] {
+    terminal.send("/mcp").wait_for("/mcp tools NAME");
+    for line in ["● good  connected", "● slow  connecting", "● off   disabled", "● bad   down"]
+    {
         assert_has(terminal.transcript(), line);
     }
+    terminal.send("/mcp tools good").wait_for("mcp_good_echo         read_only  hints: read-only");
+    assert_has(
+        terminal.transcript(),
+        "● good connected · stdio · unsandboxed · MCP 2025-11-25 · synced",
+    );
     terminal.send("/quit").exit_code();
 }
 
@@ -192,10 +193,59 @@ fn each_server_that_runs_in_a_changed_workspace_needs_approval_to_restart() {
     terminal.send("/policy airgap off").question("MCP server b").press("y").wait_for("mcp 3/3");
 }
 
+/// Returns the rows that `command` prints in the plain REPL at 80 columns, up to the one with `last`.
+fn rows_printed(terminal: &mut Terminal, command: &str, last: &str) -> usize {
+    terminal.send(command).wait_for(last);
+    let transcript = terminal.transcript();
+    let output = transcript.rsplit_once(&format!("{command}\n")).unwrap().1;
+    output.split_once(last).unwrap().0.lines().count()
+}
+
 #[test]
-fn help_lists_the_commands() {
+fn help_fits_a_small_terminal() {
     let world = World::new([]);
-    world.repl(&[]).send("/help").wait_for("/policy egress [N]");
+    let mut terminal = world.in_terminal(&["--plain"], 80);
+    terminal.wait_for("\n>");
+    assert!((10..=18).contains(&rows_printed(&mut terminal, "/help", "? shows the keys")));
+}
+
+#[test]
+fn mcp_with_six_broken_servers_fits_a_small_terminal() {
+    let world = World::new([]);
+    let servers =
+        (0..6).map(|number| (format!("server-{number}"), stdio(&world, ["odd", "crash"])));
+    let mut terminal = world.serve(servers.collect()).in_terminal(&["--plain"], 80);
+    terminal
+        .wait("six failures", |terminal| terminal.transcript().matches("DATABASE").count() >= 6);
+    assert_eq!(rows_printed(&mut terminal, "/mcp", "shows one server"), 13);
+}
+
+#[test]
+fn help_with_a_name_lists_the_forms_of_that_command() {
+    let world = World::new([]);
+    let mut terminal = world.repl(&[]);
+    terminal.send("/help policy").wait_for("/policy egress [N]");
+    assert_lacks(terminal.transcript(), "/plan");
+}
+
+#[test]
+fn a_question_mark_in_the_plain_repl_shows_its_keys() {
+    let world = World::new([]);
+    let mut terminal = world.in_terminal(&["--plain"], 80);
+    terminal.wait_for("\n>");
+    terminal.send("?").wait_for("Ctrl+D");
+    assert!(world.model.requests().is_empty());
+}
+
+#[test]
+fn a_mention_completes_among_more_files_than_are_searched_at_once() {
+    let world = World::new([]);
+    for number in 0..6000 {
+        world.write(format!("web/{number}.ts"), "");
+    }
+    let mut terminal = world.write("src/main/java/Invoice.java", "").repl(&[]);
+    terminal.press("see @invoi").wait_for("❯ @src/main/java/Invoice.java");
+    terminal.press("\t").wait_for("see @src/main/java/Invoice.java");
 }
 
 #[test]
@@ -248,4 +298,39 @@ fn policy_says_that_an_unsandboxed_server_can_connect_anywhere() {
 fn a_command_from_another_coding_agent_points_to_weirs_equivalent() {
     let world = World::new([]);
     world.repl(&[]).send("/cost").wait_for("In weir that is /context.");
+}
+
+#[test]
+fn a_command_from_another_coding_agent_gets_no_wrong_suggestion() {
+    let world = World::new([]);
+    world.repl(&[]).send("/remote-env").wait_for("weir has no such thing.");
+}
+
+#[test]
+fn a_skill_wins_over_the_pointer_for_its_name() {
+    let world = World::new([]);
+    world.write(
+        "../weir/skills/cost/SKILL.md",
+        "---\nname: cost\ndescription: Mine\n---\nEstimate it.",
+    );
+    world.repl(&[]).send("/cost").wait_for_turns(1);
+    assert_has(world.model.everything_sent(), "Estimate it.");
+}
+
+#[test]
+fn another_agents_flag_or_subcommand_points_to_weirs() {
+    let world = World::new([]);
+    for (args, pointer) in [
+        (&["-p", "--max-turns=3", "go"][..], "Use --max-steps."),
+        (&["-a", "never"], "--auto-approve"),
+        (&["--teleport"], "weir has no such thing."),
+        (&["resume", "--last"], "weir -c"),
+        (&["auth", "login"], "`weir login`"),
+        (&["completion", "bash"], "`weir completions SHELL`"),
+        (&["update"], "does not update itself"),
+    ] {
+        let error = world.weir(args).exits(2).stderr;
+        assert_has(&error, pointer);
+        assert_lacks(&error, "similar");
+    }
 }

@@ -175,11 +175,12 @@ fn repl_after_four_changes() -> (World, terminal::Terminal) {
 #[test]
 fn diff_shows_what_tools_and_commands_changed() {
     let (_world, mut terminal) = repl_after_four_changes();
-    terminal.send("/diff").wait_for("new.env · new · not shown");
-    assert_has(
-        terminal.transcript(),
-        "4 files changed for \"fix it\"\n\na\n   1   one\n   2 - two\n   2 + 2\n\nb · deleted\n   1 - gone\n\nc · mode 644 to 755\n",
-    );
+    terminal.send("/diff").wait_for("1 + KEY=value");
+    for text in
+        ["4 files changed for \"fix it\"", "mode 644 to 755", "2 - two", "2 + 2", "1 - gone"]
+    {
+        assert_has(terminal.transcript(), text);
+    }
 }
 
 #[test]

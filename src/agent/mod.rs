@@ -12,6 +12,7 @@ mod output_schema;
 mod prompt;
 mod repeats;
 mod request_start;
+mod side_question;
 pub mod window;
 
 use std::sync::{Arc, Mutex};

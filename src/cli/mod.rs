@@ -57,6 +57,12 @@ pub fn main() -> ExitCode {
 
 fn run(args: &Args) -> Result<Exit> {
     match &args.command {
+        Some(_)
+            if let Some(error) =
+                args.prompt.as_deref().and_then(usage_hints::other_agents_subcommand) =>
+        {
+            Err(error)
+        }
         Some(_) if args.headless || args.prompt.is_some() => {
             Err(Error::usage("a prompt cannot be combined with a command")
                 .hint("Quote the whole prompt, and put `--` before one that is a command's name."))

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{args::Args, exit::Exit, succeed};
 use crate::{
     commands::{
-        sessions,
+        export, sessions,
         table::{SessionArgs, SessionVerb},
     },
     error::Result,
@@ -31,7 +31,7 @@ pub fn run(SessionArgs { json, all, verb }: &SessionArgs, args: &Args) -> Result
             headless::print_output(if *json {
                 text::json_line(&records)
             } else {
-                headless::for_stdout(&sessions::markdown(&stored, &records, with_results))
+                export::markdown(&stored, &records, with_results)
             })?;
             return damage.map_or(Ok(Exit::Success), Err);
         }

@@ -2,25 +2,34 @@
 
 use std::env;
 
-use clap::{CommandFactory, error::ContextKind};
+use clap::{
+    CommandFactory,
+    error::{ContextKind, ErrorKind},
+};
 
 use super::args::Args;
 use crate::{
-    commands::table::{CommandLineCommand, CommandLineMcpVerb, SkillVerb},
+    commands::{
+        other_agents::pointer_for,
+        table::{CommandLineCommand, CommandLineMcpVerb, SkillVerb},
+    },
     engine::ResumeChoice,
     error::Error,
     text,
 };
 
 impl Args {
-    /// Returns an error if the prompt is one word that looks like a mistyped command, and so should
-    /// not go to the model.
+    /// Returns an error if the prompt is one word that looks like a mistyped command or another
+    /// agent's, and so should not go to the model.
     pub fn mistaken_command(&self) -> Option<Error> {
         let word = self.prompt.as_deref().filter(|_| env::args_os().all(|arg| arg != "--"))?;
+        let hint = format!("To send that word to the model, write `weir -- {word}`.");
+        if let Some(error) = other_agents_subcommand(word) {
+            return Some(error.hint(hint));
+        }
         let weir = Self::command();
         let names = Vec::from_iter(weir.get_subcommands().map(clap::Command::get_name));
-        let meant = if word == "resume" { "--resume" } else { text::typo_of(word, &names)? };
-        let hint = format!("To send that word to the model, write `weir -- {word}`.");
+        let meant = text::typo_of(word, &names)?;
         Some(Error::usage(format!("did you mean `weir {meant}`?")).hint(hint))
     }
 
@@ -41,28 +50,44 @@ impl Args {
     }
 }
 
+/// Returns an error that says what to use instead, if `word` is another agent's subcommand.
+pub fn other_agents_subcommand(word: &str) -> Option<Error> {
+    let pointer = pointer_for(word).filter(|_| word.starts_with(char::is_alphabetic))?;
+    Some(Error::usage(format!("`{word}` is another agent's command")).hint(pointer))
+}
+
 /// Converts clap's error, and adds a hint for a known mistake, such as another agent's flag.
 pub fn explain(error: &clap::Error) -> Error {
+    const USE_QUOTES: &str = "Put quotes around a prompt of several words.";
     let message = error.to_string();
+    let message = message.trim_start_matches("error: ").trim_end();
     let invalid = error.get(ContextKind::InvalidArg).or(error.get(ContextKind::InvalidSubcommand));
     let invalid = invalid.map(ToString::to_string).unwrap_or_default();
-    let fix = match &*invalid {
-        "--output-format" => "Use --json or --events, with -p.",
-        "--dangerously-skip-permissions" | "--full-auto" => {
-            "Use --auto-approve side_effecting, or --yolo."
-        }
-        "open" if env::args_os().any(|word| word == "policy") => {
+    let words =
+        Vec::from_iter(env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()));
+    let weir = Args::command();
+    // After one of weir's subcommands, a single letter is unlikely to be the other agent's flag.
+    let has_subcommand = words.iter().any(|word| weir.find_subcommand(word).is_some());
+    let is_unknown_flag = error.kind() == ErrorKind::UnknownArgument
+        && invalid.starts_with(if has_subcommand { "--" } else { "-" });
+    let for_flag = pointer_for(&invalid).filter(|_| is_unknown_flag);
+    let is_stray_word =
+        !invalid.is_empty() && !invalid.starts_with(['-', '<']) && message.contains("[PROMPT]");
+
+    if let Some(error) = words.first().and_then(|first| other_agents_subcommand(first)) {
+        return match for_flag {
+            Some(pointer) => error.hint(format!("As for {invalid}: {pointer}")),
+            None if is_stray_word => error.hint(USE_QUOTES),
+            None => error,
+        };
+    }
+    let fix = match for_flag {
+        Some(pointer) => pointer,
+        None if invalid == "open" && words.iter().any(|word| word == "policy") => {
             "That setting is never saved. Use --yolo for one run."
         }
-        "--allowedTools" | "--allowed-tools" => "Use --allow-tool.",
-        _ if env::args_os().nth(1).is_some_and(|first| first == "exec") => "Use weir -p PROMPT.",
-        word if !word.is_empty()
-            && !word.starts_with(['-', '<'])
-            && message.contains("[PROMPT]") =>
-        {
-            "Put quotes around a prompt of several words."
-        }
-        _ => return Error::usage(message.trim_start_matches("error: ").trim_end()),
+        None if is_stray_word => USE_QUOTES,
+        None => return Error::usage(message),
     };
-    Error::usage(message.trim_start_matches("error: ").lines().next().unwrap_or_default()).hint(fix)
+    Error::usage(message.lines().next().unwrap_or_default()).hint(fix)
 }

@@ -4,23 +4,28 @@
 mod agents;
 mod check;
 mod context;
+mod diff;
 mod doctor;
 mod doctor_toolchains;
 mod egress;
+pub mod export;
 mod help;
 mod import;
 mod jobs;
 pub mod login;
 pub mod mcp;
 mod model;
+pub mod other_agents;
 mod plan;
 pub mod policy;
 mod repl;
 mod repl_job;
+mod review;
 pub mod rewind;
 mod rules;
 pub mod sessions;
 mod show;
+mod side_question;
 pub mod skills;
 mod storage;
 mod suggest;
@@ -59,6 +64,8 @@ pub enum LineResponse<'a> {
     Help(Report),
     /// Start this now, and show its report when it ends.
     Task(ReplTask<'a>),
+    /// The same, but drop it if the user interrupts or quits.
+    InterruptibleTask(ReplTask<'a>),
     /// Queue this behind the job that is running.
     Job(ReplJob<'a>),
     /// Put this text on the clipboard.
@@ -109,6 +116,12 @@ pub async fn pick_from_list(
     message: &str,
     options: Vec<(String, String)>,
 ) -> Option<Chosen> {
-    let choice = Choice { title, message: message.into(), options, typing: TypingMode::Search };
+    let choice = Choice {
+        title,
+        message: message.into(),
+        options,
+        typing: TypingMode::Search,
+        search_words: None,
+    };
     conversation.tool_context.ask.choose(choice).await
 }

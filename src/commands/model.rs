@@ -157,8 +157,13 @@ async fn set_up_model(conversation: &Conversation, index: usize) -> Result<Repor
 async fn ask_for_key(conversation: &Conversation) -> Result<Report> {
     let dotenv = conversation.engine.config().vars.dotenv_path();
     let message = format!("It is saved in {}, which only you can read.", dotenv.display());
-    let choice =
-        Choice { title: "paste the key", message, options: Vec::new(), typing: TypingMode::Secret };
+    let choice = Choice {
+        title: "paste the key",
+        message,
+        options: Vec::new(),
+        typing: TypingMode::Secret,
+        search_words: None,
+    };
     match conversation.tool_context.ask.choose(choice).await {
         Some(Chosen::Text(key)) => use_key(conversation, key.trim()).await,
         _ => Err(no_model()),

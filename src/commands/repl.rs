@@ -4,8 +4,9 @@ use clap::{CommandFactory, Parser};
 use futures::FutureExt;
 
 use super::{
-    LineResponse, ReplJob, agents, context, help, jobs, mcp, model, plan, policy, rewind, sessions,
-    skills,
+    LineResponse, ReplJob, agents, context,
+    diff::{self, DiffScope},
+    export, help, jobs, mcp, model, plan, policy, review, rewind, sessions, side_question, skills,
     table::{GivenIn, McpVerb, ReplCommand, ReplMcpVerb, ReplSkillVerb},
     undo,
 };
@@ -18,19 +19,9 @@ use crate::{
     workspace::UndoDirection,
 };
 
-/// Slash commands that other agents have, each with a hint about what to use in weir.
-const COMMANDS_OF_OTHER_AGENTS: [(&[&str], &str); 7] = [
-    (&["/login", "/logout"], "/model offers to log in to ChatGPT, and `weir logout` logs out."),
-    (&["/permissions", "/approvals", "/status"], "In weir that is /policy."),
-    (&["/cost", "/usage"], "In weir that is /context."),
-    (&["/new", "/reset"], "In weir that is /clear."),
-    (&["/agents"], "In weir that is /agent."),
-    (&["/memory"], "Edit AGENTS.md, here or in the config folder; /clear reads it again."),
-    (
-        &["/config", "/hooks"],
-        "`weir config show` prints the config, and /mcp reload applies changes.",
-    ),
-];
+/// The commands that give way to a skill of the same name. People often have their own, and none of
+/// these is needed to stay in control of weir.
+const REPLACEABLE_BY_SKILLS: [&str; 5] = ["btw", "export", "fork", "rename", "review"];
 
 /// Whether the line is a slash command. One that starts with a path, such as `/etc/hosts is wrong`,
 /// is a message.
@@ -51,7 +42,11 @@ pub fn respond<'a>(conversation: &'a Conversation, line: &str, is_busy: bool) ->
         let job = ReplJob::Work(line.into(), Box::new(|cancel| work(cancel).boxed_local()));
         return LineResponse::Job(job);
     }
-    if !is_command(line) {
+    // The full REPL handles this key itself.
+    if line.trim() == "?" {
+        return LineResponse::Show(help::keys_of_plain_repl());
+    }
+    if !is_command(line) || is_replaced_by_skill(conversation, line) {
         return LineResponse::Job(ReplJob::Message(line.into()));
     }
     let (command_path, words) = split_into_words(line);
@@ -59,13 +54,18 @@ pub fn respond<'a>(conversation: &'a Conversation, line: &str, is_busy: bool) ->
         Ok(command) if is_busy && command.must_wait_for_the_turn() => {
             Err(Error::usage("A turn is running. Interrupt it first."))
         }
-        Ok(command) => run(conversation, command, line),
+        Ok(command) => run(conversation, command, line, is_busy),
         Err(_) if line.trim() == "/" => Ok(LineResponse::Help(help::help())),
         Err(_) if command_path.is_empty() => respond_to_unknown(conversation, line),
         Err(_) => Err(help::only_on_the_command_line(line)
             .unwrap_or_else(|| help::usage(&format!("/{}", command_path.join(" "))))),
     };
     response.unwrap_or_else(|error| LineResponse::Show(Report::or_error(Err(error))))
+}
+
+fn is_replaced_by_skill(conversation: &Conversation, line: &str) -> bool {
+    let name = line[1..].split(char::is_whitespace).next().unwrap_or_default();
+    REPLACEABLE_BY_SKILLS.contains(&name) && conversation.tools.skills().find(name).is_some()
 }
 
 /// Returns the names of the command and its verb, and all the words. Free text, such as a task,
@@ -101,24 +101,14 @@ fn respond_to_unknown<'a>(conversation: &Conversation, line: &str) -> Result<Lin
     if conversation.tools.skills().find(&name[1..]).is_some() {
         return Ok(LineResponse::Job(ReplJob::Message(line.into())));
     }
-    if let Some((_, hint)) =
-        COMMANDS_OF_OTHER_AGENTS.iter().find(|(names, _)| names.contains(&name))
-    {
-        return Err(Error::usage(*hint));
-    }
-    if let Some(error) = help::only_on_the_command_line(line) {
-        return Err(error);
-    }
-    let mut names =
-        Vec::from_iter(help::completions("/").filter_map(|(usage, _)| usage.split(' ').next()));
-    names.dedup();
-    Err(Error::usage(format!("there is no command {name}; {}", text::did_you_mean(name, &names))))
+    Err(help::no_such_command(name))
 }
 
 fn run<'a>(
     conversation: &'a Conversation,
     command: ReplCommand,
     line: &str,
+    is_busy: bool,
 ) -> Result<LineResponse<'a>> {
     let undo = |direction, keep: Option<String>| {
         LineResponse::Task(undo::in_repl(conversation, direction, keep.is_some()).boxed_local())
@@ -153,6 +143,21 @@ fn run<'a>(
             LineResponse::Task(sessions::resume(conversation, id).boxed_local())
         }
         ReplCommand::Rewind => LineResponse::Task(rewind::rewind(conversation).boxed_local()),
+        ReplCommand::Fork => LineResponse::Task(sessions::fork(conversation).boxed_local()),
+        ReplCommand::Rename { title } => {
+            LineResponse::Show(sessions::rename(conversation, &title)?)
+        }
+        ReplCommand::Export { file } => {
+            LineResponse::Show(export::to_file(conversation, file.as_deref())?)
+        }
+        ReplCommand::Btw { question } => {
+            let work = side_question::ask(conversation, question, is_busy);
+            if is_busy {
+                LineResponse::InterruptibleTask(work.boxed_local())
+            } else {
+                LineResponse::Job(ReplJob::cancellable(line, work))
+            }
+        }
         ReplCommand::Copy => {
             let answer = conversation.session().transcript().last_answer().map(text::printable);
             LineResponse::Copy(
@@ -162,7 +167,18 @@ fn run<'a>(
         ReplCommand::Init => LineResponse::Job(ReplJob::Message(
             include_str!("../../assets/init-prompt.md").trim().into(),
         )),
-        ReplCommand::Diff => LineResponse::Task(undo::diff(conversation).boxed_local()),
+        ReplCommand::Diff { scope, path } => {
+            let (scope, path) = DiffScope::parse(scope, path);
+            let work = diff::show(conversation, scope.unwrap_or(DiffScope::LastTurn), path);
+            LineResponse::InterruptibleTask(work.boxed_local())
+        }
+        ReplCommand::Review { scope, focus } => {
+            let (scope, focus) = DiffScope::parse(scope, focus);
+            let typed = line.to_owned();
+            let work =
+                move |cancel| review::run(conversation, typed, scope, focus, cancel).boxed_local();
+            LineResponse::Job(ReplJob::Work(line.into(), Box::new(work)))
+        }
         ReplCommand::Undo { keep } => undo(UndoDirection::Undo { session: None }, keep),
         ReplCommand::Redo { keep } => undo(UndoDirection::Redo { session: None }, keep),
         ReplCommand::AddDir { dir } => LineResponse::Show(add_folder(conversation, &dir)?),
@@ -191,7 +207,8 @@ fn run<'a>(
             conversation.tool_context.ask.emit(Event::Context(0));
             Ok(Report::faint("Started a new conversation."))
         })),
-        ReplCommand::Help => LineResponse::Help(help::help()),
+        ReplCommand::Help { name: None } => LineResponse::Help(help::help()),
+        ReplCommand::Help { name: Some(name) } => LineResponse::Show(help::forms_of(&name)?),
         ReplCommand::Quit => LineResponse::Quit,
     })
 }

@@ -1,22 +1,19 @@
-//! `/resume` and `weir sessions`.
+//! `/resume`, `/fork`, `/rename` and `weir sessions`.
 
-use std::fmt::Write;
+use std::sync::{Arc, OnceLock};
 
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::json;
 
-use super::pick_from_list;
 use crate::{
     engine::Conversation,
     error::{Error, Result},
-    protocol::Chosen,
-    render::{Report, Tone, turn},
-    session::{Record, StoredSession},
+    protocol::{Choice, Chosen, Event, TypingMode},
+    render::{Report, Tone},
+    session::StoredSession,
+    sync::blocking,
     text,
-    types::Outcome,
 };
-
-const MAX_CHOICES: usize = 1000;
 
 /// Formats a time in the user's time zone, to the minute.
 pub(super) fn local_time(time: Timestamp) -> String {
@@ -25,31 +22,76 @@ pub(super) fn local_time(time: Timestamp) -> String {
 
 /// Resumes the session `id`, or lets the user pick one of this workspace's sessions.
 pub async fn resume(conversation: &Conversation, id: Option<String>) -> Result<Report> {
-    let store = conversation.project.session_store();
     let stored = match id {
-        Some(id) => store.find(&id)?,
-        None => {
-            let current = conversation.session();
-            let all = store.of_workspace(conversation.project.workspace.root());
-            let others = all.filter(|stored| stored.id != current.id());
-            let mut others: Vec<StoredSession> = others.take(MAX_CHOICES).collect();
-            if others.is_empty() {
-                return Err(Error::usage("There is no earlier session in this workspace."));
-            }
-            let options = others
-                .iter()
-                .map(|stored| (stored.title.clone(), local_time(stored.updated)))
-                .collect();
-            match pick_from_list(conversation, "resume", "", options).await {
-                Some(Chosen::Option(index)) => others.swap_remove(index),
-                _ => return Err(Error::usage("No session was resumed.")),
-            }
-        }
+        Some(id) => conversation.project.session_store().find(&id)?,
+        None => pick_session(conversation).await?,
     };
     conversation.resume(&stored).await?;
     // Counting the tokens updates the status line.
     conversation.report_tokens_used();
     Ok(Report::faint(format!("Resumed {}.", stored.id)))
+}
+
+/// Lets the user search all the other sessions of this workspace, and returns the one they pick.
+async fn pick_session(conversation: &Conversation) -> Result<StoredSession> {
+    let store = conversation.project.session_store();
+    let root = conversation.project.workspace.root().to_owned();
+    let current = conversation.session().id().to_owned();
+    let list =
+        move || Ok(Vec::from_iter(store.of_workspace(&root).filter(|stored| stored.id != current)));
+    let others = Arc::new(blocking(list).await.map_err(Error::wrap)?);
+    if others.is_empty() {
+        return Err(Error::usage("There is no earlier session in this workspace."));
+    }
+    // Reading every session can take a while, so the list opens first.
+    let search_words = Arc::new(OnceLock::new());
+    let ask = &conversation.tool_context.ask;
+    tokio::task::spawn_blocking({
+        let (others, words, ask) = (others.clone(), Arc::downgrade(&search_words), ask.clone());
+        move || {
+            let while_open = others.iter().take_while(|_| words.strong_count() > 0);
+            let found = while_open.map(StoredSession::searchable_words).collect();
+            if let Some(words) = words.upgrade() {
+                words.get_or_init(|| found);
+                ask.emit(Event::Redraw);
+            }
+        }
+    });
+    let choice = Choice {
+        title: "resume",
+        message: String::new(),
+        options: others
+            .iter()
+            .map(|stored| (stored.title.clone(), local_time(stored.updated)))
+            .collect(),
+        typing: TypingMode::Search,
+        search_words: Some(search_words),
+    };
+    match ask.choose(choice).await {
+        Some(Chosen::Option(index)) => Ok(others[index].clone()),
+        _ => Err(Error::usage("No session was resumed.")),
+    }
+}
+
+/// Runs `/fork`.
+pub async fn fork(conversation: &Conversation) -> Result<Report> {
+    let original = conversation.session();
+    if !original.is_on_disk() {
+        return Err(Error::usage("There is nothing to fork yet."));
+    }
+    conversation.fork().await?;
+    let way_back = format!("Both share the same files. The original: /resume {}", original.id());
+    Ok(Report::good("Forked. This is now a copy of the conversation.").text(Tone::Faint, way_back))
+}
+
+/// Runs `/rename`.
+pub fn rename(conversation: &Conversation, title: &str) -> Result<Report> {
+    if title.trim().is_empty() {
+        return Err(super::help::usage("/rename"));
+    }
+    let session = conversation.session();
+    session.rename(title)?;
+    Ok(Report::good(format!("Renamed the conversation to \"{}\".", session.stored().title)))
 }
 
 /// Renders a table of `sessions`, with the workspace of each if `with_workspaces`.
@@ -71,45 +113,4 @@ pub fn list(sessions: &[StoredSession], with_workspaces: bool) -> Report {
         Report::default().table(sessions.iter().map(row))
     };
     report.with_json(json!(sessions))
-}
-
-/// Renders a session as Markdown: its messages, and a line for each call. `with_results` adds each
-/// call's result.
-pub fn markdown(stored: &StoredSession, records: &[Record], with_results: bool) -> String {
-    let mut page =
-        format!("# {}\n\nSession {}, in {}\n", stored.title, stored.id, stored.workspace.display());
-    for record in records {
-        let _ = match record {
-            Record::User { time, text, .. } | Record::Steer { time, text } => {
-                writeln!(page, "\n## You, {}\n\n{text}", local_time(*time))
-            }
-            Record::Assistant(reply) if !reply.text.trim().is_empty() => {
-                writeln!(page, "\n## Agent\n\n{}", reply.text.trim())
-            }
-            _ if let Some(call) = record.call_or_hook() => {
-                let what = format!("{} {}", call.tool, turn::one_line(&call.subject));
-                let what = text::printable_line(what.trim_end());
-                let outcome = match call.outcome {
-                    Outcome::Ok => String::new(),
-                    outcome => format!(": {outcome}"),
-                };
-                let fence = fence_for(&what, 1);
-                let _ = writeln!(page, "\n- {fence} {what} {fence}{outcome}");
-                let result = call.result.content().trim_end();
-                let fence = fence_for(result, 3);
-                if with_results { writeln!(page, "\n{fence}\n{result}\n{fence}") } else { Ok(()) }
-            }
-            Record::Compact(_) => writeln!(page, "\n*The conversation was compacted here.*"),
-            Record::End { ending, .. } => turn::ending_message(ending)
-                .map_or(Ok(()), |ending| writeln!(page, "\n*{}*", ending.replace('\n', " "))),
-            _ => Ok(()),
-        };
-    }
-    page
-}
-
-/// Returns at least `minimum` backticks, and more than any run in `text`, so that nothing in it can
-/// close the code block.
-fn fence_for(text: &str, minimum: usize) -> String {
-    "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).max().unwrap_or(0).max(minimum))
 }

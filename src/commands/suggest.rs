@@ -2,7 +2,7 @@
 //! a resource.
 
 use super::help::completions;
-use crate::{engine::Conversation, text};
+use crate::engine::Conversation;
 
 /// One entry in the list of completions under the input box.
 pub struct InputSuggestion {
@@ -21,8 +21,8 @@ impl InputSuggestion {
     }
 }
 
-/// Returns completions for `typed`, at most `limit` of each kind. `files` are the paths that an `@`
-/// mention can match.
+/// Returns completions for `typed`, at most `limit` of each kind. `files` are the paths that match the
+/// `@` mention at its end, best first.
 pub fn suggestions(
     conversation: &Conversation,
     typed: &str,
@@ -32,13 +32,11 @@ pub fn suggestions(
     let (before, word) = typed.split_at(typed.trim_end_matches(|c: char| !c.is_whitespace()).len());
     match word.strip_prefix('@') {
         Some(wanted) => {
-            let file = |index: usize| {
-                let path = &files[index];
+            let file = |path: &String| {
                 let quote = if path.contains(char::is_whitespace) { "\"" } else { "" };
                 InputSuggestion::mention(before, format!("@{quote}{path}{quote}"), String::new())
             };
-            let matches = text::fuzzy_search(wanted, files.iter().map(String::as_str));
-            let files = matches.into_iter().take(limit).map(file);
+            let files = files.iter().take(limit).map(file);
             files.chain(resources(conversation, before, wanted, limit)).collect()
         }
         None if typed.starts_with('/') => commands(conversation, typed, limit),

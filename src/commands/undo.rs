@@ -1,4 +1,4 @@
-//! `/diff`, `/undo` and `/redo`, and `weir undo`.
+//! `/undo` and `/redo`, and `weir undo`.
 
 use std::sync::Arc;
 
@@ -6,11 +6,10 @@ use crate::{
     engine::Conversation,
     error::{Error, Result},
     protocol::{Answer, Preview, Question},
-    render::{Report, Tone, diff_lines},
+    render::{Report, Tone},
     sync::blocking,
     text,
-    types::DiffLine,
-    workspace::{Checkpoints, ConflictChoice, FileDiff, UndoDirection, UndoOutcome},
+    workspace::{Checkpoints, ConflictChoice, UndoDirection, UndoOutcome},
 };
 
 const MAX_REPORT_LINES: usize = 2000;
@@ -56,7 +55,7 @@ pub async fn in_repl(
 
 /// Narrows `direction` to this conversation, if it has a turn to undo or redo. Otherwise it also
 /// returns the label of the other conversation's turn that would be used.
-async fn prefer_this_conversation(
+pub(super) async fn prefer_this_conversation(
     conversation: &Conversation,
     direction: UndoDirection,
 ) -> Result<(UndoDirection, Option<String>)> {
@@ -80,35 +79,10 @@ async fn prefer_this_conversation(
         .map_err(|error| Error::failed("cannot read the checkpoints").because(error))
 }
 
-/// Shows the changes that `/undo` would revert.
-pub async fn diff(conversation: &Conversation) -> Result<Report> {
-    let (direction, _) =
-        prefer_this_conversation(conversation, UndoDirection::Undo { session: None }).await?;
-    let checkpoints = conversation.tool_context.checkpoints.clone();
-    let changes = blocking(move || checkpoints.changes_of(&direction)).await;
-    let Some((label, files)) = changes.map_err(Error::wrap)? else {
-        return Ok(Report::plain("No turn has changed a file."));
-    };
-    let heading = format!("{} changed for \"{label}\"", text::count(files.len(), "file"));
-    let mut report = Report::faint(heading).then(files.into_iter().map(file_diff).collect());
-    if report.lines.len() > MAX_REPORT_LINES {
-        let more = report.lines.drain(MAX_REPORT_LINES..).count();
-        report = report.text(Tone::Faint, format!("… {}", text::count(more, "more line")));
-    }
-    Ok(report)
-}
-
-fn file_diff(FileDiff { mut diff, notes }: FileDiff) -> Report {
-    let notes = notes.into_iter().map(|note| (Tone::Faint, format!(" · {note}")));
-    let title = Report::plain("").line([(Tone::File, diff.path)].into_iter().chain(notes));
-    for line in &mut diff.lines {
-        if let DiffLine::Context(_, text) | DiffLine::Removed(_, text) | DiffLine::Added(_, text) =
-            line
-        {
-            *text = text::clip(text, 1000).into_owned();
-        }
-    }
-    title.then(diff_lines(&diff.lines))
+/// Whether this conversation has a turn whose changes `/undo` could revert.
+pub(super) async fn has_turn_to_undo(conversation: &Conversation) -> Result<bool> {
+    let any_turn = UndoDirection::Undo { session: None };
+    Ok(prefer_this_conversation(conversation, any_turn.clone()).await?.0 != any_turn)
 }
 
 /// How an undo or a redo ended, with the report for the user.

@@ -20,7 +20,7 @@ use tokio::sync::{
 
 #[cfg(any(test, fuzzing))]
 pub use conversation::fuzz;
-pub use conversation::{Conversation, QueuedWorkOutcome, ResumeChoice, TurnPrompt};
+pub use conversation::{Conversation, QueuedWorkOutcome, ResumeChoice, ReviewTask, TurnPrompt};
 pub use project::Project;
 pub use setup::{EngineOptions, Setup};
 pub use trifecta::find_trifecta;

@@ -21,6 +21,8 @@ pub struct Scheduler<'a> {
     queued: VecDeque<ReplJob<'a>>,
     running: Option<RunningJob>,
     running_tasks: usize,
+    /// Drops the interruptible tasks that are running.
+    interrupt_tasks: CancellationToken,
     work: FuturesUnordered<LocalBoxFuture<'a, EndedWork>>,
     /// Work that ended while the REPL was busy with a question.
     unreported: VecDeque<EndedWork>,
@@ -78,6 +80,7 @@ impl<'a> Scheduler<'a> {
             queued: first.into(),
             running: None,
             running_tasks: 0,
+            interrupt_tasks: CancellationToken::new(),
             work: FuturesUnordered::new(),
             unreported: VecDeque::new(),
             reload_wanted: conversation.project.wait_for_reload_request(signals).boxed_local(),
@@ -107,6 +110,7 @@ impl<'a> Scheduler<'a> {
             }
             LineResponse::Job(job) => self.queued.push_back(job),
             LineResponse::Task(task) => self.start_task(task),
+            LineResponse::InterruptibleTask(task) => self.start_interruptible_task(task),
             LineResponse::Show(report) => return Submitted::Show(report),
             LineResponse::Help(report) => return Submitted::Help(report),
             LineResponse::Copy(text) => return Submitted::Copy(text),
@@ -119,6 +123,17 @@ impl<'a> Scheduler<'a> {
     pub fn start_task(&mut self, task: ReplTask<'a>) {
         self.running_tasks += 1;
         self.work.push(task.map(|report| EndedWork::Task(Report::or_error(report))).boxed_local());
+    }
+
+    fn start_interruptible_task(&mut self, task: ReplTask<'a>) {
+        if self.interrupt_tasks.is_cancelled() {
+            self.interrupt_tasks = CancellationToken::new();
+        }
+        let task = self.interrupt_tasks.clone().run_until_cancelled_owned(task);
+        self.start_task(
+            task.map(|ended| ended.unwrap_or_else(|| Ok(Report::faint("Interrupted."))))
+                .boxed_local(),
+        );
     }
 
     /// Starts the next queued job, or else a waiting hook or automation. It does nothing while
@@ -191,8 +206,9 @@ impl<'a> Scheduler<'a> {
         self.running.is_none() && self.running_tasks == 0
     }
 
-    /// Interrupts the running job, if there is one.
+    /// Interrupts the running job, if there is one, and the tasks that allow it.
     pub fn interrupt(&self) {
+        self.interrupt_tasks.cancel();
         if let Some(job) = &self.running {
             job.cancel.cancel();
         }

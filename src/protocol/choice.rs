@@ -1,5 +1,9 @@
 //! Questions that offer a list or take typed text, and the steps of the agent's plan.
 
+use std::sync::{Arc, OnceLock};
+
+use crate::text;
+
 /// A question that the user answers by choosing an option or typing a line.
 #[derive(Debug)]
 pub struct Choice {
@@ -8,6 +12,25 @@ pub struct Choice {
     /// Each option's label, and a remark to show next to it.
     pub options: Vec<(String, String)>,
     pub typing: TypingMode,
+    /// For each option, further words in lower case by which a search finds it. They may arrive
+    /// after the list has opened.
+    pub search_words: Option<Arc<OnceLock<Vec<String>>>>,
+}
+
+impl Choice {
+    /// Whether the search words have yet to arrive.
+    pub fn is_loading(&self) -> bool {
+        self.search_words.as_ref().is_some_and(|words| words.get().is_none())
+    }
+
+    /// Returns the indexes of the options that match `typed`, best first.
+    pub fn matching(&self, typed: &str) -> Vec<usize> {
+        let labels = Vec::from_iter(self.options.iter().map(|(label, _)| label.as_str()));
+        match self.search_words.as_ref().and_then(|words| words.get()) {
+            Some(words) => text::search_labels_and_words(typed, &labels, words),
+            None => text::fuzzy_search(typed, labels),
+        }
+    }
 }
 
 /// What it means when the user types during a [`Choice`].

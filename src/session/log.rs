@@ -2,13 +2,13 @@
 
 use std::{collections::VecDeque, fs::File, io::Write, ops::Range, path::PathBuf, sync::Arc};
 
-use super::{LogPosition, Receipt, Record, Transcript};
+use super::{ForkOrigin, LogPosition, Receipt, Record, Transcript};
 use crate::{
     config::Effort,
     error::{Error, Result},
     policy::ConversationFacts,
     store::{self, Journal, JournalSlice},
-    types::{ToolName, Usage},
+    types::{Change, ToolName, Usage},
 };
 
 /// The mutable state of a [`Session`](super::Session).
@@ -65,6 +65,11 @@ impl SessionLog {
         self.written > 0
     }
 
+    /// Whether pieces of a streaming reply have been saved.
+    pub fn is_streaming(&self) -> bool {
+        self.draft.is_some()
+    }
+
     /// Applies a record in memory, and queues it to be written.
     pub fn queue(&mut self, record: Record) {
         let record = Arc::new(record);
@@ -105,7 +110,7 @@ impl SessionLog {
 
     fn apply(&mut self, record: &Arc<Record>) {
         let position = self.written + self.unwritten.len();
-        self.state.apply(record);
+        self.state.apply(position, record);
         self.rewound.apply(position, record);
         self.receipt.apply(record);
         Arc::make_mut(&mut self.transcript).apply(position, record);
@@ -125,7 +130,8 @@ impl SessionLog {
         Ok(())
     }
 
-    fn since(&self, offset: u64) -> LogExcerpt {
+    /// Returns the records from this byte offset in the file on.
+    pub fn since(&self, offset: u64) -> LogExcerpt {
         LogExcerpt { written: self.journal.since(offset), unwritten: self.unwritten.clone().into() }
     }
 
@@ -158,10 +164,12 @@ pub struct SessionState {
     pub total_usage: Usage,
     pub agent: Option<String>,
     pub model: Option<(String, Option<Effort>)>,
+    pub fork_origins: Vec<ForkOrigin>,
+    pub end_of_first_changing_turn: Option<LogPosition>,
 }
 
 impl SessionState {
-    fn apply(&mut self, record: &Record) {
+    fn apply(&mut self, position: LogPosition, record: &Record) {
         if let Some(admitted) = record.admitted() {
             for flag in admitted.flags() {
                 if !self.facts.flags.contains(flag) {
@@ -182,6 +190,14 @@ impl SessionState {
         match record {
             Record::Agent { name } => self.agent = Some(name.clone()),
             Record::Model { name, effort } => self.model = Some((name.clone(), *effort)),
+            Record::Fork { from } => {
+                self.fork_origins.push(ForkOrigin { session: from.clone(), position })
+            }
+            Record::End { changed: Some(changed), .. }
+                if changed.iter().any(Change::is_of_a_file) =>
+            {
+                self.end_of_first_changing_turn.get_or_insert(position);
+            }
             _ => {}
         }
         self.total_usage += record.usage();

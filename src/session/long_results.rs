@@ -37,9 +37,14 @@ impl Session {
 
     /// Whether the resolved `path` is one of this session's saved results.
     pub fn is_saved_result(&self, path: &Path) -> bool {
-        path.parent().is_some_and(|parent| {
-            parent.ends_with(&self.id)
-                && self.results_folder.canonicalize().is_ok_and(|folder| folder == parent)
-        })
+        self.results_folders().iter().any(|folder| is_directly_in(path, folder))
     }
+}
+
+/// Whether the resolved `path` is in `folder` itself, which need not be resolved.
+pub(super) fn is_directly_in(path: &Path, folder: &Path) -> bool {
+    path.parent().is_some_and(|parent| {
+        parent.file_name() == folder.file_name()
+            && folder.canonicalize().is_ok_and(|folder| folder == parent)
+    })
 }

@@ -1,6 +1,7 @@
 //! The append-only log of a conversation. Requests, the receipt and `--json` are all built from it.
 
 mod call_summary;
+mod fork;
 mod log;
 mod long_results;
 mod receipt;
@@ -17,6 +18,7 @@ use std::{
 };
 
 pub use call_summary::CallSummary;
+pub use fork::ForkOrigin;
 pub use receipt::{CheckResult, NotDoneCall, Receipt};
 pub use record::{CallRecord, Compaction, Record, SeenFile, ShortenedResult, TurnEnding};
 pub use request_start::{PromptSection, RequestStart};
@@ -103,7 +105,7 @@ impl Session {
     /// receipt stays accurate. The next append tries the write again.
     pub fn append(&self, record: Record) -> Result<()> {
         let copied = self.parent.as_ref().map_or(Ok(()), |(parent, agent)| match &record {
-            Record::Result(call) => {
+            Record::Result(call) | Record::Fetched(call) => {
                 parent.append(Record::Delegated { agent: agent.clone(), call: call.clone() })
             }
             Record::Hook(call) => parent.append(Record::Hook(call.clone())),
@@ -137,7 +139,8 @@ impl Session {
     pub fn append_later(&self, record: Record) {
         let mut log = self.log.locked();
         log.queue(record);
-        if log.is_on_disk() {
+        // Writing now would discard what is saved of a reply that is still streaming.
+        if log.is_on_disk() && !log.is_streaming() {
             drop(log.flush());
         }
     }
@@ -196,6 +199,11 @@ impl Session {
     /// Returns the usage of the whole session, including rewound turns.
     pub fn total_usage(&self) -> Usage {
         self.log.locked().state.total_usage
+    }
+
+    /// Returns the position at which the first turn that changed files ended.
+    pub fn end_of_first_changing_turn(&self) -> Option<LogPosition> {
+        self.log.locked().state.end_of_first_changing_turn
     }
 
     /// Returns the receipt of the latest turn.

@@ -76,6 +76,8 @@ pub enum Record {
     Compact(Arc<Compaction>),
     /// The conversation continues with only the records before position `to`.
     Rewind { to: LogPosition },
+    /// The records before this one were copied from the session with the id `from`.
+    Fork { from: String },
     /// The ledger entries since the previous record of this kind.
     Egress { entries: Vec<LedgerEntry> },
     /// The end of a turn.
@@ -214,6 +216,7 @@ impl Record {
             | Self::Spent(_)
             | Self::Compact(_)
             | Self::Egress { .. }
+            | Self::Fork { .. }
             | Self::Rewind { .. } => None,
         }
     }

@@ -31,14 +31,7 @@ impl Session {
             log.queue(Record::Assistant(reply));
         }
         // A call with no recorded result may have taken effect, so it is never made again.
-        let mut unanswered: Vec<ToolCall> = Vec::new();
-        for record in log.transcript.records() {
-            match record {
-                Record::Assistant(reply) => unanswered.clone_from(&reply.calls),
-                Record::Result(result) => unanswered.retain(|call| call.id != result.id),
-                _ => {}
-            }
-        }
+        let unanswered = Vec::from_iter(log.transcript.unanswered_calls().into_iter().cloned());
         for call in unanswered {
             log.queue(Record::Result(unknown_outcome(call)));
         }

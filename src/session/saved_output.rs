@@ -11,7 +11,7 @@ use std::{
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use super::Session;
+use super::{Session, long_results::is_directly_in};
 use crate::{
     store,
     text::{self, mask},
@@ -65,10 +65,8 @@ impl Session {
 
     /// Whether the resolved `path` is output that was saved for this session.
     pub fn is_saved_output(&self, path: &Path) -> bool {
-        path.parent().is_some_and(|parent| {
-            parent.ends_with(FOLDER_NAME)
-                && self.existing_output_folder().is_some_and(|folder| folder == parent)
-        })
+        let folders = self.parent().unwrap_or(self).results_folders();
+        folders.iter().any(|folder| is_directly_in(path, &folder.join(FOLDER_NAME)))
     }
 
     /// Returns the place for this session's output. Nothing is created before the first save.

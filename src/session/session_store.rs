@@ -1,6 +1,7 @@
 //! Listing, finding and deleting the sessions on disk.
 
 use std::{
+    collections::HashSet,
     fs::{self, File},
     io::{BufRead, BufReader},
     path::{Path, PathBuf},
@@ -8,15 +9,20 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{FORMAT, Record, log::RewoundRanges};
+use super::{FORMAT, Record, Session, log::RewoundRanges};
 use crate::{
     error::{Error, Result},
     store::{self, Journal},
-    text,
+    sync::Locked,
+    text::{self, mask},
 };
 
 /// How many lines of a session are searched for its workspace and first message.
 const HEAD_LINES: usize = 200;
+const MAX_TITLE_BYTES: usize = 200;
+/// The extension of the file with the title that the user gave a session. It is apart from the log,
+/// so that listing sessions needs only the start of each.
+const TITLE_EXTENSION: &str = "title";
 
 /// The folder that contains all the saved sessions.
 pub struct SessionStore(pub PathBuf);
@@ -28,7 +34,8 @@ pub struct StoredSession {
     pub path: PathBuf,
     pub updated: Timestamp,
     pub workspace: PathBuf,
-    /// The start of its first message, or empty if it has none.
+    /// The title that the user gave it, or else the start of its first message. Empty if it has
+    /// neither.
     pub title: String,
     #[serde(rename = "automatic")]
     pub is_automation: bool,
@@ -88,6 +95,27 @@ impl SessionStore {
     }
 }
 
+impl Session {
+    /// Returns this session as a list of sessions has it.
+    pub fn stored(&self) -> StoredSession {
+        StoredSession::read_head(self.results_folder.with_extension("jsonl"), Timestamp::now())
+    }
+
+    /// Gives the session a title, which saves it even if it has no message yet.
+    pub fn rename(&self, title: &str) -> Result<()> {
+        if !self.is_on_disk() {
+            self.log.locked().flush()?;
+        }
+        let one_line = Vec::from_iter(title.split_whitespace()).join(" ");
+        let path = self.results_folder.with_extension(TITLE_EXTENSION);
+        let written = store::replace_private(
+            &path,
+            text::clip(&mask::apply(&one_line), MAX_TITLE_BYTES).as_bytes(),
+        );
+        written.map_err(|error| Error::io("write", &path, error))
+    }
+}
+
 impl StoredSession {
     /// Reads the start of a session's file. Whatever cannot be read is left empty.
     fn read_head(path: PathBuf, updated: Timestamp) -> Self {
@@ -104,13 +132,40 @@ impl StoredSession {
                 }
                 Record::User { text, .. } => {
                     let first = text.lines().map(str::trim).find(|line| !line.is_empty());
-                    stored.title = text::clip(first.unwrap_or("(piped input)"), 200).into();
+                    stored.title =
+                        text::clip(first.unwrap_or("(piped input)"), MAX_TITLE_BYTES).into();
                     break;
                 }
                 _ => {}
             }
         }
+        if !stored.workspace.as_os_str().is_empty()
+            && let Ok(title) = fs::read_to_string(stored.path.with_extension(TITLE_EXTENSION))
+        {
+            stored.title = title;
+        }
         stored
+    }
+
+    /// Returns its id and each distinct word that the user has sent in it, in lower case, to search.
+    pub fn searchable_words(&self) -> String {
+        let mut words = HashSet::from([self.id.clone()]);
+        let Ok(file) = File::open(&self.path) else { return self.id.clone() };
+        for line in BufReader::new(file).split(b'\n').map_while(|line| line.ok()) {
+            // Parsing every result too would take many times as long.
+            if (line.starts_with(br#"{"type":"user""#) || line.starts_with(br#"{"type":"steer""#))
+                && let Ok(record) = serde_json::from_slice::<Record>(&line)
+            {
+                words.extend(
+                    record
+                        .user_text()
+                        .unwrap_or_default()
+                        .split_whitespace()
+                        .map(str::to_lowercase),
+                );
+            }
+        }
+        Vec::from_iter(words).join(" ")
     }
 
     /// Returns the folder that contains the session's file.
@@ -147,6 +202,7 @@ impl StoredSession {
             fs::remove_dir_all(&results).map_err(|error| Error::io("remove", &results, error))?;
         }
         store::remove_file(&self.path.with_extension("draft"))?;
+        store::remove_file(&self.path.with_extension(TITLE_EXTENSION))?;
         store::remove_file(&self.path)
     }
 }

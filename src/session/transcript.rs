@@ -8,7 +8,7 @@ use std::{
 use jiff::Timestamp;
 
 use super::{CallRecord, CallSummary, Compaction, Record, RequestStart, SeenFile, ShortenedResult};
-use crate::types::Message;
+use crate::types::{Message, ToolCall};
 
 /// How many records of a resumed session are shown again.
 const REPLAYED_RECORDS: usize = 40;
@@ -193,6 +193,19 @@ impl Transcript {
             .with_positions()
             .rfind(|(_, record)| matches!(record, Record::User { .. } | Record::Assistant(_)))?;
         matches!(last, Record::User { .. }).then_some(position)
+    }
+
+    /// Returns the calls of the model's last reply that have no result.
+    pub fn unanswered_calls(&self) -> Vec<&ToolCall> {
+        let mut unanswered = Vec::new();
+        for record in self.records() {
+            match record {
+                Record::Assistant(reply) => unanswered = reply.calls.iter().collect(),
+                Record::Result(result) => unanswered.retain(|call| call.id != result.id),
+                _ => {}
+            }
+        }
+        unanswered
     }
 
     /// Returns the size of the unanswered message, including the files and resources that it

@@ -21,3 +21,19 @@ pub fn fuzzy_search<'a>(typed: &str, lines: impl IntoIterator<Item = &'a str>) -
     found.sort_unstable();
     found.into_iter().map(|(_, index)| index).collect()
 }
+
+/// Like [`fuzzy_search`] on `labels`, but also finds an item by its `words`, which are in lower case.
+///
+/// A few letters match almost any long text, so there each typed word must occur as it is. Such a
+/// match comes before a label that only has the letters.
+pub fn search_labels_and_words(typed: &str, labels: &[&str], words: &[String]) -> Vec<usize> {
+    let lowered = typed.to_lowercase();
+    let has_all = |text: &str| lowered.split_whitespace().all(|word| text.contains(word));
+    let by_label = fuzzy_search(typed, labels.iter().copied());
+    let exactly_by_label =
+        by_label.iter().copied().filter(|&index| has_all(&labels[index].to_lowercase()));
+    let by_words = (0..words.len()).filter(|&index| has_all(&words[index]));
+    let mut is_found = vec![false; labels.len()];
+    let found = exactly_by_label.chain(by_words).chain(by_label.iter().copied());
+    found.filter(|&index| !std::mem::replace(&mut is_found[index], true)).collect()
+}

@@ -16,7 +16,7 @@ use std::{borrow::Cow, fmt::Write};
 
 pub use cut::{HeadAndTail, clip, final_redraw};
 pub use escape::{is_invisible, json_line, printable, printable_line};
-pub use fuzzy::fuzzy_search;
+pub use fuzzy::{fuzzy_search, search_labels_and_words};
 pub use middle::head_and_tail;
 pub use recent::RecentSet;
 pub use terminal_text::TerminalText;

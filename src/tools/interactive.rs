@@ -118,6 +118,7 @@ impl Builtin for AskUser {
                 message: text::clip(&self.question, 4000).into(),
                 options: options.iter().map(|option| (option.clone(), String::new())).collect(),
                 typing: TypingMode::Answer,
+                search_words: None,
             };
             let chosen = permit.turn().cancel.run_until_cancelled(context.ask.choose(choice)).await;
             let answer = match chosen.ok_or_else(ToolOutput::interrupted)? {

@@ -231,10 +231,3 @@ impl DiffLine {
         (added, removed)
     }
 }
-
-/// The changes to one file, for display.
-#[derive(Debug, Clone)]
-pub struct Diff {
-    pub path: String,
-    pub lines: Vec<DiffLine>,
-}

@@ -8,7 +8,7 @@ mod path_pattern;
 mod pattern;
 mod tool_name;
 
-pub use call::{Access, Change, ChangeKind, Diff, DiffLine, InjectionFlag, Origin, Outcome, Tier};
+pub use call::{Access, Change, ChangeKind, DiffLine, InjectionFlag, Origin, Outcome, Tier};
 pub use host::{Host, HostPattern, is_public};
 pub use image::Image;
 pub use message::{Arguments, JsonMap, Message, Reply, ToolCall, ToolSpec, Usage, merged};

@@ -68,6 +68,25 @@ impl Workspace {
         })
     }
 
+    /// Returns every file under the start folder, however many there are, the shortest path first.
+    pub fn all_files(
+        &self,
+        rules: &PathRules,
+        cancel: &CancellationToken,
+    ) -> io::Result<Vec<String>> {
+        let found = Mutex::new(Vec::new());
+        self.walk(self.start(), None, rules, || {
+            |entry: DirEntry| {
+                let path = self.show(entry.path());
+                found.locked().push(path);
+                !cancel.is_cancelled()
+            }
+        })?;
+        let mut found = std::mem::take(&mut *found.locked());
+        found.sort_unstable_by(|one, other| (one.len(), one).cmp(&(other.len(), other)));
+        Ok(found)
+    }
+
     /// Walks `top` in parallel, and passes everything but folders to a visitor until one returns
     /// false. `visitor` creates one for each thread. Returns how many folders could not be read.
     pub(super) fn walk<V>(

@@ -5,12 +5,14 @@
 //! and `top` is the top folder of a git worktree.
 
 mod apply_edits;
+mod change_list;
 mod denied_objects;
 mod denied_to_commands;
 mod denied_versions;
 pub mod diff;
 mod edit;
 mod generated;
+mod git_changes;
 mod git_config;
 mod git_files;
 mod git_state;
@@ -50,6 +52,7 @@ use std::{
 };
 
 pub use apply_edits::EditFailure;
+pub use change_list::{DiffRequest, FileDiff};
 pub use edit::{Edit, EditKind};
 pub use index_changes::EarlierIndexes;
 pub use instructions::Instructions;
@@ -64,8 +67,7 @@ pub use supervision::{
     ApprovalCallback, CommandSupervisor, NeededApproval, SandboxRefusal, ServerSupervisor,
 };
 pub use undo::{
-    ChangeError, Checkpoints, ConflictChoice, FileDiff, Tracking, UndoDirection, UndoOutcome,
-    storage,
+    ChangeError, Checkpoints, ConflictChoice, Tracking, UndoDirection, UndoOutcome, storage,
 };
 #[cfg(any(test, fuzzing))]
 pub use {instructions::fuzz as fuzz_imports, locate::fuzz};
@@ -407,6 +409,22 @@ impl Workspace {
     /// Resolves a path that a user or a model wrote, which may be relative or start with `~`.
     pub fn resolve(&self, written: impl AsRef<Path>) -> io::Result<PathBuf> {
         resolve(&self.absolute(written.as_ref()))
+    }
+
+    /// Like [`Self::resolve`], but does not follow a link at the end of the path.
+    pub fn resolve_folder_of(&self, written: &Path) -> io::Result<PathBuf> {
+        let path = self.absolute(written);
+        match (path.parent(), path.file_name()) {
+            (Some(folder), Some(name)) => Ok(resolve(folder)?.join(name)),
+            _ => resolve(&path),
+        }
+    }
+
+    /// Returns what is at a path, unless one of its folders has become a link, which could lead
+    /// anywhere.
+    fn metadata_without_links(&self, path: &Path) -> Option<std::fs::Metadata> {
+        self.check_still_resolved(path.parent()?).ok()?;
+        path.symlink_metadata().ok()
     }
 
     fn place_to_read(&self, path: &Path) -> io::Result<ClassifiedPath> {

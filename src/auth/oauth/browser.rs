@@ -195,6 +195,7 @@ async fn wait_for_paste(ask: &Ask, state: &str) -> AuthResult<RedirectParameters
             message: message.into(),
             options: Vec::new(),
             typing: TypingMode::Secret,
+            search_words: None,
         };
         let Some(Chosen::Text(address)) = ask.choose(choice).await else {
             return Err("it was cancelled".into());

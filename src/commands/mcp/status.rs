@@ -16,15 +16,58 @@ use crate::{
     types::{DefinedBy, Tier},
 };
 
-const TOOLS_IN_OVERVIEW: usize = 20;
+const MAX_SKIPPED_TOOLS_SHOWN: usize = 20;
+/// The width that a row of the overview is clipped to, so that it does not wrap.
+const OVERVIEW_WIDTH: usize = 76;
 
-/// Renders `/mcp`: each server's status, with its first few tools and prompts.
+/// Renders `/mcp`: a row for each server, and a second one if it needs the user's attention.
 pub fn overview(conversation: &Conversation) -> Report {
     conversation.project.hub.reload_pins();
-    let describe = |share: &ServerToolGroup| {
-        summary(share).then(tools_and_prompts(conversation, share, TOOLS_IN_OVERVIEW))
-    };
-    each_server(conversation, &conversation.tools.server_groups(), describe)
+    let shares = conversation.tools.server_groups();
+    let name_width = shares.iter().map(|share| share.server.name.len()).max().unwrap_or(0);
+    let report = each_server(conversation, &shares, |share| overview_rows(share, name_width));
+    if shares.is_empty() {
+        return report;
+    }
+    report.text(
+        Tone::Faint,
+        "/mcp tools NAME shows one server in full, and /help mcp the other verbs.",
+    )
+}
+
+fn overview_rows(share: &ServerToolGroup, name_width: usize) -> Report {
+    let server = &share.server;
+    let (tone, word, mut problem) = status(server);
+    let mut facts = Vec::new();
+    if let Some(offer) = server.offer() {
+        facts.push(text::count(offer.tools.len(), "tool"));
+        facts.push(if share.is_deferred {
+            "deferred".into()
+        } else {
+            format!("{} tokens", text::thousands(share.tokens))
+        });
+        problem = problem.or(reasons_not_offered(server, &offer).into_iter().next());
+    }
+    facts.push(match server.host() {
+        Some(host) => host.to_string(),
+        None if server.is_tracked() => "sandboxed".into(),
+        None => "unsandboxed".into(),
+    });
+    let name = format!("{:name_width$}  ", server.name);
+    let word = format!("{word:13}");
+    let facts = facts.join(" · ");
+    let facts = text::clip(&facts, OVERVIEW_WIDTH.saturating_sub(name.len() + word.len()));
+    let report = Report::default().line([
+        (tone, "● "),
+        (Tone::Strong, &name),
+        (tone, &word),
+        (Tone::Faint, &facts),
+    ]);
+    match problem {
+        Some(problem) => report
+            .then(indented(Tone::Warn, &text::clip(&problem.replace('\n', " "), OVERVIEW_WIDTH))),
+        None => report,
+    }
 }
 
 /// Renders `mcp list`: each server's status, without its tools.
@@ -37,9 +80,8 @@ pub fn list(conversation: &Conversation) -> Report {
 pub fn tools(conversation: &Conversation, servers: &[Arc<Server>]) -> Report {
     let mut shares = conversation.tools.server_groups();
     shares.retain(|share| servers.iter().any(|server| Arc::ptr_eq(server, &share.server)));
-    let describe = |share: &ServerToolGroup| {
-        summary(share).then(tools_and_prompts(conversation, share, usize::MAX))
-    };
+    let describe =
+        |share: &ServerToolGroup| summary(share).then(tools_and_prompts(conversation, share));
     let json = shares.iter().flat_map(|share| &share.tools).map(tool_json).collect();
     each_server(conversation, &shares, describe).with_json(json)
 }
@@ -173,20 +215,30 @@ fn summary(share: &ServerToolGroup) -> Report {
 
 /// Lists what the model does not get: text that is waiting for review, and invalid tools.
 fn not_offered(server: &Server, offer: &McpOffer) -> Report {
+    reasons_not_offered(server, offer).iter().map(|line| indented(Tone::Warn, line)).collect()
+}
+
+fn reasons_not_offered(server: &Server, offer: &McpOffer) -> Vec<String> {
     let mut lines = Vec::new();
     let waiting: Vec<String> = offer.waiting().map(|entry| entry.to_string()).collect();
     if !waiting.is_empty() {
         let command = server.review_command();
         lines.push(format!("waiting for review (run {command}): {}", text::short_list(&waiting)));
     }
-    for (tool, why) in offer.dropped.iter().take(TOOLS_IN_OVERVIEW) {
+    for (tool, why) in offer.dropped.iter().take(MAX_SKIPPED_TOOLS_SHOWN) {
         lines.push(format!("{tool} is skipped: {why}"));
     }
-    lines.iter().map(|line| indented(Tone::Warn, line)).collect()
+    if offer.dropped.len() > MAX_SKIPPED_TOOLS_SHOWN {
+        lines.push(format!(
+            "and {} more are skipped",
+            offer.dropped.len() - MAX_SKIPPED_TOOLS_SHOWN
+        ));
+    }
+    lines
 }
 
-/// Lists the agents that can use a server, and up to `limit` each of its tools and prompts.
-fn tools_and_prompts(conversation: &Conversation, share: &ServerToolGroup, limit: usize) -> Report {
+/// Lists the agents that can use a server, and its tools and prompts.
+fn tools_and_prompts(conversation: &Conversation, share: &ServerToolGroup) -> Report {
     let config = conversation.engine.config();
     let name = &share.server.name;
     let mut report = Report::default();
@@ -197,12 +249,7 @@ fn tools_and_prompts(conversation: &Conversation, share: &ServerToolGroup, limit
     }
     let prompts = conversation.server_prompts(&share.server);
     let prompt_rows = prompts.iter().map(|prompt| [(Tone::Plain, format!("  {}", prompt.usage))]);
-    report = report.table(share.tools.iter().take(limit).map(tool_row));
-    report = report.table(prompt_rows.take(limit));
-    match share.tools.len().saturating_sub(limit) + prompts.len().saturating_sub(limit) {
-        0 => report,
-        more => report.text(Tone::Faint, format!("  … /mcp tools {name} lists {more} more")),
-    }
+    report.table(share.tools.iter().map(tool_row)).table(prompt_rows)
 }
 
 fn indented(tone: Tone, text: &str) -> Report {

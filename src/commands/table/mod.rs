@@ -60,13 +60,42 @@ pub enum ReplCommand {
     Resume { id: Option<String> },
     /// Rewind the conversation and files to a message
     Rewind,
+    /// Go on in a copy of the conversation
+    Fork,
+    /// Give the conversation a title
+    Rename {
+        #[arg(allow_hyphen_values = true)]
+        title: String,
+    },
+    /// Write the conversation to a new Markdown file
+    Export {
+        #[arg(allow_hyphen_values = true)]
+        file: Option<String>,
+    },
+    /// Ask a side question, which stays out of the conversation
+    Btw {
+        #[arg(allow_hyphen_values = true)]
+        question: String,
+    },
     /// Copy the last answer
     Copy,
     /// Have the model write an AGENTS.md
     Init,
-    /// Show the last turn's changes to files
-    Diff,
-    /// Undo those changes; `keep` keeps your own edits
+    /// Show the last turn's changes, all of them, or git's
+    Diff {
+        #[arg(value_name = "all|git")]
+        scope: Option<String>,
+        #[arg(allow_hyphen_values = true)]
+        path: Option<String>,
+    },
+    /// Have a subagent review those changes
+    Review {
+        #[arg(value_name = "all|git")]
+        scope: Option<String>,
+        #[arg(allow_hyphen_values = true)]
+        focus: Option<String>,
+    },
+    /// Undo the last turn; `keep` keeps your own edits
     Undo {
         #[arg(value_name = "keep", value_parser = ["keep"])]
         keep: Option<String>,
@@ -86,7 +115,7 @@ pub enum ReplCommand {
         #[command(subcommand)]
         verb: Option<JobVerb>,
     },
-    /// Show each MCP server's status and tools
+    /// Show each MCP server's status
     Mcp {
         #[command(subcommand)]
         verb: Option<ReplMcpVerb>,
@@ -98,8 +127,8 @@ pub enum ReplCommand {
     },
     /// Start a new conversation
     Clear,
-    /// Show this list
-    Help,
+    /// List the commands, or the forms of one
+    Help { name: Option<String> },
     /// Quit weir (or press Ctrl+D)
     #[command(alias = "exit")]
     Quit,
@@ -109,9 +138,12 @@ impl ReplCommand {
     /// Whether the command works on the last turn or replaces the session, and so cannot run during
     /// a turn.
     pub fn must_wait_for_the_turn(&self) -> bool {
+        if let Self::Diff { scope, .. } = self {
+            return scope.as_deref() != Some("git");
+        }
         matches!(
             self,
-            Self::Diff
+            Self::Fork
                 | Self::Undo { .. }
                 | Self::Redo { .. }
                 | Self::Clear

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 
-use super::Conversation;
+use super::{Conversation, review::GivenText};
 use crate::{
     agent::{Agent, window},
     config::MAIN_AGENT,
@@ -18,6 +18,15 @@ use crate::{
     tools::{SubagentRunner, SubagentTask},
     types::{Origin, Outcome},
 };
+
+/// How a subagent's work ended.
+pub(super) struct SubagentReport {
+    pub ending: TurnEnding,
+    pub answer: String,
+    /// Where the answer counts as coming from.
+    pub origin: Origin,
+    pub calls: usize,
+}
 
 impl Conversation {
     /// Returns the name of the agent in use. It is stored in the session, so that a resumed session
@@ -56,6 +65,30 @@ impl Conversation {
         self.choose_agent(name)
     }
 
+    /// Runs a subagent in a session of its own. It gets `given` after its prompt.
+    pub(super) async fn run_subagent(
+        &self,
+        parent: &Turn,
+        role: &Role,
+        prompt: String,
+        given: Option<&GivenText>,
+    ) -> SubagentReport {
+        let root = self.project.workspace.root();
+        let session = Arc::new(Session::for_subagent(&parent.session, &role.agent.name, root));
+        let ended = self.run_subagent_turn(parent, role, &session, prompt, given).await;
+        let ending = ended.unwrap_or_else(ending_for_error);
+        let end = Record::End { time: Timestamp::now(), ending: ending.clone(), changed: None };
+        self.warn_on_error(session.append(end));
+
+        let receipt = session.receipt();
+        let is_untrusted = session.conversation_facts().has_untrusted_content();
+        let origin =
+            if is_untrusted { Origin::Agent(role.agent.name.clone()) } else { Origin::Weir };
+        let calls = receipt.calls.iter().filter(|(kind, _)| kind.tool != HOOK_TOOL_NAME);
+        let calls = calls.map(|(_, count)| count).sum();
+        SubagentReport { ending, answer: receipt.answer, origin, calls }
+    }
+
     /// Runs a subagent's turn. Its calls are part of its parent's turn, so it shares the parent's
     /// gate, tools and checkpoint.
     async fn run_subagent_turn(
@@ -64,6 +97,7 @@ impl Conversation {
         role: &Role,
         session: &Arc<Session>,
         prompt: String,
+        given: Option<&GivenText>,
     ) -> Result<TurnEnding> {
         let config = self.engine.config();
         let model = match role.agent.model.as_ref().filter(|_| role.rule_scope().is_none()) {
@@ -74,6 +108,9 @@ impl Conversation {
         session.append(Record::User { time: Timestamp::now(), text: prompt, attachment: None })?;
         let result_limit = window::result_limit(model.context_window());
         let turn = parent.for_subagent(role.clone(), session.clone(), result_limit);
+        if let Some(given) = given {
+            self.give_text(&turn, given, None).await?;
+        }
         let ask = &self.tool_context.ask.in_background();
         let sections = || self.prompt_sections(role, session);
         let agent = Agent { ask, steering: &Mutex::default(), ..self.agent(&model, &sections) };
@@ -89,22 +126,12 @@ impl SubagentRunner for Conversation {
                 agent: agent.unwrap_or_else(|| parent.role.agent.clone()),
                 parent: Some(parent.role.agent.clone()),
             };
-            let root = self.project.workspace.root();
-            let session = Arc::new(Session::for_subagent(&parent.session, &role.agent.name, root));
-            let ended = self.run_subagent_turn(parent, &role, &session, prompt).await;
-            let ending = ended.unwrap_or_else(ending_for_error);
-            let end = Record::End { time: Timestamp::now(), ending: ending.clone(), changed: None };
-            self.warn_on_error(session.append(end));
-
-            let receipt = session.receipt();
-            let is_untrusted = session.conversation_facts().has_untrusted_content();
-            let origin =
-                if is_untrusted { Origin::Agent(role.agent.name.clone()) } else { Origin::Weir };
-            let calls = receipt.calls.iter().filter(|(kind, _)| kind.tool != HOOK_TOOL_NAME);
-            let calls = text::count(calls.map(|(_, count)| count).sum(), "call");
+            let SubagentReport { ending, answer, origin, calls } =
+                self.run_subagent(parent, &role, prompt, None).await;
+            let calls = text::count(calls, "call");
             match ending {
-                TurnEnding::Answered => ToolOutput::report(origin, receipt.answer).note(calls),
-                TurnEnding::Stopped(why) => ToolOutput::report(origin, receipt.answer)
+                TurnEnding::Answered => ToolOutput::report(origin, answer).note(calls),
+                TurnEnding::Stopped(why) => ToolOutput::report(origin, answer)
                     .remark(format!("It was stopped: {why}"))
                     .with_outcome(Outcome::Failed, why),
                 TurnEnding::Failed(why) => ToolOutput::failed(why),

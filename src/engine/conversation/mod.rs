@@ -5,6 +5,7 @@ mod automations;
 mod events;
 mod mentions;
 mod models;
+mod review;
 mod sessions;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 pub use automations::QueuedWorkOutcome;
 #[cfg(any(test, fuzzing))]
 pub use mentions::fuzz;
+pub use review::ReviewTask;
 pub use sessions::ResumeChoice;
 pub use turn::TurnPrompt;
 
@@ -68,6 +70,7 @@ impl Conversation {
         is_automatic: bool,
     ) -> Arc<Self> {
         let engine = &project.engine;
+        checkpoints.inherit_turns(&session);
         let ask = engine.ask.for_new_conversation();
         let egress = engine.egress.for_new_conversation(session.id());
         Arc::new_cyclic(|conversation: &Weak<Self>| {

@@ -173,8 +173,13 @@ impl Conversation {
         };
         let message = format!("{problem}. A model is a download of several gigabytes.");
         let title = "pull a model?";
-        let choice =
-            Choice { title, message, options: options.clone(), typing: TypingMode::Search };
+        let choice = Choice {
+            title,
+            message,
+            options: options.clone(),
+            typing: TypingMode::Search,
+            search_words: None,
+        };
         let Some(Chosen::Option(index)) = self.tool_context.ask.choose(choice).await else {
             let hint = format!("`ollama pull {}` gets one.", options[0].0);
             return Err(Error::usage(problem).hint(hint));

@@ -143,10 +143,21 @@ impl Conversation {
             .map_or(Ok(()), |(name, effort)| self.use_model(&name, effort))
     }
 
+    /// Goes on in a copy of the session, and leaves the original as it is.
+    pub async fn fork(&self) -> Result<()> {
+        let original = self.open_session();
+        let typed_urls = self.gate.user_choices.locked().typed_urls.clone();
+        self.switch_session(original.session.fork()?).await;
+        self.gate.user_choices.locked().typed_urls = typed_urls;
+        self.open_session().pending_notes.locked().append(&mut original.pending_notes.locked());
+        Ok(())
+    }
+
     async fn switch_session(&self, session: Session) {
         self.end_session(&CancellationToken::new()).await;
         self.warn_on_error(self.session().close());
         self.tool_context.egress.set_session(session.id());
+        self.tool_context.checkpoints.inherit_turns(&session);
         self.gate.user_choices.locked().typed_urls.clear();
         *self.open_session.locked() = OpenSession::new(session.into());
     }

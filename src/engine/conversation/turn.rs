@@ -18,7 +18,7 @@ use crate::{
     session::{PromptSection, Receipt, Record, RequestStart, TurnEnding},
     sync::{Locked, blocking},
     text,
-    types::{Access, Change, Origin, Tier},
+    types::{Access, Change, Origin, Tier, Usage},
 };
 
 const TOO_LONG_HINT: &str = "The message is too long, so it was removed from the conversation. Shorten it, or save it in a file that the model can read in pages.";
@@ -135,6 +135,18 @@ impl Conversation {
             self.close_checkpoints(&Receipt::default()).await;
         }
         compacted
+    }
+
+    /// Asks the model about the conversation, even during a turn, and returns the answer and its
+    /// cost. The session gets only that cost and the traffic.
+    pub async fn ask_side_question(&self, question: &str) -> Result<(String, Usage)> {
+        let model = self.usable_model()?;
+        let session = self.session();
+        let ask = &self.tool_context.ask.in_background();
+        let agent = Agent { ask, ..self.agent(&model, &Vec::new) };
+        let answer = agent.answer_side_question(&session, &self.request_start(), question).await;
+        session.record_egress(self.tool_context.egress.take_finished());
+        answer
     }
 
     /// Sets the label under which undo lists the turn, from the first line of `text`.

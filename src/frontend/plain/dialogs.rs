@@ -132,10 +132,10 @@ async fn choose(choice: &Choice, input: &mut LineReader) -> Option<Chosen> {
         if let Some(at) = index(&typed, count) {
             return Some(Chosen::Option(shown[at]));
         }
-        shown = crate::text::fuzzy_search(
-            &typed,
-            choice.options.iter().map(|(label, _)| label.as_str()),
-        );
+        if let Some(words) = &choice.search_words {
+            words.wait();
+        }
+        shown = choice.matching(&typed);
         if shown.is_empty() || choice.typing != TypingMode::Search {
             return Some(Chosen::Text(typed));
         }

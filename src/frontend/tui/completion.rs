@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::paragraph::{Paragraph, ScreenRow};
 use crate::{
@@ -10,36 +10,50 @@ use crate::{
     engine::Conversation,
     protocol::Event,
     render::{Report, Tone},
-    workspace::PageLimits,
+    text,
 };
 
 const MAX_SUGGESTIONS: usize = 50;
 const MAX_SHOWN: usize = 8;
-/// How many files `@` can complete. Those nearest the top of the tree are kept.
-const MAX_FILES: usize = 50_000;
+/// Up to this many files are searched between two keys. More are searched on another thread.
+const MAX_SEARCHED_AT_ONCE: usize = 5000;
+
+/// A list of paths that another thread is making.
+type ComingPaths = Arc<OnceLock<Vec<String>>>;
 
 /// The suggestions for the text being typed, and which of them is selected.
 #[derive(Default)]
 pub struct SuggestionList {
-    /// The workspace's files. They are listed on another thread, when the first `@` is typed.
-    files: Option<Arc<OnceLock<Vec<String>>>>,
-    /// The text that `found` is for, and whether the files had been listed by then.
-    asked: (String, bool),
+    /// It starts when the first `@` is typed.
+    file_search: Option<FileSearch>,
+    /// The text that `found` is for.
+    asked: String,
     found: Vec<InputSuggestion>,
     current: usize,
+}
+
+/// The search among the workspace's files, which never makes a key wait for long.
+struct FileSearch {
+    files: ComingPaths,
+    _stop_listing: DropGuard,
+    /// The text of the latest search, and its matches until they have been taken.
+    searched: Option<String>,
+    coming: Option<ComingPaths>,
+    matches: Vec<String>,
 }
 
 impl SuggestionList {
     /// Finds the suggestions for `typed`, unless they are up to date.
     pub fn update(&mut self, conversation: &Conversation, typed: &str) {
-        if typed.rsplit(char::is_whitespace).next().is_some_and(|word| word.starts_with('@')) {
-            self.files.get_or_insert_with(|| list_files(conversation));
+        let mut has_new_matches = false;
+        if let Some(wanted) = last_word(typed).strip_prefix('@') {
+            let search = self.file_search.get_or_insert_with(|| FileSearch::start(conversation));
+            has_new_matches = search.update(conversation, wanted);
         }
-        let files = self.files.as_ref().and_then(|files| files.get());
-        if (typed, files.is_some()) != (&self.asked.0, self.asked.1) {
-            let paths = files.map_or(&[][..], Vec::as_slice);
+        if typed != self.asked || has_new_matches {
+            let paths = self.file_search.as_ref().map_or(&[][..], |search| &search.matches);
             self.found = commands::suggestions(conversation, typed, paths, MAX_SUGGESTIONS);
-            self.asked = (typed.into(), files.is_some());
+            self.asked = typed.into();
             self.current = 0;
         }
     }
@@ -59,9 +73,9 @@ impl SuggestionList {
     /// Returns the suggestion that Enter accepts: one that the user has moved to, or the first if
     /// the word is clearly unfinished.
     pub fn offered_for_enter(&self, conversation: &Conversation) -> Option<&InputSuggestion> {
-        let typed = self.asked.0.as_str();
+        let typed = self.asked.as_str();
         let chosen = self.chosen().filter(|item| item.completed.is_some())?;
-        let word = typed.rsplit(char::is_whitespace).next().unwrap_or_default();
+        let word = last_word(typed);
         let is_whole =
             |item: &InputSuggestion| item.completed.as_deref().map(str::trim_end) == Some(typed);
         let is_unfinished = match word.strip_prefix('@') {
@@ -91,24 +105,65 @@ impl SuggestionList {
     }
 }
 
-/// Starts listing the workspace's files in the background, and returns where they will appear.
-fn list_files(conversation: &Conversation) -> Arc<OnceLock<Vec<String>>> {
-    let rules = conversation.engine.policy().path_rules(&conversation.role().unwrap_or_default());
-    let workspace = conversation.tool_context.workspace.clone();
-    let ask = conversation.tool_context.ask.clone();
-    let files = Arc::new(OnceLock::new());
-    let found = files.clone();
-    tokio::task::spawn_blocking(move || {
-        let mut paths = Vec::new();
-        if workspace.has_usable_root() {
-            let cancel = CancellationToken::new();
-            let limits = PageLimits { skip: 0, max_items: MAX_FILES, max_bytes: usize::MAX };
-            let listed = workspace.list(workspace.start(), None, limits, &rules, &cancel);
-            paths = listed.map(|listing| listing.lines).unwrap_or_default();
+fn last_word(typed: &str) -> &str {
+    typed.rsplit(char::is_whitespace).next().unwrap_or_default()
+}
+
+impl FileSearch {
+    /// Starts listing the workspace's files.
+    fn start(conversation: &Conversation) -> Self {
+        let rules =
+            conversation.engine.policy().path_rules(&conversation.role().unwrap_or_default());
+        let workspace = conversation.tool_context.workspace.clone();
+        let cancel = CancellationToken::new();
+        let _stop_listing = cancel.clone().drop_guard();
+        let files = in_background(conversation, move || {
+            if workspace.has_usable_root() {
+                workspace.all_files(&rules, &cancel).unwrap_or_default()
+            } else {
+                Vec::new()
+            }
+        });
+        Self { files, _stop_listing, searched: None, coming: None, matches: Vec::new() }
+    }
+
+    /// Takes the matches of a search that has ended, and starts one for `wanted` if none is running.
+    /// Returns whether the matches have changed.
+    fn update(&mut self, conversation: &Conversation, wanted: &str) -> bool {
+        let ended = self.coming.take_if(|coming| coming.get().is_some());
+        if let Some(matches) = ended.as_ref().and_then(|ended| ended.get()) {
+            self.matches.clone_from(matches);
         }
-        paths.sort_by_key(String::len);
-        found.get_or_init(|| paths);
+        let is_due = self.coming.is_none() && self.searched.as_deref() != Some(wanted);
+        let Some(files) = self.files.get().filter(|_| is_due) else { return ended.is_some() };
+        self.searched = Some(wanted.into());
+        if files.len() <= MAX_SEARCHED_AT_ONCE {
+            self.matches = best_matches(wanted, files);
+            return true;
+        }
+        let (files, wanted) = (self.files.clone(), wanted.to_owned());
+        self.coming =
+            Some(in_background(conversation, move || best_matches(&wanted, files.wait())));
+        ended.is_some()
+    }
+}
+
+fn best_matches(wanted: &str, files: &[String]) -> Vec<String> {
+    let matches = text::fuzzy_search(wanted, files.iter().map(String::as_str));
+    matches.into_iter().take(MAX_SUGGESTIONS).map(|index| files[index].clone()).collect()
+}
+
+/// Runs `find` on another thread, and has the screen redrawn when its paths are there.
+fn in_background(
+    conversation: &Conversation,
+    find: impl FnOnce() -> Vec<String> + Send + 'static,
+) -> ComingPaths {
+    let ask = conversation.tool_context.ask.clone();
+    let coming = ComingPaths::default();
+    let paths = coming.clone();
+    tokio::task::spawn_blocking(move || {
+        paths.get_or_init(find);
         ask.emit(Event::Redraw);
     });
-    files
+    coming
 }

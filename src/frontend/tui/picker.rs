@@ -30,6 +30,8 @@ pub struct Picker {
     pub editor: InputBox,
     /// The text for which `matches` was computed.
     searched: String,
+    /// Whether the choice's search words were still missing then.
+    was_loading: bool,
     matches: Vec<usize>,
     current: usize,
 }
@@ -39,6 +41,7 @@ impl Picker {
     pub fn new(choice: Arc<Choice>, reply: oneshot::Sender<Chosen>) -> Self {
         Self {
             matches: (0..choice.options.len()).collect(),
+            was_loading: choice.is_loading(),
             choice,
             reply,
             frame: DialogFrame::default(),
@@ -59,6 +62,7 @@ impl Picker {
         match key.code {
             KeyCode::Esc | KeyCode::Enter if !takes_answers => {}
             KeyCode::Esc => return Some(None),
+            KeyCode::Enter if self.was_loading && self.matches.is_empty() => {}
             KeyCode::Enter => return self.selection().map(Some),
             KeyCode::Up => self.current = self.current.saturating_sub(1),
             KeyCode::Down | KeyCode::Tab => self.current = last.min(self.current + 1),
@@ -86,16 +90,19 @@ impl Picker {
 
     fn search(&mut self) {
         let typed = self.editor.text();
-        if typed != self.searched {
-            let labels = self.choice.options.iter().map(|(label, _)| label.as_str());
-            let searches = self.choice.typing == TypingMode::Search || typed.is_empty();
-            self.matches = if searches {
-                text::fuzzy_search(&text::clip(&typed, 200), labels)
-            } else {
-                Vec::new()
-            };
-            (self.searched, self.current) = (typed, 0);
+        let is_loading = self.choice.is_loading();
+        if typed == self.searched && is_loading == self.was_loading {
+            return;
         }
+        // An option that the user has moved to stays selected when more matches arrive.
+        let is_kept = typed == self.searched && self.current > 0;
+        let kept = self.matches.get(self.current).copied().filter(|_| is_kept);
+        let searches = self.choice.typing == TypingMode::Search || typed.is_empty();
+        self.matches =
+            if searches { self.choice.matching(&text::clip(&typed, 200)) } else { Vec::new() };
+        self.current = self.matches.iter().position(|&index| Some(index) == kept).unwrap_or(0);
+        self.searched = typed;
+        self.was_loading = is_loading;
     }
 
     /// Lays out the message, the matching options and the text field.
@@ -123,7 +130,10 @@ impl Picker {
         };
         let first = self.current.saturating_sub(shown - 1);
         let options = self.matches.iter().enumerate().skip(first).take(shown);
-        let options = options.flat_map(option).collect();
+        let mut options: Vec<_> = options.flat_map(option).collect();
+        if self.was_loading && !self.searched.is_empty() {
+            options.push(Paragraph::text("  still searching…", style::FAINT).clipped(width));
+        }
         let mut input = match choice.typing {
             TypingMode::Search => self.editor.view(Size { width, height: 1 }, "Type to search"),
             TypingMode::Answer => {

@@ -90,6 +90,22 @@ impl Checkpoints {
         recording.agent_files.made.contains(&FileStamp::of(&metadata))
     }
 
+    /// Returns the stamps of the files that a session has created from nothing.
+    pub(super) fn files_made_by(&self, session: &str) -> HashSet<FileStamp> {
+        let mut files = AgentFiles::default();
+        for id in UndoRecord::ids(&self.folder) {
+            if let Some(record) = self.record_of_session(&id, session) {
+                files.add_record(&record);
+            }
+        }
+        files.made
+    }
+
+    fn record_of_session(&self, id: &str, session: &str) -> Option<UndoRecord> {
+        let header = UndoRecord::read_header(&self.folder, id).ok()?;
+        self.is_of_session(&header, session).then(|| UndoRecord::read(&self.folder, id).ok())?
+    }
+
     /// Whether a file seems secret only because of permissions that it got during a comparison.
     ///
     /// This is for commands without a file broker, where weir cannot see who made a file. Programs
@@ -124,10 +140,8 @@ impl Checkpoints {
                 _ => own.closed_records.insert(id.clone()),
             };
             if is_new
-                && own.session.is_some()
-                && UndoRecord::read_header(&self.folder, &id)
-                    .is_ok_and(|header| header.session == own.session)
-                && let Ok(record) = UndoRecord::read(&self.folder, &id)
+                && let Some(session) = &own.session
+                && let Some(record) = self.record_of_session(&id, session)
             {
                 own.add_record(&record);
             }

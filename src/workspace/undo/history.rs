@@ -16,7 +16,10 @@ use super::{
     state::FileStamp,
     storage::StorageQuota,
 };
-use crate::session::LogPosition;
+use crate::{
+    session::{LogPosition, Session},
+    sync::Locked,
+};
 
 /// Which record to revert. An undo is recorded like a turn, so a redo is the undo of an undo.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -61,7 +64,8 @@ impl EqualStamps {
         all
     }
 
-    fn learn_from(&mut self, record: &UndoRecord) {
+    /// Adds the stamps that `record` says are of the same bytes.
+    pub fn learn_from(&mut self, record: &UndoRecord) {
         for line in &record.lines {
             if let UndoLine::Same { was, is } = line {
                 self.0.entry(*is).or_default().push(*was);
@@ -79,6 +83,20 @@ struct OriginalTurn {
 }
 
 impl Checkpoints {
+    /// Makes the turns from before `session` was forked count as its own.
+    pub fn inherit_turns(&self, session: &Session) {
+        self.fork_origins.locked().insert(session.id().into(), session.fork_origins());
+    }
+
+    /// Whether a turn is of this session, or of one that it was forked from afterwards.
+    pub(super) fn is_of_session(&self, turn: &RecordHeader, session: &str) -> bool {
+        let Some(own) = &turn.session else { return false };
+        own == session
+            || self.fork_origins.locked().get(session).into_iter().flatten().any(|origin| {
+                origin.session == *own && turn.position.is_none_or(|start| start < origin.position)
+            })
+    }
+
     /// Returns the record that `direction` asks for, skipping those that changed no files. A
     /// damaged record is an error only if it is newer than that one.
     pub(super) fn find_target(
@@ -100,7 +118,7 @@ impl Checkpoints {
             }
             let origin = self.original_turn_of(&record)?;
             let is_unfinished = record.is_unfinished_undo();
-            if direction.selects(&record, &origin) {
+            if direction.selects(&record, &origin, self) {
                 let saved = SavedContents::new(&self.folder, &origin.id);
                 let mut effect = self.effect_of(recording, &record, &saved)?;
                 effect.irreversible.append(&mut skipped_irreversible);
@@ -138,7 +156,7 @@ impl Checkpoints {
     }
 
     /// Returns a record's net effect. What weir was killed in the middle of ends at the present.
-    fn effect_of(
+    pub(super) fn effect_of(
         &self,
         recording: &mut Recording,
         record: &UndoRecord,
@@ -158,9 +176,14 @@ impl Checkpoints {
 }
 
 impl UndoDirection {
-    fn selects(&self, record: &UndoRecord, origin: &OriginalTurn) -> bool {
+    fn selects(
+        &self,
+        record: &UndoRecord,
+        origin: &OriginalTurn,
+        checkpoints: &Checkpoints,
+    ) -> bool {
         let is_of = |session: Option<&String>| {
-            session.is_none() || origin.header.session.as_ref() == session
+            session.is_none_or(|session| checkpoints.is_of_session(&origin.header, session))
         };
         // An unfinished redo counts as a turn, so that it is reverted before anything older.
         let is_turn =

@@ -6,6 +6,7 @@
 //! scans the workspace before and after. Everything here may block.
 
 mod agent_files;
+mod changes;
 mod comparison;
 mod effect;
 mod git_folder;
@@ -40,12 +41,11 @@ pub(super) use comparison::WorkspaceSurvey;
 pub use history::UndoDirection;
 pub use recorder::{ChangeError, RecordOptions};
 pub use revert::{ConflictChoice, UndoOutcome};
-pub use summary::FileDiff;
 
 use super::Workspace;
 use crate::{
     sandbox::{self, FileOperation},
-    session::LogPosition,
+    session::{ForkOrigin, LogPosition},
     store::Dirs,
     sync::Locked,
     text,
@@ -75,6 +75,8 @@ pub struct Checkpoints {
     is_in_turn: AtomicBool,
     turns_begun: AtomicU64,
     recording: Mutex<Recording>,
+    /// For each session that is a fork, the sessions whose earlier turns are also its own.
+    fork_origins: Mutex<BTreeMap<String, Vec<ForkOrigin>>>,
 }
 
 /// The mutable state of [`Checkpoints`]: the open record, and who is writing to it.
@@ -156,6 +158,7 @@ impl Checkpoints {
             is_in_turn: false.into(),
             turns_begun: 0.into(),
             recording: Mutex::default(),
+            fork_origins: Mutex::default(),
         }
     }
 

@@ -1,4 +1,4 @@
-//! The entry points for showing a turn's changes, undoing a turn, and rolling back one command.
+//! The entry points for undoing a turn and rolling back one command.
 
 use std::{
     fs, io,
@@ -8,7 +8,7 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    Checkpoints, FileDiff, FirstStates, Recording, UndoDirection,
+    Checkpoints, FirstStates, Recording, UndoDirection,
     history::UndoTarget,
     plan::UndoPlan,
     record::{RecordHeader, RecordWriter, UndoLine, UndoRecord},
@@ -63,17 +63,6 @@ impl Checkpoints {
         let mut recording = self.recording.locked();
         self.finish_batch(&mut recording, true)?;
         Ok(self.find_target(&mut recording, direction)?.map(|target| target.label))
-    }
-
-    /// Returns the label and the diffs of the turn that [`Self::undo`] would revert.
-    pub fn changes_of(
-        &self,
-        direction: &UndoDirection,
-    ) -> io::Result<Option<(String, Vec<FileDiff>)>> {
-        let mut recording = self.recording.locked();
-        self.finish_batch(&mut recording, true)?;
-        let target = self.find_target(&mut recording, direction)?;
-        Ok(target.map(|target| (target.label, self.diffs(&target.effect, &target.saved))))
     }
 
     /// Reverts the record that `direction` selects.

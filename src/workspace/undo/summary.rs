@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
@@ -11,6 +10,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{
     Checkpoints,
+    changes::PathVersion,
     effect::NetEffect,
     git_folder, git_refs,
     git_summary::describe_git_changes,
@@ -18,33 +18,22 @@ use super::{
     state::{ContentId, PathDifference, PathKind, PathState, sorted_paths},
 };
 use crate::{
-    policy::PathZone,
-    sandbox::FileToRead,
     text,
-    types::{Change, ChangeKind, Diff, DiffLine},
+    types::{Change, ChangeKind},
     workspace::{
-        diff,
+        DiffRequest,
         generated::{GeneratedFolders, has_build_folder_name},
-        read::open_regular,
-        zones::describe_file,
     },
 };
 
-const LARGEST_SHOWN: u64 = 1 << 20;
+/// The lines of a larger file are not counted, since that would slow down every call.
+const LARGEST_COUNTED: u64 = 1 << 20;
 /// Past this many files, a summary names them without counting their lines.
 const MAX_COUNTED: usize = 50;
 /// An ignored build folder without a tool's marker is summarised in one line if it has more changes
 /// than this.
 const MAX_LISTED_BUILD_FILES: usize = 8;
 const PRIVATE_FILES: &str = "the sandbox's copy of your home and caches";
-
-/// One entry of `/diff`: a changed file, or a folder that is summarised as a whole.
-#[derive(Debug)]
-pub struct FileDiff {
-    pub diff: Diff,
-    /// What the lines do not show, such as "deleted", "binary" or "mode 644 to 755".
-    pub notes: Vec<String>,
-}
 
 /// Changed paths, grouped by how they are reported.
 #[derive(Default)]
@@ -65,8 +54,18 @@ impl Checkpoints {
             let difference = &effect.differences[*path];
             let mut change = Change::of_file(self.workspace.show(path));
             if index < MAX_COUNTED {
-                let diff = self.file_diff(saved, path, difference).diff;
-                (change.added, change.removed) = DiffLine::counts(&diff.lines);
+                let version = |state: &PathState| PathVersion {
+                    source: saved.source_of(path, state),
+                    state: state.clone(),
+                };
+                let old = difference.before.as_ref().map(version);
+                let new = difference.after.as_ref().map(version);
+                let versions = [old.as_ref(), new.as_ref()];
+                if let Some(file) =
+                    self.compare_versions(path, versions, |_| false, LARGEST_COUNTED)
+                {
+                    (change.added, change.removed) = (file.added, file.removed);
+                }
             }
             if is_lost(difference, effect) {
                 change.note = Some("its old content was not kept".into());
@@ -77,17 +76,21 @@ impl Checkpoints {
         changes
     }
 
-    /// Returns the entries of `/diff` for `effect`.
-    pub(super) fn diffs(&self, effect: &NetEffect, saved: &SavedContents) -> Vec<FileDiff> {
-        let groups = self.group(sorted_paths(&effect.differences).into_iter(), effect);
-        let files =
-            groups.files.iter().map(|path| self.file_diff(saved, path, &effect.differences[*path]));
-        let others =
-            self.summarise_groups(&groups, effect, saved).into_iter().map(|change| FileDiff {
-                diff: Diff { path: change.path, lines: Vec::new() },
-                notes: change.note.into_iter().collect(),
-            });
-        files.chain(others).collect()
+    /// Returns the paths that `/diff` lists one by one, and the folders that it summarises. Nothing
+    /// is summarised if the user has named a path.
+    pub(super) fn files_and_folders<'a>(
+        &self,
+        effect: &'a NetEffect,
+        saved: &SavedContents,
+        request: &DiffRequest,
+    ) -> (Vec<&'a PathBuf>, Vec<Change>) {
+        let paths = sorted_paths(&effect.differences);
+        if request.only.is_some() {
+            return (without_implied_folders(&paths, effect).collect(), Vec::new());
+        }
+        let groups = self.group(paths.into_iter(), effect);
+        let folders = self.summarise_groups(&groups, effect, saved);
+        (groups.files, folders)
     }
 
     /// Returns the names under which conflicts are shown: each file, but a generated folder or a
@@ -249,77 +252,6 @@ impl Checkpoints {
             *count > MAX_LISTED_BUILD_FILES && self.workspace.repositories.ignores(folder, true)
         });
         counts.into_keys().collect()
-    }
-
-    /// Whether the file must not be shown. It may be gone by now, so its saved copy is checked too.
-    fn is_or_was_secret(&self, path: &Path, state: &PathState, saved: &SavedContents) -> bool {
-        let copy = saved.source_of(path, state).and_then(|copy| open_regular(&copy).ok());
-        if let Some(copy) = &copy
-            && let Ok(metadata) = copy.metadata()
-        {
-            let file = FileToRead {
-                mode: state.mode,
-                opened: Some(copy),
-                ..describe_file(path, &metadata)
-            };
-            if self.workspace.is_secret(self.workspace.region(path), &file) {
-                return true;
-            }
-        }
-        matches!(self.workspace.zone(path), PathZone::SecretFile | PathZone::Protected(_))
-    }
-
-    fn file_diff(
-        &self,
-        saved: &SavedContents,
-        path: &Path,
-        difference: &PathDifference,
-    ) -> FileDiff {
-        let PathDifference { before, after } = difference;
-        let is_swap =
-            matches!((before, after), (Some(old), Some(new)) if old.is_folder() != new.is_folder());
-        let text = |state: &Option<PathState>| {
-            let Some(state) = state else { return Ok(String::new()) };
-            match &state.kind {
-                PathKind::Folder { .. } if is_swap => Ok(String::new()),
-                PathKind::File { .. } if self.is_or_was_secret(path, state, saved) => {
-                    Err("not shown: it contains secrets")
-                }
-                PathKind::File { .. } => {
-                    let source =
-                        saved.source_of(path, state).ok_or("not shown: there is no copy")?;
-                    if source.metadata().is_ok_and(|metadata| metadata.len() > LARGEST_SHOWN) {
-                        return Err("too large to show");
-                    }
-                    let bytes = fs::read(source).map_err(|_| "not a readable file")?;
-                    if bytes.contains(&0) {
-                        return Err("binary");
-                    }
-                    Ok(String::from_utf8_lossy(&bytes).replace("\r\n", "\n"))
-                }
-                PathKind::Link(target) => Ok(format!("a link to {}\n", target.0.display())),
-                PathKind::Folder { .. } | PathKind::Unseen => Err("a folder"),
-                PathKind::Special(_) => Err("a pipe or a socket"),
-            }
-        };
-        let (lines, unshown): (Vec<DiffLine>, _) = match (text(before), text(after)) {
-            (Ok(old), Ok(new)) => (diff::lines(&old, &new), None),
-            (Err(why), _) | (_, Err(why)) => (Vec::new(), Some(why.to_owned())),
-        };
-        let what = match (before, after) {
-            (None, _) => Some("new".into()),
-            (_, None) => Some("deleted".into()),
-            (_, Some(new)) if is_swap => {
-                Some(if new.is_folder() { "now a folder" } else { "was a folder" }.into())
-            }
-            (Some(old), Some(new)) => {
-                (old.mode != new.mode).then(|| format!("mode {:o} to {:o}", old.mode, new.mode))
-            }
-        };
-        FileDiff {
-            diff: Diff { path: self.workspace.show(path), lines },
-            notes: what.into_iter().chain(unshown).collect(),
-        }
     }
 }
 
