@@ -167,7 +167,7 @@ fn the_repl_connects_to_a_server_after_a_login_in_another_process() {
     let (world, guarded, _open) = not_logged_in();
     let mut terminal = world.repl(&[]);
     terminal.wait_for("run `/mcp login t`");
-    terminal.send("/mcp").wait_for("t  needs login");
+    terminal.send("/mcp").wait_for("t     needs login");
     log_in(&world, &guarded);
     terminal.wait_for("mcp 2/2");
 }

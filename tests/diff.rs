@@ -113,11 +113,12 @@ fn a_moved_file_is_shown_at_both_paths() {
 }
 
 #[test]
-fn a_later_edit_by_hand_is_shown_and_named() {
-    let world = World::new([shell("echo agent >a")]);
+fn a_file_whose_version_is_gone_is_shown_as_it_is_now() {
+    // No copy is kept of what a turn writes to a file this large.
+    let world = World::new([shell("seq 190000 >a")]);
     let mut terminal = after_turns(&world, 1);
-    world.write("a", "agent\nby hand\n");
-    assert_has(output_of(&mut terminal, "/diff", "2 + by hand"), "includes changes made since");
+    world.write("a", "by hand\n");
+    assert_has(output_of(&mut terminal, "/diff", "1 + by hand"), "includes changes made since");
 }
 
 #[test]
