@@ -4,7 +4,7 @@ use super::{Report, Tone, turn::one_line};
 use crate::{protocol::CallView, types::Outcome};
 
 /// For each tool: what it does while it runs, once it has, and after "Did not".
-const VERBS: [(&str, [&str; 3]); 16] = [
+const VERBS: [(&str, [&str; 3]); 18] = [
     ("read_file", ["Reading", "Read", "read"]),
     ("list_files", ["Listing", "Listed", "list"]),
     ("search", ["Searching for", "Searched for", "search for"]),
@@ -21,6 +21,8 @@ const VERBS: [(&str, [&str; 3]); 16] = [
     ("load_skill", ["Loading the skill", "Loaded the skill", "load the skill"]),
     ("hook", ["Running a hook on", "Ran a hook on", "run a hook on"]),
     ("check", ["Checking with", "Checked with", "check with"]),
+    ("diff", ["Reading the changes", "Read the changes", "read the changes"]),
+    ("review", ["Reviewing the changes", "Reviewed the changes", "review the changes"]),
 ];
 
 fn verbs_of(tool: &str) -> [String; 3] {

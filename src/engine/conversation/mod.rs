@@ -6,6 +6,7 @@ mod events;
 mod mentions;
 mod models;
 mod pasted_images;
+mod review;
 mod sessions;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ pub use automations::QueuedWorkOutcome;
 #[cfg(any(test, fuzzing))]
 pub use mentions::fuzz;
 pub use pasted_images::image_labels;
+pub use review::ReviewTask;
 pub use sessions::ResumeChoice;
 pub use turn::TurnPrompt;
 
@@ -76,6 +78,7 @@ impl Conversation {
         is_automatic: bool,
     ) -> Arc<Self> {
         let engine = &project.engine;
+        checkpoints.inherit_turns(&session);
         let ask = engine.ask.for_new_conversation();
         let egress = engine.egress.for_new_conversation(session.id());
         Arc::new_cyclic(|conversation: &Weak<Self>| {

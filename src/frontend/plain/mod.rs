@@ -200,7 +200,7 @@ fn submit(scheduler: &mut Scheduler<'_>, line: &str) {
     // Several lines at once are a paste, which nobody has confirmed with Enter.
     match scheduler.submit(line, line.trim_end().contains('\n'), true) {
         Submitted::Message | Submitted::Scheduled => {}
-        Submitted::Show(report) | Submitted::Help(report) => say(report),
+        Submitted::Show(report) => say(report),
         Submitted::Copy(_) => say("There is no clipboard in plain mode.\n"),
         Submitted::Quit => scheduler.quit(),
     }

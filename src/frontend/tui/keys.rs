@@ -188,7 +188,7 @@ impl TuiApp<'_> {
         }
         match submitted {
             Submitted::Message | Submitted::Scheduled => {}
-            Submitted::Show(report) | Submitted::Help(report) => self.show(report),
+            Submitted::Show(report) => self.show(report),
             Submitted::Copy(answer) => {
                 let size = text::size(answer.len() as u64);
                 self.show(Report::faint(format!("Sent {size} to the terminal's clipboard.")));
