@@ -21,8 +21,8 @@ const VERBS: [(&str, [&str; 3]); 18] = [
     ("load_skill", ["Loading the skill", "Loaded the skill", "load the skill"]),
     ("hook", ["Running a hook on", "Ran a hook on", "run a hook on"]),
     ("check", ["Checking with", "Checked with", "check with"]),
-    ("diff", ["Reading the changes", "Read the changes", "read the changes"]),
-    ("review", ["Reviewing the changes", "Reviewed the changes", "review the changes"]),
+    ("diff", ["Reading the diff of", "Read the diff of", "read the diff of"]),
+    ("review", ["Reviewing", "Reviewed", "review"]),
 ];
 
 fn verbs_of(tool: &str) -> [String; 3] {

@@ -97,7 +97,7 @@ impl Conversation {
             time: Timestamp::now(),
             text: typed,
             attachment: None,
-images: Vec::new(),
+            images: Vec::new(),
         })?;
         self.project.rulebook.reload_saved()?;
         let turn = self.new_turn(cancel)?;
