@@ -128,6 +128,22 @@ fn an_answer_cut_off_by_length_says_so() {
     );
 }
 
+fn text_without_a_stop_reason(text: &str) -> Step {
+    Step::Stream(frame(&json!({"content": text})) + "data: [DONE]\n\n")
+}
+
+#[test]
+fn the_end_marker_is_enough_from_a_server_that_never_gives_a_stop_reason() {
+    let world = World::new([text_without_a_stop_reason("fine")]);
+    assert_eq!(world.weir(&["-p", "go"]).exits(0).stdout, "fine\n");
+}
+
+#[test]
+fn a_missing_stop_reason_stops_the_turn_on_a_server_that_has_given_one() {
+    let world = World::new([call("list_files", json!({})), text_without_a_stop_reason("First,")]);
+    assert_has(&world.weir(&["-p", "go"]).exits(4).stdout, "without saying that it is complete");
+}
+
 #[test]
 fn a_stream_that_fails_is_discarded_and_retried() {
     let start = frame(&json!({"content": "void"})) + &frame(&touch_marker_fragment());

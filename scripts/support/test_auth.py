@@ -197,7 +197,7 @@ class Auth(Scratch):
         with Gateway(behind, tls) as gateway:
             for change, failure in [
                 ({"server_id": None}, "give it as `server_id`"),
-                ({"server_id": "spiffe://example.org/other"}, "and not spiffe://example.org/other"),
+                ({"server_id": "spiffe://example.org/other"}, "but should be spiffe://example.org/other"),
                 ({"bundle_file": other_root[1]}, "UnknownIssuer"),
                 ({"key_file": stranger[0]}, "does not match"),
                 ({"key_file": stranger[0], "cert_file": stranger[1]}, "not connected"),

@@ -84,6 +84,8 @@ pub struct Model {
     /// Set once Ollama has said whether it forwards this model's requests, and to which host.
     forwarded_to: OnceLock<Option<Host>>,
     has_warned_of_truncation: AtomicBool,
+    /// Whether the server is known to say why a reply ended. Some send only the end marker.
+    gives_stop_reasons: AtomicBool,
     /// How many messages had images when the model last rejected them, and the size of the last
     /// image, by which weir recognizes the same messages later.
     rejected_images: Mutex<(usize, usize)>,
@@ -99,8 +101,9 @@ impl Model {
     ) -> Result<Arc<Self>> {
         let provider = config.provider(&name.provider)?;
         let known = KnownModel::find(name);
+        let is_vendor = provider.is_preset && is_hosted(&name.provider);
         // Another server may run a model of the same name with a smaller window.
-        let of_vendor = known.as_ref().filter(|_| provider.is_preset && is_hosted(&name.provider));
+        let of_vendor = known.as_ref().filter(|_| is_vendor);
         let window_of = |known: &KnownModel| match provider.platform {
             // A plan does not include the dearer, long requests.
             Some(config::Platform::ChatGpt) => known.price_step().unwrap_or(known.window),
@@ -117,6 +120,7 @@ impl Model {
             has_asked_window: false.into(),
             forwarded_to: OnceLock::new(),
             has_warned_of_truncation: false.into(),
+            gives_stop_reasons: is_vendor.into(),
             rejected_images: Mutex::default(),
         }))
     }
@@ -136,6 +140,7 @@ impl Model {
             has_asked_window: self.has_asked_window.load(Relaxed).into(),
             forwarded_to: self.forwarded_to.clone(),
             has_warned_of_truncation: self.has_warned_of_truncation.load(Relaxed).into(),
+            gives_stop_reasons: self.gives_stop_reasons.load(Relaxed).into(),
             rejected_images: Mutex::default(),
         }
     }

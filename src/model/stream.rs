@@ -1,6 +1,6 @@
 //! Reading a streamed reply, for any protocol.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
@@ -125,6 +125,11 @@ pub(super) async fn read(
             draft.discarded_usage += usage;
         }
         return Err(failure);
+    }
+    if reply.stop.is_some() {
+        model.gives_stop_reasons.store(true, Relaxed);
+    } else if !model.gives_stop_reasons.load(Relaxed) {
+        reply.stop = Some(StopReason::Finished);
     }
     // Only a server that applies a model's template itself can leave half of the tags in the text.
     let may_have_lone_tag = model.endpoint.protocol().sends_only_text() && model.known.is_none();
