@@ -79,7 +79,7 @@ fn a_rule_for_one_agent_applies_to_no_other_nor_to_its_work_for_another() {
     terminal
         .send("/policy allow agent:writer write_file")
         .send("go")
-        .question("agent main")
+        .question("Create a?")
         .press("n")
         .wait_for_turns(1);
     terminal.send("/agent writer").wait_for("writer · test/scripted");
@@ -90,7 +90,7 @@ fn a_rule_for_one_agent_applies_to_no_other_nor_to_its_work_for_another() {
         .question("agent writer, working for main")
         .press("n")
         .wait_for_turns(3);
-    assert_has(terminal.transcript(), "⊘ writer › write_file c");
+    assert_has(terminal.transcript(), "⊘ writer › Did not write c");
     assert_eq!(["a", "b", "c"].map(|path| world.has(path)), [false, true, false]);
     assert_has(terminal.transcript(), "1 call\n  │ done");
 }
@@ -199,7 +199,7 @@ fn subagents_run_in_parallel() {
     };
     let world = World::new([delegate_twice(), meeting(write("a")), meeting(write("b"))]);
     let mut terminal = world.repl(&["go"]);
-    terminal.question("approve?").press("y").wait_for("main › write_file");
+    terminal.question("approve?").press("y").wait_for("main › Wrote");
     terminal.question("approve?").press("y");
     terminal.wait_for_turns(1);
     assert!(world.has("a") && world.has("b"));
@@ -266,6 +266,11 @@ fn a_folder_that_was_opened_to_one_agent_can_be_opened_to_another_with_one_appro
     world.write("../home/lib/a", "A\n");
     let mut terminal = world.repl(&["--agent", "other", "go"]);
     terminal.question("agent other").press("y").wait_for_turns(1);
-    terminal.send("/agent main").send("go").question("agent main").press("y").wait_for_turns(2);
+    terminal
+        .send("/agent main")
+        .send("go")
+        .question("allow agent:main read")
+        .press("y")
+        .wait_for_turns(2);
     assert_has(world.model.results().last().unwrap(), "A\n");
 }

@@ -124,3 +124,103 @@ fn a_slash_command_works_at_a_question_of_the_plain_repl() {
     terminal.send("y").wait_for_turns(1);
     assert!(world.has("a"));
 }
+
+#[test]
+fn diff_at_a_question_shows_what_has_changed_in_the_working_tree() {
+    let world = one_by_one(&["first.txt", "second.txt"]).with_git();
+    let mut terminal = world.in_terminal(&["--plain", "go"], 120);
+    terminal.wait_for("approve? y yes");
+    terminal.settle().send("y").wait_for("Create second.txt?");
+    terminal.settle().send("/diff").wait_for("1 file");
+    assert!(!world.has("second.txt"));
+}
+
+#[test]
+fn an_edit_that_would_land_elsewhere_than_the_batch_showed_is_asked_about_again() {
+    let first = edit("check()\nadmin:\ncheck2()", "other()\nadmin:\ncheck()");
+    let world = World::new([calls(&[first, edit("check()", "pass")])]);
+    let mut terminal = world.write("a", "safe:\ncheck()\nadmin:\ncheck2()\n").repl(&["go"]);
+    terminal.question("Make 2 changes").press("y");
+    terminal.question("4 + pass").press("n").wait_for_turns(1);
+    assert_eq!(world.read("a"), "safe:\nother()\nadmin:\ncheck()\n");
+}
+
+#[test]
+fn a_long_chain_of_commands_is_not_pushed_off_the_screen_by_its_rules() {
+    let chain = Vec::from_iter((0..16).map(|n| format!("tool{n} run"))).join(" && ");
+    let world = World::new([call("run_shell", json!({"command": chain, "access": "write"}))]);
+    assert_has(world.repl(&["go"]).question("Run this command?").screen(), "$ tool0 run");
+}
+
+#[test]
+fn in_a_narrow_terminal_the_call_keeps_its_rows_and_the_choices_scroll() {
+    let world = one_by_one(&["a"]);
+    let mut terminal = world.in_terminal(&["go"], 12);
+    terminal.wait_for("❯ 4. No");
+    assert_has(terminal.screen(), "Create a?");
+    terminal.settle().press(&UP.repeat(3)).wait_for("❯ 1. Yes");
+}
+
+#[test]
+fn shift_tab_does_not_approve_while_a_reason_is_typed() {
+    let world = one_by_one(&["a"]);
+    let mut terminal = world.repl(&["go"]);
+    terminal.question("Create a?").press("t").press("not this").press(SHIFT_TAB).press(ENTER);
+    terminal.wait_for_turns(1);
+    assert!(!world.has("a"));
+    assert_has(&world.model.results()[0], "not this");
+}
+
+#[test]
+fn enter_after_a_paste_sends_the_paste_and_answers_nothing() {
+    let world = one_by_one(&["a"]);
+    let mut terminal = world.repl(&["go"]);
+    terminal.question("Create a?").press(&UP.repeat(3)).paste("not this").wait_for("› not this");
+    terminal.press(ENTER).question("Create a?").press("n").wait_for_turns(1);
+    assert!(!world.has("a"));
+    assert_has(world.model.everything_sent(), "not this");
+}
+
+#[test]
+fn keys_that_follow_the_closing_of_the_pager_start_a_message_and_answer_nothing() {
+    let world = one_by_one(&["a"]);
+    let mut terminal = world.repl(&["go"]);
+    terminal.question("Create a?").press("\x14qy\r and so on").wait_for("› y and so on");
+    assert!(!world.has("a"));
+}
+
+#[test]
+fn plan_mode_that_is_turned_on_at_the_prompt_blocks_that_call() {
+    let world = one_by_one(&["a"]);
+    let mut terminal = world.repl(&["go"]);
+    terminal.question("Create a?").send("/plan").wait_for("plan mode ·");
+    terminal.question("Create a?").press("y").wait_for("refused");
+    assert!(!world.has("a"));
+}
+
+#[test]
+fn a_letter_typed_before_the_plain_prompt_does_not_answer_it() {
+    let (release, released) = std::sync::mpsc::channel();
+    let held = Step::then(move |_| released.recv().map(|()| calls(&[write("a", "")])).unwrap());
+    let world = World::new([held]);
+    let mut terminal = world.in_terminal(&["--plain", "go"], 120);
+    wait_until("the request has come", || world.model.requests().len() == 1);
+    terminal.press("y").wait("the echo", |terminal| terminal.screen().trim_end().ends_with('y'));
+    release.send(()).unwrap();
+    terminal.wait_for("approve? y yes");
+    terminal.settle().press(ENTER).settle().send("n").wait_for_turns(1);
+    assert!(!world.has("a"));
+}
+
+#[test]
+fn the_plain_prompt_asks_again_after_an_unknown_word_and_takes_a_sentence_as_the_reason() {
+    let world = one_by_one(&["a"]);
+    let mut terminal = world.in_terminal(&["--plain", "go"], 120);
+    terminal.wait_for("approve? y yes");
+    terminal
+        .settle()
+        .send("?")
+        .wait("a second prompt", |terminal| terminal.screen().matches("approve? y").count() == 2);
+    terminal.settle().send("use the other folder").wait_for_turns(1);
+    assert_has(&world.model.results()[0], "the user said no: use the other folder");
+}

@@ -100,16 +100,16 @@ fn the_users_secret_file_is_not_shown_under_any_name() {
     terminal.send("go").wait_for_turns(1);
     for command in ["/diff", "/diff all", "/diff git"] {
         let output = output_of(&mut terminal, command, "1 + x");
-        assert_has(&output, "moved.env new · not shown: it contains secrets");
+        assert_has(&output, "not shown: it contains secrets");
         assert_lacks(output, "private-words");
     }
 }
 
 #[test]
-fn a_moved_file_is_shown_at_both_paths() {
+fn a_file_that_a_turn_moved_is_listed_as_renamed() {
     let world = World::new([shell("mv a b")]);
-    let output = output_of(&mut after_turns(world.write("a", "kept\n"), 1), "/diff", "1 + kept");
-    assert_has(output, "a -1 deleted\nb +1 new\n");
+    let output = output_of(&mut after_turns(world.write("a", "kept\n"), 1), "/diff", "renamed");
+    assert_has(output, "b renamed from a\n");
 }
 
 #[test]
@@ -231,4 +231,12 @@ fn git_outside_a_repository_says_so() {
     let world = World::new([]);
     std::fs::remove_dir(world.work.join(".git")).unwrap();
     output_of(&mut world.repl(&[]), "/diff git", "not a git repository");
+}
+
+#[test]
+fn git_lists_a_moved_file_once() {
+    let world = committed([], &[("old name", "1\n2\n")]);
+    world.git(&["mv", "old name", "new name"]);
+    let output = output_of(&mut world.repl(&[]), "/diff git", "renamed from");
+    assert_has(output, "1 file changed since the last commit\nnew name renamed from old name");
 }

@@ -110,7 +110,7 @@ fn the_model_command_switches_model_and_effort_for_this_session_and_its_resumes(
     terminal.send("/model").wait_for("ollama/found:7b  local");
     terminal.press("othe").wait_for("❯ test/other");
     terminal.press(ENTER).wait_for("Using test/other.");
-    terminal.send("/model high").wait_for("test/other high · read_only");
+    terminal.send("/model high").wait_for("test/other high · context");
     terminal.send("/model nowhere/x").wait_for("there is no provider `nowhere`");
     terminal.send("second").wait_for_turns(2);
     assert_has(world.read(CONFIG), "model: test/scripted");

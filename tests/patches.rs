@@ -57,10 +57,11 @@ fn one_approval_shows_and_covers_every_file() {
     let world =
         world_with([patch(&[UPDATE, "*** Add File: ../outside\n+x", "*** Delete File: old"])]);
     let mut terminal = world.repl(&["go"]);
-    let screen = terminal.question("delete old").screen();
+    let screen = terminal.question("Make 3 changes").screen();
     for part in ["edit a\n", "2 + 2", "/outside\n", "is outside the"] {
         assert_has(&screen, part);
     }
+    terminal.press("\x1b[F").wait_for("delete old");
     assert!(world.has("old") && !world.has("../outside"));
     terminal.press("y").wait_for_turns(1);
     assert!(!world.has("old") && world.has("../outside"));

@@ -209,7 +209,7 @@ fn a_stdio_server_has_no_network_until_airgap_is_turned_off() {
     let mut terminal = world
         .serve(json!({"t": stdio(&world, ["stdio", "old"])}))
         .repl(&["--yolo", "--airgap", "go"]);
-    terminal.question("airgap is on").press("y").wait_for_turns(1);
+    terminal.question("Airgap is on").press("y").wait_for_turns(1);
     assert!(site.requests().is_empty() && !terminal.transcript().contains("untracked"));
     terminal
         .send("/policy airgap off")

@@ -142,12 +142,12 @@ fn at_an_mcp_prompt() -> (World, Remote, Terminal) {
 
 #[test]
 fn an_mcp_prompt_shows_the_tools_description_and_where_the_call_is_sent() {
-    let (_world, remote, terminal) = at_an_mcp_prompt();
+    let (_world, remote, mut terminal) = at_an_mcp_prompt();
     assert_has(
         terminal.screen(),
         &format!("Call mcp_t_echo?  may destroy data · sends to 127.0.0.1:{}", remote.port),
     );
-    assert_has(terminal.screen(), "describes this tool as follows:\n│ ");
+    terminal.press("\x1b[F").wait_for("describes this tool as follows:\n│ ");
 }
 
 #[test]
@@ -163,7 +163,8 @@ fn an_mcp_prompt_marks_an_argument_that_looks_like_a_secret() {
 fn wide_and_tall_arguments_can_be_read_in_full_before_the_call_is_sent() {
     let (world, _remote, mut terminal) = at_an_mcp_prompt();
     assert_has(terminal.screen(), "% · PgUp PgDn to read the rest");
-    terminal.press("\x1b[6~").wait_for("wwEND");
+    assert_has(terminal.screen(), "wwEND");
+    terminal.press("\x1b[6~").wait_for("row 10");
     terminal.press("\x1b[F").wait_for("last ␛[1A<U+202E>");
     assert_lacks(world.read(LOG), "call");
     terminal.press("y").wait_for_turns(1);

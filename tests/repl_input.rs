@@ -44,8 +44,12 @@ fn after_a_bang_command() -> (World, Terminal) {
     let world = World::new([]);
     let mut terminal = world.repl(&[]);
     terminal.send("!echo made | tee ../outside file").wait_for("\nmade\n");
-    terminal
-        .wait("the end of the command", |terminal| !terminal.screen().contains("Esc interrupts"));
+    terminal.wait("the end of the command", |terminal| {
+        terminal
+            .screen()
+            .split_once("\nmade\n")
+            .is_some_and(|(_, below)| below.contains("Describe a task"))
+    });
     (world, terminal)
 }
 
@@ -67,7 +71,6 @@ fn a_deny_rule_applies_to_a_bang_command() {
 #[test]
 fn a_bang_command_can_be_undone() {
     let (_world, mut terminal) = after_a_bang_command();
-    terminal.wait_for("Describe a task");
     terminal.send("/undo").question("files  file").press("y").wait_for("removed: file");
 }
 

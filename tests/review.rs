@@ -192,3 +192,14 @@ fn quitting_does_not_wait_for_a_side_question() {
     wait_until("the question is sent", || world.model.requests().len() == 2);
     assert_eq!(terminal.send("/quit").exit_code(), 0);
 }
+
+#[test]
+fn the_findings_are_shown_again_when_the_session_is_resumed() {
+    let world = with_an_untracked_file([say("Tax is subtracted.")]);
+    let mut terminal = world.repl(&[]);
+    terminal.send("/review").wait_for_turns(1);
+    terminal.send("/quit").exit_code();
+    let terminal = world.repl(&["-c"]);
+    terminal.wait_for("Tax is subtracted.");
+    assert_lacks(terminal.transcript(), "Act on them");
+}

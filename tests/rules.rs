@@ -121,7 +121,7 @@ fn always_can_save_a_rule_for_a_whole_server_in_this_project() {
         .serve(json!({"t": with(stdio(&world, ["stdio", "old"]), "risk", "destructive")}))
         .repl(&["go"]);
     terminal.question("mcp_t_echo").press("a").wait_for(
-        "❯ allow agent:main tool mcp_t_echo\n  allow agent:main server t\n  allow server t\n",
+        "❯ Allow every call of mcp_t_echo, for the agent main\n  Allow every tool of t, for the agent main\n  Allow every tool of t, for any agent\n",
     );
     terminal.press(DOWN).press(DOWN).press(RIGHT).press(ENTER).wait_for_turns(1);
     assert_eq!(listed_rules(&world, "."), "1  allow server t  this project\n");

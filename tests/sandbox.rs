@@ -64,7 +64,7 @@ fn a_read_command_that_writes_pauses_for_approval_and_then_continues() {
     let mut terminal = world.repl(&["go"]);
     assert_has(
         terminal.question("is waiting to change made").screen(),
-        "run_shell · side_effecting · agent main · may change the workspace",
+        "Run this command?  may change the workspace",
     );
     terminal.press("y").wait_for_turns(1);
     assert_eq!((world.read("made"), world.has("second")), ("once\n".into(), true));
@@ -288,9 +288,9 @@ fn add_dir_rejects_the_home_folder() {
 fn shift_tab_switches_auto_approve_between_read_only_and_side_effecting() {
     let world = World::new([]);
     let mut terminal = world.repl(&["--yolo"]);
-    terminal.press(SHIFT_TAB).wait_for("scripted · read_only");
-    terminal.press(SHIFT_TAB).wait_for("scripted · side_effecting");
-    terminal.press(SHIFT_TAB).wait_for("scripted · read_only");
+    terminal.press(SHIFT_TAB).wait_for("asks before changes");
+    terminal.press(SHIFT_TAB).wait_for("edits without asking");
+    terminal.press(SHIFT_TAB).wait_for("asks before changes");
 }
 
 #[test]

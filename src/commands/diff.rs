@@ -155,10 +155,10 @@ pub async fn show(conversation: &Conversation, scope: DiffScope, path: String) -
     Ok(report.then(warning))
 }
 
-/// Resolves a path that may be written as an `@` mention. A link stands for itself, since it is the
+/// Resolves a path that may be in quotes, or an `@` mention. A link stands for itself, since it is the
 /// link that has changed.
 fn resolve_typed_path(conversation: &Conversation, typed: &str) -> Result<PathBuf> {
-    let path = typed.strip_prefix('@').map_or(typed, |mention| mention.trim_matches('"'));
+    let path = typed.strip_prefix('@').unwrap_or(typed).trim_matches('"');
     let resolved = conversation.project.workspace.resolve_folder_of(path.as_ref());
     resolved.map_err(|error| Error::io("find", path.as_ref(), error))
 }

@@ -71,7 +71,11 @@ impl Gate {
             Decision::Ask(reasons) => self
                 .ask_for_approval(turn, call, &facts, &intent, &reasons, guard)
                 .await
-                .map(|()| true),
+                // The user may have tightened the policy while the prompt was open.
+                .and_then(|()| match decide() {
+                    Decision::Block(reason) => Err(ToolOutput::refused(reason)),
+                    Decision::Run | Decision::Ask(_) => Ok(true),
+                }),
         };
         let stopped = match approval {
             Ok(is_approved) => {

@@ -1,7 +1,7 @@
 //! Asks about the edits of one step together.
 //!
 //! Each edit still passes the whole gate afterwards. The answer stands for it only if it changes the
-//! very lines that were shown, and needs approval for no new reason.
+//! very lines that were shown, in the place where they were shown, and needs approval for no new reason.
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -20,8 +20,21 @@ use crate::{
 /// The user's answer about one call of a batch.
 pub(super) struct BatchAnswer {
     call_id: String,
-    changes: u64,
+    /// What the call will change once the calls before it have run.
+    changes: Vec<ChangedLines>,
     answer: Answer,
+}
+
+/// One hunk of an edit, from its first changed line to its last.
+#[derive(Clone, PartialEq, Eq)]
+struct ChangedLines {
+    /// The diff's heading, which names the file.
+    heading: String,
+    /// The number of the first line before the edit, or 0 if this stands for the heading itself.
+    start: usize,
+    lines_before: usize,
+    lines_after: usize,
+    text_digest: u64,
 }
 
 /// Whether the call is one of the tools that edit files.
@@ -44,6 +57,7 @@ impl Gate {
             return;
         }
         let (mut lines, mut shown, mut first) = (Vec::new(), Vec::new(), None);
+        let mut earlier_changes = Vec::new();
         for (call, tool) in calls {
             let Arguments::Valid(arguments) = &call.arguments else { continue };
             let Ok(prepared) = tool.prepare(arguments, turn).await else { continue };
@@ -52,8 +66,10 @@ impl Gate {
                 && let ([AskReason::Tier(_)], Preview::Diff(own)) =
                     (&reasons[..], &prepared.intent.preview)
             {
+                let changes = changes_in(own);
+                shown.push((call.id.clone(), moved_by(&earlier_changes, changes.clone())));
+                earlier_changes.extend(changes);
                 lines.extend_from_slice(own);
-                shown.push((call.id.clone(), digest_of_changes(own)));
                 first.get_or_insert_with(|| {
                     (call, wording::approval_prompt(&call.id, &facts, &prepared.intent, &reasons))
                 });
@@ -86,17 +102,59 @@ impl Turn {
         let answers = self.batch_answers.locked();
         let BatchAnswer { changes, answer, .. } =
             answers.iter().find(|known| known.call_id == call.id)?;
-        let is_as_shown = matches!((reasons, &intent.preview), ([AskReason::Tier(_)], Preview::Diff(lines)) if digest_of_changes(lines) == *changes);
+        let is_as_shown = matches!((reasons, &intent.preview), ([AskReason::Tier(_)], Preview::Diff(lines)) if changes_in(lines) == *changes);
         (is_as_shown || *answer != Answer::Once).then(|| answer.clone())
     }
 }
 
-/// Digests the files and lines that a diff changes. Their numbers and neighbours are left out, since
-/// an earlier edit of the batch may move those.
-fn digest_of_changes(lines: &[DiffLine]) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    for line in lines.iter().filter(|line| !matches!(line, DiffLine::Context(..) | DiffLine::Gap)) {
-        (std::mem::discriminant(line), line.text()).hash(&mut hasher);
+/// Returns where a diff changes what.
+fn changes_in(lines: &[DiffLine]) -> Vec<ChangedLines> {
+    let is_changed = |line: &DiffLine| matches!(line, DiffLine::Added(..) | DiffLine::Removed(..));
+    let is_in_hunk = |line: &DiffLine| !matches!(line, DiffLine::Heading(_) | DiffLine::Gap);
+    let mut changes = Vec::new();
+    let (mut heading, mut added_above, mut removed_above) = ("", 0, 0);
+    for hunk in lines.chunk_by(|one, next| is_in_hunk(one) && is_in_hunk(next)) {
+        let first = hunk.iter().position(is_changed).unwrap_or(0);
+        let hunk = &hunk[first..=hunk.iter().rposition(is_changed).unwrap_or(0)];
+        let start = match &hunk[0] {
+            DiffLine::Removed(number, _) => *number,
+            // An added line has the number that it will have after the edit.
+            DiffLine::Added(number, _) => (number + removed_above).saturating_sub(added_above),
+            DiffLine::Heading(next) => {
+                (heading, added_above, removed_above) = (next, 0, 0);
+                0
+            }
+            DiffLine::Context(..) | DiffLine::Gap => continue,
+        };
+        let mut hasher = DefaultHasher::new();
+        for line in hunk {
+            (std::mem::discriminant(line), line.text()).hash(&mut hasher);
+        }
+        let (added, removed) = DiffLine::counts(hunk);
+        changes.push(ChangedLines {
+            heading: heading.into(),
+            start,
+            lines_before: hunk.len() - added,
+            lines_after: hunk.len() - removed,
+            text_digest: hasher.finish(),
+        });
+        added_above += added;
+        removed_above += removed;
     }
-    hasher.finish()
+    changes
+}
+
+/// Gives `changes` the line numbers that they will have after the `earlier` ones have been made.
+fn moved_by(earlier: &[ChangedLines], mut changes: Vec<ChangedLines>) -> Vec<ChangedLines> {
+    for change in changes.iter_mut().filter(|change| change.start > 0) {
+        let (mut added, mut removed) = (0, 0);
+        for other in earlier {
+            if other.heading == change.heading && other.start + other.lines_before <= change.start {
+                added += other.lines_after;
+                removed += other.lines_before;
+            }
+        }
+        change.start = (change.start + added).saturating_sub(removed);
+    }
+    changes
 }

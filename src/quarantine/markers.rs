@@ -18,6 +18,15 @@ pub fn wrap(content: &str, origin: &Origin, flagged: bool) -> String {
     format!("<{TAG}-{nonce} origin=\"{origin}\"{warning}>\n{escaped}\n</{TAG}-{nonce}>")
 }
 
+/// Returns the text between the markers, or all of `wrapped` if it does not start with one.
+pub fn unwrap(wrapped: &str) -> &str {
+    let inside = || {
+        let (_, rest) = wrapped.strip_prefix('<')?.strip_prefix(TAG)?.split_once('\n')?;
+        Some(rest.split_once(&format!("\n</{TAG}-"))?.0)
+    };
+    inside().unwrap_or(wrapped)
+}
+
 /// Escapes anything in `content` that even looks like a marker, since a model may not compare
 /// nonces.
 fn escape_markers(content: &str) -> String {

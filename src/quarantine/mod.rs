@@ -35,6 +35,11 @@ impl QuarantinedText {
         &self.content
     }
 
+    /// Returns the text without its markers, to be shown to the user.
+    pub fn for_the_user(&self) -> &str {
+        markers::unwrap(&self.content)
+    }
+
     /// Returns where the text came from.
     pub fn origin(&self) -> &Origin {
         &self.origin

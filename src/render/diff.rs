@@ -43,6 +43,14 @@ pub fn diff_lines(lines: &[DiffLine]) -> Report {
             };
             let text = mask::apply(text);
             let marked = match partner {
+                Some(other) if other.text() == line.text() => {
+                    let remark =
+                        if tone == Tone::Added { "  (the final newline differs)" } else { "" };
+                    Some(vec![(tone, text.to_string()), (Tone::Faint, remark.into())])
+                }
+                Some(other) if as_drawn(other.text()) == as_drawn(line.text()) => {
+                    Some(vec![(tone, text.replace(' ', "·").replace('\t', "→   "))])
+                }
                 Some(DiffLine::Removed(_, other) | DiffLine::Added(_, other)) => {
                     highlight_changed_words(&text, &mask::apply(other), tone)
                 }
@@ -54,6 +62,11 @@ pub fn diff_lines(lines: &[DiffLine]) -> Report {
         }
     }
     report
+}
+
+/// Returns as much of a line as can be seen on screen.
+fn as_drawn(line: &str) -> String {
+    line.trim_end_matches([' ', '\t']).replace('\t', "    ")
 }
 
 /// Returns the line among `others` that the one at `position` of its side most likely became or was.
@@ -117,6 +130,15 @@ mod tests {
         assert_eq!(
             report.to_string(),
             "   1 - x = a - b\n   2 - old\n   1 + x = a + b\n   2 + quite new here\n"
+        );
+    }
+
+    #[test]
+    fn a_change_that_cannot_be_seen_is_made_visible() {
+        let lines = crate::workspace::diff::lines("\tcc a\nsame\nend\n", "    cc a\nsame\nend");
+        assert_eq!(
+            diff_lines(&lines).to_string(),
+            "   1 - →   cc·a\n   1 + ····cc·a\n   2   same\n   3 - end\n   3 + end  (the final newline differs)\n"
         );
     }
 }

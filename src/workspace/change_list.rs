@@ -2,6 +2,7 @@
 //! only as many of their lines as were asked for.
 
 use std::{
+    collections::{HashMap, HashSet},
     hash::{DefaultHasher, Hasher},
     io::{self, BufRead},
     path::{Path, PathBuf},
@@ -40,6 +41,15 @@ pub struct FileDiff {
     pub lines: Vec<DiffLine>,
     /// How many further lines there was no room for.
     pub lines_left_out: usize,
+    /// Set for a file that is new or deleted, since it may be one side of a rename.
+    pub(super) lone_version: Option<LoneVersion>,
+}
+
+/// The digest of a file that exists only before or only after a change.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum LoneVersion {
+    Deleted(u64),
+    New(u64),
 }
 
 /// The content of one version of a file, or why it cannot be shown.
@@ -54,7 +64,7 @@ pub(super) struct ChangeList<'a> {
     request: &'a DiffRequest,
     lines_left: usize,
     lines_per_file: usize,
-    pub files: Vec<FileDiff>,
+    files: Vec<FileDiff>,
 }
 
 impl DiffRequest {
@@ -137,10 +147,15 @@ impl FileDiff {
     /// Compares two versions of a file. `None` means that it did not exist.
     pub(super) fn between(old: Option<&FileContent>, new: Option<&FileContent>) -> Self {
         let mut file = Self::default();
-        match (old, new) {
-            (None, _) => file.notes.push("new".into()),
-            (_, None) => file.notes.push("deleted".into()),
-            _ => {}
+        // Empty files are all alike, so none is taken for another's new name.
+        let digest =
+            new.or(old).filter(|only| only.line_count != Some(0)).and_then(|only| only.digest);
+        if old.is_none() {
+            file.notes.push("new".into());
+            file.lone_version = digest.map(LoneVersion::New);
+        } else if new.is_none() {
+            file.notes.push("deleted".into());
+            file.lone_version = digest.map(LoneVersion::Deleted);
         }
         let empty = FileContent::of_text(String::new());
         let [before, after] = [old, new].map(|content| content.unwrap_or(&empty));
@@ -184,14 +199,32 @@ impl<'a> ChangeList<'a> {
         file.lines = file.lines[..kept].iter().map(clipped).collect();
         self.files.push(file);
     }
+
+    /// Returns the files. One that was deleted and one that is new with the same bytes are one rename.
+    pub fn finish(mut self) -> Vec<FileDiff> {
+        let mut deleted = HashMap::new();
+        for file in &self.files {
+            if let Some(LoneVersion::Deleted(digest)) = file.lone_version {
+                deleted.insert(digest, file.path.clone());
+            }
+        }
+        let mut old_paths = HashSet::new();
+        for file in &mut self.files {
+            if let Some(LoneVersion::New(digest)) = file.lone_version
+                && let Some(old_path) = deleted.remove(&digest)
+            {
+                let (path, mut notes) =
+                    (std::mem::take(&mut file.path), std::mem::take(&mut file.notes));
+                notes[0] = format!("renamed from {old_path}");
+                *file = FileDiff { path, notes, ..FileDiff::default() };
+                old_paths.insert(old_path);
+            }
+        }
+        self.files.retain(|file| !old_paths.contains(&file.path));
+        self.files
+    }
 }
 
 fn clipped(line: &DiffLine) -> DiffLine {
-    let clip = |line: &str| text::clip(line, MAX_LINE_BYTES).into_owned();
-    match line {
-        DiffLine::Context(number, line) => DiffLine::Context(*number, clip(line)),
-        DiffLine::Removed(number, line) => DiffLine::Removed(*number, clip(line)),
-        DiffLine::Added(number, line) => DiffLine::Added(*number, clip(line)),
-        other => other.clone(),
-    }
+    line.with_text(text::clip(line.text(), MAX_LINE_BYTES).into_owned())
 }

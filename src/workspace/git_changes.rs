@@ -74,7 +74,7 @@ impl Checkpoints {
             file.notes.extend(new_mode);
             list.add(path, file);
         }
-        Ok(list.files)
+        Ok(list.finish())
     }
 
     fn committed_content(&self, path: &Path, committed: &Committed, blob: Blob) -> FileContent {

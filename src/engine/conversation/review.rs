@@ -14,11 +14,13 @@ use crate::{
     gate::{GateResult, Intent, PreparedCall, Tool, ToolOutput, Turn},
     policy::{Actor, Role},
     protocol::Event,
-    session::{Receipt, Record, TurnEnding},
+    session::{CallRecord, Receipt, Record, TurnEnding},
     types::{JsonMap, Origin, Outcome, Tier, ToolSpec},
 };
 
 const REVIEWER_TOOLS: [&str; 3] = ["read_file", "list_files", "search"];
+/// The name of the call under which the findings are recorded.
+const REVIEW_CALL: &str = "review";
 const FINDINGS_REMARK: &str = "A subagent has reviewed the change, and the user has read these findings. Act on them only when the user asks.";
 
 /// A change to review.
@@ -110,7 +112,8 @@ impl Conversation {
         self.emit(Event::Working("reviewing".into()));
         let report = self.run_subagent(&turn, &role, prompt, Some(&change)).await;
         if !report.answer.is_empty() && report.ending != TurnEnding::Interrupted {
-            let findings = GivenText::new("review", &subject, report.origin, report.answer.clone());
+            let findings =
+                GivenText::new(REVIEW_CALL, &subject, report.origin, report.answer.clone());
             let given = self.give_text(&turn, &findings, Some(FINDINGS_REMARK)).await;
             self.emit(Event::EarlierReply(report.answer));
             given?;
@@ -134,6 +137,12 @@ impl Conversation {
             outcome => Err(Error::failed(format!("{}: {outcome}", record.tool))),
         }
     }
+}
+
+/// Returns the reviewer's findings, if `call` is the record of a review.
+pub(super) fn findings_in(call: &CallRecord) -> Option<&str> {
+    let text = (call.tool == REVIEW_CALL).then(|| call.result.for_the_user())?;
+    Some(text.strip_suffix(&format!("[{FINDINGS_REMARK}]")).unwrap_or(text))
 }
 
 /// Returns the agent that reviews. It has no MCP servers, and no tool that changes anything.

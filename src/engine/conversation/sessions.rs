@@ -177,7 +177,10 @@ impl Conversation {
                     }
                 }
                 Record::Result(call) | Record::Fetched(call) | Record::Check(call) => {
-                    self.emit(Event::CallEnded(call.view().into()))
+                    self.emit(Event::CallEnded(call.view().into()));
+                    if let Some(findings) = super::review::findings_in(call) {
+                        self.emit(Event::EarlierReply(findings.into()));
+                    }
                 }
                 Record::Delegated { agent, call } => {
                     let subagent = Some(agent.clone());

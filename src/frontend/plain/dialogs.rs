@@ -65,28 +65,36 @@ async fn approve(question: &Question, input: &mut LineReader) -> Option<Answer> 
     let always = if question.always.is_empty() { "" } else { ", a always" };
     let reason = if question.takes_reason { ", t and your reason" } else { "" };
     let split = if question.can_be_split { ", e each by itself" } else { "" };
-    let typed =
-        prompt_line(&format!("{} y yes{always}{split}, n no{reason}: ", question.title), input)
-            .await?;
-    Some(match (&*typed.to_lowercase(), typed.strip_prefix("t ")) {
-        ("y" | "yes", _) => Answer::Once,
-        ("e" | "each", _) if question.can_be_split => Answer::OneAtATime,
-        ("a" | "always", _) if !always.is_empty() => {
-            let describe = |rules: &String| {
-                format!("Allow {} ({})", commands::explain_rules(rules), rules.replace('\n', " + "))
-            };
-            let chosen = numbered("Which rule?", question.always.iter().map(describe), input);
-            let rules = question.always[chosen.await?].clone();
-            let offered = RuleLifetime::offered_for(&rules);
-            let labels = offered.iter().map(RuleLifetime::to_string);
-            let lifetime = match offered {
-                [only] => *only,
-                _ => offered[numbered("For how long?", labels, input).await?],
-            };
-            Answer::Always { rules, lifetime }
-        }
-        (_, reason) => Answer::No { reason: reason.map(String::from) },
-    })
+    let prompt = format!("{} y yes{always}{split}, n no{reason}: ", question.title);
+    loop {
+        let typed = prompt_line(&prompt, input).await?;
+        return Some(match &*typed.to_lowercase() {
+            "y" | "yes" => Answer::Once,
+            "n" | "no" | "" => Answer::No { reason: None },
+            "e" | "each" if question.can_be_split => Answer::OneAtATime,
+            "a" | "always" if !always.is_empty() => choose_rule(question, input).await?,
+            // A sentence is a reason, with or without the `t`.
+            words if question.takes_reason && words.contains(' ') => {
+                Answer::No { reason: Some(typed.strip_prefix("t ").unwrap_or(&typed).into()) }
+            }
+            _ => continue,
+        });
+    }
+}
+
+async fn choose_rule(question: &Question, input: &mut LineReader) -> Option<Answer> {
+    let describe = |rules: &String| {
+        format!("Allow {} ({})", commands::explain_rules(rules), rules.replace('\n', " + "))
+    };
+    let chosen = numbered("Which rule?", question.always.iter().map(describe), input);
+    let rules = question.always[chosen.await?].clone();
+    let offered = RuleLifetime::offered_for(&rules);
+    let labels = offered.iter().map(RuleLifetime::to_string);
+    let lifetime = match offered {
+        [only] => *only,
+        _ => offered[numbered("For how long?", labels, input).await?],
+    };
+    Some(Answer::Always { rules, lifetime })
 }
 
 /// Prints `options` as a numbered list, and returns how many there are.

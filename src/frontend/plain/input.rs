@@ -50,11 +50,14 @@ impl LineReader {
     pub fn start(commands: mpsc::UnboundedSender<String>) -> Self {
         let (sender, lines) = mpsc::unbounded_channel();
         let stdin = DivertibleStdin::default();
-        let reader = BufReader::new(stdin.clone());
+        let mut reader = BufReader::new(stdin.clone());
         // A plain thread, which cannot keep the process from exiting.
         std::thread::spawn(move || {
-            for line in reader.split(b'\n').map_while(Result::ok) {
-                if sender.send((Instant::now(), String::from_utf8_lossy(&line).into())).is_err() {
+            while reader.fill_buf().is_ok_and(|start| !start.is_empty()) {
+                let (began, mut line) = (Instant::now(), Vec::new());
+                let was_read = reader.read_until(b'\n', &mut line).is_ok();
+                let line = String::from_utf8_lossy(&line).trim_end_matches('\n').into();
+                if !was_read || sender.send((began, line)).is_err() {
                     break;
                 }
             }
@@ -90,6 +93,7 @@ impl LineReader {
     /// Returns a single line that was typed after the user could have read the question shown at
     /// `asked`. Other input is kept for [`Self::take_typed_ahead`].
     pub async fn answer(&mut self, asked: Instant) -> Option<String> {
+        release_unfinished_line();
         loop {
             match self.timed().await? {
                 (_, line) if names_a_command(line.trim_end(), false) && !line.contains('\n') => {
@@ -112,6 +116,17 @@ impl LineReader {
     /// Takes the input that arrived during a question, but was not its answer.
     pub fn take_typed_ahead(&mut self) -> Vec<String> {
         std::mem::take(&mut self.typed_ahead)
+    }
+}
+
+/// Makes the terminal pass on the part of a line that has been typed so far. The line then counts
+/// as begun before the question, so that a stray `y` and a later Enter do not answer it.
+fn release_unfinished_line() {
+    let Ok(by_line) = termios::tcgetattr(io::stdin()) else { return };
+    let mut by_key = by_line.clone();
+    by_key.local_modes.remove(LocalModes::ICANON);
+    for modes in [by_key, by_line] {
+        let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &modes);
     }
 }
 

@@ -1,6 +1,6 @@
 //! The approval prompt. It uses the full width, hides nothing, and cannot be answered by accident.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
@@ -21,6 +21,11 @@ use crate::{
     render::reasons_in_sentences,
 };
 
+/// How many rows the call keeps in a small terminal, at the expense of the choices.
+const MIN_BODY_ROWS: usize = 4;
+/// Letters that are typed this close together belong to one message.
+const TYPING_GAP: Duration = Duration::from_secs(1);
+
 /// An open approval prompt.
 ///
 /// It can appear while the user is typing. So it ignores answers for a moment after it opens, and
@@ -31,6 +36,8 @@ pub struct ApprovalPrompt {
     frame: DialogFrame,
     choices: ChoiceList,
     body: Document,
+    /// The keys that came too early to be an answer, and when the last of them came.
+    early_keys: (String, Instant),
 }
 
 /// What the keys do in an approval prompt.
@@ -63,9 +70,26 @@ impl ApprovalPrompt {
         let mode = if has_draft { PromptMode::Drafting } else { PromptMode::Choosing };
         let question = pending.question.clone();
         let (choices, preview) = (ChoiceList::new(&question), preview::sections(&question.preview));
+        // The description is the server's own text, so it must not push the arguments off the screen.
+        let description = question
+            .description
+            .clone()
+            .map(|text| -> Section { Box::new(move |_| description(&text)) });
         let introduction: Section = Box::new(move |_| introduction(&question));
-        let body = Document::new([introduction].into_iter().chain(preview).collect());
-        Self { pending, mode, frame: DialogFrame::default(), choices, body }
+        let body =
+            Document::new([introduction].into_iter().chain(preview).chain(description).collect());
+        let early_keys = (String::new(), Instant::now());
+        Self { pending, mode, frame: DialogFrame::default(), choices, body, early_keys }
+    }
+
+    /// Whether the keys go to the list of choices, and not to a text or a menu.
+    pub fn is_choosing(&self) -> bool {
+        matches!(self.mode, PromptMode::Choosing)
+    }
+
+    /// Ignores answers for a moment, as if the prompt had just opened.
+    pub fn restart_key_delay(&mut self) {
+        self.frame.restart_key_delay();
     }
 
     /// Returns the answer that stops the questions about edits, if that would settle this one.
@@ -125,12 +149,18 @@ impl ApprovalPrompt {
         }
     }
 
-    /// Takes any letters that looked like a yes or a no, because they were the start of a message.
-    pub fn take_typed_letters(&mut self) -> String {
-        let PromptMode::Replying(reply) = &mut self.mode else { return String::new() };
-        let start = std::mem::take(&mut reply.typed);
-        self.mode = PromptMode::Drafting;
-        start
+    /// Gives the keys to a message. Returns the letters that the prompt had taken for its own,
+    /// although they were the start of that message.
+    pub fn start_draft(&mut self) -> String {
+        let mut start = std::mem::take(&mut self.early_keys.0);
+        if self.early_keys.1.elapsed() > TYPING_GAP {
+            start.clear();
+        }
+        match std::mem::replace(&mut self.mode, PromptMode::Drafting) {
+            PromptMode::Replying(reply) => start + &reply.typed,
+            PromptMode::Always(_, letter) => start + &letter,
+            PromptMode::Drafting | PromptMode::Choosing | PromptMode::Explaining(_) => start,
+        }
     }
 
     /// Returns the text field that a paste belongs in, if one is open.
@@ -164,15 +194,13 @@ impl ApprovalPrompt {
                 *reply = longer
             }
             (PromptMode::Replying(_), _) => {
-                return PromptKeyResult::Typed(self.take_typed_letters());
+                return PromptKeyResult::Typed(self.start_draft());
             }
             // The `a` was the start of a word.
-            (PromptMode::Always(always, letter), KeyCode::Char(_))
+            (PromptMode::Always(always, _), KeyCode::Char(_))
                 if always.editor.is_none() && !key.modifiers.contains(KeyModifiers::CONTROL) =>
             {
-                let typed = std::mem::take(letter);
-                self.mode = PromptMode::Drafting;
-                return PromptKeyResult::Typed(typed);
+                return PromptKeyResult::Typed(self.start_draft());
             }
             (PromptMode::Always(always, _), _) => {
                 return always
@@ -221,12 +249,14 @@ impl ApprovalPrompt {
             (_, Some('t')) if takes_answers && question.takes_reason => {
                 self.mode = PromptMode::Explaining(Box::default())
             }
-            (_, Some('y' | 'a' | 'n' | 't' | ' ')) => {}
-            (_, Some('1'..='9')) if !takes_answers => {}
-            (_, Some(_)) => {
-                self.mode = PromptMode::Drafting;
-                return PromptKeyResult::Typed(String::new());
+            (KeyCode::Char(early), Some('y' | 'a' | 'n' | 't' | ' ' | '1'..='9'))
+                if !takes_answers =>
+            {
+                self.early_keys.0.push(early);
+                self.early_keys.1 = Instant::now();
             }
+            (_, Some(' ')) if self.early_keys.0.is_empty() => {}
+            (_, Some(_)) => return PromptKeyResult::Typed(self.start_draft()),
             _ => {}
         }
         PromptKeyResult::Handled
@@ -235,7 +265,6 @@ impl ApprovalPrompt {
     /// Lays out the prompt. `draft` is the input box, which is shown while the keys go to it.
     pub fn view(&mut self, size: Size, draft: &mut InputBox) -> LiveRegion {
         let Size { width, height } = size;
-        let controls = self.controls(width, draft);
         let question = &self.pending.question;
         let mut rows = vec![frame::rule(question.title, width)];
         let heading = question.heading.iter().enumerate().map(|(index, part)| match index {
@@ -244,6 +273,9 @@ impl ApprovalPrompt {
             _ => piece(format!(" · {part}"), style::FAINT),
         });
         rows.extend(Paragraph::new(heading).rows(width));
+        // A blank row, the hint and the closing rule take three more.
+        let room = height.saturating_sub(rows.len() + MIN_BODY_ROWS + 3);
+        let controls = self.controls(Size { width, height: room }, draft);
         let body =
             self.body.view(width, height.saturating_sub(rows.len() + controls.rows.len() + 2));
         rows.extend(body.rows);
@@ -255,7 +287,8 @@ impl ApprovalPrompt {
         view
     }
 
-    fn controls(&mut self, width: usize, draft: &mut InputBox) -> LiveRegion {
+    fn controls(&mut self, size: Size, draft: &mut InputBox) -> LiveRegion {
+        let width = size.width;
         let escape = if self.pending.question.call.is_some() {
             "Esc denies and stops the turn"
         } else {
@@ -272,14 +305,14 @@ impl ApprovalPrompt {
                 view
             }
             PromptMode::Choosing => {
-                let choices = self.choices.rows(width, self.frame.key_delay_left().is_zero(), None);
+                let choices = self.choices.rows(size, self.frame.key_delay_left().is_zero(), None);
                 LiveRegion::from(vec![hint]).below(choices)
             }
             PromptMode::Replying(reply) => {
                 let typed = Paragraph::text(&reply.typed, style::ACCENT.bold())
                     .prefixed("› ", style::ACCENT);
                 LiveRegion::from(typed.rows(width)).below(self.choices.rows(
-                    width,
+                    size,
                     true,
                     reply.effect.as_ref(),
                 ))
@@ -308,15 +341,13 @@ fn introduction(question: &Question) -> Vec<Paragraph> {
             .iter()
             .map(|text| Paragraph::text(text, style::WARN.bold()).prefixed("⚠ ", style::WARN)),
     );
-    if let Some(description) = &question.description {
-        paras.extend([
-            Paragraph::default(),
-            Paragraph::text("The server describes this tool as follows:", style::FAINT),
-        ]);
-        paras.extend(description.lines().map(|line| {
-            Paragraph::text(line, style::PLAIN.italic()).prefixed("│ ", style::BORDER)
-        }));
-    }
     paras.push(Paragraph::default());
     paras
+}
+
+/// Lays out what a server says about its tool.
+fn description(text: &str) -> Vec<Paragraph> {
+    let heading = Paragraph::text("The server describes this tool as follows:", style::FAINT);
+    let quote = |line| Paragraph::text(line, style::PLAIN.italic()).prefixed("│ ", style::BORDER);
+    [Paragraph::default(), heading].into_iter().chain(text.lines().map(quote)).collect()
 }

@@ -4,12 +4,16 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{
     paragraph::{Paragraph, ScreenRow, piece},
+    screen::Size,
     style,
 };
 use crate::{
     commands,
     protocol::{Answer, Question, RAISE_AUTO_APPROVE, RuleLifetime},
 };
+
+/// Longer rules are offered only in the menu, since they would leave the call no room on screen.
+const MAX_BYTES_OF_LISTED_RULES: usize = 160;
 
 /// What picking a choice does.
 #[derive(Clone, PartialEq, Eq)]
@@ -53,7 +57,9 @@ impl ChoiceList {
         if question.always.iter().any(|rules| rules == RAISE_AUTO_APPROVE) {
             let sentence = "Yes, and stop asking about edits and sandboxed commands";
             add(sentence, "Shift+Tab", for_the_session(RAISE_AUTO_APPROVE));
-        } else if let Some(rules) = question.always.first() {
+        } else if let Some(rules) = question.always.first()
+            && rules.len() <= MAX_BYTES_OF_LISTED_RULES
+        {
             let sentence =
                 format!("Yes, and for this session allow {}", commands::explain_targets(rules));
             add(&sentence, &rules.replace('\n', " + "), for_the_session(rules));
@@ -98,10 +104,10 @@ impl ChoiceList {
     }
 
     /// Lays out the list. The numbers are faint until it `takes_answers`. A choice whose key has just
-    /// been `typed` is shown as selected.
+    /// been `typed` is shown as selected. If the list is too tall, the part around that choice is shown.
     pub fn rows(
         &self,
-        width: usize,
+        Size { width, height }: Size,
         takes_answers: bool,
         typed: Option<&ChoiceEffect>,
     ) -> Vec<ScreenRow> {
@@ -112,6 +118,7 @@ impl ChoiceList {
             .unwrap_or(self.selected);
         let number_style = if takes_answers { style::ACCENT.bold() } else { style::FAINT };
         let mut rows = Vec::new();
+        let mut rows_of_selected = 0..0;
         for (index, ListedChoice { sentence, detail, .. }) in self.choices.iter().enumerate() {
             let (mark, style) =
                 if index == selected { ("❯ ", style::STRONG) } else { ("  ", style::PLAIN) };
@@ -127,13 +134,18 @@ impl ChoiceList {
                 .prefixed(mark, style::ACCENT);
             let below = (!fits_beside)
                 .then(|| Paragraph::text(detail, style::FAINT).prefixed("     ", style::PLAIN));
+            let first_row = rows.len();
             for para in [line].into_iter().chain(below) {
                 rows.extend(
                     if index == selected { para.filled(style::SELECTION) } else { para }
                         .rows(width),
                 );
             }
+            if index == selected {
+                rows_of_selected = first_row..rows.len();
+            }
         }
-        rows
+        rows.truncate(rows_of_selected.end.max(height));
+        rows.split_off(rows.len().saturating_sub(height).min(rows_of_selected.start))
     }
 }

@@ -72,6 +72,16 @@ impl Dialog {
         }
     }
 
+    /// Ignores answers for a moment, because the dialog has only now come into view.
+    pub fn restart_key_delay(&mut self) {
+        match self {
+            Self::Approval(approval) => approval.restart_key_delay(),
+            Self::Form(form) => form.frame.restart_key_delay(),
+            Self::Review(review) => review.frame.restart_key_delay(),
+            Self::Picker(_) | Self::Paused(_) => {}
+        }
+    }
+
     /// Sends a typed yes or no that no other key has followed. Returns the dialog if it stays open.
     pub fn on_timeout(self) -> Option<Self> {
         match self {
@@ -96,10 +106,11 @@ impl Dialog {
         }
     }
 
-    /// Whether a `/` typed now may start a command. An approval prompt passes all text on by itself.
+    /// Whether a `/` typed now may start a command. An approval prompt with no text field open
+    /// passes all text on by itself.
     pub fn lets_a_command_start(&mut self) -> bool {
         match self {
-            Self::Approval(_) => false,
+            Self::Approval(approval) => approval.field().is_some_and(|field| field.is_empty()),
             Self::Picker(picker) if picker.is_secret() => false,
             _ => self.field().is_none_or(|field| field.is_empty()),
         }

@@ -20,8 +20,9 @@ impl TuiApp<'_> {
         }
         let dialog = match dialog {
             Dialog::Approval(approval)
-                if key.code == KeyCode::BackTab
-                    || self.action_of(key) == Some(Action::ToggleAutoApprove) =>
+                if approval.is_choosing()
+                    && (key.code == KeyCode::BackTab
+                        || self.action_of(key) == Some(Action::ToggleAutoApprove)) =>
             {
                 let Some(answer) = approval.answer_that_changes_mode() else {
                     self.conversation.engine.toggle_auto_approve();

@@ -28,7 +28,7 @@ const CONFIRM_KEYS: [(&str, &str); 4] =
 pub struct FormView {
     form: Arc<Form>,
     pub reply: oneshot::Sender<Filled>,
-    frame: DialogFrame,
+    pub frame: DialogFrame,
     values: Vec<Option<Value>>,
     /// The index of the field being filled in. One past the last field is the question whether to
     /// send.

@@ -43,17 +43,28 @@ impl TuiApp<'_> {
             Input::Key(key) if self.pager.is_some() => {
                 let toggles = self.action_of(key) == Some(Action::Transcript);
                 self.pager.take_if(|pager| toggles || !pager.on_key(key));
+                if let Some(dialog) = &mut self.dialog {
+                    dialog.restart_key_delay();
+                }
             }
             Input::Key(key) if self.action_of(key) == Some(Action::Transcript) => {
                 self.open_transcript()
             }
             Input::Key(key) => match self.dialog.take() {
-                Some(dialog) => self.dialog = self.dialog_key(dialog, key),
+                Some(dialog) => {
+                    self.dialog = self.dialog_key(dialog, key);
+                    if self.action_of(key) == Some(Action::Interrupt) {
+                        self.last_interrupt =
+                            Some(InterruptPress { time: Instant::now(), had_no_effect: false });
+                    }
+                }
                 None => self.input_box_key(key),
             },
             Input::Paste(text) => {
-                if let Some(Dialog::Approval(approval)) = &mut self.dialog {
-                    self.input_box.paste(&approval.take_typed_letters());
+                if let Some(Dialog::Approval(approval)) = &mut self.dialog
+                    && approval.field().is_none()
+                {
+                    self.input_box.paste(&approval.start_draft());
                 }
                 self.shows_keys = false;
                 let field = self.dialog.as_mut().and_then(Dialog::field);

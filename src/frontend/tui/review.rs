@@ -18,7 +18,7 @@ use crate::{commands::mcp::page_text, protocol::Review};
 pub struct ReviewView {
     review: Arc<Review>,
     pub reply: oneshot::Sender<Vec<usize>>,
-    frame: DialogFrame,
+    pub frame: DialogFrame,
     page_states: Vec<PageState>,
     current: usize,
     /// The current page's rows and the width they were laid out for.

@@ -190,8 +190,7 @@ impl Checkpoints {
             }
         }
         let folder = |(path, notes)| FileDiff { path, notes, ..FileDiff::default() };
-        list.files.extend(folders.into_iter().map(folder));
-        list.files
+        list.finish().into_iter().chain(folders.into_iter().map(folder)).collect()
     }
 
     fn present_version(&self, path: &Path) -> Option<PathVersion> {
