@@ -350,3 +350,10 @@ fn a_guard_in_a_subfolders_settings_is_named() {
     );
     assert_has(world.run(&["-C", "web"]).exits(0).stderr, "hooks do not run");
 }
+
+#[test]
+fn a_guard_holds_while_the_file_of_servers_is_broken() {
+    let world = with_hooks(one_hook("PreToolUse", "Write", "exit 2"), [write("a")]);
+    world.write(".mcp.json", "<<<<<<< HEAD").run(QUIET).exits(3);
+    assert!(!world.has("a"));
+}

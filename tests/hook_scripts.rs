@@ -91,3 +91,28 @@ fn a_rule_that_hides_a_guard_from_the_model_does_not_break_the_guard() {
     world.write_script(".claude/hooks/guard.sh", GUARD).run(QUIET).exits(3);
     assert!(world.has("built") && !world.has("deployed"));
 }
+
+#[test]
+fn a_guards_script_is_found_after_a_change_of_folder() {
+    let command = r#"cd "$CLAUDE_PROJECT_DIR/tools" && sh guard.sh"#;
+    let steps = [shell("echo > tools/guard.sh"), shell("touch deployed")];
+    let world = with_hooks(one_hook("PreToolUse", "Bash", command), steps);
+    world.write("tools/guard.sh", GUARD).run(QUIET).exits(3);
+    assert_eq!(world.read("tools/guard.sh"), GUARD);
+}
+
+#[test]
+fn the_scripts_that_a_guard_loads_cannot_be_changed() {
+    let attempts =
+        "for file in tools/check.sh tools/lib/inner.sh tools/other.sh; do echo new >> $file; done";
+    let hooks = one_hook("PreToolUse", "Bash", ".claude/hooks/guard.sh");
+    let world = with_hooks(hooks, [shell(attempts)]);
+    world
+        .write_script(".claude/hooks/guard.sh", r#"exec sh "$CLAUDE_PROJECT_DIR/tools/check.sh""#)
+        .write("tools/check.sh", r#". "$(dirname "$0")/lib/inner.sh""#)
+        .write("tools/lib/inner.sh", GUARD)
+        .write("tools/other.sh", "")
+        .run(QUIET);
+    assert_lacks(world.read("tools/check.sh") + &world.read("tools/lib/inner.sh"), "new");
+    assert_has(world.read("tools/other.sh"), "new");
+}

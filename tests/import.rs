@@ -223,3 +223,129 @@ fn whatever_cannot_come_along_is_named_and_stops_nothing_else() {
     assert_eq!(world.read("../weir/commands/git/pr.md"), "My own.");
     assert_eq!(world.weir(&["config", "check"]).exits(0).stderr, "");
 }
+
+#[test]
+fn an_allow_rule_with_a_credential_is_left_behind_and_weir_still_starts() {
+    let world = World::new([]);
+    let token = format!("ghp_{}", "b2".repeat(18));
+    let rules = [format!("Bash(deploy --token {token}:*)"), "Bash(make:*)".into()];
+    world.write(SETTINGS, json!({"permissions": {"allow": rules}}).to_string());
+    let said = import(&world);
+    assert_has(&said, "it contains a credential");
+    assert_lacks(&said, &token);
+    world.weir(&["policy", "allow", "command", "deploy", &token]).exits(2);
+    world.run(&[]).exits(0);
+}
+
+/// Has a server named `s` for another project, and then one for this project.
+fn with_two_projects_servers(script: impl IntoIterator<Item = Step>) -> World {
+    let world = World::new(script);
+    let own = json!({"command": servers::binary(), "args": ["odd", "plain"]});
+    let projects = json!({
+        "/another": {"mcpServers": {"s": {"command": "false"}}},
+        world.work.to_str().unwrap(): {"mcpServers": {"s": own}},
+    });
+    world.write("../home/.claude.json", json!({"projects": projects}).to_string());
+    import(&world);
+    world
+}
+
+#[test]
+fn a_deny_rule_holds_for_a_server_that_had_to_be_renamed() {
+    for rule in ["mcp__s", "mcp__s__work"] {
+        let world = with_two_projects_servers([call("mcp_s-2_work", json!({}))]);
+        world.write(SETTINGS, json!({"permissions": {"deny": [rule]}}).to_string());
+        assert_eq!(world.run(&["--yolo"]).outcomes(), ["refused"], "{rule}");
+    }
+}
+
+#[test]
+fn a_guard_holds_for_a_server_that_had_to_be_renamed() {
+    let world = with_two_projects_servers([call("mcp_s-2_work", json!({}))]);
+    let hooks = json!({"hooks": one_hook("PreToolUse", "mcp__s__work", "exit 2")});
+    world.write(".claude/settings.json", hooks.to_string()).trust();
+    // The first call is the hook's own.
+    assert_eq!(world.run(&["--yolo"]).outcomes(), ["ok", "denied"]);
+}
+
+#[test]
+fn a_renamed_server_is_not_imported_twice() {
+    let world = with_two_projects_servers([]);
+    let with_more = world.read("../home/.claude.json").replacen(
+        '{',
+        r#"{"mcpServers": {"new": {"command": "true"}},"#,
+        1,
+    );
+    world.write("../home/.claude.json", with_more);
+    assert_has(import(&world), "servers (1)");
+}
+
+#[test]
+fn another_projects_server_gives_way_to_this_repositorys() {
+    let world = World::new([]);
+    world.serve(json!({"s": {"command": "false", "projects": ["/another"]}}));
+    let own = json!({"command": servers::binary(), "args": ["odd", "plain"]});
+    world.write(".mcp.json", json!({"mcpServers": {"s": own}}).to_string()).trust();
+    world.run(&[]).exits(0);
+    assert_has(world.model.everything_sent(), "mcp_s_work");
+}
+
+#[test]
+fn a_server_that_a_project_has_switched_off_is_named() {
+    let world = World::new([]);
+    let state = json!({
+        "mcpServers": {"s": {"command": "true"}},
+        "projects": {"/another": {"disabledMcpServers": ["s"]}},
+    });
+    world.write("../home/.claude.json", state.to_string());
+    assert_has(import(&world), "s is switched off in /another");
+}
+
+#[test]
+fn a_guard_that_is_added_after_the_import_is_warned_about() {
+    let world = with_setup([]);
+    import(&world);
+    world.write(SETTINGS, json!({"hooks": one_hook("PreToolUse", "Edit", "exit 2")}).to_string());
+    assert_has(world.run(&[]).exits(0).stderr, "hooks do not run until `weir import`");
+}
+
+#[test]
+fn a_guard_that_the_user_removes_after_the_import_is_not_warned_about() {
+    let world = with_setup([]);
+    import(&world);
+    let mut hooks: Value = world.read("../weir/hooks.json").parse().unwrap();
+    hooks["hooks"] = json!({});
+    world.write("../weir/hooks.json", hooks.to_string());
+    assert_lacks(world.run(&[]).exits(0).stderr, "do not run");
+}
+
+#[test]
+fn the_comments_in_the_users_file_of_hooks_are_kept() {
+    let world = with_setup([]);
+    world.write("../weir/hooks.json", "{ // Ask Sam first.\n}");
+    assert_has(import(&world), "hooks.before-import.json");
+    assert_has(world.read("../weir/hooks.before-import.json"), "Ask Sam first.");
+}
+
+#[test]
+fn an_imported_guard_can_load_its_library() {
+    let world = with_setup([shell("touch built"), shell("touch deployed")]);
+    world
+        .write_script("../home/.claude/hooks/guard.sh", ". \"$HOME/.claude/lib/check.sh\"")
+        .write("../home/.claude/lib/check.sh", "! grep -q deployed || exit 2");
+    import(&world);
+    world.run(QUIET).exits(3);
+    assert!(world.has("built") && !world.has("deployed"));
+}
+
+#[test]
+fn grouped_skills_and_imports_that_a_copy_would_lose_are_named() {
+    let world = with_setup([]);
+    world
+        .write("../home/.codex/skills/team/deploy/SKILL.md", "Deploys.")
+        .write("../home/.claude/rules/style.md", "@tabs.md @../more.md");
+    let said = import(&world);
+    assert_has(&said, "~/.codex/skills/team: weir reads no skills in groups");
+    assert_has(&said, "the import of ../more.md");
+    assert_lacks(&said, "the import of tabs.md");
+}

@@ -322,3 +322,36 @@ fn a_long_instruction_file_is_read_whole() {
         .exits(0);
     assert_has(world.model.everything_sent(), "The end.");
 }
+
+#[test]
+fn claude_codes_instructions_are_read_if_they_add_to_the_others() {
+    for (first, text) in [("AGENTS.md", "@../AGENTS.md\nUse tabs."), ("CLAUDE.md", "Use tabs.")] {
+        let world = World::new([]);
+        world.write(first, "Be brief.").write(".claude/CLAUDE.md", text).run(&[]).exits(0);
+        let sent = world.model.everything_sent();
+        assert_eq!(["Be brief.", "Use tabs."].map(|text| sent.matches(text).count()), [1, 1]);
+    }
+}
+
+#[test]
+fn instructions_that_are_passed_over_are_named_unless_they_say_nothing_new() {
+    for (text, is_named) in [("Use tabs.", true), ("Be brief.", false), ("See AGENTS.md.", false)] {
+        let world = World::new([]);
+        let run = world.write("AGENTS.md", "Be brief.").write("CLAUDE.md", text).run(&[]).exits(0);
+        assert_eq!(run.stderr.contains("CLAUDE.md is not read"), is_named, "{text}");
+    }
+}
+
+#[test]
+fn instructions_above_the_workspace_are_named() {
+    let world = World::new([]);
+    let run = world.write("../CLAUDE.md", "Use tabs.").run(&[]).exits(0);
+    assert_has(run.stderr, "CLAUDE.md is not read, since it is above the workspace");
+}
+
+#[test]
+fn what_only_the_starting_folder_has_is_named() {
+    let world = World::new([]).with_git();
+    let run = world.write("web/.claude/rules/a.md", "Use tabs.").run(&["-C", "web"]).exits(0);
+    assert_has(run.stderr, "web/.claude/rules: weir reads this only at the repository's root");
+}

@@ -298,7 +298,61 @@ fn git_goes_on_working_if_its_history_cannot_be_searched() {
         .git(&["add", "."])
         .git(&["commit", "-qm", "first"]);
     // This makes every `git log` fail.
-    world.git(&["config", "log.diffMerges", "invalid"]).run(&[]);
+    let run = world.git(&["config", "log.diffMerges", "invalid"]).run(&[]);
+    assert_has(run.stderr, "git's history could not be searched");
     assert_lacks(world.model.everything_sent(), PRIVATE);
     assert_has(world.model.everything_sent(), "public text");
+}
+
+#[test]
+fn a_relative_rule_also_holds_from_the_starting_folder() {
+    for file in ["../home/.claude/settings.json", ".claude/settings.local.json"] {
+        let world = World::new([read("pay/list.csv")]).with_git();
+        world.write(file, denials(&["Read(./pay/**)"])).write("web/pay/list.csv", PRIVATE);
+        assert_eq!(world.run(&["-C", "web"]).outcomes(), ["refused"], "{file}");
+    }
+}
+
+#[test]
+fn the_rules_of_a_folder_between_the_root_and_the_start_hold() {
+    let world = World::new([shell("date")]).with_git();
+    let rule = "prefix_rule(pattern=['date'], decision='forbidden')";
+    world.write("apps/.codex/rules/a.rules", rule).write("apps/web/a", "");
+    assert_eq!(world.run(&["-C", "apps/web"]).outcomes(), ["refused"]);
+}
+
+#[test]
+fn a_rule_for_the_name_of_a_link_covers_what_it_leads_to() {
+    let world = denying(&["Read(pay/**)"], [read("pay/list.csv"), shell("cat pay/list.csv")]);
+    world.write("store/list.csv", PRIVATE);
+    std::os::unix::fs::symlink("store", world.work.join("pay")).unwrap();
+    world.run(&[]).exits(3);
+    assert_lacks(world.model.everything_sent(), PRIVATE);
+}
+
+#[test]
+fn a_path_with_escapes_is_denied() {
+    let world = denying(&[r"Read(app/\[id\]/my\ pay.csv)"], [read("app/[id]/my pay.csv")]);
+    assert_eq!(world.write("app/[id]/my pay.csv", PRIVATE).run(&[]).outcomes(), ["refused"]);
+}
+
+#[test]
+fn a_path_in_the_shells_syntax_is_named_as_not_applied() {
+    for rule in ["Read(*.{csv,tsv})", "Read($HOME/pay/**)"] {
+        let said = denying(&[rule], []).run(&[]).exits(0).stderr;
+        assert_has(said, &format!("cannot apply the rule `{rule}`"));
+    }
+}
+
+#[test]
+fn a_rule_holds_for_assignments_declarations_and_here_documents() {
+    for (rule, denied, other) in [
+        ("Bash(HUSKY=0 git:*)", "HUSKY=0 git status", "git status"),
+        ("Bash(export:*)", "true; export A=1", "echo export"),
+        ("Bash(unset HISTFILE)", "unset HISTFILE", "unset A"),
+        ("Bash(*DROP TABLE*)", "cat <<END\nDROP TABLE a;\nEND", "cat <<END\nSELECT 1;\nEND"),
+    ] {
+        let world = denying(&[rule], [shell(denied), shell(other)]);
+        assert_eq!(world.run(QUIET).outcomes(), ["refused", "ok"], "{rule}");
+    }
 }

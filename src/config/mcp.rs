@@ -104,6 +104,19 @@ impl Config {
             .map_or(Ok(server), |problem| Err(Error::usage(format!("{name}: {problem}"))))
     }
 
+    /// Adds a trusted project's servers. Each takes the place of any that has its name and is only
+    /// for other projects.
+    pub(super) fn add_servers_of_project(&mut self, servers: Vec<ServerConfig>) {
+        let is_displaced = |own: &mut ServerConfig| {
+            !own.is_for_this_project && servers.iter().any(|server| server.clashes_with(own))
+        };
+        for displaced in self.servers.extract_if(.., is_displaced) {
+            // Its secrets must stay out of the model's reach.
+            self.personal_files.extend(displaced.files());
+        }
+        self.servers.extend(servers);
+    }
+
     /// Returns the server with this name, or an error that suggests another.
     pub fn server(&self, name: &str) -> Result<&ServerConfig> {
         self.servers.iter().find(|server| server.name == name).ok_or_else(|| {

@@ -138,7 +138,7 @@ pub struct Config {
     pub skills: Skills,
     /// The folder of the user's personal agents, rules and hooks.
     pub personal_folder: PathBuf,
-    /// The files of the user's personal skills, agents, rules and hooks.
+    /// The files of the user's personal skills, agents, rules and hooks, and of displaced servers.
     personal_files: Vec<PathBuf>,
     pub instruction_rules: Vec<InstructionRule>,
     pub other_agents: OtherAgentRestrictions,
@@ -342,10 +342,7 @@ impl Config {
         for auth in self.providers.iter().filter_map(|provider| provider.auth.as_ref()) {
             files.extend(auth.files(&self.vars));
         }
-        for server in &self.servers {
-            files.extend(server.vars.files_read_by(server.templates()));
-            files.extend(server.auth_files());
-        }
+        files.extend(self.servers.iter().flat_map(ServerConfig::files));
         files.extend([self.source.path.clone(), self.vars.dotenv_path()]);
         files.extend_from_slice(&self.policy.managed.files);
         files.extend(self.services.files());

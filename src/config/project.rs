@@ -156,6 +156,13 @@ impl ProjectConfig {
         Ok(project)
     }
 
+    /// Reads only the hooks, agents and other files that the workspace has for other agents.
+    pub fn read_files_of_other_agents(root: &Path, user: &Config) -> Result<Self> {
+        let mut project = Self::default();
+        project.add_files_of_other_agents(root, user)?;
+        Ok(project)
+    }
+
     /// Adds the servers of a file that is written for other programs, and returns the warnings.
     pub(super) fn add_shared_servers(
         &mut self,
@@ -207,12 +214,7 @@ impl ProjectConfig {
         for (name, field) in entries.iter().flat_map(Field::entries) {
             let server = server::read(name, &field, transport_key, user.mcp, &user.services, vars);
             let Some(mut server) = server else { continue };
-            // A server `github_x` could take over the names of tools of the user's `github`, and
-            // the rules about them.
-            let is_within = |a: &str, b: &str| format!("{a}_").starts_with(&format!("{b}_"));
-            let overlaps =
-                |ns: &str| is_within(&server.namespace, ns) || is_within(ns, &server.namespace);
-            if user.servers.iter().any(|other| other.name == name || overlaps(&other.namespace))
+            if user.servers.iter().any(|own| own.is_for_this_project && own.clashes_with(&server))
                 || self
                     .servers
                     .iter()
@@ -225,7 +227,8 @@ impl ProjectConfig {
                 field.warn("its `risk` is ignored, since only you can declare a tier");
             }
             let review = server.review.max(user.mcp.review);
-            self.servers.push(ServerConfig { source: DefinedBy::Project, review, ..server });
+            let (source, known_as) = (DefinedBy::Project, server.name.clone());
+            self.servers.push(ServerConfig { source, review, known_as, ..server });
         }
         let servers = Vec::from_iter(user.servers.iter().chain(&self.servers));
         for (name, field) in agents.iter().flat_map(Field::entries) {
@@ -280,7 +283,7 @@ impl ProjectConfig {
             let ProjectSettings { hooks, variables, servers, warnings } = take(&mut self.settings);
             config.hooks.extend(hooks);
             config.project_variables = variables;
-            config.servers.extend(servers);
+            config.add_servers_of_project(servers);
             config.warnings.extend(warnings);
         }
         if is_trusted(|digests| &digests.guidance) {
@@ -302,7 +305,7 @@ impl ProjectConfig {
         policy.airgap |= take(&mut self.airgap);
         policy.deny_hosts.append(&mut self.deny_hosts);
         config.disabled_tools.append(&mut self.disabled_tools);
-        config.servers.append(&mut self.servers);
+        config.add_servers_of_project(take(&mut self.servers));
         config.agents.append(&mut self.agents);
         config.hooks.append(&mut self.hooks);
         config.check = self.check.take().or(config.check.take());

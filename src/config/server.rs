@@ -47,6 +47,10 @@ pub struct ServerConfig {
     /// Every name by which a deny rule can refer to it: its own, its services', and those of other
     /// entries for the same URL.
     pub aliases: Vec<String>,
+    /// The name by which other agents' rules and hooks refer to it: its `known_as`, or else its name.
+    pub known_as: String,
+    /// The folders that it is limited to, as written.
+    pub projects: Option<Vec<String>>,
     /// False if its `projects` list excludes the current project.
     pub is_for_this_project: bool,
 }
@@ -69,6 +73,15 @@ impl ServerConfig {
         };
         let name = &self.name;
         Err(Error::usage(format!("{name} comes from {place}, so your config has no entry for it")))
+    }
+
+    /// Whether either could take over the names of the other's tools, and the rules about them, as a
+    /// server `github_x` could those of `github`.
+    pub(super) fn clashes_with(&self, other: &Self) -> bool {
+        let is_within = |a: &str, b: &str| format!("{a}_").starts_with(&format!("{b}_"));
+        self.name == other.name
+            || is_within(&self.namespace, &other.namespace)
+            || is_within(&other.namespace, &self.namespace)
     }
 
     /// Returns its command line or its URL, as written.
@@ -124,6 +137,11 @@ impl ServerConfig {
         }
     }
 
+    /// Returns every file that its entry reads.
+    pub(super) fn files(&self) -> Vec<PathBuf> {
+        [self.vars.files_read_by(self.templates()), self.auth_files()].concat()
+    }
+
     /// Returns the files that its `auth` names.
     pub fn auth_files(&self) -> Vec<PathBuf> {
         let ServerEndpoint::Remote(remote) = &self.endpoint else { return Vec::new() };
@@ -148,9 +166,11 @@ pub(super) fn read(
         None => read_endpoint(field, &mut table, transport_key, vars),
     };
     let projects = table.optional_list::<String>("projects");
-    let is_for_this_project =
-        projects.is_none_or(|all| all.iter().any(|folder| vars.contains_workspace(folder)));
+    let is_for_this_project = projects
+        .as_ref()
+        .is_none_or(|all| all.iter().any(|folder| vars.contains_workspace(folder)));
     let namespace = table.read("ns", |field| field.text().inspect(|text| check_name(text, field)));
+    let known_as = table.read("known_as", |field| field.text().map(String::from));
     let enabled = table.read("enabled", Field::boolean).unwrap_or(true) && is_for_this_project;
     let required = table.read("required", Field::boolean).unwrap_or(false);
     let tools = ToolSelection::read(&mut table);
@@ -178,6 +198,8 @@ pub(super) fn read(
         max_call_time,
         uses: ServerUses::default(),
         aliases: Vec::new(),
+        known_as: known_as.unwrap_or_else(|| name.into()),
+        projects,
         is_for_this_project,
     };
     services.apply_to(&mut server, service.flatten(), field);

@@ -50,7 +50,13 @@ pub(super) fn read_config(
         Some(Ok(project)) => {
             Ok(project.apply_if_trusted(&mut config, &trust::load(workspace, dirs)?))
         }
-        Some(Err(error)) => Err(error),
+        Some(Err(error)) => {
+            // A slip in `.mcp.json` must not switch off the guards that other files have.
+            if let Ok(rest) = ProjectConfig::read_files_of_other_agents(root, &config) {
+                rest.apply_if_trusted(&mut config, &trust::load(workspace, dirs)?);
+            }
+            Err(error)
+        }
         None => Ok(None),
     };
     config.apply_flags()?;

@@ -34,6 +34,7 @@ pub struct Rulebook {
 /// An MCP server from the config, which a rule can refer to.
 pub(super) struct ConfiguredServer {
     name: String,
+    known_as: String,
     namespace: String,
     pub identity: String,
     /// The identity that the server has in the repository's main worktree.
@@ -80,6 +81,7 @@ impl Rulebook {
         *self.agents.locked() = config.agents.iter().map(|agent| agent.name.clone()).collect();
         let servers = config.servers.iter().map(|server| ConfiguredServer {
             name: server.name.clone(),
+            known_as: server.known_as.clone(),
             namespace: server.namespace.clone(),
             identity: server.identity(),
             identity_in_repository: server.identity_in(self.workspace.repository_root()),
@@ -148,12 +150,12 @@ impl Rulebook {
         self.servers.locked().iter().all(|known| known.identity != *identity)
     }
 
-    /// Splits the name of an MCP tool into its server's name and the rest.
+    /// Splits the name of an MCP tool into the name that other agents have for its server, and the rest.
     pub(super) fn server_and_tool_of(&self, name: &ToolName) -> Option<(String, String)> {
         let servers = self.servers.locked();
         let fitting = servers.iter().filter(|known| name.is_in_namespace(&known.namespace));
         let server = fitting.max_by_key(|known| known.namespace.len())?;
-        Some((server.name.clone(), name[ToolName::prefix_of(&server.namespace).len()..].into()))
+        Some((server.known_as.clone(), name[ToolName::prefix_of(&server.namespace).len()..].into()))
     }
 
     /// Checks a newly parsed rule, resolves its path, and ties it to the server that it allows.

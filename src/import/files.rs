@@ -16,6 +16,7 @@ use crate::{
     skills::{find_files, number_arguments_from_zero},
     store,
     types::DefinedBy,
+    workspace::mentions,
 };
 
 const MAX_SKILL_BYTES: u64 = 100 << 20;
@@ -85,8 +86,13 @@ pub fn personal_files(
             fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path()),
         );
         sources.sort();
-        for source in sources.into_iter().filter(is_usable) {
-            add("skills", &folder, source, ImportMethod::CopyFolder);
+        for source in sources {
+            if is_usable(&source) {
+                add("skills", &folder, source, ImportMethod::CopyFolder);
+            } else if is_group_of_skills(&source) {
+                let advice = "weir reads no skills in groups; move each up one folder";
+                left_behind.push(format!("{}: {advice}", personal.show(&source)));
+            }
         }
     }
     for (folder, method) in [
@@ -122,9 +128,35 @@ pub fn personal_files(
     }
     let folder = claude.join("rules");
     for source in find_files(&folder, &["md"], anywhere, left_behind) {
+        for import in imports_not_copied(&source, &folder) {
+            left_behind.push(format!(
+                "the import of {import} in {}: write its path from `~/` in weir's copy",
+                personal.show(&source)
+            ));
+        }
         add("rules", &folder, source, ImportMethod::CopyFile);
     }
     without_those_present(found, personal, left_behind)
+}
+
+/// Whether `folder` has skills in its subfolders. A hidden one has a program's built-in skills.
+fn is_group_of_skills(folder: &Path) -> bool {
+    let is_hidden =
+        folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    !is_hidden && entries.any(|entry| entry.path().join("SKILL.md").exists())
+}
+
+/// Returns the relative imports of a rule file that lead to something other than a rule in `folder`.
+fn imports_not_copied(rule: &Path, folder: &Path) -> Vec<String> {
+    let text = store::read_text(rule).ok().flatten().unwrap_or_default();
+    let folder = folder.canonicalize().unwrap_or_default();
+    let is_lost = |import: &&str| {
+        let is_copied = |file: &Path| file.starts_with(&folder) && import.ends_with(".md");
+        let file = rule.with_file_name(import).canonicalize();
+        !import.starts_with('/') && file.is_ok_and(|file| file.is_file() && !is_copied(&file))
+    };
+    mentions(&text).into_iter().filter(is_lost).map(String::from).collect()
 }
 
 /// Leaves out each file whose place is taken, and names it unless the same text is there.

@@ -7,7 +7,10 @@ use crate::{
         Config, HOOKS_FILE,
         other_agents::{
             PersonalFolders,
-            hooks::{HookReader, are_hooks_off, handlers_of, hooks_in, one_or_more},
+            hooks::{
+                HookReader, IMPORTED_GUARDS_KEY, are_hooks_off, commands_of_guards, handlers_of,
+                hooks_in, one_or_more,
+            },
             permission::PermissionContext,
             read_settings,
         },
@@ -15,13 +18,17 @@ use crate::{
     error::{Error, Result},
     store,
     types::DefinedBy,
-    yaml::Node,
+    yaml::{Node, tree::parse_json},
 };
+
+const EARLIER_FILE: &str = "hooks.before-import.json";
 
 /// The new content of the user's file of hooks.
 pub struct HookImport {
     path: PathBuf,
     content: Node,
+    /// The file's present text, if it has comments that the new content lacks.
+    with_comments: Option<String>,
     /// A description of each hook that is new in it.
     pub new_hooks: Vec<String>,
 }
@@ -45,10 +52,12 @@ impl HookImport {
         if are_hooks_off(&read(&codex_config)) != Some(true) {
             files.extend([(codex_config, true), (personal.codex.join("hooks.json"), true)]);
         }
+        let mut guards = Vec::new();
         for (file, is_for_codex) in files {
             let reader = HookReader { source: DefinedBy::User, is_for_codex, context };
             let settings = read(&file);
             let Some(section) = hooks_in(&settings) else { continue };
+            guards.extend(commands_of_guards(section));
             for note in reader.add_hooks(&mut Vec::new(), section) {
                 left_behind.push(format!("{}: {note}", personal.show(&file)));
             }
@@ -73,15 +82,27 @@ impl HookImport {
                 }
             }
         }
+        content.set(&[IMPORTED_GUARDS_KEY], Node::list(guards));
+        let with_comments = store::read_text(&path)?.filter(|text| {
+            !text.trim().is_empty() && parse_json(text).is_err() && hooks.len() > config.hooks.len()
+        });
+        if with_comments.is_some() {
+            left_behind.push(format!("the comments in {HOOKS_FILE}: {EARLIER_FILE} keeps them"));
+        }
         let new_hooks = hooks[config.hooks.len()..]
             .iter()
             .map(|hook| format!("on {}: {}", hook.trigger, hook.command));
-        Ok(Some(Self { path, content, new_hooks: new_hooks.collect() })
+        Ok(Some(Self { path, content, with_comments, new_hooks: new_hooks.collect() })
             .filter(|import| !import.new_hooks.is_empty()))
     }
 
     /// Writes the file.
     pub fn perform(&self) -> Result<()> {
+        if let Some(text) = &self.with_comments {
+            let copy = self.path.with_file_name(EARLIER_FILE);
+            store::replace_private(&copy, text.as_bytes())
+                .map_err(|error| Error::io("write", &copy, error))?;
+        }
         let text = format!("{:#}\n", self.content.to_json());
         store::create_private_dir(self.path.parent().unwrap_or(&self.path))
             .and_then(|()| store::replace(&self.path, text.as_bytes()))

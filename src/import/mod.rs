@@ -20,6 +20,7 @@ pub use preferences::{Preferences, WantedModel};
 
 use crate::{
     config::{
+        ServerConfig,
         other_agents::{PersonalFolders, is_toml, read_settings, servers::translate},
         valid_server_name,
     },
@@ -31,6 +32,8 @@ use crate::{
 pub struct ImportedServer {
     pub name: String,
     pub entry: Node,
+    /// The folder of the one project that it is for.
+    project: Option<PathBuf>,
     /// Notes for the user on what was changed or left out.
     pub remarks: Vec<String>,
 }
@@ -75,13 +78,16 @@ pub fn import(path: &Path, workspace: Option<&Path>) -> Result<Vec<ImportedServe
     for (servers, project) in sections {
         for (name, foreign) in servers.entries() {
             let mut new_name = valid_server_name(name);
-            if new_name.is_empty() || found.iter().any(|other| other.name == new_name) {
+            let is_taken = |other: &ImportedServer| {
+                other.name == new_name && other.project.as_deref() == project
+            };
+            if new_name.is_empty() || found.iter().any(is_taken) {
                 new_name = format!("{new_name}-{}", found.len() + 1).trim_start_matches('-').into();
             }
             let (entry, left_out) = translate(foreign, is_toml(path));
             let renamed = (new_name != *name).then(|| format!("it was named `{name}`"));
             let remarks = renamed.into_iter().chain(left_out).collect();
-            let mut server = ImportedServer { name: new_name, entry, remarks };
+            let mut server = ImportedServer { name: new_name, entry, project: None, remarks };
             if let Some(folder) = project {
                 server.keep_to_project(folder);
             }
@@ -92,8 +98,33 @@ pub fn import(path: &Path, workspace: Option<&Path>) -> Result<Vec<ImportedServe
 }
 
 impl ImportedServer {
+    /// Gives it the name of the entry in `servers` that stands for it. If there is none, and its name
+    /// is taken by a server for other projects, it gets a free one.
+    pub fn choose_name(&mut self, servers: &[ServerConfig]) {
+        let is_for_same_projects = |own: &ServerConfig| match (&own.projects, &self.project) {
+            (Some(folders), Some(project)) => {
+                folders.iter().any(|folder| project == Path::new(folder))
+            }
+            (folders, project) => folders.is_none() && project.is_none(),
+        };
+        let is_taken =
+            |name: &str| servers.iter().any(|own| own.name == name || own.namespace == name);
+        if let Some(own) =
+            servers.iter().find(|own| own.known_as == self.name && is_for_same_projects(own))
+        {
+            self.name = own.name.clone();
+        } else if servers.iter().any(|own| own.name == self.name && !is_for_same_projects(own)) {
+            let mut numbered = (2..).map(|number| format!("{}-{number}", self.name));
+            let free = numbered.find(|name| !is_taken(name)).unwrap_or_default();
+            let original = std::mem::replace(&mut self.name, free);
+            self.remarks.push(format!("it was named `{original}`, as another server is"));
+            self.entry.set(&["known_as"], original.into());
+        }
+    }
+
     /// Limits the server to the project in `folder`, and has it start there.
     fn keep_to_project(&mut self, folder: &Path) {
+        self.project = Some(folder.into());
         self.entry.set(&["projects"], Node::list([folder.to_string_lossy()]));
         self.remarks.push(format!("only for {}", folder.display()));
         let cwd = self.entry.get(&["cwd"]).and_then(Node::text).unwrap_or_default();

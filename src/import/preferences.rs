@@ -9,7 +9,7 @@ use crate::{
             PersonalFolders,
             codex_rules::{self, CodexDecision},
             other_keys,
-            permission::{Permission, PermissionContext, find_server, split_mcp_name, split_rule},
+            permission::{Permission, PermissionContext, find_servers, split_mcp_name, split_rule},
             read_settings,
         },
     },
@@ -18,6 +18,7 @@ use crate::{
     protocol::RuleLifetime,
     skills::find_files,
     store,
+    text::mask,
     types::{Access, NamePattern, ToolName},
     yaml::Node,
 };
@@ -106,6 +107,9 @@ impl Preferences {
                 found.add_allow_rule(&target, &target, RuleLifetime::Everywhere);
             }
         }
+        if let Some(state) = read(&personal.claude_json) {
+            found.leave_choices_of_projects(&state, root, servers);
+        }
         for (path, what) in [
             (personal.claude.join("output-styles"), "Claude Code's output styles"),
             (
@@ -116,6 +120,25 @@ impl Preferences {
             found.left_behind.extend(path.exists().then(|| what.into()));
         }
         Ok(found)
+    }
+
+    /// Names the choices for single projects that Claude Code keeps in its file of servers.
+    fn leave_choices_of_projects(&mut self, state: &Node, root: &Path, servers: &[ServerConfig]) {
+        for (folder, project) in state.get(&["projects"]).map(Node::entries).unwrap_or_default() {
+            let list = |key: &str| project.get(&[key]).map(Node::texts).unwrap_or_default();
+            for name in list("disabledMcpServers") {
+                if !find_servers(servers, name).is_empty() {
+                    self.left_behind.push(format!(
+                        "that the server {name} is switched off in {folder}; `weir mcp disable` switches it off"
+                    ));
+                }
+            }
+            if Path::new(folder).starts_with(root) {
+                let mut keys = vec!["allowedTools", "disabledMcpjsonServers", "ignorePatterns"];
+                keys.retain(|key| !list(key).is_empty());
+                self.leave_keys("this project's", keys);
+            }
+        }
     }
 
     fn add_model(&mut self, settings: &Node, effort_key: &str, providers: &'static [&'static str]) {
@@ -144,7 +167,7 @@ impl Preferences {
                     .left_behind
                     .push(format!("the allow rule {written}: weir has no such tool")),
                 _ if written.starts_with("mcp__")
-                    && find_server(context.servers, split_mcp_name(written).0).is_none() =>
+                    && find_servers(context.servers, split_mcp_name(written).0).is_empty() =>
                 {
                     let advice = "if it is this project's, trust the project and run `weir import`";
                     self.left_behind.push(format!(
@@ -170,6 +193,7 @@ impl Preferences {
         let exact = target.strip_prefix("command '").and_then(|rest| rest.strip_suffix('\''));
         let as_start = exact.map(|words| format!("command {words}"));
         let problem = match format!("allow {}", as_start.as_deref().unwrap_or(target)).parse() {
+            _ if mask::apply(target) != target => "it contains a credential",
             Ok(Rule { target: RuleTarget::Command { access, .. }, .. })
                 if exact.is_some() && access > Access::Write =>
             {
@@ -191,7 +215,7 @@ impl Preferences {
             Ok(rule) => return self.allow_rules.push(Rule { lifetime, ..rule }),
             Err(_) => "weir allows a command only by its first words",
         };
-        self.left_behind.push(format!("the allow rule {written}: {problem}"));
+        self.left_behind.push(format!("the allow rule {}: {problem}", mask::apply(written)));
     }
 }
 

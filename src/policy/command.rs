@@ -81,11 +81,13 @@ impl ShellScript {
         while let Some(node) = unvisited.pop() {
             script.is_plain &= is_plain_node(node, text(node));
             let mut children = Vec::from_iter(node.named_children(&mut node.walk()));
-            if node.kind() == "command" {
+            if node.kind() == "command" || is_declaration(node) {
                 word_bytes += node.byte_range().len();
                 if word_bytes > MAX_WORD_BYTES {
                     return Self::default();
                 }
+            }
+            if node.kind() == "command" {
                 let words = children.iter().filter(|child| {
                     !matches!(child.kind(), "variable_assignment" | "file_redirect")
                 });
@@ -94,6 +96,10 @@ impl ShellScript {
                 };
                 script.commands.push(words.map(|&word| read(text(word))).collect());
                 children.retain(|&child| here_document_text(text(child)).is_none());
+            } else if is_declaration(node) {
+                let mut cursor = node.walk();
+                let words = node.children(&mut cursor).map(|word| unquoted(text(word)));
+                script.commands.push(words.collect());
             }
             unvisited.extend(children.into_iter().rev());
         }
@@ -121,8 +127,12 @@ impl ShellScript {
     pub fn runs_match_of(&self, pattern: &str) -> bool {
         let pattern = Vec::from_iter(pattern.split_whitespace()).join(" ");
         let without_arguments = pattern.strip_suffix(" *").unwrap_or(&pattern);
-        // Such a pattern spans several commands, so it is looked for in the text.
-        if pattern.contains(['|', '&', ';', '<', '>']) {
+        // A command's words have no operator, assignment or here-document, so a pattern that may be
+        // about one is looked for in the text.
+        let sets_a_variable = pattern.split(' ').next().is_some_and(|first| first.contains('='));
+        let may_fit_a_here_document = pattern.starts_with('*') && self.source.contains("<<");
+        if pattern.contains(['|', '&', ';', '<', '>']) || sets_a_variable || may_fit_a_here_document
+        {
             let spaced = |text: &str| {
                 let text = text.replace('|', " | ").replace([';', '(', ')', '"', '\''], " ");
                 Vec::from_iter(text.split_whitespace()).join(" ")
@@ -256,6 +266,11 @@ pub fn leading_words(command: &[String]) -> Vec<String> {
 fn could_be_subcommand(word: &str) -> bool {
     word.starts_with(|c: char| c.is_ascii_lowercase())
         && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c))
+}
+
+/// Whether this is `export`, `unset` or the like, which the parser does not count as a command.
+fn is_declaration(node: Node<'_>) -> bool {
+    matches!(node.kind(), "declaration_command" | "unset_command")
 }
 
 fn is_plain_node(node: Node<'_>, text: &str) -> bool {

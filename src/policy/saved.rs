@@ -11,6 +11,7 @@ use crate::{
     error::{Error, Result},
     protocol::RuleLifetime,
     store::{Dirs, Journal, JournalFormat},
+    text::mask,
 };
 
 const FORMAT: JournalFormat<'static> = JournalFormat { format: "weir.rules", version: 1 };
@@ -75,8 +76,12 @@ impl SavedRules {
 
     /// Saves a rule, unless it lasts only for this session.
     pub fn add(&self, rule: &Rule) -> Result<()> {
-        let server = rule.server_identity.clone();
-        let line = SavedRuleLine::Add { rule: rule.to_string(), server, source: rule.source };
+        let (text, server) = (rule.to_string(), rule.server_identity.clone());
+        if self.file(rule).is_some() && mask::apply(&text) != text {
+            return Err(Error::usage("the rule contains a credential, so weir does not save it")
+                .hint("Write the rule with only the words that come before the credential."));
+        }
+        let line = SavedRuleLine::Add { rule: text, server, source: rule.source };
         self.append(rule, &line)
     }
 
@@ -95,6 +100,10 @@ impl SavedRules {
     }
 
     fn append(&self, rule: &Rule, line: &SavedRuleLine) -> Result<()> {
-        self.file(rule).map_or(Ok(()), |path| Journal::new(path.clone(), FORMAT).append(line))
+        let Some(path) = self.file(rule) else { return Ok(()) };
+        // A masked rule could not be read again, which would keep weir from starting.
+        Journal::new(path.clone(), FORMAT)
+            .append_verbatim(&[line])
+            .map_err(|error| Error::io("write", path, error))
     }
 }

@@ -23,6 +23,8 @@ pub struct PathPattern {
 #[derive(Debug)]
 struct Glob {
     text: String,
+    /// The longest part without a wildcard or a slash, which every match contains.
+    longest_word: String,
     /// It is compiled at its first use, and is `None` if that fails.
     matcher: OnceLock<Option<GlobMatcher>>,
 }
@@ -43,7 +45,10 @@ impl PathPattern {
         if glob == "**" {
             return Self::literal(if base.as_os_str().is_empty() { ".".into() } else { base });
         }
-        Self { base, glob: Some(Glob { text: glob.into(), matcher: OnceLock::new() }.into()) }
+        let longest_word = glob.split(['*', '/']).max_by_key(|word| word.len()).unwrap_or_default();
+        let glob =
+            Glob { text: glob.into(), longest_word: longest_word.into(), matcher: OnceLock::new() };
+        Self { base, glob: Some(glob.into()) }
     }
 
     /// Returns the folder that holds every match, or the path itself if there is no wildcard.
@@ -75,6 +80,13 @@ impl PathPattern {
 
     /// Whether `path`, or a folder that contains it, is one that the pattern names.
     pub fn matches(&self, path: &Path) -> bool {
+        // Each file that a command opens is compared with every rule, and few come close.
+        if let (Some(glob), Some(text)) = (&self.glob, path.to_str())
+            && !cfg!(target_os = "macos")
+            && !text.contains(&glob.longest_word)
+        {
+            return false;
+        }
         let Ok(inner) = path.strip_prefix(&self.base) else { return false };
         let Some(glob) = &self.glob else { return true };
         let compile = || {

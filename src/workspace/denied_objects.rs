@@ -52,7 +52,7 @@ impl DeniedObjects {
         let mut repositories = Vec::new();
         for top in BTreeSet::from_iter(tops) {
             if let Some(folders) = git_folders(top) {
-                let ids = versions_ever_seen(&workspace.state_folder, top, denied);
+                let ids = versions_ever_seen(workspace, top, denied);
                 repositories.push(DeniedIds { top: top.into(), git_folder: folders.common, ids });
             }
         }

@@ -5,9 +5,10 @@ use std::{
     fs::{self, File},
     io::{self, Write},
     path::Path,
+    sync::atomic::Ordering,
 };
 
-use super::{denied_to_commands::DeniedToCommands, repository::is_empty_blob};
+use super::{Workspace, denied_to_commands::DeniedToCommands, repository::is_empty_blob};
 use crate::{
     sandbox::{git, git_with},
     store, text,
@@ -21,10 +22,10 @@ type Version = (String, String);
 
 /// Returns the id of every version that a denied file under `top` has ever been seen to have.
 ///
-/// The ids are saved in the folder `state`, because a command can rewrite history to move them to
+/// The ids are saved in the state folder, because a command can rewrite history to move them to
 /// another path. So are the commits that have been searched, which are not searched again.
 pub fn versions_ever_seen(
-    state: &Path,
+    workspace: &Workspace,
     top: &Path,
     denied: &DeniedToCommands,
 ) -> io::Result<BTreeSet<String>> {
@@ -32,7 +33,7 @@ pub fn versions_ever_seen(
     for is_from_other_agent in [false, true] {
         // Other agents' rules never covered history, so one that is too long to search must not stop git.
         ids.extend(find_versions(
-            state,
+            workspace,
             top,
             &denied.part(is_from_other_agent),
             is_from_other_agent,
@@ -41,8 +42,15 @@ pub fn versions_ever_seen(
     Ok(ids)
 }
 
+impl Workspace {
+    /// Whether a search of git's history for denied files has failed since the last call.
+    pub fn take_failure_to_search_history(&self) -> bool {
+        self.has_skipped_history.swap(false, Ordering::Relaxed)
+    }
+}
+
 fn find_versions(
-    state: &Path,
+    workspace: &Workspace,
     top: &Path,
     denied: &DeniedToCommands,
     may_skip_history: bool,
@@ -64,7 +72,10 @@ fn find_versions(
     let all_pathspecs =
         Vec::from_iter(patterns.iter().flat_map(|(_, own)| own).map(String::as_str));
     let file_for = |what: &str| {
-        state.join("denied-versions").join(text::digest(format!("{}\0{what}", top.display())))
+        workspace
+            .state_folder
+            .join("denied-versions")
+            .join(text::digest(format!("{}\0{what}", top.display())))
     };
     let searched = file_for(&format!("{may_skip_history}\0{}", all_pathspecs.join("\0")));
     let has_new_commits = read_if_present(&searched)? != excluded;
@@ -76,6 +87,7 @@ fn find_versions(
         match git_with(top, &arguments, &[], earlier) {
             Err(error) if may_skip_history => {
                 tracing::warn!(kind = %error.kind(), "git's history was not searched for denied files");
+                workspace.has_skipped_history.store(true, Ordering::Relaxed);
                 Ok(Vec::new())
             }
             log => Ok(versions_in_log(&String::from_utf8_lossy(&log?))),

@@ -42,6 +42,11 @@ impl Workspace {
                 None if is_guard && is_script => code.extend(code_next_to(&file, is_isolated)),
                 None => {}
             }
+            if is_guard && is_script {
+                code.extend(
+                    self.scripts_loaded_by(&file, |_| true).into_iter().map(PathPattern::literal),
+                );
+            }
             code.push(PathPattern::literal(file));
         }
         code
@@ -53,10 +58,15 @@ impl Workspace {
             self.home.iter().chain([&self.config_folder]).any(|folder| file.starts_with(folder))
         };
         let mut lent = Vec::new();
-        for (file, is_script) in self.files_named_by(&hook.command) {
+        let named = self.files_named_by(&hook.command).into_iter();
+        let scripts = named.filter(|(_, is_script)| *is_script && hook.source == DefinedBy::User);
+        // A file of the workspace must not get to choose what is lent.
+        let is_the_users = |script: &Path| !self.contains(script);
+        let with_loaded = |(script, _): (PathBuf, bool)| {
+            [self.scripts_loaded_by(&script, is_the_users), vec![script]]
+        };
+        for file in scripts.flat_map(with_loaded).flatten() {
             if let Ok(real) = file.canonicalize()
-                && hook.source == DefinedBy::User
-                && is_script
                 && is_in_home(&real)
                 && !self.contains(&real)
             {
@@ -104,7 +114,8 @@ impl Workspace {
             return Vec::new();
         }
         let mut files = Vec::new();
-        let mut follows_a_launcher = false;
+        let (mut follows_a_launcher, mut follows_cd) = (false, false);
+        let mut entered: Option<PathBuf> = None;
         // In `"$FOLDER"/script`, the quote stands between the variable and its slash.
         let command = BEFORE_SLASH.replace_all(command, "$1/\"");
         let command = FOLDER.replace_all(&HOME.replace_all(&command, "~/"), "./").into_owned();
@@ -113,7 +124,14 @@ impl Workspace {
                 continue;
             }
             let mut candidates = vec![self.absolute(word.as_ref()), self.root.join(&word)];
+            if let Some(folder) = &entered {
+                candidates.push(folder.join(&word));
+            }
             candidates.dedup();
+            if follows_cd {
+                entered = candidates.iter().rfind(|folder| folder.is_dir()).cloned();
+            }
+            follows_cd = word == "cd";
             for file in candidates {
                 let is_program = rustix::fs::access(&file, rustix::fs::Access::EXEC_OK).is_ok();
                 // The model must not be able to supply a script that is missing.

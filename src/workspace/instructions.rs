@@ -17,9 +17,12 @@ use crate::{
 };
 
 const AGENTS_FILE: &str = "AGENTS.md";
-/// The names to look for. From each list, only the first that exists in a folder is read.
-const NAMES: [&[&str]; 2] =
-    [&["AGENTS.override.md", AGENTS_FILE, "CLAUDE.md", ".claude/CLAUDE.md"], &["CLAUDE.local.md"]];
+/// Codex's names for the file. Only the first that exists in a folder is read.
+const CODEX_NAMES: [&str; 2] = ["AGENTS.override.md", AGENTS_FILE];
+const CLAUDE_NAMES: [&str; 2] = ["CLAUDE.md", ".claude/CLAUDE.md"];
+const LOCAL_NAME: &str = "CLAUDE.local.md";
+/// A file of this size or less that names `AGENTS.md` is taken to only point there.
+const MAX_POINTER_BYTES: usize = 500;
 /// The size limit for one file.
 const MAX_BYTES: usize = 128 << 10;
 const MAX_IMPORTED_BYTES: usize = 64 << 10;
@@ -66,6 +69,17 @@ impl Workspace {
         for folder in folders.into_iter().rev() {
             reader.add_folder(folder);
         }
+        // Claude Code reads these too.
+        let above = self.root.ancestors().skip(1).filter(|folder| *folder != self.repository_root);
+        for file in above.map(|folder| folder.join(CLAUDE_NAMES[0])) {
+            if file.is_file() && !reader.has_read(&file) {
+                reader.found.warnings.push(format!(
+                    "{} is not read, since it is above the workspace; import it with `@` in {}",
+                    file.display(),
+                    self.config_folder.join(AGENTS_FILE).display()
+                ));
+            }
+        }
         reader.found
     }
 
@@ -73,7 +87,11 @@ impl Workspace {
     /// git ignores has none, since it may hold other people's packages.
     pub fn instructions_in(&self, folder: &Path, rules: &PathRules) -> Instructions {
         let mut reader = InstructionReader::new(self, rules);
-        let has_any = NAMES.into_iter().flatten().any(|name| folder.join(name).exists());
+        let has_any = CODEX_NAMES
+            .iter()
+            .chain(&CLAUDE_NAMES)
+            .chain(&[LOCAL_NAME])
+            .any(|name| folder.join(name).exists());
         if has_any && !self.start.starts_with(folder) && !self.repositories.ignores(folder, true) {
             reader.add_folder(folder);
         }
@@ -121,18 +139,45 @@ impl<'a> InstructionReader<'a> {
 
     /// Adds the project's instruction files that are directly in `folder`.
     fn add_folder(&mut self, folder: &Path) {
-        let first_of =
-            |names: &[&str]| names.iter().map(|name| folder.join(name)).find(|file| file.exists());
-        for file in NAMES.into_iter().filter_map(first_of) {
-            self.add(&self.workspace.show(&file), &file, Author::Project, false);
+        let existing = |names: &[&str]| {
+            Vec::from_iter(names.iter().map(|name| folder.join(name)).filter(|file| file.exists()))
+        };
+        let (of_codex, of_claude) = (existing(&CODEX_NAMES), existing(&CLAUDE_NAMES));
+        // A file that imports `AGENTS.md` is written to add to it, and not to repeat it.
+        let is_wanted = |file: &PathBuf| {
+            let is_agents_file = |mention: &&str| Path::new(mention).ends_with(AGENTS_FILE);
+            of_codex.is_empty()
+                || of_codex[0].ends_with(AGENTS_FILE)
+                    && read(file).is_ok_and(|text| mentions(&text).iter().any(is_agents_file))
+        };
+        let wanted = of_claude.iter().filter(|file| is_wanted(file));
+        for file in of_codex.first().into_iter().chain(wanted).chain(&existing(&[LOCAL_NAME])) {
+            self.add(&self.workspace.show(file), file, Author::Project, false);
         }
-        for file in
-            NAMES[0].iter().map(|name| folder.join(name)).filter(|file| file.exists()).skip(1)
+        for file in of_codex.iter().skip(1).chain(of_claude.iter().filter(|file| !is_wanted(file)))
         {
-            if resolve(&file).is_ok_and(|real| !self.seen.contains(&real)) {
-                self.found.passed_over.push(self.workspace.show(&file));
+            if self.has_read(file) {
+                continue;
             }
+            let name = self.workspace.show(file);
+            if of_claude.contains(file) && self.says_more(file) {
+                self.found.warnings.push(format!(
+                    "{name} is not read, since {AGENTS_FILE} takes its place; import it there with `@` to have both"
+                ));
+            }
+            self.found.passed_over.push(name);
         }
+    }
+
+    fn has_read(&self, file: &Path) -> bool {
+        resolve(file).is_ok_and(|real| self.seen.contains(&real))
+    }
+
+    /// Whether a file is more than a copy of one that has been read, or a pointer to `AGENTS.md`.
+    fn says_more(&self, file: &Path) -> bool {
+        let Ok(text) = read(file) else { return true };
+        let is_pointer = text.len() <= MAX_POINTER_BYTES && text.contains(AGENTS_FILE);
+        !is_pointer && self.found.files.iter().all(|(_, other)| !other.contains(text.trim()))
     }
 
     /// Adds one file and its imports, or a warning if it cannot be read.
@@ -204,7 +249,7 @@ fn read(path: &Path) -> io::Result<String> {
 
 /// Returns each `@path` outside code. The paths are taken from the Markdown source, so that
 /// `__init__.py` is not read as bold text.
-fn mentions(text: &str) -> Vec<&str> {
+pub fn mentions(text: &str) -> Vec<&str> {
     let mut prose = Vec::new();
     let mut from = 0;
     for (event, range) in Parser::new(text).into_offset_iter() {

@@ -20,6 +20,7 @@ mod hook_code;
 mod index_changes;
 mod instructions;
 mod list;
+mod loaded_scripts;
 mod locate;
 mod long_lines;
 mod look_alike;
@@ -47,7 +48,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{
         Arc, Mutex, OnceLock,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
 };
 
@@ -55,7 +56,7 @@ pub use apply_edits::EditFailure;
 pub use change_list::{DiffRequest, FileDiff};
 pub use edit::{Edit, EditKind};
 pub use index_changes::EarlierIndexes;
-pub use instructions::Instructions;
+pub use instructions::{Instructions, mentions};
 pub use list::FileListing;
 pub use patch::{Patch, PatchAction, with_corrected_paths};
 pub use pdf::run_pdf_helper_if_asked;
@@ -121,6 +122,8 @@ pub struct Workspace {
     earlier_indexes: index_changes::AllEarlierIndexes,
     /// The result of the last search for links such as `.env`. Each tool call resets it to `None`.
     files_behind_secret_links: Mutex<Option<Vec<PathBuf>>>,
+    /// Whether a search of git's history has failed, and the user is yet to be told.
+    has_skipped_history: AtomicBool,
     change_count: AtomicU64,
     storage_budget: AtomicU64,
     limits: Mutex<SandboxLimits>,
@@ -198,6 +201,7 @@ impl Workspace {
             repositories: Repositories::default(),
             earlier_indexes: Default::default(),
             files_behind_secret_links: Mutex::default(),
+            has_skipped_history: false.into(),
             change_count: 0.into(),
             storage_budget: StorageSettings::default().budget.into(),
             limits: Mutex::default(),

@@ -39,9 +39,11 @@ impl PlannedServer {
     ) -> Result<Vec<Self>> {
         let workspace = &conversation.project.workspace;
         let mut planned = Vec::new();
-        for ImportedServer { name, entry, mut remarks } in
+        for mut server in
             import::import(file, Some(workspace.root()).filter(|_| workspace.has_usable_root()))?
         {
+            server.choose_name(&config.servers);
+            let ImportedServer { name, entry, mut remarks, .. } = server;
             let own = config.server(&name).ok();
             // An entry can be read only under a name that is free.
             let free_name = if own.is_some() { "entry-to-compare" } else { &name };

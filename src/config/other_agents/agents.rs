@@ -4,7 +4,7 @@ use std::{path::Path, sync::Arc};
 
 use super::{
     is_toml,
-    permission::{find_server, split_mcp_name, split_rule},
+    permission::{find_servers, split_mcp_name, split_rule},
     read_settings,
 };
 use crate::{
@@ -151,7 +151,7 @@ fn allowed_servers(
         {
             let tools = if tool.is_empty() { Ok(NamePattern::ALL) } else { tool.parse() };
             let named = servers.iter().filter(|known| text::matches_wildcards(server, &known.name));
-            for known in named.chain(find_server(servers, server)) {
+            for known in named.chain(find_servers(servers, server)) {
                 found.push((known.name.clone(), Vec::from_iter(tools.as_ref().ok().cloned())));
             }
         }

@@ -10,6 +10,8 @@ use crate::{
     yaml::Node,
 };
 
+/// The key in the user's file of hooks that lists the command of each guard that an import has seen.
+pub const IMPORTED_GUARDS_KEY: &str = "importedGuards";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Returns the hooks of a file of settings, unless it has none or switches them off.

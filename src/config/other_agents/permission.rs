@@ -39,7 +39,7 @@ impl PermissionContext<'_> {
             return Permission::Unknown;
         }
         let target = match (tool, detail) {
-            _ if tool.starts_with("mcp__") => self.mcp_target(tool),
+            _ if tool.starts_with("mcp__") => return Permission::Targets(self.mcp_targets(tool)),
             (_, "" | "*") => return Permission::Targets(whole_tools(tool)),
             ("Bash", _)
                 if ["run_in_background:", "dangerouslyDisableSandbox:"]
@@ -49,6 +49,7 @@ impl PermissionContext<'_> {
                 return Permission::Unknown;
             }
             ("Bash", _) => command_target(detail),
+            _ if has_shell_syntax(detail) => return Permission::Unknown,
             ("Read" | "Grep" | "Glob" | "LS", _) => format!("read {}", self.path(detail)),
             ("Edit" | "Write" | "MultiEdit" | "NotebookEdit", _) => {
                 format!("write {}", self.path(detail))
@@ -74,10 +75,37 @@ impl PermissionContext<'_> {
         Permission::Targets(vec![target])
     }
 
+    /// Returns what a rule about a path also covers in Claude Code: the same relative path from the
+    /// folder `start`, and whatever a link of that name leads to.
+    pub fn further_path_targets(&self, rule: &str, start: &Path) -> Vec<String> {
+        let Permission::Targets(targets) =
+            PermissionContext { project: start, ..*self }.translate(rule)
+        else {
+            return Vec::new();
+        };
+        let at_any_depth = format!("{}/**/", start.display());
+        let mut further = Vec::new();
+        for target in targets {
+            let Some((kind @ ("read" | "write"), path)) = target.split_once(' ') else { continue };
+            let Some(name) = path.strip_prefix(&at_any_depth) else {
+                further.extend((start != self.project).then_some(target));
+                continue;
+            };
+            // weir matches real paths, and resolves only the part of a rule before its wildcard.
+            let links =
+                [self.project, start].map(|folder| folder.join(name.trim_end_matches("/**")));
+            for link in links.iter().filter(|link| link.is_symlink()) {
+                further.push(format!("{kind} {}", link.display()));
+            }
+        }
+        further
+    }
+
     /// Translates a path, which is written as in `.gitignore` after an anchor.
     fn path(&self, written: &str) -> String {
         let mut path = String::new();
-        let mut rest = written.trim_end_matches('/');
+        let unescaped = written.replace('\\', "");
+        let mut rest = unescaped.trim_end_matches('/');
         // weir's only wildcard is `*`. Brackets may be a class or part of a name, and it covers both.
         while let Some(start) = rest.find(['?', '[']) {
             let length = if rest[start..].starts_with('[') {
@@ -102,23 +130,31 @@ impl PermissionContext<'_> {
         absolute.display().to_string()
     }
 
-    fn mcp_target(&self, name: &str) -> String {
+    fn mcp_targets(&self, name: &str) -> Vec<String> {
         let (server, tool) = split_mcp_name(name);
-        if let Some((start, _)) = server.split_once('*') {
-            return format!("tool {}{start}*", ToolName::MCP_PREFIX);
-        }
-        let configured = find_server(self.servers, server);
-        let namespace =
-            configured.map_or_else(|| valid_server_name(server), |found| found.namespace.clone());
         let namespaces = Vec::from_iter(self.servers.iter().map(|server| &server.namespace));
-        match tool.split_once('*') {
-            _ if ["", "*"].contains(&tool) => {
-                format!("server {}", configured.map_or(&namespace, |found| &found.name))
-            }
-            Some((start, _)) => format!("tool {}{start}*", ToolName::prefix_of(&namespace)),
-            None => format!("tool {}", ToolName::of_mcp_tool(&namespace, tool, &namespaces)),
+        let target = |name: &str, namespace: &str| match tool.split_once('*') {
+            _ if ["", "*"].contains(&tool) => format!("server {name}"),
+            Some((start, _)) => format!("tool {}{start}*", ToolName::prefix_of(namespace)),
+            None => format!("tool {}", ToolName::of_mcp_tool(namespace, tool, &namespaces)),
+        };
+        if let Some((start, _)) = server.split_once('*') {
+            return vec![format!("tool {}{start}*", ToolName::MCP_PREFIX)];
         }
+        let configured = find_servers(self.servers, server);
+        if configured.is_empty() {
+            let name = valid_server_name(server);
+            return vec![target(&name, &name)];
+        }
+        configured.iter().map(|found| target(&found.name, &found.namespace)).collect()
     }
+}
+
+/// Whether a path has a variable or a choice in braces, which would be taken for part of a name.
+fn has_shell_syntax(path: &str) -> bool {
+    let in_braces = path.split_once('{').and_then(|(_, rest)| rest.split_once('}'));
+    path.starts_with('$') && path.contains('/')
+        || in_braces.is_some_and(|(inner, _)| inner.contains(','))
 }
 
 /// Whether this cannot be the name of a tool, or is a slip of the pen for one that rules often name.
@@ -148,11 +184,16 @@ pub fn split_mcp_name(name: &str) -> (&str, &str) {
     name.split_once("__").unwrap_or((name, ""))
 }
 
-/// Finds a server by Claude Code's name for it, whose punctuation may differ from weir's.
-pub fn find_server<'a>(servers: &'a [ServerConfig], name: &str) -> Option<&'a ServerConfig> {
+/// Finds the servers that Claude Code knows by `name`, whose punctuation may differ from weir's.
+/// Several projects may each have one.
+pub fn find_servers<'a>(servers: &'a [ServerConfig], name: &str) -> Vec<&'a ServerConfig> {
     let plain = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-    let exact = servers.iter().find(|server| server.name == name);
-    exact.or_else(|| servers.iter().find(|server| plain(&server.name) == plain(name)))
+    let mut found =
+        Vec::from_iter(servers.iter().filter(|server| plain(&server.known_as) == plain(name)));
+    if found.iter().any(|server| server.known_as == name) {
+        found.retain(|server| server.known_as == name);
+    }
+    found
 }
 
 /// Returns the target for a domain, or for all that end alike if it has a wildcard in the middle.
@@ -194,7 +235,7 @@ fn command_target(written: &str) -> String {
 /// Returns the target for the commands that start with these words.
 pub fn prefix_target(words: &[&str]) -> String {
     let is_plain = words.iter().all(|word| text::is_plain_word(word))
-        && words.first().is_some_and(|first| !first.starts_with('-'));
+        && words.first().is_some_and(|first| !first.starts_with('-') && !first.contains('='));
     if is_plain {
         format!("command {}", words.join(" "))
     } else {

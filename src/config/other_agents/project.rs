@@ -10,7 +10,7 @@ use super::{
     agents::read_agents,
     hooks::{HookReader, are_hooks_off, hooks_in},
     other_keys,
-    permission::{PermissionContext, find_server},
+    permission::{PermissionContext, find_servers},
     read_settings, servers,
 };
 use crate::{
@@ -152,7 +152,7 @@ impl ProjectConfig {
         for (name, foreign) in settings.get(&["mcp_servers"]).map(Node::entries).unwrap_or_default()
         {
             // A project that is set up for both programs has each server twice.
-            if find_server(&self.servers, name).is_none() {
+            if find_servers(&self.servers, name).is_empty() {
                 let (entry, left_out) = servers::translate(foreign, true);
                 self.settings
                     .warnings

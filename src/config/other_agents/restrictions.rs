@@ -8,8 +8,8 @@ use std::{
 use super::{
     CLAUDE_SETTINGS, PersonalFolders,
     codex_rules::{self, CodexDecision},
-    hooks::{commands_of_guards, hooks_in},
-    permission::{Permission, PermissionContext, find_server, host_target},
+    hooks::{IMPORTED_GUARDS_KEY, commands_of_guards, hooks_in},
+    permission::{Permission, PermissionContext, find_servers, host_target},
     read_settings,
 };
 use crate::{
@@ -26,6 +26,15 @@ const CLAUDE_MANAGED_FOLDER: &str = if cfg!(target_os = "macos") {
 } else {
     "/etc/claude-code"
 };
+/// What other agents also read in the folder where they start.
+const ONLY_AT_THE_ROOT: [&str; 6] = [
+    ".mcp.json",
+    ".claude/agents",
+    ".claude/commands",
+    ".claude/rules",
+    ".claude/skills",
+    ".agents/skills",
+];
 /// The words by which a file that cannot be parsed is suspected of holding a restriction.
 const SIGNS_OF_A_RESTRICTION: [&str; 3] = ["deny", "\"ask\"", "PreToolUse"];
 
@@ -115,13 +124,18 @@ impl RestrictionReader<'_> {
             self.add_claude_settings(&personal.claude.join("settings.json"), &personal.claude)?;
             self.add_codex_folder(&personal.codex)?;
         }
-        let mut folders = vec![root, start];
-        folders.dedup();
-        for folder in folders {
+        let folders =
+            Vec::from_iter(start.ancestors().take_while(|folder| folder.starts_with(root)));
+        for folder in folders.into_iter().rev() {
             for name in CLAUDE_SETTINGS {
                 self.add_claude_settings(&folder.join(name), folder)?;
             }
             self.add_codex_folder(&folder.join(".codex"))?;
+            for path in ONLY_AT_THE_ROOT.map(|name| folder.join(name)) {
+                if folder != root && path.exists() {
+                    self.warn(&path, "weir reads this only at the repository's root");
+                }
+            }
         }
         if repository != root {
             self.add_claude_settings(&repository.join(CLAUDE_SETTINGS[1]), root)?;
@@ -132,14 +146,19 @@ impl RestrictionReader<'_> {
     /// Adds the rules of a `settings.json`, in which a path that starts with one slash is in `folder`.
     fn add_claude_settings(&mut self, path: &Path, folder: &Path) -> Result<()> {
         let Some(settings) = self.read(path)? else { return Ok(()) };
-        let project = if folder == self.project.start { folder } else { self.project.root };
+        let ProjectFolders { root, start, .. } = self.project;
+        let project =
+            if start.starts_with(folder) && folder.starts_with(root) { folder } else { root };
         let servers = &self.config.servers;
         let context = PermissionContext { project, settings_folder: folder, servers };
         let texts = |keys: &[&str]| settings.get(keys).map(Node::texts).unwrap_or_default();
         for effect in ["deny", "ask"] {
             for written in texts(&["permissions", effect]) {
                 match context.translate(written) {
-                    Permission::Targets(targets) => self.add_rules(path, effect, targets),
+                    Permission::Targets(targets) => {
+                        self.add_rules(path, effect, targets);
+                        self.add_rules(path, effect, context.further_path_targets(written, start));
+                    }
                     Permission::Agent(name) => self.found.withheld_agents.push(name),
                     Permission::Skill(name) => self.found.withheld_skills.push(name),
                     Permission::Unknown => {
@@ -149,9 +168,8 @@ impl RestrictionReader<'_> {
             }
         }
         for name in texts(&["disabledMcpjsonServers"]) {
-            self.found
-                .disabled_servers
-                .extend(find_server(servers, name).map(|server| server.name.clone()));
+            let named = find_servers(servers, name).into_iter().map(|server| server.name.clone());
+            self.found.disabled_servers.extend(named);
         }
 
         let credentials = |list: &str, key: &str| {
@@ -246,12 +264,24 @@ impl RestrictionReader<'_> {
             self.personal.as_ref().is_some_and(|own| folder == own.claude || folder == own.codex);
         if !is_personal {
             self.warn(path, "its PreToolUse hooks do not run, since weir reads hooks only at the repository's root");
-        } else if self.config.personal_folder.join(HOOKS_FILE).exists() {
-            // The user may have removed them there on purpose.
+        } else if self.has_declined(guards.iter().filter(|command| !runs(command))) {
             self.found.not_used.push(format!("some PreToolUse hooks in {}", self.show(path)));
         } else {
-            self.warn(path, "its PreToolUse hooks do not run until `weir import` brings them over");
+            self.warn(
+                path,
+                "its new PreToolUse hooks do not run until `weir import` brings them over",
+            );
         }
+    }
+
+    /// Whether the user has left these guards out of their file of hooks on purpose: they wrote that
+    /// file themselves, or removed the guards after an import.
+    fn has_declined<'a>(&self, mut guards: impl Iterator<Item = &'a String>) -> bool {
+        let Ok(Some(own)) = read_settings(&self.config.personal_folder.join(HOOKS_FILE)) else {
+            return false;
+        };
+        own.get(&[IMPORTED_GUARDS_KEY])
+            .is_none_or(|imported| guards.all(|command| imported.texts().contains(&&**command)))
     }
 
     fn note_if_personal(&mut self, path: &Path) {

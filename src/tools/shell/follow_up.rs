@@ -52,6 +52,12 @@ impl CommandFollowUp {
         ending: CommandEnding,
     ) -> Option<String> {
         let rollback = self.roll_back_if_needed(context, command, ending).await;
+        if context.workspace.take_failure_to_search_history() {
+            context.ask.warn(
+                "git's history could not be searched in time, so commands can read earlier \
+                 versions of the files that other agents' rules deny",
+            );
+        }
         if !self.earlier_indexes.is_empty() {
             let (checkpoints, indexes) =
                 (context.checkpoints.clone(), self.earlier_indexes.clone());

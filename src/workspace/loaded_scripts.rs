@@ -1,0 +1,68 @@
+//! Finding the scripts that a hook's script loads or starts, by reading its text.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use regex::Regex;
+
+use super::{Workspace, generated::has_build_folder_name, resolve};
+use crate::store;
+
+/// Matches a shell command that runs a script, or a relative import in JavaScript. The group `path`
+/// has what follows any variable or command for the folder.
+static LOADING: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+    let start = r"(?m)(?:^|[;&|(]|then )[ \t]*(?:(?:if|!|exec) )*";
+    let launcher = r"(?:source|\.|exec|bash|sh|python3?|node) ";
+    let path = r"(?:\$[A-Za-z_]+)?(?<path>[A-Za-z0-9_./~-]+\.(?:sh|bash|py|[cm]?js|ts))";
+    [
+        format!(r#"{start}{launcher}[^\n;|]*?{path}(?:[ \t\n"');]|$)"#),
+        r#"(?:require\(|from |import[ (])["'](?<path>\.\.?/[^"'\n]+)"#.into(),
+    ]
+    .map(|pattern| Regex::new(&pattern).expect("the pattern is valid"))
+});
+
+impl Workspace {
+    /// Returns the existing scripts that `script` loads or starts, and those that they do in turn.
+    /// It reads only the scripts for which `is_followed` holds.
+    pub(super) fn scripts_loaded_by(
+        &self,
+        script: &Path,
+        is_followed: impl Fn(&Path) -> bool,
+    ) -> Vec<PathBuf> {
+        let mut found: Vec<PathBuf> = Vec::new();
+        let mut unread = Vec::from_iter(resolve(script));
+        while let Some(script) = unread.pop() {
+            if !is_followed(&script) {
+                continue;
+            }
+            let text = store::read_text(&script).ok().flatten().unwrap_or_default();
+            for loading in LOADING.iter().flat_map(|pattern| pattern.captures_iter(&text)) {
+                for file in self.files_meant_by(&loading["path"], &script) {
+                    if !found.contains(&file) {
+                        found.push(file.clone());
+                        unread.push(file);
+                    }
+                }
+            }
+        }
+        found
+    }
+
+    /// Returns the files that `path` may stand for in `script`, apart from those that a build makes.
+    fn files_meant_by(&self, path: &str, script: &Path) -> Vec<PathBuf> {
+        let inner = path.trim_start_matches("~/").trim_start_matches('/');
+        let folders = [script.parent(), Some(&*self.root), self.home.as_deref()];
+        let mut files = Vec::new();
+        for folder in folders.into_iter().flatten() {
+            // An import may leave out the ending.
+            let mut with_ending = folder.join(inner);
+            with_ending.add_extension(script.extension().unwrap_or_default());
+            let real = [folder.join(inner), with_ending].map(|file| file.canonicalize());
+            files.extend(real.into_iter().flatten().filter(|file| file.is_file()));
+        }
+        files.retain(|_| !Path::new(inner).iter().any(has_build_folder_name));
+        files
+    }
+}
