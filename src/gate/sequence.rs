@@ -162,18 +162,19 @@ impl Gate {
             Arguments::Broken { why, .. } => {
                 return Err(ToolOutput::failed(format!("not run: {why}")));
             }
-            Arguments::Valid(arguments) => arguments,
+            Arguments::Valid(arguments) => &**arguments,
         };
         let wishes = self.run_claude_hooks_before(turn, call, tool, hooks).await?;
         let rewritten = wishes.new_arguments.filter(|new| new != arguments).map(|new| {
             *subject = text::clip(&tool.subject(&new), 500).into_owned();
-            (ToolCall { arguments: Arguments::Valid(new.clone()), ..call.clone() }, new)
+            (ToolCall { arguments: Arguments::Valid(new.clone().into()), ..call.clone() }, new)
         });
         let (call, arguments) =
             rewritten.as_ref().map_or((call, arguments), |(call, new)| (call, new));
         self.run_hooks_before(turn, call).await?;
         for (name, arguments) in tool.equivalent_calls(arguments) {
-            let arguments = Arguments::Valid(arguments.as_object().cloned().unwrap_or_default());
+            let arguments =
+                Arguments::Valid(arguments.as_object().cloned().unwrap_or_default().into());
             let (id, opaque) = (call.id.clone(), JsonMap::new());
             self.run_hooks_before(turn, &ToolCall { id, name: name.into(), arguments, opaque })
                 .await?;
@@ -249,8 +250,9 @@ fn repaired(call: &ToolCall, tool: &dyn Tool, turn: &Turn) -> ToolCall {
     let mut call = call.clone();
     if let Arguments::Valid(arguments) = &mut call.arguments
         && let Some(repaired) = tool.repair(arguments, turn)
+        && repaired != **arguments
     {
-        *arguments = repaired;
+        *arguments = repaired.into();
     }
     call
 }

@@ -59,12 +59,12 @@ pub fn unwrap_call(call: &ToolCall) -> Option<ToolCall> {
         return None;
     }
     let arguments = match wrapper.get("arguments") {
-        None | Some(Value::Null) => JsonMap::new(),
+        None | Some(Value::Null) => JsonMap::new().into(),
         Some(Value::String(json)) => match Arguments::parse(json.clone()) {
             Arguments::Valid(arguments) => arguments,
             Arguments::Broken { .. } => return None,
         },
-        Some(other) => other.as_object()?.clone(),
+        Some(other) => other.as_object()?.clone().into(),
     };
     let name = wrapper.get("name")?.as_str()?.into();
     Some(ToolCall { name, arguments: Arguments::Valid(arguments), ..call.clone() })

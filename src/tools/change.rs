@@ -210,10 +210,15 @@ impl EditSummary {
                     ("move", "Moved", format!("{} to {path}", workspace.show(source)))
                 }
             };
-            let lines = edit.diff();
+            let mut lines = edit.diff();
             summary.done.push(format!("{past_tense} {object} ({})", counts(&lines)));
-            preview.push(DiffLine::Heading(format!("{verb} {object}")));
-            preview.extend(lines);
+            lines.insert(0, DiffLine::Heading(format!("{verb} {object}")));
+            if preview.is_empty() {
+                // A long diff is then not held twice.
+                preview = lines;
+            } else {
+                preview.extend(lines);
+            }
             summary.adds_line_numbers |= edit.adds_line_numbers();
         }
         Self { preview: preview.into(), ..summary }

@@ -1,5 +1,7 @@
 //! The conversation, in no provider's format.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -98,19 +100,17 @@ pub struct ToolCall {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Arguments {
-    Valid(JsonMap),
+    /// They are shared, because a call is copied at each stage and may hold a whole file.
+    Valid(Arc<JsonMap>),
     /// Text that is not a valid JSON object. It is kept for the record, and never run or repaired.
-    Broken {
-        text: String,
-        why: String,
-    },
+    Broken { text: String, why: String },
 }
 
 impl ToolCall {
     /// Returns a call that does not come from a model. Its id starts with `maker`.
     pub fn made_by(maker: &str, name: &str, arguments: JsonMap) -> Self {
         let id = format!("{maker}_{}", crate::text::nonce());
-        let arguments = Arguments::Valid(arguments);
+        let arguments = Arguments::Valid(arguments.into());
         Self { id, name: name.into(), arguments, opaque: JsonMap::new() }
     }
 
@@ -127,14 +127,14 @@ impl Arguments {
     /// Parses the text that a model wrote. Empty text means no arguments.
     pub fn parse(text: String) -> Self {
         if text.trim().is_empty() {
-            return Self::Valid(JsonMap::new());
+            return Self::Valid(Arc::default());
         }
         let why = match serde_json::from_str(&text) {
             Ok(value) if depth(&value) > MAX_DEPTH => {
                 format!("the arguments nest over {MAX_DEPTH} levels")
             }
-            Ok(Value::Object(arguments)) => return Self::Valid(arguments),
-            Ok(Value::Null) => return Self::Valid(JsonMap::new()),
+            Ok(Value::Object(arguments)) => return Self::Valid(arguments.into()),
+            Ok(Value::Null) => return Self::Valid(Arc::default()),
             Ok(_) => "the arguments are not a JSON object".into(),
             Err(error) => format!("the arguments are not valid JSON ({error})"),
         };
@@ -150,7 +150,7 @@ impl Arguments {
     /// Returns the arguments as a JSON object, or as a string if they are broken.
     pub fn to_value(&self) -> Value {
         match self {
-            Self::Valid(arguments) => arguments.clone().into(),
+            Self::Valid(arguments) => JsonMap::clone(arguments).into(),
             Self::Broken { text, .. } => text.as_str().into(),
         }
     }

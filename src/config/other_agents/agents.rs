@@ -39,6 +39,10 @@ pub fn read_agents(
                     header.get(&[key]).is_some_and(|value| value.text() != Some("inherit"))
                 };
                 ignored.extend(IGNORED_KEYS.into_iter().filter(is_set));
+                let tools = header.get(&["tools"]).map(Node::texts).unwrap_or_default();
+                if tools.iter().any(|tool| tool.contains('(')) {
+                    ignored.push("the limits in parentheses in tools");
+                }
                 agents.push(agent(&file, &header, &instruction, source, servers).into());
             }
             Err(problem) => warnings.push(format!("{} is skipped: {problem}", file.display())),
