@@ -57,6 +57,7 @@ skills:                          # also skills/NAME/SKILL.md next to this file; 
 
 automations:                     # each starts a turn on an event; see docs/reference/automation.md
   - {on: deploy.done, agent: main, prompt: Add this release to CHANGELOG.md., max_per_hour: 30}
+  - {name: files, steps: [{tool: list_files, arguments: {path: .}, timeout: 30s, retry: 0}]}  # for `weir run files`; see docs/reference/workflows.md
 
 hooks: []                        # such as {on: call.after, match: edit_file, command: cargo fmt, access: write, timeout: 60}
 

@@ -96,4 +96,5 @@ mod undo_others;
 mod user_commands;
 mod vendors;
 mod without_namespaces;
+mod workflows;
 mod worktrees;

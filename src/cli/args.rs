@@ -153,6 +153,7 @@ impl Args {
                 CommandLineCommand::Serve { json: true, .. }
                 | CommandLineCommand::Skills { verb: Some(SkillVerb::Fire { json: true, .. }) },
             ) => OutputFormat::Json,
+            Some(CommandLineCommand::Run(run)) if run.json => OutputFormat::Json,
             _ if self.json => OutputFormat::Json,
             _ => OutputFormat::Answer,
         }

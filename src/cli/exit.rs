@@ -83,6 +83,12 @@ impl From<&Receipt> for Exit {
             TurnEnding::Answered => Self::Success,
             TurnEnding::Stopped(_) => Self::LimitReached,
             TurnEnding::Interrupted => Self::Interrupted,
+            TurnEnding::Failed(_) if receipt.lacks_server => Self::MissingServer,
+            TurnEnding::Failed(_)
+                if receipt.steps.iter().any(|step| step.outcome.is_denied_or_refused()) =>
+            {
+                Self::NotApproved
+            }
             TurnEnding::Failed(_) => Self::Failed,
         }
     }

@@ -7,6 +7,7 @@ mod generate;
 mod mcp;
 mod mcp_add;
 mod repl;
+mod run;
 mod sessions;
 mod signals;
 mod skills;

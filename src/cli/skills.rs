@@ -58,7 +58,9 @@ async fn fire(
     } else {
         payload.into()
     };
-    let options = flags.apply_to(args.options());
+    let mut options = flags.apply_to(args.options());
+    options.defers_model =
+        !setup.config.needs_model_on(|topic| skill.topics().any(|own| own == *topic));
     let (conversation, events) =
         engine::start(setup, &options, UserPresence::Unattended, EnginePurpose::Conversation)
             .await?;

@@ -57,9 +57,13 @@ pub fn run(command: &CommandLineCommand, args: &Args) -> Result<Exit> {
         CommandLineCommand::Completions { shell } => {
             succeed(text::decode(&generate::completions(*shell)))
         }
+        CommandLineCommand::Run(given) => {
+            run_with_signals(async |signals| super::run::run(given, args, signals).await)
+        }
         CommandLineCommand::Serve { port, flags, .. } => {
             let setup = args.load_setup()?;
-            let options = flags.apply_to(args.options());
+            let mut options = flags.apply_to(args.options());
+            options.defers_model = !setup.config.needs_model_on(|_| true);
             run_with_signals(async |signals| {
                 serve::http::run(setup, &options, *port, args.output_format(), signals).await
             })?;

@@ -44,7 +44,10 @@ impl Args {
             Some(CommandLineCommand::Skills { verb }) => {
                 matches!(verb, Some(SkillVerb::Fire { .. }))
             }
-            command => matches!(command, Some(CommandLineCommand::Serve { .. })),
+            command => matches!(
+                command,
+                Some(CommandLineCommand::Serve { .. } | CommandLineCommand::Run(_))
+            ),
         };
         runs_automations && (options.agent.is_some() || options.resume != ResumeChoice::Nothing)
     }

@@ -5,6 +5,7 @@ use crate::{
     config::{Config, ServerConfig, ServerEndpoint},
     engine::Setup,
     error::Result,
+    hooks::AutomationAction,
     render::{Report, Tone, turn},
     types::{DefinedBy, NamePattern},
 };
@@ -48,13 +49,12 @@ pub fn show_config(setup: &Setup) -> Result<Report> {
             report.then(section(&format!("hook on {}", hook.trigger), &source(hook.source), rows));
     }
     for automation in &config.automations {
-        let prompt = turn::one_line(&automation.prompt);
-        let rows = vec![("agent", automation.agent.clone()), ("prompt", prompt)];
-        report = report.then(section(
-            &format!("automation on {}", automation.trigger),
-            &user_file,
-            rows,
-        ));
+        let action = match &automation.action {
+            AutomationAction::Prompt(prompt) => ("prompt", turn::one_line(prompt)),
+            steps @ AutomationAction::Steps(_) => ("steps", steps.to_string()),
+        };
+        let rows = vec![("agent", automation.agent.clone()), action];
+        report = report.then(section(&automation.to_string(), &user_file, rows));
     }
     Ok(report)
 }

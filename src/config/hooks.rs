@@ -2,10 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{AgentConfig, MAIN_AGENT, ServerConfig, check_tool};
+use super::{AgentConfig, Config, MAIN_AGENT, ServerConfig, check_tool, is_server_name, steps};
 use crate::{
     error::{Error, Result},
-    hooks::{Automation, Hook, HookTrigger, Topic, Trigger},
+    hooks::{Automation, AutomationAction, Hook, HookTrigger, Topic, Trigger},
     skills::Skill,
     text,
     types::{Access, DefinedBy, NamePattern, ToolName},
@@ -51,17 +51,46 @@ impl KnownNames<'_> {
 
     /// Reads the `automations` section.
     pub fn automations(&self, section: Option<Field<'_>>) -> Vec<Arc<Automation>> {
-        let agent = |field: &Field<'_>| {
-            let name = field.text()?;
-            field.check(self.check_agent(&NamePattern::Exact(name.into())).map(|()| name.into()))
-        };
+        let mut names = Vec::new();
         read_entries(section, |entry, table| {
-            let trigger = self.trigger(entry, table);
-            let prompt = required_text(entry, table, "prompt");
-            let agent = table.read("agent", agent).unwrap_or(MAIN_AGENT.into());
+            let has_name = table.has("name");
+            let name = table.read("name", |field| read_name(field, &names));
+            names.extend(name.clone());
+            table.expect(&["on", "match"]);
+            let trigger = if table.has("on") || table.has("match") {
+                self.trigger(entry, table).map(Some)
+            } else if has_name {
+                Some(None)
+            } else {
+                entry.fail("needs `on`, the event that it waits for, or a `name` for `weir run`")
+            };
+            let agent =
+                table.read("agent", |field| self.read_agent(field)).unwrap_or(MAIN_AGENT.into());
+            let action = match (table.take("prompt"), table.take("steps")) {
+                (Some(prompt), None) => filled_text(&prompt).map(AutomationAction::Prompt),
+                (None, Some(field)) => {
+                    steps::read(&field, self, &agent).map(AutomationAction::Steps)
+                }
+                (Some(_), Some(_)) => {
+                    entry.fail("has both `prompt` and `steps`; make the prompt one of the steps")
+                }
+                (None, None) => entry.fail("needs a `prompt`, or `steps`"),
+            };
             let max_per_hour = table.read("max_per_hour", Field::count).unwrap_or(STARTS_PER_HOUR);
-            Some(Automation { trigger: trigger?, agent, prompt: prompt?, max_per_hour })
+            Some(Automation { name, trigger: trigger?, agent, action: action?, max_per_hour })
         })
+    }
+
+    /// Reads the name of an agent that exists.
+    pub fn read_agent(&self, field: &Field<'_>) -> Option<String> {
+        let name = field.text()?;
+        field.check(self.check_agent(&NamePattern::Exact(name.into())).map(|()| name.into()))
+    }
+
+    /// Reads the name of a server that exists.
+    pub fn read_server(&self, field: &Field<'_>) -> Option<String> {
+        let name = field.text()?;
+        field.check(self.check_server(name).map(|()| name.into()))
     }
 
     /// Reads an entry's `on` and `match`.
@@ -104,8 +133,7 @@ impl KnownNames<'_> {
             }
             Topic::ResourceUpdated => match pattern {
                 NamePattern::Exact(text) if let Some((server, _)) = text.split_once(':') => {
-                    let names = Vec::from_iter(self.servers.iter().map(|server| &*server.name));
-                    check_known("server", &NamePattern::Exact(server.into()), &names)
+                    self.check_server(server)
                 }
                 _ => Err(Error::usage("write SERVER:URI in full, such as docs:file:///notes.md")),
             },
@@ -122,10 +150,54 @@ impl KnownNames<'_> {
         stem.is_mcp() && !self.servers.iter().any(has_such_tools)
     }
 
+    fn check_server(&self, name: &str) -> Result<()> {
+        let names = Vec::from_iter(self.servers.iter().map(|server| &*server.name));
+        check_known("server", &NamePattern::Exact(name.into()), &names)
+    }
+
     fn check_agent(&self, pattern: &NamePattern) -> Result<()> {
         let names: Vec<&str> = self.agents.iter().map(|agent| agent.name.as_str()).collect();
         check_known("agent", pattern, &names)
     }
+}
+
+impl Config {
+    /// Returns the automation with this name.
+    pub fn automation(&self, name: &str) -> Result<Arc<Automation>> {
+        if let Some(found) = self.automations.iter().find(|one| one.name.as_deref() == Some(name)) {
+            return Ok(found.clone());
+        }
+        let names = Vec::from_iter(self.automations.iter().filter_map(|one| one.name.as_deref()));
+        if names.is_empty() {
+            let hint =
+                format!("Give one a `name` under `automations` in {}.", self.source.path.display());
+            return Err(Error::usage(format!("there is no automation `{name}`")).hint(hint));
+        }
+        let advice = text::did_you_mean(name, &names);
+        Err(Error::usage(format!("there is no automation `{name}`; {advice}")))
+    }
+
+    /// Whether an automation that needs a model waits for an event for which `is_expected` holds.
+    pub fn needs_model_on(&self, is_expected: impl Fn(&Topic) -> bool) -> bool {
+        let with_model = self.automations.iter().filter(|automation| automation.needs_model());
+        with_model
+            .flat_map(|automation| &automation.trigger)
+            .any(|trigger| is_expected(&trigger.on))
+    }
+}
+
+/// Reads the name of an automation or a step, which must not be among those that are `taken`.
+pub(super) fn read_name(field: &Field<'_>, taken: &[String]) -> Option<String> {
+    let name = field.text()?.to_owned();
+    if !is_server_name(&name) || !name.starts_with(|first: char| first.is_ascii_alphabetic()) {
+        return field.fail(
+            "a name starts with a letter, and is up to 40 letters, digits, `-` and `_`; rename it",
+        );
+    }
+    if taken.contains(&name) {
+        return field.fail(format!("`{name}` is used twice; rename one"));
+    }
+    Some(name)
 }
 
 /// Fails, with a suggestion, unless `pattern` matches one of the `names` of this `kind` of thing.
@@ -140,7 +212,7 @@ fn check_known(kind: &str, pattern: &NamePattern, names: &[&str]) -> Result<()> 
 /// Reads each map in a list with `read`, and rejects its unknown keys.
 fn read_entries<T>(
     section: Option<Field<'_>>,
-    read: impl Fn(&Field<'_>, &mut Table<'_>) -> Option<T>,
+    mut read: impl FnMut(&Field<'_>, &mut Table<'_>) -> Option<T>,
 ) -> Vec<Arc<T>> {
     let read_entry = |entry: Field<'_>| {
         let mut table = entry.table();
@@ -153,7 +225,11 @@ fn read_entries<T>(
 
 /// Reads text that must be present and not empty.
 fn required_text(entry: &Field<'_>, table: &mut Table<'_>, key: &'static str) -> Option<String> {
-    let field = table.take(key).or_else(|| entry.fail(format!("needs a `{key}`")))?;
+    filled_text(&table.take(key).or_else(|| entry.fail(format!("needs a `{key}`")))?)
+}
+
+/// Reads text that must not be empty.
+pub(super) fn filled_text(field: &Field<'_>) -> Option<String> {
     match field.text()?.trim() {
         "" => field.fail("is empty"),
         text => Some(text.into()),

@@ -23,6 +23,7 @@ mod selection;
 mod server;
 mod services;
 mod skills;
+mod steps;
 mod storage;
 mod template;
 mod tools;
@@ -259,7 +260,7 @@ impl Config {
     /// Fills in each server's `aliases` and `uses`, which depend on the rest of the config.
     pub fn resolve_server_references(&mut self) {
         let of_hooks = self.hooks.iter().filter_map(|hook| hook.trigger.own());
-        let of_automations = self.automations.iter().map(|automation| &automation.trigger);
+        let of_automations = self.automations.iter().flat_map(|automation| &automation.trigger);
         let triggers: Vec<_> = of_hooks.chain(of_automations).collect();
         let address = |server: &ServerConfig| server.address().trim_end_matches('/').to_owned();
         let all = self.servers.clone();

@@ -33,7 +33,7 @@ use crate::{
     config::{AutoApprove, Config},
     egress::Egress,
     error::{Error, Result},
-    hooks::{AutomationQueue, HookEvent, QueuedCounts},
+    hooks::{AutomationQueue, HookEvent, QueuedCounts, Topic},
     model::{self, LocalOllama},
     policy::{AskReason, Policy},
     protocol::{Ask, Events},
@@ -44,6 +44,8 @@ use crate::{
 
 /// The largest payload with which a skill can be fired.
 pub const MAX_PAYLOAD_BYTES: usize = 64 << 10;
+/// The name of the event that `weir run` gives an automation.
+const RUN_EVENT: &str = "run";
 const DEFAULT_MAX_STEPS: usize = 200;
 
 /// Whether a person is there to answer questions.
@@ -157,7 +159,8 @@ pub async fn start(
     if options.auto_approve > Some(maximum) {
         engine.ask.warn(AskReason::ManagedMaximum(maximum).to_string());
     }
-    if needs_model {
+    let has_model_flags = options.model.is_some() || options.effort.is_some() || options.local;
+    if needs_model && (has_model_flags || !options.defers_model) {
         // In the REPL, the front end deals with --local and with a missing model once it starts.
         if !options.local {
             conversation.set_initial_model(options).await?;
@@ -174,6 +177,22 @@ pub async fn start(
         project.hub.register_servers(&config);
     }
     Ok((conversation, events))
+}
+
+/// Returns the event with which `weir run` passes `payload` to an automation.
+pub fn event_of_run(payload: &str) -> Result<HookEvent> {
+    let fields = json!({"payload": parse_payload(payload)?});
+    Ok(HookEvent::new(Topic::Emitted(RUN_EVENT.into()), "", fields))
+}
+
+/// Parses a payload as JSON, or else takes it as text.
+fn parse_payload(payload: &str) -> Result<Value> {
+    if payload.len() > MAX_PAYLOAD_BYTES {
+        let problem = format!("a payload may be up to {} KiB", MAX_PAYLOAD_BYTES >> 10);
+        return Err(Error::usage(problem));
+    }
+    let as_text = || Value::from((!payload.trim().is_empty()).then_some(payload));
+    Ok(payload.parse().unwrap_or_else(|_| as_text()))
 }
 
 impl Engine {
@@ -224,12 +243,7 @@ impl Engine {
 
     /// Publishes a skill's events. `payload` is parsed as JSON, or else taken as text.
     pub fn fire(&self, skill: &Skill, payload: &str) -> Result<FiredSkill> {
-        if payload.len() > MAX_PAYLOAD_BYTES {
-            let problem = format!("a payload may be up to {} KiB", MAX_PAYLOAD_BYTES >> 10);
-            return Err(Error::usage(problem));
-        }
-        let as_text = || Value::from((!payload.trim().is_empty()).then_some(payload));
-        let payload = payload.parse::<Value>().unwrap_or_else(|_| as_text());
+        let payload = parse_payload(payload)?;
         let fields = json!({"skill": skill.name, "payload": payload});
         let mut fired = FiredSkill { events: Vec::new(), posted: QueuedCounts::default() };
         for topic in skill.topics() {

@@ -16,7 +16,7 @@ use crate::{
     gate::{Rulebook, managed_rules},
     policy::{Policy, Rule, RuleEffect, RuleSource, RuleTarget},
     store::Dirs,
-    trust,
+    tools, trust,
     types::{HostPattern, NamePattern},
     workspace::Workspace,
 };
@@ -53,6 +53,7 @@ pub(super) fn read_config(
         Some(Err(error)) => Err(error),
         None => Ok(None),
     };
+    tools::check_step_arguments(&config)?;
     config.apply_flags()?;
     config.resolve_server_references();
     let (start, repository) = (workspace.start(), workspace.repository_root());
@@ -122,6 +123,8 @@ pub struct EngineOptions {
     pub agent: Option<String>,
     pub effort: Option<Effort>,
     pub local: bool,
+    /// Whether to choose a model only once an automation needs one.
+    pub defers_model: bool,
     pub resume: ResumeChoice,
     pub plan_mode: bool,
     pub auto_approve: Option<AutoApprove>,

@@ -50,6 +50,7 @@ impl Gate {
         call: &Arc<ToolCall>,
         intent: Intent,
     ) -> GateResult<Permit> {
+        let intent = super::step::show_variables(intent, turn);
         let facts = call_facts(turn, call, &intent);
         let decide = || match (self.decide(turn, &facts), &intent.wanted_by_hook) {
             (Decision::Run, Some(reason)) => Decision::Ask(vec![AskReason::Hook(reason.clone())]),

@@ -11,6 +11,7 @@ mod hooks;
 mod output;
 mod rulebook;
 mod sequence;
+mod step;
 mod tool;
 mod turn;
 mod wording;
@@ -25,6 +26,7 @@ pub use hooks::{HOOK_TOOL_NAME, HookRun, HookShell};
 pub use output::{GateResult, ToolOutput};
 pub use rulebook::{Rulebook, managed_rules};
 pub use sequence::CallEnding;
+pub use step::{StepCall, StepSettings};
 pub use tool::{Intent, PreparedCall, Tool};
 pub use turn::Turn;
 
@@ -201,7 +203,7 @@ impl Gate {
             let output = if turn.cancel.is_cancelled() {
                 ToolOutput::not_started()
             } else {
-                action(permit).await.unwrap_or_else(|stopped| stopped)
+                step::run_action(action, permit).await
             };
             Ok(match tracker {
                 Some(tracker) => output.changes(tracker.end(&self.ask).await),

@@ -46,6 +46,12 @@ pub(super) struct OutputParts {
     pub seen: Vec<SeenFile>,
     /// How it ended, if it is a hook that is written for Claude Code and has exited by itself.
     pub hook_exit: Option<HookExit>,
+    /// The structured content of an MCP result, for the later steps of a workflow.
+    pub structured: Option<serde_json::Value>,
+    /// Whether the call got as far as its action.
+    pub has_started: bool,
+    /// Whether the tool knows how a call that it has started ended.
+    pub is_outcome_known: bool,
     /// Whether the text is a subagent's report, which the user would not see otherwise.
     is_report: bool,
     /// Whether the user saw the text as it was written, and so needs no excerpt.
@@ -70,6 +76,9 @@ impl ToolOutput {
             loaded_tools: Vec::new(),
             seen: Vec::new(),
             hook_exit: None,
+            structured: None,
+            has_started: false,
+            is_outcome_known: false,
             is_report: false,
             was_shown: false,
         }))
@@ -160,6 +169,17 @@ impl ToolOutput {
     /// Sets the files whose content the model knows from this output.
     pub fn seen(self, files: impl IntoIterator<Item = SeenFile>) -> Self {
         self.with(|parts| parts.seen.extend(files))
+    }
+
+    /// Sets the structured content of an MCP result.
+    pub fn structured(self, structured: Option<serde_json::Value>) -> Self {
+        self.with(|parts| parts.structured = structured)
+    }
+
+    /// Records whether the call has certainly ended, or certainly never began. Only then may a
+    /// workflow repeat a failed call that can change something.
+    pub fn with_known_outcome(self, is_known: bool) -> Self {
+        self.with(|parts| parts.is_outcome_known = is_known)
     }
 
     /// Sets how a hook's command ended.

@@ -122,7 +122,7 @@ impl Gate {
     }
 
     /// Runs one call with its hooks, but does not record it.
-    async fn run_call<'a>(
+    pub(super) async fn run_call<'a>(
         self: &Arc<Self>,
         turn: &Arc<Turn>,
         call: &'a ToolCall,

@@ -10,7 +10,7 @@ use std::{
 
 use tokio_util::sync::CancellationToken;
 
-use super::edit_batch::BatchAnswer;
+use super::{StepSettings, edit_batch::BatchAnswer};
 use crate::{
     policy::{Actor, Role},
     session::Session,
@@ -25,6 +25,8 @@ pub struct Turn {
     pub actor: Actor,
     pub session: Arc<Session>,
     pub cancel: CancellationToken,
+    /// What a workflow's tool step sets for its call, if the turn is for that call.
+    pub step: Option<StepSettings>,
     result_limit: AtomicUsize,
     /// The calls that the user has declined, which are denied without asking if they are repeated.
     pub(super) declined_calls: Arc<Mutex<HashSet<String>>>,
@@ -50,6 +52,7 @@ impl Turn {
             actor: Actor::Model,
             session,
             cancel,
+            step: None,
             result_limit: result_limit.into(),
             declined_calls: Arc::default(),
             batch_answers: Mutex::default(),
@@ -62,6 +65,16 @@ impl Turn {
     pub fn acting_as(&self, actor: Actor) -> Self {
         let turn = self.for_subagent(self.role.clone(), self.session.clone(), self.result_limit());
         Self { actor, ..turn }
+    }
+
+    /// Derives the turn for the call of a workflow's tool step.
+    pub(super) fn for_step(&self, settings: StepSettings) -> Self {
+        Self { step: Some(settings), ..self.acting_as(self.actor) }
+    }
+
+    /// Returns the time limit that a workflow's step sets for its call.
+    pub fn step_timeout(&self) -> Option<std::time::Duration> {
+        self.step.as_ref()?.timeout
     }
 
     /// Derives a subagent's turn. Calls that the user has declined stay declined in it.

@@ -9,6 +9,9 @@ mod claude;
 mod claude_tools;
 mod event;
 mod queue;
+mod step;
+mod step_argument;
+mod step_text;
 
 use std::{fmt, time::Duration};
 
@@ -16,6 +19,9 @@ pub use claude::{ClaudeEvent, ClaudeTrigger, HookAnswer, HookExit};
 pub use claude_tools::ClaudeTool;
 pub use event::{HookEvent, Topic};
 pub use queue::{AutomationQueue, QueuedCounts, QueuedWork};
+pub use step::{AgentStep, Step, StepAction, StepTool, ToolStep};
+pub use step_argument::StepArgument;
+pub use step_text::{MAX_STEP_RESULT_BYTES, Reference, StepOutput, StepText, StepValues};
 
 use crate::types::{Access, DefinedBy, NamePattern, ToolName};
 
@@ -73,13 +79,64 @@ pub struct Hook {
     pub timeout: Duration,
 }
 
-/// A prompt with which weir starts a turn when an event happens.
+/// A turn that weir starts when an event happens, or when the user runs it by its name.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Automation {
-    pub trigger: Trigger,
+    pub name: Option<String>,
+    /// `None` if it is only run by its name.
+    pub trigger: Option<Trigger>,
     pub agent: String,
-    pub prompt: String,
+    pub action: AutomationAction,
     pub max_per_hour: usize,
+}
+
+/// What an automation does.
+#[derive(Debug, PartialEq, Eq)]
+pub enum AutomationAction {
+    Prompt(String),
+    Steps(Vec<Step>),
+}
+
+impl Automation {
+    /// Whether an event with this topic and subject starts it.
+    pub fn applies_to(&self, topic: &Topic, subject: &str) -> bool {
+        self.trigger.as_ref().is_some_and(|trigger| trigger.applies_to(topic, subject))
+    }
+
+    /// Whether any part of it is done by a model.
+    pub fn needs_model(&self) -> bool {
+        match &self.action {
+            AutomationAction::Prompt(_) => true,
+            AutomationAction::Steps(steps) => {
+                steps.iter().any(|step| matches!(step.action, StepAction::Agent(_)))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Automation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("automation")?;
+        if let Some(name) = &self.name {
+            write!(f, " {name}")?;
+        }
+        if let Some(trigger) = &self.trigger {
+            write!(f, " on {trigger}")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for AutomationAction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Prompt(prompt) => f.write_str(prompt),
+            Self::Steps(steps) => {
+                let actions = Vec::from_iter(steps.iter().map(|step| step.action.to_string()));
+                f.write_str(&actions.join(", then "))
+            }
+        }
+    }
 }
 
 impl Trigger {

@@ -81,7 +81,7 @@ impl AutomationQueue {
     pub fn has_listener(&self, topic: &Topic, subject: &str) -> bool {
         let state = self.state.locked();
         let hooks = state.hooks.iter().filter_map(|hook| hook.trigger.own());
-        let automations = state.automations.iter().map(|automation| &automation.trigger);
+        let automations = state.automations.iter().flat_map(|automation| &automation.trigger);
         hooks.chain(automations).any(|trigger| trigger.applies_to(topic, subject))
     }
 
@@ -113,9 +113,7 @@ impl AutomationQueue {
         let mut state = self.state.locked();
         let chain = if is_from_outside { Vec::new() } else { state.chain.clone() };
         for automation in &state.automations {
-            if automation.trigger.applies_to(&event.topic, &event.subject)
-                && !chain.contains(automation)
-            {
+            if automation.applies_to(&event.topic, &event.subject) && !chain.contains(automation) {
                 listeners.push(Some(automation.clone()));
             }
         }
@@ -144,6 +142,12 @@ impl AutomationQueue {
     /// Removes and returns the oldest queued work.
     pub fn take(&self) -> Option<QueuedWork> {
         self.state.locked().waiting.pop_front()
+    }
+
+    /// Marks an automation that the user has run by name as running, until the result is dropped.
+    pub fn start_by_name(&self, automation: &Arc<Automation>) -> RunningWork<'_> {
+        self.state.locked().chain = vec![automation.clone()];
+        RunningWork(self)
     }
 
     /// Returns how much work is queued.

@@ -115,5 +115,6 @@ fn tool_result(result: CallToolResult, definition: &McpDefinition) -> McpContent
     if let (Err(problems), false) = (definition.check_output(&structured), content.is_error) {
         content.parts.push(format!("[this does not fit the tool's output schema: {problems}]"));
     }
+    content.structured = Some(structured);
     content
 }

@@ -12,6 +12,8 @@ const MAX_IMAGES: usize = 4;
 pub struct McpContent {
     pub(super) parts: Vec<String>,
     pub images: Vec<Image>,
+    /// The structured content of a tool's result.
+    pub structured: Option<serde_json::Value>,
     /// Whether the tool itself reported a failure.
     pub is_error: bool,
 }

@@ -74,6 +74,11 @@ pub enum Event {
         agent: String,
         prompt: String,
     },
+    /// A step of a workflow begins. `action` names its tool or its agent.
+    Step {
+        name: String,
+        action: String,
+    },
     /// About how many tokens the next request has.
     Context(u64),
     /// The agent's plan has changed to this.

@@ -56,6 +56,7 @@ pub fn notice_line(event: &Event) -> Option<Report> {
         Event::Automation { on, agent, prompt } => {
             good(format!("on {on}, agent {agent}: {}", one_line(prompt)))
         }
+        Event::Step { name, action } => Report::faint(format!("step {name}: {action}")),
         Event::ProgressNote(note) => note.trim().lines().map(Report::faint).collect(),
         Event::DroppedResults(count) => Report::faint(format!(
             "dropped {} from the conversation",

@@ -7,6 +7,7 @@ use crate::{
     config::Effort,
     error::{Error, Result},
     policy::ConversationFacts,
+    quarantine::QuarantinedText,
     store::{self, Journal, JournalSlice},
     types::{Change, ToolName, Usage},
 };
@@ -169,15 +170,20 @@ pub struct SessionState {
 }
 
 impl SessionState {
+    /// Adds the flags and the origin of `admitted` to the facts.
+    pub fn count_as_seen(&mut self, admitted: &QuarantinedText) {
+        for flag in admitted.flags() {
+            if !self.facts.flags.contains(flag) {
+                self.facts.flags.push(flag.clone());
+            }
+        }
+        self.facts.has_outside_content |= admitted.origin().is_outside();
+        self.facts.has_sensitive_data |= admitted.origin().is_local();
+    }
+
     fn apply(&mut self, position: LogPosition, record: &Record) {
         if let Some(admitted) = record.admitted() {
-            for flag in admitted.flags() {
-                if !self.facts.flags.contains(flag) {
-                    self.facts.flags.push(flag.clone());
-                }
-            }
-            self.facts.has_outside_content |= admitted.origin().is_outside();
-            self.facts.has_sensitive_data |= admitted.origin().is_local();
+            self.count_as_seen(admitted);
         }
         if let Some(call) = record.call() {
             self.facts.has_sensitive_data |= call.sensitive;

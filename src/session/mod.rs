@@ -19,7 +19,7 @@ use std::{
 
 pub use call_summary::CallSummary;
 pub use fork::ForkOrigin;
-pub use receipt::{CheckResult, NotDoneCall, Receipt};
+pub use receipt::{CheckResult, NotDoneCall, Receipt, StepReceipt};
 pub use record::{CallRecord, Compaction, Record, SeenFile, ShortenedResult, TurnEnding};
 pub use request_start::{PromptSection, RequestStart};
 pub use saved_output::{OutputStore, SavedOutput};
@@ -31,6 +31,7 @@ use crate::{
     egress::LedgerEntry,
     error::Result,
     policy::ConversationFacts,
+    quarantine::QuarantinedText,
     store::{self, Journal, JournalFormat},
     sync::Locked,
     types::{ToolName, Usage},
@@ -105,9 +106,10 @@ impl Session {
     /// receipt stays accurate. The next append tries the write again.
     pub fn append(&self, record: Record) -> Result<()> {
         let copied = self.parent.as_ref().map_or(Ok(()), |(parent, agent)| match &record {
-            Record::Result(call) | Record::Fetched(call) => {
+            Record::Result(call) | Record::Fetched(call) | Record::Delegated { call, .. } => {
                 parent.append(Record::Delegated { agent: agent.clone(), call: call.clone() })
             }
+            Record::Check(call) => parent.append(Record::Check(call.clone())),
             Record::Hook(call) => parent.append(Record::Hook(call.clone())),
             Record::Assistant(_) | Record::Compact(_) | Record::Spent(_) => {
                 parent.append(Record::Spent(record.usage()))
@@ -178,6 +180,15 @@ impl Session {
         match &self.parent {
             Some((parent, _)) => parent.conversation_facts(),
             None => self.log.locked().state.facts.clone(),
+        }
+    }
+
+    /// Has later calls decided as if `text` were in the conversation. It is for a value that passes
+    /// between a workflow's steps, and is in no record of the workflow's own session.
+    pub fn count_as_seen(&self, text: &QuarantinedText) {
+        match &self.parent {
+            Some((parent, _)) => parent.count_as_seen(text),
+            None => self.log.locked().state.count_as_seen(text),
         }
     }
 

@@ -37,10 +37,23 @@ pub struct Receipt {
     pub elapsed: Duration,
     /// The user's `check` command and its result, if they have one and files changed.
     pub check: Option<(String, CheckResult)>,
+    /// The steps that were started, if the turn was a workflow.
+    pub steps: Vec<StepReceipt>,
+    /// Whether the turn could not begin because a required MCP server is missing.
+    pub lacks_server: bool,
     started: Option<Timestamp>,
     changes: BTreeMap<String, Change>,
     net_change: Option<Vec<Change>>,
     pub(super) records: LogExcerpt,
+}
+
+/// How one step of a workflow ended.
+#[derive(Debug, Clone, serde::Serialize)]
+pub struct StepReceipt {
+    pub name: String,
+    pub outcome: Outcome,
+    /// Its text, if it succeeded.
+    pub result: Option<String>,
 }
 
 /// What is known of whether a turn's final files pass the user's `check` command.

@@ -56,7 +56,7 @@ pub struct Parameter {
     pub kind: &'static str,
     /// Absent for a parameter that the request does not mention.
     description: Option<&'static str>,
-    is_required: bool,
+    pub is_required: bool,
 }
 
 /// Declares a parameter that the model must give.

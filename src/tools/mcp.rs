@@ -158,15 +158,19 @@ async fn call(
     };
     let origin = Origin::Mcp(entry.server.name.clone());
     match answer {
-        Ok(content) if content.is_error => Err(ToolOutput::failed_from(origin, content.text())),
+        Ok(content) if content.is_error => {
+            Err(ToolOutput::failed_from(origin, content.text()).with_known_outcome(true))
+        }
         Ok(content) => {
             let output = ToolOutput::new(origin, content.text()).images(content.images);
+            let output = output.structured(content.structured);
             let is_prompt = entry.definition.action == McpAction::GetPrompt;
             Ok(if is_prompt { output.remark(PROMPT) } else { output })
         }
         Err(CallError::TimedOut(why)) => Err(ToolOutput::failed(why).remark(REPORT)),
-        Err(CallError::Failed(why) | CallError::NotDelivered(why)) => {
-            Err(ToolOutput::failed_from(origin, why).remark(REPORT))
+        Err(CallError::Failed(why)) => Err(ToolOutput::failed_from(origin, why).remark(REPORT)),
+        Err(CallError::NotDelivered(why)) => {
+            Err(ToolOutput::failed_from(origin, why).remark(REPORT).with_known_outcome(true))
         }
     }
 }
@@ -195,7 +199,13 @@ async fn send(
     }
     let id = cause.call.clone().unwrap_or_default();
     let on_progress = &|text| context.ask.emit(Event::Progress { id: id.clone(), text });
-    let terms = McpCallOptions { cause, limits: &server.config(), on_progress };
+    let mut limits = server.config();
+    if let Some(timeout) = permit.turn().step_timeout() {
+        // A workflow's step may allow more time than the server's settings do.
+        let limits = Arc::make_mut(&mut limits);
+        (limits.call_timeout, limits.max_call_time) = (timeout, timeout);
+    }
+    let terms = McpCallOptions { cause, limits: &limits, on_progress };
     let answer =
         cancel.run_until_cancelled(connection.call(&entry.definition, arguments, &terms)).await;
     answer.ok_or_else(ToolOutput::interrupted)

@@ -18,6 +18,7 @@ mod seen_files;
 mod shell;
 mod skill;
 mod snapshot;
+mod step_arguments;
 mod unavailable;
 mod web;
 
@@ -38,6 +39,7 @@ pub use seen_files::{ReadingProgress, is_unchanged};
 pub use shell::Shell;
 pub use skill::LOAD_SKILL;
 pub use snapshot::ToolSnapshot;
+pub use step_arguments::check_step_arguments;
 
 use crate::{
     egress::Egress,

@@ -10,6 +10,7 @@ use super::{
     unavailable::{UnavailableReason, UnavailableTool},
 };
 use crate::{
+    error::{Error, Result},
     gate::Tool,
     mcp::{Server, ServerState},
     model::Model,
@@ -121,6 +122,16 @@ impl ToolSnapshot {
             return Arc::new(McpTool::new(entry.clone(), true, &self.context));
         }
         Arc::new(UnavailableTool::new(name, self.why_unavailable(name), &self.context.egress))
+    }
+
+    /// Fails if no tool has this name. One that is only unavailable does exist.
+    pub fn check_exists(&self, name: &ToolName) -> Result<()> {
+        match self.why_unavailable(name) {
+            UnavailableReason::Unknown(advice) if self.get(name).tier().is_none() => {
+                Err(Error::failed(format!("there is no such tool; {advice}")))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn why_unavailable(&self, name: &ToolName) -> UnavailableReason {

@@ -101,6 +101,11 @@ impl<'a> Field<'a> {
         self.node.text()
     }
 
+    /// Whether there is no value.
+    pub fn is_null(&self) -> bool {
+        *self.node == Node::Null
+    }
+
     /// Reads a scalar, as it was typed.
     pub fn text(&self) -> Option<&'a str> {
         match self.node {
@@ -254,6 +259,11 @@ impl<'a> Table<'a> {
     /// Whether `key` is present and not yet taken, even with no value.
     pub fn has(&self, key: &str) -> bool {
         self.unread.iter().any(|(name, _)| *name == key)
+    }
+
+    /// Has these keys suggested in place of an unknown one, even if they are never taken.
+    pub fn expect(&mut self, keys: &[&'static str]) {
+        self.known.extend(keys);
     }
 
     /// Removes `key`, and returns its field. A key with no value counts as absent.

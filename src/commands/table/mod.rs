@@ -238,6 +238,8 @@ pub enum CommandLineCommand {
         #[command(subcommand)]
         verb: Option<SkillVerb>,
     },
+    /// Run one of your automations by its name
+    Run(Box<RunArgs>),
     /// Run automations without a terminal, and fire skills on HTTP requests to localhost
     Serve {
         /// The port to listen on; 0 takes a free one
@@ -291,6 +293,23 @@ pub enum CommandLineCommand {
     Completions { shell: clap_complete::Shell },
     /// Print the man page
     Man,
+}
+
+// The arguments of `weir run`.
+#[derive(Debug, clap::Args)]
+pub struct RunArgs {
+    /// The automation's `name` in the config
+    pub name: String,
+
+    /// JSON or text that it gets as the event's payload; - reads stdin
+    pub payload: Option<String>,
+
+    /// Print the result as a JSON object
+    #[arg(long)]
+    pub json: bool,
+
+    #[command(flatten)]
+    pub flags: TurnFlags,
 }
 
 // The arguments of `weir login`.

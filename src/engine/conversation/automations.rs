@@ -1,12 +1,17 @@
 //! Runs work that the user did not type: queued hooks and automations, and other programs'
 //! requests.
 
+use std::sync::Arc;
+
 use tokio_util::sync::CancellationToken;
 
 use super::{Conversation, TurnPrompt, agents::ending_for_error};
 use crate::{
+    engine::{EngineOptions, RUN_EVENT},
+    error::{Error, ErrorKind, Result},
     gate::Turn,
-    hooks::QueuedWork,
+    hooks::{Automation, AutomationAction, HookEvent, QueuedWork},
+    model,
     protocol::Event,
     session::{Receipt, Session},
     text,
@@ -34,45 +39,104 @@ impl Conversation {
                 self.run_hooks_between_turns(&notice.topic, cancel, hooks).await,
             );
         };
-        let on = notice.topic.to_string();
-        let (agent, prompt) = (&automation.agent, &automation.prompt);
-        self.emit(Event::Automation { on, agent: agent.clone(), prompt: prompt.clone() });
-        let attached = Some((text::json_line(&notice.payload), notice.origin()));
-        let prompt = TurnPrompt { attached, ..TurnPrompt::typed(prompt.clone()) };
-        QueuedWorkOutcome::Automation(self.run_automation(agent, prompt, cancel).await.into())
+        QueuedWorkOutcome::Automation(
+            self.run_automation(&automation, Some(&notice), cancel).await.into(),
+        )
     }
 
-    /// Runs one turn in a new conversation, which starts with this one's model and plan mode.
-    ///
-    /// It must not overlap a turn of this conversation, because the two share their checkpoints.
-    /// They do that so that `/undo` can reach a job that the automation leaves running.
+    /// Runs an automation for `event`. One that the user runs by name may have no event.
     pub async fn run_automation(
+        &self,
+        automation: &Automation,
+        event: Option<&HookEvent>,
+        cancel: &CancellationToken,
+    ) -> Receipt {
+        let on = event.map_or(RUN_EVENT.into(), |event| event.topic.to_string());
+        let Automation { agent, action, .. } = automation;
+        self.emit(Event::Automation { on, agent: agent.clone(), prompt: action.to_string() });
+        if automation.needs_model()
+            && let Err(error) = self.set_deferred_model().await
+        {
+            return Receipt::default().with_ending(ending_for_error(error));
+        }
+        match action {
+            AutomationAction::Prompt(prompt) => {
+                let attached = event.map(|event| (text::json_line(&event.payload), event.origin()));
+                let prompt = TurnPrompt { attached, ..TurnPrompt::typed(prompt.clone()) };
+                self.run_automatic_turn(agent, prompt, cancel).await
+            }
+            AutomationAction::Steps(steps) => {
+                let conversation = self.start_automatic_conversation();
+                let receipt = match conversation.choose_agent(agent) {
+                    Ok(()) => {
+                        conversation
+                            .run_workflow(&automation.to_string(), steps, event, cancel)
+                            .await
+                    }
+                    Err(error) => conversation.receipt_for_failed_start(error),
+                };
+                self.end_automatic_conversation(&conversation, cancel).await;
+                receipt
+            }
+        }
+    }
+
+    /// Runs one turn of `agent` in a new conversation.
+    pub async fn run_automatic_turn(
         &self,
         agent: &str,
         prompt: TurnPrompt,
         cancel: &CancellationToken,
     ) -> Receipt {
-        let session =
-            Session::for_automation(&self.engine.dirs.sessions(), self.project.workspace.root());
-        let automation =
-            Self::new(&self.project, session, self.tool_context.checkpoints.clone(), true);
-        automation.set_planning(self.is_planning());
+        let conversation = self.start_automatic_conversation();
         let ready = async {
-            if let Some(model) = self.model() {
-                automation
-                    .set_model(model.for_conversation(&automation.tool_context.egress).into());
-            }
-            automation.switch_agent(agent)?;
+            conversation.switch_agent(agent)?;
             cancel.run_until_cancelled(self.project.wait_for_servers(|_| true)).await.transpose()
         };
         let receipt = match ready.await {
-            Ok(_) => automation.run_turn(prompt, cancel).await,
-            Err(error) => automation.session().receipt().with_ending(ending_for_error(error)),
+            Ok(_) => conversation.run_turn(prompt, cancel).await,
+            Err(error) => conversation.receipt_for_failed_start(error),
         };
-        automation.end_session(cancel).await;
-        self.warn_on_error(automation.session().close());
-        automation.tool_context.egress.end_conversation();
-        self.tool_context.egress.set_session(self.session().id());
+        self.end_automatic_conversation(&conversation, cancel).await;
         receipt
+    }
+
+    /// Chooses the model, if weir has started without one because it expected to need none.
+    async fn set_deferred_model(&self) -> Result<()> {
+        if self.model().is_none() {
+            self.set_initial_model(&EngineOptions::default()).await?;
+        }
+        let no_model = || model::no_model_error(&self.engine.config(), self.engine.policy().airgap);
+        self.model().map(drop).ok_or_else(no_model)
+    }
+
+    /// Starts a new conversation with this one's model and plan mode.
+    ///
+    /// Its turn must not overlap a turn of this conversation, because the two share their
+    /// checkpoints. They do that so that `/undo` can reach a job that it leaves running.
+    fn start_automatic_conversation(&self) -> Arc<Self> {
+        let session =
+            Session::for_automation(&self.engine.dirs.sessions(), self.project.workspace.root());
+        let conversation =
+            Self::new(&self.project, session, self.tool_context.checkpoints.clone(), true);
+        conversation.set_planning(self.is_planning());
+        if let Some(model) = self.model() {
+            conversation
+                .set_model(model.for_conversation(&conversation.tool_context.egress).into());
+        }
+        conversation
+    }
+
+    async fn end_automatic_conversation(&self, conversation: &Self, cancel: &CancellationToken) {
+        conversation.end_session(cancel).await;
+        self.warn_on_error(conversation.session().close());
+        conversation.tool_context.egress.end_conversation();
+        self.tool_context.egress.set_session(self.session().id());
+    }
+
+    fn receipt_for_failed_start(&self, error: Error) -> Receipt {
+        let mut receipt = self.session().receipt();
+        receipt.lacks_server = error.kind == ErrorKind::MissingServer;
+        receipt.with_ending(ending_for_error(error))
     }
 }

@@ -52,12 +52,17 @@ impl Conversation {
     }
 
     /// Publishes `turn.end`. Its hooks are part of the turn, and run even after an interruption.
-    pub(super) async fn publish_end(&self, ending: &TurnEnding, cancel: &CancellationToken) {
+    pub(super) async fn publish_end(
+        &self,
+        ending: &TurnEnding,
+        answer: &str,
+        cancel: &CancellationToken,
+    ) {
         let fields = || {
             let receipt = self.session().receipt();
             let of_files = receipt.changes().filter(|change| change.is_of_a_file());
             let changed = Vec::from_iter(of_files.map(|change| &change.path));
-            merged(json!(ending), json!({"answer": receipt.answer, "changed": changed}))
+            merged(json!(ending), json!({"answer": answer, "changed": changed}))
         };
         if let Ok(turn) = self.new_turn(token_for_closing_hooks(cancel)) {
             self.gate.publish(&turn, Topic::TurnEnd, fields).await;

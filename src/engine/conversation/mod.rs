@@ -1,5 +1,6 @@
 //! One conversation with a model.
 
+mod agent_step;
 mod agents;
 mod automations;
 mod events;
@@ -10,8 +11,10 @@ mod review;
 mod sessions;
 #[cfg(test)]
 mod tests;
+mod tool_step;
 mod turn;
 mod user_calls;
+mod workflow;
 
 use std::{
     collections::HashMap,

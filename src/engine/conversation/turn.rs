@@ -48,8 +48,13 @@ impl TurnPrompt {
 impl Conversation {
     /// Queues a message for the running turn, which receives it after its current step.
     pub fn steer(&self, text: String) {
-        self.gate.user_choices.locked().typed_urls.extend(urls_in(&text));
+        self.allow_typed_urls(&text);
         self.steering.locked().push(text);
+    }
+
+    /// Lets the URLs in text that the user has written be fetched without asking.
+    pub(super) fn allow_typed_urls(&self, typed: &str) {
+        self.gate.user_choices.locked().typed_urls.extend(urls_in(typed));
     }
 
     /// Returns the messages that are waiting for the running turn's next step.
@@ -207,20 +212,7 @@ impl Conversation {
             ended => (None, ended.unwrap_or_else(ending_for_error)),
         };
         drop(transcript);
-        let has_failed = matches!(ending, TurnEnding::Failed(_));
-        self.publish_end(&ending, cancel).await;
-        session.record_egress(self.tool_context.egress.take_unreported());
-        let mut checked = None;
-        if let Some(check) = check {
-            checked = check.result().await.map(|result| (check.command, result));
-        }
-        let changed = self.close_checkpoints(&session.receipt()).await;
-        let closed = session.append(Record::End { time: Timestamp::now(), ending, changed });
-        if !has_failed {
-            self.warn_on_error(closed);
-        }
-        let mut receipt = session.receipt();
-        receipt.check = checked;
+        let mut receipt = self.finish_turn(ending, None, check, cancel).await;
         if let Some(schema) =
             prompt.output_schema.filter(|_| receipt.ending == TurnEnding::Answered)
         {
@@ -240,6 +232,35 @@ impl Conversation {
             self.emit(Event::TextToEdit(prompt.text));
             self.report_tokens_used();
         }
+        receipt
+    }
+
+    /// Publishes and records the end of a turn, and returns its receipt. A workflow passes its
+    /// `answer`, which is no reply in this session.
+    pub(super) async fn finish_turn(
+        &self,
+        ending: TurnEnding,
+        answer: Option<String>,
+        check: Option<TurnCheck>,
+        cancel: &CancellationToken,
+    ) -> Receipt {
+        let session = self.session();
+        let answer = answer.unwrap_or_else(|| session.receipt().answer);
+        let has_failed = matches!(ending, TurnEnding::Failed(_));
+        self.publish_end(&ending, &answer, cancel).await;
+        session.record_egress(self.tool_context.egress.take_unreported());
+        let mut checked = None;
+        if let Some(check) = check {
+            checked = check.result().await.map(|result| (check.command, result));
+        }
+        let changed = self.close_checkpoints(&session.receipt()).await;
+        let closed = session.append(Record::End { time: Timestamp::now(), ending, changed });
+        if !has_failed {
+            self.warn_on_error(closed);
+        }
+        let mut receipt = session.receipt();
+        receipt.answer = answer;
+        receipt.check = checked;
         receipt
     }
 
@@ -275,7 +296,7 @@ impl Conversation {
         let time = Timestamp::now();
         let TurnPrompt { text, attached, output_schema, .. } = prompt;
         let typed = if prompt.is_from_user { text.as_str() } else { "" };
-        self.gate.user_choices.locked().typed_urls.extend(urls_in(typed));
+        self.allow_typed_urls(typed);
         self.tool_context.egress.set_session(session.id());
         let attachment =
             attached.as_ref().map(|(text, origin)| self.gate.quarantine_text(text, origin.clone()));

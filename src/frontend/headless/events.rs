@@ -51,6 +51,9 @@ impl EventEncoder {
             Event::Server { server, step } => {
                 merged(json!({"type": null, "server": server}), json!(step))
             }
+            Event::Step { name, action } => {
+                json!({"type": "step.start", "name": name, "action": action})
+            }
             Event::Automation { on, agent, .. } => {
                 json!({"type": "automation.start", "on": on, "agent": agent})
             }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::{
     egress::LedgerEntry,
     error::{Error, ErrorKind},
-    session::{CallRecord, CheckResult, Receipt, TurnEnding},
+    session::{CallRecord, CheckResult, Receipt, StepReceipt, TurnEnding},
     types::{Access, Change, Outcome, Tier, ToolName, Usage},
 };
 
@@ -27,6 +27,8 @@ pub struct ResultJson<'a> {
     output: Option<&'a Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     check: Option<CheckResult>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    steps: &'a [StepReceipt],
 }
 
 /// One tool call in the JSON output.
@@ -83,6 +85,7 @@ pub fn result<'a>(receipt: &'a Receipt, answer: &'a str) -> ResultJson<'a> {
         usage: receipt.usage,
         output,
         check,
+        steps: &receipt.steps,
     }
 }
 

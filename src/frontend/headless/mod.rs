@@ -137,7 +137,7 @@ pub fn for_stdout(text: &str) -> String {
 
 /// Prints a turn's answer on stdout and its receipt on stderr. If the JSON would be incomplete, the
 /// receipt's ending becomes that failure.
-fn print_result(receipt: &mut Receipt, format: OutputFormat) -> Result<()> {
+pub fn print_result(receipt: &mut Receipt, format: OutputFormat) -> Result<()> {
     let answer = match (&receipt.ending, turn::ending_message(&receipt.ending)) {
         (TurnEnding::Stopped(_), Some(stopped)) => {
             format!("{}\n\n{stopped}", receipt.answer.trim_end()).trim_start().to_owned()

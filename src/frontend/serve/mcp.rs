@@ -95,7 +95,7 @@ async fn run_task(
         std::future::pending().await
     };
     let prompt = TurnPrompt { is_from_user: false, ..TurnPrompt::typed(prompt) };
-    let turn = conversation.run_automation(&agent, prompt, &cancel);
+    let turn = conversation.run_automatic_turn(&agent, prompt, &cancel);
     let work = async {
         tokio::select! { receipt = turn => receipt, never = stopped => never }
     };

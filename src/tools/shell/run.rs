@@ -133,6 +133,9 @@ impl StartedCommand {
             let (options, sandboxing) = set_up.map_err(cannot_run)?;
             (Some(options), sandboxing)
         };
+        for (name, value) in permit.turn().step.iter().flat_map(|step| &step.variables) {
+            program.set_variable(name, value);
+        }
         if !command.is_tracked() {
             let noted = context.egress.record(
                 EgressChannel::Shell,
@@ -244,6 +247,7 @@ impl StartedCommand {
             .to_result(&format!("{how}; {}", describe_access_used(&command)))
             .already_shown(self.is_shown_to_user)
             .with_hook_exit(hook_exit)
+            .with_known_outcome(ending == WaitEnding::Exited)
             .with_command(&command);
         output = if outcome == Outcome::Ok {
             output.note(format!("access {}", command.access))

@@ -157,7 +157,8 @@ impl RunShell {
     async fn run(&self, context: &Arc<ToolContext>, permit: Permit) -> GateResult<ToolOutput> {
         let requested = self.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let requested = requested.filter(|requested| !requested.is_zero());
-        let timeout = requested.unwrap_or(DEFAULT_TIMEOUT).min(MAX_TIMEOUT);
+        let timeout =
+            permit.turn().step_timeout().or(requested).unwrap_or(DEFAULT_TIMEOUT).min(MAX_TIMEOUT);
         match (self.tty == Some(true), self.background == Some(true)) {
             (true, _) if permit.turn().actor == Actor::User => {
                 let purpose = CommandPurpose::UserCommand;
@@ -212,6 +213,7 @@ async fn run_in_foreground(
     let ending = started.wait(timeout).await;
     let becomes_job = ending == WaitEnding::TimedOut(timeout)
         && turn.actor == Actor::Model
+        && turn.step.is_none()
         && turn.role.has_builtin(JobTool::NAME)
         && context.shell.jobs.check_capacity().is_ok()
         && started.follow_up.try_to_become_job().await;
