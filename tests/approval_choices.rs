@@ -149,7 +149,10 @@ fn an_edit_that_would_land_elsewhere_than_the_batch_showed_is_asked_about_again(
 fn a_long_chain_of_commands_is_not_pushed_off_the_screen_by_its_rules() {
     let chain = Vec::from_iter((0..16).map(|n| format!("tool{n} run"))).join(" && ");
     let world = World::new([call("run_shell", json!({"command": chain, "access": "write"}))]);
-    assert_has(world.repl(&["go"]).question("Run this command?").screen(), "$ tool0 run");
+    let mut terminal = world.repl(&["go"]);
+    assert_has(terminal.question("Run this command?").screen(), "$ tool0 run");
+    terminal.press("a").wait_for("❯ Allow");
+    assert_has(terminal.screen(), "$ tool0 run");
 }
 
 #[test]

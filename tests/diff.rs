@@ -240,3 +240,12 @@ fn git_lists_a_moved_file_once() {
     let output = output_of(&mut world.repl(&[]), "/diff git", "renamed from");
     assert_has(output, "1 file changed since the last commit\nnew name renamed from old name");
 }
+
+#[test]
+fn a_move_that_also_makes_a_file_executable_is_not_shown_as_a_mere_rename() {
+    let world = committed([shell("mv a b && chmod +x b")], &[("a", "kept\n")]);
+    let mut terminal = after_turns(&world, 1);
+    for command in ["/diff", "/diff git"] {
+        assert_has(output_of(&mut terminal, command, "1 + kept"), "a -1 deleted\nb +1 new\n");
+    }
+}

@@ -116,3 +116,22 @@ fn the_scripts_that_a_guard_loads_cannot_be_changed() {
     assert_lacks(world.read("tools/check.sh") + &world.read("tools/lib/inner.sh"), "new");
     assert_has(world.read("tools/other.sh"), "new");
 }
+
+#[test]
+fn a_script_that_a_guard_loads_through_a_variable_a_loop_or_only_if_it_exists_cannot_be_written() {
+    let guard = r#"[ -f lib/optional.sh ] && . lib/optional.sh
+LIBRARY=lib/variable.sh; . "$LIBRARY"
+. "$CLAUDE_PROJECT_DIR/lib/common"
+for rule in lib/rules.d/*.sh; do [ -f "$rule" ] && . "$rule"; done; true"#;
+    let loaded = ["lib/optional.sh", "lib/variable.sh", "lib/common", "lib/rules.d/new.sh"];
+    let attempts = format!("for file in {} lib/other.sh; do echo new >> $file; done", loaded.join(" "));
+    let world = with_hooks(one_hook("PreToolUse", "Bash", ".claude/hooks/guard.sh"), [shell(&attempts)]);
+    for existing in ["lib/variable.sh", "lib/common", "lib/rules.d/old.sh"] {
+        world.write(existing, "");
+    }
+    world.write_script(".claude/hooks/guard.sh", guard).run(QUIET);
+    for file in loaded {
+        assert!(!world.has(file) || world.read(file).is_empty(), "{file}");
+    }
+    assert_has(world.read("lib/other.sh"), "new");
+}

@@ -337,6 +337,13 @@ fn a_path_with_escapes_is_denied() {
 }
 
 #[test]
+fn a_rule_for_a_routes_folder_leaves_the_other_routes_alone() {
+    let world = denying(&["Read(app/[id]/**)"], [read("app/[id]/a"), read("app/other/a")]);
+    world.write("app/[id]/a", PRIVATE).write("app/other/a", "");
+    assert_eq!(world.run(&[]).outcomes(), ["refused", "ok"]);
+}
+
+#[test]
 fn a_path_in_the_shells_syntax_is_named_as_not_applied() {
     for rule in ["Read(*.{csv,tsv})", "Read($HOME/pay/**)"] {
         let said = denying(&[rule], []).run(&[]).exits(0).stderr;

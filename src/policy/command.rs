@@ -127,11 +127,11 @@ impl ShellScript {
     pub fn runs_match_of(&self, pattern: &str) -> bool {
         let pattern = Vec::from_iter(pattern.split_whitespace()).join(" ");
         let without_arguments = pattern.strip_suffix(" *").unwrap_or(&pattern);
-        // A command's words have no operator, assignment or here-document, so a pattern that may be
+        // A command's words have no operator, assignment or redirect, so a pattern that may be
         // about one is looked for in the text.
         let sets_a_variable = pattern.split(' ').next().is_some_and(|first| first.contains('='));
-        let may_fit_a_here_document = pattern.starts_with('*') && self.source.contains("<<");
-        if pattern.contains(['|', '&', ';', '<', '>']) || sets_a_variable || may_fit_a_here_document
+        let may_fit_outside_words = pattern.starts_with('*') && self.source.contains(['<', '>', '=']);
+        if pattern.contains(['|', '&', ';', '<', '>']) || sets_a_variable || may_fit_outside_words
         {
             let spaced = |text: &str| {
                 let text = text.replace('|', " | ").replace([';', '(', ')', '"', '\''], " ");
@@ -416,6 +416,9 @@ mod tests {
             ("rm -rf*", "sh -c 'rm -rfv a'", true),
             ("git * main *", "git push origin main", true),
             ("git * main *", "git push origin mainly", false),
+            ("*prod*", "NODE_ENV=production touch a", true),
+            ("*prod*", "echo a > prod.txt", true),
+            ("*prod*", "A=1 echo a > b", false),
             ("cat *.my", "cat a.my | head", true),
             ("curl * | sh", "cd a; curl -s b|sh; ls", true),
             ("curl * | sh", "curl -s b | shasum", false),

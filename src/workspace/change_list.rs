@@ -43,6 +43,8 @@ pub struct FileDiff {
     pub lines_left_out: usize,
     /// Set for a file that is new or deleted, since it may be one side of a rename.
     pub(super) lone_version: Option<LoneVersion>,
+    /// Whether that version is executable.
+    pub(super) is_executable: bool,
 }
 
 /// The digest of a file that exists only before or only after a change.
@@ -200,18 +202,18 @@ impl<'a> ChangeList<'a> {
         self.files.push(file);
     }
 
-    /// Returns the files. One that was deleted and one that is new with the same bytes are one rename.
+    /// Returns the files. One that was deleted and one that is new with the same bytes and mode are one rename.
     pub fn finish(mut self) -> Vec<FileDiff> {
-        let mut deleted = HashMap::new();
-        for file in &self.files {
+        let mut deleted = HashMap::<_, Vec<String>>::new();
+        for file in self.files.iter().rev() {
             if let Some(LoneVersion::Deleted(digest)) = file.lone_version {
-                deleted.insert(digest, file.path.clone());
+                deleted.entry((digest, file.is_executable)).or_default().push(file.path.clone());
             }
         }
         let mut old_paths = HashSet::new();
         for file in &mut self.files {
             if let Some(LoneVersion::New(digest)) = file.lone_version
-                && let Some(old_path) = deleted.remove(&digest)
+                && let Some(old_path) = deleted.get_mut(&(digest, file.is_executable)).and_then(Vec::pop)
             {
                 let (path, mut notes) =
                     (std::mem::take(&mut file.path), std::mem::take(&mut file.notes));

@@ -8,7 +8,7 @@ use std::{
     ffi::OsStr,
     fs,
     io::{self, BufRead, BufReader, Seek, Write},
-    os::unix::ffi::OsStrExt,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
 };
 
@@ -72,6 +72,10 @@ impl Checkpoints {
             let mut file = FileDiff::between(old.as_ref(), new.as_ref());
             file.path = workspace.show(path);
             file.notes.extend(new_mode);
+            file.is_executable = match workspace.metadata_without_links(path) {
+                Some(metadata) => metadata.is_file() && metadata.mode() & 0o100 != 0,
+                None => committed.as_ref().is_some_and(|committed| committed.mode == "100755"),
+            };
             list.add(path, file);
         }
         Ok(list.finish())

@@ -43,9 +43,9 @@ impl Workspace {
                 None => {}
             }
             if is_guard && is_script {
-                code.extend(
-                    self.scripts_loaded_by(&file, |_| true).into_iter().map(PathPattern::literal),
-                );
+                for loaded in self.scripts_loaded_by(&file, |_| true) {
+                    code.push(loaded.to_str().map_or(PathPattern::literal(&loaded), PathPattern::parse));
+                }
             }
             code.push(PathPattern::literal(file));
         }

@@ -10,21 +10,24 @@ use regex::Regex;
 use super::{Workspace, generated::has_build_folder_name, resolve};
 use crate::store;
 
-/// Matches a shell command that runs a script, or a relative import in JavaScript. The group `path`
-/// has what follows any variable or command for the folder.
-static LOADING: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+/// Matches a shell command that runs a script, a relative import in JavaScript, and any mention of a
+/// shell script, since a variable or a loop can lead to running it. The group `path` has what follows
+/// any variable or command for the folder.
+static LOADING: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     let start = r"(?m)(?:^|[;&|(]|then )[ \t]*(?:(?:if|!|exec) )*";
-    let launcher = r"(?:source|\.|exec|bash|sh|python3?|node) ";
+    let launcher = r"(?:[a-z/]*/)?(?:source|\.|exec|bash|sh|python3?|node) ";
     let path = r"(?:\$[A-Za-z_]+)?(?<path>[A-Za-z0-9_./~-]+\.(?:sh|bash|py|[cm]?js|ts))";
     [
         format!(r#"{start}{launcher}[^\n;|]*?{path}(?:[ \t\n"');]|$)"#),
         r#"(?:require\(|from |import[ (])["'](?<path>\.\.?/[^"'\n]+)"#.into(),
+        format!(r#"{start}(?:source|\.) +(?:"?\$(?:\([^\n)]*\)|[A-Za-z_{{}}]+))?"*(?<path>[A-Za-z0-9_./~-]+)"#),
+        r"(?:\$[A-Za-z_]+)?(?<path>[A-Za-z0-9_.~-]*/[A-Za-z0-9_./*-]+\.(?:sh|bash))(?-u:\b)".into(),
     ]
     .map(|pattern| Regex::new(&pattern).expect("the pattern is valid"))
 });
 
 impl Workspace {
-    /// Returns the existing scripts that `script` loads or starts, and those that they do in turn.
+    /// Returns the scripts that `script` loads or starts, and those that they do in turn. A path may contain `*`.
     /// It reads only the scripts for which `is_followed` holds.
     pub(super) fn scripts_loaded_by(
         &self,
@@ -61,6 +64,11 @@ impl Workspace {
             with_ending.add_extension(script.extension().unwrap_or_default());
             let real = [folder.join(inner), with_ending].map(|file| file.canonicalize());
             files.extend(real.into_iter().flatten().filter(|file| file.is_file()));
+        }
+        // The model must not be able to supply a script that is loaded only if it exists.
+        if files.is_empty() && inner.contains('/') && !inner.starts_with('*') {
+            let in_folders = [script.parent(), Some(&*self.root)].into_iter().flatten();
+            files.extend(in_folders.filter_map(|folder| resolve(&folder.join(inner)).ok()));
         }
         files.retain(|_| !Path::new(inner).iter().any(has_build_folder_name));
         files

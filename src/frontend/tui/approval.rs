@@ -317,7 +317,7 @@ impl ApprovalPrompt {
                     reply.effect.as_ref(),
                 ))
             }
-            PromptMode::Always(always, _) => always.view(width),
+            PromptMode::Always(always, _) => always.view(size),
             PromptMode::Explaining(field) => {
                 let placeholder = "Why not? Enter sends it to the agent, Esc goes back";
                 field.view(Size { width, height: 3 }, placeholder)

@@ -73,8 +73,9 @@ impl RuleMenu {
         lines.collect::<Vec<_>>().join("\n")
     }
 
-    /// Lays out the menu, or the editor if it is open.
-    pub fn view(&mut self, width: usize) -> LiveRegion {
+    /// Lays out the menu, or the editor if it is open. A menu that is too tall shows only the
+    /// chosen rule.
+    pub fn view(&mut self, Size { width, height }: Size) -> LiveRegion {
         let lifetimes = RuleLifetime::ALL.map(|lifetime| {
             let is_chosen = lifetime == self.lifetime();
             let style = if is_chosen { style::ACCENT.reversed() } else { style::FAINT };
@@ -101,7 +102,11 @@ impl RuleMenu {
         );
         let syntax = Paragraph::text(self.text(self.chosen).replace('\n', " + "), style::FAINT)
             .prefixed("  rule: ", style::FAINT);
-        let paras = (0..self.choices.len()).map(choice).chain([syntax, lifetimes, help]);
-        wrap_all(paras, width).into()
+        let mut rows = wrap_all((0..self.choices.len()).map(choice).chain([syntax]), width);
+        if rows.len() > height {
+            rows = wrap_all([choice(self.chosen)], width);
+        }
+        rows.extend(wrap_all([lifetimes, help], width));
+        rows.into()
     }
 }

@@ -223,6 +223,7 @@ impl Checkpoints {
         let [old_content, new_content] = versions.map(|version| version.map(content_of));
         let mut file = FileDiff::between(old_content.as_ref(), new_content.as_ref());
         file.path = self.workspace.show(path);
+        file.is_executable = new.or(old).is_some_and(|state| state.mode & 0o100 != 0);
         let Some((old, new)) = both else { return old.or(new).map(|_| file) };
         let has_same_bytes =
             old_content.zip(new_content).is_some_and(|(old, new)| old.is_same_as(&new));
