@@ -41,6 +41,8 @@ policy:
 tools:
   disabled: []                   # hidden from the model, such as web_fetch or "mcp_files_write*"
 
+# search: {server: internal-docs, tool: search}    # gives the model web_search; see docs/reference/contracts.md
+
 agents:                          # chosen with --agent or /agent; see docs/reference/agents.md
   reviewer:
     description: Finds faults, and changes nothing.
@@ -106,6 +108,8 @@ mcp:
       risk: read_only
       required: false            # true: weir does not run without it
       call_timeout: 2m
+      rate: 60/1m                # a further call waits
+      breaker: {failures: 5, cooldown: 30s}        # calls fail at once while it is down
       ns: docs                   # its tools are named mcp_docs_<tool>
       allow: ["get_*", search]   # every other tool is hidden from the model
       exclude: [get_secret]      # wins over allow

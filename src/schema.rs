@@ -56,6 +56,17 @@ impl SchemaChecker {
     }
 }
 
+/// Returns the value that a user means by `text`: itself if `schema` allows text or it is not JSON,
+/// and otherwise that JSON.
+pub fn value_of_text(text: &str, schema: &Value) -> Value {
+    let branches = [schema].into_iter().chain(schema["anyOf"].as_array().into_iter().flatten());
+    let mut kinds = branches.flat_map(|branch| {
+        [&branch["type"]].into_iter().chain(branch["type"].as_array().into_iter().flatten())
+    });
+    let parsed = (!kinds.any(|kind| kind == "string")).then(|| text.parse().ok()).flatten();
+    parsed.unwrap_or_else(|| text.into())
+}
+
 fn collect_problems(error: &ValidationError<'_, '_>, problems: &mut Vec<String>) {
     for cause in &error.causes {
         collect_problems(cause, problems);

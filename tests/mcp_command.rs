@@ -254,7 +254,7 @@ fn every_server_of_the_catalog_makes_a_valid_entry() {
     let world = World::new([]);
     assert_has(world.weir(&["mcp", "add", "github"]).exits(2).stderr, "pass --secret GITHUB_TOKEN");
     let catalog = world.weir(&["mcp", "add", "--json"]).exits(0).json();
-    assert_eq!(catalog.as_array().unwrap().len(), 6);
+    assert_eq!(catalog.as_array().unwrap().len(), 7);
     for server in catalog.as_array().unwrap() {
         world.weir(&["mcp", "add", server["name"].as_str().unwrap(), "--no-test"]).exits(0);
     }

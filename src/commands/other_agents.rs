@@ -61,7 +61,7 @@ const POINTERS: &[(&str, &str)] = &[
     ("--allowedTools --allowed-tools", "Use --allow-tool."),
     ("--disallowedTools --disallowed-tools", "Use --deny-tool."),
     ("--tools", "Use --deny-tool, or --agent with an agent that lists its `tools`."),
-    ("--search", "weir has no web search. --allow-host lets web_fetch reach a site."),
+    ("--search", "`weir mcp add exa` gives the model web_search."),
     // Models and agents.
     ("/login /logout", "/model offers to log in to ChatGPT, and `weir logout` logs out."),
     (

@@ -86,6 +86,15 @@ fn server_rows(config: &Config, server: &ServerConfig) -> Rows {
     rows.push(("exclude", patterns(&tools.exclude)));
     rows.extend(tools.risk.iter().map(|(pattern, tier)| ("risk", format!("{pattern}: {tier}"))));
     rows.extend(tools.tags.iter().map(|(pattern, tag)| ("tag", format!("{pattern}: {tag}"))));
+    rows.extend(tools.untag.iter().map(|(pattern, tag)| ("untag", format!("{pattern}: {tag}"))));
+    for contract in &server.contracts {
+        rows.push(("serves", format!("{}, with {}", contract.kind.name, contract.tool)));
+    }
+    for limits in &server.limits {
+        let owner = &limits.owner;
+        rows.extend(limits.rate.map(|rate| ("rate", format!("{rate}, for {owner}"))));
+        rows.extend(limits.breaker.map(|breaker| ("breaker", format!("{breaker}, for {owner}"))));
+    }
     rows.push(("review", format!("{:?}", server.review).to_lowercase()));
     rows.push(("agents", config.agents_using(&server.name).join(", ")));
     rows

@@ -2,7 +2,7 @@
 
 use std::{os::unix::fs::PermissionsExt, path::Path};
 
-use super::{Effort, ModelName};
+use super::{ContractKind, Effort, ModelName};
 use crate::{
     error::{Error, Result},
     store,
@@ -42,6 +42,27 @@ pub fn save_model(path: &Path, name: &ModelName, effort: Option<Effort>) -> Resu
 /// Adds a server's entry, or with `None` removes it.
 pub fn save_server(path: &Path, server: &str, entry: Option<&Node>) -> Result<()> {
     change(path, |_| (vec!["mcp", "servers", server], entry.cloned()))
+}
+
+/// Sets `search` to `server`, with the further keys in `rest`.
+pub fn save_search(path: &Path, server: &str, rest: &Node) -> Result<()> {
+    let server = ("server".to_owned(), Node::from(server));
+    let entry = Node::map([server].into_iter().chain(rest.entries().iter().cloned()));
+    change(path, |_| (vec!["search"], Some(entry)))
+}
+
+/// Removes each of `search`, `knowledge` and `tools.overrides` that names `server`. The config
+/// would not load with one of them and without the server.
+pub fn remove_contracts_of(path: &Path, server: &str) -> Result<()> {
+    let overrides = ContractKind::ALL.map(|kind| vec!["tools", "overrides", kind.name]);
+    for keys in [vec!["search"], vec!["knowledge"]].into_iter().chain(overrides) {
+        change(path, |tree| {
+            let names_another = |entry: &&Node| entry.get(&["server"]) != Some(&server.into());
+            let kept = tree.get(&keys).filter(names_another).cloned();
+            (keys, kept)
+        })?;
+    }
+    Ok(())
 }
 
 /// Sets one value of a server. `keys` is its path inside the server's entry.

@@ -157,7 +157,7 @@ impl Config {
             for tag in tags.split(',') {
                 let tag = tag.parse().map_err(|why| Error::usage("--mcp-tags").because(why))?;
                 for server in self.servers.iter_mut().filter(|server| server.name == name) {
-                    server.tools.tags.push((NamePattern::ALL, tag));
+                    server.tools.impose_tags(&[(NamePattern::ALL, tag)]);
                 }
             }
         }

@@ -1,8 +1,11 @@
 //! Typed settings, read from the user's `config.yaml` and the `.env` next to it.
 
 mod agent;
+mod argument_mapping;
 mod auth;
 mod aws_profile;
+mod call_limits;
+mod contracts;
 mod edit;
 mod endpoint;
 mod hooks;
@@ -35,11 +38,14 @@ use std::{
 };
 
 pub use agent::{AgentConfig, MAIN_AGENT};
+pub use argument_mapping::ArgumentMapping;
 pub use auth::{Auth, ClientAuth, Grant, OAuth};
 pub use aws_profile::{AwsProfile, aws_variable};
+pub use call_limits::{Breaker, CallLimits, LimitOwner, Rate};
+pub use contracts::{Contract, ContractKind, ContractParameter};
 pub use edit::{
-    save_airgap, save_disabled_tool, save_enabled, save_model, save_risk, save_server,
-    save_server_value, save_starter, save_variable,
+    remove_contracts_of, save_airgap, save_disabled_tool, save_enabled, save_model, save_risk,
+    save_search, save_server, save_server_value, save_starter, save_variable,
 };
 pub use endpoint::{
     RemoteEndpoint, RemoteKind, ServerEndpoint, StdioEndpoint, is_client_header, server_url,
@@ -187,8 +193,11 @@ impl Config {
         let policy = policy::read(section, managed);
         let sandbox = sandbox::read(top.take("sandbox"), &vars);
         let storage = storage::read(top.take("storage"));
-        let (servers, mcp) = mcp::read(top.take("mcp"), &services, &vars);
-        let disabled_tools = tools::read_disabled(top.take("tools"), &servers);
+        let (mut servers, mcp) = mcp::read(top.take("mcp"), &services, &vars);
+        let mut section = Table::of(top.take("tools"));
+        let overrides = section.take("overrides");
+        contracts::read(top.take("search"), top.take("knowledge"), overrides, &mut servers);
+        let disabled_tools = tools::read_disabled(section, &servers);
         let known = Vec::from_iter(&servers);
         let mut agents = Vec::new();
         for (name, field) in top.take("agents").iter().flat_map(Field::entries) {

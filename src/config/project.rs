@@ -197,7 +197,12 @@ impl ProjectConfig {
             self.deny_hosts = section.list("deny_hosts");
             ignore(&mut section, &["allow_hosts", "allow_trifecta", "approval_timeout"]);
             section.finish();
-            self.disabled_tools = tools::read_disabled(top.take("tools"), &user.servers);
+            let mut section = Table::of(top.take("tools"));
+            let contracts = [top.take("search"), top.take("knowledge"), section.take("overrides")];
+            for field in contracts.iter().flatten() {
+                field.warn("ignored, since only you can choose the server behind a built-in tool");
+            }
+            self.disabled_tools = tools::read_disabled(section, &user.servers);
             let mut section = Table::of(top.take("mcp"));
             let entries = section.take("servers");
             section.finish();

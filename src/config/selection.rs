@@ -20,6 +20,10 @@ pub struct ToolSelection {
     pub exclude: Vec<NamePattern>,
     pub risk: Vec<(NamePattern, Tier)>,
     pub tags: Vec<(NamePattern, Tag)>,
+    /// The exceptions to the entry's own `tags`.
+    pub untag: Vec<(NamePattern, Tag)>,
+    /// Those of `tags` that come from a service or a flag, and to which there are no exceptions.
+    imposed_tags: Vec<(NamePattern, Tag)>,
     /// Text to add to the descriptions of tools.
     pub notes: Vec<(NamePattern, String)>,
 }
@@ -65,10 +69,10 @@ impl FromStr for Tag {
 }
 
 impl ToolSelection {
-    /// Reads the `tags` key of a server or a service.
-    pub(super) fn read_tags(table: &mut Table<'_>) -> Vec<(NamePattern, Tag)> {
+    /// Reads the key `tags` or `untag`.
+    pub(super) fn read_tags(table: &mut Table<'_>, key: &'static str) -> Vec<(NamePattern, Tag)> {
         let tags = |field: &Field<'_>| field.items().iter().filter_map(Field::parse).collect();
-        by_pattern(table.take("tags"), tags)
+        by_pattern(table.take(key), tags)
     }
 
     /// Reads the keys of a server's entry that are about its tools.
@@ -79,7 +83,9 @@ impl ToolSelection {
             allow: table.optional_list("allow"),
             exclude: table.list("exclude"),
             risk: by_pattern(table.take("risk"), |field| vec![tier(field)]),
-            tags: Self::read_tags(table),
+            tags: Self::read_tags(table, "tags"),
+            untag: Self::read_tags(table, "untag"),
+            imposed_tags: Vec::new(),
             allowed_by_services: Vec::new(),
             notes: by_pattern(table.take("notes"), note),
         }
@@ -99,9 +105,19 @@ impl ToolSelection {
         most_specific.map_or(Tier::Destructive, |&(_, tier)| tier)
     }
 
-    /// Returns the tags of every pattern that matches this tool.
+    /// Adds tags that the entry's `untag` cannot remove.
+    pub(super) fn impose_tags(&mut self, tags: &[(NamePattern, Tag)]) {
+        self.tags.extend_from_slice(tags);
+        self.imposed_tags.extend_from_slice(tags);
+    }
+
+    /// Returns the tags of every pattern that matches this tool, less the exceptions.
     pub fn tags(&self, tool: &str) -> Vec<Tag> {
-        let has_tag = |tag: &Tag| matching(&self.tags, tool).any(|given| given == tag);
+        let has_tag = |tag: &Tag| {
+            let is_in =
+                |tags: &[(NamePattern, Tag)]| matching(tags, tool).any(|given| given == tag);
+            is_in(&self.imposed_tags) || is_in(&self.tags) && !is_in(&self.untag)
+        };
         Tag::ALL.into_iter().filter(has_tag).collect()
     }
 

@@ -3,7 +3,7 @@
 use std::{path::Path, path::PathBuf, sync::Arc, time::Duration};
 
 use super::{
-    McpSettings, ReviewMode, Template, ToolSelection, Vars,
+    CallLimits, Contract, LimitOwner, McpSettings, ReviewMode, Template, ToolSelection, Vars,
     endpoint::{RemoteEndpoint, RemoteKind, ServerEndpoint, StdioEndpoint, read_endpoint},
     mcp::review_mode,
     services::Services,
@@ -36,6 +36,10 @@ pub struct ServerConfig {
     pub enabled: bool,
     pub required: bool,
     pub tools: ToolSelection,
+    /// The contracts that its tools serve.
+    pub contracts: Vec<Contract>,
+    /// Its own limits on calls, and those of its services. A call must be within all of them.
+    pub limits: Vec<CallLimits>,
     pub review: ReviewMode,
     /// Whether it is told the workspace's folders. If absent, its arguments decide.
     pub roots: Option<bool>,
@@ -154,6 +158,7 @@ pub(super) fn read(
     let enabled = table.read("enabled", Field::boolean).unwrap_or(true) && is_for_this_project;
     let required = table.read("required", Field::boolean).unwrap_or(false);
     let tools = ToolSelection::read(&mut table);
+    let limits = CallLimits::read(&mut table, LimitOwner::Server(name.into()));
     let review = table.read("review", review_mode).unwrap_or(defaults.review);
     let roots = table.read("roots", Field::boolean);
     let mut timeout = |key, default| table.read(key, Field::timeout).unwrap_or(default);
@@ -171,6 +176,8 @@ pub(super) fn read(
         enabled,
         required,
         tools,
+        contracts: Vec::new(),
+        limits: Vec::from_iter(limits),
         review,
         roots,
         connect_timeout,

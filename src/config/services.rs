@@ -9,8 +9,8 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::{
-    RemoteEndpoint, ReviewMode, ServerConfig, ServerEndpoint, Tag, ToolSelection, Vars,
-    endpoint::read_endpoint,
+    CallLimits, LimitOwner, RemoteEndpoint, ReviewMode, ServerConfig, ServerEndpoint, Tag,
+    ToolSelection, Vars, endpoint::read_endpoint,
 };
 use crate::{
     text,
@@ -18,7 +18,7 @@ use crate::{
     yaml::{Field, Table},
 };
 
-/// A remote server's URL, credential, tags and allowed tools, defined once.
+/// A remote server's URL, credential, tags, allowed tools and limits on calls, defined once.
 ///
 /// A server belongs to a service if its entry names the service, or if its URL is at or below the
 /// service's. It then gets the service's tags and limits.
@@ -30,6 +30,7 @@ pub struct Service {
     pub(super) vars: Arc<Vars>,
     tags: Vec<(NamePattern, Tag)>,
     allow: Option<Vec<NamePattern>>,
+    limits: Option<CallLimits>,
 }
 
 /// The services and other limits that apply to every server, from the managed policy and then the
@@ -60,13 +61,14 @@ impl Services {
             }
             let mut table = field.table();
             let endpoint = read_endpoint(&field, &mut table, "transport", vars);
-            let tags = ToolSelection::read_tags(&mut table);
+            let tags = ToolSelection::read_tags(&mut table, "tags");
             let allow = table.optional_list("allow");
+            let limits = CallLimits::read(&mut table, LimitOwner::Service(name.into()));
             table.finish();
             match endpoint {
                 Some(ServerEndpoint::Remote(remote)) => {
                     let (name, file, vars) = (name.into(), file.into(), vars.clone());
-                    self.all.push(Service { name, file, remote, vars, tags, allow });
+                    self.all.push(Service { name, file, remote, vars, tags, allow, limits });
                 }
                 Some(ServerEndpoint::Stdio(_)) => {
                     field.reject("a service has a `url`, and no `command`")
@@ -135,7 +137,8 @@ impl Services {
                     "its `allow` has `{wider}`, which the service {name} does not; remove that"
                 ));
             }
-            server.tools.tags.extend_from_slice(&service.tags);
+            server.tools.impose_tags(&service.tags);
+            server.limits.extend(service.limits.clone());
             server.tools.allowed_by_services.extend(service.allow.clone());
             server.services.push((service.name.clone(), service.file.clone()));
         }

@@ -30,12 +30,8 @@ pub fn check_tool(pattern: &NamePattern) -> Result<()> {
     Err(Error::usage(format!("{problem}; {advice}")))
 }
 
-/// Reads the `tools` section, and returns its `disabled` list.
-pub(super) fn read_disabled(
-    field: Option<Field<'_>>,
-    servers: &[ServerConfig],
-) -> Vec<NamePattern> {
-    let mut table = Table::of(field);
+/// Reads the rest of the `tools` section, and returns its `disabled` list.
+pub(super) fn read_disabled(mut table: Table<'_>, servers: &[ServerConfig]) -> Vec<NamePattern> {
     let pattern = |item: &Field<'_>| {
         let pattern: NamePattern = item.parse()?;
         let is_under = |ns: &str| pattern.stem().is_in_namespace(ns);

@@ -58,6 +58,7 @@ impl Project {
             project_folder: folder.clone(),
             logins: LoginStore::new(&engine.dirs.state),
             has_repl,
+            call_histories: Default::default(),
         });
         let approved_flags = ApprovedFlags::new(&folder, &engine.ask);
         let layers = if no_sandbox || !config.sandbox.enabled {

@@ -4,8 +4,8 @@
 use crate::{
     config::{Config, ServerConfig, Tag},
     policy::{
-        self, CallFacts, CallTarget, ConversationFacts, Decision, McpServerFacts, Policy,
-        RuleTarget,
+        self, CallFacts, CallTarget, ContractFacts, ConversationFacts, Decision, McpServerFacts,
+        Policy, RuleTarget,
     },
     types::{NamePattern, ToolName},
 };
@@ -36,7 +36,7 @@ pub fn find_trifecta(config: &Config, policy: &Policy) -> Option<String> {
 }
 
 /// Returns example tools that would run without asking, with their tags. There is one example for
-/// each pattern in the config and the rules.
+/// each pattern in the config and the rules, and for each contract.
 fn auto_approved_tools(
     server: &ServerConfig,
     config: &Config,
@@ -56,7 +56,7 @@ fn auto_approved_tools(
         identity: server.identity(),
         is_tracked: false,
     };
-    let runs = |name: String| {
+    let runs = |(name, called_as): (String, Option<&'static str>)| {
         let tool = ToolName::of_mcp_tool(&server.namespace, &name, &namespaces);
         let tags = server.tools.tags(&name);
         let target = CallTarget::Mcp {
@@ -64,6 +64,7 @@ fn auto_approved_tools(
             host: server.host(),
             tags: tags.clone(),
             aliases: Vec::new(),
+            contract: ContractFacts { called_as, ..ContractFacts::default() },
         };
         let call = CallFacts {
             role: &crate::policy::Role::default(),
@@ -80,5 +81,8 @@ fn auto_approved_tools(
             && policy::decide(policy, &ConversationFacts::default(), &call) == Decision::Run)
             .then_some((tool, tags))
     };
-    server.tools.patterns().map(example).chain(of_rules).filter_map(runs).collect()
+    let direct = server.tools.patterns().map(example).chain(of_rules).map(|name| (name, None));
+    let served =
+        server.contracts.iter().map(|contract| (contract.tool.clone(), Some(contract.kind.name)));
+    direct.chain(served).filter_map(runs).collect()
 }

@@ -77,6 +77,7 @@ impl Gate {
                     Decision::Run | Decision::Ask(_) => Ok(true),
                 }),
         };
+        let call = intent.served_call.as_ref().unwrap_or(call);
         let stopped = match approval {
             Ok(is_approved) => {
                 return Ok(Permit {
@@ -170,7 +171,8 @@ impl Gate {
                 key,
             )
         };
-        let hooks = self.run_hooks_while_asking(turn, call, question.because.clone());
+        let served = intent.served_call.as_deref();
+        let hooks = self.run_hooks_while_asking(turn, call, served, question.because.clone());
         let (answer, verdict_of_hooks) = tokio::join!(biased; answered, hooks);
         answer.and(verdict_of_hooks)
     }
@@ -289,11 +291,11 @@ pub(super) fn call_facts<'a>(
     call: &'a ToolCall,
     intent: &'a Intent,
 ) -> CallFacts<'a> {
+    let call = intent.served_call.as_deref().unwrap_or(call);
     let secret = match &intent.target {
-        CallTarget::Web { url, .. } => {
-            secret::find(&percent_encoding::percent_decode_str(url.as_str()).decode_utf8_lossy())
-        }
-        CallTarget::Mcp { .. } => secret_in_value(&call.arguments.to_value()),
+        CallTarget::Web { url, .. } => secret_in_url(url),
+        CallTarget::Mcp { contract, .. } => secret_in_value(&call.arguments.to_value())
+            .or_else(|| contract.pages.iter().find_map(secret_in_url)),
         _ => None,
     };
     CallFacts {
@@ -305,6 +307,10 @@ pub(super) fn call_facts<'a>(
         actor: turn.actor,
         is_configured: intent.is_configured,
     }
+}
+
+fn secret_in_url(url: &url::Url) -> Option<&'static str> {
+    secret::find(&percent_encoding::percent_decode_str(url.as_str()).decode_utf8_lossy())
 }
 
 /// Returns the kind of the first secret in `value`. It searches the decoded strings, because JSON's

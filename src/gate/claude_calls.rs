@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Gate;
 use crate::{
-    hooks::{ClaudeTool, ClaudeTrigger},
+    hooks::{ClaudeEvent, ClaudeTool, ClaudeTrigger},
     policy::{RuleTarget, ShellScript},
     types::{JsonMap, ToolName},
 };
@@ -16,11 +16,14 @@ const EDITING_TOOLS: [&str; 2] = ["edit_file", "write_file"];
 const PATCH_TOOL: &str = "apply_patch";
 
 /// A call in Claude Code's words.
+#[derive(Clone)]
 pub(super) struct ClaudeCall {
     own_name: ToolName,
     /// The names that a matcher may know its tool by. The hook is told the first.
     pub names: Vec<String>,
     pub input: JsonMap,
+    /// The call of a contract, if this is the form in which that is sent to a server.
+    pub contract_form: Option<Box<Self>>,
 }
 
 impl Gate {
@@ -54,7 +57,8 @@ impl Gate {
             .collect()
     }
 
-    fn claude_call(&self, own_name: ToolName, arguments: JsonMap) -> ClaudeCall {
+    /// Translates a call that amounts to no others.
+    pub(super) fn claude_call(&self, own_name: ToolName, arguments: JsonMap) -> ClaudeCall {
         if let Some(tool) = ClaudeTool::of_own(&own_name) {
             let workspace = self.checkpoints.workspace();
             let resolve = |path: &Path| {
@@ -64,7 +68,8 @@ impl Gate {
             if EDITING_TOOLS.contains(&tool.own_name) {
                 names.push(PATCH_TOOL.into());
             }
-            return ClaudeCall { own_name, names, input: tool.input_for(&arguments, resolve) };
+            let input = tool.input_for(&arguments, resolve);
+            return ClaudeCall { own_name, names, input, contract_form: None };
         }
         let mut names = vec![own_name.to_string()];
         if let Some((server, tool)) = self.rulebook.server_and_tool_of(&own_name) {
@@ -80,7 +85,7 @@ impl Gate {
                 names.extend(tools.map(|tool| format!("mcp__{server}__{tool}")));
             }
         }
-        ClaudeCall { own_name, names, input: arguments }
+        ClaudeCall { own_name, names, input: arguments, contract_form: None }
     }
 }
 
@@ -111,6 +116,16 @@ impl ClaudeCall {
         };
         let patch = format!("*** Begin Patch\n*** {change}*** End Patch\n");
         json!({"tool_name": PATCH_TOOL, "tool_input": {"command": patch}})
+    }
+
+    /// Whether a hook has already been told of it in the form of its contract. A `PreToolUse` hook
+    /// checks both forms.
+    pub fn is_known_to(&self, trigger: &ClaudeTrigger) -> bool {
+        let was_told = |first: &Self| {
+            trigger.applies_to(trigger.event, &first.names) && first.meets_condition_of(trigger)
+        };
+        trigger.event != ClaudeEvent::PreToolUse
+            && self.contract_form.as_deref().is_some_and(was_told)
     }
 
     /// Whether it meets a hook's `if`. Where that cannot be told, it does.

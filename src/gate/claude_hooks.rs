@@ -8,7 +8,7 @@ use super::{
     Gate, GateResult, Tool, ToolOutput, Turn,
     claude_calls::ClaudeCall,
     hooks::{HookResult, MAX_RESULT_BYTES, denial_by_hook},
-    sequence::UnrecordedCall,
+    sequence::{UnrecordedCall, served_form},
 };
 use crate::{
     hooks::{ClaudeEvent, ClaudeTool, HookAnswer},
@@ -83,7 +83,9 @@ impl Gate {
         results: &mut Vec<HookResult>,
     ) -> GateResult<HookWishes> {
         let mut wishes = HookWishes::default();
-        let translated = self.translate_for(ClaudeEvent::PreToolUse, turn, call, Some(tool));
+        let served = served_form(call, tool);
+        let translated =
+            self.translate_for(ClaudeEvent::PreToolUse, turn, call, served.as_deref(), Some(tool));
         for one in &translated {
             let fields = one.fields(&call.id);
             let answers = self.run_matching_hooks(
@@ -99,10 +101,17 @@ impl Gate {
                 wishes.wants_approval = wishes.wants_approval.or(answer.wants_approval);
                 match (answer.new_input, ClaudeTool::of_own(&call.name)) {
                     (None, _) => {}
-                    (Some(input), Some(known)) if translated.len() == 1 => {
+                    (Some(_), _) if one.contract_form.is_some() => {
+                        denial = Some(denial_for(
+                            "it wants to rewrite arguments that the config maps from this tool's",
+                        ))
+                    }
+                    (Some(input), Some(known)) if translated.len() == 1 || served.is_some() => {
                         wishes.new_arguments = Some(known.arguments_for(&input))
                     }
-                    (Some(input), None) if call.name.is_mcp() => wishes.new_arguments = Some(input),
+                    (Some(input), None) if call.name.is_mcp() || served.is_some() => {
+                        wishes.new_arguments = Some(input)
+                    }
                     _ => {
                         denial = Some(denial_for(
                             "it wants to rewrite this call, so make each change in a call of its own",
@@ -129,7 +138,8 @@ impl Gate {
             Outcome::Failed => ClaudeEvent::PostToolUseFailure,
             _ => return,
         };
-        for one in self.translate_for(event, turn, ended.call, Some(tool)) {
+        let served = served_form(ended.call, tool);
+        for one in self.translate_for(event, turn, ended.call, served.as_deref(), Some(tool)) {
             let text =
                 text::clip(&mask::apply(&ended.output.0.text), MAX_RESULT_BYTES).into_owned();
             let about_result = match (event, one.input.get("file_path")) {
@@ -157,6 +167,7 @@ impl Gate {
         self: &Arc<Self>,
         turn: &Turn,
         call: &ToolCall,
+        served: Option<&ToolCall>,
     ) -> GateResult<()> {
         if !self.ask.is_attended() || turn.actor != Actor::Model {
             return Ok(());
@@ -168,7 +179,7 @@ impl Gate {
             .await;
         let notifications = runs.len();
         let event = ClaudeEvent::PermissionRequest;
-        for one in self.translate_for(event, turn, call, None) {
+        for one in self.translate_for(event, turn, call, served, None) {
             runs.extend(
                 self.run_matching_hooks(turn, event, &one.names, Some(&one), one.fields(&call.id))
                     .await,
@@ -188,6 +199,7 @@ impl Gate {
         event: ClaudeEvent,
         turn: &Turn,
         call: &ToolCall,
+        served: Option<&ToolCall>,
         tool: Option<&dyn Tool>,
     ) -> Vec<ClaudeCall> {
         match &call.arguments {
@@ -195,7 +207,14 @@ impl Gate {
                 if turn.actor == Actor::Model && self.has_claude_hooks(event) =>
             {
                 let equivalents = tool.map(|tool| tool.equivalent_calls(arguments));
-                self.claude_calls(&call.name, arguments, equivalents.unwrap_or_default())
+                let mut calls =
+                    self.claude_calls(&call.name, arguments, equivalents.unwrap_or_default());
+                if let Some(ToolCall { name, arguments: Arguments::Valid(sent), .. }) = served {
+                    let mut as_sent = self.claude_call(name.clone(), sent.clone());
+                    as_sent.contract_form = calls.first().cloned().map(Box::new);
+                    calls.push(as_sent);
+                }
+                calls
             }
             _ => Vec::new(),
         }
@@ -214,8 +233,9 @@ impl Gate {
         let mut commands = Vec::new();
         for hook in self.automation_queue.claude_hooks(event) {
             let Some(trigger) = hook.trigger.claude() else { continue };
-            let meets_condition =
-                call.map_or(trigger.conditions.is_empty(), |call| call.meets_condition_of(trigger));
+            let meets_condition = call.map_or(trigger.conditions.is_empty(), |call| {
+                call.meets_condition_of(trigger) && !call.is_known_to(trigger)
+            });
             // Several files or matchers may name the same command, which runs once.
             let command = (hook.command.clone(), trigger.is_unheeded);
             if !trigger.applies_to(event, names) || !meets_condition || commands.contains(&command)

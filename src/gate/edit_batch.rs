@@ -79,7 +79,7 @@ impl Gate {
         question.heading[0] = wording::question_about_edits(&lines);
         let question =
             Question { preview: Preview::Diff(lines.into()), can_be_split: true, ..question };
-        let hooks = self.run_hooks_while_asking(turn, first_call, question.because.clone());
+        let hooks = self.run_hooks_while_asking(turn, first_call, None, question.because.clone());
         let (answer, _) = tokio::join!(biased; self.wait_for_answer(turn, &question), hooks);
         if let Ok(answer) = answer
             && answer != Answer::OneAtATime

@@ -91,6 +91,7 @@ impl Gate {
     pub(super) async fn run_hooks_after<'a>(
         self: &Arc<Self>,
         turn: &Turn,
+        served: Option<Arc<ToolCall>>,
         mut ended: UnrecordedCall<'a>,
     ) -> UnrecordedCall<'a> {
         let call = ended.call;
@@ -99,11 +100,12 @@ impl Gate {
             let of_files = parts.changes.iter().filter(|change| change.is_of_a_file());
             let changed = Vec::from_iter(of_files.map(|change| &change.path));
             let result = text::clip(&text::mask::apply(&parts.text), MAX_RESULT_BYTES).into_owned();
-            let fields = json!({"outcome": parts.outcome, "changed": changed, "result": result});
-            merged(call_fields(call), fields)
+            json!({"outcome": parts.outcome, "changed": changed, "result": result})
         };
-        if matches!(parts.outcome, Outcome::Ok | Outcome::Failed)
-            && let Some(notice) = self.post_if_awaited(turn, Topic::CallAfter, &call.name, fields)
+        if !matches!(parts.outcome, Outcome::Ok | Outcome::Failed) {
+            return ended;
+        }
+        for notice in self.post_about_call(turn, Topic::CallAfter, call, served.as_deref(), fields)
         {
             for mut hook in self.run_each_hook(turn, &notice).await {
                 let parts = &hook.output.0;
@@ -126,22 +128,45 @@ impl Gate {
         self: &'a Arc<Self>,
         turn: &'a Turn,
         call: &'a ToolCall,
+        served: Option<&'a ToolCall>,
         because: Vec<String>,
     ) -> BoxFuture<'a, GateResult<()>> {
         Box::pin(async move {
-            let fields = || merged(call_fields(call), json!({"because": because}));
-            if self.ask.is_attended()
-                && let Some(notice) =
-                    self.post_if_awaited(turn, Topic::ApprovalWaiting, &call.name, fields)
-            {
-                self.run_hooks(turn, &notice).await;
+            let fields = || json!({"because": because});
+            if self.ask.is_attended() {
+                for notice in
+                    self.post_about_call(turn, Topic::ApprovalWaiting, call, served, fields)
+                {
+                    self.run_hooks(turn, &notice).await;
+                }
             }
-            self.run_claude_hooks_while_asking(turn, call).await
+            self.run_claude_hooks_while_asking(turn, call, served).await
         })
     }
 
-    /// Posts an event and returns it, if a hook or an automation listens for it. What a hook does
-    /// causes no events, or it would trigger itself.
+    /// Posts an event about a call. A call through a contract has a second one in its `served` form,
+    /// for whatever listens only for that name.
+    fn post_about_call(
+        &self,
+        turn: &Turn,
+        topic: Topic,
+        call: &ToolCall,
+        served: Option<&ToolCall>,
+        fields: impl Fn() -> Value,
+    ) -> Vec<Arc<HookEvent>> {
+        let post = |form: &ToolCall, earlier_subject: Option<&str>| {
+            let fields = || merged(call_fields(form), fields());
+            let event = self.event_if_awaited(turn, topic.clone(), &form.name, fields)?;
+            let earlier_subject = earlier_subject.map(String::from);
+            let notice = Arc::new(HookEvent { earlier_subject, ..event });
+            self.automation_queue.post(notice.clone());
+            Some(notice)
+        };
+        let first = post(call, None);
+        first.into_iter().chain(served.and_then(|served| post(served, Some(&call.name)))).collect()
+    }
+
+    /// Posts an event and returns it, if a hook or an automation listens for it.
     fn post_if_awaited(
         &self,
         turn: &Turn,
@@ -149,13 +174,25 @@ impl Gate {
         subject: &str,
         fields: impl FnOnce() -> Value,
     ) -> Option<Arc<HookEvent>> {
+        let notice = Arc::new(self.event_if_awaited(turn, topic, subject, fields)?);
+        self.automation_queue.post(notice.clone());
+        Some(notice)
+    }
+
+    /// Makes an event, if a hook or an automation listens for it. What a hook does causes no events,
+    /// or it would trigger itself.
+    fn event_if_awaited(
+        &self,
+        turn: &Turn,
+        topic: Topic,
+        subject: &str,
+        fields: impl FnOnce() -> Value,
+    ) -> Option<HookEvent> {
         if turn.actor == Actor::Hook || !self.automation_queue.has_listener(&topic, subject) {
             return None;
         }
         let context = json!({"session": turn.session.id(), "agent": turn.role.agent.name});
-        let notice = Arc::new(HookEvent::new(topic, subject, merged(context, fields())));
-        self.automation_queue.post(notice.clone());
-        Some(notice)
+        Some(HookEvent::new(topic, subject, merged(context, fields())))
     }
 
     /// Runs an event's hooks in the config's order. For `call.before`, it stops at the first hook

@@ -145,7 +145,7 @@ impl Gate {
         tracing::info!(tool = %text::clip(&call.name, 64), outcome = %output.0.outcome, "call");
         let mut ended = UnrecordedCall { call, subject, caution, output, hooks };
         self.run_claude_hooks_after(turn, tool, &mut ended).await;
-        self.run_hooks_after(turn, ended).await
+        self.run_hooks_after(turn, served_form(call, tool), ended).await
     }
 
     /// Runs the hooks before a call, and then the call. A hook that rewrites it changes `subject`.
@@ -172,6 +172,10 @@ impl Gate {
         let (call, arguments) =
             rewritten.as_ref().map_or((call, arguments), |(call, new)| (call, new));
         self.run_hooks_before(turn, call).await?;
+        let served = served_form(call, tool);
+        if let Some(served) = &served {
+            self.run_hooks_before(turn, served).await?;
+        }
         for (name, arguments) in tool.equivalent_calls(arguments) {
             let arguments = Arguments::Valid(arguments.as_object().cloned().unwrap_or_default());
             let (id, opaque) = (call.id.clone(), JsonMap::new());
@@ -180,6 +184,7 @@ impl Gate {
         }
         let mut prepared = tool.prepare(arguments, turn).await?;
         prepared.intent.wanted_by_hook = wishes.wants_approval;
+        prepared.intent.served_call = served;
         let may_write = tool.tier() > Some(Tier::ReadOnly);
         let (mut output, caution) = self.approve_and_run(turn, call, prepared, may_write).await;
         if rewritten.is_some() {
@@ -242,6 +247,13 @@ impl Gate {
         let subagent = turn.role.parent.as_ref().map(|_| turn.role.agent.name.clone());
         (record, CallView { id, subagent, tool, subject, outcome, note, excerpt, whole, diff })
     }
+}
+
+/// Returns the call as it is sent to a server, if it is made through a contract.
+pub(super) fn served_form(call: &ToolCall, tool: &dyn Tool) -> Option<Arc<ToolCall>> {
+    let Arguments::Valid(arguments) = &call.arguments else { return None };
+    let (name, arguments) = tool.served_call(arguments)?;
+    Some(ToolCall { name, arguments: Arguments::Valid(arguments), ..call.clone() }.into())
 }
 
 /// Returns the call as it is to run, with the model's slips repaired.

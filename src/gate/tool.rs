@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::{GateResult, Permit, ToolOutput, Turn};
 use crate::{
-    policy::{CallTarget, ClassifiedPath},
+    policy::{CallTarget, ClassifiedPath, ContractFacts},
     protocol::Preview,
-    types::{JsonMap, Tier, ToolSpec},
+    types::{JsonMap, Tier, ToolCall, ToolName, ToolSpec},
 };
 
 /// Something that the model can call.
@@ -41,6 +41,12 @@ pub trait Tool: Send + Sync {
         Vec::new()
     }
 
+    /// Returns the MCP tool and the arguments that a call is sent as, if this is a contract. The
+    /// policy, the approval prompt and the ledger see that form, and hooks see both.
+    fn served_call(&self, _: &JsonMap) -> Option<(ToolName, JsonMap)> {
+        None
+    }
+
     /// Works out everything that the call would do, but does none of it. The model sees an error
     /// from here without any approval, so the error must reveal nothing of a file's content.
     fn prepare<'a>(
@@ -66,6 +72,8 @@ pub struct Intent {
     pub is_configured: bool,
     /// The reason that a hook gave, if it wants the user to be asked.
     pub wanted_by_hook: Option<String>,
+    /// The call as it is sent, if it is made through a contract.
+    pub served_call: Option<std::sync::Arc<ToolCall>>,
 }
 
 impl Intent {
@@ -80,6 +88,7 @@ impl Intent {
             description: None,
             is_configured: false,
             wanted_by_hook: None,
+            served_call: None,
         }
     }
 
@@ -113,6 +122,14 @@ impl PreparedCall {
         F: Future<Output = GateResult<ToolOutput>> + Send + 'static,
     {
         Self { intent, preferred: Vec::new(), action: Box::new(|permit| Box::pin(action(permit))) }
+    }
+
+    /// Marks the call of an MCP tool as made through a contract.
+    pub fn with_contract(mut self, facts: ContractFacts) -> Self {
+        if let CallTarget::Mcp { contract, .. } = &mut self.intent.target {
+            *contract = facts;
+        }
+        self
     }
 
     /// Adds better forms of the call. The first that needs no approval runs instead, and the permit

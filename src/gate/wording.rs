@@ -28,7 +28,8 @@ pub fn approval_prompt(
     }
     match call.target {
         CallTarget::Command(command) => heading.push(describe_access(command).into()),
-        CallTarget::Mcp { host, server, .. } => {
+        CallTarget::Mcp { host, server, contract, .. } => {
+            heading.extend(contract.called_as.map(|name| format!("for {name}")));
             let place = if server.is_tracked {
                 "runs in the sandbox"
             } else {

@@ -25,7 +25,7 @@ const fn tool(
     ClaudeTool { own_name, names, arguments }
 }
 
-const TOOLS: [ClaudeTool; 11] = [
+const TOOLS: [ClaudeTool; 12] = [
     tool("run_shell", &["Bash"], &[("background", "run_in_background")]),
     tool("read_file", &["Read"], &[FILE]),
     tool("write_file", &["Write"], &[FILE]),
@@ -37,6 +37,7 @@ const TOOLS: [ClaudeTool; 11] = [
     tool("list_files", &["Glob", "LS"], &[("glob", "pattern")]),
     tool("search", &["Grep"], &[]),
     tool("web_fetch", &["WebFetch"], &[]),
+    tool("web_search", &["WebSearch"], &[]),
     tool("delegate", &["Agent", "Task"], &[("agent", "subagent_type")]),
     tool("load_skill", &["Skill"], &[("name", "skill")]),
     tool("plan", &["TodoWrite"], &[]),

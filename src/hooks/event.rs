@@ -65,6 +65,8 @@ pub struct HookEvent {
     pub topic: Topic,
     /// What `match` is compared with: a tool, an agent, or `SERVER:URI`.
     pub subject: String,
+    /// The subject under which it has already been published. What matched that does not get it again.
+    pub earlier_subject: Option<String>,
     /// A JSON object, whose first field names the event.
     pub payload: Value,
 }
@@ -73,7 +75,7 @@ impl HookEvent {
     /// Returns an event whose payload has its name and then `fields`.
     pub fn new(topic: Topic, subject: &str, fields: Value) -> Self {
         let payload = crate::types::merged(json!({"event": topic.to_string()}), fields);
-        Self { topic, subject: subject.into(), payload }
+        Self { topic, subject: subject.into(), earlier_subject: None, payload }
     }
 
     /// Returns the origin that its payload has as part of a conversation.

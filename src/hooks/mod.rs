@@ -92,6 +92,12 @@ impl Trigger {
         self.on == *topic && (self.matches.is_empty() || matches(subject) || matches_equivalent)
     }
 
+    /// Whether `event` triggers it, and has not already done so under another subject.
+    pub fn listens_for(&self, event: &HookEvent) -> bool {
+        let applies_to = |subject: &String| self.applies_to(&event.topic, subject);
+        applies_to(&event.subject) && !event.earlier_subject.as_ref().is_some_and(applies_to)
+    }
+
     /// Returns the URIs of the resources of `server` whose updates it listens for.
     pub fn resources_of(&self, server: &str) -> Vec<String> {
         if self.on != Topic::ResourceUpdated {

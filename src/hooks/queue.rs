@@ -86,11 +86,10 @@ impl AutomationQueue {
     }
 
     /// Returns the hooks that listen for this event.
-    pub fn hooks_for(&self, HookEvent { topic, subject, .. }: &HookEvent) -> Vec<Arc<Hook>> {
+    pub fn hooks_for(&self, event: &HookEvent) -> Vec<Arc<Hook>> {
         let state = self.state.locked();
-        let listens = |hook: &&Arc<Hook>| {
-            hook.trigger.own().is_some_and(|own| own.applies_to(topic, subject))
-        };
+        let listens =
+            |hook: &&Arc<Hook>| hook.trigger.own().is_some_and(|own| own.listens_for(event));
         state.hooks.iter().filter(listens).cloned().collect()
     }
 
@@ -113,9 +112,7 @@ impl AutomationQueue {
         let mut state = self.state.locked();
         let chain = if is_from_outside { Vec::new() } else { state.chain.clone() };
         for automation in &state.automations {
-            if automation.trigger.applies_to(&event.topic, &event.subject)
-                && !chain.contains(automation)
-            {
+            if automation.trigger.listens_for(&event) && !chain.contains(automation) {
                 listeners.push(Some(automation.clone()));
             }
         }

@@ -178,6 +178,9 @@ impl Preferences {
             Ok(Rule { target: RuleTarget::Tool(tool), .. }) if tool.matches("web_fetch") => {
                 "weir allows each host by its name"
             }
+            Ok(Rule { target: RuleTarget::Tool(tool), .. }) if tool.matches("web_search") => {
+                "weir searches through a server, such as that of `weir mcp add exa`"
+            }
             // The other built-in tools only read, and do not ask.
             Ok(Rule { target: RuleTarget::Tool(NamePattern::Exact(tool)), .. })
                 if !["run_shell", "edit_file", "write_file"].contains(&&*tool)

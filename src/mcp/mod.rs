@@ -11,6 +11,7 @@ mod form;
 mod http;
 mod item;
 mod lifecycle;
+mod limits;
 mod listing;
 mod login;
 mod offer;
@@ -39,6 +40,7 @@ pub use connection::{Connection, is_stateless_version};
 pub use content::McpContent;
 pub use definition::{McpAction, McpDefinition};
 pub use exchange::{CallError, McpCallOptions};
+pub use limits::CallHistories;
 pub use offer::{McpOffer, OfferEntry};
 pub use pins::Pins;
 pub use review::PendingReview;
@@ -72,6 +74,7 @@ pub struct McpContext {
     /// Whether the user can type a slash command.
     pub has_repl: bool,
     pub logins: Arc<LoginStore>,
+    pub call_histories: CallHistories,
 }
 
 impl McpContext {

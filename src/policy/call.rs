@@ -96,7 +96,20 @@ pub enum CallTarget {
         tags: Vec<Tag>,
         /// The server's other names, each with the name that the tool would have under it.
         aliases: Vec<(String, ToolName)>,
+        contract: ContractFacts,
     },
+}
+
+/// What a call to an MCP tool has to do with the contracts, such as `web_search`, that it serves.
+#[derive(Debug, Clone, Default)]
+pub struct ContractFacts {
+    /// The contract through which it is called. Every rule about that name applies.
+    pub called_as: Option<&'static str>,
+    /// The contracts that it serves, if it is called by its own name. Only deny and ask rules about
+    /// those apply, since the call is not held to their arguments.
+    pub serves: Vec<&'static str>,
+    /// The pages that it is asked to fetch, if it serves `web_fetch`.
+    pub pages: Vec<Url>,
 }
 
 impl CallTarget {
@@ -116,12 +129,16 @@ impl CallTarget {
         }
     }
 
-    /// Returns the targets that are each decided like a call of their own: a command's needs, or a
-    /// patch's files.
+    /// Returns the targets that are each decided like a call of their own: a command's needs, a
+    /// patch's files, or the pages that a server fetches.
     pub(super) fn parts(&self) -> Vec<Self> {
         match self {
             Self::Command(command) => command.targets_of_needs().collect(),
             Self::Patch { places, .. } => places.iter().cloned().map(Self::Write).collect(),
+            Self::Mcp { contract, .. } => {
+                let page = |url: &Url| Some(Self::Web { url: url.clone(), host: Host::of(url)? });
+                contract.pages.iter().filter_map(page).collect()
+            }
             _ => Vec::new(),
         }
     }

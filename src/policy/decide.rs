@@ -330,6 +330,7 @@ mod tests {
             host: None,
             tags: Vec::new(),
             aliases: Vec::new(),
+            contract: Default::default(),
         }
     }
 

@@ -15,8 +15,8 @@ mod saved;
 mod syntax;
 
 pub use call::{
-    Actor, CallFacts, CallTarget, ClassifiedPath, CommandFacts, CommandNeed, ConversationFacts,
-    McpServerFacts, PathZone, SandboxStrength, UserChoices,
+    Actor, CallFacts, CallTarget, ClassifiedPath, CommandFacts, CommandNeed, ContractFacts,
+    ConversationFacts, McpServerFacts, PathZone, SandboxStrength, UserChoices,
 };
 pub use command::{ShellScript, leading_words};
 pub use decide::{Decision, decide};

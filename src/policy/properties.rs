@@ -106,7 +106,13 @@ fn random_target(rng: &mut Rng) -> (&'static str, CallTarget) {
         4 => ("web_fetch", CallTarget::Web { url, host }),
         5 => (
             "mcp_s_x",
-            CallTarget::Mcp { server, host: rng.bool().then_some(host), tags, aliases: Vec::new() },
+            CallTarget::Mcp {
+                server,
+                host: rng.bool().then_some(host),
+                tags,
+                aliases: Vec::new(),
+                contract: Default::default(),
+            },
         ),
         _ => ("plan", CallTarget::Internal),
     }

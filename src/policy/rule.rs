@@ -170,6 +170,13 @@ impl Rule {
             {
                 true
             }
+            (RuleTarget::Tool(pattern), CallTarget::Mcp { contract, .. })
+                if contract.called_as.is_some_and(|name| pattern.matches(name))
+                    || self.effect != RuleEffect::Allow
+                        && contract.serves.iter().any(|name| pattern.matches(name)) =>
+            {
+                true
+            }
             // Input to a job is a command too, although it comes through another tool.
             (RuleTarget::Tool(pattern), CallTarget::Command(_)) if pattern.matches("run_shell") => {
                 true

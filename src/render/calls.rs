@@ -4,7 +4,7 @@ use super::{Report, Tone, turn::one_line};
 use crate::{protocol::CallView, types::Outcome};
 
 /// For each tool: what it does while it runs, once it has, and after "Did not".
-const VERBS: [(&str, [&str; 3]); 18] = [
+const VERBS: [(&str, [&str; 3]); 22] = [
     ("read_file", ["Reading", "Read", "read"]),
     ("list_files", ["Listing", "Listed", "list"]),
     ("search", ["Searching for", "Searched for", "search for"]),
@@ -13,6 +13,10 @@ const VERBS: [(&str, [&str; 3]); 18] = [
     ("apply_patch", ["Editing", "Edited", "edit"]),
     ("run_shell", ["Running", "Ran", "run"]),
     ("web_fetch", ["Fetching", "Fetched", "fetch"]),
+    ("web_search", ["Searching the web for", "Searched the web for", "search the web for"]),
+    ("knowledge_search", ["Looking up", "Looked up", "look up"]),
+    ("knowledge_get", ["Reading the document", "Read the document", "read the document"]),
+    ("knowledge_list", ["Listing documents", "Listed documents", "list documents"]),
     ("job", ["Using a job:", "Used a job:", "use a job:"]),
     ("find_tools", ["Finding tools for", "Found tools for", "find tools for"]),
     ("plan", ["Planning", "Planned", "plan"]),

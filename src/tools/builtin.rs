@@ -85,6 +85,12 @@ pub const fn unlisted(name: &'static str, kind: &'static str) -> Parameter {
 
 /// Creates the [`Tool`] for the built-in `B`.
 pub fn tool<B: Builtin>(context: &Arc<ToolContext>) -> Arc<dyn Tool> {
+    let spec = spec(B::NAME, B::DESCRIPTION, B::PARAMETERS);
+    Arc::new(BuiltinTool::<B> { spec, context: context.clone(), arguments: PhantomData })
+}
+
+/// Returns the definition that the model sees of a tool with these parameters.
+pub fn spec(name: &str, description: &str, parameters: &[Parameter]) -> ToolSpec {
     let property = |parameter: &Parameter| {
         let mut schema = json!({"type": parameter.kind, "description": parameter.description?});
         if parameter.kind == "array" {
@@ -92,12 +98,11 @@ pub fn tool<B: Builtin>(context: &Arc<ToolContext>) -> Arc<dyn Tool> {
         }
         Some((parameter.name.into(), schema))
     };
-    let properties = JsonMap::from_iter(B::PARAMETERS.iter().filter_map(property));
-    let required = B::PARAMETERS.iter().filter(|parameter| parameter.is_required);
+    let properties = JsonMap::from_iter(parameters.iter().filter_map(property));
+    let required = parameters.iter().filter(|parameter| parameter.is_required);
     let required = Vec::from_iter(required.map(|parameter| parameter.name));
     let parameters = json!({"type": "object", "properties": properties, "required": required});
-    let spec = ToolSpec { name: B::NAME.into(), description: B::DESCRIPTION.into(), parameters };
-    Arc::new(BuiltinTool::<B> { spec, context: context.clone(), arguments: PhantomData })
+    ToolSpec { name: name.into(), description: description.into(), parameters }
 }
 
 struct BuiltinTool<B> {

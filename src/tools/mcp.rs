@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use futures::future::BoxFuture;
 use serde_json::Value;
 
-use super::ToolContext;
+use super::{ToolContext, contract};
 use crate::{
     config::Tag,
     egress::{EgressChannel, EgressStatus},
@@ -80,12 +80,21 @@ impl McpTool {
             other => (name.clone(), format!("{other:#}")),
         };
         let tags = entry.tags();
-        let alias = |name: &String| {
-            (name.clone(), ToolName::of_mcp_tool(name, &entry.definition.name, &[name]))
+        let (config, tool) = (server.config(), &entry.definition.name);
+        let aliases_under = |name: &String| {
+            [ToolName::of_mcp_tool(name, tool, &[name]), ToolName::without_hash(name, tool)]
+                .map(|alias| (name.clone(), alias))
         };
-        let aliases = server.config().aliases.iter().map(alias).collect();
-        let target =
-            CallTarget::Mcp { server: server.policy_facts(), host: server.host(), tags, aliases };
+        let aliases = config.aliases.iter().flat_map(aliases_under).collect();
+        let served = config.contracts.iter().filter(|contract| contract.tool == *tool);
+        let contract = contract::facts_of_direct_call(served, arguments);
+        let target = CallTarget::Mcp {
+            server: server.policy_facts(),
+            host: server.host(),
+            tags,
+            aliases,
+            contract,
+        };
         let caution = entry.has_changed().then(|| {
             format!("the server has changed this tool's text; see {}", server.review_command())
         });
@@ -134,6 +143,8 @@ impl Tool for McpTool {
                 let problem = format!("not run, because of its arguments: {problems}");
                 return Err(ToolOutput::failed(problem).load_tools(loads));
             }
+            // Nobody should be asked to approve a call that would fail at once.
+            entry.server.check_breakers().map_err(ToolOutput::failed)?;
             Ok(PreparedCall::new(self.intent(&arguments), |permit| async move {
                 let output = call(&entry, &context, &arguments, &permit).await;
                 Ok(output.unwrap_or_else(|stopped| stopped).load_tools(loads))
@@ -142,7 +153,7 @@ impl Tool for McpTool {
     }
 }
 
-/// Makes the call, and retries once if the server never received it.
+/// Makes the call within the server's limits, and retries once if the server never received it.
 async fn call(
     entry: &McpEntry,
     context: &ToolContext,
@@ -152,10 +163,14 @@ async fn call(
     const REPORT: &str = "Tell the user that this call failed.";
     const PROMPT: &str =
         "The user chose this prompt of the server as their request, so do what it asks of you.";
+    let on_wait = |why| context.ask.warn(format!("{} {why}", entry.name));
+    let waited = permit.turn().cancel.run_until_cancelled(entry.server.wait_to_call(on_wait)).await;
+    waited.ok_or_else(ToolOutput::not_started)?.map_err(ToolOutput::failed)?;
     let answer = match send(entry, context, arguments, permit).await? {
         Err(CallError::NotDelivered(_)) => send(entry, context, arguments, permit).await?,
         answer => answer,
     };
+    entry.server.record_call_end(answer.is_ok());
     let origin = Origin::Mcp(entry.server.name.clone());
     match answer {
         Ok(content) if content.is_error => Err(ToolOutput::failed_from(origin, content.text())),
@@ -181,6 +196,7 @@ async fn send(
     let (server, cancel) = (&entry.server, &permit.turn().cancel);
     let connection = cancel.run_until_cancelled(server.connection()).await;
     let connection = connection.ok_or_else(ToolOutput::not_started)?.map_err(|why| {
+        server.record_call_end(false);
         let problem = format!("the server is not connected: {why}");
         ToolOutput::failed_from(Origin::Mcp(server.name.clone()), problem)
     })?;

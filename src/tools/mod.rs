@@ -3,6 +3,7 @@
 mod builtin;
 mod call_tool;
 mod change;
+mod contract;
 mod delegate;
 mod edit;
 mod find;

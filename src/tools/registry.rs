@@ -186,9 +186,16 @@ impl ToolRegistry {
         Arc::new(McpTool::new(entry, false, &self.context))
     }
 
-    /// Returns the name and the tier of each fixed built-in tool.
+    /// Returns the name and the tier of each fixed built-in tool that no server has replaced.
     pub fn builtins(&self) -> impl Iterator<Item = (&str, Tier)> {
-        self.builtins.iter().filter_map(|tool| Some((&*tool.spec().name, tool.tier()?)))
+        let servers = self.hub.servers();
+        let is_replaced = move |name: &str| {
+            servers.iter().any(|server| {
+                server.config().contracts.iter().any(|contract| contract.kind.name == name)
+            })
+        };
+        let all = self.builtins.iter().filter_map(|tool| Some((&*tool.spec().name, tool.tier()?)));
+        all.filter(move |(name, _)| !is_replaced(name))
     }
 
     /// Returns the name under which the model knows `server`'s `tool`.
@@ -294,6 +301,7 @@ impl ToolRegistry {
             settings,
             context,
         }
+        .with_contracts()
     }
 }
 

@@ -10,6 +10,7 @@ use super::{
     unavailable::{UnavailableReason, UnavailableTool},
 };
 use crate::{
+    config::ContractKind,
     gate::Tool,
     mcp::{Server, ServerState},
     model::Model,
@@ -107,6 +108,7 @@ impl ToolSnapshot {
                     own_name.is_some_and(|tool| config.tools.permits(tool))
                 };
                 name.is_mcp() && !self.servers.iter().any(permits)
+                    || ContractKind::named(name).is_some()
             }
         }
     }
@@ -126,6 +128,9 @@ impl ToolSnapshot {
     fn why_unavailable(&self, name: &ToolName) -> UnavailableReason {
         if !self.settings.is_enabled(name) {
             return UnavailableReason::Disabled;
+        }
+        if let Some(why) = self.why_contract_is_withheld(name) {
+            return why;
         }
         let all = namespaces(&self.servers);
         let owners =

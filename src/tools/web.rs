@@ -45,8 +45,7 @@ impl Builtin for WebFetch {
     const PARAMETERS: &[Parameter] = &[required("url", "string", "An http or https URL")];
 
     async fn prepare(self, context: Arc<ToolContext>, _: &Turn) -> GateResult<PreparedCall> {
-        let url = Url::parse(self.url.trim())
-            .map_err(|error| ToolOutput::failed(format!("not a URL: {error}")))?;
+        let url = parse_url(&self.url).map_err(ToolOutput::failed)?;
         let (intent, host) = intent(&url, None).map_err(ToolOutput::failed)?;
         let fetch_page =
             |permit| async move { fetch_with_redirects(&context, &permit, url, host).await };
@@ -54,11 +53,23 @@ impl Builtin for WebFetch {
     }
 }
 
-fn intent(url: &Url, redirected_by: Option<&Host>) -> Result<(Intent, Host), &'static str> {
+/// Parses the URL that a model wrote, and fails if it is not one that may be fetched.
+pub(super) fn parse_url(written: &str) -> Result<Url, String> {
+    let url = Url::parse(written.trim()).map_err(|error| format!("not a URL: {error}"))?;
+    host_to_fetch_from(&url)?;
+    Ok(url)
+}
+
+fn host_to_fetch_from(url: &Url) -> Result<Host, &'static str> {
     let host = Host::of(url).ok_or("only http and https URLs can be fetched")?;
     if !url.username().is_empty() || url.password().is_some() {
         return Err("a URL with a user name or password is not fetched");
     }
+    Ok(host)
+}
+
+fn intent(url: &Url, redirected_by: Option<&Host>) -> Result<(Intent, Host), &'static str> {
+    let host = host_to_fetch_from(url)?;
     let redirect = redirected_by.map(|host| ("redirected by".into(), host.to_string()));
     let preview =
         Preview::Fields([("url".into(), url.to_string())].into_iter().chain(redirect).collect());

@@ -23,8 +23,9 @@ impl ToolName {
     /// What the name of every MCP tool starts with.
     pub const MCP_PREFIX: &str = "mcp_";
 
-    /// The names of the tools that weir itself provides.
-    pub const BUILT_IN: [&str; 14] = [
+    /// The names of the tools that weir itself defines. `web_search` and the `knowledge_` tools
+    /// exist only where the config names a server for them.
+    pub const BUILT_IN: [&str; 18] = [
         "read_file",
         "list_files",
         "search",
@@ -33,6 +34,10 @@ impl ToolName {
         "apply_patch",
         "run_shell",
         "web_fetch",
+        "web_search",
+        "knowledge_search",
+        "knowledge_get",
+        "knowledge_list",
         "job",
         "find_tools",
         "plan",
@@ -61,12 +66,15 @@ impl ToolName {
         if plain.is_valid() && !reads_as_another {
             return plain;
         }
-        let stem: String = plain
-            .chars()
-            .map(|character| if is_allowed(character) { character } else { '_' })
-            .take(MAX_LENGTH - HASH_DIGITS - 1)
-            .collect();
+        let mut stem = Self::without_hash(namespace, tool).0;
+        stem.truncate(MAX_LENGTH - HASH_DIGITS - 1);
         Self(format!("{stem}_{}", &text::digest(format!("{namespace}\0{tool}"))[..HASH_DIGITS]))
+    }
+
+    /// Names a tool as other agents do, with `_` for each character that providers reject. Two tools
+    /// may get the same name.
+    pub fn without_hash(namespace: &str, tool: &str) -> Self {
+        Self((Self::prefix_of(namespace) + tool).replace(|character| !is_allowed(character), "_"))
     }
 
     /// Returns what the name of every tool in a namespace starts with.

@@ -96,6 +96,11 @@ impl<'a> Field<'a> {
         matches!(self.node, Node::Map(_))
     }
 
+    /// Whether the value is a list.
+    pub fn is_list(&self) -> bool {
+        matches!(self.node, Node::List(_))
+    }
+
     /// Returns the text if the value is a scalar. Unlike [`Self::text`], it records no error.
     pub fn as_scalar(&self) -> Option<&'a str> {
         self.node.text()

@@ -59,6 +59,7 @@ pub async fn add(
 
     let name = &draft.name;
     report = report.text(Tone::Good, format!("Added {name} to {}.", config.source.path.display()));
+    report = report.then(super::search::offer_web_search(&config, draft));
     for secret in draft.secret_names() {
         let hint = format!("`weir mcp secret {name} {secret}` replaces it");
         report = report.text(Tone::Plain, format!("{secret} is kept outside the config; {hint}."));

@@ -75,14 +75,7 @@ fn read_arguments(words: &[String], schema: &Value) -> Result<JsonMap> {
         let (name, text) = word.split_once('=').ok_or_else(|| {
             Error::usage("write each argument as NAME=VALUE, or all as one JSON object")
         })?;
-        let property = &schema["properties"][name];
-        let branches =
-            [property].into_iter().chain(property["anyOf"].as_array().into_iter().flatten());
-        let mut kinds = branches.flat_map(|branch| {
-            [&branch["type"]].into_iter().chain(branch["type"].as_array().into_iter().flatten())
-        });
-        let parsed = (!kinds.any(|kind| kind == "string")).then(|| text.parse().ok()).flatten();
-        Ok((name.into(), parsed.unwrap_or_else(|| text.into())))
+        Ok((name.into(), crate::schema::value_of_text(text, &schema["properties"][name])))
     };
     words.iter().map(pair).collect()
 }

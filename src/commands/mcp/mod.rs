@@ -7,6 +7,7 @@ mod login;
 mod lookup;
 mod remove;
 mod review;
+mod search;
 mod status;
 mod switch;
 

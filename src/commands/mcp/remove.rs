@@ -73,6 +73,9 @@ impl<'a> ServerRemoval<'a> {
         if self.has_entry {
             parts.push(("entry", format!("in {}", config.source.path.display())));
         }
+        for contract in config.server(&self.name).iter().flat_map(|server| &server.contracts) {
+            parts.push(("contract", format!("it serves {}", contract.kind.name)));
+        }
         if self.pins.is_some() {
             parts.push(("pins", "the text of its tools, and what you accepted".into()));
         }
@@ -106,6 +109,7 @@ impl<'a> ServerRemoval<'a> {
             saved.revoke(rule)?;
         }
         if self.has_entry {
+            config::remove_contracts_of(&config.source.path, name)?;
             config::save_server(&config.source.path, name, None)?;
         }
         // Credentials cannot be restored, so they are deleted only after the entry is gone.

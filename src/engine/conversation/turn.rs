@@ -250,8 +250,12 @@ impl Conversation {
             Some(Access::Host) => {
                 Some("what unsandboxed commands did outside the workspace".into())
             }
-            _ => (kind.tool.is_mcp() && kind.risk > Some(Tier::ReadOnly))
-                .then(|| format!("the call to {}", kind.tool)),
+            _ => {
+                let is_served =
+                    kind.tool.is_mcp() || crate::config::ContractKind::named(&kind.tool).is_some();
+                (is_served && kind.risk > Some(Tier::ReadOnly))
+                    .then(|| format!("the call to {}", kind.tool))
+            }
         });
         let totals = receipt.traffic.totals().iter();
         let sent = totals
