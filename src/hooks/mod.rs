@@ -98,11 +98,6 @@ pub enum AutomationAction {
 }
 
 impl Automation {
-    /// Whether an event with this topic and subject starts it.
-    pub fn applies_to(&self, topic: &Topic, subject: &str) -> bool {
-        self.trigger.as_ref().is_some_and(|trigger| trigger.applies_to(topic, subject))
-    }
-
     /// Whether any part of it is done by a model.
     pub fn needs_model(&self) -> bool {
         match &self.action {
@@ -147,6 +142,12 @@ impl Trigger {
         let matches_equivalent = matches!(topic, Topic::CallAfter | Topic::ApprovalWaiting)
             && ToolName::stood_in_for_by(subject).iter().any(|tool| matches(tool));
         self.on == *topic && (self.matches.is_empty() || matches(subject) || matches_equivalent)
+    }
+
+    /// Whether `event` triggers it, and has not already done so under another subject.
+    pub fn listens_for(&self, event: &HookEvent) -> bool {
+        let applies_to = |subject: &String| self.applies_to(&event.topic, subject);
+        applies_to(&event.subject) && !event.earlier_subject.as_ref().is_some_and(applies_to)
     }
 
     /// Returns the URIs of the resources of `server` whose updates it listens for.

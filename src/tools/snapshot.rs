@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
+    config::ContractKind,
     gate::Tool,
     mcp::{Server, ServerState},
     model::Model,
@@ -108,6 +109,7 @@ impl ToolSnapshot {
                     own_name.is_some_and(|tool| config.tools.permits(tool))
                 };
                 name.is_mcp() && !self.servers.iter().any(permits)
+                    || ContractKind::named(name).is_some()
             }
         }
     }
@@ -137,6 +139,9 @@ impl ToolSnapshot {
     fn why_unavailable(&self, name: &ToolName) -> UnavailableReason {
         if !self.settings.is_enabled(name) {
             return UnavailableReason::Disabled;
+        }
+        if let Some(why) = self.why_contract_is_withheld(name) {
+            return why;
         }
         let all = namespaces(&self.servers);
         let owners =
