@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    MAIN_AGENT, check_tool,
+    MAIN_AGENT, ServerConfig, check_tool,
     hooks::{KnownNames, filled_text, read_name},
 };
 use crate::{
