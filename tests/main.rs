@@ -45,6 +45,7 @@ mod managed;
 mod masks;
 mod mcp;
 mod mcp_command;
+mod mcp_events;
 mod mcp_faults;
 mod mcp_import;
 mod mcp_lifecycle;

@@ -39,6 +39,7 @@ class Model(HTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.calls = calls
         self.results: list[str] = []
+        self.requests: list[str] = []
         self.last_request = ""
 
 
@@ -47,6 +48,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         self.server.last_request = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        self.server.requests.append(self.server.last_request)
         request = json.loads(self.server.last_request)
         self.server.results = [message["content"] for message in request["messages"] if message["role"] == "tool"]
         delta: Json = {"content": "done"}

@@ -25,6 +25,7 @@ pub async fn run(args: &Args, signals: &Signals) -> Result<()> {
     }
     let (conversation, mut events) =
         engine::start(setup, &options, UserPresence::Attended, EnginePurpose::Conversation).await?;
+    conversation.project.listen_for_events();
     let prompt = args.prompt.clone();
     let mut drawn = Ok(());
     if args.plain || env::var_os("TERM").is_some_and(|kind| kind == "dumb") {

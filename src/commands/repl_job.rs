@@ -69,7 +69,7 @@ impl<'a> ReplJob<'a> {
 
     /// Takes the next hook or automation that is waiting to run, and returns it as a job.
     pub fn take_queued_event(conversation: &'a Conversation) -> Option<Self> {
-        let queued = conversation.engine.automation_queue.take()?;
+        let queued = conversation.project.take_queued_work()?;
         let label = queued.event.topic.to_string();
         let work = async move |cancel| match conversation.run_queued_work(queued, &cancel).await {
             QueuedWorkOutcome::Hooks(_) => Ok(Report::default()),

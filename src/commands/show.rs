@@ -86,6 +86,7 @@ fn server_rows(config: &Config, server: &ServerConfig) -> Rows {
     rows.push(("exclude", patterns(&tools.exclude)));
     rows.extend(tools.risk.iter().map(|(pattern, tier)| ("risk", format!("{pattern}: {tier}"))));
     rows.extend(tools.tags.iter().map(|(pattern, tag)| ("tag", format!("{pattern}: {tag}"))));
+    rows.extend(server.events.iter().map(|one| ("event", format!("{}: {}", one.name, one.emit))));
     rows.push(("review", format!("{:?}", server.review).to_lowercase()));
     rows.push(("agents", config.agents_using(&server.name).join(", ")));
     rows

@@ -86,7 +86,9 @@ impl KnownNames<'_> {
 
     fn topic(&self, field: &Field<'_>) -> Option<Topic> {
         let of_skills = self.skills.iter().flat_map(|skill| skill.topics());
-        let topics: Vec<Topic> = Topic::BUILT_IN.into_iter().chain(of_skills).collect();
+        let of_servers = self.servers.iter().flat_map(|server| &server.events);
+        let mut topics: Vec<Topic> = Topic::BUILT_IN.into_iter().chain(of_skills).collect();
+        topics.extend(of_servers.map(|event| event.topic()));
         let names: Vec<String> = topics.iter().map(Topic::to_string).collect();
         let choices = Vec::from_iter(names.iter().map(String::as_str).zip(&topics));
         field.one_of(&choices).cloned()
@@ -100,12 +102,12 @@ impl KnownNames<'_> {
                 self.check_agent(pattern)
             }
             Topic::Fired(_) | Topic::Emitted(_) => {
-                Err(Error::usage("a skill's event has nothing to match; remove it"))
+                Err(Error::usage("this event has nothing to match; remove it"))
             }
+            Topic::SkillsDiscovered | Topic::SkillSourceUnavailable => self.check_server(pattern),
             Topic::ResourceUpdated => match pattern {
                 NamePattern::Exact(text) if let Some((server, _)) = text.split_once(':') => {
-                    let names = Vec::from_iter(self.servers.iter().map(|server| &*server.name));
-                    check_known("server", &NamePattern::Exact(server.into()), &names)
+                    self.check_server(&NamePattern::Exact(server.into()))
                 }
                 _ => Err(Error::usage("write SERVER:URI in full, such as docs:file:///notes.md")),
             },
@@ -120,6 +122,11 @@ impl KnownNames<'_> {
                 || pattern.matches(&ToolName::prefix_of(&server.namespace))
         };
         stem.is_mcp() && !self.servers.iter().any(has_such_tools)
+    }
+
+    fn check_server(&self, pattern: &NamePattern) -> Result<()> {
+        let names = Vec::from_iter(self.servers.iter().map(|server| &*server.name));
+        check_known("server", pattern, &names)
     }
 
     fn check_agent(&self, pattern: &NamePattern) -> Result<()> {

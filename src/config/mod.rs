@@ -5,6 +5,7 @@ mod auth;
 mod aws_profile;
 mod edit;
 mod endpoint;
+mod events;
 mod hooks;
 mod key;
 mod keys;
@@ -45,6 +46,7 @@ pub use endpoint::{
     RemoteEndpoint, RemoteKind, ServerEndpoint, StdioEndpoint, is_client_header, server_url,
     url_entry,
 };
+pub use events::EventSubscription;
 pub use key::Key;
 pub use keys::{ACTIONS, Action, KeyBindings};
 pub use managed::ManagedPolicy;
@@ -275,8 +277,25 @@ impl Config {
             server.aliases = names.chain(services).cloned().collect();
             let uris = triggers.iter().flat_map(|trigger| trigger.resources_of(&server.name));
             let sources = self.skills.sources.iter().filter(|source| source.server == server.name);
-            server.uses =
-                ServerUses { subscriptions: uris.collect(), skills: sources.cloned().collect() };
+            // Reading an event that nothing waits for would move the cursor past it.
+            let (events, unused): (Vec<_>, _) = server
+                .events
+                .iter()
+                .cloned()
+                .partition(|event| triggers.iter().any(|trigger| trigger.on == event.topic()));
+            for EventSubscription { name, emit, .. } in unused {
+                self.warnings.push(format!(
+                    "MCP server {}: the event {name} is not subscribed to, since no hook or \
+                     automation has `on: {emit}`",
+                    server.name
+                ));
+            }
+            server.uses = ServerUses {
+                subscriptions: uris.collect(),
+                skills: sources.cloned().collect(),
+                needs_events: !events.is_empty(),
+                events,
+            };
         }
     }
 

@@ -224,6 +224,9 @@ impl ProjectConfig {
             if !take(&mut server.tools.risk).is_empty() {
                 field.warn("its `risk` is ignored, since only you can declare a tier");
             }
+            if !take(&mut server.events).is_empty() {
+                field.warn("its `events` are ignored, since they could start your automations");
+            }
             let review = server.review.max(user.mcp.review);
             self.servers.push(ServerConfig { source: DefinedBy::Project, review, ..server });
         }

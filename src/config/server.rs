@@ -3,7 +3,7 @@
 use std::{path::Path, path::PathBuf, sync::Arc, time::Duration};
 
 use super::{
-    McpSettings, ReviewMode, Template, ToolSelection, Vars,
+    EventSubscription, McpSettings, ReviewMode, Template, ToolSelection, Vars,
     endpoint::{RemoteEndpoint, RemoteKind, ServerEndpoint, StdioEndpoint, read_endpoint},
     mcp::review_mode,
     services::Services,
@@ -44,6 +44,7 @@ pub struct ServerConfig {
     pub call_timeout: Duration,
     pub max_call_time: Duration,
     pub uses: ServerUses,
+    pub events: Vec<EventSubscription>,
     /// Every name by which a deny rule can refer to it: its own, its services', and those of other
     /// entries for the same URL.
     pub aliases: Vec<String>,
@@ -57,6 +58,10 @@ pub struct ServerUses {
     /// The URIs of the resources whose updates are events.
     pub subscriptions: std::collections::BTreeSet<String>,
     pub skills: Vec<crate::skills::SkillSource>,
+    /// Those of its `events` that a hook or an automation waits for.
+    pub events: Vec<EventSubscription>,
+    /// Whether the connection should use a protocol version that has events.
+    pub needs_events: bool,
 }
 
 impl ServerConfig {
@@ -154,6 +159,7 @@ pub(super) fn read(
     let enabled = table.read("enabled", Field::boolean).unwrap_or(true) && is_for_this_project;
     let required = table.read("required", Field::boolean).unwrap_or(false);
     let tools = ToolSelection::read(&mut table);
+    let events = table.take("events");
     let review = table.read("review", review_mode).unwrap_or(defaults.review);
     let roots = table.read("roots", Field::boolean);
     let mut timeout = |key, default| table.read(key, Field::timeout).unwrap_or(default);
@@ -177,10 +183,12 @@ pub(super) fn read(
         call_timeout,
         max_call_time,
         uses: ServerUses::default(),
+        events: Vec::new(),
         aliases: Vec::new(),
         is_for_this_project,
     };
     services.apply_to(&mut server, service.flatten(), field);
+    server.events = super::events::read(events, &server);
     Some(server)
 }
 

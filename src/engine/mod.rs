@@ -5,6 +5,7 @@
 //! several can run at once. Front ends call all three, even during a turn.
 
 mod conversation;
+mod listening;
 mod project;
 mod setup;
 mod trifecta;

@@ -222,6 +222,9 @@ impl<'a> Scheduler<'a> {
     pub fn interrupt(&self) {
         self.interrupt_tasks.cancel();
         if let Some(job) = &self.running {
+            if !self.is_quitting {
+                self.conversation.engine.automation_queue.dismiss_running_work();
+            }
             job.cancel.cancel();
         }
     }

@@ -2,12 +2,14 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize, Serializer, ser::Error};
 use serde_json::{Value, json};
 
-use crate::types::Origin;
+use crate::{text::mask, types::Origin};
 
 /// The kind of an event, which the config names under `on`.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Topic {
     SessionStart,
     SessionEnd,
@@ -17,14 +19,16 @@ pub enum Topic {
     CallAfter,
     ApprovalWaiting,
     ResourceUpdated,
+    SkillsDiscovered,
+    SkillSourceUnavailable,
     /// The skill of this name was fired.
     Fired(String),
-    /// An event of this name, which a fired skill lists under `emits`.
+    /// An event of this name, from a fired skill's `emits` or the `emit` of a server's event.
     Emitted(String),
 }
 
 impl Topic {
-    pub const BUILT_IN: [Self; 8] = [
+    pub const BUILT_IN: [Self; 10] = [
         Self::SessionStart,
         Self::SessionEnd,
         Self::TurnStart,
@@ -33,11 +37,20 @@ impl Topic {
         Self::CallAfter,
         Self::ApprovalWaiting,
         Self::ResourceUpdated,
+        Self::SkillsDiscovered,
+        Self::SkillSourceUnavailable,
     ];
 
     /// Whether it comes from outside weir, and so belongs to no turn.
     pub fn is_from_outside(&self) -> bool {
-        matches!(self, Self::ResourceUpdated | Self::Fired(_) | Self::Emitted(_))
+        matches!(
+            self,
+            Self::ResourceUpdated
+                | Self::SkillsDiscovered
+                | Self::SkillSourceUnavailable
+                | Self::Fired(_)
+                | Self::Emitted(_)
+        )
     }
 }
 
@@ -52,6 +65,8 @@ impl fmt::Display for Topic {
             Self::CallAfter => "call.after",
             Self::ApprovalWaiting => "approval.waiting",
             Self::ResourceUpdated => "resource.updated",
+            Self::SkillsDiscovered => "skills.discovered",
+            Self::SkillSourceUnavailable => "skills.source.unavailable",
             Self::Fired(skill) => return write!(f, "skill:{skill}"),
             Self::Emitted(name) => name,
         })
@@ -60,25 +75,37 @@ impl fmt::Display for Topic {
 
 /// One event that hooks and automations can respond to. It is unrelated to `protocol::Event`, which
 /// goes to a front end.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct HookEvent {
     pub topic: Topic,
-    /// What `match` is compared with: a tool, an agent, or `SERVER:URI`.
+    /// What `match` is compared with: a tool, an agent, a server, or `SERVER:URI`.
     pub subject: String,
     /// A JSON object, whose first field names the event.
+    #[serde(serialize_with = "serialize_masked")]
     pub payload: Value,
+    /// Whether it comes from a server that is tagged `sensitive`.
+    pub is_sensitive: bool,
+}
+
+fn serialize_masked<S: Serializer>(payload: &Value, serializer: S) -> Result<S::Ok, S::Error> {
+    let masked: Value = mask::apply(&payload.to_string()).parse().map_err(S::Error::custom)?;
+    masked.serialize(serializer)
 }
 
 impl HookEvent {
     /// Returns an event whose payload has its name and then `fields`.
     pub fn new(topic: Topic, subject: &str, fields: Value) -> Self {
         let payload = crate::types::merged(json!({"event": topic.to_string()}), fields);
-        Self { topic, subject: subject.into(), payload }
+        Self { topic, subject: subject.into(), payload, is_sensitive: false }
     }
 
     /// Returns the origin that its payload has as part of a conversation.
     pub fn origin(&self) -> Origin {
         let name = self.topic.to_string();
-        if self.topic.is_from_outside() { Origin::Event(name) } else { Origin::OwnEvent(name) }
+        if self.topic.is_from_outside() && !self.is_sensitive {
+            Origin::Event(name)
+        } else {
+            Origin::OwnEvent(name)
+        }
     }
 }

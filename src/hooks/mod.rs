@@ -15,7 +15,9 @@ use std::{fmt, time::Duration};
 pub use claude::{ClaudeEvent, ClaudeTrigger, HookAnswer, HookExit};
 pub use claude_tools::ClaudeTool;
 pub use event::{HookEvent, Topic};
-pub use queue::{AutomationQueue, QueuedCounts, QueuedWork};
+pub use queue::{
+    AutomationQueue, EventSource, QueuedCounts, QueuedWork, ReceivedEvent, WorkEnding,
+};
 
 use crate::types::{Access, DefinedBy, NamePattern, ToolName};
 

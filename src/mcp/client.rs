@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, broadcast, watch};
 use url::Url;
 
-use super::{McpContext, form};
+use super::{McpContext, events::EventStreams, form};
 use crate::{
     config::{self, ServerUses},
     hooks::{AutomationQueue, HookEvent, Topic},
@@ -37,6 +37,7 @@ pub struct McpClient {
     /// Notified when weir should fetch the server's lists again.
     pub lists_changed: Notify,
     pub progress: broadcast::Sender<ProgressNotificationParam>,
+    pub event_streams: EventStreams,
     /// The calls that are running.
     pub calls: ActiveCount,
     pub open_forms: ActiveCount,
@@ -83,6 +84,7 @@ impl McpClient {
             workspace,
             lists_changed: Notify::new(),
             progress: broadcast::Sender::new(16),
+            event_streams: EventStreams::default(),
             calls: ActiveCount::default(),
             open_forms: ActiveCount::default(),
         })
@@ -175,9 +177,16 @@ impl Service<RoleClient> for McpClientService {
     async fn handle_notification(
         &self,
         notification: ServerNotification,
-        _: NotificationContext<RoleClient>,
+        context: NotificationContext<RoleClient>,
     ) -> Result<(), ErrorData> {
-        self.client.on_notification(notification);
+        // rmcp leaves a custom notification's `_meta` among the extensions.
+        let meta = context.extensions.get().unwrap_or(&context.meta);
+        match (notification, meta.subscription_id()) {
+            (ServerNotification::CustomNotification(notification), Some(stream)) => {
+                self.client.event_streams.deliver(&stream, notification)
+            }
+            (notification, _) => self.client.on_notification(notification),
+        }
         Ok(())
     }
 

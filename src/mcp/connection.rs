@@ -121,8 +121,7 @@ impl Connection {
         client: &Arc<McpClient>,
         time_limit: Duration,
     ) -> Result<NewConnection> {
-        let deadline = Deadline::after(time_limit);
-        let attempt = |handshake| async move {
+        let attempt = |handshake, deadline: Deadline| async move {
             let (process, transport) = launch.spawn().map_err(HandshakeError::Other)?;
             match deadline.run(Self::open(transport, client, handshake)).await {
                 Ok((opened, listing)) => Ok((Self { process: Some(process), ..opened }, listing)),
@@ -135,7 +134,14 @@ impl Connection {
                 }
             }
         };
-        try_handshakes(Handshake::Initialize, attempt).await
+        // A server that speaks both kinds of version has events only in the stateless one.
+        if client.wanted.needs_events
+            && let Ok(opened) = attempt(Handshake::Discover, Deadline::after(time_limit)).await
+        {
+            return Ok(opened);
+        }
+        let deadline = Deadline::after(time_limit);
+        try_handshakes(Handshake::Initialize, |handshake| attempt(handshake, deadline)).await
     }
 
     /// Connects to a remote server over Streamable HTTP or SSE.

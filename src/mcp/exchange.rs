@@ -49,7 +49,7 @@ pub(super) struct RoundInput {
 }
 
 /// A request in flight. Dropping it cancels the request at the server.
-struct InFlightRequest(Option<RequestHandle<RoleClient>>);
+pub(super) struct InFlightRequest(pub Option<RequestHandle<RoleClient>>);
 
 impl Drop for InFlightRequest {
     fn drop(&mut self) {

@@ -79,6 +79,8 @@ impl Server {
         }
         self.set_offer(offer);
         self.set_state(ServerState::Ready(connection.clone()));
+        // Its events were held back if it was disabled.
+        self.context.automation_queue.wake();
         let relist_on_change = async {
             loop {
                 connection.client.lists_changed.notified().await;
@@ -95,6 +97,7 @@ impl Server {
         tokio::select! {
             () = connection.closed() => {}
             () = connection.subscribe() => {}
+            () = self.follow_events(&connection) => {}
             () = relist_on_change => {}
         }
     }
@@ -116,6 +119,7 @@ impl Server {
     fn set_offer(&self, offer: McpOffer) {
         let offer = Arc::new(offer);
         let earlier = self.offer.locked().replace(offer.clone());
+        self.publish_discovered_skills(&offer, earlier.as_deref());
         let dropped = earlier.as_ref().map_or(&[][..], |earlier| &earlier.dropped);
         let mut left_out = Vec::new();
         for (tool, why) in offer.dropped.iter().filter(|one| !dropped.contains(one)) {
@@ -152,6 +156,9 @@ impl Server {
         let why = failure.error();
         // The lines after the first are the server's own stderr, which may contain anything.
         self.emit_event(McpServerEvent::ConnectFail { why: why.clone().first_line().to_string() });
+        if !was_down {
+            self.publish_unavailable_skills(why);
+        }
         let is_known = matches!(
             (failure, self.state()),
             (ConnectError::Temporary(_), _)
@@ -162,7 +169,7 @@ impl Server {
         }
     }
 
-    fn warn(&self, text: String) {
+    pub(super) fn warn(&self, text: String) {
         self.context.ask.warn(format!("MCP server {}: {text}", self.name));
     }
 

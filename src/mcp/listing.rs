@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use rmcp::{
     Peer, RoleClient,
     model::{
-        ClientRequest, ListPromptsRequest, ListResourceTemplatesRequest, ListResourcesRequest,
-        ListToolsRequest, PaginatedRequestParams,
+        ClientRequest, CustomRequest, ListPromptsRequest, ListResourceTemplatesRequest,
+        ListResourcesRequest, ListToolsRequest, PaginatedRequestParams,
     },
 };
 use serde_json::Value;
@@ -40,6 +40,7 @@ pub enum ListKind {
     Prompts,
     Resources,
     Templates,
+    Events,
 }
 
 /// Everything that a server said it has at one time, before any comparison with the pins.
@@ -63,6 +64,7 @@ impl ListKind {
             Self::Prompts => "prompts",
             Self::Resources => "resources",
             Self::Templates => "resourceTemplates",
+            Self::Events => "events",
         }
     }
 
@@ -73,6 +75,9 @@ impl ListKind {
             Self::Prompts => ListPromptsRequest::with_param(params).into(),
             Self::Resources => ListResourcesRequest::with_param(params).into(),
             Self::Templates => ListResourceTemplatesRequest::with_param(params).into(),
+            Self::Events => {
+                CustomRequest::new("events/list", Some(serde_json::json!(params))).into()
+            }
         }
     }
 

@@ -172,6 +172,12 @@ impl RemoteServer {
         {
             request.cause = cause.clone();
         }
+        // rmcp knows which headers the core protocol's requests need, but not an extension's.
+        if let ClientJsonRpcMessage::Request(message) = message
+            && let Some(headers) = message.request.extensions().get::<HeaderMap>()
+        {
+            request.headers.extend(headers.clone());
+        }
         self.send(request).await
     }
 

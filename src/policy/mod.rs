@@ -27,7 +27,7 @@ pub use rule::{Rule, RuleEffect, RuleSource, RuleTarget};
 pub use saved::SavedRules;
 
 use crate::{
-    config::{AutoApprove, PolicySettings, QuarantineMode},
+    config::{AutoApprove, PolicySettings, QuarantineMode, ServerConfig},
     types::Host,
 };
 
@@ -87,6 +87,19 @@ impl Policy {
                 && rule.agent.is_none()
                 && rule.source != RuleSource::OtherAgent
                 && rule.matches_host(host)
+        });
+        let by_rule = denial.map(|rule| BlockReason::Rule(rule.clone().into()));
+        by_rule.or(self.airgap.then_some(BlockReason::Airgap))
+    }
+
+    /// Returns why weir may not subscribe to the events of `server`: airgap, or a rule that denies
+    /// every agent the server, all of its tools or its host.
+    pub fn reason_to_block_events(&self, server: &ServerConfig) -> Option<BlockReason> {
+        let denial = self.rules.iter().find(|rule| {
+            rule.effect == RuleEffect::Deny
+                && rule.agent.is_none()
+                && (rule.matches_whole_server(server)
+                    || server.host().is_some_and(|host| rule.matches_host(&host)))
         });
         let by_rule = denial.map(|rule| BlockReason::Rule(rule.clone().into()));
         by_rule.or(self.airgap.then_some(BlockReason::Airgap))

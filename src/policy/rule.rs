@@ -2,9 +2,9 @@
 
 use super::{CallFacts, CallTarget, ClassifiedPath, PathZone, Role, ShellScript};
 use crate::{
-    config::{AgentConfig, PolicySettings},
+    config::{AgentConfig, PolicySettings, ServerConfig},
     protocol::RuleLifetime,
-    types::{Access, Host, HostPattern, NamePattern, PathPattern},
+    types::{Access, Host, HostPattern, NamePattern, PathPattern, ToolName},
 };
 
 /// A statement that allows or denies a tool, MCP server, command, host, path or variable.
@@ -203,6 +203,14 @@ impl Rule {
             }
             _ => target.host().is_some_and(|host| self.matches_host(host)),
         }
+    }
+
+    /// Whether this rule is about the whole of `server`, and not only some of its tools.
+    pub(super) fn matches_whole_server(&self, server: &ServerConfig) -> bool {
+        let is_named =
+            |name: &String| self.target.matches_mcp_tool(name, &ToolName::prefix_of(name));
+        self.server_identity.as_ref().is_none_or(|identity| *identity == server.identity())
+            && server.aliases.iter().chain([&server.name, &server.namespace]).any(is_named)
     }
 
     /// Whether this is a host rule that matches `host`.

@@ -138,9 +138,9 @@ fn is_name(name: &str, punctuation: &str) -> bool {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
 }
 
-/// Reads the `emits` key, of a header or of a skill in the config.
-pub fn read_emits(table: &mut Table<'_>) -> Vec<String> {
-    let event = |field: Field<'_>| match field.text()?.to_lowercase() {
+/// Reads a name that the user has given to an event.
+pub fn read_event_name(field: &Field<'_>) -> Option<String> {
+    match field.text()?.to_lowercase() {
         name if Topic::BUILT_IN.iter().any(|topic| topic.to_string() == name) => {
             field.fail(format!("only weir publishes {name}; choose another name"))
         }
@@ -148,9 +148,13 @@ pub fn read_emits(table: &mut Table<'_>) -> Vec<String> {
         _ => field.fail(format!(
             "an event's name is up to {MAX_NAME_LENGTH} letters, digits, `.`, `-` and `_`"
         )),
-    };
-    let events: BTreeSet<String> =
-        table.take("emits").iter().flat_map(Field::one_or_more).filter_map(event).collect();
+    }
+}
+
+/// Reads the `emits` key, of a header or of a skill in the config.
+pub fn read_emits(table: &mut Table<'_>) -> Vec<String> {
+    let fields = Vec::from_iter(table.take("emits").iter().flat_map(Field::one_or_more));
+    let events: BTreeSet<String> = fields.iter().filter_map(read_event_name).collect();
     events.into_iter().collect()
 }
 

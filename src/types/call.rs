@@ -163,7 +163,8 @@ pub enum Origin {
     Agent(String),
     /// The payload of an event from outside weir, which started an automation.
     Event(String),
-    /// The payload of one of weir's own events, which may contain the user's data too.
+    /// The payload of an event that may contain the user's data too: one of weir's own, or one from
+    /// a server that is tagged `sensitive`.
     OwnEvent(String),
 }
 

@@ -216,6 +216,11 @@ impl<'a> Field<'a> {
         fields
     }
 
+    /// Returns the value as JSON, in which every scalar is a string.
+    pub fn to_json(&self) -> serde_json::Value {
+        self.node.to_json()
+    }
+
     /// Rejects every key that has no value, for a file in which that would turn off a limit.
     pub fn reject_empty_values(&self) {
         match self.node {

@@ -1,3 +1,4 @@
+pub mod event_server;
 pub mod http;
 #[cfg(target_os = "linux")]
 pub mod isolation;

@@ -2,6 +2,7 @@
 
 mod add;
 mod call;
+mod events;
 mod import;
 mod login;
 mod lookup;
@@ -61,6 +62,9 @@ pub async fn run(
                 return Err(servers[0].not_connected_error(why));
             }
             status::tools(conversation, &servers)
+        }
+        McpVerb::Events { server: name } => {
+            events::list(&*find_server(conversation, name)?).await?
         }
         McpVerb::Test { server: name } => {
             let mut servers = named_or_all(name)?;

@@ -24,6 +24,8 @@ pub enum McpVerb {
     List,
     /// Show a server's tools, with their risk tiers
     Tools { server: Option<String> },
+    /// Show the events that a server can send
+    Events { server: String },
     /// Test a fresh connection, and save nothing
     Test { server: Option<String> },
     /// Read and accept what a server tells the model

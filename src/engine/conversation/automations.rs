@@ -6,9 +6,9 @@ use tokio_util::sync::CancellationToken;
 use super::{Conversation, TurnPrompt, agents::ending_for_error};
 use crate::{
     gate::Turn,
-    hooks::QueuedWork,
+    hooks::{QueuedWork, WorkEnding},
     protocol::Event,
-    session::{Receipt, Session},
+    session::{Receipt, Session, TurnEnding},
     text,
     types::Outcome,
 };
@@ -19,6 +19,27 @@ pub enum QueuedWorkOutcome {
     Automation(Box<Receipt>),
 }
 
+impl QueuedWorkOutcome {
+    /// Returns how far the work got. `is_cancelled` says that it was told to stop.
+    fn ending(&self, is_cancelled: bool) -> WorkEnding {
+        let is_complete = match self {
+            Self::Hooks(outcomes) => {
+                !outcomes.is_empty() && outcomes.iter().all(|outcome| *outcome == Outcome::Ok)
+            }
+            Self::Automation(receipt) => receipt.ending == TurnEnding::Answered,
+        };
+        match self {
+            _ if is_cancelled && !is_complete => WorkEnding::Interrupted,
+            Self::Automation(receipt)
+                if matches!(receipt.ending, TurnEnding::Failed(_)) && receipt.calls.is_empty() =>
+            {
+                WorkEnding::FailedWithoutEffect
+            }
+            _ => WorkEnding::Handled,
+        }
+    }
+}
+
 impl Conversation {
     /// Runs the hooks or the automation that an event has queued.
     pub async fn run_queued_work(
@@ -26,10 +47,21 @@ impl Conversation {
         work: QueuedWork,
         cancel: &CancellationToken,
     ) -> QueuedWorkOutcome {
-        let _running = self.engine.automation_queue.start(&work);
+        let queue = &self.engine.automation_queue;
+        let _running = queue.start(&work);
+        let outcome = self.handle_event(&work, cancel).await;
+        queue.finish(&work, outcome.ending(cancel.is_cancelled()));
+        outcome
+    }
+
+    async fn handle_event(
+        &self,
+        work: &QueuedWork,
+        cancel: &CancellationToken,
+    ) -> QueuedWorkOutcome {
         let QueuedWork { event: notice, automation, .. } = work;
         let Some(automation) = automation else {
-            let hooks = async |turn: &Turn| self.gate.run_hooks(turn, &notice).await;
+            let hooks = async |turn: &Turn| self.gate.run_hooks(turn, notice).await;
             return QueuedWorkOutcome::Hooks(
                 self.run_hooks_between_turns(&notice.topic, cancel, hooks).await,
             );

@@ -93,7 +93,7 @@ impl<'a> HeadlessDriver<'a> {
         if self.signals.stop.is_cancelled() {
             return None;
         }
-        let work = self.conversation.engine.automation_queue.take()?;
+        let work = self.conversation.project.take_queued_work()?;
         Some(self.drive(self.conversation.run_queued_work(work, &self.signals.stop)).await)
     }
 
@@ -119,15 +119,19 @@ impl<'a> HeadlessDriver<'a> {
     }
 
     /// Ends the session, runs the hooks and automations that are still waiting, and stops the
-    /// background jobs.
+    /// background jobs. The events of servers wait for the next start.
     pub async fn end_session(&mut self) {
+        let queue = &self.conversation.engine.automation_queue;
+        queue.stop_handling_server_events();
         self.drive(self.conversation.end_session(&self.signals.stop)).await;
         self.run_all_queued().await;
         // Stop the jobs while events are still shown, since what they wrote may need a warning.
         self.drive(self.conversation.project.shell.jobs.stop_all()).await;
-        if let left @ 1.. = self.conversation.engine.automation_queue.waiting() {
+        if let left @ 1.. = queue.waiting() {
             let events = text::count(left, "event");
-            print_progress(&turn::warning(&format!("stopped with {events} not handled")));
+            let fate =
+                if queue.is_kept_in_file() { "kept for the next start" } else { "not handled" };
+            print_progress(&turn::warning(&format!("stopped with {events} {fate}")));
         }
     }
 

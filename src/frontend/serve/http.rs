@@ -67,6 +67,7 @@ async fn serve(
         token_file.display()
     )));
 
+    conversation.project.listen_for_events();
     let requests = inbound::answer_until(&listener, async |request| {
         (response(fire(conversation, &token, request).await), None::<Infallible>)
     });
