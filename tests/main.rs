@@ -97,4 +97,5 @@ mod undo_others;
 mod user_commands;
 mod vendors;
 mod without_namespaces;
+mod workflows;
 mod worktrees;

@@ -108,7 +108,7 @@ impl AutomationQueue {
     pub fn has_listener(&self, topic: &Topic, subject: &str) -> bool {
         let state = self.state.locked();
         let hooks = state.hooks.iter().filter_map(|hook| hook.trigger.own());
-        let automations = state.automations.iter().map(|(_, automation)| &automation.trigger);
+        let automations = state.automations.iter().flat_map(|(_, automation)| &automation.trigger);
         hooks.chain(automations).any(|trigger| trigger.applies_to(topic, subject))
     }
 
@@ -181,7 +181,7 @@ impl AutomationQueueState {
     /// Returns the automations that listen for `event`.
     fn listeners(&self, HookEvent { topic, subject, .. }: &HookEvent) -> Vec<AutomationKey> {
         let all = self.automations.iter();
-        let listening = all.filter(|(_, automation)| automation.trigger.applies_to(topic, subject));
+        let listening = all.filter(|(_, automation)| automation.applies_to(topic, subject));
         listening.map(|(key, _)| key.clone()).collect()
     }
 

@@ -108,6 +108,12 @@ impl AutomationQueue {
         RunningWork(self)
     }
 
+    /// Marks an automation that the user has run by name as running, until the result is dropped.
+    pub fn start_by_name(&self, automation: &Automation) -> RunningWork<'_> {
+        self.state.locked().chain = vec![AutomationKey::of(automation)];
+        RunningWork(self)
+    }
+
     /// Notes that the user has interrupted the running work and wants no more of it. Work that is
     /// interrupted because weir exits runs again at the next start.
     pub fn dismiss_running_work(&self) {
