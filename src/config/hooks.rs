@@ -133,7 +133,9 @@ impl KnownNames<'_> {
             Topic::Fired(_) | Topic::Emitted(_) => {
                 Err(Error::usage("this event has nothing to match; remove it"))
             }
-            Topic::SkillsDiscovered | Topic::SkillSourceUnavailable => check_known("server", pattern, &self.server_names()),
+            Topic::SkillsDiscovered | Topic::SkillSourceUnavailable => {
+                check_known("server", pattern, &self.server_names())
+            }
             Topic::ResourceUpdated => match pattern {
                 NamePattern::Exact(text) if let Some((server, _)) = text.split_once(':') => {
                     self.check_server(server)
