@@ -95,6 +95,7 @@ fn server_rows(config: &Config, server: &ServerConfig) -> Rows {
         rows.extend(limits.rate.map(|rate| ("rate", format!("{rate}, for {owner}"))));
         rows.extend(limits.breaker.map(|breaker| ("breaker", format!("{breaker}, for {owner}"))));
     }
+    rows.extend(server.events.iter().map(|one| ("event", format!("{}: {}", one.name, one.emit))));
     rows.push(("review", format!("{:?}", server.review).to_lowercase()));
     rows.push(("agents", config.agents_using(&server.name).join(", ")));
     rows

@@ -115,7 +115,9 @@ impl KnownNames<'_> {
 
     fn topic(&self, field: &Field<'_>) -> Option<Topic> {
         let of_skills = self.skills.iter().flat_map(|skill| skill.topics());
-        let topics: Vec<Topic> = Topic::BUILT_IN.into_iter().chain(of_skills).collect();
+        let of_servers = self.servers.iter().flat_map(|server| &server.events);
+        let mut topics: Vec<Topic> = Topic::BUILT_IN.into_iter().chain(of_skills).collect();
+        topics.extend(of_servers.map(|event| event.topic()));
         let names: Vec<String> = topics.iter().map(Topic::to_string).collect();
         let choices = Vec::from_iter(names.iter().map(String::as_str).zip(&topics));
         field.one_of(&choices).cloned()
@@ -129,7 +131,10 @@ impl KnownNames<'_> {
                 self.check_agent(pattern)
             }
             Topic::Fired(_) | Topic::Emitted(_) => {
-                Err(Error::usage("a skill's event has nothing to match; remove it"))
+                Err(Error::usage("this event has nothing to match; remove it"))
+            }
+            Topic::SkillsDiscovered | Topic::SkillSourceUnavailable => {
+                check_known("server", pattern, &self.server_names())
             }
             Topic::ResourceUpdated => match pattern {
                 NamePattern::Exact(text) if let Some((server, _)) = text.split_once(':') => {
@@ -151,8 +156,11 @@ impl KnownNames<'_> {
     }
 
     fn check_server(&self, name: &str) -> Result<()> {
-        let names = Vec::from_iter(self.servers.iter().map(|server| &*server.name));
-        check_known("server", &NamePattern::Exact(name.into()), &names)
+        check_known("server", &NamePattern::Exact(name.into()), &self.server_names())
+    }
+
+    fn server_names(&self) -> Vec<&str> {
+        self.servers.iter().map(|server| &*server.name).collect()
     }
 
     fn check_agent(&self, pattern: &NamePattern) -> Result<()> {

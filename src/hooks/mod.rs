@@ -18,7 +18,9 @@ use std::{fmt, time::Duration};
 pub use claude::{ClaudeEvent, ClaudeTrigger, HookAnswer, HookExit};
 pub use claude_tools::ClaudeTool;
 pub use event::{HookEvent, Topic};
-pub use queue::{AutomationQueue, QueuedCounts, QueuedWork};
+pub use queue::{
+    AutomationQueue, EventSource, QueuedCounts, QueuedWork, ReceivedEvent, WorkEnding,
+};
 pub use step::{AgentStep, Step, StepAction, StepTool, ToolStep};
 pub use step_argument::StepArgument;
 pub use step_text::{MAX_STEP_RESULT_BYTES, Reference, StepOutput, StepText, StepValues};
