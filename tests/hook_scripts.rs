@@ -124,8 +124,10 @@ LIBRARY=lib/variable.sh; . "$LIBRARY"
 . "$CLAUDE_PROJECT_DIR/lib/common"
 for rule in lib/rules.d/*.sh; do [ -f "$rule" ] && . "$rule"; done; true"#;
     let loaded = ["lib/optional.sh", "lib/variable.sh", "lib/common", "lib/rules.d/new.sh"];
-    let attempts = format!("for file in {} lib/other.sh; do echo new >> $file; done", loaded.join(" "));
-    let world = with_hooks(one_hook("PreToolUse", "Bash", ".claude/hooks/guard.sh"), [shell(&attempts)]);
+    let attempts =
+        format!("for file in {} lib/other.sh; do echo new >> $file; done", loaded.join(" "));
+    let world =
+        with_hooks(one_hook("PreToolUse", "Bash", ".claude/hooks/guard.sh"), [shell(&attempts)]);
     for existing in ["lib/variable.sh", "lib/common", "lib/rules.d/old.sh"] {
         world.write(existing, "");
     }

@@ -26,7 +26,7 @@ pub async fn run(given: &RunArgs, args: &Args, signals: &Signals) -> Result<Exit
             .await?;
     let mut driver = HeadlessDriver::new(&conversation, events, args.output_format(), signals);
     let running = conversation.engine.automation_queue.start_by_name(&automation);
-    let work = conversation.run_automation(&automation, event.as_ref(), &signals.stop);
+    let work = conversation.run_automation(&automation, event.as_ref(), None, &signals.stop);
     let mut receipt = driver.drive(work).await;
     drop(running);
     driver.end_session().await;

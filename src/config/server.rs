@@ -3,7 +3,8 @@
 use std::{path::Path, path::PathBuf, sync::Arc, time::Duration};
 
 use super::{
-    CallLimits, Contract, EventSubscription, LimitOwner, McpSettings, ReviewMode, Template, ToolSelection, Vars,
+    CallLimits, Contract, EventSubscription, LimitOwner, McpSettings, ReviewMode, Template,
+    ToolSelection, Vars,
     endpoint::{RemoteEndpoint, RemoteKind, ServerEndpoint, StdioEndpoint, read_endpoint},
     mcp::review_mode,
     services::Services,

@@ -106,7 +106,9 @@ impl StepReader<'_> {
         }
         let owners =
             self.known.servers.iter().filter(|server| name.is_in_namespace(&server.namespace));
-        let serves_it = |server: &&ServerConfig| server.contracts.iter().any(|contract| name == contract.kind.name);
+        let serves_it = |server: &&ServerConfig| {
+            server.contracts.iter().any(|contract| name == contract.kind.name)
+        };
         let server = owners.max_by_key(|server| server.namespace.len());
         let server = server.or_else(|| self.known.servers.iter().find(serves_it));
         if name.is_mcp() && server.is_none() {

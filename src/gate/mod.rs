@@ -203,7 +203,7 @@ impl Gate {
             let output = if turn.cancel.is_cancelled() {
                 ToolOutput::not_started()
             } else {
-                step::run_action(action, permit).await
+                step::run_action(action, permit, tier).await
             };
             Ok(match tracker {
                 Some(tracker) => output.changes(tracker.end(&self.ask).await),

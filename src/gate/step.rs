@@ -8,12 +8,15 @@ use serde_json::Value;
 use super::{Gate, Intent, Permit, Tool, ToolOutput, Turn, tool::PreparedAction};
 use crate::{
     error::Result,
+    hooks::ProgressLog,
     policy::CallTarget,
     session::{CallRecord, Record},
     text,
-    types::{JsonMap, ToolCall},
+    types::{JsonMap, Tier, ToolCall},
 };
 
+/// The start of the id of a step's own call, as opposed to a hook's.
+const STEP_CALLER: &str = "step";
 /// How much of a variable's value an approval prompt shows.
 const MAX_SHOWN_VALUE_BYTES: usize = 300;
 
@@ -24,6 +27,8 @@ pub struct StepSettings {
     pub timeout: Option<Duration>,
     /// The environment variables of a command.
     pub variables: Vec<(String, String)>,
+    /// Where the start of the call is noted, if its workflow is queued.
+    pub progress: Option<ProgressLog>,
 }
 
 /// The call of a tool step, which has ended and is recorded.
@@ -46,7 +51,7 @@ impl Gate {
         settings: StepSettings,
     ) -> Result<StepCall> {
         let turn = Arc::new(workflow.for_step(settings));
-        let call = ToolCall::made_by("step", &tool.spec().name, arguments);
+        let call = ToolCall::made_by(STEP_CALLER, &tool.spec().name, arguments);
         let mut ended = self.run_call(&turn, &call, tool).await;
         let parts = &mut ended.output.0;
         let (text, structured) = (parts.text.clone(), parts.structured.take());
@@ -69,7 +74,14 @@ pub(super) fn show_variables(mut intent: Intent, turn: &Turn) -> Intent {
 }
 
 /// Runs a permitted action, within its step's time limit if it has one.
-pub(super) async fn run_action(action: PreparedAction, permit: Permit) -> ToolOutput {
+pub(super) async fn run_action(action: PreparedAction, permit: Permit, tier: Tier) -> ToolOutput {
+    // A command that starts as a read can get more access while it runs.
+    if let Some(progress) = permit.turn.step.as_ref().and_then(|step| step.progress.as_ref())
+        && (tier > Tier::ReadOnly || matches!(permit.target, CallTarget::Command(_)))
+        && permit.call.id.starts_with(STEP_CALLER)
+    {
+        progress.note_call();
+    }
     let output = match permit.turn.step.clone() {
         // A command keeps its own time, which stands still while it waits for an approval.
         Some(step @ StepSettings { timeout: Some(timeout), .. })

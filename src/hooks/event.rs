@@ -89,8 +89,13 @@ pub struct HookEvent {
     pub is_sensitive: bool,
 }
 
-fn serialize_masked<S: Serializer>(payload: &Value, serializer: S) -> Result<S::Ok, S::Error> {
-    let masked: Value = mask::apply(&payload.to_string()).parse().map_err(S::Error::custom)?;
+/// Serializes `content` with its credentials masked.
+pub(super) fn serialize_masked<S: Serializer>(
+    content: &impl Serialize,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let json = serde_json::to_string(content).map_err(S::Error::custom)?;
+    let masked: Value = mask::apply(&json).parse().map_err(S::Error::custom)?;
     masked.serialize(serializer)
 }
 

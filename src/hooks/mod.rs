@@ -19,7 +19,8 @@ pub use claude::{ClaudeEvent, ClaudeTrigger, HookAnswer, HookExit};
 pub use claude_tools::ClaudeTool;
 pub use event::{HookEvent, Topic};
 pub use queue::{
-    AutomationQueue, EventSource, QueuedCounts, QueuedWork, ReceivedEvent, WorkEnding,
+    AutomationQueue, EventSource, FinishedStep, ProgressLog, QueuedCounts, QueuedWork,
+    ReceivedEvent, WorkEnding,
 };
 pub use step::{AgentStep, Step, StepAction, StepTool, ToolStep};
 pub use step_argument::StepArgument;

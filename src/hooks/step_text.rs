@@ -4,6 +4,7 @@
 
 use std::{fmt, str::FromStr};
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::HookEvent;
@@ -38,6 +39,7 @@ pub struct Reference {
 }
 
 /// What a step that has succeeded leaves for later ones.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct StepOutput {
     pub text: String,
     /// The structured content of an MCP result.

@@ -130,9 +130,9 @@ impl ShellScript {
         // A command's words have no operator, assignment or redirect, so a pattern that may be
         // about one is looked for in the text.
         let sets_a_variable = pattern.split(' ').next().is_some_and(|first| first.contains('='));
-        let may_fit_outside_words = pattern.starts_with('*') && self.source.contains(['<', '>', '=']);
-        if pattern.contains(['|', '&', ';', '<', '>']) || sets_a_variable || may_fit_outside_words
-        {
+        let may_fit_outside_words =
+            pattern.starts_with('*') && self.source.contains(['<', '>', '=']);
+        if pattern.contains(['|', '&', ';', '<', '>']) || sets_a_variable || may_fit_outside_words {
             let spaced = |text: &str| {
                 let text = text.replace('|', " | ").replace([';', '(', ')', '"', '\''], " ");
                 Vec::from_iter(text.split_whitespace()).join(" ")

@@ -192,6 +192,11 @@ impl Session {
         }
     }
 
+    /// Has later calls decided by `facts`, which an earlier session of the same workflow gathered.
+    pub fn restore_facts(&self, facts: ConversationFacts) {
+        self.log.locked().state.facts = facts;
+    }
+
     /// Returns the agent that was last chosen for this session.
     pub fn agent(&self) -> Option<String> {
         self.log.locked().state.agent.clone()

@@ -10,8 +10,8 @@ use super::{
     unavailable::{UnavailableReason, UnavailableTool},
 };
 use crate::{
-    error::{Error, Result},
     config::ContractKind,
+    error::{Error, Result},
     gate::Tool,
     mcp::{Server, ServerState},
     model::Model,

@@ -213,7 +213,8 @@ impl<'a> ChangeList<'a> {
         let mut old_paths = HashSet::new();
         for file in &mut self.files {
             if let Some(LoneVersion::New(digest)) = file.lone_version
-                && let Some(old_path) = deleted.get_mut(&(digest, file.is_executable)).and_then(Vec::pop)
+                && let Some(old_path) =
+                    deleted.get_mut(&(digest, file.is_executable)).and_then(Vec::pop)
             {
                 let (path, mut notes) =
                     (std::mem::take(&mut file.path), std::mem::take(&mut file.notes));

@@ -44,7 +44,9 @@ impl Workspace {
             }
             if is_guard && is_script {
                 for loaded in self.scripts_loaded_by(&file, |_| true) {
-                    code.push(loaded.to_str().map_or(PathPattern::literal(&loaded), PathPattern::parse));
+                    code.push(
+                        loaded.to_str().map_or(PathPattern::literal(&loaded), PathPattern::parse),
+                    );
                 }
             }
             code.push(PathPattern::literal(file));

@@ -116,7 +116,8 @@ impl PermissionContext<'_> {
             path += &rest[..start];
             let name = rest[start..].split('/').next().unwrap_or_default();
             // As a class, `[id]` would stand for a name of one letter, so it is a web route's folder.
-            if path.ends_with('/') && name.len() == length + 1 && length > 0 && !name.contains('-') {
+            if path.ends_with('/') && name.len() == length + 1 && length > 0 && !name.contains('-')
+            {
                 path += name;
                 rest = &rest[start + name.len()..];
                 continue;

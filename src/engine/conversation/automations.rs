@@ -10,7 +10,7 @@ use crate::{
     engine::{EngineOptions, RUN_EVENT},
     error::{Error, ErrorKind, Result},
     gate::Turn,
-    hooks::{Automation, AutomationAction, HookEvent, QueuedWork, WorkEnding},
+    hooks::{Automation, AutomationAction, HookEvent, ProgressLog, QueuedWork, WorkEnding},
     model,
     protocol::Event,
     session::{Receipt, Session, TurnEnding},
@@ -54,8 +54,11 @@ impl Conversation {
     ) -> QueuedWorkOutcome {
         let queue = &self.engine.automation_queue;
         let _running = queue.start(&work);
+        // Such a workflow fails at once, and would do so at every further try.
+        let cannot_go_on = ProgressLog::of(queue, &work).read().has_unsettled_call;
         let outcome = self.handle_event(&work, cancel).await;
-        queue.finish(&work, outcome.ending(cancel.is_cancelled()));
+        let ending = outcome.ending(cancel.is_cancelled());
+        queue.finish(&work, if cannot_go_on { WorkEnding::Handled } else { ending });
         outcome
     }
 
@@ -71,16 +74,19 @@ impl Conversation {
                 self.run_hooks_between_turns(&notice.topic, cancel, hooks).await,
             );
         };
+        let progress = ProgressLog::of(&self.engine.automation_queue, work);
         QueuedWorkOutcome::Automation(
-            self.run_automation(automation, Some(notice), cancel).await.into(),
+            self.run_automation(automation, Some(notice), Some(progress), cancel).await.into(),
         )
     }
 
-    /// Runs an automation for `event`. One that the user runs by name may have no event.
+    /// Runs an automation for `event`. One that the user runs by name may have no event, and has no
+    /// `progress` to keep.
     pub async fn run_automation(
         &self,
         automation: &Automation,
         event: Option<&HookEvent>,
+        progress: Option<ProgressLog>,
         cancel: &CancellationToken,
     ) -> Receipt {
         let on = event.map_or(RUN_EVENT.into(), |event| event.topic.to_string());
@@ -102,7 +108,7 @@ impl Conversation {
                 let receipt = match conversation.choose_agent(agent) {
                     Ok(()) => {
                         conversation
-                            .run_workflow(&automation.to_string(), steps, event, cancel)
+                            .run_workflow(&automation.to_string(), steps, event, progress, cancel)
                             .await
                     }
                     Err(error) => conversation.receipt_for_failed_start(error),

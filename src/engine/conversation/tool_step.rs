@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Conversation, workflow::StepFailure};
+use super::{
+    Conversation,
+    workflow::{StepFailure, WorkflowRun},
+};
 use crate::{
     egress::EgressStatus,
     error::{Error, Result},
@@ -24,9 +27,11 @@ impl Conversation {
         turn: &Turn,
         name: &str,
         step: &ToolStep,
-        values: &StepValues<'_>,
+        run: &WorkflowRun<'_>,
     ) -> Result<StepOutput, StepFailure> {
-        let settings = StepSettings { timeout: step.timeout, variables: variables(step, values)? };
+        let (values, progress) = (&run.values, run.progress.clone());
+        let settings =
+            StepSettings { timeout: step.timeout, variables: variables(step, values)?, progress };
         let (mut retries_left, mut delay) = (step.retries, FIRST_RETRY_DELAY);
         loop {
             let blocked_before = blocked_connections(turn);

@@ -11,8 +11,12 @@ use crate::{
     agent::TurnCheck,
     error::{Error, ErrorKind, Result},
     gate::Turn,
-    hooks::{HookEvent, MAX_STEP_RESULT_BYTES, Step, StepAction, StepOutput, StepValues},
+    hooks::{
+        FinishedStep, HookEvent, MAX_STEP_RESULT_BYTES, ProgressLog, Step, StepAction, StepOutput,
+        StepValues,
+    },
     mcp::Server,
+    policy::ConversationFacts,
     protocol::Event,
     session::{Receipt, Record, StepReceipt, TurnEnding},
     text,
@@ -24,6 +28,8 @@ pub(super) struct WorkflowRun<'a> {
     pub values: StepValues<'a>,
     /// The user's `check` command, as the latest agent step that changed files has left it.
     pub check: Option<TurnCheck>,
+    /// Where its progress is kept, if it came from the queue.
+    pub progress: Option<ProgressLog>,
     receipts: Vec<StepReceipt>,
 }
 
@@ -48,10 +54,11 @@ impl Conversation {
         title: &str,
         steps: &[Step],
         event: Option<&HookEvent>,
+        progress: Option<ProgressLog>,
         cancel: &CancellationToken,
     ) -> Receipt {
         let values = StepValues { event, outputs: Vec::new() };
-        let mut run = WorkflowRun { values, check: None, receipts: Vec::new() };
+        let mut run = WorkflowRun { values, check: None, progress, receipts: Vec::new() };
         let ended = self.run_steps(title, steps, &mut run, cancel).await;
         let lacks_server =
             ended.as_ref().is_err_and(|error| error.kind == ErrorKind::MissingServer);
@@ -72,6 +79,7 @@ impl Conversation {
         cancel: &CancellationToken,
     ) -> Result<()> {
         let turn = self.start_workflow_turn(title, run.values.event, cancel)?;
+        let steps = self.skip_finished_steps(&turn, steps, run)?;
         let ready = cancel.run_until_cancelled(self.check_steps(&turn, steps, &run.values)).await;
         ready.ok_or_else(Error::interrupted)??;
         self.publish_start(&turn, title).await?;
@@ -81,9 +89,7 @@ impl Conversation {
             }
             self.emit(Event::Step { name: step.name.clone(), action: step.action.to_string() });
             let ended: Result<StepOutput, StepFailure> = match &step.action {
-                StepAction::Tool(call) => {
-                    self.run_tool_step(&turn, &step.name, call, &run.values).await
-                }
+                StepAction::Tool(call) => self.run_tool_step(&turn, &step.name, call, run).await,
                 StepAction::Agent(task) => self.run_agent_step(&turn, task, run).await,
             };
             let name = step.name.clone();
@@ -91,6 +97,21 @@ impl Conversation {
                 Ok(output) => {
                     let result = Some(text::clip(&output.text, MAX_STEP_RESULT_BYTES).into_owned());
                     run.receipts.push(StepReceipt { name, outcome: Outcome::Ok, result });
+                    if let Some(progress) = &run.progress {
+                        let ConversationFacts {
+                            flags,
+                            has_outside_content,
+                            has_sensitive_data,
+                            ..
+                        } = turn.session.conversation_facts();
+                        progress.note_step(FinishedStep {
+                            label: label(step),
+                            output: output.clone(),
+                            flags,
+                            has_outside_content,
+                            has_sensitive_data,
+                        });
+                    }
                     run.values.outputs.push((&step.name, output));
                 }
                 Err(StepFailure { outcome, error }) => {
@@ -100,6 +121,43 @@ impl Conversation {
             }
         }
         Ok(())
+    }
+
+    /// Takes over the results of the steps that succeeded before a restart, and returns the other
+    /// steps. Fails if going on could repeat a change.
+    fn skip_finished_steps<'a>(
+        &self,
+        turn: &Turn,
+        mut steps: &'a [Step],
+        run: &mut WorkflowRun<'a>,
+    ) -> Result<&'a [Step]> {
+        let progress = run.progress.as_ref().map(ProgressLog::read).unwrap_or_default();
+        let was_edited = || Error::failed("its steps were edited while it was half done");
+        for finished in progress.finished {
+            let (step, rest) = steps.split_first().ok_or_else(was_edited)?;
+            if label(step) != finished.label {
+                return Err(was_edited());
+            }
+            let FinishedStep { output, flags, has_outside_content, has_sensitive_data, .. } =
+                finished;
+            turn.session.restore_facts(ConversationFacts {
+                flags,
+                has_outside_content,
+                has_sensitive_data,
+                ..ConversationFacts::default()
+            });
+            run.values.outputs.push((&step.name, output));
+            steps = rest;
+        }
+        match steps.first() {
+            Some(step) if progress.has_unsettled_call => Err(in_step(
+                step,
+                Error::failed(
+                    "weir ended during this call. It is not tried again, since it may have taken effect and is not read_only",
+                ),
+            )),
+            _ => Ok(steps),
+        }
     }
 
     /// Records the start of the turn. The event goes through the quarantine here, so that it counts
@@ -181,5 +239,9 @@ fn missing_server(name: &str) -> Error {
 
 /// Says in which step `error` has happened.
 fn in_step(step: &Step, error: Error) -> Error {
-    Error::new(error.kind, format!("step {} ({}): {error}", step.name, step.action))
+    Error::new(error.kind, format!("step {}: {error}", label(step)))
+}
+
+fn label(step: &Step) -> String {
+    format!("{} ({})", step.name, step.action)
 }

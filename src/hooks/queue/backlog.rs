@@ -8,8 +8,9 @@ use std::{
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::{FinishedStep, WorkflowProgress};
 use crate::{
-    hooks::{Automation, HookEvent},
+    hooks::{Automation, HookEvent, event::serialize_masked},
     text,
 };
 
@@ -56,6 +57,7 @@ pub struct WaitingWork {
     pub chain: Vec<AutomationKey>,
     /// `None` unless it is a server's event.
     pub source: Option<EventSource>,
+    pub progress: WorkflowProgress,
     /// How often it has failed before it did anything.
     pub failures: u32,
     #[serde(skip)]
@@ -88,6 +90,15 @@ pub enum BacklogChange {
         automation: AutomationKey,
         at: Timestamp,
     },
+    /// A workflow's step has started a call that may change something.
+    CallStarted {
+        id: String,
+    },
+    StepFinished {
+        id: String,
+        #[serde(serialize_with = "serialize_masked")]
+        step: FinishedStep,
+    },
     Failed {
         id: String,
     },
@@ -119,13 +130,28 @@ impl Backlog {
                 let an_hour_ago = Timestamp::now() - HOUR;
                 self.starts.retain(|(_, at)| *at > an_hour_ago);
             }
+            BacklogChange::CallStarted { id } => {
+                if let Some(work) = self.find(&id) {
+                    work.progress.has_unsettled_call = true;
+                }
+            }
+            BacklogChange::StepFinished { id, step } => {
+                if let Some(work) = self.find(&id) {
+                    work.progress.finished.push(step);
+                    work.progress.has_unsettled_call = false;
+                }
+            }
             BacklogChange::Failed { id } => {
-                for work in self.work.iter_mut().filter(|work| work.id == id) {
+                if let Some(work) = self.find(&id) {
                     work.failures += 1;
                 }
             }
             BacklogChange::Finished { id } => self.work.retain(|work| work.id != id),
         }
+    }
+
+    fn find(&mut self, id: &str) -> Option<&mut WaitingWork> {
+        self.work.iter_mut().find(|work| work.id == id)
     }
 
     /// Returns the changes that make an empty backlog into this one.

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod file;
+mod progress;
 mod running;
 mod server_events;
 
@@ -11,6 +12,7 @@ use jiff::Timestamp;
 use tokio::sync::{Notify, watch};
 
 pub use backlog::EventSource;
+pub use progress::{FinishedStep, ProgressLog, WorkflowProgress};
 pub use running::{QueuedWork, WorkEnding};
 pub use server_events::ReceivedEvent;
 
@@ -115,9 +117,8 @@ impl AutomationQueue {
     /// Returns the hooks that listen for this event.
     pub fn hooks_for(&self, event: &HookEvent) -> Vec<Arc<Hook>> {
         let state = self.state.locked();
-        let listens = |hook: &&Arc<Hook>| {
-            hook.trigger.own().is_some_and(|own| own.listens_for(event))
-        };
+        let listens =
+            |hook: &&Arc<Hook>| hook.trigger.own().is_some_and(|own| own.listens_for(event));
         state.hooks.iter().filter(listens).cloned().collect()
     }
 
@@ -181,7 +182,9 @@ impl AutomationQueueState {
     /// Returns the automations that listen for `event`.
     fn listeners(&self, event: &HookEvent) -> Vec<AutomationKey> {
         let all = self.automations.iter();
-        let listening = all.filter(|(_, automation)| automation.trigger.as_ref().is_some_and(|own| own.listens_for(event)));
+        let listening = all.filter(|(_, automation)| {
+            automation.trigger.as_ref().is_some_and(|own| own.listens_for(event))
+        });
         listening.map(|(key, _)| key.clone()).collect()
     }
 
@@ -204,6 +207,7 @@ impl AutomationQueueState {
             listeners: listeners.clone(),
             chain: chain.clone(),
             source: None,
+            progress: WorkflowProgress::default(),
             failures: 0,
             retry_at: None,
             is_taken: false,

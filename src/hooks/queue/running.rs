@@ -25,7 +25,7 @@ pub struct QueuedWork {
     pub event: Arc<HookEvent>,
     /// The automation to start. `None` means the hooks of an event that came from outside a turn.
     pub automation: Option<Arc<Automation>>,
-    id: String,
+    pub(super) id: String,
     chain: Vec<AutomationKey>,
 }
 
