@@ -1,6 +1,6 @@
 //! Checking a value against a JSON Schema that a third party wrote.
 
-use std::fmt;
+use std::{fmt, sync::LazyLock};
 
 use boon::{Compiler, ErrorKind, SchemaIndex, Schemas, SchemeUrlLoader, ValidationError};
 use serde_json::Value;
@@ -13,6 +13,19 @@ use crate::{
 const MAX_PROBLEMS: usize = 5;
 /// The URL under which a schema is compiled. It is never fetched.
 const SCHEMA_URL: &str = "https://schema.invalid/";
+
+/// The schema of schemas, which is built into boon.
+static METASCHEMA: LazyLock<SchemaChecker> = LazyLock::new(|| {
+    let mut schemas = Schemas::new();
+    let index =
+        Compiler::new().compile("https://json-schema.org/draft/2020-12/schema", &mut schemas);
+    SchemaChecker(Some((schemas, index.expect("boon has the metaschema"))))
+});
+
+/// Checks that `schema` is valid JSON Schema 2020-12.
+pub fn check_against_metaschema(schema: &Value) -> Result<()> {
+    METASCHEMA.check(schema)
+}
 
 /// A compiled JSON Schema.
 pub struct SchemaChecker(Option<(Schemas, SchemaIndex)>);

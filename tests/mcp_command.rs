@@ -404,3 +404,27 @@ fn enable_and_disable_are_saved() {
     mcp(&["enable", "t"]).exits(0);
     assert_eq!(offered(), 2);
 }
+
+#[test]
+fn add_expands_only_real_variable_names() {
+    let world = World::new([]).with_env("REAL", "real");
+    let script = r#"echo ${1:-default} ${1%.txt} ${#} ${REAL} "$KEPT" > "$0""#;
+    let out = world.top.join("out");
+    let add = [
+        "mcp",
+        "add",
+        "t",
+        "--no-test",
+        "-e",
+        "KEPT=${2}",
+        "--",
+        "sh",
+        "-c",
+        script,
+        out.to_str().unwrap(),
+        "a.txt",
+    ];
+    world.weir(&add).exits(0);
+    world.weir(&["mcp", "test", "t"]).exits(1);
+    assert_eq!(world.read(out), "a.txt a 1 real ${2}\n");
+}

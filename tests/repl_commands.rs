@@ -32,7 +32,7 @@ fn a_slow_server_does_not_block_a_turn() {
 #[test]
 fn mcp_shows_the_state_of_each_server() {
     let (_world, mut terminal) = with_servers_in_every_state();
-    terminal.send("/mcp").wait_for("/mcp tools NAME");
+    terminal.send("/mcp").wait_for("/mcp NAME");
     for line in ["● good  connected", "● slow  connecting", "● off   disabled", "● bad   down"]
     {
         assert_has(terminal.transcript(), line);

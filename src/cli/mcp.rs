@@ -9,20 +9,20 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    args::Args, dialogs::run_with_dialogs, exit::Exit, finish, mcp_add, print_setup_warnings,
-    run_with_signals,
+    args::Args, dialogs::run_with_dialogs, exit::Exit, finish, print, print_setup_warnings,
+    run_with_signals, secret_input::read_secret,
 };
 use crate::{
     commands::{
-        mcp::{self, ServerRemoval},
-        table::{CommandLineMcpVerb, GivenIn, McpArgs, McpVerb},
+        mcp::{self, AddContext, ServerRemoval},
+        table::{CommandLineMcpVerb, GivenIn, McpArgs, McpVerb, RemoveArgs},
     },
     engine::{self, Conversation, EnginePurpose, UserPresence},
     error::{Error, Result},
     frontend::{headless, serve},
     import::{self, ServerDraft},
-    protocol::{Answer, Event},
-    render::Report,
+    protocol::Event,
+    render::{Report, turn},
     text,
 };
 
@@ -39,7 +39,16 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
     print_setup_warnings(&setup);
     let draft = match verb {
         CommandLineMcpVerb::Add(add) if let Some(name) = &add.name => {
-            Some(mcp_add::draft_server(name, add, &setup, is_attended)?)
+            let context = AddContext {
+                given_in: GivenIn::CommandLine,
+                config: &setup.config,
+                dirs: &setup.dirs,
+                start: setup.workspace.start(),
+                read_secret,
+                may_ask: is_attended,
+                warn: &|note| print(io::stderr(), turn::warning(note)),
+            };
+            Some(mcp::draft_server(name, add, &context)?)
         }
         _ => None,
     };
@@ -89,15 +98,12 @@ async fn manage(
             return Ok((checked.report, Exit::success_if(checked.is_success)));
         }
         (CommandLineMcpVerb::Add(add), Some(draft)) => {
-            mcp::add(conversation, draft, !add.no_test).await?
+            mcp::add(conversation, draft, !add.no_test, GivenIn::CommandLine).await?
         }
-        (CommandLineMcpVerb::Add(_), None) => mcp::catalog(),
-        (CommandLineMcpVerb::Remove { server, yes }, _) => {
+        (CommandLineMcpVerb::Add(_), None) => mcp::catalog(GivenIn::CommandLine),
+        (CommandLineMcpVerb::Remove(RemoveArgs { server, yes }), _) => {
             let removal = ServerRemoval::of(conversation, server)?;
-            let ask = &conversation.tool_context.ask;
-            if let Some(question) = removal.question().filter(|_| !yes && ask.is_attended())
-                && ask.ask(question).await != Answer::Once
-            {
+            if !yes && !removal.is_confirmed().await {
                 return Ok((Report::plain("Nothing was removed."), Exit::NotApproved));
             }
             removal.perform().await?
@@ -108,7 +114,7 @@ async fn manage(
             return Ok((report, Exit::success_if(all_valid)));
         }
         (CommandLineMcpVerb::Secret { server, name }, _) => {
-            mcp::replace_secret(conversation, server, name, || mcp_add::read_secret(name, true))?
+            mcp::replace_secret(conversation, server, name, || read_secret(name, true))?
         }
         (CommandLineMcpVerb::Call { .. } | CommandLineMcpVerb::Serve(_), _) => {
             unreachable!("`run` handles these verbs")

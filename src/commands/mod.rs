@@ -30,6 +30,7 @@ pub mod skills;
 mod storage;
 mod suggest;
 pub mod table;
+mod tiers;
 mod undo;
 
 use futures::future::LocalBoxFuture;
@@ -38,7 +39,7 @@ pub use check::check_config;
 pub use doctor::doctor;
 pub use egress::ledger;
 pub use import::SetupImport;
-pub use repl::{is_command, respond};
+pub use repl::{adds_a_server, is_command, respond};
 pub use repl_job::{JobResult, ReplJob};
 pub use rules::{explain_rules, explain_targets};
 pub use show::show_config;

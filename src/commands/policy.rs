@@ -2,9 +2,10 @@
 
 use super::{
     egress,
-    mcp::{ToolLookup, connect_to_find_tool, look_up_tool, tier_cell, tool_row},
+    mcp::{connect_to_find_tool, tier_cell, tool_row},
     rules,
     table::{GivenIn, OnOrOff, PolicyVerb, ReplPolicyVerb},
+    tiers::set_tier,
 };
 use crate::{
     config::{self, AutoApprove, QuarantineMode},
@@ -12,7 +13,6 @@ use crate::{
     error::{Error, Result},
     policy::SandboxStrength,
     render::{Report, Tone},
-    text,
     types::{NamePattern, Tier, ToolName},
 };
 
@@ -209,27 +209,6 @@ fn tiers(conversation: &Conversation) -> Report {
     let mcp = conversation.tools.mcp_tools();
     Report::default()
         .table(conversation.tools.builtins().map(builtin).chain(mcp.iter().map(tool_row)))
-}
-
-/// Sets the tier of the MCP tool that the model calls `name`.
-fn set_tier(conversation: &Conversation, name: &str, word: &str, save: bool) -> Result<Report> {
-    let tier = if word.eq_ignore_ascii_case("reset") { None } else { Some(word.parse::<Tier>()?) };
-    if conversation.tools.builtins().any(|(builtin, _)| builtin == name) {
-        let problem = format!("{name} is built in, so its tier is fixed by what it can do");
-        return Err(Error::usage(problem).hint("Only an MCP tool's tier can be set."));
-    }
-    let tool = match look_up_tool(conversation, &name.into())? {
-        ToolLookup::Found(tool) => tool,
-        ToolLookup::Absent(reason) | ToolLookup::Unverified(reason) => return Err(reason),
-    };
-    if save {
-        conversation.project.save_tier(&tool.server, &tool.own_name, tier)?;
-    }
-    tool.server.set_session_tier(&tool.own_name, tier.filter(|_| !save));
-    let in_effect = tool.server.tier(&tool.own_name);
-    Ok(Report::default()
-        .line([(Tone::Plain, format!("{} is ", text::clip(name, 64))), tier_cell(in_effect)])
-        .then(saved_or_not(conversation, save)))
 }
 
 /// Lists the tiers that the config declares, each tool under the name that `risk` takes.

@@ -30,6 +30,11 @@ pub fn is_command(line: &str) -> bool {
     name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphabetic() || c == '-'))
 }
 
+/// Whether the line is `/mcp add`. Its words are quoted as in a shell, and may hold a credential.
+pub fn adds_a_server(line: &str) -> bool {
+    line.split_whitespace().take(2).eq(["/mcp", "add"])
+}
+
 /// Decides what to do about a line that the user sent, and runs it if it is a quick command.
 /// `is_busy` says that a turn or another job is running.
 pub fn respond<'a>(conversation: &'a Conversation, line: &str, is_busy: bool) -> LineResponse<'a> {
@@ -50,12 +55,28 @@ pub fn respond<'a>(conversation: &'a Conversation, line: &str, is_busy: bool) ->
         return LineResponse::Job(ReplJob::Message(line.into()));
     }
     let (command_path, words) = split_into_words(line);
-    let response = match ReplCommand::try_parse_from(words) {
+    let parsed = if adds_a_server(line) {
+        let Some(words) = shlex::split(&line[1..]) else {
+            return LineResponse::Show(Report::or_error(Err(Error::usage(
+                "a quote is not closed",
+            ))));
+        };
+        ReplCommand::try_parse_from(words)
+    } else {
+        ReplCommand::try_parse_from(words)
+    };
+    let response = match parsed {
         Ok(command) if is_busy && command.must_wait_for_the_turn() => {
             Err(Error::usage("A turn is running. Interrupt it first."))
         }
         Ok(command) => run(conversation, command, line, is_busy),
         Err(_) if line.trim() == "/" => Ok(LineResponse::Show(help::help())),
+        Err(error) if adds_a_server(line) => {
+            let problem = error.to_string();
+            let problem = problem.trim_start_matches("error: ").lines().next().unwrap_or_default();
+            Err(Error::usage(problem)
+                .hint("Write /mcp add NAME [FLAG…] URL, or /mcp add NAME [FLAG…] -- COMMAND."))
+        }
         Err(_) if command_path.is_empty() => respond_to_unknown(conversation, line),
         Err(_) => Err(help::only_on_the_command_line(line)
             .unwrap_or_else(|| help::usage(&format!("/{}", command_path.join(" "))))),
@@ -187,11 +208,22 @@ fn run<'a>(
         ReplCommand::Jobs { verb } => {
             LineResponse::Task(jobs::run(conversation, verb).boxed_local())
         }
-        ReplCommand::Mcp { verb: None } => LineResponse::Show(mcp::overview(conversation)),
-        ReplCommand::Mcp { verb: Some(ReplMcpVerb::Reload) } => {
+        ReplCommand::Mcp { server: None, verb: None } => {
+            LineResponse::Show(mcp::overview(conversation))
+        }
+        ReplCommand::Mcp { server: Some(name), verb: None } => {
+            LineResponse::Show(mcp::in_repl::show_server(conversation, &name)?)
+        }
+        ReplCommand::Mcp { verb: Some(ReplMcpVerb::Reload), .. } => {
             LineResponse::Task(mcp::reload(conversation).boxed_local())
         }
-        ReplCommand::Mcp { verb: Some(ReplMcpVerb::Shared(verb)) } => {
+        ReplCommand::Mcp { verb: Some(ReplMcpVerb::Add(add)), .. } => {
+            LineResponse::InterruptibleTask(mcp::in_repl::add(conversation, *add).boxed_local())
+        }
+        ReplCommand::Mcp { verb: Some(ReplMcpVerb::Remove(remove)), .. } => {
+            LineResponse::Task(mcp::in_repl::remove(conversation, remove).boxed_local())
+        }
+        ReplCommand::Mcp { verb: Some(ReplMcpVerb::Shared(verb)), .. } => {
             let waits_for_the_browser = matches!(verb, McpVerb::Login { .. });
             let work =
                 async move { Ok(mcp::run(conversation, &verb, GivenIn::Repl).await?.report) };

@@ -95,6 +95,7 @@ pub fn save_risk(path: &Path, server: &str, tool: &str, tier: Option<Tier>) -> R
     let risk = ["mcp", "servers", server, "risk"];
     let tier = tier.map(|tier| Node::Scalar(tier.to_string()));
     change(path, |tree| match (tree.get(&risk), tier) {
+        (Some(Node::Scalar(_)), tier) if tool == "*" => (risk.into(), tier),
         (Some(for_all @ Node::Scalar(_)), Some(tier)) => {
             (risk.into(), Some(Node::Map(vec![("*".into(), for_all.clone()), (tool.into(), tier)])))
         }

@@ -94,7 +94,12 @@ impl ToolSelection {
 
     /// Returns the tier of the most specific matching pattern, or `destructive` if none matches.
     pub fn tier(&self, tool: &str) -> Tier {
-        let matching = self.risk.iter().filter(|(pattern, _)| pattern.matches(tool));
+        self.tier_with(&[], tool)
+    }
+
+    /// Does what [`Self::tier`] does with `more` patterns, which win a tie.
+    pub fn tier_with(&self, more: &[(NamePattern, Tier)], tool: &str) -> Tier {
+        let matching = self.risk.iter().chain(more).filter(|(pattern, _)| pattern.matches(tool));
         let most_specific = matching.max_by_key(|(pattern, _)| pattern.specificity());
         most_specific.map_or(Tier::Destructive, |&(_, tier)| tier)
     }

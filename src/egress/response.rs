@@ -180,6 +180,14 @@ impl EgressResponse {
             Ok(Some((chunk, (response, pending))))
         };
         let chunks = futures::stream::try_unfold((self, since_last_event.clone()), next);
+        // The standard for event streams says to replace bytes that are not UTF-8.
+        let mut decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
+        let chunks = chunks.map_ok(move |chunk| {
+            let room = decoder.max_utf8_buffer_length(chunk.len()).unwrap_or_default();
+            let mut text = String::with_capacity(room);
+            let _ = decoder.decode_to_string(&chunk, &mut text, false);
+            Bytes::from(text)
+        });
         SseStream::from_bytes_stream(chunks)
             .inspect_ok(move |_| since_last_event.store(0, Ordering::Relaxed))
             .map_err(move |error| match &error {

@@ -15,7 +15,7 @@ use crate::{
     session::SessionStore,
     tools::{Shell, ToolSettings},
     trust,
-    types::Tier,
+    types::{NamePattern, Tier},
     workspace::Workspace,
 };
 
@@ -133,20 +133,30 @@ impl Project {
         }
     }
 
-    /// Saves an MCP tool's tier in the config. `tool` is the server's own name for it.
-    pub fn save_tier(&self, server: &Server, tool: &str, tier: Option<Tier>) -> Result<()> {
+    /// Saves the tier of MCP tools in the config. Each pattern is for its server's own names.
+    pub fn save_tiers(
+        &self,
+        entries: &[(Arc<Server>, NamePattern)],
+        tier: Option<Tier>,
+    ) -> Result<()> {
         let hint = "Save a rule instead, or set the tier for one session with /policy risk.";
-        server.config().check_editable().map_err(|error| error.hint(hint))?;
-        if tool.contains('*') {
-            let problem =
-                "the tool's name contains a `*`, which the config would read as a pattern";
-            return Err(Error::usage(problem).hint(hint));
+        for (server, pattern) in entries {
+            server.config().check_editable().map_err(|error| error.hint(hint))?;
+            if pattern.stem().contains('*') {
+                let problem =
+                    "the tool's name contains a `*`, which the config would read as a pattern";
+                return Err(Error::usage(problem).hint(hint));
+            }
         }
         let source = self.engine.config().source.clone();
-        config::save_risk(&source.path, &server.name, tool, tier)?;
+        for (server, pattern) in entries {
+            config::save_risk(&source.path, &server.name, &pattern.to_string(), tier)?;
+        }
         let saved = config::Config::load(source, self.workspace.root())?;
-        if let Some(entry) = saved.servers.iter().find(|entry| entry.name == server.name) {
-            server.update_config(|own| own.tools.risk.clone_from(&entry.tools.risk));
+        for (server, _) in entries {
+            if let Ok(entry) = saved.server(&server.name) {
+                server.update_config(|own| own.tools.risk.clone_from(&entry.tools.risk));
+            }
         }
         Ok(())
     }

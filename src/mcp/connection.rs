@@ -21,7 +21,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
     client::{McpClient, McpClientService},
-    http,
+    decode, http,
     listing::McpListing,
     process::ServerProcess,
     remote::RemoteServer,
@@ -287,6 +287,9 @@ fn handshake_error(error: ClientInitializeError) -> HandshakeError {
             Some(cause) => (cause.may_depend_on_handshake(), cause.to_string()),
             None => (!root_cause(error).is::<std::io::Error>(), root_cause(error).to_string()),
         },
+        ClientInitializeError::JsonRpcError(error) if error.code == decode::UNREADABLE => {
+            (true, error.message.to_string())
+        }
         ClientInitializeError::JsonRpcError(error) => {
             (true, format!("it rejected the handshake: {}", text::clip(&error.message, 300)))
         }

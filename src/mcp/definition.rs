@@ -5,8 +5,9 @@ use std::sync::{Arc, OnceLock};
 use serde_json::{Value, json};
 
 use super::{
+    arguments,
     item::{ItemKind, McpItem},
-    schema,
+    schema, schema_dialect,
 };
 use crate::{error::Result, schema::SchemaChecker, text, types::JsonMap};
 
@@ -82,13 +83,42 @@ impl McpDefinition {
         self.schema["properties"].as_object().into_iter().flatten()
     }
 
+    /// Returns `given` with quoted values converted and required defaults filled in. A model writes
+    /// null for an argument that it means to omit, so those are dropped if that makes the call valid.
+    pub fn repair_arguments(&self, given: &JsonMap) -> JsonMap {
+        let mut fitted = Value::from(given.clone());
+        arguments::fit(&self.schema, &mut fitted);
+        let Value::Object(fitted) = fitted else { return given.clone() };
+        let mut without_nulls = fitted.clone();
+        without_nulls.retain(|_, value| !value.is_null());
+        if without_nulls.len() < fitted.len()
+            && self.check_arguments(&fitted).is_err()
+            && self.check_arguments(&without_nulls).is_ok()
+        {
+            return without_nulls;
+        }
+        fitted
+    }
+
     /// Validates `arguments` against the pinned schema, which may be stricter than the one that the
     /// model sees.
     pub fn check_arguments(&self, arguments: &JsonMap) -> Result<()> {
-        let schema = self.pinned("inputSchema").unwrap_or(&self.schema);
-        self.checker
-            .get_or_init(|| SchemaChecker::new(schema, false))
-            .check(&arguments.clone().into())
+        self.checker.get_or_init(|| self.compile_checker()).check(&arguments.clone().into())
+    }
+
+    fn compile_checker(&self) -> SchemaChecker {
+        let mut schema = self.pinned("inputSchema").unwrap_or(&self.schema).clone();
+        // A default that does not fit its own schema is not filled in, but left to the server.
+        if let Some(Value::Array(required)) = schema.get_mut("required") {
+            let defaults = arguments::required_defaults(&self.schema, &Value::Null);
+            required.retain(|name| defaults.iter().all(|(with_default, _)| name != with_default));
+        }
+        let checker = SchemaChecker::new(&schema, false);
+        if checker.is_compiled() {
+            checker
+        } else {
+            SchemaChecker::new(&schema_dialect::translate(&schema), false)
+        }
     }
 
     /// Validates a structured result against the pinned output schema, if there is one.

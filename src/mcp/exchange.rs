@@ -11,7 +11,7 @@ use rmcp::{
 };
 use tokio::time::{sleep, timeout};
 
-use super::{Connection, http};
+use super::{Connection, decode, http, odd_result};
 use crate::{
     config,
     egress::{EgressCause, root_cause},
@@ -104,6 +104,7 @@ impl Connection {
         options: &McpCallOptions<'_>,
     ) -> Result<ServerResult, CallError> {
         request.extensions_mut().insert(options.cause.clone());
+        let method = request.method().to_owned();
         let mut progress = self.client.progress.subscribe();
         let mut open_forms = self.client.open_forms.watch();
         let sent =
@@ -133,12 +134,17 @@ impl Connection {
         };
         pending.0 = None;
         match (answer.unwrap_or(Err(ServiceError::TransportClosed)), &self.process) {
-            (Ok(result), _) => Ok(result),
+            (Ok(result), _) => Ok(odd_result::mended(&method, result)),
             (Err(error @ ServiceError::TransportClosed), Some(process)) => {
                 Err(CallError::Failed(process.stop_and_explain(request_error(error)).await))
             }
             (Err(ServiceError::TransportSend(error)), _) if http::was_not_delivered(&error) => {
                 Err(CallError::NotDelivered(request_error(ServiceError::TransportSend(error))))
+            }
+            (Err(ServiceError::McpError(error)), _) if error.code == decode::UNREADABLE => {
+                let problem =
+                    format!("it may or may not have taken effect, because {}", error.message);
+                Err(CallError::Failed(Error::failed(problem)))
             }
             (Err(error), _) => Err(CallError::Failed(request_error(error))),
         }
@@ -163,14 +169,14 @@ fn describe_progress(update: &ProgressNotificationParam) -> String {
 /// Describes a failed request in words for the user.
 pub(super) fn request_error(error: ServiceError) -> Error {
     let message = match &error {
+        ServiceError::McpError(error) if error.code == decode::UNREADABLE => {
+            error.message.to_string()
+        }
         ServiceError::McpError(error) => {
             format!("the server answered with error {}: {}", error.code.0, error.message)
         }
         ServiceError::TransportClosed => {
             "the connection closed before the server answered, so the outcome is unknown".into()
-        }
-        ServiceError::ResponseTooLarge { max_line_length } => {
-            format!("the server's answer is over the limit of {} MiB", max_line_length >> 20)
         }
         ServiceError::TransportSend(error) => {
             http::cause_of(error).map_or_else(|| root_cause(error).to_string(), ToString::to_string)

@@ -3,10 +3,13 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use rmcp::{
-    model::{ClientJsonRpcMessage, ServerJsonRpcMessage},
+    model::{ClientJsonRpcMessage, RequestId, ServerJsonRpcMessage},
     transport::{
         DynamicTransportError,
         common::client_side_sse::ExponentialBackoff,
@@ -19,7 +22,7 @@ use rmcp::{
 use sse_stream::Sse;
 
 use super::{
-    MAX_MESSAGE_BYTES,
+    MAX_MESSAGE_BYTES, decode,
     remote::{RemoteError, RemoteServer},
 };
 use crate::{
@@ -43,7 +46,6 @@ pub fn transport(peer: &RemoteServer) -> StreamableHttpClientTransport<RemoteSer
     let mut config = StreamableHttpClientTransportConfig::with_uri(peer.host().to_string());
     config.retry_config = Arc::new(backoff);
     // A new session may have other tools, so weir reconnects and checks them against the pins.
-    // pins.
     config.reinit_on_expired_session = false;
     StreamableHttpClientTransport::with_client(peer.clone(), config)
 }
@@ -91,7 +93,7 @@ impl StreamableHttpClient for RemoteServer {
             return Ok(StreamableHttpPostResponse::Accepted);
         }
         if status.is_success() && response.is_event_stream() {
-            return Ok(StreamableHttpPostResponse::Sse(events(response), new_session));
+            return Ok(StreamableHttpPostResponse::Sse(events(response, request_id), new_session));
         }
         let is_auth_failure = matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
         let is_json = response.media_type() == "application/json";
@@ -108,12 +110,18 @@ impl StreamableHttpClient for RemoteServer {
             return Err(RmcpError::Client(self.mark_lost(RemoteError::SessionLost)));
         }
         let excerpt = || text::clip(text::decode(&body).trim(), 300).into_owned();
-        let answer = match serde_json::from_slice(&body) {
-            // An error from a server's middleware has no request id, but it answers this request.
-            Ok(ServerJsonRpcMessage::Error(failed)) => {
-                ServerJsonRpcMessage::error(failed.error, request_id)
+        // Whatever id it has, it answers this request. An error from a server's middleware has none.
+        let messages = decode::messages(&text::decode(&body));
+        let reply = messages
+            .into_iter()
+            .find_map(|message| decode::as_reply_to(message, request_id.clone()));
+        let answer = match reply {
+            Some(answer) if status.is_success() => answer,
+            Some(ServerJsonRpcMessage::Error(failed))
+                if failed.error.code != decode::UNREADABLE =>
+            {
+                ServerJsonRpcMessage::Error(failed)
             }
-            Ok(answer) if status.is_success() => answer,
             _ if status.is_success() => {
                 return Err(RmcpError::Client(RemoteError::NotMcp(excerpt())));
             }
@@ -134,7 +142,9 @@ impl StreamableHttpClient for RemoteServer {
         let headers = headers("text/event-stream", given, ids)?;
         let response = self.fetch(Method::GET, headers).await.map_err(RmcpError::Client)?;
         match response.status() {
-            status if status.is_success() && response.is_event_stream() => Ok(events(response)),
+            status if status.is_success() && response.is_event_stream() => {
+                Ok(events(response, None))
+            }
             StatusCode::METHOD_NOT_ALLOWED => Err(RmcpError::ServerDoesNotSupportSse),
             _ => Err(RmcpError::Client(RemoteError::from_response(response).await)),
         }
@@ -170,6 +180,32 @@ fn headers<const N: usize>(
     Ok(headers)
 }
 
-fn events(response: EgressResponse) -> RmcpEventStream {
-    response.events(MAX_MESSAGE_BYTES).map_err(|error| SseError::Body(error.into())).boxed()
+/// Streams a response's events, in a form that rmcp can decode. `request` is the one that the
+/// stream answers, if there is one.
+fn events(response: EgressResponse, request: Option<RequestId>) -> RmcpEventStream {
+    let events = response.events(MAX_MESSAGE_BYTES).map_err(|error| SseError::Body(error.into()));
+    events
+        .map_ok(move |event| stream::iter(decodable(event, request.as_ref())).map(Ok))
+        .try_flatten()
+        .boxed()
+}
+
+/// Returns an event for each message in `event`. rmcp would skip one that it cannot decode.
+fn decodable(mut event: Sse, request: Option<&RequestId>) -> Vec<Sse> {
+    let data = event.data.as_deref().unwrap_or_default();
+    // A clean result keeps its own text, since a number in it could change by being written again.
+    let is_clean = matches!(serde_json::from_str(data), Ok(ServerJsonRpcMessage::Response(clean)) if !decode::is_odd_handshake(&clean.result));
+    if is_clean || !matches!(event.event.as_deref(), None | Some("" | "message")) {
+        return vec![event];
+    }
+    let data = event.data.take().unwrap_or_default();
+    let mut events = Vec::new();
+    for mut message in decode::messages(&data) {
+        if let ServerJsonRpcMessage::Error(failed) = &mut message {
+            failed.id = failed.id.take().or(request.cloned());
+        }
+        events.push(Sse { data: serde_json::to_string(&message).ok(), ..event.clone() });
+    }
+    // An event with no message may still say where to resume the stream.
+    if events.is_empty() { vec![event] } else { events }
 }

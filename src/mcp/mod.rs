@@ -1,24 +1,32 @@
 //! The configured MCP servers: connecting to them, listing their tools and calling them.
 
+mod arguments;
 mod call;
 mod client;
 mod connect;
 mod connection;
 mod content;
+mod decode;
 mod definition;
 mod exchange;
 mod form;
 mod http;
+mod inbox;
 mod item;
+mod json_text;
 mod lifecycle;
 mod listing;
 mod login;
+mod odd_result;
 mod offer;
+mod outline;
 mod pins;
+mod pipes;
 mod process;
 mod remote;
 mod review;
 mod schema;
+mod schema_dialect;
 mod server;
 mod server_sandbox;
 mod skills;
@@ -196,7 +204,9 @@ pub fn fuzz(text: &str) {
     let name = crate::types::ToolName::of_mcp_tool("s", text, &["s"]);
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
     assert!(name.len() <= 64 && name.chars().all(is_allowed));
+    drop(decode::messages(text));
     if let Ok(value) = text.parse() {
+        arguments::fit(&value, &mut value.clone());
         drop((schema::normalise(&value), form::from_request("s", &value)));
         crate::schema::SchemaChecker::new(&value, true).check(&value).ok();
     }

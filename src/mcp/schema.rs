@@ -1,31 +1,46 @@
-//! Rewriting input schemas into the form that every provider accepts: one plain object, with no
-//! references.
+//! Rewriting input schemas into the form that every provider accepts: one plain object in
+//! JSON Schema 2020-12, with no references.
 
 use serde_json::{Value, json};
 
+use super::schema_dialect;
 use crate::{
     error::{Error, Result},
+    schema::check_against_metaschema,
     types::JsonMap,
 };
 
 const UNIONS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 /// Keywords whose value maps names to schemas.
-const NAMED_SCHEMAS: [&str; 2] = ["properties", "patternProperties"];
+const NAMED_SCHEMAS: [&str; 5] =
+    ["properties", "patternProperties", "dependencies", "dependentRequired", "dependentSchemas"];
 /// Keywords whose value is data, in which `$ref` means nothing.
 const DATA: [&str; 4] = ["const", "default", "enum", "examples"];
 /// Keywords that have no use once the references are inlined.
-const DROPPED: [&str; 5] = ["$ref", "$schema", "$id", "$defs", "definitions"];
+const DROPPED: [&str; 11] = [
+    "$ref",
+    "$schema",
+    "$id",
+    "$defs",
+    "definitions",
+    "$anchor",
+    "$dynamicRef",
+    "$dynamicAnchor",
+    "$recursiveRef",
+    "$recursiveAnchor",
+    "$vocabulary",
+];
 const MAX_NODES: usize = 10_000;
 const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 100;
 
-/// Inlines the references in `schema`, and merges a top-level union into one object. Fails if the
-/// schema does not describe an object, or is too large.
+/// Inlines the references in `schema`, translates it to 2020-12, and merges a top-level union into
+/// one object. Fails if the schema does not describe an object, is too large, or is still invalid.
 pub fn normalise(schema: &Value) -> Result<Value> {
     let mut inliner = Inliner { root: schema, expanding: vec!["#"], nodes: 0, bytes: 0 };
-    let mut root = match inliner.inline(schema, 0)? {
+    let mut root = match schema_dialect::translate(&inliner.inline(schema, 0)?) {
         Value::Object(root) => root,
-        Value::Null | Value::Bool(true) => JsonMap::new(),
+        Value::Bool(true) => JsonMap::new(),
         _ => return Err(Error::failed("its input schema is not a JSON Schema")),
     };
     let allows_object = |kind: &Value| kind == "object" || array_has(kind, &"object".into());
@@ -54,7 +69,11 @@ pub fn normalise(schema: &Value) -> Result<Value> {
     if !required.is_empty() {
         root.insert("required".into(), required.into());
     }
-    Ok(root.into())
+    let plain = root.into();
+    check_against_metaschema(&plain).map_err(|problems| {
+        Error::failed("its input schema is not valid JSON Schema").because(problems)
+    })?;
+    Ok(plain)
 }
 
 /// Whether `array` is a JSON array that contains `item`.
@@ -114,10 +133,6 @@ impl<'a> Inliner<'a> {
                 _ => self.inline(value, depth + 1)?,
             };
             inlined.insert(keyword.clone(), value);
-        }
-        // OpenAI rejects the whole request if one array has no `items`.
-        if inlined.get("type").is_some_and(|kind| kind == "array") {
-            inlined.entry("items").or_insert(json!({}));
         }
         Ok(inlined.into())
     }

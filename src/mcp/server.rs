@@ -1,11 +1,8 @@
 //! One configured server, as the rest of weir sees it.
 
-use std::{
-    collections::HashMap,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
-    },
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
 };
 
 use secrecy::ExposeSecret;
@@ -22,7 +19,7 @@ use crate::{
     protocol::Event,
     sync::Locked,
     text,
-    types::{DefinedBy, Host, Tier},
+    types::{DefinedBy, Host, NamePattern, Tier},
 };
 
 /// Whether a server is connected and, if it is not, why.
@@ -64,8 +61,8 @@ pub struct Server {
     config: Mutex<Arc<config::ServerConfig>>,
     /// Starts as the config's `enabled`. The user can change it for this session.
     is_enabled: AtomicBool,
-    /// Tiers set for this session, keyed by the server's own names for its tools.
-    tiers: Mutex<HashMap<String, Tier>>,
+    /// Tiers set for this session, each with a pattern for the server's own names for its tools.
+    tiers: Mutex<Vec<(NamePattern, Tier)>>,
     pub(super) state: watch::Sender<ServerState>,
     pub(super) offer: Mutex<Option<Arc<McpOffer>>>,
     /// The [`variables_digest`] of its config when it was last started.
@@ -171,17 +168,17 @@ impl Server {
         Error::failed(format!("{} is not connected", self.name)).because(error)
     }
 
-    /// Returns a tool's tier: the one set for this session, or else the config's.
+    /// Returns a tool's tier, from the most specific pattern of this session or the config. The
+    /// session wins a tie.
     pub fn tier(&self, tool: &str) -> Tier {
-        self.tiers.locked().get(tool).copied().unwrap_or_else(|| self.config().tools.tier(tool))
+        self.config().tools.tier_with(&self.tiers.locked(), tool)
     }
 
-    /// Sets a tool's tier for this session. `None` restores the config's tier.
-    pub fn set_session_tier(&self, tool: &str, tier: Option<Tier>) {
-        match tier {
-            Some(tier) => self.tiers.locked().insert(tool.to_owned(), tier),
-            None => self.tiers.locked().remove(tool),
-        };
+    /// Sets the tier of the matching tools for this session. `None` restores the config's tiers.
+    pub fn set_session_tier(&self, pattern: &NamePattern, tier: Option<Tier>) {
+        let mut tiers = self.tiers.locked();
+        tiers.retain(|(earlier, _)| !pattern.covers(earlier));
+        tiers.extend(tier.map(|tier| (pattern.clone(), tier)));
     }
 
     /// Applies one change that was just saved to the config, without picking up other edits to the

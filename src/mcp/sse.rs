@@ -10,7 +10,8 @@ use rmcp::{
 use url::Url;
 
 use super::{
-    MAX_MESSAGE_BYTES,
+    MAX_MESSAGE_BYTES, decode,
+    inbox::Inbox,
     remote::{RemoteError, RemoteServer},
 };
 use crate::egress::ResponseEvents;
@@ -20,6 +21,7 @@ pub struct SseTransport {
     peer: RemoteServer,
     endpoint: Url,
     events: ResponseEvents,
+    inbox: Inbox,
 }
 
 /// Opens the event stream, and waits for the server to say where to post messages.
@@ -38,7 +40,12 @@ pub async fn transport(peer: &RemoteServer) -> Result<SseTransport, RemoteError>
             let endpoint = endpoint.ok_or_else(|| {
                 RemoteError::NotMcp("it asks for messages at another origin".into())
             })?;
-            return Ok(SseTransport { peer: peer.clone(), endpoint, events });
+            return Ok(SseTransport {
+                peer: peer.clone(),
+                endpoint,
+                events,
+                inbox: Inbox::default(),
+            });
         }
     }
     Err(RemoteError::NotMcp("its stream named no endpoint; try `transport: http`".into()))
@@ -51,6 +58,7 @@ impl Transport<RoleClient> for SseTransport {
         &mut self,
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), RemoteError>> + Send + 'static {
+        self.inbox.note_sent(&message);
         let (peer, endpoint) = (self.peer.clone(), self.endpoint.clone());
         async move {
             let response = peer.post(&endpoint, &message, HeaderMap::new()).await?;
@@ -65,6 +73,9 @@ impl Transport<RoleClient> for SseTransport {
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         loop {
+            if let Some(message) = self.inbox.take() {
+                return Some(message);
+            }
             let event = match self.events.next().await? {
                 Ok(event) => event,
                 Err(error) => {
@@ -72,10 +83,10 @@ impl Transport<RoleClient> for SseTransport {
                     return None;
                 }
             };
-            if event.event.as_deref().is_none_or(|kind| kind == "message")
-                && let Ok(message) = serde_json::from_str(&event.data.unwrap_or_default())
-            {
-                return Some(message);
+            if event.event.as_deref().is_none_or(|kind| kind == "message") {
+                for message in decode::messages(&event.data.unwrap_or_default()) {
+                    self.inbox.add(message);
+                }
             }
         }
     }

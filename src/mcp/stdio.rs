@@ -6,12 +6,11 @@ use std::{
     sync::Arc,
 };
 
-use rmcp::{RoleClient, transport::async_rw::AsyncRwTransport};
 use secrecy::ExposeSecret;
-use tokio::net::unix::pipe;
 
 use super::{
-    MAX_MESSAGE_BYTES, McpContext,
+    McpContext,
+    pipes::StdioTransport,
     process::ServerProcess,
     server_sandbox::{ServerHostFilter, prepare_sandbox},
 };
@@ -41,9 +40,6 @@ const INHERITED_ENV: [&str; 15] = [
     "SSL_CERT_DIR",
     "NODE_EXTRA_CA_CERTS",
 ];
-
-/// JSON-RPC over a server's stdin and stdout.
-pub type StdioTransport = AsyncRwTransport<RoleClient, pipe::Receiver, pipe::Sender>;
 
 /// Everything needed to start a stdio server, with the config's variables expanded.
 pub struct StdioLaunch {
@@ -171,7 +167,6 @@ impl StdioLaunch {
         };
         let folder = self.private_folder.clone();
         let process = ServerProcess::new(child, stderr, folder, sandbox, self.is_tracked());
-        let transport = StdioTransport::new_client(stdout, stdin);
-        Ok((process, transport.with_max_line_length(MAX_MESSAGE_BYTES)))
+        Ok((process, StdioTransport::new(stdout, stdin)))
     }
 }

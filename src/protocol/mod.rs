@@ -106,6 +106,8 @@ pub enum Event {
     /// A result contains a possible prompt injection.
     Flagged(InjectionFlag),
     Warning(String),
+    /// Something that the user asked for has succeeded in the background.
+    Notice(String),
     /// Something that a front end reads for itself has changed, such as a server's status.
     Redraw,
     Server {

@@ -48,6 +48,7 @@ pub fn notice_line(event: &Event) -> Option<Report> {
         |text: String| Report::default().line([(Tone::Good, "● ".into()), (Tone::Plain, text)]);
     Some(match event {
         Event::Warning(text) => warning(text),
+        Event::Notice(text) => Report::good(text),
         Event::Flagged(flag) => warning(&format!("quarantine: {flag}").replace('\n', "␊")),
         Event::Retrying { cause, wait } => {
             let cause = cause.replace('\n', " ");

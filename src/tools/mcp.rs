@@ -116,21 +116,21 @@ impl Tool for McpTool {
         Vec::from_iter(shown.map(|(name, value)| format!("{name}: {value}"))).join(", ")
     }
 
+    fn repair(&self, arguments: &JsonMap, _: &Turn) -> Option<JsonMap> {
+        Some(self.entry.definition.repair_arguments(arguments))
+    }
+
     fn prepare<'a>(
         &'a self,
         arguments: &'a JsonMap,
         _: &'a Turn,
     ) -> BoxFuture<'a, GateResult<PreparedCall>> {
         let (entry, context) = (self.entry.clone(), self.context.clone());
-        let mut arguments = arguments.clone();
+        // The gate repairs only a model's calls.
+        let arguments = entry.definition.repair_arguments(arguments);
         let loads = Vec::from_iter(self.is_deferred.then(|| entry.name.clone()));
         Box::pin(async move {
-            // Models write null for an argument that they mean to omit.
-            let checked = entry.definition.check_arguments(&arguments).or_else(|problems| {
-                arguments.retain(|_, value| !value.is_null());
-                entry.definition.check_arguments(&arguments).map_err(|_| problems)
-            });
-            if let Err(problems) = checked {
+            if let Err(problems) = entry.definition.check_arguments(&arguments) {
                 let problem = format!("not run, because of its arguments: {problems}");
                 return Err(ToolOutput::failed(problem).load_tools(loads));
             }

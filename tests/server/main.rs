@@ -2,6 +2,7 @@
 //!
 //!     test-server stdio|http|sse old|new [PORT]    rmcp's server, speaking only that protocol era
 //!     test-server odd FAULT                        a stdio server that misbehaves
+//!     test-server literal FILE                     a stdio server whose replies are text in a file
 //!     test-server live FILE                        a stdio server whose lists are in a file
 //!     test-server ollama serve                     no MCP server, but a stand-in for Ollama
 //!     test-server launch TRAITS PROGRAM...         no server, but runs a program as if on another system
@@ -17,6 +18,7 @@
 
 #[cfg(target_os = "linux")]
 mod launch;
+mod literal;
 mod live;
 mod odd;
 mod ollama;
@@ -53,6 +55,7 @@ async fn main() {
     log(&format!("pid {}", std::process::id()));
     let tools = tools::Tools { is_new_era: args[1] == "new" };
     match args[0].as_str() {
+        "literal" => serve_literally(&args[1]),
         "live" => live::serve(&args[1]),
         "ollama" => ollama::serve(),
         "odd" => odd::serve(&args[1]),
@@ -67,6 +70,15 @@ async fn main() {
         }
     }
     std::process::exit(0);
+}
+
+fn serve_literally(path: &str) {
+    let replies = std::fs::read_to_string(path).unwrap().parse().unwrap();
+    for request in std::io::stdin().lines() {
+        if let Some(reply) = literal::answer(&replies, &request.unwrap()) {
+            std::io::stdout().write_all(&[&reply[..], b"\n"].concat()).unwrap();
+        }
+    }
 }
 
 fn log(line: &str) {

@@ -1,4 +1,4 @@
-//! `weir mcp add` and `secret`: puts servers in the config and stores their secrets.
+//! `mcp add` and `secret`: puts servers in the config and stores their secrets.
 
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
@@ -6,6 +6,7 @@ use serde_json::json;
 use super::status;
 use crate::{
     auth::Secrets,
+    commands::table::GivenIn,
     config::{self, ServerEndpoint},
     engine::Conversation,
     error::{Error, ErrorKind, Result},
@@ -15,14 +16,16 @@ use crate::{
     yaml::Node,
 };
 
-/// Shows the forms of `weir mcp add`, and the servers that it knows by name.
-pub fn catalog() -> Report {
+/// Shows the forms of `mcp add`, and the servers that it knows by name.
+pub fn catalog(given_in: GivenIn) -> Report {
+    let mcp = given_in.mcp_command();
     let known = import::catalog();
     let rows = known.iter().map(|server| {
         [(Tone::Strong, format!("  {}", server.name)), (Tone::Plain, server.about.clone())]
     });
-    let usage = "weir mcp add NAME -- COMMAND [ARG…]\nweir mcp add NAME URL\n\
-                 weir mcp add NAME, for one of these:";
+    let usage = format!(
+        "{mcp} add NAME -- COMMAND [ARG…]\n{mcp} add NAME URL\n{mcp} add NAME, for one of these:"
+    );
     let json =
         known.iter().map(|server| json!({"name": server.name, "about": server.about})).collect();
     Report::plain(usage).table(rows).with_json(json)
@@ -34,7 +37,9 @@ pub async fn add(
     conversation: &Conversation,
     draft: &ServerDraft,
     test_first: bool,
+    given_in: GivenIn,
 ) -> Result<Report> {
+    let mcp = given_in.mcp_command();
     let config = conversation.engine.config();
     let server =
         conversation.project.hub.standalone(&config.read_server(&draft.name, &draft.entry)?);
@@ -64,9 +69,9 @@ pub async fn add(
         report = report.text(Tone::Plain, format!("{secret} is kept outside the config; {hint}."));
     }
     if needs_login {
-        report = report.text(Tone::Warn, format!("It needs a login. Run `weir mcp login {name}`."));
+        report = report.text(Tone::Warn, format!("It needs a login. Run `{mcp} login {name}`."));
     } else if server.config().tools.risk.is_empty() {
-        let hint = format!("`weir mcp tools {name}` lists them");
+        let hint = format!("`{mcp} tools {name}` lists them");
         report =
             report.text(Tone::Plain, format!("weir asks before each of its tools runs. {hint}."));
     }

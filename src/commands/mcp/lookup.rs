@@ -97,7 +97,8 @@ fn possible_owners(conversation: &Conversation, wire_name: &ToolName) -> Vec<Arc
     servers
 }
 
-fn known_tools(conversation: &Conversation, server: &Arc<Server>) -> Result<Vec<KnownTool>> {
+/// Returns the tools that a server lists now, and those in its pins.
+pub fn known_tools(conversation: &Conversation, server: &Arc<Server>) -> Result<Vec<KnownTool>> {
     let pins = server.load_pins()?;
     let offer = server.offer();
     let mut own_names = pins.tool_names();

@@ -2,7 +2,9 @@
 
 mod add;
 mod call;
+mod draft;
 mod import;
+pub mod in_repl;
 mod login;
 mod lookup;
 mod remove;
@@ -16,8 +18,9 @@ use futures::future::join_all;
 
 pub use add::{add, catalog, replace_secret};
 pub use call::call;
+pub use draft::{AddContext, draft_server};
 pub use import::{PlannedServer, ServerPlan, import};
-pub use lookup::{ToolLookup, connect_to_find_tool, look_up_tool, tools_named};
+pub use lookup::{ToolLookup, connect_to_find_tool, known_tools, look_up_tool, tools_named};
 pub use remove::ServerRemoval;
 pub use review::page_text;
 pub use status::{overview, tier_cell, tool_row};
@@ -121,7 +124,9 @@ pub fn find_server(conversation: &Conversation, name: &str) -> Result<Arc<Server
 pub async fn reload(conversation: &Conversation) -> Result<Report> {
     // If the config is broken, the reload below reports that.
     drop(conversation.project.ask_to_trust().await);
-    apply_config(conversation)
+    let report = apply_config(conversation)?;
+    in_repl::announce_connections(conversation);
+    Ok(report)
 }
 
 /// Reloads the config without asking anything.

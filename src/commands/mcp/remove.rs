@@ -1,4 +1,4 @@
-//! `weir mcp remove`. It deletes only what belongs to this config's entry, since another config may
+//! `mcp remove`. It deletes only what belongs to this config's entry, since another config may
 //! have a server of the same name.
 
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ use crate::{
     error::{Error, Result},
     mcp::Pins,
     policy::{Rule, SavedRules},
-    protocol::{Preview, Question},
+    protocol::{Answer, Preview, Question},
     render::{Report, Tone},
     store, text,
 };
@@ -89,12 +89,17 @@ impl<'a> ServerRemoval<'a> {
         parts.into_iter().map(|(label, description)| (label.into(), description)).collect()
     }
 
-    /// Returns the question that confirms the removal, or `None` if there is nothing to remove.
-    pub fn question(&self) -> Option<Question> {
-        let parts = Some(self.parts()).filter(|parts| !parts.is_empty())?;
+    /// Asks the user whether to go on, unless there is nothing to remove or nobody to ask.
+    pub async fn is_confirmed(&self) -> bool {
+        let ask = &self.conversation.tool_context.ask;
+        let parts = self.parts();
+        if parts.is_empty() || !ask.is_attended() {
+            return true;
+        }
         let heading = vec![format!("MCP server {}", self.name)];
         let because = "this removes the following";
-        Some(Question::yes_or_no("remove it?", heading, because, Preview::Fields(parts)))
+        let question = Question::yes_or_no("remove it?", heading, because, Preview::Fields(parts));
+        ask.ask(question).await == Answer::Once
     }
 
     /// Removes the server with its rules, secrets, login and pins.

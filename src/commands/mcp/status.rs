@@ -29,10 +29,7 @@ pub fn overview(conversation: &Conversation) -> Report {
     if shares.is_empty() {
         return report;
     }
-    report.text(
-        Tone::Faint,
-        "/mcp tools NAME shows one server in full, and /help mcp the other verbs.",
-    )
+    report.text(Tone::Faint, "/mcp NAME shows one server in full, and /help mcp the other verbs.")
 }
 
 fn overview_rows(share: &ServerToolGroup, name_width: usize) -> Report {
@@ -138,7 +135,7 @@ fn each_server(
     }
     Report::plain(format!(
         "No MCP servers. Run `weir mcp add` or `weir mcp import`, or edit {}. \
-         In the REPL, run /mcp reload afterwards.",
+         In the REPL, use /mcp add, or /mcp reload after a change.",
         conversation.engine.config().source.path.display()
     ))
 }

@@ -68,6 +68,10 @@ pub enum ReplMcpVerb {
     Reload,
     #[command(flatten)]
     Shared(McpVerb),
+    /// Test a server and add it; with no name, list the catalog
+    Add(Box<AddArgs>),
+    /// Remove a server, with its pins, rules and secrets
+    Remove(RemoveArgs),
 }
 
 // The verbs of `weir mcp`.
@@ -86,12 +90,7 @@ pub enum CommandLineMcpVerb {
     /// Test a server and add it to the config; with no name, list the catalog
     Add(AddArgs),
     /// Remove a server from the config, with its pins, rules and secrets
-    Remove {
-        server: String,
-        /// Do not ask
-        #[arg(short, long)]
-        yes: bool,
-    },
+    Remove(RemoveArgs),
     /// Copy servers from Claude, Cursor, VS Code or Codex, without starting them
     Import {
         /// A file, or claude, cursor, vscode or codex; by default all four
@@ -106,7 +105,16 @@ pub enum CommandLineMcpVerb {
     Serve(TurnFlags),
 }
 
-// The arguments of `weir mcp add`.
+// The arguments of `mcp remove`.
+#[derive(Debug, Args)]
+pub struct RemoveArgs {
+    pub server: String,
+    /// Do not ask
+    #[arg(short, long)]
+    pub yes: bool,
+}
+
+// The arguments of `mcp add`.
 #[derive(Debug, Args)]
 pub struct AddArgs {
     /// The server's name, which makes its tools mcp_NAME_…; alone, it picks a server from the

@@ -14,7 +14,7 @@ mod policy;
 use clap::{Parser, Subcommand};
 
 pub use flags::TurnFlags;
-pub use mcp::{AddArgs, CommandLineMcpVerb, EnableArgs, McpArgs, McpVerb, ReplMcpVerb};
+pub use mcp::{AddArgs, CommandLineMcpVerb, EnableArgs, McpArgs, McpVerb, RemoveArgs, ReplMcpVerb};
 pub use policy::{OnOrOff, PolicyVerb, ReplPolicyVerb};
 
 /// Where a command was given. The command line has no session, so it saves every change.
@@ -22,6 +22,13 @@ pub use policy::{OnOrOff, PolicyVerb, ReplPolicyVerb};
 pub enum GivenIn {
     Repl,
     CommandLine,
+}
+
+impl GivenIn {
+    /// Returns what the user types there before a verb of `mcp`.
+    pub fn mcp_command(self) -> &'static str {
+        if self == Self::Repl { "/mcp" } else { "weir mcp" }
+    }
 }
 
 // The slash commands of the REPL.
@@ -115,8 +122,10 @@ pub enum ReplCommand {
         #[command(subcommand)]
         verb: Option<JobVerb>,
     },
-    /// Show each MCP server's status
+    /// Show each MCP server's status, or one in full
+    #[command(args_conflicts_with_subcommands = true)]
     Mcp {
+        server: Option<String>,
         #[command(subcommand)]
         verb: Option<ReplMcpVerb>,
     },

@@ -18,7 +18,7 @@ pub enum PolicyVerb {
         #[command(flatten)]
         saving: Saving,
     },
-    /// Show or set the risk tier of an MCP tool
+    /// Show or set the risk tier of an MCP tool, or of a prefix*
     Risk {
         #[arg(requires = "tier")]
         tool: Option<String>,

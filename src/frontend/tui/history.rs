@@ -39,6 +39,7 @@ impl InputHistory {
         }
         self.entries().push(text.into());
         if text.len() <= MAX_SAVED_BYTES
+            && !crate::commands::adds_a_server(text)
             && let Err(error) = Journal::new(self.path.clone(), FORMAT).append(&text)
         {
             tracing::warn!(%error, "history.fail");

@@ -1,48 +1,50 @@
-//! Turns the arguments of `weir mcp add` into a server's config entry.
+//! Turns the arguments of `mcp add` into a server's config entry.
 
-use std::{
-    io::{self, IsTerminal, Read},
-    path::Path,
-};
+use std::path::Path;
 
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 
 use crate::{
-    commands::table::AddArgs,
-    config,
-    engine::Setup,
+    commands::table::{AddArgs, GivenIn},
+    config::{self, Config, Template},
     error::{Error, Result},
-    frontend::tui,
     import::{self, ServerDraft},
-    render::turn,
+    store::Dirs,
     text,
     yaml::Node,
 };
 
-const MAX_SECRET_BYTES: u64 = 64 << 10;
+/// Reads the secret with this name. The flag says whether it is the only one to be read.
+pub type ReadSecret = fn(&str, bool) -> Result<SecretString>;
+
+/// Where `mcp add` was typed.
+pub struct AddContext<'a> {
+    pub given_in: GivenIn,
+    pub config: &'a Config,
+    pub dirs: &'a Dirs,
+    /// The folder that relative paths start in.
+    pub start: &'a Path,
+    pub read_secret: ReadSecret,
+    /// Whether to read a secret for each variable that the entry needs and that is not set.
+    pub may_ask: bool,
+    pub warn: &'a dyn Fn(&str),
+}
 
 /// Builds the entry for the new server `name`, and reads its secrets. Nothing is saved yet.
-///
-/// If `may_ask`, the user is prompted for each environment variable that the entry needs and that
-/// is not set.
-pub fn draft_server(
-    name: &str,
-    add: &AddArgs,
-    setup: &Setup,
-    may_ask: bool,
-) -> Result<ServerDraft> {
+pub fn draft_server(name: &str, add: &AddArgs, context: &AddContext<'_>) -> Result<ServerDraft> {
+    let AddContext { config, dirs, start, read_secret, may_ask, .. } = *context;
+    let mcp = context.given_in.mcp_command();
     if !config::is_server_name(name) {
         let problem = "a server's name comes first, and is up to 40 letters, digits, `-` and `_`";
         return Err(Error::usage(problem)
-            .hint("Write weir mcp add NAME URL, or weir mcp add NAME -- COMMAND."));
+            .hint(format!("Write {mcp} add NAME URL, or {mcp} add NAME -- COMMAND.")));
     }
-    if setup.config.server(name).is_ok() {
+    if config.server(name).is_ok() {
         return Err(Error::usage(format!("there is already a server `{name}`")).hint(format!(
-            "`weir mcp remove {name}` removes it, and `weir mcp secret {name} NAME` replaces a secret."
+            "`{mcp} remove {name}` removes it, and `weir mcp secret {name} NAME` replaces a secret."
         )));
     }
-    let start = setup.workspace.start();
-    let mut entry = server_location(name, add, start)?;
+    let mut entry = server_location(name, add, context)?;
     for (section, separators, usage, pairs) in [
         ("env", "=", "--env takes NAME=VALUE", &add.env),
         ("headers", ":=", "--header takes 'NAME: VALUE'", &add.header),
@@ -51,7 +53,7 @@ pub fn draft_server(
             let (key, value) =
                 pair.split_once(|c| separators.contains(c)).ok_or_else(|| Error::usage(usage))?;
             let value = if section == "env" { value } else { value.trim() };
-            entry.set(&[section, key.trim()], value.into());
+            entry.set(&[section, key.trim()], escape_other_syntax(value, false).into());
         }
     }
     let cwd =
@@ -65,19 +67,28 @@ pub fn draft_server(
         entry.set(&["tags"], Node::list(&add.tags));
     }
 
-    let mut draft = ServerDraft::new(name, &entry, &setup.dirs)?;
+    let mut draft = ServerDraft::new(name, &entry, dirs)?;
     for secret in &add.secret {
         match secret.split_once('=') {
             Some((name, value)) => draft.add_secret(name, value.into()),
             None => draft.add_secret(secret, read_secret(secret, add.secret.len() == 1)?),
         }
     }
-    for variable in draft.variables().iter().filter(|name| setup.config.vars.get(name).is_none()) {
+    for variable in draft.variables().iter().filter(|name| config.vars.get(name).is_none()) {
         if may_ask {
             draft.add_secret(variable, read_secret(variable, true)?);
         } else if !add.no_test {
-            return Err(Error::usage(format!("{name} needs {variable}, which is not set"))
-                .hint(format!("Set it, or pass --secret {variable} and its value on stdin.")));
+            let hint = match context.given_in {
+                GivenIn::Repl => {
+                    "Run `weir mcp add` in a shell, which asks for it without showing it.".into()
+                }
+                GivenIn::CommandLine => {
+                    format!("Set it, or pass --secret {variable} and its value on stdin.")
+                }
+            };
+            return Err(
+                Error::usage(format!("{name} needs {variable}, which is not set")).hint(hint)
+            );
         }
     }
     Ok(draft)
@@ -85,7 +96,8 @@ pub fn draft_server(
 
 /// Returns the part of the entry that says where the server is: a URL, a command, or an entry from
 /// the catalog.
-fn server_location(name: &str, add: &AddArgs, start: &Path) -> Result<Node> {
+fn server_location(name: &str, add: &AddArgs, context: &AddContext<'_>) -> Result<Node> {
+    let start = context.start;
     let catalog = import::catalog();
     let known = |name: &str| {
         catalog.iter().find(|known| known.name == name).map(|known| known.entry.clone())
@@ -110,14 +122,14 @@ fn server_location(name: &str, add: &AddArgs, start: &Path) -> Result<Node> {
             let resolve = |word: &String, path_marks: &[char]| {
                 absolute_if_exists(word, start)
                     .filter(|_| word.contains(path_marks))
-                    .unwrap_or_else(|| word.clone())
+                    .unwrap_or_else(|| escape_other_syntax(word, true))
             };
             if args.iter().any(|arg| *arg == ".") {
                 let start = start.display();
                 let note = format!(
                     "`.` is saved as {start} for every project; write '${{WORKSPACE}}' to mean the current one"
                 );
-                super::print(io::stderr(), turn::warning(&note));
+                (context.warn)(&note);
             }
             let mut entry = Node::map([("command", Node::Scalar(resolve(command, &['/'])))]);
             if !args.is_empty() {
@@ -135,26 +147,21 @@ fn absolute_if_exists(word: &str, start: &Path) -> Option<String> {
     (path.exists() && !word.starts_with('/')).then(|| path.to_string_lossy().replace("${", "$${"))
 }
 
-/// Reads a secret from the terminal without showing it. From a pipe it reads the next line, or all
-/// of the input if this `is_only_secret`.
-pub fn read_secret(name: &str, is_only_secret: bool) -> Result<SecretString> {
-    let stdin = io::stdin();
-    let mut piped = String::new();
-    let secret = match (stdin.is_terminal(), is_only_secret) {
-        (true, _) => tui::read_secret(&format!("{} (not shown): ", text::printable_line(name))),
-        (false, true) => {
-            stdin.take(MAX_SECRET_BYTES + 1).read_to_string(&mut piped).map(|_| Some(piped.into()))
-        }
-        (false, false) => stdin.read_line(&mut piped).map(|_| Some(piped.into())),
-    };
-    let secret =
-        secret.map_err(|error| Error::failed(format!("cannot read {name}")).because(error))?;
-    let secret = secret.ok_or_else(Error::interrupted)?;
-    match secret.expose_secret().trim() {
-        "" => Err(Error::usage(format!("no value was given for {name}"))),
-        long if long.len() as u64 >= MAX_SECRET_BYTES => {
-            Err(Error::usage("a secret may be up to 64 KiB"))
-        }
-        value => Ok(value.into()),
+/// Escapes each `${` in `text` that starts none of weir's references, such as a shell's `${1:-x}`.
+///
+/// A command may be a script with any of a shell's forms. Elsewhere, a `${` before a letter is
+/// meant as a variable, so a mistake in it is left for the config to refuse.
+fn escape_other_syntax(text: &str, is_command: bool) -> String {
+    let mut escaped = String::new();
+    let mut rest = text;
+    while let Some((before, after)) = rest.split_once("${") {
+        let starts_a_name = after.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
+        let is_valid = after
+            .split_once('}')
+            .is_some_and(|(inside, _)| format!("${{{inside}}}").parse::<Template>().is_ok());
+        let stays = before.ends_with('$') || starts_a_name && (is_valid || !is_command);
+        escaped.extend([before, if stays { "${" } else { "$${" }]);
+        rest = after;
     }
+    escaped + rest
 }

@@ -1,0 +1,73 @@
+//! Finding out which request a message answers, when it is too large or too broken to parse.
+
+use rmcp::model::RequestId;
+
+const MAX_MEMBERS: usize = 32;
+const MAX_MEMBER_BYTES: usize = 128;
+
+/// The start of each top-level member of a JSON object. It takes the text in pieces, and its size
+/// does not grow with the text.
+#[derive(Default)]
+pub struct MessageOutline {
+    members: Vec<Vec<u8>>,
+    depth: usize,
+    is_in_string: bool,
+    is_after_backslash: bool,
+}
+
+impl MessageOutline {
+    /// Returns the outline of `text`.
+    pub fn of(text: &[u8]) -> Self {
+        let mut outline = Self::default();
+        outline.read(text);
+        outline
+    }
+
+    /// Takes the next piece of the text.
+    pub fn read(&mut self, piece: &[u8]) {
+        for &byte in piece {
+            let was_in_string = self.is_in_string;
+            let is_escaped = std::mem::take(&mut self.is_after_backslash);
+            match byte {
+                _ if is_escaped => {}
+                b'"' => self.is_in_string = !was_in_string,
+                b'\\' if was_in_string => self.is_after_backslash = true,
+                b'{' | b'[' if !was_in_string => self.depth += 1,
+                b'}' | b']' if !was_in_string => self.depth = self.depth.saturating_sub(1),
+                _ => {}
+            }
+            if self.depth != 1 || byte.is_ascii_whitespace() {
+                continue;
+            }
+            if !was_in_string && matches!(byte, b'{' | b',') && self.members.len() < MAX_MEMBERS {
+                self.members.push(Vec::new());
+            } else if let Some(member) = self.members.last_mut()
+                && member.len() < MAX_MEMBER_BYTES
+            {
+                member.push(byte);
+            }
+        }
+    }
+
+    /// Whether the text is meant as a reply, rather than as a request or a line of a log.
+    pub fn is_reply(&self) -> bool {
+        let has = |name| self.member(name).is_some();
+        !has("method")
+            && (has("jsonrpc") || self.members.first().is_some_and(|first| starts_a_result(first)))
+    }
+
+    /// Returns the id of the request that it answers.
+    pub fn id(&self) -> Option<RequestId> {
+        serde_json::from_slice(self.member("id")?).ok()
+    }
+
+    fn member(&self, name: &str) -> Option<&[u8]> {
+        let start = format!("\"{name}\":");
+        self.members.iter().find_map(|member| member.strip_prefix(start.as_bytes()))
+    }
+}
+
+/// The TypeScript SDK writes the result first, so a broken one hides `jsonrpc` and `id`.
+fn starts_a_result(member: &[u8]) -> bool {
+    member.starts_with(b"\"result\":")
+}

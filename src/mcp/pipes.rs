@@ -1,0 +1,97 @@
+//! The stdio transport: one message on each line of a server's stdin and stdout.
+
+use std::io;
+
+use rmcp::{
+    RoleClient,
+    model::{ClientJsonRpcMessage, ServerJsonRpcMessage},
+    transport::{Transport, async_rw::AsyncRwTransport},
+};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader, Empty, empty},
+    net::unix::pipe,
+};
+
+use super::{MAX_MESSAGE_BYTES, decode, inbox::Inbox, outline::MessageOutline};
+use crate::text;
+
+/// JSON-RPC over a server's stdin and stdout. rmcp only writes, because its reader drops a reply
+/// that it cannot decode.
+pub struct StdioTransport {
+    writer: AsyncRwTransport<RoleClient, Empty, pipe::Sender>,
+    reader: BufReader<pipe::Receiver>,
+    /// The line so far. It is kept here because `receive` may be cancelled at any `await`.
+    line: Vec<u8>,
+    /// What is kept of the line instead, once it is over the size limit.
+    oversized: Option<MessageOutline>,
+    inbox: Inbox,
+}
+
+impl StdioTransport {
+    /// Creates the transport over a server's pipes.
+    pub fn new(stdout: pipe::Receiver, stdin: pipe::Sender) -> Self {
+        Self {
+            writer: AsyncRwTransport::new_client(empty(), stdin),
+            reader: BufReader::new(stdout),
+            line: Vec::new(),
+            oversized: None,
+            inbox: Inbox::default(),
+        }
+    }
+
+    /// Reads to the end of the line. Returns `None` once the server has closed its stdout.
+    async fn read_line(&mut self) -> Option<()> {
+        loop {
+            let available = self.reader.fill_buf().await.ok()?;
+            if available.is_empty() {
+                return (!self.line.is_empty()).then_some(());
+            }
+            let end = memchr::memchr(b'\n', available);
+            let piece = &available[..end.map_or(available.len(), |end| end + 1)];
+            match &mut self.oversized {
+                Some(outline) => outline.read(piece),
+                None => self.line.extend_from_slice(piece),
+            }
+            let length = piece.len();
+            self.reader.consume(length);
+            if self.line.len() > MAX_MESSAGE_BYTES {
+                self.oversized = Some(MessageOutline::of(&std::mem::take(&mut self.line)));
+            }
+            if end.is_some() {
+                return Some(());
+            }
+        }
+    }
+}
+
+impl Transport<RoleClient> for StdioTransport {
+    type Error = io::Error;
+
+    fn send(
+        &mut self,
+        message: ClientJsonRpcMessage,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        self.inbox.note_sent(&message);
+        self.writer.send(message)
+    }
+
+    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+        loop {
+            if let Some(message) = self.inbox.take() {
+                return Some(message);
+            }
+            self.read_line().await?;
+            for message in decode::messages(&text::decode(&std::mem::take(&mut self.line))) {
+                self.inbox.add(message);
+            }
+            if let Some(outline) = self.oversized.take().filter(MessageOutline::is_reply) {
+                let problem = format!("is over the limit of {} MiB", MAX_MESSAGE_BYTES >> 20);
+                self.inbox.add(decode::unreadable(&problem, outline.id()));
+            }
+        }
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        self.writer.close().await
+    }
+}
