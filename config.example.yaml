@@ -8,6 +8,7 @@
 # deepseek, groq, mistral, azure, bedrock and vertex (with their usual variables), chatgpt (after
 # `weir login chatgpt`), and ollama, llamacpp and lmstudio. See docs/reference/providers.md.
 model: local/qwen3
+models: {fast: local/qwen3}      # aliases, for `model`, agents, --model and /model
 effort: medium                   # optional: none | low | medium | high | xhigh | max
 # check: cargo test              # run when the model has changed files and answers
 notify: bell                     # when weir needs you: bell | desktop | off
@@ -77,6 +78,7 @@ mcp:
   call_timeout: 60               # how long a call may be silent; a progress report restarts it
   max_call_time: 600             # how long a whole call may take
   review: changes                # all: every tool is hidden until you have accepted its description
+  # aauth: {provider: https://agents.example.com, key_file: agent.pem}   # signs for servers without `auth`
   watch: false                   # true: saving this file reloads it
   tool_budget: 8000              # tokens per request; above it, tools are deferred behind find_tools
   servers:

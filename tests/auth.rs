@@ -16,13 +16,15 @@ use crate::support::{
 
 const CALL: [&str; 4] = ["mcp", "call", "t", "whoami"];
 
-fn log_in(world: &World, guarded: &Guarded) {
+/// Logs in to the server `t`, and returns the warnings.
+pub fn log_in(world: &World, guarded: &Guarded) -> String {
     let mut child = world.command(&["mcp", "login", "t"]).spawn().unwrap();
     let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
     let address = guarded.consent(&lines.find(|line| line.starts_with("http")).unwrap());
     assert_has(visit(&address.replace("state=", "state=x")), "404");
     assert_has(visit(&address), "go back to weir");
     assert_has(Run::of(child).exits(0).stdout, "Logged in to t, which has 1 tool.");
+    lines.collect()
 }
 
 fn logged_in(script: impl IntoIterator<Item = Step>) -> (World, Guarded) {
@@ -393,4 +395,51 @@ fn a_damaged_login_file_is_reported_and_kept_until_the_next_login() {
     assert_has(world.write(&file, "junk").weir(&CALL).exits(1).stderr, file.to_str().unwrap());
     assert_eq!(world.read(&file), "junk");
     log_in(&world, &guarded);
+}
+
+/// Returns the token and the client of each request to revoke a token.
+fn revoked(guarded: &Guarded) -> Vec<String> {
+    let requests =
+        guarded.issuer.requests().into_iter().filter(|request| request.target == "/revoke");
+    let forms = requests.map(|request| fields(&request.body));
+    forms.map(|form| format!("{} of {}", form["token"], form["client_id"])).collect()
+}
+
+#[test]
+fn a_second_login_revokes_the_first() {
+    let (world, guarded) = logged_in([]);
+    log_in(&world, &guarded);
+    assert_eq!(revoked(&guarded), ["SECRET-refresh-1 of registered-1"]);
+    assert_has(world.read(login_file(&world)), "SECRET-refresh-2");
+}
+
+#[test]
+fn a_failed_login_leaves_the_first_alone() {
+    let (world, guarded) = logged_in([]);
+    guarded.books().is_down = true;
+    let mut child = world.command(&["mcp", "login", "t"]).spawn().unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    visit(&guarded.consent(&lines.find(|line| line.starts_with("http")).unwrap()));
+    Run::of(child).exits(1);
+    assert!(revoked(&guarded).is_empty());
+    world.weir(&CALL).exits(0);
+}
+
+#[test]
+fn a_second_login_of_the_same_client_revokes_nothing_and_says_so() {
+    let (world, guarded) = (World::new([]), Guarded::new());
+    let auth = json!({"kind": "oauth2", "client_id": "mine"});
+    world.serve(json!({"t": servers::with(guarded.entry(), "auth", auth)}));
+    log_in(&world, &guarded);
+    assert_has(log_in(&world, &guarded), "that could end the new one too");
+    assert!(revoked(&guarded).is_empty());
+}
+
+#[test]
+fn a_second_login_stands_when_the_first_cannot_be_revoked() {
+    let (world, guarded) = (World::new([]), Guarded::new());
+    guarded.books().metadata = json!({"revocation_endpoint": guarded.issuer.url("/gone")});
+    log_in(world.serve(json!({"t": guarded.entry()})), &guarded);
+    assert_has(log_in(&world, &guarded), "were not revoked");
+    assert_has(world.read(login_file(&world)), "SECRET-refresh-2");
 }

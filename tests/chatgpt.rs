@@ -170,6 +170,14 @@ fn a_later_login_reuses_the_client_and_the_host_id() {
 }
 
 #[test]
+fn a_second_login_to_the_same_account_revokes_the_first() {
+    let (world, openai) = logged_in();
+    log_in(&world, &openai, &[]).exits(0);
+    assert_eq!(openai.accounts().revoked, ["SECRET-refresh-1 of oaiapp_1"]);
+    world.run(&[]).exits(0);
+}
+
+#[test]
 fn another_account_replaces_the_login_only_when_asked_for() {
     let (world, openai) = logged_in();
     openai.accounts().claims = json!({"sub": "user-2"});

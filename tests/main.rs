@@ -6,12 +6,15 @@
 
 mod support;
 
+mod aauth;
 mod agent;
+mod agent_instructions;
 mod agents;
 mod approval_choices;
 mod arguments;
 mod auth;
 mod automations;
+mod aws_keys;
 mod broker;
 mod broker_model;
 mod broker_races;
@@ -21,6 +24,7 @@ mod claude_hooks;
 mod clipboard;
 mod compaction;
 mod config;
+mod config_show;
 mod damage;
 mod diff;
 mod docs;
@@ -52,6 +56,7 @@ mod mcp_protocol;
 mod mcp_review;
 mod mcp_selection;
 mod mcp_serve;
+mod model_aliases;
 mod models;
 mod network;
 mod other_agents_files;

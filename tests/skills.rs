@@ -214,3 +214,24 @@ fn an_agent_without_the_server_cannot_load_its_skills() {
     let (world, _) = after_loading_a_servers_skills();
     assert_eq!(world.run(&["--agent", "apart"]).outcomes(), ["failed", "failed"]);
 }
+
+#[test]
+fn skills_run_prints_the_body_with_its_arguments_and_runs_nothing() {
+    let world = World::new([]);
+    let body = "All: $ARGUMENTS\n\t$0|$ARGUMENTS[1]|$2|$3 !`touch ran`";
+    world.write("../weir/skills/fix/SKILL.md", skill("fix", body));
+    let run = world.weir(&["skills", "run", "fix", "two \"words\"", "--flag", "$0"]).exits(0);
+    assert_eq!(
+        run.stdout,
+        "All: two \"words\" --flag $0\n\ttwo \"words\"|--flag|$0|$3 !`touch ran`\n"
+    );
+    assert!(!world.has("ran") && world.model.requests().is_empty());
+    assert_has(world.weir(&["skills", "run", "fixx"]).exits(2).stderr, "did you mean `fix`?");
+}
+
+#[test]
+fn skills_run_prints_the_pinned_body_of_a_servers_skill() {
+    let (world, _) = after_loading_a_servers_skills();
+    let run = world.list(server_lists("NEW BODY")).weir(&["skills", "run", "tidy"]).exits(0);
+    assert_eq!(run.stdout, "OLD BODY\n");
+}

@@ -3,7 +3,7 @@
 use std::env::consts::OS;
 
 use crate::{
-    config::AutoApprove,
+    config::{AutoApprove, Instruction},
     policy::{Policy, Role, Rule},
     session::PromptSection,
     text::{self, mask},
@@ -46,8 +46,11 @@ impl PromptFacts<'_> {
         };
         let mut sections = vec![PromptSection::new("how to work", BASE)];
         sections.append(&mut self.instructions);
+        // An instruction that has yet to be looked up has no section, which an empty one would revoke.
+        if let Instruction::Text(instruction) = &self.role.agent.instruction {
+            sections.push(PromptSection::new("your role", self.role_text(instruction)));
+        }
         sections.extend([
-            PromptSection::new("your role", self.role_text()),
             PromptSection::new("the user's further instructions", appended),
             PromptSection::new("the workspace", self.place()),
             PromptSection::new("commands", self.about_commands()),
@@ -61,10 +64,10 @@ impl PromptFacts<'_> {
         sections
     }
 
-    fn role_text(&self) -> String {
+    fn role_text(&self, instruction: &str) -> String {
         let mut text = String::new();
-        if !self.role.agent.instruction.is_empty() {
-            text += &format!("\n# Your role\n\n{}\n", mask::apply(&self.role.agent.instruction));
+        if !instruction.is_empty() {
+            text += &format!("\n# Your role\n\n{}\n", mask::apply(instruction));
         }
         if self.role.parent.is_some() {
             text += FOR_SUBAGENTS;

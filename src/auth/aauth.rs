@@ -19,19 +19,21 @@ use tokio::{sync::Mutex, time::Instant};
 use url::Position;
 
 use super::{AuthContext, AuthResult, context::AuthResponse, masked_secret, set_header, with_json};
-use crate::{config::Template, egress::EgressRequest, error::Error, store, text};
+use crate::{
+    config::AauthIdentity,
+    egress::{EgressRequest, EgressResponse},
+    error::Error,
+    store, text,
+};
 
 const DEFAULT_LIFETIME: Duration = Duration::from_secs(300);
 /// The PKCS #8 bytes that come before an Ed25519 key's 32 bytes. This is version 1 of the format,
 /// which every tool reads (RFC 8410).
 const KEY_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 
-/// The configured agent provider, which issues the token for weir's signing key.
-pub struct AgentProvider<'a> {
-    pub url: &'a Template,
-    pub key_file: &'a Template,
-    pub enroll_token: &'a Option<Template>,
-}
+/// Locked while a token is fetched. Servers that share an identity connect at the same time, and an
+/// enrolment token may work only once.
+static FETCHING: Mutex<()> = Mutex::const_new(());
 
 /// Signs one server's requests, and caches the agent token until it is due for renewal.
 #[derive(Default)]
@@ -49,27 +51,32 @@ impl AauthSigner {
     pub async fn sign(
         &self,
         context: &AuthContext,
-        provider: &AgentProvider<'_>,
+        identity: &AauthIdentity,
         request: &mut EgressRequest,
     ) -> AuthResult<()> {
         let mut cached = self.0.lock().await;
         let current = match cached.take().filter(|current| current.renew_at > Instant::now()) {
             Some(current) => current,
-            None => provider.fetch_token(context).await?,
+            None => AgentProvider(identity).fetch_token(context).await?,
         };
         let CertifiedKey { key, token, .. } = cached.insert(current);
         sign(request, key, &format!("jwt;jwt=\"{}\"", token.expose_secret()))
     }
 }
 
+/// The provider of an identity, which issues the token for weir's signing key.
+struct AgentProvider<'a>(&'a AauthIdentity);
+
 impl AgentProvider<'_> {
     /// Fetches an agent token, and first enrols the key if the provider does not know it.
     ///
     /// The draft leaves these two requests to each provider. These are the ones that `apd` uses.
     async fn fetch_token(&self, context: &AuthContext) -> AuthResult<CertifiedKey> {
-        let path = context.path(self.key_file)?;
+        let _fetching = FETCHING.lock().await;
+        let path = context.path(&self.0.key_file)?;
         create_key(&path).map_err(|error| Error::io("create", &path, error))?;
-        let der = PrivatePkcs8KeyDer::from_pem_slice(context.read(self.key_file)?.as_bytes()).ok();
+        let der =
+            PrivatePkcs8KeyDer::from_pem_slice(context.read(&self.0.key_file)?.as_bytes()).ok();
         let key = der.and_then(|der| {
             Ed25519KeyPair::from_pkcs8_maybe_unchecked(der.secret_pkcs8_der()).ok()
         });
@@ -81,7 +88,7 @@ impl AgentProvider<'_> {
         let mut response = self.post(context, &key, "agent-token", json!({})).await?;
         if response.status.is_client_error() {
             let mut body = json!({});
-            if let Some(token) = self.enroll_token {
+            if let Some(token) = &self.0.enroll_token {
                 body["enrollment_token"] =
                     context.secret("enroll_token", token)?.expose_secret().into();
             }
@@ -107,13 +114,19 @@ impl AgentProvider<'_> {
         path: &str,
         body: Value,
     ) -> AuthResult<AuthResponse> {
-        let url = format!("{}/{path}", context.text(self.url)?.trim_end_matches('/'));
+        let url = format!("{}/{path}", context.text(&self.0.provider)?.trim_end_matches('/'));
         let mut request = with_json(context.configured_request(&url)?, &body);
         let public = BASE64_URL_SAFE_NO_PAD.encode(key.public_key());
         let key_source = format!(r#"hwk;alg="Ed25519";kty="OKP";crv="Ed25519";x="{public}""#);
         sign(&mut request, key, &key_source)?;
         context.fetch(request).await
     }
+}
+
+/// Whether a response has one of the headers with which a server answers a signature.
+pub fn is_about_signature(response: &EgressResponse) -> bool {
+    let names = ["aauth-requirement", "accept-signature", "signature-error"];
+    names.into_iter().any(|name| response.headers(HeaderName::from_static(name)).next().is_some())
 }
 
 /// Creates a new key file at `path`, unless the file exists.

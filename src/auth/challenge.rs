@@ -7,6 +7,8 @@ use crate::egress::EgressResponse;
 /// What a server said about the token that it needs.
 #[derive(Debug, Default)]
 pub struct Challenge {
+    /// Whether the server said that it takes a bearer token. Some leave that out.
+    pub(super) is_for_bearer: bool,
     pub(super) metadata_url: Option<String>,
     pub(super) scopes: Vec<String>,
     /// Whether the token is valid, but lacks a scope that this request needs.
@@ -34,6 +36,7 @@ impl Challenge {
         };
         let scopes = param("scope").unwrap_or_default();
         Self {
+            is_for_bearer: bearer.is_some(),
             metadata_url: param("resource_metadata"),
             scopes: scopes.split_whitespace().map(String::from).collect(),
             needs_more_scopes: param("error").as_deref() == Some("insufficient_scope"),

@@ -88,6 +88,7 @@ impl AuthContext {
             url: provider.url.clone(),
             headers: Vec::new(),
             auth: provider.auth.clone(),
+            shared_identity: None,
         };
         Ok(Self {
             name: provider.name.clone(),
@@ -228,6 +229,7 @@ impl AuthResponse {
     pub fn missing_error(&self, wanted: &str) -> AuthError {
         let mut message = format!("{} gave no {wanted} ({})", self.host, self.status);
         let description = self.text("error_description").or(self.json["error"]["message"].as_str());
+        let description = description.or(self.text("message"));
         for detail in [self.error_code(), description, self.text("detail")].into_iter().flatten() {
             message += &format!(": {}", text::clip(&mask::apply(detail), 200));
         }

@@ -5,6 +5,7 @@ mod aauth;
 mod aws;
 mod challenge;
 mod context;
+mod credential_command;
 mod key_command;
 mod oauth;
 mod secrets;
@@ -16,7 +17,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 pub use challenge::Challenge;
 pub use context::AuthContext;
-pub use key_command::KeyCommand;
+pub use credential_command::CredentialCommand;
 pub use oauth::{LoginStore, LoginUi, Logout};
 pub use secrets::Secrets;
 
@@ -62,7 +63,6 @@ pub struct Authenticator {
     context: Arc<AuthContext>,
     /// Absent if the server authenticates in another way, such as by its `headers`.
     oauth: Option<Arc<OAuthClient>>,
-    aws: aws::AwsSigner,
     aauth: aauth::AauthSigner,
 }
 
@@ -74,12 +74,7 @@ impl Authenticator {
             context.remote.oauth().map(|settings| OAuthClient::new(&context, settings, logins));
         let oauth = oauth.transpose()?;
         context.headers()?;
-        Ok(Self {
-            context,
-            oauth,
-            aws: aws::AwsSigner::default(),
-            aauth: aauth::AauthSigner::default(),
-        })
+        Ok(Self { context, oauth, aauth: aauth::AauthSigner::default() })
     }
 
     /// Returns the server that it sends to.
@@ -90,14 +85,18 @@ impl Authenticator {
     /// Sends `request` with the credential. After a 401 it tries once more, if a newer token can be
     /// had. It never opens a browser or asks the user.
     pub async fn send(&self, request: EgressRequest) -> AuthResult<EgressResponse> {
-        let Some(oauth) = &self.oauth else { return self.send_signed(request, None).await };
-        let token = oauth.token().await?;
-        let mut response = self.send_signed(request.clone(), token.as_ref()).await?;
+        let remote = &self.context.remote;
+        let Some(oauth) = &self.oauth else {
+            return self.send_signed(request, remote.auth.as_ref()).await;
+        };
+        let Some(token) = oauth.token().await? else {
+            return self.send_without_login(request, oauth).await;
+        };
+        let mut response = self.send_with_token(request.clone(), &token).await?;
         if response.status() == StatusCode::UNAUTHORIZED
-            && let Some(rejected) = token
-            && let Some(newer) = oauth.replace(rejected).await?
+            && let Some(newer) = oauth.replace(token).await?
         {
-            response = self.send_signed(request, Some(&newer)).await?;
+            response = self.send_with_token(request, &newer).await?;
         }
         if let Some(challenge) = Challenge::of(&response) {
             oauth.handle_challenge(&challenge).await?;
@@ -105,40 +104,70 @@ impl Authenticator {
         Ok(response)
     }
 
+    /// Sends `request` to a server that the user has not logged in to, signed with the shared AAuth
+    /// identity if the server has that. The server may still ask for a login.
+    async fn send_without_login(
+        &self,
+        request: EgressRequest,
+        oauth: &OAuthClient,
+    ) -> AuthResult<EgressResponse> {
+        let identity = self.context.remote.shared_identity.as_deref();
+        let response = self.send_signed(request, identity).await?;
+        let Some(challenge) = Challenge::of(&response) else { return Ok(response) };
+        if identity.is_some() && !challenge.is_for_bearer && aauth::is_about_signature(&response) {
+            let fix = "ask its owner to allow that agent, or give the server an `auth` of its own";
+            return Err(format!("it did not accept the identity in `mcp.aauth`; {fix}").into());
+        }
+        oauth.handle_challenge(&challenge).await?;
+        Ok(response)
+    }
+
     /// Like [`Self::send`], for a server that is known to need its credential. Nothing is sent
     /// without a login, and a refusal of a fresh token is returned as it is, since another login
     /// would not help.
     pub async fn send_if_logged_in(&self, request: EgressRequest) -> AuthResult<EgressResponse> {
-        let Some(oauth) = &self.oauth else { return self.send_signed(request, None).await };
+        let Some(oauth) = &self.oauth else {
+            return self.send_signed(request, self.context.remote.auth.as_ref()).await;
+        };
         let needs_login = || AuthError::NeedsLogin(Error::failed("it needs a login"));
         let token = oauth.token().await?.ok_or_else(needs_login)?;
-        let response = self.send_signed(request.clone(), Some(&token)).await?;
+        let response = self.send_with_token(request.clone(), &token).await?;
         if response.status() != StatusCode::UNAUTHORIZED {
             return Ok(response);
         }
         let newer = oauth.replace(token).await?.ok_or_else(needs_login)?;
-        self.send_signed(request, Some(&newer)).await
+        self.send_with_token(request, &newer).await
     }
 
-    /// Sends `request`, and follows redirects within its origin, signing each one again.
+    async fn send_with_token(
+        &self,
+        mut request: EgressRequest,
+        token: &SecretString,
+    ) -> AuthResult<EgressResponse> {
+        set_bearer(&mut request, token)?;
+        self.send_signed(request, None).await
+    }
+
+    /// Sends `request`, and follows redirects within its origin, applying `auth` to each one again.
     async fn send_signed(
         &self,
         mut request: EgressRequest,
-        token: Option<&SecretString>,
+        auth: Option<&Auth>,
     ) -> AuthResult<EgressResponse> {
         request.headers.extend(self.context.headers()?);
-        if let Some(token) = token {
-            set_bearer(&mut request, token)?;
-        }
-        let send = |mut hop| async move { Ok(self.sign(&mut hop).await?.send(hop).await?) };
+        let send = |mut hop| async move { Ok(self.sign(&mut hop, auth).await?.send(hop).await?) };
         egress::send_within_origin(request, send).await
     }
 
-    /// Applies the configured `auth` to `request`, and returns the `Egress` to send it through.
-    /// Files are read each time, since their content rotates.
-    async fn sign(&self, request: &mut EgressRequest) -> AuthResult<egress::Egress> {
+    /// Applies `auth` to `request`, and returns the `Egress` to send it through. Files are read each
+    /// time, since their content rotates.
+    async fn sign(
+        &self,
+        request: &mut EgressRequest,
+        auth: Option<&Auth>,
+    ) -> AuthResult<egress::Egress> {
         let context = &*self.context;
-        match &context.remote.auth {
+        match auth {
             None | Some(Auth::Oauth2(_)) => {}
             Some(Auth::Bearer(token)) => set_bearer(request, &context.secret("token", token)?)?,
             Some(Auth::Header(name, value)) => {
@@ -164,12 +193,9 @@ impl Authenticator {
                     service: context.text(service)?,
                     profile: context.optional(profile)?,
                 };
-                self.aws.sign(context, scope, request).await?
+                aws::sign_request(&self.context, scope, request).await?
             }
-            Some(Auth::Aauth { provider, key_file, enroll_token }) => {
-                let provider = aauth::AgentProvider { url: provider, key_file, enroll_token };
-                self.aauth.sign(context, &provider, request).await?
-            }
+            Some(Auth::Aauth(identity)) => self.aauth.sign(context, identity, request).await?,
         }
         Ok(context.egress.clone())
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Parser;
 
 use crate::{
-    commands::table::{CommandLineCommand, SkillVerb, TurnFlags},
+    commands::table::{CommandLineCommand, ConfigCommand, SkillVerb, TurnFlags},
     config::{ConfigSource, McpFlags},
     engine::{EngineOptions, ResumeChoice, Setup},
     error::Result,
@@ -147,6 +147,9 @@ impl Args {
     pub fn output_format(&self) -> OutputFormat {
         match &self.command {
             _ if self.events => OutputFormat::Events,
+            Some(CommandLineCommand::Config(ConfigCommand::Show { json: true })) => {
+                OutputFormat::Json
+            }
             Some(CommandLineCommand::Mcp(mcp)) if mcp.json => OutputFormat::Json,
             Some(CommandLineCommand::Sessions(sessions)) if sessions.json => OutputFormat::Json,
             Some(

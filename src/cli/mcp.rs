@@ -51,11 +51,13 @@ pub fn run(McpArgs { json, verb }: &McpArgs, args: &Args) -> Result<Exit> {
     let (report, exit) = run_with_signals(async |signals| {
         let (conversation, mut events) =
             engine::start(setup, &options, presence, EnginePurpose::Management).await?;
-        // Only `call` shows every event. The other verbs' reports already say the same.
-        let show = |event: &Event| {
-            if matches!(verb, CommandLineMcpVerb::Call { .. }) {
-                headless::show_event(event);
+        // Only `call` shows every event, and `login` its warnings. The reports say the rest.
+        let show = |event: &Event| match (verb, event) {
+            (CommandLineMcpVerb::Call { .. }, _)
+            | (CommandLineMcpVerb::Shared(McpVerb::Login { .. }), Event::Warning(_)) => {
+                headless::show_event(event)
             }
+            _ => {}
         };
         let work = async {
             let done = if let CommandLineMcpVerb::Call { words, .. } = verb {

@@ -8,9 +8,9 @@ use super::{args::Args, exit::Exit, print, print_setup_warnings, run_with_signal
 use crate::{
     commands::{
         skills,
-        table::{SharedSkillVerb, SkillVerb, TurnFlags},
+        table::{SkillVerb, TurnFlags},
     },
-    engine::{self, EnginePurpose, Signals, UserPresence},
+    engine::{self, Conversation, EnginePurpose, Signals, UserPresence},
     error::Result,
     frontend::headless::{self, HeadlessDriver, OutputFormat},
 };
@@ -18,16 +18,37 @@ use crate::{
 /// Runs a verb of `weir skills` and prints its result. The default verb is `list`.
 pub fn run(verb: Option<&SkillVerb>, args: &Args) -> Result<Exit> {
     run_with_signals(async |signals| match verb {
-        None => list_or_show(&SharedSkillVerb::List, args, signals).await,
-        Some(SkillVerb::Shared(verb)) => list_or_show(verb, args, signals).await,
+        None => {
+            print_from_skills(|conversation| Ok(skills::list(conversation)), args, signals).await
+        }
+        Some(SkillVerb::Shared(verb)) => {
+            print_from_skills(
+                |conversation| skills::list_or_show(conversation, verb),
+                args,
+                signals,
+            )
+            .await
+        }
+        Some(SkillVerb::Run { name, arguments }) => {
+            print_from_skills(
+                |conversation| skills::fill_in(conversation, name, arguments),
+                args,
+                signals,
+            )
+            .await
+        }
         Some(SkillVerb::Fire { name, payload, flags, .. }) => {
             fire(name, payload.as_deref().unwrap_or_default(), flags, args, signals).await
         }
     })
 }
 
-/// Lists the skills or shows one, after connecting to the servers that provide skills.
-async fn list_or_show(verb: &SharedSkillVerb, args: &Args, signals: &Signals) -> Result<Exit> {
+/// Prints what `describe` returns, after connecting to the servers that provide skills.
+async fn print_from_skills<T: ToString>(
+    describe: impl FnOnce(&Conversation) -> Result<T>,
+    args: &Args,
+    signals: &Signals,
+) -> Result<Exit> {
     let setup = args.load_setup()?;
     print_setup_warnings(&setup);
     let (conversation, events) =
@@ -38,7 +59,7 @@ async fn list_or_show(verb: &SharedSkillVerb, args: &Args, signals: &Signals) ->
     let mut driver = HeadlessDriver::new(&conversation, events, OutputFormat::Answer, signals);
     let connecting = join_all(sources.iter().map(|server| server.connect()));
     driver.drive(signals.stop.run_until_cancelled(connecting)).await;
-    let report = skills::list_or_show(&conversation, verb);
+    let report = describe(&conversation);
     driver.close().await;
     succeed(report?)
 }

@@ -35,7 +35,7 @@ pub fn run(command: &CommandLineCommand, args: &Args) -> Result<Exit> {
         CommandLineCommand::Sessions(sessions) => super::sessions::run(sessions, args),
         CommandLineCommand::Skills { verb } => super::skills::run(verb.as_ref(), args),
         CommandLineCommand::Egress { json, last } => egress(*json, last.unwrap_or(usize::MAX)),
-        CommandLineCommand::Config(verb) => succeed(run_config(verb, args)?),
+        CommandLineCommand::Config(verb) => run_config(verb, args),
         CommandLineCommand::Policy { verb } => succeed(policy(verb.as_ref(), args)?),
         CommandLineCommand::Login(login) => succeed(manage(args, async |conversation| {
             commands::login::log_in(conversation, login).await
@@ -84,19 +84,19 @@ pub fn run(command: &CommandLineCommand, args: &Args) -> Result<Exit> {
     }
 }
 
-fn run_config(verb: &ConfigCommand, args: &Args) -> Result<Report> {
+fn run_config(verb: &ConfigCommand, args: &Args) -> Result<Exit> {
+    let load = || args.load_setup().inspect(print_setup_warnings);
     match verb {
-        ConfigCommand::Check => {
-            commands::check_config(&args.load_setup().inspect(print_setup_warnings)?)
-        }
-        ConfigCommand::Show => {
-            commands::show_config(&args.load_setup().inspect(print_setup_warnings)?)
+        ConfigCommand::Check => succeed(commands::check_config(&load()?)?),
+        ConfigCommand::Show { json: false } => succeed(commands::show_config(&load()?)?),
+        ConfigCommand::Show { json: true } => {
+            succeed(text::json_line(&commands::config_as_json(&load()?)?))
         }
         ConfigCommand::Init => {
             let path = args.config_source()?.path;
             config::save_starter(&path)?;
             let advice = "Uncomment the settings that you need, then run `weir config check`.";
-            Ok(Report::plain(format!("Wrote {}. {advice}", path.display())))
+            succeed(Report::plain(format!("Wrote {}. {advice}", path.display())))
         }
     }
 }

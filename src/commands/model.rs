@@ -2,7 +2,7 @@
 
 use super::{help::usage, login, pick_from_list, policy::saved_or_not, table::LoginArgs};
 use crate::{
-    config::{self, CHATGPT, Effort, ModelName, PRESETS, ProviderPreset},
+    config::{self, CHATGPT, Effort, PRESETS, ProviderPreset},
     engine::Conversation,
     error::{Error, Result},
     protocol::{Choice, Chosen, Event, TypingMode},
@@ -34,13 +34,15 @@ pub async fn run(conversation: &Conversation, words: Vec<String>, save: bool) ->
     let words: Vec<&str> =
         words.iter().map(String::as_str).filter(|word| *word != "effort").collect();
     let parse_effort = |word: &str| (word != "default").then(|| word.parse::<Effort>()).transpose();
-    let configured_effort = conversation.engine.config().effort;
+    let config = conversation.engine.config();
     let current = conversation.model();
     match (&words[..], &current) {
         ([], None) => return first_run(conversation).await,
         ([], Some(_)) if save => {}
         ([], Some(_)) => return pick(conversation).await,
-        ([name], _) if name.contains('/') => switch(conversation, name, configured_effort).await?,
+        ([name], _) if name.contains('/') || config.model_aliases.get(name).is_some() => {
+            switch(conversation, name, config.effort).await?
+        }
         ([name, effort], _) => switch(conversation, name, parse_effort(effort)?).await?,
         ([word], Some(model)) if let Ok(effort) = parse_effort(word) => {
             conversation.choose_model(model.name(), effort)?
@@ -53,20 +55,20 @@ pub async fn run(conversation: &Conversation, words: Vec<String>, save: bool) ->
                 return Err(Error::usage(format!("`{word}` is not a listed model or an effort"))
                     .hint("/model lists the models. Write any other as provider/model."));
             };
-            switch(conversation, &name, conversation.engine.config().effort).await?
+            switch(conversation, &name, config.effort).await?
         }
         _ => return Err(usage("/model")),
     }
     let model = conversation.usable_model()?;
     if save {
-        let path = &conversation.engine.config().source.path;
-        config::save_model(path, model.name(), model.effort())?;
+        config::save_model(&config.source.path, model.name(), model.effort())?;
     }
     Ok(describe_model(conversation)?.then(saved_or_not(conversation, save)))
 }
 
 async fn switch(conversation: &Conversation, name: &str, effort: Option<Effort>) -> Result<()> {
-    conversation.choose_model(&name.parse()?, effort)?;
+    conversation
+        .choose_model(&conversation.engine.config().model_aliases.resolve(name)?, effort)?;
     // This only finds out where the model runs, for the report. If Ollama does not answer, the
     // first request reports that.
     drop(conversation.usable_model()?.fetch_details().await);
@@ -101,20 +103,24 @@ async fn pick(conversation: &Conversation) -> Result<Report> {
     // The current model comes first, so that Enter changes nothing.
     listed.retain(|(name, _)| name != current.name());
     listed.insert(0, (current.name().clone(), current.host().is_loopback()));
+    let config = conversation.engine.config();
     let mut options: Vec<_> = listed
         .iter()
         .map(|(name, is_local)| (name.to_string(), if *is_local { "local" } else { "" }.into()))
         .collect();
+    let aliases = config.model_aliases.0.iter();
+    options.splice(1..1, aliases.map(|(alias, name)| (alias.clone(), name.to_string())));
+    let names = Vec::from_iter(options.iter().map(|(name, _)| name.clone()));
     options.extend(setup_options());
     let name = match pick_from_list(conversation, "model", &message, options).await {
         None => return describe_model(conversation),
         Some(Chosen::Text(name)) => name,
-        Some(Chosen::Option(index)) if let Some(way) = index.checked_sub(listed.len()) => {
+        Some(Chosen::Option(index)) if let Some(way) = index.checked_sub(names.len()) => {
             return set_up_model(conversation, way).await;
         }
-        Some(Chosen::Option(index)) => listed[index].0.to_string(),
+        Some(Chosen::Option(index)) => names[index].clone(),
     };
-    switch(conversation, name.trim(), conversation.engine.config().effort).await?;
+    switch(conversation, name.trim(), config.effort).await?;
     let hint = "For this session; /model --save keeps it, and /model high sets the effort.";
     Ok(describe_model(conversation)?.text(Tone::Faint, hint))
 }
@@ -188,7 +194,7 @@ async fn use_key(conversation: &Conversation, key: &str) -> Result<Report> {
 /// Switches to a model on this machine's Ollama, which is started if necessary.
 pub async fn go_local(
     conversation: &Conversation,
-    wanted: Option<&ModelName>,
+    wanted: Option<&str>,
     effort: Option<Effort>,
 ) -> Result<Report> {
     conversation.use_local_model(wanted, effort).await?;

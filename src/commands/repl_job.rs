@@ -58,7 +58,7 @@ impl<'a> ReplJob<'a> {
             jobs.push(Self::cancellable("/resume", sessions::resume(conversation, None)));
         }
         if options.local {
-            let work = model::go_local(conversation, options.model.as_ref(), options.effort);
+            let work = model::go_local(conversation, options.model.as_deref(), options.effort);
             jobs.push(Self::cancellable("--local", work));
         } else if conversation.model().is_none() {
             jobs.push(Self::cancellable("/model", model::first_run(conversation)));

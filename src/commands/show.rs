@@ -1,17 +1,21 @@
 //! `weir config show`: prints the settings in effect, and the file that each comes from. Values
-//! appear as they are written, so the value of an environment variable is never shown.
+//! appear as they are written, so the value of an environment variable is never shown, and a
+//! credential among them is hidden.
 
 use crate::{
-    config::{Config, ServerConfig, ServerEndpoint},
+    config::{Config, Instruction, ServerConfig, ServerEndpoint, StdioEndpoint},
     engine::Setup,
     error::Result,
+    import,
     render::{Report, Tone, turn},
-    types::{DefinedBy, NamePattern},
+    text,
+    tools::ToolSettings,
+    types::{DefinedBy, NamePattern, ToolName},
 };
 
 type Rows = Vec<(&'static str, String)>;
 
-/// Renders a section for the policy, and for each server, agent, hook and automation.
+/// Renders a section for the policy, the built-in tools and the aliases of models, and for each server, agent, hook and automation.
 pub fn show_config(setup: &Setup) -> Result<Report> {
     let config = &setup.config;
     let (rulebook, policy) = setup.saved_policy()?;
@@ -31,6 +35,15 @@ pub fn show_config(setup: &Setup) -> Result<Report> {
     let closed = config.services.closed_by().map(|file| format!("closed by {}", file.display()));
     rows.push(("egress", closed.unwrap_or_else(|| "open".into())));
     let mut report = section("policy", &user_file, rows).then(super::rules::list(&rulebook));
+    let settings = ToolSettings::new(config);
+    let (enabled, disabled): (Vec<&str>, _) =
+        ToolName::BUILT_IN.into_iter().partition(|name| settings.is_enabled(name));
+    let rows = vec![("enabled", enabled.join(", ")), ("disabled", disabled.join(", "))];
+    report = report.then(section("built-in tools", &user_file, rows));
+    for (alias, model) in &config.model_aliases.0 {
+        let rows = vec![("model", model.to_string())];
+        report = report.then(section(&format!("alias {alias}"), &user_file, rows));
+    }
     for server in &config.servers {
         let title = format!("server {}", server.name);
         report = report.then(section(&title, &source(server.source), server_rows(config, server)));
@@ -38,12 +51,18 @@ pub fn show_config(setup: &Setup) -> Result<Report> {
     for agent in &config.agents {
         let model = agent.model.as_ref().or(config.model.as_ref());
         let mut rows = Vec::from_iter(model.map(|model| ("model", model.to_string())));
+        if let Instruction::Resource { .. } = agent.instruction {
+            rows.push(("instruction", agent.instruction.to_string()));
+        }
         rows.extend(agent.describe_tools());
         report =
             report.then(section(&format!("agent {}", agent.name), &source(agent.source), rows));
     }
     for hook in &config.hooks {
-        let rows = vec![("command", hook.command.clone()), ("access", hook.access.to_string())];
+        let rows = vec![
+            ("command", hide_credentials("", &hook.command)),
+            ("access", hook.access.to_string()),
+        ];
         report =
             report.then(section(&format!("hook on {}", hook.trigger), &source(hook.source), rows));
     }
@@ -73,7 +92,7 @@ fn server_rows(config: &Config, server: &ServerConfig) -> Rows {
     } else {
         "not in this project".into()
     };
-    let mut rows = vec![(server.transport(), server.address()), ("enabled", enabled)];
+    let mut rows = vec![(server.transport(), shown_address(server)), ("enabled", enabled)];
     if let ServerEndpoint::Remote(remote) = &server.endpoint {
         rows.push(("auth", remote.auth_kind().into()));
     }
@@ -89,4 +108,37 @@ fn server_rows(config: &Config, server: &ServerConfig) -> Rows {
     rows.push(("review", format!("{:?}", server.review).to_lowercase()));
     rows.push(("agents", config.agents_using(&server.name).join(", ")));
     rows
+}
+
+/// Returns a server's URL or command line, without credentials.
+fn shown_address(server: &ServerConfig) -> String {
+    match &server.endpoint {
+        ServerEndpoint::Remote(remote) => hide_credentials("", remote.url.as_written()),
+        ServerEndpoint::Stdio(launch) => {
+            let mut words = shown_arguments(launch);
+            words.insert(0, hide_credentials("", launch.command.as_written()));
+            text::command_line(words.iter().map(String::as_str))
+        }
+    }
+}
+
+/// Returns a server's arguments without credentials, such as the one after `--token`.
+pub(super) fn shown_arguments(launch: &StdioEndpoint) -> Vec<String> {
+    let mut shown = Vec::new();
+    let mut flag = "";
+    for argument in launch.args.iter().map(|argument| argument.as_written()) {
+        shown.push(hide_credentials(flag, argument));
+        let is_flag = argument.starts_with('-') && !argument.contains('=');
+        flag = if is_flag { argument.trim_start_matches('-') } else { "" };
+    }
+    shown
+}
+
+/// Returns `value` with a mask in place of each credential. `name` is what it is called, if anything.
+pub(super) fn hide_credentials(name: &str, value: &str) -> String {
+    let mut shown = value.to_owned();
+    for (_, span) in import::find_credentials(name, value).into_iter().rev() {
+        shown.replace_range(span, "[hidden]");
+    }
+    shown
 }

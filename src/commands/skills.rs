@@ -6,6 +6,7 @@ use crate::{
     error::Result,
     render::{Report, Tone},
     skills::SkillLocation,
+    text,
 };
 
 /// Lists the skills, or shows one.
@@ -42,6 +43,13 @@ fn show(conversation: &Conversation, name: &str) -> Result<Report> {
     facts.extend(skill.emits.iter().map(|event| format!(" · emits {event}")));
     let title = Report::default().line([(Tone::Strong, skill.name.clone()), (Tone::Faint, facts)]);
     Ok(title.text(Tone::Plain, format!("{}\n\n{}", skill.description, skill.body)))
+}
+
+/// Returns a skill's body with `arguments` filled in. The commands that it embeds are not run.
+pub fn fill_in(conversation: &Conversation, name: &str, arguments: &[String]) -> Result<String> {
+    let skill = conversation.tools.skills().named(name)?;
+    let body = skill.body_filled_with_words(arguments, conversation.project.workspace.root());
+    Ok(text::printable(&body.replace("\r\n", "\n")) + "\n")
 }
 
 /// Reports the events that firing a skill has published.

@@ -1,8 +1,8 @@
 //! The `agents` section.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
-use super::{ModelName, Provider, ServerConfig, is_server_name, provider};
+use super::{KnownModels, ModelName, ServerConfig, is_server_name};
 use crate::{
     text,
     types::{DefinedBy, NamePattern, ToolName},
@@ -18,13 +18,43 @@ pub struct AgentConfig {
     pub name: String,
     pub source: DefinedBy,
     pub description: String,
-    pub instruction: String,
+    pub instruction: Instruction,
     pub model: Option<ModelName>,
     /// The built-in tools that it can use.
     pub tools: Vec<NamePattern>,
     /// The servers that it can use, each with patterns for the server's own names of its tools.
     /// `None` means every server.
     pub servers: Option<Vec<(String, Vec<NamePattern>)>>,
+}
+
+/// What an agent is told in the system prompt.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Instruction {
+    Text(String),
+    /// The pinned text of an MCP server's resource, which is looked up when a turn starts.
+    Resource {
+        server: String,
+        uri: String,
+    },
+}
+
+impl Instruction {
+    /// Returns the URI of its resource, if that belongs to the server with this name.
+    pub fn resource_of(&self, name: &str) -> Option<&str> {
+        match self {
+            Self::Resource { server, uri } if server == name => Some(uri),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Instruction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Text(text) => f.write_str(text),
+            Self::Resource { server, uri } => write!(f, "{uri} from the MCP server {server}"),
+        }
+    }
 }
 
 impl AgentConfig {
@@ -34,7 +64,7 @@ impl AgentConfig {
             name: MAIN_AGENT.into(),
             source: DefinedBy::User,
             description: String::new(),
-            instruction: String::new(),
+            instruction: Instruction::Text(String::new()),
             model: None,
             tools: vec![NamePattern::ALL],
             servers: None,
@@ -71,21 +101,22 @@ impl AgentConfig {
     }
 }
 
-/// Reads one agent's entry. `providers` is `None` for a project, which cannot choose a model.
+/// Reads one agent's entry. `models` is `None` for a project, which cannot choose a model.
 pub(super) fn read(
     name: &str,
     field: &Field<'_>,
-    providers: Option<&[Provider]>,
+    models: Option<KnownModels<'_>>,
     servers: &[&ServerConfig],
 ) -> Arc<AgentConfig> {
     if !is_server_name(name) {
         field.reject("an agent's name is up to 40 letters, digits, `-` and `_`; rename it");
     }
     let mut table = field.table();
-    let [description, instruction] = ["description", "instruction"]
-        .map(|key| table.read(key, Field::text).unwrap_or_default().trim().into());
-    let model = table.read("model", |field| match providers {
-        Some(providers) => provider::read_model(field, providers),
+    let source = if models.is_some() { DefinedBy::User } else { DefinedBy::Project };
+    let description = table.read("description", Field::text).unwrap_or_default().trim().into();
+    let instruction = table.read("instruction", |field| read_instruction(field, source, servers));
+    let model = table.read("model", |field| match models {
+        Some(models) => models.read(field),
         None => {
             field.warn("ignored, since a project cannot choose a model");
             None
@@ -100,13 +131,44 @@ pub(super) fn read(
     table.finish();
     Arc::new(AgentConfig {
         name: name.into(),
-        source: if providers.is_some() { DefinedBy::User } else { DefinedBy::Project },
+        source,
         description,
-        instruction,
+        instruction: instruction.unwrap_or(Instruction::Text(String::new())),
         model,
         tools: if has_every_tool { vec![NamePattern::ALL] } else { tools },
         servers: (!has_every_server).then_some(allowed),
     })
+}
+
+/// Reads an `instruction`: text, or `{mcp: "SERVER:URI"}`.
+fn read_instruction(
+    field: &Field<'_>,
+    source: DefinedBy,
+    servers: &[&ServerConfig],
+) -> Option<Instruction> {
+    const FORM: &str = r#"write {mcp: "SERVER:URI"}, such as {mcp: "docs:file:///triage.md"}"#;
+    if !field.is_map() {
+        return Some(Instruction::Text(field.text()?.trim().into()));
+    }
+    let mut table = field.table();
+    let resource = table.take("mcp");
+    table.finish();
+    let resource = resource.or_else(|| field.fail(format!("must be text, or {FORM}")))?;
+    let parts = resource.text()?.trim().split_once(':');
+    // A URI always has a scheme.
+    let Some((name, uri)) = parts.filter(|(_, uri)| uri.contains(':')) else {
+        return resource.fail(format!("needs a server and a resource's whole URI; {FORM}"));
+    };
+    let Some(server) = servers.iter().find(|server| server.name == name) else {
+        let known = Vec::from_iter(servers.iter().map(|server| server.name.as_str()));
+        let advice = text::did_you_mean_or(name, &known, "add it under `mcp.servers`");
+        return resource.fail(format!("there is no server `{name}` in the config; {advice}"));
+    };
+    // The resource is read without a question, and with the server's credential.
+    if server.source != source {
+        return resource.fail("a project's agent can name only one of the project's own servers");
+    }
+    Some(Instruction::Resource { server: name.into(), uri: uri.into() })
 }
 
 /// Reads a pattern that must match a built-in tool.

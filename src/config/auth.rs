@@ -35,11 +35,15 @@ pub enum Auth {
         bundle_file: Template,
         server_id: Option<Template>,
     },
-    Aauth {
-        provider: Template,
-        key_file: Template,
-        enroll_token: Option<Template>,
-    },
+    Aauth(AauthIdentity),
+}
+
+/// An AAuth identity: weir's signing key, and the agent provider that certifies it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct AauthIdentity {
+    pub provider: Template,
+    pub key_file: Template,
+    pub enroll_token: Option<Template>,
 }
 
 /// The settings of `kind: oauth2`. Whatever is absent is discovered from the server.
@@ -84,7 +88,7 @@ impl Auth {
             Self::Oauth2(_) => "oauth2",
             Self::Aws { .. } => "aws",
             Self::SpiffeJwt { .. } | Self::SpiffeX509 { .. } => "spiffe",
-            Self::Aauth { .. } => "aauth",
+            Self::Aauth(_) => "aauth",
         }
     }
 
@@ -92,7 +96,7 @@ impl Auth {
     pub(super) fn header(&self) -> Option<HeaderName> {
         match self {
             Self::Header(name, _) => Some(name.clone()),
-            Self::SpiffeX509 { .. } | Self::Aauth { .. } => None,
+            Self::SpiffeX509 { .. } | Self::Aauth(_) => None,
             _ => Some(header::AUTHORIZATION),
         }
     }
@@ -107,7 +111,7 @@ impl Auth {
             }
             Self::SpiffeJwt { .. } => Vec::new(),
             Self::SpiffeX509 { server_id, .. } => server_id.iter().collect(),
-            Self::Aauth { enroll_token, .. } => enroll_token.iter().collect(),
+            Self::Aauth(identity) => identity.enroll_token.iter().collect(),
         };
         [self.urls(), self.paths(), others].concat()
     }
@@ -116,7 +120,7 @@ impl Auth {
     pub fn urls(&self) -> Vec<&Template> {
         match self {
             Self::Oauth2(oauth) => oauth.urls().collect(),
-            Self::Aauth { provider, .. } => vec![provider],
+            Self::Aauth(identity) => vec![&identity.provider],
             _ => Vec::new(),
         }
     }
@@ -126,7 +130,7 @@ impl Auth {
         match self {
             Self::Bearer(value) | Self::Header(_, value) => Some(value),
             Self::Oauth2(oauth) => oauth.client_secret.as_ref(),
-            Self::Aauth { enroll_token, .. } => enroll_token.as_ref(),
+            Self::Aauth(identity) => identity.enroll_token.as_ref(),
             Self::Aws { .. } | Self::SpiffeJwt { .. } | Self::SpiffeX509 { .. } => None,
         }
     }
@@ -139,7 +143,8 @@ impl Auth {
 
     fn paths(&self) -> Vec<&Template> {
         match self {
-            Self::SpiffeJwt { file } | Self::Aauth { key_file: file, .. } => vec![file],
+            Self::SpiffeJwt { file } => vec![file],
+            Self::Aauth(identity) => vec![&identity.key_file],
             Self::SpiffeX509 { cert_file, key_file, bundle_file, .. } => {
                 vec![cert_file, key_file, bundle_file]
             }
@@ -186,6 +191,17 @@ pub(super) fn read(field: &Field<'_>, vars: &Vars) -> Option<Auth> {
     let auth = kind.one_of(&KINDS)?(&mut section);
     section.table.finish();
     auth
+}
+
+/// Reads `mcp.aauth`, which has the keys of `kind: aauth`.
+pub(super) fn read_shared_identity(field: &Field<'_>, vars: &Vars) -> Option<Auth> {
+    if !field.is_map() {
+        return field.fail("must be a map with `provider` and `key_file`, or be left out");
+    }
+    let mut section = AuthSection { whole: field, table: field.table(), vars };
+    let identity = aauth(&mut section);
+    section.table.finish();
+    identity
 }
 
 impl<'a> AuthSection<'a, '_> {
@@ -315,5 +331,5 @@ fn aauth(section: &mut AuthSection<'_, '_>) -> Option<Auth> {
     let provider = section.take_required("provider").and_then(|field| section.url(&field));
     let key_file = section.required("key_file");
     let enroll_token = section.optional("enroll_token");
-    Some(Auth::Aauth { provider: provider?, key_file: key_file?, enroll_token })
+    Some(Auth::Aauth(AauthIdentity { provider: provider?, key_file: key_file?, enroll_token }))
 }

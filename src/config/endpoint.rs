@@ -61,6 +61,8 @@ pub struct RemoteEndpoint {
     pub url: Template,
     pub headers: Vec<(HeaderName, Template)>,
     pub auth: Option<Auth>,
+    /// The identity of `mcp.aauth`, if that signs its requests for as long as it has no login.
+    pub shared_identity: Option<Box<Auth>>,
 }
 
 impl RemoteEndpoint {
@@ -78,7 +80,8 @@ impl RemoteEndpoint {
     /// Returns all of its values that may contain `${…}`.
     pub(super) fn templates(&self) -> Vec<&Template> {
         let headers = self.headers.iter().map(|(_, value)| value);
-        let auth = self.auth.iter().flat_map(Auth::templates);
+        let auth =
+            self.auth.iter().chain(self.shared_identity.as_deref()).flat_map(Auth::templates);
         [&self.url].into_iter().chain(headers).chain(auth).collect()
     }
 
@@ -97,6 +100,7 @@ impl RemoteEndpoint {
     pub fn auth_kind(&self) -> &'static str {
         self.auth
             .as_ref()
+            .or(self.shared_identity.as_deref())
             .map_or(if self.has_credential_header() { "header" } else { "none" }, Auth::kind)
     }
 }
@@ -197,7 +201,13 @@ pub(super) fn read_endpoint(
                 field.reject(problem);
             }
             let kind = transport.flatten().unwrap_or(RemoteKind::Http);
-            Some(ServerEndpoint::Remote(RemoteEndpoint { kind, url, headers, auth }))
+            Some(ServerEndpoint::Remote(RemoteEndpoint {
+                kind,
+                url,
+                headers,
+                auth,
+                shared_identity: None,
+            }))
         }
     }
 }

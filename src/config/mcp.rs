@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Config, ServerConfig, Vars, server, services::Services};
+use super::{Auth, Config, ServerConfig, Vars, auth, server, services::Services};
 use crate::{
     error::{Error, Result},
     text,
@@ -35,12 +35,12 @@ pub(super) fn review_mode(field: &Field<'_>) -> Option<ReviewMode> {
     field.one_of(&[("changes", ReviewMode::Changes), ("all", ReviewMode::All)])
 }
 
-/// Reads the `mcp` section, with its servers.
+/// Reads the `mcp` section, with its servers and the AAuth identity that they share.
 pub(super) fn read(
     field: Option<Field<'_>>,
     services: &Services,
     vars: &Arc<Vars>,
-) -> (Vec<ServerConfig>, McpSettings) {
+) -> (Vec<ServerConfig>, McpSettings, Option<Auth>) {
     let mut table = Table::of(field);
     let mut timeout =
         |key, seconds| table.read(key, Field::timeout).unwrap_or(Duration::from_secs(seconds));
@@ -62,8 +62,9 @@ pub(super) fn read(
             None => servers.push(server),
         }
     }
+    let identity = table.read("aauth", |field| auth::read_shared_identity(field, vars));
     table.finish();
-    (servers, settings)
+    (servers, settings, identity)
 }
 
 /// Describes the problem if one of `others` has the name or the namespace of `server`.
@@ -99,7 +100,8 @@ impl Config {
             server::read(name, &entries[0].1, "transport", self.mcp, &self.services, &self.vars);
         let problems = findings.into_problems();
         let server = server.filter(|_| problems.is_empty());
-        let server = server.ok_or_else(|| Error::usage(problems.join("; ")))?;
+        let mut server = server.ok_or_else(|| Error::usage(problems.join("; ")))?;
+        server.share_identity(self.shared_identity.as_ref(), &self.vars);
         name_conflict(&server, &self.servers)
             .map_or(Ok(server), |problem| Err(Error::usage(format!("{name}: {problem}"))))
     }

@@ -11,6 +11,7 @@ mod keys;
 mod managed;
 mod mcp;
 mod mcp_json;
+mod model_aliases;
 pub mod other_agents;
 mod platforms;
 mod policy;
@@ -34,9 +35,9 @@ use std::{
     sync::Arc,
 };
 
-pub use agent::{AgentConfig, MAIN_AGENT};
-pub use auth::{Auth, ClientAuth, Grant, OAuth};
-pub use aws_profile::{AwsProfile, aws_variable};
+pub use agent::{AgentConfig, Instruction, MAIN_AGENT};
+pub use auth::{AauthIdentity, Auth, ClientAuth, Grant, OAuth};
+pub use aws_profile::{AwsCredentialProcess, AwsProfile, AwsSso, aws_variable};
 pub use edit::{
     save_airgap, save_disabled_tool, save_enabled, save_model, save_risk, save_server,
     save_server_value, save_starter, save_variable,
@@ -49,6 +50,7 @@ pub use key::Key;
 pub use keys::{ACTIONS, Action, KeyBindings};
 pub use managed::ManagedPolicy;
 pub use mcp::{McpFlags, McpSettings, ReviewMode};
+pub use model_aliases::ModelAliases;
 pub use other_agents::{OtherAgentRule, instruction_rules::InstructionRule};
 pub use platforms::Platform;
 pub use policy::{AutoApprove, PolicySettings, QuarantineMode};
@@ -73,6 +75,7 @@ use crate::{
     yaml::{Diagnostics, Field, Table, tree},
 };
 use hooks::KnownNames;
+use model_aliases::KnownModels;
 use other_agents::{OtherAgentRestrictions, personal::PersonalSetup};
 use services::Services;
 
@@ -123,6 +126,7 @@ pub struct Config {
     pub source: ConfigSource,
     pub vars: Arc<Vars>,
     pub model: Option<ModelName>,
+    pub model_aliases: ModelAliases,
     pub effort: Option<Effort>,
     pub notify: NotifyMode,
     pub keys: KeyBindings,
@@ -134,6 +138,8 @@ pub struct Config {
     pub storage: StorageSettings,
     pub servers: Vec<ServerConfig>,
     pub mcp: McpSettings,
+    /// The AAuth identity of `mcp.aauth`.
+    shared_identity: Option<Auth>,
     pub services: Services,
     pub skills: Skills,
     /// The folder of the user's personal agents, rules and hooks.
@@ -172,7 +178,9 @@ impl Config {
         let findings = Diagnostics::default();
         let mut top = findings.root(&tree).table();
         let providers = provider::read_all(top.take("providers"), &vars);
-        let model = top.take("model").and_then(|field| provider::read_model(&field, &providers));
+        let model_aliases = ModelAliases::read(top.take("models"), &providers);
+        let models = KnownModels { providers: &providers, aliases: &model_aliases };
+        let model = top.read("model", |field| models.read(field));
         let effort = top.read("effort", Field::parse);
         let check = top.read("check", |field| field.text().map(String::from));
         let modes = [
@@ -187,12 +195,12 @@ impl Config {
         let policy = policy::read(section, managed);
         let sandbox = sandbox::read(top.take("sandbox"), &vars);
         let storage = storage::read(top.take("storage"));
-        let (servers, mcp) = mcp::read(top.take("mcp"), &services, &vars);
+        let (servers, mcp, shared_identity) = mcp::read(top.take("mcp"), &services, &vars);
         let disabled_tools = tools::read_disabled(top.take("tools"), &servers);
         let known = Vec::from_iter(&servers);
         let mut agents = Vec::new();
         for (name, field) in top.take("agents").iter().flat_map(Field::entries) {
-            agents.push(agent::read(name, &field, Some(&providers), &known));
+            agents.push(agent::read(name, &field, Some(models), &known));
         }
         // Next to `--config ./ci.yaml`, folders with these names are the project's own sources.
         let is_in_project = source.named && vars.folder().starts_with(workspace);
@@ -230,6 +238,7 @@ impl Config {
             source,
             vars,
             model,
+            model_aliases,
             effort,
             notify,
             keys,
@@ -240,6 +249,7 @@ impl Config {
             storage,
             servers,
             mcp,
+            shared_identity,
             services,
             skills,
             personal_folder: folder.clone(),
@@ -256,7 +266,7 @@ impl Config {
         })
     }
 
-    /// Fills in each server's `aliases` and `uses`, which depend on the rest of the config.
+    /// Fills in each server's `aliases`, `uses` and shared identity, which depend on the rest of the config.
     pub fn resolve_server_references(&mut self) {
         let of_hooks = self.hooks.iter().filter_map(|hook| hook.trigger.own());
         let of_automations = self.automations.iter().map(|automation| &automation.trigger);
@@ -264,6 +274,7 @@ impl Config {
         let address = |server: &ServerConfig| server.address().trim_end_matches('/').to_owned();
         let all = self.servers.clone();
         for server in &mut self.servers {
+            server.share_identity(self.shared_identity.as_ref(), &self.vars);
             // Programs that are started alike may still differ in their `env`.
             let is_same = |other: &&ServerConfig| {
                 other.name == server.name
@@ -273,10 +284,15 @@ impl Config {
                 all.iter().filter(is_same).flat_map(|other| [&other.name, &other.namespace]);
             let services = server.services.iter().map(|(name, _)| name);
             server.aliases = names.chain(services).cloned().collect();
+            let instructions =
+                self.agents.iter().filter_map(|agent| agent.instruction.resource_of(&server.name));
             let uris = triggers.iter().flat_map(|trigger| trigger.resources_of(&server.name));
             let sources = self.skills.sources.iter().filter(|source| source.server == server.name);
-            server.uses =
-                ServerUses { subscriptions: uris.collect(), skills: sources.cloned().collect() };
+            server.uses = ServerUses {
+                subscriptions: uris.collect(),
+                skills: sources.cloned().collect(),
+                instructions: instructions.map(String::from).collect(),
+            };
         }
     }
 
@@ -341,6 +357,10 @@ impl Config {
             self.vars.files_read_by(self.providers.iter().flat_map(Provider::templates));
         for auth in self.providers.iter().filter_map(|provider| provider.auth.as_ref()) {
             files.extend(auth.files(&self.vars));
+        }
+        if let Some(identity) = &self.shared_identity {
+            files.extend(self.vars.files_read_by(identity.templates()));
+            files.extend(identity.files(&self.vars));
         }
         for server in &self.servers {
             files.extend(server.vars.files_read_by(server.templates()));

@@ -187,7 +187,10 @@ impl ProjectConfig {
             top.take("$schema");
             (top.take(mcp_json::SERVERS_KEY), "type")
         } else {
-            ignore(&mut top, &["model", "effort", "notify", "providers", "sandbox", "storage"]);
+            ignore(
+                &mut top,
+                &["model", "models", "effort", "notify", "providers", "sandbox", "storage"],
+            );
             ignore(&mut top, &["services", "skills", "automations", "keys"]);
             self.check = top.read("check", |field| field.text().map(String::from));
             let mut section = Table::of(top.take("policy"));

@@ -201,12 +201,6 @@ pub(super) fn find(name: &str, configured: &[Provider]) -> Result<Provider> {
     })
 }
 
-/// Reads a model's name, and checks that its provider exists.
-pub(super) fn read_model(field: &Field<'_>, providers: &[Provider]) -> Option<ModelName> {
-    let name: ModelName = field.parse()?;
-    field.check(find(&name.provider, providers).map(|_| name))
-}
-
 /// Reads the `providers` section.
 pub(super) fn read_all(field: Option<Field<'_>>, vars: &Vars) -> Vec<Provider> {
     field.iter().flat_map(Field::entries).map(|(name, field)| read(name, &field, vars)).collect()

@@ -3,7 +3,7 @@
 use std::{path::Path, path::PathBuf, sync::Arc, time::Duration};
 
 use super::{
-    McpSettings, ReviewMode, Template, ToolSelection, Vars,
+    Auth, McpSettings, ReviewMode, Template, ToolSelection, Vars,
     endpoint::{RemoteEndpoint, RemoteKind, ServerEndpoint, StdioEndpoint, read_endpoint},
     mcp::review_mode,
     services::Services,
@@ -39,6 +39,8 @@ pub struct ServerConfig {
     pub review: ReviewMode,
     /// Whether it is told the workspace's folders. If absent, its arguments decide.
     pub roots: Option<bool>,
+    /// False if its entry keeps the identity of `mcp.aauth` from it.
+    pub takes_shared_identity: bool,
     pub connect_timeout: Duration,
     /// How long a call may be silent. A progress report restarts the timer.
     pub call_timeout: Duration,
@@ -51,15 +53,33 @@ pub struct ServerConfig {
     pub is_for_this_project: bool,
 }
 
-/// What the config's hooks, automations and skill sources use a server for.
+/// What the config's hooks, automations, skill sources and agents use a server for.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ServerUses {
     /// The URIs of the resources whose updates are events.
     pub subscriptions: std::collections::BTreeSet<String>,
     pub skills: Vec<crate::skills::SkillSource>,
+    /// The URIs of the resources that are agents' instructions.
+    pub instructions: std::collections::BTreeSet<String>,
 }
 
 impl ServerConfig {
+    /// Gives it the `identity` of `mcp.aauth`, if it has no credential of its own.
+    ///
+    /// A signature tells a server who the user is and acts in their name. So only a server that is
+    /// defined with the `users_vars` gets it, and not a project's or the managed policy's.
+    pub(super) fn share_identity(&mut self, identity: Option<&Auth>, users_vars: &Arc<Vars>) {
+        if let ServerEndpoint::Remote(remote) = &mut self.endpoint
+            && remote.auth.is_none()
+            && !remote.has_credential_header()
+            && self.takes_shared_identity
+            && self.source != DefinedBy::Project
+            && Arc::ptr_eq(&self.vars, users_vars)
+        {
+            remote.shared_identity = identity.cloned().map(Box::new);
+        }
+    }
+
     /// Fails for a server that has no entry in the user's config to change.
     pub fn check_editable(&self) -> Result<()> {
         let place = match self.source {
@@ -156,6 +176,7 @@ pub(super) fn read(
     let tools = ToolSelection::read(&mut table);
     let review = table.read("review", review_mode).unwrap_or(defaults.review);
     let roots = table.read("roots", Field::boolean);
+    let takes_shared_identity = table.read("aauth", Field::boolean).unwrap_or(true);
     let mut timeout = |key, default| table.read(key, Field::timeout).unwrap_or(default);
     let connect_timeout = timeout("connect_timeout", defaults.connect_timeout);
     let call_timeout = timeout("call_timeout", defaults.call_timeout);
@@ -173,6 +194,7 @@ pub(super) fn read(
         tools,
         review,
         roots,
+        takes_shared_identity,
         connect_timeout,
         call_timeout,
         max_call_time,

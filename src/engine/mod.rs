@@ -162,7 +162,7 @@ pub async fn start(
         if !options.local {
             conversation.set_initial_model(options).await?;
         } else if !has_repl {
-            conversation.use_local_model(options.model.as_ref(), options.effort).await?;
+            conversation.use_local_model(options.model.as_deref(), options.effort).await?;
         }
         if conversation.model().is_none() && !has_repl {
             return Err(model::no_model_error(&config, engine.policy().airgap));

@@ -9,8 +9,7 @@ use std::{
 use super::{ResumeChoice, UserPresence};
 use crate::{
     config::{
-        self, AutoApprove, Config, Effort, McpFlags, ModelName, ProjectConfig,
-        other_agents::ProjectFolders,
+        self, AutoApprove, Config, Effort, McpFlags, ProjectConfig, other_agents::ProjectFolders,
     },
     error::Result,
     gate::{Rulebook, managed_rules},
@@ -118,7 +117,8 @@ impl Setup {
 /// The command-line options that override or add to the config.
 #[derive(Debug, Default)]
 pub struct EngineOptions {
-    pub model: Option<ModelName>,
+    /// An alias, or `provider/model`.
+    pub model: Option<String>,
     pub agent: Option<String>,
     pub effort: Option<Effort>,
     pub local: bool,

@@ -13,6 +13,7 @@ mod preferences;
 use std::path::{Path, PathBuf};
 
 pub use catalog::catalog;
+pub use credentials::find as find_credentials;
 pub use draft::ServerDraft;
 pub use files::{FileImport, personal_files};
 pub use hooks::HookImport;

@@ -211,7 +211,9 @@ impl Connection {
 
     /// Fetches the server's lists.
     pub(super) async fn list(&self) -> Result<McpListing> {
-        McpListing::fetch(&self.peer, &self.client.wanted.skills).await
+        let mut listing = McpListing::fetch(&self.peer, &self.client.wanted.skills).await?;
+        listing.add_agent_instructions(&self.peer, &self.client.wanted.instructions).await;
+        Ok(listing)
     }
 
     /// Whether the connection is still usable, as far as weir knows.

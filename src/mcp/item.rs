@@ -25,10 +25,14 @@ const PINNED_FIELDS: [&str; 8] = [
     "disable-model-invocation",
 ];
 
+/// The name of the item with a server's own instructions. No URI is like it.
+const OWN_INSTRUCTIONS: &str = "instructions";
+
 /// What sort of thing an [`McpItem`] is. Pins store these names.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ItemKind {
+    /// The server's own instructions, or a resource that is an agent's instruction.
     Instructions,
     Tool,
     Prompt,
@@ -50,8 +54,18 @@ pub struct McpItem {
 impl McpItem {
     /// Makes an item of a server's instructions.
     pub fn instructions(text: &str) -> Result<Self> {
-        let entry = json!({"name": "instructions", "description": text});
+        let entry = json!({"name": OWN_INSTRUCTIONS, "description": text});
         Self::from_listed(ItemKind::Instructions, &entry)
+    }
+
+    /// Makes an item of the resource `uri`, whose text is an agent's instruction.
+    pub fn agent_instruction(uri: &str, text: &str) -> Result<Self> {
+        Self::from_listed(ItemKind::Instructions, &json!({"name": uri, "body": text}))
+    }
+
+    /// Returns the URI of its resource, if it is an agent's instruction.
+    pub fn instruction_uri(&self) -> Option<&str> {
+        (self.kind == ItemKind::Instructions && self.name != OWN_INSTRUCTIONS).then_some(&self.name)
     }
 
     /// Makes an item of one entry in a server's list, with known credentials masked.
@@ -84,6 +98,7 @@ impl McpItem {
     pub fn label(&self) -> String {
         let name = text::clip(&self.name, 100);
         match self.kind {
+            _ if let Some(uri) = self.instruction_uri() => super::agent_instructions::label(uri),
             ItemKind::Instructions => "its instructions".into(),
             ItemKind::Tool => name.into_owned(),
             ItemKind::Prompt => format!("the prompt {name}"),

@@ -1,5 +1,6 @@
 //! The configured MCP servers: connecting to them, listing their tools and calling them.
 
+mod agent_instructions;
 mod call;
 mod client;
 mod connect;

@@ -108,7 +108,7 @@ impl OfferEntry {
     }
 
     /// Returns the version of the item that the model may see, if there is one.
-    fn pinned(&self) -> Option<&Arc<McpItem>> {
+    pub(super) fn pinned(&self) -> Option<&Arc<McpItem>> {
         match &self.status {
             ReviewStatus::Accepted(_) | ReviewStatus::NotReviewed => Some(&self.listed),
             ReviewStatus::Changed(pinned) => Some(pinned),
@@ -164,6 +164,8 @@ impl McpOffer {
     fn add_pinned(&mut self, item: &Arc<McpItem>, server: &str) {
         match item.kind {
             ItemKind::Skill => self.skills.push(skills::from_pinned(item, server).into()),
+            // Only the agent that names it gets it, from `Server::agent_instruction`.
+            ItemKind::Instructions if item.instruction_uri().is_some() => {}
             ItemKind::Instructions => {
                 let clipped = text::clip(item.description().trim(), MAX_INSTRUCTIONS_LEN);
                 self.instructions = Some(clipped.into());

@@ -90,14 +90,19 @@ async fn read(peer: &Peer<RoleClient>, listed: &Value) -> Result<Skill> {
         Some(uri) => ReadResourceRequest::new(ReadResourceRequestParams::new(uri)).into(),
         None => GetPromptRequest::new(GetPromptRequestParams::new(name)).into(),
     };
+    let body = fetch_text(peer, request).await?;
+    let skill = Skill::new(name, field(listed, "description"), &body, SkillLocation::Config);
+    if uri.is_some() && skill.body.starts_with("---") { skill.parse_header() } else { Ok(skill) }
+}
+
+/// Sends a request for a resource or a prompt, and returns the text in the answer.
+pub(super) async fn fetch_text(peer: &Peer<RoleClient>, request: ClientRequest) -> Result<String> {
     let answer = json!(peer.send_request(request).await.map_err(request_error)?);
     let parts = items(&answer, "contents")
         .chain(items(&answer, "messages").map(|message| &message["content"]));
     let texts: Vec<&str> =
         parts.filter_map(|part| part.get("resource").unwrap_or(part)["text"].as_str()).collect();
-    let skill =
-        Skill::new(name, field(listed, "description"), &texts.join("\n\n"), SkillLocation::Config);
-    if uri.is_some() && skill.body.starts_with("---") { skill.parse_header() } else { Ok(skill) }
+    Ok(texts.join("\n\n"))
 }
 
 fn field<'a>(value: &'a Value, name: &str) -> &'a str {

@@ -8,7 +8,7 @@ use url::Url;
 
 use super::{ModelError, ProviderEndpoint};
 use crate::{
-    auth::{AuthContext, AuthError, Authenticator, KeyCommand, LoginStore},
+    auth::{AuthContext, AuthError, Authenticator, CredentialCommand, LoginStore},
     config::{Platform, Provider, Vars},
     egress::{self, Egress, EgressRequest, EgressResponse},
     error::{Error, ErrorKind, Result},
@@ -47,7 +47,8 @@ impl ProviderEndpoint {
         let Some(command) = &self.provider.api_key_command else {
             return self.send_once(request, None).await;
         };
-        let command = KeyCommand { command, folder: self.vars.folder(), egress: &self.egress };
+        let command =
+            CredentialCommand { command, folder: self.vars.folder(), egress: &self.egress };
         let failed = |problem| self.credential_error(problem);
         let key = command.key(None).await.map_err(failed)?;
         let response = self.send_once(request.clone(), Some(&key)).await?;

@@ -28,7 +28,7 @@ pub use saved::SavedRules;
 
 use crate::{
     config::{AutoApprove, PolicySettings, QuarantineMode},
-    types::Host,
+    types::{Host, ToolName},
 };
 
 /// The settings and rules that are in force now.
@@ -87,6 +87,19 @@ impl Policy {
                 && rule.agent.is_none()
                 && rule.source != RuleSource::OtherAgent
                 && rule.matches_host(host)
+        });
+        let by_rule = denial.map(|rule| BlockReason::Rule(rule.clone().into()));
+        by_rule.or(self.airgap.then_some(BlockReason::Airgap))
+    }
+
+    /// Returns why `role` may not have the resources of the server with these `names`, if a deny rule
+    /// or airgap blocks them.
+    pub fn reason_to_block_resources(&self, role: &Role, names: &[String]) -> Option<BlockReason> {
+        let denial = self.rules.iter().find(|rule| {
+            let denies = |name: &String| {
+                rule.target.matches_mcp_tool(name, &(ToolName::prefix_of(name) + "read_resource"))
+            };
+            rule.applies_to(RuleEffect::Deny, role) && names.iter().any(denies)
         });
         let by_rule = denial.map(|rule| BlockReason::Rule(rule.clone().into()));
         by_rule.or(self.airgap.then_some(BlockReason::Airgap))

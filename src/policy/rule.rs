@@ -86,7 +86,7 @@ impl RuleTarget {
         }
     }
 
-    fn matches_mcp_tool(&self, server: &str, tool: &str) -> bool {
+    pub(super) fn matches_mcp_tool(&self, server: &str, tool: &str) -> bool {
         matches!(self, Self::Server(name) if name == server)
             || matches!(self, Self::Tool(pattern) if pattern.matches(tool))
     }

@@ -54,7 +54,7 @@ pub use overwrite::{make_node, overwrite_in_fork};
 pub use paths::path_within;
 pub use ports::allowed_loopback_name;
 pub use programs::{
-    SearchPath, distrust_earlier_workspaces, distrust_folder, find_program,
+    SearchPath, distrust_earlier_workspaces, distrust_folder, find_program, is_trusted,
     resolve_unless_diverted, save_distrusted, skip_saving_distrusted,
 };
 #[cfg(not(target_os = "linux"))]

@@ -108,7 +108,7 @@ fn folders_on_path() -> Vec<PathBuf> {
 
 /// Whether neither `path` nor any link on the way to it is in a folder that the model could write
 /// to.
-pub(super) fn is_trusted(path: &Path) -> bool {
+pub fn is_trusted(path: &Path) -> bool {
     follow_links(path).is_some_and(|(links, real)| {
         links.iter().chain([&real]).all(|step| writable_ancestor(step).is_none())
     })

@@ -26,9 +26,21 @@ impl Skill {
     /// Returns the body with what was typed in place of `$ARGUMENTS`, and its first word in place of
     /// `$0` or `$ARGUMENTS[0]`. A number that has no word is left as it is, since it may be a shell's.
     pub fn filled_body(&self, arguments: SkillArguments<'_>) -> String {
+        let words = arguments.typed.map(text::split_quoted_words);
+        self.fill(arguments, words.as_deref())
+    }
+
+    /// Like [`Self::filled_body`], for arguments that a shell has already split into words.
+    pub fn body_filled_with_words(&self, words: &[String], project: &Path) -> String {
+        self.fill(SkillArguments { typed: Some(&words.join(" ")), project }, Some(words))
+    }
+
+    fn fill(&self, arguments: SkillArguments<'_>, words: Option<&[String]>) -> String {
         let fill = |found: &Captures<'_>| match (&found[0], arguments.typed) {
             ("$ARGUMENTS", Some(typed)) => typed.into(),
-            _ => self.words_for(found, arguments).map_or(found[0].into(), |words| words.join(" ")),
+            _ => self
+                .words_for(found, words, arguments.project)
+                .map_or(found[0].into(), |words| words.join(" ")),
         };
         PLACEHOLDER.replace_all(&self.body, fill).into_owned()
     }
@@ -44,9 +56,12 @@ impl Skill {
         if matches!(self.location, SkillLocation::Server(_)) || !self.body.contains('!') {
             return Vec::new();
         }
+        let typed = arguments.typed.map(text::split_quoted_words);
         let filled = |command: &str| {
             let fill = |found: &Captures<'_>| {
-                let Some(words) = self.words_for(found, arguments) else { return found[0].into() };
+                let Some(words) = self.words_for(found, typed.as_deref(), arguments.project) else {
+                    return found[0].into();
+                };
                 let quoted =
                     Vec::from_iter(words.iter().map(|word| text::shell_quoted(word))).join(" ");
                 match open_quote(&command[..found.get_match().start()]) {
@@ -67,17 +82,18 @@ impl Skill {
     fn words_for(
         &self,
         found: &Captures<'_>,
-        arguments: SkillArguments<'_>,
+        typed: Option<&[String]>,
+        project: &Path,
     ) -> Option<Vec<String>> {
         if let Some(kind) = found.get(3) {
             let file = self.file()?;
-            let folder = if kind.as_str() == "SKILL" { file.parent()? } else { arguments.project };
+            let folder = if kind.as_str() == "SKILL" { file.parent()? } else { project };
             return Some(vec![folder.to_string_lossy().into()]);
         }
-        let words = text::split_quoted_words(arguments.typed?);
+        let words = typed?;
         match found.get(1).or(found.get(2)) {
             Some(number) => Some(vec![words.get(number.as_str().parse::<usize>().ok()?)?.clone()]),
-            None => Some(words),
+            None => Some(words.into()),
         }
     }
 }

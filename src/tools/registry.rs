@@ -108,6 +108,11 @@ impl ToolSettings {
         settings.skills.clone_from(&config.skills);
     }
 
+    /// Whether `tool` is enabled.
+    pub fn is_enabled(&self, tool: &str) -> bool {
+        self.0.locked().is_enabled(tool)
+    }
+
     /// Enables or disables a tool until weir exits.
     pub fn set_enabled(&self, tool: &str, on: bool) {
         self.0.locked().session_overrides.insert(tool.into(), on);

@@ -76,7 +76,7 @@ fn effects(project: &ProjectConfig) -> Vec<(String, String)> {
     }
     for agent in &project.agents {
         let description = ("is described as", agent.description.clone());
-        let facts = [description, ("is told", agent.instruction.clone())];
+        let facts = [description, ("is told", agent.instruction.to_string())];
         let facts =
             facts.into_iter().chain(agent.describe_tools()).filter(|(_, text)| !text.is_empty());
         effects.extend(facts.map(|(what, text)| (format!("agent {} {what}", agent.name), text)));

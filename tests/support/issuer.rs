@@ -28,6 +28,7 @@ pub struct Books {
     /// A call needs it, and a token has it once it was asked for.
     pub scope_needed: Option<&'static str>,
     scopes: String,
+    clients: usize,
 }
 
 pub struct Guarded {
@@ -107,7 +108,10 @@ fn issue(request: &Request, books: &mut Books) -> (u16, Value) {
                 .extend(books.metadata.as_object().cloned().unwrap_or_default());
             (200, metadata)
         }
-        "/register" => (201, json!({"client_id": "registered"})),
+        "/register" => {
+            books.clients += 1;
+            (201, json!({"client_id": format!("registered-{}", books.clients)}))
+        }
         "/revoke" => (200, json!({})),
         "/token" if books.is_down => (503, json!({"error": "temporarily_unavailable"})),
         "/token"

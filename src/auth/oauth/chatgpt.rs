@@ -123,16 +123,7 @@ impl OAuthClient {
                 .hint("Log in again and allow that, or set an API key such as OPENAI_API_KEY.")
                 .into());
         }
-        let locked = self.slot.lock().await?;
-        let replaced = self.slot.load_any();
-        locked.save(&login)?;
-        // Nothing else could revoke another account's tokens once they are overwritten.
-        if let Some(old) = replaced.filter(|old| old.endpoint.client_id != login.endpoint.client_id)
-            && let Err(problem) = self.revoke(&old).await
-        {
-            ui.ask.warn(format!("the previous account's tokens were not revoked: {problem}"));
-        }
-        Ok(())
+        self.replace_login(&login, ui.ask).await
     }
 
     /// Runs the browser flow, and returns the login with the account that its ID token proves.

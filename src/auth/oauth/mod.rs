@@ -7,17 +7,17 @@ mod discovery;
 mod id_token;
 mod logins;
 mod renewal;
+mod revocation;
 mod token;
 
 use std::{
     sync::{Arc, Mutex},
-    time::{Duration, Instant},
+    time::Instant,
 };
-
-use secrecy::ExposeSecret;
 
 pub use browser::LoginUi;
 pub use logins::LoginStore;
+pub use revocation::Logout;
 
 use super::{AuthContext, AuthError, AuthResult, Challenge, Error};
 use crate::{
@@ -30,8 +30,6 @@ use token::TokenEndpoint;
 
 /// The name under which the login to ChatGPT is stored.
 pub(super) const CHATGPT_IDENTITY: &str = "chatgpt";
-/// How long to wait before each further attempt to revoke a token.
-const REVOCATION_DELAYS: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
 
 /// The OAuth client for one remote server.
 ///
@@ -43,15 +41,6 @@ pub struct OAuthClient {
     slot: LoginSlot,
     /// When it last began to renew a token that had not yet expired.
     early_renewal: Mutex<Option<Instant>>,
-}
-
-/// What logging out achieved.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Logout {
-    NoLogin,
-    Revoked,
-    /// The tokens are deleted, but the issuer has no way to revoke them.
-    OnlyDeleted,
 }
 
 impl OAuthClient {
@@ -105,10 +94,10 @@ impl OAuthClient {
         ))))
     }
 
-    /// Logs in with the configured grant, and stores the login.
+    /// Logs in with the configured grant, and stores the login in place of any earlier one.
     pub async fn log_in(&self, challenge: Option<Challenge>, ui: LoginUi<'_>) -> AuthResult<()> {
         let login = self.authorize(challenge, Some(ui)).await?;
-        self.slot.lock().await?.save(&login)
+        self.replace_login(&login, ui.ask).await
     }
 
     /// Obtains a new login. Without a `ui`, only the client credentials grant can succeed.
@@ -157,52 +146,6 @@ impl OAuthClient {
             add_scopes(&mut scopes, &offline);
         }
         scopes
-    }
-
-    /// Deletes the stored login, and then asks its issuer to revoke the tokens.
-    pub async fn log_out(&self) -> AuthResult<Logout> {
-        let locked = self.slot.lock().await?;
-        let login = self.slot.load_any();
-        let is_current = self.slot.load().is_ok_and(|login| login.is_some());
-        let was_there = locked.remove()?;
-        let Some(login) = login.filter(|login| login.revocation_url.is_some()) else {
-            return Ok(if was_there { Logout::OnlyDeleted } else { Logout::NoLogin });
-        };
-        // If the settings have changed, the secret in the config may belong to another issuer.
-        let settings = if is_current { self.settings.clone() } else { OAuth::default() };
-        let (context, slot) = (self.context.clone(), self.slot.clone());
-        let client = Self { context, settings, slot, early_renewal: Mutex::default() };
-        let Err(problem) = client.revoke(&login).await else { return Ok(Logout::Revoked) };
-        let mut failure =
-            Error::failed("its tokens are deleted here, but were not revoked").because(problem);
-        if self.is_for_chatgpt() {
-            failure = failure.hint("To end its access, disconnect weir in ChatGPT's settings.");
-        }
-        Err(failure.into())
-    }
-
-    /// Asks the issuer to revoke the tokens of `login`, and tries again after a temporary failure.
-    async fn revoke(
-        &self,
-        Login { revocation_url, endpoint, tokens, .. }: &Login,
-    ) -> AuthResult<()> {
-        let url = revocation_url.as_ref().ok_or("its issuer cannot revoke tokens")?;
-        let (kind, token) = match &tokens.refresh {
-            Some(refresh) => ("refresh_token", refresh),
-            None => ("access_token", &tokens.access),
-        };
-        let fields = [("token", token.0.expose_secret()), ("token_type_hint", kind)];
-        let mut delays = REVOCATION_DELAYS.into_iter();
-        loop {
-            let response = self.post_as_client(endpoint, url, &fields).await?;
-            if response.status.is_success() {
-                return Ok(());
-            }
-            match delays.next().filter(|_| response.is_temporary_failure()) {
-                Some(delay) => tokio::time::sleep(delay).await,
-                None => return Err(response.missing_error("revocation")),
-            }
-        }
     }
 }
 

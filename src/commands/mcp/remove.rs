@@ -42,6 +42,12 @@ impl<'a> ServerRemoval<'a> {
         if let Some(server) = server {
             server.check_editable()?;
         }
+        // The config would no longer load.
+        let mut agents = config.agents.iter();
+        if let Some(agent) = agents.find(|agent| agent.instruction.resource_of(name).is_some()) {
+            let problem = format!("the agent {} takes its instruction from {name}", agent.name);
+            return Err(Error::usage(problem).hint("Change that agent's `instruction` first."));
+        }
         let identity = server.map(config::ServerConfig::identity);
         let pins = identity.as_ref().map(|identity| Pins::file(&dirs.state, name, identity));
         let pins = pins.filter(|file| file.exists());

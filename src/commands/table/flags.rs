@@ -6,7 +6,7 @@ use std::{num::NonZeroUsize, path::PathBuf};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::{
-    config::{AutoApprove, Effort, ModelName},
+    config::{AutoApprove, Effort},
     engine::EngineOptions,
     types::{HostPattern, NamePattern, Tier},
 };
@@ -14,9 +14,9 @@ use crate::{
 // The flags of every command that runs turns.
 #[derive(Debug, clap::Args)]
 pub struct TurnFlags {
-    /// The model to use, such as ollama/qwen3
+    /// The model to use, such as ollama/qwen3, or an alias from `models` in the config
     #[arg(short, long, value_name = "PROVIDER/MODEL")]
-    model: Option<ModelName>,
+    model: Option<String>,
 
     /// How long the model thinks: none, low, medium, high, xhigh or max
     #[arg(long, value_name = "EFFORT")]

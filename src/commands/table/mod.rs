@@ -192,6 +192,13 @@ pub enum SharedSkillVerb {
 pub enum SkillVerb {
     #[command(flatten)]
     Shared(SharedSkillVerb),
+    /// Print a skill with its arguments filled in, without running anything
+    Run {
+        name: String,
+        /// The words that take the place of $ARGUMENTS, $0, $1 and so on
+        #[arg(value_name = "ARGS", trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Publish a skill's events, and run the hooks and automations that wait for them
     Fire {
         name: String,
@@ -233,7 +240,7 @@ pub enum CommandLineCommand {
         #[command(subcommand)]
         verb: Option<PolicyVerb>,
     },
-    /// List, show and fire skills
+    /// List, show, fill in and fire skills
     Skills {
         #[command(subcommand)]
         verb: Option<SkillVerb>,
@@ -317,7 +324,11 @@ pub enum ConfigCommand {
     /// Write a config in which every key is explained, and none is set
     Init,
     /// Print the settings in effect, and the file that each comes from
-    Show,
+    Show {
+        /// Print one JSON object, with every setting of each server
+        #[arg(long)]
+        json: bool,
+    },
 }
 
 // The arguments of `weir sessions`.

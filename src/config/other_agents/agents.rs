@@ -8,7 +8,7 @@ use super::{
     read_settings,
 };
 use crate::{
-    config::{AgentConfig, MAIN_AGENT, ServerConfig, valid_server_name},
+    config::{AgentConfig, Instruction, MAIN_AGENT, ServerConfig, valid_server_name},
     error::{Error, Result},
     hooks::ClaudeTool,
     skills::{find_files, read_within},
@@ -113,7 +113,7 @@ fn agent(
             1024,
         )
         .into(),
-        instruction,
+        instruction: Instruction::Text(instruction),
         model: None,
         tools: ToolName::BUILT_IN
             .into_iter()

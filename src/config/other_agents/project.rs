@@ -192,7 +192,7 @@ impl ProjectConfig {
                 content.push(json!([
                     agent.name,
                     agent.description,
-                    agent.instruction,
+                    agent.instruction.to_string(),
                     tools,
                     has_every_server
                 ]));

@@ -104,6 +104,8 @@ impl Conversation {
             Some(name) => Model::new(name, config.effort, &config, &self.tool_context.egress)?,
             None => self.usable_model()?,
         };
+        let instructed = parent.cancel.run_until_cancelled(self.with_instruction(role)).await;
+        let instructed = instructed.ok_or_else(Error::interrupted)??;
         self.tool_context.shell.withhold(model.key_variables());
         session.append(Record::User {
             time: Timestamp::now(),
@@ -117,7 +119,7 @@ impl Conversation {
             self.give_text(&turn, given, None).await?;
         }
         let ask = &self.tool_context.ask.in_background();
-        let sections = || self.prompt_sections(role, session);
+        let sections = || self.prompt_sections(&instructed, session);
         let agent = Agent { ask, steering: &Mutex::default(), ..self.agent(&model, &sections) };
         agent.run(&turn.into()).await
     }

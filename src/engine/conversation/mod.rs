@@ -3,6 +3,7 @@
 mod agents;
 mod automations;
 mod events;
+mod instruction;
 mod mentions;
 mod models;
 mod pasted_images;

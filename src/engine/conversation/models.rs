@@ -36,8 +36,9 @@ impl Conversation {
         let config = self.engine.config();
         let effort = options.effort.or(config.effort);
         let of_agent = self.role()?.agent.model.clone();
-        let named =
-            options.model.as_ref().or(of_agent.as_ref().filter(|_| options.agent.is_some()));
+        let of_flag =
+            options.model.as_ref().map(|name| config.model_aliases.resolve(name)).transpose()?;
+        let named = of_flag.as_ref().or(of_agent.as_ref().filter(|_| options.agent.is_some()));
         match (named, self.model_saved_in_session()?, of_agent.as_ref().or(config.model.as_ref())) {
             (Some(name), ..) => self.choose_model(name, effort)?,
             (None, Some((name, saved)), _) => self.use_model(&name, options.effort.or(saved))?,
@@ -134,10 +135,12 @@ impl Conversation {
     /// does not have `wanted`, or has no usable model.
     pub async fn use_local_model(
         &self,
-        wanted: Option<&ModelName>,
+        wanted: Option<&str>,
         effort: Option<Effort>,
     ) -> Result<()> {
         let config = self.engine.config();
+        let wanted = wanted.map(|name| config.model_aliases.resolve(name)).transpose()?;
+        let wanted = wanted.as_ref();
         if let Some(other) = wanted.filter(|name| name.provider != "ollama") {
             let problem = format!("--local is for Ollama's models, and {other} is not one");
             return Err(Error::usage(problem));

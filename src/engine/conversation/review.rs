@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Conversation, agents::ending_for_error};
 use crate::{
-    config::AgentConfig,
+    config::{AgentConfig, Instruction},
     error::{Error, Result},
     gate::{GateResult, Intent, PreparedCall, Tool, ToolOutput, Turn},
     policy::{Actor, Role},
@@ -149,7 +149,9 @@ pub(super) fn findings_in(call: &CallRecord) -> Option<&str> {
 fn reviewer() -> AgentConfig {
     AgentConfig {
         name: "reviewer".into(),
-        instruction: include_str!("../../../assets/review-prompt.md").trim().into(),
+        instruction: Instruction::Text(
+            include_str!("../../../assets/review-prompt.md").trim().into(),
+        ),
         tools: REVIEWER_TOOLS.iter().filter_map(|name| name.parse().ok()).collect(),
         servers: Some(Vec::new()),
         ..AgentConfig::main()

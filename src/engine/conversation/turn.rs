@@ -308,12 +308,14 @@ impl Conversation {
         cancel.run_until_cancelled(required_servers).await.transpose()?;
 
         let turn = Arc::new(self.new_turn(cancel)?);
+        let instructed = turn.cancel.run_until_cancelled(self.with_instruction(&turn.role)).await;
+        let instructed = instructed.ok_or_else(Error::interrupted)??;
         self.publish_start(&turn, text).await?;
         self.fetch_mentions(&turn, &model, typed).await?;
         if let Some(command) = self.engine.check_command() {
             *check = Some(TurnCheck::begin(command, self.tool_context.checkpoints.clone()).await?);
         }
-        let sections = || self.prompt_sections(&turn.role, session);
+        let sections = || self.prompt_sections(&instructed, session);
         let (check, output_schema) = (check.as_ref(), output_schema.as_ref());
         Agent { check, output_schema, ..self.agent(&model, &sections) }.run(&turn).await
     }

@@ -91,6 +91,8 @@ pub async fn run(
     let work = async {
         let servers = conversation.project.wait_for_servers(|_| true);
         cancel.run_until_cancelled(servers).await.ok_or_else(Error::interrupted)??;
+        // The turn would fail too, but not with the exit code of a missing server.
+        conversation.with_instruction(&conversation.role()?).await?;
         if commands::is_command(&prompt.text) {
             let name = prompt.text[1..].split_whitespace().next().unwrap_or_default();
             let hint = "The REPL's commands do not work with -p.";
