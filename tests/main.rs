@@ -6,12 +6,15 @@
 
 mod support;
 
+mod aauth;
 mod agent;
+mod agent_instructions;
 mod agents;
 mod approval_choices;
 mod arguments;
 mod auth;
 mod automations;
+mod aws_keys;
 mod broker;
 mod broker_model;
 mod broker_races;
@@ -23,6 +26,7 @@ mod clipboard;
 mod compaction;
 mod config;
 mod contracts;
+mod config_show;
 mod damage;
 mod diff;
 mod docs;
@@ -58,6 +62,7 @@ mod mcp_review;
 mod mcp_schemas;
 mod mcp_selection;
 mod mcp_serve;
+mod model_aliases;
 mod models;
 mod network;
 mod other_agents_files;

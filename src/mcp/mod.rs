@@ -1,6 +1,7 @@
 //! The configured MCP servers: connecting to them, listing their tools and calling them.
 
 mod arguments;
+mod agent_instructions;
 mod call;
 mod client;
 mod connect;

@@ -28,7 +28,7 @@ pub use saved::SavedRules;
 
 use crate::{
     config::{AutoApprove, PolicySettings, QuarantineMode, ServerConfig},
-    types::Host,
+    types::{Host, ToolName},
 };
 
 /// The settings and rules that are in force now.
@@ -88,8 +88,7 @@ impl Policy {
                 && rule.source != RuleSource::OtherAgent
                 && rule.matches_host(host)
         });
-        let by_rule = denial.map(|rule| BlockReason::Rule(rule.clone().into()));
-        by_rule.or(self.airgap.then_some(BlockReason::Airgap))
+        self.blocked_by(denial)
     }
 
     /// Returns why weir may not subscribe to the events of `server`: airgap, or a rule that denies
@@ -101,6 +100,23 @@ impl Policy {
                 && (rule.matches_whole_server(server)
                     || server.host().is_some_and(|host| rule.matches_host(&host)))
         });
+        self.blocked_by(denial)
+    }
+
+    /// Returns why `role` may not have the resources of the server with these `names`, if a deny rule
+    /// or airgap blocks them.
+    pub fn reason_to_block_resources(&self, role: &Role, names: &[String]) -> Option<BlockReason> {
+        let denial = self.rules.iter().find(|rule| {
+            let denies = |name: &String| {
+                rule.target.matches_mcp_tool(name, &(ToolName::prefix_of(name) + "read_resource"))
+            };
+            rule.applies_to(RuleEffect::Deny, role) && names.iter().any(denies)
+        });
+        self.blocked_by(denial)
+    }
+
+    /// Returns the rule in `denial` as the reason to block something, or else airgap if it is on.
+    fn blocked_by(&self, denial: Option<&Rule>) -> Option<BlockReason> {
         let by_rule = denial.map(|rule| BlockReason::Rule(rule.clone().into()));
         by_rule.or(self.airgap.then_some(BlockReason::Airgap))
     }

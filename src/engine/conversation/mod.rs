@@ -4,6 +4,7 @@ mod agent_step;
 mod agents;
 mod automations;
 mod events;
+mod instruction;
 mod mentions;
 mod models;
 mod pasted_images;
