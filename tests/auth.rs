@@ -425,14 +425,32 @@ fn a_failed_login_leaves_the_first_alone() {
     world.weir(&CALL).exits(0);
 }
 
-#[test]
-fn a_second_login_of_the_same_client_revokes_nothing_and_says_so() {
+fn logged_in_with_own_client() -> (World, Guarded) {
     let (world, guarded) = (World::new([]), Guarded::new());
     let auth = json!({"kind": "oauth2", "client_id": "mine"});
-    world.serve(json!({"t": servers::with(guarded.entry(), "auth", auth)}));
+    log_in(world.serve(json!({"t": servers::with(guarded.entry(), "auth", auth)})), &guarded);
+    (world, guarded)
+}
+
+#[test]
+fn a_second_login_of_the_same_client_revokes_the_first() {
+    let (world, guarded) = logged_in_with_own_client();
     log_in(&world, &guarded);
-    assert_has(log_in(&world, &guarded), "that could end the new one too");
-    assert!(revoked(&guarded).is_empty());
+    assert_eq!(revoked(&guarded), ["SECRET-refresh-1 of mine"]);
+    world.weir(&CALL).exits(0);
+}
+
+#[test]
+fn a_login_that_the_issuer_revokes_with_the_first_is_made_once_more() {
+    let (world, guarded) = logged_in_with_own_client();
+    guarded.books().revokes_whole_grant = true;
+    let mut child = world.command(&["mcp", "login", "t"]).spawn().unwrap();
+    let lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let addresses = lines.filter(|line| line.starts_with("http"));
+    let pages = Vec::from_iter(addresses.map(|address| visit(&guarded.consent(&address))));
+    assert_eq!(pages.len(), 2);
+    Run::of(child).exits(0);
+    world.weir(&CALL).exits(0);
 }
 
 #[test]

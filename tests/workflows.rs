@@ -394,3 +394,15 @@ fn a_wrong_step_is_refused_at_load_with_its_fix() {
         assert_has(&problem, fix);
     }
 }
+
+#[test]
+fn a_step_that_names_a_contract_waits_for_its_server_and_calls_it() {
+    let world = World::new([]);
+    let mut config = config(
+        &world,
+        json!([{"tool": "web_search", "arguments": {"query": "otters"}}]),
+        json!({}),
+    );
+    config["search"] = json!({"server": "t", "tool": "echo", "arguments": {"text": "${query}"}});
+    assert_has(run(world.configure(config), &[]).exits(0).stdout, "echo: otters");
+}

@@ -5,7 +5,7 @@ use http::{StatusCode, header};
 use crate::egress::EgressResponse;
 
 /// What a server said about the token that it needs.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Challenge {
     /// Whether the server said that it takes a bearer token. Some leave that out.
     pub(super) is_for_bearer: bool,

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::show::{hide_credentials, shown_arguments};
 use crate::{
-    config::{AgentConfig, Config, Instruction, ServerConfig, ServerEndpoint},
+    config::{AgentConfig, Config, ContractKind, Instruction, ServerConfig, ServerEndpoint},
     engine::Setup,
     error::Result,
     hooks::AutomationAction,
@@ -107,8 +107,18 @@ fn server_as_json(config: &Config, server: &ServerConfig) -> Value {
     add("risk", risk);
     add("tags", lists_by_key(tools.tags.iter().map(|(pattern, tag)| (pattern, json!(tag)))));
     add("untag", lists_by_key(tools.untag.iter().map(|(pattern, tag)| (pattern, json!(tag)))));
-    add("serves", server.contracts.iter().map(|contract| (contract.kind.name, &*contract.tool)).collect());
-    add("events", server.events.iter().map(|event| json!({"name": event.name, "emit": event.emit.to_string()})).collect());
+    add(
+        "serves",
+        server.contracts.iter().map(|contract| (contract.kind.name, &*contract.tool)).collect(),
+    );
+    add(
+        "events",
+        server
+            .events
+            .iter()
+            .map(|event| json!({"name": event.name, "emit": event.emit.to_string()}))
+            .collect(),
+    );
     add("rate", texts(server.limits.iter().filter_map(|limits| limits.rate)));
     add("breaker", texts(server.limits.iter().filter_map(|limits| limits.breaker)));
     add("notes", lists_by_key(tools.notes.iter().map(|(pattern, note)| (pattern, json!(note)))));
@@ -126,7 +136,10 @@ fn builtin_tools(config: &Config) -> Value {
     let describe = |name: &str| {
         let agents = config.agents.iter().filter(|agent| agent.has_builtin(name));
         let agents = texts(agents.map(|agent| &agent.name));
-        json!({"name": name, "enabled": settings.is_enabled(name), "agents": agents})
+        let mut contracts = config.servers.iter().flat_map(|server| &server.contracts);
+        let exists = !ContractKind::needs_server(name)
+            || contracts.any(|contract| contract.kind.name == name);
+        json!({"name": name, "enabled": exists && settings.is_enabled(name), "agents": agents})
     };
     ToolName::BUILT_IN.into_iter().map(describe).collect()
 }

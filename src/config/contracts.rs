@@ -76,6 +76,11 @@ const KNOWLEDGE: [&ContractKind; 3] = [
 ];
 
 impl ContractKind {
+    /// Whether the tool `name` exists only where a server serves it.
+    pub fn needs_server(name: &str) -> bool {
+        KNOWLEDGE.iter().chain([&&WEB_SEARCH]).any(|kind| kind.name == name)
+    }
+
     /// Every contract that weir has.
     pub const ALL: [&Self; 5] = [&WEB_SEARCH, &WEB_FETCH, KNOWLEDGE[0], KNOWLEDGE[1], KNOWLEDGE[2]];
 

@@ -106,11 +106,11 @@ impl StepReader<'_> {
         }
         let owners =
             self.known.servers.iter().filter(|server| name.is_in_namespace(&server.namespace));
-        let serves_it = |server: &&ServerConfig| {
+        let serves_it = |server: &ServerConfig| {
             server.contracts.iter().any(|contract| name == contract.kind.name)
         };
         let server = owners.max_by_key(|server| server.namespace.len());
-        let server = server.or_else(|| self.known.servers.iter().find(serves_it));
+        let server = server.or_else(|| self.known.servers.iter().find(|server| serves_it(server)));
         if name.is_mcp() && server.is_none() {
             let fix = "add its server under `mcp.servers`, or correct the name";
             return field.fail(format!("no server in the config has a tool named {name}; {fix}"));

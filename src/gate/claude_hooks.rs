@@ -210,7 +210,7 @@ impl Gate {
                 let mut calls =
                     self.claude_calls(&call.name, arguments, equivalents.unwrap_or_default());
                 if let Some(ToolCall { name, arguments: Arguments::Valid(sent), .. }) = served {
-                    let mut as_sent = self.claude_call(name.clone(), sent.clone());
+                    let mut as_sent = self.claude_call(name.clone(), (**sent).clone());
                     as_sent.contract_form = calls.first().cloned().map(Box::new);
                     calls.push(as_sent);
                 }

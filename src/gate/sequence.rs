@@ -254,7 +254,7 @@ impl Gate {
 pub(super) fn served_form(call: &ToolCall, tool: &dyn Tool) -> Option<Arc<ToolCall>> {
     let Arguments::Valid(arguments) = &call.arguments else { return None };
     let (name, arguments) = tool.served_call(arguments)?;
-    Some(ToolCall { name, arguments: Arguments::Valid(arguments), ..call.clone() }.into())
+    Some(ToolCall { name, arguments: Arguments::Valid(arguments.into()), ..call.clone() }.into())
 }
 
 /// Returns the call as it is to run, with the model's slips repaired.

@@ -1,7 +1,7 @@
 //! The configured MCP servers: connecting to them, listing their tools and calling them.
 
-mod arguments;
 mod agent_instructions;
+mod arguments;
 mod call;
 mod client;
 mod connect;

@@ -27,6 +27,7 @@ pub struct Books {
     pub metadata: Value,
     /// A call needs it, and a token has it once it was asked for.
     pub scope_needed: Option<&'static str>,
+    pub revokes_whole_grant: bool,
     scopes: String,
     clients: usize,
 }
@@ -112,7 +113,13 @@ fn issue(request: &Request, books: &mut Books) -> (u16, Value) {
             books.clients += 1;
             (201, json!({"client_id": format!("registered-{}", books.clients)}))
         }
-        "/revoke" => (200, json!({})),
+        "/revoke" => {
+            if books.revokes_whole_grant {
+                books.refresh = None;
+                books.access.clear();
+            }
+            (200, json!({}))
+        }
         "/token" if books.is_down => (503, json!({"error": "temporarily_unavailable"})),
         "/token"
             if form.contains_key("refresh_token")

@@ -123,7 +123,7 @@ impl OAuthClient {
                 .hint("Log in again and allow that, or set an API key such as OPENAI_API_KEY.")
                 .into());
         }
-        self.replace_login(&login, ui.ask).await
+        self.replace_login(&login, ui.ask).await.map(drop)
     }
 
     /// Runs the browser flow, and returns the login with the account that its ID token proves.

@@ -96,8 +96,15 @@ impl OAuthClient {
 
     /// Logs in with the configured grant, and stores the login in place of any earlier one.
     pub async fn log_in(&self, challenge: Option<Challenge>, ui: LoginUi<'_>) -> AuthResult<()> {
+        let login = self.authorize(challenge.clone(), Some(ui)).await?;
+        if self.replace_login(&login, ui.ask).await? {
+            return Ok(());
+        }
+        ui.ask.warn(
+            "revoking the earlier login has ended the new one too, so weir logs in once more",
+        );
         let login = self.authorize(challenge, Some(ui)).await?;
-        self.replace_login(&login, ui.ask).await
+        self.slot.lock().await?.save(&login)
     }
 
     /// Obtains a new login. Without a `ui`, only the client credentials grant can succeed.

@@ -68,7 +68,7 @@ impl OAuthClient {
     }
 
     /// Renews the login under its lock, unless another process has already replaced `old`.
-    async fn renew(&self, old: &SecretString) -> AuthResult<Option<Login>> {
+    pub(super) async fn renew(&self, old: &SecretString) -> AuthResult<Option<Login>> {
         let locked = self.slot.lock().await?;
         let login = match self.slot.load()? {
             Some(login)

@@ -41,29 +41,28 @@ impl OAuthClient {
     }
 
     /// Stores `login`, and then revokes the one that it replaces. If that is left undone, the user is
-    /// warned and the new login stands.
-    pub(super) async fn replace_login(&self, login: &Login, ask: &Ask) -> AuthResult<()> {
+    /// warned. Returns false if the issuer has ended the new login together with the earlier one.
+    pub(super) async fn replace_login(&self, login: &Login, ask: &Ask) -> AuthResult<bool> {
         let locked = self.slot.lock().await?;
         let (earlier, client) = (self.slot.load_any(), self.client_of_stored_login());
         locked.save(login)?;
         drop(locked);
         let Some(earlier) = earlier.filter(|earlier| earlier.revocation_url.is_some()) else {
-            return Ok(());
+            return Ok(true);
         };
         // Some issuers give a client the token that it has already.
         if token_to_revoke(&earlier.tokens) == token_to_revoke(&login.tokens) {
-            return Ok(());
+            return Ok(true);
         }
-        let not_revoked = "the earlier login's tokens are deleted here, but were not revoked";
-        if self.may_share_a_grant(&earlier, login) {
+        if let Err(problem) = client.revoke(&earlier).await {
             ask.warn(format!(
-                "{not_revoked}: both logins are of one client, so that could end the new one too. \
-                 To revoke a login, log out before you log in again"
+                "the earlier login's tokens are deleted here, but were not revoked: {problem}"
             ));
-        } else if let Err(problem) = client.revoke(&earlier).await {
-            ask.warn(format!("{not_revoked}: {problem}"));
+        } else if self.may_share_a_grant(&earlier, login) && login.tokens.refresh.is_some() {
+            // Only using the new login shows whether it has survived.
+            return Ok(!matches!(self.renew(&login.tokens.access.0).await, Ok(None)));
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Whether revoking one login could end the other. An issuer may revoke the whole grant with a

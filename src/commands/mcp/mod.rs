@@ -2,8 +2,8 @@
 
 mod add;
 mod call;
-mod events;
 mod draft;
+mod events;
 mod import;
 pub mod in_repl;
 mod login;

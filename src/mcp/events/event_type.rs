@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::{
     error::{Error, Result},
+    mcp::arguments::fit,
     schema::SchemaChecker,
 };
 
@@ -41,7 +42,8 @@ impl EventType {
 
     /// Gives the config's arguments the types that the schema asks for, and checks them.
     pub(super) fn arguments(&self, written: &Value) -> Result<Value> {
-        let arguments = typed(written, &self.input_schema);
+        let mut arguments = written.clone();
+        fit(&self.input_schema, &mut arguments);
         SchemaChecker::new(&self.input_schema, false)
             .check(&arguments)
             .map_err(|why| Error::usage("its `arguments` do not fit").because(why))?;
@@ -55,24 +57,6 @@ impl EventType {
         add_header(&mut headers, "mcp-name", &self.name);
         add_argument_headers(&mut headers, arguments, &self.input_schema);
         headers
-    }
-}
-
-/// Converts the scalars of `written`, which are all text, where `schema` does not accept text.
-fn typed(written: &Value, schema: &Value) -> Value {
-    match written {
-        Value::Object(fields) => fields
-            .iter()
-            .map(|(name, value)| {
-                let of_field = schema["properties"].get(name);
-                (name, typed(value, of_field.unwrap_or(&schema["additionalProperties"])))
-            })
-            .collect(),
-        Value::Array(items) => items.iter().map(|item| typed(item, &schema["items"])).collect(),
-        Value::String(text) if SchemaChecker::new(schema, false).check(written).is_err() => {
-            text.parse().unwrap_or_else(|_| written.clone())
-        }
-        _ => written.clone(),
     }
 }
 
