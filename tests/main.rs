@@ -100,6 +100,8 @@ mod skills;
 mod storage;
 mod streams;
 mod terminal_input;
+mod throwaway;
+mod trajectory;
 mod undo;
 mod undo_git;
 mod undo_kills;

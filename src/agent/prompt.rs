@@ -15,6 +15,8 @@ const BASE: &str = include_str!("../../assets/system-prompt.md");
 const FOR_SUBAGENTS: &str =
     "\nAnother agent has given you this task. Your last message is your report to it.\n";
 const SANDBOX: &str = "The sandbox withholds credentials, secret files, the user's other files and the network, unless you ask in `needs`.\n";
+const THROWAWAY: &str =
+    "There is no sandbox here, and what a command starts keeps running, even after you finish.\n";
 const MAX_RULES_BYTES: usize = 1500;
 
 /// What the system prompt is made from.
@@ -102,6 +104,9 @@ impl PromptFacts<'_> {
             (AutoApprove::UpTo(Tier::SideEffecting), false) => {
                 "reading and editing with the file tools"
             }
+            (AutoApprove::UpTo(Tier::Destructive), _) if self.policy.is_throwaway => {
+                "edits and commands anywhere on this machine"
+            }
             (AutoApprove::UpTo(Tier::Destructive), _) => {
                 "edits, commands and commits in the workspace"
             }
@@ -125,6 +130,9 @@ impl PromptFacts<'_> {
 
     fn about_commands(&self) -> String {
         let mut text = String::from(if self.has_sandbox { SANDBOX } else { "" });
+        if self.policy.is_throwaway {
+            text += THROWAWAY;
+        }
         if self.policy.airgap {
             text += "Airgap is on, so nothing can reach the network.\n";
         }

@@ -6,11 +6,11 @@ use clap::Parser;
 
 use crate::{
     commands::table::{CommandLineCommand, ConfigCommand, SkillVerb, TurnFlags},
-    config::{ConfigSource, McpFlags},
+    config::{AutoApprove, ConfigSource, McpFlags},
     engine::{EngineOptions, ResumeChoice, Setup},
-    error::Result,
+    error::{Error, Result},
     frontend::headless::OutputFormat,
-    store::Dirs,
+    store::{self, Dirs},
 };
 
 /// The list of exit codes in `--help` and the man page.
@@ -42,9 +42,18 @@ pub struct Args {
     #[arg(long, requires = "headless")]
     pub no_stdin: bool,
 
+    /// Read the prompt from this file
+    #[arg(long, value_name = "FILE", requires = "headless", conflicts_with = "prompt")]
+    prompt_file: Option<PathBuf>,
+
     /// Make the answer JSON that matches the JSON Schema in this file
     #[arg(long, value_name = "FILE", requires = "headless")]
     pub output_schema: Option<PathBuf>,
+
+    /// For a container that is thrown away: no sandbox, every tier runs, the file tools reach any
+    /// path, and jobs outlive the run
+    #[arg(long, requires = "headless")]
+    throwaway: bool,
 
     /// The agent to use, from `agents` in the config
     #[arg(long, value_name = "NAME")]
@@ -138,6 +147,13 @@ impl Args {
         Setup::load(&self.start, self.config.clone(), flags)
     }
 
+    /// Returns the prompt of a headless run, from the command line or from `--prompt-file`.
+    pub fn headless_prompt(&self) -> Result<Option<String>> {
+        let Some(path) = &self.prompt_file else { return Ok(self.prompt.clone()) };
+        let missing = || Error::usage(format!("the prompt file {} does not exist", path.display()));
+        store::read_text(path)?.ok_or_else(missing).map(Some)
+    }
+
     /// Locates the config file without reading it.
     pub fn config_source(&self) -> Result<ConfigSource> {
         ConfigSource::locate(self.config.clone(), McpFlags::default(), &Dirs::locate()?)
@@ -167,6 +183,9 @@ impl Args {
         self.turn.apply_to(EngineOptions {
             agent: self.agent.clone(),
             local: self.local,
+            is_throwaway: self.throwaway,
+            no_sandbox: self.throwaway,
+            auto_approve: self.throwaway.then_some(AutoApprove::OPEN),
             resume: match &self.resume {
                 Some(id) => id.clone().map_or(ResumeChoice::Picked, ResumeChoice::Id),
                 None if self.continues => ResumeChoice::Latest,

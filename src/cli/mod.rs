@@ -76,7 +76,7 @@ fn run(args: &Args) -> Result<Exit> {
         Some(command) => subcommands::run(command, args),
         None if args.headless => {
             let setup = args.load_setup()?;
-            let prompt = args.prompt.clone();
+            let prompt = args.headless_prompt()?;
             let output_schema =
                 args.output_schema.as_deref().map(OutputSchema::read).transpose()?;
             let job = HeadlessRun {
@@ -128,7 +128,7 @@ fn print(mut stream: impl Write, text: impl ToString) {
 }
 
 fn print_setup_warnings(setup: &Setup) {
-    for warning in &setup.warnings(UserPresence::Unattended) {
+    for warning in &setup.warnings(UserPresence::Unattended, &Default::default()) {
         print(io::stderr(), turn::warning(warning));
     }
 }

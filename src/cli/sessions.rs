@@ -7,6 +7,7 @@ use crate::{
     commands::{
         export, sessions,
         table::{SessionArgs, SessionVerb},
+        trajectory::Trajectory,
     },
     error::Result,
     frontend::{headless, tui},
@@ -24,7 +25,12 @@ pub fn run(SessionArgs { json, all, verb }: &SessionArgs, args: &Args) -> Result
         SessionVerb::List => {
             sessions::list(&Vec::from_iter(store.of_workspace(setup.workspace.root())), false)
         }
-        verb @ (SessionVerb::Show { id } | SessionVerb::Export { id }) => {
+        SessionVerb::Export { id, atif: true } => {
+            let (trajectory, damage) = Trajectory::read(&store.find(id)?)?;
+            headless::print_output(text::json_line(&trajectory))?;
+            return damage.map_or(Ok(Exit::Success), Err);
+        }
+        verb @ (SessionVerb::Show { id } | SessionVerb::Export { id, atif: false }) => {
             let stored = store.find(id)?;
             let (records, damage) = stored.records();
             let with_results = matches!(verb, SessionVerb::Export { .. });

@@ -32,6 +32,7 @@ mod storage;
 mod suggest;
 pub mod table;
 mod tiers;
+pub mod trajectory;
 mod undo;
 
 use futures::future::LocalBoxFuture;

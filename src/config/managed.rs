@@ -59,6 +59,14 @@ impl ManagedPolicy {
         Ok(())
     }
 
+    /// Fails if there is any managed policy, whose limits nothing could enforce under `--throwaway`.
+    pub fn check_throwaway(&self) -> Result<()> {
+        let Some(file) = self.files.first() else { return Ok(()) };
+        let problem = format!("--throwaway is refused under the managed policy {}", file.display());
+        Err(Error::usage(problem)
+            .hint("Leave the flag out, or use a container that has no such policy."))
+    }
+
     /// Adds the limits and services of one file.
     fn add_file(
         &mut self,

@@ -110,7 +110,8 @@ pub async fn start(
     let needs_model = purpose != EnginePurpose::Management;
     let has_repl = (purpose, presence) == (EnginePurpose::Conversation, UserPresence::Attended);
     if needs_model {
-        for warning in setup.warnings(if has_repl { presence } else { UserPresence::Unattended }) {
+        let reader = if has_repl { presence } else { UserPresence::Unattended };
+        for warning in setup.warnings(reader, options) {
             ask.warn(warning);
         }
     }

@@ -211,6 +211,7 @@ impl Project {
         self.engine.policy.send_modify(|policy| {
             policy.managed_maximum =
                 new.policy.managed.max_auto_approve.unwrap_or(config::AutoApprove::OPEN);
+            policy.is_throwaway &= new.policy.managed.check_throwaway().is_ok();
             policy.quarantine = new.policy.quarantine;
             if new.policy.allow_trifecta != old.policy.allow_trifecta {
                 policy.allow_trifecta = new.policy.allow_trifecta;

@@ -100,9 +100,9 @@ impl Setup {
     }
 
     /// Returns the warnings to show at startup.
-    pub fn warnings(&self, presence: UserPresence) -> Vec<String> {
+    pub fn warnings(&self, presence: UserPresence, options: &EngineOptions) -> Vec<String> {
         let mut warnings = self.config.warnings.clone();
-        if !self.workspace.has_usable_root() {
+        if !self.workspace.has_usable_root() && !options.is_throwaway {
             let root = self.workspace.root().display();
             warnings.push(format!(
           "{root} is or contains your home folder, so there is no workspace: weir asks before every read, write and command"
@@ -141,6 +141,8 @@ pub struct EngineOptions {
     pub allow_hosts: Vec<HostPattern>,
     pub add_folders: Vec<PathBuf>,
     pub no_sandbox: bool,
+    /// Whether `--throwaway` was given.
+    pub is_throwaway: bool,
     pub max_steps: Option<NonZeroUsize>,
     /// In US dollars.
     pub budget: Option<f64>,
@@ -156,6 +158,10 @@ impl EngineOptions {
         policy.airgap |= self.airgap;
         policy.allow_trifecta |= self.allow_trifecta;
         policy.has_workspace = workspace.has_usable_root();
+        if self.is_throwaway {
+            config.policy.managed.check_throwaway()?;
+            policy.is_throwaway = true;
+        }
         for tool in &self.allow_tools {
             config::check_tool(tool)?;
             policy.rules.push(Rule::allow(RuleTarget::Tool(tool.clone()), RuleSource::Flag));

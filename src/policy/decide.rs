@@ -196,6 +196,7 @@ impl CallEvaluation<'_> {
                 };
                 (!allowing.any(allows_host)).then(|| AskReason::Host(host.clone()))
             }
+            CallTarget::Read(_) | CallTarget::Write(_) if self.policy.is_throwaway => None,
             CallTarget::Read(place) if place.zone == PathZone::Readable => None,
             CallTarget::Read(place) | CallTarget::Write(place) => {
                 let needs_rule = ![PathZone::Workspace, PathZone::Temporary].contains(&place.zone);
@@ -209,7 +210,8 @@ impl CallEvaluation<'_> {
                 } else if self.unenforceable_rules().next().is_some() {
                     (!self.allows_the_command()).then_some(AskReason::UnenforceableRule)
                 } else {
-                    (!self.policy.has_workspace && !self.allows_tool_or_command())
+                    let may_run_here = self.policy.has_workspace || self.policy.is_throwaway;
+                    (!may_run_here && !self.allows_tool_or_command())
                         .then_some(AskReason::NoWorkspace)
                 }
             }
@@ -291,6 +293,7 @@ mod tests {
             airgap: false,
             allow_trifecta: false,
             has_workspace: true,
+            is_throwaway: false,
             quarantine: QuarantineMode::Gate,
             rules: allowed
                 .iter()

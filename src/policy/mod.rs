@@ -47,6 +47,9 @@ pub struct Policy {
     pub allow_trifecta: bool,
     /// False if weir was started in the user's home folder or above it.
     pub has_workspace: bool,
+    /// Whether the user has said that this machine will be thrown away. No path then needs an allow
+    /// rule, and what commands start goes on after weir has exited.
+    pub is_throwaway: bool,
     pub quarantine: QuarantineMode,
     pub rules: Vec<Rule>,
 }
@@ -68,6 +71,7 @@ impl Policy {
             airgap: settings.airgap,
             allow_trifecta: settings.allow_trifecta,
             has_workspace: true,
+            is_throwaway: false,
             quarantine: settings.quarantine,
             rules: Rule::from_config(settings).collect(),
         }

@@ -128,6 +128,7 @@ impl PolicyTestCase {
             airgap: false,
             allow_trifecta: true,
             has_workspace: true,
+            is_throwaway: false,
             quarantine: pick(
                 rng,
                 &[QuarantineMode::Off, QuarantineMode::Warn, QuarantineMode::Gate],

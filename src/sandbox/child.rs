@@ -2,7 +2,7 @@
 
 use std::{
     ffi::OsString,
-    io::{self, PipeWriter},
+    io::{self, PipeWriter, Write},
     os::fd::{AsRawFd, OwnedFd},
     process::Stdio,
     time::Duration,
@@ -16,7 +16,7 @@ use tokio::{
     process::Command,
 };
 
-use super::{keeper, system::ProcessRestriction};
+use super::{ProcessLifetime, keeper, system::ProcessRestriction};
 
 /// How long to wait for a stopped process. One that is stuck in the kernel cannot be killed, and
 /// must not hang weir too.
@@ -57,7 +57,7 @@ impl ChildStreams {
 
 /// A running child process, sandboxed or not.
 ///
-/// Dropping it kills the process and everything that the process started.
+/// Dropping it kills the process and everything that the process started, unless it is lasting.
 pub struct Child {
     handle: ChildHandle,
     /// What must live as long as the process: its proxy access, file broker or temporary folder.
@@ -66,8 +66,8 @@ pub struct Child {
 
 /// How weir waits for a child and stops it.
 enum ChildHandle {
-    /// The child runs under a keeper that weir started. Closing `lifeline` makes the keeper stop
-    /// it.
+    /// The child runs under a keeper that weir started. Writing to `lifeline` makes the keeper stop
+    /// it, and so does closing that, unless the child is lasting.
     Keeper { keeper: tokio::process::Child, lifeline: Option<PipeWriter> },
     /// A sandbox helper started the child. Its init process or keeper reports the exit code once on
     /// `control`, and kills everything when weir closes its side.
@@ -85,18 +85,35 @@ impl Program {
         self.spawn_restricted(streams, None)
     }
 
+    /// Starts the program outside the sandbox, under a keeper that lets it outlive weir.
+    pub(super) fn spawn_lasting(&self, streams: ChildStreams) -> io::Result<Child> {
+        self.spawn_under_keeper(streams, None, ProcessLifetime::Lasting)
+    }
+
     /// Starts the program under a keeper, which applies `restriction` to it first.
-    #[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
     pub(super) fn spawn_restricted(
         &self,
         streams: ChildStreams,
         restriction: Option<&ProcessRestriction>,
+    ) -> io::Result<Child> {
+        self.spawn_under_keeper(streams, restriction, ProcessLifetime::Bounded)
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
+    fn spawn_under_keeper(
+        &self,
+        streams: ChildStreams,
+        restriction: Option<&ProcessRestriction>,
+        lifetime: ProcessLifetime,
     ) -> io::Result<Child> {
         let (keepers_end, lifeline) = io::pipe()?;
         let mut command = Command::new(keeper::executable()?);
         command.arg0(keeper::NAME).arg(keepers_end.as_raw_fd().to_string());
         command.arg(&self.command).args(&self.args).current_dir(&self.cwd).env_clear();
         command.env(keeper::RESTRICTION_VARIABLE, serde_json::to_string(&restriction)?);
+        if lifetime == ProcessLifetime::Lasting {
+            command.env(keeper::LASTING_VARIABLE, "1");
+        }
         for (name, value) in &self.env {
             let prefixed =
                 OsString::from_iter([keeper::VARIABLE_PREFIX.as_ref(), name.as_os_str()]);
@@ -151,7 +168,12 @@ impl Child {
     /// Stops the whole process tree, and returns once it is gone or [`STOP_TIMEOUT`] has passed.
     pub async fn stop(&mut self) {
         match &mut self.handle {
-            ChildHandle::Keeper { lifeline, .. } => *lifeline = None,
+            ChildHandle::Keeper { lifeline, .. } => {
+                if let Some(mut lifeline) = lifeline.take() {
+                    // This fails if the keeper has already exited.
+                    drop(lifeline.write_all(&[0]));
+                }
+            }
             ChildHandle::Socket { control, .. } => drop(control.shutdown().await),
         }
         drop(tokio::time::timeout(STOP_TIMEOUT, self.wait()).await);

@@ -4,7 +4,7 @@
 //! The keeper has one end of a pipe, called the lifeline, and weir has the other. Whether weir
 //! closes its end on purpose or dies from `kill -9`, the keeper sees the pipe close and kills the
 //! child's whole process tree. On systems other than Linux it can find only the child's process
-//! group.
+//! group. A [lasting](ProcessLifetime::Lasting) child is killed only if weir writes to the pipe.
 
 use std::{
     env,
@@ -17,6 +17,7 @@ use std::{
     },
     path::PathBuf,
     process::{Command, ExitCode},
+    sync::atomic::{AtomicBool, Ordering},
     thread,
     time::Duration,
 };
@@ -30,6 +31,7 @@ use rustix::{
 };
 
 use super::{
+    ProcessLifetime,
     system::{self, ProcessRestriction},
     terminal,
 };
@@ -39,6 +41,8 @@ use super::{
 pub(super) const NAME: &str = "weir-keeper";
 /// The environment variable that passes the child's restriction to the keeper, as JSON.
 pub(super) const RESTRICTION_VARIABLE: &str = "RESTRICTION";
+/// The environment variable that is set for the keeper of a lasting child.
+pub(super) const LASTING_VARIABLE: &str = "LASTING";
 /// The prefix under which the child's variables are passed to the keeper. The keeper is not
 /// sandboxed, so variables such as `LD_PRELOAD` must not affect it.
 pub(super) const VARIABLE_PREFIX: &str = "KEPT_";
@@ -65,8 +69,12 @@ pub fn run_if_asked() -> Option<ExitCode> {
     let restriction = serde_json::from_str(&env::var(RESTRICTION_VARIABLE).ok()?).ok()?;
     let program = args.next()?;
     fcntl_setfd(&lifeline, FdFlags::CLOEXEC).ok()?;
+    let lifetime = match env::var_os(LASTING_VARIABLE) {
+        Some(_) => ProcessLifetime::Lasting,
+        None => ProcessLifetime::Bounded,
+    };
     adopt_child_environment();
-    Some(run(child_command(&program, args, restriction), lifeline).into())
+    Some(run(child_command(&program, args, restriction), lifeline, lifetime).into())
 }
 
 #[expect(clippy::disallowed_methods, reason = "this module owns child processes")]
@@ -99,15 +107,21 @@ pub(super) fn sandbox_child(restrict: impl FnOnce() -> io::Result<()>) -> io::Re
 
 /// Runs `command` with this process as its keeper, and returns its exit code. The command must lead
 /// its own process group.
-pub(super) fn run(command: Command, lifeline: File) -> u8 {
+pub(super) fn run(command: Command, lifeline: File, lifetime: ProcessLifetime) -> u8 {
     let program = command.get_program().to_owned();
-    spawn_and_wait(command, lifeline).unwrap_or_else(|error| {
+    spawn_and_wait(command, lifeline, lifetime).unwrap_or_else(|error| {
         eprintln!("cannot run {}: {error}", program.display());
         CANNOT_RUN
     })
 }
 
-fn spawn_and_wait(mut command: Command, mut lifeline: File) -> io::Result<u8> {
+fn spawn_and_wait(
+    mut command: Command,
+    mut lifeline: File,
+    lifetime: ProcessLifetime,
+) -> io::Result<u8> {
+    static IS_STOPPING: AtomicBool = AtomicBool::new(false);
+    let is_lasting = lifetime == ProcessLifetime::Lasting;
     // Orphans are now adopted by the keeper instead of init, even those that left the process
     // group.
     #[cfg(target_os = "linux")]
@@ -123,7 +137,11 @@ fn spawn_and_wait(mut command: Command, mut lifeline: File) -> io::Result<u8> {
     }
 
     thread::spawn(move || {
-        let _ = lifeline.read(&mut [0]);
+        let is_told_to_stop = lifeline.read_exact(&mut [0]).is_ok();
+        if is_lasting && !is_told_to_stop {
+            return;
+        }
+        IS_STOPPING.store(true, Ordering::SeqCst);
         let _ = kill_process_group(child, Signal::TERM);
         thread::sleep(GRACE_PERIOD);
         let _ = kill_process(child, Signal::KILL);
@@ -135,8 +153,10 @@ fn spawn_and_wait(mut command: Command, mut lifeline: File) -> io::Result<u8> {
             Err(error) => return Err(error.into()),
         }
     };
-    let _ = kill_process_group(child, Signal::KILL);
-    kill_orphans();
+    if !is_lasting || IS_STOPPING.load(Ordering::SeqCst) {
+        let _ = kill_process_group(child, Signal::KILL);
+        kill_orphans();
+    }
     Ok(exit_code(status))
 }
 

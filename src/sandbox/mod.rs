@@ -14,6 +14,7 @@ mod environment;
 mod git;
 mod keeper;
 mod known_places;
+mod lasting;
 mod layer;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -47,6 +48,7 @@ pub use converter::Converter;
 pub use editor::open_editor;
 pub use git::{git, git_with};
 pub use keeper::executable as own_executable;
+use lasting::ProcessLifetime;
 #[cfg(target_os = "linux")]
 use linux as system;
 pub use machine_layout::{MachineLayout, PathCategory};
@@ -218,5 +220,5 @@ impl Program {
 /// Runs one of weir's helper processes if this process was started as one, and returns its exit
 /// code.
 pub fn run_helper_if_asked() -> Option<std::process::ExitCode> {
-    keeper::run_if_asked().or_else(system::run_helper_if_asked)
+    keeper::run_if_asked().or_else(lasting::run_drain_if_asked).or_else(system::run_helper_if_asked)
 }

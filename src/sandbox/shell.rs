@@ -2,6 +2,7 @@
 
 use std::{
     env, io,
+    os::fd::AsFd,
     path::Path,
     sync::{Arc, Mutex},
     time::Duration,
@@ -13,7 +14,7 @@ use tokio::{
     task::JoinHandle,
 };
 
-use super::{Child, ChildStreams, Program, find_program};
+use super::{Child, ChildStreams, Program, find_program, lasting};
 use crate::{
     sync::{Locked, sleep_while_awake},
     text::HeadAndTail,
@@ -139,6 +140,8 @@ pub struct RunningProcess<Output = HeadAndTail> {
     child: Child,
     output: Arc<Mutex<Output>>,
     collector: JoinHandle<()>,
+    /// For a lasting process, the pipe whose closing makes its drain take over from `collector`.
+    drain_lifeline: Option<io::PipeWriter>,
 }
 
 impl<Output: OutputSink> RunningProcess<Output> {
@@ -151,7 +154,26 @@ impl<Output: OutputSink> RunningProcess<Output> {
         let child = spawn(streams.for_child)?;
         let output = Arc::new(Mutex::new(output));
         let collector = tokio::spawn(collect_output(streams.output, output.clone()));
-        Ok(Self { child, output, collector })
+        Ok(Self { child, output, collector, drain_lifeline: None })
+    }
+
+    /// Like [`Self::start_on`], for a lasting process. Its output is thrown away once weir no longer
+    /// collects it.
+    pub fn start_lasting(
+        streams: ProcessStreams,
+        output: Output,
+        program: &Program,
+    ) -> io::Result<Self> {
+        let drain_lifeline = lasting::start_drain(streams.output.as_fd())?;
+        let mut running =
+            Self::start_on(streams, output, |streams| program.spawn_lasting(streams))?;
+        running.drain_lifeline = Some(drain_lifeline);
+        Ok(running)
+    }
+
+    /// Whether the process may go on after weir has exited.
+    pub fn is_lasting(&self) -> bool {
+        self.drain_lifeline.is_some()
     }
 
     /// Returns the buffer that the output is being collected in.

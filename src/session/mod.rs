@@ -36,6 +36,9 @@ use crate::{
     sync::Locked,
     types::{ToolName, Usage},
 };
+
+/// Where the sessions of subagents are, in the results folder of their parent.
+const SUBAGENTS_FOLDER: &str = "agents";
 use log::SessionLog;
 
 const FORMAT: JournalFormat<'static> = JournalFormat { format: "weir.session", version: 2 };
@@ -86,7 +89,7 @@ impl Session {
 
     /// Starts a subagent's session, which is stored and deleted together with `parent`.
     pub fn for_subagent(parent: &Arc<Self>, agent: &str, workspace: &Path) -> Self {
-        let session = Self::new(&parent.results_folder.join("agents"), workspace);
+        let session = Self::new(&parent.results_folder.join(SUBAGENTS_FOLDER), workspace);
         Self { parent: Some((parent.clone(), agent.into())), ..session }
     }
 

@@ -272,7 +272,7 @@ impl Record {
     }
 
     /// Returns the tokens and cost that this record accounts for.
-    pub(super) fn usage(&self) -> Usage {
+    pub fn usage(&self) -> Usage {
         match self {
             Self::Assistant(reply) => reply.usage,
             Self::Compact(compaction) => compaction.usage,

@@ -9,7 +9,7 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{FORMAT, Record, Session, log::RewoundRanges};
+use super::{FORMAT, Record, SUBAGENTS_FOLDER, Session, log::RewoundRanges};
 use crate::{
     error::{Error, Result},
     store::{self, Journal},
@@ -166,6 +166,14 @@ impl StoredSession {
             }
         }
         Vec::from_iter(words).join(" ")
+    }
+
+    /// Returns the sessions of its subagents, in the order in which they ended.
+    pub fn subagents(&self) -> Vec<Self> {
+        let store = SessionStore(self.path.with_extension("").join(SUBAGENTS_FOLDER));
+        let mut subagents = Vec::from_iter(store.all());
+        subagents.reverse();
+        subagents
     }
 
     /// Returns the folder that contains the session's file.

@@ -19,7 +19,7 @@ use crate::{
     sync::blocking,
     text,
     types::{DiffLine, Origin, Tier},
-    workspace::{ChangeError, Edit, EditFailure, EditKind, Workspace},
+    workspace::{ChangeError, Checkpoints, Edit, EditFailure, EditKind, Workspace},
 };
 
 const OUTDATED: &str = "it has a change that you have not seen, which this would overwrite. Read all of it first, in pages if it is long";
@@ -53,7 +53,13 @@ impl FilesToChange {
             }
             context.prepare_temporary_folder_for(path).await;
             let (checkpoints, written) = (context.checkpoints.clone(), path.to_owned());
-            let place = blocking(move || checkpoints.place_to_write(written.as_ref()))
+            // On a machine that is thrown away, only what may not be read is protected: weir's own files.
+            let classify = if context.policy.borrow().is_throwaway {
+                Checkpoints::place_to_read
+            } else {
+                Checkpoints::place_to_write
+            };
+            let place = blocking(move || classify(&checkpoints, written.as_ref()))
                 .await
                 .map_err(|error| ToolOutput::failed(format!("{path}: {error}")))?;
             files.resolved.insert(path.into(), place.path.clone());

@@ -382,7 +382,12 @@ pub enum SessionVerb {
     /// Show a session's messages, with a line for each call
     Show { id: String },
     /// Print a session as Markdown, with each call's result
-    Export { id: String },
+    Export {
+        id: String,
+        /// Print JSON in the Agent Trajectory Interchange Format, which Harbor reads
+        #[arg(long)]
+        atif: bool,
+    },
     /// Delete sessions, with their saved results
     Delete {
         #[arg(required = true)]

@@ -127,6 +127,12 @@ impl<'a> HeadlessDriver<'a> {
         self.run_all_queued().await;
         // Stop the jobs while events are still shown, since what they wrote may need a warning.
         self.drive(self.conversation.project.shell.jobs.stop_all()).await;
+        if let lasting @ 1.. = self.conversation.project.shell.jobs.running().len() {
+            print_progress(&Report::plain(format!(
+                "Left {} running.",
+                text::count(lasting, "job")
+            )));
+        }
         if let left @ 1.. = queue.waiting() {
             let events = text::count(left, "event");
             let fate =

@@ -141,5 +141,6 @@ fn run_keeper(
     let restrict = move || restrict_with_broker(&to_broker, &filter, &executable, max_processes);
     // SAFETY: the keeper has one thread so far, so its fork may allocate.
     unsafe { command.pre_exec(move || keeper::sandbox_child(&restrict)) };
-    Ok(keeper::run(command, File::from(OwnedFd::from(control.try_clone()?))))
+    let lifeline = File::from(OwnedFd::from(control.try_clone()?));
+    Ok(keeper::run(command, lifeline, crate::sandbox::ProcessLifetime::Bounded))
 }

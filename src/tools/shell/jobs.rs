@@ -45,6 +45,8 @@ pub struct BackgroundJob {
     /// How the job ended, in words. It is `None` while the job runs.
     outcome: watch::Receiver<Option<String>>,
     stop: CancellationToken,
+    /// Whether it goes on after weir has exited.
+    is_lasting: bool,
 }
 
 /// What is needed to type into a job, and to report on it beyond its output.
@@ -191,6 +193,7 @@ impl Jobs {
             follow_up: Mutex::new(Some(follow_up.clone())),
             is_end_known: false.into(),
             outcome: ending,
+            is_lasting: running.is_lasting(),
             stop: CancellationToken::new(),
         });
         let stop = job.stop.clone();
@@ -221,9 +224,9 @@ impl Jobs {
         Ok(job)
     }
 
-    /// Stops every job and waits for them all.
+    /// Stops every job that is not to outlive weir, and waits for them all.
     pub async fn stop_all(&self) {
-        join_all(self.running().iter().map(|job| job.stop())).await;
+        join_all(self.running().iter().filter(|job| !job.is_lasting).map(|job| job.stop())).await;
     }
 }
 
@@ -256,6 +259,7 @@ mod tests {
             follow_up: Mutex::default(),
             is_end_known: false.into(),
             outcome,
+            is_lasting: false,
             stop: CancellationToken::new(),
         };
         assert_eq!(job.take_end_notice("own"), None);

@@ -155,10 +155,14 @@ impl StartedCommand {
         let stderr = stderr.transpose().map_err(cannot_run)?;
         let store = permit.turn().session.output_store(context.workspace.storage_budget());
         let output = CommandOutput::new(source, store, permit.turn().result_limit());
-        let running = RunningProcess::start_on(streams, output, |streams| match &options {
-            None => program.spawn(streams),
-            Some(options) => sandbox.spawn(program, options, connections.proxy_caller(), streams),
-        });
+        let is_lasting = hook.is_none() && context.policy.borrow().is_throwaway;
+        let running = match &options {
+            None if is_lasting => RunningProcess::start_lasting(streams, output, &program),
+            None => RunningProcess::start_on(streams, output, |streams| program.spawn(streams)),
+            Some(options) => RunningProcess::start_on(streams, output, |streams| {
+                sandbox.spawn(program, options, connections.proxy_caller(), streams)
+            }),
+        };
         let running = running.map_err(cannot_run)?;
         let is_shown_to_user = for_user.is_some();
         if let Some(for_user) = for_user {
