@@ -52,6 +52,16 @@ fn a_lower_tier_on_the_command_line_still_holds() {
 }
 
 #[test]
+fn under_airgap_commands_are_denied_and_the_model_is_not_told_that_they_run() {
+    let world = World::new([write("../a"), shell("true")]);
+    assert_eq!(world.run(&["--throwaway", "--airgap"]).exits(3).outcomes(), ["ok", "denied"]);
+    assert_has(
+        world.model.requests()[0]["messages"][0]["content"].to_string(),
+        "Runs without asking: reading and editing anywhere with the file tools.",
+    );
+}
+
+#[test]
 fn it_works_in_the_home_folder_without_a_warning_that_weir_will_ask() {
     let world = World::new([write("a"), shell("cp a b")]);
     let run = world.run(&["--throwaway", "-C", "../home"]).exits(0);
@@ -138,4 +148,10 @@ fn a_prompt_file_is_sent_as_the_users_own_message() {
 fn a_missing_prompt_file_is_named() {
     let run = World::new([]).weir(&["-p", "--prompt-file", "absent"]).exits(2);
     assert_has(run.stderr, "the prompt file absent does not exist");
+}
+
+#[test]
+fn an_empty_prompt_file_is_named() {
+    let run = World::new([]).write("blank", " \n").weir(&["-p", "--prompt-file", "blank"]).exits(2);
+    assert_has(run.stderr, "the prompt file blank is empty");
 }

@@ -105,7 +105,12 @@ impl PromptFacts<'_> {
                 "reading and editing with the file tools"
             }
             (AutoApprove::UpTo(Tier::Destructive), _) if self.policy.is_throwaway => {
-                "edits and commands anywhere on this machine"
+                // Under airgap, a command without a sandbox needs approval.
+                if self.policy.airgap {
+                    "reading and editing anywhere with the file tools"
+                } else {
+                    "edits and commands anywhere on this machine"
+                }
             }
             (AutoApprove::UpTo(Tier::Destructive), _) => {
                 "edits, commands and commits in the workspace"

@@ -150,8 +150,12 @@ impl Args {
     /// Returns the prompt of a headless run, from the command line or from `--prompt-file`.
     pub fn headless_prompt(&self) -> Result<Option<String>> {
         let Some(path) = &self.prompt_file else { return Ok(self.prompt.clone()) };
-        let missing = || Error::usage(format!("the prompt file {} does not exist", path.display()));
-        store::read_text(path)?.ok_or_else(missing).map(Some)
+        let problem = match store::read_text(path)? {
+            None => "does not exist",
+            Some(prompt) if prompt.trim().is_empty() => "is empty",
+            Some(prompt) => return Ok(Some(prompt)),
+        };
+        Err(Error::usage(format!("the prompt file {} {problem}", path.display())))
     }
 
     /// Locates the config file without reading it.
