@@ -73,8 +73,6 @@ class Weir(BaseInstalledAgent):
 
     async def configure(self, environment: BaseEnvironment) -> None:
         await self.exec_as_root(environment, f"mkdir -p {WEIR_HOME}")
-        if environment.default_user is not None:
-            await self.exec_as_root(environment, f"chown -R {shlex.quote(str(environment.default_user))} {FOLDER}")
         if (config := self.config_source) is not None:
             text = config.read_text() if isinstance(config, Path) else json.dumps(config)
             await self._upload_config_text(environment, content=text, remote_path=f"{WEIR_HOME}/config.yaml", filename="config.yaml")
@@ -85,6 +83,9 @@ class Weir(BaseInstalledAgent):
         # A first word such as /app would be taken for the name of a skill.
         prompt = f"\n{instruction}" if instruction.startswith("/") else instruction
         await self._upload_config_text(environment, content=prompt, remote_path=INSTRUCTION, filename="instruction.md")
+        # Harbor does not know the user if it comes from the image, and each step of a task may have another.
+        user = (await self.exec_as_agent(environment, "id -u")).stdout.split()[-1]
+        await self.exec_as_root(environment, f"chown -R {shlex.quote(user)} {FOLDER}")
         weir = shlex.join([BINARY, *self._arguments()])
         command = f"echo $$ >{PROCESS_ID} && exec {weir} </dev/null >{self._log('events.jsonl')} 2>{self._log('stderr.txt')}"
         try:

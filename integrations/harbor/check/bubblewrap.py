@@ -63,7 +63,7 @@ class Bubblewrap(BaseEnvironment):
         user: str | int | None = None,
     ) -> ExecResult:
         process = await asyncio.create_subprocess_exec(
-            *["nsenter", "--target", str(self.first_process), "--mount", "--pid"],
+            *["nsenter", "--target", str(self.first_process), "--mount", "--pid", *self._become(user)],
             *["env", "--chdir", cwd or WORKING_FOLDER, "bash", "-c", command],
             env=VARIABLES | (self._merge_env(env) or {}),
             stdin=asyncio.subprocess.DEVNULL,
@@ -88,3 +88,21 @@ class Bubblewrap(BaseEnvironment):
 
     def _on_host(self, path: str) -> Path:
         return self.root / path.lstrip("/")
+
+    def _become(self, user: str | int | None) -> list[str]:
+        """Returns the flags that make `nsenter` run a command as `user`. Here everything runs as root."""
+        return []
+
+
+class WithOrdinaryUser(Bubblewrap):
+    """Like an image whose Dockerfile ends with `USER 1234`. Harbor is not told of such a user."""
+
+    async def start(self, force_build: bool) -> None:
+        await super().start(force_build)
+        for folder in ("/", "/etc", "/etc/ssl", "/logs"):
+            self._on_host(folder).chmod(0o755)
+        for folder in (WORKING_FOLDER, "/tmp", "/logs/agent", "/logs/verifier"):
+            self._on_host(folder).chmod(0o777)
+
+    def _become(self, user: str | int | None) -> list[str]:
+        return [] if user == "root" else ["--setuid=1234", "--setgid=1234"]

@@ -52,7 +52,7 @@ class Trial:
 
 
 class Trials(Scratch):
-    def trial(self, calls: list[Call], *flags: str, agent: str = "weir_harbor:Weir", key: str = KEY) -> Trial:
+    def trial(self, calls: list[Call], *flags: str, agent: str = "weir_harbor:Weir", key: str = KEY, image: str = "Bubblewrap") -> Trial:
         """Runs the task once. Every trial must leave a valid trajectory, and no key in any file or output."""
         jobs, config = self.scratch / "jobs", self.scratch / "weir.yaml"
         with self.scripted(calls, {}) as model:
@@ -61,7 +61,7 @@ class Trials(Scratch):
             config.write_text(json.dumps({"model": "script/ed", "providers": {"script": provider}}))
             output = self.python(
                 *[str(Path(sys.executable).with_name("harbor")), "run", "--yes", "--quiet", "--path", str(TASK), "--jobs-dir", str(jobs)],
-                *["--env", "bubblewrap:Bubblewrap", "--agent", agent, "--model", "script/ed"],
+                *["--env", f"bubblewrap:{image}", "--agent", agent, "--model", "script/ed"],
                 *["--ak", f"binary={os.environ['WEIR']}", "--ak", f"config={config}", *flags],
                 SCRIPT_API_KEY=key,
                 OTHER_API_KEY=OTHER_KEY,
@@ -107,6 +107,13 @@ class Trials(Scratch):
         trial = self.trial([("run_shell", {"command": command})])
         self.assertIn("SCRIPT_API_KEY=", json.dumps(trial.trajectory))
         self.assertNotIn("OTHER_API_KEY", json.dumps(trial.trajectory))
+
+    def test_weir_runs_as_the_images_own_user(self) -> None:
+        if Path("/proc/self/uid_map").read_text().split()[2] == "1":
+            self.skipTest("only the machine's root can become another user")
+        trial = self.trial([("run_shell", {"command": "echo user $(id -u)"})], image="WithOrdinaryUser")
+        self.assertIsNone(trial.error)
+        self.assertIn("user 1234", json.dumps(trial.trajectory))
 
     def test_a_subagents_trajectory_is_valid_too(self) -> None:
         trial = self.trial([("delegate", {"prompt": "Look around."})], "--ak", "max_steps=5", "--ak", "disable_web_search=true")
