@@ -198,8 +198,12 @@ fn turns_can_be_undone_while_a_job_keeps_writing() {
     };
     terminal.send("two").wait_for_turns(2);
     wait_for_the_job();
-    terminal.send("/undo").question("held");
+    let first_question = terminal.send("/undo").question("files  held").screen();
     wait_for_the_job();
+    // A file that was not yet a conflict at the first question gets a second.
+    if !first_question.contains("\n       reopened") {
+        terminal.press("y").question("       reopened");
+    }
     terminal.press("y").wait_for("Undid \"two\"");
     assert!(!world.has("second"));
     wait_for_the_job();

@@ -118,6 +118,7 @@ impl Protocol for OpenAiChat {
         for call in delta["tool_calls"].as_array().into_iter().flatten() {
             reply.calls.add_fragment(call);
         }
+        reply.has_field_for_stop |= choice.get("finish_reason").is_some();
         match choice["finish_reason"].as_str() {
             None | Some("") => {}
             Some("error" | "network_error" | "insufficient_system_resource") => {

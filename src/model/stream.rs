@@ -80,6 +80,8 @@ pub struct PartialReply {
     pub usage: Usage,
     /// Why the reply ended. A stream that ends without this or the end marker was interrupted.
     pub stop: Option<StopReason>,
+    /// Whether any event has had a field for the stop reason, even an empty one.
+    pub has_field_for_stop: bool,
     /// Whether the end marker has arrived.
     pub is_done: bool,
 }
@@ -126,7 +128,8 @@ pub(super) async fn read(
         }
         return Err(failure);
     }
-    if reply.stop.is_some() {
+    let is_chat_completions = model.endpoint.protocol().framing() == Framing::EventsUntilDone;
+    if reply.has_field_for_stop || !is_chat_completions {
         model.gives_stop_reasons.store(true, Relaxed);
     } else if !model.gives_stop_reasons.load(Relaxed) {
         reply.stop = Some(StopReason::Finished);

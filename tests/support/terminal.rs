@@ -39,7 +39,10 @@ pub struct Terminal {
 impl World {
     pub fn repl(&self, args: &[&str]) -> Terminal {
         let terminal = self.in_terminal(args, 80);
-        terminal.wait_for("─╯");
+        // A question may take the input box's place before that is ever seen.
+        terminal.wait("the input box or a question", |terminal| {
+            ["─╯", "━━ "].iter().any(|frame| terminal.screen().contains(frame))
+        });
         terminal
     }
 
