@@ -123,3 +123,13 @@ fn a_wrong_limit_is_refused_with_its_fix() {
         assert_has(world.weir(&["config", "check"]).exits(2).stderr, fix);
     }
 }
+
+#[test]
+fn a_rule_that_is_added_while_a_call_waits_for_its_rate_blocks_it() {
+    let world = World::new([echo("t"), echo("t")]);
+    world.serve(json!({"t": with(stdio(&world, ["stdio", "new"]), "rate", "1/8s")}));
+    let mut terminal = world.repl(&["go"]);
+    terminal.wait_for("mcp_t_echo waits");
+    terminal.send("/policy deny tool mcp_t_echo").wait_for_turns(1);
+    assert_eq!(echoes_received(&world), 1);
+}

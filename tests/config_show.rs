@@ -75,3 +75,15 @@ fn a_wrong_config_gives_its_error_as_json() {
     let run = world.configure(json!({"polcy": {}})).weir(&SHOW).exits(2);
     assert_has(run.json()["error"].as_str().unwrap(), "did you mean `policy`?");
 }
+
+#[test]
+fn a_password_among_the_flags_of_a_command_is_hidden() {
+    let world = World::new([]);
+    let command = "run --password hunter2 && curl -u me:hunter3 a.test";
+    world.configure(json!({"hooks": [{"on": "turn.end", "command": command}]}));
+    let shown = world.weir(&SHOW).exits(0).json();
+    assert_eq!(
+        shown["hooks"][0]["command"],
+        "run --password [hidden] && curl -u me:[hidden] a.test"
+    );
+}

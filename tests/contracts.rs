@@ -57,7 +57,7 @@ fn search_and_knowledge_go_to_the_default_tools() {
     let world = World::new([
         call("web_search", json!({"query": "a", "limit": "3"})),
         call("knowledge_search", json!({"query": "b", "limit": 3})),
-        call("knowledge_get", json!({"id": "7"})),
+        call("knowledge_get", json!({"id": 7})),
         call("knowledge_list", json!({})),
     ]);
     world.list(json!({"tools": [
@@ -416,4 +416,17 @@ fn untag_cannot_remove_a_services_tag() {
         "search": {"server": "t", "tool": "echo", "arguments": {"text": "${query}"}},
     }));
     assert_eq!(world.run(&[]).outcomes(), ["ok", "ok", "denied"]);
+}
+
+#[test]
+fn a_denied_host_is_not_reached_through_another_contract_or_without_a_scheme() {
+    let script = [
+        call("knowledge_get", json!({"id": "http://bad.test/a"})),
+        call("mcp_t_get", json!({"url": "bad.test:80/a"})),
+    ];
+    let get = json!({"server": "t", "tool": "get", "arguments": {"url": "${id}"}});
+    let sections = json!({"tools": {"overrides": {"knowledge_get": get}}, "policy": {"deny_hosts": ["bad.test"]}});
+    let world = served(script, json!({}), sections);
+    assert_eq!(world.run(&[]).outcomes(), ["refused", "refused"]);
+    assert!(received(&world).is_empty());
 }

@@ -95,6 +95,7 @@ fn an_envelope_with_a_plain_meaning_is_read() {
         &[
             (with_members(&format!(r#"{result},"error":null,"method":null"#)), "saved"),
             (format!(r#"{{"id":$ID.0,{result}}}"#), "saved"),
+            (format!(r#"{{"id":$ID,{result},"took_ms":3}}"#), "saved"),
             (format!("[{}]", with_text("batched")), "batched"),
             (format!("working...{}", with_text("glued")), "glued"),
             (with_members(r#""result":null"#), "(no content)"),

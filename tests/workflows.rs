@@ -406,3 +406,31 @@ fn a_step_that_names_a_contract_waits_for_its_server_and_calls_it() {
     config["search"] = json!({"server": "t", "tool": "echo", "arguments": {"text": "${query}"}});
     assert_has(run(world.configure(config), &[]).exits(0).stdout, "echo: otters");
 }
+
+#[test]
+fn a_deny_rule_sees_a_commands_variables() {
+    let step = with(command(r#"touch "$FILE""#), "env", json!({"FILE": "${event.payload}"}));
+    let world = with_steps(json!([step]));
+    world.weir(&["policy", "deny", "command", "touch", "bad"]).exits(0);
+    run(&world, &["bad", "--yolo"]).exits(3);
+    run(&world, &["good", "--yolo"]).exits(0);
+    assert!(!world.has("bad") && world.has("good"));
+}
+
+#[test]
+fn a_steps_timeout_does_not_count_the_wait_for_a_rate() {
+    let world = World::new([]);
+    configure(
+        &world,
+        json!([echo("a"), with(echo("b"), "timeout", "3s")]),
+        json!({"rate": "1/5s"}),
+    );
+    assert_has(run(&world, &[]).exits(0).stdout, "echo: b");
+}
+
+#[test]
+fn a_server_that_a_step_needs_is_not_removed() {
+    let world = with_steps(json!([echo("a")]));
+    assert_has(world.weir(&["mcp", "remove", "t"]).exits(2).stderr, "automations[0].steps[0]");
+    run(&world, &[]).exits(0);
+}

@@ -134,12 +134,19 @@ fn shown_address(server: &ServerConfig) -> String {
 
 /// Returns a server's arguments without credentials, such as the one after `--token`.
 pub(super) fn shown_arguments(launch: &StdioEndpoint) -> Vec<String> {
+    hide_credentials_in_words(launch.args.iter().map(|argument| argument.as_written()))
+}
+
+fn hide_credentials_in_words<'a>(words: impl Iterator<Item = &'a str>) -> Vec<String> {
     let mut shown = Vec::new();
     let mut flag = "";
-    for argument in launch.args.iter().map(|argument| argument.as_written()) {
-        shown.push(hide_credentials(flag, argument));
-        let is_flag = argument.starts_with('-') && !argument.contains('=');
-        flag = if is_flag { argument.trim_start_matches('-') } else { "" };
+    for word in words {
+        shown.push(match word.split_once(':') {
+            Some((user, _)) if ["u", "user"].contains(&flag) => format!("{user}:[hidden]"),
+            _ => hide_credentials(flag, word),
+        });
+        let is_flag = word.starts_with('-') && !word.contains('=');
+        flag = if is_flag { word.trim_start_matches('-') } else { "" };
     }
     shown
 }
@@ -150,5 +157,6 @@ pub(super) fn hide_credentials(name: &str, value: &str) -> String {
     for (_, span) in import::find_credentials(name, value).into_iter().rev() {
         shown.replace_range(span, "[hidden]");
     }
-    shown
+    // It may be a command line, with flags of its own.
+    if shown.contains(" -") { hide_credentials_in_words(shown.split(' ')).join(" ") } else { shown }
 }

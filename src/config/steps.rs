@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    MAIN_AGENT, ServerConfig, check_tool,
+    ContractKind, MAIN_AGENT, ServerConfig, check_tool,
     hooks::{KnownNames, filled_text, read_name},
 };
 use crate::{
@@ -50,7 +50,11 @@ impl StepReader<'_> {
             (Some(tool), None) => self.tool_step(entry, &tool, table).map(StepAction::Tool),
             (None, Some(prompt)) => self.agent_step(&prompt, table).map(StepAction::Agent),
             (Some(_), Some(_)) => entry.fail("has both `tool` and `prompt`; make them two steps"),
-            (None, None) => entry.fail("needs a `tool` to call, or a `prompt` for an agent"),
+            (None, None) => {
+                table.take("arguments");
+                table.finish();
+                entry.fail("needs a `tool` to call, or a `prompt` for an agent")
+            }
         };
         let name = name.unwrap_or_else(|| (self.earlier.len() + 1).to_string());
         self.earlier.push(name.clone());
@@ -111,6 +115,10 @@ impl StepReader<'_> {
         };
         let server = owners.max_by_key(|server| server.namespace.len());
         let server = server.or_else(|| self.known.servers.iter().find(|server| serves_it(server)));
+        if ContractKind::needs_server(&name) && server.is_none() {
+            return field
+                .fail(format!("no server serves {name}; set one with `search` or `knowledge`"));
+        }
         if name.is_mcp() && server.is_none() {
             let fix = "add its server under `mcp.servers`, or correct the name";
             return field.fail(format!("no server in the config has a tool named {name}; {fix}"));

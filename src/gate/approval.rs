@@ -59,6 +59,7 @@ impl Gate {
             }
             (decision, _) => decision,
         };
+        let decide = || self.denial_with_variables(turn, &facts).unwrap_or_else(decide);
         let mut decision = decide();
         let mut guard = None;
         if matches!(decision, Decision::Ask(_)) {
@@ -109,6 +110,24 @@ impl Gate {
             self.ask.warn(error.to_string());
         }
         Err(stopped)
+    }
+
+    /// Gets a permit, and then waits for `wait`. If the policy has changed meanwhile, the call is
+    /// decided again.
+    pub(super) async fn request_permit_and_wait(
+        self: &Arc<Self>,
+        turn: &Arc<Turn>,
+        call: &Arc<ToolCall>,
+        intent: Intent,
+        wait: impl Future<Output = GateResult<()>>,
+    ) -> GateResult<Permit> {
+        let permit = self.request_permit(turn, call, intent.clone()).await?;
+        let permitted_by = self.decide(turn, &call_facts(turn, call, &intent));
+        turn.cancel.run_until_cancelled(wait).await.ok_or_else(ToolOutput::not_started)??;
+        if self.decide(turn, &call_facts(turn, call, &intent)) == permitted_by {
+            return Ok(permit);
+        }
+        self.request_permit(turn, call, intent).await
     }
 
     /// Decides by the policy, but runs further git commands once one is approved in this turn.

@@ -38,7 +38,7 @@ use crate::{
     protocol::{Ask, Event},
     quarantine::{self, ApprovedFlags, QuarantinedText},
     sync::Locked,
-    types::{Origin, ToolCall},
+    types::{Origin, Tier, ToolCall},
     workspace::{Checkpoints, Tracking},
 };
 
@@ -108,7 +108,9 @@ impl Permit {
 
     /// Passes the gate again in the middle of the call, for something that it now needs.
     pub async fn request_more(&self, intent: Intent) -> GateResult<Self> {
-        self.gate.request_permit(&self.turn, &self.call, intent).await
+        let permit = self.gate.request_permit(&self.turn, &self.call, intent).await?;
+        self.turn.note_possible_effect();
+        Ok(permit)
     }
 
     /// Makes a person's approval last until weir exits, as a rule that they can see and revoke.
@@ -180,7 +182,7 @@ impl Gate {
         self: &Arc<Self>,
         turn: &Arc<Turn>,
         call: &ToolCall,
-        PreparedCall { intent, preferred, action }: PreparedCall,
+        PreparedCall { intent, preferred, wait, action }: PreparedCall,
         may_write: bool,
     ) -> (ToolOutput, Option<String>) {
         let call = Arc::new(call.clone());
@@ -197,13 +199,19 @@ impl Gate {
         let is_sensitive = intent.target.is_tagged(Tag::Sensitive);
         let caution = intent.caution.clone();
         let done = async {
-            let permit = self.request_permit(turn, &call, intent).await?;
+            let permit = match wait {
+                Some(wait) => self.request_permit_and_wait(turn, &call, intent, wait).await?,
+                None => self.request_permit(turn, &call, intent).await?,
+            };
             let _write_guard = if may_write { Some(self.write_lock.lock().await) } else { None };
             let tracker = self.start_tracking(&permit).await?;
             let output = if turn.cancel.is_cancelled() {
                 ToolOutput::not_started()
             } else {
-                step::run_action(action, permit, tier).await
+                if tier > Tier::ReadOnly {
+                    turn.note_possible_effect();
+                }
+                step::run_action(action, permit).await
             };
             Ok(match tracker {
                 Some(tracker) => output.changes(tracker.end(&self.ask).await),

@@ -8,15 +8,12 @@ use serde_json::Value;
 use super::{Gate, Intent, Permit, Tool, ToolOutput, Turn, tool::PreparedAction};
 use crate::{
     error::Result,
-    hooks::ProgressLog,
-    policy::CallTarget,
+    policy::{CallFacts, CallTarget, Decision},
     session::{CallRecord, Record},
     text,
-    types::{JsonMap, Tier, ToolCall},
+    types::{JsonMap, ToolCall},
 };
 
-/// The start of the id of a step's own call, as opposed to a hook's.
-const STEP_CALLER: &str = "step";
 /// How much of a variable's value an approval prompt shows.
 const MAX_SHOWN_VALUE_BYTES: usize = 300;
 
@@ -27,8 +24,6 @@ pub struct StepSettings {
     pub timeout: Option<Duration>,
     /// The environment variables of a command.
     pub variables: Vec<(String, String)>,
-    /// Where the start of the call is noted, if its workflow is queued.
-    pub progress: Option<ProgressLog>,
 }
 
 /// The call of a tool step, which has ended and is recorded.
@@ -37,6 +32,8 @@ pub struct StepCall {
     /// The result without the quarantine's markers.
     pub text: String,
     pub structured: Option<Value>,
+    /// Whether the tool got as far as running.
+    pub has_started: bool,
     /// Whether a call that failed may still have taken effect.
     pub is_outcome_unknown: bool,
 }
@@ -51,15 +48,42 @@ impl Gate {
         settings: StepSettings,
     ) -> Result<StepCall> {
         let turn = Arc::new(workflow.for_step(settings));
-        let call = ToolCall::made_by(STEP_CALLER, &tool.spec().name, arguments);
+        let call = ToolCall::made_by("step", &tool.spec().name, arguments);
         let mut ended = self.run_call(&turn, &call, tool).await;
         let parts = &mut ended.output.0;
         let (text, structured) = (parts.text.clone(), parts.structured.take());
-        let is_outcome_unknown = parts.has_started && !parts.is_outcome_known;
+        let has_started = parts.has_started;
+        let is_outcome_unknown = has_started && !parts.is_outcome_known;
         let record = self.report_result(&turn, ended);
         turn.session.record_egress(self.egress.take_finished());
         turn.session.append(Record::Fetched(record.clone()))?;
-        Ok(StepCall { record, text, structured, is_outcome_unknown })
+        Ok(StepCall { record, text, structured, has_started, is_outcome_unknown })
+    }
+
+    /// Returns the block that a step's command meets once its variables are filled in, if it does.
+    pub(super) fn denial_with_variables(
+        &self,
+        turn: &Turn,
+        call: &CallFacts<'_>,
+    ) -> Option<Decision> {
+        let (Some(step), CallTarget::Command(command)) = (&turn.step, call.target) else {
+            return None;
+        };
+        let mut filled = command.clone();
+        // Longer names come first, so that `$A` is not taken for the start of `$AB`.
+        let mut variables = Vec::from_iter(&step.variables);
+        variables.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
+        for (name, value) in variables {
+            // These are only text in a variable, but would be syntax in the command.
+            let value = value.replace(|c| "\"'`$\\;&|<>(){}#\n".contains(c), " ");
+            let value = text::clip(&value, MAX_SHOWN_VALUE_BYTES);
+            for form in [format!("${{{name}}}"), format!("${name}")] {
+                filled.text = filled.text.replace(&form, &value);
+            }
+        }
+        let decision =
+            self.decide(turn, &CallFacts { target: &CallTarget::Command(filled), ..*call });
+        matches!(decision, Decision::Block(_)).then_some(decision)
     }
 }
 
@@ -74,14 +98,7 @@ pub(super) fn show_variables(mut intent: Intent, turn: &Turn) -> Intent {
 }
 
 /// Runs a permitted action, within its step's time limit if it has one.
-pub(super) async fn run_action(action: PreparedAction, permit: Permit, tier: Tier) -> ToolOutput {
-    // A command that starts as a read can get more access while it runs.
-    if let Some(progress) = permit.turn.step.as_ref().and_then(|step| step.progress.as_ref())
-        && (tier > Tier::ReadOnly || matches!(permit.target, CallTarget::Command(_)))
-        && permit.call.id.starts_with(STEP_CALLER)
-    {
-        progress.note_call();
-    }
+pub(super) async fn run_action(action: PreparedAction, permit: Permit) -> ToolOutput {
     let output = match permit.turn.step.clone() {
         // A command keeps its own time, which stands still while it waits for an approval.
         Some(step @ StepSettings { timeout: Some(timeout), .. })

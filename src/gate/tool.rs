@@ -57,7 +57,7 @@ pub trait Tool: Send + Sync {
 }
 
 /// What a call would do, as the policy decides on it and an approval prompt shows it.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Intent {
     pub tier: Tier,
     pub target: CallTarget,
@@ -112,6 +112,8 @@ pub struct PreparedCall {
     pub(super) intent: Intent,
     /// Better forms of the call, best first, such as a command at a wider access level.
     pub(super) preferred: Vec<Intent>,
+    /// What the permitted call has to wait for before it starts, such as a server's rate.
+    pub(super) wait: Option<BoxFuture<'static, GateResult<()>>>,
     pub(super) action: PreparedAction,
 }
 
@@ -121,15 +123,29 @@ impl PreparedCall {
     where
         F: Future<Output = GateResult<ToolOutput>> + Send + 'static,
     {
-        Self { intent, preferred: Vec::new(), action: Box::new(|permit| Box::pin(action(permit))) }
+        Self {
+            intent,
+            preferred: Vec::new(),
+            wait: None,
+            action: Box::new(|permit| Box::pin(action(permit))),
+        }
     }
 
     /// Marks the call of an MCP tool as made through a contract.
     pub fn with_contract(mut self, facts: ContractFacts) -> Self {
         if let CallTarget::Mcp { contract, .. } = &mut self.intent.target {
+            // The arguments that are sent may name further pages, if the tool also serves `web_fetch`.
+            let mut pages = std::mem::take(&mut contract.pages);
+            pages.retain(|page| !facts.pages.contains(page));
             *contract = facts;
+            contract.pages.extend(pages);
         }
         self
+    }
+
+    /// Has the call wait for `wait` once it is permitted. It does not start if that fails.
+    pub fn after(self, wait: impl Future<Output = GateResult<()>> + Send + 'static) -> Self {
+        Self { wait: Some(Box::pin(wait)), ..self }
     }
 
     /// Adds better forms of the call. The first that needs no approval runs instead, and the permit

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{StepSettings, edit_batch::BatchAnswer};
 use crate::{
+    hooks::ProgressLog,
     policy::{Actor, Role},
     session::Session,
 };
@@ -27,6 +28,8 @@ pub struct Turn {
     pub cancel: CancellationToken,
     /// What a workflow's tool step sets for its call, if the turn is for that call.
     pub step: Option<StepSettings>,
+    /// Where the progress is kept, if the turn is part of a queued workflow.
+    pub progress: Option<ProgressLog>,
     result_limit: AtomicUsize,
     /// The calls that the user has declined, which are denied without asking if they are repeated.
     pub(super) declined_calls: Arc<Mutex<HashSet<String>>>,
@@ -53,6 +56,7 @@ impl Turn {
             session,
             cancel,
             step: None,
+            progress: None,
             result_limit: result_limit.into(),
             declined_calls: Arc::default(),
             batch_answers: Mutex::default(),
@@ -72,6 +76,13 @@ impl Turn {
         Self { step: Some(settings), ..self.acting_as(self.actor) }
     }
 
+    /// Notes that a call is about to do something that a restart of its workflow must not repeat.
+    pub(super) fn note_possible_effect(&self) {
+        if let Some(progress) = self.progress.as_ref().filter(|_| self.actor == Actor::Model) {
+            progress.set_unsettled(true);
+        }
+    }
+
     /// Returns the time limit that a workflow's step sets for its call.
     pub fn step_timeout(&self) -> Option<std::time::Duration> {
         self.step.as_ref()?.timeout
@@ -81,6 +92,7 @@ impl Turn {
     pub fn for_subagent(&self, role: Role, session: Arc<Session>, result_limit: usize) -> Self {
         let turn = Self::new(role, session, self.cancel.child_token(), result_limit);
         Self {
+            progress: self.progress.clone(),
             declined_calls: self.declined_calls.clone(),
             change_lock: self.change_lock.clone(),
             ..turn

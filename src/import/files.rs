@@ -15,8 +15,8 @@ use crate::{
     error::{Error, Result},
     skills::{find_files, number_arguments_from_zero},
     store,
+    text::mentions,
     types::DefinedBy,
-    workspace::mentions,
 };
 
 const MAX_SKILL_BYTES: u64 = 100 << 20;

@@ -25,8 +25,10 @@ pub fn fit(schema: &Value, value: &mut Value) {
             let own = schema_of_part(schema, &whole, &|schema| property_schema(schema, name));
             let is_missing =
                 properties.get(name).is_none_or(|given| given.is_null() && !may_match(&own, given));
-            if is_missing && may_match(&own, default) {
-                properties.insert(name.into(), default.clone());
+            let mut default = default.clone();
+            fit(&own, &mut default);
+            if is_missing && may_match(&own, &default) {
+                properties.insert(name.into(), default);
             }
         }
         for (name, property) in properties {

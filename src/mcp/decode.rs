@@ -78,9 +78,11 @@ fn unbatched(value: Value) -> Vec<Value> {
 
 fn from_value(value: Value) -> Option<ServerJsonRpcMessage> {
     let Value::Object(mut members) = value else { return None };
-    let is_bare_reply = members.len() > 1
-        && members.contains_key("id")
+    // A line of a JSON log may have an `id` and a `result` too, but hardly an object as its result.
+    let has_only_its_members = members.len() > 1
         && members.keys().all(|name| ["id", "result", "error"].contains(&name.as_str()));
+    let is_bare_reply = members.contains_key("id")
+        && (has_only_its_members || members.get("result").is_some_and(Value::is_object));
     if !members.contains_key("jsonrpc") && !is_bare_reply {
         return None;
     }

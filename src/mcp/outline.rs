@@ -53,7 +53,9 @@ impl MessageOutline {
     pub fn is_reply(&self) -> bool {
         let has = |name| self.member(name).is_some();
         !has("method")
-            && (has("jsonrpc") || self.members.first().is_some_and(|first| starts_a_result(first)))
+            && (has("jsonrpc")
+                || has("id") && has("result")
+                || self.members.first().is_some_and(|first| starts_a_result(first)))
     }
 
     /// Returns the id of the request that it answers.

@@ -41,6 +41,8 @@ pub struct Receipt {
     pub steps: Vec<StepReceipt>,
     /// Whether the turn could not begin because a required MCP server is missing.
     pub lacks_server: bool,
+    /// For a workflow that failed, whether it could go on later without repeating anything.
+    pub workflow_can_go_on: Option<bool>,
     started: Option<Timestamp>,
     changes: BTreeMap<String, Change>,
     net_change: Option<Vec<Change>>,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use serde_json::Value;
+use url::Url;
 
 use super::{
     ToolContext, ToolSnapshot,
@@ -54,6 +55,12 @@ impl ContractTool {
         let kind = self.contract.kind;
         let mut given = arguments.clone();
         given.retain(|_, value| !value.is_null());
+        for ContractParameter { name, kind, .. } in kind.parameters {
+            if let Some(id) = given.get_mut(*name).filter(|id| *kind == "string" && id.is_number())
+            {
+                *id = id.to_string().into();
+            }
+        }
         check_arguments(kind.parameters, &given)
             .map_err(|problem| format!("wrong arguments: {problem}"))?;
         let mut facts = ContractFacts { called_as: Some(kind.name), ..ContractFacts::default() };
@@ -201,15 +208,22 @@ pub(super) fn facts_of_direct_call<'a>(
     for contract in contracts {
         facts.serves.push(contract.kind.name);
         let mut unread =
-            Vec::from_iter(arguments.values().filter(|_| contract.kind.fetches_a_page()));
-        while let Some(value) = unread.pop() {
+            Vec::from_iter(arguments.iter().filter(|_| contract.kind.fetches_a_page()));
+        while let Some((name, value)) = unread.pop() {
             match value {
-                Value::String(text) => facts.pages.extend(text.trim().parse().ok()),
-                Value::Array(items) => unread.extend(items),
-                Value::Object(fields) => unread.extend(fields.values()),
+                Value::String(text) => facts.pages.extend(page_in(name, text.trim())),
+                Value::Array(items) => unread.extend(items.iter().map(|item| (name, item))),
+                Value::Object(fields) => unread.extend(fields),
                 Value::Null | Value::Bool(_) | Value::Number(_) => {}
             }
         }
     }
     facts
+}
+
+/// Returns the page that the argument `name` asks for. Servers add the scheme to a URL that has none.
+fn page_in(name: &str, text: &str) -> Option<Url> {
+    let is_for_url = ["url", "uri", "link"].iter().any(|word| name.to_lowercase().contains(word));
+    let with_scheme = || format!("https://{}", text.trim_start_matches('/')).parse().ok();
+    Url::parse(text).ok().filter(Url::has_host).or_else(|| with_scheme().filter(|_| is_for_url))
 }

@@ -145,15 +145,24 @@ impl Tool for McpTool {
             }
             // Nobody should be asked to approve a call that would fail at once.
             entry.server.check_breakers().map_err(ToolOutput::failed)?;
-            Ok(PreparedCall::new(self.intent(&arguments), |permit| async move {
+            let (name, server, ask) =
+                (entry.name.clone(), entry.server.clone(), context.ask.clone());
+            let rate = async move {
+                server
+                    .wait_to_call(|why| ask.warn(format!("{name} {why}")))
+                    .await
+                    .map_err(ToolOutput::failed)
+            };
+            let prepared = PreparedCall::new(self.intent(&arguments), |permit| async move {
                 let output = call(&entry, &context, &arguments, &permit).await;
                 Ok(output.unwrap_or_else(|stopped| stopped).load_tools(loads))
-            }))
+            });
+            Ok(prepared.after(rate))
         })
     }
 }
 
-/// Makes the call within the server's limits, and retries once if the server never received it.
+/// Makes the call, and retries once if the server never received it.
 async fn call(
     entry: &McpEntry,
     context: &ToolContext,
@@ -163,9 +172,6 @@ async fn call(
     const REPORT: &str = "Tell the user that this call failed.";
     const PROMPT: &str =
         "The user chose this prompt of the server as their request, so do what it asks of you.";
-    let on_wait = |why| context.ask.warn(format!("{} {why}", entry.name));
-    let waited = permit.turn().cancel.run_until_cancelled(entry.server.wait_to_call(on_wait)).await;
-    waited.ok_or_else(ToolOutput::not_started)?.map_err(ToolOutput::failed)?;
     let answer = match send(entry, context, arguments, permit).await? {
         Err(CallError::NotDelivered(_)) => send(entry, context, arguments, permit).await?,
         answer => answer,

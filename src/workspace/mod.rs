@@ -56,7 +56,7 @@ pub use apply_edits::EditFailure;
 pub use change_list::{DiffRequest, FileDiff};
 pub use edit::{Edit, EditKind};
 pub use index_changes::EarlierIndexes;
-pub use instructions::{Instructions, mentions};
+pub use instructions::Instructions;
 pub use list::FileListing;
 pub use patch::{Patch, PatchAction, with_corrected_paths};
 pub use pdf::run_pdf_helper_if_asked;

@@ -54,11 +54,13 @@ impl OAuthClient {
         if token_to_revoke(&earlier.tokens) == token_to_revoke(&login.tokens) {
             return Ok(true);
         }
-        if let Err(problem) = client.revoke(&earlier).await {
-            ask.warn(format!(
-                "the earlier login's tokens are deleted here, but were not revoked: {problem}"
-            ));
-        } else if self.may_share_a_grant(&earlier, login) && login.tokens.refresh.is_some() {
+        let not_revoked = "the earlier login's tokens are deleted here, but were not revoked";
+        let may_end_both = self.may_share_a_grant(&earlier, login);
+        if may_end_both && login.tokens.refresh.is_none() {
+            ask.warn(format!("{not_revoked}: that could end the new login unnoticed"));
+        } else if let Err(problem) = client.revoke(&earlier).await {
+            ask.warn(format!("{not_revoked}: {problem}"));
+        } else if may_end_both {
             // Only using the new login shows whether it has survived.
             return Ok(!matches!(self.renew(&login.tokens.access.0).await, Ok(None)));
         }

@@ -1,7 +1,7 @@
 //! `mcp remove`. It deletes only what belongs to this config's entry, since another config may
 //! have a server of the same name.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
@@ -42,11 +42,8 @@ impl<'a> ServerRemoval<'a> {
         if let Some(server) = server {
             server.check_editable()?;
         }
-        // The config would no longer load.
-        let mut agents = config.agents.iter();
-        if let Some(agent) = agents.find(|agent| agent.instruction.resource_of(name).is_some()) {
-            let problem = format!("the agent {} takes its instruction from {name}", agent.name);
-            return Err(Error::usage(problem).hint("Change that agent's `instruction` first."));
+        if server.is_some() {
+            check_config_loads_without(&config, name, conversation.project.workspace.root())?;
         }
         let identity = server.map(config::ServerConfig::identity);
         let pins = identity.as_ref().map(|identity| Pins::file(&dirs.state, name, identity));
@@ -156,4 +153,24 @@ impl<'a> ServerRemoval<'a> {
             "login": self.login.is_some(),
         })))
     }
+}
+
+/// Fails if something else in the config, such as a workflow's step, needs the server `name`. It
+/// tries the removal on a copy.
+fn check_config_loads_without(config: &config::Config, name: &str, workspace: &Path) -> Result<()> {
+    let file = &config.source.path;
+    let cannot_copy = |error| Error::io("copy", file, error);
+    // The copy is beside the config, so that its relative paths mean the same.
+    let copy =
+        tempfile::NamedTempFile::new_in(file.parent().unwrap_or(workspace)).map_err(cannot_copy)?;
+    std::fs::write(&copy, std::fs::read(file).map_err(cannot_copy)?).map_err(cannot_copy)?;
+    config::remove_contracts_of(copy.path(), name)?;
+    config::save_server(copy.path(), name, None)?;
+    let mut source = config.source.clone();
+    source.path = copy.path().into();
+    let Err(error) = config::Config::load(source, workspace) else { return Ok(()) };
+    let problem =
+        error.to_string().replace(&*copy.path().to_string_lossy(), &file.to_string_lossy());
+    Err(Error::usage(format!("the config needs {name}, and would not load without it: {problem}"))
+        .hint("Change that first. Nothing was removed."))
 }

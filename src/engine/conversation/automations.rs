@@ -36,7 +36,8 @@ impl QueuedWorkOutcome {
         match self {
             _ if is_cancelled && !is_complete => WorkEnding::Interrupted,
             Self::Automation(receipt)
-                if matches!(receipt.ending, TurnEnding::Failed(_)) && receipt.calls.is_empty() =>
+                if matches!(receipt.ending, TurnEnding::Failed(_))
+                    && receipt.workflow_can_go_on.unwrap_or(receipt.calls.is_empty()) =>
             {
                 WorkEnding::FailedWithoutEffect
             }
@@ -54,11 +55,8 @@ impl Conversation {
     ) -> QueuedWorkOutcome {
         let queue = &self.engine.automation_queue;
         let _running = queue.start(&work);
-        // Such a workflow fails at once, and would do so at every further try.
-        let cannot_go_on = ProgressLog::of(queue, &work).read().has_unsettled_call;
         let outcome = self.handle_event(&work, cancel).await;
-        let ending = outcome.ending(cancel.is_cancelled());
-        queue.finish(&work, if cannot_go_on { WorkEnding::Handled } else { ending });
+        queue.finish(&work, outcome.ending(cancel.is_cancelled()));
         outcome
     }
 

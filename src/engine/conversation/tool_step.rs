@@ -27,16 +27,16 @@ impl Conversation {
         turn: &Turn,
         name: &str,
         step: &ToolStep,
-        run: &WorkflowRun<'_>,
+        run: &mut WorkflowRun<'_>,
     ) -> Result<StepOutput, StepFailure> {
-        let (values, progress) = (&run.values, run.progress.clone());
-        let settings =
-            StepSettings { timeout: step.timeout, variables: variables(step, values)?, progress };
+        let values = &run.values;
+        let settings = StepSettings { timeout: step.timeout, variables: variables(step, values)? };
         let (mut retries_left, mut delay) = (step.retries, FIRST_RETRY_DELAY);
         loop {
             let blocked_before = blocked_connections(turn);
             let call = self.make_step_call(turn, step, values, settings.clone()).await?;
             let mut outcome = call.record.outcome;
+            run.can_go_on = outcome == Outcome::Failed && !call.has_started;
             let mut reason = call.record.reason.clone().unwrap_or_default();
             // A command takes a connection that the gate has denied for an ordinary failure.
             if outcome == Outcome::Failed && blocked_connections(turn) > blocked_before {
@@ -57,6 +57,9 @@ impl Conversation {
             };
             if let Some(problem) = problem {
                 return Err(StepFailure { outcome, error: Error::failed(problem) });
+            }
+            if let Some(progress) = &turn.progress {
+                progress.set_unsettled(false);
             }
             self.warn(format!("step {name} failed; trying again in {}", text::seconds(delay)));
             let waited = turn.cancel.run_until_cancelled(tokio::time::sleep(delay)).await;

@@ -29,7 +29,9 @@ pub(super) struct WorkflowRun<'a> {
     /// The user's `check` command, as the latest agent step that changed files has left it.
     pub check: Option<TurnCheck>,
     /// Where its progress is kept, if it came from the queue.
-    pub progress: Option<ProgressLog>,
+    progress: Option<ProgressLog>,
+    /// Whether the workflow could be taken up again later, if it failed now.
+    pub can_go_on: bool,
     receipts: Vec<StepReceipt>,
 }
 
@@ -58,7 +60,8 @@ impl Conversation {
         cancel: &CancellationToken,
     ) -> Receipt {
         let values = StepValues { event, outputs: Vec::new() };
-        let mut run = WorkflowRun { values, check: None, progress, receipts: Vec::new() };
+        let mut run =
+            WorkflowRun { values, check: None, progress, can_go_on: false, receipts: Vec::new() };
         let ended = self.run_steps(title, steps, &mut run, cancel).await;
         let lacks_server =
             ended.as_ref().is_err_and(|error| error.kind == ErrorKind::MissingServer);
@@ -67,6 +70,7 @@ impl Conversation {
         let ending = ended.map_or_else(ending_for_error, |()| TurnEnding::Answered);
         let mut receipt = self.finish_turn(ending, Some(answer), run.check, cancel).await;
         receipt.steps = run.receipts;
+        receipt.workflow_can_go_on = Some(run.can_go_on);
         receipt.lacks_server = lacks_server;
         receipt
     }
@@ -78,8 +82,10 @@ impl Conversation {
         run: &mut WorkflowRun<'a>,
         cancel: &CancellationToken,
     ) -> Result<()> {
-        let turn = self.start_workflow_turn(title, run.values.event, cancel)?;
+        let mut turn = self.start_workflow_turn(title, run.values.event, cancel)?;
+        turn.progress = run.progress.clone();
         let steps = self.skip_finished_steps(&turn, steps, run)?;
+        run.can_go_on = true;
         let ready = cancel.run_until_cancelled(self.check_steps(&turn, steps, &run.values)).await;
         ready.ok_or_else(Error::interrupted)??;
         self.publish_start(&turn, title).await?;
@@ -90,7 +96,14 @@ impl Conversation {
             self.emit(Event::Step { name: step.name.clone(), action: step.action.to_string() });
             let ended: Result<StepOutput, StepFailure> = match &step.action {
                 StepAction::Tool(call) => self.run_tool_step(&turn, &step.name, call, run).await,
-                StepAction::Agent(task) => self.run_agent_step(&turn, task, run).await,
+                StepAction::Agent(task) => {
+                    let ended = self.run_agent_step(&turn, task, run).await;
+                    run.can_go_on = turn
+                        .progress
+                        .as_ref()
+                        .is_some_and(|progress| !progress.read().has_unsettled_call);
+                    ended
+                }
             };
             let name = step.name.clone();
             match ended {
@@ -153,7 +166,7 @@ impl Conversation {
             Some(step) if progress.has_unsettled_call => Err(in_step(
                 step,
                 Error::failed(
-                    "weir ended during this call. It is not tried again, since it may have taken effect and is not read_only",
+                    "weir ended during this step. It is not tried again, since a call that is not read_only may have taken effect",
                 ),
             )),
             _ => Ok(steps),

@@ -18,13 +18,21 @@ use crate::{
 const REMEMBERED_IDS: usize = 2000;
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
 
-/// Stands for an automation across reloads and restarts, for as long as it is not edited.
+/// Stands for an automation across reloads and restarts.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct AutomationKey(String);
+#[serde(rename_all = "snake_case")]
+pub enum AutomationKey {
+    Name(String),
+    /// A digest of one that has no name, which changes when it is edited.
+    Digest(String),
+}
 
 impl AutomationKey {
     pub fn of(automation: &Automation) -> Self {
-        Self(short_digest(&format!("{automation:?}")))
+        match &automation.name {
+            Some(name) => Self::Name(name.clone()),
+            None => Self::Digest(short_digest(&format!("{automation:?}"))),
+        }
     }
 }
 
@@ -90,9 +98,10 @@ pub enum BacklogChange {
         automation: AutomationKey,
         at: Timestamp,
     },
-    /// A workflow's step has started a call that may change something.
-    CallStarted {
+    /// A workflow's step has started a call that may change something, or knows that it failed.
+    Call {
         id: String,
+        is_unsettled: bool,
     },
     StepFinished {
         id: String,
@@ -130,9 +139,9 @@ impl Backlog {
                 let an_hour_ago = Timestamp::now() - HOUR;
                 self.starts.retain(|(_, at)| *at > an_hour_ago);
             }
-            BacklogChange::CallStarted { id } => {
+            BacklogChange::Call { id, is_unsettled } => {
                 if let Some(work) = self.find(&id) {
-                    work.progress.has_unsettled_call = true;
+                    work.progress.has_unsettled_call = is_unsettled;
                 }
             }
             BacklogChange::StepFinished { id, step } => {
@@ -180,11 +189,14 @@ impl WaitingWork {
     /// Adapts to a config in which `listeners` listen for its event. Returns false if its
     /// automation has been removed.
     ///
-    /// An edit gives an automation a new key. So the listeners that are gone are paired with those
-    /// that are new, in order.
+    /// An edit gives an automation that has no name a new key. So such listeners that are gone are
+    /// paired with those that are new, in order.
     pub fn follow_config(&mut self, listeners: Vec<AutomationKey>) -> bool {
         if let Some(own) = self.automation.as_mut().filter(|own| !listeners.contains(own)) {
-            let gone = self.listeners.iter().filter(|key| !listeners.contains(key));
+            let gone = self
+                .listeners
+                .iter()
+                .filter(|key| matches!(key, AutomationKey::Digest(_)) && !listeners.contains(key));
             let new = listeners.iter().filter(|key| !self.listeners.contains(key));
             match gone.zip(new).find(|(old, _)| *old == own) {
                 Some((_, edited)) => *own = edited.clone(),

@@ -52,9 +52,11 @@ impl ProgressLog {
         work.map(|work| work.progress.clone()).unwrap_or_default()
     }
 
-    /// Notes that a call which may change something is about to run.
-    pub fn note_call(&self) {
-        self.write(BacklogChange::CallStarted { id: self.id.clone() });
+    /// Notes that a call which may change something is about to run, or is known to have failed.
+    pub fn set_unsettled(&self, is_unsettled: bool) {
+        if self.read().has_unsettled_call != is_unsettled {
+            self.write(BacklogChange::Call { id: self.id.clone(), is_unsettled });
+        }
     }
 
     /// Notes that a step has succeeded.

@@ -34,7 +34,7 @@ pub struct QueuedWork {
 pub enum WorkEnding {
     /// It ran, whether or not it succeeded.
     Handled,
-    /// It failed before it made any call, so it can safely run again.
+    /// It failed in a way that lets it run again, or go on, without repeating anything.
     FailedWithoutEffect,
     Interrupted,
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    config::{EventSubscription, Tag},
+    config::{EventSubscription, ReviewMode, Tag},
     egress::{EgressCause, EgressChannel, EgressStatus},
     error::{Error, Result},
     hooks::{AutomationQueue, EventSource, HookEvent, ReceivedEvent},
@@ -120,6 +120,14 @@ impl<'a> Subscription<'a> {
     /// Reads by stream or else by poll, until the server ends that or the queue is full.
     async fn read(&mut self) -> Result<()> {
         let name = &self.wanted.name;
+        let waits_for_review =
+            self.server.offer().is_none_or(|offer| offer.waiting().next().is_some());
+        if self.server.config().review == ReviewMode::All && waits_for_review {
+            return Err(Error::failed(format!(
+                "the server waits for review; see {}",
+                self.server.review_command()
+            )));
+        }
         let types = self.server.event_types(self.connection).await?;
         let Some(event_type) = types.iter().find(|listed| listed.name == *name) else {
             let names = Vec::from_iter(types.iter().map(|listed| listed.name.as_str()));
