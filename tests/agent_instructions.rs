@@ -143,6 +143,9 @@ fn a_projects_agent_reads_from_its_own_server_once_it_is_trusted() {
 #[test]
 fn the_server_of_an_instruction_cannot_be_removed() {
     let world = with_instruction("ROLE", []);
-    assert_has(world.weir(&["mcp", "remove", "t"]).exits(2).stderr, "agents.triager.instruction.mcp");
+    assert_has(
+        world.weir(&["mcp", "remove", "t"]).exits(2).stderr,
+        "agents.triager.instruction.mcp",
+    );
     world.weir(&["config", "check"]).exits(0);
 }

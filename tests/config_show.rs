@@ -79,11 +79,11 @@ fn a_wrong_config_gives_its_error_as_json() {
 #[test]
 fn a_password_among_the_flags_of_a_command_is_hidden() {
     let world = World::new([]);
-    let command = "run --password hunter2 && curl -u me:hunter3 a.test";
+    let command = "run --password  hunter2 && curl -u me:hunter3 --user=you:hunter4";
     world.configure(json!({"hooks": [{"on": "turn.end", "command": command}]}));
     let shown = world.weir(&SHOW).exits(0).json();
     assert_eq!(
         shown["hooks"][0]["command"],
-        "run --password [hidden] && curl -u me:[hidden] a.test"
+        "run --password  [hidden] && curl -u me:[hidden] --user=you:[hidden]"
     );
 }

@@ -209,3 +209,12 @@ got {"jsonrpc":"2.0","id":$ID,"method":"tools/call"}"#;
     );
     assert_eq!(world.run(&[]).exits(0).outcomes(), ["ok"]);
 }
+
+#[test]
+fn a_line_of_a_log_that_has_an_id_and_a_result_is_not_the_reply() {
+    let world = World::new([call("mcp_t_r", json!({}))]);
+    let log = r#"{"level":"info","id":$ID,"result":{"rows":3}}"#;
+    serve(&world, "stdio", json!({"r": format!("{log}\n{log} done\n{}", with_text("real"))}));
+    assert_eq!(world.run(&[]).outcomes(), ["ok"]);
+    assert_has(&world.model.results()[0], "real");
+}

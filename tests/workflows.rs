@@ -409,7 +409,7 @@ fn a_step_that_names_a_contract_waits_for_its_server_and_calls_it() {
 
 #[test]
 fn a_deny_rule_sees_a_commands_variables() {
-    let step = with(command(r#"touch "$FILE""#), "env", json!({"FILE": "${event.payload}"}));
+    let step = with(command(r#"touch "${FILE:?}""#), "env", json!({"FILE": "${event.payload}"}));
     let world = with_steps(json!([step]));
     world.weir(&["policy", "deny", "command", "touch", "bad"]).exits(0);
     run(&world, &["bad", "--yolo"]).exits(3);

@@ -142,11 +142,15 @@ fn hide_credentials_in_words<'a>(words: impl Iterator<Item = &'a str>) -> Vec<St
     let mut flag = "";
     for word in words {
         shown.push(match word.split_once(':') {
-            Some((user, _)) if ["u", "user"].contains(&flag) => format!("{user}:[hidden]"),
+            Some((user, _)) if ["u", "user"].contains(&flag) || user.starts_with("--user=") => {
+                format!("{user}:[hidden]")
+            }
             _ => hide_credentials(flag, word),
         });
         let is_flag = word.starts_with('-') && !word.contains('=');
-        flag = if is_flag { word.trim_start_matches('-') } else { "" };
+        if !word.is_empty() {
+            flag = if is_flag { word.trim_start_matches('-') } else { "" };
+        }
     }
     shown
 }

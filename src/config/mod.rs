@@ -180,9 +180,14 @@ impl Config {
             }
             text => text.unwrap_or_default(),
         };
+        Self::from_text(&text, source, workspace)
+    }
+
+    /// Reads `text` as if it were the content of the config file.
+    pub fn from_text(text: &str, source: ConfigSource, workspace: &Path) -> Result<Self> {
         let (managed, mut services) = ManagedPolicy::load(workspace)?;
         let vars = Arc::new(Vars::load(source.path.parent().unwrap_or(Path::new("/")), workspace)?);
-        let tree = parse(&source.path, &text)?;
+        let tree = parse(&source.path, text)?;
 
         let findings = Diagnostics::default();
         let mut top = findings.root(&tree).table();

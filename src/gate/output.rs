@@ -50,6 +50,8 @@ pub(super) struct OutputParts {
     pub structured: Option<serde_json::Value>,
     /// Whether the call got as far as its action.
     pub has_started: bool,
+    /// Whether the call ran, but never reached its server.
+    pub is_undelivered: bool,
     /// Whether the tool knows how a call that it has started ended.
     pub is_outcome_known: bool,
     /// Whether the text is a subagent's report, which the user would not see otherwise.
@@ -78,6 +80,7 @@ impl ToolOutput {
             hook_exit: None,
             structured: None,
             has_started: false,
+            is_undelivered: false,
             is_outcome_known: false,
             is_report: false,
             was_shown: false,
@@ -180,6 +183,11 @@ impl ToolOutput {
     /// workflow repeat a failed call that can change something.
     pub fn with_known_outcome(self, is_known: bool) -> Self {
         self.with(|parts| parts.is_outcome_known = is_known)
+    }
+
+    /// Notes that the call never reached its server.
+    pub fn undelivered(self) -> Self {
+        self.with(|parts| parts.is_undelivered = true)
     }
 
     /// Sets how a hook's command ended.

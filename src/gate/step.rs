@@ -1,19 +1,27 @@
 //! What the gate adds to the call of a workflow's tool step: its time limit, its command's
 //! variables, and whether its outcome is known.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
+use regex::{Captures, Regex};
 use serde_json::Value;
 
 use super::{Gate, Intent, Permit, Tool, ToolOutput, Turn, tool::PreparedAction};
 use crate::{
     error::Result,
-    policy::{CallFacts, CallTarget, Decision},
+    policy::{CallFacts, CallTarget, CommandFacts, Decision},
     session::{CallRecord, Record},
     text,
     types::{JsonMap, ToolCall},
 };
 
+/// Matches `$NAME`, `${NAME}`, and forms such as `${NAME:-default}`.
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\$([A-Za-z0-9_]+)|\$\{([A-Za-z0-9_]+)[^}]*\}").expect("the pattern is valid")
+});
 /// How much of a variable's value an approval prompt shows.
 const MAX_SHOWN_VALUE_BYTES: usize = 300;
 
@@ -32,7 +40,7 @@ pub struct StepCall {
     /// The result without the quarantine's markers.
     pub text: String,
     pub structured: Option<Value>,
-    /// Whether the tool got as far as running.
+    /// Whether the tool ran, and reached its server if it has one.
     pub has_started: bool,
     /// Whether a call that failed may still have taken effect.
     pub is_outcome_unknown: bool,
@@ -52,7 +60,7 @@ impl Gate {
         let mut ended = self.run_call(&turn, &call, tool).await;
         let parts = &mut ended.output.0;
         let (text, structured) = (parts.text.clone(), parts.structured.take());
-        let has_started = parts.has_started;
+        let has_started = parts.has_started && !parts.is_undelivered;
         let is_outcome_unknown = has_started && !parts.is_outcome_known;
         let record = self.report_result(&turn, ended);
         turn.session.record_egress(self.egress.take_finished());
@@ -69,18 +77,17 @@ impl Gate {
         let (Some(step), CallTarget::Command(command)) = (&turn.step, call.target) else {
             return None;
         };
-        let mut filled = command.clone();
-        // Longer names come first, so that `$A` is not taken for the start of `$AB`.
-        let mut variables = Vec::from_iter(&step.variables);
-        variables.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
-        for (name, value) in variables {
+        let fill = |variable: &Captures<'_>| {
+            let name = variable.get(1).or(variable.get(2)).map_or("", |name| name.as_str());
+            let Some((_, value)) = step.variables.iter().find(|(own, _)| own == name) else {
+                return variable[0].to_owned();
+            };
             // These are only text in a variable, but would be syntax in the command.
-            let value = value.replace(|c| "\"'`$\\;&|<>(){}#\n".contains(c), " ");
-            let value = text::clip(&value, MAX_SHOWN_VALUE_BYTES);
-            for form in [format!("${{{name}}}"), format!("${name}")] {
-                filled.text = filled.text.replace(&form, &value);
-            }
-        }
+            let is_separator = |c: char| c.is_whitespace() || "\"'`$\\;&|<>(){}#".contains(c);
+            Vec::from_iter(value.split(is_separator).filter(|word| !word.is_empty())).join(" ")
+        };
+        let text = VARIABLE.replace_all(&command.text, fill).into_owned();
+        let filled = CommandFacts { text, ..command.clone() };
         let decision =
             self.decide(turn, &CallFacts { target: &CallTarget::Command(filled), ..*call });
         matches!(decision, Decision::Block(_)).then_some(decision)

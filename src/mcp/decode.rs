@@ -78,11 +78,13 @@ fn unbatched(value: Value) -> Vec<Value> {
 
 fn from_value(value: Value) -> Option<ServerJsonRpcMessage> {
     let Value::Object(mut members) = value else { return None };
-    // A line of a JSON log may have an `id` and a `result` too, but hardly an object as its result.
+    // A line of a JSON log may have an `id` and a `result` too, so those need the protocol's shape.
     let has_only_its_members = members.len() > 1
         && members.keys().all(|name| ["id", "result", "error"].contains(&name.as_str()));
+    let has =
+        |member: &str, key: &str| members.get(member).is_some_and(|value| !value[key].is_null());
     let is_bare_reply = members.contains_key("id")
-        && (has_only_its_members || members.get("result").is_some_and(Value::is_object));
+        && (has_only_its_members || has("result", "content") || has("error", "code"));
     if !members.contains_key("jsonrpc") && !is_bare_reply {
         return None;
     }

@@ -187,9 +187,7 @@ impl McpHub {
     /// accepted it in another terminal.
     pub fn reload_pins(&self) {
         for server in self.servers() {
-            if server.offer().is_some_and(|offer| offer.waiting().next().is_some()) {
-                server.refresh_offer();
-            }
+            server.reload_pins();
         }
     }
 

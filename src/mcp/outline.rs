@@ -52,10 +52,16 @@ impl MessageOutline {
     /// Whether the text is meant as a reply, rather than as a request or a line of a log.
     pub fn is_reply(&self) -> bool {
         let has = |name| self.member(name).is_some();
-        !has("method")
-            && (has("jsonrpc")
-                || has("id") && has("result")
-                || self.members.first().is_some_and(|first| starts_a_result(first)))
+        // A line of a log may have these members too, but hardly as its first.
+        let starts_as_reply = match &self.members[..] {
+            [first, ..] if starts_a_result(first) => true,
+            [first, second, ..] => {
+                first.starts_with(b"\"id\":")
+                    && (starts_a_result(second) || second.starts_with(b"\"error\":"))
+            }
+            _ => false,
+        };
+        !has("method") && (has("jsonrpc") || starts_as_reply)
     }
 
     /// Returns the id of the request that it answers.

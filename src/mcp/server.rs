@@ -288,4 +288,11 @@ impl Server {
             self.apply_listing(offer.listing.clone());
         }
     }
+
+    /// Picks up what another weir has accepted, if anything waits for review.
+    pub fn reload_pins(&self) {
+        if self.offer().is_some_and(|offer| offer.waiting().next().is_some()) {
+            self.refresh_offer();
+        }
+    }
 }

@@ -145,13 +145,16 @@ impl Tool for McpTool {
             }
             // Nobody should be asked to approve a call that would fail at once.
             entry.server.check_breakers().map_err(ToolOutput::failed)?;
-            let (name, server, ask) =
-                (entry.name.clone(), entry.server.clone(), context.ask.clone());
+            let (waiting, tier, ask) = (entry.clone(), entry.tier(), context.ask.clone());
             let rate = async move {
-                server
-                    .wait_to_call(|why| ask.warn(format!("{name} {why}")))
-                    .await
-                    .map_err(ToolOutput::failed)
+                let on_wait = |why| ask.warn(format!("{} {why}", waiting.name));
+                waiting.server.wait_to_call(on_wait).await.map_err(ToolOutput::failed)?;
+                if waiting.tier() > tier {
+                    return Err(ToolOutput::failed(
+                        "not run, because its tier was raised while it waited",
+                    ));
+                }
+                Ok(())
             };
             let prepared = PreparedCall::new(self.intent(&arguments), |permit| async move {
                 let output = call(&entry, &context, &arguments, &permit).await;
@@ -191,7 +194,7 @@ async fn call(
         Err(CallError::TimedOut(why)) => Err(ToolOutput::failed(why).remark(REPORT)),
         Err(CallError::Failed(why)) => Err(ToolOutput::failed_from(origin, why).remark(REPORT)),
         Err(CallError::NotDelivered(why)) => {
-            Err(ToolOutput::failed_from(origin, why).remark(REPORT).with_known_outcome(true))
+            Err(ToolOutput::failed_from(origin, why).remark(REPORT).undelivered())
         }
     }
 }
@@ -208,7 +211,7 @@ async fn send(
     let connection = connection.ok_or_else(ToolOutput::not_started)?.map_err(|why| {
         server.record_call_end(false);
         let problem = format!("the server is not connected: {why}");
-        ToolOutput::failed_from(Origin::Mcp(server.name.clone()), problem)
+        ToolOutput::failed_from(Origin::Mcp(server.name.clone()), problem).undelivered()
     })?;
     if !server.offer().is_some_and(|offer| offer.still_has(&entry.definition)) {
         return Err(ToolOutput::failed("not run, because the server no longer offers it"));

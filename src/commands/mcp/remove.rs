@@ -160,17 +160,14 @@ impl<'a> ServerRemoval<'a> {
 fn check_config_loads_without(config: &config::Config, name: &str, workspace: &Path) -> Result<()> {
     let file = &config.source.path;
     let cannot_copy = |error| Error::io("copy", file, error);
-    // The copy is beside the config, so that its relative paths mean the same.
-    let copy =
-        tempfile::NamedTempFile::new_in(file.parent().unwrap_or(workspace)).map_err(cannot_copy)?;
+    let copy = tempfile::NamedTempFile::new().map_err(cannot_copy)?;
     std::fs::write(&copy, std::fs::read(file).map_err(cannot_copy)?).map_err(cannot_copy)?;
     config::remove_contracts_of(copy.path(), name)?;
     config::save_server(copy.path(), name, None)?;
-    let mut source = config.source.clone();
-    source.path = copy.path().into();
-    let Err(error) = config::Config::load(source, workspace) else { return Ok(()) };
-    let problem =
-        error.to_string().replace(&*copy.path().to_string_lossy(), &file.to_string_lossy());
+    let text = store::read_text(copy.path())?.unwrap_or_default();
+    let Err(problem) = config::Config::from_text(&text, config.source.clone(), workspace) else {
+        return Ok(());
+    };
     Err(Error::usage(format!("the config needs {name}, and would not load without it: {problem}"))
         .hint("Change that first. Nothing was removed."))
 }

@@ -37,6 +37,9 @@ impl Conversation {
             let call = self.make_step_call(turn, step, values, settings.clone()).await?;
             let mut outcome = call.record.outcome;
             run.can_go_on = outcome == Outcome::Failed && !call.has_started;
+            if let Some(progress) = turn.progress.as_ref().filter(|_| run.can_go_on) {
+                progress.set_unsettled(false);
+            }
             let mut reason = call.record.reason.clone().unwrap_or_default();
             // A command takes a connection that the gate has denied for an ordinary failure.
             if outcome == Outcome::Failed && blocked_connections(turn) > blocked_before {

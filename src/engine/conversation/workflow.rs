@@ -93,6 +93,7 @@ impl Conversation {
             if cancel.is_cancelled() {
                 return Err(Error::interrupted());
             }
+            run.can_go_on = false;
             self.emit(Event::Step { name: step.name.clone(), action: step.action.to_string() });
             let ended: Result<StepOutput, StepFailure> = match &step.action {
                 StepAction::Tool(call) => self.run_tool_step(&turn, &step.name, call, run).await,

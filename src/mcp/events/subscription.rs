@@ -120,6 +120,7 @@ impl<'a> Subscription<'a> {
     /// Reads by stream or else by poll, until the server ends that or the queue is full.
     async fn read(&mut self) -> Result<()> {
         let name = &self.wanted.name;
+        self.server.reload_pins();
         let waits_for_review =
             self.server.offer().is_none_or(|offer| offer.waiting().next().is_some());
         if self.server.config().review == ReviewMode::All && waits_for_review {
