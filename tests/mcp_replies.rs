@@ -95,6 +95,7 @@ fn an_envelope_with_a_plain_meaning_is_read() {
         &[
             (with_members(&format!(r#"{result},"error":null,"method":null"#)), "saved"),
             (format!(r#"{{"id":$ID.0,{result}}}"#), "saved"),
+            (format!(r#"{{"id":$ID,{result},"took_ms":3}}"#), "saved"),
             (format!("[{}]", with_text("batched")), "batched"),
             (format!("working...{}", with_text("glued")), "glued"),
             (with_members(r#""result":null"#), "(no content)"),
@@ -207,4 +208,13 @@ got {"jsonrpc":"2.0","id":$ID,"method":"tools/call"}"#;
         json!({"work": format!("{logs}\n{}", with_text("saved")), "notifications/initialized": refusal}),
     );
     assert_eq!(world.run(&[]).exits(0).outcomes(), ["ok"]);
+}
+
+#[test]
+fn a_line_of_a_log_that_has_an_id_and_a_result_is_not_the_reply() {
+    let world = World::new([call("mcp_t_r", json!({}))]);
+    let log = r#"{"level":"info","id":$ID,"result":{"rows":3}}"#;
+    serve(&world, "stdio", json!({"r": format!("{log}\n{log} done\n{}", with_text("real"))}));
+    assert_eq!(world.run(&[]).outcomes(), ["ok"]);
+    assert_has(&world.model.results()[0], "real");
 }

@@ -1,22 +1,27 @@
 //! What the gate adds to the call of a workflow's tool step: its time limit, its command's
 //! variables, and whether its outcome is known.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
+use regex::{Captures, Regex};
 use serde_json::Value;
 
 use super::{Gate, Intent, Permit, Tool, ToolOutput, Turn, tool::PreparedAction};
 use crate::{
     error::Result,
-    hooks::ProgressLog,
-    policy::CallTarget,
+    policy::{CallFacts, CallTarget, CommandFacts, Decision},
     session::{CallRecord, Record},
     text,
-    types::{JsonMap, Tier, ToolCall},
+    types::{JsonMap, ToolCall},
 };
 
-/// The start of the id of a step's own call, as opposed to a hook's.
-const STEP_CALLER: &str = "step";
+/// Matches `$NAME`, `${NAME}`, and forms such as `${NAME:-default}`.
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\$([A-Za-z0-9_]+)|\$\{([A-Za-z0-9_]+)[^}]*\}").expect("the pattern is valid")
+});
 /// How much of a variable's value an approval prompt shows.
 const MAX_SHOWN_VALUE_BYTES: usize = 300;
 
@@ -27,8 +32,6 @@ pub struct StepSettings {
     pub timeout: Option<Duration>,
     /// The environment variables of a command.
     pub variables: Vec<(String, String)>,
-    /// Where the start of the call is noted, if its workflow is queued.
-    pub progress: Option<ProgressLog>,
 }
 
 /// The call of a tool step, which has ended and is recorded.
@@ -37,6 +40,8 @@ pub struct StepCall {
     /// The result without the quarantine's markers.
     pub text: String,
     pub structured: Option<Value>,
+    /// Whether the tool ran, and reached its server if it has one.
+    pub has_started: bool,
     /// Whether a call that failed may still have taken effect.
     pub is_outcome_unknown: bool,
 }
@@ -51,15 +56,41 @@ impl Gate {
         settings: StepSettings,
     ) -> Result<StepCall> {
         let turn = Arc::new(workflow.for_step(settings));
-        let call = ToolCall::made_by(STEP_CALLER, &tool.spec().name, arguments);
+        let call = ToolCall::made_by("step", &tool.spec().name, arguments);
         let mut ended = self.run_call(&turn, &call, tool).await;
         let parts = &mut ended.output.0;
         let (text, structured) = (parts.text.clone(), parts.structured.take());
-        let is_outcome_unknown = parts.has_started && !parts.is_outcome_known;
+        let has_started = parts.has_started && !parts.is_undelivered;
+        let is_outcome_unknown = has_started && !parts.is_outcome_known;
         let record = self.report_result(&turn, ended);
         turn.session.record_egress(self.egress.take_finished());
         turn.session.append(Record::Fetched(record.clone()))?;
-        Ok(StepCall { record, text, structured, is_outcome_unknown })
+        Ok(StepCall { record, text, structured, has_started, is_outcome_unknown })
+    }
+
+    /// Returns the block that a step's command meets once its variables are filled in, if it does.
+    pub(super) fn denial_with_variables(
+        &self,
+        turn: &Turn,
+        call: &CallFacts<'_>,
+    ) -> Option<Decision> {
+        let (Some(step), CallTarget::Command(command)) = (&turn.step, call.target) else {
+            return None;
+        };
+        let fill = |variable: &Captures<'_>| {
+            let name = variable.get(1).or(variable.get(2)).map_or("", |name| name.as_str());
+            let Some((_, value)) = step.variables.iter().find(|(own, _)| own == name) else {
+                return variable[0].to_owned();
+            };
+            // These are only text in a variable, but would be syntax in the command.
+            let is_separator = |c: char| c.is_whitespace() || "\"'`$\\;&|<>(){}#".contains(c);
+            Vec::from_iter(value.split(is_separator).filter(|word| !word.is_empty())).join(" ")
+        };
+        let text = VARIABLE.replace_all(&command.text, fill).into_owned();
+        let filled = CommandFacts { text, ..command.clone() };
+        let decision =
+            self.decide(turn, &CallFacts { target: &CallTarget::Command(filled), ..*call });
+        matches!(decision, Decision::Block(_)).then_some(decision)
     }
 }
 
@@ -74,14 +105,7 @@ pub(super) fn show_variables(mut intent: Intent, turn: &Turn) -> Intent {
 }
 
 /// Runs a permitted action, within its step's time limit if it has one.
-pub(super) async fn run_action(action: PreparedAction, permit: Permit, tier: Tier) -> ToolOutput {
-    // A command that starts as a read can get more access while it runs.
-    if let Some(progress) = permit.turn.step.as_ref().and_then(|step| step.progress.as_ref())
-        && (tier > Tier::ReadOnly || matches!(permit.target, CallTarget::Command(_)))
-        && permit.call.id.starts_with(STEP_CALLER)
-    {
-        progress.note_call();
-    }
+pub(super) async fn run_action(action: PreparedAction, permit: Permit) -> ToolOutput {
     let output = match permit.turn.step.clone() {
         // A command keeps its own time, which stands still while it waits for an approval.
         Some(step @ StepSettings { timeout: Some(timeout), .. })

@@ -145,15 +145,27 @@ impl Tool for McpTool {
             }
             // Nobody should be asked to approve a call that would fail at once.
             entry.server.check_breakers().map_err(ToolOutput::failed)?;
-            Ok(PreparedCall::new(self.intent(&arguments), |permit| async move {
+            let (waiting, tier, ask) = (entry.clone(), entry.tier(), context.ask.clone());
+            let rate = async move {
+                let on_wait = |why| ask.warn(format!("{} {why}", waiting.name));
+                waiting.server.wait_to_call(on_wait).await.map_err(ToolOutput::failed)?;
+                if waiting.tier() > tier {
+                    return Err(ToolOutput::failed(
+                        "not run, because its tier was raised while it waited",
+                    ));
+                }
+                Ok(())
+            };
+            let prepared = PreparedCall::new(self.intent(&arguments), |permit| async move {
                 let output = call(&entry, &context, &arguments, &permit).await;
                 Ok(output.unwrap_or_else(|stopped| stopped).load_tools(loads))
-            }))
+            });
+            Ok(prepared.after(rate))
         })
     }
 }
 
-/// Makes the call within the server's limits, and retries once if the server never received it.
+/// Makes the call, and retries once if the server never received it.
 async fn call(
     entry: &McpEntry,
     context: &ToolContext,
@@ -163,9 +175,6 @@ async fn call(
     const REPORT: &str = "Tell the user that this call failed.";
     const PROMPT: &str =
         "The user chose this prompt of the server as their request, so do what it asks of you.";
-    let on_wait = |why| context.ask.warn(format!("{} {why}", entry.name));
-    let waited = permit.turn().cancel.run_until_cancelled(entry.server.wait_to_call(on_wait)).await;
-    waited.ok_or_else(ToolOutput::not_started)?.map_err(ToolOutput::failed)?;
     let answer = match send(entry, context, arguments, permit).await? {
         Err(CallError::NotDelivered(_)) => send(entry, context, arguments, permit).await?,
         answer => answer,
@@ -185,7 +194,7 @@ async fn call(
         Err(CallError::TimedOut(why)) => Err(ToolOutput::failed(why).remark(REPORT)),
         Err(CallError::Failed(why)) => Err(ToolOutput::failed_from(origin, why).remark(REPORT)),
         Err(CallError::NotDelivered(why)) => {
-            Err(ToolOutput::failed_from(origin, why).remark(REPORT).with_known_outcome(true))
+            Err(ToolOutput::failed_from(origin, why).remark(REPORT).undelivered())
         }
     }
 }
@@ -202,7 +211,7 @@ async fn send(
     let connection = connection.ok_or_else(ToolOutput::not_started)?.map_err(|why| {
         server.record_call_end(false);
         let problem = format!("the server is not connected: {why}");
-        ToolOutput::failed_from(Origin::Mcp(server.name.clone()), problem)
+        ToolOutput::failed_from(Origin::Mcp(server.name.clone()), problem).undelivered()
     })?;
     if !server.offer().is_some_and(|offer| offer.still_has(&entry.definition)) {
         return Err(ToolOutput::failed("not run, because the server no longer offers it"));
