@@ -7,6 +7,9 @@
 mod support;
 
 mod aauth;
+mod acp;
+mod acp_questions;
+mod acp_servers;
 mod agent;
 mod agent_instructions;
 mod agents;

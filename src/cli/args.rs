@@ -1,12 +1,12 @@
 //! The top-level command-line arguments. The subcommands are in `commands::table`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Parser;
 
 use crate::{
     commands::table::{CommandLineCommand, ConfigCommand, SkillVerb, TurnFlags},
-    config::{ConfigSource, McpFlags},
+    config::{ConfigSource, EditorServer, McpFlags},
     engine::{EngineOptions, ResumeChoice, Setup},
     error::Result,
     frontend::headless::OutputFormat,
@@ -130,12 +130,18 @@ impl Args {
 
     /// Loads the config and finds the workspace.
     pub fn load_setup(&self) -> Result<Setup> {
+        self.load_setup_in(&self.start, Vec::new())
+    }
+
+    /// Does the same for a session that an editor opens in `start`, with its own MCP servers.
+    pub fn load_setup_in(&self, start: &Path, of_editor: Vec<EditorServer>) -> Result<Setup> {
         let flags = McpFlags {
             servers: self.mcp.clone(),
             files: self.mcp_config.clone(),
             tags: self.mcp_tags.clone(),
+            of_editor,
         };
-        Setup::load(&self.start, self.config.clone(), flags)
+        Setup::load(start, self.config.clone(), flags)
     }
 
     /// Locates the config file without reading it.

@@ -1,5 +1,6 @@
 //! Parses the command line, starts the right front end, and turns its result into an exit code.
 
+mod acp;
 mod args;
 mod dialogs;
 mod exit;

@@ -31,6 +31,7 @@ const TRUSTED: &str = "The project's config is trusted until it changes.";
 /// Runs a subcommand and prints its result.
 pub fn run(command: &CommandLineCommand, args: &Args) -> Result<Exit> {
     match command {
+        CommandLineCommand::Acp { flags } => super::acp::run(flags, args),
         CommandLineCommand::Mcp(mcp) => super::mcp::run(mcp, args),
         CommandLineCommand::Sessions(sessions) => super::sessions::run(sessions, args),
         CommandLineCommand::Skills { verb } => super::skills::run(verb.as_ref(), args),

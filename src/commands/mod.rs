@@ -40,13 +40,13 @@ pub use check::check_config;
 pub use doctor::doctor;
 pub use egress::ledger;
 pub use import::SetupImport;
-pub use repl::{adds_a_server, is_command, respond};
+pub use repl::{adds_a_server, is_command, is_replaced_by_skill, respond, user_command_in};
 pub use repl_job::{JobResult, ReplJob};
 pub use rules::{explain_rules, explain_targets};
 pub use show::show_config;
 pub use show_json::config_as_json;
 pub use storage::collect_garbage;
-pub use suggest::{InputSuggestion, suggestions};
+pub use suggest::{InputSuggestion, command_suggestions, suggestions};
 pub use undo::{UndoEnding, undo};
 
 use crate::{
@@ -109,16 +109,17 @@ pub async fn prepare_repl(conversation: &Conversation) -> Result<Report> {
     let ask = async {
         let imported = import::offer_at_first_run(conversation).await;
         let imported = Report::or_error(imported.map(Option::unwrap_or_default));
-        if conversation.project.ask_to_trust().await? {
-            Ok(imported.then(mcp::reload_with_heading(
-                conversation,
-                "The repository's config is in effect.",
-            )?))
-        } else {
-            Ok(imported)
-        }
+        Ok(imported.then(ask_about_trust(conversation).await?))
     };
     tokio::join!(conversation.tool_context.sandbox(), ask).1
+}
+
+/// Asks whether to trust the project's config, if need be, and applies it after a yes.
+pub async fn ask_about_trust(conversation: &Conversation) -> Result<Report> {
+    if !conversation.project.ask_to_trust().await? {
+        return Ok(Report::default());
+    }
+    mcp::reload_with_heading(conversation, "The repository's config is in effect.")
 }
 
 /// Asks the user to pick from a list that typing narrows. Each option is a label and a remark.

@@ -35,11 +35,15 @@ pub fn adds_a_server(line: &str) -> bool {
     line.split_whitespace().take(2).eq(["/mcp", "add"])
 }
 
+/// Returns the command, if the line is a `!command`. `![` starts an image in Markdown instead.
+pub fn user_command_in(line: &str) -> Option<&str> {
+    line.strip_prefix('!').filter(|rest| !rest.starts_with('['))
+}
+
 /// Decides what to do about a line that the user sent, and runs it if it is a quick command.
 /// `is_busy` says that a turn or another job is running.
 pub fn respond<'a>(conversation: &'a Conversation, line: &str, is_busy: bool) -> LineResponse<'a> {
-    // `![` starts an image in Markdown.
-    if let Some(command) = line.strip_prefix('!').filter(|rest| !rest.starts_with('[')) {
+    if let Some(command) = user_command_in(line) {
         let command = command.trim().to_owned();
         let work = move |cancel| async move {
             conversation.run_user_command(&command, cancel).await.map(|()| Report::default())
@@ -84,7 +88,8 @@ pub fn respond<'a>(conversation: &'a Conversation, line: &str, is_busy: bool) ->
     response.unwrap_or_else(|error| LineResponse::Show(Report::or_error(Err(error))))
 }
 
-fn is_replaced_by_skill(conversation: &Conversation, line: &str) -> bool {
+/// Whether the line is a slash command that gives way to a skill of the same name.
+pub fn is_replaced_by_skill(conversation: &Conversation, line: &str) -> bool {
     let name = line[1..].split(char::is_whitespace).next().unwrap_or_default();
     REPLACEABLE_BY_SKILLS.contains(&name) && conversation.tools.skills().find(name).is_some()
 }

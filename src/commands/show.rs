@@ -26,6 +26,7 @@ pub fn show_config(setup: &Setup) -> Result<Report> {
         DefinedBy::User => user_file.clone(),
         DefinedBy::Project => "the project".into(),
         DefinedBy::Flag => "the command line".into(),
+        DefinedBy::Editor => "the editor".into(),
     };
     let mut rows: Rows =
         managed.files.iter().map(|file| ("managed by", file.display().to_string())).collect();

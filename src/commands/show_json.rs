@@ -168,6 +168,7 @@ fn source_name(source: DefinedBy) -> &'static str {
         DefinedBy::User => "user",
         DefinedBy::Project => "project",
         DefinedBy::Flag => "flag",
+        DefinedBy::Editor => "editor",
     }
 }
 

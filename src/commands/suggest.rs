@@ -39,12 +39,17 @@ pub fn suggestions(
             let files = files.iter().take(limit).map(file);
             files.chain(resources(conversation, before, wanted, limit)).collect()
         }
-        None if typed.starts_with('/') => commands(conversation, typed, limit),
+        None if typed.starts_with('/') => command_suggestions(conversation, typed, limit),
         None => Vec::new(),
     }
 }
 
-fn commands(conversation: &Conversation, typed: &str, limit: usize) -> Vec<InputSuggestion> {
+/// Returns the commands, servers' prompts and skills that `typed` could become.
+pub fn command_suggestions(
+    conversation: &Conversation,
+    typed: &str,
+    limit: usize,
+) -> Vec<InputSuggestion> {
     let built_in = completions(typed).cloned();
     let mut prompts = Vec::new();
     for server in conversation.project.hub.servers() {

@@ -88,6 +88,8 @@ pub struct McpFlags {
     pub servers: Vec<String>,
     pub files: Vec<std::path::PathBuf>,
     pub tags: Vec<String>,
+    /// The servers that an editor has passed to `weir acp`.
+    pub of_editor: Vec<super::EditorServer>,
 }
 
 impl Config {
@@ -154,7 +156,7 @@ impl Config {
 
     /// Adds the servers of `--mcp` and `--mcp-config`, and the tags of `--mcp-tags`.
     pub fn apply_flags(&mut self) -> Result<()> {
-        let McpFlags { servers, files, tags } = self.source.flags.clone();
+        let McpFlags { servers, files, tags, of_editor } = self.source.flags.clone();
         for path in &files {
             self.add_servers_from(path)?;
         }
@@ -165,6 +167,7 @@ impl Config {
                 .map_err(|problem| Error::usage(format!("--mcp {problem}")).restating(problem))?;
             self.servers.push(ServerConfig { source: DefinedBy::Flag, ..server });
         }
+        self.add_servers_of_editor(&of_editor);
         for flag in &tags {
             let (name, tags) =
                 flag.split_once('=').ok_or(Error::usage("--mcp-tags takes NAME=TAG,TAG"))?;

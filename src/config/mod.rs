@@ -7,6 +7,7 @@ mod aws_profile;
 mod call_limits;
 mod contracts;
 mod edit;
+mod editor_servers;
 mod endpoint;
 mod events;
 mod hooks;
@@ -50,6 +51,7 @@ pub use edit::{
     remove_contracts_of, save_airgap, save_disabled_tool, save_enabled, save_model, save_risk,
     save_search, save_server, save_server_value, save_starter, save_variable,
 };
+pub use editor_servers::{EditorEndpoint, EditorServer};
 pub use endpoint::{
     RemoteEndpoint, RemoteKind, ServerEndpoint, StdioEndpoint, is_client_header, server_url,
     url_entry,

@@ -100,6 +100,7 @@ impl ServerConfig {
             DefinedBy::User => return Ok(()),
             DefinedBy::Project => "the project's .weir/config.yaml or .mcp.json",
             DefinedBy::Flag => "the command line",
+            DefinedBy::Editor => "the editor",
         };
         let name = &self.name;
         Err(Error::usage(format!("{name} comes from {place}, so your config has no entry for it")))

@@ -237,6 +237,11 @@ impl Engine {
         let is_reading =
             self.policy().effective_auto_approve() == AutoApprove::UpTo(Tier::ReadOnly);
         let next = AutoApprove::UpTo(if is_reading { Tier::SideEffecting } else { Tier::ReadOnly });
+        self.set_auto_approve(next);
+    }
+
+    /// Sets the highest tier that runs without asking. The managed policy's maximum still holds.
+    pub fn set_auto_approve(&self, next: AutoApprove) {
         self.policy.send_modify(|policy| {
             (policy.auto_approve, policy.approves_every_tier) = (next, false)
         });

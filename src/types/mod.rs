@@ -22,4 +22,5 @@ pub enum DefinedBy {
     User,
     Project,
     Flag,
+    Editor,
 }

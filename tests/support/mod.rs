@@ -1,3 +1,4 @@
+pub mod editor;
 pub mod event_server;
 pub mod http;
 #[cfg(target_os = "linux")]

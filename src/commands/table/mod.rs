@@ -254,6 +254,11 @@ pub enum CommandLineCommand {
         #[command(subcommand)]
         verb: Option<SkillVerb>,
     },
+    /// Serve an editor over the Agent Client Protocol, on stdin and stdout
+    Acp {
+        #[command(flatten)]
+        flags: Box<TurnFlags>,
+    },
     /// Run one of your automations by its name
     Run(Box<RunArgs>),
     /// Run automations without a terminal, and fire skills on HTTP requests to localhost

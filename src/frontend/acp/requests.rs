@@ -1,0 +1,216 @@
+//! Handles the editor's requests: it opens sessions, and passes each the requests that name it.
+
+use std::{collections::HashMap, path::Path, rc::Rc, sync::Arc};
+
+use agent_client_protocol_schema::{
+    ProtocolVersion,
+    v1::{self as acp, ErrorCode, McpServer, SessionId},
+};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::{sync::mpsc, task::JoinSet};
+
+use super::{
+    LoadSetup,
+    connection::{Connection, IncomingMessage, RpcResult, rpc_error},
+    editor_view::EditorSession,
+    listing, modes,
+    session::{self, SessionRequest},
+};
+use crate::{
+    config::{EditorEndpoint, EditorServer},
+    engine::{self, Conversation, EnginePurpose, ResumeChoice, UserPresence},
+    error::Error,
+    model,
+    session::SessionStore,
+    store::Dirs,
+};
+
+/// The open sessions, and what weir knows about the editor.
+pub struct RequestHandler<'a> {
+    connection: Rc<Connection>,
+    load_setup: &'a LoadSetup<'a>,
+    /// Whether the editor can show a form.
+    has_forms: bool,
+    /// A session closes when its sender is dropped.
+    sessions: HashMap<SessionId, mpsc::UnboundedSender<SessionRequest>>,
+    running: JoinSet<()>,
+}
+
+impl<'a> RequestHandler<'a> {
+    /// Creates a handler with no session.
+    pub fn new(connection: Rc<Connection>, load_setup: &'a LoadSetup<'a>) -> Self {
+        let (sessions, running) = (HashMap::new(), JoinSet::new());
+        Self { connection, load_setup, has_forms: false, sessions, running }
+    }
+
+    /// Handles one message. It does not wait for a turn.
+    pub async fn handle(&mut self, IncomingMessage { id, method, params }: IncomingMessage) {
+        if let Some(id) = id {
+            if let Err(error) = self.handle_request(id.clone(), &method, params).await {
+                self.connection.fail(&id, error);
+            }
+        } else if method == "session/cancel"
+            && let Ok(acp::CancelNotification { session_id, .. }) = parse(params)
+        {
+            // A notification gets no answer, not even an error.
+            drop(self.pass_on(&session_id, SessionRequest::Cancel));
+        }
+    }
+
+    /// Closes every session, and waits until its turn, jobs and servers have ended.
+    pub async fn close_sessions(mut self) {
+        self.sessions.clear();
+        self.running.join_all().await;
+    }
+
+    /// Answers a request, or has its session answer it.
+    async fn handle_request(&mut self, id: Value, method: &str, params: Value) -> RpcResult<()> {
+        match method {
+            "initialize" => {
+                let request: acp::InitializeRequest = parse(params)?;
+                let elicitation = request.client_capabilities.elicitation;
+                self.has_forms = elicitation.is_some_and(|offered| offered.form.is_some());
+                self.connection.respond(&id, describe_weir());
+            }
+            "session/new" => {
+                let (session_id, conversation) =
+                    self.open(parse(params)?, ResumeChoice::Nothing).await?;
+                let response = acp::NewSessionResponse::new(session_id);
+                self.connection.respond(&id, response.modes(modes::describe(&conversation)));
+            }
+            "session/load" | "session/resume" => {
+                // Both have the fields of `session/new`, and the id.
+                let request: acp::ResumeSessionRequest = parse(params)?;
+                let session_id = request.session_id;
+                if !self.sessions.contains_key(&session_id) {
+                    let store = SessionStore(Dirs::locate()?.sessions());
+                    let stored = store.find(&session_id.0).ok();
+                    if stored.is_none_or(|stored| stored.id != *session_id.0) {
+                        return Err(no_such_session(&session_id));
+                    }
+                    let place = acp::NewSessionRequest::new(request.cwd)
+                        .additional_directories(request.additional_directories)
+                        .mcp_servers(request.mcp_servers);
+                    self.open(place, ResumeChoice::Id(session_id.to_string())).await?;
+                }
+                let shows_history = method == "session/load";
+                self.pass_on(&session_id, SessionRequest::Load { id, shows_history })?;
+            }
+            "session/list" => self.connection.respond(&id, listing::list(parse(params)?).await?),
+            "session/prompt" => {
+                let acp::PromptRequest { session_id, prompt, .. } = parse(params)?;
+                self.pass_on(&session_id, SessionRequest::Prompt { id, prompt })?;
+            }
+            "session/set_mode" => {
+                let acp::SetSessionModeRequest { session_id, mode_id, .. } = parse(params)?;
+                self.pass_on(&session_id, SessionRequest::SetMode { id, mode_id })?;
+            }
+            "session/close" => {
+                let acp::CloseSessionRequest { session_id, .. } = parse(params)?;
+                self.pass_on(&session_id, SessionRequest::Close { id })?;
+                self.sessions.remove(&session_id);
+            }
+            _ => {
+                return Err(rpc_error(ErrorCode::MethodNotFound, &format!("weir has no {method}")));
+            }
+        }
+        Ok(())
+    }
+
+    fn pass_on(&self, session_id: &SessionId, request: SessionRequest) -> RpcResult<()> {
+        let sent = self.sessions.get(session_id).and_then(|session| session.send(request).ok());
+        sent.ok_or_else(|| no_such_session(session_id))
+    }
+
+    /// Starts an engine for a session, and the task that runs it.
+    async fn open(
+        &mut self,
+        request: acp::NewSessionRequest,
+        resume: ResumeChoice,
+    ) -> RpcResult<(SessionId, Arc<Conversation>)> {
+        for folder in request.additional_directories.iter().chain([&request.cwd]) {
+            check_absolute(folder)?;
+        }
+        let servers = request.mcp_servers.into_iter().map(editor_server);
+        let (setup, mut options) =
+            (self.load_setup)(&request.cwd, servers.collect::<RpcResult<_>>()?)?;
+        options.resume = resume;
+        options.add_folders.extend(request.additional_directories);
+        let (conversation, events) =
+            engine::start(setup, &options, UserPresence::Attended, EnginePurpose::Conversation)
+                .await?;
+        if conversation.model().is_none() {
+            conversation.shut_down().await?;
+            let engine = &conversation.engine;
+            return Err(model::no_model_error(&engine.config(), engine.policy().airgap).into());
+        }
+        if conversation.session().transcript().is_planning {
+            conversation.set_planning(true);
+        }
+        let session_id = SessionId::new(conversation.session().id());
+        let editor = EditorSession {
+            connection: self.connection.clone(),
+            id: session_id.clone(),
+            has_forms: self.has_forms,
+            workspace: conversation.project.workspace.clone(),
+        };
+        let (sender, requests) = mpsc::unbounded_channel();
+        self.sessions.insert(session_id.clone(), sender);
+        self.running.spawn_local(session::run(conversation.clone(), events, editor, requests));
+        Ok((session_id, conversation))
+    }
+}
+
+/// Fails for a relative path, since weir's own folder means nothing to the editor.
+pub fn check_absolute(folder: &Path) -> RpcResult<()> {
+    if folder.is_relative() {
+        return Err(Error::usage(format!("`{}` is not an absolute path", folder.display())).into());
+    }
+    Ok(())
+}
+
+fn parse<T: DeserializeOwned>(params: Value) -> RpcResult<T> {
+    serde_json::from_value(params)
+        .map_err(|error| Error::usage("the request's params are not valid").because(error).into())
+}
+
+fn no_such_session(id: &SessionId) -> acp::Error {
+    rpc_error(ErrorCode::ResourceNotFound, &format!("session `{id}` was not found"))
+}
+
+/// Returns the answer to `initialize`. An editor that needs another version then disconnects.
+fn describe_weir() -> acp::InitializeResponse {
+    let sessions = acp::SessionCapabilities::new()
+        .list(acp::SessionListCapabilities::new())
+        .resume(acp::SessionResumeCapabilities::new())
+        .close(acp::SessionCloseCapabilities::new())
+        .additional_directories(acp::SessionAdditionalDirectoriesCapabilities::new());
+    // Without `embeddedContext` an editor sends links to files, which weir reads through its gate.
+    let capabilities = acp::AgentCapabilities::new()
+        .load_session(true)
+        .prompt_capabilities(acp::PromptCapabilities::new().image(true))
+        .mcp_capabilities(acp::McpCapabilities::new().http(true).sse(true))
+        .session_capabilities(sessions);
+    acp::InitializeResponse::new(ProtocolVersion::V1)
+        .agent_capabilities(capabilities)
+        .agent_info(acp::Implementation::new("weir", env!("CARGO_PKG_VERSION")))
+}
+
+fn editor_server(server: McpServer) -> RpcResult<EditorServer> {
+    let remote = |transport, url, headers: Vec<acp::HttpHeader>| {
+        let headers = headers.into_iter().map(|header| (header.name, header.value.into()));
+        EditorEndpoint::Remote { transport, url, headers: headers.collect() }
+    };
+    let (name, endpoint) = match server {
+        McpServer::Http(server) => (server.name, remote("http", server.url, server.headers)),
+        McpServer::Sse(server) => (server.name, remote("sse", server.url, server.headers)),
+        McpServer::Stdio(acp::McpServerStdio { name, command, args, env, .. }) => {
+            let command = command.to_string_lossy().into_owned();
+            let env = env.into_iter().map(|variable| (variable.name, variable.value.into()));
+            (name, EditorEndpoint::Stdio { command, args, env: env.collect() })
+        }
+        _ => return Err(Error::usage("an MCP server must use stdio, http or sse").into()),
+    };
+    Ok(EditorServer { name, endpoint })
+}
