@@ -214,3 +214,48 @@ fn a_servers_form_is_filled_in_or_declined_if_the_editor_has_no_forms() {
         assert_has(&world.model.results()[0], sent);
     }
 }
+
+/// Returns the call of the first permission request, after declining it.
+fn first_request(world: &World) -> Value {
+    let mut editor = Editor::start(world, &[]);
+    editor.submit("go");
+    editor.choose("No")
+}
+
+#[test]
+fn a_title_has_the_whole_of_a_long_command_that_a_project_would_run() {
+    let world = World::new([]);
+    let server = json!({"command": "/bin/true", "args": ["padding".repeat(40), "the-end"]});
+    world.write(".mcp.json", &json!({"mcpServers": {"p": server}}).to_string());
+    assert_has(first_request(&world)["title"].as_str().unwrap(), "the-end");
+}
+
+#[test]
+fn a_title_warns_of_a_secret() {
+    let content = concat!("AKIA", "Q7ZL3XWP5NB2MD4R");
+    let world = World::new([call("write_file", json!({"path": "a", "content": content}))]);
+    assert_has(first_request(&world)["title"].as_str().unwrap(), "looks like an AWS access key");
+}
+
+#[test]
+fn a_title_says_what_happens_to_each_of_several_files() {
+    let world = World::new([calls(&[write("a"), write("b")])]);
+    assert_has(first_request(&world)["title"].as_str().unwrap(), "create a · create b");
+}
+
+#[test]
+fn a_path_with_control_characters_reaches_the_editor_only_as_visible_text() {
+    let world = World::new([calls(&[write("a\x1b[2J\u{202e}b")])]);
+    let mut editor = Editor::start(&world, &[]);
+    editor.submit("go");
+    assert_has(editor.choose("Yes")["content"].to_string(), "a␛[2J<U+202E>b");
+    editor.ends("end_turn");
+    assert_lacks(json!(editor.seen).to_string(), "\u{202e}");
+}
+
+#[test]
+fn a_change_of_the_final_newline_is_not_shown_as_an_empty_diff() {
+    let world = World::new([calls(&[write("a")])]);
+    world.write("a", "new");
+    assert_has(first_request(&world)["content"][0].to_string(), "the final newline differs");
+}

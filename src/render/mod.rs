@@ -7,5 +7,5 @@ mod report;
 pub mod turn;
 
 pub use diff::diff_lines;
-pub use question::{describe_question, reasons_in_sentences};
+pub use question::{describe_question, reasons_in_sentences, secret_warnings};
 pub use report::{Report, Tone};

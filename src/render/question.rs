@@ -20,21 +20,16 @@ pub fn describe_question(question: &Question) -> Report {
     if let Some(caution) = &question.caution {
         report = report.text(Tone::Warn, format!("⚠ {caution}"));
     }
+    let warnings = secret_warnings(question).into_iter().map(|text| Report::of(Tone::Warn, text));
     let fields = match &question.preview {
         Preview::Fields(fields) => fields.clone(),
         Preview::Command(command) => vec![("$".into(), command.clone())],
-        Preview::Diff(lines) => {
-            let added = lines.iter().filter_map(|line| {
-                if let DiffLine::Added(_, text) = line { Some(text.clone()) } else { None }
-            });
-            return report.then(diff_lines(lines)).then(secret_warnings(added));
-        }
+        Preview::Diff(lines) => return report.then(diff_lines(lines)).then(warnings.collect()),
     };
     let lines = fields
         .iter()
         .flat_map(|(name, value)| value.split('\n').map(move |line| (name, line.to_owned())));
-    let texts = fields.iter().map(|(name, value)| format!("{name}: {value}"));
-    report.fields(lines).then(secret_warnings(texts))
+    report.fields(lines).then(warnings.collect())
 }
 
 /// Returns each reason for a question as a sentence. A name or a path that starts one keeps its case.
@@ -56,9 +51,18 @@ pub fn reasons_in_sentences(question: &Question) -> Vec<String> {
     question.because.iter().map(sentence).collect()
 }
 
-fn secret_warnings(texts: impl Iterator<Item = String>) -> Report {
-    let kinds: std::collections::BTreeSet<&str> =
-        texts.filter_map(|text| secret::find(&text)).collect();
-    let warning = |kind| Report::of(Tone::Warn, format!("⚠ this contains what looks like {kind}"));
-    kinds.into_iter().map(warning).collect()
+/// Returns a warning for each kind of secret that approving would write or pass on.
+pub fn secret_warnings(question: &Question) -> Vec<String> {
+    let kinds: std::collections::BTreeSet<&str> = match &question.preview {
+        Preview::Fields(fields) => fields
+            .iter()
+            .filter_map(|(name, value)| secret::find(&format!("{name}: {value}")))
+            .collect(),
+        Preview::Command(command) => secret::find(&format!("$: {command}")).into_iter().collect(),
+        Preview::Diff(lines) => {
+            let added = lines.iter().filter(|line| matches!(line, DiffLine::Added(..)));
+            added.filter_map(|line| secret::find(line.text())).collect()
+        }
+    };
+    kinds.into_iter().map(|kind| format!("⚠ this contains what looks like {kind}")).collect()
 }

@@ -174,12 +174,17 @@ fn diff_of_file(path: &str, lines: &[DiffLine], workspace: &Workspace) -> Option
             new.extend([text, "\n"]);
         }
     }
+    // If only the final newline differs, the editor would show this as no change.
+    if !old.is_empty() && old == new {
+        return None;
+    }
     let old = (!old.is_empty()).then(|| text::printable(&old));
     let diff = acp::Diff::new(path_for_editor(path, workspace)?, text::printable(&new));
     Some(diff.old_text(old).into())
 }
 
-/// Returns the absolute path, unless it is not Unicode and so cannot be written in JSON.
+/// Returns the absolute path, unless it is not Unicode or is not safe to show as it is.
 fn path_for_editor(written: &str, workspace: &Workspace) -> Option<PathBuf> {
-    workspace.resolve(written).ok().filter(|path| path.to_str().is_some())
+    let path = workspace.resolve(written).ok()?;
+    path.to_str().is_some_and(|name| text::printable_line(name) == name).then_some(path)
 }

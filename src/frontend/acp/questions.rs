@@ -18,8 +18,9 @@ use crate::{
     protocol::{
         Answer, Choice, Chosen, Event, Preview, Question, Review, RuleLifetime, TypingMode,
     },
-    render::{Report, describe_question, reasons_in_sentences, turn},
+    render::{Report, describe_question, reasons_in_sentences, secret_warnings, turn},
     text,
+    types::DiffLine,
 };
 
 /// How many options of a list become buttons.
@@ -165,7 +166,7 @@ async fn approve(
     PermissionRequest { title, kind, content, running_call, options }.send(editor).await
 }
 
-/// Sums a question up in one line, since some editors show nothing else of it.
+/// Puts a question on one line, with no argument cut, since some editors show nothing else of it.
 fn title_of(question: &Question) -> String {
     let mut parts = question.heading.clone();
     if question.call.is_none() {
@@ -174,14 +175,19 @@ fn title_of(question: &Question) -> String {
     match &question.preview {
         Preview::Command(command) => parts.push(format!("$ {command}")),
         Preview::Fields(fields) => {
-            parts.extend(
-                fields.iter().map(|(name, value)| format!("{name}: {}", turn::one_line(value))),
-            );
+            parts.extend(fields.iter().map(|(name, value)| format!("{name}: {value}")));
         }
-        Preview::Diff(_) => {}
+        Preview::Diff(lines) => {
+            let headings = lines.iter().filter(|line| matches!(line, DiffLine::Heading(_)));
+            // The question's own heading says what happens to a file only if there is just one.
+            if headings.clone().count() > 1 {
+                parts.extend(headings.map(|heading| heading.text().to_owned()));
+            }
+        }
     }
     parts.extend(reasons_in_sentences(question));
     parts.extend(question.caution.iter().map(|caution| format!("⚠ {caution}")));
+    parts.extend(secret_warnings(question));
     parts.join(" · ")
 }
 
@@ -233,7 +239,7 @@ async fn choose(editor: &EditorSession, choice: &Choice) -> Option<Chosen> {
         let advice = "To answer in your own words, stop the turn and send a message.";
         details = details.then(Report::plain(advice));
     }
-    let title = format!("{}: {}", choice.title, turn::one_line(&choice.message));
+    let title = format!("{}: {}", choice.title, choice.message.trim());
     pick(editor, title.trim_end_matches([':', ' ']), details, options).await?
 }
 
