@@ -291,3 +291,41 @@ fn a_broken_config_is_reported_to_the_editor() {
     let reply = editor.call("session/new", json!({"cwd": world.work, "mcpServers": []}));
     assert_has(reply["error"]["message"].as_str().unwrap(), "auto_approve");
 }
+
+#[test]
+fn a_prompt_sent_right_after_a_cancel_waits_for_its_turn() {
+    let world = World::new([shell("$SLEEP")]);
+    let mut editor = Editor::start(&world, &[]);
+    editor.submit("one");
+    wait_until("the command runs", || world.sleepers() == 1);
+    editor.cancel();
+    editor.submit("do this instead");
+    editor.ends("cancelled");
+    editor.ends("end_turn");
+    assert_has(world.model.everything_sent(), "do this instead");
+}
+
+#[test]
+fn a_session_can_be_loaded_while_it_is_still_closing() {
+    let world = World::new([shell("$SLEEP")]);
+    let mut editor = Editor::start(&world, &[]);
+    editor.submit("one");
+    wait_until("the command runs", || world.sleepers() == 1);
+    editor.send("session/close", json!({"sessionId": editor.session}));
+    let load = json!({"sessionId": editor.session, "cwd": world.work, "mcpServers": []});
+    editor.send("session/load", load);
+    editor.ends("cancelled");
+    assert_eq!(editor.response()["result"], json!({}));
+    assert_eq!(editor.response()["error"], Value::Null);
+    editor.prompt("two");
+}
+
+#[test]
+fn an_open_session_is_not_loaded_in_another_folder() {
+    let world = World::new([]);
+    let other = world.top.join("other");
+    fs::create_dir(&other).unwrap();
+    let mut editor = Editor::start(&world, &[]);
+    let load = json!({"sessionId": editor.session, "cwd": other, "mcpServers": []});
+    assert_has(editor.call("session/load", load)["error"].to_string(), "that session belongs to");
+}

@@ -85,3 +85,14 @@ fn it_cannot_take_the_name_of_one_of_the_users_servers() {
     assert_eq!(editor.thread().matches("is left out").count(), 2);
     assert_eq!(world.mcp_tools(), ["t_find"]);
 }
+
+#[test]
+fn loading_an_open_session_with_other_servers_says_that_it_keeps_its_own() {
+    let world = World::new([]);
+    let mut editor = Editor::start(&world, &[]);
+    for (servers, warnings) in [(json!([]), 0), (stdio_server(&["stdio", "old"], json!([])), 1)] {
+        let load = json!({"sessionId": editor.session, "cwd": world.work, "mcpServers": servers});
+        assert_eq!(editor.call("session/load", load)["error"], Value::Null);
+        assert_eq!(editor.thread().matches("keeps its MCP servers").count(), warnings);
+    }
+}

@@ -93,6 +93,11 @@ impl SessionLog {
         Ok(())
     }
 
+    /// Unlocks the file.
+    pub fn release(&mut self) -> Result<()> {
+        self.journal.release()
+    }
+
     /// Removes the records from `to` on from the transcript, and logs the rewind.
     pub fn rewind(&mut self, to: LogPosition) -> Result<()> {
         self.rebuild_transcript(&(to..LogPosition::MAX))?;

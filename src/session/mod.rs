@@ -158,6 +158,11 @@ impl Session {
         if log.is_on_disk() { log.flush() } else { Ok(()) }
     }
 
+    /// Lets a closed session be opened again, without waiting until its last user has dropped it.
+    pub fn release(&self) -> Result<()> {
+        self.log.locked().release()
+    }
+
     /// Saves a piece of the streaming reply, so that it survives a crash until the whole is
     /// appended.
     pub fn save_streamed(&self, text: &str) -> Result<()> {

@@ -95,6 +95,12 @@ impl Journal {
         Ok(())
     }
 
+    /// Unlocks the file now, whoever else still has it open. A later append locks it again.
+    pub fn release(&mut self) -> Result<()> {
+        let unlocked = self.file.take().map_or(Ok(()), |file| file.unlock());
+        unlocked.map_err(|error| Error::io("unlock", &self.path, error))
+    }
+
     /// Appends one line in one write, with known credentials masked.
     pub fn append(&mut self, record: &impl Serialize) -> Result<()> {
         let mut write = || self.write(&mask::apply(&(serde_json::to_string(record)? + "\n")));

@@ -22,8 +22,10 @@ use crate::{
     engine::{self, Conversation, EnginePurpose, ResumeChoice, UserPresence},
     error::Error,
     model,
+    render::turn,
     session::SessionStore,
     store::Dirs,
+    workspace::Workspace,
 };
 
 /// The open sessions, and what weir knows about the editor.
@@ -32,16 +34,42 @@ pub struct RequestHandler<'a> {
     load_setup: &'a LoadSetup<'a>,
     /// Whether the editor can show a form.
     has_forms: bool,
-    /// A session closes when its sender is dropped.
-    sessions: HashMap<SessionId, mpsc::UnboundedSender<SessionRequest>>,
+    sessions: HashMap<SessionId, SessionHandle>,
+    /// The sessions that the editor has closed, which may not have ended yet.
+    closing: HashMap<SessionId, mpsc::UnboundedSender<SessionRequest>>,
     running: JoinSet<()>,
+}
+
+/// An open session, which closes when this is dropped.
+struct SessionHandle {
+    requests: mpsc::UnboundedSender<SessionRequest>,
+    editor: Rc<EditorSession>,
+    opened_with: acp::NewSessionRequest,
+}
+
+impl SessionHandle {
+    /// Checks a request to load this session again, which cannot change its folders or servers.
+    fn check_same_place(&self, place: &acp::NewSessionRequest) -> RpcResult<()> {
+        check_absolute(&place.cwd)?;
+        let root = self.editor.workspace.root();
+        if Workspace::open(&place.cwd, &Dirs::locate()?)?.root() != root {
+            return Err(Error::usage(format!("that session belongs to {}", root.display())).into());
+        }
+        if place.mcp_servers != self.opened_with.mcp_servers
+            || place.additional_directories != self.opened_with.additional_directories
+        {
+            let problem = "this session is still open, so it keeps its MCP servers and folders; close it and load it again to change them";
+            self.editor.show_report(&turn::warning(problem));
+        }
+        Ok(())
+    }
 }
 
 impl<'a> RequestHandler<'a> {
     /// Creates a handler with no session.
     pub fn new(connection: Rc<Connection>, load_setup: &'a LoadSetup<'a>) -> Self {
-        let (sessions, running) = (HashMap::new(), JoinSet::new());
-        Self { connection, load_setup, has_forms: false, sessions, running }
+        let (sessions, closing, running) = Default::default();
+        Self { connection, load_setup, has_forms: false, sessions, closing, running }
     }
 
     /// Handles one message. It does not wait for a turn.
@@ -83,15 +111,21 @@ impl<'a> RequestHandler<'a> {
                 // Both have the fields of `session/new`, and the id.
                 let request: acp::ResumeSessionRequest = parse(params)?;
                 let session_id = request.session_id;
-                if !self.sessions.contains_key(&session_id) {
+                let place = acp::NewSessionRequest::new(request.cwd)
+                    .additional_directories(request.additional_directories)
+                    .mcp_servers(request.mcp_servers);
+                if let Some(session) = self.sessions.get(&session_id) {
+                    session.check_same_place(&place)?;
+                } else {
+                    // Its log stays locked until it has ended.
+                    if let Some(requests) = self.closing.remove(&session_id) {
+                        requests.closed().await;
+                    }
                     let store = SessionStore(Dirs::locate()?.sessions());
                     let stored = store.find(&session_id.0).ok();
                     if stored.is_none_or(|stored| stored.id != *session_id.0) {
                         return Err(no_such_session(&session_id));
                     }
-                    let place = acp::NewSessionRequest::new(request.cwd)
-                        .additional_directories(request.additional_directories)
-                        .mcp_servers(request.mcp_servers);
                     self.open(place, ResumeChoice::Id(session_id.to_string())).await?;
                 }
                 let shows_history = method == "session/load";
@@ -109,7 +143,10 @@ impl<'a> RequestHandler<'a> {
             "session/close" => {
                 let acp::CloseSessionRequest { session_id, .. } = parse(params)?;
                 self.pass_on(&session_id, SessionRequest::Close { id })?;
-                self.sessions.remove(&session_id);
+                self.closing.retain(|_, requests| !requests.is_closed());
+                if let Some(session) = self.sessions.remove(&session_id) {
+                    self.closing.insert(session_id, session.requests);
+                }
             }
             _ => {
                 return Err(rpc_error(ErrorCode::MethodNotFound, &format!("weir has no {method}")));
@@ -119,7 +156,8 @@ impl<'a> RequestHandler<'a> {
     }
 
     fn pass_on(&self, session_id: &SessionId, request: SessionRequest) -> RpcResult<()> {
-        let sent = self.sessions.get(session_id).and_then(|session| session.send(request).ok());
+        let sent =
+            self.sessions.get(session_id).and_then(|session| session.requests.send(request).ok());
         sent.ok_or_else(|| no_such_session(session_id))
     }
 
@@ -132,6 +170,7 @@ impl<'a> RequestHandler<'a> {
         for folder in request.additional_directories.iter().chain([&request.cwd]) {
             check_absolute(folder)?;
         }
+        let opened_with = request.clone();
         let servers = request.mcp_servers.into_iter().map(editor_server);
         let (setup, mut options) =
             (self.load_setup)(&request.cwd, servers.collect::<RpcResult<_>>()?)?;
@@ -149,14 +188,15 @@ impl<'a> RequestHandler<'a> {
             conversation.set_planning(true);
         }
         let session_id = SessionId::new(conversation.session().id());
-        let editor = EditorSession {
+        let editor = Rc::new(EditorSession {
             connection: self.connection.clone(),
             id: session_id.clone(),
             has_forms: self.has_forms,
             workspace: conversation.project.workspace.clone(),
-        };
+        });
         let (sender, requests) = mpsc::unbounded_channel();
-        self.sessions.insert(session_id.clone(), sender);
+        let handle = SessionHandle { requests: sender, editor: editor.clone(), opened_with };
+        self.sessions.insert(session_id.clone(), handle);
         self.running.spawn_local(session::run(conversation.clone(), events, editor, requests));
         Ok((session_id, conversation))
     }

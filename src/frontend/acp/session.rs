@@ -1,6 +1,6 @@
 //! Runs one of the editor's sessions: its prompts one after another, and then its end.
 
-use std::sync::Arc;
+use std::{rc::Rc, sync::Arc};
 
 use agent_client_protocol_schema::v1::{
     self as acp, ContentBlock, ErrorCode, SessionModeId, StopReason,
@@ -45,6 +45,8 @@ struct OpenSession<'a> {
     questions: FuturesUnordered<LocalBoxFuture<'a, ()>>,
     /// Interrupts the prompt that is running, and declines every open question.
     cancel: CancellationToken,
+    /// A prompt that came right after a cancel, and waits for the cancelled one to end.
+    next_prompt: Option<(Value, Vec<ContentBlock>)>,
     /// Events wait for the first prompt, since editors may drop what comes before it.
     has_had_prompt: bool,
     has_asked_about_trust: bool,
@@ -57,7 +59,7 @@ struct OpenSession<'a> {
 pub async fn run(
     conversation: Arc<Conversation>,
     events: Events,
-    editor: EditorSession,
+    editor: Rc<EditorSession>,
     requests: UnboundedReceiver<SessionRequest>,
 ) {
     let mut session = OpenSession {
@@ -68,6 +70,7 @@ pub async fn run(
         requests,
         questions: FuturesUnordered::new(),
         cancel: CancellationToken::new(),
+        next_prompt: None,
         has_had_prompt: false,
         has_asked_about_trust: false,
         is_closing: false,
@@ -81,14 +84,18 @@ pub async fn run(
 impl<'a> OpenSession<'a> {
     async fn serve_prompts(&mut self) {
         while !self.is_closing {
-            tokio::select! {
-                biased;
-                request = self.requests.recv() => match request {
-                    Some(SessionRequest::Prompt { id, prompt }) => self.answer_prompt(&id, prompt).await,
-                    other => self.handle(other),
-                },
-                Some(addressed) = self.events.recv(), if self.has_had_prompt => self.show(addressed.event),
-                Some(()) = self.questions.next() => {}
+            if let Some((id, prompt)) = self.next_prompt.take() {
+                self.answer_prompt(&id, prompt).await;
+            } else {
+                tokio::select! {
+                    biased;
+                    request = self.requests.recv() => match request {
+                        Some(SessionRequest::Prompt { id, prompt }) => self.next_prompt = Some((id, prompt)),
+                        other => self.handle(other),
+                    },
+                    Some(addressed) = self.events.recv(), if self.has_had_prompt => self.show(addressed.event),
+                    Some(()) = self.questions.next() => {}
+                }
             }
             if self.cancel.is_cancelled() && !self.is_closing {
                 self.cancel = CancellationToken::new();
@@ -120,6 +127,11 @@ impl<'a> OpenSession<'a> {
     fn handle(&mut self, request: Option<SessionRequest>) {
         let connection = &self.editor.connection;
         match request {
+            Some(SessionRequest::Prompt { id, prompt })
+                if self.cancel.is_cancelled() && self.next_prompt.is_none() =>
+            {
+                self.next_prompt = Some((id, prompt));
+            }
             Some(SessionRequest::Prompt { id, .. }) => {
                 let problem = "this session is busy with a prompt; wait for it, or cancel it";
                 connection.fail(&id, rpc_error(ErrorCode::InvalidRequest, problem));
@@ -139,15 +151,22 @@ impl<'a> OpenSession<'a> {
                 }
                 self.view.show_changed_mode();
             }
-            Some(SessionRequest::Cancel) => self.cancel.cancel(),
+            Some(SessionRequest::Cancel) => self.cancel_prompts(),
             Some(SessionRequest::Close { id }) => {
                 self.close_request = Some(id);
                 self.handle(None);
             }
             None => {
                 self.is_closing = true;
-                self.cancel.cancel();
+                self.cancel_prompts();
             }
+        }
+    }
+
+    fn cancel_prompts(&mut self) {
+        self.cancel.cancel();
+        if let Some((id, _)) = self.next_prompt.take() {
+            self.editor.connection.respond(&id, acp::PromptResponse::new(StopReason::Cancelled));
         }
     }
 
@@ -265,6 +284,7 @@ impl<'a> OpenSession<'a> {
             self.editor.show_report(&turn::warning(&format!("stopped with {events} not handled")));
         }
         let closed = self.drive(conversation.shut_down().boxed_local()).await;
+        let closed = closed.and(conversation.session().release());
         match (closed, &self.close_request) {
             (Ok(()), Some(id)) => {
                 self.editor.connection.respond(id, acp::CloseSessionResponse::new());
