@@ -226,7 +226,7 @@ fn first_request(world: &World) -> Value {
 fn a_title_has_the_whole_of_a_long_command_that_a_project_would_run() {
     let world = World::new([]);
     let server = json!({"command": "/bin/true", "args": ["padding".repeat(40), "the-end"]});
-    world.write(".mcp.json", &json!({"mcpServers": {"p": server}}).to_string());
+    world.write(".mcp.json", json!({"mcpServers": {"p": server}}).to_string());
     assert_has(first_request(&world)["title"].as_str().unwrap(), "the-end");
 }
 
