@@ -200,11 +200,17 @@ fn turns_can_be_undone_while_a_job_keeps_writing() {
     wait_for_the_job();
     let first_question = terminal.send("/undo").question("files  held").screen();
     wait_for_the_job();
-    // A file that was not yet a conflict at the first question gets a second.
-    if !first_question.contains("\n       reopened") {
-        terminal.press("y").question("       reopened");
+    // A file that was not yet a conflict at the first question may get a second.
+    let reopened = "\n       reopened";
+    let asks_again =
+        |screen: String| !first_question.contains(reopened) && screen.contains(reopened);
+    terminal.press("y").wait("the undo, or a second question", |terminal| {
+        terminal.screen().contains("Undid") || asks_again(terminal.screen())
+    });
+    if asks_again(terminal.screen()) {
+        terminal.question(reopened).press("y");
     }
-    terminal.press("y").wait_for("Undid \"two\"");
+    terminal.wait_for("Undid \"two\"");
     assert!(!world.has("second"));
     wait_for_the_job();
     terminal.send("/undo keep").wait_for("Undid \"a background job\"");
