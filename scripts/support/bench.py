@@ -8,6 +8,7 @@ from collections.abc import Callable
 import bench_broker
 import bench_cost
 import bench_scanner
+import bench_tasks
 import bench_terminal
 import bench_tree
 import bench_turn
@@ -23,6 +24,7 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     "workspace": bench_workspace.workspace,
     "broker": bench_broker.broker,
     "builds": bench_broker.builds,
+    "tasks": bench_tasks.tasks,
     "scanner": bench_scanner.false_alarms,
 }
 

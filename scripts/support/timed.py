@@ -67,6 +67,7 @@ def turn(
     binary: str | None = None,
     variables: dict[str, str] | None = None,
     auto_approve: str = "side_effecting",
+    flags: tuple[str, ...] = (),
 ) -> Turn:
     """`meanwhile` is called while the model has a request. A call that does not succeed ends the benchmark."""
     seen = Turn()
@@ -76,7 +77,7 @@ def turn(
         config = {"model": "script/ed", "providers": {"script": provider}, "mcp": {"servers": servers or {}}}
         (top / "config.yaml").write_text(json.dumps(config))
         threading.Thread(target=answer, args=(listener, calls, seen, pids, meanwhile), daemon=True).start()
-        flags = ["--config", str(top / "config.yaml"), "--auto-approve", auto_approve, "--max-steps", "1000000"]
+        flags = ("--config", str(top / "config.yaml"), "--auto-approve", auto_approve, "--max-steps", "1000000", *flags)
         with (top / "output").open("w+") as output:
             started = time.monotonic()
             command = [*wrapper, *launcher(), binary or os.environ["WEIR"], *flags, "-p", "go"]

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use crate::{sync::Locked, types::Usage};
 
 /// What all the conversations of one process have spent, and how much they may.
+#[derive(Debug)]
 pub struct Budget {
     /// In US dollars.
     limit: Option<f64>,

@@ -76,13 +76,15 @@ impl PromptFacts<'_> {
     }
 
     fn place(&self) -> String {
-        let (root, start) = (self.workspace.root(), self.workspace.start());
+        let [root, start] = [self.workspace.root(), self.workspace.start()]
+            .map(|path| self.workspace.as_commands_see(path));
         let mut text =
             format!("\n# Where you are\n\nSystem: {OS}\nWorking folder: {}\n", start.display());
         if start != root {
             text += &format!("Workspace root: {}\n", root.display());
         }
-        for added in self.workspace.roots().iter().filter(|folder| *folder != root) {
+        for added in self.workspace.roots().iter().filter(|folder| *folder != self.workspace.root())
+        {
             text += &format!("Also in the workspace: {}\n", added.display());
         }
         text

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Parser;
 
 use crate::{
-    commands::table::{CommandLineCommand, ConfigCommand, SkillVerb, TurnFlags},
+    commands::table::{CommandLineCommand, ConfigCommand, SkillVerb, TurnFlags, attempts},
     config::{ConfigSource, McpFlags},
     engine::{EngineOptions, ResumeChoice, Setup},
     error::Result,
@@ -65,6 +65,15 @@ pub struct Args {
     /// Print plain lines and redraw nothing, for screen readers; TERM=dumb does the same
     #[arg(long, conflicts_with = "headless")]
     pub plain: bool,
+
+    /// Work on a copy of the workspace, as a task that `weir tasks` can apply
+    #[arg(short, long, value_name = "NAME")]
+    pub worktree: Option<Option<String>>,
+
+    /// Run the prompt in this many tasks; with -p, apply the smallest change that passes the check
+    #[arg(long, value_name = "N", value_parser = attempts)]
+    #[arg(conflicts_with_all = ["worktree", "continues", "resume", "events", "output_schema", "add_dir"])]
+    pub attempts: Option<usize>,
 
     #[command(flatten)]
     turn: TurnFlags,
@@ -128,6 +137,14 @@ impl Args {
         Err(error)
     }
 
+    /// Takes a sentence that directly follows `--worktree` as the prompt, since it can be no name.
+    pub fn with_prompt_after_worktree(mut self) -> Self {
+        if let (Some(name), None) = (&mut self.worktree, &self.prompt) {
+            self.prompt = name.take_if(|name| name.contains(char::is_whitespace));
+        }
+        self
+    }
+
     /// Loads the config and finds the workspace.
     pub fn load_setup(&self) -> Result<Setup> {
         let flags = McpFlags {
@@ -156,6 +173,7 @@ impl Args {
                 CommandLineCommand::Serve { json: true, .. }
                 | CommandLineCommand::Skills { verb: Some(SkillVerb::Fire { json: true, .. }) },
             ) => OutputFormat::Json,
+            Some(CommandLineCommand::Tasks(tasks)) if tasks.json => OutputFormat::Json,
             Some(CommandLineCommand::Run(run)) if run.json => OutputFormat::Json,
             _ if self.json => OutputFormat::Json,
             _ => OutputFormat::Answer,
@@ -167,6 +185,7 @@ impl Args {
         self.turn.apply_to(EngineOptions {
             agent: self.agent.clone(),
             local: self.local,
+            attempts: self.attempts,
             resume: match &self.resume {
                 Some(id) => id.clone().map_or(ResumeChoice::Picked, ResumeChoice::Id),
                 None if self.continues => ResumeChoice::Latest,

@@ -13,6 +13,7 @@ mod signals;
 mod skills;
 mod subcommands;
 mod usage_hints;
+mod worktree;
 
 use std::{
     env,
@@ -37,7 +38,7 @@ pub fn main() -> ExitCode {
     if let Some(code) = helper.or_else(crate::workspace::run_pdf_helper_if_asked) {
         return code;
     }
-    let (result, format) = match Args::from_command_line() {
+    let (result, format) = match Args::from_command_line().map(Args::with_prompt_after_worktree) {
         Ok(args) => (run(&args), args.output_format()),
         Err(help) if !help.use_stderr() => help.exit(),
         Err(error) => {
@@ -73,9 +74,11 @@ fn run(args: &Args) -> Result<Exit> {
                 "Each turn gets a new session, and its automation or caller picks the agent.";
             Err(Error::usage("--agent, -c and --resume do not work with this command").hint(reason))
         }
+        Some(_) if args.worktree.is_some() || args.attempts.is_some() => {
+            Err(Error::usage("--worktree and --attempts do not work with this command"))
+        }
         Some(command) => subcommands::run(command, args),
-        None if args.headless => {
-            let setup = args.load_setup()?;
+        None if args.headless => worktree::with_setup(args, |setup| {
             let prompt = args.prompt.clone();
             let output_schema =
                 args.output_schema.as_deref().map(OutputSchema::read).transpose()?;
@@ -88,11 +91,15 @@ fn run(args: &Args) -> Result<Exit> {
             run_with_signals(async |signals| {
                 Ok(Exit::from(&headless::run(setup, &args.options(), job, signals).await?))
             })
-        }
+        }),
         None if let Some(error) = args.mistaken_command() => Err(error),
-        None => {
-            run_with_signals(async |signals| repl::run(args, signals).await).map(|()| Exit::Success)
+        None if args.attempts.is_some() && args.prompt.is_none() => {
+            Err(Error::usage("--attempts needs a prompt"))
         }
+        None => worktree::with_setup(args, |setup| {
+            run_with_signals(async |signals| repl::run(setup, args, signals).await)
+                .map(|()| Exit::Success)
+        }),
     }
 }
 

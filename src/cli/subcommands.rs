@@ -9,7 +9,7 @@ use super::{
 use crate::{
     commands::{
         self, UndoEnding,
-        table::{CommandLineCommand, ConfigCommand, PolicyVerb},
+        table::{CommandLineCommand, ConfigCommand, GivenIn, PolicyVerb, TaskArgs, TaskVerb},
     },
     config::{self, ProjectConfig},
     egress::read_ledger,
@@ -82,6 +82,16 @@ pub fn run(command: &CommandLineCommand, args: &Args) -> Result<Exit> {
             succeed(trust_by_digest(&args.load_setup()?, digest)?)
         }
         CommandLineCommand::Trust { accept: None, revoke } => trust(args.load_setup()?, *revoke),
+        CommandLineCommand::Tasks(TaskArgs { json, verb }) => {
+            let verb = verb.as_ref().unwrap_or(&TaskVerb::List);
+            let (report, outcome) = manage(args, async |conversation| {
+                commands::tasks::run(conversation, verb, GivenIn::CommandLine).await
+            })?;
+            finish(
+                if *json { text::json_line(&report.json) } else { report.to_string() },
+                outcome.into(),
+            )
+        }
         CommandLineCommand::Undo { redo, force, keep } => {
             undo(args.load_setup()?, *redo, *force, *keep)
         }

@@ -13,8 +13,8 @@ use crate::{
 };
 
 /// How many lines of all files are shown, and how many if the user names a path.
-const MAX_LINES: usize = 2000;
-const MAX_LINES_OF_A_PATH: usize = 20_000;
+pub(super) const MAX_LINES: usize = 2000;
+pub(super) const MAX_LINES_OF_A_PATH: usize = 20_000;
 
 /// Which changes a command is about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -130,9 +130,21 @@ pub async fn show(conversation: &Conversation, scope: DiffScope, path: String) -
         let problem = format!("{path} is not among the files that {} lists.", scope.command());
         return Ok(Report::plain(problem).then(warning));
     }
-    let mut report = Report::faint(changes.heading()).table(changes.files.iter().map(file_row));
+    Ok(render_files(changes.heading(), &changes.files, scope.command(), !path.is_empty())
+        .then(warning))
+}
+
+/// Lists `files`, and then shows their lines. `command` shows more of a file when given its path,
+/// which `has_path` says that it was.
+pub(super) fn render_files(
+    heading: String,
+    files: &[FileDiff],
+    command: &str,
+    has_path: bool,
+) -> Report {
+    let mut report = Report::faint(heading).table(files.iter().map(file_row));
     let mut files_left_out = 0;
-    for file in &changes.files {
+    for file in files {
         if file.lines.is_empty() {
             files_left_out += usize::from(file.lines_left_out > 0);
             continue;
@@ -141,23 +153,23 @@ pub async fn show(conversation: &Conversation, scope: DiffScope, path: String) -
         report = report.then(diff_lines(&file.lines));
         if file.lines_left_out > 0 {
             let mut remark = format!("… {}", text::count(file.lines_left_out, "more line"));
-            if path.is_empty() || changes.files.len() > 1 {
-                remark += &format!("; see {} {}", scope.command(), file.path);
+            if !has_path || files.len() > 1 {
+                remark += &format!("; see {command} {}", file.path);
             }
             report = report.line([(Tone::Faint, remark)]);
         }
     }
     if files_left_out > 0 {
         let files = text::count(files_left_out, "more file");
-        let remark = format!("\n… the lines of {files}; {} PATH shows one", scope.command());
+        let remark = format!("\n… the lines of {files}; {command} PATH shows one");
         report = report.text(Tone::Faint, remark);
     }
-    Ok(report.then(warning))
+    report
 }
 
 /// Resolves a path that may be in quotes, or an `@` mention. A link stands for itself, since it is the
 /// link that has changed.
-fn resolve_typed_path(conversation: &Conversation, typed: &str) -> Result<PathBuf> {
+pub(super) fn resolve_typed_path(conversation: &Conversation, typed: &str) -> Result<PathBuf> {
     let path = typed.strip_prefix('@').unwrap_or(typed).trim_matches('"');
     let resolved = conversation.project.workspace.resolve_folder_of(path.as_ref());
     resolved.map_err(|error| Error::io("find", path.as_ref(), error))

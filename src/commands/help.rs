@@ -33,6 +33,7 @@ const HELP_COLUMNS: [&[HelpGroup]; 2] = [
                 ("/rename", "give it a title"),
                 ("/export", "save it as Markdown"),
                 ("/copy", "copy the last answer"),
+                ("/task", "start one on the side"),
             ],
         ),
         ("weir", &[("/help", "show this list"), ("/quit", "leave")]),
@@ -46,6 +47,7 @@ const HELP_COLUMNS: [&[HelpGroup]; 2] = [
                 ("/review", "have it reviewed"),
                 ("/undo", "revert the last turn"),
                 ("/redo", "bring it back"),
+                ("/tasks", "see and apply tasks"),
             ],
         ),
         (
@@ -104,7 +106,7 @@ pub fn help() -> Report {
     }
     report.text(
         Tone::Faint,
-        "\n@ attaches a file · ! runs a command · /help NAME says more · ? shows the keys",
+        "@ attaches a file · ! runs a command · /help NAME says more · ? shows the keys",
     )
 }
 

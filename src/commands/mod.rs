@@ -31,6 +31,7 @@ pub mod skills;
 mod storage;
 mod suggest;
 pub mod table;
+pub mod tasks;
 mod tiers;
 mod undo;
 
@@ -109,6 +110,7 @@ pub async fn prepare_repl(conversation: &Conversation) -> Result<Report> {
     let ask = async {
         let imported = import::offer_at_first_run(conversation).await;
         let imported = Report::or_error(imported.map(Option::unwrap_or_default));
+        let imported = imported.then(tasks::kept_notice(conversation));
         if conversation.project.ask_to_trust().await? {
             Ok(imported.then(mcp::reload_with_heading(
                 conversation,

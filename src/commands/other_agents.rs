@@ -38,7 +38,6 @@ const POINTERS: &[(&str, &str)] = &[
     ("/security-review", "In weir that is /review security."),
     ("/ultraplan", "In weir that is /plan."),
     ("/verify", "--check COMMAND runs your tests whenever the model has changed files."),
-    ("--worktree -w", "Make one with `git worktree add`, and start weir there."),
     ("/cd --cd", "Start weir in that folder or with -C DIR. /add-dir adds a folder."),
     ("/pwd", "!pwd prints the folder."),
     // Approvals and the sandbox.
@@ -75,14 +74,14 @@ const POINTERS: &[(&str, &str)] = &[
     ("--max-budget-usd", "Use --budget."),
     ("/agents /subagents /list-agents", "In weir that is /agent."),
     ("agents --agents", "Define `agents` in the config, and choose one with --agent or /agent."),
-    ("/subtask", "Ask the model to delegate the task to a subagent."),
+    ("/subtask", "/task PROMPT works on a copy, and the model can delegate to a subagent."),
     ("/personality", "Describe the tone that you want in AGENTS.md."),
     (
         "--system-prompt --system-prompt-file --append-system-prompt-file",
         "Use --append-system-prompt TEXT.",
     ),
     // Jobs and automation.
-    ("/tasks /ps /bashes", "In weir that is /jobs."),
+    ("/ps /bashes", "In weir that is /jobs."),
     ("/stop", "Esc interrupts a turn, and /jobs stop N stops a background job."),
     ("exec", "Use weir -p PROMPT."),
     (

@@ -8,7 +8,7 @@ use super::{
     diff::{self, DiffScope},
     export, help, jobs, mcp, model, plan, policy, review, rewind, sessions, side_question, skills,
     table::{GivenIn, McpVerb, ReplCommand, ReplMcpVerb, ReplSkillVerb},
-    undo,
+    tasks, undo,
 };
 use crate::{
     engine::Conversation,
@@ -21,7 +21,7 @@ use crate::{
 
 /// The commands that give way to a skill of the same name. People often have their own, and none of
 /// these is needed to stay in control of weir.
-const REPLACEABLE_BY_SKILLS: [&str; 5] = ["btw", "export", "fork", "rename", "review"];
+const REPLACEABLE_BY_SKILLS: [&str; 6] = ["btw", "export", "fork", "rename", "review", "task"];
 
 /// Whether the line is a slash command. One that starts with a path, such as `/etc/hosts is wrong`,
 /// is a message.
@@ -205,6 +205,12 @@ fn run<'a>(
         ReplCommand::Undo { keep } => undo(UndoDirection::Undo { session: None }, keep),
         ReplCommand::Redo { keep } => undo(UndoDirection::Redo { session: None }, keep),
         ReplCommand::AddDir { dir } => LineResponse::Show(add_folder(conversation, &dir)?),
+        ReplCommand::Task { prompt } => {
+            LineResponse::Task(tasks::start(conversation, prompt).boxed_local())
+        }
+        ReplCommand::Tasks { verb } => {
+            LineResponse::Task(tasks::run_in_repl(conversation, verb).boxed_local())
+        }
         ReplCommand::Jobs { verb } => {
             LineResponse::Task(jobs::run(conversation, verb).boxed_local())
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
 
-use super::{ReplTask, model, sessions};
+use super::{ReplTask, model, sessions, tasks};
 use crate::{
     engine::{Conversation, EngineOptions, QueuedWorkOutcome, ResumeChoice, TurnPrompt},
     error::{Error, ErrorKind, Result},
@@ -63,7 +63,15 @@ impl<'a> ReplJob<'a> {
         } else if conversation.model().is_none() {
             jobs.push(Self::cancellable("/model", model::first_run(conversation)));
         }
-        jobs.extend(prompt.filter(|prompt| !prompt.trim().is_empty()).map(Self::FirstMessage));
+        match (prompt.filter(|prompt| !prompt.trim().is_empty()), options.attempts) {
+            (Some(prompt), Some(count)) => {
+                jobs.push(Self::cancellable(
+                    "--attempts",
+                    tasks::start_attempts(conversation, prompt, count),
+                ));
+            }
+            (prompt, _) => jobs.extend(prompt.map(Self::FirstMessage)),
+        }
         jobs
     }
 

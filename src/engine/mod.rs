@@ -8,6 +8,7 @@ mod conversation;
 mod listening;
 mod project;
 mod setup;
+mod tasks;
 mod trifecta;
 mod watch;
 
@@ -26,6 +27,7 @@ pub use conversation::{
 };
 pub use project::Project;
 pub use setup::{EngineOptions, Setup};
+pub use tasks::{RunningTask, TaskOrder};
 pub use trifecta::find_trifecta;
 pub use watch::Signals;
 
@@ -82,7 +84,7 @@ pub struct Engine {
     /// The Ollama server that weir has started, if any, which stops when weir exits.
     ollama: Mutex<Option<Arc<LocalOllama>>>,
     max_steps: usize,
-    budget: Budget,
+    budget: Arc<Budget>,
     /// The command of `--check`, which overrides the config's.
     check: Option<String>,
     appended_prompt: String,
@@ -103,8 +105,10 @@ pub async fn start(
     purpose: EnginePurpose,
 ) -> Result<(Arc<Conversation>, Events)> {
     let (sender, events) = mpsc::unbounded_channel();
+    // A background task's question waits until the user has time for it.
+    let timeout = setup.config.policy.approval_timeout.filter(|_| options.inheritance.is_none());
     let ask = match presence {
-        UserPresence::Attended => Ask::attended(sender, setup.config.policy.approval_timeout),
+        UserPresence::Attended => Ask::attended(sender, timeout),
         UserPresence::Unattended => Ask::unattended(sender),
     };
     let needs_model = purpose != EnginePurpose::Management;
@@ -127,7 +131,10 @@ pub async fn start(
         config: Sender::new(config.into()),
         ollama: Mutex::default(),
         max_steps: options.max_steps.map_or(DEFAULT_MAX_STEPS, Into::into),
-        budget: Budget::new(options.budget),
+        budget: match &options.inheritance {
+            Some(inheritance) => inheritance.budget.clone(),
+            None => Budget::new(options.budget).into(),
+        },
         check: options.check.clone(),
         appended_prompt: options.appended_prompt.clone().unwrap_or_default(),
         dirs,
@@ -203,7 +210,7 @@ impl Engine {
     }
 
     /// Returns the command that checks the model's changes. An empty `--check` turns it off.
-    fn check_command(&self) -> Option<String> {
+    pub fn check_command(&self) -> Option<String> {
         self.check
             .clone()
             .or_else(|| self.config().check.clone())

@@ -29,6 +29,7 @@ pub struct Project {
     pub hub: Arc<McpHub>,
     pub shell: Arc<Shell>,
     pub tool_settings: Arc<ToolSettings>,
+    pub tasks: super::tasks::BackgroundTasks,
     /// Whether commands are meant to run in a sandbox.
     pub(super) has_sandbox: bool,
     /// The flagged texts after which the user has approved a call, and that no longer ask.
@@ -45,7 +46,7 @@ impl Project {
         has_repl: bool,
     ) -> Result<Arc<Self>> {
         let config = engine.config();
-        let folder = engine.dirs.project(workspace.root());
+        let folder = engine.dirs.project(workspace.original_root());
         let rulebook =
             Rulebook::open(engine.policy.clone(), &engine.dirs, workspace.clone(), &config)?;
         let hub = McpHub::new(McpContext {
@@ -63,6 +64,9 @@ impl Project {
         let approved_flags = ApprovedFlags::new(&folder, &engine.ask);
         let layers = if no_sandbox || !config.sandbox.enabled {
             Err("it is turned off")
+        } else if workspace.is_task() {
+            // Tasks share their downloads, but leave nothing for the user's own commands to run.
+            Ok(engine.dirs.project(&folder))
         } else if workspace.has_usable_root() {
             Ok(folder)
         } else {
@@ -73,6 +77,7 @@ impl Project {
         Ok(Arc::new(Self {
             rulebook: rulebook.into(),
             hub: hub.into(),
+            tasks: Default::default(),
             has_sandbox: layers.is_ok(),
             shell: shell.into(),
             tool_settings: ToolSettings::new(&config).into(),

@@ -17,7 +17,7 @@ use crate::{
     store::Dirs,
     tools, trust,
     types::{HostPattern, NamePattern},
-    workspace::Workspace,
+    workspace::{Task, Workspace},
 };
 
 /// The repository's own config if it is not trusted, or the error from reading it.
@@ -77,6 +77,14 @@ impl Setup {
             read_config(config::ConfigSource::locate(config, flags, &dirs)?, &workspace, &dirs)?;
         workspace.apply_config(&config);
         Ok(Self { dirs, workspace: workspace.into(), config, untrusted })
+    }
+
+    /// Opens a task's copy as the workspace, and reads the config for it.
+    pub fn for_task(task: &Task, source: config::ConfigSource, dirs: &Dirs) -> Result<Self> {
+        let workspace = task.open_copy()?;
+        let (config, untrusted) = read_config(source, &workspace, dirs)?;
+        workspace.apply_config(&config);
+        Ok(Self { dirs: dirs.clone(), workspace: workspace.into(), config, untrusted })
     }
 
     /// Reads the project's config and skills afresh, whether or not they are trusted.
@@ -146,6 +154,10 @@ pub struct EngineOptions {
     pub budget: Option<f64>,
     pub check: Option<String>,
     pub appended_prompt: Option<String>,
+    /// How many tasks are to work on the first prompt.
+    pub attempts: Option<usize>,
+    /// Present for a task that another engine starts.
+    pub inheritance: Option<super::tasks::Inheritance>,
 }
 
 impl EngineOptions {
@@ -156,6 +168,7 @@ impl EngineOptions {
         policy.airgap |= self.airgap;
         policy.allow_trifecta |= self.allow_trifecta;
         policy.has_workspace = workspace.has_usable_root();
+        policy.rules.extend(self.inheritance.iter().flat_map(|given| given.rules.clone()));
         for tool in &self.allow_tools {
             config::check_tool(tool)?;
             policy.rules.push(Rule::allow(RuleTarget::Tool(tool.clone()), RuleSource::Flag));

@@ -51,7 +51,7 @@ impl Rulebook {
     ) -> Result<Self> {
         let rulebook = Self {
             policy,
-            saved: SavedRules::new(dirs, &dirs.project(workspace.root())),
+            saved: SavedRules::new(dirs, &dirs.project(workspace.original_root())),
             repository_rules: RepositoryRules::open(dirs, &workspace),
             workspace,
             servers: Mutex::default(),
@@ -71,12 +71,13 @@ impl Rulebook {
 
     /// Replaces the rules that come from the config. After an error, nothing has changed.
     pub fn apply_config(&self, config: &Config) -> Result<()> {
-        let managed = managed_rules(config, &self.workspace)?;
-        let of_other_agents = self.rules_of_other_agents(config)?;
+        let mut configured = managed_rules(config, &self.workspace)?;
+        configured.extend(Rule::from_config(&config.policy));
+        configured.extend(self.rules_of_other_agents(config)?);
+        self.workspace.extend_rules_to_copy(&mut configured);
         self.policy.send_modify(|policy| {
             policy.rules.retain(|rule| !rule.is_configured());
-            let of_config = Rule::from_config(&config.policy);
-            policy.rules.splice(..0, managed.into_iter().chain(of_config).chain(of_other_agents));
+            policy.rules.splice(..0, configured);
         });
         *self.agents.locked() = config.agents.iter().map(|agent| agent.name.clone()).collect();
         let servers = config.servers.iter().map(|server| ConfiguredServer {
@@ -130,6 +131,7 @@ impl Rulebook {
                 }
             }
         }
+        self.workspace.extend_rules_to_copy(&mut saved);
         self.policy.send_modify(|policy| {
             policy
                 .rules

@@ -77,6 +77,17 @@ impl StdioLaunch {
     ) -> Result<Self> {
         let vars = &config.vars;
         let workspace = &context.workspace;
+        let could_reach_original = |sandbox: &config::ServerSandbox| {
+            let mut writable =
+                sandbox.paths.write.iter().filter_map(|path| path.canonicalize().ok());
+            writable.any(|path| workspace.could_reach_original(&path))
+        };
+        if workspace.is_task() && launch.sandbox.as_ref().is_none_or(could_reach_original) {
+            return Err(Error::usage(
+                "it could change your own files, so it does not run in a task",
+            )
+            .hint("Give it a `sandbox` that cannot write to the workspace."));
+        }
         let expand = |key: &str, template: &Template| {
             vars.expand(key, template).map(|value| value.expose_secret().to_owned())
         };

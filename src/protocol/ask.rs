@@ -20,7 +20,11 @@ pub const RAISE_AUTO_APPROVE: &str = "auto_approve side_effecting";
 
 /// Tells one conversation of this process from the others.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct ConversationId(u64);
+pub struct ConversationId {
+    number: u64,
+    /// Whether it speaks for a task that runs in the background.
+    pub is_task: bool,
+}
 
 /// The tool call that waits for a question's answer.
 #[derive(Debug, Clone)]
@@ -167,7 +171,15 @@ impl Ask {
     /// Returns a handle to the same front end, whose events carry a new conversation id.
     pub fn for_new_conversation(&self) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Self { conversation: Some(ConversationId(NEXT_ID.fetch_add(1, Relaxed))), ..self.clone() }
+        let id = ConversationId { number: NEXT_ID.fetch_add(1, Relaxed), is_task: false };
+        Self { conversation: Some(id), ..self.clone() }
+    }
+
+    /// Returns a handle for a task in the background, whose questions never time out.
+    pub fn for_task(&self) -> Self {
+        let new = self.for_new_conversation();
+        let conversation = new.conversation.map(|id| ConversationId { is_task: true, ..id });
+        Self { conversation, timeout: None, ..new }
     }
 
     /// Returns the id that its events carry.

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use crate::text;
 
 /// A question that the user answers by choosing an option or typing a line.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Choice {
     pub title: &'static str,
     pub message: String,

@@ -38,6 +38,19 @@ pub enum FileOperation<'a> {
 }
 
 impl<'a> FileOperation<'a> {
+    /// Returns the operation's two paths, or its only path twice.
+    pub fn paths(self) -> [&'a Path; 2] {
+        match self {
+            Self::Move { from, to, .. } | Self::Link { from, to } => [from, to],
+            Self::Create(path)
+            | Self::CreateSymlink(path)
+            | Self::Write(path)
+            | Self::NameOpenFile(path)
+            | Self::Remove(path)
+            | Self::ChangeAttributes(path) => [path, path],
+        }
+    }
+
     /// Returns the path at which the operation may create an entry.
     pub fn created_path(self) -> Option<&'a Path> {
         match self {

@@ -29,6 +29,8 @@ pub struct SandboxView {
     pub(super) existence_only: Vec<PathBuf>,
     /// Visible folders to which the restrictions on the folders above them do not apply.
     exceptions: Vec<PathBuf>,
+    /// A writable folder, and another path at which it is shown in place of what is really there.
+    pub(super) stand_in: Option<Box<(PathBuf, PathBuf)>>,
 }
 
 impl SandboxView {
@@ -42,6 +44,12 @@ impl SandboxView {
     pub fn make_visible_despite_restrictions(&mut self, folder: PathBuf) {
         self.exceptions.push(folder.clone());
         self.make_visible(folder, false);
+    }
+
+    /// Shows the writable `folder` at `other_path` too, if the back end has both mounts and a file
+    /// broker.
+    pub fn also_show(&mut self, folder: PathBuf, other_path: PathBuf) {
+        self.stand_in = Some((folder, other_path).into());
     }
 
     /// Whether `path` is at or inside a visible path, ignoring restrictions.

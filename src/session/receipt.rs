@@ -41,6 +41,10 @@ pub struct Receipt {
     pub steps: Vec<StepReceipt>,
     /// Whether the turn could not begin because a required MCP server is missing.
     pub lacks_server: bool,
+    /// The task in whose copy the turn ran, if any.
+    pub task: Option<String>,
+    /// With `--attempts`, the summary of each.
+    pub attempts: Vec<serde_json::Value>,
     started: Option<Timestamp>,
     changes: BTreeMap<String, Change>,
     net_change: Option<Vec<Change>>,
@@ -57,7 +61,7 @@ pub struct StepReceipt {
 }
 
 /// What is known of whether a turn's final files pass the user's `check` command.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CheckResult {
     Passed,

@@ -1,12 +1,15 @@
 //! The paths that a rule is about: one file or folder, or a glob.
 
 use std::{
+    collections::BTreeSet,
     fmt,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
 
 use globset::{GlobBuilder, GlobMatcher};
+
+use crate::text;
 
 /// A path, or a glob in which `*` stands for any part of a name and `**` for any folders.
 ///
@@ -59,6 +62,38 @@ impl PathPattern {
     /// Returns the same pattern under another folder.
     pub fn with_base(&self, base: PathBuf) -> Self {
         Self { base, glob: self.glob.clone() }
+    }
+
+    /// Returns the patterns that match in the folder `to` just what this one matches in `from`.
+    pub fn moved(&self, from: &Path, to: &Path) -> Vec<Self> {
+        let under_target =
+            |pattern: &Self, inner: &Path| pattern.with_base(to.join(inner).components().collect());
+        if let Ok(inner) = self.base.strip_prefix(from) {
+            return vec![under_target(self, inner)];
+        }
+        let Ok(between) = from.strip_prefix(&self.base) else { return Vec::new() };
+        let parts = Vec::from_iter(self.glob.iter().flat_map(|glob| glob.text.split('/')));
+        // How many of the glob's parts the names so far may have used up.
+        let mut used = BTreeSet::from([0]);
+        for name in between {
+            let mut next = BTreeSet::new();
+            while let Some(count) = used.pop_first() {
+                match parts.get(count) {
+                    None => _ = next.insert(count),
+                    Some(&"**") => {
+                        next.insert(count);
+                        used.insert(count + 1);
+                    }
+                    Some(part) if text::matches_wildcards(part, &name.to_string_lossy()) => {
+                        _ = next.insert(count + 1)
+                    }
+                    Some(_) => {}
+                }
+            }
+            used = next;
+        }
+        let rests = used.into_iter().map(|count| Self::parse(&parts[count..].join("/")));
+        rests.map(|rest| under_target(&rest, &rest.base)).collect()
     }
 
     /// Returns the path, if the pattern has no wildcard.

@@ -70,7 +70,11 @@ impl Workspace {
             reader.add_folder(folder);
         }
         // Claude Code reads these too.
-        let above = self.root.ancestors().skip(1).filter(|folder| *folder != self.repository_root);
+        let above = self
+            .original_root()
+            .ancestors()
+            .skip(1)
+            .filter(|folder| *folder != self.repository_root);
         for file in above.map(|folder| folder.join(CLAUDE_NAMES[0])) {
             if file.is_file() && !reader.has_read(&file) {
                 reader.found.warnings.push(format!(

@@ -38,6 +38,7 @@ mod secret_links;
 mod secrets;
 mod splice;
 mod supervision;
+mod tasks;
 mod temporary;
 mod undo;
 mod zones;
@@ -66,6 +67,9 @@ pub use sandbox_view::CommandRights;
 pub use search::{SearchQuery, SearchResult};
 pub use supervision::{
     ApprovalCallback, CommandSupervisor, NeededApproval, SandboxRefusal, ServerSupervisor,
+};
+pub use tasks::{
+    ApplyOutcome, ClaimedTask, Task, TaskConflict, TaskRecord, TaskState, TaskStore, TaskSummary,
 };
 pub use undo::{
     ChangeError, Checkpoints, ConflictChoice, Tracking, UndoDirection, UndoOutcome, storage,
@@ -134,6 +138,8 @@ pub struct Workspace {
     censored_packs: Mutex<denied_objects::CensoredPacks>,
     /// The sandbox's `/tmp`, once there is one.
     temporary_files: Mutex<Option<sandbox::TemporaryFiles>>,
+    /// Present if this is a task's copy of the user's workspace.
+    task: Option<tasks::TaskPlace>,
 }
 
 /// One top-level folder of the workspace.
@@ -154,6 +160,11 @@ impl WorkspaceRoot {
 impl Workspace {
     /// Opens the workspace around `start`. Fails if weir's state folder is inside it.
     pub fn open(start: &Path, dirs: &Dirs) -> Result<Self> {
+        Self::open_within(start, None, dirs)
+    }
+
+    /// Opens the workspace whose root is `known_root`, or else is found from `start`.
+    fn open_within(start: &Path, known_root: Option<&Path>, dirs: &Dirs) -> Result<Self> {
         let start = start
             .canonicalize()
             .map_err(|error| Error::io("start in", start, error).with_kind(ErrorKind::Usage))?;
@@ -171,7 +182,7 @@ impl Workspace {
             .ancestors()
             .take_while(|folder| !holds_home(folder))
             .find(|folder| folder.join(".git").exists());
-        let root = worktree.unwrap_or(&start).to_owned();
+        let root = known_root.or(worktree).unwrap_or(&start).to_owned();
         let is_real = !holds_home(&root);
         let state_folder = real(&dirs.state)?;
         if is_real && state_folder.starts_with(&root) {
@@ -210,6 +221,7 @@ impl Workspace {
             settings_copies: SettingsCopies::default(),
             censored_packs: Mutex::default(),
             temporary_files: Mutex::default(),
+            task: None,
             private_layers_folder: state_folder.join("projects"),
             state_folder,
         })
@@ -234,6 +246,9 @@ impl Workspace {
         let path = self.absolute(written).canonicalize().map_err(refused)?;
         if !path.is_dir() {
             return Err(refused(io::Error::other("it is not a folder")));
+        }
+        if self.is_task() {
+            return Err(refused(io::Error::other("a task changes only its own copy")));
         }
         if self.home.iter().chain([&self.state_folder]).any(|private| private.starts_with(&path))
             || self.weir_paths().iter().any(|own| path.starts_with(own))
@@ -362,7 +377,11 @@ impl Workspace {
         };
         *self.skill_folders.locked() =
             config.skill_folders().into_iter().filter(|folder| is_narrow(folder)).collect();
-        let files = [config.files(), self.personal_instruction_files()].concat();
+        let mut files = [config.files(), self.personal_instruction_files()].concat();
+        if self.is_task() {
+            let resolved = files.iter().filter_map(|file| resolve(file).ok());
+            files.extend(Vec::from_iter(resolved.map(|file| self.in_copy(file))));
+        }
         let mut own = self.weir_paths.locked();
         let mut new = Vec::from_iter(files.iter().flat_map(|file| git_files::with_links(file)));
         new.retain(|step| self.contains(step) || !step.is_symlink());
@@ -373,7 +392,9 @@ impl Workspace {
         let existing =
             |paths: &[PathBuf]| paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
         let ExtraPaths { read, write } = &config.sandbox.paths;
-        *self.sandbox_paths.locked() = ExtraPaths { read: existing(read), write: existing(write) };
+        let mut paths = ExtraPaths { read: existing(read), write: existing(write) };
+        paths.write.retain(|path| !self.could_reach_original(path));
+        *self.sandbox_paths.locked() = paths;
         let missing = write.iter().filter(|path| !path.exists());
         *self.missing_write_paths.locked() = missing.cloned().collect();
         let server_paths = config.servers.iter().filter_map(|server| match &server.endpoint {
@@ -412,7 +433,7 @@ impl Workspace {
 
     /// Resolves a path that a user or a model wrote, which may be relative or start with `~`.
     pub fn resolve(&self, written: impl AsRef<Path>) -> io::Result<PathBuf> {
-        resolve(&self.absolute(written.as_ref()))
+        self.resolve_in_copy(&self.absolute(written.as_ref()))
     }
 
     /// Like [`Self::resolve`], but does not follow a link at the end of the path.
@@ -495,7 +516,11 @@ impl Workspace {
 
     /// Returns the start folder, with `~` for the home folder.
     pub fn title(&self) -> String {
-        self.with_tilde(&self.start)
+        let folder = self.with_tilde(&self.in_original(&self.start));
+        match self.task_name() {
+            Some(name) => format!("{folder} (task {name})"),
+            None => folder,
+        }
     }
 
     fn with_tilde(&self, path: &Path) -> String {
@@ -520,9 +545,9 @@ impl Workspace {
     }
 
     fn absolute(&self, path: &Path) -> PathBuf {
-        match (path.strip_prefix("~"), &self.home) {
+        self.in_copy(match (path.strip_prefix("~"), &self.home) {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => self.start.join(path),
-        }
+        })
     }
 }

@@ -105,6 +105,9 @@ impl Workspace {
                 self.layout().register_interpreter_of(&folder.join(environment));
             }
         }
+        if self.is_task() {
+            view.also_show(self.root.clone(), self.original_root().into());
+        }
         // git forgets a worktree whose folder it does not find.
         view.reveal_existence(linked_worktrees(&self.root));
         view
@@ -212,6 +215,7 @@ impl Workspace {
             view.make_visible(path, false);
         }
         view.restrict(PathRestriction::Hide, self.weir_paths_to_hide());
+        view.restrict(PathRestriction::Hide, self.originals().iter().cloned());
         let unreadable = DeniedToCommands::new(&rights.rules.unreadable);
         view.restrict(PathRestriction::Hide, unreadable.literal_paths());
         for path in rights.saved_output.iter().chain(&rights.lent) {

@@ -51,7 +51,7 @@ impl Workspace {
         if !link.file_name().is_some_and(is_name_of_dotenv) || !link.is_symlink() {
             return None;
         }
-        let file = link.canonicalize().ok()?;
+        let file = self.in_copy(link.canonicalize().ok()?);
         if !file.is_file() || file.file_name().is_some_and(is_sample_name) {
             return None;
         }
@@ -99,7 +99,7 @@ impl Workspace {
 
     /// Saves `file` as a secret link's target in the state folder. A failure is ignored, because
     /// the link itself still shows that the file is secret.
-    fn remember_link_target(&self, file: &Path) {
+    pub(super) fn remember_link_target(&self, file: &Path) {
         let note = self.remembered_links().join(text::digest(file.as_os_str().as_bytes()));
         if !note.is_symlink() && store::create_private_dir(&self.remembered_links()).is_ok() {
             drop(symlink(file, note));

@@ -19,7 +19,7 @@ impl Workspace {
     }
 
     /// Returns the real location of the sandbox's `/tmp`, if it has a separate one.
-    fn private_temporary_folder(&self) -> Option<Arc<Path>> {
+    pub(super) fn private_temporary_folder(&self) -> Option<Arc<Path>> {
         match &*self.temporary_files.locked() {
             Some(TemporaryFiles::Private(folder)) => Some(folder.clone()),
             _ => None,
@@ -72,8 +72,9 @@ impl Workspace {
     pub(super) fn resolve_for_tools(&self, written: &Path) -> io::Result<PathBuf> {
         let path = self.absolute(written);
         let has_parent_step = path.components().any(|part| part == std::path::Component::ParentDir);
-        let real =
-            resolve(&self.to_sandbox_tmp(&path).filter(|_| !has_parent_step).unwrap_or(path))?;
+        let real = self.resolve_in_copy(
+            &self.to_sandbox_tmp(&path).filter(|_| !has_parent_step).unwrap_or(path),
+        )?;
         match self.to_sandbox_tmp(&real) {
             Some(target) if self.relative_to_sandbox_tmp(&real).is_none() => resolve(&target),
             _ => Ok(real),

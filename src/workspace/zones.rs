@@ -35,6 +35,9 @@ pub const PROTECTED_CONFIG: &str = "the project's agent config";
 /// Why a hook's script is protected.
 pub const PROTECTED_HOOK: &str = "code that a hook runs or could load";
 
+/// Why a task may not change the files that it has a copy of.
+pub const PROTECTED_ORIGINAL: &str = "the user's own workspace, of which this task has a copy";
+
 /// The names of a project's agent config files and folders.
 pub const PROJECT_CONFIG_NAMES: [&str; 2] = [".weir", ".mcp.json"];
 
@@ -109,7 +112,7 @@ impl Workspace {
             return Region::Temporary;
         }
         Region::Machine(match self.layout().category_of(path) {
-            PathCategory::Unknown => self.layout().category_above(&self.root, path),
+            PathCategory::Unknown => self.layout().category_above(self.original_root(), path),
             sort => sort,
         })
     }
@@ -164,6 +167,9 @@ impl Workspace {
 
     /// Returns why `path` is protected, if writing it would change what git or weir runs.
     pub(super) fn protection_reason(&self, path: &Path) -> Option<&'static str> {
+        if self.is_in_original(path) {
+            return Some(PROTECTED_ORIGINAL);
+        }
         // Some file systems ignore case.
         let inner = path.strip_prefix(&self.root).unwrap_or(path);
         let has = |name: &str| inner.iter().any(|component| component.eq_ignore_ascii_case(name));

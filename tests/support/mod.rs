@@ -7,6 +7,7 @@ pub mod model;
 pub mod openai_issuer;
 pub mod servers;
 pub mod systems;
+pub mod tasks;
 pub mod terminal;
 pub mod vendors;
 pub mod world;

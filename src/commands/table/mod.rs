@@ -10,12 +10,14 @@
 mod flags;
 mod mcp;
 mod policy;
+mod tasks;
 
 use clap::{Parser, Subcommand};
 
 pub use flags::TurnFlags;
 pub use mcp::{AddArgs, CommandLineMcpVerb, EnableArgs, McpArgs, McpVerb, RemoveArgs, ReplMcpVerb};
 pub use policy::{OnOrOff, PolicyVerb, ReplPolicyVerb};
+pub use tasks::{ReplTaskVerb, TaskArgs, TaskVerb, attempts};
 
 /// Where a command was given. The command line has no session, so it saves every change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -117,6 +119,16 @@ pub enum ReplCommand {
         #[arg(allow_hyphen_values = true)]
         dir: String,
     },
+    /// Start a task on its own copy of the workspace
+    Task {
+        #[arg(value_name = "[--attempts N] PROMPT", allow_hyphen_values = true)]
+        prompt: String,
+    },
+    /// List the tasks
+    Tasks {
+        #[command(subcommand)]
+        verb: Option<ReplTaskVerb>,
+    },
     /// List the background jobs
     Jobs {
         #[command(subcommand)]
@@ -158,6 +170,7 @@ impl ReplCommand {
                 | Self::Clear
                 | Self::Resume { .. }
                 | Self::Rewind
+                | Self::Tasks { verb: Some(ReplTaskVerb::Shared(TaskVerb::Apply { .. })) }
         )
     }
 }
@@ -267,6 +280,8 @@ pub enum CommandLineCommand {
         #[command(flatten)]
         flags: TurnFlags,
     },
+    /// List, show, apply and drop the tasks of this workspace
+    Tasks(TaskArgs),
     /// Undo the last turn's changes to files
     Undo {
         /// Restore the changes that the last undo reverted

@@ -19,6 +19,7 @@ use crate::{
     sync::{Locked, blocking},
     text,
     types::{Access, Change, Origin, Tier, Usage},
+    workspace::TaskRecord,
 };
 
 const TOO_LONG_HINT: &str = "The message is too long, so it was removed from the conversation. Shorten it, or save it in a file that the model can read in pages.";
@@ -213,6 +214,13 @@ impl Conversation {
         };
         drop(transcript);
         let mut receipt = self.finish_turn(ending, None, check, cancel).await;
+        let workspace = &self.project.workspace;
+        receipt.task = workspace.task_name().map(String::from);
+        self.warn_on_error(workspace.record_in_task(|| TaskRecord::TurnEnded {
+            ending: receipt.ending.clone(),
+            check: receipt.check.as_ref().map(|(_, result)| *result),
+            usage: receipt.usage,
+        }));
         if let Some(schema) =
             prompt.output_schema.filter(|_| receipt.ending == TurnEnding::Answered)
         {
@@ -301,6 +309,10 @@ impl Conversation {
         let TurnPrompt { text, attached, output_schema, .. } = prompt;
         let typed = if prompt.is_from_user { text.as_str() } else { "" };
         self.allow_typed_urls(typed);
+        if self.project.workspace.is_task() {
+            // The sandbox decides at which path the model is told that its files are.
+            self.tool_context.sandbox().await;
+        }
         self.tool_context.egress.set_session(session.id());
         let attachment =
             attached.as_ref().map(|(text, origin)| self.gate.quarantine_text(text, origin.clone()));
@@ -325,6 +337,9 @@ impl Conversation {
         self.label_checkpoint(only_piped.map_or(text, |(piped, _)| piped));
         let images = self.images_in(typed);
         session.append(Record::User { time, text: text.clone(), attachment, images })?;
+        let started =
+            || TaskRecord::TurnStarted { session: session.id().into(), prompt: text.clone() };
+        self.project.workspace.record_in_task(started)?;
         let model = self.usable_model()?;
         tracing::info!(session = session.id(), model = %model.name(), "turn.start");
         self.project.rulebook.reload_saved()?;

@@ -203,7 +203,8 @@ impl Conversation {
         let tool =
             self.tools.builtin("run_shell").ok_or_else(|| Error::failed("there is no shell"))?;
         let mut arguments = single_argument("command", command);
-        arguments.extend([("access".into(), "host".into()), ("tty".into(), true.into())]);
+        let access = if self.project.workspace.is_task() { "git" } else { "host" };
+        arguments.extend([("access".into(), access.into()), ("tty".into(), true.into())]);
         let remark = Some(format!("The user ran this themselves: {command}"));
         let turn = self.new_turn(cancel)?.acting_as(Actor::User);
         self.run_call_as_turn(&format!("!{command}"), turn, UserCall { tool, arguments, remark })

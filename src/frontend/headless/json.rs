@@ -29,6 +29,10 @@ pub struct ResultJson<'a> {
     check: Option<CheckResult>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     steps: &'a [StepReceipt],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task: Option<&'a str>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    attempts: &'a [Value],
 }
 
 /// One tool call in the JSON output.
@@ -86,6 +90,8 @@ pub fn result<'a>(receipt: &'a Receipt, answer: &'a str) -> ResultJson<'a> {
         output,
         check,
         steps: &receipt.steps,
+        task: receipt.task.as_deref(),
+        attempts: &receipt.attempts,
     }
 }
 

@@ -1,6 +1,7 @@
 //! `weir -p`: runs one turn with nobody to answer questions. stdout carries only the answer or the
 //! JSON.
 
+mod attempts;
 mod driver;
 mod events;
 mod json;
@@ -82,6 +83,9 @@ pub async fn run(
     };
     if prompt.text.trim().is_empty() && prompt.attached.is_none() {
         return Err(Error::usage("there is no prompt").hint("Give one after -p, or pipe it in."));
+    }
+    if options.attempts.is_some() {
+        return Box::pin(attempts::run(setup, options, prompt, job.format, signals)).await;
     }
 
     let (conversation, events) =

@@ -23,7 +23,7 @@ use crate::{
     config::Action,
     engine::Conversation,
     frontend::scheduler::{FinishedWork, Scheduler},
-    protocol::{Addressed, Event, Events, TypingMode, UserCommandTerminal},
+    protocol::{Addressed, ConversationId, Event, Events, TypingMode, UserCommandTerminal},
     render::{Report, turn},
     text,
 };
@@ -59,6 +59,8 @@ pub struct TuiApp<'a> {
     /// A question that arrived while a message was half typed. It waits, so that it does not take
     /// the keys meant for the message.
     pub(super) postponed: Option<Event>,
+    /// The background task that has asked the latest question, if one has.
+    pub(super) asking_task: Option<ConversationId>,
     pub wants_editor: bool,
     pub wants_suspend: bool,
     /// Whether the list of keys is open under the input box.
@@ -94,7 +96,7 @@ impl<'a> TuiApp<'a> {
         {
             transcript.notice(Report::faint(notice));
         }
-        let project_state = conversation.engine.dirs.project(workspace.root());
+        let project_state = conversation.engine.dirs.project(workspace.original_root());
         let last_count = conversation.session().transcript().token_count;
         Self {
             conversation,
@@ -115,6 +117,7 @@ impl<'a> TuiApp<'a> {
             to_copy: None,
             needs_user: false,
             postponed: None,
+            asking_task: None,
             wants_editor: false,
             wants_suspend: false,
             shows_keys: false,
@@ -225,14 +228,21 @@ impl<'a> TuiApp<'a> {
     pub fn on_event(&mut self, Addressed { conversation, event }: Addressed) {
         // The status line is about the user's conversation, also while an automation runs.
         let is_own = conversation == self.conversation.tool_context.ask.conversation();
-        if is_still_asked(&event).is_some() && !self.input_box.is_empty() {
+        let from_task = conversation.filter(|id| id.is_task);
+        // The user expects an approval prompt of their own turn, which shares the keys with a draft.
+        let can_wait = is_still_asked(&event).is_some()
+            && (from_task.is_some() || !matches!(event, Event::Question(_)));
+        if can_wait && !self.input_box.is_empty() {
+            self.asking_task = from_task;
             self.postponed = Some(event);
             self.needs_user = true;
             return;
         }
         let event = match Dialog::of(event, !self.input_box.is_empty()) {
             Ok(dialog) => {
-                self.needs_user |= self.running.as_ref().is_some_and(|running| running.is_turn);
+                self.asking_task = from_task;
+                self.needs_user |= from_task.is_some()
+                    || self.running.as_ref().is_some_and(|running| running.is_turn);
                 return self.dialog = Some(dialog).filter(|_| !self.scheduler.is_quitting());
             }
             Err(event) => event,
@@ -414,14 +424,15 @@ impl<'a> TuiApp<'a> {
     }
 }
 
-/// Whether the asker of a free-text question is still waiting. Returns `None` for other events, and
-/// for questions that the user opened.
+/// Whether the asker of a question is still waiting. Returns `None` for other events, and for lists
+/// that the user opened.
 fn is_still_asked(event: &Event) -> Option<bool> {
     match event {
         Event::Choice(choice, reply) if choice.typing == TypingMode::Answer => {
             Some(!reply.is_closed())
         }
         Event::Form(_, reply) => Some(!reply.is_closed()),
+        Event::Question(pending) => Some(!pending.reply.is_closed()),
         _ => None,
     }
 }

@@ -36,6 +36,9 @@ impl TuiApp<'_> {
         match dialog.on_key(key) {
             DialogKeyResult::Open(dialog) => return Some(dialog),
             DialogKeyResult::Closed => {}
+            DialogKeyResult::Interrupted if self.asking_task.is_some() => {
+                self.conversation.project.tasks.interrupt(self.asking_task)
+            }
             DialogKeyResult::Interrupted => self.scheduler.interrupt(),
             DialogKeyResult::Typed(mut approval, start) => {
                 self.input_box.paste(&start);

@@ -72,6 +72,7 @@ pub fn plan_command(
     let view = &options.view;
     let mut executable = layout.folders_with_programs();
     executable.extend(view.visible.keys().cloned());
+    executable.extend(view.stand_in.as_deref().map(|(_, target)| target.clone()));
     let mut sources =
         BTreeMap::from([("/tmp".into(), (layer.temporary_folder(), FileArea::Scratch))]);
     let home = layout.home().path().to_owned();
@@ -109,6 +110,10 @@ pub fn plan_command(
     }
     for path in view.outermost_writable() {
         sources.insert(path.clone(), (path.clone(), FileArea::Persistent(path.clone())));
+    }
+    if let Some((folder, target)) = view.stand_in.as_deref() {
+        sources.retain(|mount_point, _| !mount_point.starts_with(target));
+        sources.insert(target.clone(), (folder.clone(), FileArea::Persistent(folder.clone())));
     }
     executable.extend(["/tmp".into(), "/dev/shm".into(), layout.home().locate(".cache")]);
     executable.sort();

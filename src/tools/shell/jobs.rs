@@ -221,6 +221,11 @@ impl Jobs {
         Ok(job)
     }
 
+    /// Forgets the jobs, which have all ended.
+    pub(super) fn forget_all(&self) {
+        self.0.locked().clear();
+    }
+
     /// Stops every job and waits for them all.
     pub async fn stop_all(&self) {
         join_all(self.running().iter().map(|job| job.stop())).await;

@@ -15,6 +15,7 @@ mod run;
 mod run_shell;
 mod sandboxing;
 mod streams;
+mod task_limits;
 mod waiting;
 
 use std::{
@@ -115,6 +116,15 @@ impl Shell {
         }
     }
 
+    /// Frees the sandboxes' processes and private layers after [`Self::shut_down`], in a weir that
+    /// keeps running.
+    pub fn release(&self) {
+        self.jobs.forget_all();
+        for sandbox in [&self.sandbox, &self.before_hooks_sandbox] {
+            *sandbox.started.locked() = None;
+        }
+    }
+
     /// Stops each job that has written a mask to a file. This is done at the end of a turn, which
     /// is the last moment at which a job's changes can be rolled back.
     pub async fn stop_jobs_that_wrote_a_mask(&self) {
@@ -150,6 +160,10 @@ impl ToolContext {
                 self.ask.warn(format!(
                       "`sandbox.write` names {path}, which does not exist. Create it, and restart weir."
                   ));
+            }
+            if self.workspace.is_task() {
+                self.prepare_task_for(&sandbox).await;
+                return sandbox;
             }
             let (problem, affected) = match sandbox.strength() {
                 SandboxStrength::Full | SandboxStrength::FixedRules => return sandbox,

@@ -90,6 +90,9 @@ fn describe_refusal(refusal: &SandboxRefusal, paths: &str, first: &str) -> Strin
         SandboxRefusal::BroadListing => {
             format!("It was kept from listing {paths}; needs [\"read PATH\"] asks for a folder there.")
         }
+        SandboxRefusal::OriginalOfTask => {
+            format!("It was kept from reading {paths}, in the user's own workspace; use the copy in the working folder.")
+        }
         SandboxRefusal::WeirFiles => {
               format!("It was kept from reading {paths}, which is weir's own config or state.")
           }

@@ -70,6 +70,7 @@ impl StartedCommand {
         let CallTarget::Command(command) = permit.target().clone() else {
             return Err(ToolOutput::failed("this permit is not for a command"));
         };
+        context.check_stays_in_task(&command)?;
 
         let hook = if let CommandPurpose::Hook(hook) = purpose { Some(hook) } else { None };
         let sandbox = context.sandbox_for(hook).await;
@@ -78,6 +79,7 @@ impl StartedCommand {
         // Such a hook names its script by a path from the folder that has `.claude` in it.
         let folder =
             if is_claude_hook { context.workspace.root() } else { context.workspace.start() };
+        let folder = &context.workspace.as_commands_see(folder);
         let shell_program = match purpose {
             CommandPurpose::UserCommand => sandbox::attended_shell_program,
             _ => sandbox::shell_program,
@@ -85,6 +87,7 @@ impl StartedCommand {
         let program =
             shell_program(&command.text, folder, &context.shell.withheld_variables.locked());
         let mut program = program.map_err(cannot_run)?;
+        context.workspace.relocate_variables(&mut program.env);
         if matches!(purpose, CommandPurpose::JobWithTerminal) {
             // Python's newer prompt starts with a warning about a terminal that cannot redraw.
             program.set_variable("PYTHON_BASIC_REPL", "1");
@@ -92,7 +95,8 @@ impl StartedCommand {
         if hook.is_some() {
             // The folder of a hook's script is protected.
             program.set_variable("PYTHONDONTWRITEBYTECODE", "1");
-            program.set_variable("CLAUDE_PROJECT_DIR", context.workspace.root());
+            let root = context.workspace.as_commands_see(context.workspace.root());
+            program.set_variable("CLAUDE_PROJECT_DIR", root);
         }
         if let Some(run) = hook.filter(|run| run.hook.trigger.is_guard())
             && context.workspace.names_no_python_module(&run.hook)

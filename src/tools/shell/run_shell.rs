@@ -113,10 +113,11 @@ impl Builtin for RunShell {
         let at = |&access: &Access| {
             let command =
                 CommandFacts { text: self.command.clone(), access, sandbox, needs: needs.clone() };
-            Intent { trigger: trigger.clone(), ..command_intent(command) }
+            context.check_stays_in_task(&command)?;
+            GateResult::Ok(Intent { trigger: trigger.clone(), ..command_intent(command) })
         };
-        let intent = at(&access);
-        let wider = wider.iter().map(at).collect();
+        let intent = at(&access)?;
+        let wider = wider.iter().flat_map(at).collect();
         let run = |permit| async move { self.run(&context, permit).await };
         Ok(PreparedCall::new(intent, run).with_preferred(wider))
     }

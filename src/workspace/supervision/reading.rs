@@ -94,6 +94,9 @@ impl ReadingRights {
         if region == Region::Weir && !is_saved_output && !is_lent {
             return ReadVerdict::Refused(SandboxRefusal::WeirFiles);
         }
+        if self.checkpoints.workspace().is_in_original(path) {
+            return ReadVerdict::Refused(SandboxRefusal::OriginalOfTask);
+        }
         if self.denied.contains(path) {
             return ReadVerdict::Refused(SandboxRefusal::Denied);
         }
@@ -196,7 +199,7 @@ impl ReadingRights {
         let home = workspace.layout().home();
         if path.parent().is_none() || path == Path::new("/home") {
             ReadVerdict::Allowed
-        } else if home.is_shared_by_programs(path) || workspace.root().starts_with(path) {
+        } else if home.is_shared_by_programs(path) || workspace.original_root().starts_with(path) {
             ReadVerdict::Refused(SandboxRefusal::BroadListing)
         } else {
             ReadVerdict::NeedsApproval(approval_scope(workspace, path, true))
@@ -297,7 +300,7 @@ pub fn mask_values_in(path: &Path) {
 pub fn approval_scope(workspace: &Workspace, path: &Path, is_folder: bool) -> PathBuf {
     let home = workspace.layout().home();
     let is_narrow = |folder: &&Path| {
-        !home.is_shared_by_programs(folder) && !workspace.root().starts_with(folder)
+        !home.is_shared_by_programs(folder) && !workspace.original_root().starts_with(folder)
     };
     let mut folders =
         path.ancestors().skip(usize::from(!is_folder)).take_while(is_narrow).peekable();

@@ -20,6 +20,8 @@ pub enum SandboxRefusal {
     BroadListing,
     /// It tried to read weir's config or state.
     WeirFiles,
+    /// It runs in a task, and tried to read the workspace that the task has a copy of.
+    OriginalOfTask,
     /// It tried to read a path that a rule denies.
     Denied,
     /// It tried to get at git's copy of a denied file.

@@ -278,6 +278,11 @@ impl Checkpoints {
         options: &mut RecordOptions<'_>,
         carry_out: &mut dyn FnMut() -> io::Result<()>,
     ) -> Result<(), ChangeError> {
+        // Every change passes here, so no rule or approval can let a task reach the user's files.
+        if operation.paths().iter().any(|path| self.workspace.is_in_original(path)) {
+            let problem = format!("it is {}", super::zones::PROTECTED_ORIGINAL);
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, problem).into());
+        }
         let mut recording = self.recording.locked();
         // This is checked under the lock, so that a command which has ended adds nothing after its
         // changes were summarised.

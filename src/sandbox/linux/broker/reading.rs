@@ -71,9 +71,12 @@ impl Broker {
         // The host's own `/dev` contains other programs' shared memory.
         let is_among_devices = path_within(path, "/dev".as_ref()).is_some()
             && (self.sharing.is_none() || FileType::from_raw_mode(found.st_mode).is_dir());
-        if is_among_devices || self.areas.area_of(path).is_sandbox_file(path) {
+        let area = self.areas.area_of(path);
+        if is_among_devices || area.is_sandbox_file(path) {
             return Ok(None);
         }
+        // A task's copy is mounted at another path than the one that the supervisor knows it by.
+        let path = if let FileArea::Persistent(on_host) = &area { on_host } else { path };
         let (mode, owner, size) = (found.st_mode, found.st_uid, found.st_size.unsigned_abs());
         self.supervisor.check_read(&FileToRead {
             path,

@@ -1,0 +1,221 @@
+//! Finding what a task, or the user, has changed since the copy was made.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ffi::{OsStr, OsString},
+    fs::FileType,
+    io,
+    os::unix::ffi::OsStrExt,
+    path::Path,
+    sync::Mutex,
+    time::SystemTime,
+};
+
+use rayon::prelude::*;
+
+use super::{
+    ChangeSize, ClaimedTask, Task, TaskRecord,
+    base::{Base, Stamp, Version, VersionKind, naming},
+    folders::{FileRole, Folder},
+};
+use crate::{
+    error::Result,
+    policy::{PathRules, PathZone},
+    sandbox::while_no_command_changes_files,
+    store::access,
+    sync::Locked,
+    text::secret,
+    workspace::{
+        DiffRequest, FileDiff, Workspace,
+        change_list::{CONTAINS_SECRETS, ChangeList, FileContent, LARGEST_READ},
+        secrets::{READABLE_BY_OTHERS, has_secret_name},
+    },
+};
+
+/// How one side, the original or the copy, differs from the base.
+pub struct SideChanges {
+    /// The present version of each file that differs or was once applied. `None` is a deletion.
+    pub files: BTreeMap<OsString, Option<Version>>,
+    /// The ignored files that have been written since, apart from build output and dependencies.
+    pub ignored: Vec<String>,
+}
+
+/// The state of one walk over a side.
+struct Walk<'a> {
+    workspace: &'a Workspace,
+    base: &'a Base,
+    since: SystemTime,
+    /// Each source file, and whether its stamp shows it to be the base's.
+    sources: Mutex<BTreeMap<OsString, bool>>,
+    ignored: Mutex<BTreeSet<String>>,
+}
+
+/// A task's copy and base, with the changes between them.
+pub struct TaskChanges {
+    pub copy: Workspace,
+    pub base: Base,
+    pub changes: SideChanges,
+    pub created: SystemTime,
+}
+
+impl SideChanges {
+    /// Compares `workspace` with `base`, which was taken at the time `since`.
+    pub fn find(workspace: &Workspace, base: &Base, since: SystemTime) -> io::Result<Self> {
+        let walk =
+            Walk { workspace, base, since, sources: Mutex::default(), ignored: Mutex::default() };
+        walk.visit(&Folder::top(workspace, workspace.root(), FileRole::Source)?)?;
+        let sources = walk.sources.locked();
+        let applied = &base.listing.applied;
+        let doubtful = sources
+            .keys()
+            .chain(base.listing.files.keys())
+            .filter(|inner| sources.get(*inner) != Some(&true));
+        let mut files = BTreeMap::new();
+        for inner in BTreeSet::from_iter(doubtful.chain(applied.keys())) {
+            let version = while_no_command_changes_files(|| Version::read(workspace, inner))?;
+            if applied.contains_key(inner) || version != base.version(inner)? {
+                files.insert(inner.clone(), version);
+            }
+        }
+        let ignored = walk.ignored.locked().iter().cloned().collect();
+        Ok(Self { files, ignored })
+    }
+}
+
+impl Walk<'_> {
+    fn visit(&self, folder: &Folder<'_>) -> io::Result<()> {
+        folder.entries.par_iter().try_for_each(|(name, kind)| {
+            match self.visit_entry(folder, name, *kind) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+                // What the base has there would otherwise seem deleted.
+                Err(error)
+                    if error.kind() == io::ErrorKind::PermissionDenied
+                        && !self.has_base_under(&folder.path.join(name)) =>
+                {
+                    Ok(())
+                }
+                Err(error) if error.raw_os_error().is_some() => {
+                    Err(naming(&folder.path.join(name), error))
+                }
+                visited => visited,
+            }
+        })
+    }
+
+    fn has_base_under(&self, path: &Path) -> bool {
+        let inner = path.strip_prefix(self.workspace.root()).unwrap_or(path);
+        self.base.listing.files.keys().any(|file| Path::new(file).starts_with(inner))
+    }
+
+    fn visit_entry(&self, folder: &Folder<'_>, name: &OsStr, kind: FileType) -> io::Result<()> {
+        let role = folder.role_of(name, kind.is_dir());
+        if !matches!(role, FileRole::Source | FileRole::Ignored) {
+            return Ok(());
+        }
+        if kind.is_dir() {
+            return self.visit(&folder.enter(name)?);
+        }
+        let path = folder.path.join(name);
+        let metadata = path.symlink_metadata()?;
+        let inner = path.strip_prefix(self.workspace.root()).unwrap_or(&path).as_os_str();
+        let in_base = self.base.listing.files.get(inner);
+        if role == FileRole::Source || in_base.is_some() {
+            let is_same = in_base.is_some_and(|file| file.stamps.contains(&Stamp::of(&metadata)));
+            self.sources.locked().insert(inner.into(), is_same);
+        } else if metadata.modified()? > self.since {
+            self.ignored.locked().insert(inner.to_string_lossy().into_owned());
+        }
+        Ok(())
+    }
+}
+
+impl TaskChanges {
+    /// Whether the task has made commits or moved branches in its own repository.
+    pub fn has_git_work(&self) -> bool {
+        ["refs", "reftable", "logs"].iter().any(|name| {
+            let folder = self.copy.root().join(".git").join(name);
+            access::descendants(&folder).unwrap_or_default().iter().any(|(inner, kind)| {
+                let modified =
+                    folder.join(inner).symlink_metadata().and_then(|file| file.modified());
+                kind.is_file() && modified.is_ok_and(|time| time > self.created)
+            })
+        })
+    }
+}
+
+impl Task {
+    pub(super) fn find_changes(&self) -> Result<TaskChanges> {
+        let copy = self.open_copy()?;
+        let since_epoch = self.read_history()?.created.duration_since(jiff::Timestamp::default());
+        let created = SystemTime::UNIX_EPOCH + since_epoch.unsigned_abs();
+        let find = || {
+            let base = Base::open(&self.folder)?;
+            Ok((SideChanges::find(&copy, &base, created)?, base))
+        };
+        let (changes, base) = find().map_err(|error| self.failure("find the changes of", error))?;
+        Ok(TaskChanges { copy, base, changes, created })
+    }
+
+    /// Returns the task's changes to source files. The paths in `request` are the original's.
+    pub fn diff(&self, request: &DiffRequest) -> Result<Vec<FileDiff>> {
+        let TaskChanges { copy, base, changes, .. } = self.find_changes()?;
+        let mut list = ChangeList::new(request, changes.files.len());
+        for (inner, new) in &changes.files {
+            let path = self.original.root().join(inner);
+            let old = base.version(inner).map_err(|error| self.failure("read", error))?;
+            if old == *new || !request.includes(&path) {
+                continue;
+            }
+            let is_secret = [&*self.original, &copy]
+                .iter()
+                .any(|side| side.zone(&side.root().join(inner)) == PathZone::SecretFile)
+                || old.as_ref().is_some_and(|old| seems_secret(&path, old))
+                    && !self.original.is_tracked_by_user(&path);
+            let [old_content, new_content] = [&old, new]
+                .map(|version| version.as_ref().map(|version| content_of(version, is_secret)));
+            let mut file = FileDiff::between(old_content.as_ref(), new_content.as_ref());
+            file.path = self.original.show(&path);
+            let modes = [&old, new].map(|version| match version.as_ref()?.kind {
+                VersionKind::File { mode } => Some(mode),
+                VersionKind::Link => None,
+            });
+            file.is_executable = modes[1].or(modes[0]).is_some_and(|mode| mode & 0o100 != 0);
+            if let [Some(old), Some(new)] = modes
+                && old != new
+            {
+                file.notes.push(format!("mode {old:o} to {new:o}"));
+            }
+            list.add(&path, file);
+        }
+        Ok(list.finish())
+    }
+}
+
+impl ClaimedTask {
+    /// Measures the task's change, and records its size for the list of tasks.
+    pub fn measure(&self) -> Result<ChangeSize> {
+        let files =
+            self.diff(&DiffRequest { only: None, max_lines: 0, rules: PathRules::default() })?;
+        let size = ChangeSize {
+            files: files.len(),
+            added: files.iter().map(|file| file.added).sum(),
+            removed: files.iter().map(|file| file.removed).sum(),
+        };
+        self.record(&TaskRecord::Measured { size }).map(|()| size)
+    }
+}
+
+/// Whether a version that may no longer exist on either side looks like that of a secret file.
+fn seems_secret(path: &Path, version: &Version) -> bool {
+    matches!(version.kind, VersionKind::File { mode } if mode & READABLE_BY_OTHERS == 0)
+        || path.file_name().is_some_and(has_secret_name)
+        || secret::is_secret_content(&version.bytes[..version.bytes.len().min(4096)])
+}
+
+fn content_of(version: &Version, is_secret: bool) -> FileContent {
+    if version.kind == VersionKind::Link {
+        return FileContent::of_link(OsStr::from_bytes(&version.bytes).as_ref());
+    }
+    let content = FileContent::read(&version.bytes[..], version.bytes.len() as u64, LARGEST_READ);
+    if is_secret { content.withheld(CONTAINS_SECRETS) } else { content }
+}

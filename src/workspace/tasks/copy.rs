@@ -1,0 +1,336 @@
+//! Making a task's copy of the workspace.
+//!
+//! Source files are really copied. Installed packages, git's objects and large ignored files are
+//! shared by hard links, which the file broker breaks before a task changes one. Small build files
+//! are copied, because build tools rewrite their records in place, and a record that the user's
+//! build had renewed would make the task's build skip its own changes. Every time is kept, so that
+//! nothing looks out of date.
+//!
+//! A sandboxed job may be changing the original meanwhile, so files are reached through open
+//! folders, and no link is followed.
+
+use std::{
+    ffi::{OsStr, OsString},
+    fs::{self, File, FileTimes, FileType, Metadata, Permissions},
+    io::{self, Read, Write},
+    os::unix::{
+        ffi::OsStringExt,
+        fs::{MetadataExt, PermissionsExt, fchown},
+    },
+    path::{Path, PathBuf},
+    sync::{
+        LazyLock, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use rayon::prelude::*;
+use rustix::{
+    fs::{
+        AtFlags, CWD, Mode, OFlags, Timespec, Timestamps, linkat, mkdirat, openat, readlinkat,
+        statat, symlinkat, utimensat,
+    },
+    io::Errno,
+};
+
+use super::{
+    Task,
+    base::{
+        BaseContents, BaseFile, BaseListing, Stamp, StoredVersion, Version, VersionKind, naming,
+    },
+    folders::{FileRole, Folder},
+};
+use crate::{
+    sandbox::git,
+    store,
+    sync::Locked,
+    text,
+    workspace::{Workspace, repository::git_folders},
+};
+
+/// An ignored file of at least this size is linked.
+const SMALLEST_LINKED: u64 = 256 << 10;
+const CHUNK_BYTES: u64 = 1 << 20;
+/// The copies have other inodes and change times than git's index has on record, and without these
+/// settings git would read every file again.
+const GIT_SETTINGS: &str =
+    "\n[core]\n\tbare = false\n\tcheckStat = minimal\n\ttrustctime = false\n";
+
+/// The state of one copy, which several threads make together.
+struct Copier<'a> {
+    original: &'a Workspace,
+    copy_root: PathBuf,
+    contents: BaseContents,
+    files: Mutex<Vec<(OsString, BaseFile)>>,
+    unreadable: Mutex<Vec<String>>,
+    is_on_another_device: AtomicBool,
+}
+
+/// A folder that is being copied, open on both sides.
+struct OpenFolder<'a> {
+    listed: Folder<'a>,
+    from: File,
+    to: File,
+}
+
+/// Makes the task's copy and its base. Returns warnings for the user.
+pub fn copy_workspace(task: &Task) -> io::Result<Vec<String>> {
+    let original = &*task.original;
+    let copier = Copier {
+        original,
+        copy_root: task.copy_root(),
+        contents: BaseContents::open(&task.folder, true)?,
+        files: Mutex::default(),
+        unreadable: Mutex::default(),
+        is_on_another_device: false.into(),
+    };
+    copier.copy_top(original.root(), &copier.copy_root, FileRole::Source)?;
+    copier.copy_repository()?;
+    for file in original.secret_link_targets_in(original.root()) {
+        original.keep_secret_in_copy(&file, &copier.copy_root);
+    }
+    let files = std::mem::take(&mut *copier.files.locked()).into_iter().collect();
+    BaseListing { files, ..BaseListing::default() }.save_first(&task.folder)?;
+
+    let mut warnings = Vec::new();
+    let unreadable = copier.unreadable.locked();
+    if !unreadable.is_empty() {
+        warnings.push(format!(
+            "the copy lacks what you cannot read: {}",
+            text::short_list(&unreadable)
+        ));
+    }
+    if copier.is_on_another_device.load(Relaxed) {
+        warnings.push("dependencies and build output had to be copied, because weir's state folder is on another file system".into());
+    }
+    Ok(warnings)
+}
+
+impl Workspace {
+    /// Has the counterpart of `file` in a copy count as secret, as the target of a secret link.
+    pub(super) fn keep_secret_in_copy(&self, file: &Path, copy_root: &Path) {
+        if let Ok(inner) = file.strip_prefix(self.root()) {
+            self.remember_link_target(&copy_root.join(inner));
+        }
+    }
+}
+
+impl Copier<'_> {
+    /// Gives the copy a repository of its own, also if the original is a linked worktree or a
+    /// submodule, whose git folder is elsewhere.
+    fn copy_repository(&self) -> io::Result<()> {
+        let dot_git = self.original.root().join(".git");
+        let target = self.copy_root.join(".git");
+        let (common, own) = match git_folders(self.original.root()) {
+            Some(folders) => (folders.common, folders.own),
+            None if dot_git.is_dir() => (dot_git.canonicalize()?, dot_git.canonicalize()?),
+            None => return Ok(()),
+        };
+        self.copy_top(&common, &target, FileRole::GitData)?;
+        if own != common {
+            // The main worktree's index and unfinished operations are not this worktree's.
+            for entry in fs::read_dir(&target)? {
+                let (name, path) = entry.map(|entry| (entry.file_name(), entry.path()))?;
+                let name = name.to_string_lossy();
+                if name.starts_with("rebase-") || name == "sequencer" {
+                    store::remove_tree(&path)?;
+                } else if name == "index" || name == "config.worktree" || name.ends_with("HEAD") {
+                    fs::remove_file(path)?;
+                }
+            }
+            self.copy_top(&own, &target, FileRole::GitData)?;
+        }
+        let config = target.join("config");
+        if config.symlink_metadata().is_ok_and(|found| found.is_file()) {
+            let settings = fs::read(&config)?;
+            if text::decode(&settings).contains("worktree") {
+                drop(git(&target, &["config", "--file", "config", "--unset-all", "core.worktree"]));
+            }
+            File::options().append(true).open(config)?.write_all(GIT_SETTINGS.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    fn copy_top(&self, from: &Path, to: &Path, role: FileRole) -> io::Result<()> {
+        let listed = Folder::top(self.original, from, role)?;
+        store::create_private_dir(to)?;
+        self.copy_folder(&OpenFolder {
+            listed,
+            from: open_folder(CWD, from)?,
+            to: open_folder(CWD, to)?,
+        })
+    }
+
+    fn copy_folder(&self, folder: &OpenFolder<'_>) -> io::Result<()> {
+        // The kernel lets only one thread at a time add to a folder.
+        let (folders, files): (Vec<_>, Vec<_>) =
+            folder.listed.entries.iter().partition(|(_, kind)| kind.is_dir());
+        let copy = |(name, kind): &&(OsString, FileType)| self.copy_or_skip(folder, name, *kind);
+        files.iter().try_for_each(copy)?;
+        folders.par_iter().try_for_each(copy)?;
+        copy_attributes(&folder.from.metadata()?, &folder.to)
+    }
+
+    fn copy_or_skip(
+        &self,
+        folder: &OpenFolder<'_>,
+        name: &OsStr,
+        kind: FileType,
+    ) -> io::Result<()> {
+        let Err(error) = self.copy_entry(folder, name, kind) else { return Ok(()) };
+        let path = self.original.show(&folder.listed.path.join(name));
+        match error.kind() {
+            // It has been removed since its folder was listed.
+            io::ErrorKind::NotFound => {}
+            io::ErrorKind::PermissionDenied => self.unreadable.locked().push(path),
+            // An error from further down already names its path.
+            _ if error.raw_os_error().is_none() => return Err(error),
+            _ => return Err(naming(path.as_ref(), error)),
+        }
+        Ok(())
+    }
+
+    fn copy_entry(&self, folder: &OpenFolder<'_>, name: &OsStr, kind: FileType) -> io::Result<()> {
+        let listed = &folder.listed;
+        let is_left_out = match listed.role {
+            FileRole::Source => name == ".git" && listed.path == self.original.root(),
+            // These are about the user's worktrees, and about a git command of theirs that is running.
+            FileRole::GitData => {
+                name.as_encoded_bytes().ends_with(b".lock")
+                    || listed.path.join("HEAD").exists()
+                        && ["worktrees", "commondir", "gitdir"].iter().any(|own| name == *own)
+            }
+            _ => false,
+        };
+        if is_left_out {
+            return Ok(());
+        }
+        if kind.is_dir() {
+            return self.copy_inner_folder(folder, name);
+        }
+        let role = listed.role_of(name, false);
+        if role == FileRole::GitData {
+            // A linked worktree's own files replace those of the main worktree.
+            let _ = rustix::fs::unlinkat(&folder.to, name, AtFlags::empty());
+        }
+        if kind.is_symlink() {
+            self.copy_link(folder, name, role)
+        } else if kind.is_file() && !self.try_to_link(folder, name, role)? {
+            self.copy_file(folder, name, role)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn copy_inner_folder(&self, folder: &OpenFolder<'_>, name: &OsStr) -> io::Result<()> {
+        let from = open_folder(&folder.from, name)?;
+        let listed = folder.listed.enter(name)?;
+        match mkdirat(&folder.to, name, Mode::RWXU) {
+            Ok(()) | Err(Errno::EXIST) => {}
+            Err(error) => return Err(error.into()),
+        }
+        if matches!(listed.role, FileRole::Source | FileRole::Ignored)
+            && listed.has_marker()
+            && let Ok(inner) = listed.path.strip_prefix(self.original.root())
+        {
+            // The marker does not count in the original.
+            self.original.distrust_markers_in(&self.copy_root.join(inner))?;
+        }
+        self.copy_folder(&OpenFolder { listed, from, to: open_folder(&folder.to, name)? })
+    }
+
+    /// Shares the file by a hard link, if that is right for it. Only Linux has the file broker that
+    /// makes a link safe to write to.
+    fn try_to_link(
+        &self,
+        folder: &OpenFolder<'_>,
+        name: &OsStr,
+        role: FileRole,
+    ) -> io::Result<bool> {
+        let is_wanted = match role {
+            FileRole::Source | FileRole::GitData => false,
+            FileRole::Dependency | FileRole::GitObject => true,
+            FileRole::Ignored | FileRole::BuildOutput => {
+                statat(&folder.from, name, AtFlags::SYMLINK_NOFOLLOW)?.st_size.unsigned_abs()
+                    >= SMALLEST_LINKED
+            }
+        };
+        if !is_wanted || !cfg!(target_os = "linux") {
+            return Ok(false);
+        }
+        let linked = linkat(&folder.from, name, &folder.to, name, AtFlags::empty());
+        if linked == Err(Errno::XDEV) {
+            self.is_on_another_device.store(true, Relaxed);
+        }
+        Ok(linked.is_ok())
+    }
+
+    fn copy_file(&self, folder: &OpenFolder<'_>, name: &OsStr, role: FileRole) -> io::Result<()> {
+        let reading = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let mut from = File::from(openat(&folder.from, name, reading, Mode::empty())?);
+        let metadata = from.metadata()?;
+        if !metadata.is_file() {
+            return Ok(());
+        }
+        let creating = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let mut to = File::from(openat(&folder.to, name, creating, Mode::RUSR | Mode::WUSR)?);
+        if role != FileRole::Source {
+            io::copy(&mut from, &mut to)?;
+            return copy_attributes(&metadata, &to);
+        }
+        let offset = self.contents.reserve(metadata.len());
+        let mut buffer = vec![0; metadata.len().min(CHUNK_BYTES) as usize];
+        let mut limited = from.take(metadata.len());
+        let mut length = 0;
+        while let count @ 1.. = limited.read(&mut buffer)? {
+            to.write_all(&buffer[..count])?;
+            self.contents.write_at(&buffer[..count], offset + length)?;
+            length += count as u64;
+        }
+        copy_attributes(&metadata, &to)?;
+        let version = StoredVersion { kind: VersionKind::of_file(&metadata), offset, length };
+        let stamps = vec![Stamp::of(&metadata), Stamp::of(&to.metadata()?)];
+        self.add_to_base(folder, name, BaseFile { version, stamps });
+        Ok(())
+    }
+
+    fn copy_link(&self, folder: &OpenFolder<'_>, name: &OsStr, role: FileRole) -> io::Result<()> {
+        let path = folder.listed.path.join(name);
+        let target = OsString::from_vec(readlinkat(&folder.from, name, Vec::new())?.into_bytes());
+        symlinkat(&target, &folder.to, name)?;
+        let metadata = path.symlink_metadata()?;
+        let time = Timespec { tv_sec: metadata.mtime(), tv_nsec: metadata.mtime_nsec() as _ };
+        let times = Timestamps { last_access: time, last_modification: time };
+        utimensat(&folder.to, name, &times, AtFlags::SYMLINK_NOFOLLOW)?;
+        // The original remembers the target of a secret link, wherever it leads in the copy.
+        self.original.secret_link_target(&path);
+        if role == FileRole::Source {
+            let version = self
+                .contents
+                .add(&Version { kind: VersionKind::Link, bytes: target.into_vec() })?;
+            self.add_to_base(folder, name, BaseFile { version, stamps: Vec::new() });
+        }
+        Ok(())
+    }
+
+    fn add_to_base(&self, folder: &OpenFolder<'_>, name: &OsStr, file: BaseFile) {
+        if let Ok(inner) = folder.listed.path.strip_prefix(self.original.root()) {
+            self.files.locked().push((inner.join(name).into(), file));
+        }
+    }
+}
+
+fn open_folder(parent: impl std::os::fd::AsFd, name: impl AsRef<OsStr>) -> io::Result<File> {
+    let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    Ok(openat(parent, name.as_ref(), flags, Mode::empty())?.into())
+}
+
+/// Gives `to` the permissions and the modification time of the original, and if possible its owner.
+fn copy_attributes(original: &Metadata, to: &File) -> io::Result<()> {
+    static OWN_USER: LazyLock<u32> = LazyLock::new(|| rustix::process::geteuid().as_raw());
+    if original.uid() != *OWN_USER {
+        drop(fchown(to, Some(original.uid()), Some(original.gid())));
+    }
+    to.set_permissions(Permissions::from_mode(original.mode() & 0o777))?;
+    to.set_times(FileTimes::new().set_modified(original.modified()?))
+}

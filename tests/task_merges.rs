@@ -1,0 +1,206 @@
+//! Applying, updating and dropping tasks, and choosing among attempts.
+
+use std::{fs, os::unix::fs::symlink};
+
+use crate::support::{tasks::writing, *};
+
+const LINES: &str = "1\n2\n3\n4\n5\n6\n7\n";
+
+/// A project in which the task `t` has run `command`, and whose model goes on with `later`.
+fn after_task(command: &str, later: impl IntoIterator<Item = Step>) -> World {
+    let world = World::new([writing(command), say("Done.")].into_iter().chain(later)).with_git();
+    world
+        .write(".gitignore", "*.log\n")
+        .write("a", LINES)
+        .write("b", "b\n")
+        .write("folder/c", "c\n")
+        .commit();
+    assert_eq!(world.in_task("t").exits(0).outcomes(), ["ok"]);
+    world
+}
+
+#[test]
+fn applying_merges_with_the_users_later_edits_and_one_undo_takes_it_back() {
+    let world = after_task(
+        "set -e; sed -i s/1/task/ a; chmod +x b; rm -r folder; echo file > folder; mkdir -p x/y; printf '\\0\\377' > x/y/binary; ln -s a link",
+        [],
+    );
+    world.write("a", LINES.replace('7', "user")).write("b", "user\n");
+    let (before, index) = (world.tree(), fs::read(world.work.join(".git/index")).unwrap());
+    assert_has(world.weir(&["tasks", "diff", "t"]).stdout, "1 + task");
+    world.weir(&["tasks", "apply", "t"]).exits(0);
+    assert_eq!(
+        [world.read("link"), world.read("b"), world.read("folder")],
+        ["task\n2\n3\n4\n5\n6\nuser\n", "user\n", "file\n"]
+    );
+    assert_has(world.tree().concat(), "\"b\" 100755");
+    assert_eq!(fs::read(world.work.join("x/y/binary")).unwrap(), [0, 255]);
+    assert_eq!(fs::read(world.work.join(".git/index")).unwrap(), index);
+    let applied = world.tree();
+    assert_has(world.weir(&["undo"]).exits(0).stdout, "apply task t");
+    assert_eq!(world.tree(), before);
+    world.weir(&["tasks", "apply", "t"]).exits(0);
+    assert_eq!(world.tree(), applied);
+}
+
+#[test]
+fn a_conflict_of_any_kind_changes_nothing() {
+    let world = after_task("sed -i s/4/task/ a; rm b; echo task > folder/d; echo task > clean", []);
+    world.write("a", LINES.replace('4', "user")).write("b", "user\n");
+    fs::rename(world.work.join("folder"), world.top.join("elsewhere")).unwrap();
+    symlink(world.top.join("elsewhere"), world.work.join("folder")).unwrap();
+    let before = world.everything();
+    let said = world.weir(&["tasks", "apply", "t"]).exits(1).stdout;
+    for conflict in [
+        "a: both have changed the same lines",
+        "b: the user has changed it",
+        "folder/d: one side has a folder",
+    ] {
+        assert_has(&said, conflict);
+    }
+    assert_eq!(world.everything(), before);
+    assert!(!world.has("../elsewhere/d"));
+}
+
+#[test]
+fn a_file_that_cannot_be_saved_for_undo_takes_back_the_others() {
+    let world = after_task("echo task > a; echo task > z", []);
+    let copy = world.copy_of("t");
+    world.write("z", vec![b'x'; 3 << 20]).weir(&["tasks", "update", "t"]).exits(0);
+    world.write(copy.join("z"), "task\n").configure(json!({"storage": {"budget": "1MiB"}}));
+    let before = world.tree();
+    assert_has(world.weir(&["tasks", "apply", "t"]).exits(1).stderr, "Nothing was changed");
+    assert_eq!(world.tree(), before);
+}
+
+#[test]
+fn an_update_gives_the_task_the_conflict_and_applying_waits_until_it_is_resolved() {
+    let world = after_task("sed -i s/4/task/ a", [writing("cat a b; echo both > a")]);
+    world.write("a", LINES.replace('4', "user")).write("b", "later\n");
+    assert_has(world.weir(&["tasks", "update", "t"]).exits(0).stdout, "weir --worktree t -c");
+    assert_has(world.weir(&["tasks", "apply", "t"]).exits(1).stdout, "still has conflict markers");
+    world.run(&["--yolo", "--worktree", "t", "-c"]).exits(0);
+    assert_has(&world.model.results()[1], "<<<<<<< the user's version\nuser\n=======\ntask\n");
+    assert_has(&world.model.results()[1], "later");
+    assert_has(world.weir(&["tasks", "apply", "t"]).exits(0).stdout, "Applied task t: a\n");
+    assert_eq!(world.read("a"), "both\n");
+}
+
+#[test]
+fn a_task_that_goes_on_after_being_applied_can_change_the_same_lines_again() {
+    let world = after_task("echo first > a; echo new > new", [writing("echo second > a; rm new")]);
+    world.weir(&["tasks", "apply", "t"]).exits(0);
+    world.in_task("t").exits(0);
+    world.weir(&["tasks", "apply", "t"]).exits(0);
+    assert_eq!((world.read("a"), world.has("new")), ("second\n".into(), false));
+}
+
+#[test]
+fn dropping_needs_force_until_the_work_is_in_the_users_files() {
+    let world = after_task("echo task > a", []);
+    let copy = world.copy_of("t");
+    assert_has(world.weir(&["tasks", "drop", "t"]).exits(3).stdout, "loses its changes to a");
+    world.weir(&["tasks", "apply", "t"]).exits(0);
+    world.weir(&["undo"]).exits(0);
+    world.weir(&["tasks", "drop", "t"]).exits(3);
+    world.weir(&["undo", "--redo"]).exits(0);
+    world.weir(&["tasks", "drop", "t"]).exits(0);
+    assert!(world.tasks().is_empty() && !copy.exists());
+}
+
+#[test]
+fn ignored_files_are_named_but_not_applied_and_keep_a_task_from_being_dropped() {
+    let world = after_task("echo task > a; echo result > run.log", []);
+    assert_has(
+        world.weir(&["tasks", "apply", "t"]).exits(0).stdout,
+        "not applied: its changes to ignored files: run.log",
+    );
+    assert!(!world.has("run.log"));
+    world.weir(&["tasks", "drop", "t"]).exits(3);
+    world.weir(&["tasks", "drop", "t", "--force"]).exits(0);
+}
+
+#[test]
+fn a_path_that_has_become_protected_is_not_applied() {
+    let world = after_task("mkdir hooks; echo task > hooks/pre-commit; echo task > a", []);
+    world.git(&["config", "core.hooksPath", "hooks"]);
+    assert_has(
+        world.weir(&["tasks", "apply", "t"]).exits(0).stdout,
+        "protected files: hooks/pre-commit",
+    );
+    assert_eq!((world.read("a"), world.has("hooks")), ("task\n".into(), false));
+}
+
+#[test]
+fn a_folder_that_is_no_repository_can_have_tasks() {
+    let world = World::new([writing("echo task >> a")]);
+    fs::remove_dir(world.work.join(".git")).unwrap();
+    world.write("a", "user\n").in_task("t").exits(0);
+    world.weir(&["tasks", "apply", "t"]).exits(0);
+    assert_eq!(world.read("a"), "user\ntask\n");
+}
+
+/// Each attempt gets one of `commands`, in whatever order they ask, and then only answers.
+fn attempts(commands: &[&str]) -> World {
+    let commands = std::sync::Arc::new(std::sync::Mutex::new(Vec::from_iter(
+        commands.iter().map(|command| writing(command)),
+    )));
+    let step = |_| {
+        let commands = commands.clone();
+        Step::then(move |request| {
+            let is_first = request["messages"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|message| message["role"] != "assistant");
+            if is_first { commands.lock().unwrap().pop().unwrap() } else { say("Done.") }
+        })
+    };
+    let world = World::new(Vec::from_iter((0..30).map(step)));
+    world.write("a", "old\n");
+    world
+}
+
+#[test]
+fn headless_attempts_apply_the_smallest_change_that_passes() {
+    let world =
+        attempts(&["seq 9 > a; echo good >> a", "echo good > a; echo 1 > small", "echo bad > a"]);
+    let run = world.run(&["--yolo", "--attempts", "3", "--check", "grep -q good a"]).exits(0);
+    assert_eq!([world.read("a"), world.read("small")], ["good\n", "1\n"]);
+    let attempts = run.json()["attempts"].as_array().unwrap().clone();
+    let mut results = Vec::from_iter(
+        attempts
+            .iter()
+            .map(|attempt| format!("{} {}", attempt["state"], attempt["check"]).replace('"', "")),
+    );
+    results.sort();
+    assert_eq!(results, ["applied passed", "done failed", "done passed"]);
+    world.weir(&["undo"]).exits(0);
+    assert_eq!(world.read("a"), "old\n");
+}
+
+#[test]
+fn headless_attempts_apply_nothing_if_none_passes() {
+    let world = attempts(&["echo bad > a", "true"]);
+    assert_has(
+        world.run(&["--yolo", "--attempts", "2", "--check", "! grep -q bad a"]).exits(5).stderr,
+        "nothing was applied",
+    );
+    assert_eq!(world.read("a"), "old\n");
+}
+
+#[test]
+fn headless_attempts_need_a_check() {
+    let world = attempts(&[]);
+    assert_has(world.run(&["--attempts", "2"]).exits(2).stderr, "needs a check");
+    assert!(world.tasks().is_empty());
+}
+
+#[test]
+fn attempts_are_bound_by_the_flags_of_their_run() {
+    let world = attempts(&["echo good > a"]);
+    let run = world
+        .run(&["--yolo", "--attempts", "1", "--check", "true", "--deny-tool", "run_shell"])
+        .exits(1);
+    assert_eq!(run.json()["attempts"][0]["change"]["files"], 0);
+}
