@@ -115,6 +115,8 @@ pub async fn run_repl(
                 Keyboard::Editor(edit(conversation, app.input_box.text(), signals).boxed_local());
             drawn = drawn.and_then(|()| screen.hand_over());
         }
+        // This comes before drawing, or a delay that ends in between would never get its frame.
+        let next_frame = app.time_to_next_frame();
         // A quick command may have ended already, and its output belongs before its result.
         if matches!(keyboard, Keyboard::Own) && app.user_command.is_none() {
             drawn = drawn.and_then(|()| app.draw(&mut screen));
@@ -127,7 +129,6 @@ pub async fn run_repl(
             drawn = drawn.and_then(|()| screen.hand_over());
         }
         let is_staying = !app.scheduler.is_quitting();
-        let next_frame = app.time_to_next_frame();
         if drawn.is_err() && is_staying {
             app.quit();
             continue;
