@@ -155,3 +155,11 @@ fn an_empty_prompt_file_is_named() {
     let run = World::new([]).write("blank", " \n").weir(&["-p", "--prompt-file", "blank"]).exits(2);
     assert_has(run.stderr, "the prompt file blank is empty");
 }
+
+#[test]
+fn the_flag_is_refused_for_a_task() {
+    let world = World::new([]).with_git();
+    for flag in ["--worktree=a", "--attempts=2"] {
+        assert_has(world.weir(&["-p", "--throwaway", flag, "go"]).exits(2).stderr, "--throwaway");
+    }
+}

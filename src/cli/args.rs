@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Parser;
 
 use crate::{
-    commands::table::{CommandLineCommand, ConfigCommand, SkillVerb, TurnFlags},
+    commands::table::{CommandLineCommand, ConfigCommand, SkillVerb, TurnFlags, attempts},
     config::{AutoApprove, ConfigSource, EditorServer, McpFlags},
     engine::{EngineOptions, ResumeChoice, Setup},
     error::{Error, Result},
@@ -52,7 +52,7 @@ pub struct Args {
 
     /// For a container that is thrown away: no sandbox, every tier runs, the file tools reach any
     /// path, and jobs outlive the run
-    #[arg(long, requires = "headless")]
+    #[arg(long, requires = "headless", conflicts_with_all = ["worktree", "attempts"])]
     throwaway: bool,
 
     /// The agent to use, from `agents` in the config
@@ -74,6 +74,15 @@ pub struct Args {
     /// Print plain lines and redraw nothing, for screen readers; TERM=dumb does the same
     #[arg(long, conflicts_with = "headless")]
     pub plain: bool,
+
+    /// Work on a copy of the workspace, as a task that `weir tasks` can apply
+    #[arg(short, long, value_name = "NAME")]
+    pub worktree: Option<Option<String>>,
+
+    /// Run the prompt in this many tasks; with -p, apply the smallest change that passes the check
+    #[arg(long, value_name = "N", value_parser = attempts)]
+    #[arg(conflicts_with_all = ["worktree", "continues", "resume", "events", "output_schema", "add_dir"])]
+    pub attempts: Option<usize>,
 
     #[command(flatten)]
     turn: TurnFlags,
@@ -137,6 +146,14 @@ impl Args {
         Err(error)
     }
 
+    /// Takes a sentence that directly follows `--worktree` as the prompt, since it can be no name.
+    pub fn with_prompt_after_worktree(mut self) -> Self {
+        if let (Some(name), None) = (&mut self.worktree, &self.prompt) {
+            self.prompt = name.take_if(|name| name.contains(char::is_whitespace));
+        }
+        self
+    }
+
     /// Loads the config and finds the workspace.
     pub fn load_setup(&self) -> Result<Setup> {
         self.load_setup_in(&self.start, Vec::new())
@@ -182,6 +199,7 @@ impl Args {
                 CommandLineCommand::Serve { json: true, .. }
                 | CommandLineCommand::Skills { verb: Some(SkillVerb::Fire { json: true, .. }) },
             ) => OutputFormat::Json,
+            Some(CommandLineCommand::Tasks(tasks)) if tasks.json => OutputFormat::Json,
             Some(CommandLineCommand::Run(run)) if run.json => OutputFormat::Json,
             _ if self.json => OutputFormat::Json,
             _ => OutputFormat::Answer,
@@ -196,6 +214,7 @@ impl Args {
             is_throwaway: self.throwaway,
             no_sandbox: self.throwaway,
             auto_approve: self.throwaway.then_some(AutoApprove::OPEN),
+            attempts: self.attempts,
             resume: match &self.resume {
                 Some(id) => id.clone().map_or(ResumeChoice::Picked, ResumeChoice::Id),
                 None if self.continues => ResumeChoice::Latest,

@@ -31,6 +31,7 @@ pub mod skills;
 mod storage;
 mod suggest;
 pub mod table;
+pub mod tasks;
 mod tiers;
 pub mod trajectory;
 mod undo;
@@ -110,6 +111,7 @@ pub async fn prepare_repl(conversation: &Conversation) -> Result<Report> {
     let ask = async {
         let imported = import::offer_at_first_run(conversation).await;
         let imported = Report::or_error(imported.map(Option::unwrap_or_default));
+        let imported = imported.then(tasks::kept_notice(conversation));
         Ok(imported.then(ask_about_trust(conversation).await?))
     };
     tokio::join!(conversation.tool_context.sandbox(), ask).1

@@ -43,6 +43,10 @@ pub struct Receipt {
     pub lacks_server: bool,
     /// For a workflow that failed, whether it could go on later without repeating anything.
     pub workflow_can_go_on: Option<bool>,
+    /// The task in whose copy the turn ran, if any.
+    pub task: Option<String>,
+    /// With `--attempts`, the summary of each.
+    pub attempts: Vec<serde_json::Value>,
     started: Option<Timestamp>,
     changes: BTreeMap<String, Change>,
     net_change: Option<Vec<Change>>,
@@ -59,7 +63,7 @@ pub struct StepReceipt {
 }
 
 /// What is known of whether a turn's final files pass the user's `check` command.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CheckResult {
     Passed,

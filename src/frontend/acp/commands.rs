@@ -8,7 +8,7 @@ use crate::{commands, engine::Conversation, text};
 
 /// The commands whose work is the editor's. The first three would give the conversation another
 /// session than the one that the editor knows it by.
-const EDITORS_OWN: [&str; 6] = ["clear", "fork", "resume", "copy", "quit", "exit"];
+const EDITORS_OWN: [&str; 8] = ["clear", "fork", "resume", "copy", "quit", "exit", "task", "tasks"];
 
 /// What the user is told about such a command.
 pub const LEFT_TO_EDITOR: &str = "That command is for the terminal. Here, your editor opens, resumes, copies and closes threads.";
