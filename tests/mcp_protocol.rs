@@ -156,7 +156,7 @@ fn a_servers_prompt_is_a_slash_command() {
     let world = with_server([]);
     let mut terminal = world.repl(&[]);
     terminal.wait_for("mcp 1/1");
-    terminal.press("/t").wait_for("/t:review FILE [FOCUS]  Review a file");
+    terminal.press("/t:").wait_for("/t:review FILE [FOCUS]  Review a file");
     terminal.press("\t").send("\"a b.rs\" what isn't tested").wait_for_turns(1);
     let sent = world.model.last_messages()[2]["content"].as_str().unwrap().to_owned();
     assert_has(&sent, r#"do review with {"file":"a b.rs","focus":"what isn't tested"}"#);
