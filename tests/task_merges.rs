@@ -131,6 +131,169 @@ fn a_path_that_has_become_protected_is_not_applied() {
     assert_eq!((world.read("a"), world.has("hooks")), ("task\n".into(), false));
 }
 
+fn apply(world: &World) -> String {
+    world.weir(&["tasks", "apply", "t"]).exits(0).stdout
+}
+
+/// A project with ignored and untracked files, in which the task `t` has taken one step.
+fn with_ignored_files(step: Step) -> World {
+    let world = World::new([step, say("Done.")]).with_git();
+    world.write(".gitignore", "local/\nnode_modules\ntarget\nsettings\n").commit();
+    world.write("notes.txt", "notes\n").write("settings", "old\n");
+    world.write("node_modules/p/i", "package\n").write("node_modules/p/j", "other\n");
+    world.write("target/web/node_modules/q", "built\n");
+    world.write("target/CACHEDIR.TAG", "").write("local/big", vec![b'x'; 300_000]);
+    assert_eq!(world.in_task("t").exits(0).outcomes(), ["ok"]);
+    world
+}
+
+#[test]
+fn ignored_files_that_a_task_moved_or_changed_are_named_whatever_their_times() {
+    for (command, named) in [
+        ("mv notes.txt local/", "local/notes.txt"),
+        ("mv local/big local/moved", "local/big, local/moved"),
+        ("echo new > settings; touch -d 2001-01-01 settings", "settings"),
+        ("touch $(seq -f local/%g 21)", "21 files in local"),
+    ] {
+        let world = with_ignored_files(writing(command));
+        assert_has(apply(&world), &format!("its changes to ignored files: {named}\n"));
+        world.weir(&["tasks", "drop", "t"]).exits(3);
+    }
+}
+
+#[test]
+fn a_source_file_that_a_task_moved_into_build_output_or_git_data_is_named() {
+    for (folder, access) in [("target", "write"), (".git", "git")] {
+        let command = format!("mv notes.txt {folder}/");
+        let world =
+            with_ignored_files(call("run_shell", json!({"command": command, "access": access})));
+        assert_has(apply(&world), &format!("{folder}/notes.txt"));
+        world.weir(&["tasks", "drop", "t"]).exits(3);
+    }
+}
+
+#[test]
+fn caches_and_the_users_own_changes_to_shared_files_are_not_a_tasks_work() {
+    let world = with_ignored_files(writing(
+        "set -e; mkdir node_modules/.cache node_modules/p/__pycache__; touch node_modules/.cache/x node_modules/p/__pycache__/x target/x",
+    ));
+    world.write("local/big", "rewritten").write("node_modules/p/i", "rewritten");
+    assert_has(apply(&world), "already have all the changes");
+    world.weir(&["tasks", "drop", "t"]).exits(0);
+}
+
+#[test]
+fn a_dependency_folder_that_a_task_changed_is_named() {
+    let edit = json!({"path": "node_modules/p/i", "old": "package", "new": "patched"});
+    for step in [call("edit_file", edit), writing("rm node_modules/p/j")] {
+        let world = with_ignored_files(step);
+        assert_has(world.weir(&["tasks"]).stdout, "only ignored files changed");
+        let said = apply(&world);
+        assert_has(&said, "nothing that can be applied");
+        assert_has(&said, "dependency folders: node_modules\n");
+        world.weir(&["tasks", "drop", "t"]).exits(3);
+    }
+}
+
+#[test]
+fn files_that_a_task_only_stops_ignoring_are_no_change() {
+    let world = with_ignored_files(writing("echo > .gitignore"));
+    world.write("settings", "user\n");
+    fs::remove_file(world.work.join("local/big")).unwrap();
+    fs::remove_dir_all(world.work.join("node_modules")).unwrap();
+    assert_has(apply(&world), "Applied task t: .gitignore\n");
+    world.weir(&["tasks", "update", "t"]).exits(0);
+    assert_eq!(world.read(world.copy_of("t").join("settings")), "user\n");
+    world.weir(&["tasks", "drop", "t"]).exits(0);
+}
+
+#[test]
+fn an_update_hands_a_task_the_conflict_in_a_file_that_only_the_user_ignores() {
+    let world = with_ignored_files(writing("echo > .gitignore; echo task > settings"));
+    world.write("settings", "user\n").weir(&["tasks", "apply", "t"]).exits(1);
+    world.weir(&["tasks", "update", "t"]).exits(0);
+    world.write(world.copy_of("t").join("settings"), "both\n");
+    apply(&world);
+    assert_eq!(world.read("settings"), "both\n");
+}
+
+#[test]
+fn a_tasks_change_that_git_has_reverted_is_named_and_not_applied_again() {
+    let world = after_task("sed -i s/4/task/ a", [writing("echo z > z")]);
+    apply(&world);
+    world.commit().git(&["revert", "--no-edit", "HEAD"]).in_task("t").exits(0);
+    assert_has(apply(&world), "your files no longer have: a\n");
+    assert_eq!([world.read("a"), world.read("z")], [LINES, "z\n"]);
+}
+
+#[test]
+fn an_undone_task_whose_checkpoint_is_pruned_is_named_and_not_applied_again() {
+    let world = after_task("sed -i s/4/task/ a", []);
+    apply(&world);
+    world.weir(&["undo"]).exits(0);
+    world.weir(&["gc", "--all"]).exits(0);
+    assert_has(apply(&world), "your files no longer have: a\n");
+    assert_eq!(world.read("a"), LINES);
+    world.weir(&["tasks", "drop", "t"]).exits(3);
+}
+
+#[test]
+fn the_users_edits_to_what_a_task_applied_are_no_conflict() {
+    let world = after_task("echo task > new; sed -i s/4/task/ a", []);
+    apply(&world);
+    world.write("new", "task\nuser\n").write("a", LINES.replace('4', "user"));
+    assert_has(apply(&world), "already have all the changes");
+    world.weir(&["tasks", "drop", "t"]).exits(0);
+}
+
+#[test]
+fn a_task_is_applied_again_only_where_undo_took_it_back() {
+    let world = after_task("echo task > new; echo task > a", []);
+    apply(&world);
+    world.write("new", "task\nuser\n").weir(&["undo", "--keep"]);
+    assert_has(apply(&world), "Applied task t: a\n");
+    assert_eq!(world.read("new"), "task\nuser\n");
+}
+
+#[test]
+fn undoing_a_tasks_second_apply_leaves_the_first_as_the_ancestor() {
+    let world = after_task("echo first > a", [writing("echo second > a")]);
+    apply(&world);
+    world.in_task("t").exits(0);
+    apply(&world);
+    world.weir(&["undo"]).exits(0);
+    apply(&world);
+    assert_eq!(world.read("a"), "second\n");
+}
+
+#[test]
+fn a_task_that_was_applied_updated_and_undone_can_be_applied_again() {
+    let world = after_task("echo task > a", []);
+    apply(&world);
+    world.weir(&["tasks", "update", "t"]).exits(0);
+    world.weir(&["undo"]).exits(0);
+    assert_has(apply(&world), "Applied task t: a\n");
+}
+
+#[test]
+fn a_tasks_state_follows_undo_and_redo() {
+    let world = after_task("echo task > a", []);
+    apply(&world);
+    world.weir(&["undo"]).exits(0);
+    assert_eq!(world.tasks()[0]["state"], "done");
+    world.weir(&["undo", "--redo"]).exits(0);
+    assert_eq!(world.tasks()[0]["state"], "applied");
+}
+
+#[test]
+fn a_rule_that_is_newer_than_a_tasks_change_keeps_it_from_being_applied() {
+    let world = after_task("echo task > a; echo task > folder/c", []);
+    world.weir(&["policy", "deny", "write", "folder"]).exits(0);
+    assert_has(apply(&world), "a rule denies writing: folder/c\n");
+    assert_eq!([world.read("a"), world.read("folder/c")], ["task\n", "c\n"]);
+    world.weir(&["tasks", "drop", "t"]).exits(3);
+}
+
 #[test]
 fn a_folder_that_is_no_repository_can_have_tasks() {
     let world = World::new([writing("echo task >> a")]);

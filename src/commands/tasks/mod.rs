@@ -104,7 +104,7 @@ async fn show_diff(
     if files.is_empty() {
         return Ok(Report::plain(format!(
             "Task {name} has not changed {}.",
-            path.unwrap_or("any file")
+            path.unwrap_or("any source file")
         )));
     }
     let heading = format!("{} changed by task {name}", text::count(files.len(), "file"));
@@ -122,17 +122,20 @@ pub async fn apply(
     let (name, folder) = (task.name.clone(), task.copy_root());
     let (checkpoints, session) =
         (conversation.tool_context.checkpoints.clone(), conversation.session());
-    let (files, left_behind) = match off_thread(move || task.claim()?.apply(&checkpoints, &session))
-        .await?
-    {
+    let rules = conversation.engine.policy().path_rules(&conversation.role()?);
+    let merge = move || task.claim()?.apply(&checkpoints, &session, &rules);
+    let (files, left_behind) = match off_thread(merge).await? {
         ApplyOutcome::Applied { files, left_behind } => (files, left_behind),
         ApplyOutcome::Conflicts(conflicts) => {
             let heading = format!("Task {name} conflicts with your files, so nothing was changed.");
             return Ok((Report::of(Tone::Bad, heading).then(list_conflicts(&conflicts)), false));
         }
     };
-    let mut report =
-        Report::plain(format!("Your files already have all the changes of task {name}."));
+    let mut report = Report::plain(if left_behind.is_empty() {
+        format!("Your files already have all the changes of task {name}.")
+    } else {
+        format!("Task {name} has nothing that can be applied.")
+    });
     if !files.is_empty() {
         let listed = text::short_list(&files);
         conversation.tell_model(&format!(

@@ -19,11 +19,12 @@ use super::{
     ClaimedTask, Task, TaskRecord,
     base::{BaseFile, Version, VersionKind, naming},
     changes::{SideChanges, TaskChanges},
+    ignored::IgnoredChanges,
     merge::{Merged, has_conflict_markers},
 };
 use crate::{
     error::Result,
-    policy::PathZone,
+    policy::{PathRules, PathZone},
     sandbox::{FileOperation, while_no_command_changes_files},
     session::Session,
     store::{self, access},
@@ -83,7 +84,9 @@ impl Task {
         if !self.is_complete()? {
             return Ok(Vec::new());
         }
-        let plan = self.plan(&self.find_changes()?).map_err(|error| self.failure("read", error))?;
+        let plan = self
+            .plan(&self.find_changes()?, &PathRules::default())
+            .map_err(|error| self.failure("read", error))?;
         let files = plan.steps.iter().map(|step| step.inner.to_string_lossy().into_owned());
         let files =
             Vec::from_iter(files.chain(plan.conflicts.into_iter().map(|conflict| conflict.path)));
@@ -92,24 +95,30 @@ impl Task {
         Ok(changes.into_iter().chain(plan.left_behind).collect())
     }
 
-    fn plan(&self, task: &TaskChanges) -> io::Result<ApplyPlan> {
+    fn plan(&self, task: &TaskChanges, rules: &PathRules) -> io::Result<ApplyPlan> {
         let original = &*self.original;
         let mut steps = Vec::new();
         let mut conflicts = Vec::new();
         let mut protected = Vec::new();
+        let mut denied = Vec::new();
+        let mut taken_back = Vec::new();
         for (inner, tasks) in &task.changes.files {
             let before = while_no_command_changes_files(|| Version::read(original, inner))?;
             let Merged { version: after, conflict } = task.base.merge(inner, &before, tasks)?;
+            let name = inner.to_string_lossy().into_owned();
+            if task.base.is_taken_back(inner, &before)? {
+                taken_back.push(name.clone());
+            }
             if conflict.is_none() && after == before {
                 continue;
             }
             // What is protected here, such as a hook that git's config names by its whole path, need
             // not have been in the copy.
-            if matches!(
-                original.place_to_write(&original.root().join(inner))?.zone,
-                PathZone::Protected(_)
-            ) {
-                protected.push(inner.to_string_lossy().into_owned());
+            let path = original.root().join(inner);
+            if matches!(original.place_to_write(&path)?.zone, PathZone::Protected(_)) {
+                protected.push(name);
+            } else if rules.denies_writing(&path) {
+                denied.push(name);
             } else if let Some(why) = conflict {
                 conflicts.push(TaskConflict::new(inner, why));
             } else if has_conflict_markers(&after) && !has_conflict_markers(&before) {
@@ -120,12 +129,16 @@ impl Task {
         }
         conflicts.extend(take_blocked(original, &mut steps)?);
         let mut left_behind = Vec::new();
-        for (paths, what) in [(&protected, "protected"), (&task.changes.ignored, "ignored")] {
+        for (paths, what) in [
+            (protected, "its changes to protected files"),
+            (denied, "its changes to files that a rule denies writing"),
+            (taken_back, "changes that were applied before, and that your files no longer have"),
+        ] {
             if !paths.is_empty() {
-                left_behind
-                    .push(format!("its changes to {what} files: {}", text::short_list(paths)));
+                left_behind.push(format!("{what}: {}", text::short_list(&paths)));
             }
         }
+        left_behind.extend(IgnoredChanges::find(task, original)?.describe());
         if task.has_git_work() {
             left_behind.push("its commits and branches".into());
         }
@@ -135,11 +148,17 @@ impl Task {
 
 impl ClaimedTask {
     /// Merges the task's changes into the user's files: all of them or none, as one turn of
-    /// `session` that `checkpoints` can undo.
-    pub fn apply(&self, checkpoints: &Checkpoints, session: &Session) -> Result<ApplyOutcome> {
+    /// `session` that `checkpoints` can undo. What `rules` deny writing is left out.
+    pub fn apply(
+        &self,
+        checkpoints: &Checkpoints,
+        session: &Session,
+        rules: &PathRules,
+    ) -> Result<ApplyOutcome> {
         let failed = |error| self.failure("apply", error);
         let mut task = self.find_changes()?;
-        let ApplyPlan { steps, conflicts, left_behind } = self.plan(&task).map_err(failed)?;
+        let ApplyPlan { steps, conflicts, left_behind } =
+            self.plan(&task, rules).map_err(failed)?;
         if !conflicts.is_empty() {
             return Ok(ApplyOutcome::Conflicts(conflicts));
         }
@@ -154,21 +173,20 @@ impl ClaimedTask {
                 .map_err(failed)?;
             let written =
                 while_no_command_changes_files(|| self.write_all_or_none(checkpoints, &steps));
+            let turn = checkpoints.open_record_id().unwrap_or_default();
             let ended =
                 checkpoints.end_tracking(Tracking::Reported).and(checkpoints.end_turn(Vec::new()));
             written?;
             ended.map_err(|error| self.failure("finish recording, for undo,", error))?;
             let mut remember = || {
                 for step in &steps {
-                    let version = task.changes.files[&step.inner].as_ref();
-                    let stored =
-                        version.map(|version| task.base.contents.add(version)).transpose()?;
-                    task.base.listing.applied.insert(step.inner.clone(), stored);
+                    let tasks = &task.changes.files[&step.inner];
+                    task.base.note_applied(&step.inner, &turn, &step.before, tasks)?;
                 }
                 task.base.save()
             };
             remember().map_err(|error| self.failure("record having applied", error))?;
-            self.record(&TaskRecord::Applied)?;
+            self.record(&TaskRecord::Applied { turn })?;
         }
         let files =
             steps.iter().map(|step| self.original.show(&self.original.root().join(&step.inner)));
@@ -219,13 +237,23 @@ impl ClaimedTask {
     }
 
     fn merge_into_copy(&self, task: TaskChanges) -> io::Result<Vec<TaskConflict>> {
-        let TaskChanges { copy, mut base, changes, created } = task;
-        let users = SideChanges::find(&self.original, &base, created)?;
+        let TaskChanges { copy, mut base, changes, .. } = task;
+        let mut users = SideChanges::find(&self.original, &base)?;
+        // What is a new source file to the task may be an ignored file to the user.
+        for inner in changes.files.keys().filter(|inner| !base.listing.has_source(inner)) {
+            if let Some(version) = Version::read(&self.original, inner)? {
+                users.files.insert(inner.clone(), Some(version));
+            }
+        }
         let mut steps = Vec::new();
         let mut conflicts = Vec::new();
         for (inner, version) in &users.files {
             let before = Version::read(&copy, inner)?;
-            let merged = base.merge(inner, version, &before)?;
+            let merged = if base.listing.ignored.is_untouched(&copy, inner) {
+                Merged { version: version.clone(), conflict: None }
+            } else {
+                base.merge(inner, version, &before)?
+            };
             conflicts.extend(merged.conflict.map(|why| TaskConflict::new(inner, why)));
             if merged.version != before {
                 steps.push(Step { inner: inner.clone(), before, after: merged.version });
@@ -253,7 +281,8 @@ impl ClaimedTask {
             if blocked.iter().any(|conflict| conflict.path == inner.to_string_lossy()) {
                 continue;
             }
-            base.listing.applied.remove(&inner);
+            base.note_updated(&inner);
+            base.listing.ignored.files.remove(&inner);
             base.listing.files.remove(&inner);
             if let Some(version) = version {
                 let file = BaseFile { version: base.contents.add(&version)?, stamps: Vec::new() };

@@ -18,6 +18,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+use super::{applied::AppliedFile, ignored::IgnoredListing};
 use crate::{
     store,
     workspace::{Workspace, read::open_regular},
@@ -64,8 +65,9 @@ pub struct BaseFile {
 #[derive(Default, Serialize, Deserialize)]
 pub struct BaseListing {
     pub files: BTreeMap<OsString, BaseFile>,
-    /// The task's version of each file when it was last applied. `None` is a deletion.
-    pub applied: BTreeMap<OsString, Option<StoredVersion>>,
+    /// Each time that a file was applied, oldest first.
+    pub applied: BTreeMap<OsString, Vec<AppliedFile>>,
+    pub ignored: IgnoredListing,
 }
 
 /// The file of contents, to which several threads can add at once.
@@ -123,6 +125,13 @@ impl Stamp {
             [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()],
         )
     }
+
+    /// Whether `file` is the stamped one and unwritten, although it may have been moved or linked.
+    pub fn is_of_same_content(&self, file: &Metadata) -> bool {
+        let Self(inode, size, [seconds, nanoseconds, ..]) = *self;
+        (inode, size, seconds, nanoseconds)
+            == (file.ino(), file.len(), file.mtime(), file.mtime_nsec())
+    }
 }
 
 impl BaseContents {
@@ -165,6 +174,11 @@ impl BaseContents {
 }
 
 impl BaseListing {
+    /// Whether the file at the path `inner` counts as a source, even if git has come to ignore it.
+    pub fn has_source(&self, inner: &OsStr) -> bool {
+        self.files.contains_key(inner) || self.applied.contains_key(inner)
+    }
+
     /// Writes the listing of a new task. Nothing depends on it yet, so it does not wait for the disk.
     pub fn save_first(&self, folder: &Path) -> io::Result<()> {
         fs::write(folder.join(LISTING_FILE), self.encode()?)

@@ -17,6 +17,7 @@ use super::{
     ChangeSize, ClaimedTask, Task, TaskRecord,
     base::{Base, Stamp, Version, VersionKind, naming},
     folders::{FileRole, Folder},
+    ignored::IgnoredChanges,
 };
 use crate::{
     error::Result,
@@ -36,18 +37,14 @@ use crate::{
 pub struct SideChanges {
     /// The present version of each file that differs or was once applied. `None` is a deletion.
     pub files: BTreeMap<OsString, Option<Version>>,
-    /// The ignored files that have been written since, apart from build output and dependencies.
-    pub ignored: Vec<String>,
 }
 
 /// The state of one walk over a side.
 struct Walk<'a> {
     workspace: &'a Workspace,
     base: &'a Base,
-    since: SystemTime,
     /// Each source file, and whether its stamp shows it to be the base's.
     sources: Mutex<BTreeMap<OsString, bool>>,
-    ignored: Mutex<BTreeSet<String>>,
 }
 
 /// A task's copy and base, with the changes between them.
@@ -59,10 +56,9 @@ pub struct TaskChanges {
 }
 
 impl SideChanges {
-    /// Compares `workspace` with `base`, which was taken at the time `since`.
-    pub fn find(workspace: &Workspace, base: &Base, since: SystemTime) -> io::Result<Self> {
-        let walk =
-            Walk { workspace, base, since, sources: Mutex::default(), ignored: Mutex::default() };
+    /// Compares the source files of `workspace` with `base`.
+    pub fn find(workspace: &Workspace, base: &Base) -> io::Result<Self> {
+        let walk = Walk { workspace, base, sources: Mutex::default() };
         walk.visit(&Folder::top(workspace, workspace.root(), FileRole::Source)?)?;
         let sources = walk.sources.locked();
         let applied = &base.listing.applied;
@@ -77,8 +73,7 @@ impl SideChanges {
                 files.insert(inner.clone(), version);
             }
         }
-        let ignored = walk.ignored.locked().iter().cloned().collect();
-        Ok(Self { files, ignored })
+        Ok(Self { files })
     }
 }
 
@@ -113,17 +108,20 @@ impl Walk<'_> {
             return Ok(());
         }
         if kind.is_dir() {
-            return self.visit(&folder.enter(name)?);
+            return self.visit(&folder.enter_as_copied(name, &self.base.listing.ignored)?);
         }
         let path = folder.path.join(name);
         let metadata = path.symlink_metadata()?;
         let inner = path.strip_prefix(self.workspace.root()).unwrap_or(&path).as_os_str();
         let in_base = self.base.listing.files.get(inner);
-        if role == FileRole::Source || in_base.is_some() {
+        // A file is not the task's work just because the task has stopped ignoring it.
+        let is_only_unignored = || {
+            self.workspace.is_task()
+                && self.base.listing.ignored.is_untouched(self.workspace, inner)
+        };
+        if in_base.is_some() || role == FileRole::Source && !is_only_unignored() {
             let is_same = in_base.is_some_and(|file| file.stamps.contains(&Stamp::of(&metadata)));
             self.sources.locked().insert(inner.into(), is_same);
-        } else if metadata.modified()? > self.since {
-            self.ignored.locked().insert(inner.to_string_lossy().into_owned());
         }
         Ok(())
     }
@@ -149,8 +147,8 @@ impl Task {
         let since_epoch = self.read_history()?.created.duration_since(jiff::Timestamp::default());
         let created = SystemTime::UNIX_EPOCH + since_epoch.unsigned_abs();
         let find = || {
-            let base = Base::open(&self.folder)?;
-            Ok((SideChanges::find(&copy, &base, created)?, base))
+            let base = self.open_base()?;
+            Ok((SideChanges::find(&copy, &base)?, base))
         };
         let (changes, base) = find().map_err(|error| self.failure("find the changes of", error))?;
         Ok(TaskChanges { copy, base, changes, created })
@@ -158,7 +156,11 @@ impl Task {
 
     /// Returns the task's changes to source files. The paths in `request` are the original's.
     pub fn diff(&self, request: &DiffRequest) -> Result<Vec<FileDiff>> {
-        let TaskChanges { copy, base, changes, .. } = self.find_changes()?;
+        self.diff_of(&self.find_changes()?, request)
+    }
+
+    fn diff_of(&self, task: &TaskChanges, request: &DiffRequest) -> Result<Vec<FileDiff>> {
+        let TaskChanges { copy, base, changes, .. } = task;
         let mut list = ChangeList::new(request, changes.files.len());
         for (inner, new) in &changes.files {
             let path = self.original.root().join(inner);
@@ -166,7 +168,7 @@ impl Task {
             if old == *new || !request.includes(&path) {
                 continue;
             }
-            let is_secret = [&*self.original, &copy]
+            let is_secret = [&*self.original, copy]
                 .iter()
                 .any(|side| side.zone(&side.root().join(inner)) == PathZone::SecretFile)
                 || old.as_ref().is_some_and(|old| seems_secret(&path, old))
@@ -194,10 +196,16 @@ impl Task {
 impl ClaimedTask {
     /// Measures the task's change, and records its size for the list of tasks.
     pub fn measure(&self) -> Result<ChangeSize> {
-        let files =
-            self.diff(&DiffRequest { only: None, max_lines: 0, rules: PathRules::default() })?;
+        let task = self.find_changes()?;
+        let request = DiffRequest { only: None, max_lines: 0, rules: PathRules::default() };
+        let files = self.diff_of(&task, &request)?;
+        let only_ignored = files.is_empty()
+            && !IgnoredChanges::find(&task, &self.original)
+                .map_err(|error| self.failure("find the changes of", error))?
+                .is_empty();
         let size = ChangeSize {
             files: files.len(),
+            only_ignored,
             added: files.iter().map(|file| file.added).sum(),
             removed: files.iter().map(|file| file.removed).sum(),
         };

@@ -39,6 +39,7 @@ use super::{
         BaseContents, BaseFile, BaseListing, Stamp, StoredVersion, Version, VersionKind, naming,
     },
     folders::{FileRole, Folder},
+    ignored::IgnoredListing,
 };
 use crate::{
     sandbox::git,
@@ -62,6 +63,7 @@ struct Copier<'a> {
     copy_root: PathBuf,
     contents: BaseContents,
     files: Mutex<Vec<(OsString, BaseFile)>>,
+    ignored: Mutex<IgnoredListing>,
     unreadable: Mutex<Vec<String>>,
     is_on_another_device: AtomicBool,
 }
@@ -81,6 +83,7 @@ pub fn copy_workspace(task: &Task) -> io::Result<Vec<String>> {
         copy_root: task.copy_root(),
         contents: BaseContents::open(&task.folder, true)?,
         files: Mutex::default(),
+        ignored: Mutex::default(),
         unreadable: Mutex::default(),
         is_on_another_device: false.into(),
     };
@@ -90,7 +93,9 @@ pub fn copy_workspace(task: &Task) -> io::Result<Vec<String>> {
         original.keep_secret_in_copy(&file, &copier.copy_root);
     }
     let files = std::mem::take(&mut *copier.files.locked()).into_iter().collect();
-    BaseListing { files, ..BaseListing::default() }.save_first(&task.folder)?;
+    let mut ignored = std::mem::take(&mut *copier.ignored.locked());
+    ignored.finish();
+    BaseListing { files, ignored, ..BaseListing::default() }.save_first(&task.folder)?;
 
     let mut warnings = Vec::new();
     let unreadable = copier.unreadable.locked();
@@ -162,6 +167,7 @@ impl Copier<'_> {
     }
 
     fn copy_folder(&self, folder: &OpenFolder<'_>) -> io::Result<()> {
+        self.ignored.locked().add_dependency_names(&folder.listed);
         // The kernel lets only one thread at a time add to a folder.
         let (folders, files): (Vec<_>, Vec<_>) =
             folder.listed.entries.iter().partition(|(_, kind)| kind.is_dir());
@@ -214,12 +220,16 @@ impl Copier<'_> {
             let _ = rustix::fs::unlinkat(&folder.to, name, AtFlags::empty());
         }
         if kind.is_symlink() {
-            self.copy_link(folder, name, role)
+            self.copy_link(folder, name, role)?;
         } else if kind.is_file() && !self.try_to_link(folder, name, role)? {
-            self.copy_file(folder, name, role)
-        } else {
-            Ok(())
+            self.copy_file(folder, name, role)?;
         }
+        if role == FileRole::Ignored {
+            let inner = listed.inner().join(name);
+            let metadata = self.copy_root.join(&inner).symlink_metadata()?;
+            self.ignored.locked().add_file(inner.into(), &metadata);
+        }
+        Ok(())
     }
 
     fn copy_inner_folder(&self, folder: &OpenFolder<'_>, name: &OsStr) -> io::Result<()> {

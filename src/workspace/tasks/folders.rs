@@ -10,6 +10,7 @@ use std::{
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use super::ignored::IgnoredListing;
 use crate::workspace::{Workspace, generated::is_marker_name, repository::git_folders};
 
 const MAX_DEPTH: usize = 100;
@@ -35,6 +36,9 @@ pub struct Folder<'a> {
     pub path: PathBuf,
     pub entries: Vec<(OsString, FileType)>,
     pub role: FileRole,
+    /// The outermost dependency folder that is or contains this one, by its path from the root.
+    /// One that is part of build output does not count.
+    pub dependency_top: Option<PathBuf>,
     /// git's ignore rules, the outermost first.
     rules: Vec<Arc<Gitignore>>,
     /// Whether those rules match the folder itself, so that only tracked files in it are sources.
@@ -55,6 +59,7 @@ impl<'a> Folder<'a> {
             path: path.into(),
             entries,
             role,
+            dependency_top: None,
             rules: Vec::new(),
             is_ignored: false,
             depth: 0,
@@ -74,6 +79,7 @@ impl<'a> Folder<'a> {
         let role = self.role_of(name, true);
         let mut inner = Self::top(self.workspace, &self.path.join(name), role)?;
         inner.depth = self.depth + 1;
+        inner.dependency_top.clone_from(&self.dependency_top);
         let is_marked = name == "__pycache__" || inner.has_marker();
         if matches!(role, FileRole::Source | FileRole::Ignored)
             && is_marked
@@ -84,7 +90,10 @@ impl<'a> Folder<'a> {
         let holds_packages =
             name == "node_modules" || inner.has("pyvenv.cfg") || inner.has("conda-meta");
         if matches!(inner.role, FileRole::Ignored | FileRole::BuildOutput) && holds_packages {
-            inner.role = FileRole::Dependency;
+            inner.make_dependency();
+        }
+        if self.role == FileRole::BuildOutput {
+            inner.dependency_top = None;
         }
         // A nested repository has rules of its own.
         if inner.role == FileRole::Source && !inner.has(".git") {
@@ -92,6 +101,28 @@ impl<'a> Folder<'a> {
             inner.rules.splice(..0, self.rules.iter().cloned());
         }
         Ok(inner)
+    }
+
+    /// Does [`Self::enter`], but what was copied as a dependency folder stays one, whatever has
+    /// become of the ignore rules.
+    pub fn enter_as_copied(&self, name: &OsStr, copied: &IgnoredListing) -> io::Result<Self> {
+        let mut inner = self.enter(name)?;
+        if copied.dependencies.contains_key(inner.inner().as_os_str()) {
+            inner.make_dependency();
+        }
+        Ok(inner)
+    }
+
+    fn make_dependency(&mut self) {
+        self.role = FileRole::Dependency;
+        if self.dependency_top.is_none() {
+            self.dependency_top = Some(self.inner().into());
+        }
+    }
+
+    /// Returns its path from the workspace's root.
+    pub fn inner(&self) -> &Path {
+        self.path.strip_prefix(self.workspace.root()).unwrap_or(&self.path)
     }
 
     /// Returns the role of an entry. For a folder, [`Self::enter`] may find a more exact one.

@@ -43,7 +43,10 @@ pub enum TaskRecord {
     Measured {
         size: ChangeSize,
     },
-    Applied,
+    /// `turn` is the id of the checkpoint by which undo can take it back.
+    Applied {
+        turn: String,
+    },
     /// The user's later changes have been merged into the copy.
     Updated,
 }
@@ -54,6 +57,9 @@ pub struct ChangeSize {
     pub files: usize,
     pub added: usize,
     pub removed: usize,
+    /// Whether it has changed ignored files or dependencies, and nothing else.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_ignored: bool,
 }
 
 /// Where a task stands.
@@ -128,7 +134,11 @@ impl Task {
         let folder = self.copy_root().to_string_lossy().into_owned();
         let mut summary = TaskSummary { name: self.name.clone(), folder, ..TaskSummary::default() };
         for record in Journal::read(&journal_in(&self.folder), FORMAT)? {
-            summary.add(record);
+            let is_undone = matches!(&record, TaskRecord::Applied { turn }
+                if self.undone_paths(turn).is_some_and(|paths| !paths.is_empty()));
+            if !is_undone {
+                summary.add(record);
+            }
         }
         Ok(summary)
     }
@@ -165,7 +175,7 @@ impl TaskSummary {
                 self.usage += usage;
             }
             TaskRecord::Measured { size } => self.change = Some(size),
-            TaskRecord::Applied => self.state = TaskState::Applied,
+            TaskRecord::Applied { .. } => self.state = TaskState::Applied,
             TaskRecord::Updated => (self.check, self.change) = (None, None),
         }
     }
@@ -184,6 +194,9 @@ impl fmt::Display for TaskState {
 
 impl fmt::Display for ChangeSize {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.only_ignored {
+            return f.write_str("only ignored files changed");
+        }
         if self.files == 0 {
             return f.write_str("no changes");
         }

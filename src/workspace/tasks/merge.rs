@@ -11,7 +11,6 @@ const USERS_LABEL: &str = "the user's version";
 const TASKS_LABEL: &str = "the task's version";
 
 /// The result of merging the user's and the task's version of one file.
-#[derive(PartialEq)]
 pub struct Merged {
     /// `None` means that there is to be no file. After a conflict this is what the task gets to
     /// work on, with markers if it is text.
@@ -27,17 +26,7 @@ impl Base {
         users: &Option<Version>,
         tasks: &Option<Version>,
     ) -> io::Result<Merged> {
-        let mut ancestor = self.version(inner)?;
-        // What has been applied is the newer common ancestor, unless the user has taken it back.
-        if let Some(&applied) = self.listing.applied.get(inner) {
-            let applied = self.contents.get(applied)?;
-            if merge(&ancestor, users, &applied)
-                == (Merged { version: users.clone(), conflict: None })
-            {
-                ancestor = applied;
-            }
-        }
-        Ok(merge(&ancestor, users, tasks))
+        Ok(merge(&self.ancestor(inner)?, users, tasks))
     }
 }
 
@@ -62,7 +51,12 @@ fn changed_side<T: PartialEq>(ancestor: T, users: T, tasks: T) -> Option<T> {
     }
 }
 
-fn merge(ancestor: &Option<Version>, users: &Option<Version>, tasks: &Option<Version>) -> Merged {
+/// Merges what each side has made of `ancestor`.
+pub fn merge(
+    ancestor: &Option<Version>,
+    users: &Option<Version>,
+    tasks: &Option<Version>,
+) -> Merged {
     if let Some(version) = changed_side(ancestor, users, tasks) {
         return Merged { version: version.clone(), conflict: None };
     }

@@ -5,12 +5,14 @@
 //! copy was made, against which both sides' changes are found and merged. Everything here may
 //! block.
 
+mod applied;
 mod apply;
 mod base;
 mod changes;
 mod copy;
 mod folders;
 mod history;
+mod ignored;
 mod merge;
 mod place;
 mod relocate;

@@ -52,7 +52,8 @@ impl Workspace {
         }
     }
 
-    fn with_path_of_copy(&self, text: &[u8]) -> Vec<u8> {
+    /// Returns `text` with the original's path replaced by that of this task's copy.
+    pub(super) fn with_path_of_copy(&self, text: &[u8]) -> Vec<u8> {
         let original = self.original_root().as_os_str().as_bytes();
         let is_in_a_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.".contains(byte);
         let mut rewritten = Vec::new();

@@ -23,6 +23,7 @@ mod saved;
 mod state;
 pub mod storage;
 mod summary;
+mod undone_paths;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
