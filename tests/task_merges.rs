@@ -139,7 +139,11 @@ fn dropping_asks_only_about_git_work_that_the_users_repository_lacks() {
     for (command, lost) in [
         ("echo x > a; git stash -q; git stash drop; git reset --hard; git gc -q", None),
         ("git checkout -qb other; git checkout -q -; git -C nested.log status", None),
-        ("git tag -am Notes v1; git pack-refs --all", Some("its commits: tags/v1")),
+        ("git tag -am Notes v1; git pack-refs --all", Some("its tags: v1")),
+        ("git tag light", Some("its tags: light")),
+        ("echo x > a; git add a; echo a > a", Some("its staged versions: a")),
+        ("echo x > new; git add new; rm new", Some("its staged versions: new")),
+        ("git rm -q --cached a; git add -N a", None),
         ("git checkout -q --detach; git commit -qm New --allow-empty", Some("its commits: HEAD")),
         (
             "cd nested.log; git checkout -qb b; git commit -qm New --allow-empty",

@@ -1,16 +1,20 @@
-//! Finding the commits, tags and stashes that a task has made, which are never applied.
+//! Finding the commits, tags, stashes and staged versions that a task has made, which are never applied.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ffi::OsStr,
     fs, io,
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
-use super::{changes::TaskChanges, repositories::git_in};
+use super::{base::Version, changes::TaskChanges, repositories::git_in};
 use crate::{
     text,
-    workspace::{Workspace, repository::git_folders},
+    workspace::{Workspace, repository::git_folders, undo::content_id_if_same},
 };
+
+const SUBMODULE_MODE: &str = "160000";
 
 /// A git folder in the task's copy.
 struct CopiedRepository {
@@ -22,8 +26,8 @@ struct CopiedRepository {
 }
 
 impl TaskChanges {
-    /// Returns a phrase for each repository in which a reference leads to something that the user's
-    /// repository lacks. That includes submodules and nested repositories.
+    /// Returns phrases for what only the task's repositories have. That includes
+    /// submodules and nested repositories.
     pub fn describe_git_work(&self, original: &Workspace) -> BTreeSet<String> {
         let mut unread = Vec::new();
         for git_folder in &self.changes.git_folders {
@@ -45,7 +49,7 @@ impl TaskChanges {
                 unread.extend(repository.folders_in(""));
                 continue;
             }
-            phrases.extend(repository.describe_work());
+            phrases.extend(repository.describe_work(&self.copy));
             unread.extend(repository.folders_in("modules"));
         }
         phrases
@@ -67,36 +71,71 @@ impl CopiedRepository {
         folders
     }
 
-    fn describe_work(&self) -> Option<String> {
+    fn describe_work(&self, copy: &Workspace) -> Vec<String> {
         let place = if self.name.as_os_str().is_empty() {
             String::new()
         } else {
             format!(" in {}", self.name.display())
         };
-        let Ok(tasks) = references_in(&self.git_folder) else {
-            return Some(format!("any commits{place}, since git cannot read them"));
+        let (Ok(tasks), Ok(staged)) = (references_in(&self.git_folder), self.only_staged(copy))
+        else {
+            return vec![format!("any commits{place}, since git cannot read them")];
         };
         let users = references_in(&self.users_git_folder).unwrap_or_default();
-        let mut names = Vec::new();
-        for (id, name) in tasks {
-            if !users.contains_key(&id)
-                && git_in(&self.users_git_folder, &["cat-file", "-e", &id]).is_err()
-            {
-                names.push(name);
+        let known_ids = BTreeSet::from_iter(users.values());
+        let (mut commits, mut tags) = (Vec::new(), Vec::new());
+        for (name, id) in &tasks {
+            let is_head_of_a_branch =
+                name == "HEAD" && tasks.values().filter(|other| *other == id).count() > 1;
+            if let Some(tag) = name.strip_prefix("tags/").filter(|_| users.get(name) != Some(id)) {
+                tags.push(tag.to_owned());
+            } else if !is_head_of_a_branch && !known_ids.contains(id) && !self.user_has(id) {
+                commits.push(name.clone());
             }
         }
-        names.sort();
-        (!names.is_empty()).then(|| format!("its commits{place}: {}", text::short_list(&names)))
+        let mut phrases = Vec::new();
+        for (what, names) in [("commits", commits), ("tags", tags), ("staged versions", staged)] {
+            if !names.is_empty() {
+                phrases.push(format!("its {what}{place}: {}", text::short_list(&names)));
+            }
+        }
+        phrases
+    }
+
+    fn user_has(&self, object: &str) -> bool {
+        git_in(&self.users_git_folder, &["cat-file", "-e", object]).is_ok()
+    }
+
+    /// Returns the files whose staged content is neither in the task's file nor known to the user.
+    fn only_staged(&self, copy: &Workspace) -> io::Result<Vec<String>> {
+        let options =
+            ["--cached", "--raw", "-z", "--no-abbrev", "--no-renames", "--diff-filter=AM"];
+        let listing = git_in(&self.git_folder, &[&["diff"], &options[..]].concat())?;
+        let mut files = Vec::new();
+        let mut fields = listing.split(|&byte| byte == 0);
+        while let (Some(change), Some(path)) = (fields.next(), fields.next()) {
+            let change = text::decode(change);
+            let [_, mode, _, blob, _] = Vec::from_iter(change.split(' '))[..] else { continue };
+            let inner = self.name.join(OsStr::from_bytes(path));
+            let bytes = Version::read(copy, inner.as_os_str())?.map(|file| file.bytes);
+            let bytes = bytes.unwrap_or_default();
+            let is_in_file =
+                content_id_if_same(&mut &bytes[..], bytes.len() as u64, blob)?.is_some();
+            if mode != SUBMODULE_MODE && !is_in_file && !self.user_has(blob) {
+                files.push(text::decode(path).to_string());
+            }
+        }
+        Ok(files)
     }
 }
 
-/// Returns the id of each object that `HEAD` or a reference leads to, with one name for it. What a
+/// Returns the name of `HEAD` and of each reference, with the id that it leads to. What a
 /// remote has is left out, since it can be fetched again.
 fn references_in(git_folder: &Path) -> io::Result<BTreeMap<String, String>> {
     let mut references = BTreeMap::new();
     // A repository without a commit has nothing there.
     if let Ok(id) = git_in(git_folder, &["rev-parse", "--verify", "HEAD"]) {
-        references.insert(text::decode(&id).trim().into(), "HEAD".into());
+        references.insert("HEAD".into(), text::decode(&id).trim().into());
     }
     let listing = git_in(git_folder, &["for-each-ref", "--format=%(objectname) %(refname)"])?;
     for (id, name) in text::decode(&listing).lines().filter_map(|line| line.split_once(' ')) {
@@ -104,7 +143,7 @@ fn references_in(git_folder: &Path) -> io::Result<BTreeMap<String, String>> {
         if name.starts_with("remotes/") {
             continue;
         }
-        references.insert(id.into(), name.into());
+        references.insert(name.into(), id.into());
     }
     Ok(references)
 }

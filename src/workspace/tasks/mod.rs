@@ -80,14 +80,13 @@ impl TaskStore {
                 .hint("Use `weir tasks` or /tasks in the project's own folder."));
         }
         let project = dirs.project(original.root());
-        let folder =
-            original.state_folder.join("tasks").join(project.file_name().unwrap_or_default());
+        let folder = Self::folder_of_all(dirs).join(project.file_name().unwrap_or_default());
         Ok(Self { folder, original: original.clone(), dirs: dirs.clone() })
     }
 
     /// Returns the real path of the folder that holds the tasks of every workspace.
     pub fn folder_of_all(dirs: &Dirs) -> PathBuf {
-        dirs.state.canonicalize().unwrap_or_else(|_| dirs.state.clone()).join("tasks")
+        super::resolve(&dirs.state).unwrap_or_else(|_| dirs.state.clone()).join("tasks")
     }
 
     /// Returns every task, sorted by name.

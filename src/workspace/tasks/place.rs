@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Task, TaskRecord, TaskState, history};
+use super::{Task, TaskRecord, TaskState, TaskStore, history};
 use crate::{
     error::{Error, Result},
     policy::{Rule, RuleTarget},
@@ -22,6 +22,7 @@ use crate::{
 pub struct TaskPlace {
     pub name: String,
     folder: PathBuf,
+    folder_of_all: PathBuf,
     /// The original's root, and then its git folder.
     originals: Vec<PathBuf>,
 }
@@ -43,8 +44,12 @@ impl Task {
         let mut originals = vec![self.original.root.clone()];
         originals.extend(git_folders(&self.original.root).map(|folders| folders.common));
         copy.repository_root.clone_from(&self.original.repository_root);
-        copy.task =
-            Some(TaskPlace { name: self.name.clone(), folder: self.folder.clone(), originals });
+        copy.task = Some(TaskPlace {
+            name: self.name.clone(),
+            folder: self.folder.clone(),
+            folder_of_all: TaskStore::folder_of_all(&self.dirs),
+            originals,
+        });
         Ok(copy)
     }
 }
@@ -79,8 +84,8 @@ impl Workspace {
     /// Whether this is a task's copy, and writing under a resolved path could change the original.
     /// The tasks' copies count, because they share files with it through hard links.
     pub fn could_reach_original(&self, resolved: &Path) -> bool {
-        let copies = self.is_task().then(|| self.state_folder.join("tasks"));
-        let mut guarded = self.originals().iter().chain(&copies);
+        let copies = self.task.as_ref().map(|task| &task.folder_of_all);
+        let mut guarded = self.originals().iter().chain(copies);
         guarded.any(|folder| folder.starts_with(resolved) || resolved.starts_with(folder))
     }
 

@@ -40,7 +40,7 @@ use std::{
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-pub(super) use comparison::WorkspaceSurvey;
+pub(super) use comparison::{WorkspaceSurvey, blobs::content_id_if_same};
 pub use first_states::FirstStates;
 pub use history::UndoDirection;
 pub use recorder::{ChangeError, RecordOptions};

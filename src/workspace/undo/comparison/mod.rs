@@ -4,7 +4,7 @@
 //! A snapshot is a tree of folder listings and file contents, each stored under its hash. The last
 //! tree stays in memory, so that the next costs one `stat` for each file.
 
-mod blobs;
+pub(super) mod blobs;
 mod copy_budget;
 mod objects;
 mod scan;
